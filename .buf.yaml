@@ -1,0 +1,8 @@
+version: v2
+modules:
+  - path: rpc/proto
+  - path: fsm/proto
+lint:
+  use: [STANDARD, COMMENTS]
+breaking:
+  use: [FILE]

@@ -1,0 +1,42 @@
+package rpc
+
+import "strings"
+
+// Name returns the state as Slurm spells it, such as NODE_FAIL.
+func (s JobState) Name() string {
+	return strings.TrimPrefix(s.String(), "JOB_STATE_")
+}
+
+// Finished reports whether a job in this state has ended and holds nothing.
+func (s JobState) Finished() bool {
+	switch s {
+	case JobState_JOB_STATE_UNSPECIFIED, JobState_JOB_STATE_PENDING, JobState_JOB_STATE_RUNNING,
+		JobState_JOB_STATE_COMPLETING:
+		return false
+	default:
+		return true
+	}
+}
+
+// Name returns the word that squeue prints for the reason, such as JobHeldUser or None.
+func (r JobReason) Name() string {
+	if r == JobReason_JOB_REASON_UNSPECIFIED {
+		return "None"
+	}
+	var name strings.Builder
+	for word := range strings.SplitSeq(strings.TrimPrefix(r.String(), "JOB_REASON_"), "_") {
+		name.WriteString(word[:1])
+		name.WriteString(strings.ToLower(word[1:]))
+	}
+	return name.String()
+}
+
+// Name returns the cause as the cluster document spells it, such as node_failure.
+func (c RequeueCause) Name() string {
+	return strings.ToLower(strings.TrimPrefix(c.String(), "REQUEUE_CAUSE_"))
+}
+
+// Name returns the kind of event in lower-case words, such as "wait over".
+func (k JobEventKind) Name() string {
+	return strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(k.String(), "JOB_EVENT_KIND_"), "_", " "))
+}
