@@ -1,0 +1,47 @@
+package config
+
+import (
+	"path/filepath"
+	"time"
+)
+
+// Controller names one member of the Raft group.
+type Controller struct {
+	Name    string
+	Address string // HOST:PORT of its API
+}
+
+// Daemon is the settings of one controller or agent.
+type Daemon struct {
+	Name        string
+	Listen      string // HOST:PORT: gRPC on PORT, Raft on PORT+1 and gossip on PORT+2
+	DataDir     string
+	Socket      string // the local socket; if empty, none is served
+	Controllers []Controller
+
+	// For a controller.
+	ElectionTimeout  time.Duration
+	SnapshotInterval time.Duration // how often the need for a snapshot is checked
+	SnapshotEntries  uint64        // how many new log entries call for a snapshot
+	TrailingEntries  uint64        // how many log entries are kept behind a snapshot
+
+	// For an agent. A size that is zero is detected.
+	Login    bool // offer no resources, only the socket
+	CPUs     uint32
+	MemoryMB uint64
+	GPUs     []string // a type, which may be empty, for each GPU
+}
+
+// KeysDir returns the directory that holds the host's keys.
+func (d Daemon) KeysDir() string {
+	return filepath.Join(d.DataDir, "keys")
+}
+
+// ControllerAddresses returns the address of each controller's API.
+func (d Daemon) ControllerAddresses() []string {
+	addresses := make([]string, len(d.Controllers))
+	for i, controller := range d.Controllers {
+		addresses[i] = controller.Address
+	}
+	return addresses
+}
