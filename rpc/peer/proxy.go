@@ -1,0 +1,152 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/auth"
+)
+
+const (
+	publicPrefix = "/quorate.v1."
+	// statusWait is how long one controller has to answer GetStatus before the next is asked as well.
+	statusWait = time.Second
+)
+
+// proxy handles every call on the local socket. None of the caller's metadata is passed on; its
+// deadline and its cancellation are.
+func (l *Link) proxy(_ any, local grpc.ServerStream) error {
+	method, _ := grpc.MethodFromServerStream(local)
+	if !strings.HasPrefix(method, publicPrefix) {
+		return status.Errorf(codes.Unimplemented, "%q is not part of the quorate.v1 API", method)
+	}
+	caller, err := localCallerOf(local.Context())
+	if err != nil {
+		return err
+	}
+	ctx := auth.Vouch(local.Context(), caller)
+	if method == rpc.ClusterService_GetStatus_FullMethodName {
+		return l.askAny(ctx, method, local)
+	}
+
+	way, err := l.routeForCall(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := way.bind(ctx)
+	defer cancel()
+	remote, err := way.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method, grpc.ForceCodec(rawCodec{}))
+	if err != nil {
+		return err
+	}
+	go func() {
+		if copyRequests(remote, local) != nil {
+			cancel()
+		}
+	}()
+	return copyResponses(local, remote)
+}
+
+// copyRequests fails only if the local side does. A remote failure is for copyResponses to find.
+func copyRequests(remote grpc.ClientStream, local grpc.ServerStream) error {
+	for {
+		var request []byte
+		if err := local.RecvMsg(&request); errors.Is(err, io.EOF) {
+			return remote.CloseSend()
+		} else if err != nil {
+			return err
+		}
+		if err := remote.SendMsg(&request); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func copyResponses(local grpc.ServerStream, remote grpc.ClientStream) error {
+	for {
+		var response []byte
+		if err := remote.RecvMsg(&response); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := local.SendMsg(&response); err != nil {
+			return err
+		}
+	}
+}
+
+// askAny serves a read that needs no leader. It asks the controllers in turn, moving on when one fails
+// or is slow, and passes on the first answer.
+func (l *Link) askAny(ctx context.Context, method string, local grpc.ServerStream) error {
+	var request []byte
+	if err := local.RecvMsg(&request); err != nil {
+		return err
+	}
+	type answer struct {
+		response []byte
+		err      error
+	}
+	routes := l.reachable()
+	answers := make(chan answer, len(routes))
+	ask := func(way *route) {
+		ctx, cancel := way.bind(ctx)
+		defer cancel()
+		var a answer
+		a.err = way.conn.Invoke(ctx, method, &request, &a.response, grpc.ForceCodec(rawCodec{}))
+		answers <- a
+	}
+
+	err := status.Errorf(codes.Unavailable, "none of the %d controllers can be reached", len(l.controllers))
+	for asked, failed := 0, 0; failed < len(routes); {
+		var slow <-chan time.Time
+		if asked < len(routes) {
+			go ask(routes[asked])
+			asked++
+			slow = time.After(statusWait)
+		}
+		select {
+		case <-slow:
+		case a := <-answers:
+			if a.err == nil {
+				return local.SendMsg(&a.response)
+			}
+			err = a.err
+			failed++
+		}
+	}
+	return err
+}
+
+// rawCodec moves encoded messages, each a *[]byte, without looking inside.
+type rawCodec struct{}
+
+func (rawCodec) Name() string { return "proto" }
+
+func (rawCodec) Marshal(message any) ([]byte, error) {
+	encoded, ok := message.(*[]byte)
+	if !ok {
+		return nil, fmt.Errorf("a %T is not an encoded message", message)
+	}
+	return *encoded, nil
+}
+
+func (rawCodec) Unmarshal(data []byte, message any) error {
+	encoded, ok := message.(*[]byte)
+	if !ok {
+		return fmt.Errorf("a %T is not an encoded message", message)
+	}
+	*encoded = data
+	return nil
+}

@@ -1,0 +1,86 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+const (
+	// pingAfter is the silence after which a peer is pinged. gRPC allows a client no less.
+	pingAfter = 10 * time.Second
+	// pingTimeout is how long a ping, or any data, may go unacknowledged.
+	pingTimeout = 5 * time.Second
+)
+
+// errLost ends the calls to a controller that no longer leads or can no longer be reached.
+var errLost = status.Error(codes.Unavailable, "the controller was lost or superseded")
+
+// ServerOptions returns the message sizes and keepalive that match a Link's.
+func ServerOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.MaxRecvMsgSize(limits.Message),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2, PermitWithoutStream: true}),
+	}
+}
+
+func dial(creds *auth.Credentials, address string) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(credentials.NewTLS(creds.ClientTLS())),
+		grpc.WithNoProxy(),
+		grpc.WithIdleTimeout(0),
+		// A lease may be as short as 2 s, so a controller that returns must be found well within that.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 25 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 400 * time.Millisecond},
+			MinConnectTimeout: 3 * time.Second,
+		}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout, PermitWithoutStream: true}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.Message)),
+		grpc.WithUnaryInterceptor(unaryLoss),
+		grpc.WithStreamInterceptor(streamLoss),
+	)
+}
+
+// asLoss turns the CANCELLED of a call that the Link ended into UNAVAILABLE, which callers repeat.
+func asLoss(ctx context.Context, err error) error {
+	if status.Code(err) == codes.Canceled && errors.Is(context.Cause(ctx), errLost) {
+		return errLost
+	}
+	return err
+}
+
+func unaryLoss(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
+	return asLoss(ctx, invoke(ctx, method, request, reply, conn, options...))
+}
+
+func streamLoss(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string,
+	open grpc.Streamer, options ...grpc.CallOption,
+) (grpc.ClientStream, error) {
+	stream, err := open(ctx, desc, conn, method, options...)
+	if err != nil {
+		return nil, asLoss(ctx, err)
+	}
+	return lossStream{ClientStream: stream, ctx: ctx}, nil
+}
+
+type lossStream struct {
+	grpc.ClientStream
+	ctx context.Context
+}
+
+func (s lossStream) RecvMsg(message any) error {
+	return asLoss(s.ctx, s.ClientStream.RecvMsg(message))
+}
