@@ -1,0 +1,140 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"net"
+	"os"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+const (
+	// DefaultSocket is where a daemon serves the users of its host, unless it is told otherwise.
+	DefaultSocket = "/run/quorate/quorate.sock"
+	// DefaultPatience lasts for many elections, and ends before the 10 s after which workflow tools
+	// such as Parsl give up on a command.
+	DefaultPatience = 9 * time.Second
+)
+
+// Client is a connection to a cluster. It is safe for concurrent use.
+type Client struct {
+	rpc.JobServiceClient
+	rpc.ClusterServiceClient
+
+	conn *grpc.ClientConn
+}
+
+// An Option changes how New connects.
+type Option func(*settings)
+
+type settings struct {
+	socket   string
+	patience time.Duration
+}
+
+// WithSocket names the daemon's socket, in place of $QUORATE_SOCKET or DefaultSocket.
+func WithSocket(path string) Option {
+	return func(s *settings) { s.socket = path }
+}
+
+// WithPatience sets how long a call may take with all its repeats, in place of $QUORATE_PATIENCE or
+// DefaultPatience.
+func WithPatience(patience time.Duration) Option {
+	return func(s *settings) { s.patience = patience }
+}
+
+// New returns a Client. It connects at the first call, so it succeeds even if no daemon runs.
+func New(options ...Option) (*Client, error) {
+	var s settings
+	for _, option := range options {
+		option(&s)
+	}
+	s.socket = cmp.Or(s.socket, os.Getenv("QUORATE_SOCKET"), DefaultSocket)
+	if text := os.Getenv("QUORATE_PATIENCE"); text != "" && s.patience == 0 {
+		var err error
+		if s.patience, err = time.ParseDuration(text); err != nil || s.patience <= 0 {
+			return nil, fmt.Errorf("QUORATE_PATIENCE is %q, which is not a duration such as 30s or 5m", text)
+		}
+	}
+
+	conn, err := grpc.NewClient("passthrough:///localhost",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", s.socket)
+		}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
+			MinConnectTimeout: DefaultPatience,
+		}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.Message)),
+		grpc.WithUnaryInterceptor(retrier{patience: cmp.Or(s.patience, DefaultPatience)}.call),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", s.socket, err)
+	}
+	return &Client{
+		JobServiceClient:     rpc.NewJobServiceClient(conn),
+		ClusterServiceClient: rpc.NewClusterServiceClient(conn),
+		conn:                 conn,
+	}, nil
+}
+
+// Close ends the connection, and any call in progress.
+func (c *Client) Close() error {
+	return c.conn.Close()
+}
+
+// Jobs yields every job that the request picks, page after page. An error is the last thing yielded.
+func (c *Client) Jobs(ctx context.Context, request *rpc.ListJobsRequest) iter.Seq2[*rpc.Job, error] {
+	return pages(request.GetPageToken(), func(token string) ([]*rpc.Job, string, error) {
+		next := &rpc.ListJobsRequest{}
+		proto.Merge(next, request)
+		next.PageToken = token
+		page, err := c.ListJobs(ctx, next)
+		return page.GetJobs(), page.GetNextPageToken(), err
+	})
+}
+
+// Nodes yields every node, page after page. An error is the last thing yielded.
+func (c *Client) Nodes(ctx context.Context) iter.Seq2[*rpc.Node, error] {
+	return pages("", func(token string) ([]*rpc.Node, string, error) {
+		page, err := c.ListNodes(ctx, &rpc.ListNodesRequest{PageToken: token})
+		return page.GetNodes(), page.GetNextPageToken(), err
+	})
+}
+
+// Wait returns when a job, or every task of an array, has finished. It rides out outages of any
+// length; only ctx bounds it.
+func (c *Client) Wait(ctx context.Context, jobID uint64) (*rpc.WaitJobResponse, error) {
+	return c.WaitJob(ctx, &rpc.WaitJobRequest{JobId: jobID})
+}
+
+func pages[T any](first string, fetch func(token string) (items []*T, next string, err error)) iter.Seq2[*T, error] {
+	return func(yield func(*T, error) bool) {
+		for token := first; ; {
+			items, next, err := fetch(token)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, item := range items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			if token = next; token == "" {
+				return
+			}
+		}
+	}
+}
