@@ -1,6 +1,7 @@
 package config
 
 import (
+	"log/slog"
 	"path/filepath"
 	"time"
 )
@@ -18,6 +19,7 @@ type Daemon struct {
 	DataDir     string
 	Socket      string // the local socket; if empty, none is served
 	Controllers []Controller
+	LogLevel    slog.Level
 
 	// For a controller.
 	ElectionTimeout  time.Duration

@@ -1,0 +1,140 @@
+package config
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/quorate/quorate/config/units"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+const (
+	leastNodeTimeout = 2 * time.Second
+	// leastTimeout is the shortest time that a program or a job can be given.
+	leastTimeout = 100 * time.Millisecond
+	// highestFirstJobID keeps ids exact in JSON tools, which hold numbers as float64.
+	highestFirstJobID = 1 << 52
+	maxNodeCPUs       = 1 << 16
+)
+
+// check refuses a decoded document that makes no sense, and settles which partition is the default.
+func check(config *rpc.Config, lines lines) error {
+	c := &checker{lines: lines, nodes: map[string]bool{}}
+	c.cluster(config)
+	for _, node := range config.Nodes {
+		c.node(node)
+	}
+	if len(config.Partitions) == 0 {
+		config.Partitions = append(config.Partitions, defaultPartition())
+	}
+	byName(c, "partition", config.Partitions, "")
+	for _, partition := range config.Partitions {
+		c.partition(partition)
+	}
+	c.chooseDefault(config.Partitions)
+	c.topology(config.Topology)
+	return c.err
+}
+
+func (c *checker) cluster(config *rpc.Config) {
+	c.name(config, "name", config.Name, "")
+	for _, user := range config.Administrators {
+		c.name(config, "administrators", user, `@$\`)
+	}
+	byName(c, "licence", config.Licenses, "@")
+	c.program(config, "prolog", config.Prolog)
+	c.program(config, "epilog", config.Epilog)
+	c.program(config, "health_check", config.HealthCheck)
+	c.atLeast(config, "prolog_timeout", config.PrologTimeout, leastTimeout)
+	c.atLeast(config, "epilog_timeout", config.EpilogTimeout, leastTimeout)
+	c.atLeast(config, "health_check_timeout", config.HealthCheckTimeout, leastTimeout)
+	c.atLeast(config, "health_check_interval", config.HealthCheckInterval, leastTimeout)
+	c.atLeast(config, "unkillable_timeout", config.UnkillableTimeout, leastTimeout)
+	c.atLeast(config, "node_timeout", config.NodeTimeout, leastNodeTimeout)
+	c.atLeast(config.Priority, "max_age", config.Priority.MaxAge, time.Second)
+	for _, code := range config.Requeue.ExitCodes {
+		if code < 1 || code > 255 {
+			c.fail(config.Requeue, "exit_codes", "%d is not a failing exit status, from 1 to 255", code)
+		}
+	}
+	if config.MaxArraySize > limits.ArrayIndex {
+		c.fail(config, "max_array_size", "%d is too high; the most is %d", config.MaxArraySize, limits.ArrayIndex)
+	}
+	if config.FirstJobId < 1 || config.FirstJobId > highestFirstJobID {
+		c.fail(config, "first_job_id", "%d is not from 1 to %d", config.FirstJobId, uint64(highestFirstJobID))
+	}
+}
+
+func (c *checker) node(node *rpc.NodeConfig) {
+	if node.Names == "" {
+		c.fail(node, "names", "an entry of nodes needs a host list of the nodes that it is about")
+	}
+	c.nodeList(node, "names", node.Names)
+	// In a NodeConfig zero means "no change", which is not what someone who writes 0 has in mind.
+	nonZero := func(key protoreflect.Name, value uint64) {
+		if value == 0 && c.given(node, key) {
+			c.fail(node, key, "the least is 1; leave the key out to change nothing")
+		}
+	}
+	nonZero("cpus", uint64(node.Cpus))
+	nonZero("memory", node.Memory)
+	nonZero("weight", uint64(node.Weight))
+	if node.Cpus > maxNodeCPUs {
+		c.fail(node, "cpus", "a node has at most %d CPUs, not %d", maxNodeCPUs, node.Cpus)
+	}
+	for _, feature := range node.Features {
+		c.name(node, "features", feature, ":=+")
+	}
+	var gpus uint64
+	for _, gpu := range node.Gpus {
+		if gpu.Type != "" {
+			c.name(gpu, "type", gpu.Type, "+")
+		}
+		gpus += uint64(gpu.Count)
+	}
+	if gpus > limits.GPUsPerNode {
+		c.fail(node, "gpus", "a node has at most %d GPUs, not %d", limits.GPUsPerNode, gpus)
+	}
+}
+
+func (c *checker) partition(p *rpc.PartitionConfig) {
+	c.nodeList(p, "nodes", p.Nodes)
+	if p.MaxTime != nil && p.MaxTime.AsDuration() == 0 {
+		c.fail(p, "max_time", "no job fits in 0s; for no limit, write unlimited")
+	}
+	c.atLeast(p, "max_time", p.MaxTime, leastTimeout)
+	c.atLeast(p, "default_time", p.DefaultTime, leastTimeout)
+	if p.MaxTime != nil && p.DefaultTime.AsDuration() > p.MaxTime.AsDuration() {
+		c.fail(p, "default_time", "%s is longer than the max_time of %s",
+			units.FormatDuration(p.DefaultTime.AsDuration()), units.FormatDuration(p.MaxTime.AsDuration()))
+	}
+	if p.MaxMemoryPerNode != 0 && p.DefaultMemoryPerCpu > p.MaxMemoryPerNode {
+		c.fail(p, "default_memory_per_cpu", "%s is more than the max_memory_per_node of %s",
+			units.FormatMiB(p.DefaultMemoryPerCpu), units.FormatMiB(p.MaxMemoryPerNode))
+	}
+}
+
+// chooseDefault leaves exactly one default partition: the one that says so, or else the first that
+// does not say otherwise.
+func (c *checker) chooseDefault(partitions []*rpc.PartitionConfig) {
+	var chosen *rpc.PartitionConfig
+	for _, p := range partitions {
+		if p.Default && chosen != nil {
+			c.fail(p, "default", "%s is already the default partition, on line %d", chosen.Name, c.line(chosen, "default"))
+		} else if p.Default {
+			chosen = p
+		}
+	}
+	if chosen != nil {
+		return
+	}
+	for _, p := range partitions {
+		if !c.given(p, "default") {
+			p.Default = true
+			return
+		}
+	}
+	c.fail(partitions[0], "default", "one partition must be the default, and every one says that it is not")
+}

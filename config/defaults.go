@@ -1,0 +1,62 @@
+package config
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+// defaultConfig returns what the keys mean when they are absent. The document is decoded over it, so
+// an explicit 0 or false wins. The default partition comes later, if the document lists none.
+func defaultConfig() *rpc.Config {
+	return &rpc.Config{
+		Name:      "quorate",
+		Topology:  &rpc.TopologyConfig{},
+		Scheduler: &rpc.SchedulerConfig{Reservations: 32, Backfill: rpc.BackfillOrder_BACKFILL_ORDER_SHORTEST_FIRST},
+		Priority: &rpc.PriorityConfig{
+			Age:            1000,
+			Partition:      1000,
+			MaxAge:         durationpb.New(7 * 24 * time.Hour),
+			SmallAreaGuard: durationpb.New(12 * time.Hour),
+		},
+		Requeue: &rpc.RequeueConfig{
+			LaunchFailure: &rpc.Limit{Count: 5},
+			NodeFailure:   &rpc.Limit{Count: 2},
+			ExitCode:      &rpc.Limit{Count: 5},
+			Preemption:    &rpc.Limit{Unlimited: true},
+		},
+		Blame:               &rpc.BlameConfig{LaunchFailures: true, QuickDeaths: true, EpilogFailure: true},
+		PrologTimeout:       durationpb.New(5 * time.Minute),
+		EpilogTimeout:       durationpb.New(5 * time.Minute),
+		HealthCheckTimeout:  durationpb.New(time.Minute),
+		HealthCheckInterval: durationpb.New(5 * time.Minute),
+		NodeTimeout:         durationpb.New(5 * time.Minute),
+		KillWait:            durationpb.New(30 * time.Second),
+		UnkillableTimeout:   durationpb.New(time.Minute),
+		MinJobAge:           durationpb.New(5 * time.Minute),
+		MaxArraySize:        1_000_000,
+		FirstJobId:          1,
+	}
+}
+
+// setEntryDefaults prepares a new entry of a list for decoding.
+func setEntryDefaults(entry proto.Message) {
+	switch entry := entry.(type) {
+	case *rpc.PartitionConfig:
+		entry.Tier, entry.Priority, entry.Preempt = 1, 1, rpc.PreemptMode_PREEMPT_MODE_OFF
+	case *rpc.GpuConfig:
+		entry.Count = 1
+	case *rpc.License:
+		entry.Count = 1
+	}
+}
+
+// defaultPartition is the one partition of a document that lists none.
+func defaultPartition() *rpc.PartitionConfig {
+	partition := &rpc.PartitionConfig{Name: "batch"}
+	setEntryDefaults(partition)
+	return partition
+}

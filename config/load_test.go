@@ -1,0 +1,83 @@
+package config
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// load reads settings from this file and these flags, and from no variable but those given.
+func load(t *testing.T, kind Kind, file string, variables map[string]string, args ...string) (Daemon, error) {
+	t.Helper()
+	for _, s := range kind.settings() {
+		t.Setenv(s.variable(), variables[s.variable()])
+	}
+	path := filepath.Join(t.TempDir(), "daemon.yaml")
+	if err := os.WriteFile(path, []byte(file), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	flags := kind.Flags()
+	if err := flags.Parse(append([]string{"--settings", path}, args...)); err != nil {
+		t.Fatal(err)
+	}
+	return kind.Load(flags)
+}
+
+func TestFlagBeatsVariableBeatsFile(t *testing.T) {
+	got, err := load(t, Server,
+		"\ufeffName: b\r\ncontrollers: [a.example.org, \"b=[::1]:9000\"]\r\nsnapshot_entries: 1\r\ntrailing_entries: 1\r\nlog_level: warn\r\nsocket: ''\r\n",
+		map[string]string{"QUORATE_SNAPSHOT_ENTRIES": "2", "QUORATE_TRAILING_ENTRIES": "2"},
+		"--trailing-entries=0")
+	want := Daemon{
+		Name: "b", Listen: "[::1]:9000", DataDir: "/var/lib/quorate/server", LogLevel: slog.LevelWarn,
+		Controllers:     []Controller{{"a", "a.example.org:7817"}, {"b", "[::1]:9000"}},
+		ElectionTimeout: 150 * time.Millisecond, SnapshotInterval: 30 * time.Second, SnapshotEntries: 2,
+	}
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Errorf("%v; -want +got:\n%s", err, diff)
+	}
+}
+
+func TestAgentSettings(t *testing.T) {
+	got, err := load(t, Agent, "gpus: [a100:2, 1]", nil, "--name=n1", "--listen=10.0.0.9", "--controllers=c", "--cpus=8", "--memory=2G")
+	want := Daemon{
+		Name: "n1", Listen: "10.0.0.9:7820", DataDir: "/var/lib/quorate/agent", Socket: "/run/quorate/quorate.sock",
+		Controllers: []Controller{{"c", "c:7817"}}, CPUs: 8, MemoryMB: 2048, GPUs: []string{"a100", "a100", ""},
+	}
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Errorf("%v; -want +got:\n%s", err, diff)
+	}
+}
+
+func TestBadSettingsNameTheirSource(t *testing.T) {
+	for _, test := range []struct {
+		kind             Kind
+		file, cpus, flag string
+		want             string
+	}{
+		{kind: Agent, file: "name: a\ndatadir: /x", want: `daemon.yaml: line 2: unknown key "datadir" in a daemon's settings; did you mean data_dir?`},
+		{kind: Agent, file: "name: a\nname: b", want: "line 2: the key name is repeated"},
+		{kind: Agent, file: "name: a\ncpus: many", want: "daemon.yaml: line 2: cpus:"},
+		{kind: Agent, file: "controllers:\n- {name: a}", want: "line 2: controllers takes what its flag takes"},
+		{kind: Agent, cpus: "many", want: "QUORATE_CPUS:"},
+		{kind: Agent, flag: "--gpus=a100:65", want: "--gpus: a node has at most 64 GPUs"},
+		{kind: Agent, flag: "--listen=h:65535", want: "needs a port from 1 to 65533"},
+		{kind: Agent, flag: "--settings=/no/such/file", want: "no such file"},
+		{kind: Agent, flag: "--controllers=10.0.0.1", want: "needs a name"},
+		{kind: Agent, flag: "--controllers=a=h,b=h", want: "repeats"},
+		{kind: Agent, want: "no controller is named"},
+		{kind: Agent, file: "controllers: c\ncpus: 2", flag: "--login", want: "a login agent offers no resources"},
+		{kind: Server, file: "name: x\ncontrollers: c", want: "x, is not among the controllers"},
+		{kind: Server, flag: "--election-timeout=1ms", want: "too short"},
+	} {
+		_, err := load(t, test.kind, test.file, map[string]string{"QUORATE_CPUS": test.cpus}, strings.Fields(test.flag)...)
+		if err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("got %v\nwant %s", err, test.want)
+		}
+	}
+}

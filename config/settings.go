@@ -1,0 +1,215 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/config/units"
+	"github.com/quorate/quorate/rpc/client"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+// Kind is a kind of daemon. Its value is the subcommand that runs one.
+type Kind string
+
+// The kinds of daemon.
+const (
+	Server Kind = "server"
+	Agent  Kind = "agent"
+)
+
+// Each daemon takes three ports in a row. The defaults let a controller and an agent share a host.
+const (
+	serverPort = 7817
+	agentPort  = 7820
+)
+
+// A setting is one key of a daemon's file, and the flag and the variable of the same name.
+type setting struct {
+	key      string
+	value    string // what stands for the value in help; empty for a switch
+	fallback string
+	help     string
+	set      func(d *Daemon, text string) error
+}
+
+func (s setting) flag() string     { return strings.ReplaceAll(s.key, "_", "-") }
+func (s setting) variable() string { return "QUORATE_" + strings.ToUpper(s.key) }
+
+func (k Kind) settings() []setting {
+	common := []setting{
+		{"name", "NAME", "", "this daemon's name, as in its certificate (default: the short host name)", setName},
+		{"listen", "HOST:PORT", "", "this daemon's address; it takes PORT and the next two", k.setListen},
+		{"controllers", "LIST", "", "every controller, as [NAME=]HOST[:PORT],...", setControllers},
+		{"data_dir", "DIR", "/var/lib/quorate/" + string(k), "where keys and state are kept", setDataDir},
+		{"socket", "PATH", client.DefaultSocket, "the socket for this host's users; empty for none", setSocket},
+		{"log_level", "LEVEL", "info", "debug, info, warn or error", setLogLevel},
+	}
+	if k == Server {
+		return append(common,
+			setting{"election_timeout", "DURATION", "150ms", "the silence after which a follower calls an election", setElectionTimeout},
+			setting{"snapshot_interval", "DURATION", "30s", "how often the need for a snapshot is checked", setSnapshotInterval},
+			setting{"snapshot_entries", "N", "65536", "how many new log entries call for a snapshot", setSnapshotEntries},
+			setting{"trailing_entries", "N", "65536", "how many log entries are kept behind a snapshot", setTrailingEntries},
+		)
+	}
+	return append(common,
+		setting{"login", "", "false", "offer no resources, only the socket", setLogin},
+		setting{"cpus", "N", "", "the CPUs to offer (default: detected)", setCPUs},
+		setting{"memory", "SIZE", "", "the memory to offer, in MiB or with a unit (default: detected)", setMemory},
+		setting{"gpus", "LIST", "", "the GPUs to offer, as [TYPE:]COUNT,... (default: detected)", setGPUs},
+	)
+}
+
+func setName(d *Daemon, text string) error {
+	d.Name = text
+	return checkName(text, "", maxHostName)
+}
+
+func (k Kind) port() int {
+	if k == Server {
+		return serverPort
+	}
+	return agentPort
+}
+
+func (k Kind) setListen(d *Daemon, text string) (err error) {
+	d.Listen, _, err = parseAddress(text, k.port())
+	return err
+}
+
+func setControllers(d *Daemon, text string) error {
+	for _, entry := range splitList(text) {
+		name, location, hasName := strings.Cut(entry, "=")
+		if !hasName {
+			location = entry
+		}
+		address, host, err := parseAddress(location, serverPort)
+		if err != nil {
+			return err
+		}
+		if !hasName && net.ParseIP(host) != nil {
+			return fmt.Errorf("%s needs a name, as in ctl1=%[1]s", entry)
+		} else if !hasName {
+			name, _, _ = strings.Cut(host, ".")
+		}
+		if err := checkName(name, "", maxHostName); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(d.Controllers, func(c Controller) bool { return c.Name == name || c.Address == address }) {
+			return fmt.Errorf("%s repeats the name or the address of another controller", entry)
+		}
+		d.Controllers = append(d.Controllers, Controller{Name: name, Address: address})
+	}
+	return nil
+}
+
+// parseAddress reads HOST or HOST:PORT.
+func parseAddress(text string, defaultPort int) (address, host string, err error) {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		host, port = strings.Trim(text, "[]"), strconv.Itoa(defaultPort)
+	}
+	if net.ParseIP(host) == nil && checkName(host, "", maxHostName) != nil {
+		return "", "", fmt.Errorf("%.80q is not an address such as ctl1:%d or 10.0.0.1", text, defaultPort)
+	}
+	if number, err := strconv.Atoi(port); err != nil || number < 1 || number > 65533 {
+		return "", "", fmt.Errorf("%.80q needs a port from 1 to 65533, since the next two are used as well", text)
+	}
+	return net.JoinHostPort(host, port), host, nil
+}
+
+func splitList(text string) []string {
+	return strings.Fields(strings.ReplaceAll(text, ",", " "))
+}
+
+func setDataDir(d *Daemon, text string) (err error) {
+	d.DataDir, err = filepath.Abs(text)
+	return err
+}
+
+func setSocket(d *Daemon, text string) error {
+	d.Socket = text
+	return nil
+}
+
+func setLogLevel(d *Daemon, text string) error {
+	if d.LogLevel.UnmarshalText([]byte(text)) != nil {
+		return fmt.Errorf("%.40q is not one of debug, info, warn, error", text)
+	}
+	return nil
+}
+
+func setElectionTimeout(d *Daemon, text string) (err error) {
+	d.ElectionTimeout, err = parseRaftDuration(text)
+	return err
+}
+
+func setSnapshotInterval(d *Daemon, text string) (err error) {
+	d.SnapshotInterval, err = parseRaftDuration(text)
+	return err
+}
+
+func parseRaftDuration(text string) (time.Duration, error) {
+	const least = 10 * time.Millisecond
+	duration, err := units.ParseDuration(text)
+	if err == nil && duration < least {
+		return 0, fmt.Errorf("%v is too short; the least is %v", duration, least)
+	}
+	return duration, err
+}
+
+func setSnapshotEntries(d *Daemon, text string) (err error) {
+	if d.SnapshotEntries, err = parseCount[uint64](text); err == nil && d.SnapshotEntries == 0 {
+		return errors.New("the least is 1")
+	}
+	return err
+}
+
+func setTrailingEntries(d *Daemon, text string) (err error) {
+	d.TrailingEntries, err = parseCount[uint64](text)
+	return err
+}
+
+func setLogin(d *Daemon, text string) (err error) {
+	d.Login, err = parseBool(text)
+	return err
+}
+
+func setCPUs(d *Daemon, text string) (err error) {
+	if d.CPUs, err = parseCount[uint32](text); d.CPUs > maxNodeCPUs {
+		return fmt.Errorf("a node has at most %d CPUs", maxNodeCPUs)
+	}
+	return err
+}
+
+func setMemory(d *Daemon, text string) (err error) {
+	d.MemoryMB, err = units.ParseMiB(text)
+	return err
+}
+
+func setGPUs(d *Daemon, text string) error {
+	for _, entry := range splitList(text) {
+		model, number, typed := strings.Cut(entry, ":")
+		if !typed {
+			model, number = "", entry
+		} else if err := checkName(model, "+", maxName); err != nil {
+			return err
+		}
+		count, err := parseCount[uint32](number)
+		if err != nil {
+			return fmt.Errorf("%.40q is not COUNT or TYPE:COUNT", entry)
+		}
+		if len(d.GPUs)+int(count) > limits.GPUsPerNode {
+			return fmt.Errorf("a node has at most %d GPUs", limits.GPUsPerNode)
+		}
+		d.GPUs = append(d.GPUs, slices.Repeat([]string{model}, int(count))...)
+	}
+	return nil
+}
