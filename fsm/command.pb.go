@@ -787,7 +787,9 @@ type Schedule struct {
 	// Attempts to start.
 	Starts []*Start `protobuf:"bytes,2,rep,name=starts,proto3" json:"starts,omitempty"`
 	// Attempts to preempt.
-	Preemptions   []*Preemption `protobuf:"bytes,3,rep,name=preemptions,proto3" json:"preemptions,omitempty"`
+	Preemptions []*Preemption `protobuf:"bytes,3,rep,name=preemptions,proto3" json:"preemptions,omitempty"`
+	// The index of the state that the pass looked at.
+	PlannedAt     uint64 `protobuf:"varint,4,opt,name=planned_at,json=plannedAt,proto3" json:"planned_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -841,6 +843,13 @@ func (x *Schedule) GetPreemptions() []*Preemption {
 		return x.Preemptions
 	}
 	return nil
+}
+
+func (x *Schedule) GetPlannedAt() uint64 {
+	if x != nil {
+		return x.PlannedAt
+	}
+	return 0
 }
 
 // Start gives a waiting job its resources. Of several tasks, the lowest index starts.
@@ -1582,11 +1591,13 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\vControlJobs\x12-\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12(\n" +
 	"\x04verb\x18\x02 \x01(\x0e2\x14.quorate.fsm.v1.VerbR\x04verb\x12*\n" +
-	"\x06signal\x18\x03 \x01(\v2\x12.quorate.v1.SignalR\x06signal\"\x9e\x01\n" +
+	"\x06signal\x18\x03 \x01(\v2\x12.quorate.v1.SignalR\x06signal\"\xbd\x01\n" +
 	"\bSchedule\x12%\n" +
 	"\x0edropped_claims\x18\x01 \x03(\x04R\rdroppedClaims\x12-\n" +
 	"\x06starts\x18\x02 \x03(\v2\x15.quorate.fsm.v1.StartR\x06starts\x12<\n" +
-	"\vpreemptions\x18\x03 \x03(\v2\x1a.quorate.fsm.v1.PreemptionR\vpreemptions\"\xaf\x01\n" +
+	"\vpreemptions\x18\x03 \x03(\v2\x1a.quorate.fsm.v1.PreemptionR\vpreemptions\x12\x1d\n" +
+	"\n" +
+	"planned_at\x18\x04 \x01(\x04R\tplannedAt\"\xaf\x01\n" +
 	"\x05Start\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x1c\n" +

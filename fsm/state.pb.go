@@ -262,8 +262,11 @@ type Header struct {
 	Config *rpc.Config `protobuf:"bytes,5,opt,name=config,proto3" json:"config,omitempty"`
 	// Counts the documents applied.
 	ConfigRevision uint64 `protobuf:"varint,6,opt,name=config_revision,json=configRevision,proto3" json:"config_revision,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// A Schedule is void if it was planned before this index: that of the last Schedule, or of the last
+	// change to the configuration or the reservations.
+	PlanFloor     uint64 `protobuf:"varint,7,opt,name=plan_floor,json=planFloor,proto3" json:"plan_floor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Header) Reset() {
@@ -334,6 +337,13 @@ func (x *Header) GetConfig() *rpc.Config {
 func (x *Header) GetConfigRevision() uint64 {
 	if x != nil {
 		return x.ConfigRevision
+	}
+	return 0
+}
+
+func (x *Header) GetPlanFloor() uint64 {
+	if x != nil {
+		return x.PlanFloor
 	}
 	return 0
 }
@@ -424,9 +434,11 @@ type Job struct {
 	// Set once it has been requeued, or would have been but for a limit.
 	Retry *Retry `protobuf:"bytes,18,opt,name=retry,proto3" json:"retry,omitempty"`
 	// Set while it waits for jobs that it preempted.
-	Claim         *Claim `protobuf:"bytes,19,opt,name=claim,proto3" json:"claim,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Claim *Claim `protobuf:"bytes,19,opt,name=claim,proto3" json:"claim,omitempty"`
+	// The DependencyState of each of its spec's conditions.
+	DependencyStates []byte `protobuf:"bytes,20,opt,name=dependency_states,json=dependencyStates,proto3" json:"dependency_states,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -592,6 +604,13 @@ func (x *Job) GetClaim() *Claim {
 	return nil
 }
 
+func (x *Job) GetDependencyStates() []byte {
+	if x != nil {
+		return x.DependencyStates
+	}
+	return nil
+}
+
 // Run is the progress of a live attempt.
 type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -605,14 +624,14 @@ type Run struct {
 	StopBy int64 `protobuf:"varint,4,opt,name=stop_by,json=stopBy,proto3" json:"stop_by,omitempty"`
 	// The signals sent to it.
 	Signals []*rpc.Signal `protobuf:"bytes,5,rep,name=signals,proto3" json:"signals,omitempty"`
-	// It goes back to the queue when it has ended, limits permitting.
-	Requeue bool `protobuf:"varint,6,opt,name=requeue,proto3" json:"requeue,omitempty"`
 	// Why it ends, should the outcome be final.
-	EndReason rpc.JobReason `protobuf:"varint,7,opt,name=end_reason,json=endReason,proto3,enum=quorate.v1.JobReason" json:"end_reason,omitempty"`
+	EndReason rpc.JobReason `protobuf:"varint,6,opt,name=end_reason,json=endReason,proto3,enum=quorate.v1.JobReason" json:"end_reason,omitempty"`
 	// The script was started, or may have been.
-	Ran bool `protobuf:"varint,8,opt,name=ran,proto3" json:"ran,omitempty"`
+	Ran bool `protobuf:"varint,7,opt,name=ran,proto3" json:"ran,omitempty"`
 	// A process survived on some node, so the job must not start again by itself.
-	Unkillable    bool `protobuf:"varint,9,opt,name=unkillable,proto3" json:"unkillable,omitempty"`
+	Unkillable bool `protobuf:"varint,8,opt,name=unkillable,proto3" json:"unkillable,omitempty"`
+	// The attempt does not count against the job, because a node is known to be at fault.
+	Excused       bool `protobuf:"varint,9,opt,name=excused,proto3" json:"excused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -682,13 +701,6 @@ func (x *Run) GetSignals() []*rpc.Signal {
 	return nil
 }
 
-func (x *Run) GetRequeue() bool {
-	if x != nil {
-		return x.Requeue
-	}
-	return false
-}
-
 func (x *Run) GetEndReason() rpc.JobReason {
 	if x != nil {
 		return x.EndReason
@@ -706,6 +718,13 @@ func (x *Run) GetRan() bool {
 func (x *Run) GetUnkillable() bool {
 	if x != nil {
 		return x.Unkillable
+	}
+	return false
+}
+
+func (x *Run) GetExcused() bool {
+	if x != nil {
+		return x.Excused
 	}
 	return false
 }
@@ -1648,16 +1667,18 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x05track\x18\t \x01(\v2\x15.quorate.fsm.v1.TrackH\x00R\x05track\x123\n" +
 	"\atrailer\x18\n" +
 	" \x01(\v2\x17.quorate.fsm.v1.TrailerH\x00R\atrailerB\x06\n" +
-	"\x04item\"\xd8\x01\n" +
+	"\x04item\"\xf7\x01\n" +
 	"\x06Header\x12'\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rR\x0eclusterVersion\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x1e\n" +
 	"\vnext_job_id\x18\x03 \x01(\x04R\tnextJobId\x12\x1a\n" +
 	"\bdocument\x18\x04 \x01(\tR\bdocument\x12*\n" +
 	"\x06config\x18\x05 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12'\n" +
-	"\x0fconfig_revision\x18\x06 \x01(\x04R\x0econfigRevision\"#\n" +
+	"\x0fconfig_revision\x18\x06 \x01(\x04R\x0econfigRevision\x12\x1d\n" +
+	"\n" +
+	"plan_floor\x18\a \x01(\x04R\tplanFloor\"#\n" +
 	"\aTrailer\x12\x18\n" +
-	"\arecords\x18\x01 \x01(\x04R\arecords\"\xd5\x05\n" +
+	"\arecords\x18\x01 \x01(\x04R\arecords\"\x82\x06\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1681,20 +1702,21 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x06events\x18\x10 \x03(\v2\x14.quorate.v1.JobEventR\x06events\x12%\n" +
 	"\x03run\x18\x11 \x01(\v2\x13.quorate.fsm.v1.RunR\x03run\x12+\n" +
 	"\x05retry\x18\x12 \x01(\v2\x15.quorate.fsm.v1.RetryR\x05retry\x12+\n" +
-	"\x05claim\x18\x13 \x01(\v2\x15.quorate.fsm.v1.ClaimR\x05claim\"\xad\x02\n" +
+	"\x05claim\x18\x13 \x01(\v2\x15.quorate.fsm.v1.ClaimR\x05claim\x12+\n" +
+	"\x11dependency_states\x18\x14 \x01(\fR\x10dependencyStates\"\xad\x02\n" +
 	"\x03Run\x12\x18\n" +
 	"\aunready\x18\x01 \x01(\rR\aunready\x12\x18\n" +
 	"\aholding\x18\x02 \x01(\rR\aholding\x12)\n" +
 	"\x04stop\x18\x03 \x01(\v2\x15.quorate.peer.v1.StopR\x04stop\x12\x17\n" +
 	"\astop_by\x18\x04 \x01(\x03R\x06stopBy\x12,\n" +
-	"\asignals\x18\x05 \x03(\v2\x12.quorate.v1.SignalR\asignals\x12\x18\n" +
-	"\arequeue\x18\x06 \x01(\bR\arequeue\x124\n" +
+	"\asignals\x18\x05 \x03(\v2\x12.quorate.v1.SignalR\asignals\x124\n" +
 	"\n" +
-	"end_reason\x18\a \x01(\x0e2\x15.quorate.v1.JobReasonR\tendReason\x12\x10\n" +
-	"\x03ran\x18\b \x01(\bR\x03ran\x12\x1e\n" +
+	"end_reason\x18\x06 \x01(\x0e2\x15.quorate.v1.JobReasonR\tendReason\x12\x10\n" +
+	"\x03ran\x18\a \x01(\bR\x03ran\x12\x1e\n" +
 	"\n" +
-	"unkillable\x18\t \x01(\bR\n" +
-	"unkillable\"T\n" +
+	"unkillable\x18\b \x01(\bR\n" +
+	"unkillable\x12\x18\n" +
+	"\aexcused\x18\t \x01(\bR\aexcused\"T\n" +
 	"\x05Retry\x12\x16\n" +
 	"\x06counts\x18\x01 \x03(\rR\x06counts\x12!\n" +
 	"\ffailed_nodes\x18\x02 \x03(\tR\vfailedNodes\x12\x10\n" +

@@ -1,0 +1,124 @@
+package fsm
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+// ErrTooNew means that stored data needs a later release. The controller must stop: were it to skip
+// the data, its state would part from the others'.
+var ErrTooNew = errors.New("written by a newer release of Quorate")
+
+// Decode reads one entry of the log, and refuses any that this binary could not apply exactly.
+func Decode(entry []byte) (*Command, error) {
+	cmd := new(Command)
+	if err := proto.Unmarshal(entry, cmd); err != nil {
+		return nil, fmt.Errorf("decode command: %w", err)
+	}
+	if err := checkVersion(max(cmd.Version, cmd.GetInit().GetClusterVersion())); err != nil {
+		return nil, err
+	}
+	if cmd.Op == nil {
+		return nil, fmt.Errorf("unknown command: %w", ErrTooNew)
+	}
+	return cmd, nil
+}
+
+func checkVersion(version uint32) error {
+	if version > Version {
+		return fmt.Errorf("%w: it needs cluster version %d, and this binary knows up to %d", ErrTooNew, version, Version)
+	}
+	return nil
+}
+
+// Effects names the nodes whose assignments or settings a command changed.
+type Effects struct {
+	Nodes    []string // may hold repeats
+	AllNodes bool
+}
+
+// txn is the application of one command.
+type txn struct {
+	*State
+	now     int64
+	actor   *Actor
+	effects Effects
+	// moved holds jobs that started or finished, and whose waiters have yet to hear of it.
+	moved []*Job
+}
+
+// Apply carries out the command that was committed at this index and term. A refused command
+// changes nothing but the index.
+func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
+	s.header.Index = index
+	if answer := s.Answer(cmd.Actor, cmd.RequestId); answer != nil {
+		return answer, Effects{}
+	}
+	if cmd.Term != 0 && cmd.Term != term {
+		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "decided in term %d but committed in term %d", cmd.Term, term), Effects{}
+	}
+	if cmd.GetInit() == nil && max(cmd.Version, 1) > s.ClusterVersion() {
+		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "this needs cluster version %d, and the cluster is at %d",
+			cmd.Version, s.ClusterVersion()), Effects{}
+	}
+
+	t := &txn{State: s, now: cmd.Time, actor: cmd.Actor}
+	result := t.dispatch(cmd)
+	t.wakeWaiters()
+	if cmd.RequestId != "" && result.Failure == nil {
+		s.storeAnswer(&Answer{Uid: cmd.Actor.GetUid(), RequestId: cmd.RequestId, Time: cmd.Time, Result: result})
+	}
+	return result, t.effects
+}
+
+func (t *txn) dispatch(cmd *Command) *Result {
+	switch op := cmd.Op.(type) {
+	case *Command_Init:
+		t.init(op.Init)
+	case *Command_SetConfig:
+		return t.setConfig(op.SetConfig)
+	case *Command_Submit:
+		return t.submit(op.Submit)
+	case *Command_ControlJobs:
+		return t.controlJobs(op.ControlJobs)
+	case *Command_Schedule:
+		return t.schedule(op.Schedule)
+	case *Command_ReportAttempts:
+		t.reportAttempts(op.ReportAttempts)
+	case *Command_Tick:
+		t.tick()
+	case *Command_RegisterNode:
+		t.registerNode(op.RegisterNode)
+	case *Command_SetResponding:
+		t.setResponding(op.SetResponding)
+	case *Command_UpdateNodes:
+		return t.updateNodes(op.UpdateNodes)
+	case *Command_GiveUpNode:
+		return t.giveUpNode(op.GiveUpNode)
+	case *Command_SetWitnesses:
+		t.setWitnesses(op.SetWitnesses)
+	case *Command_ShortenLease:
+		t.shortenLease(op.ShortenLease)
+	case *Command_PutReservation:
+		return t.putReservation(op.PutReservation)
+	case *Command_DeleteReservation:
+		return t.deleteReservation(op.DeleteReservation)
+	default:
+		panic(fmt.Sprintf("fsm: no rule for command %T", op))
+	}
+	return new(Result)
+}
+
+func refuse(problem rpc.Problem, field, format string, args ...any) *Result {
+	return &Result{Failure: problem.Refuse(field, format, args...)}
+}
+
+// touch notes that a node has something new to hear.
+func (t *txn) touch(node string) { t.effects.Nodes = append(t.effects.Nodes, node) }
+
+// voidPlans makes every Schedule that was planned before this command stale.
+func (t *txn) voidPlans() { t.header.PlanFloor = t.header.Index }

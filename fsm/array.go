@@ -1,0 +1,153 @@
+package fsm
+
+import (
+	"cmp"
+	"iter"
+	"math"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/taskset"
+)
+
+// member finds a record of an array by index. Records of several tasks, which are few, sort first.
+type member struct {
+	array uint64
+	task  int64 // the record's only index, or severalTasks
+	job   uint64
+}
+
+const severalTasks = -1
+
+func (a member) compare(b member) int {
+	return cmp.Or(cmp.Compare(a.array, b.array), cmp.Compare(a.task, b.task), cmp.Compare(a.job, b.job))
+}
+
+func memberOf(job *Job) (member, bool) {
+	if job.GetArrayId() == 0 {
+		return member{}, false
+	}
+	return member{array: job.ArrayId, task: job.onlyTask(), job: job.Id}, true
+}
+
+// onlyTask returns the index of a record of one task, or else severalTasks.
+func (j *Job) onlyTask() int64 {
+	if len(j.Tasks) == 1 && j.Tasks[0].First == j.Tasks[0].Last {
+		return int64(j.Tasks[0].First)
+	}
+	return severalTasks
+}
+
+// arrayJobs yields the records of an array that hold any of these tasks, or all its records for nil,
+// each with those of its tasks that were asked for. The state must not change meanwhile.
+func (s *State) arrayJobs(array uint64, tasks []*rpc.TaskRange) iter.Seq2[*Job, []*rpc.TaskRange] {
+	first, last := int64(0), int64(math.MaxUint32)
+	if len(tasks) > 0 {
+		first, last = int64(tasks[0].First), int64(tasks[len(tasks)-1].Last)
+	}
+	return func(yield func(*Job, []*rpc.TaskRange) bool) {
+		for _, span := range [...][2]int64{{severalTasks, severalTasks}, {first, last}} {
+			for m := range s.members.from(member{array: array, task: span[0]}) {
+				if m.array != array || m.task > span[1] {
+					break
+				}
+				job := s.Job(m.job)
+				common := job.Tasks
+				if len(tasks) > 0 {
+					common = taskset.Intersect(common, tasks)
+				}
+				if len(common) > 0 && !yield(job, common) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// task returns the record that holds one task of an array, or nil.
+func (s *State) task(array uint64, index uint32) *Job {
+	for job := range s.arrayJobs(array, taskset.One(index)) {
+		return job
+	}
+	return nil
+}
+
+// Room returns how many more of the array's tasks may run now. A job outside any array, for which a
+// is nil, has no such limit.
+func (a *Array) Room() uint32 {
+	if a.GetThrottle() == 0 {
+		return math.MaxUint32
+	}
+	return a.Throttle - min(a.Running, a.Throttle)
+}
+
+// Finished reports whether every task of the array has reached a final state.
+func (a *Array) Finished() bool { return a.Pending == 0 && a.Running == 0 }
+
+// makeArray turns a new job into an array's first record.
+func (t *txn) makeArray(job *Job, spec *rpc.ArraySpec) {
+	job.ArrayId, job.Tasks = job.Id, spec.Tasks
+	job.Spec = edit(job.Spec)
+	job.Spec.Array = &rpc.ArraySpec{Throttle: spec.Throttle}
+
+	span := &rpc.TaskRange{First: spec.Tasks[0].First, Last: spec.Tasks[len(spec.Tasks)-1].Last, Step: 1}
+	if len(spec.Tasks) == 1 {
+		span.Step = spec.Tasks[0].Step
+	}
+	t.arrays.Set(job.Id, &Array{Id: job.Id, Throttle: spec.Throttle, Count: job.TaskCount(), Span: span})
+}
+
+// split returns a job to edit and save that stands for just these tasks of the given one. If they are
+// not all of its tasks, they get a new id and the rest are saved under the old one. No tasks means all.
+func (t *txn) split(job *Job, tasks []*rpc.TaskRange) *Job {
+	part := edit(job)
+	if len(tasks) == 0 {
+		return part
+	}
+	rest := edit(job)
+	if rest.Tasks = taskset.Subtract(job.Tasks, tasks); len(rest.Tasks) == 0 {
+		return part
+	}
+	t.save(rest)
+	part.Id, part.Tasks = t.newJobID(), tasks
+	return part
+}
+
+// splitFirst is split for the task with the lowest index.
+func (t *txn) splitFirst(job *Job) *Job {
+	if job.ArrayId == 0 {
+		return edit(job)
+	}
+	return t.split(job, taskset.One(job.Tasks[0].First))
+}
+
+// tally keeps an array's counts in step with a change to one of its records.
+func (t *txn) tally(old, job *Job) {
+	array := edit(t.Array(job.ArrayId))
+	if count := array.counter(old.GetState()); count != nil {
+		*count -= old.TaskCount()
+	}
+	if count := array.counter(job.State); count != nil {
+		*count += job.TaskCount()
+	}
+	if job.State != old.GetState() && job.State == running {
+		array.LastStartTime = t.now
+	}
+	if job.State.Finished() {
+		array.ExitCode = max(array.ExitCode, job.LastAttempt().GetExitCode())
+		array.ExitSignal = max(array.ExitSignal, job.LastAttempt().GetExitSignal())
+	}
+	t.arrays.Set(array.Id, array)
+}
+
+func (a *Array) counter(state rpc.JobState) *uint32 {
+	switch state {
+	case undecided, completed:
+		return nil
+	case pending:
+		return &a.Pending
+	case running, completing:
+		return &a.Running
+	default:
+		return &a.Unsuccessful
+	}
+}

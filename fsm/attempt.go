@@ -1,0 +1,193 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// An attempt ends in two steps. First its ending is decided, by a user, the scheduler or a node's
+// report, and every node is told to stop. Then, when the last node has confirmed that nothing of it
+// is left, or has been given up, it is concluded: the job finishes or goes back to the queue. So a
+// job never has two live attempts.
+
+// ending is how an attempt ends.
+type ending struct {
+	outcome rpc.JobState
+	reason  rpc.JobReason    // shown on the job if it finishes
+	cause   rpc.RequeueCause // set if it goes back to the queue instead
+	node    string           // the node that failed
+	detail  string
+	grace   int64
+}
+
+// setEnding decides how an edited job's attempt ends, or changes that, and tells its nodes.
+func (t *txn) setEnding(job *Job, end ending) {
+	attempt := job.editAttempt()
+	attempt.Outcome, attempt.Cause, attempt.FailedNode, attempt.Detail = end.outcome, end.cause, end.node, end.detail
+
+	run := job.editRun()
+	run.EndReason = end.reason
+	if run.Stop == nil || run.Stop.Grace != nil {
+		run.Stop = &peer.Stop{Outcome: end.outcome, Grace: Duration(end.grace)}
+		run.StopBy = t.now + end.grace + Span(t.Config().KillWait)
+		t.touchAll(attempt)
+	}
+	if end.grace == 0 {
+		job.moveTo(completing)
+	}
+}
+
+// stop is setEnding for an attempt whose script may still run.
+func (t *txn) stop(job *Job, end ending) {
+	t.setEnding(job, end)
+	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_STOPPING, end.detail)
+}
+
+func (t *txn) touchAll(attempt *rpc.Attempt) {
+	for _, allocation := range attempt.Allocations {
+		t.touch(allocation.Node)
+	}
+}
+
+func (t *txn) reportAttempts(cmd *ReportAttempts) {
+	for _, report := range cmd.Reports {
+		share := t.Share(cmd.Node, report.Id.GetJobId())
+		if share == nil || report.Phase <= share.Phase {
+			continue
+		}
+		job := t.Job(share.JobId)
+		if job.LastAttempt().Number != report.Id.Attempt {
+			continue
+		}
+		if report.Phase == peer.Phase_PHASE_ENDED {
+			t.ended(share, report)
+		} else {
+			t.advanced(share, report.Phase)
+		}
+	}
+}
+
+// advanced takes in that a node is ready for an attempt, or runs its script.
+func (t *txn) advanced(share *Share, phase peer.Phase) {
+	if share.Phase == peer.Phase_PHASE_UNSPECIFIED {
+		t.launched(share)
+		job := edit(t.Job(share.JobId))
+		if run := job.editRun(); share.First {
+			run.Ran = true
+		} else if run.Unready--; run.Unready == 0 {
+			t.touch(job.LastAttempt().Allocations[0].Node)
+		}
+		t.save(job)
+	}
+	share = edit(share)
+	share.Phase = phase
+	t.storeShare(share)
+	t.touch(share.Allocation.Node)
+}
+
+// ended takes in that nothing of an attempt is left on a node.
+func (t *txn) ended(share *Share, report *peer.Report) {
+	node := share.Allocation.Node
+	excused := t.Node(node).Drain != nil
+	t.weigh(share, report)
+
+	job := edit(t.Job(share.JobId))
+	if end, decides := t.endingFor(job, node, report); decides {
+		t.setEnding(job, end)
+		job.Run.Excused = end.cause == byLaunchFailure && excused
+	} else if attempt := job.LastAttempt(); share.First && job.State == running {
+		// The script ended within its grace time, so the other nodes need not sit that out.
+		t.setEnding(job, ending{outcome: attempt.Outcome, cause: attempt.Cause, detail: attempt.Detail})
+	}
+	run := job.editRun()
+	run.Ran = run.Ran || report.Ran
+	run.Unkillable = run.Unkillable || report.Unkillable
+	if share.First {
+		attempt := job.editAttempt()
+		attempt.ExitCode, attempt.ExitSignal = report.ExitCode, report.ExitSignal
+		if report.EndTime != nil { // the script may have ended long before a leader heard of it
+			attempt.EndTime = Timestamp(min(max(Nanos(report.EndTime), Nanos(attempt.StartTime)), t.now))
+		}
+	}
+
+	t.dropShare(share)
+	t.touch(node)
+	if run.Holding--; run.Holding == 0 {
+		t.conclude(job)
+	}
+	t.save(job)
+}
+
+// endingFor returns the ending that a node's report calls for, and whether that replaces the one
+// that was decided before. What a user asked for always stands.
+func (s *State) endingFor(job *Job, node string, report *peer.Report) (ending, bool) {
+	before := job.LastAttempt().Outcome
+	if job.LastAttempt().Cause == byRequest {
+		return ending{}, false
+	}
+	switch report.Ending {
+	case peer.Ending_ENDING_EXITED:
+		// A script that ended by itself before it could be stopped must not run again. But one that
+		// failed together with a node most likely failed because of it.
+		end := s.exitEnding(job, report)
+		return end, before == undecided || before == preempted || before == nodeFailed && end.outcome == completed
+	case peer.Ending_ENDING_TIME_LIMIT:
+		return ending{outcome: timedOut, reason: rpc.JobReason_JOB_REASON_TIME_LIMIT}, before == undecided || before == preempted
+	case peer.Ending_ENDING_REJECTED:
+		return ending{outcome: failed, reason: rpc.JobReason_JOB_REASON_JOB_LAUNCH_FAILURE, detail: report.Detail}, before == undecided
+	case peer.Ending_ENDING_LAUNCH_FAILED, peer.Ending_ENDING_PROLOG_FAILED:
+		// The script has not run, so even a job with no_requeue may try again.
+		detail := fmt.Sprintf("launch failed on %s: %s", node, report.Detail)
+		return ending{outcome: requeued, cause: byLaunchFailure, node: node, detail: detail}, before == undecided
+	case peer.Ending_ENDING_STOPPED:
+		return nodeFailure(job, node, "it stopped the job unasked"), before == undecided
+	default:
+		scriptFailed := before == failed && job.Run.EndReason == rpc.JobReason_JOB_REASON_NON_ZERO_EXIT_CODE
+		return nodeFailure(job, node, report.Detail), before == undecided || scriptFailed
+	}
+}
+
+func (s *State) exitEnding(job *Job, report *peer.Report) ending {
+	end := ending{outcome: failed, reason: rpc.JobReason_JOB_REASON_NON_ZERO_EXIT_CODE}
+	switch {
+	case report.ExitSignal != 0:
+		end.detail = fmt.Sprintf("killed by signal %d", report.ExitSignal)
+	case report.ExitCode != 0:
+		end.detail = fmt.Sprintf("exit status %d", report.ExitCode)
+		if !job.Spec.NoRequeue && slices.Contains(s.Config().Requeue.GetExitCodes(), report.ExitCode) {
+			end.cause = byExitCode
+		}
+	default:
+		return ending{outcome: completed}
+	}
+	return end
+}
+
+func nodeFailure(job *Job, node, why string) ending {
+	end := ending{outcome: nodeFailed, reason: rpc.JobReason_JOB_REASON_NODE_DOWN, node: node, detail: "node " + node + " failed"}
+	if why != "" {
+		end.detail += ": " + why
+	}
+	if !job.Spec.NoRequeue {
+		end.cause = byNodeFailure
+	}
+	return end
+}
+
+// conclude ends an edited job's attempt, of which no node holds anything any more.
+func (t *txn) conclude(job *Job) {
+	attempt, run := job.editAttempt(), job.Run
+	if attempt.EndTime == nil {
+		attempt.EndTime = Timestamp(t.now)
+	}
+	job.moveTo(completing)
+	job.Run = nil
+	if attempt.Cause == noCause {
+		t.finish(job, attempt.Outcome, run.EndReason, attempt.Detail)
+		return
+	}
+	t.requeueAfter(job, run)
+}

@@ -1,0 +1,53 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+func (t *txn) init(cmd *Init) {
+	if t.ClusterVersion() == 0 {
+		t.header.ClusterVersion = cmd.ClusterVersion
+		t.useConfig(cmd.Config)
+	}
+}
+
+func (t *txn) setConfig(cmd *SetConfig) *Result {
+	if cmd.Revision != nil && *cmd.Revision != t.header.ConfigRevision {
+		return refuse(rpc.Problem_PROBLEM_CONFLICT, "revision",
+			"the cluster document has changed: it is at revision %d, not %d", t.header.ConfigRevision, *cmd.Revision)
+	}
+	t.header.Document = cmd.Document
+	t.header.ConfigRevision++
+	t.useConfig(cmd.Config)
+	return &Result{Id: t.header.ConfigRevision}
+}
+
+func (t *txn) useConfig(config *rpc.Config) {
+	t.header.Config = config
+	t.header.NextJobId = max(t.header.NextJobId, config.FirstJobId)
+	t.layout = new(lazyLayout)
+	t.voidPlans()
+	t.effects.AllNodes = true
+
+	// From now on any node may be granted the new length of lease.
+	lease := Span(config.NodeTimeout)
+	for _, node := range slices.Collect(t.Nodes()) {
+		if node.Lease < lease {
+			node = edit(node)
+			node.Lease = lease
+			t.storeNode(node)
+		}
+	}
+}
+
+// partitionConfig returns the partition of this name, or nil if the document has dropped it.
+func (s *State) partitionConfig(name string) *rpc.PartitionConfig {
+	for _, partition := range s.Config().GetPartitions() {
+		if partition.Name == name {
+			return partition
+		}
+	}
+	return nil
+}

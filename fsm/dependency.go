@@ -1,0 +1,224 @@
+package fsm
+
+import (
+	"bytes"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+const (
+	unmet    = rpc.DependencyState_DEPENDENCY_STATE_UNSPECIFIED
+	met      = rpc.DependencyState_DEPENDENCY_STATE_MET
+	neverMet = rpc.DependencyState_DEPENDENCY_STATE_FAILED
+
+	after         = rpc.DependencyKind_DEPENDENCY_KIND_AFTER
+	afterAny      = rpc.DependencyKind_DEPENDENCY_KIND_AFTER_ANY
+	afterNotOK    = rpc.DependencyKind_DEPENDENCY_KIND_AFTER_NOT_OK
+	corresponding = rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING
+	singleton     = rpc.DependencyKind_DEPENDENCY_KIND_SINGLETON
+)
+
+// dependencyState combines the states of the job's conditions.
+func (j *Job) dependencyState() rpc.DependencyState {
+	if len(j.DependencyStates) == 0 {
+		return met
+	}
+	decisive, otherwise := neverMet, met
+	if j.Spec.Dependencies.Any {
+		decisive, otherwise = met, neverMet
+	}
+	switch {
+	case bytes.IndexByte(j.DependencyStates, byte(decisive)) >= 0:
+		return decisive
+	case bytes.IndexByte(j.DependencyStates, byte(unmet)) >= 0:
+		return unmet
+	default:
+		return otherwise
+	}
+}
+
+// waits reports whether the job, which may be nil, has dependencies that are still open.
+func (j *Job) waits() bool { return j.GetState() == pending && j.dependencyState() == unmet }
+
+func (j *Job) conditions() []*rpc.Dependency { return j.GetSpec().GetDependencies().GetConditions() }
+
+// progress is how far the target of a dependency has come.
+type progress struct {
+	started, ended, completed bool
+	startTime                 int64
+}
+
+func progressOf(job *Job) progress {
+	return progress{
+		started:   job.State != pending || len(job.Attempts) > 0,
+		ended:     job.State.Finished(),
+		completed: job.State == completed,
+		startTime: Nanos(job.LastAttempt().GetStartTime()),
+	}
+}
+
+// target finds what a condition names. It reports false for a job that is no longer listed.
+func (s *State) target(condition *rpc.Dependency) (progress, bool) {
+	job := s.Job(condition.JobId)
+	if condition.Task != nil {
+		job = s.task(condition.JobId, *condition.Task)
+	} else if array := s.Array(condition.JobId); array != nil {
+		return progress{
+			started:   array.Pending == 0,
+			ended:     array.Finished(),
+			completed: array.Unsuccessful == 0,
+			startTime: array.LastStartTime,
+		}, true
+	}
+	if job == nil {
+		return progress{started: true, ended: true}, false
+	}
+	return progressOf(job), true
+}
+
+func (p progress) decides(kind rpc.DependencyKind) rpc.DependencyState {
+	switch {
+	case kind == after && p.started, kind == afterAny && p.ended:
+		return met
+	case !p.ended:
+		return unmet
+	case p.completed != (kind == afterNotOK):
+		return met
+	default:
+		return neverMet
+	}
+}
+
+// checkDependency refuses a condition that could only be decided by guessing.
+func (s *State) checkDependency(condition *rpc.Dependency) *rpc.Failure {
+	if _, listed := s.target(condition); listed || condition.Kind == singleton {
+		return nil
+	}
+	const problem, field = rpc.Problem_PROBLEM_INVALID_DEPENDENCY, "spec.dependencies"
+	id, array := condition.JobId, s.Array(condition.JobId)
+	switch {
+	case id < s.Config().FirstJobId || id >= s.NextJobID():
+		return problem.Refuse(field, "there has never been a job %d", id)
+	case condition.Task != nil && array == nil && s.Job(id) != nil:
+		return problem.Refuse(field, "job %d is not an array", id)
+	case condition.Task != nil && array != nil && !array.spans(*condition.Task):
+		return problem.Refuse(field, "array %d has no task %d", id, *condition.Task)
+	case condition.Kind != after && condition.Kind != afterAny:
+		return problem.Refuse(field, "job %d ended more than min_job_age ago, and its outcome is not known", id)
+	default:
+		return nil
+	}
+}
+
+func (a *Array) spans(task uint32) bool {
+	return task >= a.Span.First && task <= a.Span.Last && (task-a.Span.First)%a.Span.Step == 0
+}
+
+// startWaiting decides those conditions of a new or revived job that can be decided already.
+func (t *txn) startWaiting(job *Job) {
+	t.withoutActor(func() {
+		for position := range job.conditions() {
+			t.review(job.Id, position)
+		}
+		for position, condition := range job.conditions() {
+			if condition.Kind == corresponding && job.ArrayId != 0 {
+				t.followFinishedTasks(job.ArrayId, position, condition.JobId)
+			}
+		}
+	})
+}
+
+// followFinishedTasks decides an aftercorr condition of a new array for each task that the target
+// array has finished already.
+func (t *txn) followFinishedTasks(array uint64, position int, target uint64) {
+	var done []*Job
+	for job := range t.arrayJobs(target, nil) {
+		if job.State.Finished() {
+			done = append(done, job)
+		}
+	}
+	for _, finished := range done {
+		var parts []uint64 // an earlier condition may have split the array
+		for job := range t.arrayJobs(array, finished.Tasks) {
+			parts = append(parts, job.Id)
+		}
+		for _, id := range parts {
+			t.follow(id, position, finished)
+		}
+	}
+}
+
+// review decides one condition of a job, if the job still waits for it and it can be decided.
+func (t *txn) review(id uint64, position int) {
+	job := t.Job(id)
+	if !job.waitsFor(position) {
+		return
+	}
+	condition := job.conditions()[position]
+	if condition.Kind == singleton {
+		if t.eldestNamesake(job) == job.rootID() {
+			t.decide(edit(job), position, met)
+		}
+		return
+	}
+
+	target, listed := t.target(condition)
+	if !listed && condition.Kind != after && condition.Kind != afterAny {
+		t.decide(edit(job), position, neverMet) // only a revived job can meet this; it must not guess
+		return
+	}
+	if condition.Kind == corresponding && job.ArrayId != 0 && t.Array(condition.JobId) != nil {
+		if job.onlyTask() == severalTasks && t.hasCounterpart(job, condition.JobId) {
+			return // follow decides these task by task
+		}
+		// A task without a counterpart waits for the whole array to complete.
+		if counterpart := t.task(condition.JobId, job.Tasks[0].First); counterpart != nil {
+			target = progressOf(counterpart)
+		}
+	}
+	if state := target.decides(condition.Kind); state != unmet {
+		job = edit(job)
+		if condition.Delay != nil && target.startTime != 0 {
+			job.NotBefore = max(job.NotBefore, target.startTime+Span(condition.Delay))
+		}
+		t.decide(job, position, state)
+	}
+}
+
+func (s *State) hasCounterpart(job *Job, array uint64) bool {
+	for range s.arrayJobs(array, job.Tasks) {
+		return true
+	}
+	return false
+}
+
+func (j *Job) waitsFor(position int) bool {
+	return j.waits() && j.DependencyStates[position] == byte(unmet)
+}
+
+// decide sets the state of one condition of an edited job, and saves the job.
+func (t *txn) decide(job *Job, position int, state rpc.DependencyState) {
+	job.DependencyStates = bytes.Clone(job.DependencyStates)
+	job.DependencyStates[position] = byte(state)
+	switch job.dependencyState() {
+	case met:
+		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, "its dependencies are met")
+	case neverMet:
+		const detail = "its dependencies can never be met"
+		if job.Spec.Dependencies.CancelIfNever {
+			t.finish(job, cancelled, rpc.JobReason_JOB_REASON_DEPENDENCY_NEVER_SATISFIED, detail)
+		} else {
+			t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, detail)
+		}
+	}
+	t.save(job)
+}
+
+// withoutActor runs consequences that the user who gave the command did not ask for, so that their
+// events do not name that user.
+func (t *txn) withoutActor(consequences func()) {
+	actor := t.actor
+	t.actor = nil
+	consequences()
+	t.actor = actor
+}

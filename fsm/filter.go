@@ -1,0 +1,131 @@
+package fsm
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/taskset"
+)
+
+// Match is a job that a filter picked.
+type Match struct {
+	Job *Job
+	// Tasks is those of the job's tasks that were picked. It is nil outside an array.
+	Tasks []*rpc.TaskRange
+	// named says that the filter gave the job's own id or indexes, not just its array.
+	named bool
+}
+
+// Select yields the jobs that match a filter, in order of id, from the given id on. The filter's host
+// list must be valid and its task ranges normal. The state must not change meanwhile.
+func (s *State) Select(filter *rpc.JobFilter, from uint64) iter.Seq[Match] {
+	matches := newMatcher(filter)
+	return func(yield func(Match) bool) {
+		if len(filter.GetJobs()) == 0 {
+			s.jobs.Ascend(from, func(_ uint64, job *Job) bool {
+				return !matches(job) || yield(Match{Job: job, Tasks: job.Tasks})
+			})
+			return
+		}
+		for _, match := range s.resolveAll(filter.Jobs) {
+			if match.Job.Id >= from && matches(match.Job) && !yield(match) {
+				return
+			}
+		}
+	}
+}
+
+// resolve yields the jobs that a reference names. An array's id names all of the array, even though
+// its last task has that id as its own.
+func (s *State) resolve(ref *rpc.JobRef) iter.Seq[Match] {
+	return func(yield func(Match) bool) {
+		if s.Array(ref.Id) == nil {
+			if job := s.Job(ref.Id); job != nil && len(ref.Tasks) == 0 {
+				yield(Match{Job: job, Tasks: job.Tasks, named: true})
+			}
+			return
+		}
+		for job, tasks := range s.arrayJobs(ref.Id, ref.Tasks) {
+			if !yield(Match{Job: job, Tasks: tasks, named: len(ref.Tasks) > 0}) {
+				return
+			}
+		}
+	}
+}
+
+// resolveAll returns each job that the references name once, in order of id.
+func (s *State) resolveAll(refs []*rpc.JobRef) []Match {
+	found := map[uint64]Match{}
+	merged := map[uint64]bool{}
+	for _, ref := range refs {
+		for match := range s.resolve(ref) {
+			id := match.Job.Id
+			if earlier, seen := found[id]; seen {
+				if !merged[id] {
+					earlier.Tasks = slices.Clone(earlier.Tasks)
+				}
+				match.Tasks, match.named = append(earlier.Tasks, match.Tasks...), earlier.named || match.named
+				merged[id] = true
+			}
+			found[id] = match
+		}
+	}
+	matches := slices.SortedFunc(maps.Values(found), func(a, b Match) int { return cmp.Compare(a.Job.Id, b.Job.Id) })
+	for i, match := range matches {
+		if merged[match.Job.Id] && len(match.Tasks) > 0 {
+			matches[i].Tasks, _ = taskset.Normalize(match.Tasks) // parts of a valid set are valid
+		}
+	}
+	return matches
+}
+
+// choice is the values that one field of a filter allows. An empty one allows any.
+type choice[T comparable] map[T]bool
+
+func choose[T comparable](values []T) choice[T] {
+	c := make(choice[T], len(values))
+	for _, value := range values {
+		c[value] = true
+	}
+	return c
+}
+
+func (c choice[T]) allows(value T) bool { return len(c) == 0 || c[value] }
+
+// newMatcher returns a test for every field of a filter but its jobs.
+func newMatcher(f *rpc.JobFilter) func(*Job) bool {
+	users, names, states := choose(f.GetUsers()), choose(f.GetNames()), choose(f.GetStates())
+	accounts, qos, reservations := choose(f.GetAccounts()), choose(f.GetQos()), choose(f.GetReservations())
+	partitions, nodes := choose(f.GetPartitions()), choose(expand(f.GetNodes()))
+	onNode := func(allocation *rpc.Allocation) bool { return nodes[allocation.Node] }
+
+	return func(job *Job) bool {
+		spec := job.Spec
+		return states.allows(job.State) && names.allows(spec.Name) && accounts.allows(spec.Account) &&
+			qos.allows(spec.Qos) && reservations.allows(spec.Resources.GetReservation()) &&
+			(users.allows(job.Owner.Name) || users[strconv.FormatUint(uint64(job.Owner.Uid), 10)]) &&
+			(len(partitions) == 0 || slices.ContainsFunc(job.partitions(), partitions.allows)) &&
+			(len(nodes) == 0 || slices.ContainsFunc(job.CurrentAttempt().GetAllocations(), onNode))
+	}
+}
+
+// CurrentAttempt returns the attempt that the job runs or that it finished with. It is nil for a job
+// that waits, or that finished while it waited.
+func (j *Job) CurrentAttempt() *rpc.Attempt {
+	if attempt := j.LastAttempt(); j.Run != nil || j.State.Finished() && attempt.GetCause() == noCause {
+		return attempt
+	}
+	return nil
+}
+
+// partitions returns the partition that the job runs or ran in, or else those that it may run in.
+func (j *Job) partitions() []string {
+	if attempt := j.CurrentAttempt(); attempt != nil {
+		return []string{attempt.Partition}
+	}
+	return j.Spec.Partitions
+}

@@ -1,0 +1,138 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc"
+)
+
+// Layout is what changes seldom: the nodes with what they offer, and the partitions. States share a
+// Layout until the configuration or some node's hardware changes, so its address can key a cache.
+type Layout struct {
+	Config     *rpc.Config
+	Machines   []*Machine   // every node that has joined or is configured, in natural order
+	Partitions []*Partition // in the order of the document
+	byName     map[string]*Machine
+}
+
+// Machine is a node as jobs see it: what it detected, amended by the configuration.
+type Machine struct {
+	Name     string
+	Index    int           // its place in Layout.Machines
+	Hardware *rpc.Hardware // without CPUs if the node has never joined and none are configured
+	Features []string
+	Weight   uint32
+}
+
+// Partition is a configured partition and its members.
+type Partition struct {
+	*rpc.PartitionConfig
+	Machines []*Machine // in natural order
+}
+
+// lazyLayout is built at its first use, so that ten thousand nodes that join together cost a few
+// builds rather than one each.
+type lazyLayout struct {
+	once   sync.Once
+	layout *Layout
+}
+
+// Layout returns the nodes and partitions.
+func (s *State) Layout() *Layout {
+	s.layout.once.Do(func() { s.layout.layout = s.buildLayout() })
+	return s.layout.layout
+}
+
+// Machine returns the node of this name, or nil.
+func (l *Layout) Machine(name string) *Machine { return l.byName[name] }
+
+// Partition returns the partition of this name, the default one for "", or nil.
+func (l *Layout) Partition(name string) *Partition {
+	for _, partition := range l.Partitions {
+		if partition.Name == name || name == "" && partition.Default {
+			return partition
+		}
+	}
+	return nil
+}
+
+// Has reports whether the machine is in the partition.
+func (p *Partition) Has(machine *Machine) bool {
+	_, found := slices.BinarySearchFunc(p.Machines, machine, compareMachines)
+	return found
+}
+
+func compareMachines(a, b *Machine) int { return cmp.Compare(a.Index, b.Index) }
+
+func (s *State) buildLayout() *Layout {
+	l := &Layout{Config: s.Config(), byName: map[string]*Machine{}}
+	for node := range s.Nodes() {
+		if node.Hello != nil {
+			l.add(node.Name).Hardware = edit(node.Hello.Hardware)
+		}
+	}
+	for _, entry := range l.Config.GetNodes() {
+		for _, name := range expand(entry.Names) {
+			l.add(name).amend(entry)
+		}
+	}
+	for _, config := range l.Config.GetPartitions() {
+		partition := &Partition{PartitionConfig: config}
+		for _, name := range expand(config.Nodes) {
+			partition.Machines = append(partition.Machines, l.add(name))
+		}
+		l.Partitions = append(l.Partitions, partition)
+	}
+
+	l.Machines = slices.SortedFunc(maps.Values(l.byName), func(a, b *Machine) int { return hostlist.Compare(a.Name, b.Name) })
+	for i, machine := range l.Machines {
+		machine.Index = i
+	}
+	for _, partition := range l.Partitions {
+		if partition.Nodes == "" {
+			partition.Machines = l.Machines
+			continue
+		}
+		slices.SortFunc(partition.Machines, compareMachines)
+		partition.Machines = slices.Compact(partition.Machines)
+	}
+	return l
+}
+
+func (l *Layout) add(name string) *Machine {
+	if l.byName[name] == nil {
+		l.byName[name] = &Machine{Name: name, Hardware: new(rpc.Hardware), Weight: 1}
+	}
+	return l.byName[name]
+}
+
+func (m *Machine) amend(entry *rpc.NodeConfig) {
+	m.Hardware.Cpus = cmp.Or(entry.Cpus, m.Hardware.Cpus)
+	m.Hardware.MemoryMb = cmp.Or(entry.Memory, m.Hardware.MemoryMb)
+	m.Weight = cmp.Or(entry.Weight, m.Weight)
+	if len(entry.Gpus) > 0 {
+		m.Hardware.Gpus = nil
+	}
+	for _, gpus := range entry.Gpus {
+		m.Hardware.Gpus = append(m.Hardware.Gpus, slices.Repeat([]string{gpus.Type}, int(gpus.Count))...)
+	}
+	for _, feature := range entry.Features {
+		if !slices.Contains(m.Features, feature) {
+			m.Features = append(m.Features, feature)
+		}
+	}
+}
+
+// expand expands a host list that the leader validated before it was logged.
+func expand(list string) []string {
+	names, err := hostlist.Expand(list)
+	if err != nil {
+		panic(fmt.Sprintf("fsm: the log holds an invalid host list: %v", err))
+	}
+	return names
+}

@@ -1,0 +1,175 @@
+package fsm
+
+import (
+	"iter"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// InService reports whether the node, which may be nil, takes new jobs now.
+func (n *Node) InService() bool {
+	return n.GetResponding() && n.Drain == nil && n.Down == nil && n.BackoffUntil == 0
+}
+
+// OutOfService yields the nodes that have a record but take no new jobs. A Machine that has no record
+// takes none either.
+func (s *State) OutOfService() iter.Seq[string] { return s.unavailable.all() }
+
+func (s *State) storeNode(node *Node) {
+	old, _ := s.nodes.Set(node.Name, node)
+	if old.GetHello() != node.Hello && (old.GetHello() == nil || !proto.Equal(old.Hello.Hardware, node.Hello.Hardware)) {
+		s.layout = new(lazyLayout)
+	}
+	reindex(&s.unavailable, old, node, func(n *Node) (string, bool) { return n.GetName(), n != nil && !n.InService() })
+	reindex(&s.suspects, old, node, func(n *Node) (string, bool) {
+		return n.GetName(), len(n.GetQuickDeaths()) >= quickDeathsToDrain && n.Drain == nil
+	})
+	reindex(&s.timers, old, node, nodeTimer)
+}
+
+// editNode returns a copy of a node's record, or a new record.
+func (s *State) editNode(name string) *Node {
+	node := edit(s.Node(name))
+	node.Name = name
+	return node
+}
+
+func (t *txn) registerNode(cmd *RegisterNode) {
+	node := t.editNode(cmd.Node)
+	forgot := node.Hello != nil && node.Hello.SpoolId != cmd.Hello.SpoolId
+	node.Hello, node.Responding, node.GivenUp = cmd.Hello, true, nil
+	node.Lease = max(node.Lease, Span(t.Config().NodeTimeout))
+	t.storeNode(node)
+	if forgot {
+		t.loseAttempts(cmd.Node, "it came back without its records")
+	}
+}
+
+func (t *txn) setResponding(cmd *SetResponding) {
+	for _, name := range cmd.Nodes {
+		// A node that was given up must register again, which it does after it has heard so.
+		if node := t.Node(name); node.GetHello() != nil && node.GivenUp == nil {
+			node = edit(node)
+			node.Responding = cmd.Responding
+			t.storeNode(node)
+		}
+	}
+}
+
+func (t *txn) setWitnesses(cmd *SetWitnesses) {
+	node := t.editNode(cmd.Node)
+	node.Witnesses = cmd.Witnesses
+	t.storeNode(node)
+	t.touch(cmd.Node)
+}
+
+func (t *txn) shortenLease(cmd *ShortenLease) {
+	if node := t.Node(cmd.Node); node != nil && cmd.Held == Span(t.Config().NodeTimeout) {
+		node = edit(node)
+		node.Lease = cmd.Held
+		t.storeNode(node)
+	}
+}
+
+func (t *txn) giveUpNode(cmd *GiveUpNode) *Result {
+	node := t.Node(cmd.Node)
+	if node == nil || node.Epoch != cmd.Epoch || len(node.Witnesses) == 0 || !slices.Equal(node.Witnesses, cmd.Witnesses) {
+		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "the epoch or the witnesses of node %s have changed", cmd.Node)
+	}
+	t.giveUp(cmd.Node, "its lease ran out")
+	return new(Result)
+}
+
+// giveUp ends a node's attempts on the strength of its lease, or of an operator's word.
+func (t *txn) giveUp(name, why string) {
+	node := t.editNode(name)
+	node.Epoch++
+	node.Responding = false
+	node.GivenUp = &rpc.NodeMark{Reason: "Not responding", Time: Timestamp(t.now)}
+	t.storeNode(node)
+	t.touch(name)
+	t.loseAttempts(name, why)
+}
+
+func (t *txn) loseAttempts(node, why string) {
+	for _, share := range t.Shares(node) {
+		t.ended(share, &peer.Report{Ending: peer.Ending_ENDING_LOST, Ran: share.First, Detail: why})
+	}
+}
+
+// drainFor drains a node on the cluster's own evidence, unless it is drained already.
+func (t *txn) drainFor(name, reason string) {
+	if node := t.editNode(name); node.Drain == nil {
+		node.Drain = &rpc.NodeMark{Reason: reason, Time: Timestamp(t.now)}
+		t.storeNode(node)
+	}
+}
+
+func (t *txn) updateNodes(cmd *UpdateNodes) *Result {
+	for _, name := range cmd.Nodes {
+		if failure := t.checkAction(name, cmd.Action); failure != nil {
+			return &Result{Failure: failure}
+		}
+	}
+	for _, name := range cmd.Nodes {
+		if t.actor == nil {
+			t.drainFor(name, cmd.Reason)
+		} else {
+			t.act(name, cmd.Action, cmd.Reason)
+		}
+	}
+	return new(Result)
+}
+
+func (t *txn) checkAction(name string, action rpc.NodeAction) *rpc.Failure {
+	const problem = rpc.Problem_PROBLEM_INVALID_NODE_STATE
+	node := t.Node(name)
+	switch {
+	case t.Layout().Machine(name) == nil:
+		return rpc.Problem_PROBLEM_UNKNOWN_NODE.Refuse("nodes", "there is no node %s", name)
+	case action == rpc.NodeAction_NODE_ACTION_OFF && node.GetResponding():
+		return problem.Refuse("", "node %s is responding, so it is not off", name)
+	case action == rpc.NodeAction_NODE_ACTION_UNDRAIN && node.GetDrain() == nil:
+		return problem.Refuse("", "node %s is not drained", name)
+	case action != rpc.NodeAction_NODE_ACTION_RESUME || node.GetDrain() != nil || node.GetDown() != nil:
+		return nil
+	case node.GetResponding():
+		return problem.Refuse("", "node %s is neither drained nor down", name)
+	default:
+		return problem.Refuse("", "node %s is not responding, and returns to service by itself when it does", name)
+	}
+}
+
+// act carries out an operator's change to one node.
+func (t *txn) act(name string, action rpc.NodeAction, reason string) {
+	node := t.editNode(name)
+	mark := &rpc.NodeMark{Reason: reason, Actor: t.actor.Name, ActorUid: t.actor.Uid, Time: Timestamp(t.now)}
+	switch action {
+	case rpc.NodeAction_NODE_ACTION_DRAIN:
+		node.Drain = mark
+	case rpc.NodeAction_NODE_ACTION_DOWN, rpc.NodeAction_NODE_ACTION_OFF:
+		node.Down = mark
+	case rpc.NodeAction_NODE_ACTION_RESUME:
+		node.Down = nil
+		fallthrough
+	default:
+		node.Drain, node.BackoffUntil, node.FailedLaunches, node.QuickDeaths = nil, 0, nil, nil
+	}
+	t.storeNode(node)
+
+	switch action {
+	case rpc.NodeAction_NODE_ACTION_OFF:
+		t.giveUp(name, "it was declared off: "+reason)
+	case rpc.NodeAction_NODE_ACTION_DOWN:
+		for _, share := range t.Shares(name) {
+			if job := edit(t.Job(share.JobId)); job.Run.Stop == nil {
+				t.stop(job, nodeFailure(job, name, "it was set down: "+reason))
+				t.save(job)
+			}
+		}
+	}
+}

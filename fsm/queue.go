@@ -1,0 +1,159 @@
+package fsm
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"iter"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+// Group is the jobs of one owner and one shape that wait only for resources in one partition. They
+// differ in nothing that the scheduler looks at but how long they have waited. A job of several
+// partitions is in a group for each. A Group keeps its address for as long as it has jobs.
+type Group struct {
+	// Shape is equal for groups whose jobs fit in the same places, whoever owns them. It stands for
+	// Partition, Resources and FailedNodes.
+	Shape       string
+	Partition   string
+	Resources   *rpc.Resources
+	FailedNodes []string
+
+	Owner   *rpc.User
+	Account string
+	QOS     string
+	Nice    int32
+
+	serial uint64
+}
+
+type countedGroup struct {
+	*Group
+	records int
+}
+
+type queueEntry struct {
+	group    uint64
+	eligible int64
+	job      uint64
+}
+
+func (a queueEntry) compare(b queueEntry) int {
+	if a.group != b.group {
+		return cmp.Compare(a.group, b.group)
+	}
+	return cmp.Or(cmp.Compare(a.eligible, b.eligible), cmp.Compare(a.job, b.job))
+}
+
+// Groups yields every group that has jobs, in an order that means nothing.
+func (s *State) Groups() iter.Seq[*Group] {
+	return func(yield func(*Group) bool) {
+		s.groups.Scan(func(_ string, group countedGroup) bool { return yield(group.Group) })
+	}
+}
+
+// Queue yields a group's jobs, the longest eligible first.
+func (s *State) Queue(group *Group) iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		for entry := range s.queue.from(queueEntry{group: group.serial}) {
+			if entry.group != group.serial || !yield(s.Job(entry.job)) {
+				return
+			}
+		}
+	}
+}
+
+// GroupsOf returns the job's group in each of its partitions, or none if it is not queued.
+func (s *State) GroupsOf(job *Job) []*Group {
+	if !job.queued() {
+		return nil
+	}
+	groups := make([]*Group, len(job.Spec.Partitions))
+	for i, partition := range job.Spec.Partitions {
+		key, _ := groupKey(job, partition)
+		groups[i] = lookup(&s.groups, key).Group
+	}
+	return groups
+}
+
+// Claims yields the jobs that wait for attempts that they preempted. They are in no group.
+func (s *State) Claims() iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		for id := range s.claims.all() {
+			if !yield(s.Job(id)) {
+				return
+			}
+		}
+	}
+}
+
+func (j *Job) eligible() bool { return j.GetState() == pending && j.EligibleTime != 0 }
+
+func (j *Job) queued() bool { return j.eligible() && j.Claim == nil }
+
+// groupKey returns the key of a job's group, and the length of the part that is its shape.
+func groupKey(job *Job, partition string) (key string, shapeLength int) {
+	resources, err := proto.MarshalOptions{Deterministic: true}.Marshal(job.Spec.Resources)
+	if err != nil {
+		panic(fmt.Sprintf("fsm: job %d cannot be encoded: %v", job.Id, err))
+	}
+	field := func(b []byte, value string) []byte {
+		return append(binary.AppendUvarint(b, uint64(len(value))), value...)
+	}
+	b := make([]byte, 0, 128)
+	b = field(field(field(b, partition), string(resources)), strings.Join(job.Retry.GetFailedNodes(), ","))
+	shapeLength = len(b)
+	b = binary.AppendUvarint(b, uint64(job.Owner.Uid))
+	b = binary.AppendUvarint(b, uint64(job.Owner.Group.GetGid()))
+	b = binary.AppendVarint(b, int64(job.Spec.Nice))
+	return string(field(field(b, job.Spec.Account), job.Spec.Qos)), shapeLength
+}
+
+func (s *State) reindexQueue(old, job *Job) {
+	was, is := old.queued(), job.queued()
+	if was && is && old.EligibleTime == job.EligibleTime && old.Spec == job.Spec && old.Retry == job.Retry {
+		return
+	}
+	if was {
+		for _, partition := range old.Spec.Partitions {
+			s.dequeue(old, partition)
+		}
+	}
+	if is {
+		for _, partition := range job.Spec.Partitions {
+			s.enqueue(job, partition)
+		}
+	}
+}
+
+func (s *State) enqueue(job *Job, partition string) {
+	key, shapeLength := groupKey(job, partition)
+	group := lookup(&s.groups, key)
+	if group.Group == nil {
+		s.groupsMade++
+		group.Group = &Group{
+			Shape: key[:shapeLength], Partition: partition, Resources: job.Spec.Resources,
+			FailedNodes: job.Retry.GetFailedNodes(),
+			Owner:       job.Owner, Account: job.Spec.Account, QOS: job.Spec.Qos, Nice: job.Spec.Nice,
+			serial: s.groupsMade,
+		}
+	}
+	group.records++
+	s.groups.Set(key, group)
+	s.queue.set(queueEntry{group.serial, job.EligibleTime, job.Id}, true)
+}
+
+func (s *State) dequeue(job *Job, partition string) {
+	key, _ := groupKey(job, partition)
+	group := lookup(&s.groups, key)
+	s.queue.set(queueEntry{group.serial, job.EligibleTime, job.Id}, false)
+	if group.records--; group.records > 0 {
+		s.groups.Set(key, group)
+	} else {
+		s.groups.Delete(key)
+	}
+}

@@ -1,0 +1,151 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc"
+)
+
+const (
+	noCause         = rpc.RequeueCause_REQUEUE_CAUSE_UNSPECIFIED
+	byLaunchFailure = rpc.RequeueCause_REQUEUE_CAUSE_LAUNCH_FAILURE
+	byNodeFailure   = rpc.RequeueCause_REQUEUE_CAUSE_NODE_FAILURE
+	byExitCode      = rpc.RequeueCause_REQUEUE_CAUSE_EXIT_CODE
+	byPreemption    = rpc.RequeueCause_REQUEUE_CAUSE_PREEMPTION
+	byRequest       = rpc.RequeueCause_REQUEUE_CAUSE_REQUEST
+)
+
+var noLimit = &rpc.Limit{Unlimited: true}
+
+// limitSet is what the cluster's, a partition's and a job's requeue limits have in common.
+type limitSet interface {
+	GetLaunchFailure() *rpc.Limit
+	GetNodeFailure() *rpc.Limit
+	GetExitCode() *rpc.Limit
+	GetPreemption() *rpc.Limit
+}
+
+func limitIn(limits limitSet, cause rpc.RequeueCause) *rpc.Limit {
+	switch cause {
+	case byLaunchFailure:
+		return limits.GetLaunchFailure()
+	case byNodeFailure:
+		return limits.GetNodeFailure()
+	case byExitCode:
+		return limits.GetExitCode()
+	case byPreemption:
+		return limits.GetPreemption()
+	default:
+		return nil
+	}
+}
+
+// RequeueCounters returns the job's count and limit for each cause.
+func (s *State) RequeueCounters(job *Job) []*rpc.RequeueCounter {
+	var counters []*rpc.RequeueCounter
+	for cause := byLaunchFailure; cause <= byRequest; cause++ {
+		counters = append(counters, s.counter(job, cause))
+	}
+	return counters
+}
+
+// counter takes its limit from the partition that the job last ran in, or else from the cluster. The
+// job's own limit can only lower that.
+func (s *State) counter(job *Job, cause rpc.RequeueCause) *rpc.RequeueCounter {
+	partition := s.partitionConfig(cmp.Or(job.LastAttempt().GetPartition(), job.Spec.Partitions[0]))
+	limit := cmp.Or(limitIn(partition.GetRequeue(), cause), limitIn(s.Config().Requeue, cause), noLimit)
+	if own := limitIn(job.Spec.RequeueLimits, cause); own != nil && !own.Unlimited && (limit.Unlimited || own.Count < limit.Count) {
+		limit = own
+	}
+	counter := &rpc.RequeueCounter{Cause: cause, Limit: limit}
+	if counts := job.Retry.GetCounts(); int(cause) < len(counts) {
+		counter.Count = counts[cause]
+	}
+	return counter
+}
+
+func exceeded(counter *rpc.RequeueCounter) bool {
+	return !counter.Limit.Unlimited && counter.Count > counter.Limit.Count
+}
+
+// editRetry replaces an edited job's Retry with a copy whose counts may be set, and returns that.
+func (j *Job) editRetry() *Retry {
+	counts := make([]uint32, byRequest+1)
+	copy(counts, j.Retry.GetCounts())
+	j.Retry = edit(j.Retry)
+	j.Retry.Counts = counts
+	return j.Retry
+}
+
+// requeueAfter puts an edited job back in the queue after the attempt that had this run, and holds
+// it if that was once too often.
+func (t *txn) requeueAfter(job *Job, run *Run) {
+	attempt := job.LastAttempt()
+	retry := job.editRetry()
+	retry.Ran = retry.Ran || run.Ran
+	if !run.Excused {
+		retry.Counts[attempt.Cause]++
+	}
+	if at, known := slices.BinarySearch(retry.FailedNodes, attempt.FailedNode); attempt.FailedNode != "" && !known {
+		retry.FailedNodes = slices.Insert(slices.Clone(retry.FailedNodes), at, attempt.FailedNode)
+	}
+	job.moveTo(pending)
+	if attempt.Cause == byRequest || attempt.Cause == byExitCode {
+		job.EligibleTime = 0 // a job that was not at fault keeps its place
+	}
+	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_REQUEUED, attempt.Cause.Name()+": "+attempt.Detail)
+
+	switch counter := t.counter(job, attempt.Cause); {
+	case run.Unkillable:
+		job.Hold = rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN
+		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, "a process of its last attempt could not be killed and may still run")
+	case exceeded(counter) && job.Hold != rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN:
+		job.Hold = rpc.JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE
+		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, describeExcess(job, counter))
+	}
+}
+
+// describeExcess names the cause, the count and the nodes of the failures that hold a job.
+func describeExcess(job *Job, counter *rpc.RequeueCounter) string {
+	var nodes []string
+	left := counter.Count
+	for _, attempt := range slices.Backward(job.Attempts) {
+		if attempt.Cause == counter.Cause && left > 0 {
+			nodes = append(nodes, cmp.Or(attempt.FailedNode, attempt.Allocations[0].Node))
+			left--
+		}
+	}
+	slices.SortFunc(nodes, hostlist.Compare)
+	times := fmt.Sprint(counter.Count, " times")
+	if counter.Count == 1 {
+		times = "once"
+	}
+	return fmt.Sprintf("%s happened %s, on %s, and the limit on such requeues is %d",
+		counter.Cause.Name(), times, hostlist.Compress(slices.Compact(nodes)), counter.Limit.Count)
+}
+
+// refund takes a failed launch off a job's counter, now that the node is known to be at fault.
+func (t *txn) refund(id uint64, node string) {
+	job := t.Job(id)
+	if job == nil || job.State.Finished() {
+		return
+	}
+	job = edit(job)
+	switch attempt := job.LastAttempt(); {
+	case job.Run != nil && attempt.Cause == byLaunchFailure && attempt.FailedNode == node && !job.Run.Excused:
+		job.editRun().Excused = true // its other nodes are still cleaning up, so it is not counted yet
+	case t.counter(job, byLaunchFailure).Count > 0:
+		job.editRetry().Counts[byLaunchFailure]--
+	default:
+		return
+	}
+	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_REFUNDED, "a failed launch on "+node+", which was at fault")
+	if job.Hold == rpc.JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE && !slices.ContainsFunc(t.RequeueCounters(job), exceeded) {
+		job.Hold = rpc.JobReason_JOB_REASON_UNSPECIFIED
+		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_RELEASED, "it is within its requeue limits again")
+	}
+	t.save(job)
+}

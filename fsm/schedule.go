@@ -1,0 +1,146 @@
+package fsm
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc"
+)
+
+// schedule carries out a pass's decisions, and counts those that still held.
+func (t *txn) schedule(cmd *Schedule) *Result {
+	if cmd.PlannedAt < t.header.PlanFloor {
+		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "planned at index %d, before the change at %d", cmd.PlannedAt, t.header.PlanFloor)
+	}
+	t.voidPlans()
+
+	results := new(rpc.JobResults)
+	for _, id := range cmd.DroppedClaims {
+		if job := t.Job(id); job.GetClaim() != nil {
+			job = edit(job)
+			job.Claim = nil
+			t.save(job)
+			results.Changed++
+		}
+	}
+	for _, start := range cmd.Starts {
+		if job := t.Job(start.JobId); t.mayStart(job, start) {
+			t.start(t.splitFirst(job), start)
+			results.Changed++
+		}
+	}
+	for _, preemption := range cmd.Preemptions {
+		if job := t.Job(preemption.JobId); t.mayPreempt(job, preemption.Claim) {
+			t.preempt(t.splitFirst(job), preemption.Claim)
+			results.Changed++
+		}
+	}
+	return &Result{Jobs: results}
+}
+
+// mayStart checks a start against what has happened since it was planned.
+func (s *State) mayStart(job *Job, start *Start) bool {
+	if !job.eligible() || start.Attempt != job.LastAttempt().GetNumber()+1 || s.Array(job.ArrayId).Room() == 0 {
+		return false
+	}
+	for _, wanted := range job.Spec.GetResources().GetLicenses() {
+		if uint64(s.LicensesInUse(wanted.Name))+uint64(wanted.Count) > uint64(s.Licenses(wanted.Name)) {
+			return false
+		}
+	}
+	layout := s.Layout()
+	partition := layout.Partition(start.Partition)
+	if partition == nil || !slices.Contains(job.Spec.Partitions, start.Partition) {
+		return false
+	}
+	seen := make(map[string]bool, len(start.Allocations))
+	for _, allocation := range start.Allocations {
+		machine := layout.Machine(allocation.Node)
+		if seen[allocation.Node] || !s.Node(allocation.Node).InService() || !partition.Has(machine) ||
+			!s.Load(allocation.Node).admits(allocation, machine.Hardware) {
+			return false
+		}
+		seen[allocation.Node] = true
+	}
+	return len(seen) > 0
+}
+
+// Licenses returns how many seats of a licence the cluster has.
+func (s *State) Licenses(name string) uint32 {
+	for _, license := range s.Config().GetLicenses() {
+		if license.Name == name {
+			return license.Count
+		}
+	}
+	return 0
+}
+
+func (t *txn) start(job *Job, start *Start) {
+	attempt := &rpc.Attempt{
+		Number:      start.Attempt,
+		Partition:   start.Partition,
+		Allocations: start.Allocations,
+		StartTime:   Timestamp(t.now),
+		TimeLimit:   Duration(start.TimeLimit),
+	}
+	nodes := uint32(len(start.Allocations))
+	job.moveTo(running)
+	job.Attempts = appendLatest(job.Attempts, attempt, maxAttempts)
+	job.Run = &Run{Unready: nodes - 1, Holding: nodes}
+	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_STARTED, fmt.Sprintf("attempt %d on %s", attempt.Number, NodeList(attempt.Allocations)))
+	t.save(job)
+	for i, allocation := range start.Allocations {
+		t.storeShare(&Share{JobId: job.Id, Allocation: allocation, First: i == 0})
+		t.touch(allocation.Node)
+	}
+}
+
+// NodeList returns the allocations' nodes as a host list, in their order.
+func NodeList(allocations []*rpc.Allocation) string {
+	names := make([]string, len(allocations))
+	for i, allocation := range allocations {
+		names[i] = allocation.Node
+	}
+	return hostlist.Compress(names)
+}
+
+// mayPreempt checks that a preemption would still let its job start.
+func (s *State) mayPreempt(job *Job, claim *Claim) bool {
+	if !job.queued() {
+		return false
+	}
+	for _, allocation := range claim.Allocations {
+		if !s.Node(allocation.Node).InService() {
+			return false
+		}
+	}
+	for _, id := range claim.Victims {
+		if victim := s.Job(id.JobId); victim.GetRun() == nil || victim.LastAttempt().Number != id.Attempt {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *txn) preempt(job *Job, claim *Claim) {
+	labels := make([]string, len(claim.Victims))
+	for i, id := range claim.Victims {
+		victim := edit(t.Job(id.JobId))
+		labels[i] = victim.Label()
+		if victim.Run.Stop != nil {
+			continue
+		}
+		partition := t.partitionConfig(victim.LastAttempt().Partition)
+		end := ending{outcome: preempted, grace: Span(partition.GetGraceTime()), detail: "preempted by job " + job.Label()}
+		if partition.GetPreempt() == rpc.PreemptMode_PREEMPT_MODE_REQUEUE && !victim.Spec.NoRequeue {
+			end.cause = byPreemption
+		}
+		t.stop(victim, end)
+		t.save(victim)
+	}
+	job.Claim = claim
+	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_PREEMPTING, "job "+strings.Join(labels, ", "))
+	t.save(job)
+}

@@ -1,0 +1,117 @@
+package fsm
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+
+	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	snapshotBuffer = 256 << 10
+	// maxRecord is far above any real record, and keeps a damaged length from exhausting memory.
+	maxRecord = 256 << 20
+)
+
+// Snapshot writes the state. Equal states give equal bytes.
+func (s *State) Snapshot(w io.Writer) error {
+	out := bufio.NewWriterSize(w, snapshotBuffer)
+	options := protodelim.MarshalOptions{MarshalOptions: proto.MarshalOptions{Deterministic: true}}
+	var count uint64
+	var err error
+	write := func(item isRecord_Item) {
+		if err == nil {
+			_, err = options.MarshalTo(out, &Record{Item: item})
+			count++
+		}
+	}
+
+	write(&Record_Header{s.header})
+	for node := range s.Nodes() {
+		write(&Record_Node{node})
+	}
+	for blob := range values(&s.blobs) { // before the jobs, which count their references
+		write(&Record_Blob{blob.Blob})
+	}
+	for array := range values(&s.arrays) {
+		write(&Record_Array{array})
+	}
+	for job := range values(&s.jobs) {
+		write(&Record_Job{job})
+	}
+	for shares := range values(&s.shares) {
+		for _, share := range shares {
+			write(&Record_Share{share})
+		}
+	}
+	for reservation := range s.Reservations() {
+		write(&Record_Reservation{reservation})
+	}
+	for answer := range values(&s.answers) {
+		write(&Record_Answer{answer})
+	}
+	for track := range values(&s.tracks) {
+		write(&Record_Track{track})
+	}
+	write(&Record_Trailer{&Trailer{Records: count}})
+	if err != nil {
+		return fmt.Errorf("write snapshot: %w", err)
+	}
+	return out.Flush()
+}
+
+// Restore reads a snapshot. It returns the whole state or an error, never a part.
+func Restore(r io.Reader) (*State, error) {
+	in := bufio.NewReaderSize(r, snapshotBuffer)
+	s := New()
+	for count := uint64(0); ; count++ {
+		record := new(Record)
+		err := protodelim.UnmarshalOptions{MaxSize: maxRecord}.UnmarshalFrom(in, record)
+		switch trailer := record.GetTrailer(); {
+		case errors.Is(err, io.EOF):
+			err = io.ErrUnexpectedEOF
+		case err != nil:
+		case (count == 0) != (record.GetHeader() != nil):
+			err = errors.New("the header is out of place")
+		case trailer == nil:
+			err = s.load(record)
+		case trailer.Records != count:
+			err = fmt.Errorf("the trailer counts %d records", trailer.Records)
+		default:
+			return s, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read record %d of snapshot: %w", count, err)
+		}
+	}
+}
+
+func (s *State) load(record *Record) error {
+	switch item := record.Item.(type) {
+	case *Record_Header:
+		s.header = item.Header
+		return checkVersion(item.Header.ClusterVersion)
+	case *Record_Node:
+		s.storeNode(item.Node)
+	case *Record_Blob:
+		s.storeBlob(item.Blob)
+	case *Record_Array:
+		s.arrays.Set(item.Array.Id, item.Array)
+	case *Record_Job:
+		s.storeJob(nil, item.Job)
+	case *Record_Share:
+		s.storeShare(item.Share)
+	case *Record_Reservation:
+		s.reservations.Set(item.Reservation.Name, item.Reservation)
+	case *Record_Answer:
+		s.storeAnswer(item.Answer)
+	case *Record_Track:
+		s.tracks.Set(item.Track.Uid, item.Track)
+	default:
+		return fmt.Errorf("unknown record: %w", ErrTooNew)
+	}
+	return nil
+}

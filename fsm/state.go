@@ -1,0 +1,133 @@
+package fsm
+
+import (
+	"iter"
+
+	"github.com/tidwall/btree"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+// Version is the highest cluster version that this binary understands.
+const Version = 1
+
+// State is the replicated state. One goroutine may Apply to it, or any number may read and Fork it.
+// Callers must not change the records that it returns.
+type State struct {
+	header *Header
+
+	// The records.
+	jobs         btree.Map[uint64, *Job]
+	arrays       btree.Map[uint64, *Array]
+	nodes        btree.Map[string, *Node]
+	shares       btree.Map[string, nodeShares]
+	blobs        btree.Map[string, countedBlob]
+	reservations btree.Map[string, *rpc.Reservation]
+	answers      btree.Map[string, *Answer]
+	tracks       btree.Map[uint32, *Track]
+
+	// The indexes.
+	groups       btree.Map[string, countedGroup]
+	queue        index[queueEntry]
+	running      index[*Running]
+	claims       index[uint64]
+	members      index[member]
+	waiters      index[waiter]
+	namesakes    index[namesake]
+	timers       index[timer]
+	finished     index[timer]
+	answerAges   index[timer]
+	unavailable  index[string]
+	suspects     index[string]
+	licenses     btree.Map[string, uint32]
+	layout       *lazyLayout
+	groupsMade   uint64
+	pendingTasks uint64
+}
+
+// New returns the state of a cluster that has applied nothing.
+func New() *State {
+	return &State{
+		header:      &Header{NextJobId: 1},
+		queue:       newIndex(queueEntry.compare),
+		running:     newIndex((*Running).compare),
+		claims:      newOrderedIndex[uint64](),
+		members:     newIndex(member.compare),
+		waiters:     newIndex(waiter.compare),
+		namesakes:   newIndex(namesake.compare),
+		timers:      newIndex(timer.compare),
+		finished:    newIndex(timer.compare),
+		answerAges:  newIndex(timer.compare),
+		unavailable: newOrderedIndex[string](),
+		suspects:    newOrderedIndex[string](),
+		layout:      new(lazyLayout),
+	}
+}
+
+// Fork returns a copy to Apply to, in constant time. Nothing may be applied to s afterwards.
+func (s *State) Fork() *State {
+	f := *s
+	f.header = edit(s.header)
+	isolate(&f.jobs)
+	isolate(&f.arrays)
+	isolate(&f.nodes)
+	isolate(&f.shares)
+	isolate(&f.blobs)
+	isolate(&f.reservations)
+	isolate(&f.answers)
+	isolate(&f.tracks)
+	isolate(&f.groups)
+	isolate(&f.licenses)
+	f.queue.isolate()
+	f.running.isolate()
+	f.claims.isolate()
+	f.members.isolate()
+	f.waiters.isolate()
+	f.namesakes.isolate()
+	f.timers.isolate()
+	f.finished.isolate()
+	f.answerAges.isolate()
+	f.unavailable.isolate()
+	f.suspects.isolate()
+	return &f
+}
+
+// Index returns the index of the last command applied.
+func (s *State) Index() uint64 { return s.header.Index }
+
+// ClusterVersion returns the version that the cluster is at, or zero before Init.
+func (s *State) ClusterVersion() uint32 { return s.header.ClusterVersion }
+
+// Config returns the meaning of the cluster document.
+func (s *State) Config() *rpc.Config { return s.header.Config }
+
+// Document returns the text of the cluster document and its revision.
+func (s *State) Document() (text string, revision uint64) {
+	return s.header.Document, s.header.ConfigRevision
+}
+
+// NextJobID returns the id that the next job gets.
+func (s *State) NextJobID() uint64 { return s.header.NextJobId }
+
+// Job returns the record with this id, or nil.
+func (s *State) Job(id uint64) *Job { return lookup(&s.jobs, id) }
+
+// Array returns the array with this id, or nil.
+func (s *State) Array(id uint64) *Array { return lookup(&s.arrays, id) }
+
+// Node returns the node's record, or nil if it has neither joined nor been acted on.
+func (s *State) Node(name string) *Node { return lookup(&s.nodes, name) }
+
+// Nodes yields every node that has a record.
+func (s *State) Nodes() iter.Seq[*Node] { return values(&s.nodes) }
+
+// Reservation returns the advance reservation of this name, or nil.
+func (s *State) Reservation(name string) *rpc.Reservation { return lookup(&s.reservations, name) }
+
+// Reservations yields the advance reservations in order of name.
+func (s *State) Reservations() iter.Seq[*rpc.Reservation] { return values(&s.reservations) }
+
+// JobCounts returns how many jobs wait, counting each task of an array, and how many hold resources.
+func (s *State) JobCounts() (pending, running uint64) {
+	return s.pendingTasks, uint64(s.running.len())
+}
