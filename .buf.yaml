@@ -2,6 +2,7 @@ version: v2
 modules:
   - path: rpc/proto
   - path: fsm/proto
+  - path: agent/proto
 lint:
   use: [STANDARD, COMMENTS]
 breaking:

@@ -1,0 +1,88 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/agent/keeper"
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// Run runs an agent until ctx ends, and then returns nil. Jobs run on without it.
+func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err error) {
+	if settings.DataDir, err = filepath.Abs(settings.DataDir); err != nil {
+		return err
+	}
+	creds, err := credentials(settings)
+	if err != nil {
+		return err
+	}
+	lock, err := lockDataDir(settings.DataDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	link, err := peer.NewLink(creds, settings.ControllerAddresses(), log)
+	if err != nil {
+		return err
+	}
+	defer link.Close()
+
+	group, running := errgroup.WithContext(ctx)
+	if settings.Socket != "" {
+		group.Go(func() error { return peer.ServeSocket(running, settings.Socket, link) })
+	}
+	if !settings.Login {
+		group.Go(func() error { return runNode(running, settings, creds, link, log) })
+	}
+	return group.Wait()
+}
+
+func credentials(settings config.Daemon) (*auth.Credentials, error) {
+	creds, err := auth.Load(settings.KeysDir())
+	switch {
+	case err != nil:
+		return nil, err
+	case settings.Login && settings.Socket == "":
+		return nil, errors.New("a login agent only serves the local socket, and none is named")
+	case !settings.Login && creds.Host.Role != auth.RoleNode:
+		return nil, fmt.Errorf("the keys in %s are those of a %s, and running jobs takes a node's", settings.KeysDir(), creds.Host.Role)
+	case settings.Name != "" && settings.Name != creds.Host.Name:
+		return nil, fmt.Errorf("the keys in %s are for %s, not %s", settings.KeysDir(), creds.Host.Name, settings.Name)
+	}
+	return creds, nil
+}
+
+func lockDataDir(dir string) (*os.File, error) {
+	lock, err := os.OpenFile(filepath.Join(dir, "agent.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			err = errors.New("another agent is using it")
+		}
+		return nil, errors.Join(fmt.Errorf("lock the data directory %s: %w", dir, err), lock.Close())
+	}
+	return lock, nil
+}
+
+// Intercept runs a keeper or a watchdog and exits, if this process was started as one. A program that
+// calls Run must call it first thing in main.
+func Intercept() { keeper.Intercept() }
+
+// PowerCut kills the keepers, watchdogs and jobs of a data directory at once, so that none of them
+// records a result. The agent must be dead already.
+func PowerCut(dataDir string) error { return keeper.KillAll(dataDir) }
+
+// KeeperPIDs returns the process ids of the live keepers of a data directory.
+func KeeperPIDs(dataDir string) ([]int, error) { return keeper.PIDs(dataDir) }

@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/config/units"
+	"github.com/quorate/quorate/rpc"
+)
+
+// healthCheck runs the site's check from time to time, and has the node drained while it fails.
+type healthCheck struct {
+	node    *node
+	current healthSettings
+	stop    context.CancelFunc
+}
+
+type healthSettings struct {
+	path              string
+	timeout, interval time.Duration
+}
+
+// configure runs a check that is new or changed at once.
+func (h *healthCheck) configure(ctx context.Context, c *rpc.Config) {
+	s := healthSettings{c.GetHealthCheck(), c.GetHealthCheckTimeout().AsDuration(), c.GetHealthCheckInterval().AsDuration()}
+	if s == h.current {
+		return
+	}
+	if h.stop != nil {
+		h.stop()
+	}
+	if h.current = s; s.path == "" {
+		return
+	}
+	ctx, h.stop = context.WithCancel(ctx)
+	n, environment := h.node, h.node.planner.siteEnvironment()
+	// This is not one of the node's workers: a check that cannot be killed must not keep the agent from exiting.
+	go func() {
+		for {
+			if err := s.check(ctx, environment); err != nil && ctx.Err() == nil {
+				n.inbox.Put(func() { n.drain(err.Error()) })
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(s.interval):
+			}
+		}
+	}()
+}
+
+func (s healthSettings) check(ctx context.Context, environment []string) error {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	var output wire.Tail
+	command := exec.CommandContext(ctx, s.path)
+	command.Env, command.Dir, command.Stdout, command.Stderr = environment, "/", &output, &output
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	command.WaitDelay = time.Second
+	finished := make(chan error, 1)
+	go func() { finished <- command.Run() }()
+
+	var err error
+	select {
+	case err = <-finished:
+	case <-time.After(s.timeout + 2*command.WaitDelay):
+		return fmt.Errorf("health check %s timed out after %s and cannot be killed", s.path, units.FormatDuration(s.timeout))
+	}
+	switch {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("health check %s timed out after %s%s", s.path, units.FormatDuration(s.timeout), output.Suffix())
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("health check %s is missing, or its interpreter is", s.path)
+	default:
+		return fmt.Errorf("health check %s failed (%w)%s", s.path, err, output.Suffix())
+	}
+}

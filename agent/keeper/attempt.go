@@ -1,0 +1,188 @@
+package keeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// endingError ends an attempt in some other way than by its script's exit. Any other error does so as
+// a failed launch.
+type endingError struct {
+	ending peer.Ending
+	detail string
+}
+
+func (e *endingError) Error() string { return e.detail }
+
+func rejected(format string, args ...any) error {
+	return &endingError{peer.Ending_ENDING_REJECTED, fmt.Sprintf(format, args...)}
+}
+
+var (
+	errStopped  = &endingError{ending: peer.Ending_ENDING_STOPPED}
+	errReleased = &endingError{peer.Ending_ENDING_STOPPED, "the node no longer holds the attempt"}
+)
+
+// attempt is this node's part of one attempt, from its first record to its last.
+type attempt struct {
+	keeper *keeper
+	plan   *wire.Plan
+	result *peer.Report // filled in as the attempt goes
+
+	assignment atomic.Pointer[peer.Assignment]
+	changed    chan struct{}
+
+	// aborted ends when every process must be killed at once. halted ends then too, and at any Stop:
+	// it cuts short whatever comes before the script.
+	aborted, halted context.Context
+	abort, halt     context.CancelCauseFunc
+}
+
+func newAttempt(k *keeper, order *wire.Order) *attempt {
+	a := &attempt{keeper: k, plan: order.GetPlan(), changed: make(chan struct{}, 1)}
+	a.result = &peer.Report{Id: order.GetAssignment().GetId(), Phase: peer.Phase_PHASE_ENDED}
+	a.aborted, a.abort = context.WithCancelCause(context.Background())
+	a.halted, a.halt = context.WithCancelCause(a.aborted)
+	a.update(order.GetAssignment())
+	return a
+}
+
+func (a *attempt) update(assignment *peer.Assignment) {
+	a.assignment.Store(assignment)
+	if assignment.GetStop() != nil {
+		a.halt(errStopped)
+	}
+	select {
+	case a.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (a *attempt) run() {
+	defer a.abort(nil)
+	begun := a.plan.GetEnded() != nil
+	if begun {
+		a.result = a.plan.GetEnded()
+	} else {
+		err := a.begin()
+		if begun = err == nil; begun {
+			err = a.perform()
+		}
+		a.conclude(err)
+	}
+	if epilog := a.plan.GetEpilog(); epilog != nil && begun {
+		a.keeper.journal.put(&wire.Record{Report: proto.CloneOf(a.result)})
+		if err := a.runHook(context.Background(), "epilog", epilog, nil); err != nil {
+			a.result.EpilogFailure = wire.Detail(err.Error())
+		}
+	}
+	// The leader's commit is as good as the sync, so the report does not wait for it.
+	a.keeper.journal.put(&wire.Record{Report: a.result, Finished: true})
+	a.keeper.reports.Put(a.result)
+}
+
+// begin waits for the lease, and then makes sure that no keeper will ever begin the attempt again.
+func (a *attempt) begin() error {
+	if err := a.permit(); err != nil {
+		return err
+	}
+	lost := &peer.Report{
+		Id: a.result.GetId(), Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_LOST,
+		Ran: a.plan.GetScript() != nil, Detail: "the node or its keeper crashed",
+	}
+	select {
+	case err := <-a.keeper.journal.put(&wire.Record{Report: lost}):
+		if err != nil {
+			return fmt.Errorf("cannot record the attempt: %w", err)
+		}
+		return nil
+	case <-a.halted.Done():
+		return context.Cause(a.halted)
+	}
+}
+
+func (a *attempt) permit() error { return a.keeper.fence.admit(a.halted, a) }
+
+// perform returns nil if the script ran and ended by itself.
+func (a *attempt) perform() error {
+	if prolog := a.plan.GetProlog(); prolog != nil {
+		if err := a.runHook(a.halted, "prolog", prolog, a.permit); err != nil {
+			if _, interrupted := errors.AsType[*endingError](err); interrupted {
+				return err
+			}
+			return &endingError{peer.Ending_ENDING_PROLOG_FAILED, err.Error()}
+		}
+	}
+	first := a.plan.GetScript() != nil
+	if !first {
+		a.announce(peer.Phase_PHASE_READY)
+	}
+	for !first || !a.assignment.Load().GetMayRun() {
+		select {
+		case <-a.changed:
+		case <-a.halted.Done():
+			return context.Cause(a.halted)
+		}
+	}
+	return a.runScript()
+}
+
+func (a *attempt) announce(phase peer.Phase) {
+	a.keeper.reports.Put(&peer.Report{Id: a.result.GetId(), Phase: phase})
+}
+
+func (a *attempt) conclude(err error) {
+	a.keeper.fence.dismiss(a)
+	a.result.EndTime = timestamppb.Now()
+	a.result.Ending = peer.Ending_ENDING_EXITED
+	if err == nil {
+		return
+	}
+	a.result.Ending, a.result.Detail = peer.Ending_ENDING_LAUNCH_FAILED, wire.Detail(err.Error())
+	if ending, ok := errors.AsType[*endingError](err); ok {
+		a.result.Ending = ending.ending
+	}
+}
+
+// finish kills what is left of a family and waits until it is gone. If that takes too long, it notes
+// that in the result and goes on trying in the background.
+func (a *attempt) finish(family *proc.Family) {
+	select {
+	case <-family.Gone():
+		return
+	default:
+	}
+	family.Kill()
+	go func() {
+		for pause := 5 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+			select {
+			case <-family.Gone():
+				return
+			case <-time.After(pause):
+				family.Kill()
+			}
+		}
+	}()
+	patience := time.After(a.plan.GetUnkillableTimeout().AsDuration())
+	for aborted := a.aborted.Done(); ; aborted = nil {
+		select {
+		case <-family.Gone():
+			return
+		case <-patience:
+			a.result.Unkillable = true
+			return
+		case <-aborted:
+			a.keeper.fence.dismiss(a)
+		}
+	}
+}

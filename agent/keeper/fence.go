@@ -1,0 +1,119 @@
+package keeper
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// clockCheck bounds every wait for a lease's end, because timers stand still while the host is suspended.
+const clockCheck = 200 * time.Millisecond
+
+var errFenced = &endingError{peer.Ending_ENDING_FENCED, "the node's lease ran out"}
+
+// fence enforces the lease: it admits attempts while that is live, and ends them when it runs out.
+// It keeps the watchdog told of when that is due.
+type fence struct {
+	setDeadline func(time.Duration) // zero for none
+
+	mu       sync.Mutex
+	lease    lease
+	guarded  map[*attempt]time.Duration // requeueable attempts; for those that are to die, since when
+	renewed  chan struct{}              // closed and replaced at every grant
+	deadline time.Duration
+	timer    *time.Timer
+}
+
+func newFence(setDeadline func(time.Duration)) *fence {
+	f := &fence{setDeadline: setDeadline, guarded: map[*attempt]time.Duration{}, renewed: make(chan struct{})}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.timer = time.AfterFunc(0, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.enforce(proc.Uptime())
+	})
+	return f
+}
+
+func (f *fence) offer() *wire.Offer {
+	nonce := make([]byte, nonceSize)
+	_, _ = rand.Read(nonce) // It never fails.
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.lease.offer(nonce, proc.Uptime())
+}
+
+func (f *fence) renew(grant *wire.Grant) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := proc.Uptime()
+	f.enforce(now)
+	f.lease.renew(grant, now)
+	f.enforce(now)
+	close(f.renewed)
+	f.renewed = make(chan struct{})
+}
+
+// admit waits for a live lease of the attempt's epoch, and from then on guards the attempt.
+func (f *fence) admit(ctx context.Context, a *attempt) error {
+	for ctx.Err() == nil {
+		f.mu.Lock()
+		epoch, renewed := f.lease.epoch, f.renewed
+		admitted := epoch == a.plan.GetEpoch() && f.lease.live(proc.Uptime())
+		if _, guarded := f.guarded[a]; admitted && !guarded && !a.plan.GetNoRequeue() {
+			f.guarded[a] = 0
+		}
+		f.mu.Unlock()
+		if admitted {
+			return nil
+		}
+		if epoch > a.plan.GetEpoch() {
+			return errFenced
+		}
+		select {
+		case <-renewed:
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// dismiss stops guarding an attempt whose processes are gone or have been sent SIGKILL.
+func (f *fence) dismiss(a *attempt) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	doomed := f.guarded[a] != 0
+	delete(f.guarded, a)
+	if doomed {
+		f.enforce(proc.Uptime())
+	}
+}
+
+func (f *fence) enforce(now time.Duration) {
+	var deadline time.Duration
+	lapsed := f.lease.fences && !f.lease.live(now)
+	if f.lease.fences && !lapsed {
+		deadline = f.lease.expiry()
+		f.timer.Reset(min(deadline-now, clockCheck))
+	}
+	for a, since := range f.guarded {
+		if since == 0 && (lapsed || a.plan.GetEpoch() < f.lease.epoch) {
+			since = min(now, f.lease.expiry())
+			f.guarded[a] = since
+			a.abort(errFenced)
+		}
+		if since != 0 && (deadline == 0 || since < deadline) {
+			deadline = since
+		}
+	}
+	if deadline != f.deadline {
+		f.deadline = deadline
+		f.setDeadline(deadline)
+	}
+}

@@ -1,0 +1,90 @@
+package keeper
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+const (
+	loginTimeout = time.Minute
+	loginHeading = "QUORATE_LOGIN_ENVIRONMENT"
+
+	// loginProbe runs as the user, whose id is its argument, and prints the environment of a login
+	// shell after whatever its profile prints. The command comes on standard input because csh takes
+	// no other option together with -l.
+	loginProbe = `IFS=: read -r _ _ _ _ _ HOME SHELL <<END
+$(getent passwd "$1")
+END
+export HOME="${HOME:-/}" SHELL="${SHELL:-/bin/sh}"
+cd 2>/dev/null
+case $SHELL in *nologin | *false) shell=/bin/sh ;; *) shell=$SHELL ;; esac
+echo 'echo ` + loginHeading + `; exec /usr/bin/env -0' | "$shell" -l`
+)
+
+// environment returns the script's whole environment.
+func (a *attempt) environment(as proc.Persona) ([]string, error) {
+	script := a.plan.GetScript()
+	var login [][]byte
+	if script.GetLoginEnvironment() {
+		var err error
+		if login, err = a.loginEnvironment(as); err != nil {
+			return nil, err
+		}
+	}
+	var environment []string
+	places := map[string]int{}
+	for _, raw := range slices.Concat(script.GetDefaultEnvironment(), login, script.GetEnvironment()) {
+		entry := string(raw)
+		name, _, _ := strings.Cut(entry, "=")
+		if place, ok := places[name]; ok {
+			environment[place] = entry
+		} else {
+			places[name] = len(environment)
+			environment = append(environment, entry)
+		}
+	}
+	return environment, nil
+}
+
+func (a *attempt) loginEnvironment(as proc.Persona) ([][]byte, error) {
+	owner := a.plan.GetScript().GetOwner()
+	var output boundedBuffer
+	err := a.capture(a.halted, proc.Command{
+		Args:   []string{"/bin/sh", "-c", loginProbe, "sh", strconv.FormatUint(uint64(owner.GetUid()), 10)},
+		Env:    []string{"USER=" + owner.GetName(), "LOGNAME=" + owner.GetName(), "PATH=/usr/local/bin:/usr/bin:/bin"},
+		As:     as,
+		Permit: a.permit,
+	}, loginTimeout, &output)
+	if _, interrupted := errors.AsType[*endingError](err); interrupted {
+		return nil, err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the login shell of %s %w", owner.GetName(), err)
+	}
+	_, listing, found := bytes.Cut(output.content, []byte(loginHeading+"\n"))
+	if !found || output.overflowed {
+		return nil, rejected("the login shell of %s gave no environment, or too large a one", owner.GetName())
+	}
+	return slices.DeleteFunc(bytes.Split(listing, []byte{0}), func(entry []byte) bool { return len(entry) == 0 }), nil
+}
+
+// boundedBuffer keeps a runaway profile from filling the keeper's memory.
+type boundedBuffer struct {
+	content    []byte
+	overflowed bool
+}
+
+func (b *boundedBuffer) Write(output []byte) (int, error) {
+	if b.overflowed = b.overflowed || len(b.content)+len(output) > limits.Environment; !b.overflowed {
+		b.content = append(b.content, output...)
+	}
+	return len(output), nil
+}

@@ -1,0 +1,147 @@
+package keeper
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// runScript takes the script from its text to the end of its last process.
+func (a *attempt) runScript() error {
+	script := a.plan.GetScript()
+	as, err := personaOf(script)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(a.keeper.home.scripts(), wire.KeyOf(a.result.GetId()).String())
+	defer func() { _ = os.Remove(path) }() // If it stays, it goes with the keeper's home.
+	if err := saveScript(path, script.GetText(), as); err != nil {
+		return fmt.Errorf("cannot save the script: %w", err)
+	}
+	environment, err := a.environment(as)
+	if err != nil {
+		return err
+	}
+	begun := time.Now()
+	family, err := a.startScript(path, environment, as)
+	if err != nil {
+		return err
+	}
+	a.result.Ran = true
+	a.announce(peer.Phase_PHASE_RUNNING)
+
+	err = a.supervise(family, as, begun)
+	a.result.RunTime = durationpb.New(time.Since(begun))
+	a.finish(family)
+	status, exited := family.Status()
+	if !exited {
+		status.Signal = unix.SIGKILL
+	}
+	a.result.ExitCode, a.result.ExitSignal = status.Code, uint32(status.Signal)
+	return err
+}
+
+func personaOf(script *wire.Script) (proc.Persona, error) {
+	owner := script.GetOwner()
+	as := proc.Persona{Umask: int(script.GetUmask() & 0o777)}
+	switch own := os.Geteuid(); {
+	case owner.GetGroup() == nil:
+		return as, errors.New("the job has no owner")
+	case own == 0:
+		as.User = &syscall.Credential{Uid: owner.GetUid(), Gid: owner.GetGroup().GetGid()}
+		for _, group := range owner.GetGroups() {
+			as.User.Groups = append(as.User.Groups, group.GetGid())
+		}
+	case own != int(owner.GetUid()):
+		return as, rejected("the node's agent runs as uid %d, not as root, so it cannot run a job of %s", own, owner.GetName())
+	}
+	return as, nil
+}
+
+func saveScript(path string, text []byte, as proc.Persona) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o500)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	if as.User != nil {
+		err = errors.Join(err, file.Chown(int(as.User.Uid), int(as.User.Gid)))
+	}
+	return errors.Join(err, file.Chmod(0o500), file.Close())
+}
+
+// startScript runs the interpreter itself, as the kernel would, so the data directory may be mounted
+// noexec, and a file that another thread's new child still holds open is never "busy".
+func (a *attempt) startScript(path string, environment []string, as proc.Persona) (*proc.Family, error) {
+	script := a.plan.GetScript()
+	interpreter := interpreterOf(script.GetText())
+	args := append(interpreter[:len(interpreter):len(interpreter)], path)
+	for _, argument := range script.GetArguments() {
+		args = append(args, string(argument))
+	}
+	ctx, cancel := context.WithCancel(a.halted)
+	defer cancel()
+	if limit := a.assignment.Load().GetTimeLimit(); limit != nil {
+		ctx, cancel = context.WithTimeoutCause(ctx, limit.AsDuration(),
+			&endingError{peer.Ending_ENDING_TIME_LIMIT, "its files were still being opened at its time limit"})
+		defer cancel()
+	}
+	standard := &streams{script: script}
+	family, err := a.keeper.reaper.Start(ctx, proc.Command{
+		Args: args, Env: environment, As: as, Permit: a.permit,
+		Prepare: func() ([]*os.File, error) {
+			err := prepareScript(ctx, standard, path)
+			if err == nil {
+				_ = reach(interpreter[0]) // Running it gives the error.
+			}
+			return standard.files, err
+		},
+	})
+	if refusal, ok := errors.AsType[*proc.ExecError](err); ok {
+		what := fmt.Sprintf("bad interpreter (%q)", interpreter[0])
+		switch refusal.Errno {
+		case unix.E2BIG, unix.EINVAL, unix.EAGAIN, unix.ENOMEM:
+			what = "cannot start the script with its arguments and environment"
+		}
+		err = blame(refusal.Errno, "%s", what)
+		a.tell(as, err.Error())
+	}
+	return family, err
+}
+
+func prepareScript(ctx context.Context, standard *streams, path string) error {
+	if err := unix.Stat(path, new(unix.Stat_t)); err != nil {
+		return fmt.Errorf("the job's user cannot reach its script %s, as some directory above it is closed: %w", path, err)
+	}
+	if err := enter(string(standard.script.GetWorkDir())); err != nil {
+		return err
+	}
+	return standard.open(ctx)
+}
+
+// interpreterOf returns the program that a script's #! line names, and its one argument if it has
+// one. A script without that line is for the shell.
+func interpreterOf(text []byte) []string {
+	line, _, _ := bytes.Cut(text, []byte("\n"))
+	rest, ok := strings.CutPrefix(string(line), "#!")
+	if rest = strings.Trim(rest, " \t"); !ok || rest == "" {
+		return []string{"/bin/sh"}
+	}
+	if gap := strings.IndexAny(rest, " \t"); gap >= 0 {
+		return []string{rest[:gap], strings.TrimLeft(rest[gap:], " \t")}
+	}
+	return []string{rest}
+}

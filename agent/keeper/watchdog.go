@@ -1,0 +1,169 @@
+package keeper
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/agent/proc"
+)
+
+const (
+	// watchdogGrace is how long a keeper has to kill its jobs once its lease has run out. The leader
+	// allows at least a second.
+	watchdogGrace = 500 * time.Millisecond
+	// replacement is the argument of a watchdog that was started by its keeper.
+	replacement = "replacement"
+)
+
+// alarm is eight bytes of shared memory: the uptime by which a keeper must have acted, or zero.
+type alarm struct{ file *os.File }
+
+func (a alarm) set(deadline time.Duration) {
+	if _, err := a.file.WriteAt(binary.NativeEndian.AppendUint64(nil, uint64(deadline)), 0); err != nil {
+		panic("set the watchdog's alarm: " + err.Error())
+	}
+}
+
+// left returns how long the keeper may still take.
+func (a alarm) left() time.Duration {
+	var content [8]byte
+	if _, err := a.file.ReadAt(content[:], 0); err != nil {
+		return 0
+	}
+	deadline := time.Duration(binary.NativeEndian.Uint64(content[:]))
+	if deadline == 0 {
+		return clockCheck
+	}
+	return deadline + watchdogGrace - proc.Uptime()
+}
+
+// runWatchdog starts a keeper and outlives it for as long as any of its jobs does.
+func runWatchdog(h home, log *slog.Logger) error {
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
+	if err := h.occupy(watchdogRole); err != nil {
+		return err
+	}
+	if len(os.Args) > 1 && os.Args[1] == replacement {
+		watch(h, alarm{inherited(0)}, nil, log)
+		return sweep(func() (int, error) { return proc.KillMarked(h.id(), 0) })
+	}
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("become a subreaper: %w", err)
+	}
+	fd, err := unix.MemfdCreate("alarm", unix.MFD_CLOEXEC)
+	if err != nil {
+		return fmt.Errorf("make the alarm: %w", err)
+	}
+	bell := alarm{os.NewFile(uintptr(fd), "alarm")}
+	bell.set(0)
+	exited, err := startKeeper(bell)
+	if err != nil {
+		return fmt.Errorf("start the keeper: %w", err)
+	}
+	watch(h, bell, exited, log)
+	return sweep(func() (int, error) {
+		found, err := proc.KillDescendants()
+		for pid := 1; pid > 0; {
+			pid, _ = unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
+		}
+		return found, err
+	})
+}
+
+// tether is the watchdog's end of a pipe, which the keeper reads in order to learn of its death.
+var tether *os.File
+
+func startKeeper(bell alarm) (exited <-chan struct{}, err error) {
+	socket := inherited(0)
+	defer socket.Close()
+	keepersEnd, ownEnd, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer keepersEnd.Close()
+	tether = ownEnd
+	keeper := &exec.Cmd{
+		Path: self, Args: []string{keeperName}, Stderr: os.Stderr,
+		ExtraFiles: []*os.File{socket, bell.file, keepersEnd}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err := keeper.Start(); err != nil {
+		return nil, errors.Join(err, tether.Close())
+	}
+	done := make(chan struct{})
+	go func() {
+		_ = keeper.Wait() // However it ended, its jobs must die.
+		close(done)
+	}()
+	return done, nil
+}
+
+// watch returns when the keeper is dead, or is overdue and has been sent SIGKILL. If exited is nil,
+// the keeper's lock tells whether it lives.
+func watch(h home, bell alarm, exited <-chan struct{}, log *slog.Logger) {
+	for {
+		left := bell.left()
+		if left <= 0 {
+			_, err := h.kill(keeperRole)
+			// A log on a hung disk must not hold up the kill.
+			go log.Error("the keeper hangs past its lease; killing it and its jobs", "error", err)
+			return
+		}
+		select {
+		case <-exited:
+			return
+		case <-time.After(min(left, clockCheck)):
+		}
+		if exited == nil {
+			if pid, err := h.occupant(keeperRole); pid == 0 && err == nil {
+				return
+			}
+		}
+	}
+}
+
+// sweep repeats a kill until it finds nothing twice running.
+func sweep(kill func() (found int, err error)) error {
+	pause := time.Millisecond
+	for empty := 0; empty < 2; empty++ {
+		found, err := kill()
+		if err != nil {
+			return err
+		}
+		if found > 0 {
+			empty = -1
+			time.Sleep(pause)
+			pause = min(2*pause, time.Second)
+		}
+	}
+	return nil
+}
+
+// replaceWatchdog runs in a keeper, and starts another watchdog whenever it loses one. Such a watchdog
+// inherits no orphans, so it finds the jobs by their markers.
+func replaceWatchdog(h home, reaper *proc.Reaper, bell alarm, tether *os.File, log *slog.Logger) {
+	_, _ = io.Copy(io.Discard, tether)
+	for ; ; time.Sleep(clockCheck) {
+		log.Warn("the watchdog died; starting another")
+		watchdog, err := reaper.Start(context.Background(), proc.Command{
+			Args: []string{self, replacement}, Name: watchdogName, Env: h.environment(),
+			As: ownPersona, Helper: true,
+			Prepare: func() ([]*os.File, error) { return duplicate(os.Stdin, os.Stdout, os.Stderr, bell.file) },
+		})
+		if err != nil {
+			log.Error("cannot start a watchdog", "error", err)
+			continue
+		}
+		<-watchdog.Exited()
+	}
+}

@@ -1,0 +1,146 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/agent/keeper"
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/wire"
+)
+
+const (
+	never = time.Duration(math.MaxInt64)
+	// startsBeforeDrain is how many keepers in a row may fail to start before the node gives up its work.
+	startsBeforeDrain = 3
+)
+
+// keepers follows the node's keepers, and sees that one of them can take new attempts.
+type keepers struct {
+	node    *node
+	dataDir string
+	handles map[string]*keeper.Handle
+	unheard map[string]bool // what these hold is not known: they have not spoken, or are being buried
+	current string
+
+	failures  int // of starts in a row
+	nextStart time.Duration
+	patience  atomic.Int64 // unkillable_timeout; never, until the leader has said
+}
+
+func findKeepers(ctx context.Context, n *node, dataDir string) (*keepers, error) {
+	k := &keepers{node: n, dataDir: dataDir, handles: map[string]*keeper.Handle{}, unheard: map[string]bool{}}
+	k.patience.Store(int64(never))
+	handles, err := keeper.Find(dataDir)
+	for _, handle := range handles {
+		k.follow(ctx, handle)
+	}
+	return k, err
+}
+
+// accounted reports whether everything that any keeper holds is known.
+func (k *keepers) accounted() bool { return len(k.unheard) == 0 }
+
+// ready returns the keeper that may be given new attempts now, or "".
+func (k *keepers) ready() string {
+	if !k.accounted() {
+		return ""
+	}
+	return k.current
+}
+
+// ensure starts a keeper if one is needed, and returns when it should next be called.
+func (k *keepers) ensure(ctx context.Context, now time.Duration) time.Duration {
+	if k.current != "" || !k.accounted() {
+		return never
+	}
+	if now < k.nextStart {
+		return k.nextStart
+	}
+	handle, err := keeper.Start(k.dataDir)
+	if err != nil {
+		k.failed(err)
+		return k.nextStart
+	}
+	k.current = handle.ID()
+	k.follow(ctx, handle)
+	return never
+}
+
+func (k *keepers) failed(err error) {
+	k.failures++
+	k.nextStart = proc.Uptime() + min(time.Duration(k.failures)*time.Second, time.Minute)
+	k.node.log.Error("the node has no keeper", "error", err)
+	if k.failures >= startsBeforeDrain {
+		k.node.drain(err.Error())
+	}
+}
+
+func (k *keepers) follow(ctx context.Context, handle *keeper.Handle) {
+	n, id := k.node, handle.ID()
+	k.handles[id], k.unheard[id] = handle, true
+	n.workers.Go(func() {
+		if err := handle.Follow(ctx, func(news *wire.News) { n.inbox.Put(func() { k.heard(id, news) }) }); err != nil {
+			n.stop(err)
+			return
+		}
+		n.inbox.Put(func() { k.died(id) })
+		if remains, err := handle.Bury(ctx, func() time.Duration { return time.Duration(k.patience.Load()) }); err == nil {
+			n.inbox.Put(func() { k.buried(id, remains) })
+		}
+	})
+}
+
+func (k *keepers) heard(id string, news *wire.News) {
+	if hello := news.GetHello(); hello != nil {
+		delete(k.unheard, id)
+		if k.current == id || k.current == "" && keeper.Current(hello) {
+			k.current, k.failures = id, 0
+		} else {
+			k.node.log.Info("an older keeper will exit with its last job", "keeper", id)
+			k.send(id, &wire.Request{Retire: true})
+		}
+		k.node.leases.keeperJoined(id)
+	}
+	k.node.ledger.fromKeeper(id, news)
+	if offer := news.GetOffer(); offer != nil {
+		k.node.leases.offered(id, offer)
+	}
+}
+
+func (k *keepers) died(id string) {
+	if k.current == id {
+		k.current = ""
+		if k.unheard[id] {
+			k.failed(errors.New("a keeper died as it started; see spool/keeper.log in the data directory"))
+		} else {
+			k.node.log.Error("the keeper died", "keeper", id)
+		}
+	}
+	k.unheard[id] = true
+	k.node.leases.keeperLeft(id)
+}
+
+func (k *keepers) buried(id string, remains keeper.Remains) {
+	if remains.Damage != nil {
+		k.node.log.Error("a keeper's records are incomplete, so attempts without one count as lost", "keeper", id, "error", remains.Damage)
+	}
+	delete(k.unheard, id)
+	k.node.ledger.buried(id, remains)
+}
+
+func (k *keepers) send(id string, request *wire.Request) {
+	if handle := k.handles[id]; handle != nil {
+		handle.Send(request)
+	}
+}
+
+func (k *keepers) discard(id string) {
+	if err := k.handles[id].Discard(); err != nil {
+		k.node.log.Warn("cannot remove a dead keeper's files", "error", err)
+	}
+	delete(k.handles, id)
+}

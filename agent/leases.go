@@ -1,0 +1,146 @@
+package agent
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/gossip"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// leases connects tenure and witness to the keepers, the leader, the other nodes and the disk.
+type leases struct {
+	node    *node
+	spool   spool
+	gossip  *gossip.Member
+	tenure  *tenure
+	witness *witness
+
+	saved     *wire.Witnesses
+	suggested *peer.WitnessSet
+	renewed   time.Duration // when the keepers were last asked for offers; zero to ask at once
+}
+
+func startLeases(n *node, s spool, settings config.Daemon, creds *auth.Credentials) (*leases, error) {
+	saved, err := s.witnesses()
+	if err != nil {
+		return nil, err
+	}
+	l := &leases{node: n, spool: s, saved: saved, tenure: newTenure(saved), witness: newWitness(proc.Uptime())}
+	options := gossip.Options{
+		Credentials: creds, Listen: peer.GossipAddress(settings.Listen), Known: saved.GetAddresses(), Log: n.log,
+		OnMessage: func(from auth.Host, payload []byte) {
+			word := &wire.Testimony{}
+			if from.Role == auth.RoleNode && proto.Unmarshal(payload, word) == nil {
+				n.inbox.Put(func() { l.heard(from.Name, word) })
+			}
+		},
+	}
+	for _, address := range settings.ControllerAddresses() {
+		options.Seeds = append(options.Seeds, peer.GossipAddress(address))
+	}
+	l.gossip, err = gossip.Start(options)
+	return l, err
+}
+
+// renew asks the keepers for offers if that is due, and returns when it next is.
+func (l *leases) renew(now time.Duration) time.Duration {
+	if l.renewed == 0 || now >= l.renewed+l.tenure.interval() {
+		l.renewed = now
+		l.toKeepers(&wire.Request{Renew: true})
+		l.save(l.tenure.proposed) // Addresses come and change by gossip.
+	}
+	return l.renewed + l.tenure.interval()
+}
+
+func (l *leases) toKeepers(request *wire.Request) {
+	for id := range l.tenure.offers {
+		l.node.keepers.send(id, request)
+	}
+}
+
+func (l *leases) keeperJoined(id string) { l.tenure.offers[id], l.renewed = nil, 0 }
+
+func (l *leases) keeperLeft(id string) { delete(l.tenure.offers, id) }
+
+func (l *leases) sessionEnded() {
+	l.tenure.asked = false
+	l.witness.leaderless()
+}
+
+// configure takes new settings, which every session begins with, and renews under them at once.
+func (l *leases) configure(settings *peer.NodeSettings) {
+	l.tenure.record(settings.GetWitnesses())
+	l.suggested, l.renewed = settings.GetSuggestedWitnesses(), 0
+}
+
+func (l *leases) offered(keeper string, offer *wire.Offer) {
+	renewal, plea := l.tenure.offered(keeper, offer)
+	request := &peer.SessionRequest{Renewal: renewal}
+	if l.node.outbox != nil && l.node.keepers.accounted() {
+		request.Witnesses = l.tenure.request()
+	}
+	l.node.tellLeader(request)
+	if plea != nil {
+		for _, name := range l.tenure.witnesses() {
+			l.say(name, plea)
+		}
+	}
+}
+
+// confirmed passes on the leader's lease. It is also the moment to take up new witnesses, because the
+// keepers then learn that they must fence together with a lease that lets their jobs live.
+func (l *leases) confirmed(lease *peer.Lease) {
+	l.witness.led(proc.Uptime(), lease.GetLength().AsDuration())
+	changing := l.tenure.wants(l.suggested) && l.save(l.suggested)
+	if changing {
+		l.tenure.proposed = l.suggested
+	}
+	l.toKeepers(&wire.Request{Grant: l.tenure.confirmed(lease), Renew: changing})
+}
+
+func (l *leases) heard(from string, word *wire.Testimony) {
+	if word.GetVouches() {
+		if keeper, grant := l.tenure.vouched(from, word); grant != nil {
+			l.node.keepers.send(keeper, &wire.Request{Grant: grant})
+		}
+	} else if l.witness.vouch(from, proc.Uptime()) {
+		l.say(from, &wire.Testimony{Nonce: word.GetNonce(), Epoch: word.GetEpoch(), Vouches: true})
+	}
+}
+
+func (l *leases) say(to string, word *wire.Testimony) {
+	payload, err := proto.Marshal(word)
+	if err == nil {
+		err = l.gossip.Send(to, payload)
+	}
+	if err != nil {
+		l.node.log.Debug("cannot reach a node", "error", err)
+	}
+}
+
+// save makes the recorded set, this proposed one and their addresses durable, unless they are already.
+func (l *leases) save(proposed *peer.WitnessSet) bool {
+	state := &wire.Witnesses{Recorded: l.tenure.recorded, Proposed: proposed, Addresses: map[string]string{}}
+	for _, set := range []*peer.WitnessSet{state.Recorded, state.Proposed} {
+		for _, name := range set.GetNames() {
+			if address := l.gossip.Address(name); address != "" {
+				state.Addresses[name] = address
+			}
+		}
+	}
+	if proto.Equal(state, l.saved) {
+		return true
+	}
+	if err := l.spool.saveWitnesses(state); err != nil {
+		l.node.log.Error("cannot save the witnesses", "error", err)
+		return false
+	}
+	l.saved = state
+	return true
+}

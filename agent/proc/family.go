@@ -1,0 +1,162 @@
+package proc
+
+import (
+	"errors"
+	"sync/atomic"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Family is a process that a Reaper started, called its root, and all that descends from it.
+type Family struct {
+	reaper *Reaper
+	marker string
+	uid    int
+	born   time.Duration
+	helper bool
+
+	root    int  // guarded by reaper.mu; zero once the id may be reused
+	started bool // guarded by reaper.mu
+	ending  atomic.Bool
+
+	status Status
+	exited chan struct{}
+	gone   chan struct{}
+}
+
+// Status is how a process ended.
+type Status struct {
+	Code   uint32
+	Signal syscall.Signal
+}
+
+// Exited is closed when the root has ended.
+func (f *Family) Exited() <-chan struct{} { return f.exited }
+
+// Gone is closed when every process of the family has ended.
+func (f *Family) Gone() <-chan struct{} { return f.gone }
+
+// Status returns how the root ended, if it has.
+func (f *Family) Status() (Status, bool) {
+	select {
+	case <-f.exited:
+		return f.status, true
+	default:
+		return Status{}, false
+	}
+}
+
+// SignalRoot sends a signal to the root alone.
+func (f *Family) SignalRoot(signal syscall.Signal) {
+	f.withRoot(func(pid int) { _ = unix.Kill(pid, signal) })
+}
+
+// Signal sends the signals, in order, to every process of the family.
+func (f *Family) Signal(signals ...syscall.Signal) {
+	members, _ := f.reaper.membersOf(f)
+	for _, p := range members {
+		p.signal(signals...)
+	}
+}
+
+// Terminate asks every process to end, waking those that are stopped.
+func (f *Family) Terminate() {
+	f.ending.Store(true)
+	f.Signal(unix.SIGCONT, unix.SIGTERM)
+}
+
+// Kill sends SIGKILL to every process. It does not wait, and one that is being born may be missed, so
+// a caller repeats it until the family is gone.
+func (f *Family) Kill() {
+	f.ending.Store(true)
+	// The census comes first, because the root's death hides who descends from it.
+	members, _ := f.reaper.membersOf(f)
+	f.withRoot(func(pid int) { _ = unix.Kill(-pid, unix.SIGKILL) })
+	killAll(members)
+}
+
+func (f *Family) withRoot(do func(pid int)) {
+	f.reaper.mu.Lock()
+	defer f.reaper.mu.Unlock()
+	if f.root != 0 {
+		do(f.root)
+	}
+}
+
+// follow runs on the thread that started the root, until the family is gone. The root stays unreaped
+// while others may live, which keeps the id of its session from being reused.
+func (f *Family) follow(pid int) {
+	f.status = awaitExit(pid)
+	alone := f.helper || !f.reaper.hasOrphans()
+	if alone {
+		f.reapRoot(pid)
+		// A process can also make a sibling, which is this thread's child.
+		alone = !reapThread()
+	}
+	if !alone {
+		close(f.exited)
+		f.awaitEmpty()
+		f.reapRoot(pid)
+	}
+	f.forget()
+	close(f.gone)
+	if alone {
+		close(f.exited)
+	}
+}
+
+// awaitEmpty wants two empty censuses in a row, since one can miss a process whose parent dies during it.
+func (f *Family) awaitEmpty() {
+	pause := time.Millisecond
+	for empty := 0; empty < 2; empty++ {
+		if members, err := f.reaper.membersOf(f); err != nil || len(members) > 0 {
+			empty = -1
+			time.Sleep(pause)
+			pause = min(2*pause, 250*time.Millisecond)
+		}
+	}
+}
+
+func (f *Family) reapRoot(pid int) {
+	f.withRoot(func(int) {
+		f.root = 0
+		_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil)
+	})
+}
+
+func (f *Family) forget() {
+	f.reaper.mu.Lock()
+	defer f.reaper.mu.Unlock()
+	delete(f.reaper.families, f)
+}
+
+// childInfo is the start of the siginfo_t that waitid fills in.
+type childInfo struct {
+	_, _, code   int32
+	_            [0]uintptr // aligns what follows as C does
+	_, _, status int32
+}
+
+const childExited = 1 // CLD_EXITED
+
+// awaitExit waits for a child to end, and leaves it unreaped.
+func awaitExit(pid int) Status {
+	var raw unix.Siginfo
+	for {
+		err := unix.Waitid(unix.P_PID, pid, &raw, unix.WEXITED|unix.WNOWAIT, nil)
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, unix.EINTR) {
+			panic("wait for a child: " + err.Error())
+		}
+	}
+	info := (*childInfo)(unsafe.Pointer(&raw))
+	if info.code == childExited {
+		return Status{Code: uint32(info.status)}
+	}
+	return Status{Signal: syscall.Signal(info.status)}
+}

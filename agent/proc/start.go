@@ -1,0 +1,119 @@
+package proc
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+)
+
+// Command describes a process to start, in a session of its own.
+type Command struct {
+	// Args holds the program's path and its arguments.
+	Args []string
+	// Name, if set, replaces the path as the first argument.
+	Name string
+	// Env is its environment, to which the marker is added.
+	Env []string
+	// As is who it runs as.
+	As Persona
+	// Prepare returns its descriptors, from standard input on, and is run like the function given to
+	// Persona.Do. The directory that it changes to is the process's.
+	Prepare func() ([]*os.File, error)
+	// Permit, if set, has the last word before the process is made. It may wait.
+	Permit func() error
+	// Helper marks a process that outlives this one and starts no others. It gets no marker.
+	Helper bool
+}
+
+// ExecError says that the kernel would not make the process or run its program.
+type ExecError struct{ Errno syscall.Errno }
+
+func (e *ExecError) Error() string { return e.Errno.Error() }
+
+// Start starts a family, and closes the files that Prepare returned. If ctx ends while Prepare hangs,
+// it returns the context's cause at once, and no process is ever made.
+func (r *Reaper) Start(ctx context.Context, c Command) (*Family, error) {
+	f := &Family{reaper: r, uid: c.As.uid(), helper: c.Helper, exited: make(chan struct{}), gone: make(chan struct{})}
+	f.marker = r.label + "." + rand.Text()
+	var decided atomic.Bool // by the thread to go ahead, or by the caller to give up
+	result := make(chan error, 1)
+	onThread(func(t thread) {
+		var files []*os.File
+		var pid int
+		prepare := func() (err error) {
+			files, err = c.Prepare()
+			return err
+		}
+		err := t.as(ctx, c.As, prepare, func() (err error) {
+			if c.Permit != nil {
+				if err := c.Permit(); err != nil {
+					return err
+				}
+			}
+			if ctx.Err() != nil || !decided.CompareAndSwap(false, true) {
+				return context.Cause(ctx)
+			}
+			pid, err = f.spawn(c, files)
+			return err
+		})
+		result <- err
+		for _, file := range files {
+			_ = file.Close() // Nothing was written through it.
+		}
+		if err == nil {
+			f.follow(pid)
+		}
+	})
+	var err error
+	select {
+	case err = <-result:
+	case <-ctx.Done():
+		if decided.CompareAndSwap(false, true) {
+			return nil, context.Cause(ctx)
+		}
+		err = <-result
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *Family) spawn(c Command, files []*os.File) (int, error) {
+	attributes := &syscall.ProcAttr{Env: c.Env, Sys: &syscall.SysProcAttr{Setsid: true, Credential: c.As.User}}
+	if !c.Helper {
+		attributes.Sys.Pdeathsig = syscall.SIGKILL
+		attributes.Env = append(slices.DeleteFunc(slices.Clone(c.Env), func(entry string) bool {
+			return strings.HasPrefix(entry, markerVariable+"=")
+		}), markerVariable+"="+f.marker)
+	}
+	for _, file := range files {
+		attributes.Files = append(attributes.Files, file.Fd())
+	}
+	args := slices.Clone(c.Args)
+	if c.Name != "" {
+		args[0] = c.Name
+	}
+
+	f.born = Uptime().Truncate(tick)
+	f.reaper.mu.Lock()
+	f.reaper.families[f] = true
+	f.reaper.mu.Unlock()
+	pid, err := syscall.ForkExec(c.Args[0], args, attributes)
+	if err != nil {
+		f.forget()
+		if errno, ok := errors.AsType[syscall.Errno](err); ok {
+			err = &ExecError{errno}
+		}
+		return 0, err
+	}
+	f.reaper.mu.Lock()
+	f.root, f.started = pid, true
+	f.reaper.mu.Unlock()
+	return pid, nil
+}

@@ -1,0 +1,134 @@
+package proc
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// markerVariable is in the environment of every process that a Reaper starts. Its value is the
+// Reaper's label, a dot, and a secret of the family's.
+const markerVariable = "QUORATE_MARKER"
+
+// identity names one process for as long as the host is up.
+type identity struct {
+	pid   int
+	start time.Duration
+}
+
+type process struct {
+	identity
+	parent, session int
+	dead            bool // only its exit status is left
+}
+
+func readProcess(pid int) (process, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return process{}, err
+	}
+	// The fields follow the name, which may itself hold any byte. proc(5) numbers the first of them 3.
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) < 20 {
+		return process{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
+	}
+	field := func(number int) int {
+		value, _ := strconv.Atoi(fields[number-3])
+		return value
+	}
+	return process{
+		identity: identity{pid, time.Duration(field(22)) * tick},
+		parent:   field(4),
+		session:  field(6),
+		// A process whose first thread has exited shows as a zombie while its other threads run.
+		dead: (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
+	}, nil
+}
+
+// marker returns the marker in the environment that the process was started with, or "".
+func (p process) marker() string {
+	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid))
+	for entry := range bytes.SplitSeq(environment, []byte{0}) {
+		if value, ok := bytes.CutPrefix(entry, []byte(markerVariable+"=")); ok {
+			return string(value)
+		}
+	}
+	return ""
+}
+
+// uid returns the process's real user id, or -1 if it is gone.
+func (p process) uid() int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.pid))
+	_, line, _ := bytes.Cut(status, []byte("\nUid:"))
+	var uid int
+	if _, err := fmt.Sscan(string(line), &uid); err != nil {
+		return -1
+	}
+	return uid
+}
+
+// signal sends the signals, unless the process is gone. One that refuses them is found again by the
+// next look, so there is no error to act on.
+func (p process) signal(signals ...syscall.Signal) {
+	fd, err := unix.PidfdOpen(p.pid, 0)
+	if err != nil {
+		return
+	}
+	defer closeFD(fd)
+	if now, err := readProcess(p.pid); err != nil || now.identity != p.identity {
+		return
+	}
+	for _, signal := range signals {
+		_ = unix.PidfdSendSignal(fd, signal, nil, 0)
+	}
+}
+
+func closeFD(fd int) { _ = unix.Close(fd) }
+
+// table is the host's processes, by their parent's id.
+type table map[int][]process
+
+func readTable() (table, error) {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(-1)
+	if err != nil {
+		return nil, err
+	}
+	t := table{}
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name); err == nil {
+			if p, err := readProcess(pid); err == nil {
+				t[p.parent] = append(t[p.parent], p)
+			}
+		}
+	}
+	return t, nil
+}
+
+// withDescendants returns the live processes among tops and below them, parents first.
+func (t table) withDescendants(tops ...process) []process {
+	var live []process
+	seen := map[int]bool{}
+	for queue := append([]process(nil), tops...); len(queue) > 0; queue = queue[1:] {
+		p := queue[0]
+		if seen[p.pid] {
+			continue
+		}
+		seen[p.pid] = true
+		queue = append(queue, t[p.pid]...)
+		if !p.dead {
+			live = append(live, p)
+		}
+	}
+	return live
+}

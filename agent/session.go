@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// The pause between sessions stays far below the shortest lease.
+const (
+	shortestPause = 10 * time.Millisecond
+	longestPause  = 250 * time.Millisecond
+)
+
+// outbox holds what waits to be sent on one session. It is dropped with that session.
+type outbox = wire.Queue[*peer.SessionRequest]
+
+// leaderEvent is a message from the leader, or with none, the end of the session.
+type leaderEvent struct {
+	outbox   *outbox
+	response *peer.SessionResponse
+}
+
+// holdSessions keeps one session at a time with whichever controller leads, until ctx ends.
+func holdSessions(ctx context.Context, link *peer.Link, hello *peer.Hello, deliver func(leaderEvent), log *slog.Logger) {
+	var lastCause string
+	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
+		begun := time.Now()
+		err := holdSession(ctx, link, hello, deliver)
+		if ctx.Err() != nil {
+			return
+		}
+		deliver(leaderEvent{})
+		if time.Since(begun) > time.Second {
+			pause, lastCause = shortestPause, ""
+		}
+		if cause := status.Convert(err).Message(); cause != lastCause {
+			log.Warn("the session with the leader ended", "error", cause)
+			lastCause = cause
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func holdSession(ctx context.Context, link *peer.Link, hello *peer.Hello, deliver func(leaderEvent)) error {
+	conn, ctx, cancel, err := link.Leader(ctx)
+	if err != nil {
+		return err
+	}
+	defer cancel()
+	stream, err := peer.NewNodeServiceClient(conn).Session(ctx)
+	if err != nil {
+		return err
+	}
+	waiting := wire.NewQueue[*peer.SessionRequest]()
+	waiting.Put(&peer.SessionRequest{Hello: hello})
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-waiting.Ready():
+			}
+			for _, request := range waiting.Take() {
+				if stream.Send(request) != nil {
+					return // Recv gives the cause.
+				}
+			}
+		}
+	}()
+	for {
+		response, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		deliver(leaderEvent{waiting, response})
+	}
+}

@@ -1,0 +1,34 @@
+package wire
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// Key is an attempt's id in a form that can index a map.
+type Key struct {
+	Job     uint64
+	Attempt uint32
+}
+
+// KeyOf returns the key of an attempt.
+func KeyOf(id *peer.AttemptId) Key {
+	return Key{id.GetJobId(), id.GetAttempt()}
+}
+
+// ID returns the attempt's id as messages carry it.
+func (k Key) ID() *peer.AttemptId {
+	return &peer.AttemptId{JobId: k.Job, Attempt: k.Attempt}
+}
+
+// Compare orders keys by job and then by attempt.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Job, other.Job), cmp.Compare(k.Attempt, other.Attempt))
+}
+
+// String returns the key as JOB.ATTEMPT.
+func (k Key) String() string {
+	return fmt.Sprintf("%d.%d", k.Job, k.Attempt)
+}

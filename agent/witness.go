@@ -1,0 +1,44 @@
+package agent
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// witness vouches for other nodes while this one has no leader, and tells the leader how long ago it
+// last did. Its times are the host's uptime.
+type witness struct {
+	started  time.Duration // an earlier agent may have vouched for anyone until then
+	ledUntil time.Duration
+	vouched  map[string]time.Duration
+}
+
+func newWitness(now time.Duration) *witness {
+	return &witness{started: now, vouched: map[string]time.Duration{}}
+}
+
+// led notes that the leader has just confirmed a lease. An open session alone proves nothing, as the
+// leader may hang.
+func (w *witness) led(now, lease time.Duration) { w.ledUntil = now + lease/3 }
+
+func (w *witness) leaderless() { w.ledUntil = 0 }
+
+// vouch reports whether the node may be vouched for, and if so notes that it is.
+func (w *witness) vouch(node string, now time.Duration) bool {
+	if now < w.ledUntil {
+		return false
+	}
+	w.vouched[node] = now
+	return true
+}
+
+func (w *witness) answer(query *peer.WitnessQuery, now time.Duration) *peer.WitnessAnswer {
+	answer := &peer.WitnessAnswer{Nonce: query.GetNonce()}
+	for _, node := range query.GetNodes() {
+		answer.Quiet = append(answer.Quiet, durationpb.New(now-max(w.started, w.vouched[node])))
+	}
+	return answer
+}
