@@ -101,7 +101,9 @@ func (l *leases) confirmed(lease *peer.Lease) {
 	if changing {
 		l.tenure.proposed = l.suggested
 	}
-	l.toKeepers(&wire.Request{Grant: l.tenure.confirmed(lease), Renew: changing})
+	// The leader waits for the longest lease that the node may hold, so it is told at once of another length.
+	resized := l.tenure.granted != lease.GetLength().AsDuration()
+	l.toKeepers(&wire.Request{Grant: l.tenure.confirmed(lease), Renew: changing || resized})
 }
 
 func (l *leases) heard(from string, word *wire.Testimony) {

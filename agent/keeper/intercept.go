@@ -5,7 +5,10 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"strconv"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Keepers and watchdogs are this binary under other names. The watchdog's has nothing in common with
@@ -57,6 +60,20 @@ func (h home) environment() []string {
 func inherited(n int) *os.File {
 	syscall.CloseOnExec(3 + n)
 	return os.NewFile(uintptr(3+n), "inherited")
+}
+
+// closeLeakedFiles closes what whoever started the agent left open, which jobs would otherwise get
+// too. All that Go opens is closed on exec, and a watchdog is given one file on purpose.
+func closeLeakedFiles() error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 3 {
+			if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+				_ = unix.Close(fd)
+			}
+		}
+	}
+	return err
 }
 
 // binaryID identifies the file that this process runs from.

@@ -51,7 +51,7 @@ func (a alarm) left() time.Duration {
 // runWatchdog starts a keeper and outlives it for as long as any of its jobs does.
 func runWatchdog(h home, log *slog.Logger) error {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
-	if err := h.occupy(watchdogRole); err != nil {
+	if err := errors.Join(closeLeakedFiles(), h.occupy(watchdogRole)); err != nil {
 		return err
 	}
 	if len(os.Args) > 1 && os.Args[1] == replacement {

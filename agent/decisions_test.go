@@ -1,0 +1,116 @@
+package agent
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/agent/keeper"
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+func set(names ...string) *peer.WitnessSet { return &peer.WitnessSet{Names: names} }
+
+func offer(nonce string, remaining time.Duration, fences bool) *wire.Offer {
+	return &wire.Offer{Nonce: []byte(nonce), Epoch: 3, Length: durationpb.New(60), Remaining: durationpb.New(remaining), Fences: fences}
+}
+
+func TestAMajorityOfEachSetMustVouch(t *testing.T) {
+	tenure := newTenure(&wire.Witnesses{Recorded: set("a", "b", "c"), Proposed: set("c", "d")})
+	for _, remaining := range []time.Duration{50, 0} {
+		if _, plea := tenure.offered("k", offer("x", remaining, true)); plea != nil {
+			t.Errorf("asked the witnesses with %d of 60 left", remaining)
+		}
+	}
+	_, plea := tenure.offered("k", offer("n", 40, true))
+	for _, c := range []struct {
+		witness string
+		word    *wire.Testimony
+	}{
+		{"a", plea}, {"a", plea}, {"stranger", plea}, {"b", plea}, {"c", plea},
+		{"d", &wire.Testimony{Nonce: []byte("other"), Epoch: 3}},
+		{"d", &wire.Testimony{Nonce: []byte("n"), Epoch: 2}},
+	} {
+		if _, grant := tenure.vouched(c.witness, c.word); grant != nil {
+			t.Fatalf("granted on %s's word %v", c.witness, c.word)
+		}
+	}
+	if to, grant := tenure.vouched("d", plea); to != "k" || !grant.GetWitnessed() || string(grant.GetNonces()) != "n" {
+		t.Errorf("got %v for %q", grant, to)
+	}
+
+	alone := newTenure(nil)
+	_, plea = alone.offered("k", offer("n", 40, false))
+	if _, grant := alone.vouched("stranger", plea); grant != nil {
+		t.Error("a node without witnesses took a stranger's word")
+	}
+}
+
+func TestWitnessesAreAskedForOnlyWhenEveryKeeperFences(t *testing.T) {
+	tenure := newTenure(&wire.Witnesses{Proposed: set("a")})
+	tenure.offered("new", offer("1", 50, true))
+	renewal, _ := tenure.offered("old", offer("2", 50, false))
+	if tenure.request() != nil || string(renewal.GetNonce()) != "12" {
+		t.Fatalf("asked too soon, or renews with %v", renewal)
+	}
+	tenure.offered("old", offer("3", 50, true))
+	if tenure.request() == nil || tenure.request() != nil || tenure.wants(set("b")) {
+		t.Fatal("want one request, and one change at a time")
+	}
+	if tenure.record(set("a")); tenure.proposed != nil || tenure.wants(set("a")) || !tenure.wants(set("b")) {
+		t.Error("the confirmation did not end the change")
+	}
+}
+
+func TestWitnessKnowsHowLongItHasBeenQuiet(t *testing.T) {
+	w := newWitness(100)
+	w.led(110, 30)
+	if w.vouch("a", 119) || !w.vouch("b", 120) {
+		t.Error("want no vouching until a third of a lease has passed unconfirmed")
+	}
+	quiet := w.answer(&peer.WitnessQuery{Nodes: []string{"a", "b"}}, 125).GetQuiet()
+	if quiet[0].AsDuration() != 25 || quiet[1].AsDuration() != 5 {
+		t.Errorf("got %v", quiet)
+	}
+}
+
+func TestLedgerRunsAgainOnlyWhatSurelyNeverBegan(t *testing.T) {
+	id := &peer.AttemptId{JobId: 1, Attempt: 1}
+	intent := &wire.Record{Report: &peer.Report{Id: id, Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_LOST}}
+	for name, c := range map[string]struct {
+		remains keeper.Remains
+		runs    bool
+	}{
+		"no record":       {keeper.Remains{}, true},
+		"a record":        {keeper.Remains{Records: []*wire.Record{intent}}, false},
+		"damaged journal": {keeper.Remains{Damage: errors.New("cut short")}, false},
+	} {
+		l := newLedger()
+		settle := func(keeper string) orders {
+			return l.settle(situation{connected: true, keeper: keeper, plan: func(*peer.AttemptId, *peer.Launch) *wire.Plan {
+				return &wire.Plan{Script: &wire.Script{}}
+			}})
+		}
+		l.fromLeader(&peer.SessionResponse{
+			Welcome: &peer.Welcome{Attempts: []*peer.AttemptId{id}}, Assignments: []*peer.Assignment{{Id: id, Launch: &peer.Launch{}}},
+		})
+		if len(settle("").requests) != 0 || len(settle("first").requests["first"].GetOrders()) != 1 || len(settle("first").requests) != 0 {
+			t.Fatalf("%s: want one order, once a keeper is ready", name)
+		}
+		l.buried("first", c.remains)
+		o := settle("second")
+		plan := o.requests["second"].GetOrders()[0].GetPlan()
+		if runs := plan.GetScript() != nil; runs != c.runs || runs == (plan.GetEnded() != nil) || slices.Contains(o.discard, "first") != c.runs {
+			t.Errorf("%s: got plan %v, discarding %v", name, plan, o.discard)
+		}
+		l.fromKeeper("second", &wire.News{Reports: []*peer.Report{intent.GetReport()}})
+		l.fromLeader(&peer.SessionResponse{Released: []*peer.AttemptId{id}})
+		if settle("second"); len(l.entries)+len(l.graves) != 0 {
+			t.Errorf("%s: after the release there remain %v and %v", name, l.entries, l.graves)
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package keeper
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/agent/wire"
+)
+
+func TestLeaseRules(t *testing.T) {
+	nonce := func(made time.Duration) []byte { return fmt.Appendf(nil, "%08d", made) }
+	leader := func(made, length time.Duration) *wire.Grant {
+		return &wire.Grant{Nonces: nonce(made), Epoch: 1, Length: durationpb.New(length), Fences: true}
+	}
+	witnesses := func(made time.Duration, epoch uint64) *wire.Grant {
+		return &wire.Grant{Nonces: nonce(made), Epoch: epoch, Witnessed: true}
+	}
+	// Each case starts from a lease of epoch 1 that runs from 20 to 80.
+	for name, c := range map[string]struct {
+		grant       *wire.Grant
+		now, expiry time.Duration
+	}{
+		"a late answer buys no time":        {leader(30, 60), 75, 90},
+		"a shorter lease counts":            {leader(30, 5), 31, 35},
+		"an older answer does not":          {leader(10, 600), 31, 80},
+		"nor does an unknown nonce":         {leader(31, 60), 32, 80},
+		"the leader revives a lease":        {leader(70, 60), 100, 130},
+		"witnesses extend by the length":    {witnesses(70, 1), 79, 130},
+		"witnesses do not revive":           {witnesses(70, 1), 80, 80},
+		"witnesses are bound to the epoch":  {witnesses(70, 2), 71, 80},
+		"its own nonce among other keepers": {&wire.Grant{Nonces: append(nonce(99), nonce(30)...), Epoch: 1, Length: durationpb.New(60)}, 31, 90},
+	} {
+		var l lease
+		for _, made := range []time.Duration{10, 20, 30, 70} {
+			l.offer(nonce(made), made)
+		}
+		l.renew(leader(20, 60), 21)
+		if l.renew(c.grant, c.now); l.expiry() != c.expiry {
+			t.Errorf("%s: it runs out at %d, want %d", name, l.expiry(), c.expiry)
+		}
+	}
+
+	var l lease
+	l.offer(nonce(10), 10)
+	if l.renew(leader(10, 5), 20); l.fences {
+		t.Error("a grant that came too late began the fencing")
+	}
+}
