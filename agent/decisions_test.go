@@ -31,7 +31,11 @@ func TestAMajorityOfEachSetMustVouch(t *testing.T) {
 		witness string
 		word    *wire.Testimony
 	}{
-		{"a", plea}, {"a", plea}, {"stranger", plea}, {"b", plea}, {"c", plea},
+		{"a", plea},
+		{"a", plea},
+		{"stranger", plea},
+		{"b", plea},
+		{"c", plea},
 		{"d", &wire.Testimony{Nonce: []byte("other"), Epoch: 3}},
 		{"d", &wire.Testimony{Nonce: []byte("n"), Epoch: 2}},
 	} {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -88,7 +89,7 @@ func saveScript(path string, text []byte, as proc.Persona) error {
 func (a *attempt) startScript(path string, environment []string, as proc.Persona) (*proc.Family, error) {
 	script := a.plan.GetScript()
 	interpreter := interpreterOf(script.GetText())
-	args := append(interpreter[:len(interpreter):len(interpreter)], path)
+	args := append(slices.Clone(interpreter), path)
 	for _, argument := range script.GetArguments() {
 		args = append(args, string(argument))
 	}
