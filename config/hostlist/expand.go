@@ -68,7 +68,7 @@ func cutPattern(s string) (p pattern, rest string, err error) {
 	length := 0
 	for more := true; more; {
 		end := strings.IndexFunc(s, func(r rune) bool {
-			return r == '[' || r == ']' || isSeparator(r) || !unicode.IsPrint(r)
+			return r == '[' || r == ']' || isSeparator(r) || r == unicode.ReplacementChar || !unicode.IsPrint(r)
 		})
 		if end < 0 {
 			end = len(s)

@@ -1,0 +1,205 @@
+package console
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
+	"github.com/quorate/quorate/rpc/release"
+)
+
+const (
+	// SlurmVersion is the release of Slurm whose commands these follow.
+	SlurmVersion = "22.05.8"
+	// Version is what --version prints. Open MPI reads its first two words.
+	Version = "slurm-quorate " + SlurmVersion + " (Quorate " + release.Version + ")"
+)
+
+// Command describes one command.
+type Command struct {
+	Usage   string // what follows the name in the usage line
+	Summary string
+	Options getopt.Table
+	Topics  []Topic
+	// InOrder makes the first operand end the options.
+	InOrder bool
+	// BadUsage is the exit status after a bad option. Zero means 1.
+	BadUsage int
+	// CallFailed begins the line that reports a failed call to the cluster.
+	CallFailed string
+	// Run does the work, once the environment's options and then the line's have been applied.
+	Run func(ctx context.Context, line getopt.Line) error
+}
+
+// Topic is a table of reference, such as a command's output fields.
+type Topic struct {
+	Title   string
+	Columns []string
+	Rows    [][]string
+}
+
+// Console is one run of a command.
+type Console struct {
+	Name        string
+	Environment []string
+	In          io.Reader
+	Out         *bufio.Writer
+	// Cluster is the cluster's name, once Client has found it among those given with -M.
+	Cluster string
+
+	stderr   io.Writer
+	clusters []string
+	client   *client.Client
+}
+
+// New returns the console of the named command.
+func New(name string, environment []string, stdin io.Reader, stdout, stderr io.Writer) *Console {
+	return &Console{Name: name, Environment: environment, In: stdin, Out: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr}
+}
+
+// Run runs a command and returns its exit status.
+func (c *Console) Run(ctx context.Context, command Command, args []string) int {
+	line, err := command.Options.Scan(args, command.InOrder)
+	if err == nil {
+		err = getopt.Apply(append(command.Options.FromEnvironment(c.LookupEnv), line.Uses...))
+	}
+	if err == nil {
+		err = command.Run(ctx, line)
+	}
+	if c.client != nil {
+		_ = c.client.Close() // every call has had its answer
+	}
+	if c.answer(command, err) {
+		err = nil
+	}
+	if flushed := c.Out.Flush(); err == nil {
+		err = flushed
+	}
+	if err == nil {
+		return 0
+	}
+	exit := c.explain(command, err)
+	c.Say(exit.Lines...)
+	return exit.Status
+}
+
+// Standard returns the options that every command has. The spec spells its help option.
+func (c *Console) Standard(helpSpec string) getopt.Table {
+	stop := func(err error) getopt.Setter { return func(string) error { return err } }
+	clusters := "-M --clusters=LIST --cluster $SLURM_CLUSTERS"
+	if c.Name == "sbatch" {
+		clusters += " $SBATCH_CLUSTERS"
+	}
+	return getopt.Table{
+		getopt.New(clusters, getopt.List(&c.clusters), "fail unless the list names this cluster, or is all"),
+		getopt.New(helpSpec, stop(ErrHelp), "print the help"),
+		getopt.New("--usage", stop(errUsage), "print the usage line"),
+		getopt.New("-V --version", stop(ErrVersion), "print the version"),
+	}
+}
+
+// LookupEnv returns a variable of the command's environment.
+func (c *Console) LookupEnv(name string) (value string, set bool) {
+	for _, entry := range c.Environment {
+		if len(entry) > len(name) && entry[len(name)] == '=' && strings.HasPrefix(entry, name) {
+			return entry[len(name)+1:], true
+		}
+	}
+	return "", false
+}
+
+// Getenv returns a variable of the command's environment, or "".
+func (c *Console) Getenv(name string) string {
+	value, _ := c.LookupEnv(name)
+	return value
+}
+
+// Client returns the connection to the cluster.
+func (c *Console) Client(ctx context.Context) (*client.Client, error) {
+	if c.client == nil {
+		var err error
+		if c.client, err = client.New(client.WithSocket(c.Getenv("QUORATE_SOCKET"))); err != nil {
+			return nil, err
+		}
+	}
+	if len(c.clusters) > 0 && c.Cluster == "" {
+		reply, err := c.client.GetConfig(ctx, &rpc.GetConfigRequest{})
+		if err != nil {
+			return nil, err
+		}
+		name := reply.GetConfig().GetName()
+		if !slices.ContainsFunc(c.clusters, func(s string) bool { return s == "all" || strings.EqualFold(s, name) }) {
+			return nil, fmt.Errorf("no cluster '%s' can be reached from here: this host is in '%s'", strings.Join(c.clusters, ","), name)
+		}
+		c.Cluster = name
+	}
+	return c.client, nil
+}
+
+// Say writes lines to standard error.
+func (c *Console) Say(lines ...string) {
+	for _, line := range lines {
+		fmt.Fprintln(c.stderr, Printable(line))
+	}
+}
+
+// Notef writes a line to standard error, after the command's name.
+func (c *Console) Notef(format string, args ...any) {
+	c.Say(c.Name + ": " + fmt.Sprintf(format, args...))
+}
+
+// Hintf is Notef if standard error is a terminal. Several tools parse standard error together with
+// the output, so advice goes only to people.
+func (c *Console) Hintf(format string, args ...any) {
+	if file, ok := c.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		c.Notef(format, args...)
+	}
+}
+
+// Repeat calls show, and again after each interval unless that is zero.
+func (c *Console) Repeat(ctx context.Context, interval time.Duration, show func() error) error {
+	for {
+		if err := show(); err != nil || interval == 0 {
+			return err
+		}
+		fmt.Fprintln(c.Out)
+		if err := c.Out.Flush(); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(interval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Banner writes the lines that come before a table's header: the date if asked for, and the cluster
+// if -M named it.
+func (c *Console) Banner(dated bool) {
+	if dated {
+		fmt.Fprintln(c.Out, time.Now().Format("Mon Jan 02 15:04:05 2006"))
+	}
+	if c.Cluster != "" {
+		fmt.Fprintln(c.Out, "CLUSTER:", Printable(c.Cluster))
+	}
+}
+
+// NoOperands refuses operands for a command that takes none.
+func NoOperands(line getopt.Line) error {
+	if len(line.Operands) > 0 {
+		return errors.New("Unrecognized option: " + line.Operands[0])
+	}
+	return nil
+}

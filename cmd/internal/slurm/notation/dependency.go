@@ -1,0 +1,116 @@
+package notation
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/taskset"
+)
+
+var dependencyKinds = [...]string{
+	rpc.DependencyKind_DEPENDENCY_KIND_AFTER:               "after",
+	rpc.DependencyKind_DEPENDENCY_KIND_AFTER_ANY:           "afterany",
+	rpc.DependencyKind_DEPENDENCY_KIND_AFTER_OK:            "afterok",
+	rpc.DependencyKind_DEPENDENCY_KIND_AFTER_NOT_OK:        "afternotok",
+	rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING: "aftercorr",
+	rpc.DependencyKind_DEPENDENCY_KIND_SINGLETON:           "singleton",
+}
+
+// ParseDependencies reads the value of --dependency, and returns nil if it is empty. As in Slurm, one
+// ? anywhere makes any of the conditions enough.
+func ParseDependencies(s string) (*rpc.Dependencies, error) {
+	var conditions []*rpc.Dependency
+	kind := rpc.DependencyKind_DEPENDENCY_KIND_AFTER_ANY
+	for term := range strings.FieldsFuncSeq(strings.ToLower(s), func(r rune) bool { return r == ',' || r == '?' }) {
+		if term == "singleton" {
+			conditions = append(conditions, &rpc.Dependency{Kind: rpc.DependencyKind_DEPENDENCY_KIND_SINGLETON})
+			continue
+		}
+		// Ids with no kind before them continue the kind before, as in afterok:1,2.
+		if term[0] < '0' || term[0] > '9' {
+			var name string
+			name, term, _ = strings.Cut(term, ":")
+			if kind = rpc.DependencyKind(slices.Index(dependencyKinds[:], name)); kind <= 0 || name == "singleton" {
+				return nil, fmt.Errorf("%.40q is not one of %s", name, strings.Join(dependencyKinds[1:], ", "))
+			}
+		}
+		for job := range strings.SplitSeq(term, ":") {
+			condition, err := parseCondition(kind, job)
+			if err != nil {
+				return nil, err
+			}
+			if conditions = append(conditions, condition); len(conditions) > limits.Dependencies {
+				return nil, fmt.Errorf("a job may have at most %d dependencies", limits.Dependencies)
+			}
+		}
+	}
+	if len(conditions) == 0 {
+		return nil, nil
+	}
+	return &rpc.Dependencies{Conditions: conditions, Any: strings.Contains(s, "?")}, nil
+}
+
+// parseCondition reads ID[_TASK][+MINUTES].
+func parseCondition(kind rpc.DependencyKind, s string) (*rpc.Dependency, error) {
+	job, delay, delayed := strings.Cut(s, "+")
+	ref, err := ParseJob(job)
+	if err != nil || strings.Contains(job, "[") {
+		return nil, fmt.Errorf("%.40q after %s is not a job id such as 7 or 7_3", job, dependencyKinds[kind])
+	}
+	condition := &rpc.Dependency{Kind: kind, JobId: ref.GetId()}
+	for task := range taskset.All(ref.GetTasks()) {
+		condition.Task = &task
+	}
+	if delayed {
+		minutes, err := strconv.ParseUint(delay, 10, 24)
+		if err != nil || kind != rpc.DependencyKind_DEPENDENCY_KIND_AFTER {
+			return nil, fmt.Errorf("%.40q: a delay is written after:ID+MINUTES", s)
+		}
+		condition.Delay = durationpb.New(time.Duration(minutes) * time.Minute)
+	}
+	return condition, nil
+}
+
+// FormatDependencies writes the conditions that a job still waits for, each with its state.
+func FormatDependencies(d *rpc.Dependencies) string {
+	var terms []string
+	for _, c := range d.GetConditions() {
+		if c.GetState() == rpc.DependencyState_DEPENDENCY_STATE_MET {
+			if d.GetAny() {
+				return ""
+			}
+			continue
+		}
+		term := c.GetKind().String()
+		if int(c.GetKind()) < len(dependencyKinds) {
+			term = dependencyKinds[c.GetKind()]
+		}
+		if c.GetJobId() != 0 {
+			term += ":" + strconv.FormatUint(c.GetJobId(), 10)
+		}
+		if c.Task != nil {
+			term += "_" + strconv.Itoa(int(c.GetTask()))
+		} else if c.GetKind() == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING {
+			term += "_*"
+		}
+		if delay := c.GetDelay().AsDuration(); delay > 0 {
+			term += "+" + strconv.Itoa(int(delay/time.Minute))
+		}
+		if c.GetState() == rpc.DependencyState_DEPENDENCY_STATE_FAILED {
+			terms = append(terms, term+"(failed)")
+		} else {
+			terms = append(terms, term+"(unfulfilled)")
+		}
+	}
+	if d.GetAny() {
+		return strings.Join(terms, "?")
+	}
+	return strings.Join(terms, ",")
+}

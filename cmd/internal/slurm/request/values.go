@@ -1,0 +1,283 @@
+package request
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/config/units"
+	"github.com/quorate/quorate/rpc"
+)
+
+const maxCount = math.MaxInt32
+
+// refusedAs reports a Setter's error as the cluster's refusal, for the values that Slurm leaves to its
+// controller to check.
+func refusedAs(problem rpc.Problem, set getopt.Setter) getopt.Setter {
+	return func(value string) error {
+		if err := set(value); err != nil {
+			return problem.Refuse("", "%v", err).Err()
+		}
+		return nil
+	}
+}
+
+// count returns an option whose value is a positive number.
+func (r *Request) count(spec string, target *uint32, help string) (option getopt.Option) {
+	return getopt.New(spec, func(value string) error {
+		n, err := strconv.ParseUint(value, 10, 31)
+		if err != nil || n == 0 {
+			return r.console.Fail(1, fmt.Sprintf(`Invalid numeric value "%s" for --%s.`, value, option.Long[0]))
+		}
+		*target = uint32(n)
+		return nil
+	}, help)
+}
+
+func (r *Request) setName(value string) error {
+	r.named = true
+	return getopt.Text(&r.spec.Name)(value)
+}
+
+func (r *Request) setNodes(value string) error {
+	var counts [2]uint32
+	for i, text := range strings.SplitN(value, "-", 2) {
+		digits, kilo := strings.CutSuffix(strings.ToLower(text), "k")
+		n, err := strconv.ParseUint(digits, 10, 21)
+		if err != nil {
+			return r.console.Fail(255, fmt.Sprintf(`"%s" is not a valid node count`, value))
+		}
+		if kilo {
+			n *= 1024
+		}
+		if counts[i] = uint32(n); counts[i] < counts[0] {
+			return r.console.Fail(255, fmt.Sprintf("Maximum node count %d is less than minimum node count %d", n, counts[0]))
+		}
+	}
+	if counts[0] == 0 {
+		return rpc.Problem_PROBLEM_TOO_MANY_NODES.Refuse("", "a job needs at least one node").Err()
+	}
+	r.resources.MinNodes, r.resources.MaxNodes = counts[0], counts[1]
+	return nil
+}
+
+func (r *Request) setMemory(kind memoryKind) getopt.Setter {
+	return func(value string) (err error) {
+		given := r.memory
+		if r.inEnvironment {
+			given = r.presetMemory
+		}
+		given[kind], err = units.ParseMiB(value)
+		return err
+	}
+}
+
+type gpuCount struct {
+	model string
+	count uint32
+}
+
+// parseGPUs reads N, TYPE:N or TYPE.
+func parseGPUs(s string) (gpuCount, error) {
+	if n, err := strconv.ParseUint(s, 10, 31); err == nil {
+		return gpuCount{count: uint32(n)}, nil
+	}
+	if strings.Contains(s, ",") {
+		return gpuCount{}, fmt.Errorf("%.40q: a job can use one type of GPU", s)
+	}
+	model, digits, counted := strings.Cut(s, ":")
+	if !counted {
+		digits = "1"
+	}
+	n, err := strconv.ParseUint(digits, 10, 31)
+	if err != nil || model == "" || model[0] == '-' || !counted && strings.Trim(model, "0123456789.") == "" {
+		return gpuCount{}, fmt.Errorf("%.40q is not a number of GPUs such as 2 or a100:2", s)
+	}
+	if n == 0 {
+		return gpuCount{}, nil
+	}
+	g := gpuCount{count: uint32(n)}
+	return g, getopt.Text(&g.model)(model)
+}
+
+func (r *Request) setGres(value string) (err error) {
+	name, gpus, counted := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(value, "gres:"), "gres/"), ":")
+	switch {
+	case value == "" || strings.EqualFold(value, "none"):
+		r.gres = gpuCount{}
+	case !strings.EqualFold(name, "gpu"):
+		err = fmt.Errorf("%.40q is not gpu, which is the only generic resource", name)
+	case counted:
+		r.gres, err = parseGPUs(gpus)
+	default:
+		r.gres = gpuCount{count: 1}
+	}
+	if err != nil {
+		return r.console.Fail(1, "Invalid generic resource (gres) specification", err.Error())
+	}
+	return nil
+}
+
+func (r *Request) setSwitches(value string) error {
+	digits, wait, waits := strings.Cut(value, "@")
+	n, err := strconv.ParseUint(digits, 10, 31)
+	if err != nil {
+		return fmt.Errorf("%.40q is not a number of switches", digits)
+	}
+	r.resources.MaxSwitches, r.resources.SwitchWait = uint32(n), nil
+	if waits {
+		d, err := units.ParseClock(wait)
+		r.resources.SwitchWait = durationpb.New(d)
+		return err
+	}
+	return nil
+}
+
+func parseExclusive(s string) (bool, error) {
+	if s != "" && !strings.EqualFold(s, "exclusive") {
+		return false, fmt.Errorf("--exclusive=%.40s is not supported: plain --exclusive gives the job whole nodes", s)
+	}
+	return true, nil
+}
+
+func parseHosts(s string) (string, error) {
+	if strings.Contains(s, "/") {
+		return notation.ReadHosts(s)
+	}
+	names, err := hostlist.Expand(s)
+	return hostlist.Compress(names), err
+}
+
+func parseLicenses(s string) ([]*rpc.License, error) {
+	var items []string
+	if err := getopt.List(&items)(s); err != nil {
+		return nil, err
+	}
+	var licenses []*rpc.License
+	for _, item := range items {
+		name, digits, counted := strings.Cut(strings.Replace(item, "*", ":", 1), ":")
+		if !counted {
+			digits = "1"
+		}
+		n, err := strconv.ParseUint(digits, 10, 31)
+		if err != nil || name == "" {
+			return nil, fmt.Errorf("%.40q is not a licence such as matlab or matlab:2", item)
+		}
+		licenses = append(licenses, &rpc.License{Name: name, Count: uint32(n)})
+	}
+	return licenses, nil
+}
+
+func parseNice(s string) (int32, error) {
+	if s == "" {
+		return 100, nil
+	}
+	n, err := strconv.ParseInt(s, 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("%.40q is not a whole number within ±%d", s, maxCount)
+	}
+	return int32(n), nil
+}
+
+func parseYesNo(s string) (bool, error) {
+	if s = strings.ToLower(s); s != "yes" && s != "no" {
+		return false, fmt.Errorf("%.40q is neither yes nor no", s)
+	}
+	return s == "yes", nil
+}
+
+func parseStream(s string) ([]byte, error) {
+	if strings.EqualFold(s, "none") {
+		s = os.DevNull
+	}
+	return []byte(s), nil
+}
+
+func parseOpenMode(s string) (rpc.OpenMode, error) {
+	switch s = strings.ToLower(s); {
+	case s != "" && strings.HasPrefix("append", s): //nolint:gocritic // s may be any prefix of the word
+		return rpc.OpenMode_OPEN_MODE_APPEND, nil
+	case s != "" && strings.HasPrefix("truncate", s): //nolint:gocritic // s may be any prefix of the word
+		return rpc.OpenMode_OPEN_MODE_TRUNCATE, nil
+	}
+	return 0, fmt.Errorf("%.40q is neither append nor truncate", s)
+}
+
+func parseLimit(s string) (*durationpb.Duration, error) {
+	d, err := notation.ParseLimit(s)
+	return durationpb.New(d), err
+}
+
+func parseMoment(s string) (*timestamppb.Timestamp, error) {
+	t, err := notation.ParseTime(s, time.Now())
+	return timestamppb.New(t), err
+}
+
+func parseWarning(s string) (*rpc.WarningSignal, error) {
+	signal := &rpc.Signal{}
+	if flags, rest, flagged := strings.Cut(s, ":"); flagged {
+		if !strings.EqualFold(flags, "B") {
+			return nil, errors.New("only B: may come before the signal")
+		}
+		s, signal.Target = rest, rpc.SignalTarget_SIGNAL_TARGET_SCRIPT
+	}
+	name, lead, timed := strings.Cut(s, "@")
+	if !timed {
+		lead = "60"
+	}
+	seconds, err := strconv.ParseUint(lead, 10, 16)
+	if err != nil {
+		return nil, fmt.Errorf("%.40q is not a number of seconds up to 65535", lead)
+	}
+	signal.Number, err = notation.ParseSignal(name)
+	return &rpc.WarningSignal{Signal: signal, Lead: durationpb.New(time.Duration(seconds) * time.Second)}, err
+}
+
+var requeueCauses = [...]string{"launch_failure", "node_failure", "exit_code", "preemption"}
+
+// parseRequeueLimits reads N and CAUSE:N. A bare N limits every cause that is not named.
+func parseRequeueLimits(s string) (*rpc.RequeueLimits, error) {
+	var limits [len(requeueCauses)]*rpc.Limit
+	for item := range strings.SplitSeq(strings.ToLower(s), ",") {
+		cause, value, named := strings.Cut(item, ":")
+		if !named {
+			value = cause
+		}
+		if named && !slices.Contains(requeueCauses[:], cause) {
+			return nil, fmt.Errorf("%.40q is not a cause: the causes are %s", cause, strings.Join(requeueCauses[:], ", "))
+		}
+		n, err := strconv.ParseUint(value, 10, 31)
+		if err != nil && value != "unlimited" {
+			return nil, fmt.Errorf("%.40q is not a limit: write N or CAUSE:N, where N is 0 or more, or unlimited, and the causes are %s",
+				item, strings.Join(requeueCauses[:], ", "))
+		}
+		for i := range limits {
+			if requeueCauses[i] == cause || !named && limits[i] == nil {
+				limits[i] = &rpc.Limit{Count: uint32(n), Unlimited: err != nil}
+			}
+		}
+	}
+	return &rpc.RequeueLimits{LaunchFailure: limits[0], NodeFailure: limits[1], ExitCode: limits[2], Preemption: limits[3]}, nil
+}
+
+// parseMailTypes reports whether the list asks for any mail.
+func parseMailTypes(s string) (bool, error) {
+	const types = "NONE BEGIN END FAIL REQUEUE ALL INVALID_DEPEND STAGE_OUT TIME_LIMIT TIME_LIMIT_90 TIME_LIMIT_80 TIME_LIMIT_50 ARRAY_TASKS"
+	items := strings.Split(strings.ToUpper(s), ",")
+	// Slurm passes over unknown types as long as it knows one.
+	if !slices.ContainsFunc(strings.Fields(types), func(name string) bool { return slices.Contains(items, name) }) {
+		return false, fmt.Errorf("%.40q has none of %s", s, types)
+	}
+	return !slices.Contains(items, "NONE"), nil
+}

@@ -1,0 +1,167 @@
+package sbatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/request"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
+)
+
+const (
+	badUsage         = 255
+	submissionFailed = "sbatch: error: Batch job submission failed: "
+)
+
+type command struct {
+	*console.Console
+	options getopt.Table
+	request request.Request
+
+	array                                      *rpc.ArraySpec
+	wrap                                       *string
+	parsable, quiet, wait, testOnly, ignorePBS bool
+}
+
+// New returns sbatch.
+func New(c *console.Console) console.Command {
+	s := &command{Console: c}
+	s.request.Reset(c)
+	s.options = slices.Concat(getopt.Table{
+		getopt.New("--wrap=COMMAND", func(value string) error { s.wrap = &value; return nil }, "run this command with /bin/sh, in place of a script"),
+		getopt.New("-a --array=INDEXES[%MAX] $SBATCH_ARRAY_INX", s.setArray, "run once for each of 1,3,10-20:2, at most MAX at a time"),
+		getopt.New("--parsable", getopt.Flag(&s.parsable), "print only the job's id"),
+		getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "print nothing"),
+		getopt.New("-W --wait $SBATCH_WAIT", getopt.Flag(&s.wait), "wait for the job, and exit with its status"),
+		getopt.New("--test-only", getopt.Flag(&s.testOnly), "say when the job would start, and submit nothing"),
+		getopt.New("--ignore-pbs $SBATCH_IGNORE_PBS", getopt.Flag(&s.ignorePBS), "pass over #PBS and #BSUB lines without complaint"),
+		getopt.Ignore("-v --verbose", "there is nothing more to report"),
+		getopt.Refuse("--batch=FEATURES $SBATCH_BATCH", "the script runs on the job's first node"),
+		getopt.Refuse("--export-file=FILE", "use --export"),
+	}, s.request.Options("SBATCH"), c.Standard("-h --help"))
+	return console.Command{
+		Usage:      "[OPTIONS] [SCRIPT [ARGUMENTS...]]",
+		Summary:    "Submit a batch script, from a file or from standard input.",
+		Options:    s.options,
+		InOrder:    true,
+		BadUsage:   badUsage,
+		CallFailed: submissionFailed,
+		Run:        s.run,
+	}
+}
+
+func (s *command) setArray(value string) (err error) {
+	if s.array, err = notation.ParseArray(value); err != nil {
+		return rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse("", "%v", err).Err()
+	}
+	return nil
+}
+
+func (s *command) run(ctx context.Context, line getopt.Line) error {
+	script, err := s.load(line.Operands)
+	if err != nil {
+		return err
+	}
+	if err := s.applyInOrder(script, line); err != nil {
+		return err
+	}
+	spec, err := s.request.Spec(script.jobName)
+	if err != nil {
+		return err
+	}
+	spec.Array = s.array
+	if len(line.Operands) > 0 {
+		spec.Command = []byte(line.Operands[0])
+		for _, argument := range line.Operands[1:] {
+			spec.Arguments = append(spec.Arguments, []byte(argument))
+		}
+	}
+	cluster, err := s.Client(ctx)
+	if err != nil {
+		return err
+	}
+	if s.testOnly {
+		return s.preview(ctx, cluster, spec)
+	}
+	id, err := s.submit(ctx, cluster, spec, script.text)
+	if err != nil || !s.wait {
+		return err
+	}
+	return s.await(ctx, cluster, id)
+}
+
+// applyInOrder applies the options afresh, now that those of the script can come first.
+func (s *command) applyInOrder(script *script, line getopt.Line) error {
+	s.request.Reset(s.Console)
+	if s.wrap == nil {
+		if err := s.applyDirectives(script); err != nil {
+			return err
+		}
+	}
+	if err := s.request.ApplyEnvironment(s.options.FromEnvironment(s.LookupEnv)); err != nil {
+		return err
+	}
+	return getopt.Apply(line.Uses)
+}
+
+func (s *command) submit(ctx context.Context, cluster *client.Client, spec *rpc.JobSpec, script []byte) (uint64, error) {
+	reply, err := cluster.SubmitJob(ctx, &rpc.SubmitJobRequest{
+		Spec: spec, Script: script, Environment: s.request.Environment(), Hold: s.request.Hold,
+	})
+	if exit, failed := errors.AsType[*console.ExitError](s.CallFailed(submissionFailed, err)); failed && client.Unreachable(err) {
+		exit.Lines = append(exit.Lines, "sbatch: if a controller got the request, the job may yet be queued: look in squeue before you submit it again")
+		return 0, exit
+	}
+	if err != nil || s.quiet {
+		return reply.GetJobId(), err
+	}
+	before, between := "Submitted batch job ", " on cluster "
+	if s.parsable {
+		before, between = "", ";"
+	}
+	if s.Cluster == "" {
+		between = ""
+	}
+	fmt.Fprintf(s.Out, "%s%d%s%s\n", before, reply.GetJobId(), between, console.Printable(s.Cluster))
+	if err := s.Out.Flush(); err != nil {
+		return 0, fmt.Errorf("job %d was submitted, but its id cannot be printed: %w", reply.GetJobId(), err)
+	}
+	return reply.GetJobId(), nil
+}
+
+func (s *command) await(ctx context.Context, cluster *client.Client, id uint64) error {
+	end, err := cluster.Wait(ctx, id)
+	switch state := end.GetState(); {
+	case err != nil:
+		return s.CallFailed(fmt.Sprintf("sbatch: error: Cannot wait for job %d: ", id), err)
+	case end.GetExitCode() != 0:
+		return console.Exit(int(min(end.GetExitCode(), 255)))
+	case end.GetExitSignal() != 0, state != rpc.JobState_JOB_STATE_COMPLETED && state != rpc.JobState_JOB_STATE_CANCELLED:
+		return console.Exit(1)
+	}
+	return nil
+}
+
+func (s *command) preview(ctx context.Context, cluster *client.Client, spec *rpc.JobSpec) error {
+	reply, err := cluster.PreviewJob(ctx, &rpc.PreviewJobRequest{Spec: spec})
+	if err != nil {
+		return s.CallFailed("allocation failure: ", err)
+	}
+	job := reply.GetJob()
+	if job.GetStartTime() == nil {
+		s.Notef("Job %d would be accepted, but its start cannot be foreseen: %s", job.GetId(), cmp.Or(job.GetReasonDetail(), job.GetReason().Name()))
+		return nil
+	}
+	s.Notef("Job %d to start at %s using %d processors on nodes %s in partition %s", job.GetId(),
+		notation.FormatTime(job.GetStartTime().AsTime(), time.Now(), s.Getenv("SLURM_TIME_FORMAT")),
+		job.GetTotals().GetCpus(), cmp.Or(job.GetPlannedNodes(), "(null)"), reply.GetPartition())
+	return nil
+}

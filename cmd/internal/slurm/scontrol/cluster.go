@@ -1,0 +1,162 @@
+package scontrol
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc"
+)
+
+// ping lists the controllers with the leader as the primary, and fails unless there is a leader.
+func (s *command) ping(ctx context.Context, _ []string) (err error) {
+	defer func() { err = s.CallFailed("slurm_ping error: ", err) }()
+	cluster, err := s.Client(ctx)
+	if err != nil {
+		return err
+	}
+	status, err := cluster.GetStatus(ctx, &rpc.GetStatusRequest{})
+	if err != nil {
+		return err
+	}
+	controllers := status.GetControllers()
+	slices.SortStableFunc(controllers, func(a, b *rpc.Controller) int {
+		return choose(b.GetName() == status.GetLeader(), 1, 0) - choose(a.GetName() == status.GetLeader(), 1, 0)
+	})
+	for i, controller := range controllers {
+		role := choose(i == 0, "primary", "backup"+choose(len(controllers) > 2, strconv.Itoa(i), ""))
+		fmt.Fprintf(s.Out, "Slurmctld(%s) at %s is %s\n", role, console.Printable(controller.GetName()), choose(controller.GetReachable(), "UP", "DOWN"))
+	}
+	if status.GetLeader() == "" {
+		return s.Fail(1, "Unable to contact slurm controller: the controllers have no leader")
+	}
+	return nil
+}
+
+func (s *command) showConfig(ctx context.Context, _ string) error {
+	reply, err := view.Config(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(s.Out, "Configuration data as of", s.style.Time(timestamppb.New(s.style.Now), ""))
+	for _, row := range configRows(reply) {
+		fmt.Fprintf(s.Out, "%-23s = %s\n", row[0], console.Printable(view.OrNull(row[1])))
+	}
+	fmt.Fprintln(s.Out)
+	return s.ping(ctx, nil)
+}
+
+// configRows gives the settings that have a counterpart in Slurm, under its names.
+func configRows(reply *rpc.GetConfigResponse) [][2]string {
+	c := reply.GetConfig()
+	weights := c.GetPriority()
+	seconds := func(d *durationpb.Duration) string { return fmt.Sprintf("%d sec", d.AsDuration()/time.Second) }
+	number := func(n uint32) string { return strconv.Itoa(int(n)) }
+	preempts := slices.ContainsFunc(c.GetPartitions(), func(p *rpc.PartitionConfig) bool { return p.GetPreempt() > rpc.PreemptMode_PREEMPT_MODE_OFF })
+	return [][2]string{
+		{"ClusterName", c.GetName()},
+		{"EnforcePartLimits", "ALL"},
+		{"Epilog", c.GetEpilog()},
+		{"FirstJobId", strconv.FormatUint(c.GetFirstJobId(), 10)},
+		{"GresTypes", "gpu"},
+		{"HealthCheckInterval", seconds(c.GetHealthCheckInterval())},
+		{"HealthCheckProgram", c.GetHealthCheck()},
+		{"JobRequeue", "1"},
+		{"KillWait", seconds(c.GetKillWait())},
+		{"Licenses", view.Licenses(c.GetLicenses())},
+		{"MaxArraySize", number(c.GetMaxArraySize() + 1)}, // Slurm's is one above the highest index
+		{"MinJobAge", seconds(c.GetMinJobAge())},
+		{"NEXT_JOB_ID", strconv.FormatUint(reply.GetNextJobId(), 10)},
+		{"PreemptType", choose(preempts, "preempt/partition_prio", "preempt/none")},
+		{"PriorityMaxAge", notation.Long(weights.GetMaxAge().AsDuration())},
+		{"PriorityType", "priority/multifactor"},
+		{"PriorityWeightAge", number(weights.GetAge())},
+		{"PriorityWeightJobSize", number(weights.GetSize())},
+		{"PriorityWeightPartition", number(weights.GetPartition())},
+		{"Prolog", c.GetProlog()},
+		{"PrologEpilogTimeout", strconv.Itoa(int(max(c.GetPrologTimeout().AsDuration(), c.GetEpilogTimeout().AsDuration()) / time.Second))},
+		{"RequeueExit", strings.Join(view.Each(c.GetRequeue().GetExitCodes(), number), ",")},
+		{"SchedulerType", "sched/backfill"},
+		{"SelectType", "select/cons_tres"},
+		{"SelectTypeParameters", "CR_CPU_MEMORY"},
+		{"SlurmdTimeout", seconds(c.GetNodeTimeout())},
+		{"SLURM_VERSION", console.SlurmVersion},
+		{"TopologyParam", choose(c.GetTopology().GetSpanFabrics(), "TopoOptional", "")},
+		{"TopologyPlugin", choose(len(c.GetTopology().GetSwitches()) > 0, "topology/tree", "topology/none")},
+		{"UnkillableStepTimeout", seconds(c.GetUnkillableTimeout())},
+	}
+}
+
+// A subtree is what lies under a switch.
+type subtree struct {
+	level int
+	nodes []string
+}
+
+// subtrees works out what lies under each switch. The cluster has checked that they form a forest.
+func subtrees(switches []*rpc.SwitchConfig) map[string]subtree {
+	byName := map[string]*rpc.SwitchConfig{}
+	for _, sw := range switches {
+		byName[sw.GetName()] = sw
+	}
+	trees := map[string]subtree{}
+	var under func(name string) subtree
+	under = func(name string) subtree {
+		tree, done := trees[name]
+		if done {
+			return tree
+		}
+		tree.nodes, _ = hostlist.Expand(byName[name].GetNodes())
+		children, _ := hostlist.Expand(byName[name].GetSwitches())
+		for _, child := range children {
+			below := under(child)
+			tree.level, tree.nodes = max(tree.level, below.level+1), append(tree.nodes, below.nodes...)
+		}
+		slices.SortFunc(tree.nodes, hostlist.Compare)
+		tree.nodes = slices.Compact(tree.nodes)
+		trees[name] = tree
+		return tree
+	}
+	for name := range byName {
+		under(name)
+	}
+	return trees
+}
+
+func (s *command) showTopology(ctx context.Context, name string) error {
+	reply, err := view.Config(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	switches := reply.GetConfig().GetTopology().GetSwitches()
+	if len(switches) == 0 {
+		s.Notef("error: No topology information available")
+		return nil
+	}
+	trees, shown := subtrees(switches), false
+	for _, sw := range switches {
+		tree := trees[sw.GetName()]
+		if name != "" && name != sw.GetName() && !slices.Contains(tree.nodes, name) {
+			continue
+		}
+		var r record
+		r.addf("SwitchName=%s Level=%d LinkSpeed=1 Nodes=%s", sw.GetName(), tree.level, hostlist.Compress(tree.nodes))
+		r.addIf("Switches", sw.GetSwitches())
+		fmt.Fprintln(s.Out, strings.Join(r, " "))
+		shown = true
+	}
+	if !shown {
+		return fmt.Errorf("the topology has no switch or node named %s", name)
+	}
+	return nil
+}

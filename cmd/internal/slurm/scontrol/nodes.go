@@ -1,0 +1,72 @@
+package scontrol
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/rpc"
+)
+
+func (s *command) updateNodes(ctx context.Context, args []string) error {
+	request, err := parseNodeUpdate(args)
+	if err != nil {
+		return err
+	}
+	if request.Nodes, err = s.resolveNodes(ctx, request.GetNodes()); err != nil {
+		return err
+	}
+	cluster, err := s.Client(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = cluster.UpdateNodes(ctx, request)
+	return err
+}
+
+func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
+	settings, err := parseSettings(args, []string{"NodeName", "State", "Reason", "PoweredOff"})
+	if err != nil {
+		return nil, err
+	}
+	values := map[string]string{}
+	for _, setting := range settings {
+		values[setting.key] = setting.value
+	}
+	request := &rpc.UpdateNodesRequest{Nodes: values["NodeName"], Reason: strings.Trim(values["Reason"], `"`)}
+	switch strings.ToUpper(values["State"]) {
+	case "DRAIN", "DRAINED", "DRAINING":
+		request.Action = rpc.NodeAction_NODE_ACTION_DRAIN
+	case "DOWN":
+		request.Action = rpc.NodeAction_NODE_ACTION_DOWN
+	case "RESUME", "IDLE":
+		request.Action = rpc.NodeAction_NODE_ACTION_RESUME
+	case "UNDRAIN":
+		request.Action = rpc.NodeAction_NODE_ACTION_UNDRAIN
+	default:
+		return nil, console.Exit(1, "Invalid input: State="+values["State"], "Request aborted", "Valid states are: DRAIN DOWN RESUME UNDRAIN")
+	}
+	down := request.Action == rpc.NodeAction_NODE_ACTION_DOWN
+	if request.Reason == "" && (down || request.Action == rpc.NodeAction_NODE_ACTION_DRAIN) {
+		return nil, console.Exit(1, "You must specify a reason when DOWNING or DRAINING a node. Request denied")
+	}
+	switch off, given := values["PoweredOff"]; {
+	case !given, strings.EqualFold(off, "no"):
+	case down && strings.EqualFold(off, "yes"):
+		request.Action = rpc.NodeAction_NODE_ACTION_OFF
+	default:
+		return nil, errors.New("PoweredOff is yes or no, and goes with State=DOWN")
+	}
+	return request, nil
+}
+
+// resolveNodes returns a host list as it is, unless it is the word ALL.
+func (s *command) resolveNodes(ctx context.Context, list string) (string, error) {
+	if !strings.EqualFold(list, "ALL") {
+		return list, nil
+	}
+	nodes, err := view.Nodes(ctx, s.Console)
+	return view.Names(nodes), err
+}

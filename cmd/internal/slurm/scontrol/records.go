@@ -1,0 +1,189 @@
+package scontrol
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc"
+)
+
+const unknown = "Unknown"
+
+func choose[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func (s *command) describeJob(j view.Job) record {
+	var r record
+	spec, res, owner, when := j.GetSpec(), j.Resources(), j.GetOwner(), s.style.Time
+	array := ""
+	if j.GetArray() != nil {
+		array = fmt.Sprintf(" ArrayJobId=%d ArrayTaskId=%s", j.ArrayID(), j.Tasks())
+		if throttle := j.GetArray().GetThrottle(); throttle > 0 {
+			array += fmt.Sprintf(" ArrayTaskThrottle=%d", throttle)
+		}
+	}
+	r.addf("JobId=%d%s JobName=%s", j.GetId(), array, spec.GetName())
+	r.addf("UserId=%s(%d) GroupId=%s(%d) MCS_label=N/A", owner.GetName(), owner.GetUid(), owner.GetGroup().GetName(), owner.GetGroup().GetGid())
+	r.addf("Priority=%d Nice=%d Account=%s QOS=%s", j.GetPriority(), spec.GetNice(), view.OrNull(spec.GetAccount()), view.OrNull(spec.GetQos()))
+	r.addf("JobState=%s Reason=%s Dependency=%s", j.GetState().Name(), j.GetReason().Name(), view.OrNull(j.Dependency()))
+	r.addf("Requeue=%d Restarts=%d BatchFlag=1 Reboot=0 ExitCode=%s", choose(spec.GetNoRequeue(), 0, 1), j.Restarts(), j.ExitCode())
+	r.addf("RunTime=%s TimeLimit=%s TimeMin=%s", notation.Long(j.Elapsed()), view.Duration(j.Limit(), notation.Long),
+		choose(res.GetMinTime() == nil, "N/A", notation.Long(res.GetMinTime().AsDuration())))
+	eligible := j.GetEligibleTime()
+	if begin := spec.GetBeginTime(); eligible == nil && begin.AsTime().After(s.style.Now) {
+		eligible = begin
+	}
+	r.addf("SubmitTime=%s EligibleTime=%s", when(j.GetSubmitTime(), unknown), when(eligible, unknown))
+	r.addf("AccrueTime=%s", when(j.GetEligibleTime(), unknown))
+	r.addf("StartTime=%s EndTime=%s Deadline=%s", when(j.GetStartTime(), unknown), when(j.GetEndTime(), unknown), when(res.GetDeadline(), "N/A"))
+	r.addf("SuspendTime=None SecsPreSuspend=0")
+	r.addf("Partition=%s AllocNode:Sid=%s:0", j.Partition(), spec.GetSubmitHost())
+	s.describeResources(&r, j)
+	r.addf("Command=%s", view.OrNull(j.Command()))
+	r.addf("WorkDir=%s", spec.GetWorkDir())
+	if res.GetMaxSwitches() > 0 {
+		r.addf("Switches=%d@%s", res.GetMaxSwitches(), choose(res.GetSwitchWait() == nil, "UNLIMITED", notation.Long(res.GetSwitchWait().AsDuration())))
+	}
+	r.addIf("Comment", spec.GetComment())
+	r.addf("StdErr=%s", j.Stderr())
+	r.addf("StdIn=%s", j.Stdin())
+	r.addf("StdOut=%s", j.Stdout())
+	r.addIf("CpusPerTres", j.GPUs(uint64(res.GetCpusPerGpu())))
+	r.addIf("MemPerTres", j.GPUs(res.GetMemoryPerGpuMb()))
+	r.addIf("TresPerJob", j.GPUs(uint64(res.GetGpus())))
+	r.addIf("TresPerNode", j.GPUs(uint64(res.GetGpusPerNode())))
+	r.addIf("TresPerTask", j.GPUs(uint64(res.GetGpusPerTask())))
+	s.describeAttempts(&r, j)
+	return r
+}
+
+func (s *command) describeResources(r *record, j view.Job) {
+	res, totals := j.Resources(), j.GetTotals()
+	r.addf("ReqNodeList=%s ExcNodeList=%s", view.OrNull(res.GetRequiredNodes()), view.OrNull(res.GetExcludedNodes()))
+	r.addf("NodeList=%s%s", j.GetNodes(), choose(j.GetPlannedNodes() == "", "", " SchedNodeList="+j.GetPlannedNodes()))
+	r.addIf("BatchHost", j.BatchHost())
+	nodes := strconv.Itoa(int(totals.GetNodes()))
+	if j.Pending() && res.GetMinNodes() > 0 {
+		nodes = fmt.Sprintf("%d-%d", res.GetMinNodes(), max(res.GetMinNodes(), res.GetMaxNodes()))
+	}
+	r.addf("NumNodes=%s NumCPUs=%d NumTasks=%d CPUs/Task=%d ReqB:S:C:T=0:0:*:*", nodes, totals.GetCpus(), totals.GetTasks(), max(res.GetCpusPerTask(), 1))
+	r.addf("TRES=%s", s.style.TRES(totals))
+	r.addf("Socks/Node=* NtasksPerN:B:S:C=%d:0:*:* CoreSpec=*", res.GetTasksPerNode())
+	if s.details && j.Current() != nil {
+		r.addf("JOB_GRES=%s", view.OrNull(strings.TrimPrefix(j.GPUs(uint64(totals.GetGpus())), "gres:")))
+		for _, a := range j.Current().GetAllocations() {
+			gres := strings.TrimPrefix(j.GPUs(uint64(len(a.GetGpus()))), "gres:")
+			if gres != "" {
+				gres += "(IDX:" + strings.Join(view.Each(a.GetGpus(), func(i uint32) string { return strconv.Itoa(int(i)) }), ",") + ")"
+			}
+			r.addf("  Nodes=%s CPUs=%d Mem=%d GRES=%s", a.GetNode(), a.GetCpus(), a.GetMemoryMb(), gres)
+		}
+	}
+	mib, perCPU := j.MinMemory()
+	r.addf("MinCPUsNode=%d MinMemory%s=%s MinTmpDiskNode=0", j.MinCPUs(), choose(perCPU, "CPU", "Node"), s.style.Size(mib))
+	r.addf("Features=%s DelayBoot=00:00:00", view.OrNull(res.GetConstraint()))
+	r.addIf("Reservation", res.GetReservation())
+	r.addf("OverSubscribe=%s Contiguous=0 Licenses=%s Network=(null)", j.OverSubscribe(), view.OrNull(view.Licenses(res.GetLicenses())))
+}
+
+func (s *command) describeAttempts(r *record, j view.Job) {
+	r.addIf("RequeueCounts", strings.Join(view.Each(j.GetRequeues(), func(c *rpc.RequeueCounter) string {
+		return fmt.Sprintf("%s:%d/%s", c.GetCause().Name(), c.GetCount(), limitText(c.GetLimit()))
+	}), ","))
+	for _, attempt := range j.GetAttempts() {
+		a := view.Attempt{Attempt: attempt}
+		r.addf("Attempt=%d RanOn=%s From=%s Until=%s Outcome=%s Status=%d:%d Cause=%s FailedOn=%s", a.GetNumber(), a.Nodes(),
+			s.style.Time(a.GetStartTime(), unknown), s.style.Time(a.GetEndTime(), unknown), a.State(),
+			a.GetExitCode(), a.GetExitSignal(), cmp.Or(a.CauseName(), "None"), view.OrNull(a.GetFailedNode()))
+		r.addIf("  Detail", a.GetDetail())
+	}
+	r.addIf("Explanation", j.GetReasonDetail())
+}
+
+func limitText(limit *rpc.Limit) string {
+	if bound := view.Bound(limit); bound != nil {
+		return strconv.Itoa(int(*bound))
+	}
+	return "unlimited"
+}
+
+func (s *command) describeNode(n view.Node) record {
+	var r record
+	h, agent := n.GetHardware(), n.GetAgent()
+	sockets, cores, threads := n.Layout()
+	features := view.OrNull(strings.Join(n.GetFeatures(), ","))
+	gpus := func(count int) string { return choose(count > 0, ",gres/gpu="+strconv.Itoa(count), "") }
+	r.addf("NodeName=%s Arch=%s CoresPerSocket=%d", n.GetName(), view.OrNull(agent.GetArchitecture()), cores)
+	r.addf("CPUAlloc=%d CPUEfctv=%d CPUTot=%[2]d CPULoad=N/A", n.GetAllocatedCpus(), h.GetCpus())
+	r.addf("AvailableFeatures=%s", features)
+	r.addf("ActiveFeatures=%s", features)
+	r.addf("Gres=%s", n.Gres(false))
+	if s.details {
+		r.addf("GresUsed=%s", n.Gres(true))
+	}
+	r.addf("NodeAddr=%s NodeHostName=%s Version=%s", n.Host(), n.GetName(), view.OrNull(agent.GetVersion()))
+	r.addIf("OS", agent.GetOs())
+	r.addf("RealMemory=%d AllocMem=%d FreeMem=N/A Sockets=%d Boards=1", h.GetMemoryMb(), n.GetAllocatedMemoryMb(), sockets)
+	r.addf("State=%s ThreadsPerCore=%d TmpDisk=0 Weight=%d Owner=N/A MCS_label=N/A", strings.Join(n.States(), "+"), threads, n.GetWeight())
+	r.addIf("Partitions", strings.Join(n.GetPartitions(), ","))
+	r.addf("BootTime=%s SlurmdStartTime=%s", s.style.Time(agent.GetBootTime(), "None"), s.style.Time(agent.GetStartTime(), "None"))
+	r.addf("CfgTRES=cpu=%d,mem=%s,billing=%[1]d%[3]s", h.GetCpus(), s.style.Size(h.GetMemoryMb()), gpus(len(h.GetGpus())))
+	r.addf("AllocTRES=%s", choose(n.GetAllocatedCpus() == 0, "",
+		fmt.Sprintf("cpu=%d,mem=%s%s", n.GetAllocatedCpus(), s.style.Size(n.GetAllocatedMemoryMb()), gpus(len(n.GetAllocatedGpus())))))
+	r.addIf("ReservationName", n.GetReservation())
+	r.addIf("Witnesses", hostlist.Compress(n.GetWitnesses()))
+	r.addIf("BackoffUntil", s.style.Time(n.GetBackoffEndTime(), ""))
+	if mark := n.Mark(); mark != nil {
+		r.addf("Reason=%s [%s@%s]", mark.GetReason(), n.Actor(), s.style.Time(mark.GetTime(), unknown))
+	}
+	return r
+}
+
+func (s *command) describePartition(p view.Partition) record {
+	var r record
+	totals := p.Totals()
+	r.addf("PartitionName=%s", p.GetName())
+	r.addf("AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL")
+	r.addf("AllocNodes=ALL Default=%s QoS=N/A", choose(p.GetDefault(), "YES", "NO"))
+	r.addf("DefaultTime=%s DisableRootJobs=NO ExclusiveUser=NO GraceTime=%d Hidden=NO",
+		choose(p.GetDefaultTime() == nil, "NONE", view.Duration(p.DefaultLimit(), notation.Long)), p.GetGraceTime().AsDuration()/time.Second)
+	r.addf("MaxNodes=UNLIMITED MaxTime=%s MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED", view.Duration(p.Limit(), notation.Long))
+	r.addf("Nodes=%s", view.OrNull(view.Names(p.Members)))
+	r.addf("PriorityJobFactor=%d PriorityTier=%d RootOnly=NO ReqResv=NO OverSubscribe=%s", p.GetPriority(), p.GetTier(), p.OverSubscribe())
+	r.addf("OverTimeLimit=NONE PreemptMode=%s", p.PreemptMode())
+	r.addf("State=UP TotalCPUs=%d TotalNodes=%d SelectTypeParameters=NONE", totals.GetCpus(), totals.GetNodes())
+	r.addf("JobDefaults=(null)")
+	r.addf("%s MaxMemPerNode=%s",
+		choose(p.GetDefaultMemoryPerCpu() == 0, "DefMemPerNode=UNLIMITED", fmt.Sprint("DefMemPerCPU=", p.GetDefaultMemoryPerCpu())),
+		choose(p.GetMaxMemoryPerNode() == 0, "UNLIMITED", fmt.Sprint(p.GetMaxMemoryPerNode())))
+	r.addf("TRES=%s", s.style.TRES(totals))
+	return r
+}
+
+func (s *command) describeReservation(v view.Reservation, cpusOf map[string]uint32) record {
+	var r record
+	names, _ := hostlist.Expand(v.GetNodes()) // the cluster has checked it
+	var cpus uint32
+	for _, name := range names {
+		cpus += cpusOf[name]
+	}
+	r.addf("ReservationName=%s StartTime=%s EndTime=%s Duration=%s", v.GetName(),
+		s.style.Time(v.GetStartTime(), unknown), s.style.Time(v.GetEndTime(), unknown), notation.Long(v.Duration()))
+	r.addf("Nodes=%s NodeCnt=%d CoreCnt=%d Features=(null) PartitionName=(null) Flags=%sSPEC_NODES",
+		v.GetNodes(), len(names), cpus, choose(v.GetMaintenance(), "MAINT,", ""))
+	r.addf("TRES=cpu=%d", cpus)
+	r.addf("Users=%s Groups=(null) Accounts=(null) Licenses=(null) State=%s BurstBuffer=(null) Watts=n/a",
+		view.OrNull(strings.Join(v.GetUsers(), ",")), v.State(s.style.Now))
+	r.addf("MaxStartDelay=(null)")
+	return r
+}

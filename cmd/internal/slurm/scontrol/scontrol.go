@@ -1,0 +1,185 @@
+package scontrol
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/config/suggest"
+)
+
+type command struct {
+	*console.Console
+	style *view.Style
+
+	oneLine, details, quiet, json bool
+}
+
+// A verb is one row of a table of words that scontrol knows.
+type verb struct {
+	name     string
+	shortest int // the fewest letters that stand for it
+	usage    string
+	help     string // empty for a word that help leaves out
+	run      func(ctx context.Context, args []string) error
+}
+
+// New returns scontrol.
+func New(c *console.Console) console.Command {
+	s := &command{Console: c, style: view.NewStyle(c)}
+	return console.Command{
+		Usage:   "[OPTIONS] COMMAND",
+		Summary: "Show and change jobs, nodes and reservations.",
+		Options: slices.Concat(getopt.Table{
+			getopt.New("-o --oneliner", getopt.Flag(&s.oneLine), "a line for each record"),
+			getopt.New("-d --details", getopt.Flag(&s.details), "show what a job holds on each node"),
+			getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "do not say that there is nothing to show"),
+			getopt.New("--json", getopt.Flag(&s.json), "show jobs, nodes, partitions or reservations as JSON"),
+			getopt.Ignore("-a --all", "no partition is hidden"),
+			getopt.Ignore("--hide", "no partition is hidden"),
+			getopt.Ignore("-F --future", "every node is shown"),
+			getopt.Ignore("-v --verbose", "there is nothing more to report"),
+			getopt.Ignore("--federation", "there are no federations"),
+			getopt.Ignore("--local", "there are no federations"),
+			getopt.Ignore("--sibling", "there are no federations"),
+			getopt.Refuse("-u --uid=USER", "a command acts as the user who runs it"),
+			getopt.Refuse("--yaml", "use --json"),
+		}, c.Standard("-h --help")),
+		Topics:     []console.Topic{s.topic()},
+		CallFailed: "slurm_update error: ",
+		Run:        s.run,
+	}
+}
+
+func (s *command) verbs() []verb {
+	fail := func(err error) func(context.Context, []string) error {
+		return func(context.Context, []string) error { return err }
+	}
+	refuse := func(name string, shortest int, why string) verb {
+		return verb{name: name, shortest: shortest, run: fail(fmt.Errorf("%s is not supported: %s", name, why))}
+	}
+	return []verb{
+		{"show", 3, "", "", s.show},
+		{"ping", 3, "", "say which controllers answer, the leader first", s.ping},
+		{"hold", 4, "JOBS", "keep jobs from starting; JOBS is a list of ids, or Name=NAME", s.hold(false)},
+		{"uhold", 5, "JOBS", "the same, but the owner may release them", s.hold(true)},
+		{"release", 3, "JOBS", "lift holds, and reset the requeue counters", s.release},
+		{"requeue", 3, "JOBS", "put running or finished jobs back in the queue", s.requeue(false)},
+		{"requeuehold", 8, "JOBS", "the same, and hold them", s.requeue(true)},
+		{"write", 5, "batch_script JOB [FILE|-]", "save a job's script, by default as slurm-JOB.sh", s.write},
+		{"update", 1, "NodeName=HOSTS State=STATE [Reason=TEXT]", "DRAIN, DOWN, RESUME or UNDRAIN nodes; DOWN takes PoweredOff=yes", s.update},
+		{"create", 2, "reservation KEY=VALUE...", "keys: " + strings.Join(reservationKeys[:], ", "), s.createReservation},
+		{"update", 1, "ReservationName=NAME KEY=VALUE...", "change a reservation; Users also takes += and -=", s.update},
+		{"delete", 3, "ReservationName=NAME", "remove a reservation", s.deleteReservation},
+		{"help", 2, "", "", fail(console.ErrHelp)},
+		{"version", 4, "", "", fail(console.ErrVersion)},
+		refuse("reconfigure", 3, "quorate config apply changes the configuration, with immediate effect"),
+		refuse("suspend", 2, "jobs cannot be suspended; scancel --full --signal=STOP stops their processes"),
+		refuse("resume", 3, "jobs cannot be suspended; for a node, use update NodeName=NAME State=RESUME"),
+		refuse("top", 3, "the order of jobs follows from their priorities"),
+		refuse("notify", 3, "jobs have no steps to take a message"),
+		refuse("reboot", 3, "drain the node, then reboot it"),
+		refuse("takeover", 8, "the controllers elect their leader"),
+		refuse("shutdown", 8, "stop the daemons with the service manager"),
+		refuse("setdebug", 8, "a daemon's settings say what it logs"),
+		refuse("listpids", 5, "the controller does not know a job's processes"),
+		refuse("pidinfo", 3, "the controller does not know a job's processes"),
+	}
+}
+
+func (s *command) topic() console.Topic {
+	topic := console.Topic{Title: "Commands", Columns: []string{"Command", "Meaning"}}
+	add := func(prefix string, verbs []verb) {
+		for _, v := range verbs {
+			if v.help != "" {
+				topic.Rows = append(topic.Rows, []string{strings.TrimSpace(prefix + v.name + " " + v.usage), v.help})
+			}
+		}
+	}
+	add("show ", s.entities())
+	add("", s.verbs())
+	return topic
+}
+
+func (s *command) run(ctx context.Context, line getopt.Line) error {
+	if len(line.Operands) == 0 {
+		return errors.New("a command is needed, since there is no interactive mode: try scontrol --help")
+	}
+	return dispatch(ctx, s.verbs(), line.Operands, "invalid keyword: %s")
+}
+
+// dispatch runs the verb that the first argument names.
+func dispatch(ctx context.Context, verbs []verb, args []string, unknown string) error {
+	var names []string
+	for _, v := range verbs {
+		if abbreviates(args[0], v.name, v.shortest) {
+			return v.run(ctx, args[1:])
+		}
+		names = append(names, v.name)
+	}
+	lines := []string{fmt.Sprintf(unknown, args[0])}
+	if nearest := suggest.Nearest(args[0], names); nearest != "" {
+		lines = append(lines, "did you mean "+nearest+"?")
+	}
+	return console.Exit(1, lines...)
+}
+
+func abbreviates(word, name string, shortest int) bool {
+	return len(word) >= shortest && len(word) <= len(name) && strings.EqualFold(word, name[:len(word)])
+}
+
+// A setting is a Key=value argument.
+type setting struct {
+	key, value string
+	change     byte // '+' for Key+=value, '-' for Key-=value
+}
+
+// parseSettings reads Key=value arguments, where each key is one of keys or the start of one. The first
+// argument may also be a key and its value as two words.
+func parseSettings(args, keys []string) ([]setting, error) {
+	if len(args) > 1 && !strings.Contains(args[0]+args[1], "=") {
+		args = append([]string{args[0] + "=" + args[1]}, args[2:]...)
+	}
+	var settings []setting
+	for _, arg := range args {
+		word, value, found := strings.Cut(arg, "=")
+		var change byte
+		if strings.HasSuffix(word, "+") || strings.HasSuffix(word, "-") {
+			word, change = word[:len(word)-1], word[len(word)-1]
+		}
+		i := slices.IndexFunc(keys, func(key string) bool { return abbreviates(word, key, 3) })
+		if !found || i < 0 || change != 0 && keys[i] != "Users" || getopt.Text(&value)(value) != nil {
+			return nil, console.Exit(1, "Update of this parameter is not supported: "+arg, "Request aborted",
+				"The parameters are "+strings.Join(keys, ", "))
+		}
+		settings = append(settings, setting{keys[i], value, change})
+	}
+	return settings, nil
+}
+
+func (s *command) update(ctx context.Context, args []string) error {
+	names := func(key string, shortest int) bool {
+		return slices.ContainsFunc(args, func(arg string) bool {
+			word, _, _ := strings.Cut(arg, "=")
+			return abbreviates(word, key, shortest)
+		})
+	}
+	switch {
+	case names("JobId", 3), names("JobName", 4):
+		return errors.New("a job cannot be changed once it is submitted: cancel it and submit it again")
+	case names("ReservationName", 3) && !names("NodeName", 5):
+		return s.updateReservation(ctx, args)
+	case names("NodeName", 3):
+		return s.updateNodes(ctx, args)
+	case names("PartitionName", 3):
+		return errPartition
+	}
+	return console.Exit(1, "No valid entity in update command", `Input line must include "NodeName" or "ReservationName"`)
+}
+
+var errPartition = errors.New("partitions are set in the cluster document: use quorate config get and quorate config apply")

@@ -1,0 +1,220 @@
+package scontrol
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc"
+)
+
+func (s *command) entities() []verb {
+	// entity returns a row whose function takes the one name that may follow the word.
+	entity := func(name string, shortest int, usage, help, failed string, show func(context.Context, string) error) verb {
+		return verb{name, shortest, usage, help, func(ctx context.Context, args []string) error {
+			if len(args) > 1 {
+				return console.Exit(1, "too many arguments for keyword:show")
+			}
+			return s.CallFailed(failed+" error: ", show(ctx, strings.Join(args, "")))
+		}}
+	}
+	plain := func(show func(context.Context, string) error) func(context.Context, string) error {
+		return func(ctx context.Context, name string) error {
+			if s.json {
+				return errors.New("--json goes with jobs, nodes, partitions and reservations")
+			}
+			return show(ctx, name)
+		}
+	}
+	return []verb{
+		entity("jobs", 1, "[JOB]", "jobs, with their requeue counters and attempts", "slurm_load_jobs", s.showJobs),
+		entity("jobid", 4, "", "", "slurm_load_jobs", s.showJobs),
+		entity("nodes", 1, "[HOSTS]", "nodes", "slurm_load_node", s.showNodes),
+		entity("nodename", 5, "", "", "slurm_load_node", s.showNodes),
+		entity("partitions", 2, "[NAME]", "partitions", "slurm_load_partitions", s.showPartitions),
+		entity("partitionname", 10, "", "", "slurm_load_partitions", s.showPartitions),
+		entity("reservations", 1, "[NAME]", "advance reservations", "slurm_load_reservations", s.showReservations),
+		entity("reservationname", 12, "", "", "slurm_load_reservations", s.showReservations),
+		entity("config", 1, "", "the configuration, under Slurm's keys", "slurm_load_ctl_conf", plain(s.showConfig)),
+		entity("topology", 1, "[SWITCH|NODE]", "switches", "slurm_load_topo", plain(s.showTopology)),
+		entity("hostnames", 5, "[HOSTS]", "a line for each name; by default those of the current job", "", plain(s.showHostnames)),
+		entity("hostlist", 5, "NAMES", "the names as a host list", "", plain(s.showHostlist(false))),
+		entity("hostlistsorted", 9, "NAMES", "the same, in order", "", plain(s.showHostlist(true))),
+	}
+}
+
+func (s *command) show(ctx context.Context, args []string) error {
+	if len(args) == 0 {
+		return console.Exit(1, "too few arguments for keyword:show")
+	}
+	args = append(strings.SplitN(args[0], "=", 2), args[1:]...)
+	return dispatch(ctx, s.entities(), args, "invalid entity:%s for keyword:show ")
+}
+
+// A record is the lines that describe one thing.
+type record []string
+
+func (r *record) addf(format string, args ...any) {
+	*r = append(*r, console.Printable(fmt.Sprintf(format, args...)))
+}
+
+// addIf adds a line for a key that has a value.
+func (r *record) addIf(key, value string) {
+	if value != "" {
+		r.addf("%s=%s", key, value)
+	}
+}
+
+// showAll prints items, which go under key in JSON, or says that there are none.
+func showAll[T, J any](s *command, key string, items []T, describe func(T) record, asJSON func(T) J) error {
+	if s.json {
+		return console.JSON(s.Console, key, view.Each(items, asJSON))
+	}
+	if len(items) == 0 && !s.quiet {
+		fmt.Fprintf(s.Out, "No %s in the system\n", key)
+	}
+	between, after := "\n   ", "\n\n"
+	if s.oneLine {
+		between, after = " ", "\n"
+	}
+	for _, item := range items {
+		fmt.Fprint(s.Out, strings.Join(describe(item), between), after)
+	}
+	return nil
+}
+
+// pick returns the items with these names, in their order, or all of them if there are no names. As in
+// Slurm, an unknown name is reported on standard output.
+func pick[T interface{ GetName() string }](s *command, kind string, items []T, names ...string) ([]T, error) {
+	if len(names) == 0 || names[0] == "" {
+		return items, nil
+	}
+	byName := make(map[string]T, len(items))
+	for _, item := range items {
+		byName[item.GetName()] = item
+	}
+	var picked []T
+	for _, name := range names {
+		item, found := byName[name]
+		if !found {
+			fmt.Fprintln(s.Out, kind, console.Printable(name), "not found")
+			return nil, console.Exit(1)
+		}
+		picked = append(picked, item)
+	}
+	return picked, nil
+}
+
+func (s *command) showJobs(ctx context.Context, id string) error {
+	filter := &rpc.JobFilter{}
+	if id != "" {
+		var err error
+		if filter.Jobs, err = notation.ParseJobs(id); err != nil {
+			return console.Exit(1, "scontrol_print_job error: Invalid job id specified")
+		}
+	}
+	jobs, err := view.Jobs(ctx, s.Console, s.style, filter, true)
+	if err != nil {
+		return err
+	}
+	if id != "" && len(jobs) == 0 {
+		return console.Exit(1, "slurm_load_jobs error: Invalid job id specified")
+	}
+	return showAll(s, "jobs", jobs, s.describeJob, view.Job.JSON)
+}
+
+func (s *command) showNodes(ctx context.Context, list string) error {
+	names, err := hostlist.Expand(list)
+	if err != nil {
+		return err
+	}
+	nodes, err := view.Nodes(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	if nodes, err = pick(s, "Node", nodes, names...); err != nil {
+		return err
+	}
+	return showAll(s, "nodes", nodes, s.describeNode, view.Node.JSON)
+}
+
+func (s *command) showPartitions(ctx context.Context, name string) error {
+	config, err := view.Config(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	nodes, err := view.Nodes(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	partitions, err := pick(s, "Partition", view.Partitions(config.GetConfig(), nodes), name)
+	if err != nil {
+		return err
+	}
+	return showAll(s, "partitions", partitions, s.describePartition, view.Partition.JSON)
+}
+
+func (s *command) showReservations(ctx context.Context, name string) error {
+	reservations, err := view.Reservations(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	if reservations, err = pick(s, "Reservation", reservations, name); err != nil {
+		return err
+	}
+	nodes, err := view.Nodes(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	cpus := make(map[string]uint32, len(nodes))
+	for _, node := range nodes {
+		cpus[node.GetName()] = node.GetHardware().GetCpus()
+	}
+	describe := func(r view.Reservation) record { return s.describeReservation(r, cpus) }
+	return showAll(s, "reservations", reservations, describe, view.Reservation.JSON)
+}
+
+func (s *command) expand(list string) ([]string, error) {
+	names, err := hostlist.Expand(list)
+	switch {
+	case err != nil:
+		return nil, console.Exit(1, fmt.Sprintf("Invalid hostlist: %.200s", list), "scontrol: error: "+err.Error())
+	case len(names) == 0:
+		return nil, errors.New("host list is empty")
+	}
+	return names, nil
+}
+
+func (s *command) showHostnames(_ context.Context, list string) error {
+	names, err := s.expand(cmp.Or(list, s.Getenv("SLURM_JOB_NODELIST"), s.Getenv("SLURM_NODELIST")))
+	for _, name := range names {
+		fmt.Fprintln(s.Out, console.Printable(name))
+	}
+	return err
+}
+
+func (s *command) showHostlist(sorted bool) func(context.Context, string) error {
+	return func(_ context.Context, list string) (err error) {
+		if strings.HasPrefix(list, "/") {
+			if list, err = notation.ReadHosts(list); err != nil {
+				return err
+			}
+		}
+		names, err := s.expand(list)
+		if err != nil {
+			return err
+		}
+		if sorted {
+			slices.SortFunc(names, hostlist.Compare)
+		}
+		fmt.Fprintln(s.Out, console.Printable(hostlist.Compress(names)))
+		return nil
+	}
+}

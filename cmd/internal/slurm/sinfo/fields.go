@@ -1,0 +1,213 @@
+package sinfo
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/table"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+)
+
+type (
+	field = table.Field[*group]
+	node  = view.Node
+)
+
+const notApplicable = "n/a"
+
+func fields() table.Set[*group] {
+	constant := table.Constant[*group]
+	stateRank := func(g *group) int64 {
+		if len(g.nodes) == 0 {
+			return 0
+		}
+		return g.nodes[0].Condition().Rank
+	}
+	features := func(n node) string { return view.OrNull(strings.Join(n.GetFeatures(), ",")) }
+	return table.Set[*group]{Noun: "node", Fields: []field{
+		ofPartition("%P Partition PARTITION", func(p view.Partition) string {
+			if p.GetDefault() {
+				return p.GetName() + "*"
+			}
+			return p.GetName()
+		}),
+		ofPartition("%R PartitionName PARTITION", view.Partition.GetName),
+		table.Number("- PartitionOrder ORDER", func(g *group) int { return g.position }),
+		limit("%l Time TIMELIMIT", "infinite", view.Partition.Limit),
+		limit("%L DefaultTime DEFAULTTIME", notApplicable, func(p view.Partition) time.Duration {
+			return cmp.Or(p.GetDefaultTime().AsDuration(), view.Unlimited)
+		}),
+		ofPartition("%h OverSubscribe OVERSUBSCRIBE", view.Partition.OverSubscribe),
+		ofPartition("%M PreemptMode PREEMPT_MODE", view.Partition.PreemptMode),
+		table.Number("%p PriorityTier PRIO_TIER", func(g *group) uint32 { return g.partition.GetTier() }),
+		table.Number("%I PriorityJobFactor PRIO_JOB_FACTOR", func(g *group) uint32 { return g.partition.GetPriority() }),
+
+		summed("%N NodeList NODELIST", view.Names),
+		summed("%D Nodes NODES", func(nodes []node) string { return strconv.Itoa(len(nodes)) }).
+			By(func(g *group) int64 { return int64(len(g.nodes)) }),
+		summed("%A NodeAI NODES(A/I)", func(nodes []node) string {
+			t := countNodes(nodes)
+			return fmt.Sprintf("%d/%d", t.allocated, t.idle)
+		}),
+		summed("%F NodeAIOT NODES(A/I/O/T)", func(nodes []node) string { return countNodes(nodes).String() }),
+		summed("%C CPUsState CPUS(A/I/O/T)", func(nodes []node) string { return countCPUs(nodes).String() }),
+
+		ofNode("%n NodeHost HOSTNAMES", node.GetName),
+		ofNode("%o NodeAddr NODE_ADDR", node.Host),
+		ofNode("%t StateCompact STATE", func(n node) string { return n.Condition().Short }).By(stateRank),
+		ofNode("%T StateLong STATE", func(n node) string { return n.Condition().Long }).By(stateRank),
+		ofNode("- StateComplete STATECOMPLETE", func(n node) string { return strings.ToLower(strings.Join(n.States(), "+")) }),
+		ofNode("%E Reason REASON", func(n node) string { return cmp.Or(n.Mark().GetReason(), "none") }),
+		ofNode("%u User USER", node.Actor),
+		ofNode("%U UserLong USER", func(n node) string {
+			if n.Mark().GetActor() == "" {
+				return n.Actor()
+			}
+			return fmt.Sprintf("%s(%d)", n.Actor(), n.Mark().GetActorUid())
+		}),
+		table.Text("%H TimeStamp TIMESTAMP", func(g *group) string {
+			if len(g.nodes) == 0 {
+				return notApplicable
+			}
+			return g.style.Time(g.nodes[0].Mark().GetTime(), "Unknown")
+		}),
+		ofNode("%f Features AVAIL_FEATURES", features),
+		ofNode("%b features_act ACTIVE_FEATURES", features),
+		ofNode("%G Gres GRES", func(n node) string { return n.Gres(false) }),
+		ofNode("- GresUsed GRES_USED", func(n node) string { return n.Gres(true) }),
+		ofNode("- AllocMem ALLOCMEM", func(n node) string { return strconv.FormatUint(n.GetAllocatedMemoryMb(), 10) }),
+		ofNode("%i Reservation RESERVATION", node.GetReservation),
+		ofNode("%v Version VERSION", func(n node) string { return cmp.Or(n.GetAgent().GetVersion(), "N/A") }),
+
+		least("%c CPUs CPUS", func(n node) uint64 { return uint64(n.GetHardware().GetCpus()) }),
+		least("%m Memory MEMORY", func(n node) uint64 { return n.GetHardware().GetMemoryMb() }),
+		least("%w Weight WEIGHT", func(n node) uint64 { return uint64(n.GetWeight()) }),
+		least("%X Sockets SOCKETS", sockets),
+		least("%Y Cores CORES", cores),
+		least("%Z Threads THREADS", threads),
+		table.Text("%z SocketCoreThread S:C:T", func(g *group) string {
+			return g.least(sockets) + ":" + g.least(cores) + ":" + g.least(threads)
+		}),
+
+		constant("%a Available AVAIL", "up"),
+		constant("%s Size JOB_SIZE", "1-infinite"),
+		constant("%r Root ROOT", "no"),
+		constant("%g Groups GROUPS", "all"),
+		constant("%S AllocNodes ALLOCNODES", "all"),
+		constant("%B MaxCPUsPerNode MAX_CPUS_PER_NODE", "UNLIMITED"),
+		constant("%d Disk TMP_DISK", "0"),
+		constant("%e FreeMem FREE_MEM", "N/A"),
+		constant("%O CPUsLoad CPU_LOAD", "N/A"),
+		constant("%V Cluster CLUSTER", "N/A"),
+	}}
+}
+
+func ofPartition(spec string, get func(view.Partition) string) field {
+	return table.Text(spec, func(g *group) string { return get(g.partition) })
+}
+
+func limit(spec, none string, get func(view.Partition) time.Duration) field {
+	return ofPartition(spec, func(p view.Partition) string {
+		if get(p) == view.Unlimited {
+			return none
+		}
+		return notation.Short(get(p))
+	}).By(func(g *group) int64 { return int64(get(g.partition)) })
+}
+
+// ofNode returns a field on which all the nodes of a line agree.
+func ofNode(spec string, get func(node) string) field {
+	return table.Text(spec, func(g *group) string {
+		if len(g.nodes) == 0 {
+			return notApplicable
+		}
+		return get(g.nodes[0])
+	})
+}
+
+// summed returns a field that lists or counts the nodes of a line.
+func summed(spec string, get func([]node) string) field {
+	return table.Text(spec, func(g *group) string {
+		if g.probe {
+			return ""
+		}
+		return get(g.nodes)
+	})
+}
+
+// least returns a field on which the nodes of a line may differ, except with --exact.
+func least(spec string, get func(node) uint64) field {
+	return table.Text(spec, func(g *group) string { return g.least(get) })
+}
+
+// least writes the lowest value of any node, with a + if some have more.
+func (g *group) least(get func(node) uint64) string {
+	if g.probe && !g.exact {
+		return ""
+	}
+	var low, high uint64
+	for i, n := range g.nodes {
+		if i == 0 {
+			low = get(n)
+		}
+		low, high = min(low, get(n)), max(high, get(n))
+	}
+	if low < high {
+		return strconv.FormatUint(low, 10) + "+"
+	}
+	return strconv.FormatUint(low, 10)
+}
+
+func sockets(n node) uint64 { count, _, _ := n.Layout(); return uint64(count) }
+func cores(n node) uint64   { _, count, _ := n.Layout(); return uint64(count) }
+func threads(n node) uint64 { _, _, count := n.Layout(); return uint64(count) }
+
+// A tally counts what is allocated, idle, or neither because its node is out of service.
+type tally struct{ allocated, idle, other uint32 }
+
+func (t tally) String() string {
+	return fmt.Sprintf("%d/%d/%d/%d", t.allocated, t.idle, t.other, t.allocated+t.idle+t.other)
+}
+
+func (t *tally) add(n node, allocated, total uint32) {
+	t.allocated += allocated
+	if free := total - min(allocated, total); n.InService() {
+		t.idle += free
+	} else {
+		t.other += free
+	}
+}
+
+func countNodes(nodes []node) (t tally) {
+	for _, n := range nodes {
+		if n.Busy() {
+			t.add(n, 1, 1)
+		} else {
+			t.add(n, 0, 1)
+		}
+	}
+	return t
+}
+
+func countCPUs(nodes []node) (t tally) {
+	for _, n := range nodes {
+		t.add(n, n.GetAllocatedCpus(), n.GetHardware().GetCpus())
+	}
+	return t
+}
+
+func reservationFields(style *view.Style) table.Set[view.Reservation] {
+	text := table.Text[view.Reservation]
+	return table.Set[view.Reservation]{Noun: "reservation", Fields: []table.Field[view.Reservation]{
+		text("%n - RESV_NAME", view.Reservation.GetName),
+		text("%t - STATE", func(r view.Reservation) string { return r.State(style.Now) }),
+		text("%S - START_TIME", func(r view.Reservation) string { return style.Time(r.GetStartTime(), "") }),
+		text("%e - END_TIME", func(r view.Reservation) string { return style.Time(r.GetEndTime(), "") }),
+		text("%l - DURATION", func(r view.Reservation) string { return notation.Long(r.Duration()) }).Whole(),
+		text("%N - NODELIST", view.Reservation.GetNodes),
+	}}
+}

@@ -1,0 +1,161 @@
+package sinfo
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/table"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/config/hostlist"
+)
+
+type command struct {
+	*console.Console
+	table.Settings
+	fields     table.Set[*group]
+	partitions []string
+	names      map[string]bool // nil means every node
+	states     stateFilter
+	interval   time.Duration
+
+	byNode, reasons, summary, reservations, exact, dead, responding bool
+}
+
+// New returns sinfo.
+func New(c *console.Console) console.Command {
+	s := &command{Console: c, fields: fields()}
+	return console.Command{
+		Usage:   "[OPTIONS]",
+		Summary: "List partitions and their nodes.",
+		Options: slices.Concat(getopt.Table{
+			getopt.New("-p --partition=LIST --partitions $SINFO_PARTITION", getopt.List(&s.partitions), "only these partitions"),
+			getopt.New("-n --nodes=HOSTS", getopt.Parsed(&s.names, parseNames), "only these nodes"),
+			getopt.New("-t --states=LIST", getopt.Parsed(&s.states, parseStates), "only nodes in any of these states, or with & in all of them"),
+			getopt.New("-d --dead", getopt.Flag(&s.dead), "only nodes that are not responding"),
+			getopt.New("-r --responding", getopt.Flag(&s.responding), "only nodes that are responding"),
+			getopt.New("-N --Node", getopt.Flag(&s.byNode), "a line for each node in each partition"),
+			getopt.New("-R --list-reasons", getopt.Flag(&s.reasons), "why nodes are down or drained"),
+			getopt.New("-s --summarize", getopt.Flag(&s.summary), "a line for each partition"),
+			getopt.New("-T --reservation", getopt.Flag(&s.reservations), "list advance reservations"),
+			getopt.New("-e --exact", getopt.Flag(&s.exact), "keep nodes of different sizes on different lines"),
+			getopt.New("-i --iterate=SECONDS", getopt.Parsed(&s.interval, notation.ParseSeconds), "print again at this interval"),
+			getopt.Ignore("-a --all", "no partition is hidden"),
+			getopt.Ignore("--hide", "no partition is hidden"),
+			getopt.Ignore("--noconvert", "sizes are always in MiB"),
+		}, s.Options(c, "SINFO"), c.Standard("--help")),
+		Topics:     []console.Topic{s.fields.Topic()},
+		CallFailed: "slurm_load_partitions: ",
+		Run:        s.run,
+	}
+}
+
+func parseNames(list string) (map[string]bool, error) {
+	names, err := hostlist.Expand(list)
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set, err
+}
+
+// defaults returns the format and the order that the options imply.
+func (s *command) defaults() (format, order string) {
+	order = "PartitionOrder,-t"
+	if s.byNode {
+		order = "N"
+	}
+	switch {
+	case s.summary:
+		return "%#P %.5a %.10l %.16F %N", order
+	case s.reasons && s.Long:
+		return "%20E %12U %19H %6t %N", order
+	case s.reasons:
+		return "%20E %9u %19H %N", order
+	case s.byNode && s.Long:
+		return "%9#N %.6D %.#P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E", order
+	case s.byNode:
+		return "%9#N %.6D %.#P %6t", order
+	case s.Long:
+		return "%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N", order
+	}
+	return "%#P %.5a %.10l %.6D %.6t %N", order
+}
+
+func (s *command) run(ctx context.Context, line getopt.Line) error {
+	if err := console.NoOperands(line); err != nil {
+		return err
+	}
+	if s.reservations {
+		return s.Repeat(ctx, s.interval, func() error { return s.showReservations(ctx) })
+	}
+	format, sort := s.defaults()
+	layout, err := s.fields.Layout(s.Choice(s.summary || s.reasons || s.byNode), format)
+	if err != nil {
+		return err
+	}
+	order, err := s.fields.Order(strings.ReplaceAll(cmp.Or(s.Sort, sort), "#P", "PartitionOrder"))
+	if err != nil {
+		return err
+	}
+	return s.Repeat(ctx, s.interval, func() error { return s.showNodes(ctx, layout, order) })
+}
+
+func (s *command) showNodes(ctx context.Context, layout table.Layout[*group], order table.Order[*group]) error {
+	config, err := view.Config(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	nodes, err := view.Nodes(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	nodes = slices.DeleteFunc(nodes, func(n view.Node) bool { return !s.wants(n) })
+	if s.JSON {
+		return console.JSON(s.Console, "nodes", view.Each(nodes, view.Node.JSON))
+	}
+	partitions := slices.DeleteFunc(view.Partitions(config.GetConfig(), nodes), func(p view.Partition) bool { return !s.wantsPartition(p.GetName()) })
+	if !s.NoHeader {
+		s.Banner(s.Long || s.interval > 0)
+	}
+	return layout.Print(s.Out, !s.NoHeader, order.Sort(s.merge(partitions, layout)))
+}
+
+func (s *command) wantsPartition(name string) bool {
+	return len(s.partitions) == 0 || slices.Contains(s.partitions, name)
+}
+
+func (s *command) wants(n view.Node) bool {
+	switch {
+	case s.names != nil && !s.names[n.GetName()],
+		len(s.partitions) > 0 && !slices.ContainsFunc(n.GetPartitions(), s.wantsPartition),
+		s.dead && n.GetResponding(), s.responding && !n.GetResponding(),
+		s.reasons && s.states.states == nil && n.Mark() == nil:
+		return false
+	}
+	return s.states.matches(n)
+}
+
+func (s *command) showReservations(ctx context.Context) error {
+	reservations, err := view.Reservations(ctx, s.Console)
+	switch {
+	case err != nil:
+		return s.CallFailed("slurm_load_reservations: ", err)
+	case s.JSON:
+		return console.JSON(s.Console, "reservations", view.Each(reservations, view.Reservation.JSON))
+	case len(reservations) == 0:
+		fmt.Fprintln(s.Out, "No reservations in the system")
+		return nil
+	}
+	layout, err := reservationFields(view.NewStyle(s.Console)).Layout(table.Choice{}, "%#n  %.8t  %.19S  %.19e  %.11l  %N")
+	if err != nil {
+		return err
+	}
+	return layout.Print(s.Out, !s.NoHeader, reservations)
+}

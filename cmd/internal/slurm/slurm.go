@@ -1,0 +1,64 @@
+package slurm
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/sbatch"
+	"github.com/quorate/quorate/cmd/internal/slurm/scancel"
+	"github.com/quorate/quorate/cmd/internal/slurm/scontrol"
+	"github.com/quorate/quorate/cmd/internal/slurm/sinfo"
+	"github.com/quorate/quorate/cmd/internal/slurm/sprio"
+	"github.com/quorate/quorate/cmd/internal/slurm/squeue"
+)
+
+type entry struct {
+	name  string
+	build func(*console.Console) console.Command
+}
+
+var commands = []entry{
+	{"sbatch", sbatch.New},
+	{"squeue", squeue.New},
+	{"sinfo", sinfo.New},
+	{"scancel", scancel.New},
+	{"scontrol", scontrol.New},
+	{"sprio", sprio.New},
+}
+
+// Commands returns the names that quorate-slurm may be linked as.
+func Commands() []string {
+	names := make([]string, len(commands))
+	for i, command := range commands {
+		names[i] = command.name
+	}
+	return names
+}
+
+// Main runs the command that args[0] names, or else args[1], and returns its exit status.
+func Main(ctx context.Context, args, environment []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	for skip, arg := range args[:min(len(args), 2)] {
+		name := filepath.Base(arg)
+		if i := slices.IndexFunc(commands, func(e entry) bool { return e.name == name }); i >= 0 {
+			c := console.New(name, environment, stdin, stdout, stderr)
+			return c.Run(ctx, commands[i].build(c), args[skip+1:])
+		}
+	}
+	usage := "Usage: quorate-slurm COMMAND [ARGUMENTS...], or run it through a link named COMMAND\n" +
+		"Commands: " + strings.Join(Commands(), ", ")
+	switch strings.Join(args[min(len(args), 1):], " ") {
+	case "-h", "--help":
+		fmt.Fprintln(stdout, usage)
+	case "-V", "--version":
+		fmt.Fprintln(stdout, console.Version)
+	default:
+		fmt.Fprintln(stderr, usage)
+		return 1
+	}
+	return 0
+}

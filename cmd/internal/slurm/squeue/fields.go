@@ -1,0 +1,158 @@
+package squeue
+
+import (
+	"cmp"
+	"math"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/table"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+type job = view.Job
+
+const notAvailable = "N/A"
+
+func fields() table.Set[job] {
+	text, constant := table.Text[job], table.Constant[job]
+	return table.Set[job]{Noun: "job", Fields: []table.Field[job]{
+		text("%i JobArrayID JOBID", job.Label).By(func(j job) int64 { return int64(j.ArrayID())*(limits.ArrayIndex+1) + j.FirstTask() }),
+		table.Number("%A JobID JOBID", job.GetId),
+		table.Number("%F ArrayJobID ARRAY_JOB_ID", job.ArrayID),
+		text("%K ArrayTaskID ARRAY_TASK_ID", func(j job) string { return cmp.Or(j.Tasks(), notAvailable) }),
+		text("%j Name NAME", func(j job) string { return j.GetSpec().GetName() }),
+		text("%u UserName USER", func(j job) string { return j.GetOwner().GetName() }),
+		table.Number("%U UserID UID", func(j job) uint32 { return j.GetOwner().GetUid() }),
+		text("%g GroupName GROUP", func(j job) string { return j.GetOwner().GetGroup().GetName() }),
+		table.Number("%G GroupID GROUP", func(j job) uint32 { return j.GetOwner().GetGroup().GetGid() }),
+		nullable("%a Account ACCOUNT", func(j job) string { return j.GetSpec().GetAccount() }),
+		nullable("%q QOS QOS", func(j job) string { return j.GetSpec().GetQos() }),
+		text("%P Partition PARTITION", job.Partition),
+		nullable("%k Comment COMMENT", func(j job) string { return j.GetSpec().GetComment() }),
+
+		text("%t StateCompact ST", func(j job) string { return notation.StateCode(j.GetState()) }),
+		text("%T State STATE", func(j job) string { return j.GetState().Name() }),
+		text("%r Reason REASON", reason),
+		text("%R ReasonList NODELIST(REASON)", nodesOrReason),
+		nullable("%E Dependency DEPENDENCY", job.Dependency),
+		table.Number("%Q PriorityLong PRIORITY", job.GetPriority),
+		text("%p Priority PRIORITY", func(j job) string {
+			return strconv.FormatFloat(float64(j.GetPriority())/math.MaxUint32, 'f', 14, 64)
+		}).By(func(j job) int64 { return int64(j.GetPriority()) }),
+		table.Number("%y Nice NICE", func(j job) int32 { return j.GetSpec().GetNice() }),
+		text("- exit_code EXIT_CODE", job.ExitCode),
+		table.Number("- RestartCnt RESTART_COUNT", job.Restarts),
+		table.Number("- Requeue REQUEUE", func(j job) int {
+			if j.GetSpec().GetNoRequeue() {
+				return 0
+			}
+			return 1
+		}),
+
+		moment("%V SubmitTime SUBMIT_TIME", job.GetSubmitTime),
+		moment("- EligibleTime ELIGIBLE_TIME", job.GetEligibleTime),
+		moment("%S StartTime START_TIME", job.GetStartTime),
+		moment("%e EndTime END_TIME", job.GetEndTime),
+		moment("- Deadline DEADLINE", func(j job) *timestamppb.Timestamp { return j.Resources().GetDeadline() }),
+		duration("%M TimeUsed TIME", job.Elapsed),
+		duration("%l TimeLimit TIME_LIMIT", job.Limit),
+		duration("%L TimeLeft TIME_LEFT", job.Left),
+		duration("- MinTime MIN_TIME", func(j job) time.Duration { return j.Resources().GetMinTime().AsDuration() }),
+		table.Number("- PendingTime PENDING_TIME", pendingSeconds),
+
+		text("%N NodeList NODELIST", job.GetNodes),
+		text("%B BatchHost EXEC_HOST", func(j job) string { return cmp.Or(j.BatchHost(), "n/a") }),
+		nullable("%Y SchedNodes SCHEDNODES", job.GetPlannedNodes),
+		table.Number("%D NumNodes NODES", func(j job) uint32 { return j.GetTotals().GetNodes() }),
+		table.Number("%C NumCPUs CPUS", func(j job) uint32 { return j.GetTotals().GetCpus() }),
+		table.Number("- NumTasks TASKS", func(j job) uint32 { return j.GetTotals().GetTasks() }),
+		table.Number("- cpus-per-task CPUS_PER_TASK", func(j job) uint32 { return max(j.Resources().GetCpusPerTask(), 1) }),
+		table.Number("- NTPerNode NTASKS_PER_NODE", func(j job) uint32 { return j.Resources().GetTasksPerNode() }),
+		table.Number("%c MinCpus MIN_CPUS", job.MinCPUs),
+		text("%m MinMemory MIN_MEMORY", func(j job) string { return j.Style.Size(uint64(minMemory(j))) }).By(minMemory),
+		text("- tres-alloc TRES_ALLOC", func(j job) string { return j.Style.TRES(j.GetTotals()) }),
+		text("- tres TRES_ALLOC", func(j job) string { return j.Style.TRES(j.GetTotals()) }),
+		gpus("%b tres-per-node TRES_PER_NODE", (*rpc.Resources).GetGpusPerNode),
+		gpus("- gres TRES_PER_NODE", (*rpc.Resources).GetGpusPerNode),
+		gpus("- tres-per-job TRES_PER_JOB", (*rpc.Resources).GetGpus),
+		gpus("- tres-per-task TRES_PER_TASK", (*rpc.Resources).GetGpusPerTask),
+		nullable("%f Feature FEATURES", func(j job) string { return j.Resources().GetConstraint() }),
+		text("%n ReqNodes REQ_NODES", func(j job) string { return j.Resources().GetRequiredNodes() }),
+		text("%x ExcNodes EXC_NODES", func(j job) string { return j.Resources().GetExcludedNodes() }),
+		table.Number("- ReqSwitch REQ_SWITCH", func(j job) uint32 { return j.Resources().GetMaxSwitches() }),
+		nullable("%v Reservation RESERVATION", func(j job) string { return j.Resources().GetReservation() }),
+		nullable("%W Licenses LICENSES", func(j job) string { return view.Licenses(j.Resources().GetLicenses()) }),
+		text("%h OverSubscribe OVER_SUBSCRIBE", job.OverSubscribe),
+
+		nullable("%o Command COMMAND", job.Command),
+		text("%Z WorkDir WORK_DIR", func(j job) string { return string(j.GetSpec().GetWorkDir()) }),
+		text("- AllocNodes ALLOC_NODES", func(j job) string { return j.GetSpec().GetSubmitHost() }),
+		text("- STDIN STDIN", job.Stdin),
+		text("- STDOUT STDOUT", job.Stdout),
+		text("- STDERR STDERR", job.Stderr),
+
+		constant("- BatchFlag BATCH_FLAG", "1"),
+		constant("%d MinTmpDisk MIN_TMP_DISK", "0"),
+		constant("%w WCKey WCKEY", view.Null),
+		constant("%z SCT S:C:T", "*:*:*"),
+		constant("%H Sockets SOCKETS_PER_NODE", "*"),
+		constant("%I Cores CORES_PER_SOCKET", "*"),
+		constant("%J Threads THREADS_PER_CORE", "*"),
+		constant("%O Contiguous CONTIGUOUS", "0"),
+		constant("%X CoreSpec CORE_SPEC", notAvailable),
+		constant("%s - ", ""),
+	}}
+}
+
+func nullable(spec string, get func(job) string) table.Field[job] {
+	return table.Text(spec, func(j job) string { return view.OrNull(get(j)) })
+}
+
+// moment returns a field that holds a time. Unknown times sort last.
+func moment(spec string, get func(job) *timestamppb.Timestamp) table.Field[job] {
+	return table.Text(spec, func(j job) string { return j.Style.Time(get(j), notAvailable) }).By(func(j job) int64 {
+		if t := get(j); t != nil {
+			return t.AsTime().UnixMicro()
+		}
+		return math.MaxInt64
+	})
+}
+
+func duration(spec string, get func(job) time.Duration) table.Field[job] {
+	return table.Text(spec, func(j job) string { return view.Duration(get(j), notation.Short) }).
+		By(func(j job) int64 { return int64(get(j)) }).Whole()
+}
+
+func gpus(spec string, count func(*rpc.Resources) uint32) table.Field[job] {
+	return table.Text(spec, func(j job) string { return cmp.Or(j.GPUs(uint64(count(j.Resources()))), notAvailable) })
+}
+
+func reason(j job) string { return j.GetReason().Name() }
+
+func nodesOrReason(j job) string {
+	switch j.GetState() {
+	case rpc.JobState_JOB_STATE_PENDING, rpc.JobState_JOB_STATE_FAILED, rpc.JobState_JOB_STATE_TIMEOUT, rpc.JobState_JOB_STATE_DEADLINE:
+		return "(" + reason(j) + ")"
+	default:
+		return j.GetNodes()
+	}
+}
+
+func minMemory(j job) int64 {
+	mib, _ := j.MinMemory()
+	return int64(mib)
+}
+
+func pendingSeconds(j job) int64 {
+	until := j.Style.Now
+	if started := cmp.Or(j.Current().GetStartTime(), j.GetEndTime()); started != nil && !j.Pending() {
+		until = started.AsTime()
+	}
+	return int64(until.Sub(j.GetSubmitTime().AsTime()) / time.Second)
+}

@@ -1,0 +1,192 @@
+package squeue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/table"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc"
+)
+
+const (
+	defaultFormat = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
+	longFormat    = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
+	startFormat   = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R"
+	loadFailed    = "slurm_load_jobs error: "
+)
+
+type command struct {
+	*console.Console
+	table.Settings
+	fields   table.Set[view.Job]
+	filter   rpc.JobFilter
+	licenses []string
+	interval time.Duration
+
+	eachTask, start, noConvert bool
+}
+
+// New returns squeue.
+func New(c *console.Console) console.Command {
+	s := &command{Console: c, fields: fields()}
+	f := &s.filter
+	return console.Command{
+		Usage:   "[OPTIONS]",
+		Summary: "List jobs.",
+		Options: slices.Concat(getopt.Table{
+			getopt.New("-j --jobs=LIST", s.setJobs, "only these jobs"),
+			getopt.New("-u --user=LIST --users $SQUEUE_USERS", getopt.List(&f.Users), "only these users' jobs"),
+			getopt.New("--me", func(string) error { f.Users = []string{strconv.Itoa(os.Getuid())}; return nil }, "only your own jobs"),
+			getopt.New("-n --name=LIST $SQUEUE_NAMES", getopt.List(&f.Names), "only jobs with these names"),
+			getopt.New("-p --partition=LIST --partitions $SQUEUE_PARTITION", getopt.List(&f.Partitions), "only jobs in these partitions"),
+			getopt.New("-t --states=LIST $SQUEUE_STATES", s.setStates, "only jobs in these states, or all; by default PD,R,CG"),
+			getopt.New("-A --account=LIST --accounts $SQUEUE_ACCOUNT", getopt.List(&f.Accounts), "only jobs of these accounts"),
+			getopt.New("-q --qos=LIST $SQUEUE_QOS", getopt.List(&f.Qos), "only jobs of these qualities of service"),
+			getopt.New("-w --nodelist=HOSTS --nodes", getopt.Text(&f.Nodes), "only jobs on these nodes"),
+			getopt.New("-R --reservation=LIST", getopt.List(&f.Reservations), "only jobs in these reservations"),
+			getopt.New("-L --licenses=LIST $SQUEUE_LICENSES", getopt.List(&s.licenses), "only jobs that use these licences"),
+			getopt.New("-r --array $SQUEUE_ARRAY", getopt.Flag(&s.eachTask), "a line for each task of an array"),
+			getopt.New("--start", getopt.Flag(&s.start), "when and where waiting jobs should start"),
+			getopt.New("--noconvert", getopt.Flag(&s.noConvert), "keep sizes in MiB"),
+			getopt.New("-i --iterate=SECONDS", getopt.Parsed(&s.interval, notation.ParseSeconds), "print again at this interval"),
+			getopt.Ignore("-a --all", "no partition is hidden"),
+			getopt.Ignore("--hide", "no partition is hidden"),
+			getopt.Ignore("--array-unique", "the waiting tasks of an array share a line only while they are alike"),
+			getopt.Ignore("--only-job-state", "it only saves the controller work"),
+			getopt.Ignore("--sibling", "there are no federations"),
+			getopt.Refuse("-s --steps[=LIST]", "jobs have no steps"),
+			getopt.Refuse("-P --priority", "sprio gives a job's priority in each of its partitions"),
+		}, s.Options(c, "SQUEUE"), c.Standard("--help")),
+		Topics:     []console.Topic{s.fields.Topic()},
+		CallFailed: loadFailed,
+		Run:        s.run,
+	}
+}
+
+func (s *command) setJobs(value string) (err error) {
+	s.filter.Jobs, err = notation.ParseJobs(value)
+	if bad, ok := errors.AsType[*notation.JobError](err); ok {
+		return s.Fail(1, "Invalid job id: "+bad.Text)
+	}
+	return err
+}
+
+func (s *command) setStates(value string) (err error) {
+	if s.filter.States, err = notation.ParseStates(value); err != nil {
+		return s.Fail(1, strings.Split(err.Error(), "\n")...)
+	}
+	return nil
+}
+
+func (s *command) run(ctx context.Context, line getopt.Line) error {
+	if err := console.NoOperands(line); err != nil {
+		return err
+	}
+	format, sort := defaultFormat, "P,t,-p"
+	states := []rpc.JobState{rpc.JobState_JOB_STATE_PENDING, rpc.JobState_JOB_STATE_RUNNING, rpc.JobState_JOB_STATE_COMPLETING}
+	if s.start {
+		format, sort, states = startFormat, "S", states[:1]
+	} else if s.Long {
+		format = longFormat
+	}
+	if s.filter.States == nil {
+		s.filter.States = states
+	}
+	layout, err := s.fields.Layout(s.Choice(s.start), format)
+	if err != nil {
+		return err
+	}
+	order, err := s.fields.Order(cmp.Or(s.Sort, sort))
+	if err != nil {
+		return err
+	}
+	return s.Repeat(ctx, s.interval, func() error {
+		jobs, err := s.list(ctx)
+		if err != nil {
+			return err
+		}
+		if jobs = order.Sort(jobs); s.JSON {
+			return console.JSON(s.Console, "jobs", view.Each(jobs, view.Job.JSON))
+		}
+		if !s.NoHeader {
+			s.Banner(s.Long || s.interval > 0)
+		}
+		return layout.Print(s.Out, !s.NoHeader, jobs)
+	})
+}
+
+func (s *command) list(ctx context.Context) ([]view.Job, error) {
+	if len(s.filter.States) == 0 {
+		_, err := s.Client(ctx)
+		return nil, err
+	}
+	style := view.NewStyle(s.Console)
+	style.NoConvert = s.noConvert
+	jobs, err := view.Jobs(ctx, s.Console, style, &s.filter, s.start)
+	if err != nil {
+		return nil, err
+	}
+	if len(jobs) == 0 {
+		return nil, s.checkFilter(ctx)
+	}
+	if len(s.licenses) > 0 {
+		jobs = slices.DeleteFunc(jobs, func(j view.Job) bool {
+			return !slices.ContainsFunc(j.Resources().GetLicenses(), func(l *rpc.License) bool { return slices.Contains(s.licenses, l.GetName()) })
+		})
+	}
+	if s.eachTask {
+		jobs = view.SplitTasks(jobs)
+	}
+	return jobs, nil
+}
+
+// checkFilter looks for a name that does not exist, once the filter has matched nothing. Tools learn
+// that a job is forgotten from the failure for a lone id, and avoid it by giving the id twice.
+func (s *command) checkFilter(ctx context.Context) error {
+	if name := view.UnknownUser(ctx, s.filter.Users); name != "" {
+		s.Notef("error: Invalid user: %s", name)
+	}
+	if refs := s.filter.Jobs; len(refs) == 1 {
+		cluster, err := s.Client(ctx)
+		if err != nil {
+			return err
+		}
+		byID := &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: refs[0].GetId()}}}
+		page, err := cluster.ListJobs(ctx, &rpc.ListJobsRequest{Filter: byID, PageSize: 1})
+		if err != nil {
+			return err
+		}
+		if len(page.GetJobs()) == 0 && page.GetNextPageToken() == "" {
+			return console.Exit(1, loadFailed+"Invalid job id specified")
+		}
+	}
+	return s.checkNodes(ctx)
+}
+
+func (s *command) checkNodes(ctx context.Context) error {
+	names, err := hostlist.Expand(s.filter.Nodes)
+	if len(names) == 0 {
+		return err
+	}
+	nodes, err := view.Nodes(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if _, found := slices.BinarySearchFunc(nodes, name, func(n view.Node, name string) int { return hostlist.Compare(n.GetName(), name) }); !found {
+			return s.Fail(1, "Invalid node name "+name)
+		}
+	}
+	return nil
+}

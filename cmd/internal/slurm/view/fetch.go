@@ -1,0 +1,122 @@
+package view
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/rpc"
+)
+
+// Style is how one listing writes its times and sizes.
+type Style struct {
+	Now        time.Time
+	TimeFormat string
+	NoConvert  bool // sizes stay in MiB
+}
+
+// NewStyle returns the style that the environment asks for.
+func NewStyle(c *console.Console) *Style {
+	return &Style{Now: time.Now(), TimeFormat: c.Getenv("SLURM_TIME_FORMAT")}
+}
+
+// Time writes a time, or returns unset if there is none.
+func (s *Style) Time(t *timestamppb.Timestamp, unset string) string {
+	if t == nil {
+		return unset
+	}
+	return notation.FormatTime(t.AsTime(), s.Now, s.TimeFormat)
+}
+
+// Jobs returns every job that the request picks, and sets the style's clock to the leader's.
+func Jobs(ctx context.Context, c *console.Console, style *Style, filter *rpc.JobFilter, details bool) ([]Job, error) {
+	cluster, err := c.Client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var jobs []Job
+	for token := ""; ; {
+		page, err := cluster.ListJobs(ctx, &rpc.ListJobsRequest{Filter: filter, Details: details, PageToken: token})
+		if err != nil {
+			return nil, err
+		}
+		if page.GetNow() != nil {
+			style.Now = page.GetNow().AsTime().Local()
+		}
+		for _, job := range page.GetJobs() {
+			jobs = append(jobs, NewJob(job, style))
+		}
+		if token = page.GetNextPageToken(); token == "" {
+			return jobs, nil
+		}
+	}
+}
+
+// Nodes returns every node, in the natural order of their names.
+func Nodes(ctx context.Context, c *console.Console) ([]Node, error) {
+	cluster, err := c.Client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var nodes []Node
+	for node, err := range cluster.Nodes(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, Node{node})
+	}
+	return nodes, nil
+}
+
+// Config returns the cluster's configuration.
+func Config(ctx context.Context, c *console.Console) (*rpc.GetConfigResponse, error) {
+	cluster, err := c.Client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return cluster.GetConfig(ctx, &rpc.GetConfigRequest{})
+}
+
+// Reservations returns every advance reservation.
+func Reservations(ctx context.Context, c *console.Console) ([]Reservation, error) {
+	cluster, err := c.Client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := cluster.ListReservations(ctx, &rpc.ListReservationsRequest{})
+	var reservations []Reservation
+	for _, reservation := range reply.GetReservations() {
+		reservations = append(reservations, Reservation{reservation})
+	}
+	return reservations, err
+}
+
+// UnknownUser returns the first name that the host's name service denies knowing, or "". It explains
+// a filter that matched nothing.
+func UnknownUser(ctx context.Context, names []string) string {
+	const notFound = 2 // getent's exit status
+	for _, name := range names {
+		if isNumber(name) {
+			continue
+		}
+		err := exec.CommandContext(ctx, "getent", "passwd", "--", name).Run()
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == notFound {
+			return name
+		}
+	}
+	return ""
+}
+
+func isNumber(s string) bool {
+	for _, c := range []byte(s) {
+		if c < '0' || c > '9' {
+			return false
+		}
+	}
+	return s != ""
+}

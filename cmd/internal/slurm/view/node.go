@@ -1,0 +1,210 @@
+package view
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc"
+)
+
+// Node is a compute node.
+type Node struct{ *rpc.Node }
+
+// Busy reports whether a job holds some of the node.
+func (n Node) Busy() bool { return n.GetAllocatedCpus() > 0 || n.GetCompleting() }
+
+// InService reports whether the node takes new jobs.
+func (n Node) InService() bool { return n.GetDrain() == nil && n.GetDown() == nil && n.GetResponding() }
+
+// States returns Slurm's base state for the node, and then its flags: IDLE, DRAIN.
+func (n Node) States() []string {
+	states := []string{"IDLE"}
+	switch allocated := n.GetAllocatedCpus(); {
+	case n.GetDown() != nil:
+		states[0] = "DOWN"
+	case n.GetAgent() == nil:
+		states[0] = "UNKNOWN"
+	case allocated > 0 && allocated >= n.GetHardware().GetCpus():
+		states[0] = "ALLOCATED"
+	case allocated > 0:
+		states[0] = "MIXED"
+	}
+	flag := func(name string, set bool) {
+		if set {
+			states = append(states, name)
+		}
+	}
+	flag("COMPLETING", n.GetCompleting())
+	flag("DRAIN", n.GetDrain() != nil)
+	flag("MAINTENANCE", n.GetMaintenance())
+	flag("RESERVED", n.GetReservation() != "")
+	flag("NOT_RESPONDING", !n.GetResponding())
+	return states
+}
+
+// Condition is the one word that sinfo has for a node.
+type Condition struct {
+	Short, Long string
+	Rank        int64 // sinfo lists the highest first
+}
+
+// Condition returns the node's word. It ends in * if the node is not responding.
+func (n Node) Condition() Condition {
+	var c Condition
+	switch base := n.States()[0]; {
+	case n.GetDrain() != nil && n.Busy():
+		c = Condition{"drng", "draining", 8}
+	case n.GetDrain() != nil:
+		c = Condition{"drain", "drained", 7}
+	case base == "DOWN":
+		c = Condition{"down", "down", 2}
+	case n.GetCompleting():
+		c = Condition{"comp", "completing", 9}
+	case base == "MIXED":
+		c = Condition{"mix", "mixed", 5}
+	case base == "ALLOCATED":
+		c = Condition{"alloc", "allocated", 4}
+	case n.GetMaintenance():
+		c = Condition{"maint", "maint", 30}
+	case n.GetReservation() != "":
+		c = Condition{"resv", "reserved", 6}
+	case base == "UNKNOWN":
+		c = Condition{"unk", "unknown", 1}
+	default:
+		c = Condition{"idle", "idle", 3}
+	}
+	if !n.GetResponding() {
+		c = Condition{c.Short + "*", c.Long + "*", c.Rank + 10}
+	}
+	return c
+}
+
+// Mark returns why the node is out of service, or nil.
+func (n Node) Mark() *rpc.NodeMark {
+	if down := n.GetDown(); down.GetActor() != "" || n.GetDrain() == nil {
+		return down
+	}
+	return n.GetDrain()
+}
+
+// Actor returns who took the node out of service.
+func (n Node) Actor() string {
+	if n.Mark() == nil {
+		return "Unknown"
+	}
+	return cmp.Or(n.Mark().GetActor(), "quorate")
+}
+
+// Layout returns the node's sockets, the cores in each, and the threads in each core.
+func (n Node) Layout() (sockets, cores, threads uint32) {
+	h := n.GetHardware()
+	sockets, threads = max(h.GetSockets(), 1), max(h.GetThreadsPerCore(), 1)
+	if h.GetCpus()%(sockets*threads) != 0 { // the count of CPUs was overridden
+		sockets, threads = 1, 1
+	}
+	return sockets, h.GetCpus() / sockets / threads, threads
+}
+
+// Host returns the host part of the agent's address, or the node's name if it has never joined.
+func (n Node) Host() string {
+	address := n.GetAgent().GetAddress()
+	return cmp.Or(strings.Trim(address[:max(strings.LastIndexByte(address, ':'), 0)], "[]"), n.GetName())
+}
+
+// Gres lists the node's GPUs by type, as in gpu:a100:2. With inUse it counts only those that jobs hold.
+func (n Node) Gres(inUse bool) string {
+	var models []string
+	counts := map[string]uint64{}
+	for i, model := range n.GetHardware().GetGpus() {
+		if !slices.Contains(models, model) {
+			models = append(models, model)
+		}
+		if !inUse || slices.Contains(n.GetAllocatedGpus(), uint32(i)) {
+			counts[model]++
+		}
+	}
+	for i, model := range models {
+		models[i] = gres(model, counts[model])
+	}
+	return OrNull(strings.Join(models, ","))
+}
+
+// Names returns the host list of some nodes.
+func Names(nodes []Node) string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.GetName()
+	}
+	return hostlist.Compress(names)
+}
+
+// Partition is a partition and its nodes.
+type Partition struct {
+	*rpc.PartitionConfig
+	Members []Node
+}
+
+// Partitions returns the partitions in the order of the configuration.
+func Partitions(config *rpc.Config, nodes []Node) []Partition {
+	members := map[string][]Node{}
+	for _, node := range nodes {
+		for _, name := range node.GetPartitions() {
+			members[name] = append(members[name], node)
+		}
+	}
+	var partitions []Partition
+	for _, partition := range config.GetPartitions() {
+		partitions = append(partitions, Partition{partition, members[partition.GetName()]})
+	}
+	return partitions
+}
+
+// Totals sums the partition's hardware.
+func (p Partition) Totals() *rpc.Totals {
+	t := &rpc.Totals{Nodes: uint32(len(p.Members))}
+	for _, node := range p.Members {
+		h := node.GetHardware()
+		t.Cpus, t.MemoryMb, t.Gpus = t.Cpus+h.GetCpus(), t.MemoryMb+h.GetMemoryMb(), t.Gpus+uint32(len(h.GetGpus()))
+	}
+	return t
+}
+
+// Limit returns the longest time limit, or Unlimited.
+func (p Partition) Limit() time.Duration { return cmp.Or(p.GetMaxTime().AsDuration(), Unlimited) }
+
+// DefaultLimit returns the time limit of a job that names none, or Unlimited.
+func (p Partition) DefaultLimit() time.Duration {
+	return cmp.Or(p.GetDefaultTime().AsDuration(), p.Limit())
+}
+
+// PreemptMode returns OFF, REQUEUE or CANCEL.
+func (p Partition) PreemptMode() string {
+	return strings.TrimPrefix(cmp.Or(p.GetPreempt(), rpc.PreemptMode_PREEMPT_MODE_OFF).String(), "PREEMPT_MODE_")
+}
+
+// OverSubscribe returns Slurm's word for how the partition's jobs share nodes.
+func (p Partition) OverSubscribe() string {
+	if p.GetExclusive() {
+		return "EXCLUSIVE"
+	}
+	return "NO"
+}
+
+// Reservation is an advance reservation.
+type Reservation struct{ *rpc.Reservation }
+
+// Duration returns how long the reservation lasts.
+func (r Reservation) Duration() time.Duration {
+	return r.GetEndTime().AsTime().Sub(r.GetStartTime().AsTime())
+}
+
+// State returns ACTIVE or INACTIVE.
+func (r Reservation) State(now time.Time) string {
+	if now.Before(r.GetStartTime().AsTime()) {
+		return "INACTIVE"
+	}
+	return "ACTIVE"
+}
