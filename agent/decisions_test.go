@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"log/slog"
 	"slices"
 	"testing"
 	"time"
@@ -116,5 +117,24 @@ func TestLedgerRunsAgainOnlyWhatSurelyNeverBegan(t *testing.T) {
 		if settle("second"); len(l.entries)+len(l.graves) != 0 {
 			t.Errorf("%s: after the release there remain %v and %v", name, l.entries, l.graves)
 		}
+	}
+}
+
+func TestAKeeperThatStopsAnsweringDrainsTheNode(t *testing.T) {
+	n := &node{log: slog.New(slog.DiscardHandler)}
+	k := &keepers{node: n, silent: map[string]silence{"k": {}}}
+	// Neither one long pause of the agent's own nor a few quick renewals is evidence.
+	for _, now := range []time.Duration{time.Second, time.Hour} {
+		k.askOffers(now)
+	}
+	k.silent["k"] = silence{}
+	for second := range time.Duration(60) {
+		k.askOffers(2*time.Hour + second*time.Second)
+	}
+	if n.drainFor != "" {
+		t.Fatalf("drained too soon: %s", n.drainFor)
+	}
+	if k.askOffers(2*time.Hour + time.Minute); n.drainFor == "" {
+		t.Error("not drained")
 	}
 }

@@ -16,6 +16,10 @@ const (
 	never = time.Duration(math.MaxInt64)
 	// startsBeforeDrain is how many keepers in a row may fail to start before the node gives up its work.
 	startsBeforeDrain = 3
+	// A keeper hangs if it has missed this many renewals, over at least this long. Its watchdog acts
+	// sooner, but only under a live lease that fences.
+	missesBeforeDrain  = 3
+	silenceBeforeDrain = time.Minute
 )
 
 // keepers follows the node's keepers, and sees that one of them can take new attempts.
@@ -23,7 +27,8 @@ type keepers struct {
 	node    *node
 	dataDir string
 	handles map[string]*keeper.Handle
-	unheard map[string]bool // what these hold is not known: they have not spoken, or are being buried
+	unheard map[string]bool    // what these hold is not known: they have not spoken, or are being buried
+	silent  map[string]silence // the live ones
 	current string
 
 	failures  int // of starts in a row
@@ -31,8 +36,17 @@ type keepers struct {
 	patience  atomic.Int64 // unkillable_timeout; never, until the leader has said
 }
 
+// silence is the renewals that a keeper has not answered.
+type silence struct {
+	missed int
+	since  time.Duration
+}
+
 func findKeepers(ctx context.Context, n *node, dataDir string) (*keepers, error) {
-	k := &keepers{node: n, dataDir: dataDir, handles: map[string]*keeper.Handle{}, unheard: map[string]bool{}}
+	k := &keepers{
+		node: n, dataDir: dataDir,
+		handles: map[string]*keeper.Handle{}, unheard: map[string]bool{}, silent: map[string]silence{},
+	}
 	k.patience.Store(int64(never))
 	handles, err := keeper.Find(dataDir)
 	for _, handle := range handles {
@@ -81,7 +95,7 @@ func (k *keepers) failed(err error) {
 
 func (k *keepers) follow(ctx context.Context, handle *keeper.Handle) {
 	n, id := k.node, handle.ID()
-	k.handles[id], k.unheard[id] = handle, true
+	k.handles[id], k.unheard[id], k.silent[id] = handle, true, silence{}
 	n.workers.Go(func() {
 		if err := handle.Follow(ctx, func(news *wire.News) { n.inbox.Put(func() { k.heard(id, news) }) }); err != nil {
 			n.stop(err)
@@ -95,6 +109,7 @@ func (k *keepers) follow(ctx context.Context, handle *keeper.Handle) {
 }
 
 func (k *keepers) heard(id string, news *wire.News) {
+	k.silent[id] = silence{}
 	if hello := news.GetHello(); hello != nil {
 		delete(k.unheard, id)
 		if k.current == id || k.current == "" && keeper.Current(hello) {
@@ -121,6 +136,7 @@ func (k *keepers) died(id string) {
 		}
 	}
 	k.unheard[id] = true
+	delete(k.silent, id)
 	k.node.leases.keeperLeft(id)
 }
 
@@ -130,6 +146,27 @@ func (k *keepers) buried(id string, remains keeper.Remains) {
 	}
 	delete(k.unheard, id)
 	k.node.ledger.buried(id, remains)
+}
+
+// askOffers asks every live keeper to renew its lease, and drains the node if one has stopped answering.
+func (k *keepers) askOffers(now time.Duration) {
+	for id, s := range k.silent {
+		if s.missed == 0 {
+			s.since = now
+		} else if s.missed >= missesBeforeDrain && now-s.since >= silenceBeforeDrain {
+			k.node.drain("keeper " + id + " does not answer; killing it loses its jobs and frees the node")
+			s.missed, s.since = 0, now
+		}
+		s.missed++
+		k.silent[id] = s
+		k.send(id, &wire.Request{Renew: true})
+	}
+}
+
+func (k *keepers) broadcast(request *wire.Request) {
+	for id := range k.silent {
+		k.send(id, request)
+	}
 }
 
 func (k *keepers) send(id string, request *wire.Request) {

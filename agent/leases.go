@@ -52,16 +52,10 @@ func startLeases(n *node, s spool, settings config.Daemon, creds *auth.Credentia
 func (l *leases) renew(now time.Duration) time.Duration {
 	if l.renewed == 0 || now >= l.renewed+l.tenure.interval() {
 		l.renewed = now
-		l.toKeepers(&wire.Request{Renew: true})
+		l.node.keepers.askOffers(now)
 		l.save(l.tenure.proposed) // Addresses come and change by gossip.
 	}
 	return l.renewed + l.tenure.interval()
-}
-
-func (l *leases) toKeepers(request *wire.Request) {
-	for id := range l.tenure.offers {
-		l.node.keepers.send(id, request)
-	}
 }
 
 func (l *leases) keeperJoined(id string) { l.tenure.offers[id], l.renewed = nil, 0 }
@@ -103,7 +97,7 @@ func (l *leases) confirmed(lease *peer.Lease) {
 	}
 	// The leader waits for the longest lease that the node may hold, so it is told at once of another length.
 	resized := l.tenure.granted != lease.GetLength().AsDuration()
-	l.toKeepers(&wire.Request{Grant: l.tenure.confirmed(lease), Renew: changing || resized})
+	l.node.keepers.broadcast(&wire.Request{Grant: l.tenure.confirmed(lease), Renew: changing || resized})
 }
 
 func (l *leases) heard(from string, word *wire.Testimony) {
