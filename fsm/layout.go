@@ -12,12 +12,13 @@ import (
 )
 
 // Layout is what changes seldom: the nodes with what they offer, and the partitions. States share a
-// Layout until the configuration or some node's hardware changes, so its address can key a cache.
+// Layout until the configuration or some node's hardware changes.
 type Layout struct {
 	Config     *rpc.Config
 	Machines   []*Machine   // every node that has joined or is configured, in natural order
 	Partitions []*Partition // in the order of the document
 	byName     map[string]*Machine
+	derived    sync.Map
 }
 
 // Machine is a node as jobs see it: what it detected, amended by the configuration.
@@ -27,6 +28,7 @@ type Machine struct {
 	Hardware *rpc.Hardware // without CPUs if the node has never joined and none are configured
 	Features []string
 	Weight   uint32
+	Joined   bool // its agent has connected at least once
 }
 
 // Partition is a configured partition and its members.
@@ -46,6 +48,17 @@ type lazyLayout struct {
 func (s *State) Layout() *Layout {
 	s.layout.once.Do(func() { s.layout.layout = s.buildLayout() })
 	return s.layout.layout
+}
+
+// Derive returns the layout's one value of type T, which build makes at the first call. So what a
+// reader works out from a Layout lasts exactly as long as it is true.
+func Derive[T any](l *Layout, build func(*Layout) *T) *T {
+	key := (*T)(nil)
+	value, found := l.derived.Load(key)
+	if !found {
+		value, _ = l.derived.LoadOrStore(key, build(l))
+	}
+	return value.(*T)
 }
 
 // Machine returns the node of this name, or nil.
@@ -73,7 +86,8 @@ func (s *State) buildLayout() *Layout {
 	l := &Layout{Config: s.Config(), byName: map[string]*Machine{}}
 	for node := range s.Nodes() {
 		if node.Hello != nil {
-			l.add(node.Name).Hardware = edit(node.Hello.Hardware)
+			machine := l.add(node.Name)
+			machine.Hardware, machine.Joined = edit(node.Hello.Hardware), true
 		}
 	}
 	for _, entry := range l.Config.GetNodes() {

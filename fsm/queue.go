@@ -28,6 +28,7 @@ type Group struct {
 	QOS     string
 	Nice    int32
 
+	key    string
 	serial uint64
 }
 
@@ -67,6 +68,20 @@ func (s *State) Queue(group *Group) iter.Seq[*Job] {
 	}
 }
 
+// Behind returns the job that follows this one in a group's Queue, the first for nil, or nil at the end.
+func (s *State) Behind(group *Group, job *Job) *Job {
+	for entry := range s.queue.from(queueEntry{group.serial, job.GetEligibleTime(), job.GetId() + 1}) {
+		if entry.group == group.serial {
+			return s.Job(entry.job)
+		}
+		break
+	}
+	return nil
+}
+
+// QueueLength returns how many records a group's Queue yields.
+func (s *State) QueueLength(group *Group) int { return lookup(&s.groups, group.key).records }
+
 // GroupsOf returns the job's group in each of its partitions, or none if it is not queued.
 func (s *State) GroupsOf(job *Job) []*Group {
 	if !job.queued() {
@@ -95,22 +110,28 @@ func (j *Job) eligible() bool { return j.GetState() == pending && j.EligibleTime
 
 func (j *Job) queued() bool { return j.eligible() && j.Claim == nil }
 
+// AppendShape appends the Group.Shape of a job with these fields.
+func AppendShape(b []byte, partition string, resources *rpc.Resources, failedNodes []string) []byte {
+	b = appendField(appendField(b, partition), strings.Join(failedNodes, ","))
+	b, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(b, resources)
+	if err != nil {
+		panic(fmt.Sprintf("fsm: a job's resources cannot be encoded: %v", err))
+	}
+	return append(b, 0) // no field of a message begins with a zero
+}
+
+func appendField(b []byte, value string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(value))), value...)
+}
+
 // groupKey returns the key of a job's group, and the length of the part that is its shape.
 func groupKey(job *Job, partition string) (key string, shapeLength int) {
-	resources, err := proto.MarshalOptions{Deterministic: true}.Marshal(job.Spec.Resources)
-	if err != nil {
-		panic(fmt.Sprintf("fsm: job %d cannot be encoded: %v", job.Id, err))
-	}
-	field := func(b []byte, value string) []byte {
-		return append(binary.AppendUvarint(b, uint64(len(value))), value...)
-	}
-	b := make([]byte, 0, 128)
-	b = field(field(field(b, partition), string(resources)), strings.Join(job.Retry.GetFailedNodes(), ","))
+	b := AppendShape(make([]byte, 0, 128), partition, job.Spec.Resources, job.Retry.GetFailedNodes())
 	shapeLength = len(b)
 	b = binary.AppendUvarint(b, uint64(job.Owner.Uid))
 	b = binary.AppendUvarint(b, uint64(job.Owner.Group.GetGid()))
 	b = binary.AppendVarint(b, int64(job.Spec.Nice))
-	return string(field(field(b, job.Spec.Account), job.Spec.Qos)), shapeLength
+	return string(appendField(appendField(b, job.Spec.Account), job.Spec.Qos)), shapeLength
 }
 
 func (s *State) reindexQueue(old, job *Job) {
@@ -139,7 +160,7 @@ func (s *State) enqueue(job *Job, partition string) {
 			Shape: key[:shapeLength], Partition: partition, Resources: job.Spec.Resources,
 			FailedNodes: job.Retry.GetFailedNodes(),
 			Owner:       job.Owner, Account: job.Spec.Account, QOS: job.Spec.Qos, Nice: job.Spec.Nice,
-			serial: s.groupsMade,
+			key: key, serial: s.groupsMade,
 		}
 	}
 	group.records++

@@ -1,0 +1,135 @@
+package sched
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// Admit returns why no configured nodes could ever run a job in any of its partitions, or nil. Nodes
+// that are busy, drained or down count like any others. The spec must have its partitions filled in.
+func Admit(view *fsm.State, spec *rpc.JobSpec, owner *rpc.User, now int64) *rpc.Failure {
+	var first *rpc.Failure
+	for _, partition := range spec.Partitions {
+		src := shapeSource{partition: partition, resources: spec.Resources}
+		d := newDemand(view, string(src.appendKey(nil)), src)
+		failure := cmp.Or(d.typo, d.checkReservation(owner), d.refusal)
+		if failure == nil {
+			failure = d.checkTime(max(now, fsm.Nanos(spec.BeginTime)))
+		}
+		if failure == nil {
+			return nil
+		}
+		first = cmp.Or(first, failure)
+	}
+	if first == nil {
+		return nil
+	}
+	return first.Problem.Refuse(first.Field, "%s", first.Message) // the shape's own is shared
+}
+
+const reservationField = "spec.resources.reservation"
+
+func (d *demand) checkReservation(owner *rpc.User) *rpc.Failure {
+	const problem = rpc.Problem_PROBLEM_INVALID_RESERVATION
+	switch name := d.resources.Reservation; {
+	case name != "" && d.advance == nil:
+		return problem.Refuse(reservationField, "there is no reservation %.80q", name)
+	case !d.admits(owner):
+		return problem.Refuse(reservationField, "user %s may not use reservation %s", owner.GetName(), name)
+	}
+	return nil
+}
+
+// checkTime refuses a job that would end too late even if it started as soon as it may.
+func (d *demand) checkTime(from int64) *rpc.Failure {
+	from = max(from, d.opens)
+	if _, _, ok := d.span(from); ok {
+		return nil
+	}
+	needs := "time to run"
+	if !d.elastic {
+		needs = duration(d.shortest)
+	}
+	left := duration(max(0, d.closes-from))
+	if d.advance != nil && d.closes == fsm.Nanos(d.advance.EndTime) {
+		return rpc.Problem_PROBLEM_INVALID_RESERVATION.Refuse(reservationField,
+			"the job needs %s, and reservation %s leaves it %s", needs, d.advance.Name, left)
+	}
+	return rpc.Problem_PROBLEM_INVALID_TIME_LIMIT.Refuse("spec.resources.deadline",
+		"the job needs %s, and its deadline, %s, leaves it %s", needs, utc(d.closes), left)
+}
+
+// whyNever says why the job cannot run on the offers that its partition makes when it is empty.
+func (s *shape) whyNever(offers []offer) *rpc.Failure {
+	const field, never = "spec.resources", rpc.Problem_PROBLEM_UNSATISFIABLE
+	name, sum := s.partition.Name, sumOffers(offers)
+	var cpus int64
+	var unfit census
+	for _, machine := range s.partition.Machines {
+		cpus += s.site.nodes[machine.Index].cpus
+		if found, is := s.unfit(int32(machine.Index)); is {
+			unfit.add(int32(machine.Index), found)
+		}
+	}
+	switch nodes := len(s.partition.Machines); {
+	case s.minNodes > int64(nodes):
+		return rpc.Problem_PROBLEM_TOO_MANY_NODES.Refuse(field, "the job needs %s, and partition %s has %d", count(s.minNodes, "node"), name, nodes)
+	case len(offers) > 0 && int64(s.totals.Cpus) > cpus:
+		return rpc.Problem_PROBLEM_TOO_MANY_CPUS.Refuse(field, "the job needs %s, and partition %s has %d", count(s.totals.Cpus, "CPU"), name, cpus)
+	}
+	clauses := unfit.clauses(s.site)
+	if sum.required == s.required && len(offers) > 0 {
+		clauses = append(clauses, s.shortfall(offers, s.lastingSwitchLimit()))
+	}
+	return never.Refuse(field, "the job needs %s, but in partition %s %s", s.wants(), name, strings.Join(clauses, "; "))
+}
+
+// shortfall says why offers, which include the required nodes, do not suffice.
+func (s *shape) shortfall(offers []offer, switches int) string {
+	sortOffers(offers)
+	if s.choose(offers) == nil || !s.site.network.wired() {
+		largest := slices.SortedFunc(slices.Values(offers), func(a, b offer) int { return int(cmp.Or(b.gpus-a.gpus, b.tasks-a.tasks)) })
+		if int64(len(offers)) > s.maxNodes {
+			return fmt.Sprintf("the best %s", s.capacity(sumOffers(largest[:s.maxNodes])))
+		}
+		return "only " + s.capacity(sumOffers(offers))
+	}
+	if switches > 0 && s.suffice(offers, 0) {
+		return fmt.Sprintf("no %s enough of the nodes that fit", agree(switches, "leaf switch has", fmt.Sprint(switches, " leaf switches have")))
+	}
+	sums := map[int32]tally{}
+	largest := offers[0].node
+	for _, o := range offers {
+		fabric := s.site.network.fabricOf(o.node)
+		sums[fabric] = sums[fabric].plus(o.tally())
+		if sums[fabric].tasks > sums[s.site.network.fabricOf(largest)].tasks {
+			largest = o.node
+		}
+	}
+	sum := sums[s.site.network.fabricOf(largest)]
+	if s.required > 1 && sum.required < s.required {
+		return "the nodes that it names are in different fabrics, and a job must lie within one"
+	}
+	return fmt.Sprintf("a job must lie within one fabric, and in the largest, %s, only %s", s.site.fabricName(largest), s.capacity(sum))
+}
+
+// capacity says what some offers add up to, such as "2 nodes fit, with room for 16 tasks".
+func (s *shape) capacity(sum tally) string {
+	text := count(sum.nodes, "node") + agree(int(sum.nodes), " fits", " fit")
+	var room []string
+	if s.tasks > 0 {
+		room = append(room, count(sum.tasks, "task"))
+	}
+	if s.gpus > 0 {
+		room = append(room, count(sum.gpus, s.gpuNoun()))
+	}
+	if len(room) > 0 {
+		text += ", with room for " + listed(room)
+	}
+	return text
+}

@@ -1,0 +1,74 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// PickNodes returns a host list of so many of a partition's nodes for an advance reservation, or of
+// all for zero. They are in service, free for its time, and as close together as a job's would be.
+func PickNodes(view *fsm.State, r *rpc.Reservation, partition *fsm.Partition, nodes uint32, ignoreJobs bool) (string, *rpc.Failure) {
+	s := siteOf(view.Layout())
+	members := make([]int32, len(partition.Machines))
+	for i, machine := range partition.Machines {
+		members[i] = int32(machine.Index)
+	}
+	if len(members) == 0 || int(nodes) > len(members) {
+		return "", rpc.Problem_PROBLEM_TOO_MANY_NODES.Refuse("node_count", "partition %s has %s", partition.Name, count(len(members), "node"))
+	}
+	if nodes == 0 {
+		return s.hostList(members), nil
+	}
+
+	free := s.freeFor(view, r, ignoreJobs)
+	var offers []offer
+	for _, node := range members {
+		if free.has(node) {
+			busy := int64(len(view.Shares(s.Machines[node].Name)))
+			offers = append(offers, offer{key: keyOptional | field(busy, 1, keyClassShift) | s.nodes[node].weight, node: node})
+		}
+	}
+	sortOffers(offers)
+	how := search{need: need{minNodes: int64(nodes), maxNodes: int64(nodes)}, choose: need.choose, compact: true}
+	chosen := how.need.choose(offers)
+	if chosen == nil {
+		return "", rpc.Problem_PROBLEM_NODES_BUSY.Refuse("node_count", "the reservation needs %s, and partition %s has %d in service and free for that time",
+			count(nodes, "node"), partition.Name, len(offers))
+	}
+	if s.network.wired() {
+		if connected := s.network.pick(offers, how); connected != nil {
+			chosen = connected
+		}
+	}
+	picked := make([]int32, len(chosen))
+	for i, o := range chosen {
+		picked[i] = o.node
+	}
+	slices.Sort(picked)
+	return s.hostList(picked), nil
+}
+
+// freeFor returns the nodes in service that nothing else has for any of a reservation's time.
+func (s *site) freeFor(view *fsm.State, r *rpc.Reservation, ignoreJobs bool) nodeSet {
+	free := s.inService(view)
+	start, end := fsm.Nanos(r.StartTime), fsm.Nanos(r.EndTime)
+	for other := range view.Reservations() {
+		if other.Name != r.Name && !r.Maintenance && fsm.Nanos(other.StartTime) < end && start < fsm.Nanos(other.EndTime) {
+			taken, _ := s.findList(other.Nodes)
+			for _, node := range taken {
+				free.remove(node)
+			}
+		}
+	}
+	for running := range view.Running() {
+		own := r.Name != "" && running.Job.Spec.Resources.GetReservation() == r.Name
+		if running.End > start && !ignoreJobs && !own {
+			for _, h := range view.Holdings(running) {
+				free.remove(h.Machine)
+			}
+		}
+	}
+	return free
+}

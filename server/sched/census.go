@@ -1,0 +1,148 @@
+package sched
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+)
+
+// finding is what stands between a job and one node, in words that can follow "it" or "they".
+type finding struct {
+	one, many string
+	// If the node has too little of something, has is how much, and unit writes that down.
+	has  int64
+	unit func(int64) string
+}
+
+func plain(one, many, format string, args ...any) finding {
+	rest := fmt.Sprintf(format, args...)
+	return finding{one: one + " " + rest, many: many + " " + rest}
+}
+
+// describe puts an obstacle into words. The node has this much, either in all or free.
+func (s *shape) describe(why obstacle, node int32, has amount, free bool) finding {
+	suffix := ""
+	if free {
+		suffix = " free"
+	}
+	short := func(what string, has int64, unit func(int64) string) finding {
+		f := plain("has", "have", "%s%s", what, suffix)
+		f.has, f.unit = max(0, has), unit
+		return f
+	}
+	number := func(n int64) string { return fmt.Sprint(n) }
+	switch why {
+	case excluded:
+		return plain("is", "are", "excluded by the job")
+	case notNamed:
+		return plain("is", "are", "not in the job's node list")
+	case lacksFeature:
+		return plain("does", "do", "not meet the constraint %.80q", s.resources.Constraint)
+	case outsideReservation:
+		return plain("is", "are", "not in reservation %s", s.resources.Reservation)
+	case notEmpty:
+		return plain("is", "are", "in use, and the job takes whole nodes")
+	case fewGPUs:
+		gpus := int64(bits.OnesCount64(has.gpus & s.site.gpusOf(node, s.gpuType)))
+		return short("fewer than "+count(s.leastGPUs, s.gpuNoun()), gpus, number)
+	case fewCPUs:
+		return short("fewer than "+count(s.leastCPUs, "CPU"), has.cpus, number)
+	default:
+		needed := s.memoryFor(&s.site.nodes[node], s.leastCPUs, s.leastGPUs)
+		if needed > s.maxMemory && needed <= has.memory {
+			return plain("may", "may", "give a job only %s of memory, not %s", size(s.maxMemory), size(needed))
+		}
+		return short("less than "+size(needed)+" of memory", has.memory, size)
+	}
+}
+
+func (s *shape) gpuNoun() string { return strings.TrimSpace(s.gpuType + " GPU") }
+
+// unfit returns why a node of the partition could never take a part of the job.
+func (s *shape) unfit(node int32) (finding, bool) {
+	why, whole := s.rulesOut(node), s.site.nodes[node].amount
+	if why == noObstacle {
+		_, why = s.offer(node, whole)
+	}
+	if why == noObstacle {
+		return finding{}, false
+	}
+	return s.describe(why, node, whole, false), true
+}
+
+// census counts nodes by finding, in the order in which the findings first came up.
+type census struct {
+	entries []*censusEntry
+	byWords map[string]*censusEntry
+}
+
+type censusEntry struct {
+	finding
+	nodes []int32
+}
+
+func (c *census) add(node int32, f finding) {
+	entry := c.byWords[f.one]
+	if entry == nil {
+		if c.byWords == nil {
+			c.byWords = map[string]*censusEntry{}
+		}
+		entry = &censusEntry{finding: f}
+		c.entries, c.byWords[f.one] = append(c.entries, entry), entry
+	}
+	entry.nodes, entry.has = append(entry.nodes, node), max(entry.has, f.has)
+}
+
+// mostFindings bounds the clauses of a census.
+const mostFindings = 12
+
+// clauses returns one for each finding, such as "2 nodes have fewer than 8 CPUs (node[1-2]: at most 4)".
+func (c *census) clauses(s *site) (clauses []string) {
+	entries := slices.Clone(c.entries)
+	if len(entries) > mostFindings {
+		slices.SortStableFunc(entries, func(a, b *censusEntry) int { return len(b.nodes) - len(a.nodes) })
+		rest := &censusEntry{finding: plain("is", "are", "ruled out in other ways")}
+		for _, entry := range entries[mostFindings-1:] {
+			rest.nodes = append(rest.nodes, entry.nodes...)
+		}
+		slices.Sort(rest.nodes)
+		entries = append(entries[:mostFindings-1], rest)
+	}
+	for _, entry := range entries {
+		n, which := len(entry.nodes), s.shortHostList(entry.nodes)
+		if entry.unit != nil {
+			which += agree(n, " has ", " have at most ") + entry.unit(entry.has)
+		}
+		clauses = append(clauses, fmt.Sprintf("%s %s (%s)", count(n, "node"), agree(n, entry.one, entry.many), which))
+	}
+	return clauses
+}
+
+// shortHostList names nodes in a sentence, or the first few if they are scattered.
+func (s *site) shortHostList(nodes []int32) string {
+	if list := s.hostList(nodes); len(list) <= 80 || len(nodes) <= mostListed {
+		return list
+	}
+	return fmt.Sprintf("%s and %d more", s.hostList(nodes[:mostListed]), len(nodes)-mostListed)
+}
+
+// wants says what the job asks for, such as "2 whole nodes with 16 CPUs and 32G of memory".
+func (s *shape) wants() string {
+	t := s.totals
+	nodes := count(t.Nodes, "node")
+	if s.exclusive {
+		nodes = count(t.Nodes, "whole node")
+	}
+	parts := []string{count(t.Cpus, "CPU")}
+	if t.Gpus > 0 {
+		parts = append(parts, count(t.Gpus, s.gpuNoun()))
+	}
+	if t.MemoryMb > 0 && s.memoryRule != memoryShare {
+		parts = append(parts, size(int64(t.MemoryMb))+" of memory")
+	}
+	if int64(t.Nodes) < s.maxNodes {
+		nodes += " or more"
+	}
+	return listed(parts) + " on " + nodes
+}

@@ -1,0 +1,74 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/fsm"
+)
+
+// settleClaims deals with the jobs that have preempted others, before any other job. Each starts if it
+// can, and otherwise keeps what it claimed unless waiting has become pointless.
+func (p *pass) settleClaims() {
+	var waiting []*booking
+	for job := range p.view.Claims() {
+		switch b := p.claimOf(job); {
+		case b == nil:
+			p.schedule.DroppedClaims = append(p.schedule.DroppedClaims, job.Id)
+		case len(b.victims) == 0 && p.isFree(b.placement):
+			p.start(job, b.placement)
+		default:
+			waiting = append(waiting, b)
+		}
+	}
+	for _, b := range waiting {
+		p.fenceClaim(b)
+	}
+	for _, b := range waiting {
+		p.time.unfence(b.job, b.holdings, b.demand.seats)
+		switch pl := p.fit(b.demand, p.open(b.demand), p.now); {
+		case !p.ledger.mayStart(b.job), pl == nil && len(b.victims) == 0:
+			p.schedule.DroppedClaims = append(p.schedule.DroppedClaims, b.job.Id)
+		case pl != nil:
+			p.start(b.job, pl)
+		default:
+			p.fenceClaim(b)
+			p.ledger.enter(b)
+		}
+	}
+}
+
+// claimOf returns a job's claim with the victims that are left, or nil if it can no longer be met.
+func (p *pass) claimOf(job *fsm.Job) *booking {
+	d := p.demandOf(job, job.Claim.Partition).at(job, p.now)
+	if !d.viable() || !d.admits(job.Owner) || !p.ledger.mayStart(job) {
+		return nil
+	}
+	b := &booking{job: job, kind: preempting, placement: &placement{demand: d, start: p.now, holdings: p.site.Holdings(job.Claim.Allocations)}}
+	for _, id := range job.Claim.Victims {
+		if victim := p.view.Job(id.JobId); victim.GetRun() != nil && victim.LastAttempt().Number == id.Attempt {
+			b.victims = append(b.victims, victim)
+			b.start = max(b.start, min(victim.ExpectedEnd(), horizon-1))
+		}
+	}
+	_, end, ok := d.span(p.now)
+	if !ok || slices.ContainsFunc(b.holdings, func(h fsm.Holding) bool { return !p.up.has(h.Machine) || !d.pool.set.has(h.Machine) }) {
+		return nil
+	}
+	b.end = after(b.start, d.limit)
+	if b.start == p.now {
+		b.end = end
+	}
+	return b
+}
+
+// isFree reports whether exactly this placement could be booked.
+func (p *pass) isFree(pl *placement) bool {
+	return p.lackingSeats(pl.demand, pl.start, pl.end) == nil && !slices.ContainsFunc(pl.holdings, func(h fsm.Holding) bool {
+		return !p.time.window(h.Machine, pl.start, pl.end, pl.demand.advance).holds(amountOf(h.Load))
+	})
+}
+
+// fenceClaim keeps what a job will get from all others, from now until it should end.
+func (p *pass) fenceClaim(b *booking) {
+	p.time.fence(fence{from: p.now, to: b.end, claimer: b.job}, b.holdings, b.demand.seats)
+}

@@ -1,0 +1,185 @@
+package sched
+
+import (
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// demand is a shape in one pass: what the state adds to it, and what the pass has learnt about it.
+type demand struct {
+	*shape
+	supply        *supply
+	advance       *rpc.Reservation
+	opens, closes int64   // it must run between these times
+	shunned       []int32 // suspect nodes that it has failed on, and can do without
+	switches      int     // the most leaves, or zero for any number
+	relaxed       *demand // what it becomes once it has waited for its switches long enough
+
+	groups     int     // that may still have jobs to serve
+	shortlist  []int32 // nodes that would each hold a whole job, best first
+	started    bool
+	blocked    bool // it cannot start now
+	powerless  bool // nor by preempting
+	hopeless   bool // nor at any later time
+	hasBooking bool // one of its jobs has a reserved start
+}
+
+// supply is a pool in one pass.
+type supply struct {
+	*pool
+	open     []int32 // in service, with a CPU free when the pass first looked; nil until then
+	ceilings []ceiling
+	covered  bool // jobs with reserved starts could use each of its nodes
+}
+
+// ceiling says that a job which starts now and lasts past a wall can get at most so many CPUs.
+type ceiling struct{ wall, cpus int64 }
+
+// demandFor returns the demand of the shape that has this key.
+func (p *pass) demandFor(key string, src shapeSource) *demand {
+	if d := p.demands[key]; d != nil {
+		return d
+	}
+	d := newDemand(p.view, key, src)
+	p.demands[key] = d
+	if !d.viable() {
+		d.blocked, d.powerless, d.hopeless = true, true, true
+		return d
+	}
+	if d.supply = p.supplies[d.pool]; d.supply == nil {
+		d.supply = &supply{pool: d.pool}
+		p.supplies[d.pool] = d.supply
+	}
+	d.shunned = p.suspects(d)
+	if d.switches > 0 && d.resources.SwitchWait != nil {
+		relaxed := *d
+		relaxed.switches, d.relaxed = 0, &relaxed
+	}
+	return d
+}
+
+func (p *pass) demandOf(job *fsm.Job, partition string) *demand {
+	src := shapeSource{partition, job.Spec.Resources, job.Retry.GetFailedNodes()}
+	p.key = src.appendKey(p.key[:0])
+	if d := p.demands[string(p.key)]; d != nil {
+		return d
+	}
+	return p.demandFor(string(p.key), src)
+}
+
+func newDemand(view *fsm.State, key string, src shapeSource) *demand {
+	d := &demand{closes: fsm.Never, switches: int(src.resources.GetMaxSwitches())}
+	if name := src.resources.GetReservation(); name != "" {
+		if d.advance = view.Reservation(name); d.advance != nil {
+			d.opens, d.closes = fsm.Nanos(d.advance.StartTime), fsm.Nanos(d.advance.EndTime)
+		}
+	}
+	if deadline := src.resources.GetDeadline(); deadline != nil {
+		d.closes = min(d.closes, fsm.Nanos(deadline))
+	}
+	d.shape = siteOf(view.Layout()).shape(key, src, d.advance)
+	return d
+}
+
+func (d *demand) viable() bool {
+	return d.refusal == nil && (d.advance != nil || d.resources.Reservation == "")
+}
+
+// admits reports whether a user may run in the job's advance reservation, if it has one.
+func (d *demand) admits(owner *rpc.User) bool {
+	return d.advance == nil || owner.GetUid() == 0 || slices.Contains(d.advance.Users, owner.GetName())
+}
+
+// suspects returns the nodes that the job keeps off: those on which it failed and no launch has
+// succeeded since, unless it could not run without them.
+func (p *pass) suspects(d *demand) []int32 {
+	suspects := slices.DeleteFunc(slices.Clone(d.failed), func(node int32) bool {
+		return len(p.view.Node(p.site.Machines[node].Name).GetFailedLaunches()) == 0
+	})
+	if len(suspects) == 0 || !p.couldRunWithout(d, suspects) {
+		return nil
+	}
+	return suspects
+}
+
+// couldRunWithout reports whether the nodes in service, less these, would hold the job if empty.
+func (p *pass) couldRunWithout(d *demand, nodes []int32) bool {
+	others := slices.DeleteFunc(p.serving(d), func(node int32) bool { return sortedHas(nodes, node) })
+	return d.suffice(d.emptyOffers(others), d.lastingSwitchLimit())
+}
+
+// serving returns the nodes of the demand's pool that are in service.
+func (p *pass) serving(d *demand) []int32 {
+	return slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool { return !p.up.has(node) })
+}
+
+// open returns a superset of the nodes on which a job of the demand could start now.
+func (p *pass) open(d *demand) []int32 {
+	s := d.supply
+	if s.open == nil {
+		s.open = []int32{}
+		var cpus int64
+		for _, node := range s.nodes {
+			if free := p.time.rows[node].steps[0].free.cpus; free > 0 && p.up.has(node) {
+				s.open, cpus = append(s.open, node), cpus+free
+			}
+		}
+		s.lower(ceiling{p.now, cpus})
+	}
+	return s.open
+}
+
+func (s *supply) lower(c ceiling) {
+	if i := slices.IndexFunc(s.ceilings, func(old ceiling) bool { return old.wall == c.wall }); i >= 0 {
+		s.ceilings[i] = c
+	} else {
+		s.ceilings = append(s.ceilings, c)
+	}
+}
+
+// lacks reports whether it is known that so many CPUs are not free from now until a time.
+func (s *supply) lacks(cpus, until int64) bool {
+	return slices.ContainsFunc(s.ceilings, func(c ceiling) bool { return c.wall < until && c.cpus < cpus })
+}
+
+// relaxesAt returns when a job stops waiting for its switches, or Never.
+func (d *demand) relaxesAt(job *fsm.Job) int64 {
+	if d.relaxed == nil {
+		return fsm.Never
+	}
+	return after(job.EligibleTime-1, fsm.Span(d.resources.SwitchWait)+1)
+}
+
+// at returns the demand that a job of the shape makes at a time.
+func (d *demand) at(job *fsm.Job, now int64) *demand {
+	if d.relaxesAt(job) <= now {
+		return d.relaxed
+	}
+	return d
+}
+
+// span returns the earliest and the latest end that a job may be given if it starts at a time, and
+// whether it may start then at all.
+func (d *demand) span(start int64) (least, most int64, ok bool) {
+	least, most = after(start, d.shortest), after(start, d.limit)
+	if most > d.closes {
+		most = wholeSeconds(start, d.closes)
+		if d.elastic {
+			least = most
+		} else if least <= d.closes {
+			most = max(most, least)
+		}
+	}
+	return least, most, d.opens <= start && start < least && least <= most
+}
+
+// wholeSeconds moves an end back to a whole number of seconds from a start.
+func wholeSeconds(start, end int64) int64 {
+	if end >= horizon {
+		return end
+	}
+	return end - (end-start)%int64(time.Second)
+}

@@ -1,0 +1,205 @@
+package sched
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// Forecast answers questions about one view of the state, from a pass that it makes at the first one.
+type Forecast struct {
+	view *fsm.State
+	now  int64
+
+	mu       sync.Mutex
+	pass     *pass
+	line     []waiter // the first waiting job of each group, in order of rank
+	verdicts map[*demand]*verdict
+	booked   map[int32][]*booking // by node, in order of start
+}
+
+// waiter is the first job of a group that the pass left waiting.
+type waiter struct {
+	cursor
+	records int // in its group
+}
+
+// NewForecast costs nothing until it is asked something.
+func NewForecast(view *fsm.State, now int64) *Forecast {
+	return &Forecast{view: view, now: now}
+}
+
+// lock takes the mutex, and returns the finished pass.
+func (f *Forecast) lock() *pass {
+	f.mu.Lock()
+	if f.pass != nil {
+		return f.pass
+	}
+	p := newPass(f.view, f.now, new(workspace))
+	p.dry = true
+	p.run()
+	f.pass, f.verdicts = p, map[*demand]*verdict{}
+	for _, c := range p.enlist() {
+		if c.shared = p.weights.factors(c.demand.shape).sum(); p.advance(&c) {
+			f.line = append(f.line, waiter{c, f.view.QueueLength(c.group)})
+		}
+	}
+	slices.SortFunc(f.line, func(a, b waiter) int {
+		if a.rank.before(&b.rank) {
+			return -1
+		}
+		return 1
+	})
+	return p
+}
+
+// Outlook is how a waiting job stands.
+type Outlook struct {
+	Reason    rpc.JobReason
+	Detail    string
+	Priority  uint64
+	Partition string // the one in which it stands best
+	Start     int64  // zero if unknown
+	Nodes     string
+	TimeLimit int64       // zero for none
+	Totals    *rpc.Totals // shared, so it must not be changed
+}
+
+// standing is an Outlook with what it was made from.
+type standing struct {
+	Outlook
+	demand    *demand
+	rank      rank
+	booking   *booking   // if it has one
+	placement *placement // the booking's, or an estimate
+}
+
+// Outlook returns how a pending job stands. With details it also estimates the start of a job that has
+// no reserved one: the earliest that the reserved starts leave room for.
+func (f *Forecast) Outlook(job *fsm.Job, details bool) Outlook {
+	f.lock()
+	defer f.mu.Unlock()
+	return f.stand(job, details).Outlook
+}
+
+func (f *Forecast) stand(job *fsm.Job, details bool) standing {
+	p := f.pass
+	b := p.ledger.jobs[job.Id].first
+	var best standing
+	for i, partition := range job.Spec.Partitions {
+		s := f.standIn(job, partition, details && b == nil)
+		if b != nil && b.demand.partition.Name == partition {
+			best = s
+			best.booking, best.placement = b, b.placement
+			break
+		}
+		if i == 0 || s.betterThan(&best) {
+			best = s
+		}
+	}
+	if reason, detail, decided := f.ownReason(job, &best); decided {
+		best.Reason, best.Detail = reason, detail
+		if best.booking == nil {
+			best.placement = nil
+		}
+	}
+	if job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
+		best.Priority = 0
+	}
+	if best.Reason == rpc.JobReason_JOB_REASON_BEGIN_TIME {
+		best.Start = job.NotBefore
+	}
+	if pl := best.placement; pl != nil {
+		best.Nodes, best.TimeLimit = p.site.hostList(pl.nodes()), pl.limit()
+		if pl.start < horizon {
+			best.Start = pl.start
+		}
+	}
+	return best
+}
+
+// standIn returns how a job stands in one partition, were it free to run.
+func (f *Forecast) standIn(job *fsm.Job, partition string, estimate bool) standing {
+	p := f.pass
+	d := p.demandOf(job, partition)
+	if job.EligibleTime != 0 {
+		d = d.at(job, p.now)
+	}
+	v := f.verdictOn(d)
+	s := standing{demand: d, rank: p.weights.rank(job, d.shape, v.shared, p.now)}
+	s.Outlook = Outlook{Reason: v.reason, Detail: v.detail, Priority: s.rank.priority(), Partition: partition, TimeLimit: d.limit, Totals: d.totals}
+	if !d.admits(job.Owner) {
+		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", d.checkReservation(job.Owner).Message)
+		return s
+	}
+	if s.Reason == rpc.JobReason_JOB_REASON_RESOURCES && v.first != nil && v.first.job.Id != job.Id && v.first.rank.before(&s.rank) {
+		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_PRIORITY, v.behindFirst
+	}
+	if estimate && v.runnable && job.EligibleTime != 0 {
+		s.placement = f.estimate(job, d, v)
+	}
+	return s
+}
+
+// betterThan prefers the partition with the earlier start, then one that only lacks room, then by rank.
+func (s *standing) betterThan(other *standing) bool {
+	stuck := func(s *standing) bool {
+		return s.Reason != rpc.JobReason_JOB_REASON_RESOURCES && s.Reason != rpc.JobReason_JOB_REASON_PRIORITY
+	}
+	switch {
+	case s.placement != nil && (other.placement == nil || s.placement.start != other.placement.start):
+		return other.placement == nil || s.placement.start < other.placement.start
+	case s.demand.viable() != other.demand.viable():
+		return s.demand.viable()
+	case stuck(s) != stuck(other):
+		return stuck(other)
+	}
+	return (s.placement != nil || other.placement == nil) && s.rank.before(&other.rank)
+}
+
+// ownReason returns a reason that lies with the job itself, rather than with its shape.
+func (f *Forecast) ownReason(job *fsm.Job, s *standing) (reason rpc.JobReason, detail string, decided bool) {
+	if job.EligibleTime == 0 {
+		return job.WaitReason(), f.whyNotEligible(job), true
+	}
+	switch b := s.booking; {
+	case b == nil && f.pass.ledger.throttled(job):
+		throttle := f.view.Array(job.ArrayId).Throttle
+		return rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT, sentence("Its array may run only %s at a time", count(throttle, "task")), true
+	case b == nil || b.kind == reserved:
+		return 0, "", false
+	case b.kind == starting:
+		return rpc.JobReason_JOB_REASON_UNSPECIFIED, "", true
+	case b.kind == following:
+		return rpc.JobReason_JOB_REASON_RESOURCES, sentence("It waits for %s to finish ending", jobList(b.victims)), true
+	default:
+		return rpc.JobReason_JOB_REASON_PREEMPTING, sentence("It has preempted %s, and starts when that has ended", jobList(b.victims)), true
+	}
+}
+
+func jobList(jobs []*fsm.Job) string {
+	labels := make([]string, len(jobs))
+	for i, job := range jobs {
+		labels[i] = job.Label()
+	}
+	return agree(len(jobs), "job ", "jobs ") + listed(labels)
+}
+
+func (f *Forecast) whyNotEligible(job *fsm.Job) string {
+	switch job.WaitReason() {
+	case rpc.JobReason_JOB_REASON_BEGIN_TIME:
+		return sentence("It may not start before %s", utc(job.NotBefore))
+	case rpc.JobReason_JOB_REASON_DEPENDENCY, rpc.JobReason_JOB_REASON_DEPENDENCY_NEVER_SATISFIED:
+		return ""
+	}
+	for _, event := range slices.Backward(job.Events) {
+		if event.Kind == rpc.JobEventKind_JOB_EVENT_KIND_HELD && event.Detail != "" {
+			return sentence("It is held because %s", event.Detail)
+		} else if event.Kind == rpc.JobEventKind_JOB_EVENT_KIND_HELD {
+			break
+		}
+	}
+	return ""
+}

@@ -1,0 +1,80 @@
+package sched
+
+import (
+	"github.com/quorate/quorate/fsm"
+)
+
+// booking is a job's place on the timeline.
+type booking struct {
+	job *fsm.Job
+	*placement
+	kind    bookingKind
+	until   int64      // the end of a reserved start on the timeline
+	victims []*fsm.Job // that must end first
+}
+
+type bookingKind uint8
+
+const (
+	starting   bookingKind = iota
+	preempting             // it waits for jobs that it preempts
+	following              // it waits for jobs that were ending anyway
+	reserved
+)
+
+// ledger is what a pass has done for which jobs. A record may stand for many tasks, may be queued in
+// several partitions, and may share a throttle with other records.
+type ledger struct {
+	view     *fsm.State
+	bookings []*booking
+	jobs     map[uint64]usage
+	arrays   map[uint64]usage
+	choosy   bool // a job of several partitions has a reserved start
+}
+
+// usage counts tasks.
+type usage struct {
+	taken    uint32 // off the queue
+	reserved uint32
+	first    *booking // a job's best
+}
+
+func newLedger(view *fsm.State) ledger {
+	return ledger{view: view, jobs: map[uint64]usage{}, arrays: map[uint64]usage{}}
+}
+
+func (l *ledger) enter(b *booking) {
+	l.bookings = append(l.bookings, b)
+	l.jobs[b.job.Id] = l.jobs[b.job.Id].with(b)
+	if b.job.ArrayId != 0 {
+		l.arrays[b.job.ArrayId] = l.arrays[b.job.ArrayId].with(b)
+	}
+	l.choosy = l.choosy || b.kind == reserved && len(b.job.Spec.Partitions) > 1
+}
+
+func (u usage) with(b *booking) usage {
+	if b.kind == reserved {
+		u.reserved++
+	} else {
+		u.taken++
+	}
+	if u.first == nil || b.kind < u.first.kind {
+		u.first = b
+	}
+	return u
+}
+
+// mayStart reports whether the job has a task left that its array's throttle lets start.
+func (l *ledger) mayStart(job *fsm.Job) bool {
+	return l.jobs[job.Id].taken < job.TaskCount() && !l.throttled(job)
+}
+
+func (l *ledger) throttled(job *fsm.Job) bool {
+	return job.ArrayId != 0 && l.arrays[job.ArrayId].taken >= l.view.Array(job.ArrayId).Room()
+}
+
+// mayReserve is mayStart for a task that has no reserved start either.
+func (l *ledger) mayReserve(job *fsm.Job) bool {
+	own, array := l.jobs[job.Id], l.arrays[job.ArrayId]
+	return own.taken+own.reserved < job.TaskCount() && array.taken+array.reserved < l.view.Array(job.ArrayId).Room()
+}

@@ -1,0 +1,215 @@
+package sched
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"sort"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// placement is where and when a job runs.
+type placement struct {
+	demand     *demand
+	start, end int64
+	holdings   []fsm.Holding // in order of node
+}
+
+// limit returns the time limit that the job gets, or zero for none.
+func (pl *placement) limit() int64 {
+	if pl.end == after(pl.start, pl.demand.limit) || pl.start >= horizon {
+		return pl.demand.limit
+	}
+	return pl.end - pl.start
+}
+
+func (pl *placement) nodes() []int32 {
+	nodes := make([]int32, len(pl.holdings))
+	for i, h := range pl.holdings {
+		nodes[i] = h.Machine
+	}
+	return nodes
+}
+
+func (pl *placement) allocations() []*rpc.Allocation {
+	allocations := make([]*rpc.Allocation, len(pl.holdings))
+	for i, h := range pl.holdings {
+		allocation := &rpc.Allocation{Node: pl.demand.site.Machines[h.Machine].Name, Tasks: h.Tasks, Cpus: h.CPUs, MemoryMb: h.MemoryMB}
+		for gpus := h.GPUs; gpus != 0; gpus &= gpus - 1 {
+			allocation.Gpus = append(allocation.Gpus, uint32(bits.TrailingZeros64(gpus)))
+		}
+		allocations[i] = allocation
+	}
+	return allocations
+}
+
+// fitNow returns where a job of the demand can start now, or nil.
+func (p *pass) fitNow(d *demand) *placement {
+	for ; len(d.shortlist) > 0; d.shortlist = d.shortlist[1:] {
+		if pl := p.fit(d, d.shortlist[:1], p.now); pl != nil {
+			return pl
+		}
+	}
+	if !p.canStart(d) {
+		return nil
+	}
+	pl := p.fit(d, p.open(d), p.now)
+	if d.blocked = pl == nil; pl != nil && d.started && len(pl.holdings) == 1 && !d.wide && d.shortest == d.limit {
+		// More of the same are likely to follow, and need not look at every node again.
+		for _, o := range p.offers {
+			if o.key>>keyClassShift == p.offers[0].key>>keyClassShift && d.metBy(o.tally()) {
+				d.shortlist = append(d.shortlist, o.node)
+			}
+		}
+	}
+	d.started = true
+	return pl
+}
+
+// canStart reports whether a job of the demand fits now. Most that do not are told by their size alone.
+func (p *pass) canStart(d *demand) bool {
+	if d.blocked {
+		return false
+	}
+	nodes := p.open(d)
+	least, _, ok := d.span(p.now)
+	if d.blocked = !ok || d.supply.lacks(int64(d.totals.Cpus), least); d.blocked {
+		return false
+	}
+	if d.blocked = !p.fits(d, nodes, p.now, least); d.blocked {
+		learnt := ceiling{wall: p.now}
+		if walls := p.time.wallsWithin(p.now, least); len(walls) > 0 {
+			learnt.wall = walls[len(walls)-1]
+		}
+		for _, node := range nodes {
+			learnt.cpus += max(0, p.time.window(node, p.now, least, d.advance).cpus)
+		}
+		d.supply.lower(learnt)
+	}
+	return !d.blocked
+}
+
+// fits reports whether a job could run on some of these nodes for a time.
+func (p *pass) fits(d *demand, nodes []int32, from, to int64) bool {
+	return p.lackingSeats(d, from, to) == nil && d.suffice(p.gather(d, nodes, from, to, nil), d.switches)
+}
+
+// lackingSeats returns a licence of which too few seats are free for a time, or nil.
+func (p *pass) lackingSeats(d *demand, from, to int64) *seats {
+	for i, wanted := range d.seats {
+		if p.time.window(wanted.row, from, to, nil).cpus < wanted.count {
+			return &d.seats[i]
+		}
+	}
+	return nil
+}
+
+// gather returns the nodes' offers for a time, in a buffer that the next call reuses. If there is a
+// rank function, it completes each one's key, and they are sorted.
+func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *offer, free amount)) []offer {
+	offers := p.offers[:0]
+	for _, node := range nodes {
+		free := p.time.window(node, from, to, d.advance)
+		if o, why := d.offer(node, free); why == noObstacle && !sortedHas(d.shunned, node) {
+			if offers = append(offers, o); rank != nil {
+				rank(&offers[len(offers)-1], free)
+			}
+		}
+	}
+	if p.offers = offers; rank != nil {
+		sortOffers(offers)
+	}
+	return offers
+}
+
+// fit places a job on some of these nodes at a time, with the longest limit that they allow.
+func (p *pass) fit(d *demand, nodes []int32, start int64) *placement {
+	least, end, ok := d.span(start)
+	if !ok {
+		return nil
+	}
+	if least < end {
+		walls := p.time.wallsWithin(least, end)
+		walls = walls[:sort.Search(len(walls), func(i int) bool { return walls[i] >= horizon && start < horizon && d.limit != 0 })]
+		if i := sort.Search(len(walls), func(i int) bool { return !p.fits(d, nodes, start, walls[i]+1) }); i < len(walls) {
+			end = max(least, wholeSeconds(start, walls[i]))
+		}
+		if end >= horizon && end != fsm.Never {
+			end = least // any limit would do, but it must have one
+		}
+	}
+	return p.place(d, nodes, start, end)
+}
+
+// place chooses among nodes for a job that runs from one time to another.
+func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
+	if p.lackingSeats(d, start, end) != nil {
+		return nil
+	}
+	how := search{need: d.need, choose: need.chooseSnug, switches: d.switches, compact: true, wide: d.wide}
+	rank, longer := p.rankToStart(d), int64(fsm.Never)
+	if start > p.now {
+		how = search{need: d.need, choose: need.chooseSparing, switches: d.switches}
+		rank, longer = p.rankToReserve(d, end), end
+	}
+	chosen := slices.Clone(d.pick(p.gather(d, nodes, start, end, rank), how))
+	if chosen == nil {
+		return nil
+	}
+	d.spread(chosen)
+	pl := &placement{demand: d, start: start, end: end, holdings: make([]fsm.Holding, len(chosen))}
+	for i, o := range chosen {
+		var free, wanted uint64 // the GPUs that a longer job could start on now are taken last
+		if d.leastGPUs > 0 {
+			free, wanted = p.time.window(o.node, start, end, d.advance).gpus, p.time.window(o.node, p.now, longer, d.advance).gpus
+		}
+		pl.holdings[i] = d.holding(o, free, ^wanted)
+	}
+	slices.SortFunc(pl.holdings, func(a, b fsm.Holding) int { return cmp.Compare(a.Machine, b.Machine) })
+	return pl
+}
+
+// keyClassShift leaves the part of a key that matters more than a good fit.
+const keyClassShift = 47
+
+// field returns a value as so many bits of a key, with so many below them.
+func field(value int64, width, below int) uint64 {
+	return uint64(min(max(value, 0), 1<<width-1)) << below
+}
+
+// rankToStart orders nodes by weight; then those that are reserved for later, which leaves the others
+// to longer jobs; then those that hold more of the job; then the fullest.
+func (p *pass) rankToStart(d *demand) func(*offer, amount) {
+	tasks, gpus := ceilDiv(d.tasks, d.minNodes), ceilDiv(d.gpus, d.minNodes)
+	return func(o *offer, free amount) {
+		o.key |= field(int64(p.site.nodes[o.node].weight), 14, keyClassShift+1)
+		if len(p.time.walls) == 0 || p.time.window(o.node, p.now, fsm.Never, d.advance).cpus == free.cpus {
+			o.key |= 1 << keyClassShift
+		}
+		holds := min(int64(o.tasks), tasks)
+		if gpus > 0 {
+			holds = min(int64(o.gpus), gpus)<<9 + min(holds, 1<<9-1)
+		}
+		o.key |= field(1<<16-1-holds, 16, 31) | field(int64(bits.OnesCount64(free.gpus)), 7, 24) | field(free.cpus, 24, 0)
+	}
+}
+
+// rankToReserve orders nodes by the idle GPUs and CPUs that a reserved start would keep from other
+// jobs; then those that come free last; then by weight.
+func (p *pass) rankToReserve(d *demand, end int64) func(*offer, amount) {
+	tasks, gpus := max(d.leastTasks, ceilDiv(d.tasks, d.minNodes)), ceilDiv(d.gpus, d.minNodes)
+	return func(o *offer, free amount) {
+		idle := p.time.window(o.node, p.now, end, d.advance)
+		busy := free.cpus - max(0, idle.cpus)
+		part := min(int64(o.tasks), tasks)
+		partGPUs := d.gpusFor(part, min(int64(o.gpus), gpus))
+		cpus := d.cpusFor(part, partGPUs)
+		if o.spare = int32(min(int64(o.tasks), busy/d.cpusPerTask)); d.exclusive {
+			cpus, o.spare = free.cpus, o.tasks
+		}
+		o.key |= field(partGPUs-int64(bits.OnesCount64(free.gpus&^idle.gpus)), 7, 55) | field(cpus-busy, 17, 38) |
+			field(1<<24-1-int64(p.sweep.nodes[o.node].freed), 24, 14) | field(int64(p.site.nodes[o.node].weight), 14, 0)
+	}
+}

@@ -1,0 +1,139 @@
+package sched
+
+import (
+	"sync"
+
+	"github.com/quorate/quorate/fsm"
+)
+
+// A pass ends early at these sizes, so that its Schedule stays a small entry of the log and the first
+// jobs start soon. The caller plans again once the Schedule is applied.
+const maxStarts, maxAllocations, maxPreemptions = 4096, 32768, 64
+
+// Decisions is the outcome of a pass.
+type Decisions struct {
+	// Schedule is nil if there is nothing to do. Once it is applied, more may be possible.
+	Schedule *fsm.Schedule
+	// Wake is when the mere passing of time could change the answer, or fsm.Never.
+	Wake int64
+}
+
+// pass is one walk over the queue.
+type pass struct {
+	*workspace
+	view    *fsm.State
+	site    *site
+	now     int64
+	weights weights
+	up      nodeSet
+	dry     bool // it is for a Forecast, so it goes on when nothing more can start
+
+	demands  map[string]*demand
+	supplies map[*pool]*supply
+	quotas   map[queueID]*quota
+	hopefuls []*demand // not yet known to be unable to start
+	victims  victims
+	ledger   ledger
+
+	schedule    fsm.Schedule
+	allocations int
+	wake        int64
+	done        bool
+}
+
+// workspace is the memory that grows with the cluster, which one pass hands on to the next.
+type workspace struct {
+	time   timeline
+	sweep  sweep
+	offers []offer
+	key    []byte
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+// Plan decides which jobs start now, and which are preempted.
+func Plan(view *fsm.State, now int64) Decisions {
+	if pending, _ := view.JobCounts(); pending == 0 {
+		return Decisions{Wake: fsm.Never}
+	}
+	space := workspaces.Get().(*workspace)
+	defer workspaces.Put(space)
+	p := newPass(view, now, space)
+	p.run()
+
+	decisions := Decisions{Wake: p.wake}
+	if s := &p.schedule; len(s.Starts)+len(s.Preemptions)+len(s.DroppedClaims) > 0 {
+		decisions.Schedule = &fsm.Schedule{DroppedClaims: s.DroppedClaims, Starts: s.Starts, Preemptions: s.Preemptions, PlannedAt: view.Index()}
+	}
+	return decisions
+}
+
+func newPass(view *fsm.State, now int64, space *workspace) *pass {
+	s := siteOf(view.Layout())
+	p := &pass{
+		workspace: space, view: view, site: s, now: now, weights: newWeights(s), up: s.inService(view), wake: fsm.Never,
+		demands: map[string]*demand{}, supplies: map[*pool]*supply{}, quotas: map[queueID]*quota{}, ledger: newLedger(view),
+	}
+	p.time.reset(s, view, now)
+	for advance := range view.Reservations() {
+		p.wakeAt(fsm.Nanos(advance.StartTime))
+		p.wakeAt(fsm.Nanos(advance.EndTime))
+	}
+	return p
+}
+
+func (p *pass) run() {
+	p.settleClaims()
+	if len(p.schedule.DroppedClaims) > 0 && !p.dry {
+		return // those jobs must be back in the queue before others get what they claimed
+	}
+	cursors := p.enlist()
+	if !p.worthGoingOn() {
+		return
+	}
+	for _, tier := range p.byTier(cursors) {
+		rest := p.serveInOrder(tier)
+		p.backfill(rest)
+	}
+	p.tryOtherPartitions()
+}
+
+func (p *pass) wakeAt(at int64) {
+	if at > p.now {
+		p.wake = min(p.wake, at)
+	}
+}
+
+// worthGoingOn reports whether some job might still start or preempt. Reserved starts serve only to
+// hold such jobs back, so a full cluster costs none.
+func (p *pass) worthGoingOn() bool {
+	if p.dry || p.ledger.choosy {
+		return true
+	}
+	for ; len(p.hopefuls) > 0; p.hopefuls = p.hopefuls[1:] {
+		d := p.hopefuls[0]
+		if d.groups == 0 {
+			continue
+		}
+		if d.relaxed != nil {
+			d = d.relaxed
+		}
+		if p.canStart(d) || !d.powerless && p.mayPreempt(d) {
+			return true
+		}
+	}
+	p.done = true
+	return false
+}
+
+// start gives a job, or the first waiting task of an array, its resources.
+func (p *pass) start(job *fsm.Job, pl *placement) {
+	p.time.book(job, pl.start, pl.end, pl.holdings, pl.demand.seats)
+	p.ledger.enter(&booking{job: job, placement: pl, kind: starting})
+	p.schedule.Starts = append(p.schedule.Starts, &fsm.Start{
+		JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: pl.demand.partition.Name,
+		Allocations: pl.allocations(), TimeLimit: pl.limit(),
+	})
+	p.allocations += len(pl.holdings)
+	p.done = p.done || len(p.schedule.Starts) >= maxStarts || p.allocations >= maxAllocations
+}

@@ -1,0 +1,194 @@
+package sched
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// victim is a running job whose resources another could have soon.
+type victim struct {
+	*moment
+	seats  []seats
+	tier   uint32
+	ending bool    // it has been told to stop, so it is nobody's loss
+	gone   int64   // when it would be over
+	loss   float64 // the CPU seconds that preempting it throws away
+}
+
+// victims is the running jobs that can be preempted or are ending, found when a pass first asks.
+type victims struct {
+	known      bool
+	all        []*victim
+	lowestTier uint32 // of those that are not ending
+}
+
+// mayPreempt reports whether anything runs that jobs of the demand outrank.
+func (p *pass) mayPreempt(d *demand) bool {
+	if !p.victims.known {
+		p.findVictims()
+	}
+	return d.partition.Tier > p.victims.lowestTier
+}
+
+func preemptible(partition *fsm.Partition) bool {
+	return partition != nil &&
+		(partition.Preempt == rpc.PreemptMode_PREEMPT_MODE_REQUEUE || partition.Preempt == rpc.PreemptMode_PREEMPT_MODE_CANCEL)
+}
+
+func (p *pass) findVictims() {
+	p.victims = victims{known: true, lowestTier: math.MaxUint32}
+	if !slices.ContainsFunc(p.site.Partitions, preemptible) {
+		return
+	}
+	for i := range p.time.ends {
+		m := &p.time.ends[i]
+		attempt := m.job.LastAttempt()
+		v := victim{moment: m, ending: m.job.Run.Stop != nil, gone: m.at}
+		if !v.ending {
+			partition := p.site.Partition(attempt.Partition)
+			if !preemptible(partition) {
+				continue
+			}
+			v.tier, v.gone = partition.Tier, min(m.at, p.now+fsm.Span(partition.GraceTime)+fsm.Span(p.site.Config.KillWait)+1)
+			for _, h := range m.holdings {
+				v.loss += float64(h.CPUs) * (1 + time.Duration(max(0, p.now-fsm.Nanos(attempt.StartTime))).Seconds())
+			}
+			p.victims.lowestTier = min(p.victims.lowestTier, v.tier)
+		}
+		v.seats = p.site.seatsOf(m.job)
+		p.victims.all = append(p.victims.all, &v)
+	}
+}
+
+// preempt makes room for a job, if stopping jobs of a lower tier lets it start, and reports whether it did.
+func (p *pass) preempt(job *fsm.Job, d *demand) bool {
+	if d.powerless || !p.mayPreempt(d) {
+		return false
+	}
+	pl, chosen := p.chooseVictims(d)
+	if d.powerless = len(chosen) == 0; d.powerless {
+		return false
+	}
+	b := &booking{job: job, placement: pl, kind: following}
+	claim := &fsm.Claim{Partition: d.partition.Name, Allocations: pl.allocations()}
+	for _, v := range chosen {
+		if !v.ending || v.job.Run.Stop == nil {
+			b.kind = preempting
+		}
+		v.ending, v.loss = true, 0
+		b.victims, pl.start = append(b.victims, v.job), max(pl.start, v.gone)
+		claim.Victims = append(claim.Victims, &peer.AttemptId{JobId: v.job.Id, Attempt: v.job.LastAttempt().Number})
+	}
+	pl.end = after(pl.start, d.limit)
+	p.fenceClaim(b)
+	p.ledger.enter(b)
+	if b.kind == preempting {
+		p.schedule.Preemptions = append(p.schedule.Preemptions, &fsm.Preemption{JobId: job.Id, Claim: claim})
+		p.done = p.done || len(p.schedule.Preemptions) >= maxPreemptions
+	}
+	return true
+}
+
+// chooseVictims takes every possible victim off the timeline, picks the nodes on which the least work
+// is lost, and puts back each victim that the job can do without, the dearest first. It leaves the
+// timeline as it found it.
+func (p *pass) chooseVictims(d *demand) (*placement, []*victim) {
+	var candidates []*victim
+	ready := p.now
+	for _, v := range p.victims.all {
+		inTheWay := slices.ContainsFunc(v.holdings, func(h fsm.Holding) bool { return d.pool.set.has(h.Machine) }) || v.holdsSeatsOf(d)
+		if inTheWay && (v.ending || v.tier < d.partition.Tier) {
+			candidates, ready = append(candidates, v), max(ready, v.gone)
+		}
+	}
+	end, _, ok := d.span(ready)
+	if !ok || len(candidates) == 0 || d.opens > p.now {
+		return nil, nil
+	}
+	slices.SortStableFunc(candidates, func(a, b *victim) int { return cmp.Compare(a.loss, b.loss) })
+	for _, v := range candidates {
+		p.shift(v, amount.plus)
+	}
+
+	offers := p.gather(d, p.serving(d), p.now, end, p.rankByLoss(d, candidates))
+	targets := newNodeSet(len(p.site.nodes))
+	nodes := slices.Clone(p.open(d))
+	for _, o := range d.pick(offers, search{need: d.need, choose: need.choose, switches: d.switches}) {
+		targets.add(o.node)
+		nodes = append(nodes, o.node)
+	}
+	slices.Sort(nodes)
+	nodes = slices.Compact(nodes)
+	possible := p.fits(d, nodes, p.now, end)
+
+	var shortlist, chosen []*victim
+	for _, v := range candidates {
+		targeted := slices.ContainsFunc(v.holdings, func(h fsm.Holding) bool { return targets.has(h.Machine) })
+		if possible && (targeted || v.holdsSeatsOf(d)) {
+			shortlist = append(shortlist, v)
+		} else {
+			p.shift(v, amount.minus)
+		}
+	}
+	for _, v := range slices.Backward(shortlist) {
+		if p.shift(v, amount.minus); !p.fits(d, nodes, p.now, end) {
+			p.shift(v, amount.plus)
+			chosen = append(chosen, v)
+		}
+	}
+	pl := p.place(d, nodes, p.now, end)
+	for _, v := range chosen {
+		p.shift(v, amount.minus)
+	}
+	if pl == nil {
+		return nil, nil
+	}
+	return pl, chosen
+}
+
+func (v *victim) holdsSeatsOf(d *demand) bool {
+	return slices.ContainsFunc(v.seats, func(held seats) bool {
+		return slices.ContainsFunc(d.seats, func(wanted seats) bool { return wanted.row == held.row })
+	})
+}
+
+// shift takes a victim off the timeline, or puts it back.
+func (p *pass) shift(v *victim, apply func(free, by amount) amount) {
+	p.time.change(p.now, v.at, v.holdings, v.seats, apply)
+}
+
+// rankByLoss orders nodes by the work lost, for each task, in making room for the job's part there.
+// The candidates are off the timeline, and in order of loss.
+func (p *pass) rankByLoss(d *demand, candidates []*victim) func(*offer, amount) {
+	type tenant struct {
+		amount
+		loss float64
+	}
+	tenants := map[int32][]tenant{}
+	for _, v := range slices.Backward(candidates) {
+		// A victim on several nodes may make room on several of them.
+		loss := v.loss / float64(min(len(v.holdings), int(d.totals.Nodes)))
+		for _, h := range v.holdings {
+			tenants[h.Machine] = append(tenants[h.Machine], tenant{amountOf(h.Load), loss})
+		}
+	}
+	return func(o *offer, free amount) {
+		tasks := min(int64(o.tasks), max(d.leastTasks, ceilDiv(d.tasks, d.minNodes)))
+		gpus := min(int64(o.gpus), ceilDiv(d.gpus, d.minNodes))
+		var loss float64
+		for _, t := range tenants[o.node] {
+			if less, why := d.offer(o.node, free.minus(t.amount)); why == noObstacle && int64(less.tasks) >= tasks && int64(less.gpus) >= gpus {
+				free = free.minus(t.amount)
+			} else {
+				loss += t.loss
+			}
+		}
+		o.key |= uint64(min(16*loss/float64(tasks), keyFailed/2))
+	}
+}

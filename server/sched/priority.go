@@ -1,0 +1,135 @@
+package sched
+
+import (
+	"math"
+	"time"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// longestArea is the time limit at which a job of the whole cluster has a small_area factor of zero.
+const longestArea = 365 * 24 * time.Hour
+
+// weights is the configuration of priorities.
+type weights struct {
+	age, size, partition, smallArea float64
+	maxAge, guard                   int64 // guard is Never without small_area
+	cpus, topPartition              float64
+}
+
+func newWeights(s *site) weights {
+	config := s.Config.GetPriority()
+	w := weights{
+		age: float64(config.GetAge()), size: float64(config.GetSize()), partition: float64(config.GetPartition()),
+		smallArea: float64(config.GetSmallArea()), maxAge: max(1, fsm.Span(config.GetMaxAge())), guard: fsm.Never,
+		cpus: float64(max(1, s.cpus)), topPartition: 1,
+	}
+	if w.smallArea > 0 {
+		w.guard = fsm.Span(config.GetSmallAreaGuard())
+	}
+	for _, partition := range s.Partitions {
+		w.topPartition = max(w.topPartition, float64(partition.Priority))
+	}
+	return w
+}
+
+// factors are the weighted parts of a priority that all jobs of a shape share.
+type factors struct{ size, partition, smallArea float64 }
+
+func (f factors) sum() float64 { return f.size + f.partition + f.smallArea }
+
+func (w *weights) factors(s *shape) factors {
+	if s.partition == nil {
+		return factors{}
+	}
+	cpus := float64(s.totals.Cpus)
+	f := factors{size: w.size * min(1, cpus/w.cpus), partition: w.partition * float64(s.partition.Priority) / w.topPartition}
+	if w.smallArea > 0 && s.limit != 0 {
+		// Areas differ by many orders of magnitude, so the scale is logarithmic.
+		area := cpus * time.Duration(s.limit).Seconds()
+		f.smallArea = w.smallArea * max(0, 1-math.Log1p(area)/math.Log1p(w.cpus*longestArea.Seconds()))
+	}
+	return f
+}
+
+// ageFactor returns the weighted part of a priority that comes from waiting.
+func (w *weights) ageFactor(job *fsm.Job, now int64) float64 {
+	if job.EligibleTime == 0 {
+		return 0
+	}
+	return w.age * float64(min(max(0, now-job.EligibleTime), w.maxAge)) / float64(w.maxAge)
+}
+
+// rank is a job's place in the queue of one partition. Within an fsm.Group it follows the group's own
+// order, so only the first job of each group needs one.
+type rank struct {
+	tier     uint32
+	overdue  bool    // it has waited past the guard of small_area
+	score    float64 // its priority, before rounding
+	eligible int64
+	job      uint64
+	choice   int // the partition's place in the job's list
+}
+
+func (w *weights) rank(job *fsm.Job, s *shape, shared float64, now int64) rank {
+	r := rank{score: shared + w.ageFactor(job, now) - float64(job.Spec.Nice), eligible: job.EligibleTime, job: job.Id}
+	r.overdue = job.EligibleTime != 0 && now-job.EligibleTime >= w.guard
+	if s.partition != nil {
+		r.tier = s.partition.Tier
+		for r.choice < len(job.Spec.Partitions)-1 && job.Spec.Partitions[r.choice] != s.partition.Name {
+			r.choice++
+		}
+	}
+	return r
+}
+
+func (a *rank) before(b *rank) bool {
+	switch {
+	case a.tier != b.tier:
+		return a.tier > b.tier
+	case a.overdue != b.overdue:
+		return a.overdue
+	case !a.overdue && a.score != b.score:
+		return a.score > b.score
+	case a.eligible != b.eligible:
+		return a.eligible < b.eligible
+	case a.job != b.job:
+		return a.job < b.job
+	}
+	return a.choice < b.choice
+}
+
+// priority returns the score as users see it. Zero is kept for held jobs.
+func (a *rank) priority() uint64 { return uint64(max(1, a.score)) }
+
+// nextChange returns when a job may next change places with others by the mere passing of time. Ages
+// rise alike, so that is only at the guard, and once some have stopped rising.
+func (w *weights) nextChange(job *fsm.Job, now int64) int64 {
+	next := int64(fsm.Never)
+	if at := after(job.EligibleTime, w.guard); w.guard != fsm.Never && at > now {
+		next = at
+	}
+	if w.age > 0 {
+		next = min(next, max(after(job.EligibleTime, w.maxAge), now+max(w.maxAge/100, int64(time.Second))))
+	}
+	return next
+}
+
+// Priorities returns the job's priority in each of its partitions.
+func (f *Forecast) Priorities(job *fsm.Job) []*rpc.JobPriority {
+	p := f.lock()
+	defer f.mu.Unlock()
+	priorities := make([]*rpc.JobPriority, len(job.Spec.Partitions))
+	for i, partition := range job.Spec.Partitions {
+		s := p.demandOf(job, partition).shape
+		parts := p.weights.factors(s)
+		r := p.weights.rank(job, s, parts.sum(), p.now)
+		priorities[i] = &rpc.JobPriority{
+			JobId: job.Id, Partition: partition, User: job.Owner.GetName(), Priority: r.priority(), Nice: job.Spec.Nice,
+			Age: uint64(p.weights.ageFactor(job, p.now)), Size: uint64(parts.size),
+			PartitionFactor: uint64(parts.partition), SmallArea: uint64(parts.smallArea),
+		}
+	}
+	return priorities
+}

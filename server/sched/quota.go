@@ -1,0 +1,42 @@
+package sched
+
+// maxOutliers bounds the reserved starts that a queue gives beyond its quota to jobs on other nodes.
+const maxOutliers = 128
+
+// quota is the reserved starts that one queue has given out.
+type quota struct {
+	jobs, shapes int
+	covered      nodeSet // the nodes that those jobs could use
+}
+
+// entitled reports whether the demand's next blocked job gets a reserved start. The first
+// scheduler.reservations jobs do. So that a flood of one kind cannot use them up, the first job of each
+// of as many shapes does too, and so does one that can use a node which none of the others can.
+func (p *pass) entitled(d *demand) bool {
+	limit := int(p.site.Config.GetScheduler().GetReservations())
+	q := p.quotas[d.pool.queue]
+	switch {
+	case q == nil:
+		return limit > 0
+	case q.jobs < limit, q.shapes < limit && !d.hasBooking:
+		return true
+	case q.shapes >= limit+maxOutliers:
+		return false
+	}
+	d.supply.covered = d.supply.covered || q.covered.hasAll(d.pool.set)
+	return !d.supply.covered
+}
+
+// charge counts a reserved start.
+func (p *pass) charge(d *demand) {
+	q := p.quotas[d.pool.queue]
+	if q == nil {
+		q = &quota{covered: newNodeSet(len(p.site.nodes))}
+		p.quotas[d.pool.queue] = q
+	}
+	if q.jobs++; !d.hasBooking {
+		d.hasBooking = true
+		q.shapes++
+		q.covered.addAll(d.pool.set)
+	}
+}

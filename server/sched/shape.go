@@ -1,0 +1,225 @@
+package sched
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/quorate/quorate/config/suggest"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// shape is what a kind of job needs of a site. It never changes once it is compiled.
+type shape struct {
+	request
+	site      *site
+	resources *rpc.Resources
+	partition *fsm.Partition // nil if the configuration has dropped it
+	pool      *pool          // nil if the shape is refused
+
+	// refusal says why no configured nodes could run it. A typo is refused only at submission, since it
+	// does no harm to a job whose excluded node or alternative feature has been removed since.
+	refusal, typo *rpc.Failure
+
+	constraint       *constraint
+	named, failed    []int32
+	excluded, within nodeSet
+	seats            []seats
+	leastCPUs        int64 // on one node
+
+	limit, shortest int64 // its time limit, and how far that may be lowered; zero for none
+	elastic         bool  // it names no time, so a deadline or a reservation's end cuts its limit
+
+	totals *rpc.Totals
+}
+
+// seats is a number of seats of the licence in a row of the timeline.
+type seats struct {
+	name  string
+	row   int32
+	count int64
+}
+
+func (s *site) compile(src shapeSource, advance *rpc.Reservation) *shape {
+	sh := &shape{site: s, resources: cmp.Or(src.resources, new(rpc.Resources)), totals: new(rpc.Totals)}
+	if sh.partition = s.Partition(src.partition); sh.partition == nil {
+		sh.refusal = rpc.Problem_PROBLEM_UNKNOWN_PARTITION.Refuse("spec.partitions", "there is no partition %s", src.partition)
+		return sh
+	}
+	sh.failed, _ = s.find(src.failed)
+	if advance != nil {
+		nodes, _ := s.findList(advance.Nodes)
+		sh.within = s.setOf(nodes)
+	}
+	sh.refusal = cmp.Or(sh.readNodeLists(), sh.readRequest(), sh.readConstraint(), sh.readLicenses(), sh.readTimes())
+	if sh.refusal == nil {
+		sh.refusal = sh.findPool()
+	}
+	return sh
+}
+
+func (s *shape) readNodeLists() *rpc.Failure {
+	const problem = rpc.Problem_PROBLEM_UNKNOWN_NODE
+	if list := s.resources.ExcludedNodes; list != "" {
+		nodes, unknown := s.site.findList(list)
+		if s.excluded = s.site.setOf(nodes); unknown != "" {
+			s.typo = problem.Refuse("spec.resources.excluded_nodes", "there is no node %s", unknown)
+		}
+	}
+	const field = "spec.resources.required_nodes"
+	var unknown string
+	if s.named, unknown = s.site.findList(s.resources.RequiredNodes); unknown != "" {
+		return problem.Refuse(field, "there is no node %s", unknown)
+	}
+	for _, node := range s.named {
+		switch machine := s.site.Machines[node]; {
+		case s.excluded.has(node):
+			return problem.Refuse(field, "node %s is both required and excluded", machine.Name)
+		case !s.partition.Has(machine):
+			return rpc.Problem_PROBLEM_UNSATISFIABLE.Refuse(field, "node %s is not in partition %s", machine.Name, s.partition.Name)
+		}
+	}
+	return nil
+}
+
+func (s *shape) readRequest() (failure *rpc.Failure) {
+	if s.request, failure = newRequest(s.resources, s.partition, len(s.named)); failure == nil {
+		s.requireOfEachNode(s.leastTasks, s.leastGPUs)
+		s.totals = s.sum(s.minNodes, new(node))
+	}
+	return failure
+}
+
+func (s *shape) requireOfEachNode(tasks, gpus int64) {
+	s.leastTasks = max(s.leastTasks, tasks)
+	s.leastGPUs = s.gpusFor(s.leastTasks, gpus)
+	s.leastCPUs = s.cpusFor(s.leastTasks, s.leastGPUs)
+}
+
+func (s *shape) readConstraint() *rpc.Failure {
+	const problem, field = rpc.Problem_PROBLEM_INVALID_FEATURE, "spec.resources.constraint"
+	parsed, features, err := parseConstraint(s.resources.Constraint)
+	if err != nil {
+		return problem.Refuse(field, "the constraint %.80q is not valid: %v", s.resources.Constraint, err)
+	}
+	s.constraint = parsed
+	if i := slices.IndexFunc(features, func(feature string) bool { return !s.site.features[feature] }); i >= 0 {
+		s.typo = problem.Refuse(field, "no node has the feature %.80q%s", features[i], didYouMean(features[i], s.site.features))
+	}
+	return nil
+}
+
+func didYouMean[V any](word string, known map[string]V) string {
+	if nearest := suggest.Nearest(word, slices.Sorted(maps.Keys(known))); nearest != "" {
+		return "; did you mean " + nearest + "?"
+	}
+	return ""
+}
+
+func (s *shape) readLicenses() *rpc.Failure {
+	const problem, field = rpc.Problem_PROBLEM_INVALID_LICENSE, "spec.resources.licenses"
+	for _, license := range s.resources.Licenses {
+		row, known := s.site.licenses[license.Name]
+		if !known {
+			return problem.Refuse(field, "there is no licence %.80q%s", license.Name, didYouMean(license.Name, s.site.licenses))
+		}
+		i := slices.IndexFunc(s.seats, func(other seats) bool { return other.row == row })
+		if i < 0 {
+			i, s.seats = len(s.seats), append(s.seats, seats{name: license.Name, row: row})
+		}
+		s.seats[i].count += int64(license.Count)
+		if exist := s.site.Config.Licenses[int(row)-len(s.site.nodes)].Count; s.seats[i].count > int64(exist) {
+			return problem.Refuse(field, "the job needs %s of licence %s, which has %d", count(s.seats[i].count, "seat"), license.Name, exist)
+		}
+	}
+	return nil
+}
+
+func (s *shape) readTimes() *rpc.Failure {
+	const problem = rpc.Problem_PROBLEM_INVALID_TIME_LIMIT
+	asked, least, most := fsm.Span(s.resources.TimeLimit), fsm.Span(s.resources.MinTime), fsm.Span(s.partition.MaxTime)
+	s.limit, s.elastic = asked, asked == 0 && least == 0
+	if s.resources.TimeLimit == nil {
+		if s.limit = cmp.Or(fsm.Span(s.partition.DefaultTime), most); s.limit != 0 {
+			s.limit = max(s.limit, least)
+		}
+	}
+	s.shortest = cmp.Or(least, s.limit)
+	switch {
+	case asked != 0 && least > asked:
+		return problem.Refuse("spec.resources.min_time", "the minimum time of %s is above the time limit of %s", duration(least), duration(asked))
+	case most == 0:
+	case s.shortest == 0:
+		return problem.Refuse("spec.resources.time_limit", "the job has no time limit, and partition %s allows at most %s", s.partition.Name, duration(most))
+	case s.shortest > most:
+		return problem.Refuse("spec.resources.time_limit", "the job needs %s, and partition %s allows at most %s", duration(s.shortest), s.partition.Name, duration(most))
+	default:
+		s.limit = min(cmp.Or(s.limit, most), most)
+	}
+	return nil
+}
+
+// findPool works out which nodes could take part, and whether they are enough.
+func (s *shape) findPool() *rpc.Failure {
+	var candidates []int32
+	for _, machine := range s.partition.Machines {
+		if node := int32(machine.Index); s.rulesOut(node) == noObstacle {
+			candidates = append(candidates, node)
+		}
+	}
+	offers := s.emptyOffers(candidates)
+	var best offer
+	for _, o := range offers {
+		best.tasks, best.gpus = max(best.tasks, o.tasks), max(best.gpus, o.gpus)
+	}
+	// What the job's other nodes cannot hold, each node must.
+	s.requireOfEachNode(s.tasks-(s.maxNodes-1)*max(int64(best.tasks), 1), s.gpus-(s.maxNodes-1)*max(int64(best.gpus), 1))
+	offers = s.emptyOffers(candidates)
+	if !s.suffice(offers, s.lastingSwitchLimit()) {
+		return s.whyNever(offers)
+	}
+
+	nodes := make([]int32, len(offers))
+	smallest := &s.site.nodes[offers[0].node]
+	for i, o := range offers {
+		nodes[i] = o.node
+		if n := &s.site.nodes[o.node]; n.cpus < smallest.cpus {
+			smallest = n
+		}
+	}
+	slices.Sort(nodes)
+	s.pool = s.site.pool(queueID{s.partition.Name, s.resources.Reservation}, nodes)
+	s.totals = s.sum(max(s.minNodes, ceilDiv(s.tasks, int64(best.tasks)), ceilDiv(s.gpus, max(1, int64(best.gpus)))), smallest)
+	return nil
+}
+
+// lastingSwitchLimit returns the most leaf switches that the job accepts however long it has waited,
+// or zero for any number.
+func (s *shape) lastingSwitchLimit() int {
+	if s.resources.SwitchWait != nil {
+		return 0
+	}
+	return int(s.resources.MaxSwitches)
+}
+
+// sum returns what the job gets on so many nodes like this one.
+func (s *shape) sum(nodes int64, like *node) *rpc.Totals {
+	tasks := cmp.Or(s.tasks, nodes*s.leastTasks)
+	gpus := max(s.gpus, times(nodes, s.leastGPUs), times(tasks, s.gpusPerTask))
+	cpus := max(times(tasks, s.cpusPerTask), times(gpus, s.cpusPerGPU), times(nodes, s.leastCPUs))
+	if s.exclusive {
+		cpus, gpus = max(cpus, nodes*like.cpus), max(gpus, nodes*int64(bits.OnesCount64(like.gpus)))
+	}
+	memory := times(nodes, s.memoryFor(like, ceilDiv(min(cpus, math.MaxUint32), nodes), 0))
+	switch {
+	case s.memoryRule == memoryPerGPU, s.memoryRule == memoryPerCPU && !s.exclusive:
+		memory = s.memoryFor(like, cpus, gpus)
+	case s.memoryRule == memoryShare:
+		memory = min(memory, times(cpus, like.memory)/max(1, like.cpus))
+	}
+	clip := func(n int64) uint32 { return uint32(min(n, math.MaxUint32)) }
+	return &rpc.Totals{Nodes: clip(nodes), Tasks: clip(tasks), Cpus: clip(cpus), MemoryMb: uint64(memory), Gpus: clip(gpus)}
+}

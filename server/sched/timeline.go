@@ -1,0 +1,303 @@
+package sched
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// Times from the horizon on are not dates but an order of events. Jobs without a time limit are taken
+// to end there, after every job that has one: one by one, an era apart, in the order of their starts.
+// So a job that waits for them has a reserved start like any other, though nobody can say when.
+const (
+	horizon = fsm.Never - 1<<44
+	era     = 1 << 10
+)
+
+// after returns when a job that starts at a time reaches a limit. Zero means no limit.
+func after(start, limit int64) int64 {
+	switch {
+	case limit == 0:
+		return fsm.Never
+	case start >= horizon-1:
+		return start + 1
+	}
+	return start + min(limit, horizon-1-start)
+}
+
+// amount is some of a node's resources, or in cpus the seats of a licence.
+type amount struct {
+	cpus, memory int64
+	gpus         uint64 // a bit for each index
+}
+
+func amountOf(load fsm.Load) amount {
+	return amount{int64(load.CPUs), int64(load.MemoryMB), load.GPUs}
+}
+
+func (a amount) plus(b amount) amount {
+	return amount{a.cpus + b.cpus, a.memory + b.memory, a.gpus | b.gpus}
+}
+
+func (a amount) minus(b amount) amount {
+	return amount{a.cpus - b.cpus, a.memory - b.memory, a.gpus &^ b.gpus}
+}
+
+func (a amount) holds(b amount) bool {
+	return a.cpus >= b.cpus && a.memory >= b.memory && b.gpus&^a.gpus == 0
+}
+
+// timeline is what is free from now on. It has a row for each node and then one for each licence.
+type timeline struct {
+	now     int64
+	rows    []row
+	ends    []moment // of running jobs, in order
+	planned []moment // other times at which something comes free
+	walls   []int64  // the later times at which something is taken, in order
+	lastEra int64
+}
+
+type row struct {
+	steps  []step // in order, the first at now
+	fences []fence
+	dips   bool // some step has less free than the one before
+}
+
+// step is what is free from a time until the next step.
+type step struct {
+	at   int64
+	free amount
+}
+
+// fence keeps an amount from others for a time, even while a running job still has it.
+type fence struct {
+	from, to int64
+	amount
+	advance *rpc.Reservation // either for an advance reservation,
+	claimer *fsm.Job         // or for a job that has preempted others
+}
+
+// moment is a time at which some nodes have more free.
+type moment struct {
+	at       int64
+	holdings []fsm.Holding
+	job      *fsm.Job // that ends then, if any
+}
+
+// reset fills the timeline with the running jobs and the advance reservations, reusing its memory.
+func (t *timeline) reset(s *site, view *fsm.State, now int64) {
+	licenses := s.Config.GetLicenses()
+	size := len(s.nodes) + len(licenses)
+	*t = timeline{now: now, rows: slices.Grow(t.rows[:0], size)[:size], ends: t.ends[:0], lastEra: horizon}
+	for i := range t.rows {
+		first := step{at: now}
+		if i < len(s.nodes) {
+			first.free = s.nodes[i].amount
+		} else {
+			first.free.cpus = int64(licenses[i-len(s.nodes)].Count)
+		}
+		r := &t.rows[i]
+		r.steps, r.dips = append(r.steps[:0], first), false
+		if r.fences != nil {
+			r.fences = nil
+		}
+	}
+
+	// Later steps first hold what comes free at them, and are summed up afterwards.
+	for running := range view.Running() {
+		m := moment{at: max(now+1, min(running.End, horizon-1)), holdings: view.Holdings(running), job: running.Job}
+		if running.End == fsm.Never {
+			m.at = t.nextEra()
+		}
+		t.ends = append(t.ends, m)
+		for _, h := range m.holdings {
+			t.rows[h.Machine].occupy(m.at, amountOf(h.Load))
+		}
+		if len(licenses) > 0 {
+			for _, held := range s.seatsOf(running.Job) {
+				t.rows[held.row].occupy(m.at, amount{cpus: held.count})
+			}
+		}
+	}
+	for i := range t.rows {
+		steps := t.rows[i].steps
+		for j := 1; j < len(steps); j++ {
+			steps[j].free = steps[j].free.plus(steps[j-1].free)
+		}
+	}
+
+	for advance := range view.Reservations() {
+		nodes, _ := s.findList(advance.Nodes)
+		whole := make([]fsm.Holding, len(nodes))
+		for i, node := range nodes {
+			n := s.nodes[node]
+			whole[i] = fsm.Holding{Machine: node, Load: fsm.Load{CPUs: uint32(n.cpus), MemoryMB: uint64(n.memory), GPUs: n.gpus}}
+		}
+		t.fence(fence{from: fsm.Nanos(advance.StartTime), to: fsm.Nanos(advance.EndTime), advance: advance}, whole, nil)
+	}
+}
+
+// seatsOf returns the seats that a job holds of licences that are still configured.
+func (s *site) seatsOf(job *fsm.Job) (held []seats) {
+	for _, license := range job.Spec.Resources.GetLicenses() {
+		if row, known := s.licenses[license.Name]; known {
+			held = append(held, seats{name: license.Name, row: row, count: int64(license.Count)})
+		}
+	}
+	return held
+}
+
+func (r *row) occupy(until int64, a amount) {
+	r.steps[0].free = r.steps[0].free.minus(a)
+	if last := &r.steps[len(r.steps)-1]; last.at == until {
+		last.free = last.free.plus(a)
+	} else {
+		r.steps = append(r.steps, step{until, a})
+	}
+}
+
+func (t *timeline) nextEra() int64 {
+	t.lastEra += era
+	return t.lastEra
+}
+
+// stepAt returns the index of the step that is in force at a time.
+func (r *row) stepAt(at int64) int {
+	low, high := 0, len(r.steps)
+	for high-low > 1 {
+		if middle := (low + high) / 2; r.steps[middle].at <= at {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	return low
+}
+
+// unfenced returns what no job uses at any time from one time up to another.
+func (r *row) unfenced(from, to int64) amount {
+	i := r.stepAt(from)
+	free := r.steps[i].free
+	for i++; r.dips && i < len(r.steps) && r.steps[i].at < to; i++ {
+		next := r.steps[i].free
+		free = amount{min(free.cpus, next.cpus), min(free.memory, next.memory), free.gpus & next.gpus}
+	}
+	return free
+}
+
+// window returns what a job may use of a row from one time up to another. The job may be in an advance
+// reservation.
+func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) amount {
+	r := &t.rows[index]
+	free := r.unfenced(from, to)
+	for i := range r.fences {
+		if f := &r.fences[i]; f.bars(from, to, own) {
+			free = free.minus(f.amount)
+		}
+	}
+	return free
+}
+
+// bars reports whether the fence is in a job's way. Maintenance goes before other reservations.
+func (f *fence) bars(from, to int64, own *rpc.Reservation) bool {
+	exempt := f.advance != nil && (f.advance == own || own.GetMaintenance())
+	return f.from < to && from < f.to && !exempt
+}
+
+// split makes sure that a step begins at a time, and returns its index.
+func (r *row) split(at int64) int {
+	i := r.stepAt(at)
+	if r.steps[i].at != at {
+		i++
+		r.steps = slices.Insert(r.steps, i, step{at, r.steps[i-1].free})
+	}
+	return i
+}
+
+// change applies amount.minus or amount.plus to what some holdings and seats cover for a time.
+func (t *timeline) change(from, to int64, holdings []fsm.Holding, licenses []seats, apply func(free, by amount) amount) {
+	each(holdings, licenses, func(index int32, by amount) {
+		r := &t.rows[index]
+		first := r.split(from)
+		for i := range r.steps[first:r.split(to)] {
+			r.steps[first+i].free = apply(r.steps[first+i].free, by)
+		}
+		r.dips = r.dips || from > t.now
+	})
+}
+
+func each(holdings []fsm.Holding, licenses []seats, visit func(row int32, a amount)) {
+	for _, h := range holdings {
+		visit(h.Machine, amountOf(h.Load))
+	}
+	for _, held := range licenses {
+		visit(held.row, amount{cpus: held.count})
+	}
+}
+
+// book takes resources for a job, and returns until when: an end of Never becomes the next era.
+func (t *timeline) book(job *fsm.Job, from, to int64, holdings []fsm.Holding, licenses []seats) int64 {
+	if to == fsm.Never {
+		t.lastEra = max(t.lastEra, from)
+		to = t.nextEra()
+	}
+	t.change(from, to, holdings, licenses, amount.minus)
+	t.note(from, moment{at: to, holdings: holdings, job: job})
+	return to
+}
+
+// fence puts up a copy of a fence around each of some holdings and seats.
+func (t *timeline) fence(f fence, holdings []fsm.Holding, licenses []seats) {
+	if f.to == fsm.Never {
+		f.to = t.nextEra()
+	}
+	each(holdings, licenses, func(index int32, a amount) {
+		f.amount = a
+		t.rows[index].fences = append(t.rows[index].fences, f)
+	})
+	t.note(f.from, moment{at: f.to, holdings: holdings, job: f.claimer})
+}
+
+func (t *timeline) unfence(claimer *fsm.Job, holdings []fsm.Holding, licenses []seats) {
+	each(holdings, licenses, func(index int32, _ amount) {
+		t.rows[index].fences = slices.DeleteFunc(t.rows[index].fences, func(f fence) bool { return f.claimer == claimer })
+	})
+}
+
+func (t *timeline) note(from int64, end moment) {
+	t.planned = append(t.planned, end)
+	if i, found := slices.BinarySearch(t.walls, from); from > t.now && !found {
+		t.walls = slices.Insert(t.walls, i, from)
+	}
+}
+
+// wallsWithin returns the walls from one time up to another.
+func (t *timeline) wallsWithin(from, to int64) []int64 {
+	first, _ := slices.BinarySearch(t.walls, from)
+	last, _ := slices.BinarySearch(t.walls, to)
+	return t.walls[first:max(first, last)]
+}
+
+// momentsAfter yields moments in order, and with each whether it is the last one at its time.
+func (t *timeline) momentsAfter(at int64) iter.Seq2[*moment, bool] {
+	slices.SortStableFunc(t.planned, func(a, b moment) int { return cmp.Compare(a.at, b.at) })
+	later := func(moments []moment) []moment {
+		i, _ := slices.BinarySearchFunc(moments, at+1, func(m moment, at int64) int { return cmp.Compare(m.at, at) })
+		return moments[i:]
+	}
+	return func(yield func(*moment, bool) bool) {
+		for a, b := later(t.ends), later(t.planned); len(a)+len(b) > 0; {
+			if len(a) == 0 || len(b) > 0 && b[0].at < a[0].at {
+				a, b = b, a
+			}
+			m := &a[0]
+			a = a[1:]
+			if !yield(m, (len(a) == 0 || a[0].at > m.at) && (len(b) == 0 || b[0].at > m.at)) {
+				return
+			}
+		}
+	}
+}

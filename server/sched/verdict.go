@@ -1,0 +1,114 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// verdict is why the jobs of one demand wait.
+type verdict struct {
+	reason   rpc.JobReason
+	detail   string
+	shared   float64 // of their priorities
+	runnable bool    // the nodes in service could run them
+
+	first       *waiter // the best-ranked job that waits for some of the same nodes
+	behindFirst string
+
+	estimates map[int64]*placement // by when the job stops waiting for its switches
+}
+
+func (f *Forecast) verdictOn(d *demand) *verdict {
+	v := f.verdicts[d]
+	if v != nil {
+		return v
+	}
+	v = &verdict{shared: f.pass.weights.factors(d.shape).sum()}
+	f.verdicts[d] = v
+	if v.reason, v.detail = f.obstruction(d); v.reason != rpc.JobReason_JOB_REASON_UNSPECIFIED {
+		return v
+	}
+	v.runnable = true
+	v.reason, v.detail = f.scarcity(d)
+	if i := slices.IndexFunc(f.line, func(w waiter) bool { return f.competes(w, d) }); i >= 0 {
+		v.first = &f.line[i]
+		v.behindFirst = sentence("Job %s is ahead of it", v.first.job.Label())
+	}
+	return v
+}
+
+// competes reports whether a waiting job could take nodes from the demand.
+func (f *Forecast) competes(w waiter, d *demand) bool {
+	other := w.demand.at(w.job, f.now)
+	return !other.hopeless && other.opens <= max(f.now, d.opens) && w.demand.pool.set.overlaps(d.pool.set)
+}
+
+// obstruction returns what keeps the demand from running however many jobs end, if anything.
+func (f *Forecast) obstruction(d *demand) (rpc.JobReason, string) {
+	p := f.pass
+	switch {
+	case d.advance == nil && d.resources.Reservation != "":
+		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("Its reservation, %s, is over or was deleted", d.resources.Reservation)
+	case d.refusal != nil:
+		return rpc.JobReason_JOB_REASON_PARTITION_CONFIG, sentence("The configuration no longer admits it: %s", d.refusal.Message)
+	}
+	if failure := d.checkTime(p.now); failure != nil && failure.Field == reservationField {
+		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", failure.Message)
+	}
+	if !p.up.hasAll(d.pool.set) && !p.couldRunWithout(d, nil) {
+		missing := slices.DeleteFunc(slices.Clone(d.pool.nodes), p.up.has)
+		if named := slices.DeleteFunc(slices.Clone(d.named), p.up.has); len(named) > 0 {
+			missing = named
+		}
+		return rpc.JobReason_JOB_REASON_REQ_NODE_NOT_AVAIL,
+			sentence("It cannot run while %s %s out of service", p.site.shortHostList(missing), agree(len(missing), "is", "are"))
+	}
+	return rpc.JobReason_JOB_REASON_UNSPECIFIED, ""
+}
+
+// scarcity returns what the demand lacks for now.
+func (f *Forecast) scarcity(d *demand) (rpc.JobReason, string) {
+	p := f.pass
+	if d.opens > p.now {
+		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("Its reservation, %s, begins at %s", d.advance.Name, utc(d.opens))
+	}
+	end, _, ok := d.span(p.now)
+	if !ok {
+		return rpc.JobReason_JOB_REASON_RESOURCES, ""
+	}
+	if wanted := p.lackingSeats(d, p.now, end); wanted != nil {
+		free := max(0, p.time.window(wanted.row, p.now, end, nil).cpus)
+		return rpc.JobReason_JOB_REASON_LICENSES, sentence("It needs %s of licence %s; %d of %d %s neither in use nor reserved",
+			count(wanted.count, "seat"), wanted.name, free, p.view.Licenses(wanted.name), agree(int(free), "is", "are"))
+	}
+	var barred []int32
+	var barrier *rpc.Reservation
+	for _, node := range d.pool.nodes {
+		for _, fence := range p.time.rows[node].fences {
+			if fence.advance != nil && fence.bars(p.now, end, d.advance) {
+				barred, barrier = append(barred, node), fence.advance
+			}
+		}
+	}
+	if barrier != nil && !p.couldRunWithout(d, barred) {
+		return rpc.JobReason_JOB_REASON_REQ_NODE_NOT_AVAIL, sentence("Nodes that it needs are in reservation %s from %s to %s",
+			barrier.Name, utc(fsm.Nanos(barrier.StartTime)), utc(fsm.Nanos(barrier.EndTime)))
+	}
+	return rpc.JobReason_JOB_REASON_RESOURCES, ""
+}
+
+// estimate returns the earliest placement that the reserved starts leave for a job, or nil.
+func (f *Forecast) estimate(job *fsm.Job, d *demand, v *verdict) *placement {
+	key := d.relaxesAt(job)
+	pl, known := v.estimates[key]
+	if !known {
+		if v.estimates == nil {
+			v.estimates = map[int64]*placement{}
+		}
+		pl = f.pass.earliestFor(job, d)
+		v.estimates[key] = pl
+	}
+	return pl
+}

@@ -1,0 +1,68 @@
+package sched
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/config/units"
+)
+
+// mostListed is how many examples a sentence gives.
+const mostListed = 5
+
+func sentence(format string, args ...any) string {
+	text := fmt.Sprintf(format, args...)
+	return strings.ToUpper(text[:1]) + text[1:] + "."
+}
+
+// count returns "1 node" or "2 nodes".
+func count[N int | int64 | uint32](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// agree picks the form of a verb that goes with a count.
+func agree(n int, one, many string) string {
+	if n == 1 {
+		return one
+	}
+	return many
+}
+
+// listed returns "a, b and c", or the first few and how many more.
+func listed(items []string) string {
+	if len(items) > mostListed {
+		items = append(items[:mostListed:mostListed], fmt.Sprint(len(items)-mostListed, " more"))
+	}
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}
+
+// duration rounds down to seconds, so that a job of the length that a sentence gives does fit.
+func duration(nanos int64) string {
+	d := time.Duration(nanos)
+	if d > time.Second {
+		d = d.Truncate(time.Second)
+	}
+	return units.FormatDuration(d)
+}
+
+func size(mib int64) string { return units.FormatMiB(uint64(max(0, mib))) }
+
+// when returns "in 10m (2026-01-02 15:04:05 UTC)". The reader's time zone is not known here.
+func when(at, now int64) string {
+	switch {
+	case at >= horizon:
+		return "when jobs without a time limit have ended"
+	case at-now < int64(time.Second):
+		return "in a moment"
+	}
+	return fmt.Sprintf("in %s (%s)", duration(at-now), utc(at))
+}
+
+func utc(at int64) string { return time.Unix(0, at).UTC().Format(time.DateTime) + " UTC" }
