@@ -151,3 +151,12 @@ func (a *Array) counter(state rpc.JobState) *uint32 {
 		return &a.Unsuccessful
 	}
 }
+
+// ArrayInfo places a job in its array. It returns nil for a job that is in none.
+func (s *State) ArrayInfo(job *Job) *rpc.ArrayInfo {
+	array := s.Array(job.ArrayId)
+	if array == nil {
+		return nil
+	}
+	return &rpc.ArrayInfo{JobId: array.Id, Tasks: job.Tasks, Throttle: array.Throttle, Count: array.Count, Span: array.Span}
+}

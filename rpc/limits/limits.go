@@ -2,6 +2,8 @@
 // agree on them. docs/limits.md lists them for users. It is not for outside programs.
 package limits
 
+import "time"
+
 const (
 	// Script is the size of a job's script in bytes.
 	Script = 4 << 20
@@ -17,12 +19,24 @@ const (
 	ArrayIndex = 4_000_000
 	// Dependencies is the number of conditions that one job may wait for.
 	Dependencies = 10_000
+	// Users is the number of users that a filter or a reservation may name.
+	Users = 1000
 	// Hosts is the number of names that a host list may expand to.
 	Hosts = 100_000
 	// ConstraintDepth is how deeply the parentheses of a constraint may nest.
 	ConstraintDepth = 32
+	// CPUsPerNode is the number of CPUs in one node.
+	CPUsPerNode = 1 << 15
+	// MemoryPerNode is the memory of one node in MiB.
+	MemoryPerNode = 1 << 30
+	// Count is the highest number of tasks, nodes, CPUs, GPUs or licences that a job may name.
+	Count = 1 << 24
 	// GPUsPerNode is the number of GPUs in one node.
 	GPUsPerNode = 64
+	// Duration is the longest time limit or delay.
+	Duration = 50 * 365 * 24 * time.Hour
+	// Year is the last year that a time may lie in.
+	Year = 2200
 	// Document is the size of the cluster document in bytes.
 	Document = 4 << 20
 	// Message is the size of one gRPC message in bytes.

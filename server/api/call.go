@@ -1,0 +1,107 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/server/replica"
+)
+
+const notPermitted = rpc.Problem_PROBLEM_NOT_PERMITTED
+
+// call is who is calling, and the term in which they are served.
+type call struct {
+	term  *replica.Term
+	user  *rpc.User
+	admin bool
+	// ownsJobs is false for a compute node's root, who may not submit or touch jobs: whoever broke
+	// into one node could otherwise run as root on all of them.
+	ownsJobs bool
+	// ownsNode is the compute node that the caller is root on, if any.
+	ownsNode string
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+// identify decides how far to believe the host that vouches for a caller.
+func (s *Server) identify(ctx context.Context, term *replica.Term, vouched auth.Caller) (*call, error) {
+	view, _ := term.State()
+	c := &call{term: term, ownsJobs: true}
+	onNode := vouched.Via.Role == auth.RoleNode
+	if onNode {
+		owner := jobOwnerOn(view, vouched.Via.Name, vouched.UID)
+		c.ownsJobs = owner != nil && vouched.UID != 0
+		if vouched.HostOwner {
+			c.ownsNode = vouched.Via.Name
+		} else if !c.ownsJobs {
+			return nil, notPermitted.Refuse("", "uid %d has no job on node %s; use a login host", vouched.UID, vouched.Via.Name).Err()
+		}
+		vouched.GID = owner.GetGroup().GetGid() // not the node's word, which could name any group
+	}
+
+	var err error
+	if c.user, err = s.users.User(ctx, vouched.UID, vouched.GID); err != nil {
+		return nil, status.Error(codes.Unavailable, err.Error())
+	}
+	c.admin = !onNode && (vouched.HostOwner || slices.Contains(view.Config().Administrators, c.user.Name))
+	return c, nil
+}
+
+// jobOwnerOn returns the user as some job of theirs on the node has them, or nil.
+func jobOwnerOn(view *fsm.State, node string, uid uint32) *rpc.User {
+	for _, share := range view.Shares(node) {
+		if owner := view.Job(share.JobId).Owner; owner.Uid == uid {
+			return owner
+		}
+	}
+	return nil
+}
+
+func (c *call) actor() *fsm.Actor {
+	return &fsm.Actor{Uid: c.user.Uid, Name: c.user.Name, Admin: c.admin}
+}
+
+func (c *call) needAdmin() error {
+	if !c.admin {
+		return notPermitted.Refuse("", "this takes an administrator, which %s is not on this host", c.user.Name).Err()
+	}
+	return nil
+}
+
+func (c *call) needJobRights() error {
+	if !c.ownsJobs {
+		return notPermitted.Refuse("", "root on compute node %s may only read, and drain and resume that node", c.ownsNode).Err()
+	}
+	return nil
+}
+
+// view returns the latest state without a barrier. It serves to prepare a command, which Apply checks
+// again; what goes back to the caller comes from term.Read.
+func (c *call) view() *fsm.State {
+	view, _ := c.term.State()
+	return view
+}
+
+// earlierAnswer returns the result of the request if it has been applied already. A handler asks
+// before any check that depends on the state, since a repeat must get the first answer.
+func (c *call) earlierAnswer(requestID string) *fsm.Result {
+	return c.view().Answer(c.actor(), requestID)
+}
+
+// propose commits a command in the caller's name. A refusal comes back as an error.
+func (c *call) propose(ctx context.Context, requestID string, cmd *fsm.Command) (*fsm.Result, error) {
+	cmd.Actor, cmd.RequestId = c.actor(), requestID
+	result, err := c.term.Propose(ctx, cmd)
+	if err != nil {
+		return nil, err
+	}
+	return result, result.Failure.Err()
+}

@@ -1,0 +1,111 @@
+package api
+
+import (
+	"bytes"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/config/suggest"
+	"github.com/quorate/quorate/config/units"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+// The checks of single values that requests share. Each returns nil for a good value, so that a list
+// of them reads as cmp.Or(check, check, ...).
+
+const invalid = rpc.Problem_PROBLEM_INVALID_VALUE
+
+// lastSignal is SIGRTMAX on Linux.
+const lastSignal = 64
+
+func tooLarge(field, what string, limit int) *rpc.Failure {
+	return rpc.Problem_PROBLEM_TOO_LARGE.Refuse(field, "%s is longer than the limit of %d bytes", what, limit)
+}
+
+func checkLabel(field, value string) *rpc.Failure {
+	if len(value) > limits.Label {
+		return tooLarge(field, field, limits.Label)
+	}
+	return checkNoNUL(field, []byte(value))
+}
+
+func checkNoNUL(field string, values ...[]byte) *rpc.Failure {
+	for _, value := range values {
+		if bytes.IndexByte(value, 0) >= 0 {
+			return invalid.Refuse(field, "%s holds a NUL byte", field)
+		}
+	}
+	return nil
+}
+
+func checkCount(field string, value uint32) *rpc.Failure {
+	if value > limits.Count {
+		return invalid.Refuse(field, "%s is %d, and may be at most %d", field, value, limits.Count)
+	}
+	return nil
+}
+
+func checkDuration(field string, d *durationpb.Duration) *rpc.Failure {
+	if d != nil && (!d.IsValid() || d.AsDuration() < 0 || d.AsDuration() > limits.Duration) {
+		return invalid.Refuse(field, "%s must be between 0 and %s", field, units.FormatDuration(limits.Duration))
+	}
+	return nil
+}
+
+func checkTime(field string, t *timestamppb.Timestamp) *rpc.Failure {
+	if t != nil && (!t.IsValid() || !t.AsTime().After(time.Unix(0, 0)) || t.AsTime().Year() > limits.Year) {
+		return invalid.Refuse(field, "%s must lie between 1970 and %d", field, limits.Year)
+	}
+	return nil
+}
+
+func checkEnum(field string, value protoreflect.Enum) *rpc.Failure {
+	if value.Descriptor().Values().ByNumber(value.Number()) == nil {
+		return invalid.Refuse(field, "%d is not a %s", value.Number(), value.Descriptor().Name())
+	}
+	return nil
+}
+
+func checkSignal(field string, signal *rpc.Signal) *rpc.Failure {
+	if number := signal.GetNumber(); number < 1 || number > lastSignal {
+		return invalid.Refuse(field, "a signal's number is between 1 and %d, not %d", lastSignal, number)
+	}
+	return checkEnum(field+".target", signal.Target)
+}
+
+// knownNodes expands a host list whose nodes must all exist.
+func knownNodes(view *fsm.State, field, list string) ([]string, *rpc.Failure) {
+	const problem = rpc.Problem_PROBLEM_UNKNOWN_NODE
+	names, err := hostlist.Expand(list)
+	if err != nil {
+		return nil, problem.Refuse(field, "%v", err)
+	}
+	for _, name := range names {
+		if view.Layout().Machine(name) == nil {
+			return nil, problem.Refuse(field, "there is no node %s", name)
+		}
+	}
+	return names, nil
+}
+
+// knownPartition returns the partition of this name, or the default one for "".
+func knownPartition(view *fsm.State, field, name string) (*fsm.Partition, *rpc.Failure) {
+	if partition := view.Layout().Partition(name); partition != nil {
+		return partition, nil
+	}
+	failure := rpc.Problem_PROBLEM_UNKNOWN_PARTITION.Refuse(field, "there is no partition %.64s", name)
+	var names []string
+	for _, partition := range view.Layout().Partitions {
+		names = append(names, partition.Name)
+	}
+	if nearest := suggest.Nearest(name[:min(len(name), 64)], names); nearest != "" {
+		failure.Message += "; did you mean " + nearest + "?"
+	}
+	return nil, failure
+}

@@ -1,0 +1,68 @@
+package api
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// CancelJobs implements rpc.JobServiceServer.
+func (s *Server) CancelJobs(ctx context.Context, request *rpc.CancelJobsRequest) (*rpc.CancelJobsResponse, error) {
+	results, err := s.control(ctx, request.RequestId, &fsm.ControlJobs{Filter: request.Filter, Verb: fsm.Verb_VERB_CANCEL})
+	return &rpc.CancelJobsResponse{Results: results}, err
+}
+
+// SignalJobs implements rpc.JobServiceServer.
+func (s *Server) SignalJobs(ctx context.Context, request *rpc.SignalJobsRequest) (*rpc.SignalJobsResponse, error) {
+	if failure := checkSignal("signal", request.Signal); failure != nil {
+		return nil, failure.Err()
+	}
+	results, err := s.control(ctx, request.RequestId, &fsm.ControlJobs{Filter: request.Filter, Verb: fsm.Verb_VERB_SIGNAL, Signal: request.Signal})
+	return &rpc.SignalJobsResponse{Results: results}, err
+}
+
+// HoldJobs implements rpc.JobServiceServer.
+func (s *Server) HoldJobs(ctx context.Context, request *rpc.HoldJobsRequest) (*rpc.HoldJobsResponse, error) {
+	verb := fsm.Verb_VERB_HOLD
+	if request.OwnerMayRelease {
+		verb = fsm.Verb_VERB_HOLD_FOR_OWNER
+	}
+	results, err := s.control(ctx, request.RequestId, &fsm.ControlJobs{Filter: request.Filter, Verb: verb})
+	return &rpc.HoldJobsResponse{Results: results}, err
+}
+
+// ReleaseJobs implements rpc.JobServiceServer.
+func (s *Server) ReleaseJobs(ctx context.Context, request *rpc.ReleaseJobsRequest) (*rpc.ReleaseJobsResponse, error) {
+	results, err := s.control(ctx, request.RequestId, &fsm.ControlJobs{Filter: request.Filter, Verb: fsm.Verb_VERB_RELEASE})
+	return &rpc.ReleaseJobsResponse{Results: results}, err
+}
+
+// RequeueJobs implements rpc.JobServiceServer.
+func (s *Server) RequeueJobs(ctx context.Context, request *rpc.RequeueJobsRequest) (*rpc.RequeueJobsResponse, error) {
+	verb := fsm.Verb_VERB_REQUEUE
+	if request.Hold {
+		verb = fsm.Verb_VERB_REQUEUE_HOLD
+	}
+	results, err := s.control(ctx, request.RequestId, &fsm.ControlJobs{Filter: request.Filter, Verb: verb})
+	return &rpc.RequeueJobsResponse{Results: results}, err
+}
+
+// control leaves it to Apply to pick the jobs and check the caller's right to each, so that no job
+// changes in between.
+func (s *Server) control(ctx context.Context, requestID string, control *fsm.ControlJobs) (*rpc.JobResults, error) {
+	c := callOf(ctx)
+	if err := c.needJobRights(); err != nil {
+		return nil, err
+	}
+	if proto.Size(control.Filter) == 0 {
+		return nil, invalid.Refuse("filter", "the filter is empty, and would pick every job").Err()
+	}
+	if err := s.normalizeFilter(ctx, c.view(), control.Filter); err != nil {
+		return nil, err
+	}
+	result, err := c.propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_ControlJobs{ControlJobs: control}})
+	return result.GetJobs(), err
+}

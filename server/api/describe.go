@@ -1,0 +1,93 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/server/sched"
+)
+
+// describeJob returns a stored job as users see it.
+func describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
+	out := &rpc.Job{
+		Id:           job.Id,
+		Spec:         withDependencyStates(job),
+		Owner:        &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name, Group: job.Owner.Group},
+		State:        job.State,
+		Array:        view.ArrayInfo(job),
+		SubmitTime:   fsm.Timestamp(job.SubmitTime),
+		EligibleTime: fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore)),
+		Attempts:     job.Attempts,
+	}
+	if details {
+		out.Requeues, out.Events = view.RequeueCounters(job), job.Events
+	}
+	switch attempt := job.CurrentAttempt(); {
+	case job.State == rpc.JobState_JOB_STATE_PENDING:
+		describeWait(out, job, forecast.Outlook(job, details))
+	case attempt != nil:
+		describeAttempt(out, job, attempt)
+	default: // it finished while it waited
+		r := job.Spec.Resources
+		nodes := max(r.MinNodes, 1)
+		tasks := cmp.Or(r.Tasks, nodes*max(r.TasksPerNode, 1))
+		out.Totals = &rpc.Totals{Nodes: nodes, Tasks: tasks, Cpus: tasks * max(r.CpusPerTask, 1)}
+		out.TimeLimit = fsm.Duration(fsm.Span(r.TimeLimit))
+		out.Reason, out.ReasonDetail = job.EndReason, lastDetail(job, rpc.JobEventKind_JOB_EVENT_KIND_FINISHED)
+		out.EndTime = fsm.Timestamp(job.EndTime)
+	}
+	return out
+}
+
+func describeWait(out *rpc.Job, job *fsm.Job, outlook sched.Outlook) {
+	out.Reason, out.ReasonDetail, out.Priority = outlook.Reason, outlook.Detail, outlook.Priority
+	if job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
+		out.ReasonDetail = cmp.Or(lastDetail(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD), outlook.Detail)
+	}
+	out.Totals, out.PlannedNodes = outlook.Totals, outlook.Nodes
+	out.StartTime, out.TimeLimit = fsm.Timestamp(outlook.Start), fsm.Duration(outlook.TimeLimit)
+	if out.StartTime != nil && out.TimeLimit != nil {
+		out.EndTime = fsm.Timestamp(outlook.Start + outlook.TimeLimit)
+	}
+}
+
+func describeAttempt(out *rpc.Job, job *fsm.Job, attempt *rpc.Attempt) {
+	out.Reason, out.ReasonDetail = cmp.Or(job.EndReason, job.Hold), attempt.Detail
+	out.StartTime, out.EndTime, out.TimeLimit = attempt.StartTime, attempt.EndTime, attempt.TimeLimit
+	if out.EndTime == nil && attempt.TimeLimit != nil {
+		out.EndTime = fsm.Timestamp(fsm.Nanos(attempt.StartTime) + fsm.Span(attempt.TimeLimit))
+	}
+	out.Nodes = fsm.NodeList(attempt.Allocations)
+	out.Totals = &rpc.Totals{Nodes: uint32(len(attempt.Allocations))}
+	for _, allocation := range attempt.Allocations {
+		out.Totals.Tasks += allocation.Tasks
+		out.Totals.Cpus += allocation.Cpus
+		out.Totals.MemoryMb += allocation.MemoryMb
+		out.Totals.Gpus += uint32(len(allocation.Gpus))
+	}
+}
+
+// lastDetail returns the particulars of the job's latest event of a kind.
+func lastDetail(job *fsm.Job, kind rpc.JobEventKind) string {
+	for _, event := range slices.Backward(job.Events) {
+		if event.Kind == kind {
+			return event.Detail
+		}
+	}
+	return ""
+}
+
+func withDependencyStates(job *fsm.Job) *rpc.JobSpec {
+	if !slices.ContainsFunc(job.DependencyStates, func(state byte) bool { return state != 0 }) {
+		return job.Spec
+	}
+	spec := proto.CloneOf(job.Spec)
+	for i, condition := range spec.Dependencies.Conditions {
+		condition.State = rpc.DependencyState(job.DependencyStates[i])
+	}
+	return spec
+}

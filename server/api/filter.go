@@ -1,0 +1,86 @@
+package api
+
+import (
+	"context"
+	"strconv"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/taskset"
+)
+
+// normalizeFilter checks a filter, which may be nil, and puts it in the form that fsm.Select needs.
+func (s *Server) normalizeFilter(ctx context.Context, view *fsm.State, filter *rpc.JobFilter) error {
+	if proto.Size(filter) > limits.Spec {
+		return tooLarge("filter", "the filter", limits.Spec).Err()
+	}
+	for _, ref := range filter.GetJobs() {
+		var err error
+		if len(ref.Tasks) == 0 {
+			continue
+		}
+		if ref.Tasks, err = taskset.Normalize(ref.Tasks); err != nil {
+			return rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse("filter.jobs", "%v", err).Err()
+		}
+	}
+	if _, failure := knownNodes(view, "filter.nodes", filter.GetNodes()); failure != nil {
+		return failure.Err()
+	}
+	return s.checkUsers(ctx, "filter.users", filter.GetUsers())
+}
+
+// checkUsers refuses names that the name service does not know, since they are most likely misspelt.
+func (s *Server) checkUsers(ctx context.Context, field string, users []string) error {
+	if len(users) > limits.Users {
+		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse(field, "a request may name at most %d users", limits.Users).Err()
+	}
+	for _, name := range users {
+		if _, err := strconv.ParseUint(name, 10, 32); err == nil {
+			continue
+		}
+		if failure := checkLabel(field, name); failure != nil {
+			return failure.Err()
+		}
+		known, err := s.users.Knows(ctx, name)
+		if err != nil {
+			return status.Error(codes.Unavailable, err.Error())
+		}
+		if !known {
+			return rpc.Problem_PROBLEM_UNKNOWN_USER.Refuse(field, "there is no user %s", name).Err()
+		}
+	}
+	return nil
+}
+
+// findJob returns the job that a reference names. Of an array's records it prefers one that waits.
+func (s *Server) findJob(ctx context.Context, view *fsm.State, ref *rpc.JobRef) (*fsm.Job, error) {
+	if ref == nil {
+		return nil, invalid.Refuse("job", "no job is named").Err()
+	}
+	filter := &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}
+	if err := s.normalizeFilter(ctx, view, filter); err != nil {
+		return nil, err
+	}
+	var found *fsm.Job
+	for match := range view.Select(filter, 0) {
+		if match.Job.State == rpc.JobState_JOB_STATE_PENDING {
+			return match.Job, nil
+		}
+		if found == nil || found.State.Finished() && !match.Job.State.Finished() {
+			found = match.Job
+		}
+	}
+	if found == nil {
+		return nil, unknownJob(ref.Id)
+	}
+	return found, nil
+}
+
+func unknownJob(id uint64) error {
+	return rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no such job as %d, or it ended more than min_job_age ago", id).Err()
+}

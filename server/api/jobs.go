@@ -1,0 +1,163 @@
+package api
+
+import (
+	"context"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// A page ends at this many items, or once it is this large.
+const pageItems, pageBytes = 5000, 2 << 20
+
+// pageStart reads a page token, which is the id or position that the page starts at.
+func pageStart(token string) (uint64, error) {
+	if token == "" {
+		return 0, nil
+	}
+	start, err := strconv.ParseUint(token, 10, 63)
+	if err != nil {
+		return 0, invalid.Refuse("page_token", "this is not a page token").Err()
+	}
+	return start, nil
+}
+
+// eachOnPage calls add, which reports whether the page is full, for each job of a page. It returns the
+// token of the next page.
+func (s *Server) eachOnPage(ctx context.Context, view *fsm.State, filter *rpc.JobFilter, token string, add func(fsm.Match) bool) (string, error) {
+	start, err := pageStart(token)
+	if err != nil {
+		return "", err
+	}
+	if err := s.normalizeFilter(ctx, view, filter); err != nil {
+		return "", err
+	}
+	full := false
+	for match := range view.Select(filter, start) {
+		if full {
+			return strconv.FormatUint(match.Job.Id, 10), nil
+		}
+		full = add(match)
+	}
+	return "", nil
+}
+
+// ListJobs implements rpc.JobServiceServer.
+func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*rpc.ListJobsResponse, error) {
+	view, err := callOf(ctx).term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	most := pageItems
+	if request.PageSize > 0 {
+		most = int(min(request.PageSize, pageItems))
+	}
+	response, size, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now()}, 0, s.forecasts.of(view)
+	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
+		job := describeJob(view, forecast, match.Job, request.Details)
+		if job.Array != nil {
+			job.Array.Tasks = match.Tasks
+		}
+		response.Jobs = append(response.Jobs, job)
+		size += proto.Size(job)
+		return len(response.Jobs) >= most || size >= pageBytes
+	})
+	return response, err
+}
+
+// ListPriorities implements rpc.JobServiceServer.
+func (s *Server) ListPriorities(ctx context.Context, request *rpc.ListPrioritiesRequest) (*rpc.ListPrioritiesResponse, error) {
+	view, err := callOf(ctx).term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	response, forecast := new(rpc.ListPrioritiesResponse), s.forecasts.of(view)
+	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
+		if match.Job.State == rpc.JobState_JOB_STATE_PENDING {
+			response.Priorities = append(response.Priorities, forecast.Priorities(match.Job)...)
+		}
+		return len(response.Priorities) >= pageItems
+	})
+	return response, err
+}
+
+// ExplainJob implements rpc.JobServiceServer.
+func (s *Server) ExplainJob(ctx context.Context, request *rpc.ExplainJobRequest) (*rpc.ExplainJobResponse, error) {
+	view, err := callOf(ctx).term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	job, err := s.findJob(ctx, view, request.Job)
+	if err != nil {
+		return nil, err
+	}
+	forecast := s.forecasts.of(view)
+	response := &rpc.ExplainJobResponse{Job: describeJob(view, forecast, job, true)}
+	if job.State == rpc.JobState_JOB_STATE_PENDING {
+		response.Explanation = forecast.ExplainJob(job)
+	}
+	return response, nil
+}
+
+// GetJobScript implements rpc.JobServiceServer.
+func (s *Server) GetJobScript(ctx context.Context, request *rpc.GetJobScriptRequest) (*rpc.GetJobScriptResponse, error) {
+	c := callOf(ctx)
+	if err := c.needJobRights(); err != nil {
+		return nil, err
+	}
+	view, err := c.term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	job, err := s.findJob(ctx, view, request.Job)
+	if err != nil {
+		return nil, err
+	}
+	if !c.admin && job.Owner.Uid != c.user.Uid {
+		return nil, notPermitted.Refuse("", "the job belongs to %s", job.Owner.Name).Err()
+	}
+	return &rpc.GetJobScriptResponse{Script: view.Blob(job.Script).Content}, nil
+}
+
+// WaitJob implements rpc.JobServiceServer.
+func (s *Server) WaitJob(ctx context.Context, request *rpc.WaitJobRequest) (*rpc.WaitJobResponse, error) {
+	term := callOf(ctx).term
+	if _, err := term.Read(ctx); err != nil {
+		return nil, err
+	}
+	ctx, cancel := term.Bind(ctx)
+	defer cancel()
+	for {
+		view, changed := term.State()
+		if response, err := outcome(view, request.JobId); response != nil || err != nil {
+			return response, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// outcome returns how a job or an array ended, or nil if it has not.
+func outcome(view *fsm.State, id uint64) (*rpc.WaitJobResponse, error) {
+	array, job := view.Array(id), view.Job(id)
+	switch {
+	case array == nil && job == nil:
+		return nil, unknownJob(id)
+	case array == nil && job.State.Finished():
+		attempt := job.CurrentAttempt()
+		return &rpc.WaitJobResponse{State: job.State, ExitCode: attempt.GetExitCode(), ExitSignal: attempt.GetExitSignal()}, nil
+	case array == nil || !array.Finished():
+		return nil, nil
+	case array.Unsuccessful == 0:
+		return &rpc.WaitJobResponse{State: rpc.JobState_JOB_STATE_COMPLETED}, nil
+	default:
+		return &rpc.WaitJobResponse{State: rpc.JobState_JOB_STATE_FAILED, ExitCode: array.ExitCode, ExitSignal: array.ExitSignal}, nil
+	}
+}

@@ -1,0 +1,133 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// ListNodes implements rpc.ClusterServiceServer.
+func (s *Server) ListNodes(ctx context.Context, request *rpc.ListNodesRequest) (*rpc.ListNodesResponse, error) {
+	start, err := pageStart(request.PageToken)
+	if err != nil {
+		return nil, err
+	}
+	view, err := callOf(ctx).term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	response := &rpc.ListNodesResponse{Now: timestamppb.Now()}
+	machines := view.Layout().Machines
+	if machines = machines[min(start, uint64(len(machines))):]; len(machines) > pageItems {
+		machines, response.NextPageToken = machines[:pageItems], strconv.FormatUint(start+pageItems, 10)
+	}
+	reserved := reservedNodes(view, fsm.Nanos(response.Now))
+	for _, machine := range machines {
+		response.Nodes = append(response.Nodes, describeNode(view, machine, reserved[machine.Name]))
+	}
+	return response, nil
+}
+
+// reservedNodes returns the reservation that each node is in now, preferring one for maintenance.
+func reservedNodes(view *fsm.State, now int64) map[string]*rpc.Reservation {
+	reserved := map[string]*rpc.Reservation{}
+	for reservation := range view.Reservations() {
+		if fsm.Nanos(reservation.StartTime) > now {
+			continue
+		}
+		names, _ := hostlist.Expand(reservation.Nodes) // it was checked when it was stored
+		for _, name := range names {
+			if !reserved[name].GetMaintenance() {
+				reserved[name] = reservation
+			}
+		}
+	}
+	return reserved
+}
+
+func describeNode(view *fsm.State, machine *fsm.Machine, reservation *rpc.Reservation) *rpc.Node {
+	record := view.Node(machine.Name)
+	node := &rpc.Node{
+		Name: machine.Name, Hardware: machine.Hardware, Features: machine.Features, Weight: machine.Weight,
+		Agent: record.GetHello().GetAgent(), Responding: record.GetResponding(),
+		Drain: record.GetDrain(), Down: cmp.Or(record.GetDown(), record.GetGivenUp()),
+		Reservation: reservation.GetName(), Maintenance: reservation.GetMaintenance(),
+		BackoffEndTime: fsm.Timestamp(record.GetBackoffUntil()), Witnesses: record.GetWitnesses(),
+	}
+	for _, partition := range view.Layout().Partitions {
+		if partition.Has(machine) {
+			node.Partitions = append(node.Partitions, partition.Name)
+		}
+	}
+	for _, share := range view.Shares(machine.Name) {
+		node.AllocatedCpus += share.Allocation.Cpus
+		node.AllocatedMemoryMb += share.Allocation.MemoryMb
+		node.AllocatedGpus = append(node.AllocatedGpus, share.Allocation.Gpus...)
+		node.Completing = node.Completing || view.Job(share.JobId).State == rpc.JobState_JOB_STATE_COMPLETING
+	}
+	slices.Sort(node.AllocatedGpus)
+	return node
+}
+
+// UpdateNodes implements rpc.ClusterServiceServer.
+func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesRequest) (*rpc.UpdateNodesResponse, error) {
+	c, action := callOf(ctx), request.Action
+	names, failure := knownNodes(c.view(), "nodes", request.Nodes)
+	takesOut := action != rpc.NodeAction_NODE_ACTION_RESUME && action != rpc.NodeAction_NODE_ACTION_UNDRAIN
+	ownNode := slices.Equal(names, []string{c.ownsNode}) && (!takesOut || action == rpc.NodeAction_NODE_ACTION_DRAIN)
+	if err := c.needAdmin(); err != nil && !ownNode {
+		return nil, err
+	}
+	switch failure = cmp.Or(failure, checkEnum("action", action), checkLabel("reason", request.Reason)); {
+	case failure != nil:
+	case len(names) == 0:
+		failure = invalid.Refuse("nodes", "no node is named")
+	case action == rpc.NodeAction_NODE_ACTION_UNSPECIFIED:
+		failure = invalid.Refuse("action", "no action is given")
+	case takesOut && strings.TrimSpace(request.Reason) == "":
+		failure = invalid.Refuse("reason", "taking a node out of service needs a reason")
+	}
+	if failure != nil {
+		return nil, failure.Err()
+	}
+
+	slices.SortFunc(names, hostlist.Compare)
+	update := &fsm.UpdateNodes{Nodes: slices.Compact(names), Action: action, Reason: request.Reason}
+	if _, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}}); err != nil {
+		return nil, err
+	}
+	s.log.Info("nodes were updated", "by", c.user.Name, "nodes", request.Nodes, "action", action, "reason", request.Reason)
+	return new(rpc.UpdateNodesResponse), nil
+}
+
+// ExplainNodes implements rpc.ClusterServiceServer.
+func (s *Server) ExplainNodes(ctx context.Context, request *rpc.ExplainNodesRequest) (*rpc.ExplainNodesResponse, error) {
+	view, err := callOf(ctx).term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names, failure := knownNodes(view, "nodes", request.Nodes)
+	if failure != nil {
+		return nil, failure.Err()
+	}
+	if len(names) == 0 {
+		for _, machine := range view.Layout().Machines {
+			if len(view.Shares(machine.Name)) == 0 {
+				names = append(names, machine.Name)
+			}
+		}
+	}
+	response, forecast := new(rpc.ExplainNodesResponse), s.forecasts.of(view)
+	for _, name := range names {
+		response.Explanations = append(response.Explanations, forecast.ExplainNode(name))
+	}
+	return response, nil
+}

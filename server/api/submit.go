@@ -1,0 +1,112 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/server/sched"
+)
+
+// SubmitJob implements rpc.JobServiceServer.
+func (s *Server) SubmitJob(ctx context.Context, request *rpc.SubmitJobRequest) (*rpc.SubmitJobResponse, error) {
+	c := callOf(ctx)
+	if err := c.needJobRights(); err != nil {
+		return nil, err
+	}
+	view := c.view()
+	result := view.Answer(c.actor(), request.RequestId)
+	if result == nil {
+		var err error
+		if result, err = c.submit(ctx, view, request); err != nil {
+			return nil, err
+		}
+	}
+	return &rpc.SubmitJobResponse{JobId: result.Id, Cluster: view.Config().Name}, nil
+}
+
+func (c *call) submit(ctx context.Context, view *fsm.State, request *rpc.SubmitJobRequest) (*fsm.Result, error) {
+	packed, failure := packEnvironment(request.Environment)
+	if failure = cmp.Or(failure, checkScript(request.Script), c.admit(view, request.Spec)); failure != nil {
+		return nil, failure.Err()
+	}
+	script, environment := fsm.NewBlob(request.Script), fsm.NewBlob(packed)
+	submit := &fsm.Submit{
+		Spec: request.Spec, Owner: c.user, Hold: request.Hold,
+		Script: unlessStored(view, script), Environment: unlessStored(view, environment),
+	}
+	cmd := &fsm.Command{Op: &fsm.Command_Submit{Submit: submit}}
+	result, err := c.propose(ctx, request.RequestId, cmd)
+	if result.GetFailure().GetProblem() == rpc.Problem_PROBLEM_CONFLICT { // a blob went with its last job meanwhile
+		submit.Script, submit.Environment = script, environment
+		return c.propose(ctx, request.RequestId, cmd)
+	}
+	return result, err
+}
+
+// unlessStored leaves out content that the state has, so that the log does not repeat it.
+func unlessStored(view *fsm.State, blob *fsm.Blob) *fsm.Blob {
+	if view.Blob(blob.Hash) != nil {
+		return &fsm.Blob{Hash: blob.Hash}
+	}
+	return blob
+}
+
+func checkScript(script []byte) *rpc.Failure {
+	switch {
+	case len(script) > limits.Script:
+		return tooLarge("script", "the script", limits.Script)
+	case !bytes.HasPrefix(script, []byte("#!")):
+		return invalid.Refuse("script", "the script must start with #! and the path of an interpreter")
+	default:
+		return nil
+	}
+}
+
+// packEnvironment joins the entries, with a NUL after each.
+func packEnvironment(entries [][]byte) ([]byte, *rpc.Failure) {
+	size := len(entries)
+	for i, entry := range entries {
+		if bytes.IndexByte(entry, '=') < 1 || bytes.IndexByte(entry, 0) >= 0 {
+			return nil, invalid.Refuse("environment", "entry %d of the environment is not NAME=value without NUL bytes", i+1)
+		}
+		size += len(entry)
+	}
+	if size > limits.Environment {
+		return nil, tooLarge("environment", "the environment", limits.Environment)
+	}
+	packed := make([]byte, 0, size)
+	for _, entry := range entries {
+		packed = append(append(packed, entry...), 0)
+	}
+	return packed, nil
+}
+
+// PreviewJob implements rpc.JobServiceServer. It submits the job to a private fork of the state.
+func (s *Server) PreviewJob(ctx context.Context, request *rpc.PreviewJobRequest) (*rpc.PreviewJobResponse, error) {
+	c := callOf(ctx)
+	view, err := c.term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if failure := c.admit(view, request.Spec); failure != nil {
+		return nil, failure.Err()
+	}
+	now, empty := time.Now().UnixNano(), fsm.NewBlob(nil)
+	submit := &fsm.Submit{Spec: request.Spec, Owner: c.user, Script: empty, Environment: empty}
+	trial := view.Fork()
+	result, _ := trial.Apply(view.Index()+1, 0, &fsm.Command{Time: now, Actor: c.actor(), Op: &fsm.Command_Submit{Submit: submit}})
+	if result.Failure != nil {
+		return nil, result.Failure.Err()
+	}
+	job, forecast := trial.Job(result.Id), sched.NewForecast(trial, now)
+	response := &rpc.PreviewJobResponse{Job: describeJob(trial, forecast, job, true), Partition: job.Spec.Partitions[0]}
+	if !job.State.Finished() {
+		response.Partition = cmp.Or(forecast.Outlook(job, true).Partition, response.Partition)
+	}
+	return response, nil
+}

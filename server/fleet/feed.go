@@ -1,0 +1,173 @@
+package fleet
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/sched"
+)
+
+// messageSize is the size past which assignments go into a further message.
+const messageSize = 1 << 20
+
+// told is what a node has been sent on one stream.
+type told struct {
+	settings    *peer.NodeSettings
+	assignments map[uint64]toldAssignment // by job id
+}
+
+type toldAssignment struct {
+	attempt   uint32
+	mayRun    bool
+	timeLimit int64
+	stop      *peer.Stop
+	signals   int
+	phase     peer.Phase
+}
+
+// feed sends the node the difference between what it has been told and what is committed, whenever
+// there is one.
+func (s *session) feed(ctx context.Context) error {
+	sent := &told{assignments: map[uint64]toldAssignment{}}
+	s.news.ring()
+	for {
+		// Nothing may overtake the welcome.
+		outbox := s.outbox
+		if sent.settings == nil {
+			outbox = nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case message := <-outbox:
+			if err := s.stream.Send(message); err != nil {
+				return err
+			}
+		case <-s.news:
+			view, _ := s.fleet.term.State()
+			if err := s.update(view, sent); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *session) update(view *fsm.State, sent *told) error {
+	node, err := s.record(view)
+	if err != nil {
+		return err
+	}
+	message := new(peer.SessionResponse)
+	if sent.settings == nil {
+		message.Welcome = new(peer.Welcome)
+		for _, share := range view.Shares(s.node) {
+			message.Welcome.Attempts = append(message.Welcome.Attempts, attemptID(view.Job(share.JobId)))
+		}
+	}
+	if settings := s.settings(view, node); !proto.Equal(settings, sent.settings) {
+		message.Settings, sent.settings = settings, settings
+	}
+	for id, old := range sent.assignments {
+		if view.Share(s.node, id) == nil || view.Job(id).LastAttempt().Number != old.attempt {
+			message.Released = append(message.Released, &peer.AttemptId{JobId: id, Attempt: old.attempt})
+			delete(sent.assignments, id)
+		}
+	}
+
+	size := proto.Size(message)
+	for _, share := range view.Shares(s.node) {
+		assignment := sent.change(view, node, share)
+		if assignment == nil {
+			continue
+		}
+		message.Assignments = append(message.Assignments, assignment)
+		if size += proto.Size(assignment); size > messageSize {
+			if err := s.stream.Send(message); err != nil {
+				return err
+			}
+			message, size = new(peer.SessionResponse), 0
+		}
+	}
+	if size == 0 {
+		return nil
+	}
+	return s.stream.Send(message)
+}
+
+func attemptID(job *fsm.Job) *peer.AttemptId {
+	return &peer.AttemptId{JobId: job.Id, Attempt: job.LastAttempt().Number}
+}
+
+// change returns the share's assignment if the node has not been told it, and notes that it has.
+func (t *told) change(view *fsm.State, node *fsm.Node, share *fsm.Share) *peer.Assignment {
+	job := view.Job(share.JobId)
+	attempt, run := job.LastAttempt(), job.Run
+	current := toldAssignment{
+		attempt: attempt.Number, mayRun: share.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
+		stop: run.Stop, signals: len(run.Signals), phase: share.Phase,
+	}
+	old, known := t.assignments[job.Id]
+	if old == current {
+		return nil
+	}
+	t.assignments[job.Id] = current
+	assignment := &peer.Assignment{
+		Id: attemptID(job), MayRun: current.mayRun, TimeLimit: attempt.TimeLimit,
+		Stop: run.Stop, Signals: run.Signals, Phase: share.Phase,
+	}
+	if !known {
+		assignment.Launch = launch(view, node, job, share)
+	}
+	return assignment
+}
+
+func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, share *fsm.Share) *peer.Launch {
+	attempt := job.LastAttempt()
+	l := &peer.Launch{
+		Epoch: node.Epoch, Spec: job.Spec, Owner: job.Owner, Array: view.ArrayInfo(job), Partition: attempt.Partition,
+		Nodes: fsm.NodeList(attempt.Allocations), Allocation: share.Allocation, First: share.First,
+	}
+	if share.First {
+		l.Allocations, l.RanBefore = attempt.Allocations, job.Retry.GetRan()
+		l.Script = view.Blob(job.Script).Content
+		l.Environment = bytes.Split(view.Blob(job.Environment).Content, []byte{0})
+		l.Environment = l.Environment[:len(l.Environment)-1] // each entry ends in a NUL
+	}
+	return l
+}
+
+func (s *session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
+	settings := &peer.NodeSettings{
+		Config:    s.fleet.configForNodes(view.Config()),
+		Epoch:     node.Epoch,
+		Witnesses: &peer.WitnessSet{Names: node.Witnesses},
+		Switches:  sched.Switches(view.Layout(), node.Name),
+	}
+	if better := s.suggested.Load(); better != nil && !slices.Equal(*better, node.Witnesses) {
+		settings.SuggestedWitnesses = &peer.WitnessSet{Names: *better}
+	}
+	return settings
+}
+
+// suggest sets the witnesses that the node should have.
+func (s *session) suggest(witnesses []string) {
+	if old := s.suggested.Swap(&witnesses); old == nil || !slices.Equal(*old, witnesses) {
+		s.news.ring()
+	}
+}
+
+func (f *Fleet) configForNodes(config *rpc.Config) *rpc.Config {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.fullConfig != config {
+		f.fullConfig, f.nodeConfig = config, proto.CloneOf(config)
+		f.nodeConfig.Nodes, f.nodeConfig.Partitions, f.nodeConfig.Topology = nil, nil, nil
+	}
+	return f.nodeConfig
+}

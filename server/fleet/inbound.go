@@ -1,0 +1,136 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/lease"
+)
+
+// maxReports bounds one command, and maxReportSize one report in it.
+const maxReports, maxReportSize = 1024, 4 * limits.Label
+
+// listen reads the stream. Witnesses' answers are timed, so they do not queue behind commits.
+func (s *session) listen(ctx context.Context, inbox chan<- *peer.SessionRequest) error {
+	for {
+		request, err := receive(s.stream)
+		if err != nil {
+			return status.Errorf(codes.Unavailable, "the session ended: %v", err)
+		}
+		if request.WitnessAnswer != nil {
+			s.fleet.hear(s.node, request.WitnessAnswer)
+		}
+		select {
+		case inbox <- request:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// handle acts on what the node says. All that arrives during one commit goes into the next.
+func (s *session) handle(ctx context.Context, inbox <-chan *peer.SessionRequest) error {
+	for {
+		var batch *peer.SessionRequest
+		select {
+		case batch = <-inbox:
+		case <-ctx.Done():
+			return nil
+		}
+		for range len(inbox) {
+			next := <-inbox
+			batch.Reports = append(batch.Reports, next.Reports...)
+			batch.Renewal = cmp.Or(next.Renewal, batch.Renewal)
+			batch.Witnesses = cmp.Or(next.Witnesses, batch.Witnesses)
+			batch.DrainReason = cmp.Or(batch.DrainReason, next.DrainReason)
+		}
+		for _, step := range []func(context.Context, *peer.SessionRequest) error{s.drain, s.report, s.renew, s.changeWitnesses} {
+			if err := step(ctx, batch); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *session) report(ctx context.Context, request *peer.SessionRequest) error {
+	for _, report := range request.Reports {
+		if report.Phase < peer.Phase_PHASE_READY || report.Phase > peer.Phase_PHASE_ENDED || proto.Size(report) > maxReportSize {
+			return status.Errorf(codes.InvalidArgument, "the report on job %d is malformed", report.Id.GetJobId())
+		}
+	}
+	for reports := range slices.Chunk(request.Reports, maxReports) {
+		news := &fsm.ReportAttempts{Node: s.node, Reports: reports}
+		if err := s.fleet.propose(ctx, &fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: news}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) drain(ctx context.Context, request *peer.SessionRequest) error {
+	if view, _ := s.fleet.term.State(); request.DrainReason == "" || view.Node(s.node).Drain != nil {
+		return nil
+	}
+	reason := strings.ToValidUTF8(request.DrainReason[:min(len(request.DrainReason), 2*limits.Label)], "")
+	s.fleet.log.Warn("a node drains itself", "node", s.node, "reason", reason)
+	update := &fsm.UpdateNodes{Nodes: []string{s.node}, Action: rpc.NodeAction_NODE_ACTION_DRAIN, Reason: reason}
+	return s.fleet.propose(ctx, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}})
+}
+
+// renew grants a lease. The barrier shows that no other leader had begun to count when the keeper
+// asked, and confirm that this one has not finished counting.
+func (s *session) renew(ctx context.Context, request *peer.SessionRequest) error {
+	renewal := request.Renewal
+	if renewal == nil {
+		return nil
+	}
+	if _, err := s.fleet.term.Read(ctx); err != nil {
+		return err
+	}
+	if err := s.fleet.confirm(s.node); err != nil {
+		return err
+	}
+	view, _ := s.fleet.term.State()
+	node, err := s.record(view)
+	if err != nil {
+		return err
+	}
+	length := view.Config().NodeTimeout
+	s.offer(&peer.SessionResponse{Lease: &peer.Lease{Nonce: renewal.Nonce, Epoch: node.Epoch, Length: length}})
+
+	if held := fsm.Span(renewal.Held); held == fsm.Span(length) && held < node.Lease {
+		return s.fleet.propose(ctx, &fsm.Command{Op: &fsm.Command_ShortenLease{ShortenLease: &fsm.ShortenLease{Node: s.node, Held: held}}})
+	}
+	return nil
+}
+
+func (s *session) changeWitnesses(ctx context.Context, request *peer.SessionRequest) error {
+	if request.Witnesses == nil {
+		return nil
+	}
+	view, _ := s.fleet.term.State()
+	names := slices.Compact(slices.Sorted(slices.Values(request.Witnesses.Names)))
+	stranger := func(name string) bool { return name == s.node || view.Node(name).GetHello() == nil }
+	if len(names) > lease.MaxWitnesses || slices.ContainsFunc(names, stranger) {
+		return status.Errorf(codes.InvalidArgument, "witnesses are up to %d other nodes that have joined", lease.MaxWitnesses)
+	}
+	if slices.Equal(names, view.Node(s.node).Witnesses) {
+		return nil
+	}
+	// What the new witnesses say of the time before the change proves nothing, so the clock restarts.
+	if err := s.fleet.confirm(s.node); err != nil {
+		return err
+	}
+	defer s.fleet.changed.ring()
+	return s.fleet.propose(ctx, &fsm.Command{Op: &fsm.Command_SetWitnesses{SetWitnesses: &fsm.SetWitnesses{Node: s.node, Witnesses: names}}})
+}

@@ -1,0 +1,90 @@
+package fleet
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/replica"
+)
+
+// Service is the NodeService of one controller. It outlasts terms, and hands each session to the
+// current Fleet.
+type Service struct {
+	peer.UnimplementedNodeServiceServer
+
+	log     *slog.Logger
+	current atomic.Pointer[Fleet]
+	dead    sync.Map // the names that gossip finds dead, as keys
+}
+
+// NewService returns a service that turns every node away until Begin.
+func NewService(log *slog.Logger) *Service { return &Service{log: log} }
+
+// Begin starts to take sessions for a term. The caller must Run the Fleet.
+func (s *Service) Begin(term *replica.Term) *Fleet {
+	fleet := newFleet(s, term)
+	s.current.Store(fleet)
+	return fleet
+}
+
+// Notify wakes the sessions of the nodes that have something new to hear. It does not block.
+func (s *Service) Notify(effects fsm.Effects) {
+	if fleet := s.current.Load(); fleet != nil {
+		fleet.wakeSessions(effects)
+	}
+}
+
+// SetHealth takes in gossip's verdict on a member. It does not block.
+func (s *Service) SetHealth(name string, alive bool) {
+	if alive {
+		s.dead.Delete(name)
+	} else {
+		s.dead.Store(name, struct{}{})
+	}
+	if fleet := s.current.Load(); fleet != nil {
+		fleet.changed.ring()
+	}
+}
+
+func (s *Service) foundDead(name string) bool {
+	_, dead := s.dead.Load(name)
+	return dead
+}
+
+// Session serves one node until it leaves or the term ends.
+func (s *Service) Session(stream peer.NodeService_SessionServer) error {
+	host, err := auth.HostOf(stream.Context())
+	if err != nil {
+		return err
+	}
+	if host.Role != auth.RoleNode {
+		return status.Errorf(codes.PermissionDenied, "%s has the certificate of a %s host, not of a node", host.Name, host.Role)
+	}
+	fleet := s.current.Load()
+	if fleet == nil {
+		return status.Error(codes.Unavailable, "this controller does not lead")
+	}
+	ctx, cancel := fleet.term.Bind(stream.Context())
+	defer cancel()
+	return fleet.serve(ctx, host.Name, stream)
+}
+
+// bell wakes one goroutine, however often it is rung meanwhile.
+type bell chan struct{}
+
+func newBell() bell { return make(bell, 1) }
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+

@@ -1,0 +1,107 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/server/fleet"
+	"github.com/quorate/quorate/server/replica"
+	"github.com/quorate/quorate/server/sched"
+)
+
+const (
+	// longestSleep bounds a wait for a time of day, since the clock may be set meanwhile.
+	longestSleep = 10 * time.Second
+	// fruitlessPause follows passes of which nothing held, so that a scheduler that disagrees with the
+	// state machine cannot fill the log.
+	fruitlessPause, fruitlessPasses = 100 * time.Millisecond, 3
+)
+
+// lead does a leader's work until its term ends.
+func lead(ctx context.Context, term *replica.Term, nodes *fleet.Service, log *slog.Logger) error {
+	if err := found(ctx, term); err != nil {
+		return err
+	}
+	duties, ctx := errgroup.WithContext(ctx)
+	watch := nodes.Begin(term)
+	duties.Go(func() error { return watch.Run(ctx) })
+	duties.Go(func() error { return schedule(ctx, term, log) })
+	duties.Go(func() error { return passTime(ctx, term) })
+
+	term.Announce()
+	log.Info("this controller leads", "term", term.Number)
+	defer log.Info("this controller has stopped leading", "term", term.Number)
+	return duties.Wait()
+}
+
+// found gives a new cluster its version and the meaning of an empty document.
+func found(ctx context.Context, term *replica.Term) error {
+	if view, _ := term.State(); view.ClusterVersion() != 0 {
+		return nil
+	}
+	defaults, err := config.Parse(nil)
+	if err != nil {
+		return err
+	}
+	result, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: defaults}}})
+	if err != nil {
+		return err
+	}
+	return result.Failure.Err()
+}
+
+// schedule plans whenever the state has changed. Changes during a pass and its commit make one more.
+func schedule(ctx context.Context, term *replica.Term, log *slog.Logger) error {
+	fruitless := 0
+	for ctx.Err() == nil {
+		view, changed := term.State()
+		decisions := sched.Plan(view, time.Now().UnixNano())
+		if decisions.Schedule == nil {
+			fruitless = 0
+			sleep(ctx, changed, decisions.Wake)
+			continue
+		}
+		result, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_Schedule{Schedule: decisions.Schedule}})
+		if err != nil {
+			return err
+		}
+		if fruitless++; result.Jobs.GetChanged() > 0 {
+			fruitless = 0
+		} else if fruitless >= fruitlessPasses {
+			log.Warn("the scheduler's decisions keep being refused", "index", view.Index(), "cause", result.Failure.GetMessage())
+			sleep(ctx, nil, time.Now().Add(fruitlessPause).UnixNano())
+		}
+	}
+	return nil
+}
+
+// passTime commits a Tick whenever something in the state has come due.
+func passTime(ctx context.Context, term *replica.Term) error {
+	for ctx.Err() == nil {
+		view, changed := term.State()
+		if due := view.NextTick(); due > time.Now().UnixNano() {
+			sleep(ctx, changed, due)
+		} else if _, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sleep waits for a change or a time, which may be fsm.Never.
+func sleep(ctx context.Context, changed <-chan struct{}, until int64) {
+	var alarm <-chan time.Time
+	if until != fsm.Never {
+		alarm = time.After(min(time.Until(time.Unix(0, until)), longestSleep))
+	}
+	select {
+	case <-ctx.Done():
+	case <-changed:
+	case <-alarm:
+	}
+}

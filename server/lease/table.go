@@ -1,0 +1,121 @@
+package lease
+
+import (
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// Table is what one leader knows of leases. It starts afresh with each term. Its times are durations
+// since it was made, by a monotonic clock. It is not safe for concurrent use.
+type Table struct {
+	confirmed map[string]time.Duration // a node that is missing counts from zero
+	condemned map[string]bool
+	inquiries map[uint64]*inquiry
+	nonce     uint64
+}
+
+// inquiry is one round of questions, all asked at the same time.
+type inquiry struct {
+	asked     time.Duration
+	questions map[string][]*suspect // by witness, until it answers
+}
+
+// suspect is a silent node within one inquiry.
+type suspect struct {
+	node   *fsm.Node
+	agreed int
+}
+
+// inquiryLife is how long answers are waited for. A late one is safe, but of little use.
+const inquiryLife = 30 * time.Second
+
+// NewTable returns a table in which every node was last heard from just now.
+func NewTable() *Table {
+	return &Table{confirmed: map[string]time.Duration{}, condemned: map[string]bool{}, inquiries: map[uint64]*inquiry{}}
+}
+
+// window is how long a node must have gone without any renewal: its lease, and a margin for clocks
+// that run at different rates and for the kill to take effect.
+func window(node *fsm.Node) time.Duration {
+	lease := time.Duration(node.Lease)
+	return lease + max(lease/10, time.Second)
+}
+
+// Confirm restarts a node's clock. It reports false once the node is condemned, and then nothing may
+// be granted to it.
+func (t *Table) Confirm(node string, now time.Duration) bool {
+	if t.condemned[node] {
+		return false
+	}
+	t.confirmed[node] = now
+	return true
+}
+
+// Silence returns how long ago the node's clock was restarted.
+func (t *Table) Silence(node string, now time.Duration) time.Duration { return now - t.confirmed[node] }
+
+// Inquire returns the questions to send now, by witness, about nodes that have been silent for long
+// enough. A node without witnesses is never asked about, and so never given up.
+func (t *Table) Inquire(view *fsm.State, now time.Duration) map[string]*peer.WitnessQuery {
+	for nonce, old := range t.inquiries {
+		if now-old.asked > inquiryLife {
+			delete(t.inquiries, nonce)
+		}
+	}
+	t.nonce++
+	round := &inquiry{asked: now, questions: map[string][]*suspect{}}
+	queries := map[string]*peer.WitnessQuery{}
+	for node := range view.Nodes() {
+		if node.GivenUp != nil || t.Silence(node.Name, now) < window(node) {
+			continue
+		}
+		s := &suspect{node: node}
+		for _, witness := range node.Witnesses {
+			if queries[witness] == nil {
+				queries[witness] = &peer.WitnessQuery{Nonce: t.nonce}
+			}
+			queries[witness].Nodes = append(queries[witness].Nodes, node.Name)
+			round.questions[witness] = append(round.questions[witness], s)
+		}
+	}
+	if len(queries) > 0 {
+		t.inquiries[t.nonce] = round
+	}
+	return queries
+}
+
+// Hear takes in a witness's answer, and returns a command for each node that it condemns. Such a node
+// is confirmed nothing until Settle is called.
+func (t *Table) Hear(witness string, answer *peer.WitnessAnswer, now time.Duration) []*fsm.GiveUpNode {
+	round := t.inquiries[answer.Nonce]
+	if round == nil || len(round.questions[witness]) != len(answer.Quiet) {
+		return nil
+	}
+	suspects := round.questions[witness]
+	delete(round.questions, witness)
+
+	var verdicts []*fsm.GiveUpNode
+	for i, s := range suspects {
+		// The witness may have answered as late as now, and its quiet must reach back over the window
+		// that ends when it was asked.
+		name, needed := s.node.Name, window(s.node)
+		if answer.Quiet[i].AsDuration() < needed+now-round.asked {
+			continue
+		}
+		s.agreed++
+		if s.agreed > len(s.node.Witnesses)/2 && t.Silence(name, round.asked) >= needed && !t.condemned[name] {
+			t.condemned[name] = true
+			verdicts = append(verdicts, &fsm.GiveUpNode{Node: name, Epoch: s.node.Epoch, Witnesses: slices.Clone(s.node.Witnesses)})
+		}
+	}
+	return verdicts
+}
+
+// Settle lifts a condemnation once its command is known to have been applied or refused.
+func (t *Table) Settle(node string, now time.Duration) {
+	delete(t.condemned, node)
+	t.confirmed[node] = now
+}

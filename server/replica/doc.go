@@ -1,0 +1,6 @@
+// Package replica keeps one controller's copy of the replicated state: hashicorp/raft on bolt, with
+// the state machine of package fsm. It is not for outside programs.
+//
+// Anyone may read the latest state. Only the holder of a [Term] can change it, or read it with the
+// assurance that nothing newer was acknowledged anywhere.
+package replica

@@ -1,0 +1,103 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/fsm"
+)
+
+// machine is the state as raft drives it. Raft calls it from one goroutine. After each batch it
+// publishes the state, which is never changed again, and goes on with a fork.
+type machine struct {
+	published latest[*fsm.State]
+	notify    func(fsm.Effects)
+
+	halt   sync.Once
+	halted chan struct{} // closed once the machine has met data that it cannot apply
+	cause  error         // set before halted is closed
+}
+
+var _ raft.BatchingFSM = (*machine)(nil)
+
+func newMachine(notify func(fsm.Effects)) *machine {
+	m := &machine{notify: notify, halted: make(chan struct{})}
+	m.published.set(fsm.New())
+	return m
+}
+
+func (m *machine) stop(cause error) {
+	m.halt.Do(func() {
+		m.cause = cause
+		close(m.halted)
+	})
+}
+
+// err returns why the machine has stopped, or nil.
+func (m *machine) err() error {
+	select {
+	case <-m.halted:
+		return m.cause
+	default:
+		return nil
+	}
+}
+
+func (m *machine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.Log{entry})[0] }
+
+// ApplyBatch answers each command with a *fsm.Result. From the first that it cannot decode, it
+// applies nothing ever again, and answers nil.
+func (m *machine) ApplyBatch(entries []*raft.Log) []any {
+	responses := make([]any, len(entries))
+	last, _ := m.published.get()
+	state := last.Fork()
+	var all fsm.Effects
+	for i, entry := range entries {
+		if entry.Type != raft.LogCommand || m.err() != nil {
+			continue
+		}
+		cmd, err := fsm.Decode(entry.Data)
+		if err != nil {
+			m.stop(fmt.Errorf("log entry %d: %w", entry.Index, err))
+			continue
+		}
+		result, effects := state.Apply(entry.Index, entry.Term, cmd)
+		responses[i] = result
+		all.Nodes = append(all.Nodes, effects.Nodes...)
+		all.AllNodes = all.AllNodes || effects.AllNodes
+	}
+	m.published.set(state)
+	m.notify(all)
+	return responses
+}
+
+func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
+	state, _ := m.published.get()
+	return snapshot{state}, m.err() // a halted machine's state is behind the index that raft would give it
+}
+
+func (m *machine) Restore(source io.ReadCloser) error {
+	if err := m.err(); err != nil {
+		return err
+	}
+	state, err := fsm.Restore(source)
+	if errors.Is(err, fsm.ErrTooNew) {
+		m.stop(err) // or raft would fall back on an older snapshot
+	}
+	if err != nil {
+		return err
+	}
+	m.published.set(state)
+	m.notify(fsm.Effects{AllNodes: true})
+	return nil
+}
+
+type snapshot struct{ state *fsm.State }
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error { return s.state.Snapshot(sink) }
+
+func (snapshot) Release() {}

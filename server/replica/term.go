@@ -1,0 +1,173 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+)
+
+// maxUserProposals bounds users' commands in flight, so that a flood of them neither exhausts memory
+// nor keeps the leader's own decisions waiting for long.
+const maxUserProposals = 1024
+
+// errDeposed tells a client to try again: the outcome is unknown, and the next leader will know it.
+var errDeposed = status.Error(codes.Unavailable, "this controller has stopped leading")
+
+// Term is one spell of leadership. Once it is over, its methods fail with UNAVAILABLE.
+type Term struct {
+	// Number is Raft's number for it.
+	Number uint64
+
+	replica   *Replica
+	ctx       context.Context
+	userSlots chan struct{}
+
+	mu     sync.Mutex
+	next   *barrier // the one that readers are gathering for
+	wanted chan struct{}
+}
+
+// barrier is one round through the log, shared by all who asked for it before it began.
+type barrier struct {
+	done chan struct{}
+	err  error
+}
+
+func newTerm(ctx context.Context, r *Replica) *Term {
+	return &Term{
+		Number: r.raft.Load().CurrentTerm(), replica: r, ctx: ctx,
+		userSlots: make(chan struct{}, maxUserProposals), wanted: make(chan struct{}, 1),
+	}
+}
+
+// Announce makes this term the replica's Standing, so that calls begin to arrive.
+func (t *Term) Announce() {
+	t.replica.updateStanding(func(s *Standing) { s.Term = t })
+}
+
+// Bind returns a child of ctx that also ends with the term.
+func (t *Term) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unhook := context.AfterFunc(t.ctx, func() { cancel(errDeposed) })
+	return ctx, func() {
+		unhook()
+		cancel(nil)
+	}
+}
+
+// State is Replica.State. It holds all that was acknowledged in this term and before, but unlike
+// Read it does not prove that no later term has begun.
+func (t *Term) State() (*fsm.State, <-chan struct{}) { return t.replica.State() }
+
+// Propose commits and applies a command, having set its time. A command without an actor is a
+// decision of this leader, and is void if it commits in another term. After an error the command may
+// or may not take effect.
+func (t *Term) Propose(ctx context.Context, cmd *fsm.Command) (*fsm.Result, error) {
+	release := func() {}
+	if cmd.Actor == nil {
+		cmd.Term = t.Number
+	} else {
+		select {
+		case t.userSlots <- struct{}{}:
+			release = func() { <-t.userSlots }
+		case <-ctx.Done():
+			return nil, t.interrupted(ctx)
+		}
+	}
+	cmd.Version, cmd.Time = max(cmd.Version, 1), time.Now().UnixNano()
+	entry, err := proto.Marshal(cmd)
+	if err != nil {
+		release()
+		return nil, fmt.Errorf("encode command: %w", err)
+	}
+
+	var future raft.ApplyFuture
+	err = t.await(ctx, func() error {
+		defer release()
+		future = t.replica.raft.Load().Apply(entry, 0)
+		return future.Error()
+	})
+	if err != nil {
+		return nil, err
+	}
+	result, applied := future.Response().(*fsm.Result)
+	if !applied {
+		return nil, errDeposed
+	}
+	return result, nil
+}
+
+// Read returns a state that holds everything acknowledged before the call, and proves that this
+// controller still led at some moment during it. It commits a barrier, because raft's cheaper
+// VerifyLeader can count a heartbeat that was answered before the call began.
+func (t *Term) Read(ctx context.Context) (*fsm.State, error) {
+	t.mu.Lock()
+	if t.next == nil {
+		t.next = &barrier{done: make(chan struct{})}
+		t.wanted <- struct{}{}
+	}
+	mine := t.next
+	t.mu.Unlock()
+
+	select {
+	case <-mine.done:
+		state, _ := t.State()
+		return state, mine.err
+	case <-t.ctx.Done():
+		return nil, errDeposed
+	case <-ctx.Done():
+		return nil, t.interrupted(ctx)
+	}
+}
+
+func (t *Term) serveBarriers() {
+	for {
+		select {
+		case <-t.ctx.Done():
+			return
+		case <-t.wanted:
+		}
+		t.mu.Lock()
+		current := t.next
+		t.next = nil
+		t.mu.Unlock()
+
+		current.err = t.await(t.ctx, func() error { return t.replica.raft.Load().Barrier(0).Error() })
+		if !t.replica.leads(t.Number) || t.replica.machine.err() != nil {
+			current.err = errDeposed
+		}
+		close(current.done)
+	}
+}
+
+// await runs a call into raft on a goroutine of its own, since raft's futures have no deadline.
+func (t *Term) await(ctx context.Context, call func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	select {
+	case err := <-done:
+		if err != nil {
+			return status.Errorf(codes.Unavailable, "cannot commit: %v", err)
+		}
+		return nil
+	case <-t.ctx.Done():
+		return errDeposed
+	case <-ctx.Done():
+		return t.interrupted(ctx)
+	}
+}
+
+func (t *Term) interrupted(ctx context.Context) error {
+	if t.ctx.Err() != nil {
+		return errDeposed
+	}
+	return status.FromContextError(ctx.Err()).Err()
+}

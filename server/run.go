@@ -1,0 +1,91 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/gossip"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/release"
+	"github.com/quorate/quorate/server/api"
+	"github.com/quorate/quorate/server/fleet"
+	"github.com/quorate/quorate/server/replica"
+)
+
+// Run runs a controller until ctx ends or it cannot go on.
+func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err error) {
+	creds, err := auth.Load(settings.KeysDir())
+	if err != nil {
+		return err
+	}
+	if creds.Host != (auth.Host{Name: settings.Name, Role: auth.RoleController}) {
+		return fmt.Errorf("the keys in %s are those of %s %s, not of controller %s",
+			settings.KeysDir(), creds.Host.Role, creds.Host.Name, settings.Name)
+	}
+
+	nodes := fleet.NewService(log)
+	member, err := replica.Open(settings, creds, nodes.Notify, log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, member.Close()) }()
+
+	link, err := peer.NewLink(creds, settings.ControllerAddresses(), log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, link.Close()) }()
+
+	rumours, err := gossip.Start(gossipOptions(settings, creds, nodes, log))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, rumours.Close()) }()
+
+	listener, err := net.Listen("tcp", settings.Listen)
+	if err != nil {
+		return err
+	}
+	calls := api.New(settings, member, link, log)
+	server := grpc.NewServer(append(peer.ServerOptions(),
+		grpc.Creds(credentials.NewTLS(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin))),
+		grpc.UnaryInterceptor(calls.Gate))...)
+	calls.Register(server)
+	peer.RegisterNodeServiceServer(server, nodes)
+
+	log.Info("the controller has started", "name", settings.Name, "address", settings.Listen, "version", release.Version)
+	parts, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, server.Stop)
+	parts.Go(func() error {
+		if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+			return err
+		}
+		return nil
+	})
+	parts.Go(func() error {
+		return member.Run(ctx, func(ctx context.Context, term *replica.Term) error { return lead(ctx, term, nodes, log) })
+	})
+	if settings.Socket != "" {
+		parts.Go(func() error { return peer.ServeSocket(ctx, settings.Socket, link) })
+	}
+	return parts.Wait()
+}
+
+func gossipOptions(settings config.Daemon, creds *auth.Credentials, nodes *fleet.Service, log *slog.Logger) gossip.Options {
+	options := gossip.Options{Credentials: creds, Listen: peer.GossipAddress(settings.Listen), OnHealth: nodes.SetHealth, Log: log}
+	for _, controller := range settings.Controllers {
+		if controller.Name != settings.Name {
+			options.Seeds = append(options.Seeds, peer.GossipAddress(controller.Address))
+		}
+	}
+	return options
+}
