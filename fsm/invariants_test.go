@@ -1,0 +1,181 @@
+package fsm
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/taskset"
+)
+
+// failer is what testing.T and rapid.T have in common.
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+func snapshotOf(t failer, s *State) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	if err := s.Snapshot(&out); err != nil {
+		t.Fatalf("%v", err)
+	}
+	return out.Bytes()
+}
+
+// restored returns the state as it comes back from a snapshot, having checked that nothing differs.
+func restored(t failer, s *State) *State {
+	t.Helper()
+	back, err := Restore(bytes.NewReader(snapshotOf(t, s)))
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	requireEqual(t, s, back)
+	return back
+}
+
+func requireEqual(t failer, a, b *State) {
+	t.Helper()
+	if !bytes.Equal(snapshotOf(t, a), snapshotOf(t, b)) {
+		t.Fatalf("the records differ")
+	}
+	if diff := cmp.Diff(dumpIndexes(a), dumpIndexes(b)); diff != "" {
+		t.Fatalf("the indexes differ:\n%s", diff)
+	}
+}
+
+func dumpIndexes(s *State) string {
+	var out strings.Builder
+	queued := 0
+	for group := range s.Groups() {
+		fmt.Fprintf(&out, "group %q %d:", group.Shape, group.Owner.Uid)
+		for job := range s.Queue(group) {
+			fmt.Fprint(&out, " ", job.Id)
+			queued++
+		}
+		fmt.Fprintln(&out)
+	}
+	for r := range s.Running() {
+		fmt.Fprintln(&out, "running", r.Job.Id, r.End, r.Job == s.Job(r.Job.Id))
+	}
+	for blob := range values(&s.blobs) {
+		fmt.Fprintf(&out, "blob %x %d\n", blob.Hash, blob.refs)
+	}
+	for _, machine := range s.Layout().Machines {
+		fmt.Fprintln(&out, "machine", machine.Name, machine.Hardware.Cpus)
+	}
+	for _, items := range []any{
+		s.queue.len() - queued, s.pendingTasks, s.licenses.Keys(), s.licenses.Values(),
+		s.claims.tree.Items(), s.members.tree.Items(), s.waiters.tree.Items(), s.namesakes.tree.Items(),
+		s.timers.tree.Items(), s.finished.tree.Items(), s.answerAges.tree.Items(),
+		s.unavailable.tree.Items(), s.suspects.tree.Items(),
+	} {
+		fmt.Fprintln(&out, items)
+	}
+	return out.String()
+}
+
+// checkInvariants recomputes, the slow way, what must hold after every command.
+func checkInvariants(t failer, s *State) {
+	t.Helper()
+	holding := checkNodes(t, s)
+	for job := range values(&s.jobs) {
+		live := job.State == running || job.State == completing
+		if live != (job.Run != nil) || job.Run.GetHolding() != holding[job.Id] || live && holding[job.Id] == 0 {
+			t.Fatalf("job %d is %s with run {%v}, and holds %d nodes", job.Id, job.State.Name(), job.Run, holding[job.Id])
+		}
+		for i, attempt := range job.Attempts {
+			if last := i == len(job.Attempts)-1; attempt.Outcome == undecided && (!last || !live) {
+				t.Fatalf("attempt %d of job %d has no outcome", attempt.Number, job.Id)
+			}
+		}
+		if s.Blob(job.Script) == nil || s.Blob(job.Environment) == nil {
+			t.Fatalf("job %d has lost its script or environment", job.Id)
+		}
+		checkNotStuck(t, s, job)
+	}
+	for array := range values(&s.arrays) {
+		checkArray(t, s, array)
+	}
+	for _, license := range s.Config().GetLicenses() {
+		if s.LicensesInUse(license.Name) > license.Count {
+			t.Fatalf("licence %s is overcommitted", license.Name)
+		}
+	}
+}
+
+// checkNodes returns how many nodes each job holds.
+func checkNodes(t failer, s *State) map[uint64]uint32 {
+	t.Helper()
+	holding := map[uint64]uint32{}
+	for _, machine := range s.Layout().Machines {
+		var cpus uint32
+		var memory uint64
+		var gpus []uint32
+		for _, share := range s.Shares(machine.Name) {
+			holding[share.JobId]++
+			cpus, memory, gpus = cpus+share.Allocation.Cpus, memory+share.Allocation.MemoryMb, append(gpus, share.Allocation.Gpus...)
+			if share.Phase == peer.Phase_PHASE_ENDED || s.Node(machine.Name).GivenUp != nil {
+				t.Fatalf("job %d still holds %s", share.JobId, machine.Name)
+			}
+		}
+		slices.Sort(gpus)
+		hardware := machine.Hardware
+		if cpus > hardware.Cpus || memory > hardware.MemoryMb || len(gpus) > len(hardware.Gpus) || len(slices.Compact(slices.Clone(gpus))) != len(gpus) {
+			t.Fatalf("%s is overcommitted: %d CPUs, %d MiB, GPUs %v", machine.Name, cpus, memory, gpus)
+		}
+	}
+	return holding
+}
+
+// checkNotStuck fails if a job still waits for something that has happened.
+func checkNotStuck(t failer, s *State, job *Job) {
+	t.Helper()
+	for position, condition := range job.conditions() {
+		if !job.waitsFor(position) {
+			continue
+		}
+		var open bool
+		for other := range values(&s.jobs) {
+			named := other.rootID() == condition.JobId || other.Id == condition.JobId
+			if condition.Kind == singleton {
+				named = other.Owner.Uid == job.Owner.Uid && other.Spec.Name == job.Spec.Name && other.rootID() < job.rootID()
+			} else if condition.Task != nil {
+				named = named && taskset.Contains(other.Tasks, *condition.Task)
+			}
+			open = open || named && !other.State.Finished()
+		}
+		if !open {
+			t.Fatalf("job %s waits for {%v}, which has ended", job.Label(), condition)
+		}
+	}
+}
+
+func checkArray(t failer, s *State, array *Array) {
+	t.Helper()
+	var waiting, live uint32
+	var tasks []uint32
+	for job := range values(&s.jobs) {
+		if job.ArrayId != array.Id {
+			continue
+		}
+		tasks = slices.AppendSeq(tasks, taskset.All(job.Tasks))
+		if job.State == rpc.JobState_JOB_STATE_PENDING {
+			waiting += job.TaskCount()
+		} else if job.Run != nil {
+			live += job.TaskCount()
+		}
+	}
+	slices.Sort(tasks)
+	if len(tasks) == 0 || len(slices.Compact(slices.Clone(tasks))) != len(tasks) {
+		t.Fatalf("array %d has tasks %v", array.Id, tasks)
+	}
+	if waiting != array.Pending || live != array.Running || array.Throttle != 0 && live > array.Throttle {
+		t.Fatalf("array {%v} has %d tasks waiting and %d running", array, waiting, live)
+	}
+}

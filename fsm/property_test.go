@@ -1,0 +1,224 @@
+package fsm
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"pgregory.net/rapid"
+
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// TestMain fixes rapid's seed, unless the command line gives another.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
+var someNodes = []string{"n1", "n2", "n3"}
+
+// TestRandomCommands applies the same commands, sound or stale or absurd, to a state that is only ever
+// applied to and to one that is forked and restored at random points.
+func TestRandomCommands(t *testing.T) {
+	parsed, err := config.Parse([]byte(`{min_job_age: 30s, licenses: [{name: lic, count: 2}],
+		requeue: {launch_failure: 1, node_failure: 1, exit_codes: [75]}, partitions: [{name: batch, preempt: requeue, grace_time: 1s}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	reached := map[string]bool{}
+	rapid.Check(t, func(t *rapid.T) {
+		steady, shaken := New(), New()
+		log := []*Command{{Op: &Command_Init{&Init{ClusterVersion: Version, Config: parsed}}}}
+		for _, node := range someNodes {
+			log = append(log, registration(node, "spool"))
+		}
+		now, frozen, frozenBytes := int64(time.Hour), New(), snapshotOf(t, New())
+		for i := range 150 {
+			if i == len(log) {
+				log = append(log, randomCommand(t, steady, log))
+			}
+			now += int64(rapid.IntRange(0, 2).Draw(t, "seconds")) * int64(time.Second)
+			log[i].Time = now
+			first, _ := steady.Apply(uint64(i+1), 1, viaLog(t, log[i]))
+			second, _ := shaken.Apply(uint64(i+1), 1, viaLog(t, log[i]))
+			if !proto.Equal(first, second) {
+				t.Fatalf("{%v} gave {%v} and {%v}", log[i], first, second)
+			}
+			checkInvariants(t, steady)
+			noteReached(steady, reached)
+
+			switch rapid.IntRange(0, 9).Draw(t, "disturbance") {
+			case 8:
+				shaken = restored(t, shaken)
+			case 9:
+				if !bytes.Equal(snapshotOf(t, frozen), frozenBytes) {
+					t.Fatalf("a state changed after it was forked")
+				}
+				frozen, frozenBytes, shaken = shaken, snapshotOf(t, shaken), shaken.Fork()
+			}
+		}
+		requireEqual(t, steady, shaken)
+	})
+	for _, wanted := range []string{"COMPLETED", "NODE_FAIL", "TIMEOUT", "DEADLINE", "JobHoldMaxRequeue", "DependencyNeverSatisfied", "preemption"} {
+		if !reached[wanted] && !t.Failed() {
+			t.Errorf("no run reached %s, so the commands are too tame", wanted)
+		}
+	}
+}
+
+func noteReached(s *State, reached map[string]bool) {
+	for job := range values(&s.jobs) {
+		reached[job.State.Name()], reached[job.WaitReason().Name()], reached[job.LastAttempt().GetCause().Name()] = true, true, true
+	}
+}
+
+func viaLog(t failer, cmd *Command) *Command {
+	entry, err := proto.Marshal(cmd)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	decoded, err := Decode(entry)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return decoded
+}
+
+func registration(node, spool string) *Command {
+	hello := &peer.Hello{SpoolId: spool, Hardware: &rpc.Hardware{Cpus: 4, MemoryMb: 4000, Gpus: []string{"", ""}}}
+	return &Command{Op: &Command_RegisterNode{&RegisterNode{Node: node, Hello: hello}}}
+}
+
+func pick[T any](t *rapid.T, choices ...T) T { return rapid.SampledFrom(choices).Draw(t, "") }
+
+func upTo(t *rapid.T, most uint32) uint32 { return rapid.Uint32Range(0, most).Draw(t, "") }
+
+// sometimes is true about once in n draws. Rapid favours the ends of a range, so it tests the middle.
+func sometimes(t *rapid.T, n uint32) bool { return upTo(t, 1000)%n == n-1 }
+
+func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
+	uid := upTo(t, 1)
+	actor, node := &Actor{Uid: uid, Name: fmt.Sprint("u", uid), Admin: uid == 0}, pick(t, someNodes...)
+	switch pick(t, "schedule", "report", "submit", "schedule", "report", "report", "control", "tick", "register", "node", "repeat", "preempt") {
+	case "submit":
+		return &Command{Actor: actor, RequestId: fmt.Sprint(len(log)), Op: &Command_Submit{randomSubmit(t, s, actor, log[len(log)-1].Time)}}
+	case "schedule":
+		return &Command{Op: &Command_Schedule{&Schedule{PlannedAt: s.Index(), Starts: []*Start{randomStart(t, s), randomStart(t, s)}}}}
+	case "preempt":
+		start, claim := randomStart(t, s), new(Claim)
+		for _, share := range s.Shares(node) {
+			claim.Victims = append(claim.Victims, &peer.AttemptId{JobId: share.JobId, Attempt: s.Job(share.JobId).LastAttempt().Number})
+		}
+		return &Command{Op: &Command_Schedule{&Schedule{
+			PlannedAt: s.Index(), DroppedClaims: []uint64{randomID(t, s)}, Preemptions: []*Preemption{{JobId: start.JobId, Claim: claim}},
+		}}}
+	case "report":
+		return &Command{Op: &Command_ReportAttempts{&ReportAttempts{Node: node, Reports: randomReports(t, s, node)}}}
+	case "control":
+		ref := &rpc.JobRef{Id: randomID(t, s)}
+		if sometimes(t, 2) {
+			ref.Tasks = randomTasks(t)
+		}
+		control := &ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, Verb: Verb(1 + upTo(t, 6)), Signal: &rpc.Signal{Number: 10}}
+		return &Command{Actor: actor, Op: &Command_ControlJobs{control}}
+	case "register":
+		return registration(node, pick(t, "spool", "spool", "wiped"))
+	case "node":
+		return pick(t,
+			&Command{Actor: actor, Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{node}, Action: rpc.NodeAction_NODE_ACTION_RESUME}}},
+			&Command{Actor: actor, Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{node}, Action: rpc.NodeAction(1 + upTo(t, 4))}}},
+			&Command{Op: &Command_SetResponding{&SetResponding{Nodes: []string{node}, Responding: sometimes(t, 2)}}},
+			&Command{Op: &Command_SetWitnesses{&SetWitnesses{Node: node, Witnesses: []string{"n9"}}}},
+			&Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: node, Epoch: uint64(upTo(t, 1)), Witnesses: []string{"n9"}}}})
+	case "repeat":
+		return proto.CloneOf(pick(t, log...))
+	default:
+		return &Command{Op: &Command_Tick{new(Tick)}}
+	}
+}
+
+// randomID favours recent jobs.
+func randomID(t *rapid.T, s *State) uint64 {
+	return max(s.NextJobID()-uint64(upTo(t, uint32(s.NextJobID()))), 2) - 1
+}
+
+func randomTasks(t *rapid.T) []*rpc.TaskRange {
+	first := upTo(t, 3)
+	return []*rpc.TaskRange{{First: first, Last: first + upTo(t, 3), Step: 1}}
+}
+
+func randomSubmit(t *rapid.T, s *State, actor *Actor, now int64) *Submit {
+	spec := &rpc.JobSpec{Name: pick(t, "a", "b"), Partitions: []string{"batch"}, Resources: new(rpc.Resources), NoRequeue: sometimes(t, 4)}
+	if sometimes(t, 2) {
+		spec.Array = &rpc.ArraySpec{Tasks: randomTasks(t), Throttle: upTo(t, 2)}
+	}
+	if sometimes(t, 4) {
+		spec.Resources.Licenses = []*rpc.License{{Name: "lic", Count: 1}}
+	}
+	if sometimes(t, 5) {
+		spec.BeginTime = Timestamp(now + 5*int64(time.Second))
+	}
+	if sometimes(t, 5) {
+		spec.Resources.Deadline = Timestamp(now + 20*int64(time.Second))
+	}
+	if sometimes(t, 2) {
+		spec.Dependencies = &rpc.Dependencies{Any: sometimes(t, 3), CancelIfNever: sometimes(t, 3)}
+		for range 1 + upTo(t, 1) {
+			condition := &rpc.Dependency{Kind: rpc.DependencyKind(1 + upTo(t, 5)), JobId: randomID(t, s)}
+			if condition.Kind == singleton {
+				condition.JobId = 0
+			} else if condition.Kind != corresponding && sometimes(t, 3) {
+				condition.Task = new(upTo(t, 3))
+			}
+			spec.Dependencies.Conditions = append(spec.Dependencies.Conditions, condition)
+		}
+	}
+	script := NewBlob([]byte(pick(t, "#!/bin/sh", "#!/bin/bash")))
+	if sometimes(t, 5) {
+		script.Content = nil
+	}
+	return &Submit{Spec: spec, Owner: &rpc.User{Uid: actor.Uid, Name: actor.Name}, Script: script, Environment: NewBlob(nil), Hold: sometimes(t, 8)}
+}
+
+// randomStart pays no heed to what is free.
+func randomStart(t *rapid.T, s *State) *Start {
+	ids := []uint64{randomID(t, s)}
+	for group := range s.Groups() {
+		for job := range s.Queue(group) {
+			ids = append(ids, job.Id)
+		}
+	}
+	slices.Reverse(ids)
+	start := &Start{JobId: pick(t, ids...), Partition: "batch", TimeLimit: pick(t, 0, int64(time.Minute))}
+	start.Attempt = s.Job(start.JobId).LastAttempt().GetNumber() + pick[uint32](t, 1, 1, 1, 0)
+	for range 1 + upTo(t, 1) {
+		allocation := &rpc.Allocation{Node: pick(t, someNodes...), Cpus: 1 + upTo(t, 2), MemoryMb: 1000 * uint64(upTo(t, 3))}
+		if sometimes(t, 3) {
+			allocation.Gpus = []uint32{upTo(t, 2)}
+		}
+		start.Allocations = append(start.Allocations, allocation)
+	}
+	return start
+}
+
+func randomReports(t *rapid.T, s *State, node string) []*peer.Report {
+	var reports []*peer.Report
+	for _, share := range s.Shares(node) {
+		id := &peer.AttemptId{JobId: share.JobId, Attempt: s.Job(share.JobId).LastAttempt().Number - pick[uint32](t, 0, 0, 0, 1)}
+		reports = append(reports, &peer.Report{
+			Id: id, Phase: pick(t, peer.Phase_PHASE_ENDED, peer.Phase_PHASE_RUNNING, peer.Phase_PHASE_READY),
+			Ending: peer.Ending(1 + upTo(t, 7)), Ran: sometimes(t, 2), ExitCode: pick[uint32](t, 0, 1, 75), Unkillable: sometimes(t, 50),
+		})
+	}
+	return reports
+}

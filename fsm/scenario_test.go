@@ -1,0 +1,288 @@
+package fsm
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected parts of the scenarios in testdata")
+
+// TestScenarios runs each file in testdata. A line that starts with "> " is a step, and the lines
+// after it are what it prints; see scenario.step for the steps. The state goes through a snapshot
+// after every command.
+func TestScenarios(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.txt")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("no scenarios: %v", err)
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			want, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			s := &scenario{t: t, state: New(), now: int64(time.Hour)}
+			s.apply(&Command{Op: &Command_Init{&Init{ClusterVersion: Version, Config: s.parseConfig("")}}})
+			for line := range strings.Lines(string(want)) {
+				step, isStep := strings.CutPrefix(line, "> ")
+				if isStep || line == "\n" || line[0] == '#' {
+					s.out.WriteString(line)
+				}
+				if isStep {
+					s.step(strings.Fields(step))
+				}
+			}
+			if *update {
+				if err := os.WriteFile(path, []byte(s.out.String()), 0o644); err != nil {
+					t.Fatal(err)
+				}
+			} else if diff := cmp.Diff(string(want), s.out.String()); diff != "" {
+				t.Errorf("-want +got:\n%s", diff)
+			}
+		})
+	}
+}
+
+type scenario struct {
+	t     *testing.T
+	state *State
+	now   int64
+	out   strings.Builder
+}
+
+var (
+	users       = []string{"root", "alice", "bob", "carol"} // by uid
+	verbs       = []string{"", "cancel", "signal", "hold", "uhold", "release", "requeue", "requeuehold"}
+	nodeActions = []string{"", "drain", "resume", "down", "off", "undrain"}
+	endings     = []string{"", "exit", "stopped", "timeout", "rejected", "unlaunched", "prolog", "fenced", "lost"}
+	kinds       = []string{"", "after", "afterany", "afterok", "afternotok", "aftercorr", "singleton"}
+)
+
+// step takes a verb, its arguments, and then options as key=value.
+func (s *scenario) step(words []string) {
+	options := map[string]string{"as": "alice"}
+	for _, word := range words {
+		key, value, _ := strings.Cut(word, "=")
+		options[key] = value
+	}
+	actor := &Actor{Uid: uint32(slices.Index(users, options["as"])), Name: options["as"], Admin: options["as"] == "root"}
+	switch verb, args := words[0], words[1:]; {
+	case verb == "config": // YAML
+		s.apply(&Command{Op: &Command_SetConfig{&SetConfig{Config: s.parseConfig(strings.Join(args, " "))}}})
+	case verb == "join": // NODES [spool=]
+		for _, node := range expand(args[0]) {
+			s.apply(registration(node, options["spool"]))
+		}
+	case verb == "submit":
+		s.submit(actor, options)
+	case verb == "start": // JOB NODES
+		s.start(s.job(args[0]), args[1])
+	case verb == "preempt": // VICTIM for JOB
+		victim := s.job(args[0])
+		claim := &Claim{Victims: []*peer.AttemptId{{JobId: victim.Id, Attempt: victim.LastAttempt().Number}}}
+		s.apply(&Command{Op: &Command_Schedule{&Schedule{PlannedAt: s.state.Index(), Preemptions: []*Preemption{{JobId: s.job(args[2]).Id, Claim: claim}}}}})
+	case verb == "report": // NODE JOB ready|running|ENDING [code=] [attempt=] [unkillable] [epilog=]
+		s.report(args[0], s.job(args[1]), args[2], options)
+	case verb == "run": // JOB NODE ENDING [code=]: start and report
+		s.start(s.job(args[0]), args[1])
+		shares := s.state.Shares(args[1])
+		s.report(args[1], s.state.Job(shares[len(shares)-1].JobId), args[2], options)
+	case verb == "giveup": // NODE
+		s.apply(&Command{Op: &Command_SetWitnesses{&SetWitnesses{Node: args[0], Witnesses: []string{"w"}}}})
+		s.apply(&Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: args[0], Epoch: s.state.Node(args[0]).Epoch, Witnesses: []string{"w"}}}})
+	case verb == "silence": // NODE
+		s.apply(&Command{Op: &Command_SetResponding{&SetResponding{Nodes: args}}})
+	case verb == "wait": // DURATION
+		for s.now += s.duration(args[0]); s.state.NextTick() <= s.now; {
+			s.apply(&Command{Op: &Command_Tick{new(Tick)}})
+		}
+	case slices.Contains(verbs, verb): // JOB [as=] [request=]
+		control := &ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{s.ref(args[0])}}, Verb: Verb(slices.Index(verbs, verb)), Signal: &rpc.Signal{Number: 10}}
+		s.apply(&Command{Actor: actor, RequestId: options["request"], Op: &Command_ControlJobs{control}})
+	case slices.Contains(nodeActions, verb): // NODES
+		change := &UpdateNodes{Nodes: expand(args[0]), Action: rpc.NodeAction(slices.Index(nodeActions, verb)), Reason: "repair"}
+		s.apply(&Command{Actor: &Actor{Name: "root", Admin: true}, Op: &Command_UpdateNodes{change}})
+	default:
+		s.show(verb, args)
+	}
+}
+
+func (s *scenario) apply(cmd *Command) *Result {
+	cmd.Time = s.now
+	result, _ := s.state.Apply(s.state.Index()+1, 1, viaLog(s.t, cmd))
+	if result.Failure != nil {
+		fmt.Fprintln(&s.out, "refused:", result.Failure.Message)
+	}
+	for _, failure := range result.Jobs.GetFailures() {
+		fmt.Fprintf(&s.out, "job %d: %s\n", failure.Job.Id, failure.Failure.Message)
+	}
+	checkInvariants(s.t, s.state)
+	s.state = restored(s.t, s.state)
+	return result
+}
+
+func (s *scenario) submit(actor *Actor, options map[string]string) {
+	has := func(key string) bool { _, ok := options[key]; return ok }
+	spec := &rpc.JobSpec{Name: options["name"], Partitions: []string{"batch"}, Resources: new(rpc.Resources), NoRequeue: has("norequeue")}
+	if has("array") {
+		spec.Array = &rpc.ArraySpec{Tasks: s.ref("0_" + options["array"]).Tasks, Throttle: s.number(options["throttle"])}
+	}
+	if has("begin") {
+		spec.BeginTime = Timestamp(s.now + s.duration(options["begin"]))
+	}
+	if has("deadline") {
+		spec.Resources.Deadline, spec.Resources.TimeLimit = Timestamp(s.now+s.duration(options["deadline"])), Duration(s.duration(options["time"]))
+	}
+	if has("node_failure") {
+		spec.RequeueLimits = &rpc.RequeueLimits{NodeFailure: &rpc.Limit{Count: s.number(options["node_failure"])}}
+	}
+	if has("after") {
+		spec.Dependencies = &rpc.Dependencies{Any: has("any"), CancelIfNever: has("kill")}
+		for text := range strings.SplitSeq(options["after"], ",") {
+			text, delay, delayed := strings.Cut(text, "+")
+			kind, target, _ := strings.Cut(text, ":")
+			ref := s.ref(target)
+			condition := &rpc.Dependency{Kind: rpc.DependencyKind(slices.Index(kinds, kind)), JobId: ref.Id}
+			if ref.Tasks != nil {
+				condition.Task = &ref.Tasks[0].First
+			}
+			if delayed {
+				condition.Delay = Duration(s.duration(delay))
+			}
+			spec.Dependencies.Conditions = append(spec.Dependencies.Conditions, condition)
+		}
+	}
+	submit := &Submit{Spec: spec, Owner: &rpc.User{Uid: actor.Uid, Name: actor.Name}, Script: NewBlob([]byte("#!")), Environment: NewBlob(nil), Hold: has("hold")}
+	if result := s.apply(&Command{Actor: actor, RequestId: options["request"], Op: &Command_Submit{submit}}); result.Failure == nil {
+		fmt.Fprintln(&s.out, result.Id)
+	}
+}
+
+func (s *scenario) start(job *Job, nodes string) {
+	start := &Start{JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: "batch"}
+	for _, node := range expand(nodes) {
+		start.Allocations = append(start.Allocations, &rpc.Allocation{Node: node, Cpus: 1})
+	}
+	if s.apply(&Command{Op: &Command_Schedule{&Schedule{PlannedAt: s.state.Index(), Starts: []*Start{start}}}}).Jobs.Changed == 0 {
+		fmt.Fprintln(&s.out, "not started")
+	}
+}
+
+func (s *scenario) report(node string, job *Job, news string, options map[string]string) {
+	report := &peer.Report{
+		Id: &peer.AttemptId{JobId: job.Id, Attempt: job.LastAttempt().Number}, Phase: peer.Phase_PHASE_ENDED,
+		ExitCode: s.number(options["code"]), EpilogFailure: options["epilog"],
+	}
+	if attempt, given := options["attempt"]; given {
+		report.Id.Attempt = s.number(attempt)
+	}
+	_, report.Unkillable = options["unkillable"]
+	switch news {
+	case "ready":
+		report.Phase = peer.Phase_PHASE_READY
+	case "running":
+		report.Phase = peer.Phase_PHASE_RUNNING
+	case "rejected", "unlaunched", "prolog":
+		report.Ending, report.Detail = peer.Ending(slices.Index(endings, news)), "no luck"
+	default:
+		report.Ending, report.Ran = peer.Ending(slices.Index(endings, news)), true
+	}
+	s.apply(&Command{Op: &Command_ReportAttempts{&ReportAttempts{Node: node, Reports: []*peer.Report{report}}}})
+}
+
+func (s *scenario) show(what string, args []string) {
+	switch what {
+	case "jobs":
+		for job := range values(&s.state.jobs) {
+			words := []string{job.Label(), job.State.Name()}
+			if reason := job.WaitReason(); job.State == pending && reason != rpc.JobReason_JOB_REASON_UNSPECIFIED {
+				words = append(words, reason.Name())
+			}
+			for _, counter := range s.state.RequeueCounters(job) {
+				if counter.Count > 0 {
+					words = append(words, fmt.Sprintf("%s=%d", counter.Cause.Name(), counter.Count))
+				}
+			}
+			fmt.Fprintln(&s.out, strings.Join(words, " "))
+		}
+	case "events":
+		for _, event := range s.job(args[0]).Events {
+			fmt.Fprintln(&s.out, strings.Join(strings.Fields(event.Kind.Name()+" ["+event.Actor+"] "+event.Detail), " "))
+		}
+	case "nodes":
+		for node := range s.state.Nodes() {
+			words := []string{node.Name, fmt.Sprint("jobs=", len(s.state.Shares(node.Name)))}
+			if node.BackoffUntil != 0 {
+				words = append(words, "backoff="+time.Duration(node.BackoffUntil-s.now).String())
+			}
+			for i, mark := range []*rpc.NodeMark{node.Drain, node.Down, node.GivenUp} {
+				if mark != nil {
+					words = append(words, fmt.Sprintf("%s=%q", [...]string{"drain", "down", "given_up"}[i], mark.Reason))
+				}
+			}
+			fmt.Fprintln(&s.out, strings.Join(words, " "))
+		}
+	default:
+		s.t.Fatalf("unknown step %q", what)
+	}
+}
+
+// ref reads 7, 7_3 or 7_3-5.
+func (s *scenario) ref(text string) *rpc.JobRef {
+	id, tasks, isTask := strings.Cut(text, "_")
+	ref := &rpc.JobRef{Id: uint64(s.number(id))}
+	if isTask {
+		first, last, _ := strings.Cut(tasks, "-")
+		ref.Tasks = []*rpc.TaskRange{{First: s.number(first), Last: max(s.number(first), s.number(last)), Step: 1}}
+	}
+	return ref
+}
+
+func (s *scenario) job(text string) *Job {
+	ref := s.ref(text)
+	job := s.state.Job(ref.Id)
+	if ref.Tasks != nil {
+		job = s.state.task(ref.Id, ref.Tasks[0].First)
+	}
+	if job == nil {
+		s.t.Fatalf("there is no job %s", text)
+	}
+	return job
+}
+
+func (s *scenario) number(text string) uint32 {
+	n, err := strconv.ParseUint("0"+text, 10, 32)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return uint32(n)
+}
+
+func (s *scenario) duration(text string) int64 {
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return int64(d)
+}
+
+func (s *scenario) parseConfig(document string) *rpc.Config {
+	parsed, err := config.Parse([]byte(document))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return parsed
+}

@@ -1,0 +1,78 @@
+package fsm
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+func founded() *State {
+	s := New()
+	s.Apply(1, 1, &Command{Op: &Command_Init{&Init{ClusterVersion: Version, Config: new(rpc.Config)}}})
+	s.Apply(2, 1, registration("n1", "spool"))
+	return s
+}
+
+func TestTruncatedSnapshotIsRefused(t *testing.T) {
+	whole := snapshotOf(t, founded())
+	for length := range whole {
+		if _, err := Restore(bytes.NewReader(whole[:length])); err == nil {
+			t.Errorf("%d of %d bytes were taken for a snapshot", length, len(whole))
+		}
+	}
+}
+
+func TestNewerDataIsRefused(t *testing.T) {
+	newer := founded()
+	newer.header.ClusterVersion = Version + 1
+	if _, err := Restore(bytes.NewReader(snapshotOf(t, newer))); !errors.Is(err, ErrTooNew) {
+		t.Errorf("a newer snapshot gave %v", err)
+	}
+
+	unknown := &Command{Version: Version}
+	unknown.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, 999, protowire.BytesType), nil))
+	for _, cmd := range []*Command{
+		unknown,
+		{Version: Version + 1, Op: &Command_Tick{new(Tick)}},
+		{Op: &Command_Init{&Init{ClusterVersion: Version + 1}}},
+	} {
+		entry, err := proto.Marshal(cmd)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Decode(entry); !errors.Is(err, ErrTooNew) {
+			t.Errorf("{%v} gave %v", cmd, err)
+		}
+	}
+}
+
+func TestStaleDecisionsAreVoid(t *testing.T) {
+	s := founded()
+	plan := func(at uint64) *Command { return &Command{Term: 1, Op: &Command_Schedule{&Schedule{PlannedAt: at}}} }
+	for i, step := range []struct {
+		what  string
+		term  uint64
+		cmd   *Command
+		holds bool
+	}{
+		{"a plan from another term", 2, plan(2), false},
+		{"a fresh plan", 1, plan(3), true},
+		{"the same plan again", 1, plan(3), false},
+		{"a new document", 1, &Command{Op: &Command_SetConfig{&SetConfig{Config: new(rpc.Config)}}}, true},
+		{"a plan from before the document", 1, plan(5), false},
+		{"giving up a node without witnesses", 1, &Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: "n1"}}}, false},
+		{"new witnesses", 1, &Command{Op: &Command_SetWitnesses{&SetWitnesses{Node: "n1", Witnesses: []string{"b"}}}}, true},
+		{"giving up on the word of others", 1, &Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: "n1", Witnesses: []string{"a"}}}}, false},
+		{"giving up", 1, &Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: "n1", Witnesses: []string{"b"}}}}, true},
+		{"giving up again", 1, &Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: "n1", Witnesses: []string{"b"}}}}, false},
+	} {
+		if result, _ := s.Apply(uint64(i+3), step.term, step.cmd); (result.Failure == nil) != step.holds {
+			t.Errorf("%s gave {%v}", step.what, result)
+		}
+	}
+}

@@ -1,0 +1,175 @@
+package lease
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+const length = 3 * time.Second
+
+// cluster returns a state whose node "n" has these witnesses.
+func cluster(witnesses ...string) *fsm.State {
+	s := fsm.New()
+	for i, cmd := range []*fsm.Command{
+		{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: 1, Config: &rpc.Config{NodeTimeout: durationpb.New(length)}}}},
+		{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: "n", Hello: new(peer.Hello)}}},
+		{Op: &fsm.Command_SetWitnesses{SetWitnesses: &fsm.SetWitnesses{Node: "n", Witnesses: witnesses}}},
+	} {
+		s.Apply(uint64(i+1), 1, cmd)
+	}
+	return s
+}
+
+func answer(query *peer.WitnessQuery, quiet time.Duration) *peer.WitnessAnswer {
+	return &peer.WitnessAnswer{Nonce: query.Nonce, Quiet: []*durationpb.Duration{durationpb.New(quiet)}}
+}
+
+func TestGivingUpTakesALeaseAMarginAndAMajority(t *testing.T) {
+	view, table := cluster("a", "b", "c"), NewTable()
+	if queries := table.Inquire(view, 3900*time.Millisecond); len(queries) > 0 {
+		t.Fatalf("asked within the margin: %v", queries)
+	}
+	now := 4 * time.Second
+	queries := table.Inquire(view, now)
+	for _, heard := range []struct {
+		what, witness string
+		quiet         time.Duration
+		condemns      bool
+	}{
+		{"one of three", "a", time.Hour, false},
+		{"the same one again", "a", time.Hour, false},
+		{"a stranger", "x", time.Hour, false},
+		{"one that vouched lately", "b", length, false},
+		{"a second", "c", time.Hour, true},
+	} {
+		if verdicts := table.Hear(heard.witness, answer(queries["a"], heard.quiet), now); (len(verdicts) == 1) != heard.condemns {
+			t.Fatalf("after %s: %v", heard.what, verdicts)
+		}
+	}
+	if table.Confirm("n", now) {
+		t.Error("a condemned node was confirmed")
+	}
+	if table.Settle("n", now); !table.Confirm("n", now) {
+		t.Error("a settled node was not confirmed")
+	}
+}
+
+// Witness a answers and then vouches together with c, while b, which vouched just before the question,
+// answers a whole window later. At no time was a majority quiet.
+func TestLateAnswerMustReachBackToTheQuestion(t *testing.T) {
+	view, table := cluster("a", "b", "c"), NewTable()
+	asked, window := time.Minute, 4*time.Second
+	query := table.Inquire(view, asked)["a"]
+	table.Hear("a", answer(query, time.Minute), asked)
+	if verdicts := table.Hear("b", answer(query, window+time.Second), asked+window); len(verdicts) > 0 {
+		t.Errorf("condemned: %v", verdicts)
+	}
+}
+
+func TestRenewalVoidsEarlierQuestions(t *testing.T) {
+	view, table := cluster("a"), NewTable()
+	query := table.Inquire(view, time.Minute)["a"]
+	table.Confirm("n", time.Minute+time.Second)
+	if verdicts := table.Hear("a", answer(query, time.Hour), time.Minute+10*time.Second); len(verdicts) > 0 {
+		t.Errorf("condemned: %v", verdicts)
+	}
+}
+
+func TestNodeWithoutWitnessesIsNeverGivenUp(t *testing.T) {
+	if queries := NewTable().Inquire(cluster(), time.Hour); len(queries) > 0 {
+		t.Errorf("asked %v", queries)
+	}
+}
+
+// world is a keeper, its witnesses and a leader, joined by links that delay and drop messages.
+type world struct {
+	random    *rand.Rand
+	now       time.Duration
+	inFlight  map[time.Duration][]func()
+	expiry    time.Duration            // of the keeper's lease
+	vouched   map[string]time.Duration // when each witness last did
+	reachable map[string]bool          // by link
+}
+
+const step = 100 * time.Millisecond
+
+// send delivers over a link that is up, usually soon and sometimes after several leases.
+func (w *world) send(link string, deliver func()) {
+	delay := 1 + w.random.IntN(3)
+	if w.random.IntN(5) == 0 {
+		delay += w.random.IntN(100)
+	}
+	if at := w.now + time.Duration(delay)*step; w.reachable[link] {
+		w.inFlight[at] = append(w.inFlight[at], deliver)
+	}
+}
+
+func (w *world) askForRenewal(table *Table, witnesses []string) {
+	asked, votes := w.now, 0
+	w.send("leader", func() {
+		if table.Confirm("n", w.now) {
+			w.send("leader", func() { w.expiry = max(w.expiry, asked+length) })
+		}
+	})
+	for _, witness := range witnesses {
+		w.send("node-"+witness, func() {
+			w.vouched[witness] = w.now
+			w.send("node-"+witness, func() {
+				if votes++; votes > len(witnesses)/2 && w.now < w.expiry {
+					w.expiry = max(w.expiry, asked+length)
+				}
+			})
+		})
+	}
+}
+
+// TestNoLeaseOutlivesAVerdict lets witnesses vouch even while they answer the leader, which real ones
+// do not, since safety must not rest on that.
+func TestNoLeaseOutlivesAVerdict(t *testing.T) {
+	witnesses := []string{"a", "b", "c"}
+	links := []string{"leader", "node-a", "node-b", "node-c", "a", "b", "c"}
+	view, verdicts := cluster(witnesses...), 0
+	for seed := range uint64(3000) {
+		table, condemned := NewTable(), false
+		w := &world{
+			random: rand.New(rand.NewPCG(seed, 0)), expiry: length,
+			inFlight: map[time.Duration][]func(){}, vouched: map[string]time.Duration{}, reachable: map[string]bool{},
+		}
+		for ; w.now < 40*time.Second; w.now += step {
+			if w.now == 0 || w.random.IntN(20) == 0 {
+				for _, link := range links {
+					w.reachable[link] = w.random.IntN(3) > 0 && (link != "leader" || w.random.IntN(6) == 0)
+				}
+			}
+			if w.now%(5*step) == 0 {
+				w.askForRenewal(table, witnesses)
+				queries := table.Inquire(view, w.now)
+				for _, witness := range witnesses[:len(queries)] {
+					w.send(witness, func() {
+						reply := answer(queries[witness], w.now-w.vouched[witness])
+						w.send(witness, func() { condemned = len(table.Hear(witness, reply, w.now)) > 0 || condemned })
+					})
+				}
+			}
+			for _, deliver := range w.inFlight[w.now] {
+				deliver()
+			}
+			if condemned && w.expiry > w.now-time.Second {
+				t.Fatalf("seed %d: at %v the node is condemned, but its lease lasts until %v", seed, w.now, w.expiry)
+			}
+		}
+		if condemned {
+			verdicts++
+		}
+	}
+	if verdicts < 100 {
+		t.Errorf("only %d runs gave the node up", verdicts)
+	}
+}
