@@ -26,7 +26,7 @@ const (
 	// ConstraintDepth is how deeply the parentheses of a constraint may nest.
 	ConstraintDepth = 32
 	// CPUsPerNode is the number of CPUs in one node.
-	CPUsPerNode = 1 << 15
+	CPUsPerNode = 1 << 16
 	// MemoryPerNode is the memory of one node in MiB.
 	MemoryPerNode = 1 << 30
 	// Count is the highest number of tasks, nodes, CPUs, GPUs or licences that a job may name.

@@ -31,6 +31,9 @@ func describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, detail
 		describeWait(out, job, forecast.Outlook(job, details))
 	case attempt != nil:
 		describeAttempt(out, job, attempt)
+		if out.ReasonDetail == "" {
+			out.ReasonDetail = sched.Spread(view.Layout(), job.Spec.Resources, attempt.Allocations)
+		}
 	default: // it finished while it waited
 		r := job.Spec.Resources
 		nodes := max(r.MinNodes, 1)
