@@ -66,19 +66,22 @@ func (c *Console) CallFailed(prefix string, err error) error {
 func (c *Console) explain(command Command, err error) *ExitError {
 	exit := &ExitError{Status: cmp.Or(command.BadUsage, 1)}
 	use, inOption := errors.AsType[*getopt.UseError](err)
-	if exact, ok := errors.AsType[*ExitError](c.CallFailed(command.CallFailed, err)); ok {
+	syntax, badSyntax := errors.AsType[*getopt.SyntaxError](err)
+	exact, isExact := errors.AsType[*ExitError](c.CallFailed(command.CallFailed, err))
+	switch {
+	case isExact:
 		exit = exact
-	} else if syntax, ok := errors.AsType[*getopt.SyntaxError](err); ok {
+	case badSyntax:
 		exit.Lines = []string{c.Name + ": " + syntax.Message}
 		if syntax.Nearest != "" {
 			exit.Lines = append(exit.Lines, fmt.Sprintf("%s: did you mean '--%s'?", c.Name, syntax.Nearest))
 		}
 		exit.Lines = append(exit.Lines, fmt.Sprintf(`Try "%s --help" for more information`, c.Name))
-	} else if inOption && use.Use.Option.Support == getopt.Refused {
+	case inOption && use.Use.Option.Support == getopt.Refused:
 		exit.Lines = c.marked(fmt.Sprintf("--%s is not supported: %v", use.Use.Option.Long[0], use.Err))
-	} else if inOption {
+	case inOption:
 		exit.Lines = c.marked(fmt.Sprintf("Invalid --%s specification", use.Use.Option.Long[0]), use.Err.Error())
-	} else {
+	default:
 		return &ExitError{1, c.marked(strings.Split(err.Error(), "\n")...)}
 	}
 	if inOption && use.Use.Variable != "" {

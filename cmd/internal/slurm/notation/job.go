@@ -173,7 +173,7 @@ func ParseStates(list string) ([]rpc.JobState, error) {
 			}
 		}
 		if !known {
-			return nil, fmt.Errorf("Invalid job state specified: %s\nValid job states include: %s", item, strings.Join(names, ","))
+			return nil, fmt.Errorf("Invalid job state specified: %s\nValid job states include: %s", item, strings.Join(names, ",")) //nolint:staticcheck // Slurm's wording
 		}
 	}
 	return values, nil

@@ -33,7 +33,7 @@ type Request struct {
 	gres, gpus, gpusPerNode, gpusPerTask gpuCount
 
 	// memory holds the memory options that were given outright, and presetMemory those that came from
-	// the environment, which give way to them.
+	// the environment, which give way to those of another kind.
 	memory, presetMemory map[memoryKind]uint64
 	inEnvironment        bool
 }

@@ -75,7 +75,7 @@ func (r *Request) setNodes(value string) error {
 func (r *Request) setMemory(kind memoryKind) getopt.Setter {
 	return func(value string) (err error) {
 		given := r.memory
-		if r.inEnvironment {
+		if _, overrides := given[kind]; r.inEnvironment && !overrides {
 			given = r.presetMemory
 		}
 		given[kind], err = units.ParseMiB(value)

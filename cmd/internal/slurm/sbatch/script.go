@@ -22,7 +22,7 @@ type script struct {
 func (s *command) load(operands []string) (*script, error) {
 	if s.wrap != nil {
 		if len(operands) > 0 {
-			return nil, errors.New("Script arguments not permitted with --wrap option")
+			return nil, s.Fail(1, "Script arguments not permitted with --wrap option")
 		}
 		text := "#!/bin/sh\n# This script was created by sbatch --wrap.\n\n" + *s.wrap + "\n"
 		return &script{jobName: "wrap", text: []byte(text)}, nil

@@ -21,12 +21,6 @@ const notApplicable = "n/a"
 
 func fields() table.Set[*group] {
 	constant := table.Constant[*group]
-	stateRank := func(g *group) int64 {
-		if len(g.nodes) == 0 {
-			return 0
-		}
-		return g.nodes[0].Condition().Rank
-	}
 	features := func(n node) string { return view.OrNull(strings.Join(n.GetFeatures(), ",")) }
 	return table.Set[*group]{Noun: "node", Fields: []field{
 		ofPartition("%P Partition PARTITION", func(p view.Partition) string {
@@ -58,8 +52,8 @@ func fields() table.Set[*group] {
 
 		ofNode("%n NodeHost HOSTNAMES", node.GetName),
 		ofNode("%o NodeAddr NODE_ADDR", node.Host),
-		ofNode("%t StateCompact STATE", func(n node) string { return n.Condition().Short }).By(stateRank),
-		ofNode("%T StateLong STATE", func(n node) string { return n.Condition().Long }).By(stateRank),
+		condition("%t StateCompact STATE", func(c view.Condition) string { return c.Short }),
+		condition("%T StateLong STATE", func(c view.Condition) string { return c.Long }),
 		ofNode("- StateComplete STATECOMPLETE", func(n node) string { return strings.ToLower(strings.Join(n.States(), "+")) }),
 		ofNode("%E Reason REASON", func(n node) string { return cmp.Or(n.Mark().GetReason(), "none") }),
 		ofNode("%u User USER", node.Actor),
@@ -69,12 +63,7 @@ func fields() table.Set[*group] {
 			}
 			return fmt.Sprintf("%s(%d)", n.Actor(), n.Mark().GetActorUid())
 		}),
-		table.Text("%H TimeStamp TIMESTAMP", func(g *group) string {
-			if len(g.nodes) == 0 {
-				return notApplicable
-			}
-			return g.style.Time(g.nodes[0].Mark().GetTime(), "Unknown")
-		}),
+		table.Text("%H TimeStamp TIMESTAMP", func(g *group) string { return g.style.Time(g.first().Mark().GetTime(), "Unknown") }),
 		ofNode("%f Features AVAIL_FEATURES", features),
 		ofNode("%b features_act ACTIVE_FEATURES", features),
 		ofNode("%G Gres GRES", func(n node) string { return n.Gres(false) }),
@@ -121,12 +110,18 @@ func limit(spec, none string, get func(view.Partition) time.Duration) field {
 
 // ofNode returns a field on which all the nodes of a line agree.
 func ofNode(spec string, get func(node) string) field {
-	return table.Text(spec, func(g *group) string {
+	return table.Text(spec, func(g *group) string { return get(g.first()) })
+}
+
+// condition returns a field that holds the state of a line's nodes.
+func condition(spec string, get func(view.Condition) string) field {
+	of := func(g *group) view.Condition {
 		if len(g.nodes) == 0 {
-			return notApplicable
+			return view.Condition{Short: notApplicable, Long: notApplicable}
 		}
-		return get(g.nodes[0])
-	})
+		return g.nodes[0].Condition()
+	}
+	return table.Text(spec, func(g *group) string { return get(of(g)) }).By(func(g *group) int64 { return of(g).Rank })
 }
 
 // summed returns a field that lists or counts the nodes of a line.
@@ -141,7 +136,10 @@ func summed(spec string, get func([]node) string) field {
 
 // least returns a field on which the nodes of a line may differ, except with --exact.
 func least(spec string, get func(node) uint64) field {
-	return table.Text(spec, func(g *group) string { return g.least(get) })
+	return table.Text(spec, func(g *group) string { return g.least(get) }).By(func(g *group) int64 {
+		low, _ := g.extremes(get)
+		return int64(low)
+	})
 }
 
 // least writes the lowest value of any node, with a + if some have more.
@@ -149,17 +147,21 @@ func (g *group) least(get func(node) uint64) string {
 	if g.probe && !g.exact {
 		return ""
 	}
-	var low, high uint64
+	low, high := g.extremes(get)
+	if low < high {
+		return strconv.FormatUint(low, 10) + "+"
+	}
+	return strconv.FormatUint(low, 10)
+}
+
+func (g *group) extremes(get func(node) uint64) (low, high uint64) {
 	for i, n := range g.nodes {
 		if i == 0 {
 			low = get(n)
 		}
 		low, high = min(low, get(n)), max(high, get(n))
 	}
-	if low < high {
-		return strconv.FormatUint(low, 10) + "+"
-	}
-	return strconv.FormatUint(low, 10)
+	return low, high
 }
 
 func sockets(n node) uint64 { count, _, _ := n.Layout(); return uint64(count) }

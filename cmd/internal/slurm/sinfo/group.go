@@ -22,6 +22,14 @@ type group struct {
 	probe, exact bool
 }
 
+// first returns a node of the group, or a blank one for a partition that has none.
+func (g *group) first() view.Node {
+	if len(g.nodes) == 0 {
+		return view.Node{}
+	}
+	return g.nodes[0]
+}
+
 // merge puts the nodes that the layout cannot tell apart into one group.
 func (s *command) merge(partitions []view.Partition, layout table.Layout[*group]) []*group {
 	var groups []*group

@@ -63,7 +63,7 @@ func fields() table.Set[job] {
 		duration("%M TimeUsed TIME", job.Elapsed),
 		duration("%l TimeLimit TIME_LIMIT", job.Limit),
 		duration("%L TimeLeft TIME_LEFT", job.Left),
-		duration("- MinTime MIN_TIME", func(j job) time.Duration { return j.Resources().GetMinTime().AsDuration() }),
+		duration("- MinTime TIME_MIN", func(j job) time.Duration { return j.Resources().GetMinTime().AsDuration() }),
 		table.Number("- PendingTime PENDING_TIME", pendingSeconds),
 
 		text("%N NodeList NODELIST", job.GetNodes),

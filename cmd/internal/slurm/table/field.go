@@ -85,7 +85,7 @@ func (s Set[R]) named(name string) (*Field[R], error) {
 }
 
 func (s Set[R]) invalid(what string) error {
-	return fmt.Errorf("Invalid %s format specification: %s", s.Noun, what)
+	return fmt.Errorf("Invalid %s format specification: %s", s.Noun, what) //nolint:staticcheck // Slurm's wording
 }
 
 // Topic lists the fields for help.
@@ -125,7 +125,7 @@ func (s Set[R]) Order(list string) (Order[R], error) {
 			field, err = s.lettered(item[0])
 		}
 		if err != nil {
-			return nil, fmt.Errorf("Invalid sort specification: %s", item)
+			return nil, fmt.Errorf("Invalid sort specification: %s", item) //nolint:staticcheck // Slurm's wording
 		}
 		order = append(order, sortKey[R]{field, sign})
 	}
