@@ -76,7 +76,11 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 	}
 }
 
-var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+var (
+	yamlError    = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	tabIndent    = regexp.MustCompile(`(?m)^ *\t`)
+	noBreakSpace = regexp.MustCompile(`(?m)^[^#\n]*\x{a0}`)
+)
 
 // syntaxError restates an error of the YAML library, with the likely cause where there is one.
 func syntaxError(text []byte, err error) error {
@@ -85,9 +89,13 @@ func syntaxError(text []byte, err error) error {
 		return err
 	}
 	line, _ := strconv.Atoi(parts[1]) // absent for the first line, and for errors without a place
+	lineOf := func(at []int) int { return 1 + bytes.Count(text[:at[0]], []byte("\n")) }
+	tab, noBreak := tabIndent.FindIndex(text), noBreakSpace.FindIndex(text)
 	switch problem := parts[2]; {
-	case firstTabIndent(text) > 0 && (strings.Contains(problem, "tab") || strings.Contains(problem, "start any token")):
-		return errorAt(firstTabIndent(text), "this line is indented with a tab; YAML needs spaces")
+	case tab != nil && (strings.Contains(problem, "tab") || strings.Contains(problem, "start any token")):
+		return errorAt(lineOf(tab), "this line is indented with a tab; YAML needs spaces")
+	case noBreak != nil:
+		return errorAt(lineOf(noBreak), "this line has a no-break space, as from a web page; YAML needs plain spaces")
 	case strings.HasPrefix(problem, "did not find expected ','"):
 		// For these, the library counts from 0, and may give the start of the enclosing block.
 		return errorAt(line+1, `not valid YAML: %s (inside { } or [ ], a host list needs quotes: "node[1-4]")`, problem)
@@ -98,18 +106,6 @@ func syntaxError(text []byte, err error) error {
 	default:
 		return errorAt(max(line, 1), "not valid YAML: %s", problem)
 	}
-}
-
-// firstTabIndent returns the number of the first line with a tab before its text, or 0.
-func firstTabIndent(text []byte) int {
-	number := 0
-	for line := range bytes.Lines(text) {
-		number++
-		if bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) {
-			return number
-		}
-	}
-	return 0
 }
 
 func isNull(node *yaml.Node) bool {

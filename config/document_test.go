@@ -143,6 +143,7 @@ func TestRefusals(t *testing.T) {
 		{"scheduler:\n\treservations: 1", "line 2: this line is indented with a tab"},
 		{"name: a\nnodes:\n- {names: n[1-2]}", "line 3: not valid YAML: did not find expected ',' or '}' (inside"},
 		{"name: a\nprolog: b: c", "line 2: not valid YAML"},
+		{"# lab\nname:\u00a0a\nprolog: /p", "line 2: this line has a no-break space"},
 		{"just words", "line 1: the document takes keys and values"},
 		{"partitions: [batch]", `line 1: an entry of partitions takes keys and values, such as "name: ..."`},
 		{"partitions:\n- name: a\n-", "line 3: partitions has an empty entry"},
