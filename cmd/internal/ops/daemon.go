@@ -1,0 +1,43 @@
+package ops
+
+import (
+	"context"
+	"log/slog"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/agent"
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/server"
+)
+
+func daemonCommand(kind config.Kind) *cobra.Command {
+	short, run := "Run a controller", server.Run
+	if kind == config.Agent {
+		short, run = "Run the agent of a node or a login host", agent.Run
+	}
+	cmd := &cobra.Command{
+		Use:   string(kind),
+		Short: short,
+		Long: short + `, until SIGTERM or SIGINT.
+
+Each flag, such as --data-dir, is also a variable (QUORATE_DATA_DIR) and a key of the settings file
+(data_dir). A flag beats a variable, which beats the file.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			settings, err := kind.Load(cmd.Flags())
+			if err != nil {
+				return err
+			}
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
+			defer stop()
+			context.AfterFunc(ctx, stop) // a second signal ends the process at once
+			log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: settings.LogLevel}))
+			return run(ctx, settings, log)
+		},
+	}
+	cmd.Flags().AddFlagSet(kind.Flags())
+	return cmd
+}

@@ -1,0 +1,149 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/config/units"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
+)
+
+// nodeListWait bounds the listing of nodes. It needs a leader, which may be lost at any moment, and
+// the rest of the status is most wanted just then.
+const nodeListWait = 3 * time.Second
+
+// statusReport is what status prints. Unlike the JSON of a protobuf message, it has numbers for its
+// 64-bit counts.
+type statusReport struct {
+	Cluster        string             `json:"cluster"`
+	ClusterVersion uint32             `json:"cluster_version"`
+	Leader         string             `json:"leader"`
+	Controllers    []controllerReport `json:"controllers"`
+	Nodes          uint32             `json:"nodes"`
+	NodesInService uint32             `json:"nodes_in_service"`
+	NotResponding  string             `json:"nodes_not_responding"`
+	Down           string             `json:"nodes_down"`
+	Drained        string             `json:"nodes_drained"`
+	PendingJobs    uint64             `json:"pending_jobs"`
+	RunningJobs    uint64             `json:"running_jobs"`
+}
+
+type controllerReport struct {
+	Name          string `json:"name"`
+	Address       string `json:"address"`
+	Reachable     bool   `json:"reachable"`
+	Version       string `json:"version"`
+	Term          uint64 `json:"term"`
+	AppliedIndex  uint64 `json:"applied_index"`
+	Lag           uint64 `json:"lag"`
+	SnapshotIndex uint64 `json:"snapshot_index"`
+	UptimeSeconds int64  `json:"uptime_seconds"`
+}
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the controllers, the leader and the nodes; fail if there is no leader",
+		Args:  cobra.NoArgs,
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = withClient(func(cmd *cobra.Command, cluster *client.Client, _ []string) error {
+		status, err := cluster.GetStatus(cmd.Context(), &rpc.GetStatusRequest{})
+		if err != nil {
+			return err
+		}
+		report := newStatusReport(status)
+		fault := errors.New("there is no leader, so the counts may be out of date")
+		if report.Leader != "" {
+			fault = report.nameNodes(cmd.Context(), cluster)
+		}
+		if *asJSON {
+			return errors.Join(printJSON(cmd.OutOrStdout(), report), fault)
+		}
+		return errors.Join(report.print(cmd.OutOrStdout()), fault)
+	})
+	return cmd
+}
+
+func newStatusReport(status *rpc.GetStatusResponse) *statusReport {
+	report := &statusReport{
+		Cluster: status.Cluster, ClusterVersion: status.ClusterVersion, Leader: status.Leader,
+		Nodes: status.Nodes, NodesInService: status.NodesInService,
+		PendingJobs: status.PendingJobs, RunningJobs: status.RunningJobs,
+	}
+	for _, c := range status.Controllers {
+		report.Controllers = append(report.Controllers, controllerReport{
+			Name: c.Name, Address: c.Address, Reachable: c.Reachable, Version: c.Version, Term: c.Term,
+			AppliedIndex: c.AppliedIndex, Lag: c.Lag, SnapshotIndex: c.SnapshotIndex, UptimeSeconds: c.Uptime.GetSeconds(),
+		})
+	}
+	return report
+}
+
+// nameNodes fills in the host lists of the nodes that are out of service.
+func (r *statusReport) nameNodes(ctx context.Context, cluster *client.Client) error {
+	if r.NodesInService == r.Nodes {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, nodeListWait)
+	defer cancel()
+	var notResponding, down, drained []string
+	for node, err := range cluster.Nodes(ctx) {
+		if err != nil {
+			return fmt.Errorf("list the nodes that are out of service: %w", err)
+		}
+		if !node.Responding {
+			notResponding = append(notResponding, node.Name)
+		}
+		if node.Down != nil {
+			down = append(down, node.Name)
+		}
+		if node.Drain != nil {
+			drained = append(drained, node.Name)
+		}
+	}
+	r.NotResponding, r.Down, r.Drained = hostlist.Compress(notResponding), hostlist.Compress(down), hostlist.Compress(drained)
+	return nil
+}
+
+func (r *statusReport) print(out io.Writer) error {
+	leader := "no leader"
+	if r.Leader != "" {
+		leader = "leader " + r.Leader
+	}
+	fmt.Fprintf(out, "Cluster %s, version %d, %s\n\n", r.Cluster, r.ClusterVersion, leader)
+
+	table := newTable(out)
+	fmt.Fprintln(table, "CONTROLLER\tADDRESS\tROLE\tVERSION\tTERM\tAPPLIED\tLAG\tSNAPSHOT\tUPTIME")
+	for _, c := range r.Controllers {
+		if !c.Reachable {
+			fmt.Fprintf(table, "%s\t%s\tunreachable\t-\t-\t-\t-\t-\t-\n", c.Name, c.Address)
+			continue
+		}
+		role := "follower"
+		if c.Name == r.Leader {
+			role = "leader"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%s\n", c.Name, c.Address, role, c.Version,
+			c.Term, c.AppliedIndex, c.Lag, c.SnapshotIndex, units.FormatDuration(time.Duration(c.UptimeSeconds)*time.Second))
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+
+	fmt.Fprintf(out, "\nNodes: %d of %d in service\n", r.NodesInService, r.Nodes)
+	for _, row := range [][2]string{{"not responding", r.NotResponding}, {"down", r.Down}, {"drained", r.Drained}} {
+		if row[1] != "" {
+			fmt.Fprintf(out, "  %s: %s\n", row[0], row[1])
+		}
+	}
+	_, err := fmt.Fprintf(out, "Jobs: %d running, %d pending\n", r.RunningJobs, r.PendingJobs)
+	return err
+}
