@@ -1,0 +1,68 @@
+# Building and testing need only Go and make. The other tools are fetched and cached by go run.
+GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+BUF           := go run github.com/bufbuild/buf/cmd/buf@v1.75.0
+
+.DEFAULT_GOAL := help
+.PHONY: help build run test test-root bench lint format generate check-generated verify clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build quorate and quorate-slurm into bin/
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+define DEMO
+set -e
+quorate status
+out=$$(mktemp)
+echo
+echo '$$ sbatch --wait --wrap ...'
+sbatch --wait --output "$$out" --wrap 'echo "Hello from job $$SLURM_JOB_ID on $$SLURMD_NODENAME"'
+cat "$$out"
+rm "$$out"
+if [ -t 0 ] && [ -t 1 ]; then
+	echo
+	echo 'This shell is on the cluster. Try sinfo, sbatch, squeue and "quorate dev kill leader".'
+	echo 'Exit it to stop the cluster.'
+	"$$1" || true
+fi
+endef
+
+run: export DEMO := $(DEMO)
+run: build ## Start a cluster and run a job on it; on a terminal, stay in a shell there
+	@bin/quorate dev run -- sh -c "$$DEMO" sh "$${SHELL:-sh}"
+
+test: ## Run the tests that an ordinary user can
+	go test ./...
+
+test-root: ## Run the tests that need root and libnss-extrausers
+	go test -tags root -run '^TestRoot' ./...
+
+bench: ## Measure failover and submission on a real cluster
+	go test -run '^$$' -bench . ./integration/...
+
+lint: ## Lint the Go code and the protos, and check their format
+	go vet -tags root ./...
+	$(GOLANGCI_LINT) run
+	$(BUF) lint --config .buf.yaml
+	$(BUF) format --config .buf.yaml --diff --exit-code
+
+format: ## Format the Go code and the protos
+	$(GOLANGCI_LINT) fmt
+	$(BUF) format --config .buf.yaml --write
+
+generate: ## Generate Go code from the protos
+	$(BUF) generate --config .buf.yaml --template .buf.gen.yaml
+
+check-generated: ## Fail if the generated code or go.mod is out of date
+	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && \
+	$(BUF) generate --config .buf.yaml --template .buf.gen.yaml --output "$$fresh" && \
+	for file in $$( (find . -name '*.pb.go'; cd "$$fresh" && find . -name '*.pb.go') | sort -u); do \
+		cmp "$$file" "$$fresh/$$file" || { echo "$$file is out of date: run make generate"; exit 1; }; \
+	done
+	go mod tidy -diff
+
+verify: lint check-generated test ## Run every check that needs no root
+
+clean: ## Remove bin/
+	rm -rf bin
