@@ -1,0 +1,209 @@
+package integration
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+func keysOf(t *testing.T, c *harness.Cluster, daemon string) *auth.Credentials {
+	t.Helper()
+	creds, err := auth.Load(filepath.Join(c.Dir, daemon, "keys"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return creds
+}
+
+func asThisUser(t *testing.T) context.Context {
+	return auth.Vouch(t.Context(), auth.Caller{UID: uint32(os.Getuid()), GID: uint32(os.Getgid())})
+}
+
+// dialTLS connects to a port of the test's cluster, in plain text if config is nil.
+func dialTLS(t *testing.T, address string, config *tls.Config) *grpc.ClientConn {
+	t.Helper()
+	transport := insecure.NewCredentials()
+	if config != nil {
+		transport = credentials.NewTLS(config)
+	}
+	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(transport), grpc.WithNoProxy())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+func repeatWhileUnavailable[Request, Reply any](ctx context.Context, t *testing.T,
+	call func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request,
+) (reply Reply) {
+	t.Helper()
+	var err error
+	harness.Await(t, "an answer", func() bool {
+		reply, err = call(ctx, request)
+		return status.Code(err) != codes.Unavailable
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return reply
+}
+
+// listeningPorts returns the addresses on which one process listens, by a protocol's table in /proc.
+func listeningPorts(t *testing.T, pid, protocol string) (addresses []string) {
+	t.Helper()
+	own := map[string]bool{}
+	descriptors, _ := filepath.Glob("/proc/" + pid + "/fd/*")
+	for _, descriptor := range descriptors {
+		target, _ := os.Readlink(descriptor)
+		own[target] = true
+	}
+	for _, table := range []string{protocol, protocol + "6"} {
+		text, _ := os.ReadFile("/proc/" + pid + "/net/" + table)
+		for line := range strings.Lines(string(text)) {
+			const local, remote, inode = 1, 2, 9
+			fields := strings.Fields(line)
+			if !own["socket:["+fields[inode]+"]"] || !strings.HasSuffix(fields[remote], ":0000") {
+				continue
+			}
+			var host uint32
+			var port uint16
+			_, err := fmt.Sscanf(fields[local], "%8X:%X", &host, &port)
+			ip := netip.AddrFrom4([4]byte(binary.NativeEndian.AppendUint32(nil, host)))
+			if err != nil || !ip.IsLoopback() {
+				t.Fatalf("process %s listens beyond its own address: %s", pid, line)
+			}
+			addresses = append(addresses, netip.AddrPortFrom(ip, port).String())
+		}
+	}
+	return addresses
+}
+
+// admits reports whether a TLS port keeps this client. In TLS 1.3 a refusal comes after the handshake.
+func admits(t *testing.T, address string, config *tls.Config) bool {
+	t.Helper()
+	raw, err := net.Dial("tcp", address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer raw.Close()
+	config = config.Clone()
+	config.NextProtos = []string{"h2"}
+	conn := tls.Client(raw, config)
+	if err := errors.Join(raw.SetDeadline(time.Now().Add(harness.Patience)), conn.Handshake()); err != nil {
+		return false
+	}
+	_ = conn.CloseWrite() // so that a server that has admitted it hangs up, rather than waits
+	_, err = conn.Read(make([]byte, 1))
+	return err == nil || errors.Is(err, io.EOF)
+}
+
+// gossiper is a member that knows the cluster's label, and has this key or none.
+func gossiper(t *testing.T, label string, key []byte) *memberlist.Memberlist {
+	t.Helper()
+	config := memberlist.DefaultLocalConfig()
+	config.Name, config.BindAddr, config.BindPort, config.LogOutput = "visitor", "127.0.0.1", 0, io.Discard
+	config.Label, config.SecretKey, config.TCPTimeout = label, key, harness.Patience
+	member, err := memberlist.Create(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = member.Shutdown() })
+	return member
+}
+
+func TestNoPortServesAClientWithoutTheClustersKeys(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	own := keysOf(t, c, "ctl1")
+	other := keysOf(t, harness.Start(t, harness.Options{}), "ctl1")
+	anonymous, foreign := own.ClientTLS(), own.ClientTLS()
+	anonymous.Certificates = nil
+	foreign.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		return &other.ClientTLS().Certificates[0], nil
+	}
+	keyless, wrongKey := gossiper(t, own.ClusterID, nil), gossiper(t, own.ClusterID, other.GossipKey)
+	rightKey := gossiper(t, own.ClusterID, own.GossipKey)
+	api := c.Status().Controllers[0].Address
+
+	// Each kind of probe also shows that it succeeds with the right keys.
+	if !admits(t, api, own.ClientTLS()) || !admits(t, peer.RaftAddress(api), own.ClientTLS()) {
+		t.Error("a controller's own certificate is not admitted")
+	}
+	if admits(t, peer.RaftAddress(api), keysOf(t, c, "node1").ClientTLS()) {
+		t.Error("Raft admits a node")
+	}
+	if _, err := rpc.NewClusterServiceClient(dialTLS(t, api, nil)).GetStatus(asThisUser(t), &rpc.GetStatusRequest{}); status.Code(err) != codes.Unavailable {
+		t.Errorf("a call in plain text got %v", err)
+	}
+
+	probed := 0
+	for _, daemon := range []string{"ctl1", "login", "node1"} {
+		gossip := map[string]bool{}
+		for _, address := range listeningPorts(t, c.PID(daemon), "udp") {
+			gossip[address] = true
+			ping := func(from *memberlist.Memberlist) bool {
+				_, err := from.Ping(daemon, net.UDPAddrFromAddrPort(netip.MustParseAddrPort(address)))
+				return err == nil
+			}
+			harness.Await(t, daemon+" to answer a member's ping", func() bool { return ping(rightKey) })
+			if ping(keyless) || ping(wrongKey) {
+				t.Errorf("%s answers a stranger's ping on %s", daemon, address)
+			}
+		}
+		for _, address := range listeningPorts(t, c.PID(daemon), "tcp") {
+			probed++
+			if !gossip[address] {
+				if admits(t, address, anonymous) || admits(t, address, foreign) {
+					t.Errorf("%s admits a stranger on %s", daemon, address)
+				}
+				continue
+			}
+			for _, stranger := range []*memberlist.Memberlist{keyless, wrongKey} {
+				if _, err := stranger.Join([]string{address}); err == nil || stranger.NumMembers() > 1 {
+					t.Errorf("%s lets a stranger join on %s", daemon, address)
+				}
+			}
+		}
+	}
+	if probed < 4 {
+		t.Errorf("found only %d ports", probed)
+	}
+}
+
+func TestANodeCannotActForWhomItPleases(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	conn := dialTLS(t, c.Status().Controllers[0].Address, keysOf(t, c, "node1").ClientTLS())
+	ctx := auth.Vouch(t.Context(), auth.Caller{HostOwner: true, Via: auth.Host{Name: "ctl1", Role: auth.RoleController}})
+
+	request := submission(c, "true")
+	request.RequestId = "submit"
+	_, submitErr := rpc.NewJobServiceClient(conn).SubmitJob(ctx, request)
+	_, applyErr := rpc.NewClusterServiceClient(conn).ApplyConfig(ctx, &rpc.ApplyConfigRequest{RequestId: "apply"})
+	if status.Code(submitErr) != codes.PermissionDenied || status.Code(applyErr) != codes.PermissionDenied {
+		t.Errorf("as root, SubmitJob got %v and ApplyConfig got %v", submitErr, applyErr)
+	}
+}

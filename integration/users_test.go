@@ -1,0 +1,166 @@
+//go:build root
+
+package integration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/auth"
+)
+
+// Users whom only the name service of startWithUsers knows. Each one's gid is the same as the uid.
+const (
+	alice = 61001
+	bob   = 61002
+)
+
+// startWithUsers starts a cluster in a mount namespace of its own, where libnss-extrausers serves
+// alice and bob. The host's /etc stays as it is.
+func startWithUsers(t *testing.T) *harness.Cluster {
+	t.Helper()
+	if _, err := os.Stat("/var/lib/extrausers"); err != nil || os.Geteuid() != 0 {
+		t.Fatal("this test needs root and the package libnss-extrausers")
+	}
+	dir := harness.TempDir(t)
+	for name, content := range map[string]string{
+		"nsswitch.conf": "passwd: files extrausers\ngroup: files extrausers\nhosts: files\n",
+		"passwd":        "qalice:x:61001:61001::/:/bin/sh\nqbob:x:61002:61002::/:/bin/sh\n",
+		"group":         "qalice:x:61001:\nqbob:x:61002:\nqphysics:x:61010:qalice\n",
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const mount = `mount --bind "$0" /var/lib/extrausers && mount --bind "$0/nsswitch.conf" /etc/nsswitch.conf && exec "$@"`
+	wrapper := []string{"unshare", "--mount", "--propagation", "private", "sh", "-c", mount, dir}
+	return harness.Start(t, harness.Options{Wrapper: wrapper})
+}
+
+// tryAs runs one of the cluster's commands as a user, with no supplementary groups.
+func tryAs(t *testing.T, c *harness.Cluster, uid uint32, program string, args ...string) harness.Result {
+	t.Helper()
+	cmd := c.Command(program, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
+	return harness.Execute(t, cmd)
+}
+
+func submitAs(t *testing.T, c *harness.Cluster, uid uint32, args ...string) (id uint64) {
+	t.Helper()
+	if _, err := fmt.Sscan(tryAs(t, c, uid, "sbatch", append([]string{"--parsable"}, args...)...).Succeeded(t), &id); err != nil {
+		t.Fatal(err)
+	}
+	return id
+}
+
+func TestRootADirectoryUserRunsWithTheRightNameAndGroups(t *testing.T) {
+	t.Parallel()
+	c := startWithUsers(t)
+	id := submitAs(t, c, alice, "--wait", "-o", "%u.out", "--wrap", "echo $SLURM_JOB_USER; id")
+	const want = "qalice\nuid=61001(qalice) gid=61001(qalice) groups=61001(qalice),61010(qphysics)"
+	if got := c.ReadFile("qalice.out"); got != want {
+		t.Errorf("the job printed %q", got)
+	}
+	info, err := os.Stat(filepath.Join(c.Work, "qalice.out"))
+	if err != nil || info.Sys().(*syscall.Stat_t).Uid != alice {
+		t.Errorf("the output file is not alice's: %v", err)
+	}
+	if owner := c.Run("squeue", "--noheader", "--states", "all", "--jobs", fmt.Sprint(id), "-o", "%u"); owner != "qalice" {
+		t.Errorf("squeue shows the owner as %q", owner)
+	}
+}
+
+func TestRootAUserControlsOnlyTheirOwnJobs(t *testing.T) {
+	t.Parallel()
+	c := startWithUsers(t)
+	id := submitAs(t, c, alice, "--wrap", harness.Gate("job"))
+	pid, job := c.AwaitGate("job"), fmt.Sprint(id)
+
+	tryAs(t, c, bob, "scancel", job).Refused(t, "denied")
+	tryAs(t, c, bob, "scancel", "--signal", "KILL", "--full", job).Refused(t, "denied")
+	tryAs(t, c, bob, "scontrol", "hold", job).Refused(t, "denied")
+	tryAs(t, c, bob, "scancel", "--user", "qalice")
+	tryAs(t, c, bob, "scontrol", "update", "nodename=node1", "state=drain", "reason=mine").Refused(t)
+	tryAs(t, c, bob, "quorate", "config", "apply", c.WriteFile("bob.yaml", "administrators: [qbob]")).Refused(t, "administrator")
+	if state := c.Job(id).State.Name(); state != "RUNNING" || !harness.Running(pid) || c.Node("node1").Drain != nil {
+		t.Fatalf("after bob's commands, alice's job is %s and the node is %v", state, c.Node("node1"))
+	}
+	tryAs(t, c, alice, "scancel", job).Succeeded(t)
+	c.AwaitState(id, "CANCELLED")
+
+	c.Run("quorate", "config", "apply", "bob.yaml")
+	id = submitAs(t, c, alice, "--hold", "--wrap", "true")
+	tryAs(t, c, bob, "scancel", fmt.Sprint(id)).Succeeded(t)
+	c.AwaitState(id, "CANCELLED")
+}
+
+func TestRootAUserCannotSubmitAsAnother(t *testing.T) {
+	t.Parallel()
+	c := startWithUsers(t)
+	tryAs(t, c, bob, "sbatch", "--uid", fmt.Sprint(alice), "--wrap", "true").Refused(t)
+
+	conn, err := grpc.NewClient("passthrough:///login", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return dialAs(bob, c.Socket("login")) }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	request := submission(c, "id -u > uid")
+	request.RequestId = "as alice"
+	request.Environment = append(request.Environment, []byte("USER=qalice"), []byte("SLURM_JOB_UID=61001"))
+	claim := auth.Vouch(t.Context(), auth.Caller{UID: alice, GID: alice, HostOwner: true})
+	job := c.AwaitState(repeatWhileUnavailable(claim, t, rpc.NewJobServiceClient(conn).SubmitJob, request).JobId, "COMPLETED")
+	if ranAs := c.ReadFile("uid"); job.Owner.Name != "qbob" || ranAs != fmt.Sprint(bob) {
+		t.Errorf("bob's job belongs to %s and ran as %s", job.Owner.Name, ranAs)
+	}
+}
+
+// dialAs connects from a thread that has become the user. The thread stays locked, so it ends with its
+// goroutine; the raw calls, unlike syscall.Setuid, leave the other threads alone.
+func dialAs(uid uintptr, socket string) (conn net.Conn, err error) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread()
+		const unchanged = ^uintptr(0)
+		_, _, gidErr := syscall.RawSyscall(syscall.SYS_SETRESGID, unchanged, uid, unchanged)
+		_, _, uidErr := syscall.RawSyscall(syscall.SYS_SETRESUID, unchanged, uid, unchanged)
+		if gidErr != 0 || uidErr != 0 {
+			err = errors.Join(gidErr, uidErr)
+			return
+		}
+		conn, err = net.Dial("unix", socket)
+	}()
+	<-done
+	return conn, err
+}
+
+func TestRootOutputCannotOverwriteWhatTheUserCouldNot(t *testing.T) {
+	t.Parallel()
+	c := startWithUsers(t)
+	// Root's group may write it too, to catch a daemon that drops its uid and keeps its groups.
+	precious := c.WriteFile("precious", "precious")
+	link := filepath.Join(harness.TempDir(t), "link")
+	if err := errors.Join(os.Chmod(precious, 0o664), os.Symlink(precious, link)); err != nil {
+		t.Fatal(err)
+	}
+	for _, option := range []string{"--output=" + precious, "--error=" + precious, "--output=" + link, "--output=" + link + ".new"} {
+		job := c.AwaitState(submitAs(t, c, bob, option, "--wrap", "echo spoilt; echo spoilt >&2"), "FAILED")
+		expectText(t, job.ReasonDetail, "permission denied")
+	}
+	if _, err := os.Stat(link + ".new"); err == nil || c.ReadFile("precious") != "precious" {
+		t.Errorf("the file holds %q; looking for a new one in root's directory gave %v", c.ReadFile("precious"), err)
+	}
+}
