@@ -48,15 +48,15 @@ annex   1         1      n4
 
 func TestMistakesFailWithTheirCause(t *testing.T) {
 	for line, want := range map[string]string{
-		"config check FILE":                   `site.yaml: line 2: unknown key "nmae"`,
+		"config check FILE":                   `site.yaml: line 2: unknown key "naam"`,
 		"config check FILE.missing":           "no such file",
 		"config chek":                         `unknown command "chek"`,
 		"status --jsn":                        "see quorate status --help",
-		"server --settings=FILE":              `site.yaml: line 2: unknown key "nmae"`,
+		"server --settings=FILE":              `site.yaml: line 2: unknown key "naam"`,
 		"dev up --dir=FILE.d --config=FILE":   "site.yaml: line 2",
 		"dev up --dir=FILE.d --memory=plenty": "--memory",
 	} {
-		if code, stdout, stderr := quorate(t, "\nnmae: lab", strings.Fields(line)...); code != 1 || stdout != "" || !strings.Contains(stderr, want) {
+		if code, stdout, stderr := quorate(t, "\nnaam: lab", strings.Fields(line)...); code != 1 || stdout != "" || !strings.Contains(stderr, want) {
 			t.Errorf("quorate %s: exit status %d\n%s%s", line, code, stdout, stderr)
 		}
 	}
