@@ -33,7 +33,11 @@ type JobExplanation struct {
 	// When the job should start, if that is known.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// A host list of the nodes that it should start on.
-	Nodes         string `protobuf:"bytes,4,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Nodes string `protobuf:"bytes,4,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// The partition that this is about: of several, the one in which the job stands best.
+	Partition string `protobuf:"bytes,5,opt,name=partition,proto3" json:"partition,omitempty"`
+	// Smaller requests, each of which would start in that partition now.
+	Alternatives  []*Resources `protobuf:"bytes,6,rep,name=alternatives,proto3" json:"alternatives,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -96,6 +100,20 @@ func (x *JobExplanation) GetNodes() string {
 	return ""
 }
 
+func (x *JobExplanation) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
+func (x *JobExplanation) GetAlternatives() []*Resources {
+	if x != nil {
+		return x.Alternatives
+	}
+	return nil
+}
+
 // NodeExplanation says why a node is not full.
 type NodeExplanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -107,8 +125,8 @@ type NodeExplanation struct {
 	ReservedFor uint64 `protobuf:"varint,3,opt,name=reserved_for,json=reservedFor,proto3" json:"reserved_for,omitempty"`
 	// When that job should start.
 	ReservedTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=reserved_time,json=reservedTime,proto3" json:"reserved_time,omitempty"`
-	// The longest time limit with which a job would start on the node now. Unset means any.
-	FreeFor       *durationpb.Duration `protobuf:"bytes,5,opt,name=free_for,json=freeFor,proto3" json:"free_for,omitempty"`
+	// The jobs that would start on the node now: the largest first, and then smaller but longer ones.
+	Openings      []*Opening `protobuf:"bytes,5,rep,name=openings,proto3" json:"openings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -171,11 +189,102 @@ func (x *NodeExplanation) GetReservedTime() *timestamppb.Timestamp {
 	return nil
 }
 
-func (x *NodeExplanation) GetFreeFor() *durationpb.Duration {
+func (x *NodeExplanation) GetOpenings() []*Opening {
 	if x != nil {
-		return x.FreeFor
+		return x.Openings
 	}
 	return nil
+}
+
+// Opening is a one-node job that would start now. So would a smaller or shorter one.
+type Opening struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The partition to submit it to.
+	Partition string `protobuf:"bytes,1,opt,name=partition,proto3" json:"partition,omitempty"`
+	// CPUs.
+	Cpus uint32 `protobuf:"varint,2,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// Memory in MiB.
+	MemoryMb uint64 `protobuf:"varint,3,opt,name=memory_mb,json=memoryMb,proto3" json:"memory_mb,omitempty"`
+	// GPUs.
+	Gpus uint32 `protobuf:"varint,4,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	// The longest time limit. Unset means any.
+	TimeLimit *durationpb.Duration `protobuf:"bytes,5,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	// The job must have a time limit, however long.
+	NeedsTimeLimit bool `protobuf:"varint,6,opt,name=needs_time_limit,json=needsTimeLimit,proto3" json:"needs_time_limit,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Opening) Reset() {
+	*x = Opening{}
+	mi := &file_quorate_v1_explain_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Opening) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Opening) ProtoMessage() {}
+
+func (x *Opening) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_explain_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Opening.ProtoReflect.Descriptor instead.
+func (*Opening) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_explain_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Opening) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
+func (x *Opening) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *Opening) GetMemoryMb() uint64 {
+	if x != nil {
+		return x.MemoryMb
+	}
+	return 0
+}
+
+func (x *Opening) GetGpus() uint32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+func (x *Opening) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
+}
+
+func (x *Opening) GetNeedsTimeLimit() bool {
+	if x != nil {
+		return x.NeedsTimeLimit
+	}
+	return false
 }
 
 // JobPriority is a waiting job's priority in one partition: the sum of the weighted factors, less nice.
@@ -205,7 +314,7 @@ type JobPriority struct {
 
 func (x *JobPriority) Reset() {
 	*x = JobPriority{}
-	mi := &file_quorate_v1_explain_proto_msgTypes[2]
+	mi := &file_quorate_v1_explain_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -217,7 +326,7 @@ func (x *JobPriority) String() string {
 func (*JobPriority) ProtoMessage() {}
 
 func (x *JobPriority) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_explain_proto_msgTypes[2]
+	mi := &file_quorate_v1_explain_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -230,7 +339,7 @@ func (x *JobPriority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobPriority.ProtoReflect.Descriptor instead.
 func (*JobPriority) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_explain_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_explain_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *JobPriority) GetJobId() uint64 {
@@ -301,19 +410,29 @@ var File_quorate_v1_explain_proto protoreflect.FileDescriptor
 const file_quorate_v1_explain_proto_rawDesc = "" +
 	"\n" +
 	"\x18quorate/v1/explain.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\"\xae\x01\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\"\x87\x02\n" +
 	"\x0eJobExplanation\x12\x1c\n" +
 	"\tsentences\x18\x01 \x03(\tR\tsentences\x12-\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x15.quorate.v1.JobReasonR\x06reason\x129\n" +
 	"\n" +
 	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x14\n" +
-	"\x05nodes\x18\x04 \x01(\tR\x05nodes\"\xdd\x01\n" +
+	"\x05nodes\x18\x04 \x01(\tR\x05nodes\x12\x1c\n" +
+	"\tpartition\x18\x05 \x01(\tR\tpartition\x129\n" +
+	"\falternatives\x18\x06 \x03(\v2\x15.quorate.v1.ResourcesR\falternatives\"\xd8\x01\n" +
 	"\x0fNodeExplanation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
 	"\tsentences\x18\x02 \x03(\tR\tsentences\x12!\n" +
 	"\freserved_for\x18\x03 \x01(\x04R\vreservedFor\x12?\n" +
-	"\rreserved_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\freservedTime\x124\n" +
-	"\bfree_for\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\afreeFor\"\xf6\x01\n" +
+	"\rreserved_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\freservedTime\x12/\n" +
+	"\bopenings\x18\x05 \x03(\v2\x13.quorate.v1.OpeningR\bopenings\"\xd0\x01\n" +
+	"\aOpening\x12\x1c\n" +
+	"\tpartition\x18\x01 \x01(\tR\tpartition\x12\x12\n" +
+	"\x04cpus\x18\x02 \x01(\rR\x04cpus\x12\x1b\n" +
+	"\tmemory_mb\x18\x03 \x01(\x04R\bmemoryMb\x12\x12\n" +
+	"\x04gpus\x18\x04 \x01(\rR\x04gpus\x128\n" +
+	"\n" +
+	"time_limit\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12(\n" +
+	"\x10needs_time_limit\x18\x06 \x01(\bR\x0eneedsTimeLimit\"\xf6\x01\n" +
 	"\vJobPriority\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\tR\tpartition\x12\x12\n" +
@@ -338,25 +457,29 @@ func file_quorate_v1_explain_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_explain_proto_rawDescData
 }
 
-var file_quorate_v1_explain_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_quorate_v1_explain_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_quorate_v1_explain_proto_goTypes = []any{
 	(*JobExplanation)(nil),        // 0: quorate.v1.JobExplanation
 	(*NodeExplanation)(nil),       // 1: quorate.v1.NodeExplanation
-	(*JobPriority)(nil),           // 2: quorate.v1.JobPriority
-	(JobReason)(0),                // 3: quorate.v1.JobReason
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 5: google.protobuf.Duration
+	(*Opening)(nil),               // 2: quorate.v1.Opening
+	(*JobPriority)(nil),           // 3: quorate.v1.JobPriority
+	(JobReason)(0),                // 4: quorate.v1.JobReason
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*Resources)(nil),             // 6: quorate.v1.Resources
+	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
 }
 var file_quorate_v1_explain_proto_depIdxs = []int32{
-	3, // 0: quorate.v1.JobExplanation.reason:type_name -> quorate.v1.JobReason
-	4, // 1: quorate.v1.JobExplanation.start_time:type_name -> google.protobuf.Timestamp
-	4, // 2: quorate.v1.NodeExplanation.reserved_time:type_name -> google.protobuf.Timestamp
-	5, // 3: quorate.v1.NodeExplanation.free_for:type_name -> google.protobuf.Duration
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	4, // 0: quorate.v1.JobExplanation.reason:type_name -> quorate.v1.JobReason
+	5, // 1: quorate.v1.JobExplanation.start_time:type_name -> google.protobuf.Timestamp
+	6, // 2: quorate.v1.JobExplanation.alternatives:type_name -> quorate.v1.Resources
+	5, // 3: quorate.v1.NodeExplanation.reserved_time:type_name -> google.protobuf.Timestamp
+	2, // 4: quorate.v1.NodeExplanation.openings:type_name -> quorate.v1.Opening
+	7, // 5: quorate.v1.Opening.time_limit:type_name -> google.protobuf.Duration
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_explain_proto_init() }
@@ -365,13 +488,14 @@ func file_quorate_v1_explain_proto_init() {
 		return
 	}
 	file_quorate_v1_job_proto_init()
+	file_quorate_v1_job_spec_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_explain_proto_rawDesc), len(file_quorate_v1_explain_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -72,7 +72,7 @@ func (s *shape) whyNever(offers []offer) *rpc.Failure {
 	var unfit census
 	for _, machine := range s.partition.Machines {
 		cpus += s.site.nodes[machine.Index].cpus
-		if found, is := s.unfit(int32(machine.Index)); is {
+		if found, is := s.unfit(int32(machine.Index)); is && s.rulesOut(int32(machine.Index)) != notNamed {
 			unfit.add(int32(machine.Index), found)
 		}
 	}

@@ -31,7 +31,12 @@ func (s *shape) describe(why obstacle, node int32, has amount, free bool) findin
 		f.has, f.unit = max(0, has), unit
 		return f
 	}
-	number := func(n int64) string { return fmt.Sprint(n) }
+	few := func(needed int64, noun string, has int64) finding {
+		if has <= 0 {
+			return plain("has", "have", "no %s%s", noun, suffix)
+		}
+		return short("fewer than "+count(needed, noun), has, func(n int64) string { return fmt.Sprint(n) })
+	}
 	switch why {
 	case excluded:
 		return plain("is", "are", "excluded by the job")
@@ -45,9 +50,9 @@ func (s *shape) describe(why obstacle, node int32, has amount, free bool) findin
 		return plain("is", "are", "in use, and the job takes whole nodes")
 	case fewGPUs:
 		gpus := int64(bits.OnesCount64(has.gpus & s.site.gpusOf(node, s.gpuType)))
-		return short("fewer than "+count(s.leastGPUs, s.gpuNoun()), gpus, number)
+		return few(s.leastGPUs, s.gpuNoun(), gpus)
 	case fewCPUs:
-		return short("fewer than "+count(s.leastCPUs, "CPU"), has.cpus, number)
+		return few(s.leastCPUs, "CPU", has.cpus)
 	default:
 		needed := s.memoryFor(&s.site.nodes[node], s.leastCPUs, s.leastGPUs)
 		if needed > s.maxMemory && needed <= has.memory {
@@ -142,7 +147,10 @@ func (s *shape) wants() string {
 		parts = append(parts, size(int64(t.MemoryMb))+" of memory")
 	}
 	if int64(t.Nodes) < s.maxNodes {
-		nodes += " or more"
+		if t.Nodes == 1 && !s.exclusive {
+			return listed(parts)
+		}
+		nodes = "at least " + nodes
 	}
 	return listed(parts) + " on " + nodes
 }

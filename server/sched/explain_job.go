@@ -1,17 +1,236 @@
 package sched
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 )
 
+// mostCounted bounds the work of counting the jobs ahead.
+const mostCounted = 10_000
+
 // ExplainJob says what a pending job waits for.
 func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
-	o := f.Outlook(job, true)
-	return &rpc.JobExplanation{Reason: o.Reason, Sentences: []string{o.Detail}, StartTime: fsm.Timestamp(o.Start), Nodes: o.Nodes}
+	f.lock()
+	defer f.mu.Unlock()
+	s := f.stand(job, true)
+	e := &rpc.JobExplanation{Reason: s.Reason, StartTime: fsm.Timestamp(s.Start), Nodes: s.Nodes, Partition: s.Partition}
+	say := func(sentences ...string) {
+		e.Sentences = append(e.Sentences, slices.DeleteFunc(sentences, func(text string) bool { return text == "" })...)
+	}
+	d, v := s.demand, f.verdictOn(s.demand)
+	switch {
+	case job.EligibleTime == 0:
+		if say(explainIneligible(job, f.now)...); !v.runnable {
+			say(v.detail)
+		}
+	case s.booking != nil && s.booking.kind != reserved:
+		say(s.Detail, sentence("It starts on %s %s", s.Nodes, when(s.booking.start, f.now)))
+	case !d.viable() || !d.admits(job.Owner) || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
+		say(s.Detail)
+	default:
+		say(explainRequest(d), v.detail, f.explainSwitches(job, d))
+		if d.opens <= f.now {
+			say(f.explainNodes(&s)...)
+		}
+		if v.runnable {
+			say(f.explainQueue(job, &s), f.explainStart(&s))
+		}
+		for _, a := range f.alternatives(d) {
+			say(sentence("%s it would start now", a.change))
+			e.Alternatives = append(e.Alternatives, a.resources)
+		}
+	}
+	return e
 }
 
-// ExplainNode says why a node of the Layout is not full.
-func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
-	return &rpc.NodeExplanation{Node: name}
+func explainRequest(d *demand) string {
+	length := "with no time limit"
+	switch {
+	case d.shortest != d.limit:
+		length = "for at least " + duration(d.shortest)
+	case d.limit != 0:
+		length = "for " + duration(d.limit)
+	}
+	return sentence("It needs %s, %s, in partition %s", d.wants(), length, d.partition.Name)
+}
+
+func (f *Forecast) explainSwitches(job *fsm.Job, d *demand) string {
+	asked := d.resources.MaxSwitches
+	if asked == 0 || d.maxNodes == 1 || !d.site.network.wired() {
+		return ""
+	}
+	under := "under at most " + agree(int(asked), "1 leaf switch", fmt.Sprint(asked, " leaf switches"))
+	switch at := d.relaxesAt(job); {
+	case d.switches == 0:
+		return sentence("It has waited %s to be %s, and no longer insists", duration(fsm.Span(d.resources.SwitchWait)), under)
+	case at != fsm.Never:
+		return sentence("It wants to be %s, and stops insisting %s", under, when(at, f.now))
+	}
+	return sentence("It must be %s, however long that takes", under)
+}
+
+// explainNodes says what stands between the job and each node of its partition.
+func (f *Forecast) explainNodes(s *standing) (sentences []string) {
+	p, d := f.pass, s.demand
+	end, _, ok := d.span(p.now)
+	if !ok {
+		return nil
+	}
+	// The job's own reserved start, and those of the jobs behind it, are not in its way.
+	var behind []*booking
+	if i := slices.Index(p.ledger.bookings, s.booking); i >= 0 {
+		behind = slices.DeleteFunc(slices.Clone(p.ledger.bookings[i:]), func(b *booking) bool { return b.kind != reserved })
+	}
+	for _, b := range behind {
+		p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.plus)
+		defer p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.minus)
+	}
+
+	var found census
+	var willing []int32
+	for _, machine := range d.partition.Machines {
+		node := int32(machine.Index)
+		if why, is := f.standsBetween(d, node, end, behind); is {
+			found.add(node, why)
+		} else {
+			willing = append(willing, node)
+		}
+	}
+	for _, clause := range found.clauses(p.site) {
+		sentences = append(sentences, sentence("%s", clause))
+	}
+	if offers := p.gather(d, willing, p.now, end, nil); len(offers) > 0 {
+		text := fmt.Sprintf("%s %s room for it now (%s)", count(len(willing), "node"), agree(len(willing), "has", "have"), p.site.shortHostList(willing))
+		if sum := sumOffers(offers); sum.nodes >= d.minNodes && sum.required == d.required && !d.suffice(offers, d.switches) {
+			text += ", but " + d.shortfall(offers, d.switches)
+		}
+		if d.totals.Nodes > 1 || d.maxNodes > 1 {
+			text = strings.Replace(text, "for it", "for a part of it", 1)
+		}
+		sentences = append(sentences, sentence("%s", text))
+	}
+	return sentences
+}
+
+// standsBetween returns why a node takes no part of a job that would run from now until an end.
+func (f *Forecast) standsBetween(d *demand, node int32, end int64, ignored []*booking) (finding, bool) {
+	p := f.pass
+	if why, is := d.unfit(node); is {
+		return why, true
+	}
+	if !p.up.has(node) {
+		state, _ := f.outage(node)
+		return plain("is", "are", "%s", state), true
+	}
+	if sortedHas(d.shunned, node) {
+		return plain("is", "are", "avoided, since the job failed there and no launch has succeeded there since"), true
+	}
+	if _, why := d.offer(node, p.time.window(node, p.now, end, d.advance)); why == noObstacle {
+		return finding{}, false
+	}
+	row := &p.time.rows[node]
+	if _, why := d.offer(node, row.steps[0].free); why != noObstacle {
+		return d.describe(why, node, row.steps[0].free, true), true
+	}
+	for _, fence := range row.fences {
+		if !fence.bars(p.now, end, d.advance) {
+			continue
+		}
+		if fence.claimer != nil {
+			return plain("is", "are", "kept for job %s", fence.claimer.Label()), true
+		}
+		return plain("is", "are", "in reservation %s %s", fence.advance.Name, f.period(fence.advance)), true
+	}
+	for _, b := range f.booked[node] {
+		if b.kind == reserved && b.start < end && !slices.Contains(ignored, b) {
+			return plain("is", "are", "reserved for job %s, which starts %s", b.job.Label(), soon(b.start, p.now)), true
+		}
+	}
+	return plain("is", "are", "reserved for other jobs"), true
+}
+
+func (f *Forecast) period(r *rpc.Reservation) string {
+	if start := fsm.Nanos(r.StartTime); start > f.now {
+		return fmt.Sprintf("from %s to %s", utc(start), utc(fsm.Nanos(r.EndTime)))
+	}
+	return "until " + utc(fsm.Nanos(r.EndTime))
+}
+
+// explainQueue names the jobs that are ahead and could use the same nodes.
+func (f *Forecast) explainQueue(job *fsm.Job, s *standing) string {
+	type rival struct {
+		job  *fsm.Job
+		rank rank
+	}
+	var rivals []rival
+	counted := map[uint64]bool{job.Id: true}
+	for _, w := range f.line {
+		if !w.rank.before(&s.rank) || len(rivals) >= mostCounted && rivals[mostListed].rank.before(&w.rank) {
+			break
+		}
+		c := w.cursor
+		for more, taken := f.competes(w, s.demand), 0; more && c.rank.before(&s.rank); more = f.pass.advance(&c) {
+			if taken++; taken > mostListed && len(rivals) >= mostCounted {
+				break
+			}
+			if !counted[c.job.Id] {
+				counted[c.job.Id], rivals = true, append(rivals, rival{c.job, c.rank})
+			}
+		}
+	}
+	if len(rivals) == 0 {
+		return sentence("It is first in line for these nodes, with priority %d", s.Priority)
+	}
+	slices.SortFunc(rivals, func(a, b rival) int { return a.rank.compare(b.rank) })
+	var names []string
+	for _, r := range rivals[:min(len(rivals), mostListed)] {
+		edge := fmt.Sprint("priority ", r.rank.priority())
+		if r.rank.tier > s.rank.tier {
+			edge = fmt.Sprint("tier ", r.rank.tier)
+		} else if r.rank.overdue {
+			edge = "has waited " + duration(f.now-r.rank.eligible)
+		}
+		names = append(names, fmt.Sprintf("%s (%s, %s)", r.job.Label(), r.job.Owner.GetName(), edge))
+	}
+	howMany, lead := count(len(rivals), "job"), ": "
+	if len(rivals) > mostListed {
+		lead = ", first "
+	}
+	if len(rivals) >= mostCounted {
+		howMany = "at least " + count(mostCounted, "job")
+	}
+	return sentence("Its priority is %d, and %s %s ahead of it for these nodes%s%s", s.Priority, howMany, agree(len(rivals), "is", "are"), lead, listed(names))
+}
+
+func (f *Forecast) explainStart(s *standing) string {
+	pl := s.placement
+	if pl == nil {
+		if s.demand.closes != fsm.Never {
+			return sentence("Unless jobs end early, it cannot finish by %s", utc(s.demand.closes))
+		}
+		return ""
+	}
+	// The running jobs that it waits for: the last to end, or all that have no limit.
+	var awaited []*fsm.Job
+	nodes := f.pass.site.setOf(pl.nodes())
+	for _, m := range f.pass.time.ends {
+		if m.at <= pl.start && m.at >= min(pl.start, horizon) && slices.ContainsFunc(m.holdings, func(h fsm.Holding) bool { return nodes.has(h.Machine) }) {
+			awaited = append(awaited, m.job)
+		}
+	}
+	at := when(pl.start, f.now)
+	switch {
+	case len(awaited) > 0 && pl.start >= horizon:
+		at = fmt.Sprintf("at an unknown time, since %s there %s no time limit", jobList(awaited), agree(len(awaited), "has", "have"))
+	case len(awaited) > 0:
+		at += fmt.Sprintf(", when %s must have ended", jobList(awaited))
+	}
+	if s.booking == nil {
+		return sentence("It has no reserved start; the first gap for it is on %s %s", s.Nodes, at)
+	}
+	return sentence("It has a reserved start on %s %s", s.Nodes, at)
 }

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -46,12 +47,13 @@ func (f *Forecast) lock() *pass {
 			f.line = append(f.line, waiter{c, f.view.QueueLength(c.group)})
 		}
 	}
-	slices.SortFunc(f.line, func(a, b waiter) int {
-		if a.rank.before(&b.rank) {
-			return -1
+	slices.SortFunc(f.line, func(a, b waiter) int { return a.rank.compare(b.rank) })
+	f.booked = map[int32][]*booking{}
+	for _, b := range slices.SortedStableFunc(slices.Values(p.ledger.bookings), func(a, b *booking) int { return cmp.Compare(a.start, b.start) }) {
+		for _, h := range b.holdings {
+			f.booked[h.Machine] = append(f.booked[h.Machine], b)
 		}
-		return 1
-	})
+	}
 	return p
 }
 
@@ -162,7 +164,7 @@ func (s *standing) betterThan(other *standing) bool {
 // ownReason returns a reason that lies with the job itself, rather than with its shape.
 func (f *Forecast) ownReason(job *fsm.Job, s *standing) (reason rpc.JobReason, detail string, decided bool) {
 	if job.EligibleTime == 0 {
-		return job.WaitReason(), f.whyNotEligible(job), true
+		return job.WaitReason(), whyNotEligible(job), true
 	}
 	switch b := s.booking; {
 	case b == nil && f.pass.ledger.throttled(job):
@@ -175,7 +177,7 @@ func (f *Forecast) ownReason(job *fsm.Job, s *standing) (reason rpc.JobReason, d
 	case b.kind == following:
 		return rpc.JobReason_JOB_REASON_RESOURCES, sentence("It waits for %s to finish ending", jobList(b.victims)), true
 	default:
-		return rpc.JobReason_JOB_REASON_PREEMPTING, sentence("It has preempted %s, and starts when that has ended", jobList(b.victims)), true
+		return rpc.JobReason_JOB_REASON_PREEMPTING, sentence("It has preempted %s, and starts when %s ended", jobList(b.victims), agree(len(b.victims), "that has", "they have")), true
 	}
 }
 
@@ -185,21 +187,4 @@ func jobList(jobs []*fsm.Job) string {
 		labels[i] = job.Label()
 	}
 	return agree(len(jobs), "job ", "jobs ") + listed(labels)
-}
-
-func (f *Forecast) whyNotEligible(job *fsm.Job) string {
-	switch job.WaitReason() {
-	case rpc.JobReason_JOB_REASON_BEGIN_TIME:
-		return sentence("It may not start before %s", utc(job.NotBefore))
-	case rpc.JobReason_JOB_REASON_DEPENDENCY, rpc.JobReason_JOB_REASON_DEPENDENCY_NEVER_SATISFIED:
-		return ""
-	}
-	for _, event := range slices.Backward(job.Events) {
-		if event.Kind == rpc.JobEventKind_JOB_EVENT_KIND_HELD && event.Detail != "" {
-			return sentence("It is held because %s", event.Detail)
-		} else if event.Kind == rpc.JobEventKind_JOB_EVENT_KIND_HELD {
-			break
-		}
-	}
-	return ""
 }

@@ -100,6 +100,16 @@ func (a *rank) before(b *rank) bool {
 	return a.choice < b.choice
 }
 
+func (a *rank) compare(b rank) int {
+	switch {
+	case a.before(&b):
+		return -1
+	case b.before(a):
+		return 1
+	}
+	return 0
+}
+
 // priority returns the score as users see it. Zero is kept for held jobs.
 func (a *rank) priority() uint64 { return uint64(max(1, a.score)) }
 

@@ -18,7 +18,7 @@ type sweep struct {
 
 type sweptNode struct {
 	tally tally
-	freed int32 // counts the moments up to the last that gave it more, from one
+	freed int32 // counts the moments up to the last at which some of it came free, from one
 }
 
 // earliest returns the first placement of a job from a time on, or nil if there is none.
@@ -100,10 +100,10 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 	if o, why := d.offer(node, p.time.window(node, from, to, d.advance)); why == noObstacle && !sortedHas(d.shunned, node) {
 		now = o.tally()
 	}
-	if now == swept.tally {
-		return
-	}
 	if swept.freed == 0 {
+		if now.nodes == 0 {
+			return
+		}
 		s.seen = append(s.seen, node)
 	}
 	sum := &s.fabrics[0]

@@ -17,6 +17,7 @@ type verdict struct {
 	first       *waiter // the best-ranked job that waits for some of the same nodes
 	behindFirst string
 
+	excuse    *finding             // why its jobs do not use a node that has room for a part of them
 	estimates map[int64]*placement // by when the job stops waiting for its switches
 }
 
@@ -80,8 +81,8 @@ func (f *Forecast) scarcity(d *demand) (rpc.JobReason, string) {
 	}
 	if wanted := p.lackingSeats(d, p.now, end); wanted != nil {
 		free := max(0, p.time.window(wanted.row, p.now, end, nil).cpus)
-		return rpc.JobReason_JOB_REASON_LICENSES, sentence("It needs %s of licence %s; %d of %d %s neither in use nor reserved",
-			count(wanted.count, "seat"), wanted.name, free, p.view.Licenses(wanted.name), agree(int(free), "is", "are"))
+		return rpc.JobReason_JOB_REASON_LICENSES, sentence("It needs %s of licence %s, which has %d: %d in use, and %d free for its whole time",
+			count(wanted.count, "seat"), wanted.name, p.view.Licenses(wanted.name), p.view.LicensesInUse(wanted.name), free)
 	}
 	var barred []int32
 	var barrier *rpc.Reservation

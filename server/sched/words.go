@@ -52,17 +52,33 @@ func duration(nanos int64) string {
 	return units.FormatDuration(d)
 }
 
+// typeable rounds a time limit down to what --time takes: minutes, unless it is less than one.
+func typeable(nanos int64) int64 {
+	if d := time.Duration(nanos); d >= time.Minute {
+		return int64(d.Truncate(time.Minute))
+	}
+	return wholeSeconds(0, nanos)
+}
+
 func size(mib int64) string { return units.FormatMiB(uint64(max(0, mib))) }
 
-// when returns "in 10m (2026-01-02 15:04:05 UTC)". The reader's time zone is not known here.
-func when(at, now int64) string {
+// soon returns "in 10m".
+func soon(at, now int64) string {
 	switch {
 	case at >= horizon:
 		return "when jobs without a time limit have ended"
 	case at-now < int64(time.Second):
 		return "in a moment"
 	}
-	return fmt.Sprintf("in %s (%s)", duration(at-now), utc(at))
+	return "in " + duration(at-now)
+}
+
+// when returns "in 10m (2026-01-02 15:04:05 UTC)". The reader's time zone is not known here.
+func when(at, now int64) string {
+	if at >= horizon || at-now < int64(time.Second) {
+		return soon(at, now)
+	}
+	return fmt.Sprintf("%s (%s)", soon(at, now), utc(at))
 }
 
 func utc(at int64) string { return time.Unix(0, at).UTC().Format(time.DateTime) + " UTC" }

@@ -1,0 +1,107 @@
+package sched
+
+import (
+	"cmp"
+	"sort"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// alternative is a smaller request that would start now.
+type alternative struct {
+	change    string // such as "With 2 nodes"
+	resources *rpc.Resources
+}
+
+// knob is one thing that a job could ask for less of.
+type knob struct {
+	now  int64
+	set  func(r *rpc.Resources, n int64)
+	name func(n int64) string
+}
+
+func knobsOf(r *rpc.Resources) []knob {
+	counted := func(noun, suffix string) func(int64) string {
+		return func(n int64) string { return count(n, noun) + suffix }
+	}
+	spread := knob{int64(r.Tasks), func(r *rpc.Resources, n int64) { r.Tasks = uint32(n) }, counted("task", "")}
+	if r.MinNodes > 1 {
+		tasksOn := func(n int64) int64 { return int64(r.Tasks) * n / int64(r.MinNodes) }
+		spread = knob{int64(r.MinNodes), func(r *rpc.Resources, n int64) {
+			r.Tasks, r.MinNodes, r.MaxNodes = uint32(tasksOn(n)), uint32(n), 0
+		}, func(n int64) string {
+			if r.Tasks > 0 {
+				return count(tasksOn(n), "task") + " on " + count(n, "node")
+			}
+			return count(n, "node")
+		}}
+	}
+	return []knob{
+		spread,
+		{int64(r.CpusPerTask), func(r *rpc.Resources, n int64) { r.CpusPerTask = uint32(n) }, counted("CPU", " for each task")},
+		{int64(r.Gpus), func(r *rpc.Resources, n int64) { r.Gpus = uint32(n) }, counted("GPU", "")},
+		{int64(r.GpusPerNode), func(r *rpc.Resources, n int64) { r.GpusPerNode = uint32(n) }, counted("GPU", " on each node")},
+		{int64(min(r.GetMemoryPerNodeMb(), mostMemory)), func(r *rpc.Resources, n int64) {
+			r.Memory = &rpc.Resources_MemoryPerNodeMb{MemoryPerNodeMb: uint64(n)}
+		}, func(n int64) string { return size(n) + " of memory on each node" }},
+	}
+}
+
+// alternatives tries smaller requests as if each were submitted now, behind every reserved start.
+func (f *Forecast) alternatives(d *demand) (found []alternative) {
+	try := func(edit func(*rpc.Resources)) *rpc.Resources {
+		src := shapeSource{partition: d.partition.Name, resources: proto.CloneOf(d.resources)}
+		edit(src.resources)
+		other := f.pass.demandFor(string(src.appendKey(nil)), src)
+		if other.typo != nil || !f.pass.canStart(other) {
+			return nil
+		}
+		return src.resources
+	}
+	if try(func(*rpc.Resources) {}) != nil {
+		return nil // only its own past keeps it waiting
+	}
+
+	if limit, anyLength := f.longestGap(d); limit > 0 {
+		change := "With a time limit of at most " + duration(limit)
+		if anyLength {
+			change = "With any time limit"
+		}
+		if r := try(func(r *rpc.Resources) { r.TimeLimit, r.MinTime = fsm.Duration(limit), nil }); r != nil {
+			found = append(found, alternative{change, r})
+		}
+	}
+	for _, k := range knobsOf(d.resources) {
+		with := func(n int64) *rpc.Resources { return try(func(r *rpc.Resources) { k.set(r, n) }) }
+		if k.now < 2 || with(1) == nil {
+			continue
+		}
+		n := int64(sort.Search(int(k.now), func(n int) bool { return n > 1 && with(int64(n)) == nil })) - 1
+		found = append(found, alternative{"With " + k.name(n), with(n)})
+	}
+	if d.switches > 0 {
+		if r := try(func(r *rpc.Resources) { r.MaxSwitches, r.SwitchWait = 0, nil }); r != nil {
+			found = append(found, alternative{"Without --switches", r})
+		}
+	}
+	return found
+}
+
+// longestGap returns the longest time for which the job fits from now, or zero. If any limit would do,
+// it returns a day as an example.
+func (f *Forecast) longestGap(d *demand) (limit int64, anyLength bool) {
+	p := f.pass
+	walls := p.time.wallsWithin(p.now, after(p.now, d.shortest))
+	fitting := sort.Search(len(walls), func(i int) bool { return !p.fits(d, p.open(d), p.now, walls[i]) })
+	switch {
+	case fitting == 0:
+		return 0, false
+	case walls[fitting-1] >= horizon:
+		return cmp.Or(d.limit, int64(24*time.Hour)), true
+	}
+	return typeable(walls[fitting-1] - p.now), false
+}

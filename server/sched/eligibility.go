@@ -1,0 +1,96 @@
+package sched
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// whyNotEligible returns what squeue can add to the reason of a job that the scheduler does not see.
+func whyNotEligible(job *fsm.Job) string {
+	if job.WaitReason() == rpc.JobReason_JOB_REASON_BEGIN_TIME {
+		return sentence("It may not start before %s", utc(job.NotBefore))
+	}
+	if cause := lastHold(job).GetDetail(); cause != "" {
+		return sentence("It is held because %s", cause)
+	}
+	return ""
+}
+
+// lastHold returns the event that holds a job, or nil.
+func lastHold(job *fsm.Job) *rpc.JobEvent {
+	if job.Hold == rpc.JobReason_JOB_REASON_UNSPECIFIED {
+		return nil
+	}
+	for _, event := range slices.Backward(job.Events) {
+		if event.Kind == rpc.JobEventKind_JOB_EVENT_KIND_HELD {
+			return event
+		}
+	}
+	return nil
+}
+
+// explainIneligible names each thing that keeps a job from the scheduler.
+func explainIneligible(job *fsm.Job, now int64) (sentences []string) {
+	if job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
+		held, who := "It is held", "an administrator"
+		if event := lastHold(job); event.GetDetail() != "" {
+			held += " because " + event.Detail
+		} else if event.GetActor() != "" {
+			held += " by " + event.Actor
+		}
+		if job.Hold == rpc.JobReason_JOB_REASON_JOB_HELD_USER {
+			who = "its owner"
+		}
+		sentences = append(sentences, sentence("%s", held), sentence("It waits until %s runs: scontrol release %s", who, job.Label()))
+	}
+	if text := explainDependencies(job); text != "" {
+		sentences = append(sentences, text)
+	}
+	if job.NotBefore != 0 {
+		sentences = append(sentences, sentence("It becomes eligible %s", when(job.NotBefore, now)))
+	}
+	return sentences
+}
+
+func explainDependencies(job *fsm.Job) string {
+	dependencies := job.Spec.GetDependencies()
+	byState := map[rpc.DependencyState][]string{}
+	for i, condition := range dependencies.GetConditions() {
+		state := rpc.DependencyState(job.DependencyStates[i])
+		byState[state] = append(byState[state], describeCondition(condition))
+	}
+	open, failed := byState[rpc.DependencyState_DEPENDENCY_STATE_UNSPECIFIED], byState[rpc.DependencyState_DEPENDENCY_STATE_FAILED]
+	switch oneWillDo := dependencies.GetAny(); {
+	case oneWillDo && len(byState[rpc.DependencyState_DEPENDENCY_STATE_MET]) > 0, len(open)+len(failed) == 0:
+		return ""
+	case len(failed) > 0 && (!oneWillDo || len(open) == 0):
+		return sentence("It will never start, since it waits for %s, which can no longer happen", listed(failed))
+	case oneWillDo && len(open) > 1:
+		return sentence("It waits for any one of these: %s", listed(open))
+	}
+	return sentence("It waits for %s", listed(open))
+}
+
+func describeCondition(c *rpc.Dependency) string {
+	job := fmt.Sprint("job ", c.JobId)
+	if c.Task != nil {
+		job += fmt.Sprint("_", *c.Task)
+	}
+	switch c.Kind {
+	case rpc.DependencyKind_DEPENDENCY_KIND_AFTER:
+		return job + " to start"
+	case rpc.DependencyKind_DEPENDENCY_KIND_AFTER_OK:
+		return job + " to succeed"
+	case rpc.DependencyKind_DEPENDENCY_KIND_AFTER_NOT_OK:
+		return job + " to fail"
+	case rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING:
+		return "the task with its index in " + job + " to succeed"
+	case rpc.DependencyKind_DEPENDENCY_KIND_SINGLETON:
+		return "its owner's earlier jobs of the same name to end"
+	default:
+		return job + " to end"
+	}
+}

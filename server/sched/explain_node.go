@@ -1,0 +1,216 @@
+package sched
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// ExplainNode says why a node of the Layout is not full.
+func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
+	p := f.lock()
+	defer f.mu.Unlock()
+	machine := p.site.Machine(name)
+	node := int32(machine.Index)
+	e := &rpc.NodeExplanation{Node: name}
+	if !p.up.has(node) {
+		state, particulars := f.outage(node)
+		e.Sentences = []string{sentence("It takes no new jobs, because it is %s%s", state, particulars)}
+		return e
+	}
+	e.Sentences = []string{f.explainLoad(node)}
+	if !slices.ContainsFunc(p.site.Partitions, func(partition *fsm.Partition) bool { return partition.Has(machine) }) {
+		e.Sentences = append(e.Sentences, "It is in no partition, so no job can ask for it.")
+		return e
+	}
+
+	closed := "No job would start on it now."
+	for _, fence := range p.time.rows[node].fences {
+		if r := fence.advance; r != nil {
+			if fence.from <= p.now {
+				closed = "No job from outside that reservation would start on it now."
+			}
+			use := "maintenance"
+			if len(r.Users) > 0 {
+				use = listed(r.Users)
+			}
+			e.Sentences = append(e.Sentences, sentence("It is in reservation %s, for %s, %s", r.Name, use, f.period(r)))
+		}
+	}
+	if i := slices.IndexFunc(f.booked[node], func(b *booking) bool { return b.kind != starting }); i >= 0 {
+		b := f.booked[node][i]
+		e.ReservedFor = b.job.Id
+		if b.start < horizon {
+			e.ReservedTime = fsm.Timestamp(b.start)
+		}
+		text := fmt.Sprintf("It is reserved for job %s, which needs %s and starts %s", b.job.Label(), b.demand.wants(), when(b.start, p.now))
+		if len(b.victims) > 0 {
+			text += ", once " + jobList(b.victims) + agree(len(b.victims), " has ended", " have ended")
+		}
+		e.Sentences = append(e.Sentences, sentence("%s", text))
+	}
+	if p.time.rows[node].steps[0].free.cpus > 0 {
+		e.Sentences = append(e.Sentences, f.explainWaiters(node)...)
+	}
+	e.Openings = f.openings(machine)
+	for _, opening := range e.Openings {
+		e.Sentences = append(e.Sentences, f.explainOpening(opening))
+	}
+	if len(e.Openings) == 0 {
+		e.Sentences = append(e.Sentences, closed)
+	}
+	return e
+}
+
+// outage says how a node is out of service, in a word or two and then with particulars.
+func (f *Forecast) outage(node int32) (state, particulars string) {
+	marked := func(mark *rpc.NodeMark) string {
+		return fmt.Sprintf(", by %s since %s: %s", cmp.Or(mark.Actor, "the cluster"), utc(fsm.Nanos(mark.Time)), mark.Reason)
+	}
+	switch record := f.view.Node(f.pass.site.Machines[node].Name); {
+	case record.GetDown() != nil:
+		return "down", marked(record.Down)
+	case record.GetDrain() != nil:
+		return "drained", marked(record.Drain)
+	case record.GetHello() == nil:
+		return "not joined", ": it is configured, but its agent has never connected"
+	case record.GivenUp != nil:
+		return "not responding", ", and was given up at " + utc(fsm.Nanos(record.GivenUp.Time))
+	case !record.Responding:
+		return "not responding", ""
+	default:
+		return "backing off after failures", "; that ends " + when(record.BackoffUntil, f.now)
+	}
+}
+
+func (f *Forecast) explainLoad(node int32) string {
+	whole, free := f.pass.site.nodes[node].amount, f.pass.time.rows[node].steps[0].free
+	var jobs []*fsm.Job
+	for _, share := range f.view.Shares(f.pass.site.Machines[node].Name) {
+		jobs = append(jobs, f.view.Job(share.JobId))
+	}
+	for _, b := range f.booked[node] {
+		if b.kind == starting {
+			jobs = append(jobs, b.job)
+		}
+	}
+	if len(jobs) == 0 {
+		return sentence("It is idle, with %s", describeAmount(whole.cpus, whole.memory, bits.OnesCount64(whole.gpus)))
+	}
+	left := []string{
+		fmt.Sprintf("%d of %s", max(0, free.cpus), count(whole.cpus, "CPU")),
+		fmt.Sprintf("%s of %s of memory", size(free.memory), size(whole.memory)),
+	}
+	if whole.gpus != 0 {
+		left = append(left, fmt.Sprintf("%d of %s", bits.OnesCount64(free.gpus), count(bits.OnesCount64(whole.gpus), "GPU")))
+	}
+	return sentence("It runs %s, and has %s free", jobList(jobs), listed(left))
+}
+
+func describeAmount(cpus, memory int64, gpus int) string {
+	parts := []string{count(cpus, "CPU"), size(memory) + " of memory"}
+	if gpus > 0 {
+		parts = append(parts, count(gpus, "GPU"))
+	}
+	return listed(parts)
+}
+
+// explainWaiters says why the waiting jobs leave a node's free CPUs alone.
+func (f *Forecast) explainWaiters(node int32) (sentences []string) {
+	type cause struct {
+		finding
+		jobs  int
+		first *fsm.Job
+	}
+	var causes []*cause
+	for _, w := range f.line {
+		why := f.passesOver(w.demand.at(w.job, f.now), node)
+		i := slices.IndexFunc(causes, func(c *cause) bool { return c.finding.one == why.one })
+		if i < 0 {
+			if i = len(causes); i == mostFindings {
+				continue
+			}
+			causes = append(causes, &cause{finding: why, first: w.job})
+		}
+		causes[i].jobs += w.records
+	}
+	for _, c := range causes {
+		sentences = append(sentences, sentence("%s %s (%s%s)",
+			count(c.jobs, "waiting job"), agree(c.jobs, c.one, c.many), agree(c.jobs, "job ", "the first is "), c.first.Label()))
+	}
+	if len(causes) == 0 {
+		return []string{"No job waits for resources."}
+	}
+	return sentences
+}
+
+// passesOver returns why the demand's jobs do not start on a node.
+func (f *Forecast) passesOver(d *demand, node int32) finding {
+	p := f.pass
+	if !d.partition.Has(p.site.Machines[node]) {
+		return plain("is", "are", "in another partition")
+	}
+	switch d.rulesOut(node) {
+	case excluded:
+		return plain("excludes", "exclude", "it")
+	case notNamed:
+		return plain("names", "name", "other nodes")
+	case lacksFeature:
+		return plain("needs", "need", "features that it lacks")
+	case outsideReservation:
+		return plain("is", "are", "for a reservation of other nodes")
+	default:
+	}
+	has := "has"
+	_, why := d.offer(node, p.site.nodes[node].amount)
+	if why == noObstacle {
+		has = "has free"
+		_, why = d.offer(node, p.time.rows[node].steps[0].free)
+	}
+	switch {
+	case why == notEmpty:
+		return plain("needs", "need", "whole nodes")
+	case why != noObstacle:
+		return plain("needs", "need", "more %s than it %s", map[obstacle]string{fewCPUs: "CPUs", fewGPUs: d.gpuNoun() + "s", littleMemory: "memory"}[why], has)
+	case sortedHas(d.shunned, node):
+		return plain("has", "have", "failed on it, and no launch has succeeded on it since")
+	}
+	v := f.verdictOn(d)
+	if v.excuse == nil {
+		excuse := f.excuse(d, v)
+		v.excuse = &excuse
+	}
+	return *v.excuse
+}
+
+// excuse returns why the demand's jobs wait although some node has room for a part of one.
+func (f *Forecast) excuse(d *demand, v *verdict) finding {
+	p := f.pass
+	switch {
+	case v.reason == rpc.JobReason_JOB_REASON_LICENSES:
+		return plain("waits", "wait", "for licences")
+	case v.reason == rpc.JobReason_JOB_REASON_RESERVATION:
+		return plain("waits", "wait", "for reservation %s", d.resources.Reservation)
+	case !v.runnable:
+		return plain("needs", "need", "nodes that are out of service")
+	}
+	var offers []offer
+	for _, node := range p.open(d) {
+		if o, why := d.offer(node, p.time.rows[node].steps[0].free); why == noObstacle {
+			offers = append(offers, o)
+		}
+	}
+	switch {
+	case d.suffice(offers, d.switches):
+		return plain("would", "would", "run into time that is reserved")
+	case d.metBy(sumOffers(offers)) && p.site.network.wired():
+		return plain("needs", "need", "%s closer together than the free ones", count(max(2, d.totals.Nodes), "node"))
+	case d.totals.Nodes > 1:
+		return plain("needs", "need", "%s at once", count(d.totals.Nodes, "node"))
+	}
+	return plain("needs", "need", "%s at once", d.wants())
+}
