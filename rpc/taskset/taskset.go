@@ -156,7 +156,12 @@ func All(s []*rpc.TaskRange) iter.Seq[uint32] {
 
 // Format writes the set as sbatch --array reads it, such as 1-3,7 or 0-100:10.
 func Format(s []*rpc.TaskRange) string {
-	const mostListed = 5 // a range with a step and no more members than this is spelled out
+	// A range with a step is spelled out if it has no more members than this. Slurm writes a step only
+	// for a whole set, so some tools cannot read one within a list.
+	mostListed := int64(100)
+	if len(s) == 1 {
+		mostListed = 5
+	}
 	var runs []span
 	add := func(next span) {
 		if n := len(runs) - 1; n >= 0 && runs[n].step == 1 && next.step == 1 && runs[n].last+1 == next.first {

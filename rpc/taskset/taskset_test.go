@@ -90,11 +90,12 @@ func TestNormalizeRefuses(t *testing.T) {
 
 func TestFormat(t *testing.T) {
 	for want, ranges := range map[string]set{
-		"":          nil,
-		"1-3,7":     {{First: 7, Last: 7}, {First: 1, Last: 3}},
-		"1,7-9":     {{First: 1, Last: 1}, {First: 7, Last: 7}, {First: 8, Last: 9}},
-		"1,3,5,7,9": {{First: 1, Last: 10, Step: 2}},
-		"0-100:10":  {{Last: 100, Step: 10}},
+		"":                      nil,
+		"1-3,7":                 {{First: 7, Last: 7}, {First: 1, Last: 3}},
+		"1,7-9":                 {{First: 1, Last: 1}, {First: 7, Last: 7}, {First: 8, Last: 9}},
+		"1,3,5,7,9":             {{First: 1, Last: 10, Step: 2}},
+		"0-1,10,20,30,40,50,60": {{Last: 1}, {First: 10, Last: 60, Step: 10}},
+		"0-100:10":              {{Last: 100, Step: 10}},
 	} {
 		if s, err := Normalize(ranges); err != nil || Format(s) != want {
 			t.Errorf("Format(%v) = %s, %v; want %s", ranges, Format(s), err, want)

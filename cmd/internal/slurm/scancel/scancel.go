@@ -14,7 +14,6 @@ import (
 	"github.com/quorate/quorate/cmd/internal/slurm/console"
 	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
 	"github.com/quorate/quorate/cmd/internal/slurm/notation"
-	"github.com/quorate/quorate/cmd/internal/slurm/view"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -102,13 +101,11 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return s.Fail(1, "No job identification provided")
 	}
 	results, err := s.send(ctx)
+	if failure := rpc.FailureOf(err); failure.GetProblem() == rpc.Problem_PROBLEM_UNKNOWN_USER {
+		return s.Fail(1, "Invalid user name: "+strings.Join(s.filter.Users, ","), failure.GetMessage())
+	}
 	if err != nil {
 		return err
-	}
-	if results.GetChanged() == 0 && len(results.GetFailures()) == 0 {
-		if name := view.UnknownUser(ctx, s.filter.Users); name != "" {
-			return s.Fail(1, "Invalid user name: "+name)
-		}
 	}
 	return s.report(results.GetFailures())
 }

@@ -134,6 +134,13 @@ func (s *command) list(ctx context.Context) ([]view.Job, error) {
 	style := view.NewStyle(s.Console)
 	style.NoConvert = s.noConvert
 	jobs, err := view.Jobs(ctx, s.Console, style, &s.filter, s.start)
+	if unknownUser(err) {
+		if err = s.dropUnknownUsers(ctx); err != nil || len(s.filter.Users) == 0 {
+			s.filter.States = nil // with no users left, the filter must not come to match everyone
+			return nil, err
+		}
+		jobs, err = view.Jobs(ctx, s.Console, style, &s.filter, s.start)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -151,23 +158,47 @@ func (s *command) list(ctx context.Context) ([]view.Job, error) {
 	return jobs, nil
 }
 
+func unknownUser(err error) bool {
+	return rpc.FailureOf(err).GetProblem() == rpc.Problem_PROBLEM_UNKNOWN_USER
+}
+
+// dropUnknownUsers reports the users whom the cluster does not know. As in Slurm, the others' jobs are
+// still listed.
+func (s *command) dropUnknownUsers(ctx context.Context) error {
+	var known []string
+	for _, name := range s.filter.Users {
+		switch _, err := s.matches(ctx, &rpc.JobFilter{Users: []string{name}}); {
+		case unknownUser(err):
+			s.Notef("error: Invalid user: %s", name)
+		case err != nil:
+			return err
+		default:
+			known = append(known, name)
+		}
+	}
+	s.filter.Users = known
+	return nil
+}
+
+// matches reports whether a filter picks any job.
+func (s *command) matches(ctx context.Context, filter *rpc.JobFilter) (bool, error) {
+	cluster, err := s.Client(ctx)
+	if err != nil {
+		return false, err
+	}
+	page, err := cluster.ListJobs(ctx, &rpc.ListJobsRequest{Filter: filter, PageSize: 1})
+	return len(page.GetJobs()) > 0, err
+}
+
 // checkFilter looks for a name that does not exist, once the filter has matched nothing. Tools learn
 // that a job is forgotten from the failure for a lone id, and avoid it by giving the id twice.
 func (s *command) checkFilter(ctx context.Context) error {
-	if name := view.UnknownUser(ctx, s.filter.Users); name != "" {
-		s.Notef("error: Invalid user: %s", name)
-	}
 	if refs := s.filter.Jobs; len(refs) == 1 {
-		cluster, err := s.Client(ctx)
+		exists, err := s.matches(ctx, &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: refs[0].GetId()}}})
 		if err != nil {
 			return err
 		}
-		byID := &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: refs[0].GetId()}}}
-		page, err := cluster.ListJobs(ctx, &rpc.ListJobsRequest{Filter: byID, PageSize: 1})
-		if err != nil {
-			return err
-		}
-		if len(page.GetJobs()) == 0 && page.GetNextPageToken() == "" {
+		if !exists {
 			return console.Exit(1, loadFailed+"Invalid job id specified")
 		}
 	}

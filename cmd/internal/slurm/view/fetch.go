@@ -2,8 +2,6 @@ package view
 
 import (
 	"context"
-	"errors"
-	"os/exec"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -94,29 +92,4 @@ func Reservations(ctx context.Context, c *console.Console) ([]Reservation, error
 		reservations = append(reservations, Reservation{reservation})
 	}
 	return reservations, err
-}
-
-// UnknownUser returns the first name that the host's name service denies knowing, or "". It explains
-// a filter that matched nothing.
-func UnknownUser(ctx context.Context, names []string) string {
-	const notFound = 2 // getent's exit status
-	for _, name := range names {
-		if isNumber(name) {
-			continue
-		}
-		err := exec.CommandContext(ctx, "getent", "passwd", "--", name).Run()
-		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == notFound {
-			return name
-		}
-	}
-	return ""
-}
-
-func isNumber(s string) bool {
-	for _, c := range []byte(s) {
-		if c < '0' || c > '9' {
-			return false
-		}
-	}
-	return s != ""
 }
