@@ -16,7 +16,7 @@ func TestExpand(t *testing.T) {
 		"login[1-2]-ib":      "login1-ib login2-ib",
 		"n2,n1,n2":           "n2 n1 n2",
 		"n[9-10,007]":        "n9 n10 n007",
-		" a,\tb\r\nc[1, 2],": "a b c1 c2",
+		",a,\tb\r\nc[1, 2],": "a b c1 c2",
 	} {
 		names, err := Expand(list)
 		if got := strings.Join(names, " "); err != nil || got != want {

@@ -8,7 +8,7 @@ import (
 func TestNearest(t *testing.T) {
 	names := []string{"time", "time-min", "job-name", "partitions", "s1", "s2"}
 	for word, want := range map[string]string{
-		"tiem": "time", "time-mn": "time-min", "JOB_NAME": "job-name", "partition": "partitions", "s3": "s1",
+		"itme": "time", "time-mn": "time-min", "JOB_NAME": "job-name", "partition": "partitions", "s3": "s1",
 		"x": "", "bogus": "", "": "", strings.Repeat("t", 1<<20): "",
 	} {
 		if got := Nearest(word, names); got != want {

@@ -134,6 +134,9 @@ func (j Job) BatchHost() string {
 
 // ExitCode returns the script's status and the signal that killed it, as in 0:9.
 func (j Job) ExitCode() string {
+	if j.GetReason() == rpc.JobReason_JOB_REASON_JOB_LAUNCH_FAILURE && j.Current().GetExitCode() == 0 {
+		return "0:53" // Slurm's code for a script that never ran; tools would take 0:0 for success
+	}
 	return fmt.Sprintf("%d:%d", j.Current().GetExitCode(), j.Current().GetExitSignal())
 }
 
