@@ -2,6 +2,9 @@
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 BUF           := go run github.com/bufbuild/buf/cmd/buf@v1.75.0
 
+# The programs are static. Tests are built the same way, so that the two share what is compiled.
+export CGO_ENABLED := 0
+
 .DEFAULT_GOAL := help
 .PHONY: help build run test test-root bench lint format generate check-generated verify clean
 
@@ -9,7 +12,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build quorate and quorate-slurm into bin/
-	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+	go build -o bin/ ./cmd/...
 
 define DEMO
 set -e
