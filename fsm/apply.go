@@ -35,10 +35,11 @@ func checkVersion(version uint32) error {
 	return nil
 }
 
-// Effects names the nodes whose assignments or settings a command changed.
+// Effects is who should hear of a command.
 type Effects struct {
-	Nodes    []string // may hold repeats
+	Nodes    []string // those whose assignments or settings changed; may hold repeats
 	AllNodes bool
+	Notices  []Notice
 }
 
 // txn is the application of one command.
@@ -69,6 +70,7 @@ func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
 	t := &txn{State: s, now: cmd.Time, actor: cmd.Actor}
 	result := t.dispatch(cmd)
 	t.wakeWaiters()
+	s.refreshStandings(cmd.Time)
 	if cmd.RequestId != "" && result.Failure == nil {
 		s.storeAnswer(&Answer{Uid: cmd.Actor.GetUid(), RequestId: cmd.RequestId, Time: cmd.Time, Result: result})
 	}
@@ -107,6 +109,12 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		return t.putReservation(op.PutReservation)
 	case *Command_DeleteReservation:
 		return t.deleteReservation(op.DeleteReservation)
+	case *Command_ChangeAccounts:
+		return t.changeAccounts(op.ChangeAccounts)
+	case *Command_UpdateJobs:
+		return t.updateJobs(op.UpdateJobs)
+	case *Command_ConfirmHistory:
+		t.confirmHistory(op.ConfirmHistory)
 	default:
 		panic(fmt.Sprintf("fsm: no rule for command %T", op))
 	}

@@ -152,11 +152,10 @@ func (a *Array) counter(state rpc.JobState) *uint32 {
 	}
 }
 
-// ArrayInfo places a job in its array. It returns nil for a job that is in none.
-func (s *State) ArrayInfo(job *Job) *rpc.ArrayInfo {
-	array := s.Array(job.ArrayId)
-	if array == nil {
+// Info places one of its jobs in the array. It returns nil for a nil array.
+func (a *Array) Info(job *Job) *rpc.ArrayInfo {
+	if a == nil {
 		return nil
 	}
-	return &rpc.ArrayInfo{JobId: array.Id, Tasks: job.Tasks, Throttle: array.Throttle, Count: array.Count, Span: array.Span}
+	return &rpc.ArrayInfo{JobId: a.Id, Tasks: job.Tasks, Throttle: a.Throttle, Count: a.Count, Span: a.Span}
 }

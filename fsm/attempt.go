@@ -53,6 +53,9 @@ func (t *txn) touchAll(attempt *rpc.Attempt) {
 }
 
 func (t *txn) reportAttempts(cmd *ReportAttempts) {
+	for _, step := range cmd.Steps {
+		t.reportStep(cmd.Node, step)
+	}
 	for _, report := range cmd.Reports {
 		share := t.Share(cmd.Node, report.Id.GetJobId())
 		if share == nil || report.Phase <= share.Phase {
@@ -107,7 +110,7 @@ func (t *txn) ended(share *Share, report *peer.Report) {
 	run.Unkillable = run.Unkillable || report.Unkillable
 	if share.First {
 		attempt := job.editAttempt()
-		attempt.ExitCode, attempt.ExitSignal = report.ExitCode, report.ExitSignal
+		attempt.ExitCode, attempt.ExitSignal, attempt.Usage = report.ExitCode, report.ExitSignal, report.Usage
 		if report.EndTime != nil { // the script may have ended long before a leader heard of it
 			attempt.EndTime = Timestamp(min(max(Nanos(report.EndTime), Nanos(attempt.StartTime)), t.now))
 		}
@@ -136,6 +139,9 @@ func (s *State) endingFor(job *Job, node string, report *peer.Report) (ending, b
 		return end, before == undecided || before == preempted || before == nodeFailed && end.outcome == completed
 	case peer.Ending_ENDING_TIME_LIMIT:
 		return ending{outcome: timedOut, reason: rpc.JobReason_JOB_REASON_TIME_LIMIT}, before == undecided || before == preempted
+	case peer.Ending_ENDING_OUT_OF_MEMORY:
+		end := ending{outcome: outOfMemory, reason: rpc.JobReason_JOB_REASON_OUT_OF_MEMORY, detail: report.Detail}
+		return end, before == undecided || before == preempted
 	case peer.Ending_ENDING_REJECTED:
 		return ending{outcome: failed, reason: rpc.JobReason_JOB_REASON_JOB_LAUNCH_FAILURE, detail: report.Detail}, before == undecided
 	case peer.Ending_ENDING_LAUNCH_FAILED, peer.Ending_ENDING_PROLOG_FAILED:
@@ -183,6 +189,7 @@ func (t *txn) conclude(job *Job) {
 	if attempt.EndTime == nil {
 		attempt.EndTime = Timestamp(t.now)
 	}
+	t.stopCharging(job)
 	job.moveTo(completing)
 	job.Run = nil
 	if attempt.Cause == noCause {

@@ -128,6 +128,9 @@ type Command struct {
 	//	*Command_ShortenLease
 	//	*Command_PutReservation
 	//	*Command_DeleteReservation
+	//	*Command_ChangeAccounts
+	//	*Command_UpdateJobs
+	//	*Command_ConfirmHistory
 	Op            isCommand_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -340,6 +343,33 @@ func (x *Command) GetDeleteReservation() *DeleteReservation {
 	return nil
 }
 
+func (x *Command) GetChangeAccounts() *ChangeAccounts {
+	if x != nil {
+		if x, ok := x.Op.(*Command_ChangeAccounts); ok {
+			return x.ChangeAccounts
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetUpdateJobs() *UpdateJobs {
+	if x != nil {
+		if x, ok := x.Op.(*Command_UpdateJobs); ok {
+			return x.UpdateJobs
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetConfirmHistory() *ConfirmHistory {
+	if x != nil {
+		if x, ok := x.Op.(*Command_ConfirmHistory); ok {
+			return x.ConfirmHistory
+		}
+	}
+	return nil
+}
+
 type isCommand_Op interface {
 	isCommand_Op()
 }
@@ -419,6 +449,21 @@ type Command_DeleteReservation struct {
 	DeleteReservation *DeleteReservation `protobuf:"bytes,30,opt,name=delete_reservation,json=deleteReservation,proto3,oneof"`
 }
 
+type Command_ChangeAccounts struct {
+	// Change the accounts.
+	ChangeAccounts *ChangeAccounts `protobuf:"bytes,31,opt,name=change_accounts,json=changeAccounts,proto3,oneof"`
+}
+
+type Command_UpdateJobs struct {
+	// Change jobs' specifications.
+	UpdateJobs *UpdateJobs `protobuf:"bytes,32,opt,name=update_jobs,json=updateJobs,proto3,oneof"`
+}
+
+type Command_ConfirmHistory struct {
+	// Record how far a majority of controllers has the history.
+	ConfirmHistory *ConfirmHistory `protobuf:"bytes,33,opt,name=confirm_history,json=confirmHistory,proto3,oneof"`
+}
+
 func (*Command_Init) isCommand_Op() {}
 
 func (*Command_SetConfig) isCommand_Op() {}
@@ -448,6 +493,12 @@ func (*Command_ShortenLease) isCommand_Op() {}
 func (*Command_PutReservation) isCommand_Op() {}
 
 func (*Command_DeleteReservation) isCommand_Op() {}
+
+func (*Command_ChangeAccounts) isCommand_Op() {}
+
+func (*Command_UpdateJobs) isCommand_Op() {}
+
+func (*Command_ConfirmHistory) isCommand_Op() {}
 
 // Actor is an authenticated user.
 type Actor struct {
@@ -635,7 +686,8 @@ func (x *SetConfig) GetRevision() uint64 {
 // Submit queues a job that the leader has validated and admitted.
 type Submit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The job, with its partitions filled in and its array's ranges in order and apart.
+	// The job, with its partitions filled in and its array's ranges in order and apart. A dependency
+	// that the leader has decided from the history carries its state.
 	Spec *rpc.JobSpec `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
 	// Who it runs as.
 	Owner *rpc.User `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -864,7 +916,9 @@ type Start struct {
 	// What it gets. The script runs on the first node.
 	Allocations []*rpc.Allocation `protobuf:"bytes,4,rep,name=allocations,proto3" json:"allocations,omitempty"`
 	// Its time limit in nanoseconds, or zero for none.
-	TimeLimit     int64 `protobuf:"varint,5,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	TimeLimit int64 `protobuf:"varint,5,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	// What it costs each second, in thousandths of a billing unit.
+	Billing       uint64 `protobuf:"varint,6,opt,name=billing,proto3" json:"billing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -934,6 +988,13 @@ func (x *Start) GetTimeLimit() int64 {
 	return 0
 }
 
+func (x *Start) GetBilling() uint64 {
+	if x != nil {
+		return x.Billing
+	}
+	return 0
+}
+
 // Preemption stops attempts for a waiting job, all or none.
 type Preemption struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -995,7 +1056,9 @@ type ReportAttempts struct {
 	// The node.
 	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// The news, in order.
-	Reports       []*peer.Report `protobuf:"bytes,2,rep,name=reports,proto3" json:"reports,omitempty"`
+	Reports []*peer.Report `protobuf:"bytes,2,rep,name=reports,proto3" json:"reports,omitempty"`
+	// Steps that have started or ended. They are taken in first.
+	Steps         []*rpc.Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1040,6 +1103,13 @@ func (x *ReportAttempts) GetNode() string {
 func (x *ReportAttempts) GetReports() []*peer.Report {
 	if x != nil {
 		return x.Reports
+	}
+	return nil
+}
+
+func (x *ReportAttempts) GetSteps() []*rpc.Step {
+	if x != nil {
+		return x.Steps
 	}
 	return nil
 }
@@ -1540,11 +1610,277 @@ func (x *DeleteReservation) GetName() string {
 	return ""
 }
 
+// ChangeAccounts changes the accounts, if they still make sense afterwards.
+type ChangeAccounts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The change, whose names and values the leader has validated.
+	Changes *rpc.AccountChanges `protobuf:"bytes,1,opt,name=changes,proto3" json:"changes,omitempty"`
+	// If set, the revision that it changes.
+	Revision      *uint64 `protobuf:"varint,2,opt,name=revision,proto3,oneof" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeAccounts) Reset() {
+	*x = ChangeAccounts{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeAccounts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeAccounts) ProtoMessage() {}
+
+func (x *ChangeAccounts) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeAccounts.ProtoReflect.Descriptor instead.
+func (*ChangeAccounts) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ChangeAccounts) GetChanges() *rpc.AccountChanges {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *ChangeAccounts) GetRevision() uint64 {
+	if x != nil && x.Revision != nil {
+		return *x.Revision
+	}
+	return 0
+}
+
+// UpdateJobs replaces the specifications of some jobs, or of none if any of them has changed.
+type UpdateJobs struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The changes.
+	Updates []*Update `protobuf:"bytes,1,rep,name=updates,proto3" json:"updates,omitempty"`
+	// The array whose throttle changes, if any.
+	ArrayId uint64 `protobuf:"varint,2,opt,name=array_id,json=arrayId,proto3" json:"array_id,omitempty"`
+	// Its new throttle.
+	Throttle uint32 `protobuf:"varint,3,opt,name=throttle,proto3" json:"throttle,omitempty"`
+	// Jobs that the request named but cannot change, to be kept in its answer.
+	Failures      []*rpc.JobFailure `protobuf:"bytes,4,rep,name=failures,proto3" json:"failures,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateJobs) Reset() {
+	*x = UpdateJobs{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateJobs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateJobs) ProtoMessage() {}
+
+func (x *UpdateJobs) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateJobs.ProtoReflect.Descriptor instead.
+func (*UpdateJobs) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *UpdateJobs) GetUpdates() []*Update {
+	if x != nil {
+		return x.Updates
+	}
+	return nil
+}
+
+func (x *UpdateJobs) GetArrayId() uint64 {
+	if x != nil {
+		return x.ArrayId
+	}
+	return 0
+}
+
+func (x *UpdateJobs) GetThrottle() uint32 {
+	if x != nil {
+		return x.Throttle
+	}
+	return 0
+}
+
+func (x *UpdateJobs) GetFailures() []*rpc.JobFailure {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
+// Update is a new specification for one job, which the leader has validated and admitted.
+type Update struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job.
+	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// Narrows it to some of its tasks.
+	Tasks []*rpc.TaskRange `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// The state that it must still be in.
+	State rpc.JobState `protobuf:"varint,3,opt,name=state,proto3,enum=quorate.v1.JobState" json:"state,omitempty"`
+	// The specification that it must still have.
+	Was *rpc.JobSpec `protobuf:"bytes,4,opt,name=was,proto3" json:"was,omitempty"`
+	// The new one.
+	Spec *rpc.JobSpec `protobuf:"bytes,5,opt,name=spec,proto3" json:"spec,omitempty"`
+	// The fields that were set.
+	Fields        []string `protobuf:"bytes,6,rep,name=fields,proto3" json:"fields,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Update) Reset() {
+	*x = Update{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Update) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Update) ProtoMessage() {}
+
+func (x *Update) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Update.ProtoReflect.Descriptor instead.
+func (*Update) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Update) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+func (x *Update) GetTasks() []*rpc.TaskRange {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *Update) GetState() rpc.JobState {
+	if x != nil {
+		return x.State
+	}
+	return rpc.JobState(0)
+}
+
+func (x *Update) GetWas() *rpc.JobSpec {
+	if x != nil {
+		return x.Was
+	}
+	return nil
+}
+
+func (x *Update) GetSpec() *rpc.JobSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *Update) GetFields() []string {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
+// ConfirmHistory lets finished jobs leave the state.
+type ConfirmHistory struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A majority of controllers has the history up to this index.
+	Through       uint64 `protobuf:"varint,1,opt,name=through,proto3" json:"through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmHistory) Reset() {
+	*x = ConfirmHistory{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmHistory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmHistory) ProtoMessage() {}
+
+func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmHistory.ProtoReflect.Descriptor instead.
+func (*ConfirmHistory) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ConfirmHistory) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
 var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\"\xe0\b\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xb5\n" +
+	"\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x12\n" +
@@ -1568,7 +1904,11 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\rset_witnesses\x18\x1b \x01(\v2\x1c.quorate.fsm.v1.SetWitnessesH\x00R\fsetWitnesses\x12C\n" +
 	"\rshorten_lease\x18\x1c \x01(\v2\x1c.quorate.fsm.v1.ShortenLeaseH\x00R\fshortenLease\x12I\n" +
 	"\x0fput_reservation\x18\x1d \x01(\v2\x1e.quorate.fsm.v1.PutReservationH\x00R\x0eputReservation\x12R\n" +
-	"\x12delete_reservation\x18\x1e \x01(\v2!.quorate.fsm.v1.DeleteReservationH\x00R\x11deleteReservationB\x04\n" +
+	"\x12delete_reservation\x18\x1e \x01(\v2!.quorate.fsm.v1.DeleteReservationH\x00R\x11deleteReservation\x12I\n" +
+	"\x0fchange_accounts\x18\x1f \x01(\v2\x1e.quorate.fsm.v1.ChangeAccountsH\x00R\x0echangeAccounts\x12=\n" +
+	"\vupdate_jobs\x18  \x01(\v2\x1a.quorate.fsm.v1.UpdateJobsH\x00R\n" +
+	"updateJobs\x12I\n" +
+	"\x0fconfirm_history\x18! \x01(\v2\x1e.quorate.fsm.v1.ConfirmHistoryH\x00R\x0econfirmHistoryB\x04\n" +
 	"\x02op\"C\n" +
 	"\x05Actor\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
@@ -1597,21 +1937,23 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x06starts\x18\x02 \x03(\v2\x15.quorate.fsm.v1.StartR\x06starts\x12<\n" +
 	"\vpreemptions\x18\x03 \x03(\v2\x1a.quorate.fsm.v1.PreemptionR\vpreemptions\x12\x1d\n" +
 	"\n" +
-	"planned_at\x18\x04 \x01(\x04R\tplannedAt\"\xaf\x01\n" +
+	"planned_at\x18\x04 \x01(\x04R\tplannedAt\"\xc9\x01\n" +
 	"\x05Start\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x1c\n" +
 	"\tpartition\x18\x03 \x01(\tR\tpartition\x128\n" +
 	"\vallocations\x18\x04 \x03(\v2\x16.quorate.v1.AllocationR\vallocations\x12\x1d\n" +
 	"\n" +
-	"time_limit\x18\x05 \x01(\x03R\ttimeLimit\"P\n" +
+	"time_limit\x18\x05 \x01(\x03R\ttimeLimit\x12\x18\n" +
+	"\abilling\x18\x06 \x01(\x04R\abilling\"P\n" +
 	"\n" +
 	"Preemption\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12+\n" +
-	"\x05claim\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ClaimR\x05claim\"W\n" +
+	"\x05claim\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ClaimR\x05claim\"\x7f\n" +
 	"\x0eReportAttempts\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x121\n" +
-	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\"\x06\n" +
+	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x12&\n" +
+	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepR\x05steps\"\x06\n" +
 	"\x04Tick\"P\n" +
 	"\fRegisterNode\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12,\n" +
@@ -1642,7 +1984,26 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\vignore_jobs\x18\x03 \x01(\bR\n" +
 	"ignoreJobs\"'\n" +
 	"\x11DeleteReservation\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name*\xa1\x01\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"t\n" +
+	"\x0eChangeAccounts\x124\n" +
+	"\achanges\x18\x01 \x01(\v2\x1a.quorate.v1.AccountChangesR\achanges\x12\x1f\n" +
+	"\brevision\x18\x02 \x01(\x04H\x00R\brevision\x88\x01\x01B\v\n" +
+	"\t_revision\"\xa9\x01\n" +
+	"\n" +
+	"UpdateJobs\x120\n" +
+	"\aupdates\x18\x01 \x03(\v2\x16.quorate.fsm.v1.UpdateR\aupdates\x12\x19\n" +
+	"\barray_id\x18\x02 \x01(\x04R\aarrayId\x12\x1a\n" +
+	"\bthrottle\x18\x03 \x01(\rR\bthrottle\x122\n" +
+	"\bfailures\x18\x04 \x03(\v2\x16.quorate.v1.JobFailureR\bfailures\"\xe0\x01\n" +
+	"\x06Update\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12+\n" +
+	"\x05tasks\x18\x02 \x03(\v2\x15.quorate.v1.TaskRangeR\x05tasks\x12*\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x14.quorate.v1.JobStateR\x05state\x12%\n" +
+	"\x03was\x18\x04 \x01(\v2\x13.quorate.v1.JobSpecR\x03was\x12'\n" +
+	"\x04spec\x18\x05 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12\x16\n" +
+	"\x06fields\x18\x06 \x03(\tR\x06fields\"*\n" +
+	"\x0eConfirmHistory\x12\x18\n" +
+	"\athrough\x18\x01 \x01(\x04R\athrough*\xa1\x01\n" +
 	"\x04Verb\x12\x14\n" +
 	"\x10VERB_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vVERB_CANCEL\x10\x01\x12\x0f\n" +
@@ -1666,40 +2027,49 @@ func file_quorate_fsm_v1_command_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_fsm_v1_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_quorate_fsm_v1_command_proto_goTypes = []any{
-	(Verb)(0),                 // 0: quorate.fsm.v1.Verb
-	(*Command)(nil),           // 1: quorate.fsm.v1.Command
-	(*Actor)(nil),             // 2: quorate.fsm.v1.Actor
-	(*Init)(nil),              // 3: quorate.fsm.v1.Init
-	(*SetConfig)(nil),         // 4: quorate.fsm.v1.SetConfig
-	(*Submit)(nil),            // 5: quorate.fsm.v1.Submit
-	(*ControlJobs)(nil),       // 6: quorate.fsm.v1.ControlJobs
-	(*Schedule)(nil),          // 7: quorate.fsm.v1.Schedule
-	(*Start)(nil),             // 8: quorate.fsm.v1.Start
-	(*Preemption)(nil),        // 9: quorate.fsm.v1.Preemption
-	(*ReportAttempts)(nil),    // 10: quorate.fsm.v1.ReportAttempts
-	(*Tick)(nil),              // 11: quorate.fsm.v1.Tick
-	(*RegisterNode)(nil),      // 12: quorate.fsm.v1.RegisterNode
-	(*SetResponding)(nil),     // 13: quorate.fsm.v1.SetResponding
-	(*UpdateNodes)(nil),       // 14: quorate.fsm.v1.UpdateNodes
-	(*GiveUpNode)(nil),        // 15: quorate.fsm.v1.GiveUpNode
-	(*SetWitnesses)(nil),      // 16: quorate.fsm.v1.SetWitnesses
-	(*ShortenLease)(nil),      // 17: quorate.fsm.v1.ShortenLease
-	(*PutReservation)(nil),    // 18: quorate.fsm.v1.PutReservation
-	(*DeleteReservation)(nil), // 19: quorate.fsm.v1.DeleteReservation
-	(*rpc.Config)(nil),        // 20: quorate.v1.Config
-	(*rpc.JobSpec)(nil),       // 21: quorate.v1.JobSpec
-	(*rpc.User)(nil),          // 22: quorate.v1.User
-	(*Blob)(nil),              // 23: quorate.fsm.v1.Blob
-	(*rpc.JobFilter)(nil),     // 24: quorate.v1.JobFilter
-	(*rpc.Signal)(nil),        // 25: quorate.v1.Signal
-	(*rpc.Allocation)(nil),    // 26: quorate.v1.Allocation
-	(*Claim)(nil),             // 27: quorate.fsm.v1.Claim
-	(*peer.Report)(nil),       // 28: quorate.peer.v1.Report
-	(*peer.Hello)(nil),        // 29: quorate.peer.v1.Hello
-	(rpc.NodeAction)(0),       // 30: quorate.v1.NodeAction
-	(*rpc.Reservation)(nil),   // 31: quorate.v1.Reservation
+	(Verb)(0),                  // 0: quorate.fsm.v1.Verb
+	(*Command)(nil),            // 1: quorate.fsm.v1.Command
+	(*Actor)(nil),              // 2: quorate.fsm.v1.Actor
+	(*Init)(nil),               // 3: quorate.fsm.v1.Init
+	(*SetConfig)(nil),          // 4: quorate.fsm.v1.SetConfig
+	(*Submit)(nil),             // 5: quorate.fsm.v1.Submit
+	(*ControlJobs)(nil),        // 6: quorate.fsm.v1.ControlJobs
+	(*Schedule)(nil),           // 7: quorate.fsm.v1.Schedule
+	(*Start)(nil),              // 8: quorate.fsm.v1.Start
+	(*Preemption)(nil),         // 9: quorate.fsm.v1.Preemption
+	(*ReportAttempts)(nil),     // 10: quorate.fsm.v1.ReportAttempts
+	(*Tick)(nil),               // 11: quorate.fsm.v1.Tick
+	(*RegisterNode)(nil),       // 12: quorate.fsm.v1.RegisterNode
+	(*SetResponding)(nil),      // 13: quorate.fsm.v1.SetResponding
+	(*UpdateNodes)(nil),        // 14: quorate.fsm.v1.UpdateNodes
+	(*GiveUpNode)(nil),         // 15: quorate.fsm.v1.GiveUpNode
+	(*SetWitnesses)(nil),       // 16: quorate.fsm.v1.SetWitnesses
+	(*ShortenLease)(nil),       // 17: quorate.fsm.v1.ShortenLease
+	(*PutReservation)(nil),     // 18: quorate.fsm.v1.PutReservation
+	(*DeleteReservation)(nil),  // 19: quorate.fsm.v1.DeleteReservation
+	(*ChangeAccounts)(nil),     // 20: quorate.fsm.v1.ChangeAccounts
+	(*UpdateJobs)(nil),         // 21: quorate.fsm.v1.UpdateJobs
+	(*Update)(nil),             // 22: quorate.fsm.v1.Update
+	(*ConfirmHistory)(nil),     // 23: quorate.fsm.v1.ConfirmHistory
+	(*rpc.Config)(nil),         // 24: quorate.v1.Config
+	(*rpc.JobSpec)(nil),        // 25: quorate.v1.JobSpec
+	(*rpc.User)(nil),           // 26: quorate.v1.User
+	(*Blob)(nil),               // 27: quorate.fsm.v1.Blob
+	(*rpc.JobFilter)(nil),      // 28: quorate.v1.JobFilter
+	(*rpc.Signal)(nil),         // 29: quorate.v1.Signal
+	(*rpc.Allocation)(nil),     // 30: quorate.v1.Allocation
+	(*Claim)(nil),              // 31: quorate.fsm.v1.Claim
+	(*peer.Report)(nil),        // 32: quorate.peer.v1.Report
+	(*rpc.Step)(nil),           // 33: quorate.v1.Step
+	(*peer.Hello)(nil),         // 34: quorate.peer.v1.Hello
+	(rpc.NodeAction)(0),        // 35: quorate.v1.NodeAction
+	(*rpc.Reservation)(nil),    // 36: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil), // 37: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),     // 38: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),      // 39: quorate.v1.TaskRange
+	(rpc.JobState)(0),          // 40: quorate.v1.JobState
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
@@ -1718,28 +2088,39 @@ var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	17, // 13: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
 	18, // 14: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
 	19, // 15: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
-	20, // 16: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
-	20, // 17: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
-	21, // 18: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
-	22, // 19: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
-	23, // 20: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
-	23, // 21: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
-	24, // 22: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
-	0,  // 23: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
-	25, // 24: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
-	8,  // 25: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
-	9,  // 26: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
-	26, // 27: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
-	27, // 28: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
-	28, // 29: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
-	29, // 30: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
-	30, // 31: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	31, // 32: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	20, // 16: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
+	21, // 17: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
+	23, // 18: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
+	24, // 19: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
+	24, // 20: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
+	25, // 21: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
+	26, // 22: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
+	27, // 23: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
+	27, // 24: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
+	28, // 25: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
+	0,  // 26: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
+	29, // 27: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
+	8,  // 28: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
+	9,  // 29: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
+	30, // 30: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
+	31, // 31: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
+	32, // 32: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
+	33, // 33: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
+	34, // 34: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
+	35, // 35: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
+	36, // 36: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	37, // 37: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	22, // 38: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	38, // 39: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	39, // 40: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	40, // 41: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	25, // 42: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	25, // 43: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }
@@ -1764,15 +2145,19 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_ShortenLease)(nil),
 		(*Command_PutReservation)(nil),
 		(*Command_DeleteReservation)(nil),
+		(*Command_ChangeAccounts)(nil),
+		(*Command_UpdateJobs)(nil),
+		(*Command_ConfirmHistory)(nil),
 	}
 	file_quorate_fsm_v1_command_proto_msgTypes[3].OneofWrappers = []any{}
+	file_quorate_fsm_v1_command_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_command_proto_rawDesc), len(file_quorate_fsm_v1_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

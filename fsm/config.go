@@ -25,6 +25,7 @@ func (t *txn) setConfig(cmd *SetConfig) *Result {
 }
 
 func (t *txn) useConfig(config *rpc.Config) {
+	t.settleCharges(config)
 	t.header.Config = config
 	t.header.NextJobId = max(t.header.NextJobId, config.FirstJobId)
 	t.layout = new(lazyLayout)

@@ -123,6 +123,7 @@ func (t *txn) holdAfter(job *Job, verb Verb) rpc.JobReason {
 func (t *txn) control(job *Job, cmd *ControlJobs) {
 	switch cmd.Verb {
 	case Verb_VERB_CANCEL:
+		job.CancelledBy = &t.actor.Uid
 		if detail := "cancelled by " + t.actor.Name; job.State == pending {
 			t.finish(job, cancelled, rpc.JobReason_JOB_REASON_UNSPECIFIED, detail)
 		} else {
@@ -152,6 +153,7 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 
 func (t *txn) requeueOnRequest(job *Job) {
 	detail := "requeued by " + t.actor.Name
+	job.CancelledBy = nil
 	switch attempt := job.LastAttempt(); {
 	case job.State == running:
 		t.stop(job, ending{outcome: requeued, cause: byRequest, detail: detail})

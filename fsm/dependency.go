@@ -89,9 +89,34 @@ func (p progress) decides(kind rpc.DependencyKind) rpc.DependencyState {
 	}
 }
 
+// presetStates returns the states that a specification's conditions come with.
+func presetStates(spec *rpc.JobSpec) []byte {
+	conditions := spec.GetDependencies().GetConditions()
+	states := make([]byte, len(conditions))
+	for i, condition := range conditions {
+		states[i] = byte(condition.State)
+	}
+	return states
+}
+
+// Lists reports whether the state still has what a condition names.
+func (s *State) Lists(condition *rpc.Dependency) bool {
+	_, listed := s.target(condition)
+	return listed || condition.Kind == singleton
+}
+
+func (s *State) checkDependencies(spec *rpc.JobSpec) *rpc.Failure {
+	for _, condition := range spec.GetDependencies().GetConditions() {
+		if failure := s.checkDependency(condition); failure != nil {
+			return failure
+		}
+	}
+	return nil
+}
+
 // checkDependency refuses a condition that could only be decided by guessing.
 func (s *State) checkDependency(condition *rpc.Dependency) *rpc.Failure {
-	if _, listed := s.target(condition); listed || condition.Kind == singleton {
+	if condition.State != unmet || s.Lists(condition) {
 		return nil
 	}
 	const problem, field = rpc.Problem_PROBLEM_INVALID_DEPENDENCY, "spec.dependencies"
@@ -104,7 +129,7 @@ func (s *State) checkDependency(condition *rpc.Dependency) *rpc.Failure {
 	case condition.Task != nil && array != nil && !array.spans(*condition.Task):
 		return problem.Refuse(field, "array %d has no task %d", id, *condition.Task)
 	case condition.Kind != after && condition.Kind != afterAny:
-		return problem.Refuse(field, "job %d ended more than min_job_age ago, and its outcome is not known", id)
+		return problem.Refuse(field, "job %d has been forgotten, so its outcome is not known", id)
 	default:
 		return nil
 	}
@@ -204,14 +229,19 @@ func (t *txn) decide(job *Job, position int, state rpc.DependencyState) {
 	case met:
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, "its dependencies are met")
 	case neverMet:
-		const detail = "its dependencies can never be met"
-		if job.Spec.Dependencies.CancelIfNever {
-			t.finish(job, cancelled, rpc.JobReason_JOB_REASON_DEPENDENCY_NEVER_SATISFIED, detail)
-		} else {
-			t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, detail)
-		}
+		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, neverMetDetail)
+		t.cancelIfNever(job)
 	}
 	t.save(job)
+}
+
+const neverMetDetail = "its dependencies can never be met"
+
+// cancelIfNever cancels an edited job whose dependencies have failed, if it asked for that.
+func (t *txn) cancelIfNever(job *Job) {
+	if job.dependencyState() == neverMet && job.Spec.Dependencies.CancelIfNever {
+		t.finish(job, cancelled, rpc.JobReason_JOB_REASON_DEPENDENCY_NEVER_SATISFIED, neverMetDetail)
+	}
 }
 
 // withoutActor runs consequences that the user who gave the command did not ask for, so that their

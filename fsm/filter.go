@@ -23,7 +23,7 @@ type Match struct {
 // Select yields the jobs that match a filter, in order of id, from the given id on. The filter's host
 // list must be valid and its task ranges normal. The state must not change meanwhile.
 func (s *State) Select(filter *rpc.JobFilter, from uint64) iter.Seq[Match] {
-	matches := newMatcher(filter)
+	matches := Matcher(filter)
 	return func(yield func(Match) bool) {
 		if len(filter.GetJobs()) == 0 {
 			s.jobs.Ascend(from, func(_ uint64, job *Job) bool {
@@ -96,8 +96,8 @@ func choose[T comparable](values []T) choice[T] {
 
 func (c choice[T]) allows(value T) bool { return len(c) == 0 || c[value] }
 
-// newMatcher returns a test for every field of a filter but its jobs.
-func newMatcher(f *rpc.JobFilter) func(*Job) bool {
+// Matcher returns a test for every field of a filter but its jobs.
+func Matcher(f *rpc.JobFilter) func(*Job) bool {
 	users, names, states := choose(f.GetUsers()), choose(f.GetNames()), choose(f.GetStates())
 	accounts, qos, reservations := choose(f.GetAccounts()), choose(f.GetQos()), choose(f.GetReservations())
 	partitions, nodes := choose(f.GetPartitions()), choose(expand(f.GetNodes()))

@@ -73,7 +73,8 @@ func dumpIndexes(s *State) string {
 		s.queue.len() - queued, s.pendingTasks, s.licenses.Keys(), s.licenses.Values(),
 		s.claims.tree.Items(), s.members.tree.Items(), s.waiters.tree.Items(), s.namesakes.tree.Items(),
 		s.timers.tree.Items(), s.finished.tree.Items(), s.answerAges.tree.Items(),
-		s.unavailable.tree.Items(), s.suspects.tree.Items(),
+		s.unavailable.tree.Items(), s.suspects.tree.Items(), s.outbox.tree.Items(), s.chargeAges.tree.Items(),
+		s.inUse.Keys(), s.inUse.Values(),
 	} {
 		fmt.Fprintln(&out, items)
 	}

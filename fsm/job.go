@@ -10,37 +10,39 @@ import (
 
 // Short names for the states.
 const (
-	pending    = rpc.JobState_JOB_STATE_PENDING
-	running    = rpc.JobState_JOB_STATE_RUNNING
-	completing = rpc.JobState_JOB_STATE_COMPLETING
-	completed  = rpc.JobState_JOB_STATE_COMPLETED
-	failed     = rpc.JobState_JOB_STATE_FAILED
-	cancelled  = rpc.JobState_JOB_STATE_CANCELLED
-	timedOut   = rpc.JobState_JOB_STATE_TIMEOUT
-	nodeFailed = rpc.JobState_JOB_STATE_NODE_FAIL
-	preempted  = rpc.JobState_JOB_STATE_PREEMPTED
-	tooLate    = rpc.JobState_JOB_STATE_DEADLINE
-	requeued   = rpc.JobState_JOB_STATE_REQUEUED
-	undecided  = rpc.JobState_JOB_STATE_UNSPECIFIED
+	pending     = rpc.JobState_JOB_STATE_PENDING
+	running     = rpc.JobState_JOB_STATE_RUNNING
+	completing  = rpc.JobState_JOB_STATE_COMPLETING
+	completed   = rpc.JobState_JOB_STATE_COMPLETED
+	failed      = rpc.JobState_JOB_STATE_FAILED
+	cancelled   = rpc.JobState_JOB_STATE_CANCELLED
+	timedOut    = rpc.JobState_JOB_STATE_TIMEOUT
+	nodeFailed  = rpc.JobState_JOB_STATE_NODE_FAIL
+	preempted   = rpc.JobState_JOB_STATE_PREEMPTED
+	tooLate     = rpc.JobState_JOB_STATE_DEADLINE
+	outOfMemory = rpc.JobState_JOB_STATE_OUT_OF_MEMORY
+	requeued    = rpc.JobState_JOB_STATE_REQUEUED
+	undecided   = rpc.JobState_JOB_STATE_UNSPECIFIED
 )
 
 // moves holds every legal change of a job's state.
 var moves = map[rpc.JobState][]rpc.JobState{
-	pending:    {running, cancelled, tooLate},
-	running:    {completing},
-	completing: {pending, completed, failed, cancelled, timedOut, nodeFailed, preempted},
-	completed:  {pending},
-	failed:     {pending},
-	cancelled:  {pending},
-	timedOut:   {pending},
-	nodeFailed: {pending},
-	preempted:  {pending},
-	tooLate:    {pending},
+	pending:     {running, cancelled, tooLate},
+	running:     {completing},
+	completing:  {pending, completed, failed, cancelled, timedOut, nodeFailed, preempted, outOfMemory},
+	completed:   {pending},
+	failed:      {pending},
+	cancelled:   {pending},
+	timedOut:    {pending},
+	nodeFailed:  {pending},
+	preempted:   {pending},
+	tooLate:     {pending},
+	outOfMemory: {pending},
 }
 
 // How much of its past a job keeps. One that is preempted for ever must not grow for ever.
 const (
-	maxAttempts = 64
+	maxAttempts = 10_000
 	maxEvents   = 256
 )
 
@@ -113,11 +115,16 @@ func (t *txn) save(job *Job) {
 	if job.State != pending || job.EligibleTime == 0 {
 		job.Claim = nil
 	}
+	if job.HistoryIndex = 0; job.State.Finished() {
+		t.header.HistoryIndex++
+		job.HistoryIndex = t.header.HistoryIndex
+	}
 	old := t.Job(job.Id)
 	t.storeJob(old, job)
 	if job.ArrayId != 0 {
 		t.tally(old, job)
 	}
+	t.notice(old, job)
 	if job.State != old.GetState() && (job.State == running || job.State.Finished()) {
 		t.moved = append(t.moved, job)
 	}
@@ -184,6 +191,7 @@ func (s *State) storeJob(old, job *Job) {
 	if job.GetState() == pending {
 		s.pendingTasks += uint64(job.TaskCount())
 	}
+	s.recountUse(old, job)
 	s.reindexQueue(old, job)
 	s.reindexRunning(old, job)
 	s.reindexWaiters(old, job)
@@ -192,4 +200,5 @@ func (s *State) storeJob(old, job *Job) {
 	reindex(&s.namesakes, old, job, namesakeOf)
 	reindex(&s.timers, old, job, jobTimer)
 	reindex(&s.finished, old, job, finishedAt)
+	reindex(&s.outbox, old, job, outboxEntry)
 }

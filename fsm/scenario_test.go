@@ -106,6 +106,7 @@ func (s *scenario) step(words []string) {
 	case verb == "silence": // NODE
 		s.apply(&Command{Op: &Command_SetResponding{&SetResponding{Nodes: args}}})
 	case verb == "wait": // DURATION
+		s.apply(&Command{Op: &Command_ConfirmHistory{&ConfirmHistory{Through: s.state.History().Index}}})
 		for s.now += s.duration(args[0]); s.state.NextTick() <= s.now; {
 			s.apply(&Command{Op: &Command_Tick{new(Tick)}})
 		}

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,6 +51,9 @@ func (s *State) mayStart(job *Job, start *Start) bool {
 			return false
 		}
 	}
+	if !s.withinBounds(job, start.Allocations) {
+		return false
+	}
 	layout := s.Layout()
 	partition := layout.Partition(start.Partition)
 	if partition == nil || !slices.Contains(job.Spec.Partitions, start.Partition) {
@@ -84,11 +88,13 @@ func (t *txn) start(job *Job, start *Start) {
 		Allocations: start.Allocations,
 		StartTime:   Timestamp(t.now),
 		TimeLimit:   Duration(start.TimeLimit),
+		Billing:     start.Billing,
 	}
 	nodes := uint32(len(start.Allocations))
 	job.moveTo(running)
 	job.Attempts = appendLatest(job.Attempts, attempt, maxAttempts)
-	job.Run = &Run{Unready: nodes - 1, Holding: nodes}
+	job.Run = &Run{Unready: nodes - 1, Holding: nodes, Tree: t.partitionConfig(start.Partition).Fairshare}
+	t.startCharging(job)
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_STARTED, fmt.Sprintf("attempt %d on %s", attempt.Number, NodeList(attempt.Allocations)))
 	t.save(job)
 	for i, allocation := range start.Allocations {
@@ -134,7 +140,11 @@ func (t *txn) preempt(job *Job, claim *Claim) {
 		}
 		partition := t.partitionConfig(victim.LastAttempt().Partition)
 		end := ending{outcome: preempted, grace: Span(partition.GetGraceTime()), detail: "preempted by job " + job.Label()}
-		if partition.GetPreempt() == rpc.PreemptMode_PREEMPT_MODE_REQUEUE && !victim.Spec.NoRequeue {
+		mode := partition.GetPreempt()
+		if t.book.Preempts(job.Spec.Qos, victim.Spec.Qos) {
+			mode = cmp.Or(t.book.Qos(victim.Spec.Qos).GetPreemptMode(), mode)
+		}
+		if mode != rpc.PreemptMode_PREEMPT_MODE_CANCEL && !victim.Spec.NoRequeue {
 			end.cause = byPreemption
 		}
 		t.stop(victim, end)

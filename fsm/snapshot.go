@@ -30,6 +30,7 @@ func (s *State) Snapshot(w io.Writer) error {
 	}
 
 	write(&Record_Header{s.header})
+	write(&Record_Accounts{s.book.Accounts})
 	for node := range s.Nodes() {
 		write(&Record_Node{node})
 	}
@@ -56,6 +57,12 @@ func (s *State) Snapshot(w io.Writer) error {
 	for track := range values(&s.tracks) {
 		write(&Record_Track{track})
 	}
+	for charge := range values(&s.charges) {
+		write(&Record_Charge{charge})
+	}
+	for step := range s.steps.all() {
+		write(&Record_Step{step})
+	}
 	write(&Record_Trailer{&Trailer{Records: count}})
 	if err != nil {
 		return fmt.Errorf("write snapshot: %w", err)
@@ -81,6 +88,7 @@ func Restore(r io.Reader) (*State, error) {
 		case trailer.Records != count:
 			err = fmt.Errorf("the trailer counts %d records", trailer.Records)
 		default:
+			s.takeStandings(s.lastChargeTime())
 			return s, nil
 		}
 		if err != nil {
@@ -110,6 +118,12 @@ func (s *State) load(record *Record) error {
 		s.storeAnswer(item.Answer)
 	case *Record_Track:
 		s.tracks.Set(item.Track.Uid, item.Track)
+	case *Record_Accounts:
+		s.book = newBook(item.Accounts)
+	case *Record_Charge:
+		s.storeCharge(item.Charge)
+	case *Record_Step:
+		s.steps.set(item.Step, true)
 	default:
 		return fmt.Errorf("unknown record: %w", ErrTooNew)
 	}

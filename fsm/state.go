@@ -25,6 +25,9 @@ type State struct {
 	reservations btree.Map[string, *rpc.Reservation]
 	answers      btree.Map[string, *Answer]
 	tracks       btree.Map[uint32, *Track]
+	charges      btree.Map[string, *Charge]
+	steps        index[*rpc.Step]
+	book         *Book
 
 	// The indexes.
 	groups       btree.Map[string, countedGroup]
@@ -40,6 +43,10 @@ type State struct {
 	unavailable  index[string]
 	suspects     index[string]
 	licenses     btree.Map[string, uint32]
+	inUse        btree.Map[Scope, InUse]
+	outbox       index[timer]
+	chargeAges   index[timer]
+	standings    *Standings
 	layout       *lazyLayout
 	groupsMade   uint64
 	pendingTasks uint64
@@ -61,6 +68,11 @@ func New() *State {
 		unavailable: newOrderedIndex[string](),
 		suspects:    newOrderedIndex[string](),
 		layout:      new(lazyLayout),
+		steps:       newIndex(compareSteps),
+		outbox:      newIndex(timer.compare),
+		chargeAges:  newIndex(timer.compare),
+		book:        newBook(firstAccounts),
+		standings:   new(Standings),
 	}
 }
 
@@ -78,6 +90,11 @@ func (s *State) Fork() *State {
 	isolate(&f.tracks)
 	isolate(&f.groups)
 	isolate(&f.licenses)
+	isolate(&f.charges)
+	isolate(&f.inUse)
+	f.steps.isolate()
+	f.outbox.isolate()
+	f.chargeAges.isolate()
 	f.queue.isolate()
 	f.running.isolate()
 	f.claims.isolate()

@@ -41,6 +41,9 @@ type Record struct {
 	//	*Record_Answer
 	//	*Record_Track
 	//	*Record_Trailer
+	//	*Record_Accounts
+	//	*Record_Charge
+	//	*Record_Step
 	Item          isRecord_Item `protobuf_oneof:"item"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -173,6 +176,33 @@ func (x *Record) GetTrailer() *Trailer {
 	return nil
 }
 
+func (x *Record) GetAccounts() *rpc.Accounts {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Accounts); ok {
+			return x.Accounts
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetCharge() *Charge {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Charge); ok {
+			return x.Charge
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetStep() *rpc.Step {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Step); ok {
+			return x.Step
+		}
+	}
+	return nil
+}
+
 type isRecord_Item interface {
 	isRecord_Item()
 }
@@ -227,6 +257,21 @@ type Record_Trailer struct {
 	Trailer *Trailer `protobuf:"bytes,10,opt,name=trailer,proto3,oneof"`
 }
 
+type Record_Accounts struct {
+	// All accounts. It comes before any job.
+	Accounts *rpc.Accounts `protobuf:"bytes,11,opt,name=accounts,proto3,oneof"`
+}
+
+type Record_Charge struct {
+	// Fairshare usage.
+	Charge *Charge `protobuf:"bytes,12,opt,name=charge,proto3,oneof"`
+}
+
+type Record_Step struct {
+	// A step of a job.
+	Step *rpc.Step `protobuf:"bytes,13,opt,name=step,proto3,oneof"`
+}
+
 func (*Record_Header) isRecord_Item() {}
 
 func (*Record_Node) isRecord_Item() {}
@@ -247,6 +292,12 @@ func (*Record_Track) isRecord_Item() {}
 
 func (*Record_Trailer) isRecord_Item() {}
 
+func (*Record_Accounts) isRecord_Item() {}
+
+func (*Record_Charge) isRecord_Item() {}
+
+func (*Record_Step) isRecord_Item() {}
+
 // Header is the state that is not in any table.
 type Header struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -264,7 +315,15 @@ type Header struct {
 	ConfigRevision uint64 `protobuf:"varint,6,opt,name=config_revision,json=configRevision,proto3" json:"config_revision,omitempty"`
 	// A Schedule is void if it was planned before this index: that of the last Schedule, or of the last
 	// change to the configuration or the reservations.
-	PlanFloor     uint64 `protobuf:"varint,7,opt,name=plan_floor,json=planFloor,proto3" json:"plan_floor,omitempty"`
+	PlanFloor uint64 `protobuf:"varint,7,opt,name=plan_floor,json=planFloor,proto3" json:"plan_floor,omitempty"`
+	// Counts the changes made to the accounts.
+	AccountsRevision uint64 `protobuf:"varint,8,opt,name=accounts_revision,json=accountsRevision,proto3" json:"accounts_revision,omitempty"`
+	// The latest history index given to a finished job.
+	HistoryIndex uint64 `protobuf:"varint,9,opt,name=history_index,json=historyIndex,proto3" json:"history_index,omitempty"`
+	// A majority of controllers has the history up to this index.
+	HistoryConfirmed uint64 `protobuf:"varint,10,opt,name=history_confirmed,json=historyConfirmed,proto3" json:"history_confirmed,omitempty"`
+	// The highest history index of a job that has left the state.
+	HistoryPurged uint64 `protobuf:"varint,11,opt,name=history_purged,json=historyPurged,proto3" json:"history_purged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -344,6 +403,34 @@ func (x *Header) GetConfigRevision() uint64 {
 func (x *Header) GetPlanFloor() uint64 {
 	if x != nil {
 		return x.PlanFloor
+	}
+	return 0
+}
+
+func (x *Header) GetAccountsRevision() uint64 {
+	if x != nil {
+		return x.AccountsRevision
+	}
+	return 0
+}
+
+func (x *Header) GetHistoryIndex() uint64 {
+	if x != nil {
+		return x.HistoryIndex
+	}
+	return 0
+}
+
+func (x *Header) GetHistoryConfirmed() uint64 {
+	if x != nil {
+		return x.HistoryConfirmed
+	}
+	return 0
+}
+
+func (x *Header) GetHistoryPurged() uint64 {
+	if x != nil {
+		return x.HistoryPurged
 	}
 	return 0
 }
@@ -437,8 +524,14 @@ type Job struct {
 	Claim *Claim `protobuf:"bytes,19,opt,name=claim,proto3" json:"claim,omitempty"`
 	// The DependencyState of each of its spec's conditions.
 	DependencyStates []byte `protobuf:"bytes,20,opt,name=dependency_states,json=dependencyStates,proto3" json:"dependency_states,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Its place in the order in which finished jobs go to the history. Zero unless it is finished.
+	HistoryIndex uint64 `protobuf:"varint,21,opt,name=history_index,json=historyIndex,proto3" json:"history_index,omitempty"`
+	// The user who cancelled it, if one did.
+	CancelledBy *uint32 `protobuf:"varint,22,opt,name=cancelled_by,json=cancelledBy,proto3,oneof" json:"cancelled_by,omitempty"`
+	// How many of its steps are on record.
+	Steps         uint32 `protobuf:"varint,23,opt,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -611,6 +704,27 @@ func (x *Job) GetDependencyStates() []byte {
 	return nil
 }
 
+func (x *Job) GetHistoryIndex() uint64 {
+	if x != nil {
+		return x.HistoryIndex
+	}
+	return 0
+}
+
+func (x *Job) GetCancelledBy() uint32 {
+	if x != nil && x.CancelledBy != nil {
+		return *x.CancelledBy
+	}
+	return 0
+}
+
+func (x *Job) GetSteps() uint32 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
+}
+
 // Run is the progress of a live attempt.
 type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -631,7 +745,9 @@ type Run struct {
 	// A process survived on some node, so the job must not start again by itself.
 	Unkillable bool `protobuf:"varint,8,opt,name=unkillable,proto3" json:"unkillable,omitempty"`
 	// The attempt does not count against the job, because a node is known to be at fault.
-	Excused       bool `protobuf:"varint,9,opt,name=excused,proto3" json:"excused,omitempty"`
+	Excused bool `protobuf:"varint,9,opt,name=excused,proto3" json:"excused,omitempty"`
+	// The fairshare tree that it is charged to.
+	Tree          string `protobuf:"bytes,10,opt,name=tree,proto3" json:"tree,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -727,6 +843,13 @@ func (x *Run) GetExcused() bool {
 		return x.Excused
 	}
 	return false
+}
+
+func (x *Run) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
 }
 
 // Retry is what a job's earlier attempts leave behind.
@@ -1650,11 +1773,203 @@ func (x *Result) GetReservation() *rpc.Reservation {
 	return nil
 }
 
+// Charge is the fairshare usage of the jobs that agree in everything that a tree can be made of. So
+// usage outlasts any change to a tree's entity, shares or accounts.
+type Charge struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tree.
+	Tree string `protobuf:"bytes,1,opt,name=tree,proto3" json:"tree,omitempty"`
+	// The jobs' account.
+	Account string `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
+	// The name of their group.
+	Group string `protobuf:"bytes,3,opt,name=group,proto3" json:"group,omitempty"`
+	// Their partition.
+	Partition string `protobuf:"bytes,4,opt,name=partition,proto3" json:"partition,omitempty"`
+	// Their quality of service.
+	Qos string `protobuf:"bytes,5,opt,name=qos,proto3" json:"qos,omitempty"`
+	// The name of their owner.
+	User string `protobuf:"bytes,6,opt,name=user,proto3" json:"user,omitempty"`
+	// The decayed usage as of time, in milliseconds times billing.
+	Usage uint64 `protobuf:"varint,7,opt,name=usage,proto3" json:"usage,omitempty"`
+	// How much running jobs add to it each second.
+	Rate uint64 `protobuf:"varint,8,opt,name=rate,proto3" json:"rate,omitempty"`
+	// When usage was last brought up to date.
+	Time int64 `protobuf:"varint,9,opt,name=time,proto3" json:"time,omitempty"`
+	// When it will have decayed to nothing, and be dropped. Zero while jobs add to it.
+	Expires       int64 `protobuf:"varint,10,opt,name=expires,proto3" json:"expires,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Charge) Reset() {
+	*x = Charge{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Charge) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Charge) ProtoMessage() {}
+
+func (x *Charge) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Charge.ProtoReflect.Descriptor instead.
+func (*Charge) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Charge) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
+}
+
+func (x *Charge) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *Charge) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Charge) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
+func (x *Charge) GetQos() string {
+	if x != nil {
+		return x.Qos
+	}
+	return ""
+}
+
+func (x *Charge) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Charge) GetUsage() uint64 {
+	if x != nil {
+		return x.Usage
+	}
+	return 0
+}
+
+func (x *Charge) GetRate() uint64 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+func (x *Charge) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Charge) GetExpires() int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+// Archive is a finished job as the history stores it.
+type Archive struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job.
+	Job *Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	// Its array, without the counts that change.
+	Array *Array `protobuf:"bytes,2,opt,name=array,proto3" json:"array,omitempty"`
+	// Its steps, in order.
+	Steps         []*rpc.Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Archive) Reset() {
+	*x = Archive{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Archive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Archive) ProtoMessage() {}
+
+func (x *Archive) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Archive.ProtoReflect.Descriptor instead.
+func (*Archive) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Archive) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *Archive) GetArray() *Array {
+	if x != nil {
+		return x.Array
+	}
+	return nil
+}
+
+func (x *Archive) GetSteps() []*rpc.Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
 var File_quorate_fsm_v1_state_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/peer/v1/node.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\"\xf4\x03\n" +
+	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\x82\x05\n" +
 	"\x06Record\x120\n" +
 	"\x06header\x18\x01 \x01(\v2\x16.quorate.fsm.v1.HeaderH\x00R\x06header\x12*\n" +
 	"\x04node\x18\x02 \x01(\v2\x14.quorate.fsm.v1.NodeH\x00R\x04node\x12*\n" +
@@ -1666,8 +1981,11 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x06answer\x18\b \x01(\v2\x16.quorate.fsm.v1.AnswerH\x00R\x06answer\x12-\n" +
 	"\x05track\x18\t \x01(\v2\x15.quorate.fsm.v1.TrackH\x00R\x05track\x123\n" +
 	"\atrailer\x18\n" +
-	" \x01(\v2\x17.quorate.fsm.v1.TrailerH\x00R\atrailerB\x06\n" +
-	"\x04item\"\xf7\x01\n" +
+	" \x01(\v2\x17.quorate.fsm.v1.TrailerH\x00R\atrailer\x122\n" +
+	"\baccounts\x18\v \x01(\v2\x14.quorate.v1.AccountsH\x00R\baccounts\x120\n" +
+	"\x06charge\x18\f \x01(\v2\x16.quorate.fsm.v1.ChargeH\x00R\x06charge\x12&\n" +
+	"\x04step\x18\r \x01(\v2\x10.quorate.v1.StepH\x00R\x04stepB\x06\n" +
+	"\x04item\"\x9d\x03\n" +
 	"\x06Header\x12'\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rR\x0eclusterVersion\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x1e\n" +
@@ -1676,9 +1994,14 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x06config\x18\x05 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12'\n" +
 	"\x0fconfig_revision\x18\x06 \x01(\x04R\x0econfigRevision\x12\x1d\n" +
 	"\n" +
-	"plan_floor\x18\a \x01(\x04R\tplanFloor\"#\n" +
+	"plan_floor\x18\a \x01(\x04R\tplanFloor\x12+\n" +
+	"\x11accounts_revision\x18\b \x01(\x04R\x10accountsRevision\x12#\n" +
+	"\rhistory_index\x18\t \x01(\x04R\fhistoryIndex\x12+\n" +
+	"\x11history_confirmed\x18\n" +
+	" \x01(\x04R\x10historyConfirmed\x12%\n" +
+	"\x0ehistory_purged\x18\v \x01(\x04R\rhistoryPurged\"#\n" +
 	"\aTrailer\x12\x18\n" +
-	"\arecords\x18\x01 \x01(\x04R\arecords\"\x82\x06\n" +
+	"\arecords\x18\x01 \x01(\x04R\arecords\"\xf6\x06\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1703,7 +2026,11 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x03run\x18\x11 \x01(\v2\x13.quorate.fsm.v1.RunR\x03run\x12+\n" +
 	"\x05retry\x18\x12 \x01(\v2\x15.quorate.fsm.v1.RetryR\x05retry\x12+\n" +
 	"\x05claim\x18\x13 \x01(\v2\x15.quorate.fsm.v1.ClaimR\x05claim\x12+\n" +
-	"\x11dependency_states\x18\x14 \x01(\fR\x10dependencyStates\"\xad\x02\n" +
+	"\x11dependency_states\x18\x14 \x01(\fR\x10dependencyStates\x12#\n" +
+	"\rhistory_index\x18\x15 \x01(\x04R\fhistoryIndex\x12&\n" +
+	"\fcancelled_by\x18\x16 \x01(\rH\x00R\vcancelledBy\x88\x01\x01\x12\x14\n" +
+	"\x05steps\x18\x17 \x01(\rR\x05stepsB\x0f\n" +
+	"\r_cancelled_by\"\xc1\x02\n" +
 	"\x03Run\x12\x18\n" +
 	"\aunready\x18\x01 \x01(\rR\aunready\x12\x18\n" +
 	"\aholding\x18\x02 \x01(\rR\aholding\x12)\n" +
@@ -1716,7 +2043,9 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"unkillable\x18\b \x01(\bR\n" +
 	"unkillable\x12\x18\n" +
-	"\aexcused\x18\t \x01(\bR\aexcused\"T\n" +
+	"\aexcused\x18\t \x01(\bR\aexcused\x12\x12\n" +
+	"\x04tree\x18\n" +
+	" \x01(\tR\x04tree\"T\n" +
 	"\x05Retry\x12\x16\n" +
 	"\x06counts\x18\x01 \x03(\rR\x06counts\x12!\n" +
 	"\ffailed_nodes\x18\x02 \x03(\tR\vfailedNodes\x12\x10\n" +
@@ -1792,7 +2121,23 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\afailure\x18\x01 \x01(\v2\x13.quorate.v1.FailureR\afailure\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12*\n" +
 	"\x04jobs\x18\x03 \x01(\v2\x16.quorate.v1.JobResultsR\x04jobs\x129\n" +
-	"\vreservation\x18\x04 \x01(\v2\x17.quorate.v1.ReservationR\vreservationB&Z$github.com/quorate/quorate/fsmb\x06proto3"
+	"\vreservation\x18\x04 \x01(\v2\x17.quorate.v1.ReservationR\vreservation\"\xe8\x01\n" +
+	"\x06Charge\x12\x12\n" +
+	"\x04tree\x18\x01 \x01(\tR\x04tree\x12\x18\n" +
+	"\aaccount\x18\x02 \x01(\tR\aaccount\x12\x14\n" +
+	"\x05group\x18\x03 \x01(\tR\x05group\x12\x1c\n" +
+	"\tpartition\x18\x04 \x01(\tR\tpartition\x12\x10\n" +
+	"\x03qos\x18\x05 \x01(\tR\x03qos\x12\x12\n" +
+	"\x04user\x18\x06 \x01(\tR\x04user\x12\x14\n" +
+	"\x05usage\x18\a \x01(\x04R\x05usage\x12\x12\n" +
+	"\x04rate\x18\b \x01(\x04R\x04rate\x12\x12\n" +
+	"\x04time\x18\t \x01(\x03R\x04time\x12\x18\n" +
+	"\aexpires\x18\n" +
+	" \x01(\x03R\aexpires\"\x85\x01\n" +
+	"\aArchive\x12%\n" +
+	"\x03job\x18\x01 \x01(\v2\x13.quorate.fsm.v1.JobR\x03job\x12+\n" +
+	"\x05array\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ArrayR\x05array\x12&\n" +
+	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepR\x05stepsB&Z$github.com/quorate/quorate/fsmb\x06proto3"
 
 var (
 	file_quorate_fsm_v1_state_proto_rawDescOnce sync.Once
@@ -1806,7 +2151,7 @@ func file_quorate_fsm_v1_state_proto_rawDescGZIP() []byte {
 	return file_quorate_fsm_v1_state_proto_rawDescData
 }
 
-var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*Record)(nil),          // 0: quorate.fsm.v1.Record
 	(*Header)(nil),          // 1: quorate.fsm.v1.Header
@@ -1825,24 +2170,28 @@ var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*Blob)(nil),            // 14: quorate.fsm.v1.Blob
 	(*Answer)(nil),          // 15: quorate.fsm.v1.Answer
 	(*Result)(nil),          // 16: quorate.fsm.v1.Result
-	(*rpc.Reservation)(nil), // 17: quorate.v1.Reservation
-	(*rpc.Config)(nil),      // 18: quorate.v1.Config
-	(*rpc.JobSpec)(nil),     // 19: quorate.v1.JobSpec
-	(*rpc.User)(nil),        // 20: quorate.v1.User
-	(*rpc.TaskRange)(nil),   // 21: quorate.v1.TaskRange
-	(rpc.JobState)(0),       // 22: quorate.v1.JobState
-	(rpc.JobReason)(0),      // 23: quorate.v1.JobReason
-	(*rpc.Attempt)(nil),     // 24: quorate.v1.Attempt
-	(*rpc.JobEvent)(nil),    // 25: quorate.v1.JobEvent
-	(*peer.Stop)(nil),       // 26: quorate.peer.v1.Stop
-	(*rpc.Signal)(nil),      // 27: quorate.v1.Signal
-	(*rpc.Allocation)(nil),  // 28: quorate.v1.Allocation
-	(*peer.AttemptId)(nil),  // 29: quorate.peer.v1.AttemptId
-	(peer.Phase)(0),         // 30: quorate.peer.v1.Phase
-	(*peer.Hello)(nil),      // 31: quorate.peer.v1.Hello
-	(*rpc.NodeMark)(nil),    // 32: quorate.v1.NodeMark
-	(*rpc.Failure)(nil),     // 33: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 34: quorate.v1.JobResults
+	(*Charge)(nil),          // 17: quorate.fsm.v1.Charge
+	(*Archive)(nil),         // 18: quorate.fsm.v1.Archive
+	(*rpc.Reservation)(nil), // 19: quorate.v1.Reservation
+	(*rpc.Accounts)(nil),    // 20: quorate.v1.Accounts
+	(*rpc.Step)(nil),        // 21: quorate.v1.Step
+	(*rpc.Config)(nil),      // 22: quorate.v1.Config
+	(*rpc.JobSpec)(nil),     // 23: quorate.v1.JobSpec
+	(*rpc.User)(nil),        // 24: quorate.v1.User
+	(*rpc.TaskRange)(nil),   // 25: quorate.v1.TaskRange
+	(rpc.JobState)(0),       // 26: quorate.v1.JobState
+	(rpc.JobReason)(0),      // 27: quorate.v1.JobReason
+	(*rpc.Attempt)(nil),     // 28: quorate.v1.Attempt
+	(*rpc.JobEvent)(nil),    // 29: quorate.v1.JobEvent
+	(*peer.Stop)(nil),       // 30: quorate.peer.v1.Stop
+	(*rpc.Signal)(nil),      // 31: quorate.v1.Signal
+	(*rpc.Allocation)(nil),  // 32: quorate.v1.Allocation
+	(*peer.AttemptId)(nil),  // 33: quorate.peer.v1.AttemptId
+	(peer.Phase)(0),         // 34: quorate.peer.v1.Phase
+	(*peer.Hello)(nil),      // 35: quorate.peer.v1.Hello
+	(*rpc.NodeMark)(nil),    // 36: quorate.v1.NodeMark
+	(*rpc.Failure)(nil),     // 37: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 38: quorate.v1.JobResults
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	1,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
@@ -1851,46 +2200,52 @@ var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	7,  // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
 	3,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.Job
 	8,  // 5: quorate.fsm.v1.Record.share:type_name -> quorate.fsm.v1.Share
-	17, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
+	19, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
 	15, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
 	12, // 8: quorate.fsm.v1.Record.track:type_name -> quorate.fsm.v1.Track
 	2,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
-	18, // 10: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
-	19, // 11: quorate.fsm.v1.Job.spec:type_name -> quorate.v1.JobSpec
-	20, // 12: quorate.fsm.v1.Job.owner:type_name -> quorate.v1.User
-	21, // 13: quorate.fsm.v1.Job.tasks:type_name -> quorate.v1.TaskRange
-	22, // 14: quorate.fsm.v1.Job.state:type_name -> quorate.v1.JobState
-	23, // 15: quorate.fsm.v1.Job.end_reason:type_name -> quorate.v1.JobReason
-	23, // 16: quorate.fsm.v1.Job.hold:type_name -> quorate.v1.JobReason
-	24, // 17: quorate.fsm.v1.Job.attempts:type_name -> quorate.v1.Attempt
-	25, // 18: quorate.fsm.v1.Job.events:type_name -> quorate.v1.JobEvent
-	4,  // 19: quorate.fsm.v1.Job.run:type_name -> quorate.fsm.v1.Run
-	5,  // 20: quorate.fsm.v1.Job.retry:type_name -> quorate.fsm.v1.Retry
-	6,  // 21: quorate.fsm.v1.Job.claim:type_name -> quorate.fsm.v1.Claim
-	26, // 22: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
-	27, // 23: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
-	23, // 24: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
-	28, // 25: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
-	29, // 26: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
-	21, // 27: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
-	28, // 28: quorate.fsm.v1.Share.allocation:type_name -> quorate.v1.Allocation
-	30, // 29: quorate.fsm.v1.Share.phase:type_name -> quorate.peer.v1.Phase
-	31, // 30: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
-	32, // 31: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	32, // 32: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
-	32, // 33: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
-	10, // 34: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
-	11, // 35: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
-	13, // 36: quorate.fsm.v1.Track.verdicts:type_name -> quorate.fsm.v1.Verdict
-	16, // 37: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	33, // 38: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	34, // 39: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	17, // 40: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	20, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
+	17, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.fsm.v1.Charge
+	21, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
+	22, // 13: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
+	23, // 14: quorate.fsm.v1.Job.spec:type_name -> quorate.v1.JobSpec
+	24, // 15: quorate.fsm.v1.Job.owner:type_name -> quorate.v1.User
+	25, // 16: quorate.fsm.v1.Job.tasks:type_name -> quorate.v1.TaskRange
+	26, // 17: quorate.fsm.v1.Job.state:type_name -> quorate.v1.JobState
+	27, // 18: quorate.fsm.v1.Job.end_reason:type_name -> quorate.v1.JobReason
+	27, // 19: quorate.fsm.v1.Job.hold:type_name -> quorate.v1.JobReason
+	28, // 20: quorate.fsm.v1.Job.attempts:type_name -> quorate.v1.Attempt
+	29, // 21: quorate.fsm.v1.Job.events:type_name -> quorate.v1.JobEvent
+	4,  // 22: quorate.fsm.v1.Job.run:type_name -> quorate.fsm.v1.Run
+	5,  // 23: quorate.fsm.v1.Job.retry:type_name -> quorate.fsm.v1.Retry
+	6,  // 24: quorate.fsm.v1.Job.claim:type_name -> quorate.fsm.v1.Claim
+	30, // 25: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
+	31, // 26: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
+	27, // 27: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
+	32, // 28: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
+	33, // 29: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
+	25, // 30: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
+	32, // 31: quorate.fsm.v1.Share.allocation:type_name -> quorate.v1.Allocation
+	34, // 32: quorate.fsm.v1.Share.phase:type_name -> quorate.peer.v1.Phase
+	35, // 33: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
+	36, // 34: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	36, // 35: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
+	36, // 36: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
+	10, // 37: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
+	11, // 38: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
+	13, // 39: quorate.fsm.v1.Track.verdicts:type_name -> quorate.fsm.v1.Verdict
+	16, // 40: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	37, // 41: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	38, // 42: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	19, // 43: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	3,  // 44: quorate.fsm.v1.Archive.job:type_name -> quorate.fsm.v1.Job
+	7,  // 45: quorate.fsm.v1.Archive.array:type_name -> quorate.fsm.v1.Array
+	21, // 46: quorate.fsm.v1.Archive.steps:type_name -> quorate.v1.Step
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }
@@ -1909,7 +2264,11 @@ func file_quorate_fsm_v1_state_proto_init() {
 		(*Record_Answer)(nil),
 		(*Record_Track)(nil),
 		(*Record_Trailer)(nil),
+		(*Record_Accounts)(nil),
+		(*Record_Charge)(nil),
+		(*Record_Step)(nil),
 	}
+	file_quorate_fsm_v1_state_proto_msgTypes[3].OneofWrappers = []any{}
 	file_quorate_fsm_v1_state_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1917,7 +2276,7 @@ func file_quorate_fsm_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_state_proto_rawDesc), len(file_quorate_fsm_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"cmp"
+
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -12,11 +14,8 @@ func (t *txn) submit(cmd *Submit) *Result {
 			return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "a script or environment that the job shares is gone")
 		}
 	}
-	conditions := cmd.Spec.GetDependencies().GetConditions()
-	for _, condition := range conditions {
-		if failure := t.checkDependency(condition); failure != nil {
-			return &Result{Failure: failure}
-		}
+	if failure := cmp.Or(t.checkDependencies(cmd.Spec), t.checkRoomToSubmit(cmd.Owner, cmd.Spec)); failure != nil {
+		return &Result{Failure: failure}
 	}
 
 	job := &Job{
@@ -28,7 +27,7 @@ func (t *txn) submit(cmd *Submit) *Result {
 		State:            pending,
 		SubmitTime:       t.now,
 		NotBefore:        Nanos(cmd.Spec.BeginTime),
-		DependencyStates: make([]byte, len(conditions)),
+		DependencyStates: presetStates(cmd.Spec),
 	}
 	if array := cmd.Spec.Array; array != nil {
 		t.makeArray(job, array)
@@ -38,6 +37,7 @@ func (t *txn) submit(cmd *Submit) *Result {
 		job.Hold = rpc.JobReason_JOB_REASON_JOB_HELD_USER
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, "")
 	}
+	t.cancelIfNever(job)
 	t.save(job)
 	t.startWaiting(job)
 	return &Result{Id: job.Id}

@@ -61,11 +61,14 @@ func (s *State) NextTick() int64 {
 	if first, ok := s.timers.first(); ok {
 		next = first.at
 	}
-	if first, ok := s.finished.first(); ok {
+	if first, ok := s.finished.first(); ok && s.archived(first) {
 		next = min(next, first.at+Span(s.Config().MinJobAge)+purgeSlack)
 	}
 	if first, ok := s.answerAges.first(); ok {
 		next = min(next, first.at+answerLife+answerSlack)
+	}
+	if first, ok := s.chargeAges.first(); ok {
+		next = min(next, first.at)
 	}
 	for reservation := range s.Reservations() {
 		next = min(next, Nanos(reservation.EndTime))
@@ -74,8 +77,15 @@ func (s *State) NextTick() int64 {
 }
 
 func (t *txn) tick() {
-	eachDue(&t.finished, t.now-Span(t.Config().MinJobAge), t.purge)
+	for range tickBudget {
+		first, ok := t.finished.first()
+		if !ok || first.at > t.now-Span(t.Config().MinJobAge) || !t.archived(first) {
+			break
+		}
+		t.purge(t.Job(first.job))
+	}
 	eachDue(&t.answerAges, t.now-answerLife, t.forgetAnswer)
+	eachDue(&t.chargeAges, t.now, t.forgetCharge)
 	eachDue(&t.timers, t.now, t.fire)
 	for _, reservation := range slices.Collect(t.Reservations()) {
 		if Nanos(reservation.EndTime) <= t.now {
@@ -109,13 +119,4 @@ func (t *txn) fire(due timer) {
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, "its begin time has come")
 	}
 	t.save(job)
-}
-
-// purge forgets a finished job, and its array with the last of them.
-func (t *txn) purge(due timer) {
-	job := t.Job(due.job)
-	t.storeJob(job, nil)
-	if job.ArrayId != 0 && !t.knows(&rpc.JobRef{Id: job.ArrayId}) {
-		t.arrays.Delete(job.ArrayId)
-	}
 }

@@ -40,17 +40,14 @@ func (s *State) reindexWaiters(old, job *Job) {
 	if !was && !is {
 		return
 	}
-	sameKeys := was && is && old.onlyTask() == job.onlyTask()
-	for position := range cmp.Or(job, old).DependencyStates {
-		before := was && old.DependencyStates[position] == byte(unmet)
-		now := is && job.DependencyStates[position] == byte(unmet)
-		if sameKeys && before == now {
-			continue
-		}
-		if before {
+	sameKeys := was && is && old.Spec.Dependencies == job.Spec.Dependencies && old.onlyTask() == job.onlyTask()
+	for position, state := range old.GetDependencyStates() {
+		if was && state == byte(unmet) && (!sameKeys || job.DependencyStates[position] != state) {
 			s.waiters.set(old.waiter(position), false)
 		}
-		if now {
+	}
+	for position, state := range job.GetDependencyStates() {
+		if is && state == byte(unmet) && (!sameKeys || old.DependencyStates[position] != state) {
 			s.waiters.set(job.waiter(position), true)
 		}
 	}

@@ -255,7 +255,9 @@ type Controller struct {
 	// The index of its latest snapshot.
 	SnapshotIndex uint64 `protobuf:"varint,8,opt,name=snapshot_index,json=snapshotIndex,proto3" json:"snapshot_index,omitempty"`
 	// The time since it started.
-	Uptime        *durationpb.Duration `protobuf:"bytes,9,opt,name=uptime,proto3" json:"uptime,omitempty"`
+	Uptime *durationpb.Duration `protobuf:"bytes,9,opt,name=uptime,proto3" json:"uptime,omitempty"`
+	// How many finished jobs its history has taken in.
+	HistoryIndex  uint64 `protobuf:"varint,10,opt,name=history_index,json=historyIndex,proto3" json:"history_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -351,6 +353,13 @@ func (x *Controller) GetUptime() *durationpb.Duration {
 		return x.Uptime
 	}
 	return nil
+}
+
+func (x *Controller) GetHistoryIndex() uint64 {
+	if x != nil {
+		return x.HistoryIndex
+	}
+	return 0
 }
 
 // GetConfigRequest has no fields.
@@ -1289,6 +1298,289 @@ func (*DeleteReservationResponse) Descriptor() ([]byte, []int) {
 	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{20}
 }
 
+// UpdatePartitionRequest is a change to one partition.
+type UpdatePartitionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a repeat of this call harmless.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The partition's name.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The keys to set, as a YAML mapping such as "{state: down, max_time: 2h}". A null removes a key.
+	Keys          string `protobuf:"bytes,3,opt,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdatePartitionRequest) Reset() {
+	*x = UpdatePartitionRequest{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdatePartitionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdatePartitionRequest) ProtoMessage() {}
+
+func (x *UpdatePartitionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdatePartitionRequest.ProtoReflect.Descriptor instead.
+func (*UpdatePartitionRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *UpdatePartitionRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *UpdatePartitionRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UpdatePartitionRequest) GetKeys() string {
+	if x != nil {
+		return x.Keys
+	}
+	return ""
+}
+
+// UpdatePartitionResponse confirms a new cluster document.
+type UpdatePartitionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its revision.
+	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdatePartitionResponse) Reset() {
+	*x = UpdatePartitionResponse{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdatePartitionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdatePartitionResponse) ProtoMessage() {}
+
+func (x *UpdatePartitionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdatePartitionResponse.ProtoReflect.Descriptor instead.
+func (*UpdatePartitionResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *UpdatePartitionResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// GetStatisticsRequest has no fields.
+type GetStatisticsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetStatisticsRequest) Reset() {
+	*x = GetStatisticsRequest{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStatisticsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStatisticsRequest) ProtoMessage() {}
+
+func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStatisticsRequest.ProtoReflect.Descriptor instead.
+func (*GetStatisticsRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{23}
+}
+
+// GetStatisticsResponse is the leader's work since its term began.
+type GetStatisticsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the term began.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// The leader's clock.
+	Now *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=now,proto3" json:"now,omitempty"`
+	// Passes of the scheduler.
+	Passes uint64 `protobuf:"varint,3,opt,name=passes,proto3" json:"passes,omitempty"`
+	// How long the last took.
+	LastPass *durationpb.Duration `protobuf:"bytes,4,opt,name=last_pass,json=lastPass,proto3" json:"last_pass,omitempty"`
+	// How long the longest took.
+	LongestPass *durationpb.Duration `protobuf:"bytes,5,opt,name=longest_pass,json=longestPass,proto3" json:"longest_pass,omitempty"`
+	// How long all took together.
+	TotalPassTime *durationpb.Duration `protobuf:"bytes,6,opt,name=total_pass_time,json=totalPassTime,proto3" json:"total_pass_time,omitempty"`
+	// The groups of waiting jobs that passes looked at, summed over all passes.
+	GroupsConsidered uint64 `protobuf:"varint,7,opt,name=groups_considered,json=groupsConsidered,proto3" json:"groups_considered,omitempty"`
+	// Attempts started.
+	Started uint64 `protobuf:"varint,8,opt,name=started,proto3" json:"started,omitempty"`
+	// Those of them that started ahead of a job with a reserved start.
+	Backfilled uint64 `protobuf:"varint,9,opt,name=backfilled,proto3" json:"backfilled,omitempty"`
+	// Calls being served now.
+	CallsInFlight uint32 `protobuf:"varint,10,opt,name=calls_in_flight,json=callsInFlight,proto3" json:"calls_in_flight,omitempty"`
+	// Finished jobs that a majority of controllers has yet to write to history.
+	HistoryBacklog uint64 `protobuf:"varint,11,opt,name=history_backlog,json=historyBacklog,proto3" json:"history_backlog,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GetStatisticsResponse) Reset() {
+	*x = GetStatisticsResponse{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetStatisticsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetStatisticsResponse) ProtoMessage() {}
+
+func (x *GetStatisticsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetStatisticsResponse.ProtoReflect.Descriptor instead.
+func (*GetStatisticsResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *GetStatisticsResponse) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *GetStatisticsResponse) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+func (x *GetStatisticsResponse) GetPasses() uint64 {
+	if x != nil {
+		return x.Passes
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetLastPass() *durationpb.Duration {
+	if x != nil {
+		return x.LastPass
+	}
+	return nil
+}
+
+func (x *GetStatisticsResponse) GetLongestPass() *durationpb.Duration {
+	if x != nil {
+		return x.LongestPass
+	}
+	return nil
+}
+
+func (x *GetStatisticsResponse) GetTotalPassTime() *durationpb.Duration {
+	if x != nil {
+		return x.TotalPassTime
+	}
+	return nil
+}
+
+func (x *GetStatisticsResponse) GetGroupsConsidered() uint64 {
+	if x != nil {
+		return x.GroupsConsidered
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetStarted() uint64 {
+	if x != nil {
+		return x.Started
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetBackfilled() uint64 {
+	if x != nil {
+		return x.Backfilled
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetCallsInFlight() uint32 {
+	if x != nil {
+		return x.CallsInFlight
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetHistoryBacklog() uint64 {
+	if x != nil {
+		return x.HistoryBacklog
+	}
+	return 0
+}
+
 var File_quorate_v1_cluster_service_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_cluster_service_proto_rawDesc = "" +
@@ -1304,7 +1596,7 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x05nodes\x18\x05 \x01(\rR\x05nodes\x12(\n" +
 	"\x10nodes_in_service\x18\x06 \x01(\rR\x0enodesInService\x12!\n" +
 	"\fpending_jobs\x18\a \x01(\x04R\vpendingJobs\x12!\n" +
-	"\frunning_jobs\x18\b \x01(\x04R\vrunningJobs\"\x97\x02\n" +
+	"\frunning_jobs\x18\b \x01(\x04R\vrunningJobs\"\xbc\x02\n" +
 	"\n" +
 	"Controller\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1315,7 +1607,9 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\rapplied_index\x18\x06 \x01(\x04R\fappliedIndex\x12\x10\n" +
 	"\x03lag\x18\a \x01(\x04R\x03lag\x12%\n" +
 	"\x0esnapshot_index\x18\b \x01(\x04R\rsnapshotIndex\x121\n" +
-	"\x06uptime\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06uptime\"\x12\n" +
+	"\x06uptime\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x12#\n" +
+	"\rhistory_index\x18\n" +
+	" \x01(\x04R\fhistoryIndex\"\x12\n" +
 	"\x10GetConfigRequest\"\x97\x01\n" +
 	"\x11GetConfigResponse\x12\x1a\n" +
 	"\bdocument\x18\x01 \x01(\tR\bdocument\x12*\n" +
@@ -1373,7 +1667,31 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x1b\n" +
-	"\x19DeleteReservationResponse*\x9c\x01\n" +
+	"\x19DeleteReservationResponse\"_\n" +
+	"\x16UpdatePartitionRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04keys\x18\x03 \x01(\tR\x04keys\"5\n" +
+	"\x17UpdatePartitionResponse\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"\x16\n" +
+	"\x14GetStatisticsRequest\"\x89\x04\n" +
+	"\x15GetStatisticsResponse\x129\n" +
+	"\n" +
+	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12,\n" +
+	"\x03now\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x16\n" +
+	"\x06passes\x18\x03 \x01(\x04R\x06passes\x126\n" +
+	"\tlast_pass\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\blastPass\x12<\n" +
+	"\flongest_pass\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\vlongestPass\x12A\n" +
+	"\x0ftotal_pass_time\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\rtotalPassTime\x12+\n" +
+	"\x11groups_considered\x18\a \x01(\x04R\x10groupsConsidered\x12\x18\n" +
+	"\astarted\x18\b \x01(\x04R\astarted\x12\x1e\n" +
+	"\n" +
+	"backfilled\x18\t \x01(\x04R\n" +
+	"backfilled\x12&\n" +
+	"\x0fcalls_in_flight\x18\n" +
+	" \x01(\rR\rcallsInFlight\x12'\n" +
+	"\x0fhistory_backlog\x18\v \x01(\x04R\x0ehistoryBacklog*\x9c\x01\n" +
 	"\n" +
 	"NodeAction\x12\x1b\n" +
 	"\x17NODE_ACTION_UNSPECIFIED\x10\x00\x12\x15\n" +
@@ -1381,11 +1699,13 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x12NODE_ACTION_RESUME\x10\x02\x12\x14\n" +
 	"\x10NODE_ACTION_DOWN\x10\x03\x12\x13\n" +
 	"\x0fNODE_ACTION_OFF\x10\x04\x12\x17\n" +
-	"\x13NODE_ACTION_UNDRAIN\x10\x052\xe6\x06\n" +
+	"\x13NODE_ACTION_UNDRAIN\x10\x052\x98\b\n" +
 	"\x0eClusterService\x12H\n" +
 	"\tGetStatus\x12\x1c.quorate.v1.GetStatusRequest\x1a\x1d.quorate.v1.GetStatusResponse\x12H\n" +
 	"\tGetConfig\x12\x1c.quorate.v1.GetConfigRequest\x1a\x1d.quorate.v1.GetConfigResponse\x12N\n" +
-	"\vApplyConfig\x12\x1e.quorate.v1.ApplyConfigRequest\x1a\x1f.quorate.v1.ApplyConfigResponse\x12H\n" +
+	"\vApplyConfig\x12\x1e.quorate.v1.ApplyConfigRequest\x1a\x1f.quorate.v1.ApplyConfigResponse\x12Z\n" +
+	"\x0fUpdatePartition\x12\".quorate.v1.UpdatePartitionRequest\x1a#.quorate.v1.UpdatePartitionResponse\x12T\n" +
+	"\rGetStatistics\x12 .quorate.v1.GetStatisticsRequest\x1a!.quorate.v1.GetStatisticsResponse\x12H\n" +
 	"\tListNodes\x12\x1c.quorate.v1.ListNodesRequest\x1a\x1d.quorate.v1.ListNodesResponse\x12N\n" +
 	"\vUpdateNodes\x12\x1e.quorate.v1.UpdateNodesRequest\x1a\x1f.quorate.v1.UpdateNodesResponse\x12Q\n" +
 	"\fExplainNodes\x12\x1f.quorate.v1.ExplainNodesRequest\x1a .quorate.v1.ExplainNodesResponse\x12]\n" +
@@ -1407,7 +1727,7 @@ func file_quorate_v1_cluster_service_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_cluster_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_quorate_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(NodeAction)(0),                   // 0: quorate.v1.NodeAction
 	(*GetStatusRequest)(nil),          // 1: quorate.v1.GetStatusRequest
@@ -1431,50 +1751,63 @@ var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(*UpdateReservationResponse)(nil), // 19: quorate.v1.UpdateReservationResponse
 	(*DeleteReservationRequest)(nil),  // 20: quorate.v1.DeleteReservationRequest
 	(*DeleteReservationResponse)(nil), // 21: quorate.v1.DeleteReservationResponse
-	(*durationpb.Duration)(nil),       // 22: google.protobuf.Duration
-	(*Config)(nil),                    // 23: quorate.v1.Config
-	(*Node)(nil),                      // 24: quorate.v1.Node
-	(*timestamppb.Timestamp)(nil),     // 25: google.protobuf.Timestamp
-	(*NodeExplanation)(nil),           // 26: quorate.v1.NodeExplanation
-	(*Reservation)(nil),               // 27: quorate.v1.Reservation
+	(*UpdatePartitionRequest)(nil),    // 22: quorate.v1.UpdatePartitionRequest
+	(*UpdatePartitionResponse)(nil),   // 23: quorate.v1.UpdatePartitionResponse
+	(*GetStatisticsRequest)(nil),      // 24: quorate.v1.GetStatisticsRequest
+	(*GetStatisticsResponse)(nil),     // 25: quorate.v1.GetStatisticsResponse
+	(*durationpb.Duration)(nil),       // 26: google.protobuf.Duration
+	(*Config)(nil),                    // 27: quorate.v1.Config
+	(*Node)(nil),                      // 28: quorate.v1.Node
+	(*timestamppb.Timestamp)(nil),     // 29: google.protobuf.Timestamp
+	(*NodeExplanation)(nil),           // 30: quorate.v1.NodeExplanation
+	(*Reservation)(nil),               // 31: quorate.v1.Reservation
 }
 var file_quorate_v1_cluster_service_proto_depIdxs = []int32{
 	3,  // 0: quorate.v1.GetStatusResponse.controllers:type_name -> quorate.v1.Controller
-	22, // 1: quorate.v1.Controller.uptime:type_name -> google.protobuf.Duration
-	23, // 2: quorate.v1.GetConfigResponse.config:type_name -> quorate.v1.Config
-	24, // 3: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
-	25, // 4: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
+	26, // 1: quorate.v1.Controller.uptime:type_name -> google.protobuf.Duration
+	27, // 2: quorate.v1.GetConfigResponse.config:type_name -> quorate.v1.Config
+	28, // 3: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
+	29, // 4: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
 	0,  // 5: quorate.v1.UpdateNodesRequest.action:type_name -> quorate.v1.NodeAction
-	26, // 6: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
-	27, // 7: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
-	27, // 8: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	27, // 9: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
-	27, // 10: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	1,  // 11: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
-	4,  // 12: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
-	6,  // 13: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
-	8,  // 14: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
-	10, // 15: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
-	12, // 16: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
-	14, // 17: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
-	16, // 18: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
-	18, // 19: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
-	20, // 20: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
-	2,  // 21: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
-	5,  // 22: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
-	7,  // 23: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
-	9,  // 24: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
-	11, // 25: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
-	13, // 26: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
-	15, // 27: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
-	17, // 28: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
-	19, // 29: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
-	21, // 30: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
-	21, // [21:31] is the sub-list for method output_type
-	11, // [11:21] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	30, // 6: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
+	31, // 7: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
+	31, // 8: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	31, // 9: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
+	31, // 10: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	29, // 11: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
+	29, // 12: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
+	26, // 13: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
+	26, // 14: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
+	26, // 15: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
+	1,  // 16: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
+	4,  // 17: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
+	6,  // 18: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
+	22, // 19: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
+	24, // 20: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
+	8,  // 21: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
+	10, // 22: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
+	12, // 23: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
+	14, // 24: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
+	16, // 25: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
+	18, // 26: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
+	20, // 27: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
+	2,  // 28: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
+	5,  // 29: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
+	7,  // 30: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
+	23, // 31: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
+	25, // 32: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
+	9,  // 33: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
+	11, // 34: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
+	13, // 35: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
+	15, // 36: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
+	17, // 37: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
+	19, // 38: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
+	21, // 39: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
+	28, // [28:40] is the sub-list for method output_type
+	16, // [16:28] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_cluster_service_proto_init() }
@@ -1492,7 +1825,7 @@ func file_quorate_v1_cluster_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_cluster_service_proto_rawDesc), len(file_quorate_v1_cluster_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

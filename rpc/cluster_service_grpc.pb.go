@@ -22,6 +22,8 @@ const (
 	ClusterService_GetStatus_FullMethodName         = "/quorate.v1.ClusterService/GetStatus"
 	ClusterService_GetConfig_FullMethodName         = "/quorate.v1.ClusterService/GetConfig"
 	ClusterService_ApplyConfig_FullMethodName       = "/quorate.v1.ClusterService/ApplyConfig"
+	ClusterService_UpdatePartition_FullMethodName   = "/quorate.v1.ClusterService/UpdatePartition"
+	ClusterService_GetStatistics_FullMethodName     = "/quorate.v1.ClusterService/GetStatistics"
 	ClusterService_ListNodes_FullMethodName         = "/quorate.v1.ClusterService/ListNodes"
 	ClusterService_UpdateNodes_FullMethodName       = "/quorate.v1.ClusterService/UpdateNodes"
 	ClusterService_ExplainNodes_FullMethodName      = "/quorate.v1.ClusterService/ExplainNodes"
@@ -44,6 +46,10 @@ type ClusterServiceClient interface {
 	GetConfig(ctx context.Context, in *GetConfigRequest, opts ...grpc.CallOption) (*GetConfigResponse, error)
 	// ApplyConfig replaces the cluster document.
 	ApplyConfig(ctx context.Context, in *ApplyConfigRequest, opts ...grpc.CallOption) (*ApplyConfigResponse, error)
+	// UpdatePartition sets keys of one partition in the cluster document, leaving the rest of its text.
+	UpdatePartition(ctx context.Context, in *UpdatePartitionRequest, opts ...grpc.CallOption) (*UpdatePartitionResponse, error)
+	// GetStatistics returns the leader's counts of its own work since its term began.
+	GetStatistics(ctx context.Context, in *GetStatisticsRequest, opts ...grpc.CallOption) (*GetStatisticsResponse, error)
 	// ListNodes returns nodes in the natural order of their names.
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error)
 	// UpdateNodes takes nodes out of service or puts them back. Root on a node may drain and resume it.
@@ -92,6 +98,26 @@ func (c *clusterServiceClient) ApplyConfig(ctx context.Context, in *ApplyConfigR
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ApplyConfigResponse)
 	err := c.cc.Invoke(ctx, ClusterService_ApplyConfig_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) UpdatePartition(ctx context.Context, in *UpdatePartitionRequest, opts ...grpc.CallOption) (*UpdatePartitionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdatePartitionResponse)
+	err := c.cc.Invoke(ctx, ClusterService_UpdatePartition_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) GetStatistics(ctx context.Context, in *GetStatisticsRequest, opts ...grpc.CallOption) (*GetStatisticsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetStatisticsResponse)
+	err := c.cc.Invoke(ctx, ClusterService_GetStatistics_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -181,6 +207,10 @@ type ClusterServiceServer interface {
 	GetConfig(context.Context, *GetConfigRequest) (*GetConfigResponse, error)
 	// ApplyConfig replaces the cluster document.
 	ApplyConfig(context.Context, *ApplyConfigRequest) (*ApplyConfigResponse, error)
+	// UpdatePartition sets keys of one partition in the cluster document, leaving the rest of its text.
+	UpdatePartition(context.Context, *UpdatePartitionRequest) (*UpdatePartitionResponse, error)
+	// GetStatistics returns the leader's counts of its own work since its term began.
+	GetStatistics(context.Context, *GetStatisticsRequest) (*GetStatisticsResponse, error)
 	// ListNodes returns nodes in the natural order of their names.
 	ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error)
 	// UpdateNodes takes nodes out of service or puts them back. Root on a node may drain and resume it.
@@ -213,6 +243,12 @@ func (UnimplementedClusterServiceServer) GetConfig(context.Context, *GetConfigRe
 }
 func (UnimplementedClusterServiceServer) ApplyConfig(context.Context, *ApplyConfigRequest) (*ApplyConfigResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApplyConfig not implemented")
+}
+func (UnimplementedClusterServiceServer) UpdatePartition(context.Context, *UpdatePartitionRequest) (*UpdatePartitionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdatePartition not implemented")
+}
+func (UnimplementedClusterServiceServer) GetStatistics(context.Context, *GetStatisticsRequest) (*GetStatisticsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetStatistics not implemented")
 }
 func (UnimplementedClusterServiceServer) ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListNodes not implemented")
@@ -306,6 +342,42 @@ func _ClusterService_ApplyConfig_Handler(srv interface{}, ctx context.Context, d
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ClusterServiceServer).ApplyConfig(ctx, req.(*ApplyConfigRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_UpdatePartition_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdatePartitionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).UpdatePartition(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_UpdatePartition_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).UpdatePartition(ctx, req.(*UpdatePartitionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_GetStatistics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetStatisticsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).GetStatistics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_GetStatistics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).GetStatistics(ctx, req.(*GetStatisticsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -454,6 +526,14 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ApplyConfig",
 			Handler:    _ClusterService_ApplyConfig_Handler,
+		},
+		{
+			MethodName: "UpdatePartition",
+			Handler:    _ClusterService_UpdatePartition_Handler,
+		},
+		{
+			MethodName: "GetStatistics",
+			Handler:    _ClusterService_GetStatistics_Handler,
 		},
 		{
 			MethodName: "ListNodes",

@@ -22,6 +22,67 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// PartitionState says whether a partition takes and starts jobs.
+type PartitionState int32
+
+const (
+	// The same as up.
+	PartitionState_PARTITION_STATE_UNSPECIFIED PartitionState = 0
+	// It does both.
+	PartitionState_PARTITION_STATE_UP PartitionState = 1
+	// It takes jobs but starts none.
+	PartitionState_PARTITION_STATE_DOWN PartitionState = 2
+	// It starts the jobs that it has but takes no more.
+	PartitionState_PARTITION_STATE_DRAIN PartitionState = 3
+	// It does neither.
+	PartitionState_PARTITION_STATE_INACTIVE PartitionState = 4
+)
+
+// Enum value maps for PartitionState.
+var (
+	PartitionState_name = map[int32]string{
+		0: "PARTITION_STATE_UNSPECIFIED",
+		1: "PARTITION_STATE_UP",
+		2: "PARTITION_STATE_DOWN",
+		3: "PARTITION_STATE_DRAIN",
+		4: "PARTITION_STATE_INACTIVE",
+	}
+	PartitionState_value = map[string]int32{
+		"PARTITION_STATE_UNSPECIFIED": 0,
+		"PARTITION_STATE_UP":          1,
+		"PARTITION_STATE_DOWN":        2,
+		"PARTITION_STATE_DRAIN":       3,
+		"PARTITION_STATE_INACTIVE":    4,
+	}
+)
+
+func (x PartitionState) Enum() *PartitionState {
+	p := new(PartitionState)
+	*p = x
+	return p
+}
+
+func (x PartitionState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PartitionState) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_config_proto_enumTypes[0].Descriptor()
+}
+
+func (PartitionState) Type() protoreflect.EnumType {
+	return &file_quorate_v1_config_proto_enumTypes[0]
+}
+
+func (x PartitionState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PartitionState.Descriptor instead.
+func (PartitionState) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{0}
+}
+
 // PreemptMode is what preemption does to a job.
 type PreemptMode int32
 
@@ -63,11 +124,11 @@ func (x PreemptMode) String() string {
 }
 
 func (PreemptMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_config_proto_enumTypes[0].Descriptor()
+	return file_quorate_v1_config_proto_enumTypes[1].Descriptor()
 }
 
 func (PreemptMode) Type() protoreflect.EnumType {
-	return &file_quorate_v1_config_proto_enumTypes[0]
+	return &file_quorate_v1_config_proto_enumTypes[1]
 }
 
 func (x PreemptMode) Number() protoreflect.EnumNumber {
@@ -76,7 +137,7 @@ func (x PreemptMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PreemptMode.Descriptor instead.
 func (PreemptMode) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{0}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{1}
 }
 
 // BackfillOrder is the order in which jobs are tried for gaps.
@@ -116,11 +177,11 @@ func (x BackfillOrder) String() string {
 }
 
 func (BackfillOrder) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_config_proto_enumTypes[1].Descriptor()
+	return file_quorate_v1_config_proto_enumTypes[2].Descriptor()
 }
 
 func (BackfillOrder) Type() protoreflect.EnumType {
-	return &file_quorate_v1_config_proto_enumTypes[1]
+	return &file_quorate_v1_config_proto_enumTypes[2]
 }
 
 func (x BackfillOrder) Number() protoreflect.EnumNumber {
@@ -129,7 +190,7 @@ func (x BackfillOrder) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use BackfillOrder.Descriptor instead.
 func (BackfillOrder) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{2}
 }
 
 // Config is the cluster document with every default filled in. The fields have the names of its keys.
@@ -180,7 +241,22 @@ type Config struct {
 	// The highest index that an array may have.
 	MaxArraySize uint32 `protobuf:"varint,22,opt,name=max_array_size,json=maxArraySize,proto3" json:"max_array_size,omitempty"`
 	// No new job gets a lower id.
-	FirstJobId    uint64 `protobuf:"varint,23,opt,name=first_job_id,json=firstJobId,proto3" json:"first_job_id,omitempty"`
+	FirstJobId uint64 `protobuf:"varint,23,opt,name=first_job_id,json=firstJobId,proto3" json:"first_job_id,omitempty"`
+	// The fairshare trees. One is named "default".
+	Fairshare []*FairshareConfig `protobuf:"bytes,24,rep,name=fairshare,proto3" json:"fairshare,omitempty"`
+	// A job needs an association of its user and account, and a quality of service that this allows.
+	EnforceAssociations bool `protobuf:"varint,25,opt,name=enforce_associations,json=enforceAssociations,proto3" json:"enforce_associations,omitempty"`
+	// Rules that change or reject jobs, in the order in which they run.
+	SubmitRules []*SubmitRule `protobuf:"bytes,26,rep,name=submit_rules,json=submitRules,proto3" json:"submit_rules,omitempty"`
+	// How long a finished job stays in the history.
+	HistoryRetention *durationpb.Duration `protobuf:"bytes,27,opt,name=history_retention,json=historyRetention,proto3" json:"history_retention,omitempty"`
+	// Nodes confine jobs with cgroups, where they can.
+	Confine bool `protobuf:"varint,28,opt,name=confine,proto3" json:"confine,omitempty"`
+	// Resource limits, such as MEMLOCK, that jobs take from the node rather than from their submitter.
+	UnpropagatedLimits []string `protobuf:"bytes,29,rep,name=unpropagated_limits,json=unpropagatedLimits,proto3" json:"unpropagated_limits,omitempty"`
+	// The absolute path of a program on the controllers that sends mail, called as PROGRAM -s SUBJECT
+	// ADDRESS. Without one, no mail is sent.
+	MailProgram   string `protobuf:"bytes,30,opt,name=mail_program,json=mailProgram,proto3" json:"mail_program,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -376,6 +452,55 @@ func (x *Config) GetFirstJobId() uint64 {
 	return 0
 }
 
+func (x *Config) GetFairshare() []*FairshareConfig {
+	if x != nil {
+		return x.Fairshare
+	}
+	return nil
+}
+
+func (x *Config) GetEnforceAssociations() bool {
+	if x != nil {
+		return x.EnforceAssociations
+	}
+	return false
+}
+
+func (x *Config) GetSubmitRules() []*SubmitRule {
+	if x != nil {
+		return x.SubmitRules
+	}
+	return nil
+}
+
+func (x *Config) GetHistoryRetention() *durationpb.Duration {
+	if x != nil {
+		return x.HistoryRetention
+	}
+	return nil
+}
+
+func (x *Config) GetConfine() bool {
+	if x != nil {
+		return x.Confine
+	}
+	return false
+}
+
+func (x *Config) GetUnpropagatedLimits() []string {
+	if x != nil {
+		return x.UnpropagatedLimits
+	}
+	return nil
+}
+
+func (x *Config) GetMailProgram() string {
+	if x != nil {
+		return x.MailProgram
+	}
+	return ""
+}
+
 // NodeConfig amends some nodes. A field that is zero or empty changes nothing.
 type NodeConfig struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -473,7 +598,9 @@ type GpuConfig struct {
 	// The type. It may be empty.
 	Type string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
 	// How many.
-	Count         uint32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	Count uint32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// Their device files, one for each, as a host list such as /dev/nvidia[0-3].
+	Files         string `protobuf:"bytes,3,opt,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -522,6 +649,13 @@ func (x *GpuConfig) GetCount() uint32 {
 	return 0
 }
 
+func (x *GpuConfig) GetFiles() string {
+	if x != nil {
+		return x.Files
+	}
+	return ""
+}
+
 // PartitionConfig is a queue and the nodes that serve it.
 type PartitionConfig struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -550,7 +684,19 @@ type PartitionConfig struct {
 	// How long a preempted job of this partition runs on before it gets SIGTERM.
 	GraceTime *durationpb.Duration `protobuf:"bytes,12,opt,name=grace_time,json=graceTime,proto3" json:"grace_time,omitempty"`
 	// Overrides the cluster's requeue limits.
-	Requeue       *RequeueLimits `protobuf:"bytes,13,opt,name=requeue,proto3" json:"requeue,omitempty"`
+	Requeue *RequeueLimits `protobuf:"bytes,13,opt,name=requeue,proto3" json:"requeue,omitempty"`
+	// The fairshare tree that its jobs are ranked in and charged to.
+	Fairshare string `protobuf:"bytes,14,opt,name=fairshare,proto3" json:"fairshare,omitempty"`
+	// What its jobs cost.
+	Billing *BillingConfig `protobuf:"bytes,15,opt,name=billing,proto3" json:"billing,omitempty"`
+	// Only members of these groups may submit to it. Empty means anyone.
+	AllowGroups []string `protobuf:"bytes,16,rep,name=allow_groups,json=allowGroups,proto3" json:"allow_groups,omitempty"`
+	// Only these accounts, and those below them, may use it. Empty means any.
+	AllowAccounts []string `protobuf:"bytes,17,rep,name=allow_accounts,json=allowAccounts,proto3" json:"allow_accounts,omitempty"`
+	// Only these qualities of service may use it. Empty means any.
+	AllowQos []string `protobuf:"bytes,18,rep,name=allow_qos,json=allowQos,proto3" json:"allow_qos,omitempty"`
+	// Whether it takes and starts jobs.
+	State         PartitionState `protobuf:"varint,19,opt,name=state,proto3,enum=quorate.v1.PartitionState" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -676,6 +822,404 @@ func (x *PartitionConfig) GetRequeue() *RequeueLimits {
 	return nil
 }
 
+func (x *PartitionConfig) GetFairshare() string {
+	if x != nil {
+		return x.Fairshare
+	}
+	return ""
+}
+
+func (x *PartitionConfig) GetBilling() *BillingConfig {
+	if x != nil {
+		return x.Billing
+	}
+	return nil
+}
+
+func (x *PartitionConfig) GetAllowGroups() []string {
+	if x != nil {
+		return x.AllowGroups
+	}
+	return nil
+}
+
+func (x *PartitionConfig) GetAllowAccounts() []string {
+	if x != nil {
+		return x.AllowAccounts
+	}
+	return nil
+}
+
+func (x *PartitionConfig) GetAllowQos() []string {
+	if x != nil {
+		return x.AllowQos
+	}
+	return nil
+}
+
+func (x *PartitionConfig) GetState() PartitionState {
+	if x != nil {
+		return x.State
+	}
+	return PartitionState_PARTITION_STATE_UNSPECIFIED
+}
+
+// BillingConfig weighs what a job holds. Its billing is the sum.
+type BillingConfig struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The weight of a CPU.
+	Cpu float64 `protobuf:"fixed64,1,opt,name=cpu,proto3" json:"cpu,omitempty"`
+	// The weight of a GiB of memory.
+	Memory float64 `protobuf:"fixed64,2,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The weight of a GPU.
+	Gpu           float64 `protobuf:"fixed64,3,opt,name=gpu,proto3" json:"gpu,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BillingConfig) Reset() {
+	*x = BillingConfig{}
+	mi := &file_quorate_v1_config_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BillingConfig) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BillingConfig) ProtoMessage() {}
+
+func (x *BillingConfig) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_config_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BillingConfig.ProtoReflect.Descriptor instead.
+func (*BillingConfig) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *BillingConfig) GetCpu() float64 {
+	if x != nil {
+		return x.Cpu
+	}
+	return 0
+}
+
+func (x *BillingConfig) GetMemory() float64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *BillingConfig) GetGpu() float64 {
+	if x != nil {
+		return x.Gpu
+	}
+	return 0
+}
+
+// FairshareConfig is one fairshare tree.
+type FairshareConfig struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What its levels are, from the top: any of account, group, partition, qos and user, joined by slashes.
+	Entity string `protobuf:"bytes,2,opt,name=entity,proto3" json:"entity,omitempty"`
+	// The time in which usage loses half its weight.
+	HalfLife *durationpb.Duration `protobuf:"bytes,3,opt,name=half_life,json=halfLife,proto3" json:"half_life,omitempty"`
+	// Shares for some of its nodes. These override those of accounts and associations; any other has 1.
+	Shares        []*ShareConfig `protobuf:"bytes,4,rep,name=shares,proto3" json:"shares,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FairshareConfig) Reset() {
+	*x = FairshareConfig{}
+	mi := &file_quorate_v1_config_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FairshareConfig) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FairshareConfig) ProtoMessage() {}
+
+func (x *FairshareConfig) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_config_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FairshareConfig.ProtoReflect.Descriptor instead.
+func (*FairshareConfig) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *FairshareConfig) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *FairshareConfig) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *FairshareConfig) GetHalfLife() *durationpb.Duration {
+	if x != nil {
+		return x.HalfLife
+	}
+	return nil
+}
+
+func (x *FairshareConfig) GetShares() []*ShareConfig {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+// ShareConfig gives one node of a fairshare tree its shares.
+type ShareConfig struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One name for each level from the top down to the node, joined by slashes.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Its shares.
+	Shares        uint32 `protobuf:"varint,2,opt,name=shares,proto3" json:"shares,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShareConfig) Reset() {
+	*x = ShareConfig{}
+	mi := &file_quorate_v1_config_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShareConfig) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShareConfig) ProtoMessage() {}
+
+func (x *ShareConfig) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_config_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShareConfig.ProtoReflect.Descriptor instead.
+func (*ShareConfig) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ShareConfig) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ShareConfig) GetShares() uint32 {
+	if x != nil {
+		return x.Shares
+	}
+	return 0
+}
+
+// SubmitRule changes or rejects jobs. Its expressions are in the expr language.
+type SubmitRule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The condition. Empty means always.
+	When string `protobuf:"bytes,1,opt,name=when,proto3" json:"when,omitempty"`
+	// The fields to set.
+	Set *RuleFields `protobuf:"bytes,2,opt,name=set,proto3" json:"set,omitempty"`
+	// Reject the job with this message.
+	Reject        string `protobuf:"bytes,3,opt,name=reject,proto3" json:"reject,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitRule) Reset() {
+	*x = SubmitRule{}
+	mi := &file_quorate_v1_config_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitRule) ProtoMessage() {}
+
+func (x *SubmitRule) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_config_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitRule.ProtoReflect.Descriptor instead.
+func (*SubmitRule) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SubmitRule) GetWhen() string {
+	if x != nil {
+		return x.When
+	}
+	return ""
+}
+
+func (x *SubmitRule) GetSet() *RuleFields {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
+func (x *SubmitRule) GetReject() string {
+	if x != nil {
+		return x.Reject
+	}
+	return ""
+}
+
+// RuleFields holds an expression for each field of a job that a rule sets.
+type RuleFields struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The account, which then needs no association.
+	Account string `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	// The partitions, joined by commas.
+	Partition string `protobuf:"bytes,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The quality of service, which the user then need not be allowed.
+	Qos string `protobuf:"bytes,3,opt,name=qos,proto3" json:"qos,omitempty"`
+	// The comment.
+	Comment string `protobuf:"bytes,4,opt,name=comment,proto3" json:"comment,omitempty"`
+	// The constraint.
+	Constraint string `protobuf:"bytes,5,opt,name=constraint,proto3" json:"constraint,omitempty"`
+	// The time limit, as a duration.
+	TimeLimit string `protobuf:"bytes,6,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	// The nice value.
+	Nice          string `protobuf:"bytes,7,opt,name=nice,proto3" json:"nice,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RuleFields) Reset() {
+	*x = RuleFields{}
+	mi := &file_quorate_v1_config_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RuleFields) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RuleFields) ProtoMessage() {}
+
+func (x *RuleFields) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_config_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RuleFields.ProtoReflect.Descriptor instead.
+func (*RuleFields) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RuleFields) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *RuleFields) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
+func (x *RuleFields) GetQos() string {
+	if x != nil {
+		return x.Qos
+	}
+	return ""
+}
+
+func (x *RuleFields) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
+}
+
+func (x *RuleFields) GetConstraint() string {
+	if x != nil {
+		return x.Constraint
+	}
+	return ""
+}
+
+func (x *RuleFields) GetTimeLimit() string {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return ""
+}
+
+func (x *RuleFields) GetNice() string {
+	if x != nil {
+		return x.Nice
+	}
+	return ""
+}
+
 // TopologyConfig is a forest of switches. Each tree is a fabric.
 type TopologyConfig struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -689,7 +1233,7 @@ type TopologyConfig struct {
 
 func (x *TopologyConfig) Reset() {
 	*x = TopologyConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[4]
+	mi := &file_quorate_v1_config_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +1245,7 @@ func (x *TopologyConfig) String() string {
 func (*TopologyConfig) ProtoMessage() {}
 
 func (x *TopologyConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[4]
+	mi := &file_quorate_v1_config_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +1258,7 @@ func (x *TopologyConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopologyConfig.ProtoReflect.Descriptor instead.
 func (*TopologyConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TopologyConfig) GetSpanFabrics() bool {
@@ -746,7 +1290,7 @@ type SwitchConfig struct {
 
 func (x *SwitchConfig) Reset() {
 	*x = SwitchConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[5]
+	mi := &file_quorate_v1_config_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +1302,7 @@ func (x *SwitchConfig) String() string {
 func (*SwitchConfig) ProtoMessage() {}
 
 func (x *SwitchConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[5]
+	mi := &file_quorate_v1_config_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +1315,7 @@ func (x *SwitchConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SwitchConfig.ProtoReflect.Descriptor instead.
 func (*SwitchConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SwitchConfig) GetName() string {
@@ -808,7 +1352,7 @@ type SchedulerConfig struct {
 
 func (x *SchedulerConfig) Reset() {
 	*x = SchedulerConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[6]
+	mi := &file_quorate_v1_config_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +1364,7 @@ func (x *SchedulerConfig) String() string {
 func (*SchedulerConfig) ProtoMessage() {}
 
 func (x *SchedulerConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[6]
+	mi := &file_quorate_v1_config_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +1377,7 @@ func (x *SchedulerConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchedulerConfig.ProtoReflect.Descriptor instead.
 func (*SchedulerConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SchedulerConfig) GetReservations() uint32 {
@@ -865,13 +1409,17 @@ type PriorityConfig struct {
 	MaxAge *durationpb.Duration `protobuf:"bytes,5,opt,name=max_age,json=maxAge,proto3" json:"max_age,omitempty"`
 	// With small_area, jobs that have waited this long go ahead of all others, oldest first.
 	SmallAreaGuard *durationpb.Duration `protobuf:"bytes,6,opt,name=small_area_guard,json=smallAreaGuard,proto3" json:"small_area_guard,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The weight of the fairshare factor.
+	Fairshare uint32 `protobuf:"varint,7,opt,name=fairshare,proto3" json:"fairshare,omitempty"`
+	// The weight of the quality of service's priority.
+	Qos           uint32 `protobuf:"varint,8,opt,name=qos,proto3" json:"qos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PriorityConfig) Reset() {
 	*x = PriorityConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[7]
+	mi := &file_quorate_v1_config_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +1431,7 @@ func (x *PriorityConfig) String() string {
 func (*PriorityConfig) ProtoMessage() {}
 
 func (x *PriorityConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[7]
+	mi := &file_quorate_v1_config_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +1444,7 @@ func (x *PriorityConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PriorityConfig.ProtoReflect.Descriptor instead.
 func (*PriorityConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PriorityConfig) GetAge() uint32 {
@@ -941,6 +1489,20 @@ func (x *PriorityConfig) GetSmallAreaGuard() *durationpb.Duration {
 	return nil
 }
 
+func (x *PriorityConfig) GetFairshare() uint32 {
+	if x != nil {
+		return x.Fairshare
+	}
+	return 0
+}
+
+func (x *PriorityConfig) GetQos() uint32 {
+	if x != nil {
+		return x.Qos
+	}
+	return 0
+}
+
 // RequeueConfig says when failed jobs run again.
 type RequeueConfig struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -960,7 +1522,7 @@ type RequeueConfig struct {
 
 func (x *RequeueConfig) Reset() {
 	*x = RequeueConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[8]
+	mi := &file_quorate_v1_config_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1534,7 @@ func (x *RequeueConfig) String() string {
 func (*RequeueConfig) ProtoMessage() {}
 
 func (x *RequeueConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[8]
+	mi := &file_quorate_v1_config_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1547,7 @@ func (x *RequeueConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueConfig.ProtoReflect.Descriptor instead.
 func (*RequeueConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RequeueConfig) GetLaunchFailure() *Limit {
@@ -1040,7 +1602,7 @@ type BlameConfig struct {
 
 func (x *BlameConfig) Reset() {
 	*x = BlameConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[9]
+	mi := &file_quorate_v1_config_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1614,7 @@ func (x *BlameConfig) String() string {
 func (*BlameConfig) ProtoMessage() {}
 
 func (x *BlameConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[9]
+	mi := &file_quorate_v1_config_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1627,7 @@ func (x *BlameConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlameConfig.ProtoReflect.Descriptor instead.
 func (*BlameConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *BlameConfig) GetLaunchFailures() bool {
@@ -1101,7 +1663,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\"\xa5\t\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\"\x84\f\n" +
 	"\x06Config\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigR\x05nodes\x12;\n" +
@@ -1129,7 +1691,14 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\vmin_job_age\x18\x15 \x01(\v2\x19.google.protobuf.DurationR\tminJobAge\x12$\n" +
 	"\x0emax_array_size\x18\x16 \x01(\rR\fmaxArraySize\x12 \n" +
 	"\ffirst_job_id\x18\x17 \x01(\x04R\n" +
-	"firstJobId\"\xad\x01\n" +
+	"firstJobId\x129\n" +
+	"\tfairshare\x18\x18 \x03(\v2\x1b.quorate.v1.FairshareConfigR\tfairshare\x121\n" +
+	"\x14enforce_associations\x18\x19 \x01(\bR\x13enforceAssociations\x129\n" +
+	"\fsubmit_rules\x18\x1a \x03(\v2\x16.quorate.v1.SubmitRuleR\vsubmitRules\x12F\n" +
+	"\x11history_retention\x18\x1b \x01(\v2\x19.google.protobuf.DurationR\x10historyRetention\x12\x18\n" +
+	"\aconfine\x18\x1c \x01(\bR\aconfine\x12/\n" +
+	"\x13unpropagated_limits\x18\x1d \x03(\tR\x12unpropagatedLimits\x12!\n" +
+	"\fmail_program\x18\x1e \x01(\tR\vmailProgram\"\xad\x01\n" +
 	"\n" +
 	"NodeConfig\x12\x14\n" +
 	"\x05names\x18\x01 \x01(\tR\x05names\x12\x12\n" +
@@ -1137,10 +1706,11 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x06memory\x18\x03 \x01(\x04R\x06memory\x12)\n" +
 	"\x04gpus\x18\x04 \x03(\v2\x15.quorate.v1.GpuConfigR\x04gpus\x12\x1a\n" +
 	"\bfeatures\x18\x05 \x03(\tR\bfeatures\x12\x16\n" +
-	"\x06weight\x18\x06 \x01(\rR\x06weight\"5\n" +
+	"\x06weight\x18\x06 \x01(\rR\x06weight\"K\n" +
 	"\tGpuConfig\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\rR\x05count\"\x9d\x04\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\x12\x14\n" +
+	"\x05files\x18\x03 \x01(\tR\x05files\"\x89\x06\n" +
 	"\x0fPartitionConfig\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\tR\x05nodes\x12\x18\n" +
@@ -1156,7 +1726,42 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\apreempt\x18\v \x01(\x0e2\x17.quorate.v1.PreemptModeR\apreempt\x128\n" +
 	"\n" +
 	"grace_time\x18\f \x01(\v2\x19.google.protobuf.DurationR\tgraceTime\x123\n" +
-	"\arequeue\x18\r \x01(\v2\x19.quorate.v1.RequeueLimitsR\arequeue\"i\n" +
+	"\arequeue\x18\r \x01(\v2\x19.quorate.v1.RequeueLimitsR\arequeue\x12\x1c\n" +
+	"\tfairshare\x18\x0e \x01(\tR\tfairshare\x123\n" +
+	"\abilling\x18\x0f \x01(\v2\x19.quorate.v1.BillingConfigR\abilling\x12!\n" +
+	"\fallow_groups\x18\x10 \x03(\tR\vallowGroups\x12%\n" +
+	"\x0eallow_accounts\x18\x11 \x03(\tR\rallowAccounts\x12\x1b\n" +
+	"\tallow_qos\x18\x12 \x03(\tR\ballowQos\x120\n" +
+	"\x05state\x18\x13 \x01(\x0e2\x1a.quorate.v1.PartitionStateR\x05state\"K\n" +
+	"\rBillingConfig\x12\x10\n" +
+	"\x03cpu\x18\x01 \x01(\x01R\x03cpu\x12\x16\n" +
+	"\x06memory\x18\x02 \x01(\x01R\x06memory\x12\x10\n" +
+	"\x03gpu\x18\x03 \x01(\x01R\x03gpu\"\xa6\x01\n" +
+	"\x0fFairshareConfig\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06entity\x18\x02 \x01(\tR\x06entity\x126\n" +
+	"\thalf_life\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bhalfLife\x12/\n" +
+	"\x06shares\x18\x04 \x03(\v2\x17.quorate.v1.ShareConfigR\x06shares\"9\n" +
+	"\vShareConfig\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
+	"\x06shares\x18\x02 \x01(\rR\x06shares\"b\n" +
+	"\n" +
+	"SubmitRule\x12\x12\n" +
+	"\x04when\x18\x01 \x01(\tR\x04when\x12(\n" +
+	"\x03set\x18\x02 \x01(\v2\x16.quorate.v1.RuleFieldsR\x03set\x12\x16\n" +
+	"\x06reject\x18\x03 \x01(\tR\x06reject\"\xc3\x01\n" +
+	"\n" +
+	"RuleFields\x12\x18\n" +
+	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x1c\n" +
+	"\tpartition\x18\x02 \x01(\tR\tpartition\x12\x10\n" +
+	"\x03qos\x18\x03 \x01(\tR\x03qos\x12\x18\n" +
+	"\acomment\x18\x04 \x01(\tR\acomment\x12\x1e\n" +
+	"\n" +
+	"constraint\x18\x05 \x01(\tR\n" +
+	"constraint\x12\x1d\n" +
+	"\n" +
+	"time_limit\x18\x06 \x01(\tR\ttimeLimit\x12\x12\n" +
+	"\x04nice\x18\a \x01(\tR\x04nice\"i\n" +
 	"\x0eTopologyConfig\x12!\n" +
 	"\fspan_fabrics\x18\x01 \x01(\bR\vspanFabrics\x124\n" +
 	"\bswitches\x18\x02 \x03(\v2\x18.quorate.v1.SwitchConfigR\bswitches\"T\n" +
@@ -1166,7 +1771,7 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x05nodes\x18\x03 \x01(\tR\x05nodes\"l\n" +
 	"\x0fSchedulerConfig\x12\"\n" +
 	"\freservations\x18\x01 \x01(\rR\freservations\x125\n" +
-	"\bbackfill\x18\x02 \x01(\x0e2\x19.quorate.v1.BackfillOrderR\bbackfill\"\xec\x01\n" +
+	"\bbackfill\x18\x02 \x01(\x0e2\x19.quorate.v1.BackfillOrderR\bbackfill\"\x9c\x02\n" +
 	"\x0ePriorityConfig\x12\x10\n" +
 	"\x03age\x18\x01 \x01(\rR\x03age\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x1c\n" +
@@ -1174,7 +1779,9 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"small_area\x18\x04 \x01(\rR\tsmallArea\x122\n" +
 	"\amax_age\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\x12C\n" +
-	"\x10small_area_guard\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x0esmallAreaGuard\"\x81\x02\n" +
+	"\x10small_area_guard\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x0esmallAreaGuard\x12\x1c\n" +
+	"\tfairshare\x18\a \x01(\rR\tfairshare\x12\x10\n" +
+	"\x03qos\x18\b \x01(\rR\x03qos\"\x81\x02\n" +
 	"\rRequeueConfig\x128\n" +
 	"\x0elaunch_failure\x18\x01 \x01(\v2\x11.quorate.v1.LimitR\rlaunchFailure\x124\n" +
 	"\fnode_failure\x18\x02 \x01(\v2\x11.quorate.v1.LimitR\vnodeFailure\x12.\n" +
@@ -1188,7 +1795,13 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x0flaunch_failures\x18\x01 \x01(\bR\x0elaunchFailures\x12!\n" +
 	"\fquick_deaths\x18\x02 \x01(\bR\vquickDeaths\x120\n" +
 	"\x14first_prolog_failure\x18\x03 \x01(\bR\x12firstPrologFailure\x12%\n" +
-	"\x0eepilog_failure\x18\x04 \x01(\bR\repilogFailure*t\n" +
+	"\x0eepilog_failure\x18\x04 \x01(\bR\repilogFailure*\x9c\x01\n" +
+	"\x0ePartitionState\x12\x1f\n" +
+	"\x1bPARTITION_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12PARTITION_STATE_UP\x10\x01\x12\x18\n" +
+	"\x14PARTITION_STATE_DOWN\x10\x02\x12\x19\n" +
+	"\x15PARTITION_STATE_DRAIN\x10\x03\x12\x1c\n" +
+	"\x18PARTITION_STATE_INACTIVE\x10\x04*t\n" +
 	"\vPreemptMode\x12\x1c\n" +
 	"\x18PREEMPT_MODE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10PREEMPT_MODE_OFF\x10\x01\x12\x18\n" +
@@ -1211,62 +1824,76 @@ func file_quorate_v1_config_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_config_proto_rawDescData
 }
 
-var file_quorate_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_quorate_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_quorate_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_quorate_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_quorate_v1_config_proto_goTypes = []any{
-	(PreemptMode)(0),            // 0: quorate.v1.PreemptMode
-	(BackfillOrder)(0),          // 1: quorate.v1.BackfillOrder
-	(*Config)(nil),              // 2: quorate.v1.Config
-	(*NodeConfig)(nil),          // 3: quorate.v1.NodeConfig
-	(*GpuConfig)(nil),           // 4: quorate.v1.GpuConfig
-	(*PartitionConfig)(nil),     // 5: quorate.v1.PartitionConfig
-	(*TopologyConfig)(nil),      // 6: quorate.v1.TopologyConfig
-	(*SwitchConfig)(nil),        // 7: quorate.v1.SwitchConfig
-	(*SchedulerConfig)(nil),     // 8: quorate.v1.SchedulerConfig
-	(*PriorityConfig)(nil),      // 9: quorate.v1.PriorityConfig
-	(*RequeueConfig)(nil),       // 10: quorate.v1.RequeueConfig
-	(*BlameConfig)(nil),         // 11: quorate.v1.BlameConfig
-	(*License)(nil),             // 12: quorate.v1.License
-	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
-	(*RequeueLimits)(nil),       // 14: quorate.v1.RequeueLimits
-	(*Limit)(nil),               // 15: quorate.v1.Limit
+	(PartitionState)(0),         // 0: quorate.v1.PartitionState
+	(PreemptMode)(0),            // 1: quorate.v1.PreemptMode
+	(BackfillOrder)(0),          // 2: quorate.v1.BackfillOrder
+	(*Config)(nil),              // 3: quorate.v1.Config
+	(*NodeConfig)(nil),          // 4: quorate.v1.NodeConfig
+	(*GpuConfig)(nil),           // 5: quorate.v1.GpuConfig
+	(*PartitionConfig)(nil),     // 6: quorate.v1.PartitionConfig
+	(*BillingConfig)(nil),       // 7: quorate.v1.BillingConfig
+	(*FairshareConfig)(nil),     // 8: quorate.v1.FairshareConfig
+	(*ShareConfig)(nil),         // 9: quorate.v1.ShareConfig
+	(*SubmitRule)(nil),          // 10: quorate.v1.SubmitRule
+	(*RuleFields)(nil),          // 11: quorate.v1.RuleFields
+	(*TopologyConfig)(nil),      // 12: quorate.v1.TopologyConfig
+	(*SwitchConfig)(nil),        // 13: quorate.v1.SwitchConfig
+	(*SchedulerConfig)(nil),     // 14: quorate.v1.SchedulerConfig
+	(*PriorityConfig)(nil),      // 15: quorate.v1.PriorityConfig
+	(*RequeueConfig)(nil),       // 16: quorate.v1.RequeueConfig
+	(*BlameConfig)(nil),         // 17: quorate.v1.BlameConfig
+	(*License)(nil),             // 18: quorate.v1.License
+	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(*RequeueLimits)(nil),       // 20: quorate.v1.RequeueLimits
+	(*Limit)(nil),               // 21: quorate.v1.Limit
 }
 var file_quorate_v1_config_proto_depIdxs = []int32{
-	3,  // 0: quorate.v1.Config.nodes:type_name -> quorate.v1.NodeConfig
-	5,  // 1: quorate.v1.Config.partitions:type_name -> quorate.v1.PartitionConfig
-	6,  // 2: quorate.v1.Config.topology:type_name -> quorate.v1.TopologyConfig
-	8,  // 3: quorate.v1.Config.scheduler:type_name -> quorate.v1.SchedulerConfig
-	9,  // 4: quorate.v1.Config.priority:type_name -> quorate.v1.PriorityConfig
-	10, // 5: quorate.v1.Config.requeue:type_name -> quorate.v1.RequeueConfig
-	11, // 6: quorate.v1.Config.blame:type_name -> quorate.v1.BlameConfig
-	12, // 7: quorate.v1.Config.licenses:type_name -> quorate.v1.License
-	13, // 8: quorate.v1.Config.prolog_timeout:type_name -> google.protobuf.Duration
-	13, // 9: quorate.v1.Config.epilog_timeout:type_name -> google.protobuf.Duration
-	13, // 10: quorate.v1.Config.health_check_timeout:type_name -> google.protobuf.Duration
-	13, // 11: quorate.v1.Config.health_check_interval:type_name -> google.protobuf.Duration
-	13, // 12: quorate.v1.Config.node_timeout:type_name -> google.protobuf.Duration
-	13, // 13: quorate.v1.Config.kill_wait:type_name -> google.protobuf.Duration
-	13, // 14: quorate.v1.Config.unkillable_timeout:type_name -> google.protobuf.Duration
-	13, // 15: quorate.v1.Config.min_job_age:type_name -> google.protobuf.Duration
-	4,  // 16: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
-	13, // 17: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
-	13, // 18: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
-	0,  // 19: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
-	13, // 20: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
-	14, // 21: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
-	7,  // 22: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
-	1,  // 23: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
-	13, // 24: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
-	13, // 25: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
-	15, // 26: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
-	15, // 27: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
-	15, // 28: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
-	15, // 29: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	4,  // 0: quorate.v1.Config.nodes:type_name -> quorate.v1.NodeConfig
+	6,  // 1: quorate.v1.Config.partitions:type_name -> quorate.v1.PartitionConfig
+	12, // 2: quorate.v1.Config.topology:type_name -> quorate.v1.TopologyConfig
+	14, // 3: quorate.v1.Config.scheduler:type_name -> quorate.v1.SchedulerConfig
+	15, // 4: quorate.v1.Config.priority:type_name -> quorate.v1.PriorityConfig
+	16, // 5: quorate.v1.Config.requeue:type_name -> quorate.v1.RequeueConfig
+	17, // 6: quorate.v1.Config.blame:type_name -> quorate.v1.BlameConfig
+	18, // 7: quorate.v1.Config.licenses:type_name -> quorate.v1.License
+	19, // 8: quorate.v1.Config.prolog_timeout:type_name -> google.protobuf.Duration
+	19, // 9: quorate.v1.Config.epilog_timeout:type_name -> google.protobuf.Duration
+	19, // 10: quorate.v1.Config.health_check_timeout:type_name -> google.protobuf.Duration
+	19, // 11: quorate.v1.Config.health_check_interval:type_name -> google.protobuf.Duration
+	19, // 12: quorate.v1.Config.node_timeout:type_name -> google.protobuf.Duration
+	19, // 13: quorate.v1.Config.kill_wait:type_name -> google.protobuf.Duration
+	19, // 14: quorate.v1.Config.unkillable_timeout:type_name -> google.protobuf.Duration
+	19, // 15: quorate.v1.Config.min_job_age:type_name -> google.protobuf.Duration
+	8,  // 16: quorate.v1.Config.fairshare:type_name -> quorate.v1.FairshareConfig
+	10, // 17: quorate.v1.Config.submit_rules:type_name -> quorate.v1.SubmitRule
+	19, // 18: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
+	5,  // 19: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
+	19, // 20: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
+	19, // 21: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
+	1,  // 22: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
+	19, // 23: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
+	20, // 24: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
+	7,  // 25: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
+	0,  // 26: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
+	19, // 27: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
+	9,  // 28: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
+	11, // 29: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
+	13, // 30: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
+	2,  // 31: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
+	19, // 32: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
+	19, // 33: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
+	21, // 34: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
+	21, // 35: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
+	21, // 36: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
+	21, // 37: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_config_proto_init() }
@@ -1280,8 +1907,8 @@ func file_quorate_v1_config_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_config_proto_rawDesc), len(file_quorate_v1_config_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   10,
+			NumEnums:      3,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

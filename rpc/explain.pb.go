@@ -307,7 +307,11 @@ type JobPriority struct {
 	// The part that comes from a small size times time limit.
 	SmallArea uint64 `protobuf:"varint,8,opt,name=small_area,json=smallArea,proto3" json:"small_area,omitempty"`
 	// The job's nice value.
-	Nice          int32 `protobuf:"varint,9,opt,name=nice,proto3" json:"nice,omitempty"`
+	Nice int32 `protobuf:"varint,9,opt,name=nice,proto3" json:"nice,omitempty"`
+	// The part that comes from fairshare.
+	Fairshare uint64 `protobuf:"varint,10,opt,name=fairshare,proto3" json:"fairshare,omitempty"`
+	// The part that comes from its quality of service.
+	Qos           uint64 `protobuf:"varint,11,opt,name=qos,proto3" json:"qos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -405,6 +409,20 @@ func (x *JobPriority) GetNice() int32 {
 	return 0
 }
 
+func (x *JobPriority) GetFairshare() uint64 {
+	if x != nil {
+		return x.Fairshare
+	}
+	return 0
+}
+
+func (x *JobPriority) GetQos() uint64 {
+	if x != nil {
+		return x.Qos
+	}
+	return 0
+}
+
 var File_quorate_v1_explain_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_explain_proto_rawDesc = "" +
@@ -432,7 +450,7 @@ const file_quorate_v1_explain_proto_rawDesc = "" +
 	"\x04gpus\x18\x04 \x01(\rR\x04gpus\x128\n" +
 	"\n" +
 	"time_limit\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12(\n" +
-	"\x10needs_time_limit\x18\x06 \x01(\bR\x0eneedsTimeLimit\"\xf6\x01\n" +
+	"\x10needs_time_limit\x18\x06 \x01(\bR\x0eneedsTimeLimit\"\xa6\x02\n" +
 	"\vJobPriority\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\tR\tpartition\x12\x12\n" +
@@ -443,7 +461,10 @@ const file_quorate_v1_explain_proto_rawDesc = "" +
 	"\x10partition_factor\x18\a \x01(\x04R\x0fpartitionFactor\x12\x1d\n" +
 	"\n" +
 	"small_area\x18\b \x01(\x04R\tsmallArea\x12\x12\n" +
-	"\x04nice\x18\t \x01(\x05R\x04niceB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x04nice\x18\t \x01(\x05R\x04nice\x12\x1c\n" +
+	"\tfairshare\x18\n" +
+	" \x01(\x04R\tfairshare\x12\x10\n" +
+	"\x03qos\x18\v \x01(\x04R\x03qosB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_explain_proto_rawDescOnce sync.Once

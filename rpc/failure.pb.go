@@ -73,6 +73,20 @@ const (
 	Problem_PROBLEM_INVALID_CONFIG Problem = 22
 	// ABORTED: the state changed under the request.
 	Problem_PROBLEM_CONFLICT Problem = 23
+	// INVALID_ARGUMENT: no such account, one that the user or the partition may not use, or a bad change.
+	Problem_PROBLEM_INVALID_ACCOUNT Problem = 24
+	// INVALID_ARGUMENT: no such quality of service, or one that the user or the partition may not use.
+	Problem_PROBLEM_INVALID_QOS Problem = 25
+	// FAILED_PRECONDITION: the job is past a limit of its account or quality of service.
+	Problem_PROBLEM_OVER_LIMIT Problem = 26
+	// INVALID_ARGUMENT: a submit rule of the site rejects the job.
+	Problem_PROBLEM_REJECTED_BY_RULE Problem = 27
+	// FAILED_PRECONDITION: what is to be deleted has unfinished jobs.
+	Problem_PROBLEM_IN_USE Problem = 28
+	// FAILED_PRECONDITION: the change is possible only while the job waits.
+	Problem_PROBLEM_JOB_STARTED Problem = 29
+	// FAILED_PRECONDITION: the partition takes no new jobs.
+	Problem_PROBLEM_PARTITION_CLOSED Problem = 30
 )
 
 // Enum value maps for Problem.
@@ -102,6 +116,13 @@ var (
 		21: "PROBLEM_NODES_BUSY",
 		22: "PROBLEM_INVALID_CONFIG",
 		23: "PROBLEM_CONFLICT",
+		24: "PROBLEM_INVALID_ACCOUNT",
+		25: "PROBLEM_INVALID_QOS",
+		26: "PROBLEM_OVER_LIMIT",
+		27: "PROBLEM_REJECTED_BY_RULE",
+		28: "PROBLEM_IN_USE",
+		29: "PROBLEM_JOB_STARTED",
+		30: "PROBLEM_PARTITION_CLOSED",
 	}
 	Problem_value = map[string]int32{
 		"PROBLEM_UNSPECIFIED":         0,
@@ -128,6 +149,13 @@ var (
 		"PROBLEM_NODES_BUSY":          21,
 		"PROBLEM_INVALID_CONFIG":      22,
 		"PROBLEM_CONFLICT":            23,
+		"PROBLEM_INVALID_ACCOUNT":     24,
+		"PROBLEM_INVALID_QOS":         25,
+		"PROBLEM_OVER_LIMIT":          26,
+		"PROBLEM_REJECTED_BY_RULE":    27,
+		"PROBLEM_IN_USE":              28,
+		"PROBLEM_JOB_STARTED":         29,
+		"PROBLEM_PARTITION_CLOSED":    30,
 	}
 )
 
@@ -232,7 +260,7 @@ const file_quorate_v1_failure_proto_rawDesc = "" +
 	"\aFailure\x12-\n" +
 	"\aproblem\x18\x01 \x01(\x0e2\x13.quorate.v1.ProblemR\aproblem\x12\x14\n" +
 	"\x05field\x18\x02 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage*\x9d\x05\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage*\xd4\x06\n" +
 	"\aProblem\x12\x17\n" +
 	"\x13PROBLEM_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15PROBLEM_INVALID_VALUE\x10\x01\x12\x15\n" +
@@ -258,7 +286,14 @@ const file_quorate_v1_failure_proto_rawDesc = "" +
 	"\x1aPROBLEM_INVALID_NODE_STATE\x10\x14\x12\x16\n" +
 	"\x12PROBLEM_NODES_BUSY\x10\x15\x12\x1a\n" +
 	"\x16PROBLEM_INVALID_CONFIG\x10\x16\x12\x14\n" +
-	"\x10PROBLEM_CONFLICT\x10\x17B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x10PROBLEM_CONFLICT\x10\x17\x12\x1b\n" +
+	"\x17PROBLEM_INVALID_ACCOUNT\x10\x18\x12\x17\n" +
+	"\x13PROBLEM_INVALID_QOS\x10\x19\x12\x16\n" +
+	"\x12PROBLEM_OVER_LIMIT\x10\x1a\x12\x1c\n" +
+	"\x18PROBLEM_REJECTED_BY_RULE\x10\x1b\x12\x12\n" +
+	"\x0ePROBLEM_IN_USE\x10\x1c\x12\x17\n" +
+	"\x13PROBLEM_JOB_STARTED\x10\x1d\x12\x1c\n" +
+	"\x18PROBLEM_PARTITION_CLOSED\x10\x1eB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_failure_proto_rawDescOnce sync.Once

@@ -51,6 +51,8 @@ const (
 	JobState_JOB_STATE_DEADLINE JobState = 10
 	// Stopped in order to run again. The outcome of an attempt, never the state of a job.
 	JobState_JOB_STATE_REQUEUED JobState = 11
+	// Killed for using more memory than it was given.
+	JobState_JOB_STATE_OUT_OF_MEMORY JobState = 12
 )
 
 // Enum value maps for JobState.
@@ -68,20 +70,22 @@ var (
 		9:  "JOB_STATE_PREEMPTED",
 		10: "JOB_STATE_DEADLINE",
 		11: "JOB_STATE_REQUEUED",
+		12: "JOB_STATE_OUT_OF_MEMORY",
 	}
 	JobState_value = map[string]int32{
-		"JOB_STATE_UNSPECIFIED": 0,
-		"JOB_STATE_PENDING":     1,
-		"JOB_STATE_RUNNING":     2,
-		"JOB_STATE_COMPLETING":  3,
-		"JOB_STATE_COMPLETED":   4,
-		"JOB_STATE_FAILED":      5,
-		"JOB_STATE_CANCELLED":   6,
-		"JOB_STATE_TIMEOUT":     7,
-		"JOB_STATE_NODE_FAIL":   8,
-		"JOB_STATE_PREEMPTED":   9,
-		"JOB_STATE_DEADLINE":    10,
-		"JOB_STATE_REQUEUED":    11,
+		"JOB_STATE_UNSPECIFIED":   0,
+		"JOB_STATE_PENDING":       1,
+		"JOB_STATE_RUNNING":       2,
+		"JOB_STATE_COMPLETING":    3,
+		"JOB_STATE_COMPLETED":     4,
+		"JOB_STATE_FAILED":        5,
+		"JOB_STATE_CANCELLED":     6,
+		"JOB_STATE_TIMEOUT":       7,
+		"JOB_STATE_NODE_FAIL":     8,
+		"JOB_STATE_PREEMPTED":     9,
+		"JOB_STATE_DEADLINE":      10,
+		"JOB_STATE_REQUEUED":      11,
+		"JOB_STATE_OUT_OF_MEMORY": 12,
 	}
 )
 
@@ -157,6 +161,14 @@ const (
 	JobReason_JOB_REASON_NODE_DOWN JobReason = 18
 	// It could no longer finish by its deadline.
 	JobReason_JOB_REASON_DEAD_LINE JobReason = 19
+	// It used more memory than it was given.
+	JobReason_JOB_REASON_OUT_OF_MEMORY JobReason = 20
+	// Its partition starts no jobs.
+	JobReason_JOB_REASON_PARTITION_DOWN JobReason = 21
+	// It would exceed a limit of its account or association, which the detail names.
+	JobReason_JOB_REASON_ASSOCIATION_LIMIT JobReason = 22
+	// It would exceed a limit of its quality of service, which the detail names. The word is QOSLimit.
+	JobReason_JOB_REASON_QOS_LIMIT JobReason = 23
 )
 
 // Enum value maps for JobReason.
@@ -182,6 +194,10 @@ var (
 		17: "JOB_REASON_TIME_LIMIT",
 		18: "JOB_REASON_NODE_DOWN",
 		19: "JOB_REASON_DEAD_LINE",
+		20: "JOB_REASON_OUT_OF_MEMORY",
+		21: "JOB_REASON_PARTITION_DOWN",
+		22: "JOB_REASON_ASSOCIATION_LIMIT",
+		23: "JOB_REASON_QOS_LIMIT",
 	}
 	JobReason_value = map[string]int32{
 		"JOB_REASON_UNSPECIFIED":                0,
@@ -204,6 +220,10 @@ var (
 		"JOB_REASON_TIME_LIMIT":                 17,
 		"JOB_REASON_NODE_DOWN":                  18,
 		"JOB_REASON_DEAD_LINE":                  19,
+		"JOB_REASON_OUT_OF_MEMORY":              20,
+		"JOB_REASON_PARTITION_DOWN":             21,
+		"JOB_REASON_ASSOCIATION_LIMIT":          22,
+		"JOB_REASON_QOS_LIMIT":                  23,
 	}
 )
 
@@ -327,6 +347,8 @@ const (
 	JobEventKind_JOB_EVENT_KIND_PREEMPTING JobEventKind = 10
 	// It reached a final state.
 	JobEventKind_JOB_EVENT_KIND_FINISHED JobEventKind = 11
+	// Its specification was changed.
+	JobEventKind_JOB_EVENT_KIND_UPDATED JobEventKind = 12
 )
 
 // Enum value maps for JobEventKind.
@@ -344,6 +366,7 @@ var (
 		9:  "JOB_EVENT_KIND_REFUNDED",
 		10: "JOB_EVENT_KIND_PREEMPTING",
 		11: "JOB_EVENT_KIND_FINISHED",
+		12: "JOB_EVENT_KIND_UPDATED",
 	}
 	JobEventKind_value = map[string]int32{
 		"JOB_EVENT_KIND_UNSPECIFIED": 0,
@@ -358,6 +381,7 @@ var (
 		"JOB_EVENT_KIND_REFUNDED":    9,
 		"JOB_EVENT_KIND_PREEMPTING":  10,
 		"JOB_EVENT_KIND_FINISHED":    11,
+		"JOB_EVENT_KIND_UPDATED":     12,
 	}
 )
 
@@ -424,13 +448,15 @@ type Job struct {
 	Nodes string `protobuf:"bytes,15,opt,name=nodes,proto3" json:"nodes,omitempty"`
 	// A host list of the nodes reserved for a waiting job.
 	PlannedNodes string `protobuf:"bytes,16,opt,name=planned_nodes,json=plannedNodes,proto3" json:"planned_nodes,omitempty"`
-	// Its attempts, oldest first. Only the latest 64 are kept.
+	// Its attempts, oldest first. ListJobs gives only the latest 64.
 	Attempts []*Attempt `protobuf:"bytes,17,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	// Its requeues by cause. Set only where details were asked for.
 	Requeues []*RequeueCounter `protobuf:"bytes,18,rep,name=requeues,proto3" json:"requeues,omitempty"`
 	// Its life, oldest first: the submission and the latest 255 changes. Set only where details were
 	// asked for.
-	Events        []*JobEvent `protobuf:"bytes,19,rep,name=events,proto3" json:"events,omitempty"`
+	Events []*JobEvent `protobuf:"bytes,19,rep,name=events,proto3" json:"events,omitempty"`
+	// The user who cancelled it, if one did.
+	CancelledBy   *uint32 `protobuf:"varint,20,opt,name=cancelled_by,json=cancelledBy,proto3,oneof" json:"cancelled_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -596,6 +622,13 @@ func (x *Job) GetEvents() []*JobEvent {
 		return x.Events
 	}
 	return nil
+}
+
+func (x *Job) GetCancelledBy() uint32 {
+	if x != nil && x.CancelledBy != nil {
+		return *x.CancelledBy
+	}
+	return 0
 }
 
 // User is an identity as the controllers' name service resolved it.
@@ -916,7 +949,11 @@ type Attempt struct {
 	// The node that failed, or on which the launch failed.
 	FailedNode string `protobuf:"bytes,11,opt,name=failed_node,json=failedNode,proto3" json:"failed_node,omitempty"`
 	// What happened, in a sentence.
-	Detail        string `protobuf:"bytes,12,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,12,opt,name=detail,proto3" json:"detail,omitempty"`
+	// What it costs each second, in thousandths of a billing unit.
+	Billing uint64 `protobuf:"varint,13,opt,name=billing,proto3" json:"billing,omitempty"`
+	// What the script and its children used, without the steps. Set once it has ended.
+	Usage         *Usage `protobuf:"bytes,14,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1035,6 +1072,84 @@ func (x *Attempt) GetDetail() string {
 	return ""
 }
 
+func (x *Attempt) GetBilling() uint64 {
+	if x != nil {
+		return x.Billing
+	}
+	return 0
+}
+
+func (x *Attempt) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+// Usage is what some processes used.
+type Usage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// CPU time in user mode.
+	UserTime *durationpb.Duration `protobuf:"bytes,1,opt,name=user_time,json=userTime,proto3" json:"user_time,omitempty"`
+	// CPU time in the kernel.
+	SystemTime *durationpb.Duration `protobuf:"bytes,2,opt,name=system_time,json=systemTime,proto3" json:"system_time,omitempty"`
+	// The most memory that they held at once on any one node, in bytes.
+	PeakMemory    uint64 `protobuf:"varint,3,opt,name=peak_memory,json=peakMemory,proto3" json:"peak_memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Usage) GetUserTime() *durationpb.Duration {
+	if x != nil {
+		return x.UserTime
+	}
+	return nil
+}
+
+func (x *Usage) GetSystemTime() *durationpb.Duration {
+	if x != nil {
+		return x.SystemTime
+	}
+	return nil
+}
+
+func (x *Usage) GetPeakMemory() uint64 {
+	if x != nil {
+		return x.PeakMemory
+	}
+	return 0
+}
+
 // Allocation is what an attempt holds on one node.
 type Allocation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1054,7 +1169,7 @@ type Allocation struct {
 
 func (x *Allocation) Reset() {
 	*x = Allocation{}
-	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1181,7 @@ func (x *Allocation) String() string {
 func (*Allocation) ProtoMessage() {}
 
 func (x *Allocation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1194,7 @@ func (x *Allocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allocation.ProtoReflect.Descriptor instead.
 func (*Allocation) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Allocation) GetNode() string {
@@ -1132,7 +1247,7 @@ type RequeueCounter struct {
 
 func (x *RequeueCounter) Reset() {
 	*x = RequeueCounter{}
-	mi := &file_quorate_v1_job_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1144,7 +1259,7 @@ func (x *RequeueCounter) String() string {
 func (*RequeueCounter) ProtoMessage() {}
 
 func (x *RequeueCounter) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1157,7 +1272,7 @@ func (x *RequeueCounter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueCounter.ProtoReflect.Descriptor instead.
 func (*RequeueCounter) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RequeueCounter) GetCause() RequeueCause {
@@ -1198,7 +1313,7 @@ type JobEvent struct {
 
 func (x *JobEvent) Reset() {
 	*x = JobEvent{}
-	mi := &file_quorate_v1_job_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1325,7 @@ func (x *JobEvent) String() string {
 func (*JobEvent) ProtoMessage() {}
 
 func (x *JobEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1338,7 @@ func (x *JobEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent.ProtoReflect.Descriptor instead.
 func (*JobEvent) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JobEvent) GetTime() *timestamppb.Timestamp {
@@ -1259,7 +1374,7 @@ var File_quorate_v1_job_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14quorate/v1/job.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\"\xd7\x06\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\"\x90\a\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1283,7 +1398,9 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\rplanned_nodes\x18\x10 \x01(\tR\fplannedNodes\x12/\n" +
 	"\battempts\x18\x11 \x03(\v2\x13.quorate.v1.AttemptR\battempts\x126\n" +
 	"\brequeues\x18\x12 \x03(\v2\x1a.quorate.v1.RequeueCounterR\brequeues\x12,\n" +
-	"\x06events\x18\x13 \x03(\v2\x14.quorate.v1.JobEventR\x06events\"\x80\x01\n" +
+	"\x06events\x18\x13 \x03(\v2\x14.quorate.v1.JobEventR\x06events\x12&\n" +
+	"\fcancelled_by\x18\x14 \x01(\rH\x00R\vcancelledBy\x88\x01\x01B\x0f\n" +
+	"\r_cancelled_by\"\x80\x01\n" +
 	"\x04User\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12'\n" +
@@ -1303,7 +1420,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x12\n" +
 	"\x04cpus\x18\x03 \x01(\rR\x04cpus\x12\x1b\n" +
 	"\tmemory_mb\x18\x04 \x01(\x04R\bmemoryMb\x12\x12\n" +
-	"\x04gpus\x18\x05 \x01(\rR\x04gpus\"\xfc\x03\n" +
+	"\x04gpus\x18\x05 \x01(\rR\x04gpus\"\xbf\x04\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\tR\tpartition\x128\n" +
@@ -1321,7 +1438,15 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"exitSignal\x12\x1f\n" +
 	"\vfailed_node\x18\v \x01(\tR\n" +
 	"failedNode\x12\x16\n" +
-	"\x06detail\x18\f \x01(\tR\x06detail\"{\n" +
+	"\x06detail\x18\f \x01(\tR\x06detail\x12\x18\n" +
+	"\abilling\x18\r \x01(\x04R\abilling\x12'\n" +
+	"\x05usage\x18\x0e \x01(\v2\x11.quorate.v1.UsageR\x05usage\"\x9c\x01\n" +
+	"\x05Usage\x126\n" +
+	"\tuser_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\buserTime\x12:\n" +
+	"\vsystem_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"systemTime\x12\x1f\n" +
+	"\vpeak_memory\x18\x03 \x01(\x04R\n" +
+	"peakMemory\"{\n" +
 	"\n" +
 	"Allocation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
@@ -1337,7 +1462,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12,\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x18.quorate.v1.JobEventKindR\x04kind\x12\x14\n" +
 	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x16\n" +
-	"\x06detail\x18\x04 \x01(\tR\x06detail*\xae\x02\n" +
+	"\x06detail\x18\x04 \x01(\tR\x06detail*\xcb\x02\n" +
 	"\bJobState\x12\x19\n" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11JOB_STATE_PENDING\x10\x01\x12\x15\n" +
@@ -1351,7 +1476,8 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x13JOB_STATE_PREEMPTED\x10\t\x12\x16\n" +
 	"\x12JOB_STATE_DEADLINE\x10\n" +
 	"\x12\x16\n" +
-	"\x12JOB_STATE_REQUEUED\x10\v*\xeb\x04\n" +
+	"\x12JOB_STATE_REQUEUED\x10\v\x12\x1b\n" +
+	"\x17JOB_STATE_OUT_OF_MEMORY\x10\f*\xe4\x05\n" +
 	"\tJobReason\x12\x1a\n" +
 	"\x16JOB_REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14JOB_REASON_RESOURCES\x10\x01\x12\x17\n" +
@@ -1373,14 +1499,18 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x1dJOB_REASON_JOB_LAUNCH_FAILURE\x10\x10\x12\x19\n" +
 	"\x15JOB_REASON_TIME_LIMIT\x10\x11\x12\x18\n" +
 	"\x14JOB_REASON_NODE_DOWN\x10\x12\x12\x18\n" +
-	"\x14JOB_REASON_DEAD_LINE\x10\x13*\xc5\x01\n" +
+	"\x14JOB_REASON_DEAD_LINE\x10\x13\x12\x1c\n" +
+	"\x18JOB_REASON_OUT_OF_MEMORY\x10\x14\x12\x1d\n" +
+	"\x19JOB_REASON_PARTITION_DOWN\x10\x15\x12 \n" +
+	"\x1cJOB_REASON_ASSOCIATION_LIMIT\x10\x16\x12\x18\n" +
+	"\x14JOB_REASON_QOS_LIMIT\x10\x17*\xc5\x01\n" +
 	"\fRequeueCause\x12\x1d\n" +
 	"\x19REQUEUE_CAUSE_UNSPECIFIED\x10\x00\x12 \n" +
 	"\x1cREQUEUE_CAUSE_LAUNCH_FAILURE\x10\x01\x12\x1e\n" +
 	"\x1aREQUEUE_CAUSE_NODE_FAILURE\x10\x02\x12\x1b\n" +
 	"\x17REQUEUE_CAUSE_EXIT_CODE\x10\x03\x12\x1c\n" +
 	"\x18REQUEUE_CAUSE_PREEMPTION\x10\x04\x12\x19\n" +
-	"\x15REQUEUE_CAUSE_REQUEST\x10\x05*\xed\x02\n" +
+	"\x15REQUEUE_CAUSE_REQUEST\x10\x05*\x89\x03\n" +
 	"\fJobEventKind\x12\x1e\n" +
 	"\x1aJOB_EVENT_KIND_UNSPECIFIED\x10\x00\x12\x1c\n" +
 	"\x18JOB_EVENT_KIND_SUBMITTED\x10\x01\x12\x17\n" +
@@ -1394,7 +1524,8 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x17JOB_EVENT_KIND_REFUNDED\x10\t\x12\x1d\n" +
 	"\x19JOB_EVENT_KIND_PREEMPTING\x10\n" +
 	"\x12\x1b\n" +
-	"\x17JOB_EVENT_KIND_FINISHED\x10\vB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x17JOB_EVENT_KIND_FINISHED\x10\v\x12\x1a\n" +
+	"\x16JOB_EVENT_KIND_UPDATED\x10\fB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_job_proto_rawDescOnce sync.Once
@@ -1409,7 +1540,7 @@ func file_quorate_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_quorate_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_quorate_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_quorate_v1_job_proto_goTypes = []any{
 	(JobState)(0),                 // 0: quorate.v1.JobState
 	(JobReason)(0),                // 1: quorate.v1.JobReason
@@ -1421,49 +1552,53 @@ var file_quorate_v1_job_proto_goTypes = []any{
 	(*ArrayInfo)(nil),             // 7: quorate.v1.ArrayInfo
 	(*Totals)(nil),                // 8: quorate.v1.Totals
 	(*Attempt)(nil),               // 9: quorate.v1.Attempt
-	(*Allocation)(nil),            // 10: quorate.v1.Allocation
-	(*RequeueCounter)(nil),        // 11: quorate.v1.RequeueCounter
-	(*JobEvent)(nil),              // 12: quorate.v1.JobEvent
-	(*JobSpec)(nil),               // 13: quorate.v1.JobSpec
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
-	(*TaskRange)(nil),             // 16: quorate.v1.TaskRange
-	(*Limit)(nil),                 // 17: quorate.v1.Limit
+	(*Usage)(nil),                 // 10: quorate.v1.Usage
+	(*Allocation)(nil),            // 11: quorate.v1.Allocation
+	(*RequeueCounter)(nil),        // 12: quorate.v1.RequeueCounter
+	(*JobEvent)(nil),              // 13: quorate.v1.JobEvent
+	(*JobSpec)(nil),               // 14: quorate.v1.JobSpec
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(*TaskRange)(nil),             // 17: quorate.v1.TaskRange
+	(*Limit)(nil),                 // 18: quorate.v1.Limit
 }
 var file_quorate_v1_job_proto_depIdxs = []int32{
-	13, // 0: quorate.v1.Job.spec:type_name -> quorate.v1.JobSpec
+	14, // 0: quorate.v1.Job.spec:type_name -> quorate.v1.JobSpec
 	5,  // 1: quorate.v1.Job.owner:type_name -> quorate.v1.User
 	0,  // 2: quorate.v1.Job.state:type_name -> quorate.v1.JobState
 	1,  // 3: quorate.v1.Job.reason:type_name -> quorate.v1.JobReason
 	7,  // 4: quorate.v1.Job.array:type_name -> quorate.v1.ArrayInfo
-	14, // 5: quorate.v1.Job.submit_time:type_name -> google.protobuf.Timestamp
-	14, // 6: quorate.v1.Job.eligible_time:type_name -> google.protobuf.Timestamp
-	14, // 7: quorate.v1.Job.start_time:type_name -> google.protobuf.Timestamp
-	14, // 8: quorate.v1.Job.end_time:type_name -> google.protobuf.Timestamp
-	15, // 9: quorate.v1.Job.time_limit:type_name -> google.protobuf.Duration
+	15, // 5: quorate.v1.Job.submit_time:type_name -> google.protobuf.Timestamp
+	15, // 6: quorate.v1.Job.eligible_time:type_name -> google.protobuf.Timestamp
+	15, // 7: quorate.v1.Job.start_time:type_name -> google.protobuf.Timestamp
+	15, // 8: quorate.v1.Job.end_time:type_name -> google.protobuf.Timestamp
+	16, // 9: quorate.v1.Job.time_limit:type_name -> google.protobuf.Duration
 	8,  // 10: quorate.v1.Job.totals:type_name -> quorate.v1.Totals
 	9,  // 11: quorate.v1.Job.attempts:type_name -> quorate.v1.Attempt
-	11, // 12: quorate.v1.Job.requeues:type_name -> quorate.v1.RequeueCounter
-	12, // 13: quorate.v1.Job.events:type_name -> quorate.v1.JobEvent
+	12, // 12: quorate.v1.Job.requeues:type_name -> quorate.v1.RequeueCounter
+	13, // 13: quorate.v1.Job.events:type_name -> quorate.v1.JobEvent
 	6,  // 14: quorate.v1.User.group:type_name -> quorate.v1.Group
 	6,  // 15: quorate.v1.User.groups:type_name -> quorate.v1.Group
-	16, // 16: quorate.v1.ArrayInfo.tasks:type_name -> quorate.v1.TaskRange
-	16, // 17: quorate.v1.ArrayInfo.span:type_name -> quorate.v1.TaskRange
-	10, // 18: quorate.v1.Attempt.allocations:type_name -> quorate.v1.Allocation
-	14, // 19: quorate.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
-	14, // 20: quorate.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
-	15, // 21: quorate.v1.Attempt.time_limit:type_name -> google.protobuf.Duration
+	17, // 16: quorate.v1.ArrayInfo.tasks:type_name -> quorate.v1.TaskRange
+	17, // 17: quorate.v1.ArrayInfo.span:type_name -> quorate.v1.TaskRange
+	11, // 18: quorate.v1.Attempt.allocations:type_name -> quorate.v1.Allocation
+	15, // 19: quorate.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
+	15, // 20: quorate.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
+	16, // 21: quorate.v1.Attempt.time_limit:type_name -> google.protobuf.Duration
 	0,  // 22: quorate.v1.Attempt.outcome:type_name -> quorate.v1.JobState
 	2,  // 23: quorate.v1.Attempt.cause:type_name -> quorate.v1.RequeueCause
-	2,  // 24: quorate.v1.RequeueCounter.cause:type_name -> quorate.v1.RequeueCause
-	17, // 25: quorate.v1.RequeueCounter.limit:type_name -> quorate.v1.Limit
-	14, // 26: quorate.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
-	3,  // 27: quorate.v1.JobEvent.kind:type_name -> quorate.v1.JobEventKind
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	10, // 24: quorate.v1.Attempt.usage:type_name -> quorate.v1.Usage
+	16, // 25: quorate.v1.Usage.user_time:type_name -> google.protobuf.Duration
+	16, // 26: quorate.v1.Usage.system_time:type_name -> google.protobuf.Duration
+	2,  // 27: quorate.v1.RequeueCounter.cause:type_name -> quorate.v1.RequeueCause
+	18, // 28: quorate.v1.RequeueCounter.limit:type_name -> quorate.v1.Limit
+	15, // 29: quorate.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
+	3,  // 30: quorate.v1.JobEvent.kind:type_name -> quorate.v1.JobEventKind
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_proto_init() }
@@ -1472,13 +1607,14 @@ func file_quorate_v1_job_proto_init() {
 		return
 	}
 	file_quorate_v1_job_spec_proto_init()
+	file_quorate_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_proto_rawDesc), len(file_quorate_v1_job_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,7 @@ package rpc
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -313,7 +314,7 @@ type SubmitJobRequest struct {
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// What the job asks for.
 	Spec *JobSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
-	// The script, which starts with #!.
+	// The script, which starts with #!. Empty for an allocation.
 	Script []byte `protobuf:"bytes,3,opt,name=script,proto3" json:"script,omitempty"`
 	// The script's environment, as NAME=value.
 	Environment [][]byte `protobuf:"bytes,4,rep,name=environment,proto3" json:"environment,omitempty"`
@@ -777,7 +778,9 @@ func (x *GetJobScriptResponse) GetScript() []byte {
 type WaitJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The id of a job or of an array.
-	JobId         uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// Return as soon as the job no longer waits. Not for arrays.
+	UntilStarted  bool `protobuf:"varint,2,opt,name=until_started,json=untilStarted,proto3" json:"until_started,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -819,7 +822,14 @@ func (x *WaitJobRequest) GetJobId() uint64 {
 	return 0
 }
 
-// WaitJobResponse says how a job or an array ended.
+func (x *WaitJobRequest) GetUntilStarted() bool {
+	if x != nil {
+		return x.UntilStarted
+	}
+	return false
+}
+
+// WaitJobResponse says how a job or an array ended, or that a job has started.
 type WaitJobResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The final state. For an array it is COMPLETED if every task's is, or else FAILED.
@@ -827,7 +837,9 @@ type WaitJobResponse struct {
 	// The script's exit status; for an array, the highest.
 	ExitCode uint32 `protobuf:"varint,2,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
 	// The signal that killed the script; for an array, the highest.
-	ExitSignal    uint32 `protobuf:"varint,3,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
+	ExitSignal uint32 `protobuf:"varint,3,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
+	// With until_started, the job.
+	Job           *Job `protobuf:"bytes,4,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -881,6 +893,13 @@ func (x *WaitJobResponse) GetExitSignal() uint32 {
 		return x.ExitSignal
 	}
 	return 0
+}
+
+func (x *WaitJobResponse) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
 }
 
 // ExplainJobRequest names a job.
@@ -1627,12 +1646,132 @@ func (x *RequeueJobsResponse) GetResults() *JobResults {
 	return nil
 }
 
+// UpdateJobRequest is a change to one job, or to the unfinished jobs of one array.
+type UpdateJobRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a repeat of this call harmless.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The job.
+	Job *JobRef `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	// The new values.
+	Spec *JobSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	// The fields of spec to set, such as "name", "resources.time_limit" or "array.throttle". One that is
+	// unset in spec is cleared.
+	Mask          *fieldmaskpb.FieldMask `protobuf:"bytes,4,opt,name=mask,proto3" json:"mask,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateJobRequest) Reset() {
+	*x = UpdateJobRequest{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateJobRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateJobRequest) ProtoMessage() {}
+
+func (x *UpdateJobRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateJobRequest.ProtoReflect.Descriptor instead.
+func (*UpdateJobRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *UpdateJobRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *UpdateJobRequest) GetJob() *JobRef {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *UpdateJobRequest) GetSpec() *JobSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *UpdateJobRequest) GetMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.Mask
+	}
+	return nil
+}
+
+// UpdateJobResponse says what was changed.
+type UpdateJobResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The outcome.
+	Results       *JobResults `protobuf:"bytes,1,opt,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateJobResponse) Reset() {
+	*x = UpdateJobResponse{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateJobResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateJobResponse) ProtoMessage() {}
+
+func (x *UpdateJobResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateJobResponse.ProtoReflect.Descriptor instead.
+func (*UpdateJobResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *UpdateJobResponse) GetResults() *JobResults {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
 var File_quorate_v1_job_service_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1cquorate/v1/job_service.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/explain.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\"E\n" +
+	"quorate.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/explain.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\"E\n" +
 	"\x06JobRef\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12+\n" +
 	"\x05tasks\x18\x02 \x03(\v2\x15.quorate.v1.TaskRangeR\x05tasks\"\x95\x02\n" +
@@ -1684,14 +1823,16 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x13GetJobScriptRequest\x12$\n" +
 	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\".\n" +
 	"\x14GetJobScriptResponse\x12\x16\n" +
-	"\x06script\x18\x01 \x01(\fR\x06script\"'\n" +
+	"\x06script\x18\x01 \x01(\fR\x06script\"L\n" +
 	"\x0eWaitJobRequest\x12\x15\n" +
-	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\"{\n" +
+	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12#\n" +
+	"\runtil_started\x18\x02 \x01(\bR\funtilStarted\"\x9e\x01\n" +
 	"\x0fWaitJobResponse\x12*\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\x05state\x12\x1b\n" +
 	"\texit_code\x18\x02 \x01(\rR\bexitCode\x12\x1f\n" +
 	"\vexit_signal\x18\x03 \x01(\rR\n" +
-	"exitSignal\"9\n" +
+	"exitSignal\x12!\n" +
+	"\x03job\x18\x04 \x01(\v2\x0f.quorate.v1.JobR\x03job\"9\n" +
 	"\x11ExplainJobRequest\x12$\n" +
 	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\"u\n" +
 	"\x12ExplainJobResponse\x12!\n" +
@@ -1738,7 +1879,15 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x06filter\x18\x02 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12\x12\n" +
 	"\x04hold\x18\x03 \x01(\bR\x04hold\"G\n" +
 	"\x13RequeueJobsResponse\x120\n" +
-	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xa8\a\n" +
+	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults\"\xb0\x01\n" +
+	"\x10UpdateJobRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12$\n" +
+	"\x03job\x18\x02 \x01(\v2\x12.quorate.v1.JobRefR\x03job\x12'\n" +
+	"\x04spec\x18\x03 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12.\n" +
+	"\x04mask\x18\x04 \x01(\v2\x1a.google.protobuf.FieldMaskR\x04mask\"E\n" +
+	"\x11UpdateJobResponse\x120\n" +
+	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xf2\a\n" +
 	"\n" +
 	"JobService\x12H\n" +
 	"\tSubmitJob\x12\x1c.quorate.v1.SubmitJobRequest\x1a\x1d.quorate.v1.SubmitJobResponse\x12K\n" +
@@ -1756,7 +1905,8 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"SignalJobs\x12\x1d.quorate.v1.SignalJobsRequest\x1a\x1e.quorate.v1.SignalJobsResponse\x12E\n" +
 	"\bHoldJobs\x12\x1b.quorate.v1.HoldJobsRequest\x1a\x1c.quorate.v1.HoldJobsResponse\x12N\n" +
 	"\vReleaseJobs\x12\x1e.quorate.v1.ReleaseJobsRequest\x1a\x1f.quorate.v1.ReleaseJobsResponse\x12N\n" +
-	"\vRequeueJobs\x12\x1e.quorate.v1.RequeueJobsRequest\x1a\x1f.quorate.v1.RequeueJobsResponseB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\vRequeueJobs\x12\x1e.quorate.v1.RequeueJobsRequest\x1a\x1f.quorate.v1.RequeueJobsResponse\x12H\n" +
+	"\tUpdateJob\x12\x1c.quorate.v1.UpdateJobRequest\x1a\x1d.quorate.v1.UpdateJobResponseB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_job_service_proto_rawDescOnce sync.Once
@@ -1770,7 +1920,7 @@ func file_quorate_v1_job_service_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_job_service_proto_rawDescData
 }
 
-var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_quorate_v1_job_service_proto_goTypes = []any{
 	(*JobRef)(nil),                 // 0: quorate.v1.JobRef
 	(*JobFilter)(nil),              // 1: quorate.v1.JobFilter
@@ -1800,76 +1950,86 @@ var file_quorate_v1_job_service_proto_goTypes = []any{
 	(*ReleaseJobsResponse)(nil),    // 25: quorate.v1.ReleaseJobsResponse
 	(*RequeueJobsRequest)(nil),     // 26: quorate.v1.RequeueJobsRequest
 	(*RequeueJobsResponse)(nil),    // 27: quorate.v1.RequeueJobsResponse
-	(*TaskRange)(nil),              // 28: quorate.v1.TaskRange
-	(JobState)(0),                  // 29: quorate.v1.JobState
-	(*Failure)(nil),                // 30: quorate.v1.Failure
-	(*JobSpec)(nil),                // 31: quorate.v1.JobSpec
-	(*Job)(nil),                    // 32: quorate.v1.Job
-	(*timestamppb.Timestamp)(nil),  // 33: google.protobuf.Timestamp
-	(*JobExplanation)(nil),         // 34: quorate.v1.JobExplanation
-	(*JobPriority)(nil),            // 35: quorate.v1.JobPriority
-	(*Signal)(nil),                 // 36: quorate.v1.Signal
+	(*UpdateJobRequest)(nil),       // 28: quorate.v1.UpdateJobRequest
+	(*UpdateJobResponse)(nil),      // 29: quorate.v1.UpdateJobResponse
+	(*TaskRange)(nil),              // 30: quorate.v1.TaskRange
+	(JobState)(0),                  // 31: quorate.v1.JobState
+	(*Failure)(nil),                // 32: quorate.v1.Failure
+	(*JobSpec)(nil),                // 33: quorate.v1.JobSpec
+	(*Job)(nil),                    // 34: quorate.v1.Job
+	(*timestamppb.Timestamp)(nil),  // 35: google.protobuf.Timestamp
+	(*JobExplanation)(nil),         // 36: quorate.v1.JobExplanation
+	(*JobPriority)(nil),            // 37: quorate.v1.JobPriority
+	(*Signal)(nil),                 // 38: quorate.v1.Signal
+	(*fieldmaskpb.FieldMask)(nil),  // 39: google.protobuf.FieldMask
 }
 var file_quorate_v1_job_service_proto_depIdxs = []int32{
-	28, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
+	30, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
 	0,  // 1: quorate.v1.JobFilter.jobs:type_name -> quorate.v1.JobRef
-	29, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
+	31, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
 	3,  // 3: quorate.v1.JobResults.failures:type_name -> quorate.v1.JobFailure
 	0,  // 4: quorate.v1.JobFailure.job:type_name -> quorate.v1.JobRef
-	30, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
-	31, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
-	31, // 7: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
-	32, // 8: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
+	32, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
+	33, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
+	33, // 7: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
+	34, // 8: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
 	1,  // 9: quorate.v1.ListJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	32, // 10: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
-	33, // 11: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
+	34, // 10: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
+	35, // 11: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
 	0,  // 12: quorate.v1.GetJobScriptRequest.job:type_name -> quorate.v1.JobRef
-	29, // 13: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
-	0,  // 14: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
-	32, // 15: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
-	34, // 16: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
-	1,  // 17: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
-	35, // 18: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
-	1,  // 19: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 20: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 21: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	36, // 22: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
-	2,  // 23: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 24: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 25: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 26: quorate.v1.ReleaseJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 27: quorate.v1.ReleaseJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 28: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 29: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
-	4,  // 30: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
-	6,  // 31: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
-	8,  // 32: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
-	10, // 33: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
-	12, // 34: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
-	14, // 35: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
-	16, // 36: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
-	18, // 37: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
-	20, // 38: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
-	22, // 39: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
-	24, // 40: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
-	26, // 41: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
-	5,  // 42: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
-	7,  // 43: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
-	9,  // 44: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
-	11, // 45: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
-	13, // 46: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
-	15, // 47: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
-	17, // 48: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
-	19, // 49: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
-	21, // 50: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
-	23, // 51: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
-	25, // 52: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
-	27, // 53: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
-	42, // [42:54] is the sub-list for method output_type
-	30, // [30:42] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	31, // 13: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
+	34, // 14: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
+	0,  // 15: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
+	34, // 16: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
+	36, // 17: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
+	1,  // 18: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
+	37, // 19: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
+	1,  // 20: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 21: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 22: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	38, // 23: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
+	2,  // 24: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 25: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 26: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 27: quorate.v1.ReleaseJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 28: quorate.v1.ReleaseJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 29: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 30: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
+	0,  // 31: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
+	33, // 32: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
+	39, // 33: quorate.v1.UpdateJobRequest.mask:type_name -> google.protobuf.FieldMask
+	2,  // 34: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
+	4,  // 35: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
+	6,  // 36: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
+	8,  // 37: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
+	10, // 38: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
+	12, // 39: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
+	14, // 40: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
+	16, // 41: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
+	18, // 42: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
+	20, // 43: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
+	22, // 44: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
+	24, // 45: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
+	26, // 46: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
+	28, // 47: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
+	5,  // 48: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
+	7,  // 49: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
+	9,  // 50: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
+	11, // 51: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
+	13, // 52: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
+	15, // 53: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
+	17, // 54: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
+	19, // 55: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
+	21, // 56: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
+	23, // 57: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
+	25, // 58: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
+	27, // 59: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
+	29, // 60: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
+	48, // [48:61] is the sub-list for method output_type
+	35, // [35:48] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_service_proto_init() }
@@ -1887,7 +2047,7 @@ func file_quorate_v1_job_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_service_proto_rawDesc), len(file_quorate_v1_job_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -31,6 +31,7 @@ const (
 	JobService_HoldJobs_FullMethodName       = "/quorate.v1.JobService/HoldJobs"
 	JobService_ReleaseJobs_FullMethodName    = "/quorate.v1.JobService/ReleaseJobs"
 	JobService_RequeueJobs_FullMethodName    = "/quorate.v1.JobService/RequeueJobs"
+	JobService_UpdateJob_FullMethodName      = "/quorate.v1.JobService/UpdateJob"
 )
 
 // JobServiceClient is the client API for JobService service.
@@ -52,7 +53,7 @@ type JobServiceClient interface {
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
 	// GetJobScript returns a job's script to its owner or an administrator.
 	GetJobScript(ctx context.Context, in *GetJobScriptRequest, opts ...grpc.CallOption) (*GetJobScriptResponse, error)
-	// WaitJob returns when a job, or every task of an array, has finished.
+	// WaitJob returns when a job, or every task of an array, has finished, or when a job has started.
 	WaitJob(ctx context.Context, in *WaitJobRequest, opts ...grpc.CallOption) (*WaitJobResponse, error)
 	// ExplainJob says what a job waits for, or how it came to its state.
 	ExplainJob(ctx context.Context, in *ExplainJobRequest, opts ...grpc.CallOption) (*ExplainJobResponse, error)
@@ -68,6 +69,10 @@ type JobServiceClient interface {
 	ReleaseJobs(ctx context.Context, in *ReleaseJobsRequest, opts ...grpc.CallOption) (*ReleaseJobsResponse, error)
 	// RequeueJobs puts running or finished jobs back in the queue.
 	RequeueJobs(ctx context.Context, in *RequeueJobsRequest, opts ...grpc.CallOption) (*RequeueJobsResponse, error)
+	// UpdateJob changes a job's specification, which is checked again as at submission. Of a running job
+	// only the name, comment, mail, requeue settings and time limit can change, and only an
+	// administrator may raise that limit.
+	UpdateJob(ctx context.Context, in *UpdateJobRequest, opts ...grpc.CallOption) (*UpdateJobResponse, error)
 }
 
 type jobServiceClient struct {
@@ -198,6 +203,16 @@ func (c *jobServiceClient) RequeueJobs(ctx context.Context, in *RequeueJobsReque
 	return out, nil
 }
 
+func (c *jobServiceClient) UpdateJob(ctx context.Context, in *UpdateJobRequest, opts ...grpc.CallOption) (*UpdateJobResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateJobResponse)
+	err := c.cc.Invoke(ctx, JobService_UpdateJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // JobServiceServer is the server API for JobService service.
 // All implementations must embed UnimplementedJobServiceServer
 // for forward compatibility.
@@ -217,7 +232,7 @@ type JobServiceServer interface {
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
 	// GetJobScript returns a job's script to its owner or an administrator.
 	GetJobScript(context.Context, *GetJobScriptRequest) (*GetJobScriptResponse, error)
-	// WaitJob returns when a job, or every task of an array, has finished.
+	// WaitJob returns when a job, or every task of an array, has finished, or when a job has started.
 	WaitJob(context.Context, *WaitJobRequest) (*WaitJobResponse, error)
 	// ExplainJob says what a job waits for, or how it came to its state.
 	ExplainJob(context.Context, *ExplainJobRequest) (*ExplainJobResponse, error)
@@ -233,6 +248,10 @@ type JobServiceServer interface {
 	ReleaseJobs(context.Context, *ReleaseJobsRequest) (*ReleaseJobsResponse, error)
 	// RequeueJobs puts running or finished jobs back in the queue.
 	RequeueJobs(context.Context, *RequeueJobsRequest) (*RequeueJobsResponse, error)
+	// UpdateJob changes a job's specification, which is checked again as at submission. Of a running job
+	// only the name, comment, mail, requeue settings and time limit can change, and only an
+	// administrator may raise that limit.
+	UpdateJob(context.Context, *UpdateJobRequest) (*UpdateJobResponse, error)
 	mustEmbedUnimplementedJobServiceServer()
 }
 
@@ -278,6 +297,9 @@ func (UnimplementedJobServiceServer) ReleaseJobs(context.Context, *ReleaseJobsRe
 }
 func (UnimplementedJobServiceServer) RequeueJobs(context.Context, *RequeueJobsRequest) (*RequeueJobsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RequeueJobs not implemented")
+}
+func (UnimplementedJobServiceServer) UpdateJob(context.Context, *UpdateJobRequest) (*UpdateJobResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateJob not implemented")
 }
 func (UnimplementedJobServiceServer) mustEmbedUnimplementedJobServiceServer() {}
 func (UnimplementedJobServiceServer) testEmbeddedByValue()                    {}
@@ -516,6 +538,24 @@ func _JobService_RequeueJobs_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobService_UpdateJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateJobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).UpdateJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_UpdateJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).UpdateJob(ctx, req.(*UpdateJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // JobService_ServiceDesc is the grpc.ServiceDesc for JobService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -570,6 +610,10 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RequeueJobs",
 			Handler:    _JobService_RequeueJobs_Handler,
+		},
+		{
+			MethodName: "UpdateJob",
+			Handler:    _JobService_UpdateJob_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

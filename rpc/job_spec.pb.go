@@ -251,6 +251,79 @@ func (DependencyState) EnumDescriptor() ([]byte, []int) {
 	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{3}
 }
 
+// MailEvent is an occasion for mail. An array sends one of each for all its tasks.
+type MailEvent int32
+
+const (
+	// Not valid.
+	MailEvent_MAIL_EVENT_UNSPECIFIED MailEvent = 0
+	// The job has started.
+	MailEvent_MAIL_EVENT_BEGIN MailEvent = 1
+	// It has finished, in whatever state.
+	MailEvent_MAIL_EVENT_END MailEvent = 2
+	// It has finished in a state other than COMPLETED.
+	MailEvent_MAIL_EVENT_FAIL MailEvent = 3
+	// It has gone back to the queue.
+	MailEvent_MAIL_EVENT_REQUEUE MailEvent = 4
+	// It has reached its time limit.
+	MailEvent_MAIL_EVENT_TIME_LIMIT MailEvent = 5
+	// Its dependencies can never hold.
+	MailEvent_MAIL_EVENT_INVALID_DEPEND MailEvent = 6
+	// Not an occasion: each task of an array sends its own mail.
+	MailEvent_MAIL_EVENT_ARRAY_TASKS MailEvent = 7
+)
+
+// Enum value maps for MailEvent.
+var (
+	MailEvent_name = map[int32]string{
+		0: "MAIL_EVENT_UNSPECIFIED",
+		1: "MAIL_EVENT_BEGIN",
+		2: "MAIL_EVENT_END",
+		3: "MAIL_EVENT_FAIL",
+		4: "MAIL_EVENT_REQUEUE",
+		5: "MAIL_EVENT_TIME_LIMIT",
+		6: "MAIL_EVENT_INVALID_DEPEND",
+		7: "MAIL_EVENT_ARRAY_TASKS",
+	}
+	MailEvent_value = map[string]int32{
+		"MAIL_EVENT_UNSPECIFIED":    0,
+		"MAIL_EVENT_BEGIN":          1,
+		"MAIL_EVENT_END":            2,
+		"MAIL_EVENT_FAIL":           3,
+		"MAIL_EVENT_REQUEUE":        4,
+		"MAIL_EVENT_TIME_LIMIT":     5,
+		"MAIL_EVENT_INVALID_DEPEND": 6,
+		"MAIL_EVENT_ARRAY_TASKS":    7,
+	}
+)
+
+func (x MailEvent) Enum() *MailEvent {
+	p := new(MailEvent)
+	*p = x
+	return p
+}
+
+func (x MailEvent) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (MailEvent) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_job_spec_proto_enumTypes[4].Descriptor()
+}
+
+func (MailEvent) Type() protoreflect.EnumType {
+	return &file_quorate_v1_job_spec_proto_enumTypes[4]
+}
+
+func (x MailEvent) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use MailEvent.Descriptor instead.
+func (MailEvent) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{4}
+}
+
 // JobSpec is what a user asks for. The script and the environment travel beside it, because only the
 // owner and administrators may read them. Paths and arguments are bytes, since they need not be UTF-8.
 type JobSpec struct {
@@ -304,8 +377,21 @@ type JobSpec struct {
 	Warning *WarningSignal `protobuf:"bytes,23,opt,name=warning,proto3" json:"warning,omitempty"`
 	// The script's environment starts from the user's login environment on the node.
 	LoginEnvironment bool `protobuf:"varint,24,opt,name=login_environment,json=loginEnvironment,proto3" json:"login_environment,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The job has no script, and only holds resources for steps, as with salloc or srun on its own. It is
+	// never requeued. It ends when its client releases it or is gone.
+	Allocation bool `protobuf:"varint,25,opt,name=allocation,proto3" json:"allocation,omitempty"`
+	// The job's allocation stays without a client, until it is cancelled or reaches its time limit.
+	Detached bool `protobuf:"varint,26,opt,name=detached,proto3" json:"detached,omitempty"`
+	// The submitter's resource limits, which the job gets as far as the node and the site allow.
+	Limits []*ResourceLimit `protobuf:"bytes,27,rep,name=limits,proto3" json:"limits,omitempty"`
+	// When to send mail about the job.
+	MailEvents []MailEvent `protobuf:"varint,28,rep,packed,name=mail_events,json=mailEvents,proto3,enum=quorate.v1.MailEvent" json:"mail_events,omitempty"`
+	// Whom to send it to. Empty means the owner.
+	MailUser string `protobuf:"bytes,29,opt,name=mail_user,json=mailUser,proto3" json:"mail_user,omitempty"`
+	// The command line that submitted the job, for display only.
+	SubmitLine    []byte `protobuf:"bytes,30,opt,name=submit_line,json=submitLine,proto3" json:"submit_line,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobSpec) Reset() {
@@ -504,6 +590,48 @@ func (x *JobSpec) GetLoginEnvironment() bool {
 		return x.LoginEnvironment
 	}
 	return false
+}
+
+func (x *JobSpec) GetAllocation() bool {
+	if x != nil {
+		return x.Allocation
+	}
+	return false
+}
+
+func (x *JobSpec) GetDetached() bool {
+	if x != nil {
+		return x.Detached
+	}
+	return false
+}
+
+func (x *JobSpec) GetLimits() []*ResourceLimit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *JobSpec) GetMailEvents() []MailEvent {
+	if x != nil {
+		return x.MailEvents
+	}
+	return nil
+}
+
+func (x *JobSpec) GetMailUser() string {
+	if x != nil {
+		return x.MailUser
+	}
+	return ""
+}
+
+func (x *JobSpec) GetSubmitLine() []byte {
+	if x != nil {
+		return x.SubmitLine
+	}
+	return nil
 }
 
 // Resources holds every field of a job that decides where and when it can run. Zero means "not
@@ -1368,12 +1496,67 @@ func (x *Limit) GetUnlimited() bool {
 	return false
 }
 
+// ResourceLimit is one of a process's soft limits.
+type ResourceLimit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The limit's name without RLIMIT_, such as NOFILE.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its value. Unset means no limit.
+	Soft          *uint64 `protobuf:"varint,2,opt,name=soft,proto3,oneof" json:"soft,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResourceLimit) Reset() {
+	*x = ResourceLimit{}
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceLimit) ProtoMessage() {}
+
+func (x *ResourceLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceLimit.ProtoReflect.Descriptor instead.
+func (*ResourceLimit) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ResourceLimit) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ResourceLimit) GetSoft() uint64 {
+	if x != nil && x.Soft != nil {
+		return *x.Soft
+	}
+	return 0
+}
+
 var File_quorate_v1_job_spec_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\n" +
 	"\x19quorate/v1/job_spec.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe6\x06\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcb\b\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1405,7 +1588,17 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"no_requeue\x18\x15 \x01(\bR\tnoRequeue\x12@\n" +
 	"\x0erequeue_limits\x18\x16 \x01(\v2\x19.quorate.v1.RequeueLimitsR\rrequeueLimits\x123\n" +
 	"\awarning\x18\x17 \x01(\v2\x19.quorate.v1.WarningSignalR\awarning\x12+\n" +
-	"\x11login_environment\x18\x18 \x01(\bR\x10loginEnvironmentB\b\n" +
+	"\x11login_environment\x18\x18 \x01(\bR\x10loginEnvironment\x12\x1e\n" +
+	"\n" +
+	"allocation\x18\x19 \x01(\bR\n" +
+	"allocation\x12\x1a\n" +
+	"\bdetached\x18\x1a \x01(\bR\bdetached\x121\n" +
+	"\x06limits\x18\x1b \x03(\v2\x19.quorate.v1.ResourceLimitR\x06limits\x126\n" +
+	"\vmail_events\x18\x1c \x03(\x0e2\x15.quorate.v1.MailEventR\n" +
+	"mailEvents\x12\x1b\n" +
+	"\tmail_user\x18\x1d \x01(\tR\bmailUser\x12\x1f\n" +
+	"\vsubmit_line\x18\x1e \x01(\fR\n" +
+	"submitLineB\b\n" +
 	"\x06_umask\"\xe2\a\n" +
 	"\tResources\x12\x1b\n" +
 	"\tmin_nodes\x18\x01 \x01(\rR\bminNodes\x12\x1b\n" +
@@ -1479,7 +1672,11 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"preemption\";\n" +
 	"\x05Limit\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12\x1c\n" +
-	"\tunlimited\x18\x02 \x01(\bR\tunlimited*S\n" +
+	"\tunlimited\x18\x02 \x01(\bR\tunlimited\"E\n" +
+	"\rResourceLimit\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x17\n" +
+	"\x04soft\x18\x02 \x01(\x04H\x00R\x04soft\x88\x01\x01B\a\n" +
+	"\x05_soft*S\n" +
 	"\bOpenMode\x12\x19\n" +
 	"\x15OPEN_MODE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12OPEN_MODE_TRUNCATE\x10\x01\x12\x14\n" +
@@ -1499,7 +1696,16 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\x0fDependencyState\x12 \n" +
 	"\x1cDEPENDENCY_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14DEPENDENCY_STATE_MET\x10\x01\x12\x1b\n" +
-	"\x17DEPENDENCY_STATE_FAILED\x10\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x17DEPENDENCY_STATE_FAILED\x10\x02*\xd4\x01\n" +
+	"\tMailEvent\x12\x1a\n" +
+	"\x16MAIL_EVENT_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10MAIL_EVENT_BEGIN\x10\x01\x12\x12\n" +
+	"\x0eMAIL_EVENT_END\x10\x02\x12\x13\n" +
+	"\x0fMAIL_EVENT_FAIL\x10\x03\x12\x16\n" +
+	"\x12MAIL_EVENT_REQUEUE\x10\x04\x12\x19\n" +
+	"\x15MAIL_EVENT_TIME_LIMIT\x10\x05\x12\x1d\n" +
+	"\x19MAIL_EVENT_INVALID_DEPEND\x10\x06\x12\x1a\n" +
+	"\x16MAIL_EVENT_ARRAY_TASKS\x10\aB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_job_spec_proto_rawDescOnce sync.Once
@@ -1513,57 +1719,61 @@ func file_quorate_v1_job_spec_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_job_spec_proto_rawDescData
 }
 
-var file_quorate_v1_job_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_quorate_v1_job_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(OpenMode)(0),                 // 0: quorate.v1.OpenMode
 	(SignalTarget)(0),             // 1: quorate.v1.SignalTarget
 	(DependencyKind)(0),           // 2: quorate.v1.DependencyKind
 	(DependencyState)(0),          // 3: quorate.v1.DependencyState
-	(*JobSpec)(nil),               // 4: quorate.v1.JobSpec
-	(*Resources)(nil),             // 5: quorate.v1.Resources
-	(*License)(nil),               // 6: quorate.v1.License
-	(*WarningSignal)(nil),         // 7: quorate.v1.WarningSignal
-	(*Signal)(nil),                // 8: quorate.v1.Signal
-	(*ArraySpec)(nil),             // 9: quorate.v1.ArraySpec
-	(*TaskRange)(nil),             // 10: quorate.v1.TaskRange
-	(*Dependencies)(nil),          // 11: quorate.v1.Dependencies
-	(*Dependency)(nil),            // 12: quorate.v1.Dependency
-	(*RequeueLimits)(nil),         // 13: quorate.v1.RequeueLimits
-	(*Limit)(nil),                 // 14: quorate.v1.Limit
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(MailEvent)(0),                // 4: quorate.v1.MailEvent
+	(*JobSpec)(nil),               // 5: quorate.v1.JobSpec
+	(*Resources)(nil),             // 6: quorate.v1.Resources
+	(*License)(nil),               // 7: quorate.v1.License
+	(*WarningSignal)(nil),         // 8: quorate.v1.WarningSignal
+	(*Signal)(nil),                // 9: quorate.v1.Signal
+	(*ArraySpec)(nil),             // 10: quorate.v1.ArraySpec
+	(*TaskRange)(nil),             // 11: quorate.v1.TaskRange
+	(*Dependencies)(nil),          // 12: quorate.v1.Dependencies
+	(*Dependency)(nil),            // 13: quorate.v1.Dependency
+	(*RequeueLimits)(nil),         // 14: quorate.v1.RequeueLimits
+	(*Limit)(nil),                 // 15: quorate.v1.Limit
+	(*ResourceLimit)(nil),         // 16: quorate.v1.ResourceLimit
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
 }
 var file_quorate_v1_job_spec_proto_depIdxs = []int32{
-	5,  // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
-	15, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
-	11, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
-	9,  // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
+	6,  // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
+	17, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
+	12, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
+	10, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
 	0,  // 4: quorate.v1.JobSpec.open_mode:type_name -> quorate.v1.OpenMode
-	13, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
-	7,  // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
-	6,  // 7: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
-	16, // 8: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
-	16, // 9: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
-	16, // 10: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
-	15, // 11: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
-	8,  // 12: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
-	16, // 13: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
-	1,  // 14: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
-	10, // 15: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
-	12, // 16: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
-	2,  // 17: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
-	16, // 18: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
-	3,  // 19: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
-	14, // 20: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
-	14, // 21: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
-	14, // 22: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
-	14, // 23: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	14, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
+	8,  // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
+	16, // 7: quorate.v1.JobSpec.limits:type_name -> quorate.v1.ResourceLimit
+	4,  // 8: quorate.v1.JobSpec.mail_events:type_name -> quorate.v1.MailEvent
+	7,  // 9: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
+	18, // 10: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
+	18, // 11: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
+	18, // 12: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
+	17, // 13: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
+	9,  // 14: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
+	18, // 15: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
+	1,  // 16: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
+	11, // 17: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
+	13, // 18: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
+	2,  // 19: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
+	18, // 20: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
+	3,  // 21: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
+	15, // 22: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
+	15, // 23: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
+	15, // 24: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
+	15, // 25: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_spec_proto_init() }
@@ -1578,13 +1788,14 @@ func file_quorate_v1_job_spec_proto_init() {
 		(*Resources_MemoryPerGpuMb)(nil),
 	}
 	file_quorate_v1_job_spec_proto_msgTypes[8].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_spec_proto_rawDesc), len(file_quorate_v1_job_spec_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   11,
+			NumEnums:      5,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -20,8 +20,11 @@ func (s JobState) Finished() bool {
 
 // Name returns the word that squeue prints for the reason, such as JobHeldUser or None.
 func (r JobReason) Name() string {
-	if r == JobReason_JOB_REASON_UNSPECIFIED {
+	switch r {
+	case JobReason_JOB_REASON_UNSPECIFIED:
 		return "None"
+	case JobReason_JOB_REASON_QOS_LIMIT:
+		return "QOSLimit"
 	}
 	var name strings.Builder
 	for word := range strings.SplitSeq(strings.TrimPrefix(r.String(), "JOB_REASON_"), "_") {

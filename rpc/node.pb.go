@@ -309,7 +309,9 @@ type AgentInfo struct {
 	// When the host booted.
 	BootTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=boot_time,json=bootTime,proto3" json:"boot_time,omitempty"`
 	// When the agent started.
-	StartTime     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// What it cannot confine jobs to, each with the cause, such as "memory: no cgroup".
+	Unenforced    []string `protobuf:"bytes,7,rep,name=unenforced,proto3" json:"unenforced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -382,6 +384,13 @@ func (x *AgentInfo) GetBootTime() *timestamppb.Timestamp {
 func (x *AgentInfo) GetStartTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.StartTime
+	}
+	return nil
+}
+
+func (x *AgentInfo) GetUnenforced() []string {
+	if x != nil {
+		return x.Unenforced
 	}
 	return nil
 }
@@ -587,7 +596,7 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\tmemory_mb\x18\x02 \x01(\x04R\bmemoryMb\x12\x12\n" +
 	"\x04gpus\x18\x03 \x03(\tR\x04gpus\x12\x18\n" +
 	"\asockets\x18\x04 \x01(\rR\asockets\x12(\n" +
-	"\x10threads_per_core\x18\x05 \x01(\rR\x0ethreadsPerCore\"\xe7\x01\n" +
+	"\x10threads_per_core\x18\x05 \x01(\rR\x0ethreadsPerCore\"\x87\x02\n" +
 	"\tAgentInfo\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\"\n" +
@@ -595,7 +604,10 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\x02os\x18\x04 \x01(\tR\x02os\x127\n" +
 	"\tboot_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bbootTime\x129\n" +
 	"\n" +
-	"start_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\"\x85\x01\n" +
+	"start_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x1e\n" +
+	"\n" +
+	"unenforced\x18\a \x03(\tR\n" +
+	"unenforced\"\x85\x01\n" +
 	"\bNodeMark\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x1b\n" +

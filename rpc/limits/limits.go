@@ -21,6 +21,12 @@ const (
 	Dependencies = 10_000
 	// Users is the number of users that a filter or a reservation may name.
 	Users = 1000
+	// Accounts is the number of accounts, associations and qualities of service together.
+	Accounts = 100_000
+	// AccountDepth is how deeply accounts may nest.
+	AccountDepth = 32
+	// Steps is the number of one job's steps that are recorded. Further ones run, but leave no record.
+	Steps = 50_000
 	// Hosts is the number of names that a host list may expand to.
 	Hosts = 100_000
 	// ConstraintDepth is how deeply the parentheses of a constraint may nest.

@@ -197,6 +197,107 @@ func (x *DescribeResponse) GetController() *rpc.Controller {
 	return nil
 }
 
+// ReadHistoryRequest asks for the jobs that finished after some point.
+type ReadHistoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The history index that the caller has reached.
+	After         uint64 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadHistoryRequest) Reset() {
+	*x = ReadHistoryRequest{}
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadHistoryRequest) ProtoMessage() {}
+
+func (x *ReadHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadHistoryRequest.ProtoReflect.Descriptor instead.
+func (*ReadHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ReadHistoryRequest) GetAfter() uint64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+// ReadHistoryResponse is the next part of a history.
+type ReadHistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Encoded quorate.fsm.v1.Archive messages, in order.
+	Archives [][]byte `protobuf:"bytes,1,rep,name=archives,proto3" json:"archives,omitempty"`
+	// The history index that the caller has reached once it has stored them.
+	Through       uint64 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadHistoryResponse) Reset() {
+	*x = ReadHistoryResponse{}
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadHistoryResponse) ProtoMessage() {}
+
+func (x *ReadHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadHistoryResponse.ProtoReflect.Descriptor instead.
+func (*ReadHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ReadHistoryResponse) GetArchives() [][]byte {
+	if x != nil {
+		return x.Archives
+	}
+	return nil
+}
+
+func (x *ReadHistoryResponse) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
 var File_quorate_peer_v1_controller_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_controller_proto_rawDesc = "" +
@@ -210,10 +311,16 @@ const file_quorate_peer_v1_controller_proto_rawDesc = "" +
 	"\x10DescribeResponse\x126\n" +
 	"\n" +
 	"controller\x18\x01 \x01(\v2\x16.quorate.v1.ControllerR\n" +
-	"controller2\xc0\x01\n" +
+	"controller\"*\n" +
+	"\x12ReadHistoryRequest\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\x04R\x05after\"K\n" +
+	"\x13ReadHistoryResponse\x12\x1a\n" +
+	"\barchives\x18\x01 \x03(\fR\barchives\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x04R\athrough2\x9a\x02\n" +
 	"\x11ControllerService\x12Z\n" +
 	"\vWatchLeader\x12#.quorate.peer.v1.WatchLeaderRequest\x1a$.quorate.peer.v1.WatchLeaderResponse0\x01\x12O\n" +
-	"\bDescribe\x12 .quorate.peer.v1.DescribeRequest\x1a!.quorate.peer.v1.DescribeResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
+	"\bDescribe\x12 .quorate.peer.v1.DescribeRequest\x1a!.quorate.peer.v1.DescribeResponse\x12X\n" +
+	"\vReadHistory\x12#.quorate.peer.v1.ReadHistoryRequest\x1a$.quorate.peer.v1.ReadHistoryResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 
 var (
 	file_quorate_peer_v1_controller_proto_rawDescOnce sync.Once
@@ -227,22 +334,26 @@ func file_quorate_peer_v1_controller_proto_rawDescGZIP() []byte {
 	return file_quorate_peer_v1_controller_proto_rawDescData
 }
 
-var file_quorate_peer_v1_controller_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_quorate_peer_v1_controller_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_quorate_peer_v1_controller_proto_goTypes = []any{
 	(*WatchLeaderRequest)(nil),  // 0: quorate.peer.v1.WatchLeaderRequest
 	(*WatchLeaderResponse)(nil), // 1: quorate.peer.v1.WatchLeaderResponse
 	(*DescribeRequest)(nil),     // 2: quorate.peer.v1.DescribeRequest
 	(*DescribeResponse)(nil),    // 3: quorate.peer.v1.DescribeResponse
-	(*rpc.Controller)(nil),      // 4: quorate.v1.Controller
+	(*ReadHistoryRequest)(nil),  // 4: quorate.peer.v1.ReadHistoryRequest
+	(*ReadHistoryResponse)(nil), // 5: quorate.peer.v1.ReadHistoryResponse
+	(*rpc.Controller)(nil),      // 6: quorate.v1.Controller
 }
 var file_quorate_peer_v1_controller_proto_depIdxs = []int32{
-	4, // 0: quorate.peer.v1.DescribeResponse.controller:type_name -> quorate.v1.Controller
+	6, // 0: quorate.peer.v1.DescribeResponse.controller:type_name -> quorate.v1.Controller
 	0, // 1: quorate.peer.v1.ControllerService.WatchLeader:input_type -> quorate.peer.v1.WatchLeaderRequest
 	2, // 2: quorate.peer.v1.ControllerService.Describe:input_type -> quorate.peer.v1.DescribeRequest
-	1, // 3: quorate.peer.v1.ControllerService.WatchLeader:output_type -> quorate.peer.v1.WatchLeaderResponse
-	3, // 4: quorate.peer.v1.ControllerService.Describe:output_type -> quorate.peer.v1.DescribeResponse
-	3, // [3:5] is the sub-list for method output_type
-	1, // [1:3] is the sub-list for method input_type
+	4, // 3: quorate.peer.v1.ControllerService.ReadHistory:input_type -> quorate.peer.v1.ReadHistoryRequest
+	1, // 4: quorate.peer.v1.ControllerService.WatchLeader:output_type -> quorate.peer.v1.WatchLeaderResponse
+	3, // 5: quorate.peer.v1.ControllerService.Describe:output_type -> quorate.peer.v1.DescribeResponse
+	5, // 6: quorate.peer.v1.ControllerService.ReadHistory:output_type -> quorate.peer.v1.ReadHistoryResponse
+	4, // [4:7] is the sub-list for method output_type
+	1, // [1:4] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
 	1, // [1:1] is the sub-list for extension extendee
 	0, // [0:1] is the sub-list for field type_name
@@ -259,7 +370,7 @@ func file_quorate_peer_v1_controller_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_controller_proto_rawDesc), len(file_quorate_peer_v1_controller_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	ControllerService_WatchLeader_FullMethodName = "/quorate.peer.v1.ControllerService/WatchLeader"
 	ControllerService_Describe_FullMethodName    = "/quorate.peer.v1.ControllerService/Describe"
+	ControllerService_ReadHistory_FullMethodName = "/quorate.peer.v1.ControllerService/ReadHistory"
 )
 
 // ControllerServiceClient is the client API for ControllerService service.
@@ -33,6 +34,8 @@ type ControllerServiceClient interface {
 	WatchLeader(ctx context.Context, in *WatchLeaderRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchLeaderResponse], error)
 	// Describe returns the controller's row of the cluster's status.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
+	// ReadHistory returns a part of the controller's history to another controller.
+	ReadHistory(ctx context.Context, in *ReadHistoryRequest, opts ...grpc.CallOption) (*ReadHistoryResponse, error)
 }
 
 type controllerServiceClient struct {
@@ -72,6 +75,16 @@ func (c *controllerServiceClient) Describe(ctx context.Context, in *DescribeRequ
 	return out, nil
 }
 
+func (c *controllerServiceClient) ReadHistory(ctx context.Context, in *ReadHistoryRequest, opts ...grpc.CallOption) (*ReadHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadHistoryResponse)
+	err := c.cc.Invoke(ctx, ControllerService_ReadHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ControllerServiceServer is the server API for ControllerService service.
 // All implementations must embed UnimplementedControllerServiceServer
 // for forward compatibility.
@@ -82,6 +95,8 @@ type ControllerServiceServer interface {
 	WatchLeader(*WatchLeaderRequest, grpc.ServerStreamingServer[WatchLeaderResponse]) error
 	// Describe returns the controller's row of the cluster's status.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
+	// ReadHistory returns a part of the controller's history to another controller.
+	ReadHistory(context.Context, *ReadHistoryRequest) (*ReadHistoryResponse, error)
 	mustEmbedUnimplementedControllerServiceServer()
 }
 
@@ -97,6 +112,9 @@ func (UnimplementedControllerServiceServer) WatchLeader(*WatchLeaderRequest, grp
 }
 func (UnimplementedControllerServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
+}
+func (UnimplementedControllerServiceServer) ReadHistory(context.Context, *ReadHistoryRequest) (*ReadHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadHistory not implemented")
 }
 func (UnimplementedControllerServiceServer) mustEmbedUnimplementedControllerServiceServer() {}
 func (UnimplementedControllerServiceServer) testEmbeddedByValue()                           {}
@@ -148,6 +166,24 @@ func _ControllerService_Describe_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ControllerService_ReadHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControllerServiceServer).ReadHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ControllerService_ReadHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControllerServiceServer).ReadHistory(ctx, req.(*ReadHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ControllerService_ServiceDesc is the grpc.ServiceDesc for ControllerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -158,6 +194,10 @@ var ControllerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Describe",
 			Handler:    _ControllerService_Describe_Handler,
+		},
+		{
+			MethodName: "ReadHistory",
+			Handler:    _ControllerService_ReadHistory_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

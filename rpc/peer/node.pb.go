@@ -104,6 +104,8 @@ const (
 	Ending_ENDING_FENCED Ending = 7
 	// It is dead, and its fate is unknown: the node or its keeper crashed.
 	Ending_ENDING_LOST Ending = 8
+	// The script ended by itself, after the kernel had killed a process of the attempt for its memory.
+	Ending_ENDING_OUT_OF_MEMORY Ending = 9
 )
 
 // Enum value maps for Ending.
@@ -118,6 +120,7 @@ var (
 		6: "ENDING_PROLOG_FAILED",
 		7: "ENDING_FENCED",
 		8: "ENDING_LOST",
+		9: "ENDING_OUT_OF_MEMORY",
 	}
 	Ending_value = map[string]int32{
 		"ENDING_UNSPECIFIED":   0,
@@ -129,6 +132,7 @@ var (
 		"ENDING_PROLOG_FAILED": 6,
 		"ENDING_FENCED":        7,
 		"ENDING_LOST":          8,
+		"ENDING_OUT_OF_MEMORY": 9,
 	}
 )
 
@@ -173,7 +177,10 @@ type SessionRequest struct {
 	// The answer to a WitnessQuery.
 	WitnessAnswer *WitnessAnswer `protobuf:"bytes,5,opt,name=witness_answer,json=witnessAnswer,proto3" json:"witness_answer,omitempty"`
 	// The node asks to be drained for this reason, unless it is drained already.
-	DrainReason   string `protobuf:"bytes,6,opt,name=drain_reason,json=drainReason,proto3" json:"drain_reason,omitempty"`
+	DrainReason string `protobuf:"bytes,6,opt,name=drain_reason,json=drainReason,proto3" json:"drain_reason,omitempty"`
+	// Steps that have started or ended, from their attempt's first node, no later than its report of
+	// the attempt's end. A repeat is harmless.
+	Steps         []*rpc.Step `protobuf:"bytes,7,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -248,6 +255,13 @@ func (x *SessionRequest) GetDrainReason() string {
 		return x.DrainReason
 	}
 	return ""
+}
+
+func (x *SessionRequest) GetSteps() []*rpc.Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
 }
 
 // SessionResponse carries any number of things from the leader, to be taken in the order of its fields.
@@ -475,7 +489,9 @@ type NodeSettings struct {
 	// Set while the leader knows of a better set, which the node should ask for.
 	SuggestedWitnesses *WitnessSet `protobuf:"bytes,4,opt,name=suggested_witnesses,json=suggestedWitnesses,proto3" json:"suggested_witnesses,omitempty"`
 	// The switches from the top of the node's fabric down to its leaf.
-	Switches      []string `protobuf:"bytes,5,rep,name=switches,proto3" json:"switches,omitempty"`
+	Switches []string `protobuf:"bytes,5,rep,name=switches,proto3" json:"switches,omitempty"`
+	// The device file of each of the node's GPUs, by index, where the configuration gives them.
+	GpuFiles      []string `protobuf:"bytes,6,rep,name=gpu_files,json=gpuFiles,proto3" json:"gpu_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -541,6 +557,13 @@ func (x *NodeSettings) GetSuggestedWitnesses() *WitnessSet {
 func (x *NodeSettings) GetSwitches() []string {
 	if x != nil {
 		return x.Switches
+	}
+	return nil
+}
+
+func (x *NodeSettings) GetGpuFiles() []string {
+	if x != nil {
+		return x.GpuFiles
 	}
 	return nil
 }
@@ -728,7 +751,9 @@ type Launch struct {
 	// The environment that was submitted, as NAME=value.
 	Environment [][]byte `protobuf:"bytes,11,rep,name=environment,proto3" json:"environment,omitempty"`
 	// The script was started in an earlier attempt, or may have been.
-	RanBefore     bool `protobuf:"varint,12,opt,name=ran_before,json=ranBefore,proto3" json:"ran_before,omitempty"`
+	RanBefore bool `protobuf:"varint,12,opt,name=ran_before,json=ranBefore,proto3" json:"ran_before,omitempty"`
+	// The address of each node's agent, in the order of allocations.
+	Addresses     []string `protobuf:"bytes,13,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -847,6 +872,13 @@ func (x *Launch) GetRanBefore() bool {
 	return false
 }
 
+func (x *Launch) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
 // Stop tells a node to end an attempt.
 type Stop struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -927,7 +959,9 @@ type Report struct {
 	EpilogFailure string `protobuf:"bytes,10,opt,name=epilog_failure,json=epilogFailure,proto3" json:"epilog_failure,omitempty"`
 	// Some process outlived SIGKILL by unkillable_timeout and is still there. The node is drained, and
 	// the job is held rather than requeued.
-	Unkillable    bool `protobuf:"varint,11,opt,name=unkillable,proto3" json:"unkillable,omitempty"`
+	Unkillable bool `protobuf:"varint,11,opt,name=unkillable,proto3" json:"unkillable,omitempty"`
+	// What the script and its children used, without the steps.
+	Usage         *rpc.Usage `protobuf:"bytes,12,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1037,6 +1071,13 @@ func (x *Report) GetUnkillable() bool {
 		return x.Unkillable
 	}
 	return false
+}
+
+func (x *Report) GetUsage() *rpc.Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
 }
 
 // Renewal asks the leader for a lease.
@@ -1320,14 +1361,15 @@ var File_quorate_peer_v1_node_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\"\xca\x02\n" +
+	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xf2\x02\n" +
 	"\x0eSessionRequest\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x121\n" +
 	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x122\n" +
 	"\arenewal\x18\x03 \x01(\v2\x18.quorate.peer.v1.RenewalR\arenewal\x129\n" +
 	"\twitnesses\x18\x04 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\twitnesses\x12E\n" +
 	"\x0ewitness_answer\x18\x05 \x01(\v2\x1e.quorate.peer.v1.WitnessAnswerR\rwitnessAnswer\x12!\n" +
-	"\fdrain_reason\x18\x06 \x01(\tR\vdrainReason\"\xe9\x02\n" +
+	"\fdrain_reason\x18\x06 \x01(\tR\vdrainReason\x12&\n" +
+	"\x05steps\x18\a \x03(\v2\x10.quorate.v1.StepR\x05steps\"\xe9\x02\n" +
 	"\x0fSessionResponse\x122\n" +
 	"\awelcome\x18\x01 \x01(\v2\x18.quorate.peer.v1.WelcomeR\awelcome\x129\n" +
 	"\bsettings\x18\x02 \x01(\v2\x1d.quorate.peer.v1.NodeSettingsR\bsettings\x126\n" +
@@ -1341,13 +1383,14 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\aboot_id\x18\x03 \x01(\tR\x06bootId\x12\x19\n" +
 	"\bspool_id\x18\x04 \x01(\tR\aspoolId\"A\n" +
 	"\aWelcome\x126\n" +
-	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xf5\x01\n" +
+	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\x92\x02\n" +
 	"\fNodeSettings\x12*\n" +
 	"\x06config\x18\x01 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x129\n" +
 	"\twitnesses\x18\x03 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\twitnesses\x12L\n" +
 	"\x13suggested_witnesses\x18\x04 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\x12suggestedWitnesses\x12\x1a\n" +
-	"\bswitches\x18\x05 \x03(\tR\bswitches\"<\n" +
+	"\bswitches\x18\x05 \x03(\tR\bswitches\x12\x1b\n" +
+	"\tgpu_files\x18\x06 \x03(\tR\bgpuFiles\"<\n" +
 	"\tAttemptId\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\"\xc3\x02\n" +
@@ -1360,7 +1403,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"time_limit\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12)\n" +
 	"\x04stop\x18\x05 \x01(\v2\x15.quorate.peer.v1.StopR\x04stop\x12,\n" +
 	"\asignals\x18\x06 \x03(\v2\x12.quorate.v1.SignalR\asignals\x12,\n" +
-	"\x05phase\x18\a \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\"\xb1\x03\n" +
+	"\x05phase\x18\a \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\"\xcf\x03\n" +
 	"\x06Launch\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1377,10 +1420,11 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	" \x01(\fR\x06script\x12 \n" +
 	"\venvironment\x18\v \x03(\fR\venvironment\x12\x1d\n" +
 	"\n" +
-	"ran_before\x18\f \x01(\bR\tranBefore\"g\n" +
+	"ran_before\x18\f \x01(\bR\tranBefore\x12\x1c\n" +
+	"\taddresses\x18\r \x03(\tR\taddresses\"g\n" +
 	"\x04Stop\x12.\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12/\n" +
-	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05grace\"\xaf\x03\n" +
+	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05grace\"\xd8\x03\n" +
 	"\x06Report\x12*\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdR\x02id\x12,\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\x12/\n" +
@@ -1396,7 +1440,8 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	" \x01(\tR\repilogFailure\x12\x1e\n" +
 	"\n" +
 	"unkillable\x18\v \x01(\bR\n" +
-	"unkillable\"N\n" +
+	"unkillable\x12'\n" +
+	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageR\x05usage\"N\n" +
 	"\aRenewal\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12-\n" +
 	"\x04held\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04held\"f\n" +
@@ -1417,7 +1462,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vPHASE_READY\x10\x01\x12\x11\n" +
 	"\rPHASE_RUNNING\x10\x02\x12\x0f\n" +
-	"\vPHASE_ENDED\x10\x03*\xcb\x01\n" +
+	"\vPHASE_ENDED\x10\x03*\xe5\x01\n" +
 	"\x06Ending\x12\x16\n" +
 	"\x12ENDING_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rENDING_EXITED\x10\x01\x12\x12\n" +
@@ -1427,7 +1472,8 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\x14ENDING_LAUNCH_FAILED\x10\x05\x12\x18\n" +
 	"\x14ENDING_PROLOG_FAILED\x10\x06\x12\x11\n" +
 	"\rENDING_FENCED\x10\a\x12\x0f\n" +
-	"\vENDING_LOST\x10\b2_\n" +
+	"\vENDING_LOST\x10\b\x12\x18\n" +
+	"\x14ENDING_OUT_OF_MEMORY\x10\t2_\n" +
 	"\vNodeService\x12P\n" +
 	"\aSession\x12\x1f.quorate.peer.v1.SessionRequest\x1a .quorate.peer.v1.SessionResponse(\x010\x01B+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 
@@ -1463,17 +1509,19 @@ var file_quorate_peer_v1_node_proto_goTypes = []any{
 	(*WitnessSet)(nil),            // 14: quorate.peer.v1.WitnessSet
 	(*WitnessQuery)(nil),          // 15: quorate.peer.v1.WitnessQuery
 	(*WitnessAnswer)(nil),         // 16: quorate.peer.v1.WitnessAnswer
-	(*rpc.Hardware)(nil),          // 17: quorate.v1.Hardware
-	(*rpc.AgentInfo)(nil),         // 18: quorate.v1.AgentInfo
-	(*rpc.Config)(nil),            // 19: quorate.v1.Config
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(*rpc.Signal)(nil),            // 21: quorate.v1.Signal
-	(*rpc.JobSpec)(nil),           // 22: quorate.v1.JobSpec
-	(*rpc.User)(nil),              // 23: quorate.v1.User
-	(*rpc.ArrayInfo)(nil),         // 24: quorate.v1.ArrayInfo
-	(*rpc.Allocation)(nil),        // 25: quorate.v1.Allocation
-	(rpc.JobState)(0),             // 26: quorate.v1.JobState
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*rpc.Step)(nil),              // 17: quorate.v1.Step
+	(*rpc.Hardware)(nil),          // 18: quorate.v1.Hardware
+	(*rpc.AgentInfo)(nil),         // 19: quorate.v1.AgentInfo
+	(*rpc.Config)(nil),            // 20: quorate.v1.Config
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*rpc.Signal)(nil),            // 22: quorate.v1.Signal
+	(*rpc.JobSpec)(nil),           // 23: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 24: quorate.v1.User
+	(*rpc.ArrayInfo)(nil),         // 25: quorate.v1.ArrayInfo
+	(*rpc.Allocation)(nil),        // 26: quorate.v1.Allocation
+	(rpc.JobState)(0),             // 27: quorate.v1.JobState
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*rpc.Usage)(nil),             // 29: quorate.v1.Usage
 }
 var file_quorate_peer_v1_node_proto_depIdxs = []int32{
 	4,  // 0: quorate.peer.v1.SessionRequest.hello:type_name -> quorate.peer.v1.Hello
@@ -1481,46 +1529,48 @@ var file_quorate_peer_v1_node_proto_depIdxs = []int32{
 	12, // 2: quorate.peer.v1.SessionRequest.renewal:type_name -> quorate.peer.v1.Renewal
 	14, // 3: quorate.peer.v1.SessionRequest.witnesses:type_name -> quorate.peer.v1.WitnessSet
 	16, // 4: quorate.peer.v1.SessionRequest.witness_answer:type_name -> quorate.peer.v1.WitnessAnswer
-	5,  // 5: quorate.peer.v1.SessionResponse.welcome:type_name -> quorate.peer.v1.Welcome
-	6,  // 6: quorate.peer.v1.SessionResponse.settings:type_name -> quorate.peer.v1.NodeSettings
-	7,  // 7: quorate.peer.v1.SessionResponse.released:type_name -> quorate.peer.v1.AttemptId
-	8,  // 8: quorate.peer.v1.SessionResponse.assignments:type_name -> quorate.peer.v1.Assignment
-	13, // 9: quorate.peer.v1.SessionResponse.lease:type_name -> quorate.peer.v1.Lease
-	15, // 10: quorate.peer.v1.SessionResponse.witness_query:type_name -> quorate.peer.v1.WitnessQuery
-	17, // 11: quorate.peer.v1.Hello.hardware:type_name -> quorate.v1.Hardware
-	18, // 12: quorate.peer.v1.Hello.agent:type_name -> quorate.v1.AgentInfo
-	7,  // 13: quorate.peer.v1.Welcome.attempts:type_name -> quorate.peer.v1.AttemptId
-	19, // 14: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
-	14, // 15: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
-	14, // 16: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
-	7,  // 17: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
-	9,  // 18: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
-	20, // 19: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
-	10, // 20: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
-	21, // 21: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
-	0,  // 22: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	22, // 23: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
-	23, // 24: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
-	24, // 25: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
-	25, // 26: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
-	25, // 27: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
-	26, // 28: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
-	20, // 29: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
-	7,  // 30: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
-	0,  // 31: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
-	1,  // 32: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
-	20, // 33: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
-	27, // 34: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
-	20, // 35: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
-	20, // 36: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
-	20, // 37: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
-	2,  // 38: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
-	3,  // 39: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
-	39, // [39:40] is the sub-list for method output_type
-	38, // [38:39] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	17, // 5: quorate.peer.v1.SessionRequest.steps:type_name -> quorate.v1.Step
+	5,  // 6: quorate.peer.v1.SessionResponse.welcome:type_name -> quorate.peer.v1.Welcome
+	6,  // 7: quorate.peer.v1.SessionResponse.settings:type_name -> quorate.peer.v1.NodeSettings
+	7,  // 8: quorate.peer.v1.SessionResponse.released:type_name -> quorate.peer.v1.AttemptId
+	8,  // 9: quorate.peer.v1.SessionResponse.assignments:type_name -> quorate.peer.v1.Assignment
+	13, // 10: quorate.peer.v1.SessionResponse.lease:type_name -> quorate.peer.v1.Lease
+	15, // 11: quorate.peer.v1.SessionResponse.witness_query:type_name -> quorate.peer.v1.WitnessQuery
+	18, // 12: quorate.peer.v1.Hello.hardware:type_name -> quorate.v1.Hardware
+	19, // 13: quorate.peer.v1.Hello.agent:type_name -> quorate.v1.AgentInfo
+	7,  // 14: quorate.peer.v1.Welcome.attempts:type_name -> quorate.peer.v1.AttemptId
+	20, // 15: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
+	14, // 16: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
+	14, // 17: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
+	7,  // 18: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
+	9,  // 19: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
+	21, // 20: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
+	10, // 21: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
+	22, // 22: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
+	0,  // 23: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	23, // 24: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
+	24, // 25: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
+	25, // 26: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
+	26, // 27: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
+	26, // 28: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
+	27, // 29: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
+	21, // 30: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
+	7,  // 31: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
+	0,  // 32: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
+	1,  // 33: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
+	21, // 34: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
+	28, // 35: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
+	29, // 36: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
+	21, // 37: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
+	21, // 38: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
+	21, // 39: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
+	2,  // 40: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
+	3,  // 41: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
+	41, // [41:42] is the sub-list for method output_type
+	40, // [40:41] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_node_proto_init() }

@@ -18,7 +18,7 @@ func describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, detail
 		Spec:         withDependencyStates(job),
 		Owner:        &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name, Group: job.Owner.Group},
 		State:        job.State,
-		Array:        view.ArrayInfo(job),
+		Array:        view.Array(job.ArrayId).Info(job),
 		SubmitTime:   fsm.Timestamp(job.SubmitTime),
 		EligibleTime: fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore)),
 		Attempts:     job.Attempts,

@@ -130,7 +130,7 @@ func (t *told) change(view *fsm.State, node *fsm.Node, share *fsm.Share) *peer.A
 func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, share *fsm.Share) *peer.Launch {
 	attempt := job.LastAttempt()
 	l := &peer.Launch{
-		Epoch: node.Epoch, Spec: job.Spec, Owner: job.Owner, Array: view.ArrayInfo(job), Partition: attempt.Partition,
+		Epoch: node.Epoch, Spec: job.Spec, Owner: job.Owner, Array: view.Array(job.ArrayId).Info(job), Partition: attempt.Partition,
 		Nodes: fsm.NodeList(attempt.Allocations), Allocation: share.Allocation, First: share.First,
 	}
 	if share.First {

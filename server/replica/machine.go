@@ -68,6 +68,7 @@ func (m *machine) ApplyBatch(entries []*raft.Log) []any {
 		result, effects := state.Apply(entry.Index, entry.Term, cmd)
 		responses[i] = result
 		all.Nodes = append(all.Nodes, effects.Nodes...)
+		all.Notices = append(all.Notices, effects.Notices...)
 		all.AllNodes = all.AllNodes || effects.AllNodes
 	}
 	m.published.set(state)

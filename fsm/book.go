@@ -1,0 +1,126 @@
+package fsm
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+// The account and the quality of service that always exist.
+const (
+	RootAccount = "root"
+	NormalQos   = "normal"
+)
+
+var firstAccounts = &rpc.Accounts{
+	Accounts: []*rpc.Account{{Name: RootAccount}},
+	Qos:      []*rpc.Qos{{Name: NormalQos}},
+}
+
+// Book looks things up in the accounts. States share a Book until those change.
+type Book struct {
+	Accounts *rpc.Accounts
+}
+
+func newBook(accounts *rpc.Accounts) *Book { return &Book{Accounts: accounts} }
+
+// Book returns the accounts.
+func (s *State) Book() *Book { return s.book }
+
+// AccountsRevision counts the changes that have been made to the accounts.
+func (s *State) AccountsRevision() uint64 { return s.header.AccountsRevision }
+
+func compareAccounts(a, b *rpc.Account) int { return cmp.Compare(a.Name, b.Name) }
+
+func compareQos(a, b *rpc.Qos) int { return cmp.Compare(a.Name, b.Name) }
+
+func compareAssociations(a, b *rpc.Association) int {
+	return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Account, b.Account))
+}
+
+func find[T any](sorted []*T, key *T, compare func(a, b *T) int) *T {
+	if i, found := slices.BinarySearchFunc(sorted, key, compare); found {
+		return sorted[i]
+	}
+	return nil
+}
+
+// Account returns the account of this name, or nil.
+func (b *Book) Account(name string) *rpc.Account {
+	return find(b.Accounts.Accounts, &rpc.Account{Name: name}, compareAccounts)
+}
+
+// Qos returns the quality of service of this name, or nil.
+func (b *Book) Qos(name string) *rpc.Qos {
+	return find(b.Accounts.Qos, &rpc.Qos{Name: name}, compareQos)
+}
+
+// Association returns the user's association with the account, or nil.
+func (b *Book) Association(user, account string) *rpc.Association {
+	return find(b.Accounts.Associations, &rpc.Association{User: user, Account: account}, compareAssociations)
+}
+
+// AssociationsOf returns the user's associations.
+func (b *Book) AssociationsOf(user string) []*rpc.Association {
+	all := b.Accounts.Associations
+	from, _ := slices.BinarySearchFunc(all, &rpc.Association{User: user}, compareAssociations)
+	to := from
+	for to < len(all) && all[to].User == user {
+		to++
+	}
+	return all[from:to]
+}
+
+// Lineage yields the name of an account and of each above it, ending with root. An account that does
+// not exist is directly below root, and the empty name is root itself.
+func (b *Book) Lineage(account string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for ; account != "" && account != RootAccount; account = b.Account(account).GetParent() {
+			if !yield(account) {
+				return
+			}
+		}
+		yield(RootAccount)
+	}
+}
+
+// Terms returns what applies to each of a user's jobs in an account: the settings of the association,
+// and where those are unset, of the nearest account above. Its shares and group quota are not set.
+func (b *Book) Terms(user, account string) *rpc.Terms {
+	terms := &rpc.Terms{PerUser: new(rpc.Quota), PerJob: new(rpc.JobCap)}
+	inherit(terms, b.Association(user, account).GetTerms())
+	for name := range b.Lineage(account) {
+		inherit(terms, b.Account(name).GetTerms())
+	}
+	if len(terms.Qos) == 0 {
+		terms.Qos = []string{NormalQos}
+	}
+	if terms.DefaultQos == "" {
+		terms.DefaultQos = terms.Qos[max(0, slices.Index(terms.Qos, NormalQos))]
+	}
+	return terms
+}
+
+func inherit(terms, from *rpc.Terms) {
+	if quota, to := from.GetPerUser(), terms.PerUser; quota != nil {
+		to.RunningJobs, to.SubmittedJobs = cmp.Or(to.RunningJobs, quota.RunningJobs), cmp.Or(to.SubmittedJobs, quota.SubmittedJobs)
+		to.Cpus, to.MemoryMb = cmp.Or(to.Cpus, quota.Cpus), cmp.Or(to.MemoryMb, quota.MemoryMb)
+		to.Gpus, to.Nodes = cmp.Or(to.Gpus, quota.Gpus), cmp.Or(to.Nodes, quota.Nodes)
+	}
+	if limit, to := from.GetPerJob(), terms.PerJob; limit != nil {
+		to.WallTime = cmp.Or(to.WallTime, limit.WallTime)
+		to.Cpus, to.MemoryMb = cmp.Or(to.Cpus, limit.Cpus), cmp.Or(to.MemoryMb, limit.MemoryMb)
+		to.Gpus, to.Nodes = cmp.Or(to.Gpus, limit.Gpus), cmp.Or(to.Nodes, limit.Nodes)
+	}
+	if len(terms.Qos) == 0 {
+		terms.Qos = from.GetQos()
+	}
+	terms.DefaultQos = cmp.Or(terms.DefaultQos, from.GetDefaultQos())
+}
+
+// Preempts reports whether jobs of one quality of service may preempt those of another.
+func (b *Book) Preempts(by, victim string) bool {
+	return slices.Contains(b.Qos(by).GetPreempt(), victim) && b.Qos(victim).GetPreemptMode() != rpc.PreemptMode_PREEMPT_MODE_OFF
+}

@@ -1,0 +1,228 @@
+package fsm
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/taskset"
+)
+
+// Scope names a set of jobs that a quota can apply to.
+type Scope string
+
+// An account's scope includes the accounts below it.
+func accountScope(account string) Scope           { return Scope("a" + account) }
+func associationScope(account, user string) Scope { return Scope("u" + account + "\x00" + user) }
+func qosScope(qos string) Scope                   { return Scope("q" + qos) }
+func qosUserScope(qos, user string) Scope         { return Scope("r" + qos + "\x00" + user) }
+func qosAccountScope(qos, account string) Scope   { return Scope("s" + qos + "\x00" + account) }
+
+// InUse is what some jobs count for against a quota.
+type InUse struct {
+	SubmittedJobs, RunningJobs, CPUs, MemoryMB, GPUs, Nodes int64
+}
+
+// Plus returns the sum.
+func (u InUse) Plus(v InUse) InUse { return u.add(v, 1) }
+
+func (u InUse) add(v InUse, times int64) InUse {
+	return InUse{
+		u.SubmittedJobs + times*v.SubmittedJobs, u.RunningJobs + times*v.RunningJobs, u.CPUs + times*v.CPUs,
+		u.MemoryMB + times*v.MemoryMB, u.GPUs + times*v.GPUs, u.Nodes + times*v.Nodes,
+	}
+}
+
+// UseOf returns what starting an attempt with these allocations adds.
+func UseOf(allocations []*rpc.Allocation) InUse {
+	use := InUse{RunningJobs: 1, Nodes: int64(len(allocations))}
+	for _, allocation := range allocations {
+		use.CPUs += int64(allocation.Cpus)
+		use.MemoryMB += int64(allocation.MemoryMb)
+		use.GPUs += int64(len(allocation.Gpus))
+	}
+	return use
+}
+
+// InUse returns what the jobs of a scope count for.
+func (s *State) InUse(scope Scope) InUse { return lookup(&s.inUse, scope) }
+
+// Bound is one limit that applies to a job.
+type Bound struct {
+	// Scope is the jobs that count against it. It is empty for a limit on each job alone.
+	Scope Scope
+	Quota *rpc.Quota
+	// Whose says whom it is on, such as "user alice in account hep" or "each job of QOS high".
+	Whose string
+	// OfQos says that it is set on a quality of service, not on an account or association.
+	OfQos bool
+	// WallTime is the longest time limit in nanoseconds, or zero. Only a limit on each job has one.
+	WallTime int64
+}
+
+// Excess is a limit that would be passed.
+type Excess struct {
+	What                 string // such as "CPUs" or "running jobs"
+	Limit, InUse, Wanted int64
+}
+
+// Excess returns the first limit that would be passed by adding to what is in use, or nil. Only what
+// is wanted is checked, so a quota that was lowered below the present use stops nothing else.
+func (b *Bound) Excess(used, wanted InUse) *Excess {
+	q := b.Quota
+	for _, check := range [...]struct {
+		set bool
+		Excess
+	}{
+		{q.SubmittedJobs != nil, Excess{"unfinished jobs", int64(q.GetSubmittedJobs()), used.SubmittedJobs, wanted.SubmittedJobs}},
+		{q.RunningJobs != nil, Excess{"running jobs", int64(q.GetRunningJobs()), used.RunningJobs, wanted.RunningJobs}},
+		{q.Cpus != nil, Excess{"CPUs", int64(q.GetCpus()), used.CPUs, wanted.CPUs}},
+		{q.MemoryMb != nil, Excess{"MiB of memory", int64(q.GetMemoryMb()), used.MemoryMB, wanted.MemoryMB}},
+		{q.Gpus != nil, Excess{"GPUs", int64(q.GetGpus()), used.GPUs, wanted.GPUs}},
+		{q.Nodes != nil, Excess{"nodes", int64(q.GetNodes()), used.Nodes, wanted.Nodes}},
+	} {
+		if check.set && check.Wanted > 0 && check.InUse+check.Wanted > check.Limit {
+			return new(check.Excess)
+		}
+	}
+	return nil
+}
+
+// Bounds returns every limit on a user's jobs of one account and quality of service. Usually there
+// are none.
+func (b *Book) Bounds(user, account, qos string) []Bound {
+	var bounds []Bound
+	quota := func(scope Scope, q *rpc.Quota, ofQos bool, whose ...string) {
+		if proto.Size(q) > 0 {
+			bounds = append(bounds, Bound{Scope: scope, Quota: q, OfQos: ofQos, Whose: strings.Join(whose, " ")})
+		}
+	}
+	eachJob := func(c *rpc.JobCap, ofQos bool, whose ...string) {
+		if proto.Size(c) > 0 {
+			q := &rpc.Quota{Cpus: c.Cpus, MemoryMb: c.MemoryMb, Gpus: c.Gpus, Nodes: c.Nodes}
+			bounds = append(bounds, Bound{Quota: q, OfQos: ofQos, Whose: "each job of " + strings.Join(whose, " "), WallTime: Span(c.WallTime)})
+		}
+	}
+
+	service := b.Qos(qos)
+	eachJob(service.GetPerJob(), true, "QOS", qos)
+	quota(qosUserScope(qos, user), service.GetPerUser(), true, "user", user, "under QOS", qos)
+	quota(qosAccountScope(qos, account), service.GetPerAccount(), true, "account", accountName(account), "under QOS", qos)
+	quota(qosScope(qos), service.GetGroup(), true, "QOS", qos)
+
+	terms := b.Terms(user, account)
+	eachJob(terms.PerJob, false, "user", user, "in account", accountName(account))
+	for _, q := range []*rpc.Quota{terms.PerUser, b.Association(user, account).GetTerms().GetGroup()} {
+		quota(associationScope(account, user), q, false, "user", user, "in account", accountName(account))
+	}
+	for name := range b.Lineage(account) {
+		quota(accountScope(name), b.Account(name).GetTerms().GetGroup(), false, "account", name)
+	}
+	return bounds
+}
+
+func accountName(account string) string {
+	if account == "" {
+		return "(none)"
+	}
+	return account
+}
+
+func (s *State) withinBounds(job *Job, allocations []*rpc.Allocation) bool {
+	for _, bound := range s.book.Bounds(job.Owner.Name, job.Spec.Account, job.Spec.Qos) {
+		if bound.Excess(s.InUse(bound.Scope), UseOf(allocations)) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *State) checkRoomToSubmit(owner *rpc.User, spec *rpc.JobSpec) *rpc.Failure {
+	return s.checkRoom(owner, spec, nil, int64(max(1, taskset.Count(spec.Array.GetTasks()))))
+}
+
+// checkRoom refuses more unfinished jobs than a quota allows, but for scopes that count them already.
+func (s *State) checkRoom(owner *rpc.User, spec *rpc.JobSpec, counted choice[Scope], jobs int64) *rpc.Failure {
+	for _, bound := range s.book.Bounds(owner.Name, spec.Account, spec.Qos) {
+		if excess := bound.Excess(s.InUse(bound.Scope), InUse{SubmittedJobs: jobs}); excess != nil && !counted[bound.Scope] {
+			return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("", "%s", excess.Describe(bound.Whose))
+		}
+	}
+	return nil
+}
+
+// Describe says what the limit is, on whom, and how far it is used.
+func (e *Excess) Describe(whose string) string {
+	return fmt.Sprintf("the limit on %s for %s is %d, with %d in use, and the job needs %d", e.What, whose, e.Limit, e.InUse, e.Wanted)
+}
+
+// Scopes returns the scopes that a job counts in.
+func (b *Book) Scopes(job *Job) []Scope {
+	user, account, qos := job.Owner.Name, job.Spec.Account, job.Spec.Qos
+	scopes := []Scope{associationScope(account, user), qosScope(qos), qosUserScope(qos, user), qosAccountScope(qos, account)}
+	for name := range b.Lineage(account) {
+		scopes = append(scopes, accountScope(name))
+	}
+	return scopes
+}
+
+// use returns what the job, which may be nil, counts for. It keeps all of its resources until the
+// last of its nodes is clean.
+func (j *Job) use() InUse {
+	switch {
+	case j.GetRun() != nil:
+		return UseOf(j.LastAttempt().Allocations).Plus(InUse{SubmittedJobs: 1})
+	case j.GetState() == pending:
+		return InUse{SubmittedJobs: int64(j.TaskCount())}
+	default:
+		return InUse{}
+	}
+}
+
+func (s *State) recountUse(old, job *Job) {
+	switch {
+	case old.GetRun() != nil && job.GetRun() != nil: // neither its resources nor its scopes can change
+	case old != nil && job != nil && old.Spec == job.Spec:
+		s.count(job, job.use().add(old.use(), -1))
+	default:
+		s.count(old, InUse{}.add(old.use(), -1))
+		s.count(job, job.use())
+	}
+}
+
+func (s *State) count(job *Job, change InUse) {
+	if change == (InUse{}) {
+		return
+	}
+	for _, scope := range s.book.Scopes(job) {
+		s.addUse(scope, change)
+	}
+}
+
+func (s *State) addUse(scope Scope, change InUse) {
+	if sum := s.InUse(scope).Plus(change); sum != (InUse{}) {
+		s.inUse.Set(scope, sum)
+	} else {
+		s.inUse.Delete(scope)
+	}
+}
+
+// recountAccounts sums the accounts' scopes afresh from the associations', since the tree has changed.
+func (s *State) recountAccounts() {
+	scopes, uses := s.inUse.KeyValues()
+	for _, scope := range scopes {
+		if strings.HasPrefix(string(scope), string(accountScope(""))) {
+			s.inUse.Delete(scope)
+		}
+	}
+	for i, scope := range scopes {
+		if rest, ok := strings.CutPrefix(string(scope), "u"); ok {
+			account, _, _ := strings.Cut(rest, "\x00")
+			for name := range s.book.Lineage(account) {
+				s.addUse(accountScope(name), uses[i])
+			}
+		}
+	}
+}

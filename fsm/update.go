@@ -1,0 +1,80 @@
+package fsm
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/taskset"
+)
+
+// The fields of an Update that do more than change the specification.
+const (
+	FieldTimeLimit    = "resources.time_limit"
+	FieldDependencies = "dependencies"
+	fieldBeginTime    = "begin_time"
+)
+
+func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
+	var moving int64
+	for _, update := range cmd.Updates {
+		job := t.Job(update.JobId)
+		if job.GetState() != update.State || !proto.Equal(job.Spec, update.Was) {
+			return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "job %d has changed meanwhile", update.JobId)
+		}
+		moving += int64(cmp.Or(taskset.Count(update.Tasks), job.TaskCount()))
+		failure := t.checkRoom(job.Owner, update.Spec, choose(t.book.Scopes(job)), moving)
+		if slices.Contains(update.Fields, FieldDependencies) {
+			failure = cmp.Or(failure, t.checkDependencies(update.Spec))
+		}
+		if failure != nil {
+			return &Result{Failure: failure}
+		}
+	}
+
+	results := &rpc.JobResults{Failures: cmd.Failures}
+	if array := t.Array(cmd.ArrayId); array != nil {
+		array = edit(array)
+		array.Throttle = cmd.Throttle
+		t.arrays.Set(array.Id, array)
+		results.Changed++
+	}
+	var updated []*Job
+	for _, update := range cmd.Updates {
+		old := t.Job(update.JobId)
+		if tasks := taskset.Intersect(old.Tasks, update.Tasks); len(tasks) > 0 || len(update.Tasks) == 0 {
+			updated = append(updated, old, t.update(t.split(old, tasks), update))
+			results.Changed++
+		}
+	}
+	for pair := range slices.Chunk(updated, 2) {
+		t.startWaiting(pair[1])
+		t.withoutActor(func() { t.wakeSingletons(pair[0]) }) // it may have left its name
+	}
+	t.voidPlans()
+	return &Result{Jobs: results}
+}
+
+// update gives an edited job its new specification, and saves it.
+func (t *txn) update(job *Job, update *Update) *Job {
+	job.Spec, job.Claim = update.Spec, nil
+	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_UPDATED, strings.Join(update.Fields, ", "))
+	for _, field := range update.Fields {
+		switch {
+		case field == FieldTimeLimit && job.Run != nil:
+			attempt := job.editAttempt()
+			attempt.TimeLimit = Duration(Span(job.Spec.Resources.TimeLimit))
+			t.touchAll(attempt)
+		case field == fieldBeginTime:
+			job.NotBefore = Nanos(job.Spec.BeginTime)
+		case field == FieldDependencies:
+			job.DependencyStates = presetStates(job.Spec)
+			t.cancelIfNever(job)
+		}
+	}
+	t.save(job)
+	return job
+}
