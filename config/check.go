@@ -1,10 +1,14 @@
 package config
 
 import (
+	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/quorate/quorate/config/rules"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
@@ -16,7 +20,8 @@ const (
 	leastTimeout = 100 * time.Millisecond
 	// highestFirstJobID keeps ids exact in JSON tools, which hold numbers as float64.
 	highestFirstJobID = 1 << 52
-	maxNodeCPUs       = 1 << 16
+	// userMarks is what the names of users and groups may hold beyond those of other things.
+	userMarks = `@$\`
 )
 
 // check refuses a decoded document that makes no sense, and settles which partition is the default.
@@ -35,18 +40,23 @@ func check(config *rpc.Config, lines lines) error {
 	}
 	c.chooseDefault(config.Partitions)
 	c.topology(config.Topology)
+	c.fairshare(config)
+	c.submitRules(config.SubmitRules)
 	return c.err
 }
 
 func (c *checker) cluster(config *rpc.Config) {
 	c.name(config, "name", config.Name, "")
 	for _, user := range config.Administrators {
-		c.name(config, "administrators", user, `@$\`)
+		c.name(config, "administrators", user, userMarks)
 	}
 	byName(c, "licence", config.Licenses, "@")
 	c.program(config, "prolog", config.Prolog)
 	c.program(config, "epilog", config.Epilog)
 	c.program(config, "health_check", config.HealthCheck)
+	c.program(config, "mail_program", config.MailProgram)
+	c.resourceLimits(config)
+	c.atLeast(config, "history_retention", config.HistoryRetention, time.Minute)
 	c.atLeast(config, "prolog_timeout", config.PrologTimeout, leastTimeout)
 	c.atLeast(config, "epilog_timeout", config.EpilogTimeout, leastTimeout)
 	c.atLeast(config, "health_check_timeout", config.HealthCheckTimeout, leastTimeout)
@@ -81,8 +91,11 @@ func (c *checker) node(node *rpc.NodeConfig) {
 	nonZero("cpus", uint64(node.Cpus))
 	nonZero("memory", node.Memory)
 	nonZero("weight", uint64(node.Weight))
-	if node.Cpus > maxNodeCPUs {
-		c.fail(node, "cpus", "a node has at most %d CPUs, not %d", maxNodeCPUs, node.Cpus)
+	if node.Cpus > limits.CPUsPerNode {
+		c.fail(node, "cpus", "a node has at most %d CPUs, not %d", limits.CPUsPerNode, node.Cpus)
+	}
+	if node.Memory > limits.MemoryPerNode {
+		c.fail(node, "memory", "a node has at most %s of memory", units.FormatMiB(limits.MemoryPerNode))
 	}
 	for _, feature := range node.Features {
 		c.name(node, "features", feature, ":=+")
@@ -92,6 +105,7 @@ func (c *checker) node(node *rpc.NodeConfig) {
 		if gpu.Type != "" {
 			c.name(gpu, "type", gpu.Type, "+")
 		}
+		c.gpuFiles(gpu)
 		gpus += uint64(gpu.Count)
 	}
 	if gpus > limits.GPUsPerNode {
@@ -99,8 +113,48 @@ func (c *checker) node(node *rpc.NodeConfig) {
 	}
 }
 
+// gpuFiles checks the device files of some GPUs. They give the count, unless that is given too.
+func (c *checker) gpuFiles(gpu *rpc.GpuConfig) {
+	files := c.expand(gpu, "files", gpu.Files)
+	for _, file := range files {
+		c.program(gpu, "files", file)
+	}
+	if len(files) > 0 && c.given(gpu, "count") && len(files) != int(gpu.Count) {
+		c.fail(gpu, "files", "there are %d files for %d GPUs", len(files), gpu.Count)
+	} else if len(files) > 0 {
+		gpu.Count = uint32(len(files))
+	}
+}
+
+func (c *checker) resourceLimits(config *rpc.Config) {
+	for i, name := range config.UnpropagatedLimits {
+		if config.UnpropagatedLimits[i] = strings.ToUpper(name); !slices.Contains(limits.Resources, config.UnpropagatedLimits[i]) {
+			c.fail(config, "unpropagated_limits", "%.40q is not one of %s", name, strings.Join(limits.Resources, ", "))
+		}
+	}
+}
+
+func (c *checker) submitRules(all []*rpc.SubmitRule) {
+	for _, rule := range all {
+		if fault, ok := errors.AsType[*rules.Fault](rules.Check(rule)); ok && fault.InSet {
+			c.fail(rule.Set, fault.Key, "%w", fault.Err)
+		} else if ok {
+			c.fail(rule, fault.Key, "%w", fault.Err)
+		}
+	}
+}
+
 func (c *checker) partition(p *rpc.PartitionConfig) {
 	c.nodeList(p, "nodes", p.Nodes)
+	for _, group := range p.AllowGroups {
+		c.name(p, "allow_groups", group, userMarks+" ")
+	}
+	for _, account := range p.AllowAccounts {
+		c.name(p, "allow_accounts", account, "")
+	}
+	for _, qos := range p.AllowQos {
+		c.name(p, "allow_qos", qos, "")
+	}
 	if p.MaxTime != nil && p.MaxTime.AsDuration() == 0 {
 		c.fail(p, "max_time", "no job fits in 0s; for no limit, write unlimited")
 	}

@@ -19,6 +19,8 @@ func defaultConfig() *rpc.Config {
 		Priority: &rpc.PriorityConfig{
 			Age:            1000,
 			Partition:      1000,
+			Fairshare:      10000,
+			Qos:            1000,
 			MaxAge:         durationpb.New(7 * 24 * time.Hour),
 			SmallAreaGuard: durationpb.New(12 * time.Hour),
 		},
@@ -39,6 +41,8 @@ func defaultConfig() *rpc.Config {
 		MinJobAge:           durationpb.New(5 * time.Minute),
 		MaxArraySize:        1_000_000,
 		FirstJobId:          1,
+		HistoryRetention:    durationpb.New(730 * 24 * time.Hour),
+		Confine:             true,
 	}
 }
 
@@ -47,6 +51,12 @@ func setEntryDefaults(entry proto.Message) {
 	switch entry := entry.(type) {
 	case *rpc.PartitionConfig:
 		entry.Tier, entry.Priority, entry.Preempt = 1, 1, rpc.PreemptMode_PREEMPT_MODE_OFF
+		entry.State, entry.Fairshare = rpc.PartitionState_PARTITION_STATE_UP, defaultTree
+		entry.Billing = &rpc.BillingConfig{Cpu: 1, Gpu: 8}
+	case *rpc.FairshareConfig:
+		entry.Entity, entry.HalfLife = "account/user", durationpb.New(7*24*time.Hour)
+	case *rpc.ShareConfig:
+		entry.Shares = 1
 	case *rpc.GpuConfig:
 		entry.Count = 1
 	case *rpc.License:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // The messages that are written as one word.
@@ -60,6 +61,9 @@ func parseValue(field protoreflect.FieldDescriptor, text string) (protoreflect.V
 	case kind == protoreflect.Uint64Kind:
 		number, err := parseCount[uint64](text)
 		return protoreflect.ValueOfUint64(number), err
+	case kind == protoreflect.DoubleKind:
+		weight, err := parseWeight(text)
+		return protoreflect.ValueOfFloat64(weight), err
 	case kind != protoreflect.MessageKind:
 		return protoreflect.Value{}, fmt.Errorf("a field of type %s cannot be a key", kind)
 	case field.Message().FullName() == limitMessage:
@@ -69,6 +73,9 @@ func parseValue(field protoreflect.FieldDescriptor, text string) (protoreflect.V
 		return protoreflect.Value{}, errNoLimit
 	default:
 		duration, err := units.ParseDuration(text)
+		if duration > limits.Duration {
+			err = fmt.Errorf("%.40q is longer than %s", text, units.FormatDuration(limits.Duration))
+		}
 		return protoreflect.ValueOfMessage(durationpb.New(duration).ProtoReflect()), err
 	}
 }
@@ -89,6 +96,15 @@ func parseCount[T uint32 | uint64](text string) (T, error) {
 		return 0, fmt.Errorf("%.40q is not a whole number from 0 to %d", text, ^T(0))
 	}
 	return T(number), nil
+}
+
+func parseWeight(text string) (float64, error) {
+	const most = 10_000
+	weight, err := strconv.ParseFloat(text, 64)
+	if inRange := weight >= 0 && weight <= most; err != nil || !inRange {
+		return 0, fmt.Errorf("%.40q is not a number from 0 to %d, such as 0.25", text, most)
+	}
+	return weight, nil
 }
 
 func isUnlimited(text string) bool {

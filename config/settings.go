@@ -183,8 +183,8 @@ func setLogin(d *Daemon, text string) (err error) {
 }
 
 func setCPUs(d *Daemon, text string) (err error) {
-	if d.CPUs, err = parseCount[uint32](text); d.CPUs > maxNodeCPUs {
-		return fmt.Errorf("a node has at most %d CPUs", maxNodeCPUs)
+	if d.CPUs, err = parseCount[uint32](text); d.CPUs > limits.CPUsPerNode {
+		return fmt.Errorf("a node has at most %d CPUs", limits.CPUsPerNode)
 	}
 	return err
 }

@@ -48,3 +48,6 @@ const (
 	// Message is the size of one gRPC message in bytes.
 	Message = 16 << 20
 )
+
+// Resources names the limits of a process that a job can take from its submitter, without RLIMIT_.
+var Resources = []string{"AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK"}

@@ -1,0 +1,21 @@
+package config
+
+import "testing"
+
+func TestSetPartitionKeys(t *testing.T) {
+	for _, c := range []struct{ document, partition, keys, want string }{
+		{"", "batch", "{state: down}", "partitions:\n  - name: batch\n    state: down\n"},
+		{
+			"# ours\npartitions:\n  - {name: a}\n  - name: b\n    Max_Time: 1h # short\n    tier: 2\n", "b", "{max_time: 2h, tier: null}",
+			"# ours\npartitions:\n  - {name: a}\n  - name: b\n    Max_Time: 2h # short\n",
+		},
+		{"partitions: [{name: a}]", "b", "{tier: 2}", ""},
+		{"partitions: [&base {name: a}, {<<: *base, name: b}]", "a", "{tier: 2}", ""},
+		{"", "batch", "down", ""},
+	} {
+		got, err := SetPartitionKeys([]byte(c.document), c.partition, c.keys)
+		if string(got) != c.want || (err != nil) != (c.want == "") {
+			t.Errorf("%q with %s gave %q, %v", c.document, c.keys, got, err)
+		}
+	}
+}
