@@ -99,7 +99,7 @@ func (p *pass) run() {
 }
 
 func (p *pass) wakeAt(at int64) {
-	if at > p.now {
+	if p.now < at && at < horizon-1 {
 		p.wake = min(p.wake, at)
 	}
 }

@@ -57,7 +57,7 @@ func (p *pass) advance(c *cursor) bool {
 		}
 		if p.ledger.mayStart(c.job) {
 			c.rank = p.weights.rank(c.job, c.demand.shape, c.shared, p.now)
-			p.wakeAt(min(p.weights.nextChange(c.job, p.now), horizon))
+			p.wakeAt(p.weights.nextChange(c.job, p.now))
 			p.wakeAt(c.demand.relaxesAt(c.job))
 			return true
 		}

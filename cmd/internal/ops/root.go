@@ -29,7 +29,9 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		daemonCommand(config.Server),
 		daemonCommand(config.Agent),
 		statusCommand(),
+		whyCommand(),
 		configCommand(),
+		simulateCommand(),
 		devCommand(),
 		versionCommand(),
 	)
