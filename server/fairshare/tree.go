@@ -1,0 +1,220 @@
+package fairshare
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// The kinds of level that need more than a name.
+const accountLevel, userLevel = "account", "user"
+
+// Entity is everything about a job that a tree can be made of.
+type Entity struct{ Account, Group, Partition, QOS, User string }
+
+func (e *Entity) name(level string) *string {
+	switch level {
+	case accountLevel:
+		return &e.Account
+	case "group":
+		return &e.Group
+	case "partition":
+		return &e.Partition
+	case "qos":
+		return &e.QOS
+	default:
+		return &e.User
+	}
+}
+
+// Tree is one ranked tree. It never changes, so any number of goroutines may read it.
+type Tree struct {
+	book   *fsm.Book
+	levels []string
+	top    *node
+	leaves int
+}
+
+// node is one member of a tree. An account level has a node for each account of a lineage, but for
+// root, whose members are directly below the level above.
+type node struct {
+	kind, name string
+	parent     *node
+	children   []*node
+	next       map[key]*node // the next level's nodes by name, however deeply its accounts nest
+	own        *node         // in a last level of accounts: the leaf for this one's own jobs
+	leaf       bool
+
+	shares   uint32
+	ofParent bool
+	usage    float64
+
+	shareFraction, usageFraction float64 // among its siblings
+	ahead                        int     // leaves that outrank everything in it
+}
+
+type key struct{ kind, name string }
+
+// Rank builds and ranks the tree of this name. It returns nil if there is none.
+func Rank(standings *fsm.Standings, name string) *Tree {
+	i := slices.IndexFunc(standings.Config.GetFairshare(), func(c *rpc.FairshareConfig) bool { return c.Name == name })
+	if i < 0 {
+		return nil
+	}
+	config := standings.Config.Fairshare[i]
+	t := &Tree{book: standings.Book, levels: strings.Split(config.Entity, "/"), top: &node{shares: 1, shareFraction: 1, usageFraction: 1}}
+	t.addAccounts()
+	for _, share := range config.Shares {
+		t.addShare(share)
+	}
+	for charge, usage := range standings.Usage(name) {
+		entity := Entity{charge.Account, charge.Group, charge.Partition, charge.Qos, charge.User}
+		for n := t.grow(entity, len(t.levels)).ownLeaf(); n != nil; n = n.parent {
+			n.usage += float64(usage) / 1000
+		}
+	}
+	t.rank(t.top.contenders())
+	return t
+}
+
+// addAccounts adds the accounts and associations that have used nothing, as far as they name levels.
+func (t *Tree) addAccounts() {
+	depth := 0
+	for depth < len(t.levels) && (t.levels[depth] == accountLevel || t.levels[depth] == userLevel) {
+		depth++
+	}
+	if t.levels[0] == accountLevel {
+		for _, account := range t.book.Accounts.Accounts {
+			if account.Name != fsm.RootAccount {
+				t.grow(Entity{Account: account.Name}, 1)
+			}
+		}
+	}
+	if slices.Contains(t.levels[:depth], accountLevel) {
+		for _, association := range t.book.Accounts.Associations {
+			t.grow(Entity{Account: association.Account, User: association.User}, depth)
+		}
+	}
+}
+
+func (t *Tree) addShare(share *rpc.ShareConfig) {
+	var entity Entity
+	names := strings.Split(share.Path, "/")
+	for i, name := range names {
+		*entity.name(t.levels[i]) = name
+	}
+	if n := t.grow(entity, len(names)); n.kind == t.levels[len(names)-1] {
+		n.shares, n.ofParent = share.Shares, false
+	}
+}
+
+// grow returns the entity's node at a depth, and adds what is missing on the way.
+func (t *Tree) grow(entity Entity, depth int) *node {
+	at := t.top
+	for i, level := range t.levels[:depth] {
+		name, last := *entity.name(level), i == len(t.levels)-1
+		if level == accountLevel {
+			at = t.growAccount(at, name, last)
+			continue
+		}
+		child := at.next[key{level, name}]
+		if child == nil {
+			var terms *rpc.Terms
+			if level == userLevel && slices.Contains(t.levels[:i], accountLevel) {
+				terms = t.book.Association(name, accountName(entity.Account)).GetTerms()
+			}
+			child = at.adopt(at, level, name, terms)
+			child.leaf = last
+		}
+		at = child
+	}
+	return at
+}
+
+func accountName(account string) string {
+	if account == "" {
+		return fsm.RootAccount
+	}
+	return account
+}
+
+// growAccount returns an account's node in the level that begins below a node.
+func (t *Tree) growAccount(above *node, name string, last bool) *node {
+	name = accountName(name)
+	if n := above.next[key{accountLevel, name}]; n != nil {
+		return n
+	}
+	if name == fsm.RootAccount && !last {
+		return above
+	}
+	parent, account := above, t.book.Account(name)
+	if accountName(account.GetParent()) != fsm.RootAccount {
+		parent = t.growAccount(above, account.Parent, last)
+		parent.leaf = false
+	}
+	n := parent.adopt(above, accountLevel, name, account.GetTerms())
+	n.leaf = last
+	return n
+}
+
+// adopt adds a child, which the node above its level can find by name.
+func (n *node) adopt(above *node, kind, name string, terms *rpc.Terms) *node {
+	child := &node{kind: kind, name: name, parent: n, shares: 1, ofParent: terms.GetSharesOfParent()}
+	if terms != nil && terms.Shares != nil {
+		child.shares = *terms.Shares
+	}
+	if above.next == nil {
+		above.next = map[key]*node{}
+	}
+	above.next[key{kind, name}], n.children = child, append(n.children, child)
+	return child
+}
+
+// ownLeaf returns the node that a job of a last-level node is charged to. An account's own jobs compete
+// with the accounts below it as if they were one more.
+func (n *node) ownLeaf() *node {
+	if n.kind != accountLevel {
+		return n
+	}
+	if n.own == nil {
+		n.own = &node{parent: n, shares: 1, leaf: true}
+		n.children, n.leaf = append(n.children, n.own), false
+	}
+	return n.own
+}
+
+// find returns an entity's leaf, or else the lowest node that it would be below.
+func (t *Tree) find(entity Entity) (n *node, exact bool) {
+	n = t.top
+	for i, level := range t.levels {
+		name := *entity.name(level)
+		if level != accountLevel {
+			if child := n.next[key{level, name}]; child != nil {
+				n = child
+				continue
+			}
+			return n, false
+		}
+		name = accountName(name)
+		if child := n.next[key{level, name}]; child != nil {
+			n = child
+		} else if name != fsm.RootAccount || i == len(t.levels)-1 {
+			return n.nearestAccount(t.book, name), false
+		}
+	}
+	if n.own != nil {
+		return n.own, true
+	}
+	return n, n.leaf
+}
+
+func (n *node) nearestAccount(book *fsm.Book, account string) *node {
+	for name := range book.Lineage(account) {
+		if found := n.next[key{accountLevel, name}]; found != nil && name != fsm.RootAccount {
+			return found
+		}
+	}
+	return n
+}
