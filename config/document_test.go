@@ -52,16 +52,19 @@ func expect(t *testing.T, got *rpc.Config, text string) {
 }
 
 const commonDefaults = `topology {}
-	priority {age: 1000 partition: 1000 max_age {seconds: 604800} small_area_guard {seconds: 43200}}
+	priority {age: 1000 partition: 1000 fairshare: 10000 qos: 1000 max_age {seconds: 604800} small_area_guard {seconds: 43200}}
 	prolog_timeout {seconds: 300} epilog_timeout {seconds: 300} health_check_timeout {seconds: 60}
 	health_check_interval {seconds: 300} node_timeout {seconds: 300} unkillable_timeout {seconds: 60}
 	min_job_age {seconds: 300} max_array_size: 1000000 first_job_id: 1
+	history_retention {seconds: 63072000} confine: true fairshare {name: "default" entity: "account/user" half_life {seconds: 604800}}
 `
+
+const partitionDefaults = `state: PARTITION_STATE_UP fairshare: "default" billing {cpu: 1 gpu: 8} `
 
 func TestEmptyDocumentGivesTheDefaults(t *testing.T) {
 	for _, document := range []string{"", "# nothing\n", "---\n", "{}", "partitions: []\nscheduler:\nkill_wait:\n"} {
 		expect(t, mustParse(t, document), commonDefaults+`name: "quorate" kill_wait {seconds: 30}
-			partitions {name: "batch" default: true tier: 1 priority: 1 preempt: PREEMPT_MODE_OFF}
+			partitions {name: "batch" `+partitionDefaults+`default: true tier: 1 priority: 1 preempt: PREEMPT_MODE_OFF}
 			scheduler {reservations: 32 backfill: BACKFILL_ORDER_SHORTEST_FIRST}
 			requeue {launch_failure {count: 5} node_failure {count: 2} exit_code {count: 5} preemption {unlimited: true}}
 			blame {launch_failures: true quick_deaths: true epilog_failure: true}`)
@@ -72,9 +75,9 @@ func TestValuesOverrideDefaultsEvenWhenZero(t *testing.T) {
 	expect(t, mustParse(t, site), commonDefaults+`name: "lab" kill_wait {}
 		nodes {names: "node[1-2]" features: "ib" weight: 10 memory: 1536 gpus {count: 2}}
 		nodes {names: "node3" gpus {type: "a100" count: 4} gpus {type: "t4" count: 1}}
-		partitions {name: "batch" nodes: "node[3-4]" default_time {seconds: 3600} max_time {seconds: 604800}
+		partitions {name: "batch" `+partitionDefaults+`nodes: "node[3-4]" default_time {seconds: 3600} max_time {seconds: 604800}
 			tier: 1 priority: 1 preempt: PREEMPT_MODE_OFF}
-		partitions {name: "short" default: true priority: 1 preempt: PREEMPT_MODE_REQUEUE requeue {node_failure {}}}
+		partitions {name: "short" `+partitionDefaults+`default: true priority: 1 preempt: PREEMPT_MODE_REQUEUE requeue {node_failure {}}}
 		scheduler {backfill: BACKFILL_ORDER_PRIORITY}
 		requeue {launch_failure {count: 5} node_failure {count: 2} exit_code {unlimited: true} preemption {count: 3} exit_codes: 75}
 		blame {launch_failures: true epilog_failure: true}`)

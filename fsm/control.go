@@ -5,14 +5,10 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 const (
-	// maxFailures bounds the failures that one result lists.
-	maxFailures = 1000
-	// maxSignals bounds the signals that one attempt remembers, and so gets.
-	maxSignals = 10_000
-
 	notHeld     = rpc.JobReason_JOB_REASON_UNSPECIFIED
 	heldByUser  = rpc.JobReason_JOB_REASON_JOB_HELD_USER
 	heldByAdmin = rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN
@@ -21,7 +17,7 @@ const (
 func (t *txn) controlJobs(cmd *ControlJobs) *Result {
 	results := new(rpc.JobResults)
 	fail := func(ref *rpc.JobRef, failure *rpc.Failure) {
-		if len(results.Failures) < maxFailures {
+		if len(results.Failures) < limits.Failures {
 			results.Failures = append(results.Failures, &rpc.JobFailure{Job: ref, Failure: failure})
 		}
 	}
@@ -82,8 +78,8 @@ func (t *txn) checkVerb(job *Job, verb Verb) *rpc.Failure {
 		return rpc.Problem_PROBLEM_JOB_PENDING.Refuse("", "the job has not started")
 	case requeue && job.Spec.NoRequeue:
 		return rpc.Problem_PROBLEM_NOT_REQUEUEABLE.Refuse("", "the job was submitted with --no-requeue")
-	case verb == Verb_VERB_SIGNAL && len(job.Run.Signals) >= maxSignals:
-		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("", "an attempt takes at most %d signals", maxSignals)
+	case verb == Verb_VERB_SIGNAL && len(job.Run.Signals) >= limits.Signals:
+		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("", "an attempt takes at most %d signals", limits.Signals)
 	case verb == Verb_VERB_RELEASE && job.Hold != notHeld && job.Hold != heldByUser && !t.actor.Admin:
 		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "only an administrator may lift the hold %s", job.Hold.Name())
 	default:
@@ -131,7 +127,7 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 		}
 	case Verb_VERB_SIGNAL:
 		run := job.editRun()
-		run.Signals = appendLatest(run.Signals, cmd.Signal, maxSignals)
+		run.Signals = appendLatest(run.Signals, cmd.Signal, limits.Signals)
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_SIGNALLED, fmt.Sprint("signal ", cmd.Signal.Number))
 		t.touchAll(job.LastAttempt())
 	case Verb_VERB_RELEASE:

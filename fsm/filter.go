@@ -23,7 +23,7 @@ type Match struct {
 // Select yields the jobs that match a filter, in order of id, from the given id on. The filter's host
 // list must be valid and its task ranges normal. The state must not change meanwhile.
 func (s *State) Select(filter *rpc.JobFilter, from uint64) iter.Seq[Match] {
-	matches := Matcher(filter)
+	matches := matcher(filter)
 	return func(yield func(Match) bool) {
 		if len(filter.GetJobs()) == 0 {
 			s.jobs.Ascend(from, func(_ uint64, job *Job) bool {
@@ -83,6 +83,32 @@ func (s *State) resolveAll(refs []*rpc.JobRef) []Match {
 	return matches
 }
 
+// ArchiveMatcher returns a test of a whole filter for jobs that are in no state. It gives nil for a job
+// that does not match.
+func ArchiveMatcher(filter *rpc.JobFilter) func(*Job) *Match {
+	matches := matcher(filter)
+	whole, tasks := map[uint64]bool{}, map[uint64][]*rpc.TaskRange{}
+	for _, ref := range filter.GetJobs() {
+		whole[ref.Id] = whole[ref.Id] || len(ref.Tasks) == 0
+		tasks[ref.Id] = append(tasks[ref.Id], ref.Tasks...)
+	}
+	for _, id := range slices.Sorted(maps.Keys(tasks)) {
+		tasks[id], _ = taskset.Normalize(tasks[id]) // a union of valid sets is valid
+	}
+	return func(job *Job) *Match {
+		match := &Match{Job: job, Tasks: job.Tasks}
+		if len(whole) > 0 && !whole[job.Id] && !whole[job.rootID()] {
+			if match.Tasks = taskset.Intersect(job.Tasks, tasks[job.ArrayId]); len(match.Tasks) == 0 {
+				return nil
+			}
+		}
+		if !matches(job) {
+			return nil
+		}
+		return match
+	}
+}
+
 // choice is the values that one field of a filter allows. An empty one allows any.
 type choice[T comparable] map[T]bool
 
@@ -96,8 +122,8 @@ func choose[T comparable](values []T) choice[T] {
 
 func (c choice[T]) allows(value T) bool { return len(c) == 0 || c[value] }
 
-// Matcher returns a test for every field of a filter but its jobs.
-func Matcher(f *rpc.JobFilter) func(*Job) bool {
+// matcher returns a test for every field of a filter but its jobs.
+func matcher(f *rpc.JobFilter) func(*Job) bool {
 	users, names, states := choose(f.GetUsers()), choose(f.GetNames()), choose(f.GetStates())
 	accounts, qos, reservations := choose(f.GetAccounts()), choose(f.GetQos()), choose(f.GetReservations())
 	partitions, nodes := choose(f.GetPartitions()), choose(expand(f.GetNodes()))

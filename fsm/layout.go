@@ -28,7 +28,8 @@ type Machine struct {
 	Hardware *rpc.Hardware // without CPUs if the node has never joined and none are configured
 	Features []string
 	Weight   uint32
-	Joined   bool // its agent has connected at least once
+	GPUFiles []string // the device file of each GPU, or ""; empty unless the configuration gives the GPUs
+	Joined   bool     // its agent has connected at least once
 }
 
 // Partition is a configured partition and its members.
@@ -130,10 +131,13 @@ func (m *Machine) amend(entry *rpc.NodeConfig) {
 	m.Hardware.MemoryMb = cmp.Or(entry.Memory, m.Hardware.MemoryMb)
 	m.Weight = cmp.Or(entry.Weight, m.Weight)
 	if len(entry.Gpus) > 0 {
-		m.Hardware.Gpus = nil
+		m.Hardware.Gpus, m.GPUFiles = nil, nil
 	}
 	for _, gpus := range entry.Gpus {
 		m.Hardware.Gpus = append(m.Hardware.Gpus, slices.Repeat([]string{gpus.Type}, int(gpus.Count))...)
+		files := make([]string, gpus.Count)
+		copy(files, expand(gpus.Files))
+		m.GPUFiles = append(m.GPUFiles, files...)
 	}
 	for _, feature := range entry.Features {
 		if !slices.Contains(m.Features, feature) {

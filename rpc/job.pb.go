@@ -430,7 +430,7 @@ type Job struct {
 	ReasonDetail string `protobuf:"bytes,6,opt,name=reason_detail,json=reasonDetail,proto3" json:"reason_detail,omitempty"`
 	// Set if the job is part of an array.
 	Array *ArrayInfo `protobuf:"bytes,7,opt,name=array,proto3" json:"array,omitempty"`
-	// Higher goes first within a tier. Zero for a held job.
+	// Higher goes first within a tier. Zero for a held job, and one for any other that does not wait.
 	Priority uint64 `protobuf:"varint,8,opt,name=priority,proto3" json:"priority,omitempty"`
 	// When the job was accepted.
 	SubmitTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=submit_time,json=submitTime,proto3" json:"submit_time,omitempty"`

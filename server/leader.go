@@ -9,7 +9,10 @@ import (
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/server/api"
 	"github.com/quorate/quorate/server/fleet"
+	"github.com/quorate/quorate/server/history"
+	"github.com/quorate/quorate/server/mail"
 	"github.com/quorate/quorate/server/replica"
 	"github.com/quorate/quorate/server/sched"
 )
@@ -22,20 +25,32 @@ const (
 	fruitlessPause, fruitlessPasses = 100 * time.Millisecond, 3
 )
 
+// leader is the parts of a controller that act only while it leads.
+type leader struct {
+	nodes      *fleet.Service
+	archivist  *history.Archivist
+	mailer     *mail.Mailer
+	statistics *api.Statistics
+	log        *slog.Logger
+}
+
 // lead does a leader's work until its term ends.
-func lead(ctx context.Context, term *replica.Term, nodes *fleet.Service, log *slog.Logger) error {
+func (l *leader) lead(ctx context.Context, term *replica.Term) error {
 	if err := found(ctx, term); err != nil {
 		return err
 	}
 	duties, ctx := errgroup.WithContext(ctx)
-	watch := nodes.Begin(term)
+	l.statistics.Reset()
+	watch := l.nodes.Begin(term)
+	duties.Go(func() error { return l.mailer.Run(ctx, term.State) })
 	duties.Go(func() error { return watch.Run(ctx) })
-	duties.Go(func() error { return schedule(ctx, term, log) })
+	duties.Go(func() error { return l.schedule(ctx, term) })
+	duties.Go(func() error { return l.archivist.Confirm(ctx, term) })
 	duties.Go(func() error { return passTime(ctx, term) })
 
 	term.Announce()
-	log.Info("this controller leads", "term", term.Number)
-	defer log.Info("this controller has stopped leading", "term", term.Number)
+	l.log.Info("this controller leads", "term", term.Number)
+	defer l.log.Info("this controller has stopped leading", "term", term.Number)
 	return duties.Wait()
 }
 
@@ -56,11 +71,13 @@ func found(ctx context.Context, term *replica.Term) error {
 }
 
 // schedule plans whenever the state has changed. Changes during a pass and its commit make one more.
-func schedule(ctx context.Context, term *replica.Term, log *slog.Logger) error {
+func (l *leader) schedule(ctx context.Context, term *replica.Term) error {
 	fruitless := 0
 	for ctx.Err() == nil {
 		view, changed := term.State()
-		decisions := sched.Plan(view, time.Now().UnixNano())
+		began := time.Now()
+		decisions := sched.Plan(view, began.UnixNano())
+		l.statistics.CountPass(decisions, time.Since(began))
 		if decisions.Schedule == nil {
 			fruitless = 0
 			sleep(ctx, changed, decisions.Wake)
@@ -73,7 +90,7 @@ func schedule(ctx context.Context, term *replica.Term, log *slog.Logger) error {
 		if fruitless++; result.Jobs.GetChanged() > 0 {
 			fruitless = 0
 		} else if fruitless >= fruitlessPasses {
-			log.Warn("the scheduler's decisions keep being refused", "index", view.Index(), "cause", result.Failure.GetMessage())
+			l.log.Warn("the scheduler's decisions keep being refused", "index", view.Index(), "cause", result.Failure.GetMessage())
 			sleep(ctx, nil, time.Now().Add(fruitlessPause).UnixNano())
 		}
 	}

@@ -6,18 +6,22 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
 	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/gossip"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/release"
 	"github.com/quorate/quorate/server/api"
 	"github.com/quorate/quorate/server/fleet"
+	"github.com/quorate/quorate/server/history"
+	"github.com/quorate/quorate/server/mail"
 	"github.com/quorate/quorate/server/replica"
 )
 
@@ -33,7 +37,11 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	}
 
 	nodes := fleet.NewService(log)
-	member, err := replica.Open(settings, creds, nodes.Notify, log)
+	mailer := mail.New(log)
+	member, err := replica.Open(settings, creds, func(effects fsm.Effects) {
+		nodes.Notify(effects)
+		mailer.Notify(effects.Notices)
+	}, log)
 	if err != nil {
 		return err
 	}
@@ -45,6 +53,12 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	}
 	defer func() { err = errors.Join(err, link.Close()) }()
 
+	past, err := history.Open(ctx, filepath.Join(settings.DataDir, "history.db"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, past.Close()) }()
+
 	rumours, err := gossip.Start(gossipOptions(settings, creds, nodes, log))
 	if err != nil {
 		return err
@@ -55,7 +69,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	if err != nil {
 		return err
 	}
-	calls := api.New(settings, member, link, log)
+	calls := api.New(settings, member, link, past, log)
 	server := grpc.NewServer(append(peer.ServerOptions(),
 		grpc.Creds(credentials.NewTLS(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin))),
 		grpc.UnaryInterceptor(calls.Gate))...)
@@ -71,13 +85,23 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 		}
 		return nil
 	})
-	parts.Go(func() error {
-		return member.Run(ctx, func(ctx context.Context, term *replica.Term) error { return lead(ctx, term, nodes, log) })
-	})
+	archivist := history.NewArchivist(past, otherControllers(settings, link), log)
+	office := &leader{nodes: nodes, archivist: archivist, mailer: mailer, statistics: &calls.Statistics, log: log}
+	parts.Go(func() error { return member.Run(ctx, office.lead) })
+	parts.Go(func() error { return archivist.Follow(ctx, member.State) })
 	if settings.Socket != "" {
 		parts.Go(func() error { return peer.ServeSocket(ctx, settings.Socket, link) })
 	}
 	return parts.Wait()
+}
+
+func otherControllers(settings config.Daemon, link *peer.Link) (others []peer.ControllerServiceClient) {
+	for _, controller := range settings.Controllers {
+		if controller.Name != settings.Name {
+			others = append(others, peer.NewControllerServiceClient(link.Conn(controller.Address)))
+		}
+	}
+	return others
 }
 
 func gossipOptions(settings config.Daemon, creds *auth.Credentials, nodes *fleet.Service, log *slog.Logger) gossip.Options {

@@ -27,6 +27,10 @@ const (
 	AccountDepth = 32
 	// Steps is the number of one job's steps that are recorded. Further ones run, but leave no record.
 	Steps = 50_000
+	// Failures is the number of jobs that one answer lists as not acted on.
+	Failures = 1000
+	// Signals is the number of signals that one attempt takes.
+	Signals = 10_000
 	// Hosts is the number of names that a host list may expand to.
 	Hosts = 100_000
 	// ConstraintDepth is how deeply the parentheses of a constraint may nest.

@@ -105,3 +105,14 @@ func (c *call) propose(ctx context.Context, requestID string, cmd *fsm.Command) 
 	}
 	return result, result.Failure.Err()
 }
+
+// untilNoConflict repeats a change that is prepared from one state and committed on another, for as
+// long as that keeps changing under it, within reason.
+func untilNoConflict(change func() error) (err error) {
+	for range 10 {
+		if err = change(); rpc.FailureOf(err).GetProblem() != rpc.Problem_PROBLEM_CONFLICT {
+			break
+		}
+	}
+	return err
+}

@@ -18,22 +18,51 @@ func (s *Server) GetConfig(ctx context.Context, _ *rpc.GetConfigRequest) (*rpc.G
 	return &rpc.GetConfigResponse{Document: document, Config: view.Config(), Revision: revision, NextJobId: view.NextJobID()}, nil
 }
 
-// ApplyConfig implements rpc.ClusterServiceServer. The log gets the document's meaning beside its
-// text, so that a later release's parser and defaults cannot change what was applied.
+// ApplyConfig implements rpc.ClusterServiceServer.
 func (s *Server) ApplyConfig(ctx context.Context, request *rpc.ApplyConfigRequest) (*rpc.ApplyConfigResponse, error) {
+	if err := callOf(ctx).needAdmin(); err != nil {
+		return nil, err
+	}
+	revision, err := s.setConfig(ctx, request.RequestId, request.Document, request.Revision)
+	return &rpc.ApplyConfigResponse{Revision: revision}, err
+}
+
+// UpdatePartition implements rpc.ClusterServiceServer.
+func (s *Server) UpdatePartition(ctx context.Context, request *rpc.UpdatePartitionRequest) (*rpc.UpdatePartitionResponse, error) {
 	c := callOf(ctx)
 	if err := c.needAdmin(); err != nil {
 		return nil, err
 	}
-	parsed, err := config.Parse([]byte(request.Document))
+	response := new(rpc.UpdatePartitionResponse)
+	return response, untilNoConflict(func() error {
+		view := c.view()
+		partition, failure := knownPartition(view, "name", request.Name)
+		if failure != nil {
+			return failure.Err()
+		}
+		document, revision := view.Document()
+		edited, err := config.SetPartitionKeys([]byte(document), partition.Name, request.Keys)
+		if err != nil {
+			return rpc.Problem_PROBLEM_INVALID_CONFIG.Refuse("keys", "%v", err).Err()
+		}
+		response.Revision, err = s.setConfig(ctx, request.RequestId, string(edited), &revision)
+		return err
+	})
+}
+
+// setConfig logs the document's meaning beside its text, so that a later release's parser and defaults
+// cannot change what was applied.
+func (s *Server) setConfig(ctx context.Context, requestID, document string, replaces *uint64) (revision uint64, err error) {
+	c := callOf(ctx)
+	parsed, err := config.Parse([]byte(document))
 	if err != nil {
-		return nil, rpc.Problem_PROBLEM_INVALID_CONFIG.Refuse("document", "%v", err).Err()
+		return 0, rpc.Problem_PROBLEM_INVALID_CONFIG.Refuse("document", "%v", err).Err()
 	}
-	change := &fsm.SetConfig{Document: request.Document, Config: parsed, Revision: request.Revision}
-	result, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_SetConfig{SetConfig: change}})
+	change := &fsm.SetConfig{Document: document, Config: parsed, Revision: replaces}
+	result, err := c.propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_SetConfig{SetConfig: change}})
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	s.log.Info("the cluster document was applied", "by", c.user.Name, "revision", result.Id)
-	return &rpc.ApplyConfigResponse{Revision: result.Id}, nil
+	return result.Id, nil
 }

@@ -11,7 +11,10 @@ import (
 	"github.com/quorate/quorate/server/sched"
 )
 
-// describeJob returns a stored job as users see it.
+// listedAttempts is how many of a job's latest attempts are shown outside its history.
+const listedAttempts = 64
+
+// describeJob returns a stored job as users see it. The forecast is used only if it waits.
 func describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
 	out := &rpc.Job{
 		Id:           job.Id,
@@ -21,7 +24,9 @@ func describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, detail
 		Array:        view.Array(job.ArrayId).Info(job),
 		SubmitTime:   fsm.Timestamp(job.SubmitTime),
 		EligibleTime: fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore)),
-		Attempts:     job.Attempts,
+		Attempts:     job.Attempts[max(0, len(job.Attempts)-listedAttempts):],
+		CancelledBy:  job.CancelledBy,
+		Priority:     1,
 	}
 	if details {
 		out.Requeues, out.Events = view.RequeueCounters(job), job.Events
@@ -60,6 +65,9 @@ func describeWait(out *rpc.Job, job *fsm.Job, outlook sched.Outlook) {
 
 func describeAttempt(out *rpc.Job, job *fsm.Job, attempt *rpc.Attempt) {
 	out.Reason, out.ReasonDetail = cmp.Or(job.EndReason, job.Hold), attempt.Detail
+	if job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
+		out.Priority = 0
+	}
 	out.StartTime, out.EndTime, out.TimeLimit = attempt.StartTime, attempt.EndTime, attempt.TimeLimit
 	if out.EndTime == nil && attempt.TimeLimit != nil {
 		out.EndTime = fsm.Timestamp(fsm.Nanos(attempt.StartTime) + fsm.Span(attempt.TimeLimit))

@@ -8,14 +8,26 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
-// normalizeFilter checks a filter, which may be nil, and puts it in the form that fsm.Select needs.
+// normalizeFilter is normalizeSyntax for a filter of present jobs, whose nodes and users must exist.
 func (s *Server) normalizeFilter(ctx context.Context, view *fsm.State, filter *rpc.JobFilter) error {
+	if err := normalizeSyntax(filter); err != nil {
+		return err
+	}
+	if _, failure := knownNodes(view, "filter.nodes", filter.GetNodes()); failure != nil {
+		return failure.Err()
+	}
+	return s.checkUsers(ctx, "filter.users", filter.GetUsers())
+}
+
+// normalizeSyntax checks a filter, which may be nil, and puts it in the form that fsm.Select needs.
+func normalizeSyntax(filter *rpc.JobFilter) error {
 	if proto.Size(filter) > limits.Spec {
 		return tooLarge("filter", "the filter", limits.Spec).Err()
 	}
@@ -28,10 +40,10 @@ func (s *Server) normalizeFilter(ctx context.Context, view *fsm.State, filter *r
 			return rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse("filter.jobs", "%v", err).Err()
 		}
 	}
-	if _, failure := knownNodes(view, "filter.nodes", filter.GetNodes()); failure != nil {
-		return failure.Err()
+	if _, err := hostlist.Expand(filter.GetNodes()); err != nil {
+		return rpc.Problem_PROBLEM_UNKNOWN_NODE.Refuse("filter.nodes", "%v", err).Err()
 	}
-	return s.checkUsers(ctx, "filter.users", filter.GetUsers())
+	return nil
 }
 
 // checkUsers refuses names that the name service does not know, since they are most likely misspelt.
@@ -82,5 +94,14 @@ func (s *Server) findJob(ctx context.Context, view *fsm.State, ref *rpc.JobRef) 
 }
 
 func unknownJob(id uint64) error {
-	return rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no such job as %d, or it ended more than min_job_age ago", id).Err()
+	return rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no job %d, or no such task of it, in the queue", id).Err()
+}
+
+// targetOf returns the job that a dependency names.
+func targetOf(condition *rpc.Dependency) *rpc.JobRef {
+	ref := &rpc.JobRef{Id: condition.JobId}
+	if condition.Task != nil {
+		ref.Tasks = taskset.One(*condition.Task)
+	}
+	return ref
 }

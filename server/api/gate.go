@@ -50,6 +50,8 @@ func (s *Server) Gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	if err != nil {
 		return nil, err
 	}
+	s.Statistics.calls.Add(1)
+	defer s.Statistics.calls.Add(-1)
 	return handler(context.WithValue(ctx, callKey{}, c), request)
 }
 

@@ -77,7 +77,7 @@ func (s *Server) ListPriorities(ctx context.Context, request *rpc.ListPriorities
 	}
 	response, forecast := new(rpc.ListPrioritiesResponse), s.forecasts.of(view)
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
-		if match.Job.State == rpc.JobState_JOB_STATE_PENDING {
+		if match.Job.State == rpc.JobState_JOB_STATE_PENDING && match.Job.EligibleTime != 0 {
 			response.Priorities = append(response.Priorities, forecast.Priorities(match.Job)...)
 		}
 		return len(response.Priorities) >= pageItems
@@ -92,7 +92,9 @@ func (s *Server) ExplainJob(ctx context.Context, request *rpc.ExplainJobRequest)
 		return nil, err
 	}
 	job, err := s.findJob(ctx, view, request.Job)
-	if err != nil {
+	if rpc.FailureOf(err).GetProblem() == rpc.Problem_PROBLEM_UNKNOWN_JOB {
+		return s.explainPastJob(ctx, view, request.Job)
+	} else if err != nil {
 		return nil, err
 	}
 	forecast := s.forecasts.of(view)
@@ -121,43 +123,4 @@ func (s *Server) GetJobScript(ctx context.Context, request *rpc.GetJobScriptRequ
 		return nil, notPermitted.Refuse("", "the job belongs to %s", job.Owner.Name).Err()
 	}
 	return &rpc.GetJobScriptResponse{Script: view.Blob(job.Script).Content}, nil
-}
-
-// WaitJob implements rpc.JobServiceServer.
-func (s *Server) WaitJob(ctx context.Context, request *rpc.WaitJobRequest) (*rpc.WaitJobResponse, error) {
-	term := callOf(ctx).term
-	if _, err := term.Read(ctx); err != nil {
-		return nil, err
-	}
-	ctx, cancel := term.Bind(ctx)
-	defer cancel()
-	for {
-		view, changed := term.State()
-		if response, err := outcome(view, request.JobId); response != nil || err != nil {
-			return response, err
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
-}
-
-// outcome returns how a job or an array ended, or nil if it has not.
-func outcome(view *fsm.State, id uint64) (*rpc.WaitJobResponse, error) {
-	array, job := view.Array(id), view.Job(id)
-	switch {
-	case array == nil && job == nil:
-		return nil, unknownJob(id)
-	case array == nil && job.State.Finished():
-		attempt := job.CurrentAttempt()
-		return &rpc.WaitJobResponse{State: job.State, ExitCode: attempt.GetExitCode(), ExitSignal: attempt.GetExitSignal()}, nil
-	case array == nil || !array.Finished():
-		return nil, nil
-	case array.Unsuccessful == 0:
-		return &rpc.WaitJobResponse{State: rpc.JobState_JOB_STATE_COMPLETED}, nil
-	default:
-		return &rpc.WaitJobResponse{State: rpc.JobState_JOB_STATE_FAILED, ExitCode: array.ExitCode, ExitSignal: array.ExitSignal}, nil
-	}
 }

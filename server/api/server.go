@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/directory"
+	"github.com/quorate/quorate/server/history"
 	"github.com/quorate/quorate/server/replica"
 	"github.com/quorate/quorate/server/sched"
 )
@@ -20,26 +21,33 @@ import (
 type Server struct {
 	rpc.UnimplementedJobServiceServer
 	rpc.UnimplementedClusterServiceServer
+	rpc.UnimplementedAccountingServiceServer
 	peer.UnimplementedControllerServiceServer
 
 	settings  config.Daemon
 	replica   *replica.Replica
 	link      *peer.Link
 	users     *directory.Directory
+	history   *history.Store
 	log       *slog.Logger
 	started   time.Time
 	forecasts forecastCache
+	rules     ruleCache
+
+	// Statistics is for the leader's loop to fill in.
+	Statistics Statistics
 }
 
 // New returns a server. Its Gate must be the unary interceptor of the gRPC server that it joins.
-func New(settings config.Daemon, member *replica.Replica, link *peer.Link, log *slog.Logger) *Server {
-	return &Server{settings: settings, replica: member, link: link, users: directory.New(), log: log, started: time.Now()}
+func New(settings config.Daemon, member *replica.Replica, link *peer.Link, past *history.Store, log *slog.Logger) *Server {
+	return &Server{settings: settings, replica: member, link: link, history: past, users: directory.New(), log: log, started: time.Now()}
 }
 
 // Register adds the services to a gRPC server.
 func (s *Server) Register(server *grpc.Server) {
 	rpc.RegisterJobServiceServer(server, s)
 	rpc.RegisterClusterServiceServer(server, s)
+	rpc.RegisterAccountingServiceServer(server, s)
 	peer.RegisterControllerServiceServer(server, s)
 }
 

@@ -3,8 +3,9 @@ package api
 import (
 	"bytes"
 	"cmp"
+	"regexp"
 	"slices"
-	"time"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -12,12 +13,10 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/taskset"
-	"github.com/quorate/quorate/server/sched"
 )
 
-// admit checks a job's specification, puts it in the form that the log keeps, and makes sure that
-// some configured nodes could run it.
-func (c *call) admit(view *fsm.State, spec *rpc.JobSpec) *rpc.Failure {
+// checkSpec checks the values of a job's specification, and puts it in the form that the log keeps.
+func checkSpec(view *fsm.State, spec *rpc.JobSpec) *rpc.Failure {
 	if spec == nil {
 		return invalid.Refuse("spec", "the job has no spec")
 	}
@@ -26,20 +25,45 @@ func (c *call) admit(view *fsm.State, spec *rpc.JobSpec) *rpc.Failure {
 	}
 	spec.Name = cmp.Or(spec.Name, "job")
 	spec.Resources = cmp.Or(spec.Resources, new(rpc.Resources))
-	if spec.Nice < 0 && !c.admin {
-		return notPermitted.Refuse("spec.nice", "only an administrator may give a negative nice value")
-	}
-	failure := cmp.Or(
+	spec.NoRequeue = spec.NoRequeue || spec.Allocation
+	return cmp.Or(
 		checkDescription(spec),
+		checkKind(spec),
+		checkMail(spec),
 		checkResources(view, spec.Resources),
 		checkDependencies(spec.Dependencies),
-		normalizeArray(view, spec.Array),
 		normalizePartitions(view, spec),
 	)
-	if failure != nil {
-		return failure
+}
+
+func checkKind(spec *rpc.JobSpec) *rpc.Failure {
+	switch {
+	case spec.Allocation && spec.Array != nil:
+		return invalid.Refuse("spec.array", "an allocation cannot be an array")
+	case spec.Detached && !spec.Allocation:
+		return invalid.Refuse("spec.detached", "only an allocation can be detached")
 	}
-	return sched.Admit(view, spec, c.user, time.Now().UnixNano())
+	for _, limit := range spec.Limits {
+		if !slices.Contains(limits.Resources, limit.Name) {
+			return invalid.Refuse("spec.limits", "%.40q is not one of %s", limit.Name, strings.Join(limits.Resources, ", "))
+		}
+	}
+	return nil
+}
+
+// mailAddresses admits nothing that a mail program could take for an option, a file or a command.
+var mailAddresses = regexp.MustCompile(`^(\w[\w.+=%@'-]*(,\w[\w.+=%@'-]*)*)?$`)
+
+func checkMail(spec *rpc.JobSpec) *rpc.Failure {
+	if len(spec.MailUser) > limits.Label || !mailAddresses.MatchString(spec.MailUser) {
+		return invalid.Refuse("spec.mail_user", "%.80q is not a list of mail addresses", spec.MailUser)
+	}
+	for _, event := range spec.MailEvents {
+		if failure := checkEnum("spec.mail_events", event); failure != nil {
+			return failure
+		}
+	}
+	return nil
 }
 
 func checkDescription(spec *rpc.JobSpec) *rpc.Failure {
@@ -138,7 +162,6 @@ func checkDependencies(dependencies *rpc.Dependencies) *rpc.Failure {
 		case condition.Delay != nil && (kind != rpc.DependencyKind_DEPENDENCY_KIND_AFTER || checkDuration(field, condition.Delay) != nil):
 			return problem.Refuse(field, "dependency %d has a delay that is not valid; only \"after\" takes one", i+1)
 		}
-		condition.State = rpc.DependencyState_DEPENDENCY_STATE_UNSPECIFIED
 	}
 	return nil
 }

@@ -72,7 +72,7 @@ func (s *Server) describeSelf() *rpc.Controller {
 	progress := s.replica.Progress()
 	return &rpc.Controller{
 		Name: s.settings.Name, Reachable: true, Version: release.Version, Term: progress.Term,
-		AppliedIndex: view.Index(), SnapshotIndex: progress.SnapshotIndex, Uptime: durationpb.New(time.Since(s.started)),
+		HistoryIndex: s.history.Index(), AppliedIndex: view.Index(), SnapshotIndex: progress.SnapshotIndex, Uptime: durationpb.New(time.Since(s.started)),
 	}
 }
 

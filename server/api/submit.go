@@ -22,17 +22,21 @@ func (s *Server) SubmitJob(ctx context.Context, request *rpc.SubmitJobRequest) (
 	result := view.Answer(c.actor(), request.RequestId)
 	if result == nil {
 		var err error
-		if result, err = c.submit(ctx, view, request); err != nil {
+		if result, err = s.submit(ctx, view, request); err != nil {
 			return nil, err
 		}
 	}
 	return &rpc.SubmitJobResponse{JobId: result.Id, Cluster: view.Config().Name}, nil
 }
 
-func (c *call) submit(ctx context.Context, view *fsm.State, request *rpc.SubmitJobRequest) (*fsm.Result, error) {
+func (s *Server) submit(ctx context.Context, view *fsm.State, request *rpc.SubmitJobRequest) (*fsm.Result, error) {
+	c := callOf(ctx)
 	packed, failure := packEnvironment(request.Environment)
-	if failure = cmp.Or(failure, checkScript(request.Script), c.admit(view, request.Spec)); failure != nil {
+	if failure = cmp.Or(failure, checkScript(request.Script, request.Spec)); failure != nil {
 		return nil, failure.Err()
+	}
+	if err := s.admitNew(ctx, view, request.Spec); err != nil {
+		return nil, err
 	}
 	script, environment := fsm.NewBlob(request.Script), fsm.NewBlob(packed)
 	submit := &fsm.Submit{
@@ -56,8 +60,12 @@ func unlessStored(view *fsm.State, blob *fsm.Blob) *fsm.Blob {
 	return blob
 }
 
-func checkScript(script []byte) *rpc.Failure {
+func checkScript(script []byte, spec *rpc.JobSpec) *rpc.Failure {
 	switch {
+	case spec.GetAllocation() && len(script) > 0:
+		return invalid.Refuse("script", "an allocation has no script")
+	case spec.GetAllocation():
+		return nil
 	case len(script) > limits.Script:
 		return tooLarge("script", "the script", limits.Script)
 	case !bytes.HasPrefix(script, []byte("#!")):
@@ -93,8 +101,8 @@ func (s *Server) PreviewJob(ctx context.Context, request *rpc.PreviewJobRequest)
 	if err != nil {
 		return nil, err
 	}
-	if failure := c.admit(view, request.Spec); failure != nil {
-		return nil, failure.Err()
+	if err := s.admitNew(ctx, view, request.Spec); err != nil {
+		return nil, err
 	}
 	now, empty := time.Now().UnixNano(), fsm.NewBlob(nil)
 	submit := &fsm.Submit{Spec: request.Spec, Owner: c.user, Script: empty, Environment: empty}

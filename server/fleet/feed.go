@@ -135,6 +135,9 @@ func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, share *fsm.Share) *pe
 	}
 	if share.First {
 		l.Allocations, l.RanBefore = attempt.Allocations, job.Retry.GetRan()
+		for _, allocation := range attempt.Allocations {
+			l.Addresses = append(l.Addresses, view.Node(allocation.Node).Hello.Agent.GetAddress())
+		}
 		l.Script = view.Blob(job.Script).Content
 		l.Environment = bytes.Split(view.Blob(job.Environment).Content, []byte{0})
 		l.Environment = l.Environment[:len(l.Environment)-1] // each entry ends in a NUL
@@ -147,6 +150,7 @@ func (s *session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
 		Config:    s.fleet.configForNodes(view.Config()),
 		Epoch:     node.Epoch,
 		Witnesses: &peer.WitnessSet{Names: node.Witnesses},
+		GpuFiles:  view.Layout().Machine(node.Name).GPUFiles,
 		Switches:  sched.Switches(view.Layout(), node.Name),
 	}
 	if better := s.suggested.Load(); better != nil && !slices.Equal(*better, node.Witnesses) {

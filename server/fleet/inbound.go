@@ -17,8 +17,9 @@ import (
 	"github.com/quorate/quorate/server/lease"
 )
 
-// maxReports bounds one command, and maxReportSize one report in it.
-const maxReports, maxReportSize = 1024, 4 * limits.Label
+// maxReports bounds the reports, and the steps, of one command. The sizes bound one of each; a step's
+// host list may be long.
+const maxReports, maxReportSize, maxStepSize = 1024, 4 * limits.Label, 64 * limits.Label
 
 // listen reads the stream. Witnesses' answers are timed, so they do not queue behind commits.
 func (s *session) listen(ctx context.Context, inbox chan<- *peer.SessionRequest) error {
@@ -50,6 +51,7 @@ func (s *session) handle(ctx context.Context, inbox <-chan *peer.SessionRequest)
 		for range len(inbox) {
 			next := <-inbox
 			batch.Reports = append(batch.Reports, next.Reports...)
+			batch.Steps = append(batch.Steps, next.Steps...)
 			batch.Renewal = cmp.Or(next.Renewal, batch.Renewal)
 			batch.Witnesses = cmp.Or(next.Witnesses, batch.Witnesses)
 			batch.DrainReason = cmp.Or(batch.DrainReason, next.DrainReason)
@@ -68,8 +70,13 @@ func (s *session) report(ctx context.Context, request *peer.SessionRequest) erro
 			return status.Errorf(codes.InvalidArgument, "the report on job %d is malformed", report.Id.GetJobId())
 		}
 	}
-	for reports := range slices.Chunk(request.Reports, maxReports) {
-		news := &fsm.ReportAttempts{Node: s.node, Reports: reports}
+	steps := slices.DeleteFunc(request.Steps, func(step *rpc.Step) bool { return proto.Size(step) > maxStepSize })
+	for reports := request.Reports; len(steps)+len(reports) > 0; {
+		news := &fsm.ReportAttempts{Node: s.node, Steps: steps[:min(len(steps), maxReports)]}
+		if steps = steps[len(news.Steps):]; len(steps) == 0 { // an attempt's end comes after its steps
+			news.Reports = reports[:min(len(reports), maxReports)]
+			reports = reports[len(news.Reports):]
+		}
 		if err := s.fleet.propose(ctx, &fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: news}}); err != nil {
 			return err
 		}

@@ -87,4 +87,3 @@ func (b bell) ring() {
 	default:
 	}
 }
-

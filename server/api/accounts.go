@@ -1,0 +1,90 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+// GetAccounts implements rpc.AccountingServiceServer.
+func (s *Server) GetAccounts(ctx context.Context, _ *rpc.GetAccountsRequest) (*rpc.GetAccountsResponse, error) {
+	view, err := callOf(ctx).term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &rpc.GetAccountsResponse{Accounts: view.Book().Accounts, Revision: view.AccountsRevision()}, nil
+}
+
+// ChangeAccounts implements rpc.AccountingServiceServer. Apply checks how the parts fit together.
+func (s *Server) ChangeAccounts(ctx context.Context, request *rpc.ChangeAccountsRequest) (*rpc.ChangeAccountsResponse, error) {
+	c := callOf(ctx)
+	if err := c.needAdmin(); err != nil {
+		return nil, err
+	}
+	if failure := checkAccounts(request.Changes.GetPut()); failure != nil {
+		return nil, failure.Err()
+	}
+	change := &fsm.ChangeAccounts{Changes: request.Changes, Revision: request.Revision}
+	result, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: change}})
+	if err != nil {
+		return nil, err
+	}
+	s.log.Info("the accounts were changed", "by", c.user.Name, "revision", result.Id)
+	return &rpc.ChangeAccountsResponse{Revision: result.Id}, nil
+}
+
+// Names go into lists of options, paths of trees and parsable output, so they hold no separators.
+var (
+	accountName = regexp.MustCompile(`^\w[\w.+@-]{0,63}$`)
+	userName    = regexp.MustCompile(`^\w[\w.@$\\-]{0,255}$`)
+)
+
+func checkName(field, name string, pattern *regexp.Regexp) *rpc.Failure {
+	if !pattern.MatchString(name) {
+		return invalid.Refuse(field, "%.80q is not a name: use up to 64 letters, digits, dots, dashes and underscores", name)
+	}
+	return nil
+}
+
+func checkAccounts(put *rpc.Accounts) (failure *rpc.Failure) {
+	const in = "changes.put."
+	for _, a := range put.GetAccounts() {
+		if a.Name != fsm.RootAccount {
+			a.Parent = cmp.Or(a.Parent, fsm.RootAccount)
+		}
+		failure = cmp.Or(failure, checkName(in+"accounts.name", a.Name, accountName), checkTerms(in+"accounts.terms", a.Terms),
+			checkLabel(in+"accounts.description", a.Description), checkLabel(in+"accounts.organization", a.Organization))
+	}
+	for _, a := range put.GetAssociations() {
+		failure = cmp.Or(failure, checkName(in+"associations.user", a.User, userName), checkTerms(in+"associations.terms", a.Terms))
+	}
+	for _, q := range put.GetQos() {
+		failure = cmp.Or(failure, checkName(in+"qos.name", q.Name, accountName), checkLabel(in+"qos.description", q.Description),
+			checkEnum(in+"qos.preempt_mode", q.PreemptMode), checkLimits(in+"qos", q.PerJob, q.Group, q.PerUser, q.PerAccount))
+	}
+	return failure
+}
+
+func checkTerms(field string, terms *rpc.Terms) *rpc.Failure {
+	return checkLimits(field, terms.GetPerJob(), terms.GetGroup(), terms.GetPerUser())
+}
+
+func checkLimits(field string, perJob *rpc.JobCap, quotas ...*rpc.Quota) *rpc.Failure {
+	const mostMemory = uint64(limits.MemoryPerNode) * limits.Hosts
+	memory := perJob.GetMemoryMb()
+	for _, quota := range quotas {
+		memory = max(memory, quota.GetMemoryMb())
+	}
+	switch wall := perJob.GetWallTime(); {
+	case memory > mostMemory:
+		return invalid.Refuse(field, "a limit on memory may be at most %d MiB", mostMemory)
+	case wall != nil && wall.AsDuration() == 0:
+		return invalid.Refuse(field, "no job fits in a wall time of 0; for no limit, leave it unset")
+	default:
+		return checkDuration(field+".per_job.wall_time", wall)
+	}
+}

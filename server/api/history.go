@@ -1,0 +1,191 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"strconv"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/history"
+)
+
+// pageScan bounds the jobs that one page of history looks at, whether or not they match.
+const pageScan = 50_000
+
+// pastJobs yields, in order of id, the jobs that a query finds and that have left this state. The Match
+// is nil for one that the rest of the query's filter rules out.
+func (s *Server) pastJobs(ctx context.Context, view *fsm.State, query history.Query, yield func(*fsm.Archive, *fsm.Match) bool) error {
+	if s.history.Index() < view.History().Purged {
+		return status.Error(codes.Unavailable, "the leader is still copying the history from another controller")
+	}
+	match := fsm.ArchiveMatcher(query.Filter)
+	err := s.history.Find(ctx, query, func(archive *fsm.Archive) bool {
+		if job := archive.Job; view.Job(job.Id) != nil || job.HistoryIndex > view.History().Index {
+			return true
+		}
+		return yield(archive, match(archive.Job))
+	})
+	if err != nil {
+		return status.Errorf(codes.Unavailable, "read the history: %v", err)
+	}
+	return nil
+}
+
+// eachPastJob calls a function, until it returns false, for each past job that a reference names.
+func (s *Server) eachPastJob(ctx context.Context, view *fsm.State, ref *rpc.JobRef, visit func(*fsm.Archive) bool) error {
+	query := history.Query{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}}
+	return s.pastJobs(ctx, view, query, func(archive *fsm.Archive, match *fsm.Match) bool { return match == nil || visit(archive) })
+}
+
+// ListHistory implements rpc.AccountingServiceServer. It merges the history with the jobs that are
+// still in the state, which is the better source for any job that is in both.
+func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryRequest) (*rpc.ListHistoryResponse, error) {
+	from, err := pageStart(request.PageToken)
+	if err = cmp.Or(err, normalizeSyntax(request.Filter)); err != nil {
+		return nil, err
+	}
+	view, err := callOf(ctx).term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	query := history.Query{Filter: request.Filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime)}
+	page := &historyPage{server: s, view: view, query: query, steps: request.Steps}
+	page.response.Now = timestamppb.Now()
+
+	next, stop := iter.Pull(view.Select(request.Filter, from))
+	defer stop()
+	present, more := next()
+	addPresentBefore := func(id uint64) bool {
+		for ; more && present.Job.Id < id; present, more = next() {
+			if !page.add(view.Archive(present.Job), &present) {
+				return false
+			}
+		}
+		return true
+	}
+	err = s.pastJobs(ctx, view, query, func(archive *fsm.Archive, match *fsm.Match) bool {
+		return addPresentBefore(archive.Job.Id) && page.add(archive, match)
+	})
+	if err == nil && page.response.NextPageToken == "" {
+		addPresentBefore(view.NextJobID())
+	}
+	return &page.response, err
+}
+
+// boundedNanos converts one end of a window, however far away it is. An unset one gives zero.
+func boundedNanos(t *timestamppb.Timestamp) int64 {
+	if t == nil {
+		return 0
+	}
+	return min(max(t.Seconds, 1), fsm.Never/1_000_000_000-1)*1_000_000_000 + int64(t.Nanos)
+}
+
+type historyPage struct {
+	server *Server
+	view   *fsm.State
+	query  history.Query
+	steps  bool
+
+	response      rpc.ListHistoryResponse
+	scanned, size int
+}
+
+// add takes in the next job, or reports false and leaves it for the next page.
+func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
+	job := archive.Job
+	if p.scanned++; p.scanned > pageScan || len(p.response.Jobs) >= pageItems || p.size >= pageBytes {
+		p.response.NextPageToken = strconv.FormatUint(job.Id, 10)
+		return false
+	}
+	if match == nil || !p.query.Overlaps(job) {
+		return true
+	}
+	entry := &rpc.JobHistory{Job: describeJob(p.view, p.server.forecasts.of(p.view), job, false)}
+	entry.Job.Attempts = job.Attempts
+	if entry.Job.Array = archive.Array.Info(job); entry.Job.Array != nil {
+		entry.Job.Array.Tasks = match.Tasks
+	}
+	if p.steps {
+		entry.Steps = closeSteps(archive)
+	}
+	p.response.Jobs = append(p.response.Jobs, entry)
+	p.size += proto.Size(entry)
+	return true
+}
+
+// closeSteps returns a job's steps, of which none outlasts its attempt.
+func closeSteps(archive *fsm.Archive) []*rpc.Step {
+	job := archive.Job
+	for i, step := range archive.Steps {
+		if step.State != rpc.JobState_JOB_STATE_RUNNING || job.Run != nil && job.LastAttempt().Number == step.Attempt {
+			continue
+		}
+		step = proto.CloneOf(step)
+		step.State, step.EndTime = rpc.JobState_JOB_STATE_CANCELLED, step.StartTime
+		if at := slices.IndexFunc(job.Attempts, func(a *rpc.Attempt) bool { return a.Number == step.Attempt }); at >= 0 {
+			step.EndTime = job.Attempts[at].EndTime
+		}
+		archive.Steps[i] = step
+	}
+	return archive.Steps
+}
+
+// explainPastJob describes a job that has left the queue. Of an array it prefers a task that failed.
+func (s *Server) explainPastJob(ctx context.Context, view *fsm.State, ref *rpc.JobRef) (*rpc.ExplainJobResponse, error) {
+	var found *fsm.Archive
+	err := s.eachPastJob(ctx, view, ref, func(archive *fsm.Archive) bool {
+		found = archive
+		return archive.Job.State == rpc.JobState_JOB_STATE_COMPLETED
+	})
+	if err != nil || found == nil {
+		return nil, cmp.Or(err, unknownJob(ref.Id))
+	}
+	job := describeJob(view, nil, found.Job, true)
+	job.Array = found.Array.Info(found.Job)
+	return &rpc.ExplainJobResponse{Job: job}, nil
+}
+
+// recallDependencies decides from the history those conditions whose jobs have left the state.
+func (s *Server) recallDependencies(ctx context.Context, view *fsm.State, spec *rpc.JobSpec) error {
+	for _, condition := range spec.GetDependencies().GetConditions() {
+		condition.State = rpc.DependencyState_DEPENDENCY_STATE_UNSPECIFIED
+		kind := condition.Kind
+		if view.Lists(condition) || kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER || kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_ANY {
+			continue
+		}
+		err := s.eachPastJob(ctx, view, targetOf(condition), func(archive *fsm.Archive) bool {
+			completed := archive.Job.State == rpc.JobState_JOB_STATE_COMPLETED
+			condition.State = rpc.DependencyState_DEPENDENCY_STATE_FAILED
+			if completed != (kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_NOT_OK) {
+				condition.State = rpc.DependencyState_DEPENDENCY_STATE_MET
+			}
+			return completed // one task that did not complete decides for the array
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ReadHistory implements peer.ControllerServiceServer.
+func (s *Server) ReadHistory(ctx context.Context, request *peer.ReadHistoryRequest) (*peer.ReadHistoryResponse, error) {
+	host, err := auth.HostOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if host.Role != auth.RoleController {
+		return nil, status.Error(codes.PermissionDenied, "only a controller may copy the history")
+	}
+	return s.history.Since(ctx, request.After)
+}

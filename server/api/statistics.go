@@ -1,0 +1,59 @@
+package api
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/server/sched"
+)
+
+// Statistics counts a leader's work. It is safe for concurrent use.
+type Statistics struct {
+	calls atomic.Int32
+
+	mu   sync.Mutex
+	term termCounts
+}
+
+type termCounts struct {
+	began                               time.Time
+	passes, groups, started, backfilled uint64
+	last, longest, total                time.Duration
+}
+
+// Reset begins a term.
+func (s *Statistics) Reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.term = termCounts{began: time.Now()}
+}
+
+// CountPass adds one pass of the scheduler.
+func (s *Statistics) CountPass(decisions sched.Decisions, took time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := &s.term
+	t.passes++
+	t.started += uint64(len(decisions.Schedule.GetStarts()))
+	t.last, t.longest, t.total = took, max(t.longest, took), t.total+took
+}
+
+// GetStatistics implements rpc.ClusterServiceServer.
+func (s *Server) GetStatistics(ctx context.Context, _ *rpc.GetStatisticsRequest) (*rpc.GetStatisticsResponse, error) {
+	past := callOf(ctx).view().History()
+	s.Statistics.mu.Lock()
+	defer s.Statistics.mu.Unlock()
+	t := s.Statistics.term
+	return &rpc.GetStatisticsResponse{
+		StartTime: timestamppb.New(t.began), Now: timestamppb.Now(),
+		Passes: t.passes, GroupsConsidered: t.groups, Started: t.started, Backfilled: t.backfilled,
+		LastPass: durationpb.New(t.last), LongestPass: durationpb.New(t.longest), TotalPassTime: durationpb.New(t.total),
+		CallsInFlight: uint32(s.Statistics.calls.Load()), HistoryBacklog: past.Index - past.Confirmed,
+	}, nil
+}

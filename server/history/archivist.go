@@ -1,0 +1,149 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/replica"
+)
+
+const (
+	// pace is the time between rounds. Nobody waits for the history, since readers see the state too, so
+	// many jobs can share one sync and one command.
+	pace = 500 * time.Millisecond
+	// retryPause follows a round that failed.
+	retryPause = 3 * time.Second
+	// askTimeout bounds one call to another controller.
+	askTimeout = 5 * time.Second
+)
+
+// Archivist fills one controller's store.
+type Archivist struct {
+	store  *Store
+	others []peer.ControllerServiceClient
+	log    *slog.Logger
+}
+
+// NewArchivist returns the archivist of a store, which can turn to the other controllers.
+func NewArchivist(store *Store, others []peer.ControllerServiceClient, log *slog.Logger) *Archivist {
+	return &Archivist{store: store, others: others, log: log}
+}
+
+// Follow copies finished jobs from the state until ctx ends. It outlasts any fault of the disk, which
+// only keeps jobs in the state for longer.
+func (a *Archivist) Follow(ctx context.Context, state func() (*fsm.State, <-chan struct{})) error {
+	for ctx.Err() == nil {
+		view, _ := state()
+		switch more, err := a.advance(ctx, view); {
+		case err != nil && ctx.Err() == nil:
+			a.log.Error("cannot keep the history", "error", err)
+			pause(ctx, retryPause)
+		case !more:
+			pause(ctx, pace)
+		}
+	}
+	return nil
+}
+
+// advance does one batch of work, and reports whether there may be more.
+func (a *Archivist) advance(ctx context.Context, view *fsm.State) (bool, error) {
+	switch have, past := a.store.Index(), view.History(); {
+	case have < past.Purged:
+		return true, a.copyFromOthers(ctx, past.Purged)
+	case have < past.Index:
+		var archives []*fsm.Archive
+		for job := range view.Outbox(have) {
+			if archives = append(archives, view.Archive(job)); len(archives) == batchJobs {
+				return true, a.store.Add(ctx, archives, job.HistoryIndex)
+			}
+		}
+		if err := a.store.Add(ctx, archives, past.Index); err != nil {
+			return false, err
+		}
+	case have > past.Index:
+		return false, nil // the log is still being replayed, so the retention may be an old one
+	}
+	if retention := view.Config().GetHistoryRetention(); retention != nil {
+		return a.store.expire(ctx, time.Now().Add(-retention.AsDuration()).UnixNano())
+	}
+	return false, nil
+}
+
+// copyFromOthers takes the next batch from any controller that is further on.
+func (a *Archivist) copyFromOthers(ctx context.Context, needed uint64) error {
+	have := a.store.Index()
+	var unanswered error
+	for _, other := range a.others {
+		asking, cancel := context.WithTimeout(ctx, askTimeout)
+		batch, err := other.ReadHistory(asking, &peer.ReadHistoryRequest{After: have})
+		cancel()
+		if unanswered = errors.Join(unanswered, err); batch.GetThrough() <= have {
+			continue
+		}
+		archives := make([]*fsm.Archive, len(batch.Archives))
+		for i, encoded := range batch.Archives {
+			archives[i] = new(fsm.Archive)
+			if err := proto.Unmarshal(encoded, archives[i]); err != nil {
+				return fmt.Errorf("copy from another controller: %w", err)
+			}
+		}
+		return a.store.Add(ctx, archives, batch.Through)
+	}
+	if unanswered != nil {
+		return fmt.Errorf("copy from another controller: %w", unanswered)
+	}
+	a.log.Error("no controller has this part of the history any more; going on without it", "after", have, "through", needed)
+	return a.store.Add(ctx, nil, needed)
+}
+
+// Confirm records how far a majority of the stores has come, until the term ends or a commit fails.
+func (a *Archivist) Confirm(ctx context.Context, term *replica.Term) error {
+	for pause(ctx, pace); ctx.Err() == nil; pause(ctx, pace) {
+		view, _ := term.State()
+		past := view.History()
+		if past.Confirmed == past.Index {
+			continue
+		}
+		if through := a.majorityIndex(ctx); through > past.Confirmed {
+			confirmation := &fsm.Command_ConfirmHistory{ConfirmHistory: &fsm.ConfirmHistory{Through: through}}
+			if _, err := term.Propose(ctx, &fsm.Command{Op: confirmation}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (a *Archivist) majorityIndex(ctx context.Context) uint64 {
+	ctx, cancel := context.WithTimeout(ctx, pace)
+	defer cancel()
+	indexes := make([]uint64, len(a.others))
+	var asking sync.WaitGroup
+	for i, other := range a.others {
+		asking.Go(func() {
+			if reply, err := other.Describe(ctx, new(peer.DescribeRequest)); err == nil {
+				indexes[i] = reply.Controller.GetHistoryIndex()
+			}
+		})
+	}
+	asking.Wait()
+	indexes = append(indexes, a.store.Index())
+	slices.Sort(indexes)
+	return indexes[(len(indexes)-1)/2]
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,168 @@
+package history
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/proto"
+	_ "modernc.org/sqlite" // the driver
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// format is the version of the schema, kept in SQLite's user_version.
+const format = 1
+
+// A row's archive is the whole truth. The other columns repeat parts of it, to be searched by.
+const schema = `
+CREATE TABLE jobs (
+	id       INTEGER PRIMARY KEY,
+	position INTEGER NOT NULL, -- its history index
+	array    INTEGER,
+	uid      INTEGER NOT NULL,
+	user     TEXT NOT NULL,
+	name     TEXT NOT NULL,
+	submit   INTEGER NOT NULL, -- nanoseconds since 1970
+	finish   INTEGER NOT NULL,
+	archive  BLOB NOT NULL     -- quorate.fsm.v1.Archive
+) STRICT;
+CREATE INDEX by_position ON jobs (position);
+CREATE INDEX by_array ON jobs (array) WHERE array IS NOT NULL;
+CREATE INDEX by_uid ON jobs (uid, finish);
+CREATE INDEX by_user ON jobs (user, finish);
+CREATE INDEX by_name ON jobs (name, finish);
+CREATE INDEX by_finish ON jobs (finish);
+CREATE TABLE progress (position INTEGER NOT NULL) STRICT;
+INSERT INTO progress VALUES (0);
+PRAGMA user_version = 1;`
+
+const (
+	// A batch, written or sent, ends at this many jobs or bytes.
+	batchJobs, batchBytes = 2000, 4 << 20
+	// connections bounds the queries under way, each of which has a page cache of 2 MB.
+	connections = 8
+)
+
+// Store is the database. One goroutine may write to it while any number read.
+type Store struct {
+	db    *sql.DB
+	index atomic.Uint64
+}
+
+// Open opens the database at a path, or makes it.
+func Open(ctx context.Context, path string) (*Store, error) {
+	pragmas := url.Values{"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)"}}
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: pragmas.Encode()}).String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(connections)
+	s := &Store{db: db}
+	if err := s.inTransaction(ctx, s.prepare); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the history in %s: %w", path, err), db.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) prepare(tx *sql.Tx) error {
+	var version, index uint64
+	if err := tx.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
+		return err
+	}
+	switch {
+	case version > format:
+		return fmt.Errorf("%w: its format is %d, and this binary knows up to %d", fsm.ErrTooNew, version, format)
+	case version == 0:
+		_, err := tx.Exec(schema)
+		return err
+	}
+	err := tx.QueryRow("SELECT position FROM progress").Scan(&index)
+	s.index.Store(index)
+	return err
+}
+
+func (s *Store) inTransaction(ctx context.Context, work func(*sql.Tx) error) error {
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := work(tx); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
+}
+
+// Close closes the database.
+func (s *Store) Close() error { return s.db.Close() }
+
+// Index returns the history index up to which every job is on disk.
+func (s *Store) Index() uint64 { return s.index.Load() }
+
+// Add stores the next jobs, and that this brings the store up to an index. A job that finished before,
+// and was requeued, replaces its old row.
+func (s *Store) Add(ctx context.Context, archives []*fsm.Archive, through uint64) error {
+	err := s.inTransaction(ctx, func(tx *sql.Tx) error {
+		if _, err := tx.Exec("UPDATE progress SET position = ?", through); err != nil {
+			return err
+		}
+		insert, err := tx.Prepare("INSERT OR REPLACE INTO jobs VALUES (?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?)")
+		if err != nil {
+			return err
+		}
+		defer insert.Close()
+		for _, archive := range archives {
+			encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(archive)
+			if err != nil {
+				return err
+			}
+			job := archive.Job
+			_, err = insert.Exec(job.Id, job.HistoryIndex, job.ArrayId, job.Owner.Uid, job.Owner.Name, job.Spec.Name, job.SubmitTime, job.EndTime, encoded)
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		s.index.Store(through)
+	}
+	return err
+}
+
+// Since returns the next batch of jobs after a history index, for another controller.
+func (s *Store) Since(ctx context.Context, after uint64) (*peer.ReadHistoryResponse, error) {
+	batch := &peer.ReadHistoryResponse{Through: max(after, s.Index())}
+	rows, err := s.db.QueryContext(ctx, "SELECT position, archive FROM jobs WHERE position > ? AND position <= ? ORDER BY position", after, batch.Through)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for size := 0; rows.Next(); {
+		var position uint64
+		var encoded []byte
+		if err := rows.Scan(&position, &encoded); err != nil {
+			return nil, err
+		}
+		batch.Archives = append(batch.Archives, encoded)
+		if size += len(encoded); size >= batchBytes || len(batch.Archives) == batchJobs {
+			batch.Through = position
+			break
+		}
+	}
+	return batch, rows.Err()
+}
+
+// expire deletes a batch of the jobs that ended before a time, and reports whether there may be more.
+func (s *Store) expire(ctx context.Context, before int64) (bool, error) {
+	result, err := s.db.ExecContext(ctx, "DELETE FROM jobs WHERE id IN (SELECT id FROM jobs WHERE finish < ? LIMIT ?)", before, batchJobs)
+	if err != nil {
+		return false, err
+	}
+	deleted, err := result.RowsAffected()
+	return deleted == batchJobs, err
+}

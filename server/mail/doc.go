@@ -1,0 +1,6 @@
+// Package mail sends the mail that jobs ask for, through the site's program. It is not for outside
+// programs.
+//
+// Only the leader sends, and it keeps no record, so a notice is sent at most once: one that is due just
+// as the leader changes may be lost.
+package mail
