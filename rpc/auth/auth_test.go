@@ -124,6 +124,9 @@ func TestWhoMayConnect(t *testing.T) {
 		"no certificate":               {anonymous, ctl.ServerTLS(RoleNode), false},
 		"another cluster's client":     {foreign, ctl.ServerTLS(RoleController), false},
 		"a node as server":             {ctl.ClientTLS(), member.ServerTLS(RoleController), false},
+		"the node that is wanted":      {ctl.NodeTLS("node1"), member.ServerTLS(RoleController), true},
+		"another node":                 {ctl.NodeTLS("node2"), member.ServerTLS(RoleController), false},
+		"a controller as a node":       {member.NodeTLS("ctl1"), ctl.ServerTLS(RoleNode), false},
 		"another cluster's controller": {member.ClientTLS(), stranger.ServerTLS(RoleNode), false},
 	} {
 		if got := handshake(t, test.client, test.server); got != test.want {

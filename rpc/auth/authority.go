@@ -14,10 +14,8 @@ import (
 )
 
 const (
-	// controllerName is in every controller's certificate, and in no other.
-	controllerName = "controller.quorate.internal"
-	gossipKeySize  = 32
-	lifetime       = 20 * 365 * 24 * time.Hour
+	gossipKeySize = 32
+	lifetime      = 20 * 365 * 24 * time.Hour
 	// backdating lets a host whose clock is behind accept a new certificate.
 	backdating = 24 * time.Hour
 )
@@ -113,9 +111,7 @@ func (a *Authority) certify(host Host, key *ecdsa.PublicKey) ([]byte, error) {
 		NotAfter:    a.certificate.NotAfter,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
-	}
-	if host.Role == RoleController {
-		template.DNSNames = []string{controllerName}
+		DNSNames:    []string{host.Role.serverName()},
 	}
 	return x509.CreateCertificate(rand.Reader, template, a.certificate, key, a.key)
 }

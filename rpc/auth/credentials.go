@@ -68,7 +68,21 @@ func (c *Credentials) ServerTLS(admit ...Role) *tls.Config {
 func (c *Credentials) ClientTLS() *tls.Config {
 	config := c.baseTLS()
 	config.RootCAs = c.roots
-	config.ServerName = controllerName
+	config.ServerName = RoleController.serverName()
+	return config
+}
+
+// NodeTLS returns a configuration that accepts only this cluster's node of this name, at any address.
+func (c *Credentials) NodeTLS(name string) *tls.Config {
+	config := c.ClientTLS()
+	config.ServerName = RoleNode.serverName()
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		host, err := hostOfConnection(state)
+		if err == nil && host.Name != name {
+			return fmt.Errorf("%s answers in place of %s", host.Name, name)
+		}
+		return err
+	}
 	return config
 }
 

@@ -1,8 +1,8 @@
 // Package auth says who is at the other end of a connection. It is not for outside programs.
 //
 // Hosts prove themselves by mutual TLS under the cluster's own certificate authority. A certificate
-// holds the host's name and role, and no address, so a host may move. Only a controller's certificate
-// is good for controllerName, which is the name that every client asks for.
+// holds the host's name and role, and no address, so a host may move. The server name that a client
+// asks for stands for a role.
 //
 // Users have no keys. The daemon on a user's host learns the uid from the kernel and vouches for it
 // in the metadata of the call. This package reports such a claim together with the host that made

@@ -15,6 +15,11 @@ const (
 	RoleLogin      Role = "login"
 )
 
+// serverName is in the certificate of every host with this role, and in no other.
+func (r Role) serverName() string {
+	return string(r) + ".quorate.internal"
+}
+
 // Host is what a certificate says of its holder.
 type Host struct {
 	Name string

@@ -94,6 +94,11 @@ func (c *Client) Close() error {
 	return c.conn.Close()
 }
 
+// Connection returns the connection to the daemon, for services that the Client has no methods for.
+func (c *Client) Connection() grpc.ClientConnInterface {
+	return c.conn
+}
+
 // Jobs yields every job that the request picks, page after page. An error is the last thing yielded.
 func (c *Client) Jobs(ctx context.Context, request *rpc.ListJobsRequest) iter.Seq2[*rpc.Job, error] {
 	return pages(request.GetPageToken(), func(token string) ([]*rpc.Job, string, error) {

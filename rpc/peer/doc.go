@@ -7,5 +7,6 @@
 // a hint and no more: safety rests on the leader, which checks that it still leads.
 //
 // The local socket takes a caller's identity from the kernel alone, and passes on the public API,
-// quorate.v1, and nothing else. It does not decode messages, so an old agent serves new calls.
+// quorate.v1, to the controllers, StepService to nodes, and nothing else. It does not decode messages,
+// so an old agent serves new calls.
 package peer

@@ -86,14 +86,14 @@ func (f *fakeController) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest)
 	return &rpc.GetStatusResponse{Cluster: f.creds.Host.Name}, ctx.Err()
 }
 
-// newLink returns a login host's link to two controllers, a and b, which have yet to say anything.
-func newLink(t *testing.T) (link *Link, a, b *fakeController) {
+// newCluster returns a function that makes members of a new cluster.
+func newCluster(t *testing.T) func(name string, role auth.Role) *auth.Credentials {
 	t.Helper()
 	authority, err := auth.NewAuthority()
 	if err != nil {
 		t.Fatal(err)
 	}
-	member := func(name string, role auth.Role) *auth.Credentials {
+	return func(name string, role auth.Role) *auth.Credentials {
 		dir := t.TempDir()
 		if err := authority.Issue(dir, auth.Host{Name: name, Role: role}); err != nil {
 			t.Fatal(err)
@@ -104,6 +104,12 @@ func newLink(t *testing.T) (link *Link, a, b *fakeController) {
 		}
 		return creds
 	}
+}
+
+// newLink returns a login host's link to two controllers, a and b, which have yet to say anything.
+func newLink(t *testing.T) (link *Link, a, b *fakeController) {
+	t.Helper()
+	member := newCluster(t)
 	controller := func(name string) *fakeController {
 		f := &fakeController{
 			// Connections take their own ports on 127.0.0.1, so this one stays free for a restart.
@@ -114,7 +120,7 @@ func newLink(t *testing.T) (link *Link, a, b *fakeController) {
 		return f
 	}
 	a, b = controller("a"), controller("b")
-	link, err = NewLink(member("login", auth.RoleLogin), []string{a.address, b.address}, slog.New(slog.DiscardHandler))
+	link, err := NewLink(member("login", auth.RoleLogin), []string{a.address, b.address}, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -134,10 +140,10 @@ func socketPath(t *testing.T) string {
 }
 
 // serve serves the local socket at path, and connects to it with no retries of any kind.
-func serve(t *testing.T, link *Link, path string) *grpc.ClientConn {
+func serve(ctx context.Context, t *testing.T, link *Link, path string) *grpc.ClientConn {
 	t.Helper()
 	done := make(chan error)
-	go func() { done <- ServeSocket(t.Context(), path, link) }()
+	go func() { done <- ServeSocket(ctx, path, link) }()
 	t.Cleanup(func() {
 		if err := <-done; err != nil {
 			t.Error(err)

@@ -18,6 +18,7 @@ import (
 
 // Link keeps a connection to every controller, and knows which of them leads.
 type Link struct {
+	creds       *auth.Credentials
 	controllers []*controller
 	log         *slog.Logger
 	ctx         context.Context // ends with Close
@@ -66,10 +67,10 @@ func NewLink(creds *auth.Credentials, controllers []string, log *slog.Logger) (*
 	if len(controllers) == 0 {
 		return nil, errors.New("no controller is named")
 	}
-	l := &Link{log: log, leaderless: time.Now(), changed: make(chan struct{})}
+	l := &Link{creds: creds, log: log, leaderless: time.Now(), changed: make(chan struct{})}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	for _, address := range controllers {
-		conn, err := dial(creds, address)
+		conn, err := dial(creds.ClientTLS(), address)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("connect to controller %s: %w", address, err), l.Close())
 		}
@@ -126,7 +127,7 @@ func (l *Link) await(ctx context.Context, pick func() *route) (*route, error) {
 		select {
 		case <-changed:
 		case <-l.ctx.Done():
-			return nil, status.Error(codes.Unavailable, "this daemon is stopping")
+			return nil, errStopping
 		case <-ctx.Done():
 			return nil, status.Errorf(codes.Unavailable, "there is no leader; %d of %d controllers can be reached",
 				len(l.reachable()), len(l.controllers))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -16,23 +15,15 @@ import (
 	"github.com/quorate/quorate/rpc/auth"
 )
 
-const (
-	publicPrefix = "/quorate.v1."
-	// statusWait is how long one controller has to answer GetStatus before the next is asked as well.
-	statusWait = time.Second
-)
+// statusWait is how long one controller has to answer GetStatus before the next is asked as well.
+const statusWait = time.Second
 
-// proxy handles every call on the local socket. None of the caller's metadata is passed on; its
-// deadline and its cancellation are.
-func (l *Link) proxy(_ any, local grpc.ServerStream) error {
-	method, _ := grpc.MethodFromServerStream(local)
-	if !strings.HasPrefix(method, publicPrefix) {
-		return status.Errorf(codes.Unimplemented, "%q is not part of the quorate.v1 API", method)
-	}
-	caller, err := localCallerOf(local.Context())
-	if err != nil {
-		return err
-	}
+// anyShape describes a call of any kind, since every kind is a special case of this one.
+var anyShape = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
+
+// proxy passes a local call on to the controllers. None of the caller's metadata goes with it; its
+// deadline and its cancellation do.
+func (l *Link) proxy(method string, caller auth.Caller, local grpc.ServerStream) error {
 	ctx := auth.Vouch(local.Context(), caller)
 	if method == rpc.ClusterService_GetStatus_FullMethodName {
 		return l.askAny(ctx, method, local)
@@ -44,7 +35,7 @@ func (l *Link) proxy(_ any, local grpc.ServerStream) error {
 	}
 	ctx, cancel := way.bind(ctx)
 	defer cancel()
-	remote, err := way.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method, grpc.ForceCodec(rawCodec{}))
+	remote, err := way.conn.NewStream(ctx, anyShape, method, grpc.ForceCodec(rawCodec{}))
 	if err != nil {
 		return err
 	}

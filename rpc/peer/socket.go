@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
@@ -21,6 +22,12 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
+// The calls that the local socket passes on: to the controllers, and to nodes.
+const (
+	publicPrefix = "/quorate.v1."
+	stepPrefix   = "/quorate.peer.v1.StepService/"
+)
+
 // MaxSocketPath is the length in bytes of the longest path that a Unix socket can have.
 const MaxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
 
@@ -31,11 +38,24 @@ func ServeSocket(ctx context.Context, path string, link *Link) error {
 	if err != nil {
 		return fmt.Errorf("serve the local socket %s: %w", path, err)
 	}
+	nodes := &nodeRelay{creds: link.creds, serving: ctx, conns: map[Node]*nodeConn{}}
 	server := grpc.NewServer(
 		grpc.Creds(kernelCredentials{insecure.NewCredentials()}),
 		grpc.MaxRecvMsgSize(limits.Message),
 		grpc.ForceServerCodec(rawCodec{}),
-		grpc.UnknownServiceHandler(link.proxy),
+		grpc.UnknownServiceHandler(func(_ any, local grpc.ServerStream) error {
+			method, _ := grpc.MethodFromServerStream(local)
+			caller, err := localCallerOf(local.Context())
+			switch {
+			case err != nil:
+				return err
+			case strings.HasPrefix(method, publicPrefix):
+				return link.proxy(method, caller, local)
+			case strings.HasPrefix(method, stepPrefix):
+				return nodes.proxy(method, caller, local)
+			}
+			return status.Errorf(codes.Unimplemented, "%q is not part of the quorate.v1 API", method)
+		}),
 	)
 	defer server.Stop()
 	defer context.AfterFunc(ctx, server.Stop)()

@@ -20,7 +20,7 @@ func TestTheSocketVouchesForWhomTheKernelNames(t *testing.T) {
 	t.Parallel()
 	link, a, _ := newLink(t)
 	a.lead(1)
-	jobs := rpc.NewJobServiceClient(serve(t, link, socketPath(t)))
+	jobs := rpc.NewJobServiceClient(serve(t.Context(), t, link, socketPath(t)))
 
 	claimed := auth.Vouch(t.Context(), auth.Caller{UID: 4242, GID: 4242, Via: auth.Host{Name: "a", Role: auth.RoleController}})
 	reply, err := jobs.SubmitJob(claimed, &rpc.SubmitJobRequest{Script: make([]byte, limits.Script+limits.Environment)})
@@ -37,7 +37,7 @@ func TestTheSocketPassesOnRefusalsDeadlinesAndCancellation(t *testing.T) {
 	t.Parallel()
 	link, a, _ := newLink(t)
 	a.lead(1)
-	conn := serve(t, link, socketPath(t))
+	conn := serve(t.Context(), t, link, socketPath(t))
 	jobs := rpc.NewJobServiceClient(conn)
 
 	if _, err := jobs.SubmitJob(t.Context(), &rpc.SubmitJobRequest{}); rpc.FailureOf(err).GetField() != "script" {
@@ -68,7 +68,7 @@ func TestACallToASupersededLeaderIsUnavailable(t *testing.T) {
 		<-a.calls
 		b.lead(2)
 	}()
-	_, err := rpc.NewJobServiceClient(serve(t, link, socketPath(t))).WaitJob(t.Context(), &rpc.WaitJobRequest{})
+	_, err := rpc.NewJobServiceClient(serve(t.Context(), t, link, socketPath(t))).WaitJob(t.Context(), &rpc.WaitJobRequest{})
 	if status.Code(err) != codes.Unavailable {
 		t.Errorf("got %v", err)
 	}
@@ -79,7 +79,7 @@ func TestTheSocketWithoutALeader(t *testing.T) {
 	link, a, b := newLink(t)
 	a.lead(0)
 	b.lead(0)
-	conn := serve(t, link, socketPath(t))
+	conn := serve(t.Context(), t, link, socketPath(t))
 	jobs, request := rpc.NewJobServiceClient(conn), &rpc.SubmitJobRequest{Script: []byte("#!")}
 
 	if _, err := jobs.SubmitJob(t.Context(), request); status.Code(err) != codes.Unavailable {

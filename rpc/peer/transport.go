@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
-	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/limits"
 )
 
@@ -26,6 +26,8 @@ const (
 // errLost ends the calls to a controller that no longer leads or can no longer be reached.
 var errLost = status.Error(codes.Unavailable, "the controller was lost or superseded")
 
+var errStopping = status.Error(codes.Unavailable, "this daemon is stopping")
+
 // ServerOptions returns the message sizes and keepalive that match a Link's.
 func ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
@@ -35,9 +37,9 @@ func ServerOptions() []grpc.ServerOption {
 	}
 }
 
-func dial(creds *auth.Credentials, address string) (*grpc.ClientConn, error) {
+func dial(config *tls.Config, address string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(credentials.NewTLS(creds.ClientTLS())),
+		grpc.WithTransportCredentials(credentials.NewTLS(config)),
 		grpc.WithNoProxy(),
 		grpc.WithIdleTimeout(0),
 		// A lease may be as short as 2 s, so a controller that returns must be found well within that.
