@@ -103,6 +103,16 @@ func checkInvariants(t failer, s *State) {
 	for array := range values(&s.arrays) {
 		checkArray(t, s, array)
 	}
+	var rates uint64
+	for r := range s.Running() {
+		rates += r.Job.LastAttempt().Billing
+	}
+	for charge := range values(&s.charges) {
+		rates -= charge.Rate
+	}
+	if rates != 0 {
+		t.Fatalf("the charges' rates are off by %d", int64(rates))
+	}
 	for _, license := range s.Config().GetLicenses() {
 		if s.LicensesInUse(license.Name) > license.Count {
 			t.Fatalf("licence %s is overcommitted", license.Name)

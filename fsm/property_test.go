@@ -109,7 +109,7 @@ func sometimes(t *rapid.T, n uint32) bool { return upTo(t, 1000)%n == n-1 }
 func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 	uid := upTo(t, 1)
 	actor, node := &Actor{Uid: uid, Name: fmt.Sprint("u", uid), Admin: uid == 0}, pick(t, someNodes...)
-	switch pick(t, "schedule", "report", "submit", "schedule", "report", "report", "control", "tick", "register", "node", "repeat", "confirm", "preempt") {
+	switch pick(t, "schedule", "report", "submit", "schedule", "report", "report", "control", "tick", "register", "node", "repeat", "confirm", "accounts", "update", "preempt") {
 	case "submit":
 		return &Command{Actor: actor, RequestId: fmt.Sprint(len(log)), Op: &Command_Submit{randomSubmit(t, s, actor, log[len(log)-1].Time)}}
 	case "schedule":
@@ -142,6 +142,13 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 			&Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: node, Epoch: uint64(upTo(t, 1)), Witnesses: []string{"n9"}}}})
 	case "repeat":
 		return proto.CloneOf(pick(t, log...))
+	case "accounts":
+		put := &rpc.Accounts{Accounts: []*rpc.Account{{
+			Name: pick(t, "a", "b"), Parent: pick(t, "root", "a", "b"), Terms: &rpc.Terms{Group: &rpc.Quota{RunningJobs: new(1 + upTo(t, 3))}},
+		}}}
+		return &Command{Op: &Command_ChangeAccounts{&ChangeAccounts{Changes: pick(t, &rpc.AccountChanges{Put: put}, &rpc.AccountChanges{Delete: put})}}}
+	case "update":
+		return &Command{Actor: actor, Op: &Command_UpdateJobs{randomUpdate(t, s, actor)}}
 	case "confirm":
 		return &Command{Op: &Command_ConfirmHistory{&ConfirmHistory{Through: s.History().Index}}}
 	default:
@@ -160,7 +167,7 @@ func randomTasks(t *rapid.T) []*rpc.TaskRange {
 }
 
 func randomSubmit(t *rapid.T, s *State, actor *Actor, now int64) *Submit {
-	spec := &rpc.JobSpec{Name: pick(t, "a", "b"), Partitions: []string{"batch"}, Resources: new(rpc.Resources), NoRequeue: sometimes(t, 4)}
+	spec := &rpc.JobSpec{Name: pick(t, "a", "b"), Account: pick(t, "", "a", "b"), Partitions: []string{"batch"}, Resources: new(rpc.Resources), NoRequeue: sometimes(t, 4)}
 	if sometimes(t, 2) {
 		spec.Array = &rpc.ArraySpec{Tasks: randomTasks(t), Throttle: upTo(t, 2)}
 	}
@@ -192,6 +199,24 @@ func randomSubmit(t *rapid.T, s *State, actor *Actor, now int64) *Submit {
 	return &Submit{Spec: spec, Owner: &rpc.User{Uid: actor.Uid, Name: actor.Name}, Script: script, Environment: NewBlob(nil), Hold: sometimes(t, 8)}
 }
 
+// randomUpdate gives a waiting job another name and account, or other dependencies.
+func randomUpdate(t *rapid.T, s *State, actor *Actor) *UpdateJobs {
+	job := s.Job(randomID(t, s))
+	if job.GetState() != pending {
+		return new(UpdateJobs)
+	}
+	update := &Update{JobId: job.Id, State: job.State, Was: job.Spec, Spec: proto.CloneOf(job.Spec)}
+	if other := randomSubmit(t, s, actor, 0).Spec; sometimes(t, 2) {
+		update.Spec.Dependencies, update.Fields = other.Dependencies, []string{FieldDependencies}
+	} else {
+		update.Spec.Name, update.Spec.Account = other.Name, other.Account
+	}
+	if job.ArrayId != 0 && sometimes(t, 2) {
+		update.Tasks = randomTasks(t)
+	}
+	return &UpdateJobs{Updates: []*Update{update}}
+}
+
 // randomStart pays no heed to what is free.
 func randomStart(t *rapid.T, s *State) *Start {
 	ids := []uint64{randomID(t, s)}
@@ -201,7 +226,7 @@ func randomStart(t *rapid.T, s *State) *Start {
 		}
 	}
 	slices.Reverse(ids)
-	start := &Start{JobId: pick(t, ids...), Partition: "batch", TimeLimit: pick(t, 0, int64(time.Minute))}
+	start := &Start{JobId: pick(t, ids...), Partition: "batch", Billing: 1500, TimeLimit: pick(t, 0, int64(time.Minute))}
 	start.Attempt = s.Job(start.JobId).LastAttempt().GetNumber() + pick[uint32](t, 1, 1, 1, 0)
 	for range 1 + upTo(t, 1) {
 		allocation := &rpc.Allocation{Node: pick(t, someNodes...), Cpus: 1 + upTo(t, 2), MemoryMb: 1000 * uint64(upTo(t, 3))}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc"
@@ -86,6 +88,19 @@ func (s *scenario) step(words []string) {
 		for _, node := range expand(args[0]) {
 			s.apply(registration(node, options["spool"]))
 		}
+	case verb == "put" || verb == "delete": // Accounts, in protobuf's text format
+		accounts := new(rpc.Accounts)
+		if err := prototext.Unmarshal([]byte(strings.Join(args, " ")), accounts); err != nil {
+			s.t.Fatal(err)
+		}
+		changes := map[string]*rpc.AccountChanges{"put": {Put: accounts}, "delete": {Delete: accounts}}[verb]
+		s.apply(&Command{Op: &Command_ChangeAccounts{&ChangeAccounts{Changes: changes}}})
+	case verb == "rename": // JOB NAME
+		job := s.job(args[0])
+		spec := proto.CloneOf(job.Spec)
+		spec.Name = args[1]
+		change := &Update{JobId: job.Id, Tasks: s.ref(args[0]).Tasks, State: job.State, Was: job.Spec, Spec: spec, Fields: []string{"name"}}
+		s.apply(&Command{Actor: actor, Op: &Command_UpdateJobs{&UpdateJobs{Updates: []*Update{change}}}})
 	case verb == "submit":
 		s.submit(actor, options)
 	case verb == "start": // JOB NODES
@@ -123,7 +138,10 @@ func (s *scenario) step(words []string) {
 
 func (s *scenario) apply(cmd *Command) *Result {
 	cmd.Time = s.now
-	result, _ := s.state.Apply(s.state.Index()+1, 1, viaLog(s.t, cmd))
+	result, effects := s.state.Apply(s.state.Index()+1, 1, viaLog(s.t, cmd))
+	for _, notice := range effects.Notices {
+		fmt.Fprintln(&s.out, "mail:", notice.Job.Label(), notice.Event)
+	}
 	if result.Failure != nil {
 		fmt.Fprintln(&s.out, "refused:", result.Failure.Message)
 	}
@@ -137,9 +155,12 @@ func (s *scenario) apply(cmd *Command) *Result {
 
 func (s *scenario) submit(actor *Actor, options map[string]string) {
 	has := func(key string) bool { _, ok := options[key]; return ok }
-	spec := &rpc.JobSpec{Name: options["name"], Partitions: []string{"batch"}, Resources: new(rpc.Resources), NoRequeue: has("norequeue")}
+	spec := &rpc.JobSpec{Name: options["name"], Account: options["account"], Qos: options["qos"], Partitions: []string{"batch"}, Resources: new(rpc.Resources), NoRequeue: has("norequeue")}
 	if has("array") {
 		spec.Array = &rpc.ArraySpec{Tasks: s.ref("0_" + options["array"]).Tasks, Throttle: s.number(options["throttle"])}
+	}
+	if has("mail") {
+		spec.MailEvents = []rpc.MailEvent{rpc.MailEvent_MAIL_EVENT_BEGIN, rpc.MailEvent_MAIL_EVENT_END, rpc.MailEvent_MAIL_EVENT_FAIL}
 	}
 	if has("begin") {
 		spec.BeginTime = Timestamp(s.now + s.duration(options["begin"]))
@@ -173,7 +194,7 @@ func (s *scenario) submit(actor *Actor, options map[string]string) {
 }
 
 func (s *scenario) start(job *Job, nodes string) {
-	start := &Start{JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: "batch"}
+	start := &Start{JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: "batch", Billing: 1000}
 	for _, node := range expand(nodes) {
 		start.Allocations = append(start.Allocations, &rpc.Allocation{Node: node, Cpus: 1})
 	}
@@ -218,6 +239,14 @@ func (s *scenario) show(what string, args []string) {
 				}
 			}
 			fmt.Fprintln(&s.out, strings.Join(words, " "))
+		}
+	case "usage":
+		for charge, usage := range s.state.StandingsAt(s.now).Usage("default") {
+			fmt.Fprintf(&s.out, "%s %.1fs\n", charge.User, float64(usage)/1000)
+		}
+	case "associations":
+		for _, a := range s.state.Book().Accounts.Associations {
+			fmt.Fprintln(&s.out, a.User, a.Account, "default:", a.Default, "qos:", s.state.Book().Terms(a.User, a.Account).DefaultQos)
 		}
 	case "events":
 		for _, event := range s.job(args[0]).Events {

@@ -52,7 +52,7 @@ func TestANodeThatFailsEveryLaunchIsDrainedAndNoJobPays(t *testing.T) {
 		c.Run("sbatch", "--wait", "-o", "/dev/null", "--wrap", "true")
 		return c.Node("node1").Drain != nil
 	})
-	expectContains(t, c.Node("node1").Drain.Reason, "launched elsewhere", "scratch is not mounted")
+	expectText(t, c.Node("node1").Drain.Reason, "launched elsewhere", "scratch is not mounted")
 	if drain := c.Node("node2").Drain; drain != nil {
 		t.Errorf("the good node is drained: %v", drain)
 	}
@@ -77,7 +77,7 @@ func TestAPrologThatHangsOrIsMissingSaysSo(t *testing.T) {
 	t.Parallel()
 	for prolog, said := range map[string]string{"/no/such/prolog": "is missing", hook(t, "echo waiting; sleep 600"): "waiting"} {
 		c := harness.Start(t, harness.Options{Config: "{prolog_timeout: 1s, requeue: {launch_failure: 0}, prolog: " + prolog + "}"})
-		expectContains(t, awaitHeld(t, c, c.Submit("--wrap", "true")).Attempts[0].Detail, "prolog", said)
+		expectText(t, awaitHeld(t, c, c.Submit("--wrap", "true")).Attempts[0].Detail, "prolog", said)
 	}
 }
 
@@ -86,7 +86,7 @@ func TestAFailedHealthCheckDrainsItsNode(t *testing.T) {
 	check := hook(t, `[ "$SLURMD_NODENAME" != node2 ] || { echo fan 3 has stopped; exit 1; }`)
 	c := harness.Start(t, harness.Options{Nodes: 2})
 	c.Run("quorate", "config", "apply", c.WriteFile("cluster.yaml", "{health_check_interval: 1s, health_check: "+check+"}"))
-	expectContains(t, awaitDrain(t, c, "node2"), "fan 3 has stopped")
+	expectText(t, awaitDrain(t, c, "node2"), "fan 3 has stopped")
 	if drain := c.Node("node1").Drain; drain != nil {
 		t.Errorf("the healthy node is drained: %v", drain)
 	}

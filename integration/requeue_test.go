@@ -39,15 +39,6 @@ func awaitRun(t *testing.T, c *harness.Cluster, n int) string {
 	return words[2*n-1]
 }
 
-func expectContains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-}
-
 // Scenario D, after Slurm ticket 11498.
 func TestPreemptionsAreFreeAndTheThirdNodeFailureHolds(t *testing.T) {
 	t.Parallel()
@@ -107,9 +98,9 @@ partitions:
 	last := powerCycle(13)
 	harness.Await(t, "the hold", func() bool { return c.Job(id).Reason == rpc.JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE })
 	expectCounters("at the end", "node_failure=3 preemption=10")
-	expectContains(t, c.Run("squeue", "-h", "-j", fmt.Sprint(id), "-o", "%T %r"), "PENDING JobHoldMaxRequeue")
-	expectContains(t, c.Job(id).ReasonDetail, "node_failure happened 3 times, on node", "is 2")
-	expectContains(t, c.Run("quorate", "why", fmt.Sprint(id)), "node_failure", "preemption", last)
+	expectText(t, c.Run("squeue", "-h", "-j", fmt.Sprint(id), "-o", "%T %r"), "PENDING JobHoldMaxRequeue")
+	expectText(t, c.Job(id).ReasonDetail, "node_failure happened 3 times, on node", "is 2")
+	expectText(t, c.Run("quorate", "why", fmt.Sprint(id)), "node_failure", "preemption", last)
 
 	c.Run("scontrol", "release", fmt.Sprint(id))
 	awaitRun(t, c, 14)

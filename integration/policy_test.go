@@ -1,0 +1,81 @@
+package integration
+
+import (
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc"
+)
+
+func update(t *testing.T, c *harness.Cluster, id uint64, spec *rpc.JobSpec, fields ...string) *rpc.Failure {
+	t.Helper()
+	_, err := c.Client.UpdateJob(t.Context(), &rpc.UpdateJobRequest{Job: &rpc.JobRef{Id: id}, Spec: spec, Mask: &fieldmaskpb.FieldMask{Paths: fields}})
+	if err != nil && rpc.FailureOf(err) == nil {
+		t.Fatal(err)
+	}
+	return rpc.FailureOf(err)
+}
+
+func TestSubmitRulesAlsoRunWhenAJobIsChanged(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Config: `
+partitions: [{name: batch}, {name: owners}]
+submit_rules:
+  - {when: 'partition == "owners"', set: {account: '"resv-" + string(uid)'}}
+  - {when: 'cpus > 2', reject: "at most 2 CPUs a job"}
+`})
+	c.Try("sbatch", "-n3", "--wrap", "true").Refused(t, "at most 2 CPUs a job")
+	id := c.Submit("--hold", "--wrap", "true")
+	expectText(t, update(t, c, id, &rpc.JobSpec{Resources: &rpc.Resources{Tasks: 3}}, "resources.tasks").GetMessage(), "at most 2 CPUs")
+	if failure := update(t, c, id, &rpc.JobSpec{Partitions: []string{"owners"}}, "partitions"); failure != nil {
+		t.Fatal(failure)
+	}
+	expectText(t, c.Job(id).Spec.Account, "resv-")
+}
+
+func TestWhatCanBeChangedDependsOnTheJobsState(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	running := c.Submit("--wrap", harness.Gate("job"))
+	c.AwaitGate("job")
+	first := c.Submit("--begin=now+1hour", "--wrap", "true")
+	second := c.Submit("-d", "afterok:2", "--wrap", "true")
+	after := func(id uint64) *rpc.JobSpec {
+		return &rpc.JobSpec{Dependencies: &rpc.Dependencies{Conditions: []*rpc.Dependency{{Kind: rpc.DependencyKind_DEPENDENCY_KIND_AFTER_ANY, JobId: id}}}}
+	}
+	expectText(t, update(t, c, first, after(second), "dependencies").GetMessage(), "circular")
+	expectText(t, update(t, c, running, after(first), "dependencies").GetMessage(), "only while the job waits")
+	expectText(t, update(t, c, first, nil, "allocation").GetMessage(), "cannot be changed")
+
+	for _, failure := range []*rpc.Failure{
+		update(t, c, first, after(running), "dependencies", "begin_time"),
+		update(t, c, running, &rpc.JobSpec{Resources: &rpc.Resources{TimeLimit: durationpb.New(time.Second)}}, "resources.time_limit"),
+	} {
+		if failure != nil {
+			t.Fatal(failure)
+		}
+	}
+	c.AwaitState(running, "TIMEOUT")
+	c.AwaitState(second, "COMPLETED")
+}
+
+func TestMailGoesOutThroughTheSitesProgram(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	c.Run("quorate", "config", "apply", c.WriteFile("cluster.yaml", "mail_program: "+hook(t, `printf '%s\n' "$@" > '`+c.Work+`/mail'`)))
+	request := submission(c, "exit 3")
+	request.Spec.Name, request.Spec.MailEvents = "a\nBcc: b", []rpc.MailEvent{rpc.MailEvent_MAIL_EVENT_FAIL}
+	request.Spec.MailUser = "|touch x"
+	if _, err := c.Client.SubmitJob(t.Context(), request); rpc.FailureOf(err).GetField() != "spec.mail_user" {
+		t.Errorf("a command as an address gave %v", err)
+	}
+	request.Spec.MailUser = "me@example.org"
+	if _, err := c.Client.SubmitJob(t.Context(), request); err != nil {
+		t.Fatal(err)
+	}
+	expectText(t, c.AwaitFile("mail"), "-s\n"+`Job 1 "a\nBcc: b" ended as FAILED`, "exit code 3:0\nme@example.org")
+}

@@ -1,0 +1,146 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// other is another controller's store, or one that does not answer.
+type other struct {
+	peer.ControllerServiceClient
+	store *Store
+}
+
+func (o other) ReadHistory(ctx context.Context, request *peer.ReadHistoryRequest, _ ...grpc.CallOption) (*peer.ReadHistoryResponse, error) {
+	if o.store == nil {
+		return nil, errors.New("away")
+	}
+	return o.store.Since(ctx, request.After)
+}
+
+// cluster is a state that a test applies commands to.
+type cluster struct {
+	*fsm.State
+	now int64
+}
+
+func newCluster(t *testing.T) *cluster {
+	parsed, err := config.Parse(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := &cluster{State: fsm.New(), now: time.Now().UnixNano()}
+	c.apply(&fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: parsed}}})
+	return c
+}
+
+func (c *cluster) apply(cmd *fsm.Command) {
+	cmd.Time, cmd.Actor = c.now, &fsm.Actor{Admin: true}
+	c.Apply(c.Index()+1, 1, cmd)
+}
+
+func (c *cluster) control(verb fsm.Verb, filter *rpc.JobFilter) {
+	c.apply(&fsm.Command{Op: &fsm.Command_ControlJobs{ControlJobs: &fsm.ControlJobs{Verb: verb, Filter: filter}}})
+}
+
+func (c *cluster) finish(jobs int) {
+	for range jobs {
+		submit := &fsm.Submit{Spec: &rpc.JobSpec{Partitions: []string{"batch"}}, Owner: new(rpc.User), Script: fsm.NewBlob(nil), Environment: fsm.NewBlob(nil)}
+		c.apply(&fsm.Command{Op: &fsm.Command_Submit{Submit: submit}})
+	}
+	c.control(fsm.Verb_VERB_CANCEL, &rpc.JobFilter{Partitions: []string{"batch"}})
+}
+
+// forget lets min_job_age pass, after confirming the history up to an index.
+func (c *cluster) forget(confirmed uint64) {
+	c.apply(&fsm.Command{Op: &fsm.Command_ConfirmHistory{ConfirmHistory: &fsm.ConfirmHistory{Through: confirmed}}})
+	c.now += int64(time.Hour)
+	c.apply(&fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}})
+}
+
+func catchUp(t *testing.T, c *cluster, store *Store, others ...peer.ControllerServiceClient) error {
+	archivist := NewArchivist(store, others, slog.New(slog.DiscardHandler))
+	for {
+		if more, err := archivist.advance(t.Context(), c.State); !more || err != nil {
+			return err
+		}
+	}
+}
+
+func rows(t *testing.T, store *Store) *peer.ReadHistoryResponse {
+	all := new(peer.ReadHistoryResponse)
+	for all.Through < store.Index() {
+		batch, err := store.Since(t.Context(), all.Through)
+		if err != nil {
+			t.Fatal(err)
+		}
+		proto.Merge(all, batch)
+	}
+	return all
+}
+
+func TestStoresAgreeWhateverTheyMissed(t *testing.T) {
+	c, dir := newCluster(t), t.TempDir()
+	steady, away, killed := open(t, dir+"/steady"), open(t, dir+"/away"), open(t, dir+"/killed")
+	must := func(errs ...error) {
+		t.Helper()
+		if err := errors.Join(errs...); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c.finish(10)
+	must(catchUp(t, c, steady), catchUp(t, c, away), catchUp(t, c, killed))
+
+	// Nothing leaves the state until it is confirmed, so a store that wrote and then died loses nothing.
+	must(killed.Close())
+	c.control(fsm.Verb_VERB_REQUEUE, &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: 3}}})
+	c.finish(batchJobs + 10)
+	if c.forget(0); c.Job(1) == nil {
+		t.Fatal("a job left the state unconfirmed")
+	}
+	killed = open(t, dir+"/killed")
+	must(catchUp(t, c, steady), catchUp(t, c, killed))
+
+	if c.forget(steady.Index()); c.Job(1) != nil {
+		t.Fatal("a confirmed job stays in the state")
+	}
+	c.finish(5)
+	empty := open(t, filepath.Join(dir, "empty"))
+	if err := catchUp(t, c, away, other{store: empty}, other{}); err == nil || away.Index() != 10 {
+		t.Fatalf("with no controller to copy from, the store reached %d and said %v", away.Index(), err)
+	}
+	must(catchUp(t, c, away, other{}, other{store: steady}), catchUp(t, c, empty, other{store: away}), catchUp(t, c, steady), catchUp(t, c, killed))
+
+	want := rows(t, steady)
+	if len(want.Archives) != batchJobs+25 {
+		t.Errorf("the history has %d jobs", len(want.Archives))
+	}
+	for name, store := range map[string]*Store{"away": away, "killed": killed, "empty": empty} {
+		if !proto.Equal(rows(t, store), want) {
+			t.Errorf("the store that was %s differs", name)
+		}
+	}
+}
+
+func TestHistoryThatNobodyHasIsSkipped(t *testing.T) {
+	c := newCluster(t)
+	c.finish(3)
+	c.forget(3)
+	c.finish(1)
+	store := open(t, filepath.Join(t.TempDir(), "deleted"))
+	if err := catchUp(t, c, store); err != nil || len(found(t, store, Query{})) != 1 || store.Index() != 4 {
+		t.Errorf("the store has %v up to %d: %v", found(t, store, Query{}), store.Index(), err)
+	}
+}
