@@ -30,6 +30,7 @@ const (
 type Client struct {
 	rpc.JobServiceClient
 	rpc.ClusterServiceClient
+	rpc.AccountingServiceClient
 
 	conn *grpc.ClientConn
 }
@@ -83,9 +84,10 @@ func New(options ...Option) (*Client, error) {
 		return nil, fmt.Errorf("connect to %s: %w", s.socket, err)
 	}
 	return &Client{
-		JobServiceClient:     rpc.NewJobServiceClient(conn),
-		ClusterServiceClient: rpc.NewClusterServiceClient(conn),
-		conn:                 conn,
+		JobServiceClient:        rpc.NewJobServiceClient(conn),
+		ClusterServiceClient:    rpc.NewClusterServiceClient(conn),
+		AccountingServiceClient: rpc.NewAccountingServiceClient(conn),
+		conn:                    conn,
 	}, nil
 }
 
