@@ -28,11 +28,14 @@ var now = time.Unix(1_800_000_000, 0)
 type fake struct {
 	rpc.UnimplementedJobServiceServer
 	rpc.UnimplementedClusterServiceServer
+	rpc.UnimplementedAccountingServiceServer
 
 	socket  string
 	jobs    []*rpc.Job
 	nodes   []*rpc.Node
 	config  *rpc.Config
+	history []*rpc.JobHistory
+	shares  []*rpc.Share
 	request atomic.Pointer[proto.Message]
 }
 
@@ -51,6 +54,7 @@ func serve(t testing.TB, f *fake) *fake {
 	server := grpc.NewServer()
 	rpc.RegisterJobServiceServer(server, f)
 	rpc.RegisterClusterServiceServer(server, f)
+	rpc.RegisterAccountingServiceServer(server, f)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	return f
@@ -85,6 +89,19 @@ func (f *fake) ListNodes(context.Context, *rpc.ListNodesRequest) (*rpc.ListNodes
 
 func (f *fake) GetConfig(context.Context, *rpc.GetConfigRequest) (*rpc.GetConfigResponse, error) {
 	return &rpc.GetConfigResponse{Config: f.config}, nil
+}
+
+func (f *fake) ListHistory(context.Context, *rpc.ListHistoryRequest) (*rpc.ListHistoryResponse, error) {
+	return &rpc.ListHistoryResponse{Jobs: f.history, Now: timestamppb.New(now)}, nil
+}
+
+func (f *fake) ListShares(context.Context, *rpc.ListSharesRequest) (*rpc.ListSharesResponse, error) {
+	return &rpc.ListSharesResponse{Shares: f.shares}, nil
+}
+
+func (f *fake) GetAccounts(context.Context, *rpc.GetAccountsRequest) (*rpc.GetAccountsResponse, error) {
+	accounts := []*rpc.Account{{Name: "hep", Parent: "physics"}, {Name: "physics", Parent: "root"}, {Name: "root"}}
+	return &rpc.GetAccountsResponse{Accounts: &rpc.Accounts{Accounts: accounts}}, nil
 }
 
 type result struct {

@@ -186,8 +186,8 @@ func TestScontrolUpdatesNodes(t *testing.T) {
 		"NodeName=n1 State=BOGUS":                         "Invalid input: State=BOGUS",
 		"NodeName=n1 State=DRAIN Reason=x PoweredOff=yes": "goes with State=DOWN",
 		"NodeName=n1 Weight=5":                            "not supported: Weight=5",
-		"JobId=3 TimeLimit=5":                             "a job cannot be changed",
-		"PartitionName=short State=DOWN":                  "quorate config apply",
+		"JobId=3 Bogus=1":                                 "Update of this parameter is not supported: Bogus=1",
+		"PartitionName=short MaxTime=soon":                "MaxTime=soon",
 	} {
 		f.refuses(t, "scontrol update "+args, "", 1, words)
 	}

@@ -98,6 +98,7 @@ func TestNoSpellingHasTwoMeanings(t *testing.T) {
 			}
 		}
 		for _, topic := range e.describe().Topics {
+			clear(seen)
 			for _, row := range topic.Rows {
 				if row[0] != "" {
 					claim(row[0])

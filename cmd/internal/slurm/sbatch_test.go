@@ -22,7 +22,7 @@ func (f *fake) submit(t *testing.T, line, script string) (*rpc.SubmitJobRequest,
 
 func compareSpec(t *testing.T, what string, got *rpc.JobSpec, want string) {
 	t.Helper()
-	origin := protocmp.IgnoreFields(got, "work_dir", "submit_dir", "submit_host", "umask")
+	origin := protocmp.IgnoreFields(got, "work_dir", "submit_dir", "submit_host", "umask", "limits", "submit_line")
 	if !strings.Contains(want, "name:") || strings.Contains(want, "licenses") {
 		want += ` name: "sbatch"`
 	}
@@ -34,31 +34,32 @@ func compareSpec(t *testing.T, what string, got *rpc.JobSpec, want string) {
 func TestSbatchOptions(t *testing.T) {
 	f := serve(t, &fake{})
 	for options, want := range map[string]string{
-		"-N2-4 -n8 -c2 --mincpus=3 --exclusive": `resources{min_nodes:2 max_nodes:4 tasks:8 cpus_per_task:2 min_cpus_per_node:3 exclusive:true}`,
-		"--nodes=1k --tasks-per-node 2":         `resources{min_nodes:1024 tasks_per_node:2}`,
-		"-N4 -n2":                               `resources{min_nodes:2 tasks:2}`,
-		"--mem=1.5G":                            `resources{memory_per_node_mb:1536}`,
-		"--mem=0":                               `resources{memory_per_node_mb:0}`,
-		"--mem-per-cpu=1500K":                   `resources{memory_per_cpu_mb:2}`,
-		"--mem-per-gpu=2G -G a100:3":            `resources{memory_per_gpu_mb:2048 gpus:3 gpu_type:"a100"}`,
-		"--gres=gpu --cpus-per-gpu=4":           `resources{gpus_per_node:1 cpus_per_gpu:4}`,
-		"--gres=gpu:v100:4 --gres=gpu:2":        `resources{gpus_per_node:2}`,
-		"--gres=gpu:2080ti":                     `resources{gpus_per_node:1 gpu_type:"2080ti"}`,
-		"--gpus=2 --ntasks-per-gpu=3":           `resources{gpus:2 tasks:6}`,
-		"-n2 --gpus-per-task=1 -C a&(b|c)":      `resources{tasks:2 gpus_per_task:1 constraint:"a&(b|c)"}`,
-		"-w n1,n2 -x n[3-4] --reservation r":    `resources{required_nodes:"n[1-2]" excluded_nodes:"n[3-4]" reservation:"r"}`,
-		"-L a,b:2 --switches=2@1:30":            `resources{licenses{name:"a" count:1} licenses{name:"b" count:2} max_switches:2 switch_wait{seconds:90}}`,
-		"-t 5:30 --time-min=2":                  `resources{time_limit{seconds:360} min_time{seconds:120}}`,
-		"-p a,b -A c -q d --comment=e --nice":   `partitions:"a" partitions:"b" account:"c" qos:"d" comment:"e" nice:100`,
-		"-o none -e e -i i --open-mode=append":  `stdout:"/dev/null" stderr:"e" stdin:"i" open_mode:OPEN_MODE_APPEND`,
-		"--signal=B:USR2@30":                    `warning{signal{number:12 target:SIGNAL_TARGET_SCRIPT} lead{seconds:30}}`,
-		"--signal=10 --no-requeue":              `warning{signal{number:10} lead{seconds:60}} no_requeue:true`,
-		"--no-requeue --requeue --export=NONE":  `login_environment:true`,
-		"--max-requeue=exit_code:1,3":           `requeue_limits{launch_failure{count:3} node_failure{count:3} exit_code{count:1} preemption{count:3}}`,
-		"--max-requeue=preemption:unlimited":    `requeue_limits{preemption{unlimited:true}}`,
-		"-a 1-9:2%3":                            `array{tasks{first:1 last:9 step:2} throttle:3}`,
-		"--kill-on-invalid-dep=yes -d 4":        `dependencies{conditions{kind:DEPENDENCY_KIND_AFTER_ANY job_id:4} cancel_if_never:true}`,
-		"--wckey=w --mail-type=END,FAIL":        ``,
+		"-N2-4 -n8 -c2 --mincpus=3 --exclusive":          `resources{min_nodes:2 max_nodes:4 tasks:8 cpus_per_task:2 min_cpus_per_node:3 exclusive:true}`,
+		"--nodes=1k --tasks-per-node 2":                  `resources{min_nodes:1024 tasks_per_node:2}`,
+		"-N4 -n2":                                        `resources{min_nodes:2 tasks:2}`,
+		"--mem=1.5G":                                     `resources{memory_per_node_mb:1536}`,
+		"--mem=0":                                        `resources{memory_per_node_mb:0}`,
+		"--mem-per-cpu=1500K":                            `resources{memory_per_cpu_mb:2}`,
+		"--mem-per-gpu=2G -G a100:3":                     `resources{memory_per_gpu_mb:2048 gpus:3 gpu_type:"a100"}`,
+		"--gres=gpu --cpus-per-gpu=4":                    `resources{gpus_per_node:1 cpus_per_gpu:4}`,
+		"--gres=gpu:v100:4 --gres=gpu:2":                 `resources{gpus_per_node:2}`,
+		"--gres=gpu:2080ti":                              `resources{gpus_per_node:1 gpu_type:"2080ti"}`,
+		"--gpus=2 --ntasks-per-gpu=3":                    `resources{gpus:2 tasks:6}`,
+		"-n2 --gpus-per-task=1 -C a&(b|c)":               `resources{tasks:2 gpus_per_task:1 constraint:"a&(b|c)"}`,
+		"-w n1,n2 -x n[3-4] --reservation r":             `resources{required_nodes:"n[1-2]" excluded_nodes:"n[3-4]" reservation:"r"}`,
+		"-L a,b:2 --switches=2@1:30":                     `resources{licenses{name:"a" count:1} licenses{name:"b" count:2} max_switches:2 switch_wait{seconds:90}}`,
+		"-t 5:30 --time-min=2":                           `resources{time_limit{seconds:360} min_time{seconds:120}}`,
+		"-p a,b -A c -q d --comment=e --nice":            `partitions:"a" partitions:"b" account:"c" qos:"d" comment:"e" nice:100`,
+		"-o none -e e -i i --open-mode=append":           `stdout:"/dev/null" stderr:"e" stdin:"i" open_mode:OPEN_MODE_APPEND`,
+		"--signal=B:USR2@30":                             `warning{signal{number:12 target:SIGNAL_TARGET_SCRIPT} lead{seconds:30}}`,
+		"--signal=10 --no-requeue":                       `warning{signal{number:10} lead{seconds:60}} no_requeue:true`,
+		"--no-requeue --requeue --export=NONE":           `login_environment:true`,
+		"--max-requeue=exit_code:1,3":                    `requeue_limits{launch_failure{count:3} node_failure{count:3} exit_code{count:1} preemption{count:3}}`,
+		"--max-requeue=preemption:unlimited":             `requeue_limits{preemption{unlimited:true}}`,
+		"-a 1-9:2%3":                                     `array{tasks{first:1 last:9 step:2} throttle:3}`,
+		"--kill-on-invalid-dep=yes -d 4":                 `dependencies{conditions{kind:DEPENDENCY_KIND_AFTER_ANY job_id:4} cancel_if_never:true}`,
+		"--wckey=w --hint=nomultithread":                 ``,
+		"--mail-type=FAIL --mail-type=end,TIME_LIMIT_90": `mail_events:MAIL_EVENT_END mail_events:MAIL_EVENT_FAIL`,
 	} {
 		request, _ := f.submit(t, "sbatch "+options, "#!/bin/sh\n")
 		compareSpec(t, options, request.GetSpec(), want)
@@ -121,6 +122,21 @@ func TestSbatchDirectives(t *testing.T) {
 	}
 }
 
+func TestSbatchReadsPBSAndLSF(t *testing.T) {
+	f := serve(t, &fake{})
+	for lines, want := range map[string]string{
+		"echo\n#PBS -N a -q short -j oe -V":                    `name:"a" partitions:"short"`,
+		"#PBS -l nodes=2:ppn=3:gpus=1:ib,walltime=90,mem=1gb":  `resources{min_nodes:2 tasks_per_node:3 gpus_per_node:1 constraint:"ib" time_limit{seconds:120} memory_per_node_mb:1024}`,
+		"#PBS -l select=2:ncpus=3:mem=1gb -r n -o host:/logs/": `resources{min_nodes:2 min_cpus_per_node:3 memory_per_node_mb:1024} no_requeue:true stdout:"/logs/%x.o%j"`,
+		"#SBATCH -J b --mem-per-cpu=5\n#PBS -N a -l mem=1gb":   `name:"b" resources{memory_per_cpu_mb:5}`,
+		"#PBS -I\n#SBATCH --ignore-pbs":                        ``,
+		"#BSUB -J a[1-3]%2 -W 1:30 -n 4":                       `name:"a" array{tasks{first:1 last:3 step:1} throttle:2} resources{tasks:4 time_limit{seconds:5400}}`,
+	} {
+		request, _ := f.submit(t, "sbatch", "#!/bin/sh\n"+lines+"\n")
+		compareSpec(t, lines, request.GetSpec(), want)
+	}
+}
+
 func TestSbatchRefusesScripts(t *testing.T) {
 	f := serve(t, &fake{})
 	for _, c := range []struct {
@@ -141,7 +157,7 @@ func TestSbatchRefusesScripts(t *testing.T) {
 		{"#!/bin/sh\n#SBATCH -t bad\n", 255, "line 2"},
 		{"#!/bin/sh\n#SBATCH \u2013J a\n", 255, "U+2013"},
 		{"#!/bin/sh\n#SBATCH -J caf\xe9\n", 255, "not UTF-8"},
-		{"#!/bin/sh\n#PBS -N a\n", 1, "--ignore-pbs"},
+		{"#!/bin/sh\n#PBS -l bogus=1\n", 255, "--ignore-pbs"},
 	} {
 		f.refuses(t, "sbatch -t3", c.script, c.status, c.words)
 	}
@@ -171,7 +187,7 @@ func TestSbatchPrecedence(t *testing.T) {
 
 func TestSbatchEnvironment(t *testing.T) {
 	f := serve(t, &fake{})
-	const environment = "A=1 B=2 SLURM_FOO=3 SLURM_JOB_ID=4 SLURM_NTASKS=5 SLURM_EXPORT_ENV=NONE SLURM_JOB_GPUS=0 CUDA_VISIBLE_DEVICES=0 "
+	const environment = "A=1 B=2 SLURM_FOO=3 SLURM_JOB_ID=4 SLURM_NTASKS=5 PMI_FD=6 SLURM_EXPORT_ENV=NONE SLURM_JOB_GPUS=0 CUDA_VISIBLE_DEVICES=0 "
 	for export, want := range map[string]string{
 		"ALL":            "A=1 B=2 SLURM_FOO=3 QUORATE_SOCKET=",
 		"NONE":           "SLURM_FOO=3 QUORATE_SOCKET= SLURM_EXPORT_ENV=NONE",

@@ -9,12 +9,18 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/sacct"
+	"github.com/quorate/quorate/cmd/internal/slurm/sacctmgr"
 	"github.com/quorate/quorate/cmd/internal/slurm/sbatch"
 	"github.com/quorate/quorate/cmd/internal/slurm/scancel"
 	"github.com/quorate/quorate/cmd/internal/slurm/scontrol"
+	"github.com/quorate/quorate/cmd/internal/slurm/sdiag"
+	"github.com/quorate/quorate/cmd/internal/slurm/seff"
 	"github.com/quorate/quorate/cmd/internal/slurm/sinfo"
 	"github.com/quorate/quorate/cmd/internal/slurm/sprio"
 	"github.com/quorate/quorate/cmd/internal/slurm/squeue"
+	"github.com/quorate/quorate/cmd/internal/slurm/sreport"
+	"github.com/quorate/quorate/cmd/internal/slurm/sshare"
 )
 
 type entry struct {
@@ -29,6 +35,12 @@ var commands = []entry{
 	{"scancel", scancel.New},
 	{"scontrol", scontrol.New},
 	{"sprio", sprio.New},
+	{"sacct", sacct.New},
+	{"sacctmgr", sacctmgr.New},
+	{"sshare", sshare.New},
+	{"sreport", sreport.New},
+	{"seff", seff.New},
+	{"sdiag", sdiag.New},
 }
 
 // Commands returns the names that quorate-slurm may be linked as.

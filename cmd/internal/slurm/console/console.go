@@ -52,6 +52,7 @@ type Topic struct {
 // Console is one run of a command.
 type Console struct {
 	Name        string
+	Args        []string // those after the name
 	Environment []string
 	In          io.Reader
 	Out         *bufio.Writer
@@ -70,6 +71,7 @@ func New(name string, environment []string, stdin io.Reader, stdout, stderr io.W
 
 // Run runs a command and returns its exit status.
 func (c *Console) Run(ctx context.Context, command Command, args []string) int {
+	c.Args = args
 	line, err := command.Options.Scan(args, command.InOrder)
 	if err == nil {
 		err = getopt.Apply(append(command.Options.FromEnvironment(c.LookupEnv), line.Uses...))
@@ -108,6 +110,9 @@ func (c *Console) Standard(helpSpec string) getopt.Table {
 		getopt.New("-V --version", stop(ErrVersion), "print the version"),
 	}
 }
+
+// NameClusters has the effect of -M, for commands that also take the list as a condition.
+func (c *Console) NameClusters(list string) error { return getopt.List(&c.clusters)(list) }
 
 // LookupEnv returns a variable of the command's environment.
 func (c *Console) LookupEnv(name string) (value string, set bool) {

@@ -116,6 +116,15 @@ var wordings = [...]string{
 	rpc.Problem_PROBLEM_NOT_REQUEUEABLE:     "Requested operation is presently disabled",
 	rpc.Problem_PROBLEM_INVALID_NODE_STATE:  "Invalid node state specified",
 	rpc.Problem_PROBLEM_NODES_BUSY:          "Requested nodes are busy",
+	rpc.Problem_PROBLEM_INVALID_CONFIG:      "Invalid argument",
+	rpc.Problem_PROBLEM_CONFLICT:            "Resource temporarily unavailable",
+	rpc.Problem_PROBLEM_INVALID_ACCOUNT:     "Invalid account or account/partition combination specified",
+	rpc.Problem_PROBLEM_INVALID_QOS:         "Invalid qos specification",
+	rpc.Problem_PROBLEM_OVER_LIMIT:          "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
+	rpc.Problem_PROBLEM_REJECTED_BY_RULE:    "Job violates a rule of this site",
+	rpc.Problem_PROBLEM_IN_USE:              "Job(s) active, cancel job(s) before remove",
+	rpc.Problem_PROBLEM_JOB_STARTED:         "Job is no longer pending execution",
+	rpc.Problem_PROBLEM_PARTITION_CLOSED:    "Required partition not available (inactive or drain)",
 }
 
 // Wording returns Slurm's text for a refusal.

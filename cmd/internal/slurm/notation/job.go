@@ -79,9 +79,25 @@ func (e *JobError) Error() string {
 	return fmt.Sprintf("%.40q is not a job id such as 7, 7_3 or 7_[1-3]", e.Text)
 }
 
-// ParseJobs reads a list of at least one job, separated by commas or white space. It keeps repeats.
+// ParseJobs reads a list of at least one job. It keeps repeats.
 func ParseJobs(list string) ([]*rpc.JobRef, error) {
 	var refs []*rpc.JobRef
+	for _, item := range SplitJobs(list) {
+		ref, err := ParseJob(item)
+		if err != nil {
+			return nil, err
+		}
+		refs = append(refs, ref)
+	}
+	if len(refs) == 0 {
+		return nil, &JobError{list}
+	}
+	return refs, nil
+}
+
+// SplitJobs splits a list at the commas and white space that are outside brackets.
+func SplitJobs(list string) []string {
+	var items []string
 	start, bracketed := 0, false
 	for i, r := range list + "," {
 		switch {
@@ -89,19 +105,12 @@ func ParseJobs(list string) ([]*rpc.JobRef, error) {
 			bracketed = r == '['
 		case !bracketed && strings.ContainsRune(", \t\r\n", r) || i == len(list):
 			if i > start {
-				ref, err := ParseJob(list[start:i])
-				if err != nil {
-					return nil, err
-				}
-				refs = append(refs, ref)
+				items = append(items, list[start:i])
 			}
 			start = i + 1
 		}
 	}
-	if len(refs) == 0 {
-		return nil, &JobError{list}
-	}
-	return refs, nil
+	return items
 }
 
 // FormatJob writes a reference as ParseJob reads it.
@@ -132,12 +141,12 @@ var states = [...]struct {
 	{"PREEMPTED", "PR", rpc.JobState_JOB_STATE_PREEMPTED},
 	{"BOOT_FAIL", "BF", 0},
 	{"DEADLINE", "DL", rpc.JobState_JOB_STATE_DEADLINE},
-	{"OUT_OF_MEMORY", "OOM", 0},
+	{"OUT_OF_MEMORY", "OOM", rpc.JobState_JOB_STATE_OUT_OF_MEMORY},
 	{"COMPLETING", "CG", rpc.JobState_JOB_STATE_COMPLETING},
 	{"CONFIGURING", "CF", 0},
 	{"RESIZING", "RS", 0},
 	{"RESV_DEL_HOLD", "RD", 0},
-	{"REQUEUED", "RQ", 0},
+	{"REQUEUED", "RQ", rpc.JobState_JOB_STATE_REQUEUED},
 	{"REQUEUE_FED", "RF", 0},
 	{"REQUEUE_HOLD", "RH", 0},
 	{"REVOKED", "RV", 0},

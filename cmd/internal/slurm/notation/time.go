@@ -49,13 +49,16 @@ func Short(d time.Duration) string {
 }
 
 // Long writes a duration as scontrol does: 00:05:00 or 2-01:05:00.
-func Long(d time.Duration) string {
-	d = max(d, 0)
+func Long(d time.Duration) string { return Product(d, 1) }
+
+// Product writes a duration times a count as Long does, even if that is more than a Duration holds.
+func Product(d time.Duration, count uint32) string {
+	seconds := int64(max(d, 0)/time.Second) * int64(count)
 	text := make([]byte, 0, 16)
-	if d >= day {
-		text = append(strconv.AppendInt(text, int64(d/day), 10), '-')
+	if days := seconds / (24 * 3600); days > 0 {
+		text = append(strconv.AppendInt(text, days, 10), '-')
 	}
-	for _, n := range [...]time.Duration{d % day / time.Hour, d % time.Hour / time.Minute, d % time.Minute / time.Second} {
+	for _, n := range [...]int64{seconds / 3600 % 24, seconds / 60 % 60, seconds % 60} {
 		text = append(text, byte('0'+n/10), byte('0'+n%10), ':')
 	}
 	return string(text[:len(text)-1])
@@ -108,6 +111,20 @@ func ParseTime(s string, now time.Time) (time.Time, error) {
 		return t, fmt.Errorf("%.40q is not a time such as 16:00, tomorrow, now+2hours or 2030-01-02T03:04", s)
 	}
 	return t, nil
+}
+
+// ParsePast is ParseTime for looking back: a time of day means today's, and a date with no year the
+// last such.
+func ParsePast(s string, now time.Time) (time.Time, error) {
+	text := strings.ToUpper(strings.TrimSpace(s))
+	if _, ok := parseTimeOfDay(text); ok {
+		return ParseTime(s, midnight(now))
+	}
+	date, _, _ := strings.Cut(text, "-")
+	if _, ok := parseAny(date, "1/2", "1.2", "0102"); ok && strings.Count(text, "-") < 2 {
+		return ParseTime(s, now.AddDate(-1, 0, 1))
+	}
+	return ParseTime(s, now)
 }
 
 func parseOffset(s string, now time.Time) (time.Time, bool) {

@@ -106,9 +106,11 @@ var jobVariables = [...]string{
 	"WORKING_CLUSTER",
 }
 
+var otherJobVariables = [...]string{"SLURMD_NODENAME", "QUORATE_FIRST_NODE", "PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_JOBID"}
+
 // describesJob reports whether a variable would mislead a new job by describing the one that submits it.
 func describesJob(name string) bool {
 	rest, ours := strings.CutPrefix(name, "SLURM_")
-	return name == "SLURMD_NODENAME" ||
+	return slices.Contains(otherJobVariables[:], name) ||
 		ours && slices.ContainsFunc(jobVariables[:], func(prefix string) bool { return strings.HasPrefix(rest, prefix) })
 }

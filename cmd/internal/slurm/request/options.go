@@ -43,6 +43,9 @@ func (r *Request) jobOptions() getopt.Table {
 		getopt.New("--open-mode=append|truncate $OPEN_MODE", getopt.Parsed(&spec.OpenMode, parseOpenMode), "by default the first attempt truncates and later ones append"),
 		getopt.New("--export=LIST $EXPORT", getopt.Parsed(&r.export, parseExport), "pass on ALL, NONE or NIL of the environment, and NAME[=VALUE]"),
 		getopt.New("--get-user-env[=MODE] $GET_USER_ENV", getopt.Flag(&spec.LoginEnvironment), "start from the login environment on the node"),
+		getopt.New("--propagate[=LIMITS]", getopt.Parsed(&r.propagate, parsePropagate), "pass on these resource limits, such as NOFILE, or NONE; by default ALL"),
+		getopt.New("--mail-type=LIST", r.addMailTypes, "send mail at BEGIN, END, FAIL, REQUEUE, INVALID_DEPEND, ALL of those or TIME_LIMIT; ARRAY_TASKS for each task"),
+		getopt.New("--mail-user=ADDRESS", getopt.Text(&spec.MailUser), "send it here, not to the owner"),
 	}
 }
 
@@ -92,7 +95,6 @@ func (r *Request) timeOptions() getopt.Table {
 // otherOptions holds Slurm's options that have no counterpart here.
 func (r *Request) otherOptions() getopt.Table {
 	const (
-		noMail    = "no mail is sent"
 		tuning    = "it only tunes speed or power"
 		placement = "it only states a preference about placement"
 		noCores   = "CPUs are allocated by count, not by socket, core or thread"
@@ -100,15 +102,13 @@ func (r *Request) otherOptions() getopt.Table {
 		noProfile = "jobs are not profiled"
 	)
 	return getopt.Table{
-		getopt.New("--mail-type=LIST", getopt.Parsed(&r.wantsMail, parseMailTypes), noMail).AsIgnored(),
-		getopt.Ignore("--mail-user=ADDRESS", noMail),
 		getopt.Ignore("--wckey=KEY", "workload keys are not tracked"),
 		getopt.Ignore("--acctg-freq=SPEC", noProfile),
 		getopt.Ignore("--profile=TYPES", noProfile),
 		getopt.Ignore("--cpu-freq=SPEC", tuning),
 		getopt.Ignore("--gpu-freq=SPEC", tuning),
 		getopt.Ignore("--power=FLAGS", tuning),
-		getopt.Ignore("--hint=TYPE", tuning),
+		getopt.New("--hint=TYPE", checkHint, "a CPU is a hardware thread, whatever the hint").AsIgnored(),
 		getopt.Ignore("--mem-bind=TYPE", tuning),
 		getopt.Ignore("--gres-flags=TYPE", tuning),
 		getopt.Ignore("--ntasks-per-core=N", tuning),
@@ -140,7 +140,6 @@ func (r *Request) otherOptions() getopt.Table {
 		getopt.Refuse("--mcs-label=LABEL", "there are no security labels"),
 		getopt.Refuse("-k --no-kill[=off] $NO_KILL", "an attempt ends when any of its nodes fails"),
 		getopt.Refuse("--priority=N", "use --nice"),
-		getopt.Refuse("--propagate[=LIMITS]", "a job has its node's resource limits; use ulimit in the script"),
 		getopt.Refuse("--uid=USER", "a job runs as the user who submits it"),
 		getopt.Refuse("--gid=GROUP", "a job runs in the group that submits it; use sg or newgrp"),
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // Request collects the options of one job.
@@ -26,7 +27,7 @@ type Request struct {
 	resources     rpc.Resources
 	named         bool
 	cancelIfNever bool
-	wantsMail     bool
+	propagate     []resourceLimit
 	export        export
 	tasksPerGPU   uint32
 
@@ -48,7 +49,7 @@ const (
 
 // Reset forgets every option that was applied. A Request must be reset before its first use.
 func (r *Request) Reset(c *console.Console) {
-	*r = Request{console: c, export: export{all: true}, memory: map[memoryKind]uint64{}, presetMemory: map[memoryKind]uint64{}}
+	*r = Request{console: c, export: export{all: true}, propagate: resourceLimits[:], memory: map[memoryKind]uint64{}, presetMemory: map[memoryKind]uint64{}}
 }
 
 // ApplyEnvironment applies options that came from variables.
@@ -58,9 +59,18 @@ func (r *Request) ApplyEnvironment(uses []getopt.Use) error {
 	return getopt.Apply(uses)
 }
 
+// YieldMemory makes the memory options applied so far give way to later ones of another kind. If there
+// are several, the one for each node counts.
+func (r *Request) YieldMemory() {
+	if mib, given := r.memory[perNode]; given {
+		r.memory = map[memoryKind]uint64{perNode: mib}
+	}
+	r.presetMemory, r.memory = r.memory, map[memoryKind]uint64{}
+}
+
 // Spec checks the options against one another and returns the job that they describe.
 func (r *Request) Spec(defaultName string) (*rpc.JobSpec, error) {
-	for _, settle := range []func() error{r.settleMemory, r.settleGPUs, r.settleNodes, r.settleOrigin} {
+	for _, settle := range []func() error{r.settleMemory, r.settleGPUs, r.settleNodes, r.settleOrigin, r.settleLimits} {
 		if err := settle(); err != nil {
 			return nil, err
 		}
@@ -73,9 +83,6 @@ func (r *Request) Spec(defaultName string) (*rpc.JobSpec, error) {
 	}
 	if spec.Dependencies != nil {
 		spec.Dependencies.CancelIfNever = r.cancelIfNever
-	}
-	if r.wantsMail {
-		r.console.Hintf("warning: --mail-type is ignored: no mail is sent")
 	}
 	return spec, nil
 }
@@ -160,7 +167,7 @@ func (r *Request) settleNodes() error {
 	return nil
 }
 
-// settleOrigin records where the job was submitted, and with which umask.
+// settleOrigin records where and how the job was submitted, and with which umask.
 func (r *Request) settleOrigin() error {
 	dir, err := unix.Getwd()
 	if err != nil {
@@ -174,6 +181,8 @@ func (r *Request) settleOrigin() error {
 	unix.Umask(mask)
 	spec := &r.spec
 	spec.SubmitDir, spec.SubmitHost, spec.Umask = []byte(dir), host, new(uint32(mask))
+	line := strings.Join(append([]string{r.console.Name}, r.console.Args...), " ")
+	spec.SubmitLine = []byte(line[:min(len(line), limits.Label)])
 	if work := string(spec.WorkDir); work == "" || work == "." {
 		spec.WorkDir = spec.SubmitDir
 	} else if !filepath.IsAbs(work) {

@@ -271,13 +271,35 @@ func parseRequeueLimits(s string) (*rpc.RequeueLimits, error) {
 	return &rpc.RequeueLimits{LaunchFailure: limits[0], NodeFailure: limits[1], ExitCode: limits[2], Preemption: limits[3]}, nil
 }
 
-// parseMailTypes reports whether the list asks for any mail.
-func parseMailTypes(s string) (bool, error) {
-	const types = "NONE BEGIN END FAIL REQUEUE ALL INVALID_DEPEND STAGE_OUT TIME_LIMIT TIME_LIMIT_90 TIME_LIMIT_80 TIME_LIMIT_50 ARRAY_TASKS"
-	items := strings.Split(strings.ToUpper(s), ",")
-	// Slurm passes over unknown types as long as it knows one.
-	if !slices.ContainsFunc(strings.Fields(types), func(name string) bool { return slices.Contains(items, name) }) {
-		return false, fmt.Errorf("%.40q has none of %s", s, types)
+// parseMailTypes reads --mail-type. It passes over the warnings before a time limit, and STAGE_OUT.
+func parseMailTypes(list string) ([]rpc.MailEvent, error) {
+	var events []rpc.MailEvent
+	for name := range strings.SplitSeq(strings.Replace(strings.ToUpper(list), "ALL", "BEGIN,END,FAIL,REQUEUE,INVALID_DEPEND", 1), ",") {
+		switch event := rpc.MailEvent(rpc.MailEvent_value["MAIL_EVENT_"+name]); {
+		case event != rpc.MailEvent_MAIL_EVENT_UNSPECIFIED:
+			events = append(events, event)
+		case !slices.Contains([]string{"NONE", "STAGE_OUT", "TIME_LIMIT_50", "TIME_LIMIT_80", "TIME_LIMIT_90"}, name):
+			return nil, fmt.Errorf("%.40q is not one of NONE, BEGIN, END, FAIL, REQUEUE, INVALID_DEPEND, ALL, TIME_LIMIT and ARRAY_TASKS", name)
+		}
 	}
-	return !slices.Contains(items, "NONE"), nil
+	return events, nil
+}
+
+// addMailTypes adds to the occasions for mail, since tools give --mail-type once for each. NONE clears them.
+func (r *Request) addMailTypes(list string) error {
+	events, err := parseMailTypes(list)
+	if !strings.EqualFold(list, "NONE") {
+		events = append(events, r.spec.MailEvents...)
+	}
+	slices.Sort(events)
+	r.spec.MailEvents = slices.Compact(events)
+	return err
+}
+
+func checkHint(s string) error {
+	hints := []string{"compute_bound", "memory_bound", "multithread", "nomultithread"}
+	if !slices.Contains(hints, strings.ToLower(s)) {
+		return fmt.Errorf("%.40q is not one of %s", s, strings.Join(hints, ", "))
+	}
+	return nil
 }

@@ -12,14 +12,14 @@ import (
 // A directive is a line of a script that holds options.
 type directive struct {
 	number int
-	text   string // what follows #SBATCH
+	marker string // #SBATCH, #PBS or #BSUB
+	text   string // what follows it
 }
 
-// header is what the comments at the top of a script say.
+// header is the directives of a script. As in Slurm, those of PBS and LSF may come after a command.
 type header struct {
-	directives []directive
-	foreign    int // the first line that is meant for PBS or LSF
-	misplaced  int // the first #SBATCH line that is indented or follows a command
+	own, foreign []directive
+	misplaced    int // the first #SBATCH line that is indented or follows a command
 }
 
 func readHeader(text string) header {
@@ -29,16 +29,17 @@ func readHeader(text string) header {
 		number++
 		trimmed := strings.TrimSpace(line)
 		options, ours := strings.CutPrefix(trimmed, "#SBATCH")
-		if strings.HasPrefix(trimmed, "#SLURM ") {
-			options, ours = trimmed[len("#SLURM"):], true
+		word := line[:max(strings.IndexAny(line, " \t"), 0)]
+		if word == "#SLURM" {
+			options, ours = trimmed[len(word):], true
 		}
 		switch {
 		case ours && !inBody && line[0] == '#':
-			h.directives = append(h.directives, directive{number, options})
+			h.own = append(h.own, directive{number, "#SBATCH", options})
 		case ours && h.misplaced == 0:
 			h.misplaced = number
-		case !inBody && h.foreign == 0 && (strings.HasPrefix(line, "#PBS") || strings.HasPrefix(line, "#BSUB")):
-			h.foreign = number
+		case word == "#PBS" || word == "#BSUB":
+			h.foreign = append(h.foreign, directive{number, word, trimmed[len(word):]})
 		case trimmed != "" && trimmed[0] != '#':
 			inBody = true
 		}
@@ -46,30 +47,41 @@ func readHeader(text string) header {
 	return h
 }
 
+// applyDirectives applies the foreign ones first, so that #SBATCH wins. Since an #SBATCH line may hold
+// --ignore-pbs, those lines are read once before that, too.
 func (s *command) applyDirectives(script *script) error {
 	h := readHeader(string(script.text))
-	for _, d := range h.directives {
-		if err := s.applyDirective(d); err != nil {
-			return &console.PlaceError{Place: fmt.Sprintf("%s, line %d%s", script.source, d.number, lookalike(d.text)), Err: err}
+	apply := func(directives []directive) error {
+		for _, d := range directives {
+			if err := s.applyDirective(d); err != nil {
+				return &console.PlaceError{Place: fmt.Sprintf("%s, line %d%s", script.source, d.number, lookalike(d.text)), Err: err}
+			}
 		}
+		return nil
 	}
 	if h.misplaced > 0 {
 		s.Hintf("warning: %s, line %d: #SBATCH is ignored when it is indented or follows a command", script.source, h.misplaced)
 	}
-	if h.foreign > 0 && !s.ignorePBS {
-		complaint := fmt.Sprintf("%s, line %d: #PBS and #BSUB lines are not read", script.source, h.foreign)
-		if len(h.directives) == 0 {
-			return s.Fail(1, complaint, "write them as #SBATCH lines, or pass --ignore-pbs")
-		}
-		s.Hintf("warning: %s", complaint)
+	if err := apply(h.own); err != nil || s.ignorePBS || len(h.foreign) == 0 {
+		return err
 	}
-	return nil
+	s.request.Reset(s.Console)
+	if err := apply(h.foreign); err != nil {
+		return err
+	}
+	s.request.YieldMemory()
+	return apply(h.own)
 }
 
-func (s *command) applyDirective(d directive) error {
+func (s *command) applyDirective(d directive) (err error) {
 	words, open := splitWords(d.text)
 	if open != 0 {
 		return console.Exit(1, fmt.Sprintf("sbatch: fatal: Unmatched `%c` in [%s]", open, d.text))
+	}
+	if d.marker != "#SBATCH" {
+		if words, err = translate(d.marker, words); err != nil {
+			return s.Fail(badUsage, d.marker+": "+err.Error(), "--ignore-pbs passes over such lines")
+		}
 	}
 	line, err := s.options.Scan(words, true)
 	switch {

@@ -115,7 +115,7 @@ func (s *command) addJobs(operands []string) error {
 		refs, err := notation.ParseJobs(operand)
 		if bad, ok := errors.AsType[*notation.JobError](err); ok {
 			if strings.Contains(bad.Text, ".") {
-				return s.Fail(1, "Invalid job id "+bad.Text, "jobs have no steps")
+				return s.Fail(1, "Invalid job id "+bad.Text, "a step cannot be signalled by itself: signal its srun, or with --signal all the job's steps")
 			}
 			return s.Fail(1, "Invalid job id "+bad.Text)
 		}

@@ -64,6 +64,7 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 	number := func(n uint32) string { return strconv.Itoa(int(n)) }
 	preempts := slices.ContainsFunc(c.GetPartitions(), func(p *rpc.PartitionConfig) bool { return p.GetPreempt() > rpc.PreemptMode_PREEMPT_MODE_OFF })
 	return [][2]string{
+		{"AccountingStorageEnforce", choose(c.GetEnforceAssociations(), "associations,limits,qos", "limits")},
 		{"ClusterName", c.GetName()},
 		{"EnforcePartLimits", "ALL"},
 		{"Epilog", c.GetEpilog()},
@@ -74,6 +75,7 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 		{"JobRequeue", "1"},
 		{"KillWait", seconds(c.GetKillWait())},
 		{"Licenses", view.Licenses(c.GetLicenses())},
+		{"MailProg", c.GetMailProgram()},
 		{"MaxArraySize", number(c.GetMaxArraySize() + 1)}, // Slurm's is one above the highest index
 		{"MinJobAge", seconds(c.GetMinJobAge())},
 		{"NEXT_JOB_ID", strconv.FormatUint(reply.GetNextJobId(), 10)},
@@ -81,10 +83,13 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 		{"PriorityMaxAge", notation.Long(weights.GetMaxAge().AsDuration())},
 		{"PriorityType", "priority/multifactor"},
 		{"PriorityWeightAge", number(weights.GetAge())},
+		{"PriorityWeightFairShare", number(weights.GetFairshare())},
 		{"PriorityWeightJobSize", number(weights.GetSize())},
 		{"PriorityWeightPartition", number(weights.GetPartition())},
+		{"PriorityWeightQOS", number(weights.GetQos())},
 		{"Prolog", c.GetProlog()},
 		{"PrologEpilogTimeout", strconv.Itoa(int(max(c.GetPrologTimeout().AsDuration(), c.GetEpilogTimeout().AsDuration()) / time.Second))},
+		{"PropagateResourceLimitsExcept", strings.Join(c.GetUnpropagatedLimits(), ",")},
 		{"RequeueExit", strings.Join(view.Each(c.GetRequeue().GetExitCodes(), number), ",")},
 		{"SchedulerType", "sched/backfill"},
 		{"SelectType", "select/cons_tres"},

@@ -77,7 +77,7 @@ func parseJobList(args []string) (*rpc.JobFilter, error) {
 		case keyed && (strings.EqualFold(key, "Name") || strings.EqualFold(key, "JobName")):
 			filter.Names = append(filter.Names, strings.ToValidUTF8(value, "?"))
 			continue
-		case keyed && abbreviates(key, "JobId", 3):
+		case keyed && notation.Abbreviates(key, "JobId", 3):
 			arg = value
 		}
 		refs, err := notation.ParseJobs(arg)
@@ -94,10 +94,10 @@ func parseJobList(args []string) (*rpc.JobFilter, error) {
 
 func (s *command) write(ctx context.Context, args []string) error {
 	const failed = "job script retrieval failed: "
-	if len(args) > 0 && abbreviates(args[0], "config", 1) {
+	if len(args) > 0 && notation.Abbreviates(args[0], "config", 1) {
 		return errors.New("write config is not supported: use quorate config get")
 	}
-	if len(args) < 2 || len(args) > 3 || !abbreviates(args[0], "batch_script", 1) {
+	if len(args) < 2 || len(args) > 3 || !notation.Abbreviates(args[0], "batch_script", 1) {
 		return errors.New("the form is: scontrol write batch_script JOB [FILE|-]")
 	}
 	ref, err := notation.ParseJob(args[1])

@@ -36,7 +36,7 @@ func (s *command) describeJob(j view.Job) record {
 	r.addf("UserId=%s(%d) GroupId=%s(%d) MCS_label=N/A", owner.GetName(), owner.GetUid(), owner.GetGroup().GetName(), owner.GetGroup().GetGid())
 	r.addf("Priority=%d Nice=%d Account=%s QOS=%s", j.GetPriority(), spec.GetNice(), view.OrNull(spec.GetAccount()), view.OrNull(spec.GetQos()))
 	r.addf("JobState=%s Reason=%s Dependency=%s", j.GetState().Name(), j.GetReason().Name(), view.OrNull(j.Dependency()))
-	r.addf("Requeue=%d Restarts=%d BatchFlag=1 Reboot=0 ExitCode=%s", choose(spec.GetNoRequeue(), 0, 1), j.Restarts(), j.ExitCode())
+	r.addf("Requeue=%d Restarts=%d BatchFlag=%d Reboot=0 ExitCode=%s", choose(spec.GetNoRequeue(), 0, 1), j.Restarts(), j.BatchFlag(), j.ExitCode())
 	r.addf("RunTime=%s TimeLimit=%s TimeMin=%s", notation.Long(j.Elapsed()), view.Duration(j.Limit(), notation.Long),
 		choose(res.GetMinTime() == nil, "N/A", notation.Long(res.GetMinTime().AsDuration())))
 	eligible := j.GetEligibleTime()
@@ -55,14 +55,20 @@ func (s *command) describeJob(j view.Job) record {
 		r.addf("Switches=%d@%s", res.GetMaxSwitches(), choose(res.GetSwitchWait() == nil, "UNLIMITED", notation.Long(res.GetSwitchWait().AsDuration())))
 	}
 	r.addIf("Comment", spec.GetComment())
-	r.addf("StdErr=%s", j.Stderr())
-	r.addf("StdIn=%s", j.Stdin())
-	r.addf("StdOut=%s", j.Stdout())
+	if !spec.GetAllocation() {
+		r.addf("StdErr=%s", j.Stderr())
+		r.addf("StdIn=%s", j.Stdin())
+		r.addf("StdOut=%s", j.Stdout())
+	}
 	r.addIf("CpusPerTres", j.GPUs(uint64(res.GetCpusPerGpu())))
 	r.addIf("MemPerTres", j.GPUs(res.GetMemoryPerGpuMb()))
 	r.addIf("TresPerJob", j.GPUs(uint64(res.GetGpus())))
 	r.addIf("TresPerNode", j.GPUs(uint64(res.GetGpusPerNode())))
 	r.addIf("TresPerTask", j.GPUs(uint64(res.GetGpusPerTask())))
+	if events := spec.GetMailEvents(); len(events) > 0 {
+		types := view.Each(events, func(e rpc.MailEvent) string { return strings.TrimPrefix(e.String(), "MAIL_EVENT_") })
+		r.addf("MailUser=%s MailType=%s", cmp.Or(spec.GetMailUser(), owner.GetName()), strings.Join(types, ","))
+	}
 	s.describeAttempts(&r, j)
 	return r
 }
@@ -142,6 +148,7 @@ func (s *command) describeNode(n view.Node) record {
 		fmt.Sprintf("cpu=%d,mem=%s%s", n.GetAllocatedCpus(), s.style.Size(n.GetAllocatedMemoryMb()), gpus(len(n.GetAllocatedGpus())))))
 	r.addIf("ReservationName", n.GetReservation())
 	r.addIf("Witnesses", hostlist.Compress(n.GetWitnesses()))
+	r.addIf("Unenforced", strings.Join(agent.GetUnenforced(), "; "))
 	r.addIf("BackoffUntil", s.style.Time(n.GetBackoffEndTime(), ""))
 	if mark := n.Mark(); mark != nil {
 		r.addf("Reason=%s [%s@%s]", mark.GetReason(), n.Actor(), s.style.Time(mark.GetTime(), unknown))
@@ -153,7 +160,8 @@ func (s *command) describePartition(p view.Partition) record {
 	var r record
 	totals := p.Totals()
 	r.addf("PartitionName=%s", p.GetName())
-	r.addf("AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL")
+	allowed := func(names []string) string { return cmp.Or(strings.Join(names, ","), "ALL") }
+	r.addf("AllowGroups=%s AllowAccounts=%s AllowQos=%s", allowed(p.GetAllowGroups()), allowed(p.GetAllowAccounts()), allowed(p.GetAllowQos()))
 	r.addf("AllocNodes=ALL Default=%s QoS=N/A", choose(p.GetDefault(), "YES", "NO"))
 	r.addf("DefaultTime=%s DisableRootJobs=NO ExclusiveUser=NO GraceTime=%d Hidden=NO",
 		choose(p.GetDefaultTime() == nil, "NONE", view.Duration(p.DefaultLimit(), notation.Long)), p.GetGraceTime().AsDuration()/time.Second)
@@ -161,12 +169,16 @@ func (s *command) describePartition(p view.Partition) record {
 	r.addf("Nodes=%s", view.OrNull(view.Names(p.Members)))
 	r.addf("PriorityJobFactor=%d PriorityTier=%d RootOnly=NO ReqResv=NO OverSubscribe=%s", p.GetPriority(), p.GetTier(), p.OverSubscribe())
 	r.addf("OverTimeLimit=NONE PreemptMode=%s", p.PreemptMode())
-	r.addf("State=UP TotalCPUs=%d TotalNodes=%d SelectTypeParameters=NONE", totals.GetCpus(), totals.GetNodes())
+	r.addf("State=%s TotalCPUs=%d TotalNodes=%d SelectTypeParameters=NONE", p.State(), totals.GetCpus(), totals.GetNodes())
 	r.addf("JobDefaults=(null)")
 	r.addf("%s MaxMemPerNode=%s",
 		choose(p.GetDefaultMemoryPerCpu() == 0, "DefMemPerNode=UNLIMITED", fmt.Sprint("DefMemPerCPU=", p.GetDefaultMemoryPerCpu())),
 		choose(p.GetMaxMemoryPerNode() == 0, "UNLIMITED", fmt.Sprint(p.GetMaxMemoryPerNode())))
 	r.addf("TRES=%s", s.style.TRES(totals))
+	if w := p.GetBilling(); w != nil {
+		r.addf("TRESBillingWeights=CPU=%g,Mem=%gG,GRES/gpu=%g", w.GetCpu(), w.GetMemory(), w.GetGpu())
+	}
+	r.addIf("FairshareTree", p.GetFairshare())
 	return r
 }
 

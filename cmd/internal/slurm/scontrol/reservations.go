@@ -25,10 +25,10 @@ var reservationKeys = [...]string{"ReservationName", "StartTime", "EndTime", "Du
 
 // reservationSettings drops the word "reservation", and reads the rest.
 func reservationSettings(args []string) ([]setting, error) {
-	if len(args) > 0 && abbreviates(args[0], "PartitionName", 3) || len(args) == 1 && strings.HasPrefix(strings.ToLower(args[0]), "part") {
+	if len(args) > 0 && notation.Abbreviates(args[0], "PartitionName", 3) || len(args) == 1 && strings.HasPrefix(strings.ToLower(args[0]), "part") {
 		return nil, errPartition
 	}
-	if len(args) > 1 && abbreviates(args[0], "reservations", 3) && strings.Contains(args[1], "=") {
+	if len(args) > 1 && notation.Abbreviates(args[0], "reservations", 3) && strings.Contains(args[1], "=") {
 		args = args[1:]
 	}
 	return parseSettings(args, reservationKeys[:])
@@ -109,7 +109,7 @@ func amendFlags(request *rpc.CreateReservationRequest, list string) error {
 	for flag := range strings.SplitSeq(strings.ToUpper(list), ",") {
 		name, cleared := strings.CutPrefix(strings.TrimPrefix(flag, "+"), "-")
 		switch {
-		case abbreviates(name, "MAINTENANCE", 5):
+		case notation.Abbreviates(name, "MAINTENANCE", 5):
 			request.Reservation.Maintenance = !cleared
 		case name == "IGNORE_JOBS":
 			request.IgnoreJobs = !cleared

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/slurm/console"
 	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/view"
 	"github.com/quorate/quorate/config/suggest"
 )
@@ -73,6 +74,8 @@ func (s *command) verbs() []verb {
 		{"requeuehold", 8, "JOBS", "the same, and hold them", s.requeue(true)},
 		{"write", 5, "batch_script JOB [FILE|-]", "save a job's script, by default as slurm-JOB.sh", s.write},
 		{"update", 1, "NodeName=HOSTS State=STATE [Reason=TEXT]", "DRAIN, DOWN, RESUME or UNDRAIN nodes; DOWN takes PoweredOff=yes", s.update},
+		{"update", 1, "JobId=JOBS KEY=VALUE...", "keys: " + strings.Join(jobKeyNames()[1:], ", "), s.update},
+		{"update", 1, "PartitionName=NAME KEY=VALUE...", "keys: " + strings.Join(partitionKeyNames()[1:], ", "), s.update},
 		{"create", 2, "reservation KEY=VALUE...", "keys: " + strings.Join(reservationKeys[:], ", "), s.createReservation},
 		{"update", 1, "ReservationName=NAME KEY=VALUE...", "change a reservation; Users also takes += and -=", s.update},
 		{"delete", 3, "ReservationName=NAME", "remove a reservation", s.deleteReservation},
@@ -82,7 +85,7 @@ func (s *command) verbs() []verb {
 		refuse("suspend", 2, "jobs cannot be suspended; scancel --full --signal=STOP stops their processes"),
 		refuse("resume", 3, "jobs cannot be suspended; for a node, use update NodeName=NAME State=RESUME"),
 		refuse("top", 3, "the order of jobs follows from their priorities"),
-		refuse("notify", 3, "jobs have no steps to take a message"),
+		refuse("notify", 3, "there is no way to send a job a message"),
 		refuse("reboot", 3, "drain the node, then reboot it"),
 		refuse("takeover", 8, "the controllers elect their leader"),
 		refuse("shutdown", 8, "stop the daemons with the service manager"),
@@ -117,7 +120,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 func dispatch(ctx context.Context, verbs []verb, args []string, unknown string) error {
 	var names []string
 	for _, v := range verbs {
-		if abbreviates(args[0], v.name, v.shortest) {
+		if notation.Abbreviates(args[0], v.name, v.shortest) {
 			return v.run(ctx, args[1:])
 		}
 		names = append(names, v.name)
@@ -127,10 +130,6 @@ func dispatch(ctx context.Context, verbs []verb, args []string, unknown string) 
 		lines = append(lines, "did you mean "+nearest+"?")
 	}
 	return console.Exit(1, lines...)
-}
-
-func abbreviates(word, name string, shortest int) bool {
-	return len(word) >= shortest && len(word) <= len(name) && strings.EqualFold(word, name[:len(word)])
 }
 
 // A setting is a Key=value argument.
@@ -152,8 +151,11 @@ func parseSettings(args, keys []string) ([]setting, error) {
 		if strings.HasSuffix(word, "+") || strings.HasSuffix(word, "-") {
 			word, change = word[:len(word)-1], word[len(word)-1]
 		}
-		i := slices.IndexFunc(keys, func(key string) bool { return abbreviates(word, key, 3) })
-		if !found || i < 0 || change != 0 && keys[i] != "Users" || getopt.Text(&value)(value) != nil {
+		i := slices.IndexFunc(keys, func(key string) bool { return strings.EqualFold(word, key) })
+		if i < 0 {
+			i = slices.IndexFunc(keys, func(key string) bool { return notation.Abbreviates(word, key, 3) })
+		}
+		if !found || i < 0 || change != 0 && keys[i] != "Users" && keys[i] != "TimeLimit" || getopt.Text(&value)(value) != nil {
 			return nil, console.Exit(1, "Update of this parameter is not supported: "+arg, "Request aborted",
 				"The parameters are "+strings.Join(keys, ", "))
 		}
@@ -166,20 +168,20 @@ func (s *command) update(ctx context.Context, args []string) error {
 	names := func(key string, shortest int) bool {
 		return slices.ContainsFunc(args, func(arg string) bool {
 			word, _, _ := strings.Cut(arg, "=")
-			return abbreviates(word, key, shortest)
+			return notation.Abbreviates(word, key, shortest)
 		})
 	}
 	switch {
 	case names("JobId", 3), names("JobName", 4):
-		return errors.New("a job cannot be changed once it is submitted: cancel it and submit it again")
+		return s.updateJobs(ctx, args)
+	case names("PartitionName", 3) && !names("ReservationName", 3):
+		return s.updatePartition(ctx, args)
 	case names("ReservationName", 3) && !names("NodeName", 5):
 		return s.updateReservation(ctx, args)
 	case names("NodeName", 3):
 		return s.updateNodes(ctx, args)
-	case names("PartitionName", 3):
-		return errPartition
 	}
-	return console.Exit(1, "No valid entity in update command", `Input line must include "NodeName" or "ReservationName"`)
+	return console.Exit(1, "No valid entity in update command", `Input line must include "JobId", "NodeName", "PartitionName" or "ReservationName"`)
 }
 
-var errPartition = errors.New("partitions are set in the cluster document: use quorate config get and quorate config apply")
+var errPartition = errors.New("partitions are added and removed in the cluster document: use quorate config get and quorate config apply")

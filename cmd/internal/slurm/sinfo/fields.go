@@ -31,6 +31,8 @@ func fields() table.Set[*group] {
 		}),
 		ofPartition("%R PartitionName PARTITION", view.Partition.GetName),
 		table.Number("- PartitionOrder ORDER", func(g *group) int { return g.position }),
+		ofPartition("%a Available AVAIL", func(p view.Partition) string { return strings.TrimSuffix(strings.ToLower(p.State()), "ive") }),
+		ofPartition("%g Groups GROUPS", func(p view.Partition) string { return cmp.Or(strings.Join(p.GetAllowGroups(), ","), "all") }),
 		limit("%l Time TIMELIMIT", "infinite", view.Partition.Limit),
 		limit("%L DefaultTime DEFAULTTIME", notApplicable, func(p view.Partition) time.Duration {
 			return cmp.Or(p.GetDefaultTime().AsDuration(), view.Unlimited)
@@ -82,10 +84,8 @@ func fields() table.Set[*group] {
 			return g.least(sockets) + ":" + g.least(cores) + ":" + g.least(threads)
 		}),
 
-		constant("%a Available AVAIL", "up"),
 		constant("%s Size JOB_SIZE", "1-infinite"),
 		constant("%r Root ROOT", "no"),
-		constant("%g Groups GROUPS", "all"),
 		constant("%S AllocNodes ALLOCNODES", "all"),
 		constant("%B MaxCPUsPerNode MAX_CPUS_PER_NODE", "UNLIMITED"),
 		constant("%d Disk TMP_DISK", "0"),

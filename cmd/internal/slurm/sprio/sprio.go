@@ -31,6 +31,8 @@ type factors struct {
 	Size      uint64 `json:"size"`
 	Partition uint64 `json:"partition"`
 	SmallArea uint64 `json:"small_area"`
+	Fairshare uint64 `json:"fairshare"`
+	QOS       uint64 `json:"qos"`
 }
 
 // A row is a job in one partition or, with no job, the weights.
@@ -72,7 +74,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return err
 	}
 	w := config.GetConfig().GetPriority()
-	s.weights = factors{uint64(w.GetAge()), uint64(w.GetSize()), uint64(w.GetPartition()), uint64(w.GetSmallArea())}
+	s.weights = factors{uint64(w.GetAge()), uint64(w.GetSize()), uint64(w.GetPartition()), uint64(w.GetSmallArea()), uint64(w.GetFairshare()), uint64(w.GetQos())}
 	fields := s.fields()
 	layout, err := fields.Layout(s.Choice(s.normalized), s.defaultFormat())
 	if err != nil {
@@ -113,7 +115,7 @@ func (s *command) list(ctx context.Context) ([]row, error) {
 		}
 		for _, p := range page.GetPriorities() {
 			if len(s.filter.Partitions) == 0 || slices.Contains(s.filter.Partitions, p.GetPartition()) {
-				parts := factors{p.GetAge(), p.GetSize(), p.GetPartitionFactor(), p.GetSmallArea()}
+				parts := factors{p.GetAge(), p.GetSize(), p.GetPartitionFactor(), p.GetSmallArea(), p.GetFairshare(), p.GetQos()}
 				rows = append(rows, row{p.GetJobId(), p.GetPartition(), p.GetUser(), p.GetPriority(), p.GetNice(), parts})
 			}
 		}
@@ -131,14 +133,13 @@ type factor struct {
 }
 
 func allFactors() []factor {
-	none := func(factors) uint64 { return 0 }
 	return []factor{
 		{'A', "Age", "AGE", func(f factors) uint64 { return f.Age }},
-		{'B', "Assoc", "ASSOC", none},
-		{'F', "FairShare", "FAIRSHARE", none},
+		{'B', "Assoc", "ASSOC", func(factors) uint64 { return 0 }},
+		{'F', "FairShare", "FAIRSHARE", func(f factors) uint64 { return f.Fairshare }},
 		{'J', "JobSize", "JOBSIZE", func(f factors) uint64 { return f.Size }},
 		{'P', "Partition", "PARTITION", func(f factors) uint64 { return f.Partition }},
-		{'Q', "QOS", "QOS", none},
+		{'Q', "QOS", "QOS", func(f factors) uint64 { return f.QOS }},
 		{'Z', "SmallArea", "SMALLAREA", func(f factors) uint64 { return f.SmallArea }},
 	}
 }

@@ -90,6 +90,7 @@ func fields() table.Set[job] {
 		nullable("%W Licenses LICENSES", func(j job) string { return view.Licenses(j.Resources().GetLicenses()) }),
 		text("%h OverSubscribe OVER_SUBSCRIBE", job.OverSubscribe),
 
+		table.Number("- BatchFlag BATCH_FLAG", job.BatchFlag),
 		nullable("%o Command COMMAND", job.Command),
 		text("%Z WorkDir WORK_DIR", func(j job) string { return string(j.GetSpec().GetWorkDir()) }),
 		text("- AllocNodes ALLOC_NODES", func(j job) string { return j.GetSpec().GetSubmitHost() }),
@@ -97,7 +98,6 @@ func fields() table.Set[job] {
 		text("- STDOUT STDOUT", job.Stdout),
 		text("- STDERR STDERR", job.Stderr),
 
-		constant("- BatchFlag BATCH_FLAG", "1"),
 		constant("%d MinTmpDisk MIN_TMP_DISK", "0"),
 		constant("%w WCKey WCKEY", view.Null),
 		constant("%z SCT S:C:T", "*:*:*"),
@@ -137,7 +137,8 @@ func reason(j job) string { return j.GetReason().Name() }
 
 func nodesOrReason(j job) string {
 	switch j.GetState() {
-	case rpc.JobState_JOB_STATE_PENDING, rpc.JobState_JOB_STATE_FAILED, rpc.JobState_JOB_STATE_TIMEOUT, rpc.JobState_JOB_STATE_DEADLINE:
+	case rpc.JobState_JOB_STATE_PENDING, rpc.JobState_JOB_STATE_FAILED, rpc.JobState_JOB_STATE_TIMEOUT, rpc.JobState_JOB_STATE_DEADLINE,
+		rpc.JobState_JOB_STATE_OUT_OF_MEMORY:
 		return "(" + reason(j) + ")"
 	default:
 		return j.GetNodes()

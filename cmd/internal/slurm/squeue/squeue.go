@@ -32,15 +32,18 @@ type command struct {
 	fields   table.Set[view.Job]
 	filter   rpc.JobFilter
 	licenses []string
+	stepIDs  []string
 	interval time.Duration
 
-	eachTask, start, noConvert bool
+	eachTask, start, steps, noConvert bool
 }
 
 // New returns squeue.
 func New(c *console.Console) console.Command {
 	s := &command{Console: c, fields: fields()}
 	f := &s.filter
+	stepTopic := stepFields().Topic()
+	stepTopic.Title, stepTopic.Columns[0] = "Fields with --steps", "-o with --steps"
 	return console.Command{
 		Usage:   "[OPTIONS]",
 		Summary: "List jobs.",
@@ -57,6 +60,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-R --reservation=LIST", getopt.List(&f.Reservations), "only jobs in these reservations"),
 			getopt.New("-L --licenses=LIST $SQUEUE_LICENSES", getopt.List(&s.licenses), "only jobs that use these licences"),
 			getopt.New("-r --array $SQUEUE_ARRAY", getopt.Flag(&s.eachTask), "a line for each task of an array"),
+			getopt.New("-s --steps[=LIST]", func(list string) error { s.steps = true; return getopt.List(&s.stepIDs)(list) }, "list running steps, not jobs"),
 			getopt.New("--start", getopt.Flag(&s.start), "when and where waiting jobs should start"),
 			getopt.New("--noconvert", getopt.Flag(&s.noConvert), "keep sizes in MiB"),
 			getopt.New("-i --iterate=SECONDS", getopt.Parsed(&s.interval, notation.ParseSeconds), "print again at this interval"),
@@ -65,10 +69,9 @@ func New(c *console.Console) console.Command {
 			getopt.Ignore("--array-unique", "the waiting tasks of an array share a line only while they are alike"),
 			getopt.Ignore("--only-job-state", "it only saves the controller work"),
 			getopt.Ignore("--sibling", "there are no federations"),
-			getopt.Refuse("-s --steps[=LIST]", "jobs have no steps"),
 			getopt.Refuse("-P --priority", "sprio gives a job's priority in each of its partitions"),
 		}, s.Options(c, "SQUEUE"), c.Standard("--help")),
-		Topics:     []console.Topic{s.fields.Topic()},
+		Topics:     []console.Topic{s.fields.Topic(), stepTopic},
 		CallFailed: loadFailed,
 		Run:        s.run,
 	}
@@ -92,6 +95,9 @@ func (s *command) setStates(value string) (err error) {
 func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err := console.NoOperands(line); err != nil {
 		return err
+	}
+	if s.steps {
+		return s.runForSteps(ctx)
 	}
 	format, sort := defaultFormat, "P,t,-p"
 	states := []rpc.JobState{rpc.JobState_JOB_STATE_PENDING, rpc.JobState_JOB_STATE_RUNNING, rpc.JobState_JOB_STATE_COMPLETING}

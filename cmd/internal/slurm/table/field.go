@@ -20,6 +20,11 @@ type Field[R any] struct {
 	Get    func(R) string
 	rank   func(R) int64 // orders the rows, where Get's text would not
 	whole  bool
+
+	// These serve ruled tables.
+	aliases []string
+	width   int
+	blank   bool
 }
 
 // Text returns a field. The spec is its letter, its name and its header, as in "%j Name NAME", with

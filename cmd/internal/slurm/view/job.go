@@ -132,10 +132,21 @@ func (j Job) BatchHost() string {
 	return ""
 }
 
+// BatchFlag returns 1 for a job with a script, and 0 for an allocation.
+func (j Job) BatchFlag() int {
+	if j.GetSpec().GetAllocation() {
+		return 0
+	}
+	return 1
+}
+
 // ExitCode returns the script's status and the signal that killed it, as in 0:9.
 func (j Job) ExitCode() string {
 	if j.GetReason() == rpc.JobReason_JOB_REASON_JOB_LAUNCH_FAILURE && j.Current().GetExitCode() == 0 {
 		return "0:53" // Slurm's code for a script that never ran; tools would take 0:0 for success
+	}
+	if j.GetState() == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
+		return "0:125" // likewise
 	}
 	return fmt.Sprintf("%d:%d", j.Current().GetExitCode(), j.Current().GetExitSignal())
 }

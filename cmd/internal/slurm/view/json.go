@@ -179,6 +179,7 @@ func (n Node) JSON() NodeJSON {
 // PartitionJSON is a partition in --json.
 type PartitionJSON struct {
 	Name               string `json:"name"`
+	State              string `json:"state"`
 	Default            bool   `json:"default"`
 	Nodes              string `json:"nodes"`
 	NodeCount          uint32 `json:"node_count"`
@@ -196,7 +197,7 @@ type PartitionJSON struct {
 func (p Partition) JSON() PartitionJSON {
 	t := p.Totals()
 	return PartitionJSON{
-		Name: p.GetName(), Default: p.GetDefault(), Nodes: Names(p.Members), NodeCount: t.GetNodes(),
+		Name: p.GetName(), State: p.State(), Default: p.GetDefault(), Nodes: Names(p.Members), NodeCount: t.GetNodes(),
 		CPUs: t.GetCpus(), MemoryMB: t.GetMemoryMb(), GPUs: t.GetGpus(),
 		DefaultTimeSeconds: seconds(p.DefaultLimit()), MaxTimeSeconds: seconds(p.Limit()),
 		Exclusive: p.GetExclusive(), Tier: p.GetTier(), Preempt: p.PreemptMode(),

@@ -180,6 +180,11 @@ func (p Partition) DefaultLimit() time.Duration {
 	return cmp.Or(p.GetDefaultTime().AsDuration(), p.Limit())
 }
 
+// State returns UP, DOWN, DRAIN or INACTIVE.
+func (p Partition) State() string {
+	return strings.TrimPrefix(cmp.Or(p.GetState(), rpc.PartitionState_PARTITION_STATE_UP).String(), "PARTITION_STATE_")
+}
+
 // PreemptMode returns OFF, REQUEUE or CANCEL.
 func (p Partition) PreemptMode() string {
 	return strings.TrimPrefix(cmp.Or(p.GetPreempt(), rpc.PreemptMode_PREEMPT_MODE_OFF).String(), "PREEMPT_MODE_")

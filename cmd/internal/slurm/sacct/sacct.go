@@ -1,0 +1,154 @@
+package sacct
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/table"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/rpc"
+)
+
+const (
+	defaultFormat = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode"
+	briefFormat   = "JobID,State,ExitCode"
+	longFormat    = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,AveVMSize,MaxRSS,MaxRSSNode," +
+		"MaxRSSTask,AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,AvePages,MinCPU,MinCPUNode,MinCPUTask,AveCPU,NTasks,AllocCPUS," +
+		"Elapsed,State,ExitCode,AveCPUFreq,ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov,ReqMem,ConsumedEnergy,MaxDiskRead," +
+		"MaxDiskReadNode,MaxDiskReadTask,AveDiskRead,MaxDiskWrite,MaxDiskWriteNode,MaxDiskWriteTask,AveDiskWrite,ReqTRES," +
+		"AllocTRES,TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInMaxTask,TRESUsageInMin,TRESUsageInMinNode," +
+		"TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,TRESUsageOutAve,TRESUsageOutTot"
+)
+
+type command struct {
+	*console.Console
+	table.Rules
+	selection
+	style   *view.Style
+	format  string
+	unit    string // a letter of KMGTP, or empty
+	cluster string // its name, if a field needs it
+
+	jobsOnly, duplicates, truncate, listFields bool
+}
+
+// New returns sacct.
+func New(c *console.Console) console.Command {
+	s := &command{Console: c, style: view.NewStyle(c)}
+	addFields := func(list string) error { s.format += list + ","; return nil }
+	preset := func(list string) getopt.Setter { return func(string) error { return addFields(list) } }
+	return console.Command{
+		Usage:   "[OPTIONS]",
+		Summary: "List jobs past and present: by default your own, since midnight.",
+		Options: slices.Concat(s.selection.options(s.style.Now), getopt.Table{
+			getopt.New("-X --allocations", getopt.Flag(&s.jobsOnly), "leave out the steps"),
+			getopt.New("-D --duplicates", getopt.Flag(&s.duplicates), "show every attempt of a job that was requeued"),
+			getopt.New("-T --truncate", getopt.Flag(&s.truncate), "count only the time between --starttime and --endtime"),
+			getopt.New("-o --format=FIELDS --fields", addFields, "a list of NAME[%[-]WIDTH], or ALL; by default $SACCT_FORMAT"),
+			getopt.New("-b --brief", preset(briefFormat), "print "+briefFormat),
+			getopt.New("-l --long", preset(longFormat), "print many fields"),
+			getopt.New("-e --helpformat --help-fields", getopt.Flag(&s.listFields), "list the fields"),
+			getopt.New("--delimiter=TEXT", getopt.Text(&s.Delimiter), "use this in place of the bar with -p and -P"),
+			getopt.New("--units=K|M|G|T|P", getopt.Parsed(&s.unit, parseUnit), "print sizes in this unit"),
+			getopt.New("--noconvert", getopt.Flag(&s.style.NoConvert), "print requests in MiB and usage in bytes"),
+			getopt.Ignore("-L --allclusters", "there is one cluster"),
+			getopt.Ignore("--federation", "there are no federations"),
+			getopt.Ignore("--local", "there are no federations"),
+			getopt.Ignore("--use-local-uid", "a job keeps the name that its owner had"),
+			getopt.Ignore("--whole-hetjob[=yes|no]", "there are no heterogeneous jobs"),
+			getopt.Refuse("-B --batch-script", "the history keeps no scripts; for a recent job use scontrol write batch_script"),
+			getopt.Refuse("--env-vars", "the history keeps no environments"),
+			getopt.Refuse("-c --completion", "there is no completion log"),
+			getopt.Refuse("-f --file=FILE", "there is no completion log"),
+			getopt.Refuse("-F --flags=LIST", "the history keeps no such flags"),
+			getopt.Refuse("-W --wckeys=LIST", "workload keys are not tracked"),
+			getopt.Refuse("-x --associations=LIST", "associations have no ids; use --accounts and --user"),
+		}, s.Rules.Options(), c.Standard("-h --help")),
+		Topics:     []console.Topic{s.fields().RuledTopic("Fields")},
+		CallFailed: "sacct: error: Problem talking to the database: ",
+		Run:        s.run,
+	}
+}
+
+func parseUnit(s string) (string, error) {
+	if s = strings.ToUpper(s); len(s) != 1 || !strings.Contains("KMGTP", s) {
+		return "", errors.New("the units are K, M, G, T and P")
+	}
+	return s, nil
+}
+
+func (s *command) run(ctx context.Context, line getopt.Line) error {
+	if err := console.NoOperands(line); err != nil {
+		return err
+	}
+	if s.listFields {
+		for names := range slices.Chunk(s.fields().Names(), 4) {
+			fmt.Fprintln(s.Out, strings.Join(view.Each(names, func(name string) string { return fmt.Sprintf("%-19s", name) }), " "))
+		}
+		return nil
+	}
+	layout, err := s.fields().Ruled(strings.TrimSuffix(cmp.Or(s.format, s.Getenv("SACCT_FORMAT"), defaultFormat), ","))
+	if err != nil {
+		return err
+	}
+	if layout.Has("Cluster") {
+		config, err := view.Config(ctx, s.Console)
+		if err != nil {
+			return err
+		}
+		s.cluster = config.GetConfig().GetName()
+	}
+	runs, err := s.list(ctx)
+	if err != nil {
+		return err
+	}
+	if s.JSON {
+		return console.JSON(s.Console, "runs", view.Each(runs, view.Run.JSON))
+	}
+	return layout.Print(s.Out, s.Rules, s.rows(runs))
+}
+
+func (s *command) list(ctx context.Context) ([]view.Run, error) {
+	request, err := s.request(s.style.Now)
+	if err != nil {
+		return nil, err
+	}
+	request.Steps = true // even a job's own line sums its steps' CPU time
+	var runs []view.Run
+	err = view.History(ctx, s.Console, s.style, request, func(job view.Job, steps []*rpc.Step) {
+		picked := slices.DeleteFunc(job.Runs(steps), func(run view.Run) bool { return !s.picks(run) })
+		if !s.duplicates {
+			picked = picked[max(len(picked)-1, 0):]
+		}
+		runs = append(runs, picked...)
+	})
+	view.SortRuns(runs)
+	return runs, err
+}
+
+func (s *command) rows(runs []view.Run) []row {
+	var rows []row
+	for i := range runs {
+		run := &runs[i]
+		if s.picksStep(run, "") {
+			rows = append(rows, row{Run: run, start: run.Start, end: run.End})
+		}
+		for j, step := range run.Steps {
+			if !s.jobsOnly && s.picksStep(run, step.ID()) {
+				rows = append(rows, row{Run: run, step: &run.Steps[j], start: step.GetStartTime(), end: step.GetEndTime()})
+			}
+		}
+	}
+	if s.truncate {
+		for i := range rows {
+			rows[i].start, rows[i].end = s.clip(rows[i].start, rows[i].end, s.style.Now)
+		}
+	}
+	return rows
+}

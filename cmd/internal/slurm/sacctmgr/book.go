@@ -1,0 +1,211 @@
+package sacctmgr
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
+)
+
+const (
+	rootAccount = "root"
+	normalQos   = "normal"
+)
+
+// errNothing ends a change that found nothing to do. The book's report says so.
+var errNothing = errors.New("nothing to change")
+
+// A book is the accounts, open for editing. No message in it is nil.
+type book struct {
+	index
+	before   index
+	cluster  *client.Client
+	config   *rpc.Config
+	revision uint64
+	report   []string // what was done, in Slurm's words
+}
+
+type index struct {
+	accounts     map[string]*rpc.Account
+	associations map[member]*rpc.Association
+	qos          map[string]*rpc.Qos
+}
+
+type member struct{ user, account string }
+
+func (s *command) fetch(ctx context.Context) (*book, error) {
+	cluster, err := s.Client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config, err := cluster.GetConfig(ctx, &rpc.GetConfigRequest{})
+	if err != nil {
+		return nil, err
+	}
+	reply, err := cluster.GetAccounts(ctx, &rpc.GetAccountsRequest{})
+	if err != nil {
+		return nil, err
+	}
+	return &book{
+		index: newIndex(proto.CloneOf(reply.GetAccounts())), before: newIndex(reply.GetAccounts()),
+		cluster: cluster, config: config.GetConfig(), revision: reply.GetRevision(),
+	}, nil
+}
+
+func newIndex(all *rpc.Accounts) index {
+	x := index{map[string]*rpc.Account{}, map[member]*rpc.Association{}, map[string]*rpc.Qos{}}
+	for _, account := range all.GetAccounts() {
+		x.putAccount(account)
+	}
+	for _, association := range all.GetAssociations() {
+		x.putAssociation(association)
+	}
+	for _, qos := range all.GetQos() {
+		x.putQos(qos)
+	}
+	return x
+}
+
+func filled(t *rpc.Terms) *rpc.Terms {
+	t = cmp.Or(t, &rpc.Terms{})
+	t.Group, t.PerUser, t.PerJob = cmp.Or(t.Group, &rpc.Quota{}), cmp.Or(t.PerUser, &rpc.Quota{}), cmp.Or(t.PerJob, &rpc.JobCap{})
+	return t
+}
+
+func (x index) putAccount(a *rpc.Account) *rpc.Account {
+	a.Terms, x.accounts[a.GetName()] = filled(a.GetTerms()), a
+	return a
+}
+
+func (x index) putAssociation(a *rpc.Association) *rpc.Association {
+	a.Terms, x.associations[member{a.GetUser(), a.GetAccount()}] = filled(a.GetTerms()), a
+	return a
+}
+
+func (x index) putQos(q *rpc.Qos) *rpc.Qos {
+	q.Group, q.PerUser, q.PerAccount = cmp.Or(q.Group, &rpc.Quota{}), cmp.Or(q.PerUser, &rpc.Quota{}), cmp.Or(q.PerAccount, &rpc.Quota{})
+	q.PerJob, x.qos[q.GetName()] = cmp.Or(q.PerJob, &rpc.JobCap{}), q
+	return q
+}
+
+func (b *book) sayf(format string, args ...any) {
+	b.report = append(b.report, fmt.Sprintf(format, args...))
+}
+
+// changes returns what differs from the accounts as they were fetched, or nil.
+func (b *book) changes() *rpc.AccountChanges {
+	put, remove := &rpc.Accounts{}, &rpc.Accounts{}
+	put.Accounts, remove.Accounts = differences(b.before.accounts, b.accounts)
+	put.Associations, remove.Associations = differences(b.before.associations, b.associations)
+	put.Qos, remove.Qos = differences(b.before.qos, b.qos)
+	if proto.Size(put)+proto.Size(remove) == 0 {
+		return nil
+	}
+	return &rpc.AccountChanges{Put: put, Delete: remove}
+}
+
+func differences[K comparable, M proto.Message](before, after map[K]M) (put, removed []M) {
+	for key, item := range after {
+		if old, existed := before[key]; !existed || !proto.Equal(old, item) {
+			put = append(put, item)
+		}
+	}
+	for key, item := range before {
+		if _, kept := after[key]; !kept {
+			removed = append(removed, item)
+		}
+	}
+	return put, removed
+}
+
+// A line is an account or, if it has an association, a user in that account.
+type line struct {
+	account     *rpc.Account
+	association *rpc.Association
+	above       []*rpc.Terms // those that it inherits from, the nearest first
+}
+
+func (l line) terms() *rpc.Terms {
+	if l.association != nil {
+		return l.association.GetTerms()
+	}
+	return l.account.GetTerms()
+}
+
+// lineOf returns the line of an account, or of an association with it.
+func (b *book) lineOf(account *rpc.Account, association *rpc.Association) line {
+	l := line{account: account, association: association}
+	if association == nil {
+		account = b.accounts[account.GetParent()]
+	}
+	// The count ends a cycle that a change has just made, and that the cluster will refuse.
+	for ; account != nil && len(l.above) < len(b.accounts); account = b.accounts[account.GetParent()] {
+		l.above = append(l.above, account.GetTerms())
+	}
+	return l
+}
+
+// lines returns the tree from root down: an account, its users, and then the accounts below it.
+func (b *book) lines() []line {
+	below, users := map[string][]*rpc.Account{}, map[string][]*rpc.Association{}
+	for _, name := range slices.Sorted(maps.Keys(b.accounts)) {
+		account := b.accounts[name]
+		below[account.GetParent()] = append(below[account.GetParent()], account)
+	}
+	for _, association := range b.associations {
+		users[association.GetAccount()] = append(users[association.GetAccount()], association)
+	}
+	var lines []line
+	var walk func(parent string)
+	walk = func(parent string) {
+		for _, account := range below[parent] {
+			lines = append(lines, b.lineOf(account, nil))
+			members := users[account.GetName()]
+			slices.SortFunc(members, func(a, b *rpc.Association) int { return cmp.Compare(a.GetUser(), b.GetUser()) })
+			for _, association := range members {
+				lines = append(lines, b.lineOf(account, association))
+			}
+			walk(account.GetName())
+		}
+	}
+	walk("")
+	return lines
+}
+
+// defaults returns each user's default account.
+func (b *book) defaults() map[string]string {
+	defaults := map[string]string{}
+	for m, association := range b.associations {
+		if association.GetDefault() {
+			defaults[m.user] = m.account
+		}
+	}
+	return defaults
+}
+
+// pick returns the lines that a request's conditions match.
+func (b *book) pick(r request) []line {
+	defaults := b.defaults()
+	return slices.DeleteFunc(b.lines(), func(l line) bool {
+		user := l.association.GetUser()
+		return !matches(r.accounts, l.account.GetName()) || !matches(r.parents, l.account.GetParent()) ||
+			len(r.users) > 0 && (user == "" || !matches(r.users, user)) || !matches(r.defaults, defaults[user])
+	})
+}
+
+func (b *book) pickQos(r request) []*rpc.Qos {
+	var picked []*rpc.Qos
+	for _, name := range slices.Sorted(maps.Keys(b.qos)) {
+		if matches(r.qos, name) {
+			picked = append(picked, b.qos[name])
+		}
+	}
+	return picked
+}

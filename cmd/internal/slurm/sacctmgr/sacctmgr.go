@@ -1,0 +1,149 @@
+package sacctmgr
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/table"
+	"github.com/quorate/quorate/rpc"
+)
+
+// conflictTries is how often a change that needs no confirmation is worked out again after another
+// got in first.
+const conflictTries = 50
+
+type command struct {
+	*console.Console
+	table.Rules
+
+	immediate, quiet, readOnly, withAssociations bool
+}
+
+// New returns sacctmgr.
+func New(c *console.Console) console.Command {
+	s := &command{Console: c}
+	return console.Command{
+		Usage:   "[OPTIONS] COMMAND",
+		Summary: "Show and change accounts, who may use them, and qualities of service.",
+		Options: slices.Concat(getopt.Table{
+			getopt.New("-i --immediate", getopt.Flag(&s.immediate), "make the change without asking"),
+			getopt.New("-s --associations", getopt.Flag(&s.withAssociations), "the same as WithAssoc"),
+			getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "with -i, do not describe the change"),
+			getopt.New("-r --readonly", getopt.Flag(&s.readOnly), "refuse any change"),
+		}, s.Options(), c.Standard("-h --help")),
+		Topics: []console.Topic{
+			{Title: "Commands", Columns: []string{"Command", "Meaning"}, Rows: [][]string{
+				{"show account|user|association|qos|cluster|tres [NAMES] [where KEY=LIST...]", "also list; takes Format=FIELDS, WithAssoc and Tree"},
+				{"add account NAMES [Parent=NAME] [KEY=VALUE...]", "also create; takes Description and Organization"},
+				{"add user NAMES Account=LIST [DefaultAccount=NAME] [KEY=VALUE...]", "let users use accounts"},
+				{"add qos NAMES [KEY=VALUE...]", "add qualities of service"},
+				{"modify account|user|qos|cluster NAMES [where KEY=LIST...] set KEY=VALUE...", "also update; -1 removes a limit, and lists take += and -="},
+				{"delete account|user|qos NAMES [where KEY=LIST...]", "also remove"},
+				{"dump [CLUSTER] [File=PATH]", "write everything in Slurm's flat format, by default to CLUSTER.cfg"},
+				{"load PATH", "add and change what such a file holds"},
+			}},
+			associationFields(nil).RuledTopic("Keys and fields of accounts and users"),
+			qosFields().RuledTopic("Keys and fields of qualities of service"),
+		},
+		CallFailed: "sacctmgr: error: ",
+		Run:        s.run,
+	}
+}
+
+func (s *command) run(ctx context.Context, line getopt.Line) error {
+	if len(line.Operands) == 0 {
+		return errors.New("a command is needed, since there is no interactive mode: try sacctmgr --help")
+	}
+	verb, args := line.Operands[0], line.Operands[1:]
+	is := func(shortest int, names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return notation.Abbreviates(verb, name, shortest) })
+	}
+	switch {
+	case is(2, "show", "list"):
+		return s.show(ctx, args)
+	case is(2, "add", "create"):
+		return s.edit(ctx, "add", args, (*book).add)
+	case is(1, "modify", "update"):
+		return s.edit(ctx, "modify", args, (*book).modify)
+	case is(3, "delete", "remove"):
+		return s.edit(ctx, "delete", args, (*book).remove)
+	case is(2, "dump"):
+		return s.dump(ctx, args)
+	case is(2, "load"):
+		return s.load(ctx, args)
+	case is(2, "help"):
+		return console.ErrHelp
+	case is(4, "version"):
+		return console.ErrVersion
+	}
+	return console.Exit(1, "invalid keyword: "+verb, "The commands are show, add, modify, delete, dump and load")
+}
+
+func (s *command) edit(ctx context.Context, verb string, args []string, plan func(*book, request) error) error {
+	r, err := s.parseRequest(verb, args)
+	if err != nil {
+		return err
+	}
+	return s.change(ctx, func(b *book) error { return plan(b, r) })
+}
+
+// change works a change out on the accounts as they are, and commits it.
+func (s *command) change(ctx context.Context, plan func(*book) error) error {
+	if s.readOnly {
+		return errors.New("nothing can be changed with --readonly")
+	}
+	for try := 1; ; try++ {
+		b, err := s.fetch(ctx)
+		if err != nil {
+			return err
+		}
+		if err := plan(b); errors.Is(err, errNothing) {
+			s.print(b.report)
+			return errors.Join(err, console.Exit(1)) // an exit that err holds comes first
+		} else if err != nil {
+			return err
+		}
+		changes := b.changes()
+		if changes == nil {
+			s.print(b.report)
+			return nil
+		}
+		if !s.immediate && !s.confirm(b.report) {
+			return nil
+		}
+		_, err = b.cluster.ChangeAccounts(ctx, &rpc.ChangeAccountsRequest{Changes: changes, Revision: &b.revision})
+		if s.immediate && try < conflictTries && rpc.FailureOf(err).GetProblem() == rpc.Problem_PROBLEM_CONFLICT {
+			continue
+		}
+		if err == nil && s.immediate && !s.quiet {
+			s.print(b.report)
+		}
+		return s.CallFailed(" Error with request: ", err)
+	}
+}
+
+func (s *command) confirm(report []string) bool {
+	s.print(report)
+	fmt.Fprint(s.Out, "Would you like to commit changes?\n(N/y): ")
+	if s.Out.Flush() == nil {
+		answer, _ := bufio.NewReader(s.In).ReadString('\n') // no answer is no
+		if notation.Abbreviates(strings.TrimSpace(answer), "yes", 1) {
+			return true
+		}
+	}
+	fmt.Fprintln(s.Out, "\n Changes Discarded")
+	return false
+}
+
+func (s *command) print(lines []string) {
+	for _, line := range lines {
+		fmt.Fprintln(s.Out, console.Printable(line))
+	}
+}

@@ -1,0 +1,189 @@
+package sshare
+
+import (
+	"context"
+	"fmt"
+	"os/user"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/table"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/rpc"
+)
+
+const (
+	defaultFormat = "Account,User,RawShares,NormShares,RawUsage,EffectvUsage,FairShare"
+	longFormat    = "Account,User,RawShares,NormShares,RawUsage,NormUsage,EffectvUsage,FairShare,LevelFS,GrpTRESMins,TRESRunMins"
+)
+
+type command struct {
+	*console.Console
+	table.Rules
+	tree, format    string
+	accounts, users []string
+
+	everyone, usersOnly, long, listFields bool
+}
+
+// A row is one node of the tree.
+type row struct {
+	*rpc.Share
+	account, user string
+	indent        int
+	totalUsage    float64
+}
+
+type shareJSON struct {
+	Path           []string `json:"path"`
+	Kind           string   `json:"kind"`
+	Shares         uint32   `json:"shares"`
+	SharesOfParent bool     `json:"shares_of_parent"`
+	ShareFraction  float64  `json:"share_fraction"`
+	Usage          float64  `json:"usage"`
+	UsageFraction  float64  `json:"usage_fraction"`
+	Rank           uint32   `json:"rank"`
+	Factor         float64  `json:"factor"`
+}
+
+// New returns sshare.
+func New(c *console.Console) console.Command {
+	s := &command{Console: c}
+	return console.Command{
+		Usage:   "[OPTIONS]",
+		Summary: "Print a fairshare tree, with your own place in it.",
+		Options: slices.Concat(getopt.Table{
+			getopt.New("--tree=NAME", getopt.Text(&s.tree), "this tree, in place of default"),
+			getopt.New("-a --all", getopt.Flag(&s.everyone), "every user"),
+			getopt.New("-u --users=LIST", getopt.List(&s.users), "these users"),
+			getopt.New("-A --accounts=LIST", getopt.List(&s.accounts), "only these accounts"),
+			getopt.New("-U --Users", getopt.Flag(&s.usersOnly), "only the lines of users"),
+			getopt.New("-o --format=FIELDS", getopt.Text(&s.format), "a list of NAME[%[-]WIDTH]"),
+			getopt.New("-l --long", getopt.Flag(&s.long), "print more fields"),
+			getopt.New("-e --helpformat", getopt.Flag(&s.listFields), "list the fields"),
+			getopt.Ignore("-m --partition", "associations have no partitions"),
+		}, s.Options(), c.Standard("--help")),
+		Topics:     []console.Topic{fields().RuledTopic("Fields")},
+		CallFailed: "sshare: error: Couldn't get shares from controller: ",
+		Run:        s.run,
+	}
+}
+
+func (s *command) run(ctx context.Context, line getopt.Line) error {
+	if err := console.NoOperands(line); err != nil {
+		return err
+	}
+	switch {
+	case s.listFields:
+		fmt.Fprintln(s.Out, strings.Join(fields().Names(), " "))
+		return nil
+	case s.format == "" && s.long:
+		s.format = longFormat
+	case s.format == "":
+		s.format = defaultFormat
+	}
+	layout, err := fields().Ruled(s.format)
+	if err != nil {
+		return err
+	}
+	if len(s.users) == 0 && !s.everyone {
+		me, err := user.Current()
+		if err != nil {
+			return fmt.Errorf("%w; name yourself with --users", err)
+		}
+		s.users = []string{me.Username}
+	}
+	cluster, err := s.Client(ctx)
+	if err != nil {
+		return err
+	}
+	reply, err := cluster.ListShares(ctx, &rpc.ListSharesRequest{Tree: s.tree})
+	if err != nil {
+		return err
+	}
+	rows := s.rows(reply.GetShares())
+	if s.JSON {
+		return console.JSON(s.Console, "shares", view.Each(rows, func(r row) shareJSON {
+			return shareJSON{
+				append([]string{}, r.GetPath()...), r.GetKind(), r.GetShares(), r.GetSharesOfParent(),
+				r.GetShareFraction(), r.GetUsage(), r.GetUsageFraction(), r.GetRank(), r.GetFactor(),
+			}
+		}))
+	}
+	return layout.Print(s.Out, s.Rules, rows)
+}
+
+func (s *command) rows(shares []*rpc.Share) []row {
+	var rows, above []row
+	for _, share := range shares {
+		depth := len(share.GetPath())
+		r := row{account: "root", totalUsage: shares[0].GetUsage()}
+		if above = above[:min(depth, len(above))]; len(above) > 0 {
+			r = above[len(above)-1]
+		}
+		if r.Share = share; share.GetKind() == "user" {
+			r.user = share.GetPath()[depth-1]
+		} else if depth > 0 {
+			r.account = share.GetPath()[depth-1]
+		}
+		if !s.usersOnly {
+			r.indent = depth
+		}
+		above = append(above, r)
+		switch {
+		case r.user == "" && s.usersOnly:
+		case r.user != "" && !s.everyone && !slices.Contains(s.users, r.user):
+		case len(s.accounts) == 0 || slices.Contains(s.accounts, r.account):
+			rows = append(rows, r)
+		}
+	}
+	return rows
+}
+
+func fields() table.Set[row] {
+	column := table.Column[row]
+	fraction := func(f float64) string { return strconv.FormatFloat(f, 'f', 6, 64) }
+	// below returns a field that the top of the tree lacks, and leaf one that only leaves have.
+	below := func(get func(row) string) func(row) string {
+		return func(r row) string {
+			if len(r.GetPath()) == 0 {
+				return ""
+			}
+			return get(r)
+		}
+	}
+	leaf := func(get func(row) string) func(row) string {
+		return func(r row) string {
+			if r.GetRank() == 0 {
+				return ""
+			}
+			return get(r)
+		}
+	}
+	return table.Set[row]{Fields: append([]table.Field[row]{
+		column("Account", -20, func(r row) string { return strings.Repeat(" ", r.indent) + r.account }),
+		column("User", 10, func(r row) string { return r.user }),
+		column("RawShares", 10, below(func(r row) string {
+			if r.GetSharesOfParent() {
+				return "parent"
+			}
+			return strconv.Itoa(int(r.GetShares()))
+		})),
+		column("NormShares", 11, func(r row) string { return fraction(r.GetShareFraction()) }),
+		column("RawUsage", 11, func(r row) string { return strconv.FormatFloat(r.GetUsage(), 'f', 0, 64) }).Whole(),
+		column("NormUsage", 11, below(func(r row) string { return fraction(r.GetUsage() / max(r.totalUsage, 1e-9)) })),
+		column("EffectvUsage", 13, func(r row) string { return fraction(r.GetUsageFraction()) }),
+		column("FairShare", 10, leaf(func(r row) string { return fraction(r.GetFactor()) })),
+		column("LevelFS", 10, below(func(r row) string {
+			if r.GetUsageFraction() == 0 {
+				return "inf"
+			}
+			return fraction(r.GetShareFraction() / r.GetUsageFraction())
+		})),
+		column("Rank", 6, leaf(func(r row) string { return strconv.Itoa(int(r.GetRank())) })),
+		column("Kind", 9, row.GetKind),
+	}, table.Blanks[row]("Partition:12 GrpTRESMins:30 GrpTRESRaw:30 TRESRunMins:30")...)}
+}

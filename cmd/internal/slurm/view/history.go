@@ -1,0 +1,214 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/rpc"
+)
+
+// History calls visit for each job that the request picks, and sets the style's clock to the leader's.
+func History(ctx context.Context, c *console.Console, style *Style, request *rpc.ListHistoryRequest, visit func(Job, []*rpc.Step)) error {
+	cluster, err := c.Client(ctx)
+	if err != nil {
+		return err
+	}
+	for request.PageToken = ""; ; {
+		page, err := cluster.ListHistory(ctx, request)
+		if err != nil {
+			return err
+		}
+		if page.GetNow() != nil {
+			style.Now = page.GetNow().AsTime().Local()
+		}
+		for _, history := range page.GetJobs() {
+			visit(NewJob(history.GetJob(), style), history.GetSteps())
+		}
+		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+			return nil
+		}
+	}
+}
+
+// Run is what Slurm's accounting calls a job: one wait in the queue, and the attempt that ended it.
+type Run struct {
+	Job
+	Attempt            *rpc.Attempt // nil if it never started
+	State              rpc.JobState
+	Submit, Start, End *timestamppb.Timestamp
+	// Steps begin with the script, if the job has one.
+	Steps []Step
+}
+
+// Step is an srun, or a job's script.
+type Step struct {
+	*rpc.Step
+	Batch bool
+}
+
+// ID returns what follows the dot in a step's id.
+func (s Step) ID() string {
+	if s.Batch {
+		return "batch"
+	}
+	return strconv.Itoa(int(s.GetNumber()))
+}
+
+// Runs returns a job's runs, oldest first. There is at least one.
+func (j Job) Runs(steps []*rpc.Step) []Run {
+	var runs []Run
+	queued := j.GetSubmitTime()
+	for _, a := range j.GetAttempts() {
+		run := Run{Job: j, Attempt: a, State: a.GetOutcome(), Submit: queued, Start: a.GetStartTime(), End: a.GetEndTime()}
+		switch current := a == j.Current(); {
+		case current && j.GetState().Finished():
+			run.State, run.End = j.GetState(), cmp.Or(run.End, j.GetEndTime())
+		case current:
+			run.State, run.End = rpc.JobState_JOB_STATE_RUNNING, nil
+		case run.State != rpc.JobState_JOB_STATE_NODE_FAIL && run.State != rpc.JobState_JOB_STATE_PREEMPTED:
+			run.State = rpc.JobState_JOB_STATE_REQUEUED
+		}
+		if !j.GetSpec().GetAllocation() && len(a.GetAllocations()) > 0 {
+			run.Steps = append(run.Steps, batchStep(a))
+		}
+		for _, step := range steps {
+			if step.GetAttempt() == a.GetNumber() {
+				run.Steps = append(run.Steps, Step{Step: step})
+			}
+		}
+		runs, queued = append(runs, run), cmp.Or(run.End, queued)
+	}
+	if j.Current() == nil {
+		run := Run{Job: j, State: j.GetState(), Submit: queued}
+		if j.GetState().Finished() {
+			run.Start, run.End = j.GetEndTime(), j.GetEndTime()
+		}
+		runs = append(runs, run)
+	}
+	return runs
+}
+
+func batchStep(a *rpc.Attempt) Step {
+	first := a.GetAllocations()[0]
+	step := &rpc.Step{
+		Name: "batch", State: rpc.JobState_JOB_STATE_COMPLETED, Nodes: first.GetNode(),
+		Totals:    &rpc.Totals{Nodes: 1, Tasks: 1, Cpus: first.GetCpus(), MemoryMb: first.GetMemoryMb(), Gpus: uint32(len(first.GetGpus()))},
+		StartTime: a.GetStartTime(), EndTime: a.GetEndTime(), ExitCode: a.GetExitCode(), ExitSignal: a.GetExitSignal(), Usage: a.GetUsage(),
+	}
+	switch outcome := a.GetOutcome(); {
+	case a.GetEndTime() == nil:
+		step.State = rpc.JobState_JOB_STATE_RUNNING
+	case outcome == rpc.JobState_JOB_STATE_OUT_OF_MEMORY:
+		step.State = outcome
+	case a.GetExitSignal() != 0, outcome == rpc.JobState_JOB_STATE_NODE_FAIL:
+		step.State = rpc.JobState_JOB_STATE_CANCELLED
+	case a.GetExitCode() != 0, outcome == rpc.JobState_JOB_STATE_FAILED:
+		step.State = rpc.JobState_JOB_STATE_FAILED
+	}
+	return Step{step, true}
+}
+
+// Held returns what the run holds or held, which is nothing if it never started.
+func (r Run) Held() *rpc.Totals {
+	t := &rpc.Totals{}
+	for _, a := range r.Attempt.GetAllocations() {
+		t.Nodes, t.Tasks, t.Cpus = t.Nodes+1, t.Tasks+a.GetTasks(), t.Cpus+a.GetCpus()
+		t.MemoryMb, t.Gpus = t.MemoryMb+a.GetMemoryMb(), t.Gpus+uint32(len(a.GetGpus()))
+	}
+	return t
+}
+
+// Exit returns the run's exit status and signal, as Slurm's accounting gives them.
+func (r Run) Exit() (code, signal uint32) {
+	const neverRan, outOfMemory = 53, 125 // Slurm's, in place of a signal
+	code, signal = r.Attempt.GetExitCode(), r.Attempt.GetExitSignal()
+	switch {
+	case r.State == rpc.JobState_JOB_STATE_OUT_OF_MEMORY:
+		return 0, outOfMemory
+	case r.State != rpc.JobState_JOB_STATE_FAILED:
+		return 0, 0
+	case code == 0 && signal == 0:
+		return 0, neverRan
+	}
+	return code, signal
+}
+
+// Used sums the CPU time of some steps, and finds the highest peak of memory among them.
+func Used(steps []Step) (user, system time.Duration, peakBytes uint64) {
+	for _, step := range steps {
+		usage := step.GetUsage()
+		user, system = user+usage.GetUserTime().AsDuration(), system+usage.GetSystemTime().AsDuration()
+		peakBytes = max(peakBytes, usage.GetPeakMemory())
+	}
+	return user, system, peakBytes
+}
+
+// Between returns the whole seconds from start to end, or to now if there is no end.
+func (s *Style) Between(start, end *timestamppb.Timestamp) time.Duration {
+	if start == nil {
+		return 0
+	}
+	until := s.Now
+	if end != nil {
+		until = end.AsTime()
+	}
+	return max(until.Sub(start.AsTime()), 0).Truncate(time.Second)
+}
+
+// SortRuns orders runs by job, with the tasks of an array together.
+func SortRuns(runs []Run) {
+	slices.SortStableFunc(runs, func(a, b Run) int {
+		return cmp.Or(cmp.Compare(a.ArrayID(), b.ArrayID()), cmp.Compare(a.FirstTask(), b.FirstTask()))
+	})
+}
+
+// RunJSON is a run in --json: its job as that stands now, and then what is its own.
+type RunJSON struct {
+	Job            JobJSON    `json:"job"`
+	Attempt        uint32     `json:"attempt"`
+	State          string     `json:"state"`
+	StartTime      *time.Time `json:"start_time"`
+	EndTime        *time.Time `json:"end_time"`
+	ElapsedSeconds int64      `json:"elapsed_seconds"`
+	Steps          []StepJSON `json:"steps"`
+}
+
+// StepJSON is a step in --json.
+type StepJSON struct {
+	Step            string     `json:"step"`
+	Name            string     `json:"name"`
+	State           string     `json:"state"`
+	Nodes           string     `json:"nodes"`
+	Tasks           uint32     `json:"tasks"`
+	CPUs            uint32     `json:"cpus"`
+	StartTime       *time.Time `json:"start_time"`
+	EndTime         *time.Time `json:"end_time"`
+	ExitCode        uint32     `json:"exit_code"`
+	ExitSignal      uint32     `json:"exit_signal"`
+	UserSeconds     float64    `json:"user_seconds"`
+	SystemSeconds   float64    `json:"system_seconds"`
+	PeakMemoryBytes uint64     `json:"peak_memory_bytes"`
+}
+
+// JSON returns the run for --json.
+func (r Run) JSON() RunJSON {
+	return RunJSON{
+		r.Job.JSON(), r.Attempt.GetNumber(), r.State.Name(), moment(r.Start), moment(r.End),
+		int64(r.Style.Between(r.Start, r.End) / time.Second), Each(r.Steps, Step.JSON),
+	}
+}
+
+// JSON returns the step for --json.
+func (s Step) JSON() StepJSON {
+	user, system, peak := Used([]Step{s})
+	return StepJSON{
+		s.ID(), s.GetName(), s.GetState().Name(), s.GetNodes(), s.GetTotals().GetTasks(), s.GetTotals().GetCpus(),
+		moment(s.GetStartTime()), moment(s.GetEndTime()), s.GetExitCode(), s.GetExitSignal(), user.Seconds(), system.Seconds(), peak,
+	}
+}
