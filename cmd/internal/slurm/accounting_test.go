@@ -29,8 +29,8 @@ func past(t *testing.T) *fake {
 }
 
 // ago writes a time before the fake's clock as the commands read it.
-func ago(minutes time.Duration) string {
-	return now.Add(-minutes * time.Minute).Format("2006-01-02T15:04:05")
+func ago(minutes int) string {
+	return now.Add(time.Duration(-minutes) * time.Minute).Format("2006-01-02T15:04:05")
 }
 
 func TestSacct(t *testing.T) {

@@ -17,9 +17,16 @@ type resourceLimit struct {
 }
 
 var resourceLimits = [...]resourceLimit{
-	{"AS", unix.RLIMIT_AS}, {"CORE", unix.RLIMIT_CORE}, {"CPU", unix.RLIMIT_CPU}, {"DATA", unix.RLIMIT_DATA},
-	{"FSIZE", unix.RLIMIT_FSIZE}, {"MEMLOCK", unix.RLIMIT_MEMLOCK}, {"NOFILE", unix.RLIMIT_NOFILE},
-	{"NPROC", unix.RLIMIT_NPROC}, {"RSS", unix.RLIMIT_RSS}, {"STACK", unix.RLIMIT_STACK},
+	{"AS", unix.RLIMIT_AS},
+	{"CORE", unix.RLIMIT_CORE},
+	{"CPU", unix.RLIMIT_CPU},
+	{"DATA", unix.RLIMIT_DATA},
+	{"FSIZE", unix.RLIMIT_FSIZE},
+	{"MEMLOCK", unix.RLIMIT_MEMLOCK},
+	{"NOFILE", unix.RLIMIT_NOFILE},
+	{"NPROC", unix.RLIMIT_NPROC},
+	{"RSS", unix.RLIMIT_RSS},
+	{"STACK", unix.RLIMIT_STACK},
 }
 
 func parsePropagate(list string) ([]resourceLimit, error) {

@@ -41,16 +41,15 @@ type command struct {
 // New returns sacct.
 func New(c *console.Console) console.Command {
 	s := &command{Console: c, style: view.NewStyle(c)}
-	addFields := func(list string) error { s.format += list + ","; return nil }
-	preset := func(list string) getopt.Setter { return func(string) error { return addFields(list) } }
+	preset := func(list string) getopt.Setter { return func(string) error { return s.addFields(list) } }
 	return console.Command{
 		Usage:   "[OPTIONS]",
 		Summary: "List jobs past and present: by default your own, since midnight.",
-		Options: slices.Concat(s.selection.options(s.style.Now), getopt.Table{
+		Options: slices.Concat(s.options(s.style.Now), getopt.Table{
 			getopt.New("-X --allocations", getopt.Flag(&s.jobsOnly), "leave out the steps"),
 			getopt.New("-D --duplicates", getopt.Flag(&s.duplicates), "show every attempt of a job that was requeued"),
 			getopt.New("-T --truncate", getopt.Flag(&s.truncate), "count only the time between --starttime and --endtime"),
-			getopt.New("-o --format=FIELDS --fields", addFields, "a list of NAME[%[-]WIDTH], or ALL; by default $SACCT_FORMAT"),
+			getopt.New("-o --format=FIELDS --fields", s.addFields, "a list of NAME[%[-]WIDTH], or ALL; by default $SACCT_FORMAT"),
 			getopt.New("-b --brief", preset(briefFormat), "print "+briefFormat),
 			getopt.New("-l --long", preset(longFormat), "print many fields"),
 			getopt.New("-e --helpformat --help-fields", getopt.Flag(&s.listFields), "list the fields"),
@@ -69,15 +68,23 @@ func New(c *console.Console) console.Command {
 			getopt.Refuse("-F --flags=LIST", "the history keeps no such flags"),
 			getopt.Refuse("-W --wckeys=LIST", "workload keys are not tracked"),
 			getopt.Refuse("-x --associations=LIST", "associations have no ids; use --accounts and --user"),
-		}, s.Rules.Options(), c.Standard("-h --help")),
+		}, s.Options(), c.Standard("-h --help")),
 		Topics:     []console.Topic{s.fields().RuledTopic("Fields")},
 		CallFailed: "sacct: error: Problem talking to the database: ",
 		Run:        s.run,
 	}
 }
 
+func (s *command) addFields(list string) error {
+	if list == "" {
+		return errors.New("the list is empty")
+	}
+	s.format += list + ","
+	return nil
+}
+
 func parseUnit(s string) (string, error) {
-	if s = strings.ToUpper(s); len(s) != 1 || !strings.Contains("KMGTP", s) {
+	if s = strings.ToUpper(s); len(s) != 1 || !strings.ContainsAny(s, "KMGTP") {
 		return "", errors.New("the units are K, M, G, T and P")
 	}
 	return s, nil

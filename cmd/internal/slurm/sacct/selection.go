@@ -1,6 +1,7 @@
 package sacct
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -126,13 +127,13 @@ func (s *selection) within(count func(*rpc.Totals) uint32) getopt.Setter {
 }
 
 // limited returns a Setter for a bound on the time limit: from below if sign is 1, from above if it is -1.
-func (s *selection) limited(sign time.Duration) getopt.Setter {
+func (s *selection) limited(sign int) getopt.Setter {
 	return func(value string) error {
 		bound, err := notation.ParseLimit(value)
 		if bound == 0 {
 			bound = math.MaxInt64
 		}
-		s.tests = append(s.tests, func(r view.Run) bool { return sign*(r.Limit()-bound) >= 0 })
+		s.tests = append(s.tests, func(r view.Run) bool { return sign*cmp.Compare(r.Limit(), bound) >= 0 })
 		return err
 	}
 }

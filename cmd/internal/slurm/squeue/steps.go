@@ -66,7 +66,7 @@ func (s *command) runForSteps(ctx context.Context) error {
 		case err != nil:
 			return err
 		case s.JSON:
-			return console.JSON(s.Console, "steps", view.Each(steps, func(s step) stepJSON { return stepJSON{s.job.GetId(), s.Step.JSON()} }))
+			return console.JSON(s.Console, "steps", view.Each(steps, func(s step) stepJSON { return stepJSON{s.job.GetId(), s.JSON()} }))
 		}
 		return layout.Print(s.Out, !s.NoHeader, steps)
 	})
