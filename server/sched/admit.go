@@ -10,16 +10,20 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// Admit returns why no configured nodes could ever run a job in any of its partitions, or nil. Nodes
+// Admit returns why a job could never run in any of its partitions, or nil. Nodes
 // that are busy, drained or down count like any others. The spec must have its partitions filled in.
 func Admit(view *fsm.State, spec *rpc.JobSpec, owner *rpc.User, now int64) *rpc.Failure {
 	var first *rpc.Failure
 	for _, partition := range spec.Partitions {
 		src := shapeSource{partition: partition, resources: spec.Resources}
 		d := newDemand(view, string(src.appendKey(nil)), src)
+		o := d.site.directory.owner(view.Book(), entityOf(owner, spec.Account, spec.Qos, partition))
+		if src, lowered := o.withinWallTime(d.shape, nil); lowered {
+			d = newDemand(view, string(src.appendKey(nil)), src)
+		}
 		failure := cmp.Or(d.typo, d.checkReservation(owner), d.refusal)
 		if failure == nil {
-			failure = d.checkTime(max(now, fsm.Nanos(spec.BeginTime)))
+			failure = cmp.Or(d.checkTime(max(now, fsm.Nanos(spec.BeginTime))), d.checkLimits(&o))
 		}
 		if failure == nil {
 			return nil
@@ -41,6 +45,14 @@ func (d *demand) checkReservation(owner *rpc.User) *rpc.Failure {
 		return problem.Refuse(reservationField, "there is no reservation %.80q", name)
 	case !d.admits(owner):
 		return problem.Refuse(reservationField, "user %s may not use reservation %s", owner.GetName(), name)
+	}
+	return nil
+}
+
+// checkLimits refuses a job that would pass a limit even if nothing else ran.
+func (d *demand) checkLimits(o *owner) *rpc.Failure {
+	if over := o.overrun(d.shape, d.leastUse(), nothingUsed); over != nil {
+		return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("spec.resources", "%s", over.describe(d.shape))
 	}
 	return nil
 }

@@ -14,8 +14,8 @@ func (p *pass) settleClaims() {
 		switch b := p.claimOf(job); {
 		case b == nil:
 			p.schedule.DroppedClaims = append(p.schedule.DroppedClaims, job.Id)
-		case len(b.victims) == 0 && p.isFree(b.placement):
-			p.start(job, b.placement)
+		case len(b.victims) == 0 && p.isFree(b.placement) && p.allowed(b):
+			p.start(job, b.owner, b.placement)
 		default:
 			waiting = append(waiting, b)
 		}
@@ -25,11 +25,11 @@ func (p *pass) settleClaims() {
 	}
 	for _, b := range waiting {
 		p.time.unfence(b.job, b.holdings, b.demand.seats)
-		switch pl := p.fit(b.demand, p.open(b.demand), p.now); {
-		case !p.ledger.mayStart(b.job), pl == nil && len(b.victims) == 0:
+		switch pl := p.fitAfresh(b.demand, b.owner); {
+		case !p.ledger.mayStart(b.job), !p.allowed(b), pl == nil && len(b.victims) == 0:
 			p.schedule.DroppedClaims = append(p.schedule.DroppedClaims, b.job.Id)
 		case pl != nil:
-			p.start(b.job, pl)
+			p.start(b.job, b.owner, pl)
 		default:
 			p.fenceClaim(b)
 			p.ledger.enter(b)
@@ -39,11 +39,11 @@ func (p *pass) settleClaims() {
 
 // claimOf returns a job's claim with the victims that are left, or nil if it can no longer be met.
 func (p *pass) claimOf(job *fsm.Job) *booking {
-	d := p.demandOf(job, job.Claim.Partition).at(job, p.now)
-	if !d.viable() || !d.admits(job.Owner) || !p.ledger.mayStart(job) {
+	d, o := p.demandOf(job, job.Claim.Partition)
+	if d = d.at(job, p.now); !d.viable() || !d.admits(job.Owner) || !p.ledger.mayStart(job) {
 		return nil
 	}
-	b := &booking{job: job, kind: preempting, placement: &placement{demand: d, start: p.now, holdings: p.site.Holdings(job.Claim.Allocations)}}
+	b := &booking{job: job, owner: o, kind: preempting, placement: &placement{demand: d, start: p.now, holdings: p.site.Holdings(job.Claim.Allocations)}}
 	for _, id := range job.Claim.Victims {
 		if victim := p.view.Job(id.JobId); victim.GetRun() != nil && victim.LastAttempt().Number == id.Attempt {
 			b.victims = append(b.victims, victim)
@@ -59,6 +59,11 @@ func (p *pass) claimOf(job *fsm.Job) *booking {
 		b.end = end
 	}
 	return b
+}
+
+// allowed reports whether a booking is within its owner's limits.
+func (p *pass) allowed(b *booking) bool {
+	return b.owner.overrun(b.demand.shape, b.use(), p.ledger.inUse) == nil
 }
 
 // isFree reports whether exactly this placement could be booked.

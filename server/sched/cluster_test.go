@@ -1,9 +1,12 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
+
+	"google.golang.org/protobuf/encoding/prototext"
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/config/hostlist"
@@ -90,11 +93,20 @@ func (c *cluster) update(list string, action rpc.NodeAction, reason string) {
 	})
 }
 
+// putAccounts takes an rpc.Accounts in text format.
+func (c *cluster) putAccounts(text string) {
+	accounts := new(rpc.Accounts)
+	if err := prototext.Unmarshal([]byte(text), accounts); err != nil {
+		c.t.Fatalf("%v in:\n%s", err, text)
+	}
+	c.apply(&fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: &fsm.ChangeAccounts{Changes: &rpc.AccountChanges{Put: accounts}}}})
+}
+
 func (c *cluster) user(name string) *rpc.User {
 	if c.uids[name] == 0 {
 		c.uids[name] = uint32(1000 + len(c.uids))
 	}
-	return &rpc.User{Uid: c.uids[name], Name: name}
+	return &rpc.User{Uid: c.uids[name], Name: name, Group: &rpc.Group{Name: "staff"}}
 }
 
 var emptyBlob = &fsm.Blob{Hash: []byte{1}, Content: []byte{}}
@@ -104,6 +116,7 @@ func (c *cluster) submit(user string, spec *rpc.JobSpec, hold bool) (uint64, *rp
 	if len(spec.Partitions) == 0 {
 		spec.Partitions = []string{c.state.Layout().Partition("").Name}
 	}
+	spec.Qos = cmp.Or(spec.Qos, fsm.NormalQos)
 	owner := c.user(user)
 	if failure := Admit(c.state, spec, owner, c.now); failure != nil {
 		return 0, failure
@@ -154,6 +167,9 @@ func (c *cluster) end(job *fsm.Job, ending peer.Ending) {
 }
 
 func (c *cluster) tick() {
+	if history := c.state.History(); history.Confirmed < history.Index {
+		c.apply(&fsm.Command{Op: &fsm.Command_ConfirmHistory{ConfirmHistory: &fsm.ConfirmHistory{Through: history.Index}}})
+	}
 	if c.state.NextTick() <= c.now {
 		c.apply(&fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}})
 	}

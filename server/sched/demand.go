@@ -18,13 +18,14 @@ type demand struct {
 	switches      int     // the most leaves, or zero for any number
 	relaxed       *demand // what it becomes once it has waited for its switches long enough
 
-	groups     int     // that may still have jobs to serve
-	shortlist  []int32 // nodes that would each hold a whole job, best first
+	groups     int      // that may still have jobs to serve
+	services   []string // of those groups: "" for all that preempt by tier alone
+	shortlist  []int32  // nodes that would each hold a whole job, best first
 	started    bool
-	blocked    bool // it cannot start now
-	powerless  bool // nor by preempting
-	hopeless   bool // nor at any later time
-	hasBooking bool // one of its jobs has a reserved start
+	blocked    bool     // it cannot start now
+	powerless  []string // nor by preempting, under these qualities of service
+	hopeless   bool     // nor at any later time
+	hasBooking bool     // one of its jobs has a reserved start
 }
 
 // supply is a pool in one pass.
@@ -46,7 +47,7 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 	d := newDemand(p.view, key, src)
 	p.demands[key] = d
 	if !d.viable() {
-		d.blocked, d.powerless, d.hopeless = true, true, true
+		d.blocked, d.hopeless = true, true
 		return d
 	}
 	if d.supply = p.supplies[d.pool]; d.supply == nil {
@@ -61,13 +62,15 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 	return d
 }
 
-func (p *pass) demandOf(job *fsm.Job, partition string) *demand {
+// demandOf returns a job's demand and owner in one of its partitions.
+func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
 	src := shapeSource{partition, job.Spec.Resources, job.Retry.GetFailedNodes()}
 	p.key = src.appendKey(p.key[:0])
-	if d := p.demands[string(p.key)]; d != nil {
-		return d
+	d, o := p.demands[string(p.key)], p.ownerOf(job, partition)
+	if d == nil {
+		d = p.demandFor(string(p.key), src)
 	}
-	return p.demandFor(string(p.key), src)
+	return p.demandWithin(d, o, src.failed), o
 }
 
 func newDemand(view *fsm.State, key string, src shapeSource) *demand {
@@ -84,8 +87,13 @@ func newDemand(view *fsm.State, key string, src shapeSource) *demand {
 	return d
 }
 
+// viable reports whether the configuration and the reservations let its jobs start.
 func (d *demand) viable() bool {
-	return d.refusal == nil && (d.advance != nil || d.resources.Reservation == "")
+	return d.refusal == nil && startsJobs(d.partition) && (d.advance != nil || d.resources.Reservation == "")
+}
+
+func startsJobs(partition *fsm.Partition) bool {
+	return partition.State != rpc.PartitionState_PARTITION_STATE_DOWN && partition.State != rpc.PartitionState_PARTITION_STATE_INACTIVE
 }
 
 // admits reports whether a user may run in the job's advance reservation, if it has one.

@@ -29,6 +29,8 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 		}
 	case s.booking != nil && s.booking.kind != reserved:
 		say(s.Detail, sentence("It starts on %s %s", s.Nodes, when(s.booking.start, f.now)))
+	case s.overrun != nil:
+		say(s.Detail, f.explainOverrun(s.overrun))
 	case !d.viable() || !d.admits(job.Owner) || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
 		say(s.Detail)
 	default:
@@ -37,9 +39,9 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 			say(f.explainNodes(&s)...)
 		}
 		if v.runnable {
-			say(f.explainQueue(job, &s), f.explainStart(&s))
+			say(f.explainQueue(job, &s), f.explainFairshare(s.owner, d.partition), f.explainStart(&s))
 		}
-		for _, a := range f.alternatives(d) {
+		for _, a := range f.alternatives(d, s.owner) {
 			say(sentence("%s it would start now", a.change))
 			e.Alternatives = append(e.Alternatives, a.resources)
 		}
@@ -191,6 +193,8 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *standing) string {
 		edge := fmt.Sprint("priority ", r.rank.priority())
 		if r.rank.tier > s.rank.tier {
 			edge = fmt.Sprint("tier ", r.rank.tier)
+		} else if r.rank.clout > s.rank.clout {
+			edge = "QOS " + r.job.Spec.Qos
 		} else if r.rank.overdue {
 			edge = "has waited " + duration(f.now-r.rank.eligible)
 		}

@@ -28,6 +28,11 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 		return e
 	}
 
+	for _, partition := range p.site.Partitions {
+		if partition.Has(machine) && !startsJobs(partition) {
+			e.Sentences = append(e.Sentences, sentence("Its partition %s starts no jobs", partition.Name))
+		}
+	}
 	closed := "No job would start on it now."
 	for _, fence := range p.time.rows[node].fences {
 		if r := fence.advance; r != nil {
@@ -142,7 +147,15 @@ func (f *Forecast) explainWaiters(node int32) (sentences []string) {
 		sentences = append(sentences, sentence("%s %s (%s%s)",
 			count(c.jobs, "waiting job"), agree(c.jobs, c.one, c.many), agree(c.jobs, "job ", "the first is "), c.first.Label()))
 	}
-	if len(causes) == 0 {
+	if len(f.stopped) > 0 {
+		var jobs int
+		for _, group := range f.stopped {
+			jobs += f.view.QueueLength(group)
+		}
+		sentences = append(sentences, sentence("%s %s stopped by a limit of an account or QOS (%s%s)",
+			count(jobs, "waiting job"), agree(jobs, "is", "are"), agree(jobs, "job ", "one is "), f.view.Behind(f.stopped[0], nil).Label()))
+	}
+	if len(sentences) == 0 {
 		return []string{"No job waits for resources."}
 	}
 	return sentences

@@ -16,7 +16,9 @@ type Forecast struct {
 
 	mu       sync.Mutex
 	pass     *pass
-	line     []waiter // the first waiting job of each group, in order of rank
+	line     []waiter     // the first waiting job of each group, in order of rank
+	stopped  []*fsm.Group // by limits
+	overruns map[claimant]*stop
 	verdicts map[*demand]*verdict
 	booked   map[int32][]*booking // by node, in order of start
 }
@@ -41,9 +43,11 @@ func (f *Forecast) lock() *pass {
 	p := newPass(f.view, f.now, new(workspace))
 	p.dry = true
 	p.run()
-	f.pass, f.verdicts = p, map[*demand]*verdict{}
-	for _, c := range p.enlist() {
-		if c.shared = p.weights.factors(c.demand.shape).sum(); p.advance(&c) {
+	f.pass, f.verdicts, f.overruns = p, map[*demand]*verdict{}, map[claimant]*stop{}
+	var cursors []cursor
+	cursors, f.stopped = p.enlist()
+	for _, c := range cursors {
+		if p.begin(&c) {
 			f.line = append(f.line, waiter{c, f.view.QueueLength(c.group)})
 		}
 	}
@@ -73,6 +77,8 @@ type Outlook struct {
 type standing struct {
 	Outlook
 	demand    *demand
+	owner     *owner
+	overrun   *overrun // that stops it
 	rank      rank
 	booking   *booking   // if it has one
 	placement *placement // the booking's, or an estimate
@@ -91,7 +97,7 @@ func (f *Forecast) stand(job *fsm.Job, details bool) standing {
 	b := p.ledger.jobs[job.Id].first
 	var best standing
 	for i, partition := range job.Spec.Partitions {
-		s := f.standIn(job, partition, details && b == nil)
+		s := f.standIn(job, partition, b != nil, details)
 		if b != nil && b.demand.partition.Name == partition {
 			best = s
 			best.booking, best.placement = b, b.placement
@@ -123,24 +129,28 @@ func (f *Forecast) stand(job *fsm.Job, details bool) standing {
 }
 
 // standIn returns how a job stands in one partition, were it free to run.
-func (f *Forecast) standIn(job *fsm.Job, partition string, estimate bool) standing {
+func (f *Forecast) standIn(job *fsm.Job, partition string, booked, details bool) standing {
 	p := f.pass
-	d := p.demandOf(job, partition)
+	d, o := p.demandOf(job, partition)
 	if job.EligibleTime != 0 {
 		d = d.at(job, p.now)
 	}
 	v := f.verdictOn(d)
-	s := standing{demand: d, rank: p.weights.rank(job, d.shape, v.shared, p.now)}
+	s := standing{demand: d, owner: o, rank: p.weights.rank(job, d.shape, o, v.shared+p.weigh(o, d.partition), p.now)}
 	s.Outlook = Outlook{Reason: v.reason, Detail: v.detail, Priority: s.rank.priority(), Partition: partition, TimeLimit: d.limit, Totals: d.totals}
 	if !d.admits(job.Owner) {
 		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", d.checkReservation(job.Owner).Message)
 		return s
 	}
+	if stop := f.stopOn(d, o); stop != nil && !booked {
+		s.Reason, s.Detail, s.overrun = stop.reason(), stop.detail, stop.overrun
+		return s
+	}
 	if s.Reason == rpc.JobReason_JOB_REASON_RESOURCES && v.first != nil && v.first.job.Id != job.Id && v.first.rank.before(&s.rank) {
 		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_PRIORITY, v.behindFirst
 	}
-	if estimate && v.runnable && job.EligibleTime != 0 {
-		s.placement = f.estimate(job, d, v)
+	if details && !booked && v.runnable && job.EligibleTime != 0 {
+		s.placement = p.earliestWithin(f.estimate(job, d, v), o, p.ledger.inUse)
 	}
 	return s
 }

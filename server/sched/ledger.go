@@ -6,7 +6,8 @@ import (
 
 // booking is a job's place on the timeline.
 type booking struct {
-	job *fsm.Job
+	job   *fsm.Job
+	owner *owner
 	*placement
 	kind    bookingKind
 	until   int64      // the end of a reserved start on the timeline
@@ -25,11 +26,12 @@ const (
 // ledger is what a pass has done for which jobs. A record may stand for many tasks, may be queued in
 // several partitions, and may share a throttle with other records.
 type ledger struct {
-	view     *fsm.State
-	bookings []*booking
-	jobs     map[uint64]usage
-	arrays   map[uint64]usage
-	choosy   bool // a job of several partitions has a reserved start
+	view            *fsm.State
+	bookings        []*booking
+	jobs            map[uint64]usage
+	arrays          map[uint64]usage
+	taken, promised map[fsm.Scope]fsm.InUse // what its starts and claims, and its reserved starts, add
+	choosy          bool                    // a job of several partitions has a reserved start
 }
 
 // usage counts tasks.
@@ -40,7 +42,10 @@ type usage struct {
 }
 
 func newLedger(view *fsm.State) ledger {
-	return ledger{view: view, jobs: map[uint64]usage{}, arrays: map[uint64]usage{}}
+	return ledger{
+		view: view, jobs: map[uint64]usage{}, arrays: map[uint64]usage{},
+		taken: map[fsm.Scope]fsm.InUse{}, promised: map[fsm.Scope]fsm.InUse{},
+	}
 }
 
 func (l *ledger) enter(b *booking) {
@@ -50,6 +55,24 @@ func (l *ledger) enter(b *booking) {
 		l.arrays[b.job.ArrayId] = l.arrays[b.job.ArrayId].with(b)
 	}
 	l.choosy = l.choosy || b.kind == reserved && len(b.job.Spec.Partitions) > 1
+	uses := l.taken
+	if b.kind == reserved {
+		uses = l.promised
+	}
+	for i, bound := range b.owner.bounds {
+		if bound.Scope != "" && (i == 0 || bound.Scope != b.owner.bounds[i-1].Scope) {
+			uses[bound.Scope] = uses[bound.Scope].Plus(b.use())
+		}
+	}
+}
+
+// inUse returns what counts against a quota for a job that starts now.
+func (l *ledger) inUse(scope fsm.Scope) fsm.InUse { return l.view.InUse(scope).Plus(l.taken[scope]) }
+
+// inUseOrPromised returns what counts against it for a reserved start, which must not be given to
+// more jobs than could take it up.
+func (l *ledger) inUseOrPromised(scope fsm.Scope) fsm.InUse {
+	return l.inUse(scope).Plus(l.promised[scope])
 }
 
 func (u usage) with(b *booking) usage {

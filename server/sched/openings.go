@@ -56,7 +56,8 @@ func (f *Forecast) opening(machine *fsm.Machine, end int64) (best *rpc.Opening) 
 		return nil
 	}
 	for _, partition := range p.site.Partitions {
-		if !partition.Has(machine) || partition.Exclusive && free.cpus < whole.cpus {
+		if !partition.Has(machine) || !startsJobs(partition) || partition.State == rpc.PartitionState_PARTITION_STATE_DRAIN ||
+			partition.Exclusive && free.cpus < whole.cpus {
 			continue
 		}
 		o := &rpc.Opening{

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/server/fairshare"
 )
 
 // A pass ends early at these sizes, so that its Schedule stays a small entry of the log and the first
@@ -16,6 +17,9 @@ type Decisions struct {
 	Schedule *fsm.Schedule
 	// Wake is when the mere passing of time could change the answer, or fsm.Never.
 	Wake int64
+	// Groups is how many groups of jobs the pass saw, and Backfilled how many of its starts overtook a
+	// job with a reserved start in the same partition.
+	Groups, Backfilled int
 }
 
 // pass is one walk over the queue.
@@ -31,14 +35,16 @@ type pass struct {
 	demands  map[string]*demand
 	supplies map[*pool]*supply
 	quotas   map[queueID]*quota
+	owners   map[fairshare.Entity]*owner
+	trees    map[*fsm.Partition]*fairshare.Tree
 	hopefuls []*demand // not yet known to be unable to start
 	victims  victims
 	ledger   ledger
 
-	schedule    fsm.Schedule
-	allocations int
-	wake        int64
-	done        bool
+	schedule                        fsm.Schedule
+	allocations, groups, backfilled int
+	wake                            int64
+	done                            bool
 }
 
 // workspace is the memory that grows with the cluster, which one pass hands on to the next.
@@ -61,7 +67,7 @@ func Plan(view *fsm.State, now int64) Decisions {
 	p := newPass(view, now, space)
 	p.run()
 
-	decisions := Decisions{Wake: p.wake}
+	decisions := Decisions{Wake: p.wake, Groups: p.groups, Backfilled: p.backfilled}
 	if s := &p.schedule; len(s.Starts)+len(s.Preemptions)+len(s.DroppedClaims) > 0 {
 		decisions.Schedule = &fsm.Schedule{DroppedClaims: s.DroppedClaims, Starts: s.Starts, Preemptions: s.Preemptions, PlannedAt: view.Index()}
 	}
@@ -73,6 +79,7 @@ func newPass(view *fsm.State, now int64, space *workspace) *pass {
 	p := &pass{
 		workspace: space, view: view, site: s, now: now, weights: newWeights(s), up: s.inService(view), wake: fsm.Never,
 		demands: map[string]*demand{}, supplies: map[*pool]*supply{}, quotas: map[queueID]*quota{}, ledger: newLedger(view),
+		owners: map[fairshare.Entity]*owner{}, trees: map[*fsm.Partition]*fairshare.Tree{},
 	}
 	p.time.reset(s, view, now)
 	for advance := range view.Reservations() {
@@ -87,7 +94,7 @@ func (p *pass) run() {
 	if len(p.schedule.DroppedClaims) > 0 && !p.dry {
 		return // those jobs must be back in the queue before others get what they claimed
 	}
-	cursors := p.enlist()
+	cursors, _ := p.enlist()
 	if !p.worthGoingOn() {
 		return
 	}
@@ -118,7 +125,7 @@ func (p *pass) worthGoingOn() bool {
 		if d.relaxed != nil {
 			d = d.relaxed
 		}
-		if p.canStart(d) || !d.powerless && p.mayPreempt(d) {
+		if p.canStart(d) || p.mayStillPreempt(d, p.hopefuls[0].services) {
 			return true
 		}
 	}
@@ -127,13 +134,16 @@ func (p *pass) worthGoingOn() bool {
 }
 
 // start gives a job, or the first waiting task of an array, its resources.
-func (p *pass) start(job *fsm.Job, pl *placement) {
+func (p *pass) start(job *fsm.Job, o *owner, pl *placement) {
 	p.time.book(job, pl.start, pl.end, pl.holdings, pl.demand.seats)
-	p.ledger.enter(&booking{job: job, placement: pl, kind: starting})
+	p.ledger.enter(&booking{job: job, owner: o, placement: pl, kind: starting})
 	p.schedule.Starts = append(p.schedule.Starts, &fsm.Start{
 		JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: pl.demand.partition.Name,
-		Allocations: pl.allocations(), TimeLimit: pl.limit(),
+		Allocations: pl.allocations(), TimeLimit: pl.limit(), Billing: pl.billing(),
 	})
+	if p.quotas[pl.demand.pool.queue] != nil {
+		p.backfilled++
+	}
 	p.allocations += len(pl.holdings)
 	p.done = p.done || len(p.schedule.Starts) >= maxStarts || p.allocations >= maxAllocations
 }

@@ -2,7 +2,6 @@ package sched
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -14,71 +13,108 @@ import (
 // victim is a running job whose resources another could have soon.
 type victim struct {
 	*moment
+	prey
 	seats  []seats
-	tier   uint32
 	ending bool    // it has been told to stop, so it is nobody's loss
 	gone   int64   // when it would be over
 	loss   float64 // the CPU seconds that preempting it throws away
 }
 
-// victims is the running jobs that can be preempted or are ending, found when a pass first asks.
-type victims struct {
-	known      bool
-	all        []*victim
-	lowestTier uint32 // of those that are not ending
+// prey is what decides who may preempt a job.
+type prey struct {
+	partition *fsm.Partition
+	qos       string
 }
 
-// mayPreempt reports whether anything runs that jobs of the demand outrank.
-func (p *pass) mayPreempt(d *demand) bool {
-	if !p.victims.known {
-		p.findVictims()
+// victims is the running jobs that can be preempted or are ending, found when a pass first asks.
+type victims struct {
+	known bool
+	all   []*victim
+	kinds []prey // of those that are not ending
+}
+
+// preemptsAs returns the owner's quality of service if that may preempt any other, or else "".
+func (o *owner) preemptsAs() string {
+	if o.service.clout == 0 {
+		return ""
 	}
-	return d.partition.Tier > p.victims.lowestTier
+	return o.QOS
 }
 
 func preemptible(partition *fsm.Partition) bool {
-	return partition != nil &&
-		(partition.Preempt == rpc.PreemptMode_PREEMPT_MODE_REQUEUE || partition.Preempt == rpc.PreemptMode_PREEMPT_MODE_CANCEL)
+	return partition.Preempt == rpc.PreemptMode_PREEMPT_MODE_REQUEUE || partition.Preempt == rpc.PreemptMode_PREEMPT_MODE_CANCEL
+}
+
+// outranks reports whether a job of the demand and of a quality of service may preempt another.
+func (p *pass) outranks(d *demand, qos string, other prey) bool {
+	return other.partition.Tier < d.partition.Tier && preemptible(other.partition) ||
+		other.partition.Tier <= d.partition.Tier && qos != "" && p.view.Book().Preempts(qos, other.qos)
+}
+
+// mayStillPreempt reports whether preempting is worth a try under one of some qualities of service.
+func (p *pass) mayStillPreempt(d *demand, services []string) bool {
+	for _, qos := range services {
+		if qos == "" && !slices.ContainsFunc(p.site.Partitions, func(other *fsm.Partition) bool { return p.outranks(d, "", prey{partition: other}) }) ||
+			slices.Contains(d.powerless, qos) {
+			continue
+		}
+		if !p.victims.known {
+			p.findVictims()
+		}
+		if slices.ContainsFunc(p.victims.kinds, func(other prey) bool { return p.outranks(d, qos, other) }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *pass) findVictims() {
-	p.victims = victims{known: true, lowestTier: math.MaxUint32}
-	if !slices.ContainsFunc(p.site.Partitions, preemptible) {
-		return
-	}
+	p.victims.known = true
 	for i := range p.time.ends {
 		m := &p.time.ends[i]
 		attempt := m.job.LastAttempt()
-		v := victim{moment: m, ending: m.job.Run.Stop != nil, gone: m.at}
+		v := &victim{
+			moment: m, prey: prey{p.site.Partition(attempt.Partition), m.job.Spec.Qos},
+			seats: p.site.seatsOf(m.job), ending: m.job.Run.Stop != nil, gone: m.at,
+		}
 		if !v.ending {
-			partition := p.site.Partition(attempt.Partition)
-			if !preemptible(partition) {
+			if v.partition == nil {
 				continue
 			}
-			v.tier, v.gone = partition.Tier, min(m.at, p.now+fsm.Span(partition.GraceTime)+fsm.Span(p.site.Config.KillWait)+1)
+			v.gone = min(m.at, p.now+fsm.Span(v.partition.GraceTime)+fsm.Span(p.site.Config.KillWait)+1)
 			for _, h := range m.holdings {
 				v.loss += float64(h.CPUs) * (1 + time.Duration(max(0, p.now-fsm.Nanos(attempt.StartTime))).Seconds())
 			}
-			p.victims.lowestTier = min(p.victims.lowestTier, v.tier)
+			if !slices.Contains(p.victims.kinds, v.prey) {
+				p.victims.kinds = append(p.victims.kinds, v.prey)
+			}
 		}
-		v.seats = p.site.seatsOf(m.job)
-		p.victims.all = append(p.victims.all, &v)
+		p.victims.all = append(p.victims.all, v)
 	}
 }
 
-// preempt makes room for a job, if stopping jobs of a lower tier lets it start, and reports whether it did.
-func (p *pass) preempt(job *fsm.Job, d *demand) bool {
-	if d.powerless || !p.mayPreempt(d) {
+// preempt makes room for a job, if stopping jobs that it outranks lets it start, and reports whether it did.
+func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
+	qos := o.preemptsAs()
+	if !p.mayStillPreempt(d, []string{qos}) {
 		return false
 	}
-	pl, chosen := p.chooseVictims(d)
-	if d.powerless = len(chosen) == 0; d.powerless {
+	pl, chosen := p.chooseVictims(d, qos)
+	if len(chosen) == 0 {
+		d.powerless = append(d.powerless, qos)
 		return false
 	}
-	b := &booking{job: job, placement: pl, kind: following}
+	pl = p.narrow(pl, o, p.ledger.inUse, func(d *demand) (narrower *placement) {
+		narrower, chosen = p.chooseVictims(d, qos)
+		return narrower
+	})
+	if pl == nil || len(chosen) == 0 {
+		return false
+	}
+	b := &booking{job: job, owner: o, placement: pl, kind: following}
 	claim := &fsm.Claim{Partition: d.partition.Name, Allocations: pl.allocations()}
 	for _, v := range chosen {
-		if !v.ending || v.job.Run.Stop == nil {
+		if v.job.Run.Stop == nil {
 			b.kind = preempting
 		}
 		v.ending, v.loss = true, 0
@@ -98,12 +134,12 @@ func (p *pass) preempt(job *fsm.Job, d *demand) bool {
 // chooseVictims takes every possible victim off the timeline, picks the nodes on which the least work
 // is lost, and puts back each victim that the job can do without, the dearest first. It leaves the
 // timeline as it found it.
-func (p *pass) chooseVictims(d *demand) (*placement, []*victim) {
+func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	var candidates []*victim
 	ready := p.now
 	for _, v := range p.victims.all {
 		inTheWay := slices.ContainsFunc(v.holdings, func(h fsm.Holding) bool { return d.pool.set.has(h.Machine) }) || v.holdsSeatsOf(d)
-		if inTheWay && (v.ending || v.tier < d.partition.Tier) {
+		if inTheWay && (v.ending || p.outranks(d, qos, v.prey)) {
 			candidates, ready = append(candidates, v), max(ready, v.gone)
 		}
 	}

@@ -14,6 +14,7 @@ const longestArea = 365 * 24 * time.Hour
 // weights is the configuration of priorities.
 type weights struct {
 	age, size, partition, smallArea float64
+	fairshare, qos                  float64
 	maxAge, guard                   int64 // guard is Never without small_area
 	cpus, topPartition              float64
 }
@@ -23,6 +24,7 @@ func newWeights(s *site) weights {
 	w := weights{
 		age: float64(config.GetAge()), size: float64(config.GetSize()), partition: float64(config.GetPartition()),
 		smallArea: float64(config.GetSmallArea()), maxAge: max(1, fsm.Span(config.GetMaxAge())), guard: fsm.Never,
+		fairshare: float64(config.GetFairshare()), qos: float64(config.GetQos()),
 		cpus: float64(max(1, s.cpus)), topPartition: 1,
 	}
 	if w.smallArea > 0 {
@@ -64,16 +66,16 @@ func (w *weights) ageFactor(job *fsm.Job, now int64) float64 {
 // rank is a job's place in the queue of one partition. Within an fsm.Group it follows the group's own
 // order, so only the first job of each group needs one.
 type rank struct {
-	tier     uint32
-	overdue  bool    // it has waited past the guard of small_area
-	score    float64 // its priority, before rounding
-	eligible int64
-	job      uint64
-	choice   int // the partition's place in the job's list
+	tier, clout uint32
+	overdue     bool    // it has waited past the guard of small_area
+	score       float64 // its priority, before rounding
+	eligible    int64
+	job         uint64
+	choice      int // the partition's place in the job's list
 }
 
-func (w *weights) rank(job *fsm.Job, s *shape, shared float64, now int64) rank {
-	r := rank{score: shared + w.ageFactor(job, now) - float64(job.Spec.Nice), eligible: job.EligibleTime, job: job.Id}
+func (w *weights) rank(job *fsm.Job, s *shape, o *owner, shared float64, now int64) rank {
+	r := rank{clout: o.service.clout, score: shared + w.ageFactor(job, now) - float64(job.Spec.Nice), eligible: job.EligibleTime, job: job.Id}
 	r.overdue = job.EligibleTime != 0 && now-job.EligibleTime >= w.guard
 	if s.partition != nil {
 		r.tier = s.partition.Tier
@@ -88,6 +90,8 @@ func (a *rank) before(b *rank) bool {
 	switch {
 	case a.tier != b.tier:
 		return a.tier > b.tier
+	case a.clout != b.clout:
+		return a.clout > b.clout
 	case a.overdue != b.overdue:
 		return a.overdue
 	case !a.overdue && a.score != b.score:
@@ -132,13 +136,13 @@ func (f *Forecast) Priorities(job *fsm.Job) []*rpc.JobPriority {
 	defer f.mu.Unlock()
 	priorities := make([]*rpc.JobPriority, len(job.Spec.Partitions))
 	for i, partition := range job.Spec.Partitions {
-		s := p.demandOf(job, partition).shape
-		parts := p.weights.factors(s)
-		r := p.weights.rank(job, s, parts.sum(), p.now)
+		d, o := p.demandOf(job, partition)
+		parts := p.weights.factors(d.shape)
+		r := p.weights.rank(job, d.shape, o, parts.sum()+p.weigh(o, d.partition), p.now)
 		priorities[i] = &rpc.JobPriority{
 			JobId: job.Id, Partition: partition, User: job.Owner.GetName(), Priority: r.priority(), Nice: job.Spec.Nice,
 			Age: uint64(p.weights.ageFactor(job, p.now)), Size: uint64(parts.size),
-			PartitionFactor: uint64(parts.partition), SmallArea: uint64(parts.smallArea),
+			PartitionFactor: uint64(parts.partition), SmallArea: uint64(parts.smallArea), Fairshare: uint64(o.fairshare), Qos: uint64(o.qos),
 		}
 	}
 	return priorities

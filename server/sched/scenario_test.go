@@ -19,6 +19,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/fairshare"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected lines of the scenarios")
@@ -67,13 +68,13 @@ func (s *scenario) play(script string) string {
 			continue
 		}
 		s.out.WriteString(line + "\n")
-		if line == "config" {
+		if block := map[string]func(string){"config": s.configure, "accounts": s.putAccounts}[line]; block != nil {
 			var document string
 			for ; i+1 < len(lines) && strings.HasPrefix(lines[i+1], "  "); i++ {
 				document += lines[i+1] + "\n"
 			}
 			s.out.WriteString(document)
-			s.configure(document)
+			block(document)
 		} else if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
 			s.do(words[0], words[1:])
 		}
@@ -111,11 +112,19 @@ func (s *scenario) do(verb string, args []string) {
 		for _, sentence := range NewForecast(s.state, s.now).ExplainNode(args[0]).Sentences {
 			s.say("%s", sentence)
 		}
+	case "shares":
+		for _, share := range fairshare.Shares(s.state.StandingsAt(s.now), args[0])[1:] {
+			text := fmt.Sprintf("%s: %s, usage %.0f", strings.Join(share.Path, "/"), count(share.Shares, "share"), share.Usage)
+			if share.Rank != 0 {
+				text += fmt.Sprintf(", rank %d, factor %.3f", share.Rank, share.Factor)
+			}
+			s.say("%s", text)
+		}
 	case "priorities":
 		for _, job := range s.pending() {
 			for _, p := range NewForecast(s.state, s.now).Priorities(job) {
-				s.say("%d in %s: %d = age %d + size %d + partition %d + small_area %d - nice %d",
-					p.JobId, p.Partition, p.Priority, p.Age, p.Size, p.PartitionFactor, p.SmallArea, p.Nice)
+				s.say("%d in %s: %d = age %d + size %d + partition %d + small_area %d + fairshare %d + qos %d - nice %d",
+					p.JobId, p.Partition, p.Priority, p.Age, p.Size, p.PartitionFactor, p.SmallArea, p.Fairshare, p.Qos, p.Nice)
 			}
 		}
 	default:
@@ -225,7 +234,7 @@ func (s *scenario) submitAll(words []string) {
 		case "afterok":
 			condition := &rpc.Dependency{Kind: rpc.DependencyKind_DEPENDENCY_KIND_AFTER_OK, JobId: s.number(text)}
 			spec.Dependencies = &rpc.Dependencies{Conditions: []*rpc.Dependency{condition}}
-		case "partitions", "nice", "begin_time", "no_requeue":
+		case "partitions", "account", "qos", "nice", "begin_time", "no_requeue":
 			s.fill(spec, []string{word})
 		default:
 			s.fill(spec.Resources, []string{word})

@@ -12,34 +12,53 @@ import (
 type cursor struct {
 	group  *fsm.Group
 	demand *demand
+	owner  owner
 	shared float64 // the part of the priority that the group's jobs have in common
 	job    *fsm.Job
 	rank   rank
 }
 
-// enlist returns a cursor for each group that could ever run, not yet at any job.
-func (p *pass) enlist() (cursors []cursor) {
+// enlist returns a cursor, not yet at any job, for each group that only resources could keep waiting.
+// It also returns the groups that a limit stops.
+func (p *pass) enlist() (cursors []cursor, stopped []*fsm.Group) {
 	for group := range p.view.Groups() {
+		p.groups++
+		o := p.site.directory.owner(p.view.Book(), entityOf(group.Owner, group.Account, group.QOS, group.Partition))
 		d := p.demandFor(group.Shape, shapeSource{group.Partition, group.Resources, group.FailedNodes})
-		if !d.viable() || !d.admits(group.Owner) {
+		if d = p.demandWithin(d, &o, group.FailedNodes); !d.viable() || !d.admits(group.Owner) {
+			continue
+		}
+		if p.stopped(d, &o) != nil {
+			stopped = append(stopped, group)
 			continue
 		}
 		if d.groups++; d.groups == 1 {
 			p.hopefuls = append(p.hopefuls, d)
 		}
-		cursors = append(cursors, cursor{group: group, demand: d})
+		if qos := o.preemptsAs(); !slices.Contains(d.services, qos) {
+			d.services = append(d.services, qos)
+		}
+		cursors = append(cursors, cursor{group: group, demand: d, owner: o})
 	}
-	return cursors
+	return cursors, stopped
 }
 
-// byTier moves the cursors to their first jobs and divides them by tier, the highest first.
+// begin moves a new cursor to its first job, and reports whether there is one.
+func (p *pass) begin(c *cursor) bool {
+	c.shared = p.weights.factors(c.demand.shape).sum() + p.weigh(&c.owner, c.demand.partition)
+	return p.advance(c)
+}
+
+// byTier divides cursors by tier, and within one by the right to preempt, the highest first.
 func (p *pass) byTier(cursors []cursor) (tiers [][]*cursor) {
 	for i := range cursors {
 		c := &cursors[i]
-		if c.shared = p.weights.factors(c.demand.shape).sum(); !p.advance(c) {
+		if !p.begin(c) {
 			continue
 		}
-		at, found := slices.BinarySearchFunc(tiers, c, func(tier []*cursor, c *cursor) int { return cmp.Compare(c.rank.tier, tier[0].rank.tier) })
+		at, found := slices.BinarySearchFunc(tiers, c, func(tier []*cursor, c *cursor) int {
+			return cmp.Or(cmp.Compare(c.rank.tier, tier[0].rank.tier), cmp.Compare(c.rank.clout, tier[0].rank.clout))
+		})
 		if !found {
 			tiers = slices.Insert(tiers, at, nil)
 		}
@@ -56,7 +75,7 @@ func (p *pass) advance(c *cursor) bool {
 			return false
 		}
 		if p.ledger.mayStart(c.job) {
-			c.rank = p.weights.rank(c.job, c.demand.shape, c.shared, p.now)
+			c.rank = p.weights.rank(c.job, c.demand.shape, &c.owner, c.shared, p.now)
 			p.wakeAt(p.weights.nextChange(c.job, p.now))
 			p.wakeAt(c.demand.relaxesAt(c.job))
 			return true
@@ -101,35 +120,36 @@ func (p *pass) backfill(cursors []*cursor) {
 
 // serve does the next thing for a group, and reports whether there may be more to do for it.
 func (p *pass) serve(c *cursor, entitled bool) bool {
-	job, d := c.job, c.demand.at(c.job, p.now)
+	job, d, o := c.job, c.demand.at(c.job, p.now), &c.owner
 	if !p.ledger.mayStart(job) {
 		return p.advance(c)
 	}
-	if pl := p.fitNow(d); pl != nil {
-		p.start(job, pl)
+	if p.stopped(d, o) != nil {
+		c.demand.groups--
+		return false
+	}
+	if pl := p.fitWithin(d, o); pl != nil {
+		p.start(job, o, pl)
 		return true
 	}
-	if p.preempt(job, d) {
+	if p.preempt(job, d, o) {
 		return true
 	}
-	if !entitled || d.hopeless || !p.worthGoingOn() {
+	if !entitled || d.hopeless || o.overrun(d.shape, d.leastUse(), p.ledger.inUseOrPromised) != nil || !p.worthGoingOn() {
 		return false
 	}
 	if !p.ledger.mayReserve(job) {
 		return p.advance(c)
 	}
 	pl := p.earliestFor(job, d)
-	if d.hopeless = pl == nil; d.hopeless {
+	d.hopeless = pl == nil
+	if pl = p.earliestWithin(pl, o, p.ledger.inUseOrPromised); pl == nil {
 		return false
 	}
-	p.reserve(job, pl)
+	until := p.time.book(job, pl.start, pl.end, pl.holdings, d.seats)
+	p.ledger.enter(&booking{job: job, owner: o, placement: pl, kind: reserved, until: until})
 	p.charge(c.demand)
 	return true
-}
-
-func (p *pass) reserve(job *fsm.Job, pl *placement) {
-	until := p.time.book(job, pl.start, pl.end, pl.holdings, pl.demand.seats)
-	p.ledger.enter(&booking{job: job, placement: pl, kind: reserved, until: until})
 }
 
 // tryOtherPartitions starts jobs that only their own reserved start in one partition keeps out of another.
@@ -143,7 +163,7 @@ func (p *pass) tryOtherPartitions() {
 		}
 		p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.plus)
 		if pl := p.fitElsewhere(b); pl != nil {
-			p.start(b.job, pl)
+			p.start(b.job, b.owner, pl)
 		} else {
 			p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.minus)
 		}
@@ -152,10 +172,12 @@ func (p *pass) tryOtherPartitions() {
 
 func (p *pass) fitElsewhere(b *booking) *placement {
 	for _, partition := range b.job.Spec.Partitions {
-		if d := p.demandOf(b.job, partition).at(b.job, p.now); d.viable() && d.shape != b.demand.shape {
-			if pl := p.fit(d, p.open(d), p.now); pl != nil {
-				return pl
-			}
+		d, o := p.demandOf(b.job, partition)
+		if !d.viable() || d.partition == b.demand.partition || p.stopped(d, o) != nil {
+			continue
+		}
+		if pl := p.fitAfresh(d.at(b.job, p.now), o); pl != nil {
+			return pl
 		}
 	}
 	return nil

@@ -25,6 +25,8 @@ type site struct {
 	licenses map[string]int32 // a licence has a row of the timeline too, after the nodes' rows
 	features map[string]bool
 
+	directory directory
+
 	mu     sync.Mutex
 	shapes map[string]*shape
 	pools  map[string]*pool

@@ -40,6 +40,41 @@ func (f *Forecast) verdictOn(d *demand) *verdict {
 	return v
 }
 
+// claimant is the jobs of one owner and one demand.
+type claimant struct {
+	demand *demand
+	owner  *owner
+}
+
+// stop is the limit that keeps them waiting.
+type stop struct {
+	*overrun
+	detail string
+}
+
+// stopOn returns the limit that an owner's jobs would pass wherever they could be placed, or nil.
+func (f *Forecast) stopOn(d *demand, o *owner) *stop {
+	if len(o.bounds) == 0 || !d.viable() {
+		return nil
+	}
+	found, known := f.overruns[claimant{d, o}]
+	if known {
+		return found
+	}
+	p := f.pass
+	over := p.stopped(d, o)
+	if over == nil {
+		if pl := p.earliest(d, p.now); pl != nil && p.earliestWithin(pl, o, p.ledger.inUse) == nil {
+			over = o.overrun(d.shape, pl.use(), p.ledger.inUse)
+		}
+	}
+	if over != nil {
+		found = &stop{over, sentence("%s", over.describe(d.shape))}
+	}
+	f.overruns[claimant{d, o}] = found
+	return found
+}
+
 // competes reports whether a waiting job could take nodes from the demand.
 func (f *Forecast) competes(w waiter, d *demand) bool {
 	other := w.demand.at(w.job, f.now)
@@ -54,6 +89,9 @@ func (f *Forecast) obstruction(d *demand) (rpc.JobReason, string) {
 		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("Its reservation, %s, is over or was deleted", d.resources.Reservation)
 	case d.refusal != nil:
 		return rpc.JobReason_JOB_REASON_PARTITION_CONFIG, sentence("The configuration no longer admits it: %s", d.refusal.Message)
+	}
+	if !startsJobs(d.partition) {
+		return rpc.JobReason_JOB_REASON_PARTITION_DOWN, sentence("Partition %s starts no jobs until an administrator brings it up", d.partition.Name)
 	}
 	if failure := d.checkTime(p.now); failure != nil && failure.Field == reservationField {
 		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", failure.Message)

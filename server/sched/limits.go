@@ -1,0 +1,156 @@
+package sched
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// mostNarrowings bounds the tries at making a placement small enough for its owner's limits.
+const mostNarrowings = 8
+
+// overrun is a limit that a job would pass.
+type overrun struct {
+	*fsm.Bound
+	excess *fsm.Excess // nil if it is the wall time
+}
+
+func (pl *placement) use() fsm.InUse {
+	use := fsm.InUse{RunningJobs: 1, Nodes: int64(len(pl.holdings))}
+	for _, h := range pl.holdings {
+		use.CPUs += int64(h.CPUs)
+		use.MemoryMB += int64(h.MemoryMB)
+		use.GPUs += int64(bits.OnesCount64(h.GPUs))
+	}
+	return use
+}
+
+// leastUse returns what a job of the shape counts for at the least.
+func (s *shape) leastUse() fsm.InUse {
+	t := s.totals
+	return fsm.InUse{RunningJobs: 1, Nodes: int64(t.Nodes), CPUs: int64(t.Cpus), MemoryMB: int64(t.MemoryMb), GPUs: int64(t.Gpus)}
+}
+
+// overrun returns the first of an owner's limits that a job of the shape would pass, or nil.
+func (o *owner) overrun(s *shape, wanted fsm.InUse, used func(fsm.Scope) fsm.InUse) *overrun {
+	for i := range o.bounds {
+		bound := &o.bounds[i]
+		if bound.WallTime != 0 && (s.limit == 0 || s.limit > bound.WallTime) {
+			return &overrun{Bound: bound}
+		}
+		if excess := bound.Excess(used(bound.Scope), wanted); excess != nil {
+			return &overrun{bound, excess}
+		}
+	}
+	return nil
+}
+
+func nothingUsed(fsm.Scope) fsm.InUse { return fsm.InUse{} }
+
+// describe says what the limit is and what the job needs.
+func (r *overrun) describe(s *shape) string {
+	switch {
+	case r.excess == nil && s.limit == 0:
+		return fmt.Sprintf("the limit on time for %s is %s, and the job has no time limit", r.Whose, duration(r.WallTime))
+	case r.excess == nil:
+		return fmt.Sprintf("the limit on time for %s is %s, and the job needs %s", r.Whose, duration(r.WallTime), duration(s.limit))
+	case r.excess.InUse == 0:
+		return fmt.Sprintf("the limit on %s for %s is %d, and the job needs %d", r.excess.What, r.Whose, r.excess.Limit, r.excess.Wanted)
+	}
+	return r.excess.Describe(r.Whose)
+}
+
+func (r *overrun) reason() rpc.JobReason {
+	if r.OfQos {
+		return rpc.JobReason_JOB_REASON_QOS_LIMIT
+	}
+	return rpc.JobReason_JOB_REASON_ASSOCIATION_LIMIT
+}
+
+// withinWallTime returns the source of a shape with its time limit lowered to the owner's longest, if
+// it is above that and the job leaves room for lowering it.
+func (o *owner) withinWallTime(s *shape, failed []string) (shapeSource, bool) {
+	r := s.resources
+	tooLong := o.wallTime != 0 && (s.limit == 0 || s.limit > o.wallTime)
+	if !tooLong || s.refusal != nil || r.TimeLimit != nil && r.MinTime == nil || fsm.Span(r.MinTime) > o.wallTime {
+		return shapeSource{}, false
+	}
+	r = proto.CloneOf(r)
+	r.TimeLimit = fsm.Duration(o.wallTime)
+	return shapeSource{s.partition.Name, r, failed}, true
+}
+
+// demandWithin returns what a demand becomes for an owner's jobs.
+func (p *pass) demandWithin(d *demand, o *owner, failed []string) *demand {
+	if src, lowered := o.withinWallTime(d.shape, failed); lowered {
+		return p.demandFor(string(src.appendKey(nil)), src)
+	}
+	return d
+}
+
+// stopped returns the limit that keeps any job of the demand from starting now, or nil.
+func (p *pass) stopped(d *demand, o *owner) *overrun {
+	if len(o.bounds) == 0 {
+		return nil
+	}
+	return o.overrun(d.shape, d.leastUse(), p.ledger.inUse)
+}
+
+// narrow makes a placement pass no limit. While it does, the job is placed again on fewer nodes or,
+// failing that, without the largest. It returns nil if it cannot be done.
+func (p *pass) narrow(pl *placement, o *owner, used func(fsm.Scope) fsm.InUse, again func(*demand) *placement) *placement {
+	for range mostNarrowings {
+		if pl == nil || len(o.bounds) == 0 {
+			return pl
+		}
+		over := o.overrun(pl.demand.shape, pl.use(), used)
+		if over == nil || over.excess == nil {
+			return pl
+		}
+		d, s := *pl.demand, *pl.demand.shape
+		d.shape, d.shortlist = &s, nil
+		if nodes := int64(len(pl.holdings)); nodes > int64(s.totals.Nodes) {
+			left := float64(over.excess.Limit-over.excess.InUse) / float64(over.excess.Wanted)
+			s.maxNodes = max(int64(s.totals.Nodes), min(nodes-1, int64(left*float64(nodes))))
+		} else {
+			d.shunned = p.withLargest(&d, pl)
+		}
+		pl = again(&d)
+	}
+	return nil
+}
+
+// withLargest returns the demand's shunned nodes, and those as large as a placement's largest.
+func (p *pass) withLargest(d *demand, pl *placement) []int32 {
+	var largest amount
+	for _, h := range pl.holdings {
+		if n := p.site.nodes[h.Machine]; n.cpus > largest.cpus || n.cpus == largest.cpus && n.memory > largest.memory {
+			largest = n.amount
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool {
+		return !sortedHas(d.shunned, node) && !p.site.nodes[node].holds(largest)
+	})
+}
+
+// fitWithin returns where an owner's job can start now, or nil.
+func (p *pass) fitWithin(d *demand, o *owner) *placement {
+	return p.narrow(p.fitNow(d), o, p.ledger.inUse, func(d *demand) *placement { return p.fit(d, p.open(d), p.now) })
+}
+
+// fitAfresh is fitWithin for when something has been taken off the timeline, so that what the pass has
+// learnt about the demand may not hold.
+func (p *pass) fitAfresh(d *demand, o *owner) *placement {
+	fit := func(d *demand) *placement { return p.fit(d, p.open(d), p.now) }
+	return p.narrow(fit(d), o, p.ledger.inUse, fit)
+}
+
+// earliestWithin narrows a job's earliest placement to its owner's limits, of which so much is used.
+func (p *pass) earliestWithin(pl *placement, o *owner, used func(fsm.Scope) fsm.InUse) *placement {
+	return p.narrow(pl, o, used, func(d *demand) *placement { return p.earliest(d, pl.start) })
+}
