@@ -42,6 +42,7 @@ func defaultConfig() *rpc.Config {
 		MaxArraySize:        1_000_000,
 		FirstJobId:          1,
 		HistoryRetention:    durationpb.New(730 * 24 * time.Hour),
+		RateLimit:           &rpc.RateLimitConfig{Reads: 500, Writes: 20_000},
 		Confine:             true,
 	}
 }

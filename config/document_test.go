@@ -56,7 +56,8 @@ const commonDefaults = `topology {}
 	prolog_timeout {seconds: 300} epilog_timeout {seconds: 300} health_check_timeout {seconds: 60}
 	health_check_interval {seconds: 300} node_timeout {seconds: 300} unkillable_timeout {seconds: 60}
 	min_job_age {seconds: 300} max_array_size: 1000000 first_job_id: 1
-	history_retention {seconds: 63072000} confine: true fairshare {name: "default" entity: "account/user" half_life {seconds: 604800}}
+	history_retention {seconds: 63072000} confine: true rate_limit {reads: 500 writes: 20000}
+	fairshare {name: "default" entity: "account/user" half_life {seconds: 604800}}
 `
 
 const partitionDefaults = `state: PARTITION_STATE_UP fairshare: "default" billing {cpu: 1 gpu: 8} `

@@ -46,7 +46,7 @@ func TestFlagBeatsVariableBeatsFile(t *testing.T) {
 func TestAgentSettings(t *testing.T) {
 	got, err := load(t, Agent, "gpus: [a100:2, 1]", nil, "--name=n1", "--listen=10.0.0.9", "--controllers=c", "--cpus=8", "--memory=2G")
 	want := Daemon{
-		Name: "n1", Listen: "10.0.0.9:7820", DataDir: "/var/lib/quorate/agent", Socket: "/run/quorate/quorate.sock",
+		Name: "n1", Listen: "10.0.0.9:7827", DataDir: "/var/lib/quorate/agent", Socket: "/run/quorate/quorate.sock",
 		Controllers: []Controller{{"c", "c:7817"}}, CPUs: 8, MemoryMB: 2048, GPUs: []string{"a100", "a100", ""},
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {

@@ -24,10 +24,10 @@ const (
 	Agent  Kind = "agent"
 )
 
-// Each daemon takes three ports in a row. The defaults let a controller and an agent share a host.
+// Each daemon takes up to four ports in a row. The defaults let a controller and an agent share a host.
 const (
 	serverPort = 7817
-	agentPort  = 7820
+	agentPort  = 7827
 )
 
 // A setting is one key of a daemon's file, and the flag and the variable of the same name.

@@ -50,6 +50,8 @@ type txn struct {
 	effects Effects
 	// moved holds jobs that started or finished, and whose waiters have yet to hear of it.
 	moved []*Job
+	// recorded holds the events of the job that is being edited, until it is saved.
+	recorded []*rpc.JobEvent
 }
 
 // Apply carries out the command that was committed at this index and term. A refused command
@@ -109,6 +111,10 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		return t.putReservation(op.PutReservation)
 	case *Command_DeleteReservation:
 		return t.deleteReservation(op.DeleteReservation)
+	case *Command_SubmitMany:
+		return t.submitMany(op.SubmitMany)
+	case *Command_RevokeTokens:
+		t.revokeTokens(op.RevokeTokens)
 	case *Command_ChangeAccounts:
 		return t.changeAccounts(op.ChangeAccounts)
 	case *Command_UpdateJobs:

@@ -59,7 +59,7 @@ func (t *txn) launchFailed(name string, job *Job, report *peer.Report) {
 	}
 	node.FailedLaunches = appendLatest(node.FailedLaunches, &FailedLaunch{JobId: job.Id, Detail: report.Detail}, maxFailedLaunches)
 	node.BackoffUntil = t.now + int64(min(time.Duration(len(node.FailedLaunches))*time.Second, maxLaunchBackoff))
-	t.storeNode(node)
+	t.saveNode(node)
 	if report.Ending == peer.Ending_ENDING_PROLOG_FAILED && t.Config().Blame.GetFirstPrologFailure() {
 		t.drainFor(name, fmt.Sprintf("Prolog failed for job %s: %s", job.Label(), report.Detail))
 	}
@@ -71,7 +71,7 @@ func (t *txn) launched(share *Share) {
 	if node := t.Node(share.Allocation.Node); len(node.FailedLaunches) > 0 {
 		node = edit(node)
 		node.FailedLaunches = nil
-		t.storeNode(node)
+		t.saveNode(node)
 	}
 	if share.First {
 		for _, name := range t.Job(share.JobId).Retry.GetFailedNodes() {
@@ -99,7 +99,7 @@ func (t *txn) vindicate(job uint64, name string) {
 	if guilty {
 		node.FailedLaunches = nil
 	}
-	t.storeNode(node)
+	t.saveNode(node)
 	if guilty {
 		t.drainFor(name, fmt.Sprintf("Launches fail: jobs %s failed here and then launched elsewhere: %s", strings.Join(sound, ", "), lastDetail))
 		for _, launch := range evidence {
@@ -126,14 +126,14 @@ func (t *txn) scriptEnded(name string, job *Job, sound bool) {
 		if t.looksBad(node) {
 			node.BackoffUntil = t.now + int64(len(node.QuickDeaths)-quickDeathsToDrain+1)*int64(time.Second)
 		}
-		t.storeNode(node)
+		t.saveNode(node)
 		t.judgeQuickDeaths(node)
 		return
 	}
 	if len(node.QuickDeaths) > 0 {
 		node = edit(node)
 		node.QuickDeaths = nil
-		t.storeNode(node)
+		t.saveNode(node)
 	}
 	for _, suspect := range slices.Collect(t.suspects.all()) {
 		t.judgeQuickDeaths(t.Node(suspect))

@@ -1,6 +1,9 @@
 package fsm
 
-import "crypto/sha256"
+import (
+	"bytes"
+	"crypto/sha256"
+)
 
 // countedBlob is a script or an environment, and the number of times that jobs refer to it.
 type countedBlob struct {
@@ -19,6 +22,12 @@ func NewBlob(content []byte) *Blob {
 
 // Blob returns the script or environment with this hash, or nil.
 func (s *State) Blob(hash []byte) *Blob { return lookup(&s.blobs, string(hash)).Blob }
+
+// Environment returns a job's environment, as NAME=value.
+func (s *State) Environment(job *Job) [][]byte {
+	entries := bytes.Split(s.Blob(job.Environment).Content, []byte{0})
+	return entries[:len(entries)-1] // each ends in a NUL
+}
 
 // storeBlob adds a blob unless it is there, and returns the stored hash for jobs to share. A job
 // that refers to it must follow.

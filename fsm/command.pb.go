@@ -131,6 +131,8 @@ type Command struct {
 	//	*Command_ChangeAccounts
 	//	*Command_UpdateJobs
 	//	*Command_ConfirmHistory
+	//	*Command_SubmitMany
+	//	*Command_RevokeTokens
 	Op            isCommand_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -370,6 +372,24 @@ func (x *Command) GetConfirmHistory() *ConfirmHistory {
 	return nil
 }
 
+func (x *Command) GetSubmitMany() *SubmitMany {
+	if x != nil {
+		if x, ok := x.Op.(*Command_SubmitMany); ok {
+			return x.SubmitMany
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRevokeTokens() *RevokeTokens {
+	if x != nil {
+		if x, ok := x.Op.(*Command_RevokeTokens); ok {
+			return x.RevokeTokens
+		}
+	}
+	return nil
+}
+
 type isCommand_Op interface {
 	isCommand_Op()
 }
@@ -464,6 +484,16 @@ type Command_ConfirmHistory struct {
 	ConfirmHistory *ConfirmHistory `protobuf:"bytes,33,opt,name=confirm_history,json=confirmHistory,proto3,oneof"`
 }
 
+type Command_SubmitMany struct {
+	// Queue several jobs.
+	SubmitMany *SubmitMany `protobuf:"bytes,34,opt,name=submit_many,json=submitMany,proto3,oneof"`
+}
+
+type Command_RevokeTokens struct {
+	// Void a user's tokens.
+	RevokeTokens *RevokeTokens `protobuf:"bytes,35,opt,name=revoke_tokens,json=revokeTokens,proto3,oneof"`
+}
+
 func (*Command_Init) isCommand_Op() {}
 
 func (*Command_SetConfig) isCommand_Op() {}
@@ -499,6 +529,10 @@ func (*Command_ChangeAccounts) isCommand_Op() {}
 func (*Command_UpdateJobs) isCommand_Op() {}
 
 func (*Command_ConfirmHistory) isCommand_Op() {}
+
+func (*Command_SubmitMany) isCommand_Op() {}
+
+func (*Command_RevokeTokens) isCommand_Op() {}
 
 // Actor is an authenticated user.
 type Actor struct {
@@ -1875,12 +1909,176 @@ func (x *ConfirmHistory) GetThrough() uint64 {
 	return 0
 }
 
+// SubmitMany queues several jobs, each of which may be refused by itself.
+type SubmitMany struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Who they run as.
+	Owner *rpc.User `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The scripts and environments that the state may lack, each once.
+	Blobs []*Blob `protobuf:"bytes,2,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	// The jobs, in order.
+	Candidates    []*Candidate `protobuf:"bytes,3,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitMany) Reset() {
+	*x = SubmitMany{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitMany) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitMany) ProtoMessage() {}
+
+func (x *SubmitMany) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitMany.ProtoReflect.Descriptor instead.
+func (*SubmitMany) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *SubmitMany) GetOwner() *rpc.User {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *SubmitMany) GetBlobs() []*Blob {
+	if x != nil {
+		return x.Blobs
+	}
+	return nil
+}
+
+func (x *SubmitMany) GetCandidates() []*Candidate {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
+}
+
+// Candidate is one job of a SubmitMany.
+type Candidate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job, without its owner or the contents of its blobs.
+	Submit *Submit `protobuf:"bytes,1,opt,name=submit,proto3" json:"submit,omitempty"`
+	// Instead, why the leader refused it, to be kept in the request's answer.
+	Failure       *rpc.Failure `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Candidate) Reset() {
+	*x = Candidate{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Candidate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Candidate) ProtoMessage() {}
+
+func (x *Candidate) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
+func (*Candidate) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Candidate) GetSubmit() *Submit {
+	if x != nil {
+		return x.Submit
+	}
+	return nil
+}
+
+func (x *Candidate) GetFailure() *rpc.Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+// RevokeTokens voids the tokens that a user has.
+type RevokeTokens struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The user's id.
+	Uid           uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeTokens) Reset() {
+	*x = RevokeTokens{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeTokens) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeTokens) ProtoMessage() {}
+
+func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeTokens.ProtoReflect.Descriptor instead.
+func (*RevokeTokens) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *RevokeTokens) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
 var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xb5\n" +
-	"\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xb9\v\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x12\n" +
@@ -1908,7 +2106,10 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x0fchange_accounts\x18\x1f \x01(\v2\x1e.quorate.fsm.v1.ChangeAccountsH\x00R\x0echangeAccounts\x12=\n" +
 	"\vupdate_jobs\x18  \x01(\v2\x1a.quorate.fsm.v1.UpdateJobsH\x00R\n" +
 	"updateJobs\x12I\n" +
-	"\x0fconfirm_history\x18! \x01(\v2\x1e.quorate.fsm.v1.ConfirmHistoryH\x00R\x0econfirmHistoryB\x04\n" +
+	"\x0fconfirm_history\x18! \x01(\v2\x1e.quorate.fsm.v1.ConfirmHistoryH\x00R\x0econfirmHistory\x12=\n" +
+	"\vsubmit_many\x18\" \x01(\v2\x1a.quorate.fsm.v1.SubmitManyH\x00R\n" +
+	"submitMany\x12C\n" +
+	"\rrevoke_tokens\x18# \x01(\v2\x1c.quorate.fsm.v1.RevokeTokensH\x00R\frevokeTokensB\x04\n" +
 	"\x02op\"C\n" +
 	"\x05Actor\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
@@ -2003,7 +2204,19 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x04spec\x18\x05 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12\x16\n" +
 	"\x06fields\x18\x06 \x03(\tR\x06fields\"*\n" +
 	"\x0eConfirmHistory\x12\x18\n" +
-	"\athrough\x18\x01 \x01(\x04R\athrough*\xa1\x01\n" +
+	"\athrough\x18\x01 \x01(\x04R\athrough\"\x9b\x01\n" +
+	"\n" +
+	"SubmitMany\x12&\n" +
+	"\x05owner\x18\x01 \x01(\v2\x10.quorate.v1.UserR\x05owner\x12*\n" +
+	"\x05blobs\x18\x02 \x03(\v2\x14.quorate.fsm.v1.BlobR\x05blobs\x129\n" +
+	"\n" +
+	"candidates\x18\x03 \x03(\v2\x19.quorate.fsm.v1.CandidateR\n" +
+	"candidates\"j\n" +
+	"\tCandidate\x12.\n" +
+	"\x06submit\x18\x01 \x01(\v2\x16.quorate.fsm.v1.SubmitR\x06submit\x12-\n" +
+	"\afailure\x18\x02 \x01(\v2\x13.quorate.v1.FailureR\afailure\" \n" +
+	"\fRevokeTokens\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\rR\x03uid*\xa1\x01\n" +
 	"\x04Verb\x12\x14\n" +
 	"\x10VERB_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vVERB_CANCEL\x10\x01\x12\x0f\n" +
@@ -2027,7 +2240,7 @@ func file_quorate_fsm_v1_command_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_fsm_v1_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(Verb)(0),                  // 0: quorate.fsm.v1.Verb
 	(*Command)(nil),            // 1: quorate.fsm.v1.Command
@@ -2053,23 +2266,27 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*UpdateJobs)(nil),         // 21: quorate.fsm.v1.UpdateJobs
 	(*Update)(nil),             // 22: quorate.fsm.v1.Update
 	(*ConfirmHistory)(nil),     // 23: quorate.fsm.v1.ConfirmHistory
-	(*rpc.Config)(nil),         // 24: quorate.v1.Config
-	(*rpc.JobSpec)(nil),        // 25: quorate.v1.JobSpec
-	(*rpc.User)(nil),           // 26: quorate.v1.User
-	(*Blob)(nil),               // 27: quorate.fsm.v1.Blob
-	(*rpc.JobFilter)(nil),      // 28: quorate.v1.JobFilter
-	(*rpc.Signal)(nil),         // 29: quorate.v1.Signal
-	(*rpc.Allocation)(nil),     // 30: quorate.v1.Allocation
-	(*Claim)(nil),              // 31: quorate.fsm.v1.Claim
-	(*peer.Report)(nil),        // 32: quorate.peer.v1.Report
-	(*rpc.Step)(nil),           // 33: quorate.v1.Step
-	(*peer.Hello)(nil),         // 34: quorate.peer.v1.Hello
-	(rpc.NodeAction)(0),        // 35: quorate.v1.NodeAction
-	(*rpc.Reservation)(nil),    // 36: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil), // 37: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),     // 38: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),      // 39: quorate.v1.TaskRange
-	(rpc.JobState)(0),          // 40: quorate.v1.JobState
+	(*SubmitMany)(nil),         // 24: quorate.fsm.v1.SubmitMany
+	(*Candidate)(nil),          // 25: quorate.fsm.v1.Candidate
+	(*RevokeTokens)(nil),       // 26: quorate.fsm.v1.RevokeTokens
+	(*rpc.Config)(nil),         // 27: quorate.v1.Config
+	(*rpc.JobSpec)(nil),        // 28: quorate.v1.JobSpec
+	(*rpc.User)(nil),           // 29: quorate.v1.User
+	(*Blob)(nil),               // 30: quorate.fsm.v1.Blob
+	(*rpc.JobFilter)(nil),      // 31: quorate.v1.JobFilter
+	(*rpc.Signal)(nil),         // 32: quorate.v1.Signal
+	(*rpc.Allocation)(nil),     // 33: quorate.v1.Allocation
+	(*Claim)(nil),              // 34: quorate.fsm.v1.Claim
+	(*peer.Report)(nil),        // 35: quorate.peer.v1.Report
+	(*rpc.Step)(nil),           // 36: quorate.v1.Step
+	(*peer.Hello)(nil),         // 37: quorate.peer.v1.Hello
+	(rpc.NodeAction)(0),        // 38: quorate.v1.NodeAction
+	(*rpc.Reservation)(nil),    // 39: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil), // 40: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),     // 41: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),      // 42: quorate.v1.TaskRange
+	(rpc.JobState)(0),          // 43: quorate.v1.JobState
+	(*rpc.Failure)(nil),        // 44: quorate.v1.Failure
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
@@ -2091,36 +2308,43 @@ var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	20, // 16: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
 	21, // 17: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
 	23, // 18: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
-	24, // 19: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
-	24, // 20: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
-	25, // 21: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
-	26, // 22: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
-	27, // 23: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
-	27, // 24: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
-	28, // 25: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
-	0,  // 26: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
-	29, // 27: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
-	8,  // 28: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
-	9,  // 29: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
-	30, // 30: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
-	31, // 31: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
-	32, // 32: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
-	33, // 33: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
-	34, // 34: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
-	35, // 35: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	36, // 36: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	37, // 37: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	22, // 38: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	38, // 39: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	39, // 40: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	40, // 41: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	25, // 42: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	25, // 43: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	24, // 19: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
+	26, // 20: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
+	27, // 21: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
+	27, // 22: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
+	28, // 23: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
+	29, // 24: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
+	30, // 25: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
+	30, // 26: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
+	31, // 27: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
+	0,  // 28: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
+	32, // 29: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
+	8,  // 30: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
+	9,  // 31: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
+	33, // 32: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
+	34, // 33: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
+	35, // 34: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
+	36, // 35: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
+	37, // 36: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
+	38, // 37: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
+	39, // 38: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	40, // 39: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	22, // 40: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	41, // 41: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	42, // 42: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	43, // 43: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	28, // 44: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	28, // 45: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	29, // 46: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	30, // 47: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	25, // 48: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	5,  // 49: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	44, // 50: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }
@@ -2148,6 +2372,8 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_ChangeAccounts)(nil),
 		(*Command_UpdateJobs)(nil),
 		(*Command_ConfirmHistory)(nil),
+		(*Command_SubmitMany)(nil),
+		(*Command_RevokeTokens)(nil),
 	}
 	file_quorate_fsm_v1_command_proto_msgTypes[3].OneofWrappers = []any{}
 	file_quorate_fsm_v1_command_proto_msgTypes[19].OneofWrappers = []any{}
@@ -2157,7 +2383,7 @@ func file_quorate_fsm_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_command_proto_rawDesc), len(file_quorate_fsm_v1_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -38,7 +38,7 @@ func (t *txn) useConfig(config *rpc.Config) {
 		if node.Lease < lease {
 			node = edit(node)
 			node.Lease = lease
-			t.storeNode(node)
+			t.saveNode(node)
 		}
 	}
 }

@@ -103,6 +103,7 @@ func checkInvariants(t failer, s *State) {
 	for array := range values(&s.arrays) {
 		checkArray(t, s, array)
 	}
+	checkEvents(t, s)
 	var rates uint64
 	for r := range s.Running() {
 		rates += r.Job.LastAttempt().Billing
@@ -116,6 +117,21 @@ func checkInvariants(t failer, s *State) {
 	for _, license := range s.Config().GetLicenses() {
 		if s.LicensesInUse(license.Name) > license.Count {
 			t.Fatalf("licence %s is overcommitted", license.Name)
+		}
+	}
+}
+
+// checkEvents fails unless watchers have been told of each job's latest event.
+func checkEvents(t failer, s *State) {
+	t.Helper()
+	latest := map[uint64]*rpc.JobChange{}
+	for _, event := range s.Events(0) {
+		latest[event.GetJob().GetJobId()] = event.GetJob()
+	}
+	for job := range values(&s.jobs) {
+		// A part that is split from an array on its way to a decision inherits events that were told of the array.
+		if told, want := latest[job.Id], job.Events[len(job.Events)-1]; told == nil && job.ArrayId == 0 || told != nil && told.Kind != want.Kind {
+			t.Fatalf("job %d was last told of as {%v}, not {%v}", job.Id, told, want)
 		}
 	}
 }

@@ -105,6 +105,7 @@ func (t *txn) record(job *Job, kind rpc.JobEventKind, detail string) {
 		events[0] = job.Events[0] // the submission stays
 	}
 	job.Events = events
+	t.recorded = append(t.recorded, event)
 }
 
 // save stores an edited job, and does what follows from the change.
@@ -125,6 +126,7 @@ func (t *txn) save(job *Job) {
 		t.tally(old, job)
 	}
 	t.notice(old, job)
+	t.publishRecorded(job)
 	if job.State != old.GetState() && (job.State == running || job.State.Finished()) {
 		t.moved = append(t.moved, job)
 	}

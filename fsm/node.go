@@ -43,7 +43,7 @@ func (t *txn) registerNode(cmd *RegisterNode) {
 	forgot := node.Hello != nil && node.Hello.SpoolId != cmd.Hello.SpoolId
 	node.Hello, node.Responding, node.GivenUp = cmd.Hello, true, nil
 	node.Lease = max(node.Lease, Span(t.Config().NodeTimeout))
-	t.storeNode(node)
+	t.saveNode(node)
 	if forgot {
 		t.loseAttempts(cmd.Node, "it came back without its records")
 	}
@@ -55,7 +55,7 @@ func (t *txn) setResponding(cmd *SetResponding) {
 		if node := t.Node(name); node.GetHello() != nil && node.GivenUp == nil {
 			node = edit(node)
 			node.Responding = cmd.Responding
-			t.storeNode(node)
+			t.saveNode(node)
 		}
 	}
 }
@@ -63,7 +63,7 @@ func (t *txn) setResponding(cmd *SetResponding) {
 func (t *txn) setWitnesses(cmd *SetWitnesses) {
 	node := t.editNode(cmd.Node)
 	node.Witnesses = cmd.Witnesses
-	t.storeNode(node)
+	t.saveNode(node)
 	t.touch(cmd.Node)
 }
 
@@ -71,7 +71,7 @@ func (t *txn) shortenLease(cmd *ShortenLease) {
 	if node := t.Node(cmd.Node); node != nil && cmd.Held == Span(t.Config().NodeTimeout) {
 		node = edit(node)
 		node.Lease = cmd.Held
-		t.storeNode(node)
+		t.saveNode(node)
 	}
 }
 
@@ -90,7 +90,7 @@ func (t *txn) giveUp(name, why string) {
 	node.Epoch++
 	node.Responding = false
 	node.GivenUp = &rpc.NodeMark{Reason: "Not responding", Time: Timestamp(t.now)}
-	t.storeNode(node)
+	t.saveNode(node)
 	t.touch(name)
 	t.loseAttempts(name, why)
 }
@@ -105,7 +105,7 @@ func (t *txn) loseAttempts(node, why string) {
 func (t *txn) drainFor(name, reason string) {
 	if node := t.editNode(name); node.Drain == nil {
 		node.Drain = &rpc.NodeMark{Reason: reason, Time: Timestamp(t.now)}
-		t.storeNode(node)
+		t.saveNode(node)
 	}
 }
 
@@ -159,7 +159,7 @@ func (t *txn) act(name string, action rpc.NodeAction, reason string) {
 	default:
 		node.Drain, node.BackoffUntil, node.FailedLaunches, node.QuickDeaths = nil, 0, nil, nil
 	}
-	t.storeNode(node)
+	t.saveNode(node)
 
 	switch action {
 	case rpc.NodeAction_NODE_ACTION_OFF:

@@ -63,6 +63,12 @@ func (s *State) Snapshot(w io.Writer) error {
 	for step := range s.steps.all() {
 		write(&Record_Step{step})
 	}
+	for event := range values(&s.events) {
+		write(&Record_Event{event})
+	}
+	for revocation := range values(&s.revocations) {
+		write(&Record_Revocation{revocation})
+	}
 	write(&Record_Trailer{&Trailer{Records: count}})
 	if err != nil {
 		return fmt.Errorf("write snapshot: %w", err)
@@ -122,6 +128,10 @@ func (s *State) load(record *Record) error {
 		s.book = newBook(item.Accounts)
 	case *Record_Charge:
 		s.storeCharge(item.Charge)
+	case *Record_Event:
+		s.events.Load(s.LastEvent()+1, item.Event)
+	case *Record_Revocation:
+		s.revocations.Set(item.Revocation.Uid, item.Revocation)
 	case *Record_Step:
 		s.steps.set(item.Step, true)
 	default:

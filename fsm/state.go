@@ -28,6 +28,8 @@ type State struct {
 	charges      btree.Map[string, *Charge]
 	steps        index[*rpc.Step]
 	book         *Book
+	events       btree.Map[uint64, *rpc.Event]
+	revocations  btree.Map[uint32, *Revocation]
 
 	// The indexes.
 	groups       btree.Map[string, countedGroup]
@@ -91,6 +93,8 @@ func (s *State) Fork() *State {
 	isolate(&f.groups)
 	isolate(&f.licenses)
 	isolate(&f.charges)
+	isolate(&f.events)
+	isolate(&f.revocations)
 	isolate(&f.inUse)
 	f.steps.isolate()
 	f.outbox.isolate()

@@ -44,6 +44,8 @@ type Record struct {
 	//	*Record_Accounts
 	//	*Record_Charge
 	//	*Record_Step
+	//	*Record_Event
+	//	*Record_Revocation
 	Item          isRecord_Item `protobuf_oneof:"item"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -203,6 +205,24 @@ func (x *Record) GetStep() *rpc.Step {
 	return nil
 }
 
+func (x *Record) GetEvent() *rpc.Event {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Event); ok {
+			return x.Event
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRevocation() *Revocation {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Revocation); ok {
+			return x.Revocation
+		}
+	}
+	return nil
+}
+
 type isRecord_Item interface {
 	isRecord_Item()
 }
@@ -272,6 +292,16 @@ type Record_Step struct {
 	Step *rpc.Step `protobuf:"bytes,13,opt,name=step,proto3,oneof"`
 }
 
+type Record_Event struct {
+	// An event that is kept for watchers, without its cursor. They come in order.
+	Event *rpc.Event `protobuf:"bytes,14,opt,name=event,proto3,oneof"`
+}
+
+type Record_Revocation struct {
+	// That a user's tokens were revoked.
+	Revocation *Revocation `protobuf:"bytes,15,opt,name=revocation,proto3,oneof"`
+}
+
 func (*Record_Header) isRecord_Item() {}
 
 func (*Record_Node) isRecord_Item() {}
@@ -297,6 +327,10 @@ func (*Record_Accounts) isRecord_Item() {}
 func (*Record_Charge) isRecord_Item() {}
 
 func (*Record_Step) isRecord_Item() {}
+
+func (*Record_Event) isRecord_Item() {}
+
+func (*Record_Revocation) isRecord_Item() {}
 
 // Header is the state that is not in any table.
 type Header struct {
@@ -324,6 +358,8 @@ type Header struct {
 	HistoryConfirmed uint64 `protobuf:"varint,10,opt,name=history_confirmed,json=historyConfirmed,proto3" json:"history_confirmed,omitempty"`
 	// The highest history index of a job that has left the state.
 	HistoryPurged uint64 `protobuf:"varint,11,opt,name=history_purged,json=historyPurged,proto3" json:"history_purged,omitempty"`
+	// How many events there have been that are no longer kept.
+	EventsDropped uint64 `protobuf:"varint,12,opt,name=events_dropped,json=eventsDropped,proto3" json:"events_dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -431,6 +467,13 @@ func (x *Header) GetHistoryConfirmed() uint64 {
 func (x *Header) GetHistoryPurged() uint64 {
 	if x != nil {
 		return x.HistoryPurged
+	}
+	return 0
+}
+
+func (x *Header) GetEventsDropped() uint64 {
+	if x != nil {
+		return x.EventsDropped
 	}
 	return 0
 }
@@ -1710,7 +1753,9 @@ type Result struct {
 	// The outcome of a ControlJobs or a Schedule.
 	Jobs *rpc.JobResults `protobuf:"bytes,3,opt,name=jobs,proto3" json:"jobs,omitempty"`
 	// A reservation as it was stored.
-	Reservation   *rpc.Reservation `protobuf:"bytes,4,opt,name=reservation,proto3" json:"reservation,omitempty"`
+	Reservation *rpc.Reservation `protobuf:"bytes,4,opt,name=reservation,proto3" json:"reservation,omitempty"`
+	// The outcome of a SubmitMany.
+	Submissions   []*rpc.Submission `protobuf:"bytes,5,rep,name=submissions,proto3" json:"submissions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1769,6 +1814,13 @@ func (x *Result) GetJobs() *rpc.JobResults {
 func (x *Result) GetReservation() *rpc.Reservation {
 	if x != nil {
 		return x.Reservation
+	}
+	return nil
+}
+
+func (x *Result) GetSubmissions() []*rpc.Submission {
+	if x != nil {
+		return x.Submissions
 	}
 	return nil
 }
@@ -1965,11 +2017,66 @@ func (x *Archive) GetSteps() []*rpc.Step {
 	return nil
 }
 
+// Revocation voids those of a user's tokens that were issued from an earlier state.
+type Revocation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The user's id.
+	Uid uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The index of the command that revoked them.
+	Index         uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revocation) Reset() {
+	*x = Revocation{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revocation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revocation) ProtoMessage() {}
+
+func (x *Revocation) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
+func (*Revocation) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Revocation) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *Revocation) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
 var File_quorate_fsm_v1_state_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\x82\x05\n" +
+	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xeb\x05\n" +
 	"\x06Record\x120\n" +
 	"\x06header\x18\x01 \x01(\v2\x16.quorate.fsm.v1.HeaderH\x00R\x06header\x12*\n" +
 	"\x04node\x18\x02 \x01(\v2\x14.quorate.fsm.v1.NodeH\x00R\x04node\x12*\n" +
@@ -1984,8 +2091,12 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	" \x01(\v2\x17.quorate.fsm.v1.TrailerH\x00R\atrailer\x122\n" +
 	"\baccounts\x18\v \x01(\v2\x14.quorate.v1.AccountsH\x00R\baccounts\x120\n" +
 	"\x06charge\x18\f \x01(\v2\x16.quorate.fsm.v1.ChargeH\x00R\x06charge\x12&\n" +
-	"\x04step\x18\r \x01(\v2\x10.quorate.v1.StepH\x00R\x04stepB\x06\n" +
-	"\x04item\"\x9d\x03\n" +
+	"\x04step\x18\r \x01(\v2\x10.quorate.v1.StepH\x00R\x04step\x12)\n" +
+	"\x05event\x18\x0e \x01(\v2\x11.quorate.v1.EventH\x00R\x05event\x12<\n" +
+	"\n" +
+	"revocation\x18\x0f \x01(\v2\x1a.quorate.fsm.v1.RevocationH\x00R\n" +
+	"revocationB\x06\n" +
+	"\x04item\"\xc4\x03\n" +
 	"\x06Header\x12'\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rR\x0eclusterVersion\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x1e\n" +
@@ -1999,7 +2110,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\rhistory_index\x18\t \x01(\x04R\fhistoryIndex\x12+\n" +
 	"\x11history_confirmed\x18\n" +
 	" \x01(\x04R\x10historyConfirmed\x12%\n" +
-	"\x0ehistory_purged\x18\v \x01(\x04R\rhistoryPurged\"#\n" +
+	"\x0ehistory_purged\x18\v \x01(\x04R\rhistoryPurged\x12%\n" +
+	"\x0eevents_dropped\x18\f \x01(\x04R\reventsDropped\"#\n" +
 	"\aTrailer\x12\x18\n" +
 	"\arecords\x18\x01 \x01(\x04R\arecords\"\xf6\x06\n" +
 	"\x03Job\x12\x0e\n" +
@@ -2116,12 +2228,13 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12.\n" +
-	"\x06result\x18\x04 \x01(\v2\x16.quorate.fsm.v1.ResultR\x06result\"\xae\x01\n" +
+	"\x06result\x18\x04 \x01(\v2\x16.quorate.fsm.v1.ResultR\x06result\"\xe8\x01\n" +
 	"\x06Result\x12-\n" +
 	"\afailure\x18\x01 \x01(\v2\x13.quorate.v1.FailureR\afailure\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12*\n" +
 	"\x04jobs\x18\x03 \x01(\v2\x16.quorate.v1.JobResultsR\x04jobs\x129\n" +
-	"\vreservation\x18\x04 \x01(\v2\x17.quorate.v1.ReservationR\vreservation\"\xe8\x01\n" +
+	"\vreservation\x18\x04 \x01(\v2\x17.quorate.v1.ReservationR\vreservation\x128\n" +
+	"\vsubmissions\x18\x05 \x03(\v2\x16.quorate.v1.SubmissionR\vsubmissions\"\xe8\x01\n" +
 	"\x06Charge\x12\x12\n" +
 	"\x04tree\x18\x01 \x01(\tR\x04tree\x12\x18\n" +
 	"\aaccount\x18\x02 \x01(\tR\aaccount\x12\x14\n" +
@@ -2137,7 +2250,11 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\aArchive\x12%\n" +
 	"\x03job\x18\x01 \x01(\v2\x13.quorate.fsm.v1.JobR\x03job\x12+\n" +
 	"\x05array\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ArrayR\x05array\x12&\n" +
-	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepR\x05stepsB&Z$github.com/quorate/quorate/fsmb\x06proto3"
+	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepR\x05steps\"4\n" +
+	"\n" +
+	"Revocation\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05indexB&Z$github.com/quorate/quorate/fsmb\x06proto3"
 
 var (
 	file_quorate_fsm_v1_state_proto_rawDescOnce sync.Once
@@ -2151,7 +2268,7 @@ func file_quorate_fsm_v1_state_proto_rawDescGZIP() []byte {
 	return file_quorate_fsm_v1_state_proto_rawDescData
 }
 
-var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*Record)(nil),          // 0: quorate.fsm.v1.Record
 	(*Header)(nil),          // 1: quorate.fsm.v1.Header
@@ -2172,26 +2289,29 @@ var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*Result)(nil),          // 16: quorate.fsm.v1.Result
 	(*Charge)(nil),          // 17: quorate.fsm.v1.Charge
 	(*Archive)(nil),         // 18: quorate.fsm.v1.Archive
-	(*rpc.Reservation)(nil), // 19: quorate.v1.Reservation
-	(*rpc.Accounts)(nil),    // 20: quorate.v1.Accounts
-	(*rpc.Step)(nil),        // 21: quorate.v1.Step
-	(*rpc.Config)(nil),      // 22: quorate.v1.Config
-	(*rpc.JobSpec)(nil),     // 23: quorate.v1.JobSpec
-	(*rpc.User)(nil),        // 24: quorate.v1.User
-	(*rpc.TaskRange)(nil),   // 25: quorate.v1.TaskRange
-	(rpc.JobState)(0),       // 26: quorate.v1.JobState
-	(rpc.JobReason)(0),      // 27: quorate.v1.JobReason
-	(*rpc.Attempt)(nil),     // 28: quorate.v1.Attempt
-	(*rpc.JobEvent)(nil),    // 29: quorate.v1.JobEvent
-	(*peer.Stop)(nil),       // 30: quorate.peer.v1.Stop
-	(*rpc.Signal)(nil),      // 31: quorate.v1.Signal
-	(*rpc.Allocation)(nil),  // 32: quorate.v1.Allocation
-	(*peer.AttemptId)(nil),  // 33: quorate.peer.v1.AttemptId
-	(peer.Phase)(0),         // 34: quorate.peer.v1.Phase
-	(*peer.Hello)(nil),      // 35: quorate.peer.v1.Hello
-	(*rpc.NodeMark)(nil),    // 36: quorate.v1.NodeMark
-	(*rpc.Failure)(nil),     // 37: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 38: quorate.v1.JobResults
+	(*Revocation)(nil),      // 19: quorate.fsm.v1.Revocation
+	(*rpc.Reservation)(nil), // 20: quorate.v1.Reservation
+	(*rpc.Accounts)(nil),    // 21: quorate.v1.Accounts
+	(*rpc.Step)(nil),        // 22: quorate.v1.Step
+	(*rpc.Event)(nil),       // 23: quorate.v1.Event
+	(*rpc.Config)(nil),      // 24: quorate.v1.Config
+	(*rpc.JobSpec)(nil),     // 25: quorate.v1.JobSpec
+	(*rpc.User)(nil),        // 26: quorate.v1.User
+	(*rpc.TaskRange)(nil),   // 27: quorate.v1.TaskRange
+	(rpc.JobState)(0),       // 28: quorate.v1.JobState
+	(rpc.JobReason)(0),      // 29: quorate.v1.JobReason
+	(*rpc.Attempt)(nil),     // 30: quorate.v1.Attempt
+	(*rpc.JobEvent)(nil),    // 31: quorate.v1.JobEvent
+	(*peer.Stop)(nil),       // 32: quorate.peer.v1.Stop
+	(*rpc.Signal)(nil),      // 33: quorate.v1.Signal
+	(*rpc.Allocation)(nil),  // 34: quorate.v1.Allocation
+	(*peer.AttemptId)(nil),  // 35: quorate.peer.v1.AttemptId
+	(peer.Phase)(0),         // 36: quorate.peer.v1.Phase
+	(*peer.Hello)(nil),      // 37: quorate.peer.v1.Hello
+	(*rpc.NodeMark)(nil),    // 38: quorate.v1.NodeMark
+	(*rpc.Failure)(nil),     // 39: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 40: quorate.v1.JobResults
+	(*rpc.Submission)(nil),  // 41: quorate.v1.Submission
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	1,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
@@ -2200,52 +2320,55 @@ var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	7,  // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
 	3,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.Job
 	8,  // 5: quorate.fsm.v1.Record.share:type_name -> quorate.fsm.v1.Share
-	19, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
+	20, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
 	15, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
 	12, // 8: quorate.fsm.v1.Record.track:type_name -> quorate.fsm.v1.Track
 	2,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
-	20, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
+	21, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
 	17, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.fsm.v1.Charge
-	21, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
-	22, // 13: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
-	23, // 14: quorate.fsm.v1.Job.spec:type_name -> quorate.v1.JobSpec
-	24, // 15: quorate.fsm.v1.Job.owner:type_name -> quorate.v1.User
-	25, // 16: quorate.fsm.v1.Job.tasks:type_name -> quorate.v1.TaskRange
-	26, // 17: quorate.fsm.v1.Job.state:type_name -> quorate.v1.JobState
-	27, // 18: quorate.fsm.v1.Job.end_reason:type_name -> quorate.v1.JobReason
-	27, // 19: quorate.fsm.v1.Job.hold:type_name -> quorate.v1.JobReason
-	28, // 20: quorate.fsm.v1.Job.attempts:type_name -> quorate.v1.Attempt
-	29, // 21: quorate.fsm.v1.Job.events:type_name -> quorate.v1.JobEvent
-	4,  // 22: quorate.fsm.v1.Job.run:type_name -> quorate.fsm.v1.Run
-	5,  // 23: quorate.fsm.v1.Job.retry:type_name -> quorate.fsm.v1.Retry
-	6,  // 24: quorate.fsm.v1.Job.claim:type_name -> quorate.fsm.v1.Claim
-	30, // 25: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
-	31, // 26: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
-	27, // 27: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
-	32, // 28: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
-	33, // 29: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
-	25, // 30: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
-	32, // 31: quorate.fsm.v1.Share.allocation:type_name -> quorate.v1.Allocation
-	34, // 32: quorate.fsm.v1.Share.phase:type_name -> quorate.peer.v1.Phase
-	35, // 33: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
-	36, // 34: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	36, // 35: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
-	36, // 36: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
-	10, // 37: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
-	11, // 38: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
-	13, // 39: quorate.fsm.v1.Track.verdicts:type_name -> quorate.fsm.v1.Verdict
-	16, // 40: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	37, // 41: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	38, // 42: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	19, // 43: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	3,  // 44: quorate.fsm.v1.Archive.job:type_name -> quorate.fsm.v1.Job
-	7,  // 45: quorate.fsm.v1.Archive.array:type_name -> quorate.fsm.v1.Array
-	21, // 46: quorate.fsm.v1.Archive.steps:type_name -> quorate.v1.Step
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	22, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
+	23, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
+	19, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
+	24, // 15: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
+	25, // 16: quorate.fsm.v1.Job.spec:type_name -> quorate.v1.JobSpec
+	26, // 17: quorate.fsm.v1.Job.owner:type_name -> quorate.v1.User
+	27, // 18: quorate.fsm.v1.Job.tasks:type_name -> quorate.v1.TaskRange
+	28, // 19: quorate.fsm.v1.Job.state:type_name -> quorate.v1.JobState
+	29, // 20: quorate.fsm.v1.Job.end_reason:type_name -> quorate.v1.JobReason
+	29, // 21: quorate.fsm.v1.Job.hold:type_name -> quorate.v1.JobReason
+	30, // 22: quorate.fsm.v1.Job.attempts:type_name -> quorate.v1.Attempt
+	31, // 23: quorate.fsm.v1.Job.events:type_name -> quorate.v1.JobEvent
+	4,  // 24: quorate.fsm.v1.Job.run:type_name -> quorate.fsm.v1.Run
+	5,  // 25: quorate.fsm.v1.Job.retry:type_name -> quorate.fsm.v1.Retry
+	6,  // 26: quorate.fsm.v1.Job.claim:type_name -> quorate.fsm.v1.Claim
+	32, // 27: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
+	33, // 28: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
+	29, // 29: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
+	34, // 30: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
+	35, // 31: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
+	27, // 32: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
+	34, // 33: quorate.fsm.v1.Share.allocation:type_name -> quorate.v1.Allocation
+	36, // 34: quorate.fsm.v1.Share.phase:type_name -> quorate.peer.v1.Phase
+	37, // 35: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
+	38, // 36: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	38, // 37: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
+	38, // 38: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
+	10, // 39: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
+	11, // 40: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
+	13, // 41: quorate.fsm.v1.Track.verdicts:type_name -> quorate.fsm.v1.Verdict
+	16, // 42: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	39, // 43: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	40, // 44: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	20, // 45: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	41, // 46: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
+	3,  // 47: quorate.fsm.v1.Archive.job:type_name -> quorate.fsm.v1.Job
+	7,  // 48: quorate.fsm.v1.Archive.array:type_name -> quorate.fsm.v1.Array
+	22, // 49: quorate.fsm.v1.Archive.steps:type_name -> quorate.v1.Step
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }
@@ -2267,6 +2390,8 @@ func file_quorate_fsm_v1_state_proto_init() {
 		(*Record_Accounts)(nil),
 		(*Record_Charge)(nil),
 		(*Record_Step)(nil),
+		(*Record_Event)(nil),
+		(*Record_Revocation)(nil),
 	}
 	file_quorate_fsm_v1_state_proto_msgTypes[3].OneofWrappers = []any{}
 	file_quorate_fsm_v1_state_proto_msgTypes[14].OneofWrappers = []any{}
@@ -2276,7 +2401,7 @@ func file_quorate_fsm_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_state_proto_rawDesc), len(file_quorate_fsm_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -43,6 +43,31 @@ func (t *txn) submit(cmd *Submit) *Result {
 	return &Result{Id: job.Id}
 }
 
+// submitMany fails as a whole only as submit does, for want of a blob.
+func (t *txn) submitMany(cmd *SubmitMany) *Result {
+	given := make(map[string]*Blob, len(cmd.Blobs))
+	for _, blob := range cmd.Blobs {
+		given[string(blob.Hash)] = blob
+	}
+	whole := func(blob *Blob) *Blob { return cmp.Or(given[string(blob.Hash)], t.Blob(blob.Hash)) }
+	for _, candidate := range cmd.Candidates {
+		if job := candidate.Submit; job != nil && (whole(job.Script) == nil || whole(job.Environment) == nil) {
+			return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "a script or environment that a job shares is gone")
+		}
+	}
+
+	results := new(Result)
+	for _, candidate := range cmd.Candidates {
+		result := &Result{Failure: candidate.Failure}
+		if job := candidate.Submit; job != nil {
+			result = t.submit(&Submit{Spec: job.Spec, Owner: cmd.Owner, Script: whole(job.Script), Environment: whole(job.Environment), Hold: job.Hold})
+			t.wakeWaiters()
+		}
+		results.Submissions = append(results.Submissions, &rpc.Submission{JobId: result.Id, Failure: result.Failure})
+	}
+	return results
+}
+
 func (t *txn) newJobID() uint64 {
 	t.header.NextJobId++
 	return t.header.NextJobId - 1

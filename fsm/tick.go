@@ -109,7 +109,7 @@ func (t *txn) fire(due timer) {
 	if due.job == 0 {
 		node := t.editNode(due.name)
 		node.BackoffUntil = 0
-		t.storeNode(node)
+		t.saveNode(node)
 		return
 	}
 	job := edit(t.Job(due.job))

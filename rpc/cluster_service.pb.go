@@ -257,7 +257,9 @@ type Controller struct {
 	// The time since it started.
 	Uptime *durationpb.Duration `protobuf:"bytes,9,opt,name=uptime,proto3" json:"uptime,omitempty"`
 	// How many finished jobs its history has taken in.
-	HistoryIndex  uint64 `protobuf:"varint,10,opt,name=history_index,json=historyIndex,proto3" json:"history_index,omitempty"`
+	HistoryIndex uint64 `protobuf:"varint,10,opt,name=history_index,json=historyIndex,proto3" json:"history_index,omitempty"`
+	// The host and port at which it serves programs that have a token. Set even if it did not answer.
+	RemoteAddress string `protobuf:"bytes,11,opt,name=remote_address,json=remoteAddress,proto3" json:"remote_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -360,6 +362,13 @@ func (x *Controller) GetHistoryIndex() uint64 {
 		return x.HistoryIndex
 	}
 	return 0
+}
+
+func (x *Controller) GetRemoteAddress() string {
+	if x != nil {
+		return x.RemoteAddress
+	}
+	return ""
 }
 
 // GetConfigRequest has no fields.
@@ -1596,7 +1605,7 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x05nodes\x18\x05 \x01(\rR\x05nodes\x12(\n" +
 	"\x10nodes_in_service\x18\x06 \x01(\rR\x0enodesInService\x12!\n" +
 	"\fpending_jobs\x18\a \x01(\x04R\vpendingJobs\x12!\n" +
-	"\frunning_jobs\x18\b \x01(\x04R\vrunningJobs\"\xbc\x02\n" +
+	"\frunning_jobs\x18\b \x01(\x04R\vrunningJobs\"\xe3\x02\n" +
 	"\n" +
 	"Controller\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1609,7 +1618,8 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x0esnapshot_index\x18\b \x01(\x04R\rsnapshotIndex\x121\n" +
 	"\x06uptime\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x12#\n" +
 	"\rhistory_index\x18\n" +
-	" \x01(\x04R\fhistoryIndex\"\x12\n" +
+	" \x01(\x04R\fhistoryIndex\x12%\n" +
+	"\x0eremote_address\x18\v \x01(\tR\rremoteAddress\"\x12\n" +
 	"\x10GetConfigRequest\"\x97\x01\n" +
 	"\x11GetConfigResponse\x12\x1a\n" +
 	"\bdocument\x18\x01 \x01(\tR\bdocument\x12*\n" +

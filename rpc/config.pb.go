@@ -256,7 +256,9 @@ type Config struct {
 	UnpropagatedLimits []string `protobuf:"bytes,29,rep,name=unpropagated_limits,json=unpropagatedLimits,proto3" json:"unpropagated_limits,omitempty"`
 	// The absolute path of a program on the controllers that sends mail, called as PROGRAM -s SUBJECT
 	// ADDRESS. Without one, no mail is sent.
-	MailProgram   string `protobuf:"bytes,30,opt,name=mail_program,json=mailProgram,proto3" json:"mail_program,omitempty"`
+	MailProgram string `protobuf:"bytes,30,opt,name=mail_program,json=mailProgram,proto3" json:"mail_program,omitempty"`
+	// How fast one user may make calls.
+	RateLimit     *RateLimitConfig `protobuf:"bytes,31,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -501,6 +503,69 @@ func (x *Config) GetMailProgram() string {
 	return ""
 }
 
+func (x *Config) GetRateLimit() *RateLimitConfig {
+	if x != nil {
+		return x.RateLimit
+	}
+	return nil
+}
+
+// RateLimitConfig is calls a second for each user, who may also save up two seconds' worth. Zero means
+// no limit.
+type RateLimitConfig struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Calls that only read.
+	Reads uint32 `protobuf:"varint,1,opt,name=reads,proto3" json:"reads,omitempty"`
+	// Calls that change something.
+	Writes        uint32 `protobuf:"varint,2,opt,name=writes,proto3" json:"writes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RateLimitConfig) Reset() {
+	*x = RateLimitConfig{}
+	mi := &file_quorate_v1_config_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RateLimitConfig) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RateLimitConfig) ProtoMessage() {}
+
+func (x *RateLimitConfig) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_config_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RateLimitConfig.ProtoReflect.Descriptor instead.
+func (*RateLimitConfig) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RateLimitConfig) GetReads() uint32 {
+	if x != nil {
+		return x.Reads
+	}
+	return 0
+}
+
+func (x *RateLimitConfig) GetWrites() uint32 {
+	if x != nil {
+		return x.Writes
+	}
+	return 0
+}
+
 // NodeConfig amends some nodes. A field that is zero or empty changes nothing.
 type NodeConfig struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -522,7 +587,7 @@ type NodeConfig struct {
 
 func (x *NodeConfig) Reset() {
 	*x = NodeConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[1]
+	mi := &file_quorate_v1_config_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -534,7 +599,7 @@ func (x *NodeConfig) String() string {
 func (*NodeConfig) ProtoMessage() {}
 
 func (x *NodeConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[1]
+	mi := &file_quorate_v1_config_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -547,7 +612,7 @@ func (x *NodeConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeConfig.ProtoReflect.Descriptor instead.
 func (*NodeConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *NodeConfig) GetNames() string {
@@ -607,7 +672,7 @@ type GpuConfig struct {
 
 func (x *GpuConfig) Reset() {
 	*x = GpuConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[2]
+	mi := &file_quorate_v1_config_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +684,7 @@ func (x *GpuConfig) String() string {
 func (*GpuConfig) ProtoMessage() {}
 
 func (x *GpuConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[2]
+	mi := &file_quorate_v1_config_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,7 +697,7 @@ func (x *GpuConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GpuConfig.ProtoReflect.Descriptor instead.
 func (*GpuConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GpuConfig) GetType() string {
@@ -703,7 +768,7 @@ type PartitionConfig struct {
 
 func (x *PartitionConfig) Reset() {
 	*x = PartitionConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[3]
+	mi := &file_quorate_v1_config_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +780,7 @@ func (x *PartitionConfig) String() string {
 func (*PartitionConfig) ProtoMessage() {}
 
 func (x *PartitionConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[3]
+	mi := &file_quorate_v1_config_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +793,7 @@ func (x *PartitionConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionConfig.ProtoReflect.Descriptor instead.
 func (*PartitionConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PartitionConfig) GetName() string {
@@ -879,7 +944,7 @@ type BillingConfig struct {
 
 func (x *BillingConfig) Reset() {
 	*x = BillingConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[4]
+	mi := &file_quorate_v1_config_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +956,7 @@ func (x *BillingConfig) String() string {
 func (*BillingConfig) ProtoMessage() {}
 
 func (x *BillingConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[4]
+	mi := &file_quorate_v1_config_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +969,7 @@ func (x *BillingConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BillingConfig.ProtoReflect.Descriptor instead.
 func (*BillingConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BillingConfig) GetCpu() float64 {
@@ -945,7 +1010,7 @@ type FairshareConfig struct {
 
 func (x *FairshareConfig) Reset() {
 	*x = FairshareConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[5]
+	mi := &file_quorate_v1_config_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1022,7 @@ func (x *FairshareConfig) String() string {
 func (*FairshareConfig) ProtoMessage() {}
 
 func (x *FairshareConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[5]
+	mi := &file_quorate_v1_config_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1035,7 @@ func (x *FairshareConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FairshareConfig.ProtoReflect.Descriptor instead.
 func (*FairshareConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FairshareConfig) GetName() string {
@@ -1014,7 +1079,7 @@ type ShareConfig struct {
 
 func (x *ShareConfig) Reset() {
 	*x = ShareConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[6]
+	mi := &file_quorate_v1_config_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1091,7 @@ func (x *ShareConfig) String() string {
 func (*ShareConfig) ProtoMessage() {}
 
 func (x *ShareConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[6]
+	mi := &file_quorate_v1_config_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1104,7 @@ func (x *ShareConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareConfig.ProtoReflect.Descriptor instead.
 func (*ShareConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ShareConfig) GetPath() string {
@@ -1071,7 +1136,7 @@ type SubmitRule struct {
 
 func (x *SubmitRule) Reset() {
 	*x = SubmitRule{}
-	mi := &file_quorate_v1_config_proto_msgTypes[7]
+	mi := &file_quorate_v1_config_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1148,7 @@ func (x *SubmitRule) String() string {
 func (*SubmitRule) ProtoMessage() {}
 
 func (x *SubmitRule) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[7]
+	mi := &file_quorate_v1_config_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1161,7 @@ func (x *SubmitRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRule.ProtoReflect.Descriptor instead.
 func (*SubmitRule) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SubmitRule) GetWhen() string {
@@ -1143,7 +1208,7 @@ type RuleFields struct {
 
 func (x *RuleFields) Reset() {
 	*x = RuleFields{}
-	mi := &file_quorate_v1_config_proto_msgTypes[8]
+	mi := &file_quorate_v1_config_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +1220,7 @@ func (x *RuleFields) String() string {
 func (*RuleFields) ProtoMessage() {}
 
 func (x *RuleFields) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[8]
+	mi := &file_quorate_v1_config_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +1233,7 @@ func (x *RuleFields) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleFields.ProtoReflect.Descriptor instead.
 func (*RuleFields) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RuleFields) GetAccount() string {
@@ -1233,7 +1298,7 @@ type TopologyConfig struct {
 
 func (x *TopologyConfig) Reset() {
 	*x = TopologyConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[9]
+	mi := &file_quorate_v1_config_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1245,7 +1310,7 @@ func (x *TopologyConfig) String() string {
 func (*TopologyConfig) ProtoMessage() {}
 
 func (x *TopologyConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[9]
+	mi := &file_quorate_v1_config_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1258,7 +1323,7 @@ func (x *TopologyConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopologyConfig.ProtoReflect.Descriptor instead.
 func (*TopologyConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TopologyConfig) GetSpanFabrics() bool {
@@ -1290,7 +1355,7 @@ type SwitchConfig struct {
 
 func (x *SwitchConfig) Reset() {
 	*x = SwitchConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[10]
+	mi := &file_quorate_v1_config_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +1367,7 @@ func (x *SwitchConfig) String() string {
 func (*SwitchConfig) ProtoMessage() {}
 
 func (x *SwitchConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[10]
+	mi := &file_quorate_v1_config_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +1380,7 @@ func (x *SwitchConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SwitchConfig.ProtoReflect.Descriptor instead.
 func (*SwitchConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SwitchConfig) GetName() string {
@@ -1352,7 +1417,7 @@ type SchedulerConfig struct {
 
 func (x *SchedulerConfig) Reset() {
 	*x = SchedulerConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[11]
+	mi := &file_quorate_v1_config_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1364,7 +1429,7 @@ func (x *SchedulerConfig) String() string {
 func (*SchedulerConfig) ProtoMessage() {}
 
 func (x *SchedulerConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[11]
+	mi := &file_quorate_v1_config_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,7 +1442,7 @@ func (x *SchedulerConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchedulerConfig.ProtoReflect.Descriptor instead.
 func (*SchedulerConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SchedulerConfig) GetReservations() uint32 {
@@ -1419,7 +1484,7 @@ type PriorityConfig struct {
 
 func (x *PriorityConfig) Reset() {
 	*x = PriorityConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[12]
+	mi := &file_quorate_v1_config_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1496,7 @@ func (x *PriorityConfig) String() string {
 func (*PriorityConfig) ProtoMessage() {}
 
 func (x *PriorityConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[12]
+	mi := &file_quorate_v1_config_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1509,7 @@ func (x *PriorityConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PriorityConfig.ProtoReflect.Descriptor instead.
 func (*PriorityConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PriorityConfig) GetAge() uint32 {
@@ -1522,7 +1587,7 @@ type RequeueConfig struct {
 
 func (x *RequeueConfig) Reset() {
 	*x = RequeueConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[13]
+	mi := &file_quorate_v1_config_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1534,7 +1599,7 @@ func (x *RequeueConfig) String() string {
 func (*RequeueConfig) ProtoMessage() {}
 
 func (x *RequeueConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[13]
+	mi := &file_quorate_v1_config_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1547,7 +1612,7 @@ func (x *RequeueConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueConfig.ProtoReflect.Descriptor instead.
 func (*RequeueConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RequeueConfig) GetLaunchFailure() *Limit {
@@ -1602,7 +1667,7 @@ type BlameConfig struct {
 
 func (x *BlameConfig) Reset() {
 	*x = BlameConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[14]
+	mi := &file_quorate_v1_config_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1614,7 +1679,7 @@ func (x *BlameConfig) String() string {
 func (*BlameConfig) ProtoMessage() {}
 
 func (x *BlameConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[14]
+	mi := &file_quorate_v1_config_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1627,7 +1692,7 @@ func (x *BlameConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlameConfig.ProtoReflect.Descriptor instead.
 func (*BlameConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *BlameConfig) GetLaunchFailures() bool {
@@ -1663,7 +1728,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\"\x84\f\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\"\xc0\f\n" +
 	"\x06Config\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigR\x05nodes\x12;\n" +
@@ -1698,7 +1763,12 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x11history_retention\x18\x1b \x01(\v2\x19.google.protobuf.DurationR\x10historyRetention\x12\x18\n" +
 	"\aconfine\x18\x1c \x01(\bR\aconfine\x12/\n" +
 	"\x13unpropagated_limits\x18\x1d \x03(\tR\x12unpropagatedLimits\x12!\n" +
-	"\fmail_program\x18\x1e \x01(\tR\vmailProgram\"\xad\x01\n" +
+	"\fmail_program\x18\x1e \x01(\tR\vmailProgram\x12:\n" +
+	"\n" +
+	"rate_limit\x18\x1f \x01(\v2\x1b.quorate.v1.RateLimitConfigR\trateLimit\"?\n" +
+	"\x0fRateLimitConfig\x12\x14\n" +
+	"\x05reads\x18\x01 \x01(\rR\x05reads\x12\x16\n" +
+	"\x06writes\x18\x02 \x01(\rR\x06writes\"\xad\x01\n" +
 	"\n" +
 	"NodeConfig\x12\x14\n" +
 	"\x05names\x18\x01 \x01(\tR\x05names\x12\x12\n" +
@@ -1825,75 +1895,77 @@ func file_quorate_v1_config_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_quorate_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_quorate_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_quorate_v1_config_proto_goTypes = []any{
 	(PartitionState)(0),         // 0: quorate.v1.PartitionState
 	(PreemptMode)(0),            // 1: quorate.v1.PreemptMode
 	(BackfillOrder)(0),          // 2: quorate.v1.BackfillOrder
 	(*Config)(nil),              // 3: quorate.v1.Config
-	(*NodeConfig)(nil),          // 4: quorate.v1.NodeConfig
-	(*GpuConfig)(nil),           // 5: quorate.v1.GpuConfig
-	(*PartitionConfig)(nil),     // 6: quorate.v1.PartitionConfig
-	(*BillingConfig)(nil),       // 7: quorate.v1.BillingConfig
-	(*FairshareConfig)(nil),     // 8: quorate.v1.FairshareConfig
-	(*ShareConfig)(nil),         // 9: quorate.v1.ShareConfig
-	(*SubmitRule)(nil),          // 10: quorate.v1.SubmitRule
-	(*RuleFields)(nil),          // 11: quorate.v1.RuleFields
-	(*TopologyConfig)(nil),      // 12: quorate.v1.TopologyConfig
-	(*SwitchConfig)(nil),        // 13: quorate.v1.SwitchConfig
-	(*SchedulerConfig)(nil),     // 14: quorate.v1.SchedulerConfig
-	(*PriorityConfig)(nil),      // 15: quorate.v1.PriorityConfig
-	(*RequeueConfig)(nil),       // 16: quorate.v1.RequeueConfig
-	(*BlameConfig)(nil),         // 17: quorate.v1.BlameConfig
-	(*License)(nil),             // 18: quorate.v1.License
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
-	(*RequeueLimits)(nil),       // 20: quorate.v1.RequeueLimits
-	(*Limit)(nil),               // 21: quorate.v1.Limit
+	(*RateLimitConfig)(nil),     // 4: quorate.v1.RateLimitConfig
+	(*NodeConfig)(nil),          // 5: quorate.v1.NodeConfig
+	(*GpuConfig)(nil),           // 6: quorate.v1.GpuConfig
+	(*PartitionConfig)(nil),     // 7: quorate.v1.PartitionConfig
+	(*BillingConfig)(nil),       // 8: quorate.v1.BillingConfig
+	(*FairshareConfig)(nil),     // 9: quorate.v1.FairshareConfig
+	(*ShareConfig)(nil),         // 10: quorate.v1.ShareConfig
+	(*SubmitRule)(nil),          // 11: quorate.v1.SubmitRule
+	(*RuleFields)(nil),          // 12: quorate.v1.RuleFields
+	(*TopologyConfig)(nil),      // 13: quorate.v1.TopologyConfig
+	(*SwitchConfig)(nil),        // 14: quorate.v1.SwitchConfig
+	(*SchedulerConfig)(nil),     // 15: quorate.v1.SchedulerConfig
+	(*PriorityConfig)(nil),      // 16: quorate.v1.PriorityConfig
+	(*RequeueConfig)(nil),       // 17: quorate.v1.RequeueConfig
+	(*BlameConfig)(nil),         // 18: quorate.v1.BlameConfig
+	(*License)(nil),             // 19: quorate.v1.License
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*RequeueLimits)(nil),       // 21: quorate.v1.RequeueLimits
+	(*Limit)(nil),               // 22: quorate.v1.Limit
 }
 var file_quorate_v1_config_proto_depIdxs = []int32{
-	4,  // 0: quorate.v1.Config.nodes:type_name -> quorate.v1.NodeConfig
-	6,  // 1: quorate.v1.Config.partitions:type_name -> quorate.v1.PartitionConfig
-	12, // 2: quorate.v1.Config.topology:type_name -> quorate.v1.TopologyConfig
-	14, // 3: quorate.v1.Config.scheduler:type_name -> quorate.v1.SchedulerConfig
-	15, // 4: quorate.v1.Config.priority:type_name -> quorate.v1.PriorityConfig
-	16, // 5: quorate.v1.Config.requeue:type_name -> quorate.v1.RequeueConfig
-	17, // 6: quorate.v1.Config.blame:type_name -> quorate.v1.BlameConfig
-	18, // 7: quorate.v1.Config.licenses:type_name -> quorate.v1.License
-	19, // 8: quorate.v1.Config.prolog_timeout:type_name -> google.protobuf.Duration
-	19, // 9: quorate.v1.Config.epilog_timeout:type_name -> google.protobuf.Duration
-	19, // 10: quorate.v1.Config.health_check_timeout:type_name -> google.protobuf.Duration
-	19, // 11: quorate.v1.Config.health_check_interval:type_name -> google.protobuf.Duration
-	19, // 12: quorate.v1.Config.node_timeout:type_name -> google.protobuf.Duration
-	19, // 13: quorate.v1.Config.kill_wait:type_name -> google.protobuf.Duration
-	19, // 14: quorate.v1.Config.unkillable_timeout:type_name -> google.protobuf.Duration
-	19, // 15: quorate.v1.Config.min_job_age:type_name -> google.protobuf.Duration
-	8,  // 16: quorate.v1.Config.fairshare:type_name -> quorate.v1.FairshareConfig
-	10, // 17: quorate.v1.Config.submit_rules:type_name -> quorate.v1.SubmitRule
-	19, // 18: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
-	5,  // 19: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
-	19, // 20: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
-	19, // 21: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
-	1,  // 22: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
-	19, // 23: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
-	20, // 24: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
-	7,  // 25: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
-	0,  // 26: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
-	19, // 27: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
-	9,  // 28: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
-	11, // 29: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
-	13, // 30: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
-	2,  // 31: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
-	19, // 32: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
-	19, // 33: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
-	21, // 34: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
-	21, // 35: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
-	21, // 36: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
-	21, // 37: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	5,  // 0: quorate.v1.Config.nodes:type_name -> quorate.v1.NodeConfig
+	7,  // 1: quorate.v1.Config.partitions:type_name -> quorate.v1.PartitionConfig
+	13, // 2: quorate.v1.Config.topology:type_name -> quorate.v1.TopologyConfig
+	15, // 3: quorate.v1.Config.scheduler:type_name -> quorate.v1.SchedulerConfig
+	16, // 4: quorate.v1.Config.priority:type_name -> quorate.v1.PriorityConfig
+	17, // 5: quorate.v1.Config.requeue:type_name -> quorate.v1.RequeueConfig
+	18, // 6: quorate.v1.Config.blame:type_name -> quorate.v1.BlameConfig
+	19, // 7: quorate.v1.Config.licenses:type_name -> quorate.v1.License
+	20, // 8: quorate.v1.Config.prolog_timeout:type_name -> google.protobuf.Duration
+	20, // 9: quorate.v1.Config.epilog_timeout:type_name -> google.protobuf.Duration
+	20, // 10: quorate.v1.Config.health_check_timeout:type_name -> google.protobuf.Duration
+	20, // 11: quorate.v1.Config.health_check_interval:type_name -> google.protobuf.Duration
+	20, // 12: quorate.v1.Config.node_timeout:type_name -> google.protobuf.Duration
+	20, // 13: quorate.v1.Config.kill_wait:type_name -> google.protobuf.Duration
+	20, // 14: quorate.v1.Config.unkillable_timeout:type_name -> google.protobuf.Duration
+	20, // 15: quorate.v1.Config.min_job_age:type_name -> google.protobuf.Duration
+	9,  // 16: quorate.v1.Config.fairshare:type_name -> quorate.v1.FairshareConfig
+	11, // 17: quorate.v1.Config.submit_rules:type_name -> quorate.v1.SubmitRule
+	20, // 18: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
+	4,  // 19: quorate.v1.Config.rate_limit:type_name -> quorate.v1.RateLimitConfig
+	6,  // 20: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
+	20, // 21: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
+	20, // 22: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
+	1,  // 23: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
+	20, // 24: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
+	21, // 25: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
+	8,  // 26: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
+	0,  // 27: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
+	20, // 28: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
+	10, // 29: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
+	12, // 30: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
+	14, // 31: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
+	2,  // 32: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
+	20, // 33: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
+	20, // 34: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
+	22, // 35: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
+	22, // 36: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
+	22, // 37: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
+	22, // 38: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_config_proto_init() }
@@ -1908,7 +1980,7 @@ func file_quorate_v1_config_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_config_proto_rawDesc), len(file_quorate_v1_config_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

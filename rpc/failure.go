@@ -52,7 +52,11 @@ func (p Problem) code() codes.Code {
 	switch p {
 	case Problem_PROBLEM_UNSPECIFIED:
 		return codes.Internal
-	case Problem_PROBLEM_TOO_LARGE:
+	case Problem_PROBLEM_CURSOR_EXPIRED:
+		return codes.OutOfRange
+	case Problem_PROBLEM_INVALID_TOKEN:
+		return codes.Unauthenticated
+	case Problem_PROBLEM_TOO_LARGE, Problem_PROBLEM_TOO_FREQUENT:
 		return codes.ResourceExhausted
 	case Problem_PROBLEM_NOT_PERMITTED:
 		return codes.PermissionDenied

@@ -87,6 +87,13 @@ const (
 	Problem_PROBLEM_JOB_STARTED Problem = 29
 	// FAILED_PRECONDITION: the partition takes no new jobs.
 	Problem_PROBLEM_PARTITION_CLOSED Problem = 30
+	// OUT_OF_RANGE: events after the cursor are no longer kept. List what you need, and watch from now.
+	Problem_PROBLEM_CURSOR_EXPIRED Problem = 31
+	// RESOURCE_EXHAUSTED: the user makes calls faster than rate_limit allows. Nothing was done; pause,
+	// and repeat the call.
+	Problem_PROBLEM_TOO_FREQUENT Problem = 32
+	// UNAUTHENTICATED: the token is missing, malformed, expired or revoked.
+	Problem_PROBLEM_INVALID_TOKEN Problem = 33
 )
 
 // Enum value maps for Problem.
@@ -123,6 +130,9 @@ var (
 		28: "PROBLEM_IN_USE",
 		29: "PROBLEM_JOB_STARTED",
 		30: "PROBLEM_PARTITION_CLOSED",
+		31: "PROBLEM_CURSOR_EXPIRED",
+		32: "PROBLEM_TOO_FREQUENT",
+		33: "PROBLEM_INVALID_TOKEN",
 	}
 	Problem_value = map[string]int32{
 		"PROBLEM_UNSPECIFIED":         0,
@@ -156,6 +166,9 @@ var (
 		"PROBLEM_IN_USE":              28,
 		"PROBLEM_JOB_STARTED":         29,
 		"PROBLEM_PARTITION_CLOSED":    30,
+		"PROBLEM_CURSOR_EXPIRED":      31,
+		"PROBLEM_TOO_FREQUENT":        32,
+		"PROBLEM_INVALID_TOKEN":       33,
 	}
 )
 
@@ -260,7 +273,7 @@ const file_quorate_v1_failure_proto_rawDesc = "" +
 	"\aFailure\x12-\n" +
 	"\aproblem\x18\x01 \x01(\x0e2\x13.quorate.v1.ProblemR\aproblem\x12\x14\n" +
 	"\x05field\x18\x02 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage*\xd4\x06\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage*\xa5\a\n" +
 	"\aProblem\x12\x17\n" +
 	"\x13PROBLEM_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15PROBLEM_INVALID_VALUE\x10\x01\x12\x15\n" +
@@ -293,7 +306,10 @@ const file_quorate_v1_failure_proto_rawDesc = "" +
 	"\x18PROBLEM_REJECTED_BY_RULE\x10\x1b\x12\x12\n" +
 	"\x0ePROBLEM_IN_USE\x10\x1c\x12\x17\n" +
 	"\x13PROBLEM_JOB_STARTED\x10\x1d\x12\x1c\n" +
-	"\x18PROBLEM_PARTITION_CLOSED\x10\x1eB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x18PROBLEM_PARTITION_CLOSED\x10\x1e\x12\x1a\n" +
+	"\x16PROBLEM_CURSOR_EXPIRED\x10\x1f\x12\x18\n" +
+	"\x14PROBLEM_TOO_FREQUENT\x10 \x12\x19\n" +
+	"\x15PROBLEM_INVALID_TOKEN\x10!B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_failure_proto_rawDescOnce sync.Once

@@ -444,6 +444,162 @@ func (x *SubmitJobResponse) GetCluster() string {
 	return ""
 }
 
+// SubmitJobsRequest is several jobs to queue. They run as the caller.
+type SubmitJobsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a repeat of this call harmless.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The jobs. Their own request ids are not used.
+	Jobs          []*SubmitJobRequest `protobuf:"bytes,2,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitJobsRequest) Reset() {
+	*x = SubmitJobsRequest{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitJobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitJobsRequest) ProtoMessage() {}
+
+func (x *SubmitJobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitJobsRequest.ProtoReflect.Descriptor instead.
+func (*SubmitJobsRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SubmitJobsRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *SubmitJobsRequest) GetJobs() []*SubmitJobRequest {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+// SubmitJobsResponse says what became of each job.
+type SubmitJobsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each job, in the same order.
+	Submissions   []*Submission `protobuf:"bytes,1,rep,name=submissions,proto3" json:"submissions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitJobsResponse) Reset() {
+	*x = SubmitJobsResponse{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitJobsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitJobsResponse) ProtoMessage() {}
+
+func (x *SubmitJobsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitJobsResponse.ProtoReflect.Descriptor instead.
+func (*SubmitJobsResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SubmitJobsResponse) GetSubmissions() []*Submission {
+	if x != nil {
+		return x.Submissions
+	}
+	return nil
+}
+
+// Submission is a job's id, or why it has none.
+type Submission struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of the job or array, if it was queued.
+	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// Why it was refused, if it was.
+	Failure       *Failure `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Submission) Reset() {
+	*x = Submission{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Submission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Submission) ProtoMessage() {}
+
+func (x *Submission) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Submission.ProtoReflect.Descriptor instead.
+func (*Submission) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Submission) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+func (x *Submission) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
 // PreviewJobRequest is a job to try out.
 type PreviewJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -455,7 +611,7 @@ type PreviewJobRequest struct {
 
 func (x *PreviewJobRequest) Reset() {
 	*x = PreviewJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +623,7 @@ func (x *PreviewJobRequest) String() string {
 func (*PreviewJobRequest) ProtoMessage() {}
 
 func (x *PreviewJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +636,7 @@ func (x *PreviewJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreviewJobRequest.ProtoReflect.Descriptor instead.
 func (*PreviewJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PreviewJobRequest) GetSpec() *JobSpec {
@@ -503,7 +659,7 @@ type PreviewJobResponse struct {
 
 func (x *PreviewJobResponse) Reset() {
 	*x = PreviewJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +671,7 @@ func (x *PreviewJobResponse) String() string {
 func (*PreviewJobResponse) ProtoMessage() {}
 
 func (x *PreviewJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +684,7 @@ func (x *PreviewJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreviewJobResponse.ProtoReflect.Descriptor instead.
 func (*PreviewJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PreviewJobResponse) GetJob() *Job {
@@ -562,7 +718,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -574,7 +730,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -587,7 +743,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListJobsRequest) GetFilter() *JobFilter {
@@ -633,7 +789,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -645,7 +801,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -658,7 +814,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -693,7 +849,7 @@ type GetJobScriptRequest struct {
 
 func (x *GetJobScriptRequest) Reset() {
 	*x = GetJobScriptRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +861,7 @@ func (x *GetJobScriptRequest) String() string {
 func (*GetJobScriptRequest) ProtoMessage() {}
 
 func (x *GetJobScriptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +874,7 @@ func (x *GetJobScriptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobScriptRequest.ProtoReflect.Descriptor instead.
 func (*GetJobScriptRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetJobScriptRequest) GetJob() *JobRef {
@@ -732,14 +888,16 @@ func (x *GetJobScriptRequest) GetJob() *JobRef {
 type GetJobScriptResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The script as it was submitted.
-	Script        []byte `protobuf:"bytes,1,opt,name=script,proto3" json:"script,omitempty"`
+	Script []byte `protobuf:"bytes,1,opt,name=script,proto3" json:"script,omitempty"`
+	// Its environment, as NAME=value.
+	Environment   [][]byte `protobuf:"bytes,2,rep,name=environment,proto3" json:"environment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetJobScriptResponse) Reset() {
 	*x = GetJobScriptResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +909,7 @@ func (x *GetJobScriptResponse) String() string {
 func (*GetJobScriptResponse) ProtoMessage() {}
 
 func (x *GetJobScriptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,12 +922,19 @@ func (x *GetJobScriptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobScriptResponse.ProtoReflect.Descriptor instead.
 func (*GetJobScriptResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetJobScriptResponse) GetScript() []byte {
 	if x != nil {
 		return x.Script
+	}
+	return nil
+}
+
+func (x *GetJobScriptResponse) GetEnvironment() [][]byte {
+	if x != nil {
+		return x.Environment
 	}
 	return nil
 }
@@ -787,7 +952,7 @@ type WaitJobRequest struct {
 
 func (x *WaitJobRequest) Reset() {
 	*x = WaitJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[12]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +964,7 @@ func (x *WaitJobRequest) String() string {
 func (*WaitJobRequest) ProtoMessage() {}
 
 func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[12]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +977,7 @@ func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobRequest.ProtoReflect.Descriptor instead.
 func (*WaitJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WaitJobRequest) GetJobId() uint64 {
@@ -846,7 +1011,7 @@ type WaitJobResponse struct {
 
 func (x *WaitJobResponse) Reset() {
 	*x = WaitJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +1023,7 @@ func (x *WaitJobResponse) String() string {
 func (*WaitJobResponse) ProtoMessage() {}
 
 func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1036,7 @@ func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobResponse.ProtoReflect.Descriptor instead.
 func (*WaitJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WaitJobResponse) GetState() JobState {
@@ -913,7 +1078,7 @@ type ExplainJobRequest struct {
 
 func (x *ExplainJobRequest) Reset() {
 	*x = ExplainJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +1090,7 @@ func (x *ExplainJobRequest) String() string {
 func (*ExplainJobRequest) ProtoMessage() {}
 
 func (x *ExplainJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1103,7 @@ func (x *ExplainJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainJobRequest.ProtoReflect.Descriptor instead.
 func (*ExplainJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ExplainJobRequest) GetJob() *JobRef {
@@ -961,7 +1126,7 @@ type ExplainJobResponse struct {
 
 func (x *ExplainJobResponse) Reset() {
 	*x = ExplainJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1138,7 @@ func (x *ExplainJobResponse) String() string {
 func (*ExplainJobResponse) ProtoMessage() {}
 
 func (x *ExplainJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1151,7 @@ func (x *ExplainJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainJobResponse.ProtoReflect.Descriptor instead.
 func (*ExplainJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{15}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ExplainJobResponse) GetJob() *Job {
@@ -1016,7 +1181,7 @@ type ListPrioritiesRequest struct {
 
 func (x *ListPrioritiesRequest) Reset() {
 	*x = ListPrioritiesRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1193,7 @@ func (x *ListPrioritiesRequest) String() string {
 func (*ListPrioritiesRequest) ProtoMessage() {}
 
 func (x *ListPrioritiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1206,7 @@ func (x *ListPrioritiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrioritiesRequest.ProtoReflect.Descriptor instead.
 func (*ListPrioritiesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{16}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListPrioritiesRequest) GetFilter() *JobFilter {
@@ -1071,7 +1236,7 @@ type ListPrioritiesResponse struct {
 
 func (x *ListPrioritiesResponse) Reset() {
 	*x = ListPrioritiesResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1248,7 @@ func (x *ListPrioritiesResponse) String() string {
 func (*ListPrioritiesResponse) ProtoMessage() {}
 
 func (x *ListPrioritiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1261,7 @@ func (x *ListPrioritiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrioritiesResponse.ProtoReflect.Descriptor instead.
 func (*ListPrioritiesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListPrioritiesResponse) GetPriorities() []*JobPriority {
@@ -1127,7 +1292,7 @@ type CancelJobsRequest struct {
 
 func (x *CancelJobsRequest) Reset() {
 	*x = CancelJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1304,7 @@ func (x *CancelJobsRequest) String() string {
 func (*CancelJobsRequest) ProtoMessage() {}
 
 func (x *CancelJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1317,7 @@ func (x *CancelJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobsRequest.ProtoReflect.Descriptor instead.
 func (*CancelJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{18}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CancelJobsRequest) GetRequestId() string {
@@ -1180,7 +1345,7 @@ type CancelJobsResponse struct {
 
 func (x *CancelJobsResponse) Reset() {
 	*x = CancelJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1192,7 +1357,7 @@ func (x *CancelJobsResponse) String() string {
 func (*CancelJobsResponse) ProtoMessage() {}
 
 func (x *CancelJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1205,7 +1370,7 @@ func (x *CancelJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobsResponse.ProtoReflect.Descriptor instead.
 func (*CancelJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CancelJobsResponse) GetResults() *JobResults {
@@ -1230,7 +1395,7 @@ type SignalJobsRequest struct {
 
 func (x *SignalJobsRequest) Reset() {
 	*x = SignalJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1407,7 @@ func (x *SignalJobsRequest) String() string {
 func (*SignalJobsRequest) ProtoMessage() {}
 
 func (x *SignalJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1420,7 @@ func (x *SignalJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalJobsRequest.ProtoReflect.Descriptor instead.
 func (*SignalJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{20}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SignalJobsRequest) GetRequestId() string {
@@ -1290,7 +1455,7 @@ type SignalJobsResponse struct {
 
 func (x *SignalJobsResponse) Reset() {
 	*x = SignalJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +1467,7 @@ func (x *SignalJobsResponse) String() string {
 func (*SignalJobsResponse) ProtoMessage() {}
 
 func (x *SignalJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +1480,7 @@ func (x *SignalJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalJobsResponse.ProtoReflect.Descriptor instead.
 func (*SignalJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{21}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SignalJobsResponse) GetResults() *JobResults {
@@ -1340,7 +1505,7 @@ type HoldJobsRequest struct {
 
 func (x *HoldJobsRequest) Reset() {
 	*x = HoldJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1517,7 @@ func (x *HoldJobsRequest) String() string {
 func (*HoldJobsRequest) ProtoMessage() {}
 
 func (x *HoldJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1530,7 @@ func (x *HoldJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldJobsRequest.ProtoReflect.Descriptor instead.
 func (*HoldJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{22}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *HoldJobsRequest) GetRequestId() string {
@@ -1400,7 +1565,7 @@ type HoldJobsResponse struct {
 
 func (x *HoldJobsResponse) Reset() {
 	*x = HoldJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +1577,7 @@ func (x *HoldJobsResponse) String() string {
 func (*HoldJobsResponse) ProtoMessage() {}
 
 func (x *HoldJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +1590,7 @@ func (x *HoldJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldJobsResponse.ProtoReflect.Descriptor instead.
 func (*HoldJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{23}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *HoldJobsResponse) GetResults() *JobResults {
@@ -1448,7 +1613,7 @@ type ReleaseJobsRequest struct {
 
 func (x *ReleaseJobsRequest) Reset() {
 	*x = ReleaseJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +1625,7 @@ func (x *ReleaseJobsRequest) String() string {
 func (*ReleaseJobsRequest) ProtoMessage() {}
 
 func (x *ReleaseJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1638,7 @@ func (x *ReleaseJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseJobsRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReleaseJobsRequest) GetRequestId() string {
@@ -1501,7 +1666,7 @@ type ReleaseJobsResponse struct {
 
 func (x *ReleaseJobsResponse) Reset() {
 	*x = ReleaseJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1513,7 +1678,7 @@ func (x *ReleaseJobsResponse) String() string {
 func (*ReleaseJobsResponse) ProtoMessage() {}
 
 func (x *ReleaseJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1526,7 +1691,7 @@ func (x *ReleaseJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseJobsResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{25}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ReleaseJobsResponse) GetResults() *JobResults {
@@ -1551,7 +1716,7 @@ type RequeueJobsRequest struct {
 
 func (x *RequeueJobsRequest) Reset() {
 	*x = RequeueJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1728,7 @@ func (x *RequeueJobsRequest) String() string {
 func (*RequeueJobsRequest) ProtoMessage() {}
 
 func (x *RequeueJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1741,7 @@ func (x *RequeueJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueJobsRequest.ProtoReflect.Descriptor instead.
 func (*RequeueJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{26}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RequeueJobsRequest) GetRequestId() string {
@@ -1611,7 +1776,7 @@ type RequeueJobsResponse struct {
 
 func (x *RequeueJobsResponse) Reset() {
 	*x = RequeueJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1623,7 +1788,7 @@ func (x *RequeueJobsResponse) String() string {
 func (*RequeueJobsResponse) ProtoMessage() {}
 
 func (x *RequeueJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1636,7 +1801,7 @@ func (x *RequeueJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueJobsResponse.ProtoReflect.Descriptor instead.
 func (*RequeueJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{27}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *RequeueJobsResponse) GetResults() *JobResults {
@@ -1664,7 +1829,7 @@ type UpdateJobRequest struct {
 
 func (x *UpdateJobRequest) Reset() {
 	*x = UpdateJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1841,7 @@ func (x *UpdateJobRequest) String() string {
 func (*UpdateJobRequest) ProtoMessage() {}
 
 func (x *UpdateJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1854,7 @@ func (x *UpdateJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobRequest.ProtoReflect.Descriptor instead.
 func (*UpdateJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{28}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *UpdateJobRequest) GetRequestId() string {
@@ -1731,7 +1896,7 @@ type UpdateJobResponse struct {
 
 func (x *UpdateJobResponse) Reset() {
 	*x = UpdateJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1908,7 @@ func (x *UpdateJobResponse) String() string {
 func (*UpdateJobResponse) ProtoMessage() {}
 
 func (x *UpdateJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1921,7 @@ func (x *UpdateJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobResponse.ProtoReflect.Descriptor instead.
 func (*UpdateJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{29}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *UpdateJobResponse) GetResults() *JobResults {
@@ -1804,7 +1969,17 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x04hold\x18\x05 \x01(\bR\x04hold\"D\n" +
 	"\x11SubmitJobResponse\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x18\n" +
-	"\acluster\x18\x02 \x01(\tR\acluster\"<\n" +
+	"\acluster\x18\x02 \x01(\tR\acluster\"d\n" +
+	"\x11SubmitJobsRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x120\n" +
+	"\x04jobs\x18\x02 \x03(\v2\x1c.quorate.v1.SubmitJobRequestR\x04jobs\"N\n" +
+	"\x12SubmitJobsResponse\x128\n" +
+	"\vsubmissions\x18\x01 \x03(\v2\x16.quorate.v1.SubmissionR\vsubmissions\"R\n" +
+	"\n" +
+	"Submission\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12-\n" +
+	"\afailure\x18\x02 \x01(\v2\x13.quorate.v1.FailureR\afailure\"<\n" +
 	"\x11PreviewJobRequest\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\"U\n" +
 	"\x12PreviewJobResponse\x12!\n" +
@@ -1821,9 +1996,10 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
 	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\";\n" +
 	"\x13GetJobScriptRequest\x12$\n" +
-	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\".\n" +
+	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\"P\n" +
 	"\x14GetJobScriptResponse\x12\x16\n" +
-	"\x06script\x18\x01 \x01(\fR\x06script\"L\n" +
+	"\x06script\x18\x01 \x01(\fR\x06script\x12 \n" +
+	"\venvironment\x18\x02 \x03(\fR\venvironment\"L\n" +
 	"\x0eWaitJobRequest\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12#\n" +
 	"\runtil_started\x18\x02 \x01(\bR\funtilStarted\"\x9e\x01\n" +
@@ -1887,10 +2063,12 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x04spec\x18\x03 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12.\n" +
 	"\x04mask\x18\x04 \x01(\v2\x1a.google.protobuf.FieldMaskR\x04mask\"E\n" +
 	"\x11UpdateJobResponse\x120\n" +
-	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xf2\a\n" +
+	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xbf\b\n" +
 	"\n" +
 	"JobService\x12H\n" +
 	"\tSubmitJob\x12\x1c.quorate.v1.SubmitJobRequest\x1a\x1d.quorate.v1.SubmitJobResponse\x12K\n" +
+	"\n" +
+	"SubmitJobs\x12\x1d.quorate.v1.SubmitJobsRequest\x1a\x1e.quorate.v1.SubmitJobsResponse\x12K\n" +
 	"\n" +
 	"PreviewJob\x12\x1d.quorate.v1.PreviewJobRequest\x1a\x1e.quorate.v1.PreviewJobResponse\x12E\n" +
 	"\bListJobs\x12\x1b.quorate.v1.ListJobsRequest\x1a\x1c.quorate.v1.ListJobsResponse\x12Q\n" +
@@ -1920,7 +2098,7 @@ func file_quorate_v1_job_service_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_job_service_proto_rawDescData
 }
 
-var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_quorate_v1_job_service_proto_goTypes = []any{
 	(*JobRef)(nil),                 // 0: quorate.v1.JobRef
 	(*JobFilter)(nil),              // 1: quorate.v1.JobFilter
@@ -1928,108 +2106,116 @@ var file_quorate_v1_job_service_proto_goTypes = []any{
 	(*JobFailure)(nil),             // 3: quorate.v1.JobFailure
 	(*SubmitJobRequest)(nil),       // 4: quorate.v1.SubmitJobRequest
 	(*SubmitJobResponse)(nil),      // 5: quorate.v1.SubmitJobResponse
-	(*PreviewJobRequest)(nil),      // 6: quorate.v1.PreviewJobRequest
-	(*PreviewJobResponse)(nil),     // 7: quorate.v1.PreviewJobResponse
-	(*ListJobsRequest)(nil),        // 8: quorate.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),       // 9: quorate.v1.ListJobsResponse
-	(*GetJobScriptRequest)(nil),    // 10: quorate.v1.GetJobScriptRequest
-	(*GetJobScriptResponse)(nil),   // 11: quorate.v1.GetJobScriptResponse
-	(*WaitJobRequest)(nil),         // 12: quorate.v1.WaitJobRequest
-	(*WaitJobResponse)(nil),        // 13: quorate.v1.WaitJobResponse
-	(*ExplainJobRequest)(nil),      // 14: quorate.v1.ExplainJobRequest
-	(*ExplainJobResponse)(nil),     // 15: quorate.v1.ExplainJobResponse
-	(*ListPrioritiesRequest)(nil),  // 16: quorate.v1.ListPrioritiesRequest
-	(*ListPrioritiesResponse)(nil), // 17: quorate.v1.ListPrioritiesResponse
-	(*CancelJobsRequest)(nil),      // 18: quorate.v1.CancelJobsRequest
-	(*CancelJobsResponse)(nil),     // 19: quorate.v1.CancelJobsResponse
-	(*SignalJobsRequest)(nil),      // 20: quorate.v1.SignalJobsRequest
-	(*SignalJobsResponse)(nil),     // 21: quorate.v1.SignalJobsResponse
-	(*HoldJobsRequest)(nil),        // 22: quorate.v1.HoldJobsRequest
-	(*HoldJobsResponse)(nil),       // 23: quorate.v1.HoldJobsResponse
-	(*ReleaseJobsRequest)(nil),     // 24: quorate.v1.ReleaseJobsRequest
-	(*ReleaseJobsResponse)(nil),    // 25: quorate.v1.ReleaseJobsResponse
-	(*RequeueJobsRequest)(nil),     // 26: quorate.v1.RequeueJobsRequest
-	(*RequeueJobsResponse)(nil),    // 27: quorate.v1.RequeueJobsResponse
-	(*UpdateJobRequest)(nil),       // 28: quorate.v1.UpdateJobRequest
-	(*UpdateJobResponse)(nil),      // 29: quorate.v1.UpdateJobResponse
-	(*TaskRange)(nil),              // 30: quorate.v1.TaskRange
-	(JobState)(0),                  // 31: quorate.v1.JobState
-	(*Failure)(nil),                // 32: quorate.v1.Failure
-	(*JobSpec)(nil),                // 33: quorate.v1.JobSpec
-	(*Job)(nil),                    // 34: quorate.v1.Job
-	(*timestamppb.Timestamp)(nil),  // 35: google.protobuf.Timestamp
-	(*JobExplanation)(nil),         // 36: quorate.v1.JobExplanation
-	(*JobPriority)(nil),            // 37: quorate.v1.JobPriority
-	(*Signal)(nil),                 // 38: quorate.v1.Signal
-	(*fieldmaskpb.FieldMask)(nil),  // 39: google.protobuf.FieldMask
+	(*SubmitJobsRequest)(nil),      // 6: quorate.v1.SubmitJobsRequest
+	(*SubmitJobsResponse)(nil),     // 7: quorate.v1.SubmitJobsResponse
+	(*Submission)(nil),             // 8: quorate.v1.Submission
+	(*PreviewJobRequest)(nil),      // 9: quorate.v1.PreviewJobRequest
+	(*PreviewJobResponse)(nil),     // 10: quorate.v1.PreviewJobResponse
+	(*ListJobsRequest)(nil),        // 11: quorate.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),       // 12: quorate.v1.ListJobsResponse
+	(*GetJobScriptRequest)(nil),    // 13: quorate.v1.GetJobScriptRequest
+	(*GetJobScriptResponse)(nil),   // 14: quorate.v1.GetJobScriptResponse
+	(*WaitJobRequest)(nil),         // 15: quorate.v1.WaitJobRequest
+	(*WaitJobResponse)(nil),        // 16: quorate.v1.WaitJobResponse
+	(*ExplainJobRequest)(nil),      // 17: quorate.v1.ExplainJobRequest
+	(*ExplainJobResponse)(nil),     // 18: quorate.v1.ExplainJobResponse
+	(*ListPrioritiesRequest)(nil),  // 19: quorate.v1.ListPrioritiesRequest
+	(*ListPrioritiesResponse)(nil), // 20: quorate.v1.ListPrioritiesResponse
+	(*CancelJobsRequest)(nil),      // 21: quorate.v1.CancelJobsRequest
+	(*CancelJobsResponse)(nil),     // 22: quorate.v1.CancelJobsResponse
+	(*SignalJobsRequest)(nil),      // 23: quorate.v1.SignalJobsRequest
+	(*SignalJobsResponse)(nil),     // 24: quorate.v1.SignalJobsResponse
+	(*HoldJobsRequest)(nil),        // 25: quorate.v1.HoldJobsRequest
+	(*HoldJobsResponse)(nil),       // 26: quorate.v1.HoldJobsResponse
+	(*ReleaseJobsRequest)(nil),     // 27: quorate.v1.ReleaseJobsRequest
+	(*ReleaseJobsResponse)(nil),    // 28: quorate.v1.ReleaseJobsResponse
+	(*RequeueJobsRequest)(nil),     // 29: quorate.v1.RequeueJobsRequest
+	(*RequeueJobsResponse)(nil),    // 30: quorate.v1.RequeueJobsResponse
+	(*UpdateJobRequest)(nil),       // 31: quorate.v1.UpdateJobRequest
+	(*UpdateJobResponse)(nil),      // 32: quorate.v1.UpdateJobResponse
+	(*TaskRange)(nil),              // 33: quorate.v1.TaskRange
+	(JobState)(0),                  // 34: quorate.v1.JobState
+	(*Failure)(nil),                // 35: quorate.v1.Failure
+	(*JobSpec)(nil),                // 36: quorate.v1.JobSpec
+	(*Job)(nil),                    // 37: quorate.v1.Job
+	(*timestamppb.Timestamp)(nil),  // 38: google.protobuf.Timestamp
+	(*JobExplanation)(nil),         // 39: quorate.v1.JobExplanation
+	(*JobPriority)(nil),            // 40: quorate.v1.JobPriority
+	(*Signal)(nil),                 // 41: quorate.v1.Signal
+	(*fieldmaskpb.FieldMask)(nil),  // 42: google.protobuf.FieldMask
 }
 var file_quorate_v1_job_service_proto_depIdxs = []int32{
-	30, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
+	33, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
 	0,  // 1: quorate.v1.JobFilter.jobs:type_name -> quorate.v1.JobRef
-	31, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
+	34, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
 	3,  // 3: quorate.v1.JobResults.failures:type_name -> quorate.v1.JobFailure
 	0,  // 4: quorate.v1.JobFailure.job:type_name -> quorate.v1.JobRef
-	32, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
-	33, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
-	33, // 7: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
-	34, // 8: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
-	1,  // 9: quorate.v1.ListJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	34, // 10: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
-	35, // 11: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
-	0,  // 12: quorate.v1.GetJobScriptRequest.job:type_name -> quorate.v1.JobRef
-	31, // 13: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
-	34, // 14: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
-	0,  // 15: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
-	34, // 16: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
-	36, // 17: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
-	1,  // 18: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
-	37, // 19: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
-	1,  // 20: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 21: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 22: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	38, // 23: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
-	2,  // 24: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 25: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 26: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 27: quorate.v1.ReleaseJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 28: quorate.v1.ReleaseJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 29: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 30: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
-	0,  // 31: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
-	33, // 32: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
-	39, // 33: quorate.v1.UpdateJobRequest.mask:type_name -> google.protobuf.FieldMask
-	2,  // 34: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
-	4,  // 35: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
-	6,  // 36: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
-	8,  // 37: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
-	10, // 38: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
-	12, // 39: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
-	14, // 40: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
-	16, // 41: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
-	18, // 42: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
-	20, // 43: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
-	22, // 44: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
-	24, // 45: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
-	26, // 46: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
-	28, // 47: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
-	5,  // 48: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
-	7,  // 49: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
-	9,  // 50: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
-	11, // 51: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
-	13, // 52: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
-	15, // 53: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
-	17, // 54: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
-	19, // 55: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
-	21, // 56: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
-	23, // 57: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
-	25, // 58: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
-	27, // 59: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
-	29, // 60: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
-	48, // [48:61] is the sub-list for method output_type
-	35, // [35:48] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	35, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
+	36, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
+	4,  // 7: quorate.v1.SubmitJobsRequest.jobs:type_name -> quorate.v1.SubmitJobRequest
+	8,  // 8: quorate.v1.SubmitJobsResponse.submissions:type_name -> quorate.v1.Submission
+	35, // 9: quorate.v1.Submission.failure:type_name -> quorate.v1.Failure
+	36, // 10: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
+	37, // 11: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
+	1,  // 12: quorate.v1.ListJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	37, // 13: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
+	38, // 14: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
+	0,  // 15: quorate.v1.GetJobScriptRequest.job:type_name -> quorate.v1.JobRef
+	34, // 16: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
+	37, // 17: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
+	0,  // 18: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
+	37, // 19: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
+	39, // 20: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
+	1,  // 21: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
+	40, // 22: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
+	1,  // 23: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 24: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 25: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	41, // 26: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
+	2,  // 27: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 28: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 29: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 30: quorate.v1.ReleaseJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 31: quorate.v1.ReleaseJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 32: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 33: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
+	0,  // 34: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
+	36, // 35: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
+	42, // 36: quorate.v1.UpdateJobRequest.mask:type_name -> google.protobuf.FieldMask
+	2,  // 37: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
+	4,  // 38: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
+	6,  // 39: quorate.v1.JobService.SubmitJobs:input_type -> quorate.v1.SubmitJobsRequest
+	9,  // 40: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
+	11, // 41: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
+	13, // 42: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
+	15, // 43: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
+	17, // 44: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
+	19, // 45: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
+	21, // 46: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
+	23, // 47: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
+	25, // 48: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
+	27, // 49: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
+	29, // 50: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
+	31, // 51: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
+	5,  // 52: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
+	7,  // 53: quorate.v1.JobService.SubmitJobs:output_type -> quorate.v1.SubmitJobsResponse
+	10, // 54: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
+	12, // 55: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
+	14, // 56: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
+	16, // 57: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
+	18, // 58: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
+	20, // 59: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
+	22, // 60: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
+	24, // 61: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
+	26, // 62: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
+	28, // 63: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
+	30, // 64: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
+	32, // 65: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
+	52, // [52:66] is the sub-list for method output_type
+	38, // [38:52] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_service_proto_init() }
@@ -2047,7 +2233,7 @@ func file_quorate_v1_job_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_service_proto_rawDesc), len(file_quorate_v1_job_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	JobService_SubmitJob_FullMethodName      = "/quorate.v1.JobService/SubmitJob"
+	JobService_SubmitJobs_FullMethodName     = "/quorate.v1.JobService/SubmitJobs"
 	JobService_PreviewJob_FullMethodName     = "/quorate.v1.JobService/PreviewJob"
 	JobService_ListJobs_FullMethodName       = "/quorate.v1.JobService/ListJobs"
 	JobService_GetJobScript_FullMethodName   = "/quorate.v1.JobService/GetJobScript"
@@ -47,11 +48,13 @@ const (
 type JobServiceClient interface {
 	// SubmitJob queues a job. It returns once a majority of controllers has the job on disk.
 	SubmitJob(ctx context.Context, in *SubmitJobRequest, opts ...grpc.CallOption) (*SubmitJobResponse, error)
+	// SubmitJobs queues up to 1,000 jobs in order, in one commit. Each is accepted or refused by itself.
+	SubmitJobs(ctx context.Context, in *SubmitJobsRequest, opts ...grpc.CallOption) (*SubmitJobsResponse, error)
 	// PreviewJob checks a job and says when it would start, without queueing it.
 	PreviewJob(ctx context.Context, in *PreviewJobRequest, opts ...grpc.CallOption) (*PreviewJobResponse, error)
 	// ListJobs returns jobs in order of id. Finished jobs stay for min_job_age.
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
-	// GetJobScript returns a job's script to its owner or an administrator.
+	// GetJobScript returns a job's script and environment to its owner or an administrator.
 	GetJobScript(ctx context.Context, in *GetJobScriptRequest, opts ...grpc.CallOption) (*GetJobScriptResponse, error)
 	// WaitJob returns when a job, or every task of an array, has finished, or when a job has started.
 	WaitJob(ctx context.Context, in *WaitJobRequest, opts ...grpc.CallOption) (*WaitJobResponse, error)
@@ -87,6 +90,16 @@ func (c *jobServiceClient) SubmitJob(ctx context.Context, in *SubmitJobRequest, 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SubmitJobResponse)
 	err := c.cc.Invoke(ctx, JobService_SubmitJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) SubmitJobs(ctx context.Context, in *SubmitJobsRequest, opts ...grpc.CallOption) (*SubmitJobsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SubmitJobsResponse)
+	err := c.cc.Invoke(ctx, JobService_SubmitJobs_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -226,11 +239,13 @@ func (c *jobServiceClient) UpdateJob(ctx context.Context, in *UpdateJobRequest, 
 type JobServiceServer interface {
 	// SubmitJob queues a job. It returns once a majority of controllers has the job on disk.
 	SubmitJob(context.Context, *SubmitJobRequest) (*SubmitJobResponse, error)
+	// SubmitJobs queues up to 1,000 jobs in order, in one commit. Each is accepted or refused by itself.
+	SubmitJobs(context.Context, *SubmitJobsRequest) (*SubmitJobsResponse, error)
 	// PreviewJob checks a job and says when it would start, without queueing it.
 	PreviewJob(context.Context, *PreviewJobRequest) (*PreviewJobResponse, error)
 	// ListJobs returns jobs in order of id. Finished jobs stay for min_job_age.
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
-	// GetJobScript returns a job's script to its owner or an administrator.
+	// GetJobScript returns a job's script and environment to its owner or an administrator.
 	GetJobScript(context.Context, *GetJobScriptRequest) (*GetJobScriptResponse, error)
 	// WaitJob returns when a job, or every task of an array, has finished, or when a job has started.
 	WaitJob(context.Context, *WaitJobRequest) (*WaitJobResponse, error)
@@ -264,6 +279,9 @@ type UnimplementedJobServiceServer struct{}
 
 func (UnimplementedJobServiceServer) SubmitJob(context.Context, *SubmitJobRequest) (*SubmitJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SubmitJob not implemented")
+}
+func (UnimplementedJobServiceServer) SubmitJobs(context.Context, *SubmitJobsRequest) (*SubmitJobsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SubmitJobs not implemented")
 }
 func (UnimplementedJobServiceServer) PreviewJob(context.Context, *PreviewJobRequest) (*PreviewJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PreviewJob not implemented")
@@ -336,6 +354,24 @@ func _JobService_SubmitJob_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JobServiceServer).SubmitJob(ctx, req.(*SubmitJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_SubmitJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SubmitJobsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).SubmitJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_SubmitJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).SubmitJobs(ctx, req.(*SubmitJobsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -566,6 +602,10 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SubmitJob",
 			Handler:    _JobService_SubmitJob_Handler,
+		},
+		{
+			MethodName: "SubmitJobs",
+			Handler:    _JobService_SubmitJobs_Handler,
 		},
 		{
 			MethodName: "PreviewJob",

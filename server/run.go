@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
@@ -65,26 +64,23 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	}
 	defer func() { err = errors.Join(err, rumours.Close()) }()
 
-	listener, err := net.Listen("tcp", settings.Listen)
+	authority, err := auth.LoadAuthority(settings.KeysDir())
 	if err != nil {
 		return err
 	}
-	calls := api.New(settings, member, link, past, log)
-	server := grpc.NewServer(append(peer.ServerOptions(),
-		grpc.Creds(credentials.NewTLS(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin))),
-		grpc.UnaryInterceptor(calls.Gate))...)
-	calls.Register(server)
-	peer.RegisterNodeServiceServer(server, nodes)
+	tokens, err := authority.Tokens()
+	if err != nil {
+		return err
+	}
+	calls := api.New(settings, member, link, past, tokens, log)
+	forHosts := calls.NewGRPC(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin))
+	peer.RegisterControllerServiceServer(forHosts, calls)
+	peer.RegisterNodeServiceServer(forHosts, nodes)
 
-	log.Info("the controller has started", "name", settings.Name, "address", settings.Listen, "version", release.Version)
+	log.Info("the controller is starting", "name", settings.Name, "address", settings.Listen, "version", release.Version)
 	parts, ctx := errgroup.WithContext(ctx)
-	context.AfterFunc(ctx, server.Stop)
-	parts.Go(func() error {
-		if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
-			return err
-		}
-		return nil
-	})
+	parts.Go(func() error { return serve(ctx, forHosts, settings.Listen) })
+	parts.Go(func() error { return serve(ctx, calls.NewGRPC(creds.RemoteTLS()), peer.RemoteAddress(settings.Listen)) })
 	archivist := history.NewArchivist(past, otherControllers(settings, link), log)
 	office := &leader{nodes: nodes, archivist: archivist, mailer: mailer, statistics: &calls.Statistics, log: log}
 	parts.Go(func() error { return member.Run(ctx, office.lead) })
@@ -93,6 +89,18 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 		parts.Go(func() error { return peer.ServeSocket(ctx, settings.Socket, link) })
 	}
 	return parts.Wait()
+}
+
+func serve(ctx context.Context, server *grpc.Server, address string) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, server.Stop)
+	if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
 }
 
 func otherControllers(settings config.Daemon, link *peer.Link) (others []peer.ControllerServiceClient) {

@@ -1,17 +1,13 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
-	"net"
-	"os"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/rpc"
@@ -31,27 +27,11 @@ type Client struct {
 	rpc.JobServiceClient
 	rpc.ClusterServiceClient
 	rpc.AccountingServiceClient
+	rpc.EventServiceClient
+	rpc.TokenServiceClient
 
-	conn *grpc.ClientConn
-}
-
-// An Option changes how New connects.
-type Option func(*settings)
-
-type settings struct {
-	socket   string
+	conn     *grpc.ClientConn
 	patience time.Duration
-}
-
-// WithSocket names the daemon's socket, in place of $QUORATE_SOCKET or DefaultSocket.
-func WithSocket(path string) Option {
-	return func(s *settings) { s.socket = path }
-}
-
-// WithPatience sets how long a call may take with all its repeats, in place of $QUORATE_PATIENCE or
-// DefaultPatience.
-func WithPatience(patience time.Duration) Option {
-	return func(s *settings) { s.patience = patience }
 }
 
 // New returns a Client. It connects at the first call, so it succeeds even if no daemon runs.
@@ -60,34 +40,32 @@ func New(options ...Option) (*Client, error) {
 	for _, option := range options {
 		option(&s)
 	}
-	s.socket = cmp.Or(s.socket, os.Getenv("QUORATE_SOCKET"), DefaultSocket)
-	if text := os.Getenv("QUORATE_PATIENCE"); text != "" && s.patience == 0 {
-		var err error
-		if s.patience, err = time.ParseDuration(text); err != nil || s.patience <= 0 {
-			return nil, fmt.Errorf("QUORATE_PATIENCE is %q, which is not a duration such as 30s or 5m", text)
-		}
+	if err := s.fillFromEnvironment(); err != nil {
+		return nil, err
 	}
-
-	conn, err := grpc.NewClient("passthrough:///localhost",
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", s.socket)
-		}),
+	target, dialing, err := s.route()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := grpc.NewClient(target, append(dialing,
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
 			MinConnectTimeout: DefaultPatience,
 		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.Message)),
-		grpc.WithUnaryInterceptor(retrier{patience: cmp.Or(s.patience, DefaultPatience)}.call),
-	)
+		grpc.WithUnaryInterceptor(retrier{patience: s.patience, remote: s.remote != nil}.call),
+	)...)
 	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", s.socket, err)
+		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
 	return &Client{
 		JobServiceClient:        rpc.NewJobServiceClient(conn),
 		ClusterServiceClient:    rpc.NewClusterServiceClient(conn),
 		AccountingServiceClient: rpc.NewAccountingServiceClient(conn),
+		EventServiceClient:      rpc.NewEventServiceClient(conn),
+		TokenServiceClient:      rpc.NewTokenServiceClient(conn),
 		conn:                    conn,
+		patience:                s.patience,
 	}, nil
 }
 

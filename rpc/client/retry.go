@@ -25,9 +25,11 @@ func Unreachable(err error) bool {
 	return status.Code(err) == codes.Unavailable
 }
 
-// retrier repeats calls that fail with UNAVAILABLE.
+// retrier repeats calls that fail with UNAVAILABLE, or that came too fast.
 type retrier struct {
 	patience time.Duration
+	// remote says that no daemon stands between, which would move a call on from a frozen controller.
+	remote bool
 }
 
 func (r retrier) call(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
@@ -45,8 +47,8 @@ func (r retrier) call(ctx context.Context, method string, request, reply any, co
 
 	cause := "the call hangs"
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		err := invoke(ctx, method, request, reply, conn, options...)
-		if Unreachable(err) {
+		err := r.try(ctx, func(ctx context.Context) error { return invoke(ctx, method, request, reply, conn, options...) })
+		if worthRepeating(err) {
 			cause = status.Convert(err).Message()
 			select {
 			case <-time.After(pause):
@@ -60,6 +62,24 @@ func (r retrier) call(ctx context.Context, method string, request, reply any, co
 		}
 		return err
 	}
+}
+
+// try makes one attempt. A remote one gets half the patience, so that the next may go to another controller.
+func (r retrier) try(ctx context.Context, invoke func(context.Context) error) error {
+	if !r.remote {
+		return invoke(ctx)
+	}
+	attempt, cancel := context.WithTimeout(ctx, r.patience/2)
+	defer cancel()
+	err := invoke(attempt)
+	if status.Code(err) == codes.DeadlineExceeded && ctx.Err() == nil {
+		return status.Error(codes.Unavailable, "the call hangs")
+	}
+	return err
+}
+
+func worthRepeating(err error) bool {
+	return Unreachable(err) || rpc.FailureOf(err).GetProblem() == rpc.Problem_PROBLEM_TOO_FREQUENT
 }
 
 // withRequestID returns a copy of the request with a new id, if it has room for one and has none.

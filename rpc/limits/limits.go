@@ -31,6 +31,10 @@ const (
 	Failures = 1000
 	// Signals is the number of signals that one attempt takes.
 	Signals = 10_000
+	// Batch is the number of jobs in one submission.
+	Batch = 1000
+	// TokenLifetime is the longest that a token may last.
+	TokenLifetime = 7 * 24 * time.Hour
 	// Hosts is the number of names that a host list may expand to.
 	Hosts = 100_000
 	// ConstraintDepth is how deeply the parentheses of a constraint may nest.

@@ -15,6 +15,12 @@ func GossipAddress(address string) string {
 	return shiftPort(address, 2)
 }
 
+// RemoteAddress returns where the controller with this API address serves programs that have a token:
+// three ports higher.
+func RemoteAddress(address string) string {
+	return shiftPort(address, 3)
+}
+
 // shiftPort leaves a malformed address as it is, for whatever listens or dials to refuse.
 func shiftPort(address string, by int) string {
 	host, port, err := net.SplitHostPort(address)

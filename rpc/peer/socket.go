@@ -24,8 +24,9 @@ import (
 
 // The calls that the local socket passes on: to the controllers, and to nodes.
 const (
-	publicPrefix = "/quorate.v1."
-	stepPrefix   = "/quorate.peer.v1.StepService/"
+	publicPrefix   = "/quorate.v1."
+	standardPrefix = "/grpc." // reflection and health
+	stepPrefix     = "/quorate.peer.v1.StepService/"
 )
 
 // MaxSocketPath is the length in bytes of the longest path that a Unix socket can have.
@@ -49,7 +50,7 @@ func ServeSocket(ctx context.Context, path string, link *Link) error {
 			switch {
 			case err != nil:
 				return err
-			case strings.HasPrefix(method, publicPrefix):
+			case strings.HasPrefix(method, publicPrefix), strings.HasPrefix(method, standardPrefix):
 				return link.proxy(method, caller, local)
 			case strings.HasPrefix(method, stepPrefix):
 				return nodes.proxy(method, caller, local)

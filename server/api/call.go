@@ -23,26 +23,28 @@ type call struct {
 	// ownsJobs is false for a compute node's root, who may not submit or touch jobs: whoever broke
 	// into one node could otherwise run as root on all of them.
 	ownsJobs bool
-	// ownsNode is the compute node that the caller is root on, if any.
-	ownsNode string
+	// node is the compute node that the caller is on, if any, and hostOwner says that they are root, or as
+	// good as root, wherever they are.
+	node      string
+	hostOwner bool
+	token     *auth.Token // set if the caller came by one
 }
 
 type callKey struct{}
 
 func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
-// identify decides how far to believe the host that vouches for a caller.
-func (s *Server) identify(ctx context.Context, term *replica.Term, vouched auth.Caller) (*call, error) {
-	view, _ := term.State()
-	c := &call{term: term, ownsJobs: true}
-	onNode := vouched.Via.Role == auth.RoleNode
-	if onNode {
-		owner := jobOwnerOn(view, vouched.Via.Name, vouched.UID)
-		c.ownsJobs = owner != nil && vouched.UID != 0
-		if vouched.HostOwner {
-			c.ownsNode = vouched.Via.Name
-		} else if !c.ownsJobs {
-			return nil, notPermitted.Refuse("", "uid %d has no job on node %s; use a login host", vouched.UID, vouched.Via.Name).Err()
+// identify decides how far to believe whoever vouches for a caller.
+func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim) (*call, error) {
+	c, vouched := &call{ownsJobs: true, token: claim.token}, claim.caller
+	if claim.token != nil && claim.token.Index < view.TokensRevokedAt(vouched.UID) {
+		return nil, rpc.Problem_PROBLEM_INVALID_TOKEN.Refuse("", "the token has been revoked").Err()
+	}
+	if vouched.Via.Role == auth.RoleNode {
+		c.node = vouched.Via.Name
+		owner := jobOwnerOn(view, c.node, vouched.UID)
+		if c.ownsJobs = owner != nil && vouched.UID != 0; !c.ownsJobs && !vouched.HostOwner {
+			return nil, notPermitted.Refuse("", "uid %d has no job on node %s; use a login host", vouched.UID, c.node).Err()
 		}
 		vouched.GID = owner.GetGroup().GetGid() // not the node's word, which could name any group
 	}
@@ -51,7 +53,8 @@ func (s *Server) identify(ctx context.Context, term *replica.Term, vouched auth.
 	if c.user, err = s.users.User(ctx, vouched.UID, vouched.GID); err != nil {
 		return nil, status.Error(codes.Unavailable, err.Error())
 	}
-	c.admin = !onNode && (vouched.HostOwner || slices.Contains(view.Config().Administrators, c.user.Name))
+	c.hostOwner = vouched.HostOwner
+	c.admin = c.node == "" && (c.hostOwner || slices.Contains(view.Config().GetAdministrators(), c.user.Name))
 	return c, nil
 }
 
@@ -78,7 +81,14 @@ func (c *call) needAdmin() error {
 
 func (c *call) needJobRights() error {
 	if !c.ownsJobs {
-		return notPermitted.Refuse("", "root on compute node %s may only read, and drain and resume that node", c.ownsNode).Err()
+		return notPermitted.Refuse("", "root on compute node %s may only read, and drain and resume that node", c.node).Err()
+	}
+	return c.needFullToken()
+}
+
+func (c *call) needFullToken() error {
+	if c.token != nil && c.token.ReadOnly {
+		return notPermitted.Refuse("", "the token is read-only").Err()
 	}
 	return nil
 }

@@ -1,6 +1,6 @@
 // Package api answers the calls of quorate.v1. It is not for outside programs.
 //
-// Every call passes the [Server.Gate], which forwards it if this controller does not lead, and
+// Every call passes the gate, which forwards it if this controller does not lead, and
 // otherwise works out who is calling. A handler then validates the request in full, since the log
 // must hold nothing that Apply could stumble over, and either proposes one command or reads one
 // state.

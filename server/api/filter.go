@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/taskset"
+	"github.com/quorate/quorate/server/directory"
 )
 
 // normalizeFilter is normalizeSyntax for a filter of present jobs, whose nodes and users must exist.
@@ -55,18 +56,25 @@ func (s *Server) checkUsers(ctx context.Context, field string, users []string) e
 		if _, err := strconv.ParseUint(name, 10, 32); err == nil {
 			continue
 		}
-		if failure := checkLabel(field, name); failure != nil {
-			return failure.Err()
-		}
-		known, err := s.users.Knows(ctx, name)
-		if err != nil {
-			return status.Error(codes.Unavailable, err.Error())
-		}
-		if !known {
-			return rpc.Problem_PROBLEM_UNKNOWN_USER.Refuse(field, "there is no user %s", name).Err()
+		if _, err := s.findUser(ctx, field, name); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (s *Server) findUser(ctx context.Context, field, name string) (*directory.Account, error) {
+	if failure := checkLabel(field, name); failure != nil {
+		return nil, failure.Err()
+	}
+	account, err := s.users.Find(ctx, name)
+	switch {
+	case err != nil:
+		return nil, status.Error(codes.Unavailable, err.Error())
+	case account == nil:
+		return nil, rpc.Problem_PROBLEM_UNKNOWN_USER.Refuse(field, "there is no user %s", name).Err()
+	}
+	return account, nil
 }
 
 // findJob returns the job that a reference names. Of an array's records it prefers one that waits.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -19,45 +20,90 @@ import (
 )
 
 const (
+	// The calls between daemons, which check the host themselves, and those of reflection and health.
+	peerPrefix, standardPrefix = "/quorate.peer.", "/grpc."
 	// forwardedKey marks a call that has been forwarded, and so must not be again.
 	forwardedKey = "quorate-forwarded"
 	// leaderWait is how long a call that is to be forwarded waits out an election.
 	leaderWait = 2 * time.Second
 )
 
-// Gate lets a public call through to its handler on the leader, with the caller in its context.
-func (s *Server) Gate(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+// claim is who a call says that it is from, by the word of a host or of a token.
+type claim struct {
+	caller auth.Caller
+	token  *auth.Token
+	bearer string
+}
+
+func (s *Server) claimOf(ctx context.Context) (claim, error) {
+	bearer, given := auth.BearerOf(ctx)
+	if _, err := auth.HostOf(ctx); err == nil && !given {
+		caller, err := auth.CallerOf(ctx)
+		return claim{caller: caller}, err
+	}
+	token, err := s.tokens.Verify(bearer)
+	if err != nil {
+		return claim{}, rpc.Problem_PROBLEM_INVALID_TOKEN.Refuse("", "%v", err).Err()
+	}
+	return claim{caller: auth.Caller{UID: token.UID, GID: token.GID, HostOwner: token.HostOwner}, token: token, bearer: bearer}, nil
+}
+
+// gate lets a call through to its handler on the leader, with the caller in its context.
+func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	message, ok := request.(proto.Message)
-	if !ok || !strings.HasPrefix(info.FullMethod, "/quorate.v1.") {
+	if !ok || strings.HasPrefix(info.FullMethod, peerPrefix) {
 		return handler(ctx, request)
 	}
-	vouched, err := auth.CallerOf(ctx)
+	claim, err := s.claimOf(ctx)
 	if err != nil {
 		return nil, err
-	}
-	if info.FullMethod == rpc.ClusterService_GetStatus_FullMethodName {
-		return handler(ctx, request)
 	}
 	standing, _ := s.replica.Standing()
-	if standing.Term == nil {
-		return s.forward(ctx, vouched, info.FullMethod, message)
+	local := info.FullMethod == rpc.ClusterService_GetStatus_FullMethodName || strings.HasPrefix(info.FullMethod, standardPrefix)
+	if standing.Term == nil && !local {
+		return s.forward(ctx, claim, info.FullMethod, message)
 	}
 
-	if err := checkEnvelope(message).Err(); err != nil {
+	_, writes := request.(change)
+	c, err := s.admitCall(ctx, claim, writes)
+	if err = cmp.Or(err, checkEnvelope(message).Err()); err != nil {
 		return nil, err
 	}
-	c, err := s.identify(ctx, standing.Term, vouched)
-	if err != nil {
-		return nil, err
-	}
+	c.term = standing.Term
 	s.Statistics.calls.Add(1)
 	defer s.Statistics.calls.Add(-1)
 	return handler(context.WithValue(ctx, callKey{}, c), request)
 }
 
+// streamGate admits a stream. Those only read, and any controller serves them from its own state.
+func (s *Server) streamGate(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if !strings.HasPrefix(info.FullMethod, peerPrefix) {
+		claim, err := s.claimOf(stream.Context())
+		if err == nil {
+			_, err = s.admitCall(stream.Context(), claim, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return handler(server, stream)
+}
+
+func (s *Server) admitCall(ctx context.Context, claim claim, writes bool) (*call, error) {
+	view, _ := s.replica.State()
+	c, err := s.identify(ctx, view, claim)
+	if err == nil && writes {
+		err = c.needFullToken()
+	}
+	if err == nil {
+		err = s.rates.admit(view.Config().GetRateLimit(), c, writes).Err()
+	}
+	return c, err
+}
+
 // forward passes a call to the leader. The reply comes back as the unknown fields of an empty
 // message, which are sent on byte for byte.
-func (s *Server) forward(ctx context.Context, vouched auth.Caller, method string, request proto.Message) (proto.Message, error) {
+func (s *Server) forward(ctx context.Context, claim claim, method string, request proto.Message) (proto.Message, error) {
 	if len(metadata.ValueFromIncomingContext(ctx, forwardedKey)) > 0 {
 		return nil, status.Error(codes.Unavailable, "this controller does not lead")
 	}
@@ -72,14 +118,21 @@ func (s *Server) forward(ctx context.Context, vouched auth.Caller, method string
 	if !patience.Stop() {
 		return nil, status.Error(codes.Unavailable, "there is no leader")
 	}
-	ctx = metadata.AppendToOutgoingContext(auth.Vouch(ctx, vouched), forwardedKey, "1")
+	if claim.token != nil {
+		ctx = auth.Bear(ctx, claim.bearer)
+	} else {
+		ctx = auth.Vouch(ctx, claim.caller)
+	}
 	reply := new(emptypb.Empty)
-	return reply, conn.Invoke(ctx, method, request, reply)
+	return reply, conn.Invoke(metadata.AppendToOutgoingContext(ctx, forwardedKey, "1"), method, request, reply)
 }
+
+// change is a request that changes something.
+type change interface{ GetRequestId() string }
 
 // checkEnvelope checks what all requests have in common.
 func checkEnvelope(request proto.Message) *rpc.Failure {
-	if r, ok := request.(interface{ GetRequestId() string }); ok && len(r.GetRequestId()) > limits.RequestID {
+	if r, ok := request.(change); ok && len(r.GetRequestId()) > limits.RequestID {
 		return tooLarge("request_id", "the request id", limits.RequestID)
 	}
 	if name := withUnknownFields(request.ProtoReflect()); name != "" {

@@ -122,5 +122,5 @@ func (s *Server) GetJobScript(ctx context.Context, request *rpc.GetJobScriptRequ
 	if !c.admin && job.Owner.Uid != c.user.Uid {
 		return nil, notPermitted.Refuse("", "the job belongs to %s", job.Owner.Name).Err()
 	}
-	return &rpc.GetJobScriptResponse{Script: view.Blob(job.Script).Content}, nil
+	return &rpc.GetJobScriptResponse{Script: view.Blob(job.Script).Content, Environment: view.Environment(job)}, nil
 }

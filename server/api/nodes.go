@@ -82,7 +82,7 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 	c, action := callOf(ctx), request.Action
 	names, failure := knownNodes(c.view(), "nodes", request.Nodes)
 	takesOut := action != rpc.NodeAction_NODE_ACTION_RESUME && action != rpc.NodeAction_NODE_ACTION_UNDRAIN
-	ownNode := slices.Equal(names, []string{c.ownsNode}) && (!takesOut || action == rpc.NodeAction_NODE_ACTION_DRAIN)
+	ownNode := c.hostOwner && slices.Equal(names, []string{c.node}) && (!takesOut || action == rpc.NodeAction_NODE_ACTION_DRAIN)
 	if err := c.needAdmin(); err != nil && !ownNode {
 		return nil, err
 	}

@@ -1,15 +1,24 @@
 package api
 
 import (
+	"crypto/tls"
 	"log/slog"
+	"maps"
+	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/directory"
 	"github.com/quorate/quorate/server/history"
@@ -22,6 +31,8 @@ type Server struct {
 	rpc.UnimplementedJobServiceServer
 	rpc.UnimplementedClusterServiceServer
 	rpc.UnimplementedAccountingServiceServer
+	rpc.UnimplementedEventServiceServer
+	rpc.UnimplementedTokenServiceServer
 	peer.UnimplementedControllerServiceServer
 
 	settings  config.Daemon
@@ -30,6 +41,8 @@ type Server struct {
 	users     *directory.Directory
 	history   *history.Store
 	log       *slog.Logger
+	tokens    *auth.Tokens
+	rates     rateLimiter
 	started   time.Time
 	forecasts forecastCache
 	rules     ruleCache
@@ -38,17 +51,36 @@ type Server struct {
 	Statistics Statistics
 }
 
-// New returns a server. Its Gate must be the unary interceptor of the gRPC server that it joins.
-func New(settings config.Daemon, member *replica.Replica, link *peer.Link, past *history.Store, log *slog.Logger) *Server {
-	return &Server{settings: settings, replica: member, link: link, history: past, users: directory.New(), log: log, started: time.Now()}
+// New returns a server.
+func New(settings config.Daemon, member *replica.Replica, link *peer.Link, past *history.Store, tokens *auth.Tokens, log *slog.Logger) *Server {
+	return &Server{settings: settings, replica: member, link: link, history: past, tokens: tokens, users: directory.New(), log: log, started: time.Now()}
 }
 
-// Register adds the services to a gRPC server.
-func (s *Server) Register(server *grpc.Server) {
+// NewGRPC returns a gRPC server of the public API, with reflection and health. The calls between
+// daemons are not part of it, and may be added where only the cluster's hosts can connect.
+func (s *Server) NewGRPC(config *tls.Config) *grpc.Server {
+	server := grpc.NewServer(append(peer.ServerOptions(),
+		grpc.Creds(credentials.NewTLS(config)), grpc.UnaryInterceptor(s.gate), grpc.StreamInterceptor(s.streamGate))...)
 	rpc.RegisterJobServiceServer(server, s)
 	rpc.RegisterClusterServiceServer(server, s)
 	rpc.RegisterAccountingServiceServer(server, s)
-	peer.RegisterControllerServiceServer(server, s)
+	rpc.RegisterEventServiceServer(server, s)
+	rpc.RegisterTokenServiceServer(server, s)
+	grpc_health_v1.RegisterHealthServer(server, health{replica: s.replica})
+
+	listed := reflection.ServerOptions{Services: publicServices{server}}
+	grpc_reflection_v1.RegisterServerReflectionServer(server, reflection.NewServerV1(listed))
+	grpc_reflection_v1alpha.RegisterServerReflectionServer(server, reflection.NewServer(listed)) // most clients still ask this one
+	return server
+}
+
+// publicServices keeps the calls between daemons out of reflection's list.
+type publicServices struct{ server *grpc.Server }
+
+func (p publicServices) GetServiceInfo() map[string]grpc.ServiceInfo {
+	services := p.server.GetServiceInfo()
+	maps.DeleteFunc(services, func(name string, _ grpc.ServiceInfo) bool { return strings.HasPrefix("/"+name, peerPrefix) })
+	return services
 }
 
 // forecastLife is how long readers of an unchanged state share one dry pass of the scheduler.

@@ -60,7 +60,7 @@ func (s *Server) describeAll(ctx context.Context) []*rpc.Controller {
 			} else if reply, err := peer.NewControllerServiceClient(s.link.Conn(controller.Address)).Describe(ctx, new(peer.DescribeRequest)); err == nil {
 				rows[i] = reply.Controller
 			}
-			rows[i].Name, rows[i].Address = controller.Name, controller.Address
+			rows[i].Name, rows[i].Address, rows[i].RemoteAddress = controller.Name, controller.Address, peer.RemoteAddress(controller.Address)
 		})
 	}
 	asking.Wait()

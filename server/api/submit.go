@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/quorate/quorate/fsm"
@@ -31,18 +33,12 @@ func (s *Server) SubmitJob(ctx context.Context, request *rpc.SubmitJobRequest) (
 
 func (s *Server) submit(ctx context.Context, view *fsm.State, request *rpc.SubmitJobRequest) (*fsm.Result, error) {
 	c := callOf(ctx)
-	packed, failure := packEnvironment(request.Environment)
-	if failure = cmp.Or(failure, checkScript(request.Script, request.Spec)); failure != nil {
-		return nil, failure.Err()
-	}
-	if err := s.admitNew(ctx, view, request.Spec); err != nil {
+	submit, err := s.prepare(ctx, view, request)
+	if err != nil {
 		return nil, err
 	}
-	script, environment := fsm.NewBlob(request.Script), fsm.NewBlob(packed)
-	submit := &fsm.Submit{
-		Spec: request.Spec, Owner: c.user, Hold: request.Hold,
-		Script: unlessStored(view, script), Environment: unlessStored(view, environment),
-	}
+	script, environment := submit.Script, submit.Environment
+	submit.Owner, submit.Script, submit.Environment = c.user, unlessStored(view, script), unlessStored(view, environment)
 	cmd := &fsm.Command{Op: &fsm.Command_Submit{Submit: submit}}
 	result, err := c.propose(ctx, request.RequestId, cmd)
 	if result.GetFailure().GetProblem() == rpc.Problem_PROBLEM_CONFLICT { // a blob went with its last job meanwhile
@@ -50,6 +46,49 @@ func (s *Server) submit(ctx context.Context, view *fsm.State, request *rpc.Submi
 		return c.propose(ctx, request.RequestId, cmd)
 	}
 	return result, err
+}
+
+// prepare checks and admits one job.
+func (s *Server) prepare(ctx context.Context, view *fsm.State, request *rpc.SubmitJobRequest) (*fsm.Submit, error) {
+	packed, failure := packEnvironment(request.Environment)
+	if failure = cmp.Or(failure, checkScript(request.Script, request.Spec)); failure != nil {
+		return nil, failure.Err()
+	}
+	if err := s.admitNew(ctx, view, request.Spec); err != nil {
+		return nil, err
+	}
+	return &fsm.Submit{Spec: request.Spec, Hold: request.Hold, Script: fsm.NewBlob(request.Script), Environment: fsm.NewBlob(packed)}, nil
+}
+
+// SubmitJobs implements rpc.JobServiceServer.
+func (s *Server) SubmitJobs(ctx context.Context, request *rpc.SubmitJobsRequest) (*rpc.SubmitJobsResponse, error) {
+	c := callOf(ctx)
+	if err := c.needJobRights(); err != nil {
+		return nil, err
+	}
+	if len(request.Jobs) > limits.Batch {
+		return nil, rpc.Problem_PROBLEM_TOO_LARGE.Refuse("jobs", "one call may submit at most %d jobs", limits.Batch).Err()
+	}
+	view, many := c.view(), &fsm.SubmitMany{Owner: c.user}
+	blobs := map[string]*fsm.Blob{}
+	for _, job := range request.Jobs {
+		submit, err := s.prepare(ctx, view, job)
+		candidate := &fsm.Candidate{Submit: submit, Failure: rpc.FailureOf(err)}
+		if many.Candidates = append(many.Candidates, candidate); err != nil && candidate.Failure == nil {
+			return nil, err
+		} else if err == nil {
+			blobs[string(submit.Script.Hash)], blobs[string(submit.Environment.Hash)] = submit.Script, submit.Environment
+			submit.Script, submit.Environment = &fsm.Blob{Hash: submit.Script.Hash}, &fsm.Blob{Hash: submit.Environment.Hash}
+		}
+	}
+	var result *fsm.Result
+	err := untilNoConflict(func() (err error) {
+		view := c.view()
+		many.Blobs = slices.DeleteFunc(slices.Collect(maps.Values(blobs)), func(blob *fsm.Blob) bool { return view.Blob(blob.Hash) != nil })
+		result, err = c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_SubmitMany{SubmitMany: many}})
+		return err
+	})
+	return &rpc.SubmitJobsResponse{Submissions: result.GetSubmissions()}, err
 }
 
 // unlessStored leaves out content that the state has, so that the log does not repeat it.

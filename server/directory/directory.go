@@ -19,14 +19,14 @@ const lookupTimeout = 8 * time.Second
 // Directory is the name service, cached. It is safe for concurrent use.
 type Directory struct {
 	users cache[identity, *rpc.User]
-	names cache[string, bool]
+	names cache[string, *Account]
 }
 
 type identity struct{ uid, gid uint32 }
 
 // New returns a directory that has looked nothing up.
 func New() *Directory {
-	return &Directory{users: cache[identity, *rpc.User]{fetch: fetchUser}, names: cache[string, bool]{fetch: fetchName}}
+	return &Directory{users: cache[identity, *rpc.User]{fetch: fetchUser}, names: cache[string, *Account]{fetch: fetchName}}
 }
 
 // User returns the user with this uid, acting in this group. A uid that the name service does not
@@ -35,14 +35,24 @@ func (d *Directory) User(ctx context.Context, uid, gid uint32) (*rpc.User, error
 	return d.users.get(ctx, identity{uid, gid})
 }
 
-// Knows reports whether there is a user of this name.
-func (d *Directory) Knows(ctx context.Context, name string) (bool, error) {
+// Account is a user's ids.
+type Account struct{ UID, GID uint32 }
+
+// Find returns the user with this name, or this uid in digits. It returns nil if there is none.
+func (d *Directory) Find(ctx context.Context, name string) (*Account, error) {
 	return d.names.get(ctx, name)
 }
 
-func fetchName(ctx context.Context, name string) (value, found bool, err error) {
+func fetchName(ctx context.Context, name string) (*Account, bool, error) {
 	entries, err := getent(ctx, "passwd", name)
-	return len(entries) > 0, len(entries) > 0, err
+	if len(entries) == 0 || len(entries[0]) < 4 {
+		return nil, false, err
+	}
+	account := new(Account)
+	if _, err := fmt.Sscanf(entries[0][2]+" "+entries[0][3], "%d %d", &account.UID, &account.GID); err != nil {
+		return nil, false, fmt.Errorf("the name service's entry for %q: %w", name, err)
+	}
+	return account, true, nil
 }
 
 func fetchUser(ctx context.Context, id identity) (*rpc.User, bool, error) {

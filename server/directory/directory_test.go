@@ -21,8 +21,8 @@ func TestUser(t *testing.T) {
 		t.Errorf("an unknown uid is {%v}, %v", nobody, err)
 	}
 	for name, want := range map[string]bool{"root": true, "no such user": false, "--help": false} {
-		if got, err := directory.Knows(t.Context(), name); got != want || err != nil {
-			t.Errorf("Knows(%q) = %v, %v", name, got, err)
+		if got, err := directory.Find(t.Context(), name); (got != nil) != want || err != nil {
+			t.Errorf("Find(%q) = %v, %v", name, got, err)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"context"
 	"slices"
 
@@ -139,8 +138,7 @@ func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, share *fsm.Share) *pe
 			l.Addresses = append(l.Addresses, view.Node(allocation.Node).Hello.Agent.GetAddress())
 		}
 		l.Script = view.Blob(job.Script).Content
-		l.Environment = bytes.Split(view.Blob(job.Environment).Content, []byte{0})
-		l.Environment = l.Environment[:len(l.Environment)-1] // each entry ends in a NUL
+		l.Environment = view.Environment(job)
 	}
 	return l
 }

@@ -48,6 +48,9 @@ type Standing struct {
 	Following bool  // it knows of another that leads
 }
 
+// HasLeader reports whether a call would reach a leader.
+func (s Standing) HasLeader() bool { return s.Term != nil || s.Following }
+
 // Open reads the log and the latest snapshot from the data directory and joins the group. In an empty
 // directory it founds the group of the settings' controllers. It calls notify, which must not block,
 // after each change of the state.

@@ -1,0 +1,88 @@
+package auth
+
+import (
+	"context"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"google.golang.org/grpc/metadata"
+)
+
+const authorizationKey = "authorization"
+
+// Token is what a token says. Its field names are permanent, since tokens outlast an upgrade.
+type Token struct {
+	UID       uint32 `json:"uid"`
+	GID       uint32 `json:"gid"`
+	HostOwner bool   `json:"own,omitempty"`
+	ReadOnly  bool   `json:"ro,omitempty"`
+	// Index is that of the state which it was issued from, so that a later command can revoke it.
+	Index uint64 `json:"idx"`
+	jwt.RegisteredClaims
+}
+
+// Tokens issues and checks tokens. Every controller of a cluster has the same.
+type Tokens struct {
+	// Authority is the certificate that a token's holder checks controllers by, as PEM.
+	Authority string
+
+	key []byte
+}
+
+// Tokens returns the cluster's issuer of tokens, whose key follows from the authority's.
+func (a *Authority) Tokens() (*Tokens, error) {
+	secret, err := a.key.Bytes()
+	if err != nil {
+		return nil, err
+	}
+	key, err := hkdf.Key(sha256.New, secret, nil, "quorate tokens", sha256.Size)
+	certificate := pem.EncodeToMemory(&pem.Block{Type: authorityCertFile.blockType, Bytes: a.certificate.Raw})
+	return &Tokens{Authority: string(certificate), key: key}, err
+}
+
+// Issue signs a token that lasts until the given time.
+func (t *Tokens) Issue(token Token, until time.Time) (string, error) {
+	token.ExpiresAt = jwt.NewNumericDate(until)
+	return jwt.NewWithClaims(jwt.SigningMethodHS256, token).SignedString(t.key)
+}
+
+// Verify returns what a token says, if this cluster issued it and it has not expired.
+func (t *Tokens) Verify(text string) (*Token, error) {
+	token := new(Token)
+	_, err := jwt.ParseWithClaims(text, token, func(*jwt.Token) (any, error) { return t.key, nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
+	switch {
+	case text == "":
+		return nil, errors.New("the call has no token; get one with quorate token")
+	case errors.Is(err, jwt.ErrTokenExpired):
+		return nil, fmt.Errorf("the token expired at %s", token.ExpiresAt.UTC().Format(time.RFC3339))
+	case err != nil:
+		return nil, errors.New("the token is not one of this cluster's")
+	}
+	return token, nil
+}
+
+// BearerOf returns the token of an incoming call, and whether it gave any authorization.
+func BearerOf(ctx context.Context) (string, bool) {
+	value := soleValue(ctx, authorizationKey)
+	if scheme, token, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token), true
+	}
+	return "", value != ""
+}
+
+// Bear returns a context whose outgoing calls carry a token.
+func Bear(ctx context.Context, token string) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, authorizationKey, "Bearer "+token)
+}
+
+// RemoteTLS returns a configuration that asks for no certificate, for a port on which each call must
+// bring a token.
+func (c *Credentials) RemoteTLS() *tls.Config { return c.baseTLS() }

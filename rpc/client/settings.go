@@ -1,0 +1,127 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
+)
+
+// controllerName is in the certificate of every controller, whatever its address.
+const controllerName = "controller.quorate.internal"
+
+// An Option changes how New connects.
+type Option func(*settings)
+
+type settings struct {
+	socket   string
+	remote   *Remote
+	patience time.Duration
+}
+
+// Remote is the way into a cluster from a machine outside it. "quorate token" gives all three parts.
+type Remote struct {
+	// Addresses are the controllers' remote addresses, as HOST:PORT.
+	Addresses []string
+	// Authority is the certificate of the cluster's authority, as PEM.
+	Authority []byte
+	// Token says who is calling.
+	Token string
+}
+
+// WithSocket names the local daemon's socket, in place of whatever the environment says.
+func WithSocket(path string) Option {
+	return func(s *settings) { s.socket, s.remote = path, nil }
+}
+
+// WithRemote connects over TLS with a token, in place of whatever the environment says.
+func WithRemote(remote Remote) Option {
+	return func(s *settings) { s.socket, s.remote = "", &remote }
+}
+
+// WithPatience sets how long a call may take with all its repeats, in place of $QUORATE_PATIENCE or
+// DefaultPatience.
+func WithPatience(patience time.Duration) Option {
+	return func(s *settings) { s.patience = patience }
+}
+
+func (s *settings) fillFromEnvironment() (err error) {
+	if text := os.Getenv("QUORATE_PATIENCE"); text != "" && s.patience == 0 {
+		if s.patience, err = time.ParseDuration(text); err != nil || s.patience <= 0 {
+			return fmt.Errorf("QUORATE_PATIENCE is %q, which is not a duration such as 30s or 5m", text)
+		}
+	}
+	s.patience = cmp.Or(s.patience, DefaultPatience)
+
+	token := strings.TrimSpace(os.Getenv("QUORATE_TOKEN"))
+	switch {
+	case s.socket != "" || s.remote != nil:
+	case token == "":
+		s.socket = cmp.Or(os.Getenv("QUORATE_SOCKET"), DefaultSocket)
+	case os.Getenv("QUORATE_ADDRESSES") == "" || os.Getenv("QUORATE_CA") == "":
+		return errors.New("QUORATE_TOKEN is set, so QUORATE_ADDRESSES and QUORATE_CA must be too")
+	default:
+		separator := func(r rune) bool { return r == ',' || r == ' ' }
+		s.remote = &Remote{Token: token, Addresses: strings.FieldsFunc(os.Getenv("QUORATE_ADDRESSES"), separator)}
+		if s.remote.Authority, err = os.ReadFile(os.Getenv("QUORATE_CA")); err != nil {
+			return fmt.Errorf("QUORATE_CA: %w", err)
+		}
+	}
+	return nil
+}
+
+// route returns gRPC's target, and how to dial it.
+func (s *settings) route() (string, []grpc.DialOption, error) {
+	if s.remote == nil {
+		return "passthrough:///localhost", []grpc.DialOption{
+			grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+				return new(net.Dialer).DialContext(ctx, "unix", s.socket)
+			}),
+		}, nil
+	}
+
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(s.remote.Authority) {
+		return "", nil, errors.New("the cluster's authority is not a certificate in PEM")
+	}
+	var known resolver.State
+	for _, address := range s.remote.Addresses {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return "", nil, fmt.Errorf("a controller's remote %w", err)
+		}
+		known.Endpoints = append(known.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{{Addr: address}}})
+	}
+	if len(known.Endpoints) == 0 {
+		return "", nil, errors.New("no controller's address is given")
+	}
+	controllers := manual.NewBuilderWithScheme("quorate")
+	controllers.InitialState(known)
+	return "quorate:///" + controllerName, []grpc.DialOption{
+		grpc.WithResolvers(controllers),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`), // so a repeat goes elsewhere
+		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS13})),
+		grpc.WithPerRPCCredentials(bearer(s.remote.Token)),
+		grpc.WithNoProxy(),
+	}, nil
+}
+
+type bearer string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return true }

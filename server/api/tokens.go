@@ -1,0 +1,88 @@
+package api
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/config/units"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+const defaultTokenLifetime = time.Hour
+
+// IssueToken implements rpc.TokenServiceServer.
+func (s *Server) IssueToken(ctx context.Context, request *rpc.IssueTokenRequest) (*rpc.IssueTokenResponse, error) {
+	c := callOf(ctx)
+	if c.token != nil || c.node != "" { // either could make its access last for ever
+		return nil, notPermitted.Refuse("", "tokens are issued only to users on a controller or login host").Err()
+	}
+	lifetime := defaultTokenLifetime
+	if request.Lifetime != nil {
+		lifetime = request.Lifetime.AsDuration()
+	}
+	if lifetime < time.Second || lifetime > limits.TokenLifetime {
+		return nil, invalid.Refuse("lifetime", "a token lasts from 1s to %s", units.FormatDuration(limits.TokenLifetime)).Err()
+	}
+	token, err := s.tokenFor(ctx, request.User)
+	if err != nil {
+		return nil, err
+	}
+	view, err := c.term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	token.ReadOnly, token.Index = request.ReadOnly, view.Index()
+
+	until := time.Now().Add(lifetime + time.Second).Truncate(time.Second) // tokens count in whole seconds
+	response := &rpc.IssueTokenResponse{ExpireTime: timestamppb.New(until), Authority: s.tokens.Authority}
+	for _, controller := range s.settings.Controllers {
+		response.Addresses = append(response.Addresses, peer.RemoteAddress(controller.Address))
+	}
+	s.log.Info("a token was issued", "by", c.user.Name, "uid", token.UID, "read_only", token.ReadOnly, "until", until)
+	response.Token, err = s.tokens.Issue(token, until)
+	return response, err
+}
+
+// tokenFor returns a token of the named user, or of the caller, if the caller may act for them.
+func (s *Server) tokenFor(ctx context.Context, user string) (auth.Token, error) {
+	c := callOf(ctx)
+	if user == "" || user == c.user.Name {
+		return auth.Token{UID: c.user.Uid, GID: c.user.Group.Gid, HostOwner: c.hostOwner}, nil
+	}
+	if err := c.needAdmin(); err != nil {
+		return auth.Token{}, err
+	}
+	account, err := s.findUser(ctx, "user", user)
+	if err != nil {
+		return auth.Token{}, err
+	}
+	return auth.Token{UID: account.UID, GID: account.GID, HostOwner: account.UID == 0}, nil
+}
+
+// RevokeTokens implements rpc.TokenServiceServer.
+func (s *Server) RevokeTokens(ctx context.Context, request *rpc.RevokeTokensRequest) (*rpc.RevokeTokensResponse, error) {
+	c := callOf(ctx)
+	if err := c.needJobRights(); err != nil {
+		return nil, err
+	}
+	// A user who has been removed from the name service can still be named by uid.
+	uid, err := strconv.ParseUint(request.User, 10, 32)
+	if err != nil || !c.admin {
+		token, err := s.tokenFor(ctx, request.User)
+		if uid = uint64(token.UID); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_RevokeTokens{RevokeTokens: &fsm.RevokeTokens{Uid: uint32(uid)}}}); err != nil {
+		return nil, err
+	}
+	s.log.Info("tokens were revoked", "by", c.user.Name, "uid", uid)
+	return new(rpc.RevokeTokensResponse), nil
+}

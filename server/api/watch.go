@@ -1,0 +1,163 @@
+package api
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+const (
+	// heartbeat is the longest that a watcher hears nothing. The caller's rights are checked as often.
+	heartbeat = 1500 * time.Millisecond
+	// watchPause follows each look at the state, so that a busy cluster wakes a watcher only so often.
+	watchPause = 10 * time.Millisecond
+)
+
+// Watch implements rpc.EventServiceServer. A watcher only reads states that are finished with, so
+// one that is slow holds up nothing.
+func (s *Server) Watch(request *rpc.WatchRequest, stream rpc.EventService_WatchServer) error {
+	ctx := stream.Context()
+	w, err := s.newWatcher(ctx, request)
+	if err != nil {
+		return err
+	}
+	var lastSent time.Time
+	for {
+		view, changed := s.replica.State()
+		response, failure := w.next(view)
+		if failure != nil {
+			return failure.Err()
+		}
+		atEnd, due := w.position >= view.LastEvent(), time.Since(lastSent) >= heartbeat
+		if done := atEnd && request.StopAtEnd; len(response.Events) > 0 || due || done {
+			if err := s.checkWatcher(ctx, view); err != nil {
+				return err
+			}
+			if err := stream.Send(response); err != nil || done {
+				return err
+			}
+			lastSent = time.Now()
+		}
+		if atEnd {
+			time.Sleep(watchPause)
+			select {
+			case <-changed:
+			case <-time.After(heartbeat - time.Since(lastSent)):
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	}
+}
+
+// checkWatcher ends a watch whose caller has lost their rights, or that would hear nothing new here.
+func (s *Server) checkWatcher(ctx context.Context, view *fsm.State) error {
+	if standing, _ := s.replica.Standing(); !standing.HasLeader() {
+		return status.Error(codes.Unavailable, "this controller has no leader")
+	}
+	claim, err := s.claimOf(ctx)
+	if err == nil {
+		_, err = s.identify(ctx, view, claim)
+	}
+	return err
+}
+
+// watcher is one stream's place among the events, and its filter.
+type watcher struct {
+	position uint64
+	jobs     map[uint64]bool
+	users    map[string]bool
+}
+
+func (s *Server) newWatcher(ctx context.Context, request *rpc.WatchRequest) (*watcher, error) {
+	if proto.Size(request) > limits.Spec {
+		return nil, tooLarge("", "the request", limits.Spec).Err()
+	}
+	if failure := checkEnvelope(request); failure != nil {
+		return nil, failure.Err()
+	}
+	w := &watcher{jobs: map[uint64]bool{}, users: map[string]bool{}}
+	for _, id := range request.JobIds {
+		w.jobs[id] = true
+	}
+	for _, user := range request.Users {
+		w.users[user] = true
+	}
+	view, err := s.currentState(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case request.Cursor != "":
+		if w.position, err = strconv.ParseUint(request.Cursor, 10, 64); err != nil || w.position > view.LastEvent() {
+			return nil, invalid.Refuse("cursor", "this is not a cursor of this cluster").Err()
+		}
+	case request.FromOldest:
+		w.position = view.EventsDropped()
+	default:
+		w.position = view.LastEvent()
+	}
+	return w, nil
+}
+
+// currentState returns this controller's state once it holds everything acknowledged before the call.
+func (s *Server) currentState(ctx context.Context) (*fsm.State, error) {
+	if standing, _ := s.replica.Standing(); standing.Term != nil {
+		return standing.Term.Read(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, leaderWait)
+	defer cancel()
+	conn, ctx, done, err := s.link.Leader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	leader, err := peer.NewControllerServiceClient(conn).Describe(ctx, new(peer.DescribeRequest))
+	for err == nil {
+		view, changed := s.replica.State()
+		if view.Index() >= leader.Controller.AppliedIndex {
+			return view, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return nil, status.Errorf(codes.Unavailable, "this controller is behind the leader: %v", err)
+}
+
+// next returns the next batch of events, and moves past them.
+func (w *watcher) next(view *fsm.State) (*rpc.WatchResponse, *rpc.Failure) {
+	if missed := view.EventsDropped(); w.position < missed {
+		return nil, rpc.Problem_PROBLEM_CURSOR_EXPIRED.Refuse("cursor", "%d events after the cursor are no longer kept", missed-w.position)
+	}
+	response, size := new(rpc.WatchResponse), 0
+	for number, event := range view.Events(w.position) {
+		if w.position = number; w.wants(event) {
+			response.Events = append(response.Events, &rpc.Event{Cursor: strconv.FormatUint(number, 10), Time: event.Time, Change: event.Change})
+			size += proto.Size(event)
+		}
+		if len(response.Events) == pageItems || size >= pageBytes {
+			break
+		}
+	}
+	response.Cursor = strconv.FormatUint(w.position, 10)
+	return response, nil
+}
+
+func (w *watcher) wants(event *rpc.Event) bool {
+	job := event.GetJob()
+	if job == nil {
+		return len(w.jobs)+len(w.users) == 0
+	}
+	return (len(w.jobs) == 0 || w.jobs[job.JobId] || job.ArrayId != 0 && w.jobs[job.ArrayId]) && (len(w.users) == 0 || w.users[job.User])
+}
