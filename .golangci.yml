@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [root]
+  build-tags: [root, clients]
 
 linters:
   default: standard

@@ -118,10 +118,14 @@ func (c *Cluster) PID(daemon string) string {
 	return pid
 }
 
-// Command prepares one of the cluster's programs, such as sbatch or quorate, to run in Work.
+// Command prepares one of the cluster's programs, such as sbatch or quorate, to run in Work. Any
+// other program takes an absolute path, and finds the cluster's first on its PATH.
 func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 	bin := filepath.Join(c.Dir, "bin")
-	cmd := exec.Command(filepath.Join(bin, program), args...)
+	if !filepath.IsAbs(program) {
+		program = filepath.Join(bin, program)
+	}
+	cmd := exec.Command(program, args...)
 	cmd.Dir = c.Work
 	cmd.Env = append(Environment(), "PATH="+bin+":"+os.Getenv("PATH"), "PWD="+c.Work, "QUORATE_SOCKET="+c.socket)
 	return cmd
@@ -137,6 +141,12 @@ func (c *Cluster) Try(program string, args ...string) Result {
 func (c *Cluster) Run(program string, args ...string) string {
 	c.t.Helper()
 	return c.Try(program, args...).Succeeded(c.t)
+}
+
+// Shell runs a line of shell that may fail, as a Command.
+func (c *Cluster) Shell(line string) Result {
+	c.t.Helper()
+	return c.Try("/bin/sh", "-c", line)
 }
 
 // Dev runs a subcommand of quorate dev on this cluster, as in Dev("kill", "leader").

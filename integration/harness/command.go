@@ -30,11 +30,17 @@ func Environment() []string {
 // Execute runs a command to its end, or for as long as Patience. Other goroutines may call it.
 func Execute(t testing.TB, cmd *exec.Cmd) Result {
 	t.Helper()
+	return ExecuteWithin(t, cmd, Patience)
+}
+
+// ExecuteWithin is Execute with a patience of its own.
+func ExecuteWithin(t testing.TB, cmd *exec.Cmd, patience time.Duration) Result {
+	t.Helper()
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, Patience
 	err := cmd.Start()
 	if err == nil {
-		defer time.AfterFunc(Patience, func() { _ = cmd.Process.Kill() }).Stop()
+		defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
 		err = cmd.Wait()
 	}
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
