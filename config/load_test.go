@@ -66,7 +66,7 @@ func TestBadSettingsNameTheirSource(t *testing.T) {
 		{kind: Agent, file: "controllers:\n- {name: a}", want: "line 2: controllers takes what its flag takes"},
 		{kind: Agent, cpus: "many", want: "QUORATE_CPUS:"},
 		{kind: Agent, flag: "--gpus=a100:65", want: "--gpus: a node has at most 64 GPUs"},
-		{kind: Agent, flag: "--listen=h:65535", want: "needs a port from 1 to 65533"},
+		{kind: Agent, flag: "--listen=h:65533", want: "needs a port from 1 to 65532"},
 		{kind: Agent, flag: "--settings=/no/such/file", want: "no such file"},
 		{kind: Agent, flag: "--controllers=10.0.0.1", want: "needs a name"},
 		{kind: Agent, flag: "--controllers=a=h,b=h", want: "repeats"},

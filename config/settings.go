@@ -45,7 +45,7 @@ func (s setting) variable() string { return "QUORATE_" + strings.ToUpper(s.key) 
 func (k Kind) settings() []setting {
 	common := []setting{
 		{"name", "NAME", "", "this daemon's name, as in its certificate (default: the short host name)", setName},
-		{"listen", "HOST:PORT", "", "this daemon's address; it takes PORT and the next two", k.setListen},
+		{"listen", "HOST:PORT", "", "this daemon's address; it takes PORT and up to three above it", k.setListen},
 		{"controllers", "LIST", "", "every controller, as [NAME=]HOST[:PORT],...", setControllers},
 		{"data_dir", "DIR", "/var/lib/quorate/" + string(k), "where keys and state are kept", setDataDir},
 		{"socket", "PATH", client.DefaultSocket, "the socket for this host's users; empty for none", setSocket},
@@ -119,8 +119,8 @@ func parseAddress(text string, defaultPort int) (address, host string, err error
 	if net.ParseIP(host) == nil && checkName(host, "", maxHostName) != nil {
 		return "", "", fmt.Errorf("%.80q is not an address such as ctl1:%d or 10.0.0.1", text, defaultPort)
 	}
-	if number, err := strconv.Atoi(port); err != nil || number < 1 || number > 65533 {
-		return "", "", fmt.Errorf("%.80q needs a port from 1 to 65533, since the next two are used as well", text)
+	if number, err := strconv.Atoi(port); err != nil || number < 1 || number > 65532 {
+		return "", "", fmt.Errorf("%.80q needs a port from 1 to 65532, since the next three are used as well", text)
 	}
 	return net.JoinHostPort(host, port), host, nil
 }

@@ -134,6 +134,31 @@ func gossiper(t *testing.T, label string, key []byte) *memberlist.Memberlist {
 	return member
 }
 
+// checkRemotePort checks the one port that takes any handshake. No certificate stands in for a token there.
+func checkRemotePort(t *testing.T, address string, configs ...*tls.Config) {
+	t.Helper()
+	for _, config := range configs {
+		conn, ctx := dialTLS(t, address, config), asThisUser(t)
+		_, statusErr := rpc.NewClusterServiceClient(conn).GetStatus(ctx, &rpc.GetStatusRequest{})
+		_, listErr := rpc.NewJobServiceClient(conn).ListJobs(auth.Bear(ctx, "made-up"), &rpc.ListJobsRequest{})
+		watch, watchErr := rpc.NewEventServiceClient(conn).Watch(ctx, &rpc.WatchRequest{})
+		if watchErr == nil {
+			_, watchErr = watch.Recv()
+		}
+		for _, err := range []error{statusErr, listErr, watchErr} {
+			if status.Code(err) != codes.Unauthenticated {
+				t.Errorf("a call without a good token got %v", err)
+			}
+		}
+		for _, service := range []grpc.ServiceDesc{peer.ControllerService_ServiceDesc, peer.NodeService_ServiceDesc} {
+			err := conn.Invoke(ctx, "/"+service.ServiceName+"/Any", &peer.DescribeRequest{}, &peer.DescribeResponse{})
+			if status.Code(err) != codes.Unimplemented || !strings.Contains(err.Error(), "unknown service") {
+				t.Errorf("%s on the remote port got %v", service.ServiceName, err)
+			}
+		}
+	}
+}
+
 func TestNoPortServesAClientWithoutTheClustersKeys(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})
@@ -175,6 +200,10 @@ func TestNoPortServesAClientWithoutTheClustersKeys(t *testing.T) {
 		}
 		for _, address := range listeningPorts(t, c.PID(daemon), "tcp") {
 			probed++
+			if address == peer.RemoteAddress(api) {
+				checkRemotePort(t, address, anonymous, foreign, own.ClientTLS())
+				continue
+			}
 			if !gossip[address] {
 				if admits(t, address, anonymous) || admits(t, address, foreign) {
 					t.Errorf("%s admits a stranger on %s", daemon, address)
@@ -188,7 +217,7 @@ func TestNoPortServesAClientWithoutTheClustersKeys(t *testing.T) {
 			}
 		}
 	}
-	if probed < 4 {
+	if probed < 5 {
 		t.Errorf("found only %d ports", probed)
 	}
 }
