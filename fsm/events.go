@@ -33,10 +33,14 @@ func (t *txn) publish(event *rpc.Event) {
 // publishRecorded publishes the events of a job that has just been saved.
 func (t *txn) publishRecorded(job *Job) {
 	for _, event := range t.recorded {
-		t.publish(&rpc.Event{Time: event.Time, Change: &rpc.Event_Job{Job: &rpc.JobChange{
+		change := &rpc.JobChange{
 			JobId: job.Id, ArrayId: job.ArrayId, Tasks: job.Tasks, Name: job.Spec.Name, User: job.Owner.Name,
 			State: job.State, Kind: event.Kind, Actor: event.Actor, Detail: event.Detail,
-		}}})
+		}
+		if event.Kind == rpc.JobEventKind_JOB_EVENT_KIND_FINISHED {
+			change.ExitCode, change.ExitSignal = job.CurrentAttempt().GetExitCode(), job.CurrentAttempt().GetExitSignal()
+		}
+		t.publish(&rpc.Event{Time: event.Time, Change: &rpc.Event_Job{Job: change}})
 	}
 	t.recorded = t.recorded[:0]
 }

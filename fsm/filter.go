@@ -134,7 +134,7 @@ func matcher(f *rpc.JobFilter) func(*Job) bool {
 		return states.allows(job.State) && names.allows(spec.Name) && accounts.allows(spec.Account) &&
 			qos.allows(spec.Qos) && reservations.allows(spec.Resources.GetReservation()) &&
 			(users.allows(job.Owner.Name) || users[strconv.FormatUint(uint64(job.Owner.Uid), 10)]) &&
-			(len(partitions) == 0 || slices.ContainsFunc(job.partitions(), partitions.allows)) &&
+			(len(partitions) == 0 || slices.ContainsFunc(job.Partitions(), partitions.allows)) &&
 			(len(nodes) == 0 || slices.ContainsFunc(job.CurrentAttempt().GetAllocations(), onNode))
 	}
 }
@@ -148,8 +148,8 @@ func (j *Job) CurrentAttempt() *rpc.Attempt {
 	return nil
 }
 
-// partitions returns the partition that the job runs or ran in, or else those that it may run in.
-func (j *Job) partitions() []string {
+// Partitions returns the partition that the job runs or ran in, or else those that it may run in.
+func (j *Job) Partitions() []string {
 	if attempt := j.CurrentAttempt(); attempt != nil {
 		return []string{attempt.Partition}
 	}

@@ -224,11 +224,15 @@ func (x *ChangeAccountsResponse) GetRevision() uint64 {
 	return 0
 }
 
-// ListSharesRequest names a fairshare tree.
+// ListSharesRequest asks for one page of a fairshare tree.
 type ListSharesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its name. Empty means "default".
-	Tree          string `protobuf:"bytes,1,opt,name=tree,proto3" json:"tree,omitempty"`
+	Tree string `protobuf:"bytes,1,opt,name=tree,proto3" json:"tree,omitempty"`
+	// The most nodes of the tree to return. Zero, or more than 5,000, means 5,000.
+	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -270,11 +274,27 @@ func (x *ListSharesRequest) GetTree() string {
 	return ""
 }
 
-// ListSharesResponse is a fairshare tree.
+func (x *ListSharesRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListSharesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// ListSharesResponse is one page of a fairshare tree.
 type ListSharesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its nodes, each before those below it, and siblings in order of name.
-	Shares        []*Share `protobuf:"bytes,1,rep,name=shares,proto3" json:"shares,omitempty"`
+	Shares []*Share `protobuf:"bytes,1,rep,name=shares,proto3" json:"shares,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -316,6 +336,13 @@ func (x *ListSharesResponse) GetShares() []*Share {
 	return nil
 }
 
+func (x *ListSharesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 // ListHistoryRequest asks for one page of jobs.
 type ListHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -328,7 +355,9 @@ type ListHistoryRequest struct {
 	// Include the jobs' steps.
 	Steps bool `protobuf:"varint,4,opt,name=steps,proto3" json:"steps,omitempty"`
 	// The next_page_token of the page before.
-	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The most jobs to return. Zero, or more than 5,000, means 5,000.
+	PageSize      uint32 `protobuf:"varint,6,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -396,6 +425,13 @@ func (x *ListHistoryRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListHistoryRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
 }
 
 // ListHistoryResponse is one page of jobs.
@@ -534,11 +570,15 @@ const file_quorate_v1_accounting_service_proto_rawDesc = "" +
 	"\brevision\x18\x03 \x01(\x04H\x00R\brevision\x88\x01\x01B\v\n" +
 	"\t_revision\"4\n" +
 	"\x16ChangeAccountsResponse\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\"'\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"c\n" +
 	"\x11ListSharesRequest\x12\x12\n" +
-	"\x04tree\x18\x01 \x01(\tR\x04tree\"?\n" +
+	"\x04tree\x18\x01 \x01(\tR\x04tree\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"g\n" +
 	"\x12ListSharesResponse\x12)\n" +
-	"\x06shares\x18\x01 \x03(\v2\x11.quorate.v1.ShareR\x06shares\"\xea\x01\n" +
+	"\x06shares\x18\x01 \x03(\v2\x11.quorate.v1.ShareR\x06shares\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x87\x02\n" +
 	"\x12ListHistoryRequest\x12-\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x129\n" +
 	"\n" +
@@ -546,7 +586,8 @@ const file_quorate_v1_accounting_service_proto_rawDesc = "" +
 	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x14\n" +
 	"\x05steps\x18\x04 \x01(\bR\x05steps\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x05 \x01(\tR\tpageToken\"\x97\x01\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tpage_size\x18\x06 \x01(\rR\bpageSize\"\x97\x01\n" +
 	"\x13ListHistoryResponse\x12*\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x16.quorate.v1.JobHistoryR\x04jobs\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +

@@ -285,7 +285,11 @@ type JobChange struct {
 	// The user who asked for it, if one did.
 	Actor string `protobuf:"bytes,8,opt,name=actor,proto3" json:"actor,omitempty"`
 	// The particulars, in words.
-	Detail        string `protobuf:"bytes,9,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,9,opt,name=detail,proto3" json:"detail,omitempty"`
+	// With JOB_EVENT_KIND_FINISHED, the script's exit status.
+	ExitCode uint32 `protobuf:"varint,10,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
+	// With JOB_EVENT_KIND_FINISHED, the signal that killed the script.
+	ExitSignal    uint32 `protobuf:"varint,11,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -383,16 +387,30 @@ func (x *JobChange) GetDetail() string {
 	return ""
 }
 
+func (x *JobChange) GetExitCode() uint32 {
+	if x != nil {
+		return x.ExitCode
+	}
+	return 0
+}
+
+func (x *JobChange) GetExitSignal() uint32 {
+	if x != nil {
+		return x.ExitSignal
+	}
+	return 0
+}
+
 // NodeChange is how a node stands, after it joined or one of these fields changed.
 type NodeChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The node's name.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// As in Node.
+	// Its agent is connected to the leader, and gossip does not find it dead.
 	Responding bool `protobuf:"varint,2,opt,name=responding,proto3" json:"responding,omitempty"`
-	// As in Node.
+	// Set while it takes no new jobs.
 	Drain *NodeMark `protobuf:"bytes,3,opt,name=drain,proto3" json:"drain,omitempty"`
-	// As in Node.
+	// Set while it may run nothing.
 	Down          *NodeMark `protobuf:"bytes,4,opt,name=down,proto3" json:"down,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -477,7 +495,7 @@ const file_quorate_v1_event_service_proto_rawDesc = "" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12)\n" +
 	"\x03job\x18\x03 \x01(\v2\x15.quorate.v1.JobChangeH\x00R\x03job\x12,\n" +
 	"\x04node\x18\x04 \x01(\v2\x16.quorate.v1.NodeChangeH\x00R\x04nodeB\b\n" +
-	"\x06change\"\x9a\x02\n" +
+	"\x06change\"\xd8\x02\n" +
 	"\tJobChange\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x19\n" +
 	"\barray_id\x18\x02 \x01(\x04R\aarrayId\x12+\n" +
@@ -487,7 +505,11 @@ const file_quorate_v1_event_service_proto_rawDesc = "" +
 	"\x05state\x18\x06 \x01(\x0e2\x14.quorate.v1.JobStateR\x05state\x12,\n" +
 	"\x04kind\x18\a \x01(\x0e2\x18.quorate.v1.JobEventKindR\x04kind\x12\x14\n" +
 	"\x05actor\x18\b \x01(\tR\x05actor\x12\x16\n" +
-	"\x06detail\x18\t \x01(\tR\x06detail\"\x96\x01\n" +
+	"\x06detail\x18\t \x01(\tR\x06detail\x12\x1b\n" +
+	"\texit_code\x18\n" +
+	" \x01(\rR\bexitCode\x12\x1f\n" +
+	"\vexit_signal\x18\v \x01(\rR\n" +
+	"exitSignal\"\x96\x01\n" +
 	"\n" +
 	"NodeChange\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +

@@ -423,6 +423,107 @@ func (x *JobPriority) GetQos() uint64 {
 	return 0
 }
 
+// ReservedStart is a place on the scheduler's timeline that is kept for a waiting job. An array may
+// have several.
+type ReservedStart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job's id.
+	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// Its name.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Its owner's name.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// The partition that it would start in.
+	Partition string `protobuf:"bytes,4,opt,name=partition,proto3" json:"partition,omitempty"`
+	// When it should start. Unset if it waits for a job that has no time limit.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// When its time limit would end it. Unset if that is not known.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// What it would hold on each node.
+	Allocations   []*Allocation `protobuf:"bytes,7,rep,name=allocations,proto3" json:"allocations,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReservedStart) Reset() {
+	*x = ReservedStart{}
+	mi := &file_quorate_v1_explain_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReservedStart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReservedStart) ProtoMessage() {}
+
+func (x *ReservedStart) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_explain_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReservedStart.ProtoReflect.Descriptor instead.
+func (*ReservedStart) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_explain_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ReservedStart) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+func (x *ReservedStart) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReservedStart) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *ReservedStart) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
+func (x *ReservedStart) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *ReservedStart) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *ReservedStart) GetAllocations() []*Allocation {
+	if x != nil {
+		return x.Allocations
+	}
+	return nil
+}
+
 var File_quorate_v1_explain_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_explain_proto_rawDesc = "" +
@@ -464,7 +565,16 @@ const file_quorate_v1_explain_proto_rawDesc = "" +
 	"\x04nice\x18\t \x01(\x05R\x04nice\x12\x1c\n" +
 	"\tfairshare\x18\n" +
 	" \x01(\x04R\tfairshare\x12\x10\n" +
-	"\x03qos\x18\v \x01(\x04R\x03qosB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x03qos\x18\v \x01(\x04R\x03qos\"\x98\x02\n" +
+	"\rReservedStart\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x1c\n" +
+	"\tpartition\x18\x04 \x01(\tR\tpartition\x129\n" +
+	"\n" +
+	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x128\n" +
+	"\vallocations\x18\a \x03(\v2\x16.quorate.v1.AllocationR\vallocationsB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_explain_proto_rawDescOnce sync.Once
@@ -478,29 +588,34 @@ func file_quorate_v1_explain_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_explain_proto_rawDescData
 }
 
-var file_quorate_v1_explain_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_quorate_v1_explain_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_quorate_v1_explain_proto_goTypes = []any{
 	(*JobExplanation)(nil),        // 0: quorate.v1.JobExplanation
 	(*NodeExplanation)(nil),       // 1: quorate.v1.NodeExplanation
 	(*Opening)(nil),               // 2: quorate.v1.Opening
 	(*JobPriority)(nil),           // 3: quorate.v1.JobPriority
-	(JobReason)(0),                // 4: quorate.v1.JobReason
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*Resources)(nil),             // 6: quorate.v1.Resources
-	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
+	(*ReservedStart)(nil),         // 4: quorate.v1.ReservedStart
+	(JobReason)(0),                // 5: quorate.v1.JobReason
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Resources)(nil),             // 7: quorate.v1.Resources
+	(*durationpb.Duration)(nil),   // 8: google.protobuf.Duration
+	(*Allocation)(nil),            // 9: quorate.v1.Allocation
 }
 var file_quorate_v1_explain_proto_depIdxs = []int32{
-	4, // 0: quorate.v1.JobExplanation.reason:type_name -> quorate.v1.JobReason
-	5, // 1: quorate.v1.JobExplanation.start_time:type_name -> google.protobuf.Timestamp
-	6, // 2: quorate.v1.JobExplanation.alternatives:type_name -> quorate.v1.Resources
-	5, // 3: quorate.v1.NodeExplanation.reserved_time:type_name -> google.protobuf.Timestamp
+	5, // 0: quorate.v1.JobExplanation.reason:type_name -> quorate.v1.JobReason
+	6, // 1: quorate.v1.JobExplanation.start_time:type_name -> google.protobuf.Timestamp
+	7, // 2: quorate.v1.JobExplanation.alternatives:type_name -> quorate.v1.Resources
+	6, // 3: quorate.v1.NodeExplanation.reserved_time:type_name -> google.protobuf.Timestamp
 	2, // 4: quorate.v1.NodeExplanation.openings:type_name -> quorate.v1.Opening
-	7, // 5: quorate.v1.Opening.time_limit:type_name -> google.protobuf.Duration
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	8, // 5: quorate.v1.Opening.time_limit:type_name -> google.protobuf.Duration
+	6, // 6: quorate.v1.ReservedStart.start_time:type_name -> google.protobuf.Timestamp
+	6, // 7: quorate.v1.ReservedStart.end_time:type_name -> google.protobuf.Timestamp
+	9, // 8: quorate.v1.ReservedStart.allocations:type_name -> quorate.v1.Allocation
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_explain_proto_init() }
@@ -516,7 +631,7 @@ func file_quorate_v1_explain_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_explain_proto_rawDesc), len(file_quorate_v1_explain_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -782,7 +782,9 @@ type ListJobsResponse struct {
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// The leader's clock.
-	Now           *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=now,proto3" json:"now,omitempty"`
+	Now *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=now,proto3" json:"now,omitempty"`
+	// A watch from this cursor tells of every change that this page does not show.
+	Cursor        string `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -838,6 +840,178 @@ func (x *ListJobsResponse) GetNow() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ListJobsResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+// CountJobsRequest says which jobs to count.
+type CountJobsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Which jobs. Unset means all.
+	Filter        *JobFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountJobsRequest) Reset() {
+	*x = CountJobsRequest{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountJobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountJobsRequest) ProtoMessage() {}
+
+func (x *CountJobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountJobsRequest.ProtoReflect.Descriptor instead.
+func (*CountJobsRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *CountJobsRequest) GetFilter() *JobFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+// CountJobsResponse counts each job once.
+type CountJobsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of state and then of partitions. None is zero.
+	Counts        []*JobCount `protobuf:"bytes,1,rep,name=counts,proto3" json:"counts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountJobsResponse) Reset() {
+	*x = CountJobsResponse{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountJobsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountJobsResponse) ProtoMessage() {}
+
+func (x *CountJobsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountJobsResponse.ProtoReflect.Descriptor instead.
+func (*CountJobsResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *CountJobsResponse) GetCounts() []*JobCount {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+// JobCount counts the jobs that have the same state and partitions.
+type JobCount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their state.
+	State JobState `protobuf:"varint,1,opt,name=state,proto3,enum=quorate.v1.JobState" json:"state,omitempty"`
+	// The partition that they run or ran in, or else those that they may run in.
+	Partitions []string `protobuf:"bytes,2,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	// How many there are, counting each task of an array.
+	Jobs uint64 `protobuf:"varint,3,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	// How many Job messages they make, since tasks that wait together are one.
+	Records       uint64 `protobuf:"varint,4,opt,name=records,proto3" json:"records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobCount) Reset() {
+	*x = JobCount{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobCount) ProtoMessage() {}
+
+func (x *JobCount) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobCount.ProtoReflect.Descriptor instead.
+func (*JobCount) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *JobCount) GetState() JobState {
+	if x != nil {
+		return x.State
+	}
+	return JobState_JOB_STATE_UNSPECIFIED
+}
+
+func (x *JobCount) GetPartitions() []string {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+func (x *JobCount) GetJobs() uint64 {
+	if x != nil {
+		return x.Jobs
+	}
+	return 0
+}
+
+func (x *JobCount) GetRecords() uint64 {
+	if x != nil {
+		return x.Records
+	}
+	return 0
+}
+
 // GetJobScriptRequest names a job.
 type GetJobScriptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -849,7 +1023,7 @@ type GetJobScriptRequest struct {
 
 func (x *GetJobScriptRequest) Reset() {
 	*x = GetJobScriptRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +1035,7 @@ func (x *GetJobScriptRequest) String() string {
 func (*GetJobScriptRequest) ProtoMessage() {}
 
 func (x *GetJobScriptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +1048,7 @@ func (x *GetJobScriptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobScriptRequest.ProtoReflect.Descriptor instead.
 func (*GetJobScriptRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetJobScriptRequest) GetJob() *JobRef {
@@ -897,7 +1071,7 @@ type GetJobScriptResponse struct {
 
 func (x *GetJobScriptResponse) Reset() {
 	*x = GetJobScriptResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1083,7 @@ func (x *GetJobScriptResponse) String() string {
 func (*GetJobScriptResponse) ProtoMessage() {}
 
 func (x *GetJobScriptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1096,7 @@ func (x *GetJobScriptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobScriptResponse.ProtoReflect.Descriptor instead.
 func (*GetJobScriptResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetJobScriptResponse) GetScript() []byte {
@@ -952,7 +1126,7 @@ type WaitJobRequest struct {
 
 func (x *WaitJobRequest) Reset() {
 	*x = WaitJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -964,7 +1138,7 @@ func (x *WaitJobRequest) String() string {
 func (*WaitJobRequest) ProtoMessage() {}
 
 func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -977,7 +1151,7 @@ func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobRequest.ProtoReflect.Descriptor instead.
 func (*WaitJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{15}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WaitJobRequest) GetJobId() uint64 {
@@ -1011,7 +1185,7 @@ type WaitJobResponse struct {
 
 func (x *WaitJobResponse) Reset() {
 	*x = WaitJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1197,7 @@ func (x *WaitJobResponse) String() string {
 func (*WaitJobResponse) ProtoMessage() {}
 
 func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1210,7 @@ func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobResponse.ProtoReflect.Descriptor instead.
 func (*WaitJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{16}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WaitJobResponse) GetState() JobState {
@@ -1078,7 +1252,7 @@ type ExplainJobRequest struct {
 
 func (x *ExplainJobRequest) Reset() {
 	*x = ExplainJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1264,7 @@ func (x *ExplainJobRequest) String() string {
 func (*ExplainJobRequest) ProtoMessage() {}
 
 func (x *ExplainJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1277,7 @@ func (x *ExplainJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainJobRequest.ProtoReflect.Descriptor instead.
 func (*ExplainJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ExplainJobRequest) GetJob() *JobRef {
@@ -1126,7 +1300,7 @@ type ExplainJobResponse struct {
 
 func (x *ExplainJobResponse) Reset() {
 	*x = ExplainJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1312,7 @@ func (x *ExplainJobResponse) String() string {
 func (*ExplainJobResponse) ProtoMessage() {}
 
 func (x *ExplainJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1325,7 @@ func (x *ExplainJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainJobResponse.ProtoReflect.Descriptor instead.
 func (*ExplainJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{18}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ExplainJobResponse) GetJob() *Job {
@@ -1174,14 +1348,16 @@ type ListPrioritiesRequest struct {
 	// Which waiting jobs. Unset means all.
 	Filter *JobFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
 	// The next_page_token of the page before.
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The most jobs to return priorities of. Zero, or more than 5,000, means 5,000.
+	PageSize      uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListPrioritiesRequest) Reset() {
 	*x = ListPrioritiesRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1369,7 @@ func (x *ListPrioritiesRequest) String() string {
 func (*ListPrioritiesRequest) ProtoMessage() {}
 
 func (x *ListPrioritiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1382,7 @@ func (x *ListPrioritiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrioritiesRequest.ProtoReflect.Descriptor instead.
 func (*ListPrioritiesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListPrioritiesRequest) GetFilter() *JobFilter {
@@ -1223,6 +1399,13 @@ func (x *ListPrioritiesRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListPrioritiesRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
 // ListPrioritiesResponse is one page of priorities.
 type ListPrioritiesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1236,7 +1419,7 @@ type ListPrioritiesResponse struct {
 
 func (x *ListPrioritiesResponse) Reset() {
 	*x = ListPrioritiesResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1431,7 @@ func (x *ListPrioritiesResponse) String() string {
 func (*ListPrioritiesResponse) ProtoMessage() {}
 
 func (x *ListPrioritiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1444,7 @@ func (x *ListPrioritiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrioritiesResponse.ProtoReflect.Descriptor instead.
 func (*ListPrioritiesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{20}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListPrioritiesResponse) GetPriorities() []*JobPriority {
@@ -1278,6 +1461,107 @@ func (x *ListPrioritiesResponse) GetNextPageToken() string {
 	return ""
 }
 
+// ListReservedStartsRequest says where to look.
+type ListReservedStartsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A host list: only starts on these nodes, and of those only the allocations there. Empty means all.
+	Nodes         string `protobuf:"bytes,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListReservedStartsRequest) Reset() {
+	*x = ListReservedStartsRequest{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListReservedStartsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListReservedStartsRequest) ProtoMessage() {}
+
+func (x *ListReservedStartsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListReservedStartsRequest.ProtoReflect.Descriptor instead.
+func (*ListReservedStartsRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ListReservedStartsRequest) GetNodes() string {
+	if x != nil {
+		return x.Nodes
+	}
+	return ""
+}
+
+// ListReservedStartsResponse is the scheduler's plan. It changes as jobs come and go.
+type ListReservedStartsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The starts, earliest first. Each partition has about scheduler.reservations at most.
+	Starts []*ReservedStart `protobuf:"bytes,1,rep,name=starts,proto3" json:"starts,omitempty"`
+	// The leader's clock.
+	Now           *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=now,proto3" json:"now,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListReservedStartsResponse) Reset() {
+	*x = ListReservedStartsResponse{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListReservedStartsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListReservedStartsResponse) ProtoMessage() {}
+
+func (x *ListReservedStartsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListReservedStartsResponse.ProtoReflect.Descriptor instead.
+func (*ListReservedStartsResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ListReservedStartsResponse) GetStarts() []*ReservedStart {
+	if x != nil {
+		return x.Starts
+	}
+	return nil
+}
+
+func (x *ListReservedStartsResponse) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
 // CancelJobsRequest names the jobs to cancel.
 type CancelJobsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1292,7 +1576,7 @@ type CancelJobsRequest struct {
 
 func (x *CancelJobsRequest) Reset() {
 	*x = CancelJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1304,7 +1588,7 @@ func (x *CancelJobsRequest) String() string {
 func (*CancelJobsRequest) ProtoMessage() {}
 
 func (x *CancelJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1317,7 +1601,7 @@ func (x *CancelJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobsRequest.ProtoReflect.Descriptor instead.
 func (*CancelJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{21}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CancelJobsRequest) GetRequestId() string {
@@ -1345,7 +1629,7 @@ type CancelJobsResponse struct {
 
 func (x *CancelJobsResponse) Reset() {
 	*x = CancelJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +1641,7 @@ func (x *CancelJobsResponse) String() string {
 func (*CancelJobsResponse) ProtoMessage() {}
 
 func (x *CancelJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +1654,7 @@ func (x *CancelJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobsResponse.ProtoReflect.Descriptor instead.
 func (*CancelJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{22}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CancelJobsResponse) GetResults() *JobResults {
@@ -1395,7 +1679,7 @@ type SignalJobsRequest struct {
 
 func (x *SignalJobsRequest) Reset() {
 	*x = SignalJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +1691,7 @@ func (x *SignalJobsRequest) String() string {
 func (*SignalJobsRequest) ProtoMessage() {}
 
 func (x *SignalJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +1704,7 @@ func (x *SignalJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalJobsRequest.ProtoReflect.Descriptor instead.
 func (*SignalJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{23}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SignalJobsRequest) GetRequestId() string {
@@ -1455,7 +1739,7 @@ type SignalJobsResponse struct {
 
 func (x *SignalJobsResponse) Reset() {
 	*x = SignalJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1751,7 @@ func (x *SignalJobsResponse) String() string {
 func (*SignalJobsResponse) ProtoMessage() {}
 
 func (x *SignalJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1764,7 @@ func (x *SignalJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalJobsResponse.ProtoReflect.Descriptor instead.
 func (*SignalJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SignalJobsResponse) GetResults() *JobResults {
@@ -1505,7 +1789,7 @@ type HoldJobsRequest struct {
 
 func (x *HoldJobsRequest) Reset() {
 	*x = HoldJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1801,7 @@ func (x *HoldJobsRequest) String() string {
 func (*HoldJobsRequest) ProtoMessage() {}
 
 func (x *HoldJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1814,7 @@ func (x *HoldJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldJobsRequest.ProtoReflect.Descriptor instead.
 func (*HoldJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{25}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *HoldJobsRequest) GetRequestId() string {
@@ -1565,7 +1849,7 @@ type HoldJobsResponse struct {
 
 func (x *HoldJobsResponse) Reset() {
 	*x = HoldJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1577,7 +1861,7 @@ func (x *HoldJobsResponse) String() string {
 func (*HoldJobsResponse) ProtoMessage() {}
 
 func (x *HoldJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1590,7 +1874,7 @@ func (x *HoldJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldJobsResponse.ProtoReflect.Descriptor instead.
 func (*HoldJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{26}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *HoldJobsResponse) GetResults() *JobResults {
@@ -1613,7 +1897,7 @@ type ReleaseJobsRequest struct {
 
 func (x *ReleaseJobsRequest) Reset() {
 	*x = ReleaseJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1909,7 @@ func (x *ReleaseJobsRequest) String() string {
 func (*ReleaseJobsRequest) ProtoMessage() {}
 
 func (x *ReleaseJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +1922,7 @@ func (x *ReleaseJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseJobsRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{27}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ReleaseJobsRequest) GetRequestId() string {
@@ -1666,7 +1950,7 @@ type ReleaseJobsResponse struct {
 
 func (x *ReleaseJobsResponse) Reset() {
 	*x = ReleaseJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1962,7 @@ func (x *ReleaseJobsResponse) String() string {
 func (*ReleaseJobsResponse) ProtoMessage() {}
 
 func (x *ReleaseJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1975,7 @@ func (x *ReleaseJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseJobsResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{28}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ReleaseJobsResponse) GetResults() *JobResults {
@@ -1716,7 +2000,7 @@ type RequeueJobsRequest struct {
 
 func (x *RequeueJobsRequest) Reset() {
 	*x = RequeueJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1728,7 +2012,7 @@ func (x *RequeueJobsRequest) String() string {
 func (*RequeueJobsRequest) ProtoMessage() {}
 
 func (x *RequeueJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1741,7 +2025,7 @@ func (x *RequeueJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueJobsRequest.ProtoReflect.Descriptor instead.
 func (*RequeueJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{29}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *RequeueJobsRequest) GetRequestId() string {
@@ -1776,7 +2060,7 @@ type RequeueJobsResponse struct {
 
 func (x *RequeueJobsResponse) Reset() {
 	*x = RequeueJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +2072,7 @@ func (x *RequeueJobsResponse) String() string {
 func (*RequeueJobsResponse) ProtoMessage() {}
 
 func (x *RequeueJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1801,7 +2085,7 @@ func (x *RequeueJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueJobsResponse.ProtoReflect.Descriptor instead.
 func (*RequeueJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{30}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RequeueJobsResponse) GetResults() *JobResults {
@@ -1829,7 +2113,7 @@ type UpdateJobRequest struct {
 
 func (x *UpdateJobRequest) Reset() {
 	*x = UpdateJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1841,7 +2125,7 @@ func (x *UpdateJobRequest) String() string {
 func (*UpdateJobRequest) ProtoMessage() {}
 
 func (x *UpdateJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1854,7 +2138,7 @@ func (x *UpdateJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobRequest.ProtoReflect.Descriptor instead.
 func (*UpdateJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{31}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *UpdateJobRequest) GetRequestId() string {
@@ -1896,7 +2180,7 @@ type UpdateJobResponse struct {
 
 func (x *UpdateJobResponse) Reset() {
 	*x = UpdateJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1908,7 +2192,7 @@ func (x *UpdateJobResponse) String() string {
 func (*UpdateJobResponse) ProtoMessage() {}
 
 func (x *UpdateJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1921,7 +2205,7 @@ func (x *UpdateJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobResponse.ProtoReflect.Descriptor instead.
 func (*UpdateJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{32}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *UpdateJobResponse) GetResults() *JobResults {
@@ -1990,11 +2274,23 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\adetails\x18\x02 \x01(\bR\adetails\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"\x8d\x01\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"\xa5\x01\n" +
 	"\x10ListJobsResponse\x12#\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0f.quorate.v1.JobR\x04jobs\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
-	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\";\n" +
+	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x16\n" +
+	"\x06cursor\x18\x04 \x01(\tR\x06cursor\"A\n" +
+	"\x10CountJobsRequest\x12-\n" +
+	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\"A\n" +
+	"\x11CountJobsResponse\x12,\n" +
+	"\x06counts\x18\x01 \x03(\v2\x14.quorate.v1.JobCountR\x06counts\"\x84\x01\n" +
+	"\bJobCount\x12*\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\x05state\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x02 \x03(\tR\n" +
+	"partitions\x12\x12\n" +
+	"\x04jobs\x18\x03 \x01(\x04R\x04jobs\x12\x18\n" +
+	"\arecords\x18\x04 \x01(\x04R\arecords\";\n" +
 	"\x13GetJobScriptRequest\x12$\n" +
 	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\"P\n" +
 	"\x14GetJobScriptResponse\x12\x16\n" +
@@ -2013,16 +2309,22 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\"u\n" +
 	"\x12ExplainJobResponse\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.quorate.v1.JobR\x03job\x12<\n" +
-	"\vexplanation\x18\x02 \x01(\v2\x1a.quorate.v1.JobExplanationR\vexplanation\"e\n" +
+	"\vexplanation\x18\x02 \x01(\v2\x1a.quorate.v1.JobExplanationR\vexplanation\"\x82\x01\n" +
 	"\x15ListPrioritiesRequest\x12-\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"y\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tpage_size\x18\x03 \x01(\rR\bpageSize\"y\n" +
 	"\x16ListPrioritiesResponse\x127\n" +
 	"\n" +
 	"priorities\x18\x01 \x03(\v2\x17.quorate.v1.JobPriorityR\n" +
 	"priorities\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"a\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"1\n" +
+	"\x19ListReservedStartsRequest\x12\x14\n" +
+	"\x05nodes\x18\x01 \x01(\tR\x05nodes\"}\n" +
+	"\x1aListReservedStartsResponse\x121\n" +
+	"\x06starts\x18\x01 \x03(\v2\x19.quorate.v1.ReservedStartR\x06starts\x12,\n" +
+	"\x03now\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"a\n" +
 	"\x11CancelJobsRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12-\n" +
@@ -2063,7 +2365,7 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x04spec\x18\x03 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12.\n" +
 	"\x04mask\x18\x04 \x01(\v2\x1a.google.protobuf.FieldMaskR\x04mask\"E\n" +
 	"\x11UpdateJobResponse\x120\n" +
-	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xbf\b\n" +
+	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xee\t\n" +
 	"\n" +
 	"JobService\x12H\n" +
 	"\tSubmitJob\x12\x1c.quorate.v1.SubmitJobRequest\x1a\x1d.quorate.v1.SubmitJobResponse\x12K\n" +
@@ -2071,12 +2373,14 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"SubmitJobs\x12\x1d.quorate.v1.SubmitJobsRequest\x1a\x1e.quorate.v1.SubmitJobsResponse\x12K\n" +
 	"\n" +
 	"PreviewJob\x12\x1d.quorate.v1.PreviewJobRequest\x1a\x1e.quorate.v1.PreviewJobResponse\x12E\n" +
-	"\bListJobs\x12\x1b.quorate.v1.ListJobsRequest\x1a\x1c.quorate.v1.ListJobsResponse\x12Q\n" +
+	"\bListJobs\x12\x1b.quorate.v1.ListJobsRequest\x1a\x1c.quorate.v1.ListJobsResponse\x12H\n" +
+	"\tCountJobs\x12\x1c.quorate.v1.CountJobsRequest\x1a\x1d.quorate.v1.CountJobsResponse\x12Q\n" +
 	"\fGetJobScript\x12\x1f.quorate.v1.GetJobScriptRequest\x1a .quorate.v1.GetJobScriptResponse\x12B\n" +
 	"\aWaitJob\x12\x1a.quorate.v1.WaitJobRequest\x1a\x1b.quorate.v1.WaitJobResponse\x12K\n" +
 	"\n" +
 	"ExplainJob\x12\x1d.quorate.v1.ExplainJobRequest\x1a\x1e.quorate.v1.ExplainJobResponse\x12W\n" +
-	"\x0eListPriorities\x12!.quorate.v1.ListPrioritiesRequest\x1a\".quorate.v1.ListPrioritiesResponse\x12K\n" +
+	"\x0eListPriorities\x12!.quorate.v1.ListPrioritiesRequest\x1a\".quorate.v1.ListPrioritiesResponse\x12c\n" +
+	"\x12ListReservedStarts\x12%.quorate.v1.ListReservedStartsRequest\x1a&.quorate.v1.ListReservedStartsResponse\x12K\n" +
 	"\n" +
 	"CancelJobs\x12\x1d.quorate.v1.CancelJobsRequest\x1a\x1e.quorate.v1.CancelJobsResponse\x12K\n" +
 	"\n" +
@@ -2098,124 +2402,139 @@ func file_quorate_v1_job_service_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_job_service_proto_rawDescData
 }
 
-var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_quorate_v1_job_service_proto_goTypes = []any{
-	(*JobRef)(nil),                 // 0: quorate.v1.JobRef
-	(*JobFilter)(nil),              // 1: quorate.v1.JobFilter
-	(*JobResults)(nil),             // 2: quorate.v1.JobResults
-	(*JobFailure)(nil),             // 3: quorate.v1.JobFailure
-	(*SubmitJobRequest)(nil),       // 4: quorate.v1.SubmitJobRequest
-	(*SubmitJobResponse)(nil),      // 5: quorate.v1.SubmitJobResponse
-	(*SubmitJobsRequest)(nil),      // 6: quorate.v1.SubmitJobsRequest
-	(*SubmitJobsResponse)(nil),     // 7: quorate.v1.SubmitJobsResponse
-	(*Submission)(nil),             // 8: quorate.v1.Submission
-	(*PreviewJobRequest)(nil),      // 9: quorate.v1.PreviewJobRequest
-	(*PreviewJobResponse)(nil),     // 10: quorate.v1.PreviewJobResponse
-	(*ListJobsRequest)(nil),        // 11: quorate.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),       // 12: quorate.v1.ListJobsResponse
-	(*GetJobScriptRequest)(nil),    // 13: quorate.v1.GetJobScriptRequest
-	(*GetJobScriptResponse)(nil),   // 14: quorate.v1.GetJobScriptResponse
-	(*WaitJobRequest)(nil),         // 15: quorate.v1.WaitJobRequest
-	(*WaitJobResponse)(nil),        // 16: quorate.v1.WaitJobResponse
-	(*ExplainJobRequest)(nil),      // 17: quorate.v1.ExplainJobRequest
-	(*ExplainJobResponse)(nil),     // 18: quorate.v1.ExplainJobResponse
-	(*ListPrioritiesRequest)(nil),  // 19: quorate.v1.ListPrioritiesRequest
-	(*ListPrioritiesResponse)(nil), // 20: quorate.v1.ListPrioritiesResponse
-	(*CancelJobsRequest)(nil),      // 21: quorate.v1.CancelJobsRequest
-	(*CancelJobsResponse)(nil),     // 22: quorate.v1.CancelJobsResponse
-	(*SignalJobsRequest)(nil),      // 23: quorate.v1.SignalJobsRequest
-	(*SignalJobsResponse)(nil),     // 24: quorate.v1.SignalJobsResponse
-	(*HoldJobsRequest)(nil),        // 25: quorate.v1.HoldJobsRequest
-	(*HoldJobsResponse)(nil),       // 26: quorate.v1.HoldJobsResponse
-	(*ReleaseJobsRequest)(nil),     // 27: quorate.v1.ReleaseJobsRequest
-	(*ReleaseJobsResponse)(nil),    // 28: quorate.v1.ReleaseJobsResponse
-	(*RequeueJobsRequest)(nil),     // 29: quorate.v1.RequeueJobsRequest
-	(*RequeueJobsResponse)(nil),    // 30: quorate.v1.RequeueJobsResponse
-	(*UpdateJobRequest)(nil),       // 31: quorate.v1.UpdateJobRequest
-	(*UpdateJobResponse)(nil),      // 32: quorate.v1.UpdateJobResponse
-	(*TaskRange)(nil),              // 33: quorate.v1.TaskRange
-	(JobState)(0),                  // 34: quorate.v1.JobState
-	(*Failure)(nil),                // 35: quorate.v1.Failure
-	(*JobSpec)(nil),                // 36: quorate.v1.JobSpec
-	(*Job)(nil),                    // 37: quorate.v1.Job
-	(*timestamppb.Timestamp)(nil),  // 38: google.protobuf.Timestamp
-	(*JobExplanation)(nil),         // 39: quorate.v1.JobExplanation
-	(*JobPriority)(nil),            // 40: quorate.v1.JobPriority
-	(*Signal)(nil),                 // 41: quorate.v1.Signal
-	(*fieldmaskpb.FieldMask)(nil),  // 42: google.protobuf.FieldMask
+	(*JobRef)(nil),                     // 0: quorate.v1.JobRef
+	(*JobFilter)(nil),                  // 1: quorate.v1.JobFilter
+	(*JobResults)(nil),                 // 2: quorate.v1.JobResults
+	(*JobFailure)(nil),                 // 3: quorate.v1.JobFailure
+	(*SubmitJobRequest)(nil),           // 4: quorate.v1.SubmitJobRequest
+	(*SubmitJobResponse)(nil),          // 5: quorate.v1.SubmitJobResponse
+	(*SubmitJobsRequest)(nil),          // 6: quorate.v1.SubmitJobsRequest
+	(*SubmitJobsResponse)(nil),         // 7: quorate.v1.SubmitJobsResponse
+	(*Submission)(nil),                 // 8: quorate.v1.Submission
+	(*PreviewJobRequest)(nil),          // 9: quorate.v1.PreviewJobRequest
+	(*PreviewJobResponse)(nil),         // 10: quorate.v1.PreviewJobResponse
+	(*ListJobsRequest)(nil),            // 11: quorate.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),           // 12: quorate.v1.ListJobsResponse
+	(*CountJobsRequest)(nil),           // 13: quorate.v1.CountJobsRequest
+	(*CountJobsResponse)(nil),          // 14: quorate.v1.CountJobsResponse
+	(*JobCount)(nil),                   // 15: quorate.v1.JobCount
+	(*GetJobScriptRequest)(nil),        // 16: quorate.v1.GetJobScriptRequest
+	(*GetJobScriptResponse)(nil),       // 17: quorate.v1.GetJobScriptResponse
+	(*WaitJobRequest)(nil),             // 18: quorate.v1.WaitJobRequest
+	(*WaitJobResponse)(nil),            // 19: quorate.v1.WaitJobResponse
+	(*ExplainJobRequest)(nil),          // 20: quorate.v1.ExplainJobRequest
+	(*ExplainJobResponse)(nil),         // 21: quorate.v1.ExplainJobResponse
+	(*ListPrioritiesRequest)(nil),      // 22: quorate.v1.ListPrioritiesRequest
+	(*ListPrioritiesResponse)(nil),     // 23: quorate.v1.ListPrioritiesResponse
+	(*ListReservedStartsRequest)(nil),  // 24: quorate.v1.ListReservedStartsRequest
+	(*ListReservedStartsResponse)(nil), // 25: quorate.v1.ListReservedStartsResponse
+	(*CancelJobsRequest)(nil),          // 26: quorate.v1.CancelJobsRequest
+	(*CancelJobsResponse)(nil),         // 27: quorate.v1.CancelJobsResponse
+	(*SignalJobsRequest)(nil),          // 28: quorate.v1.SignalJobsRequest
+	(*SignalJobsResponse)(nil),         // 29: quorate.v1.SignalJobsResponse
+	(*HoldJobsRequest)(nil),            // 30: quorate.v1.HoldJobsRequest
+	(*HoldJobsResponse)(nil),           // 31: quorate.v1.HoldJobsResponse
+	(*ReleaseJobsRequest)(nil),         // 32: quorate.v1.ReleaseJobsRequest
+	(*ReleaseJobsResponse)(nil),        // 33: quorate.v1.ReleaseJobsResponse
+	(*RequeueJobsRequest)(nil),         // 34: quorate.v1.RequeueJobsRequest
+	(*RequeueJobsResponse)(nil),        // 35: quorate.v1.RequeueJobsResponse
+	(*UpdateJobRequest)(nil),           // 36: quorate.v1.UpdateJobRequest
+	(*UpdateJobResponse)(nil),          // 37: quorate.v1.UpdateJobResponse
+	(*TaskRange)(nil),                  // 38: quorate.v1.TaskRange
+	(JobState)(0),                      // 39: quorate.v1.JobState
+	(*Failure)(nil),                    // 40: quorate.v1.Failure
+	(*JobSpec)(nil),                    // 41: quorate.v1.JobSpec
+	(*Job)(nil),                        // 42: quorate.v1.Job
+	(*timestamppb.Timestamp)(nil),      // 43: google.protobuf.Timestamp
+	(*JobExplanation)(nil),             // 44: quorate.v1.JobExplanation
+	(*JobPriority)(nil),                // 45: quorate.v1.JobPriority
+	(*ReservedStart)(nil),              // 46: quorate.v1.ReservedStart
+	(*Signal)(nil),                     // 47: quorate.v1.Signal
+	(*fieldmaskpb.FieldMask)(nil),      // 48: google.protobuf.FieldMask
 }
 var file_quorate_v1_job_service_proto_depIdxs = []int32{
-	33, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
+	38, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
 	0,  // 1: quorate.v1.JobFilter.jobs:type_name -> quorate.v1.JobRef
-	34, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
+	39, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
 	3,  // 3: quorate.v1.JobResults.failures:type_name -> quorate.v1.JobFailure
 	0,  // 4: quorate.v1.JobFailure.job:type_name -> quorate.v1.JobRef
-	35, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
-	36, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
+	40, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
+	41, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
 	4,  // 7: quorate.v1.SubmitJobsRequest.jobs:type_name -> quorate.v1.SubmitJobRequest
 	8,  // 8: quorate.v1.SubmitJobsResponse.submissions:type_name -> quorate.v1.Submission
-	35, // 9: quorate.v1.Submission.failure:type_name -> quorate.v1.Failure
-	36, // 10: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
-	37, // 11: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
+	40, // 9: quorate.v1.Submission.failure:type_name -> quorate.v1.Failure
+	41, // 10: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
+	42, // 11: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
 	1,  // 12: quorate.v1.ListJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	37, // 13: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
-	38, // 14: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
-	0,  // 15: quorate.v1.GetJobScriptRequest.job:type_name -> quorate.v1.JobRef
-	34, // 16: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
-	37, // 17: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
-	0,  // 18: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
-	37, // 19: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
-	39, // 20: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
-	1,  // 21: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
-	40, // 22: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
-	1,  // 23: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 24: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 25: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	41, // 26: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
-	2,  // 27: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 28: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 29: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 30: quorate.v1.ReleaseJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 31: quorate.v1.ReleaseJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 32: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 33: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
-	0,  // 34: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
-	36, // 35: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
-	42, // 36: quorate.v1.UpdateJobRequest.mask:type_name -> google.protobuf.FieldMask
-	2,  // 37: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
-	4,  // 38: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
-	6,  // 39: quorate.v1.JobService.SubmitJobs:input_type -> quorate.v1.SubmitJobsRequest
-	9,  // 40: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
-	11, // 41: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
-	13, // 42: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
-	15, // 43: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
-	17, // 44: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
-	19, // 45: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
-	21, // 46: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
-	23, // 47: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
-	25, // 48: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
-	27, // 49: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
-	29, // 50: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
-	31, // 51: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
-	5,  // 52: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
-	7,  // 53: quorate.v1.JobService.SubmitJobs:output_type -> quorate.v1.SubmitJobsResponse
-	10, // 54: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
-	12, // 55: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
-	14, // 56: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
-	16, // 57: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
-	18, // 58: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
-	20, // 59: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
-	22, // 60: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
-	24, // 61: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
-	26, // 62: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
-	28, // 63: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
-	30, // 64: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
-	32, // 65: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
-	52, // [52:66] is the sub-list for method output_type
-	38, // [38:52] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	42, // 13: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
+	43, // 14: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
+	1,  // 15: quorate.v1.CountJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	15, // 16: quorate.v1.CountJobsResponse.counts:type_name -> quorate.v1.JobCount
+	39, // 17: quorate.v1.JobCount.state:type_name -> quorate.v1.JobState
+	0,  // 18: quorate.v1.GetJobScriptRequest.job:type_name -> quorate.v1.JobRef
+	39, // 19: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
+	42, // 20: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
+	0,  // 21: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
+	42, // 22: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
+	44, // 23: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
+	1,  // 24: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
+	45, // 25: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
+	46, // 26: quorate.v1.ListReservedStartsResponse.starts:type_name -> quorate.v1.ReservedStart
+	43, // 27: quorate.v1.ListReservedStartsResponse.now:type_name -> google.protobuf.Timestamp
+	1,  // 28: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 29: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 30: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	47, // 31: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
+	2,  // 32: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 33: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 34: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 35: quorate.v1.ReleaseJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 36: quorate.v1.ReleaseJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 37: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 38: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
+	0,  // 39: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
+	41, // 40: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
+	48, // 41: quorate.v1.UpdateJobRequest.mask:type_name -> google.protobuf.FieldMask
+	2,  // 42: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
+	4,  // 43: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
+	6,  // 44: quorate.v1.JobService.SubmitJobs:input_type -> quorate.v1.SubmitJobsRequest
+	9,  // 45: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
+	11, // 46: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
+	13, // 47: quorate.v1.JobService.CountJobs:input_type -> quorate.v1.CountJobsRequest
+	16, // 48: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
+	18, // 49: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
+	20, // 50: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
+	22, // 51: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
+	24, // 52: quorate.v1.JobService.ListReservedStarts:input_type -> quorate.v1.ListReservedStartsRequest
+	26, // 53: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
+	28, // 54: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
+	30, // 55: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
+	32, // 56: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
+	34, // 57: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
+	36, // 58: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
+	5,  // 59: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
+	7,  // 60: quorate.v1.JobService.SubmitJobs:output_type -> quorate.v1.SubmitJobsResponse
+	10, // 61: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
+	12, // 62: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
+	14, // 63: quorate.v1.JobService.CountJobs:output_type -> quorate.v1.CountJobsResponse
+	17, // 64: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
+	19, // 65: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
+	21, // 66: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
+	23, // 67: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
+	25, // 68: quorate.v1.JobService.ListReservedStarts:output_type -> quorate.v1.ListReservedStartsResponse
+	27, // 69: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
+	29, // 70: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
+	31, // 71: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
+	33, // 72: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
+	35, // 73: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
+	37, // 74: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
+	59, // [59:75] is the sub-list for method output_type
+	43, // [43:59] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_service_proto_init() }
@@ -2233,7 +2552,7 @@ func file_quorate_v1_job_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_service_proto_rawDesc), len(file_quorate_v1_job_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

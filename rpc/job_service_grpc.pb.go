@@ -19,20 +19,22 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	JobService_SubmitJob_FullMethodName      = "/quorate.v1.JobService/SubmitJob"
-	JobService_SubmitJobs_FullMethodName     = "/quorate.v1.JobService/SubmitJobs"
-	JobService_PreviewJob_FullMethodName     = "/quorate.v1.JobService/PreviewJob"
-	JobService_ListJobs_FullMethodName       = "/quorate.v1.JobService/ListJobs"
-	JobService_GetJobScript_FullMethodName   = "/quorate.v1.JobService/GetJobScript"
-	JobService_WaitJob_FullMethodName        = "/quorate.v1.JobService/WaitJob"
-	JobService_ExplainJob_FullMethodName     = "/quorate.v1.JobService/ExplainJob"
-	JobService_ListPriorities_FullMethodName = "/quorate.v1.JobService/ListPriorities"
-	JobService_CancelJobs_FullMethodName     = "/quorate.v1.JobService/CancelJobs"
-	JobService_SignalJobs_FullMethodName     = "/quorate.v1.JobService/SignalJobs"
-	JobService_HoldJobs_FullMethodName       = "/quorate.v1.JobService/HoldJobs"
-	JobService_ReleaseJobs_FullMethodName    = "/quorate.v1.JobService/ReleaseJobs"
-	JobService_RequeueJobs_FullMethodName    = "/quorate.v1.JobService/RequeueJobs"
-	JobService_UpdateJob_FullMethodName      = "/quorate.v1.JobService/UpdateJob"
+	JobService_SubmitJob_FullMethodName          = "/quorate.v1.JobService/SubmitJob"
+	JobService_SubmitJobs_FullMethodName         = "/quorate.v1.JobService/SubmitJobs"
+	JobService_PreviewJob_FullMethodName         = "/quorate.v1.JobService/PreviewJob"
+	JobService_ListJobs_FullMethodName           = "/quorate.v1.JobService/ListJobs"
+	JobService_CountJobs_FullMethodName          = "/quorate.v1.JobService/CountJobs"
+	JobService_GetJobScript_FullMethodName       = "/quorate.v1.JobService/GetJobScript"
+	JobService_WaitJob_FullMethodName            = "/quorate.v1.JobService/WaitJob"
+	JobService_ExplainJob_FullMethodName         = "/quorate.v1.JobService/ExplainJob"
+	JobService_ListPriorities_FullMethodName     = "/quorate.v1.JobService/ListPriorities"
+	JobService_ListReservedStarts_FullMethodName = "/quorate.v1.JobService/ListReservedStarts"
+	JobService_CancelJobs_FullMethodName         = "/quorate.v1.JobService/CancelJobs"
+	JobService_SignalJobs_FullMethodName         = "/quorate.v1.JobService/SignalJobs"
+	JobService_HoldJobs_FullMethodName           = "/quorate.v1.JobService/HoldJobs"
+	JobService_ReleaseJobs_FullMethodName        = "/quorate.v1.JobService/ReleaseJobs"
+	JobService_RequeueJobs_FullMethodName        = "/quorate.v1.JobService/RequeueJobs"
+	JobService_UpdateJob_FullMethodName          = "/quorate.v1.JobService/UpdateJob"
 )
 
 // JobServiceClient is the client API for JobService service.
@@ -44,7 +46,10 @@ const (
 //
 // A call that changes something carries a request_id of up to 64 bytes, which the client picks at
 // random. A repeat by the same user within an hour gets the first answer and changes nothing, so it
-// is always safe to repeat a call that failed with UNAVAILABLE.
+// is always safe to repeat a call that failed with UNAVAILABLE. Without one, each call takes effect.
+//
+// A list comes in pages. One may end before its page_size, to stay near 2 MiB; only an empty
+// next_page_token marks the last.
 type JobServiceClient interface {
 	// SubmitJob queues a job. It returns once a majority of controllers has the job on disk.
 	SubmitJob(ctx context.Context, in *SubmitJobRequest, opts ...grpc.CallOption) (*SubmitJobResponse, error)
@@ -54,6 +59,8 @@ type JobServiceClient interface {
 	PreviewJob(ctx context.Context, in *PreviewJobRequest, opts ...grpc.CallOption) (*PreviewJobResponse, error)
 	// ListJobs returns jobs in order of id. Finished jobs stay for min_job_age.
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
+	// CountJobs counts the jobs that ListJobs would return, by state and partition.
+	CountJobs(ctx context.Context, in *CountJobsRequest, opts ...grpc.CallOption) (*CountJobsResponse, error)
 	// GetJobScript returns a job's script and environment to its owner or an administrator.
 	GetJobScript(ctx context.Context, in *GetJobScriptRequest, opts ...grpc.CallOption) (*GetJobScriptResponse, error)
 	// WaitJob returns when a job, or every task of an array, has finished, or when a job has started.
@@ -62,6 +69,9 @@ type JobServiceClient interface {
 	ExplainJob(ctx context.Context, in *ExplainJobRequest, opts ...grpc.CallOption) (*ExplainJobResponse, error)
 	// ListPriorities returns the priorities of waiting jobs, factor by factor.
 	ListPriorities(ctx context.Context, in *ListPrioritiesRequest, opts ...grpc.CallOption) (*ListPrioritiesResponse, error)
+	// ListReservedStarts returns when and where the scheduler means to start the waiting jobs that it has
+	// planned for. Other jobs are backfilled around these.
+	ListReservedStarts(ctx context.Context, in *ListReservedStartsRequest, opts ...grpc.CallOption) (*ListReservedStartsResponse, error)
 	// CancelJobs ends jobs. Running ones get SIGTERM, then SIGKILL after kill_wait.
 	CancelJobs(ctx context.Context, in *CancelJobsRequest, opts ...grpc.CallOption) (*CancelJobsResponse, error)
 	// SignalJobs sends a signal to running jobs.
@@ -126,6 +136,16 @@ func (c *jobServiceClient) ListJobs(ctx context.Context, in *ListJobsRequest, op
 	return out, nil
 }
 
+func (c *jobServiceClient) CountJobs(ctx context.Context, in *CountJobsRequest, opts ...grpc.CallOption) (*CountJobsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CountJobsResponse)
+	err := c.cc.Invoke(ctx, JobService_CountJobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *jobServiceClient) GetJobScript(ctx context.Context, in *GetJobScriptRequest, opts ...grpc.CallOption) (*GetJobScriptResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetJobScriptResponse)
@@ -160,6 +180,16 @@ func (c *jobServiceClient) ListPriorities(ctx context.Context, in *ListPrioritie
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListPrioritiesResponse)
 	err := c.cc.Invoke(ctx, JobService_ListPriorities_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) ListReservedStarts(ctx context.Context, in *ListReservedStartsRequest, opts ...grpc.CallOption) (*ListReservedStartsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListReservedStartsResponse)
+	err := c.cc.Invoke(ctx, JobService_ListReservedStarts_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -235,7 +265,10 @@ func (c *jobServiceClient) UpdateJob(ctx context.Context, in *UpdateJobRequest, 
 //
 // A call that changes something carries a request_id of up to 64 bytes, which the client picks at
 // random. A repeat by the same user within an hour gets the first answer and changes nothing, so it
-// is always safe to repeat a call that failed with UNAVAILABLE.
+// is always safe to repeat a call that failed with UNAVAILABLE. Without one, each call takes effect.
+//
+// A list comes in pages. One may end before its page_size, to stay near 2 MiB; only an empty
+// next_page_token marks the last.
 type JobServiceServer interface {
 	// SubmitJob queues a job. It returns once a majority of controllers has the job on disk.
 	SubmitJob(context.Context, *SubmitJobRequest) (*SubmitJobResponse, error)
@@ -245,6 +278,8 @@ type JobServiceServer interface {
 	PreviewJob(context.Context, *PreviewJobRequest) (*PreviewJobResponse, error)
 	// ListJobs returns jobs in order of id. Finished jobs stay for min_job_age.
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
+	// CountJobs counts the jobs that ListJobs would return, by state and partition.
+	CountJobs(context.Context, *CountJobsRequest) (*CountJobsResponse, error)
 	// GetJobScript returns a job's script and environment to its owner or an administrator.
 	GetJobScript(context.Context, *GetJobScriptRequest) (*GetJobScriptResponse, error)
 	// WaitJob returns when a job, or every task of an array, has finished, or when a job has started.
@@ -253,6 +288,9 @@ type JobServiceServer interface {
 	ExplainJob(context.Context, *ExplainJobRequest) (*ExplainJobResponse, error)
 	// ListPriorities returns the priorities of waiting jobs, factor by factor.
 	ListPriorities(context.Context, *ListPrioritiesRequest) (*ListPrioritiesResponse, error)
+	// ListReservedStarts returns when and where the scheduler means to start the waiting jobs that it has
+	// planned for. Other jobs are backfilled around these.
+	ListReservedStarts(context.Context, *ListReservedStartsRequest) (*ListReservedStartsResponse, error)
 	// CancelJobs ends jobs. Running ones get SIGTERM, then SIGKILL after kill_wait.
 	CancelJobs(context.Context, *CancelJobsRequest) (*CancelJobsResponse, error)
 	// SignalJobs sends a signal to running jobs.
@@ -289,6 +327,9 @@ func (UnimplementedJobServiceServer) PreviewJob(context.Context, *PreviewJobRequ
 func (UnimplementedJobServiceServer) ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListJobs not implemented")
 }
+func (UnimplementedJobServiceServer) CountJobs(context.Context, *CountJobsRequest) (*CountJobsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CountJobs not implemented")
+}
 func (UnimplementedJobServiceServer) GetJobScript(context.Context, *GetJobScriptRequest) (*GetJobScriptResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetJobScript not implemented")
 }
@@ -300,6 +341,9 @@ func (UnimplementedJobServiceServer) ExplainJob(context.Context, *ExplainJobRequ
 }
 func (UnimplementedJobServiceServer) ListPriorities(context.Context, *ListPrioritiesRequest) (*ListPrioritiesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListPriorities not implemented")
+}
+func (UnimplementedJobServiceServer) ListReservedStarts(context.Context, *ListReservedStartsRequest) (*ListReservedStartsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListReservedStarts not implemented")
 }
 func (UnimplementedJobServiceServer) CancelJobs(context.Context, *CancelJobsRequest) (*CancelJobsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelJobs not implemented")
@@ -412,6 +456,24 @@ func _JobService_ListJobs_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobService_CountJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CountJobsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).CountJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_CountJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).CountJobs(ctx, req.(*CountJobsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JobService_GetJobScript_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetJobScriptRequest)
 	if err := dec(in); err != nil {
@@ -480,6 +542,24 @@ func _JobService_ListPriorities_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JobServiceServer).ListPriorities(ctx, req.(*ListPrioritiesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_ListReservedStarts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListReservedStartsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).ListReservedStarts(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_ListReservedStarts_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).ListReservedStarts(ctx, req.(*ListReservedStartsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -616,6 +696,10 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _JobService_ListJobs_Handler,
 		},
 		{
+			MethodName: "CountJobs",
+			Handler:    _JobService_CountJobs_Handler,
+		},
+		{
 			MethodName: "GetJobScript",
 			Handler:    _JobService_GetJobScript_Handler,
 		},
@@ -630,6 +714,10 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListPriorities",
 			Handler:    _JobService_ListPriorities_Handler,
+		},
+		{
+			MethodName: "ListReservedStarts",
+			Handler:    _JobService_ListReservedStarts_Handler,
 		},
 		{
 			MethodName: "CancelJobs",

@@ -252,12 +252,122 @@ func (*RevokeTokensResponse) Descriptor() ([]byte, []int) {
 	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{3}
 }
 
+// GetCallerRequest has no fields.
+type GetCallerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallerRequest) Reset() {
+	*x = GetCallerRequest{}
+	mi := &file_quorate_v1_token_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallerRequest) ProtoMessage() {}
+
+func (x *GetCallerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_token_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallerRequest.ProtoReflect.Descriptor instead.
+func (*GetCallerRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{4}
+}
+
+// GetCallerResponse is the caller's identity and rights.
+type GetCallerResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The user.
+	User *User `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// The user is an administrator here.
+	Administrator bool `protobuf:"varint,2,opt,name=administrator,proto3" json:"administrator,omitempty"`
+	// The caller can neither submit nor change jobs: the token is read-only, or this is a compute node's root.
+	ReadOnly bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// When the token stops working. Unset without one.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallerResponse) Reset() {
+	*x = GetCallerResponse{}
+	mi := &file_quorate_v1_token_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallerResponse) ProtoMessage() {}
+
+func (x *GetCallerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_token_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallerResponse.ProtoReflect.Descriptor instead.
+func (*GetCallerResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GetCallerResponse) GetUser() *User {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *GetCallerResponse) GetAdministrator() bool {
+	if x != nil {
+		return x.Administrator
+	}
+	return false
+}
+
+func (x *GetCallerResponse) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *GetCallerResponse) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 var File_quorate_v1_token_service_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_token_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1equorate/v1/token_service.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"{\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\"{\n" +
 	"\x11IssueTokenRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x125\n" +
 	"\blifetime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\blifetime\x12\x1b\n" +
@@ -272,11 +382,19 @@ const file_quorate_v1_token_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\"\x16\n" +
-	"\x14RevokeTokensResponse2\xae\x01\n" +
+	"\x14RevokeTokensResponse\"\x12\n" +
+	"\x10GetCallerRequest\"\xb9\x01\n" +
+	"\x11GetCallerResponse\x12$\n" +
+	"\x04user\x18\x01 \x01(\v2\x10.quorate.v1.UserR\x04user\x12$\n" +
+	"\radministrator\x18\x02 \x01(\bR\radministrator\x12\x1b\n" +
+	"\tread_only\x18\x03 \x01(\bR\breadOnly\x12;\n" +
+	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime2\xf8\x01\n" +
 	"\fTokenService\x12K\n" +
 	"\n" +
 	"IssueToken\x12\x1d.quorate.v1.IssueTokenRequest\x1a\x1e.quorate.v1.IssueTokenResponse\x12Q\n" +
-	"\fRevokeTokens\x12\x1f.quorate.v1.RevokeTokensRequest\x1a .quorate.v1.RevokeTokensResponseB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\fRevokeTokens\x12\x1f.quorate.v1.RevokeTokensRequest\x1a .quorate.v1.RevokeTokensResponse\x12H\n" +
+	"\tGetCaller\x12\x1c.quorate.v1.GetCallerRequest\x1a\x1d.quorate.v1.GetCallerResponseB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_token_service_proto_rawDescOnce sync.Once
@@ -290,27 +408,34 @@ func file_quorate_v1_token_service_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_token_service_proto_rawDescData
 }
 
-var file_quorate_v1_token_service_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_quorate_v1_token_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_quorate_v1_token_service_proto_goTypes = []any{
 	(*IssueTokenRequest)(nil),     // 0: quorate.v1.IssueTokenRequest
 	(*IssueTokenResponse)(nil),    // 1: quorate.v1.IssueTokenResponse
 	(*RevokeTokensRequest)(nil),   // 2: quorate.v1.RevokeTokensRequest
 	(*RevokeTokensResponse)(nil),  // 3: quorate.v1.RevokeTokensResponse
-	(*durationpb.Duration)(nil),   // 4: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*GetCallerRequest)(nil),      // 4: quorate.v1.GetCallerRequest
+	(*GetCallerResponse)(nil),     // 5: quorate.v1.GetCallerResponse
+	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*User)(nil),                  // 8: quorate.v1.User
 }
 var file_quorate_v1_token_service_proto_depIdxs = []int32{
-	4, // 0: quorate.v1.IssueTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	5, // 1: quorate.v1.IssueTokenResponse.expire_time:type_name -> google.protobuf.Timestamp
-	0, // 2: quorate.v1.TokenService.IssueToken:input_type -> quorate.v1.IssueTokenRequest
-	2, // 3: quorate.v1.TokenService.RevokeTokens:input_type -> quorate.v1.RevokeTokensRequest
-	1, // 4: quorate.v1.TokenService.IssueToken:output_type -> quorate.v1.IssueTokenResponse
-	3, // 5: quorate.v1.TokenService.RevokeTokens:output_type -> quorate.v1.RevokeTokensResponse
-	4, // [4:6] is the sub-list for method output_type
-	2, // [2:4] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	6, // 0: quorate.v1.IssueTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	7, // 1: quorate.v1.IssueTokenResponse.expire_time:type_name -> google.protobuf.Timestamp
+	8, // 2: quorate.v1.GetCallerResponse.user:type_name -> quorate.v1.User
+	7, // 3: quorate.v1.GetCallerResponse.expire_time:type_name -> google.protobuf.Timestamp
+	0, // 4: quorate.v1.TokenService.IssueToken:input_type -> quorate.v1.IssueTokenRequest
+	2, // 5: quorate.v1.TokenService.RevokeTokens:input_type -> quorate.v1.RevokeTokensRequest
+	4, // 6: quorate.v1.TokenService.GetCaller:input_type -> quorate.v1.GetCallerRequest
+	1, // 7: quorate.v1.TokenService.IssueToken:output_type -> quorate.v1.IssueTokenResponse
+	3, // 8: quorate.v1.TokenService.RevokeTokens:output_type -> quorate.v1.RevokeTokensResponse
+	5, // 9: quorate.v1.TokenService.GetCaller:output_type -> quorate.v1.GetCallerResponse
+	7, // [7:10] is the sub-list for method output_type
+	4, // [4:7] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_token_service_proto_init() }
@@ -318,13 +443,14 @@ func file_quorate_v1_token_service_proto_init() {
 	if File_quorate_v1_token_service_proto != nil {
 		return
 	}
+	file_quorate_v1_job_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_token_service_proto_rawDesc), len(file_quorate_v1_token_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

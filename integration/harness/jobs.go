@@ -80,7 +80,7 @@ func (c *Cluster) AwaitState(id uint64, state string) (job *rpc.Job) {
 // Node returns one node.
 func (c *Cluster) Node(name string) *rpc.Node {
 	c.t.Helper()
-	for node, err := range c.Client.Nodes(c.t.Context()) {
+	for node, err := range c.Client.Nodes(c.t.Context(), nil) {
 		if err != nil {
 			c.t.Fatal(err)
 		}

@@ -90,11 +90,36 @@ func (c *Client) Jobs(ctx context.Context, request *rpc.ListJobsRequest) iter.Se
 	})
 }
 
-// Nodes yields every node, page after page. An error is the last thing yielded.
-func (c *Client) Nodes(ctx context.Context) iter.Seq2[*rpc.Node, error] {
-	return pages("", func(token string) ([]*rpc.Node, string, error) {
-		page, err := c.ListNodes(ctx, &rpc.ListNodesRequest{PageToken: token})
+// Nodes yields every node that the request picks, as Jobs does. A nil request picks all.
+func (c *Client) Nodes(ctx context.Context, request *rpc.ListNodesRequest) iter.Seq2[*rpc.Node, error] {
+	return pages(request.GetPageToken(), func(token string) ([]*rpc.Node, string, error) {
+		next := &rpc.ListNodesRequest{}
+		proto.Merge(next, request)
+		next.PageToken = token
+		page, err := c.ListNodes(ctx, next)
 		return page.GetNodes(), page.GetNextPageToken(), err
+	})
+}
+
+// History yields every job, past or present, that the request picks, as Jobs does.
+func (c *Client) History(ctx context.Context, request *rpc.ListHistoryRequest) iter.Seq2[*rpc.JobHistory, error] {
+	return pages(request.GetPageToken(), func(token string) ([]*rpc.JobHistory, string, error) {
+		next := &rpc.ListHistoryRequest{}
+		proto.Merge(next, request)
+		next.PageToken = token
+		page, err := c.ListHistory(ctx, next)
+		return page.GetJobs(), page.GetNextPageToken(), err
+	})
+}
+
+// Shares yields a fairshare tree from the top down, as Jobs does.
+func (c *Client) Shares(ctx context.Context, request *rpc.ListSharesRequest) iter.Seq2[*rpc.Share, error] {
+	return pages(request.GetPageToken(), func(token string) ([]*rpc.Share, string, error) {
+		next := &rpc.ListSharesRequest{}
+		proto.Merge(next, request)
+		next.PageToken = token
+		page, err := c.ListShares(ctx, next)
+		return page.GetShares(), page.GetNextPageToken(), err
 	})
 }
 

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"strings"
 	"time"
+	"unicode"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -73,9 +75,11 @@ func (s *settings) fillFromEnvironment() (err error) {
 	case os.Getenv("QUORATE_ADDRESSES") == "" || os.Getenv("QUORATE_CA") == "":
 		return errors.New("QUORATE_TOKEN is set, so QUORATE_ADDRESSES and QUORATE_CA must be too")
 	default:
-		separator := func(r rune) bool { return r == ',' || r == ' ' }
+		separator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
 		s.remote = &Remote{Token: token, Addresses: strings.FieldsFunc(os.Getenv("QUORATE_ADDRESSES"), separator)}
-		if s.remote.Authority, err = os.ReadFile(os.Getenv("QUORATE_CA")); err != nil {
+		if authority := os.Getenv("QUORATE_CA"); strings.Contains(authority, "-----BEGIN ") {
+			s.remote.Authority = []byte(authority)
+		} else if s.remote.Authority, err = os.ReadFile(authority); err != nil {
 			return fmt.Errorf("QUORATE_CA: %w", err)
 		}
 	}
@@ -94,7 +98,7 @@ func (s *settings) route() (string, []grpc.DialOption, error) {
 	}
 
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(s.remote.Authority) {
+	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(s.remote.Authority, []byte("\ufeff"))) {
 		return "", nil, errors.New("the cluster's authority is not a certificate in PEM")
 	}
 	var known resolver.State

@@ -59,7 +59,7 @@ func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryReques
 		return nil, err
 	}
 	query := history.Query{Filter: request.Filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime)}
-	page := &historyPage{server: s, view: view, query: query, steps: request.Steps}
+	page := &historyPage{server: s, view: view, query: query, steps: request.Steps, most: pageSize(request.PageSize)}
 	page.response.Now = timestamppb.Now()
 
 	next, stop := iter.Pull(view.Select(request.Filter, from))
@@ -95,6 +95,7 @@ type historyPage struct {
 	view   *fsm.State
 	query  history.Query
 	steps  bool
+	most   int
 
 	response      rpc.ListHistoryResponse
 	scanned, size int
@@ -103,7 +104,7 @@ type historyPage struct {
 // add takes in the next job, or reports false and leaves it for the next page.
 func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
 	job := archive.Job
-	if p.scanned++; p.scanned > pageScan || len(p.response.Jobs) >= pageItems || p.size >= pageBytes {
+	if p.scanned++; p.scanned > pageScan || len(p.response.Jobs) >= p.most || p.size >= pageBytes {
 		p.response.NextPageToken = strconv.FormatUint(job.Id, 10)
 		return false
 	}

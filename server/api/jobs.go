@@ -1,14 +1,19 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/taskset"
 )
 
 // A page ends at this many items, or once it is this large.
@@ -24,6 +29,11 @@ func pageStart(token string) (uint64, error) {
 		return 0, invalid.Refuse("page_token", "this is not a page token").Err()
 	}
 	return start, nil
+}
+
+// pageSize reads a request's page_size.
+func pageSize(asked uint32) int {
+	return int(min(cmp.Or(asked, pageItems), pageItems))
 }
 
 // eachOnPage calls add, which reports whether the page is full, for each job of a page. It returns the
@@ -52,11 +62,7 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 	if err != nil {
 		return nil, err
 	}
-	most := pageItems
-	if request.PageSize > 0 {
-		most = int(min(request.PageSize, pageItems))
-	}
-	response, size, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now()}, 0, s.forecasts.of(view)
+	response, size, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, 0, s.forecasts.of(view)
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
 		job := describeJob(view, forecast, match.Job, request.Details)
 		if job.Array != nil {
@@ -64,9 +70,59 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 		}
 		response.Jobs = append(response.Jobs, job)
 		size += proto.Size(job)
-		return len(response.Jobs) >= most || size >= pageBytes
+		return len(response.Jobs) >= pageSize(request.PageSize) || size >= pageBytes
 	})
 	return response, err
+}
+
+// CountJobs implements rpc.JobServiceServer.
+func (s *Server) CountJobs(ctx context.Context, request *rpc.CountJobsRequest) (*rpc.CountJobsResponse, error) {
+	view, err := callOf(ctx).term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.normalizeFilter(ctx, view, request.Filter); err != nil {
+		return nil, err
+	}
+	type kind struct {
+		state      rpc.JobState
+		partitions string
+	}
+	counts := map[kind]*rpc.JobCount{}
+	for match := range view.Select(request.Filter, 0) {
+		partitions := match.Job.Partitions()
+		key := kind{match.Job.State, strings.Join(partitions, ",")}
+		count := counts[key]
+		if count == nil {
+			count = &rpc.JobCount{State: key.state, Partitions: partitions}
+			counts[key] = count
+		}
+		count.Jobs += uint64(max(taskset.Count(match.Tasks), 1))
+		count.Records++
+	}
+	return &rpc.CountJobsResponse{Counts: slices.SortedFunc(maps.Values(counts), func(a, b *rpc.JobCount) int {
+		return cmp.Or(cmp.Compare(a.State, b.State), slices.Compare(a.Partitions, b.Partitions))
+	})}, nil
+}
+
+// ListReservedStarts implements rpc.JobServiceServer.
+func (s *Server) ListReservedStarts(ctx context.Context, request *rpc.ListReservedStartsRequest) (*rpc.ListReservedStartsResponse, error) {
+	view, err := callOf(ctx).term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	named, failure := nodeChoice(view, request.Nodes)
+	if failure != nil {
+		return nil, failure.Err()
+	}
+	response := &rpc.ListReservedStartsResponse{Now: timestamppb.Now()}
+	for _, start := range s.forecasts.of(view).ReservedStarts() {
+		start.Allocations = slices.DeleteFunc(start.Allocations, func(a *rpc.Allocation) bool { return !named(a.Node) })
+		if len(start.Allocations) > 0 {
+			response.Starts = append(response.Starts, start)
+		}
+	}
+	return response, nil
 }
 
 // ListPriorities implements rpc.JobServiceServer.
@@ -75,12 +131,13 @@ func (s *Server) ListPriorities(ctx context.Context, request *rpc.ListPriorities
 	if err != nil {
 		return nil, err
 	}
-	response, forecast := new(rpc.ListPrioritiesResponse), s.forecasts.of(view)
+	response, jobs, forecast := new(rpc.ListPrioritiesResponse), 0, s.forecasts.of(view)
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
 		if match.Job.State == rpc.JobState_JOB_STATE_PENDING && match.Job.EligibleTime != 0 {
 			response.Priorities = append(response.Priorities, forecast.Priorities(match.Job)...)
+			jobs++
 		}
-		return len(response.Priorities) >= pageItems
+		return jobs >= pageSize(request.PageSize) || len(response.Priorities) >= pageItems
 	})
 	return response, err
 }

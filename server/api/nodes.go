@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/config/hostlist"
@@ -24,16 +25,44 @@ func (s *Server) ListNodes(ctx context.Context, request *rpc.ListNodesRequest) (
 	if err != nil {
 		return nil, err
 	}
-	response := &rpc.ListNodesResponse{Now: timestamppb.Now()}
-	machines := view.Layout().Machines
-	if machines = machines[min(start, uint64(len(machines))):]; len(machines) > pageItems {
-		machines, response.NextPageToken = machines[:pageItems], strconv.FormatUint(start+pageItems, 10)
+	named, failure := nodeChoice(view, request.Nodes)
+	if failure != nil {
+		return nil, failure.Err()
 	}
-	reserved := reservedNodes(view, fsm.Nanos(response.Now))
-	for _, machine := range machines {
-		response.Nodes = append(response.Nodes, describeNode(view, machine, reserved[machine.Name]))
+	var partitions []*fsm.Partition
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(request.Partitions))) {
+		partition, failure := knownPartition(view, "partitions", name)
+		if failure != nil {
+			return nil, failure.Err()
+		}
+		partitions = append(partitions, partition)
+	}
+
+	response := &rpc.ListNodesResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}
+	machines, reserved, size := view.Layout().Machines, reservedNodes(view, fsm.Nanos(response.Now)), 0
+	for at := start; at < uint64(len(machines)); at++ {
+		machine := machines[at]
+		if !named(machine.Name) || len(partitions) > 0 && !slices.ContainsFunc(partitions, func(p *fsm.Partition) bool { return p.Has(machine) }) {
+			continue
+		}
+		if len(response.Nodes) >= pageSize(request.PageSize) || size >= pageBytes {
+			response.NextPageToken = strconv.FormatUint(at, 10)
+			break
+		}
+		node := describeNode(view, machine, reserved[machine.Name])
+		response.Nodes, size = append(response.Nodes, node), size+proto.Size(node)
 	}
 	return response, nil
+}
+
+// nodeChoice reads a request's host list of nodes, which picks every node if it is empty.
+func nodeChoice(view *fsm.State, list string) (func(node string) bool, *rpc.Failure) {
+	names, failure := knownNodes(view, "nodes", list)
+	named := make(map[string]bool, len(names))
+	for _, name := range names {
+		named[name] = true
+	}
+	return func(node string) bool { return len(named) == 0 || named[node] }, failure
 }
 
 // reservedNodes returns the reservation that each node is in now, preferring one for maintenance.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,6 +14,10 @@ import (
 
 // ListShares implements rpc.AccountingServiceServer.
 func (s *Server) ListShares(ctx context.Context, request *rpc.ListSharesRequest) (*rpc.ListSharesResponse, error) {
+	start, err := pageStart(request.PageToken)
+	if err != nil {
+		return nil, err
+	}
 	view, err := callOf(ctx).term.Read(ctx)
 	if err != nil {
 		return nil, err
@@ -25,5 +30,10 @@ func (s *Server) ListShares(ctx context.Context, request *rpc.ListSharesRequest)
 	if !slices.Contains(names, tree) {
 		return nil, invalid.Refuse("tree", "there is no fairshare tree %.64s; the trees are %s", tree, strings.Join(names, ", ")).Err()
 	}
-	return &rpc.ListSharesResponse{Shares: fairshare.Shares(view.StandingsAt(time.Now().UnixNano()), tree)}, nil
+	shares := fairshare.Shares(view.StandingsAt(time.Now().UnixNano()), tree)
+	response := &rpc.ListSharesResponse{Shares: shares[min(start, uint64(len(shares))):]}
+	if most := pageSize(request.PageSize); len(response.Shares) > most {
+		response.Shares, response.NextPageToken = response.Shares[:most], strconv.FormatUint(start+uint64(most), 10)
+	}
+	return response, nil
 }

@@ -86,3 +86,13 @@ func (s *Server) RevokeTokens(ctx context.Context, request *rpc.RevokeTokensRequ
 	s.log.Info("tokens were revoked", "by", c.user.Name, "uid", uid)
 	return new(rpc.RevokeTokensResponse), nil
 }
+
+// GetCaller implements rpc.TokenServiceServer.
+func (s *Server) GetCaller(ctx context.Context, _ *rpc.GetCallerRequest) (*rpc.GetCallerResponse, error) {
+	c := callOf(ctx)
+	response := &rpc.GetCallerResponse{User: c.user, Administrator: c.admin, ReadOnly: c.needJobRights() != nil}
+	if c.token != nil {
+		response.ExpireTime = timestamppb.New(c.token.ExpiresAt.Time)
+	}
+	return response, nil
+}

@@ -71,6 +71,9 @@ func (s *Server) checkWatcher(ctx context.Context, view *fsm.State) error {
 	return err
 }
 
+// cursorAt returns the cursor that follows the event of this number.
+func cursorAt(number uint64) string { return strconv.FormatUint(number, 10) }
+
 // watcher is one stream's place among the events, and its filter.
 type watcher struct {
 	position uint64
@@ -143,14 +146,14 @@ func (w *watcher) next(view *fsm.State) (*rpc.WatchResponse, *rpc.Failure) {
 	response, size := new(rpc.WatchResponse), 0
 	for number, event := range view.Events(w.position) {
 		if w.position = number; w.wants(event) {
-			response.Events = append(response.Events, &rpc.Event{Cursor: strconv.FormatUint(number, 10), Time: event.Time, Change: event.Change})
+			response.Events = append(response.Events, &rpc.Event{Cursor: cursorAt(number), Time: event.Time, Change: event.Change})
 			size += proto.Size(event)
 		}
 		if len(response.Events) == pageItems || size >= pageBytes {
 			break
 		}
 	}
-	response.Cursor = strconv.FormatUint(w.position, 10)
+	response.Cursor = cursorAt(w.position)
 	return response, nil
 }
 

@@ -182,7 +182,7 @@ func (c *Cluster) ready(ctx context.Context, cluster *client.Client) error {
 	for _, controller := range standing.Controllers {
 		present[controller.Name] = controller.Reachable
 	}
-	for node, err := range cluster.Nodes(ctx) {
+	for node, err := range cluster.Nodes(ctx, nil) {
 		if err != nil {
 			return fmt.Errorf("the leader does not answer: %s", status.Convert(err).Message())
 		}

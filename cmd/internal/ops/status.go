@@ -95,7 +95,7 @@ func (r *statusReport) nameNodes(ctx context.Context, cluster *client.Client) er
 	ctx, cancel := context.WithTimeout(ctx, nodeListWait)
 	defer cancel()
 	var notResponding, down, drained []string
-	for node, err := range cluster.Nodes(ctx) {
+	for node, err := range cluster.Nodes(ctx, nil) {
 		if err != nil {
 			return fmt.Errorf("list the nodes that are out of service: %w", err)
 		}

@@ -3,7 +3,6 @@ package sshare
 import (
 	"context"
 	"fmt"
-	"os/user"
 	"slices"
 	"strconv"
 	"strings"
@@ -89,22 +88,25 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
-	if len(s.users) == 0 && !s.everyone {
-		me, err := user.Current()
-		if err != nil {
-			return fmt.Errorf("%w; name yourself with --users", err)
-		}
-		s.users = []string{me.Username}
-	}
 	cluster, err := s.Client(ctx)
 	if err != nil {
 		return err
 	}
-	reply, err := cluster.ListShares(ctx, &rpc.ListSharesRequest{Tree: s.tree})
-	if err != nil {
-		return err
+	if len(s.users) == 0 && !s.everyone {
+		me, err := cluster.GetCaller(ctx, new(rpc.GetCallerRequest))
+		if err != nil {
+			return err
+		}
+		s.users = []string{me.User.GetName()}
 	}
-	rows := s.rows(reply.GetShares())
+	var shares []*rpc.Share
+	for share, err := range cluster.Shares(ctx, &rpc.ListSharesRequest{Tree: s.tree}) {
+		if err != nil {
+			return err
+		}
+		shares = append(shares, share)
+	}
+	rows := s.rows(shares)
 	if s.JSON {
 		return console.JSON(s.Console, "shares", view.Each(rows, func(r row) shareJSON {
 			return shareJSON{

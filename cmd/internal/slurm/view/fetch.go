@@ -62,7 +62,7 @@ func Nodes(ctx context.Context, c *console.Console) ([]Node, error) {
 		return nil, err
 	}
 	var nodes []Node
-	for node, err := range cluster.Nodes(ctx) {
+	for node, err := range cluster.Nodes(ctx, nil) {
 		if err != nil {
 			return nil, err
 		}
