@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -133,8 +134,12 @@ func (c *Console) Getenv(name string) string {
 // Client returns the connection to the cluster.
 func (c *Console) Client(ctx context.Context) (*client.Client, error) {
 	if c.client == nil {
+		socket := c.Getenv("QUORATE_SOCKET")
+		if c.Remote() {
+			socket = "" // the SDK then reads the token
+		}
 		var err error
-		if c.client, err = client.New(client.WithSocket(c.Getenv("QUORATE_SOCKET"))); err != nil {
+		if c.client, err = client.New(client.WithSocket(socket)); err != nil {
 			return nil, err
 		}
 	}
@@ -150,6 +155,31 @@ func (c *Console) Client(ctx context.Context) (*client.Client, error) {
 		c.Cluster = name
 	}
 	return c.client, nil
+}
+
+// Remote reports whether the command goes by a token, rather than through this host's daemon.
+func (c *Console) Remote() bool { return strings.TrimSpace(c.Getenv("QUORATE_TOKEN")) != "" }
+
+// Me returns the uid that the cluster knows the user by, in digits. With a token it is not this process's.
+func (c *Console) Me(ctx context.Context) (string, error) {
+	if !c.Remote() {
+		return strconv.Itoa(os.Getuid()), nil
+	}
+	cluster, err := c.Client(ctx)
+	if err != nil {
+		return "", err
+	}
+	caller, err := cluster.GetCaller(ctx, new(rpc.GetCallerRequest))
+	return fmt.Sprint(caller.GetUser().GetUid()), err
+}
+
+// OnlyMe returns the setter of an option that narrows a filter to the user's own jobs.
+func (c *Console) OnlyMe(filter *rpc.JobFilter) getopt.Setter {
+	return func(string) error {
+		me, err := c.Me(context.Background())
+		filter.Users = []string{me}
+		return err
+	}
 }
 
 // Say writes lines to standard error.

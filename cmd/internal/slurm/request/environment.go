@@ -77,7 +77,7 @@ func (r *Request) Environment() [][]byte {
 	_, holdsGPUs := r.console.LookupEnv("SLURM_JOB_GPUS")
 	for _, entry := range r.console.Environment {
 		name, _, valid := strings.Cut(entry, "=")
-		stale := describesJob(name) || holdsGPUs && slices.Contains(gpuVariables[:], name)
+		stale := describesJob(name) || slices.Contains(remoteVariables[:], name) || holdsGPUs && slices.Contains(gpuVariables[:], name)
 		if valid && name != "" && !stale && (r.export.all || strings.HasPrefix(name, "SLURM_") || name == "QUORATE_SOCKET") {
 			set(name, entry)
 		}
@@ -94,6 +94,9 @@ func (r *Request) Environment() [][]byte {
 	}
 	return entries
 }
+
+// remoteVariables stay behind: a job reaches the cluster through its node, and may outlast the token.
+var remoteVariables = [...]string{"QUORATE_TOKEN", "QUORATE_ADDRESSES", "QUORATE_CA"}
 
 var gpuVariables = [...]string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"}
 

@@ -122,7 +122,11 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 }
 
 func (s *command) list(ctx context.Context) ([]view.Run, error) {
-	request, err := s.request(s.style.Now)
+	me, err := s.Me(ctx)
+	if err != nil {
+		return nil, err
+	}
+	request, err := s.request(s.style.Now, me)
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -139,7 +138,7 @@ func (s *selection) limited(sign int) getopt.Setter {
 }
 
 // request fills in Slurm's default window and user, and returns what to ask the cluster for.
-func (s *selection) request(now time.Time) (*rpc.ListHistoryRequest, error) {
+func (s *selection) request(now time.Time, me string) (*rpc.ListHistoryRequest, error) {
 	byID, byState := len(s.filter.Jobs) > 0, s.states != nil
 	switch {
 	case !s.from.IsZero():
@@ -158,8 +157,8 @@ func (s *selection) request(now time.Time) (*rpc.ListHistoryRequest, error) {
 	}
 	if s.everyone {
 		s.filter.Users = nil
-	} else if uid := os.Getuid(); uid != 0 && !byID && len(s.filter.Users) == 0 {
-		s.filter.Users = []string{strconv.Itoa(uid)}
+	} else if me != "0" && !byID && len(s.filter.Users) == 0 {
+		s.filter.Users = []string{me}
 	}
 	request := &rpc.ListHistoryRequest{Filter: &s.filter}
 	if !s.from.IsZero() {

@@ -3,9 +3,7 @@ package scancel
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -37,7 +35,7 @@ func New(c *console.Console) console.Command {
 		Summary: "Cancel or signal the jobs that match every filter.",
 		Options: slices.Concat(getopt.Table{
 			getopt.New("-u --user=LIST $SCANCEL_USER", filled(getopt.List(&f.Users)), "only these users' jobs"),
-			getopt.New("--me", func(string) error { f.Users = []string{strconv.Itoa(os.Getuid())}; return nil }, "only your own jobs"),
+			getopt.New("--me", c.OnlyMe(f), "only your own jobs"),
 			getopt.New("-n --name=NAME --jobname $SCANCEL_NAME", filled(s.setName), "only jobs with this name"),
 			getopt.New("-p --partition=LIST $SCANCEL_PARTITION", filled(getopt.List(&f.Partitions)), "only jobs in these partitions"),
 			getopt.New("-t --state=LIST $SCANCEL_STATE", s.setStates, "only jobs in these states"),

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -50,7 +48,7 @@ func New(c *console.Console) console.Command {
 		Options: slices.Concat(getopt.Table{
 			getopt.New("-j --jobs=LIST", s.setJobs, "only these jobs"),
 			getopt.New("-u --user=LIST --users $SQUEUE_USERS", getopt.List(&f.Users), "only these users' jobs"),
-			getopt.New("--me", func(string) error { f.Users = []string{strconv.Itoa(os.Getuid())}; return nil }, "only your own jobs"),
+			getopt.New("--me", c.OnlyMe(f), "only your own jobs"),
 			getopt.New("-n --name=LIST $SQUEUE_NAMES", getopt.List(&f.Names), "only jobs with these names"),
 			getopt.New("-p --partition=LIST --partitions $SQUEUE_PARTITION", getopt.List(&f.Partitions), "only jobs in these partitions"),
 			getopt.New("-t --states=LIST $SQUEUE_STATES", s.setStates, "only jobs in these states, or all; by default PD,R,CG"),
