@@ -14,8 +14,8 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/slurm/console"
 	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
 	"github.com/quorate/quorate/config/hostlist"
-	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/rpc/taskset"
@@ -122,7 +122,7 @@ func newJobReport(job *rpc.Job, explanation *rpc.JobExplanation) *jobReport {
 		label: fmt.Sprint(job.Id),
 	}
 	if explanation == nil {
-		r.Sentences = printable(narrate(job))
+		r.Sentences = printable(view.Narrate(job))
 	}
 	if array := job.Array; array != nil && taskset.Count(array.Tasks) == 1 {
 		r.label = fmt.Sprintf("%d_%s", array.JobId, taskset.Format(array.Tasks))
@@ -158,30 +158,6 @@ func newAttemptReport(attempt *rpc.Attempt) attemptReport {
 		r.Cause = attempt.Cause.Name()
 	}
 	return r
-}
-
-// narrate says how a job that does not wait is doing, or how it ended.
-func narrate(job *rpc.Job) (sentences []string) {
-	start, end := localTime(job.StartTime), localTime(job.EndTime)
-	switch {
-	case job.Nodes == "":
-		sentences = append(sentences, fmt.Sprintf("It ended at %s, while it waited.", end.Format(time.DateTime)))
-	case job.State.Finished():
-		sentences = append(sentences, fmt.Sprintf("It ran on %s for %s, and ended at %s.",
-			job.Nodes, units.FormatDuration(end.Sub(start).Round(time.Second)), end.Format(time.DateTime)))
-	case job.State == rpc.JobState_JOB_STATE_COMPLETING:
-		sentences = append(sentences, fmt.Sprintf("It is ending, and waits for %s to confirm that its processes are gone.", job.Nodes))
-	case end.IsZero():
-		sentences = append(sentences, fmt.Sprintf("It has run on %s since %s, with no time limit.", job.Nodes, start.Format(time.DateTime)))
-	default:
-		sentences = append(sentences, fmt.Sprintf("It has run on %s since %s, and may run until %s.", job.Nodes, start.Format(time.DateTime), end.Format(time.DateTime)))
-	}
-	if detail := job.ReasonDetail; strings.HasSuffix(detail, ".") {
-		sentences = append(sentences, detail)
-	} else if detail != "" {
-		sentences = append(sentences, "The cause: "+detail+".")
-	}
-	return sentences
 }
 
 func (r *jobReport) print(out io.Writer) error {

@@ -1,0 +1,99 @@
+package ui
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/rpc"
+)
+
+type jobPage struct {
+	jobRow
+	Why []string
+	// WholeArray is set if the address names one. The page then shows one of its jobs, and acts on all.
+	WholeArray bool
+	ArrayJobs  tally
+	// Mine is set if the user may act on the job.
+	Mine bool
+}
+
+// Dependencies returns what the job waits for, as sbatch takes it.
+func (j *jobPage) Dependencies() string {
+	if len(j.Spec.GetDependencies().GetConditions()) == 0 {
+		return ""
+	}
+	return notation.FormatDependencies(j.Spec.Dependencies)
+}
+
+func jobOf(q query) (*rpc.JobRef, error) {
+	ref, err := notation.ParseJob(q.Get("id"))
+	if err != nil {
+		return nil, invalid.Refuse("id", "%.80q is not a job id, such as 7 or 7_3", q.Get("id")).Err()
+	}
+	return ref, nil
+}
+
+func (d *Dashboard) job(ctx context.Context, v *visit) (*jobPage, error) {
+	ref, err := jobOf(v.Query)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := d.cluster.ExplainJob(ctx, &rpc.ExplainJobRequest{Job: ref})
+	if err != nil {
+		return nil, err
+	}
+	job := answer.Job
+	p := &jobPage{
+		jobRow: v.jobRow(job), Why: answer.Explanation.GetSentences(), WholeArray: job.Array.GetJobId() == ref.Id && len(ref.Tasks) == 0,
+		Mine: !v.Caller.ReadOnly && (v.Caller.Administrator || v.Caller.User.Uid == job.Owner.GetUid()),
+	}
+	if answer.Explanation == nil {
+		p.Why = view.Narrate(job)
+	}
+	if job.Array == nil {
+		return p, nil
+	}
+	counts, err := d.cluster.CountJobs(ctx, &rpc.CountJobsRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: job.Array.JobId}}}})
+	for _, count := range counts.GetCounts() {
+		p.ArrayJobs.add(count)
+	}
+	return p, err
+}
+
+// control cancels, holds or releases a job. It sends the browser back to the job, or says why not in
+// plain text.
+func (d *Dashboard) control(w http.ResponseWriter, r *http.Request) {
+	q := query{r.URL.Query()}
+	ref, err := jobOf(q)
+	if err == nil {
+		err = d.act(r.Context(), r.PostFormValue("verb"), &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}})
+	}
+	if err != nil {
+		http.Error(w, status.Convert(err).Message(), httpStatus(err))
+		return
+	}
+	http.Redirect(w, r, d.Path()+"job?id="+url.QueryEscape(q.Get("id")), http.StatusSeeOther)
+}
+
+func (d *Dashboard) act(ctx context.Context, verb string, filter *rpc.JobFilter) (err error) {
+	var answer interface{ GetResults() *rpc.JobResults }
+	switch verb {
+	case "cancel":
+		answer, err = d.cluster.CancelJobs(ctx, &rpc.CancelJobsRequest{Filter: filter})
+	case "hold":
+		answer, err = d.cluster.HoldJobs(ctx, &rpc.HoldJobsRequest{Filter: filter})
+	case "release":
+		answer, err = d.cluster.ReleaseJobs(ctx, &rpc.ReleaseJobsRequest{Filter: filter})
+	default:
+		return invalid.Refuse("verb", "the verb is cancel, hold or release").Err()
+	}
+	if failures := answer.GetResults().GetFailures(); len(failures) > 0 {
+		return failures[0].Failure.Err()
+	}
+	return err
+}

@@ -1,0 +1,103 @@
+package ui
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
+)
+
+const (
+	// statusInterval is how often the controllers are looked at for an open page. An election is no event.
+	statusInterval = time.Second
+	// statusWait is how long they have to answer.
+	statusWait = 4 * time.Second
+	// longestCalm is how long a page stands without a change, since its times and usage move on.
+	longestCalm = 10 * time.Second
+)
+
+// pulse counts the cluster's events.
+type pulse struct {
+	mu     sync.Mutex
+	events uint64
+	next   chan struct{}
+}
+
+// read returns the count, and a channel that is closed when it grows.
+func (p *pulse) read() (uint64, <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.next == nil {
+		p.next = make(chan struct{})
+	}
+	return p.events, p.next
+}
+
+func (p *pulse) beat() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.events++; p.next != nil {
+		close(p.next)
+		p.next = nil
+	}
+}
+
+// follow watches until ctx ends. An error counts as an event, since some may have been missed; the
+// pages' own calls report its cause.
+func (p *pulse) follow(ctx context.Context, cluster *client.Client) {
+	for {
+		for range cluster.Events(ctx, new(rpc.WatchRequest)) {
+			p.beat()
+		}
+		select {
+		case <-time.After(statusInterval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *Dashboard) status(ctx context.Context) (*rpc.GetStatusResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, statusWait)
+	defer cancel()
+	answer, err := d.cluster.GetStatus(ctx, new(rpc.GetStatusRequest))
+	if status.Code(err) == codes.DeadlineExceeded {
+		err = status.Error(codes.Unavailable, "No controller answers. Running jobs are not disturbed.")
+	}
+	return answer, err
+}
+
+// stamp sums up what a page was made from. The status may be nil.
+func stamp(events uint64, status *rpc.GetStatusResponse) string {
+	text := fmt.Sprintf("%d-%s", events, status.GetLeader())
+	for _, controller := range status.GetControllers() {
+		text += fmt.Sprintf("-%d", controller.Term) // zero unless it answered
+	}
+	return text
+}
+
+// awaitChange answers when the page with the given stamp is out of date.
+func (d *Dashboard) awaitChange(w http.ResponseWriter, r *http.Request) {
+	defer w.WriteHeader(http.StatusNoContent)
+	ctx, cancel := context.WithTimeout(r.Context(), longestCalm)
+	defer cancel()
+	for ctx.Err() == nil {
+		events, next := d.pulse.read()
+		status, _ := d.status(ctx) // no answer has a stamp of its own
+		if stamp(events, status) != r.URL.Query().Get("since") {
+			return
+		}
+		select {
+		case <-next:
+		case <-time.After(statusInterval):
+		case <-ctx.Done():
+		}
+	}
+}
