@@ -189,6 +189,9 @@ func TestNothingIsRequeuedWhenMostNodesVanish(t *testing.T) {
 	}
 
 	off := jobs[0]
+	for _, said := range []string{c.Run("quorate", "why", fmt.Sprint(off.id)), c.Run("quorate", "why", "--node", off.node)} {
+		expectText(t, said, "witnesses do not answer", "scontrol update NodeName="+off.node+" State=DOWN PoweredOff=yes")
+	}
 	c.Run("scontrol", "update", "NodeName="+off.node, "State=DOWN", "Reason=unplugged", "PoweredOff=yes")
 	off.awaitSecondRun()
 	off.finish(2)

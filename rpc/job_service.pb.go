@@ -1292,7 +1292,7 @@ type ExplainJobResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The job, with details.
 	Job *Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	// What the scheduler has to say. Unset unless the job waits.
+	// What the scheduler has to say. Unset unless the job waits, or runs on a node that does not respond.
 	Explanation   *JobExplanation `protobuf:"bytes,2,opt,name=explanation,proto3" json:"explanation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

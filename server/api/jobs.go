@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"
+	"github.com/quorate/quorate/server/sched"
 )
 
 // A page ends at this many items, or once it is this large.
@@ -158,6 +159,8 @@ func (s *Server) ExplainJob(ctx context.Context, request *rpc.ExplainJobRequest)
 	response := &rpc.ExplainJobResponse{Job: describeJob(view, forecast, job, true)}
 	if job.State == rpc.JobState_JOB_STATE_PENDING {
 		response.Explanation = forecast.ExplainJob(job)
+	} else if sentences := sched.ExplainRun(view, job); sentences != nil {
+		response.Explanation = &rpc.JobExplanation{Sentences: sentences}
 	}
 	return response, nil
 }

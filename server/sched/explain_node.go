@@ -20,6 +20,7 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 	if !p.up.has(node) {
 		state, particulars := f.outage(node)
 		e.Sentences = []string{sentence("It takes no new jobs, because it is %s%s", state, particulars)}
+		e.Sentences = append(e.Sentences, explainSilence(f.view, []string{name})...)
 		return e
 	}
 	e.Sentences = []string{f.explainLoad(node)}

@@ -121,8 +121,8 @@ func newJobReport(job *rpc.Job, explanation *rpc.JobExplanation) *jobReport {
 		StartTime: localTime(job.StartTime), Nodes: cmp.Or(job.Nodes, job.PlannedNodes), Attempts: []attemptReport{},
 		label: fmt.Sprint(job.Id),
 	}
-	if explanation == nil {
-		r.Sentences = printable(view.Narrate(job))
+	if job.State != rpc.JobState_JOB_STATE_PENDING {
+		r.Sentences = append(printable(view.Narrate(job)), r.Sentences...)
 	}
 	if array := job.Array; array != nil && taskset.Count(array.Tasks) == 1 {
 		r.label = fmt.Sprintf("%d_%s", array.JobId, taskset.Format(array.Tasks))

@@ -1,0 +1,55 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/fsm"
+)
+
+// ExplainRun says which of a running job's nodes have gone silent, and what becomes of it. Usually
+// there is nothing to say.
+func ExplainRun(view *fsm.State, job *fsm.Job) []string {
+	var nodes []string
+	for _, allocation := range job.LastAttempt().GetAllocations() {
+		if view.Share(allocation.Node, job.Id) != nil {
+			nodes = append(nodes, allocation.Node)
+		}
+	}
+	return explainSilence(view, nodes)
+}
+
+// explainSilence says what it takes to release the jobs of those of some nodes that do not respond.
+func explainSilence(view *fsm.State, nodes []string) (sentences []string) {
+	var watched, stranded []string
+	var witnesses []string // of the stranded, and silent themselves
+	for _, name := range nodes {
+		node := view.Node(name)
+		if len(view.Shares(name)) == 0 || node.Responding || node.GivenUp != nil {
+			continue
+		}
+		silent := slices.DeleteFunc(slices.Clone(node.Witnesses), func(witness string) bool { return view.Node(witness).GetResponding() })
+		if len(node.Witnesses)-len(silent) > len(node.Witnesses)/2 {
+			watched = append(watched, name)
+		} else {
+			stranded, witnesses = append(stranded, name), append(witnesses, silent...)
+		}
+	}
+	silence := func(names []string) string {
+		return agree(len(names), "Node ", "Nodes ") + hostlist.Compress(names) + agree(len(names), " does", " do") + " not respond"
+	}
+	if len(watched) > 0 {
+		sentences = append(sentences, sentence("%s, and will be given up after a silence of a little over %s (node_timeout)",
+			silence(watched), duration(fsm.Span(view.Config().NodeTimeout))))
+	}
+	if len(stranded) == 0 {
+		return sentences
+	}
+	its, cause := agree(len(stranded), "its", "their"), agree(len(stranded), "it has", "they have")+" no witnesses"
+	if slices.SortFunc(witnesses, hostlist.Compare); len(witnesses) > 0 {
+		cause = "too many of " + its + " witnesses do not answer either (" + hostlist.Compress(slices.Compact(witnesses)) + ")"
+	}
+	return append(sentences,
+		sentence("%s, and %s, so %s jobs may still run and are not requeued", silence(stranded), cause, its),
+		"Once the power is known to be off, this releases them: scontrol update NodeName="+hostlist.Compress(stranded)+" State=DOWN PoweredOff=yes Reason=off")
+}
