@@ -121,6 +121,15 @@ type Standings struct {
 // small cluster. States share them until they are retaken, so their address can key a cache.
 func (s *State) Standings() *Standings { return s.standings }
 
+// StandingsDue returns when a command should come, if only a Tick, so that jobs do not wait by stale
+// standings while others add to their usage. It is Never unless jobs both wait and run.
+func (s *State) StandingsDue() int64 {
+	if s.groups.Len() == 0 || s.running.len() == 0 {
+		return Never
+	}
+	return s.standings.Time + maxStandingsAge
+}
+
 // StandingsAt returns the standings at a time no earlier than the last command. Unless nothing more is
 // applied to s, they are good only until the next command.
 func (s *State) StandingsAt(now int64) *Standings {

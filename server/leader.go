@@ -101,7 +101,7 @@ func (l *leader) schedule(ctx context.Context, term *replica.Term) error {
 func passTime(ctx context.Context, term *replica.Term) error {
 	for ctx.Err() == nil {
 		view, changed := term.State()
-		if due := view.NextTick(); due > time.Now().UnixNano() {
+		if due := min(view.NextTick(), view.StandingsDue()); due > time.Now().UnixNano() {
 			sleep(ctx, changed, due)
 		} else if _, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}}); err != nil {
 			return err

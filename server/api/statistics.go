@@ -41,6 +41,7 @@ func (s *Statistics) CountPass(decisions sched.Decisions, took time.Duration) {
 	t := &s.term
 	t.passes++
 	t.started += uint64(len(decisions.Schedule.GetStarts()))
+	t.groups, t.backfilled = t.groups+uint64(decisions.Groups), t.backfilled+uint64(decisions.Backfilled)
 	t.last, t.longest, t.total = took, max(t.longest, took), t.total+took
 }
 
