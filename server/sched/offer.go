@@ -43,15 +43,6 @@ const (
 
 func (o offer) required() bool { return o.key&keyOptional == 0 }
 
-func sortOffers(offers []offer) {
-	slices.SortFunc(offers, func(a, b offer) int {
-		if a.key != b.key {
-			return cmp.Compare(a.key, b.key)
-		}
-		return int(a.node - b.node)
-	})
-}
-
 func sortedHas(nodes []int32, node int32) bool {
 	if len(nodes) == 0 {
 		return false

@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"cmp"
 	"math/bits"
 	"slices"
 	"sort"
@@ -93,7 +92,14 @@ func (p *pass) canStart(d *demand) bool {
 
 // fits reports whether a job could run on some of these nodes for a time.
 func (p *pass) fits(d *demand, nodes []int32, from, to int64) bool {
-	return p.lackingSeats(d, from, to) == nil && d.suffice(p.gather(d, nodes, from, to, nil), d.switches)
+	if p.lackingSeats(d, from, to) != nil {
+		return false
+	}
+	// A small job on a large cluster is settled by the first few nodes.
+	if few := 16 * int(d.totals.Nodes); 8*few < len(nodes) && d.suffice(p.gather(d, nodes[:few], from, to, nil), d.switches) {
+		return true
+	}
+	return d.suffice(p.gather(d, nodes, from, to, nil), d.switches)
 }
 
 // lackingSeats returns a licence of which too few seats are free for a time, or nil.
@@ -159,6 +165,10 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 		return nil
 	}
 	d.spread(chosen)
+	for i := range chosen {
+		chosen[i].key = 0
+	}
+	sortOffers(chosen) // by node
 	pl := &placement{demand: d, start: start, end: end, holdings: make([]fsm.Holding, len(chosen))}
 	for i, o := range chosen {
 		var free, wanted uint64 // the GPUs that a longer job could start on now are taken last
@@ -167,7 +177,6 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 		}
 		pl.holdings[i] = d.holding(o, free, ^wanted)
 	}
-	slices.SortFunc(pl.holdings, func(a, b fsm.Holding) int { return cmp.Compare(a.Machine, b.Machine) })
 	return pl
 }
 

@@ -1,0 +1,200 @@
+package sched
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// twin is the scheduler's naive twin. It keeps a plain list of who holds what and when, and tries every
+// set of nodes. A set of nodes is a bit for each.
+type twin struct {
+	nodes      []twinNode
+	partitions map[string]uint
+	seats      int64
+	drained    uint
+	tenancies  []tenancy
+}
+
+type twinNode struct {
+	*rpc.Hardware
+	feature      string
+	leaf, fabric int
+}
+
+// tenancy is what one job holds from one time up to another.
+type tenancy struct {
+	job      *fsm.Job
+	from, to int64
+	holdings []fsm.Holding
+}
+
+func twinName(node int) string { return fmt.Sprint("n", node) }
+
+func (w *twin) list(set uint) string {
+	var names []string
+	for node := range w.nodes {
+		if set&(1<<node) != 0 {
+			names = append(names, twinName(node))
+		}
+	}
+	return strings.Join(names, ",")
+}
+
+// instants returns the times within a span at which the use of anything can be at its highest.
+func (w *twin) instants(from, to int64) []int64 {
+	instants := []int64{from}
+	for _, t := range w.tenancies {
+		if from < t.from && t.from < to {
+			instants = append(instants, t.from)
+		}
+	}
+	return instants
+}
+
+// room is what is left of a node. Its numbers are negative if it is overcommitted.
+type room struct {
+	cpus, memory int64
+	gpus         uint64
+	gpuTwice     bool
+}
+
+// left returns what is free of each node, and of the licence, throughout a span.
+func (w *twin) left(from, to int64) (rooms []room, seats int64) {
+	whole := func() (rooms []room) {
+		for _, n := range w.nodes {
+			rooms = append(rooms, room{cpus: int64(n.Cpus), memory: int64(n.MemoryMb), gpus: 1<<len(n.Gpus) - 1})
+		}
+		return rooms
+	}
+	rooms, seats = whole(), w.seats
+	for _, at := range w.instants(from, to) {
+		then, seatsThen := whole(), w.seats
+		for _, t := range w.tenancies {
+			if at < t.from || at >= t.to {
+				continue
+			}
+			seatsThen -= seatsWanted(t.job.Spec.Resources)
+			for _, h := range t.holdings {
+				r := &then[h.Machine]
+				*r = room{r.cpus - int64(h.CPUs), r.memory - int64(h.MemoryMB), r.gpus &^ h.GPUs, r.gpuTwice || h.GPUs&^r.gpus != 0}
+			}
+		}
+		for i, r := range rooms {
+			rooms[i] = room{min(r.cpus, then[i].cpus), min(r.memory, then[i].memory), r.gpus & then[i].gpus, r.gpuTwice || then[i].gpuTwice}
+		}
+		seats = min(seats, seatsThen)
+	}
+	return rooms, seats
+}
+
+func seatsWanted(r *rpc.Resources) (seats int64) {
+	for _, license := range r.Licenses {
+		seats += int64(license.Count)
+	}
+	return seats
+}
+
+func (w *twin) overcommitted(now int64) bool {
+	rooms, seats := w.left(now, fsm.Never)
+	return seats < 0 || slices.ContainsFunc(rooms, func(r room) bool { return r.cpus < 0 || r.memory < 0 || r.gpuTwice })
+}
+
+// tasksIn returns how many of a job's tasks some room on a node holds.
+func (w *twin) tasksIn(r *rpc.Resources, node int, free room) (tasks int64) {
+	n := w.nodes[node]
+	var gpus uint32
+	for i, kind := range n.Gpus {
+		if free.gpus&(1<<i) != 0 && (r.GpuType == "" || r.GpuType == kind) {
+			gpus++
+		}
+	}
+	if gpus < r.GpusPerNode || r.Exclusive && free.cpus < int64(n.Cpus) || r.Constraint != "" && r.Constraint != n.feature {
+		return 0
+	}
+	for ; ; tasks++ {
+		cpus := (tasks + 1) * int64(r.CpusPerTask)
+		if cpus > free.cpus || int64(r.GetMemoryPerNodeMb())+cpus*int64(r.GetMemoryPerCpuMb()) > free.memory {
+			return tasks
+		}
+	}
+}
+
+// suits reports whether a job may run on exactly this set of nodes, which have so much room.
+func (w *twin) suits(r *rpc.Resources, partition string, set uint, rooms []room) bool {
+	size := uint32(bits.OnesCount(set))
+	if set&^w.partitions[partition] != 0 || set&w.drained != 0 || size > r.Tasks || r.MinNodes != 0 && size != r.MinNodes {
+		return false
+	}
+	var tasks int64
+	var leaves, fabrics uint
+	for node, n := range w.nodes {
+		if set&(1<<node) == 0 {
+			if r.RequiredNodes == twinName(node) {
+				return false
+			}
+			continue
+		}
+		here := w.tasksIn(r, node, rooms[node])
+		if here == 0 || r.ExcludedNodes == twinName(node) {
+			return false
+		}
+		tasks, leaves, fabrics = tasks+here, leaves|1<<n.leaf, fabrics|1<<n.fabric
+	}
+	return tasks >= int64(r.Tasks) && bits.OnesCount(fabrics) == 1 && (r.MaxSwitches == 0 || bits.OnesCount(leaves) <= int(r.MaxSwitches))
+}
+
+// fits reports whether a job could start at a time on any set of a partition's nodes.
+func (w *twin) fits(r *rpc.Resources, partition string, start int64) bool {
+	end := int64(fsm.Never)
+	if r.TimeLimit != nil {
+		end = start + fsm.Span(r.TimeLimit)
+	}
+	rooms, seats := w.left(start, end)
+	for set := uint(1); set < 1<<len(w.nodes) && seats >= seatsWanted(r); set++ {
+		if w.suits(r, partition, set, rooms) {
+			return true
+		}
+	}
+	return false
+}
+
+// earliest returns the first date at which a job could start, or the horizon.
+func (w *twin) earliest(r *rpc.Resources, partition string, now int64) int64 {
+	times := []int64{now}
+	for _, t := range w.tenancies {
+		times = append(times, t.to)
+	}
+	slices.Sort(times)
+	for _, at := range times {
+		if at < horizon && w.fits(r, partition, at) {
+			return at
+		}
+	}
+	return horizon
+}
+
+// serves reports whether holdings are what a job asked for.
+func (w *twin) serves(r *rpc.Resources, partition string, holdings []fsm.Holding) bool {
+	var set uint
+	var tasks uint32
+	rooms := make([]room, len(w.nodes))
+	for _, h := range holdings {
+		rooms[h.Machine] = room{cpus: int64(h.CPUs), memory: int64(h.MemoryMB), gpus: h.GPUs}
+		if set, tasks = set|1<<h.Machine, tasks+h.Tasks; w.tasksIn(r, int(h.Machine), rooms[h.Machine]) < int64(h.Tasks) {
+			return false
+		}
+	}
+	return tasks == r.Tasks && w.suits(r, partition, set, rooms)
+}
+
+// with returns the twin with other tenancies.
+func (w *twin) with(tenancies []tenancy) *twin {
+	other := *w
+	other.tenancies = tenancies
+	return &other
+}
