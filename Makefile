@@ -6,7 +6,7 @@ BUF           := go run github.com/bufbuild/buf/cmd/buf@v1.75.0
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help build run test test-root test-clients bench lint format generate check-generated verify clean
+.PHONY: help build run test test-root test-traces test-clients bench lint format generate check-generated verify clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -41,6 +41,11 @@ test: ## Run the tests that an ordinary user can
 test-root: ## Run the tests that need root and libnss-extrausers
 	go test -tags root -run '^TestRoot' ./...
 
+TRACES ?= ../shared/traces
+
+test-traces: ## Hold the scheduler to published figures; needs kth-sp2.swf.gz in TRACES
+	TRACES=$(abspath $(TRACES)) go test -tags traces -run '^TestPublishedFigures' ./server/sim
+
 # The tools open ports of their own, so they get a network that has only loopback.
 export CLIENTS ?= $(HOME)/.cache/quorate/clients
 
@@ -52,7 +57,7 @@ bench: ## Measure failover and submission on a real cluster
 	go test -run '^$$' -bench . ./integration/...
 
 lint: ## Lint the Go code and the protos, and check their format
-	go vet -tags root,clients ./...
+	go vet -tags root,traces,clients ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint --config .buf.yaml
 	$(BUF) format --config .buf.yaml --diff --exit-code

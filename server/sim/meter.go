@@ -7,26 +7,45 @@ import (
 )
 
 const (
-	// slowdownBound is the run time in seconds below which a job's slowdown counts as if it ran that long.
-	slowdownBound = 10
+	// slowdownBound is the run time below which a job's slowdown counts as if it ran that long.
+	slowdownBound = 10 * second
 	// periods is how many Points a Result has.
 	periods = 400
 )
 
 // Result is how the jobs of a trace fared.
 type Result struct {
-	Jobs int // that ran
-	// Refused counts the jobs that the configuration rules out, and Refusal is the first one's reason.
+	Service
+	// Accounts has the same for the jobs of each account. Those of a file have none, which is "".
+	Accounts map[string]*Service
+	// Refused counts the jobs that the configuration never lets run, and Refusal is the first one's reason.
 	Refused int
 	Refusal string
-	// MeanBoundedSlowdown is the mean of max(1, (wait + run) / max(run, 10 s)).
-	MeanBoundedSlowdown float64
-	MeanWait, MaxWait   time.Duration
 	// Utilization is the part of the CPU time from the first submission to the last end that jobs held.
 	Utilization float64
 	// Length is that span of time, and Points divide it evenly.
 	Length time.Duration
 	Points []Point
+}
+
+// Service is how long some jobs waited.
+type Service struct {
+	Jobs             int
+	MaxWait          time.Duration
+	waits, slowdowns float64 // sums
+}
+
+// MeanWait returns the mean time from submission to the start of the last attempt.
+func (s *Service) MeanWait() time.Duration { return time.Duration(s.waits / float64(s.Jobs)) }
+
+// MeanBoundedSlowdown returns the mean of max(1, (wait + run) / max(run, 10 s)).
+func (s *Service) MeanBoundedSlowdown() float64 { return s.slowdowns / float64(s.Jobs) }
+
+func (s *Service) add(wait, run int64) {
+	s.Jobs++
+	s.MaxWait = max(s.MaxWait, time.Duration(wait))
+	s.waits += float64(wait)
+	s.slowdowns += max(1, float64(wait+run)/float64(max(run, slowdownBound)))
 }
 
 // Point is the means over one period.
@@ -36,9 +55,7 @@ type Point struct{ Utilization, Queued float64 }
 type meter struct {
 	progress        func()
 	capacity, inUse int64 // CPUs
-
 	tally           Result
-	slowdown, waits float64 // sums
 	samples         []sample
 }
 
@@ -48,11 +65,18 @@ type sample struct {
 	queued    int
 }
 
-func (m *meter) start(j job, wait time.Duration) {
-	m.tally.Jobs++
-	m.tally.MaxWait = max(m.tally.MaxWait, wait)
-	m.waits += wait.Seconds()
-	m.slowdown += max(1, (wait.Seconds()+float64(j.run))/float64(max(j.run, slowdownBound)))
+func newMeter(progress func()) *meter {
+	return &meter{progress: progress, tally: Result{Accounts: map[string]*Service{}}}
+}
+
+func (m *meter) finish(j *job, wait int64) {
+	account := m.tally.Accounts[j.account()]
+	if account == nil {
+		account = new(Service)
+		m.tally.Accounts[j.account()] = account
+	}
+	account.add(wait, j.run)
+	m.tally.add(wait, j.run)
 	m.progress()
 }
 
@@ -63,7 +87,7 @@ func (m *meter) refuse(why string) {
 }
 
 func (m *meter) sample(at int64, queued int) {
-	m.samples = append(m.samples, sample{at - beginning, m.inUse, queued})
+	m.samples = append(m.samples, sample{at, m.inUse, queued})
 }
 
 func (m *meter) result() (*Result, error) {
@@ -71,8 +95,6 @@ func (m *meter) result() (*Result, error) {
 	if r.Jobs == 0 {
 		return nil, fmt.Errorf("none of the %d jobs can run; of the first: %s", r.Refused, r.Refusal)
 	}
-	r.MeanBoundedSlowdown = m.slowdown / float64(r.Jobs)
-	r.MeanWait = time.Duration(m.waits / float64(r.Jobs) * float64(time.Second))
 	r.Length = time.Duration(m.samples[len(m.samples)-1].at)
 	r.Points = make([]Point, periods)
 	period := float64(r.Length) / periods
@@ -80,7 +102,7 @@ func (m *meter) result() (*Result, error) {
 		from, to := float64(s.at)/period, float64(m.samples[i+1].at)/period
 		for p := int(from); p < periods && float64(p) < to; p++ {
 			part := min(to, float64(p+1)) - max(from, float64(p))
-			r.Points[p].Utilization += part * float64(s.inUse) / float64(m.capacity)
+			r.Points[p].Utilization += part * float64(s.inUse) / float64(max(1, m.capacity))
 			r.Points[p].Queued += part * float64(s.queued)
 		}
 	}

@@ -51,7 +51,7 @@ func Plot(out io.Writer, series []Series) error {
 		y := legendRow * float64(i+1)
 		fmt.Fprintf(p, `<path d="M%g %gh20" stroke="%s" stroke-width="3"/>`+"\n", plotLeft, y-4, colours[i%len(colours)])
 		p.text(plotLeft+28, y, "start", fmt.Sprintf("%s: mean bounded slowdown %.2f, mean wait %s",
-			s.Name, s.MeanBoundedSlowdown, units.FormatDuration(s.MeanWait.Round(time.Second))))
+			s.Name, s.MeanBoundedSlowdown(), units.FormatDuration(s.MeanWait().Round(time.Second))))
 	}
 	p.panel(top, "CPUs in use, percent", 100, func(point Point) float64 { return 100 * point.Utilization })
 	p.panel(top+panelHeight+panelGap, "Jobs waiting", longestQueue, func(point Point) float64 { return point.Queued })

@@ -14,13 +14,8 @@ import (
 	"github.com/quorate/quorate/server/sched"
 )
 
-const (
-	second = int64(time.Second)
-	// A replay begins at this time, since to the state machine zero means "not set", and may last this long.
-	beginning, longest = second, 140 * 365 * 24 * int64(time.Hour)
-	// memoryPerCPU is what each node claims. Jobs name no memory, so it never binds.
-	memoryPerCPU = 4096
-)
+// A replay begins at this time, since to the state machine zero means "not set", and may last this long.
+const beginning, longest = second, 140 * 365 * 24 * int64(time.Hour)
 
 // replay is the leader and the nodes of one simulated cluster.
 type replay struct {
@@ -29,28 +24,29 @@ type replay struct {
 	wake  int64
 
 	arrivals []job // yet to be submitted
-	origin   int64 // the first one's time in the trace
-	queued   map[uint64]job
-	endings  *btree.BTreeG[ending]
-	meter    meter
+	live     map[uint64]*liveJob
+	endings  *btree.BTreeG[*liveJob] // of those that run
+	meter    *meter
 }
 
-// ending is when a running job's script will exit.
-type ending struct {
-	at   int64
-	id   uint64
-	cpus int64
+// liveJob is a job that is in the state and has not finished.
+type liveJob struct {
+	*job
+	id     uint64
+	end    int64 // of its live attempt
+	ending peer.Ending
 }
 
-// Replay runs a trace under a configuration. It calls progress whenever a job has started or was refused.
+// Replay runs a trace under a configuration. It calls progress whenever it is done with a job.
 func Replay(ctx context.Context, trace *Trace, config *rpc.Config, progress func()) (*Result, error) {
 	r := &replay{
 		state: fsm.New(), now: beginning, wake: fsm.Never,
-		arrivals: trace.jobs, origin: trace.jobs[0].submit, queued: map[uint64]job{}, meter: meter{progress: progress},
-		endings: btree.NewBTreeG(func(a, b ending) bool { return a.at < b.at || a.at == b.at && a.id < b.id }),
+		arrivals: trace.jobs, live: map[uint64]*liveJob{}, meter: newMeter(progress),
+		endings: btree.NewBTreeG(func(a, b *liveJob) bool { return a.end < b.end || a.end == b.end && a.id < b.id }),
 	}
 	r.apply(&fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: config}}})
-	r.join(trace.Machine)
+	r.apply(&fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: &fsm.ChangeAccounts{Changes: &rpc.AccountChanges{Put: trace.accounts}}}})
+	r.join(trace.nodes)
 
 	for r.now = r.nextEvent(); r.now != fsm.Never; r.now = r.nextEvent() {
 		if err := ctx.Err(); err != nil {
@@ -61,63 +57,62 @@ func Replay(ctx context.Context, trace *Trace, config *rpc.Config, progress func
 		}
 		r.endJobs()
 		r.submitJobs()
-		if r.state.NextTick() <= r.now {
-			r.apply(&fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}})
-		}
+		r.forget()
 		r.schedule()
-		r.meter.sample(r.now, len(r.queued))
+		r.meter.sample(r.now-beginning, len(r.live)-r.endings.Len())
 	}
-	for range r.queued {
-		r.meter.refuse("it fits only on nodes that the simulated machine lacks")
+	for range r.live {
+		r.meter.refuse("it still waits when all others have ended")
 	}
 	return r.meter.result()
 }
 
-// apply panics at a refusal, since every command here is made for the state that it meets.
-func (r *replay) apply(cmd *fsm.Command) *fsm.Result {
+func (r *replay) offer(cmd *fsm.Command) *fsm.Result {
 	cmd.Time = r.now
 	result, _ := r.state.Apply(r.state.Index()+1, 1, cmd)
+	return result
+}
+
+// apply is for a command that was made for the state that it meets, so a refusal is a bug.
+func (r *replay) apply(cmd *fsm.Command) *fsm.Result {
+	result := r.offer(cmd)
 	if result.Failure != nil {
 		panic(fmt.Sprintf("sim: %T was refused: %s", cmd.Op, result.Failure.Message))
 	}
 	return result
 }
 
-// join starts the nodes. They take the names that the configuration knows, and then node1, node2 and so on.
-func (r *replay) join(machine Machine) {
-	configured := r.state.Layout()
-	left, serial := machine.CPUs, 0
-	for i := range machine.Nodes() {
-		var name string
-		if i < len(configured.Machines) {
+// join starts the nodes. Nameless ones take the names that the configuration knows, and then node1,
+// node2 and so on.
+func (r *replay) join(nodes []*rpc.Node) {
+	configured, serial := r.state.Layout(), 0
+	for i, node := range nodes {
+		name := node.Name
+		if name == "" && i < len(configured.Machines) {
 			name = configured.Machines[i].Name
 		}
-		for i >= len(configured.Machines) && (name == "" || configured.Machine(name) != nil) {
-			serial++
-			name = fmt.Sprint("node", serial)
+		for name == "" {
+			if serial++; configured.Machine(fmt.Sprint("node", serial)) == nil {
+				name = fmt.Sprint("node", serial)
+			}
 		}
-		cpus := min(left, machine.NodeCPUs)
-		left -= cpus
-		hello := &peer.Hello{Hardware: &rpc.Hardware{Cpus: cpus, MemoryMb: uint64(cpus) * memoryPerCPU}}
-		r.apply(&fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: name, Hello: hello}}})
+		r.apply(&fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: name, Hello: &peer.Hello{Hardware: node.Hardware}}}})
 	}
-	for _, m := range r.state.Layout().Machines {
-		if m.Joined {
-			r.meter.capacity += int64(m.Hardware.Cpus)
+	for _, machine := range r.state.Layout().Machines {
+		if machine.Joined {
+			r.meter.capacity += int64(machine.Hardware.Cpus)
 		}
 	}
 }
-
-func (r *replay) arrival(j job) int64 { return beginning + (j.submit-r.origin)*second }
 
 // nextEvent returns Never once no job is left to come or to end, since then nothing else can start.
 func (r *replay) nextEvent() int64 {
 	next := int64(fsm.Never)
 	if len(r.arrivals) > 0 {
-		next = r.arrival(r.arrivals[0])
+		next = beginning + r.arrivals[0].submit
 	}
 	if first, running := r.endings.Min(); running {
-		next = min(next, first.at)
+		next = min(next, first.end)
 	}
 	if next == fsm.Never {
 		return next
@@ -126,16 +121,18 @@ func (r *replay) nextEvent() int64 {
 }
 
 func (r *replay) endJobs() {
-	for end, running := r.endings.Min(); running && end.at <= r.now; end, running = r.endings.Min() {
-		r.endings.Delete(end)
-		r.meter.inUse -= end.cpus
-		attempt := r.state.Job(end.id).LastAttempt()
-		report := &peer.Report{
-			Id: &peer.AttemptId{JobId: end.id, Attempt: attempt.Number}, Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_EXITED,
-		}
+	for j, running := r.endings.Min(); running && j.end <= r.now; j, running = r.endings.Min() {
+		r.endings.Delete(j)
+		attempt := r.state.Job(j.id).LastAttempt()
+		r.meter.inUse -= fsm.UseOf(attempt.Allocations).CPUs
+		report := &peer.Report{Id: &peer.AttemptId{JobId: j.id, Attempt: attempt.Number}, Phase: peer.Phase_PHASE_ENDED, Ending: j.ending}
 		for _, allocation := range attempt.Allocations {
 			r.apply(&fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: &fsm.ReportAttempts{Node: allocation.Node, Reports: []*peer.Report{report}}}})
 			report.Ending = peer.Ending_ENDING_STOPPED // the script ran on the first node alone
+		}
+		if r.state.Job(j.id).State.Finished() {
+			delete(r.live, j.id)
+			r.meter.finish(j.job, fsm.Nanos(attempt.StartTime)-beginning-j.submit)
 		}
 	}
 }
@@ -143,44 +140,66 @@ func (r *replay) endJobs() {
 var noScript = &fsm.Blob{Hash: []byte{0}, Content: []byte{}}
 
 func (r *replay) submitJobs() {
-	for ; len(r.arrivals) > 0 && r.arrival(r.arrivals[0]) <= r.now; r.arrivals = r.arrivals[1:] {
-		j := r.arrivals[0]
-		owner := &rpc.User{Uid: j.user, Name: fmt.Sprint("user", j.user)}
-		spec := &rpc.JobSpec{
-			Partitions: []string{r.state.Layout().Partition("").Name},
-			Resources:  &rpc.Resources{Tasks: j.cpus, TimeLimit: fsm.Duration(j.limit * second)},
+	for ; len(r.arrivals) > 0 && beginning+r.arrivals[0].submit <= r.now; r.arrivals = r.arrivals[1:] {
+		j := &r.arrivals[0]
+		spec, owner := j.submission(r.state.Layout())
+		result := &fsm.Result{Failure: sched.Admit(r.state, spec, owner, r.now)}
+		if result.Failure == nil {
+			result = r.offer(&fsm.Command{Op: &fsm.Command_Submit{Submit: &fsm.Submit{Spec: spec, Owner: owner, Script: noScript, Environment: noScript}}})
 		}
-		if failure := sched.Admit(r.state, spec, owner, r.now); failure != nil {
-			r.meter.refuse(failure.Message)
-			continue
+		if result.Failure != nil {
+			r.meter.refuse(result.Failure.Message)
+		} else {
+			r.live[result.Id] = &liveJob{job: j, id: result.Id}
 		}
-		submit := &fsm.Submit{Spec: spec, Owner: owner, Script: noScript, Environment: noScript}
-		r.queued[r.apply(&fsm.Command{Op: &fsm.Command_Submit{Submit: submit}}).Id] = j
 	}
 }
 
-// schedule plans until there is nothing to do, as the leader does. All jobs are in one partition, so
-// none is ever preempted.
+// forget lets finished jobs leave the state, which so stays small however long the trace is.
+func (r *replay) forget() {
+	if history := r.state.History(); history.Confirmed < history.Index {
+		r.apply(&fsm.Command{Op: &fsm.Command_ConfirmHistory{ConfirmHistory: &fsm.ConfirmHistory{Through: history.Index}}})
+	}
+	if r.state.NextTick() <= r.now {
+		r.apply(&fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}})
+	}
+}
+
+// schedule plans until there is nothing to do, as the leader does.
 func (r *replay) schedule() {
 	for {
 		decisions := sched.Plan(r.state, r.now)
-		if r.wake = decisions.Wake; decisions.Schedule == nil {
+		s := decisions.Schedule
+		if r.wake = decisions.Wake; s == nil {
 			return
 		}
-		starts := decisions.Schedule.Starts
-		if held := r.apply(&fsm.Command{Op: &fsm.Command_Schedule{Schedule: decisions.Schedule}}).Jobs.Changed; int(held) != len(starts) {
-			panic(fmt.Sprintf("sim: the state machine took %d of %d starts", held, len(starts)))
+		held := r.apply(&fsm.Command{Op: &fsm.Command_Schedule{Schedule: s}}).Jobs.Changed
+		if decided := len(s.Starts) + len(s.Preemptions) + len(s.DroppedClaims); int(held) != decided {
+			panic(fmt.Sprintf("sim: the state machine took %d of %d decisions", held, decided))
 		}
-		for _, start := range starts {
-			j := r.queued[start.JobId]
-			delete(r.queued, start.JobId)
-			end := ending{at: r.now + j.run*second, id: start.JobId}
-			for _, allocation := range start.Allocations {
-				end.cpus += int64(allocation.Cpus)
+		for _, start := range s.Starts {
+			j := r.live[start.JobId]
+			r.meter.inUse += fsm.UseOf(start.Allocations).CPUs
+			j.end, j.ending = r.now+j.run, peer.Ending_ENDING_EXITED
+			r.endings.Set(j)
+			if start.TimeLimit != 0 {
+				r.cutShort(j, r.now+start.TimeLimit, peer.Ending_ENDING_TIME_LIMIT)
 			}
-			r.endings.Set(end)
-			r.meter.inUse += end.cpus
-			r.meter.start(j, time.Duration(r.now-r.arrival(j)))
 		}
+		for _, preemption := range s.Preemptions {
+			for _, victim := range preemption.Claim.Victims {
+				stop := r.state.Job(victim.JobId).Run.StopBy - fsm.Span(r.state.Config().KillWait) // it obeys SIGTERM
+				r.cutShort(r.live[victim.JobId], max(r.now, stop), peer.Ending_ENDING_STOPPED)
+			}
+		}
+	}
+}
+
+// cutShort ends a running job at a time, unless it is over by then.
+func (r *replay) cutShort(j *liveJob, at int64, ending peer.Ending) {
+	if at < j.end {
+		r.endings.Delete(j)
+		j.end, j.ending = at, ending
+		r.endings.Set(j)
 	}
 }

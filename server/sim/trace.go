@@ -1,154 +1,66 @@
 package sim
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
-	"compress/gzip"
-	"errors"
 	"fmt"
-	"io"
-	"math"
 	"slices"
-	"strconv"
-	"strings"
+	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
-	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
 )
 
-// The fields of a row that a replay uses, counted from zero, and how many a row has.
-const (
-	submitField, runField, givenField, askedField, limitField, userField = 1, 3, 4, 7, 8, 11
-	rowFields                                                            = 18
-)
+const second = int64(time.Second)
 
 // Trace is a machine and the jobs that were submitted to it.
 type Trace struct {
-	Machine
-	// Dropped counts the rows that describe no job that could run on it.
+	// Dropped counts the rows or records that describe no job that could be replayed.
 	Dropped int
-	jobs    []job // in order of submission
+
+	nodes    []*rpc.Node // those without a name are given one
+	accounts *rpc.Accounts
+	jobs     []job // in order of submission
 }
 
-// Machine is the size of a simulated cluster. Its last node is smaller if NodeCPUs does not divide CPUs.
-type Machine struct{ CPUs, NodeCPUs uint32 }
-
-// Nodes returns the number of nodes.
-func (m Machine) Nodes() int {
-	return int((uint64(m.CPUs) + uint64(m.NodeCPUs) - 1) / uint64(m.NodeCPUs))
-}
-
-// job is one row, with times in seconds.
+// job is one job of a trace, with times in nanoseconds.
 type job struct {
-	submit, run, limit int64
-	cpus, user         uint32
-	widest             uint32 // the greater of the CPUs that it asked for and got
+	submit, run int64
+	recorded    *rpc.Job // from a cluster's history; the fields below are for a row of a file
+
+	limit      int64
+	cpus, user uint32
+	widest     uint32 // the greater of the CPUs that it asked for and got
 }
 
 // Jobs returns the number of jobs to replay.
 func (t *Trace) Jobs() int { return len(t.jobs) }
 
-// Read reads a trace in Standard Workload Format, gzipped or not. What the machine leaves zero comes
-// from the trace's header.
-func Read(r io.Reader, machine Machine) (*Trace, error) {
-	text, err := decompress(r)
-	if err != nil {
-		return nil, err
+// Size returns the machine's nodes and CPUs.
+func (t *Trace) Size() (nodes int, cpus int64) {
+	for _, node := range t.nodes {
+		cpus += int64(node.Hardware.Cpus)
 	}
-	t, header := new(Trace), map[string]uint32{}
-	lines := bufio.NewScanner(transform.NewReader(text, unicode.BOMOverride(transform.Nop)))
-	number := 1
-	for ; lines.Scan() && lines.Err() == nil; number++ {
-		if comment, is := strings.CutPrefix(strings.TrimSpace(lines.Text()), ";"); is {
-			noteHeader(header, comment)
-		} else if err := t.addRow(strings.Fields(comment)); err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
-		}
-	}
-	if err := lines.Err(); err != nil {
-		return nil, fmt.Errorf("line %d: %w", number, err)
-	}
-	if t.Machine, err = machine.complete(header["maxprocs"], header["maxnodes"]); err != nil {
-		return nil, err
-	}
+	return len(t.nodes), cpus
+}
 
-	rows := len(t.jobs) + t.Dropped
-	t.jobs = slices.DeleteFunc(t.jobs, func(j job) bool { return j.widest > t.CPUs })
-	if t.Dropped = rows - len(t.jobs); len(t.jobs) == 0 {
-		return nil, fmt.Errorf("none of its %d rows is a job with a size of 1 to %d CPUs, a run time and a time limit", rows, t.CPUs)
-	}
+// sort puts the jobs in order, and counts their times from the first one's.
+func (t *Trace) sort() {
 	slices.SortStableFunc(t.jobs, func(a, b job) int { return cmp.Compare(a.submit, b.submit) })
-	return t, nil
-}
-
-func decompress(r io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReader(r)
-	if magic, _ := buffered.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) {
-		return gzip.NewReader(buffered)
-	}
-	return buffered, nil
-}
-
-// noteHeader keeps the number in a comment such as "MaxProcs: 128".
-func noteHeader(header map[string]uint32, comment string) {
-	key, value, _ := strings.Cut(comment, ":")
-	if words := strings.Fields(value); len(words) > 0 {
-		if n, err := strconv.ParseUint(words[0], 10, 32); err == nil {
-			header[strings.ToLower(strings.TrimSpace(key))] = uint32(n)
-		}
+	origin := t.jobs[0].submit
+	for i := range t.jobs {
+		t.jobs[i].submit -= origin
 	}
 }
 
-func (t *Trace) addRow(words []string) error {
-	if len(words) == 0 {
-		return nil
-	}
-	if len(words) < rowFields {
-		return fmt.Errorf("a row needs %d fields between blanks, and this has %d", rowFields, len(words))
-	}
-	var row [rowFields]float64
-	for i := range row {
-		var err error
-		if row[i], err = strconv.ParseFloat(words[i], 64); err != nil || math.IsNaN(row[i]) {
-			return fmt.Errorf("field %d is %.20q, which is not a number", i+1, words[i])
-		}
-	}
-	for _, i := range []int{submitField, runField, givenField, askedField, limitField, userField} {
-		if row[i] = math.Ceil(row[i]); math.Abs(row[i]) > math.MaxUint32 {
-			return fmt.Errorf("field %d is %.20s, which is out of range", i+1, words[i])
-		}
-	}
-	cpus := row[askedField]
-	if cpus <= 0 {
-		cpus = row[givenField]
-	}
-	if cpus <= 0 || row[runField] <= 0 || row[limitField] <= 0 || row[submitField] < 0 {
-		t.Dropped++
-		return nil
-	}
-	t.jobs = append(t.jobs, job{
-		submit: int64(row[submitField]), run: int64(min(row[runField], row[limitField])), limit: int64(row[limitField]),
-		cpus: uint32(cpus), user: uint32(max(0, row[userField])), widest: uint32(max(cpus, row[givenField])),
-	})
-	return nil
-}
+func (j *job) account() string { return j.recorded.GetSpec().GetAccount() }
 
-// complete fills in a machine from a header. The nodes are all alike, and as near as can be to as many
-// as the header says.
-func (m Machine) complete(maxProcs, maxNodes uint32) (Machine, error) {
-	if m.CPUs = cmp.Or(m.CPUs, maxProcs, maxNodes); m.CPUs == 0 {
-		return m, errors.New("its header gives neither MaxProcs nor MaxNodes, so give the machine's size with --cpus")
+// submission returns what the job asks of a cluster.
+func (j *job) submission(layout *fsm.Layout) (*rpc.JobSpec, *rpc.User) {
+	if j.recorded != nil {
+		return recordedSpec(j.recorded, layout), j.recorded.Owner
 	}
-	if m.NodeCPUs == 0 {
-		for m.NodeCPUs = max(1, maxProcs/cmp.Or(maxNodes, maxProcs, 1)); m.CPUs%m.NodeCPUs != 0; {
-			m.NodeCPUs--
-		}
-	}
-	if m.Nodes() > limits.Hosts {
-		return m, fmt.Errorf("%d CPUs make more than %d nodes of %d; give larger ones with --node-cpus", m.CPUs, limits.Hosts, m.NodeCPUs)
-	}
-	return m, nil
+	return &rpc.JobSpec{
+		Partitions: []string{layout.Partition("").Name}, Qos: fsm.NormalQos,
+		Resources: &rpc.Resources{Tasks: j.cpus, TimeLimit: fsm.Duration(j.limit)},
+	}, &rpc.User{Uid: j.user, Name: fmt.Sprint("user", j.user)}
 }

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,25 +16,15 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
 	"github.com/quorate/quorate/config"
-	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/server/sim"
 )
-
-// simulation is one replay's part of what simulate prints.
-type simulation struct {
-	Policy              string  `json:"policy"`
-	Jobs                int     `json:"jobs"`
-	DroppedRows         int     `json:"dropped_rows"`
-	RefusedJobs         int     `json:"refused_jobs"`
-	MeanBoundedSlowdown float64 `json:"mean_bounded_slowdown"`
-	MeanWaitSeconds     float64 `json:"mean_wait_seconds"`
-	MaxWaitSeconds      float64 `json:"max_wait_seconds"`
-	Utilization         float64 `json:"utilization"`
-}
 
 // contender is a configuration to replay under.
 type contender struct {
@@ -43,39 +34,58 @@ type contender struct {
 
 func simulateCommand() *cobra.Command {
 	long := "Replay a trace in Standard Workload Format, gzipped or not, through the real scheduler on virtual\n" +
-		"time. It needs no cluster. Without --policy or --config it uses an empty cluster document.\n\nPolicies:"
+		"time. That needs no cluster. Without --policy or --config it uses an empty cluster document.\n\n" +
+		"With --history, replay the cluster's own jobs instead, beside what really happened.\n\nPolicies:"
 	for _, policy := range sim.Policies() {
 		long += fmt.Sprintf("\n  %-12s%s", policy.Name, policy.Summary)
 	}
-	cmd := &cobra.Command{Use: "simulate TRACE", Short: "Replay a job trace under one or more policies", Long: long, Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "simulate {TRACE | --history FROM..TO}",
+		Short: "Replay a job trace, or the cluster's past, under one or more policies",
+		Long:  long,
+		Args:  cobra.MaximumNArgs(1),
+	}
 	var machine sim.Machine
 	flags := cmd.Flags()
 	policies := flags.StringSlice("policy", nil, "replay under the policy of this `NAME`; give several to compare them")
 	files := flags.StringArray("config", nil, "replay under the cluster document in `FILE`; give several to compare them")
 	flags.Uint32Var(&machine.CPUs, "cpus", 0, "the machine's CPUs (default: the trace's MaxProcs)")
 	flags.Uint32Var(&machine.NodeCPUs, "node-cpus", 0, "the CPUs of each node (default: from the trace's MaxNodes)")
+	period := flags.String("history", "", "replay the cluster's jobs of `FROM..TO`, such as now-7days..now")
 	plotFile := flags.String("plot", "", "draw use and queue length over time as SVG in `FILE`")
 	asJSON := flags.Bool("json", false, "print JSON: an object, or a list of them for several replays")
+	cmd.MarkFlagsMutuallyExclusive("history", "cpus")
+	cmd.MarkFlagsMutuallyExclusive("history", "node-cpus")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if (len(args) == 0) == (*period == "") {
+			return errors.New("give either a trace or --history FROM..TO")
+		}
+		if *period != "" && len(*policies)+len(*files) == 0 {
+			return errors.New("give the policy to try with --config FILE; quorate config get prints the one in force")
+		}
 		contenders, err := readContenders(*policies, *files, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
-		trace, err := readTrace(args[0], machine)
-		if err != nil {
-			return err
-		}
-		series, err := replayAll(cmd.Context(), trace, contenders, cmd.ErrOrStderr())
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			err = printSimulations(cmd.OutOrStdout(), trace, series)
+		var c comparison
+		if *period != "" {
+			c, err = readHistory(cmd.Context(), *period)
 		} else {
-			err = printComparison(cmd.OutOrStdout(), trace, series)
+			c.trace, err = readTrace(args[0], machine)
 		}
-		return errors.Join(err, writePlot(*plotFile, series))
+		if err != nil {
+			return err
+		}
+		replays, err := replayAll(cmd.Context(), c.trace, contenders, cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		c.series = append(c.series, replays...)
+		if *asJSON {
+			return errors.Join(c.printJSON(cmd.OutOrStdout()), c.plot(*plotFile))
+		}
+		return errors.Join(c.print(cmd.OutOrStdout()), c.plot(*plotFile))
 	}
 	return cmd
 }
@@ -123,6 +133,46 @@ func readTrace(path string, machine sim.Machine) (*sim.Trace, error) {
 	return trace, nil
 }
 
+// readHistory fetches the jobs that were in the cluster at any time in a period.
+func readHistory(ctx context.Context, period string) (c comparison, err error) {
+	fromText, toText, found := strings.Cut(period, "..")
+	from, fromErr := notation.ParsePast(fromText, time.Now())
+	to, toErr := notation.ParsePast(cmp.Or(toText, "now"), time.Now())
+	if !found || fromErr != nil || toErr != nil || to.Before(from) {
+		return c, fmt.Errorf("--history %q is not an earlier and a later time, such as 2026-01-01..2026-02-01 or now-7days..now", period)
+	}
+	cluster, err := client.New()
+	if err != nil {
+		return c, err
+	}
+	defer cluster.Close()
+
+	accounts, err := cluster.GetAccounts(ctx, &rpc.GetAccountsRequest{})
+	if err != nil {
+		return c, err
+	}
+	history := sim.History{Accounts: accounts.Accounts}
+	for node, err := range cluster.Nodes(ctx, &rpc.ListNodesRequest{}) {
+		if err != nil {
+			return c, err
+		}
+		history.Nodes = append(history.Nodes, node)
+	}
+	request := &rpc.ListHistoryRequest{StartTime: timestamppb.New(from), EndTime: timestamppb.New(to)}
+	for more := true; more; more = request.PageToken != "" {
+		page, err := cluster.ListHistory(ctx, request)
+		if err != nil {
+			return c, err
+		}
+		for _, job := range page.Jobs {
+			history.Jobs = append(history.Jobs, job.Job)
+		}
+		request.PageToken, history.Now = page.NextPageToken, page.Now.AsTime().UnixNano()
+	}
+	trace, actual, err := history.Trace()
+	return comparison{trace: trace, series: []sim.Series{{Name: "actual", Result: actual}}, byAccount: true}, err
+}
+
 func replayAll(ctx context.Context, trace *sim.Trace, contenders []contender, stderr io.Writer) ([]sim.Series, error) {
 	bar := &progressBar{out: io.Discard, total: trace.Jobs() * len(contenders)}
 	if file, is := stderr.(*os.File); is && term.IsTerminal(int(file.Fd())) {
@@ -163,45 +213,3 @@ func (b *progressBar) step() {
 }
 
 func (b *progressBar) erase() { fmt.Fprint(b.out, "\r\x1b[K") }
-
-func printSimulations(out io.Writer, trace *sim.Trace, series []sim.Series) error {
-	list := make([]simulation, len(series))
-	for i, s := range series {
-		list[i] = simulation{
-			Policy: s.Name, Jobs: s.Jobs, DroppedRows: trace.Dropped, RefusedJobs: s.Refused, MeanBoundedSlowdown: s.MeanBoundedSlowdown,
-			MeanWaitSeconds: s.MeanWait.Seconds(), MaxWaitSeconds: s.MaxWait.Seconds(), Utilization: s.Utilization,
-		}
-	}
-	if len(list) == 1 {
-		return printJSON(out, list[0])
-	}
-	return printJSON(out, list)
-}
-
-func printComparison(out io.Writer, trace *sim.Trace, series []sim.Series) error {
-	fmt.Fprintf(out, "Jobs: %d; rows dropped: %d; CPUs: %d; nodes: %d\n\n", trace.Jobs(), trace.Dropped, trace.CPUs, trace.Nodes())
-	table := newTable(out)
-	fmt.Fprintln(table, "POLICY\tJOBS\tMEAN BOUNDED SLOWDOWN\tMEAN WAIT\tMAX WAIT\tUTILIZATION")
-	for _, s := range series {
-		fmt.Fprintf(table, "%s\t%d\t%.2f\t%s\t%s\t%.1f%%\n", s.Name, s.Jobs, s.MeanBoundedSlowdown,
-			units.FormatDuration(s.MeanWait.Round(time.Second)), units.FormatDuration(s.MaxWait.Round(time.Second)), 100*s.Utilization)
-	}
-	err := table.Flush()
-	for _, s := range series {
-		if s.Refused > 0 {
-			fmt.Fprintf(out, "\n%s refused %d of the jobs. Of the first: %s\n", s.Name, s.Refused, s.Refusal)
-		}
-	}
-	return err
-}
-
-func writePlot(path string, series []sim.Series) error {
-	if path == "" {
-		return nil
-	}
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(sim.Plot(file, series), file.Close())
-}

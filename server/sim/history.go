@@ -1,0 +1,85 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// History is a part of a cluster's past, with its nodes and accounts as they are now.
+type History struct {
+	Jobs     []*rpc.Job
+	Nodes    []*rpc.Node
+	Accounts *rpc.Accounts
+	Now      int64
+}
+
+// Trace returns the jobs to replay, and how they really fared. A job arrives when it became eligible,
+// and runs for as long as its last attempt did, or has so far. Jobs that never started are dropped.
+func (h *History) Trace() (*Trace, *Result, error) {
+	t := &Trace{accounts: h.Accounts}
+	for _, node := range h.Nodes {
+		if node.Agent != nil {
+			t.nodes = append(t.nodes, node)
+		}
+	}
+	for _, recorded := range h.Jobs {
+		if len(recorded.Attempts) == 0 || recorded.State == rpc.JobState_JOB_STATE_PENDING {
+			t.Dropped++
+			continue
+		}
+		last := recorded.Attempts[len(recorded.Attempts)-1]
+		start := fsm.Nanos(last.StartTime)
+		t.jobs = append(t.jobs, job{
+			submit: min(start, fsm.Nanos(cmp.Or(recorded.EligibleTime, recorded.SubmitTime))),
+			run:    max(1, cmp.Or(fsm.Nanos(last.EndTime), h.Now)-start), recorded: recorded,
+		})
+	}
+	if len(t.jobs) == 0 {
+		return nil, nil, errors.New("no job ran in that time")
+	}
+	actual, err := t.actual()
+	t.sort()
+	return t, actual, err
+}
+
+// actual measures what happened. The jobs' times must still be dates.
+func (t *Trace) actual() (*Result, error) {
+	m := newMeter(func() {})
+	_, m.capacity = t.Size()
+	var changes []sample
+	for i := range t.jobs {
+		j := &t.jobs[i]
+		last := j.recorded.Attempts[len(j.recorded.Attempts)-1]
+		start, cpus := fsm.Nanos(last.StartTime), fsm.UseOf(last.Allocations).CPUs
+		m.finish(j, start-j.submit)
+		changes = append(changes, sample{j.submit, 0, 1}, sample{start, cpus, -1}, sample{start + j.run, -cpus, 0})
+	}
+	slices.SortStableFunc(changes, func(a, b sample) int { return cmp.Compare(a.at, b.at) })
+	var queued int
+	for _, change := range changes {
+		m.inUse, queued = m.inUse+change.inUse, queued+change.queued
+		m.sample(change.at-changes[0].at, queued)
+	}
+	return m.result()
+}
+
+// recordedSpec keeps what the scheduler looks at, less what was tied to the job's own time. A job whose
+// partitions are all gone goes to the default one.
+func recordedSpec(recorded *rpc.Job, layout *fsm.Layout) *rpc.JobSpec {
+	was := recorded.Spec
+	spec := &rpc.JobSpec{
+		Partitions: slices.DeleteFunc(slices.Clone(was.Partitions), func(name string) bool { return layout.Partition(name) == nil }),
+		Resources:  proto.CloneOf(was.Resources), Account: was.Account, Qos: was.Qos, Nice: was.Nice, NoRequeue: was.NoRequeue,
+	}
+	if len(spec.Partitions) == 0 {
+		spec.Partitions = []string{layout.Partition("").Name}
+	}
+	spec.Resources.Deadline, spec.Resources.Reservation = nil, ""
+	return spec
+}

@@ -1,0 +1,39 @@
+//go:build traces
+
+package sim
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// TestPublishedFigures replays the KTH SP2 log of the Parallel Workloads Archive, given by Lars
+// Malinowsky. The published figures are from the result files of github.com/jad-darrous/predictsim.
+func TestPublishedFigures(t *testing.T) {
+	file, err := os.Open(filepath.Join(os.Getenv("TRACES"), "kth-sp2.swf.gz"))
+	if err != nil {
+		t.Fatalf("TRACES must name a directory that holds the trace: %v", err)
+	}
+	defer file.Close()
+	trace, err := Read(file, Machine{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	results := map[string]*Result{}
+	for _, policy := range Policies() {
+		r := replayUnder(t, trace, policy.Document)
+		if results[policy.Name] = r; r.Jobs != 28481 {
+			t.Errorf("%d jobs ran under %s", r.Jobs, policy.Name)
+		}
+	}
+	for policy, published := range map[string]float64{"easy": 92.58, "sjbf": 69.41} {
+		if got := results[policy].MeanBoundedSlowdown(); math.Abs(got/published-1) > 0.03 {
+			t.Errorf("%s gives %.2f, which is not within 3%% of %.2f", policy, got, published)
+		}
+	}
+	if r, easy := results["responsive"], results["easy"]; r.MeanBoundedSlowdown() > 55 || r.MaxWait.Seconds() > 1.15*easy.MaxWait.Seconds() {
+		t.Errorf("responsive gives %.2f, with a longest wait of %v against %v", r.MeanBoundedSlowdown(), r.MaxWait, easy.MaxWait)
+	}
+}
