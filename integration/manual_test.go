@@ -10,6 +10,16 @@ import (
 	"github.com/quorate/quorate/integration/harness"
 )
 
+func TestExamplesOfTheManual(t *testing.T) {
+	t.Parallel()
+	for _, page := range []string{"fairshare.md", "accounting.md"} {
+		t.Run(strings.TrimSuffix(page, ".md"), func(t *testing.T) {
+			t.Parallel()
+			runExamples(t, harness.Start(t, harness.Options{Nodes: 2, CPUs: 4}), page)
+		})
+	}
+}
+
 var fencedBlock = regexp.MustCompile("(?ms)^```(console|yaml)\n(.*?)^```$")
 
 // runExamples runs the examples of a page of the manual in order. A yaml block that begins with
