@@ -701,6 +701,98 @@ func (x *PreviewJobResponse) GetPartition() string {
 	return ""
 }
 
+// GetJobRequest names a job.
+type GetJobRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job. Of several tasks of an array it picks one that waits, or else one that runs.
+	Job           *JobRef `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetJobRequest) Reset() {
+	*x = GetJobRequest{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetJobRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetJobRequest) ProtoMessage() {}
+
+func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetJobRequest.ProtoReflect.Descriptor instead.
+func (*GetJobRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GetJobRequest) GetJob() *JobRef {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+// GetJobResponse is one job.
+type GetJobResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job, with its events and requeue counters.
+	Job           *Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetJobResponse) Reset() {
+	*x = GetJobResponse{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetJobResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetJobResponse) ProtoMessage() {}
+
+func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetJobResponse.ProtoReflect.Descriptor instead.
+func (*GetJobResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GetJobResponse) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
 // ListJobsRequest asks for one page of jobs.
 type ListJobsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -718,7 +810,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +822,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +835,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListJobsRequest) GetFilter() *JobFilter {
@@ -791,7 +883,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[12]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +895,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[12]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +908,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -858,7 +950,7 @@ type CountJobsRequest struct {
 
 func (x *CountJobsRequest) Reset() {
 	*x = CountJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +962,7 @@ func (x *CountJobsRequest) String() string {
 func (*CountJobsRequest) ProtoMessage() {}
 
 func (x *CountJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +975,7 @@ func (x *CountJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountJobsRequest.ProtoReflect.Descriptor instead.
 func (*CountJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CountJobsRequest) GetFilter() *JobFilter {
@@ -904,7 +996,7 @@ type CountJobsResponse struct {
 
 func (x *CountJobsResponse) Reset() {
 	*x = CountJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1008,7 @@ func (x *CountJobsResponse) String() string {
 func (*CountJobsResponse) ProtoMessage() {}
 
 func (x *CountJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1021,7 @@ func (x *CountJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountJobsResponse.ProtoReflect.Descriptor instead.
 func (*CountJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CountJobsResponse) GetCounts() []*JobCount {
@@ -956,7 +1048,7 @@ type JobCount struct {
 
 func (x *JobCount) Reset() {
 	*x = JobCount{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1060,7 @@ func (x *JobCount) String() string {
 func (*JobCount) ProtoMessage() {}
 
 func (x *JobCount) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1073,7 @@ func (x *JobCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobCount.ProtoReflect.Descriptor instead.
 func (*JobCount) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{15}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *JobCount) GetState() JobState {
@@ -1023,7 +1115,7 @@ type GetJobScriptRequest struct {
 
 func (x *GetJobScriptRequest) Reset() {
 	*x = GetJobScriptRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1035,7 +1127,7 @@ func (x *GetJobScriptRequest) String() string {
 func (*GetJobScriptRequest) ProtoMessage() {}
 
 func (x *GetJobScriptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1048,7 +1140,7 @@ func (x *GetJobScriptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobScriptRequest.ProtoReflect.Descriptor instead.
 func (*GetJobScriptRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{16}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetJobScriptRequest) GetJob() *JobRef {
@@ -1071,7 +1163,7 @@ type GetJobScriptResponse struct {
 
 func (x *GetJobScriptResponse) Reset() {
 	*x = GetJobScriptResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1175,7 @@ func (x *GetJobScriptResponse) String() string {
 func (*GetJobScriptResponse) ProtoMessage() {}
 
 func (x *GetJobScriptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1188,7 @@ func (x *GetJobScriptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobScriptResponse.ProtoReflect.Descriptor instead.
 func (*GetJobScriptResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetJobScriptResponse) GetScript() []byte {
@@ -1126,7 +1218,7 @@ type WaitJobRequest struct {
 
 func (x *WaitJobRequest) Reset() {
 	*x = WaitJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1230,7 @@ func (x *WaitJobRequest) String() string {
 func (*WaitJobRequest) ProtoMessage() {}
 
 func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1243,7 @@ func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobRequest.ProtoReflect.Descriptor instead.
 func (*WaitJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{18}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WaitJobRequest) GetJobId() uint64 {
@@ -1185,7 +1277,7 @@ type WaitJobResponse struct {
 
 func (x *WaitJobResponse) Reset() {
 	*x = WaitJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1289,7 @@ func (x *WaitJobResponse) String() string {
 func (*WaitJobResponse) ProtoMessage() {}
 
 func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1302,7 @@ func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobResponse.ProtoReflect.Descriptor instead.
 func (*WaitJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WaitJobResponse) GetState() JobState {
@@ -1252,7 +1344,7 @@ type ExplainJobRequest struct {
 
 func (x *ExplainJobRequest) Reset() {
 	*x = ExplainJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1356,7 @@ func (x *ExplainJobRequest) String() string {
 func (*ExplainJobRequest) ProtoMessage() {}
 
 func (x *ExplainJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1369,7 @@ func (x *ExplainJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainJobRequest.ProtoReflect.Descriptor instead.
 func (*ExplainJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{20}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ExplainJobRequest) GetJob() *JobRef {
@@ -1300,7 +1392,7 @@ type ExplainJobResponse struct {
 
 func (x *ExplainJobResponse) Reset() {
 	*x = ExplainJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1312,7 +1404,7 @@ func (x *ExplainJobResponse) String() string {
 func (*ExplainJobResponse) ProtoMessage() {}
 
 func (x *ExplainJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1325,7 +1417,7 @@ func (x *ExplainJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainJobResponse.ProtoReflect.Descriptor instead.
 func (*ExplainJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{21}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ExplainJobResponse) GetJob() *Job {
@@ -1357,7 +1449,7 @@ type ListPrioritiesRequest struct {
 
 func (x *ListPrioritiesRequest) Reset() {
 	*x = ListPrioritiesRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1369,7 +1461,7 @@ func (x *ListPrioritiesRequest) String() string {
 func (*ListPrioritiesRequest) ProtoMessage() {}
 
 func (x *ListPrioritiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1382,7 +1474,7 @@ func (x *ListPrioritiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrioritiesRequest.ProtoReflect.Descriptor instead.
 func (*ListPrioritiesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{22}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListPrioritiesRequest) GetFilter() *JobFilter {
@@ -1419,7 +1511,7 @@ type ListPrioritiesResponse struct {
 
 func (x *ListPrioritiesResponse) Reset() {
 	*x = ListPrioritiesResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1523,7 @@ func (x *ListPrioritiesResponse) String() string {
 func (*ListPrioritiesResponse) ProtoMessage() {}
 
 func (x *ListPrioritiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1536,7 @@ func (x *ListPrioritiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrioritiesResponse.ProtoReflect.Descriptor instead.
 func (*ListPrioritiesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{23}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListPrioritiesResponse) GetPriorities() []*JobPriority {
@@ -1472,7 +1564,7 @@ type ListReservedStartsRequest struct {
 
 func (x *ListReservedStartsRequest) Reset() {
 	*x = ListReservedStartsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1484,7 +1576,7 @@ func (x *ListReservedStartsRequest) String() string {
 func (*ListReservedStartsRequest) ProtoMessage() {}
 
 func (x *ListReservedStartsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1497,7 +1589,7 @@ func (x *ListReservedStartsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReservedStartsRequest.ProtoReflect.Descriptor instead.
 func (*ListReservedStartsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListReservedStartsRequest) GetNodes() string {
@@ -1520,7 +1612,7 @@ type ListReservedStartsResponse struct {
 
 func (x *ListReservedStartsResponse) Reset() {
 	*x = ListReservedStartsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1532,7 +1624,7 @@ func (x *ListReservedStartsResponse) String() string {
 func (*ListReservedStartsResponse) ProtoMessage() {}
 
 func (x *ListReservedStartsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1545,7 +1637,7 @@ func (x *ListReservedStartsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReservedStartsResponse.ProtoReflect.Descriptor instead.
 func (*ListReservedStartsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{25}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListReservedStartsResponse) GetStarts() []*ReservedStart {
@@ -1576,7 +1668,7 @@ type CancelJobsRequest struct {
 
 func (x *CancelJobsRequest) Reset() {
 	*x = CancelJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +1680,7 @@ func (x *CancelJobsRequest) String() string {
 func (*CancelJobsRequest) ProtoMessage() {}
 
 func (x *CancelJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1601,7 +1693,7 @@ func (x *CancelJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobsRequest.ProtoReflect.Descriptor instead.
 func (*CancelJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{26}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CancelJobsRequest) GetRequestId() string {
@@ -1629,7 +1721,7 @@ type CancelJobsResponse struct {
 
 func (x *CancelJobsResponse) Reset() {
 	*x = CancelJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1641,7 +1733,7 @@ func (x *CancelJobsResponse) String() string {
 func (*CancelJobsResponse) ProtoMessage() {}
 
 func (x *CancelJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1654,7 +1746,7 @@ func (x *CancelJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobsResponse.ProtoReflect.Descriptor instead.
 func (*CancelJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{27}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CancelJobsResponse) GetResults() *JobResults {
@@ -1679,7 +1771,7 @@ type SignalJobsRequest struct {
 
 func (x *SignalJobsRequest) Reset() {
 	*x = SignalJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1691,7 +1783,7 @@ func (x *SignalJobsRequest) String() string {
 func (*SignalJobsRequest) ProtoMessage() {}
 
 func (x *SignalJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1704,7 +1796,7 @@ func (x *SignalJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalJobsRequest.ProtoReflect.Descriptor instead.
 func (*SignalJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{28}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SignalJobsRequest) GetRequestId() string {
@@ -1739,7 +1831,7 @@ type SignalJobsResponse struct {
 
 func (x *SignalJobsResponse) Reset() {
 	*x = SignalJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1751,7 +1843,7 @@ func (x *SignalJobsResponse) String() string {
 func (*SignalJobsResponse) ProtoMessage() {}
 
 func (x *SignalJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1764,7 +1856,7 @@ func (x *SignalJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalJobsResponse.ProtoReflect.Descriptor instead.
 func (*SignalJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{29}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SignalJobsResponse) GetResults() *JobResults {
@@ -1789,7 +1881,7 @@ type HoldJobsRequest struct {
 
 func (x *HoldJobsRequest) Reset() {
 	*x = HoldJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +1893,7 @@ func (x *HoldJobsRequest) String() string {
 func (*HoldJobsRequest) ProtoMessage() {}
 
 func (x *HoldJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +1906,7 @@ func (x *HoldJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldJobsRequest.ProtoReflect.Descriptor instead.
 func (*HoldJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{30}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *HoldJobsRequest) GetRequestId() string {
@@ -1849,7 +1941,7 @@ type HoldJobsResponse struct {
 
 func (x *HoldJobsResponse) Reset() {
 	*x = HoldJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1861,7 +1953,7 @@ func (x *HoldJobsResponse) String() string {
 func (*HoldJobsResponse) ProtoMessage() {}
 
 func (x *HoldJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1874,7 +1966,7 @@ func (x *HoldJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldJobsResponse.ProtoReflect.Descriptor instead.
 func (*HoldJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{31}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *HoldJobsResponse) GetResults() *JobResults {
@@ -1897,7 +1989,7 @@ type ReleaseJobsRequest struct {
 
 func (x *ReleaseJobsRequest) Reset() {
 	*x = ReleaseJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1909,7 +2001,7 @@ func (x *ReleaseJobsRequest) String() string {
 func (*ReleaseJobsRequest) ProtoMessage() {}
 
 func (x *ReleaseJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1922,7 +2014,7 @@ func (x *ReleaseJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseJobsRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{32}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ReleaseJobsRequest) GetRequestId() string {
@@ -1950,7 +2042,7 @@ type ReleaseJobsResponse struct {
 
 func (x *ReleaseJobsResponse) Reset() {
 	*x = ReleaseJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[33]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1962,7 +2054,7 @@ func (x *ReleaseJobsResponse) String() string {
 func (*ReleaseJobsResponse) ProtoMessage() {}
 
 func (x *ReleaseJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[33]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1975,7 +2067,7 @@ func (x *ReleaseJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseJobsResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{33}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ReleaseJobsResponse) GetResults() *JobResults {
@@ -2000,7 +2092,7 @@ type RequeueJobsRequest struct {
 
 func (x *RequeueJobsRequest) Reset() {
 	*x = RequeueJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[34]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2012,7 +2104,7 @@ func (x *RequeueJobsRequest) String() string {
 func (*RequeueJobsRequest) ProtoMessage() {}
 
 func (x *RequeueJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[34]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2025,7 +2117,7 @@ func (x *RequeueJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueJobsRequest.ProtoReflect.Descriptor instead.
 func (*RequeueJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{34}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RequeueJobsRequest) GetRequestId() string {
@@ -2060,7 +2152,7 @@ type RequeueJobsResponse struct {
 
 func (x *RequeueJobsResponse) Reset() {
 	*x = RequeueJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[35]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2072,7 +2164,7 @@ func (x *RequeueJobsResponse) String() string {
 func (*RequeueJobsResponse) ProtoMessage() {}
 
 func (x *RequeueJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[35]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2085,7 +2177,7 @@ func (x *RequeueJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueJobsResponse.ProtoReflect.Descriptor instead.
 func (*RequeueJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{35}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RequeueJobsResponse) GetResults() *JobResults {
@@ -2113,7 +2205,7 @@ type UpdateJobRequest struct {
 
 func (x *UpdateJobRequest) Reset() {
 	*x = UpdateJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[36]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2125,7 +2217,7 @@ func (x *UpdateJobRequest) String() string {
 func (*UpdateJobRequest) ProtoMessage() {}
 
 func (x *UpdateJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[36]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2138,7 +2230,7 @@ func (x *UpdateJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobRequest.ProtoReflect.Descriptor instead.
 func (*UpdateJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{36}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *UpdateJobRequest) GetRequestId() string {
@@ -2180,7 +2272,7 @@ type UpdateJobResponse struct {
 
 func (x *UpdateJobResponse) Reset() {
 	*x = UpdateJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[37]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2192,7 +2284,7 @@ func (x *UpdateJobResponse) String() string {
 func (*UpdateJobResponse) ProtoMessage() {}
 
 func (x *UpdateJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[37]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2205,7 +2297,7 @@ func (x *UpdateJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobResponse.ProtoReflect.Descriptor instead.
 func (*UpdateJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{37}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *UpdateJobResponse) GetResults() *JobResults {
@@ -2268,7 +2360,11 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x04spec\x18\x01 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\"U\n" +
 	"\x12PreviewJobResponse\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.quorate.v1.JobR\x03job\x12\x1c\n" +
-	"\tpartition\x18\x02 \x01(\tR\tpartition\"\x96\x01\n" +
+	"\tpartition\x18\x02 \x01(\tR\tpartition\"5\n" +
+	"\rGetJobRequest\x12$\n" +
+	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\"3\n" +
+	"\x0eGetJobResponse\x12!\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.quorate.v1.JobR\x03job\"\x96\x01\n" +
 	"\x0fListJobsRequest\x12-\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12\x18\n" +
 	"\adetails\x18\x02 \x01(\bR\adetails\x12\x1b\n" +
@@ -2365,14 +2461,16 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x04spec\x18\x03 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12.\n" +
 	"\x04mask\x18\x04 \x01(\v2\x1a.google.protobuf.FieldMaskR\x04mask\"E\n" +
 	"\x11UpdateJobResponse\x120\n" +
-	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xee\t\n" +
+	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xaf\n" +
+	"\n" +
 	"\n" +
 	"JobService\x12H\n" +
 	"\tSubmitJob\x12\x1c.quorate.v1.SubmitJobRequest\x1a\x1d.quorate.v1.SubmitJobResponse\x12K\n" +
 	"\n" +
 	"SubmitJobs\x12\x1d.quorate.v1.SubmitJobsRequest\x1a\x1e.quorate.v1.SubmitJobsResponse\x12K\n" +
 	"\n" +
-	"PreviewJob\x12\x1d.quorate.v1.PreviewJobRequest\x1a\x1e.quorate.v1.PreviewJobResponse\x12E\n" +
+	"PreviewJob\x12\x1d.quorate.v1.PreviewJobRequest\x1a\x1e.quorate.v1.PreviewJobResponse\x12?\n" +
+	"\x06GetJob\x12\x19.quorate.v1.GetJobRequest\x1a\x1a.quorate.v1.GetJobResponse\x12E\n" +
 	"\bListJobs\x12\x1b.quorate.v1.ListJobsRequest\x1a\x1c.quorate.v1.ListJobsResponse\x12H\n" +
 	"\tCountJobs\x12\x1c.quorate.v1.CountJobsRequest\x1a\x1d.quorate.v1.CountJobsResponse\x12Q\n" +
 	"\fGetJobScript\x12\x1f.quorate.v1.GetJobScriptRequest\x1a .quorate.v1.GetJobScriptResponse\x12B\n" +
@@ -2402,7 +2500,7 @@ func file_quorate_v1_job_service_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_job_service_proto_rawDescData
 }
 
-var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_quorate_v1_job_service_proto_goTypes = []any{
 	(*JobRef)(nil),                     // 0: quorate.v1.JobRef
 	(*JobFilter)(nil),                  // 1: quorate.v1.JobFilter
@@ -2415,126 +2513,132 @@ var file_quorate_v1_job_service_proto_goTypes = []any{
 	(*Submission)(nil),                 // 8: quorate.v1.Submission
 	(*PreviewJobRequest)(nil),          // 9: quorate.v1.PreviewJobRequest
 	(*PreviewJobResponse)(nil),         // 10: quorate.v1.PreviewJobResponse
-	(*ListJobsRequest)(nil),            // 11: quorate.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),           // 12: quorate.v1.ListJobsResponse
-	(*CountJobsRequest)(nil),           // 13: quorate.v1.CountJobsRequest
-	(*CountJobsResponse)(nil),          // 14: quorate.v1.CountJobsResponse
-	(*JobCount)(nil),                   // 15: quorate.v1.JobCount
-	(*GetJobScriptRequest)(nil),        // 16: quorate.v1.GetJobScriptRequest
-	(*GetJobScriptResponse)(nil),       // 17: quorate.v1.GetJobScriptResponse
-	(*WaitJobRequest)(nil),             // 18: quorate.v1.WaitJobRequest
-	(*WaitJobResponse)(nil),            // 19: quorate.v1.WaitJobResponse
-	(*ExplainJobRequest)(nil),          // 20: quorate.v1.ExplainJobRequest
-	(*ExplainJobResponse)(nil),         // 21: quorate.v1.ExplainJobResponse
-	(*ListPrioritiesRequest)(nil),      // 22: quorate.v1.ListPrioritiesRequest
-	(*ListPrioritiesResponse)(nil),     // 23: quorate.v1.ListPrioritiesResponse
-	(*ListReservedStartsRequest)(nil),  // 24: quorate.v1.ListReservedStartsRequest
-	(*ListReservedStartsResponse)(nil), // 25: quorate.v1.ListReservedStartsResponse
-	(*CancelJobsRequest)(nil),          // 26: quorate.v1.CancelJobsRequest
-	(*CancelJobsResponse)(nil),         // 27: quorate.v1.CancelJobsResponse
-	(*SignalJobsRequest)(nil),          // 28: quorate.v1.SignalJobsRequest
-	(*SignalJobsResponse)(nil),         // 29: quorate.v1.SignalJobsResponse
-	(*HoldJobsRequest)(nil),            // 30: quorate.v1.HoldJobsRequest
-	(*HoldJobsResponse)(nil),           // 31: quorate.v1.HoldJobsResponse
-	(*ReleaseJobsRequest)(nil),         // 32: quorate.v1.ReleaseJobsRequest
-	(*ReleaseJobsResponse)(nil),        // 33: quorate.v1.ReleaseJobsResponse
-	(*RequeueJobsRequest)(nil),         // 34: quorate.v1.RequeueJobsRequest
-	(*RequeueJobsResponse)(nil),        // 35: quorate.v1.RequeueJobsResponse
-	(*UpdateJobRequest)(nil),           // 36: quorate.v1.UpdateJobRequest
-	(*UpdateJobResponse)(nil),          // 37: quorate.v1.UpdateJobResponse
-	(*TaskRange)(nil),                  // 38: quorate.v1.TaskRange
-	(JobState)(0),                      // 39: quorate.v1.JobState
-	(*Failure)(nil),                    // 40: quorate.v1.Failure
-	(*JobSpec)(nil),                    // 41: quorate.v1.JobSpec
-	(*Job)(nil),                        // 42: quorate.v1.Job
-	(*timestamppb.Timestamp)(nil),      // 43: google.protobuf.Timestamp
-	(*JobExplanation)(nil),             // 44: quorate.v1.JobExplanation
-	(*JobPriority)(nil),                // 45: quorate.v1.JobPriority
-	(*ReservedStart)(nil),              // 46: quorate.v1.ReservedStart
-	(*Signal)(nil),                     // 47: quorate.v1.Signal
-	(*fieldmaskpb.FieldMask)(nil),      // 48: google.protobuf.FieldMask
+	(*GetJobRequest)(nil),              // 11: quorate.v1.GetJobRequest
+	(*GetJobResponse)(nil),             // 12: quorate.v1.GetJobResponse
+	(*ListJobsRequest)(nil),            // 13: quorate.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),           // 14: quorate.v1.ListJobsResponse
+	(*CountJobsRequest)(nil),           // 15: quorate.v1.CountJobsRequest
+	(*CountJobsResponse)(nil),          // 16: quorate.v1.CountJobsResponse
+	(*JobCount)(nil),                   // 17: quorate.v1.JobCount
+	(*GetJobScriptRequest)(nil),        // 18: quorate.v1.GetJobScriptRequest
+	(*GetJobScriptResponse)(nil),       // 19: quorate.v1.GetJobScriptResponse
+	(*WaitJobRequest)(nil),             // 20: quorate.v1.WaitJobRequest
+	(*WaitJobResponse)(nil),            // 21: quorate.v1.WaitJobResponse
+	(*ExplainJobRequest)(nil),          // 22: quorate.v1.ExplainJobRequest
+	(*ExplainJobResponse)(nil),         // 23: quorate.v1.ExplainJobResponse
+	(*ListPrioritiesRequest)(nil),      // 24: quorate.v1.ListPrioritiesRequest
+	(*ListPrioritiesResponse)(nil),     // 25: quorate.v1.ListPrioritiesResponse
+	(*ListReservedStartsRequest)(nil),  // 26: quorate.v1.ListReservedStartsRequest
+	(*ListReservedStartsResponse)(nil), // 27: quorate.v1.ListReservedStartsResponse
+	(*CancelJobsRequest)(nil),          // 28: quorate.v1.CancelJobsRequest
+	(*CancelJobsResponse)(nil),         // 29: quorate.v1.CancelJobsResponse
+	(*SignalJobsRequest)(nil),          // 30: quorate.v1.SignalJobsRequest
+	(*SignalJobsResponse)(nil),         // 31: quorate.v1.SignalJobsResponse
+	(*HoldJobsRequest)(nil),            // 32: quorate.v1.HoldJobsRequest
+	(*HoldJobsResponse)(nil),           // 33: quorate.v1.HoldJobsResponse
+	(*ReleaseJobsRequest)(nil),         // 34: quorate.v1.ReleaseJobsRequest
+	(*ReleaseJobsResponse)(nil),        // 35: quorate.v1.ReleaseJobsResponse
+	(*RequeueJobsRequest)(nil),         // 36: quorate.v1.RequeueJobsRequest
+	(*RequeueJobsResponse)(nil),        // 37: quorate.v1.RequeueJobsResponse
+	(*UpdateJobRequest)(nil),           // 38: quorate.v1.UpdateJobRequest
+	(*UpdateJobResponse)(nil),          // 39: quorate.v1.UpdateJobResponse
+	(*TaskRange)(nil),                  // 40: quorate.v1.TaskRange
+	(JobState)(0),                      // 41: quorate.v1.JobState
+	(*Failure)(nil),                    // 42: quorate.v1.Failure
+	(*JobSpec)(nil),                    // 43: quorate.v1.JobSpec
+	(*Job)(nil),                        // 44: quorate.v1.Job
+	(*timestamppb.Timestamp)(nil),      // 45: google.protobuf.Timestamp
+	(*JobExplanation)(nil),             // 46: quorate.v1.JobExplanation
+	(*JobPriority)(nil),                // 47: quorate.v1.JobPriority
+	(*ReservedStart)(nil),              // 48: quorate.v1.ReservedStart
+	(*Signal)(nil),                     // 49: quorate.v1.Signal
+	(*fieldmaskpb.FieldMask)(nil),      // 50: google.protobuf.FieldMask
 }
 var file_quorate_v1_job_service_proto_depIdxs = []int32{
-	38, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
+	40, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
 	0,  // 1: quorate.v1.JobFilter.jobs:type_name -> quorate.v1.JobRef
-	39, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
+	41, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
 	3,  // 3: quorate.v1.JobResults.failures:type_name -> quorate.v1.JobFailure
 	0,  // 4: quorate.v1.JobFailure.job:type_name -> quorate.v1.JobRef
-	40, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
-	41, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
+	42, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
+	43, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
 	4,  // 7: quorate.v1.SubmitJobsRequest.jobs:type_name -> quorate.v1.SubmitJobRequest
 	8,  // 8: quorate.v1.SubmitJobsResponse.submissions:type_name -> quorate.v1.Submission
-	40, // 9: quorate.v1.Submission.failure:type_name -> quorate.v1.Failure
-	41, // 10: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
-	42, // 11: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
-	1,  // 12: quorate.v1.ListJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	42, // 13: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
-	43, // 14: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
-	1,  // 15: quorate.v1.CountJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	15, // 16: quorate.v1.CountJobsResponse.counts:type_name -> quorate.v1.JobCount
-	39, // 17: quorate.v1.JobCount.state:type_name -> quorate.v1.JobState
-	0,  // 18: quorate.v1.GetJobScriptRequest.job:type_name -> quorate.v1.JobRef
-	39, // 19: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
-	42, // 20: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
-	0,  // 21: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
-	42, // 22: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
-	44, // 23: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
-	1,  // 24: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
-	45, // 25: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
-	46, // 26: quorate.v1.ListReservedStartsResponse.starts:type_name -> quorate.v1.ReservedStart
-	43, // 27: quorate.v1.ListReservedStartsResponse.now:type_name -> google.protobuf.Timestamp
-	1,  // 28: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 29: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 30: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	47, // 31: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
-	2,  // 32: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 33: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 34: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 35: quorate.v1.ReleaseJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 36: quorate.v1.ReleaseJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 37: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 38: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
-	0,  // 39: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
-	41, // 40: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
-	48, // 41: quorate.v1.UpdateJobRequest.mask:type_name -> google.protobuf.FieldMask
-	2,  // 42: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
-	4,  // 43: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
-	6,  // 44: quorate.v1.JobService.SubmitJobs:input_type -> quorate.v1.SubmitJobsRequest
-	9,  // 45: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
-	11, // 46: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
-	13, // 47: quorate.v1.JobService.CountJobs:input_type -> quorate.v1.CountJobsRequest
-	16, // 48: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
-	18, // 49: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
-	20, // 50: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
-	22, // 51: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
-	24, // 52: quorate.v1.JobService.ListReservedStarts:input_type -> quorate.v1.ListReservedStartsRequest
-	26, // 53: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
-	28, // 54: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
-	30, // 55: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
-	32, // 56: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
-	34, // 57: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
-	36, // 58: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
-	5,  // 59: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
-	7,  // 60: quorate.v1.JobService.SubmitJobs:output_type -> quorate.v1.SubmitJobsResponse
-	10, // 61: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
-	12, // 62: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
-	14, // 63: quorate.v1.JobService.CountJobs:output_type -> quorate.v1.CountJobsResponse
-	17, // 64: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
-	19, // 65: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
-	21, // 66: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
-	23, // 67: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
-	25, // 68: quorate.v1.JobService.ListReservedStarts:output_type -> quorate.v1.ListReservedStartsResponse
-	27, // 69: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
-	29, // 70: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
-	31, // 71: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
-	33, // 72: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
-	35, // 73: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
-	37, // 74: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
-	59, // [59:75] is the sub-list for method output_type
-	43, // [43:59] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	42, // 9: quorate.v1.Submission.failure:type_name -> quorate.v1.Failure
+	43, // 10: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
+	44, // 11: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
+	0,  // 12: quorate.v1.GetJobRequest.job:type_name -> quorate.v1.JobRef
+	44, // 13: quorate.v1.GetJobResponse.job:type_name -> quorate.v1.Job
+	1,  // 14: quorate.v1.ListJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	44, // 15: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
+	45, // 16: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
+	1,  // 17: quorate.v1.CountJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	17, // 18: quorate.v1.CountJobsResponse.counts:type_name -> quorate.v1.JobCount
+	41, // 19: quorate.v1.JobCount.state:type_name -> quorate.v1.JobState
+	0,  // 20: quorate.v1.GetJobScriptRequest.job:type_name -> quorate.v1.JobRef
+	41, // 21: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
+	44, // 22: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
+	0,  // 23: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
+	44, // 24: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
+	46, // 25: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
+	1,  // 26: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
+	47, // 27: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
+	48, // 28: quorate.v1.ListReservedStartsResponse.starts:type_name -> quorate.v1.ReservedStart
+	45, // 29: quorate.v1.ListReservedStartsResponse.now:type_name -> google.protobuf.Timestamp
+	1,  // 30: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 31: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 32: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	49, // 33: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
+	2,  // 34: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 35: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 36: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 37: quorate.v1.ReleaseJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 38: quorate.v1.ReleaseJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 39: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 40: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
+	0,  // 41: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
+	43, // 42: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
+	50, // 43: quorate.v1.UpdateJobRequest.mask:type_name -> google.protobuf.FieldMask
+	2,  // 44: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
+	4,  // 45: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
+	6,  // 46: quorate.v1.JobService.SubmitJobs:input_type -> quorate.v1.SubmitJobsRequest
+	9,  // 47: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
+	11, // 48: quorate.v1.JobService.GetJob:input_type -> quorate.v1.GetJobRequest
+	13, // 49: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
+	15, // 50: quorate.v1.JobService.CountJobs:input_type -> quorate.v1.CountJobsRequest
+	18, // 51: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
+	20, // 52: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
+	22, // 53: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
+	24, // 54: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
+	26, // 55: quorate.v1.JobService.ListReservedStarts:input_type -> quorate.v1.ListReservedStartsRequest
+	28, // 56: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
+	30, // 57: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
+	32, // 58: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
+	34, // 59: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
+	36, // 60: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
+	38, // 61: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
+	5,  // 62: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
+	7,  // 63: quorate.v1.JobService.SubmitJobs:output_type -> quorate.v1.SubmitJobsResponse
+	10, // 64: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
+	12, // 65: quorate.v1.JobService.GetJob:output_type -> quorate.v1.GetJobResponse
+	14, // 66: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
+	16, // 67: quorate.v1.JobService.CountJobs:output_type -> quorate.v1.CountJobsResponse
+	19, // 68: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
+	21, // 69: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
+	23, // 70: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
+	25, // 71: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
+	27, // 72: quorate.v1.JobService.ListReservedStarts:output_type -> quorate.v1.ListReservedStartsResponse
+	29, // 73: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
+	31, // 74: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
+	33, // 75: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
+	35, // 76: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
+	37, // 77: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
+	39, // 78: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
+	62, // [62:79] is the sub-list for method output_type
+	45, // [45:62] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_service_proto_init() }
@@ -2552,7 +2656,7 @@ func file_quorate_v1_job_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_service_proto_rawDesc), len(file_quorate_v1_job_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   38,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const (
 	JobService_SubmitJob_FullMethodName          = "/quorate.v1.JobService/SubmitJob"
 	JobService_SubmitJobs_FullMethodName         = "/quorate.v1.JobService/SubmitJobs"
 	JobService_PreviewJob_FullMethodName         = "/quorate.v1.JobService/PreviewJob"
+	JobService_GetJob_FullMethodName             = "/quorate.v1.JobService/GetJob"
 	JobService_ListJobs_FullMethodName           = "/quorate.v1.JobService/ListJobs"
 	JobService_CountJobs_FullMethodName          = "/quorate.v1.JobService/CountJobs"
 	JobService_GetJobScript_FullMethodName       = "/quorate.v1.JobService/GetJobScript"
@@ -48,6 +49,8 @@ const (
 // random. A repeat by the same user within an hour gets the first answer and changes nothing, so it
 // is always safe to repeat a call that failed with UNAVAILABLE. Without one, each call takes effect.
 //
+// A call that takes a filter succeeds even if it could not act on some jobs, which its results list.
+//
 // A list comes in pages. One may end before its page_size, to stay near 2 MiB; only an empty
 // next_page_token marks the last.
 type JobServiceClient interface {
@@ -57,6 +60,8 @@ type JobServiceClient interface {
 	SubmitJobs(ctx context.Context, in *SubmitJobsRequest, opts ...grpc.CallOption) (*SubmitJobsResponse, error)
 	// PreviewJob checks a job and says when it would start, without queueing it.
 	PreviewJob(ctx context.Context, in *PreviewJobRequest, opts ...grpc.CallOption) (*PreviewJobResponse, error)
+	// GetJob returns one job, with details, from the queue or from the history.
+	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error)
 	// ListJobs returns jobs in order of id. Finished jobs stay for min_job_age.
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
 	// CountJobs counts the jobs that ListJobs would return, by state and partition.
@@ -120,6 +125,16 @@ func (c *jobServiceClient) PreviewJob(ctx context.Context, in *PreviewJobRequest
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PreviewJobResponse)
 	err := c.cc.Invoke(ctx, JobService_PreviewJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetJobResponse)
+	err := c.cc.Invoke(ctx, JobService_GetJob_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -267,6 +282,8 @@ func (c *jobServiceClient) UpdateJob(ctx context.Context, in *UpdateJobRequest, 
 // random. A repeat by the same user within an hour gets the first answer and changes nothing, so it
 // is always safe to repeat a call that failed with UNAVAILABLE. Without one, each call takes effect.
 //
+// A call that takes a filter succeeds even if it could not act on some jobs, which its results list.
+//
 // A list comes in pages. One may end before its page_size, to stay near 2 MiB; only an empty
 // next_page_token marks the last.
 type JobServiceServer interface {
@@ -276,6 +293,8 @@ type JobServiceServer interface {
 	SubmitJobs(context.Context, *SubmitJobsRequest) (*SubmitJobsResponse, error)
 	// PreviewJob checks a job and says when it would start, without queueing it.
 	PreviewJob(context.Context, *PreviewJobRequest) (*PreviewJobResponse, error)
+	// GetJob returns one job, with details, from the queue or from the history.
+	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
 	// ListJobs returns jobs in order of id. Finished jobs stay for min_job_age.
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
 	// CountJobs counts the jobs that ListJobs would return, by state and partition.
@@ -323,6 +342,9 @@ func (UnimplementedJobServiceServer) SubmitJobs(context.Context, *SubmitJobsRequ
 }
 func (UnimplementedJobServiceServer) PreviewJob(context.Context, *PreviewJobRequest) (*PreviewJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PreviewJob not implemented")
+}
+func (UnimplementedJobServiceServer) GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetJob not implemented")
 }
 func (UnimplementedJobServiceServer) ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListJobs not implemented")
@@ -434,6 +456,24 @@ func _JobService_PreviewJob_Handler(srv interface{}, ctx context.Context, dec fu
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JobServiceServer).PreviewJob(ctx, req.(*PreviewJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_GetJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetJobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).GetJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_GetJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).GetJob(ctx, req.(*GetJobRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -690,6 +730,10 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PreviewJob",
 			Handler:    _JobService_PreviewJob_Handler,
+		},
+		{
+			MethodName: "GetJob",
+			Handler:    _JobService_GetJob_Handler,
 		},
 		{
 			MethodName: "ListJobs",

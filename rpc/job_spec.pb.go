@@ -388,7 +388,8 @@ type JobSpec struct {
 	MailEvents []MailEvent `protobuf:"varint,28,rep,packed,name=mail_events,json=mailEvents,proto3,enum=quorate.v1.MailEvent" json:"mail_events,omitempty"`
 	// Whom to send it to. Empty means the owner.
 	MailUser string `protobuf:"bytes,29,opt,name=mail_user,json=mailUser,proto3" json:"mail_user,omitempty"`
-	// The command line that submitted the job, for display only.
+	// The command line that submitted the job, for display only. It may hold a script or variables, so it
+	// is empty for a caller who may not read those.
 	SubmitLine    []byte `protobuf:"bytes,30,opt,name=submit_line,json=submitLine,proto3" json:"submit_line,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

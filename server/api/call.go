@@ -93,6 +93,12 @@ func (c *call) needFullToken() error {
 	return nil
 }
 
+func (c *call) mayReadScript(job *fsm.Job) bool {
+	return !c.readOnly() && (c.admin || job.Owner.Uid == c.user.Uid)
+}
+
+func (c *call) readOnly() bool { return !c.ownsJobs || c.token != nil && c.token.ReadOnly }
+
 // view returns the latest state without a barrier. It serves to prepare a command, which Apply checks
 // again; what goes back to the caller comes from term.Read.
 func (c *call) view() *fsm.State {

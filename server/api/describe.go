@@ -14,8 +14,8 @@ import (
 // listedAttempts is how many of a job's latest attempts are shown outside its history.
 const listedAttempts = 64
 
-// describeJob returns a stored job as users see it. The forecast is used only if it waits.
-func describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
+// describeJob returns a stored job as the caller may see it. The forecast is used only if it waits.
+func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
 	out := &rpc.Job{
 		Id:           job.Id,
 		Spec:         withDependencyStates(job),
@@ -27,6 +27,10 @@ func describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, detail
 		Attempts:     job.Attempts[max(0, len(job.Attempts)-listedAttempts):],
 		CancelledBy:  job.CancelledBy,
 		Priority:     1,
+	}
+	if len(job.Spec.SubmitLine) > 0 && !c.mayReadScript(job) {
+		out.Spec = proto.CloneOf(out.Spec)
+		out.Spec.SubmitLine = nil
 	}
 	if details {
 		out.Requeues, out.Events = view.RequeueCounters(job), job.Events

@@ -32,6 +32,11 @@ func normalizeSyntax(filter *rpc.JobFilter) error {
 	if proto.Size(filter) > limits.Spec {
 		return tooLarge("filter", "the filter", limits.Spec).Err()
 	}
+	for _, state := range filter.GetStates() {
+		if failure := checkEnum("filter.states", state); failure != nil {
+			return failure.Err()
+		}
+	}
 	for _, ref := range filter.GetJobs() {
 		var err error
 		if len(ref.Tasks) == 0 {

@@ -59,7 +59,7 @@ func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryReques
 		return nil, err
 	}
 	query := history.Query{Filter: request.Filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime)}
-	page := &historyPage{server: s, view: view, query: query, steps: request.Steps, most: pageSize(request.PageSize)}
+	page := &historyPage{server: s, call: callOf(ctx), view: view, query: query, steps: request.Steps, most: pageSize(request.PageSize)}
 	page.response.Now = timestamppb.Now()
 
 	next, stop := iter.Pull(view.Select(request.Filter, from))
@@ -92,6 +92,7 @@ func boundedNanos(t *timestamppb.Timestamp) int64 {
 
 type historyPage struct {
 	server *Server
+	call   *call
 	view   *fsm.State
 	query  history.Query
 	steps  bool
@@ -111,7 +112,7 @@ func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
 	if match == nil || !p.query.Overlaps(job) {
 		return true
 	}
-	entry := &rpc.JobHistory{Job: describeJob(p.view, p.server.forecasts.of(p.view), job, false)}
+	entry := &rpc.JobHistory{Job: p.call.describeJob(p.view, p.server.forecasts.of(p.view), job, false)}
 	entry.Job.Attempts = job.Attempts
 	if entry.Job.Array = archive.Array.Info(job); entry.Job.Array != nil {
 		entry.Job.Array.Tasks = match.Tasks
@@ -141,8 +142,8 @@ func closeSteps(archive *fsm.Archive) []*rpc.Step {
 	return archive.Steps
 }
 
-// explainPastJob describes a job that has left the queue. Of an array it prefers a task that failed.
-func (s *Server) explainPastJob(ctx context.Context, view *fsm.State, ref *rpc.JobRef) (*rpc.ExplainJobResponse, error) {
+// describePastJob describes a job that has left the queue. Of an array it prefers a task that failed.
+func (s *Server) describePastJob(ctx context.Context, view *fsm.State, ref *rpc.JobRef) (*rpc.Job, error) {
 	var found *fsm.Archive
 	err := s.eachPastJob(ctx, view, ref, func(archive *fsm.Archive) bool {
 		found = archive
@@ -151,9 +152,9 @@ func (s *Server) explainPastJob(ctx context.Context, view *fsm.State, ref *rpc.J
 	if err != nil || found == nil {
 		return nil, cmp.Or(err, unknownJob(ref.Id))
 	}
-	job := describeJob(view, nil, found.Job, true)
+	job := callOf(ctx).describeJob(view, nil, found.Job, true)
 	job.Array = found.Array.Info(found.Job)
-	return &rpc.ExplainJobResponse{Job: job}, nil
+	return job, nil
 }
 
 // recallDependencies decides from the history those conditions whose jobs have left the state.

@@ -65,7 +65,7 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 	}
 	response, size, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, 0, s.forecasts.of(view)
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
-		job := describeJob(view, forecast, match.Job, request.Details)
+		job := callOf(ctx).describeJob(view, forecast, match.Job, request.Details)
 		if job.Array != nil {
 			job.Array.Tasks = match.Tasks
 		}
@@ -143,21 +143,33 @@ func (s *Server) ListPriorities(ctx context.Context, request *rpc.ListPriorities
 	return response, err
 }
 
+// GetJob implements rpc.JobServiceServer.
+func (s *Server) GetJob(ctx context.Context, request *rpc.GetJobRequest) (*rpc.GetJobResponse, error) {
+	found, err := s.lookUp(ctx, request.Job, false)
+	return &rpc.GetJobResponse{Job: found.GetJob()}, err
+}
+
 // ExplainJob implements rpc.JobServiceServer.
 func (s *Server) ExplainJob(ctx context.Context, request *rpc.ExplainJobRequest) (*rpc.ExplainJobResponse, error) {
+	return s.lookUp(ctx, request.Job, true)
+}
+
+// lookUp describes one job, present or past.
+func (s *Server) lookUp(ctx context.Context, ref *rpc.JobRef, explain bool) (*rpc.ExplainJobResponse, error) {
 	view, err := callOf(ctx).term.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	job, err := s.findJob(ctx, view, request.Job)
+	job, err := s.findJob(ctx, view, ref)
 	if rpc.FailureOf(err).GetProblem() == rpc.Problem_PROBLEM_UNKNOWN_JOB {
-		return s.explainPastJob(ctx, view, request.Job)
+		past, err := s.describePastJob(ctx, view, ref)
+		return &rpc.ExplainJobResponse{Job: past}, err
 	} else if err != nil {
 		return nil, err
 	}
 	forecast := s.forecasts.of(view)
-	response := &rpc.ExplainJobResponse{Job: describeJob(view, forecast, job, true)}
-	if job.State == rpc.JobState_JOB_STATE_PENDING {
+	response := &rpc.ExplainJobResponse{Job: callOf(ctx).describeJob(view, forecast, job, true)}
+	if explain && job.State == rpc.JobState_JOB_STATE_PENDING {
 		response.Explanation = forecast.ExplainJob(job)
 	} else if sentences := sched.ExplainRun(view, job); sentences != nil {
 		response.Explanation = &rpc.JobExplanation{Sentences: sentences}
@@ -179,7 +191,7 @@ func (s *Server) GetJobScript(ctx context.Context, request *rpc.GetJobScriptRequ
 	if err != nil {
 		return nil, err
 	}
-	if !c.admin && job.Owner.Uid != c.user.Uid {
+	if !c.mayReadScript(job) {
 		return nil, notPermitted.Refuse("", "the job belongs to %s", job.Owner.Name).Err()
 	}
 	return &rpc.GetJobScriptResponse{Script: view.Blob(job.Script).Content, Environment: view.Environment(job)}, nil

@@ -151,7 +151,7 @@ func (s *Server) PreviewJob(ctx context.Context, request *rpc.PreviewJobRequest)
 		return nil, result.Failure.Err()
 	}
 	job, forecast := trial.Job(result.Id), sched.NewForecast(trial, now)
-	response := &rpc.PreviewJobResponse{Job: describeJob(trial, forecast, job, true), Partition: job.Spec.Partitions[0]}
+	response := &rpc.PreviewJobResponse{Job: c.describeJob(trial, forecast, job, true), Partition: job.Spec.Partitions[0]}
 	if !job.State.Finished() {
 		response.Partition = cmp.Or(forecast.Outlook(job, true).Partition, response.Partition)
 	}

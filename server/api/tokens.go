@@ -90,7 +90,7 @@ func (s *Server) RevokeTokens(ctx context.Context, request *rpc.RevokeTokensRequ
 // GetCaller implements rpc.TokenServiceServer.
 func (s *Server) GetCaller(ctx context.Context, _ *rpc.GetCallerRequest) (*rpc.GetCallerResponse, error) {
 	c := callOf(ctx)
-	response := &rpc.GetCallerResponse{User: c.user, Administrator: c.admin, ReadOnly: c.needJobRights() != nil}
+	response := &rpc.GetCallerResponse{User: c.user, Administrator: c.admin, ReadOnly: c.readOnly()}
 	if c.token != nil {
 		response.ExpireTime = timestamppb.New(c.token.ExpiresAt.Time)
 	}
