@@ -53,6 +53,11 @@ test-clients: build ## Drive real workflow tools and MPI; needs root and .ci/ins
 	unshare --net --uts sh -ec 'ip link set lo up; hostname localhost; \
 		go test -tags clients -count 1 -timeout 20m ./integration/clients'
 
+SITES ?= ../shared/sites
+.PHONY: test-sites
+test-sites: ## Import the configurations of real Slurm sites, from the directory SITES
+	SITES=$(abspath $(SITES)) go test -tags sites -run '^TestPublishedSites$$' ./config/slurmconf
+
 bench: ## Measure failover and submission on a real cluster
 	go test -run '^$$' -bench . ./integration/...
 

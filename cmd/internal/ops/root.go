@@ -34,6 +34,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		tokenCommand(),
 		uiCommand(),
 		configCommand(),
+		importCommand(),
 		simulateCommand(),
 		devCommand(),
 		versionCommand(),

@@ -1,0 +1,152 @@
+package slurmconf
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+// gpus is some GPUs of one type: an item of a node's Gres, or a line of gres.conf.
+type gpus struct {
+	model string
+	count uint64
+	files string
+
+	// For a line of gres.conf.
+	line  scope
+	taken bool
+}
+
+// devices is the GPUs of gres.conf.
+type devices struct {
+	all    []*gpus
+	common []*gpus // of lines that name no node
+	byNode map[string][]*gpus
+}
+
+func (m *importer) readDevices() devices {
+	d := devices{byNode: map[string][]*gpus{}}
+	lines, _ := m.beside("gres.conf")
+	for _, l := range lines {
+		record := m.scopeOf(l)
+		nodes, name := record.take("NodeName"), record["name"]
+		if name == nil {
+			continue // such a line can only say AutoDetect
+		}
+		if !name.is("gpu") {
+			for _, s := range l {
+				s.claimed = true
+			}
+			m.note(name, Dropped, "GPUs are the only generic resource, so this line is left out")
+			continue
+		}
+		name.claimed = true
+		found := &gpus{model: record.take("Type").text(), count: 1, line: record}
+		if files := record.take("File"); files != nil {
+			found.files, found.count = files.value, uint64(len(m.hosts(files)))
+		}
+		if s := record.take("Count"); s != nil && found.files != "" && m.number(s) != found.count {
+			m.fail(s, "File names %d devices", found.count)
+		} else if s != nil {
+			found.count = m.number(s)
+		}
+		if d.all = append(d.all, found); nodes == nil {
+			d.common = append(d.common, found)
+		}
+		for _, node := range m.hosts(nodes) {
+			d.byNode[node] = append(d.byNode[node], found)
+		}
+	}
+	return d
+}
+
+func (m *importer) noteIdleDevices(d devices) {
+	for _, found := range d.all {
+		if s := found.line["type"]; !found.taken && s != nil {
+			m.note(s, Dropped, "no node's Gres asks for the GPUs of this line")
+		} else if !found.taken {
+			m.note(found.line["name"], Dropped, "no node's Gres asks for the GPUs of this line")
+		}
+	}
+}
+
+// wantedGPUs reads a node's Gres, whose items are NAME[:TYPE][:no_consume][:COUNT].
+func (m *importer) wantedGPUs(s *setting) []gpus {
+	var wanted []gpus
+	for _, item := range s.items() {
+		parts := strings.Split(item, ":")
+		if !strings.EqualFold(parts[0], "gpu") {
+			m.note(s, Dropped, "%.40s: GPUs are the only generic resource; a feature or a licence may serve", parts[0])
+			continue
+		}
+		if parts = parts[1:]; slices.Contains(parts, "no_consume") {
+			m.note(s, Changed, "a GPU is always held by one job at a time")
+			parts = slices.DeleteFunc(parts, func(part string) bool { return part == "no_consume" })
+		}
+		want := gpus{count: 1}
+		if last := len(parts) - 1; last > 0 || last == 0 && strings.Trim(parts[0], "0123456789") == "" {
+			want.count, parts = m.numberIn(s, parts[last]), parts[:last]
+		}
+		if want.model = strings.Join(parts, ":"); want.count > 0 {
+			wanted = append(wanted, want)
+		}
+	}
+	if len(wanted) > limits.GPUsPerNode {
+		m.fail(s, "a node has at most %d GPUs", limits.GPUsPerNode)
+	}
+	return wanted
+}
+
+type gpuGroup struct {
+	names []string
+	gpus  field
+}
+
+// groupByGPUs splits the nodes of one line wherever gres.conf gives them different devices.
+func (m *importer) groupByGPUs(names []string, gres *setting, d devices) []gpuGroup {
+	wanted := m.wantedGPUs(gres)
+	if len(wanted) == 0 {
+		return []gpuGroup{{names: names}}
+	}
+	var groups []gpuGroup
+	index := map[field]int{}
+	for _, name := range names {
+		if m.spend(gres, len(wanted)+len(d.common)); m.err != nil {
+			return nil
+		}
+		described := list("gpus", m.matchGPUs(gres, wanted, slices.Concat(d.common, d.byNode[name])))
+		if _, seen := index[described]; !seen {
+			index[described] = len(groups)
+			groups = append(groups, gpuGroup{gpus: described})
+		}
+		group := &groups[index[described]]
+		group.names = append(group.names, name)
+	}
+	return groups
+}
+
+// matchGPUs gives a node what its Gres asks for, with the types and files of gres.conf where those
+// add up to the same.
+func (m *importer) matchGPUs(gres *setting, wanted []gpus, listed []*gpus) []field {
+	var entries []field
+	for _, want := range wanted {
+		var matching []*gpus
+		var total uint64
+		for _, found := range listed {
+			if want.model == "" || strings.EqualFold(want.model, found.model) {
+				matching, total, found.taken = append(matching, found), total+found.count, true
+			}
+		}
+		if total != want.count {
+			if total > 0 {
+				m.note(gres, Changed, "gres.conf lists %d such GPUs, not %d, so its types and files are left out", total, want.count)
+			}
+			matching = []*gpus{&want}
+		}
+		for _, found := range matching {
+			entries = append(entries, entry(text("type", found.model), whole("count", found.count), text("files", found.files)))
+		}
+	}
+	return entries
+}

@@ -1,0 +1,104 @@
+package slurmconf
+
+import "strings"
+
+type leftover struct {
+	fate   Fate
+	reason string
+}
+
+// carriedKeys is what a misspelt key is compared with.
+var carriedKeys = strings.Fields(`AccountingStorageEnforce AllowAccounts AllowGroups AllowQos Boards ClusterName CoreSpecCount
+	CoresPerSocket CPUs Default DefaultTime DefMemPerCPU DenyAccounts DenyQos DisableRootJobs Epilog Features FirstJobId GraceTime
+	Gres HealthCheckInterval HealthCheckProgram KillWait Licenses MailProg MaxArraySize MaxBatchRequeue MaxMemPerNode MaxNodes
+	MaxTime MemSpecLimit MinJobAge MinNodes NodeName Nodes NodeSet OverSubscribe PartitionName PreemptMode PreemptType
+	PriorityDecayHalfLife PriorityFavorSmall PriorityJobFactor PriorityMaxAge PriorityTier PriorityType PriorityWeightAge
+	PriorityWeightFairshare PriorityWeightJobSize PriorityWeightPartition PriorityWeightQOS Prolog PrologEpilogTimeout
+	PropagateResourceLimits PropagateResourceLimitsExcept RealMemory RebootProgram RequeueExit ResumeTimeout RootOnly SelectType
+	SlurmdTimeout Sockets State SwitchName ThreadsPerCore TopologyParam TopologyPlugin TRESBillingWeights UnkillableStepTimeout Weight`)
+
+// leftovers says, by lower-case key, why a setting that nothing claimed is not in the document.
+var leftovers = func() map[string]leftover {
+	table := map[string]leftover{}
+	add := func(fate Fate, keys, reason string) {
+		for key := range strings.FieldsSeq(strings.ToLower(keys)) {
+			table[key] = leftover{fate, reason}
+		}
+	}
+
+	add(Unneeded, "SlurmctldHost SlurmctldAddr ControlMachine ControlAddr BackupController BackupAddr",
+		"controllers are made by quorate init and quorate join")
+	add(Unneeded, "SlurmctldTimeout", "controllers elect a leader as soon as the last one is silent")
+	add(Unneeded, "SlurmctldPort SlurmdPort Port NodeAddr BcastAddr CommunicationParameters", "each daemon has its own listen setting")
+	add(Unneeded, "StateSaveLocation SlurmdSpoolDir", "each daemon has its own data_dir, on a local disk")
+	add(Unneeded, "SlurmUser SlurmdUser SlurmctldPidFile SlurmdPidFile", "the systemd units run the daemons")
+	add(Unneeded, "AuthType AuthInfo AuthAltTypes AuthAltParameters CredType CryptoType JobCredentialPrivateKey JobCredentialPublicCertificate",
+		"hosts use the cluster's own certificates, and programs elsewhere a token")
+	add(Unneeded, `SlurmctldDebug SlurmdDebug SlurmctldLogFile SlurmdLogFile SlurmctldSyslogDebug SlurmdSyslogDebug SlurmSchedLogFile
+		SlurmSchedLogLevel DebugFlags LogTimeFormat`, "daemons log to standard error, as their log_level says")
+	add(Unneeded, `AccountingStorageType AccountingStorageHost AccountingStorageBackupHost AccountingStoragePort AccountingStorageUser
+		AccountingStoragePass AccountingStorageLoc AccountingStorageParameters AccountingStoreJobComment MaxDBDMsgs`,
+		"the controllers keep the history and the accounts; bring the accounts with sacctmgr dump and load")
+	add(Unneeded, "AccountingStorageTRES GresTypes", "CPUs, memory and GPUs are always tracked, and nothing else is")
+	add(Unneeded, "JobAcctGatherType JobAcctGatherFrequency", "nodes always measure their jobs")
+	add(Unneeded, "ProctrackType TaskPlugin TaskPluginParam", "nodes confine jobs with cgroups, unless confine is false")
+	add(Unneeded, "PluginDir FastSchedule CacheGroups LaunchType RoutePlugin TreeWidth EpilogMsgTime EioTimeout TCPTimeout GetEnvTimeout",
+		"it tunes a part of Slurm that Quorate does not have")
+	add(Unneeded, "MessageTimeout", "commands wait as long as QUORATE_PATIENCE says")
+	add(Unneeded, "BatchStartTimeout CompleteWait PriorityCalcPeriod", "the scheduler acts on events, with no such interval")
+	add(Unneeded, "MaxJobCount MaxJobId MaxNodeCount", "there is no such bound to set, and job ids never wrap")
+	add(Unneeded, "GroupUpdateForce GroupUpdateTime", "users and groups are looked up as they are needed")
+	add(Unneeded, "Boards Sockets SocketsPerBoard CoresPerSocket ThreadsPerCore", "nodes detect their sockets and threads")
+	add(Unneeded, "AutoDetect", "nodes detect their GPUs, unless the document lists them")
+
+	add(Dropped, "PrologSlurmctld EpilogSlurmctld SlurmctldPrimaryOnProg SlurmctldPrimaryOffProg ResvProlog ResvEpilog",
+		"controllers run no such program; one can follow quorate events instead")
+	add(Dropped, "TaskProlog TaskEpilog SrunProlog SrunEpilog", "only a job's prolog and epilog are run")
+	add(Dropped, "PrologFlags", "the prolog always runs on each of a job's nodes before the job")
+	add(Dropped, "JobSubmitPlugins CliFilterPlugins", "write what the plugins do as submit_rules")
+	add(Dropped, "PlugStackConfig PrEpPlugins", "there are no plugins")
+	add(Dropped, "SuspendProgram ResumeProgram ResumeFailProgram SuspendTime SuspendTimeout SuspendRate ResumeRate SuspendExcNodes SuspendExcParts",
+		"idle nodes are not powered down")
+	add(Dropped, "SchedulerTimeSlice", "jobs are never suspended to share a CPU")
+	add(Dropped, "PrivateData", "every user can list all jobs, nodes and usage")
+	add(Dropped, "Hidden", "every partition is listed")
+	add(Dropped, "AllocNodes", "a partition takes jobs from every host")
+	add(Dropped, "ExclusiveUser", "a node is shared by all users, unless the partition is exclusive")
+	add(Dropped, "QOS", "a partition has no QOS of its own; give jobs one with submit_rules")
+	add(Dropped, "DefMemPerNode DefMemPerGPU DefCpuPerGPU", "the only default for a job's size is default_memory_per_cpu")
+	add(Dropped, "MaxMemPerCPU MaxCPUsPerNode MaxTasksPerNode", "there is no such limit; a rule in submit_rules can reject large jobs")
+	add(Dropped, "LLN", "jobs are packed, not spread")
+	add(Dropped, "OverTimeLimit", "a job ends at its time limit")
+	add(Dropped, "PreemptExemptTime", "a job can be preempted as soon as it starts; see grace_time")
+	add(Dropped, "RequeueExitHold", "an exit status cannot hold a job at once; see requeue.exit_codes")
+	add(Dropped, "JobRequeue", "a batch job may be requeued unless it says --no-requeue")
+	add(Dropped, "JobFileAppend", "each job chooses with --open-mode")
+	add(Dropped, "KillOnBadExit WaitTime MpiDefault", "each srun chooses with its own option")
+	add(Dropped, "HealthCheckNodeState", "the health check runs on every node, busy or not")
+	add(Dropped, "ReturnToService", "a node that was given up returns by itself; one that an operator took out does not")
+	add(Dropped, "EnforcePartLimits", "a job that none of its partitions could ever run is always refused")
+	add(Dropped, "PriorityFlags PriorityWeightAssoc PriorityWeightTRES PriorityUsageResetPeriod FairShareDampeningFactor",
+		"priority has only the factors under priority, and usage decays but is not reset")
+	add(Dropped, "JobCompType JobCompLoc JobCompHost JobCompPort JobCompUser JobCompPass JobCompParams",
+		"finished jobs go to the history alone; read it with sacct, or follow quorate events")
+	add(Dropped, "AccountingStoreFlags", "what the history keeps of a job cannot be chosen")
+	add(Dropped, "NodeHostname", "a node's name is its agent's name setting, by default its short host name")
+	add(Dropped, "TmpFS TmpDisk", "temporary disk space is not scheduled")
+	add(Dropped, "CpuSpecList CpuBind", "particular CPUs cannot be set aside or bound by default; lower the node's cpus")
+	add(Dropped, "Cores Links Flags", "GPUs are given out without regard to the CPUs or the links near them")
+	add(Dropped, "LinkSpeed", "links have no speed")
+	add(Dropped, "DownNodes Reason", "a node's state is not configuration; use scontrol update NodeName=... State=DOWN")
+	add(Dropped, "SrunPortRange", "srun opens no ports")
+	add(Dropped, "UsePAM", "jobs open no PAM session")
+	return table
+}()
+
+// inert lists, by lower-case key, the values that ask Slurm for nothing or for what Quorate always does.
+var inert = map[string][]string{
+	"switchtype": {"switch/none"}, "jobcomptype": {"jobcomp/none"}, "mpidefault": {"none"}, "inactivelimit": {"0"},
+	"waittime": {"0"}, "killonbadexit": {"0"}, "overtimelimit": {"0"}, "jobrequeue": {"1"}, "usepam": {"0"}, "jobfileappend": {"0"},
+	"priorityusageresetperiod": {"none"}, "priorityweightassoc": {"0"}, "hidden": {"no"}, "lln": {"no"}, "exclusiveuser": {"no"},
+	"allocnodes": {"all"}, "reqresv": {"no"}, "healthchecknodestate": {"any"}, "enforcepartlimits": {"any", "yes"},
+	"defmempernode": {"0", "unlimited"}, "maxmempercpu": {"0", "unlimited"}, "maxcpuspernode": {"unlimited"},
+	"schedulertype": {"sched/backfill"}, "acctgatherenergytype": {"acct_gather_energy/none"}, "tmpdisk": {"0"},
+}

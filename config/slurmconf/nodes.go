@@ -1,0 +1,168 @@
+package slurmconf
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+// node is what the nodes of one NodeName line share.
+type node struct {
+	line     *setting
+	features []string
+}
+
+// nodeRun is nodes in a row that are alike, and so share an entry.
+type nodeRun struct {
+	from  Place
+	names []string
+	alike field
+}
+
+func (m *importer) addNodes(records []scope) {
+	devices := m.readDevices()
+	var runs []nodeRun
+	for _, record := range records {
+		head := record.take("NodeName")
+		names := m.hosts(head)
+		shared := &node{line: head, features: record.take("Features").items()}
+		m.define(names, shared)
+
+		cpus := m.cpusOf(record)
+		m.cpus += cpus * uint64(len(names))
+		fields := []field{"", size("memory", m.memoryOf(record)), words("features", shared.features), m.weightOf(record)}
+		if cpus > 0 {
+			fields[0] = whole("cpus", cpus)
+		}
+		if state := record.take("State"); state != nil && !state.is("unknown", "idle") {
+			m.note(state, Dropped, "a node serves once its agent has joined; use scontrol update to drain it")
+		}
+		for _, group := range m.groupByGPUs(names, record.take("Gres"), devices) {
+			alike := field(join(append(fields, group.gpus)))
+			if m.spend(head, len(alike)/16); m.err != nil {
+				return
+			}
+			if len(runs) == 0 || runs[len(runs)-1].alike != alike {
+				runs = append(runs, nodeRun{from: head.Place, alike: alike})
+			}
+			last := &runs[len(runs)-1]
+			last.names = append(last.names, group.names...)
+		}
+	}
+	m.noteIdleDevices(devices)
+	items := make([]item, len(runs))
+	for i, run := range runs {
+		items[i] = item{run.from, entry(text("names", hostlist.Compress(run.names)), run.alike)}
+	}
+	m.out.addList("", "nodes", items)
+}
+
+func (m *importer) define(names []string, shared *node) {
+	if len(names) == 0 {
+		m.fail(shared.line, "it names no node")
+	}
+	m.spend(shared.line, len(shared.features))
+	for _, name := range names {
+		if first := m.nodes[name]; first != nil {
+			m.fail(shared.line, "node %s is already defined, at %s", printable(name), first.line.Place)
+			return
+		}
+		m.nodes[name] = shared
+	}
+	if m.nodeNames = append(m.nodeNames, names...); len(m.nodeNames) > limits.Hosts {
+		m.fail(shared.line, "there are more than %d nodes", limits.Hosts)
+	}
+}
+
+// cpusOf returns the CPUs that a node offers to jobs, or zero if its line does not say.
+func (m *importer) cpusOf(record scope) uint64 {
+	given := record.take("CPUs", "Procs")
+	if given != nil && given.key == "cpus" {
+		m.note(record["procs"], Unneeded, "CPUs is given too, and holds")
+	}
+	cpus := m.number(given)
+	if given == nil {
+		for _, factor := range []*setting{
+			record.take("Boards"), record.take("SocketsPerBoard", "Sockets"), record.take("CoresPerSocket"), record.take("ThreadsPerCore"),
+		} {
+			if factor != nil {
+				cpus = min(max(cpus, 1)*m.number(factor), limits.CPUsPerNode+1) // too many, without overflow
+			}
+		}
+	}
+	if cpus == 0 {
+		m.note(record["nodename"], Changed, "without CPUs, a node offers those that it detects, not one")
+	} else if s := record.take("CoreSpecCount"); m.number(s) > 0 {
+		spare := m.number(s) * max(m.number(record["threadspercore"]), 1)
+		if spare >= cpus {
+			m.fail(s, "it leaves none of the node's %d CPUs", cpus)
+		}
+		m.note(s, Changed, "they are taken off cpus, and no particular cores are set aside")
+		cpus -= spare
+	}
+	return cpus
+}
+
+func (m *importer) memoryOf(record scope) uint64 {
+	memory := m.megabytes(record.take("RealMemory"))
+	if memory == 0 {
+		m.note(record["nodename"], Changed, "without RealMemory, a node offers the memory that it detects, not 1 MiB")
+		return 0
+	}
+	s := record.take("MemSpecLimit")
+	if m.megabytes(s) >= memory {
+		m.fail(s, "it leaves none of the node's memory")
+	}
+	return memory - m.megabytes(s)
+}
+
+func (m *importer) weightOf(record scope) field {
+	switch s := record.take("Weight"); {
+	case s.unlimited():
+		return whole("weight", 1<<32-1)
+	case s != nil && m.number(s) == 0:
+		m.note(s, Changed, "the least weight is 1")
+		return ""
+	default:
+		return m.count("weight", s)
+	}
+}
+
+func (m *importer) defineNodeSets(records []scope) {
+	for _, record := range records {
+		head := record.take("NodeSet")
+		names := m.members(record.take("Nodes"))
+		if feature := record.take("Features"); feature != nil && m.err == nil {
+			for _, name := range m.nodeNames {
+				if m.spend(feature, 1+len(m.nodes[name].features)/16); m.err == nil && slices.Contains(m.nodes[name].features, feature.value) {
+					names = append(names, name)
+				}
+			}
+		}
+		m.nodeSets[head.value] = names
+	}
+}
+
+// members returns the nodes of a list that may also hold node sets and ALL.
+func (m *importer) members(s *setting) []string {
+	var members []string
+	for _, name := range m.hosts(s) {
+		set, isSet := m.nodeSets[name]
+		switch {
+		case m.nodes[name] != nil:
+			members = append(members, name)
+			continue
+		case strings.EqualFold(name, "all"):
+			set = m.nodeNames
+		case !isSet:
+			m.fail(s, "no NodeName or NodeSet line defines %.80q", name)
+		}
+		if m.spend(s, len(set)); m.err != nil {
+			return nil
+		}
+		members = append(members, set...)
+	}
+	return members
+}

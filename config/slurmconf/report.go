@@ -1,0 +1,140 @@
+package slurmconf
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/quorate/quorate/config/suggest"
+)
+
+// Fate is what became of a setting that was not simply carried over.
+type Fate int
+
+// The fates, from the one that most needs an operator's attention.
+const (
+	Dropped  Fate = iota // what it did is not done
+	Changed              // it is carried over, with another meaning
+	Unneeded             // it tunes or locates a part of Slurm that has no counterpart
+)
+
+var headings = [...]string{Dropped: "Not carried over", Changed: "Meaning changes", Unneeded: "Not needed"}
+
+// Note says what became of a setting. One note stands for all that share a key and a reason.
+type Note struct {
+	Place
+	Fate    Fate
+	Setting string // the first of them, as KEY=VALUE
+	Others  int
+	Reason  string
+	order   int
+}
+
+// Report is the notes of an import, by fate and then in the order of the files.
+type Report []Note
+
+// Print writes the report for a person.
+func (r Report) Print(out io.Writer) {
+	for i, note := range r {
+		if i == 0 || r[i-1].Fate != note.Fate {
+			fmt.Fprintf(out, "%s:\n", headings[note.Fate])
+		}
+		subject := note.Setting
+		if note.Others > 0 {
+			subject += fmt.Sprintf(" (and %d more)", note.Others)
+		}
+		fmt.Fprintf(out, "  %s\n", printable(fmt.Sprintf("%s: %s: %s", note.Place, subject, note.Reason)))
+	}
+}
+
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+func (s *setting) String() string {
+	const longest = 60
+	switch {
+	case s.value == "" && s.Line == 0:
+		return s.spelled
+	case strings.HasSuffix(s.key, "pass"):
+		return s.spelled + "=..." // a report gets pasted into tickets
+	case len(s.value) > longest:
+		return fmt.Sprintf("%.60s=%.*s...", s.spelled, longest, s.value)
+	}
+	return fmt.Sprintf("%.60s=%s", s.spelled, s.value)
+}
+
+type (
+	noteKey struct{ key, reason string }
+	notedAt struct {
+		*setting
+		reason string
+	}
+)
+
+// notebook gathers the notes. A setting that many lines inherit counts once.
+type notebook struct {
+	notes map[noteKey]*Note
+	noted map[notedAt]bool
+}
+
+// note claims a setting, unless it is nil, and says what became of it.
+func (b *notebook) note(s *setting, fate Fate, format string, args ...any) {
+	if s == nil {
+		return
+	}
+	s.claimed = true
+	reason := fmt.Sprintf(format, args...)
+	if b.noted[notedAt{s, reason}] {
+		return
+	}
+	b.noted[notedAt{s, reason}] = true
+	if first := b.notes[noteKey{s.key, reason}]; first != nil {
+		first.Others++
+		return
+	}
+	b.notes[noteKey{s.key, reason}] = &Note{Place: s.Place, Fate: fate, Setting: s.String(), Reason: reason, order: s.order}
+}
+
+// noteRest reports every setting that nothing has claimed.
+func (b *notebook) noteRest(settings []*setting) {
+	// Finding the nearest key is the costly part, and a real file has few that need it.
+	suggestions := 100
+	for _, s := range settings {
+		if s.claimed {
+			continue
+		}
+		if known, ok := leftovers[s.key]; ok {
+			b.note(s, known.fate, "%s", known.reason)
+			continue
+		}
+		reason := "Quorate has no such setting"
+		if suggestions--; suggestions >= 0 && len(s.key) < 64 {
+			if nearest := suggest.Nearest(s.key, carriedKeys); strings.EqualFold(nearest, s.key) {
+				reason = "it has no effect here"
+			} else if nearest != "" {
+				reason += "; the nearest that it imports is " + nearest
+			}
+		}
+		b.note(s, Dropped, "%s", reason)
+	}
+}
+
+func (b *notebook) report() Report {
+	var report Report
+	for note := range maps.Values(b.notes) {
+		report = append(report, *note)
+	}
+	slices.SortFunc(report, func(a, b Note) int {
+		return cmp.Or(cmp.Compare(a.Fate, b.Fate), cmp.Compare(a.order, b.order), cmp.Compare(a.Setting+a.Reason, b.Setting+b.Reason))
+	})
+	return report
+}
