@@ -81,8 +81,8 @@ func lockDataDir(dir string) (*os.File, error) {
 func Intercept() { keeper.Intercept() }
 
 // PowerCut kills the keepers, watchdogs and jobs of a data directory at once, so that none of them
-// records a result. The agent must be dead already.
-func PowerCut(dataDir string) error { return keeper.KillAll(dataDir) }
+// records a result. The agent must be dead already, and the next one reports a new boot.
+func PowerCut(dataDir string) error { return errors.Join(keeper.KillAll(dataDir), feignBoot(dataDir)) }
 
 // KeeperPIDs returns the process ids of the live keepers of a data directory.
 func KeeperPIDs(dataDir string) ([]int, error) { return keeper.PIDs(dataDir) }

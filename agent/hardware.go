@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +27,7 @@ func introduce(settings config.Daemon, spoolID string) (*peer.Hello, error) {
 	if err := unix.Sysinfo(&info); err != nil {
 		return nil, fmt.Errorf("sysinfo: %w", err)
 	}
-	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	bootID, err := readBootID(settings.DataDir)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +49,7 @@ func introduce(settings config.Daemon, spoolID string) (*peer.Hello, error) {
 			BootTime:     timestamppb.New(time.Now().Add(-proc.Uptime()).Round(time.Second)),
 			StartTime:    timestamppb.Now(),
 		},
-		BootId:  strings.TrimSpace(string(bootID)),
+		BootId:  bootID,
 		SpoolId: spoolID,
 	}, nil
 }

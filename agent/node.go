@@ -27,6 +27,7 @@ type node struct {
 	keepers  *keepers
 	leases   *leases
 	health   *healthCheck
+	rebooter rebooter
 	outbox   *outbox // nil between sessions
 	drainFor string  // a reason to drain that no leader has been told
 }
@@ -105,6 +106,7 @@ func (n *node) fromLeader(ctx context.Context, event leaderEvent) {
 		n.keepers.patience.Store(int64(settings.GetConfig().GetUnkillableTimeout().AsDuration()))
 		n.leases.configure(settings)
 		n.health.configure(ctx, settings.GetConfig())
+		n.rebooter.configure(n, settings)
 	}
 	n.ledger.fromLeader(response)
 	if lease := response.GetLease(); lease != nil {

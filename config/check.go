@@ -55,6 +55,8 @@ func (c *checker) cluster(config *rpc.Config) {
 	c.program(config, "epilog", config.Epilog)
 	c.program(config, "health_check", config.HealthCheck)
 	c.program(config, "mail_program", config.MailProgram)
+	c.program(config, "reboot_program", config.RebootProgram)
+	c.atLeast(config, "reboot_timeout", config.RebootTimeout, leastTimeout)
 	c.resourceLimits(config)
 	c.atLeast(config, "history_retention", config.HistoryRetention, time.Minute)
 	c.atLeast(config, "prolog_timeout", config.PrologTimeout, leastTimeout)

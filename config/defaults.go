@@ -36,6 +36,7 @@ func defaultConfig() *rpc.Config {
 		HealthCheckTimeout:  durationpb.New(time.Minute),
 		HealthCheckInterval: durationpb.New(5 * time.Minute),
 		NodeTimeout:         durationpb.New(5 * time.Minute),
+		RebootTimeout:       durationpb.New(15 * time.Minute),
 		KillWait:            durationpb.New(30 * time.Second),
 		UnkillableTimeout:   durationpb.New(time.Minute),
 		MinJobAge:           durationpb.New(5 * time.Minute),

@@ -72,6 +72,7 @@ func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
 	t := &txn{State: s, now: cmd.Time, actor: cmd.Actor}
 	result := t.dispatch(cmd)
 	t.wakeWaiters()
+	t.issueReboots()
 	s.refreshStandings(cmd.Time)
 	if cmd.RequestId != "" && result.Failure == nil {
 		s.storeAnswer(&Answer{Uid: cmd.Actor.GetUid(), RequestId: cmd.RequestId, Time: cmd.Time, Result: result})

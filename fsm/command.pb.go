@@ -1303,7 +1303,11 @@ type UpdateNodes struct {
 	// The change.
 	Action rpc.NodeAction `protobuf:"varint,2,opt,name=action,proto3,enum=quorate.v1.NodeAction" json:"action,omitempty"`
 	// Why.
-	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// For a reboot: start no new jobs until it is over.
+	Asap bool `protobuf:"varint,4,opt,name=asap,proto3" json:"asap,omitempty"`
+	// For a reboot: what becomes of the nodes afterwards.
+	NextState     rpc.NextState `protobuf:"varint,5,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.NextState" json:"next_state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1357,6 +1361,20 @@ func (x *UpdateNodes) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *UpdateNodes) GetAsap() bool {
+	if x != nil {
+		return x.Asap
+	}
+	return false
+}
+
+func (x *UpdateNodes) GetNextState() rpc.NextState {
+	if x != nil {
+		return x.NextState
+	}
+	return rpc.NextState(0)
 }
 
 // GiveUpNode ends a node's attempts without its word. It is void if the epoch or the witnesses have
@@ -2163,11 +2181,14 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x1e\n" +
 	"\n" +
 	"responding\x18\x02 \x01(\bR\n" +
-	"responding\"k\n" +
+	"responding\"\xb5\x01\n" +
 	"\vUpdateNodes\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12.\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x16.quorate.v1.NodeActionR\x06action\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"T\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x12\n" +
+	"\x04asap\x18\x04 \x01(\bR\x04asap\x124\n" +
+	"\n" +
+	"next_state\x18\x05 \x01(\x0e2\x15.quorate.v1.NextStateR\tnextState\"T\n" +
 	"\n" +
 	"GiveUpNode\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
@@ -2281,12 +2302,13 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*rpc.Step)(nil),           // 36: quorate.v1.Step
 	(*peer.Hello)(nil),         // 37: quorate.peer.v1.Hello
 	(rpc.NodeAction)(0),        // 38: quorate.v1.NodeAction
-	(*rpc.Reservation)(nil),    // 39: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil), // 40: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),     // 41: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),      // 42: quorate.v1.TaskRange
-	(rpc.JobState)(0),          // 43: quorate.v1.JobState
-	(*rpc.Failure)(nil),        // 44: quorate.v1.Failure
+	(rpc.NextState)(0),         // 39: quorate.v1.NextState
+	(*rpc.Reservation)(nil),    // 40: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil), // 41: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),     // 42: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),      // 43: quorate.v1.TaskRange
+	(rpc.JobState)(0),          // 44: quorate.v1.JobState
+	(*rpc.Failure)(nil),        // 45: quorate.v1.Failure
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
@@ -2327,24 +2349,25 @@ var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	36, // 35: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
 	37, // 36: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
 	38, // 37: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	39, // 38: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	40, // 39: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	22, // 40: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	41, // 41: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	42, // 42: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	43, // 43: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	28, // 44: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	28, // 45: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	29, // 46: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
-	30, // 47: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
-	25, // 48: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
-	5,  // 49: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
-	44, // 50: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	39, // 38: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.NextState
+	40, // 39: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	41, // 40: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	22, // 41: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	42, // 42: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	43, // 43: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	44, // 44: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	28, // 45: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	28, // 46: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	29, // 47: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	30, // 48: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	25, // 49: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	5,  // 50: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	45, // 51: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }

@@ -49,9 +49,12 @@ func (t *txn) publishRecorded(job *Job) {
 func (t *txn) saveNode(node *Node) {
 	old := t.Node(node.Name)
 	t.storeNode(node)
+	if node.Reboot != nil || old.GetReboot() != nil {
+		t.touch(node.Name)
+	}
 	down := cmp.Or(node.Down, node.GivenUp)
-	if old.GetResponding() != node.Responding || old.GetDrain() != node.Drain || cmp.Or(old.GetDown(), old.GetGivenUp()) != down {
-		change := &rpc.NodeChange{Name: node.Name, Responding: node.Responding, Drain: node.Drain, Down: down}
+	if old.GetResponding() != node.Responding || old.Draining() != node.Draining() || cmp.Or(old.GetDown(), old.GetGivenUp()) != down {
+		change := &rpc.NodeChange{Name: node.Name, Responding: node.Responding, Drain: node.Draining(), Down: down}
 		t.publish(&rpc.Event{Time: Timestamp(t.now), Change: &rpc.Event_Node{Node: change}})
 	}
 }

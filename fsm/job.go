@@ -165,6 +165,7 @@ func (j *Job) WaitReason() rpc.JobReason {
 // finish gives an edited job its final state.
 func (t *txn) finish(job *Job, state rpc.JobState, reason rpc.JobReason, detail string) {
 	job.moveTo(state)
+	t.header.FinishTotals = counted(t.header.FinishTotals, int(state), uint64(job.TaskCount()))
 	job.EndReason = reason
 	job.EndTime = t.now
 	job.Hold = rpc.JobReason_JOB_REASON_UNSPECIFIED

@@ -12,7 +12,7 @@ import (
 
 // InService reports whether the node, which may be nil, takes new jobs now.
 func (n *Node) InService() bool {
-	return n.GetResponding() && n.Drain == nil && n.Down == nil && n.BackoffUntil == 0
+	return n.GetResponding() && n.Draining() == nil && n.Down == nil && n.BackoffUntil == 0
 }
 
 // OutOfService yields the nodes that have a record but take no new jobs. A Machine that has no record
@@ -41,6 +41,9 @@ func (s *State) editNode(name string) *Node {
 func (t *txn) registerNode(cmd *RegisterNode) {
 	node := t.editNode(cmd.Node)
 	forgot := node.Hello != nil && node.Hello.SpoolId != cmd.Hello.SpoolId
+	if node.Reboot.GetIssueTime() != nil && node.Hello.BootId != cmd.Hello.BootId {
+		t.completeReboot(node)
+	}
 	node.Hello, node.Responding, node.GivenUp = cmd.Hello, true, nil
 	node.Lease = max(node.Lease, Span(t.Config().NodeTimeout))
 	t.saveNode(node)
@@ -118,6 +121,8 @@ func (t *txn) updateNodes(cmd *UpdateNodes) *Result {
 	for _, name := range cmd.Nodes {
 		if t.actor == nil {
 			t.drainFor(name, cmd.Reason)
+		} else if cmd.Action == rpc.NodeAction_NODE_ACTION_REBOOT || cmd.Action == rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT {
+			t.changeReboot(name, cmd)
 		} else {
 			t.act(name, cmd.Action, cmd.Reason)
 		}
@@ -133,9 +138,13 @@ func (t *txn) checkAction(name string, action rpc.NodeAction) *rpc.Failure {
 		return rpc.Problem_PROBLEM_UNKNOWN_NODE.Refuse("nodes", "there is no node %s", name)
 	case action == rpc.NodeAction_NODE_ACTION_OFF && node.GetResponding():
 		return problem.Refuse("", "node %s is responding, so it is not off", name)
-	case action == rpc.NodeAction_NODE_ACTION_UNDRAIN && node.GetDrain() == nil:
+	case action == rpc.NodeAction_NODE_ACTION_REBOOT && t.Config().RebootProgram == "":
+		return problem.Refuse("", "the cluster document names no reboot_program")
+	case action == rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT && node.GetReboot().GetIssueTime() != nil:
+		return problem.Refuse("", "node %s has already been told to reboot", name)
+	case action == rpc.NodeAction_NODE_ACTION_UNDRAIN && node.Draining() == nil:
 		return problem.Refuse("", "node %s is not drained", name)
-	case action != rpc.NodeAction_NODE_ACTION_RESUME || node.GetDrain() != nil || node.GetDown() != nil:
+	case action != rpc.NodeAction_NODE_ACTION_RESUME || node.Draining() != nil || node.GetDown() != nil:
 		return nil
 	case node.GetResponding():
 		return problem.Refuse("", "node %s is neither drained nor down", name)
@@ -157,6 +166,7 @@ func (t *txn) act(name string, action rpc.NodeAction, reason string) {
 		node.Down = nil
 		fallthrough
 	default:
+		t.stopDrainingForReboot(node)
 		node.Drain, node.BackoffUntil, node.FailedLaunches, node.QuickDeaths = nil, 0, nil, nil
 	}
 	t.saveNode(node)

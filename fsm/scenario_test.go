@@ -68,7 +68,7 @@ type scenario struct {
 var (
 	users       = []string{"root", "alice", "bob", "carol"} // by uid
 	verbs       = []string{"", "cancel", "signal", "hold", "uhold", "release", "requeue", "requeuehold"}
-	nodeActions = []string{"", "drain", "resume", "down", "off", "undrain"}
+	nodeActions = []string{"", "drain", "resume", "down", "off", "undrain", "reboot", "cancel_reboot"}
 	endings     = []string{"", "exit", "stopped", "timeout", "rejected", "unlaunched", "prolog", "fenced", "lost"}
 	kinds       = []string{"", "after", "afterany", "afterok", "afternotok", "aftercorr", "singleton"}
 )
@@ -84,9 +84,11 @@ func (s *scenario) step(words []string) {
 	switch verb, args := words[0], words[1:]; {
 	case verb == "config": // YAML
 		s.apply(&Command{Op: &Command_SetConfig{&SetConfig{Config: s.parseConfig(strings.Join(args, " "))}}})
-	case verb == "join": // NODES [spool=]
+	case verb == "join": // NODES [spool=] [boot=]
 		for _, node := range expand(args[0]) {
-			s.apply(registration(node, options["spool"]))
+			cmd := registration(node, options["spool"])
+			cmd.GetRegisterNode().Hello.BootId = options["boot"]
+			s.apply(cmd)
 		}
 	case verb == "put" || verb == "delete": // Accounts, in protobuf's text format
 		accounts := new(rpc.Accounts)
@@ -128,8 +130,10 @@ func (s *scenario) step(words []string) {
 	case slices.Contains(verbs, verb): // JOB [as=] [request=]
 		control := &ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{s.ref(args[0])}}, Verb: Verb(slices.Index(verbs, verb)), Signal: &rpc.Signal{Number: 10}}
 		s.apply(&Command{Actor: actor, RequestId: options["request"], Op: &Command_ControlJobs{control}})
-	case slices.Contains(nodeActions, verb): // NODES
+	case slices.Contains(nodeActions, verb): // NODES [asap] [next=RESUME|DOWN]
 		change := &UpdateNodes{Nodes: expand(args[0]), Action: rpc.NodeAction(slices.Index(nodeActions, verb)), Reason: "repair"}
+		_, change.Asap = options["asap"]
+		change.NextState = rpc.NextState(rpc.NextState_value["NEXT_STATE_"+options["next"]])
 		s.apply(&Command{Actor: &Actor{Name: "root", Admin: true}, Op: &Command_UpdateNodes{change}})
 	default:
 		s.show(verb, args)
@@ -258,7 +262,10 @@ func (s *scenario) show(what string, args []string) {
 			if node.BackoffUntil != 0 {
 				words = append(words, "backoff="+time.Duration(node.BackoffUntil-s.now).String())
 			}
-			for i, mark := range []*rpc.NodeMark{node.Drain, node.Down, node.GivenUp} {
+			if node.Reboot != nil {
+				words = append(words, fmt.Sprint("reboot_issued=", node.Reboot.IssueTime != nil))
+			}
+			for i, mark := range []*rpc.NodeMark{node.Draining(), node.Down, node.GivenUp} {
 				if mark != nil {
 					words = append(words, fmt.Sprintf("%s=%q", [...]string{"drain", "down", "given_up"}[i], mark.Reason))
 				}

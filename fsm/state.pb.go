@@ -347,6 +347,10 @@ type Header struct {
 	Config *rpc.Config `protobuf:"bytes,5,opt,name=config,proto3" json:"config,omitempty"`
 	// Counts the documents applied.
 	ConfigRevision uint64 `protobuf:"varint,6,opt,name=config_revision,json=configRevision,proto3" json:"config_revision,omitempty"`
+	// How many requeues there have been, by RequeueCause.
+	RequeueTotals []uint64 `protobuf:"varint,30,rep,packed,name=requeue_totals,json=requeueTotals,proto3" json:"requeue_totals,omitempty"`
+	// How many jobs have finished, by JobState, counting each task of an array.
+	FinishTotals []uint64 `protobuf:"varint,31,rep,packed,name=finish_totals,json=finishTotals,proto3" json:"finish_totals,omitempty"`
 	// A Schedule is void if it was planned before this index: that of the last Schedule, or of the last
 	// change to the configuration or the reservations.
 	PlanFloor uint64 `protobuf:"varint,7,opt,name=plan_floor,json=planFloor,proto3" json:"plan_floor,omitempty"`
@@ -434,6 +438,20 @@ func (x *Header) GetConfigRevision() uint64 {
 		return x.ConfigRevision
 	}
 	return 0
+}
+
+func (x *Header) GetRequeueTotals() []uint64 {
+	if x != nil {
+		return x.RequeueTotals
+	}
+	return nil
+}
+
+func (x *Header) GetFinishTotals() []uint64 {
+	if x != nil {
+		return x.FinishTotals
+	}
+	return nil
 }
 
 func (x *Header) GetPlanFloor() uint64 {
@@ -1249,9 +1267,13 @@ type Node struct {
 	// The latest launches that failed on it since one last succeeded.
 	FailedLaunches []*FailedLaunch `protobuf:"bytes,11,rep,name=failed_launches,json=failedLaunches,proto3" json:"failed_launches,omitempty"`
 	// The latest jobs that died within seconds on it, since one last did not.
-	QuickDeaths   []*QuickDeath `protobuf:"bytes,12,rep,name=quick_deaths,json=quickDeaths,proto3" json:"quick_deaths,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	QuickDeaths []*QuickDeath `protobuf:"bytes,12,rep,name=quick_deaths,json=quickDeaths,proto3" json:"quick_deaths,omitempty"`
+	// Set from when a reboot is asked for until the node is back.
+	Reboot *rpc.Reboot `protobuf:"bytes,20,opt,name=reboot,proto3" json:"reboot,omitempty"`
+	// When it is set down unless it is back from that reboot.
+	RebootDeadline int64 `protobuf:"varint,21,opt,name=reboot_deadline,json=rebootDeadline,proto3" json:"reboot_deadline,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -1366,6 +1388,20 @@ func (x *Node) GetQuickDeaths() []*QuickDeath {
 		return x.QuickDeaths
 	}
 	return nil
+}
+
+func (x *Node) GetReboot() *rpc.Reboot {
+	if x != nil {
+		return x.Reboot
+	}
+	return nil
+}
+
+func (x *Node) GetRebootDeadline() int64 {
+	if x != nil {
+		return x.RebootDeadline
+	}
+	return 0
 }
 
 // FailedLaunch is evidence against either a node or a job.
@@ -2096,14 +2132,16 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"revocation\x18\x0f \x01(\v2\x1a.quorate.fsm.v1.RevocationH\x00R\n" +
 	"revocationB\x06\n" +
-	"\x04item\"\xc4\x03\n" +
+	"\x04item\"\x90\x04\n" +
 	"\x06Header\x12'\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rR\x0eclusterVersion\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x1e\n" +
 	"\vnext_job_id\x18\x03 \x01(\x04R\tnextJobId\x12\x1a\n" +
 	"\bdocument\x18\x04 \x01(\tR\bdocument\x12*\n" +
 	"\x06config\x18\x05 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12'\n" +
-	"\x0fconfig_revision\x18\x06 \x01(\x04R\x0econfigRevision\x12\x1d\n" +
+	"\x0fconfig_revision\x18\x06 \x01(\x04R\x0econfigRevision\x12%\n" +
+	"\x0erequeue_totals\x18\x1e \x03(\x04R\rrequeueTotals\x12#\n" +
+	"\rfinish_totals\x18\x1f \x03(\x04R\ffinishTotals\x12\x1d\n" +
 	"\n" +
 	"plan_floor\x18\a \x01(\x04R\tplanFloor\x12+\n" +
 	"\x11accounts_revision\x18\b \x01(\x04R\x10accountsRevision\x12#\n" +
@@ -2185,7 +2223,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"allocation\x18\x02 \x01(\v2\x16.quorate.v1.AllocationR\n" +
 	"allocation\x12\x14\n" +
 	"\x05first\x18\x03 \x01(\bR\x05first\x12,\n" +
-	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\"\xe4\x03\n" +
+	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\"\xb9\x04\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x12\x1e\n" +
@@ -2201,7 +2239,9 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\rbackoff_until\x18\n" +
 	" \x01(\x03R\fbackoffUntil\x12E\n" +
 	"\x0ffailed_launches\x18\v \x03(\v2\x1c.quorate.fsm.v1.FailedLaunchR\x0efailedLaunches\x12=\n" +
-	"\fquick_deaths\x18\f \x03(\v2\x1a.quorate.fsm.v1.QuickDeathR\vquickDeaths\"l\n" +
+	"\fquick_deaths\x18\f \x03(\v2\x1a.quorate.fsm.v1.QuickDeathR\vquickDeaths\x12*\n" +
+	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\x12'\n" +
+	"\x0freboot_deadline\x18\x15 \x01(\x03R\x0erebootDeadline\"l\n" +
 	"\fFailedLaunch\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12-\n" +
@@ -2309,9 +2349,10 @@ var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(peer.Phase)(0),         // 36: quorate.peer.v1.Phase
 	(*peer.Hello)(nil),      // 37: quorate.peer.v1.Hello
 	(*rpc.NodeMark)(nil),    // 38: quorate.v1.NodeMark
-	(*rpc.Failure)(nil),     // 39: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 40: quorate.v1.JobResults
-	(*rpc.Submission)(nil),  // 41: quorate.v1.Submission
+	(*rpc.Reboot)(nil),      // 39: quorate.v1.Reboot
+	(*rpc.Failure)(nil),     // 40: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 41: quorate.v1.JobResults
+	(*rpc.Submission)(nil),  // 42: quorate.v1.Submission
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	1,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
@@ -2355,20 +2396,21 @@ var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	38, // 38: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
 	10, // 39: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
 	11, // 40: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
-	13, // 41: quorate.fsm.v1.Track.verdicts:type_name -> quorate.fsm.v1.Verdict
-	16, // 42: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	39, // 43: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	40, // 44: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	20, // 45: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	41, // 46: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
-	3,  // 47: quorate.fsm.v1.Archive.job:type_name -> quorate.fsm.v1.Job
-	7,  // 48: quorate.fsm.v1.Archive.array:type_name -> quorate.fsm.v1.Array
-	22, // 49: quorate.fsm.v1.Archive.steps:type_name -> quorate.v1.Step
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	39, // 41: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	13, // 42: quorate.fsm.v1.Track.verdicts:type_name -> quorate.fsm.v1.Verdict
+	16, // 43: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	40, // 44: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	41, // 45: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	20, // 46: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	42, // 47: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
+	3,  // 48: quorate.fsm.v1.Archive.job:type_name -> quorate.fsm.v1.Job
+	7,  // 49: quorate.fsm.v1.Archive.array:type_name -> quorate.fsm.v1.Array
+	22, // 50: quorate.fsm.v1.Archive.steps:type_name -> quorate.v1.Step
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }

@@ -48,7 +48,8 @@ func (j *Job) tooLateAt() int64 {
 }
 
 func nodeTimer(node *Node) (timer, bool) {
-	return timer{at: node.GetBackoffUntil(), name: node.GetName()}, node.GetBackoffUntil() != 0
+	at := min(cmp.Or(node.GetBackoffUntil(), Never), cmp.Or(node.GetRebootDeadline(), Never))
+	return timer{at: at, name: node.GetName()}, at != Never
 }
 
 func finishedAt(job *Job) (timer, bool) {
@@ -108,7 +109,12 @@ func eachDue(timers *index[timer], until int64, handle func(timer)) {
 func (t *txn) fire(due timer) {
 	if due.job == 0 {
 		node := t.editNode(due.name)
-		node.BackoffUntil = 0
+		if node.BackoffUntil <= t.now {
+			node.BackoffUntil = 0
+		}
+		if node.RebootDeadline != 0 && node.RebootDeadline <= t.now {
+			t.endReboot(node, "reboot timed out")
+		}
 		t.saveNode(node)
 		return
 	}

@@ -40,6 +40,10 @@ const (
 	NodeAction_NODE_ACTION_OFF NodeAction = 4
 	// Lift a drain, but not a down.
 	NodeAction_NODE_ACTION_UNDRAIN NodeAction = 5
+	// Run reboot_program on it once no job runs there.
+	NodeAction_NODE_ACTION_REBOOT NodeAction = 6
+	// Take back a reboot that the node has not yet been told of.
+	NodeAction_NODE_ACTION_CANCEL_REBOOT NodeAction = 7
 )
 
 // Enum value maps for NodeAction.
@@ -51,14 +55,18 @@ var (
 		3: "NODE_ACTION_DOWN",
 		4: "NODE_ACTION_OFF",
 		5: "NODE_ACTION_UNDRAIN",
+		6: "NODE_ACTION_REBOOT",
+		7: "NODE_ACTION_CANCEL_REBOOT",
 	}
 	NodeAction_value = map[string]int32{
-		"NODE_ACTION_UNSPECIFIED": 0,
-		"NODE_ACTION_DRAIN":       1,
-		"NODE_ACTION_RESUME":      2,
-		"NODE_ACTION_DOWN":        3,
-		"NODE_ACTION_OFF":         4,
-		"NODE_ACTION_UNDRAIN":     5,
+		"NODE_ACTION_UNSPECIFIED":   0,
+		"NODE_ACTION_DRAIN":         1,
+		"NODE_ACTION_RESUME":        2,
+		"NODE_ACTION_DOWN":          3,
+		"NODE_ACTION_OFF":           4,
+		"NODE_ACTION_UNDRAIN":       5,
+		"NODE_ACTION_REBOOT":        6,
+		"NODE_ACTION_CANCEL_REBOOT": 7,
 	}
 )
 
@@ -747,7 +755,11 @@ type UpdateNodesRequest struct {
 	// The change.
 	Action NodeAction `protobuf:"varint,3,opt,name=action,proto3,enum=quorate.v1.NodeAction" json:"action,omitempty"`
 	// Why. Required when nodes are taken out of service.
-	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// For a reboot: start no new jobs until it is over.
+	Asap bool `protobuf:"varint,5,opt,name=asap,proto3" json:"asap,omitempty"`
+	// For a reboot: what becomes of the nodes afterwards.
+	NextState     NextState `protobuf:"varint,6,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.NextState" json:"next_state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -808,6 +820,20 @@ func (x *UpdateNodesRequest) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *UpdateNodesRequest) GetAsap() bool {
+	if x != nil {
+		return x.Asap
+	}
+	return false
+}
+
+func (x *UpdateNodesRequest) GetNextState() NextState {
+	if x != nil {
+		return x.NextState
+	}
+	return NextState_NEXT_STATE_UNSPECIFIED
 }
 
 // UpdateNodesResponse has no fields.
@@ -1682,13 +1708,16 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\v2\x10.quorate.v1.NodeR\x05nodes\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
 	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\tR\x06cursor\"\x91\x01\n" +
+	"\x06cursor\x18\x04 \x01(\tR\x06cursor\"\xdb\x01\n" +
 	"\x12UpdateNodesRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\tR\x05nodes\x12.\n" +
 	"\x06action\x18\x03 \x01(\x0e2\x16.quorate.v1.NodeActionR\x06action\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"\x15\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x12\n" +
+	"\x04asap\x18\x05 \x01(\bR\x04asap\x124\n" +
+	"\n" +
+	"next_state\x18\x06 \x01(\x0e2\x15.quorate.v1.NextStateR\tnextState\"\x15\n" +
 	"\x13UpdateNodesResponse\"+\n" +
 	"\x13ExplainNodesRequest\x12\x14\n" +
 	"\x05nodes\x18\x01 \x01(\tR\x05nodes\"W\n" +
@@ -1743,7 +1772,7 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"backfilled\x12&\n" +
 	"\x0fcalls_in_flight\x18\n" +
 	" \x01(\rR\rcallsInFlight\x12'\n" +
-	"\x0fhistory_backlog\x18\v \x01(\x04R\x0ehistoryBacklog*\x9c\x01\n" +
+	"\x0fhistory_backlog\x18\v \x01(\x04R\x0ehistoryBacklog*\xd3\x01\n" +
 	"\n" +
 	"NodeAction\x12\x1b\n" +
 	"\x17NODE_ACTION_UNSPECIFIED\x10\x00\x12\x15\n" +
@@ -1751,7 +1780,9 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x12NODE_ACTION_RESUME\x10\x02\x12\x14\n" +
 	"\x10NODE_ACTION_DOWN\x10\x03\x12\x13\n" +
 	"\x0fNODE_ACTION_OFF\x10\x04\x12\x17\n" +
-	"\x13NODE_ACTION_UNDRAIN\x10\x052\x98\b\n" +
+	"\x13NODE_ACTION_UNDRAIN\x10\x05\x12\x16\n" +
+	"\x12NODE_ACTION_REBOOT\x10\x06\x12\x1d\n" +
+	"\x19NODE_ACTION_CANCEL_REBOOT\x10\a2\x98\b\n" +
 	"\x0eClusterService\x12H\n" +
 	"\tGetStatus\x12\x1c.quorate.v1.GetStatusRequest\x1a\x1d.quorate.v1.GetStatusResponse\x12H\n" +
 	"\tGetConfig\x12\x1c.quorate.v1.GetConfigRequest\x1a\x1d.quorate.v1.GetConfigResponse\x12N\n" +
@@ -1811,8 +1842,9 @@ var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(*Config)(nil),                    // 27: quorate.v1.Config
 	(*Node)(nil),                      // 28: quorate.v1.Node
 	(*timestamppb.Timestamp)(nil),     // 29: google.protobuf.Timestamp
-	(*NodeExplanation)(nil),           // 30: quorate.v1.NodeExplanation
-	(*Reservation)(nil),               // 31: quorate.v1.Reservation
+	(NextState)(0),                    // 30: quorate.v1.NextState
+	(*NodeExplanation)(nil),           // 31: quorate.v1.NodeExplanation
+	(*Reservation)(nil),               // 32: quorate.v1.Reservation
 }
 var file_quorate_v1_cluster_service_proto_depIdxs = []int32{
 	3,  // 0: quorate.v1.GetStatusResponse.controllers:type_name -> quorate.v1.Controller
@@ -1821,45 +1853,46 @@ var file_quorate_v1_cluster_service_proto_depIdxs = []int32{
 	28, // 3: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
 	29, // 4: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
 	0,  // 5: quorate.v1.UpdateNodesRequest.action:type_name -> quorate.v1.NodeAction
-	30, // 6: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
-	31, // 7: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
-	31, // 8: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	31, // 9: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
-	31, // 10: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	29, // 11: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
-	29, // 12: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
-	26, // 13: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
-	26, // 14: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
-	26, // 15: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
-	1,  // 16: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
-	4,  // 17: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
-	6,  // 18: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
-	22, // 19: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
-	24, // 20: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
-	8,  // 21: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
-	10, // 22: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
-	12, // 23: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
-	14, // 24: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
-	16, // 25: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
-	18, // 26: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
-	20, // 27: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
-	2,  // 28: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
-	5,  // 29: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
-	7,  // 30: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
-	23, // 31: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
-	25, // 32: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
-	9,  // 33: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
-	11, // 34: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
-	13, // 35: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
-	15, // 36: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
-	17, // 37: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
-	19, // 38: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
-	21, // 39: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
-	28, // [28:40] is the sub-list for method output_type
-	16, // [16:28] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	30, // 6: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.NextState
+	31, // 7: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
+	32, // 8: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
+	32, // 9: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	32, // 10: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
+	32, // 11: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	29, // 12: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
+	29, // 13: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
+	26, // 14: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
+	26, // 15: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
+	26, // 16: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
+	1,  // 17: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
+	4,  // 18: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
+	6,  // 19: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
+	22, // 20: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
+	24, // 21: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
+	8,  // 22: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
+	10, // 23: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
+	12, // 24: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
+	14, // 25: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
+	16, // 26: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
+	18, // 27: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
+	20, // 28: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
+	2,  // 29: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
+	5,  // 30: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
+	7,  // 31: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
+	23, // 32: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
+	25, // 33: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
+	9,  // 34: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
+	11, // 35: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
+	13, // 36: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
+	15, // 37: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
+	17, // 38: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
+	19, // 39: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
+	21, // 40: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
+	29, // [29:41] is the sub-list for method output_type
+	17, // [17:29] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_cluster_service_proto_init() }

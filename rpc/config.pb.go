@@ -258,7 +258,11 @@ type Config struct {
 	// ADDRESS. Without one, no mail is sent.
 	MailProgram string `protobuf:"bytes,30,opt,name=mail_program,json=mailProgram,proto3" json:"mail_program,omitempty"`
 	// How fast one user may make calls.
-	RateLimit     *RateLimitConfig `protobuf:"bytes,31,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	RateLimit *RateLimitConfig `protobuf:"bytes,31,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	// The program that reboots a node. Without one, reboots are refused.
+	RebootProgram string `protobuf:"bytes,40,opt,name=reboot_program,json=rebootProgram,proto3" json:"reboot_program,omitempty"`
+	// How long a node may take to come back from a reboot before it is set down.
+	RebootTimeout *durationpb.Duration `protobuf:"bytes,41,opt,name=reboot_timeout,json=rebootTimeout,proto3" json:"reboot_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,6 +510,20 @@ func (x *Config) GetMailProgram() string {
 func (x *Config) GetRateLimit() *RateLimitConfig {
 	if x != nil {
 		return x.RateLimit
+	}
+	return nil
+}
+
+func (x *Config) GetRebootProgram() string {
+	if x != nil {
+		return x.RebootProgram
+	}
+	return ""
+}
+
+func (x *Config) GetRebootTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.RebootTimeout
 	}
 	return nil
 }
@@ -1728,7 +1746,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\"\xc0\f\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\"\xa9\r\n" +
 	"\x06Config\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigR\x05nodes\x12;\n" +
@@ -1765,7 +1783,9 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x13unpropagated_limits\x18\x1d \x03(\tR\x12unpropagatedLimits\x12!\n" +
 	"\fmail_program\x18\x1e \x01(\tR\vmailProgram\x12:\n" +
 	"\n" +
-	"rate_limit\x18\x1f \x01(\v2\x1b.quorate.v1.RateLimitConfigR\trateLimit\"?\n" +
+	"rate_limit\x18\x1f \x01(\v2\x1b.quorate.v1.RateLimitConfigR\trateLimit\x12%\n" +
+	"\x0ereboot_program\x18( \x01(\tR\rrebootProgram\x12@\n" +
+	"\x0ereboot_timeout\x18) \x01(\v2\x19.google.protobuf.DurationR\rrebootTimeout\"?\n" +
 	"\x0fRateLimitConfig\x12\x14\n" +
 	"\x05reads\x18\x01 \x01(\rR\x05reads\x12\x16\n" +
 	"\x06writes\x18\x02 \x01(\rR\x06writes\"\xad\x01\n" +
@@ -1942,30 +1962,31 @@ var file_quorate_v1_config_proto_depIdxs = []int32{
 	11, // 17: quorate.v1.Config.submit_rules:type_name -> quorate.v1.SubmitRule
 	20, // 18: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
 	4,  // 19: quorate.v1.Config.rate_limit:type_name -> quorate.v1.RateLimitConfig
-	6,  // 20: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
-	20, // 21: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
-	20, // 22: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
-	1,  // 23: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
-	20, // 24: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
-	21, // 25: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
-	8,  // 26: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
-	0,  // 27: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
-	20, // 28: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
-	10, // 29: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
-	12, // 30: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
-	14, // 31: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
-	2,  // 32: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
-	20, // 33: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
-	20, // 34: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
-	22, // 35: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
-	22, // 36: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
-	22, // 37: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
-	22, // 38: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	20, // 20: quorate.v1.Config.reboot_timeout:type_name -> google.protobuf.Duration
+	6,  // 21: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
+	20, // 22: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
+	20, // 23: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
+	1,  // 24: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
+	20, // 25: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
+	21, // 26: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
+	8,  // 27: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
+	0,  // 28: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
+	20, // 29: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
+	10, // 30: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
+	12, // 31: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
+	14, // 32: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
+	2,  // 33: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
+	20, // 34: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
+	20, // 35: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
+	22, // 36: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
+	22, // 37: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
+	22, // 38: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
+	22, // 39: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_config_proto_init() }

@@ -22,6 +22,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// NextState is what becomes of a node after a reboot.
+type NextState int32
+
+const (
+	// It is drained or down only if it was so apart from the reboot.
+	NextState_NEXT_STATE_UNSPECIFIED NextState = 0
+	// A drain or a down that it had before it was told to reboot is lifted.
+	NextState_NEXT_STATE_RESUME NextState = 1
+	// It is down until it is resumed.
+	NextState_NEXT_STATE_DOWN NextState = 2
+)
+
+// Enum value maps for NextState.
+var (
+	NextState_name = map[int32]string{
+		0: "NEXT_STATE_UNSPECIFIED",
+		1: "NEXT_STATE_RESUME",
+		2: "NEXT_STATE_DOWN",
+	}
+	NextState_value = map[string]int32{
+		"NEXT_STATE_UNSPECIFIED": 0,
+		"NEXT_STATE_RESUME":      1,
+		"NEXT_STATE_DOWN":        2,
+	}
+)
+
+func (x NextState) Enum() *NextState {
+	p := new(NextState)
+	*p = x
+	return p
+}
+
+func (x NextState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (NextState) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_node_proto_enumTypes[0].Descriptor()
+}
+
+func (NextState) Type() protoreflect.EnumType {
+	return &file_quorate_v1_node_proto_enumTypes[0]
+}
+
+func (x NextState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use NextState.Descriptor instead.
+func (NextState) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{0}
+}
+
 // Node is a compute node as it stands.
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -59,7 +112,10 @@ type Node struct {
 	// Set while it takes no new jobs for a moment, after failures.
 	BackoffEndTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=backoff_end_time,json=backoffEndTime,proto3" json:"backoff_end_time,omitempty"`
 	// The nodes that renew its lease while there is no leader.
-	Witnesses     []string `protobuf:"bytes,17,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
+	Witnesses []string `protobuf:"bytes,17,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
+	// Set from when a reboot is asked for until the node is back. While that keeps new jobs away, it
+	// also shows as drain.
+	Reboot        *Reboot `protobuf:"bytes,20,opt,name=reboot,proto3" json:"reboot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,6 +269,86 @@ func (x *Node) GetWitnesses() []string {
 	return nil
 }
 
+func (x *Node) GetReboot() *Reboot {
+	if x != nil {
+		return x.Reboot
+	}
+	return nil
+}
+
+// Reboot is an operator's request that a node be rebooted once no job runs on it.
+type Reboot struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Who asked, when and why.
+	Request *NodeMark `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	// The node takes no new jobs meanwhile.
+	Asap bool `protobuf:"varint,2,opt,name=asap,proto3" json:"asap,omitempty"`
+	// What becomes of the node afterwards.
+	NextState NextState `protobuf:"varint,3,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.NextState" json:"next_state,omitempty"`
+	// When the node was told to reboot. Unset until then.
+	IssueTime     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=issue_time,json=issueTime,proto3" json:"issue_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reboot) Reset() {
+	*x = Reboot{}
+	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reboot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reboot) ProtoMessage() {}
+
+func (x *Reboot) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reboot.ProtoReflect.Descriptor instead.
+func (*Reboot) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Reboot) GetRequest() *NodeMark {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *Reboot) GetAsap() bool {
+	if x != nil {
+		return x.Asap
+	}
+	return false
+}
+
+func (x *Reboot) GetNextState() NextState {
+	if x != nil {
+		return x.NextState
+	}
+	return NextState_NEXT_STATE_UNSPECIFIED
+}
+
+func (x *Reboot) GetIssueTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.IssueTime
+	}
+	return nil
+}
+
 // Hardware is what a node offers.
 type Hardware struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -232,7 +368,7 @@ type Hardware struct {
 
 func (x *Hardware) Reset() {
 	*x = Hardware{}
-	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	mi := &file_quorate_v1_node_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -244,7 +380,7 @@ func (x *Hardware) String() string {
 func (*Hardware) ProtoMessage() {}
 
 func (x *Hardware) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	mi := &file_quorate_v1_node_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -257,7 +393,7 @@ func (x *Hardware) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hardware.ProtoReflect.Descriptor instead.
 func (*Hardware) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Hardware) GetCpus() uint32 {
@@ -318,7 +454,7 @@ type AgentInfo struct {
 
 func (x *AgentInfo) Reset() {
 	*x = AgentInfo{}
-	mi := &file_quorate_v1_node_proto_msgTypes[2]
+	mi := &file_quorate_v1_node_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -330,7 +466,7 @@ func (x *AgentInfo) String() string {
 func (*AgentInfo) ProtoMessage() {}
 
 func (x *AgentInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[2]
+	mi := &file_quorate_v1_node_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -343,7 +479,7 @@ func (x *AgentInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentInfo.ProtoReflect.Descriptor instead.
 func (*AgentInfo) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *AgentInfo) GetVersion() string {
@@ -412,7 +548,7 @@ type NodeMark struct {
 
 func (x *NodeMark) Reset() {
 	*x = NodeMark{}
-	mi := &file_quorate_v1_node_proto_msgTypes[3]
+	mi := &file_quorate_v1_node_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +560,7 @@ func (x *NodeMark) String() string {
 func (*NodeMark) ProtoMessage() {}
 
 func (x *NodeMark) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[3]
+	mi := &file_quorate_v1_node_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +573,7 @@ func (x *NodeMark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeMark.ProtoReflect.Descriptor instead.
 func (*NodeMark) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *NodeMark) GetReason() string {
@@ -490,7 +626,7 @@ type Reservation struct {
 
 func (x *Reservation) Reset() {
 	*x = Reservation{}
-	mi := &file_quorate_v1_node_proto_msgTypes[4]
+	mi := &file_quorate_v1_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +638,7 @@ func (x *Reservation) String() string {
 func (*Reservation) ProtoMessage() {}
 
 func (x *Reservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[4]
+	mi := &file_quorate_v1_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +651,7 @@ func (x *Reservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
 func (*Reservation) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Reservation) GetName() string {
@@ -565,7 +701,7 @@ var File_quorate_v1_node_proto protoreflect.FileDescriptor
 const file_quorate_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/node.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\x05\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x05\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\bhardware\x18\x02 \x01(\v2\x14.quorate.v1.HardwareR\bhardware\x12\x1a\n" +
@@ -590,7 +726,15 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\vreservation\x18\x0e \x01(\tR\vreservation\x12 \n" +
 	"\vmaintenance\x18\x0f \x01(\bR\vmaintenance\x12D\n" +
 	"\x10backoff_end_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\x0ebackoffEndTime\x12\x1c\n" +
-	"\twitnesses\x18\x11 \x03(\tR\twitnesses\"\x93\x01\n" +
+	"\twitnesses\x18\x11 \x03(\tR\twitnesses\x12*\n" +
+	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\"\xbd\x01\n" +
+	"\x06Reboot\x12.\n" +
+	"\arequest\x18\x01 \x01(\v2\x14.quorate.v1.NodeMarkR\arequest\x12\x12\n" +
+	"\x04asap\x18\x02 \x01(\bR\x04asap\x124\n" +
+	"\n" +
+	"next_state\x18\x03 \x01(\x0e2\x15.quorate.v1.NextStateR\tnextState\x129\n" +
+	"\n" +
+	"issue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tissueTime\"\x93\x01\n" +
 	"\bHardware\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\rR\x04cpus\x12\x1b\n" +
 	"\tmemory_mb\x18\x02 \x01(\x04R\bmemoryMb\x12\x12\n" +
@@ -620,7 +764,11 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x14\n" +
 	"\x05nodes\x18\x04 \x01(\tR\x05nodes\x12\x14\n" +
 	"\x05users\x18\x05 \x03(\tR\x05users\x12 \n" +
-	"\vmaintenance\x18\x06 \x01(\bR\vmaintenanceB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\vmaintenance\x18\x06 \x01(\bR\vmaintenance*S\n" +
+	"\tNextState\x12\x1a\n" +
+	"\x16NEXT_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11NEXT_STATE_RESUME\x10\x01\x12\x13\n" +
+	"\x0fNEXT_STATE_DOWN\x10\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_node_proto_rawDescOnce sync.Once
@@ -634,31 +782,38 @@ func file_quorate_v1_node_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_node_proto_rawDescData
 }
 
-var file_quorate_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_quorate_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_quorate_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_quorate_v1_node_proto_goTypes = []any{
-	(*Node)(nil),                  // 0: quorate.v1.Node
-	(*Hardware)(nil),              // 1: quorate.v1.Hardware
-	(*AgentInfo)(nil),             // 2: quorate.v1.AgentInfo
-	(*NodeMark)(nil),              // 3: quorate.v1.NodeMark
-	(*Reservation)(nil),           // 4: quorate.v1.Reservation
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(NextState)(0),                // 0: quorate.v1.NextState
+	(*Node)(nil),                  // 1: quorate.v1.Node
+	(*Reboot)(nil),                // 2: quorate.v1.Reboot
+	(*Hardware)(nil),              // 3: quorate.v1.Hardware
+	(*AgentInfo)(nil),             // 4: quorate.v1.AgentInfo
+	(*NodeMark)(nil),              // 5: quorate.v1.NodeMark
+	(*Reservation)(nil),           // 6: quorate.v1.Reservation
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_quorate_v1_node_proto_depIdxs = []int32{
-	1,  // 0: quorate.v1.Node.hardware:type_name -> quorate.v1.Hardware
-	2,  // 1: quorate.v1.Node.agent:type_name -> quorate.v1.AgentInfo
-	3,  // 2: quorate.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	3,  // 3: quorate.v1.Node.down:type_name -> quorate.v1.NodeMark
-	5,  // 4: quorate.v1.Node.backoff_end_time:type_name -> google.protobuf.Timestamp
-	5,  // 5: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
-	5,  // 6: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp
-	5,  // 7: quorate.v1.NodeMark.time:type_name -> google.protobuf.Timestamp
-	5,  // 8: quorate.v1.Reservation.start_time:type_name -> google.protobuf.Timestamp
-	5,  // 9: quorate.v1.Reservation.end_time:type_name -> google.protobuf.Timestamp
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	3,  // 0: quorate.v1.Node.hardware:type_name -> quorate.v1.Hardware
+	4,  // 1: quorate.v1.Node.agent:type_name -> quorate.v1.AgentInfo
+	5,  // 2: quorate.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	5,  // 3: quorate.v1.Node.down:type_name -> quorate.v1.NodeMark
+	7,  // 4: quorate.v1.Node.backoff_end_time:type_name -> google.protobuf.Timestamp
+	2,  // 5: quorate.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	5,  // 6: quorate.v1.Reboot.request:type_name -> quorate.v1.NodeMark
+	0,  // 7: quorate.v1.Reboot.next_state:type_name -> quorate.v1.NextState
+	7,  // 8: quorate.v1.Reboot.issue_time:type_name -> google.protobuf.Timestamp
+	7,  // 9: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
+	7,  // 10: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp
+	7,  // 11: quorate.v1.NodeMark.time:type_name -> google.protobuf.Timestamp
+	7,  // 12: quorate.v1.Reservation.start_time:type_name -> google.protobuf.Timestamp
+	7,  // 13: quorate.v1.Reservation.end_time:type_name -> google.protobuf.Timestamp
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_node_proto_init() }
@@ -671,13 +826,14 @@ func file_quorate_v1_node_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_node_proto_rawDesc), len(file_quorate_v1_node_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   5,
+			NumEnums:      1,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_quorate_v1_node_proto_goTypes,
 		DependencyIndexes: file_quorate_v1_node_proto_depIdxs,
+		EnumInfos:         file_quorate_v1_node_proto_enumTypes,
 		MessageInfos:      file_quorate_v1_node_proto_msgTypes,
 	}.Build()
 	File_quorate_v1_node_proto = out.File

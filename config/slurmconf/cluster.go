@@ -75,6 +75,12 @@ func (m *importer) programs() {
 	} else {
 		m.note(m.global["healthcheckprogram"], Unneeded, "without a HealthCheckInterval, Slurm never ran it")
 	}
+	program("reboot_program", "RebootProgram")
+	if s := m.global.take("ResumeTimeout"); m.number(s) > 0 {
+		m.set(s, m.seconds("reboot_timeout", s))
+	} else {
+		m.note(s, Dropped, "reboot_timeout cannot be zero, so it keeps its default")
+	}
 	m.note(program("mail_program", "MailProg"), Changed, "it must exist on every controller, and gets the text on standard input")
 }
 

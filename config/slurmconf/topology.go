@@ -102,7 +102,7 @@ func (m *importer) readSwitches(lines []line) []*networkSwitch {
 			m.note(nodes, Dropped, "no NodeName line defines %.200s", compress(unknown))
 		}
 		if len(repeated) > 0 {
-			m.note(nodes, Changed, "a node is under one switch, so %.200s stay under the first that names them", compress(repeated))
+			m.note(nodes, Changed, "a node is under one switch, so the first to name %.200s holds", compress(repeated))
 		}
 		switches = append(switches, s)
 	}

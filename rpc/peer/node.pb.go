@@ -482,6 +482,8 @@ type NodeSettings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The cluster's configuration, less its nodes, partitions and topology.
 	Config *rpc.Config `protobuf:"bytes,1,opt,name=config,proto3" json:"config,omitempty"`
+	// Set, to when that was decided, while the node should reboot.
+	RebootTime *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=reboot_time,json=rebootTime,proto3" json:"reboot_time,omitempty"`
 	// Rises each time that the node is given up.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// The witnesses on record. If there are none, the node is never given up automatically.
@@ -529,6 +531,13 @@ func (*NodeSettings) Descriptor() ([]byte, []int) {
 func (x *NodeSettings) GetConfig() *rpc.Config {
 	if x != nil {
 		return x.Config
+	}
+	return nil
+}
+
+func (x *NodeSettings) GetRebootTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RebootTime
 	}
 	return nil
 }
@@ -1383,9 +1392,11 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\aboot_id\x18\x03 \x01(\tR\x06bootId\x12\x19\n" +
 	"\bspool_id\x18\x04 \x01(\tR\aspoolId\"A\n" +
 	"\aWelcome\x126\n" +
-	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\x92\x02\n" +
+	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xcf\x02\n" +
 	"\fNodeSettings\x12*\n" +
-	"\x06config\x18\x01 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12\x14\n" +
+	"\x06config\x18\x01 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12;\n" +
+	"\vreboot_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"rebootTime\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x129\n" +
 	"\twitnesses\x18\x03 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\twitnesses\x12L\n" +
 	"\x13suggested_witnesses\x18\x04 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\x12suggestedWitnesses\x12\x1a\n" +
@@ -1513,14 +1524,14 @@ var file_quorate_peer_v1_node_proto_goTypes = []any{
 	(*rpc.Hardware)(nil),          // 18: quorate.v1.Hardware
 	(*rpc.AgentInfo)(nil),         // 19: quorate.v1.AgentInfo
 	(*rpc.Config)(nil),            // 20: quorate.v1.Config
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
-	(*rpc.Signal)(nil),            // 22: quorate.v1.Signal
-	(*rpc.JobSpec)(nil),           // 23: quorate.v1.JobSpec
-	(*rpc.User)(nil),              // 24: quorate.v1.User
-	(*rpc.ArrayInfo)(nil),         // 25: quorate.v1.ArrayInfo
-	(*rpc.Allocation)(nil),        // 26: quorate.v1.Allocation
-	(rpc.JobState)(0),             // 27: quorate.v1.JobState
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(*rpc.Signal)(nil),            // 23: quorate.v1.Signal
+	(*rpc.JobSpec)(nil),           // 24: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 25: quorate.v1.User
+	(*rpc.ArrayInfo)(nil),         // 26: quorate.v1.ArrayInfo
+	(*rpc.Allocation)(nil),        // 27: quorate.v1.Allocation
+	(rpc.JobState)(0),             // 28: quorate.v1.JobState
 	(*rpc.Usage)(nil),             // 29: quorate.v1.Usage
 }
 var file_quorate_peer_v1_node_proto_depIdxs = []int32{
@@ -1540,37 +1551,38 @@ var file_quorate_peer_v1_node_proto_depIdxs = []int32{
 	19, // 13: quorate.peer.v1.Hello.agent:type_name -> quorate.v1.AgentInfo
 	7,  // 14: quorate.peer.v1.Welcome.attempts:type_name -> quorate.peer.v1.AttemptId
 	20, // 15: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
-	14, // 16: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
-	14, // 17: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
-	7,  // 18: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
-	9,  // 19: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
-	21, // 20: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
-	10, // 21: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
-	22, // 22: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
-	0,  // 23: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	23, // 24: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
-	24, // 25: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
-	25, // 26: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
-	26, // 27: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
-	26, // 28: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
-	27, // 29: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
-	21, // 30: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
-	7,  // 31: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
-	0,  // 32: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
-	1,  // 33: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
-	21, // 34: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
-	28, // 35: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
-	29, // 36: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
-	21, // 37: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
-	21, // 38: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
-	21, // 39: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
-	2,  // 40: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
-	3,  // 41: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
-	41, // [41:42] is the sub-list for method output_type
-	40, // [40:41] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	21, // 16: quorate.peer.v1.NodeSettings.reboot_time:type_name -> google.protobuf.Timestamp
+	14, // 17: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
+	14, // 18: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
+	7,  // 19: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
+	9,  // 20: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
+	22, // 21: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
+	10, // 22: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
+	23, // 23: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
+	0,  // 24: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	24, // 25: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
+	25, // 26: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
+	26, // 27: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
+	27, // 28: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
+	27, // 29: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
+	28, // 30: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
+	22, // 31: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
+	7,  // 32: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
+	0,  // 33: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
+	1,  // 34: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
+	22, // 35: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
+	21, // 36: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
+	29, // 37: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
+	22, // 38: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
+	22, // 39: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
+	22, // 40: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
+	2,  // 41: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
+	3,  // 42: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
+	42, // [42:43] is the sub-list for method output_type
+	41, // [41:42] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_node_proto_init() }

@@ -87,7 +87,7 @@ func describeNode(view *fsm.State, machine *fsm.Machine, reservation *rpc.Reserv
 	node := &rpc.Node{
 		Name: machine.Name, Hardware: machine.Hardware, Features: machine.Features, Weight: machine.Weight,
 		Agent: record.GetHello().GetAgent(), Responding: record.GetResponding(),
-		Drain: record.GetDrain(), Down: cmp.Or(record.GetDown(), record.GetGivenUp()),
+		Reboot: record.GetReboot(), Drain: record.Draining(), Down: cmp.Or(record.GetDown(), record.GetGivenUp()),
 		Reservation: reservation.GetName(), Maintenance: reservation.GetMaintenance(),
 		BackoffEndTime: fsm.Timestamp(record.GetBackoffUntil()), Witnesses: record.GetWitnesses(),
 	}
@@ -121,7 +121,12 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 		failure = invalid.Refuse("nodes", "no node is named")
 	case action == rpc.NodeAction_NODE_ACTION_UNSPECIFIED:
 		failure = invalid.Refuse("action", "no action is given")
-	case takesOut && strings.TrimSpace(request.Reason) == "":
+	case checkEnum("next_state", request.NextState) != nil:
+		failure = checkEnum("next_state", request.NextState)
+	case action == rpc.NodeAction_NODE_ACTION_REBOOT:
+	case request.Asap || request.NextState != rpc.NextState_NEXT_STATE_UNSPECIFIED:
+		failure = invalid.Refuse("action", "asap and next_state are for a reboot")
+	case takesOut && action != rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT && strings.TrimSpace(request.Reason) == "":
 		failure = invalid.Refuse("reason", "taking a node out of service needs a reason")
 	}
 	if failure != nil {
@@ -129,7 +134,7 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 	}
 
 	slices.SortFunc(names, hostlist.Compare)
-	update := &fsm.UpdateNodes{Nodes: slices.Compact(names), Action: action, Reason: request.Reason}
+	update := &fsm.UpdateNodes{Nodes: slices.Compact(names), Action: action, Reason: request.Reason, Asap: request.Asap, NextState: request.NextState}
 	if _, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}}); err != nil {
 		return nil, err
 	}

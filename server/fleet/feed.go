@@ -151,6 +151,7 @@ func (s *session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
 		GpuFiles:  view.Layout().Machine(node.Name).GPUFiles,
 		Switches:  sched.Switches(view.Layout(), node.Name),
 	}
+	settings.RebootTime = node.Reboot.GetIssueTime()
 	if better := s.suggested.Load(); better != nil && !slices.Equal(*better, node.Witnesses) {
 		settings.SuggestedWitnesses = &peer.WitnessSet{Names: *better}
 	}

@@ -80,8 +80,10 @@ func (f *Forecast) outage(node int32) (state, particulars string) {
 	switch record := f.view.Node(f.pass.site.Machines[node].Name); {
 	case record.GetDown() != nil:
 		return "down", marked(record.Down)
-	case record.GetDrain() != nil:
-		return "drained", marked(record.Drain)
+	case record.GetReboot().GetIssueTime() != nil:
+		return "rebooting", marked(record.Reboot.Request)
+	case record.Draining() != nil:
+		return "drained", marked(record.Draining())
 	case record.GetHello() == nil:
 		return "not joined", ": it is configured, but its agent has never connected"
 	case record.GivenUp != nil:

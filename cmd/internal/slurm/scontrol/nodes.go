@@ -15,6 +15,10 @@ func (s *command) updateNodes(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	return s.sendNodeUpdate(ctx, request)
+}
+
+func (s *command) sendNodeUpdate(ctx context.Context, request *rpc.UpdateNodesRequest) (err error) {
 	if request.Nodes, err = s.resolveNodes(ctx, request.GetNodes()); err != nil {
 		return err
 	}

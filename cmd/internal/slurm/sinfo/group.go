@@ -72,8 +72,8 @@ type stateFilter struct {
 var stateWords = [...]string{
 	"IDLE idle", "MIXED mix mixed", "ALLOCATED alloc allocated", "COMPLETING comp completing", "DOWN down",
 	"DRAIN drain", "DRAINING drng draining", "DRAINED drained", "MAINTENANCE maint", "RESERVED resv reserved",
-	"UNKNOWN unk unknown", "NOT_RESPONDING no_respond",
-	"NEVER cloud fail future futr npc perfctrs planned plnd power_down powering_down powered_down powering_up reboot reboot_issued reboot_requested",
+	"UNKNOWN unk unknown", "NOT_RESPONDING no_respond", "REBOOT_REQUESTED reboot reboot_requested", "REBOOT_ISSUED reboot_issued",
+	"NEVER cloud fail future futr npc perfctrs planned plnd power_down powering_down powered_down powering_up",
 }
 
 func parseStates(list string) (stateFilter, error) {

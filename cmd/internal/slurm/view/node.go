@@ -19,6 +19,8 @@ func (n Node) Busy() bool { return n.GetAllocatedCpus() > 0 || n.GetCompleting()
 // InService reports whether the node takes new jobs.
 func (n Node) InService() bool { return n.GetDrain() == nil && n.GetDown() == nil && n.GetResponding() }
 
+func (n Node) rebooting() bool { return n.GetReboot().GetIssueTime() != nil }
+
 // States returns Slurm's base state for the node, and then its flags: IDLE, DRAIN.
 func (n Node) States() []string {
 	states := []string{"IDLE"}
@@ -40,6 +42,8 @@ func (n Node) States() []string {
 	flag("COMPLETING", n.GetCompleting())
 	flag("DRAIN", n.GetDrain() != nil)
 	flag("MAINTENANCE", n.GetMaintenance())
+	flag("REBOOT_REQUESTED", n.GetReboot() != nil && !n.rebooting())
+	flag("REBOOT_ISSUED", n.rebooting())
 	flag("RESERVED", n.GetReservation() != "")
 	flag("NOT_RESPONDING", !n.GetResponding())
 	return states
@@ -51,7 +55,8 @@ type Condition struct {
 	Rank        int64 // sinfo lists the highest first
 }
 
-// Condition returns the node's word. It ends in * if the node is not responding.
+// Condition returns the node's word. It ends in ^ if the node is rebooting, in @ if it is going to, or
+// else in * if it is not responding.
 func (n Node) Condition() Condition {
 	var c Condition
 	switch base := n.States()[0]; {
@@ -76,7 +81,12 @@ func (n Node) Condition() Condition {
 	default:
 		c = Condition{"idle", "idle", 3}
 	}
-	if !n.GetResponding() {
+	switch {
+	case n.rebooting():
+		c = Condition{"boot^", "reboot^", 60}
+	case n.GetReboot() != nil:
+		c = Condition{c.Short + "@", c.Long + "@", c.Rank + 20}
+	case !n.GetResponding():
 		c = Condition{c.Short + "*", c.Long + "*", c.Rank + 10}
 	}
 	return c

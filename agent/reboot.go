@@ -1,0 +1,59 @@
+package agent
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// rebooter runs the site's reboot_program, once for each time that the leader asks.
+type rebooter struct{ obeyed time.Time }
+
+func (r *rebooter) configure(n *node, settings *peer.NodeSettings) {
+	issued := settings.GetRebootTime()
+	if issued == nil || issued.AsTime().Equal(r.obeyed) {
+		return
+	}
+	r.obeyed = issued.AsTime()
+	var output wire.Tail
+	command := exec.Command(settings.GetConfig().GetRebootProgram())
+	command.Env, command.Dir, command.Stdout, command.Stderr = n.planner.siteEnvironment(), "/", &output, &output
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	command.WaitDelay = time.Second
+	n.log.Warn("rebooting", "program", command.Path)
+	// The agent does not wait for the program, which may well be waiting for the agent to stop.
+	go func() {
+		err := command.Run()
+		if exit, ran := errors.AsType[*exec.ExitError](err); err == nil || errors.Is(err, exec.ErrWaitDelay) || ran && !exit.Exited() {
+			return // the shutdown that it began may have killed it
+		}
+		n.inbox.Put(func() { n.drain(fmt.Sprintf("reboot program %s failed (%v)%s", command.Path, err, output.Suffix())) })
+	}()
+}
+
+// feignedBootFile is what a PowerCut leaves in a data directory, in place of the kernel's new boot id.
+const feignedBootFile = "power-cut"
+
+func feignBoot(dataDir string) error {
+	err := os.WriteFile(filepath.Join(dataDir, feignedBootFile), []byte("+"+rand.Text()), 0o600)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // no agent has run there
+	}
+	return err
+}
+
+func readBootID(dataDir string) (string, error) {
+	kernel, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	feigned, _ := os.ReadFile(filepath.Join(dataDir, feignedBootFile)) // a real node has none
+	return strings.TrimSpace(string(kernel)) + string(feigned), err
+}

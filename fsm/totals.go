@@ -1,0 +1,31 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+// TotalRequeues returns how many requeues have had this cause, in the whole life of the cluster.
+func (s *State) TotalRequeues(cause rpc.RequeueCause) uint64 {
+	return total(s.header.RequeueTotals, int(cause))
+}
+
+// TotalFinished returns how many jobs have finished in this state, counting each task of an array.
+func (s *State) TotalFinished(state rpc.JobState) uint64 {
+	return total(s.header.FinishTotals, int(state))
+}
+
+func total(totals []uint64, i int) uint64 {
+	if i < len(totals) {
+		return totals[i]
+	}
+	return 0
+}
+
+// counted returns a copy of totals with n added at i. Earlier states share the original.
+func counted(totals []uint64, i int, n uint64) []uint64 {
+	totals = slices.Concat(totals, make([]uint64, max(i+1-len(totals), 0)))
+	totals[i] += n
+	return totals
+}
