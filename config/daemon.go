@@ -20,12 +20,15 @@ type Daemon struct {
 	Socket      string // the local socket; if empty, none is served
 	Controllers []Controller
 	LogLevel    slog.Level
+	LogJSON     bool
 
 	// For a controller.
 	ElectionTimeout  time.Duration
 	SnapshotInterval time.Duration // how often the need for a snapshot is checked
 	SnapshotEntries  uint64        // how many new log entries call for a snapshot
 	TrailingEntries  uint64        // how many log entries are kept behind a snapshot
+	HTTPListen       string        // HOST:PORT of the metrics and health checks; if empty, none are served
+	Pprof            bool
 
 	// For an agent. A size that is zero is detected.
 	Login    bool // offer no resources, only the socket

@@ -155,6 +155,13 @@ func (k Kind) complete(d *Daemon) error {
 	if d.Listen == "" {
 		d.Listen = listen
 	}
+	if d.HTTPListen != "" && !strings.Contains(d.HTTPListen, ":") {
+		host, _, _ := net.SplitHostPort(d.Listen) // it has been checked
+		d.HTTPListen = net.JoinHostPort(host, d.HTTPListen)
+	}
+	if d.Pprof && d.HTTPListen == "" {
+		return errors.New("pprof needs an http_listen to be served at")
+	}
 	if d.Login && (d.CPUs != 0 || d.MemoryMB != 0 || len(d.GPUs) != 0) {
 		return errors.New("a login agent offers no resources, so it takes no cpus, memory or gpus")
 	}

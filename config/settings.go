@@ -50,9 +50,12 @@ func (k Kind) settings() []setting {
 		{"data_dir", "DIR", "/var/lib/quorate/" + string(k), "where keys and state are kept", setDataDir},
 		{"socket", "PATH", client.DefaultSocket, "the socket for this host's users; empty for none", setSocket},
 		{"log_level", "LEVEL", "info", "debug, info, warn or error", setLogLevel},
+		{"log_format", "FORMAT", "text", "text or json", setLogFormat},
 	}
 	if k == Server {
 		return append(common,
+			setting{"http_listen", "[HOST:]PORT", "", "serve metrics and health checks at this address", setHTTPListen},
+			setting{"pprof", "", "false", "also serve Go's profiles at http-listen", setPprof},
 			setting{"election_timeout", "DURATION", "150ms", "the silence after which a follower calls an election", setElectionTimeout},
 			setting{"snapshot_interval", "DURATION", "30s", "how often the need for a snapshot is checked", setSnapshotInterval},
 			setting{"snapshot_entries", "N", "65536", "how many new log entries call for a snapshot", setSnapshotEntries},
@@ -144,6 +147,30 @@ func setLogLevel(d *Daemon, text string) error {
 		return fmt.Errorf("%.40q is not one of debug, info, warn, error", text)
 	}
 	return nil
+}
+
+func setLogFormat(d *Daemon, text string) error {
+	if d.LogJSON = strings.EqualFold(text, "json"); !d.LogJSON && !strings.EqualFold(text, "text") {
+		return fmt.Errorf("%.40q is neither text nor json", text)
+	}
+	return nil
+}
+
+func setHTTPListen(d *Daemon, text string) error {
+	d.HTTPListen = text
+	_, port, err := net.SplitHostPort(text)
+	if err != nil {
+		port = text
+	}
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+		return fmt.Errorf("%.80q is not a port such as 7821, or an address such as 10.0.0.1:7821", text)
+	}
+	return nil
+}
+
+func setPprof(d *Daemon, text string) (err error) {
+	d.Pprof, err = parseBool(text)
+	return err
 }
 
 func setElectionTimeout(d *Daemon, text string) (err error) {

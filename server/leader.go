@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/server/fleet"
 	"github.com/quorate/quorate/server/history"
 	"github.com/quorate/quorate/server/mail"
+	"github.com/quorate/quorate/server/metrics"
 	"github.com/quorate/quorate/server/replica"
 	"github.com/quorate/quorate/server/sched"
 )
@@ -31,6 +32,7 @@ type leader struct {
 	archivist  *history.Archivist
 	mailer     *mail.Mailer
 	statistics *api.Statistics
+	meter      *metrics.Meter
 	log        *slog.Logger
 }
 
@@ -78,6 +80,7 @@ func (l *leader) schedule(ctx context.Context, term *replica.Term) error {
 		began := time.Now()
 		decisions := sched.Plan(view, began.UnixNano())
 		l.statistics.CountPass(decisions, time.Since(began))
+		l.meter.ObservePass(decisions.Schedule, time.Since(began))
 		if decisions.Schedule == nil {
 			fruitless = 0
 			sleep(ctx, changed, decisions.Wake)

@@ -21,6 +21,7 @@ import (
 	"github.com/quorate/quorate/server/fleet"
 	"github.com/quorate/quorate/server/history"
 	"github.com/quorate/quorate/server/mail"
+	"github.com/quorate/quorate/server/metrics"
 	"github.com/quorate/quorate/server/replica"
 )
 
@@ -73,16 +74,22 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 		return err
 	}
 	calls := api.New(settings, member, link, past, tokens, log)
-	forHosts := calls.NewGRPC(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin))
+	meter, err := metrics.New(member)
+	if err != nil {
+		return err
+	}
+	forHosts := calls.NewGRPC(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin), meter.ObserveCall)
 	peer.RegisterControllerServiceServer(forHosts, calls)
 	peer.RegisterNodeServiceServer(forHosts, nodes)
 
 	log.Info("the controller is starting", "name", settings.Name, "address", settings.Listen, "version", release.Version)
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return serve(ctx, forHosts, settings.Listen) })
-	parts.Go(func() error { return serve(ctx, calls.NewGRPC(creds.RemoteTLS()), peer.RemoteAddress(settings.Listen)) })
+	forPrograms := calls.NewGRPC(creds.RemoteTLS(), meter.ObserveCall)
+	parts.Go(func() error { return serve(ctx, forPrograms, peer.RemoteAddress(settings.Listen)) })
+	parts.Go(func() error { return meter.Serve(ctx, settings) })
 	archivist := history.NewArchivist(past, otherControllers(settings, link), log)
-	office := &leader{nodes: nodes, archivist: archivist, mailer: mailer, statistics: &calls.Statistics, log: log}
+	office := &leader{nodes: nodes, archivist: archivist, mailer: mailer, statistics: &calls.Statistics, meter: meter, log: log}
 	parts.Go(func() error { return member.Run(ctx, office.lead) })
 	parts.Go(func() error { return archivist.Follow(ctx, member.State) })
 	if settings.Socket != "" {

@@ -57,10 +57,11 @@ func New(settings config.Daemon, member *replica.Replica, link *peer.Link, past 
 }
 
 // NewGRPC returns a gRPC server of the public API, with reflection and health. The calls between
-// daemons are not part of it, and may be added where only the cluster's hosts can connect.
-func (s *Server) NewGRPC(config *tls.Config) *grpc.Server {
+// daemons are not part of it, and may be added where only the cluster's hosts can connect. Every
+// unary call passes through observe first.
+func (s *Server) NewGRPC(config *tls.Config, observe grpc.UnaryServerInterceptor) *grpc.Server {
 	server := grpc.NewServer(append(peer.ServerOptions(),
-		grpc.Creds(credentials.NewTLS(config)), grpc.UnaryInterceptor(s.gate), grpc.StreamInterceptor(s.streamGate))...)
+		grpc.Creds(credentials.NewTLS(config)), grpc.ChainUnaryInterceptor(observe, s.gate), grpc.StreamInterceptor(s.streamGate))...)
 	rpc.RegisterJobServiceServer(server, s)
 	rpc.RegisterClusterServiceServer(server, s)
 	rpc.RegisterAccountingServiceServer(server, s)

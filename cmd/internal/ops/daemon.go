@@ -2,7 +2,6 @@ package ops
 
 import (
 	"context"
-	"log/slog"
 	"os/signal"
 	"syscall"
 
@@ -34,7 +33,8 @@ Each flag, such as --data-dir, is also a variable (QUORATE_DATA_DIR) and a key o
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
 			defer stop()
 			context.AfterFunc(ctx, stop) // a second signal ends the process at once
-			log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: settings.LogLevel}))
+			log := newLogger(cmd.ErrOrStderr(), settings)
+			go notifyWhenServing(ctx, kind, settings, log)
 			return run(ctx, settings, log)
 		},
 	}

@@ -1,0 +1,7 @@
+// Package metrics serves a controller's Prometheus metrics, health checks and profiles over HTTP. It
+// is not for outside programs.
+//
+// What describes the cluster is read at each scrape from this controller's own copy of the state,
+// without the leader and without a lock. It costs what the nodes, the running jobs and the groups of
+// the queue cost, however many jobs wait. No label holds a user's text.
+package metrics

@@ -1,0 +1,44 @@
+package metrics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/pprof"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/quorate/quorate/config"
+)
+
+// Serve serves HTTP until ctx ends. It returns nil at once if the settings name no address.
+func (m *Meter) Serve(ctx context.Context, settings config.Daemon) error {
+	if settings.HTTPListen == "" {
+		return nil
+	}
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	routes.HandleFunc("GET /readyz", m.ready)
+	if settings.Pprof {
+		routes.HandleFunc("GET /debug/pprof/", pprof.Index)
+		routes.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		routes.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	}
+	server := &http.Server{Addr: settings.HTTPListen, Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // the error is that of ListenAndServe
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("http_listen: %w", err)
+	}
+	return nil
+}
+
+func (m *Meter) ready(w http.ResponseWriter, _ *http.Request) {
+	if standing, _ := m.member.Standing(); !standing.HasLeader() {
+		http.Error(w, "there is no leader", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}

@@ -1,0 +1,173 @@
+package metrics
+
+import (
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/release"
+	"github.com/quorate/quorate/server/replica"
+)
+
+// A family is a metric that is read at each scrape.
+type family struct {
+	*prometheus.Desc
+	kind prometheus.ValueType
+}
+
+func newFamily(name, help string, labels ...string) family {
+	kind := prometheus.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	return family{prometheus.NewDesc(prefix+name, help, labels, nil), kind}
+}
+
+var (
+	buildInfo      = newFamily("build_info", "1, with this controller's release.", "version")
+	clusterVersion = newFamily("cluster_version", "The cluster version.")
+	leads          = newFamily("raft_leader", "1 if this controller leads.")
+	hasLeader      = newFamily("raft_has_leader", "1 if this controller leads or knows who does.")
+	term           = newFamily("raft_term", "Raft's term, which rises with each election.")
+	appliedIndex   = newFamily("raft_applied_index", "The index of the last command applied.")
+	snapshotIndex  = newFamily("raft_snapshot_index", "The index of the latest snapshot.")
+	historyBacklog = newFamily("history_backlog", "Finished jobs that a majority of controllers has yet to store.")
+	jobs           = newFamily("jobs", "Unfinished jobs, counting each task of an array.", "state")
+	finished       = newFamily("jobs_finished_total", "Jobs that have finished, counting each task of an array.", "state")
+	requeues       = newFamily("requeues_total", "Requeues.", "cause")
+	queued         = newFamily("queue_jobs", "Jobs that wait only for resources or limits. An array counts once.", "partition")
+	longestWait    = newFamily("queue_longest_wait_seconds", "How long the oldest of those has been eligible.", "partition")
+	nodes          = newFamily("nodes", "Nodes.", "state")
+	cpus           = newFamily("cpus", "CPUs.", "use")
+	memory         = newFamily("memory_bytes", "Memory.", "use")
+	gpus           = newFamily("gpus", "GPUs.", "use")
+)
+
+// scrape is where one scrape's metrics go.
+type scrape chan<- prometheus.Metric
+
+func (s scrape) put(f family, value uint64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(f.Desc, f.kind, float64(value), labels...)
+}
+
+func oneIf(holds bool) uint64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+type collector struct{ member *replica.Replica }
+
+// Describe names no metric, since which there are depends on the state.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	s := scrape(metrics)
+	view, _ := c.member.State()
+	standing, _ := c.member.Standing()
+	progress := c.member.Progress()
+	s.put(buildInfo, 1, release.Version)
+	s.put(leads, oneIf(standing.Term != nil))
+	s.put(hasLeader, oneIf(standing.HasLeader()))
+	s.put(term, progress.Term)
+	s.put(snapshotIndex, progress.SnapshotIndex)
+	s.put(appliedIndex, view.Index())
+	s.put(clusterVersion, uint64(view.ClusterVersion()))
+	if view.ClusterVersion() != 0 {
+		s.cluster(view, time.Now())
+	}
+}
+
+func (s scrape) cluster(view *fsm.State, now time.Time) {
+	s.jobs(view)
+	s.queue(view, now)
+	s.nodes(view)
+}
+
+func (s scrape) jobs(view *fsm.State) {
+	pending, running := view.JobCounts()
+	s.put(jobs, pending, "pending")
+	s.put(jobs, running, "running")
+	s.put(historyBacklog, view.History().Index-view.History().Confirmed)
+	for number := range rpc.JobState_name {
+		if state := rpc.JobState(number); state.Finished() {
+			s.put(finished, view.TotalFinished(state), strings.ToLower(state.Name()))
+		}
+	}
+	for number, name := range rpc.RequeueCause_name {
+		if number != 0 {
+			s.put(requeues, view.TotalRequeues(rpc.RequeueCause(number)), strings.ToLower(strings.TrimPrefix(name, "REQUEUE_CAUSE_")))
+		}
+	}
+}
+
+func (s scrape) queue(view *fsm.State, now time.Time) {
+	lengths, waits := map[string]int{}, map[string]time.Duration{}
+	for group := range view.Groups() {
+		lengths[group.Partition] += view.QueueLength(group)
+		waits[group.Partition] = max(waits[group.Partition], now.Sub(time.Unix(0, view.Behind(group, nil).EligibleTime)))
+	}
+	for _, partition := range view.Config().Partitions {
+		s.put(queued, uint64(lengths[partition.Name]), partition.Name)
+		s.put(longestWait, uint64(waits[partition.Name]/time.Second), partition.Name)
+	}
+}
+
+type amounts struct{ cpus, memoryMB, gpus uint64 }
+
+func (a *amounts) add(b amounts) {
+	a.cpus, a.memoryMB, a.gpus = a.cpus+b.cpus, a.memoryMB+b.memoryMB, a.gpus+b.gpus
+}
+
+func (s scrape) nodes(view *fsm.State) {
+	states := map[string]uint64{"idle": 0, "busy": 0, "rebooting": 0, "down": 0, "not_responding": 0, "drained": 0, "backing_off": 0}
+	var allocated, idle, unavailable amounts
+	for _, machine := range view.Layout().Machines {
+		node, shares := view.Node(machine.Name), view.Shares(machine.Name)
+		states[stateOf(node, len(shares) > 0)]++
+		var held amounts
+		for _, share := range shares {
+			held.add(amounts{uint64(share.Allocation.Cpus), share.Allocation.MemoryMb, uint64(len(share.Allocation.Gpus))})
+		}
+		allocated.add(held)
+		left := func(all, held uint64) uint64 { return all - min(all, held) } // a node may have shrunk under its jobs
+		h := machine.Hardware
+		free := amounts{left(uint64(h.Cpus), held.cpus), left(h.MemoryMb, held.memoryMB), left(uint64(len(h.Gpus)), held.gpus)}
+		if node.InService() {
+			idle.add(free)
+		} else {
+			unavailable.add(free)
+		}
+	}
+	for state, count := range states {
+		s.put(nodes, count, state)
+	}
+	for use, amount := range map[string]amounts{"allocated": allocated, "idle": idle, "unavailable": unavailable} {
+		s.put(cpus, amount.cpus, use)
+		s.put(memory, amount.memoryMB<<20, use)
+		s.put(gpus, amount.gpus, use)
+	}
+}
+
+// stateOf puts what an operator chose before what merely follows from it.
+func stateOf(node *fsm.Node, busy bool) string {
+	switch {
+	case node.GetReboot().GetIssueTime() != nil:
+		return "rebooting"
+	case node.GetDown() != nil:
+		return "down"
+	case node.Draining() != nil:
+		return "drained"
+	case !node.GetResponding():
+		return "not_responding"
+	case !node.InService():
+		return "backing_off"
+	case busy:
+		return "busy"
+	}
+	return "idle"
+}
