@@ -1,5 +1,5 @@
 // Package release names this build of Quorate. It is not for outside programs.
 package release
 
-// Version is the release that daemons and commands report.
-const Version = "0.1.0"
+// Version is the release that daemons and commands report. make dist sets it at link time.
+var Version = "0.1.0"

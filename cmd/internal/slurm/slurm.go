@@ -74,3 +74,9 @@ func Main(ctx context.Context, args, environment []string, stdin io.Reader, stdo
 	}
 	return 0
 }
+
+// Describe returns what the help of one of Commands is made from.
+func Describe(name string) console.Command {
+	i := slices.IndexFunc(commands, func(e entry) bool { return e.name == name })
+	return commands[i].build(console.New(name, nil, nil, io.Discard, io.Discard))
+}

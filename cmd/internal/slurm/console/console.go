@@ -20,12 +20,11 @@ import (
 	"github.com/quorate/quorate/rpc/release"
 )
 
-const (
-	// SlurmVersion is the release of Slurm whose commands these follow.
-	SlurmVersion = "22.05.8"
-	// Version is what --version prints. Open MPI reads its first two words.
-	Version = "slurm-quorate " + SlurmVersion + " (Quorate " + release.Version + ")"
-)
+// SlurmVersion is the release of Slurm whose commands these follow.
+const SlurmVersion = "22.05.8"
+
+// Version is what --version prints. Open MPI reads its first two words.
+var Version = "slurm-quorate " + SlurmVersion + " (Quorate " + release.Version + ")"
 
 // Command describes one command.
 type Command struct {

@@ -1,0 +1,35 @@
+//go:build root
+
+package integration
+
+import (
+	"testing"
+
+	"github.com/quorate/quorate/integration/harness"
+)
+
+func TestRootSSHIsAdmittedOnlyBesideARunningJob(t *testing.T) {
+	t.Parallel()
+	c := startWithUsers(t)
+	admit := func(user, node string) harness.Result {
+		cmd := c.Command("quorate", "admit-ssh", "--node", node, "--socket", c.Socket("node1"))
+		cmd.Env = []string{"PAM_USER=" + user}
+		return harness.Execute(t, cmd)
+	}
+	submitAs(t, c, bob, "--hold", "--wrap", "true")
+	id := submitAs(t, c, alice, "--wrap", harness.Gate("job"))
+	c.AwaitState(id, "RUNNING")
+
+	admit("qalice", "node1").Succeeded(t)
+	admit("qalice", "node2").Refused(t, "access denied")
+	for _, user := range []string{"qbob", "61001", "nobody-at-all"} {
+		admit(user, "node1").Refused(t, "access denied")
+	}
+	admit("", "node1").Refused(t, "PAM_USER")
+
+	c.Open("job")
+	c.AwaitState(id, "COMPLETED")
+	admit("qalice", "node1").Refused(t, "has no job running on node1")
+	c.Dev("kill", "node1")
+	admit("root", "node1").Succeeded(t)
+}
