@@ -2,6 +2,7 @@ package ui
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,6 +15,7 @@ const ownJobsShown, startsShown = 8, 5
 
 type overview struct {
 	load
+	InService  gauge
 	Jobs       tally
 	Map        *nodeMap
 	Partitions []*partitionRow
@@ -65,9 +67,20 @@ func (d *Dashboard) overview(ctx context.Context, v *visit) (*overview, error) {
 		return nil, err
 	}
 
-	o.Map, o.Starts = newNodeMap(config.Config.Topology, nodes, plan.Starts), plan.Starts[:min(len(plan.Starts), startsShown)]
+	o.Map, o.Starts = newNodeMap(config.Config.Topology, nodes, plan.Starts), firstStarts(plan.Starts)
+	o.InService.add(uint64(v.Status.NodesInService), uint64(v.Status.Nodes))
 	o.addUp(config.Config.Partitions, nodes, counts.Counts)
 	return &o, nil
+}
+
+// firstStarts returns the earliest starts, and only one of each array, which could otherwise fill the list.
+func firstStarts(all []*rpc.ReservedStart) (shown []*rpc.ReservedStart) {
+	for _, start := range all {
+		if len(shown) < startsShown && !slices.ContainsFunc(shown, func(s *rpc.ReservedStart) bool { return s.JobId == start.JobId }) {
+			shown = append(shown, start)
+		}
+	}
+	return shown
 }
 
 // addUp sums the nodes and the jobs, for the cluster and for each partition.

@@ -28,7 +28,7 @@ type window struct{ Span, step time.Duration }
 func (w window) Name() string { return span(w.Span) }
 
 var windows = []window{
-	{time.Hour, 10 * time.Minute}, {4 * time.Hour, 30 * time.Minute}, {12 * time.Hour, 2 * time.Hour},
+	{time.Hour, 10 * time.Minute}, {4 * time.Hour, 30 * time.Minute}, {8 * time.Hour, time.Hour},
 	{day, 3 * time.Hour}, {3 * day, 12 * time.Hour}, {7 * day, day}, {28 * day, 4 * day},
 }
 
