@@ -6,7 +6,7 @@ BUF           := go run github.com/bufbuild/buf/cmd/buf@v1.75.0
 export CGO_ENABLED := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help build run test test-root test-traces test-clients bench lint format generate check-generated verify clean
+.PHONY: help build run test test-root test-traces test-clients test-api test-browser bench lint format generate check-generated check-api release-api verify clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -58,6 +58,12 @@ SITES ?= ../shared/sites
 test-sites: ## Import the configurations of real Slurm sites, from the directory SITES
 	SITES=$(abspath $(SITES)) go test -tags sites -run '^TestPublishedSites$$' ./config/slurmconf
 
+test-api: ## Run the examples of docs/api.md and of the SDK; needs .ci/install
+	go test -tags clients -count 1 -timeout 20m ./integration/api
+
+test-browser: ## Drive the dashboard in headless Chromium; needs .ci/install
+	go test -tags clients -count 1 ./integration/browser
+
 bench: ## Measure failover and submission on a real cluster
 	go test -run '^$$' -bench . ./integration/...
 
@@ -82,7 +88,15 @@ check-generated: ## Fail if the generated code or go.mod is out of date
 	done
 	go mod tidy -diff
 
-verify: lint check-generated test ## Run every check that needs no root
+RELEASED_API := rpc/proto/released.binpb
+
+check-api: ## Fail if quorate.v1 would break a client of the last release
+	$(BUF) breaking --config .buf.yaml --against $(RELEASED_API)
+
+release-api: ## Record quorate.v1 as released, for check-api
+	$(BUF) build --config .buf.yaml --path rpc/proto/quorate/v1 --exclude-source-info --output $(RELEASED_API)
+
+verify: lint check-generated check-api test ## Run every check that needs no root
 
 clean: ## Remove bin/
 	rm -rf bin
