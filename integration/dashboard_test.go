@@ -2,9 +2,11 @@ package integration
 
 import (
 	"fmt"
+	"html"
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -101,6 +103,32 @@ func TestTheDashboardShowsUsersTextAsTextAndSaysWhatIsWrong(t *testing.T) {
 			t.Errorf("%q got %d: %s", page, code, problem)
 		}
 	}
+}
+
+func TestTheQueuePageKeepsItsFilterFromPageToPage(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	job := submission(c, "true")
+	job.Hold = true
+	submitMany(t, c.Client, job, 150)
+	c.Submit("--hold", "--job-name=other", "--wrap", "true")
+
+	queue := c.Dashboard() + "queue"
+	turn := func(body, way string) string {
+		link := regexp.MustCompile(`href="([^"]*)"[^>]* rel="` + way).FindStringSubmatch(body)
+		if link == nil {
+			t.Fatalf("there is no link to the %s page:\n%s", way, body)
+		}
+		_, body = browse(t, queue+html.UnescapeString(link[1]), "")
+		return body
+	}
+	_, first := browse(t, queue+"?name=test", "")
+	second := turn(first, "next")
+	expectText(t, second, "Page 2 of 2", `"job?id=101"`)
+	if rows := strings.Count(second, `"job?id=`); rows != 50 {
+		t.Errorf("the second page has %d rows", rows)
+	}
+	expectText(t, turn(second, "prev"), "Page 1 of 2", `"job?id=100"`)
 }
 
 // BenchmarkDashboard serves each page with 100,000 jobs waiting. Of its 5,000 nodes only one runs.
