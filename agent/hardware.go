@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +19,7 @@ import (
 )
 
 // introduce describes this host to the leader.
-func introduce(settings config.Daemon, spoolID string) (*peer.Hello, error) {
+func introduce(settings config.Daemon, spoolID string, h host) (*peer.Hello, error) {
 	var system unix.Utsname
 	if err := unix.Uname(&system); err != nil {
 		return nil, fmt.Errorf("uname: %w", err)
@@ -32,12 +33,12 @@ func introduce(settings config.Daemon, spoolID string) (*peer.Hello, error) {
 		return nil, err
 	}
 	hardware := &rpc.Hardware{
-		Cpus: settings.CPUs, Sockets: 1, ThreadsPerCore: 1, Gpus: settings.GPUs,
+		Cpus: settings.CPUs, Sockets: 1, ThreadsPerCore: 1, Gpus: h.gpuTypes,
 		MemoryMb: cmp.Or(settings.MemoryMB, info.Totalram*uint64(info.Unit)>>20),
 	}
 	if hardware.Cpus == 0 {
 		hardware.Cpus = uint32(runtime.NumCPU())
-		hardware.Sockets, hardware.ThreadsPerCore = cpuLayout()
+		hardware.Sockets, hardware.ThreadsPerCore = cpuLayout(h.processors)
 	}
 	return &peer.Hello{
 		Hardware: hardware,
@@ -47,6 +48,7 @@ func introduce(settings config.Daemon, spoolID string) (*peer.Hello, error) {
 			Architecture: unix.ByteSliceToString(system.Machine[:]),
 			Os:           unix.ByteSliceToString(system.Sysname[:]) + " " + unix.ByteSliceToString(system.Release[:]),
 			BootTime:     timestamppb.New(time.Now().Add(-proc.Uptime()).Round(time.Second)),
+			Unenforced:   h.unenforced,
 			StartTime:    timestamppb.Now(),
 		},
 		BootId:  bootID,
@@ -54,26 +56,36 @@ func introduce(settings config.Daemon, spoolID string) (*peer.Hello, error) {
 	}, nil
 }
 
-// cpuLayout describes the CPUs that this process may use. Where the kernel does not say, they are
-// single cores in one socket.
-func cpuLayout() (sockets, threadsPerCore uint32) {
+// processor is one of the CPUs that this process may use.
+type processor struct {
+	number       uint32
+	socket, core int
+}
+
+// processors returns those of one core together, and those of one socket. Where the kernel does not
+// say, they are single cores in one socket.
+func processors() (all []processor) {
 	var allowed unix.CPUSet
-	if unix.SchedGetaffinity(0, &allowed) != nil {
-		return 1, 1
-	}
-	packages, cores := map[string]bool{}, map[string]bool{}
-	for cpu, left := 0, allowed.Count(); left > 0; cpu++ {
+	_ = unix.SchedGetaffinity(0, &allowed) // It fails only with more CPUs than the set can hold.
+	for cpu := 0; len(all) < allowed.Count(); cpu++ {
 		if !allowed.IsSet(cpu) {
 			continue
 		}
-		left--
-		topology := fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/", cpu)
-		socket, socketErr := os.ReadFile(topology + "physical_package_id")
-		core, coreErr := os.ReadFile(topology + "thread_siblings_list")
-		if socketErr != nil || coreErr != nil {
-			return 1, 1
+		p := processor{number: uint32(cpu), core: cpu}
+		for file, first := range map[string]*int{"physical_package_id": &p.socket, "thread_siblings_list": &p.core} {
+			text, _ := os.ReadFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/topology/%s", cpu, file))
+			_, _ = fmt.Sscanf(string(text), "%d", first)
 		}
-		packages[string(socket)], cores[string(core)] = true, true
+		all = append(all, p)
 	}
-	return uint32(len(packages)), uint32(allowed.Count() / len(cores))
+	slices.SortStableFunc(all, func(a, b processor) int { return cmp.Or(cmp.Compare(a.socket, b.socket), cmp.Compare(a.core, b.core)) })
+	return all
+}
+
+func cpuLayout(all []processor) (sockets, threadsPerCore uint32) {
+	packages, cores := map[int]bool{}, map[int]bool{}
+	for _, p := range all {
+		packages[p.socket], cores[p.core] = true, true
+	}
+	return uint32(max(len(packages), 1)), uint32(max(len(all)/max(len(cores), 1), 1))
 }

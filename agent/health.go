@@ -39,7 +39,7 @@ func (h *healthCheck) configure(ctx context.Context, c *rpc.Config) {
 		return
 	}
 	ctx, h.stop = context.WithCancel(ctx)
-	n, environment := h.node, h.node.planner.siteEnvironment()
+	n, environment := h.node, h.node.planner.siteEnvironment().Strings()
 	// This is not one of the node's workers: a check that cannot be killed must not keep the agent from exiting.
 	go func() {
 		for {

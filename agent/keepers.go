@@ -181,3 +181,9 @@ func (k *keepers) discard(id string) {
 	}
 	delete(k.handles, id)
 }
+
+func (k *keepers) close() {
+	for _, handle := range k.handles {
+		handle.Close()
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/agent/keeper"
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -35,12 +36,23 @@ type entry struct {
 	report *peer.Report // how far it has come
 	owed   *peer.Report // how it ended under a keeper that died before the epilog was done
 	told   peer.Phase   // what this session's leader knows
+
+	steps  map[uint32]*rpc.Step // the latest word on each
+	untold []uint32             // the steps that this session's leader has yet to hear of
+}
+
+func (e *entry) note(step *rpc.Step) {
+	if e.steps == nil {
+		e.steps = map[uint32]*rpc.Step{}
+	}
+	e.steps[step.GetNumber()], e.untold = step, append(e.untold, step.GetNumber())
 }
 
 func (e *entry) ended() bool { return e.report.GetPhase() == peer.Phase_PHASE_ENDED }
 
 // orders is what follows from the changes to a ledger.
 type orders struct {
+	steps    []*rpc.Step // to be told before the reports
 	reports  []*peer.Report
 	requests map[string]*wire.Request // by keeper
 	discard  []string                 // dead keepers whose journals are of no more use
@@ -76,7 +88,8 @@ func (l *ledger) fromLeader(response *peer.SessionResponse) {
 		listed := map[wire.Key]bool{}
 		for _, id := range welcome.GetAttempts() {
 			listed[wire.KeyOf(id)] = true
-			l.touch(wire.KeyOf(id), true).told = peer.Phase_PHASE_UNSPECIFIED
+			e := l.touch(wire.KeyOf(id), true)
+			e.told, e.untold = peer.Phase_PHASE_UNSPECIFIED, slices.Collect(maps.Keys(e.steps))
 		}
 		for key := range l.entries {
 			if !listed[key] {
@@ -104,6 +117,9 @@ func (l *ledger) release(key wire.Key) {
 func (l *ledger) fromKeeper(id string, news *wire.News) {
 	if news.GetHello() != nil {
 		l.disown(id)
+	}
+	for _, step := range news.GetSteps() {
+		l.touch(wire.KeyOfStep(step), false).note(step)
 	}
 	for _, report := range news.GetReports() {
 		e := l.touch(wire.KeyOf(report.GetId()), false)
@@ -133,6 +149,9 @@ func (l *ledger) buried(id string, remains keeper.Remains) {
 	for _, record := range remains.Records {
 		e := l.touch(wire.KeyOf(record.GetReport().GetId()), false)
 		l.rest(e, id)
+		for _, step := range record.GetSteps() {
+			e.note(step)
+		}
 		switch {
 		case e.ended():
 		case record.GetFinished():
@@ -146,6 +165,18 @@ func (l *ledger) buried(id string, remains keeper.Remains) {
 func (l *ledger) rest(e *entry, grave string) {
 	e.graves = append(e.graves, grave)
 	l.graves[grave]++
+}
+
+// keeperOf returns the live keeper that has the latest attempt of a job, if one does, and whether the
+// node expects that attempt to go on.
+func (l *ledger) keeperOf(job uint64) (keeper string, known bool) {
+	var latest uint32
+	for key, e := range l.entries {
+		if key.Job == job && key.Attempt >= latest {
+			latest, keeper, known = key.Attempt, e.keeper, !e.ended()
+		}
+	}
+	return keeper, known
 }
 
 // situation is what settle needs to know beyond the ledger.
@@ -196,6 +227,13 @@ func (l *ledger) settleEntry(key wire.Key, s situation, o *orders) {
 		}
 		delete(l.entries, key)
 		return
+	}
+	if s.connected {
+		slices.Sort(e.untold)
+		for _, number := range slices.Compact(e.untold) {
+			o.steps = append(o.steps, e.steps[number])
+		}
+		e.untold = nil
 	}
 	if s.connected && e.report.GetPhase() > e.told {
 		o.reports, e.told = append(o.reports, e.report), e.report.GetPhase()

@@ -2,7 +2,9 @@ package agent
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -29,25 +31,27 @@ type node struct {
 	health   *healthCheck
 	rebooter rebooter
 	outbox   *outbox // nil between sessions
-	drainFor string  // a reason to drain that no leader has been told
+	seekers  []*seeker
+	drainFor string // a reason to drain that no leader has been told
 }
 
-// reportsPerMessage keeps a message far below limits.Message.
-const reportsPerMessage = 1000
+// These keep a message below limits.Message.
+const reportsPerMessage, stepsPerMessage = 1000, 100
 
 func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credentials, link *peer.Link, log *slog.Logger) error {
 	spool, err := openSpool(settings.DataDir)
 	if err != nil {
 		return err
 	}
-	hello, err := introduce(settings, spool.id)
+	host := survey(ctx, settings, log)
+	hello, err := introduce(settings, spool.id, host)
 	if err != nil {
 		return err
 	}
 	running, stop := context.WithCancelCause(ctx)
 	n := &node{
 		log: log, inbox: wire.NewQueue[func()](), stop: stop, ledger: newLedger(),
-		planner: planner{node: creds.Host.Name, socket: settings.Socket},
+		planner: planner{node: creds.Host.Name, socket: settings.Socket, host: host},
 	}
 	defer n.workers.Wait()
 	defer stop(nil)
@@ -58,6 +62,16 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 	if n.keepers, err = findKeepers(running, n, settings.DataDir); err != nil {
 		return err
 	}
+	defer n.keepers.close()
+	listener, err := net.Listen("tcp", settings.Listen)
+	if err != nil {
+		return fmt.Errorf("serve steps: %w", err)
+	}
+	n.workers.Go(func() {
+		if err := peer.ServeSteps(running, listener, creds, n.route); err != nil {
+			stop(fmt.Errorf("serve steps: %w", err))
+		}
+	})
 	n.health = &healthCheck{node: n}
 	n.workers.Go(func() {
 		holdSessions(running, link, hello, func(event leaderEvent) { n.inbox.Put(func() { n.fromLeader(running, event) }) }, log)
@@ -86,6 +100,7 @@ func (n *node) run(ctx context.Context) {
 		now := proc.Uptime()
 		next := min(n.keepers.ensure(ctx, now), n.leases.renew(now))
 		n.reconcile()
+		n.answerSeekers(now)
 		// Timers stand still while the host is suspended, and leases do not.
 		timer.Reset(min(next-now, time.Second))
 	}
@@ -124,6 +139,9 @@ func (n *node) reconcile() {
 	})
 	for id, request := range o.requests {
 		n.keepers.send(id, request)
+	}
+	for steps := range slices.Chunk(o.steps, stepsPerMessage) {
+		n.tellLeader(&peer.SessionRequest{Steps: steps})
 	}
 	for reports := range slices.Chunk(o.reports, reportsPerMessage) {
 		n.tellLeader(&peer.SessionRequest{Reports: reports})

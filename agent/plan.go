@@ -2,10 +2,12 @@ package agent
 
 import (
 	"cmp"
-	"path/filepath"
+	"slices"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/step"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
@@ -14,6 +16,7 @@ import (
 // planner works out everything about an attempt that a keeper should not have to know.
 type planner struct {
 	node, socket string
+	host         host
 	settings     *peer.NodeSettings
 }
 
@@ -24,14 +27,6 @@ type job struct {
 	node string
 }
 
-// task returns the job's index in its array.
-func (j job) task() (index uint32, inArray bool) {
-	if tasks := j.GetArray().GetTasks(); len(tasks) > 0 {
-		return tasks[0].GetFirst(), true
-	}
-	return 0, false
-}
-
 func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 	j, c := job{launch, id, p.node}, p.settings.GetConfig()
 	plan := &wire.Plan{
@@ -39,9 +34,15 @@ func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 		KillWait: c.GetKillWait(), UnkillableTimeout: c.GetUnkillableTimeout(),
 		Prolog: p.hook(j, "prolog", c.GetProlog(), c.GetPrologTimeout()),
 		Epilog: p.hook(j, "epilog", c.GetEpilog(), c.GetEpilogTimeout()),
+		Launch: brief(launch), Confinement: p.confinement(j), UnpropagatedLimits: c.GetUnpropagatedLimits(),
+		DefaultEnvironment: p.defaultEnvironment(j),
 	}
+	plan.NodeEnvironment = p.nodeEnvironment(j, plan.OnlyOpenGPUs())
 	if launch.GetFirst() {
-		plan.Script = p.script(j)
+		plan.JobEnvironment = p.jobEnvironment(j)
+		if !launch.GetSpec().GetAllocation() {
+			plan.Script = p.script(j, plan)
+		}
 	}
 	return plan
 }
@@ -50,19 +51,19 @@ func (p *planner) hook(j job, kind, path string, timeout *durationpb.Duration) *
 	if path == "" {
 		return nil
 	}
-	return &wire.Hook{Path: path, Timeout: timeout, Environment: p.hookEnvironment(j, kind)}
+	return &wire.Hook{Path: path, Timeout: timeout, Environment: p.hookEnvironment(j, kind).Strings()}
 }
 
-func (p *planner) script(j job) *wire.Script {
+func (p *planner) script(j job, plan *wire.Plan) *wire.Script {
 	spec := j.GetSpec()
 	stdout := "slurm-%j.out"
-	if _, inArray := j.task(); inArray {
+	if j.GetArray() != nil {
 		stdout = "slurm-%A_%a.out"
 	}
 	stdout = cmp.Or(string(spec.GetStdout()), stdout)
 	script := &wire.Script{
-		Owner: j.GetOwner(), Text: j.GetScript(), Arguments: spec.GetArguments(), Warning: spec.GetWarning(),
-		Environment: p.scriptEnvironment(j), DefaultEnvironment: p.defaultEnvironment(),
+		Owner: j.GetOwner(), Text: j.GetScript(), Arguments: spec.GetArguments(), Limits: spec.GetLimits(),
+		Environment:      p.scriptEnvironment(j, plan),
 		LoginEnvironment: spec.GetLoginEnvironment(), WorkDir: spec.GetWorkDir(), Umask: 0o022,
 		Stdin:  j.path(cmp.Or(string(spec.GetStdin()), "/dev/null")),
 		Stdout: j.path(stdout),
@@ -76,11 +77,39 @@ func (p *planner) script(j job) *wire.Script {
 	return script
 }
 
-// path does not clean the result: after a symbolic link, ".." is for the kernel to resolve.
 func (j job) path(pattern string) []byte {
-	name := j.expand(pattern)
-	if !filepath.IsAbs(name) {
-		name = string(j.GetSpec().GetWorkDir()) + "/" + name
+	return []byte(step.Task{Job: j.id.GetJobId(), Launch: j.Launch, Node: j.node}.Path(j.GetSpec().GetWorkDir(), pattern))
+}
+
+// confinement returns nil if the attempt gets no cgroups.
+func (p *planner) confinement(j job) *wire.Confinement {
+	controllers := p.host.cgroups.GetDirectories()
+	if !p.settings.GetConfig().GetConfine() || len(controllers) == 0 {
+		return nil
 	}
-	return []byte(name)
+	c := &wire.Confinement{Cgroups: p.host.cgroups, Cpus: p.host.pinnable}
+	files := p.settings.GetGpuFiles()
+	if !slices.ContainsFunc(files, func(file string) bool { return file != "" }) {
+		files = p.host.gpuFiles
+	}
+	// With some devices open to all, a job could not be told the numbers of its own.
+	if controllers[cgroup.Devices] == "" || slices.Contains(files, "") {
+		return c
+	}
+	for index, file := range files {
+		if !slices.Contains(j.GetAllocation().GetGpus(), uint32(index)) {
+			c.DeniedDevices = append(c.DeniedDevices, file)
+		}
+	}
+	return c
+}
+
+// brief returns a launch less what only the script needs, which may be large.
+func brief(l *peer.Launch) *peer.Launch {
+	spec := l.GetSpec()
+	return &peer.Launch{
+		Spec:  &rpc.JobSpec{Name: spec.GetName(), SubmitHost: spec.GetSubmitHost(), Warning: spec.GetWarning(), Detached: spec.GetDetached()},
+		Owner: l.GetOwner(), Array: l.GetArray(), Nodes: l.GetNodes(), First: l.GetFirst(),
+		Allocation: l.GetAllocation(), Allocations: l.GetAllocations(), Addresses: l.GetAddresses(),
+	}
 }

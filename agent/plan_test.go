@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 
@@ -49,7 +50,7 @@ func TestEnvironment(t *testing.T) {
 	p := &planner{node: "node1", settings: &peer.NodeSettings{Config: &rpc.Config{Prolog: "/prolog"}, Switches: []string{"core", "s1"}}}
 	launch := arrayTask()
 	launch.RanBefore = true
-	launch.Environment = variables{"SLURM_JOB_ID=77", "SLURM_FOO=1", "SLURM_MEM_PER_CPU=5", "LD_PRELOAD=mine"}.bytes()
+	launch.Environment = bytes.Fields([]byte("SLURM_JOB_ID=77 SLURM_FOO=1 SLURM_MEM_PER_CPU=5 LD_PRELOAD=mine"))
 	plan := p.plan(&peer.AttemptId{JobId: 9, Attempt: 3}, launch)
 	got := map[string]string{}
 	for _, entry := range plan.GetScript().GetEnvironment() {

@@ -27,7 +27,7 @@ func (r *rebooter) configure(n *node, settings *peer.NodeSettings) {
 	r.obeyed = issued.AsTime()
 	var output wire.Tail
 	command := exec.Command(settings.GetConfig().GetRebootProgram())
-	command.Env, command.Dir, command.Stdout, command.Stderr = n.planner.siteEnvironment(), "/", &output, &output
+	command.Env, command.Dir, command.Stdout, command.Stderr = n.planner.siteEnvironment().Strings(), "/", &output, &output
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	command.WaitDelay = time.Second
 	n.log.Warn("rebooting", "program", command.Path)

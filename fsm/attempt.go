@@ -110,6 +110,7 @@ func (t *txn) ended(share *Share, report *peer.Report) {
 	run.Unkillable = run.Unkillable || report.Unkillable
 	if share.First {
 		attempt := job.editAttempt()
+		t.touchAll(attempt) // the other nodes hold on until they hear of this
 		attempt.ExitCode, attempt.ExitSignal, attempt.Usage = report.ExitCode, report.ExitSignal, report.Usage
 		if report.EndTime != nil { // the script may have ended long before a leader heard of it
 			attempt.EndTime = Timestamp(min(max(Nanos(report.EndTime), Nanos(attempt.StartTime)), t.now))

@@ -10,8 +10,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/quorate/quorate/agent/cgroup"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -36,8 +38,18 @@ var (
 // attempt is this node's part of one attempt, from its first record to its last.
 type attempt struct {
 	keeper *keeper
+	key    wire.Key
 	plan   *wire.Plan
 	result *peer.Report // filled in as the attempt goes
+
+	group        *cgroup.Group // set before steps are let in
+	script       atomic.Pointer[runningScript]
+	steps        *steps
+	reservations *reservations             // used on the first node
+	hold         *hold                     // used on the first node of an allocation
+	started      atomic.Pointer[time.Time] // when the first node began to count the time limit, if that is known
+	unkillable   atomic.Bool
+	starved      atomic.Bool // the kernel has killed a task for its memory
 
 	assignment atomic.Pointer[peer.Assignment]
 	changed    chan struct{}
@@ -53,6 +65,8 @@ func newAttempt(k *keeper, order *wire.Order) *attempt {
 	a.result = &peer.Report{Id: order.GetAssignment().GetId(), Phase: peer.Phase_PHASE_ENDED}
 	a.aborted, a.abort = context.WithCancelCause(context.Background())
 	a.halted, a.halt = context.WithCancelCause(a.aborted)
+	a.key = wire.KeyOf(a.result.GetId())
+	a.steps, a.reservations, a.hold = newSteps(), newReservations(a), newHold()
 	a.update(order.GetAssignment())
 	return a
 }
@@ -62,6 +76,11 @@ func (a *attempt) update(assignment *peer.Assignment) {
 	if assignment.GetStop() != nil {
 		a.halt(errStopped)
 	}
+	a.wake()
+}
+
+// wake makes the attempt look at its assignment and its clock again.
+func (a *attempt) wake() {
 	select {
 	case a.changed <- struct{}{}:
 	default:
@@ -80,15 +99,19 @@ func (a *attempt) run() {
 		}
 		a.conclude(err)
 	}
+	a.steps.close()
+	ended := a.reservations.close(rpc.JobState_JOB_STATE_CANCELLED)
+	defer close(a.hold.over)
 	if epilog := a.plan.GetEpilog(); epilog != nil && begun {
-		a.keeper.journal.put(&wire.Record{Report: proto.CloneOf(a.result)})
+		a.keeper.journal.put(&wire.Record{Report: proto.CloneOf(a.result), Steps: ended})
 		if err := a.runHook(context.Background(), "epilog", epilog, nil); err != nil {
 			a.result.EpilogFailure = wire.Detail(err.Error())
 		}
 	}
+	a.result.Unkillable = a.result.Unkillable || a.unkillable.Load()
 	// The leader's commit is as good as the sync, so the report does not wait for it.
-	a.keeper.journal.put(&wire.Record{Report: a.result, Finished: true})
-	a.keeper.reports.Put(a.result)
+	a.keeper.journal.put(&wire.Record{Report: a.result, Steps: ended, Finished: true})
+	a.keeper.news.Put(&wire.News{Reports: []*peer.Report{a.result}})
 }
 
 // begin waits for the lease, and then makes sure that no keeper will ever begin the attempt again.
@@ -98,7 +121,7 @@ func (a *attempt) begin() error {
 	}
 	lost := &peer.Report{
 		Id: a.result.GetId(), Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_LOST,
-		Ran: a.plan.GetScript() != nil, Detail: "the node or its keeper crashed",
+		Ran: a.first(), Detail: "the node or its keeper crashed",
 	}
 	select {
 	case err := <-a.keeper.journal.put(&wire.Record{Report: lost}):
@@ -123,27 +146,37 @@ func (a *attempt) perform() error {
 			return &endingError{peer.Ending_ENDING_PROLOG_FAILED, err.Error()}
 		}
 	}
-	first := a.plan.GetScript() != nil
-	if !first {
-		a.announce(peer.Phase_PHASE_READY)
+	group, release, err := a.keeper.confiner.confine(a.key, a.plan)
+	if err != nil {
+		return err
 	}
-	for !first || !a.assignment.Load().GetMayRun() {
+	defer release()
+	a.group = group
+	if !a.first() {
+		return a.assist()
+	}
+	for !a.assignment.Load().GetMayRun() {
 		select {
 		case <-a.changed:
 		case <-a.halted.Done():
 			return context.Cause(a.halted)
 		}
 	}
+	if a.plan.GetScript() == nil {
+		return a.runAllocation()
+	}
 	return a.runScript()
 }
 
+func (a *attempt) first() bool { return a.plan.GetScript() != nil || a.plan.GetLaunch().GetFirst() }
+
 func (a *attempt) announce(phase peer.Phase) {
-	a.keeper.reports.Put(&peer.Report{Id: a.result.GetId(), Phase: phase})
+	a.keeper.news.Put(&wire.News{Reports: []*peer.Report{{Id: a.result.GetId(), Phase: phase}}})
 }
 
 func (a *attempt) conclude(err error) {
 	a.keeper.fence.dismiss(a)
-	a.result.EndTime = timestamppb.Now()
+	a.result.EndTime, a.result.Unkillable = timestamppb.Now(), a.unkillable.Load()
 	a.result.Ending = peer.Ending_ENDING_EXITED
 	if err == nil {
 		return
@@ -154,35 +187,45 @@ func (a *attempt) conclude(err error) {
 	}
 }
 
-// finish kills what is left of a family and waits until it is gone. If that takes too long, it notes
-// that in the result and goes on trying in the background.
-func (a *attempt) finish(family *proc.Family) {
-	select {
-	case <-family.Gone():
+// finish kills what is left of some families and waits until they are gone. If that takes too long, it
+// notes that for the result and goes on trying in the background.
+func (a *attempt) finish(families ...*proc.Family) {
+	left := proc.Families(families).Live()
+	if len(left) == 0 {
 		return
-	default:
 	}
-	family.Kill()
+	left.Kill()
+	gone := left.Gone()
 	go func() {
 		for pause := 5 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
 			select {
-			case <-family.Gone():
+			case <-gone:
 				return
 			case <-time.After(pause):
-				family.Kill()
+				left.Kill()
 			}
 		}
 	}()
 	patience := time.After(a.plan.GetUnkillableTimeout().AsDuration())
 	for aborted := a.aborted.Done(); ; aborted = nil {
 		select {
-		case <-family.Gone():
+		case <-gone:
 			return
 		case <-patience:
-			a.result.Unkillable = true
+			a.unkillable.Store(true)
 			return
 		case <-aborted:
+			a.killEverything()
 			a.keeper.fence.dismiss(a)
 		}
 	}
+}
+
+// killEverything sends SIGKILL to the script and to every step, without waiting.
+func (a *attempt) killEverything() {
+	all := a.steps.families()
+	if script := a.script.Load(); script != nil {
+		all = append(all, script.family)
+	}
+	all.Kill()
 }

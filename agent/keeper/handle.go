@@ -13,8 +13,12 @@ import (
 	"syscall"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
 	"github.com/quorate/quorate/agent/durable"
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // Handle is an agent's hold on one keeper, live or dead.
@@ -22,6 +26,7 @@ type Handle struct {
 	home    home
 	first   net.Conn // made before the keeper was, if this agent started it
 	channel atomic.Pointer[channel[*wire.Request]]
+	steps   *grpc.ClientConn // made at the first need
 }
 
 // Find returns a handle on each keeper that has left anything in the data directory.
@@ -66,12 +71,12 @@ func (h *Handle) start() error {
 		return err
 	}
 	defer log.Close()
-	socket, err := h.home.listen()
+	socket, err := h.home.listen(orderSocket)
 	if err != nil {
 		return err
 	}
 	defer socket.Close()
-	conn, err := h.home.dial()
+	conn, err := h.home.dial(orderSocket)
 	if err != nil {
 		return err
 	}
@@ -91,11 +96,15 @@ func (h *Handle) start() error {
 func (h *Handle) ID() string { return h.home.id() }
 
 // Follow passes on the keeper's news, and returns nil once it is dead. Each connection begins with a
-// Hello, which makes up for whatever was lost with the one before.
+// Hello, which makes up for whatever was lost with the one before. Meanwhile it kills the keeper if that
+// hangs past its lease and the watchdog fails to.
 func (h *Handle) Follow(ctx context.Context, deliver func(*wire.News)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go h.home.backUpWatchdog(ctx)
 	for conn := h.first; ; conn = nil {
 		if conn == nil {
-			if dialled, err := h.home.dial(); err == nil {
+			if dialled, err := h.home.dial(orderSocket); err == nil {
 				conn = dialled
 			}
 		}
@@ -137,6 +146,24 @@ func (h *Handle) Send(request *wire.Request) {
 	}
 }
 
+// Steps returns the connection to the keeper's StepService. Only one goroutine may call it and Close.
+func (h *Handle) Steps() (conn *grpc.ClientConn, err error) {
+	if h.steps == nil {
+		h.steps, err = grpc.NewClient("passthrough:///keeper",
+			grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.Message)),
+			grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return h.home.dial(stepSocket) }))
+	}
+	return h.steps, err
+}
+
+// Close ends the connection that Steps made.
+func (h *Handle) Close() {
+	if h.steps != nil {
+		_ = h.steps.Close() // It fails only if it is closed already.
+	}
+}
+
 // Current reports whether a keeper that says this should be given new attempts by this binary.
 func Current(hello *wire.Hello) bool {
 	binary, err := binaryID()
@@ -145,5 +172,6 @@ func Current(hello *wire.Hello) bool {
 
 // Discard removes all that a dead keeper left.
 func (h *Handle) Discard() error {
-	return errors.Join(os.RemoveAll(h.home.scripts()), os.RemoveAll(string(h.home)))
+	h.Close()
+	return errors.Join(h.home.removeCgroups(), os.RemoveAll(h.home.scripts()), os.RemoveAll(string(h.home)))
 }

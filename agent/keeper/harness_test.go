@@ -129,6 +129,7 @@ func (b *bench) order(job uint64, script string) *wire.Order {
 		Assignment: &peer.Assignment{Id: &peer.AttemptId{JobId: job, Attempt: 1}, MayRun: true},
 		Plan: &wire.Plan{
 			Node: "node1", KillWait: durationpb.New(time.Hour), UnkillableTimeout: durationpb.New(time.Hour),
+			Launch: &peer.Launch{Spec: &rpc.JobSpec{}, Owner: owner()},
 			Script: &wire.Script{
 				Owner: owner(), Text: []byte("#!/bin/sh\n" + script), Umask: 0o022, WorkDir: []byte(b.work),
 				Environment: [][]byte{[]byte("PATH=/usr/bin:/bin")},

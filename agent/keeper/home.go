@@ -98,27 +98,33 @@ func (h home) kill(r role) (bool, error) {
 	return true, errors.Join(err, process.Release())
 }
 
-// withSocket calls use with an address of the keeper's socket that is short, however long the home's path.
-func (h home) withSocket(use func(*net.UnixAddr) error) error {
+// A keeper's sockets: for its agent's orders, and for the calls to StepService that the agent passes on.
+const (
+	orderSocket = "socket"
+	stepSocket  = "steps"
+)
+
+// withSocket calls use with an address of a keeper's socket that is short, however long the home's path.
+func (h home) withSocket(name string, use func(*net.UnixAddr) error) error {
 	dir, err := os.Open(string(h))
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	return use(&net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/socket", dir.Fd())})
+	return use(&net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), name)})
 }
 
-func (h home) dial() (conn *net.UnixConn, err error) {
-	err = h.withSocket(func(address *net.UnixAddr) error {
+func (h home) dial(name string) (conn *net.UnixConn, err error) {
+	err = h.withSocket(name, func(address *net.UnixAddr) error {
 		conn, err = net.DialUnix("unix", nil, address)
 		return err
 	})
 	return conn, err
 }
 
-// listen returns the listening socket, for the keeper to inherit.
-func (h home) listen() (socket *os.File, err error) {
-	err = h.withSocket(func(address *net.UnixAddr) error {
+// listen returns a listening socket as a file, which a process can inherit.
+func (h home) listen(name string) (socket *os.File, err error) {
+	err = h.withSocket(name, func(address *net.UnixAddr) error {
 		listener, err := net.ListenUnix("unix", address)
 		if err != nil {
 			return err

@@ -71,12 +71,17 @@ func (a *attempt) capture(ctx context.Context, command proc.Command, timeout tim
 	}
 	switch status, _ := family.Status(); {
 	case status.Signal != 0:
-		return fmt.Errorf("was killed by signal %d", status.Signal)
+		return exitError(fmt.Sprintf("was killed by signal %d", status.Signal))
 	case status.Code != 0:
-		return fmt.Errorf("exited with status %d", status.Code)
+		return exitError(fmt.Sprintf("exited with status %d", status.Code))
 	}
 	return nil
 }
+
+// exitError says that a program ran, and ended badly.
+type exitError string
+
+func (e exitError) Error() string { return string(e) }
 
 var errMissing = errors.New("is missing")
 
@@ -92,6 +97,26 @@ func reach(path string) error {
 		_, _ = file.Read(make([]byte, 1))
 	}
 	return nil
+}
+
+// runnable is reach for a user's program. It also finds what would keep the calling thread's user from
+// running it, since the failure of a program that is started by way of another would not show.
+func runnable(path string) error {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	switch {
+	case err != nil:
+	case stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Mode&0o111 == 0:
+		err = unix.EACCES
+	case errors.Is(unix.Faccessat2(unix.AT_FDCWD, path, unix.X_OK, unix.AT_EACCESS), unix.EACCES):
+		err = unix.EACCES
+	default:
+		err = reach(path)
+	}
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return &proc.ExecError{Errno: errno}
+	}
+	return err
 }
 
 // duplicate returns copies of open files, for a process to take.

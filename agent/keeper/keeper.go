@@ -4,28 +4,33 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
 	"os/signal"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
 // keeper is the process that jobs are children of. One goroutine, in serve, owns the second group
 // of fields; each attempt runs on a goroutine of its own.
 type keeper struct {
-	home    home
-	binary  string
-	log     *slog.Logger
-	reaper  *proc.Reaper
-	journal *journal
-	fence   *fence
-	reports *wire.Queue[*peer.Report]
+	home     home
+	binary   string
+	log      *slog.Logger
+	reaper   *proc.Reaper
+	journal  *journal
+	fence    *fence
+	news     *wire.Queue[*wire.News] // from the attempts
+	roster   *roster
+	confiner *confiner
 
 	agent    *channel[*wire.News] // nil while there is none
 	attempts map[wire.Key]*held
@@ -37,6 +42,7 @@ type keeper struct {
 type held struct {
 	attempt  *attempt // nil once it has ended
 	report   *peer.Report
+	steps    map[uint32]*rpc.Step
 	released bool
 }
 
@@ -56,7 +62,8 @@ func runKeeper(h home, log *slog.Logger) error {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
 	k := &keeper{
 		home: h, log: log, fence: newFence(bell.set),
-		reports: wire.NewQueue[*peer.Report](), attempts: map[wire.Key]*held{},
+		news: wire.NewQueue[*wire.News](), roster: newRoster(), confiner: newConfiner(h),
+		attempts: map[wire.Key]*held{},
 	}
 	if k.binary, err = binaryID(); err != nil {
 		return err
@@ -67,10 +74,15 @@ func runKeeper(h home, log *slog.Logger) error {
 	if k.journal, err = openJournal(h, log); err != nil {
 		return fmt.Errorf("create the journal: %w", err)
 	}
+	stopSteps, err := serveSteps(h, k.roster)
+	if err != nil {
+		return fmt.Errorf("serve steps: %w", err)
+	}
 	go replaceWatchdog(h, k.reaper, bell, tether, log)
 	done := make(chan struct{})
 	go func() {
 		k.serve(listener)
+		stopSteps()
 		close(done)
 	}()
 	k.reaper.Serve(done)
@@ -101,8 +113,8 @@ func (k *keeper) serve(listener net.Listener) {
 			k.greet(conn, calls)
 		case c := <-calls:
 			k.answer(c)
-		case <-k.reports.Ready():
-			k.publish(k.reports.Take())
+		case <-k.news.Ready():
+			k.publish(k.news.Take())
 		case <-saved:
 			return
 		}
@@ -119,6 +131,7 @@ func (k *keeper) greet(conn net.Conn, calls chan<- call) {
 	news := &wire.News{Hello: &wire.Hello{Protocol: wire.Protocol, Binary: k.binary, Retiring: k.retiring}}
 	for _, h := range k.attempts {
 		news.Reports = append(news.Reports, h.report)
+		news.Steps = slices.AppendSeq(news.Steps, maps.Values(h.steps))
 	}
 	agent.send(news)
 	go func() {
@@ -159,7 +172,8 @@ func (k *keeper) obey(order *wire.Order) {
 	switch h := k.attempts[key]; {
 	case h == nil && order.GetPlan() != nil:
 		a := newAttempt(k, order)
-		k.attempts[key] = &held{attempt: a, report: &peer.Report{Id: id}}
+		k.attempts[key] = &held{attempt: a, report: &peer.Report{Id: id}, steps: map[uint32]*rpc.Step{}}
+		k.roster.add(a)
 		k.live++
 		go a.run()
 	case h != nil && h.attempt != nil:
@@ -175,12 +189,20 @@ func (k *keeper) release(key wire.Key) {
 		h.attempt.abort(errReleased)
 	default:
 		delete(k.attempts, key)
+		k.roster.remove(key)
 		k.journal.forget(key)
 	}
 }
 
-func (k *keeper) publish(reports []*peer.Report) {
-	for _, report := range reports {
+func (k *keeper) publish(items []*wire.News) {
+	news := &wire.News{}
+	for _, item := range items {
+		news.Steps, news.Reports = append(news.Steps, item.GetSteps()...), append(news.Reports, item.GetReports()...)
+	}
+	for _, step := range news.Steps {
+		k.attempts[wire.KeyOfStep(step)].steps[step.GetNumber()] = step
+	}
+	for _, report := range news.Reports {
 		key := wire.KeyOf(report.GetId())
 		h := k.attempts[key]
 		h.report = report
@@ -192,7 +214,7 @@ func (k *keeper) publish(reports []*peer.Report) {
 			}
 		}
 	}
-	if k.agent != nil && len(reports) > 0 {
-		k.agent.send(&wire.News{Reports: reports})
+	if k.agent != nil && len(items) > 0 {
+		k.agent.send(news)
 	}
 }

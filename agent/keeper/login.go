@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/step"
 	"github.com/quorate/quorate/rpc/limits"
 )
 
@@ -39,19 +39,7 @@ func (a *attempt) environment(as proc.Persona) ([]string, error) {
 			return nil, err
 		}
 	}
-	var environment []string
-	places := map[string]int{}
-	for _, raw := range slices.Concat(script.GetDefaultEnvironment(), login, script.GetEnvironment()) {
-		entry := string(raw)
-		name, _, _ := strings.Cut(entry, "=")
-		if place, ok := places[name]; ok {
-			environment[place] = entry
-		} else {
-			places[name] = len(environment)
-			environment = append(environment, entry)
-		}
-	}
-	return environment, nil
+	return step.Variables(slices.Concat(a.plan.GetDefaultEnvironment(), login, script.GetEnvironment())).Strings(), nil
 }
 
 func (a *attempt) loginEnvironment(as proc.Persona) ([][]byte, error) {
@@ -65,6 +53,9 @@ func (a *attempt) loginEnvironment(as proc.Persona) ([][]byte, error) {
 	}, loginTimeout, &output)
 	if _, interrupted := errors.AsType[*endingError](err); interrupted {
 		return nil, err
+	}
+	if _, ownFault := errors.AsType[exitError](err); ownFault {
+		return nil, rejected("the login shell of %s %v", owner.GetName(), err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the login shell of %s %w", owner.GetName(), err)

@@ -57,6 +57,7 @@ func (h home) clear(giveUp func() bool) bool {
 		time.Sleep(pause)
 		pause = min(2*pause, clockCheck)
 	}
+	_ = h.removeCgroups() // Discard tries again, and reports.
 	return h.evict(watchdogRole, giveUp)
 }
 

@@ -15,19 +15,20 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/quorate/quorate/agent/cgroup"
 	"github.com/quorate/quorate/agent/proc"
-	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
 // runScript takes the script from its text to the end of its last process.
 func (a *attempt) runScript() error {
 	script := a.plan.GetScript()
-	as, err := personaOf(script)
+	as, err := personaOf(script.GetOwner(), script.GetUmask())
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(a.keeper.home.scripts(), wire.KeyOf(a.result.GetId()).String())
+	path := filepath.Join(a.keeper.home.scripts(), a.key.String())
 	defer func() { _ = os.Remove(path) }() // If it stays, it goes with the keeper's home.
 	if err := saveScript(path, script.GetText(), as); err != nil {
 		return fmt.Errorf("cannot save the script: %w", err)
@@ -36,28 +37,61 @@ func (a *attempt) runScript() error {
 	if err != nil {
 		return err
 	}
-	begun := time.Now()
-	family, err := a.startScript(path, environment, as)
+	part, err := a.group.Part("script", 0)
 	if err != nil {
 		return err
 	}
+	begun := time.Now()
+	a.started.Store(&begun)
+	family, err := a.startScript(path, environment, as, part)
+	if err != nil {
+		return err
+	}
+	a.script.Store(&runningScript{family, part})
 	a.result.Ran = true
+	a.steps.open()
 	a.announce(peer.Phase_PHASE_RUNNING)
 
-	err = a.supervise(family, as, begun)
+	ending, err := a.supervise(family.Exited())
+	if ending != peer.Ending_ENDING_UNSPECIFIED {
+		// Every process has kill_wait to end, even if the script itself ends sooner.
+		a.tell(as, a.cancelledLine(fmt.Sprint("JOB ", a.key.Job), a.outcomeOf(ending)))
+		stepsGone := a.steps.terminate(a.outcomeOf(ending))
+		proc.Families{family}.Terminate()
+		a.awaitAll(a.plan.GetKillWait().AsDuration(), family.Gone(), stepsGone)
+	}
 	a.result.RunTime = durationpb.New(time.Since(begun))
+	stepsGone := a.steps.kill()
 	a.finish(family)
+	<-stepsGone
+	a.script.Store(nil)
 	status, exited := family.Status()
 	if !exited {
 		status.Signal = unix.SIGKILL
 	}
 	a.result.ExitCode, a.result.ExitSignal = status.Code, uint32(status.Signal)
+	a.result.Usage = usageOf(part, family)
+	// A script may make up for a step that ran out of memory, but not for a process of its own.
+	if err == nil && (part.OutOfMemory() || a.starved.Load() && status != proc.Status{}) {
+		err = a.outOfMemory()
+		a.tell(as, err.Error())
+	}
 	return err
 }
 
-func personaOf(script *wire.Script) (proc.Persona, error) {
-	owner := script.GetOwner()
-	as := proc.Persona{Umask: int(script.GetUmask() & 0o777)}
+// runningScript is a script whose processes may live.
+type runningScript struct {
+	family *proc.Family
+	group  *cgroup.Group
+}
+
+func (a *attempt) outOfMemory() error {
+	return &endingError{peer.Ending_ENDING_OUT_OF_MEMORY, fmt.Sprintf("Exceeded job memory limit: a process was killed; the job has %d MiB on %s",
+		a.plan.GetLaunch().GetAllocation().GetMemoryMb(), a.plan.GetNode())}
+}
+
+func personaOf(owner *rpc.User, umask uint32) (proc.Persona, error) {
+	as := proc.Persona{Umask: int(umask & 0o777)}
 	switch own := os.Geteuid(); {
 	case owner.GetGroup() == nil:
 		return as, errors.New("the job has no owner")
@@ -86,7 +120,7 @@ func saveScript(path string, text []byte, as proc.Persona) error {
 
 // startScript runs the interpreter itself, as the kernel would, so the data directory may be mounted
 // noexec, and a file that another thread's new child still holds open is never "busy".
-func (a *attempt) startScript(path string, environment []string, as proc.Persona) (*proc.Family, error) {
+func (a *attempt) startScript(path string, environment []string, as proc.Persona, part *cgroup.Group) (*proc.Family, error) {
 	script := a.plan.GetScript()
 	interpreter := interpreterOf(script.GetText())
 	args := append(slices.Clone(interpreter), path)
@@ -100,13 +134,16 @@ func (a *attempt) startScript(path string, environment []string, as proc.Persona
 			&endingError{peer.Ending_ENDING_TIME_LIMIT, "its files were still being opened at its time limit"})
 		defer cancel()
 	}
-	standard := &streams{script: script}
+	standard := &streams{
+		paths:   [3]string{string(script.GetStdin()), string(script.GetStdout()), string(script.GetStderr())},
+		emptied: [3]bool{1: script.GetTruncate(), 2: script.GetTruncate()},
+	}
 	family, err := a.keeper.reaper.Start(ctx, proc.Command{
-		Args: args, Env: environment, As: as, Permit: a.permit,
+		Args: args, Env: environment, As: as, Permit: a.permit, Cgroup: birthplace(part), Limits: a.limits(script.GetLimits()),
 		Prepare: func() ([]*os.File, error) {
-			err := prepareScript(ctx, standard, path)
+			err := prepareScript(ctx, standard, path, string(script.GetWorkDir()))
 			if err == nil {
-				_ = reach(interpreter[0]) // Running it gives the error.
+				err = runnable(interpreter[0])
 			}
 			return standard.files, err
 		},
@@ -123,11 +160,11 @@ func (a *attempt) startScript(path string, environment []string, as proc.Persona
 	return family, err
 }
 
-func prepareScript(ctx context.Context, standard *streams, path string) error {
+func prepareScript(ctx context.Context, standard *streams, path, workDir string) error {
 	if err := unix.Stat(path, new(unix.Stat_t)); err != nil {
 		return fmt.Errorf("the job's user cannot reach its script %s, as some directory above it is closed: %w", path, err)
 	}
-	if err := enter(string(standard.script.GetWorkDir())); err != nil {
+	if err := enter(workDir); err != nil {
 		return err
 	}
 	return standard.open(ctx)

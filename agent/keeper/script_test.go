@@ -24,7 +24,7 @@ tr '\0' '\n' </proc/$$/environ | grep -a BASH_FUNC; echo $(ls /proc/self/fd); gr
 	script := order.Plan.Script
 	script.Umask, script.Arguments = 0o027, [][]byte{[]byte("a b"), {0xff}}
 	script.Environment = append(script.Environment, []byte("A=old"), []byte("A=\xfe"), []byte("B=own"), []byte("BASH_FUNC_f%%=() { :; }"))
-	script.DefaultEnvironment = [][]byte{[]byte("B=default"), []byte("C=default")}
+	order.Plan.DefaultEnvironment = [][]byte{[]byte("B=default"), []byte("C=default")}
 	script.Stdin, script.Stderr = []byte(b.path("in")), []byte(b.path("err"))
 	b.check(os.WriteFile(b.path("in"), []byte("input\n"), 0o644))
 	b.send(order)
@@ -127,7 +127,7 @@ func TestTimeLimitWarnsTerminatesAndKills(t *testing.T) {
 	b := newBench(t)
 	order := b.order(1, "trap 'echo USR1' USR1; trap 'echo TERM' TERM; echo ready; while :; do sleep 0.02; done 2>/dev/null")
 	order.Plan.KillWait = durationpb.New(time.Second)
-	order.Plan.Script.Warning = &rpc.WarningSignal{
+	order.Plan.Launch.Spec.Warning = &rpc.WarningSignal{
 		Signal: &rpc.Signal{Number: uint32(syscall.SIGUSR1), Target: rpc.SignalTarget_SIGNAL_TARGET_SCRIPT}, Lead: durationpb.New(time.Hour),
 	}
 	b.send(order)
@@ -164,7 +164,7 @@ func TestStopWakesAndWaitsForEveryProcess(t *testing.T) {
 func TestPreemptionWarnsFirstAndGraceCanShrink(t *testing.T) {
 	b := newBench(t)
 	order := b.order(1, "trap 'echo USR1' USR1; echo ready; while :; do sleep 0.02; done")
-	order.Plan.Script.Warning = &rpc.WarningSignal{Signal: &rpc.Signal{Number: uint32(syscall.SIGUSR1), Target: rpc.SignalTarget_SIGNAL_TARGET_SCRIPT}}
+	order.Plan.Launch.Spec.Warning = &rpc.WarningSignal{Signal: &rpc.Signal{Number: uint32(syscall.SIGUSR1), Target: rpc.SignalTarget_SIGNAL_TARGET_SCRIPT}}
 	b.send(order)
 	b.awaitText("1.out", "ready")
 	order.Assignment.Stop = &peer.Stop{Outcome: rpc.JobState_JOB_STATE_PREEMPTED, Grace: durationpb.New(time.Hour)}
@@ -253,6 +253,7 @@ func TestPrologAndEpilog(t *testing.T) {
 	b.send(second)
 	b.reach(4, peer.Phase_PHASE_READY)
 	b.holds("log", "prolog\n")
+	second.Assignment.FirstEnded = true
 	b.stop(second)
 	b.ends(4, peer.Ending_ENDING_STOPPED, "")
 	b.holds("log", "prolog\nepilog\n")

@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,39 +10,44 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/quorate/quorate/agent/proc"
-	"github.com/quorate/quorate/agent/wire"
 )
 
-// streams are a script's standard input, output and error while they are being opened. Its methods
+// streams are a process's standard input, output and error while they are being opened. Its methods
 // run with the user's rights.
 type streams struct {
-	script *wire.Script
-	files  []*os.File
+	paths   [3]string
+	given   [3]*os.File // stand in for paths, and are left open
+	emptied [3]bool
+	files   []*os.File
 }
 
 // open opens those that are not open yet. It returns proc.ErrNotReady while a FIFO has no other end.
 func (s *streams) open(ctx context.Context) error {
-	paths := [][]byte{s.script.GetStdin(), s.script.GetStdout(), s.script.GetStderr()}
+	paths := s.paths
 	for n := len(s.files); n < len(paths); n++ {
-		if n == 2 && bytes.Equal(paths[1], paths[2]) {
-			same, err := duplicate(s.files[1])
+		original := s.given[n]
+		if original == nil && n == 2 && paths[1] == paths[2] {
+			original = s.files[1]
+		}
+		if original != nil {
+			same, err := duplicate(original)
 			s.files = append(s.files, same...)
 			if err != nil {
 				return err
 			}
-			break
+			continue
 		}
 		flags := unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND
 		if n == 0 {
 			flags = unix.O_RDONLY
 		}
-		file, err := openForUser(string(paths[n]), flags)
+		file, err := openForUser(paths[n], flags)
 		if err != nil {
 			return blame(err, "cannot open the %s file %s", [...]string{"input", "output", "error"}[n], paths[n])
 		}
 		s.files = append(s.files, file)
 	}
-	if silentFIFO(s.files[0]) {
+	if s.given[0] == nil && silentFIFO(s.files[0]) {
 		return proc.ErrNotReady
 	}
 	return s.truncate(ctx)
@@ -52,9 +56,9 @@ func (s *streams) open(ctx context.Context) error {
 // truncate is a step of its own, so that an attempt that was given up while it hung in open does not
 // wake to empty the file of a later one.
 func (s *streams) truncate(ctx context.Context) error {
-	for _, file := range s.files[1:] {
-		if !s.script.GetTruncate() || ctx.Err() != nil {
-			break
+	for n, file := range s.files {
+		if !s.emptied[n] || ctx.Err() != nil {
+			continue
 		}
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 			if err := file.Truncate(0); err != nil {

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -14,9 +15,11 @@ import (
 
 const never = time.Duration(math.MaxInt64)
 
-// supervision is what has been done to a running script. Its times count from the script's start.
+// supervision is what has been done to a running attempt. Its times count from one origin.
 type supervision struct {
 	warning   *rpc.WarningSignal
+	start     time.Duration // of the time limit; never while that is not known
+	stepsRun  bool
 	delivered int  // how many of the assignment's signals
 	warned    bool // of the time limit
 	stopping  bool
@@ -24,7 +27,7 @@ type supervision struct {
 	notified  bool // a Stop's warning reached some process
 }
 
-// due is what must be done to a script now.
+// due is what must be done to an attempt now.
 type due struct {
 	signals []*rpc.Signal
 	ending  peer.Ending // if set, it gets SIGTERM
@@ -49,7 +52,7 @@ func (s *supervision) next(assignment *peer.Assignment, elapsed time.Duration) d
 			s.stopping, s.stopAt = true, never
 			if warning != nil && stop.GetOutcome() == rpc.JobState_JOB_STATE_PREEMPTED {
 				d.signals = append(d.signals, warning)
-				s.notified = warning.GetTarget() != rpc.SignalTarget_SIGNAL_TARGET_UNSPECIFIED
+				s.notified = s.stepsRun || warning.GetTarget() != rpc.SignalTarget_SIGNAL_TARGET_UNSPECIFIED
 			}
 		}
 		s.stopAt = min(s.stopAt, elapsed+stop.GetGrace().AsDuration())
@@ -58,41 +61,49 @@ func (s *supervision) next(assignment *peer.Assignment, elapsed time.Duration) d
 			return d
 		}
 	}
-	if limit := assignment.GetTimeLimit(); limit != nil {
-		if warning != nil && !s.warned && reached(limit.AsDuration()-s.warning.GetLead().AsDuration()) {
+	if limit := assignment.GetTimeLimit(); limit != nil && s.start != never {
+		end := s.start + limit.AsDuration()
+		if warning != nil && !s.warned && reached(end-s.warning.GetLead().AsDuration()) {
 			s.warned = true
 			d.signals = append(d.signals, warning)
 		}
-		if reached(limit.AsDuration()) {
+		if reached(end) {
 			d.ending = peer.Ending_ENDING_TIME_LIMIT
 		}
 	}
 	return d
 }
 
-// supervise returns when what is left of the family should be killed: nil if the script ended by itself.
-func (a *attempt) supervise(family *proc.Family, as proc.Persona, begun time.Time) error {
-	s := supervision{warning: a.plan.GetScript().GetWarning()}
+// supervise delivers signals until over is closed, the attempt is aborted, or its processes are due for
+// SIGTERM, for which it returns an ending. The error is nil if the attempt has ended by itself.
+func (a *attempt) supervise(over <-chan struct{}) (peer.Ending, error) {
+	s := supervision{warning: a.plan.GetLaunch().GetSpec().GetWarning()}
+	origin := time.Now()
 	for {
-		if _, exited := family.Status(); exited {
+		select {
+		case <-over:
 			if s.notified {
-				return errStopped
+				return 0, errStopped
 			}
-			return nil
+			return 0, nil
+		default:
 		}
 		if a.aborted.Err() != nil {
-			return context.Cause(a.aborted)
+			return 0, context.Cause(a.aborted)
 		}
-		d := s.next(a.assignment.Load(), time.Since(begun))
+		s.start, s.stepsRun = never, a.reservations.any()
+		if started := a.started.Load(); started != nil {
+			s.start = started.Sub(origin)
+		}
+		d := s.next(a.assignment.Load(), time.Since(origin))
 		for _, signal := range d.signals {
-			deliver(family, signal)
+			a.deliver(signal)
 		}
 		if d.ending != peer.Ending_ENDING_UNSPECIFIED {
-			a.terminate(family, as, d.ending)
-			return &endingError{ending: d.ending}
+			return d.ending, &endingError{ending: d.ending}
 		}
 		select {
-		case <-family.Exited():
+		case <-over:
 		case <-a.aborted.Done():
 		case <-a.changed:
 		case <-time.After(d.wait):
@@ -100,35 +111,77 @@ func (a *attempt) supervise(family *proc.Family, as proc.Persona, begun time.Tim
 	}
 }
 
-func deliver(family *proc.Family, signal *rpc.Signal) {
-	switch number := syscall.Signal(signal.GetNumber()); signal.GetTarget() {
-	case rpc.SignalTarget_SIGNAL_TARGET_SCRIPT:
-		family.SignalRoot(number)
-	case rpc.SignalTarget_SIGNAL_TARGET_ALL:
-		family.Signal(number)
-	case rpc.SignalTarget_SIGNAL_TARGET_UNSPECIFIED: // It is for steps, and the script is not one.
+func (a *attempt) deliver(signal *rpc.Signal) {
+	number, target, script := syscall.Signal(signal.GetNumber()), signal.GetTarget(), a.script.Load()
+	if target != rpc.SignalTarget_SIGNAL_TARGET_SCRIPT {
+		a.steps.families().Signal(number)
+	}
+	switch {
+	case script == nil:
+	case target == rpc.SignalTarget_SIGNAL_TARGET_SCRIPT:
+		script.family.SignalRoot(number)
+	case target == rpc.SignalTarget_SIGNAL_TARGET_ALL:
+		proc.Families{script.family}.Signal(number)
 	}
 }
 
-// terminate gives every process kill_wait to end, even if the script itself ends sooner.
-func (a *attempt) terminate(family *proc.Family, as proc.Persona, ending peer.Ending) {
-	var cause string
-	switch outcome := a.assignment.Load().GetStop().GetOutcome(); {
-	case ending == peer.Ending_ENDING_TIME_LIMIT:
-		cause = " DUE TO TIME LIMIT"
-	case outcome == rpc.JobState_JOB_STATE_PREEMPTED:
-		cause = " DUE TO PREEMPTION"
-	case outcome == rpc.JobState_JOB_STATE_REQUEUED:
-		cause = " DUE TO JOB REQUEUE"
-	case outcome == rpc.JobState_JOB_STATE_NODE_FAIL:
-		cause = " DUE TO NODE FAILURE"
+// assist is the part of any node but the first: it runs steps until the attempt is stopped. It then holds
+// its resources for as long as the script may take to end, so that no other job starts beside that.
+// Only the first node says how an attempt ended.
+func (a *attempt) assist() error {
+	a.steps.open()
+	a.announce(peer.Phase_PHASE_READY)
+	defer func() { <-a.steps.kill() }()
+	ending, err := a.supervise(nil)
+	if ending == peer.Ending_ENDING_UNSPECIFIED {
+		return err
 	}
-	a.tell(as, fmt.Sprintf("*** JOB %d ON %s CANCELLED AT %s%s ***",
-		a.result.GetId().GetJobId(), a.plan.GetNode(), time.Now().Format("2006-01-02T15:04:05"), cause))
-	family.Terminate()
-	select {
-	case <-family.Gone():
-	case <-a.aborted.Done():
-	case <-time.After(a.plan.GetKillWait().AsDuration()):
+	stepsGone := a.steps.terminate(a.outcomeOf(ending))
+	overdue := time.After(a.plan.GetKillWait().AsDuration())
+	for late := false; ; {
+		assignment := a.assignment.Load()
+		if assignment.GetStop() != nil && (late || assignment.GetFirstEnded() && stepsGone == nil) {
+			return errStopped
+		}
+		select {
+		case <-stepsGone:
+			stepsGone = nil
+		case <-overdue:
+			late = true
+		case <-a.changed:
+		case <-a.aborted.Done():
+			return context.Cause(a.aborted)
+		}
 	}
+}
+
+// awaitAll waits until every channel is closed, the time is up or the attempt is aborted.
+func (a *attempt) awaitAll(within time.Duration, channels ...<-chan struct{}) {
+	ctx, cancel := context.WithTimeout(a.aborted, within)
+	defer cancel()
+	for _, channel := range channels {
+		select {
+		case <-channel:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// outcomeOf says why the attempt's processes are told to end.
+func (a *attempt) outcomeOf(ending peer.Ending) rpc.JobState {
+	if ending == peer.Ending_ENDING_TIME_LIMIT {
+		return rpc.JobState_JOB_STATE_TIMEOUT
+	}
+	return cmp.Or(a.assignment.Load().GetStop().GetOutcome(), rpc.JobState_JOB_STATE_CANCELLED)
+}
+
+// cancelledLine is what a job or a step is told before its SIGTERM.
+func (a *attempt) cancelledLine(subject string, outcome rpc.JobState) string {
+	cause := map[rpc.JobState]string{
+		rpc.JobState_JOB_STATE_TIMEOUT:   " DUE TO TIME LIMIT",
+		rpc.JobState_JOB_STATE_PREEMPTED: " DUE TO PREEMPTION",
+		rpc.JobState_JOB_STATE_REQUEUED:  " DUE TO JOB REQUEUE",
+		rpc.JobState_JOB_STATE_NODE_FAIL: " DUE TO NODE FAILURE",
+	}[outcome]
+	return fmt.Sprintf("*** %s ON %s CANCELLED AT %s%s ***", subject, a.plan.GetNode(), time.Now().Format("2006-01-02T15:04:05"), cause)
 }

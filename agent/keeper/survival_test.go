@@ -75,6 +75,15 @@ func TestNoJobOutlivesItsKeeper(t *testing.T) {
 			b.offer()
 			b.signal(keeperRole, syscall.SIGSTOP)
 		}},
+		"hung with its watchdog": {"env -i", func(b *bench) {
+			b.renew(time.Hour, true)
+			b.signal(watchdogRole, syscall.SIGSTOP)
+			b.renew(2*time.Second, true)
+			b.offer()
+			b.signal(keeperRole, syscall.SIGSTOP)
+			receive(b, b.dead, "death")
+			b.bury()
+		}},
 		"killed after its watchdog": {"", func(b *bench) {
 			first := b.signal(watchdogRole, syscall.SIGKILL)
 			b.until("there is another watchdog", func() bool {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -24,6 +25,9 @@ const (
 	watchdogGrace = 500 * time.Millisecond
 	// replacement is the argument of a watchdog that was started by its keeper.
 	replacement = "replacement"
+	// agentGrace is how much longer the agent waits, which leaves the first move to the watchdog.
+	agentGrace = 100 * time.Millisecond
+	alarmName  = "alarm"
 )
 
 // alarm is eight bytes of shared memory: the uptime by which a keeper must have acted, or zero.
@@ -61,11 +65,11 @@ func runWatchdog(h home, log *slog.Logger) error {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
-	fd, err := unix.MemfdCreate("alarm", unix.MFD_CLOEXEC)
+	fd, err := unix.MemfdCreate(alarmName, unix.MFD_CLOEXEC)
 	if err != nil {
 		return fmt.Errorf("make the alarm: %w", err)
 	}
-	bell := alarm{os.NewFile(uintptr(fd), "alarm")}
+	bell := alarm{os.NewFile(uintptr(fd), alarmName)}
 	bell.set(0)
 	exited, err := startKeeper(bell)
 	if err != nil {
@@ -130,6 +134,52 @@ func watch(h home, bell alarm, exited <-chan struct{}, log *slog.Logger) {
 			}
 		}
 	}
+}
+
+// backUpWatchdog runs in the agent until ctx ends, and kills a keeper that is overdue. It reads the same
+// alarm as the watchdog, so it needs no word from either, and an agent that is slow kills nothing.
+func (h home) backUpWatchdog(ctx context.Context) {
+	var bell alarm
+	for {
+		pause := clockCheck
+		if bell.file == nil {
+			if bell = h.findAlarm(); bell.file != nil {
+				defer bell.file.Close()
+			}
+		}
+		if bell.file != nil {
+			if left := bell.left() + agentGrace; left > 0 {
+				pause = min(pause, left)
+			} else {
+				_, _ = h.kill(keeperRole) // A failure is tried again.
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// findAlarm opens the alarm among the files of the watchdog or the keeper, if either has it yet.
+func (h home) findAlarm() alarm {
+	for _, r := range []role{watchdogRole, keeperRole} {
+		pid, _ := h.occupant(r)
+		links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+		for _, link := range links {
+			if target, _ := os.Readlink(link); target != "/memfd:"+alarmName+" (deleted)" {
+				continue
+			}
+			if file, err := os.Open(link); err == nil {
+				if info, err := file.Stat(); err == nil && info.Size() > 0 {
+					return alarm{file}
+				}
+				_ = file.Close() // It has not been set yet.
+			}
+		}
+	}
+	return alarm{}
 }
 
 // sweep repeats a kill until it finds nothing twice running.

@@ -17,12 +17,14 @@ type Family struct {
 	uid    int
 	born   time.Duration
 	helper bool
+	cgroup string
 
 	root    int  // guarded by reaper.mu; zero once the id may be reused
 	started bool // guarded by reaper.mu
 	ending  atomic.Bool
 
 	status Status
+	usage  Usage // guarded by reaper.mu
 	exited chan struct{}
 	gone   chan struct{}
 }
@@ -31,6 +33,17 @@ type Family struct {
 type Status struct {
 	Code   uint32
 	Signal syscall.Signal
+}
+
+// Usage is CPU time, and memory in bytes.
+type Usage struct {
+	User, System time.Duration
+	Memory       uint64
+}
+
+// add adds what other processes used at the same time.
+func (u *Usage) add(other Usage) {
+	u.User, u.System, u.Memory = u.User+other.User, u.System+other.System, u.Memory+other.Memory
 }
 
 // Exited is closed when the root has ended.
@@ -52,30 +65,6 @@ func (f *Family) Status() (Status, bool) {
 // SignalRoot sends a signal to the root alone.
 func (f *Family) SignalRoot(signal syscall.Signal) {
 	f.withRoot(func(pid int) { _ = unix.Kill(pid, signal) })
-}
-
-// Signal sends the signals, in order, to every process of the family.
-func (f *Family) Signal(signals ...syscall.Signal) {
-	members, _ := f.reaper.membersOf(f)
-	for _, p := range members {
-		p.signal(signals...)
-	}
-}
-
-// Terminate asks every process to end, waking those that are stopped.
-func (f *Family) Terminate() {
-	f.ending.Store(true)
-	f.Signal(unix.SIGCONT, unix.SIGTERM)
-}
-
-// Kill sends SIGKILL to every process. It does not wait, and one that is being born may be missed, so
-// a caller repeats it until the family is gone.
-func (f *Family) Kill() {
-	f.ending.Store(true)
-	// The census comes first, because the root's death hides who descends from it.
-	members, _ := f.reaper.membersOf(f)
-	f.withRoot(func(pid int) { _ = unix.Kill(-pid, unix.SIGKILL) })
-	killAll(members)
 }
 
 func (f *Family) withRoot(do func(pid int)) {
@@ -112,7 +101,7 @@ func (f *Family) follow(pid int) {
 func (f *Family) awaitEmpty() {
 	pause := time.Millisecond
 	for empty := 0; empty < 2; empty++ {
-		if members, err := f.reaper.membersOf(f); err != nil || len(members) > 0 {
+		if members, err := f.reaper.membersOf(f, time.Now()); err != nil || len(members) > 0 {
 			empty = -1
 			time.Sleep(pause)
 			pause = min(2*pause, 250*time.Millisecond)
@@ -123,7 +112,9 @@ func (f *Family) awaitEmpty() {
 func (f *Family) reapRoot(pid int) {
 	f.withRoot(func(int) {
 		f.root = 0
-		_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil)
+		var used unix.Rusage
+		_, _ = unix.Wait4(pid, nil, unix.WNOHANG, &used)
+		f.usage = Usage{time.Duration(used.Utime.Nano()), time.Duration(used.Stime.Nano()), uint64(used.Maxrss) << 10}
 	})
 }
 

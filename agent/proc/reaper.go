@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 type Reaper struct {
 	label   string
 	queries chan chan bool
+	limits  inheritance
 
 	mu       sync.Mutex
 	families map[*Family]bool
@@ -32,7 +34,8 @@ type Reaper struct {
 	known      map[identity]*Family
 }
 
-// A stray is an orphan, with its descendants, that has left its session and dropped its marker.
+// A stray is an orphan, with its descendants, that has left its session, dropped its marker, and is in no
+// family's cgroup.
 type stray struct {
 	processes []process
 	suspects  []*Family // those that could have started it
@@ -43,7 +46,11 @@ func NewReaper(label string) (*Reaper, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("become a subreaper: %w", err)
 	}
-	return &Reaper{label: label, queries: make(chan chan bool), families: map[*Family]bool{}}, nil
+	limits, err := readInheritance()
+	if err != nil {
+		return nil, fmt.Errorf("read the resource limits: %w", err)
+	}
+	return &Reaper{label: label, limits: limits, queries: make(chan chan bool), families: map[*Family]bool{}}, nil
 }
 
 // Serve reaps orphans until done is closed. It must run on a goroutine that is locked to the main thread.
@@ -81,11 +88,10 @@ func (r *Reaper) hasOrphans() bool {
 	return <-answer
 }
 
-// membersOf returns a family's live processes, parents first, from a census begun after the call.
-// Callers that arrive together share one. A stray counts if it can be nobody else's, or if every
+// membersOf returns a family's live processes, parents first, from a census begun after the time
+// asked. Callers that arrive together share one. A stray counts if it can be nobody else's, or if every
 // family that it may belong to is ending.
-func (r *Reaper) membersOf(f *Family) ([]process, error) {
-	asked := time.Now()
+func (r *Reaper) membersOf(f *Family, asked time.Time) ([]process, error) {
 	r.censusMu.Lock()
 	defer r.censusMu.Unlock()
 	if !r.censusTime.After(asked) {
@@ -142,6 +148,9 @@ func (r *Reaper) attribute(t table) {
 			f = markers[child.marker()]
 		}
 		if f == nil {
+			f = byCgroup(families, child)
+		}
+		if f == nil {
 			unclaimed = append(unclaimed, child)
 		} else {
 			claim(f, child)
@@ -156,13 +165,23 @@ func (r *Reaper) attribute(t table) {
 	}
 }
 
+func byCgroup(families map[*Family]bool, p process) *Family {
+	listing := p.cgroups()
+	for f := range families {
+		if f.cgroup != "" && strings.Contains(listing, "/"+f.cgroup+"\n") {
+			return f
+		}
+	}
+	return nil
+}
+
 // suspects returns the families that are older than the process and of its user, or if it has changed
 // its user, all that are older. A family that is being started has a child that is not yet its user's.
 func suspects(families map[*Family]bool, p process) []*Family {
 	uid := p.uid()
 	var older, sameUser []*Family
 	for f, starting := range families {
-		if f.born > p.start || f.helper && !starting {
+		if f.born > p.start || (f.helper || f.cgroup != "") && !starting {
 			continue
 		}
 		older = append(older, f)

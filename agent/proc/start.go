@@ -28,6 +28,20 @@ type Command struct {
 	Permit func() error
 	// Helper marks a process that outlives this one and starts no others. It gets no marker.
 	Helper bool
+	// Terminal makes its standard input its controlling terminal.
+	Terminal bool
+	// Cgroup, if set, is where it is born.
+	Cgroup Cgroup
+	// Limits are its soft resource limits, where they are not to be this process's own.
+	Limits []Limit
+}
+
+// Cgroup is a place that a process and its descendants cannot leave.
+type Cgroup interface {
+	// Name returns the end of its path.
+	Name() string
+	// Admit calls spawn so that a child which the calling thread makes with these attributes is in it.
+	Admit(attributes *syscall.SysProcAttr, spawn func() error) error
 }
 
 // ExecError says that the kernel would not make the process or run its program.
@@ -40,6 +54,9 @@ func (e *ExecError) Error() string { return e.Errno.Error() }
 func (r *Reaper) Start(ctx context.Context, c Command) (*Family, error) {
 	f := &Family{reaper: r, uid: c.As.uid(), helper: c.Helper, exited: make(chan struct{}), gone: make(chan struct{})}
 	f.marker = r.label + "." + rand.Text()
+	if c.Cgroup != nil {
+		f.cgroup = c.Cgroup.Name()
+	}
 	var decided atomic.Bool // by the thread to go ahead, or by the caller to give up
 	result := make(chan error, 1)
 	onThread(func(t thread) {
@@ -85,7 +102,7 @@ func (r *Reaper) Start(ctx context.Context, c Command) (*Family, error) {
 }
 
 func (f *Family) spawn(c Command, files []*os.File) (int, error) {
-	attributes := &syscall.ProcAttr{Env: c.Env, Sys: &syscall.SysProcAttr{Setsid: true, Credential: c.As.User}}
+	attributes := &syscall.ProcAttr{Env: c.Env, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.Terminal, Credential: c.As.User}}
 	if !c.Helper {
 		attributes.Sys.Pdeathsig = syscall.SIGKILL
 		attributes.Env = append(slices.DeleteFunc(slices.Clone(c.Env), func(entry string) bool {
@@ -99,17 +116,31 @@ func (f *Family) spawn(c Command, files []*os.File) (int, error) {
 	if c.Name != "" {
 		args[0] = c.Name
 	}
+	path := c.Args[0]
+	if setter := f.reaper.limits.setter(c.Limits); setter != nil {
+		path, args = setter[0], append(setter, c.Args...)
+	}
 
 	f.born = Uptime().Truncate(tick)
 	f.reaper.mu.Lock()
 	f.reaper.families[f] = true
 	f.reaper.mu.Unlock()
-	pid, err := syscall.ForkExec(c.Args[0], args, attributes)
+	var pid int
+	fork := func() (err error) {
+		pid, err = syscall.ForkExec(path, args, attributes)
+		if errno, ok := errors.AsType[syscall.Errno](err); ok {
+			return &ExecError{errno}
+		}
+		return err
+	}
+	var err error
+	if c.Cgroup == nil {
+		err = fork()
+	} else {
+		err = c.Cgroup.Admit(attributes.Sys, fork)
+	}
 	if err != nil {
 		f.forget()
-		if errno, ok := errors.AsType[syscall.Errno](err); ok {
-			err = &ExecError{errno}
-		}
 		return 0, err
 	}
 	f.reaper.mu.Lock()

@@ -17,8 +17,8 @@ func KillDescendants() (int, error) {
 }
 
 // KillMarked sends SIGKILL to what a dead Reaper with this label left behind, and returns how many it
-// found: the processes that carry its marker, those in their sessions, the children of heir if that
-// is not zero, and the descendants of all these.
+// found: the processes that carry the label in their marker or a cgroup's name, those in their
+// sessions, the children of heir if that is not zero, and the descendants of all these.
 func KillMarked(label string, heir int) (int, error) {
 	t, err := readTable()
 	if err != nil {
@@ -27,7 +27,7 @@ func KillMarked(label string, heir int) (int, error) {
 	sessions := map[int]bool{}
 	for _, children := range t {
 		for _, p := range children {
-			if strings.HasPrefix(p.marker(), label+".") {
+			if strings.HasPrefix(p.marker(), label+".") || strings.Contains(p.cgroups(), label) {
 				sessions[p.session] = true
 			}
 		}

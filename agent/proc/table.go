@@ -25,7 +25,8 @@ type identity struct {
 type process struct {
 	identity
 	parent, session int
-	dead            bool // only its exit status is left
+	dead            bool  // only its exit status is left
+	usage           Usage // with that of the children that it has reaped
 }
 
 func readProcess(pid int) (process, error) {
@@ -48,6 +49,11 @@ func readProcess(pid int) (process, error) {
 		session:  field(6),
 		// A process whose first thread has exited shows as a zombie while its other threads run.
 		dead: (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
+		usage: Usage{
+			User:   time.Duration(field(14)+field(16)) * tick,
+			System: time.Duration(field(15)+field(17)) * tick,
+			Memory: uint64(field(24) * os.Getpagesize()),
+		},
 	}, nil
 }
 
@@ -60,6 +66,12 @@ func (p process) marker() string {
 		}
 	}
 	return ""
+}
+
+// cgroups returns the paths of the process's cgroups, a line each.
+func (p process) cgroups() string {
+	listing, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", p.pid))
+	return string(listing)
 }
 
 // uid returns the process's real user id, or -1 if it is gone.

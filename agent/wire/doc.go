@@ -7,3 +7,6 @@ package wire
 
 // Protocol is the version of the keeper's protocol and journal that this binary speaks.
 const Protocol = 1
+
+// CallerKey is the key of the metadata that holds an encoded Caller.
+const CallerKey = "quorate-caller-bin"

@@ -114,7 +114,9 @@ type News struct {
 	// How far attempts have come.
 	Reports []*peer.Report `protobuf:"bytes,2,rep,name=reports,proto3" json:"reports,omitempty"`
 	// The answer to a request to renew.
-	Offer         *Offer `protobuf:"bytes,3,opt,name=offer,proto3" json:"offer,omitempty"`
+	Offer *Offer `protobuf:"bytes,3,opt,name=offer,proto3" json:"offer,omitempty"`
+	// Steps that have started or ended, to be taken before the reports.
+	Steps         []*rpc.Step `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,6 +168,13 @@ func (x *News) GetReports() []*peer.Report {
 func (x *News) GetOffer() *Offer {
 	if x != nil {
 		return x.Offer
+	}
+	return nil
+}
+
+func (x *News) GetSteps() []*rpc.Step {
+	if x != nil {
+		return x.Steps
 	}
 	return nil
 }
@@ -464,7 +473,7 @@ type Plan struct {
 	Node string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
 	// Runs first, if set.
 	Prolog *Hook `protobuf:"bytes,4,opt,name=prolog,proto3" json:"prolog,omitempty"`
-	// Set on the attempt's first node.
+	// Set on the attempt's first node, unless the job is an allocation.
 	Script *Script `protobuf:"bytes,5,opt,name=script,proto3" json:"script,omitempty"`
 	// Runs last, if set.
 	Epilog *Hook `protobuf:"bytes,6,opt,name=epilog,proto3" json:"epilog,omitempty"`
@@ -473,7 +482,19 @@ type Plan struct {
 	// How long a process may outlive SIGKILL before it is reported.
 	UnkillableTimeout *durationpb.Duration `protobuf:"bytes,8,opt,name=unkillable_timeout,json=unkillableTimeout,proto3" json:"unkillable_timeout,omitempty"`
 	// The attempt ended like this under a keeper that died. Only its epilog is left to run.
-	Ended         *peer.Report `protobuf:"bytes,9,opt,name=ended,proto3" json:"ended,omitempty"`
+	Ended *peer.Report `protobuf:"bytes,9,opt,name=ended,proto3" json:"ended,omitempty"`
+	// The leader's launch, less the script, its environment and its arguments.
+	Launch *peer.Launch `protobuf:"bytes,10,opt,name=launch,proto3" json:"launch,omitempty"`
+	// The variables that describe the whole job, as NAME=value. Set on its first node.
+	JobEnvironment [][]byte `protobuf:"bytes,11,rep,name=job_environment,json=jobEnvironment,proto3" json:"job_environment,omitempty"`
+	// Those that describe its part of this node, for each task.
+	NodeEnvironment [][]byte `protobuf:"bytes,12,rep,name=node_environment,json=nodeEnvironment,proto3" json:"node_environment,omitempty"`
+	// Variables that the script and the tasks get unless they have them already.
+	DefaultEnvironment [][]byte `protobuf:"bytes,13,rep,name=default_environment,json=defaultEnvironment,proto3" json:"default_environment,omitempty"`
+	// Resource limits that stay the node's.
+	UnpropagatedLimits []string `protobuf:"bytes,14,rep,name=unpropagated_limits,json=unpropagatedLimits,proto3" json:"unpropagated_limits,omitempty"`
+	// Set if the attempt gets cgroups.
+	Confinement   *Confinement `protobuf:"bytes,15,opt,name=confinement,proto3" json:"confinement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -571,6 +592,231 @@ func (x *Plan) GetEnded() *peer.Report {
 	return nil
 }
 
+func (x *Plan) GetLaunch() *peer.Launch {
+	if x != nil {
+		return x.Launch
+	}
+	return nil
+}
+
+func (x *Plan) GetJobEnvironment() [][]byte {
+	if x != nil {
+		return x.JobEnvironment
+	}
+	return nil
+}
+
+func (x *Plan) GetNodeEnvironment() [][]byte {
+	if x != nil {
+		return x.NodeEnvironment
+	}
+	return nil
+}
+
+func (x *Plan) GetDefaultEnvironment() [][]byte {
+	if x != nil {
+		return x.DefaultEnvironment
+	}
+	return nil
+}
+
+func (x *Plan) GetUnpropagatedLimits() []string {
+	if x != nil {
+		return x.UnpropagatedLimits
+	}
+	return nil
+}
+
+func (x *Plan) GetConfinement() *Confinement {
+	if x != nil {
+		return x.Confinement
+	}
+	return nil
+}
+
+// Confinement is what an attempt's cgroups enforce, besides the memory of its allocation.
+type Confinement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The CPUs from which it gets its own, neighbours together. Empty means that it may use any.
+	Cpus []uint32 `protobuf:"varint,1,rep,packed,name=cpus,proto3" json:"cpus,omitempty"`
+	// Device files that it may not open.
+	DeniedDevices []string `protobuf:"bytes,2,rep,name=denied_devices,json=deniedDevices,proto3" json:"denied_devices,omitempty"`
+	// Where they are made.
+	Cgroups       *Cgroups `protobuf:"bytes,3,opt,name=cgroups,proto3" json:"cgroups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Confinement) Reset() {
+	*x = Confinement{}
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Confinement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Confinement) ProtoMessage() {}
+
+func (x *Confinement) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Confinement.ProtoReflect.Descriptor instead.
+func (*Confinement) Descriptor() ([]byte, []int) {
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Confinement) GetCpus() []uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return nil
+}
+
+func (x *Confinement) GetDeniedDevices() []string {
+	if x != nil {
+		return x.DeniedDevices
+	}
+	return nil
+}
+
+func (x *Confinement) GetCgroups() *Cgroups {
+	if x != nil {
+		return x.Cgroups
+	}
+	return nil
+}
+
+// Caller is who makes a call to StepService, as the agent tells the keeper in the call's metadata.
+type Caller struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The user's id.
+	Uid uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The compute node that vouches. Empty for a login host or a controller.
+	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	// The job that the call is about.
+	JobId         uint64 `protobuf:"varint,3,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Caller) Reset() {
+	*x = Caller{}
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Caller) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Caller) ProtoMessage() {}
+
+func (x *Caller) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Caller.ProtoReflect.Descriptor instead.
+func (*Caller) Descriptor() ([]byte, []int) {
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Caller) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *Caller) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Caller) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+// Cgroups says where a keeper makes its cgroups.
+type Cgroups struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The hierarchy is version 2, so the directories are all the same.
+	Unified bool `protobuf:"varint,1,opt,name=unified,proto3" json:"unified,omitempty"`
+	// A directory for each controller that can be used, by its name in version 1.
+	Directories   map[string]string `protobuf:"bytes,2,rep,name=directories,proto3" json:"directories,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cgroups) Reset() {
+	*x = Cgroups{}
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cgroups) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cgroups) ProtoMessage() {}
+
+func (x *Cgroups) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cgroups.ProtoReflect.Descriptor instead.
+func (*Cgroups) Descriptor() ([]byte, []int) {
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Cgroups) GetUnified() bool {
+	if x != nil {
+		return x.Unified
+	}
+	return false
+}
+
+func (x *Cgroups) GetDirectories() map[string]string {
+	if x != nil {
+		return x.Directories
+	}
+	return nil
+}
+
 // Hook is a site's program, which runs as the keeper's user.
 type Hook struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -586,7 +832,7 @@ type Hook struct {
 
 func (x *Hook) Reset() {
 	*x = Hook{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +844,7 @@ func (x *Hook) String() string {
 func (*Hook) ProtoMessage() {}
 
 func (x *Hook) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +857,7 @@ func (x *Hook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hook.ProtoReflect.Descriptor instead.
 func (*Hook) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Hook) GetPath() string {
@@ -646,8 +892,8 @@ type Script struct {
 	Arguments [][]byte `protobuf:"bytes,3,rep,name=arguments,proto3" json:"arguments,omitempty"`
 	// Its environment, as NAME=value.
 	Environment [][]byte `protobuf:"bytes,4,rep,name=environment,proto3" json:"environment,omitempty"`
-	// Variables that it gets unless it has them already.
-	DefaultEnvironment [][]byte `protobuf:"bytes,5,rep,name=default_environment,json=defaultEnvironment,proto3" json:"default_environment,omitempty"`
+	// Its resource limits.
+	Limits []*rpc.ResourceLimit `protobuf:"bytes,5,rep,name=limits,proto3" json:"limits,omitempty"`
 	// The environment is laid over the user's login environment.
 	LoginEnvironment bool `protobuf:"varint,6,opt,name=login_environment,json=loginEnvironment,proto3" json:"login_environment,omitempty"`
 	// The file mode creation mask.
@@ -661,16 +907,14 @@ type Script struct {
 	// The absolute path of the file for standard error.
 	Stderr []byte `protobuf:"bytes,11,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	// Output files are emptied first.
-	Truncate bool `protobuf:"varint,12,opt,name=truncate,proto3" json:"truncate,omitempty"`
-	// A signal that announces the time limit or a preemption.
-	Warning       *rpc.WarningSignal `protobuf:"bytes,13,opt,name=warning,proto3" json:"warning,omitempty"`
+	Truncate      bool `protobuf:"varint,12,opt,name=truncate,proto3" json:"truncate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Script) Reset() {
 	*x = Script{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +926,7 @@ func (x *Script) String() string {
 func (*Script) ProtoMessage() {}
 
 func (x *Script) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +939,7 @@ func (x *Script) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Script.ProtoReflect.Descriptor instead.
 func (*Script) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Script) GetOwner() *rpc.User {
@@ -726,9 +970,9 @@ func (x *Script) GetEnvironment() [][]byte {
 	return nil
 }
 
-func (x *Script) GetDefaultEnvironment() [][]byte {
+func (x *Script) GetLimits() []*rpc.ResourceLimit {
 	if x != nil {
-		return x.DefaultEnvironment
+		return x.Limits
 	}
 	return nil
 }
@@ -782,27 +1026,22 @@ func (x *Script) GetTruncate() bool {
 	return false
 }
 
-func (x *Script) GetWarning() *rpc.WarningSignal {
-	if x != nil {
-		return x.Warning
-	}
-	return nil
-}
-
 // Record is an entry of a keeper's journal. The last one for an attempt counts.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What to report if the keeper writes no more. The first record of an attempt says that it is lost.
 	Report *peer.Report `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
 	// No process is left, and the epilog has run.
-	Finished      bool `protobuf:"varint,2,opt,name=finished,proto3" json:"finished,omitempty"`
+	Finished bool `protobuf:"varint,2,opt,name=finished,proto3" json:"finished,omitempty"`
+	// The steps that have ended.
+	Steps         []*rpc.Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +1053,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +1066,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Record) GetReport() *peer.Report {
@@ -844,21 +1083,29 @@ func (x *Record) GetFinished() bool {
 	return false
 }
 
+func (x *Record) GetSteps() []*rpc.Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
 var File_quorate_agent_v1_keeper_proto protoreflect.FileDescriptor
 
 const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
-	"\x1dquorate/agent/v1/keeper.proto\x12\x10quorate.agent.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\"\xcd\x01\n" +
+	"\x1dquorate/agent/v1/keeper.proto\x12\x10quorate.agent.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/step.proto\"\xcd\x01\n" +
 	"\aRequest\x12-\n" +
 	"\x05grant\x18\x01 \x01(\v2\x17.quorate.agent.v1.GrantR\x05grant\x12\x14\n" +
 	"\x05renew\x18\x02 \x01(\bR\x05renew\x124\n" +
 	"\arelease\x18\x03 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\arelease\x12/\n" +
 	"\x06orders\x18\x04 \x03(\v2\x17.quorate.agent.v1.OrderR\x06orders\x12\x16\n" +
-	"\x06retire\x18\x05 \x01(\bR\x06retire\"\x97\x01\n" +
+	"\x06retire\x18\x05 \x01(\bR\x06retire\"\xbf\x01\n" +
 	"\x04News\x12-\n" +
 	"\x05hello\x18\x01 \x01(\v2\x17.quorate.agent.v1.HelloR\x05hello\x121\n" +
 	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x12-\n" +
-	"\x05offer\x18\x03 \x01(\v2\x17.quorate.agent.v1.OfferR\x05offer\"W\n" +
+	"\x05offer\x18\x03 \x01(\v2\x17.quorate.agent.v1.OfferR\x05offer\x12&\n" +
+	"\x05steps\x18\x04 \x03(\v2\x10.quorate.v1.StepR\x05steps\"W\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x16\n" +
 	"\x06binary\x18\x02 \x01(\tR\x06binary\x12\x1a\n" +
@@ -879,7 +1126,7 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x1b.quorate.peer.v1.AssignmentR\n" +
 	"assignment\x12*\n" +
-	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\x92\x03\n" +
+	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\xba\x05\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
@@ -890,17 +1137,38 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\x06epilog\x18\x06 \x01(\v2\x16.quorate.agent.v1.HookR\x06epilog\x126\n" +
 	"\tkill_wait\x18\a \x01(\v2\x19.google.protobuf.DurationR\bkillWait\x12H\n" +
 	"\x12unkillable_timeout\x18\b \x01(\v2\x19.google.protobuf.DurationR\x11unkillableTimeout\x12-\n" +
-	"\x05ended\x18\t \x01(\v2\x17.quorate.peer.v1.ReportR\x05ended\"q\n" +
+	"\x05ended\x18\t \x01(\v2\x17.quorate.peer.v1.ReportR\x05ended\x12/\n" +
+	"\x06launch\x18\n" +
+	" \x01(\v2\x17.quorate.peer.v1.LaunchR\x06launch\x12'\n" +
+	"\x0fjob_environment\x18\v \x03(\fR\x0ejobEnvironment\x12)\n" +
+	"\x10node_environment\x18\f \x03(\fR\x0fnodeEnvironment\x12/\n" +
+	"\x13default_environment\x18\r \x03(\fR\x12defaultEnvironment\x12/\n" +
+	"\x13unpropagated_limits\x18\x0e \x03(\tR\x12unpropagatedLimits\x12?\n" +
+	"\vconfinement\x18\x0f \x01(\v2\x1d.quorate.agent.v1.ConfinementR\vconfinement\"}\n" +
+	"\vConfinement\x12\x12\n" +
+	"\x04cpus\x18\x01 \x03(\rR\x04cpus\x12%\n" +
+	"\x0edenied_devices\x18\x02 \x03(\tR\rdeniedDevices\x123\n" +
+	"\acgroups\x18\x03 \x01(\v2\x19.quorate.agent.v1.CgroupsR\acgroups\"E\n" +
+	"\x06Caller\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12\x15\n" +
+	"\x06job_id\x18\x03 \x01(\x04R\x05jobId\"\xb1\x01\n" +
+	"\aCgroups\x12\x18\n" +
+	"\aunified\x18\x01 \x01(\bR\aunified\x12L\n" +
+	"\vdirectories\x18\x02 \x03(\v2*.quorate.agent.v1.Cgroups.DirectoriesEntryR\vdirectories\x1a>\n" +
+	"\x10DirectoriesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"q\n" +
 	"\x04Hook\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12 \n" +
 	"\venvironment\x18\x02 \x03(\tR\venvironment\x123\n" +
-	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\xaa\x03\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\xf7\x02\n" +
 	"\x06Script\x12&\n" +
 	"\x05owner\x18\x01 \x01(\v2\x10.quorate.v1.UserR\x05owner\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\fR\x04text\x12\x1c\n" +
 	"\targuments\x18\x03 \x03(\fR\targuments\x12 \n" +
-	"\venvironment\x18\x04 \x03(\fR\venvironment\x12/\n" +
-	"\x13default_environment\x18\x05 \x03(\fR\x12defaultEnvironment\x12+\n" +
+	"\venvironment\x18\x04 \x03(\fR\venvironment\x121\n" +
+	"\x06limits\x18\x05 \x03(\v2\x19.quorate.v1.ResourceLimitR\x06limits\x12+\n" +
 	"\x11login_environment\x18\x06 \x01(\bR\x10loginEnvironment\x12\x14\n" +
 	"\x05umask\x18\a \x01(\rR\x05umask\x12\x19\n" +
 	"\bwork_dir\x18\b \x01(\fR\aworkDir\x12\x14\n" +
@@ -908,11 +1176,11 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\x06stdout\x18\n" +
 	" \x01(\fR\x06stdout\x12\x16\n" +
 	"\x06stderr\x18\v \x01(\fR\x06stderr\x12\x1a\n" +
-	"\btruncate\x18\f \x01(\bR\btruncate\x123\n" +
-	"\awarning\x18\r \x01(\v2\x19.quorate.v1.WarningSignalR\awarning\"U\n" +
+	"\btruncate\x18\f \x01(\bR\btruncate\"}\n" +
 	"\x06Record\x12/\n" +
 	"\x06report\x18\x01 \x01(\v2\x17.quorate.peer.v1.ReportR\x06report\x12\x1a\n" +
-	"\bfinished\x18\x02 \x01(\bR\bfinishedB-Z+github.com/quorate/quorate/agent/wireb\x06proto3"
+	"\bfinished\x18\x02 \x01(\bR\bfinished\x12&\n" +
+	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepR\x05stepsB-Z+github.com/quorate/quorate/agent/wireb\x06proto3"
 
 var (
 	file_quorate_agent_v1_keeper_proto_rawDescOnce sync.Once
@@ -926,7 +1194,7 @@ func file_quorate_agent_v1_keeper_proto_rawDescGZIP() []byte {
 	return file_quorate_agent_v1_keeper_proto_rawDescData
 }
 
-var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Request)(nil),             // 0: quorate.agent.v1.Request
 	(*News)(nil),                // 1: quorate.agent.v1.News
@@ -935,43 +1203,55 @@ var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Grant)(nil),               // 4: quorate.agent.v1.Grant
 	(*Order)(nil),               // 5: quorate.agent.v1.Order
 	(*Plan)(nil),                // 6: quorate.agent.v1.Plan
-	(*Hook)(nil),                // 7: quorate.agent.v1.Hook
-	(*Script)(nil),              // 8: quorate.agent.v1.Script
-	(*Record)(nil),              // 9: quorate.agent.v1.Record
-	(*peer.AttemptId)(nil),      // 10: quorate.peer.v1.AttemptId
-	(*peer.Report)(nil),         // 11: quorate.peer.v1.Report
-	(*durationpb.Duration)(nil), // 12: google.protobuf.Duration
-	(*peer.Assignment)(nil),     // 13: quorate.peer.v1.Assignment
-	(*rpc.User)(nil),            // 14: quorate.v1.User
-	(*rpc.WarningSignal)(nil),   // 15: quorate.v1.WarningSignal
+	(*Confinement)(nil),         // 7: quorate.agent.v1.Confinement
+	(*Caller)(nil),              // 8: quorate.agent.v1.Caller
+	(*Cgroups)(nil),             // 9: quorate.agent.v1.Cgroups
+	(*Hook)(nil),                // 10: quorate.agent.v1.Hook
+	(*Script)(nil),              // 11: quorate.agent.v1.Script
+	(*Record)(nil),              // 12: quorate.agent.v1.Record
+	nil,                         // 13: quorate.agent.v1.Cgroups.DirectoriesEntry
+	(*peer.AttemptId)(nil),      // 14: quorate.peer.v1.AttemptId
+	(*peer.Report)(nil),         // 15: quorate.peer.v1.Report
+	(*rpc.Step)(nil),            // 16: quorate.v1.Step
+	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
+	(*peer.Assignment)(nil),     // 18: quorate.peer.v1.Assignment
+	(*peer.Launch)(nil),         // 19: quorate.peer.v1.Launch
+	(*rpc.User)(nil),            // 20: quorate.v1.User
+	(*rpc.ResourceLimit)(nil),   // 21: quorate.v1.ResourceLimit
 }
 var file_quorate_agent_v1_keeper_proto_depIdxs = []int32{
 	4,  // 0: quorate.agent.v1.Request.grant:type_name -> quorate.agent.v1.Grant
-	10, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
+	14, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
 	5,  // 2: quorate.agent.v1.Request.orders:type_name -> quorate.agent.v1.Order
 	2,  // 3: quorate.agent.v1.News.hello:type_name -> quorate.agent.v1.Hello
-	11, // 4: quorate.agent.v1.News.reports:type_name -> quorate.peer.v1.Report
+	15, // 4: quorate.agent.v1.News.reports:type_name -> quorate.peer.v1.Report
 	3,  // 5: quorate.agent.v1.News.offer:type_name -> quorate.agent.v1.Offer
-	12, // 6: quorate.agent.v1.Offer.length:type_name -> google.protobuf.Duration
-	12, // 7: quorate.agent.v1.Offer.remaining:type_name -> google.protobuf.Duration
-	12, // 8: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
-	13, // 9: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
-	6,  // 10: quorate.agent.v1.Order.plan:type_name -> quorate.agent.v1.Plan
-	7,  // 11: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
-	8,  // 12: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
-	7,  // 13: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
-	12, // 14: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
-	12, // 15: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
-	11, // 16: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
-	12, // 17: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
-	14, // 18: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
-	15, // 19: quorate.agent.v1.Script.warning:type_name -> quorate.v1.WarningSignal
-	11, // 20: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	16, // 6: quorate.agent.v1.News.steps:type_name -> quorate.v1.Step
+	17, // 7: quorate.agent.v1.Offer.length:type_name -> google.protobuf.Duration
+	17, // 8: quorate.agent.v1.Offer.remaining:type_name -> google.protobuf.Duration
+	17, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
+	18, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
+	6,  // 11: quorate.agent.v1.Order.plan:type_name -> quorate.agent.v1.Plan
+	10, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
+	11, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
+	10, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
+	17, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
+	17, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
+	15, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
+	19, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
+	7,  // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
+	9,  // 20: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
+	13, // 21: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
+	17, // 22: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
+	20, // 23: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
+	21, // 24: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
+	15, // 25: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
+	16, // 26: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_quorate_agent_v1_keeper_proto_init() }
@@ -985,7 +1265,7 @@ func file_quorate_agent_v1_keeper_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_agent_v1_keeper_proto_rawDesc), len(file_quorate_agent_v1_keeper_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -16,6 +17,11 @@ type Key struct {
 // KeyOf returns the key of an attempt.
 func KeyOf(id *peer.AttemptId) Key {
 	return Key{id.GetJobId(), id.GetAttempt()}
+}
+
+// KeyOfStep returns the key of a step's attempt.
+func KeyOfStep(step *rpc.Step) Key {
+	return Key{step.GetJobId(), step.GetAttempt()}
 }
 
 // ID returns the attempt's id as messages carry it.

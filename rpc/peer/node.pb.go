@@ -650,7 +650,9 @@ type Assignment struct {
 	Signals []*rpc.Signal `protobuf:"bytes,6,rep,name=signals,proto3" json:"signals,omitempty"`
 	// The latest phase that the node reported and the leader committed. A node that has no record of an
 	// attempt whose phase is set reports it lost.
-	Phase         Phase `protobuf:"varint,7,opt,name=phase,proto3,enum=quorate.peer.v1.Phase" json:"phase,omitempty"`
+	Phase Phase `protobuf:"varint,7,opt,name=phase,proto3,enum=quorate.peer.v1.Phase" json:"phase,omitempty"`
+	// The first node holds nothing of the attempt any more, so the others need not wait for its script.
+	FirstEnded    bool `protobuf:"varint,8,opt,name=first_ended,json=firstEnded,proto3" json:"first_ended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -732,6 +734,13 @@ func (x *Assignment) GetPhase() Phase {
 		return x.Phase
 	}
 	return Phase_PHASE_UNSPECIFIED
+}
+
+func (x *Assignment) GetFirstEnded() bool {
+	if x != nil {
+		return x.FirstEnded
+	}
+	return false
 }
 
 // Launch is everything that a node needs to run its part of an attempt.
@@ -1404,7 +1413,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\tgpu_files\x18\x06 \x03(\tR\bgpuFiles\"<\n" +
 	"\tAttemptId\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x18\n" +
-	"\aattempt\x18\x02 \x01(\rR\aattempt\"\xc3\x02\n" +
+	"\aattempt\x18\x02 \x01(\rR\aattempt\"\xe4\x02\n" +
 	"\n" +
 	"Assignment\x12*\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdR\x02id\x12/\n" +
@@ -1414,7 +1423,9 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"time_limit\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12)\n" +
 	"\x04stop\x18\x05 \x01(\v2\x15.quorate.peer.v1.StopR\x04stop\x12,\n" +
 	"\asignals\x18\x06 \x03(\v2\x12.quorate.v1.SignalR\asignals\x12,\n" +
-	"\x05phase\x18\a \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\"\xcf\x03\n" +
+	"\x05phase\x18\a \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\x12\x1f\n" +
+	"\vfirst_ended\x18\b \x01(\bR\n" +
+	"firstEnded\"\xcf\x03\n" +
 	"\x06Launch\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +

@@ -583,7 +583,11 @@ type Layout struct {
 	// Its nodes, in the job's order. Each has at least one task.
 	Nodes []*Placement `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// The shape that it was made for.
-	Shape         *StepShape `protobuf:"bytes,5,opt,name=shape,proto3" json:"shape,omitempty"`
+	Shape *StepShape `protobuf:"bytes,5,opt,name=shape,proto3" json:"shape,omitempty"`
+	// The job's variables, as NAME=value, which only its first node knows.
+	Environment [][]byte `protobuf:"bytes,6,rep,name=environment,proto3" json:"environment,omitempty"`
+	// How long the job had run. The other nodes count its time limit from this.
+	Elapsed       *durationpb.Duration `protobuf:"bytes,7,opt,name=elapsed,proto3" json:"elapsed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -649,6 +653,20 @@ func (x *Layout) GetNodes() []*Placement {
 func (x *Layout) GetShape() *StepShape {
 	if x != nil {
 		return x.Shape
+	}
+	return nil
+}
+
+func (x *Layout) GetEnvironment() [][]byte {
+	if x != nil {
+		return x.Environment
+	}
+	return nil
+}
+
+func (x *Layout) GetElapsed() *durationpb.Duration {
+	if x != nil {
+		return x.Elapsed
 	}
 	return nil
 }
@@ -769,7 +787,8 @@ type RunRequest struct {
 	Terminate bool `protobuf:"varint,7,opt,name=terminate,proto3" json:"terminate,omitempty"`
 	// The terminal's new size.
 	Resize *Terminal `protobuf:"bytes,8,opt,name=resize,proto3" json:"resize,omitempty"`
-	// Every node has sent its next fence; this holds the pairs of them all.
+	// Every node has sent its next fence; this holds their puts, joined end to end in any order. A step of
+	// one node sends none.
 	Fence         *Fence `protobuf:"bytes,9,opt,name=fence,proto3" json:"fence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -886,7 +905,8 @@ type Tasks struct {
 	Stdin []byte `protobuf:"bytes,6,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	// With stdin empty: only this rank reads from the client, and the others read nothing.
 	StdinRank *uint32 `protobuf:"varint,7,opt,name=stdin_rank,json=stdinRank,proto3,oneof" json:"stdin_rank,omitempty"`
-	// As stdin. Tasks add to the file, and it is emptied first unless append is set.
+	// As stdin. Tasks add to the file, and each node empties it first unless append is set. So a file
+	// that several nodes would share is better written by the client.
 	Stdout []byte `protobuf:"bytes,8,opt,name=stdout,proto3" json:"stdout,omitempty"`
 	// As stdout. Empty means the client, even if stdout is a file.
 	Stderr []byte `protobuf:"bytes,9,opt,name=stderr,proto3" json:"stderr,omitempty"`
@@ -1090,8 +1110,8 @@ func (x *Terminal) GetColumns() uint32 {
 // Fence is a barrier of PMI, with what was put since the last one.
 type Fence struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Values by key.
-	Pairs         map[string][]byte `protobuf:"bytes,1,rep,name=pairs,proto3" json:"pairs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Opaque to the client.
+	Puts          []byte `protobuf:"bytes,1,opt,name=puts,proto3" json:"puts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1126,9 +1146,9 @@ func (*Fence) Descriptor() ([]byte, []int) {
 	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{12}
 }
 
-func (x *Fence) GetPairs() map[string][]byte {
+func (x *Fence) GetPuts() []byte {
 	if x != nil {
-		return x.Pairs
+		return x.Puts
 	}
 	return nil
 }
@@ -1521,13 +1541,15 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12'\n" +
 	"\x05usage\x18\x03 \x03(\v2\x11.quorate.v1.UsageR\x05usage\"B\n" +
 	"\x0fReserveResponse\x12/\n" +
-	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\"\xae\x01\n" +
+	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\"\x85\x02\n" +
 	"\x06Layout\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\rR\aattempt\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x120\n" +
 	"\x05nodes\x18\x04 \x03(\v2\x1a.quorate.peer.v1.PlacementR\x05nodes\x120\n" +
-	"\x05shape\x18\x05 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\"\x94\x01\n" +
+	"\x05shape\x18\x05 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\x12 \n" +
+	"\venvironment\x18\x06 \x03(\fR\venvironment\x123\n" +
+	"\aelapsed\x18\a \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\x94\x01\n" +
 	"\tPlacement\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
@@ -1567,13 +1589,9 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\v_stdin_rank\"8\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
-	"\acolumns\x18\x02 \x01(\rR\acolumns\"z\n" +
-	"\x05Fence\x127\n" +
-	"\x05pairs\x18\x01 \x03(\v2!.quorate.peer.v1.Fence.PairsEntryR\x05pairs\x1a8\n" +
-	"\n" +
-	"PairsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xfe\x02\n" +
+	"\acolumns\x18\x02 \x01(\rR\acolumns\"\x1b\n" +
+	"\x05Fence\x12\x12\n" +
+	"\x04puts\x18\x01 \x01(\fR\x04puts\"\xfe\x02\n" +
 	"\vRunResponse\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x12\x1f\n" +
@@ -1617,7 +1635,7 @@ func file_quorate_peer_v1_step_service_proto_rawDescGZIP() []byte {
 	return file_quorate_peer_v1_step_service_proto_rawDescData
 }
 
-var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(*HoldRequest)(nil),         // 0: quorate.peer.v1.HoldRequest
 	(*HoldResponse)(nil),        // 1: quorate.peer.v1.HoldResponse
@@ -1637,39 +1655,38 @@ var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(*MeasureRequest)(nil),      // 15: quorate.peer.v1.MeasureRequest
 	(*MeasureResponse)(nil),     // 16: quorate.peer.v1.MeasureResponse
 	(*Measurement)(nil),         // 17: quorate.peer.v1.Measurement
-	nil,                         // 18: quorate.peer.v1.Fence.PairsEntry
-	(rpc.JobState)(0),           // 19: quorate.v1.JobState
-	(*rpc.Usage)(nil),           // 20: quorate.v1.Usage
-	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
-	(*rpc.ResourceLimit)(nil),   // 22: quorate.v1.ResourceLimit
+	(rpc.JobState)(0),           // 18: quorate.v1.JobState
+	(*rpc.Usage)(nil),           // 19: quorate.v1.Usage
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*rpc.ResourceLimit)(nil),   // 21: quorate.v1.ResourceLimit
 }
 var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	2,  // 0: quorate.peer.v1.HoldRequest.release:type_name -> quorate.peer.v1.Exit
-	19, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
+	18, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
 	4,  // 2: quorate.peer.v1.ReserveRequest.shape:type_name -> quorate.peer.v1.StepShape
 	5,  // 3: quorate.peer.v1.ReserveRequest.result:type_name -> quorate.peer.v1.StepResult
 	2,  // 4: quorate.peer.v1.StepResult.exit:type_name -> quorate.peer.v1.Exit
-	19, // 5: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
-	20, // 6: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
+	18, // 5: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
+	19, // 6: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
 	7,  // 7: quorate.peer.v1.ReserveResponse.layout:type_name -> quorate.peer.v1.Layout
 	8,  // 8: quorate.peer.v1.Layout.nodes:type_name -> quorate.peer.v1.Placement
 	4,  // 9: quorate.peer.v1.Layout.shape:type_name -> quorate.peer.v1.StepShape
-	10, // 10: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
-	11, // 11: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
-	12, // 12: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
-	7,  // 13: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
-	11, // 14: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
-	21, // 15: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
-	22, // 16: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
-	18, // 17: quorate.peer.v1.Fence.pairs:type_name -> quorate.peer.v1.Fence.PairsEntry
+	20, // 10: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
+	10, // 11: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
+	11, // 12: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
+	12, // 13: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
+	7,  // 14: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
+	11, // 15: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
+	20, // 16: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
+	21, // 17: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
 	2,  // 18: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
 	2,  // 19: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
 	12, // 20: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
 	14, // 21: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
-	19, // 22: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
-	20, // 23: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
+	18, // 22: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
+	19, // 23: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
 	17, // 24: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
-	20, // 25: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
+	19, // 25: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
 	0,  // 26: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
 	3,  // 27: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
 	9,  // 28: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
@@ -1698,7 +1715,7 @@ func file_quorate_peer_v1_step_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_step_service_proto_rawDesc), len(file_quorate_peer_v1_step_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -28,6 +28,7 @@ type toldAssignment struct {
 	stop      *peer.Stop
 	signals   int
 	phase     peer.Phase
+	firstGone bool
 }
 
 // feed sends the node the difference between what it has been told and what is committed, whenever
@@ -110,6 +111,7 @@ func (t *told) change(view *fsm.State, node *fsm.Node, share *fsm.Share) *peer.A
 	current := toldAssignment{
 		attempt: attempt.Number, mayRun: share.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
 		stop: run.Stop, signals: len(run.Signals), phase: share.Phase,
+		firstGone: view.Share(attempt.Allocations[0].Node, job.Id) == nil,
 	}
 	old, known := t.assignments[job.Id]
 	if old == current {
@@ -118,7 +120,7 @@ func (t *told) change(view *fsm.State, node *fsm.Node, share *fsm.Share) *peer.A
 	t.assignments[job.Id] = current
 	assignment := &peer.Assignment{
 		Id: attemptID(job), MayRun: current.mayRun, TimeLimit: attempt.TimeLimit,
-		Stop: run.Stop, Signals: run.Signals, Phase: share.Phase,
+		Stop: run.Stop, Signals: run.Signals, Phase: share.Phase, FirstEnded: current.firstGone,
 	}
 	if !known {
 		assignment.Launch = launch(view, node, job, share)

@@ -1,0 +1,191 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/opencontainers/cgroups"
+
+	"github.com/quorate/quorate/agent/wire"
+)
+
+// Group is an attempt's cgroup, or that of its script or one of its steps. A nil Group confines nothing.
+type Group struct {
+	home *wire.Cgroups
+	name string            // its path below home
+	dirs map[string]string // by controller; a part shares some with its attempt
+	made []string
+}
+
+// Limits are what an attempt may use. A zero value sets none.
+type Limits struct {
+	MemoryMB      uint64
+	CPUs          []uint32
+	DeniedDevices []string
+}
+
+// New makes an attempt's group. It returns nil if the host offers no controller.
+func New(home *wire.Cgroups, name string, limits Limits) (*Group, error) {
+	if len(home.GetDirectories()) == 0 {
+		return nil, nil
+	}
+	g := &Group{home: home, name: name, dirs: map[string]string{}}
+	wanted := map[string]bool{Memory: true, times: true, CPUs: len(limits.CPUs) > 0, Devices: len(limits.DeniedDevices) > 0}
+	for controller, dir := range home.GetDirectories() {
+		if wanted[controller] {
+			g.dirs[controller] = filepath.Join(dir, name)
+		}
+	}
+	err := g.make(slices.Collect(maps.Values(g.dirs)))
+	if err == nil {
+		err = errors.Join(g.limitMemory(limits.MemoryMB), g.shareMemory(), g.pin(limits.CPUs), g.deny(limits.DeniedDevices))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot make the job's cgroup: %w", errors.Join(err, g.Remove()))
+	}
+	return g, nil
+}
+
+// Part makes a group within an attempt's, whose use is counted apart, with its own memory limit unless
+// that is zero. Processes are started only in parts.
+func (g *Group) Part(name string, memoryMB uint64) (*Group, error) {
+	if g == nil {
+		return nil, nil
+	}
+	part := &Group{home: g.home, name: g.name + "/" + name, dirs: maps.Clone(g.dirs)}
+	var own []string
+	for controller, dir := range g.dirs {
+		if g.home.GetUnified() || controller == Memory || controller == times {
+			part.dirs[controller] = filepath.Join(dir, name)
+			own = append(own, part.dirs[controller])
+		}
+	}
+	err := part.make(own)
+	if err == nil {
+		err = part.limitMemory(memoryMB)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a cgroup: %w", errors.Join(err, part.Remove()))
+	}
+	return part, nil
+}
+
+func (g *Group) make(dirs []string) error {
+	slices.Sort(dirs)
+	for _, dir := range slices.Compact(dirs) {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return err
+		}
+		g.made = append(g.made, dir)
+	}
+	return nil
+}
+
+// limitMemory also keeps the job from going on in swap, where the kernel counts that.
+func (g *Group) limitMemory(mb uint64) error {
+	dir := g.dirs[Memory]
+	if dir == "" || mb == 0 {
+		return nil
+	}
+	bytes := strconv.FormatUint(mb<<20, 10)
+	limit, swap, swapValue := "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", bytes
+	if g.home.GetUnified() {
+		limit, swap, swapValue = "memory.max", "memory.swap.max", "0"
+	}
+	if err := cgroups.WriteFile(dir, limit, bytes); err != nil {
+		return err
+	}
+	if err := cgroups.WriteFile(dir, swap, swapValue); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// shareMemory makes the limit cover the parts, and has each of them counted.
+func (g *Group) shareMemory() error {
+	switch dir := g.dirs[Memory]; {
+	case dir == "":
+		return nil
+	case g.home.GetUnified():
+		return cgroups.WriteFile(dir, "cgroup.subtree_control", "+memory")
+	default:
+		if hierarchical, _ := cgroups.ReadFile(dir, "memory.use_hierarchy"); hierarchical == "0\n" {
+			return cgroups.WriteFile(dir, "memory.use_hierarchy", "1")
+		}
+		return nil
+	}
+}
+
+func (g *Group) pin(cpus []uint32) error {
+	dir := g.dirs[CPUs]
+	if dir == "" {
+		return nil
+	}
+	if !g.home.GetUnified() { // There a new set has no memory nodes, and takes no process.
+		nodes, err := cgroups.ReadFile(filepath.Dir(dir), "cpuset.mems")
+		if err := errors.Join(err, cgroups.WriteFile(dir, "cpuset.mems", nodes)); err != nil {
+			return err
+		}
+	}
+	list := make([]string, len(cpus))
+	for i, cpu := range cpus {
+		list[i] = strconv.FormatUint(uint64(cpu), 10)
+	}
+	return cgroups.WriteFile(dir, "cpuset.cpus", strings.Join(list, ","))
+}
+
+// Name returns the end of the group's path.
+func (g *Group) Name() string { return g.name }
+
+// Admit calls spawn so that a child which the calling thread makes with these attributes is born in
+// the group. Under version 1, which cannot be asked for that, the thread itself steps in meanwhile.
+func (g *Group) Admit(attributes *syscall.SysProcAttr, spawn func() error) error {
+	if g.home.GetUnified() {
+		dir, err := os.Open(g.dirs[times])
+		if err != nil {
+			return fmt.Errorf("cannot enter the job's cgroup: %w", err)
+		}
+		defer dir.Close()
+		attributes.UseCgroupFD, attributes.CgroupFD = true, int(dir.Fd())
+		return spawn()
+	}
+	for controller, dir := range g.dirs {
+		if err := cgroups.WriteFile(dir, "tasks", "0"); err != nil {
+			return fmt.Errorf("cannot enter the job's cgroup: %w", err)
+		}
+		// If this fails, the thread leaves when it ends, which is with its child.
+		defer func() { _ = cgroups.WriteFile(g.home.GetDirectories()[controller], "tasks", "0") }()
+	}
+	return spawn()
+}
+
+// Remove removes a group that holds no process, with its parts.
+func (g *Group) Remove() (err error) {
+	if g != nil {
+		for _, dir := range g.made {
+			err = errors.Join(err, cgroups.RemovePath(dir))
+		}
+	}
+	return err
+}
+
+// RemoveAll removes the groups whose names begin so.
+func RemoveAll(home *wire.Cgroups, prefix string) (err error) {
+	for _, dir := range home.GetDirectories() {
+		entries, _ := os.ReadDir(dir) // It is gone after a reboot, and with it the groups.
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), prefix) {
+				err = errors.Join(err, cgroups.RemovePath(filepath.Join(dir, entry.Name())))
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,100 @@
+package cgroup
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/cgroups"
+
+	"github.com/quorate/quorate/agent/wire"
+)
+
+// The controllers, by their names in version 1.
+const (
+	Memory  = "memory"
+	CPUs    = "cpuset"
+	Devices = "devices"
+	times   = "cpuacct"
+)
+
+// daemonGroup holds the agent and its keepers under version 2, where a group that gives controllers to
+// its children may hold no process itself.
+const daemonGroup = "quorate-daemon"
+
+// Probe finds where this process can make groups, and says why not for each controller that it cannot use.
+func Probe() (*wire.Cgroups, map[string]error) {
+	if cgroups.IsCgroup2UnifiedMode() {
+		return probeUnified("/sys/fs/cgroup")
+	}
+	found, missing := &wire.Cgroups{Directories: map[string]string{}}, map[string]error{}
+	for _, controller := range []string{Memory, CPUs, Devices, times} {
+		dir, err := cgroups.GetOwnCgroupPath(controller)
+		if err == nil {
+			err = tryChild(dir, func(string) error { return nil })
+		}
+		if err != nil {
+			missing[controller] = err
+		} else {
+			found.Directories[controller] = dir
+		}
+	}
+	return found, missing
+}
+
+func probeUnified(mount string) (*wire.Cgroups, map[string]error) {
+	found, missing := &wire.Cgroups{Unified: true, Directories: map[string]string{}}, map[string]error{}
+	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
+	dir := strings.TrimSuffix(filepath.Join(mount, own[""]), "/"+daemonGroup)
+	if err == nil {
+		err = tryChild(dir, func(string) error { return nil })
+	}
+	if err != nil {
+		return found, map[string]error{Memory: err, CPUs: err, Devices: err}
+	}
+	if pids, err := cgroups.GetPids(dir); err == nil && slices.Equal(pids, []int{os.Getpid()}) {
+		leaf := filepath.Join(dir, daemonGroup)
+		if err := os.MkdirAll(leaf, 0o755); err == nil {
+			_ = cgroups.WriteCgroupProc(leaf, os.Getpid()) // If it fails, so does what follows.
+		}
+	}
+	missing[Memory] = delegate(dir, Memory)
+	missing[CPUs] = delegate(dir, CPUs)
+	missing[Devices] = tryChild(dir, func(child string) error { return denyUnified(child, []string{os.DevNull}) })
+	for _, controller := range []string{Memory, CPUs, Devices, times} {
+		if missing[controller] == nil {
+			delete(missing, controller)
+			found.Directories[controller] = dir
+		}
+	}
+	return found, missing
+}
+
+func delegate(dir, controller string) error {
+	// With processes in the group, the kernel would take cpuset and make every child unusable.
+	if _, err := os.Stat(filepath.Join(dir, "cgroup.type")); err == nil {
+		if pids, _ := cgroups.GetPids(dir); len(pids) > 0 {
+			return errors.New("the agent shares its cgroup with other processes")
+		}
+	}
+	if cgroups.WriteFile(dir, "cgroup.subtree_control", "+"+controller) != nil {
+		return errors.New("the controller is not delegated to the agent's cgroup")
+	}
+	return nil
+}
+
+func tryChild(dir string, use func(child string) error) error {
+	child := filepath.Join(dir, "quorate-probe-"+rand.Text())
+	if err := os.Mkdir(child, 0o755); err != nil {
+		if cause, ok := errors.AsType[*fs.PathError](err); ok {
+			err = cause.Err
+		}
+		return fmt.Errorf("no cgroup can be made: %w", err)
+	}
+	return errors.Join(use(child), os.Remove(child))
+}

@@ -1,0 +1,95 @@
+package proc
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Families are acted on together, so that they share one census of the host's processes.
+type Families []*Family
+
+// Live returns those that are not gone.
+func (all Families) Live() Families {
+	return slices.DeleteFunc(slices.Clone(all), func(f *Family) bool {
+		select {
+		case <-f.gone:
+			return true
+		default:
+			return false
+		}
+	})
+}
+
+// Gone returns a channel that is closed when every process has ended.
+func (all Families) Gone() <-chan struct{} {
+	gone := make(chan struct{})
+	go func() {
+		for _, f := range all {
+			<-f.gone
+		}
+		close(gone)
+	}()
+	return gone
+}
+
+// members returns each live process once, though a stray may count for several families.
+func (all Families) members() (members []process) {
+	asked, seen := time.Now(), map[identity]bool{}
+	for _, f := range all.Live() {
+		own, _ := f.reaper.membersOf(f, asked)
+		for _, p := range own {
+			if !seen[p.identity] {
+				seen[p.identity], members = true, append(members, p)
+			}
+		}
+	}
+	return members
+}
+
+// Signal sends the signals, in order, to every process.
+func (all Families) Signal(signals ...syscall.Signal) {
+	for _, p := range all.members() {
+		p.signal(signals...)
+	}
+}
+
+// Terminate asks every process to end, waking those that are stopped.
+func (all Families) Terminate() {
+	all.end()
+	all.Signal(unix.SIGCONT, unix.SIGTERM)
+}
+
+// Kill sends SIGKILL to every process. It does not wait, and one that is being born may be missed, so
+// a caller repeats it until the families are gone.
+func (all Families) Kill() {
+	all.end()
+	// The census comes first, because a root's death hides who descends from it.
+	members := all.members()
+	for _, f := range all {
+		f.withRoot(func(pid int) { _ = unix.Kill(-pid, unix.SIGKILL) })
+	}
+	killAll(members)
+}
+
+func (all Families) end() {
+	for _, f := range all {
+		f.ending.Store(true)
+	}
+}
+
+// Usage is the best that is known without a cgroup. Orphans that have died are missing from it. The
+// memory is what a live family holds now, and for one that is gone, the peak of its largest process.
+func (all Families) Usage() (used Usage) {
+	for _, f := range all {
+		f.reaper.mu.Lock()
+		used.add(f.usage)
+		f.reaper.mu.Unlock()
+	}
+	for _, p := range all.members() {
+		used.add(p.usage)
+	}
+	return used
+}

@@ -1,0 +1,70 @@
+package peer
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/rpc/auth"
+)
+
+// StepRoute finds the server of a job's steps, and returns the context to call it with.
+type StepRoute func(ctx context.Context, caller auth.Caller, job uint64) (context.Context, *grpc.ClientConn, error)
+
+// ServeSteps takes calls to StepService from the cluster's hosts and passes them on, half-closes
+// included, until ctx ends.
+func ServeSteps(ctx context.Context, listener net.Listener, creds *auth.Credentials, route StepRoute) error {
+	server := grpc.NewServer(append(ServerOptions(),
+		grpc.Creds(credentials.NewTLS(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin))),
+		grpc.ForceServerCodec(rawCodec{}),
+		grpc.UnknownServiceHandler(func(_ any, incoming grpc.ServerStream) error {
+			err := passStepCall(incoming, route)
+			if err != nil && ctx.Err() != nil {
+				return errStopping
+			}
+			return err
+		}),
+	)...)
+	defer server.Stop()
+	defer context.AfterFunc(ctx, server.Stop)()
+	if err := server.Serve(listener); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func passStepCall(incoming grpc.ServerStream, route StepRoute) error {
+	ctx := incoming.Context()
+	method, _ := grpc.MethodFromServerStream(incoming)
+	if !strings.HasPrefix(method, stepPrefix) {
+		return status.Errorf(codes.Unimplemented, "a node does not serve %q", method)
+	}
+	caller, err := auth.CallerOf(ctx)
+	if err != nil {
+		return err
+	}
+	job, err := strconv.ParseUint(strings.Join(metadata.ValueFromIncomingContext(ctx, JobKey), ","), 10, 64)
+	if err != nil {
+		return status.Errorf(codes.InvalidArgument, "the metadata %s must hold one job's id", JobKey)
+	}
+	ctx, conn, err := route(ctx, caller, job)
+	if err != nil {
+		return err
+	}
+	outgoing, err := conn.NewStream(ctx, anyShape, method, grpc.ForceCodec(rawCodec{}))
+	if err == nil {
+		go func() { _ = copyRequests(outgoing, incoming) }() // A broken stream shows in the responses too.
+		err = copyResponses(incoming, outgoing)
+	}
+	if status.Code(err) == codes.Canceled {
+		return status.Error(codes.Unavailable, "the job's keeper has gone")
+	}
+	return err
+}
