@@ -37,7 +37,8 @@ func startWithUsers(t *testing.T) *harness.Cluster {
 	dir := harness.TempDir(t)
 	for name, content := range map[string]string{
 		"nsswitch.conf": "passwd: files extrausers\ngroup: files extrausers\nhosts: files\n",
-		"passwd":        "qalice:x:61001:61001::/:/bin/sh\nqbob:x:61002:61002::/:/bin/sh\n",
+		"passwd":        "qalice:x:61001:61001::/:/bin/sh\nqbob:x:61002:61002::" + dir + ":/bin/sh\n",
+		".profile":      "exit 3\n", // bob's
 		"group":         "qalice:x:61001:\nqbob:x:61002:\nqphysics:x:61010:qalice\n",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644); err != nil {

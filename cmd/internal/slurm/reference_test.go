@@ -118,7 +118,7 @@ func TestHelpAndVersionNeedNoCluster(t *testing.T) {
 			t.Errorf("%s -V: %+v", name, got)
 		}
 	}
-	f.refuses(t, "quorate-slurm bogus", "", 1, "sbatch, squeue")
+	f.refuses(t, "quorate-slurm bogus", "", 1, "sbatch, srun")
 }
 
 // The daemons' libraries take longer to initialise than the whole of Slurm's sbatch takes to run.

@@ -185,6 +185,14 @@ func TestSbatchPrecedence(t *testing.T) {
 	}
 }
 
+func TestATokenNeverReachesAJob(t *testing.T) {
+	f := serve(t, &fake{})
+	request, _ := f.submit(t, "QUORATE_TOKEN= QUORATE_ADDRESSES=a QUORATE_CA=b sbatch", "#!/bin/sh\n")
+	if got := string(bytes.Join(request.GetEnvironment(), []byte(" "))); got != "QUORATE_SOCKET="+f.socket {
+		t.Errorf("the job gets %s", got)
+	}
+}
+
 func TestSbatchEnvironment(t *testing.T) {
 	f := serve(t, &fake{})
 	const environment = "A=1 B=2 SLURM_FOO=3 SLURM_JOB_ID=4 SLURM_NTASKS=5 PMI_FD=6 SLURM_EXPORT_ENV=NONE SLURM_JOB_GPUS=0 CUDA_VISIBLE_DEVICES=0 "

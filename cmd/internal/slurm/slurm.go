@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/slurm/console"
 	"github.com/quorate/quorate/cmd/internal/slurm/sacct"
 	"github.com/quorate/quorate/cmd/internal/slurm/sacctmgr"
+	"github.com/quorate/quorate/cmd/internal/slurm/salloc"
 	"github.com/quorate/quorate/cmd/internal/slurm/sbatch"
 	"github.com/quorate/quorate/cmd/internal/slurm/scancel"
 	"github.com/quorate/quorate/cmd/internal/slurm/scontrol"
@@ -20,7 +21,9 @@ import (
 	"github.com/quorate/quorate/cmd/internal/slurm/sprio"
 	"github.com/quorate/quorate/cmd/internal/slurm/squeue"
 	"github.com/quorate/quorate/cmd/internal/slurm/sreport"
+	"github.com/quorate/quorate/cmd/internal/slurm/srun"
 	"github.com/quorate/quorate/cmd/internal/slurm/sshare"
+	"github.com/quorate/quorate/cmd/internal/slurm/sstat"
 )
 
 type entry struct {
@@ -30,12 +33,15 @@ type entry struct {
 
 var commands = []entry{
 	{"sbatch", sbatch.New},
+	{"srun", srun.New},
+	{"salloc", salloc.New},
 	{"squeue", squeue.New},
 	{"sinfo", sinfo.New},
 	{"scancel", scancel.New},
 	{"scontrol", scontrol.New},
 	{"sprio", sprio.New},
 	{"sacct", sacct.New},
+	{"sstat", sstat.New},
 	{"sacctmgr", sacctmgr.New},
 	{"sshare", sshare.New},
 	{"sreport", sreport.New},

@@ -1,0 +1,189 @@
+package salloc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/request"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+type command struct {
+	*console.Console
+	options getopt.Table
+	request request.Request
+
+	immediate      time.Duration
+	killSignal     uint32
+	noShell, quiet bool
+}
+
+// New returns salloc.
+func New(c *console.Console) console.Command {
+	s := &command{Console: c}
+	s.request.Reset(c)
+	s.options = slices.Concat(allocation.Options(getopt.Table{
+		getopt.New("-I --immediate[=SECONDS] $SALLOC_IMMEDIATE", getopt.Parsed(&s.immediate, allocation.ParseSeconds), "give up unless the job starts within one or so many seconds"),
+		getopt.New("--no-shell", getopt.Flag(&s.noShell), "run nothing, and leave the job for srun --jobid until it is cancelled"),
+		getopt.New("-K --kill-command[=SIGNAL] $SALLOC_KILL_CMD", s.setKillSignal, "what the command gets if the job ends first; by default HUP on a terminal, or else TERM"),
+		getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "print only errors"),
+		getopt.Ignore("-v --verbose", "there is nothing more to report"),
+		getopt.Ignore("--bell", "the terminal is never rung"),
+		getopt.Ignore("--no-bell", "the terminal is never rung"),
+		getopt.Refuse("--x11[=NODES]", "use ssh -X to a node of the job"),
+	}, s.request.Options("SALLOC"), "input", "output", "error", "open-mode", "export"), c.Standard("-h --help"))
+	return console.Command{
+		Usage:      "[OPTIONS] [COMMAND [ARGUMENTS...]]",
+		Summary:    "Get a job, run a command or a shell on this host, and release the job when that ends.",
+		Options:    s.options,
+		InOrder:    true,
+		BadUsage:   255,
+		CallFailed: "salloc: error: Job submit/allocate failed: ",
+		Run:        s.run,
+	}
+}
+
+func (s *command) setKillSignal(value string) (err error) {
+	if s.killSignal = 0; value != "" {
+		s.killSignal, err = notation.ParseSignal(value)
+	}
+	return err
+}
+
+func (s *command) infof(format string, args ...any) {
+	if !s.quiet {
+		s.Notef(format, args...)
+	}
+}
+
+func (s *command) run(ctx context.Context, line getopt.Line) error {
+	spec, err := s.spec(line)
+	if err != nil {
+		return err
+	}
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
+	defer signal.Stop(signals)
+	job, err := allocation.Obtain(ctx, s.Console, allocation.Order{
+		Spec: spec, Hold: s.request.Hold, Within: s.immediate, Signals: signals,
+		OnQueued: func(id uint64) {
+			s.infof("Pending job allocation %d", id)
+			s.infof("job %d queued and waiting for resources", id)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	s.infof("Granted job allocation %d", job.ID)
+	if s.noShell {
+		return nil
+	}
+	held, err := job.Hold(ctx, signals)
+	if err != nil {
+		return err
+	}
+
+	exit, err := s.supervise(s.prepare(line.Operands, held), job.ID, held, signals)
+	if err != nil {
+		s.Notef("error: %v", err)
+	}
+	signal.Stop(signals) // so that an interrupt ends a wait for a node that is lost
+	s.infof("Relinquishing job allocation %d", job.ID)
+	held.Release(exit)
+	if status := allocation.Status(exit); status != 0 {
+		return console.Exit(status)
+	}
+	return nil
+}
+
+// spec applies the options afresh, so that the request can tell variables from the command line.
+func (s *command) spec(line getopt.Line) (*rpc.JobSpec, error) {
+	if s.noShell && len(line.Operands) > 0 {
+		return nil, errors.New("--no-shell runs no command")
+	}
+	s.request.Reset(s.Console)
+	if err := errors.Join(s.request.ApplyEnvironment(s.options.FromEnvironment(s.LookupEnv)), getopt.Apply(line.Uses)); err != nil {
+		return nil, err
+	}
+	name := "interactive"
+	if s.noShell {
+		name = "no-shell"
+	}
+	spec, err := s.request.Spec(name)
+	if err != nil {
+		return nil, err
+	}
+	spec.Detached = s.noShell
+	// The command starts in the job's directory, and a relative path to it is looked for there.
+	return spec, os.Chdir(string(spec.GetWorkDir()))
+}
+
+func (s *command) prepare(operands []string, held *allocation.Held) *exec.Cmd {
+	if len(operands) == 0 {
+		operands = []string{cmp.Or(s.Getenv("SHELL"), "/bin/sh")}
+	}
+	cmd := exec.Command(operands[0], operands[1:]...)
+	if errors.Is(cmd.Err, exec.ErrDot) {
+		cmd.Err = nil // the user's PATH names the current directory, and a shell would honour that
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	for _, variable := range s.request.Environment() {
+		cmd.Env = append(cmd.Env, string(variable))
+	}
+	cmd.Env = append(cmd.Env, held.Environment...)
+	return cmd
+}
+
+// supervise runs the command to its end, which it hastens if the job ends first.
+func (s *command) supervise(cmd *exec.Cmd, id uint64, held *allocation.Held, signals <-chan os.Signal) (*peer.Exit, error) {
+	if err := cmd.Start(); err != nil {
+		return &peer.Exit{Code: 1}, err
+	}
+	killSignal := syscall.SIGTERM
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		killSignal = syscall.SIGHUP // an interactive shell ignores SIGTERM
+	}
+	killSignal = cmp.Or(syscall.Signal(s.killSignal), killSignal)
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+
+	// Signalling fails only if the command has just ended.
+	for news := held.Responses; ; {
+		select {
+		case received := <-signals:
+			// A terminal sends the other two to the command by itself.
+			if received == syscall.SIGTERM || received == syscall.SIGHUP {
+				_ = cmd.Process.Signal(received)
+			}
+		case response, open := <-news:
+			if !open || response.GetEnding() != rpc.JobState_JOB_STATE_UNSPECIFIED {
+				news = nil
+				s.Notef("Job allocation %d has been revoked.", id)
+				_ = cmd.Process.Signal(killSignal)
+			}
+		case err := <-ended:
+			if cmd.ProcessState == nil {
+				return &peer.Exit{Code: 1}, fmt.Errorf("wait for %s: %w", cmd.Path, err)
+			}
+			if wait, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && wait.Signaled() {
+				return &peer.Exit{Signal: uint32(wait.Signal())}, nil
+			}
+			return &peer.Exit{Code: uint32(cmd.ProcessState.ExitCode())}, nil
+		}
+	}
+}

@@ -1,0 +1,234 @@
+package srun
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// hub runs one step that has been laid out. All but its printers and channels belong to run's goroutine.
+type hub struct {
+	*command
+	job            allocation.Job
+	name           string // as in 12.0
+	tasks          *peer.Tasks
+	nodes          []*channel
+	stdout, stderr *printer
+	terminal       *terminal // nil without --pty
+
+	result        *peer.StepResult
+	failures      failures
+	fence         *peer.Fence // gathers the puts of the nodes that wait at one
+	fenced        int
+	overstayed    <-chan time.Time // for --wait
+	lastInterrupt time.Time
+	interrupted   bool
+	ending        bool // the tasks have been told to end
+	killed        bool
+	failed        bool // srun has killed the step for a cause of its own
+	abandon       context.CancelFunc
+}
+
+// An event is a node's response that is not output, a failure to print its output, or the end of its channel.
+type event struct {
+	node     *channel
+	response *peer.RunResponse
+	over     bool
+	err      error
+}
+
+func (s *command) newHub(job allocation.Job, layout *peer.Layout, variables variables) (*hub, error) {
+	h := &hub{
+		command: s, job: job, name: fmt.Sprintf("%d.%d", job.ID, layout.GetStep()), tasks: s.tasks(layout),
+		result: &peer.StepResult{Exit: &peer.Exit{}},
+	}
+	for _, placement := range layout.GetNodes() {
+		h.nodes = append(h.nodes, newChannel(placement))
+	}
+	if err := h.routeInput(); err != nil {
+		return nil, err
+	}
+	if err := h.routeOutput(variables); err != nil {
+		return nil, err
+	}
+	if s.pty {
+		var err error
+		if h.terminal, err = takeTerminal(); err != nil {
+			return nil, err
+		}
+		h.tasks.Terminal = h.terminal.size()
+	}
+	return h, nil
+}
+
+// run starts the tasks, and returns when every node is done or lost.
+func (h *hub) run(ctx context.Context) *peer.StepResult {
+	ctx, h.abandon = context.WithCancel(ctx)
+	defer h.abandon()
+	defer h.terminal.restore()
+	signal.Notify(h.signals, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH)
+	events := make(chan event)
+	for _, node := range h.nodes {
+		go h.attend(ctx, node, events)
+	}
+	go h.forwardInput()
+
+	for running := len(h.nodes); running > 0; {
+		select {
+		case e := <-events:
+			if h.react(e); e.over {
+				running--
+			}
+		case received := <-h.signals:
+			h.onSignal(received)
+		case <-h.failures.due:
+			h.failures.report(h.errorf)
+		case <-h.overstayed:
+			h.errorf("First task exited %v ago", h.wait)
+			h.terminate()
+		case <-ctx.Done():
+			running = 0
+		}
+	}
+	h.failures.report(h.errorf)
+	return h.result
+}
+
+// attend prints one node's output, and turns all else that it says into events.
+func (h *hub) attend(ctx context.Context, node *channel, events chan<- event) {
+	tell := func(e event) {
+		e.node = node
+		select {
+		case events <- e:
+		case <-ctx.Done():
+		}
+	}
+	printed := func(err error) {
+		if err != nil {
+			tell(event{err: err})
+		}
+	}
+	flush := func(ranks ...uint32) {
+		for _, rank := range ranks {
+			printed(cmp.Or(h.stdout.flush(rank), h.stderr.flush(rank)))
+		}
+	}
+	lost := node.run(ctx, h.job, h.tasks, func(response *peer.RunResponse) {
+		switch rank := response.GetRank(); {
+		case len(response.GetOutput()) > 0:
+			printed(h.stdout.print(rank, response.GetOutput()))
+		case len(response.GetErrorOutput()) > 0:
+			printed(h.stderr.print(rank, response.GetErrorOutput()))
+		case response.GetExit() != nil:
+			flush(rank)
+			fallthrough
+		default:
+			tell(event{response: response})
+		}
+	})
+	flush(node.placement.GetRanks()...)
+	tell(event{over: true, err: lost})
+}
+
+func (h *hub) react(e event) {
+	node, response := e.node.placement.GetNode(), e.response
+	switch {
+	case e.over && e.err != nil:
+		h.errorf("%s is lost to StepId=%s: %s", node, h.name, status.Convert(e.err).Message())
+		h.result.Outcome = cmp.Or(h.result.Outcome, rpc.JobState_JOB_STATE_NODE_FAIL)
+		h.fail(&peer.Exit{Code: 1})
+	case e.err != nil:
+		h.errorf("%v", e.err)
+		h.fail(&peer.Exit{Code: 1})
+	case response.GetExit() != nil:
+		h.onExit(node, response.GetRank(), response.GetExit())
+	case response.GetAbort() != nil && !h.killed:
+		h.errorf("%s: task %d: Aborted the step with exit code %d", node, response.GetRank(), response.GetAbort().GetCode())
+		h.fail(response.GetAbort())
+	case response.GetFence() != nil:
+		h.onFence(response.GetFence())
+	case response.GetNotice() != "":
+		h.say(response.GetNotice())
+	case response.GetDone() != nil:
+		done := response.GetDone()
+		h.result.Outcome, h.result.Usage = cmp.Or(h.result.Outcome, done.GetOutcome()), append(h.result.Usage, done.GetUsage())
+		if done.GetOutcome() == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
+			h.errorf("%s: Out Of Memory", node)
+		}
+	}
+}
+
+func (h *hub) onExit(node string, rank uint32, exit *peer.Exit) {
+	if h.wait > 0 && h.overstayed == nil {
+		h.overstayed = time.After(h.wait)
+	}
+	if allocation.Status(exit) == 0 {
+		return
+	}
+	h.failures.add(node, rank, exit)
+	if allocation.Status(exit) > allocation.Status(h.result.Exit) && !h.failed {
+		h.result.Exit = exit
+	}
+	if h.killOnBadExit {
+		h.terminate()
+	}
+}
+
+// onFence lets every node through once the last has arrived.
+func (h *hub) onFence(arrival *peer.Fence) {
+	if h.fenced == 0 {
+		h.fence = &peer.Fence{}
+	}
+	h.fence.Puts = append(h.fence.Puts, arrival.GetPuts()...)
+	if h.fenced++; h.fenced == len(h.nodes) {
+		h.fenced = 0
+		h.broadcast(&peer.RunRequest{Fence: h.fence})
+	}
+}
+
+func (h *hub) broadcast(request *peer.RunRequest) {
+	for _, node := range h.nodes {
+		node.post(request)
+	}
+}
+
+// terminate ends the tasks gently, and the nodes kill them after kill_wait.
+func (h *hub) terminate() {
+	if !h.ending {
+		h.ending = true
+		h.failures.report(h.errorf)
+		h.say("srun: Terminating StepId=" + h.name)
+		h.broadcast(&peer.RunRequest{Terminate: true})
+	}
+}
+
+func (h *hub) kill() {
+	h.ending, h.killed = true, true
+	h.broadcast(&peer.RunRequest{Signal: uint32(syscall.SIGKILL)})
+}
+
+// fail kills the step. The first cause is its exit status, and not the deaths that follow from it.
+func (h *hub) fail(cause *peer.Exit) {
+	if !h.failed {
+		h.result.Exit, h.failed = cause, true
+		h.kill()
+	}
+}
+
+func (h *hub) errorf(format string, args ...any) {
+	h.say("srun: error: " + fmt.Sprintf(format, args...))
+}
+
+func (h *hub) say(line string) {
+	h.Say(line)
+	h.terminal.returnCarriage()
+}

@@ -1,0 +1,161 @@
+package srun
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// longestLine is how much of an unfinished line is held back, for each task.
+const longestLine = 16 << 10
+
+// A printer writes one stream of every task to one place, so that their lines do not mix.
+type printer struct {
+	out        io.Writer
+	only       *uint32 // if set, other ranks are dropped
+	labelWidth int     // zero for no labels
+	immediate  bool    // unfinished lines are not held back
+
+	mu      *sync.Mutex // shared with the other stream, which may be the same pipe
+	held    map[uint32][]byte
+	midLine map[uint32]bool // the rank's last write left a line open
+	broken  bool
+}
+
+// print takes a piece of a task's output. Only the first failure is returned; later output is dropped.
+func (p *printer) print(rank uint32, data []byte) error {
+	if p.only != nil && *p.only != rank {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.immediate {
+		data = append(p.held[rank], data...)
+		whole := bytes.LastIndexByte(data, '\n') + 1
+		if len(data)-whole > longestLine {
+			whole = len(data)
+		}
+		data, p.held[rank] = data[:whole], bytes.Clone(data[whole:])
+	}
+	return p.write(rank, data)
+}
+
+// flush writes what is held back of a task that has ended. With labels, it also ends the line.
+func (p *printer) flush(rank uint32) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	rest := p.held[rank]
+	delete(p.held, rank)
+	if p.labelWidth > 0 && (len(rest) > 0 || p.midLine[rank]) {
+		rest = append(rest, '\n')
+	}
+	return p.write(rank, rest)
+}
+
+func (p *printer) write(rank uint32, data []byte) error {
+	if len(data) == 0 || p.broken {
+		return nil
+	}
+	if p.labelWidth > 0 {
+		var labelled []byte
+		for line := range bytes.Lines(data) {
+			if !p.midLine[rank] {
+				labelled = fmt.Appendf(labelled, "%*d: ", p.labelWidth, rank)
+			}
+			labelled, p.midLine[rank] = append(labelled, line...), line[len(line)-1] != '\n'
+		}
+		data = labelled
+	}
+	_, err := p.out.Write(data)
+	p.broken = err != nil
+	return err
+}
+
+// routeOutput decides where each stream goes. A file of one task's or one node's is written on that node.
+// One that the nodes share is written here, since network file systems do not keep their appends apart.
+func (h *hub) routeOutput(job variables) error {
+	var mu sync.Mutex
+	opened := map[string]*os.File{}
+	route := func(option, value string, own *os.File, remote *[]byte) (*printer, error) {
+		m, err := h.parseMode(option, value)
+		p := &printer{
+			out: own, only: m.rank, immediate: h.unbuffered || h.pty || h.size() == 1 && !h.label,
+			mu: &mu, held: map[uint32][]byte{}, midLine: map[uint32]bool{},
+		}
+		if h.label && !h.pty {
+			p.labelWidth = len(strconv.Itoa(h.size() - 1))
+		}
+		if err != nil || m.file == "" || h.pty {
+			return p, err
+		}
+		name, shared := h.sharedName(m.file, job)
+		if !shared || name == os.DevNull {
+			*remote = []byte(m.file)
+			return p, nil
+		}
+		if opened[name] == nil {
+			opened[name], err = h.create(name)
+		}
+		p.out = opened[name]
+		return p, err
+	}
+	var err error
+	if h.stdout, err = route("output", h.output, os.Stdout, &h.tasks.Stdout); err != nil {
+		return err
+	}
+	h.stderr, err = route("error", cmp.Or(h.errorOutput, h.output), os.Stderr, &h.tasks.Stderr)
+	return err
+}
+
+// create opens an output file, which stays open until srun exits.
+func (h *hub) create(name string) (*os.File, error) {
+	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND
+	if !h.tasks.GetAppend() {
+		flags |= os.O_TRUNC
+	}
+	if !strings.HasPrefix(name, "/") {
+		name = string(h.tasks.GetWorkDir()) + "/" + name
+	}
+	return os.OpenFile(name, flags, 0o666)
+}
+
+// sharedName fills in a file name's pattern, unless the name differs from task to task or node to node.
+func (h *hub) sharedName(pattern string, job variables) (name string, shared bool) {
+	if strings.Contains(pattern, `\`) {
+		return strings.ReplaceAll(pattern, `\`, ""), true
+	}
+	id, step, _ := strings.Cut(h.name, ".")
+	shared = true
+	name = regexp.MustCompile(`%\d*.`).ReplaceAllStringFunc(pattern, func(field string) string {
+		width, _ := strconv.Atoi(field[1 : len(field)-1])
+		padded := func(digits string) string { return strings.Repeat("0", max(0, min(width, 10)-len(digits))) + digits }
+		switch field[len(field)-1] {
+		case 'j':
+			return padded(id)
+		case 'J':
+			return padded(id) + "." + step
+		case 's':
+			return padded(step)
+		case 'A':
+			return padded(cmp.Or(job.text("SLURM_ARRAY_JOB_ID"), id))
+		case 'a':
+			return padded(cmp.Or(job.text("SLURM_ARRAY_TASK_ID"), "4294967294"))
+		case 'x':
+			return cmp.Or(job.text("SLURM_JOB_NAME"), h.spec.GetName())
+		case 'u':
+			return cmp.Or(job.text("SLURM_JOB_USER"), h.Getenv("USER"))
+		case '%':
+			return "%"
+		case 't', 'n', 'N':
+			shared = false
+		}
+		return field
+	})
+	return name, shared
+}

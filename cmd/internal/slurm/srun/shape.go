@@ -1,0 +1,120 @@
+package srun
+
+import (
+	"cmp"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// variables describe a job, as NAME=value.
+type variables []string
+
+func (v variables) text(name string) string {
+	for _, variable := range v {
+		if value, found := strings.CutPrefix(variable, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
+// count returns a variable's number, as in 4 or a100:4, or zero if it has none.
+func (v variables) count(name string) uint32 {
+	text := v.text(name)
+	n, _ := strconv.ParseUint(text[strings.LastIndexByte(text, ':')+1:], 10, 31)
+	return uint32(n)
+}
+
+// jobSpec returns the job that srun asks for when it is in none.
+func (s *command) jobSpec() *rpc.JobSpec {
+	spec := proto.CloneOf(s.spec)
+	spec.Command, spec.LoginEnvironment = []byte(s.program[0]), false
+	if s.overcommit {
+		spec.Resources.Tasks, spec.Resources.TasksPerNode = 0, 0
+	}
+	return spec
+}
+
+// ownShape returns what the options ask of a step in any job.
+func (s *command) ownShape() *peer.StepShape {
+	asked := s.spec.GetResources()
+	return &peer.StepShape{
+		Name: s.spec.GetName(), Tasks: asked.GetTasks(), TasksPerNode: asked.GetTasksPerNode(),
+		CpusPerTask: asked.GetCpusPerTask(), GpusPerTask: asked.GetGpusPerTask(),
+		Cyclic: s.cyclic, Exact: s.exact, Overlap: s.overlap, Overcommit: s.overcommit,
+	}
+}
+
+// shapeOfJob returns the step that fills a job which was made for it.
+func (s *command) shapeOfJob(job variables) *peer.StepShape {
+	shape := s.ownShape()
+	shape.MinNodes = job.count("SLURM_JOB_NUM_NODES")
+	if shape.Tasks > 0 {
+		shape.MinNodes = min(shape.MinNodes, shape.Tasks)
+	}
+	// Whoever asks for a shell will want to start more steps from it.
+	shape.Overlap = shape.Overlap || s.pty
+	return shape
+}
+
+// shapeInJob returns the step that the options ask for. The job's variables stand in for the counts of
+// tasks and nodes that they leave open, as far as those do not contradict them.
+func (s *command) shapeInJob(job variables) *peer.StepShape {
+	shape, asked := s.ownShape(), s.spec.GetResources()
+	shape.MinNodes, shape.MaxNodes, shape.Relative = asked.GetMinNodes(), asked.GetMaxNodes(), s.relative
+	shape.RequiredNodes, shape.ExcludedNodes = asked.GetRequiredNodes(), asked.GetExcludedNodes()
+	shape.MemoryPerNodeMb, shape.MemoryPerCpuMb = asked.GetMemoryPerNodeMb(), asked.GetMemoryPerCpuMb()
+	shape.Gpus, shape.GpusPerNode, shape.CpusPerGpu = asked.GetGpus(), asked.GetGpusPerNode(), asked.GetCpusPerGpu()
+	shape.Exact = shape.Exact || asked.GetExclusive()
+	shape.Immediate = s.immediate == time.Second
+
+	if shape.Tasks == 0 && shape.TasksPerNode == 0 {
+		shape.TasksPerNode = job.count("SLURM_NTASKS_PER_NODE")
+		if narrowed := shape.MinNodes > 0 || shape.RequiredNodes != ""; !narrowed || shape.TasksPerNode == 0 {
+			shape.Tasks = job.count("SLURM_NTASKS")
+		}
+		if shape.Gpus == 0 && shape.GpusPerNode == 0 {
+			shape.GpusPerTask = cmp.Or(shape.GpusPerTask, job.count("SLURM_GPUS_PER_TASK"))
+		}
+	}
+	if shape.MinNodes == 0 && shape.ExcludedNodes == "" && shape.Relative == 0 {
+		required, _ := hostlist.Expand(shape.RequiredNodes) // the option has checked it
+		slices.Sort(required)
+		shape.MinNodes = cmp.Or(uint32(len(slices.Compact(required))), job.count("SLURM_JOB_NUM_NODES"))
+	}
+	if shape.Tasks > 0 && shape.MinNodes > shape.Tasks {
+		shape.MinNodes, shape.MaxNodes = shape.Tasks, 0
+	}
+	return shape
+}
+
+// tasks returns what the nodes are to run, apart from its input and output.
+func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
+	tasks := &peer.Tasks{
+		Layout: layout, WorkDir: s.spec.GetWorkDir(), Umask: s.spec.GetUmask(), Limits: s.spec.GetLimits(),
+		Environment: s.request.Environment(), Pmi: !s.noPMI && !s.pty,
+		Append: s.spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_APPEND,
+	}
+	if limit := s.spec.GetResources().GetTimeLimit(); s.jobID != 0 && limit.AsDuration() > 0 {
+		tasks.TimeLimit = limit
+	}
+	for _, word := range s.program {
+		tasks.Command = append(tasks.Command, []byte(word))
+	}
+	// Under --export=NONE the tasks have no PATH to find their program by.
+	if !slices.ContainsFunc(tasks.Environment, func(v []byte) bool { return strings.HasPrefix(string(v), "PATH=") }) {
+		if path, err := exec.LookPath(s.program[0]); err == nil {
+			tasks.Command[0] = []byte(path)
+		}
+	}
+	return tasks
+}

@@ -1,0 +1,56 @@
+package srun
+
+import (
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+func (h *hub) onSignal(received os.Signal) {
+	switch number, _ := received.(syscall.Signal); number {
+	case syscall.SIGWINCH:
+		if h.terminal != nil {
+			h.broadcast(&peer.RunRequest{Resize: h.terminal.size()})
+		}
+	case syscall.SIGINT:
+		h.onInterrupt()
+	case syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT:
+		if h.jobID != 0 {
+			// When a job is ended its script's srun gets SIGTERM too, and must leave the tasks their kill_wait.
+			h.terminate()
+		} else if !h.killed {
+			h.force()
+		}
+	default:
+		h.broadcast(&peer.RunRequest{Signal: uint32(number)})
+	}
+}
+
+// onInterrupt takes Ctrl-C as Slurm does: one alone does nothing, a second within a second goes to the
+// tasks, and a third kills them.
+func (h *hub) onInterrupt() {
+	soon := time.Since(h.lastInterrupt) < time.Second
+	h.lastInterrupt = time.Now()
+	switch {
+	case h.killed:
+		// Some node does not answer. It ends its tasks by itself once srun has gone.
+		h.fail(&peer.Exit{Signal: uint32(syscall.SIGKILL)})
+		h.abandon()
+	case h.quitOnInterrupt || soon && h.interrupted:
+		h.force()
+	case h.interrupt || soon:
+		h.interrupted = true
+		h.say("srun: sending Ctrl-C to StepId=" + h.name)
+		h.broadcast(&peer.RunRequest{Signal: uint32(syscall.SIGINT)})
+	default:
+		h.interrupted = false
+		h.say("srun: interrupt (one more within 1 sec to abort)")
+	}
+}
+
+func (h *hub) force() {
+	h.say("srun: forcing job termination")
+	h.kill()
+}

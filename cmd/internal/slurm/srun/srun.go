@@ -1,0 +1,219 @@
+package srun
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/request"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+type command struct {
+	*console.Console
+	settings
+	table   getopt.Table
+	request request.Request
+	spec    *rpc.JobSpec
+	program []string
+	signals chan os.Signal
+}
+
+// New returns srun.
+func New(c *console.Console) console.Command {
+	s := newCommand(c)
+	return console.Command{
+		Usage:      "[OPTIONS] COMMAND [ARGUMENTS...]",
+		Summary:    "Run tasks on the nodes of this job, or of a new one.",
+		Options:    s.table,
+		InOrder:    true,
+		BadUsage:   255,
+		CallFailed: "srun: error: Unable to allocate resources: ",
+		Run:        s.run,
+	}
+}
+
+func newCommand(c *console.Console) *command {
+	s := &command{Console: c}
+	s.request.Reset(c)
+	job := s.request.Options("SLURM")
+	for i, option := range job {
+		if c.Getenv("SLURM_JOB_ID") != "" {
+			job[i].Variables = nil // there they describe the job, and ask nothing of a step
+		}
+		switch option.Long[0] {
+		case "cpus-per-task":
+			job[i].Variables = []string{"SRUN_CPUS_PER_TASK"}
+		case "export":
+			job[i].Variables = []string{"SRUN_EXPORT_ENV"}
+		case "open-mode":
+			job[i].Variables = option.Variables
+		}
+	}
+	s.table = slices.Concat(allocation.Options(s.options(), job), c.Standard("-h --help"))
+	return s
+}
+
+func (s *command) infof(format string, args ...any) {
+	if !s.quiet {
+		s.Notef(format, args...)
+	}
+}
+
+// read applies the options afresh, so that the request can tell variables from the command line.
+func (s *command) read(line getopt.Line) (err error) {
+	if s.program = line.Operands; len(s.program) == 0 {
+		return console.Exit(1, "srun: fatal: No command given to execute.")
+	}
+	s.request.Reset(s.Console)
+	if err := errors.Join(s.request.ApplyEnvironment(s.table.FromEnvironment(s.LookupEnv)), getopt.Apply(line.Uses)); err != nil {
+		return err
+	}
+	s.spec, err = s.request.Spec(filepath.Base(s.program[0]))
+	return err
+}
+
+func (s *command) run(ctx context.Context, line getopt.Line) error {
+	if err := s.read(line); err != nil {
+		return err
+	}
+	s.settlePTY()
+	s.signals = make(chan os.Signal, 16)
+	signal.Notify(s.signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
+	defer signal.Stop(s.signals)
+	ctx, abandon := context.WithCancel(ctx) // whatever is still held when srun fails
+	defer abandon()
+
+	runStep := s.inOwnJob
+	if s.jobID != 0 {
+		runStep = s.inJob
+	}
+	result, err := runStep(ctx)
+	if status := exitStatus(result); err == nil && status != 0 {
+		return console.Exit(status)
+	}
+	return err
+}
+
+func exitStatus(result *peer.StepResult) int {
+	switch result.GetOutcome() {
+	case rpc.JobState_JOB_STATE_OUT_OF_MEMORY:
+		return 1
+	case rpc.JobState_JOB_STATE_NODE_FAIL:
+		return max(1, allocation.Status(result.GetExit()))
+	default:
+		return allocation.Status(result.GetExit())
+	}
+}
+
+// inJob runs the step in a job that exists.
+func (s *command) inJob(ctx context.Context) (*peer.StepResult, error) {
+	job, err := allocation.Find(ctx, s.Console, s.jobID)
+	if rpc.FailureOf(err).GetProblem() == rpc.Problem_PROBLEM_JOB_FINISHED {
+		return nil, s.expired(s.jobID)
+	} else if err != nil {
+		return nil, s.CallFailed(fmt.Sprintf("srun: error: Unable to confirm allocation for job %d: ", s.jobID), err)
+	}
+	var variables variables
+	if s.Getenv("SLURM_JOB_ID") == fmt.Sprint(s.jobID) {
+		variables = s.Environment
+	}
+	return s.step(ctx, job, s.shapeInJob(variables), variables)
+}
+
+func (s *command) expired(id uint64) error {
+	return console.Exit(1, fmt.Sprintf("srun: error: Slurm job %d has expired", id),
+		fmt.Sprintf("srun: Check SLURM_JOB_ID environment variable. Expired or invalid job %d", id))
+}
+
+// inOwnJob gets a job, runs the step on all of it, and releases it.
+func (s *command) inOwnJob(ctx context.Context) (*peer.StepResult, error) {
+	queued := false
+	job, err := allocation.Obtain(ctx, s.Console, allocation.Order{
+		Spec: s.jobSpec(), Hold: s.request.Hold, Within: s.immediate, Signals: s.signals,
+		OnQueued: func(id uint64) {
+			queued = true
+			s.infof("job %d queued and waiting for resources", id)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	if queued {
+		s.infof("job %d has been allocated resources", job.ID)
+	}
+	held, err := job.Hold(ctx, s.signals)
+	if err != nil {
+		return nil, err
+	}
+	result, err := s.step(ctx, job, s.shapeOfJob(held.Environment), held.Environment)
+	if err != nil {
+		held.Release(&peer.Exit{Code: 1})
+		return nil, err
+	}
+	held.Release(result.GetExit())
+	return result, nil
+}
+
+// step has the step laid out, runs it, and reports its end to the job's first node.
+func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.StepShape, variables variables) (*peer.StepResult, error) {
+	claim := allocation.Stake(ctx, job, job.Steps.Reserve, &peer.ReserveRequest{RequestId: rand.Text(), Shape: shape})
+	layout, err := s.awaitLayout(job.ID, claim)
+	if err != nil {
+		return nil, err
+	}
+	result := &peer.StepResult{Exit: &peer.Exit{Code: 1}}
+	h, err := s.newHub(job, layout, variables)
+	if err == nil {
+		result = h.run(ctx)
+	}
+	signal.Stop(s.signals) // so that an interrupt ends a wait for a node that is lost
+	claim.Close(&peer.ReserveRequest{Result: result})
+	return result, err
+}
+
+func (s *command) awaitLayout(id uint64, claim *allocation.Claim[peer.ReserveRequest, peer.ReserveResponse]) (*peer.Layout, error) {
+	unable := func(why string) error { return s.Fail(1, fmt.Sprintf("Unable to create step for job %d: %s", id, why)) }
+	var overdue <-chan time.Time
+	for waiting := false; ; {
+		select {
+		case <-s.signals:
+			return nil, unable("Cancelled while it waited")
+		case <-overdue:
+			return nil, unable("Requested nodes are busy")
+		case response, open := <-claim.Responses:
+			switch {
+			case !open && (claim.Err() == nil || status.Code(claim.Err()) == codes.NotFound):
+				return nil, s.expired(id)
+			case !open && status.Code(claim.Err()) == codes.PermissionDenied:
+				return nil, unable("Access/permission denied")
+			case !open:
+				return nil, unable(status.Convert(claim.Err()).Message())
+			case response.GetLayout() != nil && waiting:
+				s.infof("Step created for job %d", id)
+				return response.GetLayout(), nil
+			case response.GetLayout() != nil:
+				return response.GetLayout(), nil
+			case !waiting && s.immediate > 0:
+				overdue = time.After(s.immediate)
+			case !waiting:
+				s.infof("Job %d step creation temporarily disabled, retrying (Requested nodes are busy)", id)
+			}
+			waiting = true
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package srun
+
+import (
+	"io"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/testing/protocmp"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+func TestOptionsBeatWhatAStepInherits(t *testing.T) {
+	const (
+		four    = "SLURM_JOB_ID=1 SLURM_JOB_NUM_NODES=2 SLURM_NTASKS=4 SLURM_MEM_PER_NODE=100 SLURM_CPUS_PER_TASK=2"
+		perNode = four + " SLURM_NTASKS_PER_NODE=2 SLURM_GPUS_PER_TASK=a100:1"
+	)
+	for _, test := range []struct{ job, options, want string }{
+		{four, "", "tasks: 4 min_nodes: 2"},
+		{four, "-n1", "tasks: 1 min_nodes: 1"},
+		{four, "-N1", "tasks: 4 min_nodes: 1"},
+		{four, "-w node2 -n2 --exclusive", `tasks: 2 min_nodes: 1 required_nodes: "node2" exact: true`},
+		{four, "-x node1", `tasks: 4 excluded_nodes: "node1"`},
+		{four, "--ntasks-per-node=1 -m cyclic:block", "tasks_per_node: 1 min_nodes: 2 cyclic: true"},
+		{four + " SRUN_CPUS_PER_TASK=3", "--mem=1G", "tasks: 4 min_nodes: 2 cpus_per_task: 3 memory_per_node_mb: 1024"},
+		{perNode, "", "tasks: 4 min_nodes: 2 tasks_per_node: 2 gpus_per_task: 1"},
+		{perNode, "-N1", "min_nodes: 1 tasks_per_node: 2 gpus_per_task: 1"},
+		{perNode, "-N2 -n2 --input none", "tasks: 2 min_nodes: 2"},
+	} {
+		s := newCommand(console.New("srun", strings.Fields(test.job), nil, io.Discard, io.Discard))
+		line, err := s.table.Scan(append(strings.Fields(test.options), "app"), true)
+		if err == nil {
+			err = s.read(line)
+		}
+		want := &peer.StepShape{}
+		if err != nil || prototext.Unmarshal([]byte(`name: "app" `+test.want), want) != nil {
+			t.Fatalf("%s: %v", test.options, err)
+		}
+		if diff := cmp.Diff(want, s.shapeInJob(s.Environment), protocmp.Transform()); diff != "" {
+			t.Errorf("%s srun %s: -want +got:\n%s", test.job, test.options, diff)
+		}
+	}
+}
+
+func TestPMIxIsRefusedWithAdvice(t *testing.T) {
+	line, _ := new(settings).options().Scan([]string{"--mpi=pmix_v4"}, true)
+	if err := getopt.Apply(line.Uses); err == nil || !strings.Contains(err.Error(), "mpirun") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTasksLinesDoNotMix(t *testing.T) {
+	long := strings.Repeat("x", longestLine+1)
+	for want, p := range map[string]*printer{
+		"one\ntwo\nthree\n" + long + "yfour":                         {},
+		" 1: one\n 0: two\n 0: three\n 0: " + long + "y\n 1: four\n": {labelWidth: 2},
+		"tone\nfourwo\nthree\n" + long + "y":                         {immediate: true},
+		"one\nfour":                                                  {only: new(uint32(1))},
+	} {
+		var out strings.Builder
+		p.out, p.mu, p.held, p.midLine = &out, &sync.Mutex{}, map[uint32][]byte{}, map[uint32]bool{}
+		for _, err := range []error{
+			p.print(0, []byte("t")), p.print(1, []byte("one\nfour")), p.print(0, []byte("wo\nthree\n")),
+			p.print(0, []byte(long)), p.print(0, []byte("y")), p.flush(0), p.flush(1), p.flush(1),
+		} {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		if out.String() != want {
+			t.Errorf("got %q, want %q", strings.ReplaceAll(out.String(), long, "..."), strings.ReplaceAll(want, long, "..."))
+		}
+	}
+}
