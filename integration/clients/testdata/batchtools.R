@@ -1,0 +1,10 @@
+# Runs three jobs with batchtools' own Slurm template.
+library(batchtools)
+registry <- makeRegistry(file.dir = "registry", conf.file = NA)
+registry$cluster.functions <- makeClusterFunctionsSlurm(template = "slurm-simple")
+batchMap(function(n) list(square = n^2, job = Sys.getenv("SLURM_JOB_ID")), n = 1:3)
+submitJobs(resources = list(walltime = 600, ncpus = 1, memory = 1000))
+stopifnot(waitForJobs(sleep = 1))
+results <- reduceResultsList()
+jobs <- unique(sapply(results, function(result) result$job))
+cat(sum(sapply(results, function(result) result$square)), "from", length(jobs), "jobs\n")
