@@ -34,6 +34,9 @@ Each flag, such as --data-dir, is also a variable (QUORATE_DATA_DIR) and a key o
 			defer stop()
 			context.AfterFunc(ctx, stop) // a second signal ends the process at once
 			log := newLogger(cmd.ErrOrStderr(), settings)
+			if err := enterScope(ctx); err != nil {
+				log.Error("cannot enter a scope, so systemd may be unable to restart the agent while jobs run", "error", err)
+			}
 			go notifyWhenServing(ctx, kind, settings, log)
 			return run(ctx, settings, log)
 		},
