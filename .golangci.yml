@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [root, clients]
+  build-tags: [root, clients, sites, install]
 
 linters:
   default: standard

@@ -1,6 +1,7 @@
 # Building and testing need only Go and make. The other tools are fetched and cached by go run.
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 BUF           := go run github.com/bufbuild/buf/cmd/buf@v1.75.0
+NFPM          := go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 # The programs are static. Tests are built the same way, so that the two share what is compiled.
 export CGO_ENABLED := 0
@@ -13,6 +14,17 @@ help: ## List the targets
 
 build: ## Build quorate and quorate-slurm into bin/
 	go build -o bin/ ./cmd/...
+
+VERSION ?= $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' rpc/release/release.go)
+ARCHES  ?= amd64 arm64
+.PHONY: dist test-install
+dist: ## Build the deb and rpm packages and the tarballs into dist/
+	VERSION='$(VERSION)' ARCHES='$(ARCHES)' NFPM='$(NFPM)' config/packaging/dist
+
+test-install: ARCHES = $(shell go env GOHOSTARCH)
+test-install: dist ## Check the packages, and follow docs/install.md on seven hosts; needs root and .ci/install
+	$(CLIENTS)/bin/promtool test rules config/packaging/alerts_test.yaml
+	go test -tags install -count 1 ./integration/install
 
 define DEMO
 set -e
@@ -68,7 +80,7 @@ bench: ## Measure failover and submission on a real cluster
 	go test -run '^$$' -bench . ./integration/...
 
 lint: ## Lint the Go code and the protos, and check their format
-	go vet -tags root,traces,clients ./...
+	go vet -tags root,traces,clients,sites,install ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint --config .buf.yaml
 	$(BUF) format --config .buf.yaml --diff --exit-code
@@ -98,5 +110,5 @@ release-api: ## Record quorate.v1 as released, for check-api
 
 verify: lint check-generated check-api test ## Run every check that needs no root
 
-clean: ## Remove bin/
-	rm -rf bin
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
