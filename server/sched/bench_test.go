@@ -3,6 +3,7 @@ package sched
 import (
 	"fmt"
 	"runtime"
+	"syscall"
 	"testing"
 	"time"
 
@@ -53,6 +54,23 @@ func (c *cluster) mustStartSomething() {
 	}
 }
 
+// measure runs a benchmark's loop, and also reports CPU time, which other load disturbs less.
+func measure(b *testing.B, op func()) {
+	spent := func() float64 {
+		var usage syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+			b.Fatal(err)
+		}
+		return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6
+	}
+	runtime.GC()
+	before := spent()
+	for b.Loop() {
+		op()
+	}
+	b.ReportMetric((spent()-before)/float64(b.N), "cpu-ms/op")
+}
+
 // BenchmarkPass plans for 10,000 nodes with ever more jobs pending.
 func BenchmarkPass(b *testing.B) {
 	c := busyCluster(b, "", 10_000)
@@ -60,10 +78,7 @@ func BenchmarkPass(b *testing.B) {
 		b.Run(fmt.Sprint("pending=", size), func(b *testing.B) {
 			pending, _ := c.state.JobCounts()
 			c.queue(size - int(pending))
-			runtime.GC()
-			for b.Loop() {
-				c.mustStartSomething()
-			}
+			measure(b, c.mustStartSomething)
 		})
 	}
 }
@@ -101,18 +116,18 @@ func BenchmarkRanking(b *testing.B) {
 	for _, weight := range []int{0, 10_000} {
 		c.configure(fmt.Sprintf("priority: {fairshare: %d}", weight))
 		b.Run(fmt.Sprint("fairshare=", weight), func(b *testing.B) {
-			for b.Loop() {
+			measure(b, func() {
 				c.now += int64(10 * time.Millisecond)
 				c.apply(&fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}})
 				c.mustStartSomething()
-			}
+			})
 		})
 	}
 	b.Run("alone", func(b *testing.B) {
-		for b.Loop() {
+		measure(b, func() {
 			if leaves := new(directory).tree(c.state.Standings(), "default").Leaves(); leaves < 10_000 {
 				b.Fatalf("only %d are ranked", leaves)
 			}
-		}
+		})
 	})
 }
