@@ -19,6 +19,7 @@ func (m *importer) cluster(firstJobID uint64) {
 	m.timeouts()
 	m.associations()
 	m.resourceLimits()
+	m.confinement()
 	m.licenses()
 	m.requeue()
 	m.priority()
@@ -137,6 +138,13 @@ func (m *importer) resourceLimits() {
 		}
 	}
 	m.set(s, words("unpropagated_limits", kept))
+}
+
+// confinement warns a site whose jobs could use more than they asked for.
+func (m *importer) confinement() {
+	if s := m.global["taskplugin"]; !s.has("task/cgroup") && !s.has("cgroup") {
+		m.note(cmp.Or(s, m.absent("no TaskPlugin")), Changed, "jobs are held to the CPUs, memory and GPUs that they were given, unless confine is false")
+	}
 }
 
 func (m *importer) licenses() {

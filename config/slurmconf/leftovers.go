@@ -73,7 +73,8 @@ var leftovers = func() map[string]leftover {
 	add(Dropped, "RequeueExitHold", "an exit status cannot hold a job at once; see requeue.exit_codes")
 	add(Dropped, "JobRequeue", "a batch job may be requeued unless it says --no-requeue")
 	add(Dropped, "JobFileAppend", "each job chooses with --open-mode")
-	add(Dropped, "KillOnBadExit WaitTime MpiDefault", "each srun chooses with its own option")
+	add(Dropped, "KillOnBadExit WaitTime", "each srun chooses with its own option")
+	add(Dropped, "MpiDefault", "srun serves PMI-1 and PMI-2 but not PMIx, so start Open MPI programs with mpirun")
 	add(Dropped, "HealthCheckNodeState", "the health check runs on every node, busy or not")
 	add(Dropped, "ReturnToService", "a node that was given up returns by itself; one that an operator took out does not")
 	add(Dropped, "EnforcePartLimits", "a job that none of its partitions could ever run is always refused")
@@ -95,7 +96,7 @@ var leftovers = func() map[string]leftover {
 
 // inert lists, by lower-case key, the values that ask Slurm for nothing or for what Quorate always does.
 var inert = map[string][]string{
-	"switchtype": {"switch/none"}, "jobcomptype": {"jobcomp/none"}, "mpidefault": {"none"}, "inactivelimit": {"0"},
+	"switchtype": {"switch/none"}, "jobcomptype": {"jobcomp/none"}, "mpidefault": {"none", "pmi2"}, "inactivelimit": {"0"},
 	"waittime": {"0"}, "killonbadexit": {"0"}, "overtimelimit": {"0"}, "jobrequeue": {"1"}, "usepam": {"0"}, "jobfileappend": {"0"},
 	"priorityusageresetperiod": {"none"}, "priorityweightassoc": {"0"}, "hidden": {"no"}, "lln": {"no"}, "exclusiveuser": {"no"},
 	"allocnodes": {"all"}, "reqresv": {"no"}, "healthchecknodestate": {"any"}, "enforcepartlimits": {"any", "yes"},
