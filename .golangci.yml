@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [root, clients, sites, install]
+  build-tags: [root, traces, clients, sites, install, upgrade]
 
 linters:
   default: standard

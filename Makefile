@@ -76,11 +76,15 @@ test-api: ## Run the examples of docs/api.md and of the SDK; needs .ci/install
 test-browser: ## Drive the dashboard in headless Chromium; needs .ci/install
 	go test -tags clients -count 1 ./integration/browser
 
+.PHONY: test-upgrade
+test-upgrade: ## Upgrade a busy cluster, from the commit FROM or from this tree
+	FROM=$(FROM) go test -tags upgrade -count 1 ./integration/upgrade
+
 bench: ## Measure failover and submission on a real cluster
 	go test -run '^$$' -bench . ./integration/...
 
 lint: ## Lint the Go code and the protos, and check their format
-	go vet -tags root,traces,clients,sites,install ./...
+	go vet -tags root,traces,clients,sites,install,upgrade ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint --config .buf.yaml
 	$(BUF) format --config .buf.yaml --diff --exit-code

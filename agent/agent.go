@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/upkeep"
 )
 
 // Run runs an agent until ctx ends, and then returns nil. Jobs run on without it.
@@ -31,6 +32,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 		return err
 	}
 	defer lock.Close()
+	adoptKeepers(settings.DataDir)
 	link, err := peer.NewLink(creds, settings.ControllerAddresses(), log)
 	if err != nil {
 		return err
@@ -38,6 +40,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	defer link.Close()
 
 	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error { return upkeep.Attend(running, creds, link, log) })
 	if settings.Socket != "" {
 		group.Go(func() error { return peer.ServeSocket(running, settings.Socket, link) })
 	}
@@ -59,7 +62,7 @@ func credentials(settings config.Daemon) (*auth.Credentials, error) {
 	case settings.Name != "" && settings.Name != creds.Host.Name:
 		return nil, fmt.Errorf("the keys in %s are for %s, not %s", settings.KeysDir(), creds.Host.Name, settings.Name)
 	}
-	return creds, nil
+	return creds, settings.CheckCluster(creds.ClusterID)
 }
 
 func lockDataDir(dir string) (*os.File, error) {
@@ -74,6 +77,16 @@ func lockDataDir(dir string) (*os.File, error) {
 		return nil, errors.Join(fmt.Errorf("lock the data directory %s: %w", dir, err), lock.Close())
 	}
 	return lock, nil
+}
+
+// adoptKeepers reaps the keepers that this process started before it restarted into a new program.
+func adoptKeepers(dataDir string) {
+	pids, _ := keeper.PIDs(dataDir) // runNode reports a spool that cannot be read
+	for _, pid := range pids {
+		if process, err := os.FindProcess(pid); err == nil {
+			go func() { _, _ = process.Wait() }() // it fails at once for one that is no child of ours
+		}
+	}
 }
 
 // Intercept runs a keeper or a watchdog and exits, if this process was started as one. A program that

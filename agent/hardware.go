@@ -42,6 +42,7 @@ func introduce(settings config.Daemon, spoolID string, h host) (*peer.Hello, err
 	}
 	return &peer.Hello{
 		Hardware: hardware,
+		Program:  release.Program(),
 		Agent: &rpc.AgentInfo{
 			Version:      release.Version,
 			Address:      settings.Listen,

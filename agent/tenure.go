@@ -77,11 +77,11 @@ func low(offer *wire.Offer) bool {
 // nonce, and the one for the witnesses if they are needed and can still help.
 func (t *tenure) offered(keeper string, offer *wire.Offer) (*peer.Renewal, *wire.Testimony) {
 	t.offers[keeper] = offer
-	var nonces []byte
+	renewal := &peer.Renewal{Held: durationpb.New(t.held())}
 	for _, id := range slices.Sorted(maps.Keys(t.offers)) {
-		nonces = append(nonces, t.offers[id].GetNonce()...)
+		renewal.Nonce = append(renewal.Nonce, t.offers[id].GetNonce()...)
+		renewal.Epoch = max(renewal.Epoch, t.offers[id].GetEpoch())
 	}
-	renewal := &peer.Renewal{Nonce: nonces, Held: durationpb.New(t.held())}
 	if !low(offer) || offer.GetRemaining().AsDuration() == 0 {
 		return renewal, nil
 	}

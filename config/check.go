@@ -16,6 +16,8 @@ import (
 
 const (
 	leastNodeTimeout = 2 * time.Second
+	// leastCertificateLifetime leaves time to renew, since certificates count in whole seconds.
+	leastCertificateLifetime = 10 * time.Second
 	// leastTimeout is the shortest time that a program or a job can be given.
 	leastTimeout = 100 * time.Millisecond
 	// highestFirstJobID keeps ids exact in JSON tools, which hold numbers as float64.
@@ -65,6 +67,7 @@ func (c *checker) cluster(config *rpc.Config) {
 	c.atLeast(config, "health_check_interval", config.HealthCheckInterval, leastTimeout)
 	c.atLeast(config, "unkillable_timeout", config.UnkillableTimeout, leastTimeout)
 	c.atLeast(config, "node_timeout", config.NodeTimeout, leastNodeTimeout)
+	c.atLeast(config, "certificate_lifetime", config.CertificateLifetime, leastCertificateLifetime)
 	c.atLeast(config.Priority, "max_age", config.Priority.MaxAge, time.Second)
 	for _, code := range config.Requeue.ExitCodes {
 		if code < 1 || code > 255 {

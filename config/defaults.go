@@ -45,6 +45,7 @@ func defaultConfig() *rpc.Config {
 		HistoryRetention:    durationpb.New(730 * 24 * time.Hour),
 		RateLimit:           &rpc.RateLimitConfig{Reads: 500, Writes: 20_000},
 		Confine:             true,
+		CertificateLifetime: durationpb.New(365 * 24 * time.Hour),
 	}
 }
 

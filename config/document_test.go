@@ -54,7 +54,7 @@ func expect(t *testing.T, got *rpc.Config, text string) {
 const commonDefaults = `topology {}
 	priority {age: 1000 partition: 1000 fairshare: 10000 qos: 1000 max_age {seconds: 604800} small_area_guard {seconds: 43200}}
 	prolog_timeout {seconds: 300} epilog_timeout {seconds: 300} health_check_timeout {seconds: 60}
-	health_check_interval {seconds: 300} node_timeout {seconds: 300} unkillable_timeout {seconds: 60} reboot_timeout {seconds: 900}
+	health_check_interval {seconds: 300} node_timeout {seconds: 300} unkillable_timeout {seconds: 60} reboot_timeout {seconds: 900} certificate_lifetime {seconds: 31536000}
 	min_job_age {seconds: 300} max_array_size: 1000000 first_job_id: 1
 	history_retention {seconds: 63072000} confine: true rate_limit {reads: 500 writes: 20000}
 	fairshare {name: "default" entity: "account/user" half_life {seconds: 604800}}

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,12 +33,7 @@ func SetPartitionKeys(document []byte, partition, keys string) ([]byte, error) {
 	for pair := range slices.Chunk(changes.Content, 2) {
 		setKey(entry, pair[0].Value, pair[1])
 	}
-
-	var out bytes.Buffer
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	err = errors.Join(encoder.Encode(root), encoder.Close())
-	return out.Bytes(), err
+	return encodeYAML(root)
 }
 
 // partitionEntry finds a partition's mapping, writing out the one that a document without any implies.

@@ -46,20 +46,28 @@ func (f *textFlag) Set(text string) error {
 // Load returns a daemon's settings, given its parsed Flags. A flag beats a QUORATE_* variable, which
 // beats the file.
 func (k Kind) Load(flags *pflag.FlagSet) (Daemon, error) {
+	d, _, err := k.read(flags, false)
+	if err != nil {
+		return Daemon{}, err
+	}
+	return d, k.complete(&d)
+}
+
+// read returns the settings that are given, with the host's name, and the path of their file.
+func (k Kind) read(flags *pflag.FlagSet, mayBeMissing bool) (d Daemon, path string, err error) {
 	settings := k.settings()
 	v := viper.New()
 	for _, s := range append(settings, setting{key: fileKey}) {
 		if err := errors.Join(v.BindPFlag(s.key, flags.Lookup(s.flag())), v.BindEnv(s.key, s.variable())); err != nil {
-			return Daemon{}, err
+			return d, "", err
 		}
 	}
-	path := v.GetString(fileKey)
+	path = v.GetString(fileKey)
 	lineOf, err := readSettings(v, path, settings)
-	if err != nil && (v.IsSet(fileKey) || !errors.Is(err, fs.ErrNotExist)) {
-		return Daemon{}, err
+	if err != nil && (v.IsSet(fileKey) && !mayBeMissing || !errors.Is(err, fs.ErrNotExist)) {
+		return d, "", err
 	}
 
-	var d Daemon
 	for _, s := range settings {
 		text := strings.TrimSpace(v.GetString(s.key))
 		if text == "" && s.key != "socket" {
@@ -71,14 +79,21 @@ func (k Kind) Load(flags *pflag.FlagSet) (Daemon, error) {
 		switch err := s.set(&d, text); {
 		case err == nil:
 		case flags.Changed(s.flag()):
-			return Daemon{}, fmt.Errorf("--%s: %w", s.flag(), err)
+			return d, "", fmt.Errorf("--%s: %w", s.flag(), err)
 		case os.Getenv(s.variable()) != "":
-			return Daemon{}, fmt.Errorf("%s: %w", s.variable(), err)
+			return d, "", fmt.Errorf("%s: %w", s.variable(), err)
 		default:
-			return Daemon{}, fmt.Errorf("%s: %w", path, errorAt(lineOf[s.key], "%s: %w", s.key, err))
+			return d, "", fmt.Errorf("%s: %w", path, errorAt(lineOf[s.key], "%s: %w", s.key, err))
 		}
 	}
-	return d, k.complete(&d)
+	if d.Name == "" {
+		hostname, err := os.Hostname()
+		if err != nil {
+			return d, "", fmt.Errorf("find the host's name: %w", err)
+		}
+		d.Name, _, _ = strings.Cut(hostname, ".")
+	}
+	return d, path, nil
 }
 
 // readSettings gives viper the file's values, and returns the line of each key. Viper could read the
@@ -138,11 +153,8 @@ func (k Kind) complete(d *Daemon) error {
 	if err != nil {
 		return fmt.Errorf("find the host's name: %w", err)
 	}
-	if d.Name == "" {
-		d.Name, _, _ = strings.Cut(hostname, ".")
-	}
 	if len(d.Controllers) == 0 {
-		return errors.New("no controller is named: set --controllers, QUORATE_CONTROLLERS, or controllers in the settings file")
+		return errors.New("no controller is named: run quorate init or quorate join, or set --controllers, QUORATE_CONTROLLERS, or controllers in the settings file")
 	}
 	listen := net.JoinHostPort(hostname, strconv.Itoa(k.port()))
 	if k == Server {

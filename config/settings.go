@@ -46,7 +46,8 @@ func (k Kind) settings() []setting {
 	common := []setting{
 		{"name", "NAME", "", "this daemon's name, as in its certificate (default: the short host name)", setName},
 		{"listen", "HOST:PORT", "", "this daemon's address; it takes PORT and up to three above it", k.setListen},
-		{"controllers", "LIST", "", "every controller, as [NAME=]HOST[:PORT],...", setControllers},
+		{"controllers", "LIST", "", "the controllers to ask first, as [NAME=]HOST[:PORT],...", setControllers},
+		{"cluster_id", "ID", "", "refuse a data directory of any other cluster", setClusterID},
 		{"data_dir", "DIR", "/var/lib/quorate/" + string(k), "where keys and state are kept", setDataDir},
 		{"socket", "PATH", client.DefaultSocket, "the socket for this host's users; empty for none", setSocket},
 		{"log_level", "LEVEL", "info", "debug, info, warn or error", setLogLevel},
@@ -59,6 +60,7 @@ func (k Kind) settings() []setting {
 			setting{"election_timeout", "DURATION", "150ms", "the silence after which a follower calls an election", setElectionTimeout},
 			setting{"snapshot_interval", "DURATION", "30s", "how often the need for a snapshot is checked", setSnapshotInterval},
 			setting{"snapshot_entries", "N", "65536", "how many new log entries call for a snapshot", setSnapshotEntries},
+			setting{"verify_interval", "DURATION", "1h", "how often the leader compares the controllers' states", setVerifyInterval},
 			setting{"trailing_entries", "N", "65536", "how many log entries are kept behind a snapshot", setTrailingEntries},
 		)
 	}
@@ -137,6 +139,11 @@ func setDataDir(d *Daemon, text string) (err error) {
 	return err
 }
 
+func setClusterID(d *Daemon, text string) error {
+	d.ClusterID = strings.ToLower(text)
+	return nil
+}
+
 func setSocket(d *Daemon, text string) error {
 	d.Socket = text
 	return nil
@@ -180,6 +187,11 @@ func setElectionTimeout(d *Daemon, text string) (err error) {
 
 func setSnapshotInterval(d *Daemon, text string) (err error) {
 	d.SnapshotInterval, err = parseRaftDuration(text)
+	return err
+}
+
+func setVerifyInterval(d *Daemon, text string) (err error) {
+	d.VerifyInterval, err = parseRaftDuration(text)
 	return err
 }
 

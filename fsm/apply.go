@@ -19,7 +19,7 @@ func Decode(entry []byte) (*Command, error) {
 	if err := proto.Unmarshal(entry, cmd); err != nil {
 		return nil, fmt.Errorf("decode command: %w", err)
 	}
-	if err := checkVersion(max(cmd.Version, cmd.GetInit().GetClusterVersion())); err != nil {
+	if err := checkVersion(max(cmd.Version, cmd.GetInit().GetClusterVersion(), cmd.GetRaiseVersion().GetClusterVersion())); err != nil {
 		return nil, err
 	}
 	if cmd.Op == nil {
@@ -40,6 +40,7 @@ type Effects struct {
 	Nodes    []string // those whose assignments or settings changed; may hold repeats
 	AllNodes bool
 	Notices  []Notice
+	Verify   bool // the state after it is to be compared with the other controllers'
 }
 
 // txn is the application of one command.
@@ -74,6 +75,9 @@ func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
 	t.wakeWaiters()
 	t.issueReboots()
 	s.refreshStandings(cmd.Time)
+	if cmd.Act != nil && result.Failure == nil {
+		t.recordAct(cmd.Act)
+	}
 	if cmd.RequestId != "" && result.Failure == nil {
 		s.storeAnswer(&Answer{Uid: cmd.Actor.GetUid(), RequestId: cmd.RequestId, Time: cmd.Time, Result: result})
 	}
@@ -122,6 +126,23 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		return t.updateJobs(op.UpdateJobs)
 	case *Command_ConfirmHistory:
 		t.confirmHistory(op.ConfirmHistory)
+	case *Command_Note:
+	case *Command_ChangeTrust:
+		return t.changeTrust(op.ChangeTrust)
+	case *Command_AdvanceGossipKey:
+		t.advanceGossipKey(op.AdvanceGossipKey)
+	case *Command_RaiseVersion:
+		t.header.ClusterVersion = max(t.header.ClusterVersion, op.RaiseVersion.ClusterVersion)
+		t.effects.AllNodes = true
+	case *Command_Verify:
+		t.effects.Verify = true
+		return &Result{Id: t.Index()}
+	case *Command_StageSnapshot:
+		t.stage(op.StageSnapshot.Piece)
+	case *Command_RestoreSnapshot:
+		return t.restoreSnapshot(op.RestoreSnapshot)
+	case *Command_Recover:
+		t.recover(op.Recover)
 	default:
 		panic(fmt.Sprintf("fsm: no rule for command %T", op))
 	}

@@ -62,7 +62,7 @@ func (t *txn) reportAttempts(cmd *ReportAttempts) {
 			continue
 		}
 		job := t.Job(share.JobId)
-		if job.LastAttempt().Number != report.Id.Attempt {
+		if job.LastAttempt().Number != report.Id.Attempt || job.Run.Epoch != report.Id.ClusterEpoch {
 			continue
 		}
 		if report.Phase == peer.Phase_PHASE_ENDED {
@@ -109,6 +109,7 @@ func (t *txn) ended(share *Share, report *peer.Report) {
 	run.Ran = run.Ran || report.Ran
 	run.Unkillable = run.Unkillable || report.Unkillable
 	if share.First {
+		run.Doubtful = run.Doubtful && report.Ending == peer.Ending_ENDING_LOST
 		attempt := job.editAttempt()
 		t.touchAll(attempt) // the other nodes hold on until they hear of this
 		attempt.ExitCode, attempt.ExitSignal, attempt.Usage = report.ExitCode, report.ExitSignal, report.Usage
@@ -123,6 +124,13 @@ func (t *txn) ended(share *Share, report *peer.Report) {
 		t.conclude(job)
 	}
 	t.save(job)
+	if failedToLaunch(report) {
+		t.judgeLaunches(node)
+	}
+}
+
+func failedToLaunch(report *peer.Report) bool {
+	return report.Ending == peer.Ending_ENDING_PROLOG_FAILED || report.Ending == peer.Ending_ENDING_LAUNCH_FAILED
 }
 
 // endingFor returns the ending that a node's report calls for, and whether that replaces the one
@@ -136,6 +144,9 @@ func (s *State) endingFor(job *Job, node string, report *peer.Report) (ending, b
 	case peer.Ending_ENDING_EXITED:
 		// A script that ended by itself before it could be stopped must not run again. But one that
 		// failed together with a node most likely failed because of it.
+		if job.LastAttempt().Allocations[0].Node != node {
+			return nodeFailure(job, node, "it reported the end of a script that it did not run"), before == undecided
+		}
 		end := s.exitEnding(job, report)
 		return end, before == undecided || before == preempted || before == nodeFailed && end.outcome == completed
 	case peer.Ending_ENDING_TIME_LIMIT:

@@ -18,6 +18,8 @@ const (
 	maxFailedLaunches = 1024
 	// A node backs off for a second for each failed launch in a row, up to this.
 	maxLaunchBackoff = 10 * time.Second
+	// sharedFault is the time within which two nodes' failed launches may have one cause.
+	sharedFault = int64(time.Minute)
 
 	// quickDeath is the run time below which a failed script counts against its node.
 	quickDeath = 10 * time.Second
@@ -53,29 +55,59 @@ func (t *txn) weigh(share *Share, report *peer.Report) {
 }
 
 func (t *txn) launchFailed(name string, job *Job, report *peer.Report) {
-	node := edit(t.Node(name))
+	node, uid := edit(t.Node(name)), job.Owner.Uid
 	if node.Drain != nil {
 		return
 	}
-	node.FailedLaunches = appendLatest(node.FailedLaunches, &FailedLaunch{JobId: job.Id, Detail: report.Detail}, maxFailedLaunches)
-	node.BackoffUntil = t.now + int64(min(time.Duration(len(node.FailedLaunches))*time.Second, maxLaunchBackoff))
+	node.FailedLaunches = appendLatest(node.FailedLaunches, &FailedLaunch{JobId: job.Id, Uid: uid, Detail: report.Detail}, maxFailedLaunches)
+	node.LaunchFailureTime = t.now
+	failsOthers := slices.ContainsFunc(node.FailedLaunches, func(launch *FailedLaunch) bool { return launch.Uid != uid })
+	if !t.failsElsewhereToo(uid, name) || failsOthers {
+		node.BackoffUntil = t.now + int64(min(time.Duration(len(node.FailedLaunches))*time.Second, maxLaunchBackoff))
+	}
 	t.saveNode(node)
 	if report.Ending == peer.Ending_ENDING_PROLOG_FAILED && t.Config().Blame.GetFirstPrologFailure() {
 		t.drainFor(name, fmt.Sprintf("Prolog failed for job %s: %s", job.Label(), report.Detail))
 	}
 }
 
+// failsElsewhereToo notes a user's failed launch, and reports whether another node has also failed them
+// since their last success. Such a user's jobs must not keep every node from everybody else's.
+func (t *txn) failsElsewhereToo(uid uint32, node string) bool {
+	track := edit(lookup(&t.tracks, uid))
+	if len(track.FailedNodes) < 2 && !slices.Contains(track.FailedNodes, node) {
+		track.Uid, track.FailedNodes = uid, appendLatest(track.FailedNodes, node, 2)
+		t.tracks.Set(uid, track)
+	}
+	return len(track.FailedNodes) == 2
+}
+
 // launched clears a node on which a launch succeeded. Once the script runs, it also shows the job to
 // be sound, which counts against the nodes on which it failed.
 func (t *txn) launched(share *Share) {
-	if node := t.Node(share.Allocation.Node); len(node.FailedLaunches) > 0 {
+	node, job := t.Node(share.Allocation.Node), t.Job(share.JobId)
+	if len(node.FailedLaunches) > 0 {
 		node = edit(node)
 		node.FailedLaunches = nil
 		t.saveNode(node)
 	}
-	if share.First {
-		for _, name := range t.Job(share.JobId).Retry.GetFailedNodes() {
-			t.vindicate(share.JobId, name)
+	if !share.First {
+		return
+	}
+	if track := lookup(&t.tracks, job.Owner.Uid); len(track.GetFailedNodes()) > 0 {
+		t.tracks.Set(track.Uid, &Track{Uid: track.Uid, Verdicts: track.Verdicts})
+	}
+	// Where several nodes failed, something that they share may have been away for a moment. A node
+	// is then judged only if it fails once more.
+	suspects := job.Retry.GetFailedNodes()
+	alone := len(suspects) == 1 && (node.LaunchFailureTime == 0 || node.LaunchFailureTime < t.now-sharedFault)
+	for _, name := range suspects {
+		if t.Node(name) == nil {
+			continue // a restored job may have failed in another cluster
+		}
+		t.vindicate(job.Id, name)
+		if alone {
+			t.judgeLaunches(name)
 		}
 	}
 }
@@ -83,28 +115,34 @@ func (t *txn) launched(share *Share) {
 func (t *txn) vindicate(job uint64, name string) {
 	node := edit(t.Node(name))
 	node.FailedLaunches = slices.Clone(node.FailedLaunches)
-	var sound []string
-	var lastDetail string
 	for i, launch := range node.FailedLaunches {
 		if launch.JobId == job {
-			launch = &FailedLaunch{JobId: job, Detail: launch.Detail, LaunchedElsewhere: true}
-			node.FailedLaunches[i] = launch
+			node.FailedLaunches[i] = edit(launch)
+			node.FailedLaunches[i].LaunchedElsewhere = true
 		}
+	}
+	t.saveNode(node)
+}
+
+// judgeLaunches drains a node that has failed enough sound jobs, and refunds all that it failed.
+func (t *txn) judgeLaunches(name string) {
+	node := edit(t.Node(name))
+	evidence := node.FailedLaunches
+	var sound []string
+	var lastDetail string
+	for _, launch := range evidence {
 		if id := fmt.Sprint(launch.JobId); launch.LaunchedElsewhere && !slices.Contains(sound, id) {
 			sound, lastDetail = append(sound, id), launch.Detail
 		}
 	}
-	evidence := node.FailedLaunches
-	guilty := len(sound) >= soundJobsToDrain && t.Config().Blame.GetLaunchFailures()
-	if guilty {
-		node.FailedLaunches = nil
+	if len(sound) < soundJobsToDrain || !t.Config().Blame.GetLaunchFailures() {
+		return
 	}
+	node.FailedLaunches = nil
 	t.saveNode(node)
-	if guilty {
-		t.drainFor(name, fmt.Sprintf("Launches fail: jobs %s failed here and then launched elsewhere: %s", strings.Join(sound, ", "), lastDetail))
-		for _, launch := range evidence {
-			t.refund(launch.JobId, name)
-		}
+	t.drainFor(name, fmt.Sprintf("Launches fail: jobs %s failed here and then launched elsewhere: %s", strings.Join(sound, ", "), lastDetail))
+	for _, launch := range evidence {
+		t.refund(launch.JobId, name)
 	}
 }
 

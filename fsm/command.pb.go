@@ -8,6 +8,7 @@ package fsm
 
 import (
 	rpc "github.com/quorate/quorate/rpc"
+	auth "github.com/quorate/quorate/rpc/auth"
 	peer "github.com/quorate/quorate/rpc/peer"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
@@ -109,6 +110,8 @@ type Command struct {
 	Actor *Actor `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
 	// The id that the actor's client gave the request.
 	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// What goes into the record of administrative acts, without its number or time, unless it is refused.
+	Act *rpc.Act `protobuf:"bytes,6,opt,name=act,proto3" json:"act,omitempty"`
 	// What to do.
 	//
 	// Types that are valid to be assigned to Op:
@@ -133,6 +136,14 @@ type Command struct {
 	//	*Command_ConfirmHistory
 	//	*Command_SubmitMany
 	//	*Command_RevokeTokens
+	//	*Command_Note
+	//	*Command_ChangeTrust
+	//	*Command_AdvanceGossipKey
+	//	*Command_RaiseVersion
+	//	*Command_Verify
+	//	*Command_StageSnapshot
+	//	*Command_RestoreSnapshot
+	//	*Command_Recover
 	Op            isCommand_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -201,6 +212,13 @@ func (x *Command) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *Command) GetAct() *rpc.Act {
+	if x != nil {
+		return x.Act
+	}
+	return nil
 }
 
 func (x *Command) GetOp() isCommand_Op {
@@ -390,6 +408,78 @@ func (x *Command) GetRevokeTokens() *RevokeTokens {
 	return nil
 }
 
+func (x *Command) GetNote() *Note {
+	if x != nil {
+		if x, ok := x.Op.(*Command_Note); ok {
+			return x.Note
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetChangeTrust() *ChangeTrust {
+	if x != nil {
+		if x, ok := x.Op.(*Command_ChangeTrust); ok {
+			return x.ChangeTrust
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAdvanceGossipKey() *AdvanceGossipKey {
+	if x != nil {
+		if x, ok := x.Op.(*Command_AdvanceGossipKey); ok {
+			return x.AdvanceGossipKey
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRaiseVersion() *RaiseVersion {
+	if x != nil {
+		if x, ok := x.Op.(*Command_RaiseVersion); ok {
+			return x.RaiseVersion
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetVerify() *Verify {
+	if x != nil {
+		if x, ok := x.Op.(*Command_Verify); ok {
+			return x.Verify
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetStageSnapshot() *StageSnapshot {
+	if x != nil {
+		if x, ok := x.Op.(*Command_StageSnapshot); ok {
+			return x.StageSnapshot
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRestoreSnapshot() *RestoreSnapshot {
+	if x != nil {
+		if x, ok := x.Op.(*Command_RestoreSnapshot); ok {
+			return x.RestoreSnapshot
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRecover() *Recover {
+	if x != nil {
+		if x, ok := x.Op.(*Command_Recover); ok {
+			return x.Recover
+		}
+	}
+	return nil
+}
+
 type isCommand_Op interface {
 	isCommand_Op()
 }
@@ -494,6 +584,46 @@ type Command_RevokeTokens struct {
 	RevokeTokens *RevokeTokens `protobuf:"bytes,35,opt,name=revoke_tokens,json=revokeTokens,proto3,oneof"`
 }
 
+type Command_Note struct {
+	// Record an act that changes nothing else in the state.
+	Note *Note `protobuf:"bytes,40,opt,name=note,proto3,oneof"`
+}
+
+type Command_ChangeTrust struct {
+	// Void certificates or join tokens, or replace the gossip key.
+	ChangeTrust *ChangeTrust `protobuf:"bytes,41,opt,name=change_trust,json=changeTrust,proto3,oneof"`
+}
+
+type Command_AdvanceGossipKey struct {
+	// Take the next step in replacing the gossip key.
+	AdvanceGossipKey *AdvanceGossipKey `protobuf:"bytes,42,opt,name=advance_gossip_key,json=advanceGossipKey,proto3,oneof"`
+}
+
+type Command_RaiseVersion struct {
+	// Raise the cluster version.
+	RaiseVersion *RaiseVersion `protobuf:"bytes,43,opt,name=raise_version,json=raiseVersion,proto3,oneof"`
+}
+
+type Command_Verify struct {
+	// Have each controller keep the state at this index, to be compared.
+	Verify *Verify `protobuf:"bytes,44,opt,name=verify,proto3,oneof"`
+}
+
+type Command_StageSnapshot struct {
+	// Add to the snapshot that a restore will load.
+	StageSnapshot *StageSnapshot `protobuf:"bytes,45,opt,name=stage_snapshot,json=stageSnapshot,proto3,oneof"`
+}
+
+type Command_RestoreSnapshot struct {
+	// Load that snapshot.
+	RestoreSnapshot *RestoreSnapshot `protobuf:"bytes,46,opt,name=restore_snapshot,json=restoreSnapshot,proto3,oneof"`
+}
+
+type Command_Recover struct {
+	// Go on from a state that may be behind what the nodes have done.
+	Recover *Recover `protobuf:"bytes,47,opt,name=recover,proto3,oneof"`
+}
+
 func (*Command_Init) isCommand_Op() {}
 
 func (*Command_SetConfig) isCommand_Op() {}
@@ -533,6 +663,22 @@ func (*Command_ConfirmHistory) isCommand_Op() {}
 func (*Command_SubmitMany) isCommand_Op() {}
 
 func (*Command_RevokeTokens) isCommand_Op() {}
+
+func (*Command_Note) isCommand_Op() {}
+
+func (*Command_ChangeTrust) isCommand_Op() {}
+
+func (*Command_AdvanceGossipKey) isCommand_Op() {}
+
+func (*Command_RaiseVersion) isCommand_Op() {}
+
+func (*Command_Verify) isCommand_Op() {}
+
+func (*Command_StageSnapshot) isCommand_Op() {}
+
+func (*Command_RestoreSnapshot) isCommand_Op() {}
+
+func (*Command_Recover) isCommand_Op() {}
 
 // Actor is an authenticated user.
 type Actor struct {
@@ -604,7 +750,9 @@ type Init struct {
 	// The cluster version to begin at.
 	ClusterVersion uint32 `protobuf:"varint,1,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
 	// The meaning of an empty document.
-	Config        *rpc.Config `protobuf:"bytes,2,opt,name=config,proto3" json:"config,omitempty"`
+	Config *rpc.Config `protobuf:"bytes,2,opt,name=config,proto3" json:"config,omitempty"`
+	// The first epoch, which differs from that of any other cluster.
+	Epoch         uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -651,6 +799,13 @@ func (x *Init) GetConfig() *rpc.Config {
 		return x.Config
 	}
 	return nil
+}
+
+func (x *Init) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
 }
 
 // SetConfig replaces the cluster document.
@@ -1191,7 +1346,9 @@ type RegisterNode struct {
 	// Its name.
 	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// What it said.
-	Hello         *peer.Hello `protobuf:"bytes,2,opt,name=hello,proto3" json:"hello,omitempty"`
+	Hello *peer.Hello `protobuf:"bytes,2,opt,name=hello,proto3" json:"hello,omitempty"`
+	// The least epoch that it must have.
+	Epoch         uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1238,6 +1395,13 @@ func (x *RegisterNode) GetHello() *peer.Hello {
 		return x.Hello
 	}
 	return nil
+}
+
+func (x *RegisterNode) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
 }
 
 // SetResponding records whether the leader hears from some nodes.
@@ -1885,7 +2049,9 @@ func (x *Update) GetFields() []string {
 type ConfirmHistory struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A majority of controllers has the history up to this index.
-	Through       uint64 `protobuf:"varint,1,opt,name=through,proto3" json:"through,omitempty"`
+	Through uint64 `protobuf:"varint,1,opt,name=through,proto3" json:"through,omitempty"`
+	// Which history that counts in. The command is void in any other.
+	HistoryId     uint64 `protobuf:"varint,2,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1923,6 +2089,13 @@ func (*ConfirmHistory) Descriptor() ([]byte, []int) {
 func (x *ConfirmHistory) GetThrough() uint64 {
 	if x != nil {
 		return x.Through
+	}
+	return 0
+}
+
+func (x *ConfirmHistory) GetHistoryId() uint64 {
+	if x != nil {
+		return x.HistoryId
 	}
 	return 0
 }
@@ -2092,18 +2265,397 @@ func (x *RevokeTokens) GetUid() uint32 {
 	return 0
 }
 
+// Note changes nothing.
+type Note struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Note) Reset() {
+	*x = Note{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Note) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Note) ProtoMessage() {}
+
+func (x *Note) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Note.ProtoReflect.Descriptor instead.
+func (*Note) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
+}
+
+// ChangeTrust withdraws trust.
+type ChangeTrust struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whose certificates to void, without an enrolment.
+	Revocations []*auth.Revocation `protobuf:"bytes,1,rep,name=revocations,proto3" json:"revocations,omitempty"`
+	// Void every join token.
+	VoidJoinTokens bool `protobuf:"varint,2,opt,name=void_join_tokens,json=voidJoinTokens,proto3" json:"void_join_tokens,omitempty"`
+	// Begin to replace the gossip key.
+	RotateGossipKey bool `protobuf:"varint,3,opt,name=rotate_gossip_key,json=rotateGossipKey,proto3" json:"rotate_gossip_key,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *ChangeTrust) Reset() {
+	*x = ChangeTrust{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeTrust) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeTrust) ProtoMessage() {}
+
+func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeTrust.ProtoReflect.Descriptor instead.
+func (*ChangeTrust) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ChangeTrust) GetRevocations() []*auth.Revocation {
+	if x != nil {
+		return x.Revocations
+	}
+	return nil
+}
+
+func (x *ChangeTrust) GetVoidJoinTokens() bool {
+	if x != nil {
+		return x.VoidJoinTokens
+	}
+	return false
+}
+
+func (x *ChangeTrust) GetRotateGossipKey() bool {
+	if x != nil {
+		return x.RotateGossipKey
+	}
+	return false
+}
+
+// AdvanceGossipKey says that every daemon uses the present gossip keys.
+type AdvanceGossipKey struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The revision of Trust that they have. The command is void at any other.
+	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdvanceGossipKey) Reset() {
+	*x = AdvanceGossipKey{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdvanceGossipKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdvanceGossipKey) ProtoMessage() {}
+
+func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdvanceGossipKey.ProtoReflect.Descriptor instead.
+func (*AdvanceGossipKey) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *AdvanceGossipKey) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// RaiseVersion raises the cluster version, unless it is as high already.
+type RaiseVersion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The new one.
+	ClusterVersion uint32 `protobuf:"varint,1,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *RaiseVersion) Reset() {
+	*x = RaiseVersion{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RaiseVersion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RaiseVersion) ProtoMessage() {}
+
+func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RaiseVersion.ProtoReflect.Descriptor instead.
+func (*RaiseVersion) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *RaiseVersion) GetClusterVersion() uint32 {
+	if x != nil {
+		return x.ClusterVersion
+	}
+	return 0
+}
+
+// Verify changes nothing.
+type Verify struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verify) Reset() {
+	*x = Verify{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verify) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verify) ProtoMessage() {}
+
+func (x *Verify) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verify.ProtoReflect.Descriptor instead.
+func (*Verify) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
+}
+
+// StageSnapshot keeps a piece of a snapshot, and drops those of any other restore.
+type StageSnapshot struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The piece.
+	Piece         *Piece `protobuf:"bytes,1,opt,name=piece,proto3" json:"piece,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StageSnapshot) Reset() {
+	*x = StageSnapshot{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StageSnapshot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StageSnapshot) ProtoMessage() {}
+
+func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StageSnapshot.ProtoReflect.Descriptor instead.
+func (*StageSnapshot) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *StageSnapshot) GetPiece() *Piece {
+	if x != nil {
+		return x.Piece
+	}
+	return nil
+}
+
+// RestoreSnapshot replaces the state with a staged snapshot, but for what belongs to the hosts, and
+// then does as Recover does.
+type RestoreSnapshot struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The restore, and from now on the history's id. It is above the present one.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// How many pieces it has.
+	Pieces        uint32 `protobuf:"varint,2,opt,name=pieces,proto3" json:"pieces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreSnapshot) Reset() {
+	*x = RestoreSnapshot{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreSnapshot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreSnapshot) ProtoMessage() {}
+
+func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreSnapshot.ProtoReflect.Descriptor instead.
+func (*RestoreSnapshot) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *RestoreSnapshot) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *RestoreSnapshot) GetPieces() uint32 {
+	if x != nil {
+		return x.Pieces
+	}
+	return 0
+}
+
+// Recover begins a new epoch, jumps the job ids, and lets no job start that may have run since.
+type Recover struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Controllers that have been left behind, whose certificates are voided.
+	LostControllers []string `protobuf:"bytes,1,rep,name=lost_controllers,json=lostControllers,proto3" json:"lost_controllers,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Recover) Reset() {
+	*x = Recover{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recover) ProtoMessage() {}
+
+func (x *Recover) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recover.ProtoReflect.Descriptor instead.
+func (*Recover) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *Recover) GetLostControllers() []string {
+	if x != nil {
+		return x.LostControllers
+	}
+	return nil
+}
+
 var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xb9\v\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xde\x0f\n" +
 	"\aCommand\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12+\n" +
 	"\x05actor\x18\x04 \x01(\v2\x15.quorate.fsm.v1.ActorR\x05actor\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x05 \x01(\tR\trequestId\x12*\n" +
+	"request_id\x18\x05 \x01(\tR\trequestId\x12!\n" +
+	"\x03act\x18\x06 \x01(\v2\x0f.quorate.v1.ActR\x03act\x12*\n" +
 	"\x04init\x18\x10 \x01(\v2\x14.quorate.fsm.v1.InitH\x00R\x04init\x12:\n" +
 	"\n" +
 	"set_config\x18\x11 \x01(\v2\x19.quorate.fsm.v1.SetConfigH\x00R\tsetConfig\x120\n" +
@@ -2127,15 +2679,24 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x0fconfirm_history\x18! \x01(\v2\x1e.quorate.fsm.v1.ConfirmHistoryH\x00R\x0econfirmHistory\x12=\n" +
 	"\vsubmit_many\x18\" \x01(\v2\x1a.quorate.fsm.v1.SubmitManyH\x00R\n" +
 	"submitMany\x12C\n" +
-	"\rrevoke_tokens\x18# \x01(\v2\x1c.quorate.fsm.v1.RevokeTokensH\x00R\frevokeTokensB\x04\n" +
+	"\rrevoke_tokens\x18# \x01(\v2\x1c.quorate.fsm.v1.RevokeTokensH\x00R\frevokeTokens\x12*\n" +
+	"\x04note\x18( \x01(\v2\x14.quorate.fsm.v1.NoteH\x00R\x04note\x12@\n" +
+	"\fchange_trust\x18) \x01(\v2\x1b.quorate.fsm.v1.ChangeTrustH\x00R\vchangeTrust\x12P\n" +
+	"\x12advance_gossip_key\x18* \x01(\v2 .quorate.fsm.v1.AdvanceGossipKeyH\x00R\x10advanceGossipKey\x12C\n" +
+	"\rraise_version\x18+ \x01(\v2\x1c.quorate.fsm.v1.RaiseVersionH\x00R\fraiseVersion\x120\n" +
+	"\x06verify\x18, \x01(\v2\x16.quorate.fsm.v1.VerifyH\x00R\x06verify\x12F\n" +
+	"\x0estage_snapshot\x18- \x01(\v2\x1d.quorate.fsm.v1.StageSnapshotH\x00R\rstageSnapshot\x12L\n" +
+	"\x10restore_snapshot\x18. \x01(\v2\x1f.quorate.fsm.v1.RestoreSnapshotH\x00R\x0frestoreSnapshot\x123\n" +
+	"\arecover\x18/ \x01(\v2\x17.quorate.fsm.v1.RecoverH\x00R\arecoverB\x04\n" +
 	"\x02op\"C\n" +
 	"\x05Actor\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05admin\x18\x03 \x01(\bR\x05admin\"[\n" +
+	"\x05admin\x18\x03 \x01(\bR\x05admin\"q\n" +
 	"\x04Init\x12'\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rR\x0eclusterVersion\x12*\n" +
-	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigR\x06config\"\x81\x01\n" +
+	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"\x81\x01\n" +
 	"\tSetConfig\x12\x1a\n" +
 	"\bdocument\x18\x01 \x01(\tR\bdocument\x12*\n" +
 	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12\x1f\n" +
@@ -2173,10 +2734,11 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x121\n" +
 	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x12&\n" +
 	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepR\x05steps\"\x06\n" +
-	"\x04Tick\"P\n" +
+	"\x04Tick\"f\n" +
 	"\fRegisterNode\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12,\n" +
-	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\"E\n" +
+	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"E\n" +
 	"\rSetResponding\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x1e\n" +
 	"\n" +
@@ -2223,9 +2785,11 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x05state\x18\x03 \x01(\x0e2\x14.quorate.v1.JobStateR\x05state\x12%\n" +
 	"\x03was\x18\x04 \x01(\v2\x13.quorate.v1.JobSpecR\x03was\x12'\n" +
 	"\x04spec\x18\x05 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12\x16\n" +
-	"\x06fields\x18\x06 \x03(\tR\x06fields\"*\n" +
+	"\x06fields\x18\x06 \x03(\tR\x06fields\"I\n" +
 	"\x0eConfirmHistory\x12\x18\n" +
-	"\athrough\x18\x01 \x01(\x04R\athrough\"\x9b\x01\n" +
+	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x1d\n" +
+	"\n" +
+	"history_id\x18\x02 \x01(\x04R\thistoryId\"\x9b\x01\n" +
 	"\n" +
 	"SubmitMany\x12&\n" +
 	"\x05owner\x18\x01 \x01(\v2\x10.quorate.v1.UserR\x05owner\x12*\n" +
@@ -2237,7 +2801,24 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x06submit\x18\x01 \x01(\v2\x16.quorate.fsm.v1.SubmitR\x06submit\x12-\n" +
 	"\afailure\x18\x02 \x01(\v2\x13.quorate.v1.FailureR\afailure\" \n" +
 	"\fRevokeTokens\x12\x10\n" +
-	"\x03uid\x18\x01 \x01(\rR\x03uid*\xa1\x01\n" +
+	"\x03uid\x18\x01 \x01(\rR\x03uid\"\x06\n" +
+	"\x04Note\"\xa2\x01\n" +
+	"\vChangeTrust\x12=\n" +
+	"\vrevocations\x18\x01 \x03(\v2\x1b.quorate.auth.v1.RevocationR\vrevocations\x12(\n" +
+	"\x10void_join_tokens\x18\x02 \x01(\bR\x0evoidJoinTokens\x12*\n" +
+	"\x11rotate_gossip_key\x18\x03 \x01(\bR\x0frotateGossipKey\".\n" +
+	"\x10AdvanceGossipKey\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"7\n" +
+	"\fRaiseVersion\x12'\n" +
+	"\x0fcluster_version\x18\x01 \x01(\rR\x0eclusterVersion\"\b\n" +
+	"\x06Verify\"<\n" +
+	"\rStageSnapshot\x12+\n" +
+	"\x05piece\x18\x01 \x01(\v2\x15.quorate.fsm.v1.PieceR\x05piece\"9\n" +
+	"\x0fRestoreSnapshot\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
+	"\x06pieces\x18\x02 \x01(\rR\x06pieces\"4\n" +
+	"\aRecover\x12)\n" +
+	"\x10lost_controllers\x18\x01 \x03(\tR\x0flostControllers*\xa1\x01\n" +
 	"\x04Verb\x12\x14\n" +
 	"\x10VERB_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vVERB_CANCEL\x10\x01\x12\x0f\n" +
@@ -2261,7 +2842,7 @@ func file_quorate_fsm_v1_command_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_fsm_v1_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(Verb)(0),                  // 0: quorate.fsm.v1.Verb
 	(*Command)(nil),            // 1: quorate.fsm.v1.Command
@@ -2290,84 +2871,106 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*SubmitMany)(nil),         // 24: quorate.fsm.v1.SubmitMany
 	(*Candidate)(nil),          // 25: quorate.fsm.v1.Candidate
 	(*RevokeTokens)(nil),       // 26: quorate.fsm.v1.RevokeTokens
-	(*rpc.Config)(nil),         // 27: quorate.v1.Config
-	(*rpc.JobSpec)(nil),        // 28: quorate.v1.JobSpec
-	(*rpc.User)(nil),           // 29: quorate.v1.User
-	(*Blob)(nil),               // 30: quorate.fsm.v1.Blob
-	(*rpc.JobFilter)(nil),      // 31: quorate.v1.JobFilter
-	(*rpc.Signal)(nil),         // 32: quorate.v1.Signal
-	(*rpc.Allocation)(nil),     // 33: quorate.v1.Allocation
-	(*Claim)(nil),              // 34: quorate.fsm.v1.Claim
-	(*peer.Report)(nil),        // 35: quorate.peer.v1.Report
-	(*rpc.Step)(nil),           // 36: quorate.v1.Step
-	(*peer.Hello)(nil),         // 37: quorate.peer.v1.Hello
-	(rpc.NodeAction)(0),        // 38: quorate.v1.NodeAction
-	(rpc.NextState)(0),         // 39: quorate.v1.NextState
-	(*rpc.Reservation)(nil),    // 40: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil), // 41: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),     // 42: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),      // 43: quorate.v1.TaskRange
-	(rpc.JobState)(0),          // 44: quorate.v1.JobState
-	(*rpc.Failure)(nil),        // 45: quorate.v1.Failure
+	(*Note)(nil),               // 27: quorate.fsm.v1.Note
+	(*ChangeTrust)(nil),        // 28: quorate.fsm.v1.ChangeTrust
+	(*AdvanceGossipKey)(nil),   // 29: quorate.fsm.v1.AdvanceGossipKey
+	(*RaiseVersion)(nil),       // 30: quorate.fsm.v1.RaiseVersion
+	(*Verify)(nil),             // 31: quorate.fsm.v1.Verify
+	(*StageSnapshot)(nil),      // 32: quorate.fsm.v1.StageSnapshot
+	(*RestoreSnapshot)(nil),    // 33: quorate.fsm.v1.RestoreSnapshot
+	(*Recover)(nil),            // 34: quorate.fsm.v1.Recover
+	(*rpc.Act)(nil),            // 35: quorate.v1.Act
+	(*rpc.Config)(nil),         // 36: quorate.v1.Config
+	(*rpc.JobSpec)(nil),        // 37: quorate.v1.JobSpec
+	(*rpc.User)(nil),           // 38: quorate.v1.User
+	(*Blob)(nil),               // 39: quorate.fsm.v1.Blob
+	(*rpc.JobFilter)(nil),      // 40: quorate.v1.JobFilter
+	(*rpc.Signal)(nil),         // 41: quorate.v1.Signal
+	(*rpc.Allocation)(nil),     // 42: quorate.v1.Allocation
+	(*Claim)(nil),              // 43: quorate.fsm.v1.Claim
+	(*peer.Report)(nil),        // 44: quorate.peer.v1.Report
+	(*rpc.Step)(nil),           // 45: quorate.v1.Step
+	(*peer.Hello)(nil),         // 46: quorate.peer.v1.Hello
+	(rpc.NodeAction)(0),        // 47: quorate.v1.NodeAction
+	(rpc.NextState)(0),         // 48: quorate.v1.NextState
+	(*rpc.Reservation)(nil),    // 49: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil), // 50: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),     // 51: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),      // 52: quorate.v1.TaskRange
+	(rpc.JobState)(0),          // 53: quorate.v1.JobState
+	(*rpc.Failure)(nil),        // 54: quorate.v1.Failure
+	(*auth.Revocation)(nil),    // 55: quorate.auth.v1.Revocation
+	(*Piece)(nil),              // 56: quorate.fsm.v1.Piece
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
-	3,  // 1: quorate.fsm.v1.Command.init:type_name -> quorate.fsm.v1.Init
-	4,  // 2: quorate.fsm.v1.Command.set_config:type_name -> quorate.fsm.v1.SetConfig
-	5,  // 3: quorate.fsm.v1.Command.submit:type_name -> quorate.fsm.v1.Submit
-	6,  // 4: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
-	7,  // 5: quorate.fsm.v1.Command.schedule:type_name -> quorate.fsm.v1.Schedule
-	10, // 6: quorate.fsm.v1.Command.report_attempts:type_name -> quorate.fsm.v1.ReportAttempts
-	11, // 7: quorate.fsm.v1.Command.tick:type_name -> quorate.fsm.v1.Tick
-	12, // 8: quorate.fsm.v1.Command.register_node:type_name -> quorate.fsm.v1.RegisterNode
-	13, // 9: quorate.fsm.v1.Command.set_responding:type_name -> quorate.fsm.v1.SetResponding
-	14, // 10: quorate.fsm.v1.Command.update_nodes:type_name -> quorate.fsm.v1.UpdateNodes
-	15, // 11: quorate.fsm.v1.Command.give_up_node:type_name -> quorate.fsm.v1.GiveUpNode
-	16, // 12: quorate.fsm.v1.Command.set_witnesses:type_name -> quorate.fsm.v1.SetWitnesses
-	17, // 13: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
-	18, // 14: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
-	19, // 15: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
-	20, // 16: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
-	21, // 17: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
-	23, // 18: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
-	24, // 19: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
-	26, // 20: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
-	27, // 21: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
-	27, // 22: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
-	28, // 23: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
-	29, // 24: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
-	30, // 25: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
-	30, // 26: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
-	31, // 27: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
-	0,  // 28: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
-	32, // 29: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
-	8,  // 30: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
-	9,  // 31: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
-	33, // 32: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
-	34, // 33: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
-	35, // 34: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
-	36, // 35: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
-	37, // 36: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
-	38, // 37: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	39, // 38: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.NextState
-	40, // 39: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	41, // 40: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	22, // 41: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	42, // 42: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	43, // 43: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	44, // 44: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	28, // 45: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	28, // 46: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	29, // 47: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
-	30, // 48: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
-	25, // 49: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
-	5,  // 50: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
-	45, // 51: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	35, // 1: quorate.fsm.v1.Command.act:type_name -> quorate.v1.Act
+	3,  // 2: quorate.fsm.v1.Command.init:type_name -> quorate.fsm.v1.Init
+	4,  // 3: quorate.fsm.v1.Command.set_config:type_name -> quorate.fsm.v1.SetConfig
+	5,  // 4: quorate.fsm.v1.Command.submit:type_name -> quorate.fsm.v1.Submit
+	6,  // 5: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
+	7,  // 6: quorate.fsm.v1.Command.schedule:type_name -> quorate.fsm.v1.Schedule
+	10, // 7: quorate.fsm.v1.Command.report_attempts:type_name -> quorate.fsm.v1.ReportAttempts
+	11, // 8: quorate.fsm.v1.Command.tick:type_name -> quorate.fsm.v1.Tick
+	12, // 9: quorate.fsm.v1.Command.register_node:type_name -> quorate.fsm.v1.RegisterNode
+	13, // 10: quorate.fsm.v1.Command.set_responding:type_name -> quorate.fsm.v1.SetResponding
+	14, // 11: quorate.fsm.v1.Command.update_nodes:type_name -> quorate.fsm.v1.UpdateNodes
+	15, // 12: quorate.fsm.v1.Command.give_up_node:type_name -> quorate.fsm.v1.GiveUpNode
+	16, // 13: quorate.fsm.v1.Command.set_witnesses:type_name -> quorate.fsm.v1.SetWitnesses
+	17, // 14: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
+	18, // 15: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
+	19, // 16: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
+	20, // 17: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
+	21, // 18: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
+	23, // 19: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
+	24, // 20: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
+	26, // 21: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
+	27, // 22: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
+	28, // 23: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
+	29, // 24: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
+	30, // 25: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
+	31, // 26: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
+	32, // 27: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
+	33, // 28: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
+	34, // 29: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
+	36, // 30: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
+	36, // 31: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
+	37, // 32: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
+	38, // 33: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
+	39, // 34: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
+	39, // 35: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
+	40, // 36: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
+	0,  // 37: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
+	41, // 38: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
+	8,  // 39: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
+	9,  // 40: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
+	42, // 41: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
+	43, // 42: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
+	44, // 43: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
+	45, // 44: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
+	46, // 45: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
+	47, // 46: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
+	48, // 47: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.NextState
+	49, // 48: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	50, // 49: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	22, // 50: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	51, // 51: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	52, // 52: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	53, // 53: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	37, // 54: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	37, // 55: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	38, // 56: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	39, // 57: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	25, // 58: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	5,  // 59: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	54, // 60: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	55, // 61: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
+	56, // 62: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
+	63, // [63:63] is the sub-list for method output_type
+	63, // [63:63] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }
@@ -2397,6 +3000,14 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_ConfirmHistory)(nil),
 		(*Command_SubmitMany)(nil),
 		(*Command_RevokeTokens)(nil),
+		(*Command_Note)(nil),
+		(*Command_ChangeTrust)(nil),
+		(*Command_AdvanceGossipKey)(nil),
+		(*Command_RaiseVersion)(nil),
+		(*Command_Verify)(nil),
+		(*Command_StageSnapshot)(nil),
+		(*Command_RestoreSnapshot)(nil),
+		(*Command_Recover)(nil),
 	}
 	file_quorate_fsm_v1_command_proto_msgTypes[3].OneofWrappers = []any{}
 	file_quorate_fsm_v1_command_proto_msgTypes[19].OneofWrappers = []any{}
@@ -2406,7 +3017,7 @@ func file_quorate_fsm_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_command_proto_rawDesc), len(file_quorate_fsm_v1_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

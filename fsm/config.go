@@ -8,7 +8,7 @@ import (
 
 func (t *txn) init(cmd *Init) {
 	if t.ClusterVersion() == 0 {
-		t.header.ClusterVersion = cmd.ClusterVersion
+		t.header.ClusterVersion, t.header.Epoch = cmd.ClusterVersion, cmd.Epoch
 		t.useConfig(cmd.Config)
 	}
 }

@@ -60,27 +60,39 @@ func (s *State) resolve(ref *rpc.JobRef) iter.Seq[Match] {
 // resolveAll returns each job that the references name once, in order of id.
 func (s *State) resolveAll(refs []*rpc.JobRef) []Match {
 	found := map[uint64]Match{}
-	merged := map[uint64]bool{}
-	for _, ref := range refs {
+	for _, ref := range mergeRefs(refs) {
 		for match := range s.resolve(ref) {
-			id := match.Job.Id
-			if earlier, seen := found[id]; seen {
-				if !merged[id] {
-					earlier.Tasks = slices.Clone(earlier.Tasks)
-				}
-				match.Tasks, match.named = append(earlier.Tasks, match.Tasks...), earlier.named || match.named
-				merged[id] = true
+			if earlier, seen := found[match.Job.Id]; seen { // then one of the two is to all of the job
+				match.Tasks, match.named = match.Job.Tasks, earlier.named || match.named
 			}
-			found[id] = match
+			found[match.Job.Id] = match
 		}
 	}
-	matches := slices.SortedFunc(maps.Values(found), func(a, b Match) int { return cmp.Compare(a.Job.Id, b.Job.Id) })
-	for i, match := range matches {
-		if merged[match.Job.Id] && len(match.Tasks) > 0 {
-			matches[i].Tasks, _ = taskset.Normalize(match.Tasks) // parts of a valid set are valid
+	return slices.SortedFunc(maps.Values(found), func(a, b Match) int { return cmp.Compare(a.Job.Id, b.Job.Id) })
+}
+
+// mergeRefs returns references to the same jobs, of which at most two share an id: one to the whole and
+// one to tasks. So naming an array many times does not cost many walks through it.
+func mergeRefs(refs []*rpc.JobRef) (merged []*rpc.JobRef) {
+	whole, partial := map[uint64]bool{}, map[uint64]*rpc.JobRef{}
+	for _, ref := range refs {
+		switch {
+		case len(ref.Tasks) == 0 && whole[ref.Id]:
+		case len(ref.Tasks) == 0:
+			whole[ref.Id], merged = true, append(merged, ref)
+		case partial[ref.Id] == nil:
+			partial[ref.Id] = &rpc.JobRef{Id: ref.Id, Tasks: slices.Clone(ref.Tasks)}
+			merged = append(merged, partial[ref.Id])
+		default:
+			partial[ref.Id].Tasks = append(partial[ref.Id].Tasks, ref.Tasks...)
 		}
 	}
-	return matches
+	for _, ref := range merged {
+		if len(ref.Tasks) > 1 {
+			ref.Tasks, _ = taskset.Normalize(ref.Tasks) // a union of valid sets is valid
+		}
+	}
+	return merged
 }
 
 // ArchiveMatcher returns a test of a whole filter for jobs that are in no state. It gives nil for a job
@@ -88,12 +100,9 @@ func (s *State) resolveAll(refs []*rpc.JobRef) []Match {
 func ArchiveMatcher(filter *rpc.JobFilter) func(*Job) *Match {
 	matches := matcher(filter)
 	whole, tasks := map[uint64]bool{}, map[uint64][]*rpc.TaskRange{}
-	for _, ref := range filter.GetJobs() {
+	for _, ref := range mergeRefs(filter.GetJobs()) {
 		whole[ref.Id] = whole[ref.Id] || len(ref.Tasks) == 0
 		tasks[ref.Id] = append(tasks[ref.Id], ref.Tasks...)
-	}
-	for _, id := range slices.Sorted(maps.Keys(tasks)) {
-		tasks[id], _ = taskset.Normalize(tasks[id]) // a union of valid sets is valid
 	}
 	return func(job *Job) *Match {
 		match := &Match{Job: job, Tasks: job.Tasks}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
@@ -60,6 +61,11 @@ func (j *Job) LastAttempt() *rpc.Attempt {
 		return nil
 	}
 	return j.Attempts[len(j.Attempts)-1]
+}
+
+// AttemptID returns the id by which nodes know the job's live attempt.
+func (j *Job) AttemptID() *peer.AttemptId {
+	return &peer.AttemptId{JobId: j.Id, Attempt: j.LastAttempt().Number, ClusterEpoch: j.Run.Epoch}
 }
 
 // Label returns the id as users see it: 7, 7_3 or 7_[1-5].
@@ -168,7 +174,9 @@ func (t *txn) finish(job *Job, state rpc.JobState, reason rpc.JobReason, detail 
 	t.header.FinishTotals = counted(t.header.FinishTotals, int(state), uint64(job.TaskCount()))
 	job.EndReason = reason
 	job.EndTime = t.now
-	job.Hold = rpc.JobReason_JOB_REASON_UNSPECIFIED
+	if job.Hold == heldByUser {
+		job.Hold = notHeld
+	}
 	if detail != "" {
 		detail = ": " + detail
 	}

@@ -24,6 +24,16 @@ func (s *State) storeNode(node *Node) {
 	if old.GetHello() != node.Hello && (old.GetHello() == nil || !proto.Equal(old.Hello.Hardware, node.Hello.Hardware)) {
 		s.layout = new(lazyLayout)
 	}
+	s.reindexNode(old, node)
+}
+
+func (s *State) dropNode(node *Node) {
+	s.nodes.Delete(node.Name)
+	s.layout = new(lazyLayout)
+	s.reindexNode(node, nil)
+}
+
+func (s *State) reindexNode(old, node *Node) {
 	reindex(&s.unavailable, old, node, func(n *Node) (string, bool) { return n.GetName(), n != nil && !n.InService() })
 	reindex(&s.suspects, old, node, func(n *Node) (string, bool) {
 		return n.GetName(), len(n.GetQuickDeaths()) >= quickDeathsToDrain && n.Drain == nil
@@ -45,8 +55,9 @@ func (t *txn) registerNode(cmd *RegisterNode) {
 		t.completeReboot(node)
 	}
 	node.Hello, node.Responding, node.GivenUp = cmd.Hello, true, nil
-	node.Lease = max(node.Lease, Span(t.Config().NodeTimeout))
+	node.Lease, node.Epoch = max(node.Lease, Span(t.Config().NodeTimeout)), max(node.Epoch, cmd.Epoch)
 	t.saveNode(node)
+	t.touch(cmd.Node)
 	if forgot {
 		t.loseAttempts(cmd.Node, "it came back without its records")
 	}

@@ -15,6 +15,7 @@ func outboxEntry(job *Job) (timer, bool) {
 
 // History says how far the history has come.
 type History struct {
+	ID        uint64 // changes when a restore replaces the history
 	Index     uint64 // the latest that was given to a job
 	Confirmed uint64 // a majority of controllers has everything up to this
 	Purged    uint64 // a controller that has less than this must get the rest from another
@@ -22,7 +23,7 @@ type History struct {
 
 // History returns how far the history has come.
 func (s *State) History() History {
-	return History{Index: s.header.HistoryIndex, Confirmed: s.header.HistoryConfirmed, Purged: s.header.HistoryPurged}
+	return History{ID: s.header.HistoryId, Index: s.header.HistoryIndex, Confirmed: s.header.HistoryConfirmed, Purged: s.header.HistoryPurged}
 }
 
 // Outbox yields the finished jobs with a history index above the given one, in that order.
@@ -47,7 +48,9 @@ func (s *State) Archive(job *Job) *Archive {
 }
 
 func (t *txn) confirmHistory(cmd *ConfirmHistory) {
-	t.header.HistoryConfirmed = max(t.header.HistoryConfirmed, min(cmd.Through, t.header.HistoryIndex))
+	if cmd.HistoryId == t.header.HistoryId {
+		t.header.HistoryConfirmed = max(t.header.HistoryConfirmed, min(cmd.Through, t.header.HistoryIndex))
+	}
 }
 
 func (s *State) archived(finished timer) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
@@ -17,6 +18,10 @@ const (
 	byPreemption    = rpc.RequeueCause_REQUEUE_CAUSE_PREEMPTION
 	byRequest       = rpc.RequeueCause_REQUEUE_CAUSE_REQUEST
 )
+
+// From its second failed launch on, a job pauses for twice as long each time, so that a fault of a few
+// seconds on every node does not use up its tries.
+const firstRelaunchPause, relaunchDoublings = 500 * time.Millisecond, 5
 
 var noLimit = &rpc.Limit{Unlimited: true}
 
@@ -97,12 +102,17 @@ func (t *txn) requeueAfter(job *Job, run *Run) {
 	if attempt.Cause == byRequest || attempt.Cause == byExitCode {
 		job.EligibleTime = 0 // a job that was not at fault keeps its place
 	}
+	if failures := retry.Counts[byLaunchFailure]; attempt.Cause == byLaunchFailure && failures > 1 {
+		job.NotBefore = t.now + int64(firstRelaunchPause)<<min(failures-2, relaunchDoublings)
+	}
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_REQUEUED, attempt.Cause.Name()+": "+attempt.Detail)
 
 	switch counter := t.counter(job, attempt.Cause); {
 	case run.Unkillable:
 		job.Hold = rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, "a process of its last attempt could not be killed and may still run")
+	case run.Doubtful:
+		t.holdInDoubt(job)
 	case exceeded(counter) && job.Hold != rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN:
 		job.Hold = rpc.JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, describeExcess(job, counter))

@@ -93,7 +93,7 @@ func (t *txn) start(job *Job, start *Start) {
 	nodes := uint32(len(start.Allocations))
 	job.moveTo(running)
 	job.Attempts = appendLatest(job.Attempts, attempt, maxAttempts)
-	job.Run = &Run{Unready: nodes - 1, Holding: nodes, Tree: t.partitionConfig(start.Partition).Fairshare}
+	job.Run = &Run{Unready: nodes - 1, Holding: nodes, Epoch: t.Epoch(), Tree: t.partitionConfig(start.Partition).Fairshare}
 	t.startCharging(job)
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_STARTED, fmt.Sprintf("attempt %d on %s", attempt.Number, NodeList(attempt.Allocations)))
 	t.save(job)

@@ -69,6 +69,12 @@ func (s *State) Snapshot(w io.Writer) error {
 	for revocation := range values(&s.revocations) {
 		write(&Record_Revocation{revocation})
 	}
+	for act := range values(&s.acts) {
+		write(&Record_Act{act})
+	}
+	for piece := range values(&s.staged) {
+		write(&Record_Piece{piece})
+	}
 	write(&Record_Trailer{&Trailer{Records: count}})
 	if err != nil {
 		return fmt.Errorf("write snapshot: %w", err)
@@ -132,6 +138,10 @@ func (s *State) load(record *Record) error {
 		s.events.Load(s.LastEvent()+1, item.Event)
 	case *Record_Revocation:
 		s.revocations.Set(item.Revocation.Uid, item.Revocation)
+	case *Record_Act:
+		s.acts.Set(item.Act.Number, item.Act)
+	case *Record_Piece:
+		s.stage(item.Piece)
 	case *Record_Step:
 		s.steps.set(item.Step, true)
 	default:

@@ -6,10 +6,11 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/release"
 )
 
 // Version is the highest cluster version that this binary understands.
-const Version = 1
+const Version = release.MaxClusterVersion
 
 // State is the replicated state. One goroutine may Apply to it, or any number may read and Fork it.
 // Callers must not change the records that it returns.
@@ -30,6 +31,8 @@ type State struct {
 	book         *Book
 	events       btree.Map[uint64, *rpc.Event]
 	revocations  btree.Map[uint32, *Revocation]
+	acts         btree.Map[uint64, *rpc.Act]
+	staged       btree.Map[int, *Piece]
 
 	// The indexes.
 	groups       btree.Map[string, countedGroup]
@@ -95,6 +98,8 @@ func (s *State) Fork() *State {
 	isolate(&f.charges)
 	isolate(&f.events)
 	isolate(&f.revocations)
+	isolate(&f.acts)
+	isolate(&f.staged)
 	isolate(&f.inUse)
 	f.steps.isolate()
 	f.outbox.isolate()
@@ -118,6 +123,9 @@ func (s *State) Index() uint64 { return s.header.Index }
 
 // ClusterVersion returns the version that the cluster is at, or zero before Init.
 func (s *State) ClusterVersion() uint32 { return s.header.ClusterVersion }
+
+// Epoch returns the cluster's epoch, which changes whenever the state may have gone back in time.
+func (s *State) Epoch() uint64 { return s.header.Epoch }
 
 // Config returns the meaning of the cluster document.
 func (s *State) Config() *rpc.Config { return s.header.Config }

@@ -8,6 +8,7 @@ package fsm
 
 import (
 	rpc "github.com/quorate/quorate/rpc"
+	auth "github.com/quorate/quorate/rpc/auth"
 	peer "github.com/quorate/quorate/rpc/peer"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
@@ -46,6 +47,8 @@ type Record struct {
 	//	*Record_Step
 	//	*Record_Event
 	//	*Record_Revocation
+	//	*Record_Act
+	//	*Record_Piece
 	Item          isRecord_Item `protobuf_oneof:"item"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -223,6 +226,24 @@ func (x *Record) GetRevocation() *Revocation {
 	return nil
 }
 
+func (x *Record) GetAct() *rpc.Act {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Act); ok {
+			return x.Act
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetPiece() *Piece {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Piece); ok {
+			return x.Piece
+		}
+	}
+	return nil
+}
+
 type isRecord_Item interface {
 	isRecord_Item()
 }
@@ -302,6 +323,16 @@ type Record_Revocation struct {
 	Revocation *Revocation `protobuf:"bytes,15,opt,name=revocation,proto3,oneof"`
 }
 
+type Record_Act struct {
+	// An administrative act.
+	Act *rpc.Act `protobuf:"bytes,16,opt,name=act,proto3,oneof"`
+}
+
+type Record_Piece struct {
+	// A piece of a snapshot that is about to be restored. They come in order.
+	Piece *Piece `protobuf:"bytes,17,opt,name=piece,proto3,oneof"`
+}
+
 func (*Record_Header) isRecord_Item() {}
 
 func (*Record_Node) isRecord_Item() {}
@@ -331,6 +362,10 @@ func (*Record_Step) isRecord_Item() {}
 func (*Record_Event) isRecord_Item() {}
 
 func (*Record_Revocation) isRecord_Item() {}
+
+func (*Record_Act) isRecord_Item() {}
+
+func (*Record_Piece) isRecord_Item() {}
 
 // Header is the state that is not in any table.
 type Header struct {
@@ -364,6 +399,12 @@ type Header struct {
 	HistoryPurged uint64 `protobuf:"varint,11,opt,name=history_purged,json=historyPurged,proto3" json:"history_purged,omitempty"`
 	// How many events there have been that are no longer kept.
 	EventsDropped uint64 `protobuf:"varint,12,opt,name=events_dropped,json=eventsDropped,proto3" json:"events_dropped,omitempty"`
+	// Changes with each restore or recovery.
+	Epoch uint64 `protobuf:"varint,13,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Changes when a restore replaces the history.
+	HistoryId uint64 `protobuf:"varint,14,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
+	// Which keys are good.
+	Trust         *Trust `protobuf:"bytes,15,opt,name=trust,proto3" json:"trust,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -496,6 +537,166 @@ func (x *Header) GetEventsDropped() uint64 {
 	return 0
 }
 
+func (x *Header) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Header) GetHistoryId() uint64 {
+	if x != nil {
+		return x.HistoryId
+	}
+	return 0
+}
+
+func (x *Header) GetTrust() *Trust {
+	if x != nil {
+		return x.Trust
+	}
+	return nil
+}
+
+// Trust is which certificates, join tokens and gossip keys are good. Its numbers are times, made to rise,
+// so that they also rise across a restore.
+type Trust struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When it last changed.
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The certificates that are void.
+	Revocations []*auth.Revocation `protobuf:"bytes,2,rep,name=revocations,proto3" json:"revocations,omitempty"`
+	// Join tokens with a lower enrolment are void.
+	JoinTokensFrom uint64 `protobuf:"varint,3,opt,name=join_tokens_from,json=joinTokensFrom,proto3" json:"join_tokens_from,omitempty"`
+	// The generations of the gossip key that are in use, the one to send with first. Empty stands for
+	// generation zero. The keys themselves follow from the authority's, and are in no snapshot.
+	GossipKeys []uint64 `protobuf:"varint,4,rep,packed,name=gossip_keys,json=gossipKeys,proto3" json:"gossip_keys,omitempty"`
+	// The generation that is to be the only one.
+	WantedGossipKey uint64 `protobuf:"varint,5,opt,name=wanted_gossip_key,json=wantedGossipKey,proto3" json:"wanted_gossip_key,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Trust) Reset() {
+	*x = Trust{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trust) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trust) ProtoMessage() {}
+
+func (x *Trust) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trust.ProtoReflect.Descriptor instead.
+func (*Trust) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Trust) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Trust) GetRevocations() []*auth.Revocation {
+	if x != nil {
+		return x.Revocations
+	}
+	return nil
+}
+
+func (x *Trust) GetJoinTokensFrom() uint64 {
+	if x != nil {
+		return x.JoinTokensFrom
+	}
+	return 0
+}
+
+func (x *Trust) GetGossipKeys() []uint64 {
+	if x != nil {
+		return x.GossipKeys
+	}
+	return nil
+}
+
+func (x *Trust) GetWantedGossipKey() uint64 {
+	if x != nil {
+		return x.WantedGossipKey
+	}
+	return 0
+}
+
+// Piece is a part of a snapshot that is about to be restored.
+type Piece struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The restore: the time at which it began.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The bytes.
+	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Piece) Reset() {
+	*x = Piece{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Piece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Piece) ProtoMessage() {}
+
+func (x *Piece) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Piece.ProtoReflect.Descriptor instead.
+func (*Piece) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Piece) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Piece) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 // Trailer shows that a snapshot is whole.
 type Trailer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -507,7 +708,7 @@ type Trailer struct {
 
 func (x *Trailer) Reset() {
 	*x = Trailer{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[2]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +720,7 @@ func (x *Trailer) String() string {
 func (*Trailer) ProtoMessage() {}
 
 func (x *Trailer) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[2]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +733,7 @@ func (x *Trailer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trailer.ProtoReflect.Descriptor instead.
 func (*Trailer) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Trailer) GetRecords() uint64 {
@@ -563,7 +764,8 @@ type Job struct {
 	State rpc.JobState `protobuf:"varint,8,opt,name=state,proto3,enum=quorate.v1.JobState" json:"state,omitempty"`
 	// Why it finished as it did.
 	EndReason rpc.JobReason `protobuf:"varint,9,opt,name=end_reason,json=endReason,proto3,enum=quorate.v1.JobReason" json:"end_reason,omitempty"`
-	// Its hold, if any: one of the three reasons that are holds.
+	// Its hold, if any: one of the three reasons that are holds. One that its owner may not lift outlasts
+	// the job's end, so that a requeue does not lift it.
 	Hold rpc.JobReason `protobuf:"varint,10,opt,name=hold,proto3,enum=quorate.v1.JobReason" json:"hold,omitempty"`
 	// When it was accepted.
 	SubmitTime int64 `protobuf:"varint,11,opt,name=submit_time,json=submitTime,proto3" json:"submit_time,omitempty"`
@@ -597,7 +799,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[3]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -609,7 +811,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[3]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -622,7 +824,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Job) GetId() uint64 {
@@ -808,14 +1010,18 @@ type Run struct {
 	// The attempt does not count against the job, because a node is known to be at fault.
 	Excused bool `protobuf:"varint,9,opt,name=excused,proto3" json:"excused,omitempty"`
 	// The fairshare tree that it is charged to.
-	Tree          string `protobuf:"bytes,10,opt,name=tree,proto3" json:"tree,omitempty"`
+	Tree string `protobuf:"bytes,10,opt,name=tree,proto3" json:"tree,omitempty"`
+	// The cluster's epoch when it started.
+	Epoch uint64 `protobuf:"varint,11,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The state went back in time under it, and its first node has not said since how it ended.
+	Doubtful      bool `protobuf:"varint,12,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[4]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +1033,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[4]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +1046,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Run) GetUnready() uint32 {
@@ -913,6 +1119,20 @@ func (x *Run) GetTree() string {
 	return ""
 }
 
+func (x *Run) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Run) GetDoubtful() bool {
+	if x != nil {
+		return x.Doubtful
+	}
+	return false
+}
+
 // Retry is what a job's earlier attempts leave behind.
 type Retry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -928,7 +1148,7 @@ type Retry struct {
 
 func (x *Retry) Reset() {
 	*x = Retry{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[5]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1160,7 @@ func (x *Retry) String() string {
 func (*Retry) ProtoMessage() {}
 
 func (x *Retry) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[5]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1173,7 @@ func (x *Retry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retry.ProtoReflect.Descriptor instead.
 func (*Retry) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Retry) GetCounts() []uint32 {
@@ -992,7 +1212,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1224,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1237,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Claim) GetPartition() string {
@@ -1070,7 +1290,7 @@ type Array struct {
 
 func (x *Array) Reset() {
 	*x = Array{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1302,7 @@ func (x *Array) String() string {
 func (*Array) ProtoMessage() {}
 
 func (x *Array) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1315,7 @@ func (x *Array) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Array.ProtoReflect.Descriptor instead.
 func (*Array) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Array) GetId() uint64 {
@@ -1185,7 +1405,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1417,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1430,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Share) GetJobId() uint64 {
@@ -1272,13 +1492,15 @@ type Node struct {
 	Reboot *rpc.Reboot `protobuf:"bytes,20,opt,name=reboot,proto3" json:"reboot,omitempty"`
 	// When it is set down unless it is back from that reboot.
 	RebootDeadline int64 `protobuf:"varint,21,opt,name=reboot_deadline,json=rebootDeadline,proto3" json:"reboot_deadline,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// When a launch last failed on it.
+	LaunchFailureTime int64 `protobuf:"varint,13,opt,name=launch_failure_time,json=launchFailureTime,proto3" json:"launch_failure_time,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1512,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1525,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Node) GetName() string {
@@ -1404,6 +1626,13 @@ func (x *Node) GetRebootDeadline() int64 {
 	return 0
 }
 
+func (x *Node) GetLaunchFailureTime() int64 {
+	if x != nil {
+		return x.LaunchFailureTime
+	}
+	return 0
+}
+
 // FailedLaunch is evidence against either a node or a job.
 type FailedLaunch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1413,13 +1642,15 @@ type FailedLaunch struct {
 	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
 	// The job has since launched elsewhere.
 	LaunchedElsewhere bool `protobuf:"varint,3,opt,name=launched_elsewhere,json=launchedElsewhere,proto3" json:"launched_elsewhere,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Its owner's id.
+	Uid           uint32 `protobuf:"varint,4,opt,name=uid,proto3" json:"uid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FailedLaunch) Reset() {
 	*x = FailedLaunch{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1662,7 @@ func (x *FailedLaunch) String() string {
 func (*FailedLaunch) ProtoMessage() {}
 
 func (x *FailedLaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1675,7 @@ func (x *FailedLaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedLaunch.ProtoReflect.Descriptor instead.
 func (*FailedLaunch) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FailedLaunch) GetJobId() uint64 {
@@ -1468,6 +1699,13 @@ func (x *FailedLaunch) GetLaunchedElsewhere() bool {
 	return false
 }
 
+func (x *FailedLaunch) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
 // QuickDeath is a job that failed within seconds of its start.
 type QuickDeath struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1483,7 +1721,7 @@ type QuickDeath struct {
 
 func (x *QuickDeath) Reset() {
 	*x = QuickDeath{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1495,7 +1733,7 @@ func (x *QuickDeath) String() string {
 func (*QuickDeath) ProtoMessage() {}
 
 func (x *QuickDeath) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1508,7 +1746,7 @@ func (x *QuickDeath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuickDeath.ProtoReflect.Descriptor instead.
 func (*QuickDeath) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *QuickDeath) GetJobId() uint64 {
@@ -1538,14 +1776,16 @@ type Track struct {
 	// The user's id.
 	Uid uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
 	// The latest first.
-	Verdicts      []*Verdict `protobuf:"bytes,2,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	Verdicts []*Verdict `protobuf:"bytes,2,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	// Up to two nodes on which the user's launches have failed since one last succeeded.
+	FailedNodes   []string `protobuf:"bytes,3,rep,name=failed_nodes,json=failedNodes,proto3" json:"failed_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Track) Reset() {
 	*x = Track{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1797,7 @@ func (x *Track) String() string {
 func (*Track) ProtoMessage() {}
 
 func (x *Track) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1810,7 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Track.ProtoReflect.Descriptor instead.
 func (*Track) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Track) GetUid() uint32 {
@@ -1583,6 +1823,13 @@ func (x *Track) GetUid() uint32 {
 func (x *Track) GetVerdicts() []*Verdict {
 	if x != nil {
 		return x.Verdicts
+	}
+	return nil
+}
+
+func (x *Track) GetFailedNodes() []string {
+	if x != nil {
+		return x.FailedNodes
 	}
 	return nil
 }
@@ -1602,7 +1849,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1614,7 +1861,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1627,7 +1874,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Verdict) GetNode() string {
@@ -1664,7 +1911,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1923,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1936,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Blob) GetHash() []byte {
@@ -1723,7 +1970,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1982,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1995,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Answer) GetUid() uint32 {
@@ -1798,7 +2045,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1810,7 +2057,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1823,7 +2070,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Result) GetFailure() *rpc.Failure {
@@ -1891,7 +2138,7 @@ type Charge struct {
 
 func (x *Charge) Reset() {
 	*x = Charge{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1903,7 +2150,7 @@ func (x *Charge) String() string {
 func (*Charge) ProtoMessage() {}
 
 func (x *Charge) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1916,7 +2163,7 @@ func (x *Charge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Charge.ProtoReflect.Descriptor instead.
 func (*Charge) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Charge) GetTree() string {
@@ -2004,7 +2251,7 @@ type Archive struct {
 
 func (x *Archive) Reset() {
 	*x = Archive{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2016,7 +2263,7 @@ func (x *Archive) String() string {
 func (*Archive) ProtoMessage() {}
 
 func (x *Archive) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2029,7 +2276,7 @@ func (x *Archive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Archive.ProtoReflect.Descriptor instead.
 func (*Archive) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Archive) GetJob() *Job {
@@ -2066,7 +2313,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2078,7 +2325,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2091,7 +2338,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{19}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Revocation) GetUid() uint32 {
@@ -2112,7 +2359,7 @@ var File_quorate_fsm_v1_state_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xeb\x05\n" +
+	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xbf\x06\n" +
 	"\x06Record\x120\n" +
 	"\x06header\x18\x01 \x01(\v2\x16.quorate.fsm.v1.HeaderH\x00R\x06header\x12*\n" +
 	"\x04node\x18\x02 \x01(\v2\x14.quorate.fsm.v1.NodeH\x00R\x04node\x12*\n" +
@@ -2131,8 +2378,10 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x05event\x18\x0e \x01(\v2\x11.quorate.v1.EventH\x00R\x05event\x12<\n" +
 	"\n" +
 	"revocation\x18\x0f \x01(\v2\x1a.quorate.fsm.v1.RevocationH\x00R\n" +
-	"revocationB\x06\n" +
-	"\x04item\"\x90\x04\n" +
+	"revocation\x12#\n" +
+	"\x03act\x18\x10 \x01(\v2\x0f.quorate.v1.ActH\x00R\x03act\x12-\n" +
+	"\x05piece\x18\x11 \x01(\v2\x15.quorate.fsm.v1.PieceH\x00R\x05pieceB\x06\n" +
+	"\x04item\"\xf2\x04\n" +
 	"\x06Header\x12'\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rR\x0eclusterVersion\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x1e\n" +
@@ -2149,7 +2398,21 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x11history_confirmed\x18\n" +
 	" \x01(\x04R\x10historyConfirmed\x12%\n" +
 	"\x0ehistory_purged\x18\v \x01(\x04R\rhistoryPurged\x12%\n" +
-	"\x0eevents_dropped\x18\f \x01(\x04R\reventsDropped\"#\n" +
+	"\x0eevents_dropped\x18\f \x01(\x04R\reventsDropped\x12\x14\n" +
+	"\x05epoch\x18\r \x01(\x04R\x05epoch\x12\x1d\n" +
+	"\n" +
+	"history_id\x18\x0e \x01(\x04R\thistoryId\x12+\n" +
+	"\x05trust\x18\x0f \x01(\v2\x15.quorate.fsm.v1.TrustR\x05trust\"\xd9\x01\n" +
+	"\x05Trust\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x12=\n" +
+	"\vrevocations\x18\x02 \x03(\v2\x1b.quorate.auth.v1.RevocationR\vrevocations\x12(\n" +
+	"\x10join_tokens_from\x18\x03 \x01(\x04R\x0ejoinTokensFrom\x12\x1f\n" +
+	"\vgossip_keys\x18\x04 \x03(\x04R\n" +
+	"gossipKeys\x12*\n" +
+	"\x11wanted_gossip_key\x18\x05 \x01(\x04R\x0fwantedGossipKey\"+\n" +
+	"\x05Piece\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"#\n" +
 	"\aTrailer\x12\x18\n" +
 	"\arecords\x18\x01 \x01(\x04R\arecords\"\xf6\x06\n" +
 	"\x03Job\x12\x0e\n" +
@@ -2180,7 +2443,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\rhistory_index\x18\x15 \x01(\x04R\fhistoryIndex\x12&\n" +
 	"\fcancelled_by\x18\x16 \x01(\rH\x00R\vcancelledBy\x88\x01\x01\x12\x14\n" +
 	"\x05steps\x18\x17 \x01(\rR\x05stepsB\x0f\n" +
-	"\r_cancelled_by\"\xc1\x02\n" +
+	"\r_cancelled_by\"\xf3\x02\n" +
 	"\x03Run\x12\x18\n" +
 	"\aunready\x18\x01 \x01(\rR\aunready\x12\x18\n" +
 	"\aholding\x18\x02 \x01(\rR\aholding\x12)\n" +
@@ -2195,7 +2458,9 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"unkillable\x12\x18\n" +
 	"\aexcused\x18\t \x01(\bR\aexcused\x12\x12\n" +
 	"\x04tree\x18\n" +
-	" \x01(\tR\x04tree\"T\n" +
+	" \x01(\tR\x04tree\x12\x14\n" +
+	"\x05epoch\x18\v \x01(\x04R\x05epoch\x12\x1a\n" +
+	"\bdoubtful\x18\f \x01(\bR\bdoubtful\"T\n" +
 	"\x05Retry\x12\x16\n" +
 	"\x06counts\x18\x01 \x03(\rR\x06counts\x12!\n" +
 	"\ffailed_nodes\x18\x02 \x03(\tR\vfailedNodes\x12\x10\n" +
@@ -2223,7 +2488,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"allocation\x18\x02 \x01(\v2\x16.quorate.v1.AllocationR\n" +
 	"allocation\x12\x14\n" +
 	"\x05first\x18\x03 \x01(\bR\x05first\x12,\n" +
-	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\"\xb9\x04\n" +
+	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\"\xe9\x04\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x12\x1e\n" +
@@ -2241,19 +2506,22 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x0ffailed_launches\x18\v \x03(\v2\x1c.quorate.fsm.v1.FailedLaunchR\x0efailedLaunches\x12=\n" +
 	"\fquick_deaths\x18\f \x03(\v2\x1a.quorate.fsm.v1.QuickDeathR\vquickDeaths\x12*\n" +
 	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\x12'\n" +
-	"\x0freboot_deadline\x18\x15 \x01(\x03R\x0erebootDeadline\"l\n" +
+	"\x0freboot_deadline\x18\x15 \x01(\x03R\x0erebootDeadline\x12.\n" +
+	"\x13launch_failure_time\x18\r \x01(\x03R\x11launchFailureTime\"~\n" +
 	"\fFailedLaunch\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12-\n" +
-	"\x12launched_elsewhere\x18\x03 \x01(\bR\x11launchedElsewhere\"I\n" +
+	"\x12launched_elsewhere\x18\x03 \x01(\bR\x11launchedElsewhere\x12\x10\n" +
+	"\x03uid\x18\x04 \x01(\rR\x03uid\"I\n" +
 	"\n" +
 	"QuickDeath\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x12\n" +
-	"\x04user\x18\x03 \x01(\tR\x04user\"N\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\"q\n" +
 	"\x05Track\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x123\n" +
-	"\bverdicts\x18\x02 \x03(\v2\x17.quorate.fsm.v1.VerdictR\bverdicts\"G\n" +
+	"\bverdicts\x18\x02 \x03(\v2\x17.quorate.fsm.v1.VerdictR\bverdicts\x12!\n" +
+	"\ffailed_nodes\x18\x03 \x03(\tR\vfailedNodes\"G\n" +
 	"\aVerdict\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05sound\x18\x02 \x01(\bR\x05sound\x12\x12\n" +
@@ -2308,109 +2576,117 @@ func file_quorate_fsm_v1_state_proto_rawDescGZIP() []byte {
 	return file_quorate_fsm_v1_state_proto_rawDescData
 }
 
-var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*Record)(nil),          // 0: quorate.fsm.v1.Record
 	(*Header)(nil),          // 1: quorate.fsm.v1.Header
-	(*Trailer)(nil),         // 2: quorate.fsm.v1.Trailer
-	(*Job)(nil),             // 3: quorate.fsm.v1.Job
-	(*Run)(nil),             // 4: quorate.fsm.v1.Run
-	(*Retry)(nil),           // 5: quorate.fsm.v1.Retry
-	(*Claim)(nil),           // 6: quorate.fsm.v1.Claim
-	(*Array)(nil),           // 7: quorate.fsm.v1.Array
-	(*Share)(nil),           // 8: quorate.fsm.v1.Share
-	(*Node)(nil),            // 9: quorate.fsm.v1.Node
-	(*FailedLaunch)(nil),    // 10: quorate.fsm.v1.FailedLaunch
-	(*QuickDeath)(nil),      // 11: quorate.fsm.v1.QuickDeath
-	(*Track)(nil),           // 12: quorate.fsm.v1.Track
-	(*Verdict)(nil),         // 13: quorate.fsm.v1.Verdict
-	(*Blob)(nil),            // 14: quorate.fsm.v1.Blob
-	(*Answer)(nil),          // 15: quorate.fsm.v1.Answer
-	(*Result)(nil),          // 16: quorate.fsm.v1.Result
-	(*Charge)(nil),          // 17: quorate.fsm.v1.Charge
-	(*Archive)(nil),         // 18: quorate.fsm.v1.Archive
-	(*Revocation)(nil),      // 19: quorate.fsm.v1.Revocation
-	(*rpc.Reservation)(nil), // 20: quorate.v1.Reservation
-	(*rpc.Accounts)(nil),    // 21: quorate.v1.Accounts
-	(*rpc.Step)(nil),        // 22: quorate.v1.Step
-	(*rpc.Event)(nil),       // 23: quorate.v1.Event
-	(*rpc.Config)(nil),      // 24: quorate.v1.Config
-	(*rpc.JobSpec)(nil),     // 25: quorate.v1.JobSpec
-	(*rpc.User)(nil),        // 26: quorate.v1.User
-	(*rpc.TaskRange)(nil),   // 27: quorate.v1.TaskRange
-	(rpc.JobState)(0),       // 28: quorate.v1.JobState
-	(rpc.JobReason)(0),      // 29: quorate.v1.JobReason
-	(*rpc.Attempt)(nil),     // 30: quorate.v1.Attempt
-	(*rpc.JobEvent)(nil),    // 31: quorate.v1.JobEvent
-	(*peer.Stop)(nil),       // 32: quorate.peer.v1.Stop
-	(*rpc.Signal)(nil),      // 33: quorate.v1.Signal
-	(*rpc.Allocation)(nil),  // 34: quorate.v1.Allocation
-	(*peer.AttemptId)(nil),  // 35: quorate.peer.v1.AttemptId
-	(peer.Phase)(0),         // 36: quorate.peer.v1.Phase
-	(*peer.Hello)(nil),      // 37: quorate.peer.v1.Hello
-	(*rpc.NodeMark)(nil),    // 38: quorate.v1.NodeMark
-	(*rpc.Reboot)(nil),      // 39: quorate.v1.Reboot
-	(*rpc.Failure)(nil),     // 40: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 41: quorate.v1.JobResults
-	(*rpc.Submission)(nil),  // 42: quorate.v1.Submission
+	(*Trust)(nil),           // 2: quorate.fsm.v1.Trust
+	(*Piece)(nil),           // 3: quorate.fsm.v1.Piece
+	(*Trailer)(nil),         // 4: quorate.fsm.v1.Trailer
+	(*Job)(nil),             // 5: quorate.fsm.v1.Job
+	(*Run)(nil),             // 6: quorate.fsm.v1.Run
+	(*Retry)(nil),           // 7: quorate.fsm.v1.Retry
+	(*Claim)(nil),           // 8: quorate.fsm.v1.Claim
+	(*Array)(nil),           // 9: quorate.fsm.v1.Array
+	(*Share)(nil),           // 10: quorate.fsm.v1.Share
+	(*Node)(nil),            // 11: quorate.fsm.v1.Node
+	(*FailedLaunch)(nil),    // 12: quorate.fsm.v1.FailedLaunch
+	(*QuickDeath)(nil),      // 13: quorate.fsm.v1.QuickDeath
+	(*Track)(nil),           // 14: quorate.fsm.v1.Track
+	(*Verdict)(nil),         // 15: quorate.fsm.v1.Verdict
+	(*Blob)(nil),            // 16: quorate.fsm.v1.Blob
+	(*Answer)(nil),          // 17: quorate.fsm.v1.Answer
+	(*Result)(nil),          // 18: quorate.fsm.v1.Result
+	(*Charge)(nil),          // 19: quorate.fsm.v1.Charge
+	(*Archive)(nil),         // 20: quorate.fsm.v1.Archive
+	(*Revocation)(nil),      // 21: quorate.fsm.v1.Revocation
+	(*rpc.Reservation)(nil), // 22: quorate.v1.Reservation
+	(*rpc.Accounts)(nil),    // 23: quorate.v1.Accounts
+	(*rpc.Step)(nil),        // 24: quorate.v1.Step
+	(*rpc.Event)(nil),       // 25: quorate.v1.Event
+	(*rpc.Act)(nil),         // 26: quorate.v1.Act
+	(*rpc.Config)(nil),      // 27: quorate.v1.Config
+	(*auth.Revocation)(nil), // 28: quorate.auth.v1.Revocation
+	(*rpc.JobSpec)(nil),     // 29: quorate.v1.JobSpec
+	(*rpc.User)(nil),        // 30: quorate.v1.User
+	(*rpc.TaskRange)(nil),   // 31: quorate.v1.TaskRange
+	(rpc.JobState)(0),       // 32: quorate.v1.JobState
+	(rpc.JobReason)(0),      // 33: quorate.v1.JobReason
+	(*rpc.Attempt)(nil),     // 34: quorate.v1.Attempt
+	(*rpc.JobEvent)(nil),    // 35: quorate.v1.JobEvent
+	(*peer.Stop)(nil),       // 36: quorate.peer.v1.Stop
+	(*rpc.Signal)(nil),      // 37: quorate.v1.Signal
+	(*rpc.Allocation)(nil),  // 38: quorate.v1.Allocation
+	(*peer.AttemptId)(nil),  // 39: quorate.peer.v1.AttemptId
+	(peer.Phase)(0),         // 40: quorate.peer.v1.Phase
+	(*peer.Hello)(nil),      // 41: quorate.peer.v1.Hello
+	(*rpc.NodeMark)(nil),    // 42: quorate.v1.NodeMark
+	(*rpc.Reboot)(nil),      // 43: quorate.v1.Reboot
+	(*rpc.Failure)(nil),     // 44: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 45: quorate.v1.JobResults
+	(*rpc.Submission)(nil),  // 46: quorate.v1.Submission
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	1,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
-	9,  // 1: quorate.fsm.v1.Record.node:type_name -> quorate.fsm.v1.Node
-	14, // 2: quorate.fsm.v1.Record.blob:type_name -> quorate.fsm.v1.Blob
-	7,  // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
-	3,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.Job
-	8,  // 5: quorate.fsm.v1.Record.share:type_name -> quorate.fsm.v1.Share
-	20, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
-	15, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
-	12, // 8: quorate.fsm.v1.Record.track:type_name -> quorate.fsm.v1.Track
-	2,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
-	21, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
-	17, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.fsm.v1.Charge
-	22, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
-	23, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
-	19, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
-	24, // 15: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
-	25, // 16: quorate.fsm.v1.Job.spec:type_name -> quorate.v1.JobSpec
-	26, // 17: quorate.fsm.v1.Job.owner:type_name -> quorate.v1.User
-	27, // 18: quorate.fsm.v1.Job.tasks:type_name -> quorate.v1.TaskRange
-	28, // 19: quorate.fsm.v1.Job.state:type_name -> quorate.v1.JobState
-	29, // 20: quorate.fsm.v1.Job.end_reason:type_name -> quorate.v1.JobReason
-	29, // 21: quorate.fsm.v1.Job.hold:type_name -> quorate.v1.JobReason
-	30, // 22: quorate.fsm.v1.Job.attempts:type_name -> quorate.v1.Attempt
-	31, // 23: quorate.fsm.v1.Job.events:type_name -> quorate.v1.JobEvent
-	4,  // 24: quorate.fsm.v1.Job.run:type_name -> quorate.fsm.v1.Run
-	5,  // 25: quorate.fsm.v1.Job.retry:type_name -> quorate.fsm.v1.Retry
-	6,  // 26: quorate.fsm.v1.Job.claim:type_name -> quorate.fsm.v1.Claim
-	32, // 27: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
-	33, // 28: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
-	29, // 29: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
-	34, // 30: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
-	35, // 31: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
-	27, // 32: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
-	34, // 33: quorate.fsm.v1.Share.allocation:type_name -> quorate.v1.Allocation
-	36, // 34: quorate.fsm.v1.Share.phase:type_name -> quorate.peer.v1.Phase
-	37, // 35: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
-	38, // 36: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	38, // 37: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
-	38, // 38: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
-	10, // 39: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
-	11, // 40: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
-	39, // 41: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	13, // 42: quorate.fsm.v1.Track.verdicts:type_name -> quorate.fsm.v1.Verdict
-	16, // 43: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	40, // 44: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	41, // 45: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	20, // 46: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	42, // 47: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
-	3,  // 48: quorate.fsm.v1.Archive.job:type_name -> quorate.fsm.v1.Job
-	7,  // 49: quorate.fsm.v1.Archive.array:type_name -> quorate.fsm.v1.Array
-	22, // 50: quorate.fsm.v1.Archive.steps:type_name -> quorate.v1.Step
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	11, // 1: quorate.fsm.v1.Record.node:type_name -> quorate.fsm.v1.Node
+	16, // 2: quorate.fsm.v1.Record.blob:type_name -> quorate.fsm.v1.Blob
+	9,  // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
+	5,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.Job
+	10, // 5: quorate.fsm.v1.Record.share:type_name -> quorate.fsm.v1.Share
+	22, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
+	17, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
+	14, // 8: quorate.fsm.v1.Record.track:type_name -> quorate.fsm.v1.Track
+	4,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
+	23, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
+	19, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.fsm.v1.Charge
+	24, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
+	25, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
+	21, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
+	26, // 15: quorate.fsm.v1.Record.act:type_name -> quorate.v1.Act
+	3,  // 16: quorate.fsm.v1.Record.piece:type_name -> quorate.fsm.v1.Piece
+	27, // 17: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
+	2,  // 18: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
+	28, // 19: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
+	29, // 20: quorate.fsm.v1.Job.spec:type_name -> quorate.v1.JobSpec
+	30, // 21: quorate.fsm.v1.Job.owner:type_name -> quorate.v1.User
+	31, // 22: quorate.fsm.v1.Job.tasks:type_name -> quorate.v1.TaskRange
+	32, // 23: quorate.fsm.v1.Job.state:type_name -> quorate.v1.JobState
+	33, // 24: quorate.fsm.v1.Job.end_reason:type_name -> quorate.v1.JobReason
+	33, // 25: quorate.fsm.v1.Job.hold:type_name -> quorate.v1.JobReason
+	34, // 26: quorate.fsm.v1.Job.attempts:type_name -> quorate.v1.Attempt
+	35, // 27: quorate.fsm.v1.Job.events:type_name -> quorate.v1.JobEvent
+	6,  // 28: quorate.fsm.v1.Job.run:type_name -> quorate.fsm.v1.Run
+	7,  // 29: quorate.fsm.v1.Job.retry:type_name -> quorate.fsm.v1.Retry
+	8,  // 30: quorate.fsm.v1.Job.claim:type_name -> quorate.fsm.v1.Claim
+	36, // 31: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
+	37, // 32: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
+	33, // 33: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
+	38, // 34: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
+	39, // 35: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
+	31, // 36: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
+	38, // 37: quorate.fsm.v1.Share.allocation:type_name -> quorate.v1.Allocation
+	40, // 38: quorate.fsm.v1.Share.phase:type_name -> quorate.peer.v1.Phase
+	41, // 39: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
+	42, // 40: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	42, // 41: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
+	42, // 42: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
+	12, // 43: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
+	13, // 44: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
+	43, // 45: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	15, // 46: quorate.fsm.v1.Track.verdicts:type_name -> quorate.fsm.v1.Verdict
+	18, // 47: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	44, // 48: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	45, // 49: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	22, // 50: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	46, // 51: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
+	5,  // 52: quorate.fsm.v1.Archive.job:type_name -> quorate.fsm.v1.Job
+	9,  // 53: quorate.fsm.v1.Archive.array:type_name -> quorate.fsm.v1.Array
+	24, // 54: quorate.fsm.v1.Archive.steps:type_name -> quorate.v1.Step
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }
@@ -2434,16 +2710,18 @@ func file_quorate_fsm_v1_state_proto_init() {
 		(*Record_Step)(nil),
 		(*Record_Event)(nil),
 		(*Record_Revocation)(nil),
+		(*Record_Act)(nil),
+		(*Record_Piece)(nil),
 	}
-	file_quorate_fsm_v1_state_proto_msgTypes[3].OneofWrappers = []any{}
-	file_quorate_fsm_v1_state_proto_msgTypes[14].OneofWrappers = []any{}
+	file_quorate_fsm_v1_state_proto_msgTypes[5].OneofWrappers = []any{}
+	file_quorate_fsm_v1_state_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_state_proto_rawDesc), len(file_quorate_fsm_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

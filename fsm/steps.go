@@ -30,7 +30,7 @@ func (s *State) stepsOf(job *Job) []*rpc.Step {
 
 func (t *txn) reportStep(node string, step *rpc.Step) {
 	job := t.Job(step.JobId)
-	if job.GetRun() == nil || job.LastAttempt().Number != step.Attempt || job.LastAttempt().Allocations[0].Node != node {
+	if job.GetRun() == nil || job.Run.Epoch != step.ClusterEpoch || job.LastAttempt().Number != step.Attempt || job.LastAttempt().Allocations[0].Node != node {
 		return
 	}
 	old, known := t.steps.tree.Get(step)

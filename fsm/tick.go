@@ -86,6 +86,7 @@ func (t *txn) tick() {
 		t.purge(t.Job(first.job))
 	}
 	eachDue(&t.answerAges, t.now-answerLife, t.forgetAnswer)
+	t.dropAbandonedPieces()
 	eachDue(&t.chargeAges, t.now, t.forgetCharge)
 	eachDue(&t.timers, t.now, t.fire)
 	for _, reservation := range slices.Collect(t.Reservations()) {

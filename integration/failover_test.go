@@ -7,13 +7,9 @@ import (
 	"net"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/quorate/quorate/integration/harness"
 	"github.com/quorate/quorate/rpc"
@@ -39,46 +35,15 @@ func expectOneRun(t *testing.T, c *harness.Cluster, id uint64, state string) *rp
 func TestFiveLeaderKillsLoseAndRepeatNothing(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Controllers: 3, Nodes: 2})
-	var submitted atomic.Int64
-	var done atomic.Bool
-	var loop sync.WaitGroup
-	var want []string
-	loop.Go(func() {
-		for n := 1; !done.Load(); n++ {
-			result := c.Try("sbatch", "-o", "/dev/null", "--wrap", fmt.Sprintf("echo %d >> numbers", n))
-			if result.Code != 0 {
-				t.Errorf("sbatch %d failed: %s", n, result.Stderr)
-			}
-			want = append(want, strconv.Itoa(n))
-			submitted.Add(1)
-		}
-	})
-	stop := func() {
-		done.Store(true)
-		loop.Wait()
-	}
-	defer stop()
-	moreJobs := func() {
-		target := submitted.Load() + 10
-		harness.Await(t, "ten more submissions", func() bool { return submitted.Load() >= target })
-	}
+	load := c.StartLoad()
 	for range 5 {
-		moreJobs()
+		load.More()
 		killed := c.Dev("kill", "leader")
-		moreJobs()
+		load.More()
 		c.Dev("start", killed)
 	}
-	stop()
-
-	harness.Await(t, "the queue to empty", func() bool { return c.Run("squeue", "--noheader") == "" })
-	got := strings.Fields(c.ReadFile("numbers"))
-	slices.Sort(got)
-	slices.Sort(want)
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("-submitted +run:\n%s", diff)
-	}
-	if jobs := c.Jobs(); len(jobs) != len(want) {
-		t.Errorf("%d submissions made %d jobs", len(want), len(jobs))
+	if submitted, jobs := load.Finish(), c.Jobs(); len(jobs) != submitted {
+		t.Errorf("%d submissions made %d jobs", submitted, len(jobs))
 	}
 }
 

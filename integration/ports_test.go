@@ -165,12 +165,10 @@ func TestNoPortServesAClientWithoutTheClustersKeys(t *testing.T) {
 	own := keysOf(t, c, "ctl1")
 	other := keysOf(t, harness.Start(t, harness.Options{}), "ctl1")
 	anonymous, foreign := own.ClientTLS(), own.ClientTLS()
-	anonymous.Certificates = nil
-	foreign.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		return &other.ClientTLS().Certificates[0], nil
-	}
-	keyless, wrongKey := gossiper(t, own.ClusterID, nil), gossiper(t, own.ClusterID, other.GossipKey)
-	rightKey := gossiper(t, own.ClusterID, own.GossipKey)
+	anonymous.GetClientCertificate = nil
+	foreign.GetClientCertificate = other.ClientTLS().GetClientCertificate
+	keyless, wrongKey := gossiper(t, own.ClusterID, nil), gossiper(t, own.ClusterID, other.Roster().GossipKeys[0])
+	rightKey := gossiper(t, own.ClusterID, own.Roster().GossipKeys[0])
 	api := c.Status().Controllers[0].Address
 
 	// Each kind of probe also shows that it succeeds with the right keys.

@@ -152,7 +152,9 @@ type GetStatusResponse struct {
 	// Waiting jobs, counting each task of an array.
 	PendingJobs uint64 `protobuf:"varint,7,opt,name=pending_jobs,json=pendingJobs,proto3" json:"pending_jobs,omitempty"`
 	// Jobs that hold resources.
-	RunningJobs   uint64 `protobuf:"varint,8,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
+	RunningJobs uint64 `protobuf:"varint,8,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
+	// The versions that the connected agents run. Only the leader knows them.
+	AgentVersions []*AgentVersion `protobuf:"bytes,9,rep,name=agent_versions,json=agentVersions,proto3" json:"agent_versions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -243,6 +245,68 @@ func (x *GetStatusResponse) GetRunningJobs() uint64 {
 	return 0
 }
 
+func (x *GetStatusResponse) GetAgentVersions() []*AgentVersion {
+	if x != nil {
+		return x.AgentVersions
+	}
+	return nil
+}
+
+// AgentVersion is the agents that run one version of Quorate.
+type AgentVersion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version.
+	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// A host list of the nodes and login hosts.
+	Hosts         string `protobuf:"bytes,2,opt,name=hosts,proto3" json:"hosts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentVersion) Reset() {
+	*x = AgentVersion{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentVersion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentVersion) ProtoMessage() {}
+
+func (x *AgentVersion) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentVersion.ProtoReflect.Descriptor instead.
+func (*AgentVersion) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *AgentVersion) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *AgentVersion) GetHosts() string {
+	if x != nil {
+		return x.Hosts
+	}
+	return ""
+}
+
 // Controller is one member of the Raft group.
 type Controller struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -268,13 +332,16 @@ type Controller struct {
 	HistoryIndex uint64 `protobuf:"varint,10,opt,name=history_index,json=historyIndex,proto3" json:"history_index,omitempty"`
 	// The host and port at which it serves programs that have a token. Set even if it did not answer.
 	RemoteAddress string `protobuf:"bytes,11,opt,name=remote_address,json=remoteAddress,proto3" json:"remote_address,omitempty"`
+	// It counts towards the quorum. One that has joined does once it has caught up. Set even if it did not
+	// answer.
+	Voter         bool `protobuf:"varint,12,opt,name=voter,proto3" json:"voter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Controller) Reset() {
 	*x = Controller{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[2]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +353,7 @@ func (x *Controller) String() string {
 func (*Controller) ProtoMessage() {}
 
 func (x *Controller) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[2]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +366,7 @@ func (x *Controller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controller.ProtoReflect.Descriptor instead.
 func (*Controller) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Controller) GetName() string {
@@ -379,6 +446,13 @@ func (x *Controller) GetRemoteAddress() string {
 	return ""
 }
 
+func (x *Controller) GetVoter() bool {
+	if x != nil {
+		return x.Voter
+	}
+	return false
+}
+
 // GetConfigRequest has no fields.
 type GetConfigRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -388,7 +462,7 @@ type GetConfigRequest struct {
 
 func (x *GetConfigRequest) Reset() {
 	*x = GetConfigRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[3]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -400,7 +474,7 @@ func (x *GetConfigRequest) String() string {
 func (*GetConfigRequest) ProtoMessage() {}
 
 func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[3]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -413,7 +487,7 @@ func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigRequest.ProtoReflect.Descriptor instead.
 func (*GetConfigRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{4}
 }
 
 // GetConfigResponse is the cluster document.
@@ -433,7 +507,7 @@ type GetConfigResponse struct {
 
 func (x *GetConfigResponse) Reset() {
 	*x = GetConfigResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[4]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -445,7 +519,7 @@ func (x *GetConfigResponse) String() string {
 func (*GetConfigResponse) ProtoMessage() {}
 
 func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[4]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -458,7 +532,7 @@ func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigResponse.ProtoReflect.Descriptor instead.
 func (*GetConfigResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetConfigResponse) GetDocument() string {
@@ -504,7 +578,7 @@ type ApplyConfigRequest struct {
 
 func (x *ApplyConfigRequest) Reset() {
 	*x = ApplyConfigRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[5]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +590,7 @@ func (x *ApplyConfigRequest) String() string {
 func (*ApplyConfigRequest) ProtoMessage() {}
 
 func (x *ApplyConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[5]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +603,7 @@ func (x *ApplyConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyConfigRequest.ProtoReflect.Descriptor instead.
 func (*ApplyConfigRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ApplyConfigRequest) GetRequestId() string {
@@ -564,7 +638,7 @@ type ApplyConfigResponse struct {
 
 func (x *ApplyConfigResponse) Reset() {
 	*x = ApplyConfigResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[6]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +650,7 @@ func (x *ApplyConfigResponse) String() string {
 func (*ApplyConfigResponse) ProtoMessage() {}
 
 func (x *ApplyConfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[6]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +663,7 @@ func (x *ApplyConfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyConfigResponse.ProtoReflect.Descriptor instead.
 func (*ApplyConfigResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ApplyConfigResponse) GetRevision() uint64 {
@@ -616,7 +690,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[7]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +702,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[7]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +715,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListNodesRequest) GetPageToken() string {
@@ -689,7 +763,7 @@ type ListNodesResponse struct {
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[8]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +775,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[8]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +788,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListNodesResponse) GetNodes() []*Node {
@@ -766,7 +840,7 @@ type UpdateNodesRequest struct {
 
 func (x *UpdateNodesRequest) Reset() {
 	*x = UpdateNodesRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[9]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +852,7 @@ func (x *UpdateNodesRequest) String() string {
 func (*UpdateNodesRequest) ProtoMessage() {}
 
 func (x *UpdateNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[9]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +865,7 @@ func (x *UpdateNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateNodesRequest.ProtoReflect.Descriptor instead.
 func (*UpdateNodesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UpdateNodesRequest) GetRequestId() string {
@@ -845,7 +919,7 @@ type UpdateNodesResponse struct {
 
 func (x *UpdateNodesResponse) Reset() {
 	*x = UpdateNodesResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[10]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +931,7 @@ func (x *UpdateNodesResponse) String() string {
 func (*UpdateNodesResponse) ProtoMessage() {}
 
 func (x *UpdateNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[10]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +944,7 @@ func (x *UpdateNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateNodesResponse.ProtoReflect.Descriptor instead.
 func (*UpdateNodesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{11}
 }
 
 // ExplainNodesRequest names nodes.
@@ -884,7 +958,7 @@ type ExplainNodesRequest struct {
 
 func (x *ExplainNodesRequest) Reset() {
 	*x = ExplainNodesRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[11]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -896,7 +970,7 @@ func (x *ExplainNodesRequest) String() string {
 func (*ExplainNodesRequest) ProtoMessage() {}
 
 func (x *ExplainNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[11]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -909,7 +983,7 @@ func (x *ExplainNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainNodesRequest.ProtoReflect.Descriptor instead.
 func (*ExplainNodesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExplainNodesRequest) GetNodes() string {
@@ -930,7 +1004,7 @@ type ExplainNodesResponse struct {
 
 func (x *ExplainNodesResponse) Reset() {
 	*x = ExplainNodesResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[12]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1016,7 @@ func (x *ExplainNodesResponse) String() string {
 func (*ExplainNodesResponse) ProtoMessage() {}
 
 func (x *ExplainNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[12]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1029,7 @@ func (x *ExplainNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainNodesResponse.ProtoReflect.Descriptor instead.
 func (*ExplainNodesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExplainNodesResponse) GetExplanations() []*NodeExplanation {
@@ -974,7 +1048,7 @@ type ListReservationsRequest struct {
 
 func (x *ListReservationsRequest) Reset() {
 	*x = ListReservationsRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -986,7 +1060,7 @@ func (x *ListReservationsRequest) String() string {
 func (*ListReservationsRequest) ProtoMessage() {}
 
 func (x *ListReservationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -999,7 +1073,7 @@ func (x *ListReservationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReservationsRequest.ProtoReflect.Descriptor instead.
 func (*ListReservationsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{14}
 }
 
 // ListReservationsResponse holds every advance reservation.
@@ -1013,7 +1087,7 @@ type ListReservationsResponse struct {
 
 func (x *ListReservationsResponse) Reset() {
 	*x = ListReservationsResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1099,7 @@ func (x *ListReservationsResponse) String() string {
 func (*ListReservationsResponse) ProtoMessage() {}
 
 func (x *ListReservationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1112,7 @@ func (x *ListReservationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReservationsResponse.ProtoReflect.Descriptor instead.
 func (*ListReservationsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListReservationsResponse) GetReservations() []*Reservation {
@@ -1067,7 +1141,7 @@ type CreateReservationRequest struct {
 
 func (x *CreateReservationRequest) Reset() {
 	*x = CreateReservationRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1153,7 @@ func (x *CreateReservationRequest) String() string {
 func (*CreateReservationRequest) ProtoMessage() {}
 
 func (x *CreateReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1166,7 @@ func (x *CreateReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateReservationRequest.ProtoReflect.Descriptor instead.
 func (*CreateReservationRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{15}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CreateReservationRequest) GetRequestId() string {
@@ -1141,7 +1215,7 @@ type CreateReservationResponse struct {
 
 func (x *CreateReservationResponse) Reset() {
 	*x = CreateReservationResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1227,7 @@ func (x *CreateReservationResponse) String() string {
 func (*CreateReservationResponse) ProtoMessage() {}
 
 func (x *CreateReservationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1240,7 @@ func (x *CreateReservationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateReservationResponse.ProtoReflect.Descriptor instead.
 func (*CreateReservationResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{16}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CreateReservationResponse) GetReservation() *Reservation {
@@ -1191,7 +1265,7 @@ type UpdateReservationRequest struct {
 
 func (x *UpdateReservationRequest) Reset() {
 	*x = UpdateReservationRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1277,7 @@ func (x *UpdateReservationRequest) String() string {
 func (*UpdateReservationRequest) ProtoMessage() {}
 
 func (x *UpdateReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1290,7 @@ func (x *UpdateReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateReservationRequest.ProtoReflect.Descriptor instead.
 func (*UpdateReservationRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *UpdateReservationRequest) GetRequestId() string {
@@ -1249,7 +1323,7 @@ type UpdateReservationResponse struct {
 
 func (x *UpdateReservationResponse) Reset() {
 	*x = UpdateReservationResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1261,7 +1335,7 @@ func (x *UpdateReservationResponse) String() string {
 func (*UpdateReservationResponse) ProtoMessage() {}
 
 func (x *UpdateReservationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1274,7 +1348,7 @@ func (x *UpdateReservationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateReservationResponse.ProtoReflect.Descriptor instead.
 func (*UpdateReservationResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{18}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{19}
 }
 
 // DeleteReservationRequest names an advance reservation.
@@ -1290,7 +1364,7 @@ type DeleteReservationRequest struct {
 
 func (x *DeleteReservationRequest) Reset() {
 	*x = DeleteReservationRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +1376,7 @@ func (x *DeleteReservationRequest) String() string {
 func (*DeleteReservationRequest) ProtoMessage() {}
 
 func (x *DeleteReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +1389,7 @@ func (x *DeleteReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteReservationRequest.ProtoReflect.Descriptor instead.
 func (*DeleteReservationRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DeleteReservationRequest) GetRequestId() string {
@@ -1341,7 +1415,7 @@ type DeleteReservationResponse struct {
 
 func (x *DeleteReservationResponse) Reset() {
 	*x = DeleteReservationResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1427,7 @@ func (x *DeleteReservationResponse) String() string {
 func (*DeleteReservationResponse) ProtoMessage() {}
 
 func (x *DeleteReservationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1440,7 @@ func (x *DeleteReservationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteReservationResponse.ProtoReflect.Descriptor instead.
 func (*DeleteReservationResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{20}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{21}
 }
 
 // UpdatePartitionRequest is a change to one partition.
@@ -1384,7 +1458,7 @@ type UpdatePartitionRequest struct {
 
 func (x *UpdatePartitionRequest) Reset() {
 	*x = UpdatePartitionRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1396,7 +1470,7 @@ func (x *UpdatePartitionRequest) String() string {
 func (*UpdatePartitionRequest) ProtoMessage() {}
 
 func (x *UpdatePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1409,7 +1483,7 @@ func (x *UpdatePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePartitionRequest.ProtoReflect.Descriptor instead.
 func (*UpdatePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{21}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *UpdatePartitionRequest) GetRequestId() string {
@@ -1444,7 +1518,7 @@ type UpdatePartitionResponse struct {
 
 func (x *UpdatePartitionResponse) Reset() {
 	*x = UpdatePartitionResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +1530,7 @@ func (x *UpdatePartitionResponse) String() string {
 func (*UpdatePartitionResponse) ProtoMessage() {}
 
 func (x *UpdatePartitionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,7 +1543,7 @@ func (x *UpdatePartitionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePartitionResponse.ProtoReflect.Descriptor instead.
 func (*UpdatePartitionResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{22}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UpdatePartitionResponse) GetRevision() uint64 {
@@ -1488,7 +1562,7 @@ type GetStatisticsRequest struct {
 
 func (x *GetStatisticsRequest) Reset() {
 	*x = GetStatisticsRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1500,7 +1574,7 @@ func (x *GetStatisticsRequest) String() string {
 func (*GetStatisticsRequest) ProtoMessage() {}
 
 func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1513,7 +1587,7 @@ func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatisticsRequest.ProtoReflect.Descriptor instead.
 func (*GetStatisticsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{23}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{24}
 }
 
 // GetStatisticsResponse is the leader's work since its term began.
@@ -1547,7 +1621,7 @@ type GetStatisticsResponse struct {
 
 func (x *GetStatisticsResponse) Reset() {
 	*x = GetStatisticsResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1559,7 +1633,7 @@ func (x *GetStatisticsResponse) String() string {
 func (*GetStatisticsResponse) ProtoMessage() {}
 
 func (x *GetStatisticsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1572,7 +1646,7 @@ func (x *GetStatisticsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatisticsResponse.ProtoReflect.Descriptor instead.
 func (*GetStatisticsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetStatisticsResponse) GetStartTime() *timestamppb.Timestamp {
@@ -1658,7 +1732,7 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\n" +
 	" quorate/v1/cluster_service.proto\x12\n" +
 	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/explain.proto\x1a\x15quorate/v1/node.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xae\x02\n" +
+	"\x10GetStatusRequest\"\xef\x02\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12'\n" +
 	"\x0fcluster_version\x18\x02 \x01(\rR\x0eclusterVersion\x12\x16\n" +
@@ -1667,7 +1741,11 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x05nodes\x18\x05 \x01(\rR\x05nodes\x12(\n" +
 	"\x10nodes_in_service\x18\x06 \x01(\rR\x0enodesInService\x12!\n" +
 	"\fpending_jobs\x18\a \x01(\x04R\vpendingJobs\x12!\n" +
-	"\frunning_jobs\x18\b \x01(\x04R\vrunningJobs\"\xe3\x02\n" +
+	"\frunning_jobs\x18\b \x01(\x04R\vrunningJobs\x12?\n" +
+	"\x0eagent_versions\x18\t \x03(\v2\x18.quorate.v1.AgentVersionR\ragentVersions\">\n" +
+	"\fAgentVersion\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x14\n" +
+	"\x05hosts\x18\x02 \x01(\tR\x05hosts\"\xf9\x02\n" +
 	"\n" +
 	"Controller\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1681,7 +1759,8 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x06uptime\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x12#\n" +
 	"\rhistory_index\x18\n" +
 	" \x01(\x04R\fhistoryIndex\x12%\n" +
-	"\x0eremote_address\x18\v \x01(\tR\rremoteAddress\"\x12\n" +
+	"\x0eremote_address\x18\v \x01(\tR\rremoteAddress\x12\x14\n" +
+	"\x05voter\x18\f \x01(\bR\x05voter\"\x12\n" +
 	"\x10GetConfigRequest\"\x97\x01\n" +
 	"\x11GetConfigResponse\x12\x1a\n" +
 	"\bdocument\x18\x01 \x01(\tR\bdocument\x12*\n" +
@@ -1810,89 +1889,91 @@ func file_quorate_v1_cluster_service_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_cluster_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_quorate_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(NodeAction)(0),                   // 0: quorate.v1.NodeAction
 	(*GetStatusRequest)(nil),          // 1: quorate.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),         // 2: quorate.v1.GetStatusResponse
-	(*Controller)(nil),                // 3: quorate.v1.Controller
-	(*GetConfigRequest)(nil),          // 4: quorate.v1.GetConfigRequest
-	(*GetConfigResponse)(nil),         // 5: quorate.v1.GetConfigResponse
-	(*ApplyConfigRequest)(nil),        // 6: quorate.v1.ApplyConfigRequest
-	(*ApplyConfigResponse)(nil),       // 7: quorate.v1.ApplyConfigResponse
-	(*ListNodesRequest)(nil),          // 8: quorate.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),         // 9: quorate.v1.ListNodesResponse
-	(*UpdateNodesRequest)(nil),        // 10: quorate.v1.UpdateNodesRequest
-	(*UpdateNodesResponse)(nil),       // 11: quorate.v1.UpdateNodesResponse
-	(*ExplainNodesRequest)(nil),       // 12: quorate.v1.ExplainNodesRequest
-	(*ExplainNodesResponse)(nil),      // 13: quorate.v1.ExplainNodesResponse
-	(*ListReservationsRequest)(nil),   // 14: quorate.v1.ListReservationsRequest
-	(*ListReservationsResponse)(nil),  // 15: quorate.v1.ListReservationsResponse
-	(*CreateReservationRequest)(nil),  // 16: quorate.v1.CreateReservationRequest
-	(*CreateReservationResponse)(nil), // 17: quorate.v1.CreateReservationResponse
-	(*UpdateReservationRequest)(nil),  // 18: quorate.v1.UpdateReservationRequest
-	(*UpdateReservationResponse)(nil), // 19: quorate.v1.UpdateReservationResponse
-	(*DeleteReservationRequest)(nil),  // 20: quorate.v1.DeleteReservationRequest
-	(*DeleteReservationResponse)(nil), // 21: quorate.v1.DeleteReservationResponse
-	(*UpdatePartitionRequest)(nil),    // 22: quorate.v1.UpdatePartitionRequest
-	(*UpdatePartitionResponse)(nil),   // 23: quorate.v1.UpdatePartitionResponse
-	(*GetStatisticsRequest)(nil),      // 24: quorate.v1.GetStatisticsRequest
-	(*GetStatisticsResponse)(nil),     // 25: quorate.v1.GetStatisticsResponse
-	(*durationpb.Duration)(nil),       // 26: google.protobuf.Duration
-	(*Config)(nil),                    // 27: quorate.v1.Config
-	(*Node)(nil),                      // 28: quorate.v1.Node
-	(*timestamppb.Timestamp)(nil),     // 29: google.protobuf.Timestamp
-	(NextState)(0),                    // 30: quorate.v1.NextState
-	(*NodeExplanation)(nil),           // 31: quorate.v1.NodeExplanation
-	(*Reservation)(nil),               // 32: quorate.v1.Reservation
+	(*AgentVersion)(nil),              // 3: quorate.v1.AgentVersion
+	(*Controller)(nil),                // 4: quorate.v1.Controller
+	(*GetConfigRequest)(nil),          // 5: quorate.v1.GetConfigRequest
+	(*GetConfigResponse)(nil),         // 6: quorate.v1.GetConfigResponse
+	(*ApplyConfigRequest)(nil),        // 7: quorate.v1.ApplyConfigRequest
+	(*ApplyConfigResponse)(nil),       // 8: quorate.v1.ApplyConfigResponse
+	(*ListNodesRequest)(nil),          // 9: quorate.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),         // 10: quorate.v1.ListNodesResponse
+	(*UpdateNodesRequest)(nil),        // 11: quorate.v1.UpdateNodesRequest
+	(*UpdateNodesResponse)(nil),       // 12: quorate.v1.UpdateNodesResponse
+	(*ExplainNodesRequest)(nil),       // 13: quorate.v1.ExplainNodesRequest
+	(*ExplainNodesResponse)(nil),      // 14: quorate.v1.ExplainNodesResponse
+	(*ListReservationsRequest)(nil),   // 15: quorate.v1.ListReservationsRequest
+	(*ListReservationsResponse)(nil),  // 16: quorate.v1.ListReservationsResponse
+	(*CreateReservationRequest)(nil),  // 17: quorate.v1.CreateReservationRequest
+	(*CreateReservationResponse)(nil), // 18: quorate.v1.CreateReservationResponse
+	(*UpdateReservationRequest)(nil),  // 19: quorate.v1.UpdateReservationRequest
+	(*UpdateReservationResponse)(nil), // 20: quorate.v1.UpdateReservationResponse
+	(*DeleteReservationRequest)(nil),  // 21: quorate.v1.DeleteReservationRequest
+	(*DeleteReservationResponse)(nil), // 22: quorate.v1.DeleteReservationResponse
+	(*UpdatePartitionRequest)(nil),    // 23: quorate.v1.UpdatePartitionRequest
+	(*UpdatePartitionResponse)(nil),   // 24: quorate.v1.UpdatePartitionResponse
+	(*GetStatisticsRequest)(nil),      // 25: quorate.v1.GetStatisticsRequest
+	(*GetStatisticsResponse)(nil),     // 26: quorate.v1.GetStatisticsResponse
+	(*durationpb.Duration)(nil),       // 27: google.protobuf.Duration
+	(*Config)(nil),                    // 28: quorate.v1.Config
+	(*Node)(nil),                      // 29: quorate.v1.Node
+	(*timestamppb.Timestamp)(nil),     // 30: google.protobuf.Timestamp
+	(NextState)(0),                    // 31: quorate.v1.NextState
+	(*NodeExplanation)(nil),           // 32: quorate.v1.NodeExplanation
+	(*Reservation)(nil),               // 33: quorate.v1.Reservation
 }
 var file_quorate_v1_cluster_service_proto_depIdxs = []int32{
-	3,  // 0: quorate.v1.GetStatusResponse.controllers:type_name -> quorate.v1.Controller
-	26, // 1: quorate.v1.Controller.uptime:type_name -> google.protobuf.Duration
-	27, // 2: quorate.v1.GetConfigResponse.config:type_name -> quorate.v1.Config
-	28, // 3: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
-	29, // 4: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
-	0,  // 5: quorate.v1.UpdateNodesRequest.action:type_name -> quorate.v1.NodeAction
-	30, // 6: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.NextState
-	31, // 7: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
-	32, // 8: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
-	32, // 9: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	32, // 10: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
-	32, // 11: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	29, // 12: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
-	29, // 13: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
-	26, // 14: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
-	26, // 15: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
-	26, // 16: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
-	1,  // 17: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
-	4,  // 18: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
-	6,  // 19: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
-	22, // 20: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
-	24, // 21: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
-	8,  // 22: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
-	10, // 23: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
-	12, // 24: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
-	14, // 25: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
-	16, // 26: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
-	18, // 27: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
-	20, // 28: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
-	2,  // 29: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
-	5,  // 30: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
-	7,  // 31: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
-	23, // 32: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
-	25, // 33: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
-	9,  // 34: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
-	11, // 35: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
-	13, // 36: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
-	15, // 37: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
-	17, // 38: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
-	19, // 39: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
-	21, // 40: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
-	29, // [29:41] is the sub-list for method output_type
-	17, // [17:29] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	4,  // 0: quorate.v1.GetStatusResponse.controllers:type_name -> quorate.v1.Controller
+	3,  // 1: quorate.v1.GetStatusResponse.agent_versions:type_name -> quorate.v1.AgentVersion
+	27, // 2: quorate.v1.Controller.uptime:type_name -> google.protobuf.Duration
+	28, // 3: quorate.v1.GetConfigResponse.config:type_name -> quorate.v1.Config
+	29, // 4: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
+	30, // 5: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
+	0,  // 6: quorate.v1.UpdateNodesRequest.action:type_name -> quorate.v1.NodeAction
+	31, // 7: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.NextState
+	32, // 8: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
+	33, // 9: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
+	33, // 10: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	33, // 11: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
+	33, // 12: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	30, // 13: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
+	30, // 14: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
+	27, // 15: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
+	27, // 16: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
+	27, // 17: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
+	1,  // 18: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
+	5,  // 19: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
+	7,  // 20: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
+	23, // 21: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
+	25, // 22: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
+	9,  // 23: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
+	11, // 24: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
+	13, // 25: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
+	15, // 26: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
+	17, // 27: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
+	19, // 28: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
+	21, // 29: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
+	2,  // 30: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
+	6,  // 31: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
+	8,  // 32: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
+	24, // 33: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
+	26, // 34: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
+	10, // 35: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
+	12, // 36: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
+	14, // 37: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
+	16, // 38: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
+	18, // 39: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
+	20, // 40: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
+	22, // 41: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
+	30, // [30:42] is the sub-list for method output_type
+	18, // [18:30] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_cluster_service_proto_init() }
@@ -1903,14 +1984,14 @@ func file_quorate_v1_cluster_service_proto_init() {
 	file_quorate_v1_config_proto_init()
 	file_quorate_v1_explain_proto_init()
 	file_quorate_v1_node_proto_init()
-	file_quorate_v1_cluster_service_proto_msgTypes[5].OneofWrappers = []any{}
+	file_quorate_v1_cluster_service_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_cluster_service_proto_rawDesc), len(file_quorate_v1_cluster_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -263,8 +263,10 @@ type Config struct {
 	RebootProgram string `protobuf:"bytes,40,opt,name=reboot_program,json=rebootProgram,proto3" json:"reboot_program,omitempty"`
 	// How long a node may take to come back from a reboot before it is set down.
 	RebootTimeout *durationpb.Duration `protobuf:"bytes,41,opt,name=reboot_timeout,json=rebootTimeout,proto3" json:"reboot_timeout,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// How long a host's certificate lasts. It is renewed when half of that is left.
+	CertificateLifetime *durationpb.Duration `protobuf:"bytes,60,opt,name=certificate_lifetime,json=certificateLifetime,proto3" json:"certificate_lifetime,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
@@ -524,6 +526,13 @@ func (x *Config) GetRebootProgram() string {
 func (x *Config) GetRebootTimeout() *durationpb.Duration {
 	if x != nil {
 		return x.RebootTimeout
+	}
+	return nil
+}
+
+func (x *Config) GetCertificateLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.CertificateLifetime
 	}
 	return nil
 }
@@ -1746,7 +1755,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\"\xa9\r\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\"\xf7\r\n" +
 	"\x06Config\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigR\x05nodes\x12;\n" +
@@ -1785,7 +1794,8 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"rate_limit\x18\x1f \x01(\v2\x1b.quorate.v1.RateLimitConfigR\trateLimit\x12%\n" +
 	"\x0ereboot_program\x18( \x01(\tR\rrebootProgram\x12@\n" +
-	"\x0ereboot_timeout\x18) \x01(\v2\x19.google.protobuf.DurationR\rrebootTimeout\"?\n" +
+	"\x0ereboot_timeout\x18) \x01(\v2\x19.google.protobuf.DurationR\rrebootTimeout\x12L\n" +
+	"\x14certificate_lifetime\x18< \x01(\v2\x19.google.protobuf.DurationR\x13certificateLifetime\"?\n" +
 	"\x0fRateLimitConfig\x12\x14\n" +
 	"\x05reads\x18\x01 \x01(\rR\x05reads\x12\x16\n" +
 	"\x06writes\x18\x02 \x01(\rR\x06writes\"\xad\x01\n" +
@@ -1963,30 +1973,31 @@ var file_quorate_v1_config_proto_depIdxs = []int32{
 	20, // 18: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
 	4,  // 19: quorate.v1.Config.rate_limit:type_name -> quorate.v1.RateLimitConfig
 	20, // 20: quorate.v1.Config.reboot_timeout:type_name -> google.protobuf.Duration
-	6,  // 21: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
-	20, // 22: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
-	20, // 23: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
-	1,  // 24: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
-	20, // 25: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
-	21, // 26: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
-	8,  // 27: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
-	0,  // 28: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
-	20, // 29: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
-	10, // 30: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
-	12, // 31: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
-	14, // 32: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
-	2,  // 33: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
-	20, // 34: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
-	20, // 35: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
-	22, // 36: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
-	22, // 37: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
-	22, // 38: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
-	22, // 39: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	20, // 21: quorate.v1.Config.certificate_lifetime:type_name -> google.protobuf.Duration
+	6,  // 22: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
+	20, // 23: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
+	20, // 24: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
+	1,  // 25: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
+	20, // 26: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
+	21, // 27: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
+	8,  // 28: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
+	0,  // 29: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
+	20, // 30: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
+	10, // 31: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
+	12, // 32: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
+	14, // 33: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
+	2,  // 34: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
+	20, // 35: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
+	20, // 36: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
+	22, // 37: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
+	22, // 38: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
+	22, // 39: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
+	22, // 40: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_config_proto_init() }

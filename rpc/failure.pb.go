@@ -94,6 +94,8 @@ const (
 	Problem_PROBLEM_TOO_FREQUENT Problem = 32
 	// UNAUTHENTICATED: the token is missing, malformed, expired or revoked.
 	Problem_PROBLEM_INVALID_TOKEN Problem = 33
+	// The controllers or the daemons are in no state for this step, such as one that would lose the quorum.
+	Problem_PROBLEM_CLUSTER_NOT_READY Problem = 40
 )
 
 // Enum value maps for Problem.
@@ -133,6 +135,7 @@ var (
 		31: "PROBLEM_CURSOR_EXPIRED",
 		32: "PROBLEM_TOO_FREQUENT",
 		33: "PROBLEM_INVALID_TOKEN",
+		40: "PROBLEM_CLUSTER_NOT_READY",
 	}
 	Problem_value = map[string]int32{
 		"PROBLEM_UNSPECIFIED":         0,
@@ -169,6 +172,7 @@ var (
 		"PROBLEM_CURSOR_EXPIRED":      31,
 		"PROBLEM_TOO_FREQUENT":        32,
 		"PROBLEM_INVALID_TOKEN":       33,
+		"PROBLEM_CLUSTER_NOT_READY":   40,
 	}
 )
 
@@ -273,7 +277,7 @@ const file_quorate_v1_failure_proto_rawDesc = "" +
 	"\aFailure\x12-\n" +
 	"\aproblem\x18\x01 \x01(\x0e2\x13.quorate.v1.ProblemR\aproblem\x12\x14\n" +
 	"\x05field\x18\x02 \x01(\tR\x05field\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage*\xa5\a\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage*\xc4\a\n" +
 	"\aProblem\x12\x17\n" +
 	"\x13PROBLEM_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15PROBLEM_INVALID_VALUE\x10\x01\x12\x15\n" +
@@ -309,7 +313,8 @@ const file_quorate_v1_failure_proto_rawDesc = "" +
 	"\x18PROBLEM_PARTITION_CLOSED\x10\x1e\x12\x1a\n" +
 	"\x16PROBLEM_CURSOR_EXPIRED\x10\x1f\x12\x18\n" +
 	"\x14PROBLEM_TOO_FREQUENT\x10 \x12\x19\n" +
-	"\x15PROBLEM_INVALID_TOKEN\x10!B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x15PROBLEM_INVALID_TOKEN\x10!\x12\x1d\n" +
+	"\x19PROBLEM_CLUSTER_NOT_READY\x10(B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_failure_proto_rawDescOnce sync.Once

@@ -48,7 +48,9 @@ type Step struct {
 	// The highest signal that killed one of its tasks.
 	ExitSignal uint32 `protobuf:"varint,11,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
 	// What its tasks used. Set once it has ended.
-	Usage         *Usage `protobuf:"bytes,12,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage *Usage `protobuf:"bytes,12,opt,name=usage,proto3" json:"usage,omitempty"`
+	// Tells its attempt from one with the same job id and number on the other side of a restore.
+	ClusterEpoch  uint64 `protobuf:"varint,13,opt,name=cluster_epoch,json=clusterEpoch,proto3" json:"cluster_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,12 +169,19 @@ func (x *Step) GetUsage() *Usage {
 	return nil
 }
 
+func (x *Step) GetClusterEpoch() uint64 {
+	if x != nil {
+		return x.ClusterEpoch
+	}
+	return 0
+}
+
 var File_quorate_v1_step_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_step_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/step.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\"\xaa\x03\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\"\xcf\x03\n" +
 	"\x04Step\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x16\n" +
@@ -188,7 +197,8 @@ const file_quorate_v1_step_proto_rawDesc = "" +
 	" \x01(\rR\bexitCode\x12\x1f\n" +
 	"\vexit_signal\x18\v \x01(\rR\n" +
 	"exitSignal\x12'\n" +
-	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageR\x05usageB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageR\x05usage\x12#\n" +
+	"\rcluster_epoch\x18\r \x01(\x04R\fclusterEpochB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_step_proto_rawDescOnce sync.Once

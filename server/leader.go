@@ -12,7 +12,9 @@ import (
 	"github.com/quorate/quorate/server/api"
 	"github.com/quorate/quorate/server/fleet"
 	"github.com/quorate/quorate/server/history"
+	"github.com/quorate/quorate/server/hosts"
 	"github.com/quorate/quorate/server/mail"
+	"github.com/quorate/quorate/server/members"
 	"github.com/quorate/quorate/server/metrics"
 	"github.com/quorate/quorate/server/replica"
 	"github.com/quorate/quorate/server/sched"
@@ -28,12 +30,15 @@ const (
 
 // leader is the parts of a controller that act only while it leads.
 type leader struct {
-	nodes      *fleet.Service
-	archivist  *history.Archivist
-	mailer     *mail.Mailer
-	statistics *api.Statistics
-	meter      *metrics.Meter
-	log        *slog.Logger
+	nodes          *fleet.Service
+	hosts          *hosts.Service
+	group          *members.Group
+	archivist      *history.Archivist
+	mailer         *mail.Mailer
+	statistics     *api.Statistics
+	meter          *metrics.Meter
+	verifyInterval time.Duration
+	log            *slog.Logger
 }
 
 // lead does a leader's work until its term ends.
@@ -43,9 +48,12 @@ func (l *leader) lead(ctx context.Context, term *replica.Term) error {
 	}
 	duties, ctx := errgroup.WithContext(ctx)
 	l.statistics.Reset()
-	watch := l.nodes.Begin(term)
+	watch, register := l.nodes.Begin(term), l.hosts.Begin(term)
 	duties.Go(func() error { return l.mailer.Run(ctx, term.State) })
 	duties.Go(func() error { return watch.Run(ctx) })
+	duties.Go(func() error { return register.Run(ctx) })
+	duties.Go(func() error { return l.group.Promote(ctx) })
+	duties.Go(func() error { return l.group.VerifyEvery(ctx, term, l.verifyInterval) })
 	duties.Go(func() error { return l.schedule(ctx, term) })
 	duties.Go(func() error { return l.archivist.Confirm(ctx, term) })
 	duties.Go(func() error { return passTime(ctx, term) })
@@ -65,7 +73,8 @@ func found(ctx context.Context, term *replica.Term) error {
 	if err != nil {
 		return err
 	}
-	result, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: defaults}}})
+	beginning := &fsm.Init{ClusterVersion: fsm.Version, Config: defaults, Epoch: uint64(time.Now().UnixNano())}
+	result, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_Init{Init: beginning}})
 	if err != nil {
 		return err
 	}

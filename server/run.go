@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,25 +18,23 @@ import (
 	"github.com/quorate/quorate/rpc/gossip"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/release"
+	"github.com/quorate/quorate/rpc/upkeep"
 	"github.com/quorate/quorate/server/api"
 	"github.com/quorate/quorate/server/fleet"
 	"github.com/quorate/quorate/server/history"
+	"github.com/quorate/quorate/server/hosts"
 	"github.com/quorate/quorate/server/mail"
+	"github.com/quorate/quorate/server/members"
 	"github.com/quorate/quorate/server/metrics"
 	"github.com/quorate/quorate/server/replica"
 )
 
-// Run runs a controller until ctx ends or it cannot go on.
+// Run runs a controller until ctx ends, it cannot go on, or it must end with one of upkeep's errors.
 func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err error) {
-	creds, err := auth.Load(settings.KeysDir())
+	creds, authority, err := loadKeys(settings)
 	if err != nil {
 		return err
 	}
-	if creds.Host != (auth.Host{Name: settings.Name, Role: auth.RoleController}) {
-		return fmt.Errorf("the keys in %s are those of %s %s, not of controller %s",
-			settings.KeysDir(), creds.Host.Role, creds.Host.Name, settings.Name)
-	}
-
 	nodes := fleet.NewService(log)
 	mailer := mail.New(log)
 	member, err := replica.Open(settings, creds, func(effects fsm.Effects) {
@@ -51,9 +50,9 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, link.Close()) }()
+	defer link.Close()
 
-	past, err := history.Open(ctx, filepath.Join(settings.DataDir, "history.db"))
+	past, err := history.Open(ctx, historyPath(settings))
 	if err != nil {
 		return err
 	}
@@ -65,15 +64,8 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	}
 	defer func() { err = errors.Join(err, rumours.Close()) }()
 
-	authority, err := auth.LoadAuthority(settings.KeysDir())
-	if err != nil {
-		return err
-	}
-	tokens, err := authority.Tokens()
-	if err != nil {
-		return err
-	}
-	calls := api.New(settings, member, link, past, tokens, log)
+	group, daemons := members.New(member, link, past, log), hosts.NewService(member, authority, creds, log)
+	calls := api.New(settings, api.Parts{Replica: member, Link: link, Group: group, Hosts: daemons, History: past, Authority: authority}, log)
 	meter, err := metrics.New(member)
 	if err != nil {
 		return err
@@ -81,22 +73,57 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	forHosts := calls.NewGRPC(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin), meter.ObserveCall)
 	peer.RegisterControllerServiceServer(forHosts, calls)
 	peer.RegisterNodeServiceServer(forHosts, nodes)
+	peer.RegisterUpkeepServiceServer(forHosts, daemons)
+	forPrograms := calls.NewGRPC(creds.RemoteTLS(), meter.ObserveCall)
+	archivist := history.NewArchivist(past, group.Others, log)
+	office := &leader{
+		nodes: nodes, hosts: daemons, group: group, archivist: archivist, mailer: mailer,
+		statistics: &calls.Statistics, meter: meter, verifyInterval: settings.VerifyInterval, log: log,
+	}
 
 	log.Info("the controller is starting", "name", settings.Name, "address", settings.Listen, "version", release.Version)
-	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return serve(ctx, forHosts, settings.Listen) })
-	forPrograms := calls.NewGRPC(creds.RemoteTLS(), meter.ObserveCall)
-	parts.Go(func() error { return serve(ctx, forPrograms, peer.RemoteAddress(settings.Listen)) })
-	parts.Go(func() error { return meter.Serve(ctx, settings) })
-	archivist := history.NewArchivist(past, otherControllers(settings, link), log)
-	office := &leader{nodes: nodes, archivist: archivist, mailer: mailer, statistics: &calls.Statistics, meter: meter, log: log}
-	parts.Go(func() error { return member.Run(ctx, office.lead) })
-	parts.Go(func() error { return archivist.Follow(ctx, member.State) })
+	// The parts outlive ctx, since a leader needs them to hand over.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	parts, running := errgroup.WithContext(running)
+	parts.Go(func() error { return serve(running, forHosts, settings.Listen) })
+	parts.Go(func() error { return serve(running, forPrograms, peer.RemoteAddress(settings.Listen)) })
+	parts.Go(func() error { return meter.Serve(running, settings) })
+	parts.Go(func() error { return member.Run(running, office.lead) })
+	parts.Go(func() error { return archivist.Follow(running, member.State) })
+	parts.Go(func() error { return group.Follow(running) })
 	if settings.Socket != "" {
-		parts.Go(func() error { return peer.ServeSocket(ctx, settings.Socket, link) })
+		parts.Go(func() error { return peer.ServeSocket(running, settings.Socket, link) })
 	}
-	return parts.Wait()
+
+	attending, leave := context.WithCancel(ctx)
+	defer leave()
+	context.AfterFunc(running, leave)
+	ended := upkeep.Attend(attending, creds, link, log)
+	if running.Err() == nil {
+		group.Resign(running)
+	}
+	stop()
+	return errors.Join(parts.Wait(), ended)
 }
+
+func loadKeys(settings config.Daemon) (*auth.Credentials, *auth.Authority, error) {
+	authority, authorityErr := auth.LoadAuthority(settings.KeysDir())
+	if authorityErr == nil {
+		authorityErr = authority.Revive(settings.KeysDir())
+	}
+	creds, err := auth.Load(settings.KeysDir())
+	if err != nil {
+		return nil, nil, err
+	}
+	if creds.Host != (auth.Host{Name: settings.Name, Role: auth.RoleController}) {
+		return nil, nil, fmt.Errorf("the keys in %s are those of %s %s, not of controller %s",
+			settings.KeysDir(), creds.Host.Role, creds.Host.Name, settings.Name)
+	}
+	return creds, authority, cmp.Or(authorityErr, settings.CheckCluster(creds.ClusterID))
+}
+
+func historyPath(settings config.Daemon) string { return filepath.Join(settings.DataDir, "history.db") }
 
 func serve(ctx context.Context, server *grpc.Server, address string) error {
 	listener, err := net.Listen("tcp", address)
@@ -108,15 +135,6 @@ func serve(ctx context.Context, server *grpc.Server, address string) error {
 		return err
 	}
 	return nil
-}
-
-func otherControllers(settings config.Daemon, link *peer.Link) (others []peer.ControllerServiceClient) {
-	for _, controller := range settings.Controllers {
-		if controller.Name != settings.Name {
-			others = append(others, peer.NewControllerServiceClient(link.Conn(controller.Address)))
-		}
-	}
-	return others
 }
 
 func gossipOptions(settings config.Daemon, creds *auth.Credentials, nodes *fleet.Service, log *slog.Logger) gossip.Options {

@@ -138,7 +138,7 @@ func (b *reservations) place(r *reservation) error {
 	a := b.attempt
 	layout.Environment, layout.Elapsed = a.plan.GetJobEnvironment(), durationpb.New(time.Since(*a.started.Load()))
 	r.layout, r.record = layout, &rpc.Step{
-		JobId: a.key.Job, Attempt: a.key.Attempt, Number: layout.GetStep(), Name: strings.ToValidUTF8(layout.GetName(), "?"),
+		JobId: a.key.Job, Attempt: a.key.Attempt, ClusterEpoch: a.key.Epoch, Number: layout.GetStep(), Name: strings.ToValidUTF8(layout.GetName(), "?"),
 		State: rpc.JobState_JOB_STATE_RUNNING, Nodes: step.Nodes(layout), Totals: step.Totals(layout), StartTime: timestamppb.Now(),
 	}
 	b.publish(r.record)

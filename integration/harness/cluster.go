@@ -21,6 +21,7 @@ type Options struct {
 	CPUs, MemoryMB, GPUs int
 	Config               string   // the cluster document
 	Env                  []string // variables for the daemons, as NAME=value
+	Quorate string // the program to start it with, if not this source's
 	Wrapper              []string // a command that runs quorate dev, such as unshare
 }
 
@@ -47,7 +48,7 @@ func Start(t testing.TB, options Options) *Cluster {
 		t.Fatal(err)
 	}
 	args := []string{
-		Quorate(t), "dev", "run", "--dir", c.Dir,
+		cmp.Or(options.Quorate, Quorate(t)), "dev", "run", "--dir", c.Dir,
 		fmt.Sprint("--controllers=", cmp.Or(options.Controllers, 1)), fmt.Sprint("--nodes=", cmp.Or(options.Nodes, 1)),
 		fmt.Sprint("--cpus=", cmp.Or(options.CPUs, 4)), fmt.Sprint("--memory=", cmp.Or(options.MemoryMB, 4096)),
 		fmt.Sprint("--gpus=", options.GPUs),

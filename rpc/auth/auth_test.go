@@ -25,7 +25,7 @@ var (
 	login      = Host{"login", RoleLogin}
 )
 
-func newAuthority(t *testing.T) *Authority {
+func mustAuthority(t *testing.T) *Authority {
 	t.Helper()
 	authority, err := NewAuthority()
 	if err != nil {
@@ -48,13 +48,13 @@ func issue(t *testing.T, authority *Authority, host Host) (creds *Credentials, d
 }
 
 func TestOnlyControllersHoldTheAuthority(t *testing.T) {
-	first, firstDir := issue(t, newAuthority(t), controller)
+	first, firstDir := issue(t, mustAuthority(t), controller)
 	reloaded, err := LoadAuthority(firstDir)
 	if err != nil {
 		t.Fatal(err)
 	}
 	second, secondDir := issue(t, reloaded, node)
-	if second.Host != node || second.ClusterID == "" || second.ClusterID != first.ClusterID || !bytes.Equal(first.GossipKey, second.GossipKey) {
+	if second.Host != node || second.ClusterID == "" || second.ClusterID != first.ClusterID || !bytes.Equal(first.Roster().GossipKeys[0], second.Roster().GossipKeys[0]) {
 		t.Errorf("%v of cluster %q is not a node of cluster %q", second.Host, second.ClusterID, first.ClusterID)
 	}
 	if _, err := LoadAuthority(secondDir); !errors.Is(err, os.ErrNotExist) {
@@ -69,9 +69,9 @@ func TestOnlyControllersHoldTheAuthority(t *testing.T) {
 }
 
 func TestLoadNamesTheFileAtFault(t *testing.T) {
-	_, foreign := issue(t, newAuthority(t), node)
-	for file, want := range map[string]string{"host.key": "is not the key of", "ca.crt": "host.crt in"} {
-		_, dir := issue(t, newAuthority(t), node)
+	_, foreign := issue(t, mustAuthority(t), node)
+	for file, want := range map[string]string{"host.key": "is not the key of", "ca.crt": "host.crt: x509"} {
+		_, dir := issue(t, mustAuthority(t), node)
 		if err := os.Rename(filepath.Join(foreign, file), filepath.Join(dir, file)); err != nil {
 			t.Fatal(err)
 		}
@@ -106,15 +106,13 @@ func handshake(t *testing.T, client, server *tls.Config) bool {
 }
 
 func TestWhoMayConnect(t *testing.T) {
-	authority := newAuthority(t)
+	authority := mustAuthority(t)
 	ctl, _ := issue(t, authority, controller)
 	member, _ := issue(t, authority, node)
-	stranger, _ := issue(t, newAuthority(t), controller)
+	stranger, _ := issue(t, mustAuthority(t), controller)
 	anonymous, foreign := member.ClientTLS(), member.ClientTLS()
-	anonymous.Certificates = nil
-	foreign.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		return &stranger.ClientTLS().Certificates[0], nil
-	}
+	anonymous.GetClientCertificate = nil
+	foreign.GetClientCertificate = stranger.ClientTLS().GetClientCertificate
 	for name, test := range map[string]struct {
 		client, server *tls.Config
 		want           bool
@@ -136,10 +134,10 @@ func TestWhoMayConnect(t *testing.T) {
 }
 
 func TestEnvelopes(t *testing.T) {
-	authority := newAuthority(t)
+	authority := mustAuthority(t)
 	author, _ := issue(t, authority, node)
 	reader, _ := issue(t, authority, login)
-	stranger, _ := issue(t, newAuthority(t), node)
+	stranger, _ := issue(t, mustAuthority(t), node)
 	envelope, err := author.Sign([]byte("vouch"))
 	if err != nil {
 		t.Fatal(err)
@@ -165,12 +163,12 @@ func TestEnvelopes(t *testing.T) {
 // arrival is the context in which a call that from made with ctx is handled.
 func arrival(ctx context.Context, from *Credentials) context.Context {
 	md, _ := metadata.FromOutgoingContext(ctx)
-	state := tls.ConnectionState{VerifiedChains: [][]*x509.Certificate{{from.certificate}}}
+	state := tls.ConnectionState{VerifiedChains: [][]*x509.Certificate{{from.certificate.Load()}}}
 	return peer.NewContext(metadata.NewIncomingContext(ctx, md), &peer.Peer{AuthInfo: credentials.TLSInfo{State: state}})
 }
 
 func TestOnlyAControllerSpeaksForAnotherHost(t *testing.T) {
-	authority := newAuthority(t)
+	authority := mustAuthority(t)
 	ctl, _ := issue(t, authority, controller)
 	member, _ := issue(t, authority, node)
 	for _, test := range []struct {

@@ -1,33 +1,37 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
 	"fmt"
-	"os"
+	"strconv"
 	"strings"
 	"time"
 )
 
 const (
-	gossipKeySize = 32
-	lifetime      = 20 * 365 * 24 * time.Hour
+	authorityLifetime = 50 * 365 * 24 * time.Hour
+	// firstLifetime is that of a certificate which no leader issued, and so no cluster document governs.
+	firstLifetime = 365 * 24 * time.Hour
 	// backdating lets a host whose clock is behind accept a new certificate.
 	backdating = 24 * time.Hour
 )
 
-// Authority holds a cluster's secrets, and makes hosts members of it.
+// Authority is a cluster's one secret. It makes hosts members, and every other key follows from it.
 type Authority struct {
 	certificate *x509.Certificate
 	key         *ecdsa.PrivateKey
-	gossipKey   []byte
+	secret      []byte // the key's bytes
 }
 
-// NewAuthority makes the certificate authority, the gossip key and the id of a new cluster.
+// NewAuthority makes the certificate authority and the id of a new cluster.
 func NewAuthority() (*Authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -37,7 +41,7 @@ func NewAuthority() (*Authority, error) {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "Quorate CA", SerialNumber: strings.ToLower(rand.Text())},
 		NotBefore:             now.Add(-backdating),
-		NotAfter:              now.Add(lifetime),
+		NotAfter:              now.Add(authorityLifetime),
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 		IsCA:                  true,
 		BasicConstraintsValid: true,
@@ -51,94 +55,126 @@ func NewAuthority() (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make the authority's certificate: %w", err)
 	}
-	gossipKey := make([]byte, gossipKeySize)
-	rand.Read(gossipKey)
-	return &Authority{certificate: certificate, key: key, gossipKey: gossipKey}, nil
+	return newAuthority(certificate, key)
 }
 
 // LoadAuthority reads the authority from a controller's keys directory.
 func LoadAuthority(dir string) (*Authority, error) {
 	certificate, certErr := readKeyFile(dir, authorityCertFile, x509.ParseCertificate)
 	key, keyErr := readKeyFile(dir, authorityKeyFile, parsePrivateKey)
-	gossipKey, gossipErr := readKeyFile(dir, gossipKeyFile, parseGossipKey)
-	if err := errors.Join(certErr, keyErr, gossipErr); err != nil {
+	if err := cmp.Or(certErr, keyErr); err != nil {
 		return nil, fmt.Errorf("load the cluster's authority: %w", err)
 	}
-	return &Authority{certificate: certificate, key: key, gossipKey: gossipKey}, nil
+	return newAuthority(certificate, key)
 }
 
-// Issue makes a key and a certificate for a host, and writes them into dir with all else that Load
-// needs. A controller also gets the authority's key, so losing any one host loses nothing.
+// ImportAuthority reads what Export returned.
+func ImportAuthority(grant *Grant) (*Authority, error) {
+	certificate, certErr := x509.ParseCertificate(grant.GetAuthority())
+	key, keyErr := parsePrivateKey(grant.GetAuthorityKey())
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return nil, fmt.Errorf("read the cluster's authority: %w", err)
+	}
+	return newAuthority(certificate, key)
+}
+
+func newAuthority(certificate *x509.Certificate, key *ecdsa.PrivateKey) (*Authority, error) {
+	if !key.PublicKey.Equal(certificate.PublicKey) {
+		return nil, errors.New("the authority's key is not that of its certificate")
+	}
+	secret, err := key.Bytes()
+	return &Authority{certificate: certificate, key: key, secret: secret}, err
+}
+
+// Export returns the authority's certificate and key.
+func (a *Authority) Export() (*Grant, error) {
+	key, err := x509.MarshalPKCS8PrivateKey(a.key)
+	return &Grant{Authority: a.certificate.Raw, AuthorityKey: key}, err
+}
+
+// ClusterID returns the random id that the cluster was given with its authority.
+func (a *Authority) ClusterID() string { return a.certificate.Subject.SerialNumber }
+
+// derive returns the key for one purpose. Purposes are permanent, since all controllers must agree.
+func (a *Authority) derive(purpose string) []byte {
+	key, _ := hkdf.Key(sha256.New, a.secret, nil, purpose, sha256.Size) // it refuses only other lengths
+	return key
+}
+
+// GossipKeys returns the gossip key of each of these generations.
+func (a *Authority) GossipKeys(generations ...uint64) (keys [][]byte) {
+	for _, generation := range generations {
+		keys = append(keys, a.derive(fmt.Sprint("quorate gossip ", generation)))
+	}
+	return keys
+}
+
+// Issue makes a host a member without asking a leader, and writes into dir all that Load needs.
 func (a *Authority) Issue(dir string, host Host) error {
-	if err := a.issue(dir, host); err != nil {
+	applicant, err := NewApplicant()
+	if err != nil {
+		return err
+	}
+	grant, err := a.Admit(Enrolment{Host: host, Number: uint64(time.Now().UnixNano())}, applicant.PublicKey, firstLifetime)
+	if err != nil {
 		return fmt.Errorf("issue keys for %q: %w", host.Name, err)
 	}
-	return nil
+	grant.Roster = &Roster{GossipKeys: a.GossipKeys(0)}
+	return applicant.Save(dir, grant)
 }
 
-func (a *Authority) issue(dir string, host Host) error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return err
+// Admit returns a new member's grant, without a roster. A controller also gets the authority's key, so
+// losing any one host loses nothing.
+func (a *Authority) Admit(member Enrolment, publicKey []byte, lifetime time.Duration) (*Grant, error) {
+	parsed, err := x509.ParsePKIXPublicKey(publicKey)
+	key, ok := parsed.(*ecdsa.PublicKey)
+	if err != nil || !ok || key.Curve != elliptic.P256() {
+		return nil, errors.New("the host's key is not a P-256 public key")
 	}
-	certificate, err := a.certify(host, &key.PublicKey)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
-		return err
-	}
-	if host.Role == RoleController {
-		if err := writePrivateKey(dir, authorityKeyFile, a.key); err != nil {
-			return err
+	grant := &Grant{Authority: a.certificate.Raw}
+	if member.Role == RoleController {
+		if grant, err = a.Export(); err != nil {
+			return nil, err
 		}
 	}
-	return errors.Join(
-		authorityCertFile.write(dir, a.certificate.Raw),
-		gossipKeyFile.write(dir, a.gossipKey),
-		writePrivateKey(dir, hostKeyFile, key),
-		hostCertFile.write(dir, certificate),
-	)
+	member.key = key
+	grant.Certificate, err = a.Certify(member, lifetime)
+	return grant, err
 }
 
-func (a *Authority) certify(host Host, key *ecdsa.PublicKey) ([]byte, error) {
-	if err := host.check(); err != nil {
+// Certify returns a fresh certificate for a member, as DER.
+func (a *Authority) Certify(member Enrolment, lifetime time.Duration) ([]byte, error) {
+	if err := member.check(); err != nil {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: host.Name, OrganizationalUnit: []string{string(host.Role)}},
+		Subject: pkix.Name{
+			CommonName: member.Name, OrganizationalUnit: []string{string(member.Role)},
+			SerialNumber: strconv.FormatUint(member.Number, 10),
+		},
 		NotBefore:   time.Now().Add(-backdating),
-		NotAfter:    a.certificate.NotAfter,
+		NotAfter:    time.Now().Add(lifetime),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
-		DNSNames:    []string{host.Role.serverName()},
+		DNSNames:    []string{member.Role.serverName()},
 	}
-	return x509.CreateCertificate(rand.Reader, template, a.certificate, key, a.key)
+	return x509.CreateCertificate(rand.Reader, template, a.certificate, member.key, a.key)
 }
 
-func writePrivateKey(dir string, file keyFile, key *ecdsa.PrivateKey) error {
-	der, err := x509.MarshalPKCS8PrivateKey(key)
+// Revive renews the certificate in a controller's keys directory if it has expired, as it has when the
+// whole cluster was off for long.
+func (a *Authority) Revive(dir string) error {
+	certificate, err := readKeyFile(dir, hostCertFile, x509.ParseCertificate)
+	if err != nil || time.Now().Before(certificate.NotAfter) {
+		return err
+	}
+	member, err := enrolmentOf(certificate)
 	if err != nil {
 		return err
 	}
-	return file.write(dir, der)
-}
-
-func parsePrivateKey(der []byte) (*ecdsa.PrivateKey, error) {
-	parsed, err := x509.ParsePKCS8PrivateKey(der)
+	renewed, err := a.Certify(member, firstLifetime)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	key, ok := parsed.(*ecdsa.PrivateKey)
-	if !ok {
-		return nil, errors.New("not an ECDSA key")
-	}
-	return key, nil
-}
-
-func parseGossipKey(key []byte) ([]byte, error) {
-	if len(key) != gossipKeySize {
-		return nil, fmt.Errorf("the key has %d bytes, not %d", len(key), gossipKeySize)
-	}
-	return key, nil
+	return hostCertFile.write(dir, renewed)
 }

@@ -33,15 +33,21 @@ type Caller struct {
 
 // HostOf returns the host at the other end of an incoming call. Its error is an UNAUTHENTICATED status.
 func HostOf(ctx context.Context) (Host, error) {
+	member, err := EnrolmentOf(ctx)
+	return member.Host, err
+}
+
+// EnrolmentOf is HostOf with all that the host's certificate says.
+func EnrolmentOf(ctx context.Context) (Enrolment, error) {
 	var info credentials.TLSInfo
 	if remote, ok := peer.FromContext(ctx); ok {
 		info, _ = remote.AuthInfo.(credentials.TLSInfo)
 	}
-	host, err := hostOfConnection(info.State)
+	member, err := enrolmentOfConnection(info.State)
 	if err != nil {
-		return Host{}, status.Error(codes.Unauthenticated, err.Error())
+		return Enrolment{}, status.Error(codes.Unauthenticated, err.Error())
 	}
-	return host, nil
+	return member, nil
 }
 
 // CallerOf returns the user behind an incoming call. Only a controller, which forwards calls, is

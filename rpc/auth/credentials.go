@@ -3,108 +3,127 @@ package auth
 import (
 	"cmp"
 	"crypto/ecdsa"
-	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
-	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
 )
 
-// Credentials are one host's membership of a cluster.
+// Credentials are one host's membership of a cluster. The certificate and the roster change while it
+// runs, and each change is saved.
 type Credentials struct {
 	Host      Host
 	ClusterID string
-	GossipKey []byte
 
-	certificate *x509.Certificate
+	dir         string
 	key         *ecdsa.PrivateKey
+	authority   *x509.Certificate
 	roots       *x509.CertPool
+	certificate atomic.Pointer[x509.Certificate]
+	roster      atomic.Pointer[Roster]
+	guests      guests
+
+	mu        sync.Mutex // held to change the roster
+	listeners []func(*Roster)
 }
 
-// Load reads what Authority.Issue wrote into dir, and checks that it belongs together.
+// Load reads a keys directory, and checks that what it holds belongs together.
 func Load(dir string) (*Credentials, error) {
 	authority, authorityErr := readKeyFile(dir, authorityCertFile, x509.ParseCertificate)
 	certificate, certErr := readKeyFile(dir, hostCertFile, x509.ParseCertificate)
 	key, keyErr := readKeyFile(dir, hostKeyFile, parsePrivateKey)
-	gossipKey, gossipErr := readKeyFile(dir, gossipKeyFile, parseGossipKey)
-	if err := cmp.Or(authorityErr, certErr, keyErr, gossipErr); err != nil {
-		return nil, fmt.Errorf("load this host's keys: %w", err)
+	roster, rosterErr := readKeyFile(dir, rosterFile, parseRoster)
+	if err := cmp.Or(authorityErr, certErr, keyErr, rosterErr); err != nil {
+		return nil, fmt.Errorf("load this host's keys, which quorate init or quorate join makes: %w", err)
 	}
-	if !key.PublicKey.Equal(certificate.PublicKey) {
-		return nil, fmt.Errorf("load this host's keys: %s in %s is not the key of %s", hostKeyFile.name, dir, hostCertFile.name)
-	}
-	c := &Credentials{
-		ClusterID:   authority.Subject.SerialNumber,
-		GossipKey:   gossipKey,
-		certificate: certificate,
-		key:         key,
-		roots:       x509.NewCertPool(),
-	}
+	c := &Credentials{ClusterID: authority.Subject.SerialNumber, dir: dir, key: key, authority: authority, roots: x509.NewCertPool()}
 	c.roots.AddCert(authority)
+	c.roster.Store(roster)
+	c.certificate.Store(certificate)
+	if time.Now().After(certificate.NotAfter) {
+		return nil, fmt.Errorf("this host's certificate in %s expired at %s, so it must join again", dir, certificate.NotAfter.UTC().Format(time.RFC3339))
+	}
 	var err error
-	if c.Host, err = c.member(certificate); err != nil {
-		return nil, fmt.Errorf("load this host's keys: %s in %s: %w", hostCertFile.name, dir, err)
+	if c.Host, err = c.own(certificate); err != nil {
+		return nil, fmt.Errorf("load this host's keys from %s: %w", dir, err)
 	}
 	return c, nil
 }
 
-// ServerTLS returns a configuration that admits only this cluster's hosts that have one of these roles.
-func (c *Credentials) ServerTLS(admit ...Role) *tls.Config {
-	config := c.baseTLS()
-	config.ClientAuth = tls.RequireAndVerifyClientCert
-	config.ClientCAs = c.roots
-	config.SessionTicketsDisabled = true
-	config.VerifyConnection = func(state tls.ConnectionState) error {
-		host, err := hostOfConnection(state)
-		if err == nil && !slices.Contains(admit, host.Role) {
-			return fmt.Errorf("%s has the role %s, which this port does not admit", host.Name, host.Role)
-		}
-		return err
+// own returns the holder of a certificate that should be this host's.
+func (c *Credentials) own(certificate *x509.Certificate) (Host, error) {
+	if !c.key.PublicKey.Equal(certificate.PublicKey) {
+		return Host{}, fmt.Errorf("%s is not the key of %s", hostKeyFile.name, hostCertFile.name)
 	}
-	return config
-}
-
-// ClientTLS returns a configuration that accepts only a controller of this cluster, at any address.
-func (c *Credentials) ClientTLS() *tls.Config {
-	config := c.baseTLS()
-	config.RootCAs = c.roots
-	config.ServerName = RoleController.serverName()
-	return config
-}
-
-// NodeTLS returns a configuration that accepts only this cluster's node of this name, at any address.
-func (c *Credentials) NodeTLS(name string) *tls.Config {
-	config := c.ClientTLS()
-	config.ServerName = RoleNode.serverName()
-	config.VerifyConnection = func(state tls.ConnectionState) error {
-		host, err := hostOfConnection(state)
-		if err == nil && host.Name != name {
-			return fmt.Errorf("%s answers in place of %s", host.Name, name)
-		}
-		return err
+	host, err := c.member(certificate)
+	if err != nil {
+		return Host{}, fmt.Errorf("%s: %w", hostCertFile.name, err)
 	}
-	return config
+	return host, nil
 }
 
-func (c *Credentials) baseTLS() *tls.Config {
-	return &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{{Certificate: [][]byte{c.certificate.Raw}, PrivateKey: c.key, Leaf: c.certificate}},
-	}
-}
-
-// member returns the holder of a certificate, if this cluster's authority issued it.
+// member returns the holder of a certificate, if this cluster's authority issued it and stands by it.
 func (c *Credentials) member(certificate *x509.Certificate) (Host, error) {
 	options := x509.VerifyOptions{Roots: c.roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 	if _, err := certificate.Verify(options); err != nil {
 		return Host{}, err
 	}
-	return holderOf(certificate)
+	member, err := enrolmentOf(certificate)
+	if err != nil {
+		return Host{}, err
+	}
+	return member.Host, c.Roster().Admits(member)
 }
 
-func hostOfConnection(state tls.ConnectionState) (Host, error) {
-	if len(state.VerifiedChains) == 0 {
-		return Host{}, errors.New("the peer has no certificate of this cluster")
+// Expiry returns when the host's certificate expires.
+func (c *Credentials) Expiry() time.Time { return c.certificate.Load().NotAfter }
+
+// Renew replaces the host's certificate. Connections that stand are not disturbed.
+func (c *Credentials) Renew(der []byte) error {
+	certificate, err := x509.ParseCertificate(der)
+	if err == nil {
+		_, err = c.own(certificate)
 	}
-	return holderOf(state.VerifiedChains[0][0])
+	if err == nil {
+		err = hostCertFile.write(c.dir, der)
+	}
+	if err != nil {
+		return fmt.Errorf("renew this host's certificate: %w", err)
+	}
+	c.certificate.Store(certificate)
+	return nil
+}
+
+// Roster returns what the host knows of the others. It must not be changed.
+func (c *Credentials) Roster() *Roster { return c.roster.Load() }
+
+// OnRoster calls a function with the roster now, and with each that is adopted.
+func (c *Credentials) OnRoster(listener func(*Roster)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listeners = append(c.listeners, listener)
+	listener(c.Roster())
+}
+
+// Adopt puts a roster to use, and ends the connections of the hosts that it revokes. It does so even if
+// it cannot save the roster, which is then the error.
+func (c *Credentials) Adopt(roster *Roster) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if proto.Equal(roster, c.Roster()) {
+		return nil
+	}
+	if err := roster.check(); err != nil {
+		return err
+	}
+	err := writeRoster(c.dir, roster)
+	c.roster.Store(roster)
+	c.guests.evict(roster)
+	for _, listener := range c.listeners {
+		listener(roster)
+	}
+	return err
 }

@@ -27,7 +27,7 @@ func (c *Credentials) Sign(message []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sign an envelope: %w", err)
 	}
-	return asn1.Marshal(sealed{Certificate: c.certificate.Raw, Message: message, Signature: signature})
+	return asn1.Marshal(sealed{Certificate: c.certificate.Load().Raw, Message: message, Signature: signature})
 }
 
 // Verify opens an envelope that a host of this cluster signed.

@@ -1,6 +1,8 @@
 package auth
 
 import (
+	"crypto/ecdsa"
+	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -16,7 +18,7 @@ var (
 	authorityKeyFile  = keyFile{"ca.key", "PRIVATE KEY"}
 	hostCertFile      = keyFile{"host.crt", "CERTIFICATE"}
 	hostKeyFile       = keyFile{"host.key", "PRIVATE KEY"}
-	gossipKeyFile     = keyFile{"gossip.key", "QUORATE GOSSIP KEY"}
+	rosterFile        = keyFile{"roster", "QUORATE ROSTER"}
 )
 
 // write replaces the file in one step, readable by its owner alone.
@@ -47,4 +49,16 @@ func readKeyFile[T any](dir string, f keyFile, parse func([]byte) (T, error)) (v
 		return value, fmt.Errorf("%s: %w", path, err)
 	}
 	return value, nil
+}
+
+func parsePrivateKey(der []byte) (*ecdsa.PrivateKey, error) {
+	parsed, err := x509.ParsePKCS8PrivateKey(der)
+	if err != nil {
+		return nil, err
+	}
+	key, ok := parsed.(*ecdsa.PrivateKey)
+	if !ok {
+		return nil, errors.New("not an ECDSA key")
+	}
+	return key, nil
 }

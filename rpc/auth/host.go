@@ -1,8 +1,11 @@
 package auth
 
 import (
+	"crypto/ecdsa"
 	"crypto/x509"
 	"fmt"
+	"slices"
+	"strconv"
 )
 
 // Role is what a host does in the cluster.
@@ -14,6 +17,8 @@ const (
 	RoleNode       Role = "node"
 	RoleLogin      Role = "login"
 )
+
+var roles = []Role{RoleController, RoleNode, RoleLogin}
 
 // serverName is in the certificate of every host with this role, and in no other.
 func (r Role) serverName() string {
@@ -30,20 +35,30 @@ func (h Host) check() error {
 	switch {
 	case h.Name == "":
 		return fmt.Errorf("a host with the role %q has no name", h.Role)
-	case h.Role != RoleController && h.Role != RoleNode && h.Role != RoleLogin:
+	case !slices.Contains(roles, h.Role):
 		return fmt.Errorf("host %q has the unknown role %q", h.Name, h.Role)
 	}
 	return nil
 }
 
-// holderOf reads the host from a certificate that has been verified.
-func holderOf(certificate *x509.Certificate) (Host, error) {
-	host := Host{Name: certificate.Subject.CommonName}
-	if units := certificate.Subject.OrganizationalUnit; len(units) == 1 {
-		host.Role = Role(units[0])
+// Enrolment is a host's membership, which lasts through the renewals of its certificate.
+type Enrolment struct {
+	Host
+	// Number places it among the revocations: one with a higher number voids it.
+	Number uint64
+
+	key *ecdsa.PublicKey
+}
+
+// enrolmentOf reads a certificate that has been verified.
+func enrolmentOf(certificate *x509.Certificate) (member Enrolment, err error) {
+	subject := certificate.Subject
+	if member.Name = subject.CommonName; len(subject.OrganizationalUnit) == 1 {
+		member.Role = Role(subject.OrganizationalUnit[0])
 	}
-	if err := host.check(); err != nil {
-		return Host{}, err
+	member.key, _ = certificate.PublicKey.(*ecdsa.PublicKey)
+	if member.Number, err = strconv.ParseUint(subject.SerialNumber, 10, 64); err != nil || member.key == nil {
+		return Enrolment{}, fmt.Errorf("the certificate of %q is not that of a host", member.Name)
 	}
-	return host, nil
+	return member, member.check()
 }

@@ -2,9 +2,6 @@ package auth
 
 import (
 	"context"
-	"crypto/hkdf"
-	"crypto/sha256"
-	"crypto/tls"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -37,14 +34,9 @@ type Tokens struct {
 }
 
 // Tokens returns the cluster's issuer of tokens, whose key follows from the authority's.
-func (a *Authority) Tokens() (*Tokens, error) {
-	secret, err := a.key.Bytes()
-	if err != nil {
-		return nil, err
-	}
-	key, err := hkdf.Key(sha256.New, secret, nil, "quorate tokens", sha256.Size)
+func (a *Authority) Tokens() *Tokens {
 	certificate := pem.EncodeToMemory(&pem.Block{Type: authorityCertFile.blockType, Bytes: a.certificate.Raw})
-	return &Tokens{Authority: string(certificate), key: key}, err
+	return &Tokens{Authority: string(certificate), key: a.derive("quorate tokens")}
 }
 
 // Issue signs a token that lasts until the given time.
@@ -55,18 +47,27 @@ func (t *Tokens) Issue(token Token, until time.Time) (string, error) {
 
 // Verify returns what a token says, if this cluster issued it and it has not expired.
 func (t *Tokens) Verify(text string) (*Token, error) {
-	token := new(Token)
-	_, err := jwt.ParseWithClaims(text, token, func(*jwt.Token) (any, error) { return t.key, nil },
-		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
-	switch {
-	case text == "":
+	if text == "" {
 		return nil, errors.New("the call has no token; get one with quorate token")
-	case errors.Is(err, jwt.ErrTokenExpired):
-		return nil, fmt.Errorf("the token expired at %s", token.ExpiresAt.UTC().Format(time.RFC3339))
-	case err != nil:
-		return nil, errors.New("the token is not one of this cluster's")
+	}
+	token := new(Token)
+	if err := verifyToken(text, t.key, token); err != nil {
+		return nil, fmt.Errorf("the token %w", err)
 	}
 	return token, nil
+}
+
+// verifyToken fills in the claims. Its error completes a sentence about the token.
+func verifyToken(text string, key []byte, claims jwt.Claims) error {
+	_, err := jwt.ParseWithClaims(text, claims, func(*jwt.Token) (any, error) { return key, nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
+	switch expiry, _ := claims.GetExpirationTime(); {
+	case errors.Is(err, jwt.ErrTokenExpired):
+		return fmt.Errorf("expired at %s", expiry.UTC().Format(time.RFC3339))
+	case err != nil:
+		return errors.New("is not one of this cluster's")
+	}
+	return nil
 }
 
 // BearerOf returns the token of an incoming call, and whether it gave any authorization.
@@ -82,7 +83,3 @@ func BearerOf(ctx context.Context) (string, bool) {
 func Bear(ctx context.Context, token string) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, authorizationKey, "Bearer "+token)
 }
-
-// RemoteTLS returns a configuration that asks for no certificate, for a port on which each call must
-// bring a token.
-func (c *Credentials) RemoteTLS() *tls.Config { return c.baseTLS() }

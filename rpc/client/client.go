@@ -29,6 +29,7 @@ type Client struct {
 	rpc.AccountingServiceClient
 	rpc.EventServiceClient
 	rpc.TokenServiceClient
+	rpc.AdminServiceClient
 
 	conn     *grpc.ClientConn
 	patience time.Duration
@@ -64,6 +65,7 @@ func New(options ...Option) (*Client, error) {
 		AccountingServiceClient: rpc.NewAccountingServiceClient(conn),
 		EventServiceClient:      rpc.NewEventServiceClient(conn),
 		TokenServiceClient:      rpc.NewTokenServiceClient(conn),
+		AdminServiceClient:      rpc.NewAdminServiceClient(conn),
 		conn:                    conn,
 		patience:                s.patience,
 	}, nil

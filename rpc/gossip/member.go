@@ -1,6 +1,7 @@
 package gossip
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -59,6 +61,11 @@ func Start(o Options) (*Member, error) {
 		return nil, fmt.Errorf("gossip on %s: %w", o.Listen, err)
 	}
 	m.address = m.list.LocalNode().Address()
+	o.Credentials.OnRoster(func(roster *auth.Roster) {
+		if err := useKeys(settings.Keyring, roster.GossipKeys); err != nil {
+			o.Log.Error("cannot change the gossip keys", "error", err)
+		}
+	})
 	ctx, stop := context.WithCancel(context.Background())
 	m.stop = stop
 	go m.rejoin(ctx)
@@ -93,9 +100,12 @@ func (m *Member) settings() (*memberlist.Config, error) {
 		}
 	}
 	c := memberlist.DefaultLANConfig()
-	c.Name = m.options.Credentials.Host.Name
+	c.Name = memberName(m.options.Credentials.Host)
 	c.Label = m.options.Credentials.ClusterID
-	c.SecretKey = m.options.Credentials.GossipKey
+	keys := m.options.Credentials.Roster().GossipKeys
+	if c.Keyring, err = memberlist.NewKeyring(keys, keys[0]); err != nil {
+		return nil, err
+	}
 	c.BindAddr, c.BindPort = bind.IP.String(), bind.Port
 	c.AdvertiseAddr, c.AdvertisePort = advertise.String(), bind.Port
 	// A small cluster finds a death in about three seconds, and 10,000 members in about ten.
@@ -109,6 +119,28 @@ func (m *Member) settings() (*memberlist.Config, error) {
 	c.Delegate, c.Events, c.Conflict = delegate{m}, delegate{m}, delegate{m}
 	c.Logger = slog.NewLogLogger(m.options.Log.Handler(), slog.LevelDebug)
 	return c, nil
+}
+
+// memberName keeps apart a controller and a node on one host.
+func memberName(host auth.Host) string {
+	if host.Role == auth.RoleNode {
+		return host.Name
+	}
+	return string(host.Role) + ":" + host.Name
+}
+
+// useKeys makes a ring hold just these keys, and send with the first.
+func useKeys(ring *memberlist.Keyring, keys [][]byte) (err error) {
+	for _, key := range keys {
+		err = errors.Join(err, ring.AddKey(key))
+	}
+	err = errors.Join(err, ring.UseKey(keys[0]))
+	for _, old := range slices.Clone(ring.GetKeys()) {
+		if !slices.ContainsFunc(keys, func(key []byte) bool { return bytes.Equal(key, old) }) {
+			err = errors.Join(err, ring.RemoveKey(old))
+		}
+	}
+	return err
 }
 
 // routeTo returns the local address from which a seed would be reached. It sends nothing.
@@ -152,7 +184,7 @@ func (d delegate) health(n *memberlist.Node, alive bool) {
 	m.addresses[n.Name] = n.Address()
 	m.alive[n.Address()] = alive
 	m.mu.Unlock()
-	if m.options.OnHealth != nil && n.Name != m.options.Credentials.Host.Name {
+	if m.options.OnHealth != nil && n.Name != memberName(m.options.Credentials.Host) {
 		m.options.OnHealth(n.Name, alive)
 	}
 }

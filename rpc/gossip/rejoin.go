@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"net"
 	"time"
+
+	"github.com/quorate/quorate/rpc/peer"
 )
 
 // rejoin heals partitions, which memberlist does not: it never speaks again to a member that it has
@@ -28,10 +30,21 @@ func (m *Member) rejoin(ctx context.Context) {
 	}
 }
 
+// seeds returns the gossip addresses of the controllers: those of the roster, once the leader has sent one.
+func (m *Member) seeds() (seeds []string) {
+	for _, controller := range m.options.Credentials.Roster().Controllers {
+		seeds = append(seeds, peer.GossipAddress(controller))
+	}
+	if len(seeds) == 0 {
+		return m.options.Seeds
+	}
+	return seeds
+}
+
 // missing returns the seeds that are not alive, and one other such member, picked at random.
 func (m *Member) missing() []string {
 	seeds := map[string]bool{}
-	for _, seed := range m.options.Seeds {
+	for _, seed := range m.seeds() {
 		if resolved, err := net.ResolveTCPAddr("tcp", seed); err == nil {
 			seeds[resolved.String()] = true
 		}
@@ -40,7 +53,7 @@ func (m *Member) missing() []string {
 	defer m.mu.Unlock()
 	var missing, others []string
 	for seed := range seeds {
-		if !m.alive[seed] {
+		if !m.alive[seed] && seed != m.address {
 			missing = append(missing, seed)
 		}
 	}

@@ -19,6 +19,9 @@ const (
 	ArrayIndex = 4_000_000
 	// Dependencies is the number of conditions that one job may wait for.
 	Dependencies = 10_000
+	// CorrespondingDependencies is that number for an array that follows another task by task, since each
+	// of its tasks then keeps track of every condition.
+	CorrespondingDependencies = 64
 	// Users is the number of users that a filter or a reservation may name.
 	Users = 1000
 	// Accounts is the number of accounts, associations and qualities of service together.
@@ -35,6 +38,8 @@ const (
 	Batch = 1000
 	// TokenLifetime is the longest that a token may last.
 	TokenLifetime = 7 * 24 * time.Hour
+	// JoinTokenLifetime is the longest that a join token may last.
+	JoinTokenLifetime = 365 * 24 * time.Hour
 	// Hosts is the number of names that a host list may expand to.
 	Hosts = 100_000
 	// ConstraintDepth is how deeply the parentheses of a constraint may nest.

@@ -10,6 +10,11 @@ func RaftAddress(address string) string {
 	return shiftPort(address, 1)
 }
 
+// APIAddress is the inverse of RaftAddress.
+func APIAddress(raftAddress string) string {
+	return shiftPort(raftAddress, -1)
+}
+
 // GossipAddress returns where the daemon with this address gossips: two ports higher.
 func GossipAddress(address string) string {
 	return shiftPort(address, 2)

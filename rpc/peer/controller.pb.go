@@ -10,6 +10,7 @@ import (
 	rpc "github.com/quorate/quorate/rpc"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -155,7 +156,17 @@ func (*DescribeRequest) Descriptor() ([]byte, []int) {
 type DescribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// All but its lag.
-	Controller    *rpc.Controller `protobuf:"bytes,1,opt,name=controller,proto3" json:"controller,omitempty"`
+	Controller *rpc.Controller `protobuf:"bytes,1,opt,name=controller,proto3" json:"controller,omitempty"`
+	// Its id in the Raft group.
+	MemberId string `protobuf:"bytes,2,opt,name=member_id,json=memberId,proto3" json:"member_id,omitempty"`
+	// The index of the last entry in its log.
+	LastIndex uint64 `protobuf:"varint,3,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
+	// The term of that entry.
+	LastTerm uint64 `protobuf:"varint,4,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
+	// The time since it heard from a leader. Zero if it leads, and unset if it has heard from none.
+	LastContact *durationpb.Duration `protobuf:"bytes,5,opt,name=last_contact,json=lastContact,proto3" json:"last_contact,omitempty"`
+	// Which history its history_index counts in.
+	HistoryId     uint64 `protobuf:"varint,6,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -197,11 +208,48 @@ func (x *DescribeResponse) GetController() *rpc.Controller {
 	return nil
 }
 
+func (x *DescribeResponse) GetMemberId() string {
+	if x != nil {
+		return x.MemberId
+	}
+	return ""
+}
+
+func (x *DescribeResponse) GetLastIndex() uint64 {
+	if x != nil {
+		return x.LastIndex
+	}
+	return 0
+}
+
+func (x *DescribeResponse) GetLastTerm() uint64 {
+	if x != nil {
+		return x.LastTerm
+	}
+	return 0
+}
+
+func (x *DescribeResponse) GetLastContact() *durationpb.Duration {
+	if x != nil {
+		return x.LastContact
+	}
+	return nil
+}
+
+func (x *DescribeResponse) GetHistoryId() uint64 {
+	if x != nil {
+		return x.HistoryId
+	}
+	return 0
+}
+
 // ReadHistoryRequest asks for the jobs that finished after some point.
 type ReadHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The history index that the caller has reached.
-	After         uint64 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	After uint64 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	// Which history that counts in. A controller that has another answers UNAVAILABLE.
+	HistoryId     uint64 `protobuf:"varint,2,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,6 +287,13 @@ func (*ReadHistoryRequest) Descriptor() ([]byte, []int) {
 func (x *ReadHistoryRequest) GetAfter() uint64 {
 	if x != nil {
 		return x.After
+	}
+	return 0
+}
+
+func (x *ReadHistoryRequest) GetHistoryId() uint64 {
+	if x != nil {
+		return x.HistoryId
 	}
 	return 0
 }
@@ -298,29 +353,135 @@ func (x *ReadHistoryResponse) GetThrough() uint64 {
 	return 0
 }
 
+// HashStateRequest names a Verify command.
+type HashStateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its index in the log.
+	Index         uint64 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HashStateRequest) Reset() {
+	*x = HashStateRequest{}
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HashStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HashStateRequest) ProtoMessage() {}
+
+func (x *HashStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HashStateRequest.ProtoReflect.Descriptor instead.
+func (*HashStateRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *HashStateRequest) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+// HashStateResponse is the hash of a state.
+type HashStateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The SHA-256 of its snapshot.
+	Hash          []byte `protobuf:"bytes,1,opt,name=hash,proto3" json:"hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HashStateResponse) Reset() {
+	*x = HashStateResponse{}
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HashStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HashStateResponse) ProtoMessage() {}
+
+func (x *HashStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HashStateResponse.ProtoReflect.Descriptor instead.
+func (*HashStateResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *HashStateResponse) GetHash() []byte {
+	if x != nil {
+		return x.Hash
+	}
+	return nil
+}
+
 var File_quorate_peer_v1_controller_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_controller_proto_rawDesc = "" +
 	"\n" +
-	" quorate/peer/v1/controller.proto\x12\x0fquorate.peer.v1\x1a quorate/v1/cluster_service.proto\"\x14\n" +
+	" quorate/peer/v1/controller.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a quorate/v1/cluster_service.proto\"\x14\n" +
 	"\x12WatchLeaderRequest\"V\n" +
 	"\x13WatchLeaderResponse\x12!\n" +
 	"\fleading_term\x18\x01 \x01(\x04R\vleadingTerm\x12\x1c\n" +
 	"\tfollowing\x18\x02 \x01(\bR\tfollowing\"\x11\n" +
-	"\x0fDescribeRequest\"J\n" +
+	"\x0fDescribeRequest\"\x80\x02\n" +
 	"\x10DescribeResponse\x126\n" +
 	"\n" +
 	"controller\x18\x01 \x01(\v2\x16.quorate.v1.ControllerR\n" +
-	"controller\"*\n" +
+	"controller\x12\x1b\n" +
+	"\tmember_id\x18\x02 \x01(\tR\bmemberId\x12\x1d\n" +
+	"\n" +
+	"last_index\x18\x03 \x01(\x04R\tlastIndex\x12\x1b\n" +
+	"\tlast_term\x18\x04 \x01(\x04R\blastTerm\x12<\n" +
+	"\flast_contact\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\vlastContact\x12\x1d\n" +
+	"\n" +
+	"history_id\x18\x06 \x01(\x04R\thistoryId\"I\n" +
 	"\x12ReadHistoryRequest\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\x04R\x05after\"K\n" +
+	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x1d\n" +
+	"\n" +
+	"history_id\x18\x02 \x01(\x04R\thistoryId\"K\n" +
 	"\x13ReadHistoryResponse\x12\x1a\n" +
 	"\barchives\x18\x01 \x03(\fR\barchives\x12\x18\n" +
-	"\athrough\x18\x02 \x01(\x04R\athrough2\x9a\x02\n" +
+	"\athrough\x18\x02 \x01(\x04R\athrough\"(\n" +
+	"\x10HashStateRequest\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\"'\n" +
+	"\x11HashStateResponse\x12\x12\n" +
+	"\x04hash\x18\x01 \x01(\fR\x04hash2\xee\x02\n" +
 	"\x11ControllerService\x12Z\n" +
 	"\vWatchLeader\x12#.quorate.peer.v1.WatchLeaderRequest\x1a$.quorate.peer.v1.WatchLeaderResponse0\x01\x12O\n" +
 	"\bDescribe\x12 .quorate.peer.v1.DescribeRequest\x1a!.quorate.peer.v1.DescribeResponse\x12X\n" +
-	"\vReadHistory\x12#.quorate.peer.v1.ReadHistoryRequest\x1a$.quorate.peer.v1.ReadHistoryResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
+	"\vReadHistory\x12#.quorate.peer.v1.ReadHistoryRequest\x1a$.quorate.peer.v1.ReadHistoryResponse\x12R\n" +
+	"\tHashState\x12!.quorate.peer.v1.HashStateRequest\x1a\".quorate.peer.v1.HashStateResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 
 var (
 	file_quorate_peer_v1_controller_proto_rawDescOnce sync.Once
@@ -334,7 +495,7 @@ func file_quorate_peer_v1_controller_proto_rawDescGZIP() []byte {
 	return file_quorate_peer_v1_controller_proto_rawDescData
 }
 
-var file_quorate_peer_v1_controller_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_quorate_peer_v1_controller_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_quorate_peer_v1_controller_proto_goTypes = []any{
 	(*WatchLeaderRequest)(nil),  // 0: quorate.peer.v1.WatchLeaderRequest
 	(*WatchLeaderResponse)(nil), // 1: quorate.peer.v1.WatchLeaderResponse
@@ -342,21 +503,27 @@ var file_quorate_peer_v1_controller_proto_goTypes = []any{
 	(*DescribeResponse)(nil),    // 3: quorate.peer.v1.DescribeResponse
 	(*ReadHistoryRequest)(nil),  // 4: quorate.peer.v1.ReadHistoryRequest
 	(*ReadHistoryResponse)(nil), // 5: quorate.peer.v1.ReadHistoryResponse
-	(*rpc.Controller)(nil),      // 6: quorate.v1.Controller
+	(*HashStateRequest)(nil),    // 6: quorate.peer.v1.HashStateRequest
+	(*HashStateResponse)(nil),   // 7: quorate.peer.v1.HashStateResponse
+	(*rpc.Controller)(nil),      // 8: quorate.v1.Controller
+	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
 }
 var file_quorate_peer_v1_controller_proto_depIdxs = []int32{
-	6, // 0: quorate.peer.v1.DescribeResponse.controller:type_name -> quorate.v1.Controller
-	0, // 1: quorate.peer.v1.ControllerService.WatchLeader:input_type -> quorate.peer.v1.WatchLeaderRequest
-	2, // 2: quorate.peer.v1.ControllerService.Describe:input_type -> quorate.peer.v1.DescribeRequest
-	4, // 3: quorate.peer.v1.ControllerService.ReadHistory:input_type -> quorate.peer.v1.ReadHistoryRequest
-	1, // 4: quorate.peer.v1.ControllerService.WatchLeader:output_type -> quorate.peer.v1.WatchLeaderResponse
-	3, // 5: quorate.peer.v1.ControllerService.Describe:output_type -> quorate.peer.v1.DescribeResponse
-	5, // 6: quorate.peer.v1.ControllerService.ReadHistory:output_type -> quorate.peer.v1.ReadHistoryResponse
-	4, // [4:7] is the sub-list for method output_type
-	1, // [1:4] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	8, // 0: quorate.peer.v1.DescribeResponse.controller:type_name -> quorate.v1.Controller
+	9, // 1: quorate.peer.v1.DescribeResponse.last_contact:type_name -> google.protobuf.Duration
+	0, // 2: quorate.peer.v1.ControllerService.WatchLeader:input_type -> quorate.peer.v1.WatchLeaderRequest
+	2, // 3: quorate.peer.v1.ControllerService.Describe:input_type -> quorate.peer.v1.DescribeRequest
+	4, // 4: quorate.peer.v1.ControllerService.ReadHistory:input_type -> quorate.peer.v1.ReadHistoryRequest
+	6, // 5: quorate.peer.v1.ControllerService.HashState:input_type -> quorate.peer.v1.HashStateRequest
+	1, // 6: quorate.peer.v1.ControllerService.WatchLeader:output_type -> quorate.peer.v1.WatchLeaderResponse
+	3, // 7: quorate.peer.v1.ControllerService.Describe:output_type -> quorate.peer.v1.DescribeResponse
+	5, // 8: quorate.peer.v1.ControllerService.ReadHistory:output_type -> quorate.peer.v1.ReadHistoryResponse
+	7, // 9: quorate.peer.v1.ControllerService.HashState:output_type -> quorate.peer.v1.HashStateResponse
+	6, // [6:10] is the sub-list for method output_type
+	2, // [2:6] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_controller_proto_init() }
@@ -370,7 +537,7 @@ func file_quorate_peer_v1_controller_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_controller_proto_rawDesc), len(file_quorate_peer_v1_controller_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

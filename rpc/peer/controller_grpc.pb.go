@@ -22,6 +22,7 @@ const (
 	ControllerService_WatchLeader_FullMethodName = "/quorate.peer.v1.ControllerService/WatchLeader"
 	ControllerService_Describe_FullMethodName    = "/quorate.peer.v1.ControllerService/Describe"
 	ControllerService_ReadHistory_FullMethodName = "/quorate.peer.v1.ControllerService/ReadHistory"
+	ControllerService_HashState_FullMethodName   = "/quorate.peer.v1.ControllerService/HashState"
 )
 
 // ControllerServiceClient is the client API for ControllerService service.
@@ -36,6 +37,8 @@ type ControllerServiceClient interface {
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
 	// ReadHistory returns a part of the controller's history to another controller.
 	ReadHistory(ctx context.Context, in *ReadHistoryRequest, opts ...grpc.CallOption) (*ReadHistoryResponse, error)
+	// HashState returns to another controller the hash of the state at a recent Verify command.
+	HashState(ctx context.Context, in *HashStateRequest, opts ...grpc.CallOption) (*HashStateResponse, error)
 }
 
 type controllerServiceClient struct {
@@ -85,6 +88,16 @@ func (c *controllerServiceClient) ReadHistory(ctx context.Context, in *ReadHisto
 	return out, nil
 }
 
+func (c *controllerServiceClient) HashState(ctx context.Context, in *HashStateRequest, opts ...grpc.CallOption) (*HashStateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HashStateResponse)
+	err := c.cc.Invoke(ctx, ControllerService_HashState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ControllerServiceServer is the server API for ControllerService service.
 // All implementations must embed UnimplementedControllerServiceServer
 // for forward compatibility.
@@ -97,6 +110,8 @@ type ControllerServiceServer interface {
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
 	// ReadHistory returns a part of the controller's history to another controller.
 	ReadHistory(context.Context, *ReadHistoryRequest) (*ReadHistoryResponse, error)
+	// HashState returns to another controller the hash of the state at a recent Verify command.
+	HashState(context.Context, *HashStateRequest) (*HashStateResponse, error)
 	mustEmbedUnimplementedControllerServiceServer()
 }
 
@@ -115,6 +130,9 @@ func (UnimplementedControllerServiceServer) Describe(context.Context, *DescribeR
 }
 func (UnimplementedControllerServiceServer) ReadHistory(context.Context, *ReadHistoryRequest) (*ReadHistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadHistory not implemented")
+}
+func (UnimplementedControllerServiceServer) HashState(context.Context, *HashStateRequest) (*HashStateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method HashState not implemented")
 }
 func (UnimplementedControllerServiceServer) mustEmbedUnimplementedControllerServiceServer() {}
 func (UnimplementedControllerServiceServer) testEmbeddedByValue()                           {}
@@ -184,6 +202,24 @@ func _ControllerService_ReadHistory_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ControllerService_HashState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HashStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControllerServiceServer).HashState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ControllerService_HashState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControllerServiceServer).HashState(ctx, req.(*HashStateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ControllerService_ServiceDesc is the grpc.ServiceDesc for ControllerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -198,6 +234,10 @@ var ControllerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReadHistory",
 			Handler:    _ControllerService_ReadHistory_Handler,
+		},
+		{
+			MethodName: "HashState",
+			Handler:    _ControllerService_HashState_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

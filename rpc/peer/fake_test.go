@@ -124,7 +124,7 @@ func newLink(t *testing.T) (link *Link, a, b *fakeController) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = link.Close() })
+	t.Cleanup(link.Close)
 	return link, a, b
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,26 +19,29 @@ import (
 
 // Link keeps a connection to every controller, and knows which of them leads.
 type Link struct {
-	creds       *auth.Credentials
-	controllers []*controller
-	log         *slog.Logger
-	ctx         context.Context // ends with Close
-	stop        context.CancelFunc
-	watchers    sync.WaitGroup
+	creds    *auth.Credentials
+	log      *slog.Logger
+	ctx      context.Context // ends with Close
+	stop     context.CancelFunc
+	watchers sync.WaitGroup
 
-	mu         sync.Mutex
-	leader     *route        // nil while no controller that can be reached claims to lead
-	term       uint64        // the leader's
-	leaderless time.Time     // when leader last became nil
-	changed    chan struct{} // closed and replaced at every change
+	mu          sync.Mutex
+	controllers []*controller
+	leader      *route        // nil while no controller that can be reached claims to lead
+	term        uint64        // the leader's
+	leaderless  time.Time     // when leader last became nil
+	changed     chan struct{} // closed and replaced at every change
 }
 
-// controller is what a Link knows of one controller. Link.mu guards open and following.
+// controller is what a Link knows of one controller. Link.mu guards open, following and unlisted.
 type controller struct {
 	address   string
 	conn      *grpc.ClientConn
+	ctx       context.Context // ends when the Link drops it
+	drop      context.CancelFunc
 	open      *route // nil while it cannot be reached
 	following bool
+	unlisted  bool
 }
 
 // A route is a connection for as long as it is good for some purpose.
@@ -62,24 +66,47 @@ func (r *route) bind(ctx context.Context) (context.Context, context.CancelFunc) 
 	}
 }
 
-// NewLink starts to connect to the controllers at these addresses. It does not wait for any of them.
+// NewLink starts to connect to the controllers at these addresses, and to those of the host's roster.
+// It does not wait for any of them.
 func NewLink(creds *auth.Credentials, controllers []string, log *slog.Logger) (*Link, error) {
 	if len(controllers) == 0 {
 		return nil, errors.New("no controller is named")
 	}
 	l := &Link{creds: creds, log: log, leaderless: time.Now(), changed: make(chan struct{})}
 	l.ctx, l.stop = context.WithCancel(context.Background())
-	for _, address := range controllers {
-		conn, err := dial(creds.ClientTLS(), address)
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("connect to controller %s: %w", address, err), l.Close())
+	for _, address := range slices.Concat(controllers, creds.Roster().Controllers) {
+		if _, err := l.Conn(address); err != nil {
+			l.Close()
+			return nil, err
 		}
-		l.controllers = append(l.controllers, &controller{address: address, conn: conn})
-	}
-	for _, c := range l.controllers {
-		l.watchers.Go(func() { l.watch(c) })
 	}
 	return l, nil
+}
+
+// SetControllers connects to the controllers at these addresses, and drops all others.
+func (l *Link) SetControllers(addresses []string) error {
+	for _, address := range addresses {
+		if _, err := l.Conn(address); err != nil {
+			return err
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.controllers = slices.DeleteFunc(l.controllers, func(c *controller) bool {
+		c.unlisted = !slices.Contains(addresses, c.address)
+		return c.spent()
+	})
+	return nil
+}
+
+// spent drops a controller that is not listed, and reports whether it did. One that can be reached is
+// kept for as long as that lasts: it may be the leader, under another of its host's names.
+func (c *controller) spent() bool {
+	if !c.unlisted || c.open != nil {
+		return false
+	}
+	c.drop()
+	return true
 }
 
 // Leader waits for a leader and returns the connection to it. The returned context is a child of ctx
@@ -94,25 +121,44 @@ func (l *Link) Leader(ctx context.Context) (*grpc.ClientConn, context.Context, c
 	return leader.conn, ctx, cancel, nil
 }
 
-// Conn returns the connection to the controller at one of the Link's addresses, or nil for any other.
-func (l *Link) Conn(address string) *grpc.ClientConn {
+// Conn returns the connection to the controller at an address, which the Link follows from then on.
+func (l *Link) Conn(address string) (*grpc.ClientConn, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx.Err() != nil {
+		return nil, errStopping
+	}
 	for _, c := range l.controllers {
 		if c.address == address {
-			return c.conn
+			return c.conn, nil
 		}
 	}
-	return nil
+	conn, err := dial(l.creds.ClientTLS(), address)
+	if err != nil {
+		return nil, fmt.Errorf("connect to controller %s: %w", address, err)
+	}
+	c := &controller{address: address, conn: conn}
+	c.ctx, c.drop = context.WithCancel(l.ctx)
+	l.controllers = append(l.controllers, c)
+	l.watchers.Go(func() {
+		defer conn.Close()
+		l.watch(c)
+	})
+	return conn, nil
+}
+
+func (l *Link) size() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.controllers)
 }
 
 // Close ends every call and connection.
-func (l *Link) Close() error {
+func (l *Link) Close() {
+	l.mu.Lock()
 	l.stop()
+	l.mu.Unlock()
 	l.watchers.Wait()
-	var err error
-	for _, c := range l.controllers {
-		err = errors.Join(err, c.conn.Close())
-	}
-	return err
 }
 
 // await calls pick, with l.mu held, at once and after every change, until it returns a route.
@@ -130,31 +176,31 @@ func (l *Link) await(ctx context.Context, pick func() *route) (*route, error) {
 			return nil, errStopping
 		case <-ctx.Done():
 			return nil, status.Errorf(codes.Unavailable, "there is no leader; %d of %d controllers can be reached",
-				len(l.reachable()), len(l.controllers))
+				len(l.reachable()), l.size())
 		}
 	}
 }
 
-// watch follows one controller's standing until the Link is closed.
+// watch follows one controller's standing until the Link drops it.
 func (l *Link) watch(c *controller) {
 	var lastCause string
 	for {
 		heard, err := l.listen(c)
 		l.record(c, nil)
-		if l.ctx.Err() != nil {
+		if c.ctx.Err() != nil {
 			return
 		}
 		if cause := status.Convert(err).Message(); heard || cause != lastCause {
 			l.log.Warn("a controller cannot be reached", "address", c.address, "error", cause)
 			lastCause = cause
 		}
-		l.awaitConnection(c.conn)
+		c.awaitConnection()
 	}
 }
 
 // listen reads one WatchLeader stream to its end, and reports whether the controller said anything.
 func (l *Link) listen(c *controller) (heard bool, err error) {
-	stream, err := NewControllerServiceClient(c.conn).WatchLeader(l.ctx, &WatchLeaderRequest{})
+	stream, err := NewControllerServiceClient(c.conn).WatchLeader(c.ctx, &WatchLeaderRequest{})
 	if err != nil {
 		return false, err
 	}
@@ -169,13 +215,14 @@ func (l *Link) listen(c *controller) (heard bool, err error) {
 
 // awaitConnection returns when the connection is up again, and now and then before that, so that a new
 // cause of failure, such as a wrong certificate, reaches the log.
-func (l *Link) awaitConnection(conn *grpc.ClientConn) {
+func (c *controller) awaitConnection() {
+	conn := c.conn
 	state, longest := conn.GetState(), 30*time.Second
 	if state == connectivity.Ready {
 		// The controller ended the stream but not the connection. Do not spin on it.
 		longest = 100 * time.Millisecond
 	}
-	ctx, cancel := context.WithTimeout(l.ctx, longest)
+	ctx, cancel := context.WithTimeout(c.ctx, longest)
 	defer cancel()
 	for {
 		conn.Connect()
@@ -200,6 +247,7 @@ func (l *Link) record(c *controller, standing *WatchLeaderResponse) {
 	case standing == nil && c.open != nil:
 		c.open.end()
 		c.open = nil
+		l.controllers = slices.DeleteFunc(l.controllers, (*controller).spent)
 	}
 
 	claim := standing.GetLeadingTerm()

@@ -18,7 +18,7 @@ func expectLeader(t *testing.T, link *Link, want *fakeController) context.Contex
 		t.Fatal(err)
 	}
 	t.Cleanup(cancel)
-	if conn != link.Conn(want.address) {
+	if conn.Target() != "passthrough:///"+want.address {
 		t.Fatalf("the leader is %s, not %s", conn.Target(), want.address)
 	}
 	return reign
@@ -40,7 +40,10 @@ func TestAHigherTermSupersedesASilentLeader(t *testing.T) {
 	reign := expectLeader(t, link, a)
 	failed := make(chan error)
 	go func() {
-		_, err := rpc.NewJobServiceClient(link.Conn(a.address)).WaitJob(reign, &rpc.WaitJobRequest{})
+		conn, err := link.Conn(a.address)
+		if err == nil {
+			_, err = rpc.NewJobServiceClient(conn).WaitJob(reign, &rpc.WaitJobRequest{})
+		}
 		failed <- err
 	}()
 	<-a.calls

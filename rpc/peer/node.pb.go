@@ -367,7 +367,9 @@ type Hello struct {
 	BootId string `protobuf:"bytes,3,opt,name=boot_id,json=bootId,proto3" json:"boot_id,omitempty"`
 	// A random id, made with the directory that holds the node's records of its attempts. If it
 	// changes, those records are gone, so the node is not told of attempts assigned before the change.
-	SpoolId       string `protobuf:"bytes,4,opt,name=spool_id,json=spoolId,proto3" json:"spool_id,omitempty"`
+	SpoolId string `protobuf:"bytes,4,opt,name=spool_id,json=spoolId,proto3" json:"spool_id,omitempty"`
+	// The agent's program.
+	Program       *rpc.Program `protobuf:"bytes,15,opt,name=program,proto3" json:"program,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -428,6 +430,13 @@ func (x *Hello) GetSpoolId() string {
 		return x.SpoolId
 	}
 	return ""
+}
+
+func (x *Hello) GetProgram() *rpc.Program {
+	if x != nil {
+		return x.Program
+	}
+	return nil
 }
 
 // Welcome tells a node what it should hold. Any other attempt that it knows of counts as released,
@@ -583,7 +592,9 @@ type AttemptId struct {
 	// The job's id.
 	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	// The attempt's number.
-	Attempt       uint32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Attempt uint32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The cluster's epoch when the attempt started. Ids and numbers can repeat after a restore; this cannot.
+	ClusterEpoch  uint64 `protobuf:"varint,3,opt,name=cluster_epoch,json=clusterEpoch,proto3" json:"cluster_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -628,6 +639,13 @@ func (x *AttemptId) GetJobId() uint64 {
 func (x *AttemptId) GetAttempt() uint32 {
 	if x != nil {
 		return x.Attempt
+	}
+	return 0
+}
+
+func (x *AttemptId) GetClusterEpoch() uint64 {
+	if x != nil {
+		return x.ClusterEpoch
 	}
 	return 0
 }
@@ -1105,7 +1123,9 @@ type Renewal struct {
 	Nonce []byte `protobuf:"bytes,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
 	// The length of the lease that the keeper now holds, and that witnesses would extend. The leader
 	// waits for the longest lease that a node may hold, and learns from this that it holds a shorter one.
-	Held          *durationpb.Duration `protobuf:"bytes,2,opt,name=held,proto3" json:"held,omitempty"`
+	Held *durationpb.Duration `protobuf:"bytes,2,opt,name=held,proto3" json:"held,omitempty"`
+	// The highest of the node's epochs that a keeper has seen. A state from a backup may have a lower one.
+	Epoch         uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1152,6 +1172,13 @@ func (x *Renewal) GetHeld() *durationpb.Duration {
 		return x.Held
 	}
 	return nil
+}
+
+func (x *Renewal) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
 }
 
 // Lease is a confirmed renewal.
@@ -1379,7 +1406,7 @@ var File_quorate_peer_v1_node_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xf2\x02\n" +
+	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xf2\x02\n" +
 	"\x0eSessionRequest\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x121\n" +
 	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x122\n" +
@@ -1394,12 +1421,13 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\breleased\x18\x03 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\breleased\x12=\n" +
 	"\vassignments\x18\x04 \x03(\v2\x1b.quorate.peer.v1.AssignmentR\vassignments\x12,\n" +
 	"\x05lease\x18\x05 \x01(\v2\x16.quorate.peer.v1.LeaseR\x05lease\x12B\n" +
-	"\rwitness_query\x18\x06 \x01(\v2\x1d.quorate.peer.v1.WitnessQueryR\fwitnessQuery\"\x9a\x01\n" +
+	"\rwitness_query\x18\x06 \x01(\v2\x1d.quorate.peer.v1.WitnessQueryR\fwitnessQuery\"\xc9\x01\n" +
 	"\x05Hello\x120\n" +
 	"\bhardware\x18\x01 \x01(\v2\x14.quorate.v1.HardwareR\bhardware\x12+\n" +
 	"\x05agent\x18\x02 \x01(\v2\x15.quorate.v1.AgentInfoR\x05agent\x12\x17\n" +
 	"\aboot_id\x18\x03 \x01(\tR\x06bootId\x12\x19\n" +
-	"\bspool_id\x18\x04 \x01(\tR\aspoolId\"A\n" +
+	"\bspool_id\x18\x04 \x01(\tR\aspoolId\x12-\n" +
+	"\aprogram\x18\x0f \x01(\v2\x13.quorate.v1.ProgramR\aprogram\"A\n" +
 	"\aWelcome\x126\n" +
 	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xcf\x02\n" +
 	"\fNodeSettings\x12*\n" +
@@ -1410,10 +1438,11 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\twitnesses\x18\x03 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\twitnesses\x12L\n" +
 	"\x13suggested_witnesses\x18\x04 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\x12suggestedWitnesses\x12\x1a\n" +
 	"\bswitches\x18\x05 \x03(\tR\bswitches\x12\x1b\n" +
-	"\tgpu_files\x18\x06 \x03(\tR\bgpuFiles\"<\n" +
+	"\tgpu_files\x18\x06 \x03(\tR\bgpuFiles\"a\n" +
 	"\tAttemptId\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x18\n" +
-	"\aattempt\x18\x02 \x01(\rR\aattempt\"\xe4\x02\n" +
+	"\aattempt\x18\x02 \x01(\rR\aattempt\x12#\n" +
+	"\rcluster_epoch\x18\x03 \x01(\x04R\fclusterEpoch\"\xe4\x02\n" +
 	"\n" +
 	"Assignment\x12*\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdR\x02id\x12/\n" +
@@ -1463,10 +1492,11 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"unkillable\x18\v \x01(\bR\n" +
 	"unkillable\x12'\n" +
-	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageR\x05usage\"N\n" +
+	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageR\x05usage\"d\n" +
 	"\aRenewal\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12-\n" +
-	"\x04held\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04held\"f\n" +
+	"\x04held\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04held\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"f\n" +
 	"\x05Lease\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x121\n" +
@@ -1534,16 +1564,17 @@ var file_quorate_peer_v1_node_proto_goTypes = []any{
 	(*rpc.Step)(nil),              // 17: quorate.v1.Step
 	(*rpc.Hardware)(nil),          // 18: quorate.v1.Hardware
 	(*rpc.AgentInfo)(nil),         // 19: quorate.v1.AgentInfo
-	(*rpc.Config)(nil),            // 20: quorate.v1.Config
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(*rpc.Signal)(nil),            // 23: quorate.v1.Signal
-	(*rpc.JobSpec)(nil),           // 24: quorate.v1.JobSpec
-	(*rpc.User)(nil),              // 25: quorate.v1.User
-	(*rpc.ArrayInfo)(nil),         // 26: quorate.v1.ArrayInfo
-	(*rpc.Allocation)(nil),        // 27: quorate.v1.Allocation
-	(rpc.JobState)(0),             // 28: quorate.v1.JobState
-	(*rpc.Usage)(nil),             // 29: quorate.v1.Usage
+	(*rpc.Program)(nil),           // 20: quorate.v1.Program
+	(*rpc.Config)(nil),            // 21: quorate.v1.Config
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*rpc.Signal)(nil),            // 24: quorate.v1.Signal
+	(*rpc.JobSpec)(nil),           // 25: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 26: quorate.v1.User
+	(*rpc.ArrayInfo)(nil),         // 27: quorate.v1.ArrayInfo
+	(*rpc.Allocation)(nil),        // 28: quorate.v1.Allocation
+	(rpc.JobState)(0),             // 29: quorate.v1.JobState
+	(*rpc.Usage)(nil),             // 30: quorate.v1.Usage
 }
 var file_quorate_peer_v1_node_proto_depIdxs = []int32{
 	4,  // 0: quorate.peer.v1.SessionRequest.hello:type_name -> quorate.peer.v1.Hello
@@ -1560,40 +1591,41 @@ var file_quorate_peer_v1_node_proto_depIdxs = []int32{
 	15, // 11: quorate.peer.v1.SessionResponse.witness_query:type_name -> quorate.peer.v1.WitnessQuery
 	18, // 12: quorate.peer.v1.Hello.hardware:type_name -> quorate.v1.Hardware
 	19, // 13: quorate.peer.v1.Hello.agent:type_name -> quorate.v1.AgentInfo
-	7,  // 14: quorate.peer.v1.Welcome.attempts:type_name -> quorate.peer.v1.AttemptId
-	20, // 15: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
-	21, // 16: quorate.peer.v1.NodeSettings.reboot_time:type_name -> google.protobuf.Timestamp
-	14, // 17: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
-	14, // 18: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
-	7,  // 19: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
-	9,  // 20: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
-	22, // 21: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
-	10, // 22: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
-	23, // 23: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
-	0,  // 24: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	24, // 25: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
-	25, // 26: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
-	26, // 27: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
-	27, // 28: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
-	27, // 29: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
-	28, // 30: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
-	22, // 31: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
-	7,  // 32: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
-	0,  // 33: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
-	1,  // 34: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
-	22, // 35: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
-	21, // 36: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
-	29, // 37: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
-	22, // 38: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
-	22, // 39: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
-	22, // 40: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
-	2,  // 41: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
-	3,  // 42: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
-	42, // [42:43] is the sub-list for method output_type
-	41, // [41:42] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	20, // 14: quorate.peer.v1.Hello.program:type_name -> quorate.v1.Program
+	7,  // 15: quorate.peer.v1.Welcome.attempts:type_name -> quorate.peer.v1.AttemptId
+	21, // 16: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
+	22, // 17: quorate.peer.v1.NodeSettings.reboot_time:type_name -> google.protobuf.Timestamp
+	14, // 18: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
+	14, // 19: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
+	7,  // 20: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
+	9,  // 21: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
+	23, // 22: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
+	10, // 23: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
+	24, // 24: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
+	0,  // 25: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	25, // 26: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
+	26, // 27: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
+	27, // 28: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
+	28, // 29: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
+	28, // 30: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
+	29, // 31: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
+	23, // 32: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
+	7,  // 33: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
+	0,  // 34: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
+	1,  // 35: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
+	23, // 36: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
+	22, // 37: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
+	30, // 38: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
+	23, // 39: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
+	23, // 40: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
+	23, // 41: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
+	2,  // 42: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
+	3,  // 43: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
+	43, // [43:44] is the sub-list for method output_type
+	42, // [42:43] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_node_proto_init() }

@@ -99,7 +99,7 @@ func (l *Link) askAny(ctx context.Context, method string, local grpc.ServerStrea
 		answers <- a
 	}
 
-	err := status.Errorf(codes.Unavailable, "none of the %d controllers can be reached", len(l.controllers))
+	err := status.Errorf(codes.Unavailable, "none of the %d controllers can be reached", l.size())
 	for asked, failed := 0, 0; failed < len(routes); {
 		var slow <-chan time.Time
 		if asked < len(routes) {

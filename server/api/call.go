@@ -2,10 +2,12 @@ package api
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
@@ -27,7 +29,13 @@ type call struct {
 	// good as root, wherever they are.
 	node      string
 	hostOwner bool
-	token     *auth.Token // set if the caller came by one
+	claim
+
+	method  string
+	request proto.Message
+	// administers is set once the call has needed an administrator. What it commits then goes on record.
+	administers bool
+	log         *slog.Logger
 }
 
 type callKey struct{}
@@ -36,7 +44,7 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
 // identify decides how far to believe whoever vouches for a caller.
 func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim) (*call, error) {
-	c, vouched := &call{ownsJobs: true, token: claim.token}, claim.caller
+	c, vouched := &call{ownsJobs: true, claim: claim, log: s.log}, claim.caller
 	if claim.token != nil && claim.token.Index < view.TokensRevokedAt(vouched.UID) {
 		return nil, rpc.Problem_PROBLEM_INVALID_TOKEN.Refuse("", "the token has been revoked").Err()
 	}
@@ -76,6 +84,7 @@ func (c *call) needAdmin() error {
 	if !c.admin {
 		return notPermitted.Refuse("", "this takes an administrator, which %s is not on this host", c.user.Name).Err()
 	}
+	c.administers = true
 	return nil
 }
 
@@ -115,11 +124,26 @@ func (c *call) earlierAnswer(requestID string) *fsm.Result {
 // propose commits a command in the caller's name. A refusal comes back as an error.
 func (c *call) propose(ctx context.Context, requestID string, cmd *fsm.Command) (*fsm.Result, error) {
 	cmd.Actor, cmd.RequestId = c.actor(), requestID
+	if c.administers {
+		cmd.Act = c.act()
+	}
 	result, err := c.term.Propose(ctx, cmd)
 	if err != nil {
 		return nil, err
 	}
+	if act := cmd.Act; act != nil && result.Failure == nil {
+		c.log.Info("an administrative act", "user", act.User, "host", act.Host, "call", act.Call, "request", act.Request)
+	}
 	return result, result.Failure.Err()
+}
+
+// decide commits a command in the leader's own name, as one step of a call.
+func (c *call) decide(ctx context.Context, cmd *fsm.Command) error {
+	result, err := c.term.Propose(ctx, cmd)
+	if err != nil {
+		return err
+	}
+	return result.Failure.Err()
 }
 
 // untilNoConflict repeats a change that is prepared from one state and committed on another, for as

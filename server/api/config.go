@@ -63,6 +63,5 @@ func (s *Server) setConfig(ctx context.Context, requestID, document string, repl
 	if err != nil {
 		return 0, err
 	}
-	s.log.Info("the cluster document was applied", "by", c.user.Name, "revision", result.Id)
 	return result.Id, nil
 }

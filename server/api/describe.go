@@ -68,9 +68,9 @@ func describeWait(out *rpc.Job, job *fsm.Job, outlook sched.Outlook) {
 }
 
 func describeAttempt(out *rpc.Job, job *fsm.Job, attempt *rpc.Attempt) {
-	out.Reason, out.ReasonDetail = cmp.Or(job.EndReason, job.Hold), attempt.Detail
-	if job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
-		out.Priority = 0
+	out.Reason, out.ReasonDetail = job.EndReason, attempt.Detail
+	if job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED && !job.State.Finished() {
+		out.Reason, out.Priority = job.Hold, 0
 	}
 	out.StartTime, out.EndTime, out.TimeLimit = attempt.StartTime, attempt.EndTime, attempt.TimeLimit
 	if out.EndTime == nil && attempt.TimeLimit != nil {

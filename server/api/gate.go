@@ -22,6 +22,8 @@ import (
 const (
 	// The calls between daemons, which check the host themselves, and those of reflection and health.
 	peerPrefix, standardPrefix = "/quorate.peer.", "/grpc."
+	// adminPrefix begins the calls that all take an administrator.
+	adminPrefix = "/quorate.v1.AdminService/"
 	// forwardedKey marks a call that has been forwarded, and so must not be again.
 	forwardedKey = "quorate-forwarded"
 	// leaderWait is how long a call that is to be forwarded waits out an election.
@@ -48,6 +50,14 @@ func (s *Server) claimOf(ctx context.Context) (claim, error) {
 	return claim{caller: auth.Caller{UID: token.UID, GID: token.GID, HostOwner: token.HostOwner}, token: token, bearer: bearer}, nil
 }
 
+// passOn returns a context whose outgoing calls make the same claim.
+func (c claim) passOn(ctx context.Context) context.Context {
+	if c.token != nil {
+		return auth.Bear(ctx, c.bearer)
+	}
+	return auth.Vouch(ctx, c.caller)
+}
+
 // gate lets a call through to its handler on the leader, with the caller in its context.
 func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	message, ok := request.(proto.Message)
@@ -65,34 +75,53 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	}
 
 	_, writes := request.(change)
-	c, err := s.admitCall(ctx, claim, writes)
+	c, err := s.admitCall(ctx, claim, info.FullMethod, writes)
 	if err = cmp.Or(err, checkEnvelope(message).Err()); err != nil {
 		return nil, err
 	}
-	c.term = standing.Term
+	c.term, c.request = standing.Term, message
 	s.Statistics.calls.Add(1)
 	defer s.Statistics.calls.Add(-1)
 	return handler(context.WithValue(ctx, callKey{}, c), request)
 }
 
-// streamGate admits a stream. Those only read, and any controller serves them from its own state.
+// streamGate admits a stream. Its call has a term only if this controller leads, and a handler that needs
+// one forwards the stream itself.
 func (s *Server) streamGate(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if !strings.HasPrefix(info.FullMethod, peerPrefix) {
-		claim, err := s.claimOf(stream.Context())
-		if err == nil {
-			_, err = s.admitCall(stream.Context(), claim, false)
-		}
-		if err != nil {
-			return err
-		}
+	if strings.HasPrefix(info.FullMethod, peerPrefix) {
+		return handler(server, stream)
 	}
-	return handler(server, stream)
+	ctx := stream.Context()
+	claim, err := s.claimOf(ctx)
+	if err != nil {
+		return err
+	}
+	standing, _ := s.replica.Standing()
+	c, err := s.admitCall(ctx, claim, info.FullMethod, false)
+	if err != nil {
+		return err
+	}
+	c.term = standing.Term
+	return handler(server, admittedStream{stream, context.WithValue(ctx, callKey{}, c)})
 }
 
-func (s *Server) admitCall(ctx context.Context, claim claim, writes bool) (*call, error) {
+type admittedStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s admittedStream) Context() context.Context { return s.ctx }
+
+func (s *Server) admitCall(ctx context.Context, claim claim, method string, writes bool) (*call, error) {
 	view, _ := s.replica.State()
 	c, err := s.identify(ctx, view, claim)
-	if err == nil && writes {
+	if err != nil {
+		return nil, err
+	}
+	// A read-only token gets nothing of AdminService either: a backup holds every user's scripts.
+	if c.method = method; strings.HasPrefix(method, adminPrefix) {
+		err = cmp.Or(c.needAdmin(), c.needFullToken())
+	} else if writes {
 		err = c.needFullToken()
 	}
 	if err == nil {
@@ -104,27 +133,37 @@ func (s *Server) admitCall(ctx context.Context, claim claim, writes bool) (*call
 // forward passes a call to the leader. The reply comes back as the unknown fields of an empty
 // message, which are sent on byte for byte.
 func (s *Server) forward(ctx context.Context, claim claim, method string, request proto.Message) (proto.Message, error) {
-	if len(metadata.ValueFromIncomingContext(ctx, forwardedKey)) > 0 {
-		return nil, status.Error(codes.Unavailable, "this controller does not lead")
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	patience := time.AfterFunc(leaderWait, cancel)
-	conn, ctx, done, err := s.link.Leader(ctx)
+	conn, ctx, done, err := s.toLeader(claim.passOn(ctx))
 	if err != nil {
 		return nil, err
 	}
 	defer done()
-	if !patience.Stop() {
-		return nil, status.Error(codes.Unavailable, "there is no leader")
-	}
-	if claim.token != nil {
-		ctx = auth.Bear(ctx, claim.bearer)
-	} else {
-		ctx = auth.Vouch(ctx, claim.caller)
-	}
 	reply := new(emptypb.Empty)
-	return reply, conn.Invoke(metadata.AppendToOutgoingContext(ctx, forwardedKey, "1"), method, request, reply)
+	return reply, conn.Invoke(ctx, method, request, reply)
+}
+
+// toLeader returns the connection to the leader, a context for passing an incoming call on to it, and a
+// function to call when done.
+func (s *Server) toLeader(ctx context.Context) (*grpc.ClientConn, context.Context, context.CancelFunc, error) {
+	if len(metadata.ValueFromIncomingContext(ctx, forwardedKey)) > 0 {
+		return nil, nil, nil, status.Error(codes.Unavailable, "this controller does not lead")
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	patience := time.AfterFunc(leaderWait, cancel)
+	conn, ctx, unbind, err := s.link.Leader(ctx)
+	if err != nil {
+		cancel()
+		return nil, nil, nil, err
+	}
+	done := func() {
+		unbind()
+		cancel()
+	}
+	if !patience.Stop() {
+		done()
+		return nil, nil, nil, status.Error(codes.Unavailable, "there is no leader")
+	}
+	return conn, metadata.AppendToOutgoingContext(ctx, forwardedKey, "1"), done, nil
 }
 
 // change is a request that changes something.

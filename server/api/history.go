@@ -14,7 +14,6 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
-	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/history"
 )
@@ -182,12 +181,13 @@ func (s *Server) recallDependencies(ctx context.Context, view *fsm.State, spec *
 
 // ReadHistory implements peer.ControllerServiceServer.
 func (s *Server) ReadHistory(ctx context.Context, request *peer.ReadHistoryRequest) (*peer.ReadHistoryResponse, error) {
-	host, err := auth.HostOf(ctx)
-	if err != nil {
+	if err := needController(ctx); err != nil {
 		return nil, err
 	}
-	if host.Role != auth.RoleController {
-		return nil, status.Error(codes.PermissionDenied, "only a controller may copy the history")
+	before := s.history.ID()
+	part, err := s.history.Since(ctx, request.After)
+	if before != request.HistoryId || s.history.ID() != before {
+		return nil, status.Error(codes.Unavailable, "this controller has yet to load the history of a restore")
 	}
-	return s.history.Since(ctx, request.After)
+	return part, err
 }

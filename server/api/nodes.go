@@ -115,6 +115,7 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 	if err := c.needAdmin(); err != nil && !ownNode {
 		return nil, err
 	}
+	c.administers = true
 	switch failure = cmp.Or(failure, checkEnum("action", action), checkLabel("reason", request.Reason)); {
 	case failure != nil:
 	case len(names) == 0:

@@ -22,6 +22,8 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/directory"
 	"github.com/quorate/quorate/server/history"
+	"github.com/quorate/quorate/server/hosts"
+	"github.com/quorate/quorate/server/members"
 	"github.com/quorate/quorate/server/replica"
 	"github.com/quorate/quorate/server/sched"
 )
@@ -33,17 +35,22 @@ type Server struct {
 	rpc.UnimplementedAccountingServiceServer
 	rpc.UnimplementedEventServiceServer
 	rpc.UnimplementedTokenServiceServer
+	rpc.UnimplementedAdminServiceServer
 	peer.UnimplementedControllerServiceServer
+	peer.UnimplementedJoinServiceServer
 
 	settings  config.Daemon
 	replica   *replica.Replica
 	link      *peer.Link
+	group     *members.Group
+	hosts     *hosts.Service
+	authority *auth.Authority
 	users     *directory.Directory
 	history   *history.Store
 	log       *slog.Logger
 	tokens    *auth.Tokens
 	rates     rateLimiter
-	started   time.Time
+	restoring sync.Mutex
 	forecasts forecastCache
 	rules     ruleCache
 
@@ -51,9 +58,22 @@ type Server struct {
 	Statistics Statistics
 }
 
+// Parts is what else of a controller its API works with.
+type Parts struct {
+	Replica   *replica.Replica
+	Link      *peer.Link
+	Group     *members.Group
+	Hosts     *hosts.Service
+	History   *history.Store
+	Authority *auth.Authority
+}
+
 // New returns a server.
-func New(settings config.Daemon, member *replica.Replica, link *peer.Link, past *history.Store, tokens *auth.Tokens, log *slog.Logger) *Server {
-	return &Server{settings: settings, replica: member, link: link, history: past, tokens: tokens, users: directory.New(), log: log, started: time.Now()}
+func New(settings config.Daemon, parts Parts, log *slog.Logger) *Server {
+	return &Server{
+		settings: settings, replica: parts.Replica, link: parts.Link, group: parts.Group, hosts: parts.Hosts, history: parts.History,
+		authority: parts.Authority, tokens: parts.Authority.Tokens(), users: directory.New(), log: log,
+	}
 }
 
 // NewGRPC returns a gRPC server of the public API, with reflection and health. The calls between
@@ -67,6 +87,8 @@ func (s *Server) NewGRPC(config *tls.Config, observe grpc.UnaryServerInterceptor
 	rpc.RegisterAccountingServiceServer(server, s)
 	rpc.RegisterEventServiceServer(server, s)
 	rpc.RegisterTokenServiceServer(server, s)
+	rpc.RegisterAdminServiceServer(server, s)
+	peer.RegisterJoinServiceServer(server, s)
 	grpc_health_v1.RegisterHealthServer(server, health{replica: s.replica})
 
 	listed := reflection.ServerOptions{Services: publicServices{server}}

@@ -159,6 +159,8 @@ func checkDependencies(dependencies *rpc.Dependencies) *rpc.Failure {
 			return problem.Refuse(field, "dependency %d must name a job, unless it is a singleton, which names none", i+1)
 		case condition.Task != nil && kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING:
 			return problem.Refuse(field, "dependency %d is on corresponding tasks, so it names a whole array", i+1)
+		case kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING && len(dependencies.Conditions) > limits.CorrespondingDependencies:
+			return rpc.Problem_PROBLEM_TOO_LARGE.Refuse(field, "a job that depends on corresponding tasks may have at most %d dependencies", limits.CorrespondingDependencies)
 		case condition.Delay != nil && (kind != rpc.DependencyKind_DEPENDENCY_KIND_AFTER || checkDuration(field, condition.Delay) != nil):
 			return problem.Refuse(field, "dependency %d has a delay that is not valid; only \"after\" takes one", i+1)
 		}

@@ -1,19 +1,15 @@
 package api
 
 import (
+	"cmp"
 	"context"
-	"sync"
-	"time"
+	"maps"
+	"slices"
 
-	"google.golang.org/protobuf/types/known/durationpb"
-
+	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
-	"github.com/quorate/quorate/rpc/release"
 )
-
-// describeTimeout is how long a controller has to answer before it shows as unreachable.
-const describeTimeout = 600 * time.Millisecond
 
 // GetStatus implements rpc.ClusterServiceServer, on whichever controller is asked.
 func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.GetStatusResponse, error) {
@@ -21,7 +17,7 @@ func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.G
 	view, _ := s.replica.State()
 	response := &rpc.GetStatusResponse{
 		Cluster: view.Config().GetName(), ClusterVersion: view.ClusterVersion(), Controllers: controllers,
-		Nodes: uint32(len(view.Layout().Machines)),
+		Nodes: uint32(len(view.Layout().Machines)), AgentVersions: s.agentVersions(),
 	}
 	response.PendingJobs, response.RunningJobs = view.JobCounts()
 	for node := range view.Nodes() {
@@ -47,38 +43,35 @@ func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.G
 	return response, nil
 }
 
-func (s *Server) describeAll(ctx context.Context) []*rpc.Controller {
-	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
-	defer cancel()
-	rows := make([]*rpc.Controller, len(s.settings.Controllers))
-	var asking sync.WaitGroup
-	for i, controller := range s.settings.Controllers {
-		asking.Go(func() {
-			rows[i] = new(rpc.Controller)
-			if controller.Name == s.settings.Name {
-				rows[i] = s.describeSelf()
-			} else if reply, err := peer.NewControllerServiceClient(s.link.Conn(controller.Address)).Describe(ctx, new(peer.DescribeRequest)); err == nil {
-				rows[i] = reply.Controller
-			}
-			rows[i].Name, rows[i].Address, rows[i].RemoteAddress = controller.Name, controller.Address, peer.RemoteAddress(controller.Address)
-		})
+func (s *Server) describeAll(ctx context.Context) (rows []*rpc.Controller) {
+	for _, report := range s.group.Survey(ctx) {
+		row := cmp.Or(report.GetController(), new(rpc.Controller))
+		row.Name, row.Address, row.RemoteAddress, row.Voter = report.Name, report.Address, peer.RemoteAddress(report.Address), report.Voter
+		rows = append(rows, row)
 	}
-	asking.Wait()
 	return rows
 }
 
-func (s *Server) describeSelf() *rpc.Controller {
-	view, _ := s.replica.State()
-	progress := s.replica.Progress()
-	return &rpc.Controller{
-		Name: s.settings.Name, Reachable: true, Version: release.Version, Term: progress.Term,
-		HistoryIndex: s.history.Index(), AppliedIndex: view.Index(), SnapshotIndex: progress.SnapshotIndex, Uptime: durationpb.New(time.Since(s.started)),
+// agentVersions returns what the agents that attend this controller run.
+func (s *Server) agentVersions() (versions []*rpc.AgentVersion) {
+	if standing, _ := s.replica.Standing(); standing.Term == nil {
+		return nil
 	}
+	names := map[string][]string{}
+	for _, daemon := range s.hosts.Register().Daemons() {
+		if daemon.Role != rpc.HostRole_HOST_ROLE_CONTROLLER {
+			names[daemon.Running.Version] = append(names[daemon.Running.Version], daemon.Name)
+		}
+	}
+	for _, version := range slices.Sorted(maps.Keys(names)) {
+		versions = append(versions, &rpc.AgentVersion{Version: version, Hosts: hostlist.Compress(slices.Compact(names[version]))})
+	}
+	return versions
 }
 
 // Describe implements peer.ControllerServiceServer.
 func (s *Server) Describe(context.Context, *peer.DescribeRequest) (*peer.DescribeResponse, error) {
-	return &peer.DescribeResponse{Controller: s.describeSelf()}, nil
+	return s.group.Describe(), nil
 }
 
 // WatchLeader implements peer.ControllerServiceServer.

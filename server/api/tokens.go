@@ -34,6 +34,11 @@ func (s *Server) IssueToken(ctx context.Context, request *rpc.IssueTokenRequest)
 	if err != nil {
 		return nil, err
 	}
+	if c.administers {
+		if err := c.note(ctx, ""); err != nil {
+			return nil, err
+		}
+	}
 	view, err := c.term.Read(ctx)
 	if err != nil {
 		return nil, err
@@ -42,7 +47,7 @@ func (s *Server) IssueToken(ctx context.Context, request *rpc.IssueTokenRequest)
 
 	until := time.Now().Add(lifetime + time.Second).Truncate(time.Second) // tokens count in whole seconds
 	response := &rpc.IssueTokenResponse{ExpireTime: timestamppb.New(until), Authority: s.tokens.Authority}
-	for _, controller := range s.settings.Controllers {
+	for _, controller := range s.replica.Members() {
 		response.Addresses = append(response.Addresses, peer.RemoteAddress(controller.Address))
 	}
 	s.log.Info("a token was issued", "by", c.user.Name, "uid", token.UID, "read_only", token.ReadOnly, "until", until)
@@ -80,6 +85,7 @@ func (s *Server) RevokeTokens(ctx context.Context, request *rpc.RevokeTokensRequ
 			return nil, err
 		}
 	}
+	c.administers = uint32(uid) != c.user.Uid
 	if _, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_RevokeTokens{RevokeTokens: &fsm.RevokeTokens{Uid: uint32(uid)}}}); err != nil {
 		return nil, err
 	}

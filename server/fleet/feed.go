@@ -23,6 +23,7 @@ type told struct {
 
 type toldAssignment struct {
 	attempt   uint32
+	epoch     uint64
 	mayRun    bool
 	timeLimit int64
 	stop      *peer.Stop
@@ -67,7 +68,7 @@ func (s *session) update(view *fsm.State, sent *told) error {
 	if sent.settings == nil {
 		message.Welcome = new(peer.Welcome)
 		for _, share := range view.Shares(s.node) {
-			message.Welcome.Attempts = append(message.Welcome.Attempts, attemptID(view.Job(share.JobId)))
+			message.Welcome.Attempts = append(message.Welcome.Attempts, view.Job(share.JobId).AttemptID())
 		}
 	}
 	if settings := s.settings(view, node); !proto.Equal(settings, sent.settings) {
@@ -75,7 +76,7 @@ func (s *session) update(view *fsm.State, sent *told) error {
 	}
 	for id, old := range sent.assignments {
 		if view.Share(s.node, id) == nil || view.Job(id).LastAttempt().Number != old.attempt {
-			message.Released = append(message.Released, &peer.AttemptId{JobId: id, Attempt: old.attempt})
+			message.Released = append(message.Released, &peer.AttemptId{JobId: id, Attempt: old.attempt, ClusterEpoch: old.epoch})
 			delete(sent.assignments, id)
 		}
 	}
@@ -100,16 +101,12 @@ func (s *session) update(view *fsm.State, sent *told) error {
 	return s.stream.Send(message)
 }
 
-func attemptID(job *fsm.Job) *peer.AttemptId {
-	return &peer.AttemptId{JobId: job.Id, Attempt: job.LastAttempt().Number}
-}
-
 // change returns the share's assignment if the node has not been told it, and notes that it has.
 func (t *told) change(view *fsm.State, node *fsm.Node, share *fsm.Share) *peer.Assignment {
 	job := view.Job(share.JobId)
 	attempt, run := job.LastAttempt(), job.Run
 	current := toldAssignment{
-		attempt: attempt.Number, mayRun: share.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
+		attempt: attempt.Number, epoch: run.Epoch, mayRun: share.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
 		stop: run.Stop, signals: len(run.Signals), phase: share.Phase,
 		firstGone: view.Share(attempt.Allocations[0].Node, job.Id) == nil,
 	}
@@ -119,7 +116,7 @@ func (t *told) change(view *fsm.State, node *fsm.Node, share *fsm.Share) *peer.A
 	}
 	t.assignments[job.Id] = current
 	assignment := &peer.Assignment{
-		Id: attemptID(job), MayRun: current.mayRun, TimeLimit: attempt.TimeLimit,
+		Id: job.AttemptID(), MayRun: current.mayRun, TimeLimit: attempt.TimeLimit,
 		Stop: run.Stop, Signals: run.Signals, Phase: share.Phase, FirstEnded: current.firstGone,
 	}
 	if !known {

@@ -112,6 +112,9 @@ func (s *session) renew(ctx context.Context, request *peer.SessionRequest) error
 	if err != nil {
 		return err
 	}
+	if renewal.Epoch > node.Epoch { // its keeper would take no lease of a lower one
+		return s.fleet.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: s.hello, Epoch: renewal.Epoch}}})
+	}
 	length := view.Config().NodeTimeout
 	s.offer(&peer.SessionResponse{Lease: &peer.Lease{Nonce: renewal.Nonce, Epoch: node.Epoch, Length: length}})
 

@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/release"
 )
 
 // queueLength bounds the messages that wait in each direction of a session.
@@ -22,7 +23,8 @@ type session struct {
 	node   string
 	hello  *peer.Hello
 	stream peer.NodeService_SessionServer
-	epoch  uint64 // the session ends if the node's epoch leaves this
+	// The session ends if the node's epoch or the cluster's leaves these.
+	epoch, clusterEpoch uint64
 
 	admitted bool // guarded by fleet.mu
 	cancel   context.CancelCauseFunc
@@ -99,6 +101,9 @@ func (s *session) register(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := release.Check(s.hello.Program, view.ClusterVersion()); err != nil {
+		return status.Error(codes.FailedPrecondition, err.Error())
+	}
 	known := view.Node(s.node)
 	// Without its records the node cannot say which attempts ran. Unless it has rebooted they may
 	// even be running still, under a keeper that it can no longer reach.
@@ -116,8 +121,9 @@ func (s *session) register(ctx context.Context) error {
 			return err
 		}
 	}
+	s.clusterEpoch = view.Epoch()
 	view, _ = f.term.State()
-	s.epoch = view.Node(s.node).Epoch
+	s.epoch = view.Node(s.node).GetEpoch()
 	f.changed.ring()
 	return nil
 }
@@ -125,6 +131,9 @@ func (s *session) register(ctx context.Context) error {
 // record returns the node's record, or an error if it has been given up since the session began.
 func (s *session) record(view *fsm.State) (*fsm.Node, error) {
 	node := view.Node(s.node)
+	if view.Epoch() != s.clusterEpoch {
+		return nil, status.Error(codes.Unavailable, "the cluster has been restored, so the node must register again")
+	}
 	if node.GivenUp != nil || node.Epoch != s.epoch {
 		return nil, errGivenUp
 	}

@@ -29,12 +29,12 @@ const (
 // Archivist fills one controller's store.
 type Archivist struct {
 	store  *Store
-	others []peer.ControllerServiceClient
+	others func() []peer.ControllerServiceClient
 	log    *slog.Logger
 }
 
 // NewArchivist returns the archivist of a store, which can turn to the other controllers.
-func NewArchivist(store *Store, others []peer.ControllerServiceClient, log *slog.Logger) *Archivist {
+func NewArchivist(store *Store, others func() []peer.ControllerServiceClient, log *slog.Logger) *Archivist {
 	return &Archivist{store: store, others: others, log: log}
 }
 
@@ -57,6 +57,10 @@ func (a *Archivist) Follow(ctx context.Context, state func() (*fsm.State, <-chan
 // advance does one batch of work, and reports whether there may be more.
 func (a *Archivist) advance(ctx context.Context, view *fsm.State) (bool, error) {
 	switch have, past := a.store.Index(), view.History(); {
+	case a.store.ID() < past.ID:
+		return true, a.store.begin(ctx, past.ID)
+	case a.store.ID() > past.ID:
+		return false, nil // the log is still being replayed, from before a restore
 	case have < past.Purged:
 		return true, a.copyFromOthers(ctx, past.Purged)
 	case have < past.Index:
@@ -82,9 +86,9 @@ func (a *Archivist) advance(ctx context.Context, view *fsm.State) (bool, error) 
 func (a *Archivist) copyFromOthers(ctx context.Context, needed uint64) error {
 	have := a.store.Index()
 	var unanswered error
-	for _, other := range a.others {
+	for _, other := range a.others() {
 		asking, cancel := context.WithTimeout(ctx, askTimeout)
-		batch, err := other.ReadHistory(asking, &peer.ReadHistoryRequest{After: have})
+		batch, err := other.ReadHistory(asking, &peer.ReadHistoryRequest{After: have, HistoryId: a.store.ID()})
 		cancel()
 		if unanswered = errors.Join(unanswered, err); batch.GetThrough() <= have {
 			continue
@@ -113,8 +117,8 @@ func (a *Archivist) Confirm(ctx context.Context, term *replica.Term) error {
 		if past.Confirmed == past.Index {
 			continue
 		}
-		if through := a.majorityIndex(ctx); through > past.Confirmed {
-			confirmation := &fsm.Command_ConfirmHistory{ConfirmHistory: &fsm.ConfirmHistory{Through: through}}
+		if through := a.majorityIndex(ctx, past.ID); through > past.Confirmed {
+			confirmation := &fsm.Command_ConfirmHistory{ConfirmHistory: &fsm.ConfirmHistory{Through: through, HistoryId: past.ID}}
 			if _, err := term.Propose(ctx, &fsm.Command{Op: confirmation}); err != nil {
 				return err
 			}
@@ -123,20 +127,23 @@ func (a *Archivist) Confirm(ctx context.Context, term *replica.Term) error {
 	return nil
 }
 
-func (a *Archivist) majorityIndex(ctx context.Context) uint64 {
+func (a *Archivist) majorityIndex(ctx context.Context, id uint64) uint64 {
 	ctx, cancel := context.WithTimeout(ctx, pace)
 	defer cancel()
-	indexes := make([]uint64, len(a.others))
+	others := a.others()
+	indexes := make([]uint64, len(others)+1)
+	if a.store.ID() == id {
+		indexes[len(others)] = a.store.Index()
+	}
 	var asking sync.WaitGroup
-	for i, other := range a.others {
+	for i, other := range others {
 		asking.Go(func() {
-			if reply, err := other.Describe(ctx, new(peer.DescribeRequest)); err == nil {
+			if reply, err := other.Describe(ctx, new(peer.DescribeRequest)); err == nil && reply.HistoryId == id {
 				indexes[i] = reply.Controller.GetHistoryIndex()
 			}
 		})
 	}
 	asking.Wait()
-	indexes = append(indexes, a.store.Index())
 	slices.Sort(indexes)
 	return indexes[(len(indexes)-1)/2]
 }

@@ -71,7 +71,7 @@ func (c *cluster) forget(confirmed uint64) {
 }
 
 func catchUp(t *testing.T, c *cluster, store *Store, others ...peer.ControllerServiceClient) error {
-	archivist := NewArchivist(store, others, slog.New(slog.DiscardHandler))
+	archivist := NewArchivist(store, func() []peer.ControllerServiceClient { return others }, slog.New(slog.DiscardHandler))
 	for {
 		if more, err := archivist.advance(t.Context(), c.State); !more || err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"iter"
 	"net/url"
 	"sync/atomic"
 
@@ -37,8 +38,8 @@ CREATE INDEX by_uid ON jobs (uid, finish);
 CREATE INDEX by_user ON jobs (user, finish);
 CREATE INDEX by_name ON jobs (name, finish);
 CREATE INDEX by_finish ON jobs (finish);
-CREATE TABLE progress (position INTEGER NOT NULL) STRICT;
-INSERT INTO progress VALUES (0);
+CREATE TABLE progress (history INTEGER NOT NULL, position INTEGER NOT NULL) STRICT;
+INSERT INTO progress VALUES (0, 0);
 PRAGMA user_version = 1;`
 
 const (
@@ -50,8 +51,9 @@ const (
 
 // Store is the database. One goroutine may write to it while any number read.
 type Store struct {
-	db    *sql.DB
-	index atomic.Uint64
+	db        *sql.DB
+	path      string
+	id, index atomic.Uint64
 }
 
 // Open opens the database at a path, or makes it.
@@ -62,7 +64,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(connections)
-	s := &Store{db: db}
+	s := &Store{db: db, path: path}
 	if err := s.inTransaction(ctx, s.prepare); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the history in %s: %w", path, err), db.Close())
 	}
@@ -70,7 +72,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 }
 
 func (s *Store) prepare(tx *sql.Tx) error {
-	var version, index uint64
+	var version, id, index uint64
 	if err := tx.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
 		return err
 	}
@@ -81,7 +83,8 @@ func (s *Store) prepare(tx *sql.Tx) error {
 		_, err := tx.Exec(schema)
 		return err
 	}
-	err := tx.QueryRow("SELECT position FROM progress").Scan(&index)
+	err := tx.QueryRow("SELECT history, position FROM progress").Scan(&id, &index)
+	s.id.Store(id)
 	s.index.Store(index)
 	return err
 }
@@ -103,6 +106,9 @@ func (s *Store) Close() error { return s.db.Close() }
 // Index returns the history index up to which every job is on disk.
 func (s *Store) Index() uint64 { return s.index.Load() }
 
+// ID returns which history the store holds. It changes with a restore.
+func (s *Store) ID() uint64 { return s.id.Load() }
+
 // Add stores the next jobs, and that this brings the store up to an index. A job that finished before,
 // and was requeued, replaces its old row.
 func (s *Store) Add(ctx context.Context, archives []*fsm.Archive, through uint64) error {
@@ -110,23 +116,11 @@ func (s *Store) Add(ctx context.Context, archives []*fsm.Archive, through uint64
 		if _, err := tx.Exec("UPDATE progress SET position = ?", through); err != nil {
 			return err
 		}
-		insert, err := tx.Prepare("INSERT OR REPLACE INTO jobs VALUES (?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?)")
-		if err != nil {
-			return err
-		}
-		defer insert.Close()
-		for _, archive := range archives {
-			encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(archive)
-			if err != nil {
-				return err
+		_, err := insert(tx, func(yield func(*fsm.Archive, error) bool) {
+			for i := 0; i < len(archives) && yield(archives[i], nil); i++ {
 			}
-			job := archive.Job
-			_, err = insert.Exec(job.Id, job.HistoryIndex, job.ArrayId, job.Owner.Uid, job.Owner.Name, job.Spec.Name, job.SubmitTime, job.EndTime, encoded)
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		})
+		return err
 	})
 	if err == nil {
 		s.index.Store(through)
@@ -134,9 +128,58 @@ func (s *Store) Add(ctx context.Context, archives []*fsm.Archive, through uint64
 	return err
 }
 
+// Replace swaps all that the store holds for another history, in one step.
+func (s *Store) Replace(ctx context.Context, id uint64, archives iter.Seq2[*fsm.Archive, error]) error {
+	var through uint64
+	err := s.inTransaction(ctx, func(tx *sql.Tx) (err error) {
+		if _, err = tx.Exec("DELETE FROM jobs"); err != nil {
+			return err
+		}
+		if through, err = insert(tx, archives); err != nil {
+			return err
+		}
+		_, err = tx.Exec("UPDATE progress SET history = ?, position = ?", id, through)
+		return err
+	})
+	if err == nil {
+		s.index.Store(through)
+		s.id.Store(id)
+	}
+	return err
+}
+
+// insert stores jobs, and returns the highest history index among them.
+func insert(tx *sql.Tx, archives iter.Seq2[*fsm.Archive, error]) (highest uint64, err error) {
+	statement, err := tx.Prepare("INSERT OR REPLACE INTO jobs VALUES (?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?)")
+	if err != nil {
+		return 0, err
+	}
+	defer statement.Close()
+	for archive, err := range archives {
+		if err != nil {
+			return 0, err
+		}
+		encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(archive)
+		if err != nil {
+			return 0, err
+		}
+		job := archive.Job
+		_, err = statement.Exec(job.Id, job.HistoryIndex, job.ArrayId, job.Owner.Uid, job.Owner.Name, job.Spec.Name, job.SubmitTime, job.EndTime, encoded)
+		if err != nil {
+			return 0, err
+		}
+		highest = max(highest, job.HistoryIndex)
+	}
+	return highest, nil
+}
+
 // Since returns the next batch of jobs after a history index, for another controller.
 func (s *Store) Since(ctx context.Context, after uint64) (*peer.ReadHistoryResponse, error) {
-	batch := &peer.ReadHistoryResponse{Through: max(after, s.Index())}
+	return s.between(ctx, after, max(after, s.Index()))
+}
+
+func (s *Store) between(ctx context.Context, after, through uint64) (*peer.ReadHistoryResponse, error) {
+	batch := &peer.ReadHistoryResponse{Through: through}
 	rows, err := s.db.QueryContext(ctx, "SELECT position, archive FROM jobs WHERE position > ? AND position <= ? ORDER BY position", after, batch.Through)
 	if err != nil {
 		return nil, err

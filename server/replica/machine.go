@@ -16,6 +16,7 @@ import (
 type machine struct {
 	published latest[*fsm.State]
 	notify    func(fsm.Effects)
+	pins      pins
 
 	halt   sync.Once
 	halted chan struct{} // closed once the machine has met data that it cannot apply
@@ -67,6 +68,10 @@ func (m *machine) ApplyBatch(entries []*raft.Log) []any {
 		}
 		result, effects := state.Apply(entry.Index, entry.Term, cmd)
 		responses[i] = result
+		if effects.Verify {
+			m.pins.add(state)
+			state = state.Fork()
+		}
 		all.Nodes = append(all.Nodes, effects.Nodes...)
 		all.Notices = append(all.Notices, effects.Notices...)
 		all.AllNodes = all.AllNodes || effects.AllNodes

@@ -6,17 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
@@ -25,7 +20,6 @@ import (
 )
 
 const (
-	snapshotsKept = 2
 	cachedEntries = 1024
 	// batchEntries bounds one disk write, one call to a follower and one batch of the state machine.
 	batchEntries = 256
@@ -35,7 +29,7 @@ const (
 type Replica struct {
 	raft    atomic.Pointer[raft.Raft]
 	machine *machine
-	store   *raftboltdb.BoltStore
+	disk    *disk
 	log     *slog.Logger
 
 	mu       sync.Mutex // held to replace standing
@@ -51,54 +45,30 @@ type Standing struct {
 // HasLeader reports whether a call would reach a leader.
 func (s Standing) HasLeader() bool { return s.Term != nil || s.Following }
 
-// Open reads the log and the latest snapshot from the data directory and joins the group. In an empty
-// directory it founds the group of the settings' controllers. It calls notify, which must not block,
-// after each change of the state.
+// Open reads the log and the latest snapshot from the data directory and takes its place in the group.
+// It calls notify, which must not block, after each change of the state.
 func Open(settings config.Daemon, creds *auth.Credentials, notify func(fsm.Effects), log *slog.Logger) (*Replica, error) {
-	self := slices.IndexFunc(settings.Controllers, func(c config.Controller) bool { return c.Name == settings.Name })
-	if self < 0 {
-		return nil, fmt.Errorf("%s is not one of the controllers", settings.Name)
-	}
-	store, err := openStore(settings.DataDir)
+	disk, err := openDisk(settings.DataDir, creds.ClusterID, log)
 	if err != nil {
 		return nil, err
 	}
 	listener, err := tls.Listen("tcp", peer.RaftAddress(settings.Listen), creds.ServerTLS(auth.RoleController))
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("listen for Raft: %w", err), store.Close())
+		return nil, errors.Join(fmt.Errorf("listen for Raft: %w", err), disk.Close())
 	}
 
-	r := &Replica{machine: newMachine(notify), store: store, log: log}
+	r := &Replica{machine: newMachine(notify), disk: disk, log: log}
 	r.standing.set(Standing{})
-	layer := streams{listener, address(peer.RaftAddress(settings.Controllers[self].Address)), creds.ClientTLS()}
+	layer := streams{listener, address(peer.RaftAddress(settings.Address())), creds.ClientTLS()}
 	if err := r.start(settings, layer); err != nil {
 		_ = listener.Close() // it has accepted nothing worth reporting on
-		return nil, errors.Join(cmp.Or(r.machine.err(), err), store.Close())
+		return nil, errors.Join(cmp.Or(r.machine.err(), err), disk.Close())
 	}
 	return r, nil
 }
 
-func openStore(dir string) (*raftboltdb.BoltStore, error) {
-	path := filepath.Join(dir, "raft.db")
-	store, err := raftboltdb.New(raftboltdb.Options{
-		Path:                    path,
-		MsgpackUseNewTimeFormat: true,
-		// The free list is rebuilt at each start rather than rewritten at each commit. Data is still synced.
-		BoltOptions: &bbolt.Options{Timeout: 2 * time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-	})
-	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, fmt.Errorf("%s is locked by another controller", path)
-	case err != nil:
-		return nil, fmt.Errorf("open %s: %w", path, err)
-	}
-	return store, nil
-}
-
 func (r *Replica) start(settings config.Daemon, layer raft.StreamLayer) error {
-	options := raft.DefaultConfig()
-	options.LocalID = raft.ServerID(settings.Name)
-	options.Logger = raftLogger(r.log)
+	options := r.disk.options()
 	options.HeartbeatTimeout = settings.ElectionTimeout
 	options.ElectionTimeout = settings.ElectionTimeout
 	options.LeaderLeaseTimeout = settings.ElectionTimeout
@@ -108,11 +78,7 @@ func (r *Replica) start(settings config.Daemon, layer raft.StreamLayer) error {
 	options.BatchApplyCh = true
 	options.MaxAppendEntries = batchEntries
 
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(settings.DataDir, snapshotsKept, options.Logger)
-	if err != nil {
-		return err
-	}
-	logs, err := raft.NewLogCache(cachedEntries, r.store)
+	logs, err := raft.NewLogCache(cachedEntries, r.disk)
 	if err != nil {
 		return err
 	}
@@ -120,26 +86,12 @@ func (r *Replica) start(settings config.Daemon, layer raft.StreamLayer) error {
 		Stream: layer, MaxPool: 3, Timeout: ioTimeout, Logger: options.Logger, MsgpackUseNewTimeFormat: true,
 	})}
 
-	err = raft.BootstrapCluster(options, logs, r.store, snapshots, network, founders(settings.Controllers))
-	if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
-		return errors.Join(fmt.Errorf("found the Raft group: %w", err), network.Close())
-	}
-	started, err := raft.NewRaft(options, r.machine, logs, r.store, snapshots, network)
+	started, err := raft.NewRaft(options, r.machine, logs, r.disk, r.disk.snapshots, network)
 	if err != nil {
 		return errors.Join(fmt.Errorf("start Raft: %w", err), network.Close())
 	}
 	r.raft.Store(started)
 	return nil
-}
-
-// founders returns the first membership, which must be the same on every controller.
-func founders(controllers []config.Controller) raft.Configuration {
-	var group raft.Configuration
-	for _, c := range controllers {
-		group.Servers = append(group.Servers, raft.Server{ID: raft.ServerID(c.Name), Address: raft.ServerAddress(peer.RaftAddress(c.Address))})
-	}
-	slices.SortFunc(group.Servers, func(a, b raft.Server) int { return cmp.Compare(a.ID, b.ID) })
-	return group
 }
 
 func (r *Replica) leads(term uint64) bool {
@@ -149,7 +101,7 @@ func (r *Replica) leads(term uint64) bool {
 
 // Close leaves the group and closes the log.
 func (r *Replica) Close() error {
-	return errors.Join(r.raft.Load().Shutdown().Error(), r.store.Close())
+	return errors.Join(r.raft.Load().Shutdown().Error(), r.disk.Close())
 }
 
 // State returns the latest state that this controller has applied, and a channel that is closed when
@@ -161,15 +113,27 @@ func (r *Replica) Standing() (Standing, <-chan struct{}) { return r.standing.get
 
 // Progress is what raft says of one controller.
 type Progress struct {
-	Leader        string // the leader's name, if one is known
-	Term          uint64
-	SnapshotIndex uint64
+	Leader              string // the leader's name, if one is known
+	Term, SnapshotIndex uint64
+	LastIndex, LastTerm uint64    // of the last entry in its log
+	LastContact         time.Time // when it heard from a leader: now if it leads, and zero if it never has
 }
 
 // Progress returns where raft stands.
 func (r *Replica) Progress() Progress {
 	started := r.raft.Load()
 	_, leader := started.LeaderWithID()
-	snapshot, _ := strconv.ParseUint(started.Stats()["last_snapshot_index"], 10, 64) // raft formats it so
-	return Progress{Leader: string(leader), Term: started.CurrentTerm(), SnapshotIndex: snapshot}
+	stats := started.Stats()
+	number := func(key string) uint64 {
+		value, _ := strconv.ParseUint(stats[key], 10, 64) // raft formats it so
+		return value
+	}
+	progress := Progress{
+		Leader: nameOf(leader), Term: started.CurrentTerm(), SnapshotIndex: number("last_snapshot_index"),
+		LastIndex: started.LastIndex(), LastTerm: max(number("last_log_term"), number("last_snapshot_term")), LastContact: started.LastContact(),
+	}
+	if started.State() == raft.Leader {
+		progress.LastContact = time.Now()
+	}
+	return progress
 }

@@ -39,7 +39,7 @@ func (c *Cluster) Start(ctx context.Context, name string) error {
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	if err := c.spawn(d, fail); err != nil {
+	if err := c.spawn(ctx, d, fail); err != nil {
 		return err
 	}
 	return await(ctx, upWait, func(context.Context) error {

@@ -12,8 +12,6 @@ import (
 	"syscall"
 
 	"github.com/quorate/quorate/cmd/internal/slurm"
-	"github.com/quorate/quorate/config"
-	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -121,36 +119,6 @@ func copyProgram(from, to string) error {
 		return nil
 	}
 	return replaceFile(to, source, 0o755)
-}
-
-// issueKeys gives keys to each daemon that has none, from the authority that the controllers hold.
-func (c *Cluster) issueKeys() error {
-	keysOf := func(d daemon) string { return config.Daemon{DataDir: c.path(d.Name)}.KeysDir() }
-	var authority *auth.Authority
-	var lacking []daemon
-	for _, d := range c.daemons() {
-		if _, err := auth.Load(keysOf(d)); err != nil {
-			lacking = append(lacking, d)
-		} else if authority == nil {
-			// The controllers come first, so this fails only if all of them have lost their keys.
-			if authority, err = auth.LoadAuthority(keysOf(d)); err != nil {
-				return fmt.Errorf("no controller has its keys; remove %s to start afresh: %w", c.dir, err)
-			}
-		}
-	}
-	if authority == nil {
-		var err error
-		if authority, err = auth.NewAuthority(); err != nil {
-			return err
-		}
-	}
-	for _, d := range lacking {
-		// Jobs read their scripts from below a node's directory.
-		if err := errors.Join(makePublicDir(c.path(d.Name)), authority.Issue(keysOf(d), d.Host)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // makePublicDir makes a directory that all may enter, whatever the umask.

@@ -1,6 +1,7 @@
 package dev
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +16,7 @@ import (
 
 // ownVariables are the settings that differ from daemon to daemon, and so are never inherited.
 var ownVariables = []string{
-	"QUORATE_SETTINGS", "QUORATE_NAME", "QUORATE_LISTEN", "QUORATE_CONTROLLERS", "QUORATE_DATA_DIR",
+	"QUORATE_SETTINGS", "QUORATE_NAME", "QUORATE_LISTEN", "QUORATE_CONTROLLERS", "QUORATE_CLUSTER_ID", "QUORATE_DATA_DIR",
 	"QUORATE_SOCKET", "QUORATE_LOGIN", "QUORATE_CPUS", "QUORATE_MEMORY", "QUORATE_GPUS",
 }
 
@@ -33,7 +34,12 @@ func (c *Cluster) process(d daemon) process {
 }
 
 // spawn starts a daemon in a session of its own. If it ends while this process lives, onExit is told why.
-func (c *Cluster) spawn(d daemon, onExit func(error)) error {
+func (c *Cluster) spawn(ctx context.Context, d daemon, onExit func(error)) error {
+	if c.wiped(d) {
+		if err := c.rejoin(ctx, d); err != nil {
+			return err
+		}
+	}
 	logPath := c.path(d.Name + ".log")
 	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {

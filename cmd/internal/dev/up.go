@@ -143,8 +143,9 @@ func (c *Cluster) nodes() []daemon {
 func (c *Cluster) launch(ctx context.Context, daemons []daemon, document *string) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	for _, d := range daemons {
-		if err := c.spawn(d, fail); err != nil {
+	wiped := slices.DeleteFunc(slices.Clone(daemons), func(d daemon) bool { return !c.wiped(d) }) // they need the others
+	for _, d := range slices.Concat(slices.DeleteFunc(slices.Clone(daemons), c.wiped), wiped) {
+		if err := c.spawn(ctx, d, fail); err != nil {
 			return err
 		}
 	}

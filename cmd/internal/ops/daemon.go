@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"os/signal"
 	"syscall"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/quorate/quorate/agent"
 	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/rpc/upkeep"
 	"github.com/quorate/quorate/server"
 )
 
@@ -38,7 +40,16 @@ Each flag, such as --data-dir, is also a variable (QUORATE_DATA_DIR) and a key o
 				log.Error("cannot enter a scope, so systemd may be unable to restart the agent while jobs run", "error", err)
 			}
 			go notifyWhenServing(ctx, kind, settings, log)
-			return run(ctx, settings, log)
+			switch err := run(ctx, settings, log); {
+			case errors.Is(err, upkeep.ErrRestart) && ctx.Err() == nil:
+				log.Info("restarting into the program on disk")
+				return upkeep.Restart()
+			case errors.Is(err, upkeep.ErrRestart), errors.Is(err, upkeep.ErrDismissed):
+				log.Info("stopping", "cause", err)
+				return nil
+			default:
+				return err
+			}
 		},
 	}
 	cmd.Flags().AddFlagSet(kind.Flags())

@@ -28,6 +28,16 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	root.AddCommand(
 		daemonCommand(config.Server),
 		daemonCommand(config.Agent),
+		initCommand(),
+		joinCommand(),
+		hostsCommand(),
+		controllersCommand(),
+		upgradeCommand(),
+		backupCommand(),
+		restoreCommand(),
+		recoverCommand(),
+		verifyCommand(),
+		auditCommand(),
 		statusCommand(),
 		whyCommand(),
 		eventsCommand(),
@@ -75,9 +85,9 @@ func group(use, short string, members ...*cobra.Command) *cobra.Command {
 }
 
 // withClient returns the RunE of a command that talks to the cluster.
-func withClient(run func(cmd *cobra.Command, cluster *client.Client, args []string) error) func(*cobra.Command, []string) error {
+func withClient(run func(cmd *cobra.Command, cluster *client.Client, args []string) error, options ...client.Option) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		cluster, err := client.New()
+		cluster, err := client.New(options...)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
@@ -26,6 +27,7 @@ type statusReport struct {
 	ClusterVersion uint32             `json:"cluster_version"`
 	Leader         string             `json:"leader"`
 	Controllers    []controllerReport `json:"controllers"`
+	AgentVersions  []agentsReport     `json:"agent_versions"`
 	Nodes          uint32             `json:"nodes"`
 	NodesInService uint32             `json:"nodes_in_service"`
 	NotResponding  string             `json:"nodes_not_responding"`
@@ -35,9 +37,15 @@ type statusReport struct {
 	RunningJobs    uint64             `json:"running_jobs"`
 }
 
+type agentsReport struct {
+	Version string `json:"version"`
+	Hosts   string `json:"hosts"`
+}
+
 type controllerReport struct {
 	Name          string `json:"name"`
 	Address       string `json:"address"`
+	Voter         bool   `json:"voter"`
 	Reachable     bool   `json:"reachable"`
 	Version       string `json:"version"`
 	Term          uint64 `json:"term"`
@@ -76,11 +84,14 @@ func newStatusReport(status *rpc.GetStatusResponse) *statusReport {
 	report := &statusReport{
 		Cluster: status.Cluster, ClusterVersion: status.ClusterVersion, Leader: status.Leader,
 		Nodes: status.Nodes, NodesInService: status.NodesInService,
-		PendingJobs: status.PendingJobs, RunningJobs: status.RunningJobs,
+		PendingJobs: status.PendingJobs, RunningJobs: status.RunningJobs, AgentVersions: []agentsReport{},
+	}
+	for _, agents := range status.AgentVersions {
+		report.AgentVersions = append(report.AgentVersions, agentsReport{agents.Version, agents.Hosts})
 	}
 	for _, c := range status.Controllers {
 		report.Controllers = append(report.Controllers, controllerReport{
-			Name: c.Name, Address: c.Address, Reachable: c.Reachable, Version: c.Version, Term: c.Term,
+			Name: c.Name, Address: c.Address, Voter: c.Voter, Reachable: c.Reachable, Version: c.Version, Term: c.Term,
 			AppliedIndex: c.AppliedIndex, Lag: c.Lag, SnapshotIndex: c.SnapshotIndex, UptimeSeconds: c.Uptime.GetSeconds(),
 		})
 	}
@@ -130,6 +141,8 @@ func (r *statusReport) print(out io.Writer) error {
 		role := "follower"
 		if c.Name == r.Leader {
 			role = "leader"
+		} else if !c.Voter {
+			role = "learner"
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%s\n", c.Name, c.Address, role, c.Version,
 			c.Term, c.AppliedIndex, c.Lag, c.SnapshotIndex, units.FormatDuration(time.Duration(c.UptimeSeconds)*time.Second))
@@ -143,6 +156,9 @@ func (r *statusReport) print(out io.Writer) error {
 		if row[1] != "" {
 			fmt.Fprintf(out, "  %s: %s\n", row[0], row[1])
 		}
+	}
+	for _, agents := range r.AgentVersions {
+		fmt.Fprintf(out, "Agents at %s: %s\n", console.Printable(agents.Version), agents.Hosts)
 	}
 	_, err := fmt.Fprintf(out, "Jobs: %d running, %d pending\n", r.RunningJobs, r.PendingJobs)
 	return err

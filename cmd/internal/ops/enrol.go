@@ -1,0 +1,168 @@
+package ops
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/rpc/auth"
+)
+
+// enrolment is the settings of a daemon whose host is becoming a member.
+type enrolment struct {
+	config.Daemon
+	kind  config.Kind
+	flags *pflag.FlagSet // the daemon's own; those that are set go into its file
+	path  string
+}
+
+func addEnrolmentFlags(flags *pflag.FlagSet) {
+	flags.String("name", "", "this host's `NAME` in the cluster (default: the short host name)")
+	flags.String("listen", "", "the `HOST[:PORT]` at which other hosts reach this one (default: found from the host's name or routes)")
+	flags.String("data-dir", "", "keep keys and state in `DIR` (default: /var/lib/quorate/server or agent)")
+	flags.String("settings", "", "write the daemon's settings to `FILE` (default: /etc/quorate/server.yaml or agent.yaml)")
+	flags.String("socket", "", "serve this host's users at `PATH`; empty for the second daemon of a host")
+}
+
+func newEnrolment(kind config.Kind, given *pflag.FlagSet) (e *enrolment, err error) {
+	e = &enrolment{kind: kind, flags: kind.Flags()}
+	given.Visit(func(flag *pflag.Flag) {
+		if e.flags.Lookup(flag.Name) != nil {
+			err = errors.Join(err, e.flags.Set(flag.Name, flag.Value.String()))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if e.Daemon, e.path, err = kind.Draft(e.flags); err != nil {
+		return nil, err
+	}
+	if err := config.CheckHostName(e.Name); err != nil {
+		return nil, fmt.Errorf("this host's name will not do, so give --name: %w", err)
+	}
+	return e, nil
+}
+
+// needEmptyDataDir keeps a new controller from taking the place of one that has state.
+func (e *enrolment) needEmptyDataDir() error {
+	entries, err := os.ReadDir(e.DataDir)
+	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() != "lost+found" }) {
+		return fmt.Errorf("%s is not empty; if the controller in it is of no more use, move it away first", e.DataDir)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// makeDataDir makes the directory. Jobs read their scripts from below an agent's, so all may enter it.
+func (e *enrolment) makeDataDir() error {
+	mode := fs.FileMode(0o755)
+	if e.kind == config.Server {
+		mode = 0o700
+	}
+	return errors.Join(os.MkdirAll(e.DataDir, 0o755), os.Chmod(e.DataDir, mode))
+}
+
+// findAddress fills in where the daemon listens, if nothing has said: at the host's name if that stands
+// for an address at which others can reach it, or else at the address that routes to a controller.
+func (e *enrolment) findAddress(controllers []string) error {
+	if e.Listen != "" {
+		return nil
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	named, _ := net.LookupIP(host) // a name that is not known will not do
+	if len(controllers) == 0 && (len(named) == 0 || named[0].IsLoopback()) {
+		return fmt.Errorf("the name %s stands for no address at which other hosts could reach this one, so give --listen", host)
+	}
+	for _, controller := range controllers {
+		var route net.Conn
+		if route, err = net.Dial("udp", controller); err != nil { // it sends nothing
+			continue
+		}
+		own, _, _ := net.SplitHostPort(route.LocalAddr().String())
+		if len(named) == 0 || named[0].String() != own {
+			host = own
+		}
+		err = route.Close()
+		break
+	}
+	if err != nil {
+		return fmt.Errorf("find the way to a controller: %w", err)
+	}
+	e.Listen, err = e.kind.ParseAddress(host)
+	return err
+}
+
+// prepareFirstController readies the settings and the empty directory of a cluster's only controller.
+func (e *enrolment) prepareFirstController() error {
+	if err := errors.Join(e.needEmptyDataDir(), e.findAddress(nil)); err != nil {
+		return err
+	}
+	e.Controllers, e.ClusterID = []config.Controller{{Name: e.Name, Address: e.Listen}}, ""
+	return e.needOwnAddress()
+}
+
+// needOwnAddress refuses an address that the daemon could not listen at, or that tells others nothing.
+func (e *enrolment) needOwnAddress() error {
+	host, _, _ := net.SplitHostPort(e.Listen)
+	if net.ParseIP(host).IsUnspecified() {
+		return fmt.Errorf("--listen: other hosts are told this address, so it cannot be %s", host)
+	}
+	trial, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+	if err != nil {
+		return fmt.Errorf("%s is not an address of this host: %w", host, err)
+	}
+	return trial.Close()
+}
+
+// save writes the daemon's settings file. Each controller is given as NAME=ADDRESS.
+func (e *enrolment) save(clusterID string, controllers ...string) error {
+	err := errors.Join(e.flags.Set("name", e.Name), e.flags.Set("listen", e.Listen), e.flags.Set("data-dir", e.DataDir),
+		e.flags.Set("cluster-id", clusterID), e.flags.Set("controllers", strings.Join(controllers, ",")))
+	if err != nil {
+		return err
+	}
+	return e.kind.Save(e.flags, e.path)
+}
+
+func (e *enrolment) printNextStep(out io.Writer) {
+	fmt.Fprintf(out, "Its keys are in %s, and its settings in %s.\n", e.KeysDir(), e.path)
+	if e.flags.Changed("settings") {
+		fmt.Fprintf(out, "Start it with: quorate %s --settings %s\n", e.kind, e.path)
+	} else {
+		fmt.Fprintf(out, "Start it with: systemctl enable --now quorate-%s\n", e.kind)
+	}
+}
+
+// joinTokens is a token for each role.
+type joinTokens struct {
+	Controller string    `json:"controller"`
+	Node       string    `json:"node"`
+	Login      string    `json:"login"`
+	ExpireTime time.Time `json:"expire_time"`
+}
+
+func firstTokens(authority *auth.Authority, address string) (tokens joinTokens, err error) {
+	now := time.Now()
+	tokens.ExpireTime = now.Add(auth.InvitationLifetime).Truncate(time.Second)
+	invite := func(role auth.Role) string {
+		token, cause := authority.Invite(auth.Invitation{Role: role, Controllers: []string{address}, Enrolment: uint64(now.UnixNano())}, tokens.ExpireTime)
+		err = errors.Join(err, cause)
+		return token
+	}
+	tokens.Controller, tokens.Node, tokens.Login = invite(auth.RoleController), invite(auth.RoleNode), invite(auth.RoleLogin)
+	return tokens, err
+}

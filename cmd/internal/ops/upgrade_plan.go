@@ -1,0 +1,144 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
+	"github.com/quorate/quorate/rpc/release"
+)
+
+// upgradePlan is the daemons that an upgrade will restart.
+type upgradePlan struct {
+	target         *rpc.Program // what every host has on its disk
+	clusterVersion uint32
+	leader         string
+	controllers    []*rpc.Daemon
+	agents         []*rpc.Daemon
+	absent         []string // nodes that are not connected
+}
+
+// planUpgrade has each host of these names, or every host, look at its program, and refuses unless all
+// have the same one and it can take part in the cluster.
+func planUpgrade(ctx context.Context, cluster *client.Client, names []string, force bool) (*upgradePlan, error) {
+	daemons, err := listDaemons(ctx, cluster, &rpc.ListDaemonsRequest{Inspect: true, Names: names})
+	if err != nil {
+		return nil, err
+	}
+	standing, err := cluster.GetStatus(ctx, new(rpc.GetStatusRequest))
+	if err != nil {
+		return nil, err
+	}
+	p := &upgradePlan{clusterVersion: standing.ClusterVersion, leader: standing.Leader}
+	connected := map[string]bool{}
+	for _, daemon := range daemons {
+		connected[daemon.Name], p.target = true, daemon.Installed
+		switch {
+		case !force && proto.Equal(daemon.Running, daemon.Installed):
+		case daemon.Role == rpc.HostRole_HOST_ROLE_CONTROLLER:
+			p.controllers = append(p.controllers, daemon)
+		default:
+			p.agents = append(p.agents, daemon)
+		}
+	}
+	if err := checkInstalled(daemons, p.clusterVersion); err != nil {
+		return nil, fmt.Errorf("nothing was restarted:\n%w", err)
+	}
+	for _, controller := range standing.Controllers {
+		if !controller.Reachable && len(p.controllers) > 0 {
+			return nil, fmt.Errorf("nothing was restarted: controller %s cannot be reached; start it or remove it", controller.Name)
+		}
+	}
+	if len(names) > 0 {
+		if missing := slices.DeleteFunc(names, func(name string) bool { return connected[name] }); len(missing) > 0 {
+			return nil, fmt.Errorf("nothing was restarted: %s is not connected", hostlist.Compress(missing))
+		}
+		return p, nil
+	}
+	for node, err := range cluster.Nodes(ctx, nil) {
+		if err != nil {
+			return nil, err
+		}
+		if !connected[node.Name] {
+			p.absent = append(p.absent, node.Name)
+		}
+	}
+	return p, nil
+}
+
+func checkInstalled(daemons []*rpc.Daemon, clusterVersion uint32) error {
+	if len(daemons) == 0 {
+		return errors.New("  no such daemon is connected")
+	}
+	faults, versions := map[string][]string{}, map[string][]string{}
+	for _, daemon := range daemons {
+		fault := daemon.InspectionError
+		if err := release.Check(daemon.Installed, clusterVersion); fault == "" && err != nil {
+			fault = err.Error()
+		}
+		if fault != "" {
+			faults[fault] = append(faults[fault], daemon.Name)
+		} else {
+			versions[daemon.Installed.Version] = append(versions[daemon.Installed.Version], daemon.Name)
+		}
+	}
+	if len(versions) > 1 {
+		for version, hosts := range versions {
+			faults["has "+version+" installed, which not every host has"] = hosts
+		}
+	}
+	var lines []string
+	for _, fault := range slices.Sorted(maps.Keys(faults)) {
+		lines = append(lines, fmt.Sprintf("  %s: %s", hostlist.Compress(slices.Compact(faults[fault])), console.Printable(fault)))
+	}
+	if len(lines) > 0 {
+		return errors.New(strings.Join(lines, "\n"))
+	}
+	return nil
+}
+
+// nextController returns the place of a controller that does not lead, or of the last that is left.
+func nextController(left []*rpc.Daemon, leader string) int {
+	return max(0, slices.IndexFunc(left, func(daemon *rpc.Daemon) bool { return daemon.Name != leader }))
+}
+
+func namesOf(daemons []*rpc.Daemon) (names []string) {
+	for _, daemon := range daemons {
+		names = append(names, daemon.Name)
+	}
+	return names
+}
+
+func (p *upgradePlan) print(out io.Writer, batch int) {
+	version := console.Printable(p.target.Version)
+	if len(p.controllers)+len(p.agents) == 0 {
+		fmt.Fprintf(out, "Every daemon runs %s, as installed, so there is nothing to restart.\n", version)
+	} else {
+		fmt.Fprintf(out, "The plan, to restart into %s:\n", version)
+	}
+	for left := slices.Clone(p.controllers); len(left) > 0; {
+		at := nextController(left, p.leader)
+		role := "follower"
+		if left[at].Name == p.leader {
+			role = "leader"
+		}
+		fmt.Fprintf(out, "  %s %s, from %s\n", role, left[at].Name, console.Printable(left[at].Running.Version))
+		left = slices.Delete(left, at, at+1)
+	}
+	for agents := range slices.Chunk(p.agents, batch) {
+		fmt.Fprintf(out, "  agents %s\n", hostlist.Compress(namesOf(agents)))
+	}
+	if len(p.absent) > 0 {
+		fmt.Fprintf(out, "Not connected, and so left out: %s\n", hostlist.Compress(p.absent))
+	}
+}

@@ -1,0 +1,154 @@
+package fsm
+
+import (
+	"bytes"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// A backup goes through the log, in pieces, like any other change. Raft's own Restore would be quicker,
+// but it replaces the leader's state before any follower has agreed, so a crash just then parts them.
+
+const (
+	// jobIDJump passes over the ids that may have been printed since a state was saved.
+	jobIDJump = 1_000_000
+	// eventJump does the same for watchers' cursors, which then show as expired.
+	eventJump = 1 << 40
+	// pieceLife is how long a restore may take to be staged.
+	pieceLife = int64(time.Hour)
+)
+
+func (s *State) stage(piece *Piece) {
+	if _, first, ok := s.staged.Min(); ok && first.Id != piece.Id {
+		s.staged.Clear()
+	}
+	s.staged.Set(s.staged.Len(), piece)
+}
+
+func (t *txn) dropAbandonedPieces() {
+	if _, first, ok := t.staged.Min(); ok && int64(first.Id) < t.now-pieceLife {
+		t.staged.Clear()
+	}
+}
+
+func (t *txn) restoreSnapshot(cmd *RestoreSnapshot) *Result {
+	var pieces []io.Reader
+	for piece := range values(&t.staged) {
+		if piece.Id == cmd.Id {
+			pieces = append(pieces, bytes.NewReader(piece.Data))
+		}
+	}
+	if len(pieces) != int(cmd.Pieces) || cmd.Id <= t.header.HistoryId {
+		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "another restore came between")
+	}
+	restored, err := Restore(io.MultiReader(pieces...))
+	if err != nil || restored.ClusterVersion() > t.ClusterVersion() {
+		// The leader has checked both, and releases may word the cause differently.
+		return refuse(rpc.Problem_PROBLEM_INVALID_VALUE, "", "this cluster cannot load the snapshot")
+	}
+
+	before := *t.State
+	*t.State = *restored
+	header := t.header
+	header.ClusterVersion, header.Index, header.Trust = before.ClusterVersion(), before.Index(), before.Trust()
+	header.NextJobId = max(header.NextJobId, before.NextJobID())
+	header.EventsDropped = max(header.EventsDropped, before.LastEvent())
+	header.ConfigRevision = max(header.ConfigRevision, before.header.ConfigRevision) + 1
+	header.AccountsRevision = max(header.AccountsRevision, before.header.AccountsRevision) + 1
+	header.HistoryId, header.HistoryConfirmed = cmd.Id, header.HistoryPurged
+	t.revocations, t.acts = before.revocations, before.acts
+	t.withoutActor(func() {
+		t.recover(new(Recover))
+		t.keepNodesOf(&before)
+	})
+	return &Result{Id: t.NextJobID()}
+}
+
+// keepNodesOf replaces the records of the nodes with those that the cluster had before a restore. An
+// attempt is lost unless it was on the very node that has the name now.
+func (t *txn) keepNodesOf(before *State) {
+	for _, node := range slices.Collect(t.Nodes()) {
+		if node.Hello.GetSpoolId() != before.Node(node.Name).GetHello().GetSpoolId() {
+			t.loseAttempts(node.Name, "it is not part of the restored cluster")
+		}
+	}
+	inUse := map[string]bool{} // by an attempt that is still ending on its other nodes
+	for attempt := range t.running.all() {
+		for _, allocation := range attempt.Job.LastAttempt().Allocations {
+			inUse[allocation.Node] = true
+		}
+	}
+	for _, node := range slices.Collect(t.Nodes()) {
+		if !inUse[node.Name] {
+			t.dropNode(node)
+			continue
+		}
+		node = edit(node)
+		node.Responding = false
+		t.storeNode(node)
+	}
+	for node := range before.Nodes() {
+		if node.Hello != nil || !inUse[node.Name] {
+			node = edit(node)
+			node.FailedLaunches, node.QuickDeaths = nil, nil // they name jobs that are gone
+			node.Lease = max(node.Lease, Span(t.Config().NodeTimeout))
+			t.storeNode(node)
+		}
+	}
+}
+
+// recover goes on from a state that may lack any amount of what has really happened.
+func (t *txn) recover(cmd *Recover) {
+	t.header.Epoch = max(t.Epoch()+1, uint64(t.now))
+	t.header.NextJobId += jobIDJump
+	t.header.EventsDropped = t.LastEvent() + eventJump
+	t.events.Clear()
+	t.staged.Clear()
+	t.voidPlans()
+	t.effects.AllNodes = true
+
+	for _, job := range slices.Collect(values(&t.jobs)) {
+		switch {
+		case job.State == pending && job.Hold != heldByAdmin:
+			job = edit(job)
+			t.holdInDoubt(job)
+			t.save(job)
+		case job.Run != nil:
+			t.doubt(edit(job))
+		}
+	}
+	if len(cmd.LostControllers) > 0 {
+		change := new(ChangeTrust)
+		for _, name := range cmd.LostControllers {
+			change.Revocations = append(change.Revocations, &auth.Revocation{Name: name, Role: string(auth.RoleController)})
+		}
+		t.changeTrust(change)
+	}
+}
+
+// doubt takes an edited job's attempt to have begun on each of its nodes. One that has it carries on,
+// and one that has not reports it lost instead of launching it.
+func (t *txn) doubt(job *Job) {
+	run := job.editRun()
+	run.Doubtful, run.Ran, run.Unready = true, true, 0
+	t.save(job)
+	for _, allocation := range job.LastAttempt().Allocations {
+		if share := t.Share(allocation.Node, job.Id); share != nil {
+			share = edit(share)
+			if share.Phase = peer.Phase_PHASE_READY; share.First {
+				share.Phase = peer.Phase_PHASE_RUNNING
+			}
+			t.storeShare(share)
+		}
+	}
+}
+
+func (t *txn) holdInDoubt(job *Job) {
+	job.Hold = heldByAdmin
+	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, "the cluster was restored or recovered, and the job may have run since that state was saved")
+}

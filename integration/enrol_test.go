@@ -1,0 +1,145 @@
+package integration
+
+import (
+	"encoding/json"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/upkeep"
+)
+
+func id(job uint64) string { return strconv.FormatUint(job, 10) }
+
+type joinTokens struct{ Controller, Node, Login string }
+
+// found starts the first controller of a new cluster.
+func found(t *testing.T) (*harness.Member, joinTokens) {
+	t.Helper()
+	first := harness.NewMember(t, "ctl1")
+	var tokens joinTokens
+	if err := json.Unmarshal([]byte(first.Enrol("init", "--json").Succeeded(t)), &tokens); err != nil {
+		t.Fatal(err)
+	}
+	first.Start("server")
+	return first, tokens
+}
+
+// joinAgent starts a node or a login host.
+func joinAgent(t *testing.T, name, token string) *harness.Member {
+	t.Helper()
+	host := harness.NewMember(t, name)
+	host.Enrol("join", token).Succeeded(t)
+	host.Start("agent")
+	return host
+}
+
+func awaitPrinted(t *testing.T, host *harness.Member, want, program string, args ...string) {
+	t.Helper()
+	harness.Await(t, program+" to print "+want, func() bool { return strings.TrimSpace(host.Try(program, args...).Stdout) == want })
+}
+
+func TestHostsJoinOnlyWithAGoodToken(t *testing.T) {
+	t.Parallel()
+	first, tokens := found(t)
+	node, login := joinAgent(t, "n1", tokens.Node), joinAgent(t, "login1", tokens.Login+"\r\n")
+	awaitPrinted(t, login, "n1 idle", "sinfo", "-h", "-o", "%N %T")
+	login.Run("sbatch", "--wait", "--wrap", "true")
+	expectText(t, login.Run("quorate", "hosts", "list"), "ctl1", "controller", "login1", "n1")
+	expectText(t, login.Run("quorate", "status"), "Agents at", "login1,n1")
+	for _, host := range []*harness.Member{first, node, login} {
+		err := filepath.Walk(filepath.Join(host.DataDir(), "keys"), func(path string, info fs.FileInfo, err error) error {
+			if err == nil && (info.Mode()&0o077 != 0 || host != first && info.Name() == "ca.key") {
+				t.Errorf("%s has %s, with mode %v", host.Name, path, info.Mode())
+			}
+			return err
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	}
+
+	first.Enrol("init").Refused(t, "is not empty")
+	node.Enrol("join", tokens.Node).Refused(t, "holds the keys of node n1 already")
+	harness.NewMember(t, "n1").Enrol("join", tokens.Node).Refused(t, "a node named n1 is running")
+	other := harness.NewMember(t, "n2")
+	other.Enrol("join", tokens.Node[:40]).Refused(t, "not a join token")
+	other.Enrol("join", tokens.Node[:strings.LastIndex(tokens.Node, ".")]+tokens.Login[strings.LastIndex(tokens.Login, "."):]).Refused(t, "the join token")
+	brief := first.Run("quorate", "hosts", "invite", "node", "--lifetime", "1s")
+	invitation, err := auth.ReadInvitation(brief)
+	if err != nil {
+		t.Fatal(err)
+	}
+	harness.Await(t, "the token to expire", func() bool { return time.Now().After(invitation.ExpiresAt.Time) })
+	other.Enrol("join", brief).Refused(t, "the join token", "expired")
+
+	// The token of another cluster, whose controller had this address.
+	stranger := harness.NewMember(t, "ctl1")
+	stranger.Address = first.Address
+	var strange joinTokens
+	if err := json.Unmarshal([]byte(stranger.Enrol("init", "--json").Succeeded(t)), &strange); err != nil {
+		t.Fatal(err)
+	}
+	other.Enrol("join", strange.Node).Refused(t, "not a controller of the cluster that the token is for")
+
+	// A node's token, with all that a controller would send.
+	joined, err := upkeep.Join(t.Context(), &peer.JoinRequest{Token: tokens.Node, Name: "ctl2", Address: other.Address}, filepath.Join(other.DataDir(), "keys"))
+	if err != nil || joined.Grant.AuthorityKey != nil || joined.MemberId != "" || len(joined.Controllers) != 1 {
+		t.Errorf("a node's token got %v, %v", joined, err)
+	}
+	other.Try("quorate", "server", "--name=ctl2", "--controllers=ctl2="+other.Address, "--data-dir="+other.DataDir(), "--settings=").
+		Refused(t, "those of node ctl2, not of controller ctl2")
+}
+
+func TestCertificatesRenewAndARevokedHostIsShutOut(t *testing.T) {
+	t.Parallel()
+	first, tokens := found(t)
+	document := filepath.Join(first.Dir, "cluster.yaml")
+	if err := os.WriteFile(document, []byte("certificate_lifetime: 10s"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	first.Run("quorate", "config", "apply", document)
+	kept, revoked := joinAgent(t, "n1", tokens.Node), joinAgent(t, "n2", tokens.Node)
+	keys := func(host *harness.Member) *auth.Credentials {
+		creds, err := auth.Load(filepath.Join(host.DataDir(), "keys"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return creds
+	}
+	firstExpiry, firstKey := keys(kept).Expiry(), keys(kept).Roster().GossipKeys[0]
+	awaitPrinted(t, first, "n[1-2] idle", "sinfo", "-h", "-o", "%N %T")
+
+	first.Try("quorate", "hosts", "revoke", "ctl1").Refused(t, "quorate controllers remove ctl1")
+	first.Run("quorate", "hosts", "revoke", "n2")
+	if roster := keys(kept).Roster(); len(roster.GossipKeys) != 1 || string(roster.GossipKeys[0]) == string(firstKey) {
+		t.Errorf("n1 has %d gossip keys, or still the first", len(roster.GossipKeys))
+	}
+	if leaked := keys(revoked).Roster().GossipKeys; len(leaked) != 1 || string(leaked[0]) != string(firstKey) {
+		t.Error("the revoked host was sent a new gossip key")
+	}
+	ask := revoked.Command("sinfo")
+	ask.Env = append(ask.Env, "QUORATE_PATIENCE=1s")
+	harness.Execute(t, ask).Refused(t, "Unable to contact")
+	harness.NewMember(t, "n3").Enrol("join", tokens.Node).Refused(t, "voided when a host was revoked")
+	first.Run("quorate", "hosts", "rotate-gossip-key")
+
+	// Past the end of the first certificates, every connection is made afresh.
+	harness.Await(t, "the first certificates to expire", func() bool { return time.Now().After(firstExpiry) })
+	first.Kill(syscall.SIGTERM)
+	first.Start("server")
+	first.Run("sbatch", "--wait", "-w", "n1", "--wrap", "true")
+
+	revoked.Kill(syscall.SIGTERM)
+	revoked.Enrol("join", "--replace", first.Run("quorate", "hosts", "invite", "node")).Succeeded(t)
+	revoked.Start("agent")
+	first.Run("sbatch", "--wait", "-w", "n2", "--wrap", "true")
+}

@@ -1,0 +1,70 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/release"
+)
+
+// RestartDaemons implements rpc.AdminServiceServer.
+func (s *Server) RestartDaemons(ctx context.Context, request *rpc.RestartDaemonsRequest) (*rpc.RestartDaemonsResponse, error) {
+	register := s.hosts.Register()
+	named := slices.Sorted(slices.Values(request.Instances))
+	var instances, controllers []string
+	for _, daemon := range register.Daemons() {
+		if _, wanted := slices.BinarySearch(named, daemon.Instance); !wanted {
+			continue
+		}
+		if instances = append(instances, daemon.Instance); daemon.Role == rpc.HostRole_HOST_ROLE_CONTROLLER {
+			controllers = append(controllers, daemon.Name)
+		}
+	}
+	switch {
+	case len(instances) == 0:
+		return new(rpc.RestartDaemonsResponse), nil
+	case len(controllers) > 1:
+		return nil, invalid.Refuse("instances", "controllers restart one at a time").Err()
+	case len(controllers) == 1:
+		if err := s.group.CheckPause(ctx, controllers[0]); err != nil {
+			return nil, err
+		}
+	}
+	if err := callOf(ctx).note(ctx, request.RequestId); err != nil {
+		return nil, err
+	}
+	register.Restart(instances)
+	return new(rpc.RestartDaemonsResponse), nil
+}
+
+// FinalizeUpgrade implements rpc.AdminServiceServer.
+func (s *Server) FinalizeUpgrade(ctx context.Context, request *rpc.FinalizeUpgradeRequest) (*rpc.FinalizeUpgradeResponse, error) {
+	c, response := callOf(ctx), &rpc.FinalizeUpgradeResponse{ClusterVersion: fsm.Version}
+	if c.view().ClusterVersion() == fsm.Version {
+		return response, nil
+	}
+	register := s.hosts.Register()
+	register.AwaitGathering(ctx)
+	var behind []string
+	var cause error
+	attends := map[string]bool{}
+	for _, daemon := range register.Daemons() {
+		attends[daemon.Name] = attends[daemon.Name] || daemon.Role == rpc.HostRole_HOST_ROLE_CONTROLLER
+		if err := release.Check(daemon.Running, fsm.Version); err != nil {
+			behind, cause = append(behind, daemon.Name), err
+		}
+	}
+	if cause != nil {
+		return nil, notReady.Refuse("", "run quorate upgrade first, or %s would be turned away: %v", hostlist.Compress(slices.Compact(behind)), cause).Err()
+	}
+	for _, member := range s.replica.Members() {
+		if !attends[member.Name] {
+			return nil, notReady.Refuse("", "controller %s cannot be reached, so its version is not known; start it or remove it", member.Name).Err()
+		}
+	}
+	_, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_RaiseVersion{RaiseVersion: &fsm.RaiseVersion{ClusterVersion: fsm.Version}}})
+	return response, err
+}

@@ -1,0 +1,126 @@
+package members
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/release"
+	"github.com/quorate/quorate/server/history"
+	"github.com/quorate/quorate/server/replica"
+)
+
+const (
+	// surveyTimeout is how long a controller has to answer before it counts as unreachable.
+	surveyTimeout = 600 * time.Millisecond
+	// A member keeps up while it is at most this far behind the leader, and has heard from it this lately.
+	maxTrailingEntries, maxSilence = 1000, time.Second
+)
+
+// Group is the controllers as one of them sees them.
+type Group struct {
+	replica *replica.Replica
+	link    *peer.Link
+	history *history.Store
+	started time.Time
+	log     *slog.Logger
+
+	changing sync.Mutex // held from a check of the quorum until the step that it allows has been taken
+	diverged atomic.Bool
+}
+
+// New returns the group of a replica.
+func New(member *replica.Replica, link *peer.Link, past *history.Store, log *slog.Logger) *Group {
+	return &Group{replica: member, link: link, history: past, started: time.Now(), log: log}
+}
+
+// Describe returns how this controller stands.
+func (g *Group) Describe() *peer.DescribeResponse {
+	view, _ := g.replica.State()
+	progress := g.replica.Progress()
+	description := &peer.DescribeResponse{
+		MemberId: g.replica.ID(), LastIndex: progress.LastIndex, LastTerm: progress.LastTerm, HistoryId: g.history.ID(),
+		Controller: &rpc.Controller{
+			Reachable: true, Version: release.Version, Term: progress.Term, Uptime: durationpb.New(time.Since(g.started)),
+			HistoryIndex: g.history.Index(), AppliedIndex: view.Index(), SnapshotIndex: progress.SnapshotIndex,
+		},
+	}
+	if !progress.LastContact.IsZero() {
+		description.LastContact = durationpb.New(time.Since(progress.LastContact))
+	}
+	return description
+}
+
+// Report is a member and what it says of itself, which is nil if it did not answer.
+type Report struct {
+	replica.Member
+	*peer.DescribeResponse
+}
+
+// Survey asks every member how it stands.
+func (g *Group) Survey(ctx context.Context) []Report {
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	members := g.replica.Members()
+	reports := make([]Report, len(members))
+	var asking sync.WaitGroup
+	for i, member := range members {
+		if reports[i].Member = member; member.ID == g.replica.ID() {
+			reports[i].DescribeResponse = g.Describe()
+			continue
+		}
+		asking.Go(func() {
+			if other, err := g.client(member); err == nil {
+				// Whatever answers at its address under another id is not this member.
+				if reply, _ := other.Describe(ctx, new(peer.DescribeRequest)); reply.GetMemberId() == member.ID {
+					reports[i].DescribeResponse = reply
+				}
+			}
+		})
+	}
+	asking.Wait()
+	return reports
+}
+
+func (g *Group) client(member replica.Member) (peer.ControllerServiceClient, error) {
+	conn, err := g.link.Conn(member.Address)
+	return peer.NewControllerServiceClient(conn), err
+}
+
+// Others returns a client of each other member.
+func (g *Group) Others() (others []peer.ControllerServiceClient) {
+	for _, member := range g.replica.Members() {
+		if member.ID == g.replica.ID() {
+			continue
+		}
+		if other, err := g.client(member); err == nil {
+			others = append(others, other)
+		}
+	}
+	return others
+}
+
+// Follow connects to each member that the log comes to name, until ctx ends. So a controller finds the
+// leader even if every one that it knew has been replaced while it was away.
+func (g *Group) Follow(ctx context.Context) error {
+	for ctx.Err() == nil {
+		g.Others()
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+	return nil
+}
+
+// keepsUp reports whether a member could stand in for a leader whose log had come this far.
+func (r Report) keepsUp(leader replica.Progress) bool {
+	return r.GetLastContact() != nil && r.LastContact.AsDuration() <= maxSilence &&
+		r.LastTerm >= leader.LastTerm && r.LastIndex+maxTrailingEntries >= leader.LastIndex
+}

@@ -1,0 +1,72 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/server/backup"
+	"github.com/quorate/quorate/server/history"
+	"github.com/quorate/quorate/server/hosts"
+	"github.com/quorate/quorate/server/replica"
+)
+
+// The functions here prepare a controller's data directory while no controller runs on it.
+
+// Found prepares one of the controllers that begin a cluster. Each must have the same list of them.
+func Found(settings config.Daemon, authority *auth.Authority) error {
+	if err := authority.Issue(settings.KeysDir(), auth.Host{Name: settings.Name, Role: auth.RoleController}); err != nil {
+		return err
+	}
+	return replica.Found(settings, authority.ClusterID())
+}
+
+// Enlist prepares a controller that has joined, and so has its keys and this id in the group.
+func Enlist(settings config.Daemon, memberID string) error {
+	creds, _, err := loadKeys(settings)
+	if err != nil {
+		return err
+	}
+	return replica.Enlist(settings, creds.ClusterID, memberID)
+}
+
+// Rebuild prepares the only controller of a cluster that goes on from a backup, whose state and authority
+// these are. It changes the state.
+func Rebuild(ctx context.Context, settings config.Daemon, file *backup.File, state *fsm.State, authority *auth.Authority) error {
+	if err := authority.Issue(settings.KeysDir(), auth.Host{Name: settings.Name, Role: auth.RoleController}); err != nil {
+		return err
+	}
+	creds, _, err := loadKeys(settings)
+	if err != nil {
+		return err
+	}
+	if err := creds.Adopt(hosts.RosterOf(state, authority)); err != nil {
+		return err
+	}
+	past, err := history.Open(ctx, historyPath(settings))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(past.Replace(ctx, state.History().ID, file.Archives()), past.Close()); err != nil {
+		return fmt.Errorf("load the history: %w", err)
+	}
+	return replica.Rebuild(settings, creds.ClusterID, state)
+}
+
+// Recover makes a stopped controller the only one of its cluster, if confirm agrees to leave the others
+// behind. It returns the state that the cluster goes on from.
+func Recover(settings config.Daemon, confirm func(lost []string) error) (*fsm.State, error) {
+	creds, authority, err := loadKeys(settings)
+	if err != nil {
+		return nil, err
+	}
+	state, err := replica.Recover(settings, creds.ClusterID, confirm)
+	if err != nil {
+		return nil, err
+	}
+	// The lost ones must be shut out from the first moment, or one that returned would overwrite the log.
+	return state, creds.Adopt(hosts.RosterOf(state, authority))
+}
