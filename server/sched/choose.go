@@ -55,12 +55,13 @@ func (n need) trade(offers []offer) []offer {
 	if n.required == n.maxNodes || !n.metBy(sumOffers(offers)) {
 		return nil
 	}
-	measures := [][2]int64{{max(1, n.gpus), n.tasks}}
-	if n.gpus == 0 {
+	var measures [][2]int64
+	switch {
+	case n.gpus == 0:
 		measures = [][2]int64{{1, 0}}
-	} else if n.tasks > 0 {
-		measures = append(measures, [2]int64{plenty, 1}, [2]int64{1, plenty})
-	} else {
+	case n.tasks > 0:
+		measures = [][2]int64{{n.gpus, n.tasks}, {plenty, 1}, {1, plenty}}
+	default:
 		measures = [][2]int64{{0, 1}}
 	}
 	for _, weights := range measures {

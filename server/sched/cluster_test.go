@@ -138,16 +138,15 @@ func (c *cluster) plan() Decisions {
 	return decisions
 }
 
-// settle plans until there is nothing to do, and returns when to plan again.
-func (c *cluster) settle() int64 {
+// settle plans until there is nothing to do.
+func (c *cluster) settle() {
 	c.t.Helper()
 	for range 1000 {
-		if decisions := c.plan(); decisions.Schedule == nil {
-			return decisions.Wake
+		if c.plan().Schedule == nil {
+			return
 		}
 	}
 	c.t.Fatalf("the scheduler never comes to rest")
-	return 0
 }
 
 // end has every node of a running job report its end.

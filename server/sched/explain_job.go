@@ -191,11 +191,12 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *standing) string {
 	var names []string
 	for _, r := range rivals[:min(len(rivals), mostListed)] {
 		edge := fmt.Sprint("priority ", r.rank.priority())
-		if r.rank.tier > s.rank.tier {
+		switch {
+		case r.rank.tier > s.rank.tier:
 			edge = fmt.Sprint("tier ", r.rank.tier)
-		} else if r.rank.clout > s.rank.clout {
+		case r.rank.clout > s.rank.clout:
 			edge = "QOS " + r.job.Spec.Qos
-		} else if r.rank.overdue {
+		case r.rank.overdue:
 			edge = "has waited " + duration(f.now-r.rank.eligible)
 		}
 		names = append(names, fmt.Sprintf("%s (%s, %s)", r.job.Label(), r.job.Owner.GetName(), edge))

@@ -137,7 +137,7 @@ func (f *Forecast) explainWaiters(node int32) (sentences []string) {
 	var causes []*cause
 	for _, w := range f.line {
 		why := f.passesOver(w.demand.at(w.job, f.now), node)
-		i := slices.IndexFunc(causes, func(c *cause) bool { return c.finding.one == why.one })
+		i := slices.IndexFunc(causes, func(c *cause) bool { return c.one == why.one })
 		if i < 0 {
 			if i = len(causes); i == mostFindings {
 				continue

@@ -132,7 +132,7 @@ func (r *trial) drawResources() *rpc.Resources {
 		res.Memory = &rpc.Resources_MemoryPerCpuMb{MemoryPerCpuMb: 1500}
 	}
 	if !r.rarely("no limit") {
-		res.TimeLimit = fsm.Duration(int64(oneOf[time.Duration](t, "minutes", 10, 60, 5, 30, 200) * time.Minute))
+		res.TimeLimit = fsm.Duration(oneOf[int64](t, "minutes", 10, 60, 5, 30, 200) * int64(time.Minute))
 	}
 	if r.rarely("GPUs") {
 		res.GpusPerNode, res.GpuType = oneOf[uint32](t, "gpus", 1, 2), oneOf(t, "type", "", "g", "h")
@@ -161,7 +161,7 @@ func (r *trial) happen() {
 	case "submit":
 		r.submitSome()
 	case "wait":
-		r.now += int64(oneOf[time.Duration](r.t, "minutes", 1, 7) * time.Minute)
+		r.now += oneOf[int64](r.t, "minutes", 1, 7) * int64(time.Minute)
 		if len(running) > 0 && running[0].End != fsm.Never && (running[0].End < r.now || rapid.Bool().Draw(r.t, "until an end")) {
 			r.now = running[0].End
 		}

@@ -28,8 +28,12 @@ fairshare:
 		waiting         int
 	}
 	members := []*member{
-		{partition: "a", user: "ann", shares: 1}, {partition: "a", user: "bo", shares: 2}, {partition: "a", user: "cy", shares: 4},
-		{partition: "b", user: "ann", shares: 4}, {partition: "b", user: "bo", shares: 2}, {partition: "b", user: "cy", shares: 1},
+		{partition: "a", user: "ann", shares: 1},
+		{partition: "a", user: "bo", shares: 2},
+		{partition: "a", user: "cy", shares: 4},
+		{partition: "b", user: "ann", shares: 4},
+		{partition: "b", user: "bo", shares: 2},
+		{partition: "b", user: "cy", shares: 1},
 	}
 	random, owners, total := rand.New(rand.NewPCG(1, 2)), map[uint64]*member{}, map[string]float64{}
 	for c.now < epoch+int64(14*24*time.Hour) {
