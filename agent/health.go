@@ -44,7 +44,7 @@ func (h *healthCheck) configure(ctx context.Context, c *rpc.Config) {
 	go func() {
 		for {
 			if err := s.check(ctx, environment); err != nil && ctx.Err() == nil {
-				n.inbox.Put(func() { n.drain(err.Error()) })
+				n.inbox.Put(func() { n.decider.Drain(err.Error()) })
 			}
 			select {
 			case <-ctx.Done():

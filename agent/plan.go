@@ -30,8 +30,7 @@ type job struct {
 func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 	j, c := job{launch, id, p.node}, p.settings.GetConfig()
 	plan := &wire.Plan{
-		Epoch: launch.GetEpoch(), NoRequeue: launch.GetSpec().GetNoRequeue(), Node: p.node,
-		KillWait: c.GetKillWait(), UnkillableTimeout: c.GetUnkillableTimeout(),
+		Node: p.node, KillWait: c.GetKillWait(), UnkillableTimeout: c.GetUnkillableTimeout(),
 		Prolog: p.hook(j, "prolog", c.GetProlog(), c.GetPrologTimeout()),
 		Epilog: p.hook(j, "epilog", c.GetEpilog(), c.GetEpilogTimeout()),
 		Launch: brief(launch), Confinement: p.confinement(j), UnpropagatedLimits: c.GetUnpropagatedLimits(),

@@ -37,7 +37,9 @@ func (r *rebooter) configure(n *node, settings *peer.NodeSettings) {
 		if exit, ran := errors.AsType[*exec.ExitError](err); err == nil || errors.Is(err, exec.ErrWaitDelay) || ran && !exit.Exited() {
 			return // the shutdown that it began may have killed it
 		}
-		n.inbox.Put(func() { n.drain(fmt.Sprintf("reboot program %s failed (%v)%s", command.Path, err, output.Suffix())) })
+		n.inbox.Put(func() {
+			n.decider.Drain(fmt.Sprintf("reboot program %s failed (%v)%s", command.Path, err, output.Suffix()))
+		})
 	}()
 }
 

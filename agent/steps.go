@@ -51,12 +51,12 @@ func (n *node) route(ctx context.Context, caller auth.Caller, job uint64) (conte
 func (n *node) answerSeekers(now time.Duration) {
 	n.seekers = slices.DeleteFunc(n.seekers, func(s *seeker) bool {
 		var err error
-		switch keeper, expected := n.ledger.keeperOf(s.job); {
+		switch keeper, possible := n.decider.KeeperOf(s.job); {
 		case keeper != "":
 			s.conn, err = n.keepers.handles[keeper].Steps()
 		case now < s.deadline:
 			return false
-		case expected || n.outbox == nil || !n.keepers.accounted():
+		case possible:
 			err = status.Errorf(codes.Unavailable, "%s is not ready for job %d", n.planner.node, s.job)
 		default:
 			err = status.Errorf(codes.NotFound, "job %d is not running on %s", s.job, n.planner.node)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quorate/quorate/agent/lease"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc/peer"
@@ -22,7 +23,7 @@ type fence struct {
 	setDeadline func(time.Duration) // zero for none
 
 	mu       sync.Mutex
-	lease    lease
+	lease    lease.Lease
 	guarded  map[*attempt]time.Duration // requeueable attempts; for those that are to die, since when
 	renewed  chan struct{}              // closed and replaced at every grant
 	deadline time.Duration
@@ -42,11 +43,11 @@ func newFence(setDeadline func(time.Duration)) *fence {
 }
 
 func (f *fence) offer() *wire.Offer {
-	nonce := make([]byte, nonceSize)
+	nonce := make([]byte, lease.NonceSize)
 	_, _ = rand.Read(nonce) // It never fails.
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.lease.offer(nonce, proc.Uptime())
+	return f.lease.Offer(nonce, proc.Uptime())
 }
 
 func (f *fence) renew(grant *wire.Grant) {
@@ -54,7 +55,7 @@ func (f *fence) renew(grant *wire.Grant) {
 	defer f.mu.Unlock()
 	now := proc.Uptime()
 	f.enforce(now)
-	f.lease.renew(grant, now)
+	f.lease.Renew(grant, now)
 	f.enforce(now)
 	close(f.renewed)
 	f.renewed = make(chan struct{})
@@ -64,8 +65,8 @@ func (f *fence) renew(grant *wire.Grant) {
 func (f *fence) admit(ctx context.Context, a *attempt) error {
 	for ctx.Err() == nil {
 		f.mu.Lock()
-		epoch, renewed := f.lease.epoch, f.renewed
-		admitted := epoch == a.plan.GetEpoch() && f.lease.live(proc.Uptime())
+		outdated, renewed := f.lease.Outdates(a.plan.GetEpoch()), f.renewed
+		admitted := f.lease.Admits(a.plan.GetEpoch(), proc.Uptime())
 		if _, guarded := f.guarded[a]; admitted && !guarded && !a.plan.GetNoRequeue() {
 			f.guarded[a] = 0
 		}
@@ -73,7 +74,7 @@ func (f *fence) admit(ctx context.Context, a *attempt) error {
 		if admitted {
 			return nil
 		}
-		if epoch > a.plan.GetEpoch() {
+		if outdated {
 			return errFenced
 		}
 		select {
@@ -97,14 +98,13 @@ func (f *fence) dismiss(a *attempt) {
 
 func (f *fence) enforce(now time.Duration) {
 	var deadline time.Duration
-	lapsed := f.lease.fences && !f.lease.live(now)
-	if f.lease.fences && !lapsed {
-		deadline = f.lease.expiry()
+	if f.lease.Deadline() > now {
+		deadline = f.lease.Deadline()
 		f.timer.Reset(min(deadline-now, clockCheck))
 	}
 	for a, since := range f.guarded {
-		if since == 0 && (lapsed || a.plan.GetEpoch() < f.lease.epoch) {
-			since = min(now, f.lease.expiry())
+		if since == 0 && f.lease.Condemns(a.plan.GetEpoch(), now) {
+			since = min(now, f.lease.Expiry())
 			f.guarded[a] = since
 			a.abort(errFenced)
 		}

@@ -37,7 +37,7 @@ func (s *Service) Begin(term *replica.Term) *Fleet {
 // Notify wakes the sessions of the nodes that have something new to hear. It does not block.
 func (s *Service) Notify(effects fsm.Effects) {
 	if fleet := s.current.Load(); fleet != nil {
-		fleet.wakeSessions(effects)
+		fleet.roll.Notify(effects)
 	}
 }
 

@@ -2,37 +2,38 @@ package fleet
 
 import (
 	"context"
-	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/quorate/quorate/fsm"
-	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
-	"github.com/quorate/quorate/rpc/release"
+	"github.com/quorate/quorate/server/fleet/muster"
 )
 
 // queueLength bounds the messages that wait in each direction of a session.
 const queueLength = 64
 
-// session is one node's stream.
-type session struct {
-	fleet  *Fleet
-	node   string
-	hello  *peer.Hello
-	stream peer.NodeService_SessionServer
-	// The session ends if the node's epoch or the cluster's leaves these.
-	epoch, clusterEpoch uint64
-
-	admitted bool // guarded by fleet.mu
+// line is one node's stream.
+type line struct {
+	stream   peer.NodeService_SessionServer
+	session  *muster.Session
 	cancel   context.CancelCauseFunc
 	detached chan struct{}
 
-	news      bell                       // the state or the suggestion may have changed
-	outbox    chan *peer.SessionResponse // leases and queries
-	suggested atomic.Pointer[[]string]
+	news   bell                       // the state or the suggestion may have changed
+	outbox chan *peer.SessionResponse // leases and queries
+}
+
+func (l *line) Wake() { l.news.ring() }
+
+func (l *line) End(cause error) { l.cancel(cause) }
+
+func (l *line) Offer(message *peer.SessionResponse) {
+	select {
+	case l.outbox <- message:
+	default:
+	}
 }
 
 func (f *Fleet) serve(ctx context.Context, node string, stream peer.NodeService_SessionServer) error {
@@ -40,30 +41,95 @@ func (f *Fleet) serve(ctx context.Context, node string, stream peer.NodeService_
 	if err != nil {
 		return err
 	}
-	if err := checkHello(first.Hello); err != nil {
-		return err
-	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	s := &session{
-		fleet: f, node: node, hello: first.Hello, stream: stream, cancel: cancel,
-		detached: make(chan struct{}), news: newBell(), outbox: make(chan *peer.SessionResponse, queueLength),
+	l := &line{
+		stream: stream, cancel: cancel, detached: make(chan struct{}),
+		news: newBell(), outbox: make(chan *peer.SessionResponse, queueLength),
 	}
-	if err := f.attach(ctx, s); err != nil {
+	if l.session, err = f.roll.Open(node, first.Hello, l); err != nil {
 		return err
 	}
-	defer f.detach(s)
-	if err := s.register(ctx); err != nil {
+	if err := l.attach(ctx); err != nil {
+		return err
+	}
+	defer close(l.detached)
+	defer l.session.Detach()
+	if err := l.session.Register(ctx); err != nil {
 		return err
 	}
 
 	// Send and Recv can block until this function returns, so they cannot be waited for here.
 	inbox := make(chan *peer.SessionRequest, queueLength)
 	inbox <- first
-	go func() { cancel(s.feed(ctx)) }()
-	go func() { cancel(s.listen(ctx, inbox)) }()
-	cancel(s.handle(ctx, inbox))
+	go func() { cancel(l.feed(ctx)) }()
+	go func() { cancel(l.listen(ctx, inbox)) }()
+	cancel(l.handle(ctx, inbox))
 	return context.Cause(ctx)
+}
+
+// attach makes the session its node's only one, and waits for the one before it to end.
+func (l *line) attach(ctx context.Context) error {
+	for {
+		old, err := l.session.Attach()
+		if old == nil {
+			return err
+		}
+		select {
+		case <-old.(*line).detached:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// feed sends the welcome, which nothing may overtake, and then whatever comes up.
+func (l *line) feed(ctx context.Context) error {
+	err := l.session.Update(l.stream.Send)
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			return nil
+		case message := <-l.outbox:
+			err = l.stream.Send(message)
+		case <-l.news:
+			err = l.session.Update(l.stream.Send)
+		}
+	}
+	return err
+}
+
+func (l *line) listen(ctx context.Context, inbox chan<- *peer.SessionRequest) error {
+	for {
+		request, err := receive(l.stream)
+		if err != nil {
+			return status.Errorf(codes.Unavailable, "the session ended: %v", err)
+		}
+		l.session.Hear(request)
+		select {
+		case inbox <- request:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// handle acts on what the node says. All that arrives during one commit goes into the next.
+func (l *line) handle(ctx context.Context, inbox <-chan *peer.SessionRequest) error {
+	for {
+		select {
+		case first := <-inbox:
+			batch := []*peer.SessionRequest{first}
+			for range len(inbox) {
+				batch = append(batch, <-inbox)
+			}
+			if err := l.session.Handle(ctx, batch); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return nil
+		}
+	}
 }
 
 // receive drops the fields that this release does not know. Parts of the message go into the log,
@@ -78,72 +144,4 @@ func receive(stream peer.NodeService_SessionServer) (*peer.SessionRequest, error
 		return nil, err
 	}
 	return request, proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(encoded, request)
-}
-
-func checkHello(hello *peer.Hello) error {
-	switch hardware := hello.GetHardware(); {
-	case hardware.GetCpus() == 0 || hello.SpoolId == "" || hello.BootId == "":
-		return status.Error(codes.InvalidArgument, "a session begins with a hello that gives the CPUs, the spool id and the boot id")
-	case hardware.Cpus > limits.CPUsPerNode || hardware.MemoryMb > limits.MemoryPerNode || len(hardware.Gpus) > limits.GPUsPerNode:
-		return status.Errorf(codes.InvalidArgument, "a node has at most %d CPUs, %d MiB and %d GPUs",
-			limits.CPUsPerNode, limits.MemoryPerNode, limits.GPUsPerNode)
-	case proto.Size(hello) > 16*limits.Label:
-		return status.Error(codes.InvalidArgument, "the hello is too large")
-	default:
-		return nil
-	}
-}
-
-// register puts the node on record, in a state that is newer than its hello.
-func (s *session) register(ctx context.Context) error {
-	f := s.fleet
-	view, err := f.term.Read(ctx)
-	if err != nil {
-		return err
-	}
-	if err := release.Check(s.hello.Program, view.ClusterVersion()); err != nil {
-		return status.Error(codes.FailedPrecondition, err.Error())
-	}
-	known := view.Node(s.node)
-	// Without its records the node cannot say which attempts ran. Unless it has rebooted they may
-	// even be running still, under a keeper that it can no longer reach.
-	if old := known.GetHello(); old != nil && old.SpoolId != s.hello.SpoolId && old.BootId == s.hello.BootId && len(view.Shares(s.node)) > 0 {
-		return status.Errorf(codes.FailedPrecondition, "node %s has lost the records of %d attempts that may still run; "+
-			"it can join once it has rebooted, its lease has run out, or an operator has declared it off", s.node, len(view.Shares(s.node)))
-	}
-	if err := f.admit(s); err != nil {
-		return err
-	}
-	if !proto.Equal(known.GetHello(), s.hello) || known.GivenUp != nil {
-		f.log.Info("a node has joined", "node", s.node)
-		err := f.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: s.hello}}})
-		if err != nil {
-			return err
-		}
-	}
-	s.clusterEpoch = view.Epoch()
-	view, _ = f.term.State()
-	s.epoch = view.Node(s.node).GetEpoch()
-	f.changed.ring()
-	return nil
-}
-
-// record returns the node's record, or an error if it has been given up since the session began.
-func (s *session) record(view *fsm.State) (*fsm.Node, error) {
-	node := view.Node(s.node)
-	if view.Epoch() != s.clusterEpoch {
-		return nil, status.Error(codes.Unavailable, "the cluster has been restored, so the node must register again")
-	}
-	if node.GivenUp != nil || node.Epoch != s.epoch {
-		return nil, errGivenUp
-	}
-	return node, nil
-}
-
-// offer queues a message that will be asked for or sent again, so it may be dropped.
-func (s *session) offer(message *peer.SessionResponse) {
-	select {
-	case s.outbox <- message:
-	default:
-	}
 }

@@ -1,4 +1,4 @@
-package agent
+package reconcile
 
 import (
 	"maps"
@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/quorate/quorate/agent/keeper"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
@@ -140,13 +139,13 @@ func (l *ledger) disown(id string) {
 }
 
 // buried takes in the journal of a keeper that is dead, with all its processes.
-func (l *ledger) buried(id string, remains keeper.Remains) {
+func (l *ledger) buried(id string, records []*wire.Record, damaged bool) {
 	l.disown(id)
 	l.graves[id] = 0
-	if remains.Damage != nil {
+	if damaged {
 		l.damaged = id
 	}
-	for _, record := range remains.Records {
+	for _, record := range records {
 		e := l.touch(wire.KeyOf(record.GetReport().GetId()), false)
 		l.rest(e, id)
 		for _, step := range record.GetSteps() {
@@ -267,6 +266,7 @@ func (l *ledger) handOver(key wire.Key, s situation, o *orders) {
 		}
 	}
 	plan := s.plan(key.ID(), e.launch)
+	plan.Epoch, plan.NoRequeue = e.launch.GetEpoch(), e.launch.GetSpec().GetNoRequeue()
 	if e.owed != nil {
 		plan.Ended, plan.Prolog, plan.Script = e.owed, nil, nil
 	}

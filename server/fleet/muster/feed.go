@@ -1,7 +1,7 @@
-package fleet
+package muster
 
 import (
-	"context"
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -32,34 +32,10 @@ type toldAssignment struct {
 	firstGone bool
 }
 
-// feed sends the node the difference between what it has been told and what is committed, whenever
-// there is one.
-func (s *session) feed(ctx context.Context) error {
-	sent := &told{assignments: map[uint64]toldAssignment{}}
-	s.news.ring()
-	for {
-		// Nothing may overtake the welcome.
-		outbox := s.outbox
-		if sent.settings == nil {
-			outbox = nil
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case message := <-outbox:
-			if err := s.stream.Send(message); err != nil {
-				return err
-			}
-		case <-s.news:
-			view, _ := s.fleet.term.State()
-			if err := s.update(view, sent); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-func (s *session) update(view *fsm.State, sent *told) error {
+// Update sends the node the difference between what it has been told and what is committed, if there is one.
+func (s *Session) Update(send func(*peer.SessionResponse) error) error {
+	view, _ := s.roll.Term.State()
+	sent := &s.sent
 	node, err := s.record(view)
 	if err != nil {
 		return err
@@ -80,6 +56,7 @@ func (s *session) update(view *fsm.State, sent *told) error {
 			delete(sent.assignments, id)
 		}
 	}
+	slices.SortFunc(message.Released, func(a, b *peer.AttemptId) int { return cmp.Compare(a.JobId, b.JobId) })
 
 	size := proto.Size(message)
 	for _, share := range view.Shares(s.node) {
@@ -89,7 +66,7 @@ func (s *session) update(view *fsm.State, sent *told) error {
 		}
 		message.Assignments = append(message.Assignments, assignment)
 		if size += proto.Size(assignment); size > messageSize {
-			if err := s.stream.Send(message); err != nil {
+			if err := send(message); err != nil {
 				return err
 			}
 			message, size = new(peer.SessionResponse), 0
@@ -98,7 +75,7 @@ func (s *session) update(view *fsm.State, sent *told) error {
 	if size == 0 {
 		return nil
 	}
-	return s.stream.Send(message)
+	return send(message)
 }
 
 // change returns the share's assignment if the node has not been told it, and notes that it has.
@@ -142,9 +119,9 @@ func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, share *fsm.Share) *pe
 	return l
 }
 
-func (s *session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
+func (s *Session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
 	settings := &peer.NodeSettings{
-		Config:    s.fleet.configForNodes(view.Config()),
+		Config:    s.roll.configForNodes(view.Config()),
 		Epoch:     node.Epoch,
 		Witnesses: &peer.WitnessSet{Names: node.Witnesses},
 		GpuFiles:  view.Layout().Machine(node.Name).GPUFiles,
@@ -158,18 +135,18 @@ func (s *session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
 }
 
 // suggest sets the witnesses that the node should have.
-func (s *session) suggest(witnesses []string) {
+func (s *Session) suggest(witnesses []string) {
 	if old := s.suggested.Swap(&witnesses); old == nil || !slices.Equal(*old, witnesses) {
-		s.news.ring()
+		s.line.Wake()
 	}
 }
 
-func (f *Fleet) configForNodes(config *rpc.Config) *rpc.Config {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.fullConfig != config {
-		f.fullConfig, f.nodeConfig = config, proto.CloneOf(config)
-		f.nodeConfig.Nodes, f.nodeConfig.Partitions, f.nodeConfig.Topology = nil, nil, nil
+func (r *Roll) configForNodes(config *rpc.Config) *rpc.Config {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.fullConfig != config {
+		r.fullConfig, r.nodeConfig = config, proto.CloneOf(config)
+		r.nodeConfig.Nodes, r.nodeConfig.Partitions, r.nodeConfig.Topology = nil, nil, nil
 	}
-	return f.nodeConfig
+	return r.nodeConfig
 }

@@ -1,51 +1,23 @@
-package agent
+package reconcile
 
 import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
-	"github.com/quorate/quorate/config"
-	"github.com/quorate/quorate/rpc/auth"
-	"github.com/quorate/quorate/rpc/gossip"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
 // leases connects tenure and witness to the keepers, the leader, the other nodes and the disk.
 type leases struct {
-	node    *node
-	spool   spool
-	gossip  *gossip.Member
+	node    *Node
 	tenure  *tenure
 	witness *witness
 
 	saved     *wire.Witnesses
 	suggested *peer.WitnessSet
 	renewed   time.Duration // when the keepers were last asked for offers; zero to ask at once
-}
-
-func startLeases(n *node, s spool, settings config.Daemon, creds *auth.Credentials) (*leases, error) {
-	saved, err := s.witnesses()
-	if err != nil {
-		return nil, err
-	}
-	l := &leases{node: n, spool: s, saved: saved, tenure: newTenure(saved), witness: newWitness(proc.Uptime())}
-	options := gossip.Options{
-		Credentials: creds, Listen: peer.GossipAddress(settings.Listen), Known: saved.GetAddresses(), Log: n.log,
-		OnMessage: func(from auth.Host, payload []byte) {
-			word := &wire.Testimony{}
-			if from.Role == auth.RoleNode && proto.Unmarshal(payload, word) == nil {
-				n.inbox.Put(func() { l.heard(from.Name, word) })
-			}
-		},
-	}
-	for _, address := range settings.ControllerAddresses() {
-		options.Seeds = append(options.Seeds, peer.GossipAddress(address))
-	}
-	l.gossip, err = gossip.Start(options)
-	return l, err
 }
 
 // renew asks the keepers for offers if that is due, and returns when it next is.
@@ -76,13 +48,13 @@ func (l *leases) configure(settings *peer.NodeSettings) {
 func (l *leases) offered(keeper string, offer *wire.Offer) {
 	renewal, plea := l.tenure.offered(keeper, offer)
 	request := &peer.SessionRequest{Renewal: renewal}
-	if l.node.outbox != nil && l.node.keepers.accounted() {
+	if l.node.connected && l.node.keepers.accounted() {
 		request.Witnesses = l.tenure.request()
 	}
-	l.node.tellLeader(request)
+	l.node.host.TellLeader(request)
 	if plea != nil {
 		for _, name := range l.tenure.witnesses() {
-			l.say(name, plea)
+			l.node.host.TellNode(name, plea)
 		}
 	}
 }
@@ -90,7 +62,7 @@ func (l *leases) offered(keeper string, offer *wire.Offer) {
 // confirmed passes on the leader's lease. It is also the moment to take up new witnesses, because the
 // keepers then learn that they must fence together with a lease that lets their jobs live.
 func (l *leases) confirmed(lease *peer.Lease) {
-	l.witness.led(proc.Uptime(), lease.GetLength().AsDuration())
+	l.witness.led(l.node.host.Uptime(), lease.GetLength().AsDuration())
 	changing := l.tenure.wants(l.suggested) && l.save(l.suggested)
 	if changing {
 		l.tenure.proposed = l.suggested
@@ -103,20 +75,10 @@ func (l *leases) confirmed(lease *peer.Lease) {
 func (l *leases) heard(from string, word *wire.Testimony) {
 	if word.GetVouches() {
 		if keeper, grant := l.tenure.vouched(from, word); grant != nil {
-			l.node.keepers.send(keeper, &wire.Request{Grant: grant})
+			l.node.host.TellKeeper(keeper, &wire.Request{Grant: grant})
 		}
-	} else if l.witness.vouch(from, proc.Uptime()) {
-		l.say(from, &wire.Testimony{Nonce: word.GetNonce(), Epoch: word.GetEpoch(), Vouches: true})
-	}
-}
-
-func (l *leases) say(to string, word *wire.Testimony) {
-	payload, err := proto.Marshal(word)
-	if err == nil {
-		err = l.gossip.Send(to, payload)
-	}
-	if err != nil {
-		l.node.log.Debug("cannot reach a node", "error", err)
+	} else if l.witness.vouch(from, l.node.host.Uptime()) {
+		l.node.host.TellNode(from, &wire.Testimony{Nonce: word.GetNonce(), Epoch: word.GetEpoch(), Vouches: true})
 	}
 }
 
@@ -125,7 +87,7 @@ func (l *leases) save(proposed *peer.WitnessSet) bool {
 	state := &wire.Witnesses{Recorded: l.tenure.recorded, Proposed: proposed, Addresses: map[string]string{}}
 	for _, set := range []*peer.WitnessSet{state.Recorded, state.Proposed} {
 		for _, name := range set.GetNames() {
-			if address := l.gossip.Address(name); address != "" {
+			if address := l.node.host.Address(name); address != "" {
 				state.Addresses[name] = address
 			}
 		}
@@ -133,7 +95,7 @@ func (l *leases) save(proposed *peer.WitnessSet) bool {
 	if proto.Equal(state, l.saved) {
 		return true
 	}
-	if err := l.spool.saveWitnesses(state); err != nil {
+	if err := l.node.host.SaveWitnesses(state); err != nil {
 		l.node.log.Error("cannot save the witnesses", "error", err)
 		return false
 	}

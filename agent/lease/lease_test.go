@@ -1,4 +1,4 @@
-package keeper
+package lease
 
 import (
 	"fmt"
@@ -33,19 +33,19 @@ func TestLeaseRules(t *testing.T) {
 		"witnesses are bound to the epoch":  {witnesses(70, 2), 71, 80},
 		"its own nonce among other keepers": {&wire.Grant{Nonces: append(nonce(99), nonce(30)...), Epoch: 1, Length: durationpb.New(60)}, 31, 90},
 	} {
-		var l lease
+		var l Lease
 		for _, made := range []time.Duration{10, 20, 30, 70} {
-			l.offer(nonce(made), made)
+			l.Offer(nonce(made), made)
 		}
-		l.renew(leader(20, 60), 21)
-		if l.renew(c.grant, c.now); l.expiry() != c.expiry {
-			t.Errorf("%s: it runs out at %d, want %d", name, l.expiry(), c.expiry)
+		l.Renew(leader(20, 60), 21)
+		if l.Renew(c.grant, c.now); l.Expiry() != c.expiry {
+			t.Errorf("%s: it runs out at %d, want %d", name, l.Expiry(), c.expiry)
 		}
 	}
 
-	var l lease
-	l.offer(nonce(10), 10)
-	if l.renew(leader(10, 5), 20); l.fences {
+	var l Lease
+	l.Offer(nonce(10), 10)
+	if l.Renew(leader(10, 5), 20); l.fences {
 		t.Error("a grant that came too late began the fencing")
 	}
 }

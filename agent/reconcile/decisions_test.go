@@ -1,7 +1,6 @@
-package agent
+package reconcile
 
 import (
-	"errors"
 	"log/slog"
 	"slices"
 	"testing"
@@ -9,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/quorate/quorate/agent/keeper"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -87,12 +85,13 @@ func TestLedgerRunsAgainOnlyWhatSurelyNeverBegan(t *testing.T) {
 	id := &peer.AttemptId{JobId: 1, Attempt: 1}
 	intent := &wire.Record{Report: &peer.Report{Id: id, Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_LOST}}
 	for name, c := range map[string]struct {
-		remains keeper.Remains
+		records []*wire.Record
+		damaged bool
 		runs    bool
 	}{
-		"no record":       {keeper.Remains{}, true},
-		"a record":        {keeper.Remains{Records: []*wire.Record{intent}}, false},
-		"damaged journal": {keeper.Remains{Damage: errors.New("cut short")}, false},
+		"no record":       {nil, false, true},
+		"a record":        {[]*wire.Record{intent}, false, false},
+		"damaged journal": {nil, true, false},
 	} {
 		l := newLedger()
 		settle := func(keeper string) orders {
@@ -106,7 +105,7 @@ func TestLedgerRunsAgainOnlyWhatSurelyNeverBegan(t *testing.T) {
 		if len(settle("").requests) != 0 || len(settle("first").requests["first"].GetOrders()) != 1 || len(settle("first").requests) != 0 {
 			t.Fatalf("%s: want one order, once a keeper is ready", name)
 		}
-		l.buried("first", c.remains)
+		l.buried("first", c.records, c.damaged)
 		o := settle("second")
 		plan := o.requests["second"].GetOrders()[0].GetPlan()
 		if runs := plan.GetScript() != nil; runs != c.runs || runs == (plan.GetEnded() != nil) || slices.Contains(o.discard, "first") != c.runs {
@@ -120,8 +119,12 @@ func TestLedgerRunsAgainOnlyWhatSurelyNeverBegan(t *testing.T) {
 	}
 }
 
+type deafHost struct{ Host }
+
+func (deafHost) TellKeeper(string, *wire.Request) {}
+
 func TestAKeeperThatStopsAnsweringDrainsTheNode(t *testing.T) {
-	n := &node{log: slog.New(slog.DiscardHandler)}
+	n := &Node{host: deafHost{}, log: slog.New(slog.DiscardHandler)}
 	k := &keepers{node: n, silent: map[string]silence{"k": {}}}
 	// Neither one long pause of the agent's own nor a few quick renewals is evidence.
 	for _, now := range []time.Duration{time.Second, time.Hour} {

@@ -1,0 +1,95 @@
+package lease
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/agent/wire"
+)
+
+// NonceSize is the length of a nonce.
+const NonceSize = 8
+
+const noncesKept = 64
+
+// Lease is a keeper's right to run jobs. Its zero value admits none. Its times are the host's uptime.
+type Lease struct {
+	epoch    uint64
+	length   time.Duration
+	dated    time.Duration // when the newest renewal was asked for
+	fences   bool          // the leader may give the node up once the lease has run out
+	requests []request     // oldest first
+}
+
+type request struct {
+	nonce []byte
+	made  time.Duration
+}
+
+// Expiry returns when it runs out.
+func (l *Lease) Expiry() time.Duration { return l.dated + l.length }
+
+func (l *Lease) live(now time.Duration) bool { return now < l.Expiry() }
+
+// Deadline returns when requeueable attempts must be dead, or zero if the node has no witnesses.
+func (l *Lease) Deadline() time.Duration {
+	if !l.fences {
+		return 0
+	}
+	return l.Expiry()
+}
+
+// Admits reports whether an attempt of the epoch may start a process now.
+func (l *Lease) Admits(epoch uint64, now time.Duration) bool { return epoch == l.epoch && l.live(now) }
+
+// Outdates reports whether the node has been given up since it had the epoch.
+func (l *Lease) Outdates(epoch uint64) bool { return epoch < l.epoch }
+
+// Condemns reports whether a requeueable attempt of the epoch, once admitted, must be killed now.
+func (l *Lease) Condemns(epoch uint64, now time.Duration) bool {
+	return l.fences && !l.live(now) || l.Outdates(epoch)
+}
+
+// Offer asks for a renewal, which will be dated from now however late it comes.
+func (l *Lease) Offer(nonce []byte, now time.Duration) *wire.Offer {
+	l.requests = append(l.requests[max(0, len(l.requests)-noncesKept+1):], request{nonce, now})
+	return &wire.Offer{
+		Nonce:     nonce,
+		Epoch:     l.epoch,
+		Length:    durationpb.New(l.length),
+		Remaining: durationpb.New(max(0, l.Expiry()-now)),
+		Fences:    l.fences,
+	}
+}
+
+// Renew takes a grant, unless a newer one has been taken. Witnesses can only extend a live lease:
+// once it has run out, the leader may have counted on that.
+func (l *Lease) Renew(grant *wire.Grant, now time.Duration) {
+	made, ok := l.requested(grant.GetNonces())
+	switch {
+	case !ok || made < l.dated || grant.GetEpoch() < l.epoch:
+	case grant.GetWitnessed():
+		if l.live(now) && grant.GetEpoch() == l.epoch {
+			l.dated = made
+		}
+	default:
+		l.epoch, l.dated, l.length = grant.GetEpoch(), made, grant.GetLength().AsDuration()
+		// The node asks for its first witnesses only after it has seen fences set, so a grant that is
+		// too late to be of use need not cost it its jobs.
+		l.fences = grant.GetFences() && (l.fences || l.live(now))
+	}
+}
+
+func (l *Lease) requested(nonces []byte) (made time.Duration, ok bool) {
+	for nonce := range slices.Chunk(nonces, NonceSize) {
+		for _, r := range l.requests {
+			if bytes.Equal(r.nonce, nonce) {
+				return r.made, true
+			}
+		}
+	}
+	return 0, false
+}

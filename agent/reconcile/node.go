@@ -1,0 +1,138 @@
+package reconcile
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// Host is what a Node acts through. No method waits for an answer, and any message may be lost.
+type Host interface {
+	Uptime() time.Duration
+	Now() time.Time
+
+	// StartKeeper starts a keeper and returns its id. Its news will follow.
+	StartKeeper() (string, error)
+	// Current reports whether a keeper that says this should be given new attempts.
+	Current(*wire.Hello) bool
+	// DiscardKeeper removes all that a dead keeper left.
+	DiscardKeeper(id string)
+	// Plan works out what the node's part of an attempt runs.
+	Plan(*peer.AttemptId, *peer.Launch) *wire.Plan
+
+	TellKeeper(id string, request *wire.Request)
+	TellLeader(*peer.SessionRequest)
+	TellNode(name string, word *wire.Testimony)
+
+	// Address returns a node's gossip address, or "".
+	Address(name string) string
+	// SaveWitnesses returns once they are durable.
+	SaveWitnesses(*wire.Witnesses) error
+}
+
+// Node is one run of an agent. Give it any number of events, and then call Act. It is not safe for
+// concurrent use.
+type Node struct {
+	host      Host
+	log       *slog.Logger
+	ledger    *ledger
+	keepers   *keepers
+	leases    *leases
+	connected bool   // there is a session
+	drainFor  string // a reason to drain that no leader has been told
+}
+
+// These keep a message below limits.Message.
+const reportsPerMessage, stepsPerMessage = 1000, 100
+
+// New returns a node that has found these witnesses and keepers on its disk.
+func New(host Host, saved *wire.Witnesses, found []string, log *slog.Logger) *Node {
+	n := &Node{host: host, log: log, ledger: newLedger()}
+	n.keepers = &keepers{node: n, unheard: map[string]bool{}, silent: map[string]silence{}}
+	n.leases = &leases{node: n, saved: saved, tenure: newTenure(saved), witness: newWitness(host.Uptime())}
+	for _, id := range found {
+		n.keepers.follow(id)
+	}
+	return n
+}
+
+// FromLeader takes a message of the present session.
+func (n *Node) FromLeader(response *peer.SessionResponse) {
+	n.connected = true
+	if settings := response.GetSettings(); settings != nil {
+		n.leases.configure(settings)
+	}
+	n.ledger.fromLeader(response)
+	if lease := response.GetLease(); lease != nil {
+		n.leases.confirmed(lease)
+	}
+	if query := response.GetWitnessQuery(); query != nil {
+		n.host.TellLeader(&peer.SessionRequest{WitnessAnswer: n.leases.witness.answer(query, n.host.Uptime())})
+	}
+}
+
+// SessionEnded takes the end of a session, or a failure to open one.
+func (n *Node) SessionEnded() {
+	n.connected = false
+	n.leases.sessionEnded()
+}
+
+// FromKeeper takes a live keeper's news.
+func (n *Node) FromKeeper(id string, news *wire.News) { n.keepers.heard(id, news) }
+
+// KeeperDied takes the death of a keeper, whose jobs may still live.
+func (n *Node) KeeperDied(id string) { n.keepers.died(id) }
+
+// KeeperBuried takes the journal of a keeper whose jobs are dead too, and why it may lack records.
+func (n *Node) KeeperBuried(id string, records []*wire.Record, damage error) {
+	n.keepers.buried(id, records, damage)
+}
+
+// FromNode takes another node's plea, or its word as a witness.
+func (n *Node) FromNode(name string, word *wire.Testimony) { n.leases.heard(name, word) }
+
+// Drain asks to be drained. A cause that lasts asks again, in case the request is lost with a leader.
+func (n *Node) Drain(reason string) {
+	n.log.Warn("asking to be drained", "reason", reason)
+	n.drainFor = wire.Detail(reason)
+}
+
+// KeeperOf returns the live keeper that has the latest attempt of a job. If there is none, it reports
+// whether one may yet turn up.
+func (n *Node) KeeperOf(job uint64) (keeper string, possible bool) {
+	keeper, expected := n.ledger.keeperOf(job)
+	return keeper, expected || !n.connected || !n.keepers.accounted()
+}
+
+// Act carries out what follows from the events since it last ran, and returns the uptime by which it
+// must run again.
+func (n *Node) Act() time.Duration {
+	now := n.host.Uptime()
+	next := min(n.keepers.ensure(now), n.leases.renew(now))
+	o := n.ledger.settle(situation{
+		connected: n.connected, keeper: n.keepers.ready(), plan: n.host.Plan, now: timestamppb.New(n.host.Now()),
+	})
+	for _, id := range slices.Sorted(maps.Keys(o.requests)) {
+		n.host.TellKeeper(id, o.requests[id])
+	}
+	for steps := range slices.Chunk(o.steps, stepsPerMessage) {
+		n.host.TellLeader(&peer.SessionRequest{Steps: steps})
+	}
+	for reports := range slices.Chunk(o.reports, reportsPerMessage) {
+		n.host.TellLeader(&peer.SessionRequest{Reports: reports})
+	}
+	for _, id := range o.discard {
+		n.host.DiscardKeeper(id)
+	}
+	if n.drainFor != "" && n.connected {
+		n.host.TellLeader(&peer.SessionRequest{DrainReason: n.drainFor})
+		n.drainFor = ""
+	}
+	return next
+}

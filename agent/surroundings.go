@@ -1,0 +1,67 @@
+package agent
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/gossip"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// surroundings is the reconcile.Host of a real node.
+type surroundings struct {
+	*keepers
+	spool  spool
+	gossip *gossip.Member
+}
+
+func startGossip(n *node, saved *wire.Witnesses, settings config.Daemon, creds *auth.Credentials) (*gossip.Member, error) {
+	options := gossip.Options{
+		Credentials: creds, Listen: peer.GossipAddress(settings.Listen), Known: saved.GetAddresses(), Log: n.log,
+		OnMessage: func(from auth.Host, payload []byte) {
+			word := &wire.Testimony{}
+			if from.Role == auth.RoleNode && proto.Unmarshal(payload, word) == nil {
+				n.inbox.Put(func() { n.decider.FromNode(from.Name, word) })
+			}
+		},
+	}
+	for _, address := range settings.ControllerAddresses() {
+		options.Seeds = append(options.Seeds, peer.GossipAddress(address))
+	}
+	return gossip.Start(options)
+}
+
+func (surroundings) Uptime() time.Duration { return proc.Uptime() }
+
+func (surroundings) Now() time.Time { return time.Now() }
+
+func (s surroundings) Plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
+	return s.node.planner.plan(id, launch)
+}
+
+func (s surroundings) TellLeader(request *peer.SessionRequest) {
+	if s.node.outbox != nil {
+		s.node.outbox.Put(request)
+	}
+}
+
+func (s surroundings) TellNode(name string, word *wire.Testimony) {
+	payload, err := proto.Marshal(word)
+	if err == nil {
+		err = s.gossip.Send(name, payload)
+	}
+	if err != nil {
+		s.node.log.Debug("cannot reach a node", "error", err)
+	}
+}
+
+func (s surroundings) Address(name string) string { return s.gossip.Address(name) }
+
+func (s surroundings) SaveWitnesses(witnesses *wire.Witnesses) error {
+	return s.spool.saveWitnesses(witnesses)
+}

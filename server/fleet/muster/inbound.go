@@ -1,0 +1,128 @@
+package muster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/lease"
+)
+
+// maxReports bounds the reports, and the steps, of one command. The sizes bound one of each; a step's
+// host list may be long.
+const maxReports, maxReportSize, maxStepSize = 1024, 4 * limits.Label, 64 * limits.Label
+
+// Hear takes a request as it arrives. Witnesses' answers are timed, so they do not queue behind commits.
+func (s *Session) Hear(request *peer.SessionRequest) {
+	if request.WitnessAnswer != nil {
+		s.roll.hear(s.node, request.WitnessAnswer)
+	}
+}
+
+// Handle acts on some requests together, after Hear has had them.
+func (s *Session) Handle(ctx context.Context, requests []*peer.SessionRequest) error {
+	batch := new(peer.SessionRequest)
+	for _, next := range requests {
+		batch.Reports = append(batch.Reports, next.Reports...)
+		batch.Steps = append(batch.Steps, next.Steps...)
+		batch.Renewal = cmp.Or(next.Renewal, batch.Renewal)
+		batch.Witnesses = cmp.Or(next.Witnesses, batch.Witnesses)
+		batch.DrainReason = cmp.Or(batch.DrainReason, next.DrainReason)
+	}
+	for _, step := range []func(context.Context, *peer.SessionRequest) error{s.drain, s.report, s.renew, s.changeWitnesses} {
+		if err := step(ctx, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session) report(ctx context.Context, request *peer.SessionRequest) error {
+	for _, report := range request.Reports {
+		if report.Phase < peer.Phase_PHASE_READY || report.Phase > peer.Phase_PHASE_ENDED || proto.Size(report) > maxReportSize {
+			return status.Errorf(codes.InvalidArgument, "the report on job %d is malformed", report.Id.GetJobId())
+		}
+	}
+	steps := slices.DeleteFunc(request.Steps, func(step *rpc.Step) bool { return proto.Size(step) > maxStepSize })
+	for reports := request.Reports; len(steps)+len(reports) > 0; {
+		news := &fsm.ReportAttempts{Node: s.node, Steps: steps[:min(len(steps), maxReports)]}
+		if steps = steps[len(news.Steps):]; len(steps) == 0 { // an attempt's end comes after its steps
+			news.Reports = reports[:min(len(reports), maxReports)]
+			reports = reports[len(news.Reports):]
+		}
+		if err := s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: news}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session) drain(ctx context.Context, request *peer.SessionRequest) error {
+	if view, _ := s.roll.Term.State(); request.DrainReason == "" || view.Node(s.node).Drain != nil {
+		return nil
+	}
+	reason := strings.ToValidUTF8(request.DrainReason[:min(len(request.DrainReason), 2*limits.Label)], "")
+	s.roll.Log.Warn("a node drains itself", "node", s.node, "reason", reason)
+	update := &fsm.UpdateNodes{Nodes: []string{s.node}, Action: rpc.NodeAction_NODE_ACTION_DRAIN, Reason: reason}
+	return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}})
+}
+
+// renew grants a lease. The barrier shows that no other leader had begun to count when the keeper
+// asked, and confirm that this one has not finished counting.
+func (s *Session) renew(ctx context.Context, request *peer.SessionRequest) error {
+	renewal := request.Renewal
+	if renewal == nil {
+		return nil
+	}
+	if _, err := s.roll.Term.Read(ctx); err != nil {
+		return err
+	}
+	if err := s.roll.confirm(s.node); err != nil {
+		return err
+	}
+	view, _ := s.roll.Term.State()
+	node, err := s.record(view)
+	if err != nil {
+		return err
+	}
+	if renewal.Epoch > node.Epoch { // its keeper would take no lease of a lower one
+		return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: s.hello, Epoch: renewal.Epoch}}})
+	}
+	length := view.Config().NodeTimeout
+	s.line.Offer(&peer.SessionResponse{Lease: &peer.Lease{Nonce: renewal.Nonce, Epoch: node.Epoch, Length: length}})
+
+	if held := fsm.Span(renewal.Held); held == fsm.Span(length) && held < node.Lease {
+		return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_ShortenLease{ShortenLease: &fsm.ShortenLease{Node: s.node, Held: held}}})
+	}
+	return nil
+}
+
+func (s *Session) changeWitnesses(ctx context.Context, request *peer.SessionRequest) error {
+	if request.Witnesses == nil {
+		return nil
+	}
+	view, _ := s.roll.Term.State()
+	names := slices.Compact(slices.Sorted(slices.Values(request.Witnesses.Names)))
+	stranger := func(name string) bool { return name == s.node || view.Node(name).GetHello() == nil }
+	if len(names) > lease.MaxWitnesses || slices.ContainsFunc(names, stranger) {
+		return status.Errorf(codes.InvalidArgument, "witnesses are up to %d other nodes that have joined", lease.MaxWitnesses)
+	}
+	if slices.Equal(names, view.Node(s.node).Witnesses) {
+		return nil
+	}
+	// What the new witnesses say of the time before the change proves nothing, so the clock restarts.
+	if err := s.roll.confirm(s.node); err != nil {
+		return err
+	}
+	defer s.roll.Changed()
+	return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_SetWitnesses{SetWitnesses: &fsm.SetWitnesses{Node: s.node, Witnesses: names}}})
+}

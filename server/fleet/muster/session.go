@@ -1,0 +1,108 @@
+package muster
+
+import (
+	"context"
+	"sync/atomic"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/release"
+)
+
+// Line is a session's stream. No method may block.
+type Line interface {
+	// Wake asks for an Update.
+	Wake()
+	// Offer queues a message, to follow the first Update. It will be asked for or sent again, so it may be dropped.
+	Offer(*peer.SessionResponse)
+	// End ends the session.
+	End(cause error)
+}
+
+// Session is one node's stream. Attach and Register come first. After them Update, Hear and Handle may
+// each run on a goroutine of its own, and an error from any ends the session.
+type Session struct {
+	roll  *Roll
+	node  string
+	hello *peer.Hello
+	line  Line
+	// The session ends if the node's epoch or the cluster's leaves these.
+	epoch, clusterEpoch uint64
+
+	admitted  bool // guarded by roll.mu
+	sent      told
+	suggested atomic.Pointer[[]string]
+}
+
+// Open returns a session for a node that has said hello.
+func (r *Roll) Open(node string, hello *peer.Hello, line Line) (*Session, error) {
+	if err := checkHello(hello); err != nil {
+		return nil, err
+	}
+	return &Session{roll: r, node: node, hello: hello, line: line, sent: told{assignments: map[uint64]toldAssignment{}}}, nil
+}
+
+func checkHello(hello *peer.Hello) error {
+	switch hardware := hello.GetHardware(); {
+	case hardware.GetCpus() == 0 || hello.SpoolId == "" || hello.BootId == "":
+		return status.Error(codes.InvalidArgument, "a session begins with a hello that gives the CPUs, the spool id and the boot id")
+	case hardware.Cpus > limits.CPUsPerNode || hardware.MemoryMb > limits.MemoryPerNode || len(hardware.Gpus) > limits.GPUsPerNode:
+		return status.Errorf(codes.InvalidArgument, "a node has at most %d CPUs, %d MiB and %d GPUs",
+			limits.CPUsPerNode, limits.MemoryPerNode, limits.GPUsPerNode)
+	case proto.Size(hello) > 16*limits.Label:
+		return status.Error(codes.InvalidArgument, "the hello is too large")
+	default:
+		return nil
+	}
+}
+
+// Register puts the node on record, in a state that is newer than its hello.
+func (s *Session) Register(ctx context.Context) error {
+	r := s.roll
+	view, err := r.Term.Read(ctx)
+	if err != nil {
+		return err
+	}
+	if err := release.Check(s.hello.Program, view.ClusterVersion()); err != nil {
+		return status.Error(codes.FailedPrecondition, err.Error())
+	}
+	known := view.Node(s.node)
+	// Without its records the node cannot say which attempts ran. Unless it has rebooted they may
+	// even be running still, under a keeper that it can no longer reach.
+	if old := known.GetHello(); old != nil && old.SpoolId != s.hello.SpoolId && old.BootId == s.hello.BootId && len(view.Shares(s.node)) > 0 {
+		return status.Errorf(codes.FailedPrecondition, "node %s has lost the records of %d attempts that may still run; "+
+			"it can join once it has rebooted, its lease has run out, or an operator has declared it off", s.node, len(view.Shares(s.node)))
+	}
+	if err := r.admit(s); err != nil {
+		return err
+	}
+	if !proto.Equal(known.GetHello(), s.hello) || known.GivenUp != nil {
+		r.Log.Info("a node has joined", "node", s.node)
+		err := r.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: s.hello}}})
+		if err != nil {
+			return err
+		}
+	}
+	s.clusterEpoch = view.Epoch()
+	view, _ = r.Term.State()
+	s.epoch = view.Node(s.node).GetEpoch()
+	r.Changed()
+	return nil
+}
+
+// record returns the node's record, or an error if it has been given up since the session began.
+func (s *Session) record(view *fsm.State) (*fsm.Node, error) {
+	node := view.Node(s.node)
+	if view.Epoch() != s.clusterEpoch {
+		return nil, status.Error(codes.Unavailable, "the cluster has been restored, so the node must register again")
+	}
+	if node.GivenUp != nil || node.Epoch != s.epoch {
+		return nil, errGivenUp
+	}
+	return node, nil
+}
