@@ -1,12 +1,17 @@
 package allocation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"syscall"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/cmd/internal/slurm/console"
 	"github.com/quorate/quorate/rpc"
@@ -14,8 +19,12 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// queuedAfter is how long a job may take to start before its user is told that it waits.
-const queuedAfter = 300 * time.Millisecond
+const (
+	// queuedAfter is how long a job may take to start before its user is told that it waits.
+	queuedAfter = 300 * time.Millisecond
+	// relaunchPause is the time between looks at an attempt that is ending.
+	relaunchPause = 100 * time.Millisecond
+)
 
 // Order is a request for a job without a script.
 type Order struct {
@@ -29,34 +38,75 @@ type Order struct {
 	Signals <-chan os.Signal
 }
 
-// Obtain submits the job and waits for it to start. If it fails, no job is left waiting.
-func Obtain(ctx context.Context, c *console.Console, order Order) (Job, error) {
+// Obtain submits the job, and returns once every node of it is ready. A detached job is not held, and
+// is returned as soon as it has nodes. If Obtain fails, no job is left waiting.
+func Obtain(ctx context.Context, c *console.Console, order Order) (Job, *Held, error) {
 	cluster, err := Connect(ctx, c)
 	if err != nil {
-		return Job{}, err
+		return Job{}, nil, err
 	}
 	order.Spec.Allocation = true
 	submitted, err := cluster.SubmitJob(ctx, &rpc.SubmitJobRequest{Spec: order.Spec, Hold: order.Hold})
 	if err != nil {
-		return Job{}, err
+		return Job{}, nil, err
 	}
 	id := submitted.GetJobId()
-	job, err := order.await(ctx, cluster, id)
-	if err != nil {
-		if _, cancelErr := cluster.CancelJobs(ctx, &rpc.CancelJobsRequest{Filter: only(id)}); cancelErr != nil {
-			c.Notef("error: job %d could not be withdrawn: cancel it with scancel", id)
-		} else {
-			c.Notef("Job allocation %d has been revoked", id)
-		}
-		return Job{}, err
+	job, held, err := order.take(ctx, cluster, id)
+	if err == nil {
+		return job, held, nil
 	}
-	if job.GetState() != rpc.JobState_JOB_STATE_RUNNING {
-		return Job{}, rpc.Problem_PROBLEM_JOB_FINISHED.Refuse("", "job %d is %s before it could be used", id, job.GetState().Name()).Err()
+	if _, cancelErr := cluster.CancelJobs(ctx, &rpc.CancelJobsRequest{Filter: only(id)}); cancelErr != nil {
+		c.Notef("error: job %d could not be withdrawn: cancel it with scancel", id)
+	} else {
+		c.Notef("Job allocation %d has been revoked", id)
 	}
-	return reach(ctx, cluster, job)
+	return Job{}, nil, err
 }
 
-func (o Order) await(ctx context.Context, cluster *client.Client, id uint64) (*rpc.Job, error) {
+// take follows the job through any launches that fail, as when a prolog does, to one that works.
+func (o Order) take(ctx context.Context, cluster *client.Client, id uint64) (Job, *Held, error) {
+	queued := sync.OnceFunc(func() { o.OnQueued(id) })
+	for {
+		record, err := o.await(ctx, cluster, id, queued)
+		if err = cmp.Or(err, hopeless(record)); err != nil {
+			return Job{}, nil, err
+		}
+		if record.GetState() == rpc.JobState_JOB_STATE_RUNNING {
+			job, err := reach(ctx, cluster, record)
+			if err != nil || o.Spec.GetDetached() {
+				return job, nil, err
+			}
+			if held, err := job.hold(ctx, o.Signals); !errors.Is(err, errNeverReady) {
+				return job, held, err
+			}
+		}
+		select {
+		case signal := <-o.Signals:
+			return Job{}, nil, interrupted(signal)
+		case <-time.After(relaunchPause):
+		}
+	}
+}
+
+// hopeless says why a job will never be ready, if it will not.
+func hopeless(job *rpc.Job) error {
+	switch {
+	case job.GetState().Finished():
+		return rpc.Problem_PROBLEM_JOB_FINISHED.Refuse("", "job %d is %s before it could be used", job.GetId(), job.GetState().Name()).Err()
+	case job.GetReason() == rpc.JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE:
+		last := job.GetAttempts()[len(job.GetAttempts())-1]
+		return fmt.Errorf("job %d could not be launched: %s; on %s: %s", job.GetId(), job.GetReasonDetail(), last.GetFailedNode(), last.GetDetail())
+	}
+	return nil
+}
+
+func interrupted(signal os.Signal) error {
+	number, _ := signal.(syscall.Signal)
+	return console.Exit(128 + int(number))
+}
+
+// await returns the job once it has started or ended, or is hopeless.
+func (o Order) await(ctx context.Context, cluster *client.Client, id uint64, queued func()) (*rpc.Job, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var reply *rpc.WaitJobResponse
@@ -66,10 +116,6 @@ func (o Order) await(ctx context.Context, cluster *client.Client, id uint64) (*r
 		reply, err = cluster.WaitJob(ctx, &rpc.WaitJobRequest{JobId: id, UntilStarted: true})
 		answered <- err
 	}()
-	waits := func() bool {
-		job, _ := lookUp(ctx, cluster, id)
-		return job == nil || job.GetState() == rpc.JobState_JOB_STATE_PENDING
-	}
 	slow := time.After(queuedAfter)
 	if o.Within > 0 {
 		slow = time.After(o.Within)
@@ -79,16 +125,15 @@ func (o Order) await(ctx context.Context, cluster *client.Client, id uint64) (*r
 		case err := <-answered:
 			return reply.GetJob(), err
 		case signal := <-o.Signals:
-			if number, ok := signal.(syscall.Signal); ok {
-				return nil, console.Exit(128 + int(number))
-			}
+			return nil, interrupted(signal)
 		case <-slow:
-			if !waits() {
-				continue
-			} else if o.Within > 0 {
+			switch job, _ := lookUp(ctx, cluster, id); {
+			case job != nil && (job.GetState() != rpc.JobState_JOB_STATE_PENDING || hopeless(job) != nil):
+				return job, nil
+			case o.Within > 0:
 				return nil, rpc.Problem_PROBLEM_NODES_BUSY.Refuse("", "job %d could not start within %v", id, o.Within).Err()
 			}
-			o.OnQueued(id)
+			queued()
 		}
 	}
 }
@@ -100,17 +145,19 @@ type Held struct {
 	Environment []string
 }
 
-// Hold returns once every node of the job is ready.
-func (j Job) Hold(ctx context.Context, signals <-chan os.Signal) (*Held, error) {
+var errNeverReady = errors.New("the attempt ended before its nodes were ready")
+
+// hold returns once every node of the job is ready.
+func (j Job) hold(ctx context.Context, signals <-chan os.Signal) (*Held, error) {
 	held := &Held{Claim: Stake(ctx, j, j.Steps.Hold, &peer.HoldRequest{})}
 	select {
-	case <-signals:
-		return nil, errors.New("interrupted while the job's nodes were being prepared")
+	case signal := <-signals:
+		return nil, interrupted(signal)
 	case ready, open := <-held.Responses:
-		if !open && held.Err() != nil {
+		if !open && held.Err() != nil && status.Code(held.Err()) != codes.NotFound {
 			return nil, held.Err()
 		} else if !open || ready.GetEnding() != rpc.JobState_JOB_STATE_UNSPECIFIED {
-			return nil, fmt.Errorf("job %d ended before its nodes were ready; quorate why %[1]d says more", j.ID)
+			return nil, errNeverReady
 		}
 		for _, variable := range ready.GetEnvironment() {
 			held.Environment = append(held.Environment, string(variable))

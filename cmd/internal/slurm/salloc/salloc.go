@@ -79,7 +79,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
 	defer signal.Stop(signals)
-	job, err := allocation.Obtain(ctx, s.Console, allocation.Order{
+	job, held, err := allocation.Obtain(ctx, s.Console, allocation.Order{
 		Spec: spec, Hold: s.request.Hold, Within: s.immediate, Signals: signals,
 		OnQueued: func(id uint64) {
 			s.infof("Pending job allocation %d", id)
@@ -92,10 +92,6 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	s.infof("Granted job allocation %d", job.ID)
 	if s.noShell {
 		return nil
-	}
-	held, err := job.Hold(ctx, signals)
-	if err != nil {
-		return err
 	}
 
 	exit, err := s.supervise(s.prepare(line.Operands, held), job.ID, held, signals)

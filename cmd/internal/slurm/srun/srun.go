@@ -143,7 +143,7 @@ func (s *command) expired(id uint64) error {
 // inOwnJob gets a job, runs the step on all of it, and releases it.
 func (s *command) inOwnJob(ctx context.Context) (*peer.StepResult, error) {
 	queued := false
-	job, err := allocation.Obtain(ctx, s.Console, allocation.Order{
+	job, held, err := allocation.Obtain(ctx, s.Console, allocation.Order{
 		Spec: s.jobSpec(), Hold: s.request.Hold, Within: s.immediate, Signals: s.signals,
 		OnQueued: func(id uint64) {
 			queued = true
@@ -155,10 +155,6 @@ func (s *command) inOwnJob(ctx context.Context) (*peer.StepResult, error) {
 	}
 	if queued {
 		s.infof("job %d has been allocated resources", job.ID)
-	}
-	held, err := job.Hold(ctx, s.signals)
-	if err != nil {
-		return nil, err
 	}
 	result, err := s.step(ctx, job, s.shapeOfJob(held.Environment), held.Environment)
 	if err != nil {
