@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -96,8 +97,8 @@ func serveSteps(h home, r *roster) (stop func(), err error) {
 }
 
 // admit returns the attempt that a call is about, if the caller may act on it. Root on a login host or a
-// controller may only look.
-func (s service) admit(ctx context.Context, onlyLooks bool) (*attempt, error) {
+// controller may act only where rootMay is set.
+func (s service) admit(ctx context.Context, rootMay bool) (*attempt, error) {
 	caller := &wire.Caller{}
 	if err := proto.Unmarshal([]byte(strings.Join(metadata.ValueFromIncomingContext(ctx, wire.CallerKey), "")), caller); err != nil {
 		return nil, err
@@ -107,7 +108,7 @@ func (s service) admit(ctx context.Context, onlyLooks bool) (*attempt, error) {
 		return nil, errEnded
 	}
 	launch := a.plan.GetLaunch()
-	if onlyLooks && caller.GetUid() == 0 && caller.GetNode() == "" {
+	if rootMay && caller.GetUid() == 0 && caller.GetNode() == "" {
 		return a, nil
 	}
 	if caller.GetUid() != launch.GetOwner().GetUid() {
@@ -160,6 +161,23 @@ func (s service) Run(stream peer.StepService_RunServer) error {
 		return err
 	}
 	return run.conduit.serve(stream, first)
+}
+
+func (s service) Signal(ctx context.Context, request *peer.SignalRequest) (*peer.SignalResponse, error) {
+	a, err := s.admit(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	runs := a.steps.live()
+	at := slices.IndexFunc(runs, func(run *stepRun) bool { return run.number() == request.GetStep() })
+	switch {
+	case at < 0:
+	case request.GetSignal() == uint32(syscall.SIGKILL):
+		runs[at].cancel()
+	default:
+		runs[at].obey(&peer.RunRequest{Signal: request.GetSignal()})
+	}
+	return &peer.SignalResponse{Found: at >= 0}, nil
 }
 
 func (s service) Measure(ctx context.Context, _ *peer.MeasureRequest) (*peer.MeasureResponse, error) {

@@ -127,7 +127,7 @@ func (r *stepRun) terminate(outcome rpc.JobState) {
 	}
 }
 
-// cancel kills the tasks because their job has ended.
+// cancel kills the tasks for a cause that is not their client's.
 func (r *stepRun) cancel() {
 	r.terminate(rpc.JobState_JOB_STATE_CANCELLED)
 	r.kill()

@@ -1345,6 +1345,107 @@ func (x *Done) GetUsage() *rpc.Usage {
 	return nil
 }
 
+// SignalRequest is for the job in the metadata.
+type SignalRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The step's number.
+	Step uint32 `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	// The signal's number on Linux. SIGKILL cancels the step.
+	Signal        uint32 `protobuf:"varint,2,opt,name=signal,proto3" json:"signal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignalRequest) Reset() {
+	*x = SignalRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignalRequest) ProtoMessage() {}
+
+func (x *SignalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
+func (*SignalRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *SignalRequest) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *SignalRequest) GetSignal() uint32 {
+	if x != nil {
+		return x.Signal
+	}
+	return 0
+}
+
+// SignalResponse says whether there was anything to signal.
+type SignalResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The step runs on this node.
+	Found         bool `protobuf:"varint,1,opt,name=found,proto3" json:"found,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignalResponse) Reset() {
+	*x = SignalResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignalResponse) ProtoMessage() {}
+
+func (x *SignalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
+func (*SignalResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SignalResponse) GetFound() bool {
+	if x != nil {
+		return x.Found
+	}
+	return false
+}
+
 // MeasureRequest is for the job in the metadata.
 type MeasureRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1354,7 +1455,7 @@ type MeasureRequest struct {
 
 func (x *MeasureRequest) Reset() {
 	*x = MeasureRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[15]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1467,7 @@ func (x *MeasureRequest) String() string {
 func (*MeasureRequest) ProtoMessage() {}
 
 func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[15]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1480,7 @@ func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureRequest.ProtoReflect.Descriptor instead.
 func (*MeasureRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{15}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{17}
 }
 
 // MeasureResponse has an entry for the script, if it runs here, and for each step that does.
@@ -1393,7 +1494,7 @@ type MeasureResponse struct {
 
 func (x *MeasureResponse) Reset() {
 	*x = MeasureResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[16]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1506,7 @@ func (x *MeasureResponse) String() string {
 func (*MeasureResponse) ProtoMessage() {}
 
 func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[16]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1519,7 @@ func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureResponse.ProtoReflect.Descriptor instead.
 func (*MeasureResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{16}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *MeasureResponse) GetMeasurements() []*Measurement {
@@ -1443,7 +1544,7 @@ type Measurement struct {
 
 func (x *Measurement) Reset() {
 	*x = Measurement{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1455,7 +1556,7 @@ func (x *Measurement) String() string {
 func (*Measurement) ProtoMessage() {}
 
 func (x *Measurement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1468,7 +1569,7 @@ func (x *Measurement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measurement.ProtoReflect.Descriptor instead.
 func (*Measurement) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Measurement) GetStep() uint32 {
@@ -1608,7 +1709,12 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x04done\x18\v \x01(\v2\x15.quorate.peer.v1.DoneR\x04done\"_\n" +
 	"\x04Done\x12.\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12'\n" +
-	"\x05usage\x18\x02 \x01(\v2\x11.quorate.v1.UsageR\x05usage\"\x10\n" +
+	"\x05usage\x18\x02 \x01(\v2\x11.quorate.v1.UsageR\x05usage\";\n" +
+	"\rSignalRequest\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\rR\x04step\x12\x16\n" +
+	"\x06signal\x18\x02 \x01(\rR\x06signal\"&\n" +
+	"\x0eSignalResponse\x12\x14\n" +
+	"\x05found\x18\x01 \x01(\bR\x05found\"\x10\n" +
 	"\x0eMeasureRequest\"S\n" +
 	"\x0fMeasureResponse\x12@\n" +
 	"\fmeasurements\x18\x01 \x03(\v2\x1c.quorate.peer.v1.MeasurementR\fmeasurements\"n\n" +
@@ -1616,12 +1722,13 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x04step\x18\x01 \x01(\rH\x00R\x04step\x88\x01\x01\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12'\n" +
 	"\x05usage\x18\x03 \x01(\v2\x11.quorate.v1.UsageR\x05usageB\a\n" +
-	"\x05_step2\xbc\x02\n" +
+	"\x05_step2\x87\x03\n" +
 	"\vStepService\x12G\n" +
 	"\x04Hold\x12\x1c.quorate.peer.v1.HoldRequest\x1a\x1d.quorate.peer.v1.HoldResponse(\x010\x01\x12P\n" +
 	"\aReserve\x12\x1f.quorate.peer.v1.ReserveRequest\x1a .quorate.peer.v1.ReserveResponse(\x010\x01\x12D\n" +
 	"\x03Run\x12\x1b.quorate.peer.v1.RunRequest\x1a\x1c.quorate.peer.v1.RunResponse(\x010\x01\x12L\n" +
-	"\aMeasure\x12\x1f.quorate.peer.v1.MeasureRequest\x1a .quorate.peer.v1.MeasureResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
+	"\aMeasure\x12\x1f.quorate.peer.v1.MeasureRequest\x1a .quorate.peer.v1.MeasureResponse\x12I\n" +
+	"\x06Signal\x12\x1e.quorate.peer.v1.SignalRequest\x1a\x1f.quorate.peer.v1.SignalResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 
 var (
 	file_quorate_peer_v1_step_service_proto_rawDescOnce sync.Once
@@ -1635,7 +1742,7 @@ func file_quorate_peer_v1_step_service_proto_rawDescGZIP() []byte {
 	return file_quorate_peer_v1_step_service_proto_rawDescData
 }
 
-var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(*HoldRequest)(nil),         // 0: quorate.peer.v1.HoldRequest
 	(*HoldResponse)(nil),        // 1: quorate.peer.v1.HoldResponse
@@ -1652,51 +1759,55 @@ var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(*Fence)(nil),               // 12: quorate.peer.v1.Fence
 	(*RunResponse)(nil),         // 13: quorate.peer.v1.RunResponse
 	(*Done)(nil),                // 14: quorate.peer.v1.Done
-	(*MeasureRequest)(nil),      // 15: quorate.peer.v1.MeasureRequest
-	(*MeasureResponse)(nil),     // 16: quorate.peer.v1.MeasureResponse
-	(*Measurement)(nil),         // 17: quorate.peer.v1.Measurement
-	(rpc.JobState)(0),           // 18: quorate.v1.JobState
-	(*rpc.Usage)(nil),           // 19: quorate.v1.Usage
-	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
-	(*rpc.ResourceLimit)(nil),   // 21: quorate.v1.ResourceLimit
+	(*SignalRequest)(nil),       // 15: quorate.peer.v1.SignalRequest
+	(*SignalResponse)(nil),      // 16: quorate.peer.v1.SignalResponse
+	(*MeasureRequest)(nil),      // 17: quorate.peer.v1.MeasureRequest
+	(*MeasureResponse)(nil),     // 18: quorate.peer.v1.MeasureResponse
+	(*Measurement)(nil),         // 19: quorate.peer.v1.Measurement
+	(rpc.JobState)(0),           // 20: quorate.v1.JobState
+	(*rpc.Usage)(nil),           // 21: quorate.v1.Usage
+	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
+	(*rpc.ResourceLimit)(nil),   // 23: quorate.v1.ResourceLimit
 }
 var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	2,  // 0: quorate.peer.v1.HoldRequest.release:type_name -> quorate.peer.v1.Exit
-	18, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
+	20, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
 	4,  // 2: quorate.peer.v1.ReserveRequest.shape:type_name -> quorate.peer.v1.StepShape
 	5,  // 3: quorate.peer.v1.ReserveRequest.result:type_name -> quorate.peer.v1.StepResult
 	2,  // 4: quorate.peer.v1.StepResult.exit:type_name -> quorate.peer.v1.Exit
-	18, // 5: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
-	19, // 6: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
+	20, // 5: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
+	21, // 6: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
 	7,  // 7: quorate.peer.v1.ReserveResponse.layout:type_name -> quorate.peer.v1.Layout
 	8,  // 8: quorate.peer.v1.Layout.nodes:type_name -> quorate.peer.v1.Placement
 	4,  // 9: quorate.peer.v1.Layout.shape:type_name -> quorate.peer.v1.StepShape
-	20, // 10: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
+	22, // 10: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
 	10, // 11: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
 	11, // 12: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
 	12, // 13: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
 	7,  // 14: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
 	11, // 15: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
-	20, // 16: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
-	21, // 17: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
+	22, // 16: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
+	23, // 17: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
 	2,  // 18: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
 	2,  // 19: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
 	12, // 20: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
 	14, // 21: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
-	18, // 22: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
-	19, // 23: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
-	17, // 24: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
-	19, // 25: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
+	20, // 22: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
+	21, // 23: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
+	19, // 24: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
+	21, // 25: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
 	0,  // 26: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
 	3,  // 27: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
 	9,  // 28: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
-	15, // 29: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
-	1,  // 30: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
-	6,  // 31: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
-	13, // 32: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
-	16, // 33: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
-	30, // [30:34] is the sub-list for method output_type
-	26, // [26:30] is the sub-list for method input_type
+	17, // 29: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
+	15, // 30: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
+	1,  // 31: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
+	6,  // 32: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
+	13, // 33: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
+	18, // 34: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
+	16, // 35: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
+	31, // [31:36] is the sub-list for method output_type
+	26, // [26:31] is the sub-list for method input_type
 	26, // [26:26] is the sub-list for extension type_name
 	26, // [26:26] is the sub-list for extension extendee
 	0,  // [0:26] is the sub-list for field type_name
@@ -1708,14 +1819,14 @@ func file_quorate_peer_v1_step_service_proto_init() {
 		return
 	}
 	file_quorate_peer_v1_step_service_proto_msgTypes[10].OneofWrappers = []any{}
-	file_quorate_peer_v1_step_service_proto_msgTypes[17].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_step_service_proto_rawDesc), len(file_quorate_peer_v1_step_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	StepService_Reserve_FullMethodName = "/quorate.peer.v1.StepService/Reserve"
 	StepService_Run_FullMethodName     = "/quorate.peer.v1.StepService/Run"
 	StepService_Measure_FullMethodName = "/quorate.peer.v1.StepService/Measure"
+	StepService_Signal_FullMethodName  = "/quorate.peer.v1.StepService/Signal"
 )
 
 // StepServiceClient is the client API for StepService service.
@@ -38,8 +39,8 @@ const (
 // daemon vouches for the caller and passes the call on, with quorate-job, over TLS to the node of that
 // name. Inside a job, $QUORATE_FIRST_NODE holds NAME=ADDRESS of its first node.
 //
-// Only the job's owner is served, and root on a login host or controller may also Measure. A compute node
-// may vouch for the owner only if it is one of the job's nodes or its submit_host. Others get
+// Only the job's owner is served, and root on a login host or controller may also Measure and Signal. A
+// compute node may vouch for the owner only if it is one of the job's nodes or its submit_host. Others get
 // PERMISSION_DENIED. A node waits a few seconds for a job that it does not have, and then says NOT_FOUND;
 // it says so at once for one that has ended.
 //
@@ -59,6 +60,8 @@ type StepServiceClient interface {
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunResponse], error)
 	// Measure says what the script and the running steps have used on this node.
 	Measure(ctx context.Context, in *MeasureRequest, opts ...grpc.CallOption) (*MeasureResponse, error)
+	// Signal signals one step's processes on this node.
+	Signal(ctx context.Context, in *SignalRequest, opts ...grpc.CallOption) (*SignalResponse, error)
 }
 
 type stepServiceClient struct {
@@ -118,6 +121,16 @@ func (c *stepServiceClient) Measure(ctx context.Context, in *MeasureRequest, opt
 	return out, nil
 }
 
+func (c *stepServiceClient) Signal(ctx context.Context, in *SignalRequest, opts ...grpc.CallOption) (*SignalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SignalResponse)
+	err := c.cc.Invoke(ctx, StepService_Signal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // StepServiceServer is the server API for StepService service.
 // All implementations must embed UnimplementedStepServiceServer
 // for forward compatibility.
@@ -131,8 +144,8 @@ func (c *stepServiceClient) Measure(ctx context.Context, in *MeasureRequest, opt
 // daemon vouches for the caller and passes the call on, with quorate-job, over TLS to the node of that
 // name. Inside a job, $QUORATE_FIRST_NODE holds NAME=ADDRESS of its first node.
 //
-// Only the job's owner is served, and root on a login host or controller may also Measure. A compute node
-// may vouch for the owner only if it is one of the job's nodes or its submit_host. Others get
+// Only the job's owner is served, and root on a login host or controller may also Measure and Signal. A
+// compute node may vouch for the owner only if it is one of the job's nodes or its submit_host. Others get
 // PERMISSION_DENIED. A node waits a few seconds for a job that it does not have, and then says NOT_FOUND;
 // it says so at once for one that has ended.
 //
@@ -152,6 +165,8 @@ type StepServiceServer interface {
 	Run(grpc.BidiStreamingServer[RunRequest, RunResponse]) error
 	// Measure says what the script and the running steps have used on this node.
 	Measure(context.Context, *MeasureRequest) (*MeasureResponse, error)
+	// Signal signals one step's processes on this node.
+	Signal(context.Context, *SignalRequest) (*SignalResponse, error)
 	mustEmbedUnimplementedStepServiceServer()
 }
 
@@ -173,6 +188,9 @@ func (UnimplementedStepServiceServer) Run(grpc.BidiStreamingServer[RunRequest, R
 }
 func (UnimplementedStepServiceServer) Measure(context.Context, *MeasureRequest) (*MeasureResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Measure not implemented")
+}
+func (UnimplementedStepServiceServer) Signal(context.Context, *SignalRequest) (*SignalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Signal not implemented")
 }
 func (UnimplementedStepServiceServer) mustEmbedUnimplementedStepServiceServer() {}
 func (UnimplementedStepServiceServer) testEmbeddedByValue()                     {}
@@ -234,6 +252,24 @@ func _StepService_Measure_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StepService_Signal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SignalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StepServiceServer).Signal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StepService_Signal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StepServiceServer).Signal(ctx, req.(*SignalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // StepService_ServiceDesc is the grpc.ServiceDesc for StepService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -244,6 +280,10 @@ var StepService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Measure",
 			Handler:    _StepService_Measure_Handler,
+		},
+		{
+			MethodName: "Signal",
+			Handler:    _StepService_Signal_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -199,7 +199,7 @@ func TestScancelNeverWidensAFilter(t *testing.T) {
 	f.refuses(t, "scancel --me --name=", "", 1, "the value is empty")
 	f.refuses(t, "scancel --me --nodelist=,", "", 1, "the value is empty")
 	f.refuses(t, "scancel --me 1 ~", "", 1, "Invalid job id")
-	f.refuses(t, "scancel 9.0", "", 1, "Invalid job id 9.0")
+	f.refuses(t, "scancel 9.batch", "", 1, "Invalid job id 9.batch")
 	f.expect(t, "scancel --me -t SUSPENDED", "") // the fake fails any call to cancel
 }
 

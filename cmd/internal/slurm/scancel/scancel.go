@@ -21,6 +21,7 @@ const denied = 210
 type command struct {
 	*console.Console
 	filter rpc.JobFilter
+	steps  []step
 	signal uint32
 
 	batch, full, quiet, verbose bool
@@ -31,7 +32,7 @@ func New(c *console.Console) console.Command {
 	s := &command{Console: c}
 	f := &s.filter
 	return console.Command{
-		Usage:   "[OPTIONS] [JOB[_TASK|_[TASKS]]...]",
+		Usage:   "[OPTIONS] [JOB[_TASK|_[TASKS]][.STEP]...]",
 		Summary: "Cancel or signal the jobs that match every filter.",
 		Options: slices.Concat(getopt.Table{
 			getopt.New("-u --user=LIST $SCANCEL_USER", filled(getopt.List(&f.Users)), "only these users' jobs"),
@@ -95,6 +96,9 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if s.filter.States != nil && len(s.filter.States) == 0 {
 		return nil // no job is ever in the states that were named
 	}
+	if len(s.steps) > 0 && len(s.filter.Jobs) == 0 {
+		return s.signalSteps(ctx)
+	}
 	if proto.Size(&s.filter) == 0 {
 		return s.Fail(1, "No job identification provided")
 	}
@@ -105,16 +109,16 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
-	return s.report(results.GetFailures())
+	return errors.Join(s.signalSteps(ctx), s.report(results.GetFailures()))
 }
 
 func (s *command) addJobs(operands []string) error {
 	for _, operand := range operands {
+		if operand = s.takeSteps(operand); operand == "" && len(s.steps) > 0 {
+			continue
+		}
 		refs, err := notation.ParseJobs(operand)
 		if bad, ok := errors.AsType[*notation.JobError](err); ok {
-			if strings.Contains(bad.Text, ".") {
-				return s.Fail(1, "Invalid job id "+bad.Text, "a step cannot be signalled by itself: signal its srun, or with --signal all the job's steps")
-			}
 			return s.Fail(1, "Invalid job id "+bad.Text)
 		}
 		s.filter.Jobs = append(s.filter.Jobs, refs...)

@@ -8,9 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/status"
-
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
 	"github.com/quorate/quorate/cmd/internal/slurm/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/table"
@@ -20,12 +17,8 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-const (
-	// script is the name of the script among the steps.
-	script = "batch"
-	// fanOut is how many nodes are asked at a time.
-	fanOut = 64
-)
+// script is the name of the script among the steps.
+const script = "batch"
 
 // row is one step, summed over its nodes.
 type row struct {
@@ -41,24 +34,11 @@ type row struct {
 
 // measure asks each of a job's nodes. The script comes first, and then the steps in order.
 func measure(ctx context.Context, cluster *client.Client, job *rpc.Job) ([]row, error) {
-	nodes, err := allocation.Nodes(ctx, cluster, job)
+	nodes, replies, err := allocation.AskNodes(ctx, cluster, job, func(ctx context.Context, node peer.StepServiceClient) (*peer.MeasureResponse, error) {
+		return node.Measure(ctx, &peer.MeasureRequest{})
+	})
 	if err != nil {
-		return nil, err
-	}
-	replies := make([]*peer.MeasureResponse, len(nodes))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(fanOut)
-	for i, node := range nodes {
-		group.Go(func() (err error) {
-			replies[i], err = peer.NewStepServiceClient(cluster.Connection()).Measure(peer.ToNode(ctx, node, job.GetId()), &peer.MeasureRequest{})
-			if err != nil {
-				return fmt.Errorf("job %d on %s: %s", job.GetId(), node.Name, status.Convert(err).Message())
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("job %d: %w", job.GetId(), err)
 	}
 
 	steps := map[int64]row{}
