@@ -112,6 +112,7 @@ func TestRootOnlyItsOwnerStartsAStepInAJob(t *testing.T) {
 	id := fmt.Sprint(submitAs(t, c, alice, "--wrap", harness.Gate("job")))
 	c.AwaitGate("job")
 	tryAs(t, c, bob, "srun", "--jobid", id, "true").Refused(t, "denied")
+	tryAs(t, c, bob, "scancel", id+".0").Refused(t, "denied")
 	tryAs(t, c, bob, "sstat", id).Refused(t, "denied")
 	if got := tryAs(t, c, alice, "srun", "--jobid", id, "id", "-Gn").Succeeded(t); got != "qalice qphysics" {
 		t.Errorf("alice's step has the groups %q", got)

@@ -33,6 +33,21 @@ func TestResourceLimitsFollowAJob(t *testing.T) {
 	}
 }
 
+func TestWithoutCgroupsMemoryIsMeasuredAndNotLimited(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Config: "confine: false"})
+	peakOf := func(script string) string {
+		return c.Run("sacct", "-nP", "--units=M", "-o", "MaxRSS", "-j", fmt.Sprint(c.Submit("--wait", "--mem=10M", "--wrap", script), ".batch"))
+	}
+	var peakMB float64
+	if _, err := fmt.Sscanf(peakOf("head -c 150M /dev/zero | tail -n1 > /dev/null"), "%fM", &peakMB); peakMB < 150 || peakMB > 200 {
+		t.Errorf("a job that held 150 MiB peaked at %v: %v", peakMB, err)
+	}
+	if peak := peakOf("true"); peak != "" {
+		t.Errorf("a job too small to measure peaked at %s", peak)
+	}
+}
+
 // The report has the elements that matter of a real one. Its GPUs are not in the order of their devices.
 const nvidiaSMI = `#!/bin/sh
 cat <<END

@@ -105,7 +105,7 @@ overlapped\nJOB.batch\|1\nJOB.2\|2\nJOB.3\|2\n(JOB.4\|1\n)?waited`
 		t.Errorf("the job printed:\n%s", got)
 	}
 	expectText(t, c.ReadFile("waiting"), "step creation temporarily disabled", "Step created")
-	expectText(t, c.Run("sacct", "-nP", "-j", fmt.Sprint(id), "-o", "JobID,JobName,State,NTasks"), fmt.Sprint(id, ".0|printenv|COMPLETED|4"))
+	expectText(t, c.Run("sacct", "-nP", "-j", fmt.Sprint(id), "-o", "JobID,JobName,State,NTasks,AllocTRES"), fmt.Sprint(id, ".0|printenv|COMPLETED|4|cpu=4,mem=8G,node=2"))
 	c.Try("srun", "--jobid", fmt.Sprint(id), "true").Refused(t, "has expired")
 }
 
@@ -144,6 +144,17 @@ func TestAnAllocationEndsWithItsClient(t *testing.T) {
 	harness.Await(t, "the job to be withdrawn", idle)
 }
 
+func TestSrunFollowsItsJobThroughFailedLaunches(t *testing.T) {
+	t.Parallel()
+	prolog := hook(t, `[ "$SLURMD_NODENAME" = node2 ] && [ "$SLURM_JOB_ID" = 1 ] || { echo no scratch; exit 1; }`)
+	c := harness.Start(t, harness.Options{Nodes: 2, Config: "{nodes: [{names: node2, weight: 10}], requeue: {launch_failure: 1}, prolog: " + prolog + "}"})
+	if node := c.Run("srun", "printenv", "SLURMD_NODENAME"); node != "node2" {
+		t.Errorf("it ran on %s", node)
+	}
+	c.Try("salloc", "true").Refused(t, "job 2 could not be launched", "no scratch")
+	c.AwaitState(2, "CANCELLED")
+}
+
 func TestSrunPassesSignalsOn(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})
@@ -159,6 +170,30 @@ func TestSrunPassesSignalsOn(t *testing.T) {
 	}
 	if err := srun.Wait(); fmt.Sprint(err) != "exit status 3" {
 		t.Errorf("srun ended with %v", err)
+	}
+}
+
+func TestScancelReachesOneStep(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 2})
+	c.WriteFile("task", "#!/bin/sh\nme=$1$SLURM_PROCID; trap 'echo USR1 > $me.got' USR1; "+harness.Gate("$me"))
+	id := c.Submit("-N2", "-o", "out", "--wrap", "srun --overlap ./task a & until [ -s a0.pid ]; do sleep 0.05; done; srun --overlap ./task b; wait")
+	for _, task := range []string{"a0", "a1", "b0", "b1"} {
+		c.AwaitGate(task)
+	}
+	c.Run("scancel", "--signal=USR1", fmt.Sprint(id, ".1"))
+	c.AwaitFile("b0.got")
+	c.AwaitFile("b1.got")
+	c.Try("scancel", "--signal=USR1", fmt.Sprint(id, ".7")).Refused(t, "job step id", "Invalid job id specified")
+	// A filter narrows the steps, and picks no job by itself.
+	c.Run("scancel", "--me", fmt.Sprintf("%d.1,%[1]d.7", id))
+	c.Run("scancel", "--name=other", fmt.Sprint(id, ".0"))
+	c.Open("a0")
+	c.Open("a1")
+	c.AwaitState(id, "COMPLETED")
+	expectText(t, c.Run("sacct", "-nP", "-j", fmt.Sprint(id), "-o", "JobID,State,ExitCode"), ".0|COMPLETED|0:0", ".1|CANCELLED|0:9")
+	if c.ReadFile("a0.got") != "" {
+		t.Error("the other step got the signal")
 	}
 }
 

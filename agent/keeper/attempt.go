@@ -13,7 +13,6 @@ import (
 	"github.com/quorate/quorate/agent/cgroup"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
-	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -100,7 +99,7 @@ func (a *attempt) run() {
 		a.conclude(err)
 	}
 	a.steps.close()
-	ended := a.reservations.close(rpc.JobState_JOB_STATE_CANCELLED)
+	ended := a.reservations.close()
 	defer close(a.hold.over)
 	if epilog := a.plan.GetEpilog(); epilog != nil && begun {
 		a.keeper.journal.put(&wire.Record{Report: proto.CloneOf(a.result), Steps: ended})

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/quorate/quorate/agent/proc"
@@ -64,7 +67,22 @@ func (a *attempt) loginEnvironment(as proc.Persona) ([][]byte, error) {
 	if !found || output.overflowed {
 		return nil, rejected("the login shell of %s gave no environment, or too large a one", owner.GetName())
 	}
-	return slices.DeleteFunc(bytes.Split(listing, []byte{0}), func(entry []byte) bool { return len(entry) == 0 }), nil
+	own, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return withInPath(slices.DeleteFunc(bytes.Split(listing, []byte{0}), func(entry []byte) bool { return len(entry) == 0 }), filepath.Dir(own)), nil
+}
+
+// withInPath puts a directory first in a PATH that lacks it. Slurm's commands are installed beside this
+// program, wherever that is, and a job must find them.
+func withInPath(environment [][]byte, dir string) [][]byte {
+	for i, entry := range environment {
+		if path, ok := strings.CutPrefix(string(entry), "PATH="); ok && !slices.Contains(filepath.SplitList(path), dir) {
+			environment[i] = []byte("PATH=" + dir + ":" + path)
+		}
+	}
+	return environment
 }
 
 // boundedBuffer keeps a runaway profile from filling the keeper's memory.

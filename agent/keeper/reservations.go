@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -45,6 +46,9 @@ type reservation struct {
 	record *rpc.Step
 	over   chan struct{}
 }
+
+// killed is the result of a step whose client gives none, since its nodes then kill it.
+var killed = &peer.StepResult{Outcome: rpc.JobState_JOB_STATE_CANCELLED, Exit: &peer.Exit{Signal: uint32(syscall.SIGKILL)}}
 
 func newReservations(a *attempt) *reservations {
 	return &reservations{attempt: a, current: map[string]*reservation{}, settled: map[string]bool{}}
@@ -123,7 +127,7 @@ func (b *reservations) find(request *peer.ReserveRequest) (r *reservation, waits
 	go func() {
 		select {
 		case <-r.client.gone:
-			b.end(r, &peer.StepResult{Outcome: rpc.JobState_JOB_STATE_CANCELLED})
+			b.end(r, killed)
 		case <-r.over:
 		}
 	}()
@@ -139,7 +143,7 @@ func (b *reservations) place(r *reservation) error {
 	layout.Environment, layout.Elapsed = a.plan.GetJobEnvironment(), durationpb.New(time.Since(*a.started.Load()))
 	r.layout, r.record = layout, &rpc.Step{
 		JobId: a.key.Job, Attempt: a.key.Attempt, ClusterEpoch: a.key.Epoch, Number: layout.GetStep(), Name: strings.ToValidUTF8(layout.GetName(), "?"),
-		State: rpc.JobState_JOB_STATE_RUNNING, Nodes: step.Nodes(layout), Totals: step.Totals(layout), StartTime: timestamppb.Now(),
+		State: rpc.JobState_JOB_STATE_RUNNING, Nodes: step.Nodes(layout), Totals: b.pool.Reach(layout), StartTime: timestamppb.Now(),
 	}
 	b.publish(r.record)
 	close(r.placed)
@@ -219,11 +223,11 @@ func total(nodes []*rpc.Usage) *rpc.Usage {
 }
 
 // close ends the steps that are left, and returns the record of every step.
-func (b *reservations) close(outcome rpc.JobState) []*rpc.Step {
+func (b *reservations) close() []*rpc.Step {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, r := range b.current {
-		b.settle(r, &peer.StepResult{Outcome: outcome})
+		b.settle(r, killed)
 	}
 	b.closed, b.waiting = true, nil
 	slices.SortFunc(b.ended, func(x, y *rpc.Step) int { return cmp.Compare(x.GetNumber(), y.GetNumber()) })

@@ -112,8 +112,12 @@ func (f *Family) awaitEmpty() {
 func (f *Family) reapRoot(pid int) {
 	f.withRoot(func(int) {
 		f.root = 0
-		var used unix.Rusage
+		var used, own unix.Rusage
 		_, _ = unix.Wait4(pid, nil, unix.WNOHANG, &used)
+		// A child starts with its parent's peak, so one that is no higher says nothing of the child.
+		if unix.Getrusage(unix.RUSAGE_SELF, &own) == nil && used.Maxrss <= own.Maxrss {
+			used.Maxrss = 0
+		}
 		f.usage = Usage{time.Duration(used.Utime.Nano()), time.Duration(used.Stime.Nano()), uint64(used.Maxrss) << 10}
 	})
 }

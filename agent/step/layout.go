@@ -99,6 +99,7 @@ func (p *Pool) adjust(layout *peer.Layout, change func(*room, *peer.Placement)) 
 type candidate struct {
 	room
 	order    int
+	used     uint32 // the CPUs that other steps hold
 	required bool
 	most     int // tasks
 	tasks    int
@@ -177,7 +178,7 @@ func candidatesFor(shape *peer.StepShape, free, whole []room) (candidates []cand
 			return nil, 0, "", why
 		}
 		if most > 0 {
-			candidates = append(candidates, candidate{room: r, order: i, required: required[r.node], most: most})
+			candidates = append(candidates, candidate{room: r, order: i, used: whole[i].cpus - r.cpus, required: required[r.node], most: most})
 		}
 		delete(required, r.node)
 	}
@@ -257,9 +258,9 @@ func choose(shape *peer.StepShape, candidates []candidate, eligible int, lack Re
 	if fewest = max(fewest, required, 1); fewest > eligible || required > most {
 		return nil, 0, noNodes
 	}
-	// The first nodes are preferred, and the roomiest are tried if those will not do.
+	// The least used nodes are preferred, and the roomiest are tried if those will not do.
 	for _, before := range []func(a, b candidate) int{
-		func(a, b candidate) int { return cmp.Compare(a.order, b.order) },
+		func(a, b candidate) int { return cmp.Or(cmp.Compare(a.used, b.used), cmp.Compare(a.order, b.order)) },
 		func(a, b candidate) int { return cmp.Compare(b.most, a.most) },
 	} {
 		slices.SortStableFunc(candidates, func(a, b candidate) int {
@@ -306,6 +307,24 @@ func Totals(layout *peer.Layout) *rpc.Totals {
 		totals.Cpus += placement.GetCpus()
 		totals.MemoryMb += placement.GetMemoryMb()
 		totals.Gpus += uint32(len(placement.GetGpus()))
+	}
+	return totals
+}
+
+// Reach is Totals, but where a step takes no memory or no GPUs it counts the job's, which the step may use.
+func (p *Pool) Reach(layout *peer.Layout) *rpc.Totals {
+	totals, shares := Totals(layout), layout.GetNodes()
+	for _, r := range p.whole {
+		if len(shares) == 0 || r.node != shares[0].GetNode() {
+			continue
+		}
+		if shares[0].GetMemoryMb() == 0 {
+			totals.MemoryMb += r.memoryMB
+		}
+		if len(shares[0].GetGpus()) == 0 {
+			totals.Gpus += uint32(len(r.gpus))
+		}
+		shares = shares[1:]
 	}
 	return totals
 }

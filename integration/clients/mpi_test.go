@@ -39,5 +39,5 @@ func TestOpenMPI(t *testing.T) {
 func TestPMI2Library(t *testing.T) {
 	c := start(t)
 	run(t, c, "/usr/bin/gcc pmi2.c -lpmi2 -o pmi2").Succeeded(t)
-	expectLastLine(t, run(t, c, "srun -N2 -n4 ./pmi2"), "0;1;2;3; (vector,(0,2,2))")
+	expectLastLine(t, run(t, c, "srun -N2 --ntasks-per-node=2 ./pmi2"), "0;1;2;3; (vector,(0,2,2))")
 }

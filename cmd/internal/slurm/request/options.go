@@ -32,6 +32,7 @@ func (r *Request) jobOptions() getopt.Table {
 		getopt.New("-q --qos=NAME $QOS", getopt.Text(&spec.Qos), "the quality of service to file the job under"),
 		getopt.New("--comment=TEXT", getopt.Text(&spec.Comment), "free text"),
 		getopt.New("-H --hold", getopt.Flag(&r.Hold), "wait for scontrol release"),
+		getopt.New("--priority=N", r.setPriority, "0 holds the job; any other value is ignored, since priorities are computed"),
 		getopt.New("--nice[=N]", getopt.Parsed(&spec.Nice, parseNice), "lower the priority by N, or by 100"),
 		getopt.New("-d --dependency=LIST", refusedAs(rpc.Problem_PROBLEM_INVALID_DEPENDENCY, getopt.Parsed(&spec.Dependencies, notation.ParseDependencies)),
 			"wait for after:ID[+MINUTES], afterany:ID, afterok:ID, afternotok:ID, aftercorr:ID or singleton; a comma is and, ? is or"),
@@ -139,7 +140,6 @@ func (r *Request) otherOptions() getopt.Table {
 		getopt.Refuse("--cluster-constraint=LIST", "there are no federations"),
 		getopt.Refuse("--mcs-label=LABEL", "there are no security labels"),
 		getopt.Refuse("-k --no-kill[=off] $NO_KILL", "an attempt ends when any of its nodes fails"),
-		getopt.Refuse("--priority=N", "use --nice"),
 		getopt.Refuse("--uid=USER", "a job runs as the user who submits it"),
 		getopt.Refuse("--gid=GROUP", "a job runs in the group that submits it; use sg or newgrp"),
 	}

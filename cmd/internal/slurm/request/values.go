@@ -296,6 +296,18 @@ func (r *Request) addMailTypes(list string) error {
 	return err
 }
 
+func (r *Request) setPriority(s string) error {
+	switch priority, err := strconv.ParseUint(s, 10, 32); {
+	case err != nil && !strings.EqualFold(s, "top"):
+		return fmt.Errorf("%.40q is neither a whole number nor TOP", s)
+	case err == nil && priority == 0:
+		r.Hold = true
+	default:
+		r.console.Hintf("warning: --priority is ignored; use --nice or --qos")
+	}
+	return nil
+}
+
 func checkHint(s string) error {
 	hints := []string{"compute_bound", "memory_bound", "multithread", "nomultithread"}
 	if !slices.Contains(hints, strings.ToLower(s)) {
