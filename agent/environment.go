@@ -49,15 +49,15 @@ func (j job) identity() (v step.Variables) {
 }
 
 func (j job) gpus(onlyOpen []uint32) (v step.Variables) {
-	v.TextIf(step.List(j.GetAllocation().GetGpus()), "SLURM_JOB_GPUS")
-	v.Devices(j.GetAllocation().GetGpus(), onlyOpen)
+	v.TextIf(step.List(j.GetAllocation().GetGpuIndexes()), "SLURM_JOB_GPUS")
+	v.Devices(j.GetAllocation().GetGpuIndexes(), onlyOpen)
 	return v
 }
 
 func (p *planner) defaultEnvironment(j job) (v step.Variables) {
 	v.Text("/tmp", "TMPDIR")
 	v.TextIf(p.socket, "QUORATE_SOCKET")
-	if len(j.GetAllocation().GetGpus()) > 0 {
+	if len(j.GetAllocation().GetGpuIndexes()) > 0 {
 		v.Text("PCI_BUS_ID", "CUDA_DEVICE_ORDER") // CUDA would otherwise number the fastest first.
 	}
 	return v
@@ -91,7 +91,7 @@ func (p *planner) nodeEnvironment(j job, onlyOpen []uint32) step.Variables {
 	v.Text(p.node, "SLURMD_NODENAME")
 	v.Text("0", "SLURM_PRIO_PROCESS")
 	v.Number(uint64(j.GetAllocation().GetCpus()), "SLURM_CPUS_ON_NODE")
-	v.CountIf(uint32(len(j.GetAllocation().GetGpus())), "SLURM_GPUS_ON_NODE")
+	v.CountIf(uint32(len(j.GetAllocation().GetGpuIndexes())), "SLURM_GPUS_ON_NODE")
 	v.Text(strings.Join(append(slices.Clone(switches), p.node), "."), "SLURM_TOPOLOGY_ADDR")
 	v.Text(strings.Repeat("switch.", len(switches))+"node", "SLURM_TOPOLOGY_ADDR_PATTERN")
 	return v

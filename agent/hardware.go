@@ -33,7 +33,7 @@ func introduce(settings config.Daemon, spoolID string, h host) (*peer.Hello, err
 		return nil, err
 	}
 	hardware := &rpc.Hardware{
-		Cpus: settings.CPUs, Sockets: 1, ThreadsPerCore: 1, Gpus: h.gpuTypes,
+		Cpus: settings.CPUs, Sockets: 1, ThreadsPerCore: 1, GpuTypes: h.gpuTypes,
 		MemoryMb: cmp.Or(settings.MemoryMB, info.Totalram*uint64(info.Unit)>>20),
 	}
 	if hardware.Cpus == 0 {

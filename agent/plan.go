@@ -61,7 +61,7 @@ func (p *planner) script(j job, plan *wire.Plan) *wire.Script {
 	}
 	stdout = cmp.Or(string(spec.GetStdout()), stdout)
 	script := &wire.Script{
-		Owner: j.GetOwner(), Text: j.GetScript(), Arguments: spec.GetArguments(), Limits: spec.GetLimits(),
+		Owner: j.GetOwner(), Text: j.GetScript(), Arguments: spec.GetArguments(), Limits: spec.GetResourceLimits(),
 		Environment:      p.scriptEnvironment(j, plan),
 		LoginEnvironment: spec.GetLoginEnvironment(), WorkDir: spec.GetWorkDir(), Umask: 0o022,
 		Stdin:  j.path(cmp.Or(string(spec.GetStdin()), "/dev/null")),
@@ -96,7 +96,7 @@ func (p *planner) confinement(j job) *wire.Confinement {
 		return c
 	}
 	for index, file := range files {
-		if !slices.Contains(j.GetAllocation().GetGpus(), uint32(index)) {
+		if !slices.Contains(j.GetAllocation().GetGpuIndexes(), uint32(index)) {
 			c.DeniedDevices = append(c.DeniedDevices, file)
 		}
 	}

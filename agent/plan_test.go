@@ -10,7 +10,7 @@ import (
 )
 
 func arrayTask() *peer.Launch {
-	here := &rpc.Allocation{Tasks: 4, Cpus: 8, MemoryMb: 1024, Gpus: []uint32{0, 2}}
+	here := &rpc.Allocation{Tasks: 4, Cpus: 8, MemoryMb: 1024, GpuIndexes: []uint32{0, 2}}
 	return &peer.Launch{
 		Spec: &rpc.JobSpec{Name: "a%j", Account: "research", WorkDir: []byte("/home/alice"), Resources: &rpc.Resources{
 			Tasks: 6, CpusPerTask: 2, Memory: &rpc.Resources_MemoryPerNodeMb{MemoryPerNodeMb: 1024},

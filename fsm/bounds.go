@@ -41,7 +41,7 @@ func UseOf(allocations []*rpc.Allocation) InUse {
 	for _, allocation := range allocations {
 		use.CPUs += int64(allocation.Cpus)
 		use.MemoryMB += int64(allocation.MemoryMb)
-		use.GPUs += int64(len(allocation.Gpus))
+		use.GPUs += int64(len(allocation.GpuIndexes))
 	}
 	return use
 }

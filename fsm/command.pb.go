@@ -1471,7 +1471,7 @@ type UpdateNodes struct {
 	// For a reboot: start no new jobs until it is over.
 	Asap bool `protobuf:"varint,4,opt,name=asap,proto3" json:"asap,omitempty"`
 	// For a reboot: what becomes of the nodes afterwards.
-	NextState     rpc.NextState `protobuf:"varint,5,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.NextState" json:"next_state,omitempty"`
+	NextState     rpc.RebootNextState `protobuf:"varint,5,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.RebootNextState" json:"next_state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1534,11 +1534,11 @@ func (x *UpdateNodes) GetAsap() bool {
 	return false
 }
 
-func (x *UpdateNodes) GetNextState() rpc.NextState {
+func (x *UpdateNodes) GetNextState() rpc.RebootNextState {
 	if x != nil {
 		return x.NextState
 	}
-	return rpc.NextState(0)
+	return rpc.RebootNextState(0)
 }
 
 // GiveUpNode ends a node's attempts without its word. It is void if the epoch or the witnesses have
@@ -2743,14 +2743,14 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x1e\n" +
 	"\n" +
 	"responding\x18\x02 \x01(\bR\n" +
-	"responding\"\xb5\x01\n" +
+	"responding\"\xbb\x01\n" +
 	"\vUpdateNodes\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12.\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x16.quorate.v1.NodeActionR\x06action\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x12\n" +
-	"\x04asap\x18\x04 \x01(\bR\x04asap\x124\n" +
+	"\x04asap\x18\x04 \x01(\bR\x04asap\x12:\n" +
 	"\n" +
-	"next_state\x18\x05 \x01(\x0e2\x15.quorate.v1.NextStateR\tnextState\"T\n" +
+	"next_state\x18\x05 \x01(\x0e2\x1b.quorate.v1.RebootNextStateR\tnextState\"T\n" +
 	"\n" +
 	"GiveUpNode\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
@@ -2892,7 +2892,7 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*rpc.Step)(nil),           // 45: quorate.v1.Step
 	(*peer.Hello)(nil),         // 46: quorate.peer.v1.Hello
 	(rpc.NodeAction)(0),        // 47: quorate.v1.NodeAction
-	(rpc.NextState)(0),         // 48: quorate.v1.NextState
+	(rpc.RebootNextState)(0),   // 48: quorate.v1.RebootNextState
 	(*rpc.Reservation)(nil),    // 49: quorate.v1.Reservation
 	(*rpc.AccountChanges)(nil), // 50: quorate.v1.AccountChanges
 	(*rpc.JobFailure)(nil),     // 51: quorate.v1.JobFailure
@@ -2950,7 +2950,7 @@ var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	45, // 44: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
 	46, // 45: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
 	47, // 46: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	48, // 47: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.NextState
+	48, // 47: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
 	49, // 48: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
 	50, // 49: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
 	22, // 50: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update

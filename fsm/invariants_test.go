@@ -106,7 +106,7 @@ func checkInvariants(t failer, s *State) {
 	checkEvents(t, s)
 	var rates uint64
 	for r := range s.Running() {
-		rates += r.Job.LastAttempt().Billing
+		rates += r.Job.LastAttempt().BillingThousandths
 	}
 	for charge := range values(&s.charges) {
 		rates -= charge.Rate
@@ -146,14 +146,14 @@ func checkNodes(t failer, s *State) map[uint64]uint32 {
 		var gpus []uint32
 		for _, share := range s.Shares(machine.Name) {
 			holding[share.JobId]++
-			cpus, memory, gpus = cpus+share.Allocation.Cpus, memory+share.Allocation.MemoryMb, append(gpus, share.Allocation.Gpus...)
+			cpus, memory, gpus = cpus+share.Allocation.Cpus, memory+share.Allocation.MemoryMb, append(gpus, share.Allocation.GpuIndexes...)
 			if share.Phase == peer.Phase_PHASE_ENDED || s.Node(machine.Name).GivenUp != nil {
 				t.Fatalf("job %d still holds %s", share.JobId, machine.Name)
 			}
 		}
 		slices.Sort(gpus)
 		hardware := machine.Hardware
-		if cpus > hardware.Cpus || memory > hardware.MemoryMb || len(gpus) > len(hardware.Gpus) || len(slices.Compact(slices.Clone(gpus))) != len(gpus) {
+		if cpus > hardware.Cpus || memory > hardware.MemoryMb || len(gpus) > len(hardware.GpuTypes) || len(slices.Compact(slices.Clone(gpus))) != len(gpus) {
 			t.Fatalf("%s is overcommitted: %d CPUs, %d MiB, GPUs %v", machine.Name, cpus, memory, gpus)
 		}
 	}

@@ -131,10 +131,10 @@ func (m *Machine) amend(entry *rpc.NodeConfig) {
 	m.Hardware.MemoryMb = cmp.Or(entry.Memory, m.Hardware.MemoryMb)
 	m.Weight = cmp.Or(entry.Weight, m.Weight)
 	if len(entry.Gpus) > 0 {
-		m.Hardware.Gpus, m.GPUFiles = nil, nil
+		m.Hardware.GpuTypes, m.GPUFiles = nil, nil
 	}
 	for _, gpus := range entry.Gpus {
-		m.Hardware.Gpus = append(m.Hardware.Gpus, slices.Repeat([]string{gpus.Type}, int(gpus.Count))...)
+		m.Hardware.GpuTypes = append(m.Hardware.GpuTypes, slices.Repeat([]string{gpus.Type}, int(gpus.Count))...)
 		files := make([]string, gpus.Count)
 		copy(files, expand(gpus.Files))
 		m.GPUFiles = append(m.GPUFiles, files...)

@@ -95,7 +95,7 @@ func viaLog(t failer, cmd *Command) *Command {
 }
 
 func registration(node, spool string) *Command {
-	hello := &peer.Hello{SpoolId: spool, Hardware: &rpc.Hardware{Cpus: 4, MemoryMb: 4000, Gpus: []string{"", ""}}}
+	hello := &peer.Hello{SpoolId: spool, Hardware: &rpc.Hardware{Cpus: 4, MemoryMb: 4000, GpuTypes: []string{"", ""}}}
 	return &Command{Op: &Command_RegisterNode{&RegisterNode{Node: node, Hello: hello}}}
 }
 
@@ -231,7 +231,7 @@ func randomStart(t *rapid.T, s *State) *Start {
 	for range 1 + upTo(t, 1) {
 		allocation := &rpc.Allocation{Node: pick(t, someNodes...), Cpus: 1 + upTo(t, 2), MemoryMb: 1000 * uint64(upTo(t, 3))}
 		if sometimes(t, 3) {
-			allocation.Gpus = []uint32{upTo(t, 2)}
+			allocation.GpuIndexes = []uint32{upTo(t, 2)}
 		}
 		start.Allocations = append(start.Allocations, allocation)
 	}

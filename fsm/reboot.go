@@ -54,10 +54,10 @@ func (t *txn) issueReboots() {
 // completeReboot gives an edited node, which is back, its next state.
 func (t *txn) completeReboot(node *Node) {
 	switch node.Reboot.NextState {
-	case rpc.NextState_NEXT_STATE_DOWN:
+	case rpc.RebootNextState_REBOOT_NEXT_STATE_DOWN:
 		t.endReboot(node, "reboot complete")
 		return
-	case rpc.NextState_NEXT_STATE_RESUME:
+	case rpc.RebootNextState_REBOOT_NEXT_STATE_RESUME:
 		// What an operator has said since the node went down still holds.
 		for _, mark := range []**rpc.NodeMark{&node.Drain, &node.Down} {
 			if *mark != nil && ((*mark).Actor == "" || Nanos((*mark).Time) <= Nanos(node.Reboot.IssueTime)) {

@@ -49,7 +49,7 @@ func (l *Layout) Holdings(allocations []*rpc.Allocation) []Holding {
 	holdings := make([]Holding, len(allocations))
 	for i, allocation := range allocations {
 		load := Load{CPUs: allocation.Cpus, MemoryMB: allocation.MemoryMb}
-		for _, gpu := range allocation.Gpus {
+		for _, gpu := range allocation.GpuIndexes {
 			load.GPUs |= 1 << gpu
 		}
 		holdings[i] = Holding{Machine: int32(l.Machine(allocation.Node).Index), Tasks: allocation.Tasks, Load: load}

@@ -133,7 +133,7 @@ func (s *scenario) step(words []string) {
 	case slices.Contains(nodeActions, verb): // NODES [asap] [next=RESUME|DOWN]
 		change := &UpdateNodes{Nodes: expand(args[0]), Action: rpc.NodeAction(slices.Index(nodeActions, verb)), Reason: "repair"}
 		_, change.Asap = options["asap"]
-		change.NextState = rpc.NextState(rpc.NextState_value["NEXT_STATE_"+options["next"]])
+		change.NextState = rpc.RebootNextState(rpc.RebootNextState_value["REBOOT_NEXT_STATE_"+options["next"]])
 		s.apply(&Command{Actor: &Actor{Name: "root", Admin: true}, Op: &Command_UpdateNodes{change}})
 	default:
 		s.show(verb, args)

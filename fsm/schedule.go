@@ -83,12 +83,12 @@ func (s *State) Licenses(name string) uint32 {
 
 func (t *txn) start(job *Job, start *Start) {
 	attempt := &rpc.Attempt{
-		Number:      start.Attempt,
-		Partition:   start.Partition,
-		Allocations: start.Allocations,
-		StartTime:   Timestamp(t.now),
-		TimeLimit:   Duration(start.TimeLimit),
-		Billing:     start.Billing,
+		Number:             start.Attempt,
+		Partition:          start.Partition,
+		Allocations:        start.Allocations,
+		StartTime:          Timestamp(t.now),
+		TimeLimit:          Duration(start.TimeLimit),
+		BillingThousandths: start.Billing,
 	}
 	nodes := uint32(len(start.Allocations))
 	job.moveTo(running)

@@ -39,7 +39,7 @@ func (s *State) Load(node string) Load {
 	for _, share := range s.Shares(node) {
 		load.CPUs += share.Allocation.Cpus
 		load.MemoryMB += share.Allocation.MemoryMb
-		for _, gpu := range share.Allocation.Gpus {
+		for _, gpu := range share.Allocation.GpuIndexes {
 			load.GPUs |= 1 << gpu
 		}
 	}
@@ -48,8 +48,8 @@ func (s *State) Load(node string) Load {
 
 // admits reports whether hardware with this load has room for the allocation.
 func (l Load) admits(allocation *rpc.Allocation, hardware *rpc.Hardware) bool {
-	for _, gpu := range allocation.Gpus {
-		if int(gpu) >= len(hardware.Gpus) || l.GPUs&(1<<gpu) != 0 {
+	for _, gpu := range allocation.GpuIndexes {
+		if int(gpu) >= len(hardware.GpuTypes) || l.GPUs&(1<<gpu) != 0 {
 			return false
 		}
 		l.GPUs |= 1 << gpu

@@ -63,7 +63,7 @@ func (t *txn) chargeOf(job *Job) *Charge {
 
 func (t *txn) startCharging(job *Job) {
 	charge := t.chargeOf(job)
-	charge.Rate += job.LastAttempt().Billing
+	charge.Rate += job.LastAttempt().BillingThousandths
 	t.saveCharge(charge, halfLife(t.Config(), charge.Tree))
 }
 
@@ -76,8 +76,8 @@ func (t *txn) stopCharging(job *Job) {
 	if attempt.FailedNode != "" {
 		since = Nanos(attempt.StartTime)
 	}
-	charge.Rate -= attempt.Billing
-	charge.Usage -= min(charge.Usage, accrued(attempt.Billing, charge.Time-since, life))
+	charge.Rate -= attempt.BillingThousandths
+	charge.Usage -= min(charge.Usage, accrued(attempt.BillingThousandths, charge.Time-since, life))
 	t.saveCharge(charge, life)
 }
 

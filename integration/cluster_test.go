@@ -131,7 +131,7 @@ func TestAMultiNodeJobHoldsItsGPUs(t *testing.T) {
 	c := harness.Start(t, harness.Options{Nodes: 2, GPUs: 2})
 	id := c.Submit("-N", "2", "--gres", "gpu:2", "--wrap", "echo $SLURM_JOB_NODELIST $CUDA_VISIBLE_DEVICES > seen; "+harness.Gate("job"))
 	c.AwaitGate("job")
-	if seen, held := c.ReadFile("seen"), c.Node("node2").AllocatedGpus; seen != "node[1-2] 0,1" || len(held) != 2 {
+	if seen, held := c.ReadFile("seen"), c.Node("node2").AllocatedGpuIndexes; seen != "node[1-2] 0,1" || len(held) != 2 {
 		t.Errorf("the job saw %q, and holds the GPUs %v of node2", seen, held)
 	}
 	c.Open("job")

@@ -13,7 +13,7 @@ import (
 
 func update(t *testing.T, c *harness.Cluster, id uint64, spec *rpc.JobSpec, fields ...string) *rpc.Failure {
 	t.Helper()
-	_, err := c.Client.UpdateJob(t.Context(), &rpc.UpdateJobRequest{Job: &rpc.JobRef{Id: id}, Spec: spec, Mask: &fieldmaskpb.FieldMask{Paths: fields}})
+	_, err := c.Client.UpdateJob(t.Context(), &rpc.UpdateJobRequest{Job: &rpc.JobRef{Id: id}, Spec: spec, UpdateMask: &fieldmaskpb.FieldMask{Paths: fields}})
 	if err != nil && rpc.FailureOf(err) == nil {
 		t.Fatal(err)
 	}

@@ -833,7 +833,7 @@ type UpdateNodesRequest struct {
 	// For a reboot: start no new jobs until it is over.
 	Asap bool `protobuf:"varint,5,opt,name=asap,proto3" json:"asap,omitempty"`
 	// For a reboot: what becomes of the nodes afterwards.
-	NextState     NextState `protobuf:"varint,6,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.NextState" json:"next_state,omitempty"`
+	NextState     RebootNextState `protobuf:"varint,6,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.RebootNextState" json:"next_state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -903,11 +903,11 @@ func (x *UpdateNodesRequest) GetAsap() bool {
 	return false
 }
 
-func (x *UpdateNodesRequest) GetNextState() NextState {
+func (x *UpdateNodesRequest) GetNextState() RebootNextState {
 	if x != nil {
 		return x.NextState
 	}
-	return NextState_NEXT_STATE_UNSPECIFIED
+	return RebootNextState_REBOOT_NEXT_STATE_UNSPECIFIED
 }
 
 // UpdateNodesResponse has no fields.
@@ -1787,16 +1787,16 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\v2\x10.quorate.v1.NodeR\x05nodes\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
 	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\tR\x06cursor\"\xdb\x01\n" +
+	"\x06cursor\x18\x04 \x01(\tR\x06cursor\"\xe1\x01\n" +
 	"\x12UpdateNodesRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\tR\x05nodes\x12.\n" +
 	"\x06action\x18\x03 \x01(\x0e2\x16.quorate.v1.NodeActionR\x06action\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x12\n" +
-	"\x04asap\x18\x05 \x01(\bR\x04asap\x124\n" +
+	"\x04asap\x18\x05 \x01(\bR\x04asap\x12:\n" +
 	"\n" +
-	"next_state\x18\x06 \x01(\x0e2\x15.quorate.v1.NextStateR\tnextState\"\x15\n" +
+	"next_state\x18\x06 \x01(\x0e2\x1b.quorate.v1.RebootNextStateR\tnextState\"\x15\n" +
 	"\x13UpdateNodesResponse\"+\n" +
 	"\x13ExplainNodesRequest\x12\x14\n" +
 	"\x05nodes\x18\x01 \x01(\tR\x05nodes\"W\n" +
@@ -1922,7 +1922,7 @@ var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(*Config)(nil),                    // 28: quorate.v1.Config
 	(*Node)(nil),                      // 29: quorate.v1.Node
 	(*timestamppb.Timestamp)(nil),     // 30: google.protobuf.Timestamp
-	(NextState)(0),                    // 31: quorate.v1.NextState
+	(RebootNextState)(0),              // 31: quorate.v1.RebootNextState
 	(*NodeExplanation)(nil),           // 32: quorate.v1.NodeExplanation
 	(*Reservation)(nil),               // 33: quorate.v1.Reservation
 }
@@ -1934,7 +1934,7 @@ var file_quorate_v1_cluster_service_proto_depIdxs = []int32{
 	29, // 4: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
 	30, // 5: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
 	0,  // 6: quorate.v1.UpdateNodesRequest.action:type_name -> quorate.v1.NodeAction
-	31, // 7: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.NextState
+	31, // 7: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.RebootNextState
 	32, // 8: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
 	33, // 9: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
 	33, // 10: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation

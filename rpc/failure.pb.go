@@ -94,7 +94,8 @@ const (
 	Problem_PROBLEM_TOO_FREQUENT Problem = 32
 	// UNAUTHENTICATED: the token is missing, malformed, expired or revoked.
 	Problem_PROBLEM_INVALID_TOKEN Problem = 33
-	// The controllers or the daemons are in no state for this step, such as one that would lose the quorum.
+	// FAILED_PRECONDITION: the controllers or the daemons are in no state for this step, such as one that
+	// would lose the quorum.
 	Problem_PROBLEM_CLUSTER_NOT_READY Problem = 40
 )
 

@@ -455,10 +455,10 @@ type Job struct {
 	// Its life, oldest first: the submission and the latest 255 changes. Set only where details were
 	// asked for.
 	Events []*JobEvent `protobuf:"bytes,19,rep,name=events,proto3" json:"events,omitempty"`
-	// The user who cancelled it, if one did.
-	CancelledBy   *uint32 `protobuf:"varint,20,opt,name=cancelled_by,json=cancelledBy,proto3,oneof" json:"cancelled_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The id of the user who cancelled it, if one did.
+	CancelledByUid *uint32 `protobuf:"varint,20,opt,name=cancelled_by_uid,json=cancelledByUid,proto3,oneof" json:"cancelled_by_uid,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -624,9 +624,9 @@ func (x *Job) GetEvents() []*JobEvent {
 	return nil
 }
 
-func (x *Job) GetCancelledBy() uint32 {
-	if x != nil && x.CancelledBy != nil {
-		return *x.CancelledBy
+func (x *Job) GetCancelledByUid() uint32 {
+	if x != nil && x.CancelledByUid != nil {
+		return *x.CancelledByUid
 	}
 	return 0
 }
@@ -951,7 +951,7 @@ type Attempt struct {
 	// What happened, in a sentence.
 	Detail string `protobuf:"bytes,12,opt,name=detail,proto3" json:"detail,omitempty"`
 	// What it costs each second, in thousandths of a billing unit.
-	Billing uint64 `protobuf:"varint,13,opt,name=billing,proto3" json:"billing,omitempty"`
+	BillingThousandths uint64 `protobuf:"varint,13,opt,name=billing_thousandths,json=billingThousandths,proto3" json:"billing_thousandths,omitempty"`
 	// What the script and its children used, without the steps. Set once it has ended.
 	Usage         *Usage `protobuf:"bytes,14,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1072,9 +1072,9 @@ func (x *Attempt) GetDetail() string {
 	return ""
 }
 
-func (x *Attempt) GetBilling() uint64 {
+func (x *Attempt) GetBillingThousandths() uint64 {
 	if x != nil {
-		return x.Billing
+		return x.BillingThousandths
 	}
 	return 0
 }
@@ -1094,9 +1094,9 @@ type Usage struct {
 	// CPU time in the kernel.
 	SystemTime *durationpb.Duration `protobuf:"bytes,2,opt,name=system_time,json=systemTime,proto3" json:"system_time,omitempty"`
 	// The most memory that they held at once on any one node, in bytes.
-	PeakMemory    uint64 `protobuf:"varint,3,opt,name=peak_memory,json=peakMemory,proto3" json:"peak_memory,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PeakMemoryBytes uint64 `protobuf:"varint,3,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
@@ -1143,9 +1143,9 @@ func (x *Usage) GetSystemTime() *durationpb.Duration {
 	return nil
 }
 
-func (x *Usage) GetPeakMemory() uint64 {
+func (x *Usage) GetPeakMemoryBytes() uint64 {
 	if x != nil {
-		return x.PeakMemory
+		return x.PeakMemoryBytes
 	}
 	return 0
 }
@@ -1162,7 +1162,7 @@ type Allocation struct {
 	// Memory in MiB.
 	MemoryMb uint64 `protobuf:"varint,4,opt,name=memory_mb,json=memoryMb,proto3" json:"memory_mb,omitempty"`
 	// Indexes into the node's GPUs.
-	Gpus          []uint32 `protobuf:"varint,5,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
+	GpuIndexes    []uint32 `protobuf:"varint,5,rep,packed,name=gpu_indexes,json=gpuIndexes,proto3" json:"gpu_indexes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1225,9 +1225,9 @@ func (x *Allocation) GetMemoryMb() uint64 {
 	return 0
 }
 
-func (x *Allocation) GetGpus() []uint32 {
+func (x *Allocation) GetGpuIndexes() []uint32 {
 	if x != nil {
-		return x.Gpus
+		return x.GpuIndexes
 	}
 	return nil
 }
@@ -1374,7 +1374,7 @@ var File_quorate_v1_job_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14quorate/v1/job.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\"\x90\a\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\"\x9b\a\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1398,9 +1398,9 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\rplanned_nodes\x18\x10 \x01(\tR\fplannedNodes\x12/\n" +
 	"\battempts\x18\x11 \x03(\v2\x13.quorate.v1.AttemptR\battempts\x126\n" +
 	"\brequeues\x18\x12 \x03(\v2\x1a.quorate.v1.RequeueCounterR\brequeues\x12,\n" +
-	"\x06events\x18\x13 \x03(\v2\x14.quorate.v1.JobEventR\x06events\x12&\n" +
-	"\fcancelled_by\x18\x14 \x01(\rH\x00R\vcancelledBy\x88\x01\x01B\x0f\n" +
-	"\r_cancelled_by\"\x80\x01\n" +
+	"\x06events\x18\x13 \x03(\v2\x14.quorate.v1.JobEventR\x06events\x12-\n" +
+	"\x10cancelled_by_uid\x18\x14 \x01(\rH\x00R\x0ecancelledByUid\x88\x01\x01B\x13\n" +
+	"\x11_cancelled_by_uid\"\x80\x01\n" +
 	"\x04User\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12'\n" +
@@ -1420,7 +1420,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x12\n" +
 	"\x04cpus\x18\x03 \x01(\rR\x04cpus\x12\x1b\n" +
 	"\tmemory_mb\x18\x04 \x01(\x04R\bmemoryMb\x12\x12\n" +
-	"\x04gpus\x18\x05 \x01(\rR\x04gpus\"\xbf\x04\n" +
+	"\x04gpus\x18\x05 \x01(\rR\x04gpus\"\xd6\x04\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\tR\tpartition\x128\n" +
@@ -1438,22 +1438,22 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"exitSignal\x12\x1f\n" +
 	"\vfailed_node\x18\v \x01(\tR\n" +
 	"failedNode\x12\x16\n" +
-	"\x06detail\x18\f \x01(\tR\x06detail\x12\x18\n" +
-	"\abilling\x18\r \x01(\x04R\abilling\x12'\n" +
-	"\x05usage\x18\x0e \x01(\v2\x11.quorate.v1.UsageR\x05usage\"\x9c\x01\n" +
+	"\x06detail\x18\f \x01(\tR\x06detail\x12/\n" +
+	"\x13billing_thousandths\x18\r \x01(\x04R\x12billingThousandths\x12'\n" +
+	"\x05usage\x18\x0e \x01(\v2\x11.quorate.v1.UsageR\x05usage\"\xa7\x01\n" +
 	"\x05Usage\x126\n" +
 	"\tuser_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\buserTime\x12:\n" +
 	"\vsystem_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"systemTime\x12\x1f\n" +
-	"\vpeak_memory\x18\x03 \x01(\x04R\n" +
-	"peakMemory\"{\n" +
+	"systemTime\x12*\n" +
+	"\x11peak_memory_bytes\x18\x03 \x01(\x04R\x0fpeakMemoryBytes\"\x88\x01\n" +
 	"\n" +
 	"Allocation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x12\n" +
 	"\x04cpus\x18\x03 \x01(\rR\x04cpus\x12\x1b\n" +
-	"\tmemory_mb\x18\x04 \x01(\x04R\bmemoryMb\x12\x12\n" +
-	"\x04gpus\x18\x05 \x03(\rR\x04gpus\"\x7f\n" +
+	"\tmemory_mb\x18\x04 \x01(\x04R\bmemoryMb\x12\x1f\n" +
+	"\vgpu_indexes\x18\x05 \x03(\rR\n" +
+	"gpuIndexes\"\x7f\n" +
 	"\x0eRequeueCounter\x12.\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x18.quorate.v1.RequeueCauseR\x05cause\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12'\n" +

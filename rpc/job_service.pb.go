@@ -2198,7 +2198,7 @@ type UpdateJobRequest struct {
 	Spec *JobSpec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	// The fields of spec to set, such as "name", "resources.time_limit" or "array.throttle". One that is
 	// unset in spec is cleared.
-	Mask          *fieldmaskpb.FieldMask `protobuf:"bytes,4,opt,name=mask,proto3" json:"mask,omitempty"`
+	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,4,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2254,9 +2254,9 @@ func (x *UpdateJobRequest) GetSpec() *JobSpec {
 	return nil
 }
 
-func (x *UpdateJobRequest) GetMask() *fieldmaskpb.FieldMask {
+func (x *UpdateJobRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
 	if x != nil {
-		return x.Mask
+		return x.UpdateMask
 	}
 	return nil
 }
@@ -2453,13 +2453,14 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x06filter\x18\x02 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12\x12\n" +
 	"\x04hold\x18\x03 \x01(\bR\x04hold\"G\n" +
 	"\x13RequeueJobsResponse\x120\n" +
-	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults\"\xb0\x01\n" +
+	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults\"\xbd\x01\n" +
 	"\x10UpdateJobRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12$\n" +
 	"\x03job\x18\x02 \x01(\v2\x12.quorate.v1.JobRefR\x03job\x12'\n" +
-	"\x04spec\x18\x03 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12.\n" +
-	"\x04mask\x18\x04 \x01(\v2\x1a.google.protobuf.FieldMaskR\x04mask\"E\n" +
+	"\x04spec\x18\x03 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12;\n" +
+	"\vupdate_mask\x18\x04 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
+	"updateMask\"E\n" +
 	"\x11UpdateJobResponse\x120\n" +
 	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xaf\n" +
 	"\n" +
@@ -2598,7 +2599,7 @@ var file_quorate_v1_job_service_proto_depIdxs = []int32{
 	2,  // 40: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
 	0,  // 41: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
 	43, // 42: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
-	50, // 43: quorate.v1.UpdateJobRequest.mask:type_name -> google.protobuf.FieldMask
+	50, // 43: quorate.v1.UpdateJobRequest.update_mask:type_name -> google.protobuf.FieldMask
 	2,  // 44: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
 	4,  // 45: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
 	6,  // 46: quorate.v1.JobService.SubmitJobs:input_type -> quorate.v1.SubmitJobsRequest

@@ -383,7 +383,7 @@ type JobSpec struct {
 	// The job's allocation stays without a client, until it is cancelled or reaches its time limit.
 	Detached bool `protobuf:"varint,26,opt,name=detached,proto3" json:"detached,omitempty"`
 	// The submitter's resource limits, which the job gets as far as the node and the site allow.
-	Limits []*ResourceLimit `protobuf:"bytes,27,rep,name=limits,proto3" json:"limits,omitempty"`
+	ResourceLimits []*ResourceLimit `protobuf:"bytes,27,rep,name=resource_limits,json=resourceLimits,proto3" json:"resource_limits,omitempty"`
 	// When to send mail about the job.
 	MailEvents []MailEvent `protobuf:"varint,28,rep,packed,name=mail_events,json=mailEvents,proto3,enum=quorate.v1.MailEvent" json:"mail_events,omitempty"`
 	// Whom to send it to. Empty means the owner.
@@ -607,9 +607,9 @@ func (x *JobSpec) GetDetached() bool {
 	return false
 }
 
-func (x *JobSpec) GetLimits() []*ResourceLimit {
+func (x *JobSpec) GetResourceLimits() []*ResourceLimit {
 	if x != nil {
-		return x.Limits
+		return x.ResourceLimits
 	}
 	return nil
 }
@@ -1557,7 +1557,7 @@ var File_quorate_v1_job_spec_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\n" +
 	"\x19quorate/v1/job_spec.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcb\b\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdc\b\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1593,8 +1593,8 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\n" +
 	"allocation\x18\x19 \x01(\bR\n" +
 	"allocation\x12\x1a\n" +
-	"\bdetached\x18\x1a \x01(\bR\bdetached\x121\n" +
-	"\x06limits\x18\x1b \x03(\v2\x19.quorate.v1.ResourceLimitR\x06limits\x126\n" +
+	"\bdetached\x18\x1a \x01(\bR\bdetached\x12B\n" +
+	"\x0fresource_limits\x18\x1b \x03(\v2\x19.quorate.v1.ResourceLimitR\x0eresourceLimits\x126\n" +
 	"\vmail_events\x18\x1c \x03(\x0e2\x15.quorate.v1.MailEventR\n" +
 	"mailEvents\x12\x1b\n" +
 	"\tmail_user\x18\x1d \x01(\tR\bmailUser\x12\x1f\n" +
@@ -1751,7 +1751,7 @@ var file_quorate_v1_job_spec_proto_depIdxs = []int32{
 	0,  // 4: quorate.v1.JobSpec.open_mode:type_name -> quorate.v1.OpenMode
 	14, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
 	8,  // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
-	16, // 7: quorate.v1.JobSpec.limits:type_name -> quorate.v1.ResourceLimit
+	16, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
 	4,  // 8: quorate.v1.JobSpec.mail_events:type_name -> quorate.v1.MailEvent
 	7,  // 9: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
 	18, // 10: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration

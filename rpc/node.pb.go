@@ -22,56 +22,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// NextState is what becomes of a node after a reboot.
-type NextState int32
+// RebootNextState is what becomes of a node after a reboot.
+type RebootNextState int32
 
 const (
 	// It is drained or down only if it was so apart from the reboot.
-	NextState_NEXT_STATE_UNSPECIFIED NextState = 0
+	RebootNextState_REBOOT_NEXT_STATE_UNSPECIFIED RebootNextState = 0
 	// A drain or a down that it had before it was told to reboot is lifted.
-	NextState_NEXT_STATE_RESUME NextState = 1
+	RebootNextState_REBOOT_NEXT_STATE_RESUME RebootNextState = 1
 	// It is down until it is resumed.
-	NextState_NEXT_STATE_DOWN NextState = 2
+	RebootNextState_REBOOT_NEXT_STATE_DOWN RebootNextState = 2
 )
 
-// Enum value maps for NextState.
+// Enum value maps for RebootNextState.
 var (
-	NextState_name = map[int32]string{
-		0: "NEXT_STATE_UNSPECIFIED",
-		1: "NEXT_STATE_RESUME",
-		2: "NEXT_STATE_DOWN",
+	RebootNextState_name = map[int32]string{
+		0: "REBOOT_NEXT_STATE_UNSPECIFIED",
+		1: "REBOOT_NEXT_STATE_RESUME",
+		2: "REBOOT_NEXT_STATE_DOWN",
 	}
-	NextState_value = map[string]int32{
-		"NEXT_STATE_UNSPECIFIED": 0,
-		"NEXT_STATE_RESUME":      1,
-		"NEXT_STATE_DOWN":        2,
+	RebootNextState_value = map[string]int32{
+		"REBOOT_NEXT_STATE_UNSPECIFIED": 0,
+		"REBOOT_NEXT_STATE_RESUME":      1,
+		"REBOOT_NEXT_STATE_DOWN":        2,
 	}
 )
 
-func (x NextState) Enum() *NextState {
-	p := new(NextState)
+func (x RebootNextState) Enum() *RebootNextState {
+	p := new(RebootNextState)
 	*p = x
 	return p
 }
 
-func (x NextState) String() string {
+func (x RebootNextState) String() string {
 	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (NextState) Descriptor() protoreflect.EnumDescriptor {
+func (RebootNextState) Descriptor() protoreflect.EnumDescriptor {
 	return file_quorate_v1_node_proto_enumTypes[0].Descriptor()
 }
 
-func (NextState) Type() protoreflect.EnumType {
+func (RebootNextState) Type() protoreflect.EnumType {
 	return &file_quorate_v1_node_proto_enumTypes[0]
 }
 
-func (x NextState) Number() protoreflect.EnumNumber {
+func (x RebootNextState) Number() protoreflect.EnumNumber {
 	return protoreflect.EnumNumber(x)
 }
 
-// Deprecated: Use NextState.Descriptor instead.
-func (NextState) EnumDescriptor() ([]byte, []int) {
+// Deprecated: Use RebootNextState.Descriptor instead.
+func (RebootNextState) EnumDescriptor() ([]byte, []int) {
 	return file_quorate_v1_node_proto_rawDescGZIP(), []int{0}
 }
 
@@ -102,7 +102,7 @@ type Node struct {
 	// Memory that jobs hold, in MiB.
 	AllocatedMemoryMb uint64 `protobuf:"varint,11,opt,name=allocated_memory_mb,json=allocatedMemoryMb,proto3" json:"allocated_memory_mb,omitempty"`
 	// The indexes of the GPUs that jobs hold.
-	AllocatedGpus []uint32 `protobuf:"varint,12,rep,packed,name=allocated_gpus,json=allocatedGpus,proto3" json:"allocated_gpus,omitempty"`
+	AllocatedGpuIndexes []uint32 `protobuf:"varint,12,rep,packed,name=allocated_gpu_indexes,json=allocatedGpuIndexes,proto3" json:"allocated_gpu_indexes,omitempty"`
 	// Some job on it is COMPLETING.
 	Completing bool `protobuf:"varint,13,opt,name=completing,proto3" json:"completing,omitempty"`
 	// The advance reservation that it is in now, if any.
@@ -227,9 +227,9 @@ func (x *Node) GetAllocatedMemoryMb() uint64 {
 	return 0
 }
 
-func (x *Node) GetAllocatedGpus() []uint32 {
+func (x *Node) GetAllocatedGpuIndexes() []uint32 {
 	if x != nil {
-		return x.AllocatedGpus
+		return x.AllocatedGpuIndexes
 	}
 	return nil
 }
@@ -284,7 +284,7 @@ type Reboot struct {
 	// The node takes no new jobs meanwhile.
 	Asap bool `protobuf:"varint,2,opt,name=asap,proto3" json:"asap,omitempty"`
 	// What becomes of the node afterwards.
-	NextState NextState `protobuf:"varint,3,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.NextState" json:"next_state,omitempty"`
+	NextState RebootNextState `protobuf:"varint,3,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.RebootNextState" json:"next_state,omitempty"`
 	// When the node was told to reboot. Unset until then.
 	IssueTime     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=issue_time,json=issueTime,proto3" json:"issue_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -335,11 +335,11 @@ func (x *Reboot) GetAsap() bool {
 	return false
 }
 
-func (x *Reboot) GetNextState() NextState {
+func (x *Reboot) GetNextState() RebootNextState {
 	if x != nil {
 		return x.NextState
 	}
-	return NextState_NEXT_STATE_UNSPECIFIED
+	return RebootNextState_REBOOT_NEXT_STATE_UNSPECIFIED
 }
 
 func (x *Reboot) GetIssueTime() *timestamppb.Timestamp {
@@ -357,7 +357,7 @@ type Hardware struct {
 	// Memory in MiB.
 	MemoryMb uint64 `protobuf:"varint,2,opt,name=memory_mb,json=memoryMb,proto3" json:"memory_mb,omitempty"`
 	// The type of each GPU, by index; it may be empty. A node has at most 64.
-	Gpus []string `protobuf:"bytes,3,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	GpuTypes []string `protobuf:"bytes,3,rep,name=gpu_types,json=gpuTypes,proto3" json:"gpu_types,omitempty"`
 	// Processor sockets.
 	Sockets uint32 `protobuf:"varint,4,opt,name=sockets,proto3" json:"sockets,omitempty"`
 	// Hardware threads in each core.
@@ -410,9 +410,9 @@ func (x *Hardware) GetMemoryMb() uint64 {
 	return 0
 }
 
-func (x *Hardware) GetGpus() []string {
+func (x *Hardware) GetGpuTypes() []string {
 	if x != nil {
-		return x.Gpus
+		return x.GpuTypes
 	}
 	return nil
 }
@@ -701,7 +701,7 @@ var File_quorate_v1_node_proto protoreflect.FileDescriptor
 const file_quorate_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/node.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x05\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x05\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\bhardware\x18\x02 \x01(\v2\x14.quorate.v1.HardwareR\bhardware\x12\x1a\n" +
@@ -718,8 +718,8 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\x04down\x18\t \x01(\v2\x14.quorate.v1.NodeMarkR\x04down\x12%\n" +
 	"\x0eallocated_cpus\x18\n" +
 	" \x01(\rR\rallocatedCpus\x12.\n" +
-	"\x13allocated_memory_mb\x18\v \x01(\x04R\x11allocatedMemoryMb\x12%\n" +
-	"\x0eallocated_gpus\x18\f \x03(\rR\rallocatedGpus\x12\x1e\n" +
+	"\x13allocated_memory_mb\x18\v \x01(\x04R\x11allocatedMemoryMb\x122\n" +
+	"\x15allocated_gpu_indexes\x18\f \x03(\rR\x13allocatedGpuIndexes\x12\x1e\n" +
 	"\n" +
 	"completing\x18\r \x01(\bR\n" +
 	"completing\x12 \n" +
@@ -727,18 +727,18 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\vmaintenance\x18\x0f \x01(\bR\vmaintenance\x12D\n" +
 	"\x10backoff_end_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\x0ebackoffEndTime\x12\x1c\n" +
 	"\twitnesses\x18\x11 \x03(\tR\twitnesses\x12*\n" +
-	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\"\xbd\x01\n" +
+	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\"\xc3\x01\n" +
 	"\x06Reboot\x12.\n" +
 	"\arequest\x18\x01 \x01(\v2\x14.quorate.v1.NodeMarkR\arequest\x12\x12\n" +
-	"\x04asap\x18\x02 \x01(\bR\x04asap\x124\n" +
+	"\x04asap\x18\x02 \x01(\bR\x04asap\x12:\n" +
 	"\n" +
-	"next_state\x18\x03 \x01(\x0e2\x15.quorate.v1.NextStateR\tnextState\x129\n" +
+	"next_state\x18\x03 \x01(\x0e2\x1b.quorate.v1.RebootNextStateR\tnextState\x129\n" +
 	"\n" +
-	"issue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tissueTime\"\x93\x01\n" +
+	"issue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tissueTime\"\x9c\x01\n" +
 	"\bHardware\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\rR\x04cpus\x12\x1b\n" +
-	"\tmemory_mb\x18\x02 \x01(\x04R\bmemoryMb\x12\x12\n" +
-	"\x04gpus\x18\x03 \x03(\tR\x04gpus\x12\x18\n" +
+	"\tmemory_mb\x18\x02 \x01(\x04R\bmemoryMb\x12\x1b\n" +
+	"\tgpu_types\x18\x03 \x03(\tR\bgpuTypes\x12\x18\n" +
 	"\asockets\x18\x04 \x01(\rR\asockets\x12(\n" +
 	"\x10threads_per_core\x18\x05 \x01(\rR\x0ethreadsPerCore\"\x87\x02\n" +
 	"\tAgentInfo\x12\x18\n" +
@@ -764,11 +764,11 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x14\n" +
 	"\x05nodes\x18\x04 \x01(\tR\x05nodes\x12\x14\n" +
 	"\x05users\x18\x05 \x03(\tR\x05users\x12 \n" +
-	"\vmaintenance\x18\x06 \x01(\bR\vmaintenance*S\n" +
-	"\tNextState\x12\x1a\n" +
-	"\x16NEXT_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11NEXT_STATE_RESUME\x10\x01\x12\x13\n" +
-	"\x0fNEXT_STATE_DOWN\x10\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\vmaintenance\x18\x06 \x01(\bR\vmaintenance*n\n" +
+	"\x0fRebootNextState\x12!\n" +
+	"\x1dREBOOT_NEXT_STATE_UNSPECIFIED\x10\x00\x12\x1c\n" +
+	"\x18REBOOT_NEXT_STATE_RESUME\x10\x01\x12\x1a\n" +
+	"\x16REBOOT_NEXT_STATE_DOWN\x10\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_node_proto_rawDescOnce sync.Once
@@ -785,7 +785,7 @@ func file_quorate_v1_node_proto_rawDescGZIP() []byte {
 var file_quorate_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_quorate_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_quorate_v1_node_proto_goTypes = []any{
-	(NextState)(0),                // 0: quorate.v1.NextState
+	(RebootNextState)(0),          // 0: quorate.v1.RebootNextState
 	(*Node)(nil),                  // 1: quorate.v1.Node
 	(*Reboot)(nil),                // 2: quorate.v1.Reboot
 	(*Hardware)(nil),              // 3: quorate.v1.Hardware
@@ -802,7 +802,7 @@ var file_quorate_v1_node_proto_depIdxs = []int32{
 	7,  // 4: quorate.v1.Node.backoff_end_time:type_name -> google.protobuf.Timestamp
 	2,  // 5: quorate.v1.Node.reboot:type_name -> quorate.v1.Reboot
 	5,  // 6: quorate.v1.Reboot.request:type_name -> quorate.v1.NodeMark
-	0,  // 7: quorate.v1.Reboot.next_state:type_name -> quorate.v1.NextState
+	0,  // 7: quorate.v1.Reboot.next_state:type_name -> quorate.v1.RebootNextState
 	7,  // 8: quorate.v1.Reboot.issue_time:type_name -> google.protobuf.Timestamp
 	7,  // 9: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
 	7,  // 10: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp

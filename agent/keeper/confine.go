@@ -128,7 +128,7 @@ func usageOf(part *cgroup.Group, families ...*proc.Family) *rpc.Usage {
 			peak = used.Memory
 		}
 	}
-	return &rpc.Usage{UserTime: durationpb.New(user), SystemTime: durationpb.New(system), PeakMemory: peak}
+	return &rpc.Usage{UserTime: durationpb.New(user), SystemTime: durationpb.New(system), PeakMemoryBytes: peak}
 }
 
 // limits returns the submitter's resource limits, less those that the site keeps the node's.

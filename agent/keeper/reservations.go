@@ -217,9 +217,9 @@ func total(nodes []*rpc.Usage) *rpc.Usage {
 	var peak uint64
 	for _, used := range nodes {
 		user, system = user+used.GetUserTime().AsDuration(), system+used.GetSystemTime().AsDuration()
-		peak = max(peak, used.GetPeakMemory())
+		peak = max(peak, used.GetPeakMemoryBytes())
 	}
-	return &rpc.Usage{UserTime: durationpb.New(user), SystemTime: durationpb.New(system), PeakMemory: peak}
+	return &rpc.Usage{UserTime: durationpb.New(user), SystemTime: durationpb.New(system), PeakMemoryBytes: peak}
 }
 
 // close ends the steps that are left, and returns the record of every step.

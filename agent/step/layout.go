@@ -47,7 +47,7 @@ type room struct {
 func NewPool(attempt uint32, launch *peer.Launch) *Pool {
 	p := &Pool{attempt: attempt}
 	for i, a := range launch.GetAllocations() {
-		r := room{node: a.GetNode(), cpus: a.GetCpus(), memoryMB: a.GetMemoryMb(), gpus: a.GetGpus()}
+		r := room{node: a.GetNode(), cpus: a.GetCpus(), memoryMB: a.GetMemoryMb(), gpus: a.GetGpuIndexes()}
 		if i < len(launch.GetAddresses()) {
 			r.address = launch.GetAddresses()[i]
 		}

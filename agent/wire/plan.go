@@ -5,5 +5,5 @@ func (p *Plan) OnlyOpenGPUs() []uint32 {
 	if len(p.GetConfinement().GetDeniedDevices()) == 0 {
 		return nil
 	}
-	return p.GetLaunch().GetAllocation().GetGpus()
+	return p.GetLaunch().GetAllocation().GetGpuIndexes()
 }

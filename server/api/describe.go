@@ -17,16 +17,16 @@ const listedAttempts = 64
 // describeJob returns a stored job as the caller may see it. The forecast is used only if it waits.
 func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
 	out := &rpc.Job{
-		Id:           job.Id,
-		Spec:         withDependencyStates(job),
-		Owner:        &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name, Group: job.Owner.Group},
-		State:        job.State,
-		Array:        view.Array(job.ArrayId).Info(job),
-		SubmitTime:   fsm.Timestamp(job.SubmitTime),
-		EligibleTime: fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore)),
-		Attempts:     job.Attempts[max(0, len(job.Attempts)-listedAttempts):],
-		CancelledBy:  job.CancelledBy,
-		Priority:     1,
+		Id:             job.Id,
+		Spec:           withDependencyStates(job),
+		Owner:          &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name, Group: job.Owner.Group},
+		State:          job.State,
+		Array:          view.Array(job.ArrayId).Info(job),
+		SubmitTime:     fsm.Timestamp(job.SubmitTime),
+		EligibleTime:   fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore)),
+		Attempts:       job.Attempts[max(0, len(job.Attempts)-listedAttempts):],
+		CancelledByUid: job.CancelledBy,
+		Priority:       1,
 	}
 	if len(job.Spec.SubmitLine) > 0 && !c.mayReadScript(job) {
 		out.Spec = proto.CloneOf(out.Spec)
@@ -82,7 +82,7 @@ func describeAttempt(out *rpc.Job, job *fsm.Job, attempt *rpc.Attempt) {
 		out.Totals.Tasks += allocation.Tasks
 		out.Totals.Cpus += allocation.Cpus
 		out.Totals.MemoryMb += allocation.MemoryMb
-		out.Totals.Gpus += uint32(len(allocation.Gpus))
+		out.Totals.Gpus += uint32(len(allocation.GpuIndexes))
 	}
 }
 

@@ -99,10 +99,10 @@ func describeNode(view *fsm.State, machine *fsm.Machine, reservation *rpc.Reserv
 	for _, share := range view.Shares(machine.Name) {
 		node.AllocatedCpus += share.Allocation.Cpus
 		node.AllocatedMemoryMb += share.Allocation.MemoryMb
-		node.AllocatedGpus = append(node.AllocatedGpus, share.Allocation.Gpus...)
+		node.AllocatedGpuIndexes = append(node.AllocatedGpuIndexes, share.Allocation.GpuIndexes...)
 		node.Completing = node.Completing || view.Job(share.JobId).State == rpc.JobState_JOB_STATE_COMPLETING
 	}
-	slices.Sort(node.AllocatedGpus)
+	slices.Sort(node.AllocatedGpuIndexes)
 	return node
 }
 
@@ -125,7 +125,7 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 	case checkEnum("next_state", request.NextState) != nil:
 		failure = checkEnum("next_state", request.NextState)
 	case action == rpc.NodeAction_NODE_ACTION_REBOOT:
-	case request.Asap || request.NextState != rpc.NextState_NEXT_STATE_UNSPECIFIED:
+	case request.Asap || request.NextState != rpc.RebootNextState_REBOOT_NEXT_STATE_UNSPECIFIED:
 		failure = invalid.Refuse("action", "asap and next_state are for a reboot")
 	case takesOut && action != rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT && strings.TrimSpace(request.Reason) == "":
 		failure = invalid.Refuse("reason", "taking a node out of service needs a reason")

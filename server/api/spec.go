@@ -43,9 +43,9 @@ func checkKind(spec *rpc.JobSpec) *rpc.Failure {
 	case spec.Detached && !spec.Allocation:
 		return invalid.Refuse("spec.detached", "only an allocation can be detached")
 	}
-	for _, limit := range spec.Limits {
+	for _, limit := range spec.ResourceLimits {
 		if !slices.Contains(limits.Resources, limit.Name) {
-			return invalid.Refuse("spec.limits", "%.40q is not one of %s", limit.Name, strings.Join(limits.Resources, ", "))
+			return invalid.Refuse("spec.resource_limits", "%.40q is not one of %s", limit.Name, strings.Join(limits.Resources, ", "))
 		}
 	}
 	return nil

@@ -44,14 +44,14 @@ func (s *Server) UpdateJob(ctx context.Context, request *rpc.UpdateJobRequest) (
 }
 
 func checkMask(request *rpc.UpdateJobRequest) *rpc.Failure {
-	if request.Job == nil || len(request.Mask.GetPaths()) == 0 || !request.Mask.IsValid(new(rpc.JobSpec)) {
-		return invalid.Refuse("mask", "an update names a job, and fields that a JobSpec has")
+	if request.Job == nil || len(request.UpdateMask.GetPaths()) == 0 || !request.UpdateMask.IsValid(new(rpc.JobSpec)) {
+		return invalid.Refuse("update_mask", "an update names a job, and fields that a JobSpec has")
 	}
-	request.Mask.Normalize()
-	for _, path := range request.Mask.Paths {
+	request.UpdateMask.Normalize()
+	for _, path := range request.UpdateMask.Paths {
 		top, _, nested := strings.Cut(path, ".")
 		if path != fieldThrottle && (top != "resources" && nested || strings.Count(path, ".") > 1 || slices.Contains(fixedFields, path)) {
-			return invalid.Refuse("mask", "%s cannot be changed", path)
+			return invalid.Refuse("update_mask", "%s cannot be changed", path)
 		}
 	}
 	return nil
@@ -70,8 +70,8 @@ func (s *Server) prepareUpdates(ctx context.Context, view *fsm.State, request *r
 	}
 
 	cmd := new(fsm.UpdateJobs)
-	fields := slices.DeleteFunc(slices.Clone(request.Mask.Paths), func(path string) bool { return path == fieldThrottle })
-	if len(fields) < len(request.Mask.Paths) {
+	fields := slices.DeleteFunc(slices.Clone(request.UpdateMask.Paths), func(path string) bool { return path == fieldThrottle })
+	if len(fields) < len(request.UpdateMask.Paths) {
 		if cmd.ArrayId, cmd.Throttle = first.ArrayId, request.Spec.GetArray().GetThrottle(); first.ArrayId == 0 {
 			return nil, rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse(fieldThrottle, "the job is not an array").Err()
 		}

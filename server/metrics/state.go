@@ -131,12 +131,12 @@ func (s scrape) nodes(view *fsm.State) {
 		states[stateOf(node, len(shares) > 0)]++
 		var held amounts
 		for _, share := range shares {
-			held.add(amounts{uint64(share.Allocation.Cpus), share.Allocation.MemoryMb, uint64(len(share.Allocation.Gpus))})
+			held.add(amounts{uint64(share.Allocation.Cpus), share.Allocation.MemoryMb, uint64(len(share.Allocation.GpuIndexes))})
 		}
 		allocated.add(held)
 		left := func(all, held uint64) uint64 { return all - min(all, held) } // a node may have shrunk under its jobs
 		h := machine.Hardware
-		free := amounts{left(uint64(h.Cpus), held.cpus), left(h.MemoryMb, held.memoryMB), left(uint64(len(h.Gpus)), held.gpus)}
+		free := amounts{left(uint64(h.Cpus), held.cpus), left(h.MemoryMb, held.memoryMB), left(uint64(len(h.GpuTypes)), held.gpus)}
 		if node.InService() {
 			idle.add(free)
 		} else {

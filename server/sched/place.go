@@ -37,7 +37,7 @@ func (pl *placement) allocations() []*rpc.Allocation {
 	for i, h := range pl.holdings {
 		allocation := &rpc.Allocation{Node: pl.demand.site.Machines[h.Machine].Name, Tasks: h.Tasks, Cpus: h.CPUs, MemoryMb: h.MemoryMB}
 		for gpus := h.GPUs; gpus != 0; gpus &= gpus - 1 {
-			allocation.Gpus = append(allocation.Gpus, uint32(bits.TrailingZeros64(gpus)))
+			allocation.GpuIndexes = append(allocation.GpuIndexes, uint32(bits.TrailingZeros64(gpus)))
 		}
 		allocations[i] = allocation
 	}

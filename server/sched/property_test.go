@@ -73,7 +73,7 @@ func newTrial(t *rapid.T, seen *coverage) *trial {
 	for node := range size {
 		n := twinNode{feature: oneOf(t, "feature", "x", "y"), Hardware: &rpc.Hardware{
 			Cpus: oneOf[uint32](t, "cpus", 4, 2, 8), MemoryMb: oneOf[uint64](t, "memory", 8000, 4000),
-			Gpus: oneOf(t, "gpus", nil, []string{"g", "g"}, []string{"g", "h", "h"}),
+			GpuTypes: oneOf(t, "gpus", nil, []string{"g", "g"}, []string{"g", "h", "h"}),
 		}}
 		if wired {
 			n.leaf = rapid.IntRange(0, 3).Draw(t, "leaf")

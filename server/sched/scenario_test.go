@@ -285,8 +285,8 @@ func (s *scenario) describe(start *fsm.Start) string {
 	var parts []string
 	for _, a := range start.Allocations {
 		part := fmt.Sprintf("%s (%s, %s, %s", a.Node, count(a.Tasks, "task"), count(a.Cpus, "CPU"), size(int64(a.MemoryMb)))
-		if len(a.Gpus) > 0 {
-			part += fmt.Sprint(", GPUs ", a.Gpus)
+		if len(a.GpuIndexes) > 0 {
+			part += fmt.Sprint(", GPUs ", a.GpuIndexes)
 		}
 		parts = append(parts, part+")")
 	}

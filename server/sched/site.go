@@ -53,7 +53,7 @@ func newSite(layout *fsm.Layout) *site {
 		hardware := machine.Hardware
 		n := node{joined: machine.Joined}
 		n.cpus, n.memory = int64(min(hardware.Cpus, mostCPUs)), int64(min(hardware.MemoryMb, mostMemory))
-		n.gpus = 1<<len(hardware.Gpus) - 1
+		n.gpus = 1<<len(hardware.GpuTypes) - 1
 		s.nodes[i] = n
 		s.cpus += n.cpus
 		largest.cpus, largest.memory = max(largest.cpus, n.cpus), max(largest.memory, n.memory)
@@ -118,7 +118,7 @@ func (s *site) gpusOf(node int32, gpuType string) uint64 {
 		return s.nodes[node].gpus
 	}
 	var mask uint64
-	for i, has := range s.Machines[node].Hardware.Gpus {
+	for i, has := range s.Machines[node].Hardware.GpuTypes {
 		if has == gpuType {
 			mask |= 1 << i
 		}

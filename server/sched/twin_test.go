@@ -67,7 +67,7 @@ type room struct {
 func (w *twin) left(from, to int64) (rooms []room, seats int64) {
 	whole := func() (rooms []room) {
 		for _, n := range w.nodes {
-			rooms = append(rooms, room{cpus: int64(n.Cpus), memory: int64(n.MemoryMb), gpus: 1<<len(n.Gpus) - 1})
+			rooms = append(rooms, room{cpus: int64(n.Cpus), memory: int64(n.MemoryMb), gpus: 1<<len(n.GpuTypes) - 1})
 		}
 		return rooms
 	}
@@ -108,7 +108,7 @@ func (w *twin) overcommitted(now int64) bool {
 func (w *twin) tasksIn(r *rpc.Resources, node int, free room) (tasks int64) {
 	n := w.nodes[node]
 	var gpus uint32
-	for i, kind := range n.Gpus {
+	for i, kind := range n.GpuTypes {
 		if free.gpus&(1<<i) != 0 && (r.GpuType == "" || r.GpuType == kind) {
 			gpus++
 		}

@@ -15,11 +15,11 @@ func past(t *testing.T) *fake {
 		`job{id:1 state:JOB_STATE_OUT_OF_MEMORY nodes:"n[1-2]" owner{name:"ann" group{name:"g"}} spec{account:"hep"}
 		     submit_time{seconds:1799993000} totals{nodes:2 cpus:4 memory_mb:2000}
 		     attempts{number:1 outcome:JOB_STATE_NODE_FAIL allocations{node:"n3" cpus:4} start_time{seconds:1799994000} end_time{seconds:1799994600}}
-		     attempts{number:2 outcome:JOB_STATE_OUT_OF_MEMORY exit_signal:9 billing:6500 start_time{seconds:1799996400} end_time{seconds:1799998200}
-		              allocations{node:"n1" cpus:3 memory_mb:1500 gpus:0} allocations{node:"n2" cpus:1 memory_mb:500}
-		              usage{user_time{seconds:61 nanos:500000000} peak_memory:11177984}}}
+		     attempts{number:2 outcome:JOB_STATE_OUT_OF_MEMORY exit_signal:9 billing_thousandths:6500 start_time{seconds:1799996400} end_time{seconds:1799998200}
+		              allocations{node:"n1" cpus:3 memory_mb:1500 gpu_indexes:0} allocations{node:"n2" cpus:1 memory_mb:500}
+		              usage{user_time{seconds:61 nanos:500000000} peak_memory_bytes:11177984}}}
 		 steps{attempt:2 name:"app" state:JOB_STATE_FAILED exit_code:2 nodes:"n[1-2]" totals{nodes:2 tasks:4 cpus:4 memory_mb:2000}
-		       start_time{seconds:1799996400} end_time{seconds:1799997600} usage{user_time{seconds:3500} system_time{seconds:100} peak_memory:524288000}}`,
+		       start_time{seconds:1799996400} end_time{seconds:1799997600} usage{user_time{seconds:3500} system_time{seconds:100} peak_memory_bytes:524288000}}`,
 		`job{id:2 state:JOB_STATE_COMPLETING nodes:"n1" owner{name:"bo"} spec{allocation:true} submit_time{seconds:1799998800}
 		     attempts{number:1 allocations{node:"n1" cpus:1} start_time{seconds:1799998800}}}`,
 	} {

@@ -102,13 +102,13 @@ func machineRoom(t *testing.T) *fake {
 		topology{switches{name:"core" switches:"s[1-2]"} switches{name:"s1" nodes:"node[1-2]"} switches{name:"s2" nodes:"node[3-6]"}}`)}
 	for i, text := range []string{
 		`responding:true partitions:"short" allocated_cpus:8`,
-		`responding:true partitions:"short" allocated_cpus:2 allocated_gpus:1`,
+		`responding:true partitions:"short" allocated_cpus:2 allocated_gpu_indexes:1`,
 		`responding:true drain{reason:"a disk with a very long story" actor:"root" time{seconds:1800000000}}`,
 		`responding:true`,
 		`responding:true`,
 		`down{reason:"Not responding" time{seconds:1800000001}}`,
 	} {
-		hardware := fmt.Sprintf(` name:"node%d" partitions:"batch" agent{} hardware{cpus:%d memory_mb:16000 gpus:"" gpus:""}`, i+1, 8+8*(i/4))
+		hardware := fmt.Sprintf(` name:"node%d" partitions:"batch" agent{} hardware{cpus:%d memory_mb:16000 gpu_types:"" gpu_types:""}`, i+1, 8+8*(i/4))
 		f.nodes = append(f.nodes, parse(t, &rpc.Node{}, text+hardware))
 	}
 	return serve(t, f)

@@ -22,7 +22,7 @@ func (f *fake) submit(t *testing.T, line, script string) (*rpc.SubmitJobRequest,
 
 func compareSpec(t *testing.T, what string, got *rpc.JobSpec, want string) {
 	t.Helper()
-	origin := protocmp.IgnoreFields(got, "work_dir", "submit_dir", "submit_host", "umask", "limits", "submit_line")
+	origin := protocmp.IgnoreFields(got, "work_dir", "submit_dir", "submit_host", "umask", "resource_limits", "submit_line")
 	if !strings.Contains(want, "name:") || strings.Contains(want, "licenses") {
 		want += ` name: "sbatch"`
 	}

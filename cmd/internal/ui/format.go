@@ -94,5 +94,5 @@ type load struct{ CPUs, Memory, GPUs gauge }
 func (l *load) add(node *rpc.Node) {
 	l.CPUs.add(uint64(node.AllocatedCpus), uint64(node.Hardware.GetCpus()))
 	l.Memory.add(node.AllocatedMemoryMb, node.Hardware.GetMemoryMb())
-	l.GPUs.add(uint64(len(node.AllocatedGpus)), uint64(len(node.Hardware.GetGpus())))
+	l.GPUs.add(uint64(len(node.AllocatedGpuIndexes)), uint64(len(node.Hardware.GetGpuTypes())))
 }

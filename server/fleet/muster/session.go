@@ -51,7 +51,7 @@ func checkHello(hello *peer.Hello) error {
 	switch hardware := hello.GetHardware(); {
 	case hardware.GetCpus() == 0 || hello.SpoolId == "" || hello.BootId == "":
 		return status.Error(codes.InvalidArgument, "a session begins with a hello that gives the CPUs, the spool id and the boot id")
-	case hardware.Cpus > limits.CPUsPerNode || hardware.MemoryMb > limits.MemoryPerNode || len(hardware.Gpus) > limits.GPUsPerNode:
+	case hardware.Cpus > limits.CPUsPerNode || hardware.MemoryMb > limits.MemoryPerNode || len(hardware.GpuTypes) > limits.GPUsPerNode:
 		return status.Errorf(codes.InvalidArgument, "a node has at most %d CPUs, %d MiB and %d GPUs",
 			limits.CPUsPerNode, limits.MemoryPerNode, limits.GPUsPerNode)
 	case proto.Size(hello) > 16*limits.Label:

@@ -59,7 +59,7 @@ func (r *Request) settleLimits() error {
 		if value.Cur != unix.RLIM_INFINITY {
 			limit.Soft = &value.Cur
 		}
-		r.spec.Limits = append(r.spec.Limits, limit)
+		r.spec.ResourceLimits = append(r.spec.ResourceLimits, limit)
 	}
 	return nil
 }

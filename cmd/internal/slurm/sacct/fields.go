@@ -170,7 +170,7 @@ func (s *command) resourceFields() []table.Field[row] {
 			return cmp.Or(view.Attempt{Attempt: r.Attempt}.Nodes(), "None assigned")
 		}),
 		ofJob("ReqMem", 10, func(r row) string { return s.memory(r.size().GetMemoryMb()) }),
-		ofStep("MaxRSS", 10, func(r row) string { return s.usage(r.step.GetUsage().GetPeakMemory()) }),
+		ofStep("MaxRSS", 10, func(r row) string { return s.usage(r.step.GetUsage().GetPeakMemoryBytes()) }),
 		both("AllocTRES", 10, func(r row) string { return s.tres(r, r.held()) }),
 		ofJob("ReqTRES", 10, func(r row) string { return s.tres(r, r.size()) }),
 		both("AllocGRES", 12, func(r row) string { return strings.TrimPrefix(r.GPUs(uint64(r.held().GetGpus())), "gres:") }),
@@ -212,8 +212,8 @@ func (r row) state() string {
 	switch {
 	case r.step != nil:
 		return r.step.GetState().Name()
-	case r.State == rpc.JobState_JOB_STATE_CANCELLED && r.CancelledBy != nil:
-		return "CANCELLED by " + number(r.GetCancelledBy())
+	case r.State == rpc.JobState_JOB_STATE_CANCELLED && r.CancelledByUid != nil:
+		return "CANCELLED by " + number(r.GetCancelledByUid())
 	}
 	return r.State.Name()
 }
@@ -280,7 +280,7 @@ func (s *command) tres(r row, t *rpc.Totals) string {
 	}
 	text := "cpu=" + number(t.GetCpus())
 	if r.step == nil && r.Attempt != nil {
-		text = "billing=" + number(r.Attempt.GetBilling()/1000) + "," + text
+		text = "billing=" + number(r.Attempt.GetBillingThousandths()/1000) + "," + text
 	}
 	if t.GetGpus() > 0 {
 		text += ",gres/gpu=" + number(t.GetGpus())

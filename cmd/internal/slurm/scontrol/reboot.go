@@ -22,7 +22,7 @@ func (s *command) reboot(ctx context.Context, args []string) error {
 				return err
 			}
 		case key == "nextstate" && assigns:
-			if request.NextState = rpc.NextState(rpc.NextState_value["NEXT_STATE_"+strings.ToUpper(value)]); request.NextState == 0 {
+			if request.NextState = rpc.RebootNextState(rpc.RebootNextState_value["REBOOT_NEXT_STATE_"+strings.ToUpper(value)]); request.NextState == 0 {
 				return fmt.Errorf("nextstate is RESUME or DOWN, not %.40q", value)
 			}
 		case assigns || request.Nodes != "":

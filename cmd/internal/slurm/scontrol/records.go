@@ -88,9 +88,9 @@ func (s *command) describeResources(r *record, j view.Job) {
 	if s.details && j.Current() != nil {
 		r.addf("JOB_GRES=%s", view.OrNull(strings.TrimPrefix(j.GPUs(uint64(totals.GetGpus())), "gres:")))
 		for _, a := range j.Current().GetAllocations() {
-			gres := strings.TrimPrefix(j.GPUs(uint64(len(a.GetGpus()))), "gres:")
+			gres := strings.TrimPrefix(j.GPUs(uint64(len(a.GetGpuIndexes()))), "gres:")
 			if gres != "" {
-				gres += "(IDX:" + strings.Join(view.Each(a.GetGpus(), func(i uint32) string { return strconv.Itoa(int(i)) }), ",") + ")"
+				gres += "(IDX:" + strings.Join(view.Each(a.GetGpuIndexes(), func(i uint32) string { return strconv.Itoa(int(i)) }), ",") + ")"
 			}
 			r.addf("  Nodes=%s CPUs=%d Mem=%d GRES=%s", a.GetNode(), a.GetCpus(), a.GetMemoryMb(), gres)
 		}
@@ -143,9 +143,9 @@ func (s *command) describeNode(n view.Node) record {
 	r.addf("State=%s ThreadsPerCore=%d TmpDisk=0 Weight=%d Owner=N/A MCS_label=N/A", strings.Join(n.States(), "+"), threads, n.GetWeight())
 	r.addIf("Partitions", strings.Join(n.GetPartitions(), ","))
 	r.addf("BootTime=%s SlurmdStartTime=%s", s.style.Time(agent.GetBootTime(), "None"), s.style.Time(agent.GetStartTime(), "None"))
-	r.addf("CfgTRES=cpu=%d,mem=%s,billing=%[1]d%[3]s", h.GetCpus(), s.style.Size(h.GetMemoryMb()), gpus(len(h.GetGpus())))
+	r.addf("CfgTRES=cpu=%d,mem=%s,billing=%[1]d%[3]s", h.GetCpus(), s.style.Size(h.GetMemoryMb()), gpus(len(h.GetGpuTypes())))
 	r.addf("AllocTRES=%s", choose(n.GetAllocatedCpus() == 0, "",
-		fmt.Sprintf("cpu=%d,mem=%s%s", n.GetAllocatedCpus(), s.style.Size(n.GetAllocatedMemoryMb()), gpus(len(n.GetAllocatedGpus())))))
+		fmt.Sprintf("cpu=%d,mem=%s%s", n.GetAllocatedCpus(), s.style.Size(n.GetAllocatedMemoryMb()), gpus(len(n.GetAllocatedGpuIndexes())))))
 	r.addIf("ReservationName", n.GetReservation())
 	r.addIf("Witnesses", hostlist.Compress(n.GetWitnesses()))
 	r.addIf("Unenforced", strings.Join(agent.GetUnenforced(), "; "))

@@ -151,7 +151,7 @@ func (s *command) jobUpdate(ctx context.Context, cluster *client.Client, ref *rp
 	if spec.Array = array; spec.Dependencies != nil {
 		spec.Dependencies.CancelIfNever = job.GetSpec().GetDependencies().GetCancelIfNever()
 	}
-	return &rpc.UpdateJobRequest{Job: ref, Spec: spec, Mask: mask}, nil
+	return &rpc.UpdateJobRequest{Job: ref, Spec: spec, UpdateMask: mask}, nil
 }
 
 // timeOption returns the --time that a setting comes to. With a sign it is relative to the job's limit.

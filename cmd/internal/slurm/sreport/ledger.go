@@ -100,7 +100,7 @@ func (s *command) charge(l *ledger, account string, run view.Run) {
 		l.used[account][user] = new(usage)
 	}
 	l.used[account][user].add(usage{
-		float64(held.GetCpus()), float64(held.GetMemoryMb()), float64(held.GetNodes()), float64(run.Attempt.GetBilling()) / 1000, float64(held.GetGpus()),
+		float64(held.GetCpus()), float64(held.GetMemoryMb()), float64(held.GetNodes()), float64(run.Attempt.GetBillingThousandths()) / 1000, float64(held.GetGpus()),
 	}, seconds)
 }
 

@@ -100,7 +100,7 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 // tasks returns what the nodes are to run, apart from its input and output.
 func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
 	tasks := &peer.Tasks{
-		Layout: layout, WorkDir: s.spec.GetWorkDir(), Umask: s.spec.GetUmask(), Limits: s.spec.GetLimits(),
+		Layout: layout, WorkDir: s.spec.GetWorkDir(), Umask: s.spec.GetUmask(), Limits: s.spec.GetResourceLimits(),
 		Environment: s.request.Environment(), Pmi: !s.noPMI && !s.pty,
 		Append: s.spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_APPEND,
 	}

@@ -65,9 +65,9 @@ func (r *row) add(node string, m *peer.Measurement) {
 	usage := m.GetUsage()
 	r.Nodes, r.Tasks = append(r.Nodes, node), r.Tasks+m.GetTasks()
 	r.CPUSeconds += (usage.GetUserTime().AsDuration() + usage.GetSystemTime().AsDuration()).Seconds()
-	r.allMemory += usage.GetPeakMemory()
-	if usage.GetPeakMemory() > r.PeakMemory {
-		r.PeakMemory, r.PeakNode = usage.GetPeakMemory(), node
+	r.allMemory += usage.GetPeakMemoryBytes()
+	if usage.GetPeakMemoryBytes() > r.PeakMemory {
+		r.PeakMemory, r.PeakNode = usage.GetPeakMemoryBytes(), node
 	}
 }
 

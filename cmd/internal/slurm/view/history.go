@@ -98,7 +98,7 @@ func batchStep(a *rpc.Attempt) Step {
 	first := a.GetAllocations()[0]
 	step := &rpc.Step{
 		Name: "batch", State: rpc.JobState_JOB_STATE_COMPLETED, Nodes: first.GetNode(),
-		Totals:    &rpc.Totals{Nodes: 1, Tasks: 1, Cpus: first.GetCpus(), MemoryMb: first.GetMemoryMb(), Gpus: uint32(len(first.GetGpus()))},
+		Totals:    &rpc.Totals{Nodes: 1, Tasks: 1, Cpus: first.GetCpus(), MemoryMb: first.GetMemoryMb(), Gpus: uint32(len(first.GetGpuIndexes()))},
 		StartTime: a.GetStartTime(), EndTime: a.GetEndTime(), ExitCode: a.GetExitCode(), ExitSignal: a.GetExitSignal(), Usage: a.GetUsage(),
 	}
 	switch outcome := a.GetOutcome(); {
@@ -119,7 +119,7 @@ func (r Run) Held() *rpc.Totals {
 	t := &rpc.Totals{}
 	for _, a := range r.Attempt.GetAllocations() {
 		t.Nodes, t.Tasks, t.Cpus = t.Nodes+1, t.Tasks+a.GetTasks(), t.Cpus+a.GetCpus()
-		t.MemoryMb, t.Gpus = t.MemoryMb+a.GetMemoryMb(), t.Gpus+uint32(len(a.GetGpus()))
+		t.MemoryMb, t.Gpus = t.MemoryMb+a.GetMemoryMb(), t.Gpus+uint32(len(a.GetGpuIndexes()))
 	}
 	return t
 }
@@ -144,7 +144,7 @@ func Used(steps []Step) (user, system time.Duration, peakBytes uint64) {
 	for _, step := range steps {
 		usage := step.GetUsage()
 		user, system = user+usage.GetUserTime().AsDuration(), system+usage.GetSystemTime().AsDuration()
-		peakBytes = max(peakBytes, usage.GetPeakMemory())
+		peakBytes = max(peakBytes, usage.GetPeakMemoryBytes())
 	}
 	return user, system, peakBytes
 }

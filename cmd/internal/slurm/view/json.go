@@ -170,7 +170,7 @@ func (n Node) JSON() NodeJSON {
 		Name: n.GetName(), State: states[0], Flags: states[1:], Partitions: list(n.GetPartitions()),
 		Features: list(n.GetFeatures()), Weight: n.GetWeight(), CPUs: h.GetCpus(), AllocatedCPUs: n.GetAllocatedCpus(),
 		MemoryMB: h.GetMemoryMb(), AllocatedMemoryMB: n.GetAllocatedMemoryMb(),
-		GPUs: len(h.GetGpus()), AllocatedGPUs: len(n.GetAllocatedGpus()), GPUTypes: list(h.GetGpus()),
+		GPUs: len(h.GetGpuTypes()), AllocatedGPUs: len(n.GetAllocatedGpuIndexes()), GPUTypes: list(h.GetGpuTypes()),
 		Reservation: n.GetReservation(), Reason: n.Mark().GetReason(), ReasonUser: n.Mark().GetActor(),
 		ReasonTime: moment(n.Mark().GetTime()), Address: n.GetAgent().GetAddress(), Version: n.GetAgent().GetVersion(),
 	}

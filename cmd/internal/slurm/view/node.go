@@ -128,11 +128,11 @@ func (n Node) Host() string {
 func (n Node) Gres(inUse bool) string {
 	var models []string
 	counts := map[string]uint64{}
-	for i, model := range n.GetHardware().GetGpus() {
+	for i, model := range n.GetHardware().GetGpuTypes() {
 		if !slices.Contains(models, model) {
 			models = append(models, model)
 		}
-		if !inUse || slices.Contains(n.GetAllocatedGpus(), uint32(i)) {
+		if !inUse || slices.Contains(n.GetAllocatedGpuIndexes(), uint32(i)) {
 			counts[model]++
 		}
 	}
@@ -177,7 +177,7 @@ func (p Partition) Totals() *rpc.Totals {
 	t := &rpc.Totals{Nodes: uint32(len(p.Members))}
 	for _, node := range p.Members {
 		h := node.GetHardware()
-		t.Cpus, t.MemoryMb, t.Gpus = t.Cpus+h.GetCpus(), t.MemoryMb+h.GetMemoryMb(), t.Gpus+uint32(len(h.GetGpus()))
+		t.Cpus, t.MemoryMb, t.Gpus = t.Cpus+h.GetCpus(), t.MemoryMb+h.GetMemoryMb(), t.Gpus+uint32(len(h.GetGpuTypes()))
 	}
 	return t
 }
