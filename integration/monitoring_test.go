@@ -98,7 +98,7 @@ func TestMetricsFollowTheClusterAndOutlastItsQuorum(t *testing.T) {
 		`jobs_finished_total{state="failed"} 1`, `jobs_finished_total{state="cancelled"} 5`, `jobs_finished_total{state="completed"} 0`,
 		`requeues_total{cause="request"} 1`, `requeues_total{cause="node_failure"} 0`, `nodes{state="busy"} 1`, `nodes{state="drained"} 1`,
 		`cpus{use="allocated"} 3`, `cpus{use="idle"} 1`, `cpus{use="unavailable"} 4`, `memory_bytes{use="allocated"} 1.048576e\+06`,
-		`raft_log_write_seconds_count [1-9].*`,
+		`raft_log_write_seconds_count [1-9].*`, `states_differ 0`,
 	}
 	roots := httpRoots(c)
 	var scrapes string

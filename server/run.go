@@ -66,7 +66,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 
 	group, daemons := members.New(member, link, past, log), hosts.NewService(member, authority, creds, log)
 	calls := api.New(settings, api.Parts{Replica: member, Link: link, Group: group, Hosts: daemons, History: past, Authority: authority}, log)
-	meter, err := metrics.New(member)
+	meter, err := metrics.New(member, group.Diverged)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No controller leads. Running jobs go on, but none can be submitted or started.
+      - alert: QuorateStatesDiffer
+        expr: quorate_states_differ == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The controllers hold different states. Take a backup, and run quorate verify.
       - alert: QuorateControllerDown
         expr: up{job="quorate"} == 0 or quorate_raft_has_leader == 0
         for: 5m

@@ -7,6 +7,7 @@ tests:
       - {series: 'up{job="quorate", instance="a"}', values: 1x60}
       - {series: 'quorate_raft_leader{instance="a"}', values: 1x60}
       - {series: 'quorate_raft_leader{instance="b"}', values: 0x60}
+      - {series: 'quorate_states_differ{instance="a"}', values: 0x60}
       - {series: 'quorate_raft_has_leader{instance="b"}', values: 1x60}
       - {series: 'quorate_raft_term{instance="a"}', values: 90x30 91x30}
       - {series: 'quorate_raft_applied_index{instance="a"}', values: 500+1000x60}
@@ -28,6 +29,7 @@ tests:
       - {series: 'up{job="quorate", instance="c"}', values: 0x60}
       - {series: 'quorate_raft_leader{instance="a"}', values: 1x60}
       - {series: 'quorate_raft_leader{instance="b"}', values: 0x60}
+      - {series: 'quorate_states_differ{instance="a"}', values: 1x60}
       - {series: 'quorate_raft_term{instance="a"}', values: 1+1x60}
       - {series: 'quorate_raft_applied_index{instance="a"}', values: 0+1000x60}
       - {series: 'quorate_raft_applied_index{instance="b"}', values: 7x60}
@@ -56,6 +58,7 @@ tests:
           - {labels: '{alertname="QuorateNodesNotResponding"}', value: 1}
           - {labels: '{alertname="QuorateSlowDisk"}', value: 1}
           - {labels: '{alertname="QuorateSlowScheduler"}', value: 1}
+          - {labels: '{alertname="QuorateStatesDiffer"}', value: 1}
 
   - name: the leader vanishes
     interval: 1m

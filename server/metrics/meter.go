@@ -31,9 +31,9 @@ type Meter struct {
 }
 
 // New returns a meter, and makes it the one that raft's timings in this process go to.
-func New(member *replica.Replica) (*Meter, error) {
+func New(member *replica.Replica, diverged func() bool) (*Meter, error) {
 	m := &Meter{member: member, registry: prometheus.NewRegistry()}
-	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{member})
+	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{member, diverged})
 	add := promauto.With(m.registry)
 	counter := func(name, help string) prometheus.CounterOpts {
 		return prometheus.CounterOpts{Name: prefix + name, Help: help}

@@ -34,6 +34,7 @@ var (
 	term           = newFamily("raft_term", "Raft's term, which rises with each election.")
 	appliedIndex   = newFamily("raft_applied_index", "The index of the last command applied.")
 	snapshotIndex  = newFamily("raft_snapshot_index", "The index of the latest snapshot.")
+	statesDiffer   = newFamily("states_differ", "1 if this controller leads, and the states differed when it last compared them.")
 	historyBacklog = newFamily("history_backlog", "Finished jobs that a majority of controllers has yet to store.")
 	jobs           = newFamily("jobs", "Unfinished jobs, counting each task of an array.", "state")
 	finished       = newFamily("jobs_finished_total", "Jobs that have finished, counting each task of an array.", "state")
@@ -60,7 +61,10 @@ func oneIf(holds bool) uint64 {
 	return 0
 }
 
-type collector struct{ member *replica.Replica }
+type collector struct {
+	member   *replica.Replica
+	diverged func() bool
+}
 
 // Describe names no metric, since which there are depends on the state.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -73,6 +77,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	s.put(buildInfo, 1, release.Version)
 	s.put(leads, oneIf(standing.Term != nil))
 	s.put(hasLeader, oneIf(standing.HasLeader()))
+	s.put(statesDiffer, oneIf(c.diverged()))
 	s.put(term, progress.Term)
 	s.put(snapshotIndex, progress.SnapshotIndex)
 	s.put(appliedIndex, view.Index())
