@@ -137,11 +137,12 @@ func (m *importer) switchItems(switches []*networkSwitch) []item {
 	}
 	var items []item
 	for _, s := range switches {
-		if s.mergedInto != nil && len(s.nodes) > 0 {
+		switch {
+		case s.mergedInto != nil && len(s.nodes) > 0:
 			m.fail(s.head, "it has both nodes and switches below it")
-		} else if kept[s] {
+		case kept[s]:
 			items = append(items, item{s.head.Place, entry(text("name", s.head.value), text("nodes", compress(s.nodes)), text("switches", compress(below[s])))})
-		} else if s.mergedInto == nil {
+		case s.mergedInto == nil:
 			m.note(s.head, Dropped, "no node is below it")
 		}
 	}
