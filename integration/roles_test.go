@@ -122,6 +122,7 @@ var rights = map[string]right{
 	"StepService/Reserve": {allowed: owner, request: `{"request_id": "r", "shape": {"tasks": 99}}`, then: codes.ResourceExhausted},
 	"StepService/Run":     {allowed: owner, then: codes.NotFound}, // it names no step
 	"StepService/Measure": {allowed: ownerOrAdmin},
+	"StepService/Signal":  {allowed: ownerOrAdmin, request: `{"step": 9, "signal": 28}`},
 }
 
 // callsOf yields every call of a package of protos, in the order of each service.
