@@ -23,8 +23,8 @@ import (
 	"github.com/quorate/quorate/rpc/client"
 )
 
-// submitMany submits copies of one job in one call, and returns their ids.
-func submitMany(t testing.TB, sdk *client.Client, job *rpc.SubmitJobRequest, copies int) (ids []uint64) {
+// submitMany submits copies of one job in one call.
+func submitMany(t testing.TB, sdk *client.Client, job *rpc.SubmitJobRequest, copies int) {
 	t.Helper()
 	answer, err := sdk.SubmitJobs(t.Context(), &rpc.SubmitJobsRequest{Jobs: slices.Repeat([]*rpc.SubmitJobRequest{job}, copies)})
 	if err != nil {
@@ -34,9 +34,7 @@ func submitMany(t testing.TB, sdk *client.Client, job *rpc.SubmitJobRequest, cop
 		if submission.Failure != nil {
 			t.Fatal(submission.Failure)
 		}
-		ids = append(ids, submission.JobId)
 	}
-	return ids
 }
 
 // watcher collects events until so many jobs have finished.

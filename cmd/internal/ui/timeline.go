@@ -28,8 +28,13 @@ type window struct{ Span, step time.Duration }
 func (w window) Name() string { return span(w.Span) }
 
 var windows = []window{
-	{time.Hour, 10 * time.Minute}, {4 * time.Hour, 30 * time.Minute}, {8 * time.Hour, time.Hour},
-	{day, 3 * time.Hour}, {3 * day, 12 * time.Hour}, {7 * day, day}, {28 * day, 4 * day},
+	{time.Hour, 10 * time.Minute},
+	{4 * time.Hour, 30 * time.Minute},
+	{8 * time.Hour, time.Hour},
+	{day, 3 * time.Hour},
+	{3 * day, 12 * time.Hour},
+	{7 * day, day},
+	{28 * day, 4 * day},
 }
 
 type timeline struct {
