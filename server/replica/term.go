@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
 )
 
 // maxUserProposals bounds users' commands in flight, so that a flood of them neither exhausts memory
@@ -71,6 +72,11 @@ func (t *Term) State() (*fsm.State, <-chan struct{}) { return t.replica.State() 
 // decision of this leader, and is void if it commits in another term. After an error the command may
 // or may not take effect.
 func (t *Term) Propose(ctx context.Context, cmd *fsm.Command) (*fsm.Result, error) {
+	// Even a refused command stays in the log, where the release that the cluster may go back to could not read it.
+	if state, _ := t.State(); cmd.GetInit() == nil && cmd.Version > state.ClusterVersion() {
+		return &fsm.Result{Failure: rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("",
+			"this needs cluster version %d, and the cluster is at %d until quorate upgrade finalize is run", cmd.Version, state.ClusterVersion())}, nil
+	}
 	release := func() {}
 	if cmd.Actor == nil {
 		cmd.Term = t.Number
