@@ -74,6 +74,7 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 		}
 	})
 	n.health = &healthCheck{node: n}
+	n.workers.Go(func() { watchDisk(running, n, settings.DataDir) })
 	n.workers.Go(func() {
 		holdSessions(running, link, hello, func(event leaderEvent) { n.inbox.Put(func() { n.fromLeader(running, event) }) }, log)
 	})

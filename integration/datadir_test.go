@@ -2,9 +2,12 @@ package integration
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -27,7 +30,7 @@ func editLog(t *testing.T, dataDir string, edit func(*raftboltdb.BoltStore) erro
 	}
 }
 
-// replaceEntry changes the last entry of a log that holds some text.
+// replaceEntry changes the last entry of a log that holds some text, and its checksum with it.
 func replaceEntry(t *testing.T, dataDir, text string, change func([]byte) []byte) {
 	t.Helper()
 	editLog(t, dataDir, func(store *raftboltdb.BoltStore) error {
@@ -36,6 +39,9 @@ func replaceEntry(t *testing.T, dataDir, text string, change func([]byte) []byte
 			var entry raft.Log
 			if err = store.GetLog(index, &entry); bytes.Contains(entry.Data, []byte(text)) {
 				entry.Data = change(entry.Data)
+				head := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, entry.Index), entry.Term)
+				sum := crc32.Checksum(slices.Concat(head, []byte{byte(entry.Type)}, entry.Data), crc32.MakeTable(crc32.Castagnoli))
+				entry.Extensions = binary.BigEndian.AppendUint32(nil, sum)
 				return store.StoreLog(&entry)
 			}
 		}
@@ -61,6 +67,56 @@ func TestADataDirectoryThatWillNotDoSaysWhy(t *testing.T) {
 		t.Fatal(err)
 	}
 	start().Refused(t, "belongs to another cluster")
+}
+
+func TestADamagedFileStopsItsControllerAndIsRepaired(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Controllers: 3, Env: []string{"QUORATE_SNAPSHOT_ENTRIES=4", "QUORATE_SNAPSHOT_INTERVAL=100ms", "QUORATE_TRAILING_ENTRIES=2"}})
+	garble := func(from int) func([]byte) []byte {
+		return func(whole []byte) []byte { return append(whole[:from], bytes.Repeat([]byte{0x5a}, len(whole)-from)...) }
+	}
+	for _, damage := range []struct {
+		files, said, remove string
+		change              func([]byte) []byte
+	}{
+		{"history.db*", "delete it", "history.db*", garble(0)},
+		{"raft.db", "damaged", "", garble(0)},
+		{"raft.db", "damaged", "", garble(2 * os.Getpagesize())},
+		{"raft.db", "damaged", "", func(whole []byte) []byte { return whole[:2*os.Getpagesize()] }},
+		{"raft.db", "damaged", "", func(whole []byte) []byte { return bytes.ReplaceAll(whole, []byte("marker"), []byte("MARKER")) }},
+		{"snapshots/*/state.bin", "cannot be loaded", "", garble(10)},
+	} {
+		harness.Await(t, "a snapshot", func() bool {
+			return c.Try("quorate", "verify").Code == 0 && c.Status().Controllers[2].SnapshotIndex > 0
+		})
+		harness.Await(t, "a marker at the end of the log", func() bool {
+			c.Submit("--hold", "-J", "marker", "--wrap", "true")
+			c.AwaitControllers()
+			row := c.Status().Controllers[2]
+			return row.AppliedIndex > row.SnapshotIndex
+		})
+		c.Dev("kill", "ctl3")
+		dir := filepath.Join(c.Dir, "ctl3")
+		files, _ := filepath.Glob(filepath.Join(dir, damage.files))
+		for _, file := range files {
+			whole, err := os.ReadFile(file)
+			if err := errors.Join(err, os.WriteFile(file, damage.change(whole), 0o600)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		c.Try("quorate", "dev", "start", "ctl3").Refused(t, damage.said)
+		c.Submit("--wait", "--wrap", "true")
+
+		files, _ = filepath.Glob(filepath.Join(dir, damage.remove))
+		for _, file := range files {
+			if err := os.RemoveAll(file); err != nil {
+				t.Fatal(err)
+			}
+		}
+		c.Dev("start", "ctl3")
+		awaitVoters(t, c, controllers...)
+	}
+	c.Run("quorate", "verify")
 }
 
 // ROCm/spur 414.

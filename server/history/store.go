@@ -66,6 +66,9 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	db.SetMaxOpenConns(connections)
 	s := &Store{db: db, path: path}
 	if err := s.inTransaction(ctx, s.prepare); err != nil {
+		if !errors.Is(err, fsm.ErrTooNew) {
+			err = fmt.Errorf("%w; if it is damaged, delete it, and it is copied from the other controllers", err)
+		}
 		return nil, errors.Join(fmt.Errorf("open the history in %s: %w", path, err), db.Close())
 	}
 	return s, nil

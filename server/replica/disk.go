@@ -22,8 +22,11 @@ const (
 	logFile       = "raft.db"
 	snapshotsKept = 2
 	// format is the version of the data directory's layout.
-	format = 1
+	format   = 1
+	lockWait = 2 * time.Second
 )
+
+var errLocked = bolterrors.ErrTimeout
 
 // What the log's file says of itself, beside raft's own keys. A member's id lives and dies with its
 // log, so a controller that has forgotten how it voted can never vote under the old id.
@@ -31,7 +34,8 @@ var formatKey, clusterKey, memberKey = []byte("quorate.format"), []byte("quorate
 
 // disk is a controller's log and snapshots.
 type disk struct {
-	*raftboltdb.BoltStore
+	checkedLog
+	path      string
 	snapshots *raft.FileSnapshotStore
 	id        raft.ServerID
 	logger    hclog.Logger
@@ -39,19 +43,23 @@ type disk struct {
 
 func openFiles(dir string, log *slog.Logger) (*disk, error) {
 	path := filepath.Join(dir, logFile)
-	store, err := raftboltdb.New(raftboltdb.Options{
-		Path:                    path,
-		MsgpackUseNewTimeFormat: true,
-		// The free list is rebuilt at each start rather than rewritten at each commit. Data is still synced.
-		BoltOptions: &bbolt.Options{Timeout: 2 * time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-	})
+	var store *raftboltdb.BoltStore
+	err := checkPages(path)
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		store, err = raftboltdb.New(raftboltdb.Options{
+			Path:                    path,
+			MsgpackUseNewTimeFormat: true,
+			// The free list is rebuilt at each start rather than rewritten at each commit. Data is still synced.
+			BoltOptions: &bbolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
+		})
+	}
 	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
+	case errors.Is(err, errLocked):
 		return nil, fmt.Errorf("%s is locked by another controller", path)
 	case err != nil:
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	d := &disk{BoltStore: store, logger: raftLogger(log)}
+	d := &disk{checkedLog: checkedLog{store}, path: path, logger: raftLogger(log)}
 	// Snapshots hold every user's scripts, and raft makes them readable by all.
 	if err = os.MkdirAll(filepath.Join(dir, "snapshots"), 0o700); err == nil {
 		d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, snapshotsKept, d.logger)
@@ -80,8 +88,7 @@ func createDisk(dir, clusterID, memberID string) (*disk, error) {
 
 // openDisk opens the log of a member of the given cluster.
 func openDisk(dir, clusterID string, log *slog.Logger) (*disk, error) {
-	lost := fmt.Errorf("the log %s is missing, so this controller has forgotten how it voted: "+
-		"empty the directory, and run quorate join --replace", filepath.Join(dir, logFile))
+	lost := fmt.Errorf("the log %s is missing, so this controller has forgotten how it voted; %s", filepath.Join(dir, logFile), repairAdvice)
 	if _, err := os.Stat(filepath.Join(dir, logFile)); errors.Is(err, fs.ErrNotExist) {
 		return nil, lost
 	}

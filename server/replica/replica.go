@@ -78,7 +78,8 @@ func (r *Replica) start(settings config.Daemon, layer raft.StreamLayer) error {
 	options.BatchApplyCh = true
 	options.MaxAppendEntries = batchEntries
 
-	logs, err := raft.NewLogCache(cachedEntries, r.disk)
+	store := strictDisk{r.disk, r.log}
+	logs, err := raft.NewLogCache(cachedEntries, store)
 	if err != nil {
 		return err
 	}
@@ -86,12 +87,22 @@ func (r *Replica) start(settings config.Daemon, layer raft.StreamLayer) error {
 		Stream: layer, MaxPool: 3, Timeout: ioTimeout, Logger: options.Logger, MsgpackUseNewTimeFormat: true,
 	})}
 
-	started, err := raft.NewRaft(options, r.machine, logs, r.disk, r.disk.snapshots, network)
+	started, err := newRaft(options, r.machine, logs, store, network)
 	if err != nil {
-		return errors.Join(fmt.Errorf("start Raft: %w", err), network.Close())
+		return errors.Join(fmt.Errorf("the log and the snapshots in %s cannot be loaded (%w); %s", settings.DataDir, err, repairAdvice), network.Close())
 	}
 	r.raft.Store(started)
 	return nil
+}
+
+// newRaft starts raft, which panics if it has to fall back on a snapshot that the log does not reach.
+func newRaft(options *raft.Config, state raft.FSM, logs raft.LogStore, store strictDisk, network raft.Transport) (started *raft.Raft, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return raft.NewRaft(options, state, logs, store, store.snapshots, network)
 }
 
 func (r *Replica) leads(term uint64) bool {

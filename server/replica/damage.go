@@ -1,0 +1,120 @@
+package replica
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"os"
+	"runtime/debug"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+)
+
+const repairAdvice = "empty the data directory, and run quorate join --replace"
+
+// errDamaged marks a file that does not hold what was written to it.
+var errDamaged = errors.New("it is damaged; " + repairAdvice)
+
+// checkedLog keeps a checksum with each entry, in the field that raft leaves for such things. Bolt has
+// none, and an entry that had changed on one disk would make that controller differ in silence.
+type checkedLog struct{ *raftboltdb.BoltStore }
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(entry *raft.Log) []byte {
+	head := append(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, entry.Index), entry.Term), byte(entry.Type))
+	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, entry.Data))
+}
+
+func (l checkedLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
+
+func (l checkedLog) StoreLogs(entries []*raft.Log) error {
+	sealed := make([]*raft.Log, len(entries))
+	for i, entry := range entries {
+		sealed[i] = new(*entry)
+		sealed[i].Extensions = checksum(entry)
+	}
+	return l.BoltStore.StoreLogs(sealed)
+}
+
+func (l checkedLog) GetLog(index uint64, entry *raft.Log) error {
+	err := l.BoltStore.GetLog(index, entry)
+	if errors.Is(err, raft.ErrLogNotFound) {
+		return err
+	}
+	if err != nil || entry.Index != index || !bytes.Equal(entry.Extensions, checksum(entry)) {
+		return fmt.Errorf("entry %d of the log: %w", index, errDamaged)
+	}
+	entry.Extensions = nil
+	return nil
+}
+
+// checkPages walks a log's file. Opening it for writing does that too, but on a goroutine of bolt's own,
+// where the panic over a bad page could not be caught.
+func checkPages(path string) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v: %w", cause, errDamaged)
+		}
+	}()
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: lockWait})
+	if _, isPath := errors.AsType[*os.PathError](err); isPath || errors.Is(err, errLocked) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%w: %w", err, errDamaged)
+	}
+	defer db.Close()
+	return db.View(func(tx *bbolt.Tx) error {
+		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
+			return bucket.ForEach(func(_, _ []byte) error { return nil })
+		})
+	})
+}
+
+// strictDisk ends the process at the first thing that it cannot write or read back. Given such an error,
+// raft would panic, or stay in the group as a member that can never catch up. Ending at once is as safe as
+// any crash.
+type strictDisk struct {
+	*disk
+	log *slog.Logger
+}
+
+func (d strictDisk) must(err error, what string) error {
+	if err != nil {
+		d.log.Error("this controller stops, since it cannot "+what, "file", d.path, "error", err)
+		os.Exit(1)
+	}
+	return nil
+}
+
+const writing = "write its log; make room on that disk or replace it, and start the controller again"
+
+func (d strictDisk) StoreLog(entry *raft.Log) error { return d.must(d.disk.StoreLog(entry), writing) }
+
+func (d strictDisk) StoreLogs(entries []*raft.Log) error {
+	return d.must(d.disk.StoreLogs(entries), writing)
+}
+
+func (d strictDisk) DeleteRange(first, last uint64) error {
+	return d.must(d.disk.DeleteRange(first, last), writing)
+}
+
+func (d strictDisk) Set(key, value []byte) error { return d.must(d.disk.Set(key, value), writing) }
+
+func (d strictDisk) SetUint64(key []byte, value uint64) error {
+	return d.must(d.disk.SetUint64(key, value), writing)
+}
+
+func (d strictDisk) GetLog(index uint64, entry *raft.Log) error {
+	err := d.disk.GetLog(index, entry)
+	if errors.Is(err, raft.ErrLogNotFound) {
+		return err
+	}
+	return d.must(err, "read its log")
+}
