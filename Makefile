@@ -80,11 +80,17 @@ test-browser: ## Drive the dashboard in headless Chromium; needs .ci/install
 test-upgrade: ## Upgrade a busy cluster, from the commit FROM or from this tree
 	FROM=$(FROM) go test -tags upgrade -count 1 ./integration/upgrade
 
+DURATION ?= 90s
+SEED     ?= 1
+.PHONY: test-faults
+test-faults: ## Cause faults under load for DURATION, picked by SEED; needs root and .ci/install
+	go test -tags faults -count 1 -timeout 0 -v ./integration/faults -duration $(DURATION) -seed $(SEED)
+
 bench: ## Measure failover and submission on a real cluster
 	go test -run '^$$' -bench . ./integration/...
 
 lint: ## Lint the Go code and the protos, and check their format
-	go vet -tags root,traces,clients,sites,install,upgrade ./...
+	go vet -tags root,traces,clients,sites,install,upgrade,faults ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint --config .buf.yaml
 	$(BUF) format --config .buf.yaml --diff --exit-code

@@ -21,7 +21,7 @@ func watchDisk(ctx context.Context, n *node, dir string) {
 	for {
 		var disk unix.Statfs_t
 		if unix.Statfs(dir, &disk) == nil && disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < leastRoom {
-			n.inbox.Put(func() { n.drain(fmt.Sprintf("The disk of %s is full", dir)) })
+			n.inbox.Put(func() { n.decider.Drain(fmt.Sprintf("The disk of %s is full", dir)) })
 		}
 		select {
 		case <-ctx.Done():

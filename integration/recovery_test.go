@@ -158,7 +158,9 @@ func TestAClusterIsRecoveredFromOneSurvivor(t *testing.T) {
 	login := joinAgent(t, "login1", tokens.Login)
 	awaitPrinted(t, login, "idle", "sinfo", "-h", "-o", "%T")
 	voters := func(n int) func() bool {
-		return func() bool { return strings.Count(login.Try("quorate", "status", "--json").Stdout, `"voter": true`) == n }
+		return func() bool {
+			return strings.Count(login.Try("quorate", "status", "--json").Stdout, `"voter": true`) == n
+		}
 	}
 	harness.Await(t, "three voters", voters(3))
 	long := startLongJob(t, login)

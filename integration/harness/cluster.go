@@ -21,7 +21,7 @@ type Options struct {
 	CPUs, MemoryMB, GPUs int
 	Config               string   // the cluster document
 	Env                  []string // variables for the daemons, as NAME=value
-	Quorate string // the program to start it with, if not this source's
+	Quorate              string   // the program to start it with, if not this source's
 	Wrapper              []string // a command that runs quorate dev, such as unshare
 }
 

@@ -98,7 +98,9 @@ func TestUpgradeRollBackUpgradeAndFinalizeUnderLoad(t *testing.T) {
 	pid := c.AwaitGate("long")
 	converse, endConversation := startConversation(t, c)
 	load := c.StartLoad()
-	skip := func() error { return c.Client.Connection().Invoke(t.Context(), newCall, new(emptypb.Empty), new(emptypb.Empty)) }
+	skip := func() error {
+		return c.Client.Connection().Invoke(t.Context(), newCall, new(emptypb.Empty), new(emptypb.Empty))
+	}
 	undisturbed := func(versions ...string) {
 		t.Helper()
 		expectVersions(t, c, versions...)

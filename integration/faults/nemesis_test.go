@@ -1,0 +1,154 @@
+//go:build faults
+
+package faults
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc"
+)
+
+// nemesis does harm to a site, and undoes it.
+type nemesis struct {
+	*site
+	random *rand.Rand
+	// mayStop holds the hosts whose daemon it has given cause to. Any other that stops is a failure.
+	mayStop map[*host]bool
+	apart   []*harness.Host
+}
+
+// harms holds every kind of fault. Each returns what it was done to.
+var harms = []struct {
+	name string
+	do   func(n *nemesis) string
+}{
+	{"kill the leader", func(n *nemesis) string { return n.stop(n.leader(), "KILL") }},
+	{"kill a daemon", func(n *nemesis) string { return n.stop(n.pick(n.hosts()), "KILL") }},
+	{"stop a daemon", func(n *nemesis) string { return n.stop(n.pick(n.hosts()), "TERM") }},
+	{"kill every controller", func(n *nemesis) string {
+		for _, h := range n.controllers {
+			n.stop(h, "KILL")
+		}
+		return ""
+	}},
+	{"pause the leader", func(n *nemesis) string { return n.pause(n.leader()) }},
+	{"pause a daemon", func(n *nemesis) string { return n.pause(n.pick(n.hosts())) }},
+	{"kill a keeper", func(n *nemesis) string { return n.signalKeepers("KILL") }},
+	{"pause a keeper", func(n *nemesis) string { return n.signalKeepers("STOP") }},
+	{"cut a node's power", func(n *nemesis) string {
+		h := n.pick(n.nodes)
+		n.mayStop[h] = true
+		h.Try("kill -KILL -1") // every process of that host
+		return h.Name
+	}},
+	{"cut off the leader", func(n *nemesis) string { return n.cutOff(n.leader()) }},
+	{"cut off a node", func(n *nemesis) string { return n.cutOff(n.pick(n.nodes)) }},
+	{"cut off a minority", func(n *nemesis) string { return n.cutOff(n.leader(), n.pick(n.nodes), n.pick(n.nodes)) }},
+	{"cut one way of a link", func(n *nemesis) string {
+		from := n.leader()
+		to := n.pick(slices.DeleteFunc(n.hosts(), func(h *host) bool { return h == from }))
+		if n.random.IntN(2) == 0 {
+			from, to = to, from
+		}
+		to.drop("ip saddr " + from.Address)
+		return from.Name + " to " + to.Name
+	}},
+	{"drop packets", func(n *nemesis) string {
+		h, percent := n.pick(n.hosts()), 10+n.random.IntN(40)
+		h.drop(fmt.Sprint("numgen random mod 100 < ", percent))
+		return fmt.Sprint(percent, "% at ", h.Name)
+	}},
+	{"fill a controller's disk", func(n *nemesis) string {
+		h := n.pick(n.controllers)
+		n.mayStop[h] = true
+		h.fillDisk()
+		return h.Name
+	}},
+	{"fill a node's disk", func(n *nemesis) string {
+		h := n.pick(n.nodes)
+		h.fillDisk()
+		return h.Name
+	}},
+}
+
+func (n *nemesis) pick(hosts []*host) *host { return hosts[n.random.IntN(len(hosts))] }
+
+func (n *nemesis) stop(h *host, signal string) string {
+	n.mayStop[h] = true
+	h.signal(signal)
+	if signal == "TERM" {
+		h.signal("CONT")
+	}
+	h.awaitStop()
+	return h.Name
+}
+
+func (n *nemesis) pause(h *host) string {
+	h.signal("STOP")
+	return h.Name
+}
+
+func (n *nemesis) signalKeepers(signal string) string {
+	h := n.pick(n.nodes)
+	h.signalKeepers(signal)
+	return h.Name
+}
+
+func (n *nemesis) cutOff(hosts ...*host) (names string) {
+	for _, h := range hosts {
+		n.apart, names = append(n.apart, h.Host), names+h.Name+" "
+	}
+	n.network.Partition(n.apart...)
+	return names
+}
+
+// heal undoes all harm, and does what an operator would: it starts daemons and resumes nodes.
+func (n *nemesis) heal() {
+	n.t.Helper()
+	if n.apart != nil {
+		n.network.Partition()
+	}
+	for _, h := range n.hosts() {
+		h.Run("nft flush ruleset; rm -f /var/lib/quorate/filler")
+		if h.signal("CONT"); slices.Contains(n.nodes, h) {
+			h.signalKeepers("CONT")
+		}
+	}
+	n.apart = nil
+	harness.Await(n.t, "every daemon and node to be back", func() bool {
+		for _, h := range n.hosts() {
+			if h.running() {
+				continue
+			}
+			if !n.mayStop[h] {
+				n.t.Fatalf("%s has stopped without cause", h.Name)
+			}
+			h.start()
+		}
+		back := 0
+		for node, err := range n.login.client.Nodes(n.t.Context(), nil) {
+			if err != nil {
+				return false
+			}
+			if node.Drain != nil {
+				n.resume(node)
+			} else if node.Responding && node.Down == nil {
+				back++
+			}
+		}
+		return back == len(n.nodes)
+	})
+	n.awaitWhole()
+	clear(n.mayStop)
+}
+
+func (n *nemesis) resume(node *rpc.Node) {
+	if node.Drain.Reason != diskFull {
+		n.t.Fatalf("%s was drained: %s", node.Name, node.Drain.Reason)
+	}
+	// The next look shows whether it worked.
+	_, _ = n.login.client.UpdateNodes(n.t.Context(), &rpc.UpdateNodesRequest{Nodes: node.Name, Action: rpc.NodeAction_NODE_ACTION_UNDRAIN})
+}
