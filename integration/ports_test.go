@@ -188,7 +188,7 @@ func TestNoPortServesAClientWithoutTheClustersKeys(t *testing.T) {
 		for _, address := range listeningPorts(t, c.PID(daemon), "udp") {
 			gossip[address] = true
 			ping := func(from *memberlist.Memberlist) bool {
-				_, err := from.Ping(string(keysOf(t, c, daemon).Host.Role)+":"+daemon, net.UDPAddrFromAddrPort(netip.MustParseAddrPort(address)))
+				_, err := from.Ping(strings.Replace(daemon, "ctl", "controller:ctl", 1), net.UDPAddrFromAddrPort(netip.MustParseAddrPort(address)))
 				return err == nil
 			}
 			harness.Await(t, daemon+" to answer a member's ping", func() bool { return ping(rightKey) })
