@@ -106,7 +106,7 @@ func (s *site) auditJob(job *rpc.Job, seen map[attemptID]*sighting) (charge floa
 			s.t.Errorf("job %d ended as %+v, and the cluster has %v", job.Id, ran, attempt)
 		}
 		if last {
-			charge += end.Sub(start).Seconds() * float64(attempt.Billing) / 1000
+			charge += end.Sub(start).Seconds() * float64(attempt.BillingThousandths) / 1000
 		}
 	}
 	if len(job.Attempts) == 0 || !job.State.Finished() || len(job.Requeues) == 0 {
