@@ -62,6 +62,8 @@ func TestSrunOnItsOwn(t *testing.T) {
 		{line: "srun -K -N2 sh -c '[ $SLURM_PROCID = 0 ] && exit 2; exec sleep 600'", stderr: "node2: task 1: Terminated", code: 143},
 		{line: "srun -o /dev/full echo lost", stderr: "no space left on device", code: 1},
 		{line: "srun -o missing/out true", stderr: "missing/out", code: 1},
+		{line: "srun -r1 true", stderr: "--relative counts the nodes of a job", code: 1},
+		{line: "srun --labl true", stderr: "did you mean '--label'?", code: 255},
 		{line: "srun -p nosuch true", stderr: "Unable to allocate resources: Invalid partition name specified", code: 1},
 		{line: "srun --hold --immediate true", stderr: "Requested nodes are busy", code: 1},
 		{line: "SLURM_JOB_ID=9999 srun true", stderr: "Unable to confirm allocation for job 9999: Invalid job id specified", code: 1},

@@ -83,6 +83,9 @@ func (s *command) read(line getopt.Line) (err error) {
 	if err := errors.Join(s.request.ApplyEnvironment(s.table.FromEnvironment(s.LookupEnv)), getopt.Apply(line.Uses)); err != nil {
 		return err
 	}
+	if s.relative > 0 && s.jobID == 0 {
+		return errors.New("--relative counts the nodes of a job, and this srun is in none")
+	}
 	s.spec, err = s.request.Spec(filepath.Base(s.program[0]))
 	return err
 }
