@@ -20,16 +20,14 @@ import (
 // cgroupsName is the file that says where a keeper has made cgroups, for whoever clears up after it.
 const cgroupsName = "cgroups"
 
-// confiner makes the cgroups of a keeper's attempts, and deals out the host's CPUs among them.
+// confiner makes the cgroups of a keeper's attempts.
 type confiner struct {
 	home home
+	cpus *dealer
 
 	mu    sync.Mutex
 	noted *wire.Cgroups
-	taken map[uint32]bool
 }
-
-func newConfiner(h home) *confiner { return &confiner{home: h, taken: map[uint32]bool{}} }
 
 // confine returns an attempt's group, which is nil if it gets none, and a function to call once that is empty.
 func (c *confiner) confine(key wire.Key, plan *wire.Plan) (*cgroup.Group, func(), error) {
@@ -40,16 +38,16 @@ func (c *confiner) confine(key wire.Key, plan *wire.Plan) (*cgroup.Group, func()
 	if err := c.note(confinement.GetCgroups()); err != nil {
 		return nil, nil, fmt.Errorf("cannot record the job's cgroup: %w", err)
 	}
-	cpus := c.take(confinement.GetCpus(), int(allocation.GetCpus()))
+	cpus := c.cpus.take(confinement.GetCpus(), int(allocation.GetCpus()))
 	group, err := cgroup.New(confinement.GetCgroups(), c.home.cgroupPrefix()+key.String(),
 		cgroup.Limits{MemoryMB: allocation.GetMemoryMb(), CPUs: cpus, DeniedDevices: confinement.GetDeniedDevices()})
 	if err != nil {
-		c.give(cpus)
+		c.cpus.give(cpus)
 		return nil, nil, err
 	}
 	return group, func() {
 		_ = group.Remove() // One that holds an unkillable process goes with the keeper's home.
-		c.give(cpus)
+		c.cpus.give(cpus)
 	}, nil
 }
 
@@ -68,29 +66,6 @@ func (c *confiner) note(place *wire.Cgroups) error {
 		c.noted = place
 	}
 	return err
-}
-
-// take returns the first free CPUs, or none if there are too few, as when the configuration claims more
-// than the host has.
-func (c *confiner) take(all []uint32, count int) []uint32 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	free := slices.DeleteFunc(slices.Clone(all), func(cpu uint32) bool { return c.taken[cpu] })
-	if len(free) < count {
-		return nil
-	}
-	for _, cpu := range free[:count] {
-		c.taken[cpu] = true
-	}
-	return free[:count]
-}
-
-func (c *confiner) give(cpus []uint32) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, cpu := range cpus {
-		delete(c.taken, cpu)
-	}
 }
 
 func (h home) cgroupPrefix() string { return "quorate-" + h.id() + "-" }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -62,12 +63,17 @@ func runKeeper(h home, log *slog.Logger) error {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
 	k := &keeper{
 		home: h, log: log, fence: newFence(bell.set),
-		news: wire.NewQueue[*wire.News](), roster: newRoster(), confiner: newConfiner(h),
+		news: wire.NewQueue[*wire.News](), roster: newRoster(),
 		attempts: map[wire.Key]*held{},
 	}
 	if k.binary, err = binaryID(); err != nil {
 		return err
 	}
+	cpus, err := newDealer(filepath.Join(filepath.Dir(filepath.Dir(string(h))), "cpus"))
+	if err != nil {
+		return err
+	}
+	k.confiner = &confiner{home: h, cpus: cpus}
 	if k.reaper, err = proc.NewReaper(h.id()); err != nil {
 		return err
 	}

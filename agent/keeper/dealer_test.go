@@ -1,0 +1,29 @@
+package keeper
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+func TestTwoKeepersNeverDealOneCPU(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cpus")
+	older, olderErr := newDealer(path)
+	newer, newerErr := newDealer(path)
+	if err := errors.Join(olderErr, newerErr); err != nil {
+		t.Fatal(err)
+	}
+	expect := func(d *dealer, count int, want ...uint32) {
+		t.Helper()
+		if got := d.take([]uint32{0, 2, 1, 3}, count); !slices.Equal(got, want) {
+			t.Fatalf("asked for %d and got %v, want %v", count, got, want)
+		}
+	}
+	expect(older, 2, 0, 2)
+	expect(newer, 3)
+	expect(older, 1, 1)
+	older.give([]uint32{0, 2})
+	expect(newer, 3, 0, 2, 3)
+	expect(older, 1)
+}
