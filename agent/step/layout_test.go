@@ -20,7 +20,7 @@ func randomJob(random *rand.Rand) *peer.Launch {
 	launch := &peer.Launch{}
 	for i := range 1 + random.IntN(4) {
 		launch.Allocations = append(launch.Allocations, &rpc.Allocation{
-			Node: fmt.Sprint("n", i), Cpus: 1 + random.Uint32N(8), MemoryMb: 8, Gpus: []uint32{1, 3, 4}[:random.IntN(4)],
+			Node: fmt.Sprint("n", i), Cpus: 1 + random.Uint32N(8), MemoryMb: 8, GpuIndexes: []uint32{1, 3, 4}[:random.IntN(4)],
 		})
 	}
 	return launch
@@ -87,7 +87,7 @@ func checkLayout(layout *peer.Layout) error {
 
 func checkShares(job *peer.Launch, running []*peer.Layout) error {
 	for _, node := range job.Allocations {
-		cpus, memory, gpus := int(node.Cpus), int(node.MemoryMb), slices.Clone(node.Gpus)
+		cpus, memory, gpus := int(node.Cpus), int(node.MemoryMb), slices.Clone(node.GpuIndexes)
 		for _, layout := range running {
 			at := slices.IndexFunc(layout.Nodes, func(p *peer.Placement) bool { return p.Node == node.Node })
 			if at < 0 {
