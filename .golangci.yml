@@ -30,6 +30,9 @@ linters:
     errcheck:
       # A command can do nothing useful about a terminal that it cannot write to.
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    misspell:
+      # A key of PMI-2.
+      ignore-rules: [thrid]
     nolintlint:
       require-explanation: true
       require-specific: true

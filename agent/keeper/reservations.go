@@ -118,7 +118,7 @@ func (b *reservations) find(request *peer.ReserveRequest) (r *reservation, waits
 		b.pool = step.NewPool(b.attempt.key.Attempt, b.attempt.plan.GetLaunch())
 	}
 	r = &reservation{id: request.GetRequestId(), shape: request.GetShape(), placed: make(chan struct{}), over: make(chan struct{})}
-	if err := b.place(r); errors.Is(err, step.Busy) && !r.shape.GetImmediate() {
+	if err := b.place(r); errors.Is(err, step.ErrBusy) && !r.shape.GetImmediate() {
 		b.waiting = append(b.waiting, r)
 	} else if err != nil {
 		return nil, false, status.Error(codes.ResourceExhausted, err.Error())

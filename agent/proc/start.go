@@ -118,7 +118,7 @@ func (f *Family) spawn(c Command, files []*os.File) (int, error) {
 	}
 	path := c.Args[0]
 	if setter := f.reaper.limits.setter(c.Limits); setter != nil {
-		path, args = setter[0], append(setter, c.Args...)
+		path, args = setter[0], slices.Concat(setter, c.Args)
 	}
 
 	f.born = Uptime().Truncate(tick)

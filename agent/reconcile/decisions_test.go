@@ -131,8 +131,8 @@ func TestAKeeperThatStopsAnsweringDrainsTheNode(t *testing.T) {
 		k.askOffers(now)
 	}
 	k.silent["k"] = silence{}
-	for second := range time.Duration(60) {
-		k.askOffers(2*time.Hour + second*time.Second)
+	for second := range 60 {
+		k.askOffers(2*time.Hour + time.Duration(second)*time.Second)
 	}
 	if n.drainFor != "" {
 		t.Fatalf("drained too soon: %s", n.drainFor)

@@ -11,19 +11,19 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// Refusal is why a step cannot be laid out, in the words that srun prints.
-type Refusal string
+// RefusalError is why a step cannot be laid out, in the words that srun prints.
+type RefusalError string
 
-func (r Refusal) Error() string { return string(r) }
+func (r RefusalError) Error() string { return string(r) }
 
-// Busy is the only refusal that waiting can cure.
-const Busy Refusal = "Requested nodes are busy"
+// ErrBusy is the only refusal that waiting can cure.
+const ErrBusy RefusalError = "Requested nodes are busy"
 
 const (
-	noCPUs   Refusal = "More processors requested than permitted"
-	noNodes  Refusal = "Requested node configuration is not available"
-	noMemory Refusal = "Memory required by task is not available"
-	noGPUs   Refusal = "Invalid generic resource (gres) specification"
+	errNoCPUs   RefusalError = "More processors requested than permitted"
+	errNoNodes  RefusalError = "Requested node configuration is not available"
+	errNoMemory RefusalError = "Memory required by task is not available"
+	errNoGPUs   RefusalError = "Invalid generic resource (gres) specification"
 )
 
 // mostOvercommitted is how many tasks a node takes however few CPUs it has.
@@ -62,7 +62,7 @@ func (p *Pool) Take(shape *peer.StepShape) (*peer.Layout, error) {
 	nodes, err := place(shape, p.whole, p.whole)
 	if err == nil && !shape.GetOverlap() {
 		if nodes, err = place(shape, p.free, p.whole); err != nil {
-			err = Busy
+			err = ErrBusy
 		}
 	}
 	if err != nil {
@@ -145,7 +145,7 @@ func place(shape *peer.StepShape, free, whole []room) ([]*peer.Placement, error)
 		}
 	}
 	if gpusLeft > 0 {
-		return nil, noGPUs
+		return nil, errNoGPUs
 	}
 	return placements, nil
 }
@@ -155,13 +155,13 @@ func exact(shape *peer.StepShape) bool {
 }
 
 // candidatesFor also returns how many nodes the shape admits, and what keeps some of them from more tasks.
-func candidatesFor(shape *peer.StepShape, free, whole []room) (candidates []candidate, eligible int, lack Refusal, err error) {
+func candidatesFor(shape *peer.StepShape, free, whole []room) (candidates []candidate, eligible int, lack RefusalError, err error) {
 	required, requiredErr := nameSet(shape.GetRequiredNodes())
 	excluded, excludedErr := nameSet(shape.GetExcludedNodes())
 	if err := errors.Join(requiredErr, excludedErr); err != nil {
 		return nil, 0, "", err
 	}
-	lack = noCPUs
+	lack = errNoCPUs
 	for i, r := range free {
 		if excluded[r.node] || i < int(shape.GetRelative()) {
 			continue
@@ -171,7 +171,7 @@ func candidatesFor(shape *peer.StepShape, free, whole []room) (candidates []cand
 		if !exact(shape) && r.cpus < whole[i].cpus {
 			most = 0
 		}
-		if why != noCPUs {
+		if why != errNoCPUs {
 			lack = why
 		}
 		if most == 0 && required[r.node] {
@@ -183,7 +183,7 @@ func candidatesFor(shape *peer.StepShape, free, whole []room) (candidates []cand
 		delete(required, r.node)
 	}
 	if len(required) > 0 {
-		return nil, 0, "", noNodes
+		return nil, 0, "", errNoNodes
 	}
 	return candidates, eligible, lack, nil
 }
@@ -191,7 +191,7 @@ func candidatesFor(shape *peer.StepShape, free, whole []room) (candidates []cand
 func nameSet(list string) (map[string]bool, error) {
 	names, err := hostlist.Expand(list)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", noNodes, err)
+		return nil, fmt.Errorf("%w: %w", errNoNodes, err)
 	}
 	set := map[string]bool{}
 	for _, name := range names {
@@ -201,28 +201,28 @@ func nameSet(list string) (map[string]bool, error) {
 }
 
 // capacity returns how many tasks fit in a room, and what it runs out of first.
-func capacity(shape *peer.StepShape, r room) (int, Refusal) {
+func capacity(shape *peer.StepShape, r room) (int, RefusalError) {
 	cpusPerTask := uint64(max(shape.GetCpusPerTask(), 1))
-	most, lack := uint64(r.cpus)/cpusPerTask, noCPUs
+	most, lack := uint64(r.cpus)/cpusPerTask, errNoCPUs
 	if shape.GetOvercommit() && r.cpus > 0 {
 		most = max(most, mostOvercommitted)
 	}
-	bound := func(fit uint64, why Refusal) {
+	bound := func(fit uint64, why RefusalError) {
 		if fit < most {
 			most, lack = fit, why
 		}
 	}
 	if perCPU := shape.GetMemoryPerCpuMb(); perCPU > 0 {
-		bound(r.memoryMB/perCPU/cpusPerTask, noMemory)
+		bound(r.memoryMB/perCPU/cpusPerTask, errNoMemory)
 	}
 	if shape.GetMemoryPerNodeMb() > r.memoryMB {
-		bound(0, noMemory)
+		bound(0, errNoMemory)
 	}
 	if perTask := shape.GetGpusPerTask(); perTask > 0 {
-		bound(uint64(len(r.gpus))/uint64(perTask), noGPUs)
+		bound(uint64(len(r.gpus))/uint64(perTask), errNoGPUs)
 	}
 	if int(max(shape.GetGpusPerNode(), min(shape.GetGpus(), 1))) > len(r.gpus) {
-		bound(0, noGPUs)
+		bound(0, errNoGPUs)
 	}
 	if perNode := uint64(shape.GetTasksPerNode()); perNode > 0 {
 		if shape.GetTasks() == 0 && most < perNode {
@@ -234,7 +234,7 @@ func capacity(shape *peer.StepShape, r room) (int, Refusal) {
 }
 
 // choose picks the nodes, in the job's order, and returns them with the number of tasks.
-func choose(shape *peer.StepShape, candidates []candidate, eligible int, lack Refusal) ([]candidate, int, error) {
+func choose(shape *peer.StepShape, candidates []candidate, eligible int, lack RefusalError) ([]candidate, int, error) {
 	required := 0
 	for _, c := range candidates {
 		if c.required {
@@ -256,7 +256,7 @@ func choose(shape *peer.StepShape, candidates []candidate, eligible int, lack Re
 		fewest, most = min(fewest, tasks), min(most, tasks)
 	}
 	if fewest = max(fewest, required, 1); fewest > eligible || required > most {
-		return nil, 0, noNodes
+		return nil, 0, errNoNodes
 	}
 	// The least used nodes are preferred, and the roomiest are tried if those will not do.
 	for _, before := range []func(a, b candidate) int{
@@ -287,7 +287,7 @@ func share(shape *peer.StepShape, c candidate, gpus int, placement *peer.Placeme
 	taskCPUs := uint64(c.tasks) * uint64(max(shape.GetCpusPerTask(), 1))
 	if perGPU := uint64(shape.GetCpusPerGpu()); perGPU > 0 {
 		if taskCPUs = max(taskCPUs, perGPU*uint64(cmp.Or(gpus, len(c.gpus)))); taskCPUs > uint64(c.cpus) {
-			return noCPUs
+			return errNoCPUs
 		}
 	}
 	placement.Cpus = c.cpus

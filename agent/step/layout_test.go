@@ -49,7 +49,7 @@ func TestStepsNeverHoldMoreThanTheirJob(t *testing.T) {
 			}
 			shape := randomShape(random)
 			layout, err := pool.Take(shape)
-			if errors.Is(err, Busy) {
+			if errors.Is(err, ErrBusy) {
 				if waited++; len(running) == 0 {
 					t.Fatalf("seed %d: %v waits in an idle job", seed, shape)
 				}
