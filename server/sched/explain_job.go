@@ -22,6 +22,12 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 		e.Sentences = append(e.Sentences, slices.DeleteFunc(sentences, func(text string) bool { return text == "" })...)
 	}
 	d, v := s.demand, f.verdictOn(s.demand)
+	suggest := func() {
+		for _, a := range f.alternatives(d, s.owner) {
+			say(sentence("%s it would start now", a.change))
+			e.Alternatives = append(e.Alternatives, a.resources)
+		}
+	}
 	switch {
 	case job.EligibleTime == 0:
 		if say(explainIneligible(job, f.now)...); !v.runnable {
@@ -31,6 +37,7 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 		say(s.Detail, sentence("It starts on %s %s", s.Nodes, when(s.booking.start, f.now)))
 	case s.overrun != nil:
 		say(s.Detail, f.explainOverrun(s.overrun))
+		suggest()
 	case !d.viable() || !d.admits(job.Owner) || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
 		say(s.Detail)
 	default:
@@ -39,14 +46,32 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 			say(f.explainNodes(&s)...)
 		}
 		if v.runnable {
-			say(f.explainQueue(job, &s), f.explainFairshare(s.owner, d.partition), f.explainStart(&s))
+			say(f.explainQueue(job, &s), f.explainFairshare(s.owner, d.partition), f.explainStart(&s), f.explainElsewhere(job, &s))
 		}
-		for _, a := range f.alternatives(d, s.owner) {
-			say(sentence("%s it would start now", a.change))
-			e.Alternatives = append(e.Alternatives, a.resources)
-		}
+		suggest()
 	}
 	return e
+}
+
+// explainElsewhere names a gap in another of a job's partitions that comes before its reserved start.
+func (f *Forecast) explainElsewhere(job *fsm.Job, s *standing) string {
+	if s.booking == nil {
+		return ""
+	}
+	first := s.placement
+	for _, partition := range job.Spec.Partitions {
+		if partition == s.Partition {
+			continue
+		}
+		if pl := f.standIn(job, partition, false, true).placement; pl != nil && pl.start < min(first.start, horizon) {
+			first = pl
+		}
+	}
+	if first == s.placement {
+		return ""
+	}
+	return sentence("It may start sooner in partition %s, where it has no reserved start; the first gap there is on %s %s",
+		first.demand.partition.Name, f.pass.site.hostList(first.nodes()), when(first.start, f.now))
 }
 
 func explainRequest(d *demand) string {
@@ -54,6 +79,8 @@ func explainRequest(d *demand) string {
 	switch {
 	case d.shortest != d.limit:
 		length = "for at least " + duration(d.shortest)
+	case d.limit != 0 && d.elastic && d.closes != fsm.Never:
+		length = "for up to " + duration(d.limit)
 	case d.limit != 0:
 		length = "for " + duration(d.limit)
 	}

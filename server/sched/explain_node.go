@@ -150,15 +150,23 @@ func (f *Forecast) explainWaiters(node int32) (sentences []string) {
 		sentences = append(sentences, sentence("%s %s (%s%s)",
 			count(c.jobs, "waiting job"), agree(c.jobs, c.one, c.many), agree(c.jobs, "job ", "the first is "), c.first.Label()))
 	}
-	if len(f.stopped) > 0 {
-		var jobs int
-		for _, group := range f.stopped {
-			jobs += f.view.QueueLength(group)
+	var jobs int
+	var one *fsm.Job
+	for _, group := range f.stopped {
+		first := f.view.Behind(group, nil)
+		if d, _ := f.pass.demandOf(first, group.Partition); d.pool.set.has(node) {
+			jobs, one = jobs+f.view.QueueLength(group), cmp.Or(one, first)
 		}
-		sentences = append(sentences, sentence("%s %s stopped by a limit of an account or QOS (%s%s)",
-			count(jobs, "waiting job"), agree(jobs, "is", "are"), agree(jobs, "job ", "one is "), f.view.Behind(f.stopped[0], nil).Label()))
 	}
-	if len(sentences) == 0 {
+	if jobs > 0 {
+		sentences = append(sentences, sentence("%s %s stopped by a limit of an account or QOS (%s%s)",
+			count(jobs, "waiting job"), agree(jobs, "is", "are"), agree(jobs, "job ", "one is "), one.Label()))
+	}
+	switch {
+	case len(sentences) > 0:
+	case len(f.stopped) > 0:
+		return []string{"No waiting job can use it."}
+	default:
 		return []string{"No job waits for resources."}
 	}
 	return sentences

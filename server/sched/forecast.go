@@ -108,7 +108,7 @@ func (f *Forecast) stand(job *fsm.Job, details bool) standing {
 		}
 	}
 	if reason, detail, decided := f.ownReason(job, &best); decided {
-		best.Reason, best.Detail = reason, detail
+		best.Reason, best.Detail, best.overrun = reason, detail, nil
 		if best.booking == nil {
 			best.placement = nil
 		}
@@ -142,7 +142,7 @@ func (f *Forecast) standIn(job *fsm.Job, partition string, booked, details bool)
 		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", d.checkReservation(job.Owner).Message)
 		return s
 	}
-	if stop := f.stopOn(d, o); stop != nil && !booked {
+	if stop := f.stopOn(d, o); stop != nil && !booked && d.opens <= p.now {
 		s.Reason, s.Detail, s.overrun = stop.reason(), stop.detail, stop.overrun
 		return s
 	}

@@ -146,10 +146,32 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 	if pl = p.earliestWithin(pl, o, p.ledger.inUseOrPromised); pl == nil {
 		return false
 	}
-	until := p.time.book(job, pl.start, pl.end, pl.holdings, d.seats)
-	p.ledger.enter(&booking{job: job, owner: o, placement: pl, kind: reserved, until: until})
-	p.charge(c.demand)
+	b, charged := p.soonest(c, &booking{job: job, owner: o, placement: pl, kind: reserved})
+	b.until = p.time.book(job, b.start, b.end, b.holdings, d.seats)
+	p.ledger.enter(b)
+	p.charge(charged)
 	return true
+}
+
+// soonest returns a reserved start for a cursor's job, and the demand that it counts against: the one
+// given, or an earlier one in another partition in which the job ranks as well. Where the job can start
+// at once it needs none.
+func (p *pass) soonest(c *cursor, b *booking) (*booking, *demand) {
+	job, charged := c.job, c.demand
+	for _, partition := range job.Spec.Partitions[c.rank.choice+1:] {
+		d, o := p.demandOf(job, partition)
+		if !d.viable() || !p.entitled(d) || o.overrun(d.shape, d.leastUse(), p.ledger.inUseOrPromised) != nil {
+			continue
+		}
+		r := p.weights.rank(job, d.shape, o, p.weights.factors(d.shape).sum()+p.weigh(o, d.partition), p.now)
+		if r.choice = c.rank.choice; c.rank.before(&r) {
+			continue
+		}
+		if pl := p.earliestWithin(p.earliestFor(job, d.at(job, p.now)), o, p.ledger.inUseOrPromised); pl != nil && p.now < pl.start && pl.start < b.start {
+			b, charged = &booking{job: job, owner: o, placement: pl, kind: reserved}, d
+		}
+	}
+	return b, charged
 }
 
 // tryOtherPartitions starts jobs that only their own reserved start in one partition keeps out of another.

@@ -75,10 +75,11 @@ func (f *Forecast) stopOn(d *demand, o *owner) *stop {
 	return found
 }
 
-// competes reports whether a waiting job could take nodes from the demand.
+// competes reports whether a waiting job could take nodes from the demand. Those in an advance reservation
+// compete only with each other.
 func (f *Forecast) competes(w waiter, d *demand) bool {
 	other := w.demand.at(w.job, f.now)
-	return !other.hopeless && other.opens <= max(f.now, d.opens) && w.demand.pool.set.overlaps(d.pool.set)
+	return !other.hopeless && other.advance == d.advance && w.demand.pool.set.overlaps(d.pool.set)
 }
 
 // obstruction returns what keeps the demand from running however many jobs end, if anything.
