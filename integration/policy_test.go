@@ -37,6 +37,37 @@ submit_rules:
 	expectText(t, c.Job(id).Spec.Account, "resv-")
 }
 
+func TestAJobIsAdmittedToTheAccountThatItEndsUpIn(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Config: `
+partitions: [{name: batch}, {name: owners}]
+submit_rules:
+  - {when: 'partition == "owners"', set: {account: '"resv"'}}
+  - {when: 'name == "tagged"', set: {comment: '"from the site"'}}
+`})
+	c.Run("sacctmgr", "-i", "add", "qos", "Gold")
+	c.Run("sacctmgr", "-i", "add", "account", "Physics", "QOS=Gold")
+	spec := c.Job(c.Submit("--hold", "-A", "physics", "--wrap", "true")).Spec
+	expectText(t, spec.Account+" "+spec.Qos, "Physics Gold")
+	spec = c.Job(c.Submit("--hold", "-A", "physics", "-p", "owners", "--wrap", "true")).Spec
+	expectText(t, spec.Account+" "+spec.Qos, "resv normal")
+
+	running := c.Submit("-J", "tagged", "--wrap", "sleep 600")
+	c.AwaitState(running, "RUNNING")
+	if failure := update(t, c, running, &rpc.JobSpec{Comment: "mine"}, "comment"); failure != nil {
+		t.Fatal(failure)
+	}
+	expectText(t, c.Job(running).Spec.Comment, "from the site")
+
+	// A draining partition takes no new job, but those that wait in it can be changed.
+	queued, other := c.Submit("--hold", "--wrap", "true"), c.Submit("--hold", "-p", "owners", "--wrap", "true")
+	c.Run("scontrol", "update", "PartitionName=batch", "State=DRAIN")
+	if failure := update(t, c, queued, &rpc.JobSpec{Name: "renamed"}, "name"); failure != nil {
+		t.Error(failure)
+	}
+	expectText(t, update(t, c, other, &rpc.JobSpec{Partitions: []string{"batch"}}, "partitions").GetMessage(), "takes no new jobs")
+}
+
 func TestWhatCanBeChangedDependsOnTheJobsState(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})

@@ -25,7 +25,7 @@ func (s *Server) admitNew(ctx context.Context, view *fsm.State, spec *rpc.JobSpe
 	if failure := cmp.Or(checkSpec(view, spec), normalizeArray(view, spec.GetArray()), c.checkNice(spec.GetNice(), 0)); failure != nil {
 		return failure.Err()
 	}
-	if failure := s.admit(view, c.user, spec); failure != nil {
+	if failure := s.admit(view, c.user, spec, nil); failure != nil {
 		return failure.Err()
 	}
 	return s.recallDependencies(ctx, view, spec)
@@ -39,15 +39,18 @@ func (c *call) checkNice(nice, least int32) *rpc.Failure {
 }
 
 // admit applies the site's policy to a checked specification, and makes sure that some configured
-// nodes could run it.
-func (s *Server) admit(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rpc.Failure {
-	book := view.Book()
+// nodes could run it. A job is not new to the partitions in which it is queued already.
+func (s *Server) admit(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec, queuedIn []string) *rpc.Failure {
+	book, namesQos := view.Book(), spec.Qos != ""
 	fillInAccount(book, owner.Name, spec)
 	set, failure := s.rules.of(view.Config())
 	if failure != nil {
 		return failure
 	}
 	granted, failure := set.Apply(owner, spec)
+	if granted.Account && !granted.Qos && !namesQos {
+		spec.Qos = book.Terms(owner.Name, spec.Account).DefaultQos
+	}
 	if failure == nil && len(set) > 0 {
 		failure = checkSpec(view, spec)
 	}
@@ -55,7 +58,7 @@ func (s *Server) admit(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rpc
 		failure = checkAssociation(book, owner, spec, granted)
 	}
 	if failure == nil {
-		failure = keepOpenPartitions(view, owner, spec)
+		failure = keepOpenPartitions(view, owner, spec, queuedIn)
 	}
 	if failure != nil {
 		return failure
@@ -67,11 +70,11 @@ func (s *Server) admit(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rpc
 // fillInAccount gives a job its owner's default account and that one's default quality of service.
 // As in Slurm, a job may name either in any letter case.
 func fillInAccount(book *fsm.Book, user string, spec *rpc.JobSpec) {
-	if lower := strings.ToLower(spec.Account); book.Account(spec.Account) == nil && book.Account(lower) != nil {
-		spec.Account = lower
+	if spec.Account != "" && book.Account(spec.Account) == nil {
+		spec.Account = spelling(book.Accounts.Accounts, spec.Account)
 	}
-	if lower := strings.ToLower(spec.Qos); book.Qos(spec.Qos) == nil && book.Qos(lower) != nil {
-		spec.Qos = lower
+	if spec.Qos != "" && book.Qos(spec.Qos) == nil {
+		spec.Qos = spelling(book.Accounts.Qos, spec.Qos)
 	}
 	for _, association := range book.AssociationsOf(user) {
 		if association.Default && spec.Account == "" {
@@ -81,6 +84,16 @@ func fillInAccount(book *fsm.Book, user string, spec *rpc.JobSpec) {
 	if spec.Qos == "" {
 		spec.Qos = book.Terms(user, spec.Account).DefaultQos
 	}
+}
+
+// spelling returns the first known name that differs from one only in letter case, or else that one.
+func spelling[T interface{ GetName() string }](known []T, name string) string {
+	for _, item := range known {
+		if strings.EqualFold(item.GetName(), name) {
+			return item.GetName()
+		}
+	}
+	return name
 }
 
 func checkAssociation(book *fsm.Book, owner *rpc.User, spec *rpc.JobSpec, granted rules.Outcome) *rpc.Failure {
@@ -100,10 +113,10 @@ func checkAssociation(book *fsm.Book, owner *rpc.User, spec *rpc.JobSpec, grante
 }
 
 // keepOpenPartitions drops the partitions that the job may not use, and refuses it if that is all.
-func keepOpenPartitions(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rpc.Failure {
+func keepOpenPartitions(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec, queuedIn []string) *rpc.Failure {
 	var first *rpc.Failure
 	spec.Partitions = slices.DeleteFunc(spec.Partitions, func(name string) bool {
-		failure := checkAccess(view.Book(), view.Layout().Partition(name), owner, spec)
+		failure := checkAccess(view.Book(), view.Layout().Partition(name), owner, spec, !slices.Contains(queuedIn, name))
 		first = cmp.Or(first, failure)
 		return failure != nil
 	})
@@ -113,11 +126,11 @@ func keepOpenPartitions(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rp
 	return nil
 }
 
-func checkAccess(book *fsm.Book, p *fsm.Partition, owner *rpc.User, spec *rpc.JobSpec) *rpc.Failure {
+func checkAccess(book *fsm.Book, p *fsm.Partition, owner *rpc.User, spec *rpc.JobSpec, isNew bool) *rpc.Failure {
 	allowsGroup := func(group *rpc.Group) bool { return slices.Contains(p.AllowGroups, group.Name) }
 	allowsAccount := func(account string) bool { return slices.Contains(p.AllowAccounts, account) }
 	switch {
-	case p.State == rpc.PartitionState_PARTITION_STATE_DRAIN || p.State == rpc.PartitionState_PARTITION_STATE_INACTIVE:
+	case isNew && (p.State == rpc.PartitionState_PARTITION_STATE_DRAIN || p.State == rpc.PartitionState_PARTITION_STATE_INACTIVE):
 		return rpc.Problem_PROBLEM_PARTITION_CLOSED.Refuse("spec.partitions", "partition %s takes no new jobs", p.Name)
 	case len(p.AllowGroups) > 0 && owner.Uid != 0 && !slices.ContainsFunc(owner.Groups, allowsGroup):
 		return notPermitted.Refuse("spec.partitions", "partition %s is only for members of %s", p.Name, strings.Join(p.AllowGroups, ", "))

@@ -115,7 +115,7 @@ func (s *Server) updatedSpec(ctx context.Context, view *fsm.State, job *fsm.Job,
 	if job.Run != nil {
 		return spec, s.checkRunningUpdate(c, view, job, spec, fields).Err()
 	}
-	if failure := s.admit(view, job.Owner, spec); failure != nil {
+	if failure := s.admit(view, job.Owner, spec, job.Spec.Partitions); failure != nil {
 		return nil, failure.Err()
 	}
 	if !slices.Contains(fields, fsm.FieldDependencies) {
@@ -140,6 +140,7 @@ func copyField(to, from protoreflect.Message, path []string) {
 }
 
 // checkRunningUpdate lets submit rules refuse a change to a running job, though not set anything.
+// checkRunningUpdate also runs the submit rules. Of what they set, only the comment can still take effect.
 func (s *Server) checkRunningUpdate(c *call, view *fsm.State, job *fsm.Job, spec *rpc.JobSpec, fields []string) *rpc.Failure {
 	for _, field := range fields {
 		if !slices.Contains(anyTimeFields, field) {
@@ -152,7 +153,10 @@ func (s *Server) checkRunningUpdate(c *call, view *fsm.State, job *fsm.Job, spec
 	}
 	set, failure := s.rules.of(view.Config())
 	if failure == nil {
-		_, failure = set.Apply(job.Owner, proto.CloneOf(spec))
+		ruled := proto.CloneOf(spec)
+		_, failure = set.Apply(job.Owner, ruled)
+		spec.Comment = ruled.Comment
+		failure = cmp.Or(failure, checkLabel("spec.comment", spec.Comment))
 	}
 	return failure
 }
