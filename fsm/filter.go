@@ -135,16 +135,37 @@ func (c choice[T]) allows(value T) bool { return len(c) == 0 || c[value] }
 func matcher(f *rpc.JobFilter) func(*Job) bool {
 	users, names, states := choose(f.GetUsers()), choose(f.GetNames()), choose(f.GetStates())
 	accounts, qos, reservations := choose(f.GetAccounts()), choose(f.GetQos()), choose(f.GetReservations())
-	partitions, nodes := choose(f.GetPartitions()), choose(expand(f.GetNodes()))
-	onNode := func(allocation *rpc.Allocation) bool { return nodes[allocation.Node] }
+	within := placeMatcher(f)
 
 	return func(job *Job) bool {
 		spec := job.Spec
 		return states.allows(job.State) && names.allows(spec.Name) && accounts.allows(spec.Account) &&
 			qos.allows(spec.Qos) && reservations.allows(spec.Resources.GetReservation()) &&
 			(users.allows(job.Owner.Name) || users[strconv.FormatUint(uint64(job.Owner.Uid), 10)]) &&
-			(len(partitions) == 0 || slices.ContainsFunc(job.Partitions(), partitions.allows)) &&
-			(len(nodes) == 0 || slices.ContainsFunc(job.CurrentAttempt().GetAllocations(), onNode))
+			within(job, job.CurrentAttempt())
+	}
+}
+
+// placeMatcher returns a test of a filter's partitions and nodes for one of a job's attempts, or with nil
+// for the job as it waits.
+func placeMatcher(f *rpc.JobFilter) func(*Job, *rpc.Attempt) bool {
+	partitions, nodes := choose(f.GetPartitions()), choose(expand(f.GetNodes()))
+	onNode := func(allocation *rpc.Allocation) bool { return nodes[allocation.Node] }
+	return func(job *Job, attempt *rpc.Attempt) bool {
+		if attempt == nil {
+			return len(nodes) == 0 && (len(partitions) == 0 || slices.ContainsFunc(job.Spec.Partitions, partitions.allows))
+		}
+		return partitions.allows(attempt.Partition) && (len(nodes) == 0 || slices.ContainsFunc(attempt.Allocations, onNode))
+	}
+}
+
+// SplitPlaces returns a filter less its partitions and nodes, and a test of whether a job is or ever was
+// in those.
+func SplitPlaces(f *rpc.JobFilter) (*rpc.JobFilter, func(*Job) bool) {
+	rest, within := edit(f), placeMatcher(f)
+	rest.Partitions, rest.Nodes = nil, ""
+	return rest, func(job *Job) bool {
+		return within(job, job.CurrentAttempt()) || slices.ContainsFunc(job.Attempts, func(a *rpc.Attempt) bool { return within(job, a) })
 	}
 }
 

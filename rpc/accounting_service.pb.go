@@ -346,7 +346,8 @@ func (x *ListSharesResponse) GetNextPageToken() string {
 // ListHistoryRequest asks for one page of jobs.
 type ListHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Which jobs. Unset means all. Users that no longer exist may be named.
+	// Which jobs. Unset means all. Users that no longer exist may be named. Its partitions and nodes
+	// are matched against every attempt of a job.
 	Filter *JobFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
 	// Leave out jobs that ended before this.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`

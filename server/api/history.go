@@ -57,11 +57,12 @@ func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryReques
 	if err != nil {
 		return nil, err
 	}
-	query := history.Query{Filter: request.Filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime)}
-	page := &historyPage{server: s, call: callOf(ctx), view: view, query: query, steps: request.Steps, most: pageSize(request.PageSize)}
+	filter, wasThere := fsm.SplitPlaces(request.Filter)
+	query := history.Query{Filter: filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime)}
+	page := &historyPage{server: s, call: callOf(ctx), view: view, query: query, wasThere: wasThere, steps: request.Steps, most: pageSize(request.PageSize)}
 	page.response.Now = timestamppb.Now()
 
-	next, stop := iter.Pull(view.Select(request.Filter, from))
+	next, stop := iter.Pull(view.Select(filter, from))
 	defer stop()
 	present, more := next()
 	addPresentBefore := func(id uint64) bool {
@@ -90,12 +91,13 @@ func boundedNanos(t *timestamppb.Timestamp) int64 {
 }
 
 type historyPage struct {
-	server *Server
-	call   *call
-	view   *fsm.State
-	query  history.Query
-	steps  bool
-	most   int
+	server   *Server
+	call     *call
+	view     *fsm.State
+	query    history.Query
+	wasThere func(*fsm.Job) bool
+	steps    bool
+	most     int
 
 	response      rpc.ListHistoryResponse
 	scanned, size int
@@ -108,7 +110,7 @@ func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
 		p.response.NextPageToken = strconv.FormatUint(job.Id, 10)
 		return false
 	}
-	if match == nil || !p.query.Overlaps(job) {
+	if match == nil || !p.query.Overlaps(job) || !p.wasThere(job) {
 		return true
 	}
 	entry := &rpc.JobHistory{Job: p.call.describeJob(p.view, p.server.forecasts.of(p.view), job, false)}

@@ -16,6 +16,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
 	"github.com/quorate/quorate/cmd/internal/slurm/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"
 )
@@ -26,6 +27,7 @@ type selection struct {
 	filter      rpc.JobFilter
 	steps       []string // for each of filter.Jobs, the step that was named, or ""
 	namesSteps  bool
+	nodes       map[string]bool // those of filter.Nodes
 	states      []rpc.JobState
 	from, until time.Time // zero where there is no bound
 	everyone    bool
@@ -47,7 +49,7 @@ func (s *selection) options(now time.Time) getopt.Table {
 		getopt.New("-A --accounts=LIST", added(&f.Accounts), "only jobs of these accounts"),
 		getopt.New("-r --partition=LIST", added(&f.Partitions), "only jobs in these partitions"),
 		getopt.New("-q --qos=LIST", added(&f.Qos), "only jobs of these qualities of service"),
-		getopt.New("-N --nodelist=HOSTS", getopt.Text(&f.Nodes), "only jobs that ran on these nodes"),
+		getopt.New("-N --nodelist=HOSTS", s.setNodes, "only jobs that ran on these nodes"),
 		getopt.New("-g --group=LIST --gid", s.among(func(r view.Run) []string {
 			return []string{r.GetOwner().GetGroup().GetName(), strconv.Itoa(int(r.GetOwner().GetGroup().GetGid()))}
 		}), "only these groups' jobs"),
@@ -85,6 +87,15 @@ func (s *selection) addJobs(list string) error {
 		return errors.New("the list is empty")
 	}
 	return nil
+}
+
+func (s *selection) setNodes(list string) error {
+	names, err := hostlist.Expand(list)
+	s.filter.Nodes, s.nodes = list, map[string]bool{}
+	for _, name := range names {
+		s.nodes[name] = true
+	}
+	return err
 }
 
 func (s *selection) addStates(list string) error {
@@ -176,8 +187,19 @@ func (s *selection) meets(start, end *timestamppb.Timestamp) bool {
 	return start != nil && (s.until.IsZero() || start.GetSeconds() <= s.until.Unix()) && (end == nil || end.GetSeconds() >= s.from.Unix())
 }
 
+// placed reports whether a run, and not just another of its job, was in the partitions and on the nodes asked for.
+func (s *selection) placed(r view.Run) bool {
+	partitions := r.GetSpec().GetPartitions()
+	if r.Attempt != nil {
+		partitions = []string{r.Attempt.GetPartition()}
+	}
+	asked := func(partition string) bool { return slices.Contains(s.filter.Partitions, partition) }
+	return (len(s.filter.Partitions) == 0 || slices.ContainsFunc(partitions, asked)) &&
+		(len(s.nodes) == 0 || slices.ContainsFunc(r.Attempt.GetAllocations(), func(a *rpc.Allocation) bool { return s.nodes[a.GetNode()] }))
+}
+
 func (s *selection) picks(r view.Run) bool {
-	if slices.ContainsFunc(s.tests, func(test func(view.Run) bool) bool { return !test(r) }) {
+	if !s.placed(r) || slices.ContainsFunc(s.tests, func(test func(view.Run) bool) bool { return !test(r) }) {
 		return false
 	}
 	if s.states == nil {
