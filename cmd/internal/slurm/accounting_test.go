@@ -92,6 +92,7 @@ func TestSshare(t *testing.T) {
 		`path:"hep" kind:"account" shares:3 share_fraction:0.75 usage:50 usage_fraction:0.25`,
 		`path:"hep" path:"ann" kind:"user" shares_of_parent:true usage:50 usage_fraction:1 rank:1 factor:1`,
 		`path:"bo" kind:"user" shares:1 share_fraction:0.25 usage:150 usage_fraction:0.75 rank:2 factor:0.5`,
+		`path:"cy" kind:"user" rank:3 factor:0.25`,
 	} {
 		f.shares = append(f.shares, parse(t, &rpc.Share{}, text))
 	}
@@ -101,6 +102,7 @@ root|||||
  hep||3|0.250000||3.000000
   hep|ann|parent|0.250000|1.000000|0.000000
  root|bo|1|0.750000|0.500000|0.333333
+ root|cy|0|0.000000|0.250000|0.000000
 `)
 	f.expect(t, "sshare -UnP -u ann -o Account,RawUsage", "hep|50\n")
 }

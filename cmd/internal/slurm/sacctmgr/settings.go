@@ -280,6 +280,9 @@ func jobCap[T any](of func(T) *rpc.JobCap) []setting[T] {
 		},
 		set: plain(func(t T, value string) error {
 			d, err := notation.ParseLimit(value)
+			if err == nil && d == 0 && strings.Trim(value, "0:-") == "" {
+				return errors.New("no job fits in that time; -1 removes the limit, and MaxSubmitJobs=0 admits no job")
+			}
 			if of(t).WallTime = nil; d > 0 {
 				of(t).WallTime = durationpb.New(d)
 			}

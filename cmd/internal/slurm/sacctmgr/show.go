@@ -148,6 +148,8 @@ func associationFields(of *listing) table.Set[line] {
 		switch name := s.names()[0]; {
 		case name == "QOS":
 			get = line.allowedQos
+		case name == "MaxTRESPerJob":
+			get = line.inheritedAmounts
 		case name == "Fairshare" || strings.HasPrefix(name, "Grp"):
 			get = func(l line) string { return s.get(l.terms()) }
 		}
@@ -163,6 +165,17 @@ func (l line) inherited(get func(*rpc.Terms) string) string {
 		value = cmp.Or(value, get(terms))
 	}
 	return value
+}
+
+// inheritedAmounts returns the limits on each job's resources, which are inherited one by one.
+func (l line) inheritedAmounts() string {
+	var sum rpc.JobCap
+	for _, terms := range append([]*rpc.Terms{l.terms()}, l.above...) {
+		c := terms.GetPerJob()
+		sum.Cpus, sum.Gpus = cmp.Or(sum.Cpus, c.Cpus), cmp.Or(sum.Gpus, c.Gpus)
+		sum.Nodes, sum.MemoryMb = cmp.Or(sum.Nodes, c.Nodes), cmp.Or(sum.MemoryMb, c.MemoryMb)
+	}
+	return amounts{&sum.Cpus, &sum.Gpus, &sum.Nodes, &sum.MemoryMb}.String()
 }
 
 func (l line) allowedQos() string {

@@ -180,6 +180,9 @@ func fields() table.Set[row] {
 		column("EffectvUsage", 13, func(r row) string { return fraction(r.GetUsageFraction()) }),
 		column("FairShare", 10, leaf(func(r row) string { return fraction(r.GetFactor()) })),
 		column("LevelFS", 10, below(func(r row) string {
+			if r.GetShares() == 0 && !r.GetSharesOfParent() {
+				return fraction(0)
+			}
 			if r.GetUsageFraction() == 0 {
 				return "inf"
 			}
