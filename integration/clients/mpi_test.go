@@ -30,7 +30,8 @@ func TestOpenMPI(t *testing.T) {
 	c := start(t)
 	run(t, c, "env OMPI_CC=/usr/bin/gcc /usr/bin/mpicc.openmpi allreduce.c -o allreduce").Succeeded(t)
 	// Both nodes are one host, which has only loopback, and where Open MPI's shared memory would collide.
-	const mpirun = "/usr/bin/mpirun.openmpi --allow-run-as-root --bind-to none --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo"
+	// Called by its path, mpirun would look for srun in /usr/bin first, where Slurm's may be.
+	const mpirun = "mpirun.openmpi --allow-run-as-root --bind-to none --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo"
 	run(t, c, "sbatch --wait -N2 -n4 -o job.out --wrap '"+mpirun+" ./allreduce'").Succeeded(t)
 	expectLastLine(t, c.Shell("cat job.out"), allReduced)
 }
