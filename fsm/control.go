@@ -43,12 +43,12 @@ func (t *txn) controlJobs(cmd *ControlJobs) *Result {
 			}
 		case t.changes(job, cmd.Verb):
 			job = t.split(job, match.Tasks)
-			t.control(job, cmd)
-			t.save(job)
-			results.Changed++
-			if match.Job.State.Finished() {
+			if t.control(job, cmd); match.Job.State.Finished() {
+				t.cancelIfNever(job)
 				revived = append(revived, job)
 			}
+			t.save(job)
+			results.Changed++
 		}
 	}
 	for _, job := range revived {
