@@ -1667,7 +1667,10 @@ type ShortenLease struct {
 	// The node.
 	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// The lease that it holds, in nanoseconds. The command is void unless this is node_timeout.
-	Held          int64 `protobuf:"varint,2,opt,name=held,proto3" json:"held,omitempty"`
+	Held int64 `protobuf:"varint,2,opt,name=held,proto3" json:"held,omitempty"`
+	// The revision of the cluster document under which it was granted. The command is void at any other,
+	// since node_timeout may have been longer in between.
+	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1712,6 +1715,13 @@ func (x *ShortenLease) GetNode() string {
 func (x *ShortenLease) GetHeld() int64 {
 	if x != nil {
 		return x.Held
+	}
+	return 0
+}
+
+func (x *ShortenLease) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
 	}
 	return 0
 }
@@ -2758,10 +2768,11 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\twitnesses\x18\x03 \x03(\tR\twitnesses\"@\n" +
 	"\fSetWitnesses\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
-	"\twitnesses\x18\x02 \x03(\tR\twitnesses\"6\n" +
+	"\twitnesses\x18\x02 \x03(\tR\twitnesses\"R\n" +
 	"\fShortenLease\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
-	"\x04held\x18\x02 \x01(\x03R\x04held\"\x86\x01\n" +
+	"\x04held\x18\x02 \x01(\x03R\x04held\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\x86\x01\n" +
 	"\x0ePutReservation\x129\n" +
 	"\vreservation\x18\x01 \x01(\v2\x17.quorate.v1.ReservationR\vreservation\x12\x18\n" +
 	"\areplace\x18\x02 \x01(\bR\areplace\x12\x1f\n" +

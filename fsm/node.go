@@ -82,7 +82,7 @@ func (t *txn) setWitnesses(cmd *SetWitnesses) {
 }
 
 func (t *txn) shortenLease(cmd *ShortenLease) {
-	if node := t.Node(cmd.Node); node != nil && cmd.Held == Span(t.Config().NodeTimeout) {
+	if node := t.Node(cmd.Node); node != nil && cmd.Held == Span(t.Config().NodeTimeout) && cmd.Revision == t.header.ConfigRevision {
 		node = edit(node)
 		node.Lease = cmd.Held
 		t.saveNode(node)

@@ -19,6 +19,7 @@ const noncesKept = 64
 type Lease struct {
 	epoch    uint64
 	length   time.Duration
+	revision uint64        // of the cluster document that gave the length
 	dated    time.Duration // when the newest renewal was asked for
 	fences   bool          // the leader may give the node up once the lease has run out
 	requests []request     // oldest first
@@ -62,6 +63,7 @@ func (l *Lease) Offer(nonce []byte, now time.Duration) *wire.Offer {
 		Length:    durationpb.New(l.length),
 		Remaining: durationpb.New(max(0, l.Expiry()-now)),
 		Fences:    l.fences,
+		Revision:  l.revision,
 	}
 }
 
@@ -76,7 +78,7 @@ func (l *Lease) Renew(grant *wire.Grant, now time.Duration) {
 			l.dated = made
 		}
 	default:
-		l.epoch, l.dated, l.length = grant.GetEpoch(), made, grant.GetLength().AsDuration()
+		l.epoch, l.dated, l.length, l.revision = grant.GetEpoch(), made, grant.GetLength().AsDuration(), grant.GetRevision()
 		// The node asks for its first witnesses only after it has seen fences set, so a grant that is
 		// too late to be of use need not cost it its jobs.
 		l.fences = grant.GetFences() && (l.fences || l.live(now))

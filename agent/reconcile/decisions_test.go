@@ -141,3 +141,34 @@ func TestAKeeperThatStopsAnsweringDrainsTheNode(t *testing.T) {
 		t.Error("not drained")
 	}
 }
+
+// recorder is a host that keeps the last renewal.
+type recorder struct {
+	deafHost
+	renewal *peer.Renewal
+}
+
+func (*recorder) Uptime() time.Duration { return time.Hour }
+
+func (*recorder) Current(*wire.Hello) bool { return true }
+
+func (r *recorder) TellLeader(request *peer.SessionRequest) { r.renewal = request.GetRenewal() }
+
+func TestARenewalSpeaksForTheKeeperWithTheOldestLease(t *testing.T) {
+	host := new(recorder)
+	n := New(host, nil, []string{"a", "b"}, slog.New(slog.DiscardHandler))
+	for _, c := range []struct {
+		keeper string
+		news   *wire.News
+		want   uint64
+	}{
+		{"a", &wire.News{Hello: new(wire.Hello), Offer: &wire.Offer{Revision: 5}}, 0},
+		{"b", &wire.News{Hello: new(wire.Hello), Offer: &wire.Offer{Revision: 3}}, 3},
+		{"a", &wire.News{Offer: &wire.Offer{Revision: 5}}, 3},
+		{"b", &wire.News{Offer: &wire.Offer{Revision: 5}}, 5},
+	} {
+		if n.FromKeeper(c.keeper, c.news); host.renewal.GetRevision() != c.want {
+			t.Errorf("after %v from %s: renews with %v, want revision %d", c.news, c.keeper, host.renewal, c.want)
+		}
+	}
+}

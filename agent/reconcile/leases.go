@@ -48,7 +48,9 @@ func (l *leases) configure(settings *peer.NodeSettings) {
 func (l *leases) offered(keeper string, offer *wire.Offer) {
 	renewal, plea := l.tenure.offered(keeper, offer)
 	request := &peer.SessionRequest{Renewal: renewal}
-	if l.node.connected && l.node.keepers.accounted() {
+	if !l.node.keepers.accounted() {
+		renewal.Revision = 0 // a keeper that has not spoken may hold any lease
+	} else if l.node.connected {
 		request.Witnesses = l.tenure.request()
 	}
 	l.node.host.TellLeader(request)

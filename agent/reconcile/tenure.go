@@ -77,10 +77,11 @@ func low(offer *wire.Offer) bool {
 // nonce, and the one for the witnesses if they are needed and can still help.
 func (t *tenure) offered(keeper string, offer *wire.Offer) (*peer.Renewal, *wire.Testimony) {
 	t.offers[keeper] = offer
-	renewal := &peer.Renewal{Held: durationpb.New(t.held())}
+	renewal := &peer.Renewal{Held: durationpb.New(t.held()), Revision: offer.GetRevision()}
 	for _, id := range slices.Sorted(maps.Keys(t.offers)) {
 		renewal.Nonce = append(renewal.Nonce, t.offers[id].GetNonce()...)
 		renewal.Epoch = max(renewal.Epoch, t.offers[id].GetEpoch())
+		renewal.Revision = min(renewal.Revision, t.offers[id].GetRevision())
 	}
 	if !low(offer) || offer.GetRemaining().AsDuration() == 0 {
 		return renewal, nil
@@ -93,7 +94,10 @@ func (t *tenure) offered(keeper string, offer *wire.Offer) (*peer.Renewal, *wire
 // confirmed turns the leader's confirmation into a grant for every keeper.
 func (t *tenure) confirmed(lease *peer.Lease) *wire.Grant {
 	t.granted = lease.GetLength().AsDuration()
-	return &wire.Grant{Nonces: lease.GetNonce(), Epoch: lease.GetEpoch(), Length: lease.GetLength(), Fences: len(t.witnesses()) > 0}
+	return &wire.Grant{
+		Nonces: lease.GetNonce(), Epoch: lease.GetEpoch(), Length: lease.GetLength(), Revision: lease.GetRevision(),
+		Fences: len(t.witnesses()) > 0,
+	}
 }
 
 // vouched counts a witness's word. It returns a grant, and the keeper to give it to, once a majority of

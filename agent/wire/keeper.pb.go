@@ -255,7 +255,9 @@ type Offer struct {
 	// What is left of it. Zero once it has run out.
 	Remaining *durationpb.Duration `protobuf:"bytes,4,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	// The keeper kills requeueable jobs when it runs out.
-	Fences        bool `protobuf:"varint,5,opt,name=fences,proto3" json:"fences,omitempty"`
+	Fences bool `protobuf:"varint,5,opt,name=fences,proto3" json:"fences,omitempty"`
+	// The revision of the cluster document that gave its length.
+	Revision      uint64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -325,6 +327,13 @@ func (x *Offer) GetFences() bool {
 	return false
 }
 
+func (x *Offer) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // Grant renews a keeper's lease.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -337,7 +346,9 @@ type Grant struct {
 	// The lease's length.
 	Length *durationpb.Duration `protobuf:"bytes,4,opt,name=length,proto3" json:"length,omitempty"`
 	// The node has witnesses, so the leader may give it up.
-	Fences        bool `protobuf:"varint,5,opt,name=fences,proto3" json:"fences,omitempty"`
+	Fences bool `protobuf:"varint,5,opt,name=fences,proto3" json:"fences,omitempty"`
+	// The revision of the cluster document that gives the length.
+	Revision      uint64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -405,6 +416,13 @@ func (x *Grant) GetFences() bool {
 		return x.Fences
 	}
 	return false
+}
+
+func (x *Grant) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 // Order is what a keeper should be doing for one attempt.
@@ -1109,19 +1127,21 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x16\n" +
 	"\x06binary\x18\x02 \x01(\tR\x06binary\x12\x1a\n" +
-	"\bretiring\x18\x03 \x01(\bR\bretiring\"\xb7\x01\n" +
+	"\bretiring\x18\x03 \x01(\bR\bretiring\"\xd3\x01\n" +
 	"\x05Offer\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x121\n" +
 	"\x06length\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06length\x127\n" +
 	"\tremaining\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\tremaining\x12\x16\n" +
-	"\x06fences\x18\x05 \x01(\bR\x06fences\"\x9e\x01\n" +
+	"\x06fences\x18\x05 \x01(\bR\x06fences\x12\x1a\n" +
+	"\brevision\x18\x06 \x01(\x04R\brevision\"\xba\x01\n" +
 	"\x05Grant\x12\x16\n" +
 	"\x06nonces\x18\x01 \x01(\fR\x06nonces\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1c\n" +
 	"\twitnessed\x18\x03 \x01(\bR\twitnessed\x121\n" +
 	"\x06length\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x06length\x12\x16\n" +
-	"\x06fences\x18\x05 \x01(\bR\x06fences\"p\n" +
+	"\x06fences\x18\x05 \x01(\bR\x06fences\x12\x1a\n" +
+	"\brevision\x18\x06 \x01(\x04R\brevision\"p\n" +
 	"\x05Order\x12;\n" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x1b.quorate.peer.v1.AssignmentR\n" +

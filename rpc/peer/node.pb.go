@@ -1125,7 +1125,10 @@ type Renewal struct {
 	// waits for the longest lease that a node may hold, and learns from this that it holds a shorter one.
 	Held *durationpb.Duration `protobuf:"bytes,2,opt,name=held,proto3" json:"held,omitempty"`
 	// The highest of the node's epochs that a keeper has seen. A state from a backup may have a lower one.
-	Epoch         uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Epoch uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The lowest revision in any keeper's lease, or zero while one is not known. Unless this is the present
+	// revision, a longer lease than held may be on its way to a keeper.
+	Revision      uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1181,6 +1184,13 @@ func (x *Renewal) GetEpoch() uint64 {
 	return 0
 }
 
+func (x *Renewal) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // Lease is a confirmed renewal.
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1189,7 +1199,9 @@ type Lease struct {
 	// The node's epoch.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// The lease's length.
-	Length        *durationpb.Duration `protobuf:"bytes,3,opt,name=length,proto3" json:"length,omitempty"`
+	Length *durationpb.Duration `protobuf:"bytes,3,opt,name=length,proto3" json:"length,omitempty"`
+	// The revision of the cluster document that gives this length.
+	Revision      uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1243,6 +1255,13 @@ func (x *Lease) GetLength() *durationpb.Duration {
 		return x.Length
 	}
 	return nil
+}
+
+func (x *Lease) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
 }
 
 // WitnessSet is the nodes that may renew one node's lease while there is no leader.
@@ -1492,15 +1511,17 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"unkillable\x18\v \x01(\bR\n" +
 	"unkillable\x12'\n" +
-	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageR\x05usage\"d\n" +
+	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageR\x05usage\"\x80\x01\n" +
 	"\aRenewal\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12-\n" +
 	"\x04held\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04held\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"f\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\"\x82\x01\n" +
 	"\x05Lease\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x121\n" +
-	"\x06length\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06length\"\"\n" +
+	"\x06length\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06length\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\"\"\n" +
 	"\n" +
 	"WitnessSet\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\":\n" +

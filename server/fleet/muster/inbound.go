@@ -98,10 +98,12 @@ func (s *Session) renew(ctx context.Context, request *peer.SessionRequest) error
 		return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: s.hello, Epoch: renewal.Epoch}}})
 	}
 	length := view.Config().NodeTimeout
-	s.line.Offer(&peer.SessionResponse{Lease: &peer.Lease{Nonce: renewal.Nonce, Epoch: node.Epoch, Length: length}})
+	_, revision := view.Document()
+	s.line.Offer(&peer.SessionResponse{Lease: &peer.Lease{Nonce: renewal.Nonce, Epoch: node.Epoch, Length: length, Revision: revision}})
 
-	if held := fsm.Span(renewal.Held); held == fsm.Span(length) && held < node.Lease {
-		return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_ShortenLease{ShortenLease: &fsm.ShortenLease{Node: s.node, Held: held}}})
+	if held := fsm.Span(renewal.Held); held == fsm.Span(length) && held < node.Lease && renewal.Revision == revision {
+		shorter := &fsm.ShortenLease{Node: s.node, Held: held, Revision: revision}
+		return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_ShortenLease{ShortenLease: shorter}})
 	}
 	return nil
 }
