@@ -50,6 +50,11 @@ run: build ## Start a cluster and run a job on it; on a terminal, stay in a shel
 test: ## Run the tests that an ordinary user can
 	go test ./...
 
+.PHONY: simulation
+simulation: SEEDS ?= 1-10000
+simulation: ## Simulate a cluster through faults, once for each of SEEDS; STORY=1 prints all that happens
+	go test -v -count 1 -timeout 0 -run '^TestSeeds$$' ./integration/simulation -seeds $(SEEDS) $(if $(STORY),-story)
+
 test-root: ## Run the tests that need root and libnss-extrausers
 	go test -tags root -run '^TestRoot' ./...
 

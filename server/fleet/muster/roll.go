@@ -3,6 +3,8 @@ package muster
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -54,8 +56,8 @@ func (r *Roll) Notify(effects fsm.Effects) {
 	defer r.mu.Unlock()
 	if effects.AllNodes {
 		r.Changed()
-		for _, s := range r.sessions {
-			s.line.Wake()
+		for _, name := range slices.Sorted(maps.Keys(r.sessions)) {
+			r.sessions[name].line.Wake()
 		}
 	}
 	for _, name := range effects.Nodes {
