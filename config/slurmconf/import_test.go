@@ -118,6 +118,18 @@ func TestFirstJobIDReplacesTheSites(t *testing.T) {
 	}
 }
 
+func TestAPasswordInAURLIsNotPrinted(t *testing.T) {
+	text := "ClusterName=a\nJobCompLoc=https://elastic:secret@es:9200/slurm\nNodeName=n1\nPartitionName=p Nodes=n1\n"
+	imported, err := Import(site(t, "slurm.conf", text), 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var report strings.Builder
+	if imported.Report.Print(&report); !strings.Contains(report.String(), "JobCompLoc=https://...@es:9200/slurm") {
+		t.Errorf("the report is:\n%s", &report)
+	}
+}
+
 func TestDeniedAccountsAreRefused(t *testing.T) {
 	result, err := Import(site(t, "slurm.conf", "NodeName=n1\nPartitionName=a Nodes=n1 DenyAccounts=CI\nPartitionName=b Nodes=n1"), 0)
 	if err != nil {

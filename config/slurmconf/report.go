@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,16 +62,20 @@ func printable(text string) string {
 
 func (s *setting) String() string {
 	const longest = 60
+	value := urlUser.ReplaceAllString(s.value, "://...@")
 	switch {
 	case s.value == "" && s.Line == 0:
 		return s.spelled
 	case strings.HasSuffix(s.key, "pass"):
 		return s.spelled + "=..." // a report gets pasted into tickets
-	case len(s.value) > longest:
-		return fmt.Sprintf("%.60s=%.*s...", s.spelled, longest, s.value)
+	case len(value) > longest:
+		return fmt.Sprintf("%.60s=%.*s...", s.spelled, longest, value)
 	}
-	return fmt.Sprintf("%.60s=%s", s.spelled, s.value)
+	return fmt.Sprintf("%.60s=%s", s.spelled, value)
 }
+
+// urlUser is the user and the password in a URL, such as a JobCompLoc.
+var urlUser = regexp.MustCompile(`://.*@`)
 
 type (
 	noteKey struct{ key, reason string }
