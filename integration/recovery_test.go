@@ -80,7 +80,10 @@ func TestARestoreLeavesAJobAloneThatStillRuns(t *testing.T) {
 	short := c.Submit("--wrap", "echo ran >> short; "+harness.Gate("short"))
 	pid := c.AwaitGate("long")
 	c.AwaitGate("short")
+	c.Try("quorate", "backup", c.WriteFile("notes", "precious")).Refused(t, "left as it is", "not a Quorate backup")
+	c.Try("quorate", "backup", "-").Refused(t, "needs a file")
 	c.Run("quorate", "backup", "backup")
+	c.Run("quorate", "backup", "backup") // in place of the first
 	c.Open("short")
 	c.AwaitState(short, "COMPLETED")
 	later := c.Submit("--wait", "--wrap", "true")
@@ -167,12 +170,13 @@ func TestAClusterIsRecoveredFromOneSurvivor(t *testing.T) {
 	waiting := login.Run("sbatch", "--parsable", "--begin=now+1hour", "--wrap", "true")
 	login.Run("quorate", "verify") // so the survivor has all of that
 	first.PowerOff()
-	lost.PowerOff()
 
 	recovery := []string{"recover", "--settings", survivor.Settings()}
 	survivor.Try("quorate", recovery...).Refused(t, "is locked")
 	survivor.Kill(syscall.SIGTERM)
-	survivor.Try("quorate", recovery...).Refused(t, "without ctl1 and ctl3", "nothing was changed")
+	survivor.Try("quorate", append(recovery, "--yes")...).Refused(t, "controller ctl3 is running")
+	lost.PowerOff()
+	survivor.Try("quorate", recovery...).Refused(t, "without ctl1 and ctl3", "Its log ends in term", "nothing was changed")
 	survivor.Run("quorate", append(recovery, "--yes")...)
 	survivor.Start("server")
 	awaitPrinted(t, login, "JobHeldAdmin", "squeue", "-h", "-j", waiting, "-o", "%r")

@@ -2,8 +2,11 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
+	"time"
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
@@ -13,6 +16,9 @@ import (
 	"github.com/quorate/quorate/server/hosts"
 	"github.com/quorate/quorate/server/replica"
 )
+
+// answerWait is how long a controller that is said to be lost has to show that it is not.
+const answerWait = 2 * time.Second
 
 // The functions here prepare a controller's data directory while no controller runs on it.
 
@@ -56,14 +62,24 @@ func Rebuild(ctx context.Context, settings config.Daemon, file *backup.File, sta
 	return replica.Rebuild(settings, creds.ClusterID, state)
 }
 
-// Recover makes a stopped controller the only one of its cluster, if confirm agrees to leave the others
-// behind. It returns the state that the cluster goes on from.
-func Recover(settings config.Daemon, confirm func(lost []string) error) (*fsm.State, error) {
+// Recover makes a stopped controller the only one of its cluster, if no other answers and confirm agrees
+// to leave them behind. It returns the state that the cluster goes on from.
+func Recover(ctx context.Context, settings config.Daemon, confirm func(replica.Survivor) error) (*fsm.State, error) {
 	creds, authority, err := loadKeys(settings)
 	if err != nil {
 		return nil, err
 	}
-	state, err := replica.Recover(settings, creds.ClusterID, confirm)
+	state, err := replica.Recover(settings, creds.ClusterID, func(survivor replica.Survivor) error {
+		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: answerWait}, Config: creds.ClientTLS()}
+		for _, other := range survivor.Lost {
+			if conn, err := dialer.DialContext(ctx, "tcp", other.Address); err == nil {
+				_ = conn.Close() // the handshake was all that was wanted
+				return fmt.Errorf("nothing was changed: controller %s is running at %s. If a majority can run, start this one instead; "+
+					"if not, stop every controller first", other.Name, other.Address)
+			}
+		}
+		return confirm(survivor)
+	})
 	if err != nil {
 		return nil, err
 	}

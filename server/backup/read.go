@@ -30,25 +30,43 @@ type File struct {
 
 // Open checks a file's format and checksum. Its errors do not repeat the path.
 func Open(path string) (*File, error) {
-	file, err := os.Open(path)
+	file, version, err := openHeading(path)
 	if err != nil {
-		return nil, errors.Unwrap(err)
+		return nil, err
 	}
 	f := &File{file: file}
-	if err := f.check(); err != nil {
+	if err := f.check(version); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return f, nil
 }
 
-func (f *File) check() error {
-	info, err := f.file.Stat()
+// Recognize fails unless a file begins as a backup does, of any format and whole or not.
+func Recognize(path string) error {
+	file, _, err := openHeading(path)
 	if err != nil {
 		return err
 	}
-	var version int
-	if _, err := fmt.Fscanf(bufio.NewReader(io.NewSectionReader(f.file, 0, 64)), heading, &version); err != nil {
-		return errors.New("this is not a Quorate backup")
+	return file.Close()
+}
+
+func openHeading(path string) (file *os.File, version int, err error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, 0, errors.New("this is not a regular file")
+	}
+	if file, err = os.Open(path); err != nil {
+		return nil, 0, errors.Unwrap(err)
+	}
+	if _, err := fmt.Fscanf(bufio.NewReader(io.NewSectionReader(file, 0, 64)), heading, &version); err != nil {
+		return nil, 0, errors.Join(errors.New("this is not a Quorate backup"), file.Close())
+	}
+	return file, version, nil
+}
+
+func (f *File) check(version int) error {
+	info, err := f.file.Stat()
+	if err != nil {
+		return err
 	}
 	if version > format {
 		return fmt.Errorf("%w: its format is %d, and this binary knows up to %d", fsm.ErrTooNew, version, format)

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -36,8 +37,11 @@ func (r *Replica) ID() string { return string(r.disk.id) }
 // Members returns the group as this controller's log last has it, in order of name. It is empty until one
 // that has joined hears from the leader.
 func (r *Replica) Members() []Member {
-	var members []Member
-	for _, server := range r.raft.Load().GetConfiguration().Configuration().Servers { // the future is ready
+	return membersOf(r.raft.Load().GetConfiguration().Configuration()) // the future is ready
+}
+
+func membersOf(group raft.Configuration) (members []Member) {
+	for _, server := range group.Servers {
 		members = append(members, Member{
 			ID: string(server.ID), Name: nameOf(server.ID), Address: peer.APIAddress(string(server.Address)), Voter: server.Suffrage == raft.Voter,
 		})
@@ -54,6 +58,8 @@ func (r *Replica) Add(name, address string) (string, error) {
 
 // Remove takes a member out of the group. This controller must lead.
 func (r *Replica) Remove(member Member) error {
+	r.regrouping.Lock()
+	defer r.regrouping.Unlock()
 	return outcome(r.raft.Load().RemoveServer(raft.ServerID(member.ID), 0, ioTimeout))
 }
 
@@ -70,8 +76,28 @@ func outcome(future raft.Future) error {
 	return nil
 }
 
+// piloted is raft as autopilot may use it.
+type piloted struct {
+	*raft.Raft
+	regrouping *sync.Mutex
+}
+
+// AddVoter only promotes. Autopilot acts on a survey that may be from before a removal, and raft would
+// take that server back, as a voter that never answers.
+func (p piloted) AddVoter(id raft.ServerID, address raft.ServerAddress, prevIndex uint64, timeout time.Duration) raft.IndexFuture {
+	p.regrouping.Lock()
+	defer p.regrouping.Unlock()
+	group := p.GetConfiguration()
+	if !slices.ContainsFunc(group.Configuration().Servers, func(server raft.Server) bool { return server.ID == id }) {
+		return group
+	}
+	promotion := p.Raft.AddVoter(id, address, prevIndex, timeout)
+	_ = promotion.Error() // it waits, and the caller gets the same
+	return promotion
+}
+
 // NewAutopilot returns an autopilot for the group, which looks at it this often.
 func (r *Replica) NewAutopilot(delegate autopilot.ApplicationIntegration, interval time.Duration) *autopilot.Autopilot {
-	return autopilot.New(r.raft.Load(), delegate,
+	return autopilot.New(piloted{r.raft.Load(), &r.regrouping}, delegate,
 		autopilot.WithLogger(r.disk.logger), autopilot.WithUpdateInterval(interval), autopilot.WithReconcileInterval(interval))
 }

@@ -66,9 +66,24 @@ func Rebuild(settings config.Daemon, clusterID string, state *fsm.State) (err er
 	return errors.Join(sink.Close(), d.SetUint64([]byte("CurrentTerm"), term))
 }
 
+// Survivor is what a stopped controller's log says of its group.
+type Survivor struct {
+	Lost []Member // the other members
+	// Of two survivors, the one whose log ends in the later term, or else at the higher index, has more.
+	LastTerm, LastIndex uint64
+}
+
+// LostNames returns the names of the other members.
+func (s Survivor) LostNames() (names []string) {
+	for _, member := range s.Lost {
+		names = append(names, member.Name)
+	}
+	return names
+}
+
 // Recover makes a controller the only member of its group, with all that its log holds, committed or
-// not. It first asks confirm, with the names of the others. It returns the state that the cluster goes on from.
-func Recover(settings config.Daemon, clusterID string, confirm func(lost []string) error) (state *fsm.State, err error) {
+// not. It first asks confirm. It returns the state that the cluster goes on from.
+func Recover(settings config.Daemon, clusterID string, confirm func(Survivor) error) (state *fsm.State, err error) {
 	d, err := openDisk(settings.DataDir, clusterID, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, err
@@ -79,19 +94,21 @@ func Recover(settings config.Daemon, clusterID string, confirm func(lost []strin
 	if err != nil || len(group.Servers) == 0 {
 		return nil, errors.Join(errors.New("this controller's log holds no cluster"), trial.err(), err)
 	}
-	var lost []string
-	for _, server := range group.Servers {
-		if server.ID != d.id {
-			lost = append(lost, nameOf(server.ID))
-		}
-	}
 	if err := d.checkLog(); err != nil {
 		return nil, err
 	}
-	if err := confirm(slices.Sorted(slices.Values(lost))); err != nil {
+	survivor := Survivor{Lost: slices.DeleteFunc(membersOf(group), func(member Member) bool { return member.ID == string(d.id) })}
+	if survivor.LastIndex, survivor.LastTerm, err = d.end(); err != nil {
 		return nil, err
 	}
-	if err := d.append(recovery("Recover", lost)); err != nil {
+	if err := confirm(survivor); err != nil {
+		return nil, err
+	}
+	entry, err := proto.Marshal(recovery("Recover", survivor.LostNames()))
+	if err != nil {
+		return nil, err
+	}
+	if err := d.StoreLog(&raft.Log{Index: survivor.LastIndex + 1, Term: survivor.LastTerm, Type: raft.LogCommand, Data: entry}); err != nil {
 		return nil, err
 	}
 	machine := newMachine(func(fsm.Effects) {})
@@ -137,8 +154,8 @@ func (d *disk) checkLog() error {
 	return nil
 }
 
-// append adds a command to the end of the log.
-func (d *disk) append(cmd *fsm.Command) error {
+// end returns the index and the term of the last entry, which a snapshot may stand for.
+func (d *disk) end() (index, term uint64, err error) {
 	index, term, snapshotErr := d.latestSnapshot()
 	last, err := d.LastIndex()
 	if err == nil && last > index {
@@ -146,11 +163,7 @@ func (d *disk) append(cmd *fsm.Command) error {
 		err = d.GetLog(last, &entry)
 		index, term = last, entry.Term
 	}
-	data, encodeErr := proto.Marshal(cmd)
-	if err := errors.Join(snapshotErr, err, encodeErr); err != nil {
-		return err
-	}
-	return d.StoreLog(&raft.Log{Index: index + 1, Term: term, Type: raft.LogCommand, Data: data})
+	return index, term, errors.Join(snapshotErr, err)
 }
 
 func voter(id raft.ServerID, address string) raft.Server {

@@ -32,6 +32,8 @@ type Replica struct {
 	disk    *disk
 	log     *slog.Logger
 
+	regrouping sync.Mutex // held to remove or promote a member
+
 	mu       sync.Mutex // held to replace standing
 	standing latest[Standing]
 }

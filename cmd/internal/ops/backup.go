@@ -24,15 +24,15 @@ func backupCommand() *cobra.Command {
 		Short: "Save the state and the history of a running cluster",
 		Long: `Save the state and the history of a running cluster.
 
-The file holds every queued job's script and environment, so only its owner may read it. An existing
-file is replaced once the new one has been checked.`,
+The file holds every queued job's script and environment, so only its owner may read it. An older
+backup there is replaced once the new one has been checked.`,
 		Args: cobra.ExactArgs(1),
 	}
 	keys := cmd.Flags().Bool("keys", false, "include the cluster's keys, for rebuilding it from nothing")
 	cmd.RunE = withClient(func(cmd *cobra.Command, cluster *client.Client, args []string) error {
 		path := args[0]
-		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is not a regular file", path)
+		if err := checkTarget(path); err != nil {
+			return err
 		}
 		temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 		if err != nil {
@@ -54,6 +54,19 @@ file is replaced once the new one has been checked.`,
 		return err
 	})
 	return cmd
+}
+
+// checkTarget refuses a path at which a backup would destroy something else, or not be what was meant.
+func checkTarget(path string) error {
+	if path == "-" {
+		return errors.New("a backup is read back once it is written, so it needs a file rather than standard output")
+	}
+	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > 0) {
+		if err := backup.Recognize(path); err != nil {
+			return fmt.Errorf("%s is left as it is: %w", path, err)
+		}
+	}
+	return nil
 }
 
 // whileUnreachable repeats a stream, which unlike other calls the client does not repeat by itself.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/server"
+	"github.com/quorate/quorate/server/replica"
 )
 
 func recoverCommand() *cobra.Command {
@@ -30,12 +31,14 @@ lost, and they are shut out: each must be erased, and join again.`,
 		if err != nil {
 			return err
 		}
-		state, err := server.Recover(settings, func(lost []string) error {
-			if len(lost) == 0 {
+		state, err := server.Recover(cmd.Context(), settings, func(survivor replica.Survivor) error {
+			if len(survivor.Lost) == 0 {
 				return fmt.Errorf("%s is the only controller already, so it needs only to be started", settings.Name)
 			}
 			return confirm(cmd, *yes, fmt.Sprintf("%s goes on without %s, and without whatever it had yet to hear from them.\n"+
-				"They must be off: if they can still form a quorum, there will be two clusters.", settings.Name, strings.Join(lost, " and ")))
+				"Its log ends in term %d, at entry %d. Of several survivors, take the one with the latest term, and then the highest entry.\n"+
+				"The others must stay off: if they can still form a quorum, there will be two clusters.",
+				settings.Name, strings.Join(survivor.LostNames(), " and "), survivor.LastTerm, survivor.LastIndex))
 		})
 		if err != nil {
 			return err

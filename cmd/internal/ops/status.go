@@ -129,7 +129,11 @@ func (r *statusReport) print(out io.Writer) error {
 	if r.Leader != "" {
 		leader = "leader " + r.Leader
 	}
-	fmt.Fprintf(out, "Cluster %s, version %d, %s\n\n", r.Cluster, r.ClusterVersion, leader)
+	if r.ClusterVersion == 0 {
+		fmt.Fprintf(out, "This controller applies its log only once a leader tells it to, so the counts are empty; %s\n\n", leader)
+	} else {
+		fmt.Fprintf(out, "Cluster %s, version %d, %s\n\n", r.Cluster, r.ClusterVersion, leader)
+	}
 
 	table := newTable(out)
 	fmt.Fprintln(table, "CONTROLLER\tADDRESS\tROLE\tVERSION\tTERM\tAPPLIED\tLAG\tSNAPSHOT\tUPTIME")
