@@ -99,6 +99,48 @@ func TestHostsJoinOnlyWithAGoodToken(t *testing.T) {
 		Refused(t, "those of node ctl2, not of controller ctl2")
 }
 
+func TestJoiningLeavesAloneWhatIsNotItsOwn(t *testing.T) {
+	t.Parallel()
+	first, tokens := found(t)
+	node := harness.NewMember(t, "n1")
+	join := func(dataDir, settings string) harness.Result {
+		cmd := node.Command("quorate", "join", "--replace", tokens.Node, "--name=n1", "--listen="+node.Address, "--socket=socket", "--data-dir="+dataDir, "--settings="+settings)
+		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `umask 077; exec "$0" "$@"`}, cmd.Args...)
+		return harness.Execute(t, cmd)
+	}
+	join(first.DataDir(), node.Settings()).Refused(t, "is a controller's", "--data-dir")
+	join(node.DataDir(), first.Settings()).Refused(t, "is a controller's", "--settings")
+	join(first.Dir, node.Settings()).Refused(t, "holds files that are not an agent's")
+
+	nested := filepath.Join(node.DataDir(), "agent")
+	join(nested, node.Settings()).Succeeded(t)
+	if info, err := os.Stat(node.DataDir()); err != nil || info.Mode().Perm() != 0o755 {
+		t.Errorf("jobs cannot pass through the directory above the agent's: %v, %v", info, err)
+	}
+	settings, _ := os.ReadFile(node.Settings())
+	expectText(t, string(settings), "socket: "+filepath.Join(node.Dir, "socket"))
+	expectText(t, join(nested, node.Settings()).Succeeded(t), "restart it")
+}
+
+func TestAnUpgradeThatCannotSucceedRestartsNothing(t *testing.T) {
+	t.Parallel()
+	first, tokens := found(t)
+	node, second := joinAgent(t, "n1", tokens.Node), harness.NewMember(t, "ctl2")
+	awaitPrinted(t, first, "n1 idle", "sinfo", "-h", "-o", "%N %T")
+	first.Run("quorate", "upgrade", "--force", "--hosts=n1")
+	expectText(t, first.Run("quorate", "audit"), `{"names":["n1"]}`)
+
+	second.Enrol("join", tokens.Controller).Succeeded(t)
+	second.Start("server")
+	harness.Await(t, "ctl2 to attend", func() bool { return strings.Contains(first.Try("quorate", "hosts", "list").Stdout, "ctl2") })
+	first.Try("quorate", "upgrade", "--force", "--dry-run").Refused(t, "nothing was restarted", "two controllers")
+
+	if err := os.WriteFile(node.Settings(), []byte("log_levle: debug\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	first.Try("quorate", "upgrade", "--force", "--hosts=n1").Refused(t, "nothing was restarted", "n1: ", `unknown key "log_levle"`)
+}
+
 func TestCertificatesRenewAndARevokedHostIsShutOut(t *testing.T) {
 	t.Parallel()
 	first, tokens := found(t)

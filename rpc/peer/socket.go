@@ -100,7 +100,7 @@ func removeStaleSocket(path string) error {
 	conn, err := net.Dial("unix", path)
 	switch {
 	case err == nil:
-		return errors.Join(errors.New("another daemon serves it"), conn.Close())
+		return errors.Join(errors.New(`another daemon serves it; the second daemon of a host needs the setting socket: ""`), conn.Close())
 	case errors.Is(err, unix.ECONNREFUSED):
 		return os.Remove(path)
 	default:

@@ -14,12 +14,13 @@ import (
 func (s *Server) RestartDaemons(ctx context.Context, request *rpc.RestartDaemonsRequest) (*rpc.RestartDaemonsResponse, error) {
 	register := s.hosts.Register()
 	named := slices.Sorted(slices.Values(request.Instances))
-	var instances, controllers []string
+	var instances, names, controllers []string
 	for _, daemon := range register.Daemons() {
 		if _, wanted := slices.BinarySearch(named, daemon.Instance); !wanted {
 			continue
 		}
-		if instances = append(instances, daemon.Instance); daemon.Role == rpc.HostRole_HOST_ROLE_CONTROLLER {
+		instances, names = append(instances, daemon.Instance), append(names, daemon.Name)
+		if daemon.Role == rpc.HostRole_HOST_ROLE_CONTROLLER {
 			controllers = append(controllers, daemon.Name)
 		}
 	}
@@ -33,7 +34,9 @@ func (s *Server) RestartDaemons(ctx context.Context, request *rpc.RestartDaemons
 			return nil, err
 		}
 	}
-	if err := callOf(ctx).note(ctx, request.RequestId); err != nil {
+	c := callOf(ctx)
+	c.request = &rpc.ListDaemonsRequest{Names: []string{hostlist.Compress(slices.Compact(names))}} // an instance tells the record's reader nothing
+	if err := c.note(ctx, request.RequestId); err != nil {
 		return nil, err
 	}
 	register.Restart(instances)

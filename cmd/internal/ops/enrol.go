@@ -7,8 +7,10 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -23,6 +25,7 @@ type enrolment struct {
 	kind  config.Kind
 	flags *pflag.FlagSet // the daemon's own; those that are set go into its file
 	path  string
+	again bool // the data directory has served an agent, which may still be running
 }
 
 func addEnrolmentFlags(flags *pflag.FlagSet) {
@@ -34,6 +37,8 @@ func addEnrolmentFlags(flags *pflag.FlagSet) {
 }
 
 func newEnrolment(kind config.Kind, given *pflag.FlagSet) (e *enrolment, err error) {
+	// Under a hardened root's umask, jobs could not pass through the directories above the data. Keys set their own modes.
+	syscall.Umask(0o022)
 	e = &enrolment{kind: kind, flags: kind.Flags()}
 	given.Visit(func(flag *pflag.Flag) {
 		if e.flags.Lookup(flag.Name) != nil {
@@ -52,16 +57,56 @@ func newEnrolment(kind config.Kind, given *pflag.FlagSet) (e *enrolment, err err
 	return e, nil
 }
 
+var errNotEmpty = errors.New("is not empty")
+
 // needEmptyDataDir keeps a new controller from taking the place of one that has state.
 func (e *enrolment) needEmptyDataDir() error {
 	entries, err := os.ReadDir(e.DataDir)
 	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() != "lost+found" }) {
-		return fmt.Errorf("%s is not empty; if the controller in it is of no more use, move it away first", e.DataDir)
+		return fmt.Errorf("%s %w; if the controller in it is of no more use, move it away first", e.DataDir, errNotEmpty)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
+}
+
+// needAgentsDataDir refuses a directory that is another's, since its mode and its keys would be changed.
+func (e *enrolment) needAgentsDataDir(replace bool) error {
+	if _, err := auth.LoadAuthority(e.KeysDir()); err == nil {
+		return fmt.Errorf("%s is a controller's; an agent needs a --data-dir of its own", e.DataDir)
+	}
+	if creds, err := auth.Load(e.KeysDir()); err == nil && !replace {
+		return fmt.Errorf("%s holds the keys of %s %s already; --replace gets new ones", e.KeysDir(), creds.Host.Role, creds.Host.Name)
+	}
+	for _, own := range []string{filepath.Join(e.KeysDir(), "ca.crt"), filepath.Join(e.DataDir, "agent.lock")} {
+		if _, err := os.Stat(own); err == nil {
+			e.again = true
+			return nil
+		}
+	}
+	if err := e.needEmptyDataDir(); errors.Is(err, errNotEmpty) {
+		return fmt.Errorf("%s holds files that are not an agent's; give a --data-dir of its own, such as one below it", e.DataDir)
+	} else if err != nil {
+		return err
+	}
+	return nil
+}
+
+// needAgentsSettings keeps an agent from writing over the file of its host's controller.
+func (e *enrolment) needAgentsSettings() error {
+	flags := e.kind.Flags()
+	if err := flags.Set("settings", e.path); err != nil {
+		return err
+	}
+	held, _, err := e.kind.Draft(flags)
+	if err != nil || held.ClusterID == "" {
+		return err
+	}
+	if _, err := auth.LoadAuthority(held.KeysDir()); err == nil {
+		return fmt.Errorf("%s is a controller's; an agent needs a --settings file of its own", e.path)
+	}
+	return nil
 }
 
 // makeDataDir makes the directory. Jobs read their scripts from below an agent's, so all may enter it.
@@ -132,6 +177,11 @@ func (e *enrolment) needOwnAddress() error {
 func (e *enrolment) save(clusterID string, controllers ...string) error {
 	err := errors.Join(e.flags.Set("name", e.Name), e.flags.Set("listen", e.Listen), e.flags.Set("data-dir", e.DataDir),
 		e.flags.Set("cluster-id", clusterID), e.flags.Set("controllers", strings.Join(controllers, ",")))
+	if err == nil && e.flags.Changed("socket") && e.Socket != "" { // the daemon will start in another directory
+		if e.Socket, err = filepath.Abs(e.Socket); err == nil {
+			err = e.flags.Set("socket", e.Socket)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -144,6 +194,9 @@ func (e *enrolment) printNextStep(out io.Writer) {
 		fmt.Fprintf(out, "Start it with: quorate %s --settings %s\n", e.kind, e.path)
 	} else {
 		fmt.Fprintf(out, "Start it with: systemctl enable --now quorate-%s\n", e.kind)
+	}
+	if e.again {
+		fmt.Fprintln(out, "An agent that is running still has its old keys, so restart it, which leaves its jobs alone.")
 	}
 }
 

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,10 +68,8 @@ func (e *enrolment) prepareToJoin(invitation *auth.Invitation, replace bool) err
 	var err error
 	if e.kind == config.Server {
 		err = e.needEmptyDataDir()
-	} else if creds, loadErr := auth.Load(e.KeysDir()); loadErr == nil && !replace {
-		err = fmt.Errorf("%s holds the keys of %s %s already; --replace gets new ones", e.KeysDir(), creds.Host.Role, creds.Host.Name)
 	} else {
-		err = e.flags.Set("login", strconv.FormatBool(invitation.Role == auth.RoleLogin))
+		err = cmp.Or(e.needAgentsDataDir(replace), e.needAgentsSettings(), e.flags.Set("login", strconv.FormatBool(invitation.Role == auth.RoleLogin)))
 	}
 	if err := errors.Join(err, e.findAddress(invitation.Controllers)); err != nil {
 		return err

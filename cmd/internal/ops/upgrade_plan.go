@@ -54,10 +54,8 @@ func planUpgrade(ctx context.Context, cluster *client.Client, names []string, fo
 	if err := checkInstalled(daemons, p.clusterVersion); err != nil {
 		return nil, fmt.Errorf("nothing was restarted:\n%w", err)
 	}
-	for _, controller := range standing.Controllers {
-		if !controller.Reachable && len(p.controllers) > 0 {
-			return nil, fmt.Errorf("nothing was restarted: controller %s cannot be reached; start it or remove it", controller.Name)
-		}
+	if err := checkControllers(standing.Controllers); err != nil && len(p.controllers) > 0 {
+		return nil, fmt.Errorf("nothing was restarted: %w", err)
 	}
 	if len(names) > 0 {
 		if missing := slices.DeleteFunc(names, func(name string) bool { return connected[name] }); len(missing) > 0 {
@@ -74,6 +72,19 @@ func planUpgrade(ctx context.Context, cluster *client.Client, names []string, fo
 		}
 	}
 	return p, nil
+}
+
+// checkControllers says why the controllers cannot restart in turn, if they cannot.
+func checkControllers(controllers []*rpc.Controller) error {
+	for _, controller := range controllers {
+		if !controller.Reachable {
+			return fmt.Errorf("controller %s cannot be reached; start it or remove it", controller.Name)
+		}
+	}
+	if len(controllers) == 2 {
+		return errors.New("two controllers have no quorum while one restarts; add a third, or restart each by hand and run this again")
+	}
+	return nil
 }
 
 func checkInstalled(daemons []*rpc.Daemon, clusterVersion uint32) error {

@@ -1,11 +1,15 @@
 package ops
 
 import (
+	"encoding/json"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc/release"
+	"github.com/quorate/quorate/rpc/upkeep"
 )
 
 // versionReport is read by daemons of other releases, as a quorate.v1.Program, before an upgrade.
@@ -19,6 +23,11 @@ func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print this program's version", Args: cobra.NoArgs}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, with the cluster versions that it can take part in")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if encoded := os.Getenv(upkeep.ArgsVariable); encoded != "" {
+			if err := checkSettings(cmd.Root(), encoded); err != nil {
+				return err
+			}
+		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), versionReport{release.Version, release.MinClusterVersion, release.MaxClusterVersion})
 		}
@@ -26,4 +35,25 @@ func versionCommand() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+// checkSettings loads the settings as a daemon with these arguments would.
+func checkSettings(root *cobra.Command, encoded string) error {
+	var args []string
+	if err := json.Unmarshal([]byte(encoded), &args); err != nil {
+		return fmt.Errorf("%s: %w", upkeep.ArgsVariable, err)
+	}
+	daemon, flags, err := root.Find(args)
+	if err != nil {
+		return err
+	}
+	kind := config.Kind(daemon.Name())
+	if kind != config.Server && kind != config.Agent {
+		return fmt.Errorf("%s does not start a daemon", upkeep.ArgsVariable)
+	}
+	if err := daemon.ParseFlags(flags); err != nil {
+		return err
+	}
+	_, err = kind.Load(daemon.Flags())
+	return err
 }
