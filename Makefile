@@ -91,6 +91,14 @@ SEED     ?= 1
 test-faults: ## Cause faults under load for DURATION, picked by SEED; needs root and .ci/install
 	go test -tags faults -count 1 -timeout 0 -v ./integration/faults -duration $(DURATION) -seed $(SEED)
 
+FUZZTIME ?= 2m
+.PHONY: fuzz
+fuzz: ## Run each fuzz test in turn, for FUZZTIME
+	@grep -r -o --include '*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sort | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $${file%/*}"; \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
+	done
+
 bench: ## Measure failover and submission on a real cluster
 	go test -run '^$$' -bench . ./integration/...
 

@@ -64,7 +64,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 		var document yaml.Node
 		switch err := stream.Decode(&document); {
 		case errors.Is(err, io.EOF):
-			return root, nil
+			return root, checkEncoding(root)
 		case err != nil:
 			return nil, syntaxError(text, err)
 		case isNull(document.Content[0]):
@@ -74,6 +74,19 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// checkEncoding refuses a key or value in which ReadFile has replaced a byte. A comment may have one.
+func checkEncoding(node *yaml.Node) error {
+	if strings.ContainsRune(node.Value, '\uFFFD') {
+		return errorAt(node.Line, "this line is not UTF-8; save the file as UTF-8")
+	}
+	for _, child := range node.Content {
+		if err := checkEncoding(child); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var (
@@ -94,6 +107,8 @@ func syntaxError(text []byte, err error) error {
 	switch problem := parts[2]; {
 	case tab != nil && (strings.Contains(problem, "tab") || strings.Contains(problem, "start any token")):
 		return errorAt(lineOf(tab), "this line is indented with a tab; YAML needs spaces")
+	case bytes.HasPrefix(text, []byte("```")):
+		return errorAt(1, "``` is a code fence, as from a web page; remove it and the one at the end")
 	case noBreak != nil:
 		return errorAt(lineOf(noBreak), "this line has a no-break space, as from a web page; YAML needs plain spaces")
 	case strings.HasPrefix(problem, "did not find expected ','"):

@@ -7,8 +7,11 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // load reads settings from this file and these flags, and from no variable but those given.
@@ -80,4 +83,72 @@ func TestBadSettingsNameTheirSource(t *testing.T) {
 			t.Errorf("got %v\nwant %s", err, test.want)
 		}
 	}
+}
+
+const agentSettings = `# Zoë's node
+name: n1
+listen: 10.0.0.9
+controllers:
+  - a.example.org
+  - "b=[::1]:9000"
+data_dir: /srv/données
+memory: 1.5G
+gpus: a100:2,1
+`
+
+func TestSettingsAsPeopleSaveThem(t *testing.T) {
+	want, err := load(t, Agent, agentSettings, nil)
+	if err != nil || want.DataDir != "/srv/données" {
+		t.Fatalf("%+v, %v", want, err)
+	}
+	for name, file := range map[string]string{
+		"byte order mark":   "\ufeff" + agentSettings,
+		"CRLF":              strings.ReplaceAll(agentSettings, "\n", "\r\n"),
+		"Latin-1 comment":   "# caf\xe9\n" + agentSettings,
+		"tabs after colons": strings.ReplaceAll(agentSettings, ": ", ":\t"),
+		"blank lines":       strings.ReplaceAll(agentSettings, "\n", " \n\n"),
+		"no last newline":   strings.TrimSpace(agentSettings),
+	} {
+		if got, err := load(t, Agent, file, nil); err != nil || !cmp.Equal(got, want) {
+			t.Errorf("%s: %+v, %v", name, got, err)
+		}
+	}
+	for said, file := range map[string]string{
+		"line 5: this line is indented with a tab": strings.ReplaceAll(agentSettings, "  - ", "\t- "),
+		"line 7: this line is not UTF-8":           strings.ReplaceAll(agentSettings, "é", "\xe9"),
+	} {
+		if _, err := load(t, Agent, file, nil); err == nil || !strings.Contains(err.Error(), said) {
+			t.Errorf("got %v, want %s", err, said)
+		}
+	}
+}
+
+// Settings are refused in words that a terminal can show, or give addresses that read as themselves.
+func FuzzSettings(f *testing.F) {
+	f.Add(agentSettings, false)
+	f.Add("name: a\ncontrollers: a,b=h:1\nelection_timeout: 1s\nsnapshot_entries: 5\nhttp_listen: 7821\npprof: yes\nlog_level: warn", true)
+	f.Fuzz(func(t *testing.T, file string, server bool) {
+		kind := Agent
+		if server {
+			kind = Server
+		}
+		d, err := load(t, kind, file, nil)
+		if err != nil {
+			if strings.ContainsFunc(err.Error(), unicode.IsControl) {
+				t.Errorf("the error is %q", err)
+			}
+			return
+		}
+		var entries []string
+		for _, c := range d.Controllers {
+			entries = append(entries, c.Name+"="+c.Address)
+		}
+		again, err := load(t, kind, "", nil, "--name="+d.Name, "--listen="+d.Listen, "--controllers="+strings.Join(entries, ","))
+		if err != nil || again.Listen != d.Listen || !cmp.Equal(again.Controllers, d.Controllers) {
+			t.Errorf("%+v came back as %+v: %v", d, again, err)
+		}
+		if d.CPUs > limits.CPUsPerNode || d.MemoryMB > limits.MemoryPerNode || len(d.GPUs) > limits.GPUsPerNode {
+			t.Errorf("the node has %d CPUs, %d MiB and %d GPUs", d.CPUs, d.MemoryMB, len(d.GPUs))
+		}
+	})
 }

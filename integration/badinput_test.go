@@ -39,6 +39,7 @@ func TestABadDocumentIsRefusedAndChangesNothing(t *testing.T) {
 	c := harness.Start(t, harness.Options{Config: "name: good"})
 	const document = "name: bad\npartitions:\n  - {name: a, maxtime: 1h}\n"
 	c.Try("quorate", "config", "apply", c.WriteFile("bad.yaml", document)).Refused(t, "bad.yaml: line 3", "max_time")
+	c.Try("quorate", "config", "apply", c.WriteFile("empty.yaml", "\n")).Refused(t, "empty.yaml is empty")
 
 	// The controller checks too, since not every client is quorate.
 	_, err := c.Client.ApplyConfig(t.Context(), &rpc.ApplyConfigRequest{Document: document})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 
@@ -74,7 +75,7 @@ type task struct {
 	*Server
 	rank int
 	in   *bufio.Reader
-	out  *os.File
+	out  io.Writer
 }
 
 func (s *Server) serve(rank int, socket *os.File) {

@@ -77,6 +77,10 @@ func TestSites(t *testing.T) {
 			if diff := cmp.Diff(got, windows); diff != "" {
 				t.Errorf("with a byte order mark and CRLF:\n%s", diff)
 			}
+			typed := saved(func(text string) string { return strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\t\n") })
+			if diff := cmp.Diff(got, typed); diff != "" {
+				t.Errorf("with tabs and no last newline:\n%s", diff)
+			}
 		})
 	}
 }
@@ -102,12 +106,22 @@ func TestBadInputNamesItsPlace(t *testing.T) {
 		"slurm.conf:1: TopologyPlugin=topology/tree: there is no topology.conf":       {tree},
 		`topology.conf:1: SwitchName=a: there is no switch "b"`:                       {tree, "topology.conf", "SwitchName=a Switches=b"},
 		"the switches form a cycle":                                                   {tree, "topology.conf", "SwitchName=l Nodes=n1\nSwitchName=a Switches=b,l\nSwitchName=b Switches=a"},
+		"slurm.conf:2: this cannot be imported: this line is not UTF-8":               {"# caf\xe9\nProlog=/caf\xe9"},
 		"gres.conf:1: Count=3: File names 2 devices":                                  {"NodeName=n1", "gres.conf", "Name=gpu Count=3 File=/dev/x[0-1]"},
 	} {
 		got := printed(site(t, append([]string{"slurm.conf"}, files...)...))
 		if !strings.HasPrefix(got, "error: ") || !strings.Contains(got, want) {
 			t.Errorf("got %.300s, want an error with %s", got, want)
 		}
+	}
+}
+
+func TestTabsBlankLinesAndAccentsChangeNothing(t *testing.T) {
+	const clean = "Prolog=/srv/données\nNodeName=n[1-2] CPUs=4\nPartitionName=p Nodes=n1\n"
+	want, _, _ := strings.Cut(printed(site(t, "slurm.conf", clean)), "Meaning changes:") // which name lines
+	got := printed(site(t, "slurm.conf", strings.NewReplacer(" ", "\t", "\n", " # Zoë\n \n\n\t").Replace(clean)))
+	if !strings.HasPrefix(got, want) || !strings.Contains(got, "/srv/données") {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
 

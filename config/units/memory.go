@@ -25,7 +25,7 @@ func ParseMiB(s string) (uint64, error) {
 	high, low := bits.Mul64(digits, kib)
 	if high < divisor {
 		// The bound leaves room to multiply a size by a count of CPUs or nodes.
-		if mib, remainder := bits.Div64(high, low, divisor); mib < 1<<40 {
+		if mib, remainder := bits.Div64(high, low, divisor); mib <= 1<<40-1-min(remainder, 1) {
 			return mib + min(remainder, 1), nil
 		}
 	}

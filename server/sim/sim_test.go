@@ -75,7 +75,7 @@ func TestATraceReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"gzip": zipped.String(), "BOM": "\ufeff" + smallTrace, "CRLF": strings.ReplaceAll(smallTrace, "\n", "\r\n\r\n"),
-		"CR":   strings.ReplaceAll(smallTrace, "\n", "\r"),
+		"CR": strings.ReplaceAll(smallTrace, "\n", "\r"), "accents": "; Umeå, Ume\xe5\n" + smallTrace,
 		"tabs": strings.ReplaceAll(smallTrace, " ", "\t"), "upper case": strings.ToUpper(smallTrace), "no last newline": strings.TrimSpace(smallTrace),
 	} {
 		if diff := cmp.Diff(read(t, smallTrace).jobs, read(t, text).jobs, cmp.AllowUnexported(job{})); diff != "" {

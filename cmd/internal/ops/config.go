@@ -112,6 +112,9 @@ func configApplyCommand() *cobra.Command {
 			fmt.Fprintf(out, "No change from revision %d.\n", current.Revision)
 			return nil
 		}
+		if len(bytes.TrimSpace(document)) == 0 {
+			return fmt.Errorf("%s is empty; to reset every key to its default, apply a file that holds {}", args[0])
+		}
 		_, difference, _ = bytes.Cut(difference, []byte("\n")) // the first line is a diff command
 		if _, err := out.Write(difference); err != nil || *dryRun {
 			return err

@@ -172,6 +172,22 @@ func TestSbatchConvertsScriptsFromWindows(t *testing.T) {
 	}
 }
 
+func TestDirectivesReadTheSameHoweverTheyWereTyped(t *testing.T) {
+	f := serve(t, &fake{})
+	const clean = "#!/bin/sh\n#PBS -A Umeå\n#SBATCH -n 2 -J voilà\n"
+	for name, script := range map[string]string{
+		"clean":           clean,
+		"tabs":            strings.ReplaceAll(clean, " ", "\t"),
+		"blank lines":     strings.ReplaceAll(clean, "\n", " \n\t\n\n"),
+		"no last newline": strings.TrimSpace(clean),
+		"Latin-1 comment": strings.ReplaceAll(clean, "\n#", "\n# caf\xe9\n#"),
+		"mixed line ends": strings.ReplaceAll(clean, "å\n", "å\r\n"),
+	} {
+		request, _ := f.submit(t, "sbatch", script)
+		compareSpec(t, name, request.GetSpec(), `name:"voilà" account:"Umeå" resources{tasks:2}`)
+	}
+}
+
 func TestSbatchPrecedence(t *testing.T) {
 	f := serve(t, &fake{})
 	for line, want := range map[string]string{

@@ -79,7 +79,7 @@ func (b *book) flatten() []string {
 func flattenSettings[T any](settings []setting[T], target T) (text string) {
 	for _, s := range settings {
 		name, value := s.names()[0], s.get(target)
-		if s.partial || value == "" {
+		if s.partial || value == "" && name != "Description" { // one that is left out would load as the name
 			continue
 		}
 		if strings.Trim(value, "0123456789") != "" && value != "parent" {
@@ -118,7 +118,7 @@ func (s *command) load(ctx context.Context, args []string) error {
 	if len(content) > limits.Message {
 		return fmt.Errorf("%s is larger than %d MiB", path, limits.Message>>20)
 	}
-	return s.change(ctx, func(b *book) error { return b.load(path, strings.TrimPrefix(string(content), "\uFEFF")) })
+	return s.change(ctx, func(b *book) error { return b.load(path, string(content)) })
 }
 
 // A loader applies the lines of a dump to a book.
@@ -132,7 +132,7 @@ type loader struct {
 func (b *book) load(path, content string) error {
 	l := loader{book: b, parent: b.accounts[rootAccount], defaults: map[string]string{}}
 	b.sayf("For cluster %s", b.config.GetName())
-	for i, text := range strings.Split(content, "\n") {
+	for i, text := range strings.Split(strings.TrimPrefix(content, "\uFEFF"), "\n") {
 		if text = strings.TrimSpace(text); text == "" || text[0] == '#' && !strings.Contains(text, "\r") {
 			continue
 		}
@@ -172,7 +172,7 @@ func (l *loader) entry(text string) error {
 	name := parts[0]
 	var assignments []assignment
 	for _, part := range parts[1:] {
-		switch a, assigns := parseAssignment(part); {
+		switch a, assigns := cutAssignment(part); {
 		case part == "":
 		case !assigns:
 			return fmt.Errorf("%.40q is not Key=value", part)

@@ -37,11 +37,17 @@ type assignment struct {
 	key, sign, value string
 }
 
-func parseAssignment(word string) (a assignment, ok bool) {
+func cutAssignment(word string) (a assignment, ok bool) {
 	a.key, a.value, ok = strings.Cut(word, "=")
 	if key := strings.TrimRight(a.key, "+-"); key != a.key {
 		a.key, a.sign = key, a.key[len(key):]
 	}
+	return a, ok
+}
+
+// parseAssignment also removes quotes from around the value.
+func parseAssignment(word string) (a assignment, ok bool) {
+	a, ok = cutAssignment(word)
 	if len(a.value) > 1 && strings.ContainsRune(`'"`, rune(a.value[0])) && a.value[len(a.value)-1] == a.value[0] {
 		a.value = a.value[1 : len(a.value)-1]
 	}

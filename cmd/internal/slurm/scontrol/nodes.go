@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
 	"github.com/quorate/quorate/cmd/internal/slurm/view"
 	"github.com/quorate/quorate/rpc"
 )
@@ -19,6 +20,9 @@ func (s *command) updateNodes(ctx context.Context, args []string) error {
 }
 
 func (s *command) sendNodeUpdate(ctx context.Context, request *rpc.UpdateNodesRequest) (err error) {
+	if err := getopt.Text(new(string))(request.GetNodes()); err != nil {
+		return err
+	}
 	if request.Nodes, err = s.resolveNodes(ctx, request.GetNodes()); err != nil {
 		return err
 	}

@@ -157,9 +157,13 @@ func parseSettings(args, keys []string) ([]setting, error) {
 		if i < 0 {
 			i = slices.IndexFunc(keys, func(key string) bool { return notation.Abbreviates(word, key, 3) })
 		}
-		if !found || i < 0 || change != 0 && keys[i] != "Users" && keys[i] != "TimeLimit" || getopt.Text(&value)(value) != nil {
+		if !found || i < 0 || change != 0 && keys[i] != "Users" && keys[i] != "TimeLimit" {
 			return nil, console.Exit(1, "Update of this parameter is not supported: "+arg, "Request aborted",
 				"The parameters are "+strings.Join(keys, ", "))
+		}
+		isPath := keys[i] == "WorkDir" || strings.HasPrefix(keys[i], "Std")
+		if err := getopt.Text(new(string))(value); err != nil && !isPath {
+			return nil, fmt.Errorf("%s: %w", keys[i], err)
 		}
 		settings = append(settings, setting{keys[i], value, change})
 	}
