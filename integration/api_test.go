@@ -14,6 +14,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/quorate/quorate/integration/harness"
@@ -75,9 +77,21 @@ func TestAnInvalidRequestIsRefusedByTheNameOfItsField(t *testing.T) {
 			t.Errorf("an oversized %s got %v", what, err)
 		}
 	}
+	err := c.Client.Connection().Invoke(ctx, rpc.JobService_ListJobs_FullMethodName, notUTF8(), new(rpc.ListJobsResponse))
+	if status.Code(err) != codes.InvalidArgument {
+		t.Errorf("a string that is not UTF-8 got %v", err)
+	}
 	if jobs := c.Jobs(); len(jobs) != 0 {
 		t.Errorf("refused submissions left %v", jobs)
 	}
+}
+
+// notUTF8 is a ListJobsRequest that Go's own types would not encode.
+func notUTF8() proto.Message {
+	request := new(rpc.ListJobsRequest).ProtoReflect()
+	tag := protowire.AppendTag(nil, request.Descriptor().Fields().ByName("page_token").Number(), protowire.BytesType)
+	request.SetUnknown(protowire.AppendString(tag, "\xff"))
+	return request.Interface()
 }
 
 func TestABatchQueuesItsGoodJobsOnceAndListsComeInPages(t *testing.T) {
@@ -161,11 +175,12 @@ func TestOneUsersLoopIsLimitedAndNobodyElses(t *testing.T) {
 	c.Shell("for i in 1 2 3 4 5 6; do squeue || exit; done").Succeeded(t) // commands wait their turn
 }
 
-// The command line holds the script of sbatch --wrap, and the values of --export.
+// The command line holds the script of sbatch --wrap, the values of --export, and the script's arguments.
 func TestOnlyWhoMayReadAScriptSeesTheCommandLine(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})
 	id := c.Submit("--wait", "--export=KEY=s3cret", "--wrap", "true s3cret")
+	c.Submit("--hold", c.WriteFile("script", "#!/bin/sh\n"), "s3cret")
 	ref := &rpc.JobRef{Id: id}
 	for who, request := range map[string]*rpc.IssueTokenRequest{"owner": {}, "read-only token": {ReadOnly: true}, "other user": {User: "nobody"}} {
 		ctx, sdk := t.Context(), c.ConnectWith(c.Token(request))

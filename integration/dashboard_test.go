@@ -92,6 +92,7 @@ func TestTheDashboardShowsUsersTextAsTextAndSaysWhatIsWrong(t *testing.T) {
 		"job?id=seven":        "is not a job id",
 		"queue?user=nosuch":   "there is no user nosuch",
 		"queue?state=asleep":  "the state is running, waiting or finished",
+		"queue?user=%ff":      "there is no user",
 		"queue?page=last":     "not a page token",
 		"timeline?nodes=gpu7": "gpu7",
 		"node?name=":          "not the name of one node",

@@ -174,4 +174,5 @@ func TestEventsPrintsOneObjectALineAndGoesOnFromACursor(t *testing.T) {
 	c.Run("scontrol", "update", "nodename=node1", "state=drain", "reason=new fan")
 	expectText(t, c.Run("quorate", "events", "--after", event.Cursor), "node node1 is responding, and drained", "new fan")
 	c.Try("quorate", "events", "--after", "yesterday").Refused(t, "not a cursor")
+	c.Try("quorate", "events", "--user", "no-such-user").Refused(t, "there is no user no-such-user")
 }

@@ -36,6 +36,8 @@ const (
 	Signals = 10_000
 	// Batch is the number of jobs in one submission.
 	Batch = 1000
+	// JobsPerUser is the number of one user's unfinished jobs, counting each task of an array.
+	JobsPerUser = 5_000_000
 	// TokenLifetime is the longest that a token may last.
 	TokenLifetime = 7 * 24 * time.Hour
 	// JoinTokenLifetime is the longest that a join token may last.
@@ -58,8 +60,15 @@ const (
 	Year = 2200
 	// Document is the size of the cluster document in bytes.
 	Document = 4 << 20
+	// Import is the size in bytes of a slurm.conf with all its includes, and ImportFiles their number. A
+	// file counts each time it is included.
+	Import, ImportFiles = 16 << 20, 1000
+	// Trace is the size of a workload trace in bytes, once it is decompressed.
+	Trace = 256 << 20
 	// Message is the size of one gRPC message in bytes.
 	Message = 16 << 20
+	// Entries is the number of messages and entries of lists within one request.
+	Entries = 1_000_000
 )
 
 // Resources names the limits of a process that a job can take from its submitter, without RLIMIT_.

@@ -28,9 +28,9 @@ func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.J
 		CancelledByUid: job.CancelledBy,
 		Priority:       1,
 	}
-	if len(job.Spec.SubmitLine) > 0 && !c.mayReadScript(job) {
+	if len(job.Spec.SubmitLine)+len(job.Spec.Arguments) > 0 && !c.mayReadScript(job) {
 		out.Spec = proto.CloneOf(out.Spec)
-		out.Spec.SubmitLine = nil
+		out.Spec.SubmitLine, out.Spec.Arguments = nil, nil
 	}
 	if details {
 		out.Requeues, out.Events = view.RequeueCounters(job), job.Events

@@ -58,7 +58,7 @@ func (c claim) passOn(ctx context.Context) context.Context {
 	return auth.Vouch(ctx, c.caller)
 }
 
-// gate lets a call through to its handler on the leader, with the caller in its context.
+// gate lets a call through to its handler on the leader, decoded, and with the caller in its context.
 func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	message, ok := request.(proto.Message)
 	if !ok || strings.HasPrefix(info.FullMethod, peerPrefix) {
@@ -71,13 +71,16 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	standing, _ := s.replica.Standing()
 	local := info.FullMethod == rpc.ClusterService_GetStatus_FullMethodName || strings.HasPrefix(info.FullMethod, standardPrefix)
 	if standing.Term == nil && !local {
-		return s.forward(ctx, claim, info.FullMethod, message)
+		return s.forward(ctx, claim, info.FullMethod, encodedOf(ctx))
 	}
 
 	_, writes := request.(change)
 	c, err := s.admitCall(ctx, claim, info.FullMethod, writes)
-	if err = cmp.Or(err, checkEnvelope(message).Err()); err != nil {
+	if err != nil {
 		return nil, err
+	}
+	if failure := cmp.Or(decode(encodedOf(ctx), message), checkEnvelope(message)); failure != nil {
+		return nil, failure.Err()
 	}
 	c.term, c.request = standing.Term, message
 	s.Statistics.calls.Add(1)

@@ -82,14 +82,15 @@ func New(settings config.Daemon, parts Parts, log *slog.Logger) *Server {
 func (s *Server) NewGRPC(config *tls.Config, observe grpc.UnaryServerInterceptor) *grpc.Server {
 	server := grpc.NewServer(append(peer.ServerOptions(),
 		grpc.Creds(credentials.NewTLS(config)), grpc.ChainUnaryInterceptor(observe, s.gate), grpc.StreamInterceptor(s.streamGate))...)
-	rpc.RegisterJobServiceServer(server, s)
-	rpc.RegisterClusterServiceServer(server, s)
-	rpc.RegisterAccountingServiceServer(server, s)
-	rpc.RegisterEventServiceServer(server, s)
-	rpc.RegisterTokenServiceServer(server, s)
-	rpc.RegisterAdminServiceServer(server, s)
+	public := undecoded{server}
+	rpc.RegisterJobServiceServer(public, s)
+	rpc.RegisterClusterServiceServer(public, s)
+	rpc.RegisterAccountingServiceServer(public, s)
+	rpc.RegisterEventServiceServer(public, s)
+	rpc.RegisterTokenServiceServer(public, s)
+	rpc.RegisterAdminServiceServer(public, s)
 	peer.RegisterJoinServiceServer(server, s)
-	grpc_health_v1.RegisterHealthServer(server, health{replica: s.replica})
+	grpc_health_v1.RegisterHealthServer(public, health{replica: s.replica})
 
 	listed := reflection.ServerOptions{Services: publicServices{server}}
 	grpc_reflection_v1.RegisterServerReflectionServer(server, reflection.NewServerV1(listed))

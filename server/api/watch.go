@@ -88,6 +88,9 @@ func (s *Server) newWatcher(ctx context.Context, request *rpc.WatchRequest) (*wa
 	if failure := checkEnvelope(request); failure != nil {
 		return nil, failure.Err()
 	}
+	if err := s.checkUsers(ctx, "users", request.Users); err != nil {
+		return nil, err
+	}
 	w := &watcher{jobs: map[uint64]bool{}, users: map[string]bool{}}
 	for _, id := range request.JobIds {
 		w.jobs[id] = true

@@ -10,8 +10,10 @@ import (
 // page up to this one, so that there is a way back.
 type query struct{ values url.Values }
 
-// Get returns a value without the space around it.
-func (q query) Get(key string) string { return strings.TrimSpace(q.values.Get(key)) }
+// Get returns a value without the space around it, and in UTF-8, as the API needs it.
+func (q query) Get(key string) string {
+	return strings.ToValidUTF8(strings.TrimSpace(q.values.Get(key)), "\uFFFD")
+}
 
 // list returns a value that names several things.
 func (q query) list(key string) []string {

@@ -1,0 +1,85 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+// Two bytes of a request can make a struct of hundreds. So a request stays encoded, as the unknown fields
+// of an empty message, until its caller has been admitted and its entries have been counted.
+
+type encodedKey struct{}
+
+func encodedOf(ctx context.Context) *emptypb.Empty { return ctx.Value(encodedKey{}).(*emptypb.Empty) }
+
+// undecoded registers services whose unary requests come to the gate blank, with encodedOf for content.
+type undecoded struct{ server *grpc.Server }
+
+func (u undecoded) RegisterService(desc *grpc.ServiceDesc, implementation any) {
+	service := *desc
+	service.Methods = slices.Clone(desc.Methods)
+	for i, method := range desc.Methods {
+		service.Methods[i].Handler = func(server any, ctx context.Context, receive func(any) error, gate grpc.UnaryServerInterceptor) (any, error) {
+			encoded := new(emptypb.Empty)
+			if err := receive(encoded); err != nil {
+				return nil, err
+			}
+			return method.Handler(server, context.WithValue(ctx, encodedKey{}, encoded), func(any) error { return nil }, gate)
+		}
+	}
+	u.server.RegisterService(&service, implementation)
+}
+
+func (s admittedStream) RecvMsg(request any) error {
+	encoded := new(emptypb.Empty)
+	if err := s.ServerStream.RecvMsg(encoded); err != nil {
+		return err
+	}
+	return decode(encoded, request.(proto.Message)).Err()
+}
+
+func decode(encoded *emptypb.Empty, request proto.Message) *rpc.Failure {
+	wire := encoded.ProtoReflect().GetUnknown()
+	if len(wire) > limits.Entries && roomAfter(wire, request.ProtoReflect().Descriptor(), limits.Entries) < 0 {
+		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("", "a request may hold at most %d messages and entries of lists", limits.Entries)
+	}
+	if err := proto.Unmarshal(wire, request); err != nil {
+		return invalid.Refuse("", "the request cannot be decoded: %v", err)
+	}
+	return nil
+}
+
+// roomAfter takes from room one for each message and each entry of a list, and stops once it is negative.
+// What is malformed is left for Unmarshal to find.
+func roomAfter(wire []byte, message protoreflect.MessageDescriptor, room int) int {
+	for len(wire) > 0 && room >= 0 {
+		number, kind, length := protowire.ConsumeField(wire)
+		if length < 0 {
+			break
+		}
+		field, content := message.Fields().ByNumber(number), []byte(nil)
+		if kind == protowire.BytesType {
+			_, _, tag := protowire.ConsumeTag(wire)
+			content, _ = protowire.ConsumeBytes(wire[tag:])
+		}
+		switch wire = wire[length:]; {
+		case field == nil:
+		case field.Message() != nil:
+			room = roomAfter(content, field.Message(), room-1)
+		case field.IsPacked() && content != nil:
+			room -= len(content) // each number takes at least a byte
+		case field.IsList():
+			room--
+		}
+	}
+	return room
+}
