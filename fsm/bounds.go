@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
@@ -16,6 +17,7 @@ type Scope string
 // An account's scope includes the accounts below it.
 func accountScope(account string) Scope           { return Scope("a" + account) }
 func associationScope(account, user string) Scope { return Scope("u" + account + "\x00" + user) }
+func userScope(user string) Scope                 { return Scope("o" + user) }
 func qosScope(qos string) Scope                   { return Scope("q" + qos) }
 func qosUserScope(qos, user string) Scope         { return Scope("r" + qos + "\x00" + user) }
 func qosAccountScope(qos, account string) Scope   { return Scope("s" + qos + "\x00" + account) }
@@ -140,7 +142,12 @@ func (s *State) withinBounds(job *Job, allocations []*rpc.Allocation) bool {
 }
 
 func (s *State) checkRoomToSubmit(owner *rpc.User, spec *rpc.JobSpec) *rpc.Failure {
-	return s.checkRoom(owner, spec, nil, int64(max(1, taskset.Count(spec.Array.GetTasks()))))
+	jobs := int64(max(1, taskset.Count(spec.Array.GetTasks())))
+	if queued := s.InUse(userScope(owner.Name)).SubmittedJobs; queued+jobs > limits.JobsPerUser {
+		excess := Excess{"unfinished jobs", limits.JobsPerUser, queued, jobs}
+		return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("", "%s", excess.Describe("any one user"))
+	}
+	return s.checkRoom(owner, spec, nil, jobs)
 }
 
 // checkRoom refuses more unfinished jobs than a quota allows, but for scopes that count them already.
@@ -161,7 +168,7 @@ func (e *Excess) Describe(whose string) string {
 // Scopes returns the scopes that a job counts in.
 func (b *Book) Scopes(job *Job) []Scope {
 	user, account, qos := job.Owner.Name, job.Spec.Account, job.Spec.Qos
-	scopes := []Scope{associationScope(account, user), qosScope(qos), qosUserScope(qos, user), qosAccountScope(qos, account)}
+	scopes := []Scope{userScope(user), associationScope(account, user), qosScope(qos), qosUserScope(qos, user), qosAccountScope(qos, account)}
 	for name := range b.Lineage(account) {
 		scopes = append(scopes, accountScope(name))
 	}

@@ -12,12 +12,7 @@ import (
 	"unicode"
 
 	"github.com/quorate/quorate/config"
-)
-
-const (
-	// maxBytes and maxFiles bound all that one import reads. A file counts each time it is included.
-	maxBytes = 16 << 20
-	maxFiles = 1000
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // Place is a line of a file. Line is zero for a file as a whole.
@@ -81,8 +76,8 @@ func (r *reader) read(path string) ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.bytes, r.files = r.bytes+len(text), r.files+1; r.bytes > maxBytes || r.files > maxFiles {
-		return nil, fmt.Errorf("with its includes, the configuration is more than %d MiB or %d files", maxBytes>>20, maxFiles)
+	if r.bytes, r.files = r.bytes+len(text), r.files+1; r.bytes > limits.Import || r.files > limits.ImportFiles {
+		return nil, fmt.Errorf("with its includes, the configuration is more than %d MiB or %d files", limits.Import>>20, limits.ImportFiles)
 	}
 	r.open = append(r.open, openFile{path, info})
 	defer func() { r.open = r.open[:len(r.open)-1] }()

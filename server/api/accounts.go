@@ -52,6 +52,9 @@ func checkName(field, name string, pattern *regexp.Regexp) *rpc.Failure {
 
 func checkAccounts(put *rpc.Accounts) (failure *rpc.Failure) {
 	const in = "changes.put."
+	if len(put.GetAccounts())+len(put.GetAssociations())+len(put.GetQos()) > limits.Accounts {
+		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("changes.put", "there may be at most %d accounts, associations and QOS together", limits.Accounts)
+	}
 	for _, a := range put.GetAccounts() {
 		if a.Name != fsm.RootAccount {
 			a.Parent = cmp.Or(a.Parent, fsm.RootAccount)

@@ -6,6 +6,7 @@ import (
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // GetConfig implements rpc.ClusterServiceServer.
@@ -54,6 +55,9 @@ func (s *Server) UpdatePartition(ctx context.Context, request *rpc.UpdatePartiti
 // cannot change what was applied.
 func (s *Server) setConfig(ctx context.Context, requestID, document string, replaces *uint64) (revision uint64, err error) {
 	c := callOf(ctx)
+	if len(document) > limits.Document {
+		return 0, tooLarge("document", "the document", limits.Document).Err()
+	}
 	parsed, err := config.Parse([]byte(document))
 	if err != nil {
 		return 0, rpc.Problem_PROBLEM_INVALID_CONFIG.Refuse("document", "%v", err).Err()

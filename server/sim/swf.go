@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -39,6 +40,9 @@ func (m Machine) nodes() int {
 // Read reads a trace in Standard Workload Format, gzipped or not. What the machine leaves zero comes
 // from the trace's header.
 func Read(r io.Reader, machine Machine) (*Trace, error) {
+	if err := measure(r); err != nil {
+		return nil, err
+	}
 	text, err := decompress(r)
 	if err != nil {
 		return nil, err
@@ -88,9 +92,46 @@ func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 func decompress(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
 	if magic, _ := buffered.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) {
-		return gzip.NewReader(buffered)
+		text, err := gzip.NewReader(buffered)
+		return &boundedText{text: text}, err
 	}
-	return buffered, nil
+	return &boundedText{text: buffered}, nil
+}
+
+var errTooLarge = fmt.Errorf("its text is larger than %d MiB; cut it into periods", limits.Trace>>20)
+
+// boundedText fails once it has given more than a trace may hold.
+type boundedText struct {
+	text io.Reader
+	size int
+}
+
+func (b *boundedText) Read(into []byte) (int, error) {
+	n, err := b.text.Read(into)
+	if b.size += n; b.size > limits.Trace {
+		return n, errTooLarge
+	}
+	return n, err
+}
+
+// measure refuses a file that is too large before any of it is parsed, which takes far longer. A pipe can
+// be read only once, so it is left alone. Any other fault is left for the parser, which knows the line.
+func measure(r io.Reader) error {
+	file, ok := r.(io.Seeker)
+	if !ok {
+		return nil
+	}
+	start, err := file.Seek(0, io.SeekCurrent)
+	if errors.Is(err, syscall.ESPIPE) {
+		return nil
+	}
+	if text, err := decompress(r); err == nil {
+		if _, err := io.Copy(io.Discard, text); errors.Is(err, errTooLarge) {
+			return err
+		}
+	}
+	_, rewound := file.Seek(start, io.SeekStart)
+	return cmp.Or(err, rewound)
 }
 
 // noteHeader keeps the number in a comment such as "MaxProcs: 128".

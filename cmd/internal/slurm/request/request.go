@@ -84,7 +84,7 @@ func (r *Request) Spec(defaultName string) (*rpc.JobSpec, error) {
 	if spec.Dependencies != nil {
 		spec.Dependencies.CancelIfNever = r.cancelIfNever
 	}
-	return spec, nil
+	return spec, r.checkSize(spec).Err()
 }
 
 func (r *Request) settleMemory() error {
