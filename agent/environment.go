@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,9 +25,13 @@ func (p *planner) siteEnvironment() (v step.Variables) {
 	return v
 }
 
-// hookEnvironment holds no text of the user's choosing but the account's name.
+// accountName is what sacctmgr takes for one. Where associations are not enforced, a job may name any text.
+var accountName = regexp.MustCompile(`^\w[\w.+@-]{0,63}$`)
+
+// hookEnvironment is for programs that run as root, so it holds no free text of the user's.
 func (p *planner) hookEnvironment(j job, kind string) step.Variables {
 	v := slices.Concat(p.siteEnvironment(), j.identity(), j.gpus(nil))
+	v.TextIf(accountName.FindString(j.GetSpec().GetAccount()), "SLURM_JOB_ACCOUNT")
 	v.Text(kind+"_slurmd", "SLURM_SCRIPT_CONTEXT")
 	return v
 }
@@ -42,7 +47,6 @@ func (j job) identity() (v step.Variables) {
 	v.Text(j.GetOwner().GetName(), "SLURM_JOB_USER")
 	v.Number(uint64(j.GetOwner().GetUid()), "SLURM_JOB_UID")
 	v.Number(uint64(j.GetOwner().GetGroup().GetGid()), "SLURM_JOB_GID")
-	v.TextIf(j.GetSpec().GetAccount(), "SLURM_JOB_ACCOUNT")
 	v.Text(j.GetPartition(), "SLURM_JOB_PARTITION")
 	v.Text(j.GetNodes(), "SLURM_JOB_NODELIST", "SLURM_NODELIST")
 	return v
@@ -69,6 +73,7 @@ func (p *planner) jobEnvironment(j job) step.Variables {
 	v := append(j.identity(), j.resources()...)
 	v.Text(p.settings.GetConfig().GetName(), "SLURM_CLUSTER_NAME")
 	v.Text(spec.GetName(), "SLURM_JOB_NAME")
+	v.TextIf(spec.GetAccount(), "SLURM_JOB_ACCOUNT")
 	v.TextIf(spec.GetQos(), "SLURM_JOB_QOS")
 	v.TextIf(string(spec.GetSubmitDir()), "SLURM_SUBMIT_DIR")
 	v.TextIf(spec.GetSubmitHost(), "SLURM_SUBMIT_HOST")

@@ -6,10 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -163,5 +166,46 @@ func TestRootOutputCannotOverwriteWhatTheUserCouldNot(t *testing.T) {
 	}
 	if _, err := os.Stat(link + ".new"); err == nil || c.ReadFile("precious") != "precious" {
 		t.Errorf("the file holds %q; looking for a new one in root's directory gave %v", c.ReadFile("precious"), err)
+	}
+}
+
+func TestRootAJobReachesNothingOfTheDaemonsOrOfAnotherJob(t *testing.T) {
+	t.Parallel()
+	c := startWithUsers(t)
+	submitAs(t, c, alice, "--wrap", "echo $0 > script; srun --mpi=pmi2 sh -c '"+harness.Gate("task")+"'")
+	task := "/proc/" + c.AwaitGate("task")
+	hers := []string{c.ReadFile("script"), task + "/environ", task + "/fd/3"}
+	if target, err := os.Readlink(task + "/fd/3"); !strings.HasPrefix(target, "socket:") {
+		t.Fatalf("the task's PMI socket is %q: %v", target, err)
+	}
+
+	// Root lists the names, so that none is safe merely by being hard to guess.
+	paths, sockets := slices.Clone(hers), 0
+	for _, daemon := range []string{"ctl1", "login", "node1"} {
+		err := filepath.WalkDir(filepath.Join(c.Dir, daemon), func(path string, entry fs.DirEntry, err error) error {
+			if paths = append(paths, path); err == nil && entry.Type() == fs.ModeSocket {
+				sockets++
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if sockets < 2 {
+		t.Fatalf("the keeper's sockets are not among %v", paths)
+	}
+	reached := func(uid uint32, paths []string) string {
+		const probe = `for path; do if [ -w "$path" ] || { [ -r "$path" ] && [ ! -d "$path" ]; }; then echo "$path"; fi; done`
+		return tryAs(t, c, uid, "srun", append([]string{"--quiet", "sh", "-c", probe, "sh"}, paths...)...).Succeeded(t)
+	}
+	if got := reached(alice, hers); got != strings.Join(hers, "\n") {
+		t.Errorf("of her own job's, alice reaches only:\n%s", got)
+	}
+	if got := reached(bob, paths); got != "" {
+		t.Errorf("bob's job reaches:\n%s", got)
+	}
+	if got := tryAs(t, c, bob, "srun", "--quiet", "--mpi=none", "ls", "-m", "/proc/self/fd").Succeeded(t); got != "0, 1, 2, 3" {
+		t.Errorf("a task has the descriptors %s, of which ls itself opens one", got)
 	}
 }

@@ -22,6 +22,9 @@ type Token struct {
 	ReadOnly  bool   `json:"ro,omitempty"`
 	// Index is that of the state which it was issued from, so that a later command can revoke it.
 	Index uint64 `json:"idx"`
+	// Host is the one that asked for it. Revoking that host after this Enrolment voids it.
+	Host      string `json:"host,omitempty"`
+	Enrolment uint64 `json:"enr,omitempty"`
 	jwt.RegisteredClaims
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"net"
 	"time"
 
 	"google.golang.org/grpc"
@@ -40,7 +41,10 @@ func ServerOptions() []grpc.ServerOption {
 func dial(config *tls.Config, address string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(credentials.NewTLS(config)),
-		grpc.WithNoProxy(),
+		// gRPC's own dialer also opens Unix sockets, and the address of a step's node is a user's word.
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}),
 		grpc.WithIdleTimeout(0),
 		// A lease may be as short as 2 s, so a controller that returns must be found well within that.
 		grpc.WithConnectParams(grpc.ConnectParams{

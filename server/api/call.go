@@ -45,7 +45,7 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 // identify decides how far to believe whoever vouches for a caller.
 func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim) (*call, error) {
 	c, vouched := &call{ownsJobs: true, claim: claim, log: s.log}, claim.caller
-	if claim.token != nil && claim.token.Index < view.TokensRevokedAt(vouched.UID) {
+	if claim.token != nil && revoked(view, claim.token) {
 		return nil, rpc.Problem_PROBLEM_INVALID_TOKEN.Refuse("", "the token has been revoked").Err()
 	}
 	if vouched.Via.Role == auth.RoleNode {
@@ -64,6 +64,14 @@ func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim) (*c
 	c.hostOwner = vouched.HostOwner
 	c.admin = c.node == "" && (c.hostOwner || slices.Contains(view.Config().GetAdministrators(), c.user.Name))
 	return c, nil
+}
+
+// revoked reports whether the token's user, or the host that asked for it, has been revoked since.
+func revoked(view *fsm.State, token *auth.Token) bool {
+	roster := &auth.Roster{Revocations: view.Trust().GetRevocations()}
+	// With no role, it outlasts a join that only replaces the host's certificate.
+	origin := auth.Enrolment{Host: auth.Host{Name: token.Host}, Number: token.Enrolment}
+	return token.Index < view.TokensRevokedAt(token.UID) || roster.Admits(origin) != nil
 }
 
 // jobOwnerOn returns the user as some job of theirs on the node has them, or nil.

@@ -44,6 +44,7 @@ func (s *Server) IssueToken(ctx context.Context, request *rpc.IssueTokenRequest)
 		return nil, err
 	}
 	token.ReadOnly, token.Index = request.ReadOnly, view.Index()
+	token.Host, token.Enrolment = c.caller.Via.Name, view.Trust().Next(0)
 
 	until := time.Now().Add(lifetime + time.Second).Truncate(time.Second) // tokens count in whole seconds
 	response := &rpc.IssueTokenResponse{ExpireTime: timestamppb.New(until), Authority: s.tokens.Authority}

@@ -108,7 +108,9 @@ func fetchGroups(ctx context.Context, gids []string) ([]*rpc.Group, error) {
 // getent returns the entries that it finds for the keys, each split at its colons.
 func getent(ctx context.Context, database string, keys ...string) ([][]string, error) {
 	const someKeyNotFound = 2
-	output, err := exec.CommandContext(ctx, "getent", append([]string{"--", database}, keys...)...).Output()
+	cmd := exec.CommandContext(ctx, "getent", append([]string{"--", database}, keys...)...)
+	Demote(cmd)
+	output, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); err != nil && (!ok || exit.ExitCode() != someKeyNotFound) {
 		return nil, fmt.Errorf("ask the name service: getent %s: %w", database, err)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/server/directory"
 )
 
 const (
@@ -74,6 +75,7 @@ func (m *Mailer) send(ctx context.Context, config *rpc.Config, notice fsm.Notice
 	cmd := exec.CommandContext(ctx, config.MailProgram, append([]string{"-s", subject}, addresses...)...)
 	cmd.Stdin = strings.NewReader(fmt.Sprintf("%s\nCluster: %s\nFor more, run: quorate why %d\n", subject, config.Name, job.Id))
 	cmd.WaitDelay = time.Second
+	directory.Demote(cmd)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		m.log.Warn("the mail program failed", "job", job.Id, "error", err, "output", fmt.Sprintf("%.500s", output))
 	}
