@@ -59,7 +59,7 @@ func TestScenarios(t *testing.T) {
 }
 
 type scenario struct {
-	t     *testing.T
+	t     testing.TB
 	state *State
 	now   int64
 	out   strings.Builder

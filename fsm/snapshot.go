@@ -29,6 +29,16 @@ func (s *State) Snapshot(w io.Writer) error {
 		}
 	}
 
+	s.eachRecord(write)
+	write(&Record_Trailer{&Trailer{Records: count}})
+	if err != nil {
+		return fmt.Errorf("write snapshot: %w", err)
+	}
+	return out.Flush()
+}
+
+// eachRecord gives write every record but the trailer.
+func (s *State) eachRecord(write func(isRecord_Item)) {
 	write(&Record_Header{s.header})
 	write(&Record_Accounts{s.book.Accounts})
 	for node := range s.Nodes() {
@@ -75,15 +85,17 @@ func (s *State) Snapshot(w io.Writer) error {
 	for piece := range values(&s.staged) {
 		write(&Record_Piece{piece})
 	}
-	write(&Record_Trailer{&Trailer{Records: count}})
-	if err != nil {
-		return fmt.Errorf("write snapshot: %w", err)
-	}
-	return out.Flush()
 }
 
 // Restore reads a snapshot. It returns the whole state or an error, never a part.
-func Restore(r io.Reader) (*State, error) {
+func Restore(r io.Reader) (_ *State, err error) {
+	// The indexes take each record to be as Apply made it. One that is not must fail only this call,
+	// which shares nothing with any other state.
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("a record of the snapshot is malformed: %v", fault)
+		}
+	}()
 	in := bufio.NewReaderSize(r, snapshotBuffer)
 	s := New()
 	for count := uint64(0); ; count++ {
@@ -99,6 +111,8 @@ func Restore(r io.Reader) (*State, error) {
 			err = s.load(record)
 		case trailer.Records != count:
 			err = fmt.Errorf("the trailer counts %d records", trailer.Records)
+		case s.countRecords() < count:
+			err = errors.New("an earlier record is repeated")
 		default:
 			s.takeStandings(s.lastChargeTime())
 			return s, nil
@@ -107,6 +121,11 @@ func Restore(r io.Reader) (*State, error) {
 			return nil, fmt.Errorf("read record %d of snapshot: %w", count, err)
 		}
 	}
+}
+
+func (s *State) countRecords() (count uint64) {
+	s.eachRecord(func(isRecord_Item) { count++ })
+	return count
 }
 
 func (s *State) load(record *Record) error {
@@ -121,6 +140,9 @@ func (s *State) load(record *Record) error {
 	case *Record_Array:
 		s.arrays.Set(item.Array.Id, item.Array)
 	case *Record_Job:
+		if s.Blob(item.Job.Script) == nil || s.Blob(item.Job.Environment) == nil {
+			return fmt.Errorf("job %d lacks its script or its environment", item.Job.Id)
+		}
 		s.storeJob(nil, item.Job)
 	case *Record_Share:
 		s.storeShare(item.Share)

@@ -3,8 +3,10 @@ package fsm
 import (
 	"bytes"
 	"errors"
+	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
@@ -23,6 +25,26 @@ func TestTruncatedSnapshotIsRefused(t *testing.T) {
 	for length := range whole {
 		if _, err := Restore(bytes.NewReader(whole[:length])); err == nil {
 			t.Errorf("%d of %d bytes were taken for a snapshot", length, len(whole))
+		}
+	}
+}
+
+func TestRecordsThatDoNotFitAreRefused(t *testing.T) {
+	blob, node := NewBlob(nil), &Record_Node{&Node{Name: "n1"}}
+	for want, items := range map[string][]isRecord_Item{
+		"job 7 lacks its script": {&Record_Job{&Job{Id: 7}}},
+		"malformed":              {&Record_Blob{blob}, &Record_Job{&Job{Id: 7, Script: blob.Hash, Environment: blob.Hash, Run: new(Run)}}},
+		"repeated":               {node, node},
+	} {
+		items = append([]isRecord_Item{&Record_Header{founded().header}, &Record_Accounts{new(rpc.Accounts)}}, items...)
+		var snapshot bytes.Buffer
+		for _, item := range append(items, &Record_Trailer{&Trailer{Records: uint64(len(items))}}) {
+			if _, err := protodelim.MarshalTo(&snapshot, &Record{Item: item}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if _, err := Restore(&snapshot); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }
