@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -137,13 +136,13 @@ func (c *conduit) next(ctx context.Context, said *peer.RunResponse) *peer.RunRes
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for ; ctx.Err() == nil && !c.finished(); c.changed.Wait() {
-		response := &peer.RunResponse{Received: c.dealt, InputTaken: c.inputTaken}
 		if unsent := min(c.posted-said.GetSequence(), uint64(len(c.outbox))); unsent > 0 {
-			proto.Merge(response, c.outbox[uint64(len(c.outbox))-unsent])
+			response := peer.ShallowCopy(c.outbox[uint64(len(c.outbox))-unsent])
+			response.Received, response.InputTaken = c.dealt, c.inputTaken
 			return response
 		}
 		if c.dealt > said.GetReceived() || c.inputTaken > said.GetInputTaken() {
-			return response
+			return &peer.RunResponse{Received: c.dealt, InputTaken: c.inputTaken}
 		}
 	}
 	return nil

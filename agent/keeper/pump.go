@@ -7,13 +7,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/rpc/peer"
 )
 
-const (
-	pumpChunk = 64 << 10
-	// fullestPipe is the most that a pipe holds, unless root has allowed more.
-	fullestPipe = 1 << 20
-)
+// fullestPipe is the most that a pipe holds, unless root has allowed more.
+const fullestPipe = 1 << 20
 
 // pump passes on what comes from a pipe or a terminal, and reads no more while that takes.
 type pump struct {
@@ -26,7 +25,7 @@ func startPump(from *os.File, deliver func([]byte)) *pump {
 	p := &pump{from: from, caughtUp: make(chan struct{}), ended: make(chan struct{})}
 	go func() {
 		defer close(p.ended)
-		for buffer := make([]byte, pumpChunk); ; {
+		for buffer := make([]byte, peer.Chunk); ; {
 			n, err := from.Read(buffer)
 			switch {
 			case err == nil:

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/rpc"
@@ -35,7 +36,7 @@ func (l *Link) proxy(method string, caller auth.Caller, local grpc.ServerStream)
 	}
 	ctx, cancel := way.bind(ctx)
 	defer cancel()
-	remote, err := way.conn.NewStream(ctx, anyShape, method, grpc.ForceCodec(rawCodec{}))
+	remote, err := way.conn.NewStream(ctx, anyShape, method, grpc.ForceCodecV2(rawCodec{}))
 	if err != nil {
 		return err
 	}
@@ -50,7 +51,7 @@ func (l *Link) proxy(method string, caller auth.Caller, local grpc.ServerStream)
 // copyRequests fails only if the local side does. A remote failure is for copyResponses to find.
 func copyRequests(remote grpc.ClientStream, local grpc.ServerStream) error {
 	for {
-		var request []byte
+		var request mem.BufferSlice
 		if err := local.RecvMsg(&request); errors.Is(err, io.EOF) {
 			return remote.CloseSend()
 		} else if err != nil {
@@ -66,7 +67,7 @@ func copyRequests(remote grpc.ClientStream, local grpc.ServerStream) error {
 
 func copyResponses(local grpc.ServerStream, remote grpc.ClientStream) error {
 	for {
-		var response []byte
+		var response mem.BufferSlice
 		if err := remote.RecvMsg(&response); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -95,7 +96,7 @@ func (l *Link) askAny(ctx context.Context, method string, local grpc.ServerStrea
 		ctx, cancel := way.bind(ctx)
 		defer cancel()
 		var a answer
-		a.err = way.conn.Invoke(ctx, method, &request, &a.response, grpc.ForceCodec(rawCodec{}))
+		a.err = way.conn.Invoke(ctx, method, &request, &a.response, grpc.ForceCodecV2(rawCodec{}))
 		answers <- a
 	}
 
@@ -120,24 +121,31 @@ func (l *Link) askAny(ctx context.Context, method string, local grpc.ServerStrea
 	return err
 }
 
-// rawCodec moves encoded messages, each a *[]byte, without looking inside.
+// rawCodec moves encoded messages without looking inside. A *mem.BufferSlice holds gRPC's own buffers, so
+// nothing is copied, and it can be sent only once. A *[]byte can be kept.
 type rawCodec struct{}
 
 func (rawCodec) Name() string { return "proto" }
 
-func (rawCodec) Marshal(message any) ([]byte, error) {
-	encoded, ok := message.(*[]byte)
-	if !ok {
-		return nil, fmt.Errorf("a %T is not an encoded message", message)
+func (rawCodec) Marshal(message any) (mem.BufferSlice, error) {
+	switch encoded := message.(type) {
+	case *mem.BufferSlice:
+		return *encoded, nil
+	case *[]byte:
+		return mem.BufferSlice{mem.SliceBuffer(*encoded)}, nil
 	}
-	return *encoded, nil
+	return nil, fmt.Errorf("a %T is not an encoded message", message)
 }
 
-func (rawCodec) Unmarshal(data []byte, message any) error {
-	encoded, ok := message.(*[]byte)
-	if !ok {
+func (rawCodec) Unmarshal(data mem.BufferSlice, message any) error {
+	switch encoded := message.(type) {
+	case *mem.BufferSlice:
+		data.Ref()
+		*encoded = data
+	case *[]byte:
+		*encoded = data.Materialize()
+	default:
 		return fmt.Errorf("a %T is not an encoded message", message)
 	}
-	*encoded = data
 	return nil
 }

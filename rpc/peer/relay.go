@@ -69,7 +69,7 @@ func (r *nodeRelay) proxy(method string, caller auth.Caller, local grpc.ServerSt
 	defer context.AfterFunc(r.serving, cancel)()
 	defer context.AfterFunc(local.Context(), func() { time.AfterFunc(farewellWait, cancel) })()
 	ctx = auth.Vouch(metadata.AppendToOutgoingContext(ctx, JobKey, md[JobKey][0]), caller)
-	remote, err := conn.NewStream(ctx, anyShape, method, grpc.ForceCodec(rawCodec{}))
+	remote, err := conn.NewStream(ctx, anyShape, method, grpc.ForceCodecV2(rawCodec{}))
 	if err == nil {
 		go func() {
 			if copyRequests(remote, local) != nil && r.serving.Err() == nil {

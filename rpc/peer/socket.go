@@ -43,7 +43,7 @@ func ServeSocket(ctx context.Context, path string, link *Link) error {
 	server := grpc.NewServer(
 		grpc.Creds(kernelCredentials{insecure.NewCredentials()}),
 		grpc.MaxRecvMsgSize(limits.Message),
-		grpc.ForceServerCodec(rawCodec{}),
+		grpc.ForceServerCodecV2(rawCodec{}),
 		grpc.UnknownServiceHandler(func(_ any, local grpc.ServerStream) error {
 			method, _ := grpc.MethodFromServerStream(local)
 			caller, err := localCallerOf(local.Context())

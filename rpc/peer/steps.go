@@ -23,7 +23,7 @@ type StepRoute func(ctx context.Context, caller auth.Caller, job uint64) (contex
 func ServeSteps(ctx context.Context, listener net.Listener, creds *auth.Credentials, route StepRoute) error {
 	server := grpc.NewServer(append(ServerOptions(),
 		grpc.Creds(credentials.NewTLS(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin))),
-		grpc.ForceServerCodec(rawCodec{}),
+		grpc.ForceServerCodecV2(rawCodec{}),
 		grpc.UnknownServiceHandler(func(_ any, incoming grpc.ServerStream) error {
 			err := passStepCall(incoming, route)
 			if err != nil && ctx.Err() != nil {
@@ -58,7 +58,7 @@ func passStepCall(incoming grpc.ServerStream, route StepRoute) error {
 	if err != nil {
 		return err
 	}
-	outgoing, err := conn.NewStream(ctx, anyShape, method, grpc.ForceCodec(rawCodec{}))
+	outgoing, err := conn.NewStream(ctx, anyShape, method, grpc.ForceCodecV2(rawCodec{}))
 	if err == nil {
 		go func() { _ = copyRequests(outgoing, incoming) }() // A broken stream shows in the responses too.
 		err = copyResponses(incoming, outgoing)
