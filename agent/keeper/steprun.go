@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -27,9 +25,10 @@ type stepRun struct {
 	nodeOfRank []int
 	conduit    *conduit
 
-	orders, input *wire.Queue[*peer.RunRequest]
-	fences        chan []byte
-	pmi           *pmi.Server
+	orders *wire.Queue[*peer.RunRequest]
+	input  *intake
+	fences chan []byte
+	pmi    *pmi.Server
 
 	// killed ends when every process must die at once. halted ends then too, and when they are to get
 	// SIGTERM: no more tasks are started.
@@ -45,7 +44,7 @@ type stepRun struct {
 
 func newStepRun(a *attempt, spec *peer.Tasks) (*stepRun, error) {
 	r := &stepRun{
-		attempt: a, spec: spec, orders: wire.NewQueue[*peer.RunRequest](), input: wire.NewQueue[*peer.RunRequest](),
+		attempt: a, spec: spec, orders: wire.NewQueue[*peer.RunRequest](), input: newIntake(),
 		fences: make(chan []byte, 1), gone: make(chan struct{}),
 	}
 	var err error
@@ -87,7 +86,8 @@ func (r *stepRun) run() {
 	}
 	var reporters sync.WaitGroup
 	r.startTasks(&reporters)
-	go r.feed(finished)
+	go r.input.feed(r.tasks, r.conduit.tookInput)
+	defer r.input.put(nil, true)
 	r.supervise()
 	r.attempt.finish(r.families()...)
 	done := r.conclude()
@@ -99,7 +99,7 @@ func (r *stepRun) run() {
 // obey takes a request of the client's, in the conduit's order.
 func (r *stepRun) obey(request *peer.RunRequest) {
 	if len(request.GetInput()) > 0 || request.GetInputClosed() {
-		r.input.Put(request)
+		r.input.put(request.GetInput(), request.GetInputClosed())
 	}
 	if fence := request.GetFence(); fence != nil {
 		select {
@@ -223,33 +223,6 @@ func (r *stepRun) measure() *peer.Measurement {
 // notify puts a line on the client's standard error.
 func (r *stepRun) notify(line string) {
 	r.conduit.post(&peer.RunResponse{Notice: fmt.Sprintf("quorate-%s: error: %s", r.attempt.plan.GetNode(), wire.Detail(line))})
-}
-
-// feed gives the client's input to every task that still reads, at the pace of the slowest.
-func (r *stepRun) feed(finished <-chan struct{}) {
-	var readers []*os.File
-	for _, t := range r.tasks {
-		if t.input != nil {
-			readers = append(readers, t.input)
-		}
-	}
-	for {
-		select {
-		case <-r.input.Ready():
-		case <-finished:
-			return
-		}
-		for _, request := range r.input.Take() {
-			readers = slices.DeleteFunc(readers, func(pipe *os.File) bool {
-				_, err := pipe.Write(request.GetInput())
-				if err == nil && request.GetInputClosed() && r.spec.GetTerminal() == nil {
-					err = pipe.Close()
-				}
-				return err != nil
-			})
-			r.conduit.tookInput(len(request.GetInput()))
-		}
-	}
 }
 
 // servePMI makes the server that the tasks find each other by.

@@ -7,15 +7,15 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
 const (
-	// inputWindow is how much input may be on its way to a node's tasks.
-	inputWindow = 256 << 10
+	// inputWindow is how much input may be on its way to a node's tasks, and so how far one task can read
+	// ahead of another.
+	inputWindow = 2 << 20
 	// lastConfirmationWait bounds the wait for a node to take the confirmation of its last message.
 	lastConfirmationWait = 2 * time.Second
 )
@@ -48,9 +48,9 @@ func (c *channel) update(change func()) {
 	c.changed.Broadcast()
 }
 
-// post queues a copy of a request. It never waits.
+// post queues a request, whose contents other channels may share. It never waits.
 func (c *channel) post(request *peer.RunRequest) {
-	request = proto.CloneOf(request)
+	request = peer.ShallowCopy(request)
 	c.update(func() {
 		if !c.closed {
 			c.posted++
@@ -129,7 +129,7 @@ func (c *channel) next(ctx context.Context, sent, confirmed uint64) *peer.RunReq
 	defer c.mu.Unlock()
 	for ; ctx.Err() == nil; c.changed.Wait() {
 		if unsent := min(c.posted-sent, uint64(len(c.outbox))); unsent > 0 {
-			request := proto.CloneOf(c.outbox[uint64(len(c.outbox))-unsent])
+			request := peer.ShallowCopy(c.outbox[uint64(len(c.outbox))-unsent])
 			request.Received = c.dealt
 			return request
 		}

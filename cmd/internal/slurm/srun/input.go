@@ -1,6 +1,7 @@
 package srun
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -16,11 +17,8 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-const (
-	inputChunk = 64 << 10
-	// backgroundPause is how often an srun in a shell's background checks whether it has the terminal.
-	backgroundPause = 250 * time.Millisecond
-)
+// backgroundPause is how often an srun in a shell's background checks whether it has the terminal.
+const backgroundPause = 250 * time.Millisecond
 
 // A mode is the value of --input, --output or --error. The zero mode is srun's own stream, for all tasks.
 type mode struct {
@@ -70,15 +68,16 @@ func (h *hub) forwardInput() {
 	})
 	// In a shell's background, a read of the terminal then fails rather than stops srun.
 	signal.Ignore(syscall.SIGTTIN)
-	for buffer := make([]byte, inputChunk); ; {
+	for buffer := make([]byte, peer.Chunk); ; {
 		n, err := os.Stdin.Read(buffer)
 		if errors.Is(err, syscall.EIO) && term.IsTerminal(syscall.Stdin) {
 			time.Sleep(backgroundPause)
 			continue
 		}
+		request := &peer.RunRequest{Input: bytes.Clone(buffer[:n]), InputClosed: err != nil}
 		for _, node := range readers {
 			node.awaitRoom(n)
-			node.post(&peer.RunRequest{Input: buffer[:n], InputClosed: err != nil})
+			node.post(request)
 		}
 		if err != nil {
 			return
