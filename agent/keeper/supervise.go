@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -113,15 +112,22 @@ func (a *attempt) supervise(over <-chan struct{}) (peer.Ending, error) {
 
 func (a *attempt) deliver(signal *rpc.Signal) {
 	number, target, script := syscall.Signal(signal.GetNumber()), signal.GetTarget(), a.script.Load()
-	if target != rpc.SignalTarget_SIGNAL_TARGET_SCRIPT {
-		a.steps.families().Signal(number)
+	if target == rpc.SignalTarget_SIGNAL_TARGET_SCRIPT {
+		if script != nil {
+			script.family.SignalRoot(number)
+		}
+		return
 	}
-	switch {
-	case script == nil:
-	case target == rpc.SignalTarget_SIGNAL_TARGET_SCRIPT:
-		script.family.SignalRoot(number)
-	case target == rpc.SignalTarget_SIGNAL_TARGET_ALL:
-		proc.Families{script.family}.Signal(number)
+	families := a.steps.families()
+	if script != nil && target == rpc.SignalTarget_SIGNAL_TARGET_ALL {
+		families = append(families, script.family)
+	}
+	switch number {
+	case syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM:
+		// An srun would only pass these on to its tasks, which have them already.
+		families.SignalExcept("srun", number)
+	default:
+		families.Signal(number)
 	}
 }
 

@@ -56,6 +56,15 @@ func (all Families) Signal(signals ...syscall.Signal) {
 	}
 }
 
+// SignalExcept sends a signal to every process but those that run a program of this name.
+func (all Families) SignalExcept(name string, signal syscall.Signal) {
+	for _, p := range all.members() {
+		if p.name != name {
+			p.signal(signal)
+		}
+	}
+}
+
 // Terminate asks every process to end, waking those that are stopped.
 func (all Families) Terminate() {
 	all.end()

@@ -24,6 +24,7 @@ type identity struct {
 
 type process struct {
 	identity
+	name            string
 	parent, session int
 	dead            bool  // only its exit status is left
 	usage           Usage // with that of the children that it has reaped
@@ -35,8 +36,9 @@ func readProcess(pid int) (process, error) {
 		return process{}, err
 	}
 	// The fields follow the name, which may itself hold any byte. proc(5) numbers the first of them 3.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) < 20 {
+	opened, closed := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
+	fields := strings.Fields(string(stat[closed+1:]))
+	if len(fields) < 20 || closed <= opened {
 		return process{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
 	}
 	field := func(number int) int {
@@ -45,6 +47,7 @@ func readProcess(pid int) (process, error) {
 	}
 	return process{
 		identity: identity{pid, time.Duration(field(22)) * tick},
+		name:     string(stat[opened+1 : closed]),
 		parent:   field(4),
 		session:  field(6),
 		// A process whose first thread has exited shows as a zombie while its other threads run.
