@@ -40,7 +40,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-o --oneliner", getopt.Flag(&s.oneLine), "a line for each record"),
 			getopt.New("-d --details", getopt.Flag(&s.details), "show what a job holds on each node"),
 			getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "do not say that there is nothing to show"),
-			getopt.New("--json", getopt.Flag(&s.json), "show jobs, nodes, partitions or reservations as JSON"),
+			getopt.New("--json", getopt.Flag(&s.json), "show jobs, steps, nodes, partitions or reservations as JSON"),
 			getopt.Ignore("-a --all", "no partition is hidden"),
 			getopt.Ignore("--hide", "no partition is hidden"),
 			getopt.Ignore("-F --future", "every node is shown"),

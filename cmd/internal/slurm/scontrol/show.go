@@ -28,7 +28,7 @@ func (s *command) entities() []verb {
 	plain := func(show func(context.Context, string) error) func(context.Context, string) error {
 		return func(ctx context.Context, name string) error {
 			if s.json {
-				return errors.New("--json goes with jobs, nodes, partitions and reservations")
+				return errors.New("--json goes with jobs, steps, nodes, partitions and reservations")
 			}
 			return show(ctx, name)
 		}
@@ -36,6 +36,7 @@ func (s *command) entities() []verb {
 	return []verb{
 		entity("jobs", 1, "[JOB]", "jobs, with their requeue counters and attempts", "slurm_load_jobs", s.showJobs),
 		entity("jobid", 4, "", "", "slurm_load_jobs", s.showJobs),
+		entity("steps", 2, "[JOB[.STEP]]", "running steps", "slurm_get_job_steps", s.showSteps),
 		entity("nodes", 1, "[HOSTS]", "nodes", "slurm_load_node", s.showNodes),
 		entity("nodename", 5, "", "", "slurm_load_node", s.showNodes),
 		entity("partitions", 2, "[NAME]", "partitions", "slurm_load_partitions", s.showPartitions),

@@ -1,0 +1,44 @@
+package scontrol
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/rpc"
+)
+
+func (s *command) showSteps(ctx context.Context, name string) error {
+	filter := &rpc.JobFilter{}
+	var names []string
+	if name != "" {
+		id, _, _ := strings.Cut(name, ".")
+		job, err := notation.ParseJob(id)
+		if err != nil {
+			return err
+		}
+		filter.Jobs, names = []*rpc.JobRef{job}, []string{name}
+	}
+	steps, err := view.LiveSteps(ctx, s.Console, s.style, filter, names...)
+	switch {
+	case err != nil:
+		return err
+	case len(steps) == 0 && name != "":
+		fmt.Fprintln(s.Out, "Job step", console.Printable(name), "not found")
+		return console.Exit(1)
+	}
+	return showAll(s, "steps", steps, s.describeStep, view.LiveStep.JSON)
+}
+
+func (s *command) describeStep(step view.LiveStep) record {
+	var r record
+	totals := step.GetTotals()
+	r.addf("StepId=%s UserId=%d StartTime=%s", step.Label(), step.Job.GetOwner().GetUid(), s.style.Time(step.GetStartTime(), unknown))
+	r.addf("State=%s Partition=%s NodeList=%s", step.GetState().Name(), step.Job.Partition(), step.GetNodes())
+	r.addf("Nodes=%d CPUs=%d Tasks=%d Name=%s Network=(null)", totals.GetNodes(), totals.GetCpus(), totals.GetTasks(), step.GetName())
+	r.addf("TRES=%s", s.style.TRES(totals))
+	return r
+}

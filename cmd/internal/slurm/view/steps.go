@@ -1,0 +1,51 @@
+package view
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/rpc"
+)
+
+// LiveStep is a step that has not ended, with its job.
+type LiveStep struct {
+	Step
+	Job Job
+}
+
+// Label returns the step's whole id, as in 12.0 or 7_3.batch.
+func (s LiveStep) Label() string { return s.Job.Label() + "." + s.ID() }
+
+// named reports whether JOB.STEP is this step, or JOB its job or its array.
+func (s LiveStep) named(name string) bool {
+	job, step, single := strings.Cut(name, ".")
+	return (!single || step == s.ID()) &&
+		(job == s.Job.Label() || job == strconv.FormatUint(s.Job.GetId(), 10) || !single && strings.HasPrefix(s.Job.Label(), job+"_"))
+}
+
+// LiveStepJSON is a LiveStep in --json.
+type LiveStepJSON struct {
+	JobID uint64 `json:"job_id"`
+	StepJSON
+}
+
+// JSON returns the step for --json.
+func (s LiveStep) JSON() LiveStepJSON { return LiveStepJSON{s.Job.GetId(), s.Step.JSON()} }
+
+// LiveSteps returns the steps of the running jobs that the filter picks, whose states it sets. Any names,
+// each JOB or JOB.STEP, narrow them further.
+func LiveSteps(ctx context.Context, c *console.Console, style *Style, filter *rpc.JobFilter, names ...string) (steps []LiveStep, err error) {
+	filter.States = []rpc.JobState{rpc.JobState_JOB_STATE_RUNNING, rpc.JobState_JOB_STATE_COMPLETING}
+	err = History(ctx, c, style, &rpc.ListHistoryRequest{Filter: filter, Steps: true}, func(job Job, all []*rpc.Step) {
+		runs := job.Runs(all)
+		for _, one := range runs[len(runs)-1].Steps {
+			if step := (LiveStep{one, job}); one.GetEndTime() == nil && (len(names) == 0 || slices.ContainsFunc(names, step.named)) {
+				steps = append(steps, step)
+			}
+		}
+	})
+	return steps, err
+}
