@@ -62,6 +62,11 @@ func TestSrunOnItsOwn(t *testing.T) {
 		{line: "srun -K -N2 sh -c '[ $SLURM_PROCID = 0 ] && exit 2; exec sleep 600'", stderr: "node2: task 1: Terminated", code: 143},
 		{line: "srun -o /dev/full echo lost", stderr: "no space left on device", code: 1},
 		{line: "srun -o missing/out true", stderr: "missing/out", code: 1},
+		{line: "srun -n1 echo a : -n1 echo b", stderr: "heterogeneous jobs are not supported", code: 1},
+		{line: "srun --mpi=list", stdout: "\tnone\n\tpmi2\nMPI plugin types are...\n"},
+		{line: "salloc -N2 --ntasks-per-node=2 -m cyclic srun -l " + where, stdout: "0: node1\n1: node2\n2: node1\n3: node2\n"},
+		{line: "head -c 2000000 /dev/zero | srun -n2 sh -c '[ $SLURM_PROCID = 0 ] && wc -c && touch read; until [ -e read ]; do sleep 0.05; done'", stdout: "2000000\n"},
+		{line: "nohup srun sh -c '" + harness.Gate("nohup") + "; echo kept' & until [ -s nohup.pid ]; do sleep 0.05; done; kill -HUP $!; touch nohup.open; wait", stdout: "kept\n"},
 		{line: "srun -r1 true", stderr: "--relative counts the nodes of a job", code: 1},
 		{line: "srun --labl true", stderr: "did you mean '--label'?", code: 255},
 		{line: "srun -p nosuch true", stderr: "Unable to allocate resources: Invalid partition name specified", code: 1},
@@ -183,6 +188,13 @@ func TestScancelReachesOneStep(t *testing.T) {
 	for _, task := range []string{"a0", "a1", "b0", "b1"} {
 		c.AwaitGate(task)
 	}
+	harness.Await(t, "three steps", func() bool {
+		return len(strings.Fields(c.Run("squeue", "-h", "-o%i", fmt.Sprint("--steps=", id)))) == 3
+	})
+	expectText(t, c.Run("scontrol", "-o", "show", "step", fmt.Sprint(id, ".1")), fmt.Sprint("StepId=", id, ".1 "), "State=RUNNING", "NodeList=node[1-2]", "Tasks=2 Name=task")
+	if got := c.Try("scontrol", "show", "step", fmt.Sprint(id, ".7")); got.Code != 1 || !strings.Contains(got.Stdout, "not found") {
+		t.Errorf("for a step that does not exist, got %+v", got)
+	}
 	c.Run("scancel", "--signal=USR1", fmt.Sprint(id, ".1"))
 	c.AwaitFile("b0.got")
 	c.AwaitFile("b1.got")
@@ -196,6 +208,23 @@ func TestScancelReachesOneStep(t *testing.T) {
 	expectText(t, c.Run("sacct", "-nP", "-j", fmt.Sprint(id), "-o", "JobID,State,ExitCode"), ".0|COMPLETED|0:0", ".1|CANCELLED|0:9")
 	if c.ReadFile("a0.got") != "" {
 		t.Error("the other step got the signal")
+	}
+}
+
+// The script's srun would pass its own signal on. Here a link by that name stands in for it, since a signal
+// that does not come twice cannot be waited for.
+func TestAFullSignalPassesOverSrun(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	c.WriteFile("listen", `trap 'echo USR1 >> $1.got' USR1; trap 'echo WINCH >> $1.got' WINCH; echo ready > $1.ready; while :; do sleep 0.05; done`)
+	id := c.Submit("--wrap", "trap : USR1; ln -s /bin/sh srun; ./srun listen srun & sh listen other & while :; do wait; done")
+	c.AwaitFile("srun.ready")
+	c.AwaitFile("other.ready")
+	c.Run("scancel", "--full", "--signal=USR1", fmt.Sprint(id))
+	c.AwaitFile("other.got")
+	c.Run("scancel", "--full", "--signal=WINCH", fmt.Sprint(id))
+	if got := c.AwaitFile("srun.got"); got != "WINCH" {
+		t.Errorf("srun got %q", got)
 	}
 }
 

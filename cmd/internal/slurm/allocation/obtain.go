@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"sync"
 	"syscall"
 	"time"
@@ -81,8 +82,8 @@ func (o Order) take(ctx context.Context, cluster *client.Client, id uint64) (Job
 			}
 		}
 		select {
-		case signal := <-o.Signals:
-			return Job{}, nil, interrupted(signal)
+		case received := <-o.Signals:
+			return Job{}, nil, interrupted(received)
 		case <-time.After(relaunchPause):
 		}
 	}
@@ -100,8 +101,18 @@ func hopeless(job *rpc.Job) error {
 	return nil
 }
 
-func interrupted(signal os.Signal) error {
-	number, _ := signal.(syscall.Signal)
+// Interrupts returns the signals that ask the command to end. Under nohup, SIGHUP is not among them.
+func Interrupts() chan os.Signal {
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	return signals
+}
+
+func interrupted(received os.Signal) error {
+	number, _ := received.(syscall.Signal)
 	return console.Exit(128 + int(number))
 }
 
@@ -124,8 +135,8 @@ func (o Order) await(ctx context.Context, cluster *client.Client, id uint64, que
 		select {
 		case err := <-answered:
 			return reply.GetJob(), err
-		case signal := <-o.Signals:
-			return nil, interrupted(signal)
+		case received := <-o.Signals:
+			return nil, interrupted(received)
 		case <-slow:
 			switch job, _ := lookUp(ctx, cluster, id); {
 			case job != nil && (job.GetState() != rpc.JobState_JOB_STATE_PENDING || hopeless(job) != nil):
@@ -151,8 +162,8 @@ var errNeverReady = errors.New("the attempt ended before its nodes were ready")
 func (j Job) hold(ctx context.Context, signals <-chan os.Signal) (*Held, error) {
 	held := &Held{Claim: Stake(ctx, j, j.Steps.Hold, &peer.HoldRequest{})}
 	select {
-	case signal := <-signals:
-		return nil, interrupted(signal)
+	case received := <-signals:
+		return nil, interrupted(received)
 	case ready, open := <-held.Responses:
 		if !open && held.Err() != nil && status.Code(held.Err()) != codes.NotFound {
 			return nil, held.Err()

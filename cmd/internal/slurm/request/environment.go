@@ -89,6 +89,9 @@ func (r *Request) Environment() [][]byte {
 			set(name, name+"="+value)
 		}
 	}
+	if r.distribution != "" {
+		set("SLURM_DISTRIBUTION", "SLURM_DISTRIBUTION="+r.distribution)
+	}
 	if r.export.text != "" {
 		set("SLURM_EXPORT_ENV", "SLURM_EXPORT_ENV="+r.export.text)
 	}

@@ -30,6 +30,7 @@ type Request struct {
 	propagate     []resourceLimit
 	export        export
 	tasksPerGPU   uint32
+	distribution  string
 
 	gres, gpus, gpusPerNode, gpusPerTask gpuCount
 

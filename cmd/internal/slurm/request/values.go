@@ -22,6 +22,12 @@ import (
 
 const maxCount = math.MaxInt32
 
+// Component is the argument that begins another part of a heterogeneous job.
+const Component = ":"
+
+// ErrHeterogeneous refuses a Component.
+var ErrHeterogeneous = errors.New("heterogeneous jobs are not supported, and a lone : asks for one")
+
 // refusedAs reports a Setter's error as the cluster's refusal, for the values that Slurm leaves to its
 // controller to check.
 func refusedAs(problem rpc.Problem, set getopt.Setter) getopt.Setter {
@@ -149,6 +155,18 @@ func parseExclusive(s string) (bool, error) {
 		return false, fmt.Errorf("--exclusive=%.40s is not supported: plain --exclusive gives the job whole nodes", s)
 	}
 	return true, nil
+}
+
+// ParseDistribution reads the first level of a distribution as block or cyclic. The other levels are about
+// sockets and cores.
+func ParseDistribution(value string) (string, error) {
+	switch method := strings.ToLower(value[:strings.IndexAny(value+":", ":,")]); method {
+	case "block", "*", "pack", "nopack":
+		return "block", nil
+	case "cyclic":
+		return method, nil
+	}
+	return "", fmt.Errorf("%.40q is neither block nor cyclic", value)
 }
 
 func parseHosts(s string) (string, error) {

@@ -76,8 +76,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
-	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
+	signals := allocation.Interrupts()
 	defer signal.Stop(signals)
 	job, held, err := allocation.Obtain(ctx, s.Console, allocation.Order{
 		Spec: spec, Hold: s.request.Hold, Within: s.immediate, Signals: signals,
@@ -109,6 +108,9 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 
 // spec applies the options afresh, so that the request can tell variables from the command line.
 func (s *command) spec(line getopt.Line) (*rpc.JobSpec, error) {
+	if len(line.Operands) > 0 && line.Operands[0] == request.Component {
+		return nil, request.ErrHeterogeneous
+	}
 	if s.noShell && len(line.Operands) > 0 {
 		return nil, errors.New("--no-shell runs no command")
 	}

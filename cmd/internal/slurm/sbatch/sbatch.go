@@ -67,6 +67,9 @@ func (s *command) setArray(value string) (err error) {
 }
 
 func (s *command) run(ctx context.Context, line getopt.Line) error {
+	if len(line.Operands) > 0 && line.Operands[0] == request.Component {
+		return request.ErrHeterogeneous
+	}
 	script, err := s.load(line.Operands)
 	if err != nil {
 		return err

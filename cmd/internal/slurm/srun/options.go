@@ -9,16 +9,18 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
 	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/request"
 )
 
 // settings are the options that srun has beyond those of a job.
 type settings struct {
 	jobID                             uint64
 	immediate, wait                   time.Duration
-	input, output, errorOutput        string
+	input, output, errorOutput, mpi   string
+	distribution                      string
 	relative                          uint32
-	cyclic, exact, overlap            bool
-	overcommit, noPMI, pty            bool
+	exact, overlap                    bool
+	overcommit, pty                   bool
 	label, unbuffered, killOnBadExit  bool
 	quiet, quitOnInterrupt, interrupt bool
 }
@@ -41,12 +43,12 @@ func (s *settings) options() getopt.Table {
 		getopt.New("--pty", getopt.Flag(&s.pty), "give rank 0 a terminal"),
 		getopt.New("-K --kill-on-bad-exit[=0|1] $SLURM_KILL_BAD_EXIT", getopt.Parsed(&s.killOnBadExit, parseSwitch), "end the step when a task fails"),
 		getopt.New("-W --wait=SECONDS $SLURM_WAIT", getopt.Parsed(&s.wait, allocation.ParseSeconds), "end the step this long after its first task has ended"),
-		getopt.New("-m --distribution=METHOD", getopt.Parsed(&s.cyclic, parseCyclic), "deal ranks to nodes in a block each, or cyclic"),
+		getopt.New("-m --distribution=METHOD $SLURM_DISTRIBUTION", getopt.Parsed(&s.distribution, request.ParseDistribution), "deal ranks to nodes in a block each, or cyclic"),
 		getopt.New("-r --relative=N", getopt.Parsed(&s.relative, parseNumber[uint32]), "leave out the job's first N nodes"),
 		getopt.New("--exact $SLURM_EXACT", getopt.Flag(&s.exact), "take only the tasks' CPUs, and leave the rest to other steps; in a job, --exclusive does too"),
 		getopt.New("--overlap $SLURM_OVERLAP", getopt.Flag(&s.overlap), "share CPUs, memory and GPUs with other steps"),
 		getopt.New("-O --overcommit $SLURM_OVERCOMMIT", getopt.Flag(&s.overcommit), "allow more tasks than CPUs"),
-		getopt.New("--mpi=TYPE $SLURM_MPI_TYPE", getopt.Parsed(&s.noPMI, parseNoPMI), "pmi2, the default, serves PMI-1 and PMI-2; none serves nothing"),
+		getopt.New("--mpi=TYPE $SLURM_MPI_TYPE", getopt.Parsed(&s.mpi, parseMPI), "pmi2, the default, serves PMI-1 and PMI-2; none serves nothing; list names them"),
 		getopt.New("--external-launcher $SLURM_EXTERNAL_LAUNCHER", s.setExternalLauncher, "for an MPI's own daemons: --overlap --overcommit --mpi=none"),
 		getopt.New("--quit-on-interrupt", getopt.Flag(&s.quitOnInterrupt), "kill the step at the first Ctrl-C"),
 		getopt.New("-X --disable-status $SLURM_DISABLE_STATUS", getopt.Flag(&s.interrupt), "pass the first Ctrl-C on to the tasks"),
@@ -74,7 +76,7 @@ func (s *settings) options() getopt.Table {
 }
 
 func (s *settings) setExternalLauncher(string) error {
-	s.overlap, s.overcommit, s.noPMI = true, true, true
+	s.overlap, s.overcommit, s.mpi = true, true, "none"
 	return nil
 }
 
@@ -93,23 +95,12 @@ func parseSwitch(value string) (bool, error) {
 	return value != "0", nil
 }
 
-// parseCyclic reads the first level of a distribution. The others are about sockets and cores.
-func parseCyclic(value string) (bool, error) {
-	switch method := strings.ToLower(value[:strings.IndexAny(value+":", ":,")]); method {
-	case "block", "*":
-		return false, nil
-	case "cyclic":
-		return true, nil
-	}
-	return false, fmt.Errorf("%.40q is neither block nor cyclic", value)
-}
-
-func parseNoPMI(value string) (bool, error) {
+func parseMPI(value string) (string, error) {
 	switch value = strings.ToLower(value); {
-	case value == "none" || value == "pmi2":
-		return value == "none", nil
+	case value == "none" || value == "pmi2" || value == "list":
+		return value, nil
 	case strings.HasPrefix(value, "pmix"):
-		return false, errors.New("PMIx is not supported: start Open MPI programs with mpirun inside the job, and MPICH programs with srun or mpiexec")
+		return "", errors.New("PMIx is not supported: start Open MPI programs with mpirun inside the job, and MPICH programs with srun or mpiexec")
 	}
-	return false, fmt.Errorf("%.40q is not a type of MPI: the types are pmi2 and none", value)
+	return "", fmt.Errorf("%.40q is not a type of MPI: the types are pmi2 and none", value)
 }

@@ -50,7 +50,7 @@ func (s *command) ownShape() *peer.StepShape {
 	return &peer.StepShape{
 		Name: s.spec.GetName(), Tasks: asked.GetTasks(), TasksPerNode: asked.GetTasksPerNode(),
 		CpusPerTask: asked.GetCpusPerTask(), GpusPerTask: asked.GetGpusPerTask(),
-		Cyclic: s.cyclic, Exact: s.exact, Overlap: s.overlap, Overcommit: s.overcommit,
+		Cyclic: s.distribution == "cyclic", Exact: s.exact, Overlap: s.overlap, Overcommit: s.overcommit,
 	}
 }
 
@@ -76,6 +76,10 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 	shape.Gpus, shape.GpusPerNode, shape.CpusPerGpu = asked.GetGpus(), asked.GetGpusPerNode(), asked.GetCpusPerGpu()
 	shape.Exact = shape.Exact || asked.GetExclusive()
 	shape.Immediate = s.immediate == time.Second
+	// A shell that asks for no share of its own would otherwise keep all of the job from the steps started in it.
+	if s.pty && !shape.Exact && cmp.Or(shape.CpusPerTask, shape.CpusPerGpu, shape.Gpus, shape.GpusPerNode, shape.GpusPerTask) == 0 {
+		shape.Overlap = true
+	}
 
 	if shape.Tasks == 0 && shape.TasksPerNode == 0 {
 		shape.TasksPerNode = job.count("SLURM_NTASKS_PER_NODE")
@@ -101,7 +105,7 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
 	tasks := &peer.Tasks{
 		Layout: layout, WorkDir: s.spec.GetWorkDir(), Umask: s.spec.GetUmask(), Limits: s.spec.GetResourceLimits(),
-		Environment: s.request.Environment(), Pmi: !s.noPMI && !s.pty,
+		Environment: s.request.Environment(), Pmi: s.mpi != "none" && !s.pty,
 		Append: s.spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_APPEND,
 	}
 	if limit := s.spec.GetResources().GetTimeLimit(); s.jobID != 0 && limit.AsDuration() > 0 {

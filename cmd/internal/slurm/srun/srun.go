@@ -9,7 +9,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -78,6 +77,8 @@ func (s *command) infof(format string, args ...any) {
 func (s *command) read(line getopt.Line) (err error) {
 	if s.program = line.Operands; len(s.program) == 0 {
 		return console.Exit(1, "srun: fatal: No command given to execute.")
+	} else if slices.Contains(s.program, request.Component) {
+		return request.ErrHeterogeneous
 	}
 	s.request.Reset(s.Console)
 	if err := errors.Join(s.request.ApplyEnvironment(s.table.FromEnvironment(s.LookupEnv)), getopt.Apply(line.Uses)); err != nil {
@@ -91,12 +92,15 @@ func (s *command) read(line getopt.Line) (err error) {
 }
 
 func (s *command) run(ctx context.Context, line getopt.Line) error {
+	if s.mpi == "list" {
+		fmt.Fprint(s.Out, "MPI plugin types are...\n\tnone\n\tpmi2\n")
+		return nil
+	}
 	if err := s.read(line); err != nil {
 		return err
 	}
 	s.settlePTY()
-	s.signals = make(chan os.Signal, 16)
-	signal.Notify(s.signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
+	s.signals = allocation.Interrupts()
 	defer signal.Stop(s.signals)
 	ctx, abandon := context.WithCancel(ctx) // whatever is still held when srun fails
 	defer abandon()
