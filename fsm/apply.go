@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/rpc"
 )
@@ -47,6 +48,7 @@ type Effects struct {
 type txn struct {
 	*State
 	now     int64
+	stamp   *timestamppb.Timestamp // now, for the records of this command to share
 	actor   *Actor
 	effects Effects
 	// moved holds jobs that started or finished, and whose waiters have yet to hear of it.
@@ -70,7 +72,7 @@ func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
 			cmd.Version, s.ClusterVersion()), Effects{}
 	}
 
-	t := &txn{State: s, now: cmd.Time, actor: cmd.Actor}
+	t := &txn{State: s, now: cmd.Time, stamp: Timestamp(cmd.Time), actor: cmd.Actor}
 	result := t.dispatch(cmd)
 	t.wakeWaiters()
 	t.issueReboots()

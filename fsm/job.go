@@ -105,7 +105,7 @@ func (j *Job) editRun() *Run {
 
 // record appends an event to an edited job, naming the user who gave the command, if any.
 func (t *txn) record(job *Job, kind rpc.JobEventKind, detail string) {
-	event := &rpc.JobEvent{Time: Timestamp(t.now), Kind: kind, Actor: t.actor.GetName(), Detail: detail}
+	event := &rpc.JobEvent{Time: t.stamp, Kind: kind, Actor: t.actor.GetName(), Detail: detail}
 	events := appendLatest(job.Events, event, maxEvents)
 	if len(job.Events) == maxEvents {
 		events[0] = job.Events[0] // the submission stays

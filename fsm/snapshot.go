@@ -61,8 +61,8 @@ func (s *State) eachRecord(write func(isRecord_Item)) {
 	for reservation := range s.Reservations() {
 		write(&Record_Reservation{reservation})
 	}
-	for answer := range values(&s.answers) {
-		write(&Record_Answer{answer})
+	for key, answer := range s.answers.Scan {
+		write(&Record_Answer{answer.record(key)})
 	}
 	for track := range values(&s.tracks) {
 		write(&Record_Track{track})
@@ -143,6 +143,7 @@ func (s *State) load(record *Record) error {
 		if s.Blob(item.Job.Script) == nil || s.Blob(item.Job.Environment) == nil {
 			return fmt.Errorf("job %d lacks its script or its environment", item.Job.Id)
 		}
+		s.shareParts(item.Job)
 		s.storeJob(nil, item.Job)
 	case *Record_Share:
 		s.storeShare(item.Share)

@@ -24,7 +24,7 @@ type State struct {
 	shares       btree.Map[string, nodeShares]
 	blobs        btree.Map[string, countedBlob]
 	reservations btree.Map[string, *rpc.Reservation]
-	answers      btree.Map[string, *Answer]
+	answers      btree.Map[string, keptAnswer]
 	tracks       btree.Map[uint32, *Track]
 	charges      btree.Map[string, *Charge]
 	steps        index[*rpc.Step]
@@ -35,6 +35,7 @@ type State struct {
 	staged       btree.Map[int, *Piece]
 
 	// The indexes.
+	lastJobs     btree.Map[uint32, *Job] // by owner, as it was when new
 	groups       btree.Map[string, countedGroup]
 	queue        index[queueEntry]
 	running      index[*Running]
@@ -94,6 +95,7 @@ func (s *State) Fork() *State {
 	isolate(&f.answers)
 	isolate(&f.tracks)
 	isolate(&f.groups)
+	isolate(&f.lastJobs)
 	isolate(&f.licenses)
 	isolate(&f.charges)
 	isolate(&f.events)

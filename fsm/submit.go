@@ -29,6 +29,7 @@ func (t *txn) submit(cmd *Submit) *Result {
 		NotBefore:        Nanos(cmd.Spec.BeginTime),
 		DependencyStates: presetStates(cmd.Spec),
 	}
+	t.shareParts(job)
 	if array := cmd.Spec.Array; array != nil {
 		t.makeArray(job, array)
 	}

@@ -803,7 +803,10 @@ type ListJobsRequest struct {
 	// The most jobs to return. Zero, or more than 5,000, means 5,000.
 	PageSize uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before.
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Send only what a listing of the queue shows, which is several times quicker. Of the spec that is the name,
+	// partitions, account and quality of service. The owner's group, reason_detail and eligible_time are left out.
+	Brief         bool `protobuf:"varint,5,opt,name=brief,proto3" json:"brief,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -864,6 +867,13 @@ func (x *ListJobsRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListJobsRequest) GetBrief() bool {
+	if x != nil {
+		return x.Brief
+	}
+	return false
 }
 
 // ListJobsResponse is one page of jobs.
@@ -2364,13 +2374,14 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\rGetJobRequest\x12$\n" +
 	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\"3\n" +
 	"\x0eGetJobResponse\x12!\n" +
-	"\x03job\x18\x01 \x01(\v2\x0f.quorate.v1.JobR\x03job\"\x96\x01\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.quorate.v1.JobR\x03job\"\xac\x01\n" +
 	"\x0fListJobsRequest\x12-\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12\x18\n" +
 	"\adetails\x18\x02 \x01(\bR\adetails\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"\xa5\x01\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x14\n" +
+	"\x05brief\x18\x05 \x01(\bR\x05brief\"\xa5\x01\n" +
 	"\x10ListJobsResponse\x12#\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0f.quorate.v1.JobR\x04jobs\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +

@@ -53,6 +53,7 @@ func New(options ...Option) (*Client, error) {
 			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
 			MinConnectTimeout: DefaultPatience,
 		}),
+		grpc.WithStaticStreamWindowSize(limits.Window), grpc.WithStaticConnWindowSize(limits.Window),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.Message)),
 		grpc.WithUnaryInterceptor(retrier{patience: s.patience, remote: s.remote != nil}.call),
 	)...)

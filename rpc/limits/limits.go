@@ -60,11 +60,15 @@ const (
 	Year = 2200
 	// Document is the size of the cluster document in bytes.
 	Document = 4 << 20
-	// Import is the size in bytes of a slurm.conf with all its includes, and ImportFiles their number. A
-	// file counts each time it is included.
-	Import, ImportFiles = 16 << 20, 1000
+	// Import is the size in bytes of a slurm.conf with all its includes. A file counts each time it is included.
+	Import = 16 << 20
+	// ImportFiles is the number of those files.
+	ImportFiles = 1000
 	// Trace is the size of a workload trace in bytes, once it is decompressed.
 	Trace = 256 << 20
+	// Window is how many bytes may be under way on a gRPC stream or connection. Left to find that out by itself,
+	// gRPC sends a ping with nearly every call.
+	Window = 1 << 20
 	// Message is the size of one gRPC message in bytes.
 	Message = 16 << 20
 	// Entries is the number of messages and entries of lists within one request.

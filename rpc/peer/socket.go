@@ -44,6 +44,7 @@ func ServeSocket(ctx context.Context, path string, link *Link) error {
 		grpc.Creds(kernelCredentials{insecure.NewCredentials()}),
 		grpc.MaxRecvMsgSize(limits.Message),
 		grpc.ForceServerCodecV2(rawCodec{}),
+		grpc.StaticStreamWindowSize(limits.Window), grpc.StaticConnWindowSize(limits.Window),
 		grpc.UnknownServiceHandler(func(_ any, local grpc.ServerStream) error {
 			method, _ := grpc.MethodFromServerStream(local)
 			caller, err := localCallerOf(local.Context())

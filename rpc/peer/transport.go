@@ -33,6 +33,8 @@ var errStopping = status.Error(codes.Unavailable, "this daemon is stopping")
 func ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(limits.Message),
+		grpc.ReadBufferSize(0), // TLS has one, and there is a connection for each node
+		grpc.StaticStreamWindowSize(limits.Window), grpc.StaticConnWindowSize(limits.Window),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2, PermitWithoutStream: true}),
 	}
@@ -46,6 +48,7 @@ func dial(config *tls.Config, address string) (*grpc.ClientConn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}),
 		grpc.WithIdleTimeout(0),
+		grpc.WithStaticStreamWindowSize(limits.Window), grpc.WithStaticConnWindowSize(limits.Window),
 		// A lease may be as short as 2 s, so a controller that returns must be found well within that.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 25 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 400 * time.Millisecond},

@@ -16,21 +16,45 @@ const listedAttempts = 64
 
 // describeJob returns a stored job as the caller may see it. The forecast is used only if it waits.
 func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
-	out := &rpc.Job{
-		Id:             job.Id,
-		Spec:           withDependencyStates(job),
-		Owner:          &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name, Group: job.Owner.Group},
-		State:          job.State,
-		Array:          view.Array(job.ArrayId).Info(job),
-		SubmitTime:     fsm.Timestamp(job.SubmitTime),
-		EligibleTime:   fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore)),
-		Attempts:       job.Attempts[max(0, len(job.Attempts)-listedAttempts):],
-		CancelledByUid: job.CancelledBy,
-		Priority:       1,
-	}
+	out := describeStanding(view, forecast, job, details)
+	out.Spec, out.EligibleTime = withDependencyStates(job), fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore))
+	out.Owner = &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name, Group: job.Owner.Group}
 	if len(job.Spec.SubmitLine)+len(job.Spec.Arguments) > 0 && !c.mayReadScript(job) {
 		out.Spec = proto.CloneOf(out.Spec)
 		out.Spec.SubmitLine, out.Spec.Arguments = nil, nil
+	}
+	return out
+}
+
+// abridger describes jobs for a brief listing. Neighbours that share their spec or owner share the short form.
+type abridger struct {
+	last  *fsm.Job
+	spec  *rpc.JobSpec
+	owner *rpc.User
+}
+
+func (a *abridger) describe(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
+	if spec := job.Spec; spec != a.last.GetSpec() {
+		a.spec = &rpc.JobSpec{Name: spec.Name, Partitions: spec.Partitions, Account: spec.Account, Qos: spec.Qos}
+	}
+	if job.Owner != a.last.GetOwner() {
+		a.owner = &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name}
+	}
+	out := describeStanding(view, forecast, job, details)
+	a.last, out.Spec, out.Owner, out.ReasonDetail = job, a.spec, a.owner, ""
+	return out
+}
+
+// describeStanding returns all but what the job asked for and who owns it.
+func describeStanding(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
+	out := &rpc.Job{
+		Id:             job.Id,
+		State:          job.State,
+		Array:          view.Array(job.ArrayId).Info(job),
+		SubmitTime:     fsm.Timestamp(job.SubmitTime),
+		Attempts:       job.Attempts[max(0, len(job.Attempts)-listedAttempts):],
+		CancelledByUid: job.CancelledBy,
+		Priority:       1,
 	}
 	if details {
 		out.Requeues, out.Events = view.RequeueCounters(job), job.Events

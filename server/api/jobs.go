@@ -64,8 +64,14 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 		return nil, err
 	}
 	response, size, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, 0, s.forecasts.of(view)
+	c, brief := callOf(ctx), abridger{}
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
-		job := callOf(ctx).describeJob(view, forecast, match.Job, request.Details)
+		var job *rpc.Job
+		if request.Brief {
+			job = brief.describe(view, forecast, match.Job, request.Details)
+		} else {
+			job = c.describeJob(view, forecast, match.Job, request.Details)
+		}
 		if job.Array != nil {
 			job.Array.Tasks = match.Tasks
 		}

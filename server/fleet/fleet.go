@@ -8,6 +8,8 @@ import (
 	"github.com/quorate/quorate/server/replica"
 )
 
+const restFactor, longestRest = 4, 250 * time.Millisecond
+
 // Fleet runs one term's roll of the nodes.
 type Fleet struct {
 	service *Service
@@ -28,15 +30,19 @@ func newFleet(service *Service, term *replica.Term) *Fleet {
 func (f *Fleet) Run(ctx context.Context) error {
 	defer f.service.current.CompareAndSwap(f, nil)
 	for {
+		began := time.Now()
 		pause, err := f.roll.Review(ctx)
 		if err != nil {
 			return err
 		}
+		due := time.After(pause)
+		// A review looks at every node. While thousands come and go, it must leave the processor to them.
+		time.Sleep(min(restFactor*time.Since(began), pause, longestRest))
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-f.changed:
-		case <-time.After(pause):
+		case <-due:
 		}
 	}
 }

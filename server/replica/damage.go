@@ -93,6 +93,8 @@ func (d strictDisk) must(err error, what string) error {
 	return nil
 }
 
+const deleteStep = 2048
+
 const writing = "write its log; make room on that disk or replace it, and start the controller again"
 
 func (d strictDisk) StoreLog(entry *raft.Log) error { return d.must(d.disk.StoreLog(entry), writing) }
@@ -102,7 +104,18 @@ func (d strictDisk) StoreLogs(entries []*raft.Log) error {
 }
 
 func (d strictDisk) DeleteRange(first, last uint64) error {
-	return d.must(d.disk.DeleteRange(first, last), writing)
+	// Bolt's cursor passes again over each page that it has emptied, and appends wait meanwhile. So the
+	// front of the log goes in small steps, after any of which it is whole. Its end must go at once.
+	oldest, oldestErr := d.FirstIndex()
+	newest, newestErr := d.LastIndex()
+	err := errors.Join(oldestErr, newestErr)
+	for front := first <= oldest && last < newest; err == nil && front && last-first > deleteStep; first += deleteStep {
+		err = d.disk.DeleteRange(first, first+deleteStep-1)
+	}
+	if err == nil {
+		err = d.disk.DeleteRange(first, last)
+	}
+	return d.must(err, writing)
 }
 
 func (d strictDisk) Set(key, value []byte) error { return d.must(d.disk.Set(key, value), writing) }

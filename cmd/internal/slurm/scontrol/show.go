@@ -121,7 +121,7 @@ func (s *command) showJobs(ctx context.Context, id string) error {
 			return console.Exit(1, "scontrol_print_job error: Invalid job id specified")
 		}
 	}
-	jobs, err := view.Jobs(ctx, s.Console, s.style, filter, true)
+	jobs, err := view.Jobs(ctx, s.Console, s.style, &rpc.ListJobsRequest{Filter: filter, Details: true})
 	if err != nil {
 		return err
 	}

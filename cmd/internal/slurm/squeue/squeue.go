@@ -21,7 +21,9 @@ const (
 	defaultFormat = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 	longFormat    = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
 	startFormat   = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R"
-	loadFailed    = "slurm_load_jobs error: "
+	// briefFields are the letters of the fields that a brief listing fills.
+	briefFields = "iAFKjuUaqPtTrRQpVSeMlLNBYDC"
+	loadFailed  = "slurm_load_jobs error: "
 )
 
 type command struct {
@@ -115,8 +117,9 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
+	brief := !s.JSON && len(s.licenses) == 0 && layout.HasOnly(briefFields) && order.HasOnly(briefFields)
 	return s.Repeat(ctx, s.interval, func() error {
-		jobs, err := s.list(ctx)
+		jobs, err := s.list(ctx, brief)
 		if err != nil {
 			return err
 		}
@@ -130,20 +133,20 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	})
 }
 
-func (s *command) list(ctx context.Context) ([]view.Job, error) {
+func (s *command) list(ctx context.Context, brief bool) ([]view.Job, error) {
 	if len(s.filter.States) == 0 {
 		_, err := s.Client(ctx)
 		return nil, err
 	}
 	style := view.NewStyle(s.Console)
 	style.NoConvert = s.noConvert
-	jobs, err := view.Jobs(ctx, s.Console, style, &s.filter, s.start)
+	jobs, err := view.Jobs(ctx, s.Console, style, &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start, Brief: brief})
 	if unknownUser(err) {
 		if err = s.dropUnknownUsers(ctx); err != nil || len(s.filter.Users) == 0 {
 			s.filter.States = nil // with no users left, the filter must not come to match everyone
 			return nil, err
 		}
-		jobs, err = view.Jobs(ctx, s.Console, style, &s.filter, s.start)
+		jobs, err = view.Jobs(ctx, s.Console, style, &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start, Brief: brief})
 	}
 	if err != nil {
 		return nil, err

@@ -137,6 +137,11 @@ func (s Set[R]) Order(list string) (Order[R], error) {
 	return order, nil
 }
 
+// HasOnly reports whether each of the order's fields has one of these letters.
+func (o Order[R]) HasOnly(letters string) bool {
+	return !slices.ContainsFunc(o, func(key sortKey[R]) bool { return strings.IndexByte(letters, key.field.Letter) < 0 })
+}
+
 // Sort returns the rows in order. Rows that tie keep the order that they had.
 func (o Order[R]) Sort(rows []R) []R {
 	type value struct {

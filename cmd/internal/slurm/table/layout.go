@@ -141,6 +141,11 @@ func (l Layout[R]) Has(letters string) bool {
 	return slices.ContainsFunc(l.columns, func(c column[R]) bool { return strings.IndexByte(letters, c.field.Letter) >= 0 })
 }
 
+// HasOnly reports whether each of the layout's fields has one of these letters.
+func (l Layout[R]) HasOnly(letters string) bool {
+	return !slices.ContainsFunc(l.columns, func(c column[R]) bool { return strings.IndexByte(letters, c.field.Letter) < 0 })
+}
+
 // Print writes a line for each row, after the header if that is wanted. The writer should be buffered.
 func (l Layout[R]) Print(out io.Writer, header bool, rows []R) error {
 	columns := l.grown(rows)

@@ -4,6 +4,10 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/cmd/internal/slurm/console"
@@ -31,27 +35,52 @@ func (s *Style) Time(t *timestamppb.Timestamp, unset string) string {
 	return notation.FormatTime(t.AsTime(), s.Now, s.TimeFormat)
 }
 
-// Jobs returns every job that the request picks, and sets the style's clock to the leader's.
-func Jobs(ctx context.Context, c *console.Console, style *Style, filter *rpc.JobFilter, details bool) ([]Job, error) {
+// Jobs returns every job that the request picks, and sets the style's clock to the leader's. Each page is
+// decoded while the cluster makes the next.
+func Jobs(ctx context.Context, c *console.Console, style *Style, request *rpc.ListJobsRequest) ([]Job, error) {
 	cluster, err := c.Client(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var jobs []Job
-	for token := ""; ; {
-		page, err := cluster.ListJobs(ctx, &rpc.ListJobsRequest{Filter: filter, Details: details, PageToken: token})
-		if err != nil {
+	var pages []*rpc.ListJobsResponse
+	var decoding errgroup.Group
+	for request := proto.CloneOf(request); len(pages) == 0 || request.PageToken != ""; {
+		undecoded, page := new(emptypb.Empty), new(rpc.ListJobsResponse)
+		if err := cluster.Connection().Invoke(ctx, rpc.JobService_ListJobs_FullMethodName, request, undecoded); err != nil {
 			return nil, err
 		}
+		encoded := undecoded.ProtoReflect().GetUnknown()
+		decoding.Go(func() error { return proto.Unmarshal(encoded, page) })
+		pages, request.PageToken = append(pages, page), nextPageToken(encoded)
+	}
+	if err := decoding.Wait(); err != nil {
+		return nil, err
+	}
+	jobs := make([]Job, 0, len(pages)*len(pages[0].GetJobs()))
+	for _, page := range pages {
 		if page.GetNow() != nil {
 			style.Now = page.GetNow().AsTime().Local()
 		}
 		for _, job := range page.GetJobs() {
 			jobs = append(jobs, NewJob(job, style))
 		}
-		if token = page.GetNextPageToken(); token == "" {
-			return jobs, nil
+	}
+	return jobs, nil
+}
+
+// nextPageToken finds that field of an encoded ListJobsResponse.
+func nextPageToken(encoded []byte) string {
+	wanted := new(rpc.ListJobsResponse).ProtoReflect().Descriptor().Fields().ByName("next_page_token").Number()
+	for {
+		number, _, length := protowire.ConsumeField(encoded)
+		if length < 0 {
+			return ""
 		}
+		if number == wanted {
+			token, _ := protowire.ConsumeString(encoded[protowire.SizeTag(number):])
+			return token
+		}
+		encoded = encoded[length:]
 	}
 }
 

@@ -1,0 +1,42 @@
+package server
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// Go lets a heap double between collections. That is too often for a small state and too much for a large one,
+// whose records end up spread thinly over pages that can never be given back. A controller allows a third.
+const (
+	leastHeadroom, mostHeadroom = 32 << 20, 256 << 20
+	leastGCPercent              = 20
+	// A controller is at rest once it has allocated less than restingBytes in each of restingRounds seconds.
+	restingBytes, restingRounds = 4 << 20, 3
+)
+
+// paceMemory keeps the collector's headroom within bounds, and returns the garbage of a burst to the system
+// once the controller is at rest. It leaves both to an operator who has set GOGC.
+func paceMemory(ctx context.Context) error {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	var allocated, freedAt uint64
+	for resting := 0; os.Getenv("GOGC") == "" && ctx.Err() == nil; {
+		metrics.Read(samples)
+		live, total := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
+		debug.SetGCPercent(max(int(100*min(max(live/3, leastHeadroom), mostHeadroom)/live), leastGCPercent))
+		if resting++; total-allocated >= restingBytes {
+			resting = 0
+		}
+		if allocated = total; resting >= restingRounds && total-freedAt > max(live, 2*leastHeadroom) {
+			debug.FreeOSMemory()
+			freedAt = total
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+	return nil
+}
