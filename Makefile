@@ -1,6 +1,6 @@
 # Building and testing need only Go and make. The other tools are fetched and cached by go run.
-GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-BUF           := go run github.com/bufbuild/buf/cmd/buf@v1.75.0
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+BUF           ?= go run github.com/bufbuild/buf/cmd/buf@v1.75.0
 NFPM          := go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 # The programs are static. Tests are built the same way, so that the two share what is compiled.
@@ -83,7 +83,7 @@ test-browser: ## Drive the dashboard in headless Chromium; needs .ci/install
 
 .PHONY: test-upgrade
 test-upgrade: ## Upgrade a busy cluster, from the commit FROM or from this tree
-	FROM=$(FROM) go test -tags upgrade -count 1 ./integration/upgrade
+	FROM=$(FROM) go test -tags upgrade -count 1 -timeout 20m ./integration/upgrade
 
 DURATION ?= 90s
 SEED     ?= 1
@@ -99,8 +99,10 @@ fuzz: ## Run each fuzz test in turn, for FUZZTIME
 		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
 	done
 
-bench: ## Measure failover and submission on a real cluster
-	go test -run '^$$' -bench . ./integration/...
+BENCH ?= Jobs|Queue|Failover
+
+bench: ## Run the benchmarks that BENCH matches; SLURM is the words that run a command on a Slurm to compare with
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./integration/bench -slurm '$(SLURM)'
 
 lint: ## Lint the Go code and the protos, and check their format
 	go vet -tags root,traces,clients,sites,install,upgrade,faults ./...
