@@ -141,7 +141,7 @@ func (c *checker) resourceLimits(config *rpc.Config) {
 
 func (c *checker) submitRules(all []*rpc.SubmitRule) {
 	for _, rule := range all {
-		if fault, ok := errors.AsType[*rules.Fault](rules.Check(rule)); ok && fault.InSet {
+		if fault, ok := errors.AsType[*rules.KeyError](rules.Check(rule)); ok && fault.InSet {
 			c.fail(rule.Set, fault.Key, "%w", fault.Err)
 		} else if ok {
 			c.fail(rule, fault.Key, "%w", fault.Err)

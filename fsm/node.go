@@ -130,11 +130,12 @@ func (t *txn) updateNodes(cmd *UpdateNodes) *Result {
 		}
 	}
 	for _, name := range cmd.Nodes {
-		if t.actor == nil {
+		switch {
+		case t.actor == nil:
 			t.drainFor(name, cmd.Reason)
-		} else if cmd.Action == rpc.NodeAction_NODE_ACTION_REBOOT || cmd.Action == rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT {
+		case cmd.Action == rpc.NodeAction_NODE_ACTION_REBOOT || cmd.Action == rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT:
 			t.changeReboot(name, cmd)
-		} else {
+		default:
 			t.act(name, cmd.Action, cmd.Reason)
 		}
 	}

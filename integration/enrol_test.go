@@ -135,10 +135,10 @@ func TestAnUpgradeThatCannotSucceedRestartsNothing(t *testing.T) {
 	harness.Await(t, "ctl2 to attend", func() bool { return strings.Contains(first.Try("quorate", "hosts", "list").Stdout, "ctl2") })
 	first.Try("quorate", "upgrade", "--force", "--dry-run").Refused(t, "nothing was restarted", "two controllers")
 
-	if err := os.WriteFile(node.Settings(), []byte("log_levle: debug\n"), 0o600); err != nil {
+	if err := os.WriteFile(node.Settings(), []byte("log_loudness: debug\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	first.Try("quorate", "upgrade", "--force", "--hosts=n1").Refused(t, "nothing was restarted", "n1: ", `unknown key "log_levle"`)
+	first.Try("quorate", "upgrade", "--force", "--hosts=n1").Refused(t, "nothing was restarted", "n1: ", `unknown key "log_loudness"`)
 }
 
 func TestCertificatesRenewAndARevokedHostIsShutOut(t *testing.T) {

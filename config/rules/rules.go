@@ -34,29 +34,30 @@ type assignment struct {
 	apply func(Job, *rpc.JobSpec) error
 }
 
-// Fault is an error in one key of a rule.
-type Fault struct {
+// KeyError is an error in one key of a rule.
+type KeyError struct {
 	Key   protoreflect.Name
 	InSet bool // the key is one of those under "set"
 	Err   error
 }
 
-func (f *Fault) Error() string { return fmt.Sprintf("%s: %v", f.Key, f.Err) }
+func (f *KeyError) Error() string { return fmt.Sprintf("%s: %v", f.Key, f.Err) }
 
-// Check returns a *Fault if a rule does not compile.
+// Check returns a *KeyError if a rule does not compile.
 func Check(source *rpc.SubmitRule) error {
 	_, err := Compile([]*rpc.SubmitRule{source})
 	return err
 }
 
-// Compile type-checks rules. Its error is a *Fault.
+// Compile type-checks rules. Its error is a *KeyError.
 func Compile(sources []*rpc.SubmitRule) (Set, error) {
 	set := make(Set, len(sources))
 	for i, source := range sources {
-		r, err := &set[i], error(nil)
+		r := &set[i]
+		var err error
 		if source.When != "" {
 			if r.when, err = compile[bool](source.When); err != nil {
-				return nil, &Fault{Key: "when", Err: err}
+				return nil, &KeyError{Key: "when", Err: err}
 			}
 		}
 		fields := source.Set
@@ -70,7 +71,7 @@ func Compile(sources []*rpc.SubmitRule) (Set, error) {
 			assign(r, "nice", fields.GetNice(), func(spec *rpc.JobSpec, v int) { spec.Nice = int32(min(max(v, math.MinInt32), math.MaxInt32)) }),
 		)
 		if r.reject = source.Reject; err == nil && (r.reject == "") == (len(r.sets) == 0) {
-			err = &Fault{Key: "reject", Err: errors.New("a rule either sets fields or rejects, and this one does neither or both")}
+			err = &KeyError{Key: "reject", Err: errors.New("a rule either sets fields or rejects, and this one does neither or both")}
 		}
 		if err != nil {
 			return nil, err
@@ -114,7 +115,7 @@ func assign[T any](r *rule, key protoreflect.Name, source string, set func(*rpc.
 	}
 	program, err := compile[T](source)
 	if err != nil {
-		return &Fault{Key: key, InSet: true, Err: err}
+		return &KeyError{Key: key, InSet: true, Err: err}
 	}
 	r.sets = append(r.sets, assignment{key, func(job Job, spec *rpc.JobSpec) error {
 		value, err := run[T](program, job)

@@ -78,7 +78,7 @@ func (n *node) startAgent() {
 }
 
 func (a *agent) kill() {
-	a.dead, a.node.agent = true, nil
+	a.dead, a.agent = true, nil
 	for _, k := range a.keepers {
 		if l := a.links[k.id]; l != nil {
 			l.toKeeper.send(func() { k.hungUp(l) })

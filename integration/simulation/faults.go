@@ -30,7 +30,7 @@ var controllerFaults = []fault{
 		return w.cut(w.hosts[:len(w.controllers)], w.hosts[len(w.controllers):], true)
 	}},
 	{"clock jump", func(w *world) func() {
-		h, jump := pick(w, w.someController().host, pick(w, w.hosts...)), pick[time.Duration](w, -1, 1)*w.upTo(pick(w, w.lease, 5*time.Minute))
+		h, jump := pick(w, w.someController().host, pick(w, w.hosts...)), time.Duration(pick(w, -1, 1))*w.upTo(pick(w, w.lease, 5*time.Minute))
 		h.skew, w.clocksJumped = h.skew+jump, true
 		return func() { h.skew -= jump }
 	}},

@@ -83,7 +83,7 @@ func (t *term) end() {
 	if t.over {
 		return
 	}
-	t.over, t.controller.term = true, nil
+	t.over, t.term = true, nil
 	for _, task := range t.tasks {
 		task.cancel()
 	}

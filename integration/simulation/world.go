@@ -110,8 +110,8 @@ func run(seed uint64, log io.Writer) (result outcome) {
 func newWorld(seed uint64, log io.Writer) *world {
 	w := &world{log: log, submissions: map[string]*submission{}}
 	w.random, w.seen, w.raft.world = rand.New(rand.NewPCG(seed, 0)), map[string]int{}, w
-	w.lease, w.fumbles = pick[time.Duration](w, 4, 6, 10)*time.Second, pick(w, 0, 0.01, 0.05)
-	w.diskTime, w.hookTime = pick[time.Duration](w, 2, 100)*time.Millisecond, pick[time.Duration](w, 1, 500)*time.Millisecond
+	w.lease, w.fumbles = time.Duration(pick(w, 4, 6, 10))*time.Second, pick(w, 0, 0.01, 0.05)
+	w.diskTime, w.hookTime = time.Duration(pick(w, 2, 100))*time.Millisecond, time.Duration(pick(w, 1, 500))*time.Millisecond
 	w.audit = audit{world: w, state: fsm.New(), assigned: map[place]bool{}, answered: map[string]bool{}, usage: map[string]float64{}}
 	w.evidence = evidence{
 		world: w, begun: map[place]bool{}, failedLaunch: map[wire.Key]bool{}, scripts: map[wire.Key]*work{}, ran: map[string]bool{},

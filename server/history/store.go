@@ -120,7 +120,10 @@ func (s *Store) Add(ctx context.Context, archives []*fsm.Archive, through uint64
 			return err
 		}
 		_, err := insert(tx, func(yield func(*fsm.Archive, error) bool) {
-			for i := 0; i < len(archives) && yield(archives[i], nil); i++ {
+			for _, archive := range archives {
+				if !yield(archive, nil) {
+					return
+				}
 			}
 		})
 		return err

@@ -38,7 +38,7 @@ backup there is replaced once the new one has been checked.`,
 		if err != nil {
 			return fmt.Errorf("write beside %s: %w", path, errors.Unwrap(err))
 		}
-		defer os.Remove(temp.Name())
+		defer func() { _ = os.Remove(temp.Name()) }() // it is gone if it was renamed
 		defer temp.Close()
 		if err := whileUnreachable(cmd.Context(), func() error { return download(cmd.Context(), cluster, *keys, temp) }); err != nil {
 			return err
