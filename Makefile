@@ -48,7 +48,7 @@ run: build ## Start a cluster and run a job on it; on a terminal, stay in a shel
 	@bin/quorate dev run -- sh -c "$$DEMO" sh "$${SHELL:-sh}"
 
 test: ## Run the tests that an ordinary user can
-	go test ./...
+	go test -parallel 4 ./...
 
 .PHONY: simulation
 simulation: SEEDS ?= 1-10000
