@@ -19,8 +19,10 @@ import (
 
 func TestScriptStartsInItsSurroundings(t *testing.T) {
 	b := newBench(t)
+	// Signals from 32 on are left out: glibc's posix_spawn, which make uses, hands on its own two as ignored.
 	order := b.order(1, `echo "$(id -u):$(id -g) $PWD $(umask) $1|$2 $A $B $C"; stat -c '%a %u' "$0" 1.out; cat
-tr '\0' '\n' </proc/$$/environ | grep -a BASH_FUNC; echo $(ls /proc/self/fd); grep SigIgn /proc/self/status; echo oops >&2; exit 7`)
+tr '\0' '\n' </proc/$$/environ | grep -a BASH_FUNC; echo $(ls /proc/self/fd); echo ignored $((0x$(sed -n 's/^SigIgn:.//p' /proc/self/status) & 0x7fffffff))
+echo oops >&2; exit 7`)
 	script := order.Plan.Script
 	script.Umask, script.Arguments = 0o027, [][]byte{[]byte("a b"), {0xff}}
 	script.Environment = append(script.Environment, []byte("A=old"), []byte("A=\xfe"), []byte("B=own"), []byte("BASH_FUNC_f%%=() { :; }"))
@@ -33,7 +35,7 @@ tr '\0' '\n' </proc/$$/environ | grep -a BASH_FUNC; echo $(ls /proc/self/fd); gr
 	}
 	uid, gid := owner().GetUid(), owner().GetGroup().GetGid()
 	b.holds("1.out", fmt.Sprintf("%d:%d %s 0027 a b|\xff \xfe own default\n500 %[1]d\n640 %[1]d\ninput\n"+
-		"BASH_FUNC_f%%%%=() { :; }\n0 1 2 3\nSigIgn:\t0000000000000000\n", uid, gid, b.work))
+		"BASH_FUNC_f%%%%=() { :; }\n0 1 2 3\nignored 0\n", uid, gid, b.work))
 	b.holds("err", "oops\n")
 }
 
