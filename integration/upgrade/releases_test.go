@@ -66,7 +66,7 @@ func buildNext(t *testing.T) string {
 		"rpc/release/release.go": edited(t, "rpc/release/release.go", `Version = ".*"`, `Version = "`+nextVersion+`"`),
 		"rpc/release/cluster.go": edited(t, "rpc/release/cluster.go", `MaxClusterVersion = \d+`, fmt.Sprint("MaxClusterVersion = ", version)),
 		"fsm/apply.go":           edited(t, "fsm/apply.go", `case \*Command_Note:`, "case *Command_SkipJobIds:\nt.header.NextJobId += op.SkipJobIds\n$0"),
-		"server/api/server.go":   edited(t, "server/api/server.go", `rpc.RegisterAdminServiceServer\(server, s\)`, "$0\nserver.RegisterService(&nextService, s)"),
+		"server/api/server.go":   edited(t, "server/api/server.go", `rpc.RegisterAdminServiceServer\((\w+), s\)`, "$0\n${1}.RegisterService(&nextService, s)"),
 		"server/api/next.go":     fmt.Sprintf(nextService, newCall, version, skipped),
 	}
 	var overlay struct{ Replace map[string]string }
