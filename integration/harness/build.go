@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -25,7 +27,17 @@ func Main(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	if err := os.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+filepath.Join(scratch, "race")); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
 	code := m.Run()
+	races, _ := filepath.Glob(filepath.Join(scratch, "race.*"))
+	for _, race := range races {
+		report, _ := os.ReadFile(race)
+		fmt.Fprintf(os.Stderr, "a daemon or a command has a data race:\n%s", report)
+		code = 1
+	}
 	if err := os.RemoveAll(scratch); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
@@ -33,7 +45,8 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-// Quorate returns the path of a quorate built from this source, with quorate-slurm beside it.
+// Quorate returns the path of a quorate built from this source, with quorate-slurm beside it. Under
+// go test -race, both have the race detector too.
 func Quorate(t testing.TB) string {
 	t.Helper()
 	if err := build(); err != nil {
@@ -50,6 +63,9 @@ var build = sync.OnceValue(func() error {
 	root := filepath.Dir(strings.TrimSpace(string(module)))
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(scratch, "bin")+"/", "./cmd/...")
 	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		cmd.Args, cmd.Env = slices.Insert(cmd.Args, 2, "-race"), append(cmd.Env, "CGO_ENABLED=1")
+	}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, output)
 	}
