@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -17,17 +18,22 @@ type leases struct {
 
 	saved     *wire.Witnesses
 	suggested *peer.WitnessSet
+	strangers bool          // the suggestion waits for gossip to say where its members are
 	renewed   time.Duration // when the keepers were last asked for offers; zero to ask at once
 }
 
 // renew asks the keepers for offers if that is due, and returns when it next is.
 func (l *leases) renew(now time.Duration) time.Duration {
-	if l.renewed == 0 || now >= l.renewed+l.tenure.interval() {
+	interval := l.tenure.interval()
+	if l.strangers {
+		interval = min(interval, time.Second)
+	}
+	if l.renewed == 0 || now >= l.renewed+interval {
 		l.renewed = now
 		l.node.keepers.askOffers(now)
 		l.save(l.tenure.proposed) // Addresses come and change by gossip.
 	}
-	return l.renewed + l.tenure.interval()
+	return l.renewed + interval
 }
 
 func (l *leases) keeperJoined(id string) { l.tenure.offers[id], l.renewed = nil, 0 }
@@ -65,7 +71,10 @@ func (l *leases) offered(keeper string, offer *wire.Offer) {
 // keepers then learn that they must fence together with a lease that lets their jobs live.
 func (l *leases) confirmed(lease *peer.Lease) {
 	l.witness.led(l.node.host.Uptime(), lease.GetLength().AsDuration())
-	changing := l.tenure.wants(l.suggested) && l.save(l.suggested)
+	// A witness that cannot be asked would cost the node its jobs in the first outage of the controllers.
+	wanted := l.tenure.wants(l.suggested)
+	l.strangers = wanted && slices.ContainsFunc(l.suggested.GetNames(), func(name string) bool { return l.node.host.Address(name) == "" })
+	changing := wanted && !l.strangers && l.save(l.suggested)
 	if changing {
 		l.tenure.proposed = l.suggested
 	}

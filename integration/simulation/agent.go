@@ -165,7 +165,7 @@ func (a *agent) TellNode(name string, word *wire.Testimony) {
 }
 
 // Address implements reconcile.Host.
-func (*agent) Address(string) string { return "" }
+func (*agent) Address(name string) string { return name }
 
 // SaveWitnesses implements reconcile.Host.
 func (a *agent) SaveWitnesses(witnesses *wire.Witnesses) error {
