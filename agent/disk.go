@@ -20,7 +20,9 @@ const (
 func watchDisk(ctx context.Context, n *node, dir string) {
 	for {
 		var disk unix.Statfs_t
-		if unix.Statfs(dir, &disk) == nil && disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < leastRoom {
+		err := unix.Statfs(dir, &disk)
+		// A file system that does not count blocks or files gives zero for their total.
+		if err == nil && (disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < leastRoom || disk.Files > 0 && disk.Ffree == 0) {
 			n.inbox.Put(func() { n.decider.Drain(fmt.Sprintf("The disk of %s is full", dir)) })
 		}
 		select {

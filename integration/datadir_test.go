@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/quorate/quorate/integration/harness"
@@ -21,7 +22,7 @@ import (
 // editLog opens the log of a controller that is stopped.
 func editLog(t *testing.T, dataDir string, edit func(*raftboltdb.BoltStore) error) {
 	t.Helper()
-	store, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(dataDir, "raft.db"), MsgpackUseNewTimeFormat: true})
+	store, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(dataDir, "raft.db"), MsgpackUseNewTimeFormat: true, BoltOptions: &bbolt.Options{NoFreelistSync: true}})
 	if err == nil {
 		err = errors.Join(edit(store), store.Close())
 	}
@@ -60,6 +61,20 @@ func TestADataDirectoryThatWillNotDoSaysWhy(t *testing.T) {
 	start().Refused(t, "is locked by another controller")
 	first.Kill(syscall.SIGTERM)
 	start("--data-dir", other.DataDir()).Refused(t, "belongs to another cluster")
+
+	// Keys that are out of order, on pages that are sound.
+	path := filepath.Join(first.DataDir(), "raft.db")
+	editLog(t, first.DataDir(), func(store *raftboltdb.BoltStore) error {
+		return errors.Join(store.Set([]byte("zz-large"), make([]byte, 3000)), store.Set([]byte("zz-last"), make([]byte, 3000)))
+	})
+	whole, err := os.ReadFile(path)
+	if err := errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(whole, []byte("zz-last"), []byte("AA-last")), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	start().Refused(t, "it is damaged")
+	if err := os.WriteFile(path, whole, 0o600); err != nil {
+		t.Fatal(err)
+	}
 
 	editLog(t, first.DataDir(), func(store *raftboltdb.BoltStore) error { return store.SetUint64([]byte("quorate.format"), 99) })
 	start().Refused(t, "written by a newer release", "its format is 99")

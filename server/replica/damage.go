@@ -54,15 +54,28 @@ func (l checkedLog) GetLog(index uint64, entry *raft.Log) error {
 	return nil
 }
 
-// checkPages walks a log's file. Opening it for writing does that too, but on a goroutine of bolt's own,
-// where the panic over a bad page could not be caught.
-func checkPages(path string) (err error) {
+// openLog opens a log's file, or makes it. Bolt panics over a damaged one.
+func openLog(path string) (store *raftboltdb.BoltStore, err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v: %w", cause, errDamaged)
 		}
 	}()
+	if err := checkPages(path); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	return raftboltdb.New(raftboltdb.Options{
+		Path:                    path,
+		MsgpackUseNewTimeFormat: true,
+		// The free list is rebuilt at each start rather than rewritten at each commit. Data is still synced.
+		BoltOptions: &bbolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
+	})
+}
+
+// checkPages walks a log's file. Opening it for writing does that too, but on a goroutine of bolt's own,
+// where the panic over a bad page could not be caught.
+func checkPages(path string) error {
 	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: lockWait})
 	if _, isPath := errors.AsType[*os.PathError](err); isPath || errors.Is(err, errLocked) {
 		return err

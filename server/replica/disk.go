@@ -12,7 +12,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/quorate/quorate/fsm"
@@ -43,16 +42,7 @@ type disk struct {
 
 func openFiles(dir string, log *slog.Logger) (*disk, error) {
 	path := filepath.Join(dir, logFile)
-	var store *raftboltdb.BoltStore
-	err := checkPages(path)
-	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		store, err = raftboltdb.New(raftboltdb.Options{
-			Path:                    path,
-			MsgpackUseNewTimeFormat: true,
-			// The free list is rebuilt at each start rather than rewritten at each commit. Data is still synced.
-			BoltOptions: &bbolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-		})
-	}
+	store, err := openLog(path)
 	switch {
 	case errors.Is(err, errLocked):
 		return nil, fmt.Errorf("%s is locked by another controller", path)
