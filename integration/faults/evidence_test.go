@@ -56,6 +56,8 @@ func (s *site) readEvidence() map[attemptID]*sighting {
 func (s *site) audit(submitted map[string]submission) (jobs, requeues int) {
 	s.t.Helper()
 	seen, tasks, charged := s.readEvidence(), map[string]int{}, 0.0
+	// A fault may make an srun fail, which is then the job's true end. But most must get to take their locks.
+	surplus := map[bool]int{} // by whether a job has several nodes: those that did their work, less those that did not
 	for job, err := range s.login.client.Jobs(s.t.Context(), &rpc.ListJobsRequest{Details: true}) {
 		if err != nil {
 			s.t.Fatal(err)
@@ -69,6 +71,14 @@ func (s *site) audit(submitted map[string]submission) (jobs, requeues int) {
 		tasks[job.Spec.Name]++
 		jobs, requeues = jobs+1, requeues+len(job.Attempts)-1
 		charged += s.auditJob(job, seen)
+		if several := job.Totals.GetNodes() > 1; len(job.Attempts) > 0 && fmt.Sprint(job.Attempts[len(job.Attempts)-1].ExitCode) == string(job.Spec.Arguments[1]) {
+			surplus[several]++
+		} else {
+			surplus[several]--
+		}
+	}
+	if surplus[false] <= 0 || surplus[true] <= 0 {
+		s.t.Errorf("most jobs of one kind did not do their work: %v", surplus)
 	}
 	for name, submission := range submitted {
 		if tasks[name] != submission.tasks {
@@ -78,10 +88,9 @@ func (s *site) audit(submitted map[string]submission) (jobs, requeues int) {
 	for id := range seen {
 		s.t.Errorf("attempt %d of job %d ran, and the cluster does not know it", id.number, id.job)
 	}
-	for share, err := range s.login.client.Shares(s.t.Context(), new(rpc.ListSharesRequest)) {
-		if err != nil || math.Abs(share.Usage-charged) > 1+charged/1000 {
-			s.t.Errorf("the attempts come to a usage of %.1f, and the tree has %v, %v", charged, share, err)
-		}
+	tree, err := s.login.client.ListShares(s.t.Context(), new(rpc.ListSharesRequest))
+	if shares := tree.GetShares(); len(shares) == 0 || math.Abs(shares[len(shares)-1].Usage-charged) > 1+charged/1000 {
+		s.t.Errorf("the attempts come to a usage of %.1f, and the tree has %v, %v", charged, shares, err)
 	}
 	return jobs, requeues
 }

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"context"
 	"flag"
 	"math/rand/v2"
 	"strings"
@@ -56,6 +57,7 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 	users.Wait()
 
 	harness.Await(t, "every job to finish", func() bool {
+		n.resumeNodes()
 		unfinished := &rpc.JobFilter{States: []rpc.JobState{rpc.JobState_JOB_STATE_PENDING, rpc.JobState_JOB_STATE_RUNNING, rpc.JobState_JOB_STATE_COMPLETING}}
 		for job, err := range s.login.client.Jobs(t.Context(), &rpc.ListJobsRequest{Filter: unfinished}) {
 			if err != nil || !strings.HasPrefix(job.Spec.Name, "register") {
@@ -75,7 +77,9 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 
 func TestFullDisks(t *testing.T) {
 	s := newSite(t)
-	ctx, cluster := t.Context(), s.login.client
+	ctx, cancel := context.WithTimeout(t.Context(), 3*harness.Patience)
+	defer cancel()
+	cluster := s.login.client
 	submit := func(name string, script ...string) uint64 {
 		request := jobRequest(name)
 		request.Spec.Resources.RequiredNodes, request.Script = "node1", []byte("#!/bin/sh\n"+strings.Join(script, "\n"))
@@ -110,6 +114,7 @@ func TestFullDisks(t *testing.T) {
 	node.signal("KILL")
 	node.awaitStop()
 	node.Run("touch /home/gated.open")
+	harness.Await(t, "the job to exit", func() bool { return node.Try("kill -0 $(cat /home/gated.pid)").Code != 0 })
 	node.start()
 	if outcome, err := cluster.Wait(ctx, job); err != nil || outcome.ExitCode != 7 {
 		t.Errorf("the job ended as %v, %v", outcome, err)

@@ -128,27 +128,22 @@ func (n *nemesis) heal() {
 			}
 			h.start()
 		}
-		back := 0
-		for node, err := range n.login.client.Nodes(n.t.Context(), nil) {
-			if err != nil {
-				return false
-			}
-			if node.Drain != nil {
-				n.resume(node)
-			} else if node.Responding && node.Down == nil {
-				back++
-			}
-		}
-		return back == len(n.nodes)
+		n.resumeNodes()
+		return n.whole()
 	})
-	n.awaitWhole()
 	clear(n.mayStop)
 }
 
-func (n *nemesis) resume(node *rpc.Node) {
-	if node.Drain.Reason != diskFull {
-		n.t.Fatalf("%s was drained: %s", node.Name, node.Drain.Reason)
+// resumeNodes takes back the nodes that drained themselves. One that was cut off may do so late.
+func (n *nemesis) resumeNodes() {
+	for node, err := range n.login.client.Nodes(n.t.Context(), nil) {
+		if err != nil || node.Drain == nil {
+			continue
+		}
+		if node.Drain.Reason != diskFull {
+			n.t.Fatalf("%s was drained: %s", node.Name, node.Drain.Reason)
+		}
+		// The next look shows whether it worked.
+		_, _ = n.login.client.UpdateNodes(n.t.Context(), &rpc.UpdateNodesRequest{Nodes: node.Name, Action: rpc.NodeAction_NODE_ACTION_UNDRAIN})
 	}
-	// The next look shows whether it worked.
-	_, _ = n.login.client.UpdateNodes(n.t.Context(), &rpc.UpdateNodesRequest{Nodes: node.Name, Action: rpc.NodeAction_NODE_ACTION_UNDRAIN})
 }

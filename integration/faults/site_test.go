@@ -102,11 +102,13 @@ func (s *site) hosts() []*host { return slices.Concat(s.controllers, s.nodes, []
 // awaitWhole waits until every controller votes and answers, and every node is in service.
 func (s *site) awaitWhole() {
 	s.t.Helper()
-	harness.Await(s.t, "the whole cluster", func() bool {
-		status, err := s.login.client.GetStatus(s.t.Context(), new(rpc.GetStatusRequest))
-		return err == nil && status.Leader != "" && status.NodesInService == 4 && len(status.Controllers) == 3 &&
-			!slices.ContainsFunc(status.Controllers, func(c *rpc.Controller) bool { return !c.Reachable || !c.Voter })
-	})
+	harness.Await(s.t, "the whole cluster", s.whole)
+}
+
+func (s *site) whole() bool {
+	status, err := s.login.client.GetStatus(s.t.Context(), new(rpc.GetStatusRequest))
+	return err == nil && status.Leader != "" && status.NodesInService == 4 && len(status.Controllers) == 3 &&
+		!slices.ContainsFunc(status.Controllers, func(c *rpc.Controller) bool { return !c.Reachable || !c.Voter })
 }
 
 // leader returns the controller that leads, or the first if none does.
@@ -140,7 +142,7 @@ func (h *host) awaitStop() {
 }
 
 func (h *host) fillDisk() {
-	h.Try("fallocate -l $(($(stat -f -c '%a * %S' /var/lib/quorate))) /var/lib/quorate/filler")
+	h.Try("fallocate -l $(($(stat -f -c '%a * %S' /var/lib/quorate))) /var/lib/quorate/filler; cat /dev/zero >>/var/lib/quorate/filler")
 }
 
 func (h *host) emptyDisk() { h.Run("rm -f /var/lib/quorate/filler") }

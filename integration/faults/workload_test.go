@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/quorate/quorate/integration/harness"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 )
@@ -23,8 +24,8 @@ type submission struct {
 
 // persist repeats a call while the cluster cannot be reached. A change must carry its request id.
 func persist[R any](ctx context.Context, call func() (R, error)) (R, error) {
-	for {
-		if response, err := call(); !client.Unreachable(err) || ctx.Err() != nil {
+	for giveUp := time.Now().Add(3 * harness.Patience); ; {
+		if response, err := call(); !client.Unreachable(err) || ctx.Err() != nil || time.Now().After(giveUp) {
 			return response, err
 		}
 	}
@@ -61,7 +62,7 @@ func (s *site) submitJobs(random *rand.Rand, stop <-chan struct{}) map[string]su
 		}
 		name, tasks := fmt.Sprint("job", len(submitted)), 1
 		seconds := []string{"0", "0.3", "1", "2", "2", "8"}[random.IntN(6)]
-		request := jobRequest(name, seconds, fmt.Sprint(random.IntN(3)))
+		request := jobRequest(name, seconds, fmt.Sprint(10*random.IntN(3)))
 		spec, single := request.Spec, false
 		switch kind := random.IntN(6); {
 		case kind == 0:
