@@ -3,7 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
-	"os/user"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -64,10 +64,6 @@ func TestEverySizeRunsJobsAndSurvivesAMinority(t *testing.T) {
 func TestAnyControllerTakesAnyCall(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Controllers: 3})
-	me, err := user.Current()
-	if err != nil {
-		t.Fatal(err)
-	}
 	ctx, login := asThisUser(t), keysOf(t, c, "login").ClientTLS()
 	var previous uint64
 	for _, controller := range c.Status().Controllers {
@@ -77,7 +73,7 @@ func TestAnyControllerTakesAnyCall(t *testing.T) {
 		submitted := repeatWhileUnavailable(ctx, t, jobs.SubmitJob, request).JobId
 
 		listed := repeatWhileUnavailable(ctx, t, jobs.ListJobs, &rpc.ListJobsRequest{}).Jobs
-		if last := listed[len(listed)-1]; last.Id != submitted || submitted <= previous || fmt.Sprint(last.Owner.Uid) != me.Uid {
+		if last := listed[len(listed)-1]; last.Id != submitted || submitted <= previous || int(last.Owner.Uid) != os.Getuid() {
 			t.Errorf("%s accepted job %d after %d, and lists %v", controller.Name, submitted, previous, listed)
 		}
 		previous = submitted

@@ -30,7 +30,7 @@ func (s *Server) ListDaemons(ctx context.Context, request *rpc.ListDaemonsReques
 	if err != nil {
 		return nil, err
 	}
-	response := &rpc.ListDaemonsResponse{GossipKeyRotating: view.Trust().Rotating()}
+	response := &rpc.ListDaemonsResponse{GossipKeyRotating: register.Rotating(view)}
 	for _, daemon := range register.Daemons() {
 		_, wanted := slices.BinarySearch(named, daemon.Name)
 		if !wanted && len(named) > 0 || request.PageToken != "" && hostlist.Compare(daemon.Name, request.PageToken) <= 0 {

@@ -64,6 +64,9 @@ func (r *Register) Publish() {
 	r.round(view)
 }
 
+// Rotating reports whether the gossip key is being replaced, or some attendee has yet to hear of the last step.
+func (r *Register) Rotating(view *fsm.State) bool { return !r.round(view) || view.Trust().Rotating() }
+
 // round wakes the attendees that have something to hear, and reports whether all use the present roster.
 func (r *Register) round(view *fsm.State) (settled bool) {
 	roster := r.service.Roster(view)
