@@ -118,7 +118,11 @@ func sendOversizedCommands(t *testing.T, c *harness.Cluster) {
 		"quorate token --lifetime 8d":                 "from 1s to 7d",
 	} {
 		// The cap, in KiB, is on data, since Go reserves far more address space than it uses.
-		got := c.Shell("ulimit -d 262144 && " + line)
+		memoryCap := "ulimit -d 262144 && "
+		if harness.Race() {
+			memoryCap = ""
+		}
+		got := c.Shell(memoryCap + line)
 		if got.Code <= 0 || !strings.Contains(got.Stderr, said) || len(got.Stderr) > 1000 {
 			t.Errorf("%.80s: want a short refusal that says %q; got exit status %d and %.1000s", line, said, got.Code, got.Stderr)
 		}

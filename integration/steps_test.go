@@ -356,7 +356,7 @@ func TestAGigabytePassesIntactToASlowReader(t *testing.T) {
 		}
 		if i%100 == 0 && i < size/block-allowance/block {
 			ahead, peak := kernelCount(t, writer, "io", "wchar")-i*block, kernelCount(t, fmt.Sprint(srun.Process.Pid), "status", "VmHWM")<<10
-			if ahead > allowance || peak > allowance {
+			if ahead > allowance || peak > allowance && !harness.Race() {
 				t.Fatalf("after %d MiB the task is %d MiB ahead, and srun has held %d MiB", i, ahead>>20, peak>>20)
 			}
 		}

@@ -55,6 +55,12 @@ func Quorate(t testing.TB) string {
 	return filepath.Join(scratch, "bin", "quorate")
 }
 
+// Race reports whether the programs have the race detector, whose own memory defeats any bound on theirs.
+func Race() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 var build = sync.OnceValue(func() error {
 	module, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
@@ -63,7 +69,7 @@ var build = sync.OnceValue(func() error {
 	root := filepath.Dir(strings.TrimSpace(string(module)))
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(scratch, "bin")+"/", "./cmd/...")
 	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if Race() {
 		cmd.Args, cmd.Env = slices.Insert(cmd.Args, 2, "-race"), append(cmd.Env, "CGO_ENABLED=1")
 	}
 	if output, err := cmd.CombinedOutput(); err != nil {
