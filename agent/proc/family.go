@@ -57,6 +57,8 @@ func (f *Family) Status() (Status, bool) {
 	select {
 	case <-f.exited:
 		return f.status, true
+	case <-f.gone: // which may be closed an instant sooner
+		return f.status, true
 	default:
 		return Status{}, false
 	}
