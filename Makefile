@@ -104,6 +104,8 @@ BENCH ?= Jobs|Queue|Failover
 bench: ## Run the benchmarks that BENCH matches; SLURM is the words that run a command on a Slurm to compare with
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./integration/bench -slurm '$(SLURM)'
 
+# The linter's cache holds findings with their paths, so one shared with another checkout reports that one's files.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint
 lint: ## Lint the Go code and the protos, and check their format
 	go vet -tags root,traces,clients,sites,install,upgrade,faults ./...
 	$(GOLANGCI_LINT) run
