@@ -25,7 +25,17 @@ import (
 var (
 	slurmPrefix = flag.String("slurm", "", "the words that run a command where Slurm's are on the PATH; env for this host")
 	runs        = flag.Int("runs", 3, "how often each side does each piece of work")
+	profiles    = flag.Int("pprof", 0, "the port at which the controllers serve their profiles")
 )
+
+// startThree starts a cluster of three controllers.
+func startThree(b *testing.B, options harness.Options) *harness.Cluster {
+	b.Helper()
+	if options.Controllers = 3; *profiles != 0 {
+		options.Env = append(options.Env, fmt.Sprint("QUORATE_HTTP_LISTEN=", *profiles), "QUORATE_PPROF=true")
+	}
+	return harness.Start(b, options)
+}
 
 // A side does a piece of work, and returns its figure.
 type side func(work string) float64
@@ -40,7 +50,7 @@ type comparison struct {
 
 func startFourNodes(b *testing.B, document string) *harness.Cluster {
 	b.Helper()
-	return harness.Start(b, harness.Options{Controllers: 3, Nodes: 4, CPUs: 8, MemoryMB: 16000, Config: document})
+	return startThree(b, harness.Options{Nodes: 4, CPUs: 8, MemoryMB: 16000, Config: document})
 }
 
 // driver returns a copy of this program that any user may run.

@@ -28,7 +28,7 @@ type scale struct {
 func newScale(b *testing.B, nodes int, settings ...string) *scale {
 	b.Helper()
 	document := fmt.Sprintf("partitions: [{name: batch, nodes: 'sim[1-%d]'}, {name: urgent, nodes: sim%d, tier: 2}]", nodes, nodes+1)
-	s := &scale{Cluster: harness.Start(b, harness.Options{Controllers: 3, Config: document, Env: settings}), b: b}
+	s := &scale{Cluster: startThree(b, harness.Options{Config: document, Env: settings}), b: b}
 	startAgents(b, s.Cluster, nodes+1)
 	s.like = template(b, s.Cluster)
 	s.like.Hold = false
