@@ -120,12 +120,13 @@ func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, share *fsm.Share) *pe
 }
 
 func (s *Session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
+	layout := s.roll.layoutWith(view, node.Name)
 	settings := &peer.NodeSettings{
 		Config:    s.roll.configForNodes(view.Config()),
 		Epoch:     node.Epoch,
 		Witnesses: &peer.WitnessSet{Names: node.Witnesses},
-		GpuFiles:  view.Layout().Machine(node.Name).GPUFiles,
-		Switches:  sched.Switches(view.Layout(), node.Name),
+		GpuFiles:  layout.Machine(node.Name).GPUFiles,
+		Switches:  sched.Switches(layout, node.Name),
 	}
 	settings.RebootTime = node.Reboot.GetIssueTime()
 	if better := s.suggested.Load(); better != nil && !slices.Equal(*better, node.Witnesses) {
@@ -149,4 +150,15 @@ func (r *Roll) configForNodes(config *rpc.Config) *rpc.Config {
 		r.nodeConfig.Nodes, r.nodeConfig.Partitions, r.nodeConfig.Topology = nil, nil, nil
 	}
 	return r.nodeConfig
+}
+
+// layoutWith returns a layout of the view's configuration that has the node. Its hardware may be out of date:
+// each node that joins changes that, and thousands that join together must not each wait for a new layout.
+func (r *Roll) layoutWith(view *fsm.State, node string) *fsm.Layout {
+	layout := r.layout.Load()
+	if layout == nil || layout.Config != view.Config() || layout.Machine(node) == nil {
+		layout = view.Layout()
+		r.layout.Store(layout)
+	}
+	return layout
 }

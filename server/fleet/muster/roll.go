@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -35,6 +36,7 @@ type Options struct {
 // Roll is the nodes as one term's leader knows them.
 type Roll struct {
 	Options
+	layout atomic.Pointer[fsm.Layout] // for layoutWith
 
 	mu       sync.Mutex
 	sessions map[string]*Session
