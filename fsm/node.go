@@ -15,6 +15,9 @@ func (n *Node) InService() bool {
 	return n.GetResponding() && n.Draining() == nil && n.Down == nil && n.BackoffUntil == 0
 }
 
+// NodeCount returns how many nodes have a record.
+func (s *State) NodeCount() int { return s.nodes.Len() }
+
 // OutOfService yields the nodes that have a record but take no new jobs. A Machine that has no record
 // takes none either.
 func (s *State) OutOfService() iter.Seq[string] { return s.unavailable.all() }

@@ -6,6 +6,12 @@ import (
 	"time"
 )
 
+// NodeTurn is the time between one compute node's hearing of a new leader and the next one's.
+const NodeTurn = 500 * time.Microsecond
+
+// TimeToTell returns how long a new leader takes to tell so many compute nodes of itself.
+func TimeToTell(nodes int) time.Duration { return time.Duration(nodes) * NodeTurn }
+
 const (
 	// electionWait is how long after losing the leader a Link expects to hear from the next one itself.
 	electionWait = time.Second

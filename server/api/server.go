@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -50,6 +51,7 @@ type Server struct {
 	log       *slog.Logger
 	tokens    *auth.Tokens
 	rates     rateLimiter
+	nodeTurns *rate.Limiter // to hear of a change of standing
 	restoring sync.Mutex
 	forecasts forecastCache
 	rules     ruleCache
@@ -73,6 +75,7 @@ func New(settings config.Daemon, parts Parts, log *slog.Logger) *Server {
 	return &Server{
 		settings: settings, replica: parts.Replica, link: parts.Link, group: parts.Group, hosts: parts.Hosts, history: parts.History,
 		authority: parts.Authority, tokens: parts.Authority.Tokens(), users: directory.New(), log: log,
+		nodeTurns: rate.NewLimiter(rate.Every(peer.NodeTurn), nodesAtOnce),
 	}
 }
 

@@ -73,22 +73,3 @@ func (s *Server) agentVersions() (versions []*rpc.AgentVersion) {
 func (s *Server) Describe(context.Context, *peer.DescribeRequest) (*peer.DescribeResponse, error) {
 	return s.group.Describe(), nil
 }
-
-// WatchLeader implements peer.ControllerServiceServer.
-func (s *Server) WatchLeader(_ *peer.WatchLeaderRequest, stream peer.ControllerService_WatchLeaderServer) error {
-	for {
-		standing, changed := s.replica.Standing()
-		response := &peer.WatchLeaderResponse{Following: standing.Following}
-		if standing.Term != nil {
-			response.LeadingTerm = standing.Term.Number
-		}
-		if err := stream.Send(response); err != nil {
-			return err
-		}
-		select {
-		case <-changed:
-		case <-stream.Context().Done():
-			return nil
-		}
-	}
-}

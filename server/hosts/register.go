@@ -20,8 +20,10 @@ import (
 )
 
 const (
-	roundPause = 200 * time.Millisecond
-	// gathering is how long the daemons have to find a new leader, before it takes those present for all.
+	// A round looks at every attendee, so the pause after it grows with what it took.
+	roundPause, restFactor = 200 * time.Millisecond, 100
+	// gathering is how long the daemons have to come to a new leader once it has told the last, before it takes
+	// those present for all.
 	gathering = 2 * time.Second
 	// inspectionWait bounds the wait for daemons to look at their programs.
 	inspectionWait = 25 * time.Second
@@ -31,7 +33,7 @@ const (
 type Register struct {
 	service     *Service
 	term        *replica.Term
-	began       time.Time
+	gathered    time.Time // when the time for gathering ends
 	inspections atomic.Uint64
 
 	mu        sync.Mutex
@@ -44,7 +46,10 @@ type Register struct {
 func (r *Register) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		view, _ := r.term.State()
-		if trust := view.Trust(); r.round(view) && trust.Rotating() && time.Since(r.began) > gathering {
+		began := time.Now()
+		settled := r.round(view)
+		pause := max(roundPause, min(restFactor*time.Since(began), gathering))
+		if trust := view.Trust(); settled && trust.Rotating() && time.Now().After(r.gathered) {
 			step := &fsm.AdvanceGossipKey{Revision: trust.Revision}
 			if _, err := r.term.Propose(ctx, &fsm.Command{Op: &fsm.Command_AdvanceGossipKey{AdvanceGossipKey: step}}); err != nil {
 				return err
@@ -52,7 +57,7 @@ func (r *Register) Run(ctx context.Context) error {
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(roundPause):
+		case <-time.After(pause):
 		}
 	}
 	return nil
@@ -108,7 +113,7 @@ func (r *Register) Daemons() []*rpc.Daemon {
 func (r *Register) AwaitGathering(ctx context.Context) {
 	select {
 	case <-ctx.Done():
-	case <-time.After(gathering - time.Since(r.began)):
+	case <-time.After(time.Until(r.gathered)):
 	}
 }
 

@@ -41,7 +41,9 @@ func NewService(member *replica.Replica, authority *auth.Authority, creds *auth.
 
 // Begin starts to take daemons for a term. The caller must Run the Register.
 func (s *Service) Begin(term *replica.Term) *Register {
-	register := &Register{service: s, term: term, began: time.Now(), attendees: map[*attendee]bool{}, heard: make(chan struct{})}
+	view, _ := term.State()
+	gathered := time.Now().Add(peer.TimeToTell(view.NodeCount()) + gathering)
+	register := &Register{service: s, term: term, gathered: gathered, attendees: map[*attendee]bool{}, heard: make(chan struct{})}
 	register.Publish()
 	s.current.Store(register)
 	return register

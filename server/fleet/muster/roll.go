@@ -37,6 +37,9 @@ type Options struct {
 type Roll struct {
 	Options
 	layout atomic.Pointer[fsm.Layout] // for layoutWith
+	// ring is made of candidates. Both are only for Review.
+	ring       *lease.Ring
+	candidates []lease.Candidate
 
 	mu       sync.Mutex
 	sessions map[string]*Session

@@ -34,7 +34,8 @@ type Session struct {
 	// The session ends if the node's epoch or the cluster's leaves these.
 	epoch, clusterEpoch uint64
 
-	admitted  bool // guarded by roll.mu
+	admitted  bool  // guarded by roll.mu
+	reviewed  basis // only for Review
 	sent      told
 	suggested atomic.Pointer[[]string]
 }

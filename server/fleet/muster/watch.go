@@ -13,7 +13,8 @@ import (
 	"github.com/quorate/quorate/server/sched"
 )
 
-// arrivalTime is how long nodes have to find a new leader before they show as not responding.
+// arrivalTime is how long nodes have to come to a new leader once it has told the last, before they show
+// as not responding.
 const arrivalTime = 3 * time.Second
 
 // Review keeps the record of which nodes respond, looks after their witnesses, and gives up those whose
@@ -33,10 +34,10 @@ func (r *Roll) Review(ctx context.Context) (time.Duration, error) {
 
 func (r *Roll) recordResponding(ctx context.Context) error {
 	view, _ := r.Term.State()
-	changes := map[bool][]string{}
+	changes, due := map[bool][]string{}, peer.TimeToTell(view.NodeCount())+arrivalTime
 	r.mu.Lock()
 	for node := range view.Nodes() {
-		if is := r.responds(node); is != node.Responding && node.GivenUp == nil && node.Hello != nil {
+		if is := r.responds(node, due); is != node.Responding && node.GivenUp == nil && node.Hello != nil {
 			changes[is] = append(changes[is], node.Name)
 		}
 	}
@@ -57,8 +58,8 @@ func (r *Roll) recordResponding(ctx context.Context) error {
 	return nil
 }
 
-// responds reports whether new work would reach a node. The caller holds r.mu.
-func (r *Roll) responds(node *fsm.Node) bool {
+// responds reports whether new work would reach a node, which should have come by the time due. The caller holds r.mu.
+func (r *Roll) responds(node *fsm.Node, due time.Duration) bool {
 	now := r.Now()
 	switch s := r.sessions[node.Name]; {
 	case r.FoundDead(node.Name):
@@ -66,28 +67,36 @@ func (r *Roll) responds(node *fsm.Node) bool {
 	case s != nil && s.admitted:
 		return r.leases.Silence(node.Name, now) < time.Duration(node.Lease)
 	default:
-		return node.Responding && !r.seen[node.Name] && now < arrivalTime
+		return node.Responding && !r.seen[node.Name] && now < due
 	}
 }
 
+// basis is all that a suggestion of witnesses depends on.
+type basis struct {
+	ring *lease.Ring
+	node *fsm.Node
+}
+
 func (r *Roll) suggestWitnesses(view *fsm.State) {
-	layout := view.Layout()
-	var candidates []lease.Candidate
+	candidates := make([]lease.Candidate, 0, view.NodeCount())
 	r.mu.Lock()
 	for node := range view.Nodes() {
 		candidates = append(candidates, lease.Candidate{Name: node.Name, Health: r.health(node)})
 	}
 	r.mu.Unlock()
 	for i, candidate := range candidates {
-		if switches := sched.Switches(layout, candidate.Name); len(switches) > 0 {
+		if switches := sched.Switches(r.layoutWith(view, candidate.Name), candidate.Name); len(switches) > 0 {
 			candidates[i].Leaf = switches[len(switches)-1]
 		}
 	}
 
-	ring := lease.NewRing(candidates)
+	if r.ring == nil || !slices.Equal(candidates, r.candidates) {
+		r.candidates, r.ring = candidates, lease.NewRing(candidates)
+	}
 	for node := range view.Nodes() {
-		if s := r.session(node.Name); s != nil {
-			s.suggest(ring.Witnesses(node.Name, node.Witnesses))
+		if s := r.session(node.Name); s != nil && s.reviewed != (basis{r.ring, node}) {
+			s.reviewed = basis{r.ring, node}
+			s.suggest(r.ring.Witnesses(node.Name, node.Witnesses))
 		}
 	}
 }
