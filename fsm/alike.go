@@ -18,12 +18,15 @@ func (s *State) shareParts(job *Job) {
 	job.Environment = same(job.Environment, s.Blob(job.Environment).GetHash(), bytes.Equal)
 	if last := lookup(&s.lastJobs, job.Owner.Uid); last != nil {
 		job.Owner = same(job.Owner, last.Owner, equalMessages)
-		job.Spec = same(s.shareSpec(job, last.Spec), last.Spec, equalMessages)
+		job.Spec = s.shareSpec(job, last.Spec)
 	}
 	s.lastJobs.Set(job.Owner.Uid, job)
 }
 
 func (s *State) shareSpec(job *Job, last *rpc.JobSpec) *rpc.JobSpec {
+	if equalMessages(job.Spec, last) {
+		return last
+	}
 	spec := edit(job.Spec)
 	spec.Resources = same(spec.Resources, last.Resources, equalMessages)
 	if spec.Resources != last.Resources && len(spec.Partitions) > 0 {

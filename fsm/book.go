@@ -40,7 +40,7 @@ func compareAssociations(a, b *rpc.Association) int {
 	return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Account, b.Account))
 }
 
-func find[T any](sorted []*T, key *T, compare func(a, b *T) int) *T {
+func find[T, K any](sorted []*T, key K, compare func(*T, K) int) *T {
 	if i, found := slices.BinarySearchFunc(sorted, key, compare); found {
 		return sorted[i]
 	}
@@ -49,23 +49,23 @@ func find[T any](sorted []*T, key *T, compare func(a, b *T) int) *T {
 
 // Account returns the account of this name, or nil.
 func (b *Book) Account(name string) *rpc.Account {
-	return find(b.Accounts.Accounts, &rpc.Account{Name: name}, compareAccounts)
+	return find(b.Accounts.Accounts, name, func(a *rpc.Account, name string) int { return cmp.Compare(a.Name, name) })
 }
 
 // Qos returns the quality of service of this name, or nil.
 func (b *Book) Qos(name string) *rpc.Qos {
-	return find(b.Accounts.Qos, &rpc.Qos{Name: name}, compareQos)
+	return find(b.Accounts.Qos, name, func(q *rpc.Qos, name string) int { return cmp.Compare(q.Name, name) })
 }
 
 // Association returns the user's association with the account, or nil.
 func (b *Book) Association(user, account string) *rpc.Association {
-	return find(b.Accounts.Associations, &rpc.Association{User: user, Account: account}, compareAssociations)
+	return find(b.AssociationsOf(user), account, func(a *rpc.Association, account string) int { return cmp.Compare(a.Account, account) })
 }
 
 // AssociationsOf returns the user's associations.
 func (b *Book) AssociationsOf(user string) []*rpc.Association {
 	all := b.Accounts.Associations
-	from, _ := slices.BinarySearchFunc(all, &rpc.Association{User: user}, compareAssociations)
+	from, _ := slices.BinarySearchFunc(all, user, func(a *rpc.Association, user string) int { return cmp.Compare(a.User, user) })
 	to := from
 	for to < len(all) && all[to].User == user {
 		to++

@@ -32,6 +32,7 @@ type demand struct {
 type supply struct {
 	*pool
 	open     []int32 // in service, with a CPU free when the pass first looked; nil until then
+	roomiest int64   // the most CPUs that were free on one of those
 	ceilings []ceiling
 	covered  bool // jobs with reserved starts could use each of its nodes
 }
@@ -132,7 +133,7 @@ func (p *pass) open(d *demand) []int32 {
 		var cpus int64
 		for _, node := range s.nodes {
 			if free := p.time.rows[node].steps[0].free.cpus; free > 0 && p.up.has(node) {
-				s.open, cpus = append(s.open, node), cpus+free
+				s.open, s.roomiest, cpus = append(s.open, node), max(s.roomiest, free), cpus+free
 			}
 		}
 		s.lower(ceiling{p.now, cpus})

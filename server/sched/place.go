@@ -74,7 +74,7 @@ func (p *pass) canStart(d *demand) bool {
 	}
 	nodes := p.open(d)
 	least, _, ok := d.span(p.now)
-	if d.blocked = !ok || d.supply.lacks(int64(d.totals.Cpus), least); d.blocked {
+	if d.blocked = !ok || d.leastCPUs > d.supply.roomiest || d.supply.lacks(int64(d.totals.Cpus), least); d.blocked {
 		return false
 	}
 	if d.blocked = !p.fits(d, nodes, p.now, least); d.blocked {
