@@ -9,7 +9,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -43,9 +42,9 @@ const (
 // agent is a node that speaks the real protocol under a certificate of its own, and runs no process. Like a
 // real one it watches every controller, and holds a session with the leader and attends it. It does not gossip.
 type agent struct {
-	name  string
-	link  *peer.Link                  // shared by all, and only says who leads
-	conns map[string]*grpc.ClientConn // by target
+	name string
+	// serving is held for a session.
+	serving sync.Mutex
 	// reported holds the last report of each attempt, which a new leader is told again.
 	reported map[uint64]*peer.Report
 }
@@ -83,14 +82,13 @@ func runAgents(keys, hosts string, controllers []string) error {
 	if err := errors.Join(namesErr, authorityErr, credsErr, keyErr); err != nil {
 		return err
 	}
-	public, publicErr := x509.MarshalPKIXPublicKey(key.Public())
-	link, linkErr := peer.NewLink(creds, controllers, slog.New(slog.DiscardHandler))
-	if err := errors.Join(publicErr, linkErr); err != nil {
+	public, err := x509.MarshalPKIXPublicKey(key.Public())
+	if err != nil {
 		return err
 	}
 	ctx := context.Background()
 	for _, name := range names {
-		a := &agent{name: name, link: link, conns: map[string]*grpc.ClientConn{}, reported: map[uint64]*peer.Report{}}
+		a := &agent{name: name, reported: map[uint64]*peer.Report{}}
 		grant, err := authority.Admit(auth.Enrolment{Host: auth.Host{Name: name, Role: auth.RoleNode}}, public, certificateLifetime)
 		if err != nil {
 			return err
@@ -104,7 +102,6 @@ func runAgents(keys, hosts string, controllers []string) error {
 				return err
 			}
 		}
-		go a.run(ctx)
 	}
 	select {}
 }
@@ -117,18 +114,23 @@ func (a *agent) connect(ctx context.Context, address string, config *tls.Config)
 	if err != nil {
 		return err
 	}
-	a.conns[conn.Target()] = conn
-	_, err = peer.NewControllerServiceClient(conn).WatchLeader(ctx, new(peer.WatchLeaderRequest))
+	standings, err := peer.NewControllerServiceClient(conn).WatchLeader(ctx, new(peer.WatchLeaderRequest))
+	if err == nil {
+		go a.follow(ctx, conn, standings)
+	}
 	return err
 }
 
-func (a *agent) run(ctx context.Context) {
-	for {
-		if leader, term, done, err := a.link.Leader(ctx); err == nil {
-			_ = a.serve(term, a.conns[leader.Target()]) // whatever ended it, the next try follows
-			done()
+// follow holds a session with a controller for each term in which it says that it leads.
+func (a *agent) follow(ctx context.Context, conn *grpc.ClientConn, standings peer.ControllerService_WatchLeaderClient) {
+	for standing, err := standings.Recv(); err == nil; standing, err = standings.Recv() {
+		if standing.LeadingTerm != 0 {
+			term, end := context.WithCancel(ctx)
+			a.serving.Lock()
+			_ = a.serve(term, conn) // it ends with the term
+			a.serving.Unlock()
+			end()
 		}
-		<-time.After(time.Second)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -183,13 +184,18 @@ func BenchmarkQueue(b *testing.B) {
 	c.row("The same after 15 s of rest, MB", largestController(b, c.cluster), c.slurm("memory"))
 }
 
-func largestController(b *testing.B, c *harness.Cluster) (largest float64) {
+func largestController(b *testing.B, c *harness.Cluster) float64 {
+	b.Helper()
+	return slices.Max(controllersMemory(b, c))
+}
+
+func controllersMemory(b *testing.B, c *harness.Cluster) (each []float64) {
 	b.Helper()
 	for _, name := range []string{"ctl1", "ctl2", "ctl3"} {
 		megabytes, err := anonymousMB(c.PID(name))
-		if largest = max(largest, megabytes); err != nil {
+		if each = append(each, megabytes); err != nil {
 			b.Fatal(err)
 		}
 	}
-	return largest
+	return each
 }

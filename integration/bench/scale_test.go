@@ -118,13 +118,18 @@ func BenchmarkScale(b *testing.B) {
 	for _, nodes := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
 			// At the default, these few entries would never call for a snapshot.
-			s := newScale(b, nodes, "QUORATE_SNAPSHOT_ENTRIES=3000", "QUORATE_SNAPSHOT_INTERVAL=1s")
+			// And three controllers that share their processors with every node stall for longer than the default timeout.
+			s := newScale(b, nodes, "QUORATE_SNAPSHOT_ENTRIES=10000", "QUORATE_SNAPSHOT_INTERVAL=1s", "QUORATE_ELECTION_TIMEOUT=1s")
 			report := func(figure float64, unit string) {
 				b.ReportMetric(figure, unit)
 				b.Logf("%.2f %s", figure, unit)
 			}
 			report(s.urgentDelay(), "urgent-empty-ms")
-			s.submitMany(nodes*(jobsPerNode+1), s.job)
+			s.submitMany(nodes*(jobsPerNode+1), func(n int) *rpc.SubmitJobRequest {
+				request := s.job(n)
+				request.Environment = nil // the state would hold one copy, but sending a million takes minutes
+				return request
+			})
 			s.await("every node to be busy", func(status *rpc.GetStatusResponse) bool { return status.RunningJobs == uint64(nodes) })
 			report(s.urgentDelay(), "urgent-full-ms")
 			report(medianOf(501, func(n int) { s.submit(s.job(n)) }), "submit-ms")
@@ -135,7 +140,8 @@ func BenchmarkScale(b *testing.B) {
 					return !slices.ContainsFunc(status.Controllers, func(c *rpc.Controller) bool { return c.SnapshotIndex <= mark })
 				})
 			})), "snapshot-stall-ms")
-			report(largestController(b, s.Cluster), "MB")
+			report(largestController(b, s.Cluster), "largest-MB")
+			report(slices.Min(controllersMemory(b, s.Cluster)), "smallest-MB")
 
 			killed, took := killLeader(b, s.Cluster)
 			report(took.Seconds(), "failover-s")
