@@ -12,8 +12,9 @@ export CGO_ENABLED := 0
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# The tag leaves out gRPC's tracing pages, which cost every command a sixth of its start.
 build: ## Build quorate and quorate-slurm into bin/
-	go build -o bin/ ./cmd/...
+	go build -tags grpcnotrace -o bin/ ./cmd/...
 
 VERSION ?= $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' rpc/release/release.go)
 ARCHES  ?= amd64 arm64

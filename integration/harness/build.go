@@ -67,7 +67,7 @@ var build = sync.OnceValue(func() error {
 		return fmt.Errorf("find the module: %w", err)
 	}
 	root := filepath.Dir(strings.TrimSpace(string(module)))
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(scratch, "bin")+"/", "./cmd/...")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-tags=grpcnotrace", "-o", filepath.Join(scratch, "bin")+"/", "./cmd/...")
 	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 	if Race() {
 		cmd.Args, cmd.Env = slices.Insert(cmd.Args, 2, "-race"), append(cmd.Env, "CGO_ENABLED=1")

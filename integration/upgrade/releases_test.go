@@ -52,7 +52,7 @@ func buildOld(t *testing.T) string {
 	}
 	source, bin := t.TempDir(), harness.TempDir(t)
 	run(t, source, run(t, root, nil, "git", "archive", "--end-of-options", commit), "tar", "-x")
-	run(t, source, nil, "go", "build", "-buildvcs=false", "-o", bin+"/", "./cmd/...")
+	run(t, source, nil, "go", "build", "-buildvcs=false", "-tags=grpcnotrace", "-o", bin+"/", "./cmd/...")
 	return bin
 }
 
@@ -82,7 +82,7 @@ func buildNext(t *testing.T) string {
 	if err := errors.Join(err, os.WriteFile(filepath.Join(dir, "overlay.json"), encoded, 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	run(t, root, nil, "go", "build", "-buildvcs=false", "-overlay", filepath.Join(dir, "overlay.json"), "-o", bin+"/", "./cmd/...")
+	run(t, root, nil, "go", "build", "-buildvcs=false", "-tags=grpcnotrace", "-overlay", filepath.Join(dir, "overlay.json"), "-o", bin+"/", "./cmd/...")
 	return bin
 }
 
