@@ -16,7 +16,8 @@ const listedAttempts = 64
 
 // describeJob returns a stored job as the caller may see it. The forecast is used only if it waits.
 func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
-	out := describeStanding(view, forecast, job, details)
+	out := new(rpc.Job)
+	describeStanding(out, view, forecast, job, details)
 	out.Spec, out.EligibleTime = withDependencyStates(job), fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore))
 	out.Owner = &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name, Group: job.Owner.Group}
 	if len(job.Spec.SubmitLine)+len(job.Spec.Arguments) > 0 && !c.mayReadScript(job) {
@@ -31,8 +32,10 @@ type abridger struct {
 	last  *fsm.Job
 	spec  *rpc.JobSpec
 	owner *rpc.User
+	out   rpc.Job
 }
 
+// describe returns a job that its next call overwrites.
 func (a *abridger) describe(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
 	if spec := job.Spec; spec != a.last.GetSpec() {
 		a.spec = &rpc.JobSpec{Name: spec.Name, Partitions: spec.Partitions, Account: spec.Account, Qos: spec.Qos}
@@ -40,14 +43,15 @@ func (a *abridger) describe(view *fsm.State, forecast *sched.Forecast, job *fsm.
 	if job.Owner != a.last.GetOwner() {
 		a.owner = &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name}
 	}
-	out := describeStanding(view, forecast, job, details)
+	out := &a.out
+	describeStanding(out, view, forecast, job, details)
 	a.last, out.Spec, out.Owner, out.ReasonDetail = job, a.spec, a.owner, ""
 	return out
 }
 
-// describeStanding returns all but what the job asked for and who owns it.
-func describeStanding(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
-	out := &rpc.Job{
+// describeStanding sets out to all but what the job asked for and who owns it.
+func describeStanding(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) {
+	*out = rpc.Job{
 		Id:             job.Id,
 		State:          job.State,
 		Array:          view.Array(job.ArrayId).Info(job),
@@ -76,7 +80,6 @@ func describeStanding(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, d
 		out.Reason, out.ReasonDetail = job.EndReason, lastDetail(job, rpc.JobEventKind_JOB_EVENT_KIND_FINISHED)
 		out.EndTime = fsm.Timestamp(job.EndTime)
 	}
-	return out
 }
 
 func describeWait(out *rpc.Job, job *fsm.Job, outlook sched.Outlook) {

@@ -63,8 +63,13 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 	if err != nil {
 		return nil, err
 	}
-	response, size, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, 0, s.forecasts.of(view)
+	response, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, s.forecasts.of(view)
 	c, brief := callOf(ctx), abridger{}
+	// Each job is encoded as soon as it is described, which leaves the collector a fraction of the garbage. Encoded
+	// responses of one job each add up to one of them all, and unknown fields are sent as they are.
+	single, count := &rpc.ListJobsResponse{Jobs: []*rpc.Job{nil}}, 0
+	var encoded []byte
+	var encodeErr error
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
 		var job *rpc.Job
 		if request.Brief {
@@ -75,11 +80,15 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 		if job.Array != nil {
 			job.Array.Tasks = match.Tasks
 		}
-		response.Jobs = append(response.Jobs, job)
-		size += proto.Size(job)
-		return len(response.Jobs) >= pageSize(request.PageSize) || size >= pageBytes
+		if len(encoded) > cap(encoded)/8*7 {
+			encoded = slices.Grow(encoded, len(encoded)) // append would grow it by only a quarter
+		}
+		single.Jobs[0], count = job, count+1
+		encoded, encodeErr = proto.MarshalOptions{}.MarshalAppend(encoded, single)
+		return encodeErr != nil || count >= pageSize(request.PageSize) || len(encoded) >= pageBytes
 	})
-	return response, err
+	response.ProtoReflect().SetUnknown(encoded)
+	return response, cmp.Or(err, encodeErr)
 }
 
 // CountJobs implements rpc.JobServiceServer.

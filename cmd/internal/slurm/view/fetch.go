@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -50,7 +49,7 @@ func Jobs(ctx context.Context, c *console.Console, style *Style, request *rpc.Li
 			return nil, err
 		}
 		encoded := undecoded.ProtoReflect().GetUnknown()
-		decoding.Go(func() error { return proto.Unmarshal(encoded, page) })
+		decoding.Go(func() error { return decodePage(encoded, page) })
 		pages, request.PageToken = append(pages, page), nextPageToken(encoded)
 	}
 	if err := decoding.Wait(); err != nil {
@@ -66,22 +65,6 @@ func Jobs(ctx context.Context, c *console.Console, style *Style, request *rpc.Li
 		}
 	}
 	return jobs, nil
-}
-
-// nextPageToken finds that field of an encoded ListJobsResponse.
-func nextPageToken(encoded []byte) string {
-	wanted := new(rpc.ListJobsResponse).ProtoReflect().Descriptor().Fields().ByName("next_page_token").Number()
-	for {
-		number, _, length := protowire.ConsumeField(encoded)
-		if length < 0 {
-			return ""
-		}
-		if number == wanted {
-			token, _ := protowire.ConsumeString(encoded[protowire.SizeTag(number):])
-			return token
-		}
-		encoded = encoded[length:]
-	}
 }
 
 // Nodes returns every node, in the natural order of their names.
