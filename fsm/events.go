@@ -2,7 +2,10 @@ package fsm
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/rpc"
 )
@@ -19,11 +22,28 @@ func (s *State) EventsDropped() uint64 { return s.header.EventsDropped }
 
 // Events yields the kept events after the one with this number, each with its own.
 func (s *State) Events(after uint64) iter.Seq2[uint64, *rpc.Event] {
-	return func(yield func(uint64, *rpc.Event) bool) { s.events.Ascend(after+1, yield) }
+	return func(yield func(uint64, *rpc.Event) bool) {
+		s.events.Ascend(after+1, func(number uint64, encoded []byte) bool {
+			event := new(rpc.Event)
+			if err := proto.Unmarshal(encoded, event); err != nil {
+				panic(fmt.Sprintf("fsm: event %d cannot be decoded: %v", number, err))
+			}
+			return yield(number, event)
+		})
+	}
+}
+
+// keepEvent appends an event. It is kept encoded, in a quarter of the memory.
+func (s *State) keepEvent(event *rpc.Event) {
+	encoded, err := proto.Marshal(event)
+	if err != nil {
+		panic(fmt.Sprintf("fsm: an event cannot be encoded: %v", err))
+	}
+	s.events.Load(s.LastEvent()+1, encoded)
 }
 
 func (t *txn) publish(event *rpc.Event) {
-	t.events.Load(t.LastEvent()+1, event)
+	t.keepEvent(event)
 	if t.events.Len() > keptEvents {
 		t.events.PopMin()
 		t.header.EventsDropped++

@@ -73,7 +73,7 @@ func (s *State) eachRecord(write func(isRecord_Item)) {
 	for step := range s.steps.all() {
 		write(&Record_Step{step})
 	}
-	for event := range values(&s.events) {
+	for _, event := range s.Events(0) {
 		write(&Record_Event{event})
 	}
 	for revocation := range values(&s.revocations) {
@@ -158,7 +158,7 @@ func (s *State) load(record *Record) error {
 	case *Record_Charge:
 		s.storeCharge(item.Charge)
 	case *Record_Event:
-		s.events.Load(s.LastEvent()+1, item.Event)
+		s.keepEvent(item.Event)
 	case *Record_Revocation:
 		s.revocations.Set(item.Revocation.Uid, item.Revocation)
 	case *Record_Act:

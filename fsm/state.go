@@ -29,7 +29,7 @@ type State struct {
 	charges      btree.Map[string, *Charge]
 	steps        index[*rpc.Step]
 	book         *Book
-	events       btree.Map[uint64, *rpc.Event]
+	events       btree.Map[uint64, []byte]
 	revocations  btree.Map[uint32, *Revocation]
 	acts         btree.Map[uint64, *rpc.Act]
 	staged       btree.Map[int, *Piece]
