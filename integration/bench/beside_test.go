@@ -178,10 +178,12 @@ func BenchmarkQueue(b *testing.B) {
 	defer c.slurm("cancel")
 	c.slurm("fill")
 	submitThroughSDK(b, c.cluster.Client, template(b, c.cluster), queueSize)
+	c.row("The largest controller's memory as the queue is filled, MB", largestController(b, c.cluster), c.slurm("memory"))
+	<-time.After(time.Minute) // by when both have saved their state
+	c.row("The same a minute later, MB", largestController(b, c.cluster), c.slurm("memory"))
 	c.compare("squeue of 100,000 jobs, ms", "squeue")
-	c.row("The largest controller's memory just then, MB", largestController(b, c.cluster), c.slurm("memory"))
-	<-time.After(15 * time.Second)
-	c.row("The same after 15 s of rest, MB", largestController(b, c.cluster), c.slurm("memory"))
+	c.row("The largest controller's memory after that, MB", largestController(b, c.cluster), c.slurm("memory"))
+	_ = c.table.Flush() // cancelling takes Slurm long
 }
 
 func largestController(b *testing.B, c *harness.Cluster) float64 {
