@@ -1,6 +1,9 @@
 package rpc
 
-import "strings"
+import (
+	"strings"
+	"sync"
+)
 
 // Name returns the state as Slurm spells it, such as NODE_FAIL.
 func (s JobState) Name() string {
@@ -20,6 +23,22 @@ func (s JobState) Finished() bool {
 
 // Name returns the word that squeue prints for the reason, such as JobHeldUser or None.
 func (r JobReason) Name() string {
+	if name, known := reasonNames()[r]; known {
+		return name
+	}
+	return r.spell()
+}
+
+// reasonNames spares a long listing the spelling of each line's reason.
+var reasonNames = sync.OnceValue(func() map[JobReason]string {
+	names := make(map[JobReason]string, len(JobReason_name))
+	for number := range JobReason_name {
+		names[JobReason(number)] = JobReason(number).spell()
+	}
+	return names
+})
+
+func (r JobReason) spell() string {
 	switch r {
 	case JobReason_JOB_REASON_UNSPECIFIED:
 		return "None"
