@@ -26,6 +26,9 @@ const (
 	// fruitlessPause follows passes of which nothing held, so that a scheduler that disagrees with the
 	// state machine cannot fill the log.
 	fruitlessPause, fruitlessPasses = 100 * time.Millisecond, 3
+	// A slow pass that finds nothing to do is followed by a rest, in which changes gather. Otherwise each
+	// submission to a large and full cluster would cost a look at every node.
+	slowPass, restFactor, longestRest = 2 * time.Millisecond, 3, 100 * time.Millisecond
 )
 
 // leader is the parts of a controller that act only while it leads.
@@ -92,6 +95,9 @@ func (l *leader) schedule(ctx context.Context, term *replica.Term) error {
 		l.meter.ObservePass(decisions.Schedule, time.Since(began))
 		if decisions.Schedule == nil {
 			fruitless = 0
+			if took := time.Since(began); took > slowPass {
+				time.Sleep(min(restFactor*took, longestRest))
+			}
 			sleep(ctx, changed, decisions.Wake)
 			continue
 		}
