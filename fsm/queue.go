@@ -82,19 +82,6 @@ func (s *State) Behind(group *Group, job *Job) *Job {
 // QueueLength returns how many records a group's Queue yields.
 func (s *State) QueueLength(group *Group) int { return lookup(&s.groups, group.key).records }
 
-// GroupsOf returns the job's group in each of its partitions, or none if it is not queued.
-func (s *State) GroupsOf(job *Job) []*Group {
-	if !job.queued() {
-		return nil
-	}
-	groups := make([]*Group, len(job.Spec.Partitions))
-	for i, partition := range job.Spec.Partitions {
-		key, _ := groupKey(job, partition)
-		groups[i] = lookup(&s.groups, key).Group
-	}
-	return groups
-}
-
 // Claims yields the jobs that wait for attempts that they preempted. They are in no group.
 func (s *State) Claims() iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
