@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// LimitSetter is util-linux's program that sets limits and then becomes another. Go can run nothing
+// limitSetter is util-linux's program that sets limits and then becomes another. Go can run nothing
 // between fork and exec, a stack's limit must be set before exec, and a shell would change the environment.
-const LimitSetter = "/usr/bin/prlimit"
+const limitSetter = "/usr/bin/prlimit"
 
 // Unlimited is the value of no limit.
 const Unlimited = unix.RLIM_INFINITY
@@ -31,8 +31,8 @@ var resources = map[string]int{
 
 // CanSetLimits says why a Command's Limits would have no effect, if they would not.
 func CanSetLimits() error {
-	if err := unix.Access(LimitSetter, unix.X_OK); err != nil {
-		return fmt.Errorf("%s: %w", LimitSetter, err)
+	if err := unix.Access(limitSetter, unix.X_OK); err != nil {
+		return fmt.Errorf("%s: %w", limitSetter, err)
 	}
 	return nil
 }
@@ -65,7 +65,7 @@ func readInheritance() (inheritance, error) {
 // setter returns the start of a command line that runs the rest under these limits, each lowered to the
 // hard one, or nil if a child would have them anyway.
 func (born inheritance) setter(limits []Limit) []string {
-	args := []string{LimitSetter}
+	args := []string{limitSetter}
 	for _, limit := range limits {
 		own, known := born[limit.Name]
 		soft := min(limit.Soft, own.Max)

@@ -71,7 +71,7 @@ func FuzzJobsAndDependencies(f *testing.F) {
 		}
 		if array, err := ParseArray(text); err == nil {
 			count := taskset.Count(array.Tasks)
-			again, err := ParseTasks(taskset.Format(array.Tasks))
+			again, err := parseTasks(taskset.Format(array.Tasks))
 			if count == 0 || count > limits.ArrayIndex+1 || err != nil || taskset.Count(again) != count || len(taskset.Subtract(again, array.Tasks)) > 0 {
 				t.Errorf("the %d tasks %v came back as %v: %v", count, array.Tasks, again, err)
 			}

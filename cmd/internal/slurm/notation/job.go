@@ -10,8 +10,8 @@ import (
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
-// ParseTasks reads array indexes such as 1,3,10-20:2, with or without brackets, as a normal set.
-func ParseTasks(s string) ([]*rpc.TaskRange, error) {
+// parseTasks reads array indexes such as 1,3,10-20:2, with or without brackets, as a normal set.
+func parseTasks(s string) ([]*rpc.TaskRange, error) {
 	if strings.HasPrefix(s, "[") && strings.HasSuffix(s, "]") {
 		s = s[1 : len(s)-1]
 	}
@@ -46,7 +46,7 @@ func ParseArray(s string) (*rpc.ArraySpec, error) {
 	if throttled && err != nil {
 		return nil, fmt.Errorf("%.40q after %% is not a number of tasks", limit)
 	}
-	tasks, err := ParseTasks(indexes)
+	tasks, err := parseTasks(indexes)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func ParseJob(s string) (*rpc.JobRef, error) {
 			_, err = strconv.ParseUint(tasks, 10, 32)
 		}
 		if err == nil {
-			ref.Tasks, err = ParseTasks(tasks)
+			ref.Tasks, err = parseTasks(tasks)
 		}
 	}
 	if err != nil || id == 0 {

@@ -92,8 +92,8 @@ func (j Job) Label() string {
 	return id + "_[" + j.Tasks() + "]"
 }
 
-// Latest returns the job's latest attempt, or nil.
-func (j Job) Latest() *rpc.Attempt {
+// latest returns the job's latest attempt, or nil.
+func (j Job) latest() *rpc.Attempt {
 	if attempts := j.GetAttempts(); len(attempts) > 0 {
 		return attempts[len(attempts)-1]
 	}
@@ -105,7 +105,7 @@ func (j Job) Current() *rpc.Attempt {
 	if j.Pending() || j.GetNodes() == "" {
 		return nil
 	}
-	return j.Latest()
+	return j.latest()
 }
 
 // Restarts counts the times that the job went back to the queue.
@@ -113,7 +113,7 @@ func (j Job) Restarts() uint32 {
 	if current := j.Current(); current != nil {
 		return max(current.GetNumber(), 1) - 1
 	}
-	return j.Latest().GetNumber()
+	return j.latest().GetNumber()
 }
 
 // Partition returns where the job runs, or all the partitions that it waits in.
