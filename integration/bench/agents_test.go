@@ -172,7 +172,7 @@ func renew(ctx context.Context, lease *durationpb.Duration, send func(*peer.Sess
 		send(&peer.SessionRequest{Renewal: &peer.Renewal{Nonce: []byte(rand.Text()), Held: lease}})
 		select {
 		case <-ctx.Done():
-		case <-time.After(lease.AsDuration() / 3):
+		case <-time.After(lease.AsDuration() / 6):
 		}
 	}
 }

@@ -119,7 +119,7 @@ func BenchmarkScale(b *testing.B) {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
 			// At the default, these few entries would never call for a snapshot.
 			// And three controllers that share their processors with every node stall for longer than the default timeout.
-			s := newScale(b, nodes, "QUORATE_SNAPSHOT_ENTRIES=10000", "QUORATE_SNAPSHOT_INTERVAL=1s", "QUORATE_ELECTION_TIMEOUT=1s")
+			s := newScale(b, nodes, "QUORATE_SNAPSHOT_ENTRIES=20000", "QUORATE_SNAPSHOT_INTERVAL=1s", "QUORATE_ELECTION_TIMEOUT=1s")
 			report := func(figure float64, unit string) {
 				b.ReportMetric(figure, unit)
 				b.Logf("%.2f %s", figure, unit)
@@ -148,7 +148,7 @@ func BenchmarkScale(b *testing.B) {
 			s.await("the nodes to return", func(status *rpc.GetStatusResponse) bool { return status.NodesInService > uint32(nodes) })
 			s.whileSubmitting(func() {
 				began := time.Now()
-				s.Dev("start", killed)
+				harness.ExecuteWithin(b, s.Command("quorate", "dev", "--dir", s.Dir, "start", killed), workWait).Succeeded(b)
 				awaitCatchUp(b, s.Cluster, killed)
 				report(time.Since(began).Seconds(), "restart-s")
 			})
