@@ -3,6 +3,7 @@ package fsm
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
@@ -105,7 +106,7 @@ func (j *Job) editRun() *Run {
 
 // record appends an event to an edited job, naming the user who gave the command, if any.
 func (t *txn) record(job *Job, kind rpc.JobEventKind, detail string) {
-	event := &rpc.JobEvent{Time: t.stamp, Kind: kind, Actor: t.actor.GetName(), Detail: detail}
+	event := &rpc.JobEvent{Time: t.stamp, Kind: kind, Actor: t.actor.GetName(), Detail: strings.ToValidUTF8(detail, "\uFFFD")} // or it could not be encoded
 	events := appendLatest(job.Events, event, maxEvents)
 	if len(job.Events) == maxEvents {
 		events[0] = job.Events[0] // the submission stays

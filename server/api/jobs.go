@@ -57,7 +57,7 @@ func (s *Server) eachOnPage(ctx context.Context, view *fsm.State, filter *rpc.Jo
 	return "", nil
 }
 
-// ListJobs implements rpc.JobServiceServer.
+// ListJobs implements rpc.JobServiceServer. Its response is only for sending, since the jobs in it are encoded already.
 func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*rpc.ListJobsResponse, error) {
 	view, err := callOf(ctx).term.Read(ctx)
 	if err != nil {

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// A round looks at every attendee, so the pause after it grows with what it took.
+	// A round looks at every attendee, so the pause after it grows with what it took, unless a key is being replaced.
 	roundPause, restFactor = 200 * time.Millisecond, 100
 	// gathering is how long the daemons have to come to a new leader once it has told the last, before it takes
 	// those present for all.
@@ -48,7 +48,10 @@ func (r *Register) Run(ctx context.Context) error {
 		view, _ := r.term.State()
 		began := time.Now()
 		settled := r.round(view)
-		pause := max(roundPause, min(restFactor*time.Since(began), gathering))
+		pause := roundPause
+		if !view.Trust().Rotating() {
+			pause = max(pause, min(restFactor*time.Since(began), gathering))
+		}
 		if trust := view.Trust(); settled && trust.Rotating() && time.Now().After(r.gathered) {
 			step := &fsm.AdvanceGossipKey{Revision: trust.Revision}
 			if _, err := r.term.Propose(ctx, &fsm.Command{Op: &fsm.Command_AdvanceGossipKey{AdvanceGossipKey: step}}); err != nil {
