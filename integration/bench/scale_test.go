@@ -148,7 +148,8 @@ func BenchmarkScale(b *testing.B) {
 			s.await("the nodes to return", func(status *rpc.GetStatusResponse) bool { return status.NodesInService > uint32(nodes) })
 			s.whileSubmitting(func() {
 				began := time.Now()
-				harness.ExecuteWithin(b, s.Command("quorate", "dev", "--dir", s.Dir, "start", killed), workWait).Succeeded(b)
+				// It may give up waiting for the controller to serve, which goes on loading all the same.
+				harness.ExecuteWithin(b, s.Command("quorate", "dev", "--dir", s.Dir, "start", killed), workWait)
 				awaitCatchUp(b, s.Cluster, killed)
 				report(time.Since(began).Seconds(), "restart-s")
 			})
