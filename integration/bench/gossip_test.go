@@ -67,6 +67,8 @@ func BenchmarkGossip(b *testing.B) {
 			b.Fatal(err)
 		}
 		defer started.Close()
+		// The news of all joining at once would overload the processors that they share here, and they would never recover.
+		<-time.After(200 * time.Millisecond)
 	}
 	if err := until("all to know all", time.Second, locked(func() bool { return len(known) == size*(size-1) })); err != nil {
 		b.Fatal(err)
