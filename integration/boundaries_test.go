@@ -112,9 +112,10 @@ func TestARevokedHostKeepsNeitherPortsNorTokens(t *testing.T) {
 	if _, err := admin.RevokeHost(t.Context(), &rpc.RevokeHostRequest{Name: "login"}); err != nil {
 		t.Fatal(err)
 	}
-	if admits(t, api, keys.ClientTLS()) || admits(t, node, keys.NodeTLS("node1")) {
-		t.Error("a controller or a node still admits the revoked host")
+	if admits(t, api, keys.ClientTLS()) {
+		t.Error("the leader still admits the revoked host")
 	}
+	harness.Await(t, "the node to hear of it from the leader", func() bool { return !admits(t, node, keys.NodeTLS("node1")) })
 	if kept, other := use(there), use(elsewhere); status.Code(kept) != codes.Unauthenticated || other != nil {
 		t.Errorf("a token issued on the revoked host got %v, and one from another host %v", kept, other)
 	}
