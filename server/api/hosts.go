@@ -44,6 +44,10 @@ func (s *Server) ListDaemons(ctx context.Context, request *rpc.ListDaemonsReques
 	}
 	if request.Inspect {
 		response.Daemons = register.Inspect(ctx, response.Daemons)
+		// A daemon that left because this controller stopped leading is not at fault, and the next leader must ask it.
+		if _, err := callOf(ctx).term.Read(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return response, nil
 }
