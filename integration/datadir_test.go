@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -84,6 +85,20 @@ func TestADataDirectoryThatWillNotDoSaysWhy(t *testing.T) {
 	start().Refused(t, "belongs to another cluster")
 }
 
+// latestSnapshot returns the index of the newest snapshot of a controller that is stopped.
+func latestSnapshot(t *testing.T, dir string) uint64 {
+	t.Helper()
+	store, err := raft.NewFileSnapshotStore(dir, 1, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	snapshots, err := store.List()
+	if len(snapshots) == 0 {
+		t.Fatalf("%s has no snapshot: %v", dir, err)
+	}
+	return snapshots[0].Index
+}
+
 func TestADamagedFileStopsItsControllerAndIsRepaired(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Controllers: 3, Env: []string{"QUORATE_SNAPSHOT_ENTRIES=4", "QUORATE_SNAPSHOT_INTERVAL=100ms", "QUORATE_TRAILING_ENTRIES=2"}})
@@ -104,14 +119,19 @@ func TestADamagedFileStopsItsControllerAndIsRepaired(t *testing.T) {
 		harness.Await(t, "a snapshot", func() bool {
 			return c.Try("quorate", "verify").Code == 0 && c.Status().Controllers[2].SnapshotIndex > 0
 		})
-		harness.Await(t, "a marker at the end of the log", func() bool {
+		dir := filepath.Join(c.Dir, "ctl3")
+		harness.Await(t, "a dead controller with a marker that no snapshot covers", func() bool {
+			c.AwaitControllers()
+			before := c.Status().Controllers[2].AppliedIndex
 			c.Submit("--hold", "-J", "marker", "--wrap", "true")
 			c.AwaitControllers()
-			row := c.Status().Controllers[2]
-			return row.AppliedIndex > row.SnapshotIndex
+			c.Dev("kill", "ctl3")
+			covered := latestSnapshot(t, dir) > before
+			if covered {
+				c.Dev("start", "ctl3")
+			}
+			return !covered
 		})
-		c.Dev("kill", "ctl3")
-		dir := filepath.Join(c.Dir, "ctl3")
 		files, _ := filepath.Glob(filepath.Join(dir, damage.files))
 		for _, file := range files {
 			whole, err := os.ReadFile(file)
