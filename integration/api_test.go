@@ -137,7 +137,16 @@ func TestATokenWorksUntilItExpiresOrIsRevoked(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	held, waited := c.Submit("--hold", "--wrap", "true"), make(chan error, 1)
+	go func() {
+		waited <- errorOf(rpc.NewJobServiceClient(conn).WaitJob(ctx, &rpc.WaitJobRequest{JobId: held}))
+	}()
+	c.Shell(outside + "squeue").Succeeded(t) // by when the wait is all but surely open
 	c.Run("quorate", "token", "revoke")
+	harness.Await(t, "the open wait to end", func() bool { return len(waited) > 0 })
+	if err := <-waited; status.Code(err) != codes.Unauthenticated {
+		t.Errorf("the wait ended with %v", err)
+	}
 	c.Shell(outside+"squeue").Refused(t, "revoked")
 	harness.Await(t, "the open watch to end", func() bool { err = errorOf(watch.Recv()); return err != nil })
 	if status.Code(err) != codes.Unauthenticated {

@@ -45,8 +45,8 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 // identify decides how far to believe whoever vouches for a caller.
 func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim) (*call, error) {
 	c, vouched := &call{ownsJobs: true, claim: claim, log: s.log}, claim.caller
-	if claim.token != nil && revoked(view, claim.token) {
-		return nil, rpc.Problem_PROBLEM_INVALID_TOKEN.Refuse("", "the token has been revoked").Err()
+	if err := claim.checkRevocation(view); err != nil {
+		return nil, err
 	}
 	if vouched.Via.Role == auth.RoleNode {
 		c.node = vouched.Via.Name
@@ -66,12 +66,19 @@ func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim) (*c
 	return c, nil
 }
 
-// revoked reports whether the token's user, or the host that asked for it, has been revoked since.
-func revoked(view *fsm.State, token *auth.Token) bool {
+// checkRevocation refuses a token whose user, or the host that asked for it, has been revoked since.
+func (c claim) checkRevocation(view *fsm.State) error {
+	token := c.token
+	if token == nil {
+		return nil
+	}
 	roster := &auth.Roster{Revocations: view.Trust().GetRevocations()}
 	// With no role, it outlasts a join that only replaces the host's certificate.
 	origin := auth.Enrolment{Host: auth.Host{Name: token.Host}, Number: token.Enrolment}
-	return token.Index < view.TokensRevokedAt(token.UID) || roster.Admits(origin) != nil
+	if token.Index < view.TokensRevokedAt(token.UID) || roster.Admits(origin) != nil {
+		return rpc.Problem_PROBLEM_INVALID_TOKEN.Refuse("", "the token has been revoked").Err()
+	}
+	return nil
 }
 
 // jobOwnerOn returns the user as some job of theirs on the node has them, or nil.
