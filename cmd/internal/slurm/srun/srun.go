@@ -46,11 +46,19 @@ func New(c *console.Console) console.Command {
 	}
 }
 
+// countVariables are the variables that only srun takes for options, the weaker first.
+var countVariables = map[string][]string{
+	"nodes":           {"SLURM_NNODES", "SLURM_JOB_NUM_NODES"},
+	"ntasks":          {"SLURM_NPROCS", "SLURM_NTASKS"},
+	"ntasks-per-node": {"SLURM_NTASKS_PER_NODE"},
+}
+
 func newCommand(c *console.Console) *command {
 	s := &command{Console: c}
 	s.request.Reset(c)
 	job := s.request.Options("SLURM")
 	for i, option := range job {
+		job[i].Variables = slices.Concat(option.Variables, countVariables[option.Long[0]])
 		if c.Getenv("SLURM_JOB_ID") != "" {
 			job[i].Variables = nil // there they describe the job, and ask nothing of a step
 		}

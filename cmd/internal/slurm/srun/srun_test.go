@@ -51,6 +51,30 @@ func TestOptionsBeatWhatAStepInherits(t *testing.T) {
 	}
 }
 
+func TestOutsideAJobVariablesGiveTheCounts(t *testing.T) {
+	for _, test := range []struct {
+		variables, options    string
+		nodes, tasks, perNode uint32
+	}{
+		{"SLURM_NNODES=2 SLURM_NTASKS=4", "", 2, 4, 0},
+		{"SLURM_NNODES=2 SLURM_NTASKS=4", "-N3 -n6", 3, 6, 0},
+		{"SLURM_NPROCS=3 SLURM_NTASKS=5 SLURM_NNODES=1 SLURM_JOB_NUM_NODES=2", "", 2, 5, 0},
+		{"SLURM_NTASKS_PER_NODE=2", "-N2", 2, 0, 2},
+	} {
+		s := newCommand(console.New("srun", strings.Fields(test.variables), nil, io.Discard, io.Discard))
+		line, err := s.table.Scan(append(strings.Fields(test.options), "app"), true)
+		if err == nil {
+			err = s.read(line)
+		}
+		if err != nil {
+			t.Fatalf("%s: %v", test.variables, err)
+		}
+		if got := s.jobSpec().Resources; got.MinNodes != test.nodes || got.Tasks != test.tasks || got.TasksPerNode != test.perNode {
+			t.Errorf("%s srun %s asks for %v", test.variables, test.options, got)
+		}
+	}
+}
+
 func TestPMIxIsRefusedWithAdvice(t *testing.T) {
 	line, _ := new(settings).options().Scan([]string{"--mpi=pmix_v4"}, true)
 	if err := getopt.Apply(line.Uses); err == nil || !strings.Contains(err.Error(), "mpirun") {
