@@ -49,6 +49,9 @@ submit_rules:
 	c.Run("sacctmgr", "-i", "add", "account", "Physics", "QOS=Gold")
 	spec := c.Job(c.Submit("--hold", "-A", "physics", "--wrap", "true")).Spec
 	expectText(t, spec.Account+" "+spec.Qos, "Physics Gold")
+	expectText(t, c.Run("squeue", "-h", "-A", "physics", "-q", "GOLD", "-o", "%a %q"), "Physics Gold")
+	c.Run("scancel", "-A", "PHYSICS")
+	expectText(t, c.Run("sacct", "-nPX", "-A", "physics", "-o", "Account,State"), "Physics|CANCELLED")
 	spec = c.Job(c.Submit("--hold", "-A", "physics", "-p", "owners", "--wrap", "true")).Spec
 	expectText(t, spec.Account+" "+spec.Qos, "resv normal")
 

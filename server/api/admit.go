@@ -87,7 +87,7 @@ func fillInAccount(book *fsm.Book, user string, spec *rpc.JobSpec) {
 }
 
 // spelling returns the first known name that differs from one only in letter case, or else that one.
-func spelling[T interface{ GetName() string }](known []T, name string) string {
+func spelling[T named](known []T, name string) string {
 	for _, item := range known {
 		if strings.EqualFold(item.GetName(), name) {
 			return item.GetName()

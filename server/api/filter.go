@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"strconv"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -16,9 +17,9 @@ import (
 	"github.com/quorate/quorate/server/directory"
 )
 
-// normalizeFilter is normalizeSyntax for a filter of present jobs, whose nodes and users must exist.
+// normalizeFilter is normalizeAnyFilter for a filter of present jobs, whose nodes and users must exist.
 func (s *Server) normalizeFilter(ctx context.Context, view *fsm.State, filter *rpc.JobFilter) error {
-	if err := normalizeSyntax(filter); err != nil {
+	if err := normalizeAnyFilter(view, filter); err != nil {
 		return err
 	}
 	if _, failure := knownNodes(view, "filter.nodes", filter.GetNodes()); failure != nil {
@@ -27,8 +28,11 @@ func (s *Server) normalizeFilter(ctx context.Context, view *fsm.State, filter *r
 	return s.checkUsers(ctx, "filter.users", filter.GetUsers())
 }
 
-// normalizeSyntax checks a filter, which may be nil, and puts it in the form that fsm.Select needs.
-func normalizeSyntax(filter *rpc.JobFilter) error {
+// normalizeAnyFilter checks a filter, which may be nil, and puts it in the form that fsm.Select needs.
+func normalizeAnyFilter(view *fsm.State, filter *rpc.JobFilter) error {
+	if filter == nil {
+		return nil
+	}
 	if proto.Size(filter) > limits.Spec {
 		return tooLarge("filter", "the filter", limits.Spec).Err()
 	}
@@ -49,7 +53,35 @@ func normalizeSyntax(filter *rpc.JobFilter) error {
 	if _, err := hostlist.Expand(filter.GetNodes()); err != nil {
 		return rpc.Problem_PROBLEM_UNKNOWN_NODE.Refuse("filter.nodes", "%v", err).Err()
 	}
+	book := view.Book()
+	filter.Accounts = withSpellings(filter.Accounts, book.Accounts.Accounts, book.Account)
+	filter.Qos = withSpellings(filter.Qos, book.Accounts.Qos, book.Qos)
 	return nil
+}
+
+type named interface {
+	*rpc.Account | *rpc.Qos
+	GetName() string
+}
+
+// withSpellings adds the known names that differ from an unknown one only in letter case, since a job
+// that named it so was filed under one of those.
+func withSpellings[T named](names []string, known []T, find func(string) T) []string {
+	unknown := map[string]bool{}
+	for _, name := range names {
+		if find(name) == nil {
+			unknown[strings.ToLower(name)] = true
+		}
+	}
+	if len(unknown) == 0 {
+		return names
+	}
+	for _, item := range known {
+		if unknown[strings.ToLower(item.GetName())] {
+			names = append(names, item.GetName())
+		}
+	}
+	return names
 }
 
 // checkUsers refuses names that the name service does not know, since they are most likely misspelt.

@@ -50,11 +50,14 @@ func (s *Server) eachPastJob(ctx context.Context, view *fsm.State, ref *rpc.JobR
 // still in the state, which is the better source for any job that is in both.
 func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryRequest) (*rpc.ListHistoryResponse, error) {
 	from, err := pageStart(request.PageToken)
-	if err = cmp.Or(err, normalizeSyntax(request.Filter)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	view, err := callOf(ctx).term.Read(ctx)
 	if err != nil {
+		return nil, err
+	}
+	if err := normalizeAnyFilter(view, request.Filter); err != nil {
 		return nil, err
 	}
 	filter, wasThere := fsm.SplitPlaces(request.Filter)
