@@ -48,7 +48,7 @@ func New(c *console.Console) console.Command {
 
 // countVariables are the variables that only srun takes for options, the weaker first.
 var countVariables = map[string][]string{
-	"nodes":           {"SLURM_NNODES", "SLURM_JOB_NUM_NODES"},
+	"nodes":           {"SLURM_JOB_NUM_NODES"},
 	"ntasks":          {"SLURM_NPROCS", "SLURM_NTASKS"},
 	"ntasks-per-node": {"SLURM_NTASKS_PER_NODE"},
 }

@@ -56,9 +56,9 @@ func TestOutsideAJobVariablesGiveTheCounts(t *testing.T) {
 		variables, options    string
 		nodes, tasks, perNode uint32
 	}{
-		{"SLURM_NNODES=2 SLURM_NTASKS=4", "", 2, 4, 0},
-		{"SLURM_NNODES=2 SLURM_NTASKS=4", "-N3 -n6", 3, 6, 0},
-		{"SLURM_NPROCS=3 SLURM_NTASKS=5 SLURM_NNODES=1 SLURM_JOB_NUM_NODES=2", "", 2, 5, 0},
+		{"SLURM_JOB_NUM_NODES=2 SLURM_NTASKS=4", "", 2, 4, 0},
+		{"SLURM_JOB_NUM_NODES=2 SLURM_NTASKS=4", "-N3 -n6", 3, 6, 0},
+		{"SLURM_NPROCS=3 SLURM_NTASKS=5 SLURM_NNODES=2", "", 0, 5, 0},
 		{"SLURM_NTASKS_PER_NODE=2", "-N2", 2, 0, 2},
 	} {
 		s := newCommand(console.New("srun", strings.Fields(test.variables), nil, io.Discard, io.Discard))
