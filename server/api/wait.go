@@ -17,7 +17,7 @@ func (s *Server) WaitJob(ctx context.Context, request *rpc.WaitJobRequest) (*rpc
 	defer cancel()
 	for {
 		view, changed := term.State()
-		if err := callOf(ctx).claim.checkRevocation(view); err != nil {
+		if err := callOf(ctx).checkRevocation(view); err != nil {
 			return nil, err
 		}
 		array, job := view.Array(request.JobId), view.Job(request.JobId)
