@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"os/user"
 	"slices"
 	"strings"
 	"testing"
@@ -163,10 +164,18 @@ func TestATokenWorksUntilItExpiresOrIsRevoked(t *testing.T) {
 	}
 }
 
+// anotherUser names an account that Linux hosts have, and that is not the one running the tests.
+func anotherUser() string {
+	if self, err := user.Current(); err == nil && self.Username == "nobody" {
+		return "daemon"
+	}
+	return "nobody"
+}
+
 func TestOneUsersLoopIsLimitedAndNobodyElses(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})
-	loop, conn := dialWith(t, c.Token(&rpc.IssueTokenRequest{User: "nobody"}))
+	loop, conn := dialWith(t, c.Token(&rpc.IssueTokenRequest{User: anotherUser()}))
 	other := auth.Bear(t.Context(), c.Token(new(rpc.IssueTokenRequest)).Token)
 	c.Run("quorate", "config", "apply", c.WriteFile("slow.yaml", "rate_limit: {reads: 2}"))
 
@@ -191,7 +200,7 @@ func TestOnlyWhoMayReadAScriptSeesTheCommandLine(t *testing.T) {
 	id := c.Submit("--wait", "--export=KEY=s3cret", "--wrap", "true s3cret")
 	c.Submit("--hold", c.WriteFile("script", "#!/bin/sh\n"), "s3cret")
 	ref := &rpc.JobRef{Id: id}
-	for who, request := range map[string]*rpc.IssueTokenRequest{"owner": {}, "read-only token": {ReadOnly: true}, "other user": {User: "nobody"}} {
+	for who, request := range map[string]*rpc.IssueTokenRequest{"owner": {}, "read-only token": {ReadOnly: true}, "other user": {User: anotherUser()}} {
 		ctx, sdk := t.Context(), c.ConnectWith(c.Token(request))
 		check := func(answer fmt.Stringer, err error) {
 			t.Helper()
