@@ -1,40 +1,12 @@
 package fsm
 
 import (
-	"errors"
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/rpc"
 )
-
-// ErrTooNew means that stored data needs a later release. The controller must stop: were it to skip
-// the data, its state would part from the others'.
-var ErrTooNew = errors.New("written by a newer release of Quorate")
-
-// Decode reads one entry of the log, and refuses any that this binary could not apply exactly.
-func Decode(entry []byte) (*Command, error) {
-	cmd := new(Command)
-	if err := proto.Unmarshal(entry, cmd); err != nil {
-		return nil, fmt.Errorf("decode command: %w", err)
-	}
-	if err := checkVersion(max(cmd.Version, cmd.GetInit().GetClusterVersion(), cmd.GetRaiseVersion().GetClusterVersion())); err != nil {
-		return nil, err
-	}
-	if cmd.Op == nil {
-		return nil, fmt.Errorf("unknown command: %w", ErrTooNew)
-	}
-	return cmd, nil
-}
-
-func checkVersion(version uint32) error {
-	if version > Version {
-		return fmt.Errorf("%w: it needs cluster version %d, and this binary knows up to %d", ErrTooNew, version, Version)
-	}
-	return nil
-}
 
 // Effects is who should hear of a command.
 type Effects struct {

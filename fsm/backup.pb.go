@@ -7,6 +7,7 @@
 package fsm
 
 import (
+	_ "github.com/quorate/quorate/rpc"
 	auth "github.com/quorate/quorate/rpc/auth"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
@@ -203,19 +204,19 @@ var File_quorate_fsm_v1_backup_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x1bquorate/fsm/v1/backup.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\"\x86\x01\n" +
+	"\x1bquorate/fsm/v1/backup.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x18quorate/v1/options.proto\"\x98\x01\n" +
 	"\n" +
-	"BackupPart\x126\n" +
-	"\bmanifest\x18\x01 \x01(\v2\x18.quorate.fsm.v1.ManifestH\x00R\bmanifest\x12\x1c\n" +
-	"\bsnapshot\x18\x02 \x01(\fH\x00R\bsnapshot\x12\x1a\n" +
-	"\aarchive\x18\x03 \x01(\fH\x00R\aarchiveB\x06\n" +
-	"\x04item\"\x83\x01\n" +
-	"\bManifest\x12\x1d\n" +
+	"BackupPart\x12<\n" +
+	"\bmanifest\x18\x01 \x01(\v2\x18.quorate.fsm.v1.ManifestB\x04\xa8\x9f\x19\x01H\x00R\bmanifest\x12\"\n" +
+	"\bsnapshot\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x01H\x00R\bsnapshot\x12 \n" +
+	"\aarchive\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x01H\x00R\aarchiveB\x06\n" +
+	"\x04item\"\x9b\x01\n" +
+	"\bManifest\x12#\n" +
 	"\n" +
-	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\tR\aversion\x12*\n" +
-	"\x04keys\x18\x04 \x01(\v2\x16.quorate.auth.v1.GrantR\x04keysB&Z$github.com/quorate/quorate/fsmb\x06proto3"
+	"cluster_id\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\tclusterId\x12\x18\n" +
+	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x12\x1e\n" +
+	"\aversion\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\aversion\x120\n" +
+	"\x04keys\x18\x04 \x01(\v2\x16.quorate.auth.v1.GrantB\x04\xa8\x9f\x19\x01R\x04keysB&Z$github.com/quorate/quorate/fsmb\x06proto3"
 
 var (
 	file_quorate_fsm_v1_backup_proto_rawDescOnce sync.Once

@@ -100,7 +100,7 @@ func (Verb) EnumDescriptor() ([]byte, []int) {
 // Command is one entry of the Raft log.
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The lowest cluster version that understands everything in it.
+	// The lowest cluster version that understands everything in it, which State.Encode works out.
 	Version uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	// The leader's clock.
 	Time int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
@@ -2657,188 +2657,188 @@ var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xde\x0f\n" +
-	"\aCommand\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\rR\aversion\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x12\n" +
-	"\x04term\x18\x03 \x01(\x04R\x04term\x12+\n" +
-	"\x05actor\x18\x04 \x01(\v2\x15.quorate.fsm.v1.ActorR\x05actor\x12\x1d\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xaa\x11\n" +
+	"\aCommand\x12\x1e\n" +
+	"\aversion\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aversion\x12\x18\n" +
+	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x12\x18\n" +
+	"\x04term\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x04term\x121\n" +
+	"\x05actor\x18\x04 \x01(\v2\x15.quorate.fsm.v1.ActorB\x04\xa8\x9f\x19\x01R\x05actor\x12#\n" +
 	"\n" +
-	"request_id\x18\x05 \x01(\tR\trequestId\x12!\n" +
-	"\x03act\x18\x06 \x01(\v2\x0f.quorate.v1.ActR\x03act\x12*\n" +
-	"\x04init\x18\x10 \x01(\v2\x14.quorate.fsm.v1.InitH\x00R\x04init\x12:\n" +
+	"request_id\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x01R\trequestId\x12'\n" +
+	"\x03act\x18\x06 \x01(\v2\x0f.quorate.v1.ActB\x04\xa8\x9f\x19\x01R\x03act\x120\n" +
+	"\x04init\x18\x10 \x01(\v2\x14.quorate.fsm.v1.InitB\x04\xa8\x9f\x19\x01H\x00R\x04init\x12@\n" +
 	"\n" +
-	"set_config\x18\x11 \x01(\v2\x19.quorate.fsm.v1.SetConfigH\x00R\tsetConfig\x120\n" +
-	"\x06submit\x18\x12 \x01(\v2\x16.quorate.fsm.v1.SubmitH\x00R\x06submit\x12@\n" +
-	"\fcontrol_jobs\x18\x13 \x01(\v2\x1b.quorate.fsm.v1.ControlJobsH\x00R\vcontrolJobs\x126\n" +
-	"\bschedule\x18\x14 \x01(\v2\x18.quorate.fsm.v1.ScheduleH\x00R\bschedule\x12I\n" +
-	"\x0freport_attempts\x18\x15 \x01(\v2\x1e.quorate.fsm.v1.ReportAttemptsH\x00R\x0ereportAttempts\x12*\n" +
-	"\x04tick\x18\x16 \x01(\v2\x14.quorate.fsm.v1.TickH\x00R\x04tick\x12C\n" +
-	"\rregister_node\x18\x17 \x01(\v2\x1c.quorate.fsm.v1.RegisterNodeH\x00R\fregisterNode\x12F\n" +
-	"\x0eset_responding\x18\x18 \x01(\v2\x1d.quorate.fsm.v1.SetRespondingH\x00R\rsetResponding\x12@\n" +
-	"\fupdate_nodes\x18\x19 \x01(\v2\x1b.quorate.fsm.v1.UpdateNodesH\x00R\vupdateNodes\x12>\n" +
-	"\fgive_up_node\x18\x1a \x01(\v2\x1a.quorate.fsm.v1.GiveUpNodeH\x00R\n" +
-	"giveUpNode\x12C\n" +
-	"\rset_witnesses\x18\x1b \x01(\v2\x1c.quorate.fsm.v1.SetWitnessesH\x00R\fsetWitnesses\x12C\n" +
-	"\rshorten_lease\x18\x1c \x01(\v2\x1c.quorate.fsm.v1.ShortenLeaseH\x00R\fshortenLease\x12I\n" +
-	"\x0fput_reservation\x18\x1d \x01(\v2\x1e.quorate.fsm.v1.PutReservationH\x00R\x0eputReservation\x12R\n" +
-	"\x12delete_reservation\x18\x1e \x01(\v2!.quorate.fsm.v1.DeleteReservationH\x00R\x11deleteReservation\x12I\n" +
-	"\x0fchange_accounts\x18\x1f \x01(\v2\x1e.quorate.fsm.v1.ChangeAccountsH\x00R\x0echangeAccounts\x12=\n" +
-	"\vupdate_jobs\x18  \x01(\v2\x1a.quorate.fsm.v1.UpdateJobsH\x00R\n" +
-	"updateJobs\x12I\n" +
-	"\x0fconfirm_history\x18! \x01(\v2\x1e.quorate.fsm.v1.ConfirmHistoryH\x00R\x0econfirmHistory\x12=\n" +
-	"\vsubmit_many\x18\" \x01(\v2\x1a.quorate.fsm.v1.SubmitManyH\x00R\n" +
-	"submitMany\x12C\n" +
-	"\rrevoke_tokens\x18# \x01(\v2\x1c.quorate.fsm.v1.RevokeTokensH\x00R\frevokeTokens\x12*\n" +
-	"\x04note\x18( \x01(\v2\x14.quorate.fsm.v1.NoteH\x00R\x04note\x12@\n" +
-	"\fchange_trust\x18) \x01(\v2\x1b.quorate.fsm.v1.ChangeTrustH\x00R\vchangeTrust\x12P\n" +
-	"\x12advance_gossip_key\x18* \x01(\v2 .quorate.fsm.v1.AdvanceGossipKeyH\x00R\x10advanceGossipKey\x12C\n" +
-	"\rraise_version\x18+ \x01(\v2\x1c.quorate.fsm.v1.RaiseVersionH\x00R\fraiseVersion\x120\n" +
-	"\x06verify\x18, \x01(\v2\x16.quorate.fsm.v1.VerifyH\x00R\x06verify\x12F\n" +
-	"\x0estage_snapshot\x18- \x01(\v2\x1d.quorate.fsm.v1.StageSnapshotH\x00R\rstageSnapshot\x12L\n" +
-	"\x10restore_snapshot\x18. \x01(\v2\x1f.quorate.fsm.v1.RestoreSnapshotH\x00R\x0frestoreSnapshot\x123\n" +
-	"\arecover\x18/ \x01(\v2\x17.quorate.fsm.v1.RecoverH\x00R\arecoverB\x04\n" +
-	"\x02op\"C\n" +
-	"\x05Actor\x12\x10\n" +
-	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05admin\x18\x03 \x01(\bR\x05admin\"q\n" +
-	"\x04Init\x12'\n" +
-	"\x0fcluster_version\x18\x01 \x01(\rR\x0eclusterVersion\x12*\n" +
-	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"\x81\x01\n" +
-	"\tSetConfig\x12\x1a\n" +
-	"\bdocument\x18\x01 \x01(\tR\bdocument\x12*\n" +
-	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12\x1f\n" +
-	"\brevision\x18\x03 \x01(\x04H\x00R\brevision\x88\x01\x01B\v\n" +
-	"\t_revision\"\xd3\x01\n" +
-	"\x06Submit\x12'\n" +
-	"\x04spec\x18\x01 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
-	"\x05owner\x18\x02 \x01(\v2\x10.quorate.v1.UserR\x05owner\x12,\n" +
-	"\x06script\x18\x03 \x01(\v2\x14.quorate.fsm.v1.BlobR\x06script\x126\n" +
-	"\venvironment\x18\x04 \x01(\v2\x14.quorate.fsm.v1.BlobR\venvironment\x12\x12\n" +
-	"\x04hold\x18\x05 \x01(\bR\x04hold\"\x92\x01\n" +
-	"\vControlJobs\x12-\n" +
-	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12(\n" +
-	"\x04verb\x18\x02 \x01(\x0e2\x14.quorate.fsm.v1.VerbR\x04verb\x12*\n" +
-	"\x06signal\x18\x03 \x01(\v2\x12.quorate.v1.SignalR\x06signal\"\xbd\x01\n" +
-	"\bSchedule\x12%\n" +
-	"\x0edropped_claims\x18\x01 \x03(\x04R\rdroppedClaims\x12-\n" +
-	"\x06starts\x18\x02 \x03(\v2\x15.quorate.fsm.v1.StartR\x06starts\x12<\n" +
-	"\vpreemptions\x18\x03 \x03(\v2\x1a.quorate.fsm.v1.PreemptionR\vpreemptions\x12\x1d\n" +
+	"set_config\x18\x11 \x01(\v2\x19.quorate.fsm.v1.SetConfigB\x04\xa8\x9f\x19\x01H\x00R\tsetConfig\x126\n" +
+	"\x06submit\x18\x12 \x01(\v2\x16.quorate.fsm.v1.SubmitB\x04\xa8\x9f\x19\x01H\x00R\x06submit\x12F\n" +
+	"\fcontrol_jobs\x18\x13 \x01(\v2\x1b.quorate.fsm.v1.ControlJobsB\x04\xa8\x9f\x19\x01H\x00R\vcontrolJobs\x12<\n" +
+	"\bschedule\x18\x14 \x01(\v2\x18.quorate.fsm.v1.ScheduleB\x04\xa8\x9f\x19\x01H\x00R\bschedule\x12O\n" +
+	"\x0freport_attempts\x18\x15 \x01(\v2\x1e.quorate.fsm.v1.ReportAttemptsB\x04\xa8\x9f\x19\x01H\x00R\x0ereportAttempts\x120\n" +
+	"\x04tick\x18\x16 \x01(\v2\x14.quorate.fsm.v1.TickB\x04\xa8\x9f\x19\x01H\x00R\x04tick\x12I\n" +
+	"\rregister_node\x18\x17 \x01(\v2\x1c.quorate.fsm.v1.RegisterNodeB\x04\xa8\x9f\x19\x01H\x00R\fregisterNode\x12L\n" +
+	"\x0eset_responding\x18\x18 \x01(\v2\x1d.quorate.fsm.v1.SetRespondingB\x04\xa8\x9f\x19\x01H\x00R\rsetResponding\x12F\n" +
+	"\fupdate_nodes\x18\x19 \x01(\v2\x1b.quorate.fsm.v1.UpdateNodesB\x04\xa8\x9f\x19\x01H\x00R\vupdateNodes\x12D\n" +
+	"\fgive_up_node\x18\x1a \x01(\v2\x1a.quorate.fsm.v1.GiveUpNodeB\x04\xa8\x9f\x19\x01H\x00R\n" +
+	"giveUpNode\x12I\n" +
+	"\rset_witnesses\x18\x1b \x01(\v2\x1c.quorate.fsm.v1.SetWitnessesB\x04\xa8\x9f\x19\x01H\x00R\fsetWitnesses\x12I\n" +
+	"\rshorten_lease\x18\x1c \x01(\v2\x1c.quorate.fsm.v1.ShortenLeaseB\x04\xa8\x9f\x19\x01H\x00R\fshortenLease\x12O\n" +
+	"\x0fput_reservation\x18\x1d \x01(\v2\x1e.quorate.fsm.v1.PutReservationB\x04\xa8\x9f\x19\x01H\x00R\x0eputReservation\x12X\n" +
+	"\x12delete_reservation\x18\x1e \x01(\v2!.quorate.fsm.v1.DeleteReservationB\x04\xa8\x9f\x19\x01H\x00R\x11deleteReservation\x12O\n" +
+	"\x0fchange_accounts\x18\x1f \x01(\v2\x1e.quorate.fsm.v1.ChangeAccountsB\x04\xa8\x9f\x19\x01H\x00R\x0echangeAccounts\x12C\n" +
+	"\vupdate_jobs\x18  \x01(\v2\x1a.quorate.fsm.v1.UpdateJobsB\x04\xa8\x9f\x19\x01H\x00R\n" +
+	"updateJobs\x12O\n" +
+	"\x0fconfirm_history\x18! \x01(\v2\x1e.quorate.fsm.v1.ConfirmHistoryB\x04\xa8\x9f\x19\x01H\x00R\x0econfirmHistory\x12C\n" +
+	"\vsubmit_many\x18\" \x01(\v2\x1a.quorate.fsm.v1.SubmitManyB\x04\xa8\x9f\x19\x01H\x00R\n" +
+	"submitMany\x12I\n" +
+	"\rrevoke_tokens\x18# \x01(\v2\x1c.quorate.fsm.v1.RevokeTokensB\x04\xa8\x9f\x19\x01H\x00R\frevokeTokens\x120\n" +
+	"\x04note\x18( \x01(\v2\x14.quorate.fsm.v1.NoteB\x04\xa8\x9f\x19\x01H\x00R\x04note\x12F\n" +
+	"\fchange_trust\x18) \x01(\v2\x1b.quorate.fsm.v1.ChangeTrustB\x04\xa8\x9f\x19\x01H\x00R\vchangeTrust\x12V\n" +
+	"\x12advance_gossip_key\x18* \x01(\v2 .quorate.fsm.v1.AdvanceGossipKeyB\x04\xa8\x9f\x19\x01H\x00R\x10advanceGossipKey\x12I\n" +
+	"\rraise_version\x18+ \x01(\v2\x1c.quorate.fsm.v1.RaiseVersionB\x04\xa8\x9f\x19\x01H\x00R\fraiseVersion\x126\n" +
+	"\x06verify\x18, \x01(\v2\x16.quorate.fsm.v1.VerifyB\x04\xa8\x9f\x19\x01H\x00R\x06verify\x12L\n" +
+	"\x0estage_snapshot\x18- \x01(\v2\x1d.quorate.fsm.v1.StageSnapshotB\x04\xa8\x9f\x19\x01H\x00R\rstageSnapshot\x12R\n" +
+	"\x10restore_snapshot\x18. \x01(\v2\x1f.quorate.fsm.v1.RestoreSnapshotB\x04\xa8\x9f\x19\x01H\x00R\x0frestoreSnapshot\x129\n" +
+	"\arecover\x18/ \x01(\v2\x17.quorate.fsm.v1.RecoverB\x04\xa8\x9f\x19\x01H\x00R\arecoverB\x04\n" +
+	"\x02op\"U\n" +
+	"\x05Actor\x12\x16\n" +
+	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +
+	"\x04name\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1a\n" +
+	"\x05admin\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x05admin\"\x83\x01\n" +
+	"\x04Init\x12-\n" +
+	"\x0fcluster_version\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x0eclusterVersion\x120\n" +
+	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigB\x04\xa8\x9f\x19\x01R\x06config\x12\x1a\n" +
+	"\x05epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\"\x93\x01\n" +
+	"\tSetConfig\x12 \n" +
+	"\bdocument\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\bdocument\x120\n" +
+	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigB\x04\xa8\x9f\x19\x01R\x06config\x12%\n" +
+	"\brevision\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01H\x00R\brevision\x88\x01\x01B\v\n" +
+	"\t_revision\"\xf1\x01\n" +
+	"\x06Submit\x12-\n" +
+	"\x04spec\x18\x01 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x04spec\x12,\n" +
+	"\x05owner\x18\x02 \x01(\v2\x10.quorate.v1.UserB\x04\xa8\x9f\x19\x01R\x05owner\x122\n" +
+	"\x06script\x18\x03 \x01(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01R\x06script\x12<\n" +
+	"\venvironment\x18\x04 \x01(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01R\venvironment\x12\x18\n" +
+	"\x04hold\x18\x05 \x01(\bB\x04\xa8\x9f\x19\x01R\x04hold\"\xa4\x01\n" +
+	"\vControlJobs\x123\n" +
+	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterB\x04\xa8\x9f\x19\x01R\x06filter\x12.\n" +
+	"\x04verb\x18\x02 \x01(\x0e2\x14.quorate.fsm.v1.VerbB\x04\xa8\x9f\x19\x01R\x04verb\x120\n" +
+	"\x06signal\x18\x03 \x01(\v2\x12.quorate.v1.SignalB\x04\xa8\x9f\x19\x01R\x06signal\"\xd5\x01\n" +
+	"\bSchedule\x12+\n" +
+	"\x0edropped_claims\x18\x01 \x03(\x04B\x04\xa8\x9f\x19\x01R\rdroppedClaims\x123\n" +
+	"\x06starts\x18\x02 \x03(\v2\x15.quorate.fsm.v1.StartB\x04\xa8\x9f\x19\x01R\x06starts\x12B\n" +
+	"\vpreemptions\x18\x03 \x03(\v2\x1a.quorate.fsm.v1.PreemptionB\x04\xa8\x9f\x19\x01R\vpreemptions\x12#\n" +
 	"\n" +
-	"planned_at\x18\x04 \x01(\x04R\tplannedAt\"\xc9\x01\n" +
-	"\x05Start\x12\x15\n" +
-	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x18\n" +
-	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x1c\n" +
-	"\tpartition\x18\x03 \x01(\tR\tpartition\x128\n" +
-	"\vallocations\x18\x04 \x03(\v2\x16.quorate.v1.AllocationR\vallocations\x12\x1d\n" +
+	"planned_at\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01R\tplannedAt\"\xed\x01\n" +
+	"\x05Start\x12\x1b\n" +
+	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
+	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12\"\n" +
+	"\tpartition\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\tpartition\x12>\n" +
+	"\vallocations\x18\x04 \x03(\v2\x16.quorate.v1.AllocationB\x04\xa8\x9f\x19\x01R\vallocations\x12#\n" +
 	"\n" +
-	"time_limit\x18\x05 \x01(\x03R\ttimeLimit\x12\x18\n" +
-	"\abilling\x18\x06 \x01(\x04R\abilling\"P\n" +
+	"time_limit\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x01R\ttimeLimit\x12\x1e\n" +
+	"\abilling\x18\x06 \x01(\x04B\x04\xa8\x9f\x19\x01R\abilling\"\\\n" +
 	"\n" +
-	"Preemption\x12\x15\n" +
-	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12+\n" +
-	"\x05claim\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ClaimR\x05claim\"\x7f\n" +
-	"\x0eReportAttempts\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\x121\n" +
-	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x12&\n" +
-	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepR\x05steps\"\x06\n" +
-	"\x04Tick\"f\n" +
-	"\fRegisterNode\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\x12,\n" +
-	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"E\n" +
-	"\rSetResponding\x12\x14\n" +
-	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x1e\n" +
+	"Preemption\x12\x1b\n" +
+	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x121\n" +
+	"\x05claim\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ClaimB\x04\xa8\x9f\x19\x01R\x05claim\"\x91\x01\n" +
+	"\x0eReportAttempts\x12\x18\n" +
+	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x127\n" +
+	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportB\x04\xa8\x9f\x19\x01R\areports\x12,\n" +
+	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepB\x04\xa8\x9f\x19\x01R\x05steps\"\x06\n" +
+	"\x04Tick\"x\n" +
+	"\fRegisterNode\x12\x18\n" +
+	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x122\n" +
+	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloB\x04\xa8\x9f\x19\x01R\x05hello\x12\x1a\n" +
+	"\x05epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\"Q\n" +
+	"\rSetResponding\x12\x1a\n" +
+	"\x05nodes\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x12$\n" +
 	"\n" +
-	"responding\x18\x02 \x01(\bR\n" +
-	"responding\"\xbb\x01\n" +
-	"\vUpdateNodes\x12\x14\n" +
-	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12.\n" +
-	"\x06action\x18\x02 \x01(\x0e2\x16.quorate.v1.NodeActionR\x06action\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x12\n" +
-	"\x04asap\x18\x04 \x01(\bR\x04asap\x12:\n" +
+	"responding\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\n" +
+	"responding\"\xd9\x01\n" +
+	"\vUpdateNodes\x12\x1a\n" +
+	"\x05nodes\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x124\n" +
+	"\x06action\x18\x02 \x01(\x0e2\x16.quorate.v1.NodeActionB\x04\xa8\x9f\x19\x01R\x06action\x12\x1c\n" +
+	"\x06reason\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x06reason\x12\x18\n" +
+	"\x04asap\x18\x04 \x01(\bB\x04\xa8\x9f\x19\x01R\x04asap\x12@\n" +
 	"\n" +
-	"next_state\x18\x05 \x01(\x0e2\x1b.quorate.v1.RebootNextStateR\tnextState\"T\n" +
+	"next_state\x18\x05 \x01(\x0e2\x1b.quorate.v1.RebootNextStateB\x04\xa8\x9f\x19\x01R\tnextState\"f\n" +
 	"\n" +
-	"GiveUpNode\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1c\n" +
-	"\twitnesses\x18\x03 \x03(\tR\twitnesses\"@\n" +
-	"\fSetWitnesses\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
-	"\twitnesses\x18\x02 \x03(\tR\twitnesses\"R\n" +
-	"\fShortenLease\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
-	"\x04held\x18\x02 \x01(\x03R\x04held\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\x86\x01\n" +
-	"\x0ePutReservation\x129\n" +
-	"\vreservation\x18\x01 \x01(\v2\x17.quorate.v1.ReservationR\vreservation\x12\x18\n" +
-	"\areplace\x18\x02 \x01(\bR\areplace\x12\x1f\n" +
-	"\vignore_jobs\x18\x03 \x01(\bR\n" +
-	"ignoreJobs\"'\n" +
-	"\x11DeleteReservation\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"t\n" +
-	"\x0eChangeAccounts\x124\n" +
-	"\achanges\x18\x01 \x01(\v2\x1a.quorate.v1.AccountChangesR\achanges\x12\x1f\n" +
-	"\brevision\x18\x02 \x01(\x04H\x00R\brevision\x88\x01\x01B\v\n" +
-	"\t_revision\"\xa9\x01\n" +
+	"GiveUpNode\x12\x18\n" +
+	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\x1a\n" +
+	"\x05epoch\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\x12\"\n" +
+	"\twitnesses\x18\x03 \x03(\tB\x04\xa8\x9f\x19\x01R\twitnesses\"L\n" +
+	"\fSetWitnesses\x12\x18\n" +
+	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\"\n" +
+	"\twitnesses\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\twitnesses\"d\n" +
+	"\fShortenLease\x12\x18\n" +
+	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\x18\n" +
+	"\x04held\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04held\x12 \n" +
+	"\brevision\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\brevision\"\x98\x01\n" +
+	"\x0ePutReservation\x12?\n" +
+	"\vreservation\x18\x01 \x01(\v2\x17.quorate.v1.ReservationB\x04\xa8\x9f\x19\x01R\vreservation\x12\x1e\n" +
+	"\areplace\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\areplace\x12%\n" +
+	"\vignore_jobs\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\n" +
+	"ignoreJobs\"-\n" +
+	"\x11DeleteReservation\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\"\x80\x01\n" +
+	"\x0eChangeAccounts\x12:\n" +
+	"\achanges\x18\x01 \x01(\v2\x1a.quorate.v1.AccountChangesB\x04\xa8\x9f\x19\x01R\achanges\x12%\n" +
+	"\brevision\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01H\x00R\brevision\x88\x01\x01B\v\n" +
+	"\t_revision\"\xc1\x01\n" +
 	"\n" +
-	"UpdateJobs\x120\n" +
-	"\aupdates\x18\x01 \x03(\v2\x16.quorate.fsm.v1.UpdateR\aupdates\x12\x19\n" +
-	"\barray_id\x18\x02 \x01(\x04R\aarrayId\x12\x1a\n" +
-	"\bthrottle\x18\x03 \x01(\rR\bthrottle\x122\n" +
-	"\bfailures\x18\x04 \x03(\v2\x16.quorate.v1.JobFailureR\bfailures\"\xe0\x01\n" +
-	"\x06Update\x12\x15\n" +
-	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12+\n" +
-	"\x05tasks\x18\x02 \x03(\v2\x15.quorate.v1.TaskRangeR\x05tasks\x12*\n" +
-	"\x05state\x18\x03 \x01(\x0e2\x14.quorate.v1.JobStateR\x05state\x12%\n" +
-	"\x03was\x18\x04 \x01(\v2\x13.quorate.v1.JobSpecR\x03was\x12'\n" +
-	"\x04spec\x18\x05 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12\x16\n" +
-	"\x06fields\x18\x06 \x03(\tR\x06fields\"I\n" +
-	"\x0eConfirmHistory\x12\x18\n" +
-	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x1d\n" +
+	"UpdateJobs\x126\n" +
+	"\aupdates\x18\x01 \x03(\v2\x16.quorate.fsm.v1.UpdateB\x04\xa8\x9f\x19\x01R\aupdates\x12\x1f\n" +
+	"\barray_id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\aarrayId\x12 \n" +
+	"\bthrottle\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\bthrottle\x128\n" +
+	"\bfailures\x18\x04 \x03(\v2\x16.quorate.v1.JobFailureB\x04\xa8\x9f\x19\x01R\bfailures\"\x84\x02\n" +
+	"\x06Update\x12\x1b\n" +
+	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x121\n" +
+	"\x05tasks\x18\x02 \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x01R\x05tasks\x120\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\x05state\x12+\n" +
+	"\x03was\x18\x04 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x03was\x12-\n" +
+	"\x04spec\x18\x05 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x04spec\x12\x1c\n" +
+	"\x06fields\x18\x06 \x03(\tB\x04\xa8\x9f\x19\x01R\x06fields\"U\n" +
+	"\x0eConfirmHistory\x12\x1e\n" +
+	"\athrough\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\athrough\x12#\n" +
 	"\n" +
-	"history_id\x18\x02 \x01(\x04R\thistoryId\"\x9b\x01\n" +
+	"history_id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\thistoryId\"\xad\x01\n" +
 	"\n" +
-	"SubmitMany\x12&\n" +
-	"\x05owner\x18\x01 \x01(\v2\x10.quorate.v1.UserR\x05owner\x12*\n" +
-	"\x05blobs\x18\x02 \x03(\v2\x14.quorate.fsm.v1.BlobR\x05blobs\x129\n" +
+	"SubmitMany\x12,\n" +
+	"\x05owner\x18\x01 \x01(\v2\x10.quorate.v1.UserB\x04\xa8\x9f\x19\x01R\x05owner\x120\n" +
+	"\x05blobs\x18\x02 \x03(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01R\x05blobs\x12?\n" +
 	"\n" +
-	"candidates\x18\x03 \x03(\v2\x19.quorate.fsm.v1.CandidateR\n" +
-	"candidates\"j\n" +
-	"\tCandidate\x12.\n" +
-	"\x06submit\x18\x01 \x01(\v2\x16.quorate.fsm.v1.SubmitR\x06submit\x12-\n" +
-	"\afailure\x18\x02 \x01(\v2\x13.quorate.v1.FailureR\afailure\" \n" +
-	"\fRevokeTokens\x12\x10\n" +
-	"\x03uid\x18\x01 \x01(\rR\x03uid\"\x06\n" +
-	"\x04Note\"\xa2\x01\n" +
-	"\vChangeTrust\x12=\n" +
-	"\vrevocations\x18\x01 \x03(\v2\x1b.quorate.auth.v1.RevocationR\vrevocations\x12(\n" +
-	"\x10void_join_tokens\x18\x02 \x01(\bR\x0evoidJoinTokens\x12*\n" +
-	"\x11rotate_gossip_key\x18\x03 \x01(\bR\x0frotateGossipKey\".\n" +
-	"\x10AdvanceGossipKey\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\"7\n" +
-	"\fRaiseVersion\x12'\n" +
-	"\x0fcluster_version\x18\x01 \x01(\rR\x0eclusterVersion\"\b\n" +
-	"\x06Verify\"<\n" +
-	"\rStageSnapshot\x12+\n" +
-	"\x05piece\x18\x01 \x01(\v2\x15.quorate.fsm.v1.PieceR\x05piece\"9\n" +
-	"\x0fRestoreSnapshot\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
-	"\x06pieces\x18\x02 \x01(\rR\x06pieces\"4\n" +
-	"\aRecover\x12)\n" +
-	"\x10lost_controllers\x18\x01 \x03(\tR\x0flostControllers*\xa1\x01\n" +
-	"\x04Verb\x12\x14\n" +
-	"\x10VERB_UNSPECIFIED\x10\x00\x12\x0f\n" +
-	"\vVERB_CANCEL\x10\x01\x12\x0f\n" +
-	"\vVERB_SIGNAL\x10\x02\x12\r\n" +
-	"\tVERB_HOLD\x10\x03\x12\x17\n" +
-	"\x13VERB_HOLD_FOR_OWNER\x10\x04\x12\x10\n" +
-	"\fVERB_RELEASE\x10\x05\x12\x10\n" +
-	"\fVERB_REQUEUE\x10\x06\x12\x15\n" +
-	"\x11VERB_REQUEUE_HOLD\x10\aB&Z$github.com/quorate/quorate/fsmb\x06proto3"
+	"candidates\x18\x03 \x03(\v2\x19.quorate.fsm.v1.CandidateB\x04\xa8\x9f\x19\x01R\n" +
+	"candidates\"v\n" +
+	"\tCandidate\x124\n" +
+	"\x06submit\x18\x01 \x01(\v2\x16.quorate.fsm.v1.SubmitB\x04\xa8\x9f\x19\x01R\x06submit\x123\n" +
+	"\afailure\x18\x02 \x01(\v2\x13.quorate.v1.FailureB\x04\xa8\x9f\x19\x01R\afailure\"&\n" +
+	"\fRevokeTokens\x12\x16\n" +
+	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\"\x06\n" +
+	"\x04Note\"\xb4\x01\n" +
+	"\vChangeTrust\x12C\n" +
+	"\vrevocations\x18\x01 \x03(\v2\x1b.quorate.auth.v1.RevocationB\x04\xa8\x9f\x19\x01R\vrevocations\x12.\n" +
+	"\x10void_join_tokens\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\x0evoidJoinTokens\x120\n" +
+	"\x11rotate_gossip_key\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x0frotateGossipKey\"4\n" +
+	"\x10AdvanceGossipKey\x12 \n" +
+	"\brevision\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\brevision\"=\n" +
+	"\fRaiseVersion\x12-\n" +
+	"\x0fcluster_version\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x0eclusterVersion\"\b\n" +
+	"\x06Verify\"B\n" +
+	"\rStageSnapshot\x121\n" +
+	"\x05piece\x18\x01 \x01(\v2\x15.quorate.fsm.v1.PieceB\x04\xa8\x9f\x19\x01R\x05piece\"E\n" +
+	"\x0fRestoreSnapshot\x12\x14\n" +
+	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12\x1c\n" +
+	"\x06pieces\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x06pieces\":\n" +
+	"\aRecover\x12/\n" +
+	"\x10lost_controllers\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x01R\x0flostControllers*\xd1\x01\n" +
+	"\x04Verb\x12\x1a\n" +
+	"\x10VERB_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
+	"\vVERB_CANCEL\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
+	"\vVERB_SIGNAL\x10\x02\x1a\x04\xa8\x9f\x19\x01\x12\x13\n" +
+	"\tVERB_HOLD\x10\x03\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
+	"\x13VERB_HOLD_FOR_OWNER\x10\x04\x1a\x04\xa8\x9f\x19\x01\x12\x16\n" +
+	"\fVERB_RELEASE\x10\x05\x1a\x04\xa8\x9f\x19\x01\x12\x16\n" +
+	"\fVERB_REQUEUE\x10\x06\x1a\x04\xa8\x9f\x19\x01\x12\x1b\n" +
+	"\x11VERB_REQUEUE_HOLD\x10\a\x1a\x04\xa8\x9f\x19\x01B&Z$github.com/quorate/quorate/fsmb\x06proto3"
 
 var (
 	file_quorate_fsm_v1_command_proto_rawDescOnce sync.Once

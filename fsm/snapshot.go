@@ -2,9 +2,11 @@ package fsm
 
 import (
 	"bufio"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
@@ -96,11 +98,10 @@ func Restore(r io.Reader) (_ *State, err error) {
 			err = fmt.Errorf("a record of the snapshot is malformed: %v", fault)
 		}
 	}()
-	in := bufio.NewReaderSize(r, snapshotBuffer)
+	in := recordReader{in: bufio.NewReaderSize(r, snapshotBuffer)}
 	s := New()
 	for count := uint64(0); ; count++ {
-		record := new(Record)
-		err := protodelim.UnmarshalOptions{MaxSize: maxRecord}.UnmarshalFrom(in, record)
+		record, err := in.next()
 		switch trailer := record.GetTrailer(); {
 		case errors.Is(err, io.EOF):
 			err = io.ErrUnexpectedEOF
@@ -123,6 +124,34 @@ func Restore(r io.Reader) (_ *State, err error) {
 	}
 }
 
+// recordReader reads the records of a snapshot.
+type recordReader struct {
+	in      *bufio.Reader
+	encoded []byte // the last record, whose memory the next one takes
+}
+
+func (r *recordReader) next() (*Record, error) {
+	size, err := binary.ReadUvarint(r.in)
+	if err != nil {
+		return nil, err
+	}
+	if size > maxRecord {
+		return nil, fmt.Errorf("it claims to have %d bytes", size)
+	}
+	r.encoded = slices.Grow(r.encoded[:0], int(size))[:size]
+	if _, err := io.ReadFull(r.in, r.encoded); err != nil {
+		return nil, err
+	}
+	record := new(Record)
+	if err := proto.Unmarshal(r.encoded, record); err != nil {
+		return nil, err
+	}
+	if err := checkVersion(record.GetHeader().GetClusterVersion()); err != nil {
+		return nil, err
+	}
+	return record, checkKnown(record, r.encoded)
+}
+
 func (s *State) countRecords() (count uint64) {
 	s.eachRecord(func(isRecord_Item) { count++ })
 	return count
@@ -132,7 +161,6 @@ func (s *State) load(record *Record) error {
 	switch item := record.Item.(type) {
 	case *Record_Header:
 		s.header = item.Header
-		return checkVersion(item.Header.ClusterVersion)
 	case *Record_Node:
 		s.storeNode(item.Node)
 	case *Record_Blob:

@@ -6,11 +6,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/quorate/quorate/rpc"
-	"github.com/quorate/quorate/rpc/release"
 )
-
-// Version is the highest cluster version that this binary understands.
-const Version = release.MaxClusterVersion
 
 // State is the replicated state. One goroutine may Apply to it, or any number may read and Fork it.
 // Callers must not change the records that it returns.
@@ -122,9 +118,6 @@ func (s *State) Fork() *State {
 
 // Index returns the index of the last command applied.
 func (s *State) Index() uint64 { return s.header.Index }
-
-// ClusterVersion returns the version that the cluster is at, or zero before Init.
-func (s *State) ClusterVersion() uint32 { return s.header.ClusterVersion }
 
 // Epoch returns the cluster's epoch, which changes whenever the state may have gone back in time.
 func (s *State) Epoch() uint64 { return s.header.Epoch }

@@ -1607,11 +1607,11 @@ var File_quorate_v1_admin_service_proto protoreflect.FileDescriptor
 const file_quorate_v1_admin_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1equorate/v1/admin_service.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x01\n" +
-	"\aProgram\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\tR\aversion\x12.\n" +
-	"\x13min_cluster_version\x18\x02 \x01(\rR\x11minClusterVersion\x12.\n" +
-	"\x13max_cluster_version\x18\x03 \x01(\rR\x11maxClusterVersion\"\xfe\x02\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\x95\x01\n" +
+	"\aProgram\x12\x1e\n" +
+	"\aversion\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\aversion\x124\n" +
+	"\x13min_cluster_version\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x11minClusterVersion\x124\n" +
+	"\x13max_cluster_version\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\x11maxClusterVersion\"\xfe\x02\n" +
 	"\x06Daemon\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x14.quorate.v1.HostRoleR\x04role\x12\x1a\n" +
@@ -1696,14 +1696,14 @@ const file_quorate_v1_admin_service_proto_rawDesc = "" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"_\n" +
 	"\x10ListActsResponse\x12#\n" +
 	"\x04acts\x18\x01 \x03(\v2\x0f.quorate.v1.ActR\x04acts\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa3\x01\n" +
-	"\x03Act\x12\x16\n" +
-	"\x06number\x18\x01 \x01(\x04R\x06number\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
-	"\x04user\x18\x03 \x01(\tR\x04user\x12\x12\n" +
-	"\x04host\x18\x04 \x01(\tR\x04host\x12\x12\n" +
-	"\x04call\x18\x05 \x01(\tR\x04call\x12\x18\n" +
-	"\arequest\x18\x06 \x01(\tR\arequest*h\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc7\x01\n" +
+	"\x03Act\x12\x1c\n" +
+	"\x06number\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x06number\x124\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\x12\x18\n" +
+	"\x04user\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x04user\x12\x18\n" +
+	"\x04host\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\x04host\x12\x18\n" +
+	"\x04call\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x01R\x04call\x12\x1e\n" +
+	"\arequest\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x01R\arequest*h\n" +
 	"\bHostRole\x12\x19\n" +
 	"\x15HOST_ROLE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14HOST_ROLE_CONTROLLER\x10\x01\x12\x12\n" +
@@ -1820,6 +1820,7 @@ func file_quorate_v1_admin_service_proto_init() {
 	if File_quorate_v1_admin_service_proto != nil {
 		return
 	}
+	file_quorate_v1_options_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1731,7 +1731,7 @@ var File_quorate_v1_cluster_service_proto protoreflect.FileDescriptor
 const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\n" +
 	" quorate/v1/cluster_service.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/explain.proto\x1a\x15quorate/v1/node.proto\"\x12\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/explain.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\"\x12\n" +
 	"\x10GetStatusRequest\"\xef\x02\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12'\n" +
@@ -1851,17 +1851,17 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"backfilled\x12&\n" +
 	"\x0fcalls_in_flight\x18\n" +
 	" \x01(\rR\rcallsInFlight\x12'\n" +
-	"\x0fhistory_backlog\x18\v \x01(\x04R\x0ehistoryBacklog*\xd3\x01\n" +
+	"\x0fhistory_backlog\x18\v \x01(\x04R\x0ehistoryBacklog*\x83\x02\n" +
 	"\n" +
-	"NodeAction\x12\x1b\n" +
-	"\x17NODE_ACTION_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11NODE_ACTION_DRAIN\x10\x01\x12\x16\n" +
-	"\x12NODE_ACTION_RESUME\x10\x02\x12\x14\n" +
-	"\x10NODE_ACTION_DOWN\x10\x03\x12\x13\n" +
-	"\x0fNODE_ACTION_OFF\x10\x04\x12\x17\n" +
-	"\x13NODE_ACTION_UNDRAIN\x10\x05\x12\x16\n" +
-	"\x12NODE_ACTION_REBOOT\x10\x06\x12\x1d\n" +
-	"\x19NODE_ACTION_CANCEL_REBOOT\x10\a2\x98\b\n" +
+	"NodeAction\x12!\n" +
+	"\x17NODE_ACTION_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1b\n" +
+	"\x11NODE_ACTION_DRAIN\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
+	"\x12NODE_ACTION_RESUME\x10\x02\x1a\x04\xa8\x9f\x19\x01\x12\x1a\n" +
+	"\x10NODE_ACTION_DOWN\x10\x03\x1a\x04\xa8\x9f\x19\x01\x12\x19\n" +
+	"\x0fNODE_ACTION_OFF\x10\x04\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
+	"\x13NODE_ACTION_UNDRAIN\x10\x05\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
+	"\x12NODE_ACTION_REBOOT\x10\x06\x1a\x04\xa8\x9f\x19\x01\x12#\n" +
+	"\x19NODE_ACTION_CANCEL_REBOOT\x10\a\x1a\x04\xa8\x9f\x19\x012\x98\b\n" +
 	"\x0eClusterService\x12H\n" +
 	"\tGetStatus\x12\x1c.quorate.v1.GetStatusRequest\x1a\x1d.quorate.v1.GetStatusResponse\x12H\n" +
 	"\tGetConfig\x12\x1c.quorate.v1.GetConfigRequest\x1a\x1d.quorate.v1.GetConfigResponse\x12N\n" +
@@ -1984,6 +1984,7 @@ func file_quorate_v1_cluster_service_proto_init() {
 	file_quorate_v1_config_proto_init()
 	file_quorate_v1_explain_proto_init()
 	file_quorate_v1_node_proto_init()
+	file_quorate_v1_options_proto_init()
 	file_quorate_v1_cluster_service_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

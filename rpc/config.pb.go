@@ -1755,162 +1755,162 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\"\xf7\r\n" +
-	"\x06Config\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
-	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigR\x05nodes\x12;\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xc3\x0f\n" +
+	"\x06Config\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
+	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigB\x04\xa8\x9f\x19\x01R\x05nodes\x12A\n" +
 	"\n" +
-	"partitions\x18\x03 \x03(\v2\x1b.quorate.v1.PartitionConfigR\n" +
-	"partitions\x126\n" +
-	"\btopology\x18\x04 \x01(\v2\x1a.quorate.v1.TopologyConfigR\btopology\x129\n" +
-	"\tscheduler\x18\x05 \x01(\v2\x1b.quorate.v1.SchedulerConfigR\tscheduler\x126\n" +
-	"\bpriority\x18\x06 \x01(\v2\x1a.quorate.v1.PriorityConfigR\bpriority\x123\n" +
-	"\arequeue\x18\a \x01(\v2\x19.quorate.v1.RequeueConfigR\arequeue\x12-\n" +
-	"\x05blame\x18\b \x01(\v2\x17.quorate.v1.BlameConfigR\x05blame\x12/\n" +
-	"\blicenses\x18\t \x03(\v2\x13.quorate.v1.LicenseR\blicenses\x12&\n" +
+	"partitions\x18\x03 \x03(\v2\x1b.quorate.v1.PartitionConfigB\x04\xa8\x9f\x19\x01R\n" +
+	"partitions\x12<\n" +
+	"\btopology\x18\x04 \x01(\v2\x1a.quorate.v1.TopologyConfigB\x04\xa8\x9f\x19\x01R\btopology\x12?\n" +
+	"\tscheduler\x18\x05 \x01(\v2\x1b.quorate.v1.SchedulerConfigB\x04\xa8\x9f\x19\x01R\tscheduler\x12<\n" +
+	"\bpriority\x18\x06 \x01(\v2\x1a.quorate.v1.PriorityConfigB\x04\xa8\x9f\x19\x01R\bpriority\x129\n" +
+	"\arequeue\x18\a \x01(\v2\x19.quorate.v1.RequeueConfigB\x04\xa8\x9f\x19\x01R\arequeue\x123\n" +
+	"\x05blame\x18\b \x01(\v2\x17.quorate.v1.BlameConfigB\x04\xa8\x9f\x19\x01R\x05blame\x125\n" +
+	"\blicenses\x18\t \x03(\v2\x13.quorate.v1.LicenseB\x04\xa8\x9f\x19\x01R\blicenses\x12,\n" +
 	"\x0eadministrators\x18\n" +
-	" \x03(\tR\x0eadministrators\x12\x16\n" +
-	"\x06prolog\x18\v \x01(\tR\x06prolog\x12\x16\n" +
-	"\x06epilog\x18\f \x01(\tR\x06epilog\x12!\n" +
-	"\fhealth_check\x18\r \x01(\tR\vhealthCheck\x12@\n" +
-	"\x0eprolog_timeout\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\rprologTimeout\x12@\n" +
-	"\x0eepilog_timeout\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\repilogTimeout\x12K\n" +
-	"\x14health_check_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\x12healthCheckTimeout\x12M\n" +
-	"\x15health_check_interval\x18\x11 \x01(\v2\x19.google.protobuf.DurationR\x13healthCheckInterval\x12<\n" +
-	"\fnode_timeout\x18\x12 \x01(\v2\x19.google.protobuf.DurationR\vnodeTimeout\x126\n" +
-	"\tkill_wait\x18\x13 \x01(\v2\x19.google.protobuf.DurationR\bkillWait\x12H\n" +
-	"\x12unkillable_timeout\x18\x14 \x01(\v2\x19.google.protobuf.DurationR\x11unkillableTimeout\x129\n" +
-	"\vmin_job_age\x18\x15 \x01(\v2\x19.google.protobuf.DurationR\tminJobAge\x12$\n" +
-	"\x0emax_array_size\x18\x16 \x01(\rR\fmaxArraySize\x12 \n" +
-	"\ffirst_job_id\x18\x17 \x01(\x04R\n" +
-	"firstJobId\x129\n" +
-	"\tfairshare\x18\x18 \x03(\v2\x1b.quorate.v1.FairshareConfigR\tfairshare\x121\n" +
-	"\x14enforce_associations\x18\x19 \x01(\bR\x13enforceAssociations\x129\n" +
-	"\fsubmit_rules\x18\x1a \x03(\v2\x16.quorate.v1.SubmitRuleR\vsubmitRules\x12F\n" +
-	"\x11history_retention\x18\x1b \x01(\v2\x19.google.protobuf.DurationR\x10historyRetention\x12\x18\n" +
-	"\aconfine\x18\x1c \x01(\bR\aconfine\x12/\n" +
-	"\x13unpropagated_limits\x18\x1d \x03(\tR\x12unpropagatedLimits\x12!\n" +
-	"\fmail_program\x18\x1e \x01(\tR\vmailProgram\x12:\n" +
+	" \x03(\tB\x04\xa8\x9f\x19\x01R\x0eadministrators\x12\x1c\n" +
+	"\x06prolog\x18\v \x01(\tB\x04\xa8\x9f\x19\x01R\x06prolog\x12\x1c\n" +
+	"\x06epilog\x18\f \x01(\tB\x04\xa8\x9f\x19\x01R\x06epilog\x12'\n" +
+	"\fhealth_check\x18\r \x01(\tB\x04\xa8\x9f\x19\x01R\vhealthCheck\x12F\n" +
+	"\x0eprolog_timeout\x18\x0e \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\rprologTimeout\x12F\n" +
+	"\x0eepilog_timeout\x18\x0f \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\repilogTimeout\x12Q\n" +
+	"\x14health_check_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x12healthCheckTimeout\x12S\n" +
+	"\x15health_check_interval\x18\x11 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x13healthCheckInterval\x12B\n" +
+	"\fnode_timeout\x18\x12 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\vnodeTimeout\x12<\n" +
+	"\tkill_wait\x18\x13 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\bkillWait\x12N\n" +
+	"\x12unkillable_timeout\x18\x14 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x11unkillableTimeout\x12?\n" +
+	"\vmin_job_age\x18\x15 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\tminJobAge\x12*\n" +
+	"\x0emax_array_size\x18\x16 \x01(\rB\x04\xa8\x9f\x19\x01R\fmaxArraySize\x12&\n" +
+	"\ffirst_job_id\x18\x17 \x01(\x04B\x04\xa8\x9f\x19\x01R\n" +
+	"firstJobId\x12?\n" +
+	"\tfairshare\x18\x18 \x03(\v2\x1b.quorate.v1.FairshareConfigB\x04\xa8\x9f\x19\x01R\tfairshare\x127\n" +
+	"\x14enforce_associations\x18\x19 \x01(\bB\x04\xa8\x9f\x19\x01R\x13enforceAssociations\x12?\n" +
+	"\fsubmit_rules\x18\x1a \x03(\v2\x16.quorate.v1.SubmitRuleB\x04\xa8\x9f\x19\x01R\vsubmitRules\x12L\n" +
+	"\x11history_retention\x18\x1b \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x10historyRetention\x12\x1e\n" +
+	"\aconfine\x18\x1c \x01(\bB\x04\xa8\x9f\x19\x01R\aconfine\x125\n" +
+	"\x13unpropagated_limits\x18\x1d \x03(\tB\x04\xa8\x9f\x19\x01R\x12unpropagatedLimits\x12'\n" +
+	"\fmail_program\x18\x1e \x01(\tB\x04\xa8\x9f\x19\x01R\vmailProgram\x12@\n" +
 	"\n" +
-	"rate_limit\x18\x1f \x01(\v2\x1b.quorate.v1.RateLimitConfigR\trateLimit\x12%\n" +
-	"\x0ereboot_program\x18( \x01(\tR\rrebootProgram\x12@\n" +
-	"\x0ereboot_timeout\x18) \x01(\v2\x19.google.protobuf.DurationR\rrebootTimeout\x12L\n" +
-	"\x14certificate_lifetime\x18< \x01(\v2\x19.google.protobuf.DurationR\x13certificateLifetime\"?\n" +
-	"\x0fRateLimitConfig\x12\x14\n" +
-	"\x05reads\x18\x01 \x01(\rR\x05reads\x12\x16\n" +
-	"\x06writes\x18\x02 \x01(\rR\x06writes\"\xad\x01\n" +
+	"rate_limit\x18\x1f \x01(\v2\x1b.quorate.v1.RateLimitConfigB\x04\xa8\x9f\x19\x01R\trateLimit\x12+\n" +
+	"\x0ereboot_program\x18( \x01(\tB\x04\xa8\x9f\x19\x01R\rrebootProgram\x12F\n" +
+	"\x0ereboot_timeout\x18) \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\rrebootTimeout\x12R\n" +
+	"\x14certificate_lifetime\x18< \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x13certificateLifetime\"K\n" +
+	"\x0fRateLimitConfig\x12\x1a\n" +
+	"\x05reads\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x05reads\x12\x1c\n" +
+	"\x06writes\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x06writes\"\xd1\x01\n" +
 	"\n" +
-	"NodeConfig\x12\x14\n" +
-	"\x05names\x18\x01 \x01(\tR\x05names\x12\x12\n" +
-	"\x04cpus\x18\x02 \x01(\rR\x04cpus\x12\x16\n" +
-	"\x06memory\x18\x03 \x01(\x04R\x06memory\x12)\n" +
-	"\x04gpus\x18\x04 \x03(\v2\x15.quorate.v1.GpuConfigR\x04gpus\x12\x1a\n" +
-	"\bfeatures\x18\x05 \x03(\tR\bfeatures\x12\x16\n" +
-	"\x06weight\x18\x06 \x01(\rR\x06weight\"K\n" +
-	"\tGpuConfig\x12\x12\n" +
-	"\x04type\x18\x01 \x01(\tR\x04type\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\rR\x05count\x12\x14\n" +
-	"\x05files\x18\x03 \x01(\tR\x05files\"\x89\x06\n" +
-	"\x0fPartitionConfig\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05nodes\x18\x02 \x01(\tR\x05nodes\x12\x18\n" +
-	"\adefault\x18\x03 \x01(\bR\adefault\x12<\n" +
-	"\fdefault_time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vdefaultTime\x124\n" +
-	"\bmax_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\amaxTime\x123\n" +
-	"\x16default_memory_per_cpu\x18\x06 \x01(\x04R\x13defaultMemoryPerCpu\x12-\n" +
-	"\x13max_memory_per_node\x18\a \x01(\x04R\x10maxMemoryPerNode\x12\x1c\n" +
-	"\texclusive\x18\b \x01(\bR\texclusive\x12\x12\n" +
-	"\x04tier\x18\t \x01(\rR\x04tier\x12\x1a\n" +
+	"NodeConfig\x12\x1a\n" +
+	"\x05names\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x05names\x12\x18\n" +
+	"\x04cpus\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x04cpus\x12\x1c\n" +
+	"\x06memory\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x06memory\x12/\n" +
+	"\x04gpus\x18\x04 \x03(\v2\x15.quorate.v1.GpuConfigB\x04\xa8\x9f\x19\x01R\x04gpus\x12 \n" +
+	"\bfeatures\x18\x05 \x03(\tB\x04\xa8\x9f\x19\x01R\bfeatures\x12\x1c\n" +
+	"\x06weight\x18\x06 \x01(\rB\x04\xa8\x9f\x19\x01R\x06weight\"]\n" +
+	"\tGpuConfig\x12\x18\n" +
+	"\x04type\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04type\x12\x1a\n" +
+	"\x05count\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x05count\x12\x1a\n" +
+	"\x05files\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05files\"\xfb\x06\n" +
+	"\x0fPartitionConfig\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1a\n" +
+	"\x05nodes\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x12\x1e\n" +
+	"\adefault\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\adefault\x12B\n" +
+	"\fdefault_time\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\vdefaultTime\x12:\n" +
+	"\bmax_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\amaxTime\x129\n" +
+	"\x16default_memory_per_cpu\x18\x06 \x01(\x04B\x04\xa8\x9f\x19\x01R\x13defaultMemoryPerCpu\x123\n" +
+	"\x13max_memory_per_node\x18\a \x01(\x04B\x04\xa8\x9f\x19\x01R\x10maxMemoryPerNode\x12\"\n" +
+	"\texclusive\x18\b \x01(\bB\x04\xa8\x9f\x19\x01R\texclusive\x12\x18\n" +
+	"\x04tier\x18\t \x01(\rB\x04\xa8\x9f\x19\x01R\x04tier\x12 \n" +
 	"\bpriority\x18\n" +
-	" \x01(\rR\bpriority\x121\n" +
-	"\apreempt\x18\v \x01(\x0e2\x17.quorate.v1.PreemptModeR\apreempt\x128\n" +
+	" \x01(\rB\x04\xa8\x9f\x19\x01R\bpriority\x127\n" +
+	"\apreempt\x18\v \x01(\x0e2\x17.quorate.v1.PreemptModeB\x04\xa8\x9f\x19\x01R\apreempt\x12>\n" +
 	"\n" +
-	"grace_time\x18\f \x01(\v2\x19.google.protobuf.DurationR\tgraceTime\x123\n" +
-	"\arequeue\x18\r \x01(\v2\x19.quorate.v1.RequeueLimitsR\arequeue\x12\x1c\n" +
-	"\tfairshare\x18\x0e \x01(\tR\tfairshare\x123\n" +
-	"\abilling\x18\x0f \x01(\v2\x19.quorate.v1.BillingConfigR\abilling\x12!\n" +
-	"\fallow_groups\x18\x10 \x03(\tR\vallowGroups\x12%\n" +
-	"\x0eallow_accounts\x18\x11 \x03(\tR\rallowAccounts\x12\x1b\n" +
-	"\tallow_qos\x18\x12 \x03(\tR\ballowQos\x120\n" +
-	"\x05state\x18\x13 \x01(\x0e2\x1a.quorate.v1.PartitionStateR\x05state\"K\n" +
-	"\rBillingConfig\x12\x10\n" +
-	"\x03cpu\x18\x01 \x01(\x01R\x03cpu\x12\x16\n" +
-	"\x06memory\x18\x02 \x01(\x01R\x06memory\x12\x10\n" +
-	"\x03gpu\x18\x03 \x01(\x01R\x03gpu\"\xa6\x01\n" +
-	"\x0fFairshareConfig\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06entity\x18\x02 \x01(\tR\x06entity\x126\n" +
-	"\thalf_life\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bhalfLife\x12/\n" +
-	"\x06shares\x18\x04 \x03(\v2\x17.quorate.v1.ShareConfigR\x06shares\"9\n" +
-	"\vShareConfig\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
-	"\x06shares\x18\x02 \x01(\rR\x06shares\"b\n" +
+	"grace_time\x18\f \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\tgraceTime\x129\n" +
+	"\arequeue\x18\r \x01(\v2\x19.quorate.v1.RequeueLimitsB\x04\xa8\x9f\x19\x01R\arequeue\x12\"\n" +
+	"\tfairshare\x18\x0e \x01(\tB\x04\xa8\x9f\x19\x01R\tfairshare\x129\n" +
+	"\abilling\x18\x0f \x01(\v2\x19.quorate.v1.BillingConfigB\x04\xa8\x9f\x19\x01R\abilling\x12'\n" +
+	"\fallow_groups\x18\x10 \x03(\tB\x04\xa8\x9f\x19\x01R\vallowGroups\x12+\n" +
+	"\x0eallow_accounts\x18\x11 \x03(\tB\x04\xa8\x9f\x19\x01R\rallowAccounts\x12!\n" +
+	"\tallow_qos\x18\x12 \x03(\tB\x04\xa8\x9f\x19\x01R\ballowQos\x126\n" +
+	"\x05state\x18\x13 \x01(\x0e2\x1a.quorate.v1.PartitionStateB\x04\xa8\x9f\x19\x01R\x05state\"]\n" +
+	"\rBillingConfig\x12\x16\n" +
+	"\x03cpu\x18\x01 \x01(\x01B\x04\xa8\x9f\x19\x01R\x03cpu\x12\x1c\n" +
+	"\x06memory\x18\x02 \x01(\x01B\x04\xa8\x9f\x19\x01R\x06memory\x12\x16\n" +
+	"\x03gpu\x18\x03 \x01(\x01B\x04\xa8\x9f\x19\x01R\x03gpu\"\xbe\x01\n" +
+	"\x0fFairshareConfig\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1c\n" +
+	"\x06entity\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x06entity\x12<\n" +
+	"\thalf_life\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\bhalfLife\x125\n" +
+	"\x06shares\x18\x04 \x03(\v2\x17.quorate.v1.ShareConfigB\x04\xa8\x9f\x19\x01R\x06shares\"E\n" +
+	"\vShareConfig\x12\x18\n" +
+	"\x04path\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04path\x12\x1c\n" +
+	"\x06shares\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x06shares\"t\n" +
 	"\n" +
-	"SubmitRule\x12\x12\n" +
-	"\x04when\x18\x01 \x01(\tR\x04when\x12(\n" +
-	"\x03set\x18\x02 \x01(\v2\x16.quorate.v1.RuleFieldsR\x03set\x12\x16\n" +
-	"\x06reject\x18\x03 \x01(\tR\x06reject\"\xc3\x01\n" +
+	"SubmitRule\x12\x18\n" +
+	"\x04when\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04when\x12.\n" +
+	"\x03set\x18\x02 \x01(\v2\x16.quorate.v1.RuleFieldsB\x04\xa8\x9f\x19\x01R\x03set\x12\x1c\n" +
+	"\x06reject\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x06reject\"\xed\x01\n" +
 	"\n" +
-	"RuleFields\x12\x18\n" +
-	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x1c\n" +
-	"\tpartition\x18\x02 \x01(\tR\tpartition\x12\x10\n" +
-	"\x03qos\x18\x03 \x01(\tR\x03qos\x12\x18\n" +
-	"\acomment\x18\x04 \x01(\tR\acomment\x12\x1e\n" +
+	"RuleFields\x12\x1e\n" +
+	"\aaccount\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\aaccount\x12\"\n" +
+	"\tpartition\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\tpartition\x12\x16\n" +
+	"\x03qos\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x03qos\x12\x1e\n" +
+	"\acomment\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\acomment\x12$\n" +
 	"\n" +
-	"constraint\x18\x05 \x01(\tR\n" +
-	"constraint\x12\x1d\n" +
+	"constraint\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x01R\n" +
+	"constraint\x12#\n" +
 	"\n" +
-	"time_limit\x18\x06 \x01(\tR\ttimeLimit\x12\x12\n" +
-	"\x04nice\x18\a \x01(\tR\x04nice\"i\n" +
-	"\x0eTopologyConfig\x12!\n" +
-	"\fspan_fabrics\x18\x01 \x01(\bR\vspanFabrics\x124\n" +
-	"\bswitches\x18\x02 \x03(\v2\x18.quorate.v1.SwitchConfigR\bswitches\"T\n" +
-	"\fSwitchConfig\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
-	"\bswitches\x18\x02 \x01(\tR\bswitches\x12\x14\n" +
-	"\x05nodes\x18\x03 \x01(\tR\x05nodes\"l\n" +
-	"\x0fSchedulerConfig\x12\"\n" +
-	"\freservations\x18\x01 \x01(\rR\freservations\x125\n" +
-	"\bbackfill\x18\x02 \x01(\x0e2\x19.quorate.v1.BackfillOrderR\bbackfill\"\x9c\x02\n" +
-	"\x0ePriorityConfig\x12\x10\n" +
-	"\x03age\x18\x01 \x01(\rR\x03age\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\rR\x04size\x12\x1c\n" +
-	"\tpartition\x18\x03 \x01(\rR\tpartition\x12\x1d\n" +
+	"time_limit\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x01R\ttimeLimit\x12\x18\n" +
+	"\x04nice\x18\a \x01(\tB\x04\xa8\x9f\x19\x01R\x04nice\"u\n" +
+	"\x0eTopologyConfig\x12'\n" +
+	"\fspan_fabrics\x18\x01 \x01(\bB\x04\xa8\x9f\x19\x01R\vspanFabrics\x12:\n" +
+	"\bswitches\x18\x02 \x03(\v2\x18.quorate.v1.SwitchConfigB\x04\xa8\x9f\x19\x01R\bswitches\"f\n" +
+	"\fSwitchConfig\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12 \n" +
+	"\bswitches\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\bswitches\x12\x1a\n" +
+	"\x05nodes\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\"x\n" +
+	"\x0fSchedulerConfig\x12(\n" +
+	"\freservations\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\freservations\x12;\n" +
+	"\bbackfill\x18\x02 \x01(\x0e2\x19.quorate.v1.BackfillOrderB\x04\xa8\x9f\x19\x01R\bbackfill\"\xcc\x02\n" +
+	"\x0ePriorityConfig\x12\x16\n" +
+	"\x03age\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03age\x12\x18\n" +
+	"\x04size\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x04size\x12\"\n" +
+	"\tpartition\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\tpartition\x12#\n" +
 	"\n" +
-	"small_area\x18\x04 \x01(\rR\tsmallArea\x122\n" +
-	"\amax_age\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\x12C\n" +
-	"\x10small_area_guard\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x0esmallAreaGuard\x12\x1c\n" +
-	"\tfairshare\x18\a \x01(\rR\tfairshare\x12\x10\n" +
-	"\x03qos\x18\b \x01(\rR\x03qos\"\x81\x02\n" +
-	"\rRequeueConfig\x128\n" +
-	"\x0elaunch_failure\x18\x01 \x01(\v2\x11.quorate.v1.LimitR\rlaunchFailure\x124\n" +
-	"\fnode_failure\x18\x02 \x01(\v2\x11.quorate.v1.LimitR\vnodeFailure\x12.\n" +
-	"\texit_code\x18\x03 \x01(\v2\x11.quorate.v1.LimitR\bexitCode\x121\n" +
+	"small_area\x18\x04 \x01(\rB\x04\xa8\x9f\x19\x01R\tsmallArea\x128\n" +
+	"\amax_age\x18\x05 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x06maxAge\x12I\n" +
+	"\x10small_area_guard\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x0esmallAreaGuard\x12\"\n" +
+	"\tfairshare\x18\a \x01(\rB\x04\xa8\x9f\x19\x01R\tfairshare\x12\x16\n" +
+	"\x03qos\x18\b \x01(\rB\x04\xa8\x9f\x19\x01R\x03qos\"\x9f\x02\n" +
+	"\rRequeueConfig\x12>\n" +
+	"\x0elaunch_failure\x18\x01 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\rlaunchFailure\x12:\n" +
+	"\fnode_failure\x18\x02 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\vnodeFailure\x124\n" +
+	"\texit_code\x18\x03 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\bexitCode\x127\n" +
 	"\n" +
-	"preemption\x18\x04 \x01(\v2\x11.quorate.v1.LimitR\n" +
-	"preemption\x12\x1d\n" +
+	"preemption\x18\x04 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\n" +
+	"preemption\x12#\n" +
 	"\n" +
-	"exit_codes\x18\x05 \x03(\rR\texitCodes\"\xb2\x01\n" +
-	"\vBlameConfig\x12'\n" +
-	"\x0flaunch_failures\x18\x01 \x01(\bR\x0elaunchFailures\x12!\n" +
-	"\fquick_deaths\x18\x02 \x01(\bR\vquickDeaths\x120\n" +
-	"\x14first_prolog_failure\x18\x03 \x01(\bR\x12firstPrologFailure\x12%\n" +
-	"\x0eepilog_failure\x18\x04 \x01(\bR\repilogFailure*\x9c\x01\n" +
-	"\x0ePartitionState\x12\x1f\n" +
-	"\x1bPARTITION_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
-	"\x12PARTITION_STATE_UP\x10\x01\x12\x18\n" +
-	"\x14PARTITION_STATE_DOWN\x10\x02\x12\x19\n" +
-	"\x15PARTITION_STATE_DRAIN\x10\x03\x12\x1c\n" +
-	"\x18PARTITION_STATE_INACTIVE\x10\x04*t\n" +
-	"\vPreemptMode\x12\x1c\n" +
-	"\x18PREEMPT_MODE_UNSPECIFIED\x10\x00\x12\x14\n" +
-	"\x10PREEMPT_MODE_OFF\x10\x01\x12\x18\n" +
-	"\x14PREEMPT_MODE_REQUEUE\x10\x02\x12\x17\n" +
-	"\x13PREEMPT_MODE_CANCEL\x10\x03*o\n" +
-	"\rBackfillOrder\x12\x1e\n" +
-	"\x1aBACKFILL_ORDER_UNSPECIFIED\x10\x00\x12!\n" +
-	"\x1dBACKFILL_ORDER_SHORTEST_FIRST\x10\x01\x12\x1b\n" +
-	"\x17BACKFILL_ORDER_PRIORITY\x10\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"exit_codes\x18\x05 \x03(\rB\x04\xa8\x9f\x19\x01R\texitCodes\"\xca\x01\n" +
+	"\vBlameConfig\x12-\n" +
+	"\x0flaunch_failures\x18\x01 \x01(\bB\x04\xa8\x9f\x19\x01R\x0elaunchFailures\x12'\n" +
+	"\fquick_deaths\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\vquickDeaths\x126\n" +
+	"\x14first_prolog_failure\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x12firstPrologFailure\x12+\n" +
+	"\x0eepilog_failure\x18\x04 \x01(\bB\x04\xa8\x9f\x19\x01R\repilogFailure*\xba\x01\n" +
+	"\x0ePartitionState\x12%\n" +
+	"\x1bPARTITION_STATE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
+	"\x12PARTITION_STATE_UP\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
+	"\x14PARTITION_STATE_DOWN\x10\x02\x1a\x04\xa8\x9f\x19\x01\x12\x1f\n" +
+	"\x15PARTITION_STATE_DRAIN\x10\x03\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
+	"\x18PARTITION_STATE_INACTIVE\x10\x04\x1a\x04\xa8\x9f\x19\x01*\x8c\x01\n" +
+	"\vPreemptMode\x12\"\n" +
+	"\x18PREEMPT_MODE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1a\n" +
+	"\x10PREEMPT_MODE_OFF\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
+	"\x14PREEMPT_MODE_REQUEUE\x10\x02\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
+	"\x13PREEMPT_MODE_CANCEL\x10\x03\x1a\x04\xa8\x9f\x19\x01*\x81\x01\n" +
+	"\rBackfillOrder\x12$\n" +
+	"\x1aBACKFILL_ORDER_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12'\n" +
+	"\x1dBACKFILL_ORDER_SHORTEST_FIRST\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12!\n" +
+	"\x17BACKFILL_ORDER_PRIORITY\x10\x02\x1a\x04\xa8\x9f\x19\x01B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_config_proto_rawDescOnce sync.Once
@@ -2006,6 +2006,7 @@ func file_quorate_v1_config_proto_init() {
 		return
 	}
 	file_quorate_v1_job_spec_proto_init()
+	file_quorate_v1_options_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

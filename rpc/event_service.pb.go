@@ -479,7 +479,7 @@ var File_quorate_v1_event_service_proto protoreflect.FileDescriptor
 const file_quorate_v1_event_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1equorate/v1/event_service.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\"\x96\x01\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\"\x96\x01\n" +
 	"\fWatchRequest\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12\x1f\n" +
 	"\vfrom_oldest\x18\x02 \x01(\bR\n" +
@@ -489,35 +489,35 @@ const file_quorate_v1_event_service_proto_rawDesc = "" +
 	"\x05users\x18\x05 \x03(\tR\x05users\"R\n" +
 	"\rWatchResponse\x12)\n" +
 	"\x06events\x18\x01 \x03(\v2\x11.quorate.v1.EventR\x06events\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"\xb2\x01\n" +
-	"\x05Event\x12\x16\n" +
-	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12)\n" +
-	"\x03job\x18\x03 \x01(\v2\x15.quorate.v1.JobChangeH\x00R\x03job\x12,\n" +
-	"\x04node\x18\x04 \x01(\v2\x16.quorate.v1.NodeChangeH\x00R\x04nodeB\b\n" +
-	"\x06change\"\xd8\x02\n" +
-	"\tJobChange\x12\x15\n" +
-	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x19\n" +
-	"\barray_id\x18\x02 \x01(\x04R\aarrayId\x12+\n" +
-	"\x05tasks\x18\x03 \x03(\v2\x15.quorate.v1.TaskRangeR\x05tasks\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\x12\x12\n" +
-	"\x04user\x18\x05 \x01(\tR\x04user\x12*\n" +
-	"\x05state\x18\x06 \x01(\x0e2\x14.quorate.v1.JobStateR\x05state\x12,\n" +
-	"\x04kind\x18\a \x01(\x0e2\x18.quorate.v1.JobEventKindR\x04kind\x12\x14\n" +
-	"\x05actor\x18\b \x01(\tR\x05actor\x12\x16\n" +
-	"\x06detail\x18\t \x01(\tR\x06detail\x12\x1b\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"\xca\x01\n" +
+	"\x05Event\x12\x1c\n" +
+	"\x06cursor\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x06cursor\x124\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\x12/\n" +
+	"\x03job\x18\x03 \x01(\v2\x15.quorate.v1.JobChangeB\x04\xa8\x9f\x19\x01H\x00R\x03job\x122\n" +
+	"\x04node\x18\x04 \x01(\v2\x16.quorate.v1.NodeChangeB\x04\xa8\x9f\x19\x01H\x00R\x04nodeB\b\n" +
+	"\x06change\"\x9a\x03\n" +
+	"\tJobChange\x12\x1b\n" +
+	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1f\n" +
+	"\barray_id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\aarrayId\x121\n" +
+	"\x05tasks\x18\x03 \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x01R\x05tasks\x12\x18\n" +
+	"\x04name\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x18\n" +
+	"\x04user\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x01R\x04user\x120\n" +
+	"\x05state\x18\x06 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\x05state\x122\n" +
+	"\x04kind\x18\a \x01(\x0e2\x18.quorate.v1.JobEventKindB\x04\xa8\x9f\x19\x01R\x04kind\x12\x1a\n" +
+	"\x05actor\x18\b \x01(\tB\x04\xa8\x9f\x19\x01R\x05actor\x12\x1c\n" +
+	"\x06detail\x18\t \x01(\tB\x04\xa8\x9f\x19\x01R\x06detail\x12!\n" +
 	"\texit_code\x18\n" +
-	" \x01(\rR\bexitCode\x12\x1f\n" +
-	"\vexit_signal\x18\v \x01(\rR\n" +
-	"exitSignal\"\x96\x01\n" +
+	" \x01(\rB\x04\xa8\x9f\x19\x01R\bexitCode\x12%\n" +
+	"\vexit_signal\x18\v \x01(\rB\x04\xa8\x9f\x19\x01R\n" +
+	"exitSignal\"\xae\x01\n" +
 	"\n" +
-	"NodeChange\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
+	"NodeChange\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12$\n" +
 	"\n" +
-	"responding\x18\x02 \x01(\bR\n" +
-	"responding\x12*\n" +
-	"\x05drain\x18\x03 \x01(\v2\x14.quorate.v1.NodeMarkR\x05drain\x12(\n" +
-	"\x04down\x18\x04 \x01(\v2\x14.quorate.v1.NodeMarkR\x04down2N\n" +
+	"responding\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\n" +
+	"responding\x120\n" +
+	"\x05drain\x18\x03 \x01(\v2\x14.quorate.v1.NodeMarkB\x04\xa8\x9f\x19\x01R\x05drain\x12.\n" +
+	"\x04down\x18\x04 \x01(\v2\x14.quorate.v1.NodeMarkB\x04\xa8\x9f\x19\x01R\x04down2N\n" +
 	"\fEventService\x12>\n" +
 	"\x05Watch\x12\x18.quorate.v1.WatchRequest\x1a\x19.quorate.v1.WatchResponse0\x01B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
@@ -573,6 +573,7 @@ func file_quorate_v1_event_service_proto_init() {
 	file_quorate_v1_job_proto_init()
 	file_quorate_v1_job_spec_proto_init()
 	file_quorate_v1_node_proto_init()
+	file_quorate_v1_options_proto_init()
 	file_quorate_v1_event_service_proto_msgTypes[2].OneofWrappers = []any{
 		(*Event_Job)(nil),
 		(*Event_Node)(nil),

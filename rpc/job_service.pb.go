@@ -2322,30 +2322,30 @@ var File_quorate_v1_job_service_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1cquorate/v1/job_service.proto\x12\n" +
-	"quorate.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/explain.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\"E\n" +
-	"\x06JobRef\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\x12+\n" +
-	"\x05tasks\x18\x02 \x03(\v2\x15.quorate.v1.TaskRangeR\x05tasks\"\x95\x02\n" +
-	"\tJobFilter\x12&\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x12.quorate.v1.JobRefR\x04jobs\x12\x14\n" +
-	"\x05users\x18\x02 \x03(\tR\x05users\x12\x14\n" +
-	"\x05names\x18\x03 \x03(\tR\x05names\x12\x1e\n" +
+	"quorate.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/explain.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"Q\n" +
+	"\x06JobRef\x12\x14\n" +
+	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x121\n" +
+	"\x05tasks\x18\x02 \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x01R\x05tasks\"\xcb\x02\n" +
+	"\tJobFilter\x12,\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x12.quorate.v1.JobRefB\x04\xa8\x9f\x19\x01R\x04jobs\x12\x1a\n" +
+	"\x05users\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\x05users\x12\x1a\n" +
+	"\x05names\x18\x03 \x03(\tB\x04\xa8\x9f\x19\x01R\x05names\x12$\n" +
 	"\n" +
-	"partitions\x18\x04 \x03(\tR\n" +
-	"partitions\x12,\n" +
-	"\x06states\x18\x05 \x03(\x0e2\x14.quorate.v1.JobStateR\x06states\x12\x1a\n" +
-	"\baccounts\x18\x06 \x03(\tR\baccounts\x12\x10\n" +
-	"\x03qos\x18\a \x03(\tR\x03qos\x12\x14\n" +
-	"\x05nodes\x18\b \x01(\tR\x05nodes\x12\"\n" +
-	"\freservations\x18\t \x03(\tR\freservations\"Z\n" +
+	"partitions\x18\x04 \x03(\tB\x04\xa8\x9f\x19\x01R\n" +
+	"partitions\x122\n" +
+	"\x06states\x18\x05 \x03(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\x06states\x12 \n" +
+	"\baccounts\x18\x06 \x03(\tB\x04\xa8\x9f\x19\x01R\baccounts\x12\x16\n" +
+	"\x03qos\x18\a \x03(\tB\x04\xa8\x9f\x19\x01R\x03qos\x12\x1a\n" +
+	"\x05nodes\x18\b \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x12(\n" +
+	"\freservations\x18\t \x03(\tB\x04\xa8\x9f\x19\x01R\freservations\"f\n" +
 	"\n" +
-	"JobResults\x12\x18\n" +
-	"\achanged\x18\x01 \x01(\rR\achanged\x122\n" +
-	"\bfailures\x18\x02 \x03(\v2\x16.quorate.v1.JobFailureR\bfailures\"a\n" +
+	"JobResults\x12\x1e\n" +
+	"\achanged\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\achanged\x128\n" +
+	"\bfailures\x18\x02 \x03(\v2\x16.quorate.v1.JobFailureB\x04\xa8\x9f\x19\x01R\bfailures\"m\n" +
 	"\n" +
-	"JobFailure\x12$\n" +
-	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\x12-\n" +
-	"\afailure\x18\x02 \x01(\v2\x13.quorate.v1.FailureR\afailure\"\xa8\x01\n" +
+	"JobFailure\x12*\n" +
+	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefB\x04\xa8\x9f\x19\x01R\x03job\x123\n" +
+	"\afailure\x18\x02 \x01(\v2\x13.quorate.v1.FailureB\x04\xa8\x9f\x19\x01R\afailure\"\xa8\x01\n" +
 	"\x10SubmitJobRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12'\n" +
@@ -2361,11 +2361,11 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x120\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x1c.quorate.v1.SubmitJobRequestR\x04jobs\"N\n" +
 	"\x12SubmitJobsResponse\x128\n" +
-	"\vsubmissions\x18\x01 \x03(\v2\x16.quorate.v1.SubmissionR\vsubmissions\"R\n" +
+	"\vsubmissions\x18\x01 \x03(\v2\x16.quorate.v1.SubmissionR\vsubmissions\"^\n" +
 	"\n" +
-	"Submission\x12\x15\n" +
-	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12-\n" +
-	"\afailure\x18\x02 \x01(\v2\x13.quorate.v1.FailureR\afailure\"<\n" +
+	"Submission\x12\x1b\n" +
+	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x123\n" +
+	"\afailure\x18\x02 \x01(\v2\x13.quorate.v1.FailureB\x04\xa8\x9f\x19\x01R\afailure\"<\n" +
 	"\x11PreviewJobRequest\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\"U\n" +
 	"\x12PreviewJobResponse\x12!\n" +
@@ -2662,6 +2662,7 @@ func file_quorate_v1_job_service_proto_init() {
 	file_quorate_v1_failure_proto_init()
 	file_quorate_v1_job_proto_init()
 	file_quorate_v1_job_spec_proto_init()
+	file_quorate_v1_options_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -701,7 +701,7 @@ var File_quorate_v1_node_proto protoreflect.FileDescriptor
 const file_quorate_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/node.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x05\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xc2\x05\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\bhardware\x18\x02 \x01(\v2\x14.quorate.v1.HardwareR\bhardware\x12\x1a\n" +
@@ -727,48 +727,48 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\vmaintenance\x18\x0f \x01(\bR\vmaintenance\x12D\n" +
 	"\x10backoff_end_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\x0ebackoffEndTime\x12\x1c\n" +
 	"\twitnesses\x18\x11 \x03(\tR\twitnesses\x12*\n" +
-	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\"\xc3\x01\n" +
-	"\x06Reboot\x12.\n" +
-	"\arequest\x18\x01 \x01(\v2\x14.quorate.v1.NodeMarkR\arequest\x12\x12\n" +
-	"\x04asap\x18\x02 \x01(\bR\x04asap\x12:\n" +
+	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\"\xdb\x01\n" +
+	"\x06Reboot\x124\n" +
+	"\arequest\x18\x01 \x01(\v2\x14.quorate.v1.NodeMarkB\x04\xa8\x9f\x19\x01R\arequest\x12\x18\n" +
+	"\x04asap\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\x04asap\x12@\n" +
 	"\n" +
-	"next_state\x18\x03 \x01(\x0e2\x1b.quorate.v1.RebootNextStateR\tnextState\x129\n" +
+	"next_state\x18\x03 \x01(\x0e2\x1b.quorate.v1.RebootNextStateB\x04\xa8\x9f\x19\x01R\tnextState\x12?\n" +
 	"\n" +
-	"issue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tissueTime\"\x9c\x01\n" +
-	"\bHardware\x12\x12\n" +
-	"\x04cpus\x18\x01 \x01(\rR\x04cpus\x12\x1b\n" +
-	"\tmemory_mb\x18\x02 \x01(\x04R\bmemoryMb\x12\x1b\n" +
-	"\tgpu_types\x18\x03 \x03(\tR\bgpuTypes\x12\x18\n" +
-	"\asockets\x18\x04 \x01(\rR\asockets\x12(\n" +
-	"\x10threads_per_core\x18\x05 \x01(\rR\x0ethreadsPerCore\"\x87\x02\n" +
-	"\tAgentInfo\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\tR\aversion\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\"\n" +
-	"\farchitecture\x18\x03 \x01(\tR\farchitecture\x12\x0e\n" +
-	"\x02os\x18\x04 \x01(\tR\x02os\x127\n" +
-	"\tboot_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bbootTime\x129\n" +
+	"issue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\tissueTime\"\xba\x01\n" +
+	"\bHardware\x12\x18\n" +
+	"\x04cpus\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x04cpus\x12!\n" +
+	"\tmemory_mb\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\bmemoryMb\x12!\n" +
+	"\tgpu_types\x18\x03 \x03(\tB\x04\xa8\x9f\x19\x01R\bgpuTypes\x12\x1e\n" +
+	"\asockets\x18\x04 \x01(\rB\x04\xa8\x9f\x19\x01R\asockets\x12.\n" +
+	"\x10threads_per_core\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x0ethreadsPerCore\"\xb1\x02\n" +
+	"\tAgentInfo\x12\x1e\n" +
+	"\aversion\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\aversion\x12\x1e\n" +
+	"\aaddress\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\aaddress\x12(\n" +
+	"\farchitecture\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\farchitecture\x12\x14\n" +
+	"\x02os\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\x02os\x12=\n" +
+	"\tboot_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\bbootTime\x12?\n" +
 	"\n" +
-	"start_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x1e\n" +
+	"start_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\tstartTime\x12$\n" +
 	"\n" +
-	"unenforced\x18\a \x03(\tR\n" +
-	"unenforced\"\x85\x01\n" +
-	"\bNodeMark\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
-	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x1b\n" +
-	"\tactor_uid\x18\x03 \x01(\rR\bactorUid\x12.\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xe1\x01\n" +
-	"\vReservation\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x129\n" +
+	"unenforced\x18\a \x03(\tB\x04\xa8\x9f\x19\x01R\n" +
+	"unenforced\"\x9d\x01\n" +
+	"\bNodeMark\x12\x1c\n" +
+	"\x06reason\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x06reason\x12\x1a\n" +
+	"\x05actor\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x05actor\x12!\n" +
+	"\tactor_uid\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\bactorUid\x124\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\"\x85\x02\n" +
+	"\vReservation\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12?\n" +
 	"\n" +
-	"start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
-	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x14\n" +
-	"\x05nodes\x18\x04 \x01(\tR\x05nodes\x12\x14\n" +
-	"\x05users\x18\x05 \x03(\tR\x05users\x12 \n" +
-	"\vmaintenance\x18\x06 \x01(\bR\vmaintenance*n\n" +
-	"\x0fRebootNextState\x12!\n" +
-	"\x1dREBOOT_NEXT_STATE_UNSPECIFIED\x10\x00\x12\x1c\n" +
-	"\x18REBOOT_NEXT_STATE_RESUME\x10\x01\x12\x1a\n" +
-	"\x16REBOOT_NEXT_STATE_DOWN\x10\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\tstartTime\x12;\n" +
+	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\aendTime\x12\x1a\n" +
+	"\x05nodes\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x12\x1a\n" +
+	"\x05users\x18\x05 \x03(\tB\x04\xa8\x9f\x19\x01R\x05users\x12&\n" +
+	"\vmaintenance\x18\x06 \x01(\bB\x04\xa8\x9f\x19\x01R\vmaintenance*\x80\x01\n" +
+	"\x0fRebootNextState\x12'\n" +
+	"\x1dREBOOT_NEXT_STATE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
+	"\x18REBOOT_NEXT_STATE_RESUME\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12 \n" +
+	"\x16REBOOT_NEXT_STATE_DOWN\x10\x02\x1a\x04\xa8\x9f\x19\x01B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_node_proto_rawDescOnce sync.Once
@@ -821,6 +821,7 @@ func file_quorate_v1_node_proto_init() {
 	if File_quorate_v1_node_proto != nil {
 		return
 	}
+	file_quorate_v1_options_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -181,24 +181,24 @@ var File_quorate_v1_step_proto protoreflect.FileDescriptor
 const file_quorate_v1_step_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/step.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\"\xcf\x03\n" +
-	"\x04Step\x12\x15\n" +
-	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x18\n" +
-	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\rR\x06number\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\x12*\n" +
-	"\x05state\x18\x05 \x01(\x0e2\x14.quorate.v1.JobStateR\x05state\x12\x14\n" +
-	"\x05nodes\x18\x06 \x01(\tR\x05nodes\x12*\n" +
-	"\x06totals\x18\a \x01(\v2\x12.quorate.v1.TotalsR\x06totals\x129\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x18quorate/v1/options.proto\"\x9d\x04\n" +
+	"\x04Step\x12\x1b\n" +
+	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
+	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12\x1c\n" +
+	"\x06number\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\x06number\x12\x18\n" +
+	"\x04name\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x120\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\x05state\x12\x1a\n" +
+	"\x05nodes\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x120\n" +
+	"\x06totals\x18\a \x01(\v2\x12.quorate.v1.TotalsB\x04\xa8\x9f\x19\x01R\x06totals\x12?\n" +
 	"\n" +
-	"start_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
-	"\bend_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1b\n" +
+	"start_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\tstartTime\x12;\n" +
+	"\bend_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\aendTime\x12!\n" +
 	"\texit_code\x18\n" +
-	" \x01(\rR\bexitCode\x12\x1f\n" +
-	"\vexit_signal\x18\v \x01(\rR\n" +
-	"exitSignal\x12'\n" +
-	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageR\x05usage\x12#\n" +
-	"\rcluster_epoch\x18\r \x01(\x04R\fclusterEpochB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	" \x01(\rB\x04\xa8\x9f\x19\x01R\bexitCode\x12%\n" +
+	"\vexit_signal\x18\v \x01(\rB\x04\xa8\x9f\x19\x01R\n" +
+	"exitSignal\x12-\n" +
+	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageB\x04\xa8\x9f\x19\x01R\x05usage\x12)\n" +
+	"\rcluster_epoch\x18\r \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpochB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_step_proto_rawDescOnce sync.Once
@@ -239,6 +239,7 @@ func file_quorate_v1_step_proto_init() {
 		return
 	}
 	file_quorate_v1_job_proto_init()
+	file_quorate_v1_options_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

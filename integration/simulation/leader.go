@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/fleet/muster"
@@ -109,10 +107,11 @@ func (t *term) Read(context.Context) (*fsm.State, error) {
 
 // Propose implements muster.Term.
 func (t *term) Propose(_ context.Context, cmd *fsm.Command) (*fsm.Result, error) {
-	if cmd.Version, cmd.Time = 1, t.Now().UnixNano(); cmd.Actor == nil {
+	cmd.Time = t.Now().UnixNano()
+	if cmd.Actor == nil {
 		cmd.Term = t.number
 	}
-	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(cmd)
+	data, err := t.state.Encode(cmd)
 	must(err)
 	return t.submit(data)
 }

@@ -7,6 +7,7 @@
 package auth
 
 import (
+	_ "github.com/quorate/quorate/rpc"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -236,23 +237,23 @@ var File_quorate_auth_v1_keys_proto protoreflect.FileDescriptor
 
 const file_quorate_auth_v1_keys_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/auth/v1/keys.proto\x12\x0fquorate.auth.v1\"\xa6\x01\n" +
-	"\x06Roster\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\x12 \n" +
-	"\vcontrollers\x18\x02 \x03(\tR\vcontrollers\x12=\n" +
-	"\vrevocations\x18\x03 \x03(\v2\x1b.quorate.auth.v1.RevocationR\vrevocations\x12\x1f\n" +
-	"\vgossip_keys\x18\x04 \x03(\fR\n" +
-	"gossipKeys\"R\n" +
+	"\x1aquorate/auth/v1/keys.proto\x12\x0fquorate.auth.v1\x1a\x18quorate/v1/options.proto\"\xbe\x01\n" +
+	"\x06Roster\x12 \n" +
+	"\brevision\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\brevision\x12&\n" +
+	"\vcontrollers\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\vcontrollers\x12C\n" +
+	"\vrevocations\x18\x03 \x03(\v2\x1b.quorate.auth.v1.RevocationB\x04\xa8\x9f\x19\x01R\vrevocations\x12%\n" +
+	"\vgossip_keys\x18\x04 \x03(\fB\x04\xa8\x9f\x19\x01R\n" +
+	"gossipKeys\"d\n" +
 	"\n" +
-	"Revocation\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04role\x18\x02 \x01(\tR\x04role\x12\x1c\n" +
-	"\tenrolment\x18\x03 \x01(\x04R\tenrolment\"\x9d\x01\n" +
-	"\x05Grant\x12\x1c\n" +
-	"\tauthority\x18\x01 \x01(\fR\tauthority\x12#\n" +
-	"\rauthority_key\x18\x02 \x01(\fR\fauthorityKey\x12 \n" +
-	"\vcertificate\x18\x03 \x01(\fR\vcertificate\x12/\n" +
-	"\x06roster\x18\x04 \x01(\v2\x17.quorate.auth.v1.RosterR\x06rosterB+Z)github.com/quorate/quorate/rpc/authb\x06proto3"
+	"Revocation\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x18\n" +
+	"\x04role\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x04role\x12\"\n" +
+	"\tenrolment\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\tenrolment\"\xb5\x01\n" +
+	"\x05Grant\x12\"\n" +
+	"\tauthority\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x01R\tauthority\x12)\n" +
+	"\rauthority_key\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x01R\fauthorityKey\x12&\n" +
+	"\vcertificate\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x01R\vcertificate\x125\n" +
+	"\x06roster\x18\x04 \x01(\v2\x17.quorate.auth.v1.RosterB\x04\xa8\x9f\x19\x01R\x06rosterB+Z)github.com/quorate/quorate/rpc/authb\x06proto3"
 
 var (
 	file_quorate_auth_v1_keys_proto_rawDescOnce sync.Once

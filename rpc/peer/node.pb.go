@@ -502,9 +502,11 @@ type NodeSettings struct {
 	// The switches from the top of the node's fabric down to its leaf.
 	Switches []string `protobuf:"bytes,5,rep,name=switches,proto3" json:"switches,omitempty"`
 	// The device file of each of the node's GPUs, by index, where the configuration gives them.
-	GpuFiles      []string `protobuf:"bytes,6,rep,name=gpu_files,json=gpuFiles,proto3" json:"gpu_files,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	GpuFiles []string `protobuf:"bytes,6,rep,name=gpu_files,json=gpuFiles,proto3" json:"gpu_files,omitempty"`
+	// The cluster version. A leader of version 1 may leave it out. The node reports nothing that is newer.
+	ClusterVersion uint32 `protobuf:"varint,7,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *NodeSettings) Reset() {
@@ -584,6 +586,13 @@ func (x *NodeSettings) GetGpuFiles() []string {
 		return x.GpuFiles
 	}
 	return nil
+}
+
+func (x *NodeSettings) GetClusterVersion() uint32 {
+	if x != nil {
+		return x.ClusterVersion
+	}
+	return 0
 }
 
 // AttemptId names an attempt.
@@ -1425,7 +1434,7 @@ var File_quorate_peer_v1_node_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x15quorate/v1/step.proto\"\xf2\x02\n" +
+	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xf2\x02\n" +
 	"\x0eSessionRequest\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x121\n" +
 	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x122\n" +
@@ -1440,15 +1449,15 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\breleased\x18\x03 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\breleased\x12=\n" +
 	"\vassignments\x18\x04 \x03(\v2\x1b.quorate.peer.v1.AssignmentR\vassignments\x12,\n" +
 	"\x05lease\x18\x05 \x01(\v2\x16.quorate.peer.v1.LeaseR\x05lease\x12B\n" +
-	"\rwitness_query\x18\x06 \x01(\v2\x1d.quorate.peer.v1.WitnessQueryR\fwitnessQuery\"\xc9\x01\n" +
-	"\x05Hello\x120\n" +
-	"\bhardware\x18\x01 \x01(\v2\x14.quorate.v1.HardwareR\bhardware\x12+\n" +
-	"\x05agent\x18\x02 \x01(\v2\x15.quorate.v1.AgentInfoR\x05agent\x12\x17\n" +
-	"\aboot_id\x18\x03 \x01(\tR\x06bootId\x12\x19\n" +
-	"\bspool_id\x18\x04 \x01(\tR\aspoolId\x12-\n" +
-	"\aprogram\x18\x0f \x01(\v2\x13.quorate.v1.ProgramR\aprogram\"A\n" +
+	"\rwitness_query\x18\x06 \x01(\v2\x1d.quorate.peer.v1.WitnessQueryR\fwitnessQuery\"\xe7\x01\n" +
+	"\x05Hello\x126\n" +
+	"\bhardware\x18\x01 \x01(\v2\x14.quorate.v1.HardwareB\x04\xa8\x9f\x19\x01R\bhardware\x121\n" +
+	"\x05agent\x18\x02 \x01(\v2\x15.quorate.v1.AgentInfoB\x04\xa8\x9f\x19\x01R\x05agent\x12\x1d\n" +
+	"\aboot_id\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x06bootId\x12\x1f\n" +
+	"\bspool_id\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\aspoolId\x123\n" +
+	"\aprogram\x18\x0f \x01(\v2\x13.quorate.v1.ProgramB\x04\xa8\x9f\x19\x01R\aprogram\"A\n" +
 	"\aWelcome\x126\n" +
-	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xcf\x02\n" +
+	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xf8\x02\n" +
 	"\fNodeSettings\x12*\n" +
 	"\x06config\x18\x01 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12;\n" +
 	"\vreboot_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -1457,11 +1466,12 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\twitnesses\x18\x03 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\twitnesses\x12L\n" +
 	"\x13suggested_witnesses\x18\x04 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\x12suggestedWitnesses\x12\x1a\n" +
 	"\bswitches\x18\x05 \x03(\tR\bswitches\x12\x1b\n" +
-	"\tgpu_files\x18\x06 \x03(\tR\bgpuFiles\"a\n" +
-	"\tAttemptId\x12\x15\n" +
-	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x18\n" +
-	"\aattempt\x18\x02 \x01(\rR\aattempt\x12#\n" +
-	"\rcluster_epoch\x18\x03 \x01(\x04R\fclusterEpoch\"\xe4\x02\n" +
+	"\tgpu_files\x18\x06 \x03(\tR\bgpuFiles\x12'\n" +
+	"\x0fcluster_version\x18\a \x01(\rR\x0eclusterVersion\"s\n" +
+	"\tAttemptId\x12\x1b\n" +
+	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
+	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12)\n" +
+	"\rcluster_epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpoch\"\xe4\x02\n" +
 	"\n" +
 	"Assignment\x12*\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdR\x02id\x12/\n" +
@@ -1491,27 +1501,27 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\venvironment\x18\v \x03(\fR\venvironment\x12\x1d\n" +
 	"\n" +
 	"ran_before\x18\f \x01(\bR\tranBefore\x12\x1c\n" +
-	"\taddresses\x18\r \x03(\tR\taddresses\"g\n" +
-	"\x04Stop\x12.\n" +
-	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12/\n" +
-	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05grace\"\xd8\x03\n" +
-	"\x06Report\x12*\n" +
-	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdR\x02id\x12,\n" +
-	"\x05phase\x18\x02 \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\x12/\n" +
-	"\x06ending\x18\x03 \x01(\x0e2\x17.quorate.peer.v1.EndingR\x06ending\x12\x10\n" +
-	"\x03ran\x18\x04 \x01(\bR\x03ran\x12\x1b\n" +
-	"\texit_code\x18\x05 \x01(\rR\bexitCode\x12\x1f\n" +
-	"\vexit_signal\x18\x06 \x01(\rR\n" +
-	"exitSignal\x124\n" +
-	"\brun_time\x18\a \x01(\v2\x19.google.protobuf.DurationR\arunTime\x125\n" +
-	"\bend_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x16\n" +
-	"\x06detail\x18\t \x01(\tR\x06detail\x12%\n" +
+	"\taddresses\x18\r \x03(\tR\taddresses\"s\n" +
+	"\x04Stop\x124\n" +
+	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\aoutcome\x125\n" +
+	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\"\xa0\x04\n" +
+	"\x06Report\x120\n" +
+	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdB\x04\xa8\x9f\x19\x01R\x02id\x122\n" +
+	"\x05phase\x18\x02 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\x125\n" +
+	"\x06ending\x18\x03 \x01(\x0e2\x17.quorate.peer.v1.EndingB\x04\xa8\x9f\x19\x01R\x06ending\x12\x16\n" +
+	"\x03ran\x18\x04 \x01(\bB\x04\xa8\x9f\x19\x01R\x03ran\x12!\n" +
+	"\texit_code\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\bexitCode\x12%\n" +
+	"\vexit_signal\x18\x06 \x01(\rB\x04\xa8\x9f\x19\x01R\n" +
+	"exitSignal\x12:\n" +
+	"\brun_time\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\arunTime\x12;\n" +
+	"\bend_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\aendTime\x12\x1c\n" +
+	"\x06detail\x18\t \x01(\tB\x04\xa8\x9f\x19\x01R\x06detail\x12+\n" +
 	"\x0eepilog_failure\x18\n" +
-	" \x01(\tR\repilogFailure\x12\x1e\n" +
+	" \x01(\tB\x04\xa8\x9f\x19\x01R\repilogFailure\x12$\n" +
 	"\n" +
-	"unkillable\x18\v \x01(\bR\n" +
-	"unkillable\x12'\n" +
-	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageR\x05usage\"\x80\x01\n" +
+	"unkillable\x18\v \x01(\bB\x04\xa8\x9f\x19\x01R\n" +
+	"unkillable\x12-\n" +
+	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageB\x04\xa8\x9f\x19\x01R\x05usage\"\x80\x01\n" +
 	"\aRenewal\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12-\n" +
 	"\x04held\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04held\x12\x14\n" +
@@ -1530,23 +1540,23 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"V\n" +
 	"\rWitnessAnswer\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\x04R\x05nonce\x12/\n" +
-	"\x05quiet\x18\x02 \x03(\v2\x19.google.protobuf.DurationR\x05quiet*S\n" +
-	"\x05Phase\x12\x15\n" +
-	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x0f\n" +
-	"\vPHASE_READY\x10\x01\x12\x11\n" +
-	"\rPHASE_RUNNING\x10\x02\x12\x0f\n" +
-	"\vPHASE_ENDED\x10\x03*\xe5\x01\n" +
-	"\x06Ending\x12\x16\n" +
-	"\x12ENDING_UNSPECIFIED\x10\x00\x12\x11\n" +
-	"\rENDING_EXITED\x10\x01\x12\x12\n" +
-	"\x0eENDING_STOPPED\x10\x02\x12\x15\n" +
-	"\x11ENDING_TIME_LIMIT\x10\x03\x12\x13\n" +
-	"\x0fENDING_REJECTED\x10\x04\x12\x18\n" +
-	"\x14ENDING_LAUNCH_FAILED\x10\x05\x12\x18\n" +
-	"\x14ENDING_PROLOG_FAILED\x10\x06\x12\x11\n" +
-	"\rENDING_FENCED\x10\a\x12\x0f\n" +
-	"\vENDING_LOST\x10\b\x12\x18\n" +
-	"\x14ENDING_OUT_OF_MEMORY\x10\t2_\n" +
+	"\x05quiet\x18\x02 \x03(\v2\x19.google.protobuf.DurationR\x05quiet*k\n" +
+	"\x05Phase\x12\x1b\n" +
+	"\x11PHASE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
+	"\vPHASE_READY\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x17\n" +
+	"\rPHASE_RUNNING\x10\x02\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
+	"\vPHASE_ENDED\x10\x03\x1a\x04\xa8\x9f\x19\x01*\xa1\x02\n" +
+	"\x06Ending\x12\x1c\n" +
+	"\x12ENDING_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x17\n" +
+	"\rENDING_EXITED\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x18\n" +
+	"\x0eENDING_STOPPED\x10\x02\x1a\x04\xa8\x9f\x19\x01\x12\x1b\n" +
+	"\x11ENDING_TIME_LIMIT\x10\x03\x1a\x04\xa8\x9f\x19\x01\x12\x19\n" +
+	"\x0fENDING_REJECTED\x10\x04\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
+	"\x14ENDING_LAUNCH_FAILED\x10\x05\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
+	"\x14ENDING_PROLOG_FAILED\x10\x06\x1a\x04\xa8\x9f\x19\x01\x12\x17\n" +
+	"\rENDING_FENCED\x10\a\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
+	"\vENDING_LOST\x10\b\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
+	"\x14ENDING_OUT_OF_MEMORY\x10\t\x1a\x04\xa8\x9f\x19\x012_\n" +
 	"\vNodeService\x12P\n" +
 	"\aSession\x12\x1f.quorate.peer.v1.SessionRequest\x1a .quorate.peer.v1.SessionResponse(\x010\x01B+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 

@@ -9,7 +9,7 @@ import (
 // The cluster versions that this build can take part in.
 const (
 	MinClusterVersion = 1
-	MaxClusterVersion = 1
+	MaxClusterVersion = 2
 )
 
 // Program describes this build.

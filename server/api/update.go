@@ -12,16 +12,13 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/schema"
 )
 
 const fieldThrottle = "array.throttle"
 
-var (
-	// anyTimeFields may be changed while a job runs.
-	anyTimeFields = []string{"name", "comment", "mail_events", "mail_user", "requeue_limits", fsm.FieldTimeLimit}
-	// fixedFields say what a job is, and can never be changed.
-	fixedFields = []string{"array", "resources", "allocation", "detached", "submit_dir", "submit_host", "submit_line", "command"}
-)
+// anyTimeFields may be changed while a job runs.
+var anyTimeFields = []string{"name", "comment", "mail_events", "mail_user", "requeue_limits", fsm.FieldTimeLimit}
 
 // UpdateJob implements rpc.JobServiceServer.
 func (s *Server) UpdateJob(ctx context.Context, request *rpc.UpdateJobRequest) (*rpc.UpdateJobResponse, error) {
@@ -49,12 +46,24 @@ func checkMask(request *rpc.UpdateJobRequest) *rpc.Failure {
 	}
 	request.UpdateMask.Normalize()
 	for _, path := range request.UpdateMask.Paths {
-		top, _, nested := strings.Cut(path, ".")
-		if path != fieldThrottle && (top != "resources" && nested || strings.Count(path, ".") > 1 || slices.Contains(fixedFields, path)) {
+		if !editable(path) {
 			return invalid.Refuse("update_mask", "%s cannot be changed", path)
 		}
 	}
 	return nil
+}
+
+// editable reports whether a valid path ends at the first field along it that is marked as editable.
+func editable(path string) bool {
+	message, names := new(rpc.JobSpec).ProtoReflect().Descriptor(), strings.Split(path, ".")
+	for i, name := range names {
+		field := message.Fields().ByName(protoreflect.Name(name))
+		if schema.Editable(field) {
+			return i == len(names)-1
+		}
+		message = field.Message()
+	}
+	return false
 }
 
 func (s *Server) prepareUpdates(ctx context.Context, view *fsm.State, request *rpc.UpdateJobRequest) (*fsm.UpdateJobs, error) {

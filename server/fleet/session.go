@@ -5,7 +5,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/fleet/muster"
@@ -37,7 +36,7 @@ func (l *line) Offer(message *peer.SessionResponse) {
 }
 
 func (f *Fleet) serve(ctx context.Context, node string, stream peer.NodeService_SessionServer) error {
-	first, err := receive(stream)
+	first, err := stream.Recv()
 	if err != nil {
 		return err
 	}
@@ -101,7 +100,7 @@ func (l *line) feed(ctx context.Context) error {
 
 func (l *line) listen(ctx context.Context, inbox chan<- *peer.SessionRequest) error {
 	for {
-		request, err := receive(l.stream)
+		request, err := l.stream.Recv()
 		if err != nil {
 			return status.Errorf(codes.Unavailable, "the session ended: %v", err)
 		}
@@ -130,18 +129,4 @@ func (l *line) handle(ctx context.Context, inbox <-chan *peer.SessionRequest) er
 			return nil
 		}
 	}
-}
-
-// receive drops the fields that this release does not know. Parts of the message go into the log,
-// where a newer controller would otherwise see more in them than this one does.
-func receive(stream peer.NodeService_SessionServer) (*peer.SessionRequest, error) {
-	request, err := stream.Recv()
-	if err != nil {
-		return nil, err
-	}
-	encoded, err := proto.Marshal(request)
-	if err != nil {
-		return nil, err
-	}
-	return request, proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(encoded, request)
 }

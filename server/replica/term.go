@@ -2,14 +2,12 @@ package replica
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
@@ -68,15 +66,10 @@ func (t *Term) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
 // Read it does not prove that no later term has begun.
 func (t *Term) State() (*fsm.State, <-chan struct{}) { return t.replica.State() }
 
-// Propose commits and applies a command, having set its time. A command without an actor is a
+// Propose commits and applies a command, having set its time and its version. A command without an actor is a
 // decision of this leader, and is void if it commits in another term. After an error the command may
 // or may not take effect.
 func (t *Term) Propose(ctx context.Context, cmd *fsm.Command) (*fsm.Result, error) {
-	// Even a refused command stays in the log, where the release that the cluster may go back to could not read it.
-	if state, _ := t.State(); cmd.GetInit() == nil && cmd.Version > state.ClusterVersion() {
-		return &fsm.Result{Failure: rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("",
-			"this needs cluster version %d, and the cluster is at %d until quorate upgrade finalize is run", cmd.Version, state.ClusterVersion())}, nil
-	}
 	release := func() {}
 	if cmd.Actor == nil {
 		cmd.Term = t.Number
@@ -88,11 +81,15 @@ func (t *Term) Propose(ctx context.Context, cmd *fsm.Command) (*fsm.Result, erro
 			return nil, t.interrupted(ctx)
 		}
 	}
-	cmd.Version, cmd.Time = max(cmd.Version, 1), time.Now().UnixNano()
-	entry, err := proto.Marshal(cmd)
+	cmd.Time = time.Now().UnixNano()
+	state, _ := t.State()
+	entry, err := state.Encode(cmd)
 	if err != nil {
 		release()
-		return nil, fmt.Errorf("encode command: %w", err)
+		if failure := rpc.FailureOf(err); failure != nil {
+			return &fsm.Result{Failure: failure}, nil
+		}
+		return nil, err
 	}
 
 	var future raft.ApplyFuture

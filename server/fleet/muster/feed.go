@@ -128,6 +128,7 @@ func (s *Session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
 		GpuFiles:  layout.Machine(node.Name).GPUFiles,
 		Switches:  sched.Switches(layout, node.Name),
 	}
+	settings.ClusterVersion = view.ClusterVersion()
 	settings.RebootTime = node.Reboot.GetIssueTime()
 	if better := s.suggested.Load(); better != nil && !slices.Equal(*better, node.Witnesses) {
 		settings.SuggestedWitnesses = &peer.WitnessSet{Names: *better}

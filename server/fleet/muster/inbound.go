@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/schema"
 	"github.com/quorate/quorate/server/lease"
 )
 
@@ -38,6 +39,8 @@ func (s *Session) Handle(ctx context.Context, requests []*peer.SessionRequest) e
 		batch.Witnesses = cmp.Or(next.Witnesses, batch.Witnesses)
 		batch.DrainReason = cmp.Or(batch.DrainReason, next.DrainReason)
 	}
+	view, _ := s.roll.Term.State()
+	schema.Trim(batch, view.ClusterVersion())
 	for _, step := range []func(context.Context, *peer.SessionRequest) error{s.drain, s.report, s.renew, s.changeWitnesses} {
 		if err := step(ctx, batch); err != nil {
 			return err
@@ -95,7 +98,12 @@ func (s *Session) renew(ctx context.Context, request *peer.SessionRequest) error
 		return err
 	}
 	if renewal.Epoch > node.Epoch { // its keeper would take no lease of a lower one
-		return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: s.hello, Epoch: renewal.Epoch}}})
+		return s.recordHello(ctx, view, renewal.Epoch)
+	}
+	if view.ClusterVersion() != s.clusterVersion {
+		if err := s.recordHello(ctx, view, 0); err != nil {
+			return err
+		}
 	}
 	length := view.Config().NodeTimeout
 	_, revision := view.Document()

@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/release"
+	"github.com/quorate/quorate/rpc/schema"
 )
 
 // Line is a session's stream. No method may block.
@@ -33,6 +34,7 @@ type Session struct {
 	line  Line
 	// The session ends if the node's epoch or the cluster's leaves these.
 	epoch, clusterEpoch uint64
+	clusterVersion      uint32 // at which the hello was put on record
 
 	admitted  bool  // guarded by roll.mu
 	reviewed  basis // only for Review
@@ -82,18 +84,27 @@ func (s *Session) Register(ctx context.Context) error {
 	if err := r.admit(s); err != nil {
 		return err
 	}
-	if !proto.Equal(known.GetHello(), s.hello) || known.GivenUp != nil {
-		r.Log.Info("a node has joined", "node", s.node)
-		err := r.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: s.hello}}})
-		if err != nil {
-			return err
-		}
+	if err := s.recordHello(ctx, view, 0); err != nil {
+		return err
 	}
 	s.clusterEpoch = view.Epoch()
 	view, _ = r.Term.State()
 	s.epoch = view.Node(s.node).GetEpoch()
 	r.Changed()
 	return nil
+}
+
+// recordHello commits the hello and the least epoch that the node must have, unless the view has both.
+// The agent may be newer than the cluster, and say more than the log may hold yet.
+func (s *Session) recordHello(ctx context.Context, view *fsm.State, epoch uint64) error {
+	s.clusterVersion = view.ClusterVersion()
+	hello := proto.CloneOf(s.hello)
+	schema.Trim(hello, s.clusterVersion)
+	if known := view.Node(s.node); proto.Equal(known.GetHello(), hello) && known.GivenUp == nil && known.Epoch >= epoch {
+		return nil
+	}
+	s.roll.Log.Info("a node has joined", "node", s.node)
+	return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: hello, Epoch: epoch}}})
 }
 
 // record returns the node's record, or an error if it has been given up since the session began.
