@@ -26,6 +26,7 @@ type Machine struct {
 	Name     string
 	Index    int           // its place in Layout.Machines
 	Hardware *rpc.Hardware // without CPUs if the node has never joined and none are configured
+	Declared *rpc.Hardware // the part of Hardware that the configuration gives; nil if it has no entry for the node
 	Features []string
 	Weight   uint32
 	GPUFiles []string // the device file of each GPU, or ""; empty unless the configuration gives the GPUs
@@ -127,6 +128,11 @@ func (l *Layout) add(name string) *Machine {
 }
 
 func (m *Machine) amend(entry *rpc.NodeConfig) {
+	if m.Declared == nil {
+		m.Declared = new(rpc.Hardware)
+	}
+	m.Declared.Cpus = cmp.Or(entry.Cpus, m.Declared.Cpus)
+	m.Declared.MemoryMb = cmp.Or(entry.Memory, m.Declared.MemoryMb)
 	m.Hardware.Cpus = cmp.Or(entry.Cpus, m.Hardware.Cpus)
 	m.Hardware.MemoryMb = cmp.Or(entry.Memory, m.Hardware.MemoryMb)
 	m.Weight = cmp.Or(entry.Weight, m.Weight)
@@ -135,6 +141,7 @@ func (m *Machine) amend(entry *rpc.NodeConfig) {
 	}
 	for _, gpus := range entry.Gpus {
 		m.Hardware.GpuTypes = append(m.Hardware.GpuTypes, slices.Repeat([]string{gpus.Type}, int(gpus.Count))...)
+		m.Declared.GpuTypes = m.Hardware.GpuTypes
 		files := make([]string, gpus.Count)
 		copy(files, expand(gpus.Files))
 		m.GPUFiles = append(m.GPUFiles, files...)

@@ -512,7 +512,11 @@ type Plan struct {
 	// Resource limits that stay the node's.
 	UnpropagatedLimits []string `protobuf:"bytes,14,rep,name=unpropagated_limits,json=unpropagatedLimits,proto3" json:"unpropagated_limits,omitempty"`
 	// Set if the attempt gets cgroups.
-	Confinement   *Confinement `protobuf:"bytes,15,opt,name=confinement,proto3" json:"confinement,omitempty"`
+	Confinement *Confinement `protobuf:"bytes,15,opt,name=confinement,proto3" json:"confinement,omitempty"`
+	// The attempt's GPUs on this node.
+	Gpus []*Gpu `protobuf:"bytes,16,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	// If set, the node lacks hardware that it is said to have, and the launch fails with this detail.
+	Shortfall     string `protobuf:"bytes,17,opt,name=shortfall,proto3" json:"shortfall,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -652,6 +656,84 @@ func (x *Plan) GetConfinement() *Confinement {
 	return nil
 }
 
+func (x *Plan) GetGpus() []*Gpu {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *Plan) GetShortfall() string {
+	if x != nil {
+		return x.Shortfall
+	}
+	return ""
+}
+
+// Gpu says how a process selects one of its job's GPUs.
+type Gpu struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its index among the node's GPUs.
+	Index uint32 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	// The variable that its vendor's libraries read.
+	Variable string `protobuf:"bytes,2,opt,name=variable,proto3" json:"variable,omitempty"`
+	// Its number for those libraries, which count only their vendor's devices that the job can open.
+	Ordinal       uint32 `protobuf:"varint,3,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gpu) Reset() {
+	*x = Gpu{}
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gpu) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gpu) ProtoMessage() {}
+
+func (x *Gpu) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gpu.ProtoReflect.Descriptor instead.
+func (*Gpu) Descriptor() ([]byte, []int) {
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Gpu) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Gpu) GetVariable() string {
+	if x != nil {
+		return x.Variable
+	}
+	return ""
+}
+
+func (x *Gpu) GetOrdinal() uint32 {
+	if x != nil {
+		return x.Ordinal
+	}
+	return 0
+}
+
 // Confinement is what an attempt's cgroups enforce, besides the memory of its allocation.
 type Confinement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -667,7 +749,7 @@ type Confinement struct {
 
 func (x *Confinement) Reset() {
 	*x = Confinement{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +761,7 @@ func (x *Confinement) String() string {
 func (*Confinement) ProtoMessage() {}
 
 func (x *Confinement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +774,7 @@ func (x *Confinement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Confinement.ProtoReflect.Descriptor instead.
 func (*Confinement) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Confinement) GetCpus() []uint32 {
@@ -731,7 +813,7 @@ type Caller struct {
 
 func (x *Caller) Reset() {
 	*x = Caller{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -743,7 +825,7 @@ func (x *Caller) String() string {
 func (*Caller) ProtoMessage() {}
 
 func (x *Caller) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -756,7 +838,7 @@ func (x *Caller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caller.ProtoReflect.Descriptor instead.
 func (*Caller) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Caller) GetUid() uint32 {
@@ -793,7 +875,7 @@ type Cgroups struct {
 
 func (x *Cgroups) Reset() {
 	*x = Cgroups{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +887,7 @@ func (x *Cgroups) String() string {
 func (*Cgroups) ProtoMessage() {}
 
 func (x *Cgroups) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +900,7 @@ func (x *Cgroups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cgroups.ProtoReflect.Descriptor instead.
 func (*Cgroups) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Cgroups) GetUnified() bool {
@@ -850,7 +932,7 @@ type Hook struct {
 
 func (x *Hook) Reset() {
 	*x = Hook{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +944,7 @@ func (x *Hook) String() string {
 func (*Hook) ProtoMessage() {}
 
 func (x *Hook) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +957,7 @@ func (x *Hook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hook.ProtoReflect.Descriptor instead.
 func (*Hook) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Hook) GetPath() string {
@@ -932,7 +1014,7 @@ type Script struct {
 
 func (x *Script) Reset() {
 	*x = Script{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -944,7 +1026,7 @@ func (x *Script) String() string {
 func (*Script) ProtoMessage() {}
 
 func (x *Script) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -957,7 +1039,7 @@ func (x *Script) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Script.ProtoReflect.Descriptor instead.
 func (*Script) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Script) GetOwner() *rpc.User {
@@ -1059,7 +1141,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1071,7 +1153,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1166,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Record) GetReport() *peer.Report {
@@ -1146,7 +1228,7 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x1b.quorate.peer.v1.AssignmentR\n" +
 	"assignment\x12*\n" +
-	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\xba\x05\n" +
+	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\x83\x06\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
@@ -1164,7 +1246,13 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\x10node_environment\x18\f \x03(\fR\x0fnodeEnvironment\x12/\n" +
 	"\x13default_environment\x18\r \x03(\fR\x12defaultEnvironment\x12/\n" +
 	"\x13unpropagated_limits\x18\x0e \x03(\tR\x12unpropagatedLimits\x12?\n" +
-	"\vconfinement\x18\x0f \x01(\v2\x1d.quorate.agent.v1.ConfinementR\vconfinement\"}\n" +
+	"\vconfinement\x18\x0f \x01(\v2\x1d.quorate.agent.v1.ConfinementR\vconfinement\x12)\n" +
+	"\x04gpus\x18\x10 \x03(\v2\x15.quorate.agent.v1.GpuR\x04gpus\x12\x1c\n" +
+	"\tshortfall\x18\x11 \x01(\tR\tshortfall\"Q\n" +
+	"\x03Gpu\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\rR\x05index\x12\x1a\n" +
+	"\bvariable\x18\x02 \x01(\tR\bvariable\x12\x18\n" +
+	"\aordinal\x18\x03 \x01(\rR\aordinal\"}\n" +
 	"\vConfinement\x12\x12\n" +
 	"\x04cpus\x18\x01 \x03(\rR\x04cpus\x12%\n" +
 	"\x0edenied_devices\x18\x02 \x03(\tR\rdeniedDevices\x123\n" +
@@ -1214,7 +1302,7 @@ func file_quorate_agent_v1_keeper_proto_rawDescGZIP() []byte {
 	return file_quorate_agent_v1_keeper_proto_rawDescData
 }
 
-var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Request)(nil),             // 0: quorate.agent.v1.Request
 	(*News)(nil),                // 1: quorate.agent.v1.News
@@ -1223,55 +1311,57 @@ var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Grant)(nil),               // 4: quorate.agent.v1.Grant
 	(*Order)(nil),               // 5: quorate.agent.v1.Order
 	(*Plan)(nil),                // 6: quorate.agent.v1.Plan
-	(*Confinement)(nil),         // 7: quorate.agent.v1.Confinement
-	(*Caller)(nil),              // 8: quorate.agent.v1.Caller
-	(*Cgroups)(nil),             // 9: quorate.agent.v1.Cgroups
-	(*Hook)(nil),                // 10: quorate.agent.v1.Hook
-	(*Script)(nil),              // 11: quorate.agent.v1.Script
-	(*Record)(nil),              // 12: quorate.agent.v1.Record
-	nil,                         // 13: quorate.agent.v1.Cgroups.DirectoriesEntry
-	(*peer.AttemptId)(nil),      // 14: quorate.peer.v1.AttemptId
-	(*peer.Report)(nil),         // 15: quorate.peer.v1.Report
-	(*rpc.Step)(nil),            // 16: quorate.v1.Step
-	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
-	(*peer.Assignment)(nil),     // 18: quorate.peer.v1.Assignment
-	(*peer.Launch)(nil),         // 19: quorate.peer.v1.Launch
-	(*rpc.User)(nil),            // 20: quorate.v1.User
-	(*rpc.ResourceLimit)(nil),   // 21: quorate.v1.ResourceLimit
+	(*Gpu)(nil),                 // 7: quorate.agent.v1.Gpu
+	(*Confinement)(nil),         // 8: quorate.agent.v1.Confinement
+	(*Caller)(nil),              // 9: quorate.agent.v1.Caller
+	(*Cgroups)(nil),             // 10: quorate.agent.v1.Cgroups
+	(*Hook)(nil),                // 11: quorate.agent.v1.Hook
+	(*Script)(nil),              // 12: quorate.agent.v1.Script
+	(*Record)(nil),              // 13: quorate.agent.v1.Record
+	nil,                         // 14: quorate.agent.v1.Cgroups.DirectoriesEntry
+	(*peer.AttemptId)(nil),      // 15: quorate.peer.v1.AttemptId
+	(*peer.Report)(nil),         // 16: quorate.peer.v1.Report
+	(*rpc.Step)(nil),            // 17: quorate.v1.Step
+	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
+	(*peer.Assignment)(nil),     // 19: quorate.peer.v1.Assignment
+	(*peer.Launch)(nil),         // 20: quorate.peer.v1.Launch
+	(*rpc.User)(nil),            // 21: quorate.v1.User
+	(*rpc.ResourceLimit)(nil),   // 22: quorate.v1.ResourceLimit
 }
 var file_quorate_agent_v1_keeper_proto_depIdxs = []int32{
 	4,  // 0: quorate.agent.v1.Request.grant:type_name -> quorate.agent.v1.Grant
-	14, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
+	15, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
 	5,  // 2: quorate.agent.v1.Request.orders:type_name -> quorate.agent.v1.Order
 	2,  // 3: quorate.agent.v1.News.hello:type_name -> quorate.agent.v1.Hello
-	15, // 4: quorate.agent.v1.News.reports:type_name -> quorate.peer.v1.Report
+	16, // 4: quorate.agent.v1.News.reports:type_name -> quorate.peer.v1.Report
 	3,  // 5: quorate.agent.v1.News.offer:type_name -> quorate.agent.v1.Offer
-	16, // 6: quorate.agent.v1.News.steps:type_name -> quorate.v1.Step
-	17, // 7: quorate.agent.v1.Offer.length:type_name -> google.protobuf.Duration
-	17, // 8: quorate.agent.v1.Offer.remaining:type_name -> google.protobuf.Duration
-	17, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
-	18, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
+	17, // 6: quorate.agent.v1.News.steps:type_name -> quorate.v1.Step
+	18, // 7: quorate.agent.v1.Offer.length:type_name -> google.protobuf.Duration
+	18, // 8: quorate.agent.v1.Offer.remaining:type_name -> google.protobuf.Duration
+	18, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
+	19, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
 	6,  // 11: quorate.agent.v1.Order.plan:type_name -> quorate.agent.v1.Plan
-	10, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
-	11, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
-	10, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
-	17, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
-	17, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
-	15, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
-	19, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
-	7,  // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
-	9,  // 20: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
-	13, // 21: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
-	17, // 22: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
-	20, // 23: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
-	21, // 24: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
-	15, // 25: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
-	16, // 26: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	11, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
+	12, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
+	11, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
+	18, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
+	18, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
+	16, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
+	20, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
+	8,  // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
+	7,  // 20: quorate.agent.v1.Plan.gpus:type_name -> quorate.agent.v1.Gpu
+	10, // 21: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
+	14, // 22: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
+	18, // 23: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
+	21, // 24: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
+	22, // 25: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
+	16, // 26: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
+	17, // 27: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_quorate_agent_v1_keeper_proto_init() }
@@ -1285,7 +1375,7 @@ func file_quorate_agent_v1_keeper_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_agent_v1_keeper_proto_rawDesc), len(file_quorate_agent_v1_keeper_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

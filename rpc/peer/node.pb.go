@@ -503,6 +503,8 @@ type NodeSettings struct {
 	Switches []string `protobuf:"bytes,5,rep,name=switches,proto3" json:"switches,omitempty"`
 	// The device file of each of the node's GPUs, by index, where the configuration gives them.
 	GpuFiles []string `protobuf:"bytes,6,rep,name=gpu_files,json=gpuFiles,proto3" json:"gpu_files,omitempty"`
+	// The CPUs, memory and GPUs that the configuration gives the node. What it leaves to detection is zero.
+	Declared *rpc.Hardware `protobuf:"bytes,21,opt,name=declared,proto3" json:"declared,omitempty"`
 	// The cluster version. A leader of version 1 may leave it out. The node reports nothing that is newer.
 	ClusterVersion uint32 `protobuf:"varint,7,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -584,6 +586,13 @@ func (x *NodeSettings) GetSwitches() []string {
 func (x *NodeSettings) GetGpuFiles() []string {
 	if x != nil {
 		return x.GpuFiles
+	}
+	return nil
+}
+
+func (x *NodeSettings) GetDeclared() *rpc.Hardware {
+	if x != nil {
+		return x.Declared
 	}
 	return nil
 }
@@ -1457,7 +1466,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\bspool_id\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\aspoolId\x123\n" +
 	"\aprogram\x18\x0f \x01(\v2\x13.quorate.v1.ProgramB\x04\xa8\x9f\x19\x01R\aprogram\"A\n" +
 	"\aWelcome\x126\n" +
-	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xf8\x02\n" +
+	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xaa\x03\n" +
 	"\fNodeSettings\x12*\n" +
 	"\x06config\x18\x01 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12;\n" +
 	"\vreboot_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -1466,7 +1475,8 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\twitnesses\x18\x03 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\twitnesses\x12L\n" +
 	"\x13suggested_witnesses\x18\x04 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\x12suggestedWitnesses\x12\x1a\n" +
 	"\bswitches\x18\x05 \x03(\tR\bswitches\x12\x1b\n" +
-	"\tgpu_files\x18\x06 \x03(\tR\bgpuFiles\x12'\n" +
+	"\tgpu_files\x18\x06 \x03(\tR\bgpuFiles\x120\n" +
+	"\bdeclared\x18\x15 \x01(\v2\x14.quorate.v1.HardwareR\bdeclared\x12'\n" +
 	"\x0fcluster_version\x18\a \x01(\rR\x0eclusterVersion\"s\n" +
 	"\tAttemptId\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
@@ -1628,35 +1638,36 @@ var file_quorate_peer_v1_node_proto_depIdxs = []int32{
 	22, // 17: quorate.peer.v1.NodeSettings.reboot_time:type_name -> google.protobuf.Timestamp
 	14, // 18: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
 	14, // 19: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
-	7,  // 20: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
-	9,  // 21: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
-	23, // 22: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
-	10, // 23: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
-	24, // 24: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
-	0,  // 25: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	25, // 26: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
-	26, // 27: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
-	27, // 28: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
-	28, // 29: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
-	28, // 30: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
-	29, // 31: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
-	23, // 32: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
-	7,  // 33: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
-	0,  // 34: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
-	1,  // 35: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
-	23, // 36: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
-	22, // 37: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
-	30, // 38: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
-	23, // 39: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
-	23, // 40: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
-	23, // 41: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
-	2,  // 42: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
-	3,  // 43: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
-	43, // [43:44] is the sub-list for method output_type
-	42, // [42:43] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	18, // 20: quorate.peer.v1.NodeSettings.declared:type_name -> quorate.v1.Hardware
+	7,  // 21: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
+	9,  // 22: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
+	23, // 23: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
+	10, // 24: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
+	24, // 25: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
+	0,  // 26: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	25, // 27: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
+	26, // 28: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
+	27, // 29: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
+	28, // 30: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
+	28, // 31: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
+	29, // 32: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
+	23, // 33: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
+	7,  // 34: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
+	0,  // 35: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
+	1,  // 36: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
+	23, // 37: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
+	22, // 38: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
+	30, // 39: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
+	23, // 40: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
+	23, // 41: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
+	23, // 42: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
+	2,  // 43: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
+	3,  // 44: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
+	44, // [44:45] is the sub-list for method output_type
+	43, // [43:44] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_node_proto_init() }

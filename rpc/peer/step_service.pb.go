@@ -469,9 +469,11 @@ type StepResult struct {
 	// CANCELLED, TIMEOUT, OUT_OF_MEMORY or NODE_FAIL, if some node said so or was lost. Otherwise the exit decides.
 	Outcome rpc.JobState `protobuf:"varint,2,opt,name=outcome,proto3,enum=quorate.v1.JobState" json:"outcome,omitempty"`
 	// What each node that is done gave.
-	Usage         []*rpc.Usage `protobuf:"bytes,3,rep,name=usage,proto3" json:"usage,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Usage []*rpc.Usage `protobuf:"bytes,3,rep,name=usage,proto3" json:"usage,omitempty"`
+	// A node that said host_out_of_memory, if any did.
+	NodeOutOfMemory string `protobuf:"bytes,4,opt,name=node_out_of_memory,json=nodeOutOfMemory,proto3" json:"node_out_of_memory,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *StepResult) Reset() {
@@ -523,6 +525,13 @@ func (x *StepResult) GetUsage() []*rpc.Usage {
 		return x.Usage
 	}
 	return nil
+}
+
+func (x *StepResult) GetNodeOutOfMemory() string {
+	if x != nil {
+		return x.NodeOutOfMemory
+	}
+	return ""
 }
 
 // ReserveResponse comes once with a layout, and before that once without, if the step has to wait.
@@ -1111,7 +1120,9 @@ func (x *Terminal) GetColumns() uint32 {
 type Fence struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Opaque to the client.
-	Puts          []byte `protobuf:"bytes,1,opt,name=puts,proto3" json:"puts,omitempty"`
+	Puts []byte `protobuf:"bytes,1,opt,name=puts,proto3" json:"puts,omitempty"`
+	// The puts go on in the client's next Fence, since one message cannot hold them. They are cut anywhere.
+	More          bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1151,6 +1162,13 @@ func (x *Fence) GetPuts() []byte {
 		return x.Puts
 	}
 	return nil
+}
+
+func (x *Fence) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
 }
 
 // RunResponse comes from a node, with at most one of the fields from output on.
@@ -1293,12 +1311,14 @@ func (x *RunResponse) GetDone() *Done {
 // Done ends a step's part on one node.
 type Done struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Set if the node ended the tasks, or the kernel did: CANCELLED, TIMEOUT or OUT_OF_MEMORY.
+	// Set if the node ended the tasks, or the kernel did: CANCELLED, TIMEOUT, OUT_OF_MEMORY or NODE_FAIL.
 	Outcome rpc.JobState `protobuf:"varint,1,opt,name=outcome,proto3,enum=quorate.v1.JobState" json:"outcome,omitempty"`
 	// What they used.
-	Usage         *rpc.Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Usage *rpc.Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The outcome is NODE_FAIL, because the host ran out of memory and killed a process that was within its limit.
+	HostOutOfMemory bool `protobuf:"varint,3,opt,name=host_out_of_memory,json=hostOutOfMemory,proto3" json:"host_out_of_memory,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Done) Reset() {
@@ -1343,6 +1363,13 @@ func (x *Done) GetUsage() *rpc.Usage {
 		return x.Usage
 	}
 	return nil
+}
+
+func (x *Done) GetHostOutOfMemory() bool {
+	if x != nil {
+		return x.HostOutOfMemory
+	}
+	return false
 }
 
 // SignalRequest is for the job in the metadata.
@@ -1635,12 +1662,13 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x04gpus\x18\x12 \x01(\rR\x04gpus\x12 \n" +
 	"\fcpus_per_gpu\x18\x13 \x01(\rR\n" +
 	"cpusPerGpu\x12\x1c\n" +
-	"\timmediate\x18\x14 \x01(\bR\timmediate\"\x90\x01\n" +
+	"\timmediate\x18\x14 \x01(\bR\timmediate\"\xbd\x01\n" +
 	"\n" +
 	"StepResult\x12)\n" +
 	"\x04exit\x18\x01 \x01(\v2\x15.quorate.peer.v1.ExitR\x04exit\x12.\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12'\n" +
-	"\x05usage\x18\x03 \x03(\v2\x11.quorate.v1.UsageR\x05usage\"B\n" +
+	"\x05usage\x18\x03 \x03(\v2\x11.quorate.v1.UsageR\x05usage\x12+\n" +
+	"\x12node_out_of_memory\x18\x04 \x01(\tR\x0fnodeOutOfMemory\"B\n" +
 	"\x0fReserveResponse\x12/\n" +
 	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\"\x85\x02\n" +
 	"\x06Layout\x12\x18\n" +
@@ -1690,9 +1718,10 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\v_stdin_rank\"8\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
-	"\acolumns\x18\x02 \x01(\rR\acolumns\"\x1b\n" +
+	"\acolumns\x18\x02 \x01(\rR\acolumns\"/\n" +
 	"\x05Fence\x12\x12\n" +
-	"\x04puts\x18\x01 \x01(\fR\x04puts\"\xfe\x02\n" +
+	"\x04puts\x18\x01 \x01(\fR\x04puts\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\"\xfe\x02\n" +
 	"\vRunResponse\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x12\x1f\n" +
@@ -1706,10 +1735,11 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x06notice\x18\t \x01(\tR\x06notice\x12,\n" +
 	"\x05fence\x18\n" +
 	" \x01(\v2\x16.quorate.peer.v1.FenceR\x05fence\x12)\n" +
-	"\x04done\x18\v \x01(\v2\x15.quorate.peer.v1.DoneR\x04done\"_\n" +
+	"\x04done\x18\v \x01(\v2\x15.quorate.peer.v1.DoneR\x04done\"\x8c\x01\n" +
 	"\x04Done\x12.\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12'\n" +
-	"\x05usage\x18\x02 \x01(\v2\x11.quorate.v1.UsageR\x05usage\";\n" +
+	"\x05usage\x18\x02 \x01(\v2\x11.quorate.v1.UsageR\x05usage\x12+\n" +
+	"\x12host_out_of_memory\x18\x03 \x01(\bR\x0fhostOutOfMemory\";\n" +
 	"\rSignalRequest\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\rR\x04step\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\rR\x06signal\"&\n" +

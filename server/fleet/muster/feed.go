@@ -126,6 +126,7 @@ func (s *Session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
 		Epoch:     node.Epoch,
 		Witnesses: &peer.WitnessSet{Names: node.Witnesses},
 		GpuFiles:  layout.Machine(node.Name).GPUFiles,
+		Declared:  layout.Machine(node.Name).Declared,
 		Switches:  sched.Switches(layout, node.Name),
 	}
 	settings.ClusterVersion = view.ClusterVersion()
