@@ -33,7 +33,7 @@ type txn struct {
 // changes nothing but the index.
 func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
 	s.header.Index = index
-	if answer := s.Answer(cmd.Actor, cmd.RequestId); answer != nil {
+	if answer := s.Answer(cmd.Actor, cmd.RequestId, cmd.RequestDigest); answer != nil {
 		return answer, Effects{}
 	}
 	if cmd.Term != 0 && cmd.Term != term {
@@ -53,7 +53,7 @@ func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
 		t.recordAct(cmd.Act)
 	}
 	if cmd.RequestId != "" && result.Failure == nil {
-		s.storeAnswer(&Answer{Uid: cmd.Actor.GetUid(), RequestId: cmd.RequestId, Time: cmd.Time, Result: result})
+		s.storeAnswer(&Answer{Uid: cmd.Actor.GetUid(), RequestId: cmd.RequestId, RequestDigest: cmd.RequestDigest, Time: cmd.Time, Result: result})
 	}
 	return result, t.effects
 }

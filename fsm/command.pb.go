@@ -112,6 +112,8 @@ type Command struct {
 	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// What goes into the record of administrative acts, without its number or time, unless it is refused.
 	Act *rpc.Act `protobuf:"bytes,6,opt,name=act,proto3" json:"act,omitempty"`
+	// A hash of the call and its request, which tells a repeat from another use of the same id.
+	RequestDigest uint64 `protobuf:"fixed64,7,opt,name=request_digest,json=requestDigest,proto3" json:"request_digest,omitempty"`
 	// What to do.
 	//
 	// Types that are valid to be assigned to Op:
@@ -219,6 +221,13 @@ func (x *Command) GetAct() *rpc.Act {
 		return x.Act
 	}
 	return nil
+}
+
+func (x *Command) GetRequestDigest() uint64 {
+	if x != nil {
+		return x.RequestDigest
+	}
+	return 0
 }
 
 func (x *Command) GetOp() isCommand_Op {
@@ -2657,7 +2666,7 @@ var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xaa\x11\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xd7\x11\n" +
 	"\aCommand\x12\x1e\n" +
 	"\aversion\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aversion\x12\x18\n" +
 	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x12\x18\n" +
@@ -2665,7 +2674,8 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x05actor\x18\x04 \x01(\v2\x15.quorate.fsm.v1.ActorB\x04\xa8\x9f\x19\x01R\x05actor\x12#\n" +
 	"\n" +
 	"request_id\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x01R\trequestId\x12'\n" +
-	"\x03act\x18\x06 \x01(\v2\x0f.quorate.v1.ActB\x04\xa8\x9f\x19\x01R\x03act\x120\n" +
+	"\x03act\x18\x06 \x01(\v2\x0f.quorate.v1.ActB\x04\xa8\x9f\x19\x01R\x03act\x12+\n" +
+	"\x0erequest_digest\x18\a \x01(\x06B\x04\xa8\x9f\x19\x02R\rrequestDigest\x120\n" +
 	"\x04init\x18\x10 \x01(\v2\x14.quorate.fsm.v1.InitB\x04\xa8\x9f\x19\x01H\x00R\x04init\x12@\n" +
 	"\n" +
 	"set_config\x18\x11 \x01(\v2\x19.quorate.fsm.v1.SetConfigB\x04\xa8\x9f\x19\x01H\x00R\tsetConfig\x126\n" +

@@ -1963,7 +1963,9 @@ type Answer struct {
 	// When it was first applied.
 	Time int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
 	// The result.
-	Result        *Result `protobuf:"bytes,4,opt,name=result,proto3" json:"result,omitempty"`
+	Result *Result `protobuf:"bytes,4,opt,name=result,proto3" json:"result,omitempty"`
+	// The command's request_digest.
+	RequestDigest uint64 `protobuf:"fixed64,5,opt,name=request_digest,json=requestDigest,proto3" json:"request_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2024,6 +2026,13 @@ func (x *Answer) GetResult() *Result {
 		return x.Result
 	}
 	return nil
+}
+
+func (x *Answer) GetRequestDigest() uint64 {
+	if x != nil {
+		return x.RequestDigest
+	}
+	return 0
 }
 
 // Result is what applying a command yields.
@@ -2530,13 +2539,14 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x04hash\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x01R\x04hash\x12#\n" +
 	"\acontent\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x01H\x00R\acontent\x88\x01\x01B\n" +
 	"\n" +
-	"\b_content\"\x95\x01\n" +
+	"\b_content\"\xc2\x01\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12#\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\trequestId\x12\x18\n" +
 	"\x04time\x18\x03 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x124\n" +
-	"\x06result\x18\x04 \x01(\v2\x16.quorate.fsm.v1.ResultB\x04\xa8\x9f\x19\x01R\x06result\"\x86\x02\n" +
+	"\x06result\x18\x04 \x01(\v2\x16.quorate.fsm.v1.ResultB\x04\xa8\x9f\x19\x01R\x06result\x12+\n" +
+	"\x0erequest_digest\x18\x05 \x01(\x06B\x04\xa8\x9f\x19\x02R\rrequestDigest\"\x86\x02\n" +
 	"\x06Result\x123\n" +
 	"\afailure\x18\x01 \x01(\v2\x13.quorate.v1.FailureB\x04\xa8\x9f\x19\x01R\afailure\x12\x14\n" +
 	"\x02id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x120\n" +

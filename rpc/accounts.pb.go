@@ -30,9 +30,11 @@ type Accounts struct {
 	// The associations, in order of user and then account.
 	Associations []*Association `protobuf:"bytes,2,rep,name=associations,proto3" json:"associations,omitempty"`
 	// The qualities of service, in order of name. "normal" always exists.
-	Qos           []*Qos `protobuf:"bytes,3,rep,name=qos,proto3" json:"qos,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Qos []*Qos `protobuf:"bytes,3,rep,name=qos,proto3" json:"qos,omitempty"`
+	// Set by the cluster: accounts that have been deleted, in order of name.
+	DeletedAccounts []*DeletedAccount `protobuf:"bytes,4,rep,name=deleted_accounts,json=deletedAccounts,proto3" json:"deleted_accounts,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Accounts) Reset() {
@@ -86,6 +88,77 @@ func (x *Accounts) GetQos() []*Qos {
 	return nil
 }
 
+func (x *Accounts) GetDeletedAccounts() []*DeletedAccount {
+	if x != nil {
+		return x.DeletedAccounts
+	}
+	return nil
+}
+
+// DeletedAccount is where an account was in the tree, so that its past use stays in the totals above it.
+type DeletedAccount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The account that was above it, which may have been deleted too.
+	Parent string `protobuf:"bytes,2,opt,name=parent,proto3" json:"parent,omitempty"`
+	// The revision of the accounts that deleted it.
+	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeletedAccount) Reset() {
+	*x = DeletedAccount{}
+	mi := &file_quorate_v1_accounts_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeletedAccount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeletedAccount) ProtoMessage() {}
+
+func (x *DeletedAccount) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounts_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeletedAccount.ProtoReflect.Descriptor instead.
+func (*DeletedAccount) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *DeletedAccount) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DeletedAccount) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *DeletedAccount) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // Account is a project or department that jobs are filed under.
 type Account struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -106,7 +179,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[1]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -118,7 +191,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[1]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -131,7 +204,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Account) GetName() string {
@@ -186,7 +259,7 @@ type Association struct {
 
 func (x *Association) Reset() {
 	*x = Association{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[2]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -198,7 +271,7 @@ func (x *Association) String() string {
 func (*Association) ProtoMessage() {}
 
 func (x *Association) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[2]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -211,7 +284,7 @@ func (x *Association) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Association.ProtoReflect.Descriptor instead.
 func (*Association) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Association) GetUser() string {
@@ -265,7 +338,7 @@ type Terms struct {
 
 func (x *Terms) Reset() {
 	*x = Terms{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[3]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -277,7 +350,7 @@ func (x *Terms) String() string {
 func (*Terms) ProtoMessage() {}
 
 func (x *Terms) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[3]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -290,7 +363,7 @@ func (x *Terms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terms.ProtoReflect.Descriptor instead.
 func (*Terms) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Terms) GetShares() uint32 {
@@ -370,7 +443,7 @@ type Qos struct {
 
 func (x *Qos) Reset() {
 	*x = Qos{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[4]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -382,7 +455,7 @@ func (x *Qos) String() string {
 func (*Qos) ProtoMessage() {}
 
 func (x *Qos) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[4]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -395,7 +468,7 @@ func (x *Qos) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Qos.ProtoReflect.Descriptor instead.
 func (*Qos) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Qos) GetName() string {
@@ -482,7 +555,7 @@ type Quota struct {
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[5]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -494,7 +567,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[5]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -507,7 +580,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Quota) GetRunningJobs() uint32 {
@@ -571,7 +644,7 @@ type JobCap struct {
 
 func (x *JobCap) Reset() {
 	*x = JobCap{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[6]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +656,7 @@ func (x *JobCap) String() string {
 func (*JobCap) ProtoMessage() {}
 
 func (x *JobCap) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[6]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +669,7 @@ func (x *JobCap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobCap.ProtoReflect.Descriptor instead.
 func (*JobCap) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JobCap) GetWallTime() *durationpb.Duration {
@@ -648,7 +721,7 @@ type AccountChanges struct {
 
 func (x *AccountChanges) Reset() {
 	*x = AccountChanges{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[7]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +733,7 @@ func (x *AccountChanges) String() string {
 func (*AccountChanges) ProtoMessage() {}
 
 func (x *AccountChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[7]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +746,7 @@ func (x *AccountChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountChanges.ProtoReflect.Descriptor instead.
 func (*AccountChanges) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AccountChanges) GetPut() *Accounts {
@@ -717,7 +790,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[8]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +802,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[8]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +815,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Share) GetPath() []string {
@@ -813,11 +886,16 @@ var File_quorate_v1_accounts_proto protoreflect.FileDescriptor
 const file_quorate_v1_accounts_proto_rawDesc = "" +
 	"\n" +
 	"\x19quorate/v1/accounts.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/options.proto\"\xad\x01\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/options.proto\"\xfa\x01\n" +
 	"\bAccounts\x125\n" +
 	"\baccounts\x18\x01 \x03(\v2\x13.quorate.v1.AccountB\x04\xa8\x9f\x19\x01R\baccounts\x12A\n" +
 	"\fassociations\x18\x02 \x03(\v2\x17.quorate.v1.AssociationB\x04\xa8\x9f\x19\x01R\fassociations\x12'\n" +
-	"\x03qos\x18\x03 \x03(\v2\x0f.quorate.v1.QosB\x04\xa8\x9f\x19\x01R\x03qos\"\xc2\x01\n" +
+	"\x03qos\x18\x03 \x03(\v2\x0f.quorate.v1.QosB\x04\xa8\x9f\x19\x01R\x03qos\x12K\n" +
+	"\x10deleted_accounts\x18\x04 \x03(\v2\x1a.quorate.v1.DeletedAccountB\x04\xa8\x9f\x19\x02R\x0fdeletedAccounts\"j\n" +
+	"\x0eDeletedAccount\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04name\x12\x1c\n" +
+	"\x06parent\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02R\x06parent\x12 \n" +
+	"\brevision\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x02R\brevision\"\xc2\x01\n" +
 	"\aAccount\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1c\n" +
 	"\x06parent\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x06parent\x12&\n" +
@@ -901,42 +979,44 @@ func file_quorate_v1_accounts_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_accounts_proto_rawDescData
 }
 
-var file_quorate_v1_accounts_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_quorate_v1_accounts_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_quorate_v1_accounts_proto_goTypes = []any{
 	(*Accounts)(nil),            // 0: quorate.v1.Accounts
-	(*Account)(nil),             // 1: quorate.v1.Account
-	(*Association)(nil),         // 2: quorate.v1.Association
-	(*Terms)(nil),               // 3: quorate.v1.Terms
-	(*Qos)(nil),                 // 4: quorate.v1.Qos
-	(*Quota)(nil),               // 5: quorate.v1.Quota
-	(*JobCap)(nil),              // 6: quorate.v1.JobCap
-	(*AccountChanges)(nil),      // 7: quorate.v1.AccountChanges
-	(*Share)(nil),               // 8: quorate.v1.Share
-	(PreemptMode)(0),            // 9: quorate.v1.PreemptMode
-	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
+	(*DeletedAccount)(nil),      // 1: quorate.v1.DeletedAccount
+	(*Account)(nil),             // 2: quorate.v1.Account
+	(*Association)(nil),         // 3: quorate.v1.Association
+	(*Terms)(nil),               // 4: quorate.v1.Terms
+	(*Qos)(nil),                 // 5: quorate.v1.Qos
+	(*Quota)(nil),               // 6: quorate.v1.Quota
+	(*JobCap)(nil),              // 7: quorate.v1.JobCap
+	(*AccountChanges)(nil),      // 8: quorate.v1.AccountChanges
+	(*Share)(nil),               // 9: quorate.v1.Share
+	(PreemptMode)(0),            // 10: quorate.v1.PreemptMode
+	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
 }
 var file_quorate_v1_accounts_proto_depIdxs = []int32{
-	1,  // 0: quorate.v1.Accounts.accounts:type_name -> quorate.v1.Account
-	2,  // 1: quorate.v1.Accounts.associations:type_name -> quorate.v1.Association
-	4,  // 2: quorate.v1.Accounts.qos:type_name -> quorate.v1.Qos
-	3,  // 3: quorate.v1.Account.terms:type_name -> quorate.v1.Terms
-	3,  // 4: quorate.v1.Association.terms:type_name -> quorate.v1.Terms
-	5,  // 5: quorate.v1.Terms.group:type_name -> quorate.v1.Quota
-	5,  // 6: quorate.v1.Terms.per_user:type_name -> quorate.v1.Quota
-	6,  // 7: quorate.v1.Terms.per_job:type_name -> quorate.v1.JobCap
-	9,  // 8: quorate.v1.Qos.preempt_mode:type_name -> quorate.v1.PreemptMode
-	5,  // 9: quorate.v1.Qos.group:type_name -> quorate.v1.Quota
-	5,  // 10: quorate.v1.Qos.per_user:type_name -> quorate.v1.Quota
-	5,  // 11: quorate.v1.Qos.per_account:type_name -> quorate.v1.Quota
-	6,  // 12: quorate.v1.Qos.per_job:type_name -> quorate.v1.JobCap
-	10, // 13: quorate.v1.JobCap.wall_time:type_name -> google.protobuf.Duration
-	0,  // 14: quorate.v1.AccountChanges.put:type_name -> quorate.v1.Accounts
-	0,  // 15: quorate.v1.AccountChanges.delete:type_name -> quorate.v1.Accounts
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	2,  // 0: quorate.v1.Accounts.accounts:type_name -> quorate.v1.Account
+	3,  // 1: quorate.v1.Accounts.associations:type_name -> quorate.v1.Association
+	5,  // 2: quorate.v1.Accounts.qos:type_name -> quorate.v1.Qos
+	1,  // 3: quorate.v1.Accounts.deleted_accounts:type_name -> quorate.v1.DeletedAccount
+	4,  // 4: quorate.v1.Account.terms:type_name -> quorate.v1.Terms
+	4,  // 5: quorate.v1.Association.terms:type_name -> quorate.v1.Terms
+	6,  // 6: quorate.v1.Terms.group:type_name -> quorate.v1.Quota
+	6,  // 7: quorate.v1.Terms.per_user:type_name -> quorate.v1.Quota
+	7,  // 8: quorate.v1.Terms.per_job:type_name -> quorate.v1.JobCap
+	10, // 9: quorate.v1.Qos.preempt_mode:type_name -> quorate.v1.PreemptMode
+	6,  // 10: quorate.v1.Qos.group:type_name -> quorate.v1.Quota
+	6,  // 11: quorate.v1.Qos.per_user:type_name -> quorate.v1.Quota
+	6,  // 12: quorate.v1.Qos.per_account:type_name -> quorate.v1.Quota
+	7,  // 13: quorate.v1.Qos.per_job:type_name -> quorate.v1.JobCap
+	11, // 14: quorate.v1.JobCap.wall_time:type_name -> google.protobuf.Duration
+	0,  // 15: quorate.v1.AccountChanges.put:type_name -> quorate.v1.Accounts
+	0,  // 16: quorate.v1.AccountChanges.delete:type_name -> quorate.v1.Accounts
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_accounts_proto_init() }
@@ -946,16 +1026,16 @@ func file_quorate_v1_accounts_proto_init() {
 	}
 	file_quorate_v1_config_proto_init()
 	file_quorate_v1_options_proto_init()
-	file_quorate_v1_accounts_proto_msgTypes[3].OneofWrappers = []any{}
-	file_quorate_v1_accounts_proto_msgTypes[5].OneofWrappers = []any{}
+	file_quorate_v1_accounts_proto_msgTypes[4].OneofWrappers = []any{}
 	file_quorate_v1_accounts_proto_msgTypes[6].OneofWrappers = []any{}
+	file_quorate_v1_accounts_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_accounts_proto_rawDesc), len(file_quorate_v1_accounts_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

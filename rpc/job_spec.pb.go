@@ -1298,7 +1298,12 @@ type Dependency struct {
 	// With DEPENDENCY_KIND_AFTER, how long after the start.
 	Delay *durationpb.Duration `protobuf:"bytes,4,opt,name=delay,proto3" json:"delay,omitempty"`
 	// Set by the cluster: how the condition stands.
-	State         DependencyState `protobuf:"varint,5,opt,name=state,proto3,enum=quorate.v1.DependencyState" json:"state,omitempty"`
+	State DependencyState `protobuf:"varint,5,opt,name=state,proto3,enum=quorate.v1.DependencyState" json:"state,omitempty"`
+	// For the cluster's own use, and never listed. With DEPENDENCY_KIND_AFTER_CORRESPONDING, the tasks of
+	// that array which had completed when the condition was made, if some had left the queue.
+	CompletedTasks []*TaskRange `protobuf:"bytes,6,rep,name=completed_tasks,json=completedTasks,proto3" json:"completed_tasks,omitempty"`
+	// Likewise, those that had ended in any other state.
+	FailedTasks   []*TaskRange `protobuf:"bytes,7,rep,name=failed_tasks,json=failedTasks,proto3" json:"failed_tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1366,6 +1371,20 @@ func (x *Dependency) GetState() DependencyState {
 		return x.State
 	}
 	return DependencyState_DEPENDENCY_STATE_UNSPECIFIED
+}
+
+func (x *Dependency) GetCompletedTasks() []*TaskRange {
+	if x != nil {
+		return x.CompletedTasks
+	}
+	return nil
+}
+
+func (x *Dependency) GetFailedTasks() []*TaskRange {
+	if x != nil {
+		return x.FailedTasks
+	}
+	return nil
 }
 
 // RequeueLimits say how often a job is requeued for each cause. A limit of N allows N requeues, and
@@ -1656,14 +1675,16 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"conditions\x18\x01 \x03(\v2\x16.quorate.v1.DependencyB\x04\xa8\x9f\x19\x01R\n" +
 	"conditions\x12\x16\n" +
 	"\x03any\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\x03any\x12,\n" +
-	"\x0fcancel_if_never\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\rcancelIfNever\"\xf7\x01\n" +
+	"\x0fcancel_if_never\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\rcancelIfNever\"\xfd\x02\n" +
 	"\n" +
 	"Dependency\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1a.quorate.v1.DependencyKindB\x04\xa8\x9f\x19\x01R\x04kind\x12\x1b\n" +
 	"\x06job_id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1d\n" +
 	"\x04task\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01H\x00R\x04task\x88\x01\x01\x125\n" +
 	"\x05delay\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05delay\x127\n" +
-	"\x05state\x18\x05 \x01(\x0e2\x1b.quorate.v1.DependencyStateB\x04\xa8\x9f\x19\x01R\x05stateB\a\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x1b.quorate.v1.DependencyStateB\x04\xa8\x9f\x19\x01R\x05state\x12D\n" +
+	"\x0fcompleted_tasks\x18\x06 \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x02R\x0ecompletedTasks\x12>\n" +
+	"\ffailed_tasks\x18\a \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x02R\vfailedTasksB\a\n" +
 	"\x05_task\"\xfa\x01\n" +
 	"\rRequeueLimits\x12>\n" +
 	"\x0elaunch_failure\x18\x01 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\rlaunchFailure\x12:\n" +
@@ -1767,15 +1788,17 @@ var file_quorate_v1_job_spec_proto_depIdxs = []int32{
 	2,  // 19: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
 	18, // 20: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
 	3,  // 21: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
-	15, // 22: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
-	15, // 23: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
-	15, // 24: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
-	15, // 25: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	11, // 22: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
+	11, // 23: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
+	15, // 24: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
+	15, // 25: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
+	15, // 26: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
+	15, // 27: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_spec_proto_init() }

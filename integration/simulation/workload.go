@@ -66,7 +66,7 @@ func (w *world) call(actor *fsm.Actor, prepare func(*term) *fsm.Command, answer 
 	w.calling++
 	id, answered := fmt.Sprint("r", w.requests), false
 	serve := func(t *term) {
-		result := t.state.Answer(actor, id)
+		result := t.state.Answer(actor, id, 0)
 		if result == nil {
 			if cmd := prepare(t); cmd == nil {
 				result = &fsm.Result{Failure: new(rpc.Failure)}

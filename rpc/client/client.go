@@ -31,13 +31,13 @@ type Client struct {
 	rpc.TokenServiceClient
 	rpc.AdminServiceClient
 
-	conn     *grpc.ClientConn
-	patience time.Duration
+	conn    *grpc.ClientConn
+	retries retrier
 }
 
 // New returns a Client. It connects at the first call, so it succeeds even if no daemon runs.
 func New(options ...Option) (*Client, error) {
-	var s settings
+	s := settings{repeatLimit: repeatLimit, notify: printNotice}
 	for _, option := range options {
 		option(&s)
 	}
@@ -48,6 +48,7 @@ func New(options ...Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	retries := retrier{patience: s.patience, awaitsOutcome: s.awaitsOutcome, repeatLimit: s.repeatLimit, notify: s.notify, remote: s.remote != nil}
 	conn, err := grpc.NewClient(target, append(dialing,
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: longestPause},
@@ -55,7 +56,7 @@ func New(options ...Option) (*Client, error) {
 		}),
 		grpc.WithStaticStreamWindowSize(limits.Window), grpc.WithStaticConnWindowSize(limits.Window),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.Message)),
-		grpc.WithUnaryInterceptor(retrier{patience: s.patience, remote: s.remote != nil}.call),
+		grpc.WithUnaryInterceptor(retries.call),
 	)...)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
@@ -68,7 +69,7 @@ func New(options ...Option) (*Client, error) {
 		TokenServiceClient:      rpc.NewTokenServiceClient(conn),
 		AdminServiceClient:      rpc.NewAdminServiceClient(conn),
 		conn:                    conn,
-		patience:                s.patience,
+		retries:                 retries,
 	}, nil
 }
 
@@ -80,6 +81,12 @@ func (c *Client) Close() error {
 // Connection returns the connection to the daemon, for services that the Client has no methods for.
 func (c *Client) Connection() grpc.ClientConnInterface {
 	return c.conn
+}
+
+// RepeatChange sends a stream that changes something, such as Restore's, and repeats it as the Client
+// repeats any other change. Every try must carry the same request id. No try is cut short.
+func (c *Client) RepeatChange(ctx context.Context, send Send) error {
+	return c.retries.change(ctx, func(ctx context.Context, _ time.Time, options ...grpc.CallOption) error { return send(ctx, options...) })
 }
 
 // Jobs yields every job that the request picks, page after page. An error is the last thing yielded.

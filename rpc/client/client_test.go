@@ -67,6 +67,11 @@ func (*daemon) ListJobs(_ context.Context, r *rpc.ListJobsRequest) (*rpc.ListJob
 // connect returns a client of d, or with nil of a socket that nothing serves.
 func connect(t *testing.T, d *daemon, patience time.Duration) *Client {
 	t.Helper()
+	return connectWith(t, d, WithPatience(patience))
+}
+
+func connectWith(t *testing.T, d *daemon, options ...Option) *Client {
+	t.Helper()
 	dir, err := os.MkdirTemp("", "client") // shorter than t.TempDir, as a socket's path must be
 	if err != nil {
 		t.Fatal(err)
@@ -83,7 +88,7 @@ func connect(t *testing.T, d *daemon, patience time.Duration) *Client {
 		go func() { _ = server.Serve(listener) }()
 		t.Cleanup(server.Stop)
 	}
-	c, err := New(WithSocket(socket), WithPatience(patience))
+	c, err := New(append(options, WithSocket(socket))...)
 	if err != nil {
 		t.Fatal(err)
 	}

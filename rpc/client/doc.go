@@ -5,6 +5,11 @@
 // is repeated under the same request id, so it takes effect once however often it is sent.
 //
 // A call that has no answer within the Client's patience fails with an error for which Unreachable is
-// true. Such a call may still have taken effect. A program that wants to try again later, safely,
-// sets the request's RequestId itself. A refusal is never repeated; rpc.FailureOf gives its cause.
+// true. The exception is a change that may have reached a leader: the Client says so on standard error,
+// and repeats it until it has the outcome. Only the context, a patience that was chosen, or the cluster's
+// memory of answers, which lasts an hour, ends that wait. If rpc.NothingDone is true of the error, the
+// change surely had no effect. Otherwise a program that wants to try again later, safely, must have set
+// the request's RequestId itself.
+//
+// A refusal is never repeated; rpc.FailureOf gives its cause.
 package client

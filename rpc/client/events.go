@@ -23,7 +23,7 @@ var errSilent = status.Error(codes.Unavailable, "the controller has fallen silen
 // it rides out outages of any length; only ctx bounds it. An error is the last thing yielded.
 func (c *Client) Events(ctx context.Context, request *rpc.WatchRequest) iter.Seq2[*rpc.Event, error] {
 	return func(yield func(*rpc.Event, error) bool) {
-		next, answered, giveUp := new(rpc.WatchRequest), false, time.Now().Add(c.patience)
+		next, answered, giveUp := new(rpc.WatchRequest), false, time.Now().Add(c.retries.patience)
 		proto.Merge(next, request)
 		for pause := firstPause; ; pause = min(2*pause, longestPause) {
 			err := c.watchOnce(ctx, next, func(response *rpc.WatchResponse) bool {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 	"unicode"
@@ -31,6 +32,10 @@ type settings struct {
 	socket   string
 	remote   *Remote
 	patience time.Duration
+	// awaitsOutcome is set if nobody has chosen a patience.
+	awaitsOutcome bool
+	repeatLimit   time.Duration
+	notify        func(notice string)
 }
 
 // Remote is the way into a cluster from a machine outside it. "quorate token" gives all three parts.
@@ -54,9 +59,19 @@ func WithRemote(remote Remote) Option {
 }
 
 // WithPatience sets how long a call may take with all its repeats, in place of $QUORATE_PATIENCE or
-// DefaultPatience.
+// DefaultPatience. Like that variable, it also bounds a change that may have reached a leader.
 func WithPatience(patience time.Duration) Option {
 	return func(s *settings) { s.patience = patience }
+}
+
+// WithNotices has notify say, in place of a line on standard error, that a change may have reached a
+// leader and that the Client waits past its patience for the outcome.
+func WithNotices(notify func(notice string)) Option {
+	return func(s *settings) { s.notify = notify }
+}
+
+func printNotice(notice string) {
+	fmt.Fprintf(os.Stderr, "%s: %s\n", filepath.Base(os.Args[0]), notice)
 }
 
 func (s *settings) fillFromEnvironment() (err error) {
@@ -65,7 +80,9 @@ func (s *settings) fillFromEnvironment() (err error) {
 			return fmt.Errorf("QUORATE_PATIENCE is %q, which is not a duration such as 30s or 5m", text)
 		}
 	}
-	s.patience = cmp.Or(s.patience, DefaultPatience)
+	if s.patience == 0 {
+		s.patience, s.awaitsOutcome = DefaultPatience, true
+	}
 
 	token := strings.TrimSpace(os.Getenv("QUORATE_TOKEN"))
 	switch {

@@ -15,6 +15,11 @@ const (
 	Label = 1024
 	// RequestID is the length of a request id in bytes.
 	RequestID = 64
+	// AnswerLife is how long a repeat of a request gets the first answer.
+	AnswerLife = time.Hour
+	// AnswerTime is how long before a call's deadline a daemon stops waiting for a leader, so that the
+	// caller hears in time that its request went nowhere.
+	AnswerTime = time.Second
 	// ArrayIndex is the highest value that max_array_size may have.
 	ArrayIndex = 4_000_000
 	// Dependencies is the number of conditions that one job may wait for.

@@ -163,6 +163,67 @@ func (Ending) EnumDescriptor() ([]byte, []int) {
 	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{1}
 }
 
+// PathUse is what a job does with a path.
+type PathUse int32
+
+const (
+	// Not valid.
+	PathUse_PATH_USE_UNSPECIFIED PathUse = 0
+	// It works in the directory.
+	PathUse_PATH_USE_WORK_DIR PathUse = 1
+	// It reads the file.
+	PathUse_PATH_USE_INPUT PathUse = 2
+	// It writes the file, and creates it if need be.
+	PathUse_PATH_USE_OUTPUT PathUse = 3
+	// It runs the program.
+	PathUse_PATH_USE_INTERPRETER PathUse = 4
+)
+
+// Enum value maps for PathUse.
+var (
+	PathUse_name = map[int32]string{
+		0: "PATH_USE_UNSPECIFIED",
+		1: "PATH_USE_WORK_DIR",
+		2: "PATH_USE_INPUT",
+		3: "PATH_USE_OUTPUT",
+		4: "PATH_USE_INTERPRETER",
+	}
+	PathUse_value = map[string]int32{
+		"PATH_USE_UNSPECIFIED": 0,
+		"PATH_USE_WORK_DIR":    1,
+		"PATH_USE_INPUT":       2,
+		"PATH_USE_OUTPUT":      3,
+		"PATH_USE_INTERPRETER": 4,
+	}
+)
+
+func (x PathUse) Enum() *PathUse {
+	p := new(PathUse)
+	*p = x
+	return p
+}
+
+func (x PathUse) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PathUse) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_peer_v1_node_proto_enumTypes[2].Descriptor()
+}
+
+func (PathUse) Type() protoreflect.EnumType {
+	return &file_quorate_peer_v1_node_proto_enumTypes[2]
+}
+
+func (x PathUse) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PathUse.Descriptor instead.
+func (PathUse) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{2}
+}
+
 // SessionRequest carries any number of things from a node.
 type SessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -180,7 +241,9 @@ type SessionRequest struct {
 	DrainReason string `protobuf:"bytes,6,opt,name=drain_reason,json=drainReason,proto3" json:"drain_reason,omitempty"`
 	// Steps that have started or ended, from their attempt's first node, no later than its report of
 	// the attempt's end. A repeat is harmless.
-	Steps         []*rpc.Step `protobuf:"bytes,7,rep,name=steps,proto3" json:"steps,omitempty"`
+	Steps []*rpc.Step `protobuf:"bytes,7,rep,name=steps,proto3" json:"steps,omitempty"`
+	// The answer to a PathQuery.
+	PathAnswer    *PathAnswer `protobuf:"bytes,12,opt,name=path_answer,json=pathAnswer,proto3" json:"path_answer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +327,13 @@ func (x *SessionRequest) GetSteps() []*rpc.Step {
 	return nil
 }
 
+func (x *SessionRequest) GetPathAnswer() *PathAnswer {
+	if x != nil {
+		return x.PathAnswer
+	}
+	return nil
+}
+
 // SessionResponse carries any number of things from the leader, to be taken in the order of its fields.
 type SessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -279,7 +349,9 @@ type SessionResponse struct {
 	// A renewal, confirmed after a barrier.
 	Lease *Lease `protobuf:"bytes,5,opt,name=lease,proto3" json:"lease,omitempty"`
 	// A question to the node as a witness.
-	WitnessQuery  *WitnessQuery `protobuf:"bytes,6,opt,name=witness_query,json=witnessQuery,proto3" json:"witness_query,omitempty"`
+	WitnessQuery *WitnessQuery `protobuf:"bytes,6,opt,name=witness_query,json=witnessQuery,proto3" json:"witness_query,omitempty"`
+	// A question about a path that has failed on another node.
+	PathQuery     *PathQuery `protobuf:"bytes,12,opt,name=path_query,json=pathQuery,proto3" json:"path_query,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -352,6 +424,13 @@ func (x *SessionResponse) GetLease() *Lease {
 func (x *SessionResponse) GetWitnessQuery() *WitnessQuery {
 	if x != nil {
 		return x.WitnessQuery
+	}
+	return nil
+}
+
+func (x *SessionResponse) GetPathQuery() *PathQuery {
+	if x != nil {
+		return x.PathQuery
 	}
 	return nil
 }
@@ -1015,7 +1094,10 @@ type Report struct {
 	// the job is held rather than requeued.
 	Unkillable bool `protobuf:"varint,11,opt,name=unkillable,proto3" json:"unkillable,omitempty"`
 	// What the script and its children used, without the steps.
-	Usage         *rpc.Usage `protobuf:"bytes,12,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage *rpc.Usage `protobuf:"bytes,12,opt,name=usage,proto3" json:"usage,omitempty"`
+	// With ENDING_REJECTED, the path that was the cause, if a PathQuery could show the same on another
+	// node. The leader takes it out before it logs the report.
+	FailedPath    *JobPath `protobuf:"bytes,20,opt,name=failed_path,json=failedPath,proto3" json:"failed_path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1134,6 +1216,187 @@ func (x *Report) GetUsage() *rpc.Usage {
 	return nil
 }
 
+func (x *Report) GetFailedPath() *JobPath {
+	if x != nil {
+		return x.FailedPath
+	}
+	return nil
+}
+
+// JobPath is a path that a job needs in order to start.
+type JobPath struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The path, which is absolute.
+	Path []byte `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// What the job does with it.
+	Use           PathUse `protobuf:"varint,2,opt,name=use,proto3,enum=quorate.peer.v1.PathUse" json:"use,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobPath) Reset() {
+	*x = JobPath{}
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobPath) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobPath) ProtoMessage() {}
+
+func (x *JobPath) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobPath.ProtoReflect.Descriptor instead.
+func (*JobPath) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *JobPath) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *JobPath) GetUse() PathUse {
+	if x != nil {
+		return x.Use
+	}
+	return PathUse_PATH_USE_UNSPECIFIED
+}
+
+// PathQuery asks whether a user could use a path on the node. The node opens and creates nothing.
+type PathQuery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the query. A repeat has the same one.
+	Nonce uint64 `protobuf:"varint,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	// The user.
+	User *rpc.User `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// The path.
+	Path          *JobPath `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PathQuery) Reset() {
+	*x = PathQuery{}
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PathQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PathQuery) ProtoMessage() {}
+
+func (x *PathQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PathQuery.ProtoReflect.Descriptor instead.
+func (*PathQuery) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *PathQuery) GetNonce() uint64 {
+	if x != nil {
+		return x.Nonce
+	}
+	return 0
+}
+
+func (x *PathQuery) GetUser() *rpc.User {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *PathQuery) GetPath() *JobPath {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+// PathAnswer answers a PathQuery. A node on which the path hangs gives none.
+type PathAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The query's nonce.
+	Nonce uint64 `protobuf:"varint,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	// The user could use the path.
+	Usable        bool `protobuf:"varint,2,opt,name=usable,proto3" json:"usable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PathAnswer) Reset() {
+	*x = PathAnswer{}
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PathAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PathAnswer) ProtoMessage() {}
+
+func (x *PathAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PathAnswer.ProtoReflect.Descriptor instead.
+func (*PathAnswer) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *PathAnswer) GetNonce() uint64 {
+	if x != nil {
+		return x.Nonce
+	}
+	return 0
+}
+
+func (x *PathAnswer) GetUsable() bool {
+	if x != nil {
+		return x.Usable
+	}
+	return false
+}
+
 // Renewal asks the leader for a lease.
 type Renewal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1153,7 +1416,7 @@ type Renewal struct {
 
 func (x *Renewal) Reset() {
 	*x = Renewal{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[10]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1428,7 @@ func (x *Renewal) String() string {
 func (*Renewal) ProtoMessage() {}
 
 func (x *Renewal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[10]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1441,7 @@ func (x *Renewal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Renewal.ProtoReflect.Descriptor instead.
 func (*Renewal) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Renewal) GetNonce() []byte {
@@ -1226,7 +1489,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[11]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +1501,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[11]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1514,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Lease) GetNonce() []byte {
@@ -1293,7 +1556,7 @@ type WitnessSet struct {
 
 func (x *WitnessSet) Reset() {
 	*x = WitnessSet{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[12]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1568,7 @@ func (x *WitnessSet) String() string {
 func (*WitnessSet) ProtoMessage() {}
 
 func (x *WitnessSet) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[12]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1581,7 @@ func (x *WitnessSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WitnessSet.ProtoReflect.Descriptor instead.
 func (*WitnessSet) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WitnessSet) GetNames() []string {
@@ -1341,7 +1604,7 @@ type WitnessQuery struct {
 
 func (x *WitnessQuery) Reset() {
 	*x = WitnessQuery{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[13]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1616,7 @@ func (x *WitnessQuery) String() string {
 func (*WitnessQuery) ProtoMessage() {}
 
 func (x *WitnessQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[13]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1629,7 @@ func (x *WitnessQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WitnessQuery.ProtoReflect.Descriptor instead.
 func (*WitnessQuery) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WitnessQuery) GetNonce() uint64 {
@@ -1397,7 +1660,7 @@ type WitnessAnswer struct {
 
 func (x *WitnessAnswer) Reset() {
 	*x = WitnessAnswer{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[14]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1672,7 @@ func (x *WitnessAnswer) String() string {
 func (*WitnessAnswer) ProtoMessage() {}
 
 func (x *WitnessAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[14]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1685,7 @@ func (x *WitnessAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WitnessAnswer.ProtoReflect.Descriptor instead.
 func (*WitnessAnswer) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{14}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WitnessAnswer) GetNonce() uint64 {
@@ -1443,7 +1706,7 @@ var File_quorate_peer_v1_node_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xf2\x02\n" +
+	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xb0\x03\n" +
 	"\x0eSessionRequest\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x121\n" +
 	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x122\n" +
@@ -1451,14 +1714,18 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\twitnesses\x18\x04 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\twitnesses\x12E\n" +
 	"\x0ewitness_answer\x18\x05 \x01(\v2\x1e.quorate.peer.v1.WitnessAnswerR\rwitnessAnswer\x12!\n" +
 	"\fdrain_reason\x18\x06 \x01(\tR\vdrainReason\x12&\n" +
-	"\x05steps\x18\a \x03(\v2\x10.quorate.v1.StepR\x05steps\"\xe9\x02\n" +
+	"\x05steps\x18\a \x03(\v2\x10.quorate.v1.StepR\x05steps\x12<\n" +
+	"\vpath_answer\x18\f \x01(\v2\x1b.quorate.peer.v1.PathAnswerR\n" +
+	"pathAnswer\"\xa4\x03\n" +
 	"\x0fSessionResponse\x122\n" +
 	"\awelcome\x18\x01 \x01(\v2\x18.quorate.peer.v1.WelcomeR\awelcome\x129\n" +
 	"\bsettings\x18\x02 \x01(\v2\x1d.quorate.peer.v1.NodeSettingsR\bsettings\x126\n" +
 	"\breleased\x18\x03 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\breleased\x12=\n" +
 	"\vassignments\x18\x04 \x03(\v2\x1b.quorate.peer.v1.AssignmentR\vassignments\x12,\n" +
 	"\x05lease\x18\x05 \x01(\v2\x16.quorate.peer.v1.LeaseR\x05lease\x12B\n" +
-	"\rwitness_query\x18\x06 \x01(\v2\x1d.quorate.peer.v1.WitnessQueryR\fwitnessQuery\"\xe7\x01\n" +
+	"\rwitness_query\x18\x06 \x01(\v2\x1d.quorate.peer.v1.WitnessQueryR\fwitnessQuery\x129\n" +
+	"\n" +
+	"path_query\x18\f \x01(\v2\x1a.quorate.peer.v1.PathQueryR\tpathQuery\"\xe7\x01\n" +
 	"\x05Hello\x126\n" +
 	"\bhardware\x18\x01 \x01(\v2\x14.quorate.v1.HardwareB\x04\xa8\x9f\x19\x01R\bhardware\x121\n" +
 	"\x05agent\x18\x02 \x01(\v2\x15.quorate.v1.AgentInfoB\x04\xa8\x9f\x19\x01R\x05agent\x12\x1d\n" +
@@ -1514,7 +1781,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\taddresses\x18\r \x03(\tR\taddresses\"s\n" +
 	"\x04Stop\x124\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\aoutcome\x125\n" +
-	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\"\xa0\x04\n" +
+	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\"\xe1\x04\n" +
 	"\x06Report\x120\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdB\x04\xa8\x9f\x19\x01R\x02id\x122\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\x125\n" +
@@ -1531,7 +1798,20 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"unkillable\x18\v \x01(\bB\x04\xa8\x9f\x19\x01R\n" +
 	"unkillable\x12-\n" +
-	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageB\x04\xa8\x9f\x19\x01R\x05usage\"\x80\x01\n" +
+	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageB\x04\xa8\x9f\x19\x01R\x05usage\x12?\n" +
+	"\vfailed_path\x18\x14 \x01(\v2\x18.quorate.peer.v1.JobPathB\x04\xa8\x9f\x19\x02R\n" +
+	"failedPath\"U\n" +
+	"\aJobPath\x12\x18\n" +
+	"\x04path\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x02R\x04path\x120\n" +
+	"\x03use\x18\x02 \x01(\x0e2\x18.quorate.peer.v1.PathUseB\x04\xa8\x9f\x19\x02R\x03use\"u\n" +
+	"\tPathQuery\x12\x14\n" +
+	"\x05nonce\x18\x01 \x01(\x04R\x05nonce\x12$\n" +
+	"\x04user\x18\x02 \x01(\v2\x10.quorate.v1.UserR\x04user\x12,\n" +
+	"\x04path\x18\x03 \x01(\v2\x18.quorate.peer.v1.JobPathR\x04path\":\n" +
+	"\n" +
+	"PathAnswer\x12\x14\n" +
+	"\x05nonce\x18\x01 \x01(\x04R\x05nonce\x12\x16\n" +
+	"\x06usable\x18\x02 \x01(\bR\x06usable\"\x80\x01\n" +
 	"\aRenewal\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12-\n" +
 	"\x04held\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04held\x12\x14\n" +
@@ -1566,7 +1846,13 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\x14ENDING_PROLOG_FAILED\x10\x06\x1a\x04\xa8\x9f\x19\x01\x12\x17\n" +
 	"\rENDING_FENCED\x10\a\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
 	"\vENDING_LOST\x10\b\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
-	"\x14ENDING_OUT_OF_MEMORY\x10\t\x1a\x04\xa8\x9f\x19\x012_\n" +
+	"\x14ENDING_OUT_OF_MEMORY\x10\t\x1a\x04\xa8\x9f\x19\x01*\x9b\x01\n" +
+	"\aPathUse\x12\x1e\n" +
+	"\x14PATH_USE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x1b\n" +
+	"\x11PATH_USE_WORK_DIR\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12\x18\n" +
+	"\x0ePATH_USE_INPUT\x10\x02\x1a\x04\xa8\x9f\x19\x02\x12\x19\n" +
+	"\x0fPATH_USE_OUTPUT\x10\x03\x1a\x04\xa8\x9f\x19\x02\x12\x1e\n" +
+	"\x14PATH_USE_INTERPRETER\x10\x04\x1a\x04\xa8\x9f\x19\x022_\n" +
 	"\vNodeService\x12P\n" +
 	"\aSession\x12\x1f.quorate.peer.v1.SessionRequest\x1a .quorate.peer.v1.SessionResponse(\x010\x01B+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 
@@ -1582,92 +1868,102 @@ func file_quorate_peer_v1_node_proto_rawDescGZIP() []byte {
 	return file_quorate_peer_v1_node_proto_rawDescData
 }
 
-var file_quorate_peer_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_quorate_peer_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_quorate_peer_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_quorate_peer_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_quorate_peer_v1_node_proto_goTypes = []any{
 	(Phase)(0),                    // 0: quorate.peer.v1.Phase
 	(Ending)(0),                   // 1: quorate.peer.v1.Ending
-	(*SessionRequest)(nil),        // 2: quorate.peer.v1.SessionRequest
-	(*SessionResponse)(nil),       // 3: quorate.peer.v1.SessionResponse
-	(*Hello)(nil),                 // 4: quorate.peer.v1.Hello
-	(*Welcome)(nil),               // 5: quorate.peer.v1.Welcome
-	(*NodeSettings)(nil),          // 6: quorate.peer.v1.NodeSettings
-	(*AttemptId)(nil),             // 7: quorate.peer.v1.AttemptId
-	(*Assignment)(nil),            // 8: quorate.peer.v1.Assignment
-	(*Launch)(nil),                // 9: quorate.peer.v1.Launch
-	(*Stop)(nil),                  // 10: quorate.peer.v1.Stop
-	(*Report)(nil),                // 11: quorate.peer.v1.Report
-	(*Renewal)(nil),               // 12: quorate.peer.v1.Renewal
-	(*Lease)(nil),                 // 13: quorate.peer.v1.Lease
-	(*WitnessSet)(nil),            // 14: quorate.peer.v1.WitnessSet
-	(*WitnessQuery)(nil),          // 15: quorate.peer.v1.WitnessQuery
-	(*WitnessAnswer)(nil),         // 16: quorate.peer.v1.WitnessAnswer
-	(*rpc.Step)(nil),              // 17: quorate.v1.Step
-	(*rpc.Hardware)(nil),          // 18: quorate.v1.Hardware
-	(*rpc.AgentInfo)(nil),         // 19: quorate.v1.AgentInfo
-	(*rpc.Program)(nil),           // 20: quorate.v1.Program
-	(*rpc.Config)(nil),            // 21: quorate.v1.Config
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*rpc.Signal)(nil),            // 24: quorate.v1.Signal
-	(*rpc.JobSpec)(nil),           // 25: quorate.v1.JobSpec
-	(*rpc.User)(nil),              // 26: quorate.v1.User
-	(*rpc.ArrayInfo)(nil),         // 27: quorate.v1.ArrayInfo
-	(*rpc.Allocation)(nil),        // 28: quorate.v1.Allocation
-	(rpc.JobState)(0),             // 29: quorate.v1.JobState
-	(*rpc.Usage)(nil),             // 30: quorate.v1.Usage
+	(PathUse)(0),                  // 2: quorate.peer.v1.PathUse
+	(*SessionRequest)(nil),        // 3: quorate.peer.v1.SessionRequest
+	(*SessionResponse)(nil),       // 4: quorate.peer.v1.SessionResponse
+	(*Hello)(nil),                 // 5: quorate.peer.v1.Hello
+	(*Welcome)(nil),               // 6: quorate.peer.v1.Welcome
+	(*NodeSettings)(nil),          // 7: quorate.peer.v1.NodeSettings
+	(*AttemptId)(nil),             // 8: quorate.peer.v1.AttemptId
+	(*Assignment)(nil),            // 9: quorate.peer.v1.Assignment
+	(*Launch)(nil),                // 10: quorate.peer.v1.Launch
+	(*Stop)(nil),                  // 11: quorate.peer.v1.Stop
+	(*Report)(nil),                // 12: quorate.peer.v1.Report
+	(*JobPath)(nil),               // 13: quorate.peer.v1.JobPath
+	(*PathQuery)(nil),             // 14: quorate.peer.v1.PathQuery
+	(*PathAnswer)(nil),            // 15: quorate.peer.v1.PathAnswer
+	(*Renewal)(nil),               // 16: quorate.peer.v1.Renewal
+	(*Lease)(nil),                 // 17: quorate.peer.v1.Lease
+	(*WitnessSet)(nil),            // 18: quorate.peer.v1.WitnessSet
+	(*WitnessQuery)(nil),          // 19: quorate.peer.v1.WitnessQuery
+	(*WitnessAnswer)(nil),         // 20: quorate.peer.v1.WitnessAnswer
+	(*rpc.Step)(nil),              // 21: quorate.v1.Step
+	(*rpc.Hardware)(nil),          // 22: quorate.v1.Hardware
+	(*rpc.AgentInfo)(nil),         // 23: quorate.v1.AgentInfo
+	(*rpc.Program)(nil),           // 24: quorate.v1.Program
+	(*rpc.Config)(nil),            // 25: quorate.v1.Config
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*rpc.Signal)(nil),            // 28: quorate.v1.Signal
+	(*rpc.JobSpec)(nil),           // 29: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 30: quorate.v1.User
+	(*rpc.ArrayInfo)(nil),         // 31: quorate.v1.ArrayInfo
+	(*rpc.Allocation)(nil),        // 32: quorate.v1.Allocation
+	(rpc.JobState)(0),             // 33: quorate.v1.JobState
+	(*rpc.Usage)(nil),             // 34: quorate.v1.Usage
 }
 var file_quorate_peer_v1_node_proto_depIdxs = []int32{
-	4,  // 0: quorate.peer.v1.SessionRequest.hello:type_name -> quorate.peer.v1.Hello
-	11, // 1: quorate.peer.v1.SessionRequest.reports:type_name -> quorate.peer.v1.Report
-	12, // 2: quorate.peer.v1.SessionRequest.renewal:type_name -> quorate.peer.v1.Renewal
-	14, // 3: quorate.peer.v1.SessionRequest.witnesses:type_name -> quorate.peer.v1.WitnessSet
-	16, // 4: quorate.peer.v1.SessionRequest.witness_answer:type_name -> quorate.peer.v1.WitnessAnswer
-	17, // 5: quorate.peer.v1.SessionRequest.steps:type_name -> quorate.v1.Step
-	5,  // 6: quorate.peer.v1.SessionResponse.welcome:type_name -> quorate.peer.v1.Welcome
-	6,  // 7: quorate.peer.v1.SessionResponse.settings:type_name -> quorate.peer.v1.NodeSettings
-	7,  // 8: quorate.peer.v1.SessionResponse.released:type_name -> quorate.peer.v1.AttemptId
-	8,  // 9: quorate.peer.v1.SessionResponse.assignments:type_name -> quorate.peer.v1.Assignment
-	13, // 10: quorate.peer.v1.SessionResponse.lease:type_name -> quorate.peer.v1.Lease
-	15, // 11: quorate.peer.v1.SessionResponse.witness_query:type_name -> quorate.peer.v1.WitnessQuery
-	18, // 12: quorate.peer.v1.Hello.hardware:type_name -> quorate.v1.Hardware
-	19, // 13: quorate.peer.v1.Hello.agent:type_name -> quorate.v1.AgentInfo
-	20, // 14: quorate.peer.v1.Hello.program:type_name -> quorate.v1.Program
-	7,  // 15: quorate.peer.v1.Welcome.attempts:type_name -> quorate.peer.v1.AttemptId
-	21, // 16: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
-	22, // 17: quorate.peer.v1.NodeSettings.reboot_time:type_name -> google.protobuf.Timestamp
-	14, // 18: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
-	14, // 19: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
-	18, // 20: quorate.peer.v1.NodeSettings.declared:type_name -> quorate.v1.Hardware
-	7,  // 21: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
-	9,  // 22: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
-	23, // 23: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
-	10, // 24: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
-	24, // 25: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
-	0,  // 26: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	25, // 27: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
-	26, // 28: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
-	27, // 29: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
-	28, // 30: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
-	28, // 31: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
-	29, // 32: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
-	23, // 33: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
-	7,  // 34: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
-	0,  // 35: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
-	1,  // 36: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
-	23, // 37: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
-	22, // 38: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
-	30, // 39: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
-	23, // 40: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
-	23, // 41: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
-	23, // 42: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
-	2,  // 43: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
-	3,  // 44: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
-	44, // [44:45] is the sub-list for method output_type
-	43, // [43:44] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	5,  // 0: quorate.peer.v1.SessionRequest.hello:type_name -> quorate.peer.v1.Hello
+	12, // 1: quorate.peer.v1.SessionRequest.reports:type_name -> quorate.peer.v1.Report
+	16, // 2: quorate.peer.v1.SessionRequest.renewal:type_name -> quorate.peer.v1.Renewal
+	18, // 3: quorate.peer.v1.SessionRequest.witnesses:type_name -> quorate.peer.v1.WitnessSet
+	20, // 4: quorate.peer.v1.SessionRequest.witness_answer:type_name -> quorate.peer.v1.WitnessAnswer
+	21, // 5: quorate.peer.v1.SessionRequest.steps:type_name -> quorate.v1.Step
+	15, // 6: quorate.peer.v1.SessionRequest.path_answer:type_name -> quorate.peer.v1.PathAnswer
+	6,  // 7: quorate.peer.v1.SessionResponse.welcome:type_name -> quorate.peer.v1.Welcome
+	7,  // 8: quorate.peer.v1.SessionResponse.settings:type_name -> quorate.peer.v1.NodeSettings
+	8,  // 9: quorate.peer.v1.SessionResponse.released:type_name -> quorate.peer.v1.AttemptId
+	9,  // 10: quorate.peer.v1.SessionResponse.assignments:type_name -> quorate.peer.v1.Assignment
+	17, // 11: quorate.peer.v1.SessionResponse.lease:type_name -> quorate.peer.v1.Lease
+	19, // 12: quorate.peer.v1.SessionResponse.witness_query:type_name -> quorate.peer.v1.WitnessQuery
+	14, // 13: quorate.peer.v1.SessionResponse.path_query:type_name -> quorate.peer.v1.PathQuery
+	22, // 14: quorate.peer.v1.Hello.hardware:type_name -> quorate.v1.Hardware
+	23, // 15: quorate.peer.v1.Hello.agent:type_name -> quorate.v1.AgentInfo
+	24, // 16: quorate.peer.v1.Hello.program:type_name -> quorate.v1.Program
+	8,  // 17: quorate.peer.v1.Welcome.attempts:type_name -> quorate.peer.v1.AttemptId
+	25, // 18: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
+	26, // 19: quorate.peer.v1.NodeSettings.reboot_time:type_name -> google.protobuf.Timestamp
+	18, // 20: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
+	18, // 21: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
+	22, // 22: quorate.peer.v1.NodeSettings.declared:type_name -> quorate.v1.Hardware
+	8,  // 23: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
+	10, // 24: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
+	27, // 25: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
+	11, // 26: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
+	28, // 27: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
+	0,  // 28: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	29, // 29: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
+	30, // 30: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
+	31, // 31: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
+	32, // 32: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
+	32, // 33: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
+	33, // 34: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
+	27, // 35: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
+	8,  // 36: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
+	0,  // 37: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
+	1,  // 38: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
+	27, // 39: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
+	26, // 40: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
+	34, // 41: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
+	13, // 42: quorate.peer.v1.Report.failed_path:type_name -> quorate.peer.v1.JobPath
+	2,  // 43: quorate.peer.v1.JobPath.use:type_name -> quorate.peer.v1.PathUse
+	30, // 44: quorate.peer.v1.PathQuery.user:type_name -> quorate.v1.User
+	13, // 45: quorate.peer.v1.PathQuery.path:type_name -> quorate.peer.v1.JobPath
+	27, // 46: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
+	27, // 47: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
+	27, // 48: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
+	3,  // 49: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
+	4,  // 50: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
+	50, // [50:51] is the sub-list for method output_type
+	49, // [49:50] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_node_proto_init() }
@@ -1680,8 +1976,8 @@ func file_quorate_peer_v1_node_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_node_proto_rawDesc), len(file_quorate_peer_v1_node_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   15,
+			NumEnums:      3,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

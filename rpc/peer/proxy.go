@@ -32,13 +32,13 @@ func (l *Link) proxy(method string, caller auth.Caller, local grpc.ServerStream)
 
 	way, err := l.routeForCall(ctx)
 	if err != nil {
-		return err
+		return rpc.MarkNothingDone(err)
 	}
 	ctx, cancel := way.bind(ctx)
 	defer cancel()
 	remote, err := way.conn.NewStream(ctx, anyShape, method, grpc.ForceCodecV2(rawCodec{}))
 	if err != nil {
-		return err
+		return rpc.MarkNothingDone(err)
 	}
 	go func() {
 		if copyRequests(remote, local) != nil {

@@ -4,6 +4,10 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // NodeTurn is the time between one compute node's hearing of a new leader and the next one's.
@@ -15,9 +19,31 @@ func TimeToTell(nodes int) time.Duration { return time.Duration(nodes) * NodeTur
 const (
 	// electionWait is how long after losing the leader a Link expects to hear from the next one itself.
 	electionWait = time.Second
-	// routeWait is how long a local call waits for a controller before it fails with UNAVAILABLE.
+	// routeWait is how long a call waits for a leader before it fails with UNAVAILABLE.
 	routeWait = 2 * time.Second
 )
+
+// leaderWait returns how long a call may be held while there is no leader to pass it to. The wait ends
+// well before the call's deadline, since a caller that times out cannot tell that its request went nowhere.
+func leaderWait(ctx context.Context) time.Duration {
+	deadline, set := ctx.Deadline()
+	if !set {
+		return routeWait
+	}
+	return max(0, min(routeWait, time.Until(deadline)-limits.AnswerTime))
+}
+
+// LeaderForCall is Leader for a user's call that a controller passes on. It waits only as long as leaderWait.
+func (l *Link) LeaderForCall(ctx context.Context) (*grpc.ClientConn, context.Context, context.CancelFunc, error) {
+	waiting, endWait := context.WithTimeout(ctx, leaderWait(ctx))
+	defer endWait()
+	leader, err := l.await(waiting, func() *route { return l.leader })
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	ctx, cancel := leader.bind(ctx)
+	return leader.conn, ctx, cancel, nil
+}
 
 // routeForCall returns the way to the leader: direct, or else through a controller that follows one.
 // Just after a leader is lost its followers still believe in it, so they are not tried at once.
@@ -28,7 +54,7 @@ func (l *Link) routeForCall(ctx context.Context) (*route, error) {
 	if leader != nil {
 		return leader, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, routeWait)
+	ctx, cancel := context.WithTimeout(ctx, leaderWait(ctx))
 	defer cancel()
 	election, endElection := context.WithDeadline(ctx, electionEnd)
 	defer endElection()

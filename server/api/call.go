@@ -33,6 +33,10 @@ type call struct {
 
 	method  string
 	request proto.Message
+	// digest tells the request from any other that has the same id.
+	digest uint64
+	// proposed is set once the call has offered the log a command, after which it may have had an effect.
+	proposed bool
 	// administers is set once the call has needed an administrator. What it commits then goes on record.
 	administers bool
 	log         *slog.Logger
@@ -130,15 +134,13 @@ func (c *call) view() *fsm.State {
 	return view
 }
 
-// earlierAnswer returns the result of the request if it has been applied already. A handler asks
-// before any check that depends on the state, since a repeat must get the first answer.
-func (c *call) earlierAnswer(requestID string) *fsm.Result {
-	return c.view().Answer(c.actor(), requestID)
-}
-
 // propose commits a command in the caller's name. A refusal comes back as an error.
 func (c *call) propose(ctx context.Context, requestID string, cmd *fsm.Command) (*fsm.Result, error) {
 	cmd.Actor, cmd.RequestId = c.actor(), requestID
+	if !c.view().AtVersion1() {
+		cmd.RequestDigest = c.digest
+	}
+	c.proposed = true
 	if c.administers {
 		cmd.Act = c.act()
 	}
@@ -154,6 +156,7 @@ func (c *call) propose(ctx context.Context, requestID string, cmd *fsm.Command) 
 
 // decide commits a command in the leader's own name, as one step of a call.
 func (c *call) decide(ctx context.Context, cmd *fsm.Command) error {
+	c.proposed = true
 	result, err := c.term.Propose(ctx, cmd)
 	if err != nil {
 		return err

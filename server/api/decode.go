@@ -44,7 +44,15 @@ func (s admittedStream) RecvMsg(request any) error {
 	if err := s.ServerStream.RecvMsg(encoded); err != nil {
 		return err
 	}
-	return decode(encoded, request.(proto.Message)).Err()
+	message := request.(proto.Message)
+	if failure := decode(encoded, message); failure != nil {
+		return failure.Err()
+	}
+	c := callOf(s.ctx)
+	if c.term == nil || c.digest != 0 { // the leader knows a stream by its first message
+		return nil
+	}
+	return c.checkRepeat(message)
 }
 
 func decode(encoded *emptypb.Empty, request proto.Message) *rpc.Failure {

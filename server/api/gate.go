@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	grpcpeer "google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -26,7 +27,7 @@ const (
 	adminPrefix = "/quorate.v1.AdminService/"
 	// forwardedKey marks a call that has been forwarded, and so must not be again.
 	forwardedKey = "quorate-forwarded"
-	// leaderWait is how long a call that is to be forwarded waits out an election.
+	// leaderWait is how long a watch waits out an election.
 	leaderWait = 2 * time.Second
 )
 
@@ -77,15 +78,22 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	_, writes := request.(change)
 	c, err := s.admitCall(ctx, claim, info.FullMethod, writes)
 	if err != nil {
-		return nil, err
+		return nil, rpc.MarkNothingDone(err)
 	}
 	if failure := cmp.Or(decode(encodedOf(ctx), message), checkEnvelope(message)); failure != nil {
 		return nil, failure.Err()
 	}
 	c.term, c.request = standing.Term, message
+	if err := c.checkRepeat(message); err != nil {
+		return nil, err
+	}
 	s.Statistics.calls.Add(1)
 	defer s.Statistics.calls.Add(-1)
-	return handler(context.WithValue(ctx, callKey{}, c), request)
+	response, err := handler(context.WithValue(ctx, callKey{}, c), request)
+	if !c.proposed {
+		err = rpc.MarkNothingDone(err)
+	}
+	return response, err
 }
 
 // streamGate admits a stream. Its call has a term only if this controller leads, and a handler that needs
@@ -102,7 +110,7 @@ func (s *Server) streamGate(server any, stream grpc.ServerStream, info *grpc.Str
 	standing, _ := s.replica.Standing()
 	c, err := s.admitCall(ctx, claim, info.FullMethod, false)
 	if err != nil {
-		return err
+		return rpc.MarkNothingDone(err)
 	}
 	c.term = standing.Term
 	return handler(server, admittedStream{stream, context.WithValue(ctx, callKey{}, c)})
@@ -142,29 +150,23 @@ func (s *Server) forward(ctx context.Context, claim claim, method string, reques
 	}
 	defer done()
 	reply := new(emptypb.Empty)
-	return reply, conn.Invoke(ctx, method, request, reply)
+	var leader grpcpeer.Peer // gRPC fills it in only if the call had a connection to go out on
+	err = conn.Invoke(ctx, method, request, reply, grpc.Peer(&leader))
+	if leader.Addr == nil {
+		err = rpc.MarkNothingDone(err)
+	}
+	return reply, err
 }
 
 // toLeader returns the connection to the leader, a context for passing an incoming call on to it, and a
 // function to call when done.
 func (s *Server) toLeader(ctx context.Context) (*grpc.ClientConn, context.Context, context.CancelFunc, error) {
 	if len(metadata.ValueFromIncomingContext(ctx, forwardedKey)) > 0 {
-		return nil, nil, nil, status.Error(codes.Unavailable, "this controller does not lead")
+		return nil, nil, nil, rpc.MarkNothingDone(status.Error(codes.Unavailable, "this controller does not lead"))
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	patience := time.AfterFunc(leaderWait, cancel)
-	conn, ctx, unbind, err := s.link.Leader(ctx)
+	conn, ctx, done, err := s.link.LeaderForCall(ctx)
 	if err != nil {
-		cancel()
-		return nil, nil, nil, err
-	}
-	done := func() {
-		unbind()
-		cancel()
-	}
-	if !patience.Stop() {
-		done()
-		return nil, nil, nil, status.Error(codes.Unavailable, "there is no leader")
+		return nil, nil, nil, rpc.MarkNothingDone(err)
 	}
 	return conn, metadata.AppendToOutgoingContext(ctx, forwardedKey, "1"), done, nil
 }

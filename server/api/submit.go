@@ -21,7 +21,7 @@ func (s *Server) SubmitJob(ctx context.Context, request *rpc.SubmitJobRequest) (
 		return nil, err
 	}
 	view := c.view()
-	result := view.Answer(c.actor(), request.RequestId)
+	result := c.earlierAnswer(request.RequestId)
 	if result == nil {
 		var err error
 		if result, err = s.submit(ctx, view, request); err != nil {

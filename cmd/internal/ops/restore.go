@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc"
@@ -83,8 +84,8 @@ func restore(cmd *cobra.Command, cluster *client.Client, path string, yes bool) 
 	}
 	var response *rpc.RestoreResponse
 	requestID := rand.Text()
-	err = whileUnreachable(ctx, func() (err error) {
-		response, err = upload(ctx, cluster, requestID, path)
+	err = cluster.RepeatChange(ctx, func(ctx context.Context, options ...grpc.CallOption) (err error) {
+		response, err = upload(ctx, cluster, requestID, path, options)
 		return err
 	})
 	if err == nil {
@@ -93,7 +94,7 @@ func restore(cmd *cobra.Command, cluster *client.Client, path string, yes bool) 
 	return err
 }
 
-func upload(ctx context.Context, cluster *client.Client, requestID, path string) (*rpc.RestoreResponse, error) {
+func upload(ctx context.Context, cluster *client.Client, requestID, path string, options []grpc.CallOption) (*rpc.RestoreResponse, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -101,7 +102,7 @@ func upload(ctx context.Context, cluster *client.Client, requestID, path string)
 	defer file.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := cluster.Restore(ctx)
+	stream, err := cluster.Restore(ctx, options...)
 	for err == nil {
 		piece := make([]byte, backup.PieceSize)
 		var n int

@@ -25,6 +25,8 @@ const (
 	queuedAfter = 300 * time.Millisecond
 	// relaunchPause is the time between looks at an attempt that is ending.
 	relaunchPause = 100 * time.Millisecond
+	// interruptGrace is how long a command that is told to end still waits for the cluster's answer to a change.
+	interruptGrace = 3 * time.Second
 )
 
 // Order is a request for a job without a script.
@@ -47,21 +49,56 @@ func Obtain(ctx context.Context, c *console.Console, order Order) (Job, *Held, e
 		return Job{}, nil, err
 	}
 	order.Spec.Allocation = true
-	submitted, err := cluster.SubmitJob(ctx, &rpc.SubmitJobRequest{Spec: order.Spec, Hold: order.Hold})
-	if err != nil {
+	var id uint64
+	received, err := order.interruptibly(ctx, func(ctx context.Context) error {
+		submitted, err := cluster.SubmitJob(ctx, &rpc.SubmitJobRequest{Spec: order.Spec, Hold: order.Hold})
+		id = submitted.GetJobId()
+		return err
+	})
+	switch {
+	case received != nil && err == nil:
+		order.withdraw(ctx, c, cluster, id)
+		return Job{}, nil, interrupted(received)
+	case received != nil && status.Code(err) == codes.Canceled:
+		c.Notef("the job may yet be queued: look in squeue, and cancel it with scancel")
+		return Job{}, nil, interrupted(received)
+	case err != nil:
 		return Job{}, nil, err
 	}
-	id := submitted.GetJobId()
 	job, held, err := order.take(ctx, cluster, id)
-	if err == nil {
-		return job, held, nil
+	if err != nil {
+		order.withdraw(ctx, c, cluster, id)
+		return Job{}, nil, err
 	}
-	if _, cancelErr := cluster.CancelJobs(ctx, &rpc.CancelJobsRequest{Filter: only(id)}); cancelErr != nil {
+	return job, held, nil
+}
+
+func (o Order) withdraw(ctx context.Context, c *console.Console, cluster *client.Client, id uint64) {
+	_, err := o.interruptibly(ctx, func(ctx context.Context) error {
+		_, err := cluster.CancelJobs(ctx, &rpc.CancelJobsRequest{Filter: only(id)})
+		return err
+	})
+	if err != nil {
 		c.Notef("error: job %d could not be withdrawn: cancel it with scancel", id)
-	} else {
-		c.Notef("Job allocation %d has been revoked", id)
+		return
 	}
-	return Job{}, nil, err
+	c.Notef("Job allocation %d has been revoked", id)
+}
+
+// interruptibly makes a change, which may wait long for its outcome, and returns any signal that came
+// meanwhile. After a signal the change has only interruptGrace left.
+func (o Order) interruptibly(ctx context.Context, change func(context.Context) error) (os.Signal, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answered := make(chan error, 1)
+	go func() { answered <- change(ctx) }()
+	select {
+	case err := <-answered:
+		return nil, err
+	case received := <-o.Signals:
+		defer time.AfterFunc(interruptGrace, cancel).Stop()
+		return received, <-answered
+	}
 }
 
 // take follows the job through any launches that fail, as when a prolog does, to one that works.

@@ -138,7 +138,8 @@ func (c *Console) Client(ctx context.Context) (*client.Client, error) {
 			socket = "" // the SDK then reads the token
 		}
 		var err error
-		if c.client, err = client.New(client.WithSocket(socket)); err != nil {
+		c.client, err = client.New(client.WithSocket(socket), client.WithNotices(func(notice string) { c.Notef("%s", notice) }))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -120,8 +120,9 @@ func (s *command) submit(ctx context.Context, cluster *client.Client, spec *rpc.
 	reply, err := cluster.SubmitJob(ctx, &rpc.SubmitJobRequest{
 		Spec: spec, Script: script, Environment: s.request.Environment(), Hold: s.request.Hold,
 	})
-	if exit, failed := errors.AsType[*console.ExitError](s.CallFailed(submissionFailed, err)); failed && client.Unreachable(err) {
-		exit.Lines = append(exit.Lines, "sbatch: if a controller got the request, the job may yet be queued: look in squeue before you submit it again")
+	exit, failed := errors.AsType[*console.ExitError](s.CallFailed(submissionFailed, err))
+	if failed && client.Unreachable(err) && !rpc.NothingDone(err) {
+		exit.Lines = append(exit.Lines, "sbatch: the job may yet be queued: look in squeue before you submit it again")
 		return 0, exit
 	}
 	if err != nil || s.quiet {
