@@ -972,7 +972,9 @@ type ControlJobs struct {
 	// What to do.
 	Verb Verb `protobuf:"varint,2,opt,name=verb,proto3,enum=quorate.fsm.v1.Verb" json:"verb,omitempty"`
 	// The signal, with VERB_SIGNAL.
-	Signal        *rpc.Signal `protobuf:"bytes,3,opt,name=signal,proto3" json:"signal,omitempty"`
+	Signal *rpc.Signal `protobuf:"bytes,3,opt,name=signal,proto3" json:"signal,omitempty"`
+	// With a requeue, the finished jobs that the leader does not admit again as they are.
+	Readmissions  []*Readmission `protobuf:"bytes,4,rep,name=readmissions,proto3" json:"readmissions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1028,6 +1030,77 @@ func (x *ControlJobs) GetSignal() *rpc.Signal {
 	return nil
 }
 
+func (x *ControlJobs) GetReadmissions() []*Readmission {
+	if x != nil {
+		return x.Readmissions
+	}
+	return nil
+}
+
+// Readmission is the leader's verdict on requeueing some finished jobs that are alike.
+type Readmission struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The jobs.
+	JobIds []uint64 `protobuf:"varint,1,rep,packed,name=job_ids,json=jobIds,proto3" json:"job_ids,omitempty"`
+	// Their new specification.
+	Spec *rpc.JobSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Instead, why they may not run again.
+	Failure       *rpc.Failure `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Readmission) Reset() {
+	*x = Readmission{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Readmission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Readmission) ProtoMessage() {}
+
+func (x *Readmission) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Readmission.ProtoReflect.Descriptor instead.
+func (*Readmission) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Readmission) GetJobIds() []uint64 {
+	if x != nil {
+		return x.JobIds
+	}
+	return nil
+}
+
+func (x *Readmission) GetSpec() *rpc.JobSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *Readmission) GetFailure() *rpc.Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
 // Schedule is the decisions of one pass, taken in the order of its fields. Each is checked again, and
 // one that no longer holds is dropped.
 type Schedule struct {
@@ -1046,7 +1119,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[6]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1131,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[6]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1144,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{6}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Schedule) GetDroppedClaims() []uint64 {
@@ -1123,7 +1196,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[7]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1208,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[7]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1221,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{7}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Start) GetJobId() uint64 {
@@ -1206,7 +1279,7 @@ type Preemption struct {
 
 func (x *Preemption) Reset() {
 	*x = Preemption{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[8]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +1291,7 @@ func (x *Preemption) String() string {
 func (*Preemption) ProtoMessage() {}
 
 func (x *Preemption) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[8]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1231,7 +1304,7 @@ func (x *Preemption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preemption.ProtoReflect.Descriptor instead.
 func (*Preemption) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{8}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Preemption) GetJobId() uint64 {
@@ -1263,7 +1336,7 @@ type ReportAttempts struct {
 
 func (x *ReportAttempts) Reset() {
 	*x = ReportAttempts{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[9]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1348,7 @@ func (x *ReportAttempts) String() string {
 func (*ReportAttempts) ProtoMessage() {}
 
 func (x *ReportAttempts) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[9]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1361,7 @@ func (x *ReportAttempts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportAttempts.ProtoReflect.Descriptor instead.
 func (*ReportAttempts) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{9}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReportAttempts) GetNode() string {
@@ -1321,7 +1394,7 @@ type Tick struct {
 
 func (x *Tick) Reset() {
 	*x = Tick{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[10]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1406,7 @@ func (x *Tick) String() string {
 func (*Tick) ProtoMessage() {}
 
 func (x *Tick) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[10]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1419,7 @@ func (x *Tick) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tick.ProtoReflect.Descriptor instead.
 func (*Tick) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{10}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{11}
 }
 
 // RegisterNode records a node that has connected, and so responds.
@@ -1364,7 +1437,7 @@ type RegisterNode struct {
 
 func (x *RegisterNode) Reset() {
 	*x = RegisterNode{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[11]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1449,7 @@ func (x *RegisterNode) String() string {
 func (*RegisterNode) ProtoMessage() {}
 
 func (x *RegisterNode) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[11]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1462,7 @@ func (x *RegisterNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterNode.ProtoReflect.Descriptor instead.
 func (*RegisterNode) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{11}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RegisterNode) GetNode() string {
@@ -1426,7 +1499,7 @@ type SetResponding struct {
 
 func (x *SetResponding) Reset() {
 	*x = SetResponding{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1438,7 +1511,7 @@ func (x *SetResponding) String() string {
 func (*SetResponding) ProtoMessage() {}
 
 func (x *SetResponding) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1451,7 +1524,7 @@ func (x *SetResponding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetResponding.ProtoReflect.Descriptor instead.
 func (*SetResponding) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{12}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SetResponding) GetNodes() []string {
@@ -1487,7 +1560,7 @@ type UpdateNodes struct {
 
 func (x *UpdateNodes) Reset() {
 	*x = UpdateNodes{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1572,7 @@ func (x *UpdateNodes) String() string {
 func (*UpdateNodes) ProtoMessage() {}
 
 func (x *UpdateNodes) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1585,7 @@ func (x *UpdateNodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateNodes.ProtoReflect.Descriptor instead.
 func (*UpdateNodes) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{13}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UpdateNodes) GetNodes() []string {
@@ -1566,7 +1639,7 @@ type GiveUpNode struct {
 
 func (x *GiveUpNode) Reset() {
 	*x = GiveUpNode{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1578,7 +1651,7 @@ func (x *GiveUpNode) String() string {
 func (*GiveUpNode) ProtoMessage() {}
 
 func (x *GiveUpNode) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1591,7 +1664,7 @@ func (x *GiveUpNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GiveUpNode.ProtoReflect.Descriptor instead.
 func (*GiveUpNode) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{14}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GiveUpNode) GetNode() string {
@@ -1628,7 +1701,7 @@ type SetWitnesses struct {
 
 func (x *SetWitnesses) Reset() {
 	*x = SetWitnesses{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1640,7 +1713,7 @@ func (x *SetWitnesses) String() string {
 func (*SetWitnesses) ProtoMessage() {}
 
 func (x *SetWitnesses) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1653,7 +1726,7 @@ func (x *SetWitnesses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWitnesses.ProtoReflect.Descriptor instead.
 func (*SetWitnesses) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{15}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SetWitnesses) GetNode() string {
@@ -1686,7 +1759,7 @@ type ShortenLease struct {
 
 func (x *ShortenLease) Reset() {
 	*x = ShortenLease{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1698,7 +1771,7 @@ func (x *ShortenLease) String() string {
 func (*ShortenLease) ProtoMessage() {}
 
 func (x *ShortenLease) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1711,7 +1784,7 @@ func (x *ShortenLease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShortenLease.ProtoReflect.Descriptor instead.
 func (*ShortenLease) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{16}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ShortenLease) GetNode() string {
@@ -1750,7 +1823,7 @@ type PutReservation struct {
 
 func (x *PutReservation) Reset() {
 	*x = PutReservation{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1762,7 +1835,7 @@ func (x *PutReservation) String() string {
 func (*PutReservation) ProtoMessage() {}
 
 func (x *PutReservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1775,7 +1848,7 @@ func (x *PutReservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutReservation.ProtoReflect.Descriptor instead.
 func (*PutReservation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{17}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PutReservation) GetReservation() *rpc.Reservation {
@@ -1810,7 +1883,7 @@ type DeleteReservation struct {
 
 func (x *DeleteReservation) Reset() {
 	*x = DeleteReservation{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +1895,7 @@ func (x *DeleteReservation) String() string {
 func (*DeleteReservation) ProtoMessage() {}
 
 func (x *DeleteReservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +1908,7 @@ func (x *DeleteReservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteReservation.ProtoReflect.Descriptor instead.
 func (*DeleteReservation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{18}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DeleteReservation) GetName() string {
@@ -1858,7 +1931,7 @@ type ChangeAccounts struct {
 
 func (x *ChangeAccounts) Reset() {
 	*x = ChangeAccounts{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1870,7 +1943,7 @@ func (x *ChangeAccounts) String() string {
 func (*ChangeAccounts) ProtoMessage() {}
 
 func (x *ChangeAccounts) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1883,7 +1956,7 @@ func (x *ChangeAccounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeAccounts.ProtoReflect.Descriptor instead.
 func (*ChangeAccounts) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{19}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ChangeAccounts) GetChanges() *rpc.AccountChanges {
@@ -1917,7 +1990,7 @@ type UpdateJobs struct {
 
 func (x *UpdateJobs) Reset() {
 	*x = UpdateJobs{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2002,7 @@ func (x *UpdateJobs) String() string {
 func (*UpdateJobs) ProtoMessage() {}
 
 func (x *UpdateJobs) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2015,7 @@ func (x *UpdateJobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobs.ProtoReflect.Descriptor instead.
 func (*UpdateJobs) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{20}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UpdateJobs) GetUpdates() []*Update {
@@ -1994,7 +2067,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2006,7 +2079,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2019,7 +2092,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{21}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Update) GetJobId() uint64 {
@@ -2077,7 +2150,7 @@ type ConfirmHistory struct {
 
 func (x *ConfirmHistory) Reset() {
 	*x = ConfirmHistory{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2089,7 +2162,7 @@ func (x *ConfirmHistory) String() string {
 func (*ConfirmHistory) ProtoMessage() {}
 
 func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2102,7 +2175,7 @@ func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmHistory.ProtoReflect.Descriptor instead.
 func (*ConfirmHistory) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{22}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ConfirmHistory) GetThrough() uint64 {
@@ -2134,7 +2207,7 @@ type SubmitMany struct {
 
 func (x *SubmitMany) Reset() {
 	*x = SubmitMany{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2146,7 +2219,7 @@ func (x *SubmitMany) String() string {
 func (*SubmitMany) ProtoMessage() {}
 
 func (x *SubmitMany) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2159,7 +2232,7 @@ func (x *SubmitMany) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitMany.ProtoReflect.Descriptor instead.
 func (*SubmitMany) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SubmitMany) GetOwner() *rpc.User {
@@ -2196,7 +2269,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2208,7 +2281,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2221,7 +2294,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Candidate) GetSubmit() *Submit {
@@ -2249,7 +2322,7 @@ type RevokeTokens struct {
 
 func (x *RevokeTokens) Reset() {
 	*x = RevokeTokens{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2261,7 +2334,7 @@ func (x *RevokeTokens) String() string {
 func (*RevokeTokens) ProtoMessage() {}
 
 func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2274,7 +2347,7 @@ func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokens.ProtoReflect.Descriptor instead.
 func (*RevokeTokens) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RevokeTokens) GetUid() uint32 {
@@ -2293,7 +2366,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2305,7 +2378,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2318,7 +2391,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
 }
 
 // ChangeTrust withdraws trust.
@@ -2336,7 +2409,7 @@ type ChangeTrust struct {
 
 func (x *ChangeTrust) Reset() {
 	*x = ChangeTrust{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2348,7 +2421,7 @@ func (x *ChangeTrust) String() string {
 func (*ChangeTrust) ProtoMessage() {}
 
 func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2361,7 +2434,7 @@ func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeTrust.ProtoReflect.Descriptor instead.
 func (*ChangeTrust) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ChangeTrust) GetRevocations() []*auth.Revocation {
@@ -2396,7 +2469,7 @@ type AdvanceGossipKey struct {
 
 func (x *AdvanceGossipKey) Reset() {
 	*x = AdvanceGossipKey{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2408,7 +2481,7 @@ func (x *AdvanceGossipKey) String() string {
 func (*AdvanceGossipKey) ProtoMessage() {}
 
 func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2421,7 +2494,7 @@ func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceGossipKey.ProtoReflect.Descriptor instead.
 func (*AdvanceGossipKey) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AdvanceGossipKey) GetRevision() uint64 {
@@ -2442,7 +2515,7 @@ type RaiseVersion struct {
 
 func (x *RaiseVersion) Reset() {
 	*x = RaiseVersion{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2454,7 +2527,7 @@ func (x *RaiseVersion) String() string {
 func (*RaiseVersion) ProtoMessage() {}
 
 func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2467,7 +2540,7 @@ func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseVersion.ProtoReflect.Descriptor instead.
 func (*RaiseVersion) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *RaiseVersion) GetClusterVersion() uint32 {
@@ -2486,7 +2559,7 @@ type Verify struct {
 
 func (x *Verify) Reset() {
 	*x = Verify{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2498,7 +2571,7 @@ func (x *Verify) String() string {
 func (*Verify) ProtoMessage() {}
 
 func (x *Verify) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2511,7 +2584,7 @@ func (x *Verify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verify.ProtoReflect.Descriptor instead.
 func (*Verify) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
 }
 
 // StageSnapshot keeps a piece of a snapshot, and drops those of any other restore.
@@ -2525,7 +2598,7 @@ type StageSnapshot struct {
 
 func (x *StageSnapshot) Reset() {
 	*x = StageSnapshot{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2537,7 +2610,7 @@ func (x *StageSnapshot) String() string {
 func (*StageSnapshot) ProtoMessage() {}
 
 func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2550,7 +2623,7 @@ func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageSnapshot.ProtoReflect.Descriptor instead.
 func (*StageSnapshot) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *StageSnapshot) GetPiece() *Piece {
@@ -2574,7 +2647,7 @@ type RestoreSnapshot struct {
 
 func (x *RestoreSnapshot) Reset() {
 	*x = RestoreSnapshot{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2586,7 +2659,7 @@ func (x *RestoreSnapshot) String() string {
 func (*RestoreSnapshot) ProtoMessage() {}
 
 func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2599,7 +2672,7 @@ func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshot.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshot) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *RestoreSnapshot) GetId() uint64 {
@@ -2627,7 +2700,7 @@ type Recover struct {
 
 func (x *Recover) Reset() {
 	*x = Recover{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2639,7 +2712,7 @@ func (x *Recover) String() string {
 func (*Recover) ProtoMessage() {}
 
 func (x *Recover) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2652,7 +2725,7 @@ func (x *Recover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recover.ProtoReflect.Descriptor instead.
 func (*Recover) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{33}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Recover) GetLostControllers() []string {
@@ -2727,11 +2800,16 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x05owner\x18\x02 \x01(\v2\x10.quorate.v1.UserB\x04\xa8\x9f\x19\x01R\x05owner\x122\n" +
 	"\x06script\x18\x03 \x01(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01R\x06script\x12<\n" +
 	"\venvironment\x18\x04 \x01(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01R\venvironment\x12\x18\n" +
-	"\x04hold\x18\x05 \x01(\bB\x04\xa8\x9f\x19\x01R\x04hold\"\xa4\x01\n" +
+	"\x04hold\x18\x05 \x01(\bB\x04\xa8\x9f\x19\x01R\x04hold\"\xeb\x01\n" +
 	"\vControlJobs\x123\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterB\x04\xa8\x9f\x19\x01R\x06filter\x12.\n" +
 	"\x04verb\x18\x02 \x01(\x0e2\x14.quorate.fsm.v1.VerbB\x04\xa8\x9f\x19\x01R\x04verb\x120\n" +
-	"\x06signal\x18\x03 \x01(\v2\x12.quorate.v1.SignalB\x04\xa8\x9f\x19\x01R\x06signal\"\xd5\x01\n" +
+	"\x06signal\x18\x03 \x01(\v2\x12.quorate.v1.SignalB\x04\xa8\x9f\x19\x01R\x06signal\x12E\n" +
+	"\freadmissions\x18\x04 \x03(\v2\x1b.quorate.fsm.v1.ReadmissionB\x04\xa8\x9f\x19\x02R\freadmissions\"\x90\x01\n" +
+	"\vReadmission\x12\x1d\n" +
+	"\ajob_ids\x18\x01 \x03(\x04B\x04\xa8\x9f\x19\x02R\x06jobIds\x12-\n" +
+	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x02R\x04spec\x123\n" +
+	"\afailure\x18\x03 \x01(\v2\x13.quorate.v1.FailureB\x04\xa8\x9f\x19\x02R\afailure\"\xd5\x01\n" +
 	"\bSchedule\x12+\n" +
 	"\x0edropped_claims\x18\x01 \x03(\x04B\x04\xa8\x9f\x19\x01R\rdroppedClaims\x123\n" +
 	"\x06starts\x18\x02 \x03(\v2\x15.quorate.fsm.v1.StartB\x04\xa8\x9f\x19\x01R\x06starts\x12B\n" +
@@ -2863,7 +2941,7 @@ func file_quorate_fsm_v1_command_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_fsm_v1_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(Verb)(0),                  // 0: quorate.fsm.v1.Verb
 	(*Command)(nil),            // 1: quorate.fsm.v1.Command
@@ -2872,126 +2950,130 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*SetConfig)(nil),          // 4: quorate.fsm.v1.SetConfig
 	(*Submit)(nil),             // 5: quorate.fsm.v1.Submit
 	(*ControlJobs)(nil),        // 6: quorate.fsm.v1.ControlJobs
-	(*Schedule)(nil),           // 7: quorate.fsm.v1.Schedule
-	(*Start)(nil),              // 8: quorate.fsm.v1.Start
-	(*Preemption)(nil),         // 9: quorate.fsm.v1.Preemption
-	(*ReportAttempts)(nil),     // 10: quorate.fsm.v1.ReportAttempts
-	(*Tick)(nil),               // 11: quorate.fsm.v1.Tick
-	(*RegisterNode)(nil),       // 12: quorate.fsm.v1.RegisterNode
-	(*SetResponding)(nil),      // 13: quorate.fsm.v1.SetResponding
-	(*UpdateNodes)(nil),        // 14: quorate.fsm.v1.UpdateNodes
-	(*GiveUpNode)(nil),         // 15: quorate.fsm.v1.GiveUpNode
-	(*SetWitnesses)(nil),       // 16: quorate.fsm.v1.SetWitnesses
-	(*ShortenLease)(nil),       // 17: quorate.fsm.v1.ShortenLease
-	(*PutReservation)(nil),     // 18: quorate.fsm.v1.PutReservation
-	(*DeleteReservation)(nil),  // 19: quorate.fsm.v1.DeleteReservation
-	(*ChangeAccounts)(nil),     // 20: quorate.fsm.v1.ChangeAccounts
-	(*UpdateJobs)(nil),         // 21: quorate.fsm.v1.UpdateJobs
-	(*Update)(nil),             // 22: quorate.fsm.v1.Update
-	(*ConfirmHistory)(nil),     // 23: quorate.fsm.v1.ConfirmHistory
-	(*SubmitMany)(nil),         // 24: quorate.fsm.v1.SubmitMany
-	(*Candidate)(nil),          // 25: quorate.fsm.v1.Candidate
-	(*RevokeTokens)(nil),       // 26: quorate.fsm.v1.RevokeTokens
-	(*Note)(nil),               // 27: quorate.fsm.v1.Note
-	(*ChangeTrust)(nil),        // 28: quorate.fsm.v1.ChangeTrust
-	(*AdvanceGossipKey)(nil),   // 29: quorate.fsm.v1.AdvanceGossipKey
-	(*RaiseVersion)(nil),       // 30: quorate.fsm.v1.RaiseVersion
-	(*Verify)(nil),             // 31: quorate.fsm.v1.Verify
-	(*StageSnapshot)(nil),      // 32: quorate.fsm.v1.StageSnapshot
-	(*RestoreSnapshot)(nil),    // 33: quorate.fsm.v1.RestoreSnapshot
-	(*Recover)(nil),            // 34: quorate.fsm.v1.Recover
-	(*rpc.Act)(nil),            // 35: quorate.v1.Act
-	(*rpc.Config)(nil),         // 36: quorate.v1.Config
-	(*rpc.JobSpec)(nil),        // 37: quorate.v1.JobSpec
-	(*rpc.User)(nil),           // 38: quorate.v1.User
-	(*Blob)(nil),               // 39: quorate.fsm.v1.Blob
-	(*rpc.JobFilter)(nil),      // 40: quorate.v1.JobFilter
-	(*rpc.Signal)(nil),         // 41: quorate.v1.Signal
-	(*rpc.Allocation)(nil),     // 42: quorate.v1.Allocation
-	(*Claim)(nil),              // 43: quorate.fsm.v1.Claim
-	(*peer.Report)(nil),        // 44: quorate.peer.v1.Report
-	(*rpc.Step)(nil),           // 45: quorate.v1.Step
-	(*peer.Hello)(nil),         // 46: quorate.peer.v1.Hello
-	(rpc.NodeAction)(0),        // 47: quorate.v1.NodeAction
-	(rpc.RebootNextState)(0),   // 48: quorate.v1.RebootNextState
-	(*rpc.Reservation)(nil),    // 49: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil), // 50: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),     // 51: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),      // 52: quorate.v1.TaskRange
-	(rpc.JobState)(0),          // 53: quorate.v1.JobState
-	(*rpc.Failure)(nil),        // 54: quorate.v1.Failure
-	(*auth.Revocation)(nil),    // 55: quorate.auth.v1.Revocation
-	(*Piece)(nil),              // 56: quorate.fsm.v1.Piece
+	(*Readmission)(nil),        // 7: quorate.fsm.v1.Readmission
+	(*Schedule)(nil),           // 8: quorate.fsm.v1.Schedule
+	(*Start)(nil),              // 9: quorate.fsm.v1.Start
+	(*Preemption)(nil),         // 10: quorate.fsm.v1.Preemption
+	(*ReportAttempts)(nil),     // 11: quorate.fsm.v1.ReportAttempts
+	(*Tick)(nil),               // 12: quorate.fsm.v1.Tick
+	(*RegisterNode)(nil),       // 13: quorate.fsm.v1.RegisterNode
+	(*SetResponding)(nil),      // 14: quorate.fsm.v1.SetResponding
+	(*UpdateNodes)(nil),        // 15: quorate.fsm.v1.UpdateNodes
+	(*GiveUpNode)(nil),         // 16: quorate.fsm.v1.GiveUpNode
+	(*SetWitnesses)(nil),       // 17: quorate.fsm.v1.SetWitnesses
+	(*ShortenLease)(nil),       // 18: quorate.fsm.v1.ShortenLease
+	(*PutReservation)(nil),     // 19: quorate.fsm.v1.PutReservation
+	(*DeleteReservation)(nil),  // 20: quorate.fsm.v1.DeleteReservation
+	(*ChangeAccounts)(nil),     // 21: quorate.fsm.v1.ChangeAccounts
+	(*UpdateJobs)(nil),         // 22: quorate.fsm.v1.UpdateJobs
+	(*Update)(nil),             // 23: quorate.fsm.v1.Update
+	(*ConfirmHistory)(nil),     // 24: quorate.fsm.v1.ConfirmHistory
+	(*SubmitMany)(nil),         // 25: quorate.fsm.v1.SubmitMany
+	(*Candidate)(nil),          // 26: quorate.fsm.v1.Candidate
+	(*RevokeTokens)(nil),       // 27: quorate.fsm.v1.RevokeTokens
+	(*Note)(nil),               // 28: quorate.fsm.v1.Note
+	(*ChangeTrust)(nil),        // 29: quorate.fsm.v1.ChangeTrust
+	(*AdvanceGossipKey)(nil),   // 30: quorate.fsm.v1.AdvanceGossipKey
+	(*RaiseVersion)(nil),       // 31: quorate.fsm.v1.RaiseVersion
+	(*Verify)(nil),             // 32: quorate.fsm.v1.Verify
+	(*StageSnapshot)(nil),      // 33: quorate.fsm.v1.StageSnapshot
+	(*RestoreSnapshot)(nil),    // 34: quorate.fsm.v1.RestoreSnapshot
+	(*Recover)(nil),            // 35: quorate.fsm.v1.Recover
+	(*rpc.Act)(nil),            // 36: quorate.v1.Act
+	(*rpc.Config)(nil),         // 37: quorate.v1.Config
+	(*rpc.JobSpec)(nil),        // 38: quorate.v1.JobSpec
+	(*rpc.User)(nil),           // 39: quorate.v1.User
+	(*Blob)(nil),               // 40: quorate.fsm.v1.Blob
+	(*rpc.JobFilter)(nil),      // 41: quorate.v1.JobFilter
+	(*rpc.Signal)(nil),         // 42: quorate.v1.Signal
+	(*rpc.Failure)(nil),        // 43: quorate.v1.Failure
+	(*rpc.Allocation)(nil),     // 44: quorate.v1.Allocation
+	(*Claim)(nil),              // 45: quorate.fsm.v1.Claim
+	(*peer.Report)(nil),        // 46: quorate.peer.v1.Report
+	(*rpc.Step)(nil),           // 47: quorate.v1.Step
+	(*peer.Hello)(nil),         // 48: quorate.peer.v1.Hello
+	(rpc.NodeAction)(0),        // 49: quorate.v1.NodeAction
+	(rpc.RebootNextState)(0),   // 50: quorate.v1.RebootNextState
+	(*rpc.Reservation)(nil),    // 51: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil), // 52: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),     // 53: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),      // 54: quorate.v1.TaskRange
+	(rpc.JobState)(0),          // 55: quorate.v1.JobState
+	(*auth.Revocation)(nil),    // 56: quorate.auth.v1.Revocation
+	(*Piece)(nil),              // 57: quorate.fsm.v1.Piece
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
-	35, // 1: quorate.fsm.v1.Command.act:type_name -> quorate.v1.Act
+	36, // 1: quorate.fsm.v1.Command.act:type_name -> quorate.v1.Act
 	3,  // 2: quorate.fsm.v1.Command.init:type_name -> quorate.fsm.v1.Init
 	4,  // 3: quorate.fsm.v1.Command.set_config:type_name -> quorate.fsm.v1.SetConfig
 	5,  // 4: quorate.fsm.v1.Command.submit:type_name -> quorate.fsm.v1.Submit
 	6,  // 5: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
-	7,  // 6: quorate.fsm.v1.Command.schedule:type_name -> quorate.fsm.v1.Schedule
-	10, // 7: quorate.fsm.v1.Command.report_attempts:type_name -> quorate.fsm.v1.ReportAttempts
-	11, // 8: quorate.fsm.v1.Command.tick:type_name -> quorate.fsm.v1.Tick
-	12, // 9: quorate.fsm.v1.Command.register_node:type_name -> quorate.fsm.v1.RegisterNode
-	13, // 10: quorate.fsm.v1.Command.set_responding:type_name -> quorate.fsm.v1.SetResponding
-	14, // 11: quorate.fsm.v1.Command.update_nodes:type_name -> quorate.fsm.v1.UpdateNodes
-	15, // 12: quorate.fsm.v1.Command.give_up_node:type_name -> quorate.fsm.v1.GiveUpNode
-	16, // 13: quorate.fsm.v1.Command.set_witnesses:type_name -> quorate.fsm.v1.SetWitnesses
-	17, // 14: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
-	18, // 15: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
-	19, // 16: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
-	20, // 17: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
-	21, // 18: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
-	23, // 19: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
-	24, // 20: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
-	26, // 21: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
-	27, // 22: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
-	28, // 23: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
-	29, // 24: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
-	30, // 25: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
-	31, // 26: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
-	32, // 27: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
-	33, // 28: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
-	34, // 29: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
-	36, // 30: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
-	36, // 31: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
-	37, // 32: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
-	38, // 33: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
-	39, // 34: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
-	39, // 35: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
-	40, // 36: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
+	8,  // 6: quorate.fsm.v1.Command.schedule:type_name -> quorate.fsm.v1.Schedule
+	11, // 7: quorate.fsm.v1.Command.report_attempts:type_name -> quorate.fsm.v1.ReportAttempts
+	12, // 8: quorate.fsm.v1.Command.tick:type_name -> quorate.fsm.v1.Tick
+	13, // 9: quorate.fsm.v1.Command.register_node:type_name -> quorate.fsm.v1.RegisterNode
+	14, // 10: quorate.fsm.v1.Command.set_responding:type_name -> quorate.fsm.v1.SetResponding
+	15, // 11: quorate.fsm.v1.Command.update_nodes:type_name -> quorate.fsm.v1.UpdateNodes
+	16, // 12: quorate.fsm.v1.Command.give_up_node:type_name -> quorate.fsm.v1.GiveUpNode
+	17, // 13: quorate.fsm.v1.Command.set_witnesses:type_name -> quorate.fsm.v1.SetWitnesses
+	18, // 14: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
+	19, // 15: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
+	20, // 16: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
+	21, // 17: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
+	22, // 18: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
+	24, // 19: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
+	25, // 20: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
+	27, // 21: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
+	28, // 22: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
+	29, // 23: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
+	30, // 24: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
+	31, // 25: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
+	32, // 26: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
+	33, // 27: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
+	34, // 28: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
+	35, // 29: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
+	37, // 30: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
+	37, // 31: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
+	38, // 32: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
+	39, // 33: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
+	40, // 34: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
+	40, // 35: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
+	41, // 36: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
 	0,  // 37: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
-	41, // 38: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
-	8,  // 39: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
-	9,  // 40: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
-	42, // 41: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
-	43, // 42: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
-	44, // 43: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
-	45, // 44: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
-	46, // 45: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
-	47, // 46: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	48, // 47: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
-	49, // 48: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	50, // 49: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	22, // 50: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	51, // 51: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	52, // 52: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	53, // 53: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	37, // 54: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	37, // 55: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	38, // 56: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
-	39, // 57: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
-	25, // 58: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
-	5,  // 59: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
-	54, // 60: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
-	55, // 61: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
-	56, // 62: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
-	63, // [63:63] is the sub-list for method output_type
-	63, // [63:63] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	42, // 38: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
+	7,  // 39: quorate.fsm.v1.ControlJobs.readmissions:type_name -> quorate.fsm.v1.Readmission
+	38, // 40: quorate.fsm.v1.Readmission.spec:type_name -> quorate.v1.JobSpec
+	43, // 41: quorate.fsm.v1.Readmission.failure:type_name -> quorate.v1.Failure
+	9,  // 42: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
+	10, // 43: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
+	44, // 44: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
+	45, // 45: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
+	46, // 46: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
+	47, // 47: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
+	48, // 48: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
+	49, // 49: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
+	50, // 50: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
+	51, // 51: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	52, // 52: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	23, // 53: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	53, // 54: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	54, // 55: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	55, // 56: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	38, // 57: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	38, // 58: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	39, // 59: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	40, // 60: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	26, // 61: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	5,  // 62: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	43, // 63: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	56, // 64: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
+	57, // 65: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
+	66, // [66:66] is the sub-list for method output_type
+	66, // [66:66] is the sub-list for method input_type
+	66, // [66:66] is the sub-list for extension type_name
+	66, // [66:66] is the sub-list for extension extendee
+	0,  // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }
@@ -3031,14 +3113,14 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_Recover)(nil),
 	}
 	file_quorate_fsm_v1_command_proto_msgTypes[3].OneofWrappers = []any{}
-	file_quorate_fsm_v1_command_proto_msgTypes[19].OneofWrappers = []any{}
+	file_quorate_fsm_v1_command_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_command_proto_rawDesc), len(file_quorate_fsm_v1_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -390,7 +390,9 @@ type JobSpec struct {
 	MailUser string `protobuf:"bytes,29,opt,name=mail_user,json=mailUser,proto3" json:"mail_user,omitempty"`
 	// The command line that submitted the job, for display only. It may hold a script or variables, so it
 	// is empty for a caller who may not read those.
-	SubmitLine    []byte `protobuf:"bytes,30,opt,name=submit_line,json=submitLine,proto3" json:"submit_line,omitempty"`
+	SubmitLine []byte `protobuf:"bytes,30,opt,name=submit_line,json=submitLine,proto3" json:"submit_line,omitempty"`
+	// Set by the cluster if the site's submit rules changed the job, and ignored in a request.
+	RuleOutcome   *RuleOutcome `protobuf:"bytes,31,opt,name=rule_outcome,json=ruleOutcome,proto3" json:"rule_outcome,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -635,6 +637,169 @@ func (x *JobSpec) GetSubmitLine() []byte {
 	return nil
 }
 
+func (x *JobSpec) GetRuleOutcome() *RuleOutcome {
+	if x != nil {
+		return x.RuleOutcome
+	}
+	return nil
+}
+
+// RuleOutcome is what the site's submit rules made of a job.
+type RuleOutcome struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What was asked for. The rules start from this again when the job is changed or requeued.
+	Requested *JobSettings `protobuf:"bytes,1,opt,name=requested,proto3" json:"requested,omitempty"`
+	// What holds in each of the job's partitions, if they differ. The JobSpec's own fields then repeat
+	// the settings of the partition in which the job last started, or else of its first.
+	ByPartition   []*JobSettings `protobuf:"bytes,2,rep,name=by_partition,json=byPartition,proto3" json:"by_partition,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RuleOutcome) Reset() {
+	*x = RuleOutcome{}
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RuleOutcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RuleOutcome) ProtoMessage() {}
+
+func (x *RuleOutcome) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RuleOutcome.ProtoReflect.Descriptor instead.
+func (*RuleOutcome) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RuleOutcome) GetRequested() *JobSettings {
+	if x != nil {
+		return x.Requested
+	}
+	return nil
+}
+
+func (x *RuleOutcome) GetByPartition() []*JobSettings {
+	if x != nil {
+		return x.ByPartition
+	}
+	return nil
+}
+
+// JobSettings are the fields of a JobSpec that a submit rule can set.
+type JobSettings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The partitions.
+	Partitions []string `protobuf:"bytes,1,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	// The account.
+	Account string `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
+	// The quality of service.
+	Qos string `protobuf:"bytes,3,opt,name=qos,proto3" json:"qos,omitempty"`
+	// The comment.
+	Comment string `protobuf:"bytes,4,opt,name=comment,proto3" json:"comment,omitempty"`
+	// The nice value.
+	Nice int32 `protobuf:"varint,5,opt,name=nice,proto3" json:"nice,omitempty"`
+	// The features that every node must have.
+	Constraint string `protobuf:"bytes,6,opt,name=constraint,proto3" json:"constraint,omitempty"`
+	// The time limit. Unset means the partition's default; zero means no limit.
+	TimeLimit     *durationpb.Duration `protobuf:"bytes,7,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobSettings) Reset() {
+	*x = JobSettings{}
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobSettings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobSettings) ProtoMessage() {}
+
+func (x *JobSettings) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobSettings.ProtoReflect.Descriptor instead.
+func (*JobSettings) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *JobSettings) GetPartitions() []string {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+func (x *JobSettings) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *JobSettings) GetQos() string {
+	if x != nil {
+		return x.Qos
+	}
+	return ""
+}
+
+func (x *JobSettings) GetComment() string {
+	if x != nil {
+		return x.Comment
+	}
+	return ""
+}
+
+func (x *JobSettings) GetNice() int32 {
+	if x != nil {
+		return x.Nice
+	}
+	return 0
+}
+
+func (x *JobSettings) GetConstraint() string {
+	if x != nil {
+		return x.Constraint
+	}
+	return ""
+}
+
+func (x *JobSettings) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
+}
+
 // Resources holds every field of a job that decides where and when it can run. Zero means "not
 // given" unless a field says otherwise.
 type Resources struct {
@@ -697,7 +862,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -709,7 +874,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -722,7 +887,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Resources) GetMinNodes() uint32 {
@@ -951,7 +1116,7 @@ type License struct {
 
 func (x *License) Reset() {
 	*x = License{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1128,7 @@ func (x *License) String() string {
 func (*License) ProtoMessage() {}
 
 func (x *License) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1141,7 @@ func (x *License) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use License.ProtoReflect.Descriptor instead.
 func (*License) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *License) GetName() string {
@@ -1006,7 +1171,7 @@ type WarningSignal struct {
 
 func (x *WarningSignal) Reset() {
 	*x = WarningSignal{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1183,7 @@ func (x *WarningSignal) String() string {
 func (*WarningSignal) ProtoMessage() {}
 
 func (x *WarningSignal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1196,7 @@ func (x *WarningSignal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WarningSignal.ProtoReflect.Descriptor instead.
 func (*WarningSignal) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WarningSignal) GetSignal() *Signal {
@@ -1061,7 +1226,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1238,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1251,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Signal) GetNumber() uint32 {
@@ -1116,7 +1281,7 @@ type ArraySpec struct {
 
 func (x *ArraySpec) Reset() {
 	*x = ArraySpec{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1293,7 @@ func (x *ArraySpec) String() string {
 func (*ArraySpec) ProtoMessage() {}
 
 func (x *ArraySpec) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1306,7 @@ func (x *ArraySpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArraySpec.ProtoReflect.Descriptor instead.
 func (*ArraySpec) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ArraySpec) GetTasks() []*TaskRange {
@@ -1173,7 +1338,7 @@ type TaskRange struct {
 
 func (x *TaskRange) Reset() {
 	*x = TaskRange{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1185,7 +1350,7 @@ func (x *TaskRange) String() string {
 func (*TaskRange) ProtoMessage() {}
 
 func (x *TaskRange) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1198,7 +1363,7 @@ func (x *TaskRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRange.ProtoReflect.Descriptor instead.
 func (*TaskRange) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TaskRange) GetFirst() uint32 {
@@ -1237,7 +1402,7 @@ type Dependencies struct {
 
 func (x *Dependencies) Reset() {
 	*x = Dependencies{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1414,7 @@ func (x *Dependencies) String() string {
 func (*Dependencies) ProtoMessage() {}
 
 func (x *Dependencies) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1427,7 @@ func (x *Dependencies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependencies.ProtoReflect.Descriptor instead.
 func (*Dependencies) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Dependencies) GetConditions() []*Dependency {
@@ -1310,7 +1475,7 @@ type Dependency struct {
 
 func (x *Dependency) Reset() {
 	*x = Dependency{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1487,7 @@ func (x *Dependency) String() string {
 func (*Dependency) ProtoMessage() {}
 
 func (x *Dependency) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1500,7 @@ func (x *Dependency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
 func (*Dependency) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Dependency) GetKind() DependencyKind {
@@ -1405,7 +1570,7 @@ type RequeueLimits struct {
 
 func (x *RequeueLimits) Reset() {
 	*x = RequeueLimits{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1417,7 +1582,7 @@ func (x *RequeueLimits) String() string {
 func (*RequeueLimits) ProtoMessage() {}
 
 func (x *RequeueLimits) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1430,7 +1595,7 @@ func (x *RequeueLimits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueLimits.ProtoReflect.Descriptor instead.
 func (*RequeueLimits) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RequeueLimits) GetLaunchFailure() *Limit {
@@ -1474,7 +1639,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1651,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1664,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Limit) GetCount() uint32 {
@@ -1529,7 +1694,7 @@ type ResourceLimit struct {
 
 func (x *ResourceLimit) Reset() {
 	*x = ResourceLimit{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1541,7 +1706,7 @@ func (x *ResourceLimit) String() string {
 func (*ResourceLimit) ProtoMessage() {}
 
 func (x *ResourceLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1554,7 +1719,7 @@ func (x *ResourceLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceLimit.ProtoReflect.Descriptor instead.
 func (*ResourceLimit) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResourceLimit) GetName() string {
@@ -1576,8 +1741,7 @@ var File_quorate_v1_job_spec_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\n" +
 	"\x19quorate/v1/job_spec.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xe8\n" +
-	"\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xaa\v\n" +
 	"\aJobSpec\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\x04name\x12(\n" +
 	"\n" +
@@ -1619,8 +1783,25 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"mailEvents\x12%\n" +
 	"\tmail_user\x18\x1d \x01(\tB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bmailUser\x12%\n" +
 	"\vsubmit_line\x18\x1e \x01(\fB\x04\xa8\x9f\x19\x01R\n" +
-	"submitLineB\b\n" +
-	"\x06_umask\"\xdc\t\n" +
+	"submitLine\x12@\n" +
+	"\frule_outcome\x18\x1f \x01(\v2\x17.quorate.v1.RuleOutcomeB\x04\xa8\x9f\x19\x02R\vruleOutcomeB\b\n" +
+	"\x06_umask\"\x8c\x01\n" +
+	"\vRuleOutcome\x12;\n" +
+	"\trequested\x18\x01 \x01(\v2\x17.quorate.v1.JobSettingsB\x04\xa8\x9f\x19\x02R\trequested\x12@\n" +
+	"\fby_partition\x18\x02 \x03(\v2\x17.quorate.v1.JobSettingsB\x04\xa8\x9f\x19\x02R\vbyPartition\"\x8b\x02\n" +
+	"\vJobSettings\x12$\n" +
+	"\n" +
+	"partitions\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\n" +
+	"partitions\x12\x1e\n" +
+	"\aaccount\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02R\aaccount\x12\x16\n" +
+	"\x03qos\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02R\x03qos\x12\x1e\n" +
+	"\acomment\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x02R\acomment\x12\x18\n" +
+	"\x04nice\x18\x05 \x01(\x05B\x04\xa8\x9f\x19\x02R\x04nice\x12$\n" +
+	"\n" +
+	"constraint\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\n" +
+	"constraint\x12>\n" +
+	"\n" +
+	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\xdc\t\n" +
 	"\tResources\x12%\n" +
 	"\tmin_nodes\x18\x01 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bminNodes\x12%\n" +
 	"\tmax_nodes\x18\x02 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bmaxNodes\x12\x1e\n" +
@@ -1743,7 +1924,7 @@ func file_quorate_v1_job_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_job_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(OpenMode)(0),                 // 0: quorate.v1.OpenMode
 	(SignalTarget)(0),             // 1: quorate.v1.SignalTarget
@@ -1751,54 +1932,60 @@ var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(DependencyState)(0),          // 3: quorate.v1.DependencyState
 	(MailEvent)(0),                // 4: quorate.v1.MailEvent
 	(*JobSpec)(nil),               // 5: quorate.v1.JobSpec
-	(*Resources)(nil),             // 6: quorate.v1.Resources
-	(*License)(nil),               // 7: quorate.v1.License
-	(*WarningSignal)(nil),         // 8: quorate.v1.WarningSignal
-	(*Signal)(nil),                // 9: quorate.v1.Signal
-	(*ArraySpec)(nil),             // 10: quorate.v1.ArraySpec
-	(*TaskRange)(nil),             // 11: quorate.v1.TaskRange
-	(*Dependencies)(nil),          // 12: quorate.v1.Dependencies
-	(*Dependency)(nil),            // 13: quorate.v1.Dependency
-	(*RequeueLimits)(nil),         // 14: quorate.v1.RequeueLimits
-	(*Limit)(nil),                 // 15: quorate.v1.Limit
-	(*ResourceLimit)(nil),         // 16: quorate.v1.ResourceLimit
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
+	(*RuleOutcome)(nil),           // 6: quorate.v1.RuleOutcome
+	(*JobSettings)(nil),           // 7: quorate.v1.JobSettings
+	(*Resources)(nil),             // 8: quorate.v1.Resources
+	(*License)(nil),               // 9: quorate.v1.License
+	(*WarningSignal)(nil),         // 10: quorate.v1.WarningSignal
+	(*Signal)(nil),                // 11: quorate.v1.Signal
+	(*ArraySpec)(nil),             // 12: quorate.v1.ArraySpec
+	(*TaskRange)(nil),             // 13: quorate.v1.TaskRange
+	(*Dependencies)(nil),          // 14: quorate.v1.Dependencies
+	(*Dependency)(nil),            // 15: quorate.v1.Dependency
+	(*RequeueLimits)(nil),         // 16: quorate.v1.RequeueLimits
+	(*Limit)(nil),                 // 17: quorate.v1.Limit
+	(*ResourceLimit)(nil),         // 18: quorate.v1.ResourceLimit
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
 }
 var file_quorate_v1_job_spec_proto_depIdxs = []int32{
-	6,  // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
-	17, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
-	12, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
-	10, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
+	8,  // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
+	19, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
+	14, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
+	12, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
 	0,  // 4: quorate.v1.JobSpec.open_mode:type_name -> quorate.v1.OpenMode
-	14, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
-	8,  // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
-	16, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
+	16, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
+	10, // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
+	18, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
 	4,  // 8: quorate.v1.JobSpec.mail_events:type_name -> quorate.v1.MailEvent
-	7,  // 9: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
-	18, // 10: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
-	18, // 11: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
-	18, // 12: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
-	17, // 13: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
-	9,  // 14: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
-	18, // 15: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
-	1,  // 16: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
-	11, // 17: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
-	13, // 18: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
-	2,  // 19: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
-	18, // 20: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
-	3,  // 21: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
-	11, // 22: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
-	11, // 23: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
-	15, // 24: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
-	15, // 25: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
-	15, // 26: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
-	15, // 27: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	6,  // 9: quorate.v1.JobSpec.rule_outcome:type_name -> quorate.v1.RuleOutcome
+	7,  // 10: quorate.v1.RuleOutcome.requested:type_name -> quorate.v1.JobSettings
+	7,  // 11: quorate.v1.RuleOutcome.by_partition:type_name -> quorate.v1.JobSettings
+	20, // 12: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
+	9,  // 13: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
+	20, // 14: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
+	20, // 15: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
+	20, // 16: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
+	19, // 17: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
+	11, // 18: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
+	20, // 19: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
+	1,  // 20: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
+	13, // 21: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
+	15, // 22: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
+	2,  // 23: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
+	20, // 24: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
+	3,  // 25: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
+	13, // 26: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
+	13, // 27: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
+	17, // 28: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
+	17, // 29: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
+	17, // 30: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
+	17, // 31: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_spec_proto_init() }
@@ -1808,20 +1995,20 @@ func file_quorate_v1_job_spec_proto_init() {
 	}
 	file_quorate_v1_options_proto_init()
 	file_quorate_v1_job_spec_proto_msgTypes[0].OneofWrappers = []any{}
-	file_quorate_v1_job_spec_proto_msgTypes[1].OneofWrappers = []any{
+	file_quorate_v1_job_spec_proto_msgTypes[3].OneofWrappers = []any{
 		(*Resources_MemoryPerNodeMb)(nil),
 		(*Resources_MemoryPerCpuMb)(nil),
 		(*Resources_MemoryPerGpuMb)(nil),
 	}
-	file_quorate_v1_job_spec_proto_msgTypes[8].OneofWrappers = []any{}
-	file_quorate_v1_job_spec_proto_msgTypes[11].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[10].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_spec_proto_rawDesc), len(file_quorate_v1_job_spec_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
