@@ -1161,9 +1161,11 @@ type StateHash struct {
 	// The SHA-256 of its snapshot, in hexadecimal. Empty if it gave none.
 	Hash string `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
 	// Why it gave none.
-	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// How many of the jobs that have left the state are not in its history.
+	MissingHistory uint64 `protobuf:"varint,4,opt,name=missing_history,json=missingHistory,proto3" json:"missing_history,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StateHash) Reset() {
@@ -1215,6 +1217,13 @@ func (x *StateHash) GetError() string {
 		return x.Error
 	}
 	return ""
+}
+
+func (x *StateHash) GetMissingHistory() uint64 {
+	if x != nil {
+		return x.MissingHistory
+	}
+	return 0
 }
 
 // BackupRequest says what a backup holds.
@@ -1674,13 +1683,14 @@ const file_quorate_v1_admin_service_proto_rawDesc = "" +
 	"\x12VerifyStateRequest\"Z\n" +
 	"\x13VerifyStateResponse\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12-\n" +
-	"\x06hashes\x18\x02 \x03(\v2\x15.quorate.v1.StateHashR\x06hashes\"U\n" +
+	"\x06hashes\x18\x02 \x03(\v2\x15.quorate.v1.StateHashR\x06hashes\"~\n" +
 	"\tStateHash\x12\x1e\n" +
 	"\n" +
 	"controller\x18\x01 \x01(\tR\n" +
 	"controller\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\"#\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\x12'\n" +
+	"\x0fmissing_history\x18\x04 \x01(\x04R\x0emissingHistory\"#\n" +
 	"\rBackupRequest\x12\x12\n" +
 	"\x04keys\x18\x01 \x01(\bR\x04keys\"$\n" +
 	"\x0eBackupResponse\x12\x12\n" +

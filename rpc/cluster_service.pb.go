@@ -334,7 +334,13 @@ type Controller struct {
 	RemoteAddress string `protobuf:"bytes,11,opt,name=remote_address,json=remoteAddress,proto3" json:"remote_address,omitempty"`
 	// It counts towards the quorum. One that has joined does once it has caught up. Set even if it did not
 	// answer.
-	Voter         bool `protobuf:"varint,12,opt,name=voter,proto3" json:"voter,omitempty"`
+	Voter bool `protobuf:"varint,12,opt,name=voter,proto3" json:"voter,omitempty"`
+	// How many finished jobs its history has yet to take in.
+	HistoryLag uint64 `protobuf:"varint,13,opt,name=history_lag,json=historyLag,proto3" json:"history_lag,omitempty"`
+	// Its work that is overdue, such as a write to a disk that hangs.
+	Stalls []*Stall `protobuf:"bytes,14,rep,name=stalls,proto3" json:"stalls,omitempty"`
+	// It takes no part in the group until it can write its log and apply it again.
+	Withdrawn     bool `protobuf:"varint,15,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +459,82 @@ func (x *Controller) GetVoter() bool {
 	return false
 }
 
+func (x *Controller) GetHistoryLag() uint64 {
+	if x != nil {
+		return x.HistoryLag
+	}
+	return 0
+}
+
+func (x *Controller) GetStalls() []*Stall {
+	if x != nil {
+		return x.Stalls
+	}
+	return nil
+}
+
+func (x *Controller) GetWithdrawn() bool {
+	if x != nil {
+		return x.Withdrawn
+	}
+	return false
+}
+
+// Stall is a piece of a controller's work that is overdue.
+type Stall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Which work: "log", "apply", "snapshot" or "history".
+	Work string `protobuf:"bytes,1,opt,name=work,proto3" json:"work,omitempty"`
+	// How long it has been under way, or has kept failing.
+	Duration      *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stall) Reset() {
+	*x = Stall{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stall) ProtoMessage() {}
+
+func (x *Stall) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stall.ProtoReflect.Descriptor instead.
+func (*Stall) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Stall) GetWork() string {
+	if x != nil {
+		return x.Work
+	}
+	return ""
+}
+
+func (x *Stall) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
 // GetConfigRequest has no fields.
 type GetConfigRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -462,7 +544,7 @@ type GetConfigRequest struct {
 
 func (x *GetConfigRequest) Reset() {
 	*x = GetConfigRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[4]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +556,7 @@ func (x *GetConfigRequest) String() string {
 func (*GetConfigRequest) ProtoMessage() {}
 
 func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[4]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +569,7 @@ func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigRequest.ProtoReflect.Descriptor instead.
 func (*GetConfigRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{5}
 }
 
 // GetConfigResponse is the cluster document.
@@ -507,7 +589,7 @@ type GetConfigResponse struct {
 
 func (x *GetConfigResponse) Reset() {
 	*x = GetConfigResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[5]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +601,7 @@ func (x *GetConfigResponse) String() string {
 func (*GetConfigResponse) ProtoMessage() {}
 
 func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[5]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +614,7 @@ func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigResponse.ProtoReflect.Descriptor instead.
 func (*GetConfigResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetConfigResponse) GetDocument() string {
@@ -578,7 +660,7 @@ type ApplyConfigRequest struct {
 
 func (x *ApplyConfigRequest) Reset() {
 	*x = ApplyConfigRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[6]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +672,7 @@ func (x *ApplyConfigRequest) String() string {
 func (*ApplyConfigRequest) ProtoMessage() {}
 
 func (x *ApplyConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[6]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +685,7 @@ func (x *ApplyConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyConfigRequest.ProtoReflect.Descriptor instead.
 func (*ApplyConfigRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ApplyConfigRequest) GetRequestId() string {
@@ -638,7 +720,7 @@ type ApplyConfigResponse struct {
 
 func (x *ApplyConfigResponse) Reset() {
 	*x = ApplyConfigResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[7]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +732,7 @@ func (x *ApplyConfigResponse) String() string {
 func (*ApplyConfigResponse) ProtoMessage() {}
 
 func (x *ApplyConfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[7]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,7 +745,7 @@ func (x *ApplyConfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyConfigResponse.ProtoReflect.Descriptor instead.
 func (*ApplyConfigResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ApplyConfigResponse) GetRevision() uint64 {
@@ -690,7 +772,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[8]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +784,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[8]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +797,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListNodesRequest) GetPageToken() string {
@@ -763,7 +845,7 @@ type ListNodesResponse struct {
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[9]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -775,7 +857,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[9]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -788,7 +870,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListNodesResponse) GetNodes() []*Node {
@@ -840,7 +922,7 @@ type UpdateNodesRequest struct {
 
 func (x *UpdateNodesRequest) Reset() {
 	*x = UpdateNodesRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[10]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -852,7 +934,7 @@ func (x *UpdateNodesRequest) String() string {
 func (*UpdateNodesRequest) ProtoMessage() {}
 
 func (x *UpdateNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[10]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -865,7 +947,7 @@ func (x *UpdateNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateNodesRequest.ProtoReflect.Descriptor instead.
 func (*UpdateNodesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UpdateNodesRequest) GetRequestId() string {
@@ -919,7 +1001,7 @@ type UpdateNodesResponse struct {
 
 func (x *UpdateNodesResponse) Reset() {
 	*x = UpdateNodesResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[11]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1013,7 @@ func (x *UpdateNodesResponse) String() string {
 func (*UpdateNodesResponse) ProtoMessage() {}
 
 func (x *UpdateNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[11]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1026,7 @@ func (x *UpdateNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateNodesResponse.ProtoReflect.Descriptor instead.
 func (*UpdateNodesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{12}
 }
 
 // ExplainNodesRequest names nodes.
@@ -958,7 +1040,7 @@ type ExplainNodesRequest struct {
 
 func (x *ExplainNodesRequest) Reset() {
 	*x = ExplainNodesRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[12]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1052,7 @@ func (x *ExplainNodesRequest) String() string {
 func (*ExplainNodesRequest) ProtoMessage() {}
 
 func (x *ExplainNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[12]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1065,7 @@ func (x *ExplainNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainNodesRequest.ProtoReflect.Descriptor instead.
 func (*ExplainNodesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExplainNodesRequest) GetNodes() string {
@@ -1004,7 +1086,7 @@ type ExplainNodesResponse struct {
 
 func (x *ExplainNodesResponse) Reset() {
 	*x = ExplainNodesResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1098,7 @@ func (x *ExplainNodesResponse) String() string {
 func (*ExplainNodesResponse) ProtoMessage() {}
 
 func (x *ExplainNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1111,7 @@ func (x *ExplainNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainNodesResponse.ProtoReflect.Descriptor instead.
 func (*ExplainNodesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExplainNodesResponse) GetExplanations() []*NodeExplanation {
@@ -1048,7 +1130,7 @@ type ListReservationsRequest struct {
 
 func (x *ListReservationsRequest) Reset() {
 	*x = ListReservationsRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1142,7 @@ func (x *ListReservationsRequest) String() string {
 func (*ListReservationsRequest) ProtoMessage() {}
 
 func (x *ListReservationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1155,7 @@ func (x *ListReservationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReservationsRequest.ProtoReflect.Descriptor instead.
 func (*ListReservationsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{15}
 }
 
 // ListReservationsResponse holds every advance reservation.
@@ -1087,7 +1169,7 @@ type ListReservationsResponse struct {
 
 func (x *ListReservationsResponse) Reset() {
 	*x = ListReservationsResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1181,7 @@ func (x *ListReservationsResponse) String() string {
 func (*ListReservationsResponse) ProtoMessage() {}
 
 func (x *ListReservationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1194,7 @@ func (x *ListReservationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReservationsResponse.ProtoReflect.Descriptor instead.
 func (*ListReservationsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{15}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListReservationsResponse) GetReservations() []*Reservation {
@@ -1141,7 +1223,7 @@ type CreateReservationRequest struct {
 
 func (x *CreateReservationRequest) Reset() {
 	*x = CreateReservationRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1235,7 @@ func (x *CreateReservationRequest) String() string {
 func (*CreateReservationRequest) ProtoMessage() {}
 
 func (x *CreateReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1248,7 @@ func (x *CreateReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateReservationRequest.ProtoReflect.Descriptor instead.
 func (*CreateReservationRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{16}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CreateReservationRequest) GetRequestId() string {
@@ -1215,7 +1297,7 @@ type CreateReservationResponse struct {
 
 func (x *CreateReservationResponse) Reset() {
 	*x = CreateReservationResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1309,7 @@ func (x *CreateReservationResponse) String() string {
 func (*CreateReservationResponse) ProtoMessage() {}
 
 func (x *CreateReservationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1322,7 @@ func (x *CreateReservationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateReservationResponse.ProtoReflect.Descriptor instead.
 func (*CreateReservationResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CreateReservationResponse) GetReservation() *Reservation {
@@ -1265,7 +1347,7 @@ type UpdateReservationRequest struct {
 
 func (x *UpdateReservationRequest) Reset() {
 	*x = UpdateReservationRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1277,7 +1359,7 @@ func (x *UpdateReservationRequest) String() string {
 func (*UpdateReservationRequest) ProtoMessage() {}
 
 func (x *UpdateReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1290,7 +1372,7 @@ func (x *UpdateReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateReservationRequest.ProtoReflect.Descriptor instead.
 func (*UpdateReservationRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{18}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *UpdateReservationRequest) GetRequestId() string {
@@ -1323,7 +1405,7 @@ type UpdateReservationResponse struct {
 
 func (x *UpdateReservationResponse) Reset() {
 	*x = UpdateReservationResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1335,7 +1417,7 @@ func (x *UpdateReservationResponse) String() string {
 func (*UpdateReservationResponse) ProtoMessage() {}
 
 func (x *UpdateReservationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1348,7 +1430,7 @@ func (x *UpdateReservationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateReservationResponse.ProtoReflect.Descriptor instead.
 func (*UpdateReservationResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{20}
 }
 
 // DeleteReservationRequest names an advance reservation.
@@ -1364,7 +1446,7 @@ type DeleteReservationRequest struct {
 
 func (x *DeleteReservationRequest) Reset() {
 	*x = DeleteReservationRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1458,7 @@ func (x *DeleteReservationRequest) String() string {
 func (*DeleteReservationRequest) ProtoMessage() {}
 
 func (x *DeleteReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1471,7 @@ func (x *DeleteReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteReservationRequest.ProtoReflect.Descriptor instead.
 func (*DeleteReservationRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{20}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DeleteReservationRequest) GetRequestId() string {
@@ -1415,7 +1497,7 @@ type DeleteReservationResponse struct {
 
 func (x *DeleteReservationResponse) Reset() {
 	*x = DeleteReservationResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1509,7 @@ func (x *DeleteReservationResponse) String() string {
 func (*DeleteReservationResponse) ProtoMessage() {}
 
 func (x *DeleteReservationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1522,7 @@ func (x *DeleteReservationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteReservationResponse.ProtoReflect.Descriptor instead.
 func (*DeleteReservationResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{21}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{22}
 }
 
 // UpdatePartitionRequest is a change to one partition.
@@ -1458,7 +1540,7 @@ type UpdatePartitionRequest struct {
 
 func (x *UpdatePartitionRequest) Reset() {
 	*x = UpdatePartitionRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +1552,7 @@ func (x *UpdatePartitionRequest) String() string {
 func (*UpdatePartitionRequest) ProtoMessage() {}
 
 func (x *UpdatePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +1565,7 @@ func (x *UpdatePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePartitionRequest.ProtoReflect.Descriptor instead.
 func (*UpdatePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{22}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UpdatePartitionRequest) GetRequestId() string {
@@ -1518,7 +1600,7 @@ type UpdatePartitionResponse struct {
 
 func (x *UpdatePartitionResponse) Reset() {
 	*x = UpdatePartitionResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1530,7 +1612,7 @@ func (x *UpdatePartitionResponse) String() string {
 func (*UpdatePartitionResponse) ProtoMessage() {}
 
 func (x *UpdatePartitionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1543,7 +1625,7 @@ func (x *UpdatePartitionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePartitionResponse.ProtoReflect.Descriptor instead.
 func (*UpdatePartitionResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{23}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *UpdatePartitionResponse) GetRevision() uint64 {
@@ -1562,7 +1644,7 @@ type GetStatisticsRequest struct {
 
 func (x *GetStatisticsRequest) Reset() {
 	*x = GetStatisticsRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1574,7 +1656,7 @@ func (x *GetStatisticsRequest) String() string {
 func (*GetStatisticsRequest) ProtoMessage() {}
 
 func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1587,7 +1669,7 @@ func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatisticsRequest.ProtoReflect.Descriptor instead.
 func (*GetStatisticsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{25}
 }
 
 // GetStatisticsResponse is the leader's work since its term began.
@@ -1621,7 +1703,7 @@ type GetStatisticsResponse struct {
 
 func (x *GetStatisticsResponse) Reset() {
 	*x = GetStatisticsResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1633,7 +1715,7 @@ func (x *GetStatisticsResponse) String() string {
 func (*GetStatisticsResponse) ProtoMessage() {}
 
 func (x *GetStatisticsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1646,7 +1728,7 @@ func (x *GetStatisticsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatisticsResponse.ProtoReflect.Descriptor instead.
 func (*GetStatisticsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{25}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetStatisticsResponse) GetStartTime() *timestamppb.Timestamp {
@@ -1745,7 +1827,7 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x0eagent_versions\x18\t \x03(\v2\x18.quorate.v1.AgentVersionR\ragentVersions\">\n" +
 	"\fAgentVersion\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x14\n" +
-	"\x05hosts\x18\x02 \x01(\tR\x05hosts\"\xf9\x02\n" +
+	"\x05hosts\x18\x02 \x01(\tR\x05hosts\"\xe3\x03\n" +
 	"\n" +
 	"Controller\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -1760,7 +1842,14 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\rhistory_index\x18\n" +
 	" \x01(\x04R\fhistoryIndex\x12%\n" +
 	"\x0eremote_address\x18\v \x01(\tR\rremoteAddress\x12\x14\n" +
-	"\x05voter\x18\f \x01(\bR\x05voter\"\x12\n" +
+	"\x05voter\x18\f \x01(\bR\x05voter\x12\x1f\n" +
+	"\vhistory_lag\x18\r \x01(\x04R\n" +
+	"historyLag\x12)\n" +
+	"\x06stalls\x18\x0e \x03(\v2\x11.quorate.v1.StallR\x06stalls\x12\x1c\n" +
+	"\twithdrawn\x18\x0f \x01(\bR\twithdrawn\"R\n" +
+	"\x05Stall\x12\x12\n" +
+	"\x04work\x18\x01 \x01(\tR\x04work\x125\n" +
+	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"\x12\n" +
 	"\x10GetConfigRequest\"\x97\x01\n" +
 	"\x11GetConfigResponse\x12\x1a\n" +
 	"\bdocument\x18\x01 \x01(\tR\bdocument\x12*\n" +
@@ -1889,91 +1978,94 @@ func file_quorate_v1_cluster_service_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_cluster_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_quorate_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(NodeAction)(0),                   // 0: quorate.v1.NodeAction
 	(*GetStatusRequest)(nil),          // 1: quorate.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),         // 2: quorate.v1.GetStatusResponse
 	(*AgentVersion)(nil),              // 3: quorate.v1.AgentVersion
 	(*Controller)(nil),                // 4: quorate.v1.Controller
-	(*GetConfigRequest)(nil),          // 5: quorate.v1.GetConfigRequest
-	(*GetConfigResponse)(nil),         // 6: quorate.v1.GetConfigResponse
-	(*ApplyConfigRequest)(nil),        // 7: quorate.v1.ApplyConfigRequest
-	(*ApplyConfigResponse)(nil),       // 8: quorate.v1.ApplyConfigResponse
-	(*ListNodesRequest)(nil),          // 9: quorate.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),         // 10: quorate.v1.ListNodesResponse
-	(*UpdateNodesRequest)(nil),        // 11: quorate.v1.UpdateNodesRequest
-	(*UpdateNodesResponse)(nil),       // 12: quorate.v1.UpdateNodesResponse
-	(*ExplainNodesRequest)(nil),       // 13: quorate.v1.ExplainNodesRequest
-	(*ExplainNodesResponse)(nil),      // 14: quorate.v1.ExplainNodesResponse
-	(*ListReservationsRequest)(nil),   // 15: quorate.v1.ListReservationsRequest
-	(*ListReservationsResponse)(nil),  // 16: quorate.v1.ListReservationsResponse
-	(*CreateReservationRequest)(nil),  // 17: quorate.v1.CreateReservationRequest
-	(*CreateReservationResponse)(nil), // 18: quorate.v1.CreateReservationResponse
-	(*UpdateReservationRequest)(nil),  // 19: quorate.v1.UpdateReservationRequest
-	(*UpdateReservationResponse)(nil), // 20: quorate.v1.UpdateReservationResponse
-	(*DeleteReservationRequest)(nil),  // 21: quorate.v1.DeleteReservationRequest
-	(*DeleteReservationResponse)(nil), // 22: quorate.v1.DeleteReservationResponse
-	(*UpdatePartitionRequest)(nil),    // 23: quorate.v1.UpdatePartitionRequest
-	(*UpdatePartitionResponse)(nil),   // 24: quorate.v1.UpdatePartitionResponse
-	(*GetStatisticsRequest)(nil),      // 25: quorate.v1.GetStatisticsRequest
-	(*GetStatisticsResponse)(nil),     // 26: quorate.v1.GetStatisticsResponse
-	(*durationpb.Duration)(nil),       // 27: google.protobuf.Duration
-	(*Config)(nil),                    // 28: quorate.v1.Config
-	(*Node)(nil),                      // 29: quorate.v1.Node
-	(*timestamppb.Timestamp)(nil),     // 30: google.protobuf.Timestamp
-	(RebootNextState)(0),              // 31: quorate.v1.RebootNextState
-	(*NodeExplanation)(nil),           // 32: quorate.v1.NodeExplanation
-	(*Reservation)(nil),               // 33: quorate.v1.Reservation
+	(*Stall)(nil),                     // 5: quorate.v1.Stall
+	(*GetConfigRequest)(nil),          // 6: quorate.v1.GetConfigRequest
+	(*GetConfigResponse)(nil),         // 7: quorate.v1.GetConfigResponse
+	(*ApplyConfigRequest)(nil),        // 8: quorate.v1.ApplyConfigRequest
+	(*ApplyConfigResponse)(nil),       // 9: quorate.v1.ApplyConfigResponse
+	(*ListNodesRequest)(nil),          // 10: quorate.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),         // 11: quorate.v1.ListNodesResponse
+	(*UpdateNodesRequest)(nil),        // 12: quorate.v1.UpdateNodesRequest
+	(*UpdateNodesResponse)(nil),       // 13: quorate.v1.UpdateNodesResponse
+	(*ExplainNodesRequest)(nil),       // 14: quorate.v1.ExplainNodesRequest
+	(*ExplainNodesResponse)(nil),      // 15: quorate.v1.ExplainNodesResponse
+	(*ListReservationsRequest)(nil),   // 16: quorate.v1.ListReservationsRequest
+	(*ListReservationsResponse)(nil),  // 17: quorate.v1.ListReservationsResponse
+	(*CreateReservationRequest)(nil),  // 18: quorate.v1.CreateReservationRequest
+	(*CreateReservationResponse)(nil), // 19: quorate.v1.CreateReservationResponse
+	(*UpdateReservationRequest)(nil),  // 20: quorate.v1.UpdateReservationRequest
+	(*UpdateReservationResponse)(nil), // 21: quorate.v1.UpdateReservationResponse
+	(*DeleteReservationRequest)(nil),  // 22: quorate.v1.DeleteReservationRequest
+	(*DeleteReservationResponse)(nil), // 23: quorate.v1.DeleteReservationResponse
+	(*UpdatePartitionRequest)(nil),    // 24: quorate.v1.UpdatePartitionRequest
+	(*UpdatePartitionResponse)(nil),   // 25: quorate.v1.UpdatePartitionResponse
+	(*GetStatisticsRequest)(nil),      // 26: quorate.v1.GetStatisticsRequest
+	(*GetStatisticsResponse)(nil),     // 27: quorate.v1.GetStatisticsResponse
+	(*durationpb.Duration)(nil),       // 28: google.protobuf.Duration
+	(*Config)(nil),                    // 29: quorate.v1.Config
+	(*Node)(nil),                      // 30: quorate.v1.Node
+	(*timestamppb.Timestamp)(nil),     // 31: google.protobuf.Timestamp
+	(RebootNextState)(0),              // 32: quorate.v1.RebootNextState
+	(*NodeExplanation)(nil),           // 33: quorate.v1.NodeExplanation
+	(*Reservation)(nil),               // 34: quorate.v1.Reservation
 }
 var file_quorate_v1_cluster_service_proto_depIdxs = []int32{
 	4,  // 0: quorate.v1.GetStatusResponse.controllers:type_name -> quorate.v1.Controller
 	3,  // 1: quorate.v1.GetStatusResponse.agent_versions:type_name -> quorate.v1.AgentVersion
-	27, // 2: quorate.v1.Controller.uptime:type_name -> google.protobuf.Duration
-	28, // 3: quorate.v1.GetConfigResponse.config:type_name -> quorate.v1.Config
-	29, // 4: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
-	30, // 5: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
-	0,  // 6: quorate.v1.UpdateNodesRequest.action:type_name -> quorate.v1.NodeAction
-	31, // 7: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.RebootNextState
-	32, // 8: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
-	33, // 9: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
-	33, // 10: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	33, // 11: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
-	33, // 12: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	30, // 13: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
-	30, // 14: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
-	27, // 15: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
-	27, // 16: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
-	27, // 17: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
-	1,  // 18: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
-	5,  // 19: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
-	7,  // 20: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
-	23, // 21: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
-	25, // 22: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
-	9,  // 23: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
-	11, // 24: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
-	13, // 25: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
-	15, // 26: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
-	17, // 27: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
-	19, // 28: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
-	21, // 29: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
-	2,  // 30: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
-	6,  // 31: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
-	8,  // 32: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
-	24, // 33: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
-	26, // 34: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
-	10, // 35: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
-	12, // 36: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
-	14, // 37: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
-	16, // 38: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
-	18, // 39: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
-	20, // 40: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
-	22, // 41: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
-	30, // [30:42] is the sub-list for method output_type
-	18, // [18:30] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	28, // 2: quorate.v1.Controller.uptime:type_name -> google.protobuf.Duration
+	5,  // 3: quorate.v1.Controller.stalls:type_name -> quorate.v1.Stall
+	28, // 4: quorate.v1.Stall.duration:type_name -> google.protobuf.Duration
+	29, // 5: quorate.v1.GetConfigResponse.config:type_name -> quorate.v1.Config
+	30, // 6: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
+	31, // 7: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
+	0,  // 8: quorate.v1.UpdateNodesRequest.action:type_name -> quorate.v1.NodeAction
+	32, // 9: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.RebootNextState
+	33, // 10: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
+	34, // 11: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
+	34, // 12: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	34, // 13: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
+	34, // 14: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	31, // 15: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
+	31, // 16: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
+	28, // 17: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
+	28, // 18: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
+	28, // 19: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
+	1,  // 20: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
+	6,  // 21: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
+	8,  // 22: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
+	24, // 23: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
+	26, // 24: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
+	10, // 25: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
+	12, // 26: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
+	14, // 27: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
+	16, // 28: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
+	18, // 29: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
+	20, // 30: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
+	22, // 31: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
+	2,  // 32: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
+	7,  // 33: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
+	9,  // 34: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
+	25, // 35: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
+	27, // 36: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
+	11, // 37: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
+	13, // 38: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
+	15, // 39: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
+	17, // 40: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
+	19, // 41: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
+	21, // 42: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
+	23, // 43: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
+	32, // [32:44] is the sub-list for method output_type
+	20, // [20:32] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_cluster_service_proto_init() }
@@ -1985,14 +2077,14 @@ func file_quorate_v1_cluster_service_proto_init() {
 	file_quorate_v1_explain_proto_init()
 	file_quorate_v1_node_proto_init()
 	file_quorate_v1_options_proto_init()
-	file_quorate_v1_cluster_service_proto_msgTypes[6].OneofWrappers = []any{}
+	file_quorate_v1_cluster_service_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_cluster_service_proto_rawDesc), len(file_quorate_v1_cluster_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

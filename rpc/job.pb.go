@@ -457,8 +457,12 @@ type Job struct {
 	Events []*JobEvent `protobuf:"bytes,19,rep,name=events,proto3" json:"events,omitempty"`
 	// The id of the user who cancelled it, if one did.
 	CancelledByUid *uint32 `protobuf:"varint,20,opt,name=cancelled_by_uid,json=cancelledByUid,proto3,oneof" json:"cancelled_by_uid,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// It is held, and may have run since the state was saved from which the cluster was restored or recovered.
+	// With JOB_REASON_JOB_HELD_ADMIN, the restore placed the hold; any other hold was there before. It is not set
+	// on a job that an administrator has held.
+	MayHaveRun    bool `protobuf:"varint,21,opt,name=may_have_run,json=mayHaveRun,proto3" json:"may_have_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -629,6 +633,13 @@ func (x *Job) GetCancelledByUid() uint32 {
 		return *x.CancelledByUid
 	}
 	return 0
+}
+
+func (x *Job) GetMayHaveRun() bool {
+	if x != nil {
+		return x.MayHaveRun
+	}
+	return false
 }
 
 // User is an identity as the controllers' name service resolved it.
@@ -1374,7 +1385,7 @@ var File_quorate_v1_job_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14quorate/v1/job.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\x9b\a\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xbd\a\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1399,7 +1410,9 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\battempts\x18\x11 \x03(\v2\x13.quorate.v1.AttemptR\battempts\x126\n" +
 	"\brequeues\x18\x12 \x03(\v2\x1a.quorate.v1.RequeueCounterR\brequeues\x12,\n" +
 	"\x06events\x18\x13 \x03(\v2\x14.quorate.v1.JobEventR\x06events\x12-\n" +
-	"\x10cancelled_by_uid\x18\x14 \x01(\rH\x00R\x0ecancelledByUid\x88\x01\x01B\x13\n" +
+	"\x10cancelled_by_uid\x18\x14 \x01(\rH\x00R\x0ecancelledByUid\x88\x01\x01\x12 \n" +
+	"\fmay_have_run\x18\x15 \x01(\bR\n" +
+	"mayHaveRunB\x13\n" +
 	"\x11_cancelled_by_uid\"\x98\x01\n" +
 	"\x04User\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +

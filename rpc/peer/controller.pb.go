@@ -155,7 +155,7 @@ func (*DescribeRequest) Descriptor() ([]byte, []int) {
 // DescribeResponse describes one controller.
 type DescribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// All but its lag.
+	// All but its lags.
 	Controller *rpc.Controller `protobuf:"bytes,1,opt,name=controller,proto3" json:"controller,omitempty"`
 	// Its id in the Raft group.
 	MemberId string `protobuf:"bytes,2,opt,name=member_id,json=memberId,proto3" json:"member_id,omitempty"`
@@ -166,7 +166,9 @@ type DescribeResponse struct {
 	// The time since it heard from a leader. Zero if it leads, and unset if it has heard from none.
 	LastContact *durationpb.Duration `protobuf:"bytes,5,opt,name=last_contact,json=lastContact,proto3" json:"last_contact,omitempty"`
 	// Which history its history_index counts in.
-	HistoryId     uint64 `protobuf:"varint,6,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
+	HistoryId uint64 `protobuf:"varint,6,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
+	// It leads, and has passed its barrier.
+	Leads         bool `protobuf:"varint,7,opt,name=leads,proto3" json:"leads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -241,6 +243,13 @@ func (x *DescribeResponse) GetHistoryId() uint64 {
 		return x.HistoryId
 	}
 	return 0
+}
+
+func (x *DescribeResponse) GetLeads() bool {
+	if x != nil {
+		return x.Leads
+	}
+	return false
 }
 
 // ReadHistoryRequest asks for the jobs that finished after some point.
@@ -454,7 +463,7 @@ const file_quorate_peer_v1_controller_proto_rawDesc = "" +
 	"\x13WatchLeaderResponse\x12!\n" +
 	"\fleading_term\x18\x01 \x01(\x04R\vleadingTerm\x12\x1c\n" +
 	"\tfollowing\x18\x02 \x01(\bR\tfollowing\"\x11\n" +
-	"\x0fDescribeRequest\"\x80\x02\n" +
+	"\x0fDescribeRequest\"\x96\x02\n" +
 	"\x10DescribeResponse\x126\n" +
 	"\n" +
 	"controller\x18\x01 \x01(\v2\x16.quorate.v1.ControllerR\n" +
@@ -465,7 +474,8 @@ const file_quorate_peer_v1_controller_proto_rawDesc = "" +
 	"\tlast_term\x18\x04 \x01(\x04R\blastTerm\x12<\n" +
 	"\flast_contact\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\vlastContact\x12\x1d\n" +
 	"\n" +
-	"history_id\x18\x06 \x01(\x04R\thistoryId\"I\n" +
+	"history_id\x18\x06 \x01(\x04R\thistoryId\x12\x14\n" +
+	"\x05leads\x18\a \x01(\bR\x05leads\"I\n" +
 	"\x12ReadHistoryRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x1d\n" +
 	"\n" +
