@@ -84,6 +84,8 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		return t.giveUpNode(op.GiveUpNode)
 	case *Command_SetWitnesses:
 		t.setWitnesses(op.SetWitnesses)
+	case *Command_SetUnreachedWitnesses:
+		t.setUnreachedWitnesses(op.SetUnreachedWitnesses)
 	case *Command_ShortenLease:
 		t.shortenLease(op.ShortenLease)
 	case *Command_PutReservation:

@@ -130,6 +130,7 @@ type Command struct {
 	//	*Command_UpdateNodes
 	//	*Command_GiveUpNode
 	//	*Command_SetWitnesses
+	//	*Command_SetUnreachedWitnesses
 	//	*Command_ShortenLease
 	//	*Command_PutReservation
 	//	*Command_DeleteReservation
@@ -345,6 +346,15 @@ func (x *Command) GetSetWitnesses() *SetWitnesses {
 	return nil
 }
 
+func (x *Command) GetSetUnreachedWitnesses() *SetUnreachedWitnesses {
+	if x != nil {
+		if x, ok := x.Op.(*Command_SetUnreachedWitnesses); ok {
+			return x.SetUnreachedWitnesses
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetShortenLease() *ShortenLease {
 	if x != nil {
 		if x, ok := x.Op.(*Command_ShortenLease); ok {
@@ -553,6 +563,11 @@ type Command_SetWitnesses struct {
 	SetWitnesses *SetWitnesses `protobuf:"bytes,27,opt,name=set_witnesses,json=setWitnesses,proto3,oneof"`
 }
 
+type Command_SetUnreachedWitnesses struct {
+	// Record which of its witnesses a node cannot reach.
+	SetUnreachedWitnesses *SetUnreachedWitnesses `protobuf:"bytes,60,opt,name=set_unreached_witnesses,json=setUnreachedWitnesses,proto3,oneof"`
+}
+
 type Command_ShortenLease struct {
 	// Record that a node holds a shorter lease.
 	ShortenLease *ShortenLease `protobuf:"bytes,28,opt,name=shorten_lease,json=shortenLease,proto3,oneof"`
@@ -656,6 +671,8 @@ func (*Command_UpdateNodes) isCommand_Op() {}
 func (*Command_GiveUpNode) isCommand_Op() {}
 
 func (*Command_SetWitnesses) isCommand_Op() {}
+
+func (*Command_SetUnreachedWitnesses) isCommand_Op() {}
 
 func (*Command_ShortenLease) isCommand_Op() {}
 
@@ -1632,9 +1649,11 @@ type GiveUpNode struct {
 	// Its epoch.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Its witnesses.
-	Witnesses     []string `protobuf:"bytes,3,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Witnesses []string `protobuf:"bytes,3,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
+	// Their gossip addresses.
+	WitnessAddresses []string `protobuf:"bytes,4,rep,name=witness_addresses,json=witnessAddresses,proto3" json:"witness_addresses,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *GiveUpNode) Reset() {
@@ -1688,13 +1707,22 @@ func (x *GiveUpNode) GetWitnesses() []string {
 	return nil
 }
 
+func (x *GiveUpNode) GetWitnessAddresses() []string {
+	if x != nil {
+		return x.WitnessAddresses
+	}
+	return nil
+}
+
 // SetWitnesses records the witnesses that a node asked for.
 type SetWitnesses struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The node.
 	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// Its witnesses, sorted.
-	Witnesses     []string `protobuf:"bytes,2,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
+	Witnesses []string `protobuf:"bytes,2,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
+	// Their gossip addresses.
+	Addresses     []string `protobuf:"bytes,3,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1743,6 +1771,68 @@ func (x *SetWitnesses) GetWitnesses() []string {
 	return nil
 }
 
+func (x *SetWitnesses) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+// SetUnreachedWitnesses records which of its witnesses do not answer a node.
+type SetUnreachedWitnesses struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The node.
+	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Those witnesses, sorted.
+	Witnesses     []string `protobuf:"bytes,2,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetUnreachedWitnesses) Reset() {
+	*x = SetUnreachedWitnesses{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetUnreachedWitnesses) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetUnreachedWitnesses) ProtoMessage() {}
+
+func (x *SetUnreachedWitnesses) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetUnreachedWitnesses.ProtoReflect.Descriptor instead.
+func (*SetUnreachedWitnesses) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *SetUnreachedWitnesses) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *SetUnreachedWitnesses) GetWitnesses() []string {
+	if x != nil {
+		return x.Witnesses
+	}
+	return nil
+}
+
 // ShortenLease records that a node holds no longer a lease than node_timeout.
 type ShortenLease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1759,7 +1849,7 @@ type ShortenLease struct {
 
 func (x *ShortenLease) Reset() {
 	*x = ShortenLease{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1771,7 +1861,7 @@ func (x *ShortenLease) String() string {
 func (*ShortenLease) ProtoMessage() {}
 
 func (x *ShortenLease) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1784,7 +1874,7 @@ func (x *ShortenLease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShortenLease.ProtoReflect.Descriptor instead.
 func (*ShortenLease) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{17}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ShortenLease) GetNode() string {
@@ -1823,7 +1913,7 @@ type PutReservation struct {
 
 func (x *PutReservation) Reset() {
 	*x = PutReservation{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1835,7 +1925,7 @@ func (x *PutReservation) String() string {
 func (*PutReservation) ProtoMessage() {}
 
 func (x *PutReservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1848,7 +1938,7 @@ func (x *PutReservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutReservation.ProtoReflect.Descriptor instead.
 func (*PutReservation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{18}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PutReservation) GetReservation() *rpc.Reservation {
@@ -1883,7 +1973,7 @@ type DeleteReservation struct {
 
 func (x *DeleteReservation) Reset() {
 	*x = DeleteReservation{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +1985,7 @@ func (x *DeleteReservation) String() string {
 func (*DeleteReservation) ProtoMessage() {}
 
 func (x *DeleteReservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +1998,7 @@ func (x *DeleteReservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteReservation.ProtoReflect.Descriptor instead.
 func (*DeleteReservation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{19}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DeleteReservation) GetName() string {
@@ -1931,7 +2021,7 @@ type ChangeAccounts struct {
 
 func (x *ChangeAccounts) Reset() {
 	*x = ChangeAccounts{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1943,7 +2033,7 @@ func (x *ChangeAccounts) String() string {
 func (*ChangeAccounts) ProtoMessage() {}
 
 func (x *ChangeAccounts) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1956,7 +2046,7 @@ func (x *ChangeAccounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeAccounts.ProtoReflect.Descriptor instead.
 func (*ChangeAccounts) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{20}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ChangeAccounts) GetChanges() *rpc.AccountChanges {
@@ -1990,7 +2080,7 @@ type UpdateJobs struct {
 
 func (x *UpdateJobs) Reset() {
 	*x = UpdateJobs{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2002,7 +2092,7 @@ func (x *UpdateJobs) String() string {
 func (*UpdateJobs) ProtoMessage() {}
 
 func (x *UpdateJobs) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2015,7 +2105,7 @@ func (x *UpdateJobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobs.ProtoReflect.Descriptor instead.
 func (*UpdateJobs) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{21}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *UpdateJobs) GetUpdates() []*Update {
@@ -2067,7 +2157,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2079,7 +2169,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2092,7 +2182,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{22}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Update) GetJobId() uint64 {
@@ -2150,7 +2240,7 @@ type ConfirmHistory struct {
 
 func (x *ConfirmHistory) Reset() {
 	*x = ConfirmHistory{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2162,7 +2252,7 @@ func (x *ConfirmHistory) String() string {
 func (*ConfirmHistory) ProtoMessage() {}
 
 func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2175,7 +2265,7 @@ func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmHistory.ProtoReflect.Descriptor instead.
 func (*ConfirmHistory) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ConfirmHistory) GetThrough() uint64 {
@@ -2207,7 +2297,7 @@ type SubmitMany struct {
 
 func (x *SubmitMany) Reset() {
 	*x = SubmitMany{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2219,7 +2309,7 @@ func (x *SubmitMany) String() string {
 func (*SubmitMany) ProtoMessage() {}
 
 func (x *SubmitMany) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2232,7 +2322,7 @@ func (x *SubmitMany) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitMany.ProtoReflect.Descriptor instead.
 func (*SubmitMany) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SubmitMany) GetOwner() *rpc.User {
@@ -2269,7 +2359,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2281,7 +2371,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2294,7 +2384,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Candidate) GetSubmit() *Submit {
@@ -2322,7 +2412,7 @@ type RevokeTokens struct {
 
 func (x *RevokeTokens) Reset() {
 	*x = RevokeTokens{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2334,7 +2424,7 @@ func (x *RevokeTokens) String() string {
 func (*RevokeTokens) ProtoMessage() {}
 
 func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2347,7 +2437,7 @@ func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokens.ProtoReflect.Descriptor instead.
 func (*RevokeTokens) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RevokeTokens) GetUid() uint32 {
@@ -2366,7 +2456,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2378,7 +2468,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2391,7 +2481,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
 }
 
 // ChangeTrust withdraws trust.
@@ -2409,7 +2499,7 @@ type ChangeTrust struct {
 
 func (x *ChangeTrust) Reset() {
 	*x = ChangeTrust{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2421,7 +2511,7 @@ func (x *ChangeTrust) String() string {
 func (*ChangeTrust) ProtoMessage() {}
 
 func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2434,7 +2524,7 @@ func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeTrust.ProtoReflect.Descriptor instead.
 func (*ChangeTrust) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ChangeTrust) GetRevocations() []*auth.Revocation {
@@ -2469,7 +2559,7 @@ type AdvanceGossipKey struct {
 
 func (x *AdvanceGossipKey) Reset() {
 	*x = AdvanceGossipKey{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2481,7 +2571,7 @@ func (x *AdvanceGossipKey) String() string {
 func (*AdvanceGossipKey) ProtoMessage() {}
 
 func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2494,7 +2584,7 @@ func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceGossipKey.ProtoReflect.Descriptor instead.
 func (*AdvanceGossipKey) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AdvanceGossipKey) GetRevision() uint64 {
@@ -2515,7 +2605,7 @@ type RaiseVersion struct {
 
 func (x *RaiseVersion) Reset() {
 	*x = RaiseVersion{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2527,7 +2617,7 @@ func (x *RaiseVersion) String() string {
 func (*RaiseVersion) ProtoMessage() {}
 
 func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2540,7 +2630,7 @@ func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseVersion.ProtoReflect.Descriptor instead.
 func (*RaiseVersion) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *RaiseVersion) GetClusterVersion() uint32 {
@@ -2559,7 +2649,7 @@ type Verify struct {
 
 func (x *Verify) Reset() {
 	*x = Verify{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2571,7 +2661,7 @@ func (x *Verify) String() string {
 func (*Verify) ProtoMessage() {}
 
 func (x *Verify) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2584,7 +2674,7 @@ func (x *Verify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verify.ProtoReflect.Descriptor instead.
 func (*Verify) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
 }
 
 // StageSnapshot keeps a piece of a snapshot, and drops those of any other restore.
@@ -2598,7 +2688,7 @@ type StageSnapshot struct {
 
 func (x *StageSnapshot) Reset() {
 	*x = StageSnapshot{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2610,7 +2700,7 @@ func (x *StageSnapshot) String() string {
 func (*StageSnapshot) ProtoMessage() {}
 
 func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2623,7 +2713,7 @@ func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageSnapshot.ProtoReflect.Descriptor instead.
 func (*StageSnapshot) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *StageSnapshot) GetPiece() *Piece {
@@ -2647,7 +2737,7 @@ type RestoreSnapshot struct {
 
 func (x *RestoreSnapshot) Reset() {
 	*x = RestoreSnapshot{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2659,7 +2749,7 @@ func (x *RestoreSnapshot) String() string {
 func (*RestoreSnapshot) ProtoMessage() {}
 
 func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2672,7 +2762,7 @@ func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshot.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshot) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{33}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *RestoreSnapshot) GetId() uint64 {
@@ -2700,7 +2790,7 @@ type Recover struct {
 
 func (x *Recover) Reset() {
 	*x = Recover{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2712,7 +2802,7 @@ func (x *Recover) String() string {
 func (*Recover) ProtoMessage() {}
 
 func (x *Recover) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2725,7 +2815,7 @@ func (x *Recover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recover.ProtoReflect.Descriptor instead.
 func (*Recover) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{34}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Recover) GetLostControllers() []string {
@@ -2739,7 +2829,7 @@ var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xd7\x11\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xbe\x12\n" +
 	"\aCommand\x12\x1e\n" +
 	"\aversion\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aversion\x12\x18\n" +
 	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x12\x18\n" +
@@ -2762,7 +2852,8 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\fupdate_nodes\x18\x19 \x01(\v2\x1b.quorate.fsm.v1.UpdateNodesB\x04\xa8\x9f\x19\x01H\x00R\vupdateNodes\x12D\n" +
 	"\fgive_up_node\x18\x1a \x01(\v2\x1a.quorate.fsm.v1.GiveUpNodeB\x04\xa8\x9f\x19\x01H\x00R\n" +
 	"giveUpNode\x12I\n" +
-	"\rset_witnesses\x18\x1b \x01(\v2\x1c.quorate.fsm.v1.SetWitnessesB\x04\xa8\x9f\x19\x01H\x00R\fsetWitnesses\x12I\n" +
+	"\rset_witnesses\x18\x1b \x01(\v2\x1c.quorate.fsm.v1.SetWitnessesB\x04\xa8\x9f\x19\x01H\x00R\fsetWitnesses\x12e\n" +
+	"\x17set_unreached_witnesses\x18< \x01(\v2%.quorate.fsm.v1.SetUnreachedWitnessesB\x04\xa8\x9f\x19\x02H\x00R\x15setUnreachedWitnesses\x12I\n" +
 	"\rshorten_lease\x18\x1c \x01(\v2\x1c.quorate.fsm.v1.ShortenLeaseB\x04\xa8\x9f\x19\x01H\x00R\fshortenLease\x12O\n" +
 	"\x0fput_reservation\x18\x1d \x01(\v2\x1e.quorate.fsm.v1.PutReservationB\x04\xa8\x9f\x19\x01H\x00R\x0eputReservation\x12X\n" +
 	"\x12delete_reservation\x18\x1e \x01(\v2!.quorate.fsm.v1.DeleteReservationB\x04\xa8\x9f\x19\x01H\x00R\x11deleteReservation\x12O\n" +
@@ -2848,15 +2939,20 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x06reason\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x06reason\x12\x18\n" +
 	"\x04asap\x18\x04 \x01(\bB\x04\xa8\x9f\x19\x01R\x04asap\x12@\n" +
 	"\n" +
-	"next_state\x18\x05 \x01(\x0e2\x1b.quorate.v1.RebootNextStateB\x04\xa8\x9f\x19\x01R\tnextState\"f\n" +
+	"next_state\x18\x05 \x01(\x0e2\x1b.quorate.v1.RebootNextStateB\x04\xa8\x9f\x19\x01R\tnextState\"\x99\x01\n" +
 	"\n" +
 	"GiveUpNode\x12\x18\n" +
 	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\x1a\n" +
 	"\x05epoch\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\x12\"\n" +
-	"\twitnesses\x18\x03 \x03(\tB\x04\xa8\x9f\x19\x01R\twitnesses\"L\n" +
+	"\twitnesses\x18\x03 \x03(\tB\x04\xa8\x9f\x19\x01R\twitnesses\x121\n" +
+	"\x11witness_addresses\x18\x04 \x03(\tB\x04\xa8\x9f\x19\x02R\x10witnessAddresses\"p\n" +
 	"\fSetWitnesses\x12\x18\n" +
 	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\"\n" +
-	"\twitnesses\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\twitnesses\"d\n" +
+	"\twitnesses\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\twitnesses\x12\"\n" +
+	"\taddresses\x18\x03 \x03(\tB\x04\xa8\x9f\x19\x02R\taddresses\"U\n" +
+	"\x15SetUnreachedWitnesses\x12\x18\n" +
+	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04node\x12\"\n" +
+	"\twitnesses\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x02R\twitnesses\"d\n" +
 	"\fShortenLease\x12\x18\n" +
 	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\x18\n" +
 	"\x04held\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04held\x12 \n" +
@@ -2941,70 +3037,71 @@ func file_quorate_fsm_v1_command_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_fsm_v1_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_quorate_fsm_v1_command_proto_goTypes = []any{
-	(Verb)(0),                  // 0: quorate.fsm.v1.Verb
-	(*Command)(nil),            // 1: quorate.fsm.v1.Command
-	(*Actor)(nil),              // 2: quorate.fsm.v1.Actor
-	(*Init)(nil),               // 3: quorate.fsm.v1.Init
-	(*SetConfig)(nil),          // 4: quorate.fsm.v1.SetConfig
-	(*Submit)(nil),             // 5: quorate.fsm.v1.Submit
-	(*ControlJobs)(nil),        // 6: quorate.fsm.v1.ControlJobs
-	(*Readmission)(nil),        // 7: quorate.fsm.v1.Readmission
-	(*Schedule)(nil),           // 8: quorate.fsm.v1.Schedule
-	(*Start)(nil),              // 9: quorate.fsm.v1.Start
-	(*Preemption)(nil),         // 10: quorate.fsm.v1.Preemption
-	(*ReportAttempts)(nil),     // 11: quorate.fsm.v1.ReportAttempts
-	(*Tick)(nil),               // 12: quorate.fsm.v1.Tick
-	(*RegisterNode)(nil),       // 13: quorate.fsm.v1.RegisterNode
-	(*SetResponding)(nil),      // 14: quorate.fsm.v1.SetResponding
-	(*UpdateNodes)(nil),        // 15: quorate.fsm.v1.UpdateNodes
-	(*GiveUpNode)(nil),         // 16: quorate.fsm.v1.GiveUpNode
-	(*SetWitnesses)(nil),       // 17: quorate.fsm.v1.SetWitnesses
-	(*ShortenLease)(nil),       // 18: quorate.fsm.v1.ShortenLease
-	(*PutReservation)(nil),     // 19: quorate.fsm.v1.PutReservation
-	(*DeleteReservation)(nil),  // 20: quorate.fsm.v1.DeleteReservation
-	(*ChangeAccounts)(nil),     // 21: quorate.fsm.v1.ChangeAccounts
-	(*UpdateJobs)(nil),         // 22: quorate.fsm.v1.UpdateJobs
-	(*Update)(nil),             // 23: quorate.fsm.v1.Update
-	(*ConfirmHistory)(nil),     // 24: quorate.fsm.v1.ConfirmHistory
-	(*SubmitMany)(nil),         // 25: quorate.fsm.v1.SubmitMany
-	(*Candidate)(nil),          // 26: quorate.fsm.v1.Candidate
-	(*RevokeTokens)(nil),       // 27: quorate.fsm.v1.RevokeTokens
-	(*Note)(nil),               // 28: quorate.fsm.v1.Note
-	(*ChangeTrust)(nil),        // 29: quorate.fsm.v1.ChangeTrust
-	(*AdvanceGossipKey)(nil),   // 30: quorate.fsm.v1.AdvanceGossipKey
-	(*RaiseVersion)(nil),       // 31: quorate.fsm.v1.RaiseVersion
-	(*Verify)(nil),             // 32: quorate.fsm.v1.Verify
-	(*StageSnapshot)(nil),      // 33: quorate.fsm.v1.StageSnapshot
-	(*RestoreSnapshot)(nil),    // 34: quorate.fsm.v1.RestoreSnapshot
-	(*Recover)(nil),            // 35: quorate.fsm.v1.Recover
-	(*rpc.Act)(nil),            // 36: quorate.v1.Act
-	(*rpc.Config)(nil),         // 37: quorate.v1.Config
-	(*rpc.JobSpec)(nil),        // 38: quorate.v1.JobSpec
-	(*rpc.User)(nil),           // 39: quorate.v1.User
-	(*Blob)(nil),               // 40: quorate.fsm.v1.Blob
-	(*rpc.JobFilter)(nil),      // 41: quorate.v1.JobFilter
-	(*rpc.Signal)(nil),         // 42: quorate.v1.Signal
-	(*rpc.Failure)(nil),        // 43: quorate.v1.Failure
-	(*rpc.Allocation)(nil),     // 44: quorate.v1.Allocation
-	(*Claim)(nil),              // 45: quorate.fsm.v1.Claim
-	(*peer.Report)(nil),        // 46: quorate.peer.v1.Report
-	(*rpc.Step)(nil),           // 47: quorate.v1.Step
-	(*peer.Hello)(nil),         // 48: quorate.peer.v1.Hello
-	(rpc.NodeAction)(0),        // 49: quorate.v1.NodeAction
-	(rpc.RebootNextState)(0),   // 50: quorate.v1.RebootNextState
-	(*rpc.Reservation)(nil),    // 51: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil), // 52: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),     // 53: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),      // 54: quorate.v1.TaskRange
-	(rpc.JobState)(0),          // 55: quorate.v1.JobState
-	(*auth.Revocation)(nil),    // 56: quorate.auth.v1.Revocation
-	(*Piece)(nil),              // 57: quorate.fsm.v1.Piece
+	(Verb)(0),                     // 0: quorate.fsm.v1.Verb
+	(*Command)(nil),               // 1: quorate.fsm.v1.Command
+	(*Actor)(nil),                 // 2: quorate.fsm.v1.Actor
+	(*Init)(nil),                  // 3: quorate.fsm.v1.Init
+	(*SetConfig)(nil),             // 4: quorate.fsm.v1.SetConfig
+	(*Submit)(nil),                // 5: quorate.fsm.v1.Submit
+	(*ControlJobs)(nil),           // 6: quorate.fsm.v1.ControlJobs
+	(*Readmission)(nil),           // 7: quorate.fsm.v1.Readmission
+	(*Schedule)(nil),              // 8: quorate.fsm.v1.Schedule
+	(*Start)(nil),                 // 9: quorate.fsm.v1.Start
+	(*Preemption)(nil),            // 10: quorate.fsm.v1.Preemption
+	(*ReportAttempts)(nil),        // 11: quorate.fsm.v1.ReportAttempts
+	(*Tick)(nil),                  // 12: quorate.fsm.v1.Tick
+	(*RegisterNode)(nil),          // 13: quorate.fsm.v1.RegisterNode
+	(*SetResponding)(nil),         // 14: quorate.fsm.v1.SetResponding
+	(*UpdateNodes)(nil),           // 15: quorate.fsm.v1.UpdateNodes
+	(*GiveUpNode)(nil),            // 16: quorate.fsm.v1.GiveUpNode
+	(*SetWitnesses)(nil),          // 17: quorate.fsm.v1.SetWitnesses
+	(*SetUnreachedWitnesses)(nil), // 18: quorate.fsm.v1.SetUnreachedWitnesses
+	(*ShortenLease)(nil),          // 19: quorate.fsm.v1.ShortenLease
+	(*PutReservation)(nil),        // 20: quorate.fsm.v1.PutReservation
+	(*DeleteReservation)(nil),     // 21: quorate.fsm.v1.DeleteReservation
+	(*ChangeAccounts)(nil),        // 22: quorate.fsm.v1.ChangeAccounts
+	(*UpdateJobs)(nil),            // 23: quorate.fsm.v1.UpdateJobs
+	(*Update)(nil),                // 24: quorate.fsm.v1.Update
+	(*ConfirmHistory)(nil),        // 25: quorate.fsm.v1.ConfirmHistory
+	(*SubmitMany)(nil),            // 26: quorate.fsm.v1.SubmitMany
+	(*Candidate)(nil),             // 27: quorate.fsm.v1.Candidate
+	(*RevokeTokens)(nil),          // 28: quorate.fsm.v1.RevokeTokens
+	(*Note)(nil),                  // 29: quorate.fsm.v1.Note
+	(*ChangeTrust)(nil),           // 30: quorate.fsm.v1.ChangeTrust
+	(*AdvanceGossipKey)(nil),      // 31: quorate.fsm.v1.AdvanceGossipKey
+	(*RaiseVersion)(nil),          // 32: quorate.fsm.v1.RaiseVersion
+	(*Verify)(nil),                // 33: quorate.fsm.v1.Verify
+	(*StageSnapshot)(nil),         // 34: quorate.fsm.v1.StageSnapshot
+	(*RestoreSnapshot)(nil),       // 35: quorate.fsm.v1.RestoreSnapshot
+	(*Recover)(nil),               // 36: quorate.fsm.v1.Recover
+	(*rpc.Act)(nil),               // 37: quorate.v1.Act
+	(*rpc.Config)(nil),            // 38: quorate.v1.Config
+	(*rpc.JobSpec)(nil),           // 39: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 40: quorate.v1.User
+	(*Blob)(nil),                  // 41: quorate.fsm.v1.Blob
+	(*rpc.JobFilter)(nil),         // 42: quorate.v1.JobFilter
+	(*rpc.Signal)(nil),            // 43: quorate.v1.Signal
+	(*rpc.Failure)(nil),           // 44: quorate.v1.Failure
+	(*rpc.Allocation)(nil),        // 45: quorate.v1.Allocation
+	(*Claim)(nil),                 // 46: quorate.fsm.v1.Claim
+	(*peer.Report)(nil),           // 47: quorate.peer.v1.Report
+	(*rpc.Step)(nil),              // 48: quorate.v1.Step
+	(*peer.Hello)(nil),            // 49: quorate.peer.v1.Hello
+	(rpc.NodeAction)(0),           // 50: quorate.v1.NodeAction
+	(rpc.RebootNextState)(0),      // 51: quorate.v1.RebootNextState
+	(*rpc.Reservation)(nil),       // 52: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil),    // 53: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),        // 54: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),         // 55: quorate.v1.TaskRange
+	(rpc.JobState)(0),             // 56: quorate.v1.JobState
+	(*auth.Revocation)(nil),       // 57: quorate.auth.v1.Revocation
+	(*Piece)(nil),                 // 58: quorate.fsm.v1.Piece
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
-	36, // 1: quorate.fsm.v1.Command.act:type_name -> quorate.v1.Act
+	37, // 1: quorate.fsm.v1.Command.act:type_name -> quorate.v1.Act
 	3,  // 2: quorate.fsm.v1.Command.init:type_name -> quorate.fsm.v1.Init
 	4,  // 3: quorate.fsm.v1.Command.set_config:type_name -> quorate.fsm.v1.SetConfig
 	5,  // 4: quorate.fsm.v1.Command.submit:type_name -> quorate.fsm.v1.Submit
@@ -3017,63 +3114,64 @@ var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	15, // 11: quorate.fsm.v1.Command.update_nodes:type_name -> quorate.fsm.v1.UpdateNodes
 	16, // 12: quorate.fsm.v1.Command.give_up_node:type_name -> quorate.fsm.v1.GiveUpNode
 	17, // 13: quorate.fsm.v1.Command.set_witnesses:type_name -> quorate.fsm.v1.SetWitnesses
-	18, // 14: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
-	19, // 15: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
-	20, // 16: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
-	21, // 17: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
-	22, // 18: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
-	24, // 19: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
-	25, // 20: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
-	27, // 21: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
-	28, // 22: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
-	29, // 23: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
-	30, // 24: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
-	31, // 25: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
-	32, // 26: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
-	33, // 27: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
-	34, // 28: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
-	35, // 29: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
-	37, // 30: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
-	37, // 31: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
-	38, // 32: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
-	39, // 33: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
-	40, // 34: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
-	40, // 35: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
-	41, // 36: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
-	0,  // 37: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
-	42, // 38: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
-	7,  // 39: quorate.fsm.v1.ControlJobs.readmissions:type_name -> quorate.fsm.v1.Readmission
-	38, // 40: quorate.fsm.v1.Readmission.spec:type_name -> quorate.v1.JobSpec
-	43, // 41: quorate.fsm.v1.Readmission.failure:type_name -> quorate.v1.Failure
-	9,  // 42: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
-	10, // 43: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
-	44, // 44: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
-	45, // 45: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
-	46, // 46: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
-	47, // 47: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
-	48, // 48: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
-	49, // 49: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	50, // 50: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
-	51, // 51: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	52, // 52: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	23, // 53: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	53, // 54: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	54, // 55: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	55, // 56: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	38, // 57: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	38, // 58: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	39, // 59: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
-	40, // 60: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
-	26, // 61: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
-	5,  // 62: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
-	43, // 63: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
-	56, // 64: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
-	57, // 65: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
-	66, // [66:66] is the sub-list for method output_type
-	66, // [66:66] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	18, // 14: quorate.fsm.v1.Command.set_unreached_witnesses:type_name -> quorate.fsm.v1.SetUnreachedWitnesses
+	19, // 15: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
+	20, // 16: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
+	21, // 17: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
+	22, // 18: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
+	23, // 19: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
+	25, // 20: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
+	26, // 21: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
+	28, // 22: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
+	29, // 23: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
+	30, // 24: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
+	31, // 25: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
+	32, // 26: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
+	33, // 27: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
+	34, // 28: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
+	35, // 29: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
+	36, // 30: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
+	38, // 31: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
+	38, // 32: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
+	39, // 33: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
+	40, // 34: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
+	41, // 35: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
+	41, // 36: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
+	42, // 37: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
+	0,  // 38: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
+	43, // 39: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
+	7,  // 40: quorate.fsm.v1.ControlJobs.readmissions:type_name -> quorate.fsm.v1.Readmission
+	39, // 41: quorate.fsm.v1.Readmission.spec:type_name -> quorate.v1.JobSpec
+	44, // 42: quorate.fsm.v1.Readmission.failure:type_name -> quorate.v1.Failure
+	9,  // 43: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
+	10, // 44: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
+	45, // 45: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
+	46, // 46: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
+	47, // 47: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
+	48, // 48: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
+	49, // 49: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
+	50, // 50: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
+	51, // 51: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
+	52, // 52: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	53, // 53: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	24, // 54: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	54, // 55: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	55, // 56: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	56, // 57: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	39, // 58: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	39, // 59: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	40, // 60: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	41, // 61: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	27, // 62: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	5,  // 63: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	44, // 64: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	57, // 65: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
+	58, // 66: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }
@@ -3095,6 +3193,7 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_UpdateNodes)(nil),
 		(*Command_GiveUpNode)(nil),
 		(*Command_SetWitnesses)(nil),
+		(*Command_SetUnreachedWitnesses)(nil),
 		(*Command_ShortenLease)(nil),
 		(*Command_PutReservation)(nil),
 		(*Command_DeleteReservation)(nil),
@@ -3113,14 +3212,14 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_Recover)(nil),
 	}
 	file_quorate_fsm_v1_command_proto_msgTypes[3].OneofWrappers = []any{}
-	file_quorate_fsm_v1_command_proto_msgTypes[20].OneofWrappers = []any{}
+	file_quorate_fsm_v1_command_proto_msgTypes[21].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_command_proto_rawDesc), len(file_quorate_fsm_v1_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"iter"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -57,6 +56,9 @@ func (t *txn) registerNode(cmd *RegisterNode) {
 	if node.Reboot.GetIssueTime() != nil && node.Hello.BootId != cmd.Hello.BootId {
 		t.completeReboot(node)
 	}
+	if node.Hello == nil && !t.AtVersion1() {
+		node.JoinTime = t.now
+	}
 	node.Hello, node.Responding, node.GivenUp = cmd.Hello, true, nil
 	node.Lease, node.Epoch = max(node.Lease, Span(t.Config().NodeTimeout)), max(node.Epoch, cmd.Epoch)
 	t.saveNode(node)
@@ -75,30 +77,6 @@ func (t *txn) setResponding(cmd *SetResponding) {
 			t.saveNode(node)
 		}
 	}
-}
-
-func (t *txn) setWitnesses(cmd *SetWitnesses) {
-	node := t.editNode(cmd.Node)
-	node.Witnesses = cmd.Witnesses
-	t.saveNode(node)
-	t.touch(cmd.Node)
-}
-
-func (t *txn) shortenLease(cmd *ShortenLease) {
-	if node := t.Node(cmd.Node); node != nil && cmd.Held == Span(t.Config().NodeTimeout) && cmd.Revision == t.header.ConfigRevision {
-		node = edit(node)
-		node.Lease = cmd.Held
-		t.saveNode(node)
-	}
-}
-
-func (t *txn) giveUpNode(cmd *GiveUpNode) *Result {
-	node := t.Node(cmd.Node)
-	if node == nil || node.Epoch != cmd.Epoch || len(node.Witnesses) == 0 || !slices.Equal(node.Witnesses, cmd.Witnesses) {
-		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "the epoch or the witnesses of node %s have changed", cmd.Node)
-	}
-	t.giveUp(cmd.Node, "its lease ran out")
-	return new(Result)
 }
 
 // giveUp ends a node's attempts on the strength of its lease, or of an operator's word.

@@ -1504,8 +1504,14 @@ type Node struct {
 	RebootDeadline int64 `protobuf:"varint,21,opt,name=reboot_deadline,json=rebootDeadline,proto3" json:"reboot_deadline,omitempty"`
 	// When a launch last failed on it.
 	LaunchFailureTime int64 `protobuf:"varint,13,opt,name=launch_failure_time,json=launchFailureTime,proto3" json:"launch_failure_time,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The gossip address of each of its witnesses, or none if they are known by name alone.
+	WitnessAddresses []string `protobuf:"bytes,30,rep,name=witness_addresses,json=witnessAddresses,proto3" json:"witness_addresses,omitempty"`
+	// The witnesses that it says do not answer it.
+	UnreachedWitnesses []string `protobuf:"bytes,31,rep,name=unreached_witnesses,json=unreachedWitnesses,proto3" json:"unreached_witnesses,omitempty"`
+	// When it first joined. Zero if that was at cluster version 1.
+	JoinTime      int64 `protobuf:"varint,32,opt,name=join_time,json=joinTime,proto3" json:"join_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -1639,6 +1645,27 @@ func (x *Node) GetRebootDeadline() int64 {
 func (x *Node) GetLaunchFailureTime() int64 {
 	if x != nil {
 		return x.LaunchFailureTime
+	}
+	return 0
+}
+
+func (x *Node) GetWitnessAddresses() []string {
+	if x != nil {
+		return x.WitnessAddresses
+	}
+	return nil
+}
+
+func (x *Node) GetUnreachedWitnesses() []string {
+	if x != nil {
+		return x.UnreachedWitnesses
+	}
+	return nil
+}
+
+func (x *Node) GetJoinTime() int64 {
+	if x != nil {
+		return x.JoinTime
 	}
 	return 0
 }
@@ -2508,7 +2535,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"allocation\x18\x02 \x01(\v2\x16.quorate.v1.AllocationB\x04\xa8\x9f\x19\x01R\n" +
 	"allocation\x12\x1a\n" +
 	"\x05first\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x05first\x122\n" +
-	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\"\xc3\x05\n" +
+	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\"\xd0\x06\n" +
 	"\x04Node\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloB\x04\xa8\x9f\x19\x01R\x05hello\x12$\n" +
@@ -2527,7 +2554,10 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\fquick_deaths\x18\f \x03(\v2\x1a.quorate.fsm.v1.QuickDeathB\x04\xa8\x9f\x19\x01R\vquickDeaths\x120\n" +
 	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootB\x04\xa8\x9f\x19\x01R\x06reboot\x12-\n" +
 	"\x0freboot_deadline\x18\x15 \x01(\x03B\x04\xa8\x9f\x19\x01R\x0erebootDeadline\x124\n" +
-	"\x13launch_failure_time\x18\r \x01(\x03B\x04\xa8\x9f\x19\x01R\x11launchFailureTime\"\x96\x01\n" +
+	"\x13launch_failure_time\x18\r \x01(\x03B\x04\xa8\x9f\x19\x01R\x11launchFailureTime\x121\n" +
+	"\x11witness_addresses\x18\x1e \x03(\tB\x04\xa8\x9f\x19\x02R\x10witnessAddresses\x125\n" +
+	"\x13unreached_witnesses\x18\x1f \x03(\tB\x04\xa8\x9f\x19\x02R\x12unreachedWitnesses\x12!\n" +
+	"\tjoin_time\x18  \x01(\x03B\x04\xa8\x9f\x19\x02R\bjoinTime\"\x96\x01\n" +
 	"\fFailedLaunch\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1c\n" +
 	"\x06detail\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x06detail\x123\n" +

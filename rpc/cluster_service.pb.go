@@ -155,6 +155,9 @@ type GetStatusResponse struct {
 	RunningJobs uint64 `protobuf:"varint,8,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
 	// The versions that the connected agents run. Only the leader knows them.
 	AgentVersions []*AgentVersion `protobuf:"bytes,9,rep,name=agent_versions,json=agentVersions,proto3" json:"agent_versions,omitempty"`
+	// A host list of the nodes that cannot reach most of their witnesses. They would kill their jobs in an
+	// outage of the controllers that lasts for node_timeout.
+	NodesAtRisk   string `protobuf:"bytes,15,opt,name=nodes_at_risk,json=nodesAtRisk,proto3" json:"nodes_at_risk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,6 +253,13 @@ func (x *GetStatusResponse) GetAgentVersions() []*AgentVersion {
 		return x.AgentVersions
 	}
 	return nil
+}
+
+func (x *GetStatusResponse) GetNodesAtRisk() string {
+	if x != nil {
+		return x.NodesAtRisk
+	}
+	return ""
 }
 
 // AgentVersion is the agents that run one version of Quorate.
@@ -1814,7 +1824,7 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\n" +
 	" quorate/v1/cluster_service.proto\x12\n" +
 	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/explain.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xef\x02\n" +
+	"\x10GetStatusRequest\"\x93\x03\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12'\n" +
 	"\x0fcluster_version\x18\x02 \x01(\rR\x0eclusterVersion\x12\x16\n" +
@@ -1824,7 +1834,8 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x10nodes_in_service\x18\x06 \x01(\rR\x0enodesInService\x12!\n" +
 	"\fpending_jobs\x18\a \x01(\x04R\vpendingJobs\x12!\n" +
 	"\frunning_jobs\x18\b \x01(\x04R\vrunningJobs\x12?\n" +
-	"\x0eagent_versions\x18\t \x03(\v2\x18.quorate.v1.AgentVersionR\ragentVersions\">\n" +
+	"\x0eagent_versions\x18\t \x03(\v2\x18.quorate.v1.AgentVersionR\ragentVersions\x12\"\n" +
+	"\rnodes_at_risk\x18\x0f \x01(\tR\vnodesAtRisk\">\n" +
 	"\fAgentVersion\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x14\n" +
 	"\x05hosts\x18\x02 \x01(\tR\x05hosts\"\xe3\x03\n" +

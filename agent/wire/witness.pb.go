@@ -30,7 +30,9 @@ type Testimony struct {
 	// The epoch of its lease.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Unset, the sender asks to be vouched for. Set, it vouches for the recipient.
-	Vouches       bool `protobuf:"varint,3,opt,name=vouches,proto3" json:"vouches,omitempty"`
+	Vouches bool `protobuf:"varint,3,opt,name=vouches,proto3" json:"vouches,omitempty"`
+	// It only tests the way between the two, and the answer promises nothing. Sent from cluster version 2 on.
+	Probe         bool `protobuf:"varint,4,opt,name=probe,proto3" json:"probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -82,6 +84,13 @@ func (x *Testimony) GetEpoch() uint64 {
 func (x *Testimony) GetVouches() bool {
 	if x != nil {
 		return x.Vouches
+	}
+	return false
+}
+
+func (x *Testimony) GetProbe() bool {
+	if x != nil {
+		return x.Probe
 	}
 	return false
 }
@@ -154,11 +163,12 @@ var File_quorate_agent_v1_witness_proto protoreflect.FileDescriptor
 
 const file_quorate_agent_v1_witness_proto_rawDesc = "" +
 	"\n" +
-	"\x1equorate/agent/v1/witness.proto\x12\x10quorate.agent.v1\x1a\x1aquorate/peer/v1/node.proto\"Q\n" +
+	"\x1equorate/agent/v1/witness.proto\x12\x10quorate.agent.v1\x1a\x1aquorate/peer/v1/node.proto\"g\n" +
 	"\tTestimony\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\avouches\x18\x03 \x01(\bR\avouches\"\x85\x02\n" +
+	"\avouches\x18\x03 \x01(\bR\avouches\x12\x14\n" +
+	"\x05probe\x18\x04 \x01(\bR\x05probe\"\x85\x02\n" +
 	"\tWitnesses\x127\n" +
 	"\brecorded\x18\x01 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\brecorded\x127\n" +
 	"\bproposed\x18\x02 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\bproposed\x12H\n" +

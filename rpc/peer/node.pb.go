@@ -351,7 +351,9 @@ type SessionResponse struct {
 	// A question to the node as a witness.
 	WitnessQuery *WitnessQuery `protobuf:"bytes,6,opt,name=witness_query,json=witnessQuery,proto3" json:"witness_query,omitempty"`
 	// A question about a path that has failed on another node.
-	PathQuery     *PathQuery `protobuf:"bytes,12,opt,name=path_query,json=pathQuery,proto3" json:"path_query,omitempty"`
+	PathQuery *PathQuery `protobuf:"bytes,12,opt,name=path_query,json=pathQuery,proto3" json:"path_query,omitempty"`
+	// Why the node is not let in yet. Such a session has no Welcome, and carries only questions to a witness.
+	WaitReason    string `protobuf:"bytes,15,opt,name=wait_reason,json=waitReason,proto3" json:"wait_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +437,13 @@ func (x *SessionResponse) GetPathQuery() *PathQuery {
 	return nil
 }
 
+func (x *SessionResponse) GetWaitReason() string {
+	if x != nil {
+		return x.WaitReason
+	}
+	return ""
+}
+
 // Hello introduces a node. Its name is the one in its certificate.
 type Hello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -445,10 +454,12 @@ type Hello struct {
 	// The kernel's id for this boot.
 	BootId string `protobuf:"bytes,3,opt,name=boot_id,json=bootId,proto3" json:"boot_id,omitempty"`
 	// A random id, made with the directory that holds the node's records of its attempts. If it
-	// changes, those records are gone, so the node is not told of attempts assigned before the change.
+	// changes, those records are gone, so the node is let in only once it holds no attempts.
 	SpoolId string `protobuf:"bytes,4,opt,name=spool_id,json=spoolId,proto3" json:"spool_id,omitempty"`
 	// The agent's program.
-	Program       *rpc.Program `protobuf:"bytes,15,opt,name=program,proto3" json:"program,omitempty"`
+	Program *rpc.Program `protobuf:"bytes,15,opt,name=program,proto3" json:"program,omitempty"`
+	// The IP address and port at which the agent gossips, and is asked as a witness.
+	GossipAddress string `protobuf:"bytes,16,opt,name=gossip_address,json=gossipAddress,proto3" json:"gossip_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -516,6 +527,13 @@ func (x *Hello) GetProgram() *rpc.Program {
 		return x.Program
 	}
 	return nil
+}
+
+func (x *Hello) GetGossipAddress() string {
+	if x != nil {
+		return x.GossipAddress
+	}
+	return ""
 }
 
 // Welcome tells a node what it should hold. Any other attempt that it knows of counts as released,
@@ -1409,9 +1427,11 @@ type Renewal struct {
 	Epoch uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// The lowest revision in any keeper's lease, or zero while one is not known. Unless this is the present
 	// revision, a longer lease than held may be on its way to a keeper.
-	Revision      uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Revision uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The witnesses on record that do not answer the node, sorted.
+	UnreachedWitnesses []string `protobuf:"bytes,5,rep,name=unreached_witnesses,json=unreachedWitnesses,proto3" json:"unreached_witnesses,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Renewal) Reset() {
@@ -1470,6 +1490,13 @@ func (x *Renewal) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *Renewal) GetUnreachedWitnesses() []string {
+	if x != nil {
+		return x.UnreachedWitnesses
+	}
+	return nil
 }
 
 // Lease is a confirmed renewal.
@@ -1549,7 +1576,10 @@ func (x *Lease) GetRevision() uint64 {
 type WitnessSet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Up to five names, sorted.
-	Names         []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	Names []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	// The gossip address of each, or none at cluster version 1. Only the agent at that address is the witness:
+	// another host that takes its name cannot know what the first has vouched for.
+	Addresses     []string `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1587,6 +1617,13 @@ func (*WitnessSet) Descriptor() ([]byte, []int) {
 func (x *WitnessSet) GetNames() []string {
 	if x != nil {
 		return x.Names
+	}
+	return nil
+}
+
+func (x *WitnessSet) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
 	}
 	return nil
 }
@@ -1716,7 +1753,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\fdrain_reason\x18\x06 \x01(\tR\vdrainReason\x12&\n" +
 	"\x05steps\x18\a \x03(\v2\x10.quorate.v1.StepR\x05steps\x12<\n" +
 	"\vpath_answer\x18\f \x01(\v2\x1b.quorate.peer.v1.PathAnswerR\n" +
-	"pathAnswer\"\xa4\x03\n" +
+	"pathAnswer\"\xc5\x03\n" +
 	"\x0fSessionResponse\x122\n" +
 	"\awelcome\x18\x01 \x01(\v2\x18.quorate.peer.v1.WelcomeR\awelcome\x129\n" +
 	"\bsettings\x18\x02 \x01(\v2\x1d.quorate.peer.v1.NodeSettingsR\bsettings\x126\n" +
@@ -1725,13 +1762,16 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\x05lease\x18\x05 \x01(\v2\x16.quorate.peer.v1.LeaseR\x05lease\x12B\n" +
 	"\rwitness_query\x18\x06 \x01(\v2\x1d.quorate.peer.v1.WitnessQueryR\fwitnessQuery\x129\n" +
 	"\n" +
-	"path_query\x18\f \x01(\v2\x1a.quorate.peer.v1.PathQueryR\tpathQuery\"\xe7\x01\n" +
+	"path_query\x18\f \x01(\v2\x1a.quorate.peer.v1.PathQueryR\tpathQuery\x12\x1f\n" +
+	"\vwait_reason\x18\x0f \x01(\tR\n" +
+	"waitReason\"\x94\x02\n" +
 	"\x05Hello\x126\n" +
 	"\bhardware\x18\x01 \x01(\v2\x14.quorate.v1.HardwareB\x04\xa8\x9f\x19\x01R\bhardware\x121\n" +
 	"\x05agent\x18\x02 \x01(\v2\x15.quorate.v1.AgentInfoB\x04\xa8\x9f\x19\x01R\x05agent\x12\x1d\n" +
 	"\aboot_id\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x06bootId\x12\x1f\n" +
 	"\bspool_id\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\aspoolId\x123\n" +
-	"\aprogram\x18\x0f \x01(\v2\x13.quorate.v1.ProgramB\x04\xa8\x9f\x19\x01R\aprogram\"A\n" +
+	"\aprogram\x18\x0f \x01(\v2\x13.quorate.v1.ProgramB\x04\xa8\x9f\x19\x01R\aprogram\x12+\n" +
+	"\x0egossip_address\x18\x10 \x01(\tB\x04\xa8\x9f\x19\x02R\rgossipAddress\"A\n" +
 	"\aWelcome\x126\n" +
 	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xaa\x03\n" +
 	"\fNodeSettings\x12*\n" +
@@ -1811,20 +1851,22 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"PathAnswer\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\x04R\x05nonce\x12\x16\n" +
-	"\x06usable\x18\x02 \x01(\bR\x06usable\"\x80\x01\n" +
+	"\x06usable\x18\x02 \x01(\bR\x06usable\"\xb1\x01\n" +
 	"\aRenewal\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12-\n" +
 	"\x04held\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04held\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x04R\brevision\"\x82\x01\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\x12/\n" +
+	"\x13unreached_witnesses\x18\x05 \x03(\tR\x12unreachedWitnesses\"\x82\x01\n" +
 	"\x05Lease\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x121\n" +
 	"\x06length\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06length\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x04R\brevision\"\"\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\"@\n" +
 	"\n" +
 	"WitnessSet\x12\x14\n" +
-	"\x05names\x18\x01 \x03(\tR\x05names\":\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\x12\x1c\n" +
+	"\taddresses\x18\x02 \x03(\tR\taddresses\":\n" +
 	"\fWitnessQuery\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\x04R\x05nonce\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"V\n" +

@@ -1,0 +1,76 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// WitnessSet returns the node's witnesses.
+func (n *Node) WitnessSet() *peer.WitnessSet {
+	return &peer.WitnessSet{Names: n.Witnesses, Addresses: n.WitnessAddresses}
+}
+
+// SilentWitnesses returns those of a node's witnesses that the leader cannot ask about it: they do not
+// respond, or another host has taken their name.
+func (s *State) SilentWitnesses(node *Node) (silent []string) {
+	set := node.WitnessSet()
+	for _, name := range node.Witnesses {
+		witness := s.Node(name)
+		if !witness.GetResponding() || !set.Has(peer.Witness{Name: name, Address: witness.Hello.GetGossipAddress()}) {
+			silent = append(silent, name)
+		}
+	}
+	return silent
+}
+
+// NodesAtRisk returns the responding nodes that would kill their jobs in an outage of the controllers,
+// since too few of their witnesses would answer them.
+func (s *State) NodesAtRisk() (names []string) {
+	for node := range s.Nodes() {
+		if !node.Responding || len(node.Witnesses) == 0 {
+			continue
+		}
+		silent, answering := s.SilentWitnesses(node), 0
+		for _, name := range node.Witnesses {
+			if !slices.Contains(silent, name) && !slices.Contains(node.UnreachedWitnesses, name) {
+				answering++
+			}
+		}
+		if 2*answering <= len(node.Witnesses) {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}
+
+func (t *txn) setWitnesses(cmd *SetWitnesses) {
+	node := t.editNode(cmd.Node)
+	node.Witnesses, node.WitnessAddresses = cmd.Witnesses, cmd.Addresses
+	t.saveNode(node)
+	t.touch(cmd.Node)
+}
+
+func (t *txn) setUnreachedWitnesses(cmd *SetUnreachedWitnesses) {
+	node := t.editNode(cmd.Node)
+	node.UnreachedWitnesses = cmd.Witnesses
+	t.saveNode(node)
+}
+
+func (t *txn) shortenLease(cmd *ShortenLease) {
+	if node := t.Node(cmd.Node); node != nil && cmd.Held == Span(t.Config().NodeTimeout) && cmd.Revision == t.header.ConfigRevision {
+		node = edit(node)
+		node.Lease = cmd.Held
+		t.saveNode(node)
+	}
+}
+
+func (t *txn) giveUpNode(cmd *GiveUpNode) *Result {
+	node, asked := t.Node(cmd.Node), &peer.WitnessSet{Names: cmd.Witnesses, Addresses: cmd.WitnessAddresses}
+	if node == nil || node.Epoch != cmd.Epoch || len(node.Witnesses) == 0 || !node.WitnessSet().Equal(asked) {
+		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "the epoch or the witnesses of node %s have changed", cmd.Node)
+	}
+	t.giveUp(cmd.Node, "its lease ran out")
+	return new(Result)
+}
