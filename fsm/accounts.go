@@ -32,6 +32,9 @@ func (t *txn) changeAccounts(cmd *ChangeAccounts) *Result {
 	if failure := book.check(); failure != nil {
 		return &Result{Failure: failure}
 	}
+	if !t.AtVersion1() {
+		book.rememberDeleted(t.book, t.header.AccountsRevision+1)
+	}
 	t.book = book
 	t.recountAccounts()
 	t.takeStandings(t.now)

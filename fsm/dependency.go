@@ -116,7 +116,7 @@ func (s *State) checkDependencies(spec *rpc.JobSpec) *rpc.Failure {
 
 // checkDependency refuses a condition that could only be decided by guessing.
 func (s *State) checkDependency(condition *rpc.Dependency) *rpc.Failure {
-	if condition.State != unmet || s.Lists(condition) {
+	if condition.State != unmet || recallsTasks(condition) || s.Lists(condition) {
 		return nil
 	}
 	const problem, field = rpc.Problem_PROBLEM_INVALID_DEPENDENCY, "spec.dependencies"
@@ -139,38 +139,27 @@ func (a *Array) spans(task uint32) bool {
 	return task >= a.Span.First && task <= a.Span.Last && (task-a.Span.First)%a.Span.Step == 0
 }
 
-// startWaiting decides those conditions of a new or revived job that can be decided already.
-func (t *txn) startWaiting(job *Job) {
+// startWaiting decides those conditions of a revived job that can be decided already.
+func (t *txn) startWaiting(job *Job) { t.startWaitingFor(job, job.conditions()) }
+
+// startWaitingFor is startWaiting for a new or updated job, with the conditions as its command has them.
+func (t *txn) startWaitingFor(job *Job, conditions []*rpc.Dependency) {
 	t.withoutActor(func() {
-		for position := range job.conditions() {
-			t.review(job.Id, position)
+		for position, condition := range conditions {
+			if !recallsTasks(condition) {
+				t.review(job.Id, position)
+			}
 		}
-		for position, condition := range job.conditions() {
-			if condition.Kind == corresponding && job.ArrayId != 0 {
-				t.followFinishedTasks(job.ArrayId, position, condition.JobId)
+		for position, condition := range conditions {
+			switch {
+			case condition.Kind != corresponding || job.ArrayId == 0:
+			case t.AtVersion1():
+				t.followFinishedTasksV1(job.ArrayId, position, condition.JobId)
+			default:
+				t.followFinishedTasks(job, position, condition)
 			}
 		}
 	})
-}
-
-// followFinishedTasks decides an aftercorr condition of a new array for each task that the target
-// array has finished already.
-func (t *txn) followFinishedTasks(array uint64, position int, target uint64) {
-	var done []*Job
-	for job := range t.arrayJobs(target, nil) {
-		if job.State.Finished() {
-			done = append(done, job)
-		}
-	}
-	for _, finished := range done {
-		var parts []uint64 // an earlier condition may have split the array
-		for job := range t.arrayJobs(array, finished.Tasks) {
-			parts = append(parts, job.Id)
-		}
-		for _, id := range parts {
-			t.follow(id, position, finished)
-		}
-	}
 }
 
 // review decides one condition of a job, if the job still waits for it and it can be decided.

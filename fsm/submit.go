@@ -20,7 +20,7 @@ func (t *txn) submit(cmd *Submit) *Result {
 
 	job := &Job{
 		Id:               t.newJobID(),
-		Spec:             cmd.Spec,
+		Spec:             withoutRecalledTasks(cmd.Spec),
 		Owner:            cmd.Owner,
 		Script:           t.storeBlob(cmd.Script),
 		Environment:      t.storeBlob(cmd.Environment),
@@ -40,7 +40,7 @@ func (t *txn) submit(cmd *Submit) *Result {
 	}
 	t.cancelIfNever(job)
 	t.save(job)
-	t.startWaiting(job)
+	t.startWaitingFor(job, cmd.Spec.GetDependencies().GetConditions())
 	return &Result{Id: job.Id}
 }
 

@@ -42,17 +42,21 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 		t.arrays.Set(array.Id, array)
 		results.Changed++
 	}
-	var updated []*Job
+	type change struct {
+		old, job   *Job
+		conditions []*rpc.Dependency
+	}
+	var changes []change
 	for _, update := range cmd.Updates {
 		old := t.Job(update.JobId)
 		if tasks := taskset.Intersect(old.Tasks, update.Tasks); len(tasks) > 0 || len(update.Tasks) == 0 {
-			updated = append(updated, old, t.update(t.split(old, tasks), update))
+			changes = append(changes, change{old, t.update(t.split(old, tasks), update), update.Spec.GetDependencies().GetConditions()})
 			results.Changed++
 		}
 	}
-	for pair := range slices.Chunk(updated, 2) {
-		t.startWaiting(pair[1])
-		t.withoutActor(func() { t.wakeSingletons(pair[0]) }) // it may have left its name
+	for _, c := range changes {
+		t.startWaitingFor(c.job, c.conditions)
+		t.withoutActor(func() { t.wakeSingletons(c.old) }) // it may have left its name
 	}
 	t.voidPlans()
 	return &Result{Jobs: results}
@@ -60,7 +64,7 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 
 // update gives an edited job its new specification, and saves it.
 func (t *txn) update(job *Job, update *Update) *Job {
-	job.Spec, job.Claim = update.Spec, nil
+	job.Spec, job.Claim = withoutRecalledTasks(update.Spec), nil
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_UPDATED, strings.Join(update.Fields, ", "))
 	for _, field := range update.Fields {
 		switch {

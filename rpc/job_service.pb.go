@@ -704,7 +704,8 @@ func (x *PreviewJobResponse) GetPartition() string {
 // GetJobRequest names a job.
 type GetJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The job. Of several tasks of an array it picks one that waits, or else one that runs.
+	// The job. Of several tasks of an array it picks one that waits, or else one that runs, or else
+	// one that did not complete.
 	Job           *JobRef `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1346,7 +1347,7 @@ func (x *WaitJobResponse) GetJob() *Job {
 // ExplainJobRequest names a job.
 type ExplainJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The job. For a whole array, its waiting tasks are explained.
+	// The job. Of several tasks of an array it picks one as GetJob does.
 	Job           *JobRef `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1394,7 +1395,8 @@ type ExplainJobResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The job, with details.
 	Job *Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	// What the scheduler has to say. Unset unless the job waits, or runs on a node that does not respond.
+	// What the scheduler has to say. Unset unless the job waits, runs on a node that does not respond, or
+	// stands for several tasks, which are then counted by state.
 	Explanation   *JobExplanation `protobuf:"bytes,2,opt,name=explanation,proto3" json:"explanation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -72,11 +72,8 @@ func describeStanding(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, j
 			out.ReasonDetail = sched.Spread(view.Layout(), job.Spec.Resources, attempt.Allocations)
 		}
 	default: // it finished while it waited
-		r := job.Spec.Resources
-		nodes := max(r.MinNodes, 1)
-		tasks := cmp.Or(r.Tasks, nodes*max(r.TasksPerNode, 1))
-		out.Totals = &rpc.Totals{Nodes: nodes, Tasks: tasks, Cpus: tasks * max(r.CpusPerTask, 1)}
-		out.TimeLimit = fsm.Duration(fsm.Span(r.TimeLimit))
+		totals, timeLimit := sched.Requested(view, job)
+		out.Totals, out.TimeLimit = totals, fsm.Duration(timeLimit)
 		out.Reason, out.ReasonDetail = job.EndReason, lastDetail(job, rpc.JobEventKind_JOB_EVENT_KIND_FINISHED)
 		out.EndTime = fsm.Timestamp(job.EndTime)
 	}

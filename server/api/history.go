@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -144,44 +143,6 @@ func closeSteps(archive *fsm.Archive) []*rpc.Step {
 		archive.Steps[i] = step
 	}
 	return archive.Steps
-}
-
-// describePastJob describes a job that has left the queue. Of an array it prefers a task that failed.
-func (s *Server) describePastJob(ctx context.Context, view *fsm.State, ref *rpc.JobRef) (*rpc.Job, error) {
-	var found *fsm.Archive
-	err := s.eachPastJob(ctx, view, ref, func(archive *fsm.Archive) bool {
-		found = archive
-		return archive.Job.State == rpc.JobState_JOB_STATE_COMPLETED
-	})
-	if err != nil || found == nil {
-		return nil, cmp.Or(err, unknownJob(ref.Id))
-	}
-	job := callOf(ctx).describeJob(view, nil, found.Job, true)
-	job.Array = found.Array.Info(found.Job)
-	return job, nil
-}
-
-// recallDependencies decides from the history those conditions whose jobs have left the state.
-func (s *Server) recallDependencies(ctx context.Context, view *fsm.State, spec *rpc.JobSpec) error {
-	for _, condition := range spec.GetDependencies().GetConditions() {
-		condition.State = rpc.DependencyState_DEPENDENCY_STATE_UNSPECIFIED
-		kind := condition.Kind
-		if view.Lists(condition) || kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER || kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_ANY {
-			continue
-		}
-		err := s.eachPastJob(ctx, view, targetOf(condition), func(archive *fsm.Archive) bool {
-			completed := archive.Job.State == rpc.JobState_JOB_STATE_COMPLETED
-			condition.State = rpc.DependencyState_DEPENDENCY_STATE_FAILED
-			if completed != (kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_NOT_OK) {
-				condition.State = rpc.DependencyState_DEPENDENCY_STATE_MET
-			}
-			return completed // one task that did not complete decides for the array
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // ReadHistory implements peer.ControllerServiceServer.

@@ -14,7 +14,6 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"
-	"github.com/quorate/quorate/server/sched"
 )
 
 // A page ends at this many items, or once it is this large.
@@ -156,40 +155,6 @@ func (s *Server) ListPriorities(ctx context.Context, request *rpc.ListPriorities
 		return jobs >= pageSize(request.PageSize) || len(response.Priorities) >= pageItems
 	})
 	return response, err
-}
-
-// GetJob implements rpc.JobServiceServer.
-func (s *Server) GetJob(ctx context.Context, request *rpc.GetJobRequest) (*rpc.GetJobResponse, error) {
-	found, err := s.lookUp(ctx, request.Job, false)
-	return &rpc.GetJobResponse{Job: found.GetJob()}, err
-}
-
-// ExplainJob implements rpc.JobServiceServer.
-func (s *Server) ExplainJob(ctx context.Context, request *rpc.ExplainJobRequest) (*rpc.ExplainJobResponse, error) {
-	return s.lookUp(ctx, request.Job, true)
-}
-
-// lookUp describes one job, present or past.
-func (s *Server) lookUp(ctx context.Context, ref *rpc.JobRef, explain bool) (*rpc.ExplainJobResponse, error) {
-	view, err := callOf(ctx).term.Read(ctx)
-	if err != nil {
-		return nil, err
-	}
-	job, err := s.findJob(ctx, view, ref)
-	if rpc.FailureOf(err).GetProblem() == rpc.Problem_PROBLEM_UNKNOWN_JOB {
-		past, err := s.describePastJob(ctx, view, ref)
-		return &rpc.ExplainJobResponse{Job: past}, err
-	} else if err != nil {
-		return nil, err
-	}
-	forecast := s.forecasts.of(view)
-	response := &rpc.ExplainJobResponse{Job: callOf(ctx).describeJob(view, forecast, job, true)}
-	if explain && job.State == rpc.JobState_JOB_STATE_PENDING {
-		response.Explanation = forecast.ExplainJob(job)
-	} else if sentences := sched.ExplainRun(view, job); sentences != nil {
-		response.Explanation = &rpc.JobExplanation{Sentences: sentences}
-	}
-	return response, nil
 }
 
 // GetJobScript implements rpc.JobServiceServer.

@@ -149,12 +149,18 @@ func (t *Tree) growAccount(above *node, name string, last bool) *node {
 	if name == fsm.RootAccount && !last {
 		return above
 	}
-	parent, account := above, t.book.Account(name)
-	if accountName(account.GetParent()) != fsm.RootAccount {
-		parent = t.growAccount(above, account.Parent, last)
+	account := t.book.Account(name)
+	parentName, terms := account.GetParent(), account.GetTerms()
+	if deleted := t.book.DeletedAccount(name); deleted != nil {
+		// Its usage still counts against the accounts above it, and its shares have gone to its siblings.
+		parentName, terms = deleted.Parent, &rpc.Terms{Shares: new(uint32(0))}
+	}
+	parent := above
+	if accountName(parentName) != fsm.RootAccount {
+		parent = t.growAccount(above, parentName, last)
 		parent.leaf = false
 	}
-	n := parent.adopt(above, accountLevel, name, account.GetTerms())
+	n := parent.adopt(above, accountLevel, name, terms)
 	n.leaf = last
 	return n
 }

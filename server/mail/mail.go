@@ -73,7 +73,7 @@ func (m *Mailer) send(ctx context.Context, config *rpc.Config, notice fsm.Notice
 	// The addresses were checked at submission, and the subject is one printable line.
 	addresses := strings.Split(cmp.Or(job.Spec.MailUser, job.Owner.Name), ",")
 	cmd := exec.CommandContext(ctx, config.MailProgram, append([]string{"-s", subject}, addresses...)...)
-	cmd.Stdin = strings.NewReader(fmt.Sprintf("%s\nCluster: %s\nFor more, run: quorate why %d\n", subject, config.Name, job.Id))
+	cmd.Stdin = strings.NewReader(fmt.Sprintf("%s\nCluster: %s\nFor more, run: quorate why %d\n", subject, config.Name, cmp.Or(notice.Array.GetId(), job.Id)))
 	cmd.WaitDelay = time.Second
 	directory.Demote(cmd)
 	if output, err := cmd.CombinedOutput(); err != nil {

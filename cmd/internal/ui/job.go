@@ -52,8 +52,8 @@ func (d *Dashboard) job(ctx context.Context, v *visit) (*jobPage, error) {
 		jobRow: v.jobRow(job), Why: answer.Explanation.GetSentences(), WholeArray: job.Array.GetJobId() == ref.Id && len(ref.Tasks) == 0,
 		Mine: !v.Caller.ReadOnly && (v.Caller.Administrator || v.Caller.User.Uid == job.Owner.GetUid()),
 	}
-	if answer.Explanation == nil {
-		p.Why = view.Narrate(job)
+	if job.State != rpc.JobState_JOB_STATE_PENDING {
+		p.Why = append(view.Narrate(job), p.Why...)
 	}
 	if job.Array == nil {
 		return p, nil

@@ -71,6 +71,9 @@ func (s *command) sum(ctx context.Context) (*ledger, error) {
 	for _, account := range accounts.GetAccounts().GetAccounts() {
 		l.parents[account.GetName()] = account.GetParent()
 	}
+	for _, account := range accounts.GetAccounts().GetDeletedAccounts() {
+		l.parents[account.GetName()] = account.GetParent()
+	}
 	request := &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Users: s.users}, StartTime: timestamppb.New(s.from), EndTime: timestamppb.New(s.until)}
 	return l, view.History(ctx, s.Console, view.NewStyle(s.Console), request, func(job view.Job, _ []*rpc.Step) {
 		account := cmp.Or(job.GetSpec().GetAccount(), root)
@@ -104,7 +107,7 @@ func (s *command) charge(l *ledger, account string, run view.Run) {
 	}, seconds)
 }
 
-// lineage returns root, and each account down to this one. One that no longer exists is below root.
+// lineage returns root, and each account down to this one. One that has never existed is below root.
 func (l *ledger) lineage(account string) []string {
 	if account == root {
 		return []string{root}

@@ -148,7 +148,7 @@ func (l Layout[R]) HasOnly(letters string) bool {
 
 // Print writes a line for each row, after the header if that is wanted. The writer should be buffered.
 func (l Layout[R]) Print(out io.Writer, header bool, rows []R) error {
-	columns := l.grown(rows)
+	columns, delimiter := l.grown(rows), l.delimiter()
 	var line []byte
 	write := func(value func(*Field[R]) (text string, whole bool)) error {
 		line = append(line[:0], l.prefix...)
@@ -166,11 +166,23 @@ func (l Layout[R]) Print(out io.Writer, header bool, rows []R) error {
 		}
 	}
 	for _, row := range rows {
-		if err := write(func(f *Field[R]) (string, bool) { return console.Printable(f.Get(row)), f.whole }); err != nil {
+		value := func(f *Field[R]) (string, bool) {
+			return withoutDelimiter(console.Printable(f.Get(row)), delimiter), f.whole
+		}
+		if err := write(value); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// delimiter returns a bar if the format puts one between its fields, as those do that are meant for
+// programs. Any other text there may as well be prose, and is no reason to change a value.
+func (l Layout[R]) delimiter() string {
+	if slices.ContainsFunc(l.columns, func(c column[R]) bool { return strings.Contains(c.suffix, "|") }) {
+		return "|"
+	}
+	return ""
 }
 
 // grown returns the columns, with those that grow made wide enough for the rows.

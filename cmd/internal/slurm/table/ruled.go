@@ -169,7 +169,10 @@ func (t Ruled[R]) Print(out io.Writer, rules Rules, rows []R) error {
 		for i, width := range widths {
 			if !rules.parsable {
 				line = appendCell(line, value(i), width, mark)
-			} else if line = append(line, value(i)...); rules.trailing || i < len(widths)-1 {
+				continue
+			}
+			line = append(line, withoutDelimiter(value(i), rules.Delimiter)...)
+			if rules.trailing || i < len(widths)-1 {
 				line = append(line, rules.Delimiter...)
 			}
 		}

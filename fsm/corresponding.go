@@ -1,0 +1,70 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/taskset"
+)
+
+// An aftercorr condition is decided task by task. Tasks that finish later come through follow. This file
+// is about those that had finished when the condition was made: the state lists some, and the leader
+// recalls the others from the history, in the condition's completed_tasks and failed_tasks.
+
+// recallsTasks reports whether a condition comes with outcomes from the history.
+func recallsTasks(condition *rpc.Dependency) bool {
+	return len(condition.CompletedTasks)+len(condition.FailedTasks) > 0
+}
+
+// withoutRecalledTasks returns a specification as a job keeps it. The recalled outcomes may be large,
+// and are of no more use once the command has been applied.
+func withoutRecalledTasks(spec *rpc.JobSpec) *rpc.JobSpec {
+	if !slices.ContainsFunc(spec.GetDependencies().GetConditions(), recallsTasks) {
+		return spec
+	}
+	spec = edit(spec)
+	spec.Dependencies = edit(spec.Dependencies)
+	spec.Dependencies.Conditions = slices.Clone(spec.Dependencies.Conditions)
+	for position, condition := range spec.Dependencies.Conditions {
+		condition = edit(condition)
+		condition.CompletedTasks, condition.FailedTasks = nil, nil
+		spec.Dependencies.Conditions[position] = condition
+	}
+	return spec
+}
+
+// followFinishedTasks decides an aftercorr condition for each of a job's tasks whose counterpart has
+// finished already, and for those that have no counterpart in an array that is over.
+func (t *txn) followFinishedTasks(job *Job, position int, condition *rpc.Dependency) {
+	// The completed come first. Once they are split off, what is left may be decided as a whole.
+	completedTasks := taskset.Intersect(job.Tasks, condition.CompletedTasks)
+	failedTasks := taskset.Intersect(job.Tasks, condition.FailedTasks)
+	var listed []*Job
+	for counterpart, tasks := range t.arrayJobs(condition.JobId, job.Tasks) {
+		completedTasks, failedTasks = taskset.Subtract(completedTasks, tasks), taskset.Subtract(failedTasks, tasks)
+		if counterpart.State.Finished() {
+			listed = append(listed, &Job{Tasks: tasks, State: counterpart.State})
+		}
+	}
+	recalled := []*Job{{Tasks: completedTasks, State: completed}, {Tasks: failedTasks, State: failed}}
+	for _, finished := range slices.Concat(recalled, listed) {
+		for _, id := range t.recordsOf(job.ArrayId, finished.Tasks) {
+			t.follow(id, position, finished)
+		}
+	}
+	for _, id := range t.recordsOf(job.ArrayId, job.Tasks) {
+		t.review(id, position)
+	}
+}
+
+// recordsOf returns the ids of the records that hold any of these tasks of an array.
+func (s *State) recordsOf(array uint64, tasks []*rpc.TaskRange) []uint64 {
+	if len(tasks) == 0 {
+		return nil
+	}
+	var ids []uint64
+	for job := range s.arrayJobs(array, tasks) {
+		ids = append(ids, job.Id)
+	}
+	return ids
+}

@@ -1,0 +1,158 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc"
+)
+
+// secondTaskFails is a script for an array.
+const secondTaskFails = `[ $SLURM_ARRAY_TASK_ID != 2 ]`
+
+// awaitTasks waits until sacct has the tasks of an array in these states.
+func awaitTasks(t *testing.T, c *harness.Cluster, array uint64, want string) {
+	t.Helper()
+	var got string
+	defer func() {
+		if got != want {
+			t.Logf("the tasks of array %d are %q", array, got)
+		}
+	}()
+	harness.Await(t, fmt.Sprintf("the tasks of array %d to be %q", array, want), func() bool {
+		lines := c.Run("sacct", "-nPX", "-j", fmt.Sprint(array), "-o", "jobid,state")
+		got = strings.Join(strings.Fields(strings.ReplaceAll(lines, fmt.Sprint(array, "_"), "")), " ")
+		return got == want
+	})
+}
+
+func TestAftercorrFollowsTasksThatHaveLeftTheQueue(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Config: "min_job_age: 0"})
+	first := c.Submit("-a", "1-4", "-o", "/dev/null", "--wrap", `if [ $SLURM_ARRAY_TASK_ID = 4 ]; then `+harness.Gate("last")+`; fi; `+secondTaskFails)
+	c.AwaitGate("last")
+	harness.Await(t, "three tasks to leave the queue", func() bool { return len(c.Jobs()) == 1 })
+	after := fmt.Sprint("aftercorr:", first)
+	follow := func(args ...string) uint64 {
+		return c.Submit(append(args, "--kill-on-invalid-dep=yes", "-o", "/dev/null", "--wrap", "true")...)
+	}
+
+	early := follow("-a", "1-4", "-d", after)
+	awaitTasks(t, c, early, "1|COMPLETED 2|CANCELLED 3|COMPLETED 4|PENDING")
+	c.Open("last")
+	awaitTasks(t, c, early, "1|COMPLETED 2|CANCELLED 3|COMPLETED 4|COMPLETED")
+
+	// A task without a counterpart needs the whole array to complete.
+	awaitEmptyQueue(t, c)
+	awaitTasks(t, c, follow("-a", "1-3,7", "-d", after), "1|COMPLETED [2,7]|CANCELLED 3|COMPLETED")
+	updated := c.Submit("-a", "1-3", "--hold", "-o", "/dev/null", "--wrap", "true")
+	c.Run("scontrol", "update", fmt.Sprint("JobId=", updated), "Dependency="+after)
+	c.Run("scontrol", "release", fmt.Sprint(updated))
+	awaitTasks(t, c, updated, "1|COMPLETED 2|PENDING 3|COMPLETED")
+}
+
+func TestAftercorrOnOneTaskLeavesTheOthersWaiting(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	held := c.Submit("--hold", "--wrap", "true")
+	done := c.Submit("--wait", "-a", "1-2", "-o", "/dev/null", "--wrap", "true")
+	array := c.Submit("-a", "1-2", "-d", fmt.Sprint("afterok:", held), "-o", "/dev/null", "--wrap", "true")
+	c.Run("scontrol", "update", fmt.Sprintf("JobId=%d_1", array), fmt.Sprint("Dependency=aftercorr:", done))
+	if job := c.Job(array); job.Reason != rpc.JobReason_JOB_REASON_DEPENDENCY {
+		t.Errorf("the other task is %v", job)
+	}
+	awaitTasks(t, c, array, "1|COMPLETED 2|PENDING")
+}
+
+func TestAJobCancelledWhilePendingKeepsItsRequest(t *testing.T) {
+	t.Parallel()
+	const document = "{min_job_age: 0, partitions: [{name: batch, default_time: 30m}%s]}"
+	c := harness.Start(t, harness.Options{Nodes: 2, GPUs: 2, Config: fmt.Sprintf(document, ", {name: old}")})
+	for _, request := range []string{"-N2 --gres=gpu:2 --mem=1G", "-n3 --gpus-per-task=1 --mem-per-cpu=100M -t 5", "-p old --gpus=1 --mem=2G -t 7"} {
+		c.Submit(append(strings.Fields(request), "--hold", "--wrap", "true")...)
+	}
+	const want = "2G|cpu=2,gres/gpu=4,mem=2G,node=2|00:30:00\n" +
+		"300M|cpu=3,gres/gpu=3,mem=300M,node=2|00:05:00\n" +
+		"2G|cpu=1,gres/gpu=1,mem=2G,node=1|00:07:00"
+	check := func(when string) {
+		t.Helper()
+		if got := c.Run("sacct", "-nPX", "-j", "1,2,3", "-o", "reqmem,reqtres,timelimit"); got != want {
+			t.Errorf("%s, sacct printed:\n%s", when, got)
+		}
+	}
+	check("while they wait")
+	c.Run("scancel", "--me")
+	check("once they are cancelled")
+	awaitEmptyQueue(t, c)
+	c.Run("quorate", "config", "apply", c.WriteFile("cluster.yaml", fmt.Sprintf(document, "")))
+	check("in the history, with one partition gone")
+}
+
+func TestADeletedAccountsUseStaysWithItsParent(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	c.Run("sacctmgr", "-i", "add", "account", "science")
+	c.Run("sacctmgr", "-i", "add", "account", "physics,biology", "parent=science")
+	c.Run("sacctmgr", "-i", "add", "account", "hep", "parent=physics")
+	c.Run("sbatch", "--wait", "-A", "hep", "-c", "4", "-o", "/dev/null", "--wrap", "sleep 1")
+	use := func() (report, shares string) {
+		report = c.Run("sreport", "-nP", "-t", "seconds", "cluster", "AccountUtilizationByUser", "Start=now-1hour", "End=now+1hour", "Accounts=science", "Format=account,used")
+		report, _, _ = strings.Cut(report, "\n")
+		return report, c.Run("sshare", "-nP", "-A", "science", "-o", "account,effectvusage")
+	}
+	wantReport, wantShares := use()
+	if !strings.HasPrefix(wantReport, "science|") || !strings.Contains(wantShares, "science|1.000000") {
+		t.Fatalf("at first, sreport printed %q and sshare %q", wantReport, wantShares)
+	}
+	for _, account := range []string{"hep", "physics"} {
+		c.Run("sacctmgr", "-i", "delete", "account", account)
+		if report, shares := use(); report != wantReport || !strings.Contains(shares, "science|1.000000") {
+			t.Errorf("without %s, sreport printed %q and sshare %q", account, report, shares)
+		}
+	}
+	expectText(t, c.Run("sshare", "-nP", "-A", "biology", "-o", "account,normshares"), "biology|1.000000")
+}
+
+func TestAJobsNameShiftsNoColumn(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	c.Submit("--hold", "-J", "x|COMPLETED|0:0", "--comment", "a;b;", "--wrap", "true")
+	for line, want := range map[string]string{
+		"sacct -nPX -j 1 -o jobname,state,exitcode":          "x?COMPLETED?0:0|PENDING|0:0",
+		"sacct -nPX -j 1 -o jobname,comment --delimiter=';'": "x|COMPLETED|0:0;a?b?",
+		"sacct -nPX -j 1 -o comment,state --delimiter=';;'":  "a;b?;;PENDING",
+		"sacct -nPX -j 1 -o comment,state --delimiter='?'":   "a;b;?PENDING",
+		"squeue -h -o '%j|%T'":                               "x?COMPLETED?0:0|PENDING",
+		"squeue -h -O 'Name:|,State:'":                       "x?COMPLETED?0:0|PENDING",
+		"squeue -h -o '%j %T'":                               "x|COMPLETED|0:0 PENDING",
+	} {
+		if got := c.Shell(line).Succeeded(t); got != want {
+			t.Errorf("%s printed %q, not %q", line, got, want)
+		}
+	}
+}
+
+func TestWhyTellsOfAnArraysFailedTask(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	c.Try("sbatch", "--wait", "-a", "1-3", "-o", "/dev/null", "--wrap", secondTaskFails)
+	expectText(t, c.Run("quorate", "why", "1"), "Job 1_2 ", "is FAILED", "Of 3 tasks of array 1: 1 FAILED, 2 COMPLETED.")
+	expectText(t, c.Run("quorate", "why", "1_3"), "Job 1_3 ", "is COMPLETED")
+
+	// The task that failed leaves the queue before the others.
+	array := c.Submit("-a", "2-3", "-o", "/dev/null", "--wrap", secondTaskFails+" || exit; "+harness.Gate("last"))
+	c.Run("quorate", "config", "apply", c.WriteFile("cluster.yaml", "min_job_age: 0"))
+	c.AwaitGate("last")
+	harness.Await(t, "all but one task to leave the queue", func() bool { return len(c.Jobs()) == 1 })
+	expectText(t, c.Run("quorate", "why", fmt.Sprint(array)), "is RUNNING", "1 RUNNING, 1 FAILED.")
+	c.Run("quorate", "config", "apply", c.WriteFile("cluster.yaml", "min_job_age: 1h"))
+	c.Open("last")
+	c.AwaitState(array, "COMPLETED")
+	expectText(t, c.Run("quorate", "why", fmt.Sprint(array)), "is FAILED", "1 FAILED, 1 COMPLETED.")
+	reply, err := c.Client.GetJob(t.Context(), &rpc.GetJobRequest{Job: &rpc.JobRef{Id: array}})
+	if reply.GetJob().GetState() != rpc.JobState_JOB_STATE_FAILED {
+		t.Errorf("GetJob gave %v, %v", reply, err)
+	}
+}

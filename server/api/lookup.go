@@ -1,0 +1,140 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/taskset"
+	"github.com/quorate/quorate/server/history"
+	"github.com/quorate/quorate/server/sched"
+)
+
+// GetJob implements rpc.JobServiceServer.
+func (s *Server) GetJob(ctx context.Context, request *rpc.GetJobRequest) (*rpc.GetJobResponse, error) {
+	found, err := s.lookUp(ctx, request.Job, false)
+	return &rpc.GetJobResponse{Job: found.GetJob()}, err
+}
+
+// ExplainJob implements rpc.JobServiceServer.
+func (s *Server) ExplainJob(ctx context.Context, request *rpc.ExplainJobRequest) (*rpc.ExplainJobResponse, error) {
+	return s.lookUp(ctx, request.Job, true)
+}
+
+// lookUp describes one job, present or past. For several tasks of an array, that is the most telling.
+func (s *Server) lookUp(ctx context.Context, ref *rpc.JobRef, explain bool) (*rpc.ExplainJobResponse, error) {
+	c := callOf(ctx)
+	view, err := c.term.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.survey(ctx, view, ref)
+	if err != nil {
+		return nil, err
+	}
+	job, forecast := found.job, s.forecasts.of(view)
+	response := &rpc.ExplainJobResponse{Job: c.describeJob(view, forecast, job, true)}
+	response.Job.Array = found.array.Info(job)
+
+	explanation := new(rpc.JobExplanation)
+	if explain && job.State == rpc.JobState_JOB_STATE_PENDING {
+		explanation = forecast.ExplainJob(job)
+	} else {
+		explanation.Sentences = sched.ExplainRun(view, job)
+	}
+	if found.total() > 1 {
+		explanation.Sentences = append(explanation.Sentences, found.summary())
+	}
+	if len(explanation.Sentences) > 0 {
+		response.Explanation = explanation
+	}
+	return response, nil
+}
+
+// tellingStates orders the states by how much a task in one says about its array. An array is not over
+// while a task waits or runs, and has not completed unless every task has.
+var tellingStates = []rpc.JobState{
+	rpc.JobState_JOB_STATE_PENDING, rpc.JobState_JOB_STATE_RUNNING, rpc.JobState_JOB_STATE_COMPLETING,
+	rpc.JobState_JOB_STATE_FAILED, rpc.JobState_JOB_STATE_OUT_OF_MEMORY, rpc.JobState_JOB_STATE_TIMEOUT,
+	rpc.JobState_JOB_STATE_NODE_FAIL, rpc.JobState_JOB_STATE_PREEMPTED, rpc.JobState_JOB_STATE_DEADLINE,
+	rpc.JobState_JOB_STATE_CANCELLED, rpc.JobState_JOB_STATE_COMPLETED,
+}
+
+// jobSurvey is what a reference names, in the queue and in the history.
+type jobSurvey struct {
+	job    *fsm.Job   // the first in the most telling state
+	array  *fsm.Array // that job's, if any
+	counts map[rpc.JobState]uint32
+}
+
+func (s *Server) survey(ctx context.Context, view *fsm.State, ref *rpc.JobRef) (*jobSurvey, error) {
+	if ref == nil {
+		return nil, invalid.Refuse("job", "no job is named").Err()
+	}
+	filter := &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}
+	if err := s.normalizeFilter(ctx, view, filter); err != nil {
+		return nil, err
+	}
+	found := &jobSurvey{counts: map[rpc.JobState]uint32{}}
+	for match := range view.Select(filter, 0) {
+		found.add(match, view.Array(match.Job.ArrayId))
+	}
+
+	// The history is read only for what the state cannot tell, since an array may have a million rows there.
+	array, whole := view.Array(ref.Id), len(ref.Tasks) == 0
+	switch {
+	case array == nil && found.job != nil, !whole && found.total() == taskset.Count(ref.Tasks):
+		return found, nil
+	case array != nil && whole && found.unsuccessful() == array.Unsuccessful:
+		found.counts[rpc.JobState_JOB_STATE_COMPLETED] += array.Count - found.total()
+		return found, nil
+	}
+	err := s.pastJobs(ctx, view, history.Query{Filter: filter}, func(archive *fsm.Archive, match *fsm.Match) bool {
+		if match != nil {
+			found.add(*match, archive.Array)
+		}
+		return true
+	})
+	if err == nil && found.job == nil {
+		err = unknownJob(ref.Id)
+	}
+	return found, err
+}
+
+func (v *jobSurvey) add(match fsm.Match, array *fsm.Array) {
+	job := match.Job
+	v.counts[job.State] += max(taskset.Count(match.Tasks), 1)
+	if v.job == nil || slices.Index(tellingStates, job.State) < slices.Index(tellingStates, v.job.State) {
+		v.job, v.array = job, array
+	}
+}
+
+func (v *jobSurvey) total() (total uint32) {
+	for _, count := range v.counts {
+		total += count
+	}
+	return total
+}
+
+func (v *jobSurvey) unsuccessful() (total uint32) {
+	for state, count := range v.counts {
+		if state.Finished() && state != rpc.JobState_JOB_STATE_COMPLETED {
+			total += count
+		}
+	}
+	return total
+}
+
+// summary counts the tasks by state, in a sentence.
+func (v *jobSurvey) summary() string {
+	var counts []string
+	for _, state := range tellingStates {
+		if v.counts[state] > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", v.counts[state], state.Name()))
+		}
+	}
+	return fmt.Sprintf("Of %d tasks of array %d: %s.", v.total(), v.job.ArrayId, strings.Join(counts, ", "))
+}
