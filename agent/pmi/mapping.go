@@ -8,13 +8,21 @@ import (
 // maxMapping leaves room for the rest of a reply in a client's line of 1024 bytes.
 const maxMapping = 900
 
-// processMapping says which ranks share a node, as blocks of (first node, nodes, ranks on each). A client
-// repeats the blocks until it has placed every rank. If they would be too long it returns "", and
-// clients then compare host names.
+// processMapping says which ranks share a node. It names every rank if that fits, because Open MPI's PMI-2
+// client reads the mapping only once. Otherwise it gives one period, which MPICH repeats until it has placed
+// every rank. If that is too long as well it returns "", and clients then compare host names.
 func processMapping(nodeOfRank []int) string {
+	if whole := vector(nodeOfRank); whole != "" {
+		return whole
+	}
+	return vector(nodeOfRank[:period(nodeOfRank)])
+}
+
+// vector writes ranks as blocks of (first node, nodes, ranks on each), or returns "" if that is too long.
+func vector(nodeOfRank []int) string {
 	type block struct{ first, nodes, ranks int }
 	var blocks []block
-	for rest := nodeOfRank[:period(nodeOfRank)]; len(rest) > 0; {
+	for rest := nodeOfRank; len(rest) > 0; {
 		node, ranks := rest[0], 1
 		for ranks < len(rest) && rest[ranks] == node {
 			ranks++

@@ -168,7 +168,8 @@ func TestProcessMapping(t *testing.T) {
 		irregular[i] = 2 * i
 	}
 	for want, nodeOfRank := range map[string][]int{
-		"(vector,(0,1,1))":         {0, 0, 0},
+		"(vector,(0,1,3))":         {0, 0, 0},
+		"(vector,(0,2,1),(0,2,1))": {0, 1, 0, 1},
 		"(vector,(0,3,2))":         {0, 0, 1, 1, 2, 2},
 		"(vector,(0,2,2),(2,1,1))": {0, 0, 1, 1, 2},
 		"(vector,(0,3,1))":         append(slices.Repeat([]int{0, 1, 2}, 1000), 0),
