@@ -109,6 +109,11 @@ func (r *Request) settleMemory() error {
 	return nil
 }
 
+// NamesGPUs reports whether some option says how many GPUs to take, even if that is none.
+func (r *Request) NamesGPUs() bool {
+	return r.gres.given || r.gpus.given || r.gpusPerNode.given || r.gpusPerTask.given || r.tasksPerGPU > 0
+}
+
 func (r *Request) settleGPUs() error {
 	res := &r.resources
 	if r.gres.count > 0 && r.gpusPerNode.count > 0 && r.gres.count != r.gpusPerNode.count {

@@ -92,12 +92,13 @@ func (r *Request) setMemory(kind memoryKind) getopt.Setter {
 type gpuCount struct {
 	model string
 	count uint32
+	given bool // also if the count is zero
 }
 
 // parseGPUs reads N, TYPE:N or TYPE.
 func parseGPUs(s string) (gpuCount, error) {
 	if n, err := strconv.ParseUint(s, 10, 31); err == nil {
-		return gpuCount{count: uint32(n)}, nil
+		return gpuCount{count: uint32(n), given: true}, nil
 	}
 	if strings.Contains(s, ",") {
 		return gpuCount{}, fmt.Errorf("%.40q: a job can use one type of GPU", s)
@@ -111,9 +112,9 @@ func parseGPUs(s string) (gpuCount, error) {
 		return gpuCount{}, fmt.Errorf("%.40q is not a number of GPUs such as 2 or a100:2", s)
 	}
 	if n == 0 {
-		return gpuCount{}, nil
+		return gpuCount{given: true}, nil
 	}
-	g := gpuCount{count: uint32(n)}
+	g := gpuCount{count: uint32(n), given: true}
 	return g, getopt.Text(&g.model)(model)
 }
 
@@ -121,13 +122,13 @@ func (r *Request) setGres(value string) (err error) {
 	name, gpus, counted := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(value, "gres:"), "gres/"), ":")
 	switch {
 	case value == "" || strings.EqualFold(value, "none"):
-		r.gres = gpuCount{}
+		r.gres = gpuCount{given: value != ""}
 	case !strings.EqualFold(name, "gpu"):
 		err = fmt.Errorf("%.40q is not gpu, which is the only generic resource", name)
 	case counted:
 		r.gres, err = parseGPUs(gpus)
 	default:
-		r.gres = gpuCount{count: 1}
+		r.gres = gpuCount{count: 1, given: true}
 	}
 	if err != nil {
 		return r.console.Fail(1, "Invalid generic resource (gres) specification", err.Error())

@@ -3,6 +3,7 @@ package srun
 import (
 	"cmp"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,9 +87,9 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 		if narrowed := shape.MinNodes > 0 || shape.RequiredNodes != ""; !narrowed || shape.TasksPerNode == 0 {
 			shape.Tasks = job.count("SLURM_NTASKS")
 		}
-		if shape.Gpus == 0 && shape.GpusPerNode == 0 {
-			shape.GpusPerTask = cmp.Or(shape.GpusPerTask, job.count("SLURM_GPUS_PER_TASK"))
-		}
+	}
+	if !s.request.NamesGPUs() && !s.startsMPIDaemons() {
+		shape.GpusPerTask = job.count("SLURM_GPUS_PER_TASK")
 	}
 	if shape.MinNodes == 0 && shape.ExcludedNodes == "" && shape.Relative == 0 {
 		required, _ := hostlist.Expand(shape.RequiredNodes) // the option has checked it
@@ -99,6 +100,14 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 		shape.MinNodes, shape.MaxNodes = shape.Tasks, 0
 	}
 	return shape
+}
+
+// mpiDaemons are the programs that mpirun and mpiexec start with srun, one on each node.
+var mpiDaemons = []string{"orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy"}
+
+// startsMPIDaemons reports whether each task will start all the ranks of its node, and so needs all their GPUs.
+func (s *command) startsMPIDaemons() bool {
+	return slices.Contains(mpiDaemons, filepath.Base(s.program[0]))
 }
 
 // tasks returns what the nodes are to run, apart from its input and output.

@@ -34,7 +34,11 @@ func TestOptionsBeatWhatAStepInherits(t *testing.T) {
 		{four, "--pty -G1", "tasks: 4 min_nodes: 2 gpus: 1"},
 		{perNode, "", "tasks: 4 min_nodes: 2 tasks_per_node: 2 gpus_per_task: 1"},
 		{perNode, "-N1", "min_nodes: 1 tasks_per_node: 2 gpus_per_task: 1"},
-		{perNode, "-N2 -n2 --input none", "tasks: 2 min_nodes: 2"},
+		{perNode, "-N2 -n2 --input none", "tasks: 2 min_nodes: 2 gpus_per_task: 1"},
+		{perNode, "-n2 --gpus-per-task=2", "tasks: 2 min_nodes: 2 gpus_per_task: 2"},
+		{perNode, "-n2 --gres=gpu:1", "tasks: 2 min_nodes: 2 gpus_per_node: 1"},
+		{perNode, "-n2 --gres=none", "tasks: 2 min_nodes: 2"},
+		{perNode, "-n2 -J app /usr/bin/hydra_pmi_proxy", "tasks: 2 min_nodes: 2"},
 	} {
 		s := newCommand(console.New("srun", strings.Fields(test.job), nil, io.Discard, io.Discard))
 		line, err := s.table.Scan(append(strings.Fields(test.options), "app"), true)
