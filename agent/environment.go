@@ -30,7 +30,7 @@ var accountName = regexp.MustCompile(`^\w[\w.+@-]{0,63}$`)
 
 // hookEnvironment is for programs that run as root, so it holds no free text of the user's.
 func (p *planner) hookEnvironment(j job, kind string) step.Variables {
-	v := slices.Concat(p.siteEnvironment(), j.identity(), j.gpus(nil))
+	v := slices.Concat(p.siteEnvironment(), j.identity(), j.gpus(p.selectGPUs(j, nil)))
 	v.TextIf(accountName.FindString(j.GetSpec().GetAccount()), "SLURM_JOB_ACCOUNT")
 	v.Text(kind+"_slurmd", "SLURM_SCRIPT_CONTEXT")
 	return v
@@ -52,16 +52,16 @@ func (j job) identity() (v step.Variables) {
 	return v
 }
 
-func (j job) gpus(onlyOpen []uint32) (v step.Variables) {
+func (j job) gpus(selected []*wire.Gpu) (v step.Variables) {
 	v.TextIf(step.List(j.GetAllocation().GetGpuIndexes()), "SLURM_JOB_GPUS")
-	v.Devices(j.GetAllocation().GetGpuIndexes(), onlyOpen)
+	v.Devices(selected)
 	return v
 }
 
-func (p *planner) defaultEnvironment(j job) (v step.Variables) {
+func (p *planner) defaultEnvironment(gpus []*wire.Gpu) (v step.Variables) {
 	v.Text("/tmp", "TMPDIR")
 	v.TextIf(p.socket, "QUORATE_SOCKET")
-	if len(j.GetAllocation().GetGpuIndexes()) > 0 {
+	if slices.ContainsFunc(gpus, func(gpu *wire.Gpu) bool { return gpu.GetVariable() == step.NVIDIAVariable }) {
 		v.Text("PCI_BUS_ID", "CUDA_DEVICE_ORDER") // CUDA would otherwise number the fastest first.
 	}
 	return v
@@ -91,8 +91,8 @@ func (p *planner) jobEnvironment(j job) step.Variables {
 }
 
 // nodeEnvironment describes the job's part of this node.
-func (p *planner) nodeEnvironment(j job, onlyOpen []uint32) step.Variables {
-	v, switches := j.gpus(onlyOpen), p.settings.GetSwitches()
+func (p *planner) nodeEnvironment(j job, gpus []*wire.Gpu) step.Variables {
+	v, switches := j.gpus(gpus), p.settings.GetSwitches()
 	v.Text(p.node, "SLURMD_NODENAME")
 	v.Text("0", "SLURM_PRIO_PROCESS")
 	v.Number(uint64(j.GetAllocation().GetCpus()), "SLURM_CPUS_ON_NODE")
@@ -104,7 +104,8 @@ func (p *planner) nodeEnvironment(j job, onlyOpen []uint32) step.Variables {
 
 // scriptEnvironment is the submitted environment followed by Slurm's variables, which override it.
 func (p *planner) scriptEnvironment(j job, plan *wire.Plan) step.Variables {
-	v := slices.Concat(step.Inherited(j.GetEnvironment(), neverInherited...), plan.GetJobEnvironment(), plan.GetNodeEnvironment())
+	dropped := slices.Concat(neverInherited, step.Superseded(plan.GetGpus()))
+	v := slices.Concat(step.Inherited(j.GetEnvironment(), dropped...), plan.GetJobEnvironment(), plan.GetNodeEnvironment())
 	v.Text("BATCH", "ENVIRONMENT")
 	v.Text(p.node, "HOSTNAME")
 	v.Text("0", "SLURM_GTIDS", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_PROCID")

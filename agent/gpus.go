@@ -1,57 +1,152 @@
 package agent
 
 import (
-	"context"
-	"encoding/xml"
-	"errors"
-	"fmt"
-	"os/exec"
+	"cmp"
+	"path/filepath"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
-	"time"
+
+	"github.com/quorate/quorate/agent/step"
+	"github.com/quorate/quorate/agent/wire"
 )
 
-// detectionWait allows for a driver that has to wake each GPU.
-const detectionWait = time.Minute
+// vendor is the maker of a GPU.
+type vendor int
 
-// detectGPUs returns the type and the device file of each NVIDIA GPU, in the order of their buses. A
-// host without nvidia-smi has none.
-func detectGPUs(ctx context.Context) (types, files []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, detectionWait)
-	defer cancel()
-	// Only the full report gives the number of a GPU's device, which need not be its index.
-	command := exec.CommandContext(ctx, "nvidia-smi", "-q", "-x")
-	command.WaitDelay = time.Second
-	output, err := command.Output()
-	if errors.Is(err, exec.ErrNotFound) {
-		return nil, nil, nil
+const (
+	unknownVendor vendor = iota
+	nvidia
+	amd
+	intel
+)
+
+// variable returns the variable by which the vendor's libraries select GPUs. NVIDIA's stands in for an
+// unknown one, since AMD's HIP reads it too.
+func (v vendor) variable() string {
+	switch v {
+	case amd:
+		return step.AMDVariable
+	case intel:
+		return step.IntelVariable
+	default:
+		return step.NVIDIAVariable
 	}
-	var report struct {
-		GPUs []struct {
-			Product string `xml:"product_name"`
-			Minor   string `xml:"minor_number"`
-		} `xml:"gpu"`
-	}
-	if err == nil {
-		err = xml.Unmarshal(output, &report)
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("nvidia-smi -q -x: %w: %.200q", err, output)
-	}
-	for _, gpu := range report.GPUs {
-		var file string
-		if minor, err := strconv.Atoi(gpu.Minor); err == nil {
-			file = fmt.Sprint("/dev/nvidia", minor)
-		}
-		types, files = append(types, gpuType(gpu.Product)), append(files, file)
-	}
-	return types, files, nil
 }
 
-var gpuModel = regexp.MustCompile(`\b(?:[rg]tx \d|[a-z]*\d)[a-z\d]*`)
+// gpu is one GPU. Whatever is not known of it is zero.
+type gpu struct {
+	vendor vendor
+	model  string
+	file   string
+}
 
-// gpuType returns the model in a product's name as users write it, such as h100, or "" if there is none.
-func gpuType(product string) string {
-	return strings.ReplaceAll(gpuModel.FindString(strings.ToLower(product)), " ", "")
+func gpuFiles(gpus []gpu) (files []string) {
+	for _, g := range gpus {
+		files = append(files, g.file)
+	}
+	return files
+}
+
+func gpuModels(gpus []gpu) (models []string) {
+	for _, g := range gpus {
+		models = append(models, g.model)
+	}
+	return models
+}
+
+var (
+	nvidiaFile = regexp.MustCompile(`/nvidia\d+$`)
+	amdModel   = regexp.MustCompile(`(?i)^(mi\d|gfx\d|rx\d)|amd|radeon|instinct`)
+	intelModel = regexp.MustCompile(`(?i)^(pvc|max[-_]?\d|flex[-_]?\d|arc([-_]|[ab]\d|$))|intel`)
+)
+
+// declaredGPU returns a GPU that the document or the agent's settings describe. Its file tells its vendor,
+// or else its type may.
+func (h host) declaredGPU(model, file string) gpu {
+	g := gpu{model: model, file: file}
+	known := slices.Index(gpuFiles(h.renderNodes), file)
+	switch {
+	case known >= 0:
+		g.vendor = h.renderNodes[known].vendor
+	case nvidiaFile.MatchString(file):
+		g.vendor = nvidia
+	case amdModel.MatchString(model):
+		g.vendor = amd
+	case intelModel.MatchString(model):
+		g.vendor = intel
+	case strings.HasPrefix(file, "/dev/dri/"):
+		g.vendor = renderVendor(file)
+	}
+	return g
+}
+
+// renderVendor returns the vendor of a file in /dev/dri that is not a render node's own name, such as a card's
+// or a link. NVIDIA's libraries do not use those files.
+func renderVendor(file string) vendor {
+	target, _ := filepath.EvalSymlinks(file) // A file that is missing drains the node.
+	if maker := vendorOfDevice(filepath.Join("/sys/class/drm", filepath.Base(target), "device")); maker != unknownVendor {
+		return maker
+	}
+	return amd
+}
+
+// declaredGPUs returns the GPUs that the document gives the node, by index.
+func (p *planner) declaredGPUs() (gpus []gpu) {
+	models := p.settings.GetDeclared().GetGpuTypes()
+	for index, file := range p.settings.GetGpuFiles() {
+		var model string
+		if index < len(models) { // A leader of cluster version 1 sends only the files.
+			model = models[index]
+		}
+		gpus = append(gpus, p.host.declaredGPU(model, file))
+	}
+	return gpus
+}
+
+// offeredGPUs returns the node's GPUs, by index. It may go on with some that the document leaves out.
+func (p *planner) offeredGPUs() []gpu {
+	gpus := p.declaredGPUs()
+	hasFile := func(g gpu) bool { return g.file != "" }
+	switch {
+	case slices.ContainsFunc(gpus, hasFile):
+		return gpus
+	case len(p.host.detected) > 0:
+		return p.host.detected
+	case len(gpus) == 0:
+		return p.host.claimed
+	}
+	// What the document only counts, and nvidia-smi does not find, are the kernel's render nodes.
+	if spare := len(p.host.renderNodes) - len(gpus); spare >= 0 && len(p.host.claimed) == 0 {
+		for i := range gpus {
+			gpus[i].vendor = cmp.Or(gpus[i].vendor, p.host.renderNodes[spare+i].vendor) // One in the processor comes first.
+		}
+	}
+	return gpus
+}
+
+// selectGPUs says how the job's processes select each of its GPUs, if they are denied these device files.
+// A vendor's libraries number the devices of that vendor which they can open, in the host's order.
+func (p *planner) selectGPUs(j job, denied []string) (selected []*wire.Gpu) {
+	offered := p.offeredGPUs()
+	onHost := slices.Concat(p.host.detected, p.host.renderNodes)
+	for _, index := range j.GetAllocation().GetGpuIndexes() {
+		if int(index) >= len(offered) { // The node lacks it, so the launch will fail.
+			selected = append(selected, &wire.Gpu{Index: index, Variable: unknownVendor.variable(), Ordinal: index})
+			continue
+		}
+		own := offered[index]
+		before := offered[:index]
+		if place := slices.Index(gpuFiles(onHost), own.file); own.file != "" && place >= 0 {
+			before = onHost[:place]
+		}
+		entry := &wire.Gpu{Index: index, Variable: own.vendor.variable()}
+		for _, other := range before {
+			if other.vendor.variable() == entry.Variable && !slices.Contains(denied, other.file) {
+				entry.Ordinal++
+			}
+		}
+		selected = append(selected, entry)
+	}
+	return selected
 }

@@ -24,17 +24,17 @@ func introduce(settings config.Daemon, spoolID string, h host) (*peer.Hello, err
 	if err := unix.Uname(&system); err != nil {
 		return nil, fmt.Errorf("uname: %w", err)
 	}
-	var info unix.Sysinfo_t
-	if err := unix.Sysinfo(&info); err != nil {
-		return nil, fmt.Errorf("sysinfo: %w", err)
+	memoryMB, err := hostMemoryMB()
+	if err != nil {
+		return nil, err
 	}
 	bootID, err := readBootID(settings.DataDir)
 	if err != nil {
 		return nil, err
 	}
 	hardware := &rpc.Hardware{
-		Cpus: settings.CPUs, Sockets: 1, ThreadsPerCore: 1, GpuTypes: h.gpuTypes,
-		MemoryMb: cmp.Or(settings.MemoryMB, info.Totalram*uint64(info.Unit)>>20),
+		Cpus: settings.CPUs, Sockets: 1, ThreadsPerCore: 1, GpuTypes: gpuModels(slices.Concat(h.claimed, h.detected)),
+		MemoryMb: cmp.Or(settings.MemoryMB, memoryMB),
 	}
 	if hardware.Cpus == 0 {
 		hardware.Cpus = uint32(runtime.NumCPU())
@@ -55,6 +55,23 @@ func introduce(settings config.Daemon, spoolID string, h host) (*peer.Hello, err
 		BootId:  bootID,
 		SpoolId: spoolID,
 	}, nil
+}
+
+func hostMemoryMB() (uint64, error) {
+	var info unix.Sysinfo_t
+	if err := unix.Sysinfo(&info); err != nil {
+		return 0, fmt.Errorf("sysinfo: %w", err)
+	}
+	return info.Totalram * uint64(info.Unit) >> 20, nil
+}
+
+// hostCPUs returns how many CPUs this process may use now, which is fewer once some have gone offline.
+func hostCPUs() uint32 {
+	var allowed unix.CPUSet
+	if unix.SchedGetaffinity(os.Getpid(), &allowed) != nil { // There are more than the set can hold.
+		return uint32(runtime.NumCPU())
+	}
+	return uint32(allowed.Count())
 }
 
 // processor is one of the CPUs that this process may use.

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
@@ -55,6 +56,17 @@ func (h *healthCheck) configure(ctx context.Context, c *rpc.Config) {
 	}()
 }
 
+// runUnprotected runs a program without the agent's protection from the OOM killer.
+func runUnprotected(command *exec.Cmd) error {
+	resume := proc.SuspendOOMProtection()
+	err := command.Start()
+	resume()
+	if err != nil {
+		return err
+	}
+	return command.Wait()
+}
+
 func (s healthSettings) check(ctx context.Context, environment []string) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
@@ -65,7 +77,7 @@ func (s healthSettings) check(ctx context.Context, environment []string) error {
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	command.WaitDelay = time.Second
 	finished := make(chan error, 1)
-	go func() { finished <- command.Run() }()
+	go func() { finished <- runUnprotected(command) }()
 
 	var err error
 	select {

@@ -28,6 +28,7 @@ type node struct {
 	decider  *reconcile.Node
 	keepers  *keepers
 	health   *healthCheck
+	hardware *hardwareCheck
 	rebooter rebooter
 	outbox   *outbox // nil between sessions
 	seekers  []*seeker
@@ -38,7 +39,7 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 	if err != nil {
 		return err
 	}
-	host := survey(ctx, settings, log)
+	host, detected := survey(ctx, settings, log)
 	hello, err := introduce(settings, spool.id, host)
 	if err != nil {
 		return err
@@ -74,6 +75,7 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 		}
 	})
 	n.health = &healthCheck{node: n}
+	n.hardware = &hardwareCheck{node: n, claims: settings, latest: detected, due: proc.Uptime() + hardwareCheckTime}
 	n.workers.Go(func() { watchDisk(running, n, settings.DataDir) })
 	n.workers.Go(func() {
 		holdSessions(running, link, hello, func(event leaderEvent) { n.inbox.Put(func() { n.fromLeader(running, event) }) }, log)
@@ -99,6 +101,7 @@ func (n *node) run(ctx context.Context) {
 		for _, event := range n.inbox.Take() {
 			event()
 		}
+		n.hardware.tick(ctx, proc.Uptime())
 		next := n.decider.Act()
 		now := proc.Uptime()
 		n.answerSeekers(now)
@@ -121,6 +124,7 @@ func (n *node) fromLeader(ctx context.Context, event leaderEvent) {
 		n.planner.settings = settings
 		n.keepers.patience.Store(int64(settings.GetConfig().GetUnkillableTimeout().AsDuration()))
 		n.health.configure(ctx, settings.GetConfig())
+		n.hardware.judge(proc.Uptime())
 		n.rebooter.configure(n, settings)
 	}
 	n.decider.FromLeader(response)

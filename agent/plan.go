@@ -34,9 +34,10 @@ func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 		Prolog: p.hook(j, "prolog", c.GetProlog(), c.GetPrologTimeout()),
 		Epilog: p.hook(j, "epilog", c.GetEpilog(), c.GetEpilogTimeout()),
 		Launch: brief(launch), Confinement: p.confinement(j), UnpropagatedLimits: c.GetUnpropagatedLimits(),
-		DefaultEnvironment: p.defaultEnvironment(j),
 	}
-	plan.NodeEnvironment = p.nodeEnvironment(j, plan.OnlyOpenGPUs())
+	plan.Gpus = p.selectGPUs(j, plan.GetConfinement().GetDeniedDevices())
+	plan.DefaultEnvironment = p.defaultEnvironment(plan.GetGpus())
+	plan.NodeEnvironment = p.nodeEnvironment(j, plan.GetGpus())
 	if launch.GetFirst() {
 		plan.JobEnvironment = p.jobEnvironment(j)
 		if !launch.GetSpec().GetAllocation() {
@@ -87,10 +88,7 @@ func (p *planner) confinement(j job) *wire.Confinement {
 		return nil
 	}
 	c := &wire.Confinement{Cgroups: p.host.cgroups, Cpus: p.host.pinnable}
-	files := p.settings.GetGpuFiles()
-	if !slices.ContainsFunc(files, func(file string) bool { return file != "" }) {
-		files = p.host.gpuFiles
-	}
+	files := gpuFiles(p.offeredGPUs())
 	// With some devices open to all, a job could not be told the numbers of its own.
 	if controllers[cgroup.Devices] == "" || slices.Contains(files, "") {
 		return c

@@ -41,7 +41,9 @@ func (surroundings) Uptime() time.Duration { return proc.Uptime() }
 func (surroundings) Now() time.Time { return time.Now() }
 
 func (s surroundings) Plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
-	return s.node.planner.plan(id, launch)
+	plan := s.node.planner.plan(id, launch)
+	plan.Shortfall = s.node.hardware.beforeLaunch()
+	return plan
 }
 
 func (s surroundings) TellLeader(request *peer.SessionRequest) {

@@ -13,22 +13,30 @@ import (
 
 // host is what an agent finds out as it starts.
 type host struct {
-	processors         []processor
-	gpuTypes, gpuFiles []string // the files are known only for GPUs that were detected
-	cgroups            *wire.Cgroups
-	pinnable           []uint32 // the CPUs to give out, if jobs are held to their own
-	unenforced         []string
+	processors  []processor
+	claimed     []gpu // the GPUs in the agent's settings; if there are any, none is detected
+	detected    []gpu // NVIDIA's
+	renderNodes []gpu // AMD's and Intel's, which are offered only if the document declares them
+	cgroups     *wire.Cgroups
+	pinnable    []uint32 // the CPUs to give out, if jobs are held to their own
+	unenforced  []string
 }
 
-func survey(ctx context.Context, settings config.Daemon, log *slog.Logger) host {
-	h := host{processors: processors(), gpuTypes: settings.GPUs}
+// survey also returns what nvidia-smi said, if it was asked.
+func survey(ctx context.Context, settings config.Daemon, log *slog.Logger) (host, detection) {
+	h := host{processors: processors(), renderNodes: renderNodes()}
 	var missing map[string]error
 	h.cgroups, missing = cgroup.Probe()
-	if len(h.gpuTypes) == 0 {
-		var err error
-		if h.gpuTypes, h.gpuFiles, err = detectGPUs(ctx); err != nil {
-			log.Error("cannot detect GPUs, so none is offered", "error", err)
-		}
+	for _, model := range settings.GPUs {
+		h.claimed = append(h.claimed, h.declaredGPU(model, ""))
+	}
+	var found detection
+	if len(h.claimed) == 0 {
+		found = detectGPUs(ctx)
+		h.detected = found.gpus
+	}
+	if found.err != nil {
+		log.Warn("cannot detect GPUs", "error", found.err)
 	}
 	if int(settings.CPUs) > len(h.processors) {
 		missing[cgroup.CPUs] = fmt.Errorf("the node claims %d and the host has %d", settings.CPUs, len(h.processors))
@@ -47,5 +55,5 @@ func survey(ctx context.Context, settings config.Daemon, log *slog.Logger) host 
 	note("CPUs", missing[cgroup.CPUs])
 	note("devices", missing[cgroup.Devices])
 	note("resource limits", proc.CanSetLimits())
-	return h
+	return h, found
 }

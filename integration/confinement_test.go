@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,7 @@ func underEachVersion(t *testing.T, options harness.Options, test func(*testing.
 	}
 	for name, wrapper := range wrappers {
 		options := options
-		options.Wrapper = wrapper
+		options.Wrapper = slices.Concat(wrapper, options.Wrapper)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, harness.Start(t, options))
@@ -75,7 +76,7 @@ func TestRootJobsGetCPUsOfTheirOwn(t *testing.T) {
 
 func TestRootAJobCannotOpenTheGPUsOfOthers(t *testing.T) {
 	t.Parallel()
-	options := harness.Options{Config: "nodes: [{names: node1, gpus: [{type: a, files: /dev/zero}, {type: b, files: /dev/full}]}]"}
+	options := harness.Options{Config: twoGPUs}
 	underEachVersion(t, options, func(t *testing.T, c *harness.Cluster) {
 		const look = `for gpu in zero full; do true < /dev/$gpu && echo $gpu; done; echo "$SLURM_JOB_GPUS:$CUDA_VISIBLE_DEVICES"`
 		for gpus, want := range map[string]string{"none": ":", "gpu:a:1": "zero\n0:0", "gpu:b:1": "full\n1:0", "gpu:2": "zero\nfull\n0,1:0,1"} {

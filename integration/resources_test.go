@@ -72,11 +72,11 @@ func TestDetectedGPUsAreDealtOutByType(t *testing.T) {
 	const show = ` -l sh -c 'echo $CUDA_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES $SLURM_CPUS_ON_NODE'`
 	for options, want := range map[string]string{
 		"":                                 "0: / 1\n",
-		"--gres=gpu:h100":                  "0: 0/0 1\n",
-		"-n2 --gpus-per-node=a100:2":       "0: 1,2/1,2 2\n1: 1,2/1,2 2\n",
-		"-n2 --gpus-per-task=a100:1":       "0: 1/1 2\n1: 2/2 2\n",
-		"--gpus=a100:2 --cpus-per-gpu=2":   "0: 1,2/1,2 4\n",
-		"--gpus=a100:2 --ntasks-per-gpu=1": "0: 1,2/1,2 2\n1: 1,2/1,2 2\n",
+		"--gres=gpu:h100":                  "0: 0/ 1\n",
+		"-n2 --gpus-per-node=a100:2":       "0: 1,2/ 2\n1: 1,2/ 2\n",
+		"-n2 --gpus-per-task=a100:1":       "0: 1/ 2\n1: 2/ 2\n",
+		"--gpus=a100:2 --cpus-per-gpu=2":   "0: 1,2/ 4\n",
+		"--gpus=a100:2 --ntasks-per-gpu=1": "0: 1,2/ 2\n1: 1,2/ 2\n",
 	} {
 		if got := c.Shell("srun " + options + show); sortedLines(got.Stdout) != want {
 			t.Errorf("srun %s: got %+v, want %q", options, got, want)

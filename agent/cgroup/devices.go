@@ -1,20 +1,19 @@
 package cgroup
 
 import (
+	"errors"
 	"fmt"
 
+	"github.com/moby/sys/userns"
 	"github.com/opencontainers/cgroups"
 	_ "github.com/opencontainers/cgroups/devices" // It sets cgroups.DevicesSetV2.
 	devices "github.com/opencontainers/cgroups/devices/config"
 	"golang.org/x/sys/unix"
 )
 
-func (g *Group) deny(files []string) error {
-	dir := g.dirs[Devices]
-	if dir == "" {
-		return nil
-	}
-	if g.home.GetUnified() {
+// deny keeps the processes of a group from opening some device files.
+func deny(unified bool, dir string, files []string) error {
+	if unified {
 		return denyUnified(dir, files)
 	}
 	rules, err := denials(files)
@@ -27,6 +26,10 @@ func (g *Group) deny(files []string) error {
 }
 
 func denyUnified(dir string, files []string) error {
+	// There the kernel refuses a device filter, and the library reports success all the same.
+	if userns.RunningInUserNS() {
+		return errors.New("devices cannot be denied from within a user namespace")
+	}
 	rules, err := denials(files)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/opencontainers/cgroups"
@@ -18,11 +19,20 @@ import (
 )
 
 // Group is an attempt's cgroup, or that of its script or one of its steps. A nil Group confines nothing.
+//
+// systemd removes a unit's empty cgroups when it stops the unit, so a group is made again, with its limits,
+// whenever it is needed and missing.
 type Group struct {
-	home *wire.Cgroups
-	name string            // its path below home
-	dirs map[string]string // by controller; a part shares some with its attempt
-	made []string
+	home   *wire.Cgroups
+	parent *Group // the attempt's group, for a part
+	name   string // its path below home
+	limits Limits
+	dirs   map[string]string // by controller; a part shares some with its attempt
+	own    []string          // the directories that it does not share, each once
+
+	mu      sync.Mutex
+	removed bool
+	oom     oomCounter // only for a part
 }
 
 // Limits are what an attempt may use. A zero value sets none.
@@ -37,62 +47,102 @@ func New(home *wire.Cgroups, name string, limits Limits) (*Group, error) {
 	if len(home.GetDirectories()) == 0 {
 		return nil, nil
 	}
-	g := &Group{home: home, name: name, dirs: map[string]string{}}
+	g := &Group{home: home, name: name, limits: limits, dirs: map[string]string{}}
 	wanted := map[string]bool{Memory: true, times: true, CPUs: len(limits.CPUs) > 0, Devices: len(limits.DeniedDevices) > 0}
 	for controller, dir := range home.GetDirectories() {
 		if wanted[controller] {
-			g.dirs[controller] = filepath.Join(dir, name)
+			g.place(controller, filepath.Join(dir, name))
 		}
 	}
-	err := g.make(slices.Collect(maps.Values(g.dirs)))
-	if err == nil {
-		err = errors.Join(g.limitMemory(limits.MemoryMB), g.shareMemory(), g.pin(limits.CPUs), g.deny(limits.DeniedDevices))
-	}
-	if err != nil {
+	if err := g.ensure(); err != nil {
 		return nil, fmt.Errorf("cannot make the job's cgroup: %w", errors.Join(err, g.Remove()))
 	}
 	return g, nil
 }
 
 // Part makes a group within an attempt's, whose use is counted apart, with its own memory limit unless
-// that is zero. Processes are started only in parts.
+// that is zero. Processes are started only in parts. The caller must Close it.
 func (g *Group) Part(name string, memoryMB uint64) (*Group, error) {
 	if g == nil {
 		return nil, nil
 	}
-	part := &Group{home: g.home, name: g.name + "/" + name, dirs: maps.Clone(g.dirs)}
-	var own []string
+	part := &Group{home: g.home, parent: g, name: g.name + "/" + name, limits: Limits{MemoryMB: memoryMB}, dirs: maps.Clone(g.dirs)}
 	for controller, dir := range g.dirs {
 		if g.home.GetUnified() || controller == Memory || controller == times {
-			part.dirs[controller] = filepath.Join(dir, name)
-			own = append(own, part.dirs[controller])
+			part.place(controller, filepath.Join(dir, name))
 		}
 	}
-	err := part.make(own)
-	if err == nil {
-		err = part.limitMemory(memoryMB)
-	}
-	if err != nil {
+	if err := part.ensure(); err != nil {
+		part.Close()
 		return nil, fmt.Errorf("cannot make a cgroup: %w", errors.Join(err, part.Remove()))
 	}
 	return part, nil
 }
 
-func (g *Group) make(dirs []string) error {
-	slices.Sort(dirs)
-	for _, dir := range slices.Compact(dirs) {
-		if err := os.Mkdir(dir, 0o755); err != nil {
+func (g *Group) place(controller, dir string) {
+	g.dirs[controller] = dir
+	if !slices.Contains(g.own, dir) {
+		g.own = append(g.own, dir)
+	}
+}
+
+// ensure makes whichever directories of the group and its parent are missing.
+func (g *Group) ensure() error {
+	if g.parent != nil {
+		if err := g.parent.ensure(); err != nil {
 			return err
 		}
-		g.made = append(g.made, dir)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.removed {
+		return fmt.Errorf("the cgroup %s has been removed", g.name)
+	}
+	for _, dir := range g.own {
+		err := os.Mkdir(dir, 0o755)
+		if errors.Is(err, fs.ErrExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if err := g.configure(dir); err != nil {
+			return errors.Join(err, os.Remove(dir)) // Left without its limits, it would pass for whole.
+		}
 	}
 	return nil
+}
+
+// configure sets the limits of the controllers that a new directory has.
+func (g *Group) configure(dir string) error {
+	if dir == g.dirs[Memory] {
+		if err := g.limitMemory(g.limits.MemoryMB); err != nil {
+			return err
+		}
+	}
+	if g.parent != nil {
+		if dir == g.dirs[Memory] {
+			g.startOOMCounter()
+		}
+		return nil
+	}
+	var errs []error
+	if dir == g.dirs[Memory] {
+		errs = append(errs, g.shareMemory())
+	}
+	if dir == g.dirs[CPUs] {
+		errs = append(errs, g.pin(g.limits.CPUs))
+	}
+	if dir == g.dirs[Devices] {
+		errs = append(errs, deny(g.home.GetUnified(), dir, g.limits.DeniedDevices))
+	}
+	return errors.Join(errs...)
 }
 
 // limitMemory also keeps the job from going on in swap, where the kernel counts that.
 func (g *Group) limitMemory(mb uint64) error {
 	dir := g.dirs[Memory]
-	if dir == "" || mb == 0 {
+	if mb == 0 {
 		return nil
 	}
 	bytes := strconv.FormatUint(mb<<20, 10)
@@ -112,8 +162,6 @@ func (g *Group) limitMemory(mb uint64) error {
 // shareMemory makes the limit cover the parts, and has each of them counted.
 func (g *Group) shareMemory() error {
 	switch dir := g.dirs[Memory]; {
-	case dir == "":
-		return nil
 	case g.home.GetUnified():
 		return cgroups.WriteFile(dir, "cgroup.subtree_control", "+memory")
 	default:
@@ -126,9 +174,6 @@ func (g *Group) shareMemory() error {
 
 func (g *Group) pin(cpus []uint32) error {
 	dir := g.dirs[CPUs]
-	if dir == "" {
-		return nil
-	}
 	if !g.home.GetUnified() { // There a new set has no memory nodes, and takes no process.
 		nodes, err := cgroups.ReadFile(filepath.Dir(dir), "cpuset.mems")
 		if err := errors.Join(err, cgroups.WriteFile(dir, "cpuset.mems", nodes)); err != nil {
@@ -148,6 +193,9 @@ func (g *Group) Name() string { return g.name }
 // Admit calls spawn so that a child which the calling thread makes with these attributes is born in
 // the group. Under version 1, which cannot be asked for that, the thread itself steps in meanwhile.
 func (g *Group) Admit(attributes *syscall.SysProcAttr, spawn func() error) error {
+	if err := g.ensure(); err != nil {
+		return fmt.Errorf("cannot make the job's cgroup again: %w", err)
+	}
 	if g.home.GetUnified() {
 		dir, err := os.Open(g.dirs[times])
 		if err != nil {
@@ -169,10 +217,14 @@ func (g *Group) Admit(attributes *syscall.SysProcAttr, spawn func() error) error
 
 // Remove removes a group that holds no process, with its parts.
 func (g *Group) Remove() (err error) {
-	if g != nil {
-		for _, dir := range g.made {
-			err = errors.Join(err, cgroups.RemovePath(dir))
-		}
+	if g == nil {
+		return nil
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.removed = true
+	for _, dir := range g.own {
+		err = errors.Join(err, cgroups.RemovePath(dir))
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/opencontainers/cgroups"
+	"golang.org/x/sys/unix"
 
 	"github.com/quorate/quorate/agent/wire"
 )
@@ -30,13 +31,18 @@ const daemonGroup = "quorate-daemon"
 // Probe finds where this process can make groups, and says why not for each controller that it cannot use.
 func Probe() (*wire.Cgroups, map[string]error) {
 	if cgroups.IsCgroup2UnifiedMode() {
-		return probeUnified("/sys/fs/cgroup")
+		return probeUnified()
 	}
 	found, missing := &wire.Cgroups{Directories: map[string]string{}}, map[string]error{}
 	for _, controller := range []string{Memory, CPUs, Devices, times} {
 		dir, err := cgroups.GetOwnCgroupPath(controller)
 		if err == nil {
-			err = tryChild(dir, func(string) error { return nil })
+			err = tryChild(dir, func(child string) error {
+				if controller != Devices {
+					return nil
+				}
+				return tryDenial(false, child)
+			})
 		}
 		if err != nil {
 			missing[controller] = err
@@ -47,10 +53,9 @@ func Probe() (*wire.Cgroups, map[string]error) {
 	return found, missing
 }
 
-func probeUnified(mount string) (*wire.Cgroups, map[string]error) {
+func probeUnified() (*wire.Cgroups, map[string]error) {
 	found, missing := &wire.Cgroups{Unified: true, Directories: map[string]string{}}, map[string]error{}
-	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
-	dir := strings.TrimSuffix(filepath.Join(mount, own[""]), "/"+daemonGroup)
+	dir, err := unifiedHome()
 	if err == nil {
 		err = tryChild(dir, func(string) error { return nil })
 	}
@@ -65,7 +70,7 @@ func probeUnified(mount string) (*wire.Cgroups, map[string]error) {
 	}
 	missing[Memory] = delegate(dir, Memory)
 	missing[CPUs] = delegate(dir, CPUs)
-	missing[Devices] = tryChild(dir, func(child string) error { return denyUnified(child, []string{os.DevNull}) })
+	missing[Devices] = tryChild(dir, func(child string) error { return tryDenial(true, child) })
 	for _, controller := range []string{Memory, CPUs, Devices, times} {
 		if missing[controller] == nil {
 			delete(missing, controller)
@@ -73,6 +78,43 @@ func probeUnified(mount string) (*wire.Cgroups, map[string]error) {
 		}
 	}
 	return found, missing
+}
+
+// unifiedHome returns the directory of version 2 below which this process would make groups.
+func unifiedHome() (string, error) {
+	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
+	return strings.TrimSuffix(filepath.Join("/sys/fs/cgroup", own[""]), "/"+daemonGroup), err
+}
+
+// Lasting returns where a keeper should make groups, given where its agent would. Under systemd each agent has
+// a scope of its own, which is removed when no process is left in it. So a keeper that an earlier agent started
+// keeps to the scope that it is in itself, if that has the same controllers.
+func Lasting(home *wire.Cgroups) *wire.Cgroups {
+	if !home.GetUnified() {
+		return home
+	}
+	dir, err := unifiedHome()
+	if err != nil || dir == home.GetDirectories()[times] || unix.Access(dir, unix.W_OK) != nil {
+		return home
+	}
+	delegated, _ := cgroups.ReadFile(dir, "cgroup.subtree_control") // One that cannot be read has none.
+	lasting := &wire.Cgroups{Unified: true, Directories: map[string]string{}}
+	for controller := range home.GetDirectories() {
+		if (controller == Memory || controller == CPUs) && !slices.Contains(strings.Fields(delegated), controller) {
+			return home
+		}
+		lasting.Directories[controller] = dir
+	}
+	return lasting
+}
+
+// tryDenial denies a device to an empty group. Its error leaves out the group's random name.
+func tryDenial(unified bool, dir string) error {
+	err := deny(unified, dir, []string{os.DevNull})
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return fmt.Errorf("no device can be denied: %w", errno)
+	}
+	return err
 }
 
 func delegate(dir, controller string) error {

@@ -34,16 +34,3 @@ func (g *Group) PeakMemory() (bytes uint64, counted bool) {
 	bytes, err := fscommon.GetCgroupParamUint(g.dirs[Memory], file)
 	return bytes, err == nil
 }
-
-// OutOfMemory reports whether the kernel has killed a process of this part for want of memory.
-func (g *Group) OutOfMemory() bool {
-	if g == nil || g.dirs[Memory] == "" {
-		return false
-	}
-	file := "memory.oom_control"
-	if g.home.GetUnified() {
-		file = "memory.events"
-	}
-	kills, _ := fscommon.GetValueByKey(g.dirs[Memory], file, "oom_kill")
-	return kills > 0
-}

@@ -48,7 +48,9 @@ type attempt struct {
 	hold         *hold                     // used on the first node of an allocation
 	started      atomic.Pointer[time.Time] // when the first node began to count the time limit, if that is known
 	unkillable   atomic.Bool
-	starved      atomic.Bool // the kernel has killed a task for its memory
+
+	starved         atomic.Bool            // the kernel has killed a task at its memory limit
+	nodeOutOfMemory atomic.Pointer[string] // a node that has run out of memory and killed a task within its limit
 
 	assignment atomic.Pointer[peer.Assignment]
 	changed    chan struct{}
@@ -115,6 +117,9 @@ func (a *attempt) run() {
 
 // begin waits for the lease, and then makes sure that no keeper will ever begin the attempt again.
 func (a *attempt) begin() error {
+	if shortfall := a.plan.GetShortfall(); shortfall != "" {
+		return errors.New(shortfall)
+	}
 	if err := a.permit(); err != nil {
 		return err
 	}
@@ -183,6 +188,22 @@ func (a *attempt) conclude(err error) {
 	a.result.Ending, a.result.Detail = peer.Ending_ENDING_LAUNCH_FAILED, wire.Detail(err.Error())
 	if ending, ok := errors.AsType[*endingError](err); ok {
 		a.result.Ending = ending.ending
+	}
+}
+
+// leftoverWait is how long the processes that a program leaves behind have to end by themselves. The reader
+// in `command > >(reader)` is one, and it has not always written its output when the shell exits.
+const leftoverWait = 2 * time.Second
+
+// awaitLeftovers waits until the families are gone, leftoverWait has passed, or ctx ends.
+func awaitLeftovers(ctx context.Context, families ...*proc.Family) {
+	ctx, cancel := context.WithTimeout(ctx, leftoverWait)
+	defer cancel()
+	for _, family := range families {
+		select {
+		case <-family.Gone():
+		case <-ctx.Done():
+		}
 	}
 }
 

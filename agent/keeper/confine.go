@@ -35,11 +35,12 @@ func (c *confiner) confine(key wire.Key, plan *wire.Plan) (*cgroup.Group, func()
 	if confinement == nil {
 		return nil, func() {}, nil
 	}
-	if err := c.note(confinement.GetCgroups()); err != nil {
+	place := cgroup.Lasting(confinement.GetCgroups())
+	if err := c.note(place); err != nil {
 		return nil, nil, fmt.Errorf("cannot record the job's cgroup: %w", err)
 	}
 	cpus := c.cpus.take(confinement.GetCpus(), int(allocation.GetCpus()))
-	group, err := cgroup.New(confinement.GetCgroups(), c.home.cgroupPrefix()+key.String(),
+	group, err := cgroup.New(place, c.home.cgroupPrefix()+key.String(),
 		cgroup.Limits{MemoryMB: allocation.GetMemoryMb(), CPUs: cpus, DeniedDevices: confinement.GetDeniedDevices()})
 	if err != nil {
 		c.cpus.give(cpus)

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/quorate/quorate/agent/cgroup"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -78,10 +79,10 @@ func (a *attempt) runAllocation() error {
 	<-a.steps.kill()
 	h.release(&peer.Exit{})
 	a.result.ExitCode, a.result.ExitSignal = h.exit.GetCode(), h.exit.GetSignal()
-	if err == nil && a.starved.Load() && h.exit.GetCode()+h.exit.GetSignal() != 0 {
-		return a.outOfMemory()
+	if err != nil {
+		return err
 	}
-	return err
+	return a.memoryEnding(cgroup.NotKilled, h.exit.GetCode()+h.exit.GetSignal() != 0)
 }
 
 func (a *attempt) serveHold(stream peer.StepService_HoldServer) error {

@@ -22,16 +22,16 @@ var ownPersona = proc.Persona{Umask: 0o022}
 func (a *attempt) runHook(ctx context.Context, kind string, hook *wire.Hook, permit func() error) error {
 	command := proc.Command{Args: []string{hook.GetPath()}, Env: hook.GetEnvironment(), As: ownPersona, Permit: permit}
 	var output wire.Tail
-	err := a.capture(ctx, command, hook.GetTimeout().AsDuration(), &output)
+	err := a.capture(ctx, command, hook.GetTimeout().AsDuration(), &output, true)
 	if _, interrupted := errors.AsType[*endingError](err); err == nil || interrupted {
 		return err
 	}
 	return fmt.Errorf("%s %s %w%s", kind, hook.GetPath(), err, output.Suffix())
 }
 
-// capture runs a program to its end and kills what it leaves behind. Unless ctx ended, an error reads
-// as the rest of a sentence about the program.
-func (a *attempt) capture(ctx context.Context, command proc.Command, timeout time.Duration, output io.Writer) error {
+// capture runs a program to its end and kills what it leaves behind, with patient only after awaitLeftovers.
+// Unless ctx ended, an error reads as the rest of a sentence about the program.
+func (a *attempt) capture(ctx context.Context, command proc.Command, timeout time.Duration, output io.Writer, patient bool) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", units.FormatDuration(timeout)))
 	defer cancel()
 	reader, writer, err := os.Pipe()
@@ -68,6 +68,9 @@ func (a *attempt) capture(ctx context.Context, command proc.Command, timeout tim
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-family.Exited():
+	}
+	if patient {
+		awaitLeftovers(ctx, family)
 	}
 	switch status, _ := family.Status(); {
 	case status.Signal != 0:

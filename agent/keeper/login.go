@@ -53,7 +53,7 @@ func (a *attempt) loginEnvironment(as proc.Persona) ([][]byte, error) {
 		Env:    []string{"USER=" + owner.GetName(), "LOGNAME=" + owner.GetName(), "PATH=/usr/local/bin:/usr/bin:/bin"},
 		As:     as,
 		Permit: a.permit,
-	}, loginTimeout, &output)
+	}, loginTimeout, &output, false)
 	if _, interrupted := errors.AsType[*endingError](err); interrupted {
 		return nil, err
 	}

@@ -208,6 +208,9 @@ func (b *reservations) settle(r *reservation, result *peer.StepResult) {
 	if record.State == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
 		b.attempt.starved.Store(true)
 	}
+	if node := result.GetNodeOutOfMemory(); b.attempt.runsOn(node) {
+		b.attempt.nodeOutOfMemory.Store(&node)
+	}
 	b.publish(record)
 }
 

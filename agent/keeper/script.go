@@ -41,6 +41,7 @@ func (a *attempt) runScript() error {
 	if err != nil {
 		return err
 	}
+	defer part.Close()
 	begun := time.Now()
 	a.started.Store(&begun)
 	family, err := a.startScript(path, environment, as, part)
@@ -61,6 +62,9 @@ func (a *attempt) runScript() error {
 		a.awaitAll(a.plan.GetKillWait().AsDuration(), family.Gone(), stepsGone)
 	}
 	a.result.RunTime = durationpb.New(time.Since(begun))
+	if err == nil {
+		awaitLeftovers(a.halted, family)
+	}
 	stepsGone := a.steps.kill()
 	a.finish(family)
 	<-stepsGone
@@ -71,9 +75,11 @@ func (a *attempt) runScript() error {
 	}
 	a.result.ExitCode, a.result.ExitSignal = status.Code, uint32(status.Signal)
 	a.result.Usage = usageOf(part, family)
-	// A script may make up for a step that ran out of memory, but not for a process of its own.
-	if err == nil && (part.OutOfMemory() || a.starved.Load() && status != proc.Status{}) {
-		err = a.outOfMemory()
+	if err != nil {
+		return err
+	}
+	err = a.memoryEnding(part.OOMKill(), status != proc.Status{})
+	if err != nil {
 		a.tell(as, err.Error())
 	}
 	return err
@@ -83,11 +89,6 @@ func (a *attempt) runScript() error {
 type runningScript struct {
 	family *proc.Family
 	group  *cgroup.Group
-}
-
-func (a *attempt) outOfMemory() error {
-	return &endingError{peer.Ending_ENDING_OUT_OF_MEMORY, fmt.Sprintf("Exceeded job memory limit: a process was killed; the job has %d MiB on %s",
-		a.plan.GetLaunch().GetAllocation().GetMemoryMb(), a.plan.GetNode())}
 }
 
 func personaOf(owner *rpc.User, umask uint32) (proc.Persona, error) {

@@ -27,6 +27,7 @@ type stepRun struct {
 
 	orders *wire.Queue[*peer.RunRequest]
 	input  *intake
+	puts   []byte // the pieces of a fence that have come so far; only for obey
 	fences chan []byte
 	pmi    *pmi.Server
 
@@ -81,14 +82,18 @@ func (r *stepRun) run() {
 		case <-finished:
 		}
 	}()
-	if limit := r.spec.GetTimeLimit(); limit != nil {
-		defer time.AfterFunc(limit.AsDuration(), func() { r.terminate(rpc.JobState_JOB_STATE_TIMEOUT) }).Stop()
+	limit := never
+	if given := r.spec.GetTimeLimit(); given != nil {
+		limit = given.AsDuration()
 	}
+	timeout := time.AfterFunc(limit, func() { r.terminate(rpc.JobState_JOB_STATE_TIMEOUT) })
 	var reporters sync.WaitGroup
 	r.startTasks(&reporters)
 	go r.input.feed(r.tasks, r.conduit.tookInput)
 	defer r.input.put(nil, true)
 	r.supervise()
+	timeout.Stop()
+	awaitLeftovers(r.halted, r.families()...)
 	r.attempt.finish(r.families()...)
 	done := r.conclude()
 	reporters.Wait()
@@ -102,10 +107,7 @@ func (r *stepRun) obey(request *peer.RunRequest) {
 		r.input.put(request.GetInput(), request.GetInputClosed())
 	}
 	if fence := request.GetFence(); fence != nil {
-		select {
-		case r.fences <- fence.GetPuts():
-		default: // Nobody has asked for it.
-		}
+		r.takeFence(fence)
 	}
 	switch {
 	case request.GetSignal() == uint32(syscall.SIGKILL):
@@ -115,6 +117,24 @@ func (r *stepRun) obey(request *peer.RunRequest) {
 	case request.GetSignal() != 0 || request.GetResize() != nil:
 		r.orders.Put(request)
 	}
+}
+
+// takeFence joins the pieces of a fence, and hands the whole to the PMI server.
+func (r *stepRun) takeFence(piece *peer.Fence) {
+	if len(r.puts)+len(piece.GetPuts()) > peer.MaxFence {
+		r.puts = nil
+		r.kill() // srun refuses such a fence itself, and says why.
+		return
+	}
+	r.puts = append(r.puts, piece.GetPuts()...)
+	if piece.GetMore() {
+		return
+	}
+	select {
+	case r.fences <- r.puts:
+	default: // Nobody has asked for it.
+	}
+	r.puts = nil
 }
 
 // terminate gives the tasks SIGTERM, and SIGKILL after kill_wait. The first cause counts.
@@ -184,18 +204,25 @@ func (r *stepRun) cause() rpc.JobState {
 // conclude gives up all that the step holds on the node, and says how it went.
 func (r *stepRun) conclude() *peer.Done {
 	done := &peer.Done{Usage: r.measure().GetUsage()}
+	kill := r.group.OOMKill()
 	switch outcome := r.cause(); {
 	case outcome == rpc.JobState_JOB_STATE_TIMEOUT:
 		done.Outcome = outcome
 	case outcome != 0:
 		done.Outcome = rpc.JobState_JOB_STATE_CANCELLED
-	case r.group.OutOfMemory():
+	case kill == cgroup.KilledAtLimit:
 		done.Outcome = rpc.JobState_JOB_STATE_OUT_OF_MEMORY
 		r.attempt.starved.Store(true)
+	case kill == cgroup.KilledByHost:
+		node := r.attempt.plan.GetNode()
+		done.Outcome, done.HostOutOfMemory = rpc.JobState_JOB_STATE_NODE_FAIL, true
+		r.attempt.nodeOutOfMemory.Store(&node)
+		r.notify(hostOutOfMemory(node).Error())
 	}
 	if r.pmi != nil {
 		r.pmi.Close()
 	}
+	r.group.Close()
 	_ = r.group.Remove() // If it stays, it goes with the attempt's.
 	r.kill()
 	close(r.gone)

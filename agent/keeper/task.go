@@ -43,7 +43,8 @@ func (r *stepRun) startTasks(reporters *sync.WaitGroup) {
 		r.servePMI()
 	}
 	described := step.Task{Job: a.key.Job, Launch: a.plan.GetLaunch(), Node: a.plan.GetNode(), Layout: r.spec.GetLayout(), NodeIndex: r.node}
-	environment := slices.Concat(a.plan.GetDefaultEnvironment(), step.Inherited(r.spec.GetEnvironment()),
+	inherited := step.Inherited(r.spec.GetEnvironment(), step.Superseded(a.plan.GetGpus())...)
+	environment := slices.Concat(a.plan.GetDefaultEnvironment(), inherited,
 		r.spec.GetLayout().GetEnvironment(), a.plan.GetNodeEnvironment(), described.StepVariables())
 	opened := map[string]bool{}
 	for described.Local = range here.GetRanks() {
@@ -118,7 +119,7 @@ func (r *stepRun) start(t *task, as proc.Persona, environment step.Variables, op
 		opened[standard.paths[n]] = true
 	}
 	command := proc.Command{As: as, Terminal: t.terminal, Cgroup: birthplace(r.group), Limits: r.attempt.limits(r.spec.GetLimits())}
-	command.Env = slices.Concat(environment, t.OwnVariables(r.attempt.plan.OnlyOpenGPUs())).Strings()
+	command.Env = slices.Concat(environment, t.OwnVariables(r.attempt.plan.GetGpus())).Strings()
 	var extra []*os.File
 	if r.pmi != nil {
 		socket, err := r.pmi.Connect(int(t.Rank()))

@@ -88,6 +88,7 @@ func (f *Family) follow(pid int) {
 		alone = !reapThread()
 	}
 	if !alone {
+		f.ending.Store(true) // Or it would seem gone while a stray that may be its own lives.
 		close(f.exited)
 		f.awaitEmpty()
 		f.reapRoot(pid)

@@ -133,6 +133,9 @@ func (f *Family) spawn(c Command, files []*os.File) (int, error) {
 		}
 		return err
 	}
+	if !c.Helper {
+		defer SuspendOOMProtection()()
+	}
 	var err error
 	if c.Cgroup == nil {
 		err = fork()

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -39,18 +40,36 @@ func (v *Variables) CountIf(value uint32, names ...string) {
 	}
 }
 
-var deviceVariables = []string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"}
+// The variables by which each vendor's libraries select GPUs. A job gets only its own vendor's: AMD's runtime
+// applies CUDA_VISIBLE_DEVICES and GPU_DEVICE_ORDINAL to what ROCR_VISIBLE_DEVICES has left, and some frameworks
+// refuse to start if two are set.
+const (
+	NVIDIAVariable = "CUDA_VISIBLE_DEVICES"
+	AMDVariable    = "ROCR_VISIBLE_DEVICES"
+	IntelVariable  = "ZE_AFFINITY_MASK"
+)
 
-// Devices tells GPU libraries which GPUs to use. Those count only the devices that they can open, so if
-// a job is denied all but some, these are numbered from zero.
-func (v *Variables) Devices(gpus, onlyOpen []uint32) {
-	visible := slices.Clone(gpus)
-	for i, gpu := range gpus {
-		if place := slices.Index(onlyOpen, gpu); place >= 0 {
-			visible[i] = uint32(place)
+var deviceVariables = []string{NVIDIAVariable, AMDVariable, IntelVariable, "GPU_DEVICE_ORDINAL"}
+
+// Devices tells GPU libraries to use these GPUs.
+func (v *Variables) Devices(gpus []*wire.Gpu) {
+	for _, name := range deviceVariables {
+		var ordinals []uint32
+		for _, gpu := range gpus {
+			if gpu.GetVariable() == name {
+				ordinals = append(ordinals, gpu.GetOrdinal())
+			}
 		}
+		v.TextIf(List(ordinals), name)
 	}
-	v.TextIf(List(visible), deviceVariables...)
+}
+
+// Superseded returns the variables that a job with these GPUs must not take from its submitter.
+func Superseded(gpus []*wire.Gpu) []string {
+	if len(gpus) == 0 {
+		return nil
+	}
+	return deviceVariables
 }
 
 // Inherited returns an environment less these names, and less the GPUs of any job that it came from.
@@ -126,14 +145,16 @@ func (t Task) StepVariables() (v Variables) {
 	return v
 }
 
-// OwnVariables returns what this task alone is told. For onlyOpen, see Devices.
-func (t Task) OwnVariables(onlyOpen []uint32) (v Variables) {
+// OwnVariables returns what this task alone is told, given its job's GPUs on the node.
+func (t Task) OwnVariables(ofJob []*wire.Gpu) (v Variables) {
 	v.Number(uint64(t.Rank()), "SLURM_PROCID")
 	v.Number(uint64(t.Local), "SLURM_LOCALID")
 	gpus := t.placement().GetGpus()
 	if each := int(t.Layout.GetShape().GetGpusPerTask()); each > 0 && (t.Local+1)*each <= len(gpus) {
 		gpus = gpus[t.Local*each:][:each]
 	}
-	v.Devices(gpus, onlyOpen)
+	v.Devices(slices.DeleteFunc(slices.Clone(ofJob), func(gpu *wire.Gpu) bool {
+		return len(gpus) > 0 && !slices.Contains(gpus, gpu.GetIndex()) // A step that takes none sees all of the job's.
+	}))
 	return v
 }

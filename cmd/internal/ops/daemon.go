@@ -3,12 +3,14 @@ package ops
 import (
 	"context"
 	"errors"
+	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/quorate/quorate/agent"
+	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc/upkeep"
 	"github.com/quorate/quorate/server"
@@ -39,10 +41,15 @@ Each flag, such as --data-dir, is also a variable (QUORATE_DATA_DIR) and a key o
 			if err := enterScope(ctx); err != nil {
 				log.Error("cannot enter a scope, so systemd may be unable to restart the agent while jobs run", "error", err)
 			}
+			if err := proc.ProtectFromOOM(); err != nil && os.Geteuid() == 0 {
+				log.Warn("cannot protect the daemon from the OOM killer", "error", err)
+			}
 			go notifyWhenServing(ctx, kind, settings, log)
 			switch err := run(ctx, settings, log); {
 			case errors.Is(err, upkeep.ErrRestart) && ctx.Err() == nil:
 				log.Info("restarting into the program on disk")
+				// An older release would pass the protection on to its jobs.
+				defer proc.SuspendOOMProtection()()
 				return upkeep.Restart()
 			case errors.Is(err, upkeep.ErrRestart), errors.Is(err, upkeep.ErrDismissed):
 				log.Info("stopping", "cause", err)

@@ -27,7 +27,7 @@ type hub struct {
 
 	result        *peer.StepResult
 	failures      failures
-	fence         *peer.Fence // gathers the puts of the nodes that wait at one
+	puts          []byte // of the nodes that wait at a fence
 	fenced        int
 	overstayed    <-chan time.Time // for --wait
 	lastInterrupt time.Time
@@ -164,6 +164,9 @@ func (h *hub) react(e event) {
 		if done.GetOutcome() == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
 			h.errorf("%s: Out Of Memory", node)
 		}
+		if done.GetHostOutOfMemory() {
+			h.result.NodeOutOfMemory = node
+		}
 	}
 }
 
@@ -185,14 +188,20 @@ func (h *hub) onExit(node string, rank uint32, exit *peer.Exit) {
 
 // onFence lets every node through once the last has arrived.
 func (h *hub) onFence(arrival *peer.Fence) {
-	if h.fenced == 0 {
-		h.fence = &peer.Fence{}
+	if len(h.puts)+len(arrival.GetPuts()) > peer.MaxFence {
+		h.errorf("StepId=%s has put more than %d MiB for one fence of PMI", h.name, peer.MaxFence>>20)
+		h.fail(&peer.Exit{Code: 1})
+		return
 	}
-	h.fence.Puts = append(h.fence.Puts, arrival.GetPuts()...)
-	if h.fenced++; h.fenced == len(h.nodes) {
-		h.fenced = 0
-		h.broadcast(&peer.RunRequest{Fence: h.fence})
+	h.puts = append(h.puts, arrival.GetPuts()...)
+	h.fenced++
+	if h.fenced < len(h.nodes) {
+		return
 	}
+	for _, piece := range peer.SplitFence(h.puts) {
+		h.broadcast(&peer.RunRequest{Fence: piece})
+	}
+	h.puts, h.fenced = nil, 0
 }
 
 func (h *hub) broadcast(request *peer.RunRequest) {

@@ -1,0 +1,169 @@
+package cgroup
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/fscommon"
+	"golang.org/x/sys/unix"
+)
+
+// OOMKill says whether the kernel has killed a process for want of memory, and why.
+type OOMKill int
+
+const (
+	// NotKilled says that it has killed none.
+	NotKilled OOMKill = iota
+	// KilledAtLimit says that the part or its attempt had reached its own limit.
+	KilledAtLimit
+	// KilledByHost says that they had not: the host, or a cgroup above the attempt's, had run out.
+	KilledByHost
+)
+
+// OOMKill tells whether a process of this part was killed. The kernel counts a kill whoever ran out of memory,
+// so the cause comes from a second count, of the times that the job's own limits could not be kept.
+func (g *Group) OOMKill() OOMKill {
+	if g == nil || g.dirs[Memory] == "" {
+		return NotKilled
+	}
+	file := "memory.oom_control"
+	if g.home.GetUnified() {
+		file = "memory.events"
+	}
+	kills, _ := fscommon.GetValueByKey(g.dirs[Memory], file, "oom_kill")
+	if kills == 0 {
+		return NotKilled
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.oom == nil || g.oom.limitReached() {
+		return KilledAtLimit
+	}
+	return KilledByHost
+}
+
+// Close frees what a part holds for OOMKill.
+func (g *Group) Close() {
+	if g == nil {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.stopOOMCounter()
+}
+
+// oomCounter follows one part. Where the kernel offers none, every kill is put down to the limit.
+type oomCounter interface {
+	// limitReached reports whether the OOM killer has run for the part's limit or its attempt's.
+	limitReached() bool
+	close()
+}
+
+func (g *Group) startOOMCounter() {
+	g.stopOOMCounter()
+	if g.home.GetUnified() {
+		g.oom = newEventCounter(g.dirs[Memory], g.parent.dirs[Memory])
+	} else {
+		g.oom = newNotificationCounter(g.dirs[Memory], g.home.GetDirectories()[Memory])
+	}
+}
+
+func (g *Group) stopOOMCounter() {
+	if g.oom != nil {
+		g.oom.close()
+		g.oom = nil
+	}
+}
+
+// eventCounter is for version 2, which counts an "oom" event in the group whose limit was reached.
+type eventCounter struct {
+	part, attempt string
+	before        uint64 // the attempt's events when the part was made
+}
+
+func newEventCounter(part, attempt string) oomCounter {
+	before, err := oomEvents(attempt)
+	if err != nil {
+		return nil
+	}
+	return eventCounter{part, attempt, before}
+}
+
+// oomEvents leaves out the events of the groups below.
+func oomEvents(dir string) (uint64, error) {
+	return fscommon.GetValueByKey(dir, "memory.events.local", "oom")
+}
+
+func (c eventCounter) limitReached() bool {
+	// This file also counts the groups that a container in the job has made.
+	ofPart, _ := fscommon.GetValueByKey(c.part, "memory.events", "oom")
+	ofAttempt, _ := oomEvents(c.attempt)
+	return ofPart > 0 || ofAttempt > c.before
+}
+
+func (eventCounter) close() {}
+
+// notificationCounter is for version 1, which signals an eventfd of the group whose limit was reached and of
+// every group below it, and none when the host runs out. So the job's own are those that the part hears of
+// and the agent's group does not.
+type notificationCounter struct {
+	partFD, homeFD int
+	ofPart, ofHome uint64
+}
+
+func newNotificationCounter(part, home string) oomCounter {
+	homeFD, err := notifyOfOOM(home)
+	if err != nil {
+		homeFD = -1 // The root group, which has no limit, may refuse.
+	}
+	partFD, err := notifyOfOOM(part)
+	counter := &notificationCounter{partFD: partFD, homeFD: homeFD}
+	if err != nil {
+		counter.close()
+		return nil
+	}
+	return counter
+}
+
+// notifyOfOOM returns an eventfd, or -1 with an error.
+func notifyOfOOM(dir string) (int, error) {
+	control, err := os.Open(filepath.Join(dir, "memory.oom_control"))
+	if err != nil {
+		return -1, err
+	}
+	defer control.Close()
+	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
+		return -1, err
+	}
+	if err := cgroups.WriteFile(dir, "cgroup.event_control", fmt.Sprintf("%d %d", fd, control.Fd())); err != nil {
+		_ = unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+func (c *notificationCounter) limitReached() bool {
+	// The kernel signals from the top down, so in this order the part is never ahead by chance.
+	c.ofPart += takeCount(c.partFD)
+	c.ofHome += takeCount(c.homeFD)
+	return c.ofPart > c.ofHome
+}
+
+// takeCount returns how often an eventfd has been signalled since it was last read.
+func takeCount(fd int) uint64 {
+	var count [8]byte
+	_, _ = unix.Read(fd, count[:]) // It fails if the count is zero.
+	return binary.NativeEndian.Uint64(count[:])
+}
+
+func (c *notificationCounter) close() {
+	for _, fd := range []int{c.partFD, c.homeFD} {
+		if fd >= 0 {
+			_ = unix.Close(fd)
+		}
+	}
+}
