@@ -94,7 +94,8 @@ func (t *txn) changes(job *Job, verb Verb) bool {
 		// An attempt that is ending for good already keeps its outcome.
 		return job.State != completing || job.LastAttempt().Cause != noCause
 	case Verb_VERB_HOLD, Verb_VERB_HOLD_FOR_OWNER:
-		return job.Hold != t.holdAfter(job, verb)
+		hold := t.holdAfter(job, verb)
+		return job.Hold != hold || job.InDoubt && t.holdsAsAdmin(hold)
 	case Verb_VERB_RELEASE:
 		return job.Hold != notHeld
 	default:
@@ -115,6 +116,10 @@ func (t *txn) holdAfter(job *Job, verb Verb) rpc.JobReason {
 	}
 }
 
+// holdsAsAdmin reports whether the actor, in giving a job this hold, makes it an administrator's own. It then
+// takes the place of a restore's.
+func (t *txn) holdsAsAdmin(hold rpc.JobReason) bool { return t.actor.Admin && hold == heldByAdmin }
+
 // control does one thing to an edited job.
 func (t *txn) control(job *Job, cmd *ControlJobs) {
 	switch cmd.Verb {
@@ -131,7 +136,7 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_SIGNALLED, fmt.Sprint("signal ", cmd.Signal.Number))
 		t.touchAll(job.LastAttempt())
 	case Verb_VERB_RELEASE:
-		job.Hold = notHeld
+		job.Hold, job.InDoubt = notHeld, false
 		if job.Retry != nil {
 			job.editRetry().Counts = nil
 		}
@@ -143,6 +148,7 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 		fallthrough
 	default:
 		job.Hold = t.holdAfter(job, cmd.Verb)
+		job.InDoubt = job.InDoubt && !t.holdsAsAdmin(job.Hold)
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, "")
 	}
 }

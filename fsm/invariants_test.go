@@ -130,7 +130,9 @@ func checkEvents(t failer, s *State) {
 	}
 	for job := range values(&s.jobs) {
 		// A part that is split from an array on its way to a decision inherits events that were told of the array.
-		if told, want := latest[job.Id], job.Events[len(job.Events)-1]; told == nil && job.ArrayId == 0 || told != nil && told.Kind != want.Kind {
+		// A restore drops what was told before it.
+		mustBeTold := job.ArrayId == 0 && s.EventsDropped() == 0
+		if told, want := latest[job.Id], job.Events[len(job.Events)-1]; told == nil && mustBeTold || told != nil && told.Kind != want.Kind {
 			t.Fatalf("job %d was last told of as {%v}, not {%v}", job.Id, told, want)
 		}
 	}

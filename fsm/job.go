@@ -176,7 +176,7 @@ func (t *txn) finish(job *Job, state rpc.JobState, reason rpc.JobReason, detail 
 	job.EndReason = reason
 	job.EndTime = t.now
 	if job.Hold == heldByUser {
-		job.Hold = notHeld
+		job.Hold, job.InDoubt = notHeld, false
 	}
 	if detail != "" {
 		detail = ": " + detail

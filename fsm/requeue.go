@@ -109,7 +109,7 @@ func (t *txn) requeueAfter(job *Job, run *Run) {
 
 	switch counter := t.counter(job, attempt.Cause); {
 	case run.Unkillable:
-		job.Hold = rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN
+		job.Hold, job.InDoubt = heldByAdmin, false
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, "a process of its last attempt could not be killed and may still run")
 	case run.Doubtful:
 		t.holdInDoubt(job)
@@ -157,6 +157,9 @@ func (t *txn) refund(id uint64, node string) {
 	if job.Hold == rpc.JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE && !slices.ContainsFunc(t.RequeueCounters(job), exceeded) {
 		job.Hold = rpc.JobReason_JOB_REASON_UNSPECIFIED
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_RELEASED, "it is within its requeue limits again")
+		if job.InDoubt {
+			t.holdInDoubt(job) // nobody has checked it yet
+		}
 	}
 	t.save(job)
 }

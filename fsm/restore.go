@@ -17,11 +17,25 @@ import (
 const (
 	// jobIDJump passes over the ids that may have been printed since a state was saved.
 	jobIDJump = 1_000_000
+	// The ids also move on with the state's age: at first faster than any cluster takes jobs, and then faster
+	// than one does for long. The second rate keeps ids within 31 bits for a state that is months old.
+	earlyIDRate, earlyAge, lateIDRate = 5000, time.Hour, 100
 	// eventJump does the same for watchers' cursors, which then show as expired.
 	eventJump = 1 << 40
 	// pieceLife is how long a restore may take to be staged.
 	pieceLife = int64(time.Hour)
 )
+
+const doubtDetail = "the cluster was restored or recovered, and the job may have run since that state was saved"
+
+// SkipJobIDs passes over the ids that may have been printed since this state was saved. Nothing need survive of
+// an earlier cluster that went on from the same state, so only the clock can keep the two apart. It is not a
+// command, and so is only for a state that no other controller has: a backup's, or a lone survivor's.
+func (s *State) SkipJobIDs(age time.Duration) {
+	age = max(age, 0)
+	early := min(age, earlyAge)
+	s.header.NextJobId += uint64(early.Seconds()*earlyIDRate + (age-early).Seconds()*lateIDRate)
+}
 
 func (s *State) stage(piece *Piece) {
 	if _, first, ok := s.staged.Min(); ok && first.Id != piece.Id {
@@ -56,17 +70,26 @@ func (t *txn) restoreSnapshot(cmd *RestoreSnapshot) *Result {
 	*t.State = *restored
 	header := t.header
 	header.ClusterVersion, header.Index, header.Trust = before.ClusterVersion(), before.Index(), before.Trust()
-	header.NextJobId = max(header.NextJobId, before.NextJobID())
+	header.NextJobId = t.nextJobIDAfterRestore(before.NextJobID())
 	header.EventsDropped = max(header.EventsDropped, before.LastEvent())
 	header.ConfigRevision = max(header.ConfigRevision, before.header.ConfigRevision) + 1
 	header.AccountsRevision = max(header.AccountsRevision, before.header.AccountsRevision) + 1
 	header.HistoryId, header.HistoryConfirmed = cmd.Id, header.HistoryPurged
 	t.revocations, t.acts = before.revocations, before.acts
 	t.withoutActor(func() {
-		t.recover(new(Recover))
+		t.beginEpoch()
 		t.keepNodesOf(&before)
 	})
 	return &Result{Id: t.NextJobID()}
+}
+
+// nextJobIDAfterRestore jumps from the backup's next id. The cluster's own is exact, and to jump from that too
+// would put it ahead of a later rebuild from the same backup.
+func (t *txn) nextJobIDAfterRestore(ofCluster uint64) uint64 {
+	if t.AtVersion1() {
+		return nextJobIDAfterRestoreV1(t.NextJobID(), ofCluster)
+	}
+	return max(t.NextJobID()+jobIDJump, ofCluster)
 }
 
 // keepNodesOf replaces the records of the nodes with those that the cluster had before a restore. An
@@ -104,8 +127,20 @@ func (t *txn) keepNodesOf(before *State) {
 
 // recover goes on from a state that may lack any amount of what has really happened.
 func (t *txn) recover(cmd *Recover) {
-	t.header.Epoch = max(t.Epoch()+1, uint64(t.now))
 	t.header.NextJobId += jobIDJump
+	t.beginEpoch()
+	if len(cmd.LostControllers) > 0 {
+		change := new(ChangeTrust)
+		for _, name := range cmd.LostControllers {
+			change.Revocations = append(change.Revocations, &auth.Revocation{Name: name, Role: string(auth.RoleController)})
+		}
+		t.changeTrust(change)
+	}
+}
+
+// beginEpoch lets no job start that may have run since the state was saved, and voids cursors and plans.
+func (t *txn) beginEpoch() {
+	t.header.Epoch = max(t.Epoch()+1, uint64(t.now))
 	t.header.EventsDropped = t.LastEvent() + eventJump
 	t.events.Clear()
 	t.staged.Clear()
@@ -121,13 +156,6 @@ func (t *txn) recover(cmd *Recover) {
 		case job.Run != nil:
 			t.doubt(edit(job))
 		}
-	}
-	if len(cmd.LostControllers) > 0 {
-		change := new(ChangeTrust)
-		for _, name := range cmd.LostControllers {
-			change.Revocations = append(change.Revocations, &auth.Revocation{Name: name, Role: string(auth.RoleController)})
-		}
-		t.changeTrust(change)
 	}
 }
 
@@ -148,7 +176,19 @@ func (t *txn) doubt(job *Job) {
 	}
 }
 
+// holdInDoubt keeps an edited job that may have run from starting until someone has released it. A hold that
+// it has already does that, and stays whose it was.
 func (t *txn) holdInDoubt(job *Job) {
-	job.Hold = heldByAdmin
-	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, "the cluster was restored or recovered, and the job may have run since that state was saved")
+	switch {
+	case t.AtVersion1():
+		t.holdInDoubtV1(job)
+	case job.Hold == notHeld:
+		job.Hold, job.InDoubt = heldByAdmin, true
+		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, doubtDetail)
+	case job.Hold != heldByAdmin:
+		job.InDoubt = true
+	}
 }
+
+// MayHaveRun reports whether a job is held, and a restore or recovery left it unknown whether it has run.
+func (j *Job) MayHaveRun() bool { return j.InDoubt && j.Hold != notHeld }

@@ -63,6 +63,7 @@ type scenario struct {
 	state *State
 	now   int64
 	out   strings.Builder
+	saved []byte // the last backup
 }
 
 var (
@@ -127,6 +128,17 @@ func (s *scenario) step(words []string) {
 		for s.now += s.duration(args[0]); s.state.NextTick() <= s.now; {
 			s.apply(&Command{Op: &Command_Tick{new(Tick)}})
 		}
+	case verb == "init": // VERSION: begin again, with a new cluster
+		s.state = New()
+		s.apply(&Command{Op: &Command_Init{&Init{ClusterVersion: s.number(args[0]), Config: s.parseConfig("")}}})
+	case verb == "backup":
+		s.saved = snapshotOf(s.t, s.state)
+	case verb == "restore":
+		id := s.state.History().ID + 1
+		s.apply(&Command{Op: &Command_StageSnapshot{&StageSnapshot{Piece: &Piece{Id: id, Data: s.saved}}}})
+		s.apply(&Command{Op: &Command_RestoreSnapshot{&RestoreSnapshot{Id: id, Pieces: 1}}})
+	case verb == "recover":
+		s.apply(&Command{Op: &Command_Recover{new(Recover)}})
 	case slices.Contains(verbs, verb): // JOB [as=] [request=]
 		control := &ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{s.ref(args[0])}}, Verb: Verb(slices.Index(verbs, verb)), Signal: &rpc.Signal{Number: 10}}
 		s.apply(&Command{Actor: actor, RequestId: options["request"], Op: &Command_ControlJobs{control}})
@@ -236,6 +248,9 @@ func (s *scenario) show(what string, args []string) {
 			words := []string{job.Label(), job.State.Name()}
 			if reason := job.WaitReason(); job.State == pending && reason != rpc.JobReason_JOB_REASON_UNSPECIFIED {
 				words = append(words, reason.Name())
+			}
+			if job.MayHaveRun() {
+				words = append(words, "MayHaveRun")
 			}
 			for _, counter := range s.state.RequeueCounters(job) {
 				if counter.Count > 0 {

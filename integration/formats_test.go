@@ -123,4 +123,5 @@ func openFixture(t *testing.T, fixture string) {
 	fresh, _ := found(t)
 	fresh.Run("quorate", "restore", "--yes", filepath.Join(dir, "backup"))
 	expectContents(fresh)
+	expectText(t, fresh.Run("squeue", "-h", "-j", heldJob, "-O", "Reason,SystemComment"), "JobHeldUser", "MayHaveRun")
 }

@@ -168,6 +168,7 @@ func TestAClusterIsRecoveredFromOneSurvivor(t *testing.T) {
 	harness.Await(t, "three voters", voters(3))
 	long := startLongJob(t, login)
 	waiting := login.Run("sbatch", "--parsable", "--begin=now+1hour", "--wrap", "true")
+	held := login.Run("sbatch", "--parsable", "--hold", "--wrap", "true")
 	login.Run("quorate", "verify") // so the survivor has all of that
 	first.PowerOff()
 
@@ -180,6 +181,7 @@ func TestAClusterIsRecoveredFromOneSurvivor(t *testing.T) {
 	survivor.Run("quorate", append(recovery, "--yes")...)
 	survivor.Start("server")
 	awaitPrinted(t, login, "JobHeldAdmin", "squeue", "-h", "-j", waiting, "-o", "%r")
+	awaitPrinted(t, login, "JobHeldUser", "squeue", "-h", "-j", held, "-o", "%r")
 	if next := login.Run("sbatch", "--parsable", "--hold", "--wrap", "true"); len(next) < 7 {
 		t.Errorf("the next job is %s", next)
 	}

@@ -58,6 +58,7 @@ func describeStanding(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, j
 		SubmitTime:     fsm.Timestamp(job.SubmitTime),
 		Attempts:       job.Attempts[max(0, len(job.Attempts)-listedAttempts):],
 		CancelledByUid: job.CancelledBy,
+		MayHaveRun:     job.MayHaveRun() && !job.State.Finished(),
 		Priority:       1,
 	}
 	if details {

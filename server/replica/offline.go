@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
@@ -54,7 +53,13 @@ func Rebuild(settings config.Daemon, clusterID string, state *fsm.State) (err er
 	defer func() { err = errors.Join(err, d.Close()) }()
 	const term = 1
 	index := state.Index() + indexJump
-	state.Apply(index, term, recovery("Restore", nil))
+	cmd := recovery("Restore", nil)
+	if _, err := state.Encode(cmd); err != nil { // which gives it its version
+		return err
+	}
+	if result, _ := state.Apply(index, term, cmd); result.Failure != nil {
+		return result.Failure.Err()
+	}
 	group := raft.Configuration{Servers: []raft.Server{voter(d.id, settings.Address())}}
 	sink, err := d.snapshots.Create(raft.SnapshotVersionMax, index, term, group, index, offlineTransport())
 	if err != nil {
@@ -94,24 +99,29 @@ func Recover(settings config.Daemon, clusterID string, confirm func(Survivor) er
 	if err != nil || len(group.Servers) == 0 {
 		return nil, errors.Join(errors.New("this controller's log holds no cluster"), trial.err(), err)
 	}
-	if err := d.checkLog(); err != nil {
+	if err := d.replay(trial); err != nil {
 		return nil, err
 	}
-	survivor := Survivor{Lost: slices.DeleteFunc(membersOf(group), func(member Member) bool { return member.ID == string(d.id) })}
-	if survivor.LastIndex, survivor.LastTerm, err = d.end(); err != nil {
-		return nil, err
-	}
-	if err := confirm(survivor); err != nil {
-		return nil, err
-	}
-	entry, err := proto.Marshal(recovery("Recover", survivor.LostNames()))
+	last, err := d.end()
 	if err != nil {
 		return nil, err
 	}
-	if err := d.StoreLog(&raft.Log{Index: survivor.LastIndex + 1, Term: survivor.LastTerm, Type: raft.LogCommand, Data: entry}); err != nil {
+	others := slices.DeleteFunc(membersOf(group), func(member Member) bool { return member.ID == string(d.id) })
+	survivor := Survivor{Lost: others, LastTerm: last.Term, LastIndex: last.Index}
+	if err := confirm(survivor); err != nil {
 		return nil, err
 	}
-	machine := newMachine(func(fsm.Effects) {})
+	replayed, _ := trial.published.get()
+	entry, err := replayed.Encode(recovery("Recover", survivor.LostNames()))
+	if err != nil {
+		return nil, err
+	}
+	// The entry has the time of the one before it, so that a recovery which is run again finds the same age.
+	err = d.StoreLog(&raft.Log{Index: last.Index + 1, Term: last.Term, Type: raft.LogCommand, Data: entry, AppendedAt: last.AppendedAt})
+	if err != nil {
+		return nil, err
+	}
+	machine := agedMachine{newMachine(func(fsm.Effects) {}), last.AppendedAt}
 	alone := raft.Configuration{Servers: []raft.Server{voter(d.id, settings.Address())}}
 	if err := raft.RecoverCluster(d.options(), machine, d, d, d.snapshots, offlineTransport(), alone); err != nil {
 		return nil, err
@@ -120,9 +130,26 @@ func Recover(settings config.Daemon, clusterID string, confirm func(Survivor) er
 	return state, nil
 }
 
+// agedMachine skips the job ids that the lost controllers may have given out since the log's last entry. Raft's
+// recovery replays the log, and keeps only the snapshot that it then takes.
+type agedMachine struct {
+	*machine
+	lastHeard time.Time // zero if that is not known
+}
+
+func (m agedMachine) Snapshot() (raft.FSMSnapshot, error) {
+	if !m.lastHeard.IsZero() {
+		replayed, _ := m.published.get()
+		state := replayed.Fork()
+		state.SkipJobIDs(time.Since(m.lastHeard))
+		m.published.set(state)
+	}
+	return m.machine.Snapshot()
+}
+
 func recovery(call string, lost []string) *fsm.Command {
 	return &fsm.Command{
-		Version: 1, Time: time.Now().UnixNano(), Act: &rpc.Act{Call: call},
+		Time: time.Now().UnixNano(), Act: &rpc.Act{Call: call},
 		Op: &fsm.Command_Recover{Recover: &fsm.Recover{LostControllers: lost}},
 	}
 }
@@ -136,34 +163,44 @@ func (d *disk) latestSnapshot() (index, term uint64, err error) {
 	return snapshots[0].Index, snapshots[0].Term, nil
 }
 
-// checkLog reads every entry after the newest snapshot, so that nothing is changed before one is found
-// that this binary cannot apply.
-func (d *disk) checkLog() error {
-	index, _, snapshotErr := d.latestSnapshot()
-	last, err := d.LastIndex()
-	for err = errors.Join(err, snapshotErr); err == nil && index < last; {
-		index++
-		var entry raft.Log
-		if err = d.GetLog(index, &entry); err == nil && entry.Type == raft.LogCommand {
-			_, err = fsm.Decode(entry.Data)
+// replay applies the rest of the log to a machine that has loaded a snapshot, if there is one. So nothing is
+// changed before an entry is found that this binary cannot apply.
+func (d *disk) replay(m *machine) error {
+	snapshots, snapshotErr := d.snapshots.List()
+	last, lastErr := d.LastIndex()
+	if err := errors.Join(snapshotErr, lastErr); err != nil {
+		return err
+	}
+	// They are listed newest first, and raft falls back on an older one if it cannot load that.
+	loaded, _ := m.published.get()
+	var index uint64
+	for _, snapshot := range snapshots {
+		if snapshot.Index >= loaded.Index() {
+			index = snapshot.Index
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("log entry %d: %w", index, err)
+	for index++; index <= last; index++ {
+		var entry raft.Log
+		if err := d.GetLog(index, &entry); err != nil {
+			return fmt.Errorf("log entry %d: %w", index, err)
+		}
+		m.Apply(&entry)
 	}
-	return nil
+	return m.err()
 }
 
-// end returns the index and the term of the last entry, which a snapshot may stand for.
-func (d *disk) end() (index, term uint64, err error) {
+// end returns the index and the term of the last entry, which a snapshot may stand for, and when a leader
+// appended the last entry that the log still holds. That time is zero if it holds none.
+func (d *disk) end() (end raft.Log, err error) {
 	index, term, snapshotErr := d.latestSnapshot()
 	last, err := d.LastIndex()
-	if err == nil && last > index {
-		var entry raft.Log
-		err = d.GetLog(last, &entry)
-		index, term = last, entry.Term
+	if err == nil && last > 0 {
+		err = d.GetLog(last, &end)
 	}
-	return index, term, errors.Join(snapshotErr, err)
+	if last <= index {
+		end.Index, end.Term = index, term
+	}
+	return end, errors.Join(snapshotErr, err)
 }
 
 func voter(id raft.ServerID, address string) raft.Server {

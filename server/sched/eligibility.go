@@ -46,6 +46,9 @@ func explainIneligible(job *fsm.Job, now int64) (sentences []string) {
 		}
 		sentences = append(sentences, sentence("%s", held), sentence("It waits until %s runs: scontrol release %s", who, job.Label()))
 	}
+	if job.MayHaveRun() && job.Hold != rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN { // or else the hold says so
+		sentences = append(sentences, sentence("Check first: the cluster was restored or recovered, and the job may have run since that state was saved"))
+	}
 	if text := explainDependencies(job); text != "" {
 		sentences = append(sentences, text)
 	}

@@ -21,7 +21,8 @@ import (
 	"github.com/quorate/quorate/server/backup"
 )
 
-const heldAdvice = "Unfinished jobs that no node still runs are held, since they may have run meanwhile; scontrol release lets each go on."
+const heldAdvice = "Unfinished jobs that no node still runs are held, since they may have run meanwhile; scontrol release lets each go on.\n" +
+	"To list them: squeue -t PD -O JobID,Reason,SystemComment"
 
 func restoreCommand() *cobra.Command {
 	cmd := &cobra.Command{

@@ -35,6 +35,12 @@ func fields() table.Set[job] {
 		nullable("%q QOS QOS", func(j job) string { return j.GetSpec().GetQos() }),
 		text("%P Partition PARTITION", job.Partition),
 		nullable("%k Comment COMMENT", func(j job) string { return j.GetSpec().GetComment() }),
+		nullable("- SystemComment SYSTEM_COMMENT", func(j job) string {
+			if j.GetMayHaveRun() {
+				return "MayHaveRun"
+			}
+			return ""
+		}),
 
 		text("%t StateCompact ST", func(j job) string { return notation.StateCode(j.GetState()) }),
 		text("%T State STATE", func(j job) string { return j.GetState().Name() }),
