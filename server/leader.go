@@ -56,6 +56,7 @@ func (l *leader) lead(ctx context.Context, term *replica.Term) error {
 	duties.Go(func() error { return watch.Run(ctx) })
 	duties.Go(func() error { return register.Run(ctx) })
 	duties.Go(func() error { return l.group.Promote(ctx) })
+	duties.Go(func() error { return l.group.HandOverIfStalled(ctx) })
 	duties.Go(func() error { return l.group.VerifyEvery(ctx, term, l.verifyInterval) })
 	duties.Go(func() error { return l.schedule(ctx, term) })
 	duties.Go(func() error { return l.archivist.Confirm(ctx, term) })

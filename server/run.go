@@ -66,7 +66,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 
 	group, daemons := members.New(member, link, past, log), hosts.NewService(member, authority, creds, log)
 	calls := api.New(settings, api.Parts{Replica: member, Link: link, Group: group, Hosts: daemons, History: past, Authority: authority}, log)
-	meter, err := metrics.New(member, group.Diverged)
+	meter, err := metrics.New(member, group)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	peer.RegisterNodeServiceServer(forHosts, nodes)
 	peer.RegisterUpkeepServiceServer(forHosts, daemons)
 	forPrograms := calls.NewGRPC(creds.RemoteTLS(), meter.ObserveCall)
-	archivist := history.NewArchivist(past, group.Others, log)
+	archivist := history.NewArchivist(past, group, log)
 	office := &leader{
 		nodes: nodes, hosts: daemons, group: group, archivist: archivist, mailer: mailer,
 		statistics: &calls.Statistics, meter: meter, verifyInterval: settings.VerifyInterval, log: log,

@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The controllers hold different states. Take a backup, and run quorate verify.
+      - alert: QuorateControllerStalled
+        expr: max_over_time(quorate_stalled_seconds[1m]) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is stalled ({{ $labels.work }}). See quorate status, and check its disk."
       - alert: QuorateControllerDown
         expr: up{job="quorate"} == 0 or quorate_raft_has_leader == 0
         for: 5m
@@ -30,7 +36,7 @@ groups:
         expr: max(quorate_raft_term) - max(quorate_raft_term offset 15m) > 5
         labels: {severity: warning}
         annotations:
-          summary: There were over five elections in 15 minutes. Look for a slow disk, or raise election_timeout.
+          summary: There were over five elections in 15 minutes. Look for a controller that is stalled, short of processor time or on a lossy network.
       - alert: QuorateSlowDisk
         expr: histogram_quantile(0.99, rate(quorate_raft_log_write_seconds_bucket[10m])) > 0.1
         for: 10m

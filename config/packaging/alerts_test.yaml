@@ -8,6 +8,7 @@ tests:
       - {series: 'quorate_raft_leader{instance="a"}', values: 1x60}
       - {series: 'quorate_raft_leader{instance="b"}', values: 0x60}
       - {series: 'quorate_states_differ{instance="a"}', values: 0x60}
+      - {series: 'quorate_stalled_seconds{instance="a", work="log"}', values: 0x60}
       - {series: 'quorate_raft_has_leader{instance="b"}', values: 1x60}
       - {series: 'quorate_raft_term{instance="a"}', values: 90x30 91x30}
       - {series: 'quorate_raft_applied_index{instance="a"}', values: 500+1000x60}
@@ -30,6 +31,8 @@ tests:
       - {series: 'quorate_raft_leader{instance="a"}', values: 1x60}
       - {series: 'quorate_raft_leader{instance="b"}', values: 0x60}
       - {series: 'quorate_states_differ{instance="a"}', values: 1x60}
+      - {series: 'quorate_stalled_seconds{instance="a", work="history"}', values: 0x60}
+      - {series: 'quorate_stalled_seconds{instance="b", work="log"}', values: 4+60x60}
       - {series: 'quorate_raft_term{instance="a"}', values: 1+1x60}
       - {series: 'quorate_raft_applied_index{instance="a"}', values: 0+1000x60}
       - {series: 'quorate_raft_applied_index{instance="b"}', values: 7x60}
@@ -52,6 +55,7 @@ tests:
           - {labels: '{alertname="QuorateCallsFailing"}', value: 1}
           - {labels: '{alertname="QuorateControllerBehind"}', value: 1}
           - {labels: '{alertname="QuorateControllerDown"}', value: 1}
+          - {labels: '{alertname="QuorateControllerStalled"}', value: 1}
           - {labels: '{alertname="QuorateFrequentElections"}', value: 1}
           - {labels: '{alertname="QuorateHistoryStalled"}', value: 1}
           - {labels: '{alertname="QuorateJobsRequeuedByFaults"}', value: 1}

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"os"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -40,9 +39,7 @@ func BenchmarkFailover(b *testing.B) {
 		awaitCatchUp(b, c, killed)
 	}
 	b.ReportMetric(float64(load.Finish()), "jobs-run-once")
-	b.ReportMetric(median(times).Seconds(), "median-s")
-	b.ReportMetric(slices.Max(times).Seconds(), "worst-s")
-	b.ReportMetric(0, "ns/op")
+	reportFailovers(b, times)
 }
 
 // awaitCatchUp waits until a controller is within a moment's work of the leader.

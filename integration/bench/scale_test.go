@@ -118,8 +118,7 @@ func BenchmarkScale(b *testing.B) {
 	for _, nodes := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
 			// At the default, these few entries would never call for a snapshot.
-			// And three controllers that share their processors with every node stall for longer than the default timeout.
-			s := newScale(b, nodes, "QUORATE_SNAPSHOT_ENTRIES=20000", "QUORATE_SNAPSHOT_INTERVAL=1s", "QUORATE_ELECTION_TIMEOUT=1s")
+			s := newScale(b, nodes, "QUORATE_SNAPSHOT_ENTRIES=20000", "QUORATE_SNAPSHOT_INTERVAL=1s")
 			report := func(figure float64, unit string) {
 				b.ReportMetric(figure, unit)
 				b.Logf("%.2f %s", figure, unit)

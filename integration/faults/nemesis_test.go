@@ -67,6 +67,9 @@ var harms = []struct {
 		h.fillDisk()
 		return h.Name
 	}},
+	{"hang the leader's disk", func(n *nemesis) string { return n.leader().delaySyncs(harness.Hung) }},
+	{"hang a controller's disk", func(n *nemesis) string { return n.pick(n.controllers).delaySyncs(harness.Hung) }},
+	{"slow every controller's disk", (*nemesis).slowEveryController},
 	{"fill a node's disk", func(n *nemesis) string {
 		h := n.pick(n.nodes)
 		h.fillDisk()
@@ -81,6 +84,7 @@ func (n *nemesis) stop(h *host, signal string) string {
 	h.signal(signal)
 	if signal == "TERM" {
 		h.signal("CONT")
+		h.endSyncDelay() // a daemon that stops in good order waits for its disk
 	}
 	h.awaitStop()
 	return h.Name
@@ -110,6 +114,9 @@ func (n *nemesis) heal() {
 	n.t.Helper()
 	if n.apart != nil {
 		n.network.Partition()
+	}
+	for _, h := range n.controllers {
+		h.endSyncDelay()
 	}
 	for _, h := range n.hosts() {
 		h.Run("nft flush ruleset; rm -f /var/lib/quorate/filler")

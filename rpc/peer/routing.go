@@ -74,18 +74,21 @@ func (l *Link) routeForCall(ctx context.Context) (*route, error) {
 	})
 }
 
-// reachable returns a route to every controller that can be reached, the leader's first.
+// reachable returns a route to every controller that can be reached, the leader's first. Those that
+// neither lead nor follow come last, since their state may be old.
 func (l *Link) reachable() []*route {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var routes []*route
+	var routes, last []*route
 	for _, c := range l.controllers {
 		switch {
 		case l.leader != nil && l.leader.conn == c.conn:
 			routes = slices.Insert(routes, 0, l.leader)
-		case c.open != nil:
+		case c.open != nil && c.following:
 			routes = append(routes, c.open)
+		case c.open != nil:
+			last = append(last, c.open)
 		}
 	}
-	return routes
+	return append(routes, last...)
 }

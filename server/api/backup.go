@@ -37,18 +37,20 @@ func (s *Server) Backup(request *rpc.BackupRequest, stream rpc.AdminService_Back
 		return err
 	}
 	view := c.view()
-	err := backup.Write(backupStream{stream}, manifest, view, s.history.Export(ctx, view))
+	out := pieceWriter(func(piece []byte) error { return stream.Send(&rpc.BackupResponse{Data: piece}) })
+	err := backup.Write(out, manifest, view, s.history.Export(ctx, view))
 	if errors.Is(err, history.ErrBehind) {
 		return status.Error(codes.Unavailable, err.Error())
 	}
 	return err
 }
 
-type backupStream struct{ rpc.AdminService_BackupServer }
+// pieceWriter passes on what is written to it in pieces of at most backup.PieceSize.
+type pieceWriter func(piece []byte) error
 
-func (s backupStream) Write(data []byte) (int, error) {
+func (send pieceWriter) Write(data []byte) (int, error) {
 	for piece := range slices.Chunk(data, backup.PieceSize) {
-		if err := s.Send(&rpc.BackupResponse{Data: piece}); err != nil {
+		if err := send(piece); err != nil {
 			return 0, err
 		}
 	}

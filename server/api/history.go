@@ -23,7 +23,7 @@ const pageScan = 50_000
 // pastJobs yields, in order of id, the jobs that a query finds and that have left this state. The Match
 // is nil for one that the rest of the query's filter rules out.
 func (s *Server) pastJobs(ctx context.Context, view *fsm.State, query history.Query, yield func(*fsm.Archive, *fsm.Match) bool) error {
-	if s.history.Index() < view.History().Purged {
+	if !s.history.Holds(view.History()) {
 		return status.Error(codes.Unavailable, "the leader is still copying the history from another controller")
 	}
 	match := fsm.ArchiveMatcher(query.Filter)

@@ -1,10 +1,10 @@
 package api
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -16,7 +16,7 @@ import (
 )
 
 // Restore implements rpc.AdminServiceServer. The file is kept beside the history, which is filled from it
-// once the state has been replaced.
+// once the state has been replaced. The other controllers copy the history from there.
 func (s *Server) Restore(stream rpc.AdminService_RestoreServer) error {
 	ctx := stream.Context()
 	c := callOf(ctx)
@@ -39,7 +39,10 @@ func (s *Server) Restore(stream rpc.AdminService_RestoreServer) error {
 		return err
 	}
 	if answer := c.earlierAnswer(first.RequestId); answer != nil {
-		return stream.SendAndClose(&rpc.RestoreResponse{NextJobId: answer.Id})
+		if err := s.resumeRestore(view.History(), first, stream); err != nil {
+			return err
+		}
+		return s.finishRestore(answer, stream)
 	}
 	if s.history.ID() != view.History().ID {
 		return status.Error(codes.Unavailable, "the history of the last restore is still being loaded")
@@ -55,39 +58,46 @@ func (s *Server) Restore(stream rpc.AdminService_RestoreServer) error {
 	if err != nil {
 		return err
 	}
-	return stream.SendAndClose(&rpc.RestoreResponse{NextJobId: result.Id})
+	return s.finishRestore(result, stream)
 }
 
-// stageRestore receives a backup, checks all of it, and commits its snapshot in pieces, which it counts.
-func (s *Server) stageRestore(ctx context.Context, id uint64, first *rpc.RestoreRequest, stream rpc.AdminService_RestoreServer) (pieces uint32, err error) {
-	c, path := callOf(ctx), s.history.SeedPath(id)
+// receiveBackup writes a backup to a path, checks all of it, and returns its state and when that was saved.
+func (s *Server) receiveBackup(path string, first *rpc.RestoreRequest, stream rpc.AdminService_RestoreServer) (state *fsm.State, saved time.Time, err error) {
 	if err := errors.Join(s.history.RemoveSeeds(), spool(path, first, stream)); err != nil {
-		return 0, err
+		return nil, saved, err
 	}
 	file, err := backup.Open(path)
 	if err != nil {
-		return 0, invalid.Refuse("data", "%v", err).Err()
+		return nil, saved, invalid.Refuse("data", "%v", err).Err()
 	}
 	defer file.Close()
-	state, _, err := file.Check()
+	state, _, err = file.Check()
 	if err != nil {
-		return 0, invalid.Refuse("data", "%v", err).Err()
+		return nil, saved, invalid.Refuse("data", "%v", err).Err()
+	}
+	return state, time.Unix(0, file.Manifest.Time), nil
+}
+
+// stageRestore receives a backup and commits its snapshot in pieces, which it counts.
+func (s *Server) stageRestore(ctx context.Context, id uint64, first *rpc.RestoreRequest, stream rpc.AdminService_RestoreServer) (pieces uint32, err error) {
+	c := callOf(ctx)
+	state, saved, err := s.receiveBackup(s.history.SeedPath(id), first, stream)
+	if err != nil {
+		return 0, err
 	}
 	if at := c.view().ClusterVersion(); state.ClusterVersion() > at {
 		return 0, notReady.Refuse("data", "the backup is of cluster version %d, and the cluster is at %d; finalize its upgrade first", state.ClusterVersion(), at).Err()
 	}
-	for part, err := range file.Snapshot() {
-		if err != nil {
-			return 0, err
-		}
-		for data := range slices.Chunk(part, backup.PieceSize) {
-			if err := c.decide(ctx, &fsm.Command{Op: &fsm.Command_StageSnapshot{StageSnapshot: &fsm.StageSnapshot{Piece: &fsm.Piece{Id: id, Data: data}}}}); err != nil {
-				return 0, err
-			}
-			pieces++
-		}
+	state.SkipJobIDs(time.Since(saved))
+	staged := bufio.NewWriterSize(pieceWriter(func(data []byte) error {
+		pieces++
+		return c.decide(ctx, &fsm.Command{Op: &fsm.Command_StageSnapshot{StageSnapshot: &fsm.StageSnapshot{Piece: &fsm.Piece{Id: id, Data: data}}}})
+	}), backup.PieceSize)
+	err = state.Snapshot(staged)
+	if err == nil {
+		err = staged.Flush()
 	}
-	return pieces, nil
+	return pieces, err
 }
 
 func spool(path string, first *rpc.RestoreRequest, stream rpc.AdminService_RestoreServer) error {

@@ -7,14 +7,17 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/members"
 )
 
 // GetStatus implements rpc.ClusterServiceServer, on whichever controller is asked.
 func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.GetStatusResponse, error) {
-	controllers := s.describeAll(ctx)
+	reports := s.group.Survey(ctx)
 	view, _ := s.replica.State()
+	controllers := controllerRows(reports, view.History())
 	response := &rpc.GetStatusResponse{
 		Cluster: view.Config().GetName(), ClusterVersion: view.ClusterVersion(), Controllers: controllers,
 		Nodes: uint32(len(view.Layout().Machines)), AgentVersions: s.agentVersions(),
@@ -30,23 +33,39 @@ func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.G
 	for _, controller := range controllers {
 		front = max(front, controller.AppliedIndex)
 	}
-	leader := s.replica.Progress().Leader
+	leader := s.leaderAmong(reports)
 	for _, controller := range controllers {
 		if !controller.Reachable {
 			continue
 		}
 		controller.Lag = front - controller.AppliedIndex
-		if controller.Name == leader {
+		if controller.Name == leader && !controller.Withdrawn {
 			response.Leader = leader
 		}
 	}
 	return response, nil
 }
 
-func (s *Server) describeAll(ctx context.Context) (rows []*rpc.Controller) {
-	for _, report := range s.group.Survey(ctx) {
+// leaderAmong names the leader as this controller knows it. One that has withdrawn goes by what the others say.
+func (s *Server) leaderAmong(reports []members.Report) string {
+	standing, _ := s.replica.Standing()
+	if !standing.Withdrawn {
+		return s.replica.Progress().Leader
+	}
+	at := slices.IndexFunc(reports, members.Report.GetLeads)
+	if at < 0 {
+		return ""
+	}
+	return reports[at].Name
+}
+
+func controllerRows(reports []members.Report, past fsm.History) (rows []*rpc.Controller) {
+	for _, report := range reports {
 		row := cmp.Or(report.GetController(), new(rpc.Controller))
 		row.Name, row.Address, row.RemoteAddress, row.Voter = report.Name, report.Address, peer.RemoteAddress(report.Address), report.Voter
+		if row.Reachable {
+			row.HistoryLag = report.HistoryLacks(past.ID, past.Index)
+		}
 		rows = append(rows, row)
 	}
 	return rows

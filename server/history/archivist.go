@@ -26,16 +26,22 @@ const (
 	askTimeout = 5 * time.Second
 )
 
+// Group is the other controllers.
+type Group interface {
+	Others() []peer.ControllerServiceClient
+	OtherVoters() []peer.ControllerServiceClient
+}
+
 // Archivist fills one controller's store.
 type Archivist struct {
-	store  *Store
-	others func() []peer.ControllerServiceClient
-	log    *slog.Logger
+	store *Store
+	group Group
+	log   *slog.Logger
 }
 
 // NewArchivist returns the archivist of a store, which can turn to the other controllers.
-func NewArchivist(store *Store, others func() []peer.ControllerServiceClient, log *slog.Logger) *Archivist {
-	return &Archivist{store: store, others: others, log: log}
+func NewArchivist(store *Store, group Group, log *slog.Logger) *Archivist {
+	return &Archivist{store: store, group: group, log: log}
 }
 
 // Follow copies finished jobs from the state until ctx ends. It outlasts any fault of the disk, which
@@ -58,9 +64,11 @@ func (a *Archivist) Follow(ctx context.Context, state func() (*fsm.State, <-chan
 func (a *Archivist) advance(ctx context.Context, view *fsm.State) (bool, error) {
 	switch have, past := a.store.Index(), view.History(); {
 	case a.store.ID() < past.ID:
-		return true, a.store.begin(ctx, past.ID)
+		return true, a.store.begin(ctx, past)
 	case a.store.ID() > past.ID:
 		return false, nil // the log is still being replayed, from before a restore
+	case have < past.Purged && a.store.HasSeed(past.ID):
+		return true, a.store.begin(ctx, past)
 	case have < past.Purged:
 		return true, a.copyFromOthers(ctx, past.Purged)
 	case have < past.Index:
@@ -86,7 +94,7 @@ func (a *Archivist) advance(ctx context.Context, view *fsm.State) (bool, error) 
 func (a *Archivist) copyFromOthers(ctx context.Context, needed uint64) error {
 	have := a.store.Index()
 	var unanswered error
-	for _, other := range a.others() {
+	for _, other := range a.group.Others() {
 		asking, cancel := context.WithTimeout(ctx, askTimeout)
 		batch, err := other.ReadHistory(asking, &peer.ReadHistoryRequest{After: have, HistoryId: a.store.ID()})
 		cancel()
@@ -109,7 +117,7 @@ func (a *Archivist) copyFromOthers(ctx context.Context, needed uint64) error {
 	return a.store.Add(ctx, nil, needed)
 }
 
-// Confirm records how far a majority of the stores has come, until the term ends or a commit fails.
+// Confirm records how far a majority of the voters' stores has come, until the term ends or a commit fails.
 func (a *Archivist) Confirm(ctx context.Context, term *replica.Term) error {
 	for pause(ctx, pace); ctx.Err() == nil; pause(ctx, pace) {
 		view, _ := term.State()
@@ -130,7 +138,7 @@ func (a *Archivist) Confirm(ctx context.Context, term *replica.Term) error {
 func (a *Archivist) majorityIndex(ctx context.Context, id uint64) uint64 {
 	ctx, cancel := context.WithTimeout(ctx, pace)
 	defer cancel()
-	others := a.others()
+	others := a.group.OtherVoters()
 	indexes := make([]uint64, len(others)+1)
 	if a.store.ID() == id {
 		indexes[len(others)] = a.store.Index()

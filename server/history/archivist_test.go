@@ -30,6 +30,12 @@ func (o other) ReadHistory(ctx context.Context, request *peer.ReadHistoryRequest
 	return o.store.Since(ctx, request.After)
 }
 
+// group is other controllers that all vote.
+type group []peer.ControllerServiceClient
+
+func (g group) Others() []peer.ControllerServiceClient      { return g }
+func (g group) OtherVoters() []peer.ControllerServiceClient { return g }
+
 // cluster is a state that a test applies commands to.
 type cluster struct {
 	*fsm.State
@@ -71,7 +77,7 @@ func (c *cluster) forget(confirmed uint64) {
 }
 
 func catchUp(t *testing.T, c *cluster, store *Store, others ...peer.ControllerServiceClient) error {
-	archivist := NewArchivist(store, func() []peer.ControllerServiceClient { return others }, slog.New(slog.DiscardHandler))
+	archivist := NewArchivist(store, group(others), slog.New(slog.DiscardHandler))
 	for {
 		if more, err := archivist.advance(t.Context(), c.State); !more || err != nil {
 			return err

@@ -8,12 +8,14 @@ import (
 	"iter"
 	"net/url"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	_ "modernc.org/sqlite" // the driver
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/stall"
 )
 
 // format is the version of the schema, kept in SQLite's user_version.
@@ -47,6 +49,8 @@ const (
 	batchJobs, batchBytes = 2000, 4 << 20
 	// connections bounds the queries under way, each of which has a page cache of 2 MB.
 	connections = 8
+	// writeLimit is how long writes may hang, or keep failing, before that is a stall.
+	writeLimit = 10 * time.Second
 )
 
 // Store is the database. One goroutine may write to it while any number read.
@@ -54,6 +58,7 @@ type Store struct {
 	db        *sql.DB
 	path      string
 	id, index atomic.Uint64
+	writes    stall.Watch
 }
 
 // Open opens the database at a path, or makes it.
@@ -93,6 +98,10 @@ func (s *Store) prepare(tx *sql.Tx) error {
 }
 
 func (s *Store) inTransaction(ctx context.Context, work func(*sql.Tx) error) error {
+	return s.writes.Do(func() error { return s.transact(ctx, work) })
+}
+
+func (s *Store) transact(ctx context.Context, work func(*sql.Tx) error) error {
 	tx, err := s.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -112,6 +121,9 @@ func (s *Store) Index() uint64 { return s.index.Load() }
 // ID returns which history the store holds. It changes with a restore.
 func (s *Store) ID() uint64 { return s.id.Load() }
 
+// Stalls returns a stall if the store cannot write.
+func (s *Store) Stalls() []stall.Stall { return s.writes.Overdue(stall.History, writeLimit) }
+
 // Add stores the next jobs, and that this brings the store up to an index. A job that finished before,
 // and was requeued, replaces its old row.
 func (s *Store) Add(ctx context.Context, archives []*fsm.Archive, through uint64) error {
@@ -119,7 +131,7 @@ func (s *Store) Add(ctx context.Context, archives []*fsm.Archive, through uint64
 		if _, err := tx.Exec("UPDATE progress SET position = ?", through); err != nil {
 			return err
 		}
-		_, err := insert(tx, func(yield func(*fsm.Archive, error) bool) {
+		_, err := s.insert(tx, func(yield func(*fsm.Archive, error) bool) {
 			for _, archive := range archives {
 				if !yield(archive, nil) {
 					return
@@ -141,7 +153,7 @@ func (s *Store) Replace(ctx context.Context, id uint64, archives iter.Seq2[*fsm.
 		if _, err = tx.Exec("DELETE FROM jobs"); err != nil {
 			return err
 		}
-		if through, err = insert(tx, archives); err != nil {
+		if through, err = s.insert(tx, archives); err != nil {
 			return err
 		}
 		_, err = tx.Exec("UPDATE progress SET history = ?, position = ?", id, through)
@@ -155,7 +167,7 @@ func (s *Store) Replace(ctx context.Context, id uint64, archives iter.Seq2[*fsm.
 }
 
 // insert stores jobs, and returns the highest history index among them.
-func insert(tx *sql.Tx, archives iter.Seq2[*fsm.Archive, error]) (highest uint64, err error) {
+func (s *Store) insert(tx *sql.Tx, archives iter.Seq2[*fsm.Archive, error]) (highest uint64, err error) {
 	statement, err := tx.Prepare("INSERT OR REPLACE INTO jobs VALUES (?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?)")
 	if err != nil {
 		return 0, err
@@ -174,6 +186,7 @@ func insert(tx *sql.Tx, archives iter.Seq2[*fsm.Archive, error]) (highest uint64
 		if err != nil {
 			return 0, err
 		}
+		s.writes.Progress()
 		highest = max(highest, job.HistoryIndex)
 	}
 	return highest, nil
@@ -208,7 +221,11 @@ func (s *Store) between(ctx context.Context, after, through uint64) (*peer.ReadH
 
 // expire deletes a batch of the jobs that ended before a time, and reports whether there may be more.
 func (s *Store) expire(ctx context.Context, before int64) (bool, error) {
-	result, err := s.db.ExecContext(ctx, "DELETE FROM jobs WHERE id IN (SELECT id FROM jobs WHERE finish < ? LIMIT ?)", before, batchJobs)
+	var result sql.Result
+	err := s.writes.Do(func() (err error) {
+		result, err = s.db.ExecContext(ctx, "DELETE FROM jobs WHERE id IN (SELECT id FROM jobs WHERE finish < ? LIMIT ?)", before, batchJobs)
+		return err
+	})
 	if err != nil {
 		return false, err
 	}

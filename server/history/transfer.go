@@ -18,12 +18,15 @@ import (
 // ErrBehind means that a store does not hold a state's history yet.
 var ErrBehind = errors.New("this controller is still copying the history")
 
+// Holds reports whether the store has every job that has left a state with this history.
+func (s *Store) Holds(past fsm.History) bool { return s.ID() == past.ID && s.Index() >= past.Purged }
+
 // Export yields the encoded archive of every job that had finished in a state, for a backup. An error is
 // the last thing yielded.
 func (s *Store) Export(ctx context.Context, view *fsm.State) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		past := view.History()
-		if s.Index() < past.Purged {
+		if !s.Holds(past) {
 			yield(nil, ErrBehind)
 			return
 		}
@@ -56,6 +59,12 @@ func (s *Store) Export(ctx context.Context, view *fsm.State) iter.Seq2[[]byte, e
 // has the history with this id. Other controllers copy it from there.
 func (s *Store) SeedPath(id uint64) string { return fmt.Sprintf("%s.seed-%d", s.path, id) }
 
+// HasSeed reports whether a backup lies at SeedPath.
+func (s *Store) HasSeed(id uint64) bool {
+	_, err := os.Stat(s.SeedPath(id))
+	return err == nil
+}
+
 // RemoveSeeds deletes what restores have left beside the store.
 func (s *Store) RemoveSeeds() error {
 	entries, err := os.ReadDir(filepath.Dir(s.path))
@@ -68,7 +77,8 @@ func (s *Store) RemoveSeeds() error {
 }
 
 // begin replaces the store's history with a state's: with its seed if that is here, or else with nothing.
-func (s *Store) begin(ctx context.Context, id uint64) error {
+func (s *Store) begin(ctx context.Context, past fsm.History) error {
+	id := past.ID
 	seed, err := backup.Open(s.SeedPath(id))
 	if errors.Is(err, fs.ErrNotExist) {
 		return s.Replace(ctx, id, func(func(*fsm.Archive, error) bool) {})
@@ -78,6 +88,16 @@ func (s *Store) begin(ctx context.Context, id uint64) error {
 	defer seed.Close()
 	if err := s.Replace(ctx, id, seed.Archives()); err != nil {
 		return err
+	}
+	if s.Index() < past.Purged {
+		// The backup's last jobs had expired, or were requeued. No other controller need be asked for them.
+		saved, err := seed.State()
+		if err != nil {
+			return err
+		}
+		if err := s.Add(ctx, nil, max(s.Index(), saved.History().Purged)); err != nil {
+			return err
+		}
 	}
 	return s.RemoveSeeds()
 }

@@ -16,7 +16,7 @@ import (
 
 const (
 	notReady = rpc.Problem_PROBLEM_CLUSTER_NOT_READY
-	// successionWait bounds the wait for a successor to be heard from.
+	// successionWait bounds the wait for a successor to be heard from, beyond the time of an election.
 	successionWait = 2 * time.Second
 	// maxMembers is the size past which a group only gets slower.
 	maxMembers = 9
@@ -182,12 +182,12 @@ func (g *Group) Resign(ctx context.Context) {
 func (g *Group) successor(p poll, name string) (Report, error) {
 	if name != "" {
 		member, err := p.find(name)
-		if err == nil && (!member.Voter || !member.keepsUp(p.leader)) {
-			err = notReady.Refuse("name", "controller %s cannot lead: it cannot be reached, or has not caught up", name).Err()
+		if err == nil && !member.canLead(p.leader) {
+			err = notReady.Refuse("name", "controller %s cannot lead: it cannot be reached, is stalled, or has not caught up", name).Err()
 		}
 		return member, err
 	}
-	fit := slices.DeleteFunc(slices.Clone(p.reports), func(r Report) bool { return r.ID == g.replica.ID() || !r.Voter || !r.keepsUp(p.leader) })
+	fit := slices.DeleteFunc(slices.Clone(p.reports), func(r Report) bool { return r.ID == g.replica.ID() || !r.canLead(p.leader) })
 	if len(fit) == 0 {
 		return Report{}, notReady.Refuse("", "no other controller can be reached and has caught up").Err()
 	}
@@ -203,7 +203,7 @@ func (g *Group) handOver(ctx context.Context, p poll, name string) (string, erro
 	if err := g.replica.HandOver(successor.Member); err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, successionWait)
+	ctx, cancel := context.WithTimeout(ctx, successionWait+g.replica.ElectionTime())
 	defer cancel()
 	for standing, changed := g.replica.Standing(); !standing.Following; standing, changed = g.replica.Standing() {
 		select {

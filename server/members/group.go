@@ -44,12 +44,18 @@ func New(member *replica.Replica, link *peer.Link, past *history.Store, log *slo
 func (g *Group) Describe() *peer.DescribeResponse {
 	view, _ := g.replica.State()
 	progress := g.replica.Progress()
+	standing, _ := g.replica.Standing()
 	description := &peer.DescribeResponse{
 		MemberId: g.replica.ID(), LastIndex: progress.LastIndex, LastTerm: progress.LastTerm, HistoryId: g.history.ID(),
+		Leads: standing.Term != nil,
 		Controller: &rpc.Controller{
 			Reachable: true, Version: release.Version, Term: progress.Term, Uptime: durationpb.New(time.Since(g.started)),
 			HistoryIndex: g.history.Index(), AppliedIndex: view.Index(), SnapshotIndex: progress.SnapshotIndex,
+			Withdrawn: standing.Withdrawn,
 		},
+	}
+	for _, overdue := range g.Stalls() {
+		description.Controller.Stalls = append(description.Controller.Stalls, &rpc.Stall{Work: string(overdue.Work), Duration: durationpb.New(overdue.Duration)})
 	}
 	if !progress.LastContact.IsZero() {
 		description.LastContact = durationpb.New(time.Since(progress.LastContact))
@@ -94,9 +100,18 @@ func (g *Group) client(member replica.Member) (peer.ControllerServiceClient, err
 }
 
 // Others returns a client of each other member.
-func (g *Group) Others() (others []peer.ControllerServiceClient) {
+func (g *Group) Others() []peer.ControllerServiceClient {
+	return g.clients(func(replica.Member) bool { return true })
+}
+
+// OtherVoters returns a client of each other member that has a vote.
+func (g *Group) OtherVoters() []peer.ControllerServiceClient {
+	return g.clients(func(member replica.Member) bool { return member.Voter })
+}
+
+func (g *Group) clients(wanted func(replica.Member) bool) (others []peer.ControllerServiceClient) {
 	for _, member := range g.replica.Members() {
-		if member.ID == g.replica.ID() {
+		if member.ID == g.replica.ID() || !wanted(member) {
 			continue
 		}
 		if other, err := g.client(member); err == nil {
@@ -121,6 +136,20 @@ func (g *Group) Follow(ctx context.Context) error {
 
 // keepsUp reports whether a member could stand in for a leader whose log had come this far.
 func (r Report) keepsUp(leader replica.Progress) bool {
-	return r.GetLastContact() != nil && r.LastContact.AsDuration() <= maxSilence &&
+	return r.GetLastContact() != nil && !r.Controller.GetWithdrawn() && r.LastContact.AsDuration() <= maxSilence &&
 		r.LastTerm >= leader.LastTerm && r.LastIndex+maxTrailingEntries >= leader.LastIndex
+}
+
+// canLead reports whether a member could take over from a leader whose log had come this far.
+func (r Report) canLead(leader replica.Progress) bool {
+	return r.Voter && r.keepsUp(leader) && len(r.Controller.GetStalls()) == 0
+}
+
+// HistoryLacks returns how many of the finished jobs up to an index a member that answered has yet to store
+// in the history with this id.
+func (r Report) HistoryLacks(id, through uint64) uint64 {
+	if r.HistoryId != id {
+		return through
+	}
+	return through - min(through, r.Controller.GetHistoryIndex())
 }

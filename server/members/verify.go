@@ -17,7 +17,8 @@ import (
 // hashTimeout is how long a controller has to reach an index and hash its state.
 const hashTimeout = 30 * time.Second
 
-// Verify has every member hash its state at one index, and logs it if they differ.
+// Verify has every member hash its state at one index, and logs it if they differ. It also finds those
+// that lack a part of the history.
 func (g *Group) Verify(ctx context.Context, term *replica.Term) (*rpc.VerifyStateResponse, error) {
 	result, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_Verify{Verify: new(fsm.Verify)}})
 	if err != nil {
@@ -39,6 +40,7 @@ func (g *Group) Verify(ctx context.Context, term *replica.Term) (*rpc.VerifyStat
 		})
 	}
 	asking.Wait()
+	g.findMissingHistory(ctx, response.Hashes)
 
 	distinct := map[string]bool{}
 	for _, row := range response.Hashes {

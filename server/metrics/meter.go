@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/server/members"
 	"github.com/quorate/quorate/server/replica"
 )
 
@@ -31,9 +32,9 @@ type Meter struct {
 }
 
 // New returns a meter, and makes it the one that raft's timings in this process go to.
-func New(member *replica.Replica, diverged func() bool) (*Meter, error) {
+func New(member *replica.Replica, group *members.Group) (*Meter, error) {
 	m := &Meter{member: member, registry: prometheus.NewRegistry()}
-	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{member, diverged})
+	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{member, group})
 	add := promauto.With(m.registry)
 	counter := func(name, help string) prometheus.CounterOpts {
 		return prometheus.CounterOpts{Name: prefix + name, Help: help}

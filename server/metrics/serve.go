@@ -36,9 +36,13 @@ func (m *Meter) Serve(ctx context.Context, settings config.Daemon) error {
 }
 
 func (m *Meter) ready(w http.ResponseWriter, _ *http.Request) {
-	if standing, _ := m.member.Standing(); !standing.HasLeader() {
+	standing, _ := m.member.Standing()
+	switch {
+	case standing.Withdrawn:
+		http.Error(w, "this controller is stalled: it cannot write its log or apply it", http.StatusServiceUnavailable)
+	case !standing.HasLeader():
 		http.Error(w, "there is no leader", http.StatusServiceUnavailable)
-		return
+	default:
+		fmt.Fprintln(w, "ok")
 	}
-	fmt.Fprintln(w, "ok")
 }

@@ -9,7 +9,9 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/release"
+	"github.com/quorate/quorate/server/members"
 	"github.com/quorate/quorate/server/replica"
+	"github.com/quorate/quorate/server/stall"
 )
 
 // A family is a metric that is read at each scrape.
@@ -35,6 +37,7 @@ var (
 	appliedIndex   = newFamily("raft_applied_index", "The index of the last command applied.")
 	snapshotIndex  = newFamily("raft_snapshot_index", "The index of the latest snapshot.")
 	statesDiffer   = newFamily("states_differ", "1 if this controller leads, and the states differed when it last compared them.")
+	stalled        = newFamily("stalled_seconds", "How long work that is overdue has been waiting, and otherwise 0.", "work")
 	historyBacklog = newFamily("history_backlog", "Finished jobs that a majority of controllers has yet to store.")
 	jobs           = newFamily("jobs", "Unfinished jobs, counting each task of an array.", "state")
 	finished       = newFamily("jobs_finished_total", "Jobs that have finished, counting each task of an array.", "state")
@@ -62,8 +65,8 @@ func oneIf(holds bool) uint64 {
 }
 
 type collector struct {
-	member   *replica.Replica
-	diverged func() bool
+	member *replica.Replica
+	group  *members.Group
 }
 
 // Describe names no metric, since which there are depends on the state.
@@ -77,13 +80,24 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	s.put(buildInfo, 1, release.Version)
 	s.put(leads, oneIf(standing.Term != nil))
 	s.put(hasLeader, oneIf(standing.HasLeader()))
-	s.put(statesDiffer, oneIf(c.diverged()))
+	s.put(statesDiffer, oneIf(c.group.Diverged()))
+	s.stalls(c.group.Stalls())
 	s.put(term, progress.Term)
 	s.put(snapshotIndex, progress.SnapshotIndex)
 	s.put(appliedIndex, view.Index())
 	s.put(clusterVersion, uint64(view.ClusterVersion()))
 	if view.ClusterVersion() != 0 {
 		s.cluster(view, time.Now())
+	}
+}
+
+func (s scrape) stalls(stalls []stall.Stall) {
+	waits := map[stall.Work]time.Duration{stall.Log: 0, stall.Apply: 0, stall.Snapshot: 0, stall.History: 0}
+	for _, overdue := range stalls {
+		waits[overdue.Work] = overdue.Duration
+	}
+	for work, wait := range waits {
+		s.put(stalled, uint64(wait/time.Second), string(work))
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+
+	"github.com/quorate/quorate/server/stall"
 )
 
 const repairAdvice = "empty the data directory, and run quorate join --replace"
@@ -95,7 +97,8 @@ func checkPages(path string) error {
 // any crash.
 type strictDisk struct {
 	*disk
-	log *slog.Logger
+	writes *stall.Watch
+	log    *slog.Logger
 }
 
 func (d strictDisk) must(err error, what string) error {
@@ -110,10 +113,15 @@ const deleteStep = 2048
 
 const writing = "write its log; make room on that disk or replace it, and start the controller again"
 
-func (d strictDisk) StoreLog(entry *raft.Log) error { return d.must(d.disk.StoreLog(entry), writing) }
+// write does one transaction.
+func (d strictDisk) write(transaction func() error) error {
+	return d.must(d.writes.Do(transaction), writing)
+}
+
+func (d strictDisk) StoreLog(entry *raft.Log) error { return d.StoreLogs([]*raft.Log{entry}) }
 
 func (d strictDisk) StoreLogs(entries []*raft.Log) error {
-	return d.must(d.disk.StoreLogs(entries), writing)
+	return d.write(func() error { return d.disk.StoreLogs(entries) })
 }
 
 func (d strictDisk) DeleteRange(first, last uint64) error {
@@ -123,18 +131,20 @@ func (d strictDisk) DeleteRange(first, last uint64) error {
 	newest, newestErr := d.LastIndex()
 	err := errors.Join(oldestErr, newestErr)
 	for front := first <= oldest && last < newest; err == nil && front && last-first > deleteStep; first += deleteStep {
-		err = d.disk.DeleteRange(first, first+deleteStep-1)
+		err = d.write(func() error { return d.disk.DeleteRange(first, first+deleteStep-1) })
 	}
 	if err == nil {
-		err = d.disk.DeleteRange(first, last)
+		err = d.write(func() error { return d.disk.DeleteRange(first, last) })
 	}
 	return d.must(err, writing)
 }
 
-func (d strictDisk) Set(key, value []byte) error { return d.must(d.disk.Set(key, value), writing) }
+func (d strictDisk) Set(key, value []byte) error {
+	return d.write(func() error { return d.disk.Set(key, value) })
+}
 
 func (d strictDisk) SetUint64(key []byte, value uint64) error {
-	return d.must(d.disk.SetUint64(key, value), writing)
+	return d.write(func() error { return d.disk.SetUint64(key, value) })
 }
 
 func (d strictDisk) GetLog(index uint64, entry *raft.Log) error {

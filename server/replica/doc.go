@@ -3,4 +3,7 @@
 //
 // Anyone may read the latest state. Only the holder of a [Term] can change it, or read it with the
 // assurance that nothing newer was acknowledged anywhere.
+//
+// A replica that cannot write its log or apply it withdraws from the group until it can (watchdog.go).
+// Raft's timeouts follow the speed of the disk and the size of the cluster (timeouts.go).
 package replica

@@ -5,14 +5,27 @@ import (
 	"sync"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/errgroup"
 )
 
 // Run calls lead for each term in which this controller leads, once the state holds everything that
 // earlier leaders committed. The context ends with the term, and the next term's call waits for lead
 // to return. If lead fails while its term lasts, leadership is handed to another controller.
+// A term also ends when this controller stalls.
 //
 // Run returns nil when ctx ends, or an error once the log holds something that cannot be applied.
 func (r *Replica) Run(ctx context.Context, lead func(context.Context, *Term) error) error {
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return r.runTerms(ctx, lead) })
+	parts.Go(func() error { return r.tune(ctx) })
+	parts.Go(func() error {
+		r.watch(ctx)
+		return nil
+	})
+	return parts.Wait()
+}
+
+func (r *Replica) runTerms(ctx context.Context, lead func(context.Context, *Term) error) error {
 	started := r.raft.Load()
 	observations := make(chan raft.Observation, 1)
 	observer := raft.NewObserver(observations, false, func(o *raft.Observation) bool {
@@ -24,32 +37,43 @@ func (r *Replica) Run(ctx context.Context, lead func(context.Context, *Term) err
 
 	endTerm := func() {}
 	defer func() { endTerm() }()
+	var lastNumber uint64
+	withdrawn, withdrawnChanged := r.withdrawn.get()
 	for {
 		_, leader := started.LeaderWithID()
 		r.updateStanding(func(s *Standing) { s.Following = leader != "" && started.State() == raft.Follower })
+		var leading bool
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-r.machine.halted:
 			return r.machine.cause
 		case <-observations:
-		case leading := <-started.LeaderCh(): // two trues in a row mean that it was lost and regained
-			endTerm()
-			if leading {
-				endTerm = r.beginTerm(ctx, lead)
-			}
+			continue
+		case leading = <-started.LeaderCh(): // two trues in a row mean that it was lost and regained
+		case <-withdrawnChanged:
+			withdrawn, withdrawnChanged = r.withdrawn.get()
+			leading = started.State() == raft.Leader
+		}
+		endTerm()
+		if leading && !withdrawn {
+			lastNumber, endTerm = r.beginTerm(ctx, lead, lastNumber)
 		}
 	}
 }
 
-// beginTerm runs lead in the background, and returns a function that ends it and waits.
-func (r *Replica) beginTerm(ctx context.Context, lead func(context.Context, *Term) error) (end func()) {
+// beginTerm runs lead in the background, and returns the term's number and a function that ends it and waits.
+func (r *Replica) beginTerm(ctx context.Context, lead func(context.Context, *Term) error, lastNumber uint64) (number uint64, end func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	term := newTerm(ctx, r)
 	var running sync.WaitGroup
 	running.Go(term.serveBarriers)
 	running.Go(func() {
 		defer r.updateStanding(func(s *Standing) { s.Term = nil })
+		if term.Number == lastNumber {
+			// The number does not void the last Term's decisions, so each must be in the log before the barrier.
+			term.awaitEarlierCalls()
+		}
 		_, err := term.Read(ctx)
 		if err == nil {
 			err = lead(ctx, term)
@@ -60,7 +84,7 @@ func (r *Replica) beginTerm(ctx context.Context, lead func(context.Context, *Ter
 		}
 		cancel()
 	})
-	return func() {
+	return term.Number, func() {
 		cancel()
 		running.Wait()
 	}
@@ -71,7 +95,11 @@ func (r *Replica) updateStanding(change func(*Standing)) {
 	defer r.mu.Unlock()
 	old, _ := r.standing.get()
 	updated := old
-	if change(&updated); updated != old {
+	change(&updated)
+	if updated.Withdrawn {
+		updated = Standing{Withdrawn: true}
+	}
+	if updated != old {
 		r.standing.set(updated)
 	}
 }

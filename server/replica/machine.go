@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/server/stall"
 )
 
 // machine is the state as raft drives it. Raft calls it from one goroutine. After each batch it
@@ -17,6 +18,7 @@ type machine struct {
 	published latest[*fsm.State]
 	notify    func(fsm.Effects)
 	pins      pins
+	applies   stall.Watch
 
 	halt   sync.Once
 	halted chan struct{} // closed once the machine has met data that it cannot apply
@@ -52,7 +54,15 @@ func (m *machine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.Log{e
 
 // ApplyBatch answers each command with a *fsm.Result. From the first that it cannot decode, it
 // applies nothing ever again, and answers nil.
-func (m *machine) ApplyBatch(entries []*raft.Log) []any {
+func (m *machine) ApplyBatch(entries []*raft.Log) (responses []any) {
+	_ = m.applies.Do(func() error { // which returns this nil
+		responses = m.apply(entries)
+		return nil
+	})
+	return responses
+}
+
+func (m *machine) apply(entries []*raft.Log) []any {
 	responses := make([]any, len(entries))
 	last, _ := m.published.get()
 	state := last.Fork()
@@ -67,6 +77,7 @@ func (m *machine) ApplyBatch(entries []*raft.Log) []any {
 			continue
 		}
 		result, effects := state.Apply(entry.Index, entry.Term, cmd)
+		m.applies.Progress()
 		responses[i] = result
 		if effects.Verify {
 			m.pins.add(state)

@@ -17,6 +17,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/stall"
 )
 
 const (
@@ -30,7 +31,13 @@ type Replica struct {
 	raft    atomic.Pointer[raft.Raft]
 	machine *machine
 	disk    *disk
+	streams *streams
 	log     *slog.Logger
+
+	electionTimeout           time.Duration // as set, before tune adds to it
+	logWrites, snapshotWrites stall.Watch
+	withdrawn                 latest[bool]
+	calling                   sync.RWMutex // held for reading by each call of a Term into raft
 
 	regrouping sync.Mutex // held to remove or promote a member
 
@@ -42,6 +49,7 @@ type Replica struct {
 type Standing struct {
 	Term      *Term // set while it leads and is ready to
 	Following bool  // it knows of another that leads
+	Withdrawn bool  // it is stalled, and so neither leads nor follows
 }
 
 // HasLeader reports whether a call would reach a leader.
@@ -59,17 +67,18 @@ func Open(settings config.Daemon, creds *auth.Credentials, notify func(fsm.Effec
 		return nil, errors.Join(fmt.Errorf("listen for Raft: %w", err), disk.Close())
 	}
 
-	r := &Replica{machine: newMachine(notify), disk: disk, log: log}
+	r := &Replica{machine: newMachine(notify), disk: disk, log: log, electionTimeout: settings.ElectionTimeout}
+	r.withdrawn.set(false)
 	r.standing.set(Standing{})
-	layer := streams{listener, address(peer.RaftAddress(settings.Address())), creds.ClientTLS()}
-	if err := r.start(settings, layer); err != nil {
+	r.streams = &streams{Listener: listener, advertised: address(peer.RaftAddress(settings.Address())), client: creds.ClientTLS(), open: map[*stream]bool{}}
+	if err := r.start(settings); err != nil {
 		_ = listener.Close() // it has accepted nothing worth reporting on
 		return nil, errors.Join(cmp.Or(r.machine.err(), err), disk.Close())
 	}
 	return r, nil
 }
 
-func (r *Replica) start(settings config.Daemon, layer raft.StreamLayer) error {
+func (r *Replica) start(settings config.Daemon) error {
 	options := r.disk.options()
 	options.HeartbeatTimeout = settings.ElectionTimeout
 	options.ElectionTimeout = settings.ElectionTimeout
@@ -80,16 +89,16 @@ func (r *Replica) start(settings config.Daemon, layer raft.StreamLayer) error {
 	options.BatchApplyCh = true
 	options.MaxAppendEntries = batchEntries
 
-	store := strictDisk{r.disk, r.log}
+	store := strictDisk{r.disk, &r.logWrites, r.log}
 	logs, err := raft.NewLogCache(cachedEntries, store)
 	if err != nil {
 		return err
 	}
-	network := transport{leads: r.leads, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: layer, MaxPool: 3, Timeout: ioTimeout, Logger: options.Logger, MsgpackUseNewTimeFormat: true,
+	network := transport{leads: r.leads, campaigns: r.campaigns, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: r.streams, MaxPool: 3, Timeout: ioTimeout, Logger: options.Logger, MsgpackUseNewTimeFormat: true,
 	})}
 
-	started, err := newRaft(options, r.machine, logs, store, network)
+	started, err := newRaft(options, r.machine, logs, store, watchedSnapshots{r.disk.snapshots, &r.snapshotWrites}, network)
 	if err != nil {
 		return errors.Join(fmt.Errorf("the log and the snapshots in %s cannot be loaded (%w); %s", settings.DataDir, err, repairAdvice), network.Close())
 	}
@@ -98,18 +107,23 @@ func (r *Replica) start(settings config.Daemon, layer raft.StreamLayer) error {
 }
 
 // newRaft starts raft, which panics if it has to fall back on a snapshot that the log does not reach.
-func newRaft(options *raft.Config, state raft.FSM, logs raft.LogStore, store strictDisk, network raft.Transport) (started *raft.Raft, err error) {
+func newRaft(options *raft.Config, state raft.FSM, logs raft.LogStore, store strictDisk, snapshots raft.SnapshotStore, network raft.Transport) (started *raft.Raft, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	return raft.NewRaft(options, state, logs, store, store.snapshots, network)
+	return raft.NewRaft(options, state, logs, store, snapshots, network)
 }
 
 func (r *Replica) leads(term uint64) bool {
 	started := r.raft.Load()
 	return started != nil && started.State() == raft.Leader && started.CurrentTerm() == term
+}
+
+func (r *Replica) campaigns(term uint64) bool {
+	started := r.raft.Load()
+	return started != nil && started.State() == raft.Candidate && started.CurrentTerm() == term
 }
 
 // Close leaves the group and closes the log.
@@ -145,7 +159,11 @@ func (r *Replica) Progress() Progress {
 		Leader: nameOf(leader), Term: started.CurrentTerm(), SnapshotIndex: number("last_snapshot_index"),
 		LastIndex: started.LastIndex(), LastTerm: max(number("last_log_term"), number("last_snapshot_term")), LastContact: started.LastContact(),
 	}
-	if started.State() == raft.Leader {
+	standing, _ := r.Standing()
+	switch {
+	case standing.Withdrawn:
+		progress.Leader = "" // raft may be blocked, and so never learn better
+	case started.State() == raft.Leader:
 		progress.LastContact = time.Now()
 	}
 	return progress

@@ -22,7 +22,8 @@ var errDeposed = status.Error(codes.Unavailable, "this controller has stopped le
 
 // Term is one spell of leadership. Once it is over, its methods fail with UNAVAILABLE.
 type Term struct {
-	// Number is Raft's number for it.
+	// Number is Raft's number for it. A leader that was stalled, and that none replaced, begins a new Term
+	// with the same number.
 	Number uint64
 
 	replica   *Replica
@@ -78,7 +79,7 @@ func (t *Term) Propose(ctx context.Context, cmd *fsm.Command) (*fsm.Result, erro
 		case t.userSlots <- struct{}{}:
 			release = func() { <-t.userSlots }
 		case <-ctx.Done():
-			return nil, t.interrupted(ctx)
+			return nil, t.Interrupted(ctx)
 		}
 	}
 	cmd.Time = time.Now().UnixNano()
@@ -127,7 +128,7 @@ func (t *Term) Read(ctx context.Context) (*fsm.State, error) {
 	case <-t.ctx.Done():
 		return nil, errDeposed
 	case <-ctx.Done():
-		return nil, t.interrupted(ctx)
+		return nil, t.Interrupted(ctx)
 	}
 }
 
@@ -151,10 +152,30 @@ func (t *Term) serveBarriers() {
 	}
 }
 
+// awaitEarlierCalls waits until raft has finished with every call of earlier Terms.
+func (t *Term) awaitEarlierCalls() {
+	done := make(chan struct{})
+	go func() {
+		t.replica.calling.Lock()
+		defer t.replica.calling.Unlock()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-t.ctx.Done():
+	}
+}
+
 // await runs a call into raft on a goroutine of its own, since raft's futures have no deadline.
 func (t *Term) await(ctx context.Context, call func() error) error {
 	done := make(chan error, 1)
-	go func() { done <- call() }()
+	go func() {
+		t.replica.calling.RLock()
+		defer t.replica.calling.RUnlock()
+		if t.ctx.Err() == nil {
+			done <- call()
+		}
+	}()
 	select {
 	case err := <-done:
 		if err != nil {
@@ -164,11 +185,12 @@ func (t *Term) await(ctx context.Context, call func() error) error {
 	case <-t.ctx.Done():
 		return errDeposed
 	case <-ctx.Done():
-		return t.interrupted(ctx)
+		return t.Interrupted(ctx)
 	}
 }
 
-func (t *Term) interrupted(ctx context.Context) error {
+// Interrupted returns the error for a wait that ended with ctx or with the term.
+func (t *Term) Interrupted(ctx context.Context) error {
 	if t.ctx.Err() != nil {
 		return errDeposed
 	}

@@ -1,8 +1,6 @@
 package replica
 
 import (
-	"crypto/tls"
-	"net"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -15,31 +13,12 @@ const (
 	redialPause = 50 * time.Millisecond
 )
 
-// streams carries Raft over mutual TLS. A connection shakes hands at its first read, so a stranger
-// cannot stall raft's accept loop.
-type streams struct {
-	net.Listener
-	advertised address
-	client     *tls.Config
-}
-
-type address string
-
-func (address) Network() string  { return "tcp" }
-func (a address) String() string { return string(a) }
-
-func (s streams) Addr() net.Addr { return s.advertised }
-
-func (s streams) Dial(target raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	return tls.DialWithDialer(&net.Dialer{Timeout: timeout}, "tcp", string(target), s.client)
-}
-
 // transport keeps offering entries to a follower that is away. Left to itself, raft backs off for up
 // to ten seconds, during which a restarted follower looks healthy but gets nothing, and the loss of
 // a second controller would stall every commit.
 type transport struct {
 	*raft.NetworkTransport
-	leads func(term uint64) bool
+	leads, campaigns func(term uint64) bool
 }
 
 var _ raft.WithPreVote = transport{}
@@ -52,5 +31,16 @@ func (t transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, ar
 			return err
 		}
 		time.Sleep(redialPause)
+	}
+}
+
+// RequestVote asks again if the voter's disk takes longer than a call may. Raft answers a repeat alike.
+func (t transport) RequestVote(id raft.ServerID, target raft.ServerAddress, args *raft.RequestVoteRequest, reply *raft.RequestVoteResponse) error {
+	for {
+		began := time.Now()
+		err := t.NetworkTransport.RequestVote(id, target, args, reply)
+		if err == nil || time.Since(began) < ioTimeout || t.IsShutdown() || !t.campaigns(args.Term) {
+			return err
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,16 +44,42 @@ type agentsReport struct {
 }
 
 type controllerReport struct {
-	Name          string `json:"name"`
-	Address       string `json:"address"`
-	Voter         bool   `json:"voter"`
-	Reachable     bool   `json:"reachable"`
-	Version       string `json:"version"`
-	Term          uint64 `json:"term"`
-	AppliedIndex  uint64 `json:"applied_index"`
-	Lag           uint64 `json:"lag"`
-	SnapshotIndex uint64 `json:"snapshot_index"`
-	UptimeSeconds int64  `json:"uptime_seconds"`
+	Name          string        `json:"name"`
+	Address       string        `json:"address"`
+	Voter         bool          `json:"voter"`
+	Reachable     bool          `json:"reachable"`
+	Version       string        `json:"version"`
+	Term          uint64        `json:"term"`
+	AppliedIndex  uint64        `json:"applied_index"`
+	Lag           uint64        `json:"lag"`
+	SnapshotIndex uint64        `json:"snapshot_index"`
+	UptimeSeconds int64         `json:"uptime_seconds"`
+	HistoryLag    uint64        `json:"history_lag"`
+	Withdrawn     bool          `json:"withdrawn"`
+	Stalls        []stallReport `json:"stalls"`
+}
+
+type stallReport struct {
+	Work    string `json:"work"`
+	Seconds int64  `json:"seconds"`
+}
+
+// stalledWork says in words what a controller cannot do.
+var stalledWork = map[string]string{
+	"log": "write its log", "apply": "apply its log", "snapshot": "write a snapshot", "history": "write its history",
+}
+
+func (c controllerReport) role(leader string) string {
+	switch {
+	case c.Withdrawn:
+		return "stalled"
+	case c.Name == leader:
+		return "leader"
+	case !c.Voter:
+		return "learner"
+	default:
+		return "follower"
+	}
 }
 
 func statusCommand() *cobra.Command {
@@ -90,9 +117,14 @@ func newStatusReport(status *rpc.GetStatusResponse) *statusReport {
 		report.AgentVersions = append(report.AgentVersions, agentsReport{agents.Version, agents.Hosts})
 	}
 	for _, c := range status.Controllers {
+		stalls := []stallReport{}
+		for _, stall := range c.Stalls {
+			stalls = append(stalls, stallReport{stall.Work, stall.Duration.GetSeconds()})
+		}
 		report.Controllers = append(report.Controllers, controllerReport{
 			Name: c.Name, Address: c.Address, Voter: c.Voter, Reachable: c.Reachable, Version: c.Version, Term: c.Term,
 			AppliedIndex: c.AppliedIndex, Lag: c.Lag, SnapshotIndex: c.SnapshotIndex, UptimeSeconds: c.Uptime.GetSeconds(),
+			HistoryLag: c.HistoryLag, Withdrawn: c.Withdrawn, Stalls: stalls,
 		})
 	}
 	return report
@@ -136,23 +168,23 @@ func (r *statusReport) print(out io.Writer) error {
 	}
 
 	table := newTable(out)
-	fmt.Fprintln(table, "CONTROLLER\tADDRESS\tROLE\tVERSION\tTERM\tAPPLIED\tLAG\tSNAPSHOT\tUPTIME")
+	fmt.Fprintln(table, "CONTROLLER\tADDRESS\tROLE\tVERSION\tTERM\tAPPLIED\tLAG\tSNAPSHOT\tUPTIME\tHISTORY-LAG")
 	for _, c := range r.Controllers {
 		if !c.Reachable {
-			fmt.Fprintf(table, "%s\t%s\tunreachable\t-\t-\t-\t-\t-\t-\n", c.Name, c.Address)
+			fmt.Fprintf(table, "%s\t%s\tunreachable\t-\t-\t-\t-\t-\t-\t-\n", c.Name, c.Address)
 			continue
 		}
-		role := "follower"
-		if c.Name == r.Leader {
-			role = "leader"
-		} else if !c.Voter {
-			role = "learner"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%s\n", c.Name, c.Address, role, c.Version,
-			c.Term, c.AppliedIndex, c.Lag, c.SnapshotIndex, units.FormatDuration(time.Duration(c.UptimeSeconds)*time.Second))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%s\t%d\n", c.Name, c.Address, c.role(r.Leader), c.Version,
+			c.Term, c.AppliedIndex, c.Lag, c.SnapshotIndex, units.FormatDuration(time.Duration(c.UptimeSeconds)*time.Second), c.HistoryLag)
 	}
 	if err := table.Flush(); err != nil {
 		return err
+	}
+	for _, c := range r.Controllers {
+		for _, stall := range c.Stalls {
+			fmt.Fprintf(out, "%s is stalled: it has been unable to %s for %s\n", c.Name,
+				cmp.Or(stalledWork[stall.Work], stall.Work), units.FormatDuration(time.Duration(stall.Seconds)*time.Second))
+		}
 	}
 
 	fmt.Fprintf(out, "\nNodes: %d of %d in service\n", r.NodesInService, r.Nodes)

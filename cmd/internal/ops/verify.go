@@ -19,15 +19,16 @@ type verifyReport struct {
 }
 
 type hashReport struct {
-	Controller string `json:"controller"`
-	Hash       string `json:"hash"`
-	Error      string `json:"error"`
+	Controller     string `json:"controller"`
+	Hash           string `json:"hash"`
+	Error          string `json:"error"`
+	MissingHistory uint64 `json:"missing_history"`
 }
 
 func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify",
-		Short: "Compare every controller's state at one index; fail unless all are the same",
+		Short: "Compare every controller's state at one index; fail unless all are the same and have the history",
 		Args:  cobra.NoArgs,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
@@ -38,8 +39,9 @@ func verifyCommand() *cobra.Command {
 		}
 		verdict := judge(response.Hashes)
 		report := verifyReport{Index: response.Index, Equal: verdict == nil}
+		verdict = errors.Join(verdict, judgeHistories(response.Hashes))
 		for _, row := range response.Hashes {
-			report.Hashes = append(report.Hashes, hashReport{row.Controller, row.Hash, row.Error})
+			report.Hashes = append(report.Hashes, hashReport{row.Controller, row.Hash, row.Error, row.MissingHistory})
 		}
 		if *asJSON {
 			return errors.Join(printJSON(cmd.OutOrStdout(), report), verdict)
@@ -52,6 +54,16 @@ func verifyCommand() *cobra.Command {
 		return errors.Join(table.Flush(), verdict)
 	}, client.WithPatience(adminPatience))
 	return cmd
+}
+
+// judgeHistories returns nil if no controller lacks a part of the history.
+func judgeHistories(rows []*rpc.StateHash) (verdict error) {
+	for _, row := range rows {
+		if row.MissingHistory > 0 {
+			verdict = errors.Join(verdict, fmt.Errorf("the history of %s lacks %d finished jobs; quorate status shows whether it is catching up", row.Controller, row.MissingHistory))
+		}
+	}
+	return verdict
 }
 
 // judge returns nil if every controller gave the same hash.

@@ -1,0 +1,104 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	tuningInterval = 100 * time.Millisecond
+	// A controller's pauses, for garbage collection or a crowd of nodes, grow with what it holds. So each node
+	// and each job adds to the silence that is taken for a failure, in whole steps.
+	silencePerNode, silencePerJob, silenceStep = 100 * time.Microsecond, 250 * time.Nanosecond, 25 * time.Millisecond
+	// writesPerElection is how many writes of the log a candidate allows for. It writes its term and its vote
+	// in three, and then so does the voter. The other two are a margin.
+	writesPerElection = 8
+	// A candidate's time doubles with each election that fails, at most maxDoublings times. It passes
+	// longestElection only if the silence does.
+	maxDoublings, longestElection = 6, 30 * time.Second
+)
+
+// conditions are what raft's timeouts depend on.
+type conditions struct {
+	setting         time.Duration // election_timeout
+	nodes, jobs     int
+	write           time.Duration // how long a write of the log takes here
+	failedElections uint64        // terms that have begun since a leader was last known
+}
+
+// timeouts are how long raft waits.
+type timeouts struct {
+	// silence is how long a follower waits to hear from the leader, and the leader from a majority. Heartbeats
+	// do not touch the disk, so it depends only on the state, and all controllers agree on it.
+	silence time.Duration
+	// election is how long a candidate waits for votes, each of which must first reach a disk. The doubling
+	// allows for voters whose disks are slower than its own.
+	election time.Duration
+}
+
+func (c conditions) timeouts() timeouts {
+	forSize := time.Duration(c.nodes)*silencePerNode + time.Duration(c.jobs)*silencePerJob
+	silence := c.setting + forSize.Truncate(silenceStep)
+	forDisk := writesPerElection * c.write
+	afterFailures := silence << min(c.failedElections, maxDoublings)
+	return timeouts{silence: silence, election: max(silence, min(max(forDisk, afterFailures), longestElection))}
+}
+
+// tune keeps raft's timeouts fit for the disk and the cluster until ctx ends.
+func (r *Replica) tune(ctx context.Context) error {
+	started := r.raft.Load()
+	lastLed := started.CurrentTerm()
+	current := timeouts{silence: r.electionTimeout, election: r.electionTimeout}
+	tick := time.NewTicker(tuningInterval)
+	defer tick.Stop()
+	for {
+		term := started.CurrentTerm()
+		if _, leader := started.LeaderWithID(); leader != "" {
+			lastLed = term
+		}
+		state, _ := r.State()
+		now := conditions{setting: r.electionTimeout, write: r.logWrites.Usual(), failedElections: term - min(term, lastLed)}
+		now.nodes, now.jobs = state.Size()
+		if wanted := now.timeouts(); wanted != current {
+			if err := setTimeouts(started, wanted); err != nil {
+				return err
+			}
+			current = wanted
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick.C:
+		}
+	}
+}
+
+// ElectionTime returns how long a candidate now has to win an election.
+func (r *Replica) ElectionTime() time.Duration {
+	return r.raft.Load().ReloadableConfig().ElectionTimeout
+}
+
+// setTimeouts changes the timeouts of a running raft. Nothing else may reload its configuration.
+//
+// ReloadConfig leaves out the leader's lease, and raft refuses to start with a lease above the heartbeat
+// timeout. A lease that is short enough for a small cluster would depose the leader of a large one at every
+// pause. Raft reads the lease from its private field conf at each check, so it is replaced there.
+func setTimeouts(started *raft.Raft, wanted timeouts) error {
+	field := reflect.ValueOf(started).Elem().FieldByName("conf")
+	if !field.IsValid() || field.Type() != reflect.TypeFor[atomic.Value]() {
+		return errors.New("this release of hashicorp/raft keeps its configuration elsewhere")
+	}
+	stored := (*atomic.Value)(field.Addr().UnsafePointer())
+	options := stored.Load().(raft.Config)
+	options.HeartbeatTimeout, options.LeaderLeaseTimeout, options.ElectionTimeout = wanted.silence, wanted.silence, wanted.election
+	if err := raft.ValidateConfig(&options); err != nil {
+		return err
+	}
+	stored.Store(options)
+	return nil
+}

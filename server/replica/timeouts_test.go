@@ -1,0 +1,72 @@
+package replica
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+func TestTimeoutsFollowTheDiskAndTheSize(t *testing.T) {
+	const ms = time.Millisecond
+	for name, test := range map[string]struct {
+		conditions
+		want timeouts
+	}{
+		"a small cluster on a fast disk": {conditions{nodes: 100, jobs: 10_000, write: 2 * ms}, timeouts{150 * ms, 150 * ms}},
+		"100 ms for each of two syncs":   {conditions{write: 200 * ms}, timeouts{150 * ms, 1600 * ms}},
+		"a slower voter":                 {conditions{write: ms, failedElections: 3}, timeouts{150 * ms, 1200 * ms}},
+		"many failed elections":          {conditions{failedElections: 1000}, timeouts{150 * ms, 9600 * ms}},
+		"a disk that takes a minute":     {conditions{write: time.Minute}, timeouts{150 * ms, 30 * time.Second}},
+		"the largest cluster":            {conditions{nodes: 10_000, jobs: 1_000_000}, timeouts{1400 * ms, 1400 * ms}},
+	} {
+		test.setting = 150 * ms
+		if got := test.timeouts(); got != test.want {
+			t.Errorf("%s: got %v, want %v", name, got, test.want)
+		}
+	}
+}
+
+// This also holds setTimeouts to the release of raft that is in go.mod.
+func TestALeaderOutlastsASilenceThatIsWithinItsNewTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, first := raft.NewInmemTransport("first")
+		_, second := raft.NewInmemTransport("second")
+		first.Connect("second", second)
+		second.Connect("first", first)
+		group := raft.Configuration{Servers: []raft.Server{{ID: "first", Address: "first"}, {ID: "second", Address: "second"}}}
+		start := func(network *raft.InmemTransport, timeout time.Duration) *raft.Raft {
+			options := raft.DefaultConfig()
+			options.LocalID, options.Logger = raft.ServerID(network.LocalAddr()), hclog.NewNullLogger()
+			options.HeartbeatTimeout, options.ElectionTimeout, options.LeaderLeaseTimeout = timeout, timeout, timeout
+			store := raft.NewInmemStore()
+			started, err := raft.NewRaft(options, new(raft.MockFSM), store, store, raft.NewInmemSnapshotStore(), network)
+			if err == nil {
+				err = started.BootstrapCluster(group).Error()
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Cleanup(func() { _ = started.Shutdown().Error() })
+			return started
+		}
+		leader := start(first, 150*time.Millisecond)
+		start(second, time.Hour)
+		<-leader.LeaderCh()
+
+		if err := setTimeouts(leader, timeouts{silence: 2 * time.Second, election: 2 * time.Second}); err != nil {
+			t.Fatal(err)
+		}
+		first.DisconnectAll()
+		time.Sleep(time.Second)
+		if leader.State() != raft.Leader {
+			t.Error("the leader stepped down after half of its timeout")
+		}
+		time.Sleep(2 * time.Second)
+		if leader.State() == raft.Leader {
+			t.Error("the leader has outlasted its timeout")
+		}
+	})
+}

@@ -1,0 +1,113 @@
+package replica
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/server/stall"
+)
+
+// Raft's heartbeats touch neither the disk nor the state machine, so a leader whose disk hangs would lead for
+// ever, and followers whose disks hang would keep a leader in place that can commit nothing. A controller in
+// that state therefore withdraws: it closes its Raft connections and accepts no others, and stops claiming
+// to lead or to follow. To the others that is a partition, which Raft is made for.
+
+const (
+	watchdogInterval = 100 * time.Millisecond
+	// writeLimit is how long a write of the log may take before it is a stall.
+	writeLimit = 3 * time.Second
+	// On a disk that is always slow, a controller withdraws only for a write that takes slowWriteFactor times
+	// the usual, or longestWrite. Otherwise a cluster of such disks could never keep a leader.
+	slowWriteFactor, longestWrite = 4, 30 * time.Second
+	// One command may take applyLimit, and applyLimitPerJob for each job, since it may change them all.
+	applyLimit, applyLimitPerJob = 3 * time.Second, 30 * time.Microsecond
+	// snapshotLimit is how long one step of writing a snapshot may take. The last step syncs the whole file.
+	snapshotLimit = 10 * time.Second
+)
+
+// Stalls returns this replica's work that is overdue.
+func (r *Replica) Stalls() []stall.Stall {
+	return slices.Concat(
+		r.logWrites.Overdue(stall.Log, writeLimit),
+		r.applyStall(),
+		r.snapshotWrites.Overdue(stall.Snapshot, snapshotLimit),
+	)
+}
+
+func (r *Replica) applyStall() []stall.Stall {
+	state, _ := r.State()
+	_, jobs := state.Size()
+	return r.machine.applies.Overdue(stall.Apply, applyLimit+time.Duration(jobs)*applyLimitPerJob)
+}
+
+// causesToWithdraw returns the stalls with which this controller is of no use to the group.
+func (r *Replica) causesToWithdraw() []stall.Stall {
+	limit := min(max(writeLimit, slowWriteFactor*r.logWrites.Usual()), longestWrite)
+	return slices.Concat(r.logWrites.Overdue(stall.Log, limit), r.applyStall())
+}
+
+// watch withdraws this controller while it is stalled, until ctx ends.
+func (r *Replica) watch(ctx context.Context) {
+	tick := time.NewTicker(watchdogInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		causes := r.causesToWithdraw()
+		withdrawn, _ := r.withdrawn.get()
+		// Logging comes last, since the log may be on the disk that hangs.
+		switch {
+		case len(causes) > 0 && !withdrawn:
+			r.setWithdrawn(true)
+			r.log.Error("this controller is stalled, and withdraws from the group", "work", causes[0].Work, "duration", causes[0].Duration)
+		case len(causes) == 0 && withdrawn:
+			r.setWithdrawn(false)
+			r.log.Info("this controller is no longer stalled, and returns to the group")
+		}
+	}
+}
+
+func (r *Replica) setWithdrawn(withdrawn bool) {
+	r.streams.setCut(withdrawn)
+	r.updateStanding(func(s *Standing) { s.Withdrawn = withdrawn })
+	r.withdrawn.set(withdrawn)
+}
+
+// watchedSnapshots times each step of writing a snapshot.
+type watchedSnapshots struct {
+	raft.SnapshotStore
+	writes *stall.Watch
+}
+
+func (s watchedSnapshots) Create(version raft.SnapshotVersion, index, term uint64, group raft.Configuration, groupIndex uint64, network raft.Transport) (raft.SnapshotSink, error) {
+	sink := watchedSink{writes: s.writes}
+	err := s.writes.Do(func() (err error) {
+		sink.SnapshotSink, err = s.SnapshotStore.Create(version, index, term, group, groupIndex, network)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return sink, nil
+}
+
+type watchedSink struct {
+	raft.SnapshotSink
+	writes *stall.Watch
+}
+
+func (s watchedSink) Write(data []byte) (written int, err error) {
+	err = s.writes.Do(func() (err error) {
+		written, err = s.SnapshotSink.Write(data)
+		return err
+	})
+	return written, err
+}
+
+func (s watchedSink) Close() error { return s.writes.Do(s.SnapshotSink.Close) }
