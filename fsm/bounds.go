@@ -11,17 +11,6 @@ import (
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
-// Scope names a set of jobs that a quota can apply to.
-type Scope string
-
-// An account's scope includes the accounts below it.
-func accountScope(account string) Scope           { return Scope("a" + account) }
-func associationScope(account, user string) Scope { return Scope("u" + account + "\x00" + user) }
-func userScope(user string) Scope                 { return Scope("o" + user) }
-func qosScope(qos string) Scope                   { return Scope("q" + qos) }
-func qosUserScope(qos, user string) Scope         { return Scope("r" + qos + "\x00" + user) }
-func qosAccountScope(qos, account string) Scope   { return Scope("s" + qos + "\x00" + account) }
-
 // InUse is what some jobs count for against a quota.
 type InUse struct {
 	SubmittedJobs, RunningJobs, CPUs, MemoryMB, GPUs, Nodes int64
@@ -94,7 +83,8 @@ func (b *Bound) Excess(used, wanted InUse) *Excess {
 
 // Bounds returns every limit on a user's jobs of one account and quality of service. Usually there
 // are none.
-func (b *Book) Bounds(user, account, qos string) []Bound {
+func (s *State) Bounds(owner *rpc.User, account, qos string) []Bound {
+	b, user, scopes := s.book, owner.GetName(), s.limitedUserScopes(owner, account, qos)
 	var bounds []Bound
 	quota := func(scope Scope, q *rpc.Quota, ofQos bool, whose ...string) {
 		if proto.Size(q) > 0 {
@@ -110,14 +100,14 @@ func (b *Book) Bounds(user, account, qos string) []Bound {
 
 	service := b.Qos(qos)
 	eachJob(service.GetPerJob(), true, "QOS", qos)
-	quota(qosUserScope(qos, user), service.GetPerUser(), true, "user", user, "under QOS", qos)
+	quota(scopes.underQos, service.GetPerUser(), true, "user", user, "under QOS", qos)
 	quota(qosAccountScope(qos, account), service.GetPerAccount(), true, "account", accountName(account), "under QOS", qos)
 	quota(qosScope(qos), service.GetGroup(), true, "QOS", qos)
 
 	terms := b.Terms(user, account)
 	eachJob(terms.PerJob, false, "user", user, "in account", accountName(account))
 	for _, q := range []*rpc.Quota{terms.PerUser, b.Association(user, account).GetTerms().GetGroup()} {
-		quota(associationScope(account, user), q, false, "user", user, "in account", accountName(account))
+		quota(scopes.inAccount, q, false, "user", user, "in account", accountName(account))
 	}
 	for name := range b.Lineage(account) {
 		quota(accountScope(name), b.Account(name).GetTerms().GetGroup(), false, "account", name)
@@ -132,9 +122,10 @@ func accountName(account string) string {
 	return account
 }
 
-func (s *State) withinBounds(job *Job, allocations []*rpc.Allocation) bool {
-	for _, bound := range s.book.Bounds(job.Owner.Name, job.Spec.Account, job.Spec.Qos) {
-		if bound.Excess(s.InUse(bound.Scope), UseOf(allocations)) != nil {
+func (s *State) withinBounds(job *Job, start *Start) bool {
+	spec := SpecIn(job.Spec, start.Partition)
+	for _, bound := range s.Bounds(job.Owner, spec.Account, spec.Qos) {
+		if bound.Excess(s.InUse(bound.Scope), UseOf(start.Allocations)) != nil {
 			return false
 		}
 	}
@@ -142,8 +133,13 @@ func (s *State) withinBounds(job *Job, allocations []*rpc.Allocation) bool {
 }
 
 func (s *State) checkRoomToSubmit(owner *rpc.User, spec *rpc.JobSpec) *rpc.Failure {
-	jobs := int64(max(1, taskset.Count(spec.Array.GetTasks())))
-	if queued := s.InUse(userScope(owner.Name)).SubmittedJobs; queued+jobs > limits.JobsPerUser {
+	return s.CheckRoom(owner, spec, int64(max(1, taskset.Count(spec.Array.GetTasks()))))
+}
+
+// CheckRoom says why a user may not have so many more unfinished jobs of a specification, or returns nil.
+func (s *State) CheckRoom(owner *rpc.User, spec *rpc.JobSpec, jobs int64) *rpc.Failure {
+	queued := s.InUse(s.limitedUserScopes(owner, spec.Account, spec.Qos).all).SubmittedJobs
+	if queued+jobs > limits.JobsPerUser {
 		excess := Excess{"unfinished jobs", limits.JobsPerUser, queued, jobs}
 		return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("", "%s", excess.Describe("any one user"))
 	}
@@ -152,9 +148,12 @@ func (s *State) checkRoomToSubmit(owner *rpc.User, spec *rpc.JobSpec) *rpc.Failu
 
 // checkRoom refuses more unfinished jobs than a quota allows, but for scopes that count them already.
 func (s *State) checkRoom(owner *rpc.User, spec *rpc.JobSpec, counted choice[Scope], jobs int64) *rpc.Failure {
-	for _, bound := range s.book.Bounds(owner.Name, spec.Account, spec.Qos) {
-		if excess := bound.Excess(s.InUse(bound.Scope), InUse{SubmittedJobs: jobs}); excess != nil && !counted[bound.Scope] {
-			return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("", "%s", excess.Describe(bound.Whose))
+	for _, settings := range possibleSettings(spec) {
+		for _, bound := range s.Bounds(owner, settings.Account, settings.Qos) {
+			excess := bound.Excess(s.InUse(bound.Scope), InUse{SubmittedJobs: jobs})
+			if excess != nil && !counted[bound.Scope] {
+				return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("", "%s", excess.Describe(bound.Whose))
+			}
 		}
 	}
 	return nil
@@ -163,16 +162,6 @@ func (s *State) checkRoom(owner *rpc.User, spec *rpc.JobSpec, counted choice[Sco
 // Describe says what the limit is, on whom, and how far it is used.
 func (e *Excess) Describe(whose string) string {
 	return fmt.Sprintf("the limit on %s for %s is %d, with %d in use, and the job needs %d", e.What, whose, e.Limit, e.InUse, e.Wanted)
-}
-
-// Scopes returns the scopes that a job counts in.
-func (b *Book) Scopes(job *Job) []Scope {
-	user, account, qos := job.Owner.Name, job.Spec.Account, job.Spec.Qos
-	scopes := []Scope{userScope(user), associationScope(account, user), qosScope(qos), qosUserScope(qos, user), qosAccountScope(qos, account)}
-	for name := range b.Lineage(account) {
-		scopes = append(scopes, accountScope(name))
-	}
-	return scopes
 }
 
 // use returns what the job, which may be nil, counts for. It keeps all of its resources until the
@@ -191,7 +180,7 @@ func (j *Job) use() InUse {
 func (s *State) recountUse(old, job *Job) {
 	switch {
 	case old.GetRun() != nil && job.GetRun() != nil: // neither its resources nor its scopes can change
-	case old != nil && job != nil && old.Spec == job.Spec:
+	case old != nil && job != nil && old.Spec == job.Spec && !variesByPartition(job.Spec):
 		s.count(job, job.use().add(old.use(), -1))
 	default:
 		s.count(old, InUse{}.add(old.use(), -1))
@@ -213,23 +202,5 @@ func (s *State) addUse(scope Scope, change InUse) {
 		s.inUse.Set(scope, sum)
 	} else {
 		s.inUse.Delete(scope)
-	}
-}
-
-// recountAccounts sums the accounts' scopes afresh from the associations', since the tree has changed.
-func (s *State) recountAccounts() {
-	scopes, uses := s.inUse.KeyValues()
-	for _, scope := range scopes {
-		if strings.HasPrefix(string(scope), string(accountScope(""))) {
-			s.inUse.Delete(scope)
-		}
-	}
-	for i, scope := range scopes {
-		if rest, ok := strings.CutPrefix(string(scope), "u"); ok {
-			account, _, _ := strings.Cut(rest, "\x00")
-			for name := range s.book.Lineage(account) {
-				s.addUse(accountScope(name), uses[i])
-			}
-		}
 	}
 }

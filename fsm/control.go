@@ -28,6 +28,7 @@ func (t *txn) controlJobs(cmd *ControlJobs) *Result {
 	}
 
 	aimed := len(cmd.Filter.Jobs) > 0 || len(cmd.Filter.Users) > 0
+	verdicts := readmissionsOf(cmd)
 	var revived []*Job
 	for _, match := range slices.Collect(t.Select(cmd.Filter, 0)) {
 		job := match.Job
@@ -42,8 +43,14 @@ func (t *txn) controlJobs(cmd *ControlJobs) *Result {
 				fail(match.ref(), failure)
 			}
 		case t.changes(job, cmd.Verb):
+			if refusal := t.checkReadmission(match, verdicts); refusal != nil {
+				fail(match.ref(), refusal)
+				continue
+			}
 			job = t.split(job, match.Tasks)
-			if t.control(job, cmd); match.Job.State.Finished() {
+			t.control(job, cmd)
+			if match.Job.State.Finished() {
+				job.Spec = verdicts.specOf(match.Job)
 				t.cancelIfNever(job)
 				revived = append(revived, job)
 			}
@@ -68,7 +75,7 @@ func (m Match) ref() *rpc.JobRef { return &rpc.JobRef{Id: m.Job.rootID(), Tasks:
 
 // checkVerb says why the actor may not do this to the job, if so.
 func (t *txn) checkVerb(job *Job, verb Verb) *rpc.Failure {
-	requeue := verb == Verb_VERB_REQUEUE || verb == Verb_VERB_REQUEUE_HOLD
+	requeue := verb.Requeues()
 	switch {
 	case !t.actor.Admin && t.actor.Uid != job.Owner.Uid:
 		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "the job belongs to %s", job.Owner.Name)

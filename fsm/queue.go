@@ -113,12 +113,14 @@ func appendField(b []byte, value string) []byte {
 
 // groupKey returns the key of a job's group, and the length of the part that is its shape.
 func groupKey(job *Job, partition string) (key string, shapeLength int) {
-	b := AppendShape(make([]byte, 0, 128), partition, job.Spec.Resources, job.Retry.GetFailedNodes())
+	spec := SpecIn(job.Spec, partition)
+	b := AppendShape(make([]byte, 0, 128), partition, spec.Resources, job.Retry.GetFailedNodes())
 	shapeLength = len(b)
 	b = binary.AppendUvarint(b, uint64(job.Owner.Uid))
 	b = binary.AppendUvarint(b, uint64(job.Owner.Group.GetGid()))
-	b = binary.AppendVarint(b, int64(job.Spec.Nice))
-	return string(appendField(appendField(b, job.Spec.Account), job.Spec.Qos)), shapeLength
+	b = appendField(b, job.Owner.Name)
+	b = binary.AppendVarint(b, int64(spec.Nice))
+	return string(appendField(appendField(b, spec.Account), spec.Qos)), shapeLength
 }
 
 func (s *State) reindexQueue(old, job *Job) {
@@ -143,10 +145,11 @@ func (s *State) enqueue(job *Job, partition string) {
 	group := lookup(&s.groups, key)
 	if group.Group == nil {
 		s.groupsMade++
+		spec := SpecIn(job.Spec, partition)
 		group.Group = &Group{
-			Shape: key[:shapeLength], Partition: partition, Resources: job.Spec.Resources,
+			Shape: key[:shapeLength], Partition: partition, Resources: spec.Resources,
 			FailedNodes: job.Retry.GetFailedNodes(),
-			Owner:       job.Owner, Account: job.Spec.Account, QOS: job.Spec.Qos, Nice: job.Spec.Nice,
+			Owner:       job.Owner, Account: spec.Account, QOS: spec.Qos, Nice: spec.Nice,
 			key: key, serial: s.groupsMade,
 		}
 	}

@@ -51,7 +51,7 @@ func (s *State) mayStart(job *Job, start *Start) bool {
 			return false
 		}
 	}
-	if !s.withinBounds(job, start.Allocations) {
+	if !s.withinBounds(job, start) {
 		return false
 	}
 	layout := s.Layout()
@@ -92,6 +92,7 @@ func (t *txn) start(job *Job, start *Start) {
 	}
 	nodes := uint32(len(start.Allocations))
 	job.moveTo(running)
+	job.Spec = SpecIn(job.Spec, start.Partition)
 	job.Attempts = appendLatest(job.Attempts, attempt, maxAttempts)
 	job.Run = &Run{Unready: nodes - 1, Holding: nodes, Epoch: t.Epoch(), Tree: t.partitionConfig(start.Partition).Fairshare}
 	t.startCharging(job)
@@ -141,7 +142,7 @@ func (t *txn) preempt(job *Job, claim *Claim) {
 		partition := t.partitionConfig(victim.LastAttempt().Partition)
 		end := ending{outcome: preempted, grace: Span(partition.GetGraceTime()), detail: "preempted by job " + job.Label()}
 		mode := partition.GetPreempt()
-		if t.book.Preempts(job.Spec.Qos, victim.Spec.Qos) {
+		if t.book.Preempts(SpecIn(job.Spec, claim.Partition).Qos, victim.Spec.Qos) {
 			mode = cmp.Or(t.book.Qos(victim.Spec.Qos).GetPreemptMode(), mode)
 		}
 		if mode != rpc.PreemptMode_PREEMPT_MODE_CANCEL && !victim.Spec.NoRequeue {

@@ -44,7 +44,11 @@ func (j *Job) tooLateAt() int64 {
 	if resources.GetDeadline() == nil {
 		return Never
 	}
-	return Nanos(resources.Deadline) - cmp.Or(Span(resources.MinTime), Span(resources.TimeLimit)) + 1
+	shortest := Span(resources.TimeLimit)
+	for _, settings := range j.Spec.RuleOutcome.GetByPartition() {
+		shortest = min(shortest, Span(settings.TimeLimit))
+	}
+	return Nanos(resources.Deadline) - cmp.Or(Span(resources.MinTime), shortest) + 1
 }
 
 func nodeTimer(node *Node) (timer, bool) {

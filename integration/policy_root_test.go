@@ -10,10 +10,11 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// The first half of toil 5452. The users need no names.
+// The first half of toil 5452.
 func TestRootANodeOnWhichEveryonesJobsDieIsDrained(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Nodes: 4, CPUs: 2})
+	wrapper, _ := withUsers(t)
+	c := harness.Start(t, harness.Options{Nodes: 4, CPUs: 2, Wrapper: wrapper})
 	var ids []uint64
 	for i := range uint32(100) {
 		ids = append(ids, submitAs(t, c, alice+i%3, "--hold", "-o", "/dev/null", "--wrap", `[ "$SLURMD_NODENAME" != node1 ] && sleep 0.2`))
@@ -61,7 +62,7 @@ submit_rules: [{when: 'partition == "owners"', set: {account: '"resv-" + user'}}
 		tryAs(t, c, bob, "sbatch", option, "--wrap", "true").Refused(t, refusal)
 		submitAs(t, c, alice, option, "--hold", "--wrap", "true")
 	}
-	tryAs(t, c, bob+1, "sbatch", "--wrap", "true").Refused(t, "has no account")
+	tryAs(t, c, carol, "sbatch", "--wrap", "true").Refused(t, "has no account")
 
 	id := submitAs(t, c, alice, "-p", "owners", "--hold", "--wrap", "true")
 	if got := c.Run("squeue", "-h", "-j", fmt.Sprint(id), "-o", "%a %q"); got != "resv-qalice normal" {

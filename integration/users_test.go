@@ -28,19 +28,27 @@ import (
 const (
 	alice = 61001
 	bob   = 61002
+	carol = 61003
 )
 
-// startWithUsers starts a cluster in a mount namespace of its own, where libnss-extrausers serves
-// alice and bob. The host's /etc stays as it is.
+// startWithUsers starts a cluster that knows those users.
 func startWithUsers(t *testing.T) *harness.Cluster {
+	t.Helper()
+	wrapper, _ := withUsers(t)
+	return harness.Start(t, harness.Options{Wrapper: wrapper})
+}
+
+// withUsers returns a wrapper that runs a cluster in a mount namespace of its own, where libnss-extrausers
+// serves the users from the files in a directory. The host's /etc stays as it is.
+func withUsers(t *testing.T) (wrapper []string, dir string) {
 	t.Helper()
 	if _, err := os.Stat("/var/lib/extrausers"); err != nil || os.Geteuid() != 0 {
 		t.Fatal("this test needs root and the package libnss-extrausers")
 	}
-	dir := harness.TempDir(t)
+	dir = harness.TempDir(t)
 	for name, content := range map[string]string{
 		"nsswitch.conf": "passwd: files extrausers\ngroup: files extrausers\nhosts: files\n",
-		"passwd":        "qalice:x:61001:61001::/:/bin/sh\nqbob:x:61002:61002::" + dir + ":/bin/sh\n",
+		"passwd":        "qalice:x:61001:61001::/:/bin/sh\nqbob:x:61002:61002::" + dir + ":/bin/sh\nqcarol:x:61003:61003::/:/bin/sh\n",
 		".profile":      "exit 3\n", // bob's
 		"group":         "qalice:x:61001:\nqbob:x:61002:\nqphysics:x:61010:qalice\n",
 	} {
@@ -49,8 +57,7 @@ func startWithUsers(t *testing.T) *harness.Cluster {
 		}
 	}
 	const mount = `mount --bind "$0" /var/lib/extrausers && mount --bind "$0/nsswitch.conf" /etc/nsswitch.conf && exec "$@"`
-	wrapper := []string{"unshare", "--mount", "--propagation", "private", "sh", "-c", mount, dir}
-	return harness.Start(t, harness.Options{Wrapper: wrapper})
+	return []string{"unshare", "--mount", "--propagation", "private", "sh", "-c", mount, dir}, dir
 }
 
 // tryAs runs one of the cluster's commands as a user, with no supplementary groups.
@@ -83,6 +90,31 @@ func TestRootADirectoryUserRunsWithTheRightNameAndGroups(t *testing.T) {
 	}
 	if owner := c.Run("squeue", "--noheader", "--states", "all", "--jobs", fmt.Sprint(id), "-o", "%u"); owner != "qalice" {
 		t.Errorf("squeue shows the owner as %q", owner)
+	}
+}
+
+func TestRootAJobHasTheGroupsThatItsOwnerIsInWhenItStarts(t *testing.T) {
+	t.Parallel()
+	wrapper, dir := withUsers(t)
+	c := harness.Start(t, harness.Options{Nodes: 2, Wrapper: wrapper})
+	id := submitAs(t, c, alice, "--hold", "-N2", "-o", "groups", "--wrap", "id -G; srun id -G")
+	if err := os.WriteFile(filepath.Join(dir, "group"), []byte("qphysics:x:61010:\nqchemistry:x:61011:qalice\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	c.Run("scontrol", "release", fmt.Sprint(id))
+	c.AwaitState(id, "COMPLETED")
+	if got := c.ReadFile("groups"); got != "61001 61011\n61001 61011\n61001 61011" {
+		t.Errorf("the script and its two tasks have the groups %q", got)
+	}
+}
+
+func TestRootAUserWhomTheNameServiceLacksCanOnlyLook(t *testing.T) {
+	t.Parallel()
+	c := startWithUsers(t)
+	const stranger = carol + 1
+	tryAs(t, c, stranger, "/usr/bin/env", "QUORATE_PATIENCE=2s", "sbatch", "--wrap", "true").Refused(t, "uid 61004", "name service")
+	if queue := tryAs(t, c, stranger, "squeue", "--noheader", "--states=all").Succeeded(t); queue != "" {
+		t.Errorf("the queue holds %q", queue)
 	}
 }
 

@@ -1,6 +1,11 @@
 // Package rules compiles and runs a site's submit rules, whose expressions are in the expr language.
 // It is not for outside programs.
 //
-// Rules run on the leader before a job is logged, so the log holds their outcome, and they may read
-// the clock. An expression cannot loop for ever or reach anything but the [Job] that it is given.
+// A [Rule] looks at one [Job]: a job as it would be in one partition, at one size and at one time. It
+// either rejects that job or sets fields of its specification. Which partitions, sizes and times a rule
+// is asked about is up to its callers. Admission runs every rule, at the least size that the job could
+// have. The scheduler runs [Set.OnSize] again at the size of each placement that it considers.
+//
+// An expression cannot loop for ever or reach anything but the Job that it is given, which also holds
+// the time that now() returns.
 package rules

@@ -1,14 +1,14 @@
 package rules
 
 import (
-	"cmp"
 	"strings"
 	"time"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
-// Job is what an expression can see. Its sizes are the least that the request comes to.
+// Job is what an expression can see: a job as it would be in one of its partitions.
 type Job struct {
 	User   string   `expr:"user"`
 	UID    int      `expr:"uid"`
@@ -25,44 +25,57 @@ type Job struct {
 	Reservation string   `expr:"reservation"`
 	Nice        int      `expr:"nice"`
 
-	Nodes       int           `expr:"nodes"`
-	Tasks       int           `expr:"tasks"`
-	CPUs        int           `expr:"cpus"`
-	GPUs        int           `expr:"gpus"`
-	GPUType     string        `expr:"gpu_type"`
-	MemoryMB    int           `expr:"memory_mb"`
-	TimeLimit   time.Duration `expr:"time_limit"`
-	Exclusive   bool          `expr:"exclusive"`
-	Interactive bool          `expr:"interactive"`
-	Array       bool          `expr:"array"`
+	Nodes    int `expr:"nodes"`
+	Tasks    int `expr:"tasks"`
+	CPUs     int `expr:"cpus"`
+	GPUs     int `expr:"gpus"`
+	MemoryMB int `expr:"memory_mb"`
+
+	GPUType       string        `expr:"gpu_type"`
+	DefaultMemory bool          `expr:"default_memory"`
+	TimeLimit     time.Duration `expr:"time_limit"`
+	Exclusive     bool          `expr:"exclusive"`
+	Interactive   bool          `expr:"interactive"`
+	Array         bool          `expr:"array"`
+
+	// Now takes the place of the language's own function, which would read the clock.
+	Now func(zone ...*time.Location) time.Time `expr:"now"`
 }
 
-// describe returns the job as it would be in one of its partitions.
-func describe(owner *rpc.User, spec *rpc.JobSpec, partition string) Job {
+// sizeNames are the names in Job that Sized sets.
+var sizeNames = []string{"nodes", "tasks", "cpus", "gpus", "memory_mb"}
+
+// Describe returns a job as it would be in one of its partitions at a time. It has no size yet.
+func Describe(owner *rpc.User, spec *rpc.JobSpec, partition string, now time.Time) Job {
 	r := spec.Resources
 	job := Job{
-		User: owner.Name, UID: int(owner.Uid), Group: owner.Group.GetName(),
+		User: owner.GetName(), UID: int(owner.GetUid()), Group: owner.GetGroup().GetName(),
 		Name: spec.Name, Account: spec.Account, Qos: spec.Qos, Partition: partition, Partitions: spec.Partitions,
-		Comment: spec.Comment, Constraint: r.Constraint, Reservation: r.Reservation, Nice: int(spec.Nice),
-		GPUType: r.GpuType, TimeLimit: r.TimeLimit.AsDuration(), Exclusive: r.Exclusive,
-		Interactive: spec.Allocation, Array: spec.Array != nil,
+		Comment: spec.Comment, Constraint: r.GetConstraint(), Reservation: r.GetReservation(), Nice: int(spec.Nice),
+		GPUType: r.GetGpuType(), DefaultMemory: r.GetMemory() == nil, TimeLimit: r.GetTimeLimit().AsDuration(),
+		Exclusive: r.GetExclusive(), Interactive: spec.Allocation, Array: spec.Array != nil,
 	}
-	for _, group := range owner.Groups {
+	if r.GetTimeLimit() != nil && job.TimeLimit == 0 { // it asks for no limit
+		job.TimeLimit = limits.Duration
+	}
+	for _, group := range owner.GetGroups() {
 		job.Groups = append(job.Groups, group.Name)
 	}
-	job.Nodes = int(max(r.MinNodes, 1))
-	if r.Tasks > 0 && r.TasksPerNode > 0 {
-		job.Nodes = max(job.Nodes, int((r.Tasks+r.TasksPerNode-1)/r.TasksPerNode))
+	job.Now = func(zone ...*time.Location) time.Time {
+		if len(zone) > 0 {
+			return now.In(zone[0])
+		}
+		return now
 	}
-	job.Tasks = cmp.Or(int(r.Tasks), job.Nodes*int(max(r.TasksPerNode, 1)))
-	job.GPUs = max(int(r.Gpus), job.Nodes*int(r.GpusPerNode), product(job.Tasks, int(r.GpusPerTask)))
-	job.CPUs = max(product(job.Tasks, int(max(r.CpusPerTask, 1))), job.Nodes*int(r.MinCpusPerNode), product(job.GPUs, int(r.CpusPerGpu)))
-	job.MemoryMB = max(job.Nodes*int(r.GetMemoryPerNodeMb()), product(job.CPUs, int(r.GetMemoryPerCpuMb())), product(job.GPUs, int(r.GetMemoryPerGpuMb())))
 	return job
 }
 
-// product multiplies two counts, of which the first may be absurd, without overflow.
-func product(a, b int) int { return min(a, 1<<32) * b }
+// Sized returns the job with this size.
+func (j Job) Sized(size *rpc.Totals) Job {
+	j.Nodes, j.Tasks, j.CPUs = int(size.Nodes), int(size.Tasks), int(size.Cpus)
+	j.GPUs, j.MemoryMB = int(size.Gpus), int(size.MemoryMb)
+	return j
+}
 
 func splitPartitions(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })

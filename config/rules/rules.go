@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/checker"
 	"github.com/expr-lang/expr/conf"
 	"github.com/expr-lang/expr/vm"
@@ -20,12 +22,25 @@ import (
 )
 
 // Set is a site's rules, compiled. It is safe for concurrent use.
-type Set []rule
+type Set []Rule
 
-type rule struct {
+// Rule is one of them.
+type Rule struct {
+	number int         // its place in the document, from 1
 	when   *vm.Program // nil for always
 	sets   []assignment
 	reject string
+	names  names // that its expressions use
+}
+
+// names collects the names that expressions use.
+type names map[string]bool
+
+// Visit implements ast.Visitor.
+func (n names) Visit(node *ast.Node) {
+	if identifier, ok := (*node).(*ast.IdentifierNode); ok {
+		n[identifier.Value] = true
+	}
 }
 
 // assignment sets one field of a job, or says why it cannot.
@@ -54,9 +69,10 @@ func Compile(sources []*rpc.SubmitRule) (Set, error) {
 	set := make(Set, len(sources))
 	for i, source := range sources {
 		r := &set[i]
+		r.number, r.names = i+1, names{}
 		var err error
 		if source.When != "" {
-			if r.when, err = compile[bool](source.When); err != nil {
+			if r.when, err = compile[bool](source.When, r.names); err != nil {
 				return nil, &KeyError{Key: "when", Err: err}
 			}
 		}
@@ -80,8 +96,9 @@ func Compile(sources []*rpc.SubmitRule) (Set, error) {
 	return set, nil
 }
 
-// compile checks that an expression gives a T, as far as its type can be told before it runs.
-func compile[T any](source string) (*vm.Program, error) {
+// compile checks that an expression gives a T, as far as its type can be told before it runs, and
+// notes the names that it uses.
+func compile[T any](source string, used names) (*vm.Program, error) {
 	program, err := expr.Compile(source, expr.Env(Job{}))
 	if err != nil {
 		problem, _, _ := strings.Cut(err.Error(), "\n") // the rest draws an arrow under the source
@@ -97,6 +114,7 @@ func compile[T any](source string) (*vm.Program, error) {
 	if got, want := tree.Node.Type(), reflect.TypeFor[T](); got != want && (got == nil || got.Kind() != reflect.Interface) {
 		return nil, fmt.Errorf("%.60q gives %v, not %v", source, got, want)
 	}
+	ast.Walk(&tree.Node, used)
 	return program, nil
 }
 
@@ -109,11 +127,11 @@ func run[T any](program *vm.Program, job Job) (T, error) {
 	return value, err
 }
 
-func assign[T any](r *rule, key protoreflect.Name, source string, set func(*rpc.JobSpec, T)) error {
+func assign[T any](r *Rule, key protoreflect.Name, source string, set func(*rpc.JobSpec, T)) error {
 	if source == "" {
 		return nil
 	}
-	program, err := compile[T](source)
+	program, err := compile[T](source, r.names)
 	if err != nil {
 		return &KeyError{Key: key, InSet: true, Err: err}
 	}
@@ -128,39 +146,71 @@ func assign[T any](r *rule, key protoreflect.Name, source string, set func(*rpc.
 // Outcome says which fields that need a user's rights were set by a rule instead.
 type Outcome struct{ Account, Qos bool }
 
-// Apply runs the rules in order on a specification that has its Resources and Partitions. Each sees
-// what those before it set. A rule holds for a job of several partitions if it does for any one of
-// them, so that naming a second partition evades none. A rule that fails to run rejects the job.
-func (s Set) Apply(owner *rpc.User, spec *rpc.JobSpec) (Outcome, *rpc.Failure) {
-	const problem = rpc.Problem_PROBLEM_REJECTED_BY_RULE
-	var outcome Outcome
-	for i, r := range s {
-		job, holds, err := r.match(owner, spec)
-		if holds && r.reject != "" {
-			return outcome, problem.Refuse("", "%s", r.reject)
-		}
-		for _, a := range r.sets {
-			if holds && err == nil {
-				err = a.apply(job, spec)
-				outcome.Account, outcome.Qos = outcome.Account || a.key == "account", outcome.Qos || a.key == "qos"
-			}
-		}
-		if err != nil {
-			cause, _, _ := strings.Cut(err.Error(), "\n")
-			return outcome, problem.Refuse("", "the site's submit rule %d cannot be run on this job: %s", i+1, cause)
-		}
+// Apply runs the rule on a job, and makes its changes to the job's specification, which must have its
+// Resources. A rule that fails to run rejects the job.
+func (r *Rule) Apply(job Job, spec *rpc.JobSpec, outcome *Outcome) *rpc.Failure {
+	holds, failure := r.match(job)
+	if failure != nil || !holds {
+		return failure
 	}
-	return outcome, nil
+	for _, a := range r.sets {
+		if err := a.apply(job, spec); err != nil {
+			return r.cannotRun(err)
+		}
+		outcome.Account = outcome.Account || a.key == "account"
+		outcome.Qos = outcome.Qos || a.key == "qos"
+	}
+	return nil
 }
 
-func (r rule) match(owner *rpc.User, spec *rpc.JobSpec) (job Job, holds bool, err error) {
-	for _, partition := range spec.Partitions {
-		if job = describe(owner, spec, partition); r.when == nil {
-			return job, true, nil
+const rejected = rpc.Problem_PROBLEM_REJECTED_BY_RULE
+
+// match reports whether the rule's condition holds, and why the job is rejected, if it is.
+func (r *Rule) match(job Job) (bool, *rpc.Failure) {
+	if r.when != nil {
+		holds, err := run[bool](r.when, job)
+		if err != nil {
+			return false, r.cannotRun(err)
 		}
-		if holds, err = run[bool](r.when, job); holds || err != nil {
-			break
+		if !holds {
+			return false, nil
 		}
 	}
-	return job, holds, err
+	if r.reject != "" {
+		return true, rejected.Refuse("", "%s", r.reject)
+	}
+	return true, nil
+}
+
+func (r *Rule) cannotRun(err error) *rpc.Failure {
+	cause, _, _ := strings.Cut(err.Error(), "\n")
+	return rejected.Refuse("", "the site's submit rule %d cannot be run on this job: %s", r.number, cause)
+}
+
+// Reads reports whether one of the rule's expressions uses any of these names.
+func (r *Rule) Reads(names ...string) bool {
+	return r.names["$env"] || slices.ContainsFunc(names, func(name string) bool { return r.names[name] })
+}
+
+// ReadsSize reports whether the rule looks at a job's size.
+func (r *Rule) ReadsSize() bool { return r.Reads(sizeNames...) }
+
+// Reads reports whether any of the rules uses any of these names.
+func (s Set) Reads(names ...string) bool {
+	return slices.ContainsFunc(s, func(r Rule) bool { return r.Reads(names...) })
+}
+
+// OnSize returns the rules that reject jobs by their size.
+func (s Set) OnSize() Set {
+	return slices.DeleteFunc(slices.Clone(s), func(r Rule) bool { return r.reject == "" || !r.ReadsSize() })
+}
+
+// Rejection returns why the first rule that rejects the job does so, or nil. It sets nothing.
+func (s Set) Rejection(job Job) *rpc.Failure {
+	for i := range s {
+		if _, failure := s[i].match(job); failure != nil {
+			return failure
+		}
+	}
+	return nil
 }

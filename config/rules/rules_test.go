@@ -5,19 +5,16 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/config/rules"
 	"github.com/quorate/quorate/rpc"
 )
 
-func TestApply(t *testing.T) {
-	parsed, err := config.Parse([]byte(`
-submit_rules:
-  - {when: 'partition == "owners"', set: {account: '"resv-" + group'}}
-  - {when: 'account startsWith "resv-" && "staff" in groups', set: {time_limit: 'duration("2h")', nice: '-5'}}
-  - {when: 'gpus > 8 && user != "root"', reject: "at most 8 GPUs a job"}
-  - {when: 'name == "odd" && partitions[5] == ""', reject: never}
-`))
+func compile(t *testing.T, document string) rules.Set {
+	t.Helper()
+	parsed, err := config.Parse([]byte(document))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,24 +22,68 @@ submit_rules:
 	if err != nil {
 		t.Fatal(err)
 	}
-	alice := &rpc.User{Name: "alice", Group: &rpc.Group{Name: "physics"}, Groups: []*rpc.Group{{Name: "staff"}}}
+	return set
+}
 
-	spec := &rpc.JobSpec{Partitions: []string{"batch", "owners"}, Account: "mine", Resources: new(rpc.Resources)}
-	outcome, failure := set.Apply(alice, spec)
-	if failure != nil || outcome != (rules.Outcome{Account: true}) || spec.Account != "resv-physics" ||
-		spec.Nice != -5 || spec.Resources.TimeLimit.AsDuration() != 2*time.Hour {
-		t.Errorf("got {%v}, %v, {%v}", spec, outcome, failure)
+var (
+	alice = &rpc.User{Name: "alice", Group: &rpc.Group{Name: "physics"}, Groups: []*rpc.Group{{Name: "staff"}}}
+	noon  = time.Date(2001, 1, 1, 12, 0, 0, 0, time.UTC)
+)
+
+func TestApply(t *testing.T) {
+	set := compile(t, `
+submit_rules:
+  - {when: 'partition == "owners"', set: {account: '"resv-" + group'}}
+  - {when: 'account startsWith "resv-" && "staff" in groups', set: {time_limit: 'duration("2h")', nice: '-5'}}
+  - {when: 'partition == "batch"', set: {qos: '"low"'}}
+`)
+	spec := &rpc.JobSpec{Account: "mine", Resources: new(rpc.Resources)}
+	var outcome rules.Outcome
+	for _, rule := range set {
+		if failure := rule.Apply(rules.Describe(alice, spec, "owners", noon), spec, &outcome); failure != nil {
+			t.Fatal(failure)
+		}
 	}
+	if outcome != (rules.Outcome{Account: true}) || spec.Account != "resv-physics" || spec.Nice != -5 || spec.Resources.TimeLimit.AsDuration() != 2*time.Hour {
+		t.Errorf("got {%v}, %v", spec, outcome)
+	}
+}
 
-	for want, spec := range map[string]*rpc.JobSpec{
-		"":                     {Resources: &rpc.Resources{Gpus: 8}},
-		"at most 8 GPUs a job": {Resources: &rpc.Resources{MinNodes: 3, GpusPerNode: 3}},
-		"at most 8":            {Resources: &rpc.Resources{Tasks: 9, GpusPerTask: 1}},
-		"rule 4 cannot be run": {Name: "odd", Resources: new(rpc.Resources)},
+func TestRejection(t *testing.T) {
+	set := compile(t, `
+submit_rules:
+  - {when: 'gpus > 8 && user != "root"', reject: "at most 8 GPUs a job"}
+  - {when: 'name == "odd" && partitions[5] == ""', reject: never}
+  - {when: 'name == "lunch" && now().Year() == 2001 && now(timezone("UTC")).Hour() == 12', reject: "not at noon"}
+  - {when: 'time_limit > duration("1h")', reject: "at most an hour"}
+`)
+	for _, c := range []struct {
+		spec *rpc.JobSpec
+		gpus uint32
+		want string
+	}{
+		{&rpc.JobSpec{}, 8, ""},
+		{&rpc.JobSpec{}, 9, "at most 8 GPUs a job"},
+		{&rpc.JobSpec{Name: "odd"}, 0, "rule 2 cannot be run"},
+		{&rpc.JobSpec{Name: "lunch"}, 0, "not at noon"},
+		{&rpc.JobSpec{Resources: &rpc.Resources{TimeLimit: durationpb.New(0)}}, 0, "at most an hour"},
 	} {
-		spec.Partitions = []string{"batch"}
-		if _, failure := set.Apply(alice, spec); (failure == nil) != (want == "") || !strings.Contains(failure.GetMessage(), want) {
-			t.Errorf("{%v} gave {%v}, not %q", spec, failure, want)
+		failure := set.Rejection(rules.Describe(alice, c.spec, "batch", noon).Sized(&rpc.Totals{Gpus: c.gpus}))
+		if (failure == nil) != (c.want == "") || !strings.Contains(failure.GetMessage(), c.want) {
+			t.Errorf("{%v} with %d GPUs gave {%v}, not %q", c.spec, c.gpus, failure, c.want)
+		}
+	}
+}
+
+func TestOnSizeKeepsTheRulesThatRejectBySize(t *testing.T) {
+	for rule, want := range map[string]bool{
+		`{when: 'any(groups, # == "x" && memory_mb > 5)', reject: x}`: true,
+		`{when: '$env["cpus"] > 5', reject: x}`:                       true,
+		`{when: 'name == "cpus"', reject: x}`:                         false,
+		`{when: 'cpus > 5', set: {nice: '1'}}`:                        false,
+	} {
+		if kept := len(compile(t, "submit_rules: ["+rule+"]").OnSize()) == 1; kept != want {
+			t.Errorf("%s is kept: %v", rule, kept)
 		}
 	}
 }

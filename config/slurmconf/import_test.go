@@ -13,7 +13,6 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/quorate/quorate/config/rules"
-	"github.com/quorate/quorate/rpc"
 )
 
 var update = flag.Bool("update", false, "rewrite what testdata expects")
@@ -154,7 +153,7 @@ func TestDeniedAccountsAreRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for job, refused := range map[[2]string]bool{{"a", "ci"}: true, {"a", "lab"}: false, {"b", "ci"}: false} {
-		_, failure := set.Apply(new(rpc.User), &rpc.JobSpec{Partitions: job[:1], Account: job[1], Resources: new(rpc.Resources)})
+		failure := set.Rejection(rules.Job{Partition: job[0], Account: job[1]})
 		if (failure != nil) != refused {
 			t.Errorf("partition and account %v: %v", job, failure)
 		}

@@ -226,7 +226,7 @@ func (m *importer) addRules(partition string, record scope) {
 	reject := func(s *setting, condition, message string) {
 		when := fmt.Sprintf("partition == %q && %s", partition, condition)
 		m.rules = append(m.rules, item{s.Place, entry(text("when", when), text("reject", "partition "+partition+" "+message))})
-		m.note(s, Changed, "it becomes a rule in submit_rules, which also refuses a job that lists other partitions beside this one")
+		m.note(s, Changed, "it becomes a rule in submit_rules")
 		m.spend(s, len(when)/16)
 	}
 	for _, keys := range [][3]string{{"DenyAccounts", "allowaccounts", "account"}, {"DenyQos", "allowqos", "qos"}} {
@@ -240,7 +240,6 @@ func (m *importer) addRules(partition string, record scope) {
 	}
 	if s := record.take("MaxNodes"); s != nil && !s.unlimited() {
 		reject(s, fmt.Sprint("nodes > ", m.number(s)), fmt.Sprintf("allows at most %d nodes a job", m.number(s)))
-		m.note(s, Changed, "it bounds the nodes that a job names, not those that its tasks are spread over")
 	}
 	if s := record.take("MinNodes"); m.number(s) > 1 {
 		reject(s, fmt.Sprint("nodes < ", m.number(s)), fmt.Sprintf("needs at least %d nodes a job", m.number(s)))

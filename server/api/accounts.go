@@ -8,6 +8,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/server/validate"
 )
 
 // GetAccounts implements rpc.AccountingServiceServer.
@@ -60,14 +61,14 @@ func checkAccounts(put *rpc.Accounts) (failure *rpc.Failure) {
 			a.Parent = cmp.Or(a.Parent, fsm.RootAccount)
 		}
 		failure = cmp.Or(failure, checkName(in+"accounts.name", a.Name, accountName), checkTerms(in+"accounts.terms", a.Terms),
-			checkLabel(in+"accounts.description", a.Description), checkLabel(in+"accounts.organization", a.Organization))
+			validate.Label(in+"accounts.description", a.Description), validate.Label(in+"accounts.organization", a.Organization))
 	}
 	for _, a := range put.GetAssociations() {
 		failure = cmp.Or(failure, checkName(in+"associations.user", a.User, userName), checkTerms(in+"associations.terms", a.Terms))
 	}
 	for _, q := range put.GetQos() {
-		failure = cmp.Or(failure, checkName(in+"qos.name", q.Name, accountName), checkLabel(in+"qos.description", q.Description),
-			checkEnum(in+"qos.preempt_mode", q.PreemptMode), checkLimits(in+"qos", q.PerJob, q.Group, q.PerUser, q.PerAccount))
+		failure = cmp.Or(failure, checkName(in+"qos.name", q.Name, accountName), validate.Label(in+"qos.description", q.Description),
+			validate.Enum(in+"qos.preempt_mode", q.PreemptMode), checkLimits(in+"qos", q.PerJob, q.Group, q.PerUser, q.PerAccount))
 	}
 	return failure
 }
@@ -88,6 +89,6 @@ func checkLimits(field string, perJob *rpc.JobCap, quotas ...*rpc.Quota) *rpc.Fa
 	case wall != nil && wall.AsDuration() == 0:
 		return invalid.Refuse(field, "no job fits in a wall time of 0; for no limit, leave it unset")
 	default:
-		return checkDuration(field+".per_job.wall_time", wall)
+		return validate.Duration(field+".per_job.wall_time", wall)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -15,13 +16,19 @@ import (
 	"github.com/quorate/quorate/server/replica"
 )
 
-const notPermitted = rpc.Problem_PROBLEM_NOT_PERMITTED
+const (
+	invalid      = rpc.Problem_PROBLEM_INVALID_VALUE
+	notPermitted = rpc.Problem_PROBLEM_NOT_PERMITTED
+)
 
 // call is who is calling, and the term in which they are served.
 type call struct {
-	term  *replica.Term
-	user  *rpc.User
-	admin bool
+	term *replica.Term
+	// user has a name, which is digits if the name service has none, and a gid. Only a job's owner needs more.
+	user *rpc.User
+	// nameErr is set if the name service failed to answer, so that the caller may be an administrator after all.
+	nameErr error
+	admin   bool
 	// ownsJobs is false for a compute node's root, who may not submit or touch jobs: whoever broke
 	// into one node could otherwise run as root on all of them.
 	ownsJobs bool
@@ -47,7 +54,7 @@ type callKey struct{}
 func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
 // identify decides how far to believe whoever vouches for a caller.
-func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim) (*call, error) {
+func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim, namePatience time.Duration) (*call, error) {
 	c, vouched := &call{ownsJobs: true, claim: claim, log: s.log}, claim.caller
 	if err := claim.checkRevocation(view); err != nil {
 		return nil, err
@@ -61,10 +68,8 @@ func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim) (*c
 		vouched.GID = owner.GetGroup().GetGid() // not the node's word, which could name any group
 	}
 
-	var err error
-	if c.user, err = s.users.User(ctx, vouched.UID, vouched.GID); err != nil {
-		return nil, status.Error(codes.Unavailable, err.Error())
-	}
+	c.user = &rpc.User{Uid: vouched.UID, Group: &rpc.Group{Gid: vouched.GID}}
+	c.user.Name, c.nameErr = s.users.Name(ctx, vouched.UID, namePatience)
 	c.hostOwner = vouched.HostOwner
 	c.admin = c.node == "" && (c.hostOwner || slices.Contains(view.Config().GetAdministrators(), c.user.Name))
 	return c, nil
@@ -100,6 +105,9 @@ func (c *call) actor() *fsm.Actor {
 }
 
 func (c *call) needAdmin() error {
+	if !c.admin && c.nameErr != nil && c.node == "" {
+		return status.Errorf(codes.Unavailable, "cannot tell whether uid %d is an administrator: %v", c.user.Uid, c.nameErr)
+	}
 	if !c.admin {
 		return notPermitted.Refuse("", "this takes an administrator, which %s is not on this host", c.user.Name).Err()
 	}

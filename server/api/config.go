@@ -7,6 +7,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/server/validate"
 )
 
 // GetConfig implements rpc.ClusterServiceServer.
@@ -37,7 +38,7 @@ func (s *Server) UpdatePartition(ctx context.Context, request *rpc.UpdatePartiti
 	response := new(rpc.UpdatePartitionResponse)
 	return response, untilNoConflict(func() error {
 		view := c.view()
-		partition, failure := knownPartition(view, "name", request.Name)
+		partition, failure := validate.Partition(view, "name", request.Name)
 		if failure != nil {
 			return failure.Err()
 		}
@@ -56,11 +57,16 @@ func (s *Server) UpdatePartition(ctx context.Context, request *rpc.UpdatePartiti
 func (s *Server) setConfig(ctx context.Context, requestID, document string, replaces *uint64) (revision uint64, err error) {
 	c := callOf(ctx)
 	if len(document) > limits.Document {
-		return 0, tooLarge("document", "the document", limits.Document).Err()
+		return 0, validate.TooLarge("document", "the document", limits.Document).Err()
 	}
 	parsed, err := config.Parse([]byte(document))
 	if err != nil {
 		return 0, rpc.Problem_PROBLEM_INVALID_CONFIG.Refuse("document", "%v", err).Err()
+	}
+	if c.view().AtVersion1() {
+		if failure := refuseRulesV1(parsed); failure != nil {
+			return 0, failure.Err()
+		}
 	}
 	change := &fsm.SetConfig{Document: document, Config: parsed, Revision: replaces}
 	result, err := c.propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_SetConfig{SetConfig: change}})

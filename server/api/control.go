@@ -7,6 +7,7 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/server/validate"
 )
 
 // CancelJobs implements rpc.JobServiceServer.
@@ -17,7 +18,7 @@ func (s *Server) CancelJobs(ctx context.Context, request *rpc.CancelJobsRequest)
 
 // SignalJobs implements rpc.JobServiceServer.
 func (s *Server) SignalJobs(ctx context.Context, request *rpc.SignalJobsRequest) (*rpc.SignalJobsResponse, error) {
-	if failure := checkSignal("signal", request.Signal); failure != nil {
+	if failure := validate.Signal("signal", request.Signal); failure != nil {
 		return nil, failure.Err()
 	}
 	results, err := s.control(ctx, request.RequestId, &fsm.ControlJobs{Filter: request.Filter, Verb: fsm.Verb_VERB_SIGNAL, Signal: request.Signal})
@@ -57,11 +58,19 @@ func (s *Server) control(ctx context.Context, requestID string, control *fsm.Con
 	if err := c.needJobRights(); err != nil {
 		return nil, err
 	}
+	if result := c.earlierAnswer(requestID); result != nil {
+		return result.Jobs, nil
+	}
 	if proto.Size(control.Filter) == 0 {
 		return nil, invalid.Refuse("filter", "the filter is empty, and would pick every job").Err()
 	}
 	if err := s.normalizeFilter(ctx, c.view(), control.Filter); err != nil {
 		return nil, err
+	}
+	if control.Verb.Requeues() {
+		if err := s.readmit(ctx, c.view(), control); err != nil {
+			return nil, err
+		}
 	}
 	result, err := c.propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_ControlJobs{ControlJobs: control}})
 	return result.GetJobs(), err

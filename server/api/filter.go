@@ -2,11 +2,8 @@ package api
 
 import (
 	"context"
-	"strconv"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/config/hostlist"
@@ -14,7 +11,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/taskset"
-	"github.com/quorate/quorate/server/directory"
+	"github.com/quorate/quorate/server/validate"
 )
 
 // normalizeFilter is normalizeAnyFilter for a filter of present jobs, whose nodes and users must exist.
@@ -22,10 +19,15 @@ func (s *Server) normalizeFilter(ctx context.Context, view *fsm.State, filter *r
 	if err := normalizeAnyFilter(view, filter); err != nil {
 		return err
 	}
-	if _, failure := knownNodes(view, "filter.nodes", filter.GetNodes()); failure != nil {
+	if _, failure := validate.Nodes(view, "filter.nodes", filter.GetNodes()); failure != nil {
 		return failure.Err()
 	}
-	return s.checkUsers(ctx, "filter.users", filter.GetUsers())
+	if len(filter.GetUsers()) == 0 {
+		return nil
+	}
+	var err error
+	filter.Users, err = s.ownersNamed(ctx, view, "filter.users", filter.Users)
+	return err
 }
 
 // normalizeAnyFilter checks a filter, which may be nil, and puts it in the form that fsm.Select needs.
@@ -34,10 +36,10 @@ func normalizeAnyFilter(view *fsm.State, filter *rpc.JobFilter) error {
 		return nil
 	}
 	if proto.Size(filter) > limits.Spec {
-		return tooLarge("filter", "the filter", limits.Spec).Err()
+		return validate.TooLarge("filter", "the filter", limits.Spec).Err()
 	}
 	for _, state := range filter.GetStates() {
-		if failure := checkEnum("filter.states", state); failure != nil {
+		if failure := validate.Enum("filter.states", state); failure != nil {
 			return failure.Err()
 		}
 	}
@@ -82,36 +84,6 @@ func withSpellings[T named](names []string, known []T, find func(string) T) []st
 		}
 	}
 	return names
-}
-
-// checkUsers refuses names that the name service does not know, since they are most likely misspelt.
-func (s *Server) checkUsers(ctx context.Context, field string, users []string) error {
-	if len(users) > limits.Users {
-		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse(field, "a request may name at most %d users", limits.Users).Err()
-	}
-	for _, name := range users {
-		if _, err := strconv.ParseUint(name, 10, 32); err == nil {
-			continue
-		}
-		if _, err := s.findUser(ctx, field, name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *Server) findUser(ctx context.Context, field, name string) (*directory.Account, error) {
-	if failure := checkLabel(field, name); failure != nil {
-		return nil, failure.Err()
-	}
-	account, err := s.users.Find(ctx, name)
-	switch {
-	case err != nil:
-		return nil, status.Error(codes.Unavailable, err.Error())
-	case account == nil:
-		return nil, rpc.Problem_PROBLEM_UNKNOWN_USER.Refuse(field, "there is no user %s", name).Err()
-	}
-	return account, nil
 }
 
 // findJob returns the job that a reference names. Of an array's records it prefers one that waits.

@@ -18,6 +18,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/server/directory"
+	"github.com/quorate/quorate/server/validate"
 )
 
 const (
@@ -125,7 +127,11 @@ func (s admittedStream) Context() context.Context { return s.ctx }
 
 func (s *Server) admitCall(ctx context.Context, claim claim, method string, writes bool) (*call, error) {
 	view, _ := s.replica.State()
-	c, err := s.identify(ctx, view, claim)
+	namePatience := directory.BriefWait // reading needs no name
+	if writes || strings.HasPrefix(method, adminPrefix) {
+		namePatience = directory.FullWait
+	}
+	c, err := s.identify(ctx, view, claim, namePatience)
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +183,7 @@ type change interface{ GetRequestId() string }
 // checkEnvelope checks what all requests have in common.
 func checkEnvelope(request proto.Message) *rpc.Failure {
 	if r, ok := request.(change); ok && len(r.GetRequestId()) > limits.RequestID {
-		return tooLarge("request_id", "the request id", limits.RequestID)
+		return validate.TooLarge("request_id", "the request id", limits.RequestID)
 	}
 	if name := withUnknownFields(request.ProtoReflect()); name != "" {
 		return invalid.Refuse("", "%s has a field that this cluster's release of Quorate does not know", name)

@@ -59,6 +59,9 @@ func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryReques
 	if err := normalizeAnyFilter(view, request.Filter); err != nil {
 		return nil, err
 	}
+	if err := s.addPastOwners(ctx, request.Filter); err != nil {
+		return nil, err
+	}
 	filter, wasThere := fsm.SplitPlaces(request.Filter)
 	query := history.Query{Filter: filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime)}
 	page := &historyPage{server: s, call: callOf(ctx), view: view, query: query, wasThere: wasThere, steps: request.Steps, most: pageSize(request.PageSize)}

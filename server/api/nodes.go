@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/server/validate"
 )
 
 // ListNodes implements rpc.ClusterServiceServer.
@@ -31,7 +32,7 @@ func (s *Server) ListNodes(ctx context.Context, request *rpc.ListNodesRequest) (
 	}
 	var partitions []*fsm.Partition
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(request.Partitions))) {
-		partition, failure := knownPartition(view, "partitions", name)
+		partition, failure := validate.Partition(view, "partitions", name)
 		if failure != nil {
 			return nil, failure.Err()
 		}
@@ -57,7 +58,7 @@ func (s *Server) ListNodes(ctx context.Context, request *rpc.ListNodesRequest) (
 
 // nodeChoice reads a request's host list of nodes, which picks every node if it is empty.
 func nodeChoice(view *fsm.State, list string) (func(node string) bool, *rpc.Failure) {
-	names, failure := knownNodes(view, "nodes", list)
+	names, failure := validate.Nodes(view, "nodes", list)
 	named := make(map[string]bool, len(names))
 	for _, name := range names {
 		named[name] = true
@@ -109,21 +110,21 @@ func describeNode(view *fsm.State, machine *fsm.Machine, reservation *rpc.Reserv
 // UpdateNodes implements rpc.ClusterServiceServer.
 func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesRequest) (*rpc.UpdateNodesResponse, error) {
 	c, action := callOf(ctx), request.Action
-	names, failure := knownNodes(c.view(), "nodes", request.Nodes)
+	names, failure := validate.Nodes(c.view(), "nodes", request.Nodes)
 	takesOut := action != rpc.NodeAction_NODE_ACTION_RESUME && action != rpc.NodeAction_NODE_ACTION_UNDRAIN
 	ownNode := c.hostOwner && slices.Equal(names, []string{c.node}) && (!takesOut || action == rpc.NodeAction_NODE_ACTION_DRAIN)
 	if err := c.needAdmin(); err != nil && !ownNode {
 		return nil, err
 	}
 	c.administers = true
-	switch failure = cmp.Or(failure, checkEnum("action", action), checkLabel("reason", request.Reason)); {
+	switch failure = cmp.Or(failure, validate.Enum("action", action), validate.Label("reason", request.Reason)); {
 	case failure != nil:
 	case len(names) == 0:
 		failure = invalid.Refuse("nodes", "no node is named")
 	case action == rpc.NodeAction_NODE_ACTION_UNSPECIFIED:
 		failure = invalid.Refuse("action", "no action is given")
-	case checkEnum("next_state", request.NextState) != nil:
-		failure = checkEnum("next_state", request.NextState)
+	case validate.Enum("next_state", request.NextState) != nil:
+		failure = validate.Enum("next_state", request.NextState)
 	case action == rpc.NodeAction_NODE_ACTION_REBOOT:
 	case request.Asap || request.NextState != rpc.RebootNextState_REBOOT_NEXT_STATE_UNSPECIFIED:
 		failure = invalid.Refuse("action", "asap and next_state are for a reboot")
@@ -149,7 +150,7 @@ func (s *Server) ExplainNodes(ctx context.Context, request *rpc.ExplainNodesRequ
 	if err != nil {
 		return nil, err
 	}
-	names, failure := knownNodes(view, "nodes", request.Nodes)
+	names, failure := validate.Nodes(view, "nodes", request.Nodes)
 	if failure != nil {
 		return nil, failure.Err()
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/sched"
+	"github.com/quorate/quorate/server/validate"
 )
 
 // ListReservations implements rpc.ClusterServiceServer.
@@ -48,7 +49,7 @@ func pickNodes(view *fsm.State, request *rpc.CreateReservationRequest) *rpc.Fail
 	case named || !counted:
 		return invalid.Refuse("reservation.nodes", "give either the nodes, or a count or a partition to pick them by")
 	}
-	partition, failure := knownPartition(view, "partition", request.Partition)
+	partition, failure := validate.Partition(view, "partition", request.Partition)
 	if failure == nil {
 		request.Reservation.Nodes, failure = sched.PickNodes(view, request.Reservation, partition, request.NodeCount, request.IgnoreJobs)
 	}
@@ -70,8 +71,8 @@ func (s *Server) checkReservation(ctx context.Context, r *rpc.Reservation) error
 	if err := callOf(ctx).needAdmin(); err != nil {
 		return err
 	}
-	failure := cmp.Or(checkLabel("reservation.name", r.GetName()),
-		checkTime("reservation.start_time", r.GetStartTime()), checkTime("reservation.end_time", r.GetEndTime()))
+	failure := cmp.Or(validate.Label("reservation.name", r.GetName()),
+		validate.Time("reservation.start_time", r.GetStartTime()), validate.Time("reservation.end_time", r.GetEndTime()))
 	switch {
 	case failure != nil:
 	case r.GetStartTime() == nil || r.GetEndTime() == nil:
@@ -91,7 +92,7 @@ func (s *Server) checkReservation(ctx context.Context, r *rpc.Reservation) error
 
 func (s *Server) putReservation(ctx context.Context, requestID string, put *fsm.PutReservation) (*fsm.Result, error) {
 	c := callOf(ctx)
-	names, failure := knownNodes(c.view(), "reservation.nodes", put.Reservation.Nodes)
+	names, failure := validate.Nodes(c.view(), "reservation.nodes", put.Reservation.Nodes)
 	if failure == nil && len(names) == 0 {
 		failure = rpc.Problem_PROBLEM_INVALID_RESERVATION.Refuse("reservation.nodes", "the reservation has no nodes")
 	}
@@ -111,7 +112,7 @@ func (s *Server) putReservation(ctx context.Context, requestID string, put *fsm.
 // DeleteReservation implements rpc.ClusterServiceServer.
 func (s *Server) DeleteReservation(ctx context.Context, request *rpc.DeleteReservationRequest) (*rpc.DeleteReservationResponse, error) {
 	c := callOf(ctx)
-	if err := cmp.Or(c.needAdmin(), checkLabel("name", request.Name).Err()); err != nil {
+	if err := cmp.Or(c.needAdmin(), validate.Label("name", request.Name).Err()); err != nil {
 		return nil, err
 	}
 	deletion := &fsm.DeleteReservation{Name: request.Name}

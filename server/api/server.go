@@ -54,7 +54,6 @@ type Server struct {
 	nodeTurns *rate.Limiter // to hear of a change of standing
 	restoring sync.Mutex
 	forecasts forecastCache
-	rules     ruleCache
 
 	// Statistics is for the leader's loop to fill in.
 	Statistics Statistics
@@ -74,7 +73,7 @@ type Parts struct {
 func New(settings config.Daemon, parts Parts, log *slog.Logger) *Server {
 	return &Server{
 		settings: settings, replica: parts.Replica, link: parts.Link, group: parts.Group, hosts: parts.Hosts, history: parts.History,
-		authority: parts.Authority, tokens: parts.Authority.Tokens(), users: directory.New(), log: log,
+		authority: parts.Authority, tokens: parts.Authority.Tokens(), users: directory.New(log), log: log,
 		nodeTurns: rate.NewLimiter(rate.Every(peer.NodeTurn), nodesAtOnce),
 	}
 }

@@ -11,7 +11,9 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/server/admission"
 	"github.com/quorate/quorate/server/sched"
+	"github.com/quorate/quorate/server/validate"
 )
 
 // SubmitJob implements rpc.JobServiceServer.
@@ -33,12 +35,16 @@ func (s *Server) SubmitJob(ctx context.Context, request *rpc.SubmitJobRequest) (
 
 func (s *Server) submit(ctx context.Context, view *fsm.State, request *rpc.SubmitJobRequest) (*fsm.Result, error) {
 	c := callOf(ctx)
-	submit, err := s.prepare(ctx, view, request)
+	owner, err := s.callerAsOwner(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	submit, err := s.prepare(ctx, view, owner, request)
 	if err != nil {
 		return nil, err
 	}
 	script, environment := submit.Script, submit.Environment
-	submit.Owner, submit.Script, submit.Environment = c.user, unlessStored(view, script), unlessStored(view, environment)
+	submit.Owner, submit.Script, submit.Environment = owner, unlessStored(view, script), unlessStored(view, environment)
 	cmd := &fsm.Command{Op: &fsm.Command_Submit{Submit: submit}}
 	result, err := c.propose(ctx, request.RequestId, cmd)
 	if result.GetFailure().GetProblem() == rpc.Problem_PROBLEM_CONFLICT { // a blob went with its last job meanwhile
@@ -49,15 +55,26 @@ func (s *Server) submit(ctx context.Context, view *fsm.State, request *rpc.Submi
 }
 
 // prepare checks and admits one job.
-func (s *Server) prepare(ctx context.Context, view *fsm.State, request *rpc.SubmitJobRequest) (*fsm.Submit, error) {
+func (s *Server) prepare(ctx context.Context, view *fsm.State, owner *rpc.User, request *rpc.SubmitJobRequest) (*fsm.Submit, error) {
 	packed, failure := packEnvironment(request.Environment)
 	if failure = cmp.Or(failure, checkScript(request.Script, request.Spec)); failure != nil {
 		return nil, failure.Err()
 	}
-	if err := s.admitNew(ctx, view, request.Spec); err != nil {
+	spec, err := s.admitNew(ctx, view, owner, request.Spec)
+	if err != nil {
 		return nil, err
 	}
-	return &fsm.Submit{Spec: request.Spec, Hold: request.Hold, Script: fsm.NewBlob(request.Script), Environment: fsm.NewBlob(packed)}, nil
+	return &fsm.Submit{Spec: spec, Hold: request.Hold, Script: fsm.NewBlob(request.Script), Environment: fsm.NewBlob(packed)}, nil
+}
+
+// admitNew returns the specification that the log may keep for a new job, or says why there is none.
+func (s *Server) admitNew(ctx context.Context, view *fsm.State, owner *rpc.User, submitted *rpc.JobSpec) (*rpc.JobSpec, error) {
+	request := admission.Request{Owner: owner, Admin: callOf(ctx).admin, Spec: submitted}
+	spec, failure := admission.Admit(view, request, time.Now().UnixNano())
+	if failure != nil {
+		return nil, failure.Err()
+	}
+	return spec, s.recallDependencies(ctx, view, spec)
 }
 
 // SubmitJobs implements rpc.JobServiceServer.
@@ -69,10 +86,18 @@ func (s *Server) SubmitJobs(ctx context.Context, request *rpc.SubmitJobsRequest)
 	if len(request.Jobs) > limits.Batch {
 		return nil, rpc.Problem_PROBLEM_TOO_LARGE.Refuse("jobs", "one call may submit at most %d jobs", limits.Batch).Err()
 	}
-	view, many := c.view(), &fsm.SubmitMany{Owner: c.user}
+	if result := c.earlierAnswer(request.RequestId); result != nil {
+		return &rpc.SubmitJobsResponse{Submissions: result.Submissions}, nil
+	}
+	view := c.view()
+	owner, err := s.callerAsOwner(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	many := &fsm.SubmitMany{Owner: owner}
 	blobs := map[string]*fsm.Blob{}
 	for _, job := range request.Jobs {
-		submit, err := s.prepare(ctx, view, job)
+		submit, err := s.prepare(ctx, view, owner, job)
 		candidate := &fsm.Candidate{Submit: submit, Failure: rpc.FailureOf(err)}
 		if many.Candidates = append(many.Candidates, candidate); err != nil && candidate.Failure == nil {
 			return nil, err
@@ -82,7 +107,7 @@ func (s *Server) SubmitJobs(ctx context.Context, request *rpc.SubmitJobsRequest)
 		}
 	}
 	var result *fsm.Result
-	err := untilNoConflict(func() (err error) {
+	err = untilNoConflict(func() (err error) {
 		view := c.view()
 		many.Blobs = slices.DeleteFunc(slices.Collect(maps.Values(blobs)), func(blob *fsm.Blob) bool { return view.Blob(blob.Hash) != nil })
 		result, err = c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_SubmitMany{SubmitMany: many}})
@@ -106,7 +131,7 @@ func checkScript(script []byte, spec *rpc.JobSpec) *rpc.Failure {
 	case spec.GetAllocation():
 		return nil
 	case len(script) > limits.Script:
-		return tooLarge("script", "the script", limits.Script)
+		return validate.TooLarge("script", "the script", limits.Script)
 	case !bytes.HasPrefix(script, []byte("#!")):
 		return invalid.Refuse("script", "the script must start with #! and the path of an interpreter")
 	default:
@@ -124,7 +149,7 @@ func packEnvironment(entries [][]byte) ([]byte, *rpc.Failure) {
 		size += len(entry)
 	}
 	if size > limits.Environment {
-		return nil, tooLarge("environment", "the environment", limits.Environment)
+		return nil, validate.TooLarge("environment", "the environment", limits.Environment)
 	}
 	packed := make([]byte, 0, size)
 	for _, entry := range entries {
@@ -140,11 +165,16 @@ func (s *Server) PreviewJob(ctx context.Context, request *rpc.PreviewJobRequest)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.admitNew(ctx, view, request.Spec); err != nil {
+	owner, err := s.callerAsOwner(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	spec, err := s.admitNew(ctx, view, owner, request.Spec)
+	if err != nil {
 		return nil, err
 	}
 	now, empty := time.Now().UnixNano(), fsm.NewBlob(nil)
-	submit := &fsm.Submit{Spec: request.Spec, Owner: c.user, Script: empty, Environment: empty}
+	submit := &fsm.Submit{Spec: spec, Owner: owner, Script: empty, Environment: empty}
 	trial := view.Fork()
 	result, _ := trial.Apply(view.Index()+1, 0, &fsm.Command{Time: now, Actor: c.actor(), Op: &fsm.Command_Submit{Submit: submit}})
 	if result.Failure != nil {

@@ -97,7 +97,12 @@ func (s *Server) RevokeTokens(ctx context.Context, request *rpc.RevokeTokensRequ
 // GetCaller implements rpc.TokenServiceServer.
 func (s *Server) GetCaller(ctx context.Context, _ *rpc.GetCallerRequest) (*rpc.GetCallerResponse, error) {
 	c := callOf(ctx)
-	response := &rpc.GetCallerResponse{User: c.user, Administrator: c.admin, ReadOnly: c.readOnly()}
+	user, err := s.users.Owner(ctx, c.user.Uid, c.user.Group.Gid)
+	if user == nil {
+		s.log.Debug("the caller's groups are not known", "uid", c.user.Uid, "cause", err)
+		user = c.user
+	}
+	response := &rpc.GetCallerResponse{User: user, Administrator: c.admin, ReadOnly: c.readOnly()}
 	if c.token != nil {
 		response.ExpireTime = timestamppb.New(c.token.ExpiresAt.Time)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -13,12 +14,10 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/schema"
+	"github.com/quorate/quorate/server/admission"
 )
 
 const fieldThrottle = "array.throttle"
-
-// anyTimeFields may be changed while a job runs.
-var anyTimeFields = []string{"name", "comment", "mail_events", "mail_user", "requeue_limits", fsm.FieldTimeLimit}
 
 // UpdateJob implements rpc.JobServiceServer.
 func (s *Server) UpdateJob(ctx context.Context, request *rpc.UpdateJobRequest) (*rpc.UpdateJobResponse, error) {
@@ -85,13 +84,19 @@ func (s *Server) prepareUpdates(ctx context.Context, view *fsm.State, request *r
 			return nil, rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse(fieldThrottle, "the job is not an array").Err()
 		}
 	}
+	// A job stays changeable while the name service cannot say who its owner is now.
+	owner, err := s.resolveOwner(ctx, view, first.Owner.Uid, first.Owner.Group.GetGid())
+	if err != nil {
+		owner = first.Owner
+	}
+	owner = withNameOf(first.Owner, owner)
 	size := 0
 	for match := range view.Select(filter, 0) {
 		job := match.Job
 		if job.State.Finished() || len(fields) == 0 {
 			continue
 		}
-		spec, err := s.updatedSpec(ctx, view, job, request.Spec, fields)
+		spec, err := s.updatedSpec(ctx, view, admission.Request{Owner: owner, Admin: c.admin, Job: job, Spec: request.Spec, Fields: fields})
 		if failure := rpc.FailureOf(err); failure != nil {
 			ref := &rpc.JobRef{Id: cmp.Or(job.ArrayId, job.Id), Tasks: match.Tasks}
 			cmd.Failures = append(cmd.Failures[:min(len(cmd.Failures), limits.Failures-1)], &rpc.JobFailure{Job: ref, Failure: failure})
@@ -111,79 +116,14 @@ func (s *Server) prepareUpdates(ctx context.Context, view *fsm.State, request *r
 	return cmd, nil
 }
 
-// updatedSpec returns the job's specification with some fields taken from another, if it may have that.
-func (s *Server) updatedSpec(ctx context.Context, view *fsm.State, job *fsm.Job, values *rpc.JobSpec, fields []string) (*rpc.JobSpec, error) {
-	c, spec := callOf(ctx), proto.CloneOf(job.Spec)
-	from := proto.CloneOf(values).ProtoReflect()
-	for _, path := range fields {
-		copyField(spec.ProtoReflect(), from, strings.Split(path, "."))
-	}
-	if failure := cmp.Or(checkSpec(view, spec), c.checkNice(spec.Nice, min(job.Spec.Nice, 0))); failure != nil {
+// updatedSpec returns the specification that a job has after a change, if it may have that.
+func (s *Server) updatedSpec(ctx context.Context, view *fsm.State, change admission.Request) (*rpc.JobSpec, error) {
+	spec, failure := admission.Admit(view, change, time.Now().UnixNano())
+	if failure != nil {
 		return nil, failure.Err()
 	}
-	if job.Run != nil {
-		return spec, s.checkRunningUpdate(c, view, job, spec, fields).Err()
-	}
-	if failure := s.admit(view, job.Owner, spec, job.Spec.Partitions); failure != nil {
-		return nil, failure.Err()
-	}
-	if !slices.Contains(fields, fsm.FieldDependencies) {
+	if !slices.Contains(change.Fields, fsm.FieldDependencies) {
 		return spec, nil
 	}
-	if dependsOn(view, spec, job, map[uint64]bool{}) {
-		return nil, rpc.Problem_PROBLEM_INVALID_DEPENDENCY.Refuse("spec.dependencies", "job %s would wait for itself: the dependency is circular", job.Label()).Err()
-	}
 	return spec, s.recallDependencies(ctx, view, spec)
-}
-
-func copyField(to, from protoreflect.Message, path []string) {
-	field := to.Descriptor().Fields().ByName(protoreflect.Name(path[0]))
-	switch {
-	case len(path) > 1:
-		copyField(to.Mutable(field).Message(), from.Get(field).Message(), path[1:])
-	case from.Has(field):
-		to.Set(field, from.Get(field))
-	default:
-		to.Clear(field)
-	}
-}
-
-// checkRunningUpdate lets submit rules refuse a change to a running job, though not set anything.
-// checkRunningUpdate also runs the submit rules. Of what they set, only the comment can still take effect.
-func (s *Server) checkRunningUpdate(c *call, view *fsm.State, job *fsm.Job, spec *rpc.JobSpec, fields []string) *rpc.Failure {
-	for _, field := range fields {
-		if !slices.Contains(anyTimeFields, field) {
-			return rpc.Problem_PROBLEM_JOB_STARTED.Refuse(field, "%s can be changed only while the job waits", field)
-		}
-	}
-	limit, old := cmp.Or(fsm.Span(spec.Resources.TimeLimit), fsm.Never), cmp.Or(fsm.Span(job.LastAttempt().TimeLimit), fsm.Never)
-	if slices.Contains(fields, fsm.FieldTimeLimit) && limit > old && !c.admin {
-		return notPermitted.Refuse(fsm.FieldTimeLimit, "only an administrator may raise the time limit of a running job")
-	}
-	set, failure := s.rules.of(view.Config())
-	if failure == nil {
-		ruled := proto.CloneOf(spec)
-		_, failure = set.Apply(job.Owner, ruled)
-		spec.Comment = ruled.Comment
-		failure = cmp.Or(failure, checkLabel("spec.comment", spec.Comment))
-	}
-	return failure
-}
-
-// dependsOn reports whether a specification waits for a job, directly or through others that wait.
-func dependsOn(view *fsm.State, spec *rpc.JobSpec, job *fsm.Job, seen map[uint64]bool) bool {
-	for _, condition := range spec.GetDependencies().GetConditions() {
-		for match := range view.Select(&rpc.JobFilter{Jobs: []*rpc.JobRef{targetOf(condition)}}, 0) {
-			other := match.Job
-			if other.Id == job.Id {
-				return true
-			}
-			if !seen[other.Id] && other.State == rpc.JobState_JOB_STATE_PENDING {
-				if seen[other.Id] = true; dependsOn(view, other.Spec, job, seen) {
-					return true
-				}
-			}
-		}
-	}
-	return false
 }

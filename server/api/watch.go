@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/directory"
+	"github.com/quorate/quorate/server/validate"
 )
 
 const (
@@ -66,7 +69,7 @@ func (s *Server) checkWatcher(ctx context.Context, view *fsm.State) error {
 	}
 	claim, err := s.claimOf(ctx)
 	if err == nil {
-		_, err = s.identify(ctx, view, claim)
+		_, err = s.identify(ctx, view, claim, directory.BriefWait)
 	}
 	return err
 }
@@ -83,25 +86,27 @@ type watcher struct {
 
 func (s *Server) newWatcher(ctx context.Context, request *rpc.WatchRequest) (*watcher, error) {
 	if proto.Size(request) > limits.Spec {
-		return nil, tooLarge("", "the request", limits.Spec).Err()
+		return nil, validate.TooLarge("", "the request", limits.Spec).Err()
 	}
 	if failure := checkEnvelope(request); failure != nil {
 		return nil, failure.Err()
-	}
-	if err := s.checkUsers(ctx, "users", request.Users); err != nil {
-		return nil, err
 	}
 	w := &watcher{jobs: map[uint64]bool{}, users: map[string]bool{}}
 	for _, id := range request.JobIds {
 		w.jobs[id] = true
 	}
-	for _, user := range request.Users {
+	view, err := s.currentState(ctx)
+	if err != nil {
+		return nil, err
+	}
+	owners, err := s.ownersNamed(ctx, view, "users", request.Users)
+	if err != nil {
+		return nil, err
+	}
+	for _, user := range slices.Concat(request.Users, owners) {
 		w.users[user] = true
 	}
-	view, err := s.currentState(ctx)
 	switch {
-	case err != nil:
-		return nil, err
 	case request.Cursor != "":
 		if w.position, err = strconv.ParseUint(request.Cursor, 10, 64); err != nil || w.position > view.LastEvent() {
 			return nil, invalid.Refuse("cursor", "this is not a cursor of this cluster").Err()
@@ -148,7 +153,7 @@ func (w *watcher) next(view *fsm.State) (*rpc.WatchResponse, *rpc.Failure) {
 	}
 	response, size := new(rpc.WatchResponse), 0
 	for number, event := range view.Events(w.position) {
-		if w.position = number; w.wants(event) {
+		if w.position = number; w.wants(view, event) {
 			response.Events = append(response.Events, &rpc.Event{Cursor: cursorAt(number), Time: event.Time, Change: event.Change})
 			size += proto.Size(event)
 		}
@@ -160,10 +165,18 @@ func (w *watcher) next(view *fsm.State) (*rpc.WatchResponse, *rpc.Failure) {
 	return response, nil
 }
 
-func (w *watcher) wants(event *rpc.Event) bool {
+func (w *watcher) wants(view *fsm.State, event *rpc.Event) bool {
 	job := event.GetJob()
 	if job == nil {
 		return len(w.jobs)+len(w.users) == 0
 	}
-	return (len(w.jobs) == 0 || w.jobs[job.JobId] || job.ArrayId != 0 && w.jobs[job.ArrayId]) && (len(w.users) == 0 || w.users[job.User])
+	if len(w.jobs) > 0 && !w.jobs[job.JobId] && (job.ArrayId == 0 || !w.jobs[job.ArrayId]) {
+		return false
+	}
+	if len(w.users) == 0 || w.users[job.User] {
+		return true
+	}
+	// An event holds only the name that the owner had then. The job, while it lasts, has the uid.
+	owner := view.Job(job.JobId).GetOwner()
+	return owner != nil && w.users[strconv.FormatUint(uint64(owner.Uid), 10)]
 }

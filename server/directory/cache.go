@@ -1,7 +1,9 @@
 package directory
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -13,21 +15,31 @@ const (
 	// outageLife is how long an entry that was found stands in for one that has gone missing. A name
 	// service that is down looks the same as one that has no such entry.
 	outageLife = time.Hour
+	// standInWait is how long a lookup is waited for when there is such an entry.
+	standInWait = 500 * time.Millisecond
 	// Past sweepSize entries, those that have expired are dropped.
 	sweepSize = 100_000
 )
 
 // cache remembers answers, and lets all who want the same one share a lookup.
-type cache[K comparable, V any] struct {
-	fetch func(context.Context, K) (value V, found bool, err error)
+type cache[V any] struct {
+	fetch   func(context.Context, string) (value V, found bool, err error)
+	timeout time.Duration
+	outages *outageLog
 
 	mu      sync.Mutex
-	entries map[K]*entry[V]
+	entries map[string]*entry[V]
 }
 
-// entry is one lookup. Its other fields are set before done is closed.
+// entry is one lookup.
 type entry[V any] struct {
+	began time.Time
+	// standIn is the previous answer, if that may serve while this lookup takes long.
+	standIn *V
 	done    chan struct{}
+
+	// These are set before done is closed.
+	missed  bool
 	value   V
 	err     error
 	found   time.Time // when the name service last had it
@@ -43,18 +55,38 @@ func (e *entry[V]) expired() bool {
 	}
 }
 
-func (c *cache[K, V]) get(ctx context.Context, key K) (V, error) {
+var (
+	errSlow     = errors.New("the name service is slow to answer")
+	errVanished = errors.New("the name service no longer has an entry that it had")
+)
+
+// get returns the zero value if there is no such entry. The patience counts from the start of the lookup,
+// which goes on regardless, so one that is slow holds up only its first callers.
+func (c *cache[V]) get(ctx context.Context, key string, patience time.Duration) (value V, err error) {
 	e := c.entry(key)
 	select {
 	case <-e.done:
 		return e.value, e.err
-	case <-ctx.Done():
-		var none V
-		return none, ctx.Err()
+	default:
 	}
+	if e.standIn != nil {
+		patience = min(patience, standInWait)
+	}
+	select {
+	case <-e.done:
+		return e.value, e.err
+	case <-ctx.Done():
+		return value, ctx.Err()
+	case <-time.After(time.Until(e.began.Add(patience))):
+	}
+	if e.standIn != nil {
+		return *e.standIn, nil
+	}
+	c.outages.note(key, errSlow)
+	return value, errSlow
 }
 
-func (c *cache[K, V]) entry(key K) *entry[V] {
+func (c *cache[V]) entry(key string) *entry[V] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	old := c.entries[key]
@@ -62,28 +94,39 @@ func (c *cache[K, V]) entry(key K) *entry[V] {
 		return old
 	}
 	if c.entries == nil {
-		c.entries = map[K]*entry[V]{}
+		c.entries = map[string]*entry[V]{}
 	} else if len(c.entries) >= sweepSize {
-		maps.DeleteFunc(c.entries, func(_ K, e *entry[V]) bool { return e.expired() })
+		maps.DeleteFunc(c.entries, func(_ string, e *entry[V]) bool { return e.expired() })
 	}
-	e := &entry[V]{done: make(chan struct{})}
+	e := &entry[V]{began: time.Now(), done: make(chan struct{})}
+	if old != nil && e.began.Sub(old.found) < outageLife {
+		e.standIn = new(old.value)
+	}
 	c.entries[key] = e
 	go c.fill(e, key, old)
 	return e
 }
 
-func (c *cache[K, V]) fill(e *entry[V], key K, old *entry[V]) {
+func (c *cache[V]) fill(e *entry[V], key string, old *entry[V]) {
 	defer close(e.done)
-	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
 	defer cancel()
 	value, found, err := c.fetch(ctx, key)
 	now := time.Now()
+	e.missed = !found
 	switch {
 	case found:
 		e.value, e.found, e.expires = value, now, now.Add(foundLife)
-	case old != nil && now.Sub(old.found) < outageLife:
+		if old != nil && old.missed {
+			c.outages.end(key)
+		}
+	case e.standIn != nil:
 		e.value, e.found, e.expires = old.value, old.found, now.Add(missingLife)
+		c.outages.note(key, cmp.Or(err, errVanished))
 	default:
-		e.value, e.err, e.expires = value, err, now.Add(missingLife)
+		e.err, e.expires = err, now.Add(missingLife)
+		if err != nil {
+			c.outages.note(key, err)
+		}
 	}
 }

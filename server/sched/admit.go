@@ -13,18 +13,15 @@ import (
 // Admit returns why a job could never run in any of its partitions, or nil. Nodes
 // that are busy, drained or down count like any others. The spec must have its partitions filled in.
 func Admit(view *fsm.State, spec *rpc.JobSpec, owner *rpc.User, now int64) *rpc.Failure {
+	return Readmit(view, spec, nil, owner, now)
+}
+
+// Readmit is Admit for a job that has been admitted before, with other resources or the same. A node that
+// it excluded then, or a feature that it could do without, need not exist any more.
+func Readmit(view *fsm.State, spec *rpc.JobSpec, before *rpc.Resources, owner *rpc.User, now int64) *rpc.Failure {
 	var first *rpc.Failure
 	for _, partition := range spec.Partitions {
-		src := shapeSource{partition: partition, resources: spec.Resources}
-		d := newDemand(view, string(src.appendKey(nil)), src)
-		o := d.site.directory.owner(view.Book(), entityOf(owner, spec.Account, spec.Qos, partition))
-		if src, lowered := o.withinWallTime(d.shape, nil); lowered {
-			d = newDemand(view, string(src.appendKey(nil)), src)
-		}
-		failure := cmp.Or(d.typo, d.checkReservation(owner), d.refusal)
-		if failure == nil {
-			failure = cmp.Or(d.checkTime(max(now, fsm.Nanos(spec.BeginTime))), d.checkLimits(&o))
-		}
+		failure := admitTo(view, partition, fsm.SpecIn(spec, partition), before, owner, now)
 		if failure == nil {
 			return nil
 		}
@@ -34,6 +31,38 @@ func Admit(view *fsm.State, spec *rpc.JobSpec, owner *rpc.User, now int64) *rpc.
 		return nil
 	}
 	return first.Problem.Refuse(first.Field, "%s", first.Message) // the shape's own is shared
+}
+
+func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.Resources, owner *rpc.User, now int64) *rpc.Failure {
+	d, o := demandOutsidePass(view, owner, spec, partition)
+	sameNames := d.resources.ExcludedNodes == before.GetExcludedNodes() && d.resources.Constraint == before.GetConstraint()
+	if d.typo != nil && !sameNames {
+		return d.typo
+	}
+	if failure := d.checkReservation(owner); failure != nil {
+		return failure
+	}
+	if d.refusal != nil {
+		return d.refusal
+	}
+	if failure := d.checkTime(max(now, fsm.Nanos(spec.BeginTime))); failure != nil {
+		return failure
+	}
+	if failure := d.checkLimits(o); failure != nil {
+		return failure
+	}
+	return d.checkRules(d.site.sizeCheck(owner, spec, partition, now))
+}
+
+// demandOutsidePass returns a job's demand and owner in one partition. The spec is as it holds there.
+func demandOutsidePass(view *fsm.State, user *rpc.User, spec *rpc.JobSpec, partition string) (*demand, *owner) {
+	src := shapeSource{partition: partition, resources: spec.Resources}
+	d := newDemand(view, string(src.appendKey(nil)), src)
+	o := d.site.directory.owner(view, user, spec.Account, spec.Qos, partition)
+	if src, lowered := o.withinWallTime(d.shape, nil); lowered {
+		d = newDemand(view, string(src.appendKey(nil)), src)
+	}
+	return d, &o
 }
 
 const reservationField = "spec.resources.reservation"

@@ -52,12 +52,16 @@ func knobsOf(r *rpc.Resources) []knob {
 }
 
 // alternatives tries smaller requests as if each were submitted now, behind every reserved start.
-func (f *Forecast) alternatives(d *demand, o *owner) (found []alternative) {
+func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alternative) {
 	try := func(edit func(*rpc.Resources)) *rpc.Resources {
 		src := shapeSource{partition: d.partition.Name, resources: proto.CloneOf(d.resources)}
 		edit(src.resources)
 		other := f.pass.demandFor(string(src.appendKey(nil)), src)
-		if other.typo != nil || !f.pass.canStart(other) || len(o.bounds) > 0 && (f.pass.stopped(other, o) != nil || f.pass.fitAfresh(other, o) == nil) {
+		if other.typo != nil || !f.pass.canStart(other) {
+			return nil
+		}
+		restricted := len(o.bounds)+len(f.pass.site.rules.onSize) > 0
+		if restricted && (f.pass.stopped(other, o) != nil || f.pass.fitAfresh(job, other, o) == nil) {
 			return nil
 		}
 		return src.resources

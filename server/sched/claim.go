@@ -25,7 +25,7 @@ func (p *pass) settleClaims() {
 	}
 	for _, b := range waiting {
 		p.time.unfence(b.job, b.holdings, b.demand.seats)
-		switch pl := p.fitAfresh(b.demand, b.owner); {
+		switch pl := p.fitAfresh(b.job, b.demand, b.owner); {
 		case !p.ledger.mayStart(b.job), !p.allowed(b), pl == nil && len(b.victims) == 0:
 			p.schedule.DroppedClaims = append(p.schedule.DroppedClaims, b.job.Id)
 		case pl != nil:
@@ -61,9 +61,9 @@ func (p *pass) claimOf(job *fsm.Job) *booking {
 	return b
 }
 
-// allowed reports whether a booking is within its owner's limits.
+// allowed reports whether a booking is within its owner's limits and the site's rules.
 func (p *pass) allowed(b *booking) bool {
-	return b.owner.overrun(b.demand.shape, b.use(), p.ledger.inUse) == nil
+	return b.owner.overrun(b.demand.shape, b.use(), p.ledger.inUse) == nil && p.rejection(b.job, b.placement) == nil
 }
 
 // isFree reports whether exactly this placement could be booked.

@@ -65,9 +65,10 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 
 // demandOf returns a job's demand and owner in one of its partitions.
 func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
-	src := shapeSource{partition, job.Spec.Resources, job.Retry.GetFailedNodes()}
+	spec := fsm.SpecIn(job.Spec, partition)
+	src := shapeSource{partition, spec.Resources, job.Retry.GetFailedNodes()}
 	p.key = src.appendKey(p.key[:0])
-	d, o := p.demands[string(p.key)], p.ownerOf(job, partition)
+	d, o := p.demands[string(p.key)], p.ownerOf(job.Owner, spec, partition)
 	if d == nil {
 		d = p.demandFor(string(p.key), src)
 	}
@@ -86,6 +87,13 @@ func newDemand(view *fsm.State, key string, src shapeSource) *demand {
 	}
 	d.shape = siteOf(view.Layout()).shape(key, src, d.advance)
 	return d
+}
+
+// narrowable returns a copy of the demand that may be given fewer nodes, or more to shun.
+func (d *demand) narrowable() *demand {
+	copied, s := *d, *d.shape
+	copied.shape, copied.shortlist = &s, nil
+	return &copied
 }
 
 // viable reports whether the configuration and the reservations let its jobs start.

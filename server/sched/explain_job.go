@@ -23,7 +23,7 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	}
 	d, v := s.demand, f.verdictOn(s.demand)
 	suggest := func() {
-		for _, a := range f.alternatives(d, s.owner) {
+		for _, a := range f.alternatives(job, d, s.owner) {
 			say(sentence("%s it would start now", a.change))
 			e.Alternatives = append(e.Alternatives, a.resources)
 		}
@@ -38,12 +38,13 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	case s.overrun != nil:
 		say(s.Detail, f.explainOverrun(s.overrun))
 		suggest()
-	case !d.viable() || !d.admits(job.Owner) || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
+	case !d.viable() || !d.admits(job.Owner) || s.rejected || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
 		say(s.Detail)
 	default:
 		say(explainRequest(d), v.detail, f.explainSwitches(job, d))
 		if d.opens <= f.now {
 			say(f.explainNodes(&s)...)
+			say(f.explainRejection(job, d))
 		}
 		if v.runnable {
 			say(f.explainQueue(job, &s), f.explainFairshare(s.owner, d.partition), f.explainStart(&s), f.explainElsewhere(job, &s))
@@ -194,6 +195,7 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *standing) string {
 	type rival struct {
 		job  *fsm.Job
 		rank rank
+		qos  string
 	}
 	var rivals []rival
 	counted := map[uint64]bool{job.Id: true}
@@ -207,7 +209,7 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *standing) string {
 				break
 			}
 			if !counted[c.job.Id] {
-				counted[c.job.Id], rivals = true, append(rivals, rival{c.job, c.rank})
+				counted[c.job.Id], rivals = true, append(rivals, rival{c.job, c.rank, c.owner.QOS})
 			}
 		}
 	}
@@ -222,7 +224,7 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *standing) string {
 		case r.rank.tier > s.rank.tier:
 			edge = fmt.Sprint("tier ", r.rank.tier)
 		case r.rank.clout > s.rank.clout:
-			edge = "QOS " + r.job.Spec.Qos
+			edge = "QOS " + r.qos
 		case r.rank.overdue:
 			edge = "has waited " + duration(f.now-r.rank.eligible)
 		}

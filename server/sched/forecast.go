@@ -79,6 +79,7 @@ type standing struct {
 	demand    *demand
 	owner     *owner
 	overrun   *overrun // that stops it
+	rejected  bool     // by a rule, wherever it would be placed
 	rank      rank
 	booking   *booking   // if it has one
 	placement *placement // the booking's, or an estimate
@@ -142,6 +143,11 @@ func (f *Forecast) standIn(job *fsm.Job, partition string, booked, details bool)
 		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", d.checkReservation(job.Owner).Message)
 		return s
 	}
+	if failure := f.lastingRejection(job, d, details); failure != nil && !booked {
+		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_PARTITION_CONFIG, sentence("A rule of the site now rejects it: %s", failure.Message)
+		s.rejected = true
+		return s
+	}
 	if stop := f.stopOn(d, o); stop != nil && !booked && d.opens <= p.now {
 		s.Reason, s.Detail, s.overrun = stop.reason(), stop.detail, stop.overrun
 		return s
@@ -150,7 +156,7 @@ func (f *Forecast) standIn(job *fsm.Job, partition string, booked, details bool)
 		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_PRIORITY, v.behindFirst
 	}
 	if details && !booked && v.runnable && job.EligibleTime != 0 {
-		s.placement = p.earliestWithin(f.estimate(job, d, v), o, p.ledger.inUse)
+		s.placement = p.earliestWithin(job, f.estimate(job, d, v), o, p.ledger.inUse)
 	}
 	return s
 }

@@ -101,9 +101,15 @@ func (p *pass) stopped(d *demand, o *owner) *overrun {
 	return o.overrun(d.shape, d.leastUse(), p.ledger.inUse)
 }
 
-// narrow makes a placement pass no limit. While it does, the job is placed again on fewer nodes or,
+// narrow makes a job's placement one that passes no limit and that no rule rejects, or returns nil.
+func (p *pass) narrow(job *fsm.Job, pl *placement, o *owner, used func(fsm.Scope) fsm.InUse, again func(*demand) *placement) *placement {
+	withinLimits := func(d *demand) *placement { return p.narrowToLimits(again(d), o, used, again) }
+	return p.narrowToRules(job, p.narrowToLimits(pl, o, used, again), withinLimits)
+}
+
+// narrowToLimits makes a placement pass no limit. While it does, the job is placed again on fewer nodes or,
 // failing that, without the largest. It returns nil if it cannot be done.
-func (p *pass) narrow(pl *placement, o *owner, used func(fsm.Scope) fsm.InUse, again func(*demand) *placement) *placement {
+func (p *pass) narrowToLimits(pl *placement, o *owner, used func(fsm.Scope) fsm.InUse, again func(*demand) *placement) *placement {
 	for range mostNarrowings {
 		if pl == nil || len(o.bounds) == 0 {
 			return pl
@@ -112,15 +118,14 @@ func (p *pass) narrow(pl *placement, o *owner, used func(fsm.Scope) fsm.InUse, a
 		if over == nil || over.excess == nil {
 			return pl
 		}
-		d, s := *pl.demand, *pl.demand.shape
-		d.shape, d.shortlist = &s, nil
-		if nodes := int64(len(pl.holdings)); nodes > int64(s.totals.Nodes) {
+		d := pl.demand.narrowable()
+		if nodes := int64(len(pl.holdings)); nodes > int64(d.totals.Nodes) {
 			left := float64(over.excess.Limit-over.excess.InUse) / float64(over.excess.Wanted)
-			s.maxNodes = max(int64(s.totals.Nodes), min(nodes-1, int64(left*float64(nodes))))
+			d.maxNodes = max(int64(d.totals.Nodes), min(nodes-1, int64(left*float64(nodes))))
 		} else {
-			d.shunned = p.withLargest(&d, pl)
+			d.shunned = p.withLargest(d, pl)
 		}
-		pl = again(&d)
+		pl = again(d)
 	}
 	return nil
 }
@@ -139,18 +144,19 @@ func (p *pass) withLargest(d *demand, pl *placement) []int32 {
 }
 
 // fitWithin returns where an owner's job can start now, or nil.
-func (p *pass) fitWithin(d *demand, o *owner) *placement {
-	return p.narrow(p.fitNow(d), o, p.ledger.inUse, func(d *demand) *placement { return p.fit(d, p.open(d), p.now) })
+func (p *pass) fitWithin(job *fsm.Job, d *demand, o *owner) *placement {
+	return p.narrow(job, p.fitNow(d), o, p.ledger.inUse, func(d *demand) *placement { return p.fit(d, p.open(d), p.now) })
 }
 
 // fitAfresh is fitWithin for when something has been taken off the timeline, so that what the pass has
 // learnt about the demand may not hold.
-func (p *pass) fitAfresh(d *demand, o *owner) *placement {
+func (p *pass) fitAfresh(job *fsm.Job, d *demand, o *owner) *placement {
 	fit := func(d *demand) *placement { return p.fit(d, p.open(d), p.now) }
-	return p.narrow(fit(d), o, p.ledger.inUse, fit)
+	return p.narrow(job, fit(d), o, p.ledger.inUse, fit)
 }
 
-// earliestWithin narrows a job's earliest placement to its owner's limits, of which so much is used.
-func (p *pass) earliestWithin(pl *placement, o *owner, used func(fsm.Scope) fsm.InUse) *placement {
-	return p.narrow(pl, o, used, func(d *demand) *placement { return p.earliest(d, pl.start) })
+// earliestWithin narrows a job's earliest placement to its owner's limits, of which so much is used,
+// and to the site's rules.
+func (p *pass) earliestWithin(job *fsm.Job, pl *placement, o *owner, used func(fsm.Scope) fsm.InUse) *placement {
+	return p.narrow(job, pl, o, used, func(d *demand) *placement { return p.earliest(d, pl.start) })
 }

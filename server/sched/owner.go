@@ -31,8 +31,9 @@ type service struct {
 type directory struct {
 	mu        sync.Mutex
 	book      *fsm.Book
+	version   uint32
 	services  map[string]service
-	bounds    map[[3]string][]fsm.Bound
+	bounds    map[boundsKey][]fsm.Bound
 	standings *fsm.Standings
 	trees     map[string]*fairshare.Tree
 }
@@ -40,32 +41,47 @@ type directory struct {
 // mostBounds is how many owners' bounds a directory keeps.
 const mostBounds = 1 << 17
 
+// ownerKey identifies an owner.
+type ownerKey struct {
+	fairshare.Entity
+	uid uint32
+}
+
+// boundsKey is all that an owner's bounds depend on besides the accounts and the cluster version.
+type boundsKey struct {
+	uid                uint32
+	user, account, qos string
+}
+
 func entityOf(user *rpc.User, account, qos, partition string) fairshare.Entity {
 	return fairshare.Entity{Account: account, Group: user.GetGroup().GetName(), Partition: partition, QOS: qos, User: user.GetName()}
 }
 
-func (p *pass) ownerOf(job *fsm.Job, partition string) *owner {
-	entity := entityOf(job.Owner, job.Spec.Account, job.Spec.Qos, partition)
-	o := p.owners[entity]
+// ownerOf returns the owner in one partition of a user's job, whose specification is as it holds there.
+func (p *pass) ownerOf(user *rpc.User, spec *rpc.JobSpec, partition string) *owner {
+	key := ownerKey{entityOf(user, spec.Account, spec.Qos, partition), user.GetUid()}
+	o := p.owners[key]
 	if o == nil {
-		o = new(p.site.directory.owner(p.view.Book(), entity))
-		p.owners[entity] = o
+		o = new(p.site.directory.owner(p.view, user, spec.Account, spec.Qos, partition))
+		p.owners[key] = o
 	}
 	return o
 }
 
-func (d *directory) owner(book *fsm.Book, entity fairshare.Entity) owner {
+func (d *directory) owner(view *fsm.State, user *rpc.User, account, qos, partition string) owner {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.book != book || len(d.bounds) > mostBounds {
-		d.book, d.services, d.bounds = book, servicesOf(book), map[[3]string][]fsm.Bound{}
+	if d.book != view.Book() || d.version != view.ClusterVersion() || len(d.bounds) > mostBounds {
+		d.book, d.version = view.Book(), view.ClusterVersion()
+		d.services, d.bounds = servicesOf(d.book), map[boundsKey][]fsm.Bound{}
 	}
-	key := [3]string{entity.User, entity.Account, entity.QOS}
+	key := boundsKey{user.GetUid(), user.GetName(), account, qos}
 	bounds, known := d.bounds[key]
 	if !known {
-		bounds = book.Bounds(entity.User, entity.Account, entity.QOS)
+		bounds = view.Bounds(user, account, qos)
 		d.bounds[key] = bounds
 	}
+	entity := entityOf(user, account, qos, partition)
 	o := owner{Entity: entity, bounds: bounds, service: d.services[entity.QOS]}
 	for _, bound := range bounds {
 		if bound.WallTime != 0 && (o.wallTime == 0 || bound.WallTime < o.wallTime) {

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/fairshare"
 )
 
@@ -35,11 +36,12 @@ type pass struct {
 	demands  map[string]*demand
 	supplies map[*pool]*supply
 	quotas   map[queueID]*quota
-	owners   map[fairshare.Entity]*owner
+	owners   map[ownerKey]*owner
 	trees    map[*fsm.Partition]*fairshare.Tree
 	hopefuls []*demand // not yet known to be unable to start
 	victims  victims
 	ledger   ledger
+	rejected []*rpc.Totals // the sizes that the rules have denied the job that is being served
 
 	schedule                        fsm.Schedule
 	allocations, groups, backfilled int
@@ -79,7 +81,7 @@ func newPass(view *fsm.State, now int64, space *workspace) *pass {
 	p := &pass{
 		workspace: space, view: view, site: s, now: now, weights: newWeights(s), up: s.inService(view), wake: fsm.Never,
 		demands: map[string]*demand{}, supplies: map[*pool]*supply{}, quotas: map[queueID]*quota{}, ledger: newLedger(view),
-		owners: map[fairshare.Entity]*owner{}, trees: map[*fsm.Partition]*fairshare.Tree{},
+		owners: map[ownerKey]*owner{}, trees: map[*fsm.Partition]*fairshare.Tree{},
 	}
 	p.time.reset(s, view, now)
 	for advance := range view.Reservations() {

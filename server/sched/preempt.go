@@ -100,14 +100,18 @@ func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
 		return false
 	}
 	pl, chosen := p.chooseVictims(d, qos)
-	if len(chosen) == 0 {
+	// A placement that needs no victims is of no use if a rule rejects it, and a narrower one may need some.
+	if pl == nil || len(chosen) == 0 && p.rejection(job, pl) == nil {
 		d.powerless = append(d.powerless, qos)
 		return false
 	}
-	pl = p.narrow(pl, o, p.ledger.inUse, func(d *demand) (narrower *placement) {
-		narrower, chosen = p.chooseVictims(d, qos)
+	victimsOf := map[*placement][]*victim{pl: chosen}
+	pl = p.narrow(job, pl, o, p.ledger.inUse, func(d *demand) *placement {
+		narrower, victims := p.chooseVictims(d, qos)
+		victimsOf[narrower] = victims
 		return narrower
 	})
+	chosen = victimsOf[pl]
 	if pl == nil || len(chosen) == 0 {
 		return false
 	}

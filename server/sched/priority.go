@@ -75,7 +75,7 @@ type rank struct {
 }
 
 func (w *weights) rank(job *fsm.Job, s *shape, o *owner, shared float64, now int64) rank {
-	r := rank{clout: o.service.clout, score: shared + w.ageFactor(job, now) - float64(job.Spec.Nice), eligible: job.EligibleTime, job: job.Id}
+	r := rank{clout: o.service.clout, score: shared + w.ageFactor(job, now) - float64(fsm.SpecIn(job.Spec, o.Partition).Nice), eligible: job.EligibleTime, job: job.Id}
 	r.overdue = job.EligibleTime != 0 && now-job.EligibleTime >= w.guard
 	if s.partition != nil {
 		r.tier = s.partition.Tier
@@ -140,7 +140,7 @@ func (f *Forecast) Priorities(job *fsm.Job) []*rpc.JobPriority {
 		parts := p.weights.factors(d.shape)
 		r := p.weights.rank(job, d.shape, o, parts.sum()+p.weigh(o, d.partition), p.now)
 		priorities[i] = &rpc.JobPriority{
-			JobId: job.Id, Partition: partition, User: job.Owner.GetName(), Priority: r.priority(), Nice: job.Spec.Nice,
+			JobId: job.Id, Partition: partition, User: job.Owner.GetName(), Priority: r.priority(), Nice: fsm.SpecIn(job.Spec, partition).Nice,
 			Age: uint64(p.weights.ageFactor(job, p.now)), Size: uint64(parts.size),
 			PartitionFactor: uint64(parts.partition), SmallArea: uint64(parts.smallArea), Fairshare: uint64(o.fairshare), Qos: uint64(o.qos),
 		}

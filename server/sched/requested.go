@@ -10,21 +10,15 @@ import (
 // Requested returns what a job that never started asked for, as it was shown while the job waited: the
 // least that it would get, and its time limit, which is zero for none. The totals must not be changed.
 func Requested(view *fsm.State, job *fsm.Job) (totals *rpc.Totals, timeLimit int64) {
-	resources := cmp.Or(job.Spec.Resources, new(rpc.Resources))
 	for _, partition := range job.Spec.Partitions {
-		src := shapeSource{partition: partition, resources: resources}
-		d := newDemand(view, string(src.appendKey(nil)), src)
-		if d.refusal != nil {
-			continue
+		d, _ := demandOutsidePass(view, job.Owner, fsm.SpecIn(job.Spec, partition), partition)
+		if d.refusal == nil {
+			return d.totals, d.limit
 		}
-		o := d.site.directory.owner(view.Book(), entityOf(job.Owner, job.Spec.Account, job.Spec.Qos, partition))
-		if src, lowered := o.withinWallTime(d.shape, nil); lowered {
-			d = newDemand(view, string(src.appendKey(nil)), src)
-		}
-		return d.totals, d.limit
 	}
 
 	// The cluster can no longer run the job, so only its own figures count.
+	resources := cmp.Or(job.Spec.Resources, new(rpc.Resources))
 	bare := &shape{resources: resources, partition: &fsm.Partition{PartitionConfig: new(rpc.PartitionConfig)}, totals: new(rpc.Totals)}
 	_ = bare.readRequest() // one that contradicts itself was never admitted
 	return bare.totals, fsm.Span(resources.TimeLimit)

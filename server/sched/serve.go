@@ -23,7 +23,7 @@ type cursor struct {
 func (p *pass) enlist() (cursors []cursor, stopped []*fsm.Group) {
 	for group := range p.view.Groups() {
 		p.groups++
-		o := p.site.directory.owner(p.view.Book(), entityOf(group.Owner, group.Account, group.QOS, group.Partition))
+		o := p.site.directory.owner(p.view, group.Owner, group.Account, group.QOS, group.Partition)
 		d := p.demandFor(group.Shape, shapeSource{group.Partition, group.Resources, group.FailedNodes})
 		if d = p.demandWithin(d, &o, group.FailedNodes); !d.viable() || !d.admits(group.Owner) {
 			continue
@@ -128,7 +128,8 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 		c.demand.groups--
 		return false
 	}
-	if pl := p.fitWithin(d, o); pl != nil {
+	p.rejected = p.rejected[:0]
+	if pl := p.fitWithin(job, d, o); pl != nil {
 		p.start(job, o, pl)
 		return true
 	}
@@ -136,15 +137,15 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 		return true
 	}
 	if !entitled || d.hopeless || o.overrun(d.shape, d.leastUse(), p.ledger.inUseOrPromised) != nil || !p.worthGoingOn() {
-		return false
+		return p.passRejected(c)
 	}
 	if !p.ledger.mayReserve(job) {
 		return p.advance(c)
 	}
 	pl := p.earliestFor(job, d)
 	d.hopeless = pl == nil
-	if pl = p.earliestWithin(pl, o, p.ledger.inUseOrPromised); pl == nil {
-		return false
+	if pl = p.earliestWithin(job, pl, o, p.ledger.inUseOrPromised); pl == nil {
+		return p.passRejected(c)
 	}
 	b, charged := p.soonest(c, &booking{job: job, owner: o, placement: pl, kind: reserved})
 	b.until = p.time.book(job, b.start, b.end, b.holdings, d.seats)
@@ -167,7 +168,7 @@ func (p *pass) soonest(c *cursor, b *booking) (*booking, *demand) {
 		if r.choice = c.rank.choice; c.rank.before(&r) {
 			continue
 		}
-		if pl := p.earliestWithin(p.earliestFor(job, d.at(job, p.now)), o, p.ledger.inUseOrPromised); pl != nil && p.now < pl.start && pl.start < b.start {
+		if pl := p.earliestWithin(job, p.earliestFor(job, d.at(job, p.now)), o, p.ledger.inUseOrPromised); pl != nil && p.now < pl.start && pl.start < b.start {
 			b, charged = &booking{job: job, owner: o, placement: pl, kind: reserved}, d
 		}
 	}
@@ -184,23 +185,23 @@ func (p *pass) tryOtherPartitions() {
 			continue
 		}
 		p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.plus)
-		if pl := p.fitElsewhere(b); pl != nil {
-			p.start(b.job, b.owner, pl)
+		if pl, o := p.fitElsewhere(b); pl != nil {
+			p.start(b.job, o, pl)
 		} else {
 			p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.minus)
 		}
 	}
 }
 
-func (p *pass) fitElsewhere(b *booking) *placement {
+func (p *pass) fitElsewhere(b *booking) (*placement, *owner) {
 	for _, partition := range b.job.Spec.Partitions {
 		d, o := p.demandOf(b.job, partition)
 		if !d.viable() || d.partition == b.demand.partition || p.stopped(d, o) != nil {
 			continue
 		}
-		if pl := p.fitAfresh(d.at(b.job, p.now), o); pl != nil {
-			return pl
+		if pl := p.fitAfresh(b.job, d.at(b.job, p.now), o); pl != nil {
+			return pl, o
 		}
 	}
-	return nil
+	return nil, nil
 }

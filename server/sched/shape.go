@@ -3,8 +3,6 @@ package sched
 import (
 	"cmp"
 	"maps"
-	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/quorate/quorate/config/suggest"
@@ -183,16 +181,12 @@ func (s *shape) findPool() *rpc.Failure {
 	}
 
 	nodes := make([]int32, len(offers))
-	smallest := &s.site.nodes[offers[0].node]
 	for i, o := range offers {
 		nodes[i] = o.node
-		if n := &s.site.nodes[o.node]; n.cpus < smallest.cpus {
-			smallest = n
-		}
 	}
 	slices.Sort(nodes)
 	s.pool = s.site.pool(queueID{s.partition.Name, s.resources.Reservation}, nodes)
-	s.totals = s.sum(max(s.minNodes, ceilDiv(s.tasks, int64(best.tasks)), ceilDiv(s.gpus, max(1, int64(best.gpus)))), smallest)
+	s.totals = s.leastSize(offers)
 	return nil
 }
 
@@ -203,23 +197,4 @@ func (s *shape) lastingSwitchLimit() int {
 		return 0
 	}
 	return int(s.resources.MaxSwitches)
-}
-
-// sum returns what the job gets on so many nodes like this one.
-func (s *shape) sum(nodes int64, like *node) *rpc.Totals {
-	tasks := cmp.Or(s.tasks, nodes*s.leastTasks)
-	gpus := max(s.gpus, times(nodes, s.leastGPUs), times(tasks, s.gpusPerTask))
-	cpus := max(times(tasks, s.cpusPerTask), times(gpus, s.cpusPerGPU), times(nodes, s.leastCPUs))
-	if s.exclusive {
-		cpus, gpus = max(cpus, nodes*like.cpus), max(gpus, nodes*int64(bits.OnesCount64(like.gpus)))
-	}
-	memory := times(nodes, s.memoryFor(like, ceilDiv(min(cpus, math.MaxUint32), nodes), 0))
-	switch {
-	case s.memoryRule == memoryPerGPU, s.memoryRule == memoryPerCPU && !s.exclusive:
-		memory = s.memoryFor(like, cpus, gpus)
-	case s.memoryRule == memoryShare:
-		memory = min(memory, times(cpus, like.memory)/max(1, like.cpus))
-	}
-	clip := func(n int64) uint32 { return uint32(min(n, math.MaxUint32)) }
-	return &rpc.Totals{Nodes: clip(nodes), Tasks: clip(tasks), Cpus: clip(cpus), MemoryMb: uint64(memory), Gpus: clip(gpus)}
 }

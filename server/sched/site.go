@@ -24,6 +24,7 @@ type site struct {
 	cpus     int64            // of all nodes
 	licenses map[string]int32 // a licence has a row of the timeline too, after the nodes' rows
 	features map[string]bool
+	rules    *siteRules
 
 	directory directory
 
@@ -44,7 +45,7 @@ func siteOf(layout *fsm.Layout) *site { return fsm.Derive(layout, newSite) }
 
 func newSite(layout *fsm.Layout) *site {
 	s := &site{
-		Layout: layout, nodes: make([]node, len(layout.Machines)), network: newNetwork(layout),
+		Layout: layout, nodes: make([]node, len(layout.Machines)), network: newNetwork(layout), rules: rulesOf(layout),
 		licenses: map[string]int32{}, features: map[string]bool{}, shapes: map[string]*shape{}, pools: map[string]*pool{},
 	}
 	var weights []uint32

@@ -64,7 +64,9 @@ func (f *Forecast) stopOn(d *demand, o *owner) *stop {
 	p := f.pass
 	over := p.stopped(d, o)
 	if over == nil {
-		if pl := p.earliest(d, p.now); pl != nil && p.earliestWithin(pl, o, p.ledger.inUse) == nil {
+		pl := p.earliest(d, p.now)
+		again := func(d *demand) *placement { return p.earliest(d, pl.start) }
+		if pl != nil && p.narrowToLimits(pl, o, p.ledger.inUse, again) == nil {
 			over = o.overrun(d.shape, pl.use(), p.ledger.inUse)
 		}
 	}

@@ -1,4 +1,4 @@
-package api
+package validate
 
 import (
 	"bytes"
@@ -16,26 +16,26 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// The checks of single values that requests share. Each returns nil for a good value, so that a list
-// of them reads as cmp.Or(check, check, ...).
-
 const invalid = rpc.Problem_PROBLEM_INVALID_VALUE
 
 // lastSignal is SIGRTMAX on Linux.
 const lastSignal = 64
 
-func tooLarge(field, what string, limit int) *rpc.Failure {
+// TooLarge refuses something that is longer than a limit.
+func TooLarge(field, what string, limit int) *rpc.Failure {
 	return rpc.Problem_PROBLEM_TOO_LARGE.Refuse(field, "%s is longer than the limit of %d bytes", what, limit)
 }
 
-func checkLabel(field, value string) *rpc.Failure {
+// Label checks a short text.
+func Label(field, value string) *rpc.Failure {
 	if len(value) > limits.Label {
-		return tooLarge(field, field, limits.Label)
+		return TooLarge(field, field, limits.Label)
 	}
-	return checkNoNUL(field, []byte(value))
+	return NoNUL(field, []byte(value))
 }
 
-func checkNoNUL(field string, values ...[]byte) *rpc.Failure {
+// NoNUL checks values that become arguments, paths or variables.
+func NoNUL(field string, values ...[]byte) *rpc.Failure {
 	for _, value := range values {
 		if bytes.IndexByte(value, 0) >= 0 {
 			return invalid.Refuse(field, "%s holds a NUL byte", field)
@@ -44,43 +44,48 @@ func checkNoNUL(field string, values ...[]byte) *rpc.Failure {
 	return nil
 }
 
-func checkCount(field string, value uint32) *rpc.Failure {
+// Count checks a number of nodes, tasks or the like.
+func Count(field string, value uint32) *rpc.Failure {
 	if value > limits.Count {
 		return invalid.Refuse(field, "%s is %d, and may be at most %d", field, value, limits.Count)
 	}
 	return nil
 }
 
-func checkDuration(field string, d *durationpb.Duration) *rpc.Failure {
+// Duration checks a length of time, which may be nil.
+func Duration(field string, d *durationpb.Duration) *rpc.Failure {
 	if d != nil && (!d.IsValid() || d.AsDuration() < 0 || d.AsDuration() > limits.Duration) {
 		return invalid.Refuse(field, "%s must be between 0 and %s", field, units.FormatDuration(limits.Duration))
 	}
 	return nil
 }
 
-func checkTime(field string, t *timestamppb.Timestamp) *rpc.Failure {
+// Time checks a time, which may be nil.
+func Time(field string, t *timestamppb.Timestamp) *rpc.Failure {
 	if t != nil && (!t.IsValid() || !t.AsTime().After(time.Unix(0, 0)) || t.AsTime().Year() > limits.Year) {
 		return invalid.Refuse(field, "%s must lie between 1970 and %d", field, limits.Year)
 	}
 	return nil
 }
 
-func checkEnum(field string, value protoreflect.Enum) *rpc.Failure {
+// Enum refuses a value that this release does not know.
+func Enum(field string, value protoreflect.Enum) *rpc.Failure {
 	if value.Descriptor().Values().ByNumber(value.Number()) == nil {
 		return invalid.Refuse(field, "%d is not a %s", value.Number(), value.Descriptor().Name())
 	}
 	return nil
 }
 
-func checkSignal(field string, signal *rpc.Signal) *rpc.Failure {
+// Signal checks a signal and its target.
+func Signal(field string, signal *rpc.Signal) *rpc.Failure {
 	if number := signal.GetNumber(); number < 1 || number > lastSignal {
 		return invalid.Refuse(field, "a signal's number is between 1 and %d, not %d", lastSignal, number)
 	}
-	return checkEnum(field+".target", signal.Target)
+	return Enum(field+".target", signal.Target)
 }
 
-// knownNodes expands a host list whose nodes must all exist.
-func knownNodes(view *fsm.State, field, list string) ([]string, *rpc.Failure) {
+// Nodes expands a host list whose nodes must all exist.
+func Nodes(view *fsm.State, field, list string) ([]string, *rpc.Failure) {
 	const problem = rpc.Problem_PROBLEM_UNKNOWN_NODE
 	names, err := hostlist.Expand(list)
 	if err != nil {
@@ -94,8 +99,8 @@ func knownNodes(view *fsm.State, field, list string) ([]string, *rpc.Failure) {
 	return names, nil
 }
 
-// knownPartition returns the partition of this name, or the default one for "".
-func knownPartition(view *fsm.State, field, name string) (*fsm.Partition, *rpc.Failure) {
+// Partition returns the partition of this name, or the default one for "".
+func Partition(view *fsm.State, field, name string) (*fsm.Partition, *rpc.Failure) {
 	if partition := view.Layout().Partition(name); partition != nil {
 		return partition, nil
 	}

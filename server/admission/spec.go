@@ -1,4 +1,4 @@
-package api
+package admission
 
 import (
 	"bytes"
@@ -13,27 +13,49 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/taskset"
+	"github.com/quorate/quorate/server/validate"
 )
 
-// checkSpec checks the values of a job's specification, and puts it in the form that the log keeps.
-func checkSpec(view *fsm.State, spec *rpc.JobSpec) *rpc.Failure {
-	if spec == nil {
-		return invalid.Refuse("spec", "the job has no spec")
+func nameOf(spec *rpc.JobSpec) string { return cmp.Or(spec.Name, "job") }
+
+// checkSize bounds the bytes that a user may put in a specification.
+func checkSize(spec *rpc.JobSpec) *rpc.Failure {
+	if proto.Size(spec)-proto.Size(&rpc.JobSpec{RuleOutcome: spec.RuleOutcome}) > limits.Spec {
+		return validate.TooLarge("spec", "the job's options and arguments", limits.Spec)
 	}
-	if proto.Size(spec) > limits.Spec {
-		return tooLarge("spec", "the job's options and arguments", limits.Spec)
-	}
-	spec.Name = cmp.Or(spec.Name, "job")
-	spec.Resources = cmp.Or(spec.Resources, new(rpc.Resources))
-	spec.NoRequeue = spec.NoRequeue || spec.Allocation
+	return nil
+}
+
+// checkValues checks those values of a specification that do not depend on the cluster.
+func checkValues(spec *rpc.JobSpec) *rpc.Failure {
 	return cmp.Or(
+		checkSettings(fsm.SettingsOf(spec)),
 		checkDescription(spec),
 		checkKind(spec),
 		checkMail(spec),
-		checkResources(view, spec.Resources),
+		checkResources(spec.Resources),
 		checkDependencies(spec.Dependencies),
-		normalizePartitions(view, spec),
 	)
+}
+
+// checkSettings checks the values that a rule may have set.
+func checkSettings(settings *rpc.JobSettings) *rpc.Failure {
+	return cmp.Or(
+		validate.Label("spec.account", settings.Account),
+		validate.Label("spec.qos", settings.Qos),
+		validate.Label("spec.comment", settings.Comment),
+		validate.Label("spec.resources.constraint", settings.Constraint),
+		validate.Duration("spec.resources.time_limit", settings.TimeLimit),
+	)
+}
+
+// checkNodeLists refuses nodes that do not exist, but for those that the job excluded before.
+func checkNodeLists(view *fsm.State, r, before *rpc.Resources) *rpc.Failure {
+	_, failure := validate.Nodes(view, "spec.resources.required_nodes", r.RequiredNodes)
+	if failure == nil && r.ExcludedNodes != before.GetExcludedNodes() {
+		_, failure = validate.Nodes(view, "spec.resources.excluded_nodes", r.ExcludedNodes)
+	}
+	return failure
 }
 
 func checkKind(spec *rpc.JobSpec) *rpc.Failure {
@@ -59,7 +81,7 @@ func checkMail(spec *rpc.JobSpec) *rpc.Failure {
 		return invalid.Refuse("spec.mail_user", "%.80q is not a list of mail addresses", spec.MailUser)
 	}
 	for _, event := range spec.MailEvents {
-		if failure := checkEnum("spec.mail_events", event); failure != nil {
+		if failure := validate.Enum("spec.mail_events", event); failure != nil {
 			return failure
 		}
 	}
@@ -74,31 +96,26 @@ func checkDescription(spec *rpc.JobSpec) *rpc.Failure {
 		return invalid.Refuse("spec.umask", "%#o is not a umask", spec.GetUmask())
 	}
 	if warning := spec.Warning; warning != nil {
-		if failure := cmp.Or(checkSignal("spec.warning.signal", warning.Signal), checkDuration("spec.warning.lead", warning.Lead)); failure != nil {
+		if failure := cmp.Or(validate.Signal("spec.warning.signal", warning.Signal), validate.Duration("spec.warning.lead", warning.Lead)); failure != nil {
 			return failure
 		}
 	}
 	return cmp.Or(
-		checkLabel("spec.name", spec.Name),
-		checkLabel("spec.account", spec.Account),
-		checkLabel("spec.qos", spec.Qos),
-		checkLabel("spec.comment", spec.Comment),
-		checkLabel("spec.submit_host", spec.SubmitHost),
-		checkNoNUL("spec.work_dir", spec.WorkDir),
-		checkNoNUL("spec.submit_dir", spec.SubmitDir),
-		checkNoNUL("spec.stdin", spec.Stdin),
-		checkNoNUL("spec.stdout", spec.Stdout),
-		checkNoNUL("spec.stderr", spec.Stderr),
-		checkNoNUL("spec.arguments", spec.Arguments...),
-		checkEnum("spec.open_mode", spec.OpenMode),
-		checkTime("spec.begin_time", spec.BeginTime),
+		validate.Label("spec.name", spec.Name),
+		validate.Label("spec.submit_host", spec.SubmitHost),
+		validate.NoNUL("spec.work_dir", spec.WorkDir),
+		validate.NoNUL("spec.submit_dir", spec.SubmitDir),
+		validate.NoNUL("spec.stdin", spec.Stdin),
+		validate.NoNUL("spec.stdout", spec.Stdout),
+		validate.NoNUL("spec.stderr", spec.Stderr),
+		validate.NoNUL("spec.arguments", spec.Arguments...),
+		validate.Enum("spec.open_mode", spec.OpenMode),
+		validate.Time("spec.begin_time", spec.BeginTime),
 	)
 }
 
-func checkResources(view *fsm.State, r *rpc.Resources) *rpc.Failure {
+func checkResources(r *rpc.Resources) *rpc.Failure {
 	const in = "spec.resources."
-	_, required := knownNodes(view, in+"required_nodes", r.RequiredNodes)
-	_, excluded := knownNodes(view, in+"excluded_nodes", r.ExcludedNodes)
 	switch {
 	case r.MaxNodes != 0 && r.MaxNodes < r.MinNodes:
 		return invalid.Refuse(in+"max_nodes", "at most %d nodes is fewer than at least %d", r.MaxNodes, r.MinNodes)
@@ -106,26 +123,22 @@ func checkResources(view *fsm.State, r *rpc.Resources) *rpc.Failure {
 		return rpc.Problem_PROBLEM_UNSATISFIABLE.Refuse(in+"memory", "no node has more than %d MiB of memory", limits.MemoryPerNode)
 	}
 	return cmp.Or(
-		required,
-		excluded,
-		checkCount(in+"min_nodes", r.MinNodes),
-		checkCount(in+"max_nodes", r.MaxNodes),
-		checkCount(in+"tasks", r.Tasks),
-		checkCount(in+"tasks_per_node", r.TasksPerNode),
-		checkCount(in+"cpus_per_task", r.CpusPerTask),
-		checkCount(in+"min_cpus_per_node", r.MinCpusPerNode),
-		checkCount(in+"gpus", r.Gpus),
-		checkCount(in+"gpus_per_node", r.GpusPerNode),
-		checkCount(in+"gpus_per_task", r.GpusPerTask),
-		checkCount(in+"cpus_per_gpu", r.CpusPerGpu),
-		checkCount(in+"max_switches", r.MaxSwitches),
-		checkLabel(in+"gpu_type", r.GpuType),
-		checkLabel(in+"constraint", r.Constraint),
-		checkLabel(in+"reservation", r.Reservation),
-		checkDuration(in+"time_limit", r.TimeLimit),
-		checkDuration(in+"min_time", r.MinTime),
-		checkDuration(in+"switch_wait", r.SwitchWait),
-		checkTime(in+"deadline", r.Deadline),
+		validate.Count(in+"min_nodes", r.MinNodes),
+		validate.Count(in+"max_nodes", r.MaxNodes),
+		validate.Count(in+"tasks", r.Tasks),
+		validate.Count(in+"tasks_per_node", r.TasksPerNode),
+		validate.Count(in+"cpus_per_task", r.CpusPerTask),
+		validate.Count(in+"min_cpus_per_node", r.MinCpusPerNode),
+		validate.Count(in+"gpus", r.Gpus),
+		validate.Count(in+"gpus_per_node", r.GpusPerNode),
+		validate.Count(in+"gpus_per_task", r.GpusPerTask),
+		validate.Count(in+"cpus_per_gpu", r.CpusPerGpu),
+		validate.Count(in+"max_switches", r.MaxSwitches),
+		validate.Label(in+"gpu_type", r.GpuType),
+		validate.Label(in+"reservation", r.Reservation),
+		validate.Duration(in+"min_time", r.MinTime),
+		validate.Duration(in+"switch_wait", r.SwitchWait),
+		validate.Time(in+"deadline", r.Deadline),
 		checkLicenses(r.Licenses),
 	)
 }
@@ -153,7 +166,7 @@ func checkDependencies(dependencies *rpc.Dependencies) *rpc.Failure {
 	for i, condition := range dependencies.GetConditions() {
 		kind := condition.Kind
 		switch {
-		case kind == rpc.DependencyKind_DEPENDENCY_KIND_UNSPECIFIED || checkEnum(field, kind) != nil:
+		case kind == rpc.DependencyKind_DEPENDENCY_KIND_UNSPECIFIED || validate.Enum(field, kind) != nil:
 			return problem.Refuse(field, "dependency %d has no valid kind", i+1)
 		case (kind == rpc.DependencyKind_DEPENDENCY_KIND_SINGLETON) != (condition.JobId == 0):
 			return problem.Refuse(field, "dependency %d must name a job, unless it is a singleton, which names none", i+1)
@@ -161,47 +174,51 @@ func checkDependencies(dependencies *rpc.Dependencies) *rpc.Failure {
 			return problem.Refuse(field, "dependency %d is on corresponding tasks, so it names a whole array", i+1)
 		case kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING && len(dependencies.Conditions) > limits.CorrespondingDependencies:
 			return rpc.Problem_PROBLEM_TOO_LARGE.Refuse(field, "a job that depends on corresponding tasks may have at most %d dependencies", limits.CorrespondingDependencies)
-		case condition.Delay != nil && (kind != rpc.DependencyKind_DEPENDENCY_KIND_AFTER || checkDuration(field, condition.Delay) != nil):
+		case condition.Delay != nil && (kind != rpc.DependencyKind_DEPENDENCY_KIND_AFTER || validate.Duration(field, condition.Delay) != nil):
 			return problem.Refuse(field, "dependency %d has a delay that is not valid; only \"after\" takes one", i+1)
 		}
 	}
 	return nil
 }
 
-func normalizeArray(view *fsm.State, array *rpc.ArraySpec) *rpc.Failure {
+// normalArray returns an array, which may be nil, with its ranges in order and apart.
+func normalArray(view *fsm.State, array *rpc.ArraySpec) (*rpc.ArraySpec, *rpc.Failure) {
 	const problem, field = rpc.Problem_PROBLEM_INVALID_ARRAY, "spec.array"
 	if array == nil {
-		return nil
+		return nil, nil
 	}
 	if len(array.Tasks) == 0 {
-		return problem.Refuse(field, "the array has no tasks")
+		return nil, problem.Refuse(field, "the array has no tasks")
 	}
+	limit := view.Config().MaxArraySize
 	for _, tasks := range array.Tasks {
-		if limit := view.Config().MaxArraySize; tasks.Last > limit {
-			return problem.Refuse(field, "array index %d is above max_array_size, which is %d", tasks.Last, limit)
+		if tasks.Last > limit {
+			return nil, problem.Refuse(field, "array index %d is above max_array_size, which is %d", tasks.Last, limit)
 		}
 	}
+	normal := proto.CloneOf(array)
 	var err error
-	if array.Tasks, err = taskset.Normalize(array.Tasks); err != nil {
-		return problem.Refuse(field, "%v", err)
+	normal.Tasks, err = taskset.Normalize(normal.Tasks)
+	if err != nil {
+		return nil, problem.Refuse(field, "%v", err)
 	}
-	return nil
+	return normal, nil
 }
 
-func normalizePartitions(view *fsm.State, spec *rpc.JobSpec) *rpc.Failure {
-	wanted := spec.Partitions
+// normalPartitions returns each partition once, or the default one for none.
+func normalPartitions(view *fsm.State, wanted []string) ([]string, *rpc.Failure) {
 	if len(wanted) == 0 {
 		wanted = []string{""}
 	}
-	spec.Partitions = nil
+	var names []string
 	for _, name := range wanted {
-		partition, failure := knownPartition(view, "spec.partitions", name)
+		partition, failure := validate.Partition(view, "spec.partitions", name)
 		if failure != nil {
-			return failure
+			return nil, failure
 		}
-		if !slices.Contains(spec.Partitions, partition.Name) {
-			spec.Partitions = append(spec.Partitions, partition.Name)
+		if !slices.Contains(names, partition.Name) {
+			names = append(names, partition.Name)
 		}
 	}
-	return nil
+	return names, nil
 }

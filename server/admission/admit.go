@@ -1,0 +1,148 @@
+package admission
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/server/sched"
+)
+
+const (
+	invalid        = rpc.Problem_PROBLEM_INVALID_VALUE
+	notPermitted   = rpc.Problem_PROBLEM_NOT_PERMITTED
+	invalidAccount = rpc.Problem_PROBLEM_INVALID_ACCOUNT
+	invalidQos     = rpc.Problem_PROBLEM_INVALID_QOS
+)
+
+// Request is a job that is submitted, changed or requeued.
+type Request struct {
+	// Owner is whom the job runs as, with their groups.
+	Owner *rpc.User
+	// Admin says that an administrator asks.
+	Admin bool
+	// Job is the job that is changed or, if it has finished, requeued. It is nil for a new one.
+	Job *fsm.Job
+	// Spec is a new job, or holds the values of the Fields that are changed.
+	Spec *rpc.JobSpec
+	// Fields are valid paths into a JobSpec, as in a field mask.
+	Fields []string
+}
+
+func (r Request) changes(field string) bool { return slices.Contains(r.Fields, field) }
+
+// queuedIn returns the partitions to which the job is not new.
+func (r Request) queuedIn() []string {
+	if r.Job.GetState() != rpc.JobState_JOB_STATE_PENDING {
+		return nil
+	}
+	return r.Job.Spec.Partitions
+}
+
+// Admit returns the specification that the log should keep for a request, or why there is none. The time
+// is in nanoseconds since 1970. The result shares no memory with the state, but may with Request.Spec.
+func Admit(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Failure) {
+	if r.Job.GetRun() != nil {
+		return changeRunning(view, r, now)
+	}
+	spec, failure := requested(view, r)
+	if failure != nil {
+		return nil, failure
+	}
+	variants, ruled, failure := applyPolicy(view, r, spec, now)
+	if failure != nil {
+		return nil, failure
+	}
+	if view.AtVersion1() {
+		return firstVariantV1(view, r, spec, variants, now)
+	}
+	admitted := combine(spec, variants, ruled)
+	if failure := checkFit(view, r, admitted, now); failure != nil {
+		return nil, failure
+	}
+	return admitted, nil
+}
+
+// requested returns what the user asks for, checked, with its partitions and account filled in.
+func requested(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
+	var spec *rpc.JobSpec
+	var failure *rpc.Failure
+	if r.Job == nil {
+		spec, failure = submitted(view, r)
+	} else {
+		spec, failure = amended(view, r)
+	}
+	if failure != nil {
+		return nil, failure
+	}
+	spec.RuleOutcome = nil
+	spec.Name, spec.NoRequeue = nameOf(spec), spec.NoRequeue || spec.Allocation
+	if failure := checkValues(spec); failure != nil {
+		return nil, failure
+	}
+	if failure := checkNodeLists(view, spec.Resources, r.Job.GetSpec().GetResources()); failure != nil {
+		return nil, failure
+	}
+	spec.Partitions, failure = normalPartitions(view, spec.Partitions)
+	if failure != nil {
+		return nil, failure
+	}
+	fillInAccount(view.Book(), r.Owner.Name, spec)
+	return spec, nil
+}
+
+// submitted returns a copy of a new job's specification whose own fields, and whose resources', may be set.
+func submitted(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
+	if r.Spec == nil {
+		return nil, invalid.Refuse("spec", "the job has no spec")
+	}
+	if failure := checkSize(r.Spec); failure != nil {
+		return nil, failure
+	}
+	if failure := r.checkNice(r.Spec.Nice, 0); failure != nil {
+		return nil, failure
+	}
+	spec := fsm.WithSettings(r.Spec, fsm.SettingsOf(r.Spec))
+	var failure *rpc.Failure
+	spec.Array, failure = normalArray(view, spec.Array)
+	return spec, failure
+}
+
+func (r Request) checkNice(nice, least int32) *rpc.Failure {
+	if nice < least && !r.Admin {
+		return notPermitted.Refuse("spec.nice", "only an administrator may give a nice value below %d", least)
+	}
+	return nil
+}
+
+// combine returns the specification of a job that has these variants. If the rules have changed it, it also
+// records what was asked for.
+func combine(asked *rpc.JobSpec, variants []variant, ruled bool) *rpc.JobSpec {
+	spec := fsm.WithSettings(asked, variants[0].settings)
+	spec.Partitions = nil
+	for _, v := range variants {
+		spec.Partitions = append(spec.Partitions, v.partition)
+	}
+	if !ruled {
+		return spec
+	}
+	spec.RuleOutcome = &rpc.RuleOutcome{Requested: fsm.SettingsOf(asked)}
+	if distinct := distinctSettings(variants); len(distinct) > 1 {
+		spec.RuleOutcome.ByPartition = distinct
+	}
+	return spec
+}
+
+// checkFit refuses a job that could never run in any of its partitions.
+func checkFit(view *fsm.State, r Request, spec *rpc.JobSpec, now int64) *rpc.Failure {
+	return sched.Readmit(view, spec, r.Job.GetSpec().GetResources(), r.Owner, now)
+}
+
+// UsesGroupNames reports whether the cluster document treats jobs by the names of their owners' groups.
+func UsesGroupNames(layout *fsm.Layout) bool {
+	set, _ := sched.Rules(layout) // rules that do not compile admit nothing
+	return set.Reads("group", "groups") ||
+		slices.ContainsFunc(layout.Partitions, func(p *fsm.Partition) bool { return len(p.AllowGroups) > 0 }) ||
+		slices.ContainsFunc(layout.Config.GetFairshare(), func(tree *rpc.FairshareConfig) bool { return strings.Contains(tree.Entity, "group") })
+}

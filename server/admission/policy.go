@@ -1,0 +1,160 @@
+package admission
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/config/rules"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// applyPolicy returns the job in each partition that the site's rules and access lists leave it, of which
+// there is at least one, and whether a rule changed it.
+func applyPolicy(view *fsm.State, r Request, asked *rpc.JobSpec, now int64) ([]variant, bool, *rpc.Failure) {
+	set, failure := siteRules(view)
+	if failure != nil {
+		return nil, false, failure
+	}
+	run := ruleRun{view: view, owner: r.Owner, asked: asked, now: time.Unix(0, now)}
+	settings := settingsOf(asked)
+	settings.Qos = cmp.Or(asked.Qos, view.Book().Terms(r.Owner.Name, asked.Account).DefaultQos)
+	for _, partition := range asked.Partitions {
+		run.variants = append(run.variants, variant{partition: partition, settings: settings})
+	}
+	for i := range set {
+		run.apply(&set[i])
+	}
+
+	var admitted []variant
+	first := run.refusal
+	for _, v := range run.variants {
+		if v.granted.Account && !v.granted.Qos && asked.Qos == "" {
+			v.settings = proto.CloneOf(v.settings)
+			v.settings.Qos = view.Book().Terms(r.Owner.Name, v.settings.Account).DefaultQos
+		}
+		failure := checkVariant(view, r, v)
+		if failure == nil {
+			admitted = append(admitted, v)
+		}
+		first = cmp.Or(first, failure)
+	}
+	if len(admitted) == 0 {
+		return nil, false, first
+	}
+	return capDefaultTimes(view, r.Owner, admitted), run.changed, nil
+}
+
+// checkVariant says why the owner may not use a partition with the settings that the job has there.
+func checkVariant(view *fsm.State, r Request, v variant) *rpc.Failure {
+	if failure := checkSettings(v.settings); failure != nil {
+		return failure
+	}
+	if view.Config().EnforceAssociations {
+		if failure := checkAssociation(view.Book(), r.Owner, v.settings, v.granted); failure != nil {
+			return failure
+		}
+	}
+	isNew := !slices.Contains(r.queuedIn(), v.partition)
+	return checkAccess(view.Book(), view.Layout().Partition(v.partition), r.Owner, v.settings, isNew)
+}
+
+// fillInAccount gives a job its owner's default account. As in Slurm, a job may name its account and
+// quality of service in any letter case.
+func fillInAccount(book *fsm.Book, user string, spec *rpc.JobSpec) {
+	if spec.Account != "" && book.Account(spec.Account) == nil {
+		spec.Account = spelling(book.Accounts.Accounts, spec.Account)
+	}
+	if spec.Qos != "" && book.Qos(spec.Qos) == nil {
+		spec.Qos = spelling(book.Accounts.Qos, spec.Qos)
+	}
+	for _, association := range book.AssociationsOf(user) {
+		if association.Default && spec.Account == "" {
+			spec.Account = association.Account
+		}
+	}
+}
+
+// spelling returns the first known name that differs from one only in letter case, or else that one.
+func spelling[T interface{ GetName() string }](known []T, name string) string {
+	for _, item := range known {
+		if strings.EqualFold(item.GetName(), name) {
+			return item.GetName()
+		}
+	}
+	return name
+}
+
+func checkAssociation(book *fsm.Book, owner *rpc.User, settings *rpc.JobSettings, granted rules.Outcome) *rpc.Failure {
+	allowed := book.Terms(owner.Name, settings.Account).Qos
+	associated := granted.Account || owner.Uid == 0 || book.Association(owner.Name, settings.Account) != nil
+	switch {
+	case !associated && settings.Account == "":
+		return invalidAccount.Refuse("spec.account", "user %s has no account", owner.Name)
+	case !associated:
+		return invalidAccount.Refuse("spec.account", "user %s is not in account %s", owner.Name, settings.Account)
+	case book.Qos(settings.Qos) == nil:
+		return invalidQos.Refuse("spec.qos", "there is no QOS %s", settings.Qos)
+	case !granted.Qos && owner.Uid != 0 && !slices.Contains(allowed, settings.Qos):
+		return invalidQos.Refuse("spec.qos", "in account %s, user %s may use only QOS %s", settings.Account, owner.Name, strings.Join(allowed, ", "))
+	default:
+		return nil
+	}
+}
+
+func checkAccess(book *fsm.Book, p *fsm.Partition, owner *rpc.User, settings *rpc.JobSettings, isNew bool) *rpc.Failure {
+	allowsGroup := func(group *rpc.Group) bool { return slices.Contains(p.AllowGroups, group.Name) }
+	allowsAccount := func(account string) bool { return slices.Contains(p.AllowAccounts, account) }
+	switch {
+	case isNew && (p.State == rpc.PartitionState_PARTITION_STATE_DRAIN || p.State == rpc.PartitionState_PARTITION_STATE_INACTIVE):
+		return rpc.Problem_PROBLEM_PARTITION_CLOSED.Refuse("spec.partitions", "partition %s takes no new jobs", p.Name)
+	case len(p.AllowGroups) > 0 && owner.Uid != 0 && !slices.ContainsFunc(owner.Groups, allowsGroup):
+		return notPermitted.Refuse("spec.partitions", "partition %s is only for members of %s", p.Name, strings.Join(p.AllowGroups, ", "))
+	case len(p.AllowAccounts) > 0 && !slices.ContainsFunc(slices.Collect(book.Lineage(settings.Account)), allowsAccount):
+		return invalidAccount.Refuse("spec.account", "partition %s is only for accounts %s", p.Name, strings.Join(p.AllowAccounts, ", "))
+	case len(p.AllowQos) > 0 && !slices.Contains(p.AllowQos, settings.Qos):
+		return invalidQos.Refuse("spec.qos", "partition %s is only for QOS %s", p.Name, strings.Join(p.AllowQos, ", "))
+	default:
+		return nil
+	}
+}
+
+// capDefaultTimes gives a job that names no time limit the longest that its account and quality of
+// service allow, where a partition's default would be longer. Variants that were alike stay alike.
+func capDefaultTimes(view *fsm.State, owner *rpc.User, variants []variant) []variant {
+	for _, settings := range distinctSettings(variants) {
+		if settings.TimeLimit != nil {
+			continue
+		}
+		partitions := settings.Partitions
+		settings.TimeLimit, settings.Partitions = cappedDefaultTime(view, owner, settings), nil
+		for i := range variants {
+			if slices.Contains(partitions, variants[i].partition) {
+				variants[i].settings = settings
+			}
+		}
+	}
+	return variants
+}
+
+// cappedDefaultTime returns nil if the partitions' defaults are all allowed.
+func cappedDefaultTime(view *fsm.State, owner *rpc.User, settings *rpc.JobSettings) *durationpb.Duration {
+	allowed, shortest, longest := int64(fsm.Never), int64(fsm.Never), int64(0)
+	for _, bound := range view.Bounds(owner, settings.Account, settings.Qos) {
+		allowed = min(allowed, cmp.Or(bound.WallTime, fsm.Never))
+	}
+	for _, name := range settings.Partitions {
+		p := view.Layout().Partition(name)
+		limit := cmp.Or(fsm.Span(p.DefaultTime), fsm.Span(p.MaxTime), fsm.Never)
+		shortest, longest = min(shortest, limit), max(longest, limit)
+	}
+	if allowed >= longest {
+		return nil
+	}
+	return fsm.Duration(min(allowed, shortest))
+}

@@ -1,0 +1,79 @@
+package admission
+
+import (
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/fsm"
+)
+
+const twoHours = `resources {time_limit {seconds: 7200}}`
+
+func TestARunningJobIsExtendedAfterItsPartitionsAreRemoved(t *testing.T) {
+	for _, remaining := range []string{"batch", "other"} {
+		c := newCluster(t, `partitions: [{name: batch}, {name: spare}]`)
+		id := c.submit(`partitions: ["batch", "spare"] resources {time_limit {seconds: 3600}}`)
+		c.plan()
+		c.configure(`partitions: [{name: ` + remaining + `}]`)
+		c.expect(c.update(id, false, twoHours, fsm.FieldTimeLimit), "only an administrator")
+		c.expect(c.update(id, true, twoHours, fsm.FieldTimeLimit), "")
+		if limit := c.state.Job(id).LastAttempt().TimeLimit.AsDuration(); limit != 2*time.Hour {
+			t.Errorf("with only partition %s left, the time limit is %s", remaining, limit)
+		}
+	}
+}
+
+func TestAWaitingJobIsChangedAfterOneOfItsPartitionsIsRemoved(t *testing.T) {
+	c := newCluster(t, `partitions: [{name: batch}, {name: spare}]`)
+	id := c.submit(`partitions: ["spare", "batch"]`)
+	c.configure(`partitions: [{name: batch, state: drain}]`)
+	c.expect(c.update(id, false, twoHours, fsm.FieldTimeLimit), "")
+	c.expectJob(id, "PENDING batch")
+	c.expect(c.update(id, false, `partitions: "spare"`, "partitions"), "no partition spare")
+}
+
+func TestRulesJudgeARunningJobWhereItRuns(t *testing.T) {
+	c := newCluster(t, `
+partitions: [{name: batch, tier: 2}, {name: debug}]
+submit_rules: [{when: 'partition == "debug" && time_limit > duration("1h")', reject: an hour at most}]
+`)
+	inBatch := c.submit(`partitions: ["batch", "debug"] resources {time_limit {seconds: 60}}`)
+	inDebug := c.submit(`partitions: "debug" resources {time_limit {seconds: 60}}`)
+	c.plan()
+	c.expect(c.update(inBatch, true, twoHours, fsm.FieldTimeLimit), "")
+	c.expect(c.update(inDebug, true, twoHours, fsm.FieldTimeLimit), "an hour at most")
+	c.expect(c.update(inBatch, true, `account: "other"`, "account"), "only while the job waits")
+}
+
+func TestARulesEffectEndsWithItsCondition(t *testing.T) {
+	c := withOwners(t, fsm.Version, ``)
+	id := c.submit(`partitions: "owners"`)
+	c.expectJob(id, "PENDING owners resv-staff")
+	c.expect(c.update(id, false, `partitions: "batch"`, "partitions"), "")
+	c.expectJob(id, "PENDING batch lab")
+}
+
+func TestRulesStartFromTheRequestAtEachChange(t *testing.T) {
+	c := newCluster(t, `submit_rules: [{set: {nice: 'nice + 100'}}]`)
+	id := c.submit(`nice: 5`)
+	c.expect(c.update(id, false, `name: "renamed"`, "name"), "")
+	if nice := c.state.Job(id).Spec.Nice; nice != 105 {
+		t.Errorf("the nice value is %d", nice)
+	}
+}
+
+func TestAnUpdateGetsNothingThatASubmissionWouldNot(t *testing.T) {
+	c := newCluster(t, `submit_rules: [{when: 'gpus > 2', reject: at most 2 GPUs}]`)
+	id := c.submit(`resources {gpus_per_node: 2}`)
+	c.expect(c.update(id, false, `resources {tasks: 16}`, "resources.tasks"), "at most 2 GPUs")
+	c.expect(c.update(id, false, `nice: -1`, "nice"), "only an administrator")
+	c.expect(c.update(id, true, `nice: -1`, "nice"), "")
+	c.expect(c.update(id, false, `name: "renamed"`, "name"), "")
+}
+
+func TestAJobCannotComeToWaitForItself(t *testing.T) {
+	c := newCluster(t, ``)
+	first := c.submit(``)
+	c.submit(`dependencies {conditions {kind: DEPENDENCY_KIND_AFTER_OK job_id: 1}}`)
+	c.expect(c.update(first, false, `dependencies {conditions {kind: DEPENDENCY_KIND_AFTER_OK job_id: 2}}`, fsm.FieldDependencies), "circular")
+}

@@ -1,0 +1,40 @@
+package api
+
+import (
+	"github.com/quorate/quorate/config/rules"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/taskset"
+)
+
+// refuseRequeueV1 is for cluster version 1, at which the log cannot hold verdicts and Apply checks no quota for
+// a requeue. The leader refuses the whole request unless every finished job may go back as it is.
+func refuseRequeueV1(view *fsm.State, verdicts []*fsm.Readmission, admitted []fsm.Match) *rpc.Failure {
+	if len(verdicts) > 0 {
+		job, failure := view.Job(verdicts[0].JobIds[0]), verdicts[0].Failure
+		if failure == nil {
+			failure = rpc.Problem_PROBLEM_NOT_REQUEUEABLE.Refuse("", "it would now be admitted with other settings; submit it again")
+		}
+		return failure.Problem.Refuse(failure.Field, "job %s: %s", job.Label(), failure.Message)
+	}
+	added := map[uint32]int64{}
+	for _, match := range admitted {
+		job := match.Job
+		added[job.Owner.Uid] += int64(max(1, taskset.Count(match.Tasks)))
+		if failure := view.CheckRoom(job.Owner, job.Spec, added[job.Owner.Uid]); failure != nil {
+			return failure
+		}
+	}
+	return nil
+}
+
+// refuseRulesV1 is for cluster version 1, whose controllers would refuse every job if a rule used a name that
+// they do not know.
+func refuseRulesV1(parsed *rpc.Config) *rpc.Failure {
+	const name = "default_memory"
+	set, _ := rules.Compile(parsed.SubmitRules) // parsing has checked them
+	if set.Reads(name) {
+		return rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("document", "a submit rule can use %s only after quorate upgrade finalize", name)
+	}
+	return nil
+}

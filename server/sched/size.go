@@ -1,0 +1,96 @@
+package sched
+
+import (
+	"cmp"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+)
+
+// A job's size is worked out in this file and nowhere else. Before the job is placed, only its least size
+// is known: how many nodes its tasks need, and so how many GPUs it gets with a number for each node, depends
+// on which nodes are free. Submit rules, limits, priorities and listings all use these two sizes.
+
+// LeastSize returns the least that a job would get in a partition, in each respect. If no nodes there could
+// run it, that is what the request itself comes to. The caller must not change the result.
+func LeastSize(view *fsm.State, partition string, resources *rpc.Resources) *rpc.Totals {
+	src := shapeSource{partition: partition, resources: resources}
+	return newDemand(view, string(src.appendKey(nil)), src).totals
+}
+
+// SizeOf returns what a job gets with these allocations.
+func SizeOf(allocations []*rpc.Allocation) *rpc.Totals {
+	size := &rpc.Totals{Nodes: uint32(len(allocations))}
+	for _, allocation := range allocations {
+		size.Tasks += allocation.Tasks
+		size.Cpus += allocation.Cpus
+		size.MemoryMb += allocation.MemoryMb
+		size.Gpus += uint32(len(allocation.GpuIndexes))
+	}
+	return size
+}
+
+func (pl *placement) size() *rpc.Totals { return SizeOf(pl.allocations()) }
+
+// leastSize returns the least that the job would get from the offers that empty nodes make.
+func (s *shape) leastSize(offers []offer) *rpc.Totals {
+	nodes := max(s.minNodes,
+		fewestNodes(offers, s.tasks, func(o offer) int32 { return o.tasks }),
+		fewestNodes(offers, s.gpus, func(o offer) int32 { return o.gpus }))
+	var least *rpc.Totals
+	seen := map[amount]bool{}
+	for _, o := range offers {
+		n := &s.site.nodes[o.node]
+		if seen[n.amount] {
+			continue
+		}
+		seen[n.amount] = true
+		size := s.sum(nodes, n)
+		least = cmp.Or(least, size)
+		least.Cpus, least.MemoryMb, least.Gpus = min(least.Cpus, size.Cpus), min(least.MemoryMb, size.MemoryMb), min(least.Gpus, size.Gpus)
+	}
+	return least
+}
+
+// fewestNodes returns how many offers it takes to hold so many tasks or GPUs: those of the nodes that
+// the job names, and then the largest.
+func fewestNodes(offers []offer, wanted int64, holds func(offer) int32) (nodes int64) {
+	if wanted <= 1 {
+		return 1
+	}
+	var optional []int32
+	for _, o := range offers {
+		if o.required() {
+			nodes, wanted = nodes+1, wanted-int64(holds(o))
+		} else {
+			optional = append(optional, holds(o))
+		}
+	}
+	slices.Sort(optional)
+	for i := len(optional) - 1; i >= 0 && wanted > 0; i-- {
+		nodes, wanted = nodes+1, wanted-int64(optional[i])
+	}
+	return nodes
+}
+
+// sum returns what the job gets on so many nodes like this one.
+func (s *shape) sum(nodes int64, like *node) *rpc.Totals {
+	tasks := cmp.Or(s.tasks, nodes*s.leastTasks)
+	gpus := max(s.gpus, times(nodes, s.leastGPUs), times(tasks, s.gpusPerTask))
+	cpus := max(times(tasks, s.cpusPerTask), times(gpus, s.cpusPerGPU), times(nodes, s.leastCPUs))
+	if s.exclusive {
+		cpus, gpus = max(cpus, nodes*like.cpus), max(gpus, nodes*int64(bits.OnesCount64(like.gpus)))
+	}
+	memory := times(nodes, s.memoryFor(like, ceilDiv(min(cpus, math.MaxUint32), nodes), 0))
+	switch {
+	case s.memoryRule == memoryPerGPU, s.memoryRule == memoryPerCPU && !s.exclusive:
+		memory = s.memoryFor(like, cpus, gpus)
+	case s.memoryRule == memoryShare:
+		memory = min(memory, times(cpus, like.memory)/max(1, like.cpus))
+	}
+	clip := func(n int64) uint32 { return uint32(min(n, math.MaxUint32)) }
+	return &rpc.Totals{Nodes: clip(nodes), Tasks: clip(tasks), Cpus: clip(cpus), MemoryMb: uint64(memory), Gpus: clip(gpus)}
+}
