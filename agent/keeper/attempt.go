@@ -42,6 +42,7 @@ type attempt struct {
 	result *peer.Report // filled in as the attempt goes
 
 	group        *cgroup.Group // set before steps are let in
+	gids         []uint32      // the owner's groups; set then too
 	script       atomic.Pointer[runningScript]
 	steps        *steps
 	reservations *reservations             // used on the first node
@@ -149,6 +150,9 @@ func (a *attempt) perform() error {
 			}
 			return &endingError{peer.Ending_ENDING_PROLOG_FAILED, err.Error()}
 		}
+	}
+	if err := a.resolveGroups(); err != nil {
+		return err
 	}
 	group, release, err := a.keeper.confiner.confine(a.key, a.plan)
 	if err != nil {

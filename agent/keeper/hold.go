@@ -45,7 +45,7 @@ func (h *hold) release(exit *peer.Exit) {
 // runAllocation is runScript for a job that has none.
 func (a *attempt) runAllocation() error {
 	launch, h, begun := a.plan.GetLaunch(), a.hold, time.Now()
-	if _, err := personaOf(launch.GetOwner(), 0); err != nil {
+	if _, err := a.persona(launch.GetOwner(), 0); err != nil {
 		return err
 	}
 	if err := a.permit(); err != nil {

@@ -32,6 +32,7 @@ type keeper struct {
 	news     *wire.Queue[*wire.News] // from the attempts
 	roster   *roster
 	confiner *confiner
+	groups   groupCache
 
 	agent    *channel[*wire.News] // nil while there is none
 	attempts map[wire.Key]*held

@@ -24,7 +24,7 @@ import (
 // runScript takes the script from its text to the end of its last process.
 func (a *attempt) runScript() error {
 	script := a.plan.GetScript()
-	as, err := personaOf(script.GetOwner(), script.GetUmask())
+	as, err := a.persona(script.GetOwner(), script.GetUmask())
 	if err != nil {
 		return err
 	}
@@ -91,16 +91,14 @@ type runningScript struct {
 	group  *cgroup.Group
 }
 
-func personaOf(owner *rpc.User, umask uint32) (proc.Persona, error) {
+// persona returns what the owner's processes run as.
+func (a *attempt) persona(owner *rpc.User, umask uint32) (proc.Persona, error) {
 	as := proc.Persona{Umask: int(umask & 0o777)}
 	switch own := os.Geteuid(); {
 	case owner.GetGroup() == nil:
 		return as, errors.New("the job has no owner")
 	case own == 0:
-		as.User = &syscall.Credential{Uid: owner.GetUid(), Gid: owner.GetGroup().GetGid()}
-		for _, group := range owner.GetGroups() {
-			as.User.Groups = append(as.User.Groups, group.GetGid())
-		}
+		as.User = &syscall.Credential{Uid: owner.GetUid(), Gid: owner.GetGroup().GetGid(), Groups: a.gids}
 	case own != int(owner.GetUid()):
 		return as, rejected("the node's agent runs as uid %d, not as root, so it cannot run a job of %s", own, owner.GetName())
 	}

@@ -34,7 +34,7 @@ type task struct {
 // have to say has been posted.
 func (r *stepRun) startTasks(reporters *sync.WaitGroup) {
 	a, here := r.attempt, r.placement()
-	as, personaErr := personaOf(a.plan.GetLaunch().GetOwner(), r.spec.GetUmask())
+	as, personaErr := a.persona(a.plan.GetLaunch().GetOwner(), r.spec.GetUmask())
 	group, groupErr := a.group.Part(fmt.Sprint("step", r.number()), here.GetMemoryMb())
 	r.mu.Lock()
 	r.group = group
