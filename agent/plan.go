@@ -105,7 +105,10 @@ func (p *planner) confinement(j job) *wire.Confinement {
 func brief(l *peer.Launch) *peer.Launch {
 	spec := l.GetSpec()
 	return &peer.Launch{
-		Spec:  &rpc.JobSpec{Name: spec.GetName(), SubmitHost: spec.GetSubmitHost(), Warning: spec.GetWarning(), Detached: spec.GetDetached()},
+		Spec: &rpc.JobSpec{
+			Name: spec.GetName(), SubmitHost: spec.GetSubmitHost(), Warning: spec.GetWarning(), Detached: spec.GetDetached(),
+			WorkDir: spec.GetWorkDir(),
+		},
 		Owner: l.GetOwner(), Array: l.GetArray(), Nodes: l.GetNodes(), First: l.GetFirst(),
 		Allocation: l.GetAllocation(), Allocations: l.GetAllocations(), Addresses: l.GetAddresses(),
 	}

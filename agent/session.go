@@ -29,9 +29,10 @@ type leaderEvent struct {
 // holdSessions keeps one session at a time with whichever controller leads, until ctx ends.
 func holdSessions(ctx context.Context, link *peer.Link, hello *peer.Hello, deliver func(leaderEvent), log *slog.Logger) {
 	var lastCause string
+	paths := new(pathChecks)
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
 		begun := time.Now()
-		err := holdSession(ctx, link, hello, deliver)
+		err := holdSession(ctx, link, hello, paths, deliver)
 		if ctx.Err() != nil {
 			return
 		}
@@ -51,7 +52,7 @@ func holdSessions(ctx context.Context, link *peer.Link, hello *peer.Hello, deliv
 	}
 }
 
-func holdSession(ctx context.Context, link *peer.Link, hello *peer.Hello, deliver func(leaderEvent)) error {
+func holdSession(ctx context.Context, link *peer.Link, hello *peer.Hello, paths *pathChecks, deliver func(leaderEvent)) error {
 	conn, ctx, cancel, err := link.Leader(ctx)
 	if err != nil {
 		return err
@@ -81,6 +82,10 @@ func holdSession(ctx context.Context, link *peer.Link, hello *peer.Hello, delive
 		response, err := stream.Recv()
 		if err != nil {
 			return err
+		}
+		if query := response.GetPathQuery(); query != nil {
+			paths.answer(query, waiting)
+			continue
 		}
 		deliver(leaderEvent{waiting, response})
 	}

@@ -59,7 +59,8 @@ func (t *txn) launchFailed(name string, job *Job, report *peer.Report) {
 	if node.Drain != nil {
 		return
 	}
-	node.FailedLaunches = appendLatest(node.FailedLaunches, &FailedLaunch{JobId: job.Id, Uid: uid, Detail: report.Detail}, maxFailedLaunches)
+	failure := &FailedLaunch{JobId: job.Id, Uid: uid, Detail: report.Detail, PathIsRare: report.PathIsRare}
+	node.FailedLaunches = appendLatest(node.FailedLaunches, failure, maxFailedLaunches)
 	node.LaunchFailureTime = t.now
 	failsOthers := slices.ContainsFunc(node.FailedLaunches, func(launch *FailedLaunch) bool { return launch.Uid != uid })
 	if !t.failsElsewhereToo(uid, name) || failsOthers {
@@ -135,7 +136,7 @@ func (t *txn) judgeLaunches(name string) {
 			sound, lastDetail = append(sound, id), launch.Detail
 		}
 	}
-	if len(sound) < soundJobsToDrain || !t.Config().Blame.GetLaunchFailures() {
+	if len(sound) < soundJobsToDrain || mayBeLocalFiles(evidence) || !t.Config().Blame.GetLaunchFailures() {
 		return
 	}
 	node.FailedLaunches = nil
@@ -144,6 +145,22 @@ func (t *txn) judgeLaunches(name string) {
 	for _, launch := range evidence {
 		t.refund(launch.JobId, name)
 	}
+}
+
+// mayBeLocalFiles reports whether all the jobs that have launched elsewhere are one user's, and failed for paths
+// that few nodes have. A directory in one node's /tmp must not drain all the others.
+func mayBeLocalFiles(evidence []*FailedLaunch) bool {
+	users := map[uint32]bool{}
+	for _, launch := range evidence {
+		if !launch.LaunchedElsewhere {
+			continue
+		}
+		if !launch.PathIsRare {
+			return false
+		}
+		users[launch.Uid] = true
+	}
+	return len(users) < usersToDrain
 }
 
 // scriptEnded notes whether a script died within seconds, for its node and for its user.

@@ -112,9 +112,9 @@ func (s *scenario) step(words []string) {
 		victim := s.job(args[0])
 		claim := &Claim{Victims: []*peer.AttemptId{{JobId: victim.Id, Attempt: victim.LastAttempt().Number}}}
 		s.apply(&Command{Op: &Command_Schedule{&Schedule{PlannedAt: s.state.Index(), Preemptions: []*Preemption{{JobId: s.job(args[2]).Id, Claim: claim}}}}})
-	case verb == "report": // NODE JOB ready|running|ENDING [code=] [attempt=] [unkillable] [epilog=]
+	case verb == "report": // NODE JOB ready|running|ENDING [code=] [attempt=] [unkillable] [epilog=] [rare]
 		s.report(args[0], s.job(args[1]), args[2], options)
-	case verb == "run": // JOB NODE ENDING [code=]: start and report
+	case verb == "run": // JOB NODE ENDING [code=] [rare]: start and report
 		s.start(s.job(args[0]), args[1])
 		shares := s.state.Shares(args[1])
 		s.report(args[1], s.state.Job(shares[len(shares)-1].JobId), args[2], options)
@@ -228,6 +228,7 @@ func (s *scenario) report(node string, job *Job, news string, options map[string
 		report.Id.Attempt = s.number(attempt)
 	}
 	_, report.Unkillable = options["unkillable"]
+	_, report.PathIsRare = options["rare"]
 	switch news {
 	case "ready":
 		report.Phase = peer.Phase_PHASE_READY

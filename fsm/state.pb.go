@@ -1680,7 +1680,9 @@ type FailedLaunch struct {
 	// The job has since launched elsewhere.
 	LaunchedElsewhere bool `protobuf:"varint,3,opt,name=launched_elsewhere,json=launchedElsewhere,proto3" json:"launched_elsewhere,omitempty"`
 	// Its owner's id.
-	Uid           uint32 `protobuf:"varint,4,opt,name=uid,proto3" json:"uid,omitempty"`
+	Uid uint32 `protobuf:"varint,4,opt,name=uid,proto3" json:"uid,omitempty"`
+	// It failed for a path that many other nodes lack too.
+	PathIsRare    bool `protobuf:"varint,5,opt,name=path_is_rare,json=pathIsRare,proto3" json:"path_is_rare,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1741,6 +1743,13 @@ func (x *FailedLaunch) GetUid() uint32 {
 		return x.Uid
 	}
 	return 0
+}
+
+func (x *FailedLaunch) GetPathIsRare() bool {
+	if x != nil {
+		return x.PathIsRare
+	}
+	return false
 }
 
 // QuickDeath is a job that failed within seconds of its start.
@@ -2557,12 +2566,14 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x13launch_failure_time\x18\r \x01(\x03B\x04\xa8\x9f\x19\x01R\x11launchFailureTime\x121\n" +
 	"\x11witness_addresses\x18\x1e \x03(\tB\x04\xa8\x9f\x19\x02R\x10witnessAddresses\x125\n" +
 	"\x13unreached_witnesses\x18\x1f \x03(\tB\x04\xa8\x9f\x19\x02R\x12unreachedWitnesses\x12!\n" +
-	"\tjoin_time\x18  \x01(\x03B\x04\xa8\x9f\x19\x02R\bjoinTime\"\x96\x01\n" +
+	"\tjoin_time\x18  \x01(\x03B\x04\xa8\x9f\x19\x02R\bjoinTime\"\xbe\x01\n" +
 	"\fFailedLaunch\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1c\n" +
 	"\x06detail\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x06detail\x123\n" +
 	"\x12launched_elsewhere\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x11launchedElsewhere\x12\x16\n" +
-	"\x03uid\x18\x04 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\"[\n" +
+	"\x03uid\x18\x04 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12&\n" +
+	"\fpath_is_rare\x18\x05 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
+	"pathIsRare\"[\n" +
 	"\n" +
 	"QuickDeath\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x16\n" +

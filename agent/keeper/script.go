@@ -35,6 +35,7 @@ func (a *attempt) runScript() error {
 	}
 	environment, err := a.environment(as)
 	if err != nil {
+		a.result.FailedPath = a.failedPath(as, err) // A login shell needs its home, which is often the working directory.
 		return err
 	}
 	part, err := a.group.Part("script", 0)
@@ -46,6 +47,7 @@ func (a *attempt) runScript() error {
 	a.started.Store(&begun)
 	family, err := a.startScript(path, environment, as, part)
 	if err != nil {
+		a.result.FailedPath = a.failedPath(as, err)
 		return err
 	}
 	a.script.Store(&runningScript{family, part})
@@ -164,7 +166,7 @@ func prepareScript(ctx context.Context, standard *streams, path, workDir string)
 		return fmt.Errorf("the job's user cannot reach its script %s, as some directory above it is closed: %w", path, err)
 	}
 	if err := enter(workDir); err != nil {
-		return err
+		return workDirError{err}
 	}
 	return standard.open(ctx)
 }

@@ -56,19 +56,26 @@ func TestJobsOwnFaultsAreRejections(t *testing.T) {
 	for i, c := range []struct {
 		change func(*wire.Script)
 		detail string
+		path   string // that other nodes should look at
 	}{
-		{func(s *wire.Script) { s.Text = []byte("#!/no/such -x\n") }, `bad interpreter ("/no/such"): no such file`},
-		{func(s *wire.Script) { s.WorkDir = []byte(b.path("none")) }, "cannot enter the working directory"},
-		{func(s *wire.Script) { s.Stdout = []byte(b.path("none/\xff\x1b")) }, "none/? : no such file"},
-		{func(s *wire.Script) { s.Stderr = []byte(b.path("locked")) }, "cannot open the error file"},
-		{func(s *wire.Script) { s.Stdin = []byte("/proc/self/fd/0") }, "cannot open the input file"},
-		{func(s *wire.Script) { s.Arguments = [][]byte{{0}} }, "cannot start the script"},
+		{func(s *wire.Script) { s.Text = []byte("#!/no/such -x\n") }, `bad interpreter ("/no/such"): no such file`, "/no/such"},
+		{func(s *wire.Script) { s.WorkDir = []byte(b.path("none")) }, "cannot enter the working directory", b.path("none")},
+		{func(s *wire.Script) { s.Stdout = []byte(b.path("none/\xff\x1b")) }, "none/? : no such file", b.path("none/\xff\x1b")},
+		{func(s *wire.Script) { s.Stderr = []byte(b.path("locked")) }, "cannot open the error file", b.path("locked")},
+		{func(s *wire.Script) { s.Stderr = []byte(b.work) }, "is a directory", ""},
+		{func(s *wire.Script) { s.Stdin = []byte("/proc/self/fd/0") }, "cannot open the input file", "/proc/self/fd/0"},
+		{func(s *wire.Script) { s.Arguments = [][]byte{{0}} }, "cannot start the script", ""},
 	} {
 		order := b.order(uint64(i+1), "true")
 		c.change(order.Plan.Script)
 		b.send(order)
-		if b.ends(uint64(i+1), peer.Ending_ENDING_REJECTED, c.detail).GetRan() {
+		report := b.ends(uint64(i+1), peer.Ending_ENDING_REJECTED, c.detail)
+		if report.GetRan() {
 			t.Errorf("%s: it is said to have run", c.detail)
+		}
+		path := report.GetFailedPath()
+		if string(path.GetPath()) != c.path || path != nil && PathUsable(owner(), path) {
+			t.Errorf("%s: the failed path is %v", c.detail, path)
 		}
 	}
 	b.holds("locked", "kept")
@@ -272,4 +279,23 @@ func TestScriptWaitsForTheOtherNodes(t *testing.T) {
 	b.send(first)
 	b.ends(1, peer.Ending_ENDING_EXITED, "")
 	b.holds("1.out", "earlier\n")
+}
+
+func TestOtherNodesLookAtAPathWithTheJobsGroups(t *testing.T) {
+	b := newBench(t)
+	order := b.order(1, "true")
+	order.Plan.Script.WorkDir = []byte(b.path("mount"))
+	b.send(order)
+	path := b.ends(1, peer.Ending_ENDING_REJECTED, "cannot enter").GetFailedPath()
+
+	b.check(os.Mkdir(b.path("mount"), 0o750))
+	if os.Getuid() == 0 {
+		b.check(os.Chown(b.path("mount"), 0, int(owner().Groups[1].Gid)))
+		if PathUsable(owner(), &peer.JobPath{Path: path.GetPath(), Use: path.GetUse()}) {
+			t.Error("the directory can be used without its group")
+		}
+	}
+	if !PathUsable(owner(), path) {
+		t.Errorf("%v cannot be used", path)
+	}
 }

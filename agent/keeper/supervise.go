@@ -136,7 +136,7 @@ func (a *attempt) deliver(signal *rpc.Signal) {
 // Only the first node says how an attempt ended.
 func (a *attempt) assist() error {
 	a.steps.open()
-	a.announce(peer.Phase_PHASE_READY)
+	a.announceReady()
 	defer func() { <-a.steps.kill() }()
 	ending, err := a.supervise(nil)
 	if ending == peer.Ending_ENDING_UNSPECIFIED {

@@ -18,6 +18,8 @@ type nemesis struct {
 	// mayStop holds the hosts whose daemon it has given cause to. Any other that stops is a failure.
 	mayStop map[*host]bool
 	apart   []*harness.Host
+	// unmounted is the node whose mount is hidden, or nil.
+	unmounted *host
 }
 
 // harms holds every kind of fault. Each returns what it was done to.
@@ -75,6 +77,14 @@ var harms = []struct {
 		h.fillDisk()
 		return h.Name
 	}},
+	{"hide a node's mount", func(n *nemesis) string {
+		// With a second, a job might find no node that answers and has the mount, and rightly fail.
+		if n.unmounted == nil {
+			n.unmounted = n.pick(n.nodes)
+			n.unmounted.hideMount()
+		}
+		return n.unmounted.Name
+	}},
 }
 
 func (n *nemesis) pick(hosts []*host) *host { return hosts[n.random.IntN(len(hosts))] }
@@ -124,7 +134,10 @@ func (n *nemesis) heal() {
 			h.signalKeepers("CONT")
 		}
 	}
-	n.apart = nil
+	if n.unmounted != nil {
+		n.unmounted.showMount()
+	}
+	n.apart, n.unmounted = nil, nil
 	harness.Await(n.t, "every daemon and node to be back", func() bool {
 		for _, h := range n.hosts() {
 			if h.running() {

@@ -54,7 +54,7 @@ func newSite(t *testing.T) *site {
 	t.Helper()
 	s := &site{t: t, network: harness.NewNetwork(t)}
 	first := s.addHost("ctl1", "server")
-	first.Run("cd /home; mkdir locks done bin; ln -s " + harness.Quorate(t) + "-slurm bin/srun; ln -s " + harness.Quorate(t) + " bin/quorate")
+	first.Run("cd /home; mkdir locks done bin " + mountPoint + "; ln -s /home " + workDir + "; ln -s " + harness.Quorate(t) + "-slurm bin/srun; ln -s " + harness.Quorate(t) + " bin/quorate")
 	if err := errors.Join(os.CopyFS(s.network.Home, os.DirFS("testdata")), os.WriteFile(s.path("cluster.yaml"), []byte(document), 0o600)); err != nil {
 		t.Fatal(err)
 	}

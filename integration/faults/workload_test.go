@@ -44,7 +44,7 @@ func rest(stop <-chan struct{}, d time.Duration) bool {
 func jobRequest(name string, arguments ...string) *rpc.SubmitJobRequest {
 	request := &rpc.SubmitJobRequest{
 		RequestId: name, Script: []byte("#!/bin/sh\nexec /home/job \"$@\"\n"), Environment: [][]byte{[]byte("PATH=/home/bin:/usr/bin:/bin")},
-		Spec: &rpc.JobSpec{Name: name, WorkDir: []byte("/home"), Stdout: []byte("/dev/null"), Resources: new(rpc.Resources)},
+		Spec: &rpc.JobSpec{Name: name, WorkDir: []byte(workDir), Stdout: []byte("/dev/null"), Resources: new(rpc.Resources)},
 	}
 	for _, argument := range arguments {
 		request.Spec.Arguments = append(request.Spec.Arguments, []byte(argument))

@@ -1113,9 +1113,12 @@ type Report struct {
 	Unkillable bool `protobuf:"varint,11,opt,name=unkillable,proto3" json:"unkillable,omitempty"`
 	// What the script and its children used, without the steps.
 	Usage *rpc.Usage `protobuf:"bytes,12,opt,name=usage,proto3" json:"usage,omitempty"`
-	// With ENDING_REJECTED, the path that was the cause, if a PathQuery could show the same on another
-	// node. The leader takes it out before it logs the report.
-	FailedPath    *JobPath `protobuf:"bytes,20,opt,name=failed_path,json=failedPath,proto3" json:"failed_path,omitempty"`
+	// A path that the job's user cannot use on the node: with ENDING_REJECTED the one that was the cause, and
+	// with PHASE_READY the working directory, which detail then explains. The leader asks other nodes about
+	// it, and takes it out before it logs the report.
+	FailedPath *JobPath `protobuf:"bytes,20,opt,name=failed_path,json=failedPath,proto3" json:"failed_path,omitempty"`
+	// Set by the leader, with ENDING_LAUNCH_FAILED: some nodes can use the path, but no more than cannot.
+	PathIsRare    bool `protobuf:"varint,21,opt,name=path_is_rare,json=pathIsRare,proto3" json:"path_is_rare,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1241,13 +1244,22 @@ func (x *Report) GetFailedPath() *JobPath {
 	return nil
 }
 
+func (x *Report) GetPathIsRare() bool {
+	if x != nil {
+		return x.PathIsRare
+	}
+	return false
+}
+
 // JobPath is a path that a job needs in order to start.
 type JobPath struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The path, which is absolute.
 	Path []byte `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// What the job does with it.
-	Use           PathUse `protobuf:"varint,2,opt,name=use,proto3,enum=quorate.peer.v1.PathUse" json:"use,omitempty"`
+	Use PathUse `protobuf:"varint,2,opt,name=use,proto3,enum=quorate.peer.v1.PathUse" json:"use,omitempty"`
+	// The groups that the job had when the path failed. Other nodes look with the same.
+	Gids          []uint32 `protobuf:"varint,3,rep,packed,name=gids,proto3" json:"gids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1294,6 +1306,13 @@ func (x *JobPath) GetUse() PathUse {
 		return x.Use
 	}
 	return PathUse_PATH_USE_UNSPECIFIED
+}
+
+func (x *JobPath) GetGids() []uint32 {
+	if x != nil {
+		return x.Gids
+	}
+	return nil
 }
 
 // PathQuery asks whether a user could use a path on the node. The node opens and creates nothing.
@@ -1821,7 +1840,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\taddresses\x18\r \x03(\tR\taddresses\"s\n" +
 	"\x04Stop\x124\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\aoutcome\x125\n" +
-	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\"\xe1\x04\n" +
+	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\"\x89\x05\n" +
 	"\x06Report\x120\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdB\x04\xa8\x9f\x19\x01R\x02id\x122\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\x125\n" +
@@ -1840,10 +1859,13 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"unkillable\x12-\n" +
 	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageB\x04\xa8\x9f\x19\x01R\x05usage\x12?\n" +
 	"\vfailed_path\x18\x14 \x01(\v2\x18.quorate.peer.v1.JobPathB\x04\xa8\x9f\x19\x02R\n" +
-	"failedPath\"U\n" +
+	"failedPath\x12&\n" +
+	"\fpath_is_rare\x18\x15 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
+	"pathIsRare\"o\n" +
 	"\aJobPath\x12\x18\n" +
 	"\x04path\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x02R\x04path\x120\n" +
-	"\x03use\x18\x02 \x01(\x0e2\x18.quorate.peer.v1.PathUseB\x04\xa8\x9f\x19\x02R\x03use\"u\n" +
+	"\x03use\x18\x02 \x01(\x0e2\x18.quorate.peer.v1.PathUseB\x04\xa8\x9f\x19\x02R\x03use\x12\x18\n" +
+	"\x04gids\x18\x03 \x03(\rB\x04\xa8\x9f\x19\x02R\x04gids\"u\n" +
 	"\tPathQuery\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\x04R\x05nonce\x12$\n" +
 	"\x04user\x18\x02 \x01(\v2\x10.quorate.v1.UserR\x04user\x12,\n" +

@@ -15,12 +15,13 @@ type Fleet struct {
 	service *Service
 	term    *replica.Term
 	roll    *muster.Roll
+	paths   *pathInquiries
 	changed bell // something that Run looks at may have changed
 }
 
 func newFleet(service *Service, term *replica.Term) *Fleet {
 	began, changed := time.Now(), newBell()
-	return &Fleet{service: service, term: term, changed: changed, roll: muster.NewRoll(muster.Options{
+	return &Fleet{service: service, term: term, paths: newPathInquiries(), changed: changed, roll: muster.NewRoll(muster.Options{
 		Term: term, Log: service.log, FoundDead: service.foundDead, Changed: changed.ring,
 		Now: func() time.Duration { return time.Since(began) },
 	})}

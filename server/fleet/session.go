@@ -15,6 +15,7 @@ const queueLength = 64
 
 // line is one node's stream.
 type line struct {
+	node     string
 	stream   peer.NodeService_SessionServer
 	session  *muster.Session
 	cancel   context.CancelCauseFunc
@@ -22,6 +23,9 @@ type line struct {
 
 	news   bell                       // the state or the suggestion may have changed
 	outbox chan *peer.SessionResponse // leases and queries
+
+	pathQueries chan *peer.PathQuery // apart from the outbox, so that they crowd out no lease
+	inquiries   chan struct{}        // has an entry for each of the node's failed paths that is being judged
 }
 
 func (l *line) Wake() { l.news.ring() }
@@ -43,8 +47,9 @@ func (f *Fleet) serve(ctx context.Context, node string, stream peer.NodeService_
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	l := &line{
-		stream: stream, cancel: cancel, detached: make(chan struct{}),
+		node: node, stream: stream, cancel: cancel, detached: make(chan struct{}),
 		news: newBell(), outbox: make(chan *peer.SessionResponse, queueLength),
+		pathQueries: make(chan *peer.PathQuery, queueLength), inquiries: make(chan struct{}, inquiriesPerNode),
 	}
 	if l.session, err = f.roll.Open(node, first.Hello, l); err != nil {
 		return err
@@ -58,11 +63,13 @@ func (f *Fleet) serve(ctx context.Context, node string, stream peer.NodeService_
 		return err
 	}
 
+	defer f.paths.connect(node, l.pathQueries)()
+
 	// Send and Recv can block until this function returns, so they cannot be waited for here.
 	inbox := make(chan *peer.SessionRequest, queueLength)
 	inbox <- first
 	go func() { cancel(l.feed(ctx)) }()
-	go func() { cancel(l.listen(ctx, inbox)) }()
+	go func() { cancel(f.listen(ctx, l, inbox)) }()
 	cancel(l.handle(ctx, inbox))
 	return context.Cause(ctx)
 }
@@ -91,6 +98,8 @@ func (l *line) feed(ctx context.Context) error {
 			return nil
 		case message := <-l.outbox:
 			err = l.stream.Send(message)
+		case query := <-l.pathQueries:
+			err = l.stream.Send(&peer.SessionResponse{PathQuery: query})
 		case <-l.news:
 			err = l.session.Update(l.stream.Send)
 		}
@@ -98,13 +107,17 @@ func (l *line) feed(ctx context.Context) error {
 	return err
 }
 
-func (l *line) listen(ctx context.Context, inbox chan<- *peer.SessionRequest) error {
+func (f *Fleet) listen(ctx context.Context, l *line, inbox chan<- *peer.SessionRequest) error {
 	for {
 		request, err := l.stream.Recv()
 		if err != nil {
 			return status.Errorf(codes.Unavailable, "the session ended: %v", err)
 		}
 		l.session.Hear(request)
+		if request.PathAnswer != nil {
+			f.paths.hear(l.node, request.PathAnswer)
+		}
+		f.divertPaths(ctx, l, request, inbox)
 		select {
 		case inbox <- request:
 		case <-ctx.Done():

@@ -1,0 +1,55 @@
+package agent
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/quorate/quorate/agent/keeper"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// checksPerUser bounds the threads that one user's paths can hang in.
+const checksPerUser = 8
+
+// pathChecks answers the leader's questions about paths that have failed on other nodes.
+type pathChecks struct {
+	mu      sync.Mutex
+	running []*peer.PathQuery
+}
+
+// answer does not wait. It drops a query that it is working on, or that is one too many: the leader repeats them.
+func (p *pathChecks) answer(query *peer.PathQuery, to *outbox) {
+	if !p.begin(query) {
+		return
+	}
+	go func() {
+		usable := keeper.PathUsable(query.GetUser(), query.GetPath())
+		p.end(query)
+		to.Put(&peer.SessionRequest{PathAnswer: &peer.PathAnswer{Nonce: query.GetNonce(), Usable: usable}})
+	}()
+}
+
+func (p *pathChecks) begin(query *peer.PathQuery) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ofUser := 0
+	for _, other := range p.running {
+		if other.GetNonce() == query.GetNonce() {
+			return false
+		}
+		if other.GetUser().GetUid() == query.GetUser().GetUid() {
+			ofUser++
+		}
+	}
+	if ofUser == checksPerUser {
+		return false
+	}
+	p.running = append(p.running, query)
+	return true
+}
+
+func (p *pathChecks) end(query *peer.PathQuery) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.running = slices.DeleteFunc(p.running, func(other *peer.PathQuery) bool { return other == query })
+}

@@ -1,0 +1,122 @@
+package fleet
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+const (
+	// firstAnswerWait is how long nodes have to look at a path, which allows for an automounter. Once one has
+	// answered, the others have otherAnswersWait, so that a hung node does not hold up every task of an array.
+	firstAnswerWait, otherAnswersWait = 5 * time.Second, time.Second
+	// queryPause is the time between repeats of a query, which a node may miss or drop.
+	queryPause = 100 * time.Millisecond
+)
+
+// pathInquiries is one term's questions about paths.
+type pathInquiries struct {
+	mu    sync.Mutex
+	nodes map[string]chan<- *peer.PathQuery // those that have a session
+	open  map[uint64]*inquiry               // by nonce
+}
+
+// inquiry is one question, to several nodes.
+type inquiry struct {
+	query      *peer.PathQuery
+	unanswered map[string]bool // guarded by pathInquiries.mu
+	answers    chan bool       // has room for all
+}
+
+// tally counts the nodes that have answered.
+type tally struct{ usable, unusable int }
+
+func newPathInquiries() *pathInquiries {
+	return &pathInquiries{nodes: map[string]chan<- *peer.PathQuery{}, open: map[uint64]*inquiry{}}
+}
+
+// connect lets a node be asked, until the returned function is called.
+func (p *pathInquiries) connect(node string, queries chan<- *peer.PathQuery) (disconnect func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.nodes[node] = queries
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.nodes, node)
+	}
+}
+
+// hear takes a node's answer, if it was asked.
+func (p *pathInquiries) hear(node string, answer *peer.PathAnswer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	asked := p.open[answer.Nonce]
+	if asked == nil || !asked.unanswered[node] {
+		return
+	}
+	delete(asked.unanswered, node)
+	asked.answers <- answer.Usable
+}
+
+// ask has some nodes look at a path. It returns when all have answered, most can use it, or the time is up.
+func (p *pathInquiries) ask(ctx context.Context, nodes []string, user *rpc.User, path *peer.JobPath) tally {
+	asked := p.begin(nodes, &peer.PathQuery{Nonce: rand.Uint64(), User: user, Path: path})
+	defer p.end(asked)
+	p.send(asked)
+
+	var count tally
+	timeout, repeats := time.After(firstAnswerWait), time.Tick(queryPause)
+	for count.usable+count.unusable < len(nodes) && 2*count.usable <= len(nodes) {
+		select {
+		case usable := <-asked.answers:
+			if count == (tally{}) {
+				timeout = time.After(otherAnswersWait)
+			}
+			if usable {
+				count.usable++
+			} else {
+				count.unusable++
+			}
+		case <-repeats:
+			p.send(asked)
+		case <-timeout:
+			return count
+		case <-ctx.Done():
+			return count
+		}
+	}
+	return count
+}
+
+func (p *pathInquiries) begin(nodes []string, query *peer.PathQuery) *inquiry {
+	asked := &inquiry{query: query, unanswered: map[string]bool{}, answers: make(chan bool, len(nodes))}
+	for _, node := range nodes {
+		asked.unanswered[node] = true
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open[query.Nonce] = asked
+	return asked
+}
+
+func (p *pathInquiries) end(asked *inquiry) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.open, asked.query.Nonce)
+}
+
+func (p *pathInquiries) send(asked *inquiry) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for node := range asked.unanswered {
+		select {
+		case p.nodes[node] <- asked.query:
+		default: // It has no session, or a full queue.
+		}
+	}
+}
