@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	duration = flag.Duration("duration", 90*time.Second, "for how long to cause faults")
+	duration = flag.Duration("duration", 90*time.Second, "for how long to cause faults; it goes on until each kind has had its turn")
 	seed     = flag.Uint64("seed", 1, "picks the workload and the faults")
 )
 
@@ -41,7 +41,7 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 
 	n, faults := &nemesis{site: s, random: source(0), mayStop: map[*host]bool{}}, 0
 	var order []int // every kind has its turn before any has a second
-	for began := time.Now(); time.Since(began) < *duration && !t.Failed(); n.heal() {
+	for began := time.Now(); (time.Since(began) < *duration || faults < len(harms)) && !t.Failed(); n.heal() {
 		rest(stop, time.Duration(n.random.IntN(2000))*time.Millisecond)
 		for range 1 + n.random.IntN(2) {
 			if len(order) == 0 {
