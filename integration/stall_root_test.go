@@ -75,6 +75,8 @@ func TestRootALeaderWhoseDiskHangsStepsAside(t *testing.T) {
 	awaitReadiness(t, root, http.StatusServiceUnavailable, "stalled")
 	awaitSamples(t, root, `stalled_seconds{work="log"} [1-9].*`, "raft_leader 0", "raft_has_leader 0")
 	c.Try("quorate", "controllers", "lead", stalled).Refused(t, "cannot lead")
+	c.Try("quorate", "upgrade", "--force", "--dry-run").Refused(t, stalled+" is stalled")
+	expectText(t, c.Run("scontrol", "ping"), stalled+" is DOWN")
 	// Commands on its own host go on working.
 	if _, err := c.Connect(stalled).GetConfig(t.Context(), new(rpc.GetConfigRequest)); err != nil {
 		t.Error(err)

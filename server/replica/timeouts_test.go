@@ -1,12 +1,19 @@
 package replica
 
 import (
+	"context"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
 )
 
 func TestTimeoutsFollowTheDiskAndTheSize(t *testing.T) {
@@ -26,6 +33,30 @@ func TestTimeoutsFollowTheDiskAndTheSize(t *testing.T) {
 		if got := test.timeouts(); got != test.want {
 			t.Errorf("%s: got %v, want %v", name, got, test.want)
 		}
+	}
+}
+
+func TestEveryControllersTimeoutGrowsWithTheCluster(t *testing.T) {
+	const nodes, want = 500, 200 * time.Millisecond
+	group := startGroup(t, func(ctx context.Context, term *Term) error {
+		_, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: new(rpc.Config)}}})
+		if err != nil {
+			return err
+		}
+		var joining errgroup.Group
+		for i := range nodes {
+			join := &fsm.RegisterNode{Node: fmt.Sprint("n", i), Hello: &peer.Hello{Hardware: &rpc.Hardware{Cpus: 1}}}
+			joining.Go(func() error {
+				_, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: join}})
+				return err
+			})
+		}
+		err = joining.Wait()
+		<-ctx.Done()
+		return err
+	})
+	for _, m := range group {
+		await(t, "the timeout to grow", func() bool { return m.raft.Load().ReloadableConfig().HeartbeatTimeout == want })
 	}
 }
 

@@ -30,7 +30,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func startGroup(t *testing.T) (group []*member) {
+func startGroup(t *testing.T, lead func(context.Context, *Term) error) (group []*member) {
 	authority, err := auth.NewAuthority()
 	must(t, err)
 	var controllers []config.Controller
@@ -54,7 +54,7 @@ func startGroup(t *testing.T) (group []*member) {
 		}, slog.New(slog.DiscardHandler))
 		must(t, err)
 		ended := make(chan error)
-		go func() { ended <- m.Run(t.Context(), keepProposing) }()
+		go func() { ended <- m.Run(t.Context(), lead) }()
 		t.Cleanup(func() {
 			must(t, <-ended)
 			must(t, m.Close())
@@ -98,7 +98,7 @@ func await(t *testing.T, what string, holds func() bool) {
 }
 
 func TestALeaderThatCannotApplyStepsAsideUntilItCan(t *testing.T) {
-	group := startGroup(t)
+	group := startGroup(t, keepProposing)
 	awaitLeaderOtherThan := func(not *member) *member {
 		var at int
 		await(t, "a leader", func() bool {

@@ -80,6 +80,9 @@ func checkControllers(controllers []*rpc.Controller) error {
 		if !controller.Reachable {
 			return fmt.Errorf("controller %s cannot be reached; start it or remove it", controller.Name)
 		}
+		if len(controller.Stalls) > 0 {
+			return fmt.Errorf("controller %s is stalled, and might not come back; see quorate status", controller.Name)
+		}
 	}
 	if len(controllers) == 2 {
 		return errors.New("two controllers have no quorum while one restarts; add a third, or restart each by hand and run this again")

@@ -35,7 +35,8 @@ func (s *command) ping(ctx context.Context, _ []string) (err error) {
 	})
 	for i, controller := range controllers {
 		role := choose(i == 0, "primary", "backup"+choose(len(controllers) > 2, strconv.Itoa(i), ""))
-		fmt.Fprintf(s.Out, "Slurmctld(%s) at %s is %s\n", role, console.Printable(controller.GetName()), choose(controller.GetReachable(), "UP", "DOWN"))
+		up := controller.GetReachable() && !controller.GetWithdrawn()
+		fmt.Fprintf(s.Out, "Slurmctld(%s) at %s is %s\n", role, console.Printable(controller.GetName()), choose(up, "UP", "DOWN"))
 	}
 	if status.GetLeader() == "" {
 		return s.Fail(1, "Unable to contact slurm controller: the controllers have no leader")
