@@ -8,6 +8,8 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
@@ -44,6 +46,9 @@ func Replay(ctx context.Context, trace *Trace, config *rpc.Config, progress func
 		arrivals: trace.jobs, live: map[uint64]*liveJob{}, meter: newMeter(progress),
 		endings: btree.NewBTreeG(func(a, b *liveJob) bool { return a.end < b.end || a.end == b.end && a.id < b.id }),
 	}
+	// The jobs have passed the rules already, and a trace lacks some of what those read, such as groups.
+	config = proto.CloneOf(config)
+	config.SubmitRules = nil
 	r.apply(&fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: config}}})
 	r.apply(&fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: &fsm.ChangeAccounts{Changes: &rpc.AccountChanges{Put: trace.accounts}}}})
 	r.join(trace.nodes)

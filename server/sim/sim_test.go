@@ -109,6 +109,14 @@ func TestJobsThatAConfigurationRefusesAreCounted(t *testing.T) {
 	}
 }
 
+func TestSubmitRulesDoNotApplyAgain(t *testing.T) {
+	trace := read(t, "; MaxProcs: 4\n"+row(0, 60, 4, 60))
+	result := replayUnder(t, trace, `submit_rules: [{when: 'cpus > 2 && !("big" in groups)', reject: only for group big}]`)
+	if result.Refused != 0 {
+		t.Errorf("the job is refused: %s", result.Refusal)
+	}
+}
+
 func TestPlotIsWellFormedWhateverASeriesIsCalled(t *testing.T) {
 	const name = `<a & "b">`
 	var svg bytes.Buffer
