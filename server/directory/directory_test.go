@@ -10,6 +10,54 @@ import (
 	"time"
 )
 
+func TestTheHostsNameService(t *testing.T) {
+	const stranger = 3_999_999_999
+	directory := New(slog.New(slog.DiscardHandler))
+	root, err := directory.Owner(t.Context(), 0, stranger)
+	for errors.Is(err, ErrNoGroupNames) && errors.Is(err, errSlow) { // the machine is busy
+		root, err = directory.Owner(t.Context(), 0, stranger)
+	}
+	if err != nil || root.Name != "root" || root.Group.Gid != stranger || len(root.Groups) < 2 || root.Groups[1].Name != "root" {
+		t.Errorf("root in a strange group is {%v}, %v", root, err)
+	}
+	if owner, err := directory.Owner(t.Context(), stranger, 0); !errors.Is(err, ErrUnknownUser) {
+		t.Errorf("an unknown uid is {%v}, %v", owner, err)
+	}
+	if name, err := directory.Name(t.Context(), stranger, FullWait); name != "3999999999" || err != nil {
+		t.Errorf("an unknown uid is called %q, %v", name, err)
+	}
+	for name, want := range map[string]bool{"root": true, "no such user": false, "--help": false} {
+		if got, err := directory.Find(t.Context(), name, FullWait); (got != nil) != want || err != nil {
+			t.Errorf("Find(%q) = %v, %v", name, got, err)
+		}
+	}
+}
+
+func TestASlowLookupHoldsUpOnlyItsFirstCallers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answers := make(chan int)
+		fetch := func(context.Context, string) (int, bool, error) { return <-answers, true, nil }
+		c := &cache[int]{timeout: FullWait, outages: &outageLog{log: slog.New(slog.DiscardHandler)}, fetch: fetch}
+		expect := func(want int, wait time.Duration) {
+			t.Helper()
+			began := time.Now()
+			got, err := c.get(t.Context(), "key", BriefWait)
+			if got != want || (err != nil) != (want == 0) || time.Since(began) != wait {
+				t.Errorf("got %d, %v after %s; want %d after %s", got, err, time.Since(began), want, wait)
+			}
+		}
+		expect(0, BriefWait)
+		expect(0, 0)
+		answers <- 1
+		<-time.After(foundLife + time.Second)
+		expect(1, standInWait)
+		expect(1, 0)
+		answers <- 2
+		synctest.Wait()
+		expect(2, 0)
+	})
+}
+
 func TestCacheSharesLookupsAndRidesOutOutages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lookups, down := 0, false
