@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -134,9 +135,10 @@ func combine(asked *rpc.JobSpec, variants []variant, ruled bool) *rpc.JobSpec {
 	return spec
 }
 
-// checkFit refuses a job that could never run in any of its partitions.
+// checkFit refuses a job that could never run in any of its partitions. The scheduler knows an owner's groups
+// only as the job records them, so a job that it would never start with those is refused too.
 func checkFit(view *fsm.State, r Request, spec *rpc.JobSpec, now int64) *rpc.Failure {
-	return sched.Readmit(view, spec, r.Job.GetSpec().GetResources(), r.Owner, now)
+	return sched.Readmit(view, spec, r.Job.GetSpec().GetResources(), cmp.Or(r.Job.GetOwner(), r.Owner), now)
 }
 
 // UsesGroupNames reports whether the cluster document treats jobs by the names of their owners' groups.

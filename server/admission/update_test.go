@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
 )
 
 const twoHours = `resources {time_limit {seconds: 7200}}`
@@ -76,4 +77,13 @@ func TestAJobCannotComeToWaitForItself(t *testing.T) {
 	first := c.submit(``)
 	c.submit(`dependencies {conditions {kind: DEPENDENCY_KIND_AFTER_OK job_id: 1}}`)
 	c.expect(c.update(first, false, `dependencies {conditions {kind: DEPENDENCY_KIND_AFTER_OK job_id: 2}}`, fsm.FieldDependencies), "circular")
+}
+
+func TestAChangeThatTheSchedulerWouldNeverStartIsRefused(t *testing.T) {
+	c := newCluster(t, `submit_rules: [{when: 'gpus > 2 && !("ml" in groups)', reject: only for group ml}]`)
+	job := c.state.Job(c.submit(``))
+	joined := &rpc.User{Uid: alice.Uid, Name: alice.Name, Group: staff, Groups: []*rpc.Group{staff, {Gid: 200, Name: "ml"}}}
+	larger := &rpc.JobSpec{Resources: &rpc.Resources{Gpus: 4}}
+	_, failure := c.admit(Request{Owner: joined, Job: job, Spec: larger, Fields: []string{"resources.gpus"}})
+	c.expect(failure, "only for group ml")
 }

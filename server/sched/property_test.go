@@ -19,11 +19,7 @@ import (
 // TestAgainstTwin puts random jobs through small random clusters, and holds every pass to the twin.
 // For other cases than the usual ones, give -rapid.seed and -rapid.checks.
 func TestAgainstTwin(t *testing.T) {
-	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
-		if err := seed.Value.Set("1"); err != nil {
-			t.Fatal(err)
-		}
-	}
+	fixSeed(t)
 	var seen coverage
 	rapid.Check(t, func(t *rapid.T) {
 		r := newTrial(t, &seen)
@@ -36,6 +32,15 @@ func TestAgainstTwin(t *testing.T) {
 	})
 	if t.Logf("%+v", seen); min(seen.reserved, seen.backfilled, seen.waiting, seen.alternatives, seen.openings, seen.promises) == 0 {
 		t.Error("some property was never put to the test")
+	}
+}
+
+// fixSeed fixes rapid's seed, unless the command line gives another.
+func fixSeed(t *testing.T) {
+	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
+		if err := seed.Value.Set("1"); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 

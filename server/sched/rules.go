@@ -76,7 +76,7 @@ func (p *pass) narrowToRules(job *fsm.Job, pl *placement, again func(*demand) *p
 	if check == nil {
 		return pl
 	}
-	return shrink(pl, again, func(pl *placement) bool {
+	allowed := func(pl *placement) bool {
 		size := pl.size()
 		if check(size) == nil {
 			return true
@@ -86,7 +86,27 @@ func (p *pass) narrowToRules(job *fsm.Job, pl *placement, again func(*demand) *p
 			p.wakeAt(p.now + clockRecheck)
 		}
 		return false
-	})
+	}
+	if found := shrink(pl, again, allowed); found != nil {
+		return found
+	}
+	// The search is not complete. Last come the nodes on which admission saw that the job could run.
+	alone, _ := pl.demand.allowedAlone(check)
+	if alone == nil {
+		return nil
+	}
+	if last := again(alone.demand.keptTo(alone.nodes())); last != nil && allowed(last) {
+		return last
+	}
+	return nil
+}
+
+// keptTo returns a copy of the demand that shuns every other node.
+func (d *demand) keptTo(nodes []int32) *demand {
+	slices.Sort(nodes)
+	kept := d.narrowable()
+	kept.shunned = slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool { return sortedHas(nodes, node) })
+	return kept
 }
 
 // passRejected moves a cursor on from a job that could not be served, to the next that the rules allow a
@@ -180,11 +200,22 @@ func (d *demand) checkRules(check sizeCheck) *rpc.Failure {
 	if check == nil {
 		return nil
 	}
-	pl := d.placeAlone()
-	if pl == nil || shrink(pl, (*demand).placeAlone, func(pl *placement) bool { return check(pl.size()) == nil }) != nil {
-		return nil
+	_, failure := d.allowedAlone(check)
+	return failure
+}
+
+// allowedAlone returns a placement in an empty cluster that the rules allow, or why they allow none. It
+// returns neither if the job does not fit at all.
+func (d *demand) allowedAlone(check sizeCheck) (*placement, *rpc.Failure) {
+	first := d.placeAlone()
+	if first == nil {
+		return nil, nil
 	}
-	return check(pl.size())
+	allowed := func(pl *placement) bool { return check(pl.size()) == nil }
+	if pl := shrink(first, (*demand).placeAlone, allowed); pl != nil {
+		return pl, nil
+	}
+	return nil, check(first.size())
 }
 
 // placeAlone places a job on as few nodes as it can in an empty cluster, or returns nil.
