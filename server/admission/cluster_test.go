@@ -74,7 +74,24 @@ func (c *cluster) apply(cmd *fsm.Command) *fsm.Result {
 		c.Fatal(err)
 	}
 	result, _ := c.state.Apply(c.state.Index()+1, 1, cmd)
+	c.checkCounts()
 	return result
+}
+
+// checkCounts compares what counts against quotas with what a controller finds that restores a snapshot.
+func (c *cluster) checkCounts() {
+	c.Helper()
+	restored, err := fsm.Restore(bytes.NewReader(c.snapshot()))
+	if err != nil {
+		c.Fatal(err)
+	}
+	for match := range c.state.Select(nil, 0) {
+		for _, scope := range c.state.Book().Scopes(match.Job) {
+			if got, want := c.state.InUse(scope), restored.InUse(scope); got != want {
+				c.Errorf("scope %q counts %+v, and after a snapshot %+v", scope, got, want)
+			}
+		}
+	}
 }
 
 func (c *cluster) must(cmd *fsm.Command) *fsm.Result {
