@@ -49,9 +49,9 @@ type comparison struct {
 	table       *tabwriter.Writer
 }
 
-func startFourNodes(b *testing.B, document string) *harness.Cluster {
+func startFourNodes(b *testing.B) *harness.Cluster {
 	b.Helper()
-	return startThree(b, harness.Options{Nodes: 4, CPUs: 8, MemoryMB: 16000, Config: document})
+	return startThree(b, harness.Options{Nodes: 4, CPUs: 8, MemoryMB: 16000, Config: "confine: false"})
 }
 
 // driver returns a copy of this program that any user may run.
@@ -81,7 +81,7 @@ func sideOf(b *testing.B, c *harness.Cluster) side {
 
 func newComparison(b *testing.B) *comparison {
 	b.Helper()
-	c := &comparison{b: b, cluster: startFourNodes(b, "confine: false"), slurm: func(string) float64 { return 0 }}
+	c := &comparison{b: b, cluster: startFourNodes(b), slurm: func(string) float64 { return 0 }}
 	c.ours, c.table = sideOf(b, c.cluster), tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	if prefix := strings.Fields(*slurmPrefix); len(prefix) > 0 {
 		c.slurm = newSide(b, func(args ...string) *exec.Cmd {

@@ -27,7 +27,7 @@ func needRoot(b *testing.B) {
 // BenchmarkHungDisk hangs the leader's disk ten times, and times the next sbatch.
 func BenchmarkHungDisk(b *testing.B) {
 	needRoot(b)
-	c := startFourNodes(b, "confine: false")
+	c := startFourNodes(b)
 	var times []time.Duration
 	for range 10 {
 		leader := c.AwaitLeader()
@@ -48,7 +48,7 @@ func BenchmarkHungDisk(b *testing.B) {
 func BenchmarkSlowDisks(b *testing.B) {
 	needRoot(b)
 	slow := harness.SyncDelay{Delay: 100 * time.Millisecond}
-	c := startFourNodes(b, "confine: false")
+	c := startFourNodes(b)
 	for _, controller := range c.Status().Controllers {
 		c.DelaySyncs(controller.Name, slow)
 	}

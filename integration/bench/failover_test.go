@@ -28,7 +28,7 @@ func killLeader(b *testing.B, c *harness.Cluster) (string, time.Duration) {
 
 // BenchmarkFailover kills the leader twenty times under a loop of sbatch, and checks that every job ran once.
 func BenchmarkFailover(b *testing.B) {
-	c := startFourNodes(b, "confine: false")
+	c := startFourNodes(b)
 	load := c.StartLoad()
 	var times []time.Duration
 	for range 20 {

@@ -20,7 +20,7 @@ import (
 // BenchmarkPolling is batchtools 201: 10,000 jobs are queued, 200 loops poll squeue, and another user runs
 // jobs. The loops are niced, since they stand for processes on other hosts.
 func BenchmarkPolling(b *testing.B) {
-	c := startFourNodes(b, "confine: false")
+	c := startFourNodes(b)
 	submitThroughSDK(b, c.Client, template(b, c), 10_000)
 	var done atomic.Bool
 	var polls, failedPolls atomic.Int64
