@@ -58,6 +58,8 @@ func runWatchdog(h home, log *slog.Logger) error {
 	if err := errors.Join(closeLeakedFiles(), h.occupy(watchdogRole)); err != nil {
 		return err
 	}
+	// Its parent may have had the protection suspended just then. The agent says so if this cannot be had.
+	_ = proc.ProtectFromOOM()
 	if len(os.Args) > 1 && os.Args[1] == replacement {
 		watch(h, alarm{inherited(0)}, nil, log)
 		return sweep(func() (int, error) { return proc.KillMarked(h.id(), 0) })
