@@ -60,6 +60,7 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 		return err
 	}
 	defer member.Close()
+	hello.GossipAddress = member.OwnAddress()
 	if n.keepers, err = findKeepers(running, n, settings.DataDir); err != nil {
 		return err
 	}

@@ -23,10 +23,10 @@ type surroundings struct {
 func startGossip(n *node, saved *wire.Witnesses, settings config.Daemon, creds *auth.Credentials) (*gossip.Member, error) {
 	options := gossip.Options{
 		Credentials: creds, Listen: peer.GossipAddress(settings.Listen), Known: saved.GetAddresses(), Log: n.log,
-		OnMessage: func(from auth.Host, payload []byte) {
+		OnMessage: func(from auth.Host, address string, payload []byte) {
 			word := &wire.Testimony{}
 			if from.Role == auth.RoleNode && proto.Unmarshal(payload, word) == nil {
-				n.inbox.Put(func() { n.decider.FromNode(from.Name, word) })
+				n.inbox.Put(func() { n.decider.FromNode(peer.Witness{Name: from.Name, Address: address}, word) })
 			}
 		},
 	}
@@ -52,10 +52,10 @@ func (s surroundings) TellLeader(request *peer.SessionRequest) {
 	}
 }
 
-func (s surroundings) TellNode(name string, word *wire.Testimony) {
+func (s surroundings) TellNode(to peer.Witness, word *wire.Testimony) {
 	payload, err := proto.Marshal(word)
 	if err == nil {
-		err = s.gossip.Send(name, payload)
+		err = s.gossip.Send(to.Name, to.Address, payload)
 	}
 	if err != nil {
 		s.node.log.Debug("cannot reach a node", "error", err)

@@ -9,6 +9,8 @@
 //     Apply checks each decision against the state that it meets, and drops one that went stale.
 //   - Any change to what Apply does, down to the wording of an event, needs a new cluster [Version],
 //     and takes effect only once the cluster is at that version.
+//   - Every stored field is marked with the version that brought it. [State.Encode] refuses a command
+//     that holds a newer one than the cluster's, and [Decode] and [Restore] stop at an unknown one.
 //
 // Records are protobuf messages that never change once they are stored; a change stores an edited
 // copy. They live in copy-on-write B-trees, so [State.Fork] takes constant time and readers of the

@@ -112,3 +112,26 @@ func TestAnUnknownFieldIsNeverProposed(t *testing.T) {
 		t.Error("a command that would stop every controller was encoded")
 	}
 }
+
+func TestAProposalsVersionComesFromWhatItHolds(t *testing.T) {
+	old := New()
+	old.Apply(1, 1, &Command{Op: &Command_Init{&Init{ClusterVersion: 1, Config: founded().Config()}}})
+	change := &SetWitnesses{Node: "a", Witnesses: []string{"b"}}
+	cmd := &Command{Op: &Command_SetWitnesses{change}}
+	for _, state := range []*State{old, founded()} {
+		if _, err := state.Encode(cmd); err != nil || cmd.Version != 1 {
+			t.Errorf("at version %d, a command of version 1 got version %d: %v", state.ClusterVersion(), cmd.Version, err)
+		}
+	}
+	change.Addresses = []string{"192.0.2.1:1"}
+	if _, err := old.Encode(cmd); err == nil || !strings.Contains(err.Error(), "addresses needs cluster version 2") {
+		t.Errorf("at version 1, a field of version 2 gave %v", err)
+	}
+	entry, err := founded().Encode(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if decoded, err := Decode(entry); err != nil || decoded.Version != 2 {
+		t.Errorf("with a field of version 2, the entry is %v: %v", decoded, err)
+	}
+}

@@ -11,13 +11,9 @@ import (
 	"github.com/quorate/quorate/integration/harness"
 )
 
-func TestNewBinaryGetsANewKeeperWhileTheOldOneDrains(t *testing.T) {
-	t.Parallel()
-	c := harness.Start(t, harness.Options{})
-	old := c.Submit("--wrap", "echo $PPID >old; "+harness.Gate("job")+"; exit 7")
-	c.AwaitGate("job")
-
-	c.Dev("kill", "node1")
+func restartWithNewBinary(t *testing.T, c *harness.Cluster, node string) {
+	t.Helper()
+	c.Dev("kill", node)
 	binary := filepath.Join(c.Dir, "bin", "quorate")
 	content, err := os.ReadFile(binary)
 	syscall.ForkLock.RLock() // No other test's new child may hold the file open for writing.
@@ -26,7 +22,16 @@ func TestNewBinaryGetsANewKeeperWhileTheOldOneDrains(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.Dev("start", "node1")
+	c.Dev("start", node)
+}
+
+func TestNewBinaryGetsANewKeeperWhileTheOldOneDrains(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	old := c.Submit("--wrap", "echo $PPID >old; "+harness.Gate("job")+"; exit 7")
+	c.AwaitGate("job")
+
+	restartWithNewBinary(t, c, "node1")
 	c.Run("sbatch", "--wait", "--wrap", "echo $PPID >new")
 	if c.ReadFile("new") == c.ReadFile("old") {
 		t.Error("the old keeper got a new job")
@@ -40,4 +45,25 @@ func TestNewBinaryGetsANewKeeperWhileTheOldOneDrains(t *testing.T) {
 		keepers, err := agent.KeeperPIDs(filepath.Join(c.Dir, "node1"))
 		return err == nil && len(keepers) == 1 && !harness.Running(c.ReadFile("old"))
 	})
+}
+
+func TestLoweringNodeTimeoutSparesTheJobsOfASlowKeeper(t *testing.T) {
+	c := leasedCluster(t, 1, "5m")
+	j := startLockedJob(t, c, "job", "--no-requeue", "-w", "node1")
+	slow, err := agent.KeeperPIDs(filepath.Join(c.Dir, "node1"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	restartWithNewBinary(t, c, "node1")
+	c.Run("sbatch", "--wait", "-w", "node2", "--wrap", "sleep 4") // until the keepers' last requests are older than the new lease
+	if err := syscall.Kill(slow[0], syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	c.Run("quorate", "config", "apply", c.WriteFile("shorter.yaml", "node_timeout: 3s"))
+	c.Run("sbatch", "--wait", "-w", "node2", "--wrap", "true")
+	if err := syscall.Kill(slow[0], syscall.SIGCONT); err != nil {
+		t.Fatal(err)
+	}
+	c.Run("sbatch", "--wait", "-w", "node2", "--wrap", "sleep 1")
+	j.finish(1)
 }

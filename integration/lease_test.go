@@ -178,11 +178,7 @@ func TestCutOffNodeNeverMakesTwoLiveCopies(t *testing.T) {
 func TestNothingIsRequeuedWhenMostNodesVanish(t *testing.T) {
 	c := leasedCluster(t, 1, "3s")
 	jobs := []lockedJob{startLockedJob(t, c, "a"), startLockedJob(t, c, "b"), startLockedJob(t, c, "c")}
-	// On a busy machine one crash after another can take a lease each, so all fall silent first.
-	c.Run("/bin/sh", "-c", `kill -STOP "$@"`, "sh", c.PID(jobs[0].node), c.PID(jobs[1].node), c.PID(jobs[2].node))
-	for _, j := range jobs {
-		c.Dev("crash", j.node)
-	}
+	silence(c, jobs[0].node, jobs[1].node, jobs[2].node)
 	c.Run("sbatch", "--wait", "--wrap", "sleep 9")
 	for _, j := range jobs {
 		if job := c.Job(j.id); job.GetState() != rpc.JobState_JOB_STATE_RUNNING || len(job.GetAttempts()) != 1 {

@@ -77,12 +77,20 @@ func (l *Lease) Renew(grant *wire.Grant, now time.Duration) {
 		if l.live(now) && grant.GetEpoch() == l.epoch {
 			l.dated = made
 		}
+	case grant.GetEpoch() == l.epoch && l.cutShortBy(made, grant.GetLength().AsDuration(), now):
 	default:
 		l.epoch, l.dated, l.length, l.revision = grant.GetEpoch(), made, grant.GetLength().AsDuration(), grant.GetRevision()
 		// The node asks for its first witnesses only after it has seen fences set, so a grant that is
 		// too late to be of use need not cost it its jobs.
 		l.fences = grant.GetFences() && (l.fences || l.live(now))
 	}
+}
+
+// cutShortBy reports whether a lease that was asked for at a time would end before this one, and is half gone
+// already. When node_timeout is lowered, the next request gets the shorter lease with time to renew it. The
+// leader waits for the longer one until an offer says that it is gone.
+func (l *Lease) cutShortBy(made, length, now time.Duration) bool {
+	return l.live(now) && made+length < l.Expiry() && now-made > length/2
 }
 
 func (l *Lease) requested(nonces []byte) (made time.Duration, ok bool) {

@@ -25,6 +25,8 @@ func TestLeaseRules(t *testing.T) {
 	}{
 		"a late answer buys no time":        {leader(30, 60), 75, 90},
 		"a shorter lease counts":            {leader(30, 5), 31, 35},
+		"unless it has run out":             {leader(30, 5), 40, 80},
+		"or is about to":                    {leader(30, 10), 39, 80},
 		"an older answer does not":          {leader(10, 600), 31, 80},
 		"nor does an unknown nonce":         {leader(31, 60), 32, 80},
 		"the leader revives a lease":        {leader(70, 60), 100, 130},

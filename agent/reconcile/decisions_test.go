@@ -38,17 +38,17 @@ func TestAMajorityOfEachSetMustVouch(t *testing.T) {
 		{"d", &wire.Testimony{Nonce: []byte("other"), Epoch: 3}},
 		{"d", &wire.Testimony{Nonce: []byte("n"), Epoch: 2}},
 	} {
-		if _, grant := tenure.vouched(c.witness, c.word); grant != nil {
+		if _, grant := tenure.vouched(peer.Witness{Name: c.witness}, c.word); grant != nil {
 			t.Fatalf("granted on %s's word %v", c.witness, c.word)
 		}
 	}
-	if to, grant := tenure.vouched("d", plea); to != "k" || !grant.GetWitnessed() || string(grant.GetNonces()) != "n" {
+	if to, grant := tenure.vouched(peer.Witness{Name: "d"}, plea); to != "k" || !grant.GetWitnessed() || string(grant.GetNonces()) != "n" {
 		t.Errorf("got %v for %q", grant, to)
 	}
 
 	alone := newTenure(nil)
 	_, plea = alone.offered("k", offer("n", 40, false))
-	if _, grant := alone.vouched("stranger", plea); grant != nil {
+	if _, grant := alone.vouched(peer.Witness{Name: "stranger"}, plea); grant != nil {
 		t.Error("a node without witnesses took a stranger's word")
 	}
 }

@@ -119,7 +119,7 @@ func (k *keepers) buried(id string, records []*wire.Record, damage error) {
 
 // askOffers asks every live keeper to renew its lease, and drains the node if one has stopped answering.
 func (k *keepers) askOffers(now time.Duration) {
-	for _, id := range slices.Sorted(maps.Keys(k.silent)) {
+	for _, id := range k.live() {
 		s := k.silent[id]
 		if s.missed == 0 {
 			s.since = now
@@ -133,8 +133,5 @@ func (k *keepers) askOffers(now time.Duration) {
 	}
 }
 
-func (k *keepers) broadcast(request *wire.Request) {
-	for _, id := range slices.Sorted(maps.Keys(k.silent)) {
-		k.node.host.TellKeeper(id, request)
-	}
-}
+// live returns the ids of the live keepers, sorted.
+func (k *keepers) live() []string { return slices.Sorted(maps.Keys(k.silent)) }

@@ -15,6 +15,8 @@ type leases struct {
 	node    *Node
 	tenure  *tenure
 	witness *witness
+	probes  probes
+	offers  datedOffers
 
 	saved     *wire.Witnesses
 	suggested *peer.WitnessSet
@@ -33,7 +35,11 @@ func (l *leases) renew(now time.Duration) time.Duration {
 		l.node.keepers.askOffers(now)
 		l.save(l.tenure.proposed) // Addresses come and change by gossip.
 	}
-	return l.renewed + interval
+	witnesses, nextProbe := l.probes.due(l.tenure.recorded, now)
+	for _, witness := range witnesses {
+		l.node.host.TellNode(witness, &wire.Testimony{Probe: true})
+	}
+	return min(l.renewed+interval, nextProbe)
 }
 
 func (l *leases) keeperJoined(id string) { l.tenure.offers[id], l.renewed = nil, 0 }
@@ -48,11 +54,18 @@ func (l *leases) sessionEnded() {
 // configure takes new settings, which every session begins with, and renews under them at once.
 func (l *leases) configure(settings *peer.NodeSettings) {
 	l.tenure.record(settings.GetWitnesses())
+	if settings.GetClusterVersion() > 1 {
+		l.probes.follow(settings.GetWitnesses())
+	} else {
+		l.configureAtVersion1()
+	}
 	l.suggested, l.renewed = settings.GetSuggestedWitnesses(), 0
 }
 
 func (l *leases) offered(keeper string, offer *wire.Offer) {
 	renewal, plea := l.tenure.offered(keeper, offer)
+	l.offers.add(keeper, offer, l.node.host.Uptime())
+	renewal.UnreachedWitnesses = l.probes.unreached()
 	request := &peer.SessionRequest{Renewal: renewal}
 	if !l.node.keepers.accounted() {
 		renewal.Revision = 0 // a keeper that has not spoken may hold any lease
@@ -61,8 +74,8 @@ func (l *leases) offered(keeper string, offer *wire.Offer) {
 	}
 	l.node.host.TellLeader(request)
 	if plea != nil {
-		for _, name := range l.tenure.witnesses() {
-			l.node.host.TellNode(name, plea)
+		for _, witness := range l.tenure.witnesses() {
+			l.node.host.TellNode(witness, plea)
 		}
 	}
 }
@@ -73,23 +86,38 @@ func (l *leases) confirmed(lease *peer.Lease) {
 	l.witness.led(l.node.host.Uptime(), lease.GetLength().AsDuration())
 	// A witness that cannot be asked would cost the node its jobs in the first outage of the controllers.
 	wanted := l.tenure.wants(l.suggested)
-	l.strangers = wanted && slices.ContainsFunc(l.suggested.GetNames(), func(name string) bool { return l.node.host.Address(name) == "" })
+	l.strangers = wanted && slices.ContainsFunc(l.suggested.Members(), func(witness peer.Witness) bool {
+		return witness.Address == "" && l.node.host.Address(witness.Name) == ""
+	})
 	changing := wanted && !l.strangers && l.save(l.suggested)
 	if changing {
 		l.tenure.proposed = l.suggested
 	}
 	// The leader waits for the longest lease that the node may hold, so it is told at once of another length.
 	resized := l.tenure.granted != lease.GetLength().AsDuration()
-	l.node.keepers.broadcast(&wire.Request{Grant: l.tenure.confirmed(lease), Renew: changing || resized})
+	grant := l.tenure.confirmed(lease)
+	for _, keeper := range l.node.keepers.live() {
+		request := &wire.Request{Grant: grant, Renew: changing || resized}
+		if l.offers.tooOld(keeper, lease, l.node.host.Uptime()) {
+			request.Grant = nil
+		}
+		l.node.host.TellKeeper(keeper, request)
+	}
 }
 
-func (l *leases) heard(from string, word *wire.Testimony) {
-	if word.GetVouches() {
+func (l *leases) heard(from peer.Witness, word *wire.Testimony) {
+	host := l.node.host
+	switch {
+	case word.GetProbe() && word.GetVouches():
+		l.probes.answered(from, host.Uptime())
+	case word.GetProbe():
+		host.TellNode(from, &wire.Testimony{Probe: true, Vouches: true})
+	case word.GetVouches():
 		if keeper, grant := l.tenure.vouched(from, word); grant != nil {
-			l.node.host.TellKeeper(keeper, &wire.Request{Grant: grant})
+			host.TellKeeper(keeper, &wire.Request{Grant: grant})
 		}
-	} else if l.witness.vouch(from, l.node.host.Uptime()) {
-		l.node.host.TellNode(from, &wire.Testimony{Nonce: word.GetNonce(), Epoch: word.GetEpoch(), Vouches: true})
+	case l.witness.vouch(from.Name, host.Uptime()):
+		host.TellNode(from, &wire.Testimony{Nonce: word.GetNonce(), Epoch: word.GetEpoch(), Vouches: true})
 	}
 }
 

@@ -28,7 +28,8 @@ type Host interface {
 
 	TellKeeper(id string, request *wire.Request)
 	TellLeader(*peer.SessionRequest)
-	TellNode(name string, word *wire.Testimony)
+	// TellNode sends to an agent at its address, or if that is empty, at the one that gossip has for its name.
+	TellNode(to peer.Witness, word *wire.Testimony)
 
 	// Address returns a node's gossip address, or "".
 	Address(name string) string
@@ -44,7 +45,7 @@ type Node struct {
 	ledger    *ledger
 	keepers   *keepers
 	leases    *leases
-	connected bool   // there is a session
+	connected bool   // there is a session, and it has been welcomed
 	drainFor  string // a reason to drain that no leader has been told
 }
 
@@ -64,7 +65,10 @@ func New(host Host, saved *wire.Witnesses, found []string, log *slog.Logger) *No
 
 // FromLeader takes a message of the present session.
 func (n *Node) FromLeader(response *peer.SessionResponse) {
-	n.connected = true
+	if reason := response.GetWaitReason(); reason != "" {
+		n.log.Warn("the leader has this node wait", "reason", reason)
+	}
+	n.connected = n.connected || response.GetWelcome() != nil
 	if settings := response.GetSettings(); settings != nil {
 		n.leases.configure(settings)
 	}
@@ -95,7 +99,7 @@ func (n *Node) KeeperBuried(id string, records []*wire.Record, damage error) {
 }
 
 // FromNode takes another node's plea, or its word as a witness.
-func (n *Node) FromNode(name string, word *wire.Testimony) { n.leases.heard(name, word) }
+func (n *Node) FromNode(from peer.Witness, word *wire.Testimony) { n.leases.heard(from, word) }
 
 // Drain asks to be drained. A cause that lasts asks again, in case the request is lost with a leader.
 func (n *Node) Drain(reason string) {

@@ -26,7 +26,7 @@ type tenure struct {
 type ballot struct {
 	keeper  string
 	plea    *wire.Testimony
-	vouched map[string]bool
+	vouched []peer.Witness
 }
 
 const ballotsKept = 64
@@ -36,8 +36,14 @@ func newTenure(saved *wire.Witnesses) *tenure {
 }
 
 // witnesses returns the members of both sets.
-func (t *tenure) witnesses() []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.recorded.GetNames(), t.proposed.GetNames()))))
+func (t *tenure) witnesses() []peer.Witness {
+	members := t.recorded.Members()
+	for _, member := range t.proposed.Members() {
+		if !slices.Contains(members, member) {
+			members = append(members, member)
+		}
+	}
+	return members
 }
 
 // held returns the longest lease that some keeper may hold.
@@ -86,7 +92,7 @@ func (t *tenure) offered(keeper string, offer *wire.Offer) (*peer.Renewal, *wire
 	if !low(offer) || offer.GetRemaining().AsDuration() == 0 {
 		return renewal, nil
 	}
-	b := &ballot{keeper, &wire.Testimony{Nonce: offer.GetNonce(), Epoch: offer.GetEpoch()}, map[string]bool{}}
+	b := &ballot{keeper: keeper, plea: &wire.Testimony{Nonce: offer.GetNonce(), Epoch: offer.GetEpoch()}}
 	t.ballots = append(t.ballots[max(0, len(t.ballots)-ballotsKept+1):], b)
 	return renewal, b.plea
 }
@@ -102,15 +108,15 @@ func (t *tenure) confirmed(lease *peer.Lease) *wire.Grant {
 
 // vouched counts a witness's word. It returns a grant, and the keeper to give it to, once a majority of
 // each set has vouched.
-func (t *tenure) vouched(witness string, word *wire.Testimony) (string, *wire.Grant) {
+func (t *tenure) vouched(witness peer.Witness, word *wire.Testimony) (string, *wire.Grant) {
 	at := slices.IndexFunc(t.ballots, func(b *ballot) bool {
 		return bytes.Equal(b.plea.GetNonce(), word.GetNonce()) && b.plea.GetEpoch() == word.GetEpoch()
 	})
-	if at < 0 || !slices.Contains(t.witnesses(), witness) {
+	if at < 0 || !t.recorded.Has(witness) && !t.proposed.Has(witness) {
 		return "", nil
 	}
 	b := t.ballots[at]
-	b.vouched[witness] = true
+	b.vouched = append(b.vouched, witness)
 	if !b.carries(t.recorded) || !b.carries(t.proposed) {
 		return "", nil
 	}
@@ -120,8 +126,8 @@ func (t *tenure) vouched(witness string, word *wire.Testimony) (string, *wire.Gr
 
 func (b *ballot) carries(set *peer.WitnessSet) bool {
 	count := 0
-	for _, name := range set.GetNames() {
-		if b.vouched[name] {
+	for _, member := range set.Members() {
+		if slices.ContainsFunc(b.vouched, member.Is) {
 			count++
 		}
 	}
@@ -131,14 +137,14 @@ func (b *ballot) carries(set *peer.WitnessSet) bool {
 // record takes the set that the leader has on record, which may confirm a change.
 func (t *tenure) record(set *peer.WitnessSet) {
 	t.recorded = set
-	if t.proposed != nil && slices.Equal(t.proposed.GetNames(), set.GetNames()) {
+	if t.proposed != nil && t.proposed.Equal(set) {
 		t.proposed, t.asked = nil, false
 	}
 }
 
 // wants reports whether a suggestion should become the proposed set. One change is made at a time.
 func (t *tenure) wants(suggested *peer.WitnessSet) bool {
-	return suggested != nil && t.proposed == nil && !slices.Equal(suggested.GetNames(), t.recorded.GetNames())
+	return suggested != nil && t.proposed == nil && !suggested.Equal(t.recorded)
 }
 
 // request returns the proposed set, once on each session, as soon as every keeper is known to fence.

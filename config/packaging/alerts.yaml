@@ -60,6 +60,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Nodes that nobody drained are not responding. See sinfo --dead.
+      - alert: QuorateNodesAtRisk
+        expr: quorate_nodes_at_risk > 0 and on (instance) quorate_raft_leader == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Some nodes reach too few witnesses to keep their jobs through an outage of the controllers. See quorate status.
       - alert: QuorateJobsRequeuedByFaults
         expr: increase(quorate_requeues_total{cause=~"launch_failure|node_failure"}[1h]) > 20 and on (instance) quorate_raft_leader == 1
         labels: {severity: warning}

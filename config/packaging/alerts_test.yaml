@@ -19,6 +19,7 @@ tests:
       - {series: 'quorate_scheduler_pass_seconds_bucket{instance="a", le="+Inf"}', values: 0+100x60}
       - {series: 'quorate_history_backlog{instance="a"}', values: 0x50 5000x10}
       - {series: 'quorate_nodes{instance="a", state="drained"}', values: 3x60}
+      - {series: 'quorate_nodes_at_risk{instance="a"}', values: 0x55 2x5}
       - {series: 'quorate_requeues_total{instance="a", cause="preemption"}', values: 0+9x60}
       - {series: 'quorate_calls_total{instance="a", code="InvalidArgument"}', values: 0+9x60}
     promql_expr_test:
@@ -45,6 +46,8 @@ tests:
       - {series: 'quorate_history_backlog{instance="a"}', values: 0+100x60}
       - {series: 'quorate_nodes{instance="a", state="not_responding"}', values: 1x60}
       - {series: 'quorate_nodes{instance="b", state="not_responding"}', values: 1x60}
+      - {series: 'quorate_nodes_at_risk{instance="a"}', values: 2x60}
+      - {series: 'quorate_nodes_at_risk{instance="b"}', values: 2x60}
       - {series: 'quorate_requeues_total{instance="a", cause="node_failure"}', values: 0+1x60}
       - {series: 'quorate_requeues_total{instance="b", cause="node_failure"}', values: 0+1x60}
       - {series: 'quorate_calls_total{instance="a", code="Internal"}', values: 0+1x60}
@@ -59,6 +62,7 @@ tests:
           - {labels: '{alertname="QuorateFrequentElections"}', value: 1}
           - {labels: '{alertname="QuorateHistoryStalled"}', value: 1}
           - {labels: '{alertname="QuorateJobsRequeuedByFaults"}', value: 1}
+          - {labels: '{alertname="QuorateNodesAtRisk"}', value: 1}
           - {labels: '{alertname="QuorateNodesNotResponding"}', value: 1}
           - {labels: '{alertname="QuorateSlowDisk"}', value: 1}
           - {labels: '{alertname="QuorateSlowScheduler"}', value: 1}

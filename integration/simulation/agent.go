@@ -18,7 +18,10 @@ var errDiskFull = errors.New("no space left on device")
 // node is a compute node: what outlasts its agent.
 type node struct {
 	*host
+	address  string
 	hardware *rpc.Hardware
+	removed  bool     // it is off for good
+	revoked  bool     // no controller takes its calls
 	power    *process // dead while the node is off
 	booted   time.Duration
 	agent    *agent // nil while there is none
@@ -34,7 +37,12 @@ type node struct {
 // Uptime implements reconcile.Host. A host takes a while to boot.
 func (n *node) Uptime() time.Duration { return time.Second + n.since(n.booted) }
 
+func (n *node) spoolID() string { return fmt.Sprint(n.spool) }
+
 func (n *node) boot() {
+	if n.removed {
+		return
+	}
 	n.power, n.booted = new(process), n.world.now
 	n.startAgent()
 }
@@ -52,11 +60,12 @@ func (n *node) cutPower() {
 type agent struct {
 	*node
 	*process
-	decider *reconcile.Node
-	loop    *task
-	links   map[string]*link // by keeper
-	stream  *stream          // nil while there is none
-	joined  bool             // the leader has spoken on it
+	decider  *reconcile.Node
+	loop     *task
+	links    map[string]*link // by keeper
+	stream   *stream          // nil while there is none
+	joined   bool             // the leader has spoken on it
+	welcomed bool             // and has let the node in
 }
 
 func (n *node) startAgent() {
@@ -108,7 +117,7 @@ func (a *agent) knowsLater(t *term) bool {
 }
 
 func (a *agent) dial() {
-	if a.stream != nil {
+	if a.stream != nil || a.revoked {
 		return
 	}
 	w, t := a.world, a.leader()
@@ -120,7 +129,8 @@ func (a *agent) dial() {
 		up: &pipe{from: a.host, to: t.host, receiver: t.process}, down: &pipe{from: t.host, to: a.host, receiver: a.process},
 	}
 	hello := &peer.Hello{
-		Hardware: a.hardware, Agent: new(rpc.AgentInfo), Program: release.Program(), BootId: a.booted.String(), SpoolId: fmt.Sprint(a.spool),
+		Hardware: a.hardware, Agent: new(rpc.AgentInfo), Program: release.Program(), BootId: fmt.Sprint(a.address, "/", a.booted), SpoolId: a.spoolID(),
+		GossipAddress: a.address,
 	}
 	a.stream, w.streams = s, append(w.streams, s)
 	s.up.send(func() { s.serve(hello) })
@@ -128,7 +138,7 @@ func (a *agent) dial() {
 
 func (a *agent) hangUp(s *stream) {
 	if a.stream == s {
-		a.stream, a.joined, s.down.closed = nil, false, true
+		a.stream, a.joined, a.welcomed, s.down.closed = nil, false, false, true
 		s.up.send(func() { s.End(nil) })
 		a.decider.SessionEnded()
 		a.loop.ring()
@@ -137,7 +147,7 @@ func (a *agent) hangUp(s *stream) {
 
 func (a *agent) fromLeader(response *peer.SessionResponse) {
 	a.world.trace("%s hears %v", a.name, response)
-	a.joined = true
+	a.joined, a.welcomed = true, a.welcomed || response.Welcome != nil
 	a.decider.FromLeader(response)
 	a.loop.ring()
 }
@@ -155,11 +165,15 @@ func (a *agent) TellLeader(request *peer.SessionRequest) {
 }
 
 // TellNode implements reconcile.Host.
-func (a *agent) TellNode(name string, word *wire.Testimony) {
-	to := a.world.node(name)
-	a.world.datagram(a.host, to.host, func() {
+func (a *agent) TellNode(witness peer.Witness, word *wire.Testimony) {
+	w := a.world
+	to := w.node(witness.Name)
+	if witness.Address != "" {
+		to = w.machines[slices.IndexFunc(w.machines, func(n *node) bool { return n.address == witness.Address })]
+	}
+	w.datagram(a.host, to.host, func() {
 		if other := to.agent; other != nil {
-			other.do(func() { other.decider.FromNode(a.name, word) })
+			other.do(func() { other.decider.FromNode(peer.Witness{Name: a.name, Address: a.address}, word) })
 		}
 	})
 }

@@ -81,7 +81,7 @@ func (a *audit) apply(index, term uint64, cmd *fsm.Command) *fsm.Result {
 	}
 	a.checkTasks()
 	a.checkRoom()
-	for _, n := range w.nodes {
+	for _, n := range w.machines {
 		n.checkLeases()
 	}
 	if cmd.GetSchedule() != nil || cmd.GetReportAttempts() != nil || cmd.GetGiveUpNode() != nil {
@@ -122,6 +122,7 @@ func (a *audit) follow(book *account, job *fsm.Job, cmd *fsm.Command) {
 			a.assigned[place{book.key, allocation.Node}] = true
 		}
 		a.checkDependency(job)
+		a.checkGetsWhatItAsks(job)
 	case job.Run == nil && old.GetRun() != nil:
 		a.conclude(book, cmd.Time)
 	case old.GetState().Finished(): // only a user's requeue changes it

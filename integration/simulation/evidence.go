@@ -118,7 +118,7 @@ func (n *node) fits(held []*rpc.Allocation) bool {
 // checkDisturbance is called when a node fences an attempt, is given up or fails a job. No fault of the
 // controllers alone may cause that.
 func (w *world) checkDisturbance(what, node string) {
-	if w.note(what, node); !w.nodesTroubled() {
+	if w.note(what, node); !w.nodesTroubled() && !w.node(node).removed {
 		w.fail(undisturbed, "%s (%s), though only controllers have failed of late", what, node)
 	}
 }

@@ -85,9 +85,21 @@ var nodeFaults = []fault{
 	}},
 	{"power cut", func(w *world) func() { return w.cutPower(func(*node) {}) }},
 	{"damaged journal", func(w *world) func() { return w.cutPower(w.damageJournals) }},
-	{"disk replaced", func(w *world) func() {
-		return w.cutPower(func(n *node) { n.spool, n.witnesses, n.keepers = n.spool+1, nil, nil })
+	{"disk replaced", func(w *world) func() { return w.cutPower((*node).wipe) }},
+	{"all disks wiped", func(w *world) func() {
+		nodes := slices.DeleteFunc(slices.Clone(w.nodes), func(n *node) bool { return n.power.dead })
+		for _, n := range nodes {
+			n.cutPower()
+			n.wipe()
+		}
+		return func() {
+			for _, n := range nodes {
+				n.boot()
+			}
+		}
 	}},
+	{"host replaced", (*world).replaceHost},
+	{"cluster shrinks", (*world).shrink},
 	{"node declared off", (*world).declareOff},
 	{"node set down or drained", func(w *world) func() {
 		n := w.someNode()
@@ -142,8 +154,8 @@ func (w *world) nodesTroubled() bool { return w.troubled != 0 }
 // what came of it.
 func (w *world) noticeOrder() {
 	orderly := w.now > w.troubled && w.calling == 0 && w.raft.latest != nil && w.raft.latest.quorate()
-	for _, n := range w.nodes {
-		orderly = orderly && n.agent != nil && n.agent.joined && n.agent.stream.term == w.raft.latest && n.talksWith(w.raft.latest.host)
+	for _, n := range w.present() {
+		orderly = orderly && n.agent != nil && n.agent.welcomed && n.agent.stream.term == w.raft.latest && n.talksWith(w.raft.latest.host)
 	}
 	if !orderly {
 		w.disorder = w.now
@@ -223,6 +235,8 @@ func (w *world) cutPower(harm func(*node)) func() {
 	return n.boot
 }
 
+func (n *node) wipe() { n.spool, n.witnesses, n.keepers = n.world.newSpool(), nil, nil }
+
 func (w *world) damageJournals(n *node) {
 	for _, k := range n.keepers {
 		k.damage = errors.New("a record is damaged")
@@ -237,7 +251,7 @@ func (w *world) damageJournals(n *node) {
 // declareOff is an operator who tells the truth: the node stays off until the cluster has taken their word.
 func (w *world) declareOff() func() {
 	n, waits := w.someNode(), 2
-	if n.power.dead || w.audit.state.Node(n.name) == nil {
+	if n.power.dead || n.shared() || w.audit.state.Node(n.name) == nil {
 		return nil
 	}
 	n.cutPower()

@@ -40,7 +40,7 @@ func (c *controller) lead(number uint64) *term {
 	t.duty(func(*task) error {
 		view, err := t.Read(background)
 		if err == nil && view.ClusterVersion() == 0 {
-			beginning := &fsm.Init{ClusterVersion: fsm.Version, Config: c.world.configuration(c.world.lease), Epoch: uint64(t.Now().UnixNano())}
+			beginning := &fsm.Init{ClusterVersion: c.world.firstVersion, Config: c.world.configuration(c.world.lease), Epoch: uint64(t.Now().UnixNano())}
 			_, err = t.Propose(background, &fsm.Command{Op: &fsm.Command_Init{Init: beginning}})
 		}
 		if err == nil {

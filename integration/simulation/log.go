@@ -199,6 +199,7 @@ func encode(state *fsm.State) []byte {
 func (c *controller) takeSnapshot() {
 	c.catchUp()
 	c.snapshot = snapshot{encode(c.state), c.applied}
+	c.world.checkVersion(c.snapshot.data, c.state.ClusterVersion())
 	c.world.audit.compare(c, c.snapshot.data)
 }
 

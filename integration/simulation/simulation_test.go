@@ -86,6 +86,7 @@ func checkCoverage(t *testing.T, seen map[string]int) {
 	wanted := []string{
 		"job id printed", "request committed twice", "commit dropped", "commit reported as failed", "snapshot restored",
 		"lease extended by witnesses", "attempt fenced", "node given up", "waiting job explained",
+		"job updated", "node joined late", "upgrade finalized",
 	}
 	for cause := byLaunchFailure; cause <= byRequest; cause++ {
 		wanted = append(wanted, "requeue for "+cause.Name())

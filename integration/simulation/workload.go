@@ -8,7 +8,7 @@ import (
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
-	"github.com/quorate/quorate/server/sched"
+	"github.com/quorate/quorate/server/admission"
 )
 
 // tryAgain is the exit status that asks for a requeue.
@@ -110,7 +110,7 @@ func (w *world) submit() {
 	}
 	spec := &rpc.JobSpec{
 		Name: fmt.Sprint("s", len(w.submitted)), Partitions: []string{pick(w, "low", "low", "low", "high")}, Qos: fsm.NormalQos,
-		NoRequeue: w.chance(0.15),
+		NoRequeue: w.chance(0.15), WorkDir: []byte("/"),
 		Resources: &rpc.Resources{
 			MinNodes: min(pick[uint32](w, 1, 1, 1, 2, 3), uint32(len(w.nodes))), TasksPerNode: 1, CpusPerTask: pick[uint32](w, 1, 1, 2, 2),
 			GpusPerNode: pick[uint32](w, 0, 0, 0, 1), Memory: &rpc.Resources_MemoryPerNodeMb{MemoryPerNodeMb: pick[uint64](w, 500, 500, 3000)},
@@ -128,10 +128,11 @@ func (w *world) submit() {
 	owner := pick(w, users...)
 	w.submissions[spec.Name], w.submitted = s, append(w.submitted, s)
 	w.call(&fsm.Actor{Uid: owner.Uid, Name: owner.Name}, func(t *term) *fsm.Command {
-		if sched.Admit(t.state, spec, owner, t.Now().UnixNano()) != nil {
+		admitted, failure := admission.Admit(t.state, admission.Request{Owner: owner, Spec: spec}, t.Now().UnixNano())
+		if failure != nil {
 			return nil
 		}
-		return &fsm.Command{Op: &fsm.Command_Submit{Submit: &fsm.Submit{Spec: spec, Owner: owner, Script: script, Environment: script}}}
+		return &fsm.Command{Op: &fsm.Command_Submit{Submit: &fsm.Submit{Spec: admitted, Owner: owner, Script: script, Environment: script}}}
 	}, func(result *fsm.Result) bool {
 		if s.printed = result.Failure == nil; s.printed {
 			if w.note("job id printed", spec.Name); result.Id != s.id {
@@ -179,6 +180,9 @@ func (w *world) reconfigure() {
 // tidy is an administrator after the faults, who resumes nodes and releases jobs.
 func (w *world) tidy() {
 	for _, n := range w.nodes {
+		w.releaseStranded(n)
+	}
+	for _, n := range w.present() {
 		if record := w.audit.state.Node(n.name); record.Draining() != nil || record.GetDown() != nil {
 			w.command(update(n, rpc.NodeAction_NODE_ACTION_RESUME))
 		}
@@ -200,13 +204,19 @@ func (w *world) unfinished() string {
 			return fmt.Sprint("job ", book.job.Id, " is ", book.job.State.Name())
 		}
 	}
-	for _, n := range w.nodes {
+	if atRisk := w.audit.state.NodesAtRisk(); len(atRisk) > 0 {
+		return fmt.Sprint(atRisk, " would not survive an outage")
+	}
+	for _, n := range w.present() {
 		if !w.audit.state.Node(n.name).InService() {
 			return n.name + " is not in service"
 		}
 		if len(n.keepers) != 1 || slices.ContainsFunc(n.keepers, func(k *keeper) bool { return k.dead || len(k.parts) > 0 }) {
 			return n.name + " has not cleaned up after its attempts and keepers"
 		}
+	}
+	if n := w.couldBeStranded(); n != nil {
+		return n.name + " has too many witnesses among the nodes that joined with it"
 	}
 	return ""
 }

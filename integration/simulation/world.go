@@ -11,7 +11,6 @@ import (
 
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/fsm"
-	"github.com/quorate/quorate/rpc"
 )
 
 // check names something that must hold.
@@ -47,11 +46,13 @@ type world struct {
 
 	lease              time.Duration // node_timeout at first, which other times are scaled to
 	diskTime, hookTime time.Duration
+	firstVersion       uint32
 	fumbles            float64 // the chance that a leader is deposed during a commit
 
 	hosts       []*host // the controllers first
 	controllers []*controller
-	nodes       []*node
+	nodes       []*node // the host that has each name now
+	machines    []*node // also those that have been replaced
 	streams     []*stream
 	raft        raft
 
@@ -61,8 +62,10 @@ type world struct {
 
 	congested          int
 	troubled, disorder time.Duration
-	clocksJumped       bool
-	healed, done       bool
+
+	spools       int // how many spool ids have been made
+	clocksJumped bool
+	healed, done bool
 
 	audit    audit
 	evidence evidence
@@ -77,8 +80,9 @@ type outcome struct {
 }
 
 // run runs one seed, and tells its story to log unless that is nil.
-func run(seed uint64, log io.Writer) (result outcome) {
-	w := newWorld(seed, log)
+func run(seed uint64, log io.Writer) outcome { return newWorld(seed, log).run() }
+
+func (w *world) run() (result outcome) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			w.fail(noPanic, "%v\n%s", cause, debug.Stack())
@@ -98,6 +102,9 @@ func run(seed uint64, log io.Writer) (result outcome) {
 	}
 	for range pick(w, 0, 3, 8) {
 		w.after(w.upTo(w.storm()), nil, w.meddle)
+	}
+	for range pick(w, 0, 4, 12) {
+		w.after(w.upTo(w.storm()), nil, w.updateJob)
 	}
 	w.planFaults()
 	w.after(w.storm(), nil, w.heal)
@@ -121,12 +128,8 @@ func newWorld(seed uint64, log io.Writer) *world {
 		w.controllers = append(w.controllers, c)
 		c.start()
 	}
-	for i := range pick(w, 2, 3, 4, 4, 5, 7) {
-		hardware := &rpc.Hardware{Cpus: pick[uint32](w, 2, 4), MemoryMb: 4000, GpuTypes: pick(w, []string{"g"}, []string{"g", "g"})}
-		n := &node{host: w.newHost(fmt.Sprint("node", i+1)), hardware: hardware, power: &process{dead: true}}
-		w.nodes = append(w.nodes, n)
-		w.after(pick(w, 0, 0, 0, 0, w.upTo(w.storm()/2)), nil, n.boot)
-	}
+	w.planVersions()
+	w.planNodes()
 	return w
 }
 
@@ -142,7 +145,7 @@ func (w *world) heartbeat() {
 	for _, t := range w.leaders() {
 		t.gossip()
 	}
-	for _, n := range w.nodes {
+	for _, n := range w.machines {
 		if n.agent != nil && n.agent.runs() {
 			n.agent.dial()
 		}

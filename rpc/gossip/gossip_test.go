@@ -39,7 +39,7 @@ func start(t *testing.T, a *auth.Authority, name string, o Options) testMember {
 	o.OnHealth = func(name string, alive bool) {
 		m.events <- name + map[bool]string{true: " alive", false: " dead"}[alive]
 	}
-	o.OnMessage = func(from auth.Host, payload []byte) { m.events <- from.Name + " says " + string(payload) }
+	o.OnMessage = func(from auth.Host, _ string, payload []byte) { m.events <- from.Name + " says " + string(payload) }
 	if o.Listen == "" {
 		o.Listen = "127.0.0.1:0"
 	}
@@ -85,15 +85,15 @@ func TestSavedAddressesStandInForSeeds(t *testing.T) {
 	ca := authority(t)
 	a := start(t, ca, "a", Options{})
 	b := start(t, ca, "b", Options{Known: map[string]string{"a": a.address}})
-	if err := b.Send("a", []byte("two\nlines")); err != nil {
+	if err := b.Send("a", "", []byte("two\nlines")); err != nil {
 		t.Fatal(err)
 	}
 	a.await(t, "b says two\nlines")
-	if err := a.Send("b", []byte("hello")); err != nil {
+	if err := a.Send("b", "", []byte("hello")); err != nil {
 		t.Fatal(err)
 	}
 	b.await(t, "a says hello")
-	if err := a.Send("c", nil); err == nil {
+	if err := a.Send("c", "", nil); err == nil {
 		t.Error("a message to an unknown member was accepted")
 	}
 }

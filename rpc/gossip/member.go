@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -30,8 +31,9 @@ type Options struct {
 	Known map[string]string
 	// OnHealth is told when another member appears, restarts or dies. It must not block.
 	OnHealth func(name string, alive bool)
-	// OnMessage is given each direct message whose signature holds. It must not block.
-	OnMessage func(from auth.Host, payload []byte)
+	// OnMessage is given each direct message whose signature holds, with the gossip address that its
+	// sender signed. It must not block.
+	OnMessage func(from auth.Host, address string, payload []byte)
 	// Log gets memberlist's own messages, at debug level.
 	Log *slog.Logger
 }
@@ -45,13 +47,14 @@ type Member struct {
 	stop     context.CancelFunc
 
 	mu        sync.Mutex
-	addresses map[string]string // by name; the dead are kept
-	alive     map[string]bool   // by address
+	addresses map[string]string      // by name; the dead are kept
+	alive     map[string]bool        // by address
+	streams   map[netip.AddrPort]int // direct messages that are being sent over TCP
 }
 
 // Start binds the address and joins the others in the background, so no seed need be up.
 func Start(o Options) (*Member, error) {
-	m := &Member{options: o, instance: rand.Text(), addresses: map[string]string{}, alive: map[string]bool{}}
+	m := &Member{options: o, instance: rand.Text(), addresses: map[string]string{}, alive: map[string]bool{}, streams: map[netip.AddrPort]int{}}
 	maps.Copy(m.addresses, o.Known)
 	settings, err := m.settings()
 	if err == nil {
@@ -77,6 +80,9 @@ func (m *Member) Close() error {
 	m.stop()
 	return m.list.Shutdown()
 }
+
+// OwnAddress returns the IP address and port at which the others reach this member.
+func (m *Member) OwnAddress() string { return m.address }
 
 // Address returns the last known gossip address of the named member, or "".
 func (m *Member) Address(name string) string {

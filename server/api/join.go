@@ -94,11 +94,29 @@ func (s *Server) enrol(ctx context.Context, term *replica.Term, host auth.Host, 
 		}
 		return s.group.Admit(ctx, host.Name, address, request.Replace, record)
 	}
-	running := slices.ContainsFunc(s.hosts.Register().Daemons(), func(daemon *rpc.Daemon) bool {
-		return daemon.Name == host.Name && hosts.Roles[daemon.Role] == host.Role
-	})
-	if running && !request.Replace {
-		return "", notReady.Refuse("name", "a %s named %s is running; join under another name, or with --replace", host.Role, host.Name).Err()
+	running, err := s.isRunning(ctx, term, host, request.Replace)
+	if err != nil {
+		return "", err
+	}
+	// Every node's image may hold the token, so it must not be able to push out a host that works.
+	if running {
+		return "", notReady.Refuse("name", "a %s named %s is running; join under another name, or first stop its agent or run quorate hosts revoke %[2]s",
+			host.Role, host.Name).Err()
 	}
 	return "", record(request.Replace)
+}
+
+// isRunning reports whether a host's daemon is connected. Before a host is replaced, the daemons get their
+// time to find a new leader.
+func (s *Server) isRunning(ctx context.Context, term *replica.Term, host auth.Host, replace bool) (bool, error) {
+	register := s.hosts.Register()
+	if replace {
+		register.AwaitGathering(ctx)
+		if _, err := term.Read(ctx); err != nil {
+			return false, err
+		}
+	}
+	return slices.ContainsFunc(register.Daemons(), func(daemon *rpc.Daemon) bool {
+		return daemon.Name == host.Name && hosts.Roles[daemon.Role] == host.Role
+	}), nil
 }

@@ -21,6 +21,7 @@ func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.G
 	response := &rpc.GetStatusResponse{
 		Cluster: view.Config().GetName(), ClusterVersion: view.ClusterVersion(), Controllers: controllers,
 		Nodes: uint32(len(view.Layout().Machines)), AgentVersions: s.agentVersions(),
+		NodesAtRisk: hostlist.Compress(slices.SortedFunc(slices.Values(view.NodesAtRisk()), hostlist.Compare)),
 	}
 	response.PendingJobs, response.RunningJobs = view.JobCounts()
 	for node := range view.Nodes() {

@@ -9,4 +9,8 @@
 // the node up only if it confirmed no renewal from T-W on, and a majority answers that they did not
 // vouch between T-W and T. Any two majorities overlap, so no renewal dates from that window, the
 // lease ran out a margin before T, and no later word of a witness can bring it back.
+//
+// A witness is the agent at one address. One that restarts there counts its quiet from its start, and a host
+// that takes its name elsewhere does not speak for it. [Chooser] says which witnesses a node should have.
+// integration/model checks all this with spin.
 package lease

@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"slices"
 	"time"
 
 	"github.com/quorate/quorate/fsm"
@@ -89,16 +88,19 @@ func (t *Table) Inquire(view *fsm.State, now time.Duration) map[string]*peer.Wit
 
 // Hear takes in a witness's answer, and returns a command for each node that it condemns. Such a node
 // is confirmed nothing until Settle is called.
-func (t *Table) Hear(witness string, answer *peer.WitnessAnswer, now time.Duration) []*fsm.GiveUpNode {
+func (t *Table) Hear(witness peer.Witness, answer *peer.WitnessAnswer, now time.Duration) []*fsm.GiveUpNode {
 	round := t.inquiries[answer.Nonce]
-	if round == nil || len(round.questions[witness]) != len(answer.Quiet) {
+	if round == nil || len(round.questions[witness.Name]) != len(answer.Quiet) {
 		return nil
 	}
-	suspects := round.questions[witness]
-	delete(round.questions, witness)
+	suspects := round.questions[witness.Name]
+	delete(round.questions, witness.Name)
 
 	var verdicts []*fsm.GiveUpNode
 	for i, s := range suspects {
+		if !s.node.WitnessSet().Has(witness) {
+			continue // the host that had its name may be vouching still
+		}
 		// The witness may have answered as late as now, and its quiet must reach back over the window
 		// that ends when it was asked.
 		name, needed := s.node.Name, window(s.node)
@@ -108,7 +110,9 @@ func (t *Table) Hear(witness string, answer *peer.WitnessAnswer, now time.Durati
 		s.agreed++
 		if s.agreed > len(s.node.Witnesses)/2 && t.Silence(name, round.asked) >= needed && !t.condemned[name] {
 			t.condemned[name] = true
-			verdicts = append(verdicts, &fsm.GiveUpNode{Node: name, Epoch: s.node.Epoch, Witnesses: slices.Clone(s.node.Witnesses)})
+			verdicts = append(verdicts, &fsm.GiveUpNode{
+				Node: name, Epoch: s.node.Epoch, Witnesses: s.node.Witnesses, WitnessAddresses: s.node.WitnessAddresses,
+			})
 		}
 	}
 	return verdicts

@@ -49,7 +49,7 @@ func TestGivingUpTakesALeaseAMarginAndAMajority(t *testing.T) {
 		{"one that vouched lately", "b", length, false},
 		{"a second", "c", time.Hour, true},
 	} {
-		if verdicts := table.Hear(heard.witness, answer(queries["a"], heard.quiet), now); (len(verdicts) == 1) != heard.condemns {
+		if verdicts := table.Hear(peer.Witness{Name: heard.witness}, answer(queries["a"], heard.quiet), now); (len(verdicts) == 1) != heard.condemns {
 			t.Fatalf("after %s: %v", heard.what, verdicts)
 		}
 	}
@@ -67,8 +67,8 @@ func TestLateAnswerMustReachBackToTheQuestion(t *testing.T) {
 	view, table := cluster("a", "b", "c"), NewTable()
 	asked, window := time.Minute, 4*time.Second
 	query := table.Inquire(view, asked)["a"]
-	table.Hear("a", answer(query, time.Minute), asked)
-	if verdicts := table.Hear("b", answer(query, window+time.Second), asked+window); len(verdicts) > 0 {
+	table.Hear(peer.Witness{Name: "a"}, answer(query, time.Minute), asked)
+	if verdicts := table.Hear(peer.Witness{Name: "b"}, answer(query, window+time.Second), asked+window); len(verdicts) > 0 {
 		t.Errorf("condemned: %v", verdicts)
 	}
 }
@@ -77,8 +77,20 @@ func TestRenewalVoidsEarlierQuestions(t *testing.T) {
 	view, table := cluster("a"), NewTable()
 	query := table.Inquire(view, time.Minute)["a"]
 	table.Confirm("n", time.Minute+time.Second)
-	if verdicts := table.Hear("a", answer(query, time.Hour), time.Minute+10*time.Second); len(verdicts) > 0 {
+	if verdicts := table.Hear(peer.Witness{Name: "a"}, answer(query, time.Hour), time.Minute+10*time.Second); len(verdicts) > 0 {
 		t.Errorf("condemned: %v", verdicts)
+	}
+}
+
+func TestAHostThatTookAWitnessesNameDoesNotSpeakForIt(t *testing.T) {
+	view, table := cluster(), NewTable()
+	view.Apply(4, 1, &fsm.Command{Op: &fsm.Command_SetWitnesses{SetWitnesses: &fsm.SetWitnesses{Node: "n", Witnesses: []string{"a"}, Addresses: []string{"here"}}}})
+	for _, address := range []string{"elsewhere", "here"} {
+		query := table.Inquire(view, time.Hour)["a"]
+		verdicts := table.Hear(peer.Witness{Name: "a", Address: address}, answer(query, time.Hour), time.Hour)
+		if (len(verdicts) == 1) != (address == "here") {
+			t.Errorf("the word of the agent %s gave %v", address, verdicts)
+		}
 	}
 }
 
@@ -154,7 +166,7 @@ func TestNoLeaseOutlivesAVerdict(t *testing.T) {
 				for _, witness := range witnesses[:len(queries)] {
 					w.send(witness, func() {
 						reply := answer(queries[witness], w.now-w.vouched[witness])
-						w.send(witness, func() { condemned = len(table.Hear(witness, reply, w.now)) > 0 || condemned })
+						w.send(witness, func() { condemned = len(table.Hear(peer.Witness{Name: witness}, reply, w.now)) > 0 || condemned })
 					})
 				}
 			}

@@ -45,6 +45,7 @@ var (
 	queued         = newFamily("queue_jobs", "Jobs that wait only for resources or limits. An array counts once.", "partition")
 	longestWait    = newFamily("queue_longest_wait_seconds", "How long the oldest of those has been eligible.", "partition")
 	nodes          = newFamily("nodes", "Nodes.", "state")
+	nodesAtRisk    = newFamily("nodes_at_risk", "Nodes whose jobs would not survive an outage of the controllers.")
 	cpus           = newFamily("cpus", "CPUs.", "use")
 	memory         = newFamily("memory_bytes", "Memory.", "use")
 	gpus           = newFamily("gpus", "GPUs.", "use")
@@ -105,6 +106,7 @@ func (s scrape) cluster(view *fsm.State, now time.Time) {
 	s.jobs(view)
 	s.queue(view, now)
 	s.nodes(view)
+	s.put(nodesAtRisk, uint64(len(view.NodesAtRisk())))
 }
 
 func (s scrape) jobs(view *fsm.State) {

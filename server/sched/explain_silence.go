@@ -28,7 +28,7 @@ func explainSilence(view *fsm.State, nodes []string) (sentences []string) {
 		if len(view.Shares(name)) == 0 || node.Responding || node.GivenUp != nil {
 			continue
 		}
-		silent := slices.DeleteFunc(slices.Clone(node.Witnesses), func(witness string) bool { return view.Node(witness).GetResponding() })
+		silent := view.SilentWitnesses(node)
 		if len(node.Witnesses)-len(silent) > len(node.Witnesses)/2 {
 			watched = append(watched, name)
 		} else {

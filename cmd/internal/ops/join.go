@@ -29,7 +29,7 @@ A TOKEN of - is read from standard input, where this host's other users cannot s
 		Args: cobra.ExactArgs(1),
 	}
 	addEnrolmentFlags(cmd.Flags())
-	replace := cmd.Flags().Bool("replace", false, "take the place of the host of the same name and role, and void its certificate")
+	replace := cmd.Flags().Bool("replace", false, "take the place of a stopped host of the same name and role, and void its certificate")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		token := args[0]
 		if token == "-" {

@@ -34,6 +34,7 @@ type statusReport struct {
 	NotResponding  string             `json:"nodes_not_responding"`
 	Down           string             `json:"nodes_down"`
 	Drained        string             `json:"nodes_drained"`
+	AtRisk         string             `json:"nodes_at_risk"`
 	PendingJobs    uint64             `json:"pending_jobs"`
 	RunningJobs    uint64             `json:"running_jobs"`
 }
@@ -110,7 +111,7 @@ func statusCommand() *cobra.Command {
 func newStatusReport(status *rpc.GetStatusResponse) *statusReport {
 	report := &statusReport{
 		Cluster: status.Cluster, ClusterVersion: status.ClusterVersion, Leader: status.Leader,
-		Nodes: status.Nodes, NodesInService: status.NodesInService,
+		Nodes: status.Nodes, NodesInService: status.NodesInService, AtRisk: status.NodesAtRisk,
 		PendingJobs: status.PendingJobs, RunningJobs: status.RunningJobs, AgentVersions: []agentsReport{},
 	}
 	for _, agents := range status.AgentVersions {
@@ -192,6 +193,9 @@ func (r *statusReport) print(out io.Writer) error {
 		if row[1] != "" {
 			fmt.Fprintf(out, "  %s: %s\n", row[0], row[1])
 		}
+	}
+	if r.AtRisk != "" {
+		fmt.Fprintf(out, "Warning: jobs on %s would not survive an outage of the controllers, since too few witnesses answer\n", r.AtRisk)
 	}
 	for _, agents := range r.AgentVersions {
 		fmt.Fprintf(out, "Agents at %s: %s\n", console.Printable(agents.Version), agents.Hosts)

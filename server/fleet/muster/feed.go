@@ -17,6 +17,7 @@ const messageSize = 1 << 20
 
 // told is what a node has been sent on one stream.
 type told struct {
+	toWait      bool
 	settings    *peer.NodeSettings
 	assignments map[uint64]toldAssignment // by job id
 }
@@ -34,6 +35,9 @@ type toldAssignment struct {
 
 // Update sends the node the difference between what it has been told and what is committed, if there is one.
 func (s *Session) Update(send func(*peer.SessionResponse) error) error {
+	if s.waitReason != "" {
+		return s.tellToWait(send)
+	}
 	view, _ := s.roll.Term.State()
 	sent := &s.sent
 	node, err := s.record(view)
@@ -124,24 +128,17 @@ func (s *Session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
 	settings := &peer.NodeSettings{
 		Config:    s.roll.configForNodes(view.Config()),
 		Epoch:     node.Epoch,
-		Witnesses: &peer.WitnessSet{Names: node.Witnesses},
+		Witnesses: node.WitnessSet(),
 		GpuFiles:  layout.Machine(node.Name).GPUFiles,
 		Declared:  layout.Machine(node.Name).Declared,
 		Switches:  sched.Switches(layout, node.Name),
 	}
 	settings.ClusterVersion = view.ClusterVersion()
 	settings.RebootTime = node.Reboot.GetIssueTime()
-	if better := s.suggested.Load(); better != nil && !slices.Equal(*better, node.Witnesses) {
-		settings.SuggestedWitnesses = &peer.WitnessSet{Names: *better}
+	if better := s.suggested.Load(); better != nil && !better.Equal(settings.Witnesses) {
+		settings.SuggestedWitnesses = better
 	}
 	return settings
-}
-
-// suggest sets the witnesses that the node should have.
-func (s *Session) suggest(witnesses []string) {
-	if old := s.suggested.Swap(&witnesses); old == nil || !slices.Equal(*old, witnesses) {
-		s.line.Wake()
-	}
 }
 
 func (r *Roll) configForNodes(config *rpc.Config) *rpc.Config {

@@ -15,7 +15,6 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/schema"
-	"github.com/quorate/quorate/server/lease"
 )
 
 // maxReports bounds the reports, and the steps, of one command. The sizes bound one of each; a step's
@@ -25,12 +24,15 @@ const maxReports, maxReportSize, maxStepSize = 1024, 4 * limits.Label, 64 * limi
 // Hear takes a request as it arrives. Witnesses' answers are timed, so they do not queue behind commits.
 func (s *Session) Hear(request *peer.SessionRequest) {
 	if request.WitnessAnswer != nil {
-		s.roll.hear(s.node, request.WitnessAnswer)
+		s.roll.hear(peer.Witness{Name: s.node, Address: s.hello.GossipAddress}, request.WitnessAnswer)
 	}
 }
 
 // Handle acts on some requests together, after Hear has had them.
 func (s *Session) Handle(ctx context.Context, requests []*peer.SessionRequest) error {
+	if s.waitReason != "" {
+		return nil
+	}
 	batch := new(peer.SessionRequest)
 	for _, next := range requests {
 		batch.Reports = append(batch.Reports, next.Reports...)
@@ -41,7 +43,7 @@ func (s *Session) Handle(ctx context.Context, requests []*peer.SessionRequest) e
 	}
 	view, _ := s.roll.Term.State()
 	schema.Trim(batch, view.ClusterVersion())
-	for _, step := range []func(context.Context, *peer.SessionRequest) error{s.drain, s.report, s.renew, s.changeWitnesses} {
+	for _, step := range []func(context.Context, *peer.SessionRequest) error{s.drain, s.report, s.renew, s.recordUnreached, s.changeWitnesses} {
 		if err := step(ctx, batch); err != nil {
 			return err
 		}
@@ -114,25 +116,4 @@ func (s *Session) renew(ctx context.Context, request *peer.SessionRequest) error
 		return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_ShortenLease{ShortenLease: shorter}})
 	}
 	return nil
-}
-
-func (s *Session) changeWitnesses(ctx context.Context, request *peer.SessionRequest) error {
-	if request.Witnesses == nil {
-		return nil
-	}
-	view, _ := s.roll.Term.State()
-	names := slices.Compact(slices.Sorted(slices.Values(request.Witnesses.Names)))
-	stranger := func(name string) bool { return name == s.node || view.Node(name).GetHello() == nil }
-	if len(names) > lease.MaxWitnesses || slices.ContainsFunc(names, stranger) {
-		return status.Errorf(codes.InvalidArgument, "witnesses are up to %d other nodes that have joined", lease.MaxWitnesses)
-	}
-	if slices.Equal(names, view.Node(s.node).Witnesses) {
-		return nil
-	}
-	// What the new witnesses say of the time before the change proves nothing, so the clock restarts.
-	if err := s.roll.confirm(s.node); err != nil {
-		return err
-	}
-	defer s.roll.Changed()
-	return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_SetWitnesses{SetWitnesses: &fsm.SetWitnesses{Node: s.node, Witnesses: names}}})
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -37,13 +38,16 @@ type Options struct {
 type Roll struct {
 	Options
 	layout atomic.Pointer[fsm.Layout] // for layoutWith
-	// ring is made of candidates. Both are only for Review.
-	ring       *lease.Ring
+	// These are only for Review. The chooser is made of the candidates.
+	chooser    *lease.Chooser
 	candidates []lease.Candidate
+	searches   *rate.Limiter
+	nextSearch int // the candidate that comes first, so that each has its turn
 
 	mu       sync.Mutex
 	sessions map[string]*Session
-	seen     map[string]bool // nodes that have had a session in this term
+	waiting  map[string]*Session // those of the sessions that wait to be let in
+	seen     map[string]bool     // nodes that have had a session in this term
 	leases   *lease.Table
 	verdicts []*fsm.GiveUpNode // waiting to be proposed
 	// nodeConfig is the part of fullConfig that nodes are sent.
@@ -52,7 +56,10 @@ type Roll struct {
 
 // NewRoll returns a roll on which no node has a session.
 func NewRoll(options Options) *Roll {
-	return &Roll{Options: options, sessions: map[string]*Session{}, seen: map[string]bool{}, leases: lease.NewTable()}
+	return &Roll{
+		Options: options, sessions: map[string]*Session{}, waiting: map[string]*Session{}, seen: map[string]bool{},
+		leases: lease.NewTable(), searches: rate.NewLimiter(searchesPerSecond, searchesPerSecond),
+	}
 }
 
 // Notify wakes the sessions of the nodes that have something new to hear.
@@ -75,13 +82,15 @@ func (r *Roll) Notify(effects fsm.Effects) {
 // Attach makes a session its node's only one. If there is another, it ends that one and returns its line
 // instead; try again once that is detached.
 func (s *Session) Attach() (Line, error) {
+	view, _ := s.roll.Term.State()
+	onRecord := sameRecords(view.Node(s.node).GetHello(), s.hello)
 	s.roll.mu.Lock()
 	defer s.roll.mu.Unlock()
 	switch old := s.roll.sessions[s.node]; {
 	case old == nil:
 		s.roll.sessions[s.node] = s
 		return nil, nil
-	case old.hello.SpoolId != s.hello.SpoolId:
+	case !sameRecords(old.hello, s.hello) && (s.roll.waiting[s.node] == nil || !onRecord):
 		return nil, status.Errorf(codes.FailedPrecondition, "another agent, at %s, is connected as node %s", old.hello.Agent.GetAddress(), s.node)
 	default:
 		old.line.End(status.Error(codes.Unavailable, "the node has opened another session"))
@@ -104,6 +113,7 @@ func (r *Roll) admit(s *Session) error {
 func (s *Session) Detach() {
 	s.roll.mu.Lock()
 	delete(s.roll.sessions, s.node)
+	delete(s.roll.waiting, s.node)
 	s.roll.mu.Unlock()
 	s.roll.Changed()
 }

@@ -36,10 +36,12 @@ type Session struct {
 	epoch, clusterEpoch uint64
 	clusterVersion      uint32 // at which the hello was put on record
 
+	waitReason string // set by Register if the node is not let in
+
 	admitted  bool  // guarded by roll.mu
 	reviewed  basis // only for Review
 	sent      told
-	suggested atomic.Pointer[[]string]
+	suggested atomic.Pointer[peer.WitnessSet]
 }
 
 // Open returns a session for a node that has said hello.
@@ -64,7 +66,7 @@ func checkHello(hello *peer.Hello) error {
 	}
 }
 
-// Register puts the node on record, in a state that is newer than its hello.
+// Register puts the node on record, in a state that is newer than its hello, or has it wait.
 func (s *Session) Register(ctx context.Context) error {
 	r := s.roll
 	view, err := r.Term.Read(ctx)
@@ -74,12 +76,9 @@ func (s *Session) Register(ctx context.Context) error {
 	if err := release.Check(s.hello.Program, view.ClusterVersion()); err != nil {
 		return status.Error(codes.FailedPrecondition, err.Error())
 	}
-	known := view.Node(s.node)
-	// Without its records the node cannot say which attempts ran. Unless it has rebooted they may
-	// even be running still, under a keeper that it can no longer reach.
-	if old := known.GetHello(); old != nil && old.SpoolId != s.hello.SpoolId && old.BootId == s.hello.BootId && len(view.Shares(s.node)) > 0 {
-		return status.Errorf(codes.FailedPrecondition, "node %s has lost the records of %d attempts that may still run; "+
-			"it can join once it has rebooted, its lease has run out, or an operator has declared it off", s.node, len(view.Shares(s.node)))
+	if s.mustWait(view) {
+		s.wait(view)
+		return nil
 	}
 	if err := r.admit(s); err != nil {
 		return err

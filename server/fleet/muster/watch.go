@@ -9,8 +9,6 @@ import (
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/peer"
-	"github.com/quorate/quorate/server/lease"
-	"github.com/quorate/quorate/server/sched"
 )
 
 // arrivalTime is how long nodes have to come to a new leader once it has told the last, before they show
@@ -27,6 +25,7 @@ func (r *Roll) Review(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	view, _ := r.Term.State()
+	r.endWaits(view)
 	r.suggestWitnesses(view)
 	r.askWitnesses(view)
 	return min(view.Config().NodeTimeout.AsDuration()/10, time.Second), nil
@@ -71,50 +70,6 @@ func (r *Roll) responds(node *fsm.Node, due time.Duration) bool {
 	}
 }
 
-// basis is all that a suggestion of witnesses depends on.
-type basis struct {
-	ring *lease.Ring
-	node *fsm.Node
-}
-
-func (r *Roll) suggestWitnesses(view *fsm.State) {
-	candidates := make([]lease.Candidate, 0, view.NodeCount())
-	r.mu.Lock()
-	for node := range view.Nodes() {
-		candidates = append(candidates, lease.Candidate{Name: node.Name, Health: r.health(node)})
-	}
-	r.mu.Unlock()
-	for i, candidate := range candidates {
-		if switches := sched.Switches(r.layoutWith(view, candidate.Name), candidate.Name); len(switches) > 0 {
-			candidates[i].Leaf = switches[len(switches)-1]
-		}
-	}
-
-	if r.ring == nil || !slices.Equal(candidates, r.candidates) {
-		r.candidates, r.ring = candidates, lease.NewRing(candidates)
-	}
-	for node := range view.Nodes() {
-		if s := r.session(node.Name); s != nil && s.reviewed != (basis{r.ring, node}) {
-			s.reviewed = basis{r.ring, node}
-			s.suggest(r.ring.Witnesses(node.Name, node.Witnesses))
-		}
-	}
-}
-
-// health says how fit a node is to be a witness. The caller holds r.mu.
-func (r *Roll) health(node *fsm.Node) lease.Health {
-	switch {
-	case node.GivenUp != nil || node.Hello == nil:
-		return lease.Gone
-	case node.Responding && r.seen[node.Name]:
-		return lease.Live
-	case r.leases.Silence(node.Name, r.Now()) < time.Duration(node.Lease)/2:
-		return lease.Away
-	default:
-		return lease.Missing
-	}
-}
-
 func (r *Roll) session(node string) *Session {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -132,7 +87,7 @@ func (r *Roll) askWitnesses(view *fsm.State) {
 	}
 }
 
-func (r *Roll) hear(witness string, answer *peer.WitnessAnswer) {
+func (r *Roll) hear(witness peer.Witness, answer *peer.WitnessAnswer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if verdicts := r.leases.Hear(witness, answer, r.Now()); len(verdicts) > 0 {

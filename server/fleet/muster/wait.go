@@ -1,0 +1,62 @@
+package muster
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// sameRecords reports whether two hellos come from agents with the same records. A copy of a host's disk has
+// that host's spool id, so an agent at another address must also be in the same boot.
+func sameRecords(a, b *peer.Hello) bool {
+	moved := a.GetGossipAddress() != "" && b.GetGossipAddress() != "" && a.GetGossipAddress() != b.GetGossipAddress()
+	return a.GetSpoolId() == b.GetSpoolId() && (!moved || a.GetBootId() == b.GetBootId())
+}
+
+// mustWait reports whether the agent lacks the records of attempts that its node holds. Then those may be
+// running still, on another host or under a keeper that it cannot reach. A new boot id proves nothing, since
+// every other host has one too.
+func (s *Session) mustWait(view *fsm.State) bool {
+	known := view.Node(s.node).GetHello()
+	return known != nil && !sameRecords(known, s.hello) && len(view.Shares(s.node)) > 0
+}
+
+// wait keeps the session without letting the node in. The node counts as silent, so it is given up once its
+// lease has run out. Meanwhile it answers as a witness: when hosts without disks all lose their power, they
+// must be able to speak for each other.
+func (s *Session) wait(view *fsm.State) {
+	until := "their lease has run out"
+	if len(view.Node(s.node).Witnesses) == 0 {
+		until = "their host is declared off, with: scontrol update NodeName=" + s.node + " State=DOWN PoweredOff=yes Reason=off"
+	}
+	s.waitReason = fmt.Sprintf("this host lacks the records of node %s, whose jobs may still run; it joins once %s", s.node, until)
+	s.roll.Log.Warn("a node waits to be let in", "node", s.node, "address", s.hello.Agent.GetAddress(), "reason", s.waitReason)
+	s.roll.mu.Lock()
+	defer s.roll.mu.Unlock()
+	s.roll.waiting[s.node] = s
+}
+
+func (s *Session) tellToWait(send func(*peer.SessionResponse) error) error {
+	if s.sent.toWait {
+		return nil
+	}
+	s.sent.toWait = true
+	return send(&peer.SessionResponse{WaitReason: s.waitReason})
+}
+
+// endWaits ends the sessions that need not wait any longer, so that their nodes register.
+func (r *Roll) endWaits(view *fsm.State) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(r.waiting)) {
+		if s := r.waiting[name]; !s.mustWait(view) {
+			s.line.End(status.Error(codes.Unavailable, "the node's earlier attempts have ended, so it may register"))
+		}
+	}
+}
