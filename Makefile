@@ -82,8 +82,14 @@ test-api: ## Run the examples of docs/api.md and of the SDK; needs .ci/install
 test-browser: ## Drive the dashboard in headless Chromium; needs .ci/install
 	go test -tags clients -count 1 ./integration/browser
 
+.PHONY: test-model
+test-model: ## Check the model of the lease protocol with spin; needs .ci/install
+	go test -tags model -count 1 -timeout 30m ./integration/model
+
+# The last release.
+FROM ?= 8176455
 .PHONY: test-upgrade
-test-upgrade: ## Upgrade a busy cluster, from the commit FROM or from this tree
+test-upgrade: ## Upgrade a busy cluster from the commit FROM, roll back, and finalize; needs git
 	FROM=$(FROM) go test -tags upgrade -count 1 -timeout 20m ./integration/upgrade
 
 DURATION ?= 90s
@@ -108,7 +114,7 @@ bench: ## Run the benchmarks that BENCH matches; SLURM is the words that run a c
 # The linter's cache holds findings with their paths, so one shared with another checkout reports that one's files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint
 lint: ## Lint the Go code and the protos, and check their format
-	go vet -tags root,traces,clients,sites,install,upgrade,faults ./...
+	go vet -tags root,traces,clients,sites,install,upgrade,faults,model ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint --config .buf.yaml
 	$(BUF) format --config .buf.yaml --diff --exit-code

@@ -22,6 +22,7 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc"
 )
 
 const (
@@ -43,16 +44,22 @@ func run(t *testing.T, dir string, stdin []byte, args ...string) []byte {
 	return output
 }
 
-// buildOld returns a directory with the programs of the commit that FROM names, or else of this tree.
+// oldSource returns a directory with the source of the commit that FROM names.
+func oldSource(t *testing.T) string {
+	t.Helper()
+	commit, source := os.Getenv("FROM"), t.TempDir()
+	if commit == "" {
+		t.Fatal("FROM must name the commit of the last release, as make test-upgrade has it")
+	}
+	run(t, source, run(t, root, nil, "git", "archive", "--end-of-options", commit), "tar", "-x")
+	return source
+}
+
+// buildOld returns a directory with the programs of that commit.
 func buildOld(t *testing.T) string {
 	t.Helper()
-	commit := os.Getenv("FROM")
-	if commit == "" {
-		return filepath.Dir(harness.Quorate(t))
-	}
-	source, bin := t.TempDir(), harness.TempDir(t)
-	run(t, source, run(t, root, nil, "git", "archive", "--end-of-options", commit), "tar", "-x")
-	run(t, source, nil, "go", "build", "-buildvcs=false", "-tags=grpcnotrace", "-o", bin+"/", "./cmd/...")
+	bin := harness.TempDir(t)
+	run(t, oldSource(t), nil, "go", "build", "-buildvcs=false", "-tags=grpcnotrace", "-o", bin+"/", "./cmd/...")
 	return bin
 }
 
@@ -67,7 +74,7 @@ func buildNext(t *testing.T) string {
 		"rpc/release/cluster.go": edited(t, "rpc/release/cluster.go", `MaxClusterVersion = \d+`, fmt.Sprint("MaxClusterVersion = ", version)),
 		"fsm/apply.go":           edited(t, "fsm/apply.go", `case \*Command_Note:`, "case *Command_SkipJobIds:\nt.header.NextJobId += op.SkipJobIds\n$0"),
 		"server/api/server.go":   edited(t, "server/api/server.go", `rpc.RegisterAdminServiceServer\((\w+), s\)`, "$0\n${1}.RegisterService(&nextService, s)"),
-		"server/api/next.go":     fmt.Sprintf(nextService, newCall, version, skipped),
+		"server/api/next.go":     fmt.Sprintf(nextService, newCall, skipped),
 	}
 	var overlay struct{ Replace map[string]string }
 	overlay.Replace = map[string]string{}
@@ -115,8 +122,10 @@ func commandsWithSkip(t *testing.T) string {
 	}
 	add(file)
 	command := request.ProtoFile[len(request.ProtoFile)-1].MessageType[new(fsm.Command).ProtoReflect().Descriptor().Index()]
+	marks := new(descriptorpb.FieldOptions)
+	proto.SetExtension(marks, rpc.E_Since, uint32(fsm.Version+1))
 	command.Field = append(command.Field, &descriptorpb.FieldDescriptorProto{
-		Name: new("skip_job_ids"), Number: new(int32(9999)), OneofIndex: new(int32(0)),
+		Name: new("skip_job_ids"), Number: new(int32(9999)), OneofIndex: new(int32(0)), Options: marks,
 		Label: descriptorpb.FieldDescriptorProto_LABEL_OPTIONAL.Enum(), Type: descriptorpb.FieldDescriptorProto_TYPE_UINT64.Enum(),
 	})
 	encoded, err := proto.Marshal(request)
@@ -147,7 +156,7 @@ var nextService = grpc.ServiceDesc{ServiceName: "quorate.v1.NextService", Handle
 			return nil, err
 		}
 		return gate(ctx, request, &grpc.UnaryServerInfo{FullMethod: %q}, func(ctx context.Context, _ any) (any, error) {
-			_, err := callOf(ctx).propose(ctx, "skip", &fsm.Command{Version: %d, Op: &fsm.Command_SkipJobIds{SkipJobIds: %d}})
+			_, err := callOf(ctx).propose(ctx, "skip", &fsm.Command{Op: &fsm.Command_SkipJobIds{SkipJobIds: %d}})
 			return request, err
 		})
 	},

@@ -18,15 +18,16 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/integration/harness"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/release"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
 // install replaces a cluster's programs as a package manager would.
-func install(t *testing.T, c *harness.Cluster, release string) {
+func install(t *testing.T, c *harness.Cluster, programs string) {
 	t.Helper()
 	for _, name := range []string{"quorate", "quorate-slurm"} {
-		program, err := os.ReadFile(filepath.Join(release, name))
+		program, err := os.ReadFile(filepath.Join(programs, name))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -90,17 +91,37 @@ func startConversation(t *testing.T, c *harness.Cluster) (converse, end func()) 
 }
 
 // It is also flux-core 6609 and fgci-org/ansible-role-slurm 63.
-func TestUpgradeRollBackUpgradeAndFinalizeUnderLoad(t *testing.T) {
-	old, next := buildOld(t), buildNext(t)
+func TestUpgradeFromTheLastRelease(t *testing.T) {
+	rollBackAndFinalize(t, buildOld(t), filepath.Dir(harness.Quorate(t)), release.Version, fsm.Version, func(c *harness.Cluster) error {
+		document := c.WriteFile("newer.yaml", "submit_rules: [{when: default_memory && gpus > 0, reject: Give --mem}]")
+		if result := c.Try("quorate", "config", "apply", document); result.Code != 0 {
+			return errors.New(result.Stderr)
+		}
+		return nil
+	})
+}
+
+func TestUpgradeToAReleaseWithANewCommand(t *testing.T) {
+	rollBackAndFinalize(t, filepath.Dir(harness.Quorate(t)), buildNext(t), nextVersion, fsm.Version+1, func(c *harness.Cluster) error {
+		if err := c.Client.Connection().Invoke(t.Context(), newCall, new(emptypb.Empty), new(emptypb.Empty)); err != nil {
+			return err
+		}
+		if id := c.Submit("--wrap", "true"); id < skipped {
+			t.Errorf("after the new command, the next job is %d", id)
+		}
+		return nil
+	})
+}
+
+// rollBackAndFinalize takes a busy cluster from the programs in one directory to those in another, back, and there
+// again for good. useNews does something that needs the next release's cluster version.
+func rollBackAndFinalize(t *testing.T, old, next, nextVersion string, clusterVersion uint32, useNews func(*harness.Cluster) error) {
 	c := harness.Start(t, harness.Options{Controllers: 3, Nodes: 3, Quorate: filepath.Join(old, "quorate")})
 	oldVersion := versions(c)[0]
 	long := c.Submit("--wrap", "echo ran >> long; "+harness.Gate("long"))
 	pid := c.AwaitGate("long")
 	converse, endConversation := startConversation(t, c)
 	load := c.StartLoad()
-	skip := func() error {
-		return c.Client.Connection().Invoke(t.Context(), newCall, new(emptypb.Empty), new(emptypb.Empty))
-	}
 	undisturbed := func(versions ...string) {
 		t.Helper()
 		expectVersions(t, c, versions...)
@@ -128,26 +149,23 @@ func TestUpgradeRollBackUpgradeAndFinalizeUnderLoad(t *testing.T) {
 	c.Try("quorate", "upgrade", "finalize").Refused(t, "login,node[2-3] would be turned away")
 	c.Run("quorate", "upgrade", "--batch=2")
 	undisturbed(nextVersion)
-	if err := skip(); err == nil || !strings.Contains(err.Error(), fmt.Sprint("needs cluster version ", fsm.Version+1)) {
-		t.Errorf("before the upgrade is final, the new command gave %v", err)
+	if err := useNews(c); err == nil || !strings.Contains(err.Error(), fmt.Sprint("needs cluster version ", clusterVersion)) {
+		t.Errorf("before the upgrade is final, what is new gave %v", err)
 	}
 
 	install(t, c, old)
 	c.Run("quorate", "upgrade")
 	undisturbed(oldVersion)
-	if skip() == nil {
-		t.Error("the old release took the new command")
+	if useNews(c) == nil {
+		t.Error("the old release took what is new")
 	}
 	c.Run("quorate", "verify")
 
 	install(t, c, next)
 	c.Run("quorate", "upgrade")
 	c.Run("quorate", "upgrade", "finalize")
-	if err := skip(); err != nil {
-		t.Errorf("after the upgrade is final, the new command gave %v", err)
-	}
-	if id := c.Submit("--wrap", "true"); id < skipped {
-		t.Errorf("after the new command, the next job is %d", id)
+	if err := useNews(c); err != nil {
+		t.Errorf("after the upgrade is final, what is new gave %v", err)
 	}
 	c.Run("quorate", "upgrade", "--force")
 	undisturbed(nextVersion)

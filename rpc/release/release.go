@@ -2,4 +2,4 @@
 package release
 
 // Version is the release that daemons and commands report. make dist sets it at link time.
-var Version = "0.1.0"
+var Version = "0.2.0"

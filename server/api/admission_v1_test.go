@@ -25,5 +25,5 @@ func TestAtVersion1ARequeueIsRefusedAsAWhole(t *testing.T) {
 func TestAtVersion1ARuleUsesOnlyNamesThatEveryControllerKnows(t *testing.T) {
 	c := startAt(t, 1, "")
 	_, err := c.ApplyConfig(c.as(root), &rpc.ApplyConfigRequest{Document: "submit_rules: [{when: default_memory, reject: name the memory}]"})
-	c.refused(err, codes.FailedPrecondition, "only after quorate upgrade finalize")
+	c.refused(err, codes.FailedPrecondition, "needs cluster version 2")
 }

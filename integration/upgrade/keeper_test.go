@@ -1,0 +1,39 @@
+//go:build upgrade
+
+package upgrade
+
+import (
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/quorate/quorate/agent"
+	"github.com/quorate/quorate/integration/harness"
+)
+
+// The last release's keeper stays with its jobs, and takes a shorter lease even if that has run out.
+func TestLoweringNodeTimeoutSparesTheJobsOfAnOldKeeper(t *testing.T) {
+	c := harness.Start(t, harness.Options{Nodes: 2, Quorate: filepath.Join(buildOld(t), "quorate")})
+	harness.Await(t, "node1 to have a witness", func() bool { return len(c.Node("node1").GetWitnesses()) == 1 })
+	id := c.Submit("--no-requeue", "-w", "node1", "--wrap", harness.Gate("job"))
+	c.AwaitGate("job")
+	slow, err := agent.KeeperPIDs(filepath.Join(c.Dir, "node1"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	install(t, c, filepath.Dir(harness.Quorate(t)))
+	c.Run("quorate", "upgrade")
+
+	c.Run("sbatch", "--wait", "-w", "node2", "--wrap", "sleep 4") // until the keeper's last request is older than the new lease
+	if err := syscall.Kill(slow[0], syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	c.Run("quorate", "config", "apply", c.WriteFile("shorter.yaml", "node_timeout: 3s"))
+	c.Run("sbatch", "--wait", "-w", "node2", "--wrap", "true")
+	if err := syscall.Kill(slow[0], syscall.SIGCONT); err != nil {
+		t.Fatal(err)
+	}
+	c.Run("sbatch", "--wait", "-w", "node2", "--wrap", "sleep 1")
+	c.Open("job")
+	c.AwaitState(id, "COMPLETED")
+}
