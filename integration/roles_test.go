@@ -192,7 +192,7 @@ func (cast) callerOf(role roles) (host string, caller auth.Caller) {
 		const nobody = 65534 // only root can run a job as someone else
 		return "login", auth.Caller{UID: uint32(cmp.Or(os.Getuid(), nobody)), GID: uint32(cmp.Or(os.Getgid(), nobody))}
 	case otherUser:
-		return "login", auth.Caller{UID: 61002, GID: 61002}
+		return "login", auth.Caller{UID: 1, GID: 1} // daemon or bin: a job's owner must have a name
 	case nodeRoot:
 		return "node2", auth.Caller{HostOwner: true}
 	default:

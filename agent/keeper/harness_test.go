@@ -114,6 +114,19 @@ func (b *bench) renew(length time.Duration, fences bool) {
 	b.handle.Send(&wire.Request{Grant: &wire.Grant{Nonces: b.offer().GetNonce(), Length: durationpb.New(length), Fences: fences}})
 }
 
+// lapse lets the lease run out. A keeper refuses a shorter lease that comes late, so it may take several.
+func (b *bench) lapse(fences bool) {
+	b.Helper()
+	const brief = 100 * time.Millisecond
+	b.until("the lease runs out", func() bool {
+		offer := b.offer()
+		if offer.GetLength().AsDuration() != brief {
+			b.renew(brief, fences)
+		}
+		return offer.GetRemaining().AsDuration() == 0
+	})
+}
+
 // owner is some other user if the tests run as root.
 func owner() *rpc.User {
 	if os.Getuid() == 0 {

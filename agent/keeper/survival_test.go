@@ -151,7 +151,7 @@ func TestLeaseFencesRequeueableJobsOnly(t *testing.T) {
 	daemon := b.pid("daemon")
 	b.reach(2, peer.Phase_PHASE_RUNNING)
 
-	b.renew(time.Nanosecond, false)
+	b.lapse(false)
 	b.send(b.order(3, "cat 2.out"))
 	if offer := b.offer(); offer.GetRemaining().AsDuration() != 0 || !alive(daemon) {
 		t.Fatalf("without witnesses, the lease is %v and the job is alive: %v", offer, alive(daemon))
@@ -161,7 +161,7 @@ func TestLeaseFencesRequeueableJobsOnly(t *testing.T) {
 	b.ends(3, peer.Ending_ENDING_EXITED, "")
 	b.holds("3.out", "renewed")
 
-	b.renew(100*time.Millisecond, true)
+	b.lapse(true)
 	if report := b.ends(1, peer.Ending_ENDING_FENCED, "lease"); report.GetExitSignal() != 9 || alive(daemon) {
 		t.Errorf("got %v; the daemon is alive: %v", report, alive(daemon))
 	}

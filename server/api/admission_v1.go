@@ -34,7 +34,7 @@ func refuseRulesV1(parsed *rpc.Config) *rpc.Failure {
 	const name = "default_memory"
 	set, _ := rules.Compile(parsed.SubmitRules) // parsing has checked them
 	if set.Reads(name) {
-		return rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("document", 
+		return rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("document",
 			"%s in a submit rule needs cluster version 2, and the cluster is at 1 until quorate upgrade finalize is run", name)
 	}
 	return nil
