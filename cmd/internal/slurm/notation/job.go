@@ -53,7 +53,8 @@ func ParseArray(s string) (*rpc.ArraySpec, error) {
 	return &rpc.ArraySpec{Tasks: tasks, Throttle: uint32(throttle)}, nil
 }
 
-// ParseJob reads a job's id in one of the forms 7, 7_*, 7_3 and 7_[1-3,9].
+// ParseJob reads a job's id in one of the forms 7, 7_*, 7_3 and 7_[1-3,9]. It passes over the throttle
+// that squeue prints, as in 7_[1-9%2].
 func ParseJob(s string) (*rpc.JobRef, error) {
 	digits, tasks, inArray := strings.Cut(s, "_")
 	id, err := strconv.ParseUint(digits, 10, 63)
@@ -62,9 +63,8 @@ func ParseJob(s string) (*rpc.JobRef, error) {
 		if !strings.HasPrefix(tasks, "[") {
 			_, err = strconv.ParseUint(tasks, 10, 32)
 		}
-		if err == nil {
-			ref.Tasks, err = parseTasks(tasks)
-		}
+		array, arrayErr := ParseArray(tasks)
+		ref.Tasks, err = array.GetTasks(), errors.Join(err, arrayErr)
 	}
 	if err != nil || id == 0 {
 		return nil, &JobError{s}

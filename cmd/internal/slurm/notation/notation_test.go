@@ -82,8 +82,8 @@ func TestJobs(t *testing.T) {
 		return texts, err
 	}
 	checkAll(t, parse, func(texts []string) string { return strings.Join(texts, " ") }, map[string]string{
-		"5,5": "5 5", "1_2 1_[8,10],3_*,": "1_2 1_[8,10] 3", "1_[4-6]": "1_[4-6]",
-		"0": refused, "abc": refused, "1_15-16": refused, "1_[17-18%2]": refused, "1_": refused, "1_[]": refused, "1_[2": refused, "9.0": refused, ",": refused,
+		"5,5": "5 5", "1_2 1_[8,10],3_*,": "1_2 1_[8,10] 3", "1_[4-6]": "1_[4-6]", "1_[1,3%2],2": "1_[1,3] 2",
+		"0": refused, "abc": refused, "1_15-16": refused, "1_[17-18%]": refused, "1_3%2": refused, "1_": refused, "1_[]": refused, "1_[2": refused, "9.0": refused, ",": refused,
 	})
 }
 
