@@ -124,6 +124,7 @@ func TestAJobsNameShiftsNoColumn(t *testing.T) {
 		"sacct -nPX -j 1 -o jobname,comment --delimiter=';'": "x|COMPLETED|0:0;a?b?",
 		"sacct -nPX -j 1 -o comment,state --delimiter=';;'":  "a;b?;;PENDING",
 		"sacct -nPX -j 1 -o comment,state --delimiter='?'":   "a;b;?PENDING",
+		"sacct -nPX -j 1 -o jobname":                         "x|COMPLETED|0:0",
 		"squeue -h -o '%j|%T'":                               "x?COMPLETED?0:0|PENDING",
 		"squeue -h -O 'Name:|,State:'":                       "x?COMPLETED?0:0|PENDING",
 		"squeue -h -o '%j %T'":                               "x|COMPLETED|0:0 PENDING",

@@ -162,6 +162,10 @@ func (t Ruled[R]) Print(out io.Writer, rules Rules, rows []R) error {
 		}
 		widths[i] = width
 	}
+	delimiter := rules.Delimiter
+	if len(widths) == 1 && !rules.trailing {
+		delimiter = "" // none is printed, so a lone field is shown as it is
+	}
 	var line []byte
 	var err error
 	write := func(value func(i int) string, mark string) {
@@ -171,7 +175,7 @@ func (t Ruled[R]) Print(out io.Writer, rules Rules, rows []R) error {
 				line = appendCell(line, value(i), width, mark)
 				continue
 			}
-			line = append(line, withoutDelimiter(value(i), rules.Delimiter)...)
+			line = append(line, withoutDelimiter(value(i), delimiter)...)
 			if rules.trailing || i < len(widths)-1 {
 				line = append(line, rules.Delimiter...)
 			}
