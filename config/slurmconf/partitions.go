@@ -243,6 +243,7 @@ func (m *importer) addRules(partition string, record scope) {
 	}
 	if s := record.take("MinNodes"); m.number(s) > 1 {
 		reject(s, fmt.Sprint("nodes < ", m.number(s)), fmt.Sprintf("needs at least %d nodes a job", m.number(s)))
+		m.note(s, Changed, "a job that needs fewer nodes is refused, not given more, unless it names a range such as -N1-%d", m.number(s))
 	}
 	if s := record.take("RootOnly"); m.truth(s) {
 		reject(s, "uid != 0", "is for root alone")

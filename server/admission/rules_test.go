@@ -34,6 +34,10 @@ func TestRulesSeeTheSizeThatAJobWouldGet(t *testing.T) {
 		{`nodes < 2`, `tasks: 9`, false},
 		{`nodes < 2`, `required_nodes: "node[1-2]"`, false},
 		{`nodes < 2`, `tasks: 8`, true},
+		{`nodes < 2`, `min_nodes: 1 max_nodes: 4`, false},
+		{`nodes < 2`, `min_nodes: 1 max_nodes: 4 tasks: 1`, true},
+		{`nodes < 3`, `min_nodes: 1 max_nodes: 2`, true},
+		{`nodes < 5`, `min_nodes: 1 max_nodes: 8`, true},
 	} {
 		c := newCluster(t, fmt.Sprintf(`submit_rules: [{when: '%s', reject: not here}]`, test.when))
 		failure := c.refusal("resources {" + test.resources + "}")

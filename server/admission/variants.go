@@ -90,7 +90,9 @@ func (r *ruleRun) applyTo(rule *rules.Rule, v variant, partitions []string) ([]v
 	spec.Partitions = partitions
 	job := rules.Describe(r.owner, spec, v.partition, r.now)
 	if rule.ReadsSize() {
-		job = job.Sized(sched.LeastSize(r.view, v.partition, spec.Resources))
+		rejecting := rules.Set{*rule}.OnSize()
+		check := func(size *rpc.Totals) *rpc.Failure { return rejecting.Rejection(job.Sized(size)) }
+		job = job.Sized(sched.LeastSize(r.view, v.partition, spec.Resources, check))
 		spec = fsm.WithSettings(r.asked, v.settings) // the scheduler keeps the resources that it is shown
 	}
 	spec.Partitions = []string{v.partition}

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 	"time"
@@ -13,6 +14,7 @@ import (
 // Admission runs the site's submit rules on the least size that a job could have, but a placement may be
 // larger. So every placement is put to the rules that reject jobs by their size. A rule is any expression,
 // and cannot be solved for the sizes that it allows; the scheduler tries smaller placements instead.
+// It gives a job more nodes to satisfy a rule only within a range that the job names, as in -N1-4.
 
 // clockRecheck is how soon a rule that reads the clock is asked again about a placement that it rejected.
 const clockRecheck = int64(time.Minute)
@@ -87,7 +89,14 @@ func (p *pass) narrowToRules(job *fsm.Job, pl *placement, again func(*demand) *p
 		}
 		return false
 	}
-	if found := shrink(pl, again, allowed); found != nil {
+	if allowed(pl) {
+		return pl
+	}
+	first := pl
+	if wider := pl.demand.widened(check); wider != nil {
+		first = cmp.Or(again(wider), pl)
+	}
+	if found := shrink(first, again, allowed); found != nil {
 		return found
 	}
 	// The search is not complete. Last come the nodes on which admission saw that the job could run.
@@ -97,6 +106,23 @@ func (p *pass) narrowToRules(job *fsm.Job, pl *placement, again func(*demand) *p
 	}
 	if last := again(alone.demand.keptTo(alone.nodes())); last != nil && allowed(last) {
 		return last
+	}
+	return nil
+}
+
+// widened returns a copy of the demand whose range of nodes begins at the fewest that the rules allow. It
+// returns nil if the job names no range, or if they allow its least size, or none within the range.
+func (d *demand) widened(check sizeCheck) *demand {
+	if !d.wide || d.refusal != nil || check(d.totals) == nil {
+		return nil
+	}
+	kinds := d.kindsOfNode()
+	for nodes := int64(d.totals.Nodes) + 1; nodes <= min(d.maxNodes, int64(len(d.pool.nodes))); nodes++ {
+		if size := d.leastOn(nodes, kinds); check(size) == nil {
+			wider := d.narrowable()
+			wider.minNodes, wider.totals = nodes, size
+			return wider
+		}
 	}
 	return nil
 }
@@ -212,6 +238,9 @@ func (d *demand) allowedAlone(check sizeCheck) (*placement, *rpc.Failure) {
 		return nil, nil
 	}
 	allowed := func(pl *placement) bool { return check(pl.size()) == nil }
+	if wider := d.widened(check); wider != nil && !allowed(first) {
+		first = cmp.Or(wider.placeAlone(), first)
+	}
 	if pl := shrink(first, (*demand).placeAlone, allowed); pl != nil {
 		return pl, nil
 	}

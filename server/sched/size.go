@@ -15,10 +15,12 @@ import (
 // on which nodes are free. Submit rules, limits, priorities and listings all use these two sizes.
 
 // LeastSize returns the least that a job would get in a partition, in each respect. If no nodes there could
-// run it, that is what the request itself comes to. The caller must not change the result.
-func LeastSize(view *fsm.State, partition string, resources *rpc.Resources) *rpc.Totals {
+// run it, that is what the request itself comes to. A job that names a range of nodes is sized on the fewest
+// that the check does not reject, if there is such a number. The caller must not change the result.
+func LeastSize(view *fsm.State, partition string, resources *rpc.Resources, check func(*rpc.Totals) *rpc.Failure) *rpc.Totals {
 	src := shapeSource{partition: partition, resources: resources}
-	return newDemand(view, string(src.appendKey(nil)), src).totals
+	d := newDemand(view, string(src.appendKey(nil)), src)
+	return cmp.Or(d.widened(check), d).totals
 }
 
 // SizeOf returns what a job gets with these allocations.
@@ -40,15 +42,25 @@ func (s *shape) leastSize(offers []offer) *rpc.Totals {
 	nodes := max(s.minNodes,
 		fewestNodes(offers, s.tasks, func(o offer) int32 { return o.tasks }),
 		fewestNodes(offers, s.gpus, func(o offer) int32 { return o.gpus }))
-	var least *rpc.Totals
+	return s.leastOn(nodes, s.kindsOfNode())
+}
+
+// kindsOfNode returns one node of each size in the shape's pool.
+func (s *shape) kindsOfNode() (kinds []*node) {
 	seen := map[amount]bool{}
-	for _, o := range offers {
-		n := &s.site.nodes[o.node]
-		if seen[n.amount] {
-			continue
+	for _, index := range s.pool.nodes {
+		if n := &s.site.nodes[index]; !seen[n.amount] {
+			seen[n.amount] = true
+			kinds = append(kinds, n)
 		}
-		seen[n.amount] = true
-		size := s.sum(nodes, n)
+	}
+	return kinds
+}
+
+// leastOn returns the least that the job would get on so many nodes of these kinds.
+func (s *shape) leastOn(nodes int64, kinds []*node) (least *rpc.Totals) {
+	for _, kind := range kinds {
+		size := s.sum(nodes, kind)
 		least = cmp.Or(least, size)
 		least.Cpus, least.MemoryMb, least.Gpus = min(least.Cpus, size.Cpus), min(least.MemoryMb, size.MemoryMb), min(least.Gpus, size.Gpus)
 	}
