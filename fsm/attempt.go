@@ -105,6 +105,9 @@ func (t *txn) ended(share *Share, report *peer.Report) {
 		// The script ended within its grace time, so the other nodes need not sit that out.
 		t.setEnding(job, ending{outcome: attempt.Outcome, cause: attempt.Cause, detail: attempt.Detail})
 	}
+	if report.LacksPath {
+		job.noteLackingNode(node)
+	}
 	run := job.editRun()
 	run.Ran = run.Ran || report.Ran
 	run.Unkillable = run.Unkillable || report.Unkillable

@@ -72,6 +72,15 @@ func (t *txn) launchFailed(name string, job *Job, report *peer.Report) {
 	}
 }
 
+// noteLackingNode keeps an edited job off a node that lacks its path. The node's own evidence would not: any
+// launch clears that, also one that does not need the path.
+func (j *Job) noteLackingNode(name string) {
+	retry := j.editRetry()
+	if at, known := slices.BinarySearch(retry.LackingNodes, name); !known {
+		retry.LackingNodes = slices.Insert(slices.Clone(retry.LackingNodes), at, name)
+	}
+}
+
 // failsElsewhereToo notes a user's failed launch, and reports whether another node has also failed them
 // since their last success. Such a user's jobs must not keep every node from everybody else's.
 func (t *txn) failsElsewhereToo(uid uint32, node string) bool {
@@ -94,6 +103,11 @@ func (t *txn) launched(share *Share) {
 	}
 	if !share.First {
 		return
+	}
+	if len(job.Retry.GetLackingNodes()) > 0 { // By a later attempt, the nodes may have been mended.
+		job = edit(job)
+		job.editRetry().LackingNodes = nil
+		t.save(job)
 	}
 	if track := lookup(&t.tracks, job.Owner.Uid); len(track.GetFailedNodes()) > 0 {
 		t.tracks.Set(track.Uid, &Track{Uid: track.Uid, Verdicts: track.Verdicts})

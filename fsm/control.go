@@ -145,7 +145,8 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 	case Verb_VERB_RELEASE:
 		job.Hold, job.InDoubt = notHeld, false
 		if job.Retry != nil {
-			job.editRetry().Counts = nil
+			retry := job.editRetry()
+			retry.Counts, retry.LackingNodes = nil, nil
 		}
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_RELEASED, "")
 	case Verb_VERB_REQUEUE:

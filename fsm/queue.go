@@ -17,11 +17,11 @@ import (
 // partitions is in a group for each. A Group keeps its address for as long as it has jobs.
 type Group struct {
 	// Shape is equal for groups whose jobs fit in the same places, whoever owns them. It stands for
-	// Partition, Resources and FailedNodes.
-	Shape       string
-	Partition   string
-	Resources   *rpc.Resources
-	FailedNodes []string
+	// Partition, Resources and Failures.
+	Shape     string
+	Partition string
+	Resources *rpc.Resources
+	Failures  Failures
 
 	Owner   *rpc.User
 	Account string
@@ -97,9 +97,22 @@ func (j *Job) eligible() bool { return j.GetState() == pending && j.EligibleTime
 
 func (j *Job) queued() bool { return j.eligible() && j.Claim == nil }
 
+// Failures is what a job's earlier attempts say about where it should run. Both lists are sorted.
+type Failures struct {
+	Nodes   []string // it has failed on these
+	Lacking []string // these lack a path that it needs
+}
+
+// Failures returns where the job has failed.
+func (j *Job) Failures() Failures {
+	return Failures{Nodes: j.Retry.GetFailedNodes(), Lacking: j.Retry.GetLackingNodes()}
+}
+
 // AppendShape appends the Group.Shape of a job with these fields.
-func AppendShape(b []byte, partition string, resources *rpc.Resources, failedNodes []string) []byte {
-	b = appendField(appendField(b, partition), strings.Join(failedNodes, ","))
+func AppendShape(b []byte, partition string, resources *rpc.Resources, failures Failures) []byte {
+	b = appendField(b, partition)
+	b = appendField(b, strings.Join(failures.Nodes, ","))
+	b = appendField(b, strings.Join(failures.Lacking, ","))
 	b, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(b, resources)
 	if err != nil {
 		panic(fmt.Sprintf("fsm: a job's resources cannot be encoded: %v", err))
@@ -114,7 +127,7 @@ func appendField(b []byte, value string) []byte {
 // groupKey returns the key of a job's group, and the length of the part that is its shape.
 func groupKey(job *Job, partition string) (key string, shapeLength int) {
 	spec := SpecIn(job.Spec, partition)
-	b := AppendShape(make([]byte, 0, 128), partition, spec.Resources, job.Retry.GetFailedNodes())
+	b := AppendShape(make([]byte, 0, 128), partition, spec.Resources, job.Failures())
 	shapeLength = len(b)
 	b = binary.AppendUvarint(b, uint64(job.Owner.Uid))
 	b = binary.AppendUvarint(b, uint64(job.Owner.Group.GetGid()))
@@ -147,9 +160,8 @@ func (s *State) enqueue(job *Job, partition string) {
 		s.groupsMade++
 		spec := SpecIn(job.Spec, partition)
 		group.Group = &Group{
-			Shape: key[:shapeLength], Partition: partition, Resources: spec.Resources,
-			FailedNodes: job.Retry.GetFailedNodes(),
-			Owner:       job.Owner, Account: spec.Account, QOS: spec.Qos, Nice: spec.Nice,
+			Shape: key[:shapeLength], Partition: partition, Resources: spec.Resources, Failures: job.Failures(),
+			Owner: job.Owner, Account: spec.Account, QOS: spec.Qos, Nice: spec.Nice,
 			key: key, serial: s.groupsMade,
 		}
 	}

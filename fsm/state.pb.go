@@ -1151,7 +1151,9 @@ type Retry struct {
 	// The nodes on which the job has failed, sorted.
 	FailedNodes []string `protobuf:"bytes,2,rep,name=failed_nodes,json=failedNodes,proto3" json:"failed_nodes,omitempty"`
 	// The script was started in some attempt, or may have been.
-	Ran           bool `protobuf:"varint,3,opt,name=ran,proto3" json:"ran,omitempty"`
+	Ran bool `protobuf:"varint,3,opt,name=ran,proto3" json:"ran,omitempty"`
+	// The nodes that have lacked a path of the job's since it last launched or was released, sorted.
+	LackingNodes  []string `protobuf:"bytes,4,rep,name=lacking_nodes,json=lackingNodes,proto3" json:"lacking_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1205,6 +1207,13 @@ func (x *Retry) GetRan() bool {
 		return x.Ran
 	}
 	return false
+}
+
+func (x *Retry) GetLackingNodes() []string {
+	if x != nil {
+		return x.LackingNodes
+	}
+	return nil
 }
 
 // Claim keeps the resources that a preemption frees for the job that it was made for.
@@ -2516,11 +2525,12 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x04tree\x18\n" +
 	" \x01(\tB\x04\xa8\x9f\x19\x01R\x04tree\x12\x1a\n" +
 	"\x05epoch\x18\v \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\x12 \n" +
-	"\bdoubtful\x18\f \x01(\bB\x04\xa8\x9f\x19\x01R\bdoubtful\"f\n" +
+	"\bdoubtful\x18\f \x01(\bB\x04\xa8\x9f\x19\x01R\bdoubtful\"\x91\x01\n" +
 	"\x05Retry\x12\x1c\n" +
 	"\x06counts\x18\x01 \x03(\rB\x04\xa8\x9f\x19\x01R\x06counts\x12'\n" +
 	"\ffailed_nodes\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\vfailedNodes\x12\x16\n" +
-	"\x03ran\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x03ran\"\xa7\x01\n" +
+	"\x03ran\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x03ran\x12)\n" +
+	"\rlacking_nodes\x18\x04 \x03(\tB\x04\xa8\x9f\x19\x02R\flackingNodes\"\xa7\x01\n" +
 	"\x05Claim\x12\"\n" +
 	"\tpartition\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\tpartition\x12>\n" +
 	"\vallocations\x18\x02 \x03(\v2\x16.quorate.v1.AllocationB\x04\xa8\x9f\x19\x01R\vallocations\x12:\n" +

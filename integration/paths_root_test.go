@@ -70,6 +70,10 @@ func TestRootAJobWaitsForABusyNodeThatHasItsMount(t *testing.T) {
 		job := c.Job(id)
 		return job.State.Finished() || countersOf(job) == "launch_failure=1"
 	})
+	// Jobs that do not need the mount say nothing of it, so the job does not come back to use up its tries.
+	for range 3 {
+		c.Submit("--wait", "--wrap", "true")
+	}
 	c.Open("busy")
 	if job := c.AwaitState(id, "COMPLETED"); job.Nodes != "node2" || len(job.Attempts) != 2 {
 		t.Errorf("the job is %v", job)

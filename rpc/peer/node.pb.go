@@ -1118,7 +1118,9 @@ type Report struct {
 	// it, and takes it out before it logs the report.
 	FailedPath *JobPath `protobuf:"bytes,20,opt,name=failed_path,json=failedPath,proto3" json:"failed_path,omitempty"`
 	// Set by the leader, with ENDING_LAUNCH_FAILED: some nodes can use the path, but no more than cannot.
-	PathIsRare    bool `protobuf:"varint,21,opt,name=path_is_rare,json=pathIsRare,proto3" json:"path_is_rare,omitempty"`
+	PathIsRare bool `protobuf:"varint,21,opt,name=path_is_rare,json=pathIsRare,proto3" json:"path_is_rare,omitempty"`
+	// Set by the leader, with ENDING_LAUNCH_FAILED: the job needs a path that the node lacks and another has.
+	LacksPath     bool `protobuf:"varint,22,opt,name=lacks_path,json=lacksPath,proto3" json:"lacks_path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1247,6 +1249,13 @@ func (x *Report) GetFailedPath() *JobPath {
 func (x *Report) GetPathIsRare() bool {
 	if x != nil {
 		return x.PathIsRare
+	}
+	return false
+}
+
+func (x *Report) GetLacksPath() bool {
+	if x != nil {
+		return x.LacksPath
 	}
 	return false
 }
@@ -1840,7 +1849,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\taddresses\x18\r \x03(\tR\taddresses\"s\n" +
 	"\x04Stop\x124\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\aoutcome\x125\n" +
-	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\"\x89\x05\n" +
+	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\"\xae\x05\n" +
 	"\x06Report\x120\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdB\x04\xa8\x9f\x19\x01R\x02id\x122\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\x125\n" +
@@ -1861,7 +1870,9 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\vfailed_path\x18\x14 \x01(\v2\x18.quorate.peer.v1.JobPathB\x04\xa8\x9f\x19\x02R\n" +
 	"failedPath\x12&\n" +
 	"\fpath_is_rare\x18\x15 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
-	"pathIsRare\"o\n" +
+	"pathIsRare\x12#\n" +
+	"\n" +
+	"lacks_path\x18\x16 \x01(\bB\x04\xa8\x9f\x19\x02R\tlacksPath\"o\n" +
 	"\aJobPath\x12\x18\n" +
 	"\x04path\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x02R\x04path\x120\n" +
 	"\x03use\x18\x02 \x01(\x0e2\x18.quorate.peer.v1.PathUseB\x04\xa8\x9f\x19\x02R\x03use\x12\x18\n" +

@@ -95,4 +95,5 @@ func amend(report *peer.Report, answers tally, mayMarkRare bool) {
 		return
 	}
 	report.Phase, report.Ending = peer.Phase_PHASE_ENDED, peer.Ending_ENDING_LAUNCH_FAILED
+	report.LacksPath = answers.usable > 0
 }

@@ -59,7 +59,7 @@ func demandOutsidePass(view *fsm.State, user *rpc.User, spec *rpc.JobSpec, parti
 	src := shapeSource{partition: partition, resources: spec.Resources}
 	d := newDemand(view, string(src.appendKey(nil)), src)
 	o := d.site.directory.owner(view, user, spec.Account, spec.Qos, partition)
-	if src, lowered := o.withinWallTime(d.shape, nil); lowered {
+	if src, lowered := o.withinWallTime(d.shape, fsm.Failures{}); lowered {
 		d = newDemand(view, string(src.appendKey(nil)), src)
 	}
 	return d, &o

@@ -165,6 +165,17 @@ func (c *cluster) end(job *fsm.Job, ending peer.Ending) {
 	}
 }
 
+// lackPath ends the attempt of a one-node job as the leader does when only other nodes have its path.
+func (c *cluster) lackPath(job *fsm.Job) {
+	attempt := job.LastAttempt()
+	report := &peer.Report{
+		Id: &peer.AttemptId{JobId: job.Id, Attempt: attempt.Number}, Phase: peer.Phase_PHASE_ENDED,
+		Ending: peer.Ending_ENDING_LAUNCH_FAILED, LacksPath: true, Detail: "a test said so",
+	}
+	reports := &fsm.ReportAttempts{Node: attempt.Allocations[0].Node, Reports: []*peer.Report{report}}
+	c.apply(&fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: reports}})
+}
+
 func (c *cluster) tick() {
 	if history := c.state.History(); history.Confirmed < history.Index {
 		c.apply(&fsm.Command{Op: &fsm.Command_ConfirmHistory{ConfirmHistory: &fsm.ConfirmHistory{Through: history.Index}}})

@@ -66,13 +66,13 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 // demandOf returns a job's demand and owner in one of its partitions.
 func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
 	spec := fsm.SpecIn(job.Spec, partition)
-	src := shapeSource{partition, spec.Resources, job.Retry.GetFailedNodes()}
+	src := shapeSource{partition, spec.Resources, job.Failures()}
 	p.key = src.appendKey(p.key[:0])
 	d, o := p.demands[string(p.key)], p.ownerOf(job.Owner, spec, partition)
 	if d == nil {
 		d = p.demandFor(string(p.key), src)
 	}
-	return p.demandWithin(d, o, src.failed), o
+	return p.demandWithin(d, o, src.failures), o
 }
 
 func newDemand(view *fsm.State, key string, src shapeSource) *demand {
@@ -110,12 +110,15 @@ func (d *demand) admits(owner *rpc.User) bool {
 	return d.advance == nil || owner.GetUid() == 0 || slices.Contains(d.advance.Users, owner.GetName())
 }
 
-// suspects returns the nodes that the job keeps off: those on which it failed and no launch has
-// succeeded since, unless it could not run without them.
+// suspects returns the nodes that the job keeps off: those that lack its path, and those on which it failed
+// and no launch has succeeded since, unless it could not run without them.
 func (p *pass) suspects(d *demand) []int32 {
 	suspects := slices.DeleteFunc(slices.Clone(d.failed), func(node int32) bool {
 		return len(p.view.Node(p.site.Machines[node].Name).GetFailedLaunches()) == 0
 	})
+	suspects = append(suspects, d.lacking...)
+	slices.Sort(suspects)
+	suspects = slices.Compact(suspects)
 	if len(suspects) == 0 || !p.couldRunWithout(d, suspects) {
 		return nil
 	}

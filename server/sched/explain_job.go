@@ -156,6 +156,9 @@ func (f *Forecast) standsBetween(d *demand, node int32, end int64, ignored []*bo
 		state, _ := f.outage(node)
 		return plain("is", "are", "%s", state), true
 	}
+	if sortedHas(d.shunned, node) && sortedHas(d.lacking, node) {
+		return plain("is", "are", "avoided, since a path that the job needs failed there"), true
+	}
 	if sortedHas(d.shunned, node) {
 		return plain("is", "are", "avoided, since the job failed there and no launch has succeeded there since"), true
 	}

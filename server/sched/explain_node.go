@@ -200,6 +200,8 @@ func (f *Forecast) passesOver(d *demand, node int32) finding {
 		return plain("needs", "need", "whole nodes")
 	case why != noObstacle:
 		return plain("needs", "need", "more %s than it %s", map[obstacle]string{fewCPUs: "CPUs", fewGPUs: d.gpuNoun() + "s", littleMemory: "memory"}[why], has)
+	case sortedHas(d.shunned, node) && sortedHas(d.lacking, node):
+		return plain("needs", "need", "a path that failed on it")
 	case sortedHas(d.shunned, node):
 		return plain("has", "have", "failed on it, and no launch has succeeded on it since")
 	}

@@ -74,7 +74,7 @@ func (r *overrun) reason() rpc.JobReason {
 
 // withinWallTime returns the source of a shape with its time limit lowered to the owner's longest, if
 // it is above that and the job leaves room for lowering it.
-func (o *owner) withinWallTime(s *shape, failed []string) (shapeSource, bool) {
+func (o *owner) withinWallTime(s *shape, failures fsm.Failures) (shapeSource, bool) {
 	r := s.resources
 	tooLong := o.wallTime != 0 && (s.limit == 0 || s.limit > o.wallTime)
 	if !tooLong || s.refusal != nil || r.TimeLimit != nil && r.MinTime == nil || fsm.Span(r.MinTime) > o.wallTime {
@@ -82,12 +82,12 @@ func (o *owner) withinWallTime(s *shape, failed []string) (shapeSource, bool) {
 	}
 	r = proto.CloneOf(r)
 	r.TimeLimit = fsm.Duration(o.wallTime)
-	return shapeSource{s.partition.Name, r, failed}, true
+	return shapeSource{s.partition.Name, r, failures}, true
 }
 
 // demandWithin returns what a demand becomes for an owner's jobs.
-func (p *pass) demandWithin(d *demand, o *owner, failed []string) *demand {
-	if src, lowered := o.withinWallTime(d.shape, failed); lowered {
+func (p *pass) demandWithin(d *demand, o *owner, failures fsm.Failures) *demand {
+	if src, lowered := o.withinWallTime(d.shape, failures); lowered {
 		return p.demandFor(string(src.appendKey(nil)), src)
 	}
 	return d

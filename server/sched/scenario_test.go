@@ -102,6 +102,12 @@ func (s *scenario) do(verb string, args []string) {
 		s.end(s.job(args[0]), peer.Ending_ENDING_EXITED)
 	case "fail-launch":
 		s.end(s.job(args[0]), peer.Ending_ENDING_LAUNCH_FAILED)
+	case "lack-path":
+		s.lackPath(s.job(args[0]))
+	case "hold", "release":
+		filter := &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: s.job(args[0]).Id}}}
+		control := &fsm.ControlJobs{Filter: filter, Verb: fsm.Verb(fsm.Verb_value["VERB_"+strings.ToUpper(verb)])}
+		s.apply(&fsm.Command{Actor: &fsm.Actor{Name: "root", Admin: true}, Op: &fsm.Command_ControlJobs{ControlJobs: control}})
 	case "queue":
 		s.queue(args)
 	case "why":

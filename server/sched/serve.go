@@ -24,8 +24,8 @@ func (p *pass) enlist() (cursors []cursor, stopped []*fsm.Group) {
 	for group := range p.view.Groups() {
 		p.groups++
 		o := p.site.directory.owner(p.view, group.Owner, group.Account, group.QOS, group.Partition)
-		d := p.demandFor(group.Shape, shapeSource{group.Partition, group.Resources, group.FailedNodes})
-		if d = p.demandWithin(d, &o, group.FailedNodes); !d.viable() || !d.admits(group.Owner) {
+		d := p.demandFor(group.Shape, shapeSource{group.Partition, group.Resources, group.Failures})
+		if d = p.demandWithin(d, &o, group.Failures); !d.viable() || !d.admits(group.Owner) {
 			continue
 		}
 		if p.stopped(d, &o) != nil {

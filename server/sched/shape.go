@@ -24,6 +24,7 @@ type shape struct {
 
 	constraint       *constraint
 	named, failed    []int32
+	lacking          []int32 // nodes that lack a path of its jobs
 	excluded, within nodeSet
 	seats            []seats
 	leastCPUs        int64 // on one node
@@ -47,7 +48,8 @@ func (s *site) compile(src shapeSource, advance *rpc.Reservation) *shape {
 		sh.refusal = rpc.Problem_PROBLEM_UNKNOWN_PARTITION.Refuse("spec.partitions", "there is no partition %s", src.partition)
 		return sh
 	}
-	sh.failed, _ = s.find(src.failed)
+	sh.failed, _ = s.find(src.failures.Nodes)
+	sh.lacking, _ = s.find(src.failures.Lacking)
 	if advance != nil {
 		nodes, _ := s.findList(advance.Nodes)
 		sh.within = s.setOf(nodes)

@@ -83,11 +83,11 @@ func newSite(layout *fsm.Layout) *site {
 type shapeSource struct {
 	partition string
 	resources *rpc.Resources
-	failed    []string
+	failures  fsm.Failures
 }
 
 func (src shapeSource) appendKey(b []byte) []byte {
-	return fsm.AppendShape(b, src.partition, src.resources, src.failed)
+	return fsm.AppendShape(b, src.partition, src.resources, src.failures)
 }
 
 // shape returns the compiled form of a shape, whose fsm.Group.Shape is the key. The advance
