@@ -23,9 +23,9 @@ func (p *pathChecks) answer(query *peer.PathQuery, to *outbox) {
 		return
 	}
 	go func() {
-		usable := keeper.PathUsable(query.GetUser(), query.GetPath())
+		answer := keeper.AnswerPathQuery(query)
 		p.end(query)
-		to.Put(&peer.SessionRequest{PathAnswer: &peer.PathAnswer{Nonce: query.GetNonce(), Usable: usable}})
+		to.Put(&peer.SessionRequest{PathAnswer: answer})
 	}()
 }
 

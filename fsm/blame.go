@@ -162,7 +162,7 @@ func (t *txn) judgeLaunches(name string) {
 }
 
 // mayBeLocalFiles reports whether all the jobs that have launched elsewhere are one user's, and failed for paths
-// that few nodes have. A directory in one node's /tmp must not drain all the others.
+// that point to no missing mount. A directory in some nodes' /tmp must not drain the others.
 func mayBeLocalFiles(evidence []*FailedLaunch) bool {
 	users := map[uint32]bool{}
 	for _, launch := range evidence {

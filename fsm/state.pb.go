@@ -1690,7 +1690,7 @@ type FailedLaunch struct {
 	LaunchedElsewhere bool `protobuf:"varint,3,opt,name=launched_elsewhere,json=launchedElsewhere,proto3" json:"launched_elsewhere,omitempty"`
 	// Its owner's id.
 	Uid uint32 `protobuf:"varint,4,opt,name=uid,proto3" json:"uid,omitempty"`
-	// It failed for a path that many other nodes lack too.
+	// It failed for a path that many other nodes lack too, or on a mount that the node has.
 	PathIsRare    bool `protobuf:"varint,5,opt,name=path_is_rare,json=pathIsRare,proto3" json:"path_is_rare,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/integration/harness"
 )
@@ -21,15 +22,22 @@ func startWithHiddenMount(t *testing.T, nodes int, hiddenOn ...string) *harness.
 	}
 	c.Shell("touch mount/input; ln -s /bin/sh mount/sh").Succeeded(t)
 	for _, node := range hiddenOn {
-		c.Dev("crash", node)
-		before := c.Node(node).GetAgent().GetStartTime().AsTime()
-		c.Run("/usr/bin/env", "unshare", "--mount", "sh", "-c", `mount -t tmpfs -o ro hidden "$0" && quorate dev --dir "$1" start "$2"`, mount, c.Dir, node)
-		harness.Await(t, node+" to return", func() bool {
-			now := c.Node(node)
-			return now.GetResponding() && now.GetAgent().GetStartTime().AsTime().After(before)
-		})
+		restartWithMount(t, c, node, "ro")
 	}
 	return c
+}
+
+// restartWithMount gives a node an empty file system of its own at Work/mount.
+func restartWithMount(t *testing.T, c *harness.Cluster, node, options string) {
+	t.Helper()
+	c.Dev("crash", node)
+	before := c.Node(node).GetAgent().GetStartTime().AsTime()
+	c.Run("/usr/bin/env", "unshare", "--mount", "sh", "-c", `mount -t tmpfs -o "$3" hidden "$0" && quorate dev --dir "$1" start "$2"`,
+		filepath.Join(c.Work, "mount"), c.Dir, node, options)
+	harness.Await(t, node+" to return", func() bool {
+		now := c.Node(node)
+		return now.GetResponding() && now.GetAgent().GetStartTime().AsTime().After(before)
+	})
 }
 
 func expectNoDrain(t *testing.T, c *harness.Cluster, nodes ...string) {
@@ -97,5 +105,22 @@ func TestRootADirectoryThatOneNodeHasDrainsNoOther(t *testing.T) {
 	c := startWithHiddenMount(t, 3, "node1", "node2")
 	c.Run("sbatch", "--wait", "-a", "1-12", "-D", "mount/work", "--wrap", "true")
 	c.Run("sbatch", "--wait", "-a", "1-12", "-D", "mount/work", "--wrap", "true")
+	expectNoDrain(t, c, "node1", "node2", "node3")
+}
+
+func TestRootADirectoryThatMostNodesHaveLocallyDrainsNoOther(t *testing.T) {
+	t.Parallel()
+	c := startWithHiddenMount(t, 3)
+	for _, node := range []string{"node1", "node2", "node3"} {
+		restartWithMount(t, c, node, "rw") // Each has its own, as it has its own /tmp.
+	}
+	c.Run("srun", "-w", "node[2-3]", "mkdir", "mount/staged")
+	for range 3 {
+		harness.Await(t, "node1 to take jobs", func() bool { return !c.Node("node1").GetBackoffEndTime().AsTime().After(time.Now()) })
+		id := c.Submit("-D", "mount/staged", "--wrap", "true")
+		if job := c.AwaitState(id, "COMPLETED"); len(job.Attempts) != 2 {
+			t.Errorf("the job is %v", job)
+		}
+	}
 	expectNoDrain(t, c, "node1", "node2", "node3")
 }

@@ -1,19 +1,21 @@
 package keeper
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
-	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -41,7 +43,7 @@ func (a *attempt) failedPath(as proc.Persona, cause error) *peer.JobPath {
 	script := a.plan.GetScript()
 	workDir := &peer.JobPath{Use: peer.PathUse_PATH_USE_WORK_DIR, Path: script.GetWorkDir()}
 	if _, checked := errors.AsType[workDirError](cause); checked {
-		return withGroups(workDir, as)
+		return a.describe(workDir, as)
 	}
 	path, _ := a.firstUnusable(as,
 		workDir,
@@ -79,17 +81,51 @@ func (a *attempt) firstUnusable(as proc.Persona, paths ...*peer.JobPath) (*peer.
 			break
 		}
 		if err != nil {
-			return withGroups(path, as), err
+			return a.describe(path, as), err
 		}
 	}
 	return nil, nil
 }
 
-func withGroups(path *peer.JobPath, as proc.Persona) *peer.JobPath {
+// describe adds to a failed path what other nodes need to compare theirs.
+func (a *attempt) describe(path *peer.JobPath, as proc.Persona) *peer.JobPath {
 	if as.User != nil {
 		path.Gids = as.User.Groups
 	}
+	ctx, cancel := context.WithTimeout(a.halted, pathWait)
+	defer cancel()
+	var mount []byte
+	name := string(path.GetPath())
+	err := as.Do(ctx, func() error {
+		mount = mountOf(name)
+		return nil
+	})
+	if err == nil {
+		path.Mount = mount
+	}
 	return path
+}
+
+// mountOf describes the mount that holds a path, or the nearest directory above it that can be reached. It
+// leaves out the device, so that the /tmp of two nodes compares equal. It returns nil if it cannot tell.
+func mountOf(path string) []byte {
+	resolved, err := filepath.EvalSymlinks(path)
+	for err != nil && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+		resolved, err = filepath.EvalSymlinks(path)
+	}
+	mounts, err := mountinfo.GetMounts(func(mount *mountinfo.Info) (skip, stop bool) {
+		return !strings.HasPrefix(resolved+"/", strings.TrimSuffix(mount.Mountpoint, "/")+"/"), false
+	})
+	if err != nil {
+		return nil
+	}
+	var description []byte
+	for _, mount := range mounts { // A mount may hide one below it, so all on the way count.
+		readOnly := strings.HasPrefix(mount.Options, "ro") || strings.HasPrefix(mount.VFSOptions, "ro")
+		description = fmt.Appendf(description, "%q %s %t\n", mount.Mountpoint, mount.FSType, readOnly)
+	}
+	return description
 }
 
 func absolute(dir []byte, path string) []byte {
@@ -99,16 +135,26 @@ func absolute(dir []byte, path string) []byte {
 	return fmt.Appendf(nil, "%s/%s", dir, path)
 }
 
-// PathUsable reports whether a user's job could use a path on this node. It hangs if the path does.
-func PathUsable(user *rpc.User, path *peer.JobPath) bool {
+// AnswerPathQuery says whether a user's job could use a path on this node. It hangs if the path does.
+func AnswerPathQuery(query *peer.PathQuery) *peer.PathAnswer {
+	user, path := query.GetUser(), query.GetPath()
+	answer := &peer.PathAnswer{Nonce: query.GetNonce()}
 	as := proc.Persona{Umask: checkUmask}
 	switch own := os.Geteuid(); {
 	case own == 0:
 		as.User = &syscall.Credential{Uid: user.GetUid(), Gid: user.GetGroup().GetGid(), Groups: path.GetGids()}
 	case own != int(user.GetUid()): // This node could not run the job at all.
-		return false
+		return answer
 	}
-	return as.Do(context.Background(), func() error { return checkPath(path) }) == nil
+	err := as.Do(context.Background(), func() error {
+		if err := checkPath(path); err != nil {
+			return err
+		}
+		answer.SameMount = len(path.GetMount()) > 0 && bytes.Equal(path.GetMount(), mountOf(string(path.GetPath())))
+		return nil
+	})
+	answer.Usable = err == nil
+	return answer
 }
 
 // checkPath runs with the user's rights. It neither opens nor creates a job's files, since that would

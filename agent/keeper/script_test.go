@@ -74,7 +74,7 @@ func TestJobsOwnFaultsAreRejections(t *testing.T) {
 			t.Errorf("%s: it is said to have run", c.detail)
 		}
 		path := report.GetFailedPath()
-		if string(path.GetPath()) != c.path || path != nil && PathUsable(owner(), path) {
+		if string(path.GetPath()) != c.path || path != nil && lookAt(path).GetUsable() {
 			t.Errorf("%s: the failed path is %v", c.detail, path)
 		}
 	}
@@ -291,11 +291,19 @@ func TestOtherNodesLookAtAPathWithTheJobsGroups(t *testing.T) {
 	b.check(os.Mkdir(b.path("mount"), 0o750))
 	if os.Getuid() == 0 {
 		b.check(os.Chown(b.path("mount"), 0, int(owner().Groups[1].Gid)))
-		if PathUsable(owner(), &peer.JobPath{Path: path.GetPath(), Use: path.GetUse()}) {
+		if lookAt(&peer.JobPath{Path: path.GetPath(), Use: path.GetUse()}).GetUsable() {
 			t.Error("the directory can be used without its group")
 		}
 	}
-	if !PathUsable(owner(), path) {
-		t.Errorf("%v cannot be used", path)
+	if answer := lookAt(path); !answer.GetUsable() || !answer.GetSameMount() {
+		t.Errorf("for %v the answer is %v", path, answer)
 	}
+	path.Mount = mountOf("/proc/no/such")
+	if answer := lookAt(path); !answer.GetUsable() || answer.GetSameMount() {
+		t.Errorf("for %v the answer is %v", path, answer)
+	}
+}
+
+func lookAt(path *peer.JobPath) *peer.PathAnswer {
+	return AnswerPathQuery(&peer.PathQuery{User: owner(), Path: path})
 }

@@ -1117,7 +1117,8 @@ type Report struct {
 	// with PHASE_READY the working directory, which detail then explains. The leader asks other nodes about
 	// it, and takes it out before it logs the report.
 	FailedPath *JobPath `protobuf:"bytes,20,opt,name=failed_path,json=failedPath,proto3" json:"failed_path,omitempty"`
-	// Set by the leader, with ENDING_LAUNCH_FAILED: some nodes can use the path, but no more than cannot.
+	// Set by the leader, with ENDING_LAUNCH_FAILED: some nodes can use the path, but most do not have it on a
+	// mount that this node lacks. So it may be one user's local file.
 	PathIsRare bool `protobuf:"varint,21,opt,name=path_is_rare,json=pathIsRare,proto3" json:"path_is_rare,omitempty"`
 	// Set by the leader, with ENDING_LAUNCH_FAILED: the job needs a path that the node lacks and another has.
 	LacksPath     bool `protobuf:"varint,22,opt,name=lacks_path,json=lacksPath,proto3" json:"lacks_path,omitempty"`
@@ -1268,7 +1269,9 @@ type JobPath struct {
 	// What the job does with it.
 	Use PathUse `protobuf:"varint,2,opt,name=use,proto3,enum=quorate.peer.v1.PathUse" json:"use,omitempty"`
 	// The groups that the job had when the path failed. Other nodes look with the same.
-	Gids          []uint32 `protobuf:"varint,3,rep,packed,name=gids,proto3" json:"gids,omitempty"`
+	Gids []uint32 `protobuf:"varint,3,rep,packed,name=gids,proto3" json:"gids,omitempty"`
+	// Describes the mount that holds the path, or as much of it as exists, on the node where it failed. Empty if unknown.
+	Mount         []byte `protobuf:"bytes,4,opt,name=mount,proto3" json:"mount,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1320,6 +1323,13 @@ func (x *JobPath) GetUse() PathUse {
 func (x *JobPath) GetGids() []uint32 {
 	if x != nil {
 		return x.Gids
+	}
+	return nil
+}
+
+func (x *JobPath) GetMount() []byte {
+	if x != nil {
+		return x.Mount
 	}
 	return nil
 }
@@ -1394,7 +1404,9 @@ type PathAnswer struct {
 	// The query's nonce.
 	Nonce uint64 `protobuf:"varint,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
 	// The user could use the path.
-	Usable        bool `protobuf:"varint,2,opt,name=usable,proto3" json:"usable,omitempty"`
+	Usable bool `protobuf:"varint,2,opt,name=usable,proto3" json:"usable,omitempty"`
+	// The path is usable, and the node where it failed has its mount too. So only that node's files differ.
+	SameMount     bool `protobuf:"varint,3,opt,name=same_mount,json=sameMount,proto3" json:"same_mount,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1439,6 +1451,13 @@ func (x *PathAnswer) GetNonce() uint64 {
 func (x *PathAnswer) GetUsable() bool {
 	if x != nil {
 		return x.Usable
+	}
+	return false
+}
+
+func (x *PathAnswer) GetSameMount() bool {
+	if x != nil {
+		return x.SameMount
 	}
 	return false
 }
@@ -1872,19 +1891,22 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\fpath_is_rare\x18\x15 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
 	"pathIsRare\x12#\n" +
 	"\n" +
-	"lacks_path\x18\x16 \x01(\bB\x04\xa8\x9f\x19\x02R\tlacksPath\"o\n" +
+	"lacks_path\x18\x16 \x01(\bB\x04\xa8\x9f\x19\x02R\tlacksPath\"\x8b\x01\n" +
 	"\aJobPath\x12\x18\n" +
 	"\x04path\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x02R\x04path\x120\n" +
 	"\x03use\x18\x02 \x01(\x0e2\x18.quorate.peer.v1.PathUseB\x04\xa8\x9f\x19\x02R\x03use\x12\x18\n" +
-	"\x04gids\x18\x03 \x03(\rB\x04\xa8\x9f\x19\x02R\x04gids\"u\n" +
+	"\x04gids\x18\x03 \x03(\rB\x04\xa8\x9f\x19\x02R\x04gids\x12\x1a\n" +
+	"\x05mount\x18\x04 \x01(\fB\x04\xa8\x9f\x19\x02R\x05mount\"u\n" +
 	"\tPathQuery\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\x04R\x05nonce\x12$\n" +
 	"\x04user\x18\x02 \x01(\v2\x10.quorate.v1.UserR\x04user\x12,\n" +
-	"\x04path\x18\x03 \x01(\v2\x18.quorate.peer.v1.JobPathR\x04path\":\n" +
+	"\x04path\x18\x03 \x01(\v2\x18.quorate.peer.v1.JobPathR\x04path\"Y\n" +
 	"\n" +
 	"PathAnswer\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\x04R\x05nonce\x12\x16\n" +
-	"\x06usable\x18\x02 \x01(\bR\x06usable\"\xb1\x01\n" +
+	"\x06usable\x18\x02 \x01(\bR\x06usable\x12\x1d\n" +
+	"\n" +
+	"same_mount\x18\x03 \x01(\bR\tsameMount\"\xb1\x01\n" +
 	"\aRenewal\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12-\n" +
 	"\x04held\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04held\x12\x14\n" +

@@ -28,12 +28,18 @@ type pathInquiries struct {
 // inquiry is one question, to several nodes.
 type inquiry struct {
 	query      *peer.PathQuery
-	unanswered map[string]bool // guarded by pathInquiries.mu
-	answers    chan bool       // has room for all
+	unanswered map[string]bool       // guarded by pathInquiries.mu
+	answers    chan *peer.PathAnswer // has room for all
 }
 
 // tally counts the nodes that have answered.
-type tally struct{ usable, unusable int }
+type tally struct {
+	usable, unusable int
+	sameMount        int // of those that can use it
+}
+
+// showsMissingMount reports whether most have the path on a mount that the node where it failed lacks.
+func (t tally) showsMissingMount() bool { return 2*(t.usable-t.sameMount) > t.usable+t.unusable }
 
 func newPathInquiries() *pathInquiries {
 	return &pathInquiries{nodes: map[string]chan<- *peer.PathQuery{}, open: map[uint64]*inquiry{}}
@@ -60,7 +66,7 @@ func (p *pathInquiries) hear(node string, answer *peer.PathAnswer) {
 		return
 	}
 	delete(asked.unanswered, node)
-	asked.answers <- answer.Usable
+	asked.answers <- answer
 }
 
 // ask has some nodes look at a path. It returns when all have answered, most can use it, or the time is up.
@@ -73,14 +79,18 @@ func (p *pathInquiries) ask(ctx context.Context, nodes []string, user *rpc.User,
 	timeout, repeats := time.After(firstAnswerWait), time.Tick(queryPause)
 	for count.usable+count.unusable < len(nodes) && 2*count.usable <= len(nodes) {
 		select {
-		case usable := <-asked.answers:
+		case answer := <-asked.answers:
 			if count == (tally{}) {
 				timeout = time.After(otherAnswersWait)
 			}
-			if usable {
-				count.usable++
-			} else {
+			switch {
+			case !answer.Usable:
 				count.unusable++
+			case answer.SameMount:
+				count.usable++
+				count.sameMount++
+			default:
+				count.usable++
 			}
 		case <-repeats:
 			p.send(asked)
@@ -94,7 +104,7 @@ func (p *pathInquiries) ask(ctx context.Context, nodes []string, user *rpc.User,
 }
 
 func (p *pathInquiries) begin(nodes []string, query *peer.PathQuery) *inquiry {
-	asked := &inquiry{query: query, unanswered: map[string]bool{}, answers: make(chan bool, len(nodes))}
+	asked := &inquiry{query: query, unanswered: map[string]bool{}, answers: make(chan *peer.PathAnswer, len(nodes))}
 	for _, node := range nodes {
 		asked.unanswered[node] = true
 	}

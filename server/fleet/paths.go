@@ -81,14 +81,15 @@ func nodesToAsk(view *fsm.State, job *fsm.Job, node string, rejected bool) []str
 }
 
 // amend makes a report that of a failed launch, if the other nodes' answers call for that. A rare path is one
-// that some can use, but not most. Without mayMarkRare it would count against the node like any other.
+// that some can use, though no mount seems to be missing. Without mayMarkRare it would count against the node
+// like any other.
 func amend(report *peer.Report, answers tally, mayMarkRare bool) {
 	rejected := report.Ending == peer.Ending_ENDING_REJECTED
 	switch {
-	case answers.usable > answers.unusable:
-	case !rejected: // The node is ready, and a job that most nodes would run without its directory may not need it.
+	case answers.showsMissingMount():
+	case !rejected && answers.usable <= answers.unusable: // A job that most nodes would run without its directory may not need it.
 		return
-	case answers.unusable == 0: // All are silent, so nothing speaks against the job.
+	case answers == tally{}: // All are silent, so nothing speaks against the job.
 	case answers.usable > 0 && mayMarkRare:
 		report.PathIsRare = true
 	default:

@@ -17,6 +17,9 @@ func TestWhatOtherNodesSayDecidesAFailedPath(t *testing.T) {
 		{tally{usable: 1}, failedLaunch, failedLaunch, failedLaunch},
 		{tally{usable: 2, unusable: 1}, failedLaunch, failedLaunch, failedLaunch},
 		{tally{usable: 1, unusable: 1}, rare, stands, stands},
+		{tally{usable: 3, sameMount: 1}, failedLaunch, failedLaunch, failedLaunch},
+		{tally{usable: 3, sameMount: 3}, rare, stands, rare},
+		{tally{usable: 1, sameMount: 1, unusable: 2}, rare, stands, stands},
 		{tally{unusable: 1}, stands, stands, stands},
 		{tally{}, failedLaunch, failedLaunch, stands},
 	} {
