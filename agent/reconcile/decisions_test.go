@@ -3,6 +3,7 @@ package reconcile
 import (
 	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -124,7 +125,7 @@ type deafHost struct{ Host }
 func (deafHost) TellKeeper(string, *wire.Request) {}
 
 func TestAKeeperThatStopsAnsweringDrainsTheNode(t *testing.T) {
-	n := &Node{host: deafHost{}, log: slog.New(slog.DiscardHandler)}
+	n := New(new(clockedHost), nil, nil, slog.New(slog.DiscardHandler))
 	k := &keepers{node: n, silent: map[string]silence{"k": {}}}
 	// Neither one long pause of the agent's own nor a few quick renewals is evidence.
 	for _, now := range []time.Duration{time.Second, time.Hour} {
@@ -139,6 +140,31 @@ func TestAKeeperThatStopsAnsweringDrainsTheNode(t *testing.T) {
 	}
 	if k.askOffers(2*time.Hour + time.Minute); n.drainFor == "" {
 		t.Error("not drained")
+	}
+}
+
+// clockedHost is a host whose uptime a test sets.
+type clockedHost struct {
+	deafHost
+	uptime time.Duration
+}
+
+func (h *clockedHost) Uptime() time.Duration { return h.uptime }
+
+func TestALastingReasonToDrainIsRepeatedButSeldomLogged(t *testing.T) {
+	var log strings.Builder
+	host := new(clockedHost)
+	n := New(host, nil, nil, slog.New(slog.NewTextHandler(&log, nil)))
+	for ; host.uptime < 2*drainLogPause; host.uptime += 2 * time.Second {
+		for _, reason := range []string{"no disk", "no GPU"} {
+			n.Drain(reason)
+			if n.drainFor != reason {
+				t.Fatalf("after %v it does not ask for %q", host.uptime, reason)
+			}
+		}
+	}
+	if disk, gpu := strings.Count(log.String(), "no disk"), strings.Count(log.String(), "no GPU"); disk != 2 || gpu != 2 {
+		t.Errorf("the reasons were logged %d and %d times", disk, gpu)
 	}
 }
 

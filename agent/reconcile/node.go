@@ -47,14 +47,19 @@ type Node struct {
 	leases    *leases
 	connected bool   // there is a session, and it has been welcomed
 	drainFor  string // a reason to drain that no leader has been told
+
+	drainLogged map[string]time.Duration // the uptime at which each recent reason was logged
 }
+
+// drainLogPause is how often a lasting reason to drain is logged. It may be given every few seconds, for days.
+const drainLogPause = time.Hour
 
 // These keep a message below limits.Message.
 const reportsPerMessage, stepsPerMessage = 1000, 100
 
 // New returns a node that has found these witnesses and keepers on its disk.
 func New(host Host, saved *wire.Witnesses, found []string, log *slog.Logger) *Node {
-	n := &Node{host: host, log: log, ledger: newLedger()}
+	n := &Node{host: host, log: log, ledger: newLedger(), drainLogged: map[string]time.Duration{}}
 	n.keepers = &keepers{node: n, unheard: map[string]bool{}, silent: map[string]silence{}}
 	n.leases = &leases{node: n, saved: saved, tenure: newTenure(saved), witness: newWitness(host.Uptime())}
 	for _, id := range found {
@@ -103,8 +108,13 @@ func (n *Node) FromNode(from peer.Witness, word *wire.Testimony) { n.leases.hear
 
 // Drain asks to be drained. A cause that lasts asks again, in case the request is lost with a leader.
 func (n *Node) Drain(reason string) {
-	n.log.Warn("asking to be drained", "reason", reason)
 	n.drainFor = wire.Detail(reason)
+	now := n.host.Uptime()
+	maps.DeleteFunc(n.drainLogged, func(_ string, logged time.Duration) bool { return now-logged >= drainLogPause })
+	if _, recent := n.drainLogged[n.drainFor]; !recent {
+		n.drainLogged[n.drainFor] = now
+		n.log.Warn("asking to be drained", "reason", reason)
+	}
 }
 
 // KeeperOf returns the live keeper that has the latest attempt of a job. If there is none, it reports
