@@ -26,7 +26,10 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 			return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "job %d has changed meanwhile", update.JobId)
 		}
 		moving += int64(cmp.Or(taskset.Count(update.Tasks), job.TaskCount()))
-		failure := t.checkRoom(job.Owner, update.Spec, choose(t.book.Scopes(job)), moving)
+		var failure *rpc.Failure
+		if job.Run == nil { // one that runs stays in its account, whatever its other partitions would give it
+			failure = t.checkRoom(job.Owner, update.Spec, choose(t.book.Scopes(job)), moving)
+		}
 		if slices.Contains(update.Fields, FieldDependencies) {
 			failure = cmp.Or(failure, t.checkDependencies(update.Spec))
 		}

@@ -98,6 +98,15 @@ func TestAWaitingJobCountsInEveryAccountThatItMayRunIn(t *testing.T) {
 	c.expect(c.refusal(`partitions: "batch"`), "")
 }
 
+func TestARunningJobNeedsNoRoomInItsOtherPartitionsAccount(t *testing.T) {
+	c := withOwners(t, fsm.Version, `per_user {submitted_jobs: 1}`)
+	id := c.submit(wholeNodeInEither)
+	c.plan()
+	c.expectJob(id, "RUNNING owners resv-staff")
+	c.submit(`partitions: "batch"`) // alice is now at her limit in lab
+	c.expect(c.update(id, true, `resources {time_limit {seconds: 7200}}`, fsm.FieldTimeLimit), "")
+}
+
 func TestAnAccountCountsAJobOnceHoweverManyBelowItTheJobMayRunIn(t *testing.T) {
 	c := withOwners(t, fsm.Version, ``)
 	c.submit(wholeNodeInEither)
