@@ -134,24 +134,27 @@ func (c choice[T]) allows(value T) bool { return len(c) == 0 || c[value] }
 // matcher returns a test for every field of a filter but its jobs.
 func matcher(f *rpc.JobFilter) func(*Job) bool {
 	users, names, states := choose(f.GetUsers()), choose(f.GetNames()), choose(f.GetStates())
-	accounts, qos, reservations := choose(f.GetAccounts()), choose(f.GetQos()), choose(f.GetReservations())
-	within := placeMatcher(f)
+	reservations, within := choose(f.GetReservations()), attemptMatcher(f)
 
 	return func(job *Job) bool {
 		spec := job.Spec
-		return states.allows(job.State) && names.allows(spec.Name) && accounts.allows(spec.Account) &&
-			qos.allows(spec.Qos) && reservations.allows(spec.Resources.GetReservation()) &&
+		return states.allows(job.State) && names.allows(spec.Name) && reservations.allows(spec.Resources.GetReservation()) &&
 			(users.allows(job.Owner.Name) || users[strconv.FormatUint(uint64(job.Owner.Uid), 10)]) &&
 			within(job, job.CurrentAttempt())
 	}
 }
 
-// placeMatcher returns a test of a filter's partitions and nodes for one of a job's attempts, or with nil
-// for the job as it waits.
-func placeMatcher(f *rpc.JobFilter) func(*Job, *rpc.Attempt) bool {
+// attemptMatcher returns a test of a filter's partitions, nodes, accounts and qualities of service for one of
+// a job's attempts, or with nil for the job as it waits.
+func attemptMatcher(f *rpc.JobFilter) func(*Job, *rpc.Attempt) bool {
+	accounts, services := choose(f.GetAccounts()), choose(f.GetQos())
 	partitions, nodes := choose(f.GetPartitions()), choose(expand(f.GetNodes()))
 	onNode := func(allocation *rpc.Allocation) bool { return nodes[allocation.Node] }
 	return func(job *Job, attempt *rpc.Attempt) bool {
+		account, qos := attempt.ChargedTo(job.Spec)
+		if !accounts.allows(account) || !services.allows(qos) {
+			return false
+		}
 		if attempt == nil {
 			return len(nodes) == 0 && (len(partitions) == 0 || slices.ContainsFunc(job.Spec.Partitions, partitions.allows))
 		}
@@ -159,11 +162,11 @@ func placeMatcher(f *rpc.JobFilter) func(*Job, *rpc.Attempt) bool {
 	}
 }
 
-// SplitPlaces returns a filter less its partitions and nodes, and a test of whether a job is or ever was
-// in those.
+// SplitPlaces returns a filter less its partitions, nodes, accounts and qualities of service, and a test of
+// whether a job is or ever was in those.
 func SplitPlaces(f *rpc.JobFilter) (*rpc.JobFilter, func(*Job) bool) {
-	rest, within := edit(f), placeMatcher(f)
-	rest.Partitions, rest.Nodes = nil, ""
+	rest, within := edit(f), attemptMatcher(f)
+	rest.Partitions, rest.Nodes, rest.Accounts, rest.Qos = nil, "", nil, nil
 	return rest, func(job *Job) bool {
 		return within(job, job.CurrentAttempt()) || slices.ContainsFunc(job.Attempts, func(a *rpc.Attempt) bool { return within(job, a) })
 	}

@@ -93,6 +93,9 @@ func (t *txn) start(job *Job, start *Start) {
 	nodes := uint32(len(start.Allocations))
 	job.moveTo(running)
 	job.Spec = SpecIn(job.Spec, start.Partition)
+	if !t.AtVersion1() {
+		attempt.Account, attempt.Qos = new(job.Spec.Account), new(job.Spec.Qos)
+	}
 	job.Attempts = appendLatest(job.Attempts, attempt, maxAttempts)
 	job.Run = &Run{Unready: nodes - 1, Holding: nodes, Epoch: t.Epoch(), Tree: t.partitionConfig(start.Partition).Fairshare}
 	t.startCharging(job)

@@ -115,6 +115,29 @@ func TestADeletedAccountsUseStaysWithItsParent(t *testing.T) {
 	expectText(t, c.Run("sshare", "-nP", "-A", "biology", "-o", "account,normshares"), "biology|1.000000")
 }
 
+func TestAnAttemptsUseStaysWithTheAccountThatItRanUnder(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Config: `
+partitions: [{name: batch}, {name: owners}]
+submit_rules: [{when: 'partition == "owners"', set: {account: '"resv"'}}]
+`})
+	c.Run("sbatch", "--wait", "-p", "owners", "-A", "lab", "-o", "/dev/null", "--wrap", "sleep 1")
+	c.Run("scontrol", "requeuehold", "1")
+	c.Run("scontrol", "update", "JobId=1", "Partition=batch")
+	c.Run("scontrol", "release", "1")
+	c.AwaitState(1, "COMPLETED")
+	for line, want := range map[string]string{
+		"sacct -nPXD -j 1 -o partition,account":                                         "owners|resv\nbatch|lab",
+		"sacct -nPXD -A resv -o partition":                                              "owners",
+		"sacct -nPXD -A lab -o partition":                                               "batch",
+		"sreport -nP user TopUsage Start=now-1hour End=now+1hour Format=account | sort": "lab\nresv",
+	} {
+		if got := c.Shell(line).Succeeded(t); got != want {
+			t.Errorf("%s printed %q, not %q", line, got, want)
+		}
+	}
+}
+
 func TestAJobsNameShiftsNoColumn(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})

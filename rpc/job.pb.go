@@ -964,7 +964,12 @@ type Attempt struct {
 	// What it costs each second, in thousandths of a billing unit.
 	BillingThousandths uint64 `protobuf:"varint,13,opt,name=billing_thousandths,json=billingThousandths,proto3" json:"billing_thousandths,omitempty"`
 	// What the script and its children used, without the steps. Set once it has ended.
-	Usage         *Usage `protobuf:"bytes,14,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage *Usage `protobuf:"bytes,14,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The account that it runs under, which a later attempt of the job need not share. Unset if it started at
+	// cluster version 1, and then the job's own is all that is known.
+	Account *string `protobuf:"bytes,15,opt,name=account,proto3,oneof" json:"account,omitempty"`
+	// Its quality of service, likewise.
+	Qos           *string `protobuf:"bytes,16,opt,name=qos,proto3,oneof" json:"qos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1095,6 +1100,20 @@ func (x *Attempt) GetUsage() *Usage {
 		return x.Usage
 	}
 	return nil
+}
+
+func (x *Attempt) GetAccount() string {
+	if x != nil && x.Account != nil {
+		return *x.Account
+	}
+	return ""
+}
+
+func (x *Attempt) GetQos() string {
+	if x != nil && x.Qos != nil {
+		return *x.Qos
+	}
+	return ""
 }
 
 // Usage is what some processes used.
@@ -1433,7 +1452,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x05tasks\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x05tasks\x12\x18\n" +
 	"\x04cpus\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\x04cpus\x12!\n" +
 	"\tmemory_mb\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01R\bmemoryMb\x12\x18\n" +
-	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x04gpus\"\xaa\x05\n" +
+	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x04gpus\"\x80\x06\n" +
 	"\aAttempt\x12\x1c\n" +
 	"\x06number\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x06number\x12\"\n" +
 	"\tpartition\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\tpartition\x12>\n" +
@@ -1453,7 +1472,12 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"failedNode\x12\x1c\n" +
 	"\x06detail\x18\f \x01(\tB\x04\xa8\x9f\x19\x01R\x06detail\x125\n" +
 	"\x13billing_thousandths\x18\r \x01(\x04B\x04\xa8\x9f\x19\x01R\x12billingThousandths\x12-\n" +
-	"\x05usage\x18\x0e \x01(\v2\x11.quorate.v1.UsageB\x04\xa8\x9f\x19\x01R\x05usage\"\xb9\x01\n" +
+	"\x05usage\x18\x0e \x01(\v2\x11.quorate.v1.UsageB\x04\xa8\x9f\x19\x01R\x05usage\x12#\n" +
+	"\aaccount\x18\x0f \x01(\tB\x04\xa8\x9f\x19\x02H\x00R\aaccount\x88\x01\x01\x12\x1b\n" +
+	"\x03qos\x18\x10 \x01(\tB\x04\xa8\x9f\x19\x02H\x01R\x03qos\x88\x01\x01B\n" +
+	"\n" +
+	"\b_accountB\x06\n" +
+	"\x04_qos\"\xb9\x01\n" +
 	"\x05Usage\x12<\n" +
 	"\tuser_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\buserTime\x12@\n" +
 	"\vsystem_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\n" +
@@ -1622,6 +1646,7 @@ func file_quorate_v1_job_proto_init() {
 	file_quorate_v1_job_spec_proto_init()
 	file_quorate_v1_options_proto_init()
 	file_quorate_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
+	file_quorate_v1_job_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

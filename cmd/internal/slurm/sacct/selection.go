@@ -198,8 +198,16 @@ func (s *selection) placed(r view.Run) bool {
 		(len(s.nodes) == 0 || slices.ContainsFunc(r.Attempt.GetAllocations(), func(a *rpc.Allocation) bool { return s.nodes[a.GetNode()] }))
 }
 
+// charged is placed for the accounts and qualities of service, which may be asked for in any letter case.
+func (s *selection) charged(r view.Run) bool {
+	among := func(asked []string, name string) bool {
+		return len(asked) == 0 || slices.ContainsFunc(asked, func(other string) bool { return strings.EqualFold(other, name) })
+	}
+	return among(s.filter.Accounts, r.Account()) && among(s.filter.Qos, r.QOS())
+}
+
 func (s *selection) picks(r view.Run) bool {
-	if !s.placed(r) || slices.ContainsFunc(s.tests, func(test func(view.Run) bool) bool { return !test(r) }) {
+	if !s.placed(r) || !s.charged(r) || slices.ContainsFunc(s.tests, func(test func(view.Run) bool) bool { return !test(r) }) {
 		return false
 	}
 	if s.states == nil {

@@ -76,12 +76,11 @@ func (s *command) sum(ctx context.Context) (*ledger, error) {
 	}
 	request := &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Users: s.users}, StartTime: timestamppb.New(s.from), EndTime: timestamppb.New(s.until)}
 	return l, view.History(ctx, s.Console, view.NewStyle(s.Console), request, func(job view.Job, _ []*rpc.Step) {
-		account := cmp.Or(job.GetSpec().GetAccount(), root)
-		if len(s.accounts) > 0 && !slices.ContainsFunc(l.lineage(account), func(name string) bool { return slices.Contains(s.accounts, name) }) {
-			return
-		}
 		for _, run := range job.Runs(nil) {
-			s.charge(l, account, run)
+			account := cmp.Or(run.Account(), root)
+			if len(s.accounts) == 0 || slices.ContainsFunc(l.lineage(account), func(name string) bool { return slices.Contains(s.accounts, name) }) {
+				s.charge(l, account, run)
+			}
 		}
 	})
 }

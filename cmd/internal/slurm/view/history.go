@@ -46,6 +46,18 @@ type Run struct {
 	Steps []Step
 }
 
+// Account returns the account that the run is charged to.
+func (r Run) Account() string {
+	account, _ := r.Attempt.ChargedTo(r.GetSpec())
+	return account
+}
+
+// QOS returns the run's quality of service.
+func (r Run) QOS() string {
+	_, qos := r.Attempt.ChargedTo(r.GetSpec())
+	return qos
+}
+
 // Step is an srun, or a job's script.
 type Step struct {
 	*rpc.Step
