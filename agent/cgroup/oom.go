@@ -17,7 +17,7 @@ type OOMKill int
 const (
 	// NotKilled says that it has killed none.
 	NotKilled OOMKill = iota
-	// KilledAtLimit says that the part or its attempt had reached its own limit.
+	// KilledAtLimit says that the part or its attempt had reached its own limit, or filled the host.
 	KilledAtLimit
 	// KilledByHost says that they had not: the host, or a cgroup above the attempt's, had run out.
 	KilledByHost
@@ -39,10 +39,21 @@ func (g *Group) OOMKill() OOMKill {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.oom == nil || g.oom.limitReached() {
+	if g.oom == nil || g.oom.limitReached() || g.parent.filledHost() {
 		return KilledAtLimit
 	}
 	return KilledByHost
+}
+
+// filledHost reports whether an attempt has held nearly all of the host's memory. One that was given all of it
+// can never reach its limit, since the system takes some, and would run out on the next node just the same.
+func (g *Group) filledHost() bool {
+	var host unix.Sysinfo_t
+	peak, counted := g.PeakMemory()
+	if !counted || unix.Sysinfo(&host) != nil {
+		return false
+	}
+	return peak >= host.Totalram*uint64(host.Unit)/10*9
 }
 
 // Close frees what a part holds for OOMKill.
