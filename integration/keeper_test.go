@@ -47,9 +47,13 @@ func TestNewBinaryGetsANewKeeperWhileTheOldOneDrains(t *testing.T) {
 	})
 }
 
+// A lease that ended in the past would cost the requeueable job, and by way of the keeper's watchdog the other too.
 func TestLoweringNodeTimeoutSparesTheJobsOfASlowKeeper(t *testing.T) {
-	c := leasedCluster(t, 1, "5m")
-	j := startLockedJob(t, c, "job", "--no-requeue", "-w", "node1")
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 2, CPUs: 2})
+	harness.Await(t, "node1 to have a witness", func() bool { return len(c.Node("node1").GetWitnesses()) == 1 })
+	fenced := startLockedJob(t, c, "fenced", "-w", "node1")
+	unfenced := startLockedJob(t, c, "unfenced", "--no-requeue", "-w", "node1")
 	slow, err := agent.KeeperPIDs(filepath.Join(c.Dir, "node1"))
 	if err != nil {
 		t.Fatal(err)
@@ -65,5 +69,6 @@ func TestLoweringNodeTimeoutSparesTheJobsOfASlowKeeper(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.Run("sbatch", "--wait", "-w", "node2", "--wrap", "sleep 1")
-	j.finish(1)
+	fenced.finish(1)
+	unfenced.finish(1)
 }

@@ -13,10 +13,13 @@ import (
 
 // The last release's keeper stays with its jobs, and takes a shorter lease even if that has run out.
 func TestLoweringNodeTimeoutSparesTheJobsOfAnOldKeeper(t *testing.T) {
-	c := harness.Start(t, harness.Options{Nodes: 2, Quorate: filepath.Join(buildOld(t), "quorate")})
+	c := harness.Start(t, harness.Options{Nodes: 2, CPUs: 2, Quorate: filepath.Join(buildOld(t), "quorate")})
 	harness.Await(t, "node1 to have a witness", func() bool { return len(c.Node("node1").GetWitnesses()) == 1 })
-	id := c.Submit("--no-requeue", "-w", "node1", "--wrap", harness.Gate("job"))
-	c.AwaitGate("job")
+	jobs := map[string]uint64{}
+	for _, option := range []string{"requeue", "no-requeue"} {
+		jobs[option] = c.Submit("--"+option, "-w", "node1", "--wrap", harness.Gate(option))
+		c.AwaitGate(option)
+	}
 	slow, err := agent.KeeperPIDs(filepath.Join(c.Dir, "node1"))
 	if err != nil {
 		t.Fatal(err)
@@ -34,6 +37,10 @@ func TestLoweringNodeTimeoutSparesTheJobsOfAnOldKeeper(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.Run("sbatch", "--wait", "-w", "node2", "--wrap", "sleep 1")
-	c.Open("job")
-	c.AwaitState(id, "COMPLETED")
+	for option, id := range jobs {
+		c.Open(option)
+		if attempts := c.AwaitState(id, "COMPLETED").GetAttempts(); len(attempts) != 1 {
+			t.Errorf("the job with --%s has the attempts %v", option, attempts)
+		}
+	}
 }
