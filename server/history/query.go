@@ -49,7 +49,7 @@ func (s *Store) Find(ctx context.Context, q Query, visit func(*fsm.Archive) bool
 	if err != nil {
 		return err
 	}
-	rows, err := s.db.QueryContext(ctx,
+	rows, err := s.readers.QueryContext(ctx,
 		"SELECT archive FROM jobs WHERE "+narrowing+" AND +id >= :from AND +finish >= :after AND submit <= :before ORDER BY id",
 		sql.Named("list", string(list)), sql.Named("uids", string(uids)), sql.Named("from", int64(q.FromID)),
 		sql.Named("after", q.EndedAfter), sql.Named("before", cmp.Or(q.SubmittedBefore, fsm.Never)))

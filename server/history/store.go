@@ -55,7 +55,9 @@ const (
 
 // Store is the database. One goroutine may write to it while any number read.
 type Store struct {
-	db        *sql.DB
+	// Writes have a connection of their own. One that waited for queries would be taken for a stall.
+	readers, writer *sql.DB
+
 	path      string
 	id, index atomic.Uint64
 	writes    stall.Watch
@@ -64,17 +66,22 @@ type Store struct {
 // Open opens the database at a path, or makes it.
 func Open(ctx context.Context, path string) (*Store, error) {
 	pragmas := url.Values{"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)"}}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: pragmas.Encode()}).String())
+	source := (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: pragmas.Encode()}).String()
+	readers, err := sql.Open("sqlite", source)
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(connections)
-	s := &Store{db: db, path: path}
+	writer, err := sql.Open("sqlite", source)
+	if err != nil {
+		return nil, errors.Join(err, readers.Close())
+	}
+	readers.SetMaxOpenConns(connections)
+	s := &Store{readers: readers, writer: writer, path: path}
 	if err := s.inTransaction(ctx, s.prepare); err != nil {
 		if !errors.Is(err, fsm.ErrTooNew) {
 			err = fmt.Errorf("%w; if it is damaged, delete it, and it is copied from the other controllers", err)
 		}
-		return nil, errors.Join(fmt.Errorf("open the history in %s: %w", path, err), db.Close())
+		return nil, errors.Join(fmt.Errorf("open the history in %s: %w", path, err), s.Close())
 	}
 	return s, nil
 }
@@ -102,7 +109,7 @@ func (s *Store) inTransaction(ctx context.Context, work func(*sql.Tx) error) err
 }
 
 func (s *Store) transact(ctx context.Context, work func(*sql.Tx) error) error {
-	tx, err := s.db.BeginTx(ctx, nil)
+	tx, err := s.writer.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -113,7 +120,7 @@ func (s *Store) transact(ctx context.Context, work func(*sql.Tx) error) error {
 }
 
 // Close closes the database.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.Close()) }
 
 // Index returns the history index up to which every job is on disk.
 func (s *Store) Index() uint64 { return s.index.Load() }
@@ -199,7 +206,7 @@ func (s *Store) Since(ctx context.Context, after uint64) (*peer.ReadHistoryRespo
 
 func (s *Store) between(ctx context.Context, after, through uint64) (*peer.ReadHistoryResponse, error) {
 	batch := &peer.ReadHistoryResponse{Through: through}
-	rows, err := s.db.QueryContext(ctx, "SELECT position, archive FROM jobs WHERE position > ? AND position <= ? ORDER BY position", after, batch.Through)
+	rows, err := s.readers.QueryContext(ctx, "SELECT position, archive FROM jobs WHERE position > ? AND position <= ? ORDER BY position", after, batch.Through)
 	if err != nil {
 		return nil, err
 	}
@@ -223,7 +230,7 @@ func (s *Store) between(ctx context.Context, after, through uint64) (*peer.ReadH
 func (s *Store) expire(ctx context.Context, before int64) (bool, error) {
 	var result sql.Result
 	err := s.writes.Do(func() (err error) {
-		result, err = s.db.ExecContext(ctx, "DELETE FROM jobs WHERE id IN (SELECT id FROM jobs WHERE finish < ? LIMIT ?)", before, batchJobs)
+		result, err = s.writer.ExecContext(ctx, "DELETE FROM jobs WHERE id IN (SELECT id FROM jobs WHERE finish < ? LIMIT ?)", before, batchJobs)
 		return err
 	})
 	if err != nil {

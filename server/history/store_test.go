@@ -1,12 +1,14 @@
 package history
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -83,7 +85,7 @@ func TestFind(t *testing.T) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "history.db")
-	if _, err := open(t, path).db.Exec(fmt.Sprint("PRAGMA user_version = ", format+1)); err != nil {
+	if _, err := open(t, path).writer.Exec(fmt.Sprint("PRAGMA user_version = ", format+1)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Open(t.Context(), path); !errors.Is(err, fsm.ErrTooNew) {
@@ -130,4 +132,41 @@ func anonymousMemory(b *testing.B) float64 {
 		b.Fatal(err, scanErr)
 	}
 	return kib / 1024
+}
+
+// A write that waited for queries would look like a disk that hangs, and the leader would hand over.
+func TestQueriesDoNotHoldUpAWrite(t *testing.T) {
+	store := open(t, filepath.Join(t.TempDir(), "history.db"))
+	if err := store.Add(t.Context(), []*fsm.Archive{past(1, 10, "a")}, 1); err != nil {
+		t.Fatal(err)
+	}
+	var queries sync.WaitGroup
+	defer queries.Wait()
+	ctx, cancel := context.WithTimeout(t.Context(), writeLimit)
+	defer cancel()
+	reading := make(chan error)
+	for range connections {
+		queries.Go(func() {
+			visited := false
+			err := store.Find(t.Context(), Query{}, func(*fsm.Archive) bool {
+				visited = true
+				reading <- nil
+				<-ctx.Done()
+				return false
+			})
+			if !visited {
+				reading <- fmt.Errorf("a query found nothing: %w", err)
+			}
+		})
+		if err := <-reading; err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	if err := store.Add(ctx, []*fsm.Archive{past(2, 10, "b")}, 2); err != nil {
+		t.Errorf("add a job: %v", err)
+	}
+	if _, err := store.expire(ctx, minutes(3)); err != nil {
+		t.Errorf("expire a job: %v", err)
+	}
 }
