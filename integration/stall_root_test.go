@@ -144,6 +144,34 @@ func TestRootALeaderThatCannotWriteASnapshotHandsOver(t *testing.T) {
 	awaitRecovery(t, c)
 }
 
+// A write of the log is two syncs, so this disk is never so late that its controller withdraws.
+var crawlingDisk = harness.SyncDelay{Delay: 600 * time.Millisecond}
+
+func TestRootALeaderWhoseDiskIsSlowerThanTheOthersHandsOver(t *testing.T) {
+	t.Parallel()
+	c := startMonitored(t, 3)
+	slow := c.AwaitLeader()
+	c.DelaySyncs(slow, crawlingDisk)
+	submitInBackground(t, c)()
+	c.AwaitLeader(slow)
+}
+
+func TestRootALeaderStaysWhenAllDisksBecomeSlow(t *testing.T) {
+	t.Parallel()
+	c := startMonitored(t, 3)
+	leader := c.AwaitLeader()
+	for _, name := range controllers {
+		if name != leader {
+			c.DelaySyncs(name, crawlingDisk)
+		}
+	}
+	c.DelaySyncs(leader, crawlingDisk)
+	submitInBackground(t, c)()
+	if log := readText(t, filepath.Join(c.Dir, leader+".log")); strings.Contains(log, "handing over") {
+		t.Errorf("%s has handed over", leader)
+	}
+}
+
 func TestRootSlowDisksElectAndAreNotTakenForHung(t *testing.T) {
 	t.Parallel()
 	const slow = 100 * time.Millisecond

@@ -168,7 +168,9 @@ type DescribeResponse struct {
 	// Which history its history_index counts in.
 	HistoryId uint64 `protobuf:"varint,6,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
 	// It leads, and has passed its barrier.
-	Leads         bool `protobuf:"varint,7,opt,name=leads,proto3" json:"leads,omitempty"`
+	Leads bool `protobuf:"varint,7,opt,name=leads,proto3" json:"leads,omitempty"`
+	// How long the slowest of its last few writes of the log took. Unset if it has made none.
+	SlowestWrite  *durationpb.Duration `protobuf:"bytes,8,opt,name=slowest_write,json=slowestWrite,proto3" json:"slowest_write,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,6 +252,13 @@ func (x *DescribeResponse) GetLeads() bool {
 		return x.Leads
 	}
 	return false
+}
+
+func (x *DescribeResponse) GetSlowestWrite() *durationpb.Duration {
+	if x != nil {
+		return x.SlowestWrite
+	}
+	return nil
 }
 
 // ReadHistoryRequest asks for the jobs that finished after some point.
@@ -463,7 +472,7 @@ const file_quorate_peer_v1_controller_proto_rawDesc = "" +
 	"\x13WatchLeaderResponse\x12!\n" +
 	"\fleading_term\x18\x01 \x01(\x04R\vleadingTerm\x12\x1c\n" +
 	"\tfollowing\x18\x02 \x01(\bR\tfollowing\"\x11\n" +
-	"\x0fDescribeRequest\"\x96\x02\n" +
+	"\x0fDescribeRequest\"\xd6\x02\n" +
 	"\x10DescribeResponse\x126\n" +
 	"\n" +
 	"controller\x18\x01 \x01(\v2\x16.quorate.v1.ControllerR\n" +
@@ -475,7 +484,8 @@ const file_quorate_peer_v1_controller_proto_rawDesc = "" +
 	"\flast_contact\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\vlastContact\x12\x1d\n" +
 	"\n" +
 	"history_id\x18\x06 \x01(\x04R\thistoryId\x12\x14\n" +
-	"\x05leads\x18\a \x01(\bR\x05leads\"I\n" +
+	"\x05leads\x18\a \x01(\bR\x05leads\x12>\n" +
+	"\rslowest_write\x18\b \x01(\v2\x19.google.protobuf.DurationR\fslowestWrite\"I\n" +
 	"\x12ReadHistoryRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x1d\n" +
 	"\n" +
@@ -521,19 +531,20 @@ var file_quorate_peer_v1_controller_proto_goTypes = []any{
 var file_quorate_peer_v1_controller_proto_depIdxs = []int32{
 	8, // 0: quorate.peer.v1.DescribeResponse.controller:type_name -> quorate.v1.Controller
 	9, // 1: quorate.peer.v1.DescribeResponse.last_contact:type_name -> google.protobuf.Duration
-	0, // 2: quorate.peer.v1.ControllerService.WatchLeader:input_type -> quorate.peer.v1.WatchLeaderRequest
-	2, // 3: quorate.peer.v1.ControllerService.Describe:input_type -> quorate.peer.v1.DescribeRequest
-	4, // 4: quorate.peer.v1.ControllerService.ReadHistory:input_type -> quorate.peer.v1.ReadHistoryRequest
-	6, // 5: quorate.peer.v1.ControllerService.HashState:input_type -> quorate.peer.v1.HashStateRequest
-	1, // 6: quorate.peer.v1.ControllerService.WatchLeader:output_type -> quorate.peer.v1.WatchLeaderResponse
-	3, // 7: quorate.peer.v1.ControllerService.Describe:output_type -> quorate.peer.v1.DescribeResponse
-	5, // 8: quorate.peer.v1.ControllerService.ReadHistory:output_type -> quorate.peer.v1.ReadHistoryResponse
-	7, // 9: quorate.peer.v1.ControllerService.HashState:output_type -> quorate.peer.v1.HashStateResponse
-	6, // [6:10] is the sub-list for method output_type
-	2, // [2:6] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	9, // 2: quorate.peer.v1.DescribeResponse.slowest_write:type_name -> google.protobuf.Duration
+	0, // 3: quorate.peer.v1.ControllerService.WatchLeader:input_type -> quorate.peer.v1.WatchLeaderRequest
+	2, // 4: quorate.peer.v1.ControllerService.Describe:input_type -> quorate.peer.v1.DescribeRequest
+	4, // 5: quorate.peer.v1.ControllerService.ReadHistory:input_type -> quorate.peer.v1.ReadHistoryRequest
+	6, // 6: quorate.peer.v1.ControllerService.HashState:input_type -> quorate.peer.v1.HashStateRequest
+	1, // 7: quorate.peer.v1.ControllerService.WatchLeader:output_type -> quorate.peer.v1.WatchLeaderResponse
+	3, // 8: quorate.peer.v1.ControllerService.Describe:output_type -> quorate.peer.v1.DescribeResponse
+	5, // 9: quorate.peer.v1.ControllerService.ReadHistory:output_type -> quorate.peer.v1.ReadHistoryResponse
+	7, // 10: quorate.peer.v1.ControllerService.HashState:output_type -> quorate.peer.v1.HashStateResponse
+	7, // [7:11] is the sub-list for method output_type
+	3, // [3:7] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_controller_proto_init() }

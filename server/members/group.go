@@ -57,6 +57,9 @@ func (g *Group) Describe() *peer.DescribeResponse {
 	for _, overdue := range g.Stalls() {
 		description.Controller.Stalls = append(description.Controller.Stalls, &rpc.Stall{Work: string(overdue.Work), Duration: durationpb.New(overdue.Duration)})
 	}
+	if _, slowest := g.replica.WriteTimes(); slowest > 0 {
+		description.SlowestWrite = durationpb.New(slowest)
+	}
 	if !progress.LastContact.IsZero() {
 		description.LastContact = durationpb.New(time.Since(progress.LastContact))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/server/stall"
 )
 
@@ -24,6 +25,8 @@ const (
 	slowWriteFactor, longestWrite = 4, 30 * time.Second
 	// One command may take applyLimit, and applyLimitPerJob for each job, since it may change them all.
 	applyLimit, applyLimitPerJob = 3 * time.Second, 30 * time.Microsecond
+	// One command also loads all the pieces of a backup that is being restored, and each holds thousands of jobs.
+	applyLimitPerPiece = 250 * time.Millisecond
 	// snapshotLimit is how long one step of writing a snapshot may take. The last step syncs the whole file.
 	snapshotLimit = 10 * time.Second
 )
@@ -37,10 +40,20 @@ func (r *Replica) Stalls() []stall.Stall {
 	)
 }
 
+// WriteTimes returns how long the quickest and the slowest of the last few writes of the log took, or zeros.
+func (r *Replica) WriteTimes() (quickest, slowest time.Duration) {
+	return r.logWrites.Usual(), r.logWrites.Slowest()
+}
+
 func (r *Replica) applyStall() []stall.Stall {
 	state, _ := r.State()
+	return r.machine.applies.Overdue(stall.Apply, timeToApply(state))
+}
+
+// timeToApply returns how long the next command may take to apply to a state.
+func timeToApply(state *fsm.State) time.Duration {
 	_, jobs := state.Size()
-	return r.machine.applies.Overdue(stall.Apply, applyLimit+time.Duration(jobs)*applyLimitPerJob)
+	return applyLimit + time.Duration(jobs)*applyLimitPerJob + time.Duration(state.StagedPieces())*applyLimitPerPiece
 }
 
 // causesToWithdraw returns the stalls with which this controller is of no use to the group.

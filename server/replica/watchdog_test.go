@@ -125,3 +125,15 @@ func TestALeaderThatCannotApplyStepsAsideUntilItCan(t *testing.T) {
 		return stuck.currentStanding().HasLeader() && state.Index() > reached.Index()
 	})
 }
+
+func TestALargeRestoreIntoAnEmptyClusterHasTimeToApply(t *testing.T) {
+	const piecesOfAMillionJobs = 400
+	state := fsm.New()
+	state.Apply(1, 1, &fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: new(rpc.Config)}}})
+	for i := range uint64(piecesOfAMillionJobs) {
+		state.Apply(2+i, 1, &fsm.Command{Op: &fsm.Command_StageSnapshot{StageSnapshot: &fsm.StageSnapshot{Piece: &fsm.Piece{Id: 1}}}})
+	}
+	if allowed := timeToApply(state); allowed < 1_000_000*applyLimitPerJob {
+		t.Errorf("the restore is taken for a stall after %v", allowed)
+	}
+}

@@ -93,6 +93,16 @@ func (w *Watch) Usual() time.Duration {
 	return slices.Min(w.recent)
 }
 
+// Slowest returns how long the slowest of the latest few calls took. It is zero before the first.
+func (w *Watch) Slowest() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.recent) == 0 {
+		return 0
+	}
+	return slices.Max(w.recent)
+}
+
 // Overdue returns a stall of this work if it has been waiting for longer than the limit, and otherwise none.
 func (w *Watch) Overdue(work Work, limit time.Duration) []Stall {
 	waiting := w.Waiting()

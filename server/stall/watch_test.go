@@ -55,5 +55,6 @@ func TestOnlySeveralSlowCallsInARowAreUsual(t *testing.T) {
 		expect(t, "after two slow calls", w.Usual(), time.Millisecond)
 		_ = w.Do(taking(time.Second, nil))
 		expect(t, "after three", w.Usual(), time.Second)
+		expect(t, "the slowest", w.Slowest(), time.Hour)
 	})
 }
