@@ -106,6 +106,12 @@ func TestARequestIDServesOneRequest(t *testing.T) {
 	_, misuses["a submission after a hold"] = submit("hold", "first")
 	_, misuses["a cancel after a submission"] = c.Client.CancelJobs(t.Context(), &rpc.CancelJobsRequest{RequestId: "submit", Filter: filter})
 	_, misuses["a release that encodes as the hold did"] = c.Client.ReleaseJobs(t.Context(), &rpc.ReleaseJobsRequest{RequestId: "hold", Filter: filter})
+	restore, err := c.Client.Restore(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = restore.Send(&rpc.RestoreRequest{RequestId: "submit"}) // the answer shows any failure
+	_, misuses["a restore after a submission"] = restore.CloseAndRecv()
 	for name, err := range misuses {
 		if rpc.FailureOf(err).GetField() != "request_id" {
 			t.Errorf("%s: got %v", name, err)
