@@ -96,6 +96,35 @@ func TestUnclearFatesAreLostAndGetTheirEpilog(t *testing.T) {
 	}
 }
 
+func TestAnAgentWithoutItsKeepersRecordsClaimsNoSpool(t *testing.T) {
+	s := newSite(t, time.Hour)
+	n := s.node("node1")
+	job := s.job(1, awaitGo)
+	before := n.welcome(job)
+	before.reach(1, peer.Phase_PHASE_RUNNING)
+	n.stop()
+	homes, aside := filepath.Join(n.settings.DataDir, "spool", "keepers"), filepath.Join(n.settings.DataDir, "aside")
+	s.check(os.Rename(homes, aside))
+	n.start()
+	after := n.welcome()
+	if after.hello.GetSpoolId() == before.hello.GetSpoolId() {
+		t.Error("the agent claims the records of a job that runs on without its knowledge")
+	}
+
+	s.until("a new keeper has its home", func() bool {
+		found, _ := os.ReadDir(homes)
+		return len(found) == 1
+	})
+	n.stop()
+	lost, err := os.ReadDir(aside)
+	s.check(err)
+	s.check(os.Rename(filepath.Join(aside, lost[0].Name()), filepath.Join(homes, lost[0].Name()))) // for the cleanup to find
+	n.start()
+	if id := n.welcome().hello.GetSpoolId(); id != after.hello.GetSpoolId() {
+		t.Errorf("the new id %s became %s", after.hello.GetSpoolId(), id)
+	}
+}
+
 func TestDataDirectoryTakesOneAgent(t *testing.T) {
 	n := newSite(t, time.Hour).node("node1")
 	n.welcome()

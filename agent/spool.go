@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/agent/durable"
+	"github.com/quorate/quorate/agent/keeper"
 	"github.com/quorate/quorate/agent/wire"
 )
 
@@ -25,6 +26,9 @@ func openSpool(dataDir string) (spool, error) {
 		return s, err
 	}
 	path := filepath.Join(s.dir, "id")
+	if err := changeIDIfEmpty(dataDir, path); err != nil {
+		return s, err
+	}
 	id, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		id = []byte(rand.Text())
@@ -32,6 +36,25 @@ func openSpool(dataDir string) (spool, error) {
 	}
 	s.id = string(id)
 	return s, err
+}
+
+// changeIDIfEmpty gives another id to a spool that has lost its keepers' homes, of which an agent always leaves
+// one. Those keepers may run on out of reach, and by the old id the leader would take their attempts for dead.
+// It writes in place, which needs no room on the disk.
+func changeIDIfEmpty(dataDir, path string) error {
+	found, err := keeper.Find(dataDir)
+	if err != nil || len(found) > 0 {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(rand.Text())
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
 // admitUsers lets jobs pass through the data directory on the way to their scripts.
