@@ -3,6 +3,8 @@
 package integration
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/quorate/quorate/integration/harness"
@@ -10,7 +12,8 @@ import (
 
 func TestRootSSHIsAdmittedOnlyBesideARunningJob(t *testing.T) {
 	t.Parallel()
-	c := startWithUsers(t)
+	wrapper, users := withUsers(t)
+	c := harness.Start(t, harness.Options{Wrapper: wrapper})
 	admit := func(user, node string) harness.Result {
 		cmd := c.Command("quorate", "admit-ssh", "--node", node, "--socket", c.Socket("node1"))
 		cmd.Env = []string{"PAM_USER=" + user}
@@ -25,6 +28,10 @@ func TestRootSSHIsAdmittedOnlyBesideARunningJob(t *testing.T) {
 	for _, user := range []string{"qbob", "61001", "nobody-at-all"} {
 		admit(user, "node1").Refused(t, "access denied")
 	}
+	if err := os.WriteFile(filepath.Join(users, "passwd"), []byte("qalicia:x:61001:61001::/:/bin/sh\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	admit("qalicia", "node1").Succeeded(t) // the job is still hers under a new name
 	admit("", "node1").Refused(t, "PAM_USER")
 
 	c.Open("job")

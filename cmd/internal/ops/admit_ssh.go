@@ -46,13 +46,14 @@ It reads no QUORATE_* variable, since a user may have a say in PAM's environment
 			return err
 		}
 		defer cluster.Close()
+		isNumber := strings.Trim(user, "+- 0123456789") == ""
 		running := &rpc.JobFilter{Users: []string{user}, Nodes: *node, States: []rpc.JobState{rpc.JobState_JOB_STATE_RUNNING}}
 		for job, err := range cluster.Jobs(cmd.Context(), &rpc.ListJobsRequest{Filter: running}) {
 			if err != nil {
 				return fmt.Errorf("access denied: the cluster cannot say whether you have a job here: %s", status.Convert(err).Message())
 			}
-			// A filter takes a name of digits for a uid.
-			if job.GetOwner().GetName() == user {
+			// A filter finds a name's jobs by uid, whatever their owner was called. It takes digits for a uid.
+			if !isNumber || job.GetOwner().GetName() == user {
 				return nil
 			}
 		}
