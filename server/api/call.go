@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/server/directory"
 	"github.com/quorate/quorate/server/replica"
 )
 
@@ -26,7 +27,7 @@ type call struct {
 	term *replica.Term
 	// user has a name, which is digits if the name service has none, and a gid. Only a job's owner needs more.
 	user *rpc.User
-	// nameErr is set if the name service failed to answer, so that the caller may be an administrator after all.
+	// nameErr is set if the name service gave no name, so that the caller may be an administrator after all.
 	nameErr error
 	admin   bool
 	// ownsJobs is false for a compute node's root, who may not submit or touch jobs: whoever broke
@@ -70,6 +71,9 @@ func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim, nam
 
 	c.user = &rpc.User{Uid: vouched.UID, Group: &rpc.Group{Gid: vouched.GID}}
 	c.user.Name, c.nameErr = s.users.Name(ctx, vouched.UID, namePatience)
+	if c.nameErr == nil && isUID(c.user.Name) && len(view.Config().GetAdministrators()) > 0 {
+		c.nameErr = directory.ErrUnknownUser // a name service that is down knows nobody
+	}
 	c.hostOwner = vouched.HostOwner
 	c.admin = c.node == "" && (c.hostOwner || slices.Contains(view.Config().GetAdministrators(), c.user.Name))
 	return c, nil

@@ -53,6 +53,18 @@ func TestAUserKeepsControlOfTheirJobsWhileTheNameServiceIsDown(t *testing.T) {
 	c.expectJob(other, "PENDING bob")
 }
 
+func TestAnAdministratorIsToldToRetryWhileTheNameServiceIsDown(t *testing.T) {
+	c := start(t, "administrators: [bob]")
+	c.write("down", "")
+	c.restart()
+
+	_, err := c.ApplyConfig(c.as(bob), &rpc.ApplyConfigRequest{Document: "administrators: [alice]"})
+	c.refused(err, codes.Unavailable, "cannot tell whether uid 5002 is an administrator")
+	c.configure("") // root needs no name
+	_, err = c.ApplyConfig(c.as(bob), &rpc.ApplyConfigRequest{Document: "administrators: [alice]"})
+	c.refused(err, codes.PermissionDenied, "takes an administrator")
+}
+
 func TestAUsersNameFindsTheJobsOfTheirUID(t *testing.T) {
 	c := start(t, "")
 	id, other := c.submit(alice, ""), c.submit(bob, "")
