@@ -37,6 +37,7 @@ func (s *State) shareSpec(job *Job, last *rpc.JobSpec) *rpc.JobSpec {
 	}
 	spec.Partitions = same(spec.Partitions, last.Partitions, slices.Equal)
 	spec.RuleOutcome = same(spec.RuleOutcome, last.RuleOutcome, equalMessages)
+	spec.AdmittedSize = same(spec.AdmittedSize, last.AdmittedSize, equalMessages)
 	spec.ResourceLimits = same(spec.ResourceLimits, last.ResourceLimits, func(a, b []*rpc.ResourceLimit) bool { return slices.EqualFunc(a, b, equalMessages) })
 	for _, pair := range [...][2]*[]byte{
 		{&spec.WorkDir, &last.WorkDir},

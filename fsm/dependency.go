@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/quorate/quorate/rpc"
 )
@@ -45,7 +46,7 @@ func (j *Job) conditions() []*rpc.Dependency { return j.GetSpec().GetDependencie
 // progress is how far the target of a dependency has come.
 type progress struct {
 	started, ended, completed bool
-	startTime                 int64
+	startTime, endTime        int64
 }
 
 func progressOf(job *Job) progress {
@@ -54,6 +55,7 @@ func progressOf(job *Job) progress {
 		ended:     job.State.Finished(),
 		completed: job.State == completed,
 		startTime: Nanos(job.LastAttempt().GetStartTime()),
+		endTime:   job.EndTime,
 	}
 }
 
@@ -192,10 +194,26 @@ func (t *txn) review(id uint64, position int) {
 	}
 	if state := target.decides(condition.Kind); state != unmet {
 		job = edit(job)
-		if condition.Delay != nil && target.startTime != 0 {
-			job.NotBefore = max(job.NotBefore, target.startTime+Span(condition.Delay))
+		if condition.Delay != nil {
+			t.delay(job, condition, target)
 		}
 		t.decide(job, position, state)
+	}
+}
+
+// delay makes an edited job wait out the delay of a condition that has been met.
+func (t *txn) delay(job *Job, condition *rpc.Dependency, target progress) {
+	start := target.startTime
+	if !t.AtVersion1() {
+		start = cmp.Or(start, target.endTime, Nanos(condition.DelayStartTime))
+	}
+	if start == 0 {
+		return
+	}
+	over := start + Span(condition.Delay)
+	job.NotBefore = max(job.NotBefore, over)
+	if !t.AtVersion1() {
+		job.DelayedUntil = max(job.DelayedUntil, over)
 	}
 }
 

@@ -795,7 +795,9 @@ type Job struct {
 	Steps uint32 `protobuf:"varint,23,opt,name=steps,proto3" json:"steps,omitempty"`
 	// A restore or recovery found that it may have run since, and nobody has released it or held it anew. With
 	// an administrator's hold, that hold is the restore's own. It means nothing while the job has no hold.
-	InDoubt       bool `protobuf:"varint,24,opt,name=in_doubt,json=inDoubt,proto3" json:"in_doubt,omitempty"`
+	InDoubt bool `protobuf:"varint,24,opt,name=in_doubt,json=inDoubt,proto3" json:"in_doubt,omitempty"`
+	// When the delays of the dependencies that it has met are over. It is one of the times that set not_before.
+	DelayedUntil  int64 `protobuf:"varint,25,opt,name=delayed_until,json=delayedUntil,proto3" json:"delayed_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -996,6 +998,13 @@ func (x *Job) GetInDoubt() bool {
 		return x.InDoubt
 	}
 	return false
+}
+
+func (x *Job) GetDelayedUntil() int64 {
+	if x != nil {
+		return x.DelayedUntil
+	}
+	return 0
 }
 
 // Run is the progress of a live attempt.
@@ -2478,7 +2487,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12\x18\n" +
 	"\x04data\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x01R\x04data\")\n" +
 	"\aTrailer\x12\x1e\n" +
-	"\arecords\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\arecords\"\xa1\b\n" +
+	"\arecords\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\arecords\"\xcc\b\n" +
 	"\x03Job\x12\x14\n" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12-\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x04spec\x12,\n" +
@@ -2507,7 +2516,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\rhistory_index\x18\x15 \x01(\x04B\x04\xa8\x9f\x19\x01R\fhistoryIndex\x12,\n" +
 	"\fcancelled_by\x18\x16 \x01(\rB\x04\xa8\x9f\x19\x01H\x00R\vcancelledBy\x88\x01\x01\x12\x1a\n" +
 	"\x05steps\x18\x17 \x01(\rB\x04\xa8\x9f\x19\x01R\x05steps\x12\x1f\n" +
-	"\bin_doubt\x18\x18 \x01(\bB\x04\xa8\x9f\x19\x02R\ainDoubtB\x0f\n" +
+	"\bin_doubt\x18\x18 \x01(\bB\x04\xa8\x9f\x19\x02R\ainDoubt\x12)\n" +
+	"\rdelayed_until\x18\x19 \x01(\x03B\x04\xa8\x9f\x19\x02R\fdelayedUntilB\x0f\n" +
 	"\r_cancelled_by\"\xbb\x03\n" +
 	"\x03Run\x12\x1e\n" +
 	"\aunready\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aunready\x12\x1e\n" +

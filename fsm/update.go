@@ -76,8 +76,11 @@ func (t *txn) update(job *Job, update *Update) *Job {
 			attempt.TimeLimit = Duration(Span(job.Spec.Resources.TimeLimit))
 			t.touchAll(attempt)
 		case field == fieldBeginTime:
-			job.NotBefore = Nanos(job.Spec.BeginTime)
+			job.NotBefore = max(Nanos(job.Spec.BeginTime), job.DelayedUntil)
 		case field == FieldDependencies:
+			if job.DelayedUntil != 0 {
+				job.NotBefore, job.DelayedUntil = Nanos(job.Spec.BeginTime), 0
+			}
 			job.DependencyStates = presetStates(job.Spec)
 			t.cancelIfNever(job)
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/integration/harness"
 	"github.com/quorate/quorate/rpc"
@@ -66,6 +67,47 @@ func TestAftercorrOnOneTaskLeavesTheOthersWaiting(t *testing.T) {
 	awaitTasks(t, c, array, "1|COMPLETED 2|PENDING")
 }
 
+func TestADelayCountsFromTheStartOfAJobThatHasLeftTheQueue(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Config: "min_job_age: 0"})
+	earliest := time.Now()
+	first := c.Submit("--wait", "-o", "/dev/null", "--wrap", "sleep 1")
+	latest := time.Now().Add(-time.Second)
+	awaitEmptyQueue(t, c)
+
+	job := c.Job(c.Submit("-d", fmt.Sprintf("after:%d+60", first), "-o", "/dev/null", "--wrap", "true"))
+	if from := job.EligibleTime.AsTime().Add(-time.Hour); from.Before(earliest) || from.After(latest) {
+		t.Errorf("the delay counts from %v, and the other job started between %v and %v", from, earliest, latest)
+	}
+}
+
+func TestADelayCountsFromTheEndOfAJobThatNeverStarted(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	first := c.Submit("--hold", "--wrap", "true")
+	second := c.Submit("-d", fmt.Sprintf("after:%d+60", first), "-o", "/dev/null", "--wrap", "true")
+	c.Run("scancel", fmt.Sprint(first))
+	if wait := c.Job(second).EligibleTime.AsTime().Sub(c.Job(first).EndTime.AsTime()); wait != time.Hour {
+		t.Errorf("it is eligible %v after the other was cancelled", wait)
+	}
+}
+
+func TestADelayGoesWithItsDependency(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	first := c.Submit("--wait", "-o", "/dev/null", "--wrap", "true")
+	second := c.Submit("-d", fmt.Sprintf("after:%d+60", first), "-o", "/dev/null", "--wrap", "true")
+	c.Run("scontrol", "update", fmt.Sprint("JobId=", second), "StartTime=now")
+	if job := c.Job(second); time.Until(job.EligibleTime.AsTime()) < 30*time.Minute {
+		t.Fatalf("a new start time has ended the delay: %v", job)
+	}
+	c.Run("scontrol", "update", fmt.Sprint("JobId=", second), "Dependency=")
+	if job := c.Job(second); job.Reason == rpc.JobReason_JOB_REASON_BEGIN_TIME {
+		t.Fatalf("it still waits: %v", job)
+	}
+	c.AwaitState(second, "COMPLETED")
+}
+
 func TestAJobCancelledWhilePendingKeepsItsRequest(t *testing.T) {
 	t.Parallel()
 	const document = "{min_job_age: 0, partitions: [{name: batch, default_time: 30m}%s]}"
@@ -88,6 +130,24 @@ func TestAJobCancelledWhilePendingKeepsItsRequest(t *testing.T) {
 	awaitEmptyQueue(t, c)
 	c.Run("quorate", "config", "apply", c.WriteFile("cluster.yaml", fmt.Sprintf(document, "")))
 	check("in the history, with one partition gone")
+}
+
+func TestACancelledJobKeepsItsRequestOnceTheClusterWouldRefuseIt(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 2, GPUs: 2, Config: `
+licenses: [{name: matlab, count: 2}]
+partitions: [{name: batch, default_time: 30m}, {name: old}]
+`})
+	for _, request := range []string{"-L matlab -c2", "-t 100 --exclusive", "-p old -w node[1-2] --gres=gpu:1 --mem=1G -t 7"} {
+		c.Submit(append(strings.Fields(request), "--hold", "--wrap", "true")...)
+	}
+	requests := func() string { return c.Run("sacct", "-nPX", "-j", "1,2,3", "-o", "reqmem,reqtres,timelimit") }
+	want := requests()
+	c.Run("scancel", "--me")
+	c.Run("quorate", "config", "apply", c.WriteFile("cluster.yaml", "partitions: [{name: batch, default_time: 30m, max_time: 1h}]"))
+	if got := requests(); got != want {
+		t.Errorf("sacct printed:\n%s\nand while they waited:\n%s", got, want)
+	}
 }
 
 func TestADeletedAccountsUseStaysWithItsParent(t *testing.T) {

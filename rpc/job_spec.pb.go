@@ -392,7 +392,9 @@ type JobSpec struct {
 	// is empty for a caller who may not read those.
 	SubmitLine []byte `protobuf:"bytes,30,opt,name=submit_line,json=submitLine,proto3" json:"submit_line,omitempty"`
 	// Set by the cluster if the site's submit rules changed the job, and ignored in a request.
-	RuleOutcome   *RuleOutcome `protobuf:"bytes,31,opt,name=rule_outcome,json=ruleOutcome,proto3" json:"rule_outcome,omitempty"`
+	RuleOutcome *RuleOutcome `protobuf:"bytes,31,opt,name=rule_outcome,json=ruleOutcome,proto3" json:"rule_outcome,omitempty"`
+	// Set by the cluster, and ignored in a request.
+	AdmittedSize  *AdmittedSize `protobuf:"bytes,32,opt,name=admitted_size,json=admittedSize,proto3" json:"admitted_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -644,6 +646,105 @@ func (x *JobSpec) GetRuleOutcome() *RuleOutcome {
 	return nil
 }
 
+func (x *JobSpec) GetAdmittedSize() *AdmittedSize {
+	if x != nil {
+		return x.AdmittedSize
+	}
+	return nil
+}
+
+// AdmittedSize is the least that a job would have got when it was last admitted, summed over its nodes. It is
+// what the records show for a job that ends while it waits, however the cluster changes afterwards.
+type AdmittedSize struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Nodes.
+	Nodes uint32 `protobuf:"varint,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// Tasks.
+	Tasks uint32 `protobuf:"varint,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// CPUs.
+	Cpus uint32 `protobuf:"varint,3,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// Memory in MiB.
+	MemoryMb uint64 `protobuf:"varint,4,opt,name=memory_mb,json=memoryMb,proto3" json:"memory_mb,omitempty"`
+	// GPUs.
+	Gpus uint32 `protobuf:"varint,5,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	// Unset for no limit.
+	TimeLimit     *durationpb.Duration `protobuf:"bytes,6,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdmittedSize) Reset() {
+	*x = AdmittedSize{}
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdmittedSize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdmittedSize) ProtoMessage() {}
+
+func (x *AdmittedSize) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdmittedSize.ProtoReflect.Descriptor instead.
+func (*AdmittedSize) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *AdmittedSize) GetNodes() uint32 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
+func (x *AdmittedSize) GetTasks() uint32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
+func (x *AdmittedSize) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *AdmittedSize) GetMemoryMb() uint64 {
+	if x != nil {
+		return x.MemoryMb
+	}
+	return 0
+}
+
+func (x *AdmittedSize) GetGpus() uint32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+func (x *AdmittedSize) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
+}
+
 // RuleOutcome is what the site's submit rules made of a job.
 type RuleOutcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -658,7 +759,7 @@ type RuleOutcome struct {
 
 func (x *RuleOutcome) Reset() {
 	*x = RuleOutcome{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +771,7 @@ func (x *RuleOutcome) String() string {
 func (*RuleOutcome) ProtoMessage() {}
 
 func (x *RuleOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +784,7 @@ func (x *RuleOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleOutcome.ProtoReflect.Descriptor instead.
 func (*RuleOutcome) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RuleOutcome) GetRequested() *JobSettings {
@@ -723,7 +824,7 @@ type JobSettings struct {
 
 func (x *JobSettings) Reset() {
 	*x = JobSettings{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +836,7 @@ func (x *JobSettings) String() string {
 func (*JobSettings) ProtoMessage() {}
 
 func (x *JobSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +849,7 @@ func (x *JobSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobSettings.ProtoReflect.Descriptor instead.
 func (*JobSettings) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *JobSettings) GetPartitions() []string {
@@ -862,7 +963,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -874,7 +975,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -887,7 +988,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Resources) GetMinNodes() uint32 {
@@ -1116,7 +1217,7 @@ type License struct {
 
 func (x *License) Reset() {
 	*x = License{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1229,7 @@ func (x *License) String() string {
 func (*License) ProtoMessage() {}
 
 func (x *License) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1242,7 @@ func (x *License) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use License.ProtoReflect.Descriptor instead.
 func (*License) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *License) GetName() string {
@@ -1171,7 +1272,7 @@ type WarningSignal struct {
 
 func (x *WarningSignal) Reset() {
 	*x = WarningSignal{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1284,7 @@ func (x *WarningSignal) String() string {
 func (*WarningSignal) ProtoMessage() {}
 
 func (x *WarningSignal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1297,7 @@ func (x *WarningSignal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WarningSignal.ProtoReflect.Descriptor instead.
 func (*WarningSignal) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *WarningSignal) GetSignal() *Signal {
@@ -1226,7 +1327,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +1339,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1352,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Signal) GetNumber() uint32 {
@@ -1281,7 +1382,7 @@ type ArraySpec struct {
 
 func (x *ArraySpec) Reset() {
 	*x = ArraySpec{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1394,7 @@ func (x *ArraySpec) String() string {
 func (*ArraySpec) ProtoMessage() {}
 
 func (x *ArraySpec) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1407,7 @@ func (x *ArraySpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArraySpec.ProtoReflect.Descriptor instead.
 func (*ArraySpec) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ArraySpec) GetTasks() []*TaskRange {
@@ -1338,7 +1439,7 @@ type TaskRange struct {
 
 func (x *TaskRange) Reset() {
 	*x = TaskRange{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1451,7 @@ func (x *TaskRange) String() string {
 func (*TaskRange) ProtoMessage() {}
 
 func (x *TaskRange) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1464,7 @@ func (x *TaskRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRange.ProtoReflect.Descriptor instead.
 func (*TaskRange) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TaskRange) GetFirst() uint32 {
@@ -1402,7 +1503,7 @@ type Dependencies struct {
 
 func (x *Dependencies) Reset() {
 	*x = Dependencies{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1414,7 +1515,7 @@ func (x *Dependencies) String() string {
 func (*Dependencies) ProtoMessage() {}
 
 func (x *Dependencies) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1427,7 +1528,7 @@ func (x *Dependencies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependencies.ProtoReflect.Descriptor instead.
 func (*Dependencies) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Dependencies) GetConditions() []*Dependency {
@@ -1460,7 +1561,7 @@ type Dependency struct {
 	JobId uint64 `protobuf:"varint,2,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	// One task of the array job_id.
 	Task *uint32 `protobuf:"varint,3,opt,name=task,proto3,oneof" json:"task,omitempty"`
-	// With DEPENDENCY_KIND_AFTER, how long after the start.
+	// With DEPENDENCY_KIND_AFTER, how long after the start, or after the end of a job that never started.
 	Delay *durationpb.Duration `protobuf:"bytes,4,opt,name=delay,proto3" json:"delay,omitempty"`
 	// Set by the cluster: how the condition stands.
 	State DependencyState `protobuf:"varint,5,opt,name=state,proto3,enum=quorate.v1.DependencyState" json:"state,omitempty"`
@@ -1468,14 +1569,16 @@ type Dependency struct {
 	// that array which had completed when the condition was made, if some had left the queue.
 	CompletedTasks []*TaskRange `protobuf:"bytes,6,rep,name=completed_tasks,json=completedTasks,proto3" json:"completed_tasks,omitempty"`
 	// Likewise, those that had ended in any other state.
-	FailedTasks   []*TaskRange `protobuf:"bytes,7,rep,name=failed_tasks,json=failedTasks,proto3" json:"failed_tasks,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	FailedTasks []*TaskRange `protobuf:"bytes,7,rep,name=failed_tasks,json=failedTasks,proto3" json:"failed_tasks,omitempty"`
+	// Set by the cluster if there is a delay, and that job had ended when the condition was made: when the delay began.
+	DelayStartTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=delay_start_time,json=delayStartTime,proto3" json:"delay_start_time,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Dependency) Reset() {
 	*x = Dependency{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1590,7 @@ func (x *Dependency) String() string {
 func (*Dependency) ProtoMessage() {}
 
 func (x *Dependency) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1603,7 @@ func (x *Dependency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
 func (*Dependency) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Dependency) GetKind() DependencyKind {
@@ -1552,6 +1655,13 @@ func (x *Dependency) GetFailedTasks() []*TaskRange {
 	return nil
 }
 
+func (x *Dependency) GetDelayStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DelayStartTime
+	}
+	return nil
+}
+
 // RequeueLimits say how often a job is requeued for each cause. A limit of N allows N requeues, and
 // the next failure holds the job. An unset limit is inherited.
 type RequeueLimits struct {
@@ -1570,7 +1680,7 @@ type RequeueLimits struct {
 
 func (x *RequeueLimits) Reset() {
 	*x = RequeueLimits{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +1692,7 @@ func (x *RequeueLimits) String() string {
 func (*RequeueLimits) ProtoMessage() {}
 
 func (x *RequeueLimits) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +1705,7 @@ func (x *RequeueLimits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueLimits.ProtoReflect.Descriptor instead.
 func (*RequeueLimits) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RequeueLimits) GetLaunchFailure() *Limit {
@@ -1639,7 +1749,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1651,7 +1761,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1664,7 +1774,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Limit) GetCount() uint32 {
@@ -1694,7 +1804,7 @@ type ResourceLimit struct {
 
 func (x *ResourceLimit) Reset() {
 	*x = ResourceLimit{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1706,7 +1816,7 @@ func (x *ResourceLimit) String() string {
 func (*ResourceLimit) ProtoMessage() {}
 
 func (x *ResourceLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1719,7 +1829,7 @@ func (x *ResourceLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceLimit.ProtoReflect.Descriptor instead.
 func (*ResourceLimit) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ResourceLimit) GetName() string {
@@ -1741,7 +1851,7 @@ var File_quorate_v1_job_spec_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\n" +
 	"\x19quorate/v1/job_spec.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xaa\v\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xef\v\n" +
 	"\aJobSpec\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\x04name\x12(\n" +
 	"\n" +
@@ -1784,8 +1894,17 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\tmail_user\x18\x1d \x01(\tB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bmailUser\x12%\n" +
 	"\vsubmit_line\x18\x1e \x01(\fB\x04\xa8\x9f\x19\x01R\n" +
 	"submitLine\x12@\n" +
-	"\frule_outcome\x18\x1f \x01(\v2\x17.quorate.v1.RuleOutcomeB\x04\xa8\x9f\x19\x02R\vruleOutcomeB\b\n" +
-	"\x06_umask\"\x8c\x01\n" +
+	"\frule_outcome\x18\x1f \x01(\v2\x17.quorate.v1.RuleOutcomeB\x04\xa8\x9f\x19\x02R\vruleOutcome\x12C\n" +
+	"\radmitted_size\x18  \x01(\v2\x18.quorate.v1.AdmittedSizeB\x04\xa8\x9f\x19\x02R\fadmittedSizeB\b\n" +
+	"\x06_umask\"\xdd\x01\n" +
+	"\fAdmittedSize\x12\x1a\n" +
+	"\x05nodes\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x05nodes\x12\x1a\n" +
+	"\x05tasks\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\x05tasks\x12\x18\n" +
+	"\x04cpus\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x02R\x04cpus\x12!\n" +
+	"\tmemory_mb\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x02R\bmemoryMb\x12\x18\n" +
+	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x02R\x04gpus\x12>\n" +
+	"\n" +
+	"time_limit\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\x8c\x01\n" +
 	"\vRuleOutcome\x12;\n" +
 	"\trequested\x18\x01 \x01(\v2\x17.quorate.v1.JobSettingsB\x04\xa8\x9f\x19\x02R\trequested\x12@\n" +
 	"\fby_partition\x18\x02 \x03(\v2\x17.quorate.v1.JobSettingsB\x04\xa8\x9f\x19\x02R\vbyPartition\"\x8b\x02\n" +
@@ -1856,7 +1975,7 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"conditions\x18\x01 \x03(\v2\x16.quorate.v1.DependencyB\x04\xa8\x9f\x19\x01R\n" +
 	"conditions\x12\x16\n" +
 	"\x03any\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\x03any\x12,\n" +
-	"\x0fcancel_if_never\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\rcancelIfNever\"\xfd\x02\n" +
+	"\x0fcancel_if_never\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\rcancelIfNever\"\xc9\x03\n" +
 	"\n" +
 	"Dependency\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1a.quorate.v1.DependencyKindB\x04\xa8\x9f\x19\x01R\x04kind\x12\x1b\n" +
@@ -1865,7 +1984,8 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\x05delay\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05delay\x127\n" +
 	"\x05state\x18\x05 \x01(\x0e2\x1b.quorate.v1.DependencyStateB\x04\xa8\x9f\x19\x01R\x05state\x12D\n" +
 	"\x0fcompleted_tasks\x18\x06 \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x02R\x0ecompletedTasks\x12>\n" +
-	"\ffailed_tasks\x18\a \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x02R\vfailedTasksB\a\n" +
+	"\ffailed_tasks\x18\a \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x02R\vfailedTasks\x12J\n" +
+	"\x10delay_start_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x02R\x0edelayStartTimeB\a\n" +
 	"\x05_task\"\xfa\x01\n" +
 	"\rRequeueLimits\x12>\n" +
 	"\x0elaunch_failure\x18\x01 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\rlaunchFailure\x12:\n" +
@@ -1924,7 +2044,7 @@ func file_quorate_v1_job_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_job_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(OpenMode)(0),                 // 0: quorate.v1.OpenMode
 	(SignalTarget)(0),             // 1: quorate.v1.SignalTarget
@@ -1932,60 +2052,64 @@ var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(DependencyState)(0),          // 3: quorate.v1.DependencyState
 	(MailEvent)(0),                // 4: quorate.v1.MailEvent
 	(*JobSpec)(nil),               // 5: quorate.v1.JobSpec
-	(*RuleOutcome)(nil),           // 6: quorate.v1.RuleOutcome
-	(*JobSettings)(nil),           // 7: quorate.v1.JobSettings
-	(*Resources)(nil),             // 8: quorate.v1.Resources
-	(*License)(nil),               // 9: quorate.v1.License
-	(*WarningSignal)(nil),         // 10: quorate.v1.WarningSignal
-	(*Signal)(nil),                // 11: quorate.v1.Signal
-	(*ArraySpec)(nil),             // 12: quorate.v1.ArraySpec
-	(*TaskRange)(nil),             // 13: quorate.v1.TaskRange
-	(*Dependencies)(nil),          // 14: quorate.v1.Dependencies
-	(*Dependency)(nil),            // 15: quorate.v1.Dependency
-	(*RequeueLimits)(nil),         // 16: quorate.v1.RequeueLimits
-	(*Limit)(nil),                 // 17: quorate.v1.Limit
-	(*ResourceLimit)(nil),         // 18: quorate.v1.ResourceLimit
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*AdmittedSize)(nil),          // 6: quorate.v1.AdmittedSize
+	(*RuleOutcome)(nil),           // 7: quorate.v1.RuleOutcome
+	(*JobSettings)(nil),           // 8: quorate.v1.JobSettings
+	(*Resources)(nil),             // 9: quorate.v1.Resources
+	(*License)(nil),               // 10: quorate.v1.License
+	(*WarningSignal)(nil),         // 11: quorate.v1.WarningSignal
+	(*Signal)(nil),                // 12: quorate.v1.Signal
+	(*ArraySpec)(nil),             // 13: quorate.v1.ArraySpec
+	(*TaskRange)(nil),             // 14: quorate.v1.TaskRange
+	(*Dependencies)(nil),          // 15: quorate.v1.Dependencies
+	(*Dependency)(nil),            // 16: quorate.v1.Dependency
+	(*RequeueLimits)(nil),         // 17: quorate.v1.RequeueLimits
+	(*Limit)(nil),                 // 18: quorate.v1.Limit
+	(*ResourceLimit)(nil),         // 19: quorate.v1.ResourceLimit
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
 }
 var file_quorate_v1_job_spec_proto_depIdxs = []int32{
-	8,  // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
-	19, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
-	14, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
-	12, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
+	9,  // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
+	20, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
+	15, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
+	13, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
 	0,  // 4: quorate.v1.JobSpec.open_mode:type_name -> quorate.v1.OpenMode
-	16, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
-	10, // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
-	18, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
+	17, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
+	11, // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
+	19, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
 	4,  // 8: quorate.v1.JobSpec.mail_events:type_name -> quorate.v1.MailEvent
-	6,  // 9: quorate.v1.JobSpec.rule_outcome:type_name -> quorate.v1.RuleOutcome
-	7,  // 10: quorate.v1.RuleOutcome.requested:type_name -> quorate.v1.JobSettings
-	7,  // 11: quorate.v1.RuleOutcome.by_partition:type_name -> quorate.v1.JobSettings
-	20, // 12: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
-	9,  // 13: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
-	20, // 14: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
-	20, // 15: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
-	20, // 16: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
-	19, // 17: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
-	11, // 18: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
-	20, // 19: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
-	1,  // 20: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
-	13, // 21: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
-	15, // 22: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
-	2,  // 23: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
-	20, // 24: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
-	3,  // 25: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
-	13, // 26: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
-	13, // 27: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
-	17, // 28: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
-	17, // 29: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
-	17, // 30: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
-	17, // 31: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	7,  // 9: quorate.v1.JobSpec.rule_outcome:type_name -> quorate.v1.RuleOutcome
+	6,  // 10: quorate.v1.JobSpec.admitted_size:type_name -> quorate.v1.AdmittedSize
+	21, // 11: quorate.v1.AdmittedSize.time_limit:type_name -> google.protobuf.Duration
+	8,  // 12: quorate.v1.RuleOutcome.requested:type_name -> quorate.v1.JobSettings
+	8,  // 13: quorate.v1.RuleOutcome.by_partition:type_name -> quorate.v1.JobSettings
+	21, // 14: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
+	10, // 15: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
+	21, // 16: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
+	21, // 17: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
+	21, // 18: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
+	20, // 19: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
+	12, // 20: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
+	21, // 21: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
+	1,  // 22: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
+	14, // 23: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
+	16, // 24: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
+	2,  // 25: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
+	21, // 26: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
+	3,  // 27: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
+	14, // 28: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
+	14, // 29: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
+	20, // 30: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
+	18, // 31: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
+	18, // 32: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
+	18, // 33: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
+	18, // 34: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_spec_proto_init() }
@@ -1995,20 +2119,20 @@ func file_quorate_v1_job_spec_proto_init() {
 	}
 	file_quorate_v1_options_proto_init()
 	file_quorate_v1_job_spec_proto_msgTypes[0].OneofWrappers = []any{}
-	file_quorate_v1_job_spec_proto_msgTypes[3].OneofWrappers = []any{
+	file_quorate_v1_job_spec_proto_msgTypes[4].OneofWrappers = []any{
 		(*Resources_MemoryPerNodeMb)(nil),
 		(*Resources_MemoryPerCpuMb)(nil),
 		(*Resources_MemoryPerGpuMb)(nil),
 	}
-	file_quorate_v1_job_spec_proto_msgTypes[10].OneofWrappers = []any{}
-	file_quorate_v1_job_spec_proto_msgTypes[13].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[11].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_spec_proto_rawDesc), len(file_quorate_v1_job_spec_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -33,6 +33,9 @@ type Request struct {
 
 func (r Request) changes(field string) bool { return slices.Contains(r.Fields, field) }
 
+// recordedOwner returns the owner as the job's record has them, or will.
+func (r Request) recordedOwner() *rpc.User { return cmp.Or(r.Job.GetOwner(), r.Owner) }
+
 // queuedIn returns the partitions to which the job is not new.
 func (r Request) queuedIn() []string {
 	if r.Job.GetState() != rpc.JobState_JOB_STATE_PENDING {
@@ -62,6 +65,7 @@ func Admit(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Failure) {
 	if failure := checkFit(view, r, admitted, now); failure != nil {
 		return nil, failure
 	}
+	admitted.AdmittedSize = sched.SizeAtAdmission(view, r.recordedOwner(), admitted)
 	return admitted, nil
 }
 
@@ -77,7 +81,7 @@ func requested(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 	if failure != nil {
 		return nil, failure
 	}
-	spec.RuleOutcome = nil
+	spec.RuleOutcome, spec.AdmittedSize = nil, nil
 	spec.Name, spec.NoRequeue = nameOf(spec), spec.NoRequeue || spec.Allocation
 	if failure := checkValues(spec); failure != nil {
 		return nil, failure
@@ -138,7 +142,7 @@ func combine(asked *rpc.JobSpec, variants []variant, ruled bool) *rpc.JobSpec {
 // checkFit refuses a job that could never run in any of its partitions. The scheduler knows an owner's groups
 // only as the job records them, so a job that it would never start with those is refused too.
 func checkFit(view *fsm.State, r Request, spec *rpc.JobSpec, now int64) *rpc.Failure {
-	return sched.Readmit(view, spec, r.Job.GetSpec().GetResources(), cmp.Or(r.Job.GetOwner(), r.Owner), now)
+	return sched.Readmit(view, spec, r.Job.GetSpec().GetResources(), r.recordedOwner(), now)
 }
 
 // UsesGroupNames reports whether the cluster document treats jobs by the names of their owners' groups.

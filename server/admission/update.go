@@ -123,6 +123,9 @@ func changeRunning(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Fa
 	}
 	r.updateOutcome(spec, attempt.Partition, comment)
 	spec.Comment = comment
+	if spec.AdmittedSize != nil && r.changes(fsm.FieldTimeLimit) {
+		spec.AdmittedSize.TimeLimit = spec.Resources.TimeLimit
+	}
 	if failure := checkValues(spec); failure != nil {
 		return nil, failure
 	}

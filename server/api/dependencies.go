@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/quorate/quorate/fsm"
@@ -12,9 +13,11 @@ import (
 func (s *Server) recallDependencies(ctx context.Context, view *fsm.State, spec *rpc.JobSpec) error {
 	for _, condition := range spec.GetDependencies().GetConditions() {
 		condition.State = rpc.DependencyState_DEPENDENCY_STATE_UNSPECIFIED
-		condition.CompletedTasks, condition.FailedTasks = nil, nil
+		condition.CompletedTasks, condition.FailedTasks, condition.DelayStartTime = nil, nil, nil
 		var err error
 		switch kind := condition.Kind; {
+		case kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER && condition.Delay != nil && !view.AtVersion1():
+			err = s.recallStart(ctx, view, condition)
 		case kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER, kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_ANY:
 		case kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING && spec.Array != nil && !view.AtVersion1():
 			err = s.recallTasks(ctx, view, condition, spec.Array.Tasks)
@@ -26,6 +29,26 @@ func (s *Server) recallDependencies(ctx context.Context, view *fsm.State, spec *
 		}
 	}
 	return nil
+}
+
+// recallStart gives a condition the time from which its delay counts: the last start among its target's finished
+// tasks, or their last end if none started. Those that the state lists may have left it when the command is applied.
+func (s *Server) recallStart(ctx context.Context, view *fsm.State, condition *rpc.Dependency) error {
+	var start, end int64
+	note := func(job *fsm.Job) {
+		if job.State.Finished() {
+			start, end = max(start, fsm.Nanos(job.LastAttempt().GetStartTime())), max(end, job.EndTime)
+		}
+	}
+	for match := range view.Select(&rpc.JobFilter{Jobs: []*rpc.JobRef{targetOf(condition)}}, 0) {
+		note(match.Job)
+	}
+	err := s.eachPastJob(ctx, view, targetOf(condition), func(archive *fsm.Archive) bool {
+		note(archive.Job)
+		return true
+	})
+	condition.DelayStartTime = fsm.Timestamp(cmp.Or(start, end))
+	return err
 }
 
 // recallOutcome decides a condition on a job, or a whole array, that has left the state.

@@ -73,8 +73,9 @@ func describeStanding(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, j
 			out.ReasonDetail = sched.Spread(view.Layout(), job.Spec.Resources, attempt.Allocations)
 		}
 	default: // it finished while it waited
-		totals, timeLimit := sched.Requested(view, job)
-		out.Totals, out.TimeLimit = totals, fsm.Duration(timeLimit)
+		size := sched.Requested(view, job)
+		out.Totals = &rpc.Totals{Nodes: size.Nodes, Tasks: size.Tasks, Cpus: size.Cpus, MemoryMb: size.MemoryMb, Gpus: size.Gpus}
+		out.TimeLimit = size.TimeLimit
 		out.Reason, out.ReasonDetail = job.EndReason, lastDetail(job, rpc.JobEventKind_JOB_EVENT_KIND_FINISHED)
 		out.EndTime = fsm.Timestamp(job.EndTime)
 	}

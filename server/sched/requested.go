@@ -7,19 +7,34 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// Requested returns what a job that never started asked for, as it was shown while the job waited: the
-// least that it would get, and its time limit, which is zero for none. The totals must not be changed.
-func Requested(view *fsm.State, job *fsm.Job) (totals *rpc.Totals, timeLimit int64) {
-	for _, partition := range job.Spec.Partitions {
-		d, _ := demandOutsidePass(view, job.Owner, fsm.SpecIn(job.Spec, partition), partition)
+// Requested returns what a job that ended while it waited had asked for. A job that was admitted at cluster
+// version 1 has no record of that, so it is sized by the cluster as it is now.
+func Requested(view *fsm.State, job *fsm.Job) *rpc.AdmittedSize {
+	if size := job.Spec.AdmittedSize; size != nil {
+		return size
+	}
+	return SizeAtAdmission(view, job.Owner, job.Spec)
+}
+
+// SizeAtAdmission returns the least that a job would get in the first of its partitions that could run it.
+func SizeAtAdmission(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rpc.AdmittedSize {
+	for _, partition := range spec.Partitions {
+		d, _ := demandOutsidePass(view, owner, fsm.SpecIn(spec, partition), partition)
 		if d.refusal == nil {
-			return d.totals, d.limit
+			return admittedSize(d.totals, d.limit)
 		}
 	}
 
 	// The cluster can no longer run the job, so only its own figures count.
-	resources := cmp.Or(job.Spec.Resources, new(rpc.Resources))
+	resources := cmp.Or(spec.Resources, new(rpc.Resources))
 	bare := &shape{resources: resources, partition: &fsm.Partition{PartitionConfig: new(rpc.PartitionConfig)}, totals: new(rpc.Totals)}
 	_ = bare.readRequest() // one that contradicts itself was never admitted
-	return bare.totals, fsm.Span(resources.TimeLimit)
+	return admittedSize(bare.totals, fsm.Span(resources.TimeLimit))
+}
+
+func admittedSize(totals *rpc.Totals, timeLimit int64) *rpc.AdmittedSize {
+	return &rpc.AdmittedSize{
+		Nodes: totals.Nodes, Tasks: totals.Tasks, Cpus: totals.Cpus, MemoryMb: totals.MemoryMb, Gpus: totals.Gpus,
+		TimeLimit: fsm.Duration(timeLimit),
+	}
 }
