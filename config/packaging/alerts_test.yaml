@@ -19,11 +19,12 @@ tests:
       - {series: 'quorate_scheduler_pass_seconds_bucket{instance="a", le="+Inf"}', values: 0+100x60}
       - {series: 'quorate_history_backlog{instance="a"}', values: 0x50 5000x10}
       - {series: 'quorate_nodes{instance="a", state="drained"}', values: 3x60}
-      - {series: 'quorate_nodes_at_risk{instance="a"}', values: 0x55 2x5}
+      - {series: 'quorate_nodes_at_risk{instance="a"}', values: 0x45 2x5 0x10}
       - {series: 'quorate_requeues_total{instance="a", cause="preemption"}', values: 0+9x60}
       - {series: 'quorate_calls_total{instance="a", code="InvalidArgument"}', values: 0+9x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 1h, exp_samples: []}
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
 
   - name: each fault raises its alert once
     interval: 1m
