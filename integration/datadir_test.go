@@ -72,7 +72,7 @@ func TestADataDirectoryThatWillNotDoSaysWhy(t *testing.T) {
 	if err := errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(whole, []byte("zz-last"), []byte("AA-last")), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	start().Refused(t, "it is damaged")
+	start().Refused(t, "its keys are out of order", "it is damaged")
 	if err := os.WriteFile(path, whole, 0o600); err != nil {
 		t.Fatal(err)
 	}

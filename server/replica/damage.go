@@ -76,7 +76,8 @@ func openLog(path string) (store *raftboltdb.BoltStore, err error) {
 }
 
 // checkPages walks a log's file. Opening it for writing does that too, but on a goroutine of bolt's own,
-// where the panic over a bad page could not be caught.
+// where the panic over a bad page could not be caught. Over keys that are out of order, bolt closes the
+// transaction while that goroutine still reads it.
 func checkPages(path string) error {
 	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: lockWait})
 	if _, isPath := errors.AsType[*os.PathError](err); isPath || errors.Is(err, errLocked) {
@@ -87,7 +88,14 @@ func checkPages(path string) error {
 	defer db.Close()
 	return db.View(func(tx *bbolt.Tx) error {
 		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
-			return bucket.ForEach(func(_, _ []byte) error { return nil })
+			var previous []byte
+			return bucket.ForEach(func(key, _ []byte) error {
+				if bytes.Compare(previous, key) >= 0 {
+					return fmt.Errorf("its keys are out of order: %w", errDamaged)
+				}
+				previous = key
+				return nil
+			})
 		})
 	})
 }
