@@ -94,8 +94,9 @@ func (n *nemesis) stop(h *host, signal string) string {
 	h.signal(signal)
 	if signal == "TERM" {
 		h.signal("CONT")
-		h.endSyncDelay() // a daemon that stops in good order waits for its disk
 	}
+	// A daemon that stops in good order waits for its disk, and strace holds even a killed thread until its delay ends.
+	h.endSyncDelay()
 	h.awaitStop()
 	return h.Name
 }

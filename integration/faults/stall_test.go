@@ -3,11 +3,14 @@
 package faults
 
 import (
+	"context"
 	"fmt"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc"
 )
 
 // delaySyncs adds a delay to each sync of the daemon, in place of any earlier delay.
@@ -35,4 +38,21 @@ func (n *nemesis) slowEveryController() string {
 		h.delaySyncs(delay)
 	}
 	return fmt.Sprint("by ", delay)
+}
+
+func TestALeaderKilledInAHungSyncRejoins(t *testing.T) {
+	s := newSite(t)
+	n, hung := &nemesis{site: s, mayStop: map[*host]bool{}}, s.leader()
+	hung.delaySyncs(harness.Hung)
+	request := jobRequest("hung")
+	request.Script = []byte("#!/bin/sh\n")
+	// The job is accepted only by the next leader, so by then this one is in a sync.
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	if _, err := persist(ctx, func() (*rpc.SubmitJobResponse, error) { return s.login.client.SubmitJob(ctx, request) }); err != nil {
+		t.Fatal(err)
+	}
+	n.stop(hung, "KILL")
+	n.heal()
+	harness.Await(t, "quorate verify to pass", func() bool { return s.login.Try("/home/bin/quorate verify").Code == 0 })
 }
