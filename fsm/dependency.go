@@ -38,8 +38,11 @@ func (j *Job) dependencyState() rpc.DependencyState {
 	}
 }
 
-// waits reports whether the job, which may be nil, has dependencies that are still open.
-func (j *Job) waits() bool { return j.GetState() == pending && j.dependencyState() == unmet }
+// waits reports whether the job, which may be nil, has dependencies that are still open. Where one will do, the
+// others stay open during its delay.
+func (j *Job) waits() bool {
+	return j.GetState() == pending && (j.dependencyState() == unmet || j.DelayedUntil != 0 && j.Spec.Dependencies.GetAny())
+}
 
 func (j *Job) conditions() []*rpc.Dependency { return j.GetSpec().GetDependencies().GetConditions() }
 
@@ -193,27 +196,32 @@ func (t *txn) review(id uint64, position int) {
 		}
 	}
 	if state := target.decides(condition.Kind); state != unmet {
-		job = edit(job)
-		if condition.Delay != nil {
-			t.delay(job, condition, target)
-		}
-		t.decide(job, position, state)
+		t.decideDelayed(edit(job), position, state, t.delayEnd(condition, target))
 	}
 }
 
-// delay makes an edited job wait out the delay of a condition that has been met.
-func (t *txn) delay(job *Job, condition *rpc.Dependency, target progress) {
+// delayEnd returns when the delay of a condition that has been met is over, or zero if there is none.
+func (s *State) delayEnd(condition *rpc.Dependency, target progress) int64 {
 	start := target.startTime
-	if !t.AtVersion1() {
+	if !s.AtVersion1() {
 		start = cmp.Or(start, target.endTime, Nanos(condition.DelayStartTime))
 	}
-	if start == 0 {
-		return
+	if start == 0 || condition.Delay == nil {
+		return 0
 	}
-	over := start + Span(condition.Delay)
-	job.NotBefore = max(job.NotBefore, over)
-	if !t.AtVersion1() {
-		job.DelayedUntil = max(job.DelayedUntil, over)
+	return start + Span(condition.Delay)
+}
+
+// delay makes an edited job wait until a time, for a condition that is about to be met.
+func (t *txn) delay(job *Job, until int64) {
+	switch {
+	case t.AtVersion1():
+		job.NotBefore = max(job.NotBefore, until)
+	case job.dependencyState() == met: // one will do, so the soonest counts
+		job.DelayedUntil = min(job.DelayedUntil, until)
+		job.NotBefore = max(Nanos(job.Spec.BeginTime), job.DelayedUntil)
+	default:
+		job.NotBefore, job.DelayedUntil = max(job.NotBefore, until), max(job.DelayedUntil, until)
 	}
 }
 
@@ -230,11 +238,21 @@ func (j *Job) waitsFor(position int) bool {
 
 // decide sets the state of one condition of an edited job, and saves the job.
 func (t *txn) decide(job *Job, position int, state rpc.DependencyState) {
+	t.decideDelayed(job, position, state, 0)
+}
+
+// decideDelayed is decide for a condition that, if it is met, counts only from a time.
+func (t *txn) decideDelayed(job *Job, position int, state rpc.DependencyState, until int64) {
+	if state == met {
+		t.delay(job, until)
+	}
 	job.DependencyStates = bytes.Clone(job.DependencyStates)
 	job.DependencyStates[position] = byte(state)
 	switch job.dependencyState() {
 	case met:
-		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, "its dependencies are met")
+		if state == met {
+			t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, "its dependencies are met")
+		}
 	case neverMet:
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, neverMetDetail)
 		t.cancelIfNever(job)

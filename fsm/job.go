@@ -143,6 +143,9 @@ func (t *txn) updateEligibility(job *Job) {
 	if job.NotBefore <= t.now {
 		job.NotBefore = 0
 	}
+	if job.DelayedUntil <= t.now {
+		job.DelayedUntil = 0
+	}
 	switch {
 	case job.WaitReason() != rpc.JobReason_JOB_REASON_UNSPECIFIED:
 		job.EligibleTime = 0

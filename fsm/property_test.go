@@ -189,6 +189,9 @@ func randomSubmit(t *rapid.T, s *State, actor *Actor, now int64) *Submit {
 			} else if condition.Kind != corresponding && sometimes(t, 3) {
 				condition.Task = new(upTo(t, 3))
 			}
+			if condition.Kind == after && sometimes(t, 2) {
+				condition.Delay = Duration(int64(pick(t, time.Second, time.Hour)))
+			}
 			spec.Dependencies.Conditions = append(spec.Dependencies.Conditions, condition)
 		}
 	}
