@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -10,6 +9,7 @@ import (
 	"github.com/quorate/quorate/agent/step"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/dialect"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -56,18 +56,14 @@ func (p *planner) hook(j job, kind, path string, timeout *durationpb.Duration) *
 
 func (p *planner) script(j job, plan *wire.Plan) *wire.Script {
 	spec := j.GetSpec()
-	stdout := "slurm-%j.out"
-	if j.GetArray() != nil {
-		stdout = "slurm-%A_%a.out"
-	}
-	stdout = cmp.Or(string(spec.GetStdout()), stdout)
+	files := dialect.FilesOf(spec, j.GetArray() != nil)
 	script := &wire.Script{
 		Owner: j.GetOwner(), Text: j.GetScript(), Arguments: spec.GetArguments(), Limits: spec.GetResourceLimits(),
 		Environment:      p.scriptEnvironment(j, plan),
 		LoginEnvironment: spec.GetLoginEnvironment(), WorkDir: spec.GetWorkDir(), Umask: 0o022,
-		Stdin:  j.path(cmp.Or(string(spec.GetStdin()), "/dev/null")),
-		Stdout: j.path(stdout),
-		Stderr: j.path(cmp.Or(string(spec.GetStderr()), stdout)),
+		Stdin:  j.path(files.Stdin),
+		Stdout: j.path(files.Stdout),
+		Stderr: j.path(files.Stderr),
 		Truncate: spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_TRUNCATE ||
 			spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_UNSPECIFIED && !j.GetRanBefore(),
 	}

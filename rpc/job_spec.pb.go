@@ -23,6 +23,51 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Dialect is the batch system whose conventions a job expects.
+type Dialect int32
+
+const (
+	// Slurm's: variables named SLURM_*, and output in slurm-%j.out.
+	Dialect_DIALECT_UNSPECIFIED Dialect = 0
+)
+
+// Enum value maps for Dialect.
+var (
+	Dialect_name = map[int32]string{
+		0: "DIALECT_UNSPECIFIED",
+	}
+	Dialect_value = map[string]int32{
+		"DIALECT_UNSPECIFIED": 0,
+	}
+)
+
+func (x Dialect) Enum() *Dialect {
+	p := new(Dialect)
+	*p = x
+	return p
+}
+
+func (x Dialect) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Dialect) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_job_spec_proto_enumTypes[0].Descriptor()
+}
+
+func (Dialect) Type() protoreflect.EnumType {
+	return &file_quorate_v1_job_spec_proto_enumTypes[0]
+}
+
+func (x Dialect) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Dialect.Descriptor instead.
+func (Dialect) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{0}
+}
+
 // OpenMode says what happens to an output file that exists already.
 type OpenMode int32
 
@@ -60,11 +105,11 @@ func (x OpenMode) String() string {
 }
 
 func (OpenMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_job_spec_proto_enumTypes[0].Descriptor()
+	return file_quorate_v1_job_spec_proto_enumTypes[1].Descriptor()
 }
 
 func (OpenMode) Type() protoreflect.EnumType {
-	return &file_quorate_v1_job_spec_proto_enumTypes[0]
+	return &file_quorate_v1_job_spec_proto_enumTypes[1]
 }
 
 func (x OpenMode) Number() protoreflect.EnumNumber {
@@ -73,7 +118,7 @@ func (x OpenMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use OpenMode.Descriptor instead.
 func (OpenMode) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{0}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{1}
 }
 
 // SignalTarget picks the processes that get a signal.
@@ -113,11 +158,11 @@ func (x SignalTarget) String() string {
 }
 
 func (SignalTarget) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_job_spec_proto_enumTypes[1].Descriptor()
+	return file_quorate_v1_job_spec_proto_enumTypes[2].Descriptor()
 }
 
 func (SignalTarget) Type() protoreflect.EnumType {
-	return &file_quorate_v1_job_spec_proto_enumTypes[1]
+	return &file_quorate_v1_job_spec_proto_enumTypes[2]
 }
 
 func (x SignalTarget) Number() protoreflect.EnumNumber {
@@ -126,7 +171,7 @@ func (x SignalTarget) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SignalTarget.Descriptor instead.
 func (SignalTarget) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{2}
 }
 
 // DependencyKind is what a dependency waits for.
@@ -182,11 +227,11 @@ func (x DependencyKind) String() string {
 }
 
 func (DependencyKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_job_spec_proto_enumTypes[2].Descriptor()
+	return file_quorate_v1_job_spec_proto_enumTypes[3].Descriptor()
 }
 
 func (DependencyKind) Type() protoreflect.EnumType {
-	return &file_quorate_v1_job_spec_proto_enumTypes[2]
+	return &file_quorate_v1_job_spec_proto_enumTypes[3]
 }
 
 func (x DependencyKind) Number() protoreflect.EnumNumber {
@@ -195,7 +240,7 @@ func (x DependencyKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DependencyKind.Descriptor instead.
 func (DependencyKind) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{3}
 }
 
 // DependencyState is how one condition stands.
@@ -235,11 +280,11 @@ func (x DependencyState) String() string {
 }
 
 func (DependencyState) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_job_spec_proto_enumTypes[3].Descriptor()
+	return file_quorate_v1_job_spec_proto_enumTypes[4].Descriptor()
 }
 
 func (DependencyState) Type() protoreflect.EnumType {
-	return &file_quorate_v1_job_spec_proto_enumTypes[3]
+	return &file_quorate_v1_job_spec_proto_enumTypes[4]
 }
 
 func (x DependencyState) Number() protoreflect.EnumNumber {
@@ -248,7 +293,7 @@ func (x DependencyState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DependencyState.Descriptor instead.
 func (DependencyState) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{4}
 }
 
 // MailEvent is an occasion for mail. An array sends one of each for all its tasks.
@@ -308,11 +353,11 @@ func (x MailEvent) String() string {
 }
 
 func (MailEvent) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_job_spec_proto_enumTypes[4].Descriptor()
+	return file_quorate_v1_job_spec_proto_enumTypes[5].Descriptor()
 }
 
 func (MailEvent) Type() protoreflect.EnumType {
-	return &file_quorate_v1_job_spec_proto_enumTypes[4]
+	return &file_quorate_v1_job_spec_proto_enumTypes[5]
 }
 
 func (x MailEvent) Number() protoreflect.EnumNumber {
@@ -321,7 +366,7 @@ func (x MailEvent) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use MailEvent.Descriptor instead.
 func (MailEvent) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{5}
 }
 
 // JobSpec is what a user asks for. The script and the environment travel beside it, because only the
@@ -352,8 +397,8 @@ type JobSpec struct {
 	WorkDir []byte `protobuf:"bytes,11,opt,name=work_dir,json=workDir,proto3" json:"work_dir,omitempty"`
 	// The file that the script reads, with Slurm's patterns. Empty means /dev/null.
 	Stdin []byte `protobuf:"bytes,12,opt,name=stdin,proto3" json:"stdin,omitempty"`
-	// The file that the script writes, with Slurm's patterns, relative to work_dir. Empty means
-	// slurm-%j.out, or slurm-%A_%a.out in an array.
+	// The file that the script writes, with Slurm's patterns, relative to work_dir. Empty means the
+	// dialect's default: in Slurm's, slurm-%j.out, or slurm-%A_%a.out in an array.
 	Stdout []byte `protobuf:"bytes,13,opt,name=stdout,proto3" json:"stdout,omitempty"`
 	// The file for standard error. Empty means the same file as stdout.
 	Stderr []byte `protobuf:"bytes,14,opt,name=stderr,proto3" json:"stderr,omitempty"`
@@ -394,7 +439,9 @@ type JobSpec struct {
 	// Set by the cluster if the site's submit rules changed the job, and ignored in a request.
 	RuleOutcome *RuleOutcome `protobuf:"bytes,31,opt,name=rule_outcome,json=ruleOutcome,proto3" json:"rule_outcome,omitempty"`
 	// Set by the cluster, and ignored in a request.
-	AdmittedSize  *AdmittedSize `protobuf:"bytes,32,opt,name=admitted_size,json=admittedSize,proto3" json:"admitted_size,omitempty"`
+	AdmittedSize *AdmittedSize `protobuf:"bytes,32,opt,name=admitted_size,json=admittedSize,proto3" json:"admitted_size,omitempty"`
+	// Picks the variables that the job's processes get, and the default names of its output files.
+	Dialect       Dialect `protobuf:"varint,33,opt,name=dialect,proto3,enum=quorate.v1.Dialect" json:"dialect,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -651,6 +698,13 @@ func (x *JobSpec) GetAdmittedSize() *AdmittedSize {
 		return x.AdmittedSize
 	}
 	return nil
+}
+
+func (x *JobSpec) GetDialect() Dialect {
+	if x != nil {
+		return x.Dialect
+	}
+	return Dialect_DIALECT_UNSPECIFIED
 }
 
 // AdmittedSize is the least that a job would have got when it was last admitted, summed over its nodes. It is
@@ -1851,7 +1905,7 @@ var File_quorate_v1_job_spec_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\n" +
 	"\x19quorate/v1/job_spec.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xef\v\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xa4\f\n" +
 	"\aJobSpec\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\x04name\x12(\n" +
 	"\n" +
@@ -1895,7 +1949,8 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\vsubmit_line\x18\x1e \x01(\fB\x04\xa8\x9f\x19\x01R\n" +
 	"submitLine\x12@\n" +
 	"\frule_outcome\x18\x1f \x01(\v2\x17.quorate.v1.RuleOutcomeB\x04\xa8\x9f\x19\x02R\vruleOutcome\x12C\n" +
-	"\radmitted_size\x18  \x01(\v2\x18.quorate.v1.AdmittedSizeB\x04\xa8\x9f\x19\x02R\fadmittedSizeB\b\n" +
+	"\radmitted_size\x18  \x01(\v2\x18.quorate.v1.AdmittedSizeB\x04\xa8\x9f\x19\x02R\fadmittedSize\x123\n" +
+	"\adialect\x18! \x01(\x0e2\x13.quorate.v1.DialectB\x04\xa8\x9f\x19\x02R\adialectB\b\n" +
 	"\x06_umask\"\xdd\x01\n" +
 	"\fAdmittedSize\x12\x1a\n" +
 	"\x05nodes\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x05nodes\x12\x1a\n" +
@@ -2000,7 +2055,9 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\rResourceLimit\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1d\n" +
 	"\x04soft\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01H\x00R\x04soft\x88\x01\x01B\a\n" +
-	"\x05_soft*e\n" +
+	"\x05_soft*(\n" +
+	"\aDialect\x12\x1d\n" +
+	"\x13DIALECT_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02*e\n" +
 	"\bOpenMode\x12\x1f\n" +
 	"\x15OPEN_MODE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
 	"\x12OPEN_MODE_TRUNCATE\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1a\n" +
@@ -2043,73 +2100,75 @@ func file_quorate_v1_job_spec_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_job_spec_proto_rawDescData
 }
 
-var file_quorate_v1_job_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_quorate_v1_job_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
 var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_quorate_v1_job_spec_proto_goTypes = []any{
-	(OpenMode)(0),                 // 0: quorate.v1.OpenMode
-	(SignalTarget)(0),             // 1: quorate.v1.SignalTarget
-	(DependencyKind)(0),           // 2: quorate.v1.DependencyKind
-	(DependencyState)(0),          // 3: quorate.v1.DependencyState
-	(MailEvent)(0),                // 4: quorate.v1.MailEvent
-	(*JobSpec)(nil),               // 5: quorate.v1.JobSpec
-	(*AdmittedSize)(nil),          // 6: quorate.v1.AdmittedSize
-	(*RuleOutcome)(nil),           // 7: quorate.v1.RuleOutcome
-	(*JobSettings)(nil),           // 8: quorate.v1.JobSettings
-	(*Resources)(nil),             // 9: quorate.v1.Resources
-	(*License)(nil),               // 10: quorate.v1.License
-	(*WarningSignal)(nil),         // 11: quorate.v1.WarningSignal
-	(*Signal)(nil),                // 12: quorate.v1.Signal
-	(*ArraySpec)(nil),             // 13: quorate.v1.ArraySpec
-	(*TaskRange)(nil),             // 14: quorate.v1.TaskRange
-	(*Dependencies)(nil),          // 15: quorate.v1.Dependencies
-	(*Dependency)(nil),            // 16: quorate.v1.Dependency
-	(*RequeueLimits)(nil),         // 17: quorate.v1.RequeueLimits
-	(*Limit)(nil),                 // 18: quorate.v1.Limit
-	(*ResourceLimit)(nil),         // 19: quorate.v1.ResourceLimit
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(Dialect)(0),                  // 0: quorate.v1.Dialect
+	(OpenMode)(0),                 // 1: quorate.v1.OpenMode
+	(SignalTarget)(0),             // 2: quorate.v1.SignalTarget
+	(DependencyKind)(0),           // 3: quorate.v1.DependencyKind
+	(DependencyState)(0),          // 4: quorate.v1.DependencyState
+	(MailEvent)(0),                // 5: quorate.v1.MailEvent
+	(*JobSpec)(nil),               // 6: quorate.v1.JobSpec
+	(*AdmittedSize)(nil),          // 7: quorate.v1.AdmittedSize
+	(*RuleOutcome)(nil),           // 8: quorate.v1.RuleOutcome
+	(*JobSettings)(nil),           // 9: quorate.v1.JobSettings
+	(*Resources)(nil),             // 10: quorate.v1.Resources
+	(*License)(nil),               // 11: quorate.v1.License
+	(*WarningSignal)(nil),         // 12: quorate.v1.WarningSignal
+	(*Signal)(nil),                // 13: quorate.v1.Signal
+	(*ArraySpec)(nil),             // 14: quorate.v1.ArraySpec
+	(*TaskRange)(nil),             // 15: quorate.v1.TaskRange
+	(*Dependencies)(nil),          // 16: quorate.v1.Dependencies
+	(*Dependency)(nil),            // 17: quorate.v1.Dependency
+	(*RequeueLimits)(nil),         // 18: quorate.v1.RequeueLimits
+	(*Limit)(nil),                 // 19: quorate.v1.Limit
+	(*ResourceLimit)(nil),         // 20: quorate.v1.ResourceLimit
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
 }
 var file_quorate_v1_job_spec_proto_depIdxs = []int32{
-	9,  // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
-	20, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
-	15, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
-	13, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
-	0,  // 4: quorate.v1.JobSpec.open_mode:type_name -> quorate.v1.OpenMode
-	17, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
-	11, // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
-	19, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
-	4,  // 8: quorate.v1.JobSpec.mail_events:type_name -> quorate.v1.MailEvent
-	7,  // 9: quorate.v1.JobSpec.rule_outcome:type_name -> quorate.v1.RuleOutcome
-	6,  // 10: quorate.v1.JobSpec.admitted_size:type_name -> quorate.v1.AdmittedSize
-	21, // 11: quorate.v1.AdmittedSize.time_limit:type_name -> google.protobuf.Duration
-	8,  // 12: quorate.v1.RuleOutcome.requested:type_name -> quorate.v1.JobSettings
-	8,  // 13: quorate.v1.RuleOutcome.by_partition:type_name -> quorate.v1.JobSettings
-	21, // 14: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
-	10, // 15: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
-	21, // 16: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
-	21, // 17: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
-	21, // 18: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
-	20, // 19: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
-	12, // 20: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
-	21, // 21: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
-	1,  // 22: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
-	14, // 23: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
-	16, // 24: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
-	2,  // 25: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
-	21, // 26: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
-	3,  // 27: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
-	14, // 28: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
-	14, // 29: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
-	20, // 30: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
-	18, // 31: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
-	18, // 32: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
-	18, // 33: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
-	18, // 34: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	10, // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
+	21, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
+	16, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
+	14, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
+	1,  // 4: quorate.v1.JobSpec.open_mode:type_name -> quorate.v1.OpenMode
+	18, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
+	12, // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
+	20, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
+	5,  // 8: quorate.v1.JobSpec.mail_events:type_name -> quorate.v1.MailEvent
+	8,  // 9: quorate.v1.JobSpec.rule_outcome:type_name -> quorate.v1.RuleOutcome
+	7,  // 10: quorate.v1.JobSpec.admitted_size:type_name -> quorate.v1.AdmittedSize
+	0,  // 11: quorate.v1.JobSpec.dialect:type_name -> quorate.v1.Dialect
+	22, // 12: quorate.v1.AdmittedSize.time_limit:type_name -> google.protobuf.Duration
+	9,  // 13: quorate.v1.RuleOutcome.requested:type_name -> quorate.v1.JobSettings
+	9,  // 14: quorate.v1.RuleOutcome.by_partition:type_name -> quorate.v1.JobSettings
+	22, // 15: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
+	11, // 16: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
+	22, // 17: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
+	22, // 18: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
+	22, // 19: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
+	21, // 20: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
+	13, // 21: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
+	22, // 22: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
+	2,  // 23: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
+	15, // 24: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
+	17, // 25: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
+	3,  // 26: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
+	22, // 27: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
+	4,  // 28: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
+	15, // 29: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
+	15, // 30: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
+	21, // 31: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
+	19, // 32: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
+	19, // 33: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
+	19, // 34: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
+	19, // 35: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_spec_proto_init() }
@@ -2131,7 +2190,7 @@ func file_quorate_v1_job_spec_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_spec_proto_rawDesc), len(file_quorate_v1_job_spec_proto_rawDesc)),
-			NumEnums:      5,
+			NumEnums:      6,
 			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,

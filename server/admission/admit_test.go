@@ -42,6 +42,7 @@ partitions:
 		{`account: "root"`, "INVALID_ACCOUNT", "spec.account"},
 		{`qos: "gold"`, "INVALID_QOS", "spec.qos"},
 		{`nice: -1`, "NOT_PERMITTED", "spec.nice"},
+		{`dialect: 99`, "INVALID_VALUE", "spec.dialect"},
 		{`mail_user: "-oQ"`, "INVALID_VALUE", "spec.mail_user"},
 		{`array {tasks {first: 1 last: 11 step: 1}}`, "INVALID_ARRAY", "spec.array"},
 		{`resources {min_nodes: 3 max_nodes: 2}`, "INVALID_VALUE", "spec.resources.max_nodes"},

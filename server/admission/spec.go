@@ -110,6 +110,7 @@ func checkDescription(spec *rpc.JobSpec) *rpc.Failure {
 		validate.NoNUL("spec.stderr", spec.Stderr),
 		validate.NoNUL("spec.arguments", spec.Arguments...),
 		validate.Enum("spec.open_mode", spec.OpenMode),
+		validate.Enum("spec.dialect", spec.Dialect),
 		validate.Time("spec.begin_time", spec.BeginTime),
 	)
 }
