@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
 )
 
 // The scripts complete options and the words of scontrol and its like, and leave the rest to the

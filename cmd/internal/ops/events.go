@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/rpc/taskset"

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/term"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"

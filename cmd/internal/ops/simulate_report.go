@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/server/sim"
 )

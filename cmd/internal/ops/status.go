@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"

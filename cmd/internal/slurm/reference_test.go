@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
 )
 
 var update = flag.Bool("update", false, "rewrite the reference in docs/slurm.md")

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/slurm/sacct"
 	"github.com/quorate/quorate/cmd/internal/slurm/sacctmgr"
 	"github.com/quorate/quorate/cmd/internal/slurm/salloc"

@@ -3,7 +3,7 @@ package ui
 import (
 	"context"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 )
 

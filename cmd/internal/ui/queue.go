@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
-	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"
 )

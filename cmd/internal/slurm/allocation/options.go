@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/getopt"
 )
 
 // scriptOnly are the options of sbatch that mean nothing without a script.

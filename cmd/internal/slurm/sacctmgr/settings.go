@@ -10,7 +10,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/config/suggest"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
 )
 
 // A directive is a line of a script that holds options.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
 )
 
 // A translator turns the directives of PBS and LSF into sbatch's options.

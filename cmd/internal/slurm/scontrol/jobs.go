@@ -7,8 +7,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 )

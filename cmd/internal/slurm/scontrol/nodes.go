@@ -5,9 +5,9 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
-	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 )
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
-	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 )

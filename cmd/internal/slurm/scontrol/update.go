@@ -12,11 +12,11 @@ import (
 
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
-	"github.com/quorate/quorate/cmd/internal/slurm/request"
-	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/request"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 )

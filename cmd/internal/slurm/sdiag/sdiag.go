@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/rpc"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
-	"github.com/quorate/quorate/cmd/internal/slurm/table"
-	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/table"
+	"github.com/quorate/quorate/cmd/internal/view"
 )
 
 type (

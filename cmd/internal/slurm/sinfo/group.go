@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/table"
-	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/cmd/internal/table"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
 )
 

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
-	"github.com/quorate/quorate/cmd/internal/slurm/table"
-	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/table"
+	"github.com/quorate/quorate/cmd/internal/view"
 )
 
 const stepFormat = "%.15i %.8j %.9P %.8u %.9M %N"

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/view"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/request"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
-	"github.com/quorate/quorate/cmd/internal/slurm/request"
 )
 
 // settings are the options that srun has beyond those of a job.

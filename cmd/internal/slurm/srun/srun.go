@@ -14,10 +14,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/request"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
-	"github.com/quorate/quorate/cmd/internal/slurm/request"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )

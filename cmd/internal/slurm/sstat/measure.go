@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
-	"github.com/quorate/quorate/cmd/internal/slurm/table"
+	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
-	"github.com/quorate/quorate/cmd/internal/slurm/table"
+	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/rpc"
 )
 

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/rpc"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
+	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/config/suggest"
 )

@@ -3,8 +3,8 @@ package request
 import (
 	"strings"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
-	"github.com/quorate/quorate/cmd/internal/slurm/notation"
+	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/rpc"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/console"
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"

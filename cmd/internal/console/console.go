@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/getopt"
+	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/rpc/release"
