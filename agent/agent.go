@@ -14,8 +14,8 @@ import (
 	"github.com/quorate/quorate/agent/keeper"
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/membership"
 	"github.com/quorate/quorate/rpc/peer"
-	"github.com/quorate/quorate/rpc/upkeep"
 )
 
 // Run runs an agent until ctx ends, and then returns nil. Jobs run on without it.
@@ -40,7 +40,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	defer link.Close()
 
 	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return upkeep.Attend(running, creds, link, log) })
+	group.Go(func() error { return membership.Sync(running, creds, link, log) })
 	if settings.Socket != "" {
 		group.Go(func() error { return peer.ServeSocket(running, settings.Socket, link) })
 	}

@@ -30,7 +30,7 @@ func dialWith(t *testing.T, issued *rpc.IssueTokenResponse) (context.Context, *g
 	t.Helper()
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(issued.Authority))
-	return auth.Bear(t.Context(), issued.Token), dialTLS(t, issued.Addresses[0], &tls.Config{RootCAs: roots, ServerName: "controller.quorate.internal"})
+	return auth.WithToken(t.Context(), issued.Token), dialTLS(t, issued.Addresses[0], &tls.Config{RootCAs: roots, ServerName: "controller.quorate.internal"})
 }
 
 func errorOf[Reply any](_ Reply, err error) error { return err }
@@ -176,7 +176,7 @@ func TestOneUsersLoopIsLimitedAndNobodyElses(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})
 	loop, conn := dialWith(t, c.Token(&rpc.IssueTokenRequest{User: anotherUser()}))
-	other := auth.Bear(t.Context(), c.Token(new(rpc.IssueTokenRequest)).Token)
+	other := auth.WithToken(t.Context(), c.Token(new(rpc.IssueTokenRequest)).Token)
 	c.Run("quorate", "config", "apply", c.WriteFile("slow.yaml", "rate_limit: {reads: 2}"))
 
 	list := func(ctx context.Context) error {

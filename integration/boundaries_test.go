@@ -28,7 +28,7 @@ func TestANodeReachesNeitherOtherNodesJobsNorTheControllersCalls(t *testing.T) {
 	c.AwaitGate("job")
 	node1, api := peer.Node{Name: "node1", Address: c.Node("node1").Agent.Address}, c.Status().Controllers[0].Address
 	owner := peer.ToNode(asThisUser(t), node1, job)
-	root := auth.Vouch(owner, auth.Caller{HostOwner: true, Via: auth.Host{Name: "login", Role: auth.RoleLogin}})
+	root := auth.WithCaller(owner, auth.Caller{HostOwner: true, Via: auth.Host{Name: "login", Role: auth.RoleLogin}})
 
 	for host, want := range map[string]codes.Code{"login": codes.OK, "node2": codes.PermissionDenied} {
 		keys := keysOf(t, c, host)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/quorate/quorate/integration/harness"
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/membership"
 	"github.com/quorate/quorate/rpc/peer"
-	"github.com/quorate/quorate/rpc/upkeep"
 )
 
 func id(job uint64) string { return strconv.FormatUint(job, 10) }
@@ -91,7 +91,7 @@ func TestHostsJoinOnlyWithAGoodToken(t *testing.T) {
 	other.Enrol("join", strange.Node).Refused(t, "not a controller of the cluster that the token is for")
 
 	// A node's token, with all that a controller would send.
-	joined, err := upkeep.Join(t.Context(), &peer.JoinRequest{Token: tokens.Node, Name: "ctl2", Address: other.Address}, filepath.Join(other.DataDir(), "keys"))
+	joined, err := membership.Join(t.Context(), &peer.JoinRequest{Token: tokens.Node, Name: "ctl2", Address: other.Address}, filepath.Join(other.DataDir(), "keys"))
 	if err != nil || joined.Grant.AuthorityKey != nil || joined.MemberId != "" || len(joined.Controllers) != 1 {
 		t.Errorf("a node's token got %v, %v", joined, err)
 	}
@@ -157,15 +157,15 @@ func TestCertificatesRenewAndARevokedHostIsShutOut(t *testing.T) {
 		}
 		return creds
 	}
-	firstExpiry, firstKey := keys(kept).Expiry(), keys(kept).Roster().GossipKeys[0]
+	firstExpiry, firstKey := keys(kept).Expiry(), keys(kept).TrustBundle().GossipKeys[0]
 	awaitPrinted(t, first, "n[1-2] idle", "sinfo", "-h", "-o", "%N %T")
 
 	first.Try("quorate", "hosts", "revoke", "ctl1").Refused(t, "quorate controllers remove ctl1")
 	first.Run("quorate", "hosts", "revoke", "n2")
-	if roster := keys(kept).Roster(); len(roster.GossipKeys) != 1 || string(roster.GossipKeys[0]) == string(firstKey) {
-		t.Errorf("n1 has %d gossip keys, or still the first", len(roster.GossipKeys))
+	if bundle := keys(kept).TrustBundle(); len(bundle.GossipKeys) != 1 || string(bundle.GossipKeys[0]) == string(firstKey) {
+		t.Errorf("n1 has %d gossip keys, or still the first", len(bundle.GossipKeys))
 	}
-	if leaked := keys(revoked).Roster().GossipKeys; len(leaked) != 1 || string(leaked[0]) != string(firstKey) {
+	if leaked := keys(revoked).TrustBundle().GossipKeys; len(leaked) != 1 || string(leaked[0]) != string(firstKey) {
 		t.Error("the revoked host was sent a new gossip key")
 	}
 	ask := revoked.Command("sinfo")

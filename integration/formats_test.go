@@ -100,7 +100,7 @@ func openFixture(t *testing.T, fixture string) {
 	if err := errors.Join(err, loadErr); err != nil {
 		t.Fatal(err)
 	}
-	if err := authority.Revive(filepath.Join(node.DataDir(), "keys")); err != nil { // the fixture outlives its certificates
+	if err := authority.RenewIfExpired(filepath.Join(node.DataDir(), "keys")); err != nil { // the fixture outlives its certificates
 		t.Fatal(err)
 	}
 	start := func(host *harness.Member, kind string) {

@@ -38,7 +38,7 @@ func keysOf(t *testing.T, c *harness.Cluster, daemon string) *auth.Credentials {
 }
 
 func asThisUser(t *testing.T) context.Context {
-	return auth.Vouch(t.Context(), auth.Caller{UID: uint32(os.Getuid()), GID: uint32(os.Getgid())})
+	return auth.WithCaller(t.Context(), auth.Caller{UID: uint32(os.Getuid()), GID: uint32(os.Getgid())})
 }
 
 // dialTLS connects to a port of the test's cluster, in plain text if config is nil.
@@ -140,7 +140,7 @@ func checkRemotePort(t *testing.T, address string, configs ...*tls.Config) {
 	for _, config := range configs {
 		conn, ctx := dialTLS(t, address, config), asThisUser(t)
 		_, statusErr := rpc.NewClusterServiceClient(conn).GetStatus(ctx, &rpc.GetStatusRequest{})
-		_, listErr := rpc.NewJobServiceClient(conn).ListJobs(auth.Bear(ctx, "made-up"), &rpc.ListJobsRequest{})
+		_, listErr := rpc.NewJobServiceClient(conn).ListJobs(auth.WithToken(ctx, "made-up"), &rpc.ListJobsRequest{})
 		watch, watchErr := rpc.NewEventServiceClient(conn).Watch(ctx, &rpc.WatchRequest{})
 		if watchErr == nil {
 			_, watchErr = watch.Recv()
@@ -167,8 +167,8 @@ func TestNoPortServesAClientWithoutTheClustersKeys(t *testing.T) {
 	anonymous, foreign := own.ClientTLS(), own.ClientTLS()
 	anonymous.GetClientCertificate = nil
 	foreign.GetClientCertificate = other.ClientTLS().GetClientCertificate
-	keyless, wrongKey := gossiper(t, own.ClusterID, nil), gossiper(t, own.ClusterID, other.Roster().GossipKeys[0])
-	rightKey := gossiper(t, own.ClusterID, own.Roster().GossipKeys[0])
+	keyless, wrongKey := gossiper(t, own.ClusterID, nil), gossiper(t, own.ClusterID, other.TrustBundle().GossipKeys[0])
+	rightKey := gossiper(t, own.ClusterID, own.TrustBundle().GossipKeys[0])
 	api := c.Status().Controllers[0].Address
 
 	// Each kind of probe also shows that it succeeds with the right keys.
@@ -224,7 +224,7 @@ func TestANodeCannotActForWhomItPleases(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})
 	conn := dialTLS(t, c.Status().Controllers[0].Address, keysOf(t, c, "node1").ClientTLS())
-	ctx := auth.Vouch(t.Context(), auth.Caller{HostOwner: true, Via: auth.Host{Name: "ctl1", Role: auth.RoleController}})
+	ctx := auth.WithCaller(t.Context(), auth.Caller{HostOwner: true, Via: auth.Host{Name: "ctl1", Role: auth.RoleController}})
 
 	request := submission(c, "true")
 	request.RequestId = "submit"

@@ -203,7 +203,7 @@ func (cast) callerOf(role roles) (host string, caller auth.Caller) {
 // connect returns the way by which a role reaches the controller, or node1.
 func (p cast) connect(role roles, toNode bool) (context.Context, *grpc.ClientConn) {
 	host, caller := p.callerOf(role)
-	ctx, keys := auth.Vouch(p.t.Context(), caller), keysOf(p.t, p.c, host)
+	ctx, keys := auth.WithCaller(p.t.Context(), caller), keysOf(p.t, p.c, host)
 	byToken := role&(ownersToken|adminsToken) != 0
 	if toNode && !byToken {
 		return metadata.AppendToOutgoingContext(ctx, peer.JobKey, fmt.Sprint(p.running)), dialTLS(p.t, p.c.Node("node1").Agent.Address, keys.NodeTLS("node1"))

@@ -156,7 +156,7 @@ func TestRootAUserCannotSubmitAsAnother(t *testing.T) {
 	request := submission(c, "id -u > uid")
 	request.RequestId = "as alice"
 	request.Environment = append(request.Environment, []byte("USER=qalice"), []byte("SLURM_JOB_UID=61001"))
-	claim := auth.Vouch(t.Context(), auth.Caller{UID: alice, GID: alice, HostOwner: true})
+	claim := auth.WithCaller(t.Context(), auth.Caller{UID: alice, GID: alice, HostOwner: true})
 	job := c.AwaitState(repeatWhileUnavailable(claim, t, rpc.NewJobServiceClient(conn).SubmitJob, request).JobId, "COMPLETED")
 	if ranAs := c.ReadFile("uid"); job.Owner.Name != "qbob" || ranAs != fmt.Sprint(bob) {
 		t.Errorf("bob's job belongs to %s and ran as %s", job.Owner.Name, ranAs)

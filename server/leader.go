@@ -46,15 +46,15 @@ type leader struct {
 
 // lead does a leader's work until its term ends.
 func (l *leader) lead(ctx context.Context, term *replica.Term) error {
-	if err := found(ctx, term); err != nil {
+	if err := initCluster(ctx, term); err != nil {
 		return err
 	}
 	duties, ctx := errgroup.WithContext(ctx)
 	l.statistics.Reset()
-	watch, register := l.nodes.Begin(term), l.hosts.Begin(term)
+	nodes, daemons := l.nodes.Begin(term), l.hosts.Begin(term)
 	duties.Go(func() error { return l.mailer.Run(ctx, term.State) })
-	duties.Go(func() error { return watch.Run(ctx) })
-	duties.Go(func() error { return register.Run(ctx) })
+	duties.Go(func() error { return nodes.Run(ctx) })
+	duties.Go(func() error { return daemons.Run(ctx) })
 	duties.Go(func() error { return l.group.Promote(ctx) })
 	duties.Go(func() error { return l.group.HandOverIfStalled(ctx) })
 	duties.Go(func() error { return l.group.VerifyEvery(ctx, term, l.verifyInterval) })
@@ -68,8 +68,8 @@ func (l *leader) lead(ctx context.Context, term *replica.Term) error {
 	return duties.Wait()
 }
 
-// found gives a new cluster its version and the meaning of an empty document.
-func found(ctx context.Context, term *replica.Term) error {
+// initCluster gives a new cluster its version and the meaning of an empty document.
+func initCluster(ctx context.Context, term *replica.Term) error {
 	if view, _ := term.State(); view.ClusterVersion() != 0 {
 		return nil
 	}

@@ -22,21 +22,21 @@ const answerWait = 2 * time.Second
 
 // The functions here prepare a controller's data directory while no controller runs on it.
 
-// Found prepares one of the controllers that begin a cluster. Each must have the same list of them.
-func Found(settings config.Daemon, authority *auth.Authority) error {
+// Bootstrap prepares one of the controllers that begin a cluster. Each must have the same list of them.
+func Bootstrap(settings config.Daemon, authority *auth.Authority) error {
 	if err := authority.Issue(settings.KeysDir(), auth.Host{Name: settings.Name, Role: auth.RoleController}); err != nil {
 		return err
 	}
-	return replica.Found(settings, authority.ClusterID())
+	return replica.Bootstrap(settings, authority.ClusterID())
 }
 
-// Enlist prepares a controller that has joined, and so has its keys and this id in the group.
-func Enlist(settings config.Daemon, memberID string) error {
+// PrepareJoined prepares a controller that has joined, and so has its keys and this id in the group.
+func PrepareJoined(settings config.Daemon, memberID string) error {
 	creds, _, err := loadKeys(settings)
 	if err != nil {
 		return err
 	}
-	return replica.Enlist(settings, creds.ClusterID, memberID)
+	return replica.PrepareJoined(settings, creds.ClusterID, memberID)
 }
 
 // Rebuild prepares the only controller of a cluster that goes on from a backup, whose state and authority
@@ -49,7 +49,7 @@ func Rebuild(ctx context.Context, settings config.Daemon, file *backup.File, sta
 	if err != nil {
 		return err
 	}
-	if err := creds.Adopt(hosts.RosterOf(state, authority)); err != nil {
+	if err := creds.SetTrustBundle(hosts.TrustBundleOf(state, authority)); err != nil {
 		return err
 	}
 	past, err := history.Open(ctx, historyPath(settings))
@@ -85,5 +85,5 @@ func Recover(ctx context.Context, settings config.Daemon, confirm func(replica.S
 		return nil, err
 	}
 	// The lost ones must be shut out from the first moment, or one that returned would overwrite the log.
-	return state, creds.Adopt(hosts.RosterOf(state, authority))
+	return state, creds.SetTrustBundle(hosts.TrustBundleOf(state, authority))
 }

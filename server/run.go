@@ -16,9 +16,9 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/gossip"
+	"github.com/quorate/quorate/rpc/membership"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/release"
-	"github.com/quorate/quorate/rpc/upkeep"
 	"github.com/quorate/quorate/server/api"
 	"github.com/quorate/quorate/server/fleet"
 	"github.com/quorate/quorate/server/history"
@@ -29,7 +29,8 @@ import (
 	"github.com/quorate/quorate/server/replica"
 )
 
-// Run runs a controller until ctx ends, it cannot go on, or it must end with one of upkeep's errors.
+// Run runs a controller until ctx ends, it cannot go on, or the leader tells it to restart or stop. In the last
+// case the error is membership.ErrRestart or membership.ErrRemoved.
 func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err error) {
 	creds, authority, err := loadKeys(settings)
 	if err != nil {
@@ -58,11 +59,11 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	}
 	defer func() { err = errors.Join(err, past.Close()) }()
 
-	rumours, err := gossip.Start(gossipOptions(settings, creds, nodes, log))
+	gossiper, err := gossip.Start(gossipOptions(settings, creds, nodes, log))
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, rumours.Close()) }()
+	defer func() { err = errors.Join(err, gossiper.Close()) }()
 
 	group, daemons := members.New(member, link, past, log), hosts.NewService(member, authority, creds, log)
 	calls := api.New(settings, api.Parts{Replica: member, Link: link, Group: group, Hosts: daemons, History: past, Authority: authority}, log)
@@ -73,10 +74,11 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	forHosts := calls.NewGRPC(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin), meter.ObserveCall)
 	peer.RegisterControllerServiceServer(forHosts, calls)
 	peer.RegisterNodeServiceServer(forHosts, nodes)
-	peer.RegisterUpkeepServiceServer(forHosts, daemons)
+	peer.RegisterDaemonServiceServer(forHosts, daemons)
+	peer.RegisterDaemonServiceServerV1(forHosts, daemons)
 	forPrograms := calls.NewGRPC(creds.RemoteTLS(), meter.ObserveCall)
 	archivist := history.NewArchivist(past, group, log)
-	office := &leader{
+	leading := &leader{
 		nodes: nodes, hosts: daemons, group: group, archivist: archivist, mailer: mailer,
 		statistics: &calls.Statistics, meter: meter, verifyInterval: settings.VerifyInterval, log: log,
 	}
@@ -90,19 +92,19 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	parts.Go(func() error { return serve(running, forPrograms, peer.RemoteAddress(settings.Listen)) })
 	parts.Go(func() error { return meter.Serve(running, settings) })
 	parts.Go(func() error { return paceMemory(running) })
-	parts.Go(func() error { return member.Run(running, office.lead) })
+	parts.Go(func() error { return member.Run(running, leading.lead) })
 	parts.Go(func() error { return archivist.Follow(running, member.State) })
 	parts.Go(func() error { return group.Follow(running) })
 	if settings.Socket != "" {
 		parts.Go(func() error { return peer.ServeSocket(running, settings.Socket, link) })
 	}
 
-	attending, leave := context.WithCancel(ctx)
+	syncing, leave := context.WithCancel(ctx)
 	defer leave()
 	context.AfterFunc(running, leave)
-	ended := upkeep.Attend(attending, creds, link, log)
+	ended := membership.Sync(syncing, creds, link, log)
 	if running.Err() == nil {
-		group.Resign(running)
+		group.StepDown(running)
 	}
 	stop()
 	return errors.Join(parts.Wait(), ended)
@@ -111,7 +113,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 func loadKeys(settings config.Daemon) (*auth.Credentials, *auth.Authority, error) {
 	authority, authorityErr := auth.LoadAuthority(settings.KeysDir())
 	if authorityErr == nil {
-		authorityErr = authority.Revive(settings.KeysDir())
+		authorityErr = authority.RenewIfExpired(settings.KeysDir())
 	}
 	creds, err := auth.Load(settings.KeysDir())
 	if err != nil {

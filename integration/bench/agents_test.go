@@ -114,17 +114,17 @@ func (a *agent) connect(ctx context.Context, address string, config *tls.Config)
 	if err != nil {
 		return err
 	}
-	standings, err := peer.NewControllerServiceClient(conn).WatchLeader(ctx, new(peer.WatchLeaderRequest))
+	updates, err := peer.NewControllerServiceClient(conn).WatchLeader(ctx, new(peer.WatchLeaderRequest))
 	if err == nil {
-		go a.follow(ctx, conn, standings)
+		go a.follow(ctx, conn, updates)
 	}
 	return err
 }
 
 // follow holds a session with a controller for each term in which it says that it leads.
-func (a *agent) follow(ctx context.Context, conn *grpc.ClientConn, standings peer.ControllerService_WatchLeaderClient) {
-	for standing, err := standings.Recv(); err == nil; standing, err = standings.Recv() {
-		if standing.LeadingTerm != 0 {
+func (a *agent) follow(ctx context.Context, conn *grpc.ClientConn, updates peer.ControllerService_WatchLeaderClient) {
+	for leadership, err := updates.Recv(); err == nil; leadership, err = updates.Recv() {
+		if leadership.LeadingTerm != 0 {
 			term, end := context.WithCancel(ctx)
 			a.serving.Lock()
 			_ = a.serve(term, conn) // it ends with the term
@@ -135,13 +135,13 @@ func (a *agent) follow(ctx context.Context, conn *grpc.ClientConn, standings pee
 }
 
 func (a *agent) serve(ctx context.Context, conn *grpc.ClientConn) error {
-	attending, err := peer.NewUpkeepServiceClient(conn).Attend(ctx)
+	syncing, err := peer.NewDaemonServiceClient(conn).Sync(ctx)
 	if err != nil {
 		return err
 	}
 	daemon := &rpc.Daemon{Instance: a.name, Running: release.Program(), CertificateExpireTime: timestamppb.New(time.Now().Add(certificateLifetime))}
 	session, err := peer.NewNodeServiceClient(conn).Session(ctx)
-	if err := errors.Join(err, attending.Send(&peer.AttendRequest{Daemon: daemon})); err != nil {
+	if err := errors.Join(err, syncing.Send(&peer.SyncRequest{Daemon: daemon})); err != nil {
 		return err
 	}
 	var sending sync.Mutex

@@ -7,8 +7,8 @@
 //	takeGrant, dateFrom        agent/lease.Lease.Renew
 //	VOUCH, carries, the disk   agent/reconcile: witness.go and tenure.go
 //	WITNESS, the verdict       server/lease.Table
-//	the confirmation           server/fleet/muster: Session.renew
-//	REPLACE                    server/fleet/muster: Session.mustWait; rpc/peer.Witness
+//	the confirmation           server/fleet/tracker: Session.renew
+//	REPLACE                    server/fleet/tracker: Session.mustWait; rpc/peer.Witness
 //	LENGTH                     fsm: shortenLease, and what a new document does to a node's lease
 //
 // The tests also plant each bug that the model names, and check that it is found.

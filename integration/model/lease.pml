@@ -36,7 +36,7 @@
 #define SHORT LONG
 #endif
 #define lengthOf(revision) (revision == 1 -> LONG : SHORT) /* the documents are 0, 1 and 2 */
-#define INQUIRY_LIFE 1
+#define ROUND_LIFE 1
 
 #ifdef REPLACE
 #define CHANGE
@@ -83,7 +83,7 @@ bool replaced;                 /* the node's name is another host's */
 /* The leader. */
 byte term = 1;
 byte silence;                  /* how long ago it last confirmed the node */
-byte asked, askedAge, window;  /* the inquiry: its witnesses, its age and the lease that it reckons with */
+byte asked, askedAge, window;  /* the round of queries: its witnesses, its age and the lease that it reckons with */
 byte agreed;
 byte setting, verdict;         /* the sets that SetWitnesses and GiveUpNode carry, while they are in flight */
 byte shortening;               /* the document that ShortenLease carries, plus one */
@@ -92,19 +92,19 @@ bool deposedGrants;
 hidden byte i;
 
 inline older(x, most) { x = (x < most -> x + 1 : x) }
-inline dropInquiry() { asked = 0; askedAge = 0; window = 0; agreed = 0 }
+inline dropRound() { asked = 0; askedAge = 0; window = 0; agreed = 0 }
 
 inline tick() {
   older(age, LONG);
-  older(silence, LONG + INQUIRY_LIFE);
-  for (i : 0 .. N-1) { older(quiet[i], LONG + INQUIRY_LIFE) }
+  older(silence, LONG + ROUND_LIFE);
+  for (i : 0 .. N-1) { older(quiet[i], LONG + ROUND_LIFE) }
   for (i : 1 .. LONG-1) {
     votes[LONG-i] = votes[LONG-i-1]; witnessed[LONG-i] = witnessed[LONG-i-1]; granted[LONG-i] = granted[LONG-i-1]
   }
   votes[0] = 0; witnessed[0] = 0; granted[0] = 0;
   if
-  :: asked && askedAge == INQUIRY_LIFE -> dropInquiry()
-  :: asked && askedAge < INQUIRY_LIFE -> askedAge++
+  :: asked && askedAge == ROUND_LIFE -> dropRound()
+  :: asked && askedAge < ROUND_LIFE -> askedAge++
   :: else
   fi
 }
@@ -133,7 +133,7 @@ inline takeGrant(n, revision) {
 /* The deposed leader commits nothing more, but may yet grant any nonce that was made before now. */
 inline changeLeader() {
   term = 2; silence = 0; verdict = 0; setting = 0; shortening = 0;
-  dropInquiry();
+  dropRound();
   for (i : 0 .. LONG-1) { granted[i] = granted[i] | (!givenUp && useful(i, document)) << document }
   deposedGrants = BUG == NO_BARRIER && !givenUp
 }
@@ -151,7 +151,7 @@ inline changeLeader() {
 
 /* An answer counts if it would when heard at once, and the verdict may come later: more than the code allows. */
 #define WITNESS(w) \
-  :: d_step { quiet[w] = (BUG == RESTART_FORGETS_VOUCHING -> LONG + INQUIRY_LIFE : 0) } /* it restarts */ \
+  :: d_step { quiet[w] = (BUG == RESTART_FORGETS_VOUCHING -> LONG + ROUND_LIFE : 0) } /* it restarts */ \
   :: d_step { (asked & heardAs(w, LEADER_HEARS_BY_NAME)) && quiet[w] >= window + (BUG == LATE_ANSWER_COUNTS -> 0 : askedAge) -> \
        agreed = agreed | asked & heardAs(w, LEADER_HEARS_BY_NAME) }
 
@@ -167,8 +167,8 @@ end:
 #if N > 1
   WITNESS(1) WITNESS(2)
 #endif
-  :: d_step { !givenUp && !verdict && silence >= leaseOnRecord -> dropInquiry(); asked = setOnRecord; window = leaseOnRecord }
-  :: d_step { asked && carries(agreed, asked) && silence >= window + askedAge -> verdict = asked; dropInquiry() }
+  :: d_step { !givenUp && !verdict && silence >= leaseOnRecord -> dropRound(); asked = setOnRecord; window = leaseOnRecord }
+  :: d_step { asked && carries(agreed, asked) && silence >= window + askedAge -> verdict = asked; dropRound() }
   :: d_step { verdict -> givenUp = givenUp || verdict == setOnRecord; requeued = requeued || givenUp; verdict = 0; silence = 0 }
   :: d_step { term == 1 -> changeLeader() }
 #ifdef CHANGE

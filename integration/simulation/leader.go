@@ -9,7 +9,7 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/peer"
-	"github.com/quorate/quorate/server/fleet/muster"
+	"github.com/quorate/quorate/server/fleet/tracker"
 	"github.com/quorate/quorate/server/sched"
 )
 
@@ -28,7 +28,7 @@ type term struct {
 	process  *process
 	number   uint64
 	over     bool
-	roll     *muster.Roll // set once it takes calls
+	tracker  *tracker.Tracker // set once it takes calls
 	tasks    []*task
 	watchers []*task // rung at every change of the state
 	dead     map[string]bool
@@ -53,7 +53,7 @@ func (c *controller) lead(number uint64) *term {
 
 func (t *term) begin() {
 	began, review := t.world.now, t.duty(t.review)
-	t.roll = muster.NewRoll(muster.Options{
+	t.tracker = tracker.New(tracker.Options{
 		Term: t, Log: silent, Changed: review.ring,
 		Now:       func() time.Duration { return t.since(began) },
 		FoundDead: func(node string) bool { return t.dead[node] },
@@ -88,24 +88,24 @@ func (t *term) end() {
 }
 
 func (t *term) notify(effects fsm.Effects) {
-	if t.roll != nil {
-		t.roll.Notify(effects)
+	if t.tracker != nil {
+		t.tracker.Notify(effects)
 	}
 	for _, watcher := range t.watchers {
 		watcher.ring()
 	}
 }
 
-// State implements muster.Term.
+// State implements tracker.Term.
 func (t *term) State() (*fsm.State, <-chan struct{}) { return t.state, nil }
 
-// Read implements muster.Term.
+// Read implements tracker.Term.
 func (t *term) Read(context.Context) (*fsm.State, error) {
 	_, err := t.submit(nil)
 	return t.state, err
 }
 
-// Propose implements muster.Term.
+// Propose implements tracker.Term.
 func (t *term) Propose(_ context.Context, cmd *fsm.Command) (*fsm.Result, error) {
 	cmd.Time = t.Now().UnixNano()
 	if cmd.Actor == nil {
@@ -126,7 +126,7 @@ func (t *term) submit(data []byte) (*fsm.Result, error) {
 
 func (t *term) review(self *task) error {
 	for !self.cancelled {
-		pause, err := t.roll.Review(background)
+		pause, err := t.tracker.Review(background)
 		if err != nil {
 			return err
 		}
@@ -178,7 +178,7 @@ func (t *term) gossip() {
 	for _, n := range t.world.nodes {
 		if dead := n.agent == nil || !n.agent.runs() || !n.talksWith(t.host); dead != t.dead[n.name] && t.world.chance(0.2) {
 			t.dead[n.name] = dead
-			t.roll.Changed()
+			t.tracker.Changed()
 		}
 	}
 }
@@ -192,7 +192,7 @@ type stream struct {
 	heard                         time.Duration
 	agentPatience, leaderPatience time.Duration
 
-	session  *muster.Session
+	session  *tracker.Session
 	handler  *task
 	inbox    []*peer.SessionRequest
 	open     bool // it has been welcomed, and has not ended
@@ -204,7 +204,7 @@ func (s *stream) serve(hello *peer.Hello) {
 	s.handler = s.term.spawn(func(self *task) {
 		defer s.End(nil)
 		var err error
-		s.session, err = s.term.roll.Open(s.agent.name, hello, s)
+		s.session, err = s.term.tracker.Open(s.agent.name, hello, s)
 		must(err)
 		if !s.attach(self) {
 			return
@@ -235,7 +235,7 @@ func (s *stream) attach(self *task) bool {
 }
 
 func (s *stream) receive(request *peer.SessionRequest) {
-	s.session.Hear(request)
+	s.session.Receive(request)
 	s.inbox = append(s.inbox, request)
 	s.handler.wake()
 }
@@ -253,7 +253,7 @@ func (s *stream) update() {
 	}
 }
 
-// Wake implements muster.Line.
+// Wake implements tracker.Stream.
 func (s *stream) Wake() {
 	if w := s.term.world; !s.updating {
 		s.updating = true
@@ -261,14 +261,14 @@ func (s *stream) Wake() {
 	}
 }
 
-// Offer implements muster.Line.
+// Offer implements tracker.Stream.
 func (s *stream) Offer(response *peer.SessionResponse) {
 	if s.open {
 		must(s.send(response))
 	}
 }
 
-// End implements muster.Line.
+// End implements tracker.Stream.
 func (s *stream) End(error) {
 	if s.up.closed {
 		return
@@ -283,7 +283,7 @@ func (s *stream) End(error) {
 func (w *world) leaders() []*term {
 	var terms []*term
 	for _, c := range w.controllers {
-		if c.process.runs() && c.term != nil && c.term.roll != nil {
+		if c.process.runs() && c.term != nil && c.term.tracker != nil {
 			terms = append(terms, c.term)
 		}
 	}

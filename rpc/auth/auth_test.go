@@ -54,7 +54,7 @@ func TestOnlyControllersHoldTheAuthority(t *testing.T) {
 		t.Fatal(err)
 	}
 	second, secondDir := issue(t, reloaded, node)
-	if second.Host != node || second.ClusterID == "" || second.ClusterID != first.ClusterID || !bytes.Equal(first.Roster().GossipKeys[0], second.Roster().GossipKeys[0]) {
+	if second.Host != node || second.ClusterID == "" || second.ClusterID != first.ClusterID || !bytes.Equal(first.TrustBundle().GossipKeys[0], second.TrustBundle().GossipKeys[0]) {
 		t.Errorf("%v of cluster %q is not a node of cluster %q", second.Host, second.ClusterID, first.ClusterID)
 	}
 	if _, err := LoadAuthority(secondDir); !errors.Is(err, os.ErrNotExist) {
@@ -175,15 +175,15 @@ func TestOnlyAControllerSpeaksForAnotherHost(t *testing.T) {
 		from       *Credentials
 		said, want Host
 	}{{ctl, login, login}, {ctl, Host{}, controller}, {member, login, node}, {member, Host{}, node}} {
-		ctx := Vouch(t.Context(), Caller{HostOwner: true, Via: controller})
-		ctx = Vouch(ctx, Caller{UID: 7, GID: 8, Via: test.said})
+		ctx := WithCaller(t.Context(), Caller{HostOwner: true, Via: controller})
+		ctx = WithCaller(ctx, Caller{UID: 7, GID: 8, Via: test.said})
 		if got, err := CallerOf(arrival(ctx, test.from)); got != (Caller{UID: 7, GID: 8, Via: test.want}) || err != nil {
 			t.Errorf("%v says %v: got %v, %v", test.from.Host, test.said, got, err)
 		}
 	}
 	for name, ctx := range map[string]context.Context{
 		"no user":  arrival(t.Context(), ctl),
-		"two uids": arrival(metadata.AppendToOutgoingContext(Vouch(t.Context(), Caller{UID: 7}), uidKey, "0"), ctl),
+		"two uids": arrival(metadata.AppendToOutgoingContext(WithCaller(t.Context(), Caller{UID: 7}), uidKey, "0"), ctl),
 		"no TLS":   metadata.NewIncomingContext(t.Context(), metadata.Pairs(uidKey, "0", gidKey, "0")),
 	} {
 		if _, err := CallerOf(ctx); status.Code(err) != codes.Unauthenticated {

@@ -111,19 +111,19 @@ func (a *Authority) GossipKeys(generations ...uint64) (keys [][]byte) {
 
 // Issue makes a host a member without asking a leader, and writes into dir all that Load needs.
 func (a *Authority) Issue(dir string, host Host) error {
-	applicant, err := NewApplicant()
+	hostKey, err := NewHostKey()
 	if err != nil {
 		return err
 	}
-	grant, err := a.Admit(Enrolment{Host: host, Number: uint64(time.Now().UnixNano())}, applicant.PublicKey, firstLifetime)
+	grant, err := a.Admit(Enrolment{Host: host, Number: uint64(time.Now().UnixNano())}, hostKey.PublicKey, firstLifetime)
 	if err != nil {
 		return fmt.Errorf("issue keys for %q: %w", host.Name, err)
 	}
-	grant.Roster = &Roster{GossipKeys: a.GossipKeys(0)}
-	return applicant.Save(dir, grant)
+	grant.TrustBundle = &TrustBundle{GossipKeys: a.GossipKeys(0)}
+	return hostKey.Save(dir, grant)
 }
 
-// Admit returns a new member's grant, without a roster. A controller also gets the authority's key, so
+// Admit returns a new member's grant, without a trust bundle. A controller also gets the authority's key, so
 // losing any one host loses nothing.
 func (a *Authority) Admit(member Enrolment, publicKey []byte, lifetime time.Duration) (*Grant, error) {
 	parsed, err := x509.ParsePKIXPublicKey(publicKey)
@@ -161,9 +161,9 @@ func (a *Authority) Certify(member Enrolment, lifetime time.Duration) ([]byte, e
 	return x509.CreateCertificate(rand.Reader, template, a.certificate, member.key, a.key)
 }
 
-// Revive renews the certificate in a controller's keys directory if it has expired, as it has when the
+// RenewIfExpired renews the certificate in a controller's keys directory if it has expired, as it has when the
 // whole cluster was off for long.
-func (a *Authority) Revive(dir string) error {
+func (a *Authority) RenewIfExpired(dir string) error {
 	certificate, err := readKeyFile(dir, hostCertFile, x509.ParseCertificate)
 	if err != nil || time.Now().Before(certificate.NotAfter) {
 		return err

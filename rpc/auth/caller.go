@@ -73,9 +73,9 @@ func CallerOf(ctx context.Context) (Caller, error) {
 	return caller, nil
 }
 
-// Vouch returns a context whose outgoing calls are made for caller, in place of any earlier one.
+// WithCaller returns a context whose outgoing calls are made for caller, in place of any earlier one.
 // A zero Via stands for this host.
-func Vouch(ctx context.Context, caller Caller) context.Context {
+func WithCaller(ctx context.Context, caller Caller) context.Context {
 	md, ok := metadata.FromOutgoingContext(ctx)
 	if !ok {
 		md = metadata.MD{}

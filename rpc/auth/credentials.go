@@ -12,22 +12,22 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Credentials are one host's membership of a cluster. The certificate and the roster change while it
+// Credentials are one host's membership of a cluster. The certificate and the trust bundle change while it
 // runs, and each change is saved.
 type Credentials struct {
 	Host      Host
 	ClusterID string
 
-	dir         string
-	key         *ecdsa.PrivateKey
-	authority   *x509.Certificate
-	roots       *x509.CertPool
-	certificate atomic.Pointer[x509.Certificate]
-	roster      atomic.Pointer[Roster]
-	guests      guests
+	dir          string
+	key          *ecdsa.PrivateKey
+	authority    *x509.Certificate
+	roots        *x509.CertPool
+	certificate  atomic.Pointer[x509.Certificate]
+	bundle       atomic.Pointer[TrustBundle]
+	inboundConns inboundConns
 
-	mu        sync.Mutex // held to change the roster
-	listeners []func(*Roster)
+	mu        sync.Mutex // held to change the bundle
+	listeners []func(*TrustBundle)
 }
 
 // Load reads a keys directory, and checks that what it holds belongs together.
@@ -35,13 +35,13 @@ func Load(dir string) (*Credentials, error) {
 	authority, authorityErr := readKeyFile(dir, authorityCertFile, x509.ParseCertificate)
 	certificate, certErr := readKeyFile(dir, hostCertFile, x509.ParseCertificate)
 	key, keyErr := readKeyFile(dir, hostKeyFile, parsePrivateKey)
-	roster, rosterErr := readKeyFile(dir, rosterFile, parseRoster)
+	bundle, rosterErr := readKeyFile(dir, trustBundleFile, parseTrustBundle)
 	if err := cmp.Or(authorityErr, certErr, keyErr, rosterErr); err != nil {
 		return nil, fmt.Errorf("load this host's keys, which quorate init or quorate join makes: %w", err)
 	}
 	c := &Credentials{ClusterID: authority.Subject.SerialNumber, dir: dir, key: key, authority: authority, roots: x509.NewCertPool()}
 	c.roots.AddCert(authority)
-	c.roster.Store(roster)
+	c.bundle.Store(bundle)
 	c.certificate.Store(certificate)
 	if time.Now().After(certificate.NotAfter) {
 		return nil, fmt.Errorf("this host's certificate in %s expired at %s, so it must join again", dir, certificate.NotAfter.UTC().Format(time.RFC3339))
@@ -75,7 +75,7 @@ func (c *Credentials) member(certificate *x509.Certificate) (Host, error) {
 	if err != nil {
 		return Host{}, err
 	}
-	return member.Host, c.Roster().Admits(member)
+	return member.Host, c.TrustBundle().CheckRevoked(member)
 }
 
 // Expiry returns when the host's certificate expires.
@@ -97,33 +97,33 @@ func (c *Credentials) Renew(der []byte) error {
 	return nil
 }
 
-// Roster returns what the host knows of the others. It must not be changed.
-func (c *Credentials) Roster() *Roster { return c.roster.Load() }
+// TrustBundle returns what the host knows of the others. It must not be changed.
+func (c *Credentials) TrustBundle() *TrustBundle { return c.bundle.Load() }
 
-// OnRoster calls a function with the roster now, and with each that is adopted.
-func (c *Credentials) OnRoster(listener func(*Roster)) {
+// OnTrustBundle calls a function with the trust bundle now, and with each that is adopted.
+func (c *Credentials) OnTrustBundle(listener func(*TrustBundle)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.listeners = append(c.listeners, listener)
-	listener(c.Roster())
+	listener(c.TrustBundle())
 }
 
-// Adopt puts a roster to use, and ends the connections of the hosts that it revokes. It does so even if
-// it cannot save the roster, which is then the error.
-func (c *Credentials) Adopt(roster *Roster) error {
+// SetTrustBundle puts a trust bundle to use, and ends the connections of the hosts that it revokes. It does so even if
+// it cannot save the trust bundle, which is then the error.
+func (c *Credentials) SetTrustBundle(bundle *TrustBundle) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if proto.Equal(roster, c.Roster()) {
+	if proto.Equal(bundle, c.TrustBundle()) {
 		return nil
 	}
-	if err := roster.check(); err != nil {
+	if err := bundle.check(); err != nil {
 		return err
 	}
-	err := writeRoster(c.dir, roster)
-	c.roster.Store(roster)
-	c.guests.evict(roster)
+	err := writeTrustBundle(c.dir, bundle)
+	c.bundle.Store(bundle)
+	c.inboundConns.closeRevoked(bundle)
 	for _, listener := range c.listeners {
-		listener(roster)
+		listener(bundle)
 	}
 	return err
 }

@@ -18,7 +18,7 @@ var (
 	authorityKeyFile  = keyFile{"ca.key", "PRIVATE KEY"}
 	hostCertFile      = keyFile{"host.crt", "CERTIFICATE"}
 	hostKeyFile       = keyFile{"host.key", "PRIVATE KEY"}
-	rosterFile        = keyFile{"roster", "QUORATE ROSTER"}
+	trustBundleFile   = keyFile{"roster", "QUORATE ROSTER"}
 )
 
 // write replaces the file in one step, readable by its owner alone.

@@ -17,8 +17,8 @@ const invitationPurpose = "quorate join tokens"
 // InvitationLifetime is how long a join token lasts, unless another time is asked for.
 const InvitationLifetime = 24 * time.Hour
 
-// ErrStranger means that whoever answered is not a controller of the cluster that a join token is for.
-var ErrStranger = errors.New("it is not a controller of the cluster that the token is for")
+// ErrWrongCluster means that whoever answered is not a controller of the cluster that a join token is for.
+var ErrWrongCluster = errors.New("it is not a controller of the cluster that the token is for")
 
 // Invitation is what a join token says. Its field names are permanent, since tokens outlast an upgrade.
 type Invitation struct {
@@ -39,8 +39,8 @@ func (a *Authority) Invite(invitation Invitation, until time.Time) (string, erro
 	return jwt.NewWithClaims(jwt.SigningMethodHS256, invitation).SignedString(a.derive(invitationPurpose))
 }
 
-// Honour returns what a join token says, if this cluster issued it and it has not expired.
-func (a *Authority) Honour(token string) (*Invitation, error) {
+// VerifyInvitation returns what a join token says, if this cluster issued it and it has not expired.
+func (a *Authority) VerifyInvitation(token string) (*Invitation, error) {
 	invitation := new(Invitation)
 	if err := verifyToken(token, a.derive(invitationPurpose), invitation); err != nil {
 		return nil, fmt.Errorf("the join token %w", err)
@@ -67,12 +67,12 @@ func (i *Invitation) TLS() *tls.Config {
 		VerifyConnection: func(state tls.ConnectionState) error {
 			root := state.PeerCertificates[len(state.PeerCertificates)-1]
 			if hash := sha256.Sum256(root.Raw); !bytes.Equal(hash[:], i.Authority) {
-				return ErrStranger
+				return ErrWrongCluster
 			}
 			options := x509.VerifyOptions{Roots: x509.NewCertPool(), DNSName: RoleController.serverName()}
 			options.Roots.AddCert(root)
 			if _, err := state.PeerCertificates[0].Verify(options); err != nil {
-				return fmt.Errorf("%w: %w", ErrStranger, err)
+				return fmt.Errorf("%w: %w", ErrWrongCluster, err)
 			}
 			return nil
 		},

@@ -22,9 +22,9 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Roster is what every host must know of the others. It hears that from the leader, and keeps it with
+// TrustBundle is what every host must know of the others. It hears that from the leader, and keeps it with
 // its keys.
-type Roster struct {
+type TrustBundle struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Rises with each change to the revocations or the gossip keys.
 	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -38,20 +38,20 @@ type Roster struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Roster) Reset() {
-	*x = Roster{}
+func (x *TrustBundle) Reset() {
+	*x = TrustBundle{}
 	mi := &file_quorate_auth_v1_keys_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Roster) String() string {
+func (x *TrustBundle) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Roster) ProtoMessage() {}
+func (*TrustBundle) ProtoMessage() {}
 
-func (x *Roster) ProtoReflect() protoreflect.Message {
+func (x *TrustBundle) ProtoReflect() protoreflect.Message {
 	mi := &file_quorate_auth_v1_keys_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -63,33 +63,33 @@ func (x *Roster) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Roster.ProtoReflect.Descriptor instead.
-func (*Roster) Descriptor() ([]byte, []int) {
+// Deprecated: Use TrustBundle.ProtoReflect.Descriptor instead.
+func (*TrustBundle) Descriptor() ([]byte, []int) {
 	return file_quorate_auth_v1_keys_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *Roster) GetRevision() uint64 {
+func (x *TrustBundle) GetRevision() uint64 {
 	if x != nil {
 		return x.Revision
 	}
 	return 0
 }
 
-func (x *Roster) GetControllers() []string {
+func (x *TrustBundle) GetControllers() []string {
 	if x != nil {
 		return x.Controllers
 	}
 	return nil
 }
 
-func (x *Roster) GetRevocations() []*Revocation {
+func (x *TrustBundle) GetRevocations() []*Revocation {
 	if x != nil {
 		return x.Revocations
 	}
 	return nil
 }
 
-func (x *Roster) GetGossipKeys() [][]byte {
+func (x *TrustBundle) GetGossipKeys() [][]byte {
 	if x != nil {
 		return x.GossipKeys
 	}
@@ -169,8 +169,8 @@ type Grant struct {
 	AuthorityKey []byte `protobuf:"bytes,2,opt,name=authority_key,json=authorityKey,proto3" json:"authority_key,omitempty"`
 	// The host's certificate.
 	Certificate []byte `protobuf:"bytes,3,opt,name=certificate,proto3" json:"certificate,omitempty"`
-	// The roster.
-	Roster        *Roster `protobuf:"bytes,4,opt,name=roster,proto3" json:"roster,omitempty"`
+	// The trust bundle.
+	TrustBundle   *TrustBundle `protobuf:"bytes,4,opt,name=trust_bundle,json=trustBundle,proto3" json:"trust_bundle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,9 +226,9 @@ func (x *Grant) GetCertificate() []byte {
 	return nil
 }
 
-func (x *Grant) GetRoster() *Roster {
+func (x *Grant) GetTrustBundle() *TrustBundle {
 	if x != nil {
-		return x.Roster
+		return x.TrustBundle
 	}
 	return nil
 }
@@ -237,8 +237,8 @@ var File_quorate_auth_v1_keys_proto protoreflect.FileDescriptor
 
 const file_quorate_auth_v1_keys_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/auth/v1/keys.proto\x12\x0fquorate.auth.v1\x1a\x18quorate/v1/options.proto\"\xbe\x01\n" +
-	"\x06Roster\x12 \n" +
+	"\x1aquorate/auth/v1/keys.proto\x12\x0fquorate.auth.v1\x1a\x18quorate/v1/options.proto\"\xc3\x01\n" +
+	"\vTrustBundle\x12 \n" +
 	"\brevision\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\brevision\x12&\n" +
 	"\vcontrollers\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\vcontrollers\x12C\n" +
 	"\vrevocations\x18\x03 \x03(\v2\x1b.quorate.auth.v1.RevocationB\x04\xa8\x9f\x19\x01R\vrevocations\x12%\n" +
@@ -248,12 +248,12 @@ const file_quorate_auth_v1_keys_proto_rawDesc = "" +
 	"Revocation\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x18\n" +
 	"\x04role\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x04role\x12\"\n" +
-	"\tenrolment\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\tenrolment\"\xb5\x01\n" +
+	"\tenrolment\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\tenrolment\"\xc5\x01\n" +
 	"\x05Grant\x12\"\n" +
 	"\tauthority\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x01R\tauthority\x12)\n" +
 	"\rauthority_key\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x01R\fauthorityKey\x12&\n" +
-	"\vcertificate\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x01R\vcertificate\x125\n" +
-	"\x06roster\x18\x04 \x01(\v2\x17.quorate.auth.v1.RosterB\x04\xa8\x9f\x19\x01R\x06rosterB+Z)github.com/quorate/quorate/rpc/authb\x06proto3"
+	"\vcertificate\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x01R\vcertificate\x12E\n" +
+	"\ftrust_bundle\x18\x04 \x01(\v2\x1c.quorate.auth.v1.TrustBundleB\x04\xa8\x9f\x19\x01R\vtrustBundleB+Z)github.com/quorate/quorate/rpc/authb\x06proto3"
 
 var (
 	file_quorate_auth_v1_keys_proto_rawDescOnce sync.Once
@@ -269,13 +269,13 @@ func file_quorate_auth_v1_keys_proto_rawDescGZIP() []byte {
 
 var file_quorate_auth_v1_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_quorate_auth_v1_keys_proto_goTypes = []any{
-	(*Roster)(nil),     // 0: quorate.auth.v1.Roster
-	(*Revocation)(nil), // 1: quorate.auth.v1.Revocation
-	(*Grant)(nil),      // 2: quorate.auth.v1.Grant
+	(*TrustBundle)(nil), // 0: quorate.auth.v1.TrustBundle
+	(*Revocation)(nil),  // 1: quorate.auth.v1.Revocation
+	(*Grant)(nil),       // 2: quorate.auth.v1.Grant
 }
 var file_quorate_auth_v1_keys_proto_depIdxs = []int32{
-	1, // 0: quorate.auth.v1.Roster.revocations:type_name -> quorate.auth.v1.Revocation
-	0, // 1: quorate.auth.v1.Grant.roster:type_name -> quorate.auth.v1.Roster
+	1, // 0: quorate.auth.v1.TrustBundle.revocations:type_name -> quorate.auth.v1.Revocation
+	0, // 1: quorate.auth.v1.Grant.trust_bundle:type_name -> quorate.auth.v1.TrustBundle
 	2, // [2:2] is the sub-list for method output_type
 	2, // [2:2] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name

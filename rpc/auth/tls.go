@@ -24,8 +24,8 @@ func (c *Credentials) ServerTLS(admit ...Role) *tls.Config {
 			if !slices.Contains(admit, member.Role) {
 				return fmt.Errorf("%s has the role %s, which this port does not admit", member.Name, member.Role)
 			}
-			c.guests.add(member, hello.Conn) // first, so that no revocation falls between the check and this
-			return c.Roster().Admits(member)
+			c.inboundConns.add(member, hello.Conn) // first, so that no revocation falls between the check and this
+			return c.TrustBundle().CheckRevoked(member)
 		}
 		return config, nil
 	}
@@ -64,7 +64,7 @@ func (c *Credentials) clientTLS(wanted Host) *tls.Config {
 		if wanted.Role == RoleNode && member.Name != wanted.Name {
 			return fmt.Errorf("%s answers in place of %s", member.Name, wanted.Name)
 		}
-		return c.Roster().Admits(member)
+		return c.TrustBundle().CheckRevoked(member)
 	}
 	return config
 }

@@ -82,7 +82,7 @@ func BearerOf(ctx context.Context) (string, bool) {
 	return "", value != ""
 }
 
-// Bear returns a context whose outgoing calls carry a token.
-func Bear(ctx context.Context, token string) context.Context {
+// WithToken returns a context whose outgoing calls carry a token.
+func WithToken(ctx context.Context, token string) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, authorizationKey, "Bearer "+token)
 }

@@ -64,8 +64,8 @@ func Start(o Options) (*Member, error) {
 		return nil, fmt.Errorf("gossip on %s: %w", o.Listen, err)
 	}
 	m.address = m.list.LocalNode().Address()
-	o.Credentials.OnRoster(func(roster *auth.Roster) {
-		if err := useKeys(settings.Keyring, roster.GossipKeys); err != nil {
+	o.Credentials.OnTrustBundle(func(bundle *auth.TrustBundle) {
+		if err := useKeys(settings.Keyring, bundle.GossipKeys); err != nil {
 			o.Log.Error("cannot change the gossip keys", "error", err)
 		}
 	})
@@ -108,7 +108,7 @@ func (m *Member) settings() (*memberlist.Config, error) {
 	c := memberlist.DefaultLANConfig()
 	c.Name = memberName(m.options.Credentials.Host)
 	c.Label = m.options.Credentials.ClusterID
-	keys := m.options.Credentials.Roster().GossipKeys
+	keys := m.options.Credentials.TrustBundle().GossipKeys
 	if c.Keyring, err = memberlist.NewKeyring(keys, keys[0]); err != nil {
 		return nil, err
 	}

@@ -30,9 +30,9 @@ func (m *Member) rejoin(ctx context.Context) {
 	}
 }
 
-// seeds returns the gossip addresses of the controllers: those of the roster, once the leader has sent one.
+// seeds returns the gossip addresses of the controllers: those of the trust bundle, once the leader has sent one.
 func (m *Member) seeds() (seeds []string) {
-	for _, controller := range m.options.Credentials.Roster().Controllers {
+	for _, controller := range m.options.Credentials.TrustBundle().Controllers {
 		seeds = append(seeds, peer.GossipAddress(controller))
 	}
 	if len(seeds) == 0 {

@@ -22,10 +22,10 @@ type fakeController struct {
 	rpc.UnimplementedJobServiceServer
 	rpc.UnimplementedClusterServiceServer
 
-	creds    *auth.Credentials
-	address  string
-	server   *grpc.Server
-	standing chan *WatchLeaderResponse
+	creds      *auth.Credentials
+	address    string
+	server     *grpc.Server
+	leadership chan *WatchLeaderResponse
 	// calls gets the context of each SubmitJob and WaitJob.
 	calls chan context.Context
 	// hangs, once closed, makes GetStatus hang.
@@ -48,13 +48,13 @@ func (f *fakeController) start(t *testing.T) {
 	f.server = server
 }
 
-func (f *fakeController) lead(term uint64) { f.standing <- &WatchLeaderResponse{LeadingTerm: term} }
+func (f *fakeController) lead(term uint64) { f.leadership <- &WatchLeaderResponse{LeadingTerm: term} }
 
 func (f *fakeController) WatchLeader(_ *WatchLeaderRequest, stream grpc.ServerStreamingServer[WatchLeaderResponse]) error {
 	for {
 		select {
-		case standing := <-f.standing:
-			if err := stream.Send(standing); err != nil {
+		case leadership := <-f.leadership:
+			if err := stream.Send(leadership); err != nil {
 				return err
 			}
 		case <-stream.Context().Done():
@@ -114,7 +114,7 @@ func newLink(t *testing.T) (link *Link, a, b *fakeController) {
 		f := &fakeController{
 			// Connections take their own ports on 127.0.0.1, so this one stays free for a restart.
 			creds: member(name, auth.RoleController), address: "127.0.0.2:0",
-			standing: make(chan *WatchLeaderResponse), calls: make(chan context.Context, 10), hangs: make(chan struct{}),
+			leadership: make(chan *WatchLeaderResponse), calls: make(chan context.Context, 10), hangs: make(chan struct{}),
 		}
 		f.start(t)
 		return f

@@ -66,7 +66,7 @@ func (r *route) bind(ctx context.Context) (context.Context, context.CancelFunc) 
 	}
 }
 
-// NewLink starts to connect to the controllers at these addresses, and to those of the host's roster.
+// NewLink starts to connect to the controllers at these addresses, and to those of the host's trust bundle.
 // It does not wait for any of them.
 func NewLink(creds *auth.Credentials, controllers []string, log *slog.Logger) (*Link, error) {
 	if len(controllers) == 0 {
@@ -74,7 +74,7 @@ func NewLink(creds *auth.Credentials, controllers []string, log *slog.Logger) (*
 	}
 	l := &Link{creds: creds, log: log, leaderless: time.Now(), changed: make(chan struct{})}
 	l.ctx, l.stop = context.WithCancel(context.Background())
-	for _, address := range slices.Concat(controllers, creds.Roster().Controllers) {
+	for _, address := range slices.Concat(controllers, creds.TrustBundle().Controllers) {
 		if _, err := l.Conn(address); err != nil {
 			l.Close()
 			return nil, err
@@ -181,7 +181,7 @@ func (l *Link) await(ctx context.Context, pick func() *route) (*route, error) {
 	}
 }
 
-// watch follows one controller's standing until the Link drops it.
+// watch follows one controller's leadership until the Link drops it.
 func (l *Link) watch(c *controller) {
 	var lastCause string
 	for {
@@ -205,11 +205,11 @@ func (l *Link) listen(c *controller) (heard bool, err error) {
 		return false, err
 	}
 	for ; ; heard = true {
-		standing, err := stream.Recv()
+		leadership, err := stream.Recv()
 		if err != nil {
 			return heard, err
 		}
-		l.record(c, standing)
+		l.record(c, leadership)
 	}
 }
 
@@ -237,20 +237,20 @@ func (c *controller) awaitConnection() {
 
 // record takes in what a controller says of itself, or with nil that it cannot be reached. A claim
 // that is outranked is forgotten, so a hung leader does not come back when its successor fails.
-func (l *Link) record(c *controller, standing *WatchLeaderResponse) {
+func (l *Link) record(c *controller, leadership *WatchLeaderResponse) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c.following = standing.GetFollowing()
+	c.following = leadership.GetFollowing()
 	switch {
-	case standing != nil && c.open == nil:
+	case leadership != nil && c.open == nil:
 		c.open = newRoute(l.ctx, c.conn)
-	case standing == nil && c.open != nil:
+	case leadership == nil && c.open != nil:
 		c.open.end()
 		c.open = nil
 		l.controllers = slices.DeleteFunc(l.controllers, (*controller).spent)
 	}
 
-	claim := standing.GetLeadingTerm()
+	claim := leadership.GetLeadingTerm()
 	if l.leader != nil && (claim > l.term || l.leader.conn == c.conn && claim != l.term) {
 		l.leader.end()
 		l.leader, l.term, l.leaderless = nil, 0, time.Now()

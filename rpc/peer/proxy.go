@@ -25,7 +25,7 @@ var anyShape = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
 // proxy passes a local call on to the controllers. None of the caller's metadata goes with it; its
 // deadline and its cancellation do.
 func (l *Link) proxy(method string, caller auth.Caller, local grpc.ServerStream) error {
-	ctx := auth.Vouch(local.Context(), caller)
+	ctx := auth.WithCaller(local.Context(), caller)
 	if method == rpc.ClusterService_GetStatus_FullMethodName {
 		return l.askAny(ctx, method, local)
 	}

@@ -68,7 +68,7 @@ func (r *nodeRelay) proxy(method string, caller auth.Caller, local grpc.ServerSt
 	defer cancel()
 	defer context.AfterFunc(r.serving, cancel)()
 	defer context.AfterFunc(local.Context(), func() { time.AfterFunc(farewellWait, cancel) })()
-	ctx = auth.Vouch(metadata.AppendToOutgoingContext(ctx, JobKey, md[JobKey][0]), caller)
+	ctx = auth.WithCaller(metadata.AppendToOutgoingContext(ctx, JobKey, md[JobKey][0]), caller)
 	remote, err := conn.NewStream(ctx, anyShape, method, grpc.ForceCodecV2(rawCodec{}))
 	if err == nil {
 		go func() {

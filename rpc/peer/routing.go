@@ -10,11 +10,11 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// NodeTurn is the time between one compute node's hearing of a new leader and the next one's.
-const NodeTurn = 500 * time.Microsecond
+// AnnounceInterval is the time between one compute node's hearing of a new leader and the next one's.
+const AnnounceInterval = 500 * time.Microsecond
 
-// TimeToTell returns how long a new leader takes to tell so many compute nodes of itself.
-func TimeToTell(nodes int) time.Duration { return time.Duration(nodes) * NodeTurn }
+// AnnounceTime returns how long a new leader takes to tell so many compute nodes of itself.
+func AnnounceTime(nodes int) time.Duration { return time.Duration(nodes) * AnnounceInterval }
 
 const (
 	// electionWait is how long after losing the leader a Link expects to hear from the next one itself.

@@ -22,7 +22,7 @@ func TestTheSocketVouchesForWhomTheKernelNames(t *testing.T) {
 	a.lead(1)
 	jobs := rpc.NewJobServiceClient(serve(t.Context(), t, link, socketPath(t)))
 
-	claimed := auth.Vouch(t.Context(), auth.Caller{UID: 4242, GID: 4242, Via: auth.Host{Name: "a", Role: auth.RoleController}})
+	claimed := auth.WithCaller(t.Context(), auth.Caller{UID: 4242, GID: 4242, Via: auth.Host{Name: "a", Role: auth.RoleController}})
 	reply, err := jobs.SubmitJob(claimed, &rpc.SubmitJobRequest{Script: make([]byte, limits.Script+limits.Environment)})
 	if err != nil || reply.JobId != limits.Script+limits.Environment {
 		t.Fatalf("got %v, %v", reply, err)
@@ -89,7 +89,7 @@ func TestTheSocketWithoutALeader(t *testing.T) {
 	if reply, err := rpc.NewClusterServiceClient(conn).GetStatus(t.Context(), &rpc.GetStatusRequest{}); reply.GetCluster() != "b" {
 		t.Errorf("with one controller hung, GetStatus got %v, %v", reply, err)
 	}
-	b.standing <- &WatchLeaderResponse{Following: true}
+	b.leadership <- &WatchLeaderResponse{Following: true}
 	if reply, err := jobs.SubmitJob(t.Context(), request); reply.GetCluster() != "b" {
 		t.Errorf("with a follower in reach, a call got %v, %v", reply, err)
 	}

@@ -85,10 +85,10 @@ func (c claim) checkRevocation(view *fsm.State) error {
 	if token == nil {
 		return nil
 	}
-	roster := &auth.Roster{Revocations: view.Trust().GetRevocations()}
+	bundle := &auth.TrustBundle{Revocations: view.Trust().GetRevocations()}
 	// With no role, it outlasts a join that only replaces the host's certificate.
 	origin := auth.Enrolment{Host: auth.Host{Name: token.Host}, Number: token.Enrolment}
-	if token.Index < view.TokensRevokedAt(token.UID) || roster.Admits(origin) != nil {
+	if token.Index < view.TokensRevokedAt(token.UID) || bundle.CheckRevoked(origin) != nil {
 		return rpc.Problem_PROBLEM_INVALID_TOKEN.Refuse("", "the token has been revoked").Err()
 	}
 	return nil

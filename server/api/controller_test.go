@@ -169,7 +169,7 @@ func (c *controller) log() string {
 }
 
 func (c *controller) as(uid uint32) context.Context {
-	return auth.Vouch(c.Context(), auth.Caller{UID: uid, GID: uid, HostOwner: uid == root})
+	return auth.WithCaller(c.Context(), auth.Caller{UID: uid, GID: uid, HostOwner: uid == root})
 }
 
 // read takes protobuf's text format.

@@ -21,13 +21,13 @@ func (s *Server) RemoveController(ctx context.Context, request *rpc.RemoveContro
 			return nil, err
 		}
 	}
-	register := s.hosts.Register()
-	register.Dismiss(ctx, request.Name)
+	registry := s.hosts.Registry()
+	registry.StopRemoved(ctx, request.Name)
 	change := &fsm.ChangeTrust{Revocations: []*auth.Revocation{{Name: request.Name, Role: string(auth.RoleController)}}}
 	if err := c.decide(ctx, &fsm.Command{Op: &fsm.Command_ChangeTrust{ChangeTrust: change}}); err != nil {
 		return nil, err
 	}
-	register.Publish()
+	registry.Publish()
 	return new(rpc.RemoveControllerResponse), nil
 }
 

@@ -56,9 +56,9 @@ func (s *Server) claimOf(ctx context.Context) (claim, error) {
 // passOn returns a context whose outgoing calls make the same claim.
 func (c claim) passOn(ctx context.Context) context.Context {
 	if c.token != nil {
-		return auth.Bear(ctx, c.bearer)
+		return auth.WithToken(ctx, c.bearer)
 	}
-	return auth.Vouch(ctx, c.caller)
+	return auth.WithCaller(ctx, c.caller)
 }
 
 // gate lets a call through to its handler on the leader, decoded, and with the caller in its context.
@@ -71,9 +71,9 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	if err != nil {
 		return nil, err
 	}
-	standing, _ := s.replica.Standing()
+	leadership, _ := s.replica.Leadership()
 	local := info.FullMethod == rpc.ClusterService_GetStatus_FullMethodName || strings.HasPrefix(info.FullMethod, standardPrefix)
-	if standing.Term == nil && !local {
+	if leadership.Term == nil && !local {
 		return s.forward(ctx, claim, info.FullMethod, encodedOf(ctx))
 	}
 
@@ -85,7 +85,7 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	if failure := cmp.Or(decode(encodedOf(ctx), message), checkEnvelope(message)); failure != nil {
 		return nil, failure.Err()
 	}
-	c.term, c.request = standing.Term, message
+	c.term, c.request = leadership.Term, message
 	if err := c.checkRepeat(message); err != nil {
 		return nil, err
 	}
@@ -109,12 +109,12 @@ func (s *Server) streamGate(server any, stream grpc.ServerStream, info *grpc.Str
 	if err != nil {
 		return err
 	}
-	standing, _ := s.replica.Standing()
+	leadership, _ := s.replica.Leadership()
 	c, err := s.admitCall(ctx, claim, info.FullMethod, false)
 	if err != nil {
 		return rpc.MarkNothingDone(err)
 	}
-	c.term = standing.Term
+	c.term = leadership.Term
 	return handler(server, admittedStream{stream, context.WithValue(ctx, callKey{}, c)})
 }
 

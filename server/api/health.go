@@ -18,11 +18,11 @@ type health struct {
 	replica *replica.Replica
 }
 
-func answerFor(standing replica.Standing, service string) *grpc_health_v1.HealthCheckResponse {
+func answerFor(leadership replica.Leadership, service string) *grpc_health_v1.HealthCheckResponse {
 	switch {
 	case service != "" && !strings.HasPrefix(service, "quorate.v1."):
 		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVICE_UNKNOWN}
-	case standing.HasLeader():
+	case leadership.HasLeader():
 		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVING}
 	default:
 		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_NOT_SERVING}
@@ -30,8 +30,8 @@ func answerFor(standing replica.Standing, service string) *grpc_health_v1.Health
 }
 
 func (h health) Check(_ context.Context, request *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
-	standing, _ := h.replica.Standing()
-	answer := answerFor(standing, request.Service)
+	leadership, _ := h.replica.Leadership()
+	answer := answerFor(leadership, request.Service)
 	if answer.Status == grpc_health_v1.HealthCheckResponse_SERVICE_UNKNOWN {
 		return nil, status.Errorf(codes.NotFound, "there is no service %.64q", request.Service)
 	}
@@ -40,8 +40,8 @@ func (h health) Check(_ context.Context, request *grpc_health_v1.HealthCheckRequ
 
 func (h health) Watch(request *grpc_health_v1.HealthCheckRequest, stream grpc_health_v1.Health_WatchServer) error {
 	for {
-		standing, changed := h.replica.Standing()
-		if err := stream.Send(answerFor(standing, request.Service)); err != nil {
+		leadership, changed := h.replica.Leadership()
+		if err := stream.Send(answerFor(leadership, request.Service)); err != nil {
 			return err
 		}
 		select {

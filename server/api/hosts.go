@@ -21,17 +21,17 @@ const notReady = rpc.Problem_PROBLEM_CLUSTER_NOT_READY
 
 // ListDaemons implements rpc.AdminServiceServer. A page token is the name that the page before ended with.
 func (s *Server) ListDaemons(ctx context.Context, request *rpc.ListDaemonsRequest) (*rpc.ListDaemonsResponse, error) {
-	register := s.hosts.Register()
+	registry := s.hosts.Registry()
 	named := slices.Sorted(slices.Values(request.Names))
 	if len(named) == 0 || request.Inspect {
-		register.AwaitGathering(ctx)
+		registry.AwaitReconnects(ctx)
 	}
 	view, err := callOf(ctx).term.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	response := &rpc.ListDaemonsResponse{GossipKeyRotating: register.Rotating(view)}
-	for _, daemon := range register.Daemons() {
+	response := &rpc.ListDaemonsResponse{GossipKeyRotating: registry.Rotating(view)}
+	for _, daemon := range registry.Daemons() {
 		_, wanted := slices.BinarySearch(named, daemon.Name)
 		if !wanted && len(named) > 0 || request.PageToken != "" && hostlist.Compare(daemon.Name, request.PageToken) <= 0 {
 			continue
@@ -43,7 +43,7 @@ func (s *Server) ListDaemons(ctx context.Context, request *rpc.ListDaemonsReques
 		response.Daemons = append(response.Daemons, daemon)
 	}
 	if request.Inspect {
-		response.Daemons = register.Inspect(ctx, response.Daemons)
+		response.Daemons = registry.Inspect(ctx, response.Daemons)
 		// A daemon that left because this controller stopped leading is not at fault, and the next leader must ask it.
 		if _, err := callOf(ctx).term.Read(ctx); err != nil {
 			return nil, err
@@ -74,7 +74,7 @@ func (s *Server) CreateJoinToken(ctx context.Context, request *rpc.CreateJoinTok
 	view, now := c.view(), time.Now()
 	until := now.Add(lifetime + time.Second).Truncate(time.Second) // tokens count in whole seconds
 	token, err := s.authority.Invite(auth.Invitation{
-		Role: role, Controllers: s.hosts.Roster(view).Controllers, Enrolment: view.Trust().Next(now.UnixNano()),
+		Role: role, Controllers: s.hosts.TrustBundle(view).Controllers, Enrolment: view.Trust().Next(now.UnixNano()),
 	}, until)
 	return &rpc.CreateJoinTokenResponse{Token: token, ExpireTime: timestamppb.New(until)}, err
 }
@@ -89,7 +89,7 @@ func (s *Server) RevokeHost(ctx context.Context, request *rpc.RevokeHostRequest)
 		return nil, notReady.Refuse("name", "%[1]s is a controller; first run quorate controllers remove %[1]s", request.Name).Err()
 	}
 	known := c.view().Node(request.Name) != nil || c.earlierAnswer(request.RequestId) != nil ||
-		slices.ContainsFunc(s.hosts.Register().Daemons(), func(daemon *rpc.Daemon) bool { return daemon.Name == request.Name })
+		slices.ContainsFunc(s.hosts.Registry().Daemons(), func(daemon *rpc.Daemon) bool { return daemon.Name == request.Name })
 	change := &fsm.ChangeTrust{Revocations: []*auth.Revocation{{Name: request.Name}}, VoidJoinTokens: true, RotateGossipKey: true}
 	return &rpc.RevokeHostResponse{Known: known}, s.changeTrust(ctx, request.RequestId, change)
 }
@@ -103,6 +103,6 @@ func (s *Server) changeTrust(ctx context.Context, requestID string, change *fsm.
 	if _, err := callOf(ctx).propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_ChangeTrust{ChangeTrust: change}}); err != nil {
 		return err
 	}
-	s.hosts.Register().Publish()
+	s.hosts.Registry().Publish()
 	return nil
 }

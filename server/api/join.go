@@ -20,15 +20,15 @@ const invalidToken = rpc.Problem_PROBLEM_INVALID_TOKEN
 // Join implements peer.JoinServiceServer. The token is the caller's only credential, and alone decides
 // the role.
 func (s *Server) Join(ctx context.Context, request *peer.JoinRequest) (*peer.JoinResponse, error) {
-	invitation, err := s.authority.Honour(request.Token)
+	invitation, err := s.authority.VerifyInvitation(request.Token)
 	if err != nil {
 		return nil, invalidToken.Refuse("token", "%v", err).Err()
 	}
 	if err := config.CheckHostName(request.Name); err != nil {
 		return nil, invalid.Refuse("name", "%v", err).Err()
 	}
-	standing, _ := s.replica.Standing()
-	if standing.Term == nil {
+	leadership, _ := s.replica.Leadership()
+	if leadership.Term == nil {
 		conn, ctx, done, err := s.toLeader(ctx)
 		if err != nil {
 			return nil, err
@@ -36,7 +36,7 @@ func (s *Server) Join(ctx context.Context, request *peer.JoinRequest) (*peer.Joi
 		defer done()
 		return peer.NewJoinServiceClient(conn).Join(ctx, request)
 	}
-	view, err := standing.Term.Read(ctx)
+	view, err := leadership.Term.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (s *Server) Join(ctx context.Context, request *peer.JoinRequest) (*peer.Joi
 	}
 
 	response := new(peer.JoinResponse)
-	if response.MemberId, err = s.enrol(ctx, standing.Term, host, request); err != nil {
+	if response.MemberId, err = s.enrol(ctx, leadership.Term, host, request); err != nil {
 		return nil, err
 	}
 	for _, member := range s.replica.Members() {
@@ -64,7 +64,7 @@ func (s *Server) grant(view *fsm.State, host auth.Host, publicKey []byte) (*auth
 	member := auth.Enrolment{Host: host, Number: view.Trust().Next(time.Now().UnixNano())}
 	grant, err := s.authority.Admit(member, publicKey, view.Config().CertificateLifetime.AsDuration())
 	if err == nil {
-		grant.Roster = s.hosts.Roster(view)
+		grant.TrustBundle = s.hosts.TrustBundle(view)
 	}
 	return grant, err
 }
@@ -84,7 +84,7 @@ func (s *Server) enrol(ctx context.Context, term *replica.Term, host auth.Host, 
 			return err
 		}
 		s.log.Info("a host joins", "name", host.Name, "role", host.Role)
-		s.hosts.Register().Publish()
+		s.hosts.Registry().Publish()
 		return result.Failure.Err()
 	}
 	if host.Role == auth.RoleController {
@@ -109,14 +109,14 @@ func (s *Server) enrol(ctx context.Context, term *replica.Term, host auth.Host, 
 // isRunning reports whether a host's daemon is connected. Before a host is replaced, the daemons get their
 // time to find a new leader.
 func (s *Server) isRunning(ctx context.Context, term *replica.Term, host auth.Host, replace bool) (bool, error) {
-	register := s.hosts.Register()
+	registry := s.hosts.Registry()
 	if replace {
-		register.AwaitGathering(ctx)
+		registry.AwaitReconnects(ctx)
 		if _, err := term.Read(ctx); err != nil {
 			return false, err
 		}
 	}
-	return slices.ContainsFunc(register.Daemons(), func(daemon *rpc.Daemon) bool {
+	return slices.ContainsFunc(registry.Daemons(), func(daemon *rpc.Daemon) bool {
 		return daemon.Name == host.Name && hosts.Roles[daemon.Role] == host.Role
 	}), nil
 }

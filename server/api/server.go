@@ -51,7 +51,7 @@ type Server struct {
 	log       *slog.Logger
 	tokens    *auth.Tokens
 	rates     rateLimiter
-	nodeTurns *rate.Limiter // to hear of a change of standing
+	nodeTurns *rate.Limiter // to hear of a change of leadership
 	restoring sync.Mutex
 	forecasts forecastCache
 
@@ -74,7 +74,7 @@ func New(settings config.Daemon, parts Parts, log *slog.Logger) *Server {
 	return &Server{
 		settings: settings, replica: parts.Replica, link: parts.Link, group: parts.Group, hosts: parts.Hosts, history: parts.History,
 		authority: parts.Authority, tokens: parts.Authority.Tokens(), users: directory.New(log), log: log,
-		nodeTurns: rate.NewLimiter(rate.Every(peer.NodeTurn), nodesAtOnce),
+		nodeTurns: rate.NewLimiter(rate.Every(peer.AnnounceInterval), nodesAtOnce),
 	}
 }
 

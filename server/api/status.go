@@ -49,8 +49,8 @@ func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.G
 
 // leaderAmong names the leader as this controller knows it. One that has withdrawn goes by what the others say.
 func (s *Server) leaderAmong(reports []members.Report) string {
-	standing, _ := s.replica.Standing()
-	if !standing.Withdrawn {
+	leadership, _ := s.replica.Leadership()
+	if !leadership.Withdrawn {
 		return s.replica.Progress().Leader
 	}
 	at := slices.IndexFunc(reports, members.Report.GetLeads)
@@ -74,11 +74,11 @@ func controllerRows(reports []members.Report, past fsm.History) (rows []*rpc.Con
 
 // agentVersions returns what the agents that attend this controller run.
 func (s *Server) agentVersions() (versions []*rpc.AgentVersion) {
-	if standing, _ := s.replica.Standing(); standing.Term == nil {
+	if leadership, _ := s.replica.Leadership(); leadership.Term == nil {
 		return nil
 	}
 	names := map[string][]string{}
-	for _, daemon := range s.hosts.Register().Daemons() {
+	for _, daemon := range s.hosts.Registry().Daemons() {
 		if daemon.Role != rpc.HostRole_HOST_ROLE_CONTROLLER {
 			names[daemon.Running.Version] = append(names[daemon.Running.Version], daemon.Name)
 		}

@@ -12,10 +12,10 @@ import (
 
 // RestartDaemons implements rpc.AdminServiceServer.
 func (s *Server) RestartDaemons(ctx context.Context, request *rpc.RestartDaemonsRequest) (*rpc.RestartDaemonsResponse, error) {
-	register := s.hosts.Register()
+	registry := s.hosts.Registry()
 	named := slices.Sorted(slices.Values(request.Instances))
 	var instances, names, controllers []string
-	for _, daemon := range register.Daemons() {
+	for _, daemon := range registry.Daemons() {
 		if _, wanted := slices.BinarySearch(named, daemon.Instance); !wanted {
 			continue
 		}
@@ -39,7 +39,7 @@ func (s *Server) RestartDaemons(ctx context.Context, request *rpc.RestartDaemons
 	if err := c.note(ctx, request.RequestId); err != nil {
 		return nil, err
 	}
-	register.Restart(instances)
+	registry.Restart(instances)
 	return new(rpc.RestartDaemonsResponse), nil
 }
 
@@ -49,13 +49,13 @@ func (s *Server) FinalizeUpgrade(ctx context.Context, request *rpc.FinalizeUpgra
 	if c.view().ClusterVersion() == fsm.Version {
 		return response, nil
 	}
-	register := s.hosts.Register()
-	register.AwaitGathering(ctx)
+	registry := s.hosts.Registry()
+	registry.AwaitReconnects(ctx)
 	var behind []string
 	var cause error
-	attends := map[string]bool{}
-	for _, daemon := range register.Daemons() {
-		attends[daemon.Name] = attends[daemon.Name] || daemon.Role == rpc.HostRole_HOST_ROLE_CONTROLLER
+	connected := map[string]bool{}
+	for _, daemon := range registry.Daemons() {
+		connected[daemon.Name] = connected[daemon.Name] || daemon.Role == rpc.HostRole_HOST_ROLE_CONTROLLER
 		if err := release.Check(daemon.Running, fsm.Version); err != nil {
 			behind, cause = append(behind, daemon.Name), err
 		}
@@ -64,7 +64,7 @@ func (s *Server) FinalizeUpgrade(ctx context.Context, request *rpc.FinalizeUpgra
 		return nil, notReady.Refuse("", "run quorate upgrade first, or %s would be turned away: %v", hostlist.Compress(slices.Compact(behind)), cause).Err()
 	}
 	for _, member := range s.replica.Members() {
-		if !attends[member.Name] {
+		if !connected[member.Name] {
 			return nil, notReady.Refuse("", "controller %s cannot be reached, so its version is not known; start it or remove it", member.Name).Err()
 		}
 	}

@@ -64,7 +64,7 @@ func (s *Server) Watch(request *rpc.WatchRequest, stream rpc.EventService_WatchS
 
 // checkWatcher ends a watch whose caller has lost their rights, or that would hear nothing new here.
 func (s *Server) checkWatcher(ctx context.Context, view *fsm.State) error {
-	if standing, _ := s.replica.Standing(); !standing.HasLeader() {
+	if leadership, _ := s.replica.Leadership(); !leadership.HasLeader() {
 		return status.Error(codes.Unavailable, "this controller has no leader")
 	}
 	claim, err := s.claimOf(ctx)
@@ -121,8 +121,8 @@ func (s *Server) newWatcher(ctx context.Context, request *rpc.WatchRequest) (*wa
 
 // currentState returns this controller's state once it holds everything acknowledged before the call.
 func (s *Server) currentState(ctx context.Context) (*fsm.State, error) {
-	if standing, _ := s.replica.Standing(); standing.Term != nil {
-		return standing.Term.Read(ctx)
+	if leadership, _ := s.replica.Leadership(); leadership.Term != nil {
+		return leadership.Term.Read(ctx)
 	}
 	ctx, cancel := context.WithTimeout(ctx, leaderWait)
 	defer cancel()

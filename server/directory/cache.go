@@ -12,11 +12,11 @@ import (
 const (
 	// An answer is used for foundLife, or for missingLife if it was that there is no such entry.
 	foundLife, missingLife = time.Minute, 5 * time.Second
-	// outageLife is how long an entry that was found stands in for one that has gone missing. A name
+	// staleLife is how long an entry that was found stands in for one that has gone missing. A name
 	// service that is down looks the same as one that has no such entry.
-	outageLife = time.Hour
-	// standInWait is how long a lookup is waited for when there is such an entry.
-	standInWait = 500 * time.Millisecond
+	staleLife = time.Hour
+	// staleWait is how long a lookup is waited for when there is such an entry.
+	staleWait = 500 * time.Millisecond
 	// Past sweepSize entries, those that have expired are dropped.
 	sweepSize = 100_000
 )
@@ -34,9 +34,9 @@ type cache[V any] struct {
 // entry is one lookup.
 type entry[V any] struct {
 	began time.Time
-	// standIn is the previous answer, if that may serve while this lookup takes long.
-	standIn *V
-	done    chan struct{}
+	// stale is the previous answer, if that may serve while this lookup takes long.
+	stale *V
+	done  chan struct{}
 
 	// These are set before done is closed.
 	missed  bool
@@ -69,8 +69,8 @@ func (c *cache[V]) get(ctx context.Context, key string, patience time.Duration) 
 		return e.value, e.err
 	default:
 	}
-	if e.standIn != nil {
-		patience = min(patience, standInWait)
+	if e.stale != nil {
+		patience = min(patience, staleWait)
 	}
 	select {
 	case <-e.done:
@@ -79,8 +79,8 @@ func (c *cache[V]) get(ctx context.Context, key string, patience time.Duration) 
 		return value, ctx.Err()
 	case <-time.After(time.Until(e.began.Add(patience))):
 	}
-	if e.standIn != nil {
-		return *e.standIn, nil
+	if e.stale != nil {
+		return *e.stale, nil
 	}
 	c.outages.note(key, errSlow)
 	return value, errSlow
@@ -99,8 +99,8 @@ func (c *cache[V]) entry(key string) *entry[V] {
 		maps.DeleteFunc(c.entries, func(_ string, e *entry[V]) bool { return e.expired() })
 	}
 	e := &entry[V]{began: time.Now(), done: make(chan struct{})}
-	if old != nil && e.began.Sub(old.found) < outageLife {
-		e.standIn = new(old.value)
+	if old != nil && e.began.Sub(old.found) < staleLife {
+		e.stale = new(old.value)
 	}
 	c.entries[key] = e
 	go c.fill(e, key, old)
@@ -120,7 +120,7 @@ func (c *cache[V]) fill(e *entry[V], key string, old *entry[V]) {
 		if old != nil && old.missed {
 			c.outages.end(key)
 		}
-	case e.standIn != nil:
+	case e.stale != nil:
 		e.value, e.found, e.expires = old.value, old.found, now.Add(missingLife)
 		c.outages.note(key, cmp.Or(err, errVanished))
 	default:

@@ -184,7 +184,7 @@ func getent(ctx context.Context, database string, keys ...string) ([][]string, e
 	const someKeyNotFound = 2
 	cmd := exec.CommandContext(ctx, "getent", append([]string{"--", database}, keys...)...)
 	cmd.WaitDelay = time.Second // a helper that it started may hold its output open
-	Demote(cmd)
+	RunAsNobody(cmd)
 	output, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); err != nil && (!ok || exit.ExitCode() != someKeyNotFound) {
 		return nil, fmt.Errorf("ask the name service: getent %s: %w", database, err)

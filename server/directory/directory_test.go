@@ -50,7 +50,7 @@ func TestASlowLookupHoldsUpOnlyItsFirstCallers(t *testing.T) {
 		expect(0, 0)
 		answers <- 1
 		<-time.After(foundLife + time.Second)
-		expect(1, standInWait)
+		expect(1, staleWait)
 		expect(1, 0)
 		answers <- 2
 		synctest.Wait()
@@ -81,7 +81,7 @@ func TestCacheSharesLookupsAndRidesOutOutages(t *testing.T) {
 		callers.Wait()
 		expect(foundLife+time.Second, 2)
 		down = true
-		expect(outageLife-time.Minute, 2)
+		expect(staleLife-time.Minute, 2)
 		expect(2*time.Minute, 0)
 	})
 }

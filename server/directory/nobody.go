@@ -8,9 +8,9 @@ import (
 
 const nobody = 65534
 
-// Demote makes a command run as nobody, with only a PATH, if it would run as root. It is for those whose
+// RunAsNobody makes a command run as nobody, with only a PATH, if it would run as root. It is for those whose
 // arguments a user has chosen.
-func Demote(cmd *exec.Cmd) {
+func RunAsNobody(cmd *exec.Cmd) {
 	if os.Geteuid() == 0 {
 		cmd.Dir, cmd.Env = "/", []string{"PATH=" + os.Getenv("PATH")}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}

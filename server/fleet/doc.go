@@ -3,6 +3,6 @@
 //
 // A [Fleet] lasts for one term and remembers nothing that matters beyond it. What a node is told is a
 // function of the committed state, and what a node says is committed before it has any effect.
-// Package muster makes the decisions; this one gives them streams, goroutines and a clock. It also asks
-// other nodes about a path that has failed on one; see paths.go and inquiry.go.
+// Package tracker makes the decisions; this one gives them streams, goroutines and a clock. It also asks
+// other nodes about a path that has failed on one; see paths.go and pathCheck.go.
 package fleet

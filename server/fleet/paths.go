@@ -20,15 +20,15 @@ const (
 	// nodesAsked is how many other nodes look at a path. If half of a cluster lacks it, one of so many
 	// almost surely has it.
 	nodesAsked = 8
-	// inquiriesPerNode bounds the reports of one node that are looked into at once.
-	inquiriesPerNode = 8
+	// pathChecksPerNode bounds the reports of one node that are looked into at once.
+	pathChecksPerNode = 8
 	// pathQueriesSince is the first cluster version whose agents answer a PathQuery.
 	pathQueriesSince = 2
 )
 
-// divertPaths takes a node's reports of failed paths out of its request. Each comes to the inbox later, once it
-// is judged. It is its attempt's first report, and Apply ignores it if a later one has overtaken it.
-func (f *Fleet) divertPaths(ctx context.Context, l *line, request *peer.SessionRequest, inbox chan<- *peer.SessionRequest) {
+// holdFailedPaths takes a node's reports of failed paths out of its request. Each comes to the inbox later, once it
+// is checked. It is its attempt's first report, and Apply ignores it if a later one has overtaken it.
+func (f *Fleet) holdFailedPaths(ctx context.Context, s *nodeStream, request *peer.SessionRequest, inbox chan<- *peer.SessionRequest) {
 	var rest []*peer.Report
 	for _, report := range request.Reports {
 		if report.FailedPath == nil {
@@ -36,19 +36,19 @@ func (f *Fleet) divertPaths(ctx context.Context, l *line, request *peer.SessionR
 			continue
 		}
 		view, _ := f.term.State()
-		share := view.Share(l.node, report.Id.GetJobId())
+		share := view.Share(s.node, report.Id.GetJobId())
 		if share == nil || share.Phase != peer.Phase_PHASE_UNSPECIFIED {
 			continue // It is a repeat, and the job may be running by now.
 		}
 		go func() {
-			l.inquiries <- struct{}{}
-			judged := f.judge(ctx, view, l.node, report)
-			<-l.inquiries
+			s.pathCheckSlots <- struct{}{}
+			checked := f.checkFailedPath(ctx, view, s.node, report)
+			<-s.pathCheckSlots
 			if ctx.Err() != nil {
 				return
 			}
 			select {
-			case inbox <- &peer.SessionRequest{Reports: []*peer.Report{judged}}:
+			case inbox <- &peer.SessionRequest{Reports: []*peer.Report{checked}}:
 			case <-ctx.Done():
 			}
 		}()
@@ -56,8 +56,8 @@ func (f *Fleet) divertPaths(ctx context.Context, l *line, request *peer.SessionR
 	request.Reports = rest
 }
 
-// judge returns a node's report of a failed path as the log should have it.
-func (f *Fleet) judge(ctx context.Context, view *fsm.State, node string, report *peer.Report) *peer.Report {
+// checkFailedPath returns a node's report of a failed path as the log should have it.
+func (f *Fleet) checkFailedPath(ctx context.Context, view *fsm.State, node string, report *peer.Report) *peer.Report {
 	path, job := report.FailedPath, view.Job(report.Id.JobId)
 	report.FailedPath = nil
 	others := nodesToAsk(view, job, node, report.Ending == peer.Ending_ENDING_REJECTED)

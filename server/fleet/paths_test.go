@@ -57,7 +57,7 @@ func TestAnInquiryOutlastsLostQueriesAndSilentNodes(t *testing.T) {
 		{[]string{"hung", "absent"}, tally{}, firstAnswerWait},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			p := newPathInquiries()
+			p := newPathChecks()
 			p.connect("hung", make(chan *peer.PathQuery, 1))
 			for node, usable := range map[string]bool{"has": true, "has too": true, "lacks": false} {
 				queries := make(chan *peer.PathQuery, 1)
@@ -66,8 +66,8 @@ func TestAnInquiryOutlastsLostQueriesAndSilentNodes(t *testing.T) {
 				go func() {
 					<-queries // It misses the first, and answers each of the others twice.
 					for query := range queries {
-						p.hear(node, &peer.PathAnswer{Nonce: query.Nonce, Usable: usable})
-						p.hear(node, &peer.PathAnswer{Nonce: query.Nonce, Usable: usable})
+						p.recordAnswer(node, &peer.PathAnswer{Nonce: query.Nonce, Usable: usable})
+						p.recordAnswer(node, &peer.PathAnswer{Nonce: query.Nonce, Usable: usable})
 					}
 				}()
 			}

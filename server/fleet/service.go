@@ -34,10 +34,10 @@ func (s *Service) Begin(term *replica.Term) *Fleet {
 	return fleet
 }
 
-// Notify wakes the sessions of the nodes that have something new to hear. It does not block.
+// Notify wakes the sessions of the nodes that have something new to recordAnswer. It does not block.
 func (s *Service) Notify(effects fsm.Effects) {
 	if fleet := s.current.Load(); fleet != nil {
-		fleet.roll.Notify(effects)
+		fleet.tracker.Notify(effects)
 	}
 }
 
@@ -49,7 +49,7 @@ func (s *Service) SetHealth(name string, alive bool) {
 		s.dead.Store(name, struct{}{})
 	}
 	if fleet := s.current.Load(); fleet != nil {
-		fleet.changed.ring()
+		fleet.changed.notify()
 	}
 }
 
@@ -76,14 +76,14 @@ func (s *Service) Session(stream peer.NodeService_SessionServer) error {
 	return fleet.serve(ctx, host.Name, stream)
 }
 
-// bell wakes one goroutine, however often it is rung meanwhile.
-type bell chan struct{}
+// wakeup wakes one goroutine, however often it is rung meanwhile.
+type wakeup chan struct{}
 
-func newBell() bell { return make(bell, 1) }
+func newWakeup() wakeup { return make(wakeup, 1) }
 
-func (b bell) ring() {
+func (w wakeup) notify() {
 	select {
-	case b <- struct{}{}:
+	case w <- struct{}{}:
 	default:
 	}
 }

@@ -7,34 +7,34 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/rpc/peer"
-	"github.com/quorate/quorate/server/fleet/muster"
+	"github.com/quorate/quorate/server/fleet/tracker"
 )
 
 // queueLength bounds the messages that wait in each direction of a session.
 const queueLength = 64
 
-// line is one node's stream.
-type line struct {
+// nodeStream is one node's stream.
+type nodeStream struct {
 	node     string
 	stream   peer.NodeService_SessionServer
-	session  *muster.Session
+	session  *tracker.Session
 	cancel   context.CancelCauseFunc
 	detached chan struct{}
 
-	news   bell                       // the state or the suggestion may have changed
+	news   wakeup                     // the state or the suggestion may have changed
 	outbox chan *peer.SessionResponse // leases and queries
 
-	pathQueries chan *peer.PathQuery // apart from the outbox, so that they crowd out no lease
-	inquiries   chan struct{}        // has an entry for each of the node's failed paths that is being judged
+	pathQueries    chan *peer.PathQuery // apart from the outbox, so that they crowd out no lease
+	pathCheckSlots chan struct{}        // has an entry for each of the node's failed paths that is being checked
 }
 
-func (l *line) Wake() { l.news.ring() }
+func (s *nodeStream) Wake() { s.news.notify() }
 
-func (l *line) End(cause error) { l.cancel(cause) }
+func (s *nodeStream) End(cause error) { s.cancel(cause) }
 
-func (l *line) Offer(message *peer.SessionResponse) {
+func (s *nodeStream) Offer(message *peer.SessionResponse) {
 	select {
-	case l.outbox <- message:
+	case s.outbox <- message:
 	default:
 	}
 }
@@ -46,78 +46,78 @@ func (f *Fleet) serve(ctx context.Context, node string, stream peer.NodeService_
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	l := &line{
+	s := &nodeStream{
 		node: node, stream: stream, cancel: cancel, detached: make(chan struct{}),
-		news: newBell(), outbox: make(chan *peer.SessionResponse, queueLength),
-		pathQueries: make(chan *peer.PathQuery, queueLength), inquiries: make(chan struct{}, inquiriesPerNode),
+		news: newWakeup(), outbox: make(chan *peer.SessionResponse, queueLength),
+		pathQueries: make(chan *peer.PathQuery, queueLength), pathCheckSlots: make(chan struct{}, pathChecksPerNode),
 	}
-	if l.session, err = f.roll.Open(node, first.Hello, l); err != nil {
+	if s.session, err = f.tracker.Open(node, first.Hello, s); err != nil {
 		return err
 	}
-	if err := l.attach(ctx); err != nil {
+	if err := s.attach(ctx); err != nil {
 		return err
 	}
-	defer close(l.detached)
-	defer l.session.Detach()
-	if err := l.session.Register(ctx); err != nil {
+	defer close(s.detached)
+	defer s.session.Detach()
+	if err := s.session.Register(ctx); err != nil {
 		return err
 	}
 
-	defer f.paths.connect(node, l.pathQueries)()
+	defer f.paths.connect(node, s.pathQueries)()
 
 	// Send and Recv can block until this function returns, so they cannot be waited for here.
 	inbox := make(chan *peer.SessionRequest, queueLength)
 	inbox <- first
-	go func() { cancel(l.feed(ctx)) }()
-	go func() { cancel(f.listen(ctx, l, inbox)) }()
-	cancel(l.handle(ctx, inbox))
+	go func() { cancel(s.send(ctx)) }()
+	go func() { cancel(f.receive(ctx, s, inbox)) }()
+	cancel(s.handle(ctx, inbox))
 	return context.Cause(ctx)
 }
 
 // attach makes the session its node's only one, and waits for the one before it to end.
-func (l *line) attach(ctx context.Context) error {
+func (s *nodeStream) attach(ctx context.Context) error {
 	for {
-		old, err := l.session.Attach()
+		old, err := s.session.Attach()
 		if old == nil {
 			return err
 		}
 		select {
-		case <-old.(*line).detached:
+		case <-old.(*nodeStream).detached:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 }
 
-// feed sends the welcome, which nothing may overtake, and then whatever comes up.
-func (l *line) feed(ctx context.Context) error {
-	err := l.session.Update(l.stream.Send)
+// send sends the welcome, which nothing may overtake, and then whatever comes up.
+func (s *nodeStream) send(ctx context.Context) error {
+	err := s.session.Update(s.stream.Send)
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return nil
-		case message := <-l.outbox:
-			err = l.stream.Send(message)
-		case query := <-l.pathQueries:
-			err = l.stream.Send(&peer.SessionResponse{PathQuery: query})
-		case <-l.news:
-			err = l.session.Update(l.stream.Send)
+		case message := <-s.outbox:
+			err = s.stream.Send(message)
+		case query := <-s.pathQueries:
+			err = s.stream.Send(&peer.SessionResponse{PathQuery: query})
+		case <-s.news:
+			err = s.session.Update(s.stream.Send)
 		}
 	}
 	return err
 }
 
-func (f *Fleet) listen(ctx context.Context, l *line, inbox chan<- *peer.SessionRequest) error {
+func (f *Fleet) receive(ctx context.Context, s *nodeStream, inbox chan<- *peer.SessionRequest) error {
 	for {
-		request, err := l.stream.Recv()
+		request, err := s.stream.Recv()
 		if err != nil {
 			return status.Errorf(codes.Unavailable, "the session ended: %v", err)
 		}
-		l.session.Hear(request)
+		s.session.Receive(request)
 		if request.PathAnswer != nil {
-			f.paths.hear(l.node, request.PathAnswer)
+			f.paths.recordAnswer(s.node, request.PathAnswer)
 		}
-		f.divertPaths(ctx, l, request, inbox)
+		f.holdFailedPaths(ctx, s, request, inbox)
 		select {
 		case inbox <- request:
 		case <-ctx.Done():
@@ -127,7 +127,7 @@ func (f *Fleet) listen(ctx context.Context, l *line, inbox chan<- *peer.SessionR
 }
 
 // handle acts on what the node says. All that arrives during one commit goes into the next.
-func (l *line) handle(ctx context.Context, inbox <-chan *peer.SessionRequest) error {
+func (s *nodeStream) handle(ctx context.Context, inbox <-chan *peer.SessionRequest) error {
 	for {
 		select {
 		case first := <-inbox:
@@ -135,7 +135,7 @@ func (l *line) handle(ctx context.Context, inbox <-chan *peer.SessionRequest) er
 			for range len(inbox) {
 				batch = append(batch, <-inbox)
 			}
-			if err := l.session.Handle(ctx, batch); err != nil {
+			if err := s.session.Handle(ctx, batch); err != nil {
 				return err
 			}
 		case <-ctx.Done():

@@ -22,16 +22,16 @@ var Roles = map[rpc.HostRole]auth.Role{
 	rpc.HostRole_HOST_ROLE_LOGIN:      auth.RoleLogin,
 }
 
-// Service is the UpkeepService of one controller. It outlasts terms, and hands each daemon to the
-// current Register.
+// Service is the DaemonService of one controller. It outlasts terms, and hands each daemon to the
+// current Registry.
 type Service struct {
-	peer.UnimplementedUpkeepServiceServer
+	peer.UnimplementedDaemonServiceServer
 
 	replica   *replica.Replica
 	authority *auth.Authority
 	creds     *auth.Credentials
 	log       *slog.Logger
-	current   atomic.Pointer[Register]
+	current   atomic.Pointer[Registry]
 }
 
 // NewService returns a service that turns every daemon away until Begin.
@@ -39,46 +39,46 @@ func NewService(member *replica.Replica, authority *auth.Authority, creds *auth.
 	return &Service{replica: member, authority: authority, creds: creds, log: log}
 }
 
-// Begin starts to take daemons for a term. The caller must Run the Register.
-func (s *Service) Begin(term *replica.Term) *Register {
+// Begin starts to take daemons for a term. The caller must Run the Registry.
+func (s *Service) Begin(term *replica.Term) *Registry {
 	view, _ := term.State()
-	gathered := time.Now().Add(peer.TimeToTell(view.NodeCount()) + gathering)
-	register := &Register{service: s, term: term, gathered: gathered, attendees: map[*attendee]bool{}, heard: make(chan struct{})}
-	register.Publish()
-	s.current.Store(register)
-	return register
+	reconnectedBy := time.Now().Add(peer.AnnounceTime(view.NodeCount()) + reconnectWait)
+	registry := &Registry{service: s, term: term, reconnectedBy: reconnectedBy, streams: map[*daemonStream]bool{}, answered: make(chan struct{})}
+	registry.Publish()
+	s.current.Store(registry)
+	return registry
 }
 
-// Register returns that of the latest term in which this controller led, or nil.
-func (s *Service) Register() *Register { return s.current.Load() }
+// Registry returns that of the latest term in which this controller led, or nil.
+func (s *Service) Registry() *Registry { return s.current.Load() }
 
-// Roster returns what every host should know, given a state.
-func (s *Service) Roster(view *fsm.State) *auth.Roster {
-	roster := RosterOf(view, s.authority)
+// TrustBundle returns what every host should know, given a state.
+func (s *Service) TrustBundle(view *fsm.State) *auth.TrustBundle {
+	bundle := TrustBundleOf(view, s.authority)
 	for _, member := range s.replica.Members() {
-		roster.Controllers = append(roster.Controllers, member.Address)
+		bundle.Controllers = append(bundle.Controllers, member.Address)
 	}
-	return roster
+	return bundle
 }
 
-// RosterOf returns a state's roster, without its controllers.
-func RosterOf(view *fsm.State, authority *auth.Authority) *auth.Roster {
+// TrustBundleOf returns a state's trust bundle, without its controllers.
+func TrustBundleOf(view *fsm.State, authority *auth.Authority) *auth.TrustBundle {
 	trust := view.Trust()
-	return &auth.Roster{Revision: trust.GetRevision(), Revocations: trust.GetRevocations(), GossipKeys: authority.GossipKeys(trust.Generations()...)}
+	return &auth.TrustBundle{Revision: trust.GetRevision(), Revocations: trust.GetRevocations(), GossipKeys: authority.GossipKeys(trust.Generations()...)}
 }
 
-// Attend serves one daemon until it leaves or the term ends.
-func (s *Service) Attend(stream peer.UpkeepService_AttendServer) error {
+// Sync serves one daemon until it leaves or the term ends.
+func (s *Service) Sync(stream peer.DaemonService_SyncServer) error {
 	member, err := auth.EnrolmentOf(stream.Context())
 	if err != nil {
 		return err
 	}
-	register := s.Register()
-	if register == nil {
+	registry := s.Registry()
+	if registry == nil {
 		return status.Error(codes.Unavailable, "this controller does not lead")
 	}
-	ctx, cancel := register.term.Bind(stream.Context())
+	ctx, cancel := registry.term.Bind(stream.Context())
 	defer cancel()
-	a := &attendee{register: register, member: member, stream: stream, orders: new(peer.AttendResponse), bell: make(chan struct{}, 1), left: make(chan struct{})}
-	return a.serve(ctx)
+	d := &daemonStream{registry: registry, member: member, stream: stream, orders: new(peer.SyncResponse), wakeups: make(chan struct{}, 1), left: make(chan struct{})}
+	return d.serve(ctx)
 }

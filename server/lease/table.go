@@ -11,29 +11,29 @@ import (
 // since it was made, by a monotonic clock. It is not safe for concurrent use.
 type Table struct {
 	confirmed map[string]time.Duration // a node that is missing counts from zero
-	condemned map[string]bool
-	inquiries map[uint64]*inquiry
+	expired   map[string]bool
+	rounds    map[uint64]*queryRound
 	nonce     uint64
 }
 
-// inquiry is one round of questions, all asked at the same time.
-type inquiry struct {
+// queryRound is one round of questions, all asked at the same time.
+type queryRound struct {
 	asked     time.Duration
 	questions map[string][]*suspect // by witness, until it answers
 }
 
-// suspect is a silent node within one inquiry.
+// suspect is a silent node within one queryRound.
 type suspect struct {
 	node   *fsm.Node
 	agreed int
 }
 
-// inquiryLife is how long answers are waited for. A late one is safe, but of little use.
-const inquiryLife = 30 * time.Second
+// roundLife is how long answers are waited for. A late one is safe, but of little use.
+const roundLife = 30 * time.Second
 
 // NewTable returns a table in which every node was last heard from just now.
 func NewTable() *Table {
-	return &Table{confirmed: map[string]time.Duration{}, condemned: map[string]bool{}, inquiries: map[uint64]*inquiry{}}
+	return &Table{confirmed: map[string]time.Duration{}, expired: map[string]bool{}, rounds: map[uint64]*queryRound{}}
 }
 
 // window is how long a node must have gone without any renewal: its lease, and a margin for clocks
@@ -43,10 +43,10 @@ func window(node *fsm.Node) time.Duration {
 	return lease + max(lease/10, time.Second)
 }
 
-// Confirm restarts a node's clock. It reports false once the node is condemned, and then nothing may
+// Confirm restarts a node's clock. It reports false once the node is expired, and then nothing may
 // be granted to it.
 func (t *Table) Confirm(node string, now time.Duration) bool {
-	if t.condemned[node] {
+	if t.expired[node] {
 		return false
 	}
 	t.confirmed[node] = now
@@ -56,16 +56,16 @@ func (t *Table) Confirm(node string, now time.Duration) bool {
 // Silence returns how long ago the node's clock was restarted.
 func (t *Table) Silence(node string, now time.Duration) time.Duration { return now - t.confirmed[node] }
 
-// Inquire returns the questions to send now, by witness, about nodes that have been silent for long
+// Query returns the questions to send now, by witness, about nodes that have been silent for long
 // enough. A node without witnesses is never asked about, and so never given up.
-func (t *Table) Inquire(view *fsm.State, now time.Duration) map[string]*peer.WitnessQuery {
-	for nonce, old := range t.inquiries {
-		if now-old.asked > inquiryLife {
-			delete(t.inquiries, nonce)
+func (t *Table) Query(view *fsm.State, now time.Duration) map[string]*peer.WitnessQuery {
+	for nonce, old := range t.rounds {
+		if now-old.asked > roundLife {
+			delete(t.rounds, nonce)
 		}
 	}
 	t.nonce++
-	round := &inquiry{asked: now, questions: map[string][]*suspect{}}
+	round := &queryRound{asked: now, questions: map[string][]*suspect{}}
 	queries := map[string]*peer.WitnessQuery{}
 	for node := range view.Nodes() {
 		if node.GivenUp != nil || t.Silence(node.Name, now) < window(node) {
@@ -81,22 +81,22 @@ func (t *Table) Inquire(view *fsm.State, now time.Duration) map[string]*peer.Wit
 		}
 	}
 	if len(queries) > 0 {
-		t.inquiries[t.nonce] = round
+		t.rounds[t.nonce] = round
 	}
 	return queries
 }
 
-// Hear takes in a witness's answer, and returns a command for each node that it condemns. Such a node
-// is confirmed nothing until Settle is called.
-func (t *Table) Hear(witness peer.Witness, answer *peer.WitnessAnswer, now time.Duration) []*fsm.GiveUpNode {
-	round := t.inquiries[answer.Nonce]
+// RecordAnswer takes in a witness's answer, and returns a command for each node that it condemns. Such a node
+// is confirmed nothing until ClearExpired is called.
+func (t *Table) RecordAnswer(witness peer.Witness, answer *peer.WitnessAnswer, now time.Duration) []*fsm.GiveUpNode {
+	round := t.rounds[answer.Nonce]
 	if round == nil || len(round.questions[witness.Name]) != len(answer.Quiet) {
 		return nil
 	}
 	suspects := round.questions[witness.Name]
 	delete(round.questions, witness.Name)
 
-	var verdicts []*fsm.GiveUpNode
+	var giveUps []*fsm.GiveUpNode
 	for i, s := range suspects {
 		if !s.node.WitnessSet().Has(witness) {
 			continue // the host that had its name may be vouching still
@@ -108,18 +108,18 @@ func (t *Table) Hear(witness peer.Witness, answer *peer.WitnessAnswer, now time.
 			continue
 		}
 		s.agreed++
-		if s.agreed > len(s.node.Witnesses)/2 && t.Silence(name, round.asked) >= needed && !t.condemned[name] {
-			t.condemned[name] = true
-			verdicts = append(verdicts, &fsm.GiveUpNode{
+		if s.agreed > len(s.node.Witnesses)/2 && t.Silence(name, round.asked) >= needed && !t.expired[name] {
+			t.expired[name] = true
+			giveUps = append(giveUps, &fsm.GiveUpNode{
 				Node: name, Epoch: s.node.Epoch, Witnesses: s.node.Witnesses, WitnessAddresses: s.node.WitnessAddresses,
 			})
 		}
 	}
-	return verdicts
+	return giveUps
 }
 
-// Settle lifts a condemnation once its command is known to have been applied or refused.
-func (t *Table) Settle(node string, now time.Duration) {
-	delete(t.condemned, node)
+// ClearExpired lifts a condemnation once its command is known to have been applied or refused.
+func (t *Table) ClearExpired(node string, now time.Duration) {
+	delete(t.expired, node)
 	t.confirmed[node] = now
 }

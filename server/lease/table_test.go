@@ -33,11 +33,11 @@ func answer(query *peer.WitnessQuery, quiet time.Duration) *peer.WitnessAnswer {
 
 func TestGivingUpTakesALeaseAMarginAndAMajority(t *testing.T) {
 	view, table := cluster("a", "b", "c"), NewTable()
-	if queries := table.Inquire(view, 3900*time.Millisecond); len(queries) > 0 {
+	if queries := table.Query(view, 3900*time.Millisecond); len(queries) > 0 {
 		t.Fatalf("asked within the margin: %v", queries)
 	}
 	now := 4 * time.Second
-	queries := table.Inquire(view, now)
+	queries := table.Query(view, now)
 	for _, heard := range []struct {
 		what, witness string
 		quiet         time.Duration
@@ -49,14 +49,14 @@ func TestGivingUpTakesALeaseAMarginAndAMajority(t *testing.T) {
 		{"one that vouched lately", "b", length, false},
 		{"a second", "c", time.Hour, true},
 	} {
-		if verdicts := table.Hear(peer.Witness{Name: heard.witness}, answer(queries["a"], heard.quiet), now); (len(verdicts) == 1) != heard.condemns {
-			t.Fatalf("after %s: %v", heard.what, verdicts)
+		if giveUps := table.RecordAnswer(peer.Witness{Name: heard.witness}, answer(queries["a"], heard.quiet), now); (len(giveUps) == 1) != heard.condemns {
+			t.Fatalf("after %s: %v", heard.what, giveUps)
 		}
 	}
 	if table.Confirm("n", now) {
-		t.Error("a condemned node was confirmed")
+		t.Error("a expired node was confirmed")
 	}
-	if table.Settle("n", now); !table.Confirm("n", now) {
+	if table.ClearExpired("n", now); !table.Confirm("n", now) {
 		t.Error("a settled node was not confirmed")
 	}
 }
@@ -66,19 +66,19 @@ func TestGivingUpTakesALeaseAMarginAndAMajority(t *testing.T) {
 func TestLateAnswerMustReachBackToTheQuestion(t *testing.T) {
 	view, table := cluster("a", "b", "c"), NewTable()
 	asked, window := time.Minute, 4*time.Second
-	query := table.Inquire(view, asked)["a"]
-	table.Hear(peer.Witness{Name: "a"}, answer(query, time.Minute), asked)
-	if verdicts := table.Hear(peer.Witness{Name: "b"}, answer(query, window+time.Second), asked+window); len(verdicts) > 0 {
-		t.Errorf("condemned: %v", verdicts)
+	query := table.Query(view, asked)["a"]
+	table.RecordAnswer(peer.Witness{Name: "a"}, answer(query, time.Minute), asked)
+	if giveUps := table.RecordAnswer(peer.Witness{Name: "b"}, answer(query, window+time.Second), asked+window); len(giveUps) > 0 {
+		t.Errorf("expired: %v", giveUps)
 	}
 }
 
 func TestRenewalVoidsEarlierQuestions(t *testing.T) {
 	view, table := cluster("a"), NewTable()
-	query := table.Inquire(view, time.Minute)["a"]
+	query := table.Query(view, time.Minute)["a"]
 	table.Confirm("n", time.Minute+time.Second)
-	if verdicts := table.Hear(peer.Witness{Name: "a"}, answer(query, time.Hour), time.Minute+10*time.Second); len(verdicts) > 0 {
-		t.Errorf("condemned: %v", verdicts)
+	if giveUps := table.RecordAnswer(peer.Witness{Name: "a"}, answer(query, time.Hour), time.Minute+10*time.Second); len(giveUps) > 0 {
+		t.Errorf("expired: %v", giveUps)
 	}
 }
 
@@ -86,16 +86,16 @@ func TestAHostThatTookAWitnessesNameDoesNotSpeakForIt(t *testing.T) {
 	view, table := cluster(), NewTable()
 	view.Apply(4, 1, &fsm.Command{Op: &fsm.Command_SetWitnesses{SetWitnesses: &fsm.SetWitnesses{Node: "n", Witnesses: []string{"a"}, Addresses: []string{"here"}}}})
 	for _, address := range []string{"elsewhere", "here"} {
-		query := table.Inquire(view, time.Hour)["a"]
-		verdicts := table.Hear(peer.Witness{Name: "a", Address: address}, answer(query, time.Hour), time.Hour)
-		if (len(verdicts) == 1) != (address == "here") {
-			t.Errorf("the word of the agent %s gave %v", address, verdicts)
+		query := table.Query(view, time.Hour)["a"]
+		giveUps := table.RecordAnswer(peer.Witness{Name: "a", Address: address}, answer(query, time.Hour), time.Hour)
+		if (len(giveUps) == 1) != (address == "here") {
+			t.Errorf("the word of the agent %s gave %v", address, giveUps)
 		}
 	}
 }
 
 func TestNodeWithoutWitnessesIsNeverGivenUp(t *testing.T) {
-	if queries := NewTable().Inquire(cluster(), time.Hour); len(queries) > 0 {
+	if queries := NewTable().Query(cluster(), time.Hour); len(queries) > 0 {
 		t.Errorf("asked %v", queries)
 	}
 }
@@ -147,9 +147,9 @@ func (w *world) askForRenewal(table *Table, witnesses []string) {
 func TestNoLeaseOutlivesAVerdict(t *testing.T) {
 	witnesses := []string{"a", "b", "c"}
 	links := []string{"leader", "node-a", "node-b", "node-c", "a", "b", "c"}
-	view, verdicts := cluster(witnesses...), 0
+	view, giveUps := cluster(witnesses...), 0
 	for seed := range uint64(3000) {
-		table, condemned := NewTable(), false
+		table, expired := NewTable(), false
 		w := &world{
 			random: rand.New(rand.NewPCG(seed, 0)), expiry: length,
 			inFlight: map[time.Duration][]func(){}, vouched: map[string]time.Duration{}, reachable: map[string]bool{},
@@ -162,26 +162,26 @@ func TestNoLeaseOutlivesAVerdict(t *testing.T) {
 			}
 			if w.now%(5*step) == 0 {
 				w.askForRenewal(table, witnesses)
-				queries := table.Inquire(view, w.now)
+				queries := table.Query(view, w.now)
 				for _, witness := range witnesses[:len(queries)] {
 					w.send(witness, func() {
 						reply := answer(queries[witness], w.now-w.vouched[witness])
-						w.send(witness, func() { condemned = len(table.Hear(peer.Witness{Name: witness}, reply, w.now)) > 0 || condemned })
+						w.send(witness, func() { expired = len(table.RecordAnswer(peer.Witness{Name: witness}, reply, w.now)) > 0 || expired })
 					})
 				}
 			}
 			for _, deliver := range w.inFlight[w.now] {
 				deliver()
 			}
-			if condemned && w.expiry > w.now-time.Second {
-				t.Fatalf("seed %d: at %v the node is condemned, but its lease lasts until %v", seed, w.now, w.expiry)
+			if expired && w.expiry > w.now-time.Second {
+				t.Fatalf("seed %d: at %v the node is expired, but its lease lasts until %v", seed, w.now, w.expiry)
 			}
 		}
-		if condemned {
-			verdicts++
+		if expired {
+			giveUps++
 		}
 	}
-	if verdicts < 100 {
-		t.Errorf("only %d runs gave the node up", verdicts)
+	if giveUps < 100 {
+		t.Errorf("only %d runs gave the node up", giveUps)
 	}
 }

@@ -75,7 +75,7 @@ func (m *Mailer) send(ctx context.Context, config *rpc.Config, notice fsm.Notice
 	cmd := exec.CommandContext(ctx, config.MailProgram, append([]string{"-s", subject}, addresses...)...)
 	cmd.Stdin = strings.NewReader(fmt.Sprintf("%s\nCluster: %s\nFor more, run: quorate why %d\n", subject, config.Name, cmp.Or(notice.Array.GetId(), job.Id)))
 	cmd.WaitDelay = time.Second
-	directory.Demote(cmd)
+	directory.RunAsNobody(cmd)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		m.log.Warn("the mail program failed", "job", job.Id, "error", err, "output", fmt.Sprintf("%.500s", output))
 	}

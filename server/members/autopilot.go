@@ -12,15 +12,15 @@ import (
 )
 
 const (
-	pilotInterval = 250 * time.Millisecond
-	// probation is how long a new member must keep up before it gets a vote.
-	probation = time.Second
+	autopilotInterval = 250 * time.Millisecond
+	// stabilizationTime is how long a new member must keep up before it gets a vote.
+	stabilizationTime = time.Second
 )
 
 // Promote gives a vote to each new member once it keeps up, until ctx ends. Autopilot runs only while
 // there is such a member, since it asks every controller several times a second.
 func (g *Group) Promote(ctx context.Context) error {
-	pilot := g.replica.NewAutopilot(delegate{g}, pilotInterval)
+	pilot := g.replica.NewAutopilot(delegate{g}, autopilotInterval)
 	defer func() { <-pilot.Stop() }()
 	for ctx.Err() == nil {
 		if hasLearner(g.replica.Members()) {
@@ -30,7 +30,7 @@ func (g *Group) Promote(ctx context.Context) error {
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(pilotInterval):
+		case <-time.After(autopilotInterval):
 		}
 	}
 	return nil
@@ -49,7 +49,7 @@ func hasLearner(members []replica.Member) bool {
 type delegate struct{ g *Group }
 
 func (delegate) AutopilotConfig() *autopilot.Config {
-	return &autopilot.Config{LastContactThreshold: maxSilence, MaxTrailingLogs: maxTrailingEntries, ServerStabilizationTime: probation}
+	return &autopilot.Config{LastContactThreshold: maxSilence, MaxTrailingLogs: maxTrailingEntries, ServerStabilizationTime: stabilizationTime}
 }
 
 func (d delegate) KnownServers() map[raft.ServerID]*autopilot.Server {

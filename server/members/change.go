@@ -169,9 +169,9 @@ func (g *Group) HandOver(ctx context.Context, name string, prepare func() error)
 	return g.handOver(ctx, p, name)
 }
 
-// Resign hands over if this controller leads and another can, so that its stopping costs no election.
-func (g *Group) Resign(ctx context.Context) {
-	if standing, _ := g.replica.Standing(); standing.Term == nil || len(g.replica.Members()) == 1 {
+// StepDown hands over if this controller leads and another can, so that its stopping costs no election.
+func (g *Group) StepDown(ctx context.Context) {
+	if leadership, _ := g.replica.Leadership(); leadership.Term == nil || len(g.replica.Members()) == 1 {
 		return
 	}
 	if _, err := g.HandOver(ctx, "", func() error { return nil }); err != nil {
@@ -205,7 +205,7 @@ func (g *Group) handOver(ctx context.Context, p poll, name string) (string, erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, successionWait+g.replica.ElectionTime())
 	defer cancel()
-	for standing, changed := g.replica.Standing(); !standing.Following; standing, changed = g.replica.Standing() {
+	for leadership, changed := g.replica.Leadership(); !leadership.Following; leadership, changed = g.replica.Leadership() {
 		select {
 		case <-changed:
 		case <-ctx.Done():

@@ -44,14 +44,14 @@ func New(member *replica.Replica, link *peer.Link, past *history.Store, log *slo
 func (g *Group) Describe() *peer.DescribeResponse {
 	view, _ := g.replica.State()
 	progress := g.replica.Progress()
-	standing, _ := g.replica.Standing()
+	leadership, _ := g.replica.Leadership()
 	description := &peer.DescribeResponse{
 		MemberId: g.replica.ID(), LastIndex: progress.LastIndex, LastTerm: progress.LastTerm, HistoryId: g.history.ID(),
-		Leads: standing.Term != nil,
+		Leads: leadership.Term != nil,
 		Controller: &rpc.Controller{
 			Reachable: true, Version: release.Version, Term: progress.Term, Uptime: durationpb.New(time.Since(g.started)),
 			HistoryIndex: g.history.Index(), AppliedIndex: view.Index(), SnapshotIndex: progress.SnapshotIndex,
-			Withdrawn: standing.Withdrawn,
+			Withdrawn: leadership.Withdrawn,
 		},
 	}
 	for _, overdue := range g.Stalls() {

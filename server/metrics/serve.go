@@ -36,11 +36,11 @@ func (m *Meter) Serve(ctx context.Context, settings config.Daemon) error {
 }
 
 func (m *Meter) ready(w http.ResponseWriter, _ *http.Request) {
-	standing, _ := m.member.Standing()
+	leadership, _ := m.member.Leadership()
 	switch {
-	case standing.Withdrawn:
+	case leadership.Withdrawn:
 		http.Error(w, "this controller is stalled: it cannot write its log or apply it", http.StatusServiceUnavailable)
-	case !standing.HasLeader():
+	case !leadership.HasLeader():
 		http.Error(w, "there is no leader", http.StatusServiceUnavailable)
 	default:
 		fmt.Fprintln(w, "ok")

@@ -41,7 +41,7 @@ func (r *Replica) runTerms(ctx context.Context, lead func(context.Context, *Term
 	withdrawn, withdrawnChanged := r.withdrawn.get()
 	for {
 		_, leader := started.LeaderWithID()
-		r.updateStanding(func(s *Standing) { s.Following = leader != "" && started.State() == raft.Follower })
+		r.updateLeadership(func(s *Leadership) { s.Following = leader != "" && started.State() == raft.Follower })
 		var leading bool
 		select {
 		case <-ctx.Done():
@@ -69,7 +69,7 @@ func (r *Replica) beginTerm(ctx context.Context, lead func(context.Context, *Ter
 	var running sync.WaitGroup
 	running.Go(term.serveBarriers)
 	running.Go(func() {
-		defer r.updateStanding(func(s *Standing) { s.Term = nil })
+		defer r.updateLeadership(func(s *Leadership) { s.Term = nil })
 		if term.Number == lastNumber {
 			// The number does not void the last Term's decisions, so each must be in the log before the barrier.
 			term.awaitEarlierCalls()
@@ -90,16 +90,16 @@ func (r *Replica) beginTerm(ctx context.Context, lead func(context.Context, *Ter
 	}
 }
 
-func (r *Replica) updateStanding(change func(*Standing)) {
+func (r *Replica) updateLeadership(change func(*Leadership)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	old, _ := r.standing.get()
+	old, _ := r.leadership.get()
 	updated := old
 	change(&updated)
 	if updated.Withdrawn {
-		updated = Standing{Withdrawn: true}
+		updated = Leadership{Withdrawn: true}
 	}
 	if updated != old {
-		r.standing.set(updated)
+		r.leadership.set(updated)
 	}
 }

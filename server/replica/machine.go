@@ -15,10 +15,10 @@ import (
 // machine is the state as raft drives it. Raft calls it from one goroutine. After each batch it
 // publishes the state, which is never changed again, and goes on with a fork.
 type machine struct {
-	published latest[*fsm.State]
-	notify    func(fsm.Effects)
-	pins      pins
-	applies   stall.Watch
+	published   latest[*fsm.State]
+	notify      func(fsm.Effects)
+	checkpoints checkpoints
+	applies     stall.Watch
 
 	halt   sync.Once
 	halted chan struct{} // closed once the machine has met data that it cannot apply
@@ -80,7 +80,7 @@ func (m *machine) apply(entries []*raft.Log) []any {
 		m.applies.Progress()
 		responses[i] = result
 		if effects.Verify {
-			m.pins.add(state)
+			m.checkpoints.add(state)
 			state = state.Fork()
 		}
 		all.Nodes = append(all.Nodes, effects.Nodes...)

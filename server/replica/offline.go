@@ -21,8 +21,8 @@ import (
 // issued from one of those can still be revoked.
 const indexJump = 1 << 32
 
-// Found prepares one of the controllers that begin a group. Each must be given the same list.
-func Found(settings config.Daemon, clusterID string) (err error) {
+// Bootstrap prepares one of the controllers that begin a group. Each must be given the same list.
+func Bootstrap(settings config.Daemon, clusterID string) (err error) {
 	d, err := createDisk(settings.DataDir, clusterID, settings.Name)
 	if err != nil {
 		return err
@@ -35,8 +35,8 @@ func Found(settings config.Daemon, clusterID string) (err error) {
 	return raft.BootstrapCluster(d.options(), d, d, d.snapshots, offlineTransport(), group)
 }
 
-// Enlist prepares a controller that the leader has added under this id.
-func Enlist(settings config.Daemon, clusterID, memberID string) error {
+// PrepareJoined prepares a controller that the leader has added under this id.
+func PrepareJoined(settings config.Daemon, clusterID, memberID string) error {
 	d, err := createDisk(settings.DataDir, clusterID, memberID)
 	if err != nil {
 		return err

@@ -18,7 +18,7 @@ func survivorSince(t *testing.T, version uint32, lastHeard time.Time) config.Dae
 	t.Helper()
 	controllers := []config.Controller{{Name: "ctl1", Address: "127.0.0.1:7817"}}
 	settings := config.Daemon{Name: "ctl1", Listen: controllers[0].Address, Controllers: controllers, DataDir: t.TempDir()}
-	must(t, Found(settings, "cluster"))
+	must(t, Bootstrap(settings, "cluster"))
 	entry, err := fsm.New().Encode(&fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: version, Config: new(rpc.Config)}}})
 	must(t, err)
 	d, err := openDisk(settings.DataDir, "cluster", slog.New(slog.DiscardHandler))

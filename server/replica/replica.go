@@ -41,19 +41,19 @@ type Replica struct {
 
 	regrouping sync.Mutex // held to remove or promote a member
 
-	mu       sync.Mutex // held to replace standing
-	standing latest[Standing]
+	mu         sync.Mutex // held to replace leadership
+	leadership latest[Leadership]
 }
 
-// Standing is a controller's part in the group.
-type Standing struct {
+// Leadership is a controller's part in the group.
+type Leadership struct {
 	Term      *Term // set while it leads and is ready to
 	Following bool  // it knows of another that leads
 	Withdrawn bool  // it is stalled, and so neither leads nor follows
 }
 
 // HasLeader reports whether a call would reach a leader.
-func (s Standing) HasLeader() bool { return s.Term != nil || s.Following }
+func (s Leadership) HasLeader() bool { return s.Term != nil || s.Following }
 
 // Open reads the log and the latest snapshot from the data directory and takes its place in the group.
 // It calls notify, which must not block, after each change of the state.
@@ -69,7 +69,7 @@ func Open(settings config.Daemon, creds *auth.Credentials, notify func(fsm.Effec
 
 	r := &Replica{machine: newMachine(notify), disk: disk, log: log, electionTimeout: settings.ElectionTimeout}
 	r.withdrawn.set(false)
-	r.standing.set(Standing{})
+	r.leadership.set(Leadership{})
 	r.streams = &streams{Listener: listener, advertised: address(peer.RaftAddress(settings.Address())), client: creds.ClientTLS(), open: map[*stream]bool{}}
 	if err := r.start(settings); err != nil {
 		_ = listener.Close() // it has accepted nothing worth reporting on
@@ -135,8 +135,8 @@ func (r *Replica) Close() error {
 // there is a newer one.
 func (r *Replica) State() (*fsm.State, <-chan struct{}) { return r.machine.published.get() }
 
-// Standing returns this controller's part, and a channel that is closed when that may have changed.
-func (r *Replica) Standing() (Standing, <-chan struct{}) { return r.standing.get() }
+// Leadership returns this controller's part, and a channel that is closed when that may have changed.
+func (r *Replica) Leadership() (Leadership, <-chan struct{}) { return r.leadership.get() }
 
 // Progress is what raft says of one controller.
 type Progress struct {
@@ -159,9 +159,9 @@ func (r *Replica) Progress() Progress {
 		Leader: nameOf(leader), Term: started.CurrentTerm(), SnapshotIndex: number("last_snapshot_index"),
 		LastIndex: started.LastIndex(), LastTerm: max(number("last_log_term"), number("last_snapshot_term")), LastContact: started.LastContact(),
 	}
-	standing, _ := r.Standing()
+	leadership, _ := r.Leadership()
 	switch {
-	case standing.Withdrawn:
+	case leadership.Withdrawn:
 		progress.Leader = "" // raft may be blocked, and so never learn better
 	case started.State() == raft.Leader:
 		progress.LastContact = time.Now()

@@ -48,9 +48,9 @@ func newTerm(ctx context.Context, r *Replica) *Term {
 	}
 }
 
-// Announce makes this term the replica's Standing, so that calls begin to arrive.
+// Announce makes this term the replica's Leadership, so that calls begin to arrive.
 func (t *Term) Announce() {
-	t.replica.updateStanding(func(s *Standing) { s.Term = t })
+	t.replica.updateLeadership(func(s *Leadership) { s.Term = t })
 }
 
 // Bind returns a child of ctx that also ends with the term.

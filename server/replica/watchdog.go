@@ -88,7 +88,7 @@ func (r *Replica) watch(ctx context.Context) {
 
 func (r *Replica) setWithdrawn(withdrawn bool) {
 	r.streams.setCut(withdrawn)
-	r.updateStanding(func(s *Standing) { s.Withdrawn = withdrawn })
+	r.updateLeadership(func(s *Leadership) { s.Withdrawn = withdrawn })
 	r.withdrawn.set(withdrawn)
 }
 

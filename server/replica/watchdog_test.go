@@ -44,7 +44,7 @@ func startGroup(t *testing.T, lead func(context.Context, *Term) error) (group []
 			ElectionTimeout: 150 * time.Millisecond, SnapshotInterval: time.Hour, SnapshotEntries: 1000, TrailingEntries: 1000,
 		}
 		must(t, authority.Issue(settings.KeysDir(), auth.Host{Name: settings.Name, Role: auth.RoleController}))
-		must(t, Found(settings, authority.ClusterID()))
+		must(t, Bootstrap(settings, authority.ClusterID()))
 		creds, err := auth.Load(settings.KeysDir())
 		must(t, err)
 		m := new(member)
@@ -80,9 +80,9 @@ func keepProposing(ctx context.Context, term *Term) error {
 	}
 }
 
-func (m *member) currentStanding() Standing {
-	standing, _ := m.Standing()
-	return standing
+func (m *member) currentLeadership() Leadership {
+	leadership, _ := m.Leadership()
+	return leadership
 }
 
 func await(t *testing.T, what string, holds func() bool) {
@@ -102,7 +102,7 @@ func TestALeaderThatCannotApplyStepsAsideUntilItCan(t *testing.T) {
 	awaitLeaderOtherThan := func(not *member) *member {
 		var at int
 		await(t, "a leader", func() bool {
-			at = slices.IndexFunc(group, func(m *member) bool { return m != not && m.currentStanding().Term != nil })
+			at = slices.IndexFunc(group, func(m *member) bool { return m != not && m.currentLeadership().Term != nil })
 			return at >= 0
 		})
 		return group[at]
@@ -112,7 +112,7 @@ func TestALeaderThatCannotApplyStepsAsideUntilItCan(t *testing.T) {
 	unblock := sync.OnceFunc(stuck.applying.Unlock)
 	defer unblock()
 
-	await(t, "the leader to withdraw", func() bool { return stuck.currentStanding() == Standing{Withdrawn: true} })
+	await(t, "the leader to withdraw", func() bool { return stuck.currentLeadership() == Leadership{Withdrawn: true} })
 	if stalls := stuck.Stalls(); !slices.ContainsFunc(stalls, func(s stall.Stall) bool { return s.Work == stall.Apply }) {
 		t.Errorf("its stalls are %v", stalls)
 	}
@@ -122,7 +122,7 @@ func TestALeaderThatCannotApplyStepsAsideUntilItCan(t *testing.T) {
 	unblock()
 	await(t, "it to return and catch up", func() bool {
 		state, _ := stuck.State()
-		return stuck.currentStanding().HasLeader() && state.Index() > reached.Index()
+		return stuck.currentLeadership().HasLeader() && state.Index() > reached.Index()
 	})
 }
 

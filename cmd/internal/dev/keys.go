@@ -10,8 +10,8 @@ import (
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/membership"
 	"github.com/quorate/quorate/rpc/peer"
-	"github.com/quorate/quorate/rpc/upkeep"
 	"github.com/quorate/quorate/server"
 )
 
@@ -33,7 +33,7 @@ func (c *Cluster) hasKeys(d daemon) bool {
 func (c *Cluster) authority() (*auth.Authority, error) {
 	for _, d := range c.daemons() {
 		if authority, err := auth.LoadAuthority(c.settings(d).KeysDir()); err == nil {
-			return authority, authority.Revive(c.settings(d).KeysDir())
+			return authority, authority.RenewIfExpired(c.settings(d).KeysDir())
 		} else if c.hasKeys(d) { // the controllers come first
 			return nil, fmt.Errorf("no controller has its keys; remove %s to start afresh: %w", c.dir, err)
 		}
@@ -41,7 +41,7 @@ func (c *Cluster) authority() (*auth.Authority, error) {
 	authority, err := auth.NewAuthority()
 	for _, d := range c.daemons()[:c.state.Controllers] {
 		if err == nil {
-			err = server.Found(c.settings(d), authority)
+			err = server.Bootstrap(c.settings(d), authority)
 		}
 	}
 	return authority, err
@@ -76,9 +76,9 @@ func (c *Cluster) rejoin(ctx context.Context, d daemon) error {
 	if err != nil {
 		return err
 	}
-	joined, err := upkeep.Join(ctx, &peer.JoinRequest{Token: token, Name: d.Name, Address: d.address, Replace: true}, settings.KeysDir())
+	joined, err := membership.Join(ctx, &peer.JoinRequest{Token: token, Name: d.Name, Address: d.address, Replace: true}, settings.KeysDir())
 	if err != nil {
 		return fmt.Errorf("%s has been wiped, and cannot join again: %s", d.Name, status.Convert(err).Message())
 	}
-	return server.Enlist(settings, joined.MemberId)
+	return server.PrepareJoined(settings, joined.MemberId)
 }

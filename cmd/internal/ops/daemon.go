@@ -12,7 +12,7 @@ import (
 	"github.com/quorate/quorate/agent"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/config"
-	"github.com/quorate/quorate/rpc/upkeep"
+	"github.com/quorate/quorate/rpc/membership"
 	"github.com/quorate/quorate/server"
 )
 
@@ -46,12 +46,12 @@ Each flag, such as --data-dir, is also a variable (QUORATE_DATA_DIR) and a key o
 			}
 			go notifyWhenServing(ctx, kind, settings, log)
 			switch err := run(ctx, settings, log); {
-			case errors.Is(err, upkeep.ErrRestart) && ctx.Err() == nil:
+			case errors.Is(err, membership.ErrRestart) && ctx.Err() == nil:
 				log.Info("restarting into the program on disk")
 				// An older release would pass the protection on to its jobs.
 				defer proc.SuspendOOMProtection()()
-				return upkeep.Restart()
-			case errors.Is(err, upkeep.ErrRestart), errors.Is(err, upkeep.ErrDismissed):
+				return membership.Restart()
+			case errors.Is(err, membership.ErrRestart), errors.Is(err, membership.ErrRemoved):
 				log.Info("stopping", "cause", err)
 				return nil
 			default:

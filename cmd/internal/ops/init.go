@@ -36,7 +36,7 @@ func initCommand() *cobra.Command {
 		if err := errors.Join(e.save(authority.ClusterID(), e.Name+"="+e.Listen), e.makeDataDir()); err != nil {
 			return err
 		}
-		if err := server.Found(e.Daemon, authority); err != nil {
+		if err := server.Bootstrap(e.Daemon, authority); err != nil {
 			return err
 		}
 		tokens, err := firstTokens(authority, e.Listen)

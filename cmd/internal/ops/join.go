@@ -14,8 +14,8 @@ import (
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/membership"
 	"github.com/quorate/quorate/rpc/peer"
-	"github.com/quorate/quorate/rpc/upkeep"
 	"github.com/quorate/quorate/server"
 )
 
@@ -81,7 +81,7 @@ func (e *enrolment) prepareToJoin(invitation *auth.Invitation, replace bool) err
 }
 
 func (e *enrolment) join(ctx context.Context, request *peer.JoinRequest) error {
-	joined, err := upkeep.Join(ctx, request, e.KeysDir())
+	joined, err := membership.Join(ctx, request, e.KeysDir())
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (e *enrolment) join(ctx context.Context, request *peer.JoinRequest) error {
 		return err
 	}
 	if e.ClusterID = creds.ClusterID; e.kind == config.Server {
-		if err := server.Enlist(e.Daemon, joined.MemberId); err != nil {
+		if err := server.PrepareJoined(e.Daemon, joined.MemberId); err != nil {
 			return err
 		}
 	}

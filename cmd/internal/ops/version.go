@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/rpc/membership"
 	"github.com/quorate/quorate/rpc/release"
-	"github.com/quorate/quorate/rpc/upkeep"
 )
 
 // versionReport is read by daemons of other releases, as a quorate.v1.Program, before an upgrade.
@@ -23,7 +23,7 @@ func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print this program's version", Args: cobra.NoArgs}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, with the cluster versions that it can take part in")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if encoded := os.Getenv(upkeep.ArgsVariable); encoded != "" {
+		if encoded := os.Getenv(membership.ArgsVariable); encoded != "" {
 			if err := checkSettings(cmd.Root(), encoded); err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ func versionCommand() *cobra.Command {
 func checkSettings(root *cobra.Command, encoded string) error {
 	var args []string
 	if err := json.Unmarshal([]byte(encoded), &args); err != nil {
-		return fmt.Errorf("%s: %w", upkeep.ArgsVariable, err)
+		return fmt.Errorf("%s: %w", membership.ArgsVariable, err)
 	}
 	daemon, flags, err := root.Find(args)
 	if err != nil {
@@ -49,7 +49,7 @@ func checkSettings(root *cobra.Command, encoded string) error {
 	}
 	kind := config.Kind(daemon.Name())
 	if kind != config.Server && kind != config.Agent {
-		return fmt.Errorf("%s does not start a daemon", upkeep.ArgsVariable)
+		return fmt.Errorf("%s does not start a daemon", membership.ArgsVariable)
 	}
 	if err := daemon.ParseFlags(flags); err != nil {
 		return err

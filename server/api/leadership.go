@@ -7,7 +7,7 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// nodesAtOnce is how many nodes hear of a change of standing before the others must take turns.
+// nodesAtOnce is how many nodes hear of a change of leadership before the others must take turns.
 const nodesAtOnce = 100
 
 // WatchLeader implements peer.ControllerServiceServer. Compute nodes hear of a change in turn: thousands that
@@ -17,10 +17,10 @@ func (s *Server) WatchLeader(_ *peer.WatchLeaderRequest, stream peer.ControllerS
 	host, err := auth.HostOf(ctx)
 	var sent *peer.WatchLeaderResponse
 	for err == nil {
-		standing, changed := s.replica.Standing()
-		response := &peer.WatchLeaderResponse{Following: standing.Following}
-		if standing.Term != nil {
-			response.LeadingTerm = standing.Term.Number
+		leadership, changed := s.replica.Leadership()
+		response := &peer.WatchLeaderResponse{Following: leadership.Following}
+		if leadership.Term != nil {
+			response.LeadingTerm = leadership.Term.Number
 		}
 		if !proto.Equal(response, sent) {
 			if err := stream.Send(response); err != nil {

@@ -1,4 +1,4 @@
-package muster
+package tracker
 
 import (
 	"cmp"
@@ -21,14 +21,14 @@ import (
 // host list may be long.
 const maxReports, maxReportSize, maxStepSize = 1024, 4 * limits.Label, 64 * limits.Label
 
-// Hear takes a request as it arrives. Witnesses' answers are timed, so they do not queue behind commits.
-func (s *Session) Hear(request *peer.SessionRequest) {
+// Receive takes a request as it arrives. Witnesses' answers are timed, so they do not queue behind commits.
+func (s *Session) Receive(request *peer.SessionRequest) {
 	if request.WitnessAnswer != nil {
-		s.roll.hear(peer.Witness{Name: s.node, Address: s.hello.GossipAddress}, request.WitnessAnswer)
+		s.tracker.recordAnswer(peer.Witness{Name: s.node, Address: s.hello.GossipAddress}, request.WitnessAnswer)
 	}
 }
 
-// Handle acts on some requests together, after Hear has had them.
+// Handle acts on some requests together, after Receive has had them.
 func (s *Session) Handle(ctx context.Context, requests []*peer.SessionRequest) error {
 	if s.waitReason != "" {
 		return nil
@@ -41,7 +41,7 @@ func (s *Session) Handle(ctx context.Context, requests []*peer.SessionRequest) e
 		batch.Witnesses = cmp.Or(next.Witnesses, batch.Witnesses)
 		batch.DrainReason = cmp.Or(batch.DrainReason, next.DrainReason)
 	}
-	view, _ := s.roll.Term.State()
+	view, _ := s.tracker.Term.State()
 	schema.Trim(batch, view.ClusterVersion())
 	for _, step := range []func(context.Context, *peer.SessionRequest) error{s.drain, s.report, s.renew, s.recordUnreached, s.changeWitnesses} {
 		if err := step(ctx, batch); err != nil {
@@ -64,7 +64,7 @@ func (s *Session) report(ctx context.Context, request *peer.SessionRequest) erro
 			news.Reports = reports[:min(len(reports), maxReports)]
 			reports = reports[len(news.Reports):]
 		}
-		if err := s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: news}}); err != nil {
+		if err := s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: news}}); err != nil {
 			return err
 		}
 	}
@@ -72,13 +72,13 @@ func (s *Session) report(ctx context.Context, request *peer.SessionRequest) erro
 }
 
 func (s *Session) drain(ctx context.Context, request *peer.SessionRequest) error {
-	if view, _ := s.roll.Term.State(); request.DrainReason == "" || view.Node(s.node).Drain != nil {
+	if view, _ := s.tracker.Term.State(); request.DrainReason == "" || view.Node(s.node).Drain != nil {
 		return nil
 	}
 	reason := strings.ToValidUTF8(request.DrainReason[:min(len(request.DrainReason), 2*limits.Label)], "")
-	s.roll.Log.Warn("a node drains itself", "node", s.node, "reason", reason)
+	s.tracker.Log.Warn("a node drains itself", "node", s.node, "reason", reason)
 	update := &fsm.UpdateNodes{Nodes: []string{s.node}, Action: rpc.NodeAction_NODE_ACTION_DRAIN, Reason: reason}
-	return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}})
+	return s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}})
 }
 
 // renew grants a lease. The barrier shows that no other leader had begun to count when the keeper
@@ -88,13 +88,13 @@ func (s *Session) renew(ctx context.Context, request *peer.SessionRequest) error
 	if renewal == nil {
 		return nil
 	}
-	if _, err := s.roll.Term.Read(ctx); err != nil {
+	if _, err := s.tracker.Term.Read(ctx); err != nil {
 		return err
 	}
-	if err := s.roll.confirm(s.node); err != nil {
+	if err := s.tracker.confirm(s.node); err != nil {
 		return err
 	}
-	view, _ := s.roll.Term.State()
+	view, _ := s.tracker.Term.State()
 	node, err := s.record(view)
 	if err != nil {
 		return err
@@ -109,11 +109,11 @@ func (s *Session) renew(ctx context.Context, request *peer.SessionRequest) error
 	}
 	length := view.Config().NodeTimeout
 	_, revision := view.Document()
-	s.line.Offer(&peer.SessionResponse{Lease: &peer.Lease{Nonce: renewal.Nonce, Epoch: node.Epoch, Length: length, Revision: revision}})
+	s.stream.Offer(&peer.SessionResponse{Lease: &peer.Lease{Nonce: renewal.Nonce, Epoch: node.Epoch, Length: length, Revision: revision}})
 
 	if held := fsm.Span(renewal.Held); held == fsm.Span(length) && held < node.Lease && renewal.Revision == revision {
 		shorter := &fsm.ShortenLease{Node: s.node, Held: held, Revision: revision}
-		return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_ShortenLease{ShortenLease: shorter}})
+		return s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_ShortenLease{ShortenLease: shorter}})
 	}
 	return nil
 }

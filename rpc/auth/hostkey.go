@@ -10,27 +10,27 @@ import (
 	"os"
 )
 
-// Applicant is the key of a host that is to become a member. The key never leaves that host.
-type Applicant struct {
+// HostKey is the key of a host that is to become a member. The key never leaves that host.
+type HostKey struct {
 	// PublicKey is what the authority certifies, as PKIX DER.
 	PublicKey []byte
 
 	key []byte
 }
 
-// NewApplicant makes a key.
-func NewApplicant() (*Applicant, error) {
+// NewHostKey makes a key.
+func NewHostKey() (*HostKey, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, fmt.Errorf("make a key: %w", err)
 	}
 	public, publicErr := x509.MarshalPKIXPublicKey(&key.PublicKey)
 	private, privateErr := x509.MarshalPKCS8PrivateKey(key)
-	return &Applicant{PublicKey: public, key: private}, errors.Join(publicErr, privateErr)
+	return &HostKey{PublicKey: public, key: private}, errors.Join(publicErr, privateErr)
 }
 
 // Save writes the key and its grant into a keys directory, which only its owner may enter.
-func (a *Applicant) Save(dir string, grant *Grant) error {
+func (a *HostKey) Save(dir string, grant *Grant) error {
 	err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700))
 	if err == nil && grant.AuthorityKey != nil {
 		err = authorityKeyFile.write(dir, grant.AuthorityKey)
@@ -38,7 +38,7 @@ func (a *Applicant) Save(dir string, grant *Grant) error {
 	if err == nil {
 		err = errors.Join(
 			authorityCertFile.write(dir, grant.Authority),
-			writeRoster(dir, grant.Roster),
+			writeTrustBundle(dir, grant.TrustBundle),
 			hostKeyFile.write(dir, a.key),
 			hostCertFile.write(dir, grant.Certificate),
 		)

@@ -1,4 +1,4 @@
-package muster
+package tracker
 
 import (
 	"context"
@@ -25,7 +25,7 @@ type Term interface {
 	Propose(context.Context, *fsm.Command) (*fsm.Result, error)
 }
 
-// Options is what a Roll works with. None of the functions may block.
+// Options is what a Tracker works with. None of the functions may block.
 type Options struct {
 	Term      Term
 	Log       *slog.Logger
@@ -34,8 +34,8 @@ type Options struct {
 	Changed   func()                 // asks for a Review
 }
 
-// Roll is the nodes as one term's leader knows them.
-type Roll struct {
+// Tracker is the nodes as one term's leader knows them.
+type Tracker struct {
 	Options
 	layout atomic.Pointer[fsm.Layout] // for layoutWith
 	// These are only for Review. The chooser is made of the candidates.
@@ -49,90 +49,90 @@ type Roll struct {
 	waiting  map[string]*Session // those of the sessions that wait to be let in
 	seen     map[string]bool     // nodes that have had a session in this term
 	leases   *lease.Table
-	verdicts []*fsm.GiveUpNode // waiting to be proposed
+	giveUps  []*fsm.GiveUpNode // waiting to be proposed
 	// nodeConfig is the part of fullConfig that nodes are sent.
 	fullConfig, nodeConfig *rpc.Config
 }
 
-// NewRoll returns a roll on which no node has a session.
-func NewRoll(options Options) *Roll {
-	return &Roll{
+// New returns a tracker on which no node has a session.
+func New(options Options) *Tracker {
+	return &Tracker{
 		Options: options, sessions: map[string]*Session{}, waiting: map[string]*Session{}, seen: map[string]bool{},
 		leases: lease.NewTable(), searches: rate.NewLimiter(searchesPerSecond, searchesPerSecond),
 	}
 }
 
-// Notify wakes the sessions of the nodes that have something new to hear.
-func (r *Roll) Notify(effects fsm.Effects) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// Notify wakes the sessions of the nodes that have something new to recordAnswer.
+func (t *Tracker) Notify(effects fsm.Effects) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if effects.AllNodes {
-		r.Changed()
-		for _, name := range slices.Sorted(maps.Keys(r.sessions)) {
-			r.sessions[name].line.Wake()
+		t.Changed()
+		for _, name := range slices.Sorted(maps.Keys(t.sessions)) {
+			t.sessions[name].stream.Wake()
 		}
 	}
 	for _, name := range effects.Nodes {
-		if s := r.sessions[name]; s != nil {
-			s.line.Wake()
+		if s := t.sessions[name]; s != nil {
+			s.stream.Wake()
 		}
 	}
 }
 
-// Attach makes a session its node's only one. If there is another, it ends that one and returns its line
+// Attach makes a session its node's only one. If there is another, it ends that one and returns its stream
 // instead; try again once that is detached.
-func (s *Session) Attach() (Line, error) {
-	view, _ := s.roll.Term.State()
+func (s *Session) Attach() (Stream, error) {
+	view, _ := s.tracker.Term.State()
 	onRecord := sameRecords(view.Node(s.node).GetHello(), s.hello)
-	s.roll.mu.Lock()
-	defer s.roll.mu.Unlock()
-	switch old := s.roll.sessions[s.node]; {
+	s.tracker.mu.Lock()
+	defer s.tracker.mu.Unlock()
+	switch old := s.tracker.sessions[s.node]; {
 	case old == nil:
-		s.roll.sessions[s.node] = s
+		s.tracker.sessions[s.node] = s
 		return nil, nil
-	case !sameRecords(old.hello, s.hello) && (s.roll.waiting[s.node] == nil || !onRecord):
+	case !sameRecords(old.hello, s.hello) && (s.tracker.waiting[s.node] == nil || !onRecord):
 		return nil, status.Errorf(codes.FailedPrecondition, "another agent, at %s, is connected as node %s", old.hello.Agent.GetAddress(), s.node)
 	default:
-		old.line.End(status.Error(codes.Unavailable, "the node has opened another session"))
-		return old.line, nil
+		old.stream.End(status.Error(codes.Unavailable, "the node has opened another session"))
+		return old.stream, nil
 	}
 }
 
 // admit counts an attached session's node as heard from. It fails while the node is being given up.
-func (r *Roll) admit(s *Session) error {
-	if err := r.confirm(s.node); err != nil {
+func (t *Tracker) admit(s *Session) error {
+	if err := t.confirm(s.node); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s.admitted, r.seen[s.node] = true, true
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s.admitted, t.seen[s.node] = true, true
 	return nil
 }
 
 // Detach ends an attached session, once Register and Handle have returned.
 func (s *Session) Detach() {
-	s.roll.mu.Lock()
-	delete(s.roll.sessions, s.node)
-	delete(s.roll.waiting, s.node)
-	s.roll.mu.Unlock()
-	s.roll.Changed()
+	s.tracker.mu.Lock()
+	delete(s.tracker.sessions, s.node)
+	delete(s.tracker.waiting, s.node)
+	s.tracker.mu.Unlock()
+	s.tracker.Changed()
 }
 
 var errGivenUp = status.Error(codes.Unavailable, "the node has been given up, and must register again")
 
 // confirm restarts a node's lease clock. Nothing may be granted to the node if it fails.
-func (r *Roll) confirm(node string) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.leases.Confirm(node, r.Now()) {
+func (t *Tracker) confirm(node string) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.leases.Confirm(node, t.Now()) {
 		return errGivenUp
 	}
 	return nil
 }
 
 // propose commits a decision, and turns its refusal into an error.
-func (r *Roll) propose(ctx context.Context, cmd *fsm.Command) error {
-	result, err := r.Term.Propose(ctx, cmd)
+func (t *Tracker) propose(ctx context.Context, cmd *fsm.Command) error {
+	result, err := t.Term.Propose(ctx, cmd)
 	if err != nil {
 		return err
 	}

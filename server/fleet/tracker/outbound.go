@@ -1,4 +1,4 @@
-package muster
+package tracker
 
 import (
 	"cmp"
@@ -15,14 +15,14 @@ import (
 // messageSize is the size past which assignments go into a further message.
 const messageSize = 1 << 20
 
-// told is what a node has been sent on one stream.
-type told struct {
+// sentState is what a node has been sent on one stream.
+type sentState struct {
 	toWait      bool
 	settings    *peer.NodeSettings
-	assignments map[uint64]toldAssignment // by job id
+	assignments map[uint64]sentAssignment // by job id
 }
 
-type toldAssignment struct {
+type sentAssignment struct {
 	attempt   uint32
 	epoch     uint64
 	mayRun    bool
@@ -33,12 +33,12 @@ type toldAssignment struct {
 	firstGone bool
 }
 
-// Update sends the node the difference between what it has been told and what is committed, if there is one.
+// Update sends the node the difference between what it has been sentState and what is committed, if there is one.
 func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 	if s.waitReason != "" {
 		return s.tellToWait(send)
 	}
-	view, _ := s.roll.Term.State()
+	view, _ := s.tracker.Term.State()
 	sent := &s.sent
 	node, err := s.record(view)
 	if err != nil {
@@ -82,20 +82,20 @@ func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 	return send(message)
 }
 
-// change returns the share's assignment if the node has not been told it, and notes that it has.
-func (t *told) change(view *fsm.State, node *fsm.Node, share *fsm.Share) *peer.Assignment {
+// change returns the share's assignment if the node has not been sentState it, and notes that it has.
+func (s *sentState) change(view *fsm.State, node *fsm.Node, share *fsm.Share) *peer.Assignment {
 	job := view.Job(share.JobId)
 	attempt, run := job.LastAttempt(), job.Run
-	current := toldAssignment{
+	current := sentAssignment{
 		attempt: attempt.Number, epoch: run.Epoch, mayRun: share.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
 		stop: run.Stop, signals: len(run.Signals), phase: share.Phase,
 		firstGone: view.Share(attempt.Allocations[0].Node, job.Id) == nil,
 	}
-	old, known := t.assignments[job.Id]
+	old, known := s.assignments[job.Id]
 	if old == current {
 		return nil
 	}
-	t.assignments[job.Id] = current
+	s.assignments[job.Id] = current
 	assignment := &peer.Assignment{
 		Id: job.AttemptID(), MayRun: current.mayRun, TimeLimit: attempt.TimeLimit,
 		Stop: run.Stop, Signals: run.Signals, Phase: share.Phase, FirstEnded: current.firstGone,
@@ -124,9 +124,9 @@ func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, share *fsm.Share) *pe
 }
 
 func (s *Session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
-	layout := s.roll.layoutWith(view, node.Name)
+	layout := s.tracker.layoutWith(view, node.Name)
 	settings := &peer.NodeSettings{
-		Config:    s.roll.configForNodes(view.Config()),
+		Config:    s.tracker.configForNodes(view.Config()),
 		Epoch:     node.Epoch,
 		Witnesses: node.WitnessSet(),
 		GpuFiles:  layout.Machine(node.Name).GPUFiles,
@@ -141,23 +141,23 @@ func (s *Session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
 	return settings
 }
 
-func (r *Roll) configForNodes(config *rpc.Config) *rpc.Config {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.fullConfig != config {
-		r.fullConfig, r.nodeConfig = config, proto.CloneOf(config)
-		r.nodeConfig.Nodes, r.nodeConfig.Partitions, r.nodeConfig.Topology = nil, nil, nil
+func (t *Tracker) configForNodes(config *rpc.Config) *rpc.Config {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.fullConfig != config {
+		t.fullConfig, t.nodeConfig = config, proto.CloneOf(config)
+		t.nodeConfig.Nodes, t.nodeConfig.Partitions, t.nodeConfig.Topology = nil, nil, nil
 	}
-	return r.nodeConfig
+	return t.nodeConfig
 }
 
 // layoutWith returns a layout of the view's configuration that has the node. Its hardware may be out of date:
 // each node that joins changes that, and thousands that join together must not each wait for a new layout.
-func (r *Roll) layoutWith(view *fsm.State, node string) *fsm.Layout {
-	layout := r.layout.Load()
+func (t *Tracker) layoutWith(view *fsm.State, node string) *fsm.Layout {
+	layout := t.layout.Load()
 	if layout == nil || layout.Config != view.Config() || layout.Machine(node) == nil {
 		layout = view.Layout()
-		r.layout.Store(layout)
+		t.layout.Store(layout)
 	}
 	return layout
 }

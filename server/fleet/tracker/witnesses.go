@@ -1,4 +1,4 @@
-package muster
+package tracker
 
 import (
 	"context"
@@ -19,60 +19,60 @@ import (
 // commit, and while thousands of nodes boot, most sets would change again and again.
 const searchesPerSecond = 500
 
-// basis is all that a suggestion of witnesses depends on.
-type basis struct {
+// suggestionInputs is all that a suggestion of witnesses depends on.
+type suggestionInputs struct {
 	chooser *lease.Chooser
 	node    *fsm.Node
 }
 
 // suggestWitnesses tells each node that has a session which witnesses it should have.
-func (r *Roll) suggestWitnesses(view *fsm.State) {
-	if candidates := r.listCandidates(view); r.chooser == nil || !slices.Equal(candidates, r.candidates) {
-		r.candidates, r.chooser = candidates, lease.NewChooser(candidates)
+func (t *Tracker) suggestWitnesses(view *fsm.State) {
+	if candidates := t.listCandidates(view); t.chooser == nil || !slices.Equal(candidates, t.candidates) {
+		t.candidates, t.chooser = candidates, lease.NewChooser(candidates)
 	}
-	first := r.nextSearch
-	for i := range r.candidates {
-		at := (first + i) % len(r.candidates)
-		node := view.Node(r.candidates[at].Name)
-		s := r.session(node.Name)
-		if s == nil || s.reviewed == (basis{r.chooser, node}) {
+	first := t.nextSearch
+	for i := range t.candidates {
+		at := (first + i) % len(t.candidates)
+		node := view.Node(t.candidates[at].Name)
+		s := t.session(node.Name)
+		if s == nil || s.reviewed == (suggestionInputs{t.chooser, node}) {
 			continue
 		}
-		set := r.chooser.Keep(node.Name, node.Witnesses)
-		if set == nil && r.searches.AllowN(time.Unix(0, int64(r.Now())), 1) {
-			set, r.nextSearch = r.chooser.Choose(node.Name, node.Witnesses), at+1
+		set := t.chooser.Keep(node.Name, node.Witnesses)
+		if set == nil && t.searches.AllowN(time.Unix(0, int64(t.Now())), 1) {
+			set, t.nextSearch = t.chooser.Choose(node.Name, node.Witnesses), at+1
 		}
 		if set != nil {
-			s.reviewed = basis{r.chooser, node}
+			s.reviewed = suggestionInputs{t.chooser, node}
 			s.suggest(set)
 		}
 	}
 }
 
-func (r *Roll) listCandidates(view *fsm.State) []lease.Candidate {
+func (t *Tracker) listCandidates(view *fsm.State) []lease.Candidate {
 	candidates := make([]lease.Candidate, 0, view.NodeCount())
-	r.mu.Lock()
+	t.mu.Lock()
 	for node := range view.Nodes() {
 		witness := peer.Witness{Name: node.Name, Address: node.Hello.GetGossipAddress()}
-		candidates = append(candidates, lease.Candidate{Witness: witness, JoinTime: node.JoinTime, Health: r.health(node)})
+		candidates = append(candidates, lease.Candidate{Witness: witness, JoinTime: node.JoinTime, Health: t.health(node)})
 	}
-	r.mu.Unlock()
+	t.mu.Unlock()
 	for i, candidate := range candidates {
-		if switches := sched.Switches(r.layoutWith(view, candidate.Name), candidate.Name); len(switches) > 0 {
+		if switches := sched.Switches(t.layoutWith(view, candidate.Name), candidate.Name); len(switches) > 0 {
 			candidates[i].Rack = switches[len(switches)-1]
 		}
 	}
 	return candidates
 }
 
-// health says how fit a node is to be a witness. The caller holds r.mu.
-func (r *Roll) health(node *fsm.Node) lease.Health {
+// health says how fit a node is to be a witness. The caller holds t.mu.
+func (t *Tracker) health(node *fsm.Node) lease.Health {
 	switch {
 	case node.GivenUp != nil || node.Hello == nil:
 		return lease.Gone
-	case node.Responding && r.seen[node.Name]:
+	case node.Responding && t.seen[node.Name]:
 		return lease.Live
-	case r.leases.Silence(node.Name, r.Now()) < time.Duration(node.Lease)/2:
+	case t.leases.Silence(node.Name, t.Now()) < time.Duration(node.Lease)/2:
 		return lease.Away
 	default:
 		return lease.Gone
@@ -82,7 +82,7 @@ func (r *Roll) health(node *fsm.Node) lease.Health {
 // suggest sets the witnesses that the node should have.
 func (s *Session) suggest(set *peer.WitnessSet) {
 	if old := s.suggested.Swap(set); old == nil || !old.Equal(set) {
-		s.line.Wake()
+		s.stream.Wake()
 	}
 }
 
@@ -92,7 +92,7 @@ func (s *Session) changeWitnesses(ctx context.Context, request *peer.SessionRequ
 	if set == nil {
 		return nil
 	}
-	view, _ := s.roll.Term.State()
+	view, _ := s.tracker.Term.State()
 	if view.AtVersion1() {
 		set.Addresses = nil
 	}
@@ -103,12 +103,12 @@ func (s *Session) changeWitnesses(ctx context.Context, request *peer.SessionRequ
 		return nil
 	}
 	// What the new witnesses say of the time before the change proves nothing, so the clock restarts.
-	if err := s.roll.confirm(s.node); err != nil {
+	if err := s.tracker.confirm(s.node); err != nil {
 		return err
 	}
-	defer s.roll.Changed()
+	defer s.tracker.Changed()
 	change := &fsm.SetWitnesses{Node: s.node, Witnesses: set.Names, Addresses: set.Addresses}
-	return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_SetWitnesses{SetWitnesses: change}})
+	return s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_SetWitnesses{SetWitnesses: change}})
 }
 
 func (s *Session) checkWitnesses(view *fsm.State, set *peer.WitnessSet) error {
@@ -125,7 +125,7 @@ func (s *Session) checkWitnesses(view *fsm.State, set *peer.WitnessSet) error {
 
 // recordUnreached records which of its witnesses the node says that it cannot reach.
 func (s *Session) recordUnreached(ctx context.Context, request *peer.SessionRequest) error {
-	view, _ := s.roll.Term.State()
+	view, _ := s.tracker.Term.State()
 	if request.Renewal == nil || view.AtVersion1() {
 		return nil
 	}
@@ -137,5 +137,5 @@ func (s *Session) recordUnreached(ctx context.Context, request *peer.SessionRequ
 		return nil
 	}
 	change := &fsm.SetUnreachedWitnesses{Node: s.node, Witnesses: unreached}
-	return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_SetUnreachedWitnesses{SetUnreachedWitnesses: change}})
+	return s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_SetUnreachedWitnesses{SetUnreachedWitnesses: change}})
 }

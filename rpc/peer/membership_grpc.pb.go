@@ -2,7 +2,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: quorate/peer/v1/upkeep.proto
+// source: quorate/peer/v1/membership.proto
 
 package peer
 
@@ -19,109 +19,109 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	UpkeepService_Attend_FullMethodName = "/quorate.peer.v1.UpkeepService/Attend"
+	DaemonService_Sync_FullMethodName = "/quorate.peer.v1.DaemonService/Sync"
 )
 
-// UpkeepServiceClient is the client API for UpkeepService service.
+// DaemonServiceClient is the client API for DaemonService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// UpkeepService keeps every daemon's keys and program up to date. Every release must understand these
+// DaemonService keeps every daemon's keys and program up to date. Every release must understand these
 // messages, since they are how one that is too old or too new finds out.
-type UpkeepServiceClient interface {
-	// Attend is each daemon's stream to the leader. FAILED_PRECONDITION means that the daemon's release
+type DaemonServiceClient interface {
+	// Sync is each daemon's stream to the leader. FAILED_PRECONDITION means that the daemon's release
 	// cannot take part in this cluster.
-	Attend(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AttendRequest, AttendResponse], error)
+	Sync(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SyncRequest, SyncResponse], error)
 }
 
-type upkeepServiceClient struct {
+type daemonServiceClient struct {
 	cc grpc.ClientConnInterface
 }
 
-func NewUpkeepServiceClient(cc grpc.ClientConnInterface) UpkeepServiceClient {
-	return &upkeepServiceClient{cc}
+func NewDaemonServiceClient(cc grpc.ClientConnInterface) DaemonServiceClient {
+	return &daemonServiceClient{cc}
 }
 
-func (c *upkeepServiceClient) Attend(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AttendRequest, AttendResponse], error) {
+func (c *daemonServiceClient) Sync(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SyncRequest, SyncResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &UpkeepService_ServiceDesc.Streams[0], UpkeepService_Attend_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &DaemonService_ServiceDesc.Streams[0], DaemonService_Sync_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[AttendRequest, AttendResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[SyncRequest, SyncResponse]{ClientStream: stream}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type UpkeepService_AttendClient = grpc.BidiStreamingClient[AttendRequest, AttendResponse]
+type DaemonService_SyncClient = grpc.BidiStreamingClient[SyncRequest, SyncResponse]
 
-// UpkeepServiceServer is the server API for UpkeepService service.
-// All implementations must embed UnimplementedUpkeepServiceServer
+// DaemonServiceServer is the server API for DaemonService service.
+// All implementations must embed UnimplementedDaemonServiceServer
 // for forward compatibility.
 //
-// UpkeepService keeps every daemon's keys and program up to date. Every release must understand these
+// DaemonService keeps every daemon's keys and program up to date. Every release must understand these
 // messages, since they are how one that is too old or too new finds out.
-type UpkeepServiceServer interface {
-	// Attend is each daemon's stream to the leader. FAILED_PRECONDITION means that the daemon's release
+type DaemonServiceServer interface {
+	// Sync is each daemon's stream to the leader. FAILED_PRECONDITION means that the daemon's release
 	// cannot take part in this cluster.
-	Attend(grpc.BidiStreamingServer[AttendRequest, AttendResponse]) error
-	mustEmbedUnimplementedUpkeepServiceServer()
+	Sync(grpc.BidiStreamingServer[SyncRequest, SyncResponse]) error
+	mustEmbedUnimplementedDaemonServiceServer()
 }
 
-// UnimplementedUpkeepServiceServer must be embedded to have
+// UnimplementedDaemonServiceServer must be embedded to have
 // forward compatible implementations.
 //
 // NOTE: this should be embedded by value instead of pointer to avoid a nil
 // pointer dereference when methods are called.
-type UnimplementedUpkeepServiceServer struct{}
+type UnimplementedDaemonServiceServer struct{}
 
-func (UnimplementedUpkeepServiceServer) Attend(grpc.BidiStreamingServer[AttendRequest, AttendResponse]) error {
-	return status.Error(codes.Unimplemented, "method Attend not implemented")
+func (UnimplementedDaemonServiceServer) Sync(grpc.BidiStreamingServer[SyncRequest, SyncResponse]) error {
+	return status.Error(codes.Unimplemented, "method Sync not implemented")
 }
-func (UnimplementedUpkeepServiceServer) mustEmbedUnimplementedUpkeepServiceServer() {}
-func (UnimplementedUpkeepServiceServer) testEmbeddedByValue()                       {}
+func (UnimplementedDaemonServiceServer) mustEmbedUnimplementedDaemonServiceServer() {}
+func (UnimplementedDaemonServiceServer) testEmbeddedByValue()                       {}
 
-// UnsafeUpkeepServiceServer may be embedded to opt out of forward compatibility for this service.
-// Use of this interface is not recommended, as added methods to UpkeepServiceServer will
+// UnsafeDaemonServiceServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to DaemonServiceServer will
 // result in compilation errors.
-type UnsafeUpkeepServiceServer interface {
-	mustEmbedUnimplementedUpkeepServiceServer()
+type UnsafeDaemonServiceServer interface {
+	mustEmbedUnimplementedDaemonServiceServer()
 }
 
-func RegisterUpkeepServiceServer(s grpc.ServiceRegistrar, srv UpkeepServiceServer) {
-	// If the following call panics, it indicates UnimplementedUpkeepServiceServer was
+func RegisterDaemonServiceServer(s grpc.ServiceRegistrar, srv DaemonServiceServer) {
+	// If the following call panics, it indicates UnimplementedDaemonServiceServer was
 	// embedded by pointer and is nil.  This will cause panics if an
 	// unimplemented method is ever invoked, so we test this at initialization
 	// time to prevent it from happening at runtime later due to I/O.
 	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
 		t.testEmbeddedByValue()
 	}
-	s.RegisterService(&UpkeepService_ServiceDesc, srv)
+	s.RegisterService(&DaemonService_ServiceDesc, srv)
 }
 
-func _UpkeepService_Attend_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(UpkeepServiceServer).Attend(&grpc.GenericServerStream[AttendRequest, AttendResponse]{ServerStream: stream})
+func _DaemonService_Sync_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(DaemonServiceServer).Sync(&grpc.GenericServerStream[SyncRequest, SyncResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type UpkeepService_AttendServer = grpc.BidiStreamingServer[AttendRequest, AttendResponse]
+type DaemonService_SyncServer = grpc.BidiStreamingServer[SyncRequest, SyncResponse]
 
-// UpkeepService_ServiceDesc is the grpc.ServiceDesc for UpkeepService service.
+// DaemonService_ServiceDesc is the grpc.ServiceDesc for DaemonService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
-var UpkeepService_ServiceDesc = grpc.ServiceDesc{
-	ServiceName: "quorate.peer.v1.UpkeepService",
-	HandlerType: (*UpkeepServiceServer)(nil),
+var DaemonService_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "quorate.peer.v1.DaemonService",
+	HandlerType: (*DaemonServiceServer)(nil),
 	Methods:     []grpc.MethodDesc{},
 	Streams: []grpc.StreamDesc{
 		{
-			StreamName:    "Attend",
-			Handler:       _UpkeepService_Attend_Handler,
+			StreamName:    "Sync",
+			Handler:       _DaemonService_Sync_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},
 	},
-	Metadata: "quorate/peer/v1/upkeep.proto",
+	Metadata: "quorate/peer/v1/membership.proto",
 }
 
 const (
@@ -229,5 +229,5 @@ var JoinService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "quorate/peer/v1/upkeep.proto",
+	Metadata: "quorate/peer/v1/membership.proto",
 }

@@ -18,17 +18,17 @@ const (
 	queryPause = 100 * time.Millisecond
 )
 
-// pathInquiries is one term's questions about paths.
-type pathInquiries struct {
+// pathChecks is one term's questions about paths.
+type pathChecks struct {
 	mu    sync.Mutex
 	nodes map[string]chan<- *peer.PathQuery // those that have a session
-	open  map[uint64]*inquiry               // by nonce
+	open  map[uint64]*pathCheck             // by nonce
 }
 
-// inquiry is one question, to several nodes.
-type inquiry struct {
+// pathCheck is one question, to several nodes.
+type pathCheck struct {
 	query      *peer.PathQuery
-	unanswered map[string]bool       // guarded by pathInquiries.mu
+	unanswered map[string]bool       // guarded by pathChecks.mu
 	answers    chan *peer.PathAnswer // has room for all
 }
 
@@ -41,12 +41,12 @@ type tally struct {
 // showsMissingMount reports whether most have the path on a mount that the node where it failed lacks.
 func (t tally) showsMissingMount() bool { return 2*(t.usable-t.sameMount) > t.usable+t.unusable }
 
-func newPathInquiries() *pathInquiries {
-	return &pathInquiries{nodes: map[string]chan<- *peer.PathQuery{}, open: map[uint64]*inquiry{}}
+func newPathChecks() *pathChecks {
+	return &pathChecks{nodes: map[string]chan<- *peer.PathQuery{}, open: map[uint64]*pathCheck{}}
 }
 
 // connect lets a node be asked, until the returned function is called.
-func (p *pathInquiries) connect(node string, queries chan<- *peer.PathQuery) (disconnect func()) {
+func (p *pathChecks) connect(node string, queries chan<- *peer.PathQuery) (disconnect func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.nodes[node] = queries
@@ -57,8 +57,8 @@ func (p *pathInquiries) connect(node string, queries chan<- *peer.PathQuery) (di
 	}
 }
 
-// hear takes a node's answer, if it was asked.
-func (p *pathInquiries) hear(node string, answer *peer.PathAnswer) {
+// recordAnswer takes a node's answer, if it was asked.
+func (p *pathChecks) recordAnswer(node string, answer *peer.PathAnswer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	asked := p.open[answer.Nonce]
@@ -70,7 +70,7 @@ func (p *pathInquiries) hear(node string, answer *peer.PathAnswer) {
 }
 
 // ask has some nodes look at a path. It returns when all have answered, most can use it, or the time is up.
-func (p *pathInquiries) ask(ctx context.Context, nodes []string, user *rpc.User, path *peer.JobPath) tally {
+func (p *pathChecks) ask(ctx context.Context, nodes []string, user *rpc.User, path *peer.JobPath) tally {
 	asked := p.begin(nodes, &peer.PathQuery{Nonce: rand.Uint64(), User: user, Path: path})
 	defer p.end(asked)
 	p.send(asked)
@@ -103,8 +103,8 @@ func (p *pathInquiries) ask(ctx context.Context, nodes []string, user *rpc.User,
 	return count
 }
 
-func (p *pathInquiries) begin(nodes []string, query *peer.PathQuery) *inquiry {
-	asked := &inquiry{query: query, unanswered: map[string]bool{}, answers: make(chan *peer.PathAnswer, len(nodes))}
+func (p *pathChecks) begin(nodes []string, query *peer.PathQuery) *pathCheck {
+	asked := &pathCheck{query: query, unanswered: map[string]bool{}, answers: make(chan *peer.PathAnswer, len(nodes))}
 	for _, node := range nodes {
 		asked.unanswered[node] = true
 	}
@@ -114,13 +114,13 @@ func (p *pathInquiries) begin(nodes []string, query *peer.PathQuery) *inquiry {
 	return asked
 }
 
-func (p *pathInquiries) end(asked *inquiry) {
+func (p *pathChecks) end(asked *pathCheck) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.open, asked.query.Nonce)
 }
 
-func (p *pathInquiries) send(asked *inquiry) {
+func (p *pathChecks) send(asked *pathCheck) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for node := range asked.unanswered {

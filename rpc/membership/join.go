@@ -1,4 +1,4 @@
-package upkeep
+package membership
 
 import (
 	"context"
@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// joinPatience lasts for a controller that is still starting, or an election.
-	joinPatience = 15 * time.Second
-	joinTimeout  = 10 * time.Second
-	joinPause    = 200 * time.Millisecond
+	// joinRetryTime lasts for a controller that is still starting, or an election.
+	joinRetryTime = 15 * time.Second
+	joinTimeout   = 10 * time.Second
+	joinPause     = 200 * time.Millisecond
 )
 
 // Join asks the cluster that a token is for to admit this host, and writes its keys into a directory.
@@ -30,29 +30,29 @@ func Join(ctx context.Context, request *peer.JoinRequest, keysDir string) (*peer
 	if err != nil {
 		return nil, err
 	}
-	applicant, err := auth.NewApplicant()
+	hostKey, err := auth.NewHostKey()
 	if err != nil {
 		return nil, err
 	}
-	request.PublicKey = applicant.PublicKey
-	for giveUp := time.Now().Add(joinPatience); ; time.Sleep(joinPause) {
+	request.PublicKey = hostKey.PublicKey
+	for giveUp := time.Now().Add(joinRetryTime); ; time.Sleep(joinPause) {
 		var causes []string
-		strangers := 0
+		wrongCluster := 0
 		for _, address := range invitation.Controllers {
 			joined, err := ask(ctx, invitation, peer.RemoteAddress(address), request)
 			if err == nil {
-				return joined, applicant.Save(keysDir, joined.Grant)
+				return joined, hostKey.Save(keysDir, joined.Grant)
 			}
 			if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
 				return nil, err
 			}
 			cause := status.Convert(err).Message()
-			if strings.Contains(cause, auth.ErrStranger.Error()) { // gRPC keeps only the text of a handshake's error
-				cause, strangers = auth.ErrStranger.Error(), strangers+1
+			if strings.Contains(cause, auth.ErrWrongCluster.Error()) { // gRPC keeps only the text of a handshake's error
+				cause, wrongCluster = auth.ErrWrongCluster.Error(), wrongCluster+1
 			}
 			causes = append(causes, fmt.Sprintf("%s: %s", peer.RemoteAddress(address), cause))
 		}
-		if strangers == len(causes) || time.Now().After(giveUp) {
+		if wrongCluster == len(causes) || time.Now().After(giveUp) {
 			return nil, errors.New("no controller admits this host:\n  " + strings.Join(causes, "\n  "))
 		}
 	}

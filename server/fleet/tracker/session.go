@@ -1,4 +1,4 @@
-package muster
+package tracker
 
 import (
 	"context"
@@ -15,8 +15,8 @@ import (
 	"github.com/quorate/quorate/rpc/schema"
 )
 
-// Line is a session's stream. No method may block.
-type Line interface {
+// Stream is a session's stream. No method may block.
+type Stream interface {
 	// Wake asks for an Update.
 	Wake()
 	// Offer queues a message, to follow the first Update. It will be asked for or sent again, so it may be dropped.
@@ -25,31 +25,31 @@ type Line interface {
 	End(cause error)
 }
 
-// Session is one node's stream. Attach and Register come first. After them Update, Hear and Handle may
+// Session is one node's stream. Attach and Register come first. After them Update, Receive and Handle may
 // each run on a goroutine of its own, and an error from any ends the session.
 type Session struct {
-	roll  *Roll
-	node  string
-	hello *peer.Hello
-	line  Line
+	tracker *Tracker
+	node    string
+	hello   *peer.Hello
+	stream  Stream
 	// The session ends if the node's epoch or the cluster's leaves these.
 	epoch, clusterEpoch uint64
 	clusterVersion      uint32 // at which the hello was put on record
 
 	waitReason string // set by Register if the node is not let in
 
-	admitted  bool  // guarded by roll.mu
-	reviewed  basis // only for Review
-	sent      told
+	admitted  bool             // guarded by tracker.mu
+	reviewed  suggestionInputs // only for Review
+	sent      sentState
 	suggested atomic.Pointer[peer.WitnessSet]
 }
 
 // Open returns a session for a node that has said hello.
-func (r *Roll) Open(node string, hello *peer.Hello, line Line) (*Session, error) {
+func (t *Tracker) Open(node string, hello *peer.Hello, stream Stream) (*Session, error) {
 	if err := checkHello(hello); err != nil {
 		return nil, err
 	}
-	return &Session{roll: r, node: node, hello: hello, line: line, sent: told{assignments: map[uint64]toldAssignment{}}}, nil
+	return &Session{tracker: t, node: node, hello: hello, stream: stream, sent: sentState{assignments: map[uint64]sentAssignment{}}}, nil
 }
 
 func checkHello(hello *peer.Hello) error {
@@ -68,8 +68,8 @@ func checkHello(hello *peer.Hello) error {
 
 // Register puts the node on record, in a state that is newer than its hello, or has it wait.
 func (s *Session) Register(ctx context.Context) error {
-	r := s.roll
-	view, err := r.Term.Read(ctx)
+	t := s.tracker
+	view, err := t.Term.Read(ctx)
 	if err != nil {
 		return err
 	}
@@ -80,16 +80,16 @@ func (s *Session) Register(ctx context.Context) error {
 		s.wait(view)
 		return nil
 	}
-	if err := r.admit(s); err != nil {
+	if err := t.admit(s); err != nil {
 		return err
 	}
 	if err := s.recordHello(ctx, view, 0); err != nil {
 		return err
 	}
 	s.clusterEpoch = view.Epoch()
-	view, _ = r.Term.State()
+	view, _ = t.Term.State()
 	s.epoch = view.Node(s.node).GetEpoch()
-	r.Changed()
+	t.Changed()
 	return nil
 }
 
@@ -102,8 +102,8 @@ func (s *Session) recordHello(ctx context.Context, view *fsm.State, epoch uint64
 	if known := view.Node(s.node); proto.Equal(known.GetHello(), hello) && known.GivenUp == nil && known.Epoch >= epoch {
 		return nil
 	}
-	s.roll.Log.Info("a node has joined", "node", s.node)
-	return s.roll.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: hello, Epoch: epoch}}})
+	s.tracker.Log.Info("a node has joined", "node", s.node)
+	return s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: hello, Epoch: epoch}}})
 }
 
 // record returns the node's record, or an error if it has been given up since the session began.

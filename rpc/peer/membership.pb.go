@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: quorate/peer/v1/upkeep.proto
+// source: quorate/peer/v1/membership.proto
 
 package peer
 
@@ -23,34 +23,34 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// AttendRequest is a daemon's state. It sends one at first, and one after each response.
-type AttendRequest struct {
+// SyncRequest is a daemon's state. It sends one at first, and one after each response.
+type SyncRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The daemon. Its name and role are those of its certificate.
 	Daemon *rpc.Daemon `protobuf:"bytes,1,opt,name=daemon,proto3" json:"daemon,omitempty"`
-	// The revision of the roster that it uses.
-	RosterRevision uint64 `protobuf:"varint,2,opt,name=roster_revision,json=rosterRevision,proto3" json:"roster_revision,omitempty"`
+	// The revision of the trust bundle that it uses.
+	TrustRevision uint64 `protobuf:"varint,2,opt,name=trust_revision,json=trustRevision,proto3" json:"trust_revision,omitempty"`
 	// The inspection that its installed program answers.
 	Inspection    uint64 `protobuf:"varint,3,opt,name=inspection,proto3" json:"inspection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *AttendRequest) Reset() {
-	*x = AttendRequest{}
-	mi := &file_quorate_peer_v1_upkeep_proto_msgTypes[0]
+func (x *SyncRequest) Reset() {
+	*x = SyncRequest{}
+	mi := &file_quorate_peer_v1_membership_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *AttendRequest) String() string {
+func (x *SyncRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*AttendRequest) ProtoMessage() {}
+func (*SyncRequest) ProtoMessage() {}
 
-func (x *AttendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_upkeep_proto_msgTypes[0]
+func (x *SyncRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_membership_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -61,37 +61,37 @@ func (x *AttendRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use AttendRequest.ProtoReflect.Descriptor instead.
-func (*AttendRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_upkeep_proto_rawDescGZIP(), []int{0}
+// Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
+func (*SyncRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_membership_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *AttendRequest) GetDaemon() *rpc.Daemon {
+func (x *SyncRequest) GetDaemon() *rpc.Daemon {
 	if x != nil {
 		return x.Daemon
 	}
 	return nil
 }
 
-func (x *AttendRequest) GetRosterRevision() uint64 {
+func (x *SyncRequest) GetTrustRevision() uint64 {
 	if x != nil {
-		return x.RosterRevision
+		return x.TrustRevision
 	}
 	return 0
 }
 
-func (x *AttendRequest) GetInspection() uint64 {
+func (x *SyncRequest) GetInspection() uint64 {
 	if x != nil {
 		return x.Inspection
 	}
 	return 0
 }
 
-// AttendResponse carries any number of things for a daemon.
-type AttendResponse struct {
+// SyncResponse carries any number of things for a daemon.
+type SyncResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set in the first message, and whenever it changes.
-	Roster *auth.Roster `protobuf:"bytes,1,opt,name=roster,proto3" json:"roster,omitempty"`
+	TrustBundle *auth.TrustBundle `protobuf:"bytes,1,opt,name=trust_bundle,json=trustBundle,proto3" json:"trust_bundle,omitempty"`
 	// A renewed certificate for the daemon's key, as DER.
 	Certificate []byte `protobuf:"bytes,2,opt,name=certificate,proto3" json:"certificate,omitempty"`
 	// If set, the daemon is to look at the program on its disk, and answer with this number.
@@ -99,26 +99,26 @@ type AttendResponse struct {
 	// The daemon is to restart into the program on its disk.
 	Restart bool `protobuf:"varint,4,opt,name=restart,proto3" json:"restart,omitempty"`
 	// The daemon is a controller that has been removed, and is to stop.
-	Dismissed     bool `protobuf:"varint,5,opt,name=dismissed,proto3" json:"dismissed,omitempty"`
+	Removed       bool `protobuf:"varint,5,opt,name=removed,proto3" json:"removed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *AttendResponse) Reset() {
-	*x = AttendResponse{}
-	mi := &file_quorate_peer_v1_upkeep_proto_msgTypes[1]
+func (x *SyncResponse) Reset() {
+	*x = SyncResponse{}
+	mi := &file_quorate_peer_v1_membership_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *AttendResponse) String() string {
+func (x *SyncResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*AttendResponse) ProtoMessage() {}
+func (*SyncResponse) ProtoMessage() {}
 
-func (x *AttendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_upkeep_proto_msgTypes[1]
+func (x *SyncResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_membership_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -129,42 +129,42 @@ func (x *AttendResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use AttendResponse.ProtoReflect.Descriptor instead.
-func (*AttendResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_upkeep_proto_rawDescGZIP(), []int{1}
+// Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
+func (*SyncResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_membership_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *AttendResponse) GetRoster() *auth.Roster {
+func (x *SyncResponse) GetTrustBundle() *auth.TrustBundle {
 	if x != nil {
-		return x.Roster
+		return x.TrustBundle
 	}
 	return nil
 }
 
-func (x *AttendResponse) GetCertificate() []byte {
+func (x *SyncResponse) GetCertificate() []byte {
 	if x != nil {
 		return x.Certificate
 	}
 	return nil
 }
 
-func (x *AttendResponse) GetInspection() uint64 {
+func (x *SyncResponse) GetInspection() uint64 {
 	if x != nil {
 		return x.Inspection
 	}
 	return 0
 }
 
-func (x *AttendResponse) GetRestart() bool {
+func (x *SyncResponse) GetRestart() bool {
 	if x != nil {
 		return x.Restart
 	}
 	return false
 }
 
-func (x *AttendResponse) GetDismissed() bool {
+func (x *SyncResponse) GetRemoved() bool {
 	if x != nil {
-		return x.Dismissed
+		return x.Removed
 	}
 	return false
 }
@@ -188,7 +188,7 @@ type JoinRequest struct {
 
 func (x *JoinRequest) Reset() {
 	*x = JoinRequest{}
-	mi := &file_quorate_peer_v1_upkeep_proto_msgTypes[2]
+	mi := &file_quorate_peer_v1_membership_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -200,7 +200,7 @@ func (x *JoinRequest) String() string {
 func (*JoinRequest) ProtoMessage() {}
 
 func (x *JoinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_upkeep_proto_msgTypes[2]
+	mi := &file_quorate_peer_v1_membership_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -213,7 +213,7 @@ func (x *JoinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinRequest.ProtoReflect.Descriptor instead.
 func (*JoinRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_upkeep_proto_rawDescGZIP(), []int{2}
+	return file_quorate_peer_v1_membership_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *JoinRequest) GetToken() string {
@@ -266,7 +266,7 @@ type JoinResponse struct {
 
 func (x *JoinResponse) Reset() {
 	*x = JoinResponse{}
-	mi := &file_quorate_peer_v1_upkeep_proto_msgTypes[3]
+	mi := &file_quorate_peer_v1_membership_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -278,7 +278,7 @@ func (x *JoinResponse) String() string {
 func (*JoinResponse) ProtoMessage() {}
 
 func (x *JoinResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_upkeep_proto_msgTypes[3]
+	mi := &file_quorate_peer_v1_membership_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -291,7 +291,7 @@ func (x *JoinResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinResponse.ProtoReflect.Descriptor instead.
 func (*JoinResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_upkeep_proto_rawDescGZIP(), []int{3}
+	return file_quorate_peer_v1_membership_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *JoinResponse) GetGrant() *auth.Grant {
@@ -315,25 +315,25 @@ func (x *JoinResponse) GetMemberId() string {
 	return ""
 }
 
-var File_quorate_peer_v1_upkeep_proto protoreflect.FileDescriptor
+var File_quorate_peer_v1_membership_proto protoreflect.FileDescriptor
 
-const file_quorate_peer_v1_upkeep_proto_rawDesc = "" +
+const file_quorate_peer_v1_membership_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/peer/v1/upkeep.proto\x12\x0fquorate.peer.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1equorate/v1/admin_service.proto\"\x84\x01\n" +
-	"\rAttendRequest\x12*\n" +
-	"\x06daemon\x18\x01 \x01(\v2\x12.quorate.v1.DaemonR\x06daemon\x12'\n" +
-	"\x0froster_revision\x18\x02 \x01(\x04R\x0erosterRevision\x12\x1e\n" +
+	" quorate/peer/v1/membership.proto\x12\x0fquorate.peer.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1equorate/v1/admin_service.proto\"\x80\x01\n" +
+	"\vSyncRequest\x12*\n" +
+	"\x06daemon\x18\x01 \x01(\v2\x12.quorate.v1.DaemonR\x06daemon\x12%\n" +
+	"\x0etrust_revision\x18\x02 \x01(\x04R\rtrustRevision\x12\x1e\n" +
 	"\n" +
 	"inspection\x18\x03 \x01(\x04R\n" +
-	"inspection\"\xbb\x01\n" +
-	"\x0eAttendResponse\x12/\n" +
-	"\x06roster\x18\x01 \x01(\v2\x17.quorate.auth.v1.RosterR\x06roster\x12 \n" +
+	"inspection\"\xc5\x01\n" +
+	"\fSyncResponse\x12?\n" +
+	"\ftrust_bundle\x18\x01 \x01(\v2\x1c.quorate.auth.v1.TrustBundleR\vtrustBundle\x12 \n" +
 	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12\x1e\n" +
 	"\n" +
 	"inspection\x18\x03 \x01(\x04R\n" +
 	"inspection\x12\x18\n" +
-	"\arestart\x18\x04 \x01(\bR\arestart\x12\x1c\n" +
-	"\tdismissed\x18\x05 \x01(\bR\tdismissed\"\x8a\x01\n" +
+	"\arestart\x18\x04 \x01(\bR\arestart\x12\x18\n" +
+	"\aremoved\x18\x05 \x01(\bR\aremoved\"\x8a\x01\n" +
 	"\vJoinRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
@@ -344,41 +344,41 @@ const file_quorate_peer_v1_upkeep_proto_rawDesc = "" +
 	"\fJoinResponse\x12,\n" +
 	"\x05grant\x18\x01 \x01(\v2\x16.quorate.auth.v1.GrantR\x05grant\x12 \n" +
 	"\vcontrollers\x18\x02 \x03(\tR\vcontrollers\x12\x1b\n" +
-	"\tmember_id\x18\x03 \x01(\tR\bmemberId2^\n" +
-	"\rUpkeepService\x12M\n" +
-	"\x06Attend\x12\x1e.quorate.peer.v1.AttendRequest\x1a\x1f.quorate.peer.v1.AttendResponse(\x010\x012R\n" +
+	"\tmember_id\x18\x03 \x01(\tR\bmemberId2X\n" +
+	"\rDaemonService\x12G\n" +
+	"\x04Sync\x12\x1c.quorate.peer.v1.SyncRequest\x1a\x1d.quorate.peer.v1.SyncResponse(\x010\x012R\n" +
 	"\vJoinService\x12C\n" +
 	"\x04Join\x12\x1c.quorate.peer.v1.JoinRequest\x1a\x1d.quorate.peer.v1.JoinResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 
 var (
-	file_quorate_peer_v1_upkeep_proto_rawDescOnce sync.Once
-	file_quorate_peer_v1_upkeep_proto_rawDescData []byte
+	file_quorate_peer_v1_membership_proto_rawDescOnce sync.Once
+	file_quorate_peer_v1_membership_proto_rawDescData []byte
 )
 
-func file_quorate_peer_v1_upkeep_proto_rawDescGZIP() []byte {
-	file_quorate_peer_v1_upkeep_proto_rawDescOnce.Do(func() {
-		file_quorate_peer_v1_upkeep_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_upkeep_proto_rawDesc), len(file_quorate_peer_v1_upkeep_proto_rawDesc)))
+func file_quorate_peer_v1_membership_proto_rawDescGZIP() []byte {
+	file_quorate_peer_v1_membership_proto_rawDescOnce.Do(func() {
+		file_quorate_peer_v1_membership_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_membership_proto_rawDesc), len(file_quorate_peer_v1_membership_proto_rawDesc)))
 	})
-	return file_quorate_peer_v1_upkeep_proto_rawDescData
+	return file_quorate_peer_v1_membership_proto_rawDescData
 }
 
-var file_quorate_peer_v1_upkeep_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
-var file_quorate_peer_v1_upkeep_proto_goTypes = []any{
-	(*AttendRequest)(nil),  // 0: quorate.peer.v1.AttendRequest
-	(*AttendResponse)(nil), // 1: quorate.peer.v1.AttendResponse
-	(*JoinRequest)(nil),    // 2: quorate.peer.v1.JoinRequest
-	(*JoinResponse)(nil),   // 3: quorate.peer.v1.JoinResponse
-	(*rpc.Daemon)(nil),     // 4: quorate.v1.Daemon
-	(*auth.Roster)(nil),    // 5: quorate.auth.v1.Roster
-	(*auth.Grant)(nil),     // 6: quorate.auth.v1.Grant
+var file_quorate_peer_v1_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_quorate_peer_v1_membership_proto_goTypes = []any{
+	(*SyncRequest)(nil),      // 0: quorate.peer.v1.SyncRequest
+	(*SyncResponse)(nil),     // 1: quorate.peer.v1.SyncResponse
+	(*JoinRequest)(nil),      // 2: quorate.peer.v1.JoinRequest
+	(*JoinResponse)(nil),     // 3: quorate.peer.v1.JoinResponse
+	(*rpc.Daemon)(nil),       // 4: quorate.v1.Daemon
+	(*auth.TrustBundle)(nil), // 5: quorate.auth.v1.TrustBundle
+	(*auth.Grant)(nil),       // 6: quorate.auth.v1.Grant
 }
-var file_quorate_peer_v1_upkeep_proto_depIdxs = []int32{
-	4, // 0: quorate.peer.v1.AttendRequest.daemon:type_name -> quorate.v1.Daemon
-	5, // 1: quorate.peer.v1.AttendResponse.roster:type_name -> quorate.auth.v1.Roster
+var file_quorate_peer_v1_membership_proto_depIdxs = []int32{
+	4, // 0: quorate.peer.v1.SyncRequest.daemon:type_name -> quorate.v1.Daemon
+	5, // 1: quorate.peer.v1.SyncResponse.trust_bundle:type_name -> quorate.auth.v1.TrustBundle
 	6, // 2: quorate.peer.v1.JoinResponse.grant:type_name -> quorate.auth.v1.Grant
-	0, // 3: quorate.peer.v1.UpkeepService.Attend:input_type -> quorate.peer.v1.AttendRequest
+	0, // 3: quorate.peer.v1.DaemonService.Sync:input_type -> quorate.peer.v1.SyncRequest
 	2, // 4: quorate.peer.v1.JoinService.Join:input_type -> quorate.peer.v1.JoinRequest
-	1, // 5: quorate.peer.v1.UpkeepService.Attend:output_type -> quorate.peer.v1.AttendResponse
+	1, // 5: quorate.peer.v1.DaemonService.Sync:output_type -> quorate.peer.v1.SyncResponse
 	3, // 6: quorate.peer.v1.JoinService.Join:output_type -> quorate.peer.v1.JoinResponse
 	5, // [5:7] is the sub-list for method output_type
 	3, // [3:5] is the sub-list for method input_type
@@ -387,26 +387,26 @@ var file_quorate_peer_v1_upkeep_proto_depIdxs = []int32{
 	0, // [0:3] is the sub-list for field type_name
 }
 
-func init() { file_quorate_peer_v1_upkeep_proto_init() }
-func file_quorate_peer_v1_upkeep_proto_init() {
-	if File_quorate_peer_v1_upkeep_proto != nil {
+func init() { file_quorate_peer_v1_membership_proto_init() }
+func file_quorate_peer_v1_membership_proto_init() {
+	if File_quorate_peer_v1_membership_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_upkeep_proto_rawDesc), len(file_quorate_peer_v1_upkeep_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_membership_proto_rawDesc), len(file_quorate_peer_v1_membership_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
-		GoTypes:           file_quorate_peer_v1_upkeep_proto_goTypes,
-		DependencyIndexes: file_quorate_peer_v1_upkeep_proto_depIdxs,
-		MessageInfos:      file_quorate_peer_v1_upkeep_proto_msgTypes,
+		GoTypes:           file_quorate_peer_v1_membership_proto_goTypes,
+		DependencyIndexes: file_quorate_peer_v1_membership_proto_depIdxs,
+		MessageInfos:      file_quorate_peer_v1_membership_proto_msgTypes,
 	}.Build()
-	File_quorate_peer_v1_upkeep_proto = out.File
-	file_quorate_peer_v1_upkeep_proto_goTypes = nil
-	file_quorate_peer_v1_upkeep_proto_depIdxs = nil
+	File_quorate_peer_v1_membership_proto = out.File
+	file_quorate_peer_v1_membership_proto_goTypes = nil
+	file_quorate_peer_v1_membership_proto_depIdxs = nil
 }

@@ -1,4 +1,4 @@
-package muster
+package tracker
 
 import (
 	"fmt"
@@ -36,10 +36,10 @@ func (s *Session) wait(view *fsm.State) {
 		until = "their host is declared off, with: scontrol update NodeName=" + s.node + " State=DOWN PoweredOff=yes Reason=off"
 	}
 	s.waitReason = fmt.Sprintf("this host lacks the records of node %s, whose jobs may still run; it joins once %s", s.node, until)
-	s.roll.Log.Warn("a node waits to be let in", "node", s.node, "address", s.hello.Agent.GetAddress(), "reason", s.waitReason)
-	s.roll.mu.Lock()
-	defer s.roll.mu.Unlock()
-	s.roll.waiting[s.node] = s
+	s.tracker.Log.Warn("a node waits to be let in", "node", s.node, "address", s.hello.Agent.GetAddress(), "reason", s.waitReason)
+	s.tracker.mu.Lock()
+	defer s.tracker.mu.Unlock()
+	s.tracker.waiting[s.node] = s
 }
 
 func (s *Session) tellToWait(send func(*peer.SessionResponse) error) error {
@@ -51,12 +51,12 @@ func (s *Session) tellToWait(send func(*peer.SessionResponse) error) error {
 }
 
 // endWaits ends the sessions that need not wait any longer, so that their nodes register.
-func (r *Roll) endWaits(view *fsm.State) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(r.waiting)) {
-		if s := r.waiting[name]; !s.mustWait(view) {
-			s.line.End(status.Error(codes.Unavailable, "the node's earlier attempts have ended, so it may register"))
+func (t *Tracker) endWaits(view *fsm.State) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(t.waiting)) {
+		if s := t.waiting[name]; !s.mustWait(view) {
+			s.stream.End(status.Error(codes.Unavailable, "the node's earlier attempts have ended, so it may register"))
 		}
 	}
 }
