@@ -20,7 +20,8 @@ import (
 
 // Run runs an agent until ctx ends, and then returns nil. Jobs run on without it.
 func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err error) {
-	if settings.DataDir, err = filepath.Abs(settings.DataDir); err != nil {
+	settings.DataDir, err = filepath.Abs(settings.DataDir)
+	if err != nil {
 		return err
 	}
 	creds, err := credentials(settings)
@@ -95,7 +96,7 @@ func Intercept() { keeper.Intercept() }
 
 // PowerCut kills the keepers, watchdogs and jobs of a data directory at once, so that none of them
 // records a result. The agent must be dead already, and the next one reports a new boot.
-func PowerCut(dataDir string) error { return errors.Join(keeper.KillAll(dataDir), feignBoot(dataDir)) }
+func PowerCut(dataDir string) error { return errors.Join(keeper.KillAll(dataDir), fakeReboot(dataDir)) }
 
 // KeeperPIDs returns the process ids of the live keepers of a data directory.
 func KeeperPIDs(dataDir string) ([]int, error) { return keeper.PIDs(dataDir) }

@@ -18,7 +18,7 @@ import (
 const awaitGo = "until [ -e go ]; do sleep 0.02; done\n"
 
 func TestResultIsRepeatedUntilReleased(t *testing.T) {
-	s := newSite(t, time.Hour)
+	s := newTestCluster(t, time.Hour)
 	n := s.node("node1")
 	job := s.job(1, "echo $SLURM_JOB_ID on $SLURMD_NODENAME; echo run >>runs; exit 7")
 	session := n.welcome(job)
@@ -47,7 +47,7 @@ func TestResultIsRepeatedUntilReleased(t *testing.T) {
 }
 
 func TestNewAgentAdoptsJobsAndKillsStaleOnesFirst(t *testing.T) {
-	s := newSite(t, time.Hour)
+	s := newTestCluster(t, time.Hour)
 	n := s.node("node1")
 	kept := s.job(1, "echo run >>runs\n"+awaitGo+"exit 7")
 	n.welcome(kept, s.job(2, "echo $$ >stale; exec sleep 600")).reach(1, peer.Phase_PHASE_RUNNING)
@@ -67,8 +67,8 @@ func TestNewAgentAdoptsJobsAndKillsStaleOnesFirst(t *testing.T) {
 	}
 }
 
-func TestUnclearFatesAreLostAndGetTheirEpilog(t *testing.T) {
-	s := newSite(t, time.Hour)
+func TestAttemptsOfUnknownOutcomeAreLostAndGetTheirEpilog(t *testing.T) {
+	s := newTestCluster(t, time.Hour)
 	s.config.Epilog = s.write("epilog", `echo "$SLURM_JOB_ID $SLURM_JOB_USER$PRIVATE" >>epilogs`)
 	n := s.node("node1")
 	const script = "echo $SLURM_JOB_ID >>runs; sleep 600"
@@ -97,7 +97,7 @@ func TestUnclearFatesAreLostAndGetTheirEpilog(t *testing.T) {
 }
 
 func TestAnAgentWithoutItsKeepersRecordsClaimsNoSpool(t *testing.T) {
-	s := newSite(t, time.Hour)
+	s := newTestCluster(t, time.Hour)
 	n := s.node("node1")
 	job := s.job(1, awaitGo)
 	before := n.welcome(job)
@@ -126,7 +126,7 @@ func TestAnAgentWithoutItsKeepersRecordsClaimsNoSpool(t *testing.T) {
 }
 
 func TestDataDirectoryTakesOneAgent(t *testing.T) {
-	n := newSite(t, time.Hour).node("node1")
+	n := newTestCluster(t, time.Hour).node("node1")
 	n.welcome()
 	if err := Run(t.Context(), n.settings, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), "another agent") {
 		t.Errorf("a second agent got %v", err)
@@ -139,7 +139,7 @@ func TestFailedHealthCheckAsksForADrain(t *testing.T) {
 		"sleep 600": "timed out after 2s",
 	} {
 		t.Run(want[:9], func(t *testing.T) {
-			s := newSite(t, time.Hour)
+			s := newTestCluster(t, time.Hour)
 			s.config.HealthCheck = s.write("check", "[ -e passed ] || exec touch passed\n"+script)
 			s.config.HealthCheckTimeout, s.config.HealthCheckInterval = durationpb.New(2*time.Second), durationpb.New(10*time.Millisecond)
 			s.node("node1").welcome().await("drain for "+want, func(r *peer.SessionRequest) bool {
@@ -151,10 +151,10 @@ func TestFailedHealthCheckAsksForADrain(t *testing.T) {
 
 func TestWitnessesCarryALeaseOnlyWhileTheyHaveNoLeader(t *testing.T) {
 	const lease = 3 * time.Second
-	s := newSite(t, lease)
+	s := newTestCluster(t, lease)
 	busy, witness := s.node("node1"), s.node("node2")
 	session, witnessSession := busy.welcome(), witness.welcome()
-	session.appoint("node2")
+	session.changeWitnesses("node2")
 	session.assign(s.job(1, "sleep 600"))
 	session.reach(1, peer.Phase_PHASE_RUNNING)
 

@@ -64,8 +64,8 @@ var (
 	hungDetections atomic.Int32
 )
 
-// runNvidiaSMI returns in time even if the program hangs in the driver, where it cannot be killed. It starts
-// no other beside such a one, since they would pile up.
+// runNvidiaSMI returns in time even if the program hangs in the driver, where it cannot be killed. While one run hangs
+// it starts no other, since they would pile up.
 func runNvidiaSMI(ctx context.Context, args ...string) ([]byte, error) {
 	if hungDetections.Load() > 0 {
 		return nil, errDetectionTimeout

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// leastRoom is what the data directory's disk must have free: the largest script, and as much again.
-	leastRoom     = 2 * limits.Script
+	// minFreeSpace is what the data directory's disk must have free: the largest script, and as much again.
+	minFreeSpace  = 2 * limits.Script
 	diskCheckTime = 2 * time.Second
 )
 
@@ -22,8 +22,8 @@ func watchDisk(ctx context.Context, n *node, dir string) {
 		var disk unix.Statfs_t
 		err := unix.Statfs(dir, &disk)
 		// A file system that does not count blocks or files gives zero for their total.
-		if err == nil && (disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < leastRoom || disk.Files > 0 && disk.Ffree == 0) {
-			n.inbox.Put(func() { n.decider.Drain(fmt.Sprintf("The disk of %s is full", dir)) })
+		if err == nil && (disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < minFreeSpace || disk.Files > 0 && disk.Ffree == 0) {
+			n.inbox.Put(func() { n.reconciler.Drain(fmt.Sprintf("The disk of %s is full", dir)) })
 		}
 		select {
 		case <-ctx.Done():

@@ -61,8 +61,8 @@ var (
 	intelModel = regexp.MustCompile(`(?i)^(pvc|max[-_]?\d|flex[-_]?\d|arc([-_]|[ab]\d|$))|intel`)
 )
 
-// declaredGPU returns a GPU that the document or the agent's settings describe. Its file tells its vendor,
-// or else its type may.
+// declaredGPU returns a GPU that the document or the agent's settings describe. It takes the vendor from the device
+// file if it can, and otherwise guesses it from the model.
 func (h host) declaredGPU(model, file string) gpu {
 	g := gpu{model: model, file: file}
 	known := slices.Index(gpuFiles(h.renderNodes), file)
@@ -104,7 +104,7 @@ func (p *planner) declaredGPUs() (gpus []gpu) {
 	return gpus
 }
 
-// offeredGPUs returns the node's GPUs, by index. It may go on with some that the document leaves out.
+// offeredGPUs returns the node's GPUs, by index. The list may also hold detected GPUs that the document leaves out.
 func (p *planner) offeredGPUs() []gpu {
 	gpus := p.declaredGPUs()
 	hasFile := func(g gpu) bool { return g.file != "" }
@@ -116,10 +116,11 @@ func (p *planner) offeredGPUs() []gpu {
 	case len(gpus) == 0:
 		return p.host.claimed
 	}
-	// What the document only counts, and nvidia-smi does not find, are the kernel's render nodes.
+	// GPUs that the document gives without files, and that nvidia-smi does not find, must be among the kernel's render nodes.
+	// They are the last ones, because a GPU that is built into the processor comes first.
 	if spare := len(p.host.renderNodes) - len(gpus); spare >= 0 && len(p.host.claimed) == 0 {
 		for i := range gpus {
-			gpus[i].vendor = cmp.Or(gpus[i].vendor, p.host.renderNodes[spare+i].vendor) // One in the processor comes first.
+			gpus[i].vendor = cmp.Or(gpus[i].vendor, p.host.renderNodes[spare+i].vendor)
 		}
 	}
 	return gpus

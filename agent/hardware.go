@@ -18,8 +18,8 @@ import (
 	"github.com/quorate/quorate/rpc/release"
 )
 
-// introduce describes this host to the leader.
-func introduce(settings config.Daemon, spoolID string, h host) (*peer.Hello, error) {
+// newHello describes this host to the leader.
+func newHello(settings config.Daemon, spoolID string, h host) (*peer.Hello, error) {
 	var system unix.Utsname
 	if err := unix.Uname(&system); err != nil {
 		return nil, fmt.Errorf("uname: %w", err)
@@ -80,8 +80,8 @@ type processor struct {
 	socket, core int
 }
 
-// processors returns those of one core together, and those of one socket. Where the kernel does not
-// say, they are single cores in one socket.
+// processors returns the CPUs that this process may use, sorted by socket and core. Where the kernel gives no topology,
+// each CPU counts as a core of its own, all in one socket.
 func processors() (all []processor) {
 	var allowed unix.CPUSet
 	_ = unix.SchedGetaffinity(0, &allowed) // It fails only with more CPUs than the set can hold.

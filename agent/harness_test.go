@@ -34,8 +34,8 @@ func TestMain(m *testing.M) {
 
 const patience = time.Minute
 
-// site is real agents and keepers under a leader that a test plays, over real TLS.
-type site struct {
+// testCluster is real agents and keepers under a leader that a test plays, over real TLS.
+type testCluster struct {
 	*testing.T
 	peer.UnimplementedNodeServiceServer
 	peer.UnimplementedControllerServiceServer
@@ -48,7 +48,7 @@ type site struct {
 }
 
 type testNode struct {
-	*site
+	*testCluster
 	settings config.Daemon
 	sessions chan *testSession
 	stop     func()
@@ -56,7 +56,7 @@ type testNode struct {
 
 // testSession confirms renewals by itself, and leaves the rest to the test.
 type testSession struct {
-	*site
+	*testCluster
 	hello    *peer.Hello
 	requests chan *peer.SessionRequest
 	outbox   chan *peer.SessionResponse
@@ -73,9 +73,9 @@ func freeAddress() string {
 	return fmt.Sprintf("127.%d.%d.%d:16800", 1+pid>>8%254, pid%256, hosts.Add(1)%254+1)
 }
 
-func newSite(t *testing.T, lease time.Duration) *site {
+func newTestCluster(t *testing.T, lease time.Duration) *testCluster {
 	t.Parallel()
-	s := &site{T: t, top: t.TempDir(), address: freeAddress()}
+	s := &testCluster{T: t, top: t.TempDir(), address: freeAddress()}
 	s.config = &rpc.Config{
 		Name: "lab", NodeTimeout: durationpb.New(lease), KillWait: durationpb.New(patience),
 		UnkillableTimeout: durationpb.New(patience), EpilogTimeout: durationpb.New(patience),
@@ -100,20 +100,20 @@ func newSite(t *testing.T, lease time.Duration) *site {
 	return s
 }
 
-func (s *site) check(errs ...error) {
+func (s *testCluster) check(errs ...error) {
 	s.Helper()
 	if err := errors.Join(errs...); err != nil {
 		s.Fatal(err)
 	}
 }
 
-func (s *site) WatchLeader(_ *peer.WatchLeaderRequest, stream grpc.ServerStreamingServer[peer.WatchLeaderResponse]) error {
+func (s *testCluster) WatchLeader(_ *peer.WatchLeaderRequest, stream grpc.ServerStreamingServer[peer.WatchLeaderResponse]) error {
 	err := stream.Send(&peer.WatchLeaderResponse{LeadingTerm: 1})
 	<-stream.Context().Done()
 	return err
 }
 
-func (s *site) Session(stream grpc.BidiStreamingServer[peer.SessionRequest, peer.SessionResponse]) error {
+func (s *testCluster) Session(stream grpc.BidiStreamingServer[peer.SessionRequest, peer.SessionResponse]) error {
 	host, hostErr := auth.HostOf(stream.Context())
 	first, err := stream.Recv()
 	if err := errors.Join(hostErr, err); err != nil {
@@ -122,7 +122,7 @@ func (s *site) Session(stream grpc.BidiStreamingServer[peer.SessionRequest, peer
 	ctx, end := context.WithCancel(stream.Context())
 	defer end()
 	session := &testSession{
-		site: s, hello: first.GetHello(), end: end, reports: map[uint64]*peer.Report{},
+		testCluster: s, hello: first.GetHello(), end: end, reports: map[uint64]*peer.Report{},
 		requests: make(chan *peer.SessionRequest, 10000), outbox: make(chan *peer.SessionResponse, 10000),
 	}
 	go func() {
@@ -146,8 +146,8 @@ func (s *site) Session(stream grpc.BidiStreamingServer[peer.SessionRequest, peer
 	return err
 }
 
-func (s *site) node(name string) *testNode {
-	n := &testNode{site: s, sessions: make(chan *testSession, 100), settings: config.Daemon{
+func (s *testCluster) node(name string) *testNode {
+	n := &testNode{testCluster: s, sessions: make(chan *testSession, 100), settings: config.Daemon{
 		Name: name, Listen: freeAddress(), DataDir: filepath.Join(s.top, name), Controllers: []config.Controller{{Name: "ctl", Address: s.address}},
 	}}
 	s.check(os.Mkdir(n.settings.DataDir, 0o700), s.authority.Issue(n.settings.KeysDir(), auth.Host{Name: name, Role: auth.RoleNode}))
@@ -166,7 +166,7 @@ func (n *testNode) start() {
 	n.stop = sync.OnceFunc(func() { cancel(); n.check(<-result) })
 }
 
-func receive[T any](s *site, from <-chan T, what string) T {
+func receive[T any](s *testCluster, from <-chan T, what string) T {
 	s.Helper()
 	select {
 	case value := <-from:
@@ -180,7 +180,7 @@ func receive[T any](s *site, from <-chan T, what string) T {
 // welcome answers the node's next session with these assignments.
 func (n *testNode) welcome(assignments ...*peer.Assignment) *testSession {
 	n.Helper()
-	session := receive(n.site, n.sessions, "session")
+	session := receive(n.testCluster, n.sessions, "session")
 	welcome := &peer.Welcome{}
 	for _, assignment := range assignments {
 		welcome.Attempts = append(welcome.Attempts, assignment.GetId())
@@ -196,7 +196,7 @@ func (s *testSession) assign(assignments ...*peer.Assignment) {
 func (s *testSession) await(what string, wanted func(*peer.SessionRequest) bool) *peer.SessionRequest {
 	s.Helper()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
-		request := receive(s.site, s.requests, what)
+		request := receive(s.testCluster, s.requests, what)
 		for _, report := range request.GetReports() {
 			s.reports[report.GetId().GetJobId()] = report
 		}
@@ -225,8 +225,8 @@ func (s *testSession) ends(job uint64, ending peer.Ending) *peer.Report {
 	return report
 }
 
-// appoint takes the node through a change of witnesses.
-func (s *testSession) appoint(names ...string) {
+// changeWitnesses takes the node through a change of witnesses.
+func (s *testSession) changeWitnesses(names ...string) {
 	s.Helper()
 	set := &peer.WitnessSet{Names: names}
 	s.outbox <- &peer.SessionResponse{Settings: &peer.NodeSettings{Config: s.config, SuggestedWitnesses: set}}
@@ -234,7 +234,7 @@ func (s *testSession) appoint(names ...string) {
 	s.outbox <- &peer.SessionResponse{Settings: &peer.NodeSettings{Config: s.config, Witnesses: set}}
 }
 
-func (s *site) job(id uint64, script string) *peer.Assignment {
+func (s *testCluster) job(id uint64, script string) *peer.Assignment {
 	allocation := &rpc.Allocation{Tasks: 1, Cpus: 1}
 	return &peer.Assignment{Id: &peer.AttemptId{JobId: id, Attempt: 1}, MayRun: true, Launch: &peer.Launch{
 		Spec:  &rpc.JobSpec{WorkDir: []byte(s.top)},
@@ -244,13 +244,13 @@ func (s *site) job(id uint64, script string) *peer.Assignment {
 	}}
 }
 
-func (s *site) read(name string) string {
+func (s *testCluster) read(name string) string {
 	content, _ := os.ReadFile(filepath.Join(s.top, name))
 	return string(content)
 }
 
 // write returns a program that no new child of this process can still hold open for writing.
-func (s *site) write(name, script string) string {
+func (s *testCluster) write(name, script string) string {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	path := filepath.Join(s.top, name)
@@ -258,7 +258,7 @@ func (s *site) write(name, script string) string {
 	return path
 }
 
-func (s *site) until(what string, condition func() bool) {
+func (s *testCluster) until(what string, condition func() bool) {
 	s.Helper()
 	ticker, timeout := time.NewTicker(5*time.Millisecond), time.After(patience)
 	defer ticker.Stop()
@@ -271,7 +271,7 @@ func (s *site) until(what string, condition func() bool) {
 	}
 }
 
-func (s *site) awaitText(name, text string) {
+func (s *testCluster) awaitText(name, text string) {
 	s.Helper()
 	s.until(name+" holds "+text, func() bool { return strings.Contains(s.read(name), text) })
 }

@@ -36,7 +36,8 @@ func (h *healthCheck) configure(ctx context.Context, c *rpc.Config) {
 	if h.stop != nil {
 		h.stop()
 	}
-	if h.current = s; s.path == "" {
+	h.current = s
+	if s.path == "" {
 		return
 	}
 	ctx, h.stop = context.WithCancel(ctx)
@@ -45,7 +46,7 @@ func (h *healthCheck) configure(ctx context.Context, c *rpc.Config) {
 	go func() {
 		for {
 			if err := s.check(ctx, environment); err != nil && ctx.Err() == nil {
-				n.inbox.Put(func() { n.decider.Drain(err.Error()) })
+				n.inbox.Put(func() { n.reconciler.Drain(err.Error()) })
 			}
 			select {
 			case <-ctx.Done():

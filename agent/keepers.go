@@ -10,18 +10,18 @@ import (
 	"github.com/quorate/quorate/agent/wire"
 )
 
-// keepers holds a handle on each of the node's keepers, and passes on what becomes of them.
+// keepers holds a handle on each of the node's keepers, and passes their updates and deaths on to the reconciler.
 type keepers struct {
-	node     *node
-	dataDir  string
-	watch    func(*keeper.Handle) // follows one in the background, for as long as the agent runs
-	handles  map[string]*keeper.Handle
-	patience atomic.Int64 // unkillable_timeout; endless, until the leader has said
+	node              *node
+	dataDir           string
+	watch             func(*keeper.Handle) // follows one in the background, for as long as the agent runs
+	handles           map[string]*keeper.Handle
+	unkillableTimeout atomic.Int64 // endless until the leader has sent its settings
 }
 
 func findKeepers(ctx context.Context, n *node, dataDir string) (*keepers, error) {
 	k := &keepers{node: n, dataDir: dataDir, handles: map[string]*keeper.Handle{}}
-	k.patience.Store(math.MaxInt64)
+	k.unkillableTimeout.Store(math.MaxInt64)
 	k.watch = func(handle *keeper.Handle) {
 		k.handles[handle.ID()] = handle
 		n.workers.Go(func() { k.follow(ctx, handle) })
@@ -35,13 +35,13 @@ func findKeepers(ctx context.Context, n *node, dataDir string) (*keepers, error)
 
 func (k *keepers) follow(ctx context.Context, handle *keeper.Handle) {
 	n, id := k.node, handle.ID()
-	if err := handle.Follow(ctx, func(news *wire.News) { n.inbox.Put(func() { n.decider.FromKeeper(id, news) }) }); err != nil {
+	if err := handle.Follow(ctx, func(update *wire.Update) { n.inbox.Put(func() { n.reconciler.FromKeeper(id, update) }) }); err != nil {
 		n.stop(err)
 		return
 	}
-	n.inbox.Put(func() { n.decider.KeeperDied(id) })
-	if remains, err := handle.Bury(ctx, func() time.Duration { return time.Duration(k.patience.Load()) }); err == nil {
-		n.inbox.Put(func() { n.decider.KeeperBuried(id, remains.Records, remains.Damage) })
+	n.inbox.Put(func() { n.reconciler.KeeperDied(id) })
+	if journal, err := handle.CleanUp(ctx, func() time.Duration { return time.Duration(k.unkillableTimeout.Load()) }); err == nil {
+		n.inbox.Put(func() { n.reconciler.KeeperCleanedUp(id, journal.Records, journal.Damage) })
 	}
 }
 

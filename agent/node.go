@@ -20,18 +20,18 @@ import (
 
 // node is the agent of a compute node. Only the goroutine in run touches it; others post to its inbox.
 type node struct {
-	log      *slog.Logger
-	inbox    *wire.Queue[func()]
-	workers  sync.WaitGroup
-	stop     context.CancelCauseFunc
-	planner  planner
-	decider  *reconcile.Node
-	keepers  *keepers
-	health   *healthCheck
-	hardware *hardwareCheck
-	rebooter rebooter
-	outbox   *outbox // nil between sessions
-	seekers  []*seeker
+	log          *slog.Logger
+	inbox        *wire.Queue[func()]
+	workers      sync.WaitGroup
+	stop         context.CancelCauseFunc
+	planner      planner
+	reconciler   *reconcile.Node
+	keepers      *keepers
+	health       *healthCheck
+	hardware     *hardwareCheck
+	rebooter     rebooter
+	outbox       *outbox // nil between sessions
+	pendingCalls []*pendingCall
 }
 
 func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credentials, link *peer.Link, log *slog.Logger) error {
@@ -39,8 +39,8 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 	if err != nil {
 		return err
 	}
-	host, detected := survey(ctx, settings, log)
-	hello, err := introduce(settings, spool.id, host)
+	host, detected := detectHost(ctx, settings, log)
+	hello, err := newHello(settings, spool.id, host)
 	if err != nil {
 		return err
 	}
@@ -61,11 +61,12 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 	}
 	defer member.Close()
 	hello.GossipAddress = member.OwnAddress()
-	if n.keepers, err = findKeepers(running, n, settings.DataDir); err != nil {
+	n.keepers, err = findKeepers(running, n, settings.DataDir)
+	if err != nil {
 		return err
 	}
 	defer n.keepers.close()
-	n.decider = reconcile.New(surroundings{n.keepers, spool, member}, saved, slices.Collect(maps.Keys(n.keepers.handles)), log)
+	n.reconciler = reconcile.New(reconcileHost{n.keepers, spool, member}, saved, slices.Collect(maps.Keys(n.keepers.handles)), log)
 	listener, err := net.Listen("tcp", settings.Listen)
 	if err != nil {
 		return fmt.Errorf("serve steps: %w", err)
@@ -79,7 +80,7 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 	n.hardware = &hardwareCheck{node: n, claims: settings, latest: detected, due: proc.Uptime() + hardwareCheckTime}
 	n.workers.Go(func() { watchDisk(running, n, settings.DataDir) })
 	n.workers.Go(func() {
-		holdSessions(running, link, hello, func(event leaderEvent) { n.inbox.Put(func() { n.fromLeader(running, event) }) }, log)
+		keepSessions(running, link, hello, func(event leaderEvent) { n.inbox.Put(func() { n.fromLeader(running, event) }) }, log)
 	})
 	log.Info("the node is up", "cpus", hello.GetHardware().GetCpus(), "memory_mb", hello.GetHardware().GetMemoryMb())
 	n.run(running)
@@ -103,10 +104,10 @@ func (n *node) run(ctx context.Context) {
 			event()
 		}
 		n.hardware.tick(ctx, proc.Uptime())
-		next := n.decider.Act()
+		next := n.reconciler.Reconcile()
 		now := proc.Uptime()
-		n.answerSeekers(now)
-		// Timers stand still while the host is suspended, and leases do not.
+		n.routePendingCalls(now)
+		// Wake at least once a second: timers stand still while the host is suspended, but leases run on.
 		timer.Reset(min(next-now, time.Second))
 	}
 }
@@ -115,7 +116,7 @@ func (n *node) fromLeader(ctx context.Context, event leaderEvent) {
 	response := event.response
 	n.outbox = event.outbox
 	if response == nil {
-		n.decider.SessionEnded()
+		n.reconciler.SessionEnded()
 		return
 	}
 	if response.GetWelcome() != nil {
@@ -123,10 +124,10 @@ func (n *node) fromLeader(ctx context.Context, event leaderEvent) {
 	}
 	if settings := response.GetSettings(); settings != nil {
 		n.planner.settings = settings
-		n.keepers.patience.Store(int64(settings.GetConfig().GetUnkillableTimeout().AsDuration()))
+		n.keepers.unkillableTimeout.Store(int64(settings.GetConfig().GetUnkillableTimeout().AsDuration()))
 		n.health.configure(ctx, settings.GetConfig())
-		n.hardware.judge(proc.Uptime())
+		n.hardware.drainIfMissing(proc.Uptime())
 		n.rebooter.configure(n, settings)
 	}
-	n.decider.FromLeader(response)
+	n.reconciler.FromLeader(response)
 }

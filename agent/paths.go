@@ -8,7 +8,7 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// checksPerUser bounds the threads that one user's paths can hang in.
+// checksPerUser bounds how many threads can hang on one user's paths.
 const checksPerUser = 8
 
 // pathChecks answers the leader's questions about paths that have failed on other nodes.
@@ -17,7 +17,8 @@ type pathChecks struct {
 	running []*peer.PathQuery
 }
 
-// answer does not wait. It drops a query that it is working on, or that is one too many: the leader repeats them.
+// answer checks a path in the background. It drops a query that is being checked already, or that would exceed
+// checksPerUser. The leader repeats a query until it has an answer.
 func (p *pathChecks) answer(query *peer.PathQuery, to *outbox) {
 	if !p.begin(query) {
 		return

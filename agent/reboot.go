@@ -17,14 +17,14 @@ import (
 )
 
 // rebooter runs the site's reboot_program, once for each time that the leader asks.
-type rebooter struct{ obeyed time.Time }
+type rebooter struct{ lastIssued time.Time }
 
 func (r *rebooter) configure(n *node, settings *peer.NodeSettings) {
 	issued := settings.GetRebootTime()
-	if issued == nil || issued.AsTime().Equal(r.obeyed) {
+	if issued == nil || issued.AsTime().Equal(r.lastIssued) {
 		return
 	}
-	r.obeyed = issued.AsTime()
+	r.lastIssued = issued.AsTime()
 	var output wire.Tail
 	command := exec.Command(settings.GetConfig().GetRebootProgram())
 	command.Env, command.Dir, command.Stdout, command.Stderr = n.planner.siteEnvironment().Strings(), "/", &output, &output
@@ -34,20 +34,22 @@ func (r *rebooter) configure(n *node, settings *peer.NodeSettings) {
 	// The agent does not wait for the program, which may well be waiting for the agent to stop.
 	go func() {
 		err := command.Run()
-		if exit, ran := errors.AsType[*exec.ExitError](err); err == nil || errors.Is(err, exec.ErrWaitDelay) || ran && !exit.Exited() {
-			return // the shutdown that it began may have killed it
+		exit, ran := errors.AsType[*exec.ExitError](err)
+		killed := ran && !exit.Exited() // The shutdown that the program began may have killed it.
+		if err == nil || errors.Is(err, exec.ErrWaitDelay) || killed {
+			return
 		}
 		n.inbox.Put(func() {
-			n.decider.Drain(fmt.Sprintf("reboot program %s failed (%v)%s", command.Path, err, output.Suffix()))
+			n.reconciler.Drain(fmt.Sprintf("reboot program %s failed (%v)%s", command.Path, err, output.Suffix()))
 		})
 	}()
 }
 
-// feignedBootFile is what a PowerCut leaves in a data directory, in place of the kernel's new boot id.
-const feignedBootFile = "power-cut"
+// fakeBootFile is what a PowerCut leaves in a data directory, in place of the kernel's new boot id.
+const fakeBootFile = "power-cut"
 
-func feignBoot(dataDir string) error {
-	err := os.WriteFile(filepath.Join(dataDir, feignedBootFile), []byte("+"+rand.Text()), 0o600)
+func fakeReboot(dataDir string) error {
+	err := os.WriteFile(filepath.Join(dataDir, fakeBootFile), []byte("+"+rand.Text()), 0o600)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // no agent has run there
 	}
@@ -56,6 +58,6 @@ func feignBoot(dataDir string) error {
 
 func readBootID(dataDir string) (string, error) {
 	kernel, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	feigned, _ := os.ReadFile(filepath.Join(dataDir, feignedBootFile)) // a real node has none
-	return strings.TrimSpace(string(kernel)) + string(feigned), err
+	fake, _ := os.ReadFile(filepath.Join(dataDir, fakeBootFile)) // a real node has none
+	return strings.TrimSpace(string(kernel)) + string(fake), err
 }

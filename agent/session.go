@@ -20,19 +20,19 @@ const (
 // outbox holds what waits to be sent on one session. It is dropped with that session.
 type outbox = wire.Queue[*peer.SessionRequest]
 
-// leaderEvent is a message from the leader, or with none, the end of the session.
+// leaderEvent is a message from the leader. One without a response is the end of the session.
 type leaderEvent struct {
 	outbox   *outbox
 	response *peer.SessionResponse
 }
 
-// holdSessions keeps one session at a time with whichever controller leads, until ctx ends.
-func holdSessions(ctx context.Context, link *peer.Link, hello *peer.Hello, deliver func(leaderEvent), log *slog.Logger) {
+// keepSessions keeps one session at a time with whichever controller leads, until ctx ends.
+func keepSessions(ctx context.Context, link *peer.Link, hello *peer.Hello, deliver func(leaderEvent), log *slog.Logger) {
 	var lastCause string
 	paths := new(pathChecks)
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
 		begun := time.Now()
-		err := holdSession(ctx, link, hello, paths, deliver)
+		err := runSession(ctx, link, hello, paths, deliver)
 		if ctx.Err() != nil {
 			return
 		}
@@ -52,7 +52,7 @@ func holdSessions(ctx context.Context, link *peer.Link, hello *peer.Hello, deliv
 	}
 }
 
-func holdSession(ctx context.Context, link *peer.Link, hello *peer.Hello, paths *pathChecks, deliver func(leaderEvent)) error {
+func runSession(ctx context.Context, link *peer.Link, hello *peer.Hello, paths *pathChecks, deliver func(leaderEvent)) error {
 	conn, ctx, cancel, err := link.Leader(ctx)
 	if err != nil {
 		return err

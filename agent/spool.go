@@ -15,14 +15,14 @@ import (
 	"github.com/quorate/quorate/agent/wire"
 )
 
-// spool is the directory that holds the node's records: its id, its witnesses and its keepers' homes.
+// spool is the directory that holds the node's records: its id, its witnesses and its keepers' directories.
 type spool struct {
 	dir, id string
 }
 
 func openSpool(dataDir string) (spool, error) {
 	s := spool{dir: filepath.Join(dataDir, "spool")}
-	if err := errors.Join(durable.Mkdir(s.dir), admitUsers(dataDir)); err != nil {
+	if err := errors.Join(durable.Mkdir(s.dir), allowTraversal(dataDir)); err != nil {
 		return s, err
 	}
 	path := filepath.Join(s.dir, "id")
@@ -38,9 +38,9 @@ func openSpool(dataDir string) (spool, error) {
 	return s, err
 }
 
-// changeIDIfEmpty gives another id to a spool that has lost its keepers' homes, of which an agent always leaves
-// one. Those keepers may run on out of reach, and by the old id the leader would take their attempts for dead.
-// It writes in place, which needs no room on the disk.
+// changeIDIfEmpty gives the spool a new id if it holds no keeper's directory. An agent always leaves at least one, so
+// they have been lost. Their keepers may still run jobs, out of this agent's reach, and if the id stayed the same the
+// leader would believe that those attempts are dead. The id is written in place, which works on a full disk.
 func changeIDIfEmpty(dataDir, path string) error {
 	found, err := keeper.Find(dataDir)
 	if err != nil || len(found) > 0 {
@@ -57,8 +57,8 @@ func changeIDIfEmpty(dataDir, path string) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// admitUsers lets jobs pass through the data directory on the way to their scripts.
-func admitUsers(dataDir string) error {
+// allowTraversal lets jobs pass through the data directory on the way to their scripts.
+func allowTraversal(dataDir string) error {
 	info, err := os.Stat(dataDir)
 	if err != nil || os.Geteuid() != 0 {
 		return err

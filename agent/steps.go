@@ -16,19 +16,19 @@ import (
 	"github.com/quorate/quorate/rpc/auth"
 )
 
-// arrivalWait is how long a call waits for its job, of which the client may have heard before the node.
+// arrivalWait is how long a call waits for its job. The client may hear of a job before the node does.
 const arrivalWait = 3 * time.Second
 
-// seeker is a call to StepService that waits to be told which keeper has its job.
-type seeker struct {
+// pendingCall is a call to StepService that waits to be told which keeper has its job.
+type pendingCall struct {
 	job      uint64
 	deadline time.Duration
 	conn     *grpc.ClientConn
 	answered chan error
 }
 
-// route runs on a call's own goroutine. The keeper decides who may do what, since only it knows a job's
-// owner while there is no leader.
+// route returns the connection to the keeper that has a call's job, and a context that names the caller. It runs on the
+// call's own goroutine. The keeper decides who may do what, since only it knows a job's owner while there is no leader.
 func (n *node) route(ctx context.Context, caller auth.Caller, job uint64) (context.Context, *grpc.ClientConn, error) {
 	who := &wire.Caller{Uid: caller.UID, JobId: job}
 	if caller.Via.Role == auth.RoleNode {
@@ -38,30 +38,31 @@ func (n *node) route(ctx context.Context, caller auth.Caller, job uint64) (conte
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &seeker{job: job, deadline: proc.Uptime() + arrivalWait, answered: make(chan error, 1)}
-	n.inbox.Put(func() { n.seekers = append(n.seekers, s) })
+	call := &pendingCall{job: job, deadline: proc.Uptime() + arrivalWait, answered: make(chan error, 1)}
+	n.inbox.Put(func() { n.pendingCalls = append(n.pendingCalls, call) })
 	select {
-	case err := <-s.answered:
-		return metadata.AppendToOutgoingContext(ctx, wire.CallerKey, string(encoded)), s.conn, err
+	case err := <-call.answered:
+		return metadata.AppendToOutgoingContext(ctx, wire.CallerKey, string(encoded)), call.conn, err
 	case <-ctx.Done():
 		return nil, nil, ctx.Err()
 	}
 }
 
-func (n *node) answerSeekers(now time.Duration) {
-	n.seekers = slices.DeleteFunc(n.seekers, func(s *seeker) bool {
+func (n *node) routePendingCalls(now time.Duration) {
+	n.pendingCalls = slices.DeleteFunc(n.pendingCalls, func(call *pendingCall) bool {
 		var err error
-		switch keeper, possible := n.decider.KeeperOf(s.job); {
+		keeper, possible := n.reconciler.KeeperOf(call.job)
+		switch {
 		case keeper != "":
-			s.conn, err = n.keepers.handles[keeper].Steps()
-		case now < s.deadline:
+			call.conn, err = n.keepers.handles[keeper].Steps()
+		case now < call.deadline:
 			return false
 		case possible:
-			err = status.Errorf(codes.Unavailable, "%s is not ready for job %d", n.planner.node, s.job)
+			err = status.Errorf(codes.Unavailable, "%s is not ready for job %d", n.planner.node, call.job)
 		default:
-			err = status.Errorf(codes.NotFound, "job %d is not running on %s", s.job, n.planner.node)
+			err = status.Errorf(codes.NotFound, "job %d is not running on %s", call.job, n.planner.node)
 		}
-		s.answered <- err
+		call.answered <- err
 		return true
 	})
 }

@@ -86,10 +86,10 @@ func unifiedHome() (string, error) {
 	return strings.TrimSuffix(filepath.Join("/sys/fs/cgroup", own[""]), "/"+daemonGroup), err
 }
 
-// Lasting returns where a keeper should make groups, given where its agent would. Under systemd each agent has
+// ForKeeper returns where a keeper should make groups, given where its agent would. Under systemd each agent has
 // a scope of its own, which is removed when no process is left in it. So a keeper that an earlier agent started
 // keeps to the scope that it is in itself, if that has the same controllers.
-func Lasting(home *wire.Cgroups) *wire.Cgroups {
+func ForKeeper(home *wire.Cgroups) *wire.Cgroups {
 	if !home.GetUnified() {
 		return home
 	}

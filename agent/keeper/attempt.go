@@ -113,12 +113,12 @@ func (a *attempt) run() {
 	a.result.Unkillable = a.result.Unkillable || a.unkillable.Load()
 	// The leader's commit is as good as the sync, so the report does not wait for it.
 	a.keeper.journal.put(&wire.Record{Report: a.result, Steps: ended, Finished: true})
-	a.keeper.news.Put(&wire.News{Reports: []*peer.Report{a.result}})
+	a.keeper.news.Put(&wire.Update{Reports: []*peer.Report{a.result}})
 }
 
 // begin waits for the lease, and then makes sure that no keeper will ever begin the attempt again.
 func (a *attempt) begin() error {
-	if shortfall := a.plan.GetShortfall(); shortfall != "" {
+	if shortfall := a.plan.GetMissingHardware(); shortfall != "" {
 		return errors.New(shortfall)
 	}
 	if err := a.permit(); err != nil {
@@ -179,7 +179,7 @@ func (a *attempt) perform() error {
 func (a *attempt) first() bool { return a.plan.GetScript() != nil || a.plan.GetLaunch().GetFirst() }
 
 func (a *attempt) announce(phase peer.Phase) {
-	a.keeper.news.Put(&wire.News{Reports: []*peer.Report{{Id: a.result.GetId(), Phase: phase}}})
+	a.keeper.news.Put(&wire.Update{Reports: []*peer.Report{{Id: a.result.GetId(), Phase: phase}}})
 }
 
 func (a *attempt) conclude(err error) {
@@ -200,7 +200,7 @@ func (a *attempt) conclude(err error) {
 const leftoverWait = 2 * time.Second
 
 // awaitLeftovers waits until the families are gone, leftoverWait has passed, or ctx ends.
-func awaitLeftovers(ctx context.Context, families ...*proc.Family) {
+func awaitLeftovers(ctx context.Context, families ...*proc.Tree) {
 	ctx, cancel := context.WithTimeout(ctx, leftoverWait)
 	defer cancel()
 	for _, family := range families {
@@ -213,8 +213,8 @@ func awaitLeftovers(ctx context.Context, families ...*proc.Family) {
 
 // finish kills what is left of some families and waits until they are gone. If that takes too long, it
 // notes that for the result and goes on trying in the background.
-func (a *attempt) finish(families ...*proc.Family) {
-	left := proc.Families(families).Live()
+func (a *attempt) finish(families ...*proc.Tree) {
+	left := proc.Trees(families).Live()
 	if len(left) == 0 {
 		return
 	}

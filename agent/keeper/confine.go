@@ -35,7 +35,7 @@ func (c *confiner) confine(key wire.Key, plan *wire.Plan) (*cgroup.Group, func()
 	if confinement == nil {
 		return nil, func() {}, nil
 	}
-	place := cgroup.Lasting(confinement.GetCgroups())
+	place := cgroup.ForKeeper(confinement.GetCgroups())
 	if err := c.note(place); err != nil {
 		return nil, nil, fmt.Errorf("cannot record the job's cgroup: %w", err)
 	}
@@ -92,11 +92,11 @@ func birthplace(part *cgroup.Group) proc.Cgroup {
 }
 
 // usageOf takes each figure from the cgroup, or where that has none, from the processes.
-func usageOf(part *cgroup.Group, families ...*proc.Family) *rpc.Usage {
+func usageOf(part *cgroup.Group, families ...*proc.Tree) *rpc.Usage {
 	user, system, timed := part.Times()
 	peak, weighed := part.PeakMemory()
 	if !timed || !weighed {
-		used := proc.Families(families).Usage()
+		used := proc.Trees(families).Usage()
 		if !timed {
 			user, system = used.User, used.System
 		}

@@ -42,12 +42,12 @@ func newFence(setDeadline func(time.Duration)) *fence {
 	return f
 }
 
-func (f *fence) offer() *wire.Offer {
+func (f *fence) offer() *wire.LeaseRequest {
 	nonce := make([]byte, lease.NonceSize)
 	_, _ = rand.Read(nonce) // It never fails.
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.lease.Offer(nonce, proc.Uptime())
+	return f.lease.Request(nonce, proc.Uptime())
 }
 
 func (f *fence) renew(grant *wire.Grant) {
@@ -65,7 +65,7 @@ func (f *fence) renew(grant *wire.Grant) {
 func (f *fence) admit(ctx context.Context, a *attempt) error {
 	for ctx.Err() == nil {
 		f.mu.Lock()
-		outdated, renewed := f.lease.Outdates(a.plan.GetEpoch()), f.renewed
+		outdated, renewed := f.lease.Supersedes(a.plan.GetEpoch()), f.renewed
 		admitted := f.lease.Admits(a.plan.GetEpoch(), proc.Uptime())
 		if _, guarded := f.guarded[a]; admitted && !guarded && !a.plan.GetNoRequeue() {
 			f.guarded[a] = 0
@@ -103,7 +103,7 @@ func (f *fence) enforce(now time.Duration) {
 		f.timer.Reset(min(deadline-now, clockCheck))
 	}
 	for a, since := range f.guarded {
-		if since == 0 && f.lease.Condemns(a.plan.GetEpoch(), now) {
+		if since == 0 && f.lease.MustKill(a.plan.GetEpoch(), now) {
 			since = min(now, f.lease.Expiry())
 			f.guarded[a] = since
 			a.abort(errFenced)

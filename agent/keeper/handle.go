@@ -98,7 +98,7 @@ func (h *Handle) ID() string { return h.home.id() }
 // Follow passes on the keeper's news, and returns nil once it is dead. Each connection begins with a
 // Hello, which makes up for whatever was lost with the one before. Meanwhile it kills the keeper if that
 // hangs past its lease and the watchdog fails to.
-func (h *Handle) Follow(ctx context.Context, deliver func(*wire.News)) error {
+func (h *Handle) Follow(ctx context.Context, deliver func(*wire.Update)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go h.home.backUpWatchdog(ctx)
@@ -124,12 +124,12 @@ func (h *Handle) Follow(ctx context.Context, deliver func(*wire.News)) error {
 	}
 }
 
-func (h *Handle) listen(ctx context.Context, conn net.Conn, deliver func(*wire.News)) error {
+func (h *Handle) listen(ctx context.Context, conn net.Conn, deliver func(*wire.Update)) error {
 	c := newChannel[*wire.Request](conn)
 	defer c.close()
 	defer context.AfterFunc(ctx, c.close)()
 	h.channel.Store(c)
-	for news := new(wire.News); c.receive(news) == nil; news = new(wire.News) {
+	for news := new(wire.Update); c.receive(news) == nil; news = new(wire.Update) {
 		if protocol := news.GetHello().GetProtocol(); protocol > wire.Protocol {
 			return fmt.Errorf("keeper %s speaks protocol %d and this agent only %d; run a newer agent until its jobs have ended",
 				h.ID(), protocol, wire.Protocol)

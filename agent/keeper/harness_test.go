@@ -31,7 +31,7 @@ type bench struct {
 	*testing.T
 	dataDir, work string
 	handle        *Handle
-	offers        chan *wire.Offer
+	offers        chan *wire.LeaseRequest
 	reports       chan *peer.Report
 	seen          map[uint64]*peer.Report
 	dead          chan struct{}
@@ -63,18 +63,18 @@ func (b *bench) check(errs ...error) {
 func (b *bench) attach(handle *Handle) {
 	b.Helper()
 	ctx, cancel := context.WithCancel(b.Context())
-	offers, reports, greeted := make(chan *wire.Offer, 100), make(chan *peer.Report, 10000), make(chan struct{}, 100)
+	offers, reports, greeted := make(chan *wire.LeaseRequest, 100), make(chan *peer.Report, 10000), make(chan struct{}, 100)
 	dead := make(chan struct{})
 	b.handle, b.offers, b.reports, b.dead, b.seen = handle, offers, reports, dead, map[uint64]*peer.Report{}
 	b.detach = func() { cancel(); <-dead }
 	go func() {
 		defer close(dead)
-		_ = handle.Follow(ctx, func(news *wire.News) {
+		_ = handle.Follow(ctx, func(news *wire.Update) {
 			if news.GetHello() != nil {
 				greeted <- struct{}{}
 			}
-			if news.GetOffer() != nil {
-				offers <- news.GetOffer()
+			if news.GetLeaseRequest() != nil {
+				offers <- news.GetLeaseRequest()
 			}
 			for _, report := range news.GetReports() {
 				reports <- report
@@ -103,7 +103,7 @@ func receive[T any](b *bench, from <-chan T, what string) T {
 }
 
 // offer also proves that the keeper has taken every earlier request.
-func (b *bench) offer() *wire.Offer {
+func (b *bench) offer() *wire.LeaseRequest {
 	b.Helper()
 	b.handle.Send(&wire.Request{Renew: true})
 	return receive(b, b.offers, "offer")
@@ -246,7 +246,7 @@ func (b *bench) hook(name, script string, timeout time.Duration) *wire.Hook {
 
 func (b *bench) bury() map[uint64]*wire.Record {
 	b.Helper()
-	remains, err := b.handle.Bury(b.Context(), func() time.Duration { return patience })
+	remains, err := b.handle.CleanUp(b.Context(), func() time.Duration { return patience })
 	b.check(err, remains.Damage)
 	records := map[uint64]*wire.Record{}
 	for _, record := range remains.Records {

@@ -16,7 +16,7 @@ import (
 	"github.com/quorate/quorate/config/units"
 )
 
-var ownPersona = proc.Persona{Umask: 0o022}
+var ownPersona = proc.Identity{Umask: 0o022}
 
 // runHook runs a prolog or an epilog. If ctx ends first, the error is its cause.
 func (a *attempt) runHook(ctx context.Context, kind string, hook *wire.Hook, permit func() error) error {

@@ -29,12 +29,12 @@ type keeper struct {
 	reaper   *proc.Reaper
 	journal  *journal
 	fence    *fence
-	news     *wire.Queue[*wire.News] // from the attempts
+	news     *wire.Queue[*wire.Update] // from the attempts
 	roster   *roster
 	confiner *confiner
 	groups   groupCache
 
-	agent    *channel[*wire.News] // nil while there is none
+	agent    *channel[*wire.Update] // nil while there is none
 	attempts map[wire.Key]*held
 	live     int
 	retiring bool
@@ -50,7 +50,7 @@ type held struct {
 
 // call is a request from an agent, or with none, the end of its connection.
 type call struct {
-	from    *channel[*wire.News]
+	from    *channel[*wire.Update]
 	request *wire.Request
 }
 
@@ -64,7 +64,7 @@ func runKeeper(h home, log *slog.Logger) error {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
 	k := &keeper{
 		home: h, log: log, fence: newFence(bell.set),
-		news: wire.NewQueue[*wire.News](), roster: newRoster(),
+		news: wire.NewQueue[*wire.Update](), roster: newRoster(),
 		attempts: map[wire.Key]*held{},
 	}
 	if k.binary, err = binaryID(); err != nil {
@@ -133,9 +133,9 @@ func (k *keeper) greet(conn net.Conn, calls chan<- call) {
 	if k.agent != nil {
 		k.agent.close()
 	}
-	agent := newChannel[*wire.News](conn)
+	agent := newChannel[*wire.Update](conn)
 	k.agent = agent
-	news := &wire.News{Hello: &wire.Hello{Protocol: wire.Protocol, Binary: k.binary, Retiring: k.retiring}}
+	news := &wire.Update{Hello: &wire.Hello{Protocol: wire.Protocol, Binary: k.binary, Retiring: k.retiring}}
 	for _, h := range k.attempts {
 		news.Reports = append(news.Reports, h.report)
 		news.Steps = slices.AppendSeq(news.Steps, maps.Values(h.steps))
@@ -162,7 +162,7 @@ func (k *keeper) answer(c call) {
 		k.fence.renew(grant)
 	}
 	if c.request.GetRenew() {
-		k.agent.send(&wire.News{Offer: k.fence.offer()})
+		k.agent.send(&wire.Update{LeaseRequest: k.fence.offer()})
 	}
 	for _, id := range c.request.GetRelease() {
 		k.release(wire.KeyOf(id))
@@ -201,8 +201,8 @@ func (k *keeper) release(key wire.Key) {
 	}
 }
 
-func (k *keeper) publish(items []*wire.News) {
-	news := &wire.News{}
+func (k *keeper) publish(items []*wire.Update) {
+	news := &wire.Update{}
 	for _, item := range items {
 		news.Steps, news.Reports = append(news.Steps, item.GetSteps()...), append(news.Reports, item.GetReports()...)
 	}

@@ -33,7 +33,7 @@ echo 'echo ` + loginHeading + `; exec /usr/bin/env -0' | "$shell" -l`
 )
 
 // environment returns the script's whole environment.
-func (a *attempt) environment(as proc.Persona) ([]string, error) {
+func (a *attempt) environment(as proc.Identity) ([]string, error) {
 	script := a.plan.GetScript()
 	var login [][]byte
 	if script.GetLoginEnvironment() {
@@ -45,7 +45,7 @@ func (a *attempt) environment(as proc.Persona) ([]string, error) {
 	return step.Variables(slices.Concat(a.plan.GetDefaultEnvironment(), login, script.GetEnvironment())).Strings(), nil
 }
 
-func (a *attempt) loginEnvironment(as proc.Persona) ([][]byte, error) {
+func (a *attempt) loginEnvironment(as proc.Identity) ([][]byte, error) {
 	owner := a.plan.GetScript().GetOwner()
 	var output boundedBuffer
 	err := a.capture(a.halted, proc.Command{

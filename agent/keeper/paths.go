@@ -35,7 +35,7 @@ type workDirError struct{ error }
 func (e workDirError) Unwrap() error { return e.error }
 
 // failedPath returns the first of a rejected script's paths that checkPath finds fault with, or nil.
-func (a *attempt) failedPath(as proc.Persona, cause error) *peer.JobPath {
+func (a *attempt) failedPath(as proc.Identity, cause error) *peer.JobPath {
 	ending, known := errors.AsType[*endingError](cause)
 	if !known || ending.ending != peer.Ending_ENDING_REJECTED {
 		return nil
@@ -65,11 +65,11 @@ func (a *attempt) announceReady() {
 			report.FailedPath, report.Detail = path, wire.Detail(why.Error())
 		}
 	}
-	a.keeper.news.Put(&wire.News{Reports: []*peer.Report{report}})
+	a.keeper.news.Put(&wire.Update{Reports: []*peer.Report{report}})
 }
 
 // firstUnusable returns the first path that fails checkPath, and why. It returns nil if none does within pathWait.
-func (a *attempt) firstUnusable(as proc.Persona, paths ...*peer.JobPath) (*peer.JobPath, error) {
+func (a *attempt) firstUnusable(as proc.Identity, paths ...*peer.JobPath) (*peer.JobPath, error) {
 	ctx, cancel := context.WithTimeout(a.halted, pathWait)
 	defer cancel()
 	for _, path := range paths {
@@ -88,7 +88,7 @@ func (a *attempt) firstUnusable(as proc.Persona, paths ...*peer.JobPath) (*peer.
 }
 
 // describe adds to a failed path what other nodes need to compare theirs.
-func (a *attempt) describe(path *peer.JobPath, as proc.Persona) *peer.JobPath {
+func (a *attempt) describe(path *peer.JobPath, as proc.Identity) *peer.JobPath {
 	if as.User != nil {
 		path.Gids = as.User.Groups
 	}
@@ -139,7 +139,7 @@ func absolute(dir []byte, path string) []byte {
 func AnswerPathQuery(query *peer.PathQuery) *peer.PathAnswer {
 	user, path := query.GetUser(), query.GetPath()
 	answer := &peer.PathAnswer{Nonce: query.GetNonce()}
-	as := proc.Persona{Umask: checkUmask}
+	as := proc.Identity{Umask: checkUmask}
 	switch own := os.Geteuid(); {
 	case own == 0:
 		as.User = &syscall.Credential{Uid: user.GetUid(), Gid: user.GetGroup().GetGid(), Groups: path.GetGids()}

@@ -13,17 +13,17 @@ import (
 	"github.com/quorate/quorate/agent/wire"
 )
 
-// Remains is what a dead keeper left.
-type Remains struct {
+// Journal is what a dead keeper left.
+type Journal struct {
 	// Records holds the last record of each attempt. Those that are not finished still need their epilog.
 	Records []*wire.Record
 	// Damage is set if records may be missing.
 	Damage error
 }
 
-// Bury reads a dead keeper's journal and makes sure that its jobs are dead too. Once patience has run
+// CleanUp reads a dead keeper's journal and makes sure that its jobs are dead too. Once patience has run
 // out, which is asked of the function as time goes on, it marks the unfinished attempts unkillable.
-func (h *Handle) Bury(ctx context.Context, patience func() time.Duration) (Remains, error) {
+func (h *Handle) CleanUp(ctx context.Context, patience func() time.Duration) (Journal, error) {
 	records, damage := readJournal(h.home)
 	unfinished := slices.DeleteFunc(slices.Clone(records), (*wire.Record).GetFinished)
 	unkillable := false
@@ -37,7 +37,7 @@ func (h *Handle) Bury(ctx context.Context, patience func() time.Duration) (Remai
 			record.Report.EndTime = timestamppb.Now()
 		}
 	}
-	return Remains{records, damage}, ctx.Err()
+	return Journal{records, damage}, ctx.Err()
 }
 
 // clear kills a dead keeper's jobs, in case its watchdog is dead or stopped, and then the watchdog. It

@@ -157,7 +157,7 @@ func (b *reservations) publish(record *rpc.Step) {
 	if record.GetEndTime() != nil {
 		b.ended = append(b.ended, record)
 	}
-	b.attempt.keeper.news.Put(&wire.News{Steps: []*rpc.Step{record}})
+	b.attempt.keeper.news.Put(&wire.Update{Steps: []*rpc.Step{record}})
 }
 
 // end takes a step's share back, and gives it to those that wait.

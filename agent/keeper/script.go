@@ -60,7 +60,7 @@ func (a *attempt) runScript() error {
 		// Every process has kill_wait to end, even if the script itself ends sooner.
 		a.tell(as, a.cancelledLine(fmt.Sprint("JOB ", a.key.Job), a.outcomeOf(ending)))
 		stepsGone := a.steps.terminate(a.outcomeOf(ending))
-		proc.Families{family}.Terminate()
+		proc.Trees{family}.Terminate()
 		a.awaitAll(a.plan.GetKillWait().AsDuration(), family.Gone(), stepsGone)
 	}
 	a.result.RunTime = durationpb.New(time.Since(begun))
@@ -89,13 +89,13 @@ func (a *attempt) runScript() error {
 
 // runningScript is a script whose processes may live.
 type runningScript struct {
-	family *proc.Family
+	family *proc.Tree
 	group  *cgroup.Group
 }
 
 // persona returns what the owner's processes run as.
-func (a *attempt) persona(owner *rpc.User, umask uint32) (proc.Persona, error) {
-	as := proc.Persona{Umask: int(umask & 0o777)}
+func (a *attempt) persona(owner *rpc.User, umask uint32) (proc.Identity, error) {
+	as := proc.Identity{Umask: int(umask & 0o777)}
 	switch own := os.Geteuid(); {
 	case owner.GetGroup() == nil:
 		return as, errors.New("the job has no owner")
@@ -107,7 +107,7 @@ func (a *attempt) persona(owner *rpc.User, umask uint32) (proc.Persona, error) {
 	return as, nil
 }
 
-func saveScript(path string, text []byte, as proc.Persona) error {
+func saveScript(path string, text []byte, as proc.Identity) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o500)
 	if err != nil {
 		return err
@@ -121,7 +121,7 @@ func saveScript(path string, text []byte, as proc.Persona) error {
 
 // startScript runs the interpreter itself, as the kernel would, so the data directory may be mounted
 // noexec, and a file that another thread's new child still holds open is never "busy".
-func (a *attempt) startScript(path string, environment []string, as proc.Persona, part *cgroup.Group) (*proc.Family, error) {
+func (a *attempt) startScript(path string, environment []string, as proc.Identity, part *cgroup.Group) (*proc.Tree, error) {
 	script := a.plan.GetScript()
 	interpreter := interpreterOf(script.GetText())
 	args := append(slices.Clone(interpreter), path)

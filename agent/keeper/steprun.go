@@ -229,7 +229,7 @@ func (r *stepRun) conclude() *peer.Done {
 	return done
 }
 
-func (r *stepRun) families() (all proc.Families) {
+func (r *stepRun) families() (all proc.Trees) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, t := range r.tasks {

@@ -99,7 +99,7 @@ func (s *steps) live() []*stepRun {
 	return slices.DeleteFunc(runs, func(run *stepRun) bool { return isClosed(run.gone) })
 }
 
-func (s *steps) families() (all proc.Families) {
+func (s *steps) families() (all proc.Trees) {
 	for _, run := range s.live() {
 		all = append(all, run.families()...)
 	}

@@ -134,7 +134,7 @@ func blame(err error, format string, args ...any) error {
 }
 
 // tell adds a line to the job's standard error. It gives up quickly, as the file may hang.
-func (a *attempt) tell(as proc.Persona, line string) {
+func (a *attempt) tell(as proc.Identity, line string) {
 	ctx, cancel := context.WithTimeout(a.aborted, time.Second)
 	defer cancel()
 	_ = as.Do(ctx, func() error {

@@ -24,9 +24,9 @@ const pmiDescriptor = 3
 // task is one of a step's processes, with the keeper's ends of its streams.
 type task struct {
 	step.Task
-	family   *proc.Family // nil if it was not started
-	input    *os.File     // nil unless it reads from the client
-	terminal bool         // input is the master of its terminal
+	family   *proc.Tree // nil if it was not started
+	input    *os.File   // nil unless it reads from the client
+	terminal bool       // input is the master of its terminal
 	pumps    []*pump
 }
 
@@ -108,7 +108,7 @@ func (r *stepRun) report(t *task, exit *peer.Exit) {
 }
 
 // start starts one task. Of the step's output files, those in opened have been emptied already.
-func (r *stepRun) start(t *task, as proc.Persona, environment step.Variables, opened map[string]bool) error {
+func (r *stepRun) start(t *task, as proc.Identity, environment step.Variables, opened map[string]bool) error {
 	standard, err := r.connect(t, as)
 	defer closeAll(standard.given[:]...)
 	if err != nil {
@@ -179,7 +179,7 @@ func findProgram(name string, environment []string) (string, error) {
 }
 
 // connect makes the pipes or the terminal that a task needs, and names its files.
-func (r *stepRun) connect(t *task, as proc.Persona) (*streams, error) {
+func (r *stepRun) connect(t *task, as proc.Identity) (*streams, error) {
 	s, rank := &streams{paths: [3]string{os.DevNull, os.DevNull, os.DevNull}}, t.Rank()
 	output := func(n int, from *os.File) {
 		t.pumps = append(t.pumps, startPump(from, func(data []byte) {
@@ -229,7 +229,7 @@ func (r *stepRun) connect(t *task, as proc.Persona) (*streams, error) {
 }
 
 // handOver lets a task open its own stream again, as /dev/stdout does.
-func handOver(file *os.File, as proc.Persona) error {
+func handOver(file *os.File, as proc.Identity) error {
 	if as.User == nil {
 		return nil
 	}

@@ -1,3 +1,61 @@
-// Package lease is the keeper's half of fencing: it decides when attempts may start, and when they must
-// be killed. It reads no clock and does no I/O, and is not for outside programs.
+// Package lease is the keeper's half of the lease protocol: it decides when attempts may start, and when they must be
+// killed. It reads no clock and does no I/O, and is not for outside programs. server/lease is the leader's half, and
+// agent/reconcile carries the messages between the two.
+//
+// # Why a node needs a lease
+//
+// When a node goes silent, the leader cannot tell whether it is dead or only cut off. If it requeued the jobs of a node
+// that is cut off, they would run twice. So a node may run requeueable jobs only while it holds a lease, and kills them
+// itself when the lease runs out. That is called fencing. The leader waits until the lease has surely run out, and only
+// then gives the node up and requeues its jobs.
+//
+// A lease that only the leader could renew would kill every job in a long outage of the controllers. So each node has
+// up to five witnesses, which are other nodes. A witness vouches for a node only while it has no leader itself, and a
+// majority of the witnesses can extend the lease. When the controllers are down, every witness vouches and all jobs run
+// on. When one node is cut off, its witnesses still have a leader and do not vouch, so its lease runs out.
+//
+// # Messages
+//
+// The keeper holds the lease, since it is the parent of the jobs and outlives the agent. A renewal goes like this:
+//
+//	keeper                     agent                          leader or witnesses
+//	        <- Request.renew -
+//	        - LeaseRequest ->          - peer.Renewal ->      the leader passes a Raft barrier
+//	        <- Grant ---------         <- peer.Lease ---
+//
+//	if the lease runs low, also:       - WitnessMessage ->    each witness that has no leader
+//	        <- Grant, witnessed -      <- vouches, from a majority
+//
+// [Lease.Request] makes the wire.LeaseRequest, which holds a fresh nonce, and remembers when it did. The wire.Grant
+// repeats the nonce, and [Lease.Renew] takes it. The leader's grant also gives:
+//
+//   - The length, which is the cluster's node_timeout.
+//   - The node's epoch, a number that rises each time that the leader gives the node up. Each attempt carries the epoch
+//     in which it was assigned.
+//   - Whether the lease fences. The agent sets this if the node has witnesses. A node without any is never given up
+//     automatically, so it need kill nothing when its lease runs out. It only starts nothing new.
+//
+// # Rules
+//
+// A lease is dated from the request, not from the grant. The leader confirms a renewal after the keeper asked for it, so
+// the lease ends no later than one length after that confirmation, however long either message took. A grant that is
+// delayed or repeated gains the node no time, and clocks need agree only in their rates.
+//
+// The leader can renew a lease at any time, but witnesses can only extend one that is still live, in the same epoch and
+// by the same length. The leader gives a node up when it has confirmed no renewal for a length and a margin, and a majority
+// of the witnesses say that they have not vouched in that time. Any two majorities overlap, so the lease has run out by
+// then, and by this rule no later vouching can bring it back.
+//
+// An attempt may start a process only under a live lease of its own epoch ([Lease.Admits]). An assignment that was
+// delayed until the node had been given up therefore never starts: the only lease that the node can then get is of a
+// later epoch ([Lease.Supersedes]).
+//
+// A requeueable attempt is killed when a lease that fences runs out, or when a lease of a later epoch arrives
+// ([Lease.MustKill]). A job that is never requeued cannot run twice, and is spared.
+//
+// No grant ends a live lease. One that is older than the last is ignored. When node_timeout is lowered, a shorter lease is
+// refused if it is half gone on arrival, and fencing begins only with a grant that leaves the lease live.
+//
+// The caller passes in the host's uptime, which also counts a suspension. keeper's fence enforces these decisions, and its
+// watchdog enforces [Lease.Deadline] if the keeper hangs. integration/model checks the protocol with the model checker spin.
 package lease

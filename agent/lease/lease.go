@@ -15,7 +15,7 @@ const NonceSize = 8
 
 const noncesKept = 64
 
-// Lease is a keeper's right to run jobs. Its zero value admits none. Its times are the host's uptime.
+// Lease is a keeper's right to run jobs. Its zero value admits no job. Its times are the host's uptime.
 type Lease struct {
 	epoch    uint64
 	length   time.Duration
@@ -30,7 +30,7 @@ type request struct {
 	made  time.Duration
 }
 
-// Expiry returns when it runs out.
+// Expiry returns when the lease runs out.
 func (l *Lease) Expiry() time.Duration { return l.dated + l.length }
 
 func (l *Lease) live(now time.Duration) bool { return now < l.Expiry() }
@@ -46,18 +46,18 @@ func (l *Lease) Deadline() time.Duration {
 // Admits reports whether an attempt of the epoch may start a process now.
 func (l *Lease) Admits(epoch uint64, now time.Duration) bool { return epoch == l.epoch && l.live(now) }
 
-// Outdates reports whether the node has been given up since it had the epoch.
-func (l *Lease) Outdates(epoch uint64) bool { return epoch < l.epoch }
+// Supersedes reports whether the lease is of a later epoch, which means that the node has been given up since.
+func (l *Lease) Supersedes(epoch uint64) bool { return epoch < l.epoch }
 
-// Condemns reports whether a requeueable attempt of the epoch, once admitted, must be killed now.
-func (l *Lease) Condemns(epoch uint64, now time.Duration) bool {
-	return l.fences && !l.live(now) || l.Outdates(epoch)
+// MustKill reports whether a requeueable attempt of the epoch, once admitted, must be killed now.
+func (l *Lease) MustKill(epoch uint64, now time.Duration) bool {
+	return l.fences && !l.live(now) || l.Supersedes(epoch)
 }
 
-// Offer asks for a renewal, which will be dated from now however late it comes.
-func (l *Lease) Offer(nonce []byte, now time.Duration) *wire.Offer {
+// Request asks for a renewal. The renewal will be dated from now, however late its grant comes.
+func (l *Lease) Request(nonce []byte, now time.Duration) *wire.LeaseRequest {
 	l.requests = append(l.requests[max(0, len(l.requests)-noncesKept+1):], request{nonce, now})
-	return &wire.Offer{
+	return &wire.LeaseRequest{
 		Nonce:     nonce,
 		Epoch:     l.epoch,
 		Length:    durationpb.New(l.length),
@@ -68,31 +68,34 @@ func (l *Lease) Offer(nonce []byte, now time.Duration) *wire.Offer {
 }
 
 // Renew takes a grant, unless a newer one has been taken. Witnesses can only extend a live lease:
-// once it has run out, the leader may have counted on that.
+// once it has run out, the leader may have given the node's jobs to others.
 func (l *Lease) Renew(grant *wire.Grant, now time.Duration) {
 	made, ok := l.requested(grant.GetNonces())
 	switch {
 	case !ok || made < l.dated || grant.GetEpoch() < l.epoch:
+		// The grant is for another keeper, or out of date.
 	case grant.GetWitnessed():
 		if l.live(now) && grant.GetEpoch() == l.epoch {
 			l.dated = made
 		}
 	case grant.GetEpoch() == l.epoch && l.cutShortBy(made, grant.GetLength().AsDuration(), now):
+		// The next request will get the shorter lease.
 	default:
 		l.epoch, l.dated, l.length, l.revision = grant.GetEpoch(), made, grant.GetLength().AsDuration(), grant.GetRevision()
-		// The node asks for its first witnesses only after it has seen fences set, so a grant that is
-		// too late to be of use need not cost it its jobs.
+		// Fencing begins only with a grant that leaves the lease live, so a late one kills no job. That is safe,
+		// because the node asks for its first witnesses only once every keeper has said that it fences.
 		l.fences = grant.GetFences() && (l.fences || l.live(now))
 	}
 }
 
-// cutShortBy reports whether a lease that was asked for at a time would end before this one, and is half gone
-// already. When node_timeout is lowered, the next request gets the shorter lease with time to renew it. The
-// leader waits for the longer one until an offer says that it is gone.
+// cutShortBy reports whether a grant would end the lease sooner than it ends now, and is half gone already. That
+// happens when node_timeout is lowered while a grant is slow to come. Such a grant is refused, and the next request gets
+// the shorter lease with time to renew it. The leader waits for the longer lease until a request shows that it is gone.
 func (l *Lease) cutShortBy(made, length, now time.Duration) bool {
 	return l.live(now) && made+length < l.Expiry() && now-made > length/2
 }
 
+// requested returns when this keeper made the first of these nonces that is its own.
 func (l *Lease) requested(nonces []byte) (made time.Duration, ok bool) {
 	for nonce := range slices.Chunk(nonces, NonceSize) {
 		for _, r := range l.requests {

@@ -37,17 +37,19 @@ func TestLeaseRules(t *testing.T) {
 	} {
 		var l Lease
 		for _, made := range []time.Duration{10, 20, 30, 70} {
-			l.Offer(nonce(made), made)
+			l.Request(nonce(made), made)
 		}
 		l.Renew(leader(20, 60), 21)
-		if l.Renew(c.grant, c.now); l.Expiry() != c.expiry {
+		l.Renew(c.grant, c.now)
+		if l.Expiry() != c.expiry {
 			t.Errorf("%s: it runs out at %d, want %d", name, l.Expiry(), c.expiry)
 		}
 	}
 
 	var l Lease
-	l.Offer(nonce(10), 10)
-	if l.Renew(leader(10, 5), 20); l.fences {
+	l.Request(nonce(10), 10)
+	l.Renew(leader(10, 5), 20)
+	if l.fences {
 		t.Error("a grant that came too late began the fencing")
 	}
 }

@@ -8,12 +8,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Families are acted on together, so that they share one census of the host's processes.
-type Families []*Family
+// Trees are acted on together, so that they share one census of the host's processes.
+type Trees []*Tree
 
 // Live returns those that are not gone.
-func (all Families) Live() Families {
-	return slices.DeleteFunc(slices.Clone(all), func(f *Family) bool {
+func (all Trees) Live() Trees {
+	return slices.DeleteFunc(slices.Clone(all), func(f *Tree) bool {
 		select {
 		case <-f.gone:
 			return true
@@ -24,7 +24,7 @@ func (all Families) Live() Families {
 }
 
 // Gone returns a channel that is closed when every process has ended.
-func (all Families) Gone() <-chan struct{} {
+func (all Trees) Gone() <-chan struct{} {
 	gone := make(chan struct{})
 	go func() {
 		for _, f := range all {
@@ -36,7 +36,7 @@ func (all Families) Gone() <-chan struct{} {
 }
 
 // members returns each live process once, though a stray may count for several families.
-func (all Families) members() (members []process) {
+func (all Trees) members() (members []process) {
 	asked, seen := time.Now(), map[identity]bool{}
 	for _, f := range all.Live() {
 		own, _ := f.reaper.membersOf(f, asked)
@@ -50,14 +50,14 @@ func (all Families) members() (members []process) {
 }
 
 // Signal sends the signals, in order, to every process.
-func (all Families) Signal(signals ...syscall.Signal) {
+func (all Trees) Signal(signals ...syscall.Signal) {
 	for _, p := range all.members() {
 		p.signal(signals...)
 	}
 }
 
 // SignalExcept sends a signal to every process but those that run a program of this name.
-func (all Families) SignalExcept(name string, signal syscall.Signal) {
+func (all Trees) SignalExcept(name string, signal syscall.Signal) {
 	for _, p := range all.members() {
 		if p.name != name {
 			p.signal(signal)
@@ -66,14 +66,14 @@ func (all Families) SignalExcept(name string, signal syscall.Signal) {
 }
 
 // Terminate asks every process to end, waking those that are stopped.
-func (all Families) Terminate() {
+func (all Trees) Terminate() {
 	all.end()
 	all.Signal(unix.SIGCONT, unix.SIGTERM)
 }
 
 // Kill sends SIGKILL to every process. It does not wait, and one that is being born may be missed, so
 // a caller repeats it until the families are gone.
-func (all Families) Kill() {
+func (all Trees) Kill() {
 	all.end()
 	// The census comes first, because a root's death hides who descends from it.
 	members := all.members()
@@ -83,7 +83,7 @@ func (all Families) Kill() {
 	killAll(members)
 }
 
-func (all Families) end() {
+func (all Trees) end() {
 	for _, f := range all {
 		f.ending.Store(true)
 	}
@@ -91,7 +91,7 @@ func (all Families) end() {
 
 // Usage is the best that is known without a cgroup. Orphans that have died are missing from it. The
 // memory is what a live family holds now, and for one that is gone, the peak of its largest process.
-func (all Families) Usage() (used Usage) {
+func (all Trees) Usage() (used Usage) {
 	for _, f := range all {
 		f.reaper.mu.Lock()
 		used.add(f.usage)

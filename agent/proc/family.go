@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Family is a process that a Reaper started, called its root, and all that descends from it.
-type Family struct {
+// Tree is a process that a Reaper started, called its root, and all that descends from it.
+type Tree struct {
 	reaper *Reaper
 	marker string
 	uid    int
@@ -47,13 +47,13 @@ func (u *Usage) add(other Usage) {
 }
 
 // Exited is closed when the root has ended.
-func (f *Family) Exited() <-chan struct{} { return f.exited }
+func (f *Tree) Exited() <-chan struct{} { return f.exited }
 
 // Gone is closed when every process of the family has ended.
-func (f *Family) Gone() <-chan struct{} { return f.gone }
+func (f *Tree) Gone() <-chan struct{} { return f.gone }
 
 // Status returns how the root ended, if it has.
-func (f *Family) Status() (Status, bool) {
+func (f *Tree) Status() (Status, bool) {
 	select {
 	case <-f.exited:
 		return f.status, true
@@ -65,11 +65,11 @@ func (f *Family) Status() (Status, bool) {
 }
 
 // SignalRoot sends a signal to the root alone.
-func (f *Family) SignalRoot(signal syscall.Signal) {
+func (f *Tree) SignalRoot(signal syscall.Signal) {
 	f.withRoot(func(pid int) { _ = unix.Kill(pid, signal) })
 }
 
-func (f *Family) withRoot(do func(pid int)) {
+func (f *Tree) withRoot(do func(pid int)) {
 	f.reaper.mu.Lock()
 	defer f.reaper.mu.Unlock()
 	if f.root != 0 {
@@ -79,7 +79,7 @@ func (f *Family) withRoot(do func(pid int)) {
 
 // follow runs on the thread that started the root, until the family is gone. The root stays unreaped
 // while others may live, which keeps the id of its session from being reused.
-func (f *Family) follow(pid int) {
+func (f *Tree) follow(pid int) {
 	f.status = awaitExit(pid)
 	alone := f.helper || !f.reaper.hasOrphans()
 	if alone {
@@ -101,7 +101,7 @@ func (f *Family) follow(pid int) {
 }
 
 // awaitEmpty wants two empty censuses in a row, since one can miss a process whose parent dies during it.
-func (f *Family) awaitEmpty() {
+func (f *Tree) awaitEmpty() {
 	pause := time.Millisecond
 	for empty := 0; empty < 2; empty++ {
 		if members, err := f.reaper.membersOf(f, time.Now()); err != nil || len(members) > 0 {
@@ -112,7 +112,7 @@ func (f *Family) awaitEmpty() {
 	}
 }
 
-func (f *Family) reapRoot(pid int) {
+func (f *Tree) reapRoot(pid int) {
 	f.withRoot(func(int) {
 		f.root = 0
 		var used, own unix.Rusage
@@ -125,7 +125,7 @@ func (f *Family) reapRoot(pid int) {
 	})
 }
 
-func (f *Family) forget() {
+func (f *Tree) forget() {
 	f.reaper.mu.Lock()
 	defer f.reaper.mu.Unlock()
 	delete(f.reaper.families, f)

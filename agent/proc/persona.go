@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Persona is the credentials and umask that something is done with.
-type Persona struct {
+// Identity is the credentials and umask that something is done with.
+type Identity struct {
 	// User is nil for this process's own user. Any other takes root.
 	User  *syscall.Credential
 	Umask int
@@ -26,7 +26,7 @@ var ErrNotReady = errors.New("not ready")
 
 // Do calls a function on a throwaway thread that has the persona's rights and no others. The function
 // may change directory, and may hang: if ctx ends, Do returns its cause without waiting.
-func (p Persona) Do(ctx context.Context, do func() error) error {
+func (p Identity) Do(ctx context.Context, do func() error) error {
 	result := make(chan error, 1)
 	onThread(func(t thread) { result <- t.as(ctx, p, do, func() error { return nil }) })
 	select {
@@ -37,7 +37,7 @@ func (p Persona) Do(ctx context.Context, do func() error) error {
 	}
 }
 
-func (p Persona) uid() int {
+func (p Identity) uid() int {
 	if p.User == nil {
 		return os.Getuid()
 	}
@@ -62,7 +62,7 @@ func onThread(run func(thread)) {
 
 // as calls prepare with the persona's rights until it is ready, and then finish with the process's
 // own, in the same directory and with the same umask.
-func (t thread) as(ctx context.Context, p Persona, prepare, finish func() error) error {
+func (t thread) as(ctx context.Context, p Identity, prepare, finish func() error) error {
 	for {
 		if err := t.try(p, prepare, finish); !errors.Is(err, ErrNotReady) {
 			return err
@@ -75,7 +75,7 @@ func (t thread) as(ctx context.Context, p Persona, prepare, finish func() error)
 	}
 }
 
-func (t thread) try(p Persona, prepare, finish func() error) error {
+func (t thread) try(p Identity, prepare, finish func() error) error {
 	if t.sharesDirectory {
 		sharedDirectory.Lock()
 		defer sharedDirectory.Unlock()

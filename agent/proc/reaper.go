@@ -25,20 +25,20 @@ type Reaper struct {
 	limits  inheritance
 
 	mu       sync.Mutex
-	families map[*Family]bool
+	families map[*Tree]bool
 
 	censusMu   sync.Mutex
 	censusTime time.Time
-	members    map[*Family][]process
+	members    map[*Tree][]process
 	strays     []stray
-	known      map[identity]*Family
+	known      map[identity]*Tree
 }
 
 // A stray is an orphan, with its descendants, that has left its session, dropped its marker, and is in no
 // family's cgroup.
 type stray struct {
 	processes []process
-	suspects  []*Family // those that could have started it
+	suspects  []*Tree // those that could have started it
 }
 
 // NewReaper makes this process adopt its descendants' orphans. The label starts their markers.
@@ -50,7 +50,7 @@ func NewReaper(label string) (*Reaper, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the resource limits: %w", err)
 	}
-	return &Reaper{label: label, limits: limits, queries: make(chan chan bool), families: map[*Family]bool{}}, nil
+	return &Reaper{label: label, limits: limits, queries: make(chan chan bool), families: map[*Tree]bool{}}, nil
 }
 
 // Serve reaps orphans until done is closed. It must run on a goroutine that is locked to the main thread.
@@ -91,7 +91,7 @@ func (r *Reaper) hasOrphans() bool {
 // membersOf returns a family's live processes, parents first, from a census begun after the time
 // asked. Callers that arrive together share one. A stray counts if it can be nobody else's, or if every
 // family that it may belong to is ending.
-func (r *Reaper) membersOf(f *Family, asked time.Time) ([]process, error) {
+func (r *Reaper) membersOf(f *Tree, asked time.Time) ([]process, error) {
 	r.censusMu.Lock()
 	defer r.censusMu.Unlock()
 	if !r.censusTime.After(asked) {
@@ -107,7 +107,7 @@ func (r *Reaper) membersOf(f *Family, asked time.Time) ([]process, error) {
 	for _, s := range r.strays {
 		suspected := len(s.suspects) == 0 || slices.Contains(s.suspects, f)
 		onlySuspect := len(s.suspects) == 1
-		allEnding := !slices.ContainsFunc(s.suspects, func(other *Family) bool { return !other.ending.Load() })
+		allEnding := !slices.ContainsFunc(s.suspects, func(other *Tree) bool { return !other.ending.Load() })
 		if suspected && (onlySuspect || allEnding && f.ending.Load()) {
 			members = append(members, s.processes...)
 		}
@@ -117,8 +117,8 @@ func (r *Reaper) membersOf(f *Family, asked time.Time) ([]process, error) {
 
 // attribute sorts this process's children, each with its descendants, into families and strays.
 func (r *Reaper) attribute(t table) {
-	families := map[*Family]bool{} // true for one that is being started
-	sessions, markers := map[int]*Family{}, map[string]*Family{}
+	families := map[*Tree]bool{} // true for one that is being started
+	sessions, markers := map[int]*Tree{}, map[string]*Tree{}
 	r.mu.Lock()
 	for f := range r.families {
 		families[f] = !f.started
@@ -131,8 +131,8 @@ func (r *Reaper) attribute(t table) {
 
 	known := r.known
 	ownSession, _ := unix.Getsid(0)
-	r.members, r.known, r.strays = map[*Family][]process{}, map[identity]*Family{}, nil
-	claim := func(f *Family, child process) {
+	r.members, r.known, r.strays = map[*Tree][]process{}, map[identity]*Tree{}, nil
+	claim := func(f *Tree, child process) {
 		for _, p := range t.withDescendants(child) {
 			r.members[f] = append(r.members[f], p)
 			r.known[p.identity] = f
@@ -165,7 +165,7 @@ func (r *Reaper) attribute(t table) {
 	}
 }
 
-func byCgroup(families map[*Family]bool, p process) *Family {
+func byCgroup(families map[*Tree]bool, p process) *Tree {
 	listing := p.cgroups()
 	for f := range families {
 		if f.cgroup != "" && strings.Contains(listing, "/"+f.cgroup+"\n") {
@@ -177,9 +177,9 @@ func byCgroup(families map[*Family]bool, p process) *Family {
 
 // suspects returns the families that are older than the process and of its user, or if it has changed
 // its user, all that are older. A family that is being started has a child that is not yet its user's.
-func suspects(families map[*Family]bool, p process) []*Family {
+func suspects(families map[*Tree]bool, p process) []*Tree {
 	uid := p.uid()
-	var older, sameUser []*Family
+	var older, sameUser []*Tree
 	for f, starting := range families {
 		if f.born > p.start || (f.helper || f.cgroup != "") && !starting {
 			continue

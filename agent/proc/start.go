@@ -20,9 +20,9 @@ type Command struct {
 	// Env is its environment, to which the marker is added.
 	Env []string
 	// As is who it runs as.
-	As Persona
+	As Identity
 	// Prepare returns its descriptors, from standard input on, and is run like the function given to
-	// Persona.Do. The directory that it changes to is the process's.
+	// Identity.Do. The directory that it changes to is the process's.
 	Prepare func() ([]*os.File, error)
 	// Permit, if set, has the last word before the process is made. It may wait.
 	Permit func() error
@@ -51,8 +51,8 @@ func (e *ExecError) Error() string { return e.Errno.Error() }
 
 // Start starts a family, and closes the files that Prepare returned. If ctx ends while Prepare hangs,
 // it returns the context's cause at once, and no process is ever made.
-func (r *Reaper) Start(ctx context.Context, c Command) (*Family, error) {
-	f := &Family{reaper: r, uid: c.As.uid(), helper: c.Helper, exited: make(chan struct{}), gone: make(chan struct{})}
+func (r *Reaper) Start(ctx context.Context, c Command) (*Tree, error) {
+	f := &Tree{reaper: r, uid: c.As.uid(), helper: c.Helper, exited: make(chan struct{}), gone: make(chan struct{})}
 	f.marker = r.label + "." + rand.Text()
 	if c.Cgroup != nil {
 		f.cgroup = c.Cgroup.Name()
@@ -101,7 +101,7 @@ func (r *Reaper) Start(ctx context.Context, c Command) (*Family, error) {
 	return f, nil
 }
 
-func (f *Family) spawn(c Command, files []*os.File) (int, error) {
+func (f *Tree) spawn(c Command, files []*os.File) (int, error) {
 	attributes := &syscall.ProcAttr{Env: c.Env, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.Terminal, Credential: c.As.User}}
 	if !c.Helper {
 		attributes.Sys.Pdeathsig = syscall.SIGKILL

@@ -15,64 +15,65 @@ import (
 
 func set(names ...string) *peer.WitnessSet { return &peer.WitnessSet{Names: names} }
 
-func offer(nonce string, remaining time.Duration, fences bool) *wire.Offer {
-	return &wire.Offer{Nonce: []byte(nonce), Epoch: 3, Length: durationpb.New(60), Remaining: durationpb.New(remaining), Fences: fences}
+func request(nonce string, remaining time.Duration, fences bool) *wire.LeaseRequest {
+	return &wire.LeaseRequest{Nonce: []byte(nonce), Epoch: 3, Length: durationpb.New(60), Remaining: durationpb.New(remaining), Fences: fences}
 }
 
 func TestAMajorityOfEachSetMustVouch(t *testing.T) {
-	tenure := newTenure(&wire.Witnesses{Recorded: set("a", "b", "c"), Proposed: set("c", "d")})
+	renewer := newRenewer(&wire.Witnesses{Recorded: set("a", "b", "c"), Proposed: set("c", "d")})
 	for _, remaining := range []time.Duration{50, 0} {
-		if _, plea := tenure.offered("k", offer("x", remaining, true)); plea != nil {
+		if _, toWitnesses := renewer.requested("k", request("x", remaining, true)); toWitnesses != nil {
 			t.Errorf("asked the witnesses with %d of 60 left", remaining)
 		}
 	}
-	_, plea := tenure.offered("k", offer("n", 40, true))
+	_, toWitnesses := renewer.requested("k", request("n", 40, true))
 	for _, c := range []struct {
 		witness string
-		word    *wire.Testimony
+		message *wire.WitnessMessage
 	}{
-		{"a", plea},
-		{"a", plea},
-		{"stranger", plea},
-		{"b", plea},
-		{"c", plea},
-		{"d", &wire.Testimony{Nonce: []byte("other"), Epoch: 3}},
-		{"d", &wire.Testimony{Nonce: []byte("n"), Epoch: 2}},
+		{"a", toWitnesses},
+		{"a", toWitnesses},
+		{"stranger", toWitnesses},
+		{"b", toWitnesses},
+		{"c", toWitnesses},
+		{"d", &wire.WitnessMessage{Nonce: []byte("other"), Epoch: 3}},
+		{"d", &wire.WitnessMessage{Nonce: []byte("n"), Epoch: 2}},
 	} {
-		if _, grant := tenure.vouched(peer.Witness{Name: c.witness}, c.word); grant != nil {
-			t.Fatalf("granted on %s's word %v", c.witness, c.word)
+		if _, grant := renewer.vouched(peer.Witness{Name: c.witness}, c.message); grant != nil {
+			t.Fatalf("granted on %s's word %v", c.witness, c.message)
 		}
 	}
-	if to, grant := tenure.vouched(peer.Witness{Name: "d"}, plea); to != "k" || !grant.GetWitnessed() || string(grant.GetNonces()) != "n" {
+	if to, grant := renewer.vouched(peer.Witness{Name: "d"}, toWitnesses); to != "k" || !grant.GetWitnessed() || string(grant.GetNonces()) != "n" {
 		t.Errorf("got %v for %q", grant, to)
 	}
 
-	alone := newTenure(nil)
-	_, plea = alone.offered("k", offer("n", 40, false))
-	if _, grant := alone.vouched(peer.Witness{Name: "stranger"}, plea); grant != nil {
+	alone := newRenewer(nil)
+	_, toWitnesses = alone.requested("k", request("n", 40, false))
+	if _, grant := alone.vouched(peer.Witness{Name: "stranger"}, toWitnesses); grant != nil {
 		t.Error("a node without witnesses took a stranger's word")
 	}
 }
 
 func TestWitnessesAreAskedForOnlyWhenEveryKeeperFences(t *testing.T) {
-	tenure := newTenure(&wire.Witnesses{Proposed: set("a")})
-	tenure.offered("new", offer("1", 50, true))
-	renewal, _ := tenure.offered("old", offer("2", 50, false))
-	if tenure.request() != nil || string(renewal.GetNonce()) != "12" {
+	renewer := newRenewer(&wire.Witnesses{Proposed: set("a")})
+	renewer.requested("new", request("1", 50, true))
+	renewal, _ := renewer.requested("old", request("2", 50, false))
+	if renewer.proposal() != nil || string(renewal.GetNonce()) != "12" {
 		t.Fatalf("asked too soon, or renews with %v", renewal)
 	}
-	tenure.offered("old", offer("3", 50, true))
-	if tenure.request() == nil || tenure.request() != nil || tenure.wants(set("b")) {
+	renewer.requested("old", request("3", 50, true))
+	if renewer.proposal() == nil || renewer.proposal() != nil || renewer.wants(set("b")) {
 		t.Fatal("want one request, and one change at a time")
 	}
-	if tenure.record(set("a")); tenure.proposed != nil || tenure.wants(set("a")) || !tenure.wants(set("b")) {
+	renewer.record(set("a"))
+	if renewer.proposed != nil || renewer.wants(set("a")) || !renewer.wants(set("b")) {
 		t.Error("the confirmation did not end the change")
 	}
 }
 
 func TestWitnessKnowsHowLongItHasBeenQuiet(t *testing.T) {
 	w := newWitness(100)
-	w.led(110, 30)
+	w.leaderConfirmed(110, 30)
 	if w.vouch("a", 119) || !w.vouch("b", 120) {
 		t.Error("want no vouching until a third of a lease has passed unconfirmed")
 	}
@@ -82,7 +83,7 @@ func TestWitnessKnowsHowLongItHasBeenQuiet(t *testing.T) {
 	}
 }
 
-func TestLedgerRunsAgainOnlyWhatSurelyNeverBegan(t *testing.T) {
+func TestOnlyAnAttemptThatSurelyNeverBeganIsStarted(t *testing.T) {
 	id := &peer.AttemptId{JobId: 1, Attempt: 1}
 	intent := &wire.Record{Report: &peer.Report{Id: id, Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_LOST}}
 	for name, c := range map[string]struct {
@@ -94,58 +95,61 @@ func TestLedgerRunsAgainOnlyWhatSurelyNeverBegan(t *testing.T) {
 		"a record":        {[]*wire.Record{intent}, false, false},
 		"damaged journal": {nil, true, false},
 	} {
-		l := newLedger()
-		settle := func(keeper string) orders {
-			return l.settle(situation{connected: true, keeper: keeper, plan: func(*peer.AttemptId, *peer.Launch) *wire.Plan {
+		l := newAttemptTable()
+		reconcile := func(keeper string) actions {
+			return l.reconcile(conditions{connected: true, keeper: keeper, plan: func(*peer.AttemptId, *peer.Launch) *wire.Plan {
 				return &wire.Plan{Script: &wire.Script{}}
 			}})
 		}
 		l.fromLeader(&peer.SessionResponse{
 			Welcome: &peer.Welcome{Attempts: []*peer.AttemptId{id}}, Assignments: []*peer.Assignment{{Id: id, Launch: &peer.Launch{}}},
 		})
-		if len(settle("").requests) != 0 || len(settle("first").requests["first"].GetOrders()) != 1 || len(settle("first").requests) != 0 {
+		if len(reconcile("").requests) != 0 || len(reconcile("first").requests["first"].GetOrders()) != 1 || len(reconcile("first").requests) != 0 {
 			t.Fatalf("%s: want one order, once a keeper is ready", name)
 		}
-		l.buried("first", c.records, c.damaged)
-		o := settle("second")
+		l.cleanedUp("first", c.records, c.damaged)
+		o := reconcile("second")
 		plan := o.requests["second"].GetOrders()[0].GetPlan()
-		if runs := plan.GetScript() != nil; runs != c.runs || runs == (plan.GetEnded() != nil) || slices.Contains(o.discard, "first") != c.runs {
+		runs := plan.GetScript() != nil
+		if runs != c.runs || runs == (plan.GetEnded() != nil) || slices.Contains(o.discard, "first") != c.runs {
 			t.Errorf("%s: got plan %v, discarding %v", name, plan, o.discard)
 		}
-		l.fromKeeper("second", &wire.News{Reports: []*peer.Report{intent.GetReport()}})
+		l.fromKeeper("second", &wire.Update{Reports: []*peer.Report{intent.GetReport()}})
 		l.fromLeader(&peer.SessionResponse{Released: []*peer.AttemptId{id}})
-		if settle("second"); len(l.entries)+len(l.graves) != 0 {
-			t.Errorf("%s: after the release there remain %v and %v", name, l.entries, l.graves)
+		reconcile("second")
+		if len(l.entries)+len(l.journals) != 0 {
+			t.Errorf("%s: after the release there remain %v and %v", name, l.entries, l.journals)
 		}
 	}
 }
 
-type deafHost struct{ Host }
+type stubHost struct{ Host }
 
-func (deafHost) TellKeeper(string, *wire.Request) {}
+func (stubHost) TellKeeper(string, *wire.Request) {}
 
 func TestAKeeperThatStopsAnsweringDrainsTheNode(t *testing.T) {
 	n := New(new(clockedHost), nil, nil, slog.New(slog.DiscardHandler))
 	k := &keepers{node: n, silent: map[string]silence{"k": {}}}
 	// Neither one long pause of the agent's own nor a few quick renewals is evidence.
 	for _, now := range []time.Duration{time.Second, time.Hour} {
-		k.askOffers(now)
+		k.askToRenew(now)
 	}
 	k.silent["k"] = silence{}
 	for second := range 60 {
-		k.askOffers(2*time.Hour + time.Duration(second)*time.Second)
+		k.askToRenew(2*time.Hour + time.Duration(second)*time.Second)
 	}
-	if n.drainFor != "" {
-		t.Fatalf("drained too soon: %s", n.drainFor)
+	if n.drainReason != "" {
+		t.Fatalf("drained too soon: %s", n.drainReason)
 	}
-	if k.askOffers(2*time.Hour + time.Minute); n.drainFor == "" {
+	k.askToRenew(2*time.Hour + time.Minute)
+	if n.drainReason == "" {
 		t.Error("not drained")
 	}
 }
 
 // clockedHost is a host whose uptime a test sets.
 type clockedHost struct {
-	deafHost
+	stubHost
 	uptime time.Duration
 }
 
@@ -158,7 +162,7 @@ func TestALastingReasonToDrainIsRepeatedButSeldomLogged(t *testing.T) {
 	for ; host.uptime < 2*drainLogPause; host.uptime += 2 * time.Second {
 		for _, reason := range []string{"no disk", "no GPU"} {
 			n.Drain(reason)
-			if n.drainFor != reason {
+			if n.drainReason != reason {
 				t.Fatalf("after %v it does not ask for %q", host.uptime, reason)
 			}
 		}
@@ -170,7 +174,7 @@ func TestALastingReasonToDrainIsRepeatedButSeldomLogged(t *testing.T) {
 
 // recorder is a host that keeps the last renewal.
 type recorder struct {
-	deafHost
+	stubHost
 	renewal *peer.Renewal
 }
 
@@ -185,16 +189,17 @@ func TestARenewalSpeaksForTheKeeperWithTheOldestLease(t *testing.T) {
 	n := New(host, nil, []string{"a", "b"}, slog.New(slog.DiscardHandler))
 	for _, c := range []struct {
 		keeper string
-		news   *wire.News
+		update *wire.Update
 		want   uint64
 	}{
-		{"a", &wire.News{Hello: new(wire.Hello), Offer: &wire.Offer{Revision: 5}}, 0},
-		{"b", &wire.News{Hello: new(wire.Hello), Offer: &wire.Offer{Revision: 3}}, 3},
-		{"a", &wire.News{Offer: &wire.Offer{Revision: 5}}, 3},
-		{"b", &wire.News{Offer: &wire.Offer{Revision: 5}}, 5},
+		{"a", &wire.Update{Hello: new(wire.Hello), LeaseRequest: &wire.LeaseRequest{Revision: 5}}, 0},
+		{"b", &wire.Update{Hello: new(wire.Hello), LeaseRequest: &wire.LeaseRequest{Revision: 3}}, 3},
+		{"a", &wire.Update{LeaseRequest: &wire.LeaseRequest{Revision: 5}}, 3},
+		{"b", &wire.Update{LeaseRequest: &wire.LeaseRequest{Revision: 5}}, 5},
 	} {
-		if n.FromKeeper(c.keeper, c.news); host.renewal.GetRevision() != c.want {
-			t.Errorf("after %v from %s: renews with %v, want revision %d", c.news, c.keeper, host.renewal, c.want)
+		n.FromKeeper(c.keeper, c.update)
+		if host.renewal.GetRevision() != c.want {
+			t.Errorf("after %v from %s: renews with %v, want revision %d", c.update, c.keeper, host.renewal, c.want)
 		}
 	}
 }

@@ -12,9 +12,9 @@ import (
 
 const (
 	never = time.Duration(math.MaxInt64)
-	// startsBeforeDrain is how many keepers in a row may fail to start before the node gives up its work.
+	// startsBeforeDrain is how many keepers in a row may fail to start before the node asks to be drained.
 	startsBeforeDrain = 3
-	// A keeper hangs if it has missed this many renewals, over at least this long. Its watchdog acts
+	// A keeper counts as hung if it has missed this many renewals, over at least this long. Its watchdog acts
 	// sooner, but only under a live lease that fences.
 	missesBeforeDrain  = 3
 	silenceBeforeDrain = time.Minute
@@ -22,23 +22,23 @@ const (
 
 // keepers follows the node's keepers, and sees that one of them can take new attempts.
 type keepers struct {
-	node    *Node
-	unheard map[string]bool    // what these hold is not known: they have not spoken, or are being buried
-	silent  map[string]silence // the live ones
-	current string
+	node        *Node
+	unaccounted map[string]bool    // keepers whose attempts are not known: they have not said Hello, or are being cleaned up
+	silent      map[string]silence // an entry for each live keeper
+	current     string             // the keeper that gets new attempts
 
-	failures  int // of starts in a row
+	failures  int // how many starts in a row have failed
 	nextStart time.Duration
 }
 
-// silence is the renewals that a keeper has not answered.
+// silence counts the requests to renew that a keeper has not answered.
 type silence struct {
 	missed int
 	since  time.Duration
 }
 
 // accounted reports whether everything that any keeper holds is known.
-func (k *keepers) accounted() bool { return len(k.unheard) == 0 }
+func (k *keepers) accounted() bool { return len(k.unaccounted) == 0 }
 
 // ready returns the keeper that may be given new attempts now, or "".
 func (k *keepers) ready() string {
@@ -75,12 +75,12 @@ func (k *keepers) failed(err error) {
 	}
 }
 
-func (k *keepers) follow(id string) { k.unheard[id], k.silent[id] = true, silence{} }
+func (k *keepers) follow(id string) { k.unaccounted[id], k.silent[id] = true, silence{} }
 
-func (k *keepers) heard(id string, news *wire.News) {
+func (k *keepers) heard(id string, update *wire.Update) {
 	k.silent[id] = silence{}
-	if hello := news.GetHello(); hello != nil {
-		delete(k.unheard, id)
+	if hello := update.GetHello(); hello != nil {
+		delete(k.unaccounted, id)
 		if k.current == id || k.current == "" && k.node.host.Current(hello) {
 			k.current, k.failures = id, 0
 		} else {
@@ -89,36 +89,36 @@ func (k *keepers) heard(id string, news *wire.News) {
 		}
 		k.node.leases.keeperJoined(id)
 	}
-	k.node.ledger.fromKeeper(id, news)
-	if offer := news.GetOffer(); offer != nil {
-		k.node.leases.offered(id, offer)
+	k.node.attempts.fromKeeper(id, update)
+	if request := update.GetLeaseRequest(); request != nil {
+		k.node.leases.requested(id, request)
 	}
 }
 
 func (k *keepers) died(id string) {
 	if k.current == id {
 		k.current = ""
-		if k.unheard[id] {
+		if k.unaccounted[id] {
 			k.failed(errors.New("a keeper died as it started; see spool/keeper.log in the data directory"))
 		} else {
 			k.node.log.Error("the keeper died", "keeper", id)
 		}
 	}
-	k.unheard[id] = true
+	k.unaccounted[id] = true
 	delete(k.silent, id)
 	k.node.leases.keeperLeft(id)
 }
 
-func (k *keepers) buried(id string, records []*wire.Record, damage error) {
+func (k *keepers) cleanedUp(id string, records []*wire.Record, damage error) {
 	if damage != nil {
 		k.node.log.Error("a keeper's records are incomplete, so attempts without one count as lost", "keeper", id, "error", damage)
 	}
-	delete(k.unheard, id)
-	k.node.ledger.buried(id, records, damage != nil)
+	delete(k.unaccounted, id)
+	k.node.attempts.cleanedUp(id, records, damage != nil)
 }
 
-// askOffers asks every live keeper to renew its lease, and drains the node if one has stopped answering.
-func (k *keepers) askOffers(now time.Duration) {
+// askToRenew asks every live keeper to renew its lease, and drains the node if one has stopped answering.
+func (k *keepers) askToRenew(now time.Duration) {
 	for _, id := range k.live() {
 		s := k.silent[id]
 		if s.missed == 0 {

@@ -10,50 +10,50 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// leases connects tenure and witness to the keepers, the leader, the other nodes and the disk.
+// leases connects the renewer, the witness and the probes to the keepers, the leader, the other nodes and the disk.
 type leases struct {
-	node    *Node
-	tenure  *tenure
-	witness *witness
-	probes  probes
-	offers  datedOffers
+	node     *Node
+	renewer  *renewer
+	witness  *witness
+	probes   probes
+	requests datedRequests
 
-	saved     *wire.Witnesses
-	suggested *peer.WitnessSet
-	strangers bool          // the suggestion waits for gossip to say where its members are
-	renewed   time.Duration // when the keepers were last asked for offers; zero to ask at once
+	saved           *wire.Witnesses
+	suggested       *peer.WitnessSet
+	awaitsAddresses bool          // gossip has yet to give the address of some suggested witness
+	renewed         time.Duration // when the keepers were last asked to renew; zero to ask at once
 }
 
-// renew asks the keepers for offers if that is due, and returns when it next is.
+// renew asks the keepers to renew and probes the witnesses, as far as that is due. It returns when more is due.
 func (l *leases) renew(now time.Duration) time.Duration {
-	interval := l.tenure.interval()
-	if l.strangers {
+	interval := l.renewer.interval()
+	if l.awaitsAddresses {
 		interval = min(interval, time.Second)
 	}
 	if l.renewed == 0 || now >= l.renewed+interval {
 		l.renewed = now
-		l.node.keepers.askOffers(now)
-		l.save(l.tenure.proposed) // Addresses come and change by gossip.
+		l.node.keepers.askToRenew(now)
+		l.save(l.renewer.proposed) // Gossip may have brought new addresses.
 	}
-	witnesses, nextProbe := l.probes.due(l.tenure.recorded, now)
+	witnesses, nextProbe := l.probes.due(l.renewer.recorded, now)
 	for _, witness := range witnesses {
-		l.node.host.TellNode(witness, &wire.Testimony{Probe: true})
+		l.node.host.TellNode(witness, &wire.WitnessMessage{Probe: true})
 	}
 	return min(l.renewed+interval, nextProbe)
 }
 
-func (l *leases) keeperJoined(id string) { l.tenure.offers[id], l.renewed = nil, 0 }
+func (l *leases) keeperJoined(id string) { l.renewer.requests[id], l.renewed = nil, 0 }
 
-func (l *leases) keeperLeft(id string) { delete(l.tenure.offers, id) }
+func (l *leases) keeperLeft(id string) { delete(l.renewer.requests, id) }
 
 func (l *leases) sessionEnded() {
-	l.tenure.asked = false
-	l.witness.leaderless()
+	l.renewer.asked = false
+	l.witness.leaderLost()
 }
 
-// configure takes new settings, which every session begins with, and renews under them at once.
+// configure takes new settings, and has the leases renewed under them at once. Every session begins with settings.
 func (l *leases) configure(settings *peer.NodeSettings) {
-	l.tenure.record(settings.GetWitnesses())
+	l.renewer.record(settings.GetWitnesses())
 	if settings.GetClusterVersion() > 1 {
 		l.probes.follow(settings.GetWitnesses())
 	} else {
@@ -62,68 +62,71 @@ func (l *leases) configure(settings *peer.NodeSettings) {
 	l.suggested, l.renewed = settings.GetSuggestedWitnesses(), 0
 }
 
-func (l *leases) offered(keeper string, offer *wire.Offer) {
-	renewal, plea := l.tenure.offered(keeper, offer)
-	l.offers.add(keeper, offer, l.node.host.Uptime())
+// requested passes a keeper's request on to the leader, and to the witnesses too if its lease runs low.
+func (l *leases) requested(keeper string, request *wire.LeaseRequest) {
+	renewal, toWitnesses := l.renewer.requested(keeper, request)
+	l.requests.add(keeper, request, l.node.host.Uptime())
 	renewal.UnreachedWitnesses = l.probes.unreached()
-	request := &peer.SessionRequest{Renewal: renewal}
+	toLeader := &peer.SessionRequest{Renewal: renewal}
 	if !l.node.keepers.accounted() {
-		renewal.Revision = 0 // a keeper that has not spoken may hold any lease
+		renewal.Revision = 0 // A keeper that has not been heard from may hold a lease of any revision.
 	} else if l.node.connected {
-		request.Witnesses = l.tenure.request()
+		toLeader.Witnesses = l.renewer.proposal()
 	}
-	l.node.host.TellLeader(request)
-	if plea != nil {
-		for _, witness := range l.tenure.witnesses() {
-			l.node.host.TellNode(witness, plea)
+	l.node.host.TellLeader(toLeader)
+	if toWitnesses != nil {
+		for _, witness := range l.renewer.witnesses() {
+			l.node.host.TellNode(witness, toWitnesses)
 		}
 	}
 }
 
-// confirmed passes on the leader's lease. It is also the moment to take up new witnesses, because the
-// keepers then learn that they must fence together with a lease that lets their jobs live.
+// confirmed passes the leader's lease on to the keepers. A change of witnesses begins only here: the grant that tells
+// a keeper to start fencing must also give it a live lease, or the keeper would kill its jobs at once.
 func (l *leases) confirmed(lease *peer.Lease) {
-	l.witness.led(l.node.host.Uptime(), lease.GetLength().AsDuration())
+	l.witness.leaderConfirmed(l.node.host.Uptime(), lease.GetLength().AsDuration())
 	// A witness that cannot be asked would cost the node its jobs in the first outage of the controllers.
-	wanted := l.tenure.wants(l.suggested)
-	l.strangers = wanted && slices.ContainsFunc(l.suggested.Members(), func(witness peer.Witness) bool {
+	wanted := l.renewer.wants(l.suggested)
+	l.awaitsAddresses = wanted && slices.ContainsFunc(l.suggested.Members(), func(witness peer.Witness) bool {
 		return witness.Address == "" && l.node.host.Address(witness.Name) == ""
 	})
-	changing := wanted && !l.strangers && l.save(l.suggested)
+	changing := wanted && !l.awaitsAddresses && l.save(l.suggested)
 	if changing {
-		l.tenure.proposed = l.suggested
+		l.renewer.proposed = l.suggested
 	}
-	// The leader waits for the longest lease that the node may hold, so it is told at once of another length.
-	resized := l.tenure.granted != lease.GetLength().AsDuration()
-	grant := l.tenure.confirmed(lease)
+	// The leader waits for the longest lease that the node may hold. So when the length changes, the keepers renew again
+	// at once, which tells the leader what they now hold.
+	resized := l.renewer.granted != lease.GetLength().AsDuration()
+	grant := l.renewer.confirmed(lease)
 	for _, keeper := range l.node.keepers.live() {
 		request := &wire.Request{Grant: grant, Renew: changing || resized}
-		if l.offers.tooOld(keeper, lease, l.node.host.Uptime()) {
+		if l.requests.tooOld(keeper, lease, l.node.host.Uptime()) {
 			request.Grant = nil
 		}
 		l.node.host.TellKeeper(keeper, request)
 	}
 }
 
-func (l *leases) heard(from peer.Witness, word *wire.Testimony) {
+// heard takes a message from another node: the answer to a probe, a probe, a witness's vouching, or a request for it.
+func (l *leases) heard(from peer.Witness, message *wire.WitnessMessage) {
 	host := l.node.host
 	switch {
-	case word.GetProbe() && word.GetVouches():
+	case message.GetProbe() && message.GetVouches():
 		l.probes.answered(from, host.Uptime())
-	case word.GetProbe():
-		host.TellNode(from, &wire.Testimony{Probe: true, Vouches: true})
-	case word.GetVouches():
-		if keeper, grant := l.tenure.vouched(from, word); grant != nil {
+	case message.GetProbe():
+		host.TellNode(from, &wire.WitnessMessage{Probe: true, Vouches: true})
+	case message.GetVouches():
+		if keeper, grant := l.renewer.vouched(from, message); grant != nil {
 			host.TellKeeper(keeper, &wire.Request{Grant: grant})
 		}
 	case l.witness.vouch(from.Name, host.Uptime()):
-		host.TellNode(from, &wire.Testimony{Nonce: word.GetNonce(), Epoch: word.GetEpoch(), Vouches: true})
+		host.TellNode(from, &wire.WitnessMessage{Nonce: message.GetNonce(), Epoch: message.GetEpoch(), Vouches: true})
 	}
 }
 
 // save makes the recorded set, this proposed one and their addresses durable, unless they are already.
 func (l *leases) save(proposed *peer.WitnessSet) bool {
-	state := &wire.Witnesses{Recorded: l.tenure.recorded, Proposed: proposed, Addresses: map[string]string{}}
+	state := &wire.Witnesses{Recorded: l.renewer.recorded, Proposed: proposed, Addresses: map[string]string{}}
 	for _, set := range []*peer.WitnessSet{state.Recorded, state.Proposed} {
 		for _, name := range set.GetNames() {
 			if address := l.node.host.Address(name); address != "" {

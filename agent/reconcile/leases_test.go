@@ -13,12 +13,12 @@ import (
 
 func TestAHostThatTakesAWitnesssNameDoesNotSpeakForIt(t *testing.T) {
 	witness := peer.Witness{Name: "a", Address: "192.0.2.1:1"}
-	tenure := newTenure(&wire.Witnesses{Recorded: peer.NewWitnessSet([]peer.Witness{witness})})
-	_, plea := tenure.offered("k", offer("n", 40, true))
-	if _, grant := tenure.vouched(peer.Witness{Name: "a", Address: "192.0.2.2:1"}, plea); grant != nil {
+	renewer := newRenewer(&wire.Witnesses{Recorded: peer.NewWitnessSet([]peer.Witness{witness})})
+	_, toWitnesses := renewer.requested("k", request("n", 40, true))
+	if _, grant := renewer.vouched(peer.Witness{Name: "a", Address: "192.0.2.2:1"}, toWitnesses); grant != nil {
 		t.Error("granted on the word of another host")
 	}
-	if _, grant := tenure.vouched(witness, plea); grant == nil {
+	if _, grant := renewer.vouched(witness, toWitnesses); grant == nil {
 		t.Error("granted nothing on the witness's word")
 	}
 }
@@ -46,17 +46,17 @@ func TestOnlyAWitnessThatMissesSeveralProbesIsUnreached(t *testing.T) {
 }
 
 func TestAKeeperIsSparedAShorterLeaseOnAnOldNonce(t *testing.T) {
-	var offers datedOffers
+	var requests datedRequests
 	held := durationpb.New(5 * time.Minute)
-	offers.add("slow", &wire.Offer{Nonce: []byte("old-----"), Length: held}, 0)
-	offers.add("quick", &wire.Offer{Nonce: []byte("new-----"), Length: held}, 40*time.Second)
+	requests.add("slow", &wire.LeaseRequest{Nonce: []byte("old-----"), Length: held}, 0)
+	requests.add("quick", &wire.LeaseRequest{Nonce: []byte("new-----"), Length: held}, 40*time.Second)
 	for _, c := range []struct {
 		keeper string
 		length time.Duration
 		want   bool
 	}{{"slow", 10 * time.Second, true}, {"quick", 10 * time.Second, false}, {"slow", 2 * time.Minute, false}, {"slow", 5 * time.Minute, false}} {
 		lease := &peer.Lease{Nonce: []byte("new-----old-----"), Length: durationpb.New(c.length)}
-		if got := offers.tooOld(c.keeper, lease, 41*time.Second); got != c.want {
+		if got := requests.tooOld(c.keeper, lease, 41*time.Second); got != c.want {
 			t.Errorf("a lease of %v for the %s keeper is too old: %v", c.length, c.keeper, got)
 		}
 	}

@@ -17,9 +17,9 @@ type Host interface {
 	Uptime() time.Duration
 	Now() time.Time
 
-	// StartKeeper starts a keeper and returns its id. Its news will follow.
+	// StartKeeper starts a keeper and returns its id. Its updates will follow.
 	StartKeeper() (string, error)
-	// Current reports whether a keeper that says this should be given new attempts.
+	// Current reports whether the keeper that sent this Hello should be given new attempts.
 	Current(*wire.Hello) bool
 	// DiscardKeeper removes all that a dead keeper left.
 	DiscardKeeper(id string)
@@ -29,7 +29,7 @@ type Host interface {
 	TellKeeper(id string, request *wire.Request)
 	TellLeader(*peer.SessionRequest)
 	// TellNode sends to an agent at its address, or if that is empty, at the one that gossip has for its name.
-	TellNode(to peer.Witness, word *wire.Testimony)
+	TellNode(to peer.Witness, message *wire.WitnessMessage)
 
 	// Address returns a node's gossip address, or "".
 	Address(name string) string
@@ -37,16 +37,16 @@ type Host interface {
 	SaveWitnesses(*wire.Witnesses) error
 }
 
-// Node is one run of an agent. Give it any number of events, and then call Act. It is not safe for
+// Node is one run of an agent. Give it any number of events, and then call Reconcile. It is not safe for
 // concurrent use.
 type Node struct {
-	host      Host
-	log       *slog.Logger
-	ledger    *ledger
-	keepers   *keepers
-	leases    *leases
-	connected bool   // there is a session, and it has been welcomed
-	drainFor  string // a reason to drain that no leader has been told
+	host        Host
+	log         *slog.Logger
+	attempts    *attemptTable
+	keepers     *keepers
+	leases      *leases
+	connected   bool   // there is a session, and it has been welcomed
+	drainReason string // a reason to drain that no leader has been told
 
 	drainLogged map[string]time.Duration // the uptime at which each recent reason was logged
 }
@@ -59,9 +59,9 @@ const reportsPerMessage, stepsPerMessage = 1000, 100
 
 // New returns a node that has found these witnesses and keepers on its disk.
 func New(host Host, saved *wire.Witnesses, found []string, log *slog.Logger) *Node {
-	n := &Node{host: host, log: log, ledger: newLedger(), drainLogged: map[string]time.Duration{}}
-	n.keepers = &keepers{node: n, unheard: map[string]bool{}, silent: map[string]silence{}}
-	n.leases = &leases{node: n, saved: saved, tenure: newTenure(saved), witness: newWitness(host.Uptime())}
+	n := &Node{host: host, log: log, attempts: newAttemptTable(), drainLogged: map[string]time.Duration{}}
+	n.keepers = &keepers{node: n, unaccounted: map[string]bool{}, silent: map[string]silence{}}
+	n.leases = &leases{node: n, saved: saved, renewer: newRenewer(saved), witness: newWitness(host.Uptime())}
 	for _, id := range found {
 		n.keepers.follow(id)
 	}
@@ -77,7 +77,7 @@ func (n *Node) FromLeader(response *peer.SessionResponse) {
 	if settings := response.GetSettings(); settings != nil {
 		n.leases.configure(settings)
 	}
-	n.ledger.fromLeader(response)
+	n.attempts.fromLeader(response)
 	if lease := response.GetLease(); lease != nil {
 		n.leases.confirmed(lease)
 	}
@@ -92,27 +92,29 @@ func (n *Node) SessionEnded() {
 	n.leases.sessionEnded()
 }
 
-// FromKeeper takes a live keeper's news.
-func (n *Node) FromKeeper(id string, news *wire.News) { n.keepers.heard(id, news) }
+// FromKeeper takes a live keeper's update.
+func (n *Node) FromKeeper(id string, update *wire.Update) { n.keepers.heard(id, update) }
 
 // KeeperDied takes the death of a keeper, whose jobs may still live.
 func (n *Node) KeeperDied(id string) { n.keepers.died(id) }
 
-// KeeperBuried takes the journal of a keeper whose jobs are dead too, and why it may lack records.
-func (n *Node) KeeperBuried(id string, records []*wire.Record, damage error) {
-	n.keepers.buried(id, records, damage)
+// KeeperCleanedUp takes the journal of a dead keeper whose jobs are dead too. If damage is set, records may be missing.
+func (n *Node) KeeperCleanedUp(id string, records []*wire.Record, damage error) {
+	n.keepers.cleanedUp(id, records, damage)
 }
 
-// FromNode takes another node's plea, or its word as a witness.
-func (n *Node) FromNode(from peer.Witness, word *wire.Testimony) { n.leases.heard(from, word) }
+// FromNode takes another node's request to be vouched for, its answer as a witness, or a probe.
+func (n *Node) FromNode(from peer.Witness, message *wire.WitnessMessage) {
+	n.leases.heard(from, message)
+}
 
 // Drain asks to be drained. A cause that lasts asks again, in case the request is lost with a leader.
 func (n *Node) Drain(reason string) {
-	n.drainFor = wire.Detail(reason)
+	n.drainReason = wire.Detail(reason)
 	now := n.host.Uptime()
 	maps.DeleteFunc(n.drainLogged, func(_ string, logged time.Duration) bool { return now-logged >= drainLogPause })
-	if _, recent := n.drainLogged[n.drainFor]; !recent {
-		n.drainLogged[n.drainFor] = now
+	if _, recent := n.drainLogged[n.drainReason]; !recent {
+		n.drainLogged[n.drainReason] = now
 		n.log.Warn("asking to be drained", "reason", reason)
 	}
 }
@@ -120,33 +122,33 @@ func (n *Node) Drain(reason string) {
 // KeeperOf returns the live keeper that has the latest attempt of a job. If there is none, it reports
 // whether one may yet turn up.
 func (n *Node) KeeperOf(job uint64) (keeper string, possible bool) {
-	keeper, expected := n.ledger.keeperOf(job)
+	keeper, expected := n.attempts.keeperOf(job)
 	return keeper, expected || !n.connected || !n.keepers.accounted()
 }
 
-// Act carries out what follows from the events since it last ran, and returns the uptime by which it
-// must run again.
-func (n *Node) Act() time.Duration {
+// Reconcile acts on the events since it last ran, and returns the uptime by which it must run again.
+func (n *Node) Reconcile() time.Duration {
 	now := n.host.Uptime()
-	next := min(n.keepers.ensure(now), n.leases.renew(now))
-	o := n.ledger.settle(situation{
+	nextStart := n.keepers.ensure(now)
+	nextRenewal := n.leases.renew(now)
+	out := n.attempts.reconcile(conditions{
 		connected: n.connected, keeper: n.keepers.ready(), plan: n.host.Plan, now: timestamppb.New(n.host.Now()),
 	})
-	for _, id := range slices.Sorted(maps.Keys(o.requests)) {
-		n.host.TellKeeper(id, o.requests[id])
+	for _, id := range slices.Sorted(maps.Keys(out.requests)) {
+		n.host.TellKeeper(id, out.requests[id])
 	}
-	for steps := range slices.Chunk(o.steps, stepsPerMessage) {
+	for steps := range slices.Chunk(out.steps, stepsPerMessage) {
 		n.host.TellLeader(&peer.SessionRequest{Steps: steps})
 	}
-	for reports := range slices.Chunk(o.reports, reportsPerMessage) {
+	for reports := range slices.Chunk(out.reports, reportsPerMessage) {
 		n.host.TellLeader(&peer.SessionRequest{Reports: reports})
 	}
-	for _, id := range o.discard {
+	for _, id := range out.discard {
 		n.host.DiscardKeeper(id)
 	}
-	if n.drainFor != "" && n.connected {
-		n.host.TellLeader(&peer.SessionRequest{DrainReason: n.drainFor})
-		n.drainFor = ""
+	if n.drainReason != "" && n.connected {
+		n.host.TellLeader(&peer.SessionRequest{DrainReason: n.drainReason})
+		n.drainReason = ""
 	}
-	return next
+	return min(nextStart, nextRenewal)
 }

@@ -11,12 +11,13 @@ const (
 	// probeInterval is the time between probes of a witness that answers.
 	probeInterval = time.Minute
 	// A probe without an answer is repeated after firstRetry, and then twice as late each time. A witness is
-	// unreached once it has missed so many.
+	// unreached once it has missed missesBeforeUnreached probes.
 	firstRetry, missesBeforeUnreached = 500 * time.Millisecond, 3
 )
 
-// probes tests the way to each witness while there is a leader to tell. Gossip cannot, since it also finds
-// a node alive by way of a third. Otherwise a firewall would show only in an outage, by killing jobs.
+// probes tests that the node can reach each of its witnesses, so that the leader can warn of one that it cannot. Gossip
+// does not show that, since it also counts a node as alive that only a third can reach. Without probes, a firewall
+// between a node and its witnesses would first show in an outage of the controllers, when the node kills its jobs.
 type probes map[peer.Witness]*probe
 
 type probe struct {

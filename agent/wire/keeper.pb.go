@@ -29,7 +29,7 @@ type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A renewal of the lease.
 	Grant *Grant `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
-	// Asks for an Offer.
+	// Asks for a LeaseRequest.
 	Renew bool `protobuf:"varint,2,opt,name=renew,proto3" json:"renew,omitempty"`
 	// Attempts to kill at once if they live, and to forget once they have been reported as ended.
 	Release []*peer.AttemptId `protobuf:"bytes,3,rep,name=release,proto3" json:"release,omitempty"`
@@ -106,35 +106,35 @@ func (x *Request) GetRetire() bool {
 	return false
 }
 
-// News goes from a keeper to its agent.
-type News struct {
+// Update goes from a keeper to its agent.
+type Update struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set in the first message only, whose reports cover every attempt that the keeper knows.
 	Hello *Hello `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"`
 	// How far attempts have come.
 	Reports []*peer.Report `protobuf:"bytes,2,rep,name=reports,proto3" json:"reports,omitempty"`
-	// The answer to a request to renew.
-	Offer *Offer `protobuf:"bytes,3,opt,name=offer,proto3" json:"offer,omitempty"`
+	// The answer to a Request that has renew set.
+	LeaseRequest *LeaseRequest `protobuf:"bytes,3,opt,name=lease_request,json=leaseRequest,proto3" json:"lease_request,omitempty"`
 	// Steps that have started or ended, to be taken before the reports.
 	Steps         []*rpc.Step `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *News) Reset() {
-	*x = News{}
+func (x *Update) Reset() {
+	*x = Update{}
 	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *News) String() string {
+func (x *Update) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*News) ProtoMessage() {}
+func (*Update) ProtoMessage() {}
 
-func (x *News) ProtoReflect() protoreflect.Message {
+func (x *Update) ProtoReflect() protoreflect.Message {
 	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -146,33 +146,33 @@ func (x *News) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use News.ProtoReflect.Descriptor instead.
-func (*News) Descriptor() ([]byte, []int) {
+// Deprecated: Use Update.ProtoReflect.Descriptor instead.
+func (*Update) Descriptor() ([]byte, []int) {
 	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *News) GetHello() *Hello {
+func (x *Update) GetHello() *Hello {
 	if x != nil {
 		return x.Hello
 	}
 	return nil
 }
 
-func (x *News) GetReports() []*peer.Report {
+func (x *Update) GetReports() []*peer.Report {
 	if x != nil {
 		return x.Reports
 	}
 	return nil
 }
 
-func (x *News) GetOffer() *Offer {
+func (x *Update) GetLeaseRequest() *LeaseRequest {
 	if x != nil {
-		return x.Offer
+		return x.LeaseRequest
 	}
 	return nil
 }
 
-func (x *News) GetSteps() []*rpc.Step {
+func (x *Update) GetSteps() []*rpc.Step {
 	if x != nil {
 		return x.Steps
 	}
@@ -243,18 +243,18 @@ func (x *Hello) GetRetiring() bool {
 	return false
 }
 
-// Offer is a keeper's request for a renewal, with its lease as it stands.
-type Offer struct {
+// LeaseRequest is a keeper's request for a renewal, with its lease as it stands.
+type LeaseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The keeper dates a renewal from the moment it made this.
+	// Random. The keeper dates a renewal from the moment that it made this nonce.
 	Nonce []byte `protobuf:"bytes,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
 	// The lease's epoch.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// The lease's length. Zero if it never had one.
+	// The lease's length. Zero if the keeper never had a lease.
 	Length *durationpb.Duration `protobuf:"bytes,3,opt,name=length,proto3" json:"length,omitempty"`
 	// What is left of it. Zero once it has run out.
 	Remaining *durationpb.Duration `protobuf:"bytes,4,opt,name=remaining,proto3" json:"remaining,omitempty"`
-	// The keeper kills requeueable jobs when it runs out.
+	// The keeper kills requeueable jobs when the lease runs out.
 	Fences bool `protobuf:"varint,5,opt,name=fences,proto3" json:"fences,omitempty"`
 	// The revision of the cluster document that gave its length.
 	Revision      uint64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -262,20 +262,20 @@ type Offer struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Offer) Reset() {
-	*x = Offer{}
+func (x *LeaseRequest) Reset() {
+	*x = LeaseRequest{}
 	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Offer) String() string {
+func (x *LeaseRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Offer) ProtoMessage() {}
+func (*LeaseRequest) ProtoMessage() {}
 
-func (x *Offer) ProtoReflect() protoreflect.Message {
+func (x *LeaseRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -287,47 +287,47 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Offer.ProtoReflect.Descriptor instead.
-func (*Offer) Descriptor() ([]byte, []int) {
+// Deprecated: Use LeaseRequest.ProtoReflect.Descriptor instead.
+func (*LeaseRequest) Descriptor() ([]byte, []int) {
 	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Offer) GetNonce() []byte {
+func (x *LeaseRequest) GetNonce() []byte {
 	if x != nil {
 		return x.Nonce
 	}
 	return nil
 }
 
-func (x *Offer) GetEpoch() uint64 {
+func (x *LeaseRequest) GetEpoch() uint64 {
 	if x != nil {
 		return x.Epoch
 	}
 	return 0
 }
 
-func (x *Offer) GetLength() *durationpb.Duration {
+func (x *LeaseRequest) GetLength() *durationpb.Duration {
 	if x != nil {
 		return x.Length
 	}
 	return nil
 }
 
-func (x *Offer) GetRemaining() *durationpb.Duration {
+func (x *LeaseRequest) GetRemaining() *durationpb.Duration {
 	if x != nil {
 		return x.Remaining
 	}
 	return nil
 }
 
-func (x *Offer) GetFences() bool {
+func (x *LeaseRequest) GetFences() bool {
 	if x != nil {
 		return x.Fences
 	}
 	return false
 }
 
-func (x *Offer) GetRevision() uint64 {
+func (x *LeaseRequest) GetRevision() uint64 {
 	if x != nil {
 		return x.Revision
 	}
@@ -341,11 +341,11 @@ type Grant struct {
 	Nonces []byte `protobuf:"bytes,1,opt,name=nonces,proto3" json:"nonces,omitempty"`
 	// The node's epoch.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// It comes from witnesses, so it only extends a live lease, and the fields below are unset.
+	// The grant comes from witnesses, so it only extends a live lease, and the fields below are unset.
 	Witnessed bool `protobuf:"varint,3,opt,name=witnessed,proto3" json:"witnessed,omitempty"`
 	// The lease's length.
 	Length *durationpb.Duration `protobuf:"bytes,4,opt,name=length,proto3" json:"length,omitempty"`
-	// The node has witnesses, so the leader may give it up.
+	// The node has witnesses, so the leader may give it up, and the keeper must kill requeueable jobs when the lease runs out.
 	Fences bool `protobuf:"varint,5,opt,name=fences,proto3" json:"fences,omitempty"`
 	// The revision of the cluster document that gives the length.
 	Revision      uint64 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -430,7 +430,7 @@ type Order struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The leader's assignment, less its launch.
 	Assignment *peer.Assignment `protobuf:"bytes,1,opt,name=assignment,proto3" json:"assignment,omitempty"`
-	// Set when the attempt is handed to the keeper.
+	// Set only in the order that hands the attempt to the keeper.
 	Plan          *Plan `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -485,7 +485,7 @@ type Plan struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The epoch of the lease that it may run under.
 	Epoch uint64 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// No lease kills it.
+	// The attempt runs on when the lease runs out.
 	NoRequeue bool `protobuf:"varint,2,opt,name=no_requeue,json=noRequeue,proto3" json:"no_requeue,omitempty"`
 	// The node's name, for messages.
 	Node string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
@@ -501,7 +501,7 @@ type Plan struct {
 	UnkillableTimeout *durationpb.Duration `protobuf:"bytes,8,opt,name=unkillable_timeout,json=unkillableTimeout,proto3" json:"unkillable_timeout,omitempty"`
 	// The attempt ended like this under a keeper that died. Only its epilog is left to run.
 	Ended *peer.Report `protobuf:"bytes,9,opt,name=ended,proto3" json:"ended,omitempty"`
-	// The leader's launch, less the script, its environment and its arguments.
+	// The leader's launch, less what is large and of no use to the keeper, or is in script already.
 	Launch *peer.Launch `protobuf:"bytes,10,opt,name=launch,proto3" json:"launch,omitempty"`
 	// The variables that describe the whole job, as NAME=value. Set on its first node.
 	JobEnvironment [][]byte `protobuf:"bytes,11,rep,name=job_environment,json=jobEnvironment,proto3" json:"job_environment,omitempty"`
@@ -516,9 +516,9 @@ type Plan struct {
 	// The attempt's GPUs on this node.
 	Gpus []*Gpu `protobuf:"bytes,16,rep,name=gpus,proto3" json:"gpus,omitempty"`
 	// If set, the node lacks hardware that it is said to have, and the launch fails with this detail.
-	Shortfall     string `protobuf:"bytes,17,opt,name=shortfall,proto3" json:"shortfall,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MissingHardware string `protobuf:"bytes,17,opt,name=missing_hardware,json=missingHardware,proto3" json:"missing_hardware,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
@@ -663,9 +663,9 @@ func (x *Plan) GetGpus() []*Gpu {
 	return nil
 }
 
-func (x *Plan) GetShortfall() string {
+func (x *Plan) GetMissingHardware() string {
 	if x != nil {
-		return x.Shortfall
+		return x.MissingHardware
 	}
 	return ""
 }
@@ -798,7 +798,7 @@ func (x *Confinement) GetCgroups() *Cgroups {
 	return nil
 }
 
-// Caller is who makes a call to StepService, as the agent tells the keeper in the call's metadata.
+// Caller is the user who makes a call to StepService, as the agent tells the keeper in the call's metadata.
 type Caller struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The user's id.
@@ -981,7 +981,7 @@ func (x *Hook) GetTimeout() *durationpb.Duration {
 	return nil
 }
 
-// Script is a job's script and the surroundings that it starts in.
+// Script is a job's script and the environment, directory and files that it starts with.
 type Script struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Who it runs as.
@@ -1200,17 +1200,17 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\x05renew\x18\x02 \x01(\bR\x05renew\x124\n" +
 	"\arelease\x18\x03 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\arelease\x12/\n" +
 	"\x06orders\x18\x04 \x03(\v2\x17.quorate.agent.v1.OrderR\x06orders\x12\x16\n" +
-	"\x06retire\x18\x05 \x01(\bR\x06retire\"\xbf\x01\n" +
-	"\x04News\x12-\n" +
+	"\x06retire\x18\x05 \x01(\bR\x06retire\"\xd7\x01\n" +
+	"\x06Update\x12-\n" +
 	"\x05hello\x18\x01 \x01(\v2\x17.quorate.agent.v1.HelloR\x05hello\x121\n" +
-	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x12-\n" +
-	"\x05offer\x18\x03 \x01(\v2\x17.quorate.agent.v1.OfferR\x05offer\x12&\n" +
+	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x12C\n" +
+	"\rlease_request\x18\x03 \x01(\v2\x1e.quorate.agent.v1.LeaseRequestR\fleaseRequest\x12&\n" +
 	"\x05steps\x18\x04 \x03(\v2\x10.quorate.v1.StepR\x05steps\"W\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x16\n" +
 	"\x06binary\x18\x02 \x01(\tR\x06binary\x12\x1a\n" +
-	"\bretiring\x18\x03 \x01(\bR\bretiring\"\xd3\x01\n" +
-	"\x05Offer\x12\x14\n" +
+	"\bretiring\x18\x03 \x01(\bR\bretiring\"\xda\x01\n" +
+	"\fLeaseRequest\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x121\n" +
 	"\x06length\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06length\x127\n" +
@@ -1228,7 +1228,7 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x1b.quorate.peer.v1.AssignmentR\n" +
 	"assignment\x12*\n" +
-	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\x83\x06\n" +
+	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\x90\x06\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
@@ -1247,8 +1247,8 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\x13default_environment\x18\r \x03(\fR\x12defaultEnvironment\x12/\n" +
 	"\x13unpropagated_limits\x18\x0e \x03(\tR\x12unpropagatedLimits\x12?\n" +
 	"\vconfinement\x18\x0f \x01(\v2\x1d.quorate.agent.v1.ConfinementR\vconfinement\x12)\n" +
-	"\x04gpus\x18\x10 \x03(\v2\x15.quorate.agent.v1.GpuR\x04gpus\x12\x1c\n" +
-	"\tshortfall\x18\x11 \x01(\tR\tshortfall\"Q\n" +
+	"\x04gpus\x18\x10 \x03(\v2\x15.quorate.agent.v1.GpuR\x04gpus\x12)\n" +
+	"\x10missing_hardware\x18\x11 \x01(\tR\x0fmissingHardware\"Q\n" +
 	"\x03Gpu\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x1a\n" +
 	"\bvariable\x18\x02 \x01(\tR\bvariable\x12\x18\n" +
@@ -1305,9 +1305,9 @@ func file_quorate_agent_v1_keeper_proto_rawDescGZIP() []byte {
 var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Request)(nil),             // 0: quorate.agent.v1.Request
-	(*News)(nil),                // 1: quorate.agent.v1.News
+	(*Update)(nil),              // 1: quorate.agent.v1.Update
 	(*Hello)(nil),               // 2: quorate.agent.v1.Hello
-	(*Offer)(nil),               // 3: quorate.agent.v1.Offer
+	(*LeaseRequest)(nil),        // 3: quorate.agent.v1.LeaseRequest
 	(*Grant)(nil),               // 4: quorate.agent.v1.Grant
 	(*Order)(nil),               // 5: quorate.agent.v1.Order
 	(*Plan)(nil),                // 6: quorate.agent.v1.Plan
@@ -1332,12 +1332,12 @@ var file_quorate_agent_v1_keeper_proto_depIdxs = []int32{
 	4,  // 0: quorate.agent.v1.Request.grant:type_name -> quorate.agent.v1.Grant
 	15, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
 	5,  // 2: quorate.agent.v1.Request.orders:type_name -> quorate.agent.v1.Order
-	2,  // 3: quorate.agent.v1.News.hello:type_name -> quorate.agent.v1.Hello
-	16, // 4: quorate.agent.v1.News.reports:type_name -> quorate.peer.v1.Report
-	3,  // 5: quorate.agent.v1.News.offer:type_name -> quorate.agent.v1.Offer
-	17, // 6: quorate.agent.v1.News.steps:type_name -> quorate.v1.Step
-	18, // 7: quorate.agent.v1.Offer.length:type_name -> google.protobuf.Duration
-	18, // 8: quorate.agent.v1.Offer.remaining:type_name -> google.protobuf.Duration
+	2,  // 3: quorate.agent.v1.Update.hello:type_name -> quorate.agent.v1.Hello
+	16, // 4: quorate.agent.v1.Update.reports:type_name -> quorate.peer.v1.Report
+	3,  // 5: quorate.agent.v1.Update.lease_request:type_name -> quorate.agent.v1.LeaseRequest
+	17, // 6: quorate.agent.v1.Update.steps:type_name -> quorate.v1.Step
+	18, // 7: quorate.agent.v1.LeaseRequest.length:type_name -> google.protobuf.Duration
+	18, // 8: quorate.agent.v1.LeaseRequest.remaining:type_name -> google.protobuf.Duration
 	18, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
 	19, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
 	6,  // 11: quorate.agent.v1.Order.plan:type_name -> quorate.agent.v1.Plan

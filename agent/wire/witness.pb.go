@@ -22,8 +22,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Testimony passes directly between a node and a witness. Gossip signs it and names both.
-type Testimony struct {
+// WitnessMessage passes directly between a node and a witness. Gossip signs it and names both.
+type WitnessMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The keeper's nonce.
 	Nonce []byte `protobuf:"bytes,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
@@ -31,26 +31,26 @@ type Testimony struct {
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Unset, the sender asks to be vouched for. Set, it vouches for the recipient.
 	Vouches bool `protobuf:"varint,3,opt,name=vouches,proto3" json:"vouches,omitempty"`
-	// It only tests the way between the two, and the answer promises nothing. Sent from cluster version 2 on.
+	// The message only tests that the two can reach each other, and the answer promises nothing. Sent from cluster version 2 on.
 	Probe         bool `protobuf:"varint,4,opt,name=probe,proto3" json:"probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Testimony) Reset() {
-	*x = Testimony{}
+func (x *WitnessMessage) Reset() {
+	*x = WitnessMessage{}
 	mi := &file_quorate_agent_v1_witness_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Testimony) String() string {
+func (x *WitnessMessage) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Testimony) ProtoMessage() {}
+func (*WitnessMessage) ProtoMessage() {}
 
-func (x *Testimony) ProtoReflect() protoreflect.Message {
+func (x *WitnessMessage) ProtoReflect() protoreflect.Message {
 	mi := &file_quorate_agent_v1_witness_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -62,33 +62,33 @@ func (x *Testimony) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Testimony.ProtoReflect.Descriptor instead.
-func (*Testimony) Descriptor() ([]byte, []int) {
+// Deprecated: Use WitnessMessage.ProtoReflect.Descriptor instead.
+func (*WitnessMessage) Descriptor() ([]byte, []int) {
 	return file_quorate_agent_v1_witness_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *Testimony) GetNonce() []byte {
+func (x *WitnessMessage) GetNonce() []byte {
 	if x != nil {
 		return x.Nonce
 	}
 	return nil
 }
 
-func (x *Testimony) GetEpoch() uint64 {
+func (x *WitnessMessage) GetEpoch() uint64 {
 	if x != nil {
 		return x.Epoch
 	}
 	return 0
 }
 
-func (x *Testimony) GetVouches() bool {
+func (x *WitnessMessage) GetVouches() bool {
 	if x != nil {
 		return x.Vouches
 	}
 	return false
 }
 
-func (x *Testimony) GetProbe() bool {
+func (x *WitnessMessage) GetProbe() bool {
 	if x != nil {
 		return x.Probe
 	}
@@ -163,8 +163,8 @@ var File_quorate_agent_v1_witness_proto protoreflect.FileDescriptor
 
 const file_quorate_agent_v1_witness_proto_rawDesc = "" +
 	"\n" +
-	"\x1equorate/agent/v1/witness.proto\x12\x10quorate.agent.v1\x1a\x1aquorate/peer/v1/node.proto\"g\n" +
-	"\tTestimony\x12\x14\n" +
+	"\x1equorate/agent/v1/witness.proto\x12\x10quorate.agent.v1\x1a\x1aquorate/peer/v1/node.proto\"l\n" +
+	"\x0eWitnessMessage\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
 	"\avouches\x18\x03 \x01(\bR\avouches\x12\x14\n" +
@@ -191,7 +191,7 @@ func file_quorate_agent_v1_witness_proto_rawDescGZIP() []byte {
 
 var file_quorate_agent_v1_witness_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_quorate_agent_v1_witness_proto_goTypes = []any{
-	(*Testimony)(nil),       // 0: quorate.agent.v1.Testimony
+	(*WitnessMessage)(nil),  // 0: quorate.agent.v1.WitnessMessage
 	(*Witnesses)(nil),       // 1: quorate.agent.v1.Witnesses
 	nil,                     // 2: quorate.agent.v1.Witnesses.AddressesEntry
 	(*peer.WitnessSet)(nil), // 3: quorate.peer.v1.WitnessSet

@@ -5,7 +5,7 @@
 // grant ends a live lease. Its parts stand for this code, and a change to one needs a change to the other:
 //
 //	takeGrant, dateFrom        agent/lease.Lease.Renew
-//	VOUCH, carries, the disk   agent/reconcile: witness.go and tenure.go
+//	VOUCH, carries, the disk   agent/reconcile: witness.go and renewer.go
 //	WITNESS, the verdict       server/lease.Table
 //	the confirmation           server/fleet/tracker: Session.renew
 //	REPLACE                    server/fleet/tracker: Session.mustWait; rpc/peer.Witness

@@ -81,7 +81,7 @@ func (n *node) startAgent() {
 	n.agent, a.decider = a, reconcile.New(a, n.witnesses, found, silent)
 	a.loop = n.world.spawn(a.process, func(self *task) {
 		for {
-			self.rest(a.actual(min(a.decider.Act()-a.Uptime(), time.Second)))
+			self.rest(a.actual(min(a.decider.Reconcile()-a.Uptime(), time.Second)))
 		}
 	})
 }
@@ -165,7 +165,7 @@ func (a *agent) TellLeader(request *peer.SessionRequest) {
 }
 
 // TellNode implements reconcile.Host.
-func (a *agent) TellNode(witness peer.Witness, word *wire.Testimony) {
+func (a *agent) TellNode(witness peer.Witness, word *wire.WitnessMessage) {
 	w := a.world
 	to := w.node(witness.Name)
 	if witness.Address != "" {
@@ -221,7 +221,7 @@ func (a *agent) follow(k *keeper) {
 	}
 }
 
-func (l *link) tell(news *wire.News) {
+func (l *link) tell(news *wire.Update) {
 	l.toAgent.send(func() {
 		l.agent.decider.FromKeeper(l.keeper.id, news)
 		l.agent.loop.ring()
@@ -235,7 +235,7 @@ func (l *link) mourn() {
 		a.decider.KeeperDied(k.id)
 		a.loop.ring()
 		a.world.after(a.world.upTo(200*time.Millisecond), a.process, func() {
-			a.decider.KeeperBuried(k.id, k.remains(), k.damage)
+			a.decider.KeeperCleanedUp(k.id, k.remains(), k.damage)
 			a.loop.ring()
 		})
 	})

@@ -88,7 +88,7 @@ func (k *keeper) remains() []*wire.Record {
 }
 
 func (k *keeper) greet(l *link) {
-	news := &wire.News{Hello: &wire.Hello{Binary: fmt.Sprint(k.program), Retiring: k.retiring}}
+	news := &wire.Update{Hello: &wire.Hello{Binary: fmt.Sprint(k.program), Retiring: k.retiring}}
 	for _, p := range k.parts {
 		news.Reports = append(news.Reports, p.report)
 	}
@@ -117,7 +117,7 @@ func (k *keeper) answer(l *link, request *wire.Request) {
 		k.renew(request.Grant)
 	}
 	if request.Renew {
-		l.tell(&wire.News{Offer: k.lease.Offer(binary.BigEndian.AppendUint64(nil, k.world.random.Uint64()), k.Uptime())})
+		l.tell(&wire.Update{LeaseRequest: k.lease.Request(binary.BigEndian.AppendUint64(nil, k.world.random.Uint64()), k.Uptime())})
 	}
 	for _, id := range request.Release {
 		if p := k.part(id); p != nil {
@@ -182,7 +182,7 @@ func (k *keeper) renew(grant *wire.Grant) {
 
 func (k *keeper) enforce() {
 	for _, p := range k.parts {
-		if p.guarded && !p.plan.NoRequeue && !p.ended() && p.aborted == 0 && k.lease.Condemns(p.plan.Epoch, k.Uptime()) {
+		if p.guarded && !p.plan.NoRequeue && !p.ended() && p.aborted == 0 && k.lease.MustKill(p.plan.Epoch, k.Uptime()) {
 			k.world.checkDisturbance("attempt fenced", k.name)
 			p.abort(peer.Ending_ENDING_FENCED)
 		}
@@ -217,7 +217,7 @@ func (p *part) halt() peer.Ending {
 		return p.aborted
 	case p.assignment.Stop != nil:
 		return peer.Ending_ENDING_STOPPED
-	case p.lease.Outdates(p.plan.Epoch):
+	case p.lease.Supersedes(p.plan.Epoch):
 		return peer.Ending_ENDING_FENCED
 	default:
 		return 0
@@ -235,7 +235,7 @@ func always() bool { return true }
 func (p *part) announce(report *peer.Report) {
 	p.world.trace("%s reports %v", p.name, report)
 	if p.report = report; p.link != nil {
-		p.link.tell(&wire.News{Reports: []*peer.Report{report}})
+		p.link.tell(&wire.Update{Reports: []*peer.Report{report}})
 	}
 }
 

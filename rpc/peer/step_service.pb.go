@@ -23,7 +23,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// HoldRequest is empty at first.
+// HoldRequest is empty in the first message of a stream.
 type HoldRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Ends the job as if a script had ended so. The stream then ends with OK.
@@ -180,7 +180,7 @@ func (x *Exit) GetSignal() uint32 {
 	return 0
 }
 
-// ReserveRequest has a shape at first, and a result at last.
+// ReserveRequest has a shape in the first message of a stream, and a result in the last.
 type ReserveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Random, and the same on each stream for one step.
@@ -265,7 +265,7 @@ type StepShape struct {
 	ExcludedNodes string `protobuf:"bytes,8,opt,name=excluded_nodes,json=excludedNodes,proto3" json:"excluded_nodes,omitempty"`
 	// It leaves out this many of the job's first nodes.
 	Relative uint32 `protobuf:"varint,9,opt,name=relative,proto3" json:"relative,omitempty"`
-	// Ranks are dealt to the nodes in turn, rather than in blocks.
+	// Ranks go to the nodes in turn, rather than in blocks.
 	Cyclic bool `protobuf:"varint,10,opt,name=cyclic,proto3" json:"cyclic,omitempty"`
 	// It takes only its tasks' CPUs, rather than all that the job has on its nodes.
 	Exact bool `protobuf:"varint,11,opt,name=exact,proto3" json:"exact,omitempty"`
@@ -468,7 +468,7 @@ type StepResult struct {
 	Exit *Exit `protobuf:"bytes,1,opt,name=exit,proto3" json:"exit,omitempty"`
 	// CANCELLED, TIMEOUT, OUT_OF_MEMORY or NODE_FAIL, if some node said so or was lost. Otherwise the exit decides.
 	Outcome rpc.JobState `protobuf:"varint,2,opt,name=outcome,proto3,enum=quorate.v1.JobState" json:"outcome,omitempty"`
-	// What each node that is done gave.
+	// The usage in the Done of each node that has sent one.
 	Usage []*rpc.Usage `protobuf:"bytes,3,rep,name=usage,proto3" json:"usage,omitempty"`
 	// A node that said host_out_of_memory, if any did.
 	NodeOutOfMemory string `protobuf:"bytes,4,opt,name=node_out_of_memory,json=nodeOutOfMemory,proto3" json:"node_out_of_memory,omitempty"`
@@ -534,7 +534,7 @@ func (x *StepResult) GetNodeOutOfMemory() string {
 	return ""
 }
 
-// ReserveResponse comes once with a layout, and before that once without, if the step has to wait.
+// ReserveResponse comes once with a layout. If the step has to wait, one without a layout comes first.
 type ReserveResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Where the step runs.
@@ -773,8 +773,8 @@ func (x *Placement) GetGpus() []uint32 {
 
 // RunRequest goes to a node. The first of each stream has tasks and received, and no sequence.
 //
-// Each side numbers the messages that say something, from 1 and across streams, keeps them until the
-// other side's received covers them, sends all that it keeps again on a new stream, and drops repeats.
+// Each side numbers its messages from 1, and goes on counting across streams. It keeps a message until the
+// other side's received covers it, sends all that it keeps again on a new stream, and drops repeats.
 // A message whose sequence is zero only confirms. The node stops reading its tasks' output while 1 MiB
 // is unconfirmed, so a client confirms a message when it has written it out.
 type RunRequest struct {
@@ -783,7 +783,7 @@ type RunRequest struct {
 	Tasks *Tasks `protobuf:"bytes,1,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// This message's number.
 	Sequence uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	// The highest number that the client has dealt with.
+	// The highest number that the client has processed.
 	Received uint64 `protobuf:"varint,3,opt,name=received,proto3" json:"received,omitempty"`
 	// Input for every task on the node that reads from the client. A client sends no more while 256 KiB
 	// is beyond the node's input_taken.
@@ -1176,7 +1176,7 @@ type RunResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// This message's number.
 	Sequence uint64 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	// The highest number that the node has dealt with.
+	// The highest number that the node has processed.
 	Received uint64 `protobuf:"varint,2,opt,name=received,proto3" json:"received,omitempty"`
 	// How many bytes of input have been given to the tasks, or dropped because none reads any more.
 	InputTaken uint64 `protobuf:"varint,3,opt,name=input_taken,json=inputTaken,proto3" json:"input_taken,omitempty"`
@@ -1186,8 +1186,8 @@ type RunResponse struct {
 	Output []byte `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
 	// From its standard error, cut anywhere.
 	ErrorOutput []byte `protobuf:"bytes,6,opt,name=error_output,json=errorOutput,proto3" json:"error_output,omitempty"`
-	// It has ended, once for each task. One that could not be started exits with the error's number, after
-	// a notice. Processes that it left may write on until the node's other tasks have ended.
+	// The task has ended. This is sent once for each task. One that could not be started exits with the error's
+	// number, after a notice. Processes that it left may go on writing until the node's other tasks have ended.
 	Exit *Exit `protobuf:"bytes,7,opt,name=exit,proto3" json:"exit,omitempty"`
 	// It called PMI's abort with this status. The client should kill the step.
 	Abort *Exit `protobuf:"bytes,8,opt,name=abort,proto3" json:"abort,omitempty"`

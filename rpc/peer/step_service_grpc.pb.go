@@ -31,7 +31,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // StepService runs tasks in a job. Each node's agent serves it at its address, and no controller takes
-// part. The client is the hub: it gets a layout from the job's first node, starts the tasks on each node
+// part. The client coordinates the nodes: it gets a layout from the job's first node, starts the tasks on each node
 // of that layout, and passes on whatever one node's tasks must know of another's.
 //
 // A client calls it on the local socket with three keys of metadata: quorate-job, the job's id, and
@@ -41,8 +41,8 @@ const (
 //
 // Only the job's owner is served, and root on a login host or controller may also Measure and Signal. A
 // compute node may vouch for the owner only if it is one of the job's nodes or its submit_host. Others get
-// PERMISSION_DENIED. A node waits a few seconds for a job that it does not have, and then says NOT_FOUND;
-// it says so at once for one that has ended.
+// PERMISSION_DENIED. A node waits a few seconds for a job that it does not have, and then answers NOT_FOUND.
+// For a job that has ended, it answers so at once.
 //
 // A stream that fails with UNAVAILABLE, as it does when an agent restarts, is opened again with the same
 // first message, and nothing is lost. A client that half-closes a stream has gone, and what it held ends at
@@ -52,8 +52,8 @@ type StepServiceClient interface {
 	// Hold is called on the first node by the client of a job that is an allocation.
 	Hold(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[HoldRequest, HoldResponse], error)
 	// Reserve is called on the first node. It numbers a step and lays it out, and the step keeps its share
-	// of the job until the client ends it. RESOURCE_EXHAUSTED says that it could never fit, or is not to
-	// wait, in the words that srun prints after "Unable to create step for job N: ".
+	// of the job until the client ends it. RESOURCE_EXHAUSTED says that the step could never fit, or would
+	// have to wait and has immediate set, in the words that srun prints after "Unable to create step for job N: ".
 	Reserve(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReserveRequest, ReserveResponse], error)
 	// Run is called on each node of a layout, and runs that node's tasks. It ends with OK once the client
 	// has confirmed the response that has done set.
@@ -136,7 +136,7 @@ func (c *stepServiceClient) Signal(ctx context.Context, in *SignalRequest, opts 
 // for forward compatibility.
 //
 // StepService runs tasks in a job. Each node's agent serves it at its address, and no controller takes
-// part. The client is the hub: it gets a layout from the job's first node, starts the tasks on each node
+// part. The client coordinates the nodes: it gets a layout from the job's first node, starts the tasks on each node
 // of that layout, and passes on whatever one node's tasks must know of another's.
 //
 // A client calls it on the local socket with three keys of metadata: quorate-job, the job's id, and
@@ -146,8 +146,8 @@ func (c *stepServiceClient) Signal(ctx context.Context, in *SignalRequest, opts 
 //
 // Only the job's owner is served, and root on a login host or controller may also Measure and Signal. A
 // compute node may vouch for the owner only if it is one of the job's nodes or its submit_host. Others get
-// PERMISSION_DENIED. A node waits a few seconds for a job that it does not have, and then says NOT_FOUND;
-// it says so at once for one that has ended.
+// PERMISSION_DENIED. A node waits a few seconds for a job that it does not have, and then answers NOT_FOUND.
+// For a job that has ended, it answers so at once.
 //
 // A stream that fails with UNAVAILABLE, as it does when an agent restarts, is opened again with the same
 // first message, and nothing is lost. A client that half-closes a stream has gone, and what it held ends at
@@ -157,8 +157,8 @@ type StepServiceServer interface {
 	// Hold is called on the first node by the client of a job that is an allocation.
 	Hold(grpc.BidiStreamingServer[HoldRequest, HoldResponse]) error
 	// Reserve is called on the first node. It numbers a step and lays it out, and the step keeps its share
-	// of the job until the client ends it. RESOURCE_EXHAUSTED says that it could never fit, or is not to
-	// wait, in the words that srun prints after "Unable to create step for job N: ".
+	// of the job until the client ends it. RESOURCE_EXHAUSTED says that the step could never fit, or would
+	// have to wait and has immediate set, in the words that srun prints after "Unable to create step for job N: ".
 	Reserve(grpc.BidiStreamingServer[ReserveRequest, ReserveResponse]) error
 	// Run is called on each node of a layout, and runs that node's tasks. It ends with OK once the client
 	// has confirmed the response that has done set.

@@ -22,8 +22,8 @@ type host struct {
 	unenforced  []string
 }
 
-// survey also returns what nvidia-smi said, if it was asked.
-func survey(ctx context.Context, settings config.Daemon, log *slog.Logger) (host, detection) {
+// detectHost finds the host's CPUs, GPUs and cgroups. It also returns what nvidia-smi said, if that was run.
+func detectHost(ctx context.Context, settings config.Daemon, log *slog.Logger) (host, detection) {
 	h := host{processors: processors(), renderNodes: renderNodes()}
 	var missing map[string]error
 	h.cgroups, missing = cgroup.Probe()

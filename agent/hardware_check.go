@@ -17,9 +17,9 @@ import (
 const (
 	// hardwareCheckTime is the longest pause between two looks at the hardware.
 	hardwareCheckTime = 30 * time.Second
-	// shortfallCheckTime is the pause while some is missing, so that a node which is resumed too soon is
-	// drained again, and one that has been mended is known to be.
-	shortfallCheckTime = 2 * time.Second
+	// missingCheckTime is the pause while hardware is missing. It is short, so that a node which is resumed too
+	// soon is drained again, and the agent soon notices a repair.
+	missingCheckTime = 2 * time.Second
 )
 
 // hardwareCheck has the node drained while it has less than jobs may be given. A job can be assigned before
@@ -40,13 +40,13 @@ func (c *hardwareCheck) tick(ctx context.Context, now time.Duration) {
 		return
 	}
 	if !c.latest.installed {
-		c.judge(now)
+		c.drainIfMissing(now)
 		return
 	}
 	c.asking = true
 	c.node.workers.Go(func() {
 		found := detectGPUs(ctx)
-		if found.err != nil { // One failure may be the driver's bad moment, and a drain lasts.
+		if found.err != nil { // One failure may be transient, and a drain lasts until somebody resumes the node.
 			found = detectGPUs(ctx)
 		}
 		if ctx.Err() == nil {
@@ -63,34 +63,34 @@ func (c *hardwareCheck) take(found detection) {
 	if host := &c.node.planner.host; len(found.gpus) > len(host.detected) {
 		host.detected = found.gpus
 	}
-	c.judge(proc.Uptime())
+	c.drainIfMissing(proc.Uptime())
 }
 
-// judge asks for a drain if something is missing, and sets the time of the next look.
-func (c *hardwareCheck) judge(now time.Duration) {
+// drainIfMissing asks for a drain if something is missing, and sets the time of the next look.
+func (c *hardwareCheck) drainIfMissing(now time.Duration) {
 	pause := hardwareCheckTime
 	if interval := c.node.planner.settings.GetConfig().GetHealthCheckInterval(); interval != nil {
 		pause = min(pause, interval.AsDuration())
 	}
-	if shortfall := c.shortfall(); shortfall != "" {
-		c.node.decider.Drain(shortfall)
-		pause = min(pause, shortfallCheckTime)
+	if lack := c.missing(); lack != "" {
+		c.node.reconciler.Drain(lack)
+		pause = min(pause, missingCheckTime)
 	}
 	c.due = now + pause
 }
 
-// beforeLaunch returns why no job may start, or "". What nvidia-smi last said may have been mended since, so
-// the drain is left to a fresh look.
+// beforeLaunch returns why no job may start, or "". It does not ask for a drain, since the node may have been repaired
+// after nvidia-smi last ran. It has the next tick look again instead.
 func (c *hardwareCheck) beforeLaunch() string {
-	shortfall := c.shortfall()
-	if shortfall != "" {
+	lack := c.missing()
+	if lack != "" {
 		c.due = 0
 	}
-	return shortfall
+	return lack
 }
 
-// shortfall names all that is missing, with both figures, or returns "".
-func (c *hardwareCheck) shortfall() string {
+// missing names all that is missing, with both figures, or returns "".
+func (c *hardwareCheck) missing() string {
 	declared := c.node.planner.settings.GetDeclared()
 	var missing []string
 	cpus := c.claims.CPUs
@@ -107,19 +107,20 @@ func (c *hardwareCheck) shortfall() string {
 	if memoryMB < declared.GetMemoryMb() {
 		missing = append(missing, fmt.Sprintf("Too little memory: the node has %d MiB and the cluster document declares %d MiB", memoryMB, declared.GetMemoryMb()))
 	}
-	if gpus := gpuShortfall(c.node.planner.declaredGPUs(), c.node.planner.host, c.latest); gpus != "" {
+	if gpus := missingGPUs(c.node.planner.declaredGPUs(), c.node.planner.host, c.latest); gpus != "" {
 		missing = append(missing, gpus)
 	}
 	return wire.Detail(strings.Join(missing, ". "))
 }
 
-// gpuShortfall compares the GPUs that the document declares, or else those that the node has offered, with
+// missingGPUs compares the GPUs that the document declares, or else those that the node has offered, with
 // what is there now.
-func gpuShortfall(declared []gpu, h host, latest detection) string {
+func missingGPUs(declared []gpu, h host, latest detection) string {
 	if len(declared) == 0 {
 		return lostGPUs(h.detected, latest)
 	}
-	// A GPU with a file of another vendor's is checked by that file alone. NVIDIA's files outlast their GPUs.
+	// A GPU of another vendor than NVIDIA counts as there if its file exists. NVIDIA's files stay when a GPU is lost, so
+	// nvidia-smi must list such a GPU too.
 	countable, hint := len(h.claimed), ""
 	switch {
 	case len(h.claimed) > 0:
@@ -157,7 +158,7 @@ func gpuShortfall(declared []gpu, h host, latest detection) string {
 	return strings.Join(append([]string{summary}, causes...), "; ")
 }
 
-// lostGPUs is gpuShortfall for a node that offers the GPUs which it has detected.
+// lostGPUs is missingGPUs for a node that offers the GPUs which it has detected.
 func lostGPUs(offered []gpu, latest detection) string {
 	summary := fmt.Sprintf("Too few GPUs: the node has %d and had %d", len(latest.gpus), len(offered))
 	switch {

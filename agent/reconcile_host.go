@@ -13,8 +13,8 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// surroundings is the reconcile.Host of a real node.
-type surroundings struct {
+// reconcileHost is the reconcile.Host of a real node.
+type reconcileHost struct {
 	*keepers
 	spool  spool
 	gossip *gossip.Member
@@ -24,9 +24,9 @@ func startGossip(n *node, saved *wire.Witnesses, settings config.Daemon, creds *
 	options := gossip.Options{
 		Credentials: creds, Listen: peer.GossipAddress(settings.Listen), Known: saved.GetAddresses(), Log: n.log,
 		OnMessage: func(from auth.Host, address string, payload []byte) {
-			word := &wire.Testimony{}
-			if from.Role == auth.RoleNode && proto.Unmarshal(payload, word) == nil {
-				n.inbox.Put(func() { n.decider.FromNode(peer.Witness{Name: from.Name, Address: address}, word) })
+			message := &wire.WitnessMessage{}
+			if from.Role == auth.RoleNode && proto.Unmarshal(payload, message) == nil {
+				n.inbox.Put(func() { n.reconciler.FromNode(peer.Witness{Name: from.Name, Address: address}, message) })
 			}
 		},
 	}
@@ -36,24 +36,24 @@ func startGossip(n *node, saved *wire.Witnesses, settings config.Daemon, creds *
 	return gossip.Start(options)
 }
 
-func (surroundings) Uptime() time.Duration { return proc.Uptime() }
+func (reconcileHost) Uptime() time.Duration { return proc.Uptime() }
 
-func (surroundings) Now() time.Time { return time.Now() }
+func (reconcileHost) Now() time.Time { return time.Now() }
 
-func (s surroundings) Plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
+func (s reconcileHost) Plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 	plan := s.node.planner.plan(id, launch)
-	plan.Shortfall = s.node.hardware.beforeLaunch()
+	plan.MissingHardware = s.node.hardware.beforeLaunch()
 	return plan
 }
 
-func (s surroundings) TellLeader(request *peer.SessionRequest) {
+func (s reconcileHost) TellLeader(request *peer.SessionRequest) {
 	if s.node.outbox != nil {
 		s.node.outbox.Put(request)
 	}
 }
 
-func (s surroundings) TellNode(to peer.Witness, word *wire.Testimony) {
-	payload, err := proto.Marshal(word)
+func (s reconcileHost) TellNode(to peer.Witness, message *wire.WitnessMessage) {
+	payload, err := proto.Marshal(message)
 	if err == nil {
 		err = s.gossip.Send(to.Name, to.Address, payload)
 	}
@@ -62,8 +62,8 @@ func (s surroundings) TellNode(to peer.Witness, word *wire.Testimony) {
 	}
 }
 
-func (s surroundings) Address(name string) string { return s.gossip.Address(name) }
+func (s reconcileHost) Address(name string) string { return s.gossip.Address(name) }
 
-func (s surroundings) SaveWitnesses(witnesses *wire.Witnesses) error {
+func (s reconcileHost) SaveWitnesses(witnesses *wire.Witnesses) error {
 	return s.spool.saveWitnesses(witnesses)
 }
