@@ -93,10 +93,10 @@ test-upgrade: ## Upgrade a busy cluster from the commit FROM, roll back, and fin
 	FROM=$(FROM) go test -tags upgrade -count 1 -timeout 20m ./integration/upgrade
 
 DURATION ?= 90s
-SEED     ?= 1
+SEED     ?= $(TEST_SEED)
 .PHONY: test-faults
 test-faults: ## Cause faults under load for DURATION, picked by SEED; needs root and .ci/install
-	go test -tags faults -count 1 -timeout 0 -v ./integration/faults -duration $(DURATION) -seed $(SEED)
+	TEST_SEED=$(SEED) go test -tags faults -count 1 -timeout 0 -v ./integration/faults -duration $(DURATION)
 
 FUZZTIME ?= 2m
 .PHONY: fuzz

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 // sometimes returns zero, which is "not given", about half of the time.
@@ -36,7 +37,7 @@ func randomShape(random *rand.Rand) *peer.StepShape {
 
 func TestStepsNeverHoldMoreThanTheirJob(t *testing.T) {
 	placed, waited := 0, 0
-	for seed := range uint64(500) {
+	for seed := range testseed.Range(t, 500) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		job := randomJob(random)
 		pool := NewPool(1, job)

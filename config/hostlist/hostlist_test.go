@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 func TestExpand(t *testing.T) {
@@ -75,7 +77,7 @@ func randomNames(random *rand.Rand, n int) []string {
 }
 
 func TestExpandUndoesCompress(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
+	random := testseed.Rand(t)
 	for range 2000 {
 		names := randomNames(random, random.IntN(12))
 		if back, err := Expand(Compress(names)); err != nil || !slices.Equal(back, names) {
@@ -86,7 +88,7 @@ func TestExpandUndoesCompress(t *testing.T) {
 
 func TestCompareIsNaturalAndTotal(t *testing.T) {
 	want := strings.Fields("a n n-1 n01 n1 n1a n2 n10 n99999999999999999999999 r1n2 r1n10 r2n1")
-	all := append(randomNames(rand.New(rand.NewPCG(2, 2)), 200), want...)
+	all := append(randomNames(testseed.Rand(t), 200), want...)
 	slices.SortFunc(all, Compare)
 	for _, names := range [][]string{want, slices.Compact(all)} {
 		for i, a := range names {

@@ -15,18 +15,17 @@ import (
 
 	"github.com/quorate/quorate/integration/harness"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
-var (
-	duration = flag.Duration("duration", 90*time.Second, "for how long to cause faults; it goes on until each kind has had its turn")
-	seed     = flag.Uint64("seed", 1, "picks the workload and the faults")
-)
+var duration = flag.Duration("duration", 90*time.Second, "for how long to cause faults; it goes on until each kind has had its turn")
 
 const diskFull = "The disk of /var/lib/quorate/agent is full"
 
 func TestThePromisesHoldUnderFaults(t *testing.T) {
 	s := newSite(t)
-	source := func(stream int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(stream))) }
+	seed := testseed.Or(t, 1) // it picks the workload and the faults
+	source := func(stream int) *rand.Rand { return rand.New(rand.NewPCG(seed, uint64(stream))) }
 	var users sync.WaitGroup
 	var submitted map[string]submission
 	calls, stop := &history{byJob: map[string][]porcupine.Operation{}}, make(chan struct{})
@@ -69,7 +68,7 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 	harness.Await(t, "quorate verify to pass", func() bool { return s.login.Try("/home/bin/quorate verify").Code == 0 })
 	jobs, requeues := s.audit(submitted)
 	calls.check(t)
-	t.Logf("seed %d: %d faults, %d jobs, %d requeues, %d calls checked for linearizability", *seed, faults, jobs, requeues, calls.calls)
+	t.Logf("seed %d: %d faults, %d jobs, %d requeues, %d calls checked for linearizability", seed, faults, jobs, requeues, calls.calls)
 	if jobs == 0 || calls.calls < callsPerJob {
 		t.Error("too little was done to show anything")
 	}

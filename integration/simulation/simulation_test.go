@@ -14,19 +14,27 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
-const quickSeeds = "1-150"
+// quickSeeds is how many seeds run unless -seeds names others.
+const quickSeeds = 150
 
 var (
-	seeds  = flag.String("seeds", quickSeeds, "the seed to run, or a `range` such as 1-10000")
+	seeds  = flag.String("seeds", "", "the seed to run, or a `range` such as 1-10000; by default 150 seeds from TEST_SEED, or from 1")
 	traced = flag.Bool("story", false, "print all that happens")
 )
 
 // mostFailures is how many failing seeds are reported before the rest is skipped.
 const mostFailures = 10
 
-func TestSeeds(t *testing.T) {
+// seedRange returns the first and the last seed to run.
+func seedRange(t *testing.T) (first, last uint64) {
+	if *seeds == "" {
+		first = testseed.Or(t, 1)
+		return first, first + quickSeeds - 1
+	}
 	from, to, isRange := strings.Cut(*seeds, "-")
 	if !isRange {
 		to = from
@@ -36,6 +44,11 @@ func TestSeeds(t *testing.T) {
 	if errFirst != nil || errLast != nil || last < first {
 		t.Fatalf("-seeds is %q, which is neither a number nor a range such as 1-10000", *seeds)
 	}
+	return first, last
+}
+
+func TestSeeds(t *testing.T) {
+	first, last := seedRange(t)
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is small, and all garbage
 	var story io.Writer
 	workers := runtime.GOMAXPROCS(0)
@@ -60,7 +73,8 @@ func TestSeeds(t *testing.T) {
 				mu.Unlock()
 				result := run(seed, story)
 				mu.Lock()
-				if length += result.length; result.failure != nil {
+				length += result.length
+				if result.failure != nil {
 					failures++
 					t.Errorf("seed %d: %v\nreplay it with: make simulation SEEDS=%d STORY=1", seed, result.failure, seed)
 				}
@@ -76,7 +90,8 @@ func TestSeeds(t *testing.T) {
 	for _, what := range slices.Sorted(maps.Keys(seen)) {
 		summary += fmt.Sprintf("\n%9d %s", seen[what], what)
 	}
-	if t.Log(summary); *seeds == quickSeeds && !t.Failed() {
+	t.Log(summary)
+	if *seeds == "" && !t.Failed() {
 		checkCoverage(t, seen)
 	}
 }
@@ -102,7 +117,7 @@ func checkCoverage(t *testing.T, seen map[string]int) {
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
-	for seed := range uint64(15) {
+	for seed := range testseed.Range(t, 15) {
 		if first, again := run(seed, nil), run(seed, nil); first.digest != again.digest || !maps.Equal(first.seen, again.seen) {
 			t.Errorf("seed %d gave another log the second time", seed)
 		}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/quorate/quorate/integration/simulation"
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 // Until a cluster is finalized, controllers of both releases apply one log.
@@ -20,7 +21,7 @@ func TestTheLastReleaseMakesTheSameStateOfASimulatedLog(t *testing.T) {
 		t.Fatal(err)
 	}
 	replay, snapshots := []string{"go", "run", "-buildvcs=false", "./replay"}, map[string][]byte{}
-	for seed := uint64(1); len(snapshots) < logs; seed++ {
+	for seed := testseed.Or(t, 1); len(snapshots) < logs; seed++ {
 		log, snapshot := simulation.LogAtVersion1(seed)
 		if log == nil {
 			continue

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 type set = []*rpc.TaskRange
@@ -49,7 +50,7 @@ func check(t *testing.T, what string, s set, want map[uint32]bool) {
 }
 
 func TestAgainstPlainSets(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
+	random := testseed.Rand(t)
 	for range 5000 {
 		a, inA := randomSet(t, random)
 		b, inB := randomSet(t, random)

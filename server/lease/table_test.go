@@ -10,6 +10,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 const length = 3 * time.Second
@@ -54,7 +55,7 @@ func TestGivingUpTakesALeaseAMarginAndAMajority(t *testing.T) {
 		}
 	}
 	if table.Confirm("n", now) {
-		t.Error("a expired node was confirmed")
+		t.Error("an expired node was confirmed")
 	}
 	if table.ClearExpired("n", now); !table.Confirm("n", now) {
 		t.Error("a settled node was not confirmed")
@@ -142,13 +143,13 @@ func (w *world) askForRenewal(table *Table, witnesses []string) {
 	}
 }
 
-// TestNoLeaseOutlivesAVerdict lets witnesses vouch even while they answer the leader, which real ones
+// TestNoLeaseOutlivesAGiveUp lets witnesses vouch even while they answer the leader, which real ones
 // do not, since safety must not rest on that.
-func TestNoLeaseOutlivesAVerdict(t *testing.T) {
+func TestNoLeaseOutlivesAGiveUp(t *testing.T) {
 	witnesses := []string{"a", "b", "c"}
 	links := []string{"leader", "node-a", "node-b", "node-c", "a", "b", "c"}
 	view, giveUps := cluster(witnesses...), 0
-	for seed := range uint64(3000) {
+	for seed := range testseed.Range(t, 3000) {
 		table, expired := NewTable(), false
 		w := &world{
 			random: rand.New(rand.NewPCG(seed, 0)), expiry: length,
@@ -174,7 +175,7 @@ func TestNoLeaseOutlivesAVerdict(t *testing.T) {
 				deliver()
 			}
 			if expired && w.expiry > w.now-time.Second {
-				t.Fatalf("seed %d: at %v the node is expired, but its lease lasts until %v", seed, w.now, w.expiry)
+				t.Fatalf("seed %d: at %v the leader gives the node up, but its lease lasts until %v", seed, w.now, w.expiry)
 			}
 		}
 		if expired {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 func candidate(number int) Candidate {
@@ -80,7 +81,7 @@ func stranded(lost []Candidate, witnesses map[string][]string) string {
 
 // Nodes join in batches, in any order and into racks of any size, and some leave.
 func TestLosingUpToHalfTheNodesStrandsNoJob(t *testing.T) {
-	for seed := range uint64(400) {
+	for seed := range testseed.Range(t, 400) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		size, racks := 3+random.IntN(40), random.IntN(5)
 		numbers, rackOf := random.Perm(size), []func(i int) int{
@@ -140,7 +141,7 @@ func checkChoices(t *testing.T, seed uint64, nodes []Candidate, witnesses map[st
 
 // Without a topology, racks most likely hold nodes with neighbouring names, whatever order they boot in.
 func TestLosingAThirdOfTheNodesByNameStrandsNoJob(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range testseed.Range(t, 60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var nodes []Candidate
 		for i, place := range random.Perm(9 + random.IntN(60)) {

@@ -3,16 +3,16 @@ package ui
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"testing"
 	"time"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 func TestStaysThatFitANodeAreDrawnWholeAndApart(t *testing.T) {
 	const cpus, hours, slack = 8, 12, 1e-9
-	random := rand.New(rand.NewPCG(1, 2))
+	random := testseed.Rand(t)
 	for range 300 {
 		row, used := &track{Node: &rpc.Node{Hardware: &rpc.Hardware{Cpus: cpus}}}, [hours]uint32{}
 		for id := range 12 {
