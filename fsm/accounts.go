@@ -19,23 +19,23 @@ func (t *txn) changeAccounts(cmd *ChangeAccounts) *Result {
 		return refuse(rpc.Problem_PROBLEM_CONFLICT, "revision",
 			"the accounts have changed: they are at revision %d, not %d", t.header.AccountsRevision, *cmd.Revision)
 	}
-	put, remove, old := cmd.Changes.GetPut(), cmd.Changes.GetDelete(), t.book.Accounts
+	put, remove, old := cmd.Changes.GetPut(), cmd.Changes.GetDelete(), t.catalog.All
 	if failure := t.checkDeletions(remove); failure != nil {
 		return &Result{Failure: failure}
 	}
-	book := newBook(&rpc.Accounts{
+	catalog := newCatalog(&rpc.Accounts{
 		Accounts:     merge(old.Accounts, remove.GetAccounts(), put.GetAccounts(), compareAccounts),
 		Associations: merge(withoutAccounts(old.Associations, remove.GetAccounts()), remove.GetAssociations(), put.GetAssociations(), compareAssociations),
 		Qos:          merge(old.Qos, remove.GetQos(), put.GetQos(), compareQos),
 	})
-	book.settleDefaults(put.GetAssociations())
-	if failure := book.check(); failure != nil {
+	catalog.settleDefaults(put.GetAssociations())
+	if failure := catalog.check(); failure != nil {
 		return &Result{Failure: failure}
 	}
 	if !t.AtVersion1() {
-		book.rememberDeleted(t.book, t.header.AccountsRevision+1)
+		catalog.rememberDeleted(t.catalog, t.header.AccountsRevision+1)
 	}
-	t.book = book
+	t.catalog = catalog
 	t.recountAccounts()
 	t.takeStandings(t.now)
 	t.voidPlans()
@@ -83,27 +83,27 @@ func (s *State) checkDeletions(remove *rpc.Accounts) *rpc.Failure {
 
 // settleDefaults leaves each user of a new Book one default: the one just put, or else the one that
 // was, or else the first.
-func (b *Book) settleDefaults(put []*rpc.Association) {
+func (b *Catalog) settleDefaults(put []*rpc.Association) {
 	chosen := map[string]string{}
-	for _, associations := range [][]*rpc.Association{b.Accounts.Associations, put} {
+	for _, associations := range [][]*rpc.Association{b.All.Associations, put} {
 		for _, a := range associations {
 			if a.Default && b.Association(a.User, a.Account) == a || chosen[a.User] == "" {
 				chosen[a.User] = a.Account
 			}
 		}
 	}
-	for i, a := range b.Accounts.Associations {
+	for i, a := range b.All.Associations {
 		if is := chosen[a.User] == a.Account; is != a.Default {
 			a = edit(a)
 			a.Default = is
-			b.Accounts.Associations[i] = a
+			b.All.Associations[i] = a
 		}
 	}
 }
 
 // check refuses accounts that refer to what does not exist, or that form no tree.
-func (b *Book) check() *rpc.Failure {
-	all := b.Accounts
+func (b *Catalog) check() *rpc.Failure {
+	all := b.All
 	switch root := b.Account(RootAccount); {
 	case root == nil || root.Parent != "":
 		return invalidAccount.Refuse("", "account root must stay, at the top")
@@ -133,7 +133,7 @@ func (b *Book) check() *rpc.Failure {
 	return nil
 }
 
-func (b *Book) checkLineage(account *rpc.Account) *rpc.Failure {
+func (b *Catalog) checkLineage(account *rpc.Account) *rpc.Failure {
 	path := []string{account.Name}
 	for account.Name != RootAccount {
 		parent := b.Account(account.Parent)
@@ -150,14 +150,14 @@ func (b *Book) checkLineage(account *rpc.Account) *rpc.Failure {
 	return nil
 }
 
-func (b *Book) checkTerms(terms *rpc.Terms, whose string) *rpc.Failure {
+func (b *Catalog) checkTerms(terms *rpc.Terms, whose string) *rpc.Failure {
 	if terms.GetDefaultQos() != "" {
 		return b.checkQosNames(append([]string{terms.DefaultQos}, terms.Qos...), whose)
 	}
 	return b.checkQosNames(terms.GetQos(), whose)
 }
 
-func (b *Book) checkQosNames(names []string, whose string) *rpc.Failure {
+func (b *Catalog) checkQosNames(names []string, whose string) *rpc.Failure {
 	for _, name := range names {
 		if b.Qos(name) == nil {
 			return invalidQos.Refuse("", "%s would name QOS %s, which does not exist", whose, name)
@@ -168,7 +168,7 @@ func (b *Book) checkQosNames(names []string, whose string) *rpc.Failure {
 
 // checkPreemption refuses a quality of service whose jobs could be preempted by their own victims,
 // and so would take turns with them for ever.
-func (b *Book) checkPreemption(qos *rpc.Qos) *rpc.Failure {
+func (b *Catalog) checkPreemption(qos *rpc.Qos) *rpc.Failure {
 	reached := slices.Clone(qos.Preempt)
 	seen := choose(reached)
 	for i := 0; i < len(reached); i++ {

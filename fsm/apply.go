@@ -49,8 +49,8 @@ func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
 	t.wakeWaiters()
 	t.issueReboots()
 	s.refreshStandings(cmd.Time)
-	if cmd.Act != nil && result.Failure == nil {
-		t.recordAct(cmd.Act)
+	if cmd.Audit != nil && result.Failure == nil {
+		t.recordAudit(cmd.Audit)
 	}
 	if cmd.RequestId != "" && result.Failure == nil {
 		s.storeAnswer(&Answer{Uid: cmd.Actor.GetUid(), RequestId: cmd.RequestId, RequestDigest: cmd.RequestDigest, Time: cmd.Time, Result: result})
@@ -129,8 +129,8 @@ func refuse(problem rpc.Problem, field, format string, args ...any) *Result {
 	return &Result{Failure: problem.Refuse(field, format, args...)}
 }
 
-// touch notes that a node has something new to hear.
-func (t *txn) touch(node string) { t.effects.Nodes = append(t.effects.Nodes, node) }
+// notifyNode notes that a node has something new to hear.
+func (t *txn) notifyNode(node string) { t.effects.Nodes = append(t.effects.Nodes, node) }
 
 // voidPlans makes every Schedule that was planned before this command stale.
 func (t *txn) voidPlans() { t.header.PlanFloor = t.header.Index }

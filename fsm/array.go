@@ -120,8 +120,8 @@ func (t *txn) splitFirst(job *Job) *Job {
 	return t.split(job, taskset.One(job.Tasks[0].First))
 }
 
-// tally keeps an array's counts in step with a change to one of its records.
-func (t *txn) tally(old, job *Job) {
+// updateArrayCounts keeps an array's counts in step with a change to one of its records.
+func (t *txn) updateArrayCounts(old, job *Job) {
 	array := edit(t.Array(job.ArrayId))
 	if count := array.counter(old.GetState()); count != nil {
 		*count -= old.TaskCount()

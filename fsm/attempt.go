@@ -33,7 +33,7 @@ func (t *txn) setEnding(job *Job, end ending) {
 	if run.Stop == nil || run.Stop.Grace != nil {
 		run.Stop = &peer.Stop{Outcome: end.outcome, Grace: Duration(end.grace)}
 		run.StopBy = t.now + end.grace + Span(t.Config().KillWait)
-		t.touchAll(attempt)
+		t.notifyNodes(attempt)
 	}
 	if end.grace == 0 {
 		job.moveTo(completing)
@@ -46,9 +46,9 @@ func (t *txn) stop(job *Job, end ending) {
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_STOPPING, end.detail)
 }
 
-func (t *txn) touchAll(attempt *rpc.Attempt) {
+func (t *txn) notifyNodes(attempt *rpc.Attempt) {
 	for _, allocation := range attempt.Allocations {
-		t.touch(allocation.Node)
+		t.notifyNode(allocation.Node)
 	}
 }
 
@@ -57,51 +57,51 @@ func (t *txn) reportAttempts(cmd *ReportAttempts) {
 		t.reportStep(cmd.Node, step)
 	}
 	for _, report := range cmd.Reports {
-		share := t.Share(cmd.Node, report.Id.GetJobId())
-		if share == nil || report.Phase <= share.Phase {
+		assignment := t.Assignment(cmd.Node, report.Id.GetJobId())
+		if assignment == nil || report.Phase <= assignment.Phase {
 			continue
 		}
-		job := t.Job(share.JobId)
+		job := t.Job(assignment.JobId)
 		if job.LastAttempt().Number != report.Id.Attempt || job.Run.Epoch != report.Id.ClusterEpoch {
 			continue
 		}
 		if report.Phase == peer.Phase_PHASE_ENDED {
-			t.ended(share, report)
+			t.ended(assignment, report)
 		} else {
-			t.advanced(share, report.Phase)
+			t.advanced(assignment, report.Phase)
 		}
 	}
 }
 
 // advanced takes in that a node is ready for an attempt, or runs its script.
-func (t *txn) advanced(share *Share, phase peer.Phase) {
-	if share.Phase == peer.Phase_PHASE_UNSPECIFIED {
-		t.launched(share)
-		job := edit(t.Job(share.JobId))
-		if run := job.editRun(); share.First {
+func (t *txn) advanced(assignment *Assignment, phase peer.Phase) {
+	if assignment.Phase == peer.Phase_PHASE_UNSPECIFIED {
+		t.launched(assignment)
+		job := edit(t.Job(assignment.JobId))
+		if run := job.editRun(); assignment.First {
 			run.Ran = true
 		} else if run.Unready--; run.Unready == 0 {
-			t.touch(job.LastAttempt().Allocations[0].Node)
+			t.notifyNode(job.LastAttempt().Allocations[0].Node)
 		}
 		t.save(job)
 	}
-	share = edit(share)
-	share.Phase = phase
-	t.storeShare(share)
-	t.touch(share.Allocation.Node)
+	assignment = edit(assignment)
+	assignment.Phase = phase
+	t.storeAssignment(assignment)
+	t.notifyNode(assignment.Allocation.Node)
 }
 
 // ended takes in that nothing of an attempt is left on a node.
-func (t *txn) ended(share *Share, report *peer.Report) {
-	node := share.Allocation.Node
+func (t *txn) ended(assignment *Assignment, report *peer.Report) {
+	node := assignment.Allocation.Node
 	excused := t.Node(node).Drain != nil
-	t.weigh(share, report)
+	t.recordEvidence(assignment, report)
 
-	job := edit(t.Job(share.JobId))
+	job := edit(t.Job(assignment.JobId))
 	if end, decides := t.endingFor(job, node, report); decides {
 		t.setEnding(job, end)
 		job.Run.Excused = end.cause == byLaunchFailure && excused
-	} else if attempt := job.LastAttempt(); share.First && job.State == running {
+	} else if attempt := job.LastAttempt(); assignment.First && job.State == running {
 		// The script ended within its grace time, so the other nodes need not sit that out.
 		t.setEnding(job, ending{outcome: attempt.Outcome, cause: attempt.Cause, detail: attempt.Detail})
 	}
@@ -111,24 +111,24 @@ func (t *txn) ended(share *Share, report *peer.Report) {
 	run := job.editRun()
 	run.Ran = run.Ran || report.Ran
 	run.Unkillable = run.Unkillable || report.Unkillable
-	if share.First {
+	if assignment.First {
 		run.Doubtful = run.Doubtful && report.Ending == peer.Ending_ENDING_LOST
 		attempt := job.editAttempt()
-		t.touchAll(attempt) // the other nodes hold on until they hear of this
+		t.notifyNodes(attempt) // the other nodes hold on until they hear of this
 		attempt.ExitCode, attempt.ExitSignal, attempt.Usage = report.ExitCode, report.ExitSignal, report.Usage
 		if report.EndTime != nil { // the script may have ended long before a leader heard of it
 			attempt.EndTime = Timestamp(min(max(Nanos(report.EndTime), Nanos(attempt.StartTime)), t.now))
 		}
 	}
 
-	t.dropShare(share)
-	t.touch(node)
+	t.dropAssignment(assignment)
+	t.notifyNode(node)
 	if run.Holding--; run.Holding == 0 {
 		t.conclude(job)
 	}
 	t.save(job)
 	if failedToLaunch(report) {
-		t.judgeLaunches(node)
+		t.drainIfLaunchesFail(node)
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 // A failure alone does not show whether the node or the job is at fault. So a node only backs off at
 // first, and is drained when the jobs that failed on it prove sound elsewhere.
 const (
-	// soundJobsToDrain is how many jobs must fail to launch on a node and then launch elsewhere.
-	soundJobsToDrain = 2
+	// healthyJobsToDrain is how many jobs must fail to launch on a node and then launch elsewhere.
+	healthyJobsToDrain = 2
 	// maxFailedLaunches bounds a node's evidence, and so the refunds.
 	maxFailedLaunches = 1024
 	// A node backs off for a second for each failed launch in a row, up to this.
@@ -27,22 +27,22 @@ const (
 	quickDeathsToDrain, usersToDrain = 5, 2
 	// maxQuickDeaths bounds a node's evidence, and so its back-off of a second for each.
 	maxQuickDeaths = 64
-	// verdictLife is how long a job elsewhere says something about its user's jobs.
-	verdictLife = int64(time.Hour)
+	// outcomeLife is how long a job elsewhere says something about its user's jobs.
+	outcomeLife = int64(time.Hour)
 )
 
-// weigh takes the evidence about a node from its report of an attempt's end.
-func (t *txn) weigh(share *Share, report *peer.Report) {
-	name, job := share.Allocation.Node, t.Job(share.JobId)
-	if report.Ran && share.Phase == peer.Phase_PHASE_UNSPECIFIED && report.Ending != peer.Ending_ENDING_LOST {
-		t.launched(share)
+// recordEvidence takes the evidence about a node from its report of an attempt's end.
+func (t *txn) recordEvidence(assignment *Assignment, report *peer.Report) {
+	name, job := assignment.Allocation.Node, t.Job(assignment.JobId)
+	if report.Ran && assignment.Phase == peer.Phase_PHASE_UNSPECIFIED && report.Ending != peer.Ending_ENDING_LOST {
+		t.launched(assignment)
 	}
 	switch report.Ending {
 	case peer.Ending_ENDING_PROLOG_FAILED, peer.Ending_ENDING_LAUNCH_FAILED:
 		t.launchFailed(name, job, report)
 	case peer.Ending_ENDING_EXITED, peer.Ending_ENDING_TIME_LIMIT:
 		died := report.Ending == peer.Ending_ENDING_EXITED && report.ExitCode+report.ExitSignal != 0
-		if share.First && job.Run.Stop == nil && len(job.Run.Signals) == 0 {
+		if assignment.First && job.Run.Stop == nil && len(job.Run.Signals) == 0 {
 			t.scriptEnded(name, job, !died || report.RunTime.AsDuration() >= quickDeath)
 		}
 	}
@@ -84,24 +84,24 @@ func (j *Job) noteLackingNode(name string) {
 // failsElsewhereToo notes a user's failed launch, and reports whether another node has also failed them
 // since their last success. Such a user's jobs must not keep every node from everybody else's.
 func (t *txn) failsElsewhereToo(uid uint32, node string) bool {
-	track := edit(lookup(&t.tracks, uid))
-	if len(track.FailedNodes) < 2 && !slices.Contains(track.FailedNodes, node) {
-		track.Uid, track.FailedNodes = uid, appendLatest(track.FailedNodes, node, 2)
-		t.tracks.Set(uid, track)
+	outcomes := edit(lookup(&t.userOutcomes, uid))
+	if len(outcomes.FailedNodes) < 2 && !slices.Contains(outcomes.FailedNodes, node) {
+		outcomes.Uid, outcomes.FailedNodes = uid, appendLatest(outcomes.FailedNodes, node, 2)
+		t.userOutcomes.Set(uid, outcomes)
 	}
-	return len(track.FailedNodes) == 2
+	return len(outcomes.FailedNodes) == 2
 }
 
 // launched clears a node on which a launch succeeded. Once the script runs, it also shows the job to
 // be sound, which counts against the nodes on which it failed.
-func (t *txn) launched(share *Share) {
-	node, job := t.Node(share.Allocation.Node), t.Job(share.JobId)
+func (t *txn) launched(assignment *Assignment) {
+	node, job := t.Node(assignment.Allocation.Node), t.Job(assignment.JobId)
 	if len(node.FailedLaunches) > 0 {
 		node = edit(node)
 		node.FailedLaunches = nil
 		t.saveNode(node)
 	}
-	if !share.First {
+	if !assignment.First {
 		return
 	}
 	if len(job.Retry.GetLackingNodes()) > 0 { // By a later attempt, the nodes may have been mended.
@@ -109,8 +109,8 @@ func (t *txn) launched(share *Share) {
 		job.editRetry().LackingNodes = nil
 		t.save(job)
 	}
-	if track := lookup(&t.tracks, job.Owner.Uid); len(track.GetFailedNodes()) > 0 {
-		t.tracks.Set(track.Uid, &Track{Uid: track.Uid, Verdicts: track.Verdicts})
+	if outcomes := lookup(&t.userOutcomes, job.Owner.Uid); len(outcomes.GetFailedNodes()) > 0 {
+		t.userOutcomes.Set(outcomes.Uid, &UserOutcomes{Uid: outcomes.Uid, Scripts: outcomes.Scripts})
 	}
 	// Where several nodes failed, something that they share may have been away for a moment. A node
 	// is then judged only if it fails once more.
@@ -120,14 +120,14 @@ func (t *txn) launched(share *Share) {
 		if t.Node(name) == nil {
 			continue // a restored job may have failed in another cluster
 		}
-		t.vindicate(job.Id, name)
+		t.markLaunchedElsewhere(job.Id, name)
 		if alone {
-			t.judgeLaunches(name)
+			t.drainIfLaunchesFail(name)
 		}
 	}
 }
 
-func (t *txn) vindicate(job uint64, name string) {
+func (t *txn) markLaunchedElsewhere(job uint64, name string) {
 	node := edit(t.Node(name))
 	node.FailedLaunches = slices.Clone(node.FailedLaunches)
 	for i, launch := range node.FailedLaunches {
@@ -139,23 +139,23 @@ func (t *txn) vindicate(job uint64, name string) {
 	t.saveNode(node)
 }
 
-// judgeLaunches drains a node that has failed enough sound jobs, and refunds all that it failed.
-func (t *txn) judgeLaunches(name string) {
+// drainIfLaunchesFail drains a node that has failed enough sound jobs, and refunds all that it failed.
+func (t *txn) drainIfLaunchesFail(name string) {
 	node := edit(t.Node(name))
 	evidence := node.FailedLaunches
-	var sound []string
+	var healthy []string
 	var lastDetail string
 	for _, launch := range evidence {
-		if id := fmt.Sprint(launch.JobId); launch.LaunchedElsewhere && !slices.Contains(sound, id) {
-			sound, lastDetail = append(sound, id), launch.Detail
+		if id := fmt.Sprint(launch.JobId); launch.LaunchedElsewhere && !slices.Contains(healthy, id) {
+			healthy, lastDetail = append(healthy, id), launch.Detail
 		}
 	}
-	if len(sound) < soundJobsToDrain || mayBeLocalFiles(evidence) || !t.Config().Blame.GetLaunchFailures() {
+	if len(healthy) < healthyJobsToDrain || mayBeLocalFiles(evidence) || !t.Config().Blame.GetLaunchFailures() {
 		return
 	}
 	node.FailedLaunches = nil
 	t.saveNode(node)
-	t.drainFor(name, fmt.Sprintf("Launches fail: jobs %s failed here and then launched elsewhere: %s", strings.Join(sound, ", "), lastDetail))
+	t.drainFor(name, fmt.Sprintf("Launches fail: jobs %s failed here and then launched elsewhere: %s", strings.Join(healthy, ", "), lastDetail))
 	for _, launch := range evidence {
 		t.refund(launch.JobId, name)
 	}
@@ -178,25 +178,25 @@ func mayBeLocalFiles(evidence []*FailedLaunch) bool {
 }
 
 // scriptEnded notes whether a script died within seconds, for its node and for its user.
-func (t *txn) scriptEnded(name string, job *Job, sound bool) {
+func (t *txn) scriptEnded(name string, job *Job, healthy bool) {
 	if !t.Config().Blame.GetQuickDeaths() {
 		return
 	}
-	track := &Track{Uid: job.Owner.Uid, Verdicts: []*Verdict{{Node: name, Sound: sound, Time: t.now}}}
-	if other := t.verdictElsewhere(job.Owner.Uid, name); other != nil {
-		track.Verdicts = append(track.Verdicts, other)
+	outcomes := &UserOutcomes{Uid: job.Owner.Uid, Scripts: []*ScriptOutcome{{Node: name, Healthy: healthy, Time: t.now}}}
+	if other := t.outcomeElsewhere(job.Owner.Uid, name); other != nil {
+		outcomes.Scripts = append(outcomes.Scripts, other)
 	}
-	t.tracks.Set(track.Uid, track)
+	t.userOutcomes.Set(outcomes.Uid, outcomes)
 
 	node := t.Node(name)
-	if !sound {
+	if !healthy {
 		node = edit(node)
 		node.QuickDeaths = appendLatest(node.QuickDeaths, &QuickDeath{JobId: job.Id, Uid: job.Owner.Uid, User: job.Owner.Name}, maxQuickDeaths)
-		if t.looksBad(node) {
+		if t.shouldBackOff(node) {
 			node.BackoffUntil = t.now + int64(len(node.QuickDeaths)-quickDeathsToDrain+1)*int64(time.Second)
 		}
 		t.saveNode(node)
-		t.judgeQuickDeaths(node)
+		t.drainIfJobsDie(node)
 		return
 	}
 	if len(node.QuickDeaths) > 0 {
@@ -205,30 +205,30 @@ func (t *txn) scriptEnded(name string, job *Job, sound bool) {
 		t.saveNode(node)
 	}
 	for _, suspect := range slices.Collect(t.suspects.all()) {
-		t.judgeQuickDeaths(t.Node(suspect))
+		t.drainIfJobsDie(t.Node(suspect))
 	}
 }
 
-// verdictElsewhere returns how the user's latest recent script on another node ended, or nil.
-func (t *txn) verdictElsewhere(uid uint32, node string) *Verdict {
-	for _, verdict := range lookup(&t.tracks, uid).GetVerdicts() {
-		if verdict.Node != node && verdict.Time > t.now-verdictLife {
+// outcomeElsewhere returns how the user's latest recent script on another node ended, or nil.
+func (t *txn) outcomeElsewhere(uid uint32, node string) *ScriptOutcome {
+	for _, verdict := range lookup(&t.userOutcomes, uid).GetScripts() {
+		if verdict.Node != node && verdict.Time > t.now-outcomeLife {
 			return verdict
 		}
 	}
 	return nil
 }
 
-// looksBad reports whether a run of quick deaths is reason to slow a node down, so that it does not
+// shouldBackOff reports whether a run of quick deaths is reason to slow a node down, so that it does not
 // swallow the queue while the evidence comes in. Jobs that die everywhere are no such reason.
-func (t *txn) looksBad(node *Node) bool {
+func (t *txn) shouldBackOff(node *Node) bool {
 	if len(node.QuickDeaths) < quickDeathsToDrain {
 		return false
 	}
 	telling := false
 	for _, death := range node.QuickDeaths {
-		verdict := t.verdictElsewhere(death.Uid, node.Name)
-		if verdict != nil && !verdict.Sound {
+		verdict := t.outcomeElsewhere(death.Uid, node.Name)
+		if verdict != nil && !verdict.Healthy {
 			return false
 		}
 		telling = telling || verdict != nil || death.Uid != node.QuickDeaths[0].Uid
@@ -236,10 +236,10 @@ func (t *txn) looksBad(node *Node) bool {
 	return telling
 }
 
-func (t *txn) judgeQuickDeaths(node *Node) {
+func (t *txn) drainIfJobsDie(node *Node) {
 	var jobs, users []string
 	for _, death := range node.QuickDeaths {
-		if t.verdictElsewhere(death.Uid, node.Name).GetSound() {
+		if t.outcomeElsewhere(death.Uid, node.Name).GetHealthy() {
 			jobs = append(jobs, fmt.Sprint(death.JobId))
 			if !slices.Contains(users, death.User) {
 				users = append(users, death.User)

@@ -19,15 +19,15 @@ var firstAccounts = &rpc.Accounts{
 	Qos:      []*rpc.Qos{{Name: NormalQos}},
 }
 
-// Book looks things up in the accounts. States share a Book until those change.
-type Book struct {
-	Accounts *rpc.Accounts
+// Catalog looks things up in the accounts. States share a Book until those change.
+type Catalog struct {
+	All *rpc.Accounts
 }
 
-func newBook(accounts *rpc.Accounts) *Book { return &Book{Accounts: accounts} }
+func newCatalog(accounts *rpc.Accounts) *Catalog { return &Catalog{All: accounts} }
 
-// Book returns the accounts.
-func (s *State) Book() *Book { return s.book }
+// Accounts returns the accounts.
+func (s *State) Accounts() *Catalog { return s.catalog }
 
 // AccountsRevision counts the changes that have been made to the accounts.
 func (s *State) AccountsRevision() uint64 { return s.header.AccountsRevision }
@@ -48,23 +48,23 @@ func find[T, K any](sorted []*T, key K, compare func(*T, K) int) *T {
 }
 
 // Account returns the account of this name, or nil.
-func (b *Book) Account(name string) *rpc.Account {
-	return find(b.Accounts.Accounts, name, func(a *rpc.Account, name string) int { return cmp.Compare(a.Name, name) })
+func (b *Catalog) Account(name string) *rpc.Account {
+	return find(b.All.Accounts, name, func(a *rpc.Account, name string) int { return cmp.Compare(a.Name, name) })
 }
 
 // Qos returns the quality of service of this name, or nil.
-func (b *Book) Qos(name string) *rpc.Qos {
-	return find(b.Accounts.Qos, name, func(q *rpc.Qos, name string) int { return cmp.Compare(q.Name, name) })
+func (b *Catalog) Qos(name string) *rpc.Qos {
+	return find(b.All.Qos, name, func(q *rpc.Qos, name string) int { return cmp.Compare(q.Name, name) })
 }
 
 // Association returns the user's association with the account, or nil.
-func (b *Book) Association(user, account string) *rpc.Association {
+func (b *Catalog) Association(user, account string) *rpc.Association {
 	return find(b.AssociationsOf(user), account, func(a *rpc.Association, account string) int { return cmp.Compare(a.Account, account) })
 }
 
 // AssociationsOf returns the user's associations.
-func (b *Book) AssociationsOf(user string) []*rpc.Association {
-	all := b.Accounts.Associations
+func (b *Catalog) AssociationsOf(user string) []*rpc.Association {
+	all := b.All.Associations
 	from, _ := slices.BinarySearchFunc(all, user, func(a *rpc.Association, user string) int { return cmp.Compare(a.User, user) })
 	to := from
 	for to < len(all) && all[to].User == user {
@@ -75,7 +75,7 @@ func (b *Book) AssociationsOf(user string) []*rpc.Association {
 
 // Lineage yields the name of an account and of each above it, ending with root. An account that does
 // not exist is directly below root, and the empty name is root itself.
-func (b *Book) Lineage(account string) iter.Seq[string] {
+func (b *Catalog) Lineage(account string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for ; account != "" && account != RootAccount; account = b.Account(account).GetParent() {
 			if !yield(account) {
@@ -88,7 +88,7 @@ func (b *Book) Lineage(account string) iter.Seq[string] {
 
 // Terms returns what applies to each of a user's jobs in an account: the settings of the association,
 // and where those are unset, of the nearest account above. Its shares and group quota are not set.
-func (b *Book) Terms(user, account string) *rpc.Terms {
+func (b *Catalog) Terms(user, account string) *rpc.Terms {
 	terms := &rpc.Terms{PerUser: new(rpc.Quota), PerJob: new(rpc.JobCap)}
 	inherit(terms, b.Association(user, account).GetTerms())
 	for name := range b.Lineage(account) {
@@ -121,6 +121,6 @@ func inherit(terms, from *rpc.Terms) {
 }
 
 // Preempts reports whether jobs of one quality of service may preempt those of another.
-func (b *Book) Preempts(by, victim string) bool {
+func (b *Catalog) Preempts(by, victim string) bool {
 	return slices.Contains(b.Qos(by).GetPreempt(), victim) && b.Qos(victim).GetPreemptMode() != rpc.PreemptMode_PREEMPT_MODE_OFF
 }

@@ -11,24 +11,24 @@ import (
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
-// InUse is what some jobs count for against a quota.
-type InUse struct {
+// Use is what some jobs count for against a quota.
+type Use struct {
 	SubmittedJobs, RunningJobs, CPUs, MemoryMB, GPUs, Nodes int64
 }
 
 // Plus returns the sum.
-func (u InUse) Plus(v InUse) InUse { return u.add(v, 1) }
+func (u Use) Plus(v Use) Use { return u.add(v, 1) }
 
-func (u InUse) add(v InUse, times int64) InUse {
-	return InUse{
+func (u Use) add(v Use, times int64) Use {
+	return Use{
 		u.SubmittedJobs + times*v.SubmittedJobs, u.RunningJobs + times*v.RunningJobs, u.CPUs + times*v.CPUs,
 		u.MemoryMB + times*v.MemoryMB, u.GPUs + times*v.GPUs, u.Nodes + times*v.Nodes,
 	}
 }
 
 // UseOf returns what starting an attempt with these allocations adds.
-func UseOf(allocations []*rpc.Allocation) InUse {
-	use := InUse{RunningJobs: 1, Nodes: int64(len(allocations))}
+func UseOf(allocations []*rpc.Allocation) Use {
+	use := Use{RunningJobs: 1, Nodes: int64(len(allocations))}
 	for _, allocation := range allocations {
 		use.CPUs += int64(allocation.Cpus)
 		use.MemoryMB += int64(allocation.MemoryMb)
@@ -38,10 +38,10 @@ func UseOf(allocations []*rpc.Allocation) InUse {
 }
 
 // InUse returns what the jobs of a scope count for.
-func (s *State) InUse(scope Scope) InUse { return lookup(&s.inUse, scope) }
+func (s *State) InUse(scope Scope) Use { return lookup(&s.inUse, scope) }
 
-// Bound is one limit that applies to a job.
-type Bound struct {
+// Limit is one limit that applies to a job.
+type Limit struct {
 	// Scope is the jobs that count against it. It is empty for a limit on each job alone.
 	Scope Scope
 	Quota *rpc.Quota
@@ -61,7 +61,7 @@ type Excess struct {
 
 // Excess returns the first limit that would be passed by adding to what is in use, or nil. Only what
 // is wanted is checked, so a quota that was lowered below the present use stops nothing else.
-func (b *Bound) Excess(used, wanted InUse) *Excess {
+func (b *Limit) Excess(used, wanted Use) *Excess {
 	q := b.Quota
 	for _, check := range [...]struct {
 		set bool
@@ -81,20 +81,20 @@ func (b *Bound) Excess(used, wanted InUse) *Excess {
 	return nil
 }
 
-// Bounds returns every limit on a user's jobs of one account and quality of service. Usually there
+// Limits returns every limit on a user's jobs of one account and quality of service. Usually there
 // are none.
-func (s *State) Bounds(owner *rpc.User, account, qos string) []Bound {
-	b, user, scopes := s.book, owner.GetName(), s.limitedUserScopes(owner, account, qos)
-	var bounds []Bound
+func (s *State) Limits(owner *rpc.User, account, qos string) []Limit {
+	b, user, scopes := s.catalog, owner.GetName(), s.limitedUserScopes(owner, account, qos)
+	var bounds []Limit
 	quota := func(scope Scope, q *rpc.Quota, ofQos bool, whose ...string) {
 		if proto.Size(q) > 0 {
-			bounds = append(bounds, Bound{Scope: scope, Quota: q, OfQos: ofQos, Whose: strings.Join(whose, " ")})
+			bounds = append(bounds, Limit{Scope: scope, Quota: q, OfQos: ofQos, Whose: strings.Join(whose, " ")})
 		}
 	}
 	eachJob := func(c *rpc.JobCap, ofQos bool, whose ...string) {
 		if proto.Size(c) > 0 {
 			q := &rpc.Quota{Cpus: c.Cpus, MemoryMb: c.MemoryMb, Gpus: c.Gpus, Nodes: c.Nodes}
-			bounds = append(bounds, Bound{Quota: q, OfQos: ofQos, Whose: "each job of " + strings.Join(whose, " "), WallTime: Span(c.WallTime)})
+			bounds = append(bounds, Limit{Quota: q, OfQos: ofQos, Whose: "each job of " + strings.Join(whose, " "), WallTime: Span(c.WallTime)})
 		}
 	}
 
@@ -122,10 +122,10 @@ func accountName(account string) string {
 	return account
 }
 
-func (s *State) withinBounds(job *Job, start *Start) bool {
+func (s *State) withinLimits(job *Job, start *Start) bool {
 	spec := SpecIn(job.Spec, start.Partition)
-	for _, bound := range s.Bounds(job.Owner, spec.Account, spec.Qos) {
-		if bound.Excess(s.InUse(bound.Scope), UseOf(start.Allocations)) != nil {
+	for _, limit := range s.Limits(job.Owner, spec.Account, spec.Qos) {
+		if limit.Excess(s.InUse(limit.Scope), UseOf(start.Allocations)) != nil {
 			return false
 		}
 	}
@@ -149,10 +149,10 @@ func (s *State) CheckRoom(owner *rpc.User, spec *rpc.JobSpec, jobs int64) *rpc.F
 // checkRoom refuses more unfinished jobs than a quota allows, but for scopes that count them already.
 func (s *State) checkRoom(owner *rpc.User, spec *rpc.JobSpec, counted choice[Scope], jobs int64) *rpc.Failure {
 	for _, settings := range possibleSettings(spec) {
-		for _, bound := range s.Bounds(owner, settings.Account, settings.Qos) {
-			excess := bound.Excess(s.InUse(bound.Scope), InUse{SubmittedJobs: jobs})
-			if excess != nil && !counted[bound.Scope] {
-				return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("", "%s", excess.Describe(bound.Whose))
+		for _, limit := range s.Limits(owner, settings.Account, settings.Qos) {
+			excess := limit.Excess(s.InUse(limit.Scope), Use{SubmittedJobs: jobs})
+			if excess != nil && !counted[limit.Scope] {
+				return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("", "%s", excess.Describe(limit.Whose))
 			}
 		}
 	}
@@ -166,14 +166,14 @@ func (e *Excess) Describe(whose string) string {
 
 // use returns what the job, which may be nil, counts for. It keeps all of its resources until the
 // last of its nodes is clean.
-func (j *Job) use() InUse {
+func (j *Job) use() Use {
 	switch {
 	case j.GetRun() != nil:
-		return UseOf(j.LastAttempt().Allocations).Plus(InUse{SubmittedJobs: 1})
+		return UseOf(j.LastAttempt().Allocations).Plus(Use{SubmittedJobs: 1})
 	case j.GetState() == pending:
-		return InUse{SubmittedJobs: int64(j.TaskCount())}
+		return Use{SubmittedJobs: int64(j.TaskCount())}
 	default:
-		return InUse{}
+		return Use{}
 	}
 }
 
@@ -183,22 +183,22 @@ func (s *State) recountUse(old, job *Job) {
 	case old != nil && job != nil && old.Spec == job.Spec && !variesByPartition(job.Spec):
 		s.count(job, job.use().add(old.use(), -1))
 	default:
-		s.count(old, InUse{}.add(old.use(), -1))
+		s.count(old, Use{}.add(old.use(), -1))
 		s.count(job, job.use())
 	}
 }
 
-func (s *State) count(job *Job, change InUse) {
-	if change == (InUse{}) {
+func (s *State) count(job *Job, change Use) {
+	if change == (Use{}) {
 		return
 	}
-	for _, scope := range s.book.Scopes(job) {
+	for _, scope := range s.catalog.Scopes(job) {
 		s.addUse(scope, change)
 	}
 }
 
-func (s *State) addUse(scope Scope, change InUse) {
-	if sum := s.InUse(scope).Plus(change); sum != (InUse{}) {
+func (s *State) addUse(scope Scope, change Use) {
+	if sum := s.InUse(scope).Plus(change); sum != (Use{}) {
 		s.inUse.Set(scope, sum)
 	} else {
 		s.inUse.Delete(scope)

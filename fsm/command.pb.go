@@ -110,8 +110,8 @@ type Command struct {
 	Actor *Actor `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
 	// The id that the actor's client gave the request.
 	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// What goes into the record of administrative acts, without its number or time, unless it is refused.
-	Act *rpc.Act `protobuf:"bytes,6,opt,name=act,proto3" json:"act,omitempty"`
+	// The audit record to keep, without its number or time. A refused command leaves none.
+	Audit *rpc.Act `protobuf:"bytes,6,opt,name=audit,proto3" json:"audit,omitempty"`
 	// A hash of the call and its request, which tells a repeat from another use of the same id.
 	RequestDigest uint64 `protobuf:"fixed64,7,opt,name=request_digest,json=requestDigest,proto3" json:"request_digest,omitempty"`
 	// What to do.
@@ -217,9 +217,9 @@ func (x *Command) GetRequestId() string {
 	return ""
 }
 
-func (x *Command) GetAct() *rpc.Act {
+func (x *Command) GetAudit() *rpc.Act {
 	if x != nil {
-		return x.Act
+		return x.Audit
 	}
 	return nil
 }
@@ -609,7 +609,7 @@ type Command_RevokeTokens struct {
 }
 
 type Command_Note struct {
-	// Record an act that changes nothing else in the state.
+	// Keep an audit record, and change nothing else.
 	Note *Note `protobuf:"bytes,40,opt,name=note,proto3,oneof"`
 }
 
@@ -2829,15 +2829,15 @@ var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xbe\x12\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xc2\x12\n" +
 	"\aCommand\x12\x1e\n" +
 	"\aversion\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aversion\x12\x18\n" +
 	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x12\x18\n" +
 	"\x04term\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x04term\x121\n" +
 	"\x05actor\x18\x04 \x01(\v2\x15.quorate.fsm.v1.ActorB\x04\xa8\x9f\x19\x01R\x05actor\x12#\n" +
 	"\n" +
-	"request_id\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x01R\trequestId\x12'\n" +
-	"\x03act\x18\x06 \x01(\v2\x0f.quorate.v1.ActB\x04\xa8\x9f\x19\x01R\x03act\x12+\n" +
+	"request_id\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x01R\trequestId\x12+\n" +
+	"\x05audit\x18\x06 \x01(\v2\x0f.quorate.v1.ActB\x04\xa8\x9f\x19\x01R\x05audit\x12+\n" +
 	"\x0erequest_digest\x18\a \x01(\x06B\x04\xa8\x9f\x19\x02R\rrequestDigest\x120\n" +
 	"\x04init\x18\x10 \x01(\v2\x14.quorate.fsm.v1.InitB\x04\xa8\x9f\x19\x01H\x00R\x04init\x12@\n" +
 	"\n" +
@@ -3101,7 +3101,7 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
-	37, // 1: quorate.fsm.v1.Command.act:type_name -> quorate.v1.Act
+	37, // 1: quorate.fsm.v1.Command.audit:type_name -> quorate.v1.Act
 	3,  // 2: quorate.fsm.v1.Command.init:type_name -> quorate.fsm.v1.Init
 	4,  // 3: quorate.fsm.v1.Command.set_config:type_name -> quorate.fsm.v1.SetConfig
 	5,  // 4: quorate.fsm.v1.Command.submit:type_name -> quorate.fsm.v1.Submit

@@ -141,7 +141,7 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 		run := job.editRun()
 		run.Signals = appendLatest(run.Signals, cmd.Signal, limits.Signals)
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_SIGNALLED, fmt.Sprint("signal ", cmd.Signal.Number))
-		t.touchAll(job.LastAttempt())
+		t.notifyNodes(job.LastAttempt())
 	case Verb_VERB_RELEASE:
 		job.Hold, job.InDoubt = notHeld, false
 		if job.Retry != nil {

@@ -175,7 +175,7 @@ func (t *txn) review(id uint64, position int) {
 	}
 	condition := job.conditions()[position]
 	if condition.Kind == singleton {
-		if t.eldestNamesake(job) == job.rootID() {
+		if t.oldestOfName(job) == job.rootID() {
 			t.decide(edit(job), position, met)
 		}
 		return

@@ -70,7 +70,7 @@ func (t *txn) saveNode(node *Node) {
 	old := t.Node(node.Name)
 	t.storeNode(node)
 	if node.Reboot != nil || old.GetReboot() != nil {
-		t.touch(node.Name)
+		t.notifyNode(node.Name)
 	}
 	down := cmp.Or(node.Down, node.GivenUp)
 	if old.GetResponding() != node.Responding || old.Draining() != node.Draining() || cmp.Or(old.GetDown(), old.GetGivenUp()) != down {

@@ -71,7 +71,7 @@ func dumpIndexes(s *State) string {
 	}
 	for _, items := range []any{
 		s.queue.len() - queued, s.pendingTasks, s.licenses.Keys(), s.licenses.Values(),
-		s.claims.tree.Items(), s.members.tree.Items(), s.waiters.tree.Items(), s.namesakes.tree.Items(),
+		s.claims.tree.Items(), s.members.tree.Items(), s.waiters.tree.Items(), s.byName.tree.Items(),
 		s.timers.tree.Items(), s.finished.tree.Items(), s.answerAges.tree.Items(),
 		s.unavailable.tree.Items(), s.suspects.tree.Items(), s.outbox.tree.Items(), s.chargeAges.tree.Items(),
 		s.inUse.Keys(), s.inUse.Values(),
@@ -146,11 +146,11 @@ func checkNodes(t failer, s *State) map[uint64]uint32 {
 		var cpus uint32
 		var memory uint64
 		var gpus []uint32
-		for _, share := range s.Shares(machine.Name) {
-			holding[share.JobId]++
-			cpus, memory, gpus = cpus+share.Allocation.Cpus, memory+share.Allocation.MemoryMb, append(gpus, share.Allocation.GpuIndexes...)
-			if share.Phase == peer.Phase_PHASE_ENDED || s.Node(machine.Name).GivenUp != nil {
-				t.Fatalf("job %d still holds %s", share.JobId, machine.Name)
+		for _, assignment := range s.Assignments(machine.Name) {
+			holding[assignment.JobId]++
+			cpus, memory, gpus = cpus+assignment.Allocation.Cpus, memory+assignment.Allocation.MemoryMb, append(gpus, assignment.Allocation.GpuIndexes...)
+			if assignment.Phase == peer.Phase_PHASE_ENDED || s.Node(machine.Name).GivenUp != nil {
+				t.Fatalf("job %d still holds %s", assignment.JobId, machine.Name)
 			}
 		}
 		slices.Sort(gpus)

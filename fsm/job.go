@@ -130,7 +130,7 @@ func (t *txn) save(job *Job) {
 	old := t.Job(job.Id)
 	t.storeJob(old, job)
 	if job.ArrayId != 0 {
-		t.tally(old, job)
+		t.updateArrayCounts(old, job)
 	}
 	t.notice(old, job)
 	t.publishRecorded(job)
@@ -212,7 +212,7 @@ func (s *State) storeJob(old, job *Job) {
 	s.reindexWaiters(old, job)
 	reindex(&s.claims, old, job, func(j *Job) (uint64, bool) { return j.GetId(), j.GetClaim() != nil })
 	reindex(&s.members, old, job, memberOf)
-	reindex(&s.namesakes, old, job, namesakeOf)
+	reindex(&s.byName, old, job, nameEntryOf)
 	reindex(&s.timers, old, job, jobTimer)
 	reindex(&s.finished, old, job, finishedAt)
 	reindex(&s.outbox, old, job, outboxEntry)

@@ -49,7 +49,7 @@ func (t *txn) setWitnesses(cmd *SetWitnesses) {
 	node := t.editNode(cmd.Node)
 	node.Witnesses, node.WitnessAddresses = cmd.Witnesses, cmd.Addresses
 	t.saveNode(node)
-	t.touch(cmd.Node)
+	t.notifyNode(cmd.Node)
 }
 
 func (t *txn) setUnreachedWitnesses(cmd *SetUnreachedWitnesses) {

@@ -62,7 +62,7 @@ func (t *txn) registerNode(cmd *RegisterNode) {
 	node.Hello, node.Responding, node.GivenUp = cmd.Hello, true, nil
 	node.Lease, node.Epoch = max(node.Lease, Span(t.Config().NodeTimeout)), max(node.Epoch, cmd.Epoch)
 	t.saveNode(node)
-	t.touch(cmd.Node)
+	t.notifyNode(cmd.Node)
 	if forgot {
 		t.loseAttempts(cmd.Node, "it came back without its records")
 	}
@@ -86,13 +86,13 @@ func (t *txn) giveUp(name, why string) {
 	node.Responding = false
 	node.GivenUp = &rpc.NodeMark{Reason: "Not responding", Time: Timestamp(t.now)}
 	t.saveNode(node)
-	t.touch(name)
+	t.notifyNode(name)
 	t.loseAttempts(name, why)
 }
 
 func (t *txn) loseAttempts(node, why string) {
-	for _, share := range t.Shares(node) {
-		t.ended(share, &peer.Report{Ending: peer.Ending_ENDING_LOST, Ran: share.First, Detail: why})
+	for _, assignment := range t.Assignments(node) {
+		t.ended(assignment, &peer.Report{Ending: peer.Ending_ENDING_LOST, Ran: assignment.First, Detail: why})
 	}
 }
 
@@ -117,7 +117,7 @@ func (t *txn) updateNodes(cmd *UpdateNodes) *Result {
 		case cmd.Action == rpc.NodeAction_NODE_ACTION_REBOOT || cmd.Action == rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT:
 			t.changeReboot(name, cmd)
 		default:
-			t.act(name, cmd.Action, cmd.Reason)
+			t.applyNodeAction(name, cmd.Action, cmd.Reason)
 		}
 	}
 	return new(Result)
@@ -146,8 +146,8 @@ func (t *txn) checkAction(name string, action rpc.NodeAction) *rpc.Failure {
 	}
 }
 
-// act carries out an operator's change to one node.
-func (t *txn) act(name string, action rpc.NodeAction, reason string) {
+// applyNodeAction carries out an operator's change to one node.
+func (t *txn) applyNodeAction(name string, action rpc.NodeAction, reason string) {
 	node := t.editNode(name)
 	mark := &rpc.NodeMark{Reason: reason, Actor: t.actor.Name, ActorUid: t.actor.Uid, Time: Timestamp(t.now)}
 	switch action {
@@ -168,8 +168,8 @@ func (t *txn) act(name string, action rpc.NodeAction, reason string) {
 	case rpc.NodeAction_NODE_ACTION_OFF:
 		t.giveUp(name, "it was declared off: "+reason)
 	case rpc.NodeAction_NODE_ACTION_DOWN:
-		for _, share := range t.Shares(name) {
-			if job := edit(t.Job(share.JobId)); job.Run.Stop == nil {
+		for _, assignment := range t.Assignments(name) {
+			if job := edit(t.Job(assignment.JobId)); job.Run.Stop == nil {
 				t.stop(job, nodeFailure(job, name, "it was set down: "+reason))
 				t.save(job)
 			}

@@ -116,8 +116,8 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 		return &Command{Op: &Command_Schedule{&Schedule{PlannedAt: s.Index(), Starts: []*Start{randomStart(t, s), randomStart(t, s)}}}}
 	case "preempt":
 		start, claim := randomStart(t, s), new(Claim)
-		for _, share := range s.Shares(node) {
-			claim.Victims = append(claim.Victims, &peer.AttemptId{JobId: share.JobId, Attempt: s.Job(share.JobId).LastAttempt().Number})
+		for _, assignment := range s.Assignments(node) {
+			claim.Victims = append(claim.Victims, &peer.AttemptId{JobId: assignment.JobId, Attempt: s.Job(assignment.JobId).LastAttempt().Number})
 		}
 		return &Command{Op: &Command_Schedule{&Schedule{
 			PlannedAt: s.Index(), DroppedClaims: []uint64{randomID(t, s)}, Preemptions: []*Preemption{{JobId: start.JobId, Claim: claim}},
@@ -243,8 +243,8 @@ func randomStart(t *rapid.T, s *State) *Start {
 
 func randomReports(t *rapid.T, s *State, node string) []*peer.Report {
 	var reports []*peer.Report
-	for _, share := range s.Shares(node) {
-		id := &peer.AttemptId{JobId: share.JobId, Attempt: s.Job(share.JobId).LastAttempt().Number - pick[uint32](t, 0, 0, 0, 1)}
+	for _, assignment := range s.Assignments(node) {
+		id := &peer.AttemptId{JobId: assignment.JobId, Attempt: s.Job(assignment.JobId).LastAttempt().Number - pick[uint32](t, 0, 0, 0, 1)}
 		reports = append(reports, &peer.Report{
 			Id: id, Phase: pick(t, peer.Phase_PHASE_ENDED, peer.Phase_PHASE_RUNNING, peer.Phase_PHASE_READY),
 			Ending: peer.Ending(1 + upTo(t, 7)), Ran: sometimes(t, 2), ExitCode: pick[uint32](t, 0, 1, 75), Unkillable: sometimes(t, 50),

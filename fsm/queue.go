@@ -68,8 +68,8 @@ func (s *State) Queue(group *Group) iter.Seq[*Job] {
 	}
 }
 
-// Behind returns the job that follows this one in a group's Queue, the first for nil, or nil at the end.
-func (s *State) Behind(group *Group, job *Job) *Job {
+// NextInQueue returns the job that follows this one in a group's Queue, the first for nil, or nil at the end.
+func (s *State) NextInQueue(group *Group, job *Job) *Job {
 	for entry := range s.queue.from(queueEntry{group.serial, job.GetEligibleTime(), job.GetId() + 1}) {
 		if entry.group == group.serial {
 			return s.Job(entry.job)

@@ -41,7 +41,7 @@ func (t *txn) changeReboot(name string, cmd *UpdateNodes) {
 func (t *txn) issueReboots() {
 	for _, name := range t.effects.Nodes {
 		node := t.Node(name)
-		if node.GetReboot() == nil || node.Reboot.IssueTime != nil || !node.Responding || len(t.Shares(name)) > 0 {
+		if node.GetReboot() == nil || node.Reboot.IssueTime != nil || !node.Responding || len(t.Assignments(name)) > 0 {
 			continue
 		}
 		node = edit(node)

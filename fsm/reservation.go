@@ -60,8 +60,8 @@ func (s *State) checkOverlap(reservation *rpc.Reservation, ignoreJobs bool) *rpc
 		return nil
 	}
 	for _, name := range names {
-		for _, share := range s.Shares(name) {
-			if job := s.Job(share.JobId); job.ExpectedEnd() > start && job.Spec.Resources.GetReservation() != reservation.Name {
+		for _, assignment := range s.Assignments(name) {
+			if job := s.Job(assignment.JobId); job.ExpectedEnd() > start && job.Spec.Resources.GetReservation() != reservation.Name {
 				return problem.Refuse("reservation.nodes", "job %s may still run on node %s then", job.Label(), name)
 			}
 		}

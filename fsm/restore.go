@@ -75,7 +75,7 @@ func (t *txn) restoreSnapshot(cmd *RestoreSnapshot) *Result {
 	header.ConfigRevision = max(header.ConfigRevision, before.header.ConfigRevision) + 1
 	header.AccountsRevision = max(header.AccountsRevision, before.header.AccountsRevision) + 1
 	header.HistoryId, header.HistoryConfirmed = cmd.Id, header.HistoryPurged
-	t.revocations, t.acts = before.revocations, before.acts
+	t.revocations, t.auditRecords = before.revocations, before.auditRecords
 	t.withoutActor(func() {
 		t.beginEpoch()
 		t.keepNodesOf(&before)
@@ -154,24 +154,24 @@ func (t *txn) beginEpoch() {
 			t.holdInDoubt(job)
 			t.save(job)
 		case job.Run != nil:
-			t.doubt(edit(job))
+			t.markInDoubt(edit(job))
 		}
 	}
 }
 
-// doubt takes an edited job's attempt to have begun on each of its nodes. One that has it carries on,
+// markInDoubt takes an edited job's attempt to have begun on each of its nodes. One that has it carries on,
 // and one that has not reports it lost instead of launching it.
-func (t *txn) doubt(job *Job) {
+func (t *txn) markInDoubt(job *Job) {
 	run := job.editRun()
 	run.Doubtful, run.Ran, run.Unready = true, true, 0
 	t.save(job)
 	for _, allocation := range job.LastAttempt().Allocations {
-		if share := t.Share(allocation.Node, job.Id); share != nil {
-			share = edit(share)
-			if share.Phase = peer.Phase_PHASE_READY; share.First {
-				share.Phase = peer.Phase_PHASE_RUNNING
+		if assignment := t.Assignment(allocation.Node, job.Id); assignment != nil {
+			assignment = edit(assignment)
+			if assignment.Phase = peer.Phase_PHASE_READY; assignment.First {
+				assignment.Phase = peer.Phase_PHASE_RUNNING
 			}
-			t.storeShare(share)
+			t.storeAssignment(assignment)
 		}
 	}
 }

@@ -69,7 +69,7 @@ func (s *State) Holdings(r *Running) []Holding {
 		return cached.holdings
 	}
 	return slices.DeleteFunc(slices.Clone(cached.holdings), func(h Holding) bool {
-		return s.Share(layout.Machines[h.Machine].Name, r.Job.Id) == nil
+		return s.Assignment(layout.Machines[h.Machine].Name, r.Job.Id) == nil
 	})
 }
 

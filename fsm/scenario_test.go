@@ -116,8 +116,8 @@ func (s *scenario) step(words []string) {
 		s.report(args[0], s.job(args[1]), args[2], options)
 	case verb == "run": // JOB NODE ENDING [code=] [rare]: start and report
 		s.start(s.job(args[0]), args[1])
-		shares := s.state.Shares(args[1])
-		s.report(args[1], s.state.Job(shares[len(shares)-1].JobId), args[2], options)
+		assignments := s.state.Assignments(args[1])
+		s.report(args[1], s.state.Job(assignments[len(assignments)-1].JobId), args[2], options)
 	case verb == "giveup": // NODE
 		s.apply(&Command{Op: &Command_SetWitnesses{&SetWitnesses{Node: args[0], Witnesses: []string{"w"}}}})
 		s.apply(&Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: args[0], Epoch: s.state.Node(args[0]).Epoch, Witnesses: []string{"w"}}}})
@@ -261,12 +261,12 @@ func (s *scenario) show(what string, args []string) {
 			fmt.Fprintln(&s.out, strings.Join(words, " "))
 		}
 	case "usage":
-		for charge, usage := range s.state.StandingsAt(s.now).Usage("default") {
+		for charge, usage := range s.state.UsageAt(s.now).Usage("default") {
 			fmt.Fprintf(&s.out, "%s %.1fs\n", charge.User, float64(usage)/1000)
 		}
 	case "associations":
-		for _, a := range s.state.Book().Accounts.Associations {
-			fmt.Fprintln(&s.out, a.User, a.Account, "default:", a.Default, "qos:", s.state.Book().Terms(a.User, a.Account).DefaultQos)
+		for _, a := range s.state.Accounts().All.Associations {
+			fmt.Fprintln(&s.out, a.User, a.Account, "default:", a.Default, "qos:", s.state.Accounts().Terms(a.User, a.Account).DefaultQos)
 		}
 	case "events":
 		for _, event := range s.job(args[0]).Events {
@@ -274,7 +274,7 @@ func (s *scenario) show(what string, args []string) {
 		}
 	case "nodes":
 		for node := range s.state.Nodes() {
-			words := []string{node.Name, fmt.Sprint("jobs=", len(s.state.Shares(node.Name)))}
+			words := []string{node.Name, fmt.Sprint("jobs=", len(s.state.Assignments(node.Name)))}
 			if node.BackoffUntil != 0 {
 				words = append(words, "backoff="+time.Duration(node.BackoffUntil-s.now).String())
 			}

@@ -51,7 +51,7 @@ func (s *State) mayStart(job *Job, start *Start) bool {
 			return false
 		}
 	}
-	if !s.withinBounds(job, start) {
+	if !s.withinLimits(job, start) {
 		return false
 	}
 	layout := s.Layout()
@@ -102,8 +102,8 @@ func (t *txn) start(job *Job, start *Start) {
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_STARTED, fmt.Sprintf("attempt %d on %s", attempt.Number, NodeList(attempt.Allocations)))
 	t.save(job)
 	for i, allocation := range start.Allocations {
-		t.storeShare(&Share{JobId: job.Id, Allocation: allocation, First: i == 0})
-		t.touch(allocation.Node)
+		t.storeAssignment(&Assignment{JobId: job.Id, Allocation: allocation, First: i == 0})
+		t.notifyNode(allocation.Node)
 	}
 }
 
@@ -145,8 +145,8 @@ func (t *txn) preempt(job *Job, claim *Claim) {
 		partition := t.partitionConfig(victim.LastAttempt().Partition)
 		end := ending{outcome: preempted, grace: Span(partition.GetGraceTime()), detail: "preempted by job " + job.Label()}
 		mode := partition.GetPreempt()
-		if t.book.Preempts(SpecIn(job.Spec, claim.Partition).Qos, victim.Spec.Qos) {
-			mode = cmp.Or(t.book.Qos(victim.Spec.Qos).GetPreemptMode(), mode)
+		if t.catalog.Preempts(SpecIn(job.Spec, claim.Partition).Qos, victim.Spec.Qos) {
+			mode = cmp.Or(t.catalog.Qos(victim.Spec.Qos).GetPreemptMode(), mode)
 		}
 		if mode != rpc.PreemptMode_PREEMPT_MODE_CANCEL && !victim.Spec.NoRequeue {
 			end.cause = byPreemption

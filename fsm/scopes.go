@@ -41,7 +41,7 @@ func (s *State) limitedUserScopes(owner *rpc.User, account, qos string) userScop
 
 // Scopes returns the scopes that a job counts in. While it waits, it counts under every account and
 // quality of service with which it may start, but only once in any one scope.
-func (b *Book) Scopes(job *Job) []Scope {
+func (b *Catalog) Scopes(job *Job) []Scope {
 	if job.Run != nil || !variesByPartition(job.Spec) {
 		return b.scopesOf(job.Owner, job.Spec.Account, job.Spec.Qos)
 	}
@@ -57,7 +57,7 @@ func (b *Book) Scopes(job *Job) []Scope {
 	return slices.Compact(scopes)
 }
 
-func (b *Book) scopesOf(owner *rpc.User, account, qos string) []Scope {
+func (b *Catalog) scopesOf(owner *rpc.User, account, qos string) []Scope {
 	user, byName := userScopesOf(owner, account, qos), userScopesV1(owner, account, qos)
 	scopes := []Scope{
 		user.all, user.inAccount, user.underQos, byName.all, byName.underQos,
@@ -82,7 +82,7 @@ func (s *State) recountAccounts() {
 		switch kind {
 		case 'u':
 			account, _, _ := strings.Cut(rest, "\x00")
-			for name := range s.book.Lineage(account) {
+			for name := range s.catalog.Lineage(account) {
 				s.addUse(accountScope(name), uses[i])
 			}
 		case 'm':
@@ -92,12 +92,12 @@ func (s *State) recountAccounts() {
 }
 
 // discountOverlap leaves jobs that count in several accounts counted once in the accounts above those.
-func (s *State) discountOverlap(accounts []string, use InUse) {
+func (s *State) discountOverlap(accounts []string, use Use) {
 	counted := map[string]bool{}
 	for _, account := range accounts {
-		for name := range s.book.Lineage(account) {
+		for name := range s.catalog.Lineage(account) {
 			if counted[name] {
-				s.addUse(accountScope(name), InUse{}.add(use, -1))
+				s.addUse(accountScope(name), Use{}.add(use, -1))
 			}
 			counted[name] = true
 		}

@@ -42,7 +42,7 @@ func (s *State) Snapshot(w io.Writer) error {
 // eachRecord gives write every record but the trailer.
 func (s *State) eachRecord(write func(isRecord_Item)) {
 	write(&Record_Header{s.header})
-	write(&Record_Accounts{s.book.Accounts})
+	write(&Record_Accounts{s.catalog.All})
 	for node := range s.Nodes() {
 		write(&Record_Node{node})
 	}
@@ -55,9 +55,9 @@ func (s *State) eachRecord(write func(isRecord_Item)) {
 	for job := range values(&s.jobs) {
 		write(&Record_Job{job})
 	}
-	for shares := range values(&s.shares) {
-		for _, share := range shares {
-			write(&Record_Share{share})
+	for assignments := range values(&s.assignments) {
+		for _, assignment := range assignments {
+			write(&Record_Assignment{assignment})
 		}
 	}
 	for reservation := range s.Reservations() {
@@ -66,8 +66,8 @@ func (s *State) eachRecord(write func(isRecord_Item)) {
 	for key, answer := range s.answers.Scan {
 		write(&Record_Answer{answer.record(key)})
 	}
-	for track := range values(&s.tracks) {
-		write(&Record_Track{track})
+	for outcomes := range values(&s.userOutcomes) {
+		write(&Record_UserOutcomes{outcomes})
 	}
 	for charge := range values(&s.charges) {
 		write(&Record_Charge{charge})
@@ -81,8 +81,8 @@ func (s *State) eachRecord(write func(isRecord_Item)) {
 	for revocation := range values(&s.revocations) {
 		write(&Record_Revocation{revocation})
 	}
-	for act := range values(&s.acts) {
-		write(&Record_Act{act})
+	for act := range values(&s.auditRecords) {
+		write(&Record_AuditRecord{act})
 	}
 	for piece := range values(&s.staged) {
 		write(&Record_Piece{piece})
@@ -173,24 +173,24 @@ func (s *State) load(record *Record) error {
 		}
 		s.shareParts(item.Job)
 		s.storeJob(nil, item.Job)
-	case *Record_Share:
-		s.storeShare(item.Share)
+	case *Record_Assignment:
+		s.storeAssignment(item.Assignment)
 	case *Record_Reservation:
 		s.reservations.Set(item.Reservation.Name, item.Reservation)
 	case *Record_Answer:
 		s.storeAnswer(item.Answer)
-	case *Record_Track:
-		s.tracks.Set(item.Track.Uid, item.Track)
+	case *Record_UserOutcomes:
+		s.userOutcomes.Set(item.UserOutcomes.Uid, item.UserOutcomes)
 	case *Record_Accounts:
-		s.book = newBook(item.Accounts)
+		s.catalog = newCatalog(item.Accounts)
 	case *Record_Charge:
 		s.storeCharge(item.Charge)
 	case *Record_Event:
 		s.keepEvent(item.Event)
 	case *Record_Revocation:
 		s.revocations.Set(item.Revocation.Uid, item.Revocation)
-	case *Record_Act:
-		s.acts.Set(item.Act.Number, item.Act)
+	case *Record_AuditRecord:
+		s.auditRecords.Set(item.AuditRecord.Number, item.AuditRecord)
 	case *Record_Piece:
 		s.stage(item.Piece)
 	case *Record_Step:

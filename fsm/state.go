@@ -17,17 +17,17 @@ type State struct {
 	jobs         btree.Map[uint64, *Job]
 	arrays       btree.Map[uint64, *Array]
 	nodes        btree.Map[string, *Node]
-	shares       btree.Map[string, nodeShares]
+	assignments  btree.Map[string, nodeAssignments]
 	blobs        btree.Map[string, countedBlob]
 	reservations btree.Map[string, *rpc.Reservation]
 	answers      btree.Map[string, keptAnswer]
-	tracks       btree.Map[uint32, *Track]
+	userOutcomes btree.Map[uint32, *UserOutcomes]
 	charges      btree.Map[string, *Charge]
 	steps        index[*rpc.Step]
-	book         *Book
+	catalog      *Catalog
 	events       btree.Map[uint64, []byte]
 	revocations  btree.Map[uint32, *Revocation]
-	acts         btree.Map[uint64, *rpc.Act]
+	auditRecords btree.Map[uint64, *rpc.Act]
 	staged       btree.Map[int, *Piece]
 
 	// The indexes.
@@ -38,17 +38,17 @@ type State struct {
 	claims       index[uint64]
 	members      index[member]
 	waiters      index[waiter]
-	namesakes    index[namesake]
+	byName       index[nameEntry]
 	timers       index[timer]
 	finished     index[timer]
 	answerAges   index[timer]
 	unavailable  index[string]
 	suspects     index[string]
 	licenses     btree.Map[string, uint32]
-	inUse        btree.Map[Scope, InUse]
+	inUse        btree.Map[Scope, Use]
 	outbox       index[timer]
 	chargeAges   index[timer]
-	standings    *Standings
+	standings    *Sample
 	layout       *lazyLayout
 	groupsMade   uint64
 	pendingTasks uint64
@@ -63,7 +63,7 @@ func New() *State {
 		claims:      newOrderedIndex[uint64](),
 		members:     newIndex(member.compare),
 		waiters:     newIndex(waiter.compare),
-		namesakes:   newIndex(namesake.compare),
+		byName:      newIndex(nameEntry.compare),
 		timers:      newIndex(timer.compare),
 		finished:    newIndex(timer.compare),
 		answerAges:  newIndex(timer.compare),
@@ -73,8 +73,8 @@ func New() *State {
 		steps:       newIndex(compareSteps),
 		outbox:      newIndex(timer.compare),
 		chargeAges:  newIndex(timer.compare),
-		book:        newBook(firstAccounts),
-		standings:   new(Standings),
+		catalog:     newCatalog(firstAccounts),
+		standings:   new(Sample),
 	}
 }
 
@@ -85,18 +85,18 @@ func (s *State) Fork() *State {
 	isolate(&f.jobs)
 	isolate(&f.arrays)
 	isolate(&f.nodes)
-	isolate(&f.shares)
+	isolate(&f.assignments)
 	isolate(&f.blobs)
 	isolate(&f.reservations)
 	isolate(&f.answers)
-	isolate(&f.tracks)
+	isolate(&f.userOutcomes)
 	isolate(&f.groups)
 	isolate(&f.lastJobs)
 	isolate(&f.licenses)
 	isolate(&f.charges)
 	isolate(&f.events)
 	isolate(&f.revocations)
-	isolate(&f.acts)
+	isolate(&f.auditRecords)
 	isolate(&f.staged)
 	isolate(&f.inUse)
 	f.steps.isolate()
@@ -107,7 +107,7 @@ func (s *State) Fork() *State {
 	f.claims.isolate()
 	f.members.isolate()
 	f.waiters.isolate()
-	f.namesakes.isolate()
+	f.byName.isolate()
 	f.timers.isolate()
 	f.finished.isolate()
 	f.answerAges.isolate()

@@ -37,17 +37,17 @@ type Record struct {
 	//	*Record_Blob
 	//	*Record_Array
 	//	*Record_Job
-	//	*Record_Share
+	//	*Record_Assignment
 	//	*Record_Reservation
 	//	*Record_Answer
-	//	*Record_Track
+	//	*Record_UserOutcomes
 	//	*Record_Trailer
 	//	*Record_Accounts
 	//	*Record_Charge
 	//	*Record_Step
 	//	*Record_Event
 	//	*Record_Revocation
-	//	*Record_Act
+	//	*Record_AuditRecord
 	//	*Record_Piece
 	Item          isRecord_Item `protobuf_oneof:"item"`
 	unknownFields protoimpl.UnknownFields
@@ -136,10 +136,10 @@ func (x *Record) GetJob() *Job {
 	return nil
 }
 
-func (x *Record) GetShare() *Share {
+func (x *Record) GetAssignment() *Assignment {
 	if x != nil {
-		if x, ok := x.Item.(*Record_Share); ok {
-			return x.Share
+		if x, ok := x.Item.(*Record_Assignment); ok {
+			return x.Assignment
 		}
 	}
 	return nil
@@ -163,10 +163,10 @@ func (x *Record) GetAnswer() *Answer {
 	return nil
 }
 
-func (x *Record) GetTrack() *Track {
+func (x *Record) GetUserOutcomes() *UserOutcomes {
 	if x != nil {
-		if x, ok := x.Item.(*Record_Track); ok {
-			return x.Track
+		if x, ok := x.Item.(*Record_UserOutcomes); ok {
+			return x.UserOutcomes
 		}
 	}
 	return nil
@@ -226,10 +226,10 @@ func (x *Record) GetRevocation() *Revocation {
 	return nil
 }
 
-func (x *Record) GetAct() *rpc.Act {
+func (x *Record) GetAuditRecord() *rpc.Act {
 	if x != nil {
-		if x, ok := x.Item.(*Record_Act); ok {
-			return x.Act
+		if x, ok := x.Item.(*Record_AuditRecord); ok {
+			return x.AuditRecord
 		}
 	}
 	return nil
@@ -273,9 +273,9 @@ type Record_Job struct {
 	Job *Job `protobuf:"bytes,5,opt,name=job,proto3,oneof"`
 }
 
-type Record_Share struct {
+type Record_Assignment struct {
 	// One node's part in a live attempt.
-	Share *Share `protobuf:"bytes,6,opt,name=share,proto3,oneof"`
+	Assignment *Assignment `protobuf:"bytes,6,opt,name=assignment,proto3,oneof"`
 }
 
 type Record_Reservation struct {
@@ -288,9 +288,9 @@ type Record_Answer struct {
 	Answer *Answer `protobuf:"bytes,8,opt,name=answer,proto3,oneof"`
 }
 
-type Record_Track struct {
+type Record_UserOutcomes struct {
 	// How a user's latest jobs went.
-	Track *Track `protobuf:"bytes,9,opt,name=track,proto3,oneof"`
+	UserOutcomes *UserOutcomes `protobuf:"bytes,9,opt,name=user_outcomes,json=userOutcomes,proto3,oneof"`
 }
 
 type Record_Trailer struct {
@@ -323,9 +323,9 @@ type Record_Revocation struct {
 	Revocation *Revocation `protobuf:"bytes,15,opt,name=revocation,proto3,oneof"`
 }
 
-type Record_Act struct {
-	// An administrative act.
-	Act *rpc.Act `protobuf:"bytes,16,opt,name=act,proto3,oneof"`
+type Record_AuditRecord struct {
+	// An audit record.
+	AuditRecord *rpc.Act `protobuf:"bytes,16,opt,name=audit_record,json=auditRecord,proto3,oneof"`
 }
 
 type Record_Piece struct {
@@ -343,13 +343,13 @@ func (*Record_Array) isRecord_Item() {}
 
 func (*Record_Job) isRecord_Item() {}
 
-func (*Record_Share) isRecord_Item() {}
+func (*Record_Assignment) isRecord_Item() {}
 
 func (*Record_Reservation) isRecord_Item() {}
 
 func (*Record_Answer) isRecord_Item() {}
 
-func (*Record_Track) isRecord_Item() {}
+func (*Record_UserOutcomes) isRecord_Item() {}
 
 func (*Record_Trailer) isRecord_Item() {}
 
@@ -363,7 +363,7 @@ func (*Record_Event) isRecord_Item() {}
 
 func (*Record_Revocation) isRecord_Item() {}
 
-func (*Record_Act) isRecord_Item() {}
+func (*Record_AuditRecord) isRecord_Item() {}
 
 func (*Record_Piece) isRecord_Item() {}
 
@@ -1012,7 +1012,7 @@ type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Nodes other than the first whose prolog has not passed.
 	Unready uint32 `protobuf:"varint,1,opt,name=unready,proto3" json:"unready,omitempty"`
-	// Nodes that still hold their share.
+	// Nodes that still hold their assignment.
 	Holding uint32 `protobuf:"varint,2,opt,name=holding,proto3" json:"holding,omitempty"`
 	// Set once the attempt must end.
 	Stop *peer.Stop `protobuf:"bytes,3,opt,name=stop,proto3" json:"stop,omitempty"`
@@ -1416,8 +1416,8 @@ func (x *Array) GetLastStartTime() int64 {
 	return 0
 }
 
-// Share is one node's part in a live attempt, from the start until the node confirms its end.
-type Share struct {
+// Assignment is one node's part in a live attempt, from the start until the node confirms its end.
+type Assignment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The job.
 	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
@@ -1431,20 +1431,20 @@ type Share struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Share) Reset() {
-	*x = Share{}
+func (x *Assignment) Reset() {
+	*x = Assignment{}
 	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Share) String() string {
+func (x *Assignment) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Share) ProtoMessage() {}
+func (*Assignment) ProtoMessage() {}
 
-func (x *Share) ProtoReflect() protoreflect.Message {
+func (x *Assignment) ProtoReflect() protoreflect.Message {
 	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1456,33 +1456,33 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Share.ProtoReflect.Descriptor instead.
-func (*Share) Descriptor() ([]byte, []int) {
+// Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
+func (*Assignment) Descriptor() ([]byte, []int) {
 	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
-func (x *Share) GetJobId() uint64 {
+func (x *Assignment) GetJobId() uint64 {
 	if x != nil {
 		return x.JobId
 	}
 	return 0
 }
 
-func (x *Share) GetAllocation() *rpc.Allocation {
+func (x *Assignment) GetAllocation() *rpc.Allocation {
 	if x != nil {
 		return x.Allocation
 	}
 	return nil
 }
 
-func (x *Share) GetFirst() bool {
+func (x *Assignment) GetFirst() bool {
 	if x != nil {
 		return x.First
 	}
 	return false
 }
 
-func (x *Share) GetPhase() peer.Phase {
+func (x *Assignment) GetPhase() peer.Phase {
 	if x != nil {
 		return x.Phase
 	}
@@ -1834,33 +1834,33 @@ func (x *QuickDeath) GetUser() string {
 	return ""
 }
 
-// Track is how one user's latest scripts ended, on the last two nodes that ran any.
-type Track struct {
+// UserOutcomes is how one user's latest scripts ended, on the last two nodes that ran any.
+type UserOutcomes struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The user's id.
 	Uid uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
 	// The latest first.
-	Verdicts []*Verdict `protobuf:"bytes,2,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	Scripts []*ScriptOutcome `protobuf:"bytes,2,rep,name=scripts,proto3" json:"scripts,omitempty"`
 	// Up to two nodes on which the user's launches have failed since one last succeeded.
 	FailedNodes   []string `protobuf:"bytes,3,rep,name=failed_nodes,json=failedNodes,proto3" json:"failed_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Track) Reset() {
-	*x = Track{}
+func (x *UserOutcomes) Reset() {
+	*x = UserOutcomes{}
 	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Track) String() string {
+func (x *UserOutcomes) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Track) ProtoMessage() {}
+func (*UserOutcomes) ProtoMessage() {}
 
-func (x *Track) ProtoReflect() protoreflect.Message {
+func (x *UserOutcomes) ProtoReflect() protoreflect.Message {
 	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1872,59 +1872,59 @@ func (x *Track) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Track.ProtoReflect.Descriptor instead.
-func (*Track) Descriptor() ([]byte, []int) {
+// Deprecated: Use UserOutcomes.ProtoReflect.Descriptor instead.
+func (*UserOutcomes) Descriptor() ([]byte, []int) {
 	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
-func (x *Track) GetUid() uint32 {
+func (x *UserOutcomes) GetUid() uint32 {
 	if x != nil {
 		return x.Uid
 	}
 	return 0
 }
 
-func (x *Track) GetVerdicts() []*Verdict {
+func (x *UserOutcomes) GetScripts() []*ScriptOutcome {
 	if x != nil {
-		return x.Verdicts
+		return x.Scripts
 	}
 	return nil
 }
 
-func (x *Track) GetFailedNodes() []string {
+func (x *UserOutcomes) GetFailedNodes() []string {
 	if x != nil {
 		return x.FailedNodes
 	}
 	return nil
 }
 
-// Verdict is how a script ended on a node.
-type Verdict struct {
+// ScriptOutcome is how a script ended on a node.
+type ScriptOutcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The node.
 	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// It did not die within seconds.
-	Sound bool `protobuf:"varint,2,opt,name=sound,proto3" json:"sound,omitempty"`
+	Healthy bool `protobuf:"varint,2,opt,name=healthy,proto3" json:"healthy,omitempty"`
 	// When it ended.
 	Time          int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Verdict) Reset() {
-	*x = Verdict{}
+func (x *ScriptOutcome) Reset() {
+	*x = ScriptOutcome{}
 	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Verdict) String() string {
+func (x *ScriptOutcome) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Verdict) ProtoMessage() {}
+func (*ScriptOutcome) ProtoMessage() {}
 
-func (x *Verdict) ProtoReflect() protoreflect.Message {
+func (x *ScriptOutcome) ProtoReflect() protoreflect.Message {
 	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1936,26 +1936,26 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
-func (*Verdict) Descriptor() ([]byte, []int) {
+// Deprecated: Use ScriptOutcome.ProtoReflect.Descriptor instead.
+func (*ScriptOutcome) Descriptor() ([]byte, []int) {
 	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
-func (x *Verdict) GetNode() string {
+func (x *ScriptOutcome) GetNode() string {
 	if x != nil {
 		return x.Node
 	}
 	return ""
 }
 
-func (x *Verdict) GetSound() bool {
+func (x *ScriptOutcome) GetHealthy() bool {
 	if x != nil {
-		return x.Sound
+		return x.Healthy
 	}
 	return false
 }
 
-func (x *Verdict) GetTime() int64 {
+func (x *ScriptOutcome) GetTime() int64 {
 	if x != nil {
 		return x.Time
 	}
@@ -2432,17 +2432,19 @@ var File_quorate_fsm_v1_state_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xa5\a\n" +
+	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xdb\a\n" +
 	"\x06Record\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x16.quorate.fsm.v1.HeaderB\x04\xa8\x9f\x19\x01H\x00R\x06header\x120\n" +
 	"\x04node\x18\x02 \x01(\v2\x14.quorate.fsm.v1.NodeB\x04\xa8\x9f\x19\x01H\x00R\x04node\x120\n" +
 	"\x04blob\x18\x03 \x01(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01H\x00R\x04blob\x123\n" +
 	"\x05array\x18\x04 \x01(\v2\x15.quorate.fsm.v1.ArrayB\x04\xa8\x9f\x19\x01H\x00R\x05array\x12-\n" +
-	"\x03job\x18\x05 \x01(\v2\x13.quorate.fsm.v1.JobB\x04\xa8\x9f\x19\x01H\x00R\x03job\x123\n" +
-	"\x05share\x18\x06 \x01(\v2\x15.quorate.fsm.v1.ShareB\x04\xa8\x9f\x19\x01H\x00R\x05share\x12A\n" +
+	"\x03job\x18\x05 \x01(\v2\x13.quorate.fsm.v1.JobB\x04\xa8\x9f\x19\x01H\x00R\x03job\x12B\n" +
+	"\n" +
+	"assignment\x18\x06 \x01(\v2\x1a.quorate.fsm.v1.AssignmentB\x04\xa8\x9f\x19\x01H\x00R\n" +
+	"assignment\x12A\n" +
 	"\vreservation\x18\a \x01(\v2\x17.quorate.v1.ReservationB\x04\xa8\x9f\x19\x01H\x00R\vreservation\x126\n" +
-	"\x06answer\x18\b \x01(\v2\x16.quorate.fsm.v1.AnswerB\x04\xa8\x9f\x19\x01H\x00R\x06answer\x123\n" +
-	"\x05track\x18\t \x01(\v2\x15.quorate.fsm.v1.TrackB\x04\xa8\x9f\x19\x01H\x00R\x05track\x129\n" +
+	"\x06answer\x18\b \x01(\v2\x16.quorate.fsm.v1.AnswerB\x04\xa8\x9f\x19\x01H\x00R\x06answer\x12I\n" +
+	"\ruser_outcomes\x18\t \x01(\v2\x1c.quorate.fsm.v1.UserOutcomesB\x04\xa8\x9f\x19\x01H\x00R\fuserOutcomes\x129\n" +
 	"\atrailer\x18\n" +
 	" \x01(\v2\x17.quorate.fsm.v1.TrailerB\x04\xa8\x9f\x19\x01H\x00R\atrailer\x128\n" +
 	"\baccounts\x18\v \x01(\v2\x14.quorate.v1.AccountsB\x04\xa8\x9f\x19\x01H\x00R\baccounts\x126\n" +
@@ -2451,8 +2453,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x05event\x18\x0e \x01(\v2\x11.quorate.v1.EventB\x04\xa8\x9f\x19\x01H\x00R\x05event\x12B\n" +
 	"\n" +
 	"revocation\x18\x0f \x01(\v2\x1a.quorate.fsm.v1.RevocationB\x04\xa8\x9f\x19\x01H\x00R\n" +
-	"revocation\x12)\n" +
-	"\x03act\x18\x10 \x01(\v2\x0f.quorate.v1.ActB\x04\xa8\x9f\x19\x01H\x00R\x03act\x123\n" +
+	"revocation\x12:\n" +
+	"\faudit_record\x18\x10 \x01(\v2\x0f.quorate.v1.ActB\x04\xa8\x9f\x19\x01H\x00R\vauditRecord\x123\n" +
 	"\x05piece\x18\x11 \x01(\v2\x15.quorate.fsm.v1.PieceB\x04\xa8\x9f\x19\x01H\x00R\x05pieceB\x06\n" +
 	"\x04item\"\xd8\x05\n" +
 	"\x06Header\x12-\n" +
@@ -2557,8 +2559,9 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\vexit_signal\x18\t \x01(\rB\x04\xa8\x9f\x19\x01R\n" +
 	"exitSignal\x12,\n" +
 	"\x0flast_start_time\x18\n" +
-	" \x01(\x03B\x04\xa8\x9f\x19\x01R\rlastStartTime\"\xb2\x01\n" +
-	"\x05Share\x12\x1b\n" +
+	" \x01(\x03B\x04\xa8\x9f\x19\x01R\rlastStartTime\"\xb7\x01\n" +
+	"\n" +
+	"Assignment\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12<\n" +
 	"\n" +
 	"allocation\x18\x02 \x01(\v2\x16.quorate.v1.AllocationB\x04\xa8\x9f\x19\x01R\n" +
@@ -2598,14 +2601,14 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"QuickDeath\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x16\n" +
 	"\x03uid\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +
-	"\x04user\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x04user\"\x83\x01\n" +
-	"\x05Track\x12\x16\n" +
-	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x129\n" +
-	"\bverdicts\x18\x02 \x03(\v2\x17.quorate.fsm.v1.VerdictB\x04\xa8\x9f\x19\x01R\bverdicts\x12'\n" +
-	"\ffailed_nodes\x18\x03 \x03(\tB\x04\xa8\x9f\x19\x01R\vfailedNodes\"Y\n" +
-	"\aVerdict\x12\x18\n" +
-	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\x1a\n" +
-	"\x05sound\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\x05sound\x12\x18\n" +
+	"\x04user\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x04user\"\x8e\x01\n" +
+	"\fUserOutcomes\x12\x16\n" +
+	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12=\n" +
+	"\ascripts\x18\x02 \x03(\v2\x1d.quorate.fsm.v1.ScriptOutcomeB\x04\xa8\x9f\x19\x01R\ascripts\x12'\n" +
+	"\ffailed_nodes\x18\x03 \x03(\tB\x04\xa8\x9f\x19\x01R\vfailedNodes\"c\n" +
+	"\rScriptOutcome\x12\x18\n" +
+	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\x1e\n" +
+	"\ahealthy\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\ahealthy\x12\x18\n" +
 	"\x04time\x18\x03 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\"Q\n" +
 	"\x04Blob\x12\x18\n" +
 	"\x04hash\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x01R\x04hash\x12#\n" +
@@ -2670,12 +2673,12 @@ var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*Retry)(nil),           // 7: quorate.fsm.v1.Retry
 	(*Claim)(nil),           // 8: quorate.fsm.v1.Claim
 	(*Array)(nil),           // 9: quorate.fsm.v1.Array
-	(*Share)(nil),           // 10: quorate.fsm.v1.Share
+	(*Assignment)(nil),      // 10: quorate.fsm.v1.Assignment
 	(*Node)(nil),            // 11: quorate.fsm.v1.Node
 	(*FailedLaunch)(nil),    // 12: quorate.fsm.v1.FailedLaunch
 	(*QuickDeath)(nil),      // 13: quorate.fsm.v1.QuickDeath
-	(*Track)(nil),           // 14: quorate.fsm.v1.Track
-	(*Verdict)(nil),         // 15: quorate.fsm.v1.Verdict
+	(*UserOutcomes)(nil),    // 14: quorate.fsm.v1.UserOutcomes
+	(*ScriptOutcome)(nil),   // 15: quorate.fsm.v1.ScriptOutcome
 	(*Blob)(nil),            // 16: quorate.fsm.v1.Blob
 	(*Answer)(nil),          // 17: quorate.fsm.v1.Answer
 	(*Result)(nil),          // 18: quorate.fsm.v1.Result
@@ -2714,17 +2717,17 @@ var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	16, // 2: quorate.fsm.v1.Record.blob:type_name -> quorate.fsm.v1.Blob
 	9,  // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
 	5,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.Job
-	10, // 5: quorate.fsm.v1.Record.share:type_name -> quorate.fsm.v1.Share
+	10, // 5: quorate.fsm.v1.Record.assignment:type_name -> quorate.fsm.v1.Assignment
 	22, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
 	17, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
-	14, // 8: quorate.fsm.v1.Record.track:type_name -> quorate.fsm.v1.Track
+	14, // 8: quorate.fsm.v1.Record.user_outcomes:type_name -> quorate.fsm.v1.UserOutcomes
 	4,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
 	23, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
 	19, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.fsm.v1.Charge
 	24, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
 	25, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
 	21, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
-	26, // 15: quorate.fsm.v1.Record.act:type_name -> quorate.v1.Act
+	26, // 15: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
 	3,  // 16: quorate.fsm.v1.Record.piece:type_name -> quorate.fsm.v1.Piece
 	27, // 17: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
 	2,  // 18: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
@@ -2746,8 +2749,8 @@ var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	38, // 34: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
 	39, // 35: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
 	31, // 36: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
-	38, // 37: quorate.fsm.v1.Share.allocation:type_name -> quorate.v1.Allocation
-	40, // 38: quorate.fsm.v1.Share.phase:type_name -> quorate.peer.v1.Phase
+	38, // 37: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
+	40, // 38: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
 	41, // 39: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
 	42, // 40: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
 	42, // 41: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
@@ -2755,7 +2758,7 @@ var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	12, // 43: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
 	13, // 44: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
 	43, // 45: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	15, // 46: quorate.fsm.v1.Track.verdicts:type_name -> quorate.fsm.v1.Verdict
+	15, // 46: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
 	18, // 47: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
 	44, // 48: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
 	45, // 49: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
@@ -2782,17 +2785,17 @@ func file_quorate_fsm_v1_state_proto_init() {
 		(*Record_Blob)(nil),
 		(*Record_Array)(nil),
 		(*Record_Job)(nil),
-		(*Record_Share)(nil),
+		(*Record_Assignment)(nil),
 		(*Record_Reservation)(nil),
 		(*Record_Answer)(nil),
-		(*Record_Track)(nil),
+		(*Record_UserOutcomes)(nil),
 		(*Record_Trailer)(nil),
 		(*Record_Accounts)(nil),
 		(*Record_Charge)(nil),
 		(*Record_Step)(nil),
 		(*Record_Event)(nil),
 		(*Record_Revocation)(nil),
-		(*Record_Act)(nil),
+		(*Record_AuditRecord)(nil),
 		(*Record_Piece)(nil),
 	}
 	file_quorate_fsm_v1_state_proto_msgTypes[5].OneofWrappers = []any{}

@@ -28,7 +28,7 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 		moving += int64(cmp.Or(taskset.Count(update.Tasks), job.TaskCount()))
 		var failure *rpc.Failure
 		if job.Run == nil { // one that runs stays in its account, whatever its other partitions would give it
-			failure = t.checkRoom(job.Owner, update.Spec, choose(t.book.Scopes(job)), moving)
+			failure = t.checkRoom(job.Owner, update.Spec, choose(t.catalog.Scopes(job)), moving)
 		}
 		if slices.Contains(update.Fields, FieldDependencies) {
 			failure = cmp.Or(failure, t.checkDependencies(update.Spec))
@@ -74,7 +74,7 @@ func (t *txn) update(job *Job, update *Update) *Job {
 		case field == FieldTimeLimit && job.Run != nil:
 			attempt := job.editAttempt()
 			attempt.TimeLimit = Duration(Span(job.Spec.Resources.TimeLimit))
-			t.touchAll(attempt)
+			t.notifyNodes(attempt)
 		case field == fieldBeginTime:
 			job.NotBefore = max(Nanos(job.Spec.BeginTime), job.DelayedUntil)
 		case field == FieldDependencies:

@@ -108,36 +108,36 @@ func (s *State) forgetCharge(age timer) {
 	s.chargeAges.set(age, false)
 }
 
-// Standings is all that fairshare ranks by, frozen at one time. Nothing that Apply does depends on it.
-type Standings struct {
-	Time   int64
-	Config *rpc.Config
-	Book   *Book
+// Sample is all that fairshare ranks by, frozen at one time. Nothing that Apply does depends on it.
+type Sample struct {
+	Time     int64
+	Config   *rpc.Config
+	Accounts *Catalog
 
 	charges btree.Map[string, *Charge]
 }
 
-// Standings returns recent standings: at most a minute older than the last command, and far less in a
+// UsageSample returns recent standings: at most a minute older than the last command, and far less in a
 // small cluster. States share them until they are retaken, so their address can key a cache.
-func (s *State) Standings() *Standings { return s.standings }
+func (s *State) UsageSample() *Sample { return s.standings }
 
-// StandingsDue returns when a command should come, if only a Tick, so that jobs do not wait by stale
+// UsageSampleDue returns when a command should come, if only a Tick, so that jobs do not wait by stale
 // standings while others add to their usage. It is Never unless jobs both wait and run.
-func (s *State) StandingsDue() int64 {
+func (s *State) UsageSampleDue() int64 {
 	if s.groups.Len() == 0 || s.running.len() == 0 {
 		return Never
 	}
 	return s.standings.Time + maxStandingsAge
 }
 
-// StandingsAt returns the standings at a time no earlier than the last command. Unless nothing more is
+// UsageAt returns the standings at a time no earlier than the last command. Unless nothing more is
 // applied to s, they are good only until the next command.
-func (s *State) StandingsAt(now int64) *Standings {
-	return &Standings{Time: now, Config: s.Config(), Book: s.book, charges: s.charges}
+func (s *State) UsageAt(now int64) *Sample {
+	return &Sample{Time: now, Config: s.Config(), Accounts: s.catalog, charges: s.charges}
 }
 
 // Usage yields each charge in a tree with its usage, in milliseconds times billing.
-func (st *Standings) Usage(tree string) iter.Seq2[*Charge, uint64] {
+func (st *Sample) Usage(tree string) iter.Seq2[*Charge, uint64] {
 	life := halfLife(st.Config, tree)
 	return func(yield func(*Charge, uint64) bool) {
 		st.charges.Ascend(tree+"\x00", func(_ string, charge *Charge) bool {
@@ -147,14 +147,14 @@ func (st *Standings) Usage(tree string) iter.Seq2[*Charge, uint64] {
 }
 
 func (s *State) refreshStandings(now int64) {
-	entities := int64(s.charges.Len() + len(s.book.Accounts.Associations))
+	entities := int64(s.charges.Len() + len(s.catalog.All.Associations))
 	if age := now - s.standings.Time; age < 0 || age >= min(entities*standingsAgeEach, maxStandingsAge) || s.standings.Config != s.Config() {
 		s.takeStandings(now)
 	}
 }
 
 func (s *State) takeStandings(now int64) {
-	s.standings = s.StandingsAt(now)
+	s.standings = s.UsageAt(now)
 	isolate(&s.charges)
 }
 

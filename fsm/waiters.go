@@ -119,33 +119,33 @@ func (t *txn) follow(id uint64, position int, finished *Job) {
 	}
 }
 
-// namesake orders a user's unfinished jobs of one name by submission, for singleton conditions.
-type namesake struct {
+// nameEntry orders a user's unfinished jobs of one name by submission, for singleton conditions.
+type nameEntry struct {
 	uid       uint32
 	name      string
 	root, job uint64
 }
 
-func (a namesake) compare(b namesake) int {
+func (a nameEntry) compare(b nameEntry) int {
 	if c := cmp.Or(cmp.Compare(a.uid, b.uid), cmp.Compare(a.name, b.name)); c != 0 {
 		return c
 	}
 	return cmp.Or(cmp.Compare(a.root, b.root), cmp.Compare(a.job, b.job))
 }
 
-func namesakeOf(job *Job) (namesake, bool) {
+func nameEntryOf(job *Job) (nameEntry, bool) {
 	if job == nil || job.State.Finished() {
-		return namesake{}, false
+		return nameEntry{}, false
 	}
-	return namesake{uid: job.Owner.Uid, name: job.Spec.Name, root: job.rootID(), job: job.Id}, true
+	return nameEntry{uid: job.Owner.Uid, name: job.Spec.Name, root: job.rootID(), job: job.Id}, true
 }
 
 // rootID returns the id that the job's submission was given.
 func (j *Job) rootID() uint64 { return cmp.Or(j.ArrayId, j.Id) }
 
-// eldestNamesake returns the first unfinished submission with the job's owner and name, or zero.
-func (s *State) eldestNamesake(job *Job) uint64 {
-	for n := range s.namesakes.from(namesake{uid: job.Owner.Uid, name: job.Spec.Name}) {
+// oldestOfName returns the first unfinished submission with the job's owner and name, or zero.
+func (s *State) oldestOfName(job *Job) uint64 {
+	for n := range s.byName.from(nameEntry{uid: job.Owner.Uid, name: job.Spec.Name}) {
 		if n.uid == job.Owner.Uid && n.name == job.Spec.Name {
 			return n.root
 		}
@@ -156,12 +156,12 @@ func (s *State) eldestNamesake(job *Job) uint64 {
 
 // wakeSingletons lets the next submission of a finished job's name go ahead, if it waited for that.
 func (t *txn) wakeSingletons(finished *Job) {
-	next := t.eldestNamesake(finished)
+	next := t.oldestOfName(finished)
 	if next <= finished.rootID() {
 		return
 	}
 	var waiters []waiter
-	for n := range t.namesakes.from(namesake{uid: finished.Owner.Uid, name: finished.Spec.Name}) {
+	for n := range t.byName.from(nameEntry{uid: finished.Owner.Uid, name: finished.Spec.Name}) {
 		if n.root != next {
 			break
 		}

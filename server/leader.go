@@ -36,7 +36,7 @@ type leader struct {
 	nodes          *fleet.Service
 	hosts          *hosts.Service
 	group          *members.Group
-	archivist      *history.Archivist
+	recorder       *history.Recorder
 	mailer         *mail.Mailer
 	statistics     *api.Statistics
 	meter          *metrics.Meter
@@ -59,7 +59,7 @@ func (l *leader) lead(ctx context.Context, term *replica.Term) error {
 	duties.Go(func() error { return l.group.HandOverIfStalled(ctx) })
 	duties.Go(func() error { return l.group.VerifyEvery(ctx, term, l.verifyInterval) })
 	duties.Go(func() error { return l.schedule(ctx, term) })
-	duties.Go(func() error { return l.archivist.Confirm(ctx, term) })
+	duties.Go(func() error { return l.recorder.Confirm(ctx, term) })
 	duties.Go(func() error { return passTime(ctx, term) })
 
 	term.Announce()
@@ -120,7 +120,7 @@ func (l *leader) schedule(ctx context.Context, term *replica.Term) error {
 func passTime(ctx context.Context, term *replica.Term) error {
 	for ctx.Err() == nil {
 		view, changed := term.State()
-		if due := min(view.NextTick(), view.StandingsDue()); due > time.Now().UnixNano() {
+		if due := min(view.NextTick(), view.UsageSampleDue()); due > time.Now().UnixNano() {
 			sleep(ctx, changed, due)
 		} else if _, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}}); err != nil {
 			return err

@@ -77,9 +77,9 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	peer.RegisterDaemonServiceServer(forHosts, daemons)
 	peer.RegisterDaemonServiceServerV1(forHosts, daemons)
 	forPrograms := calls.NewGRPC(creds.RemoteTLS(), meter.ObserveCall)
-	archivist := history.NewArchivist(past, group, log)
+	recorder := history.NewRecorder(past, group, log)
 	leading := &leader{
-		nodes: nodes, hosts: daemons, group: group, archivist: archivist, mailer: mailer,
+		nodes: nodes, hosts: daemons, group: group, recorder: recorder, mailer: mailer,
 		statistics: &calls.Statistics, meter: meter, verifyInterval: settings.VerifyInterval, log: log,
 	}
 
@@ -93,7 +93,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	parts.Go(func() error { return meter.Serve(running, settings) })
 	parts.Go(func() error { return paceMemory(running) })
 	parts.Go(func() error { return member.Run(running, leading.lead) })
-	parts.Go(func() error { return archivist.Follow(running, member.State) })
+	parts.Go(func() error { return recorder.Follow(running, member.State) })
 	parts.Go(func() error { return group.Follow(running) })
 	if settings.Socket != "" {
 		parts.Go(func() error { return peer.ServeSocket(running, settings.Socket, link) })

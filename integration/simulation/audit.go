@@ -94,7 +94,7 @@ func (a *audit) apply(index, term uint64, cmd *fsm.Command) *fsm.Result {
 func (a *audit) hearEnds(cmd *fsm.Command) {
 	news := cmd.GetReportAttempts()
 	for _, report := range news.GetReports() {
-		if report.Phase != peer.Phase_PHASE_ENDED || !a.state.Share(news.Node, report.Id.JobId).GetFirst() {
+		if report.Phase != peer.Phase_PHASE_ENDED || !a.state.Assignment(news.Node, report.Id.JobId).GetFirst() {
 			continue
 		}
 		if book := a.jobs[report.Id.JobId-1]; book.key == wire.KeyOf(report.Id) {
@@ -181,7 +181,7 @@ func (a *audit) checkUsage() {
 			usage[job.Owner.Name] += float64(billing) * time.Duration(a.time-book.start).Seconds()
 		}
 	}
-	for charge, used := range a.state.StandingsAt(a.time).Usage("default") {
+	for charge, used := range a.state.UsageAt(a.time).Usage("default") {
 		rates[charge.User] -= charge.Rate
 		stated[charge.User] += float64(used)
 	}
@@ -226,7 +226,7 @@ func (a *audit) checkTasks() {
 
 // held returns what live attempts hold on a node.
 func held(state *fsm.State, n *node) (allocations []*rpc.Allocation) {
-	for _, share := range state.Shares(n.name) {
+	for _, share := range state.Assignments(n.name) {
 		allocations = append(allocations, share.Allocation)
 	}
 	return allocations
@@ -253,7 +253,7 @@ func (a *audit) compare(c *controller, snapshot []byte) {
 			a.world.fail(equalReplicas, "%s has other counters for job %d than the others", c.name, job.Id)
 		}
 	}
-	if c.state.Standings().Time == a.state.Standings().Time && !proto.Equal(sched.Plan(c.state, now).Schedule, sched.Plan(a.state, now).Schedule) {
+	if c.state.UsageSample().Time == a.state.UsageSample().Time && !proto.Equal(sched.Plan(c.state, now).Schedule, sched.Plan(a.state, now).Schedule) {
 		a.world.fail(equalReplicas, "%s would plan otherwise than the others at index %d", c.name, c.state.Index())
 	}
 }

@@ -118,7 +118,7 @@ func (w *world) releaseStranded(n *node) {
 		record := state.Node(n.name)
 		hello := record.GetHello()
 		gone := n.removed || hello.GetSpoolId() != n.spoolID() || cmp.Or(hello.GetGossipAddress(), n.address) != n.address
-		return gone && len(state.Shares(n.name)) > 0 && 2*len(state.SilentWitnesses(record)) >= len(record.Witnesses)
+		return gone && len(state.Assignments(n.name)) > 0 && 2*len(state.SilentWitnesses(record)) >= len(record.Witnesses)
 	}
 	// Hosts that have all lost their records speak for each other, which takes them a lease.
 	if w.now < (stormLeases+6)*w.lease || !stranded(w.audit.state) {

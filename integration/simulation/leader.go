@@ -159,7 +159,7 @@ func (t *term) schedule(self *task) error {
 // passTime commits a Tick when one is due, and now and then finds the history up to date.
 func (t *term) passTime(self *task) (err error) {
 	for !self.cancelled && err == nil {
-		due, history := min(t.state.NextTick(), t.state.StandingsDue()), t.state.History()
+		due, history := min(t.state.NextTick(), t.state.UsageSampleDue()), t.state.History()
 		switch {
 		case due <= t.Now().UnixNano():
 			_, err = t.Propose(background, &fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}})

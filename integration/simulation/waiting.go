@@ -70,7 +70,7 @@ func (w *world) checkCannotStart(state *fsm.State, forecast *sched.Forecast, job
 	for _, reserved := range forecast.ReservedStarts() {
 		// A preempting job starts as soon as its victims are gone, which may be long before they must be.
 		preempts := reserved.Partition == "high" && slices.ContainsFunc(reserved.Allocations, func(a *rpc.Allocation) bool {
-			return slices.ContainsFunc(state.Shares(a.Node), func(share *fsm.Share) bool { return state.Job(share.JobId).Run.Stop != nil })
+			return slices.ContainsFunc(state.Assignments(a.Node), func(share *fsm.Assignment) bool { return state.Job(share.JobId).Run.Stop != nil })
 		})
 		if preempts || reserved.StartTime == nil || fsm.Nanos(reserved.StartTime) <= now+fsm.Span(wanted.TimeLimit) {
 			kept = append(kept, reserved.Allocations...)

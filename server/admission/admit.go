@@ -93,7 +93,7 @@ func requested(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 	if failure != nil {
 		return nil, failure
 	}
-	fillInAccount(view.Book(), r.Owner.Name, spec)
+	fillInAccount(view.Accounts(), r.Owner.Name, spec)
 	return spec, nil
 }
 

@@ -86,7 +86,7 @@ func (c *cluster) checkCounts() {
 		c.Fatal(err)
 	}
 	for match := range c.state.Select(nil, 0) {
-		for _, scope := range c.state.Book().Scopes(match.Job) {
+		for _, scope := range c.state.Accounts().Scopes(match.Job) {
 			if got, want := c.state.InUse(scope), restored.InUse(scope); got != want {
 				c.Errorf("scope %q counts %+v, and after a snapshot %+v", scope, got, want)
 			}

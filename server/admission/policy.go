@@ -23,7 +23,7 @@ func applyPolicy(view *fsm.State, r Request, asked *rpc.JobSpec, now int64) ([]v
 	}
 	run := ruleRun{view: view, owner: r.Owner, asked: asked, now: time.Unix(0, now)}
 	settings := settingsOf(asked)
-	settings.Qos = cmp.Or(asked.Qos, view.Book().Terms(r.Owner.Name, asked.Account).DefaultQos)
+	settings.Qos = cmp.Or(asked.Qos, view.Accounts().Terms(r.Owner.Name, asked.Account).DefaultQos)
 	for _, partition := range asked.Partitions {
 		run.variants = append(run.variants, variant{partition: partition, settings: settings})
 	}
@@ -36,7 +36,7 @@ func applyPolicy(view *fsm.State, r Request, asked *rpc.JobSpec, now int64) ([]v
 	for _, v := range run.variants {
 		if v.granted.Account && !v.granted.Qos && asked.Qos == "" {
 			v.settings = proto.CloneOf(v.settings)
-			v.settings.Qos = view.Book().Terms(r.Owner.Name, v.settings.Account).DefaultQos
+			v.settings.Qos = view.Accounts().Terms(r.Owner.Name, v.settings.Account).DefaultQos
 		}
 		failure := checkVariant(view, r, v)
 		if failure == nil {
@@ -56,24 +56,24 @@ func checkVariant(view *fsm.State, r Request, v variant) *rpc.Failure {
 		return failure
 	}
 	if view.Config().EnforceAssociations {
-		if failure := checkAssociation(view.Book(), r.Owner, v.settings, v.granted); failure != nil {
+		if failure := checkAssociation(view.Accounts(), r.Owner, v.settings, v.granted); failure != nil {
 			return failure
 		}
 	}
 	isNew := !slices.Contains(r.queuedIn(), v.partition)
-	return checkAccess(view.Book(), view.Layout().Partition(v.partition), r.Owner, v.settings, isNew)
+	return checkAccess(view.Accounts(), view.Layout().Partition(v.partition), r.Owner, v.settings, isNew)
 }
 
 // fillInAccount gives a job its owner's default account. As in Slurm, a job may name its account and
 // quality of service in any letter case.
-func fillInAccount(book *fsm.Book, user string, spec *rpc.JobSpec) {
-	if spec.Account != "" && book.Account(spec.Account) == nil {
-		spec.Account = spelling(book.Accounts.Accounts, spec.Account)
+func fillInAccount(catalog *fsm.Catalog, user string, spec *rpc.JobSpec) {
+	if spec.Account != "" && catalog.Account(spec.Account) == nil {
+		spec.Account = spelling(catalog.All.Accounts, spec.Account)
 	}
-	if spec.Qos != "" && book.Qos(spec.Qos) == nil {
-		spec.Qos = spelling(book.Accounts.Qos, spec.Qos)
+	if spec.Qos != "" && catalog.Qos(spec.Qos) == nil {
+		spec.Qos = spelling(catalog.All.Qos, spec.Qos)
 	}
-	for _, association := range book.AssociationsOf(user) {
+	for _, association := range catalog.AssociationsOf(user) {
 		if association.Default && spec.Account == "" {
 			spec.Account = association.Account
 		}
@@ -90,15 +90,15 @@ func spelling[T interface{ GetName() string }](known []T, name string) string {
 	return name
 }
 
-func checkAssociation(book *fsm.Book, owner *rpc.User, settings *rpc.JobSettings, granted rules.Outcome) *rpc.Failure {
-	allowed := book.Terms(owner.Name, settings.Account).Qos
-	associated := granted.Account || owner.Uid == 0 || book.Association(owner.Name, settings.Account) != nil
+func checkAssociation(catalog *fsm.Catalog, owner *rpc.User, settings *rpc.JobSettings, granted rules.Outcome) *rpc.Failure {
+	allowed := catalog.Terms(owner.Name, settings.Account).Qos
+	associated := granted.Account || owner.Uid == 0 || catalog.Association(owner.Name, settings.Account) != nil
 	switch {
 	case !associated && settings.Account == "":
 		return invalidAccount.Refuse("spec.account", "user %s has no account", owner.Name)
 	case !associated:
 		return invalidAccount.Refuse("spec.account", "user %s is not in account %s", owner.Name, settings.Account)
-	case book.Qos(settings.Qos) == nil:
+	case catalog.Qos(settings.Qos) == nil:
 		return invalidQos.Refuse("spec.qos", "there is no QOS %s", settings.Qos)
 	case !granted.Qos && owner.Uid != 0 && !slices.Contains(allowed, settings.Qos):
 		return invalidQos.Refuse("spec.qos", "in account %s, user %s may use only QOS %s", settings.Account, owner.Name, strings.Join(allowed, ", "))
@@ -107,7 +107,7 @@ func checkAssociation(book *fsm.Book, owner *rpc.User, settings *rpc.JobSettings
 	}
 }
 
-func checkAccess(book *fsm.Book, p *fsm.Partition, owner *rpc.User, settings *rpc.JobSettings, isNew bool) *rpc.Failure {
+func checkAccess(catalog *fsm.Catalog, p *fsm.Partition, owner *rpc.User, settings *rpc.JobSettings, isNew bool) *rpc.Failure {
 	allowsGroup := func(group *rpc.Group) bool { return slices.Contains(p.AllowGroups, group.Name) }
 	allowsAccount := func(account string) bool { return slices.Contains(p.AllowAccounts, account) }
 	switch {
@@ -115,7 +115,7 @@ func checkAccess(book *fsm.Book, p *fsm.Partition, owner *rpc.User, settings *rp
 		return rpc.Problem_PROBLEM_PARTITION_CLOSED.Refuse("spec.partitions", "partition %s takes no new jobs", p.Name)
 	case len(p.AllowGroups) > 0 && owner.Uid != 0 && !slices.ContainsFunc(owner.Groups, allowsGroup):
 		return notPermitted.Refuse("spec.partitions", "partition %s is only for members of %s", p.Name, strings.Join(p.AllowGroups, ", "))
-	case len(p.AllowAccounts) > 0 && !slices.ContainsFunc(slices.Collect(book.Lineage(settings.Account)), allowsAccount):
+	case len(p.AllowAccounts) > 0 && !slices.ContainsFunc(slices.Collect(catalog.Lineage(settings.Account)), allowsAccount):
 		return invalidAccount.Refuse("spec.account", "partition %s is only for accounts %s", p.Name, strings.Join(p.AllowAccounts, ", "))
 	case len(p.AllowQos) > 0 && !slices.Contains(p.AllowQos, settings.Qos):
 		return invalidQos.Refuse("spec.qos", "partition %s is only for QOS %s", p.Name, strings.Join(p.AllowQos, ", "))
@@ -145,8 +145,8 @@ func capDefaultTimes(view *fsm.State, owner *rpc.User, variants []variant) []var
 // cappedDefaultTime returns nil if the partitions' defaults are all allowed.
 func cappedDefaultTime(view *fsm.State, owner *rpc.User, settings *rpc.JobSettings) *durationpb.Duration {
 	allowed, shortest, longest := int64(fsm.Never), int64(fsm.Never), int64(0)
-	for _, bound := range view.Bounds(owner, settings.Account, settings.Qos) {
-		allowed = min(allowed, cmp.Or(bound.WallTime, fsm.Never))
+	for _, limit := range view.Limits(owner, settings.Account, settings.Qos) {
+		allowed = min(allowed, cmp.Or(limit.WallTime, fsm.Never))
 	}
 	for _, name := range settings.Partitions {
 		p := view.Layout().Partition(name)

@@ -17,7 +17,7 @@ func (s *Server) GetAccounts(ctx context.Context, _ *rpc.GetAccountsRequest) (*r
 	if err != nil {
 		return nil, err
 	}
-	return &rpc.GetAccountsResponse{Accounts: view.Book().Accounts, Revision: view.AccountsRevision()}, nil
+	return &rpc.GetAccountsResponse{Accounts: view.Accounts().All, Revision: view.AccountsRevision()}, nil
 }
 
 // ChangeAccounts implements rpc.AccountingServiceServer. Apply checks how the parts fit together.

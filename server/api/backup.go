@@ -33,7 +33,7 @@ func (s *Server) Backup(request *rpc.BackupRequest, stream rpc.AdminService_Back
 			return err
 		}
 	}
-	if err := c.note(ctx, ""); err != nil {
+	if err := c.auditOnly(ctx, ""); err != nil {
 		return err
 	}
 	view := c.view()

@@ -96,8 +96,8 @@ func (c claim) checkRevocation(view *fsm.State) error {
 
 // jobOwnerOn returns the user as some job of theirs on the node has them, or nil.
 func jobOwnerOn(view *fsm.State, node string, uid uint32) *rpc.User {
-	for _, share := range view.Shares(node) {
-		if owner := view.Job(share.JobId).Owner; owner.Uid == uid {
+	for _, assignment := range view.Assignments(node) {
+		if owner := view.Job(assignment.JobId).Owner; owner.Uid == uid {
 			return owner
 		}
 	}
@@ -154,13 +154,13 @@ func (c *call) propose(ctx context.Context, requestID string, cmd *fsm.Command) 
 	}
 	c.proposed = true
 	if c.administers {
-		cmd.Act = c.act()
+		cmd.Audit = c.auditRecord()
 	}
 	result, err := c.term.Propose(ctx, cmd)
 	if err != nil {
 		return nil, err
 	}
-	if act := cmd.Act; act != nil && result.Failure == nil {
+	if act := cmd.Audit; act != nil && result.Failure == nil {
 		c.log.Info("an administrative act", "user", act.User, "host", act.Host, "call", act.Call, "request", act.Request)
 	}
 	return result, result.Failure.Err()

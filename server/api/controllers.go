@@ -17,7 +17,7 @@ import (
 func (s *Server) RemoveController(ctx context.Context, request *rpc.RemoveControllerRequest) (*rpc.RemoveControllerResponse, error) {
 	c := callOf(ctx)
 	if _, member := s.group.Member(request.Name); member || c.earlierAnswer(request.RequestId) == nil {
-		if err := s.group.Remove(ctx, request.Name, func() error { return c.note(ctx, request.RequestId) }); err != nil {
+		if err := s.group.Remove(ctx, request.Name, func() error { return c.auditOnly(ctx, request.RequestId) }); err != nil {
 			return nil, err
 		}
 	}
@@ -39,7 +39,7 @@ func (s *Server) TransferLeadership(ctx context.Context, request *rpc.TransferLe
 	if handedOver || request.Name == s.settings.Name {
 		return &rpc.TransferLeadershipResponse{Leader: s.settings.Name}, nil
 	}
-	leader, err := s.group.HandOver(ctx, request.Name, func() error { return c.note(ctx, request.RequestId) })
+	leader, err := s.group.HandOver(ctx, request.Name, func() error { return c.auditOnly(ctx, request.RequestId) })
 	if err == nil && request.Name != "" && leader != request.Name {
 		err = status.Errorf(codes.Unavailable, "%s has taken over instead", leader)
 	}

@@ -17,7 +17,7 @@ const listedAttempts = 64
 // describeJob returns a stored job as the caller may see it. The forecast is used only if it waits.
 func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
 	out := new(rpc.Job)
-	describeStanding(out, view, forecast, job, details)
+	describeProgress(out, view, forecast, job, details)
 	out.Spec, out.EligibleTime = withDependencyStates(job), fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore))
 	out.Owner = &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name, Group: job.Owner.Group}
 	if len(job.Spec.SubmitLine)+len(job.Spec.Arguments) > 0 && !c.mayReadScript(job) {
@@ -27,8 +27,8 @@ func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.J
 	return out
 }
 
-// abridger describes jobs for a brief listing. Neighbours that share their spec or owner share the short form.
-type abridger struct {
+// briefDescriber describes jobs for a brief listing. Neighbours that share their spec or owner share the short form.
+type briefDescriber struct {
 	last  *fsm.Job
 	spec  *rpc.JobSpec
 	owner *rpc.User
@@ -36,7 +36,7 @@ type abridger struct {
 }
 
 // describe returns a job that its next call overwrites.
-func (a *abridger) describe(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
+func (a *briefDescriber) describe(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
 	if spec := job.Spec; spec != a.last.GetSpec() {
 		a.spec = &rpc.JobSpec{Name: spec.Name, Partitions: spec.Partitions, Account: spec.Account, Qos: spec.Qos}
 	}
@@ -44,13 +44,13 @@ func (a *abridger) describe(view *fsm.State, forecast *sched.Forecast, job *fsm.
 		a.owner = &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name}
 	}
 	out := &a.out
-	describeStanding(out, view, forecast, job, details)
+	describeProgress(out, view, forecast, job, details)
 	a.last, out.Spec, out.Owner, out.ReasonDetail = job, a.spec, a.owner, ""
 	return out
 }
 
-// describeStanding sets out to all but what the job asked for and who owns it.
-func describeStanding(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) {
+// describeProgress sets out to all but what the job asked for and who owns it.
+func describeProgress(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) {
 	*out = rpc.Job{
 		Id:             job.Id,
 		State:          job.State,

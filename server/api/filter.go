@@ -55,9 +55,9 @@ func normalizeAnyFilter(view *fsm.State, filter *rpc.JobFilter) error {
 	if _, err := hostlist.Expand(filter.GetNodes()); err != nil {
 		return rpc.Problem_PROBLEM_UNKNOWN_NODE.Refuse("filter.nodes", "%v", err).Err()
 	}
-	book := view.Book()
-	filter.Accounts = withSpellings(filter.Accounts, book.Accounts.Accounts, book.Account)
-	filter.Qos = withSpellings(filter.Qos, book.Accounts.Qos, book.Qos)
+	catalog := view.Accounts()
+	filter.Accounts = withSpellings(filter.Accounts, catalog.All.Accounts, catalog.Account)
+	filter.Qos = withSpellings(filter.Qos, catalog.All.Qos, catalog.Qos)
 	return nil
 }
 

@@ -68,7 +68,7 @@ func (s *Server) CreateJoinToken(ctx context.Context, request *rpc.CreateJoinTok
 	case c.token != nil && role != auth.RoleNode: // root on either could make its access last for ever
 		return nil, notPermitted.Refuse("role", "only a user on a controller or login host may invite another such host").Err()
 	}
-	if err := c.note(ctx, request.RequestId); err != nil {
+	if err := c.auditOnly(ctx, request.RequestId); err != nil {
 		return nil, err
 	}
 	view, now := c.view(), time.Now()

@@ -63,7 +63,7 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 		return nil, err
 	}
 	response, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, s.forecasts.of(view)
-	c, brief := callOf(ctx), abridger{}
+	c, brief := callOf(ctx), briefDescriber{}
 	// Each job is encoded as soon as it is described, which leaves the collector a fraction of the garbage. Encoded
 	// responses of one job each add up to one of them all, and unknown fields are sent as they are.
 	single, count := &rpc.ListJobsResponse{Jobs: []*rpc.Job{nil}}, 0

@@ -73,8 +73,8 @@ func (s *Server) grant(view *fsm.State, host auth.Host, publicKey []byte) (*auth
 func (s *Server) enrol(ctx context.Context, term *replica.Term, host auth.Host, request *peer.JoinRequest) (memberID string, err error) {
 	record := func(replaces bool) error {
 		cmd := &fsm.Command{
-			Act: &rpc.Act{Host: host.Name, Call: "Join", Request: fmt.Sprintf(`{"role":"%s","replace":%t}`, host.Role, replaces)},
-			Op:  &fsm.Command_Note{Note: new(fsm.Note)},
+			Audit: &rpc.Act{Host: host.Name, Call: "Join", Request: fmt.Sprintf(`{"role":"%s","replace":%t}`, host.Role, replaces)},
+			Op:    &fsm.Command_Note{Note: new(fsm.Note)},
 		}
 		if replaces {
 			cmd.Op = &fsm.Command_ChangeTrust{ChangeTrust: &fsm.ChangeTrust{Revocations: []*auth.Revocation{{Name: host.Name, Role: string(host.Role)}}}}

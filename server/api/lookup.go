@@ -31,7 +31,7 @@ func (s *Server) lookUp(ctx context.Context, ref *rpc.JobRef, explain bool) (*rp
 	if err != nil {
 		return nil, err
 	}
-	found, err := s.survey(ctx, view, ref)
+	found, err := s.summarizeJob(ctx, view, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -54,23 +54,23 @@ func (s *Server) lookUp(ctx context.Context, ref *rpc.JobRef, explain bool) (*rp
 	return response, nil
 }
 
-// tellingStates orders the states by how much a task in one says about its array. An array is not over
+// statePrecedence orders the states by how much a task in one says about its array. An array is not over
 // while a task waits or runs, and has not completed unless every task has.
-var tellingStates = []rpc.JobState{
+var statePrecedence = []rpc.JobState{
 	rpc.JobState_JOB_STATE_PENDING, rpc.JobState_JOB_STATE_RUNNING, rpc.JobState_JOB_STATE_COMPLETING,
 	rpc.JobState_JOB_STATE_FAILED, rpc.JobState_JOB_STATE_OUT_OF_MEMORY, rpc.JobState_JOB_STATE_TIMEOUT,
 	rpc.JobState_JOB_STATE_NODE_FAIL, rpc.JobState_JOB_STATE_PREEMPTED, rpc.JobState_JOB_STATE_DEADLINE,
 	rpc.JobState_JOB_STATE_CANCELLED, rpc.JobState_JOB_STATE_COMPLETED,
 }
 
-// jobSurvey is what a reference names, in the queue and in the history.
-type jobSurvey struct {
+// jobSummary is what a reference names, in the queue and in the history.
+type jobSummary struct {
 	job    *fsm.Job   // the first in the most telling state
 	array  *fsm.Array // that job's, if any
 	counts map[rpc.JobState]uint32
 }
 
-func (s *Server) survey(ctx context.Context, view *fsm.State, ref *rpc.JobRef) (*jobSurvey, error) {
+func (s *Server) summarizeJob(ctx context.Context, view *fsm.State, ref *rpc.JobRef) (*jobSummary, error) {
 	if ref == nil {
 		return nil, invalid.Refuse("job", "no job is named").Err()
 	}
@@ -78,7 +78,7 @@ func (s *Server) survey(ctx context.Context, view *fsm.State, ref *rpc.JobRef) (
 	if err := s.normalizeFilter(ctx, view, filter); err != nil {
 		return nil, err
 	}
-	found := &jobSurvey{counts: map[rpc.JobState]uint32{}}
+	found := &jobSummary{counts: map[rpc.JobState]uint32{}}
 	for match := range view.Select(filter, 0) {
 		found.add(match, view.Array(match.Job.ArrayId))
 	}
@@ -104,22 +104,22 @@ func (s *Server) survey(ctx context.Context, view *fsm.State, ref *rpc.JobRef) (
 	return found, err
 }
 
-func (v *jobSurvey) add(match fsm.Match, array *fsm.Array) {
+func (v *jobSummary) add(match fsm.Match, array *fsm.Array) {
 	job := match.Job
 	v.counts[job.State] += max(taskset.Count(match.Tasks), 1)
-	if v.job == nil || slices.Index(tellingStates, job.State) < slices.Index(tellingStates, v.job.State) {
+	if v.job == nil || slices.Index(statePrecedence, job.State) < slices.Index(statePrecedence, v.job.State) {
 		v.job, v.array = job, array
 	}
 }
 
-func (v *jobSurvey) total() (total uint32) {
+func (v *jobSummary) total() (total uint32) {
 	for _, count := range v.counts {
 		total += count
 	}
 	return total
 }
 
-func (v *jobSurvey) unsuccessful() (total uint32) {
+func (v *jobSummary) unsuccessful() (total uint32) {
 	for state, count := range v.counts {
 		if state.Finished() && state != rpc.JobState_JOB_STATE_COMPLETED {
 			total += count
@@ -129,9 +129,9 @@ func (v *jobSurvey) unsuccessful() (total uint32) {
 }
 
 // summary counts the tasks by state, in a sentence.
-func (v *jobSurvey) summary() string {
+func (v *jobSummary) summary() string {
 	var counts []string
-	for _, state := range tellingStates {
+	for _, state := range statePrecedence {
 		if v.counts[state] > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", v.counts[state], state.Name()))
 		}

@@ -97,11 +97,11 @@ func describeNode(view *fsm.State, machine *fsm.Machine, reservation *rpc.Reserv
 			node.Partitions = append(node.Partitions, partition.Name)
 		}
 	}
-	for _, share := range view.Shares(machine.Name) {
-		node.AllocatedCpus += share.Allocation.Cpus
-		node.AllocatedMemoryMb += share.Allocation.MemoryMb
-		node.AllocatedGpuIndexes = append(node.AllocatedGpuIndexes, share.Allocation.GpuIndexes...)
-		node.Completing = node.Completing || view.Job(share.JobId).State == rpc.JobState_JOB_STATE_COMPLETING
+	for _, assignment := range view.Assignments(machine.Name) {
+		node.AllocatedCpus += assignment.Allocation.Cpus
+		node.AllocatedMemoryMb += assignment.Allocation.MemoryMb
+		node.AllocatedGpuIndexes = append(node.AllocatedGpuIndexes, assignment.Allocation.GpuIndexes...)
+		node.Completing = node.Completing || view.Job(assignment.JobId).State == rpc.JobState_JOB_STATE_COMPLETING
 	}
 	slices.Sort(node.AllocatedGpuIndexes)
 	return node
@@ -156,7 +156,7 @@ func (s *Server) ExplainNodes(ctx context.Context, request *rpc.ExplainNodesRequ
 	}
 	if len(names) == 0 {
 		for _, machine := range view.Layout().Machines {
-			if len(view.Shares(machine.Name)) == 0 {
+			if len(view.Assignments(machine.Name)) == 0 {
 				names = append(names, machine.Name)
 			}
 		}

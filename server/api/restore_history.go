@@ -15,7 +15,7 @@ func (s *Server) resumeRestore(past fsm.History, first *rpc.RestoreRequest, stre
 		return nil
 	}
 	seed := s.history.SeedPath(past.ID)
-	// The archivist loads a seed as soon as it is there.
+	// The recorder loads a seed as soon as it is there.
 	partial := seed + ".partial"
 	_, _, err := s.receiveBackup(partial, first, stream)
 	if err != nil {

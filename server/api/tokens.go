@@ -35,7 +35,7 @@ func (s *Server) IssueToken(ctx context.Context, request *rpc.IssueTokenRequest)
 		return nil, err
 	}
 	if c.administers {
-		if err := c.note(ctx, ""); err != nil {
+		if err := c.auditOnly(ctx, ""); err != nil {
 			return nil, err
 		}
 	}

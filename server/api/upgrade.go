@@ -36,7 +36,7 @@ func (s *Server) RestartDaemons(ctx context.Context, request *rpc.RestartDaemons
 	}
 	c := callOf(ctx)
 	c.request = &rpc.ListDaemonsRequest{Names: []string{hostlist.Compress(slices.Compact(names))}} // an instance tells the record's reader nothing
-	if err := c.note(ctx, request.RequestId); err != nil {
+	if err := c.auditOnly(ctx, request.RequestId); err != nil {
 		return nil, err
 	}
 	registry.Restart(instances)

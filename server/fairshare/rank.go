@@ -125,8 +125,8 @@ func (t *Tree) describe(n *node) *rpc.Share {
 
 // Shares returns the nodes of the tree of this name, each before those below it and siblings in order
 // of name. It returns nil if there is no such tree.
-func Shares(standings *fsm.Standings, tree string) []*rpc.Share {
-	t := Rank(standings, tree)
+func Shares(sample *fsm.Sample, tree string) []*rpc.Share {
+	t := Rank(sample, tree)
 	if t == nil {
 		return nil
 	}

@@ -31,10 +31,10 @@ func (e *Entity) name(level string) *string {
 
 // Tree is one ranked tree. It never changes, so any number of goroutines may read it.
 type Tree struct {
-	book   *fsm.Book
-	levels []string
-	top    *node
-	leaves int
+	catalog *fsm.Catalog
+	levels  []string
+	top     *node
+	leaves  int
 }
 
 // node is one member of a tree. An account level has a node for each account of a lineage, but for
@@ -58,18 +58,18 @@ type node struct {
 type key struct{ kind, name string }
 
 // Rank builds and ranks the tree of this name. It returns nil if there is none.
-func Rank(standings *fsm.Standings, name string) *Tree {
-	i := slices.IndexFunc(standings.Config.GetFairshare(), func(c *rpc.FairshareConfig) bool { return c.Name == name })
+func Rank(sample *fsm.Sample, name string) *Tree {
+	i := slices.IndexFunc(sample.Config.GetFairshare(), func(c *rpc.FairshareConfig) bool { return c.Name == name })
 	if i < 0 {
 		return nil
 	}
-	config := standings.Config.Fairshare[i]
-	t := &Tree{book: standings.Book, levels: strings.Split(config.Entity, "/"), top: &node{shares: 1, shareFraction: 1, usageFraction: 1}}
+	config := sample.Config.Fairshare[i]
+	t := &Tree{catalog: sample.Accounts, levels: strings.Split(config.Entity, "/"), top: &node{shares: 1, shareFraction: 1, usageFraction: 1}}
 	t.addAccounts()
 	for _, share := range config.Shares {
 		t.addShare(share)
 	}
-	for charge, usage := range standings.Usage(name) {
+	for charge, usage := range sample.Usage(name) {
 		entity := Entity{charge.Account, charge.Group, charge.Partition, charge.Qos, charge.User}
 		for n := t.grow(entity, len(t.levels)).ownLeaf(); n != nil; n = n.parent {
 			n.usage += float64(usage) / 1000
@@ -86,14 +86,14 @@ func (t *Tree) addAccounts() {
 		depth++
 	}
 	if t.levels[0] == accountLevel {
-		for _, account := range t.book.Accounts.Accounts {
+		for _, account := range t.catalog.All.Accounts {
 			if account.Name != fsm.RootAccount {
 				t.grow(Entity{Account: account.Name}, 1)
 			}
 		}
 	}
 	if slices.Contains(t.levels[:depth], accountLevel) {
-		for _, association := range t.book.Accounts.Associations {
+		for _, association := range t.catalog.All.Associations {
 			t.grow(Entity{Account: association.Account, User: association.User}, depth)
 		}
 	}
@@ -123,7 +123,7 @@ func (t *Tree) grow(entity Entity, depth int) *node {
 		if child == nil {
 			var terms *rpc.Terms
 			if level == userLevel && slices.Contains(t.levels[:i], accountLevel) {
-				terms = t.book.Association(name, accountName(entity.Account)).GetTerms()
+				terms = t.catalog.Association(name, accountName(entity.Account)).GetTerms()
 			}
 			child = at.adopt(at, level, name, terms)
 			child.leaf = last
@@ -149,9 +149,9 @@ func (t *Tree) growAccount(above *node, name string, last bool) *node {
 	if name == fsm.RootAccount && !last {
 		return above
 	}
-	account := t.book.Account(name)
+	account := t.catalog.Account(name)
 	parentName, terms := account.GetParent(), account.GetTerms()
-	if deleted := t.book.DeletedAccount(name); deleted != nil {
+	if deleted := t.catalog.DeletedAccount(name); deleted != nil {
 		// Its usage still counts against the accounts above it, and its shares have gone to its siblings.
 		parentName, terms = deleted.Parent, &rpc.Terms{Shares: new(uint32(0))}
 	}
@@ -207,7 +207,7 @@ func (t *Tree) find(entity Entity) (n *node, exact bool) {
 		if child := n.next[key{level, name}]; child != nil {
 			n = child
 		} else if name != fsm.RootAccount || i == len(t.levels)-1 {
-			return n.nearestAccount(t.book, name), false
+			return n.nearestAccount(t.catalog, name), false
 		}
 	}
 	if n.own != nil {
@@ -216,8 +216,8 @@ func (t *Tree) find(entity Entity) (n *node, exact bool) {
 	return n, n.leaf
 }
 
-func (n *node) nearestAccount(book *fsm.Book, account string) *node {
-	for name := range book.Lineage(account) {
+func (n *node) nearestAccount(catalog *fsm.Catalog, account string) *node {
+	for name := range catalog.Lineage(account) {
 		if found := n.next[key{accountLevel, name}]; found != nil && name != fsm.RootAccount {
 			return found
 		}

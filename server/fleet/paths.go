@@ -36,8 +36,8 @@ func (f *Fleet) holdFailedPaths(ctx context.Context, s *nodeStream, request *pee
 			continue
 		}
 		view, _ := f.term.State()
-		share := view.Share(s.node, report.Id.GetJobId())
-		if share == nil || share.Phase != peer.Phase_PHASE_UNSPECIFIED {
+		assigned := view.Assignment(s.node, report.Id.GetJobId())
+		if assigned == nil || assigned.Phase != peer.Phase_PHASE_UNSPECIFIED {
 			continue // It is a repeat, and the job may be running by now.
 		}
 		go func() {

@@ -130,7 +130,7 @@ func (s scrape) queue(view *fsm.State, now time.Time) {
 	lengths, waits := map[string]int{}, map[string]time.Duration{}
 	for group := range view.Groups() {
 		lengths[group.Partition] += view.QueueLength(group)
-		waits[group.Partition] = max(waits[group.Partition], now.Sub(time.Unix(0, view.Behind(group, nil).EligibleTime)))
+		waits[group.Partition] = max(waits[group.Partition], now.Sub(time.Unix(0, view.NextInQueue(group, nil).EligibleTime)))
 	}
 	for _, partition := range view.Config().Partitions {
 		s.put(queued, uint64(lengths[partition.Name]), partition.Name)
@@ -148,11 +148,11 @@ func (s scrape) nodes(view *fsm.State) {
 	states := map[string]uint64{"idle": 0, "busy": 0, "rebooting": 0, "down": 0, "not_responding": 0, "drained": 0, "backing_off": 0}
 	var allocated, idle, unavailable amounts
 	for _, machine := range view.Layout().Machines {
-		node, shares := view.Node(machine.Name), view.Shares(machine.Name)
-		states[stateOf(node, len(shares) > 0)]++
+		node, assignments := view.Node(machine.Name), view.Assignments(machine.Name)
+		states[stateOf(node, len(assignments) > 0)]++
 		var held amounts
-		for _, share := range shares {
-			held.add(amounts{uint64(share.Allocation.Cpus), share.Allocation.MemoryMb, uint64(len(share.Allocation.GpuIndexes))})
+		for _, assignment := range assignments {
+			held.add(amounts{uint64(assignment.Allocation.Cpus), assignment.Allocation.MemoryMb, uint64(len(assignment.Allocation.GpuIndexes))})
 		}
 		allocated.add(held)
 		left := func(all, held uint64) uint64 { return all - min(all, held) } // a node may have shrunk under its jobs

@@ -149,7 +149,7 @@ func (m agedMachine) Snapshot() (raft.FSMSnapshot, error) {
 
 func recovery(call string, lost []string) *fsm.Command {
 	return &fsm.Command{
-		Time: time.Now().UnixNano(), Act: &rpc.Act{Call: call},
+		Time: time.Now().UnixNano(), Audit: &rpc.Act{Call: call},
 		Op: &fsm.Command_Recover{Recover: &fsm.Recover{LostControllers: lost}},
 	}
 }

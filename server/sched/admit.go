@@ -36,8 +36,8 @@ func Readmit(view *fsm.State, spec *rpc.JobSpec, before *rpc.Resources, owner *r
 func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.Resources, owner *rpc.User, now int64) *rpc.Failure {
 	d, o := demandOutsidePass(view, owner, spec, partition)
 	sameNames := d.resources.ExcludedNodes == before.GetExcludedNodes() && d.resources.Constraint == before.GetConstraint()
-	if d.typo != nil && !sameNames {
-		return d.typo
+	if d.unknownName != nil && !sameNames {
+		return d.unknownName
 	}
 	if failure := d.checkReservation(owner); failure != nil {
 		return failure
@@ -58,7 +58,7 @@ func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.R
 func demandOutsidePass(view *fsm.State, user *rpc.User, spec *rpc.JobSpec, partition string) (*demand, *owner) {
 	src := shapeSource{partition: partition, resources: spec.Resources}
 	d := newDemand(view, string(src.appendKey(nil)), src)
-	o := d.site.directory.owner(view, user, spec.Account, spec.Qos, partition)
+	o := d.site.ownerCache.owner(view, user, spec.Account, spec.Qos, partition)
 	if src, lowered := o.withinWallTime(d.shape, fsm.Failures{}); lowered {
 		d = newDemand(view, string(src.appendKey(nil)), src)
 	}
@@ -70,7 +70,7 @@ const reservationField = "spec.resources.reservation"
 func (d *demand) checkReservation(owner *rpc.User) *rpc.Failure {
 	const problem = rpc.Problem_PROBLEM_INVALID_RESERVATION
 	switch name := d.resources.Reservation; {
-	case name != "" && d.advance == nil:
+	case name != "" && d.reservation == nil:
 		return problem.Refuse(reservationField, "there is no reservation %.80q", name)
 	case !d.admits(owner):
 		return problem.Refuse(reservationField, "user %s may not use reservation %s", owner.GetName(), name)
@@ -80,7 +80,7 @@ func (d *demand) checkReservation(owner *rpc.User) *rpc.Failure {
 
 // checkLimits refuses a job that would pass a limit even if nothing else ran.
 func (d *demand) checkLimits(o *owner) *rpc.Failure {
-	if over := o.overrun(d.shape, d.leastUse(), nothingUsed); over != nil {
+	if over := o.violation(d.shape, d.leastUse(), nothingUsed); over != nil {
 		return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("spec.resources", "%s", over.describe(d.shape))
 	}
 	return nil
@@ -97,9 +97,9 @@ func (d *demand) checkTime(from int64) *rpc.Failure {
 		needs = duration(d.shortest)
 	}
 	left := duration(max(0, d.closes-from))
-	if d.advance != nil && d.closes == fsm.Nanos(d.advance.EndTime) {
+	if d.reservation != nil && d.closes == fsm.Nanos(d.reservation.EndTime) {
 		return rpc.Problem_PROBLEM_INVALID_RESERVATION.Refuse(reservationField,
-			"the job needs %s, and reservation %s leaves it %s", needs, d.advance.Name, left)
+			"the job needs %s, and reservation %s leaves it %s", needs, d.reservation.Name, left)
 	}
 	return rpc.Problem_PROBLEM_INVALID_TIME_LIMIT.Refuse("spec.resources.deadline",
 		"the job needs %s, and its deadline, %s, leaves it %s", needs, utc(d.closes), left)
@@ -110,7 +110,7 @@ func (s *shape) whyNever(offers []offer) *rpc.Failure {
 	const field, never = "spec.resources", rpc.Problem_PROBLEM_UNSATISFIABLE
 	name, sum := s.partition.Name, sumOffers(offers)
 	var cpus int64
-	var unfit census
+	var unfit findingCounts
 	for _, machine := range s.partition.Machines {
 		cpus += s.site.nodes[machine.Index].cpus
 		if found, is := s.unfit(int32(machine.Index)); is && s.rulesOut(int32(machine.Index)) != notNamed {
@@ -133,7 +133,7 @@ func (s *shape) whyNever(offers []offer) *rpc.Failure {
 // shortfall says why offers, which include the required nodes, do not suffice.
 func (s *shape) shortfall(offers []offer, switches int) string {
 	sortOffers(offers)
-	if s.choose(offers) == nil || !s.site.network.wired() {
+	if s.choose(offers) == nil || !s.site.network.hasSwitches() {
 		largest := slices.SortedFunc(slices.Values(offers), func(a, b offer) int { return int(cmp.Or(b.gpus-a.gpus, b.tasks-a.tasks)) })
 		if int64(len(offers)) > s.maxNodes {
 			return fmt.Sprintf("the best %s", s.capacity(sumOffers(largest[:s.maxNodes])))

@@ -17,21 +17,21 @@ type alternative struct {
 	resources *rpc.Resources
 }
 
-// knob is one thing that a job could ask for less of.
-type knob struct {
+// dimension is one thing that a job could ask for less of.
+type dimension struct {
 	now  int64
 	set  func(r *rpc.Resources, n int64)
 	name func(n int64) string
 }
 
-func knobsOf(r *rpc.Resources) []knob {
+func dimensionsOf(r *rpc.Resources) []dimension {
 	counted := func(noun, suffix string) func(int64) string {
 		return func(n int64) string { return count(n, noun) + suffix }
 	}
-	spread := knob{int64(r.Tasks), func(r *rpc.Resources, n int64) { r.Tasks = uint32(n) }, counted("task", "")}
+	spread := dimension{int64(r.Tasks), func(r *rpc.Resources, n int64) { r.Tasks = uint32(n) }, counted("task", "")}
 	if r.MinNodes > 1 {
 		tasksOn := func(n int64) int64 { return int64(r.Tasks) * n / int64(r.MinNodes) }
-		spread = knob{int64(r.MinNodes), func(r *rpc.Resources, n int64) {
+		spread = dimension{int64(r.MinNodes), func(r *rpc.Resources, n int64) {
 			r.Tasks, r.MinNodes, r.MaxNodes = uint32(tasksOn(n)), uint32(n), 0
 		}, func(n int64) string {
 			if r.Tasks > 0 {
@@ -40,7 +40,7 @@ func knobsOf(r *rpc.Resources) []knob {
 			return count(n, "node")
 		}}
 	}
-	return []knob{
+	return []dimension{
 		spread,
 		{int64(r.CpusPerTask), func(r *rpc.Resources, n int64) { r.CpusPerTask = uint32(n) }, counted("CPU", " for each task")},
 		{int64(r.Gpus), func(r *rpc.Resources, n int64) { r.Gpus = uint32(n) }, counted("GPU", "")},
@@ -57,10 +57,10 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 		src := shapeSource{partition: d.partition.Name, resources: proto.CloneOf(d.resources)}
 		edit(src.resources)
 		other := f.pass.demandFor(string(src.appendKey(nil)), src)
-		if other.typo != nil || !f.pass.canStart(other) {
+		if other.unknownName != nil || !f.pass.canStart(other) {
 			return nil
 		}
-		restricted := len(o.bounds)+len(f.pass.site.rules.onSize) > 0
+		restricted := len(o.limits)+len(f.pass.site.rules.onSize) > 0
 		if restricted && (f.pass.stopped(other, o) != nil || f.pass.fitAfresh(job, other, o) == nil) {
 			return nil
 		}
@@ -79,7 +79,7 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 			found = append(found, alternative{change, r})
 		}
 	}
-	for _, k := range knobsOf(d.resources) {
+	for _, k := range dimensionsOf(d.resources) {
 		with := func(n int64) *rpc.Resources { return try(func(r *rpc.Resources) { k.set(r, n) }) }
 		if k.now < 2 || with(1) == nil {
 			continue
@@ -99,13 +99,13 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 // it returns a day as an example.
 func (f *Forecast) longestGap(d *demand) (limit int64, anyLength bool) {
 	p := f.pass
-	walls := p.time.wallsWithin(p.now, after(p.now, d.shortest))
-	fitting := sort.Search(len(walls), func(i int) bool { return !p.fits(d, p.open(d), p.now, walls[i]) })
+	starts := p.time.bookingStartsWithin(p.now, after(p.now, d.shortest))
+	fitting := sort.Search(len(starts), func(i int) bool { return !p.fits(d, p.open(d), p.now, starts[i]) })
 	switch {
 	case fitting == 0:
 		return 0, false
-	case walls[fitting-1] >= horizon:
+	case starts[fitting-1] >= horizon:
 		return cmp.Or(d.limit, int64(24*time.Hour)), true
 	}
-	return typeable(walls[fitting-1] - p.now), false
+	return roundToTimeLimit(starts[fitting-1] - p.now), false
 }

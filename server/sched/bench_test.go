@@ -125,7 +125,7 @@ func BenchmarkRanking(b *testing.B) {
 	}
 	b.Run("alone", func(b *testing.B) {
 		measure(b, func() {
-			if leaves := new(directory).tree(c.state.Standings(), "default").Leaves(); leaves < 10_000 {
+			if leaves := new(ownerCache).tree(c.state.UsageSample(), "default").Leaves(); leaves < 10_000 {
 				b.Fatalf("only %d are ranked", leaves)
 			}
 		})

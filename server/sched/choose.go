@@ -60,7 +60,7 @@ func (n need) trade(offers []offer) []offer {
 	case n.gpus == 0:
 		measures = [][2]int64{{1, 0}}
 	case n.tasks > 0:
-		measures = [][2]int64{{n.gpus, n.tasks}, {plenty, 1}, {1, plenty}}
+		measures = [][2]int64{{n.gpus, n.tasks}, {unbounded, 1}, {1, unbounded}}
 	default:
 		measures = [][2]int64{{0, 1}}
 	}
@@ -167,7 +167,7 @@ func (s *shape) pick(offers []offer, how search) []offer {
 
 // pickConnected keeps to one fabric, unless that fails and the job may span them.
 func (s *shape) pickConnected(offers []offer, how search) []offer {
-	if s.site.network.wired() && s.maxNodes > 1 {
+	if s.site.network.hasSwitches() && s.maxNodes > 1 {
 		if chosen := s.site.network.pick(offers, how); chosen != nil || !s.maySpan() {
 			return chosen
 		}

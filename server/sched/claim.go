@@ -21,18 +21,18 @@ func (p *pass) settleClaims() {
 		}
 	}
 	for _, b := range waiting {
-		p.fenceClaim(b)
+		p.excludeForClaim(b)
 	}
 	for _, b := range waiting {
-		p.time.unfence(b.job, b.holdings, b.demand.seats)
+		p.time.dropExclusions(b.job, b.holdings, b.demand.seats)
 		switch pl := p.fitAfresh(b.job, b.demand, b.owner); {
-		case !p.ledger.mayStart(b.job), !p.allowed(b), pl == nil && len(b.victims) == 0:
+		case !p.booked.mayStart(b.job), !p.allowed(b), pl == nil && len(b.victims) == 0:
 			p.schedule.DroppedClaims = append(p.schedule.DroppedClaims, b.job.Id)
 		case pl != nil:
 			p.start(b.job, b.owner, pl)
 		default:
-			p.fenceClaim(b)
-			p.ledger.enter(b)
+			p.excludeForClaim(b)
+			p.booked.add(b)
 		}
 	}
 }
@@ -40,7 +40,7 @@ func (p *pass) settleClaims() {
 // claimOf returns a job's claim with the victims that are left, or nil if it can no longer be met.
 func (p *pass) claimOf(job *fsm.Job) *booking {
 	d, o := p.demandOf(job, job.Claim.Partition)
-	if d = d.at(job, p.now); !d.viable() || !d.admits(job.Owner) || !p.ledger.mayStart(job) {
+	if d = d.at(job, p.now); !d.viable() || !d.admits(job.Owner) || !p.booked.mayStart(job) {
 		return nil
 	}
 	b := &booking{job: job, owner: o, kind: preempting, placement: &placement{demand: d, start: p.now, holdings: p.site.Holdings(job.Claim.Allocations)}}
@@ -63,17 +63,17 @@ func (p *pass) claimOf(job *fsm.Job) *booking {
 
 // allowed reports whether a booking is within its owner's limits and the site's rules.
 func (p *pass) allowed(b *booking) bool {
-	return b.owner.overrun(b.demand.shape, b.use(), p.ledger.inUse) == nil && p.rejection(b.job, b.placement) == nil
+	return b.owner.violation(b.demand.shape, b.use(), p.booked.inUse) == nil && p.rejection(b.job, b.placement) == nil
 }
 
 // isFree reports whether exactly this placement could be booked.
 func (p *pass) isFree(pl *placement) bool {
 	return p.lackingSeats(pl.demand, pl.start, pl.end) == nil && !slices.ContainsFunc(pl.holdings, func(h fsm.Holding) bool {
-		return !p.time.window(h.Machine, pl.start, pl.end, pl.demand.advance).holds(amountOf(h.Load))
+		return !p.time.window(h.Machine, pl.start, pl.end, pl.demand.reservation).holds(amountOf(h.Load))
 	})
 }
 
-// fenceClaim keeps what a job will get from all others, from now until it should end.
-func (p *pass) fenceClaim(b *booking) {
-	p.time.fence(fence{from: p.now, to: b.end, claimer: b.job}, b.holdings, b.demand.seats)
+// excludeForClaim keeps what a job will get from all others, from now until it should end.
+func (p *pass) excludeForClaim(b *booking) {
+	p.time.exclude(exclusion{from: p.now, to: b.end, claimer: b.job}, b.holdings, b.demand.seats)
 }

@@ -12,20 +12,20 @@ import (
 type demand struct {
 	*shape
 	supply        *supply
-	advance       *rpc.Reservation
+	reservation   *rpc.Reservation
 	opens, closes int64   // it must run between these times
-	shunned       []int32 // suspect nodes that it has failed on, and can do without
+	avoided       []int32 // suspect nodes that it has failed on, and can do without
 	switches      int     // the most leaves, or zero for any number
 	relaxed       *demand // what it becomes once it has waited for its switches long enough
 
-	groups     int      // that may still have jobs to serve
-	services   []string // of those groups: "" for all that preempt by tier alone
-	shortlist  []int32  // nodes that would each hold a whole job, best first
-	started    bool
-	blocked    bool     // it cannot start now
-	powerless  []string // nor by preempting, under these qualities of service
-	hopeless   bool     // nor at any later time
-	hasBooking bool     // one of its jobs has a reserved start
+	groups        int      // that may still have jobs to serve
+	qosNames      []string // of those groups: "" for all that preempt by tier alone
+	shortlist     []int32  // nodes that would each hold a whole job, best first
+	started       bool
+	blocked       bool     // it cannot start now
+	cannotPreempt []string // nor by preempting, under these qualities of service
+	neverFits     bool     // nor at any later time
+	hasBooking    bool     // one of its jobs has a reserved start
 }
 
 // supply is a pool in one pass.
@@ -38,7 +38,7 @@ type supply struct {
 }
 
 // ceiling says that a job which starts now and lasts past a wall can get at most so many CPUs.
-type ceiling struct{ wall, cpus int64 }
+type ceiling struct{ past, cpus int64 }
 
 // demandFor returns the demand of the shape that has this key.
 func (p *pass) demandFor(key string, src shapeSource) *demand {
@@ -48,14 +48,14 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 	d := newDemand(p.view, key, src)
 	p.demands[key] = d
 	if !d.viable() {
-		d.blocked, d.hopeless = true, true
+		d.blocked, d.neverFits = true, true
 		return d
 	}
 	if d.supply = p.supplies[d.pool]; d.supply == nil {
 		d.supply = &supply{pool: d.pool}
 		p.supplies[d.pool] = d.supply
 	}
-	d.shunned = p.suspects(d)
+	d.avoided = p.suspects(d)
 	if d.switches > 0 && d.resources.SwitchWait != nil {
 		relaxed := *d
 		relaxed.switches, d.relaxed = 0, &relaxed
@@ -78,14 +78,14 @@ func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
 func newDemand(view *fsm.State, key string, src shapeSource) *demand {
 	d := &demand{closes: fsm.Never, switches: int(src.resources.GetMaxSwitches())}
 	if name := src.resources.GetReservation(); name != "" {
-		if d.advance = view.Reservation(name); d.advance != nil {
-			d.opens, d.closes = fsm.Nanos(d.advance.StartTime), fsm.Nanos(d.advance.EndTime)
+		if d.reservation = view.Reservation(name); d.reservation != nil {
+			d.opens, d.closes = fsm.Nanos(d.reservation.StartTime), fsm.Nanos(d.reservation.EndTime)
 		}
 	}
 	if deadline := src.resources.GetDeadline(); deadline != nil {
 		d.closes = min(d.closes, fsm.Nanos(deadline))
 	}
-	d.shape = siteOf(view.Layout()).shape(key, src, d.advance)
+	d.shape = siteOf(view.Layout()).shape(key, src, d.reservation)
 	return d
 }
 
@@ -98,7 +98,7 @@ func (d *demand) narrowable() *demand {
 
 // viable reports whether the configuration and the reservations let its jobs start.
 func (d *demand) viable() bool {
-	return d.refusal == nil && startsJobs(d.partition) && (d.advance != nil || d.resources.Reservation == "")
+	return d.refusal == nil && startsJobs(d.partition) && (d.reservation != nil || d.resources.Reservation == "")
 }
 
 func startsJobs(partition *fsm.Partition) bool {
@@ -107,7 +107,7 @@ func startsJobs(partition *fsm.Partition) bool {
 
 // admits reports whether a user may run in the job's advance reservation, if it has one.
 func (d *demand) admits(owner *rpc.User) bool {
-	return d.advance == nil || owner.GetUid() == 0 || slices.Contains(d.advance.Users, owner.GetName())
+	return d.reservation == nil || owner.GetUid() == 0 || slices.Contains(d.reservation.Users, owner.GetName())
 }
 
 // suspects returns the nodes that the job keeps off: those that lack its path, and those on which it failed
@@ -127,12 +127,12 @@ func (p *pass) suspects(d *demand) []int32 {
 
 // couldRunWithout reports whether the nodes in service, less these, would hold the job if empty.
 func (p *pass) couldRunWithout(d *demand, nodes []int32) bool {
-	others := slices.DeleteFunc(p.serving(d), func(node int32) bool { return sortedHas(nodes, node) })
+	others := slices.DeleteFunc(p.nodesInService(d), func(node int32) bool { return sortedHas(nodes, node) })
 	return d.suffice(d.emptyOffers(others), d.lastingSwitchLimit())
 }
 
-// serving returns the nodes of the demand's pool that are in service.
-func (p *pass) serving(d *demand) []int32 {
+// nodesInService returns the nodes of the demand's pool that are in service.
+func (p *pass) nodesInService(d *demand) []int32 {
 	return slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool { return !p.up.has(node) })
 }
 
@@ -153,7 +153,7 @@ func (p *pass) open(d *demand) []int32 {
 }
 
 func (s *supply) lower(c ceiling) {
-	if i := slices.IndexFunc(s.ceilings, func(old ceiling) bool { return old.wall == c.wall }); i >= 0 {
+	if i := slices.IndexFunc(s.ceilings, func(old ceiling) bool { return old.past == c.past }); i >= 0 {
 		s.ceilings[i] = c
 	} else {
 		s.ceilings = append(s.ceilings, c)
@@ -162,7 +162,7 @@ func (s *supply) lower(c ceiling) {
 
 // lacks reports whether it is known that so many CPUs are not free from now until a time.
 func (s *supply) lacks(cpus, until int64) bool {
-	return slices.ContainsFunc(s.ceilings, func(c ceiling) bool { return c.wall < until && c.cpus < cpus })
+	return slices.ContainsFunc(s.ceilings, func(c ceiling) bool { return c.past < until && c.cpus < cpus })
 }
 
 // relaxesAt returns when a job stops waiting for its switches, or Never.

@@ -16,12 +16,12 @@ const mostCounted = 10_000
 func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	f.lock()
 	defer f.mu.Unlock()
-	s := f.stand(job, true)
+	s := f.assess(job, true)
 	e := &rpc.JobExplanation{Reason: s.Reason, StartTime: fsm.Timestamp(s.Start), Nodes: s.Nodes, Partition: s.Partition}
 	say := func(sentences ...string) {
 		e.Sentences = append(e.Sentences, slices.DeleteFunc(sentences, func(text string) bool { return text == "" })...)
 	}
-	d, v := s.demand, f.verdictOn(s.demand)
+	d, v := s.demand, f.waitCauseOf(s.demand)
 	suggest := func() {
 		for _, a := range f.alternatives(job, d, s.owner) {
 			say(sentence("%s it would start now", a.change))
@@ -35,8 +35,8 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 		}
 	case s.booking != nil && s.booking.kind != reserved:
 		say(s.Detail, sentence("It starts on %s %s", s.Nodes, when(s.booking.start, f.now)))
-	case s.overrun != nil:
-		say(s.Detail, f.explainOverrun(s.overrun))
+	case s.violation != nil:
+		say(s.Detail, f.explainViolation(s.violation))
 		suggest()
 	case !d.viable() || !d.admits(job.Owner) || s.rejected || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
 		say(s.Detail)
@@ -55,7 +55,7 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 }
 
 // explainElsewhere names a gap in another of a job's partitions that comes before its reserved start.
-func (f *Forecast) explainElsewhere(job *fsm.Job, s *standing) string {
+func (f *Forecast) explainElsewhere(job *fsm.Job, s *assessment) string {
 	if s.booking == nil {
 		return ""
 	}
@@ -64,7 +64,7 @@ func (f *Forecast) explainElsewhere(job *fsm.Job, s *standing) string {
 		if partition == s.Partition {
 			continue
 		}
-		if pl := f.standIn(job, partition, false, true).placement; pl != nil && pl.start < min(first.start, horizon) {
+		if pl := f.assessIn(job, partition, false, true).placement; pl != nil && pl.start < min(first.start, horizon) {
 			first = pl
 		}
 	}
@@ -90,7 +90,7 @@ func explainRequest(d *demand) string {
 
 func (f *Forecast) explainSwitches(job *fsm.Job, d *demand) string {
 	asked := d.resources.MaxSwitches
-	if asked == 0 || d.maxNodes == 1 || !d.site.network.wired() {
+	if asked == 0 || d.maxNodes == 1 || !d.site.network.hasSwitches() {
 		return ""
 	}
 	under := "under at most " + agree(int(asked), "1 leaf switch", fmt.Sprint(asked, " leaf switches"))
@@ -104,7 +104,7 @@ func (f *Forecast) explainSwitches(job *fsm.Job, d *demand) string {
 }
 
 // explainNodes says what stands between the job and each node of its partition.
-func (f *Forecast) explainNodes(s *standing) (sentences []string) {
+func (f *Forecast) explainNodes(s *assessment) (sentences []string) {
 	p, d := f.pass, s.demand
 	end, _, ok := d.span(p.now)
 	if !ok {
@@ -112,19 +112,19 @@ func (f *Forecast) explainNodes(s *standing) (sentences []string) {
 	}
 	// The job's own reserved start, and those of the jobs behind it, are not in its way.
 	var behind []*booking
-	if i := slices.Index(p.ledger.bookings, s.booking); i >= 0 {
-		behind = slices.DeleteFunc(slices.Clone(p.ledger.bookings[i:]), func(b *booking) bool { return b.kind != reserved })
+	if i := slices.Index(p.booked.all, s.booking); i >= 0 {
+		behind = slices.DeleteFunc(slices.Clone(p.booked.all[i:]), func(b *booking) bool { return b.kind != reserved })
 	}
 	for _, b := range behind {
 		p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.plus)
 		defer p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.minus)
 	}
 
-	var found census
+	var found findingCounts
 	var willing []int32
 	for _, machine := range d.partition.Machines {
 		node := int32(machine.Index)
-		if why, is := f.standsBetween(d, node, end, behind); is {
+		if why, is := f.obstacleOn(d, node, end, behind); is {
 			found.add(node, why)
 		} else {
 			willing = append(willing, node)
@@ -146,8 +146,8 @@ func (f *Forecast) explainNodes(s *standing) (sentences []string) {
 	return sentences
 }
 
-// standsBetween returns why a node takes no part of a job that would run from now until an end.
-func (f *Forecast) standsBetween(d *demand, node int32, end int64, ignored []*booking) (finding, bool) {
+// obstacleOn returns why a node takes no part of a job that would run from now until an end.
+func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booking) (finding, bool) {
 	p := f.pass
 	if why, is := d.unfit(node); is {
 		return why, true
@@ -156,29 +156,29 @@ func (f *Forecast) standsBetween(d *demand, node int32, end int64, ignored []*bo
 		state, _ := f.outage(node)
 		return plain("is", "are", "%s", state), true
 	}
-	if sortedHas(d.shunned, node) && sortedHas(d.lacking, node) {
+	if sortedHas(d.avoided, node) && sortedHas(d.lacking, node) {
 		return plain("is", "are", "avoided, since a path that the job needs failed there"), true
 	}
-	if sortedHas(d.shunned, node) {
+	if sortedHas(d.avoided, node) {
 		return plain("is", "are", "avoided, since the job failed there and no launch has succeeded there since"), true
 	}
-	if _, why := d.offer(node, p.time.window(node, p.now, end, d.advance)); why == noObstacle {
+	if _, why := d.offer(node, p.time.window(node, p.now, end, d.reservation)); why == noObstacle {
 		return finding{}, false
 	}
 	row := &p.time.rows[node]
 	if _, why := d.offer(node, row.steps[0].free); why != noObstacle {
 		return d.describe(why, node, row.steps[0].free, true), true
 	}
-	for _, fence := range row.fences {
-		if !fence.bars(p.now, end, d.advance) {
+	for _, exclusion := range row.exclusions {
+		if !exclusion.bars(p.now, end, d.reservation) {
 			continue
 		}
-		if fence.claimer != nil {
-			return plain("is", "are", "kept for job %s", fence.claimer.Label()), true
+		if exclusion.claimer != nil {
+			return plain("is", "are", "kept for job %s", exclusion.claimer.Label()), true
 		}
-		return plain("is", "are", "in reservation %s %s", fence.advance.Name, f.period(fence.advance)), true
+		return plain("is", "are", "in reservation %s %s", exclusion.reservation.Name, f.period(exclusion.reservation)), true
 	}
-	for _, b := range f.booked[node] {
+	for _, b := range f.bookingsByNode[node] {
 		if b.kind == reserved && b.start < end && !slices.Contains(ignored, b) {
 			return plain("is", "are", "reserved for job %s, which starts %s", b.job.Label(), soon(b.start, p.now)), true
 		}
@@ -194,7 +194,7 @@ func (f *Forecast) period(r *rpc.Reservation) string {
 }
 
 // explainQueue names the jobs that are ahead and could use the same nodes.
-func (f *Forecast) explainQueue(job *fsm.Job, s *standing) string {
+func (f *Forecast) explainQueue(job *fsm.Job, s *assessment) string {
 	type rival struct {
 		job  *fsm.Job
 		rank rank
@@ -202,12 +202,12 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *standing) string {
 	}
 	var rivals []rival
 	counted := map[uint64]bool{job.Id: true}
-	for _, w := range f.line {
+	for _, w := range f.groupHeads {
 		if !w.rank.before(&s.rank) || len(rivals) >= mostCounted && rivals[mostListed].rank.before(&w.rank) {
 			break
 		}
 		c := w.cursor
-		for more, taken := f.competes(w, s.demand), 0; more && c.rank.before(&s.rank); more = f.pass.advance(&c) {
+		for more, taken := f.competes(w, s.demand), 0; more && c.rank.before(&s.rank); more = f.pass.nextJob(&c) {
 			if taken++; taken > mostListed && len(rivals) >= mostCounted {
 				break
 			}
@@ -226,7 +226,7 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *standing) string {
 		switch {
 		case r.rank.tier > s.rank.tier:
 			edge = fmt.Sprint("tier ", r.rank.tier)
-		case r.rank.clout > s.rank.clout:
+		case r.rank.preemptDepth > s.rank.preemptDepth:
 			edge = "QOS " + r.qos
 		case r.rank.overdue:
 			edge = "has waited " + duration(f.now-r.rank.eligible)
@@ -243,7 +243,7 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *standing) string {
 	return sentence("Its priority is %d, and %s %s ahead of it for these nodes%s%s", s.Priority, howMany, agree(len(rivals), "is", "are"), lead, listed(names))
 }
 
-func (f *Forecast) explainStart(s *standing) string {
+func (f *Forecast) explainStart(s *assessment) string {
 	pl := s.placement
 	if pl == nil {
 		if s.demand.closes != fsm.Never {

@@ -35,9 +35,9 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 		}
 	}
 	closed := "No job would start on it now."
-	for _, fence := range p.time.rows[node].fences {
-		if r := fence.advance; r != nil {
-			if fence.from <= p.now {
+	for _, exclusion := range p.time.rows[node].exclusions {
+		if r := exclusion.reservation; r != nil {
+			if exclusion.from <= p.now {
 				closed = "No job from outside that reservation would start on it now."
 			}
 			use := "maintenance"
@@ -47,8 +47,8 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 			e.Sentences = append(e.Sentences, sentence("It is in reservation %s, for %s, %s", r.Name, use, f.period(r)))
 		}
 	}
-	if i := slices.IndexFunc(f.booked[node], func(b *booking) bool { return b.kind != starting }); i >= 0 {
-		b := f.booked[node][i]
+	if i := slices.IndexFunc(f.bookingsByNode[node], func(b *booking) bool { return b.kind != starting }); i >= 0 {
+		b := f.bookingsByNode[node][i]
 		e.ReservedFor = b.job.Id
 		if b.start < horizon {
 			e.ReservedTime = fsm.Timestamp(b.start)
@@ -98,10 +98,10 @@ func (f *Forecast) outage(node int32) (state, particulars string) {
 func (f *Forecast) explainLoad(node int32) string {
 	whole, free := f.pass.site.nodes[node].amount, f.pass.time.rows[node].steps[0].free
 	var jobs []*fsm.Job
-	for _, share := range f.view.Shares(f.pass.site.Machines[node].Name) {
-		jobs = append(jobs, f.view.Job(share.JobId))
+	for _, assignment := range f.view.Assignments(f.pass.site.Machines[node].Name) {
+		jobs = append(jobs, f.view.Job(assignment.JobId))
 	}
-	for _, b := range f.booked[node] {
+	for _, b := range f.bookingsByNode[node] {
 		if b.kind == starting {
 			jobs = append(jobs, b.job)
 		}
@@ -135,8 +135,8 @@ func (f *Forecast) explainWaiters(node int32) (sentences []string) {
 		first *fsm.Job
 	}
 	var causes []*cause
-	for _, w := range f.line {
-		why := f.passesOver(w.demand.at(w.job, f.now), node)
+	for _, w := range f.groupHeads {
+		why := f.whyNotOn(w.demand.at(w.job, f.now), node)
 		i := slices.IndexFunc(causes, func(c *cause) bool { return c.one == why.one })
 		if i < 0 {
 			if i = len(causes); i == mostFindings {
@@ -153,7 +153,7 @@ func (f *Forecast) explainWaiters(node int32) (sentences []string) {
 	var jobs int
 	var one *fsm.Job
 	for _, group := range f.stopped {
-		first := f.view.Behind(group, nil)
+		first := f.view.NextInQueue(group, nil)
 		if d, _ := f.pass.demandOf(first, group.Partition); d.pool.set.has(node) {
 			jobs, one = jobs+f.view.QueueLength(group), cmp.Or(one, first)
 		}
@@ -172,8 +172,8 @@ func (f *Forecast) explainWaiters(node int32) (sentences []string) {
 	return sentences
 }
 
-// passesOver returns why the demand's jobs do not start on a node.
-func (f *Forecast) passesOver(d *demand, node int32) finding {
+// whyNotOn returns why the demand's jobs do not start on a node.
+func (f *Forecast) whyNotOn(d *demand, node int32) finding {
 	p := f.pass
 	if !d.partition.Has(p.site.Machines[node]) {
 		return plain("is", "are", "in another partition")
@@ -200,21 +200,21 @@ func (f *Forecast) passesOver(d *demand, node int32) finding {
 		return plain("needs", "need", "whole nodes")
 	case why != noObstacle:
 		return plain("needs", "need", "more %s than it %s", map[obstacle]string{fewCPUs: "CPUs", fewGPUs: d.gpuNoun() + "s", littleMemory: "memory"}[why], has)
-	case sortedHas(d.shunned, node) && sortedHas(d.lacking, node):
+	case sortedHas(d.avoided, node) && sortedHas(d.lacking, node):
 		return plain("needs", "need", "a path that failed on it")
-	case sortedHas(d.shunned, node):
+	case sortedHas(d.avoided, node):
 		return plain("has", "have", "failed on it, and no launch has succeeded on it since")
 	}
-	v := f.verdictOn(d)
-	if v.excuse == nil {
-		excuse := f.excuse(d, v)
-		v.excuse = &excuse
+	v := f.waitCauseOf(d)
+	if v.whyNodeUnused == nil {
+		excuse := f.whyNodeUnused(d, v)
+		v.whyNodeUnused = &excuse
 	}
-	return *v.excuse
+	return *v.whyNodeUnused
 }
 
-// excuse returns why the demand's jobs wait although some node has room for a part of one.
-func (f *Forecast) excuse(d *demand, v *verdict) finding {
+// whyNodeUnused returns why the demand's jobs wait although some node has room for a part of one.
+func (f *Forecast) whyNodeUnused(d *demand, v *waitCause) finding {
 	p := f.pass
 	switch {
 	case v.reason == rpc.JobReason_JOB_REASON_LICENSES:
@@ -233,7 +233,7 @@ func (f *Forecast) excuse(d *demand, v *verdict) finding {
 	switch {
 	case d.suffice(offers, d.switches):
 		return plain("would", "would", "run into time that is reserved")
-	case d.metBy(sumOffers(offers)) && p.site.network.wired():
+	case d.metBy(sumOffers(offers)) && p.site.network.hasSwitches():
 		return plain("needs", "need", "%s closer together than the free ones", count(max(2, d.totals.Nodes), "node"))
 	case d.totals.Nodes > 1:
 		return plain("needs", "need", "%s at once", count(d.totals.Nodes, "node"))

@@ -9,13 +9,13 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// explainOverrun names the jobs that use a limit up.
-func (f *Forecast) explainOverrun(over *overrun) string {
+// explainViolation names the jobs that use a limit up.
+func (f *Forecast) explainViolation(over *violation) string {
 	if over.Scope == "" || over.excess.InUse == 0 {
 		return "It cannot start until the limit is raised or the job is made smaller."
 	}
 	var users []*fsm.Job
-	counts := func(job *fsm.Job) bool { return slices.Contains(f.view.Book().Scopes(job), over.Scope) }
+	counts := func(job *fsm.Job) bool { return slices.Contains(f.view.Accounts().Scopes(job), over.Scope) }
 	for _, m := range f.pass.time.ends {
 		if counts(m.job) {
 			users = append(users, m.job)
@@ -25,7 +25,7 @@ func (f *Forecast) explainOverrun(over *overrun) string {
 	if len(users) > 0 && users[0].ExpectedEnd() != fsm.Never {
 		first = fmt.Sprintf("; %s must end %s", agree(len(users), "it", "the first"), when(users[0].ExpectedEnd(), f.now))
 	}
-	for _, b := range f.pass.ledger.bookings {
+	for _, b := range f.pass.booked.all {
 		if b.kind != reserved && counts(b.job) {
 			users = append(users, b.job)
 		}
@@ -41,8 +41,8 @@ func (f *Forecast) explainFairshare(o *owner, partition *fsm.Partition) string {
 	}
 	path, exact := tree.Path(o.Entity)
 	var clauses []string
-	for _, share := range path {
-		clauses = append(clauses, describeShare(share))
+	for _, assignment := range path {
+		clauses = append(clauses, describeShare(assignment))
 	}
 	place := "has used nothing yet"
 	if exact {
@@ -55,11 +55,11 @@ func (f *Forecast) explainFairshare(o *owner, partition *fsm.Partition) string {
 	return sentence("%s", text)
 }
 
-func describeShare(share *rpc.Share) string {
-	name := share.Kind + " " + share.Path[len(share.Path)-1]
-	if share.SharesOfParent {
+func describeShare(assignment *rpc.Share) string {
+	name := assignment.Kind + " " + assignment.Path[len(assignment.Path)-1]
+	if assignment.SharesOfParent {
 		return name + " ranks as its parent"
 	}
 	return fmt.Sprintf("%s has %.0f%% of the shares and %.0f%% of the usage (%.1f billing hours)",
-		name, 100*share.ShareFraction, 100*share.UsageFraction, share.Usage/time.Hour.Seconds())
+		name, 100*assignment.ShareFraction, 100*assignment.UsageFraction, assignment.Usage/time.Hour.Seconds())
 }

@@ -12,7 +12,7 @@ import (
 func ExplainRun(view *fsm.State, job *fsm.Job) []string {
 	var nodes []string
 	for _, allocation := range job.LastAttempt().GetAllocations() {
-		if view.Share(allocation.Node, job.Id) != nil {
+		if view.Assignment(allocation.Node, job.Id) != nil {
 			nodes = append(nodes, allocation.Node)
 		}
 	}
@@ -25,7 +25,7 @@ func explainSilence(view *fsm.State, nodes []string) (sentences []string) {
 	var witnesses []string // of the stranded, and silent themselves
 	for _, name := range nodes {
 		node := view.Node(name)
-		if len(view.Shares(name)) == 0 || node.Responding || node.GivenUp != nil {
+		if len(view.Assignments(name)) == 0 || node.Responding || node.GivenUp != nil {
 			continue
 		}
 		silent := view.SilentWitnesses(node)

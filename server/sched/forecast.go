@@ -14,17 +14,17 @@ type Forecast struct {
 	view *fsm.State
 	now  int64
 
-	mu       sync.Mutex
-	pass     *pass
-	line     []waiter     // the first waiting job of each group, in order of rank
-	stopped  []*fsm.Group // by limits
-	overruns map[claimant]*stop
-	verdicts map[*demand]*verdict
-	booked   map[int32][]*booking // by node, in order of start
+	mu             sync.Mutex
+	pass           *pass
+	groupHeads     []groupHead  // the first waiting job of each group, in order of rank
+	stopped        []*fsm.Group // by limits
+	blockingLimits map[demandOfOwner]*blockingLimit
+	waitCauses     map[*demand]*waitCause
+	bookingsByNode map[int32][]*booking // by node, in order of start
 }
 
-// waiter is the first job of a group that the pass left waiting.
-type waiter struct {
+// groupHead is the first job of a group that the pass left waiting.
+type groupHead struct {
 	cursor
 	records int // in its group
 }
@@ -41,21 +41,21 @@ func (f *Forecast) lock() *pass {
 		return f.pass
 	}
 	p := newPass(f.view, f.now, new(workspace))
-	p.dry = true
+	p.forecasting = true
 	p.run()
-	f.pass, f.verdicts, f.overruns = p, map[*demand]*verdict{}, map[claimant]*stop{}
+	f.pass, f.waitCauses, f.blockingLimits = p, map[*demand]*waitCause{}, map[demandOfOwner]*blockingLimit{}
 	var cursors []cursor
-	cursors, f.stopped = p.enlist()
+	cursors, f.stopped = p.openCursors()
 	for _, c := range cursors {
-		if p.begin(&c) {
-			f.line = append(f.line, waiter{c, f.view.QueueLength(c.group)})
+		if p.firstJob(&c) {
+			f.groupHeads = append(f.groupHeads, groupHead{c, f.view.QueueLength(c.group)})
 		}
 	}
-	slices.SortFunc(f.line, func(a, b waiter) int { return a.rank.compare(b.rank) })
-	f.booked = map[int32][]*booking{}
-	for _, b := range slices.SortedStableFunc(slices.Values(p.ledger.bookings), func(a, b *booking) int { return cmp.Compare(a.start, b.start) }) {
+	slices.SortFunc(f.groupHeads, func(a, b groupHead) int { return a.rank.compare(b.rank) })
+	f.bookingsByNode = map[int32][]*booking{}
+	for _, b := range slices.SortedStableFunc(slices.Values(p.booked.all), func(a, b *booking) int { return cmp.Compare(a.start, b.start) }) {
 		for _, h := range b.holdings {
-			f.booked[h.Machine] = append(f.booked[h.Machine], b)
+			f.bookingsByNode[h.Machine] = append(f.bookingsByNode[h.Machine], b)
 		}
 	}
 	return p
@@ -73,13 +73,13 @@ type Outlook struct {
 	Totals    *rpc.Totals // shared, so it must not be changed
 }
 
-// standing is an Outlook with what it was made from.
-type standing struct {
+// assessment is an Outlook with what it was made from.
+type assessment struct {
 	Outlook
 	demand    *demand
 	owner     *owner
-	overrun   *overrun // that stops it
-	rejected  bool     // by a rule, wherever it would be placed
+	violation *violation // that stops it
+	rejected  bool       // by a rule, wherever it would be placed
 	rank      rank
 	booking   *booking   // if it has one
 	placement *placement // the booking's, or an estimate
@@ -90,15 +90,15 @@ type standing struct {
 func (f *Forecast) Outlook(job *fsm.Job, details bool) Outlook {
 	f.lock()
 	defer f.mu.Unlock()
-	return f.stand(job, details).Outlook
+	return f.assess(job, details).Outlook
 }
 
-func (f *Forecast) stand(job *fsm.Job, details bool) standing {
+func (f *Forecast) assess(job *fsm.Job, details bool) assessment {
 	p := f.pass
-	b := p.ledger.jobs[job.Id].first
-	var best standing
+	b := p.booked.jobs[job.Id].first
+	var best assessment
 	for i, partition := range job.Spec.Partitions {
-		s := f.standIn(job, partition, b != nil, details)
+		s := f.assessIn(job, partition, b != nil, details)
 		if b != nil && b.demand.partition.Name == partition {
 			best = s
 			best.booking, best.placement = b, b.placement
@@ -109,7 +109,7 @@ func (f *Forecast) stand(job *fsm.Job, details bool) standing {
 		}
 	}
 	if reason, detail, decided := f.ownReason(job, &best); decided {
-		best.Reason, best.Detail, best.overrun = reason, detail, nil
+		best.Reason, best.Detail, best.violation = reason, detail, nil
 		if best.booking == nil {
 			best.placement = nil
 		}
@@ -129,15 +129,15 @@ func (f *Forecast) stand(job *fsm.Job, details bool) standing {
 	return best
 }
 
-// standIn returns how a job stands in one partition, were it free to run.
-func (f *Forecast) standIn(job *fsm.Job, partition string, booked, details bool) standing {
+// assessIn returns how a job stands in one partition, were it free to run.
+func (f *Forecast) assessIn(job *fsm.Job, partition string, booked, details bool) assessment {
 	p := f.pass
 	d, o := p.demandOf(job, partition)
 	if job.EligibleTime != 0 {
 		d = d.at(job, p.now)
 	}
-	v := f.verdictOn(d)
-	s := standing{demand: d, owner: o, rank: p.weights.rank(job, d.shape, o, v.shared+p.weigh(o, d.partition), p.now)}
+	v := f.waitCauseOf(d)
+	s := assessment{demand: d, owner: o, rank: p.weights.rank(job, d.shape, o, v.shared+p.weigh(o, d.partition), p.now)}
 	s.Outlook = Outlook{Reason: v.reason, Detail: v.detail, Priority: s.rank.priority(), Partition: partition, TimeLimit: d.limit, Totals: d.totals}
 	if !d.admits(job.Owner) {
 		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", d.checkReservation(job.Owner).Message)
@@ -148,22 +148,22 @@ func (f *Forecast) standIn(job *fsm.Job, partition string, booked, details bool)
 		s.rejected = true
 		return s
 	}
-	if stop := f.stopOn(d, o); stop != nil && !booked && d.opens <= p.now {
-		s.Reason, s.Detail, s.overrun = stop.reason(), stop.detail, stop.overrun
+	if stop := f.blockingLimitOn(d, o); stop != nil && !booked && d.opens <= p.now {
+		s.Reason, s.Detail, s.violation = stop.reason(), stop.detail, stop.violation
 		return s
 	}
 	if s.Reason == rpc.JobReason_JOB_REASON_RESOURCES && v.first != nil && v.first.job.Id != job.Id && v.first.rank.before(&s.rank) {
 		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_PRIORITY, v.behindFirst
 	}
 	if details && !booked && v.runnable && job.EligibleTime != 0 {
-		s.placement = p.earliestWithin(job, f.estimate(job, d, v), o, p.ledger.inUse)
+		s.placement = p.earliestWithin(job, f.estimate(job, d, v), o, p.booked.inUse)
 	}
 	return s
 }
 
 // betterThan prefers the partition with the earlier start, then one that only lacks room, then by rank.
-func (s *standing) betterThan(other *standing) bool {
-	stuck := func(s *standing) bool {
+func (s *assessment) betterThan(other *assessment) bool {
+	stuck := func(s *assessment) bool {
 		return s.Reason != rpc.JobReason_JOB_REASON_RESOURCES && s.Reason != rpc.JobReason_JOB_REASON_PRIORITY
 	}
 	switch {
@@ -178,12 +178,12 @@ func (s *standing) betterThan(other *standing) bool {
 }
 
 // ownReason returns a reason that lies with the job itself, rather than with its shape.
-func (f *Forecast) ownReason(job *fsm.Job, s *standing) (reason rpc.JobReason, detail string, decided bool) {
+func (f *Forecast) ownReason(job *fsm.Job, s *assessment) (reason rpc.JobReason, detail string, decided bool) {
 	if job.EligibleTime == 0 {
 		return job.WaitReason(), whyNotEligible(job), true
 	}
 	switch b := s.booking; {
-	case b == nil && f.pass.ledger.throttled(job):
+	case b == nil && f.pass.booked.throttled(job):
 		throttle := f.view.Array(job.ArrayId).Throttle
 		return rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT, sentence("Its array may run only %s at a time", count(throttle, "task")), true
 	case b == nil || b.kind == reserved:

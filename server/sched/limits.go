@@ -14,14 +14,14 @@ import (
 // mostNarrowings bounds the tries at making a placement small enough for its owner's limits.
 const mostNarrowings = 8
 
-// overrun is a limit that a job would pass.
-type overrun struct {
-	*fsm.Bound
+// violation is a limit that a job would pass.
+type violation struct {
+	*fsm.Limit
 	excess *fsm.Excess // nil if it is the wall time
 }
 
-func (pl *placement) use() fsm.InUse {
-	use := fsm.InUse{RunningJobs: 1, Nodes: int64(len(pl.holdings))}
+func (pl *placement) use() fsm.Use {
+	use := fsm.Use{RunningJobs: 1, Nodes: int64(len(pl.holdings))}
 	for _, h := range pl.holdings {
 		use.CPUs += int64(h.CPUs)
 		use.MemoryMB += int64(h.MemoryMB)
@@ -31,29 +31,29 @@ func (pl *placement) use() fsm.InUse {
 }
 
 // leastUse returns what a job of the shape counts for at the least.
-func (s *shape) leastUse() fsm.InUse {
+func (s *shape) leastUse() fsm.Use {
 	t := s.totals
-	return fsm.InUse{RunningJobs: 1, Nodes: int64(t.Nodes), CPUs: int64(t.Cpus), MemoryMB: int64(t.MemoryMb), GPUs: int64(t.Gpus)}
+	return fsm.Use{RunningJobs: 1, Nodes: int64(t.Nodes), CPUs: int64(t.Cpus), MemoryMB: int64(t.MemoryMb), GPUs: int64(t.Gpus)}
 }
 
-// overrun returns the first of an owner's limits that a job of the shape would pass, or nil.
-func (o *owner) overrun(s *shape, wanted fsm.InUse, used func(fsm.Scope) fsm.InUse) *overrun {
-	for i := range o.bounds {
-		bound := &o.bounds[i]
-		if bound.WallTime != 0 && (s.limit == 0 || s.limit > bound.WallTime) {
-			return &overrun{Bound: bound}
+// violation returns the first of an owner's limits that a job of the shape would pass, or nil.
+func (o *owner) violation(s *shape, wanted fsm.Use, used func(fsm.Scope) fsm.Use) *violation {
+	for i := range o.limits {
+		limit := &o.limits[i]
+		if limit.WallTime != 0 && (s.limit == 0 || s.limit > limit.WallTime) {
+			return &violation{Limit: limit}
 		}
-		if excess := bound.Excess(used(bound.Scope), wanted); excess != nil {
-			return &overrun{bound, excess}
+		if excess := limit.Excess(used(limit.Scope), wanted); excess != nil {
+			return &violation{limit, excess}
 		}
 	}
 	return nil
 }
 
-func nothingUsed(fsm.Scope) fsm.InUse { return fsm.InUse{} }
+func nothingUsed(fsm.Scope) fsm.Use { return fsm.Use{} }
 
 // describe says what the limit is and what the job needs.
-func (r *overrun) describe(s *shape) string {
+func (r *violation) describe(s *shape) string {
 	switch {
 	case r.excess == nil && s.limit == 0:
 		return fmt.Sprintf("the limit on time for %s is %s, and the job has no time limit", r.Whose, duration(r.WallTime))
@@ -65,7 +65,7 @@ func (r *overrun) describe(s *shape) string {
 	return r.excess.Describe(r.Whose)
 }
 
-func (r *overrun) reason() rpc.JobReason {
+func (r *violation) reason() rpc.JobReason {
 	if r.OfQos {
 		return rpc.JobReason_JOB_REASON_QOS_LIMIT
 	}
@@ -94,27 +94,27 @@ func (p *pass) demandWithin(d *demand, o *owner, failures fsm.Failures) *demand 
 }
 
 // stopped returns the limit that keeps any job of the demand from starting now, or nil.
-func (p *pass) stopped(d *demand, o *owner) *overrun {
-	if len(o.bounds) == 0 {
+func (p *pass) stopped(d *demand, o *owner) *violation {
+	if len(o.limits) == 0 {
 		return nil
 	}
-	return o.overrun(d.shape, d.leastUse(), p.ledger.inUse)
+	return o.violation(d.shape, d.leastUse(), p.booked.inUse)
 }
 
 // narrow makes a job's placement one that passes no limit and that no rule rejects, or returns nil.
-func (p *pass) narrow(job *fsm.Job, pl *placement, o *owner, used func(fsm.Scope) fsm.InUse, again func(*demand) *placement) *placement {
+func (p *pass) narrow(job *fsm.Job, pl *placement, o *owner, used func(fsm.Scope) fsm.Use, again func(*demand) *placement) *placement {
 	withinLimits := func(d *demand) *placement { return p.narrowToLimits(again(d), o, used, again) }
 	return p.narrowToRules(job, p.narrowToLimits(pl, o, used, again), withinLimits)
 }
 
 // narrowToLimits makes a placement pass no limit. While it does, the job is placed again on fewer nodes or,
 // failing that, without the largest. It returns nil if it cannot be done.
-func (p *pass) narrowToLimits(pl *placement, o *owner, used func(fsm.Scope) fsm.InUse, again func(*demand) *placement) *placement {
+func (p *pass) narrowToLimits(pl *placement, o *owner, used func(fsm.Scope) fsm.Use, again func(*demand) *placement) *placement {
 	for range mostNarrowings {
-		if pl == nil || len(o.bounds) == 0 {
+		if pl == nil || len(o.limits) == 0 {
 			return pl
 		}
-		over := o.overrun(pl.demand.shape, pl.use(), used)
+		over := o.violation(pl.demand.shape, pl.use(), used)
 		if over == nil || over.excess == nil {
 			return pl
 		}
@@ -123,7 +123,7 @@ func (p *pass) narrowToLimits(pl *placement, o *owner, used func(fsm.Scope) fsm.
 			left := float64(over.excess.Limit-over.excess.InUse) / float64(over.excess.Wanted)
 			d.maxNodes = max(int64(d.totals.Nodes), min(nodes-1, int64(left*float64(nodes))))
 		} else {
-			d.shunned = p.withLargest(d, pl)
+			d.avoided = p.withLargest(d, pl)
 		}
 		pl = again(d)
 	}
@@ -139,24 +139,24 @@ func (p *pass) withLargest(d *demand, pl *placement) []int32 {
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool {
-		return !sortedHas(d.shunned, node) && !p.site.nodes[node].holds(largest)
+		return !sortedHas(d.avoided, node) && !p.site.nodes[node].holds(largest)
 	})
 }
 
 // fitWithin returns where an owner's job can start now, or nil.
 func (p *pass) fitWithin(job *fsm.Job, d *demand, o *owner) *placement {
-	return p.narrow(job, p.fitNow(d), o, p.ledger.inUse, func(d *demand) *placement { return p.fit(d, p.open(d), p.now) })
+	return p.narrow(job, p.fitNow(d), o, p.booked.inUse, func(d *demand) *placement { return p.fit(d, p.open(d), p.now) })
 }
 
 // fitAfresh is fitWithin for when something has been taken off the timeline, so that what the pass has
 // learnt about the demand may not hold.
 func (p *pass) fitAfresh(job *fsm.Job, d *demand, o *owner) *placement {
 	fit := func(d *demand) *placement { return p.fit(d, p.open(d), p.now) }
-	return p.narrow(job, fit(d), o, p.ledger.inUse, fit)
+	return p.narrow(job, fit(d), o, p.booked.inUse, fit)
 }
 
 // earliestWithin narrows a job's earliest placement to its owner's limits, of which so much is used,
 // and to the site's rules.
-func (p *pass) earliestWithin(job *fsm.Job, pl *placement, o *owner, used func(fsm.Scope) fsm.InUse) *placement {
+func (p *pass) earliestWithin(job *fsm.Job, pl *placement, o *owner, used func(fsm.Scope) fsm.Use) *placement {
 	return p.narrow(job, pl, o, used, func(d *demand) *placement { return p.earliest(d, pl.start) })
 }

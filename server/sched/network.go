@@ -61,11 +61,11 @@ func newNetwork(layout *fsm.Layout) network {
 	return w
 }
 
-func (w *network) wired() bool { return w.leafOf != nil }
+func (w *network) hasSwitches() bool { return w.leafOf != nil }
 
 // fabricOf returns the top switch above a node, or zero without a topology.
 func (w *network) fabricOf(node int32) int32 {
-	if !w.wired() {
+	if !w.hasSwitches() {
 		return 0
 	}
 	return w.switches[w.leafOf[node]].root
@@ -183,7 +183,7 @@ func offersOf(leaves []*branch) (offers []offer) {
 // mostNodes returns how many offers lie under the largest leaves of a branch. Zero leaves means all.
 func (b *branch) mostNodes(leaves int) (nodes int64) {
 	sorted := slices.SortedFunc(slices.Values(b.leaves), func(a, b *branch) int { return cmp.Compare(b.nodes, a.nodes) })
-	for _, leaf := range sorted[:min(len(sorted), cmp.Or(leaves, plenty))] {
+	for _, leaf := range sorted[:min(len(sorted), cmp.Or(leaves, unbounded))] {
 		nodes += leaf.nodes
 	}
 	return nodes
@@ -207,7 +207,7 @@ func (b *branch) onFewestLeaves(how search) (chosen []offer, used int) {
 		return cmp.Or(cmp.Compare(y.required, x.required), cmp.Compare(size(y), size(x)), cmp.Compare(y.tasks, x.tasks))
 	})
 	var sum tally
-	for i, next := range leaves[:min(len(leaves), cmp.Or(how.switches, plenty))] {
+	for i, next := range leaves[:min(len(leaves), cmp.Or(how.switches, unbounded))] {
 		completing := slices.DeleteFunc(slices.Clone(leaves[i:]), func(last *branch) bool { return !how.metBy(sum.plus(last.tally)) })
 		slices.SortStableFunc(completing, func(x, y *branch) int { return cmp.Compare(size(x), size(y)) })
 		for _, last := range completing {
@@ -226,7 +226,7 @@ func (b *branch) onFewestLeaves(how search) (chosen []offer, used int) {
 // Switches returns the names of the switches above a node, from the top of its fabric down to its leaf.
 func Switches(layout *fsm.Layout, node string) []string {
 	w, machine := &siteOf(layout).network, layout.Machine(node)
-	if machine == nil || !w.wired() {
+	if machine == nil || !w.hasSwitches() {
 		return nil
 	}
 	var names []string
@@ -241,7 +241,7 @@ func Switches(layout *fsm.Layout, node string) []string {
 // than it asked for. For any other job it returns "".
 func Spread(layout *fsm.Layout, resources *rpc.Resources, allocations []*rpc.Allocation) string {
 	s := siteOf(layout)
-	if !s.network.wired() || len(allocations) < 2 {
+	if !s.network.hasSwitches() || len(allocations) < 2 {
 		return ""
 	}
 	var fabrics []string

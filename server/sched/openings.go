@@ -13,11 +13,11 @@ import (
 func (f *Forecast) openings(machine *fsm.Machine) []*rpc.Opening {
 	p, node := f.pass, int32(machine.Index)
 	ends := []int64{fsm.Never}
-	for _, b := range f.booked[node] {
+	for _, b := range f.bookingsByNode[node] {
 		ends = append(ends, b.start)
 	}
-	for _, fence := range p.time.rows[node].fences {
-		ends = append(ends, fence.from)
+	for _, exclusion := range p.time.rows[node].exclusions {
+		ends = append(ends, exclusion.from)
 	}
 	slices.Sort(ends)
 
@@ -50,7 +50,7 @@ func (f *Forecast) opening(machine *fsm.Machine, end int64) (best *rpc.Opening) 
 	free := p.time.window(int32(machine.Index), p.now, end, nil)
 	limit := int64(fsm.Never)
 	if end < horizon {
-		limit = typeable(end - p.now)
+		limit = roundToTimeLimit(end - p.now)
 	}
 	if free.cpus <= 0 || free.memory <= 0 || limit <= 0 {
 		return nil

@@ -13,33 +13,33 @@ import (
 // besides their shape and age.
 type owner struct {
 	fairshare.Entity
-	bounds   []fsm.Bound
+	limits   []fsm.Limit
 	wallTime int64 // the longest time limit that the bounds allow, or zero
-	service  service
+	qosRank  qosRank
 
 	weighed        bool
 	fairshare, qos float64 // weighted
 }
 
-// service is what the scheduler needs of a quality of service.
-type service struct {
-	factor float64
-	clout  uint32 // the length of the longest chain of others that it may preempt
+// qosRank is what the scheduler needs of a quality of service.
+type qosRank struct {
+	factor       float64
+	preemptDepth uint32 // the length of the longest chain of others that it may preempt
 }
 
-// directory caches what is worked out from the accounts and the standings, for as long as they last.
-type directory struct {
-	mu        sync.Mutex
-	book      *fsm.Book
-	version   uint32
-	services  map[string]service
-	bounds    map[boundsKey][]fsm.Bound
-	standings *fsm.Standings
-	trees     map[string]*fairshare.Tree
+// ownerCache caches what is worked out from the accounts and the standings, for as long as they last.
+type ownerCache struct {
+	mu       sync.Mutex
+	catalog  *fsm.Catalog
+	version  uint32
+	qosRanks map[string]qosRank
+	limits   map[limitsKey][]fsm.Limit
+	sample   *fsm.Sample
+	trees    map[string]*fairshare.Tree
 }
 
-// mostBounds is how many owners' bounds a directory keeps.
-const mostBounds = 1 << 17
+// mostCachedOwners is how many owners' bounds a directory keeps.
+const mostCachedOwners = 1 << 17
 
 // ownerKey identifies an owner.
 type ownerKey struct {
@@ -47,8 +47,8 @@ type ownerKey struct {
 	uid uint32
 }
 
-// boundsKey is all that an owner's bounds depend on besides the accounts and the cluster version.
-type boundsKey struct {
+// limitsKey is all that an owner's bounds depend on besides the accounts and the cluster version.
+type limitsKey struct {
 	uid                uint32
 	user, account, qos string
 }
@@ -62,71 +62,71 @@ func (p *pass) ownerOf(user *rpc.User, spec *rpc.JobSpec, partition string) *own
 	key := ownerKey{entityOf(user, spec.Account, spec.Qos, partition), user.GetUid()}
 	o := p.owners[key]
 	if o == nil {
-		o = new(p.site.directory.owner(p.view, user, spec.Account, spec.Qos, partition))
+		o = new(p.site.ownerCache.owner(p.view, user, spec.Account, spec.Qos, partition))
 		p.owners[key] = o
 	}
 	return o
 }
 
-func (d *directory) owner(view *fsm.State, user *rpc.User, account, qos, partition string) owner {
+func (d *ownerCache) owner(view *fsm.State, user *rpc.User, account, qos, partition string) owner {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.book != view.Book() || d.version != view.ClusterVersion() || len(d.bounds) > mostBounds {
-		d.book, d.version = view.Book(), view.ClusterVersion()
-		d.services, d.bounds = servicesOf(d.book), map[boundsKey][]fsm.Bound{}
+	if d.catalog != view.Accounts() || d.version != view.ClusterVersion() || len(d.limits) > mostCachedOwners {
+		d.catalog, d.version = view.Accounts(), view.ClusterVersion()
+		d.qosRanks, d.limits = rankQos(d.catalog), map[limitsKey][]fsm.Limit{}
 	}
-	key := boundsKey{user.GetUid(), user.GetName(), account, qos}
-	bounds, known := d.bounds[key]
+	key := limitsKey{user.GetUid(), user.GetName(), account, qos}
+	userLimits, known := d.limits[key]
 	if !known {
-		bounds = view.Bounds(user, account, qos)
-		d.bounds[key] = bounds
+		userLimits = view.Limits(user, account, qos)
+		d.limits[key] = userLimits
 	}
 	entity := entityOf(user, account, qos, partition)
-	o := owner{Entity: entity, bounds: bounds, service: d.services[entity.QOS]}
-	for _, bound := range bounds {
-		if bound.WallTime != 0 && (o.wallTime == 0 || bound.WallTime < o.wallTime) {
-			o.wallTime = bound.WallTime
+	o := owner{Entity: entity, limits: userLimits, qosRank: d.qosRanks[entity.QOS]}
+	for _, limit := range userLimits {
+		if limit.WallTime != 0 && (o.wallTime == 0 || limit.WallTime < o.wallTime) {
+			o.wallTime = limit.WallTime
 		}
 	}
 	return o
 }
 
-func servicesOf(book *fsm.Book) map[string]service {
+func rankQos(catalog *fsm.Catalog) map[string]qosRank {
 	var top uint32
-	for _, qos := range book.Accounts.Qos {
+	for _, qos := range catalog.All.Qos {
 		top = max(top, qos.Priority)
 	}
-	services := map[string]service{}
-	var visit func(qos *rpc.Qos) service // the state machine refuses cycles
-	visit = func(qos *rpc.Qos) service {
-		s, known := services[qos.Name]
+	qosNames := map[string]qosRank{}
+	var visit func(qos *rpc.Qos) qosRank // the state machine refuses cycles
+	visit = func(qos *rpc.Qos) qosRank {
+		s, known := qosNames[qos.Name]
 		if known {
 			return s
 		}
 		s.factor = float64(qos.Priority) / float64(max(1, top))
 		for _, victim := range qos.Preempt {
-			if book.Preempts(qos.Name, victim) {
-				s.clout = max(s.clout, visit(book.Qos(victim)).clout+1)
+			if catalog.Preempts(qos.Name, victim) {
+				s.preemptDepth = max(s.preemptDepth, visit(catalog.Qos(victim)).preemptDepth+1)
 			}
 		}
-		services[qos.Name] = s
+		qosNames[qos.Name] = s
 		return s
 	}
-	for _, qos := range book.Accounts.Qos {
+	for _, qos := range catalog.All.Qos {
 		visit(qos)
 	}
-	return services
+	return qosNames
 }
 
 // tree returns a fairshare tree, which is ranked once for each of the state's standings.
-func (d *directory) tree(standings *fsm.Standings, name string) *fairshare.Tree {
+func (d *ownerCache) tree(sample *fsm.Sample, name string) *fairshare.Tree {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.standings != standings {
-		d.standings, d.trees = standings, map[string]*fairshare.Tree{}
+	if d.sample != sample {
+		d.sample, d.trees = sample, map[string]*fairshare.Tree{}
 	}
 	if d.trees[name] == nil {
-		d.trees[name] = fairshare.Rank(standings, name)
+		d.trees[name] = fairshare.Rank(sample, name)
 	}
 	return d.trees[name]
 }
@@ -137,7 +137,7 @@ func (p *pass) treeOf(partition *fsm.Partition) *fairshare.Tree {
 		return nil
 	}
 	if p.trees[partition] == nil {
-		p.trees[partition] = p.site.directory.tree(p.view.Standings(), partition.Fairshare)
+		p.trees[partition] = p.site.ownerCache.tree(p.view.UsageSample(), partition.Fairshare)
 	}
 	return p.trees[partition]
 }
@@ -145,7 +145,7 @@ func (p *pass) treeOf(partition *fsm.Partition) *fairshare.Tree {
 // weigh returns the part of a priority that comes from an owner.
 func (p *pass) weigh(o *owner, partition *fsm.Partition) float64 {
 	if !o.weighed {
-		o.weighed, o.qos = true, p.weights.qos*o.service.factor
+		o.weighed, o.qos = true, p.weights.qos*o.qosRank.factor
 		if tree := p.treeOf(partition); tree != nil {
 			o.fairshare = p.weights.fairshare * tree.Factor(o.Entity)
 		}

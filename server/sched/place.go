@@ -78,12 +78,12 @@ func (p *pass) canStart(d *demand) bool {
 		return false
 	}
 	if d.blocked = !p.fits(d, nodes, p.now, least); d.blocked {
-		learnt := ceiling{wall: p.now}
-		if walls := p.time.wallsWithin(p.now, least); len(walls) > 0 {
-			learnt.wall = walls[len(walls)-1]
+		learnt := ceiling{past: p.now}
+		if starts := p.time.bookingStartsWithin(p.now, least); len(starts) > 0 {
+			learnt.past = starts[len(starts)-1]
 		}
 		for _, node := range nodes {
-			learnt.cpus += max(0, p.time.window(node, p.now, least, d.advance).cpus)
+			learnt.cpus += max(0, p.time.window(node, p.now, least, d.reservation).cpus)
 		}
 		d.supply.lower(learnt)
 	}
@@ -117,8 +117,8 @@ func (p *pass) lackingSeats(d *demand, from, to int64) *seats {
 func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *offer, free amount)) []offer {
 	offers := p.offers[:0]
 	for _, node := range nodes {
-		free := p.time.window(node, from, to, d.advance)
-		if o, why := d.offer(node, free); why == noObstacle && !sortedHas(d.shunned, node) {
+		free := p.time.window(node, from, to, d.reservation)
+		if o, why := d.offer(node, free); why == noObstacle && !sortedHas(d.avoided, node) {
 			if offers = append(offers, o); rank != nil {
 				rank(&offers[len(offers)-1], free)
 			}
@@ -137,10 +137,10 @@ func (p *pass) fit(d *demand, nodes []int32, start int64) *placement {
 		return nil
 	}
 	if least < end {
-		walls := p.time.wallsWithin(least, end)
-		walls = walls[:sort.Search(len(walls), func(i int) bool { return walls[i] >= horizon && start < horizon && d.limit != 0 })]
-		if i := sort.Search(len(walls), func(i int) bool { return !p.fits(d, nodes, start, walls[i]+1) }); i < len(walls) {
-			end = max(least, wholeSeconds(start, walls[i]))
+		starts := p.time.bookingStartsWithin(least, end)
+		starts = starts[:sort.Search(len(starts), func(i int) bool { return starts[i] >= horizon && start < horizon && d.limit != 0 })]
+		if i := sort.Search(len(starts), func(i int) bool { return !p.fits(d, nodes, start, starts[i]+1) }); i < len(starts) {
+			end = max(least, wholeSeconds(start, starts[i]))
 		}
 		if end >= horizon && end != fsm.Never {
 			end = least // any limit would do, but it must have one
@@ -173,7 +173,7 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 	for i, o := range chosen {
 		var free, wanted uint64 // the GPUs that a longer job could start on now are taken last
 		if d.leastGPUs > 0 {
-			free, wanted = p.time.window(o.node, start, end, d.advance).gpus, p.time.window(o.node, p.now, longer, d.advance).gpus
+			free, wanted = p.time.window(o.node, start, end, d.reservation).gpus, p.time.window(o.node, p.now, longer, d.reservation).gpus
 		}
 		pl.holdings[i] = d.holding(o, free, ^wanted)
 	}
@@ -194,7 +194,7 @@ func (p *pass) rankToStart(d *demand) func(*offer, amount) {
 	tasks, gpus := ceilDiv(d.tasks, d.minNodes), ceilDiv(d.gpus, d.minNodes)
 	return func(o *offer, free amount) {
 		o.key |= field(int64(p.site.nodes[o.node].weight), 14, keyClassShift+1)
-		if len(p.time.walls) == 0 || p.time.window(o.node, p.now, fsm.Never, d.advance).cpus == free.cpus {
+		if len(p.time.bookingStarts) == 0 || p.time.window(o.node, p.now, fsm.Never, d.reservation).cpus == free.cpus {
 			o.key |= 1 << keyClassShift
 		}
 		holds := min(int64(o.tasks), tasks)
@@ -210,7 +210,7 @@ func (p *pass) rankToStart(d *demand) func(*offer, amount) {
 func (p *pass) rankToReserve(d *demand, end int64) func(*offer, amount) {
 	tasks, gpus := max(d.leastTasks, ceilDiv(d.tasks, d.minNodes)), ceilDiv(d.gpus, d.minNodes)
 	return func(o *offer, free amount) {
-		idle := p.time.window(o.node, p.now, end, d.advance)
+		idle := p.time.window(o.node, p.now, end, d.reservation)
 		busy := free.cpus - max(0, idle.cpus)
 		part := min(int64(o.tasks), tasks)
 		partGPUs := d.gpusFor(part, min(int64(o.gpus), gpus))

@@ -26,22 +26,22 @@ type Decisions struct {
 // pass is one walk over the queue.
 type pass struct {
 	*workspace
-	view    *fsm.State
-	site    *site
-	now     int64
-	weights weights
-	up      nodeSet
-	dry     bool // it is for a Forecast, so it goes on when nothing more can start
+	view        *fsm.State
+	site        *site
+	now         int64
+	weights     weights
+	up          nodeSet
+	forecasting bool // it is for a Forecast, so it goes on when nothing more can start
 
-	demands  map[string]*demand
-	supplies map[*pool]*supply
-	quotas   map[queueID]*quota
-	owners   map[ownerKey]*owner
-	trees    map[*fsm.Partition]*fairshare.Tree
-	hopefuls []*demand // not yet known to be unable to start
-	victims  victims
-	ledger   ledger
-	rejected []*rpc.Totals // the sizes that the rules have denied the job that is being served
+	demands        map[string]*demand
+	supplies       map[*pool]*supply
+	reservedStarts map[queueID]*reservedStarts
+	owners         map[ownerKey]*owner
+	trees          map[*fsm.Partition]*fairshare.Tree
+	candidates     []*demand // not yet known to be unable to start
+	victims        victims
+	booked         bookingLog
+	rejected       []*rpc.Totals // the sizes that the rules have denied the job that is being served
 
 	schedule                        fsm.Schedule
 	allocations, groups, backfilled int
@@ -80,23 +80,23 @@ func newPass(view *fsm.State, now int64, space *workspace) *pass {
 	s := siteOf(view.Layout())
 	p := &pass{
 		workspace: space, view: view, site: s, now: now, weights: newWeights(s), up: s.inService(view), wake: fsm.Never,
-		demands: map[string]*demand{}, supplies: map[*pool]*supply{}, quotas: map[queueID]*quota{}, ledger: newLedger(view),
+		demands: map[string]*demand{}, supplies: map[*pool]*supply{}, reservedStarts: map[queueID]*reservedStarts{}, booked: newBookingLog(view),
 		owners: map[ownerKey]*owner{}, trees: map[*fsm.Partition]*fairshare.Tree{},
 	}
 	p.time.reset(s, view, now)
-	for advance := range view.Reservations() {
-		p.wakeAt(fsm.Nanos(advance.StartTime))
-		p.wakeAt(fsm.Nanos(advance.EndTime))
+	for reservation := range view.Reservations() {
+		p.wakeAt(fsm.Nanos(reservation.StartTime))
+		p.wakeAt(fsm.Nanos(reservation.EndTime))
 	}
 	return p
 }
 
 func (p *pass) run() {
 	p.settleClaims()
-	if len(p.schedule.DroppedClaims) > 0 && !p.dry {
+	if len(p.schedule.DroppedClaims) > 0 && !p.forecasting {
 		return // those jobs must be back in the queue before others get what they claimed
 	}
-	cursors, _ := p.enlist()
+	cursors, _ := p.openCursors()
 	if !p.worthGoingOn() {
 		return
 	}
@@ -116,18 +116,18 @@ func (p *pass) wakeAt(at int64) {
 // worthGoingOn reports whether some job might still start or preempt. Reserved starts serve only to
 // hold such jobs back, so a full cluster costs none.
 func (p *pass) worthGoingOn() bool {
-	if p.dry || p.ledger.choosy {
+	if p.forecasting || p.booked.hasMultiPartition {
 		return true
 	}
-	for ; len(p.hopefuls) > 0; p.hopefuls = p.hopefuls[1:] {
-		d := p.hopefuls[0]
+	for ; len(p.candidates) > 0; p.candidates = p.candidates[1:] {
+		d := p.candidates[0]
 		if d.groups == 0 {
 			continue
 		}
 		if d.relaxed != nil {
 			d = d.relaxed
 		}
-		if p.canStart(d) || p.mayStillPreempt(d, p.hopefuls[0].services) {
+		if p.canStart(d) || p.mayStillPreempt(d, p.candidates[0].qosNames) {
 			return true
 		}
 	}
@@ -138,12 +138,12 @@ func (p *pass) worthGoingOn() bool {
 // start gives a job, or the first waiting task of an array, its resources.
 func (p *pass) start(job *fsm.Job, o *owner, pl *placement) {
 	p.time.book(job, pl.start, pl.end, pl.holdings, pl.demand.seats)
-	p.ledger.enter(&booking{job: job, owner: o, placement: pl, kind: starting})
+	p.booked.add(&booking{job: job, owner: o, placement: pl, kind: starting})
 	p.schedule.Starts = append(p.schedule.Starts, &fsm.Start{
 		JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: pl.demand.partition.Name,
 		Allocations: pl.allocations(), TimeLimit: pl.limit(), Billing: pl.billing(),
 	})
-	if p.quotas[pl.demand.pool.queue] != nil {
+	if p.reservedStarts[pl.demand.pool.queue] != nil {
 		p.backfilled++
 	}
 	p.allocations += len(pl.holdings)

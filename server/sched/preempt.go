@@ -12,30 +12,30 @@ import (
 
 // victim is a running job whose resources another could have soon.
 type victim struct {
-	*moment
-	prey
+	*release
+	victimClass
 	seats  []seats
 	ending bool    // it has been told to stop, so it is nobody's loss
 	gone   int64   // when it would be over
 	loss   float64 // the CPU seconds that preempting it throws away
 }
 
-// prey is what decides who may preempt a job.
-type prey struct {
+// victimClass is what decides who may preempt a job.
+type victimClass struct {
 	partition *fsm.Partition
 	qos       string
 }
 
 // victims is the running jobs that can be preempted or are ending, found when a pass first asks.
 type victims struct {
-	known bool
-	all   []*victim
-	kinds []prey // of those that are not ending
+	known   bool
+	all     []*victim
+	classes []victimClass // of those that are not ending
 }
 
 // preemptsAs returns the owner's quality of service if that may preempt any other, or else "".
 func (o *owner) preemptsAs() string {
-	if o.service.clout == 0 {
+	if o.qosRank.preemptDepth == 0 {
 		return ""
 	}
 	return o.QOS
@@ -46,22 +46,22 @@ func preemptible(partition *fsm.Partition) bool {
 }
 
 // outranks reports whether a job of the demand and of a quality of service may preempt another.
-func (p *pass) outranks(d *demand, qos string, other prey) bool {
+func (p *pass) outranks(d *demand, qos string, other victimClass) bool {
 	return other.partition.Tier < d.partition.Tier && preemptible(other.partition) ||
-		other.partition.Tier <= d.partition.Tier && qos != "" && p.view.Book().Preempts(qos, other.qos)
+		other.partition.Tier <= d.partition.Tier && qos != "" && p.view.Accounts().Preempts(qos, other.qos)
 }
 
 // mayStillPreempt reports whether preempting is worth a try under one of some qualities of service.
-func (p *pass) mayStillPreempt(d *demand, services []string) bool {
-	for _, qos := range services {
-		if qos == "" && !slices.ContainsFunc(p.site.Partitions, func(other *fsm.Partition) bool { return p.outranks(d, "", prey{partition: other}) }) ||
-			slices.Contains(d.powerless, qos) {
+func (p *pass) mayStillPreempt(d *demand, qosNames []string) bool {
+	for _, qos := range qosNames {
+		if qos == "" && !slices.ContainsFunc(p.site.Partitions, func(other *fsm.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) }) ||
+			slices.Contains(d.cannotPreempt, qos) {
 			continue
 		}
 		if !p.victims.known {
 			p.findVictims()
 		}
-		if slices.ContainsFunc(p.victims.kinds, func(other prey) bool { return p.outranks(d, qos, other) }) {
+		if slices.ContainsFunc(p.victims.classes, func(other victimClass) bool { return p.outranks(d, qos, other) }) {
 			return true
 		}
 	}
@@ -74,7 +74,7 @@ func (p *pass) findVictims() {
 		m := &p.time.ends[i]
 		attempt := m.job.LastAttempt()
 		v := &victim{
-			moment: m, prey: prey{p.site.Partition(attempt.Partition), m.job.Spec.Qos},
+			release: m, victimClass: victimClass{p.site.Partition(attempt.Partition), m.job.Spec.Qos},
 			seats: p.site.seatsOf(m.job), ending: m.job.Run.Stop != nil, gone: m.at,
 		}
 		if !v.ending {
@@ -85,8 +85,8 @@ func (p *pass) findVictims() {
 			for _, h := range m.holdings {
 				v.loss += float64(h.CPUs) * (1 + time.Duration(max(0, p.now-fsm.Nanos(attempt.StartTime))).Seconds())
 			}
-			if !slices.Contains(p.victims.kinds, v.prey) {
-				p.victims.kinds = append(p.victims.kinds, v.prey)
+			if !slices.Contains(p.victims.classes, v.victimClass) {
+				p.victims.classes = append(p.victims.classes, v.victimClass)
 			}
 		}
 		p.victims.all = append(p.victims.all, v)
@@ -102,11 +102,11 @@ func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
 	pl, chosen := p.chooseVictims(d, qos)
 	// A placement that needs no victims is of no use if a rule rejects it, and a narrower one may need some.
 	if pl == nil || len(chosen) == 0 && p.rejection(job, pl) == nil {
-		d.powerless = append(d.powerless, qos)
+		d.cannotPreempt = append(d.cannotPreempt, qos)
 		return false
 	}
 	victimsOf := map[*placement][]*victim{pl: chosen}
-	pl = p.narrow(job, pl, o, p.ledger.inUse, func(d *demand) *placement {
+	pl = p.narrow(job, pl, o, p.booked.inUse, func(d *demand) *placement {
 		narrower, victims := p.chooseVictims(d, qos)
 		victimsOf[narrower] = victims
 		return narrower
@@ -126,8 +126,8 @@ func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
 		claim.Victims = append(claim.Victims, &peer.AttemptId{JobId: v.job.Id, Attempt: v.job.LastAttempt().Number})
 	}
 	pl.end = after(pl.start, d.limit)
-	p.fenceClaim(b)
-	p.ledger.enter(b)
+	p.excludeForClaim(b)
+	p.booked.add(b)
 	if b.kind == preempting {
 		p.schedule.Preemptions = append(p.schedule.Preemptions, &fsm.Preemption{JobId: job.Id, Claim: claim})
 		p.done = p.done || len(p.schedule.Preemptions) >= maxPreemptions
@@ -143,7 +143,7 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	ready := p.now
 	for _, v := range p.victims.all {
 		inTheWay := slices.ContainsFunc(v.holdings, func(h fsm.Holding) bool { return d.pool.set.has(h.Machine) }) || v.holdsSeatsOf(d)
-		if inTheWay && (v.ending || p.outranks(d, qos, v.prey)) {
+		if inTheWay && (v.ending || p.outranks(d, qos, v.victimClass)) {
 			candidates, ready = append(candidates, v), max(ready, v.gone)
 		}
 	}
@@ -153,10 +153,10 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	}
 	slices.SortStableFunc(candidates, func(a, b *victim) int { return cmp.Compare(a.loss, b.loss) })
 	for _, v := range candidates {
-		p.shift(v, amount.plus)
+		p.changeVictim(v, amount.plus)
 	}
 
-	offers := p.gather(d, p.serving(d), p.now, end, p.rankByLoss(d, candidates))
+	offers := p.gather(d, p.nodesInService(d), p.now, end, p.rankByLoss(d, candidates))
 	targets := newNodeSet(len(p.site.nodes))
 	nodes := slices.Clone(p.open(d))
 	for _, o := range d.pick(offers, search{need: d.need, choose: need.choose, switches: d.switches}) {
@@ -173,18 +173,18 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 		if possible && (targeted || v.holdsSeatsOf(d)) {
 			shortlist = append(shortlist, v)
 		} else {
-			p.shift(v, amount.minus)
+			p.changeVictim(v, amount.minus)
 		}
 	}
 	for _, v := range slices.Backward(shortlist) {
-		if p.shift(v, amount.minus); !p.fits(d, nodes, p.now, end) {
-			p.shift(v, amount.plus)
+		if p.changeVictim(v, amount.minus); !p.fits(d, nodes, p.now, end) {
+			p.changeVictim(v, amount.plus)
 			chosen = append(chosen, v)
 		}
 	}
 	pl := p.place(d, nodes, p.now, end)
 	for _, v := range chosen {
-		p.shift(v, amount.minus)
+		p.changeVictim(v, amount.minus)
 	}
 	if pl == nil {
 		return nil, nil
@@ -198,8 +198,8 @@ func (v *victim) holdsSeatsOf(d *demand) bool {
 	})
 }
 
-// shift takes a victim off the timeline, or puts it back.
-func (p *pass) shift(v *victim, apply func(free, by amount) amount) {
+// changeVictim takes a victim off the timeline, or puts it back.
+func (p *pass) changeVictim(v *victim, apply func(free, by amount) amount) {
 	p.time.change(p.now, v.at, v.holdings, v.seats, apply)
 }
 

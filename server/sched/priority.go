@@ -66,16 +66,16 @@ func (w *weights) ageFactor(job *fsm.Job, now int64) float64 {
 // rank is a job's place in the queue of one partition. Within an fsm.Group it follows the group's own
 // order, so only the first job of each group needs one.
 type rank struct {
-	tier, clout uint32
-	overdue     bool    // it has waited past the guard of small_area
-	score       float64 // its priority, before rounding
-	eligible    int64
-	job         uint64
-	choice      int // the partition's place in the job's list
+	tier, preemptDepth uint32
+	overdue            bool    // it has waited past the guard of small_area
+	score              float64 // its priority, before rounding
+	eligible           int64
+	job                uint64
+	choice             int // the partition's place in the job's list
 }
 
 func (w *weights) rank(job *fsm.Job, s *shape, o *owner, shared float64, now int64) rank {
-	r := rank{clout: o.service.clout, score: shared + w.ageFactor(job, now) - float64(fsm.SpecIn(job.Spec, o.Partition).Nice), eligible: job.EligibleTime, job: job.Id}
+	r := rank{preemptDepth: o.qosRank.preemptDepth, score: shared + w.ageFactor(job, now) - float64(fsm.SpecIn(job.Spec, o.Partition).Nice), eligible: job.EligibleTime, job: job.Id}
 	r.overdue = job.EligibleTime != 0 && now-job.EligibleTime >= w.guard
 	if s.partition != nil {
 		r.tier = s.partition.Tier
@@ -90,8 +90,8 @@ func (a *rank) before(b *rank) bool {
 	switch {
 	case a.tier != b.tier:
 		return a.tier > b.tier
-	case a.clout != b.clout:
-		return a.clout > b.clout
+	case a.preemptDepth != b.preemptDepth:
+		return a.preemptDepth > b.preemptDepth
 	case a.overdue != b.overdue:
 		return a.overdue
 	case !a.overdue && a.score != b.score:

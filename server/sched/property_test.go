@@ -175,7 +175,7 @@ func (r *trial) happen() {
 				r.end(run.Job, peer.Ending_ENDING_TIME_LIMIT)
 			}
 		}
-		if r.state.StandingsDue() <= r.now {
+		if r.state.UsageSampleDue() <= r.now {
 			r.apply(&fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}})
 		}
 	case "end":
@@ -227,7 +227,7 @@ func (r *trial) tenancies(p *pass) (running, booked []tenancy) {
 		attempt := run.Job.LastAttempt()
 		running = append(running, tenancy{run.Job, r.now, endOf(run.Job, fsm.Nanos(attempt.StartTime)), p.site.Holdings(attempt.Allocations)})
 	}
-	for _, b := range p.ledger.bookings {
+	for _, b := range p.booked.all {
 		end := b.until
 		if b.kind == starting || b.end < horizon {
 			end = endOf(b.job, b.start)
@@ -243,12 +243,12 @@ func (r *trial) checkPass() bool {
 	running, booked := r.tenancies(p)
 	standing := slices.Clone(running)
 	var foreseen, started []string
-	for i, b := range p.ledger.bookings {
+	for i, b := range p.booked.all {
 		res, partition := b.job.Spec.Resources, b.demand.partition.Name
 		if !r.twin.serves(res, partition, b.holdings) {
 			r.t.Fatalf("job %d gets %v, which is not what it asked for within one fabric", b.job.Id, b.holdings)
 		}
-		if p.ledger.jobs[b.job.Id].first == b {
+		if p.booked.jobs[b.job.Id].first == b {
 			standing = append(standing, booked[i])
 		}
 		if b.kind == starting {

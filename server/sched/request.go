@@ -8,8 +8,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// plenty stands for "no bound" in a count, and caps the counts that users give.
-const plenty = 1 << 30
+// unbounded stands for "no bound" in a count, and caps the counts that users give.
+const unbounded = 1 << 30
 
 // request is a job's rpc.Resources with every default and implication worked out.
 type request struct {
@@ -45,7 +45,7 @@ const (
 	memoryPerGPU
 )
 
-func capped(n uint32) int64 { return int64(min(n, plenty)) }
+func capped(n uint32) int64 { return int64(min(n, unbounded)) }
 
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 
@@ -116,7 +116,7 @@ func (q *request) settleGPUs() *rpc.Failure {
 	}
 	if q.gpus > 0 && perNode > 0 {
 		nodes := q.gpus / perNode
-		if q.gpus%perNode != 0 || nodes < q.minNodes || nodes > cmp.Or(q.maxNodes, plenty) {
+		if q.gpus%perNode != 0 || nodes < q.minNodes || nodes > cmp.Or(q.maxNodes, unbounded) {
 			return contradiction("gpus", "%s at %d on each node do not match the number of nodes", count(q.gpus, "GPU"), perNode)
 		}
 		q.minNodes, q.maxNodes, q.wide = nodes, nodes, false
@@ -148,8 +148,8 @@ func (q *request) settleNodes() *rpc.Failure {
 		q.leastTasks = q.mostTasks
 		q.maxNodes = cmp.Or(q.maxNodes, q.gpus, max(1, q.required))
 	} else {
-		q.leastTasks, q.mostTasks = 1, cmp.Or(q.mostTasks, plenty)
-		q.maxNodes = min(cmp.Or(q.maxNodes, plenty), q.tasks)
+		q.leastTasks, q.mostTasks = 1, cmp.Or(q.mostTasks, unbounded)
+		q.maxNodes = min(cmp.Or(q.maxNodes, unbounded), q.tasks)
 		q.minNodes = max(min(q.minNodes, q.tasks), ceilDiv(q.tasks, q.mostTasks))
 	}
 	q.minNodes = max(1, q.minNodes)

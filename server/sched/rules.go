@@ -131,7 +131,7 @@ func (d *demand) widened(check sizeCheck) *demand {
 func (d *demand) keptTo(nodes []int32) *demand {
 	slices.Sort(nodes)
 	kept := d.narrowable()
-	kept.shunned = slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool { return sortedHas(nodes, node) })
+	kept.avoided = slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool { return sortedHas(nodes, node) })
 	return kept
 }
 
@@ -141,7 +141,7 @@ func (p *pass) passRejected(c *cursor) bool {
 	if len(p.rejected) == 0 || !p.site.rules.tellJobsApart {
 		return false
 	}
-	for p.advance(c) {
+	for p.nextJob(c) {
 		check := p.sizeCheck(c.job, c.demand)
 		if slices.ContainsFunc(p.rejected, func(size *rpc.Totals) bool { return check(size) == nil }) {
 			return true
@@ -212,10 +212,10 @@ func withoutLargest(pl *placement, measure func(*node) int64, again func(*demand
 	if largest == 0 {
 		return nil
 	}
-	d.shunned = slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool {
-		return sortedHas(d.named, node) || !sortedHas(pl.demand.shunned, node) && measure(&d.site.nodes[node]) < largest
+	d.avoided = slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool {
+		return sortedHas(d.named, node) || !sortedHas(pl.demand.avoided, node) && measure(&d.site.nodes[node]) < largest
 	})
-	if len(d.shunned) == len(d.pool.nodes) {
+	if len(d.avoided) == len(d.pool.nodes) {
 		return nil
 	}
 	return again(d)
@@ -249,7 +249,7 @@ func (d *demand) allowedAlone(check sizeCheck) (*placement, *rpc.Failure) {
 
 // placeAlone places a job on as few nodes as it can in an empty cluster, or returns nil.
 func (d *demand) placeAlone() *placement {
-	offers := slices.DeleteFunc(d.emptyOffers(d.pool.nodes), func(o offer) bool { return sortedHas(d.shunned, o.node) })
+	offers := slices.DeleteFunc(d.emptyOffers(d.pool.nodes), func(o offer) bool { return sortedHas(d.avoided, o.node) })
 	for i, o := range offers {
 		offers[i].key |= field(64-min(int64(o.gpus), d.gpus), 7, 24) | field(mostCPUs-int64(o.tasks), 24, 0)
 	}

@@ -56,18 +56,20 @@ type scenario struct {
 }
 
 func (s *scenario) say(format string, args ...any) {
-	s.out.WriteString(strings.TrimRight("> "+fmt.Sprintf(format, args...), " ") + "\n")
+	s.out.WriteString(strings.TrimRight(fmt.Sprintf(format, args...), " ") + "\n")
 }
 
 // play returns the script with what really happened in place of its expected lines.
 func (s *scenario) play(script string) string {
 	lines := strings.Split(strings.TrimSuffix(script, "\n"), "\n")
 	for i := 0; i < len(lines); i++ {
-		line := lines[i]
-		if strings.HasPrefix(line, ">") {
+		line, isCommand := strings.CutPrefix(lines[i], "> ")
+		if isCommand || line == "" || line[0] == '#' {
+			s.out.WriteString(lines[i] + "\n")
+		}
+		if !isCommand {
 			continue
 		}
-		s.out.WriteString(line + "\n")
 		if block := map[string]func(string){"config": s.configure, "accounts": s.putAccounts}[line]; block != nil {
 			var document string
 			for ; i+1 < len(lines) && strings.HasPrefix(lines[i+1], "  "); i++ {
@@ -75,7 +77,8 @@ func (s *scenario) play(script string) string {
 			}
 			s.out.WriteString(document)
 			block(document)
-		} else if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
+		} else {
+			words := strings.Fields(line)
 			s.do(words[0], words[1:])
 		}
 	}
@@ -119,10 +122,10 @@ func (s *scenario) do(verb string, args []string) {
 			s.say("%s", sentence)
 		}
 	case "shares":
-		for _, share := range fairshare.Shares(s.state.StandingsAt(s.now), args[0])[1:] {
-			text := fmt.Sprintf("%s: %s, usage %.0f", strings.Join(share.Path, "/"), count(share.Shares, "share"), share.Usage)
-			if share.Rank != 0 {
-				text += fmt.Sprintf(", rank %d, factor %.3f", share.Rank, share.Factor)
+		for _, assignment := range fairshare.Shares(s.state.UsageAt(s.now), args[0])[1:] {
+			text := fmt.Sprintf("%s: %s, usage %.0f", strings.Join(assignment.Path, "/"), count(assignment.Shares, "share"), assignment.Usage)
+			if assignment.Rank != 0 {
+				text += fmt.Sprintf(", rank %d, factor %.3f", assignment.Rank, assignment.Factor)
 			}
 			s.say("%s", text)
 		}

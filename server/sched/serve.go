@@ -18,12 +18,12 @@ type cursor struct {
 	rank   rank
 }
 
-// enlist returns a cursor, not yet at any job, for each group that only resources could keep waiting.
+// openCursors returns a cursor, not yet at any job, for each group that only resources could keep waiting.
 // It also returns the groups that a limit stops.
-func (p *pass) enlist() (cursors []cursor, stopped []*fsm.Group) {
+func (p *pass) openCursors() (cursors []cursor, stopped []*fsm.Group) {
 	for group := range p.view.Groups() {
 		p.groups++
-		o := p.site.directory.owner(p.view, group.Owner, group.Account, group.QOS, group.Partition)
+		o := p.site.ownerCache.owner(p.view, group.Owner, group.Account, group.QOS, group.Partition)
 		d := p.demandFor(group.Shape, shapeSource{group.Partition, group.Resources, group.Failures})
 		if d = p.demandWithin(d, &o, group.Failures); !d.viable() || !d.admits(group.Owner) {
 			continue
@@ -33,31 +33,31 @@ func (p *pass) enlist() (cursors []cursor, stopped []*fsm.Group) {
 			continue
 		}
 		if d.groups++; d.groups == 1 {
-			p.hopefuls = append(p.hopefuls, d)
+			p.candidates = append(p.candidates, d)
 		}
-		if qos := o.preemptsAs(); !slices.Contains(d.services, qos) {
-			d.services = append(d.services, qos)
+		if qos := o.preemptsAs(); !slices.Contains(d.qosNames, qos) {
+			d.qosNames = append(d.qosNames, qos)
 		}
 		cursors = append(cursors, cursor{group: group, demand: d, owner: o})
 	}
 	return cursors, stopped
 }
 
-// begin moves a new cursor to its first job, and reports whether there is one.
-func (p *pass) begin(c *cursor) bool {
+// firstJob moves a new cursor to its first job, and reports whether there is one.
+func (p *pass) firstJob(c *cursor) bool {
 	c.shared = p.weights.factors(c.demand.shape).sum() + p.weigh(&c.owner, c.demand.partition)
-	return p.advance(c)
+	return p.nextJob(c)
 }
 
 // byTier divides cursors by tier, and within one by the right to preempt, the highest first.
 func (p *pass) byTier(cursors []cursor) (tiers [][]*cursor) {
 	for i := range cursors {
 		c := &cursors[i]
-		if !p.begin(c) {
+		if !p.firstJob(c) {
 			continue
 		}
 		at, found := slices.BinarySearchFunc(tiers, c, func(tier []*cursor, c *cursor) int {
-			return cmp.Or(cmp.Compare(c.rank.tier, tier[0].rank.tier), cmp.Compare(c.rank.clout, tier[0].rank.clout))
+			return cmp.Or(cmp.Compare(c.rank.tier, tier[0].rank.tier), cmp.Compare(c.rank.preemptDepth, tier[0].rank.preemptDepth))
 		})
 		if !found {
 			tiers = slices.Insert(tiers, at, nil)
@@ -67,14 +67,14 @@ func (p *pass) byTier(cursors []cursor) (tiers [][]*cursor) {
 	return tiers
 }
 
-// advance moves a cursor to its group's next job that may start, and reports whether there is one.
-func (p *pass) advance(c *cursor) bool {
+// nextJob moves a cursor to its group's next job that may start, and reports whether there is one.
+func (p *pass) nextJob(c *cursor) bool {
 	for {
-		if c.job = p.view.Behind(c.group, c.job); c.job == nil {
+		if c.job = p.view.NextInQueue(c.group, c.job); c.job == nil {
 			c.demand.groups--
 			return false
 		}
-		if p.ledger.mayStart(c.job) {
+		if p.booked.mayStart(c.job) {
 			c.rank = p.weights.rank(c.job, c.demand.shape, &c.owner, c.shared, p.now)
 			p.wakeAt(p.weights.nextChange(c.job, p.now))
 			p.wakeAt(c.demand.relaxesAt(c.job))
@@ -90,7 +90,7 @@ func (p *pass) serveInOrder(tier []*cursor) (rest []*cursor) {
 	queue := newHeap(tier, func(a, b *cursor) bool { return a.rank.before(&b.rank) })
 	for !queue.empty() && !p.done {
 		c := queue.top()
-		switch entitled := p.entitled(c.demand); {
+		switch entitled := p.mayGetReservedStart(c.demand); {
 		case !entitled && shortestFirst:
 			rest = append(rest, c)
 			queue.pop()
@@ -121,8 +121,8 @@ func (p *pass) backfill(cursors []*cursor) {
 // serve does the next thing for a group, and reports whether there may be more to do for it.
 func (p *pass) serve(c *cursor, entitled bool) bool {
 	job, d, o := c.job, c.demand.at(c.job, p.now), &c.owner
-	if !p.ledger.mayStart(job) {
-		return p.advance(c)
+	if !p.booked.mayStart(job) {
+		return p.nextJob(c)
 	}
 	if p.stopped(d, o) != nil {
 		c.demand.groups--
@@ -136,21 +136,21 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 	if p.preempt(job, d, o) {
 		return true
 	}
-	if !entitled || d.hopeless || o.overrun(d.shape, d.leastUse(), p.ledger.inUseOrPromised) != nil || !p.worthGoingOn() {
+	if !entitled || d.neverFits || o.violation(d.shape, d.leastUse(), p.booked.inUseOrPromised) != nil || !p.worthGoingOn() {
 		return p.passRejected(c)
 	}
-	if !p.ledger.mayReserve(job) {
-		return p.advance(c)
+	if !p.booked.mayReserve(job) {
+		return p.nextJob(c)
 	}
 	pl := p.earliestFor(job, d)
-	d.hopeless = pl == nil
-	if pl = p.earliestWithin(job, pl, o, p.ledger.inUseOrPromised); pl == nil {
+	d.neverFits = pl == nil
+	if pl = p.earliestWithin(job, pl, o, p.booked.inUseOrPromised); pl == nil {
 		return p.passRejected(c)
 	}
 	b, charged := p.soonest(c, &booking{job: job, owner: o, placement: pl, kind: reserved})
 	b.until = p.time.book(job, b.start, b.end, b.holdings, d.seats)
-	p.ledger.enter(b)
-	p.charge(charged)
+	p.booked.add(b)
+	p.countReservedStart(charged)
 	return true
 }
 
@@ -161,14 +161,14 @@ func (p *pass) soonest(c *cursor, b *booking) (*booking, *demand) {
 	job, charged := c.job, c.demand
 	for _, partition := range job.Spec.Partitions[c.rank.choice+1:] {
 		d, o := p.demandOf(job, partition)
-		if !d.viable() || !p.entitled(d) || o.overrun(d.shape, d.leastUse(), p.ledger.inUseOrPromised) != nil {
+		if !d.viable() || !p.mayGetReservedStart(d) || o.violation(d.shape, d.leastUse(), p.booked.inUseOrPromised) != nil {
 			continue
 		}
 		r := p.weights.rank(job, d.shape, o, p.weights.factors(d.shape).sum()+p.weigh(o, d.partition), p.now)
 		if r.choice = c.rank.choice; c.rank.before(&r) {
 			continue
 		}
-		if pl := p.earliestWithin(job, p.earliestFor(job, d.at(job, p.now)), o, p.ledger.inUseOrPromised); pl != nil && p.now < pl.start && pl.start < b.start {
+		if pl := p.earliestWithin(job, p.earliestFor(job, d.at(job, p.now)), o, p.booked.inUseOrPromised); pl != nil && p.now < pl.start && pl.start < b.start {
 			b, charged = &booking{job: job, owner: o, placement: pl, kind: reserved}, d
 		}
 	}
@@ -177,11 +177,11 @@ func (p *pass) soonest(c *cursor, b *booking) (*booking, *demand) {
 
 // tryOtherPartitions starts jobs that only their own reserved start in one partition keeps out of another.
 func (p *pass) tryOtherPartitions() {
-	if !p.ledger.choosy {
+	if !p.booked.hasMultiPartition {
 		return
 	}
-	for _, b := range p.ledger.bookings {
-		if b.kind != reserved || len(b.job.Spec.Partitions) == 1 || !p.ledger.mayStart(b.job) || p.done {
+	for _, b := range p.booked.all {
+		if b.kind != reserved || len(b.job.Spec.Partitions) == 1 || !p.booked.mayStart(b.job) || p.done {
 			continue
 		}
 		p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.plus)

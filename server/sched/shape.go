@@ -20,7 +20,7 @@ type shape struct {
 
 	// refusal says why no configured nodes could run it. A typo is refused only at submission, since it
 	// does no harm to a job whose excluded node or alternative feature has been removed since.
-	refusal, typo *rpc.Failure
+	refusal, unknownName *rpc.Failure
 
 	constraint       *constraint
 	named, failed    []int32
@@ -42,7 +42,7 @@ type seats struct {
 	count int64
 }
 
-func (s *site) compile(src shapeSource, advance *rpc.Reservation) *shape {
+func (s *site) compile(src shapeSource, reservation *rpc.Reservation) *shape {
 	sh := &shape{site: s, resources: cmp.Or(src.resources, new(rpc.Resources)), totals: new(rpc.Totals)}
 	if sh.partition = s.Partition(src.partition); sh.partition == nil {
 		sh.refusal = rpc.Problem_PROBLEM_UNKNOWN_PARTITION.Refuse("spec.partitions", "there is no partition %s", src.partition)
@@ -50,8 +50,8 @@ func (s *site) compile(src shapeSource, advance *rpc.Reservation) *shape {
 	}
 	sh.failed, _ = s.find(src.failures.Nodes)
 	sh.lacking, _ = s.find(src.failures.Lacking)
-	if advance != nil {
-		nodes, _ := s.findList(advance.Nodes)
+	if reservation != nil {
+		nodes, _ := s.findList(reservation.Nodes)
 		sh.within = s.setOf(nodes)
 	}
 	sh.refusal = cmp.Or(sh.readNodeLists(), sh.readRequest(), sh.readConstraint(), sh.readLicenses(), sh.readTimes())
@@ -66,7 +66,7 @@ func (s *shape) readNodeLists() *rpc.Failure {
 	if list := s.resources.ExcludedNodes; list != "" {
 		nodes, unknown := s.site.findList(list)
 		if s.excluded = s.site.setOf(nodes); unknown != "" {
-			s.typo = problem.Refuse("spec.resources.excluded_nodes", "there is no node %s", unknown)
+			s.unknownName = problem.Refuse("spec.resources.excluded_nodes", "there is no node %s", unknown)
 		}
 	}
 	const field = "spec.resources.required_nodes"
@@ -107,7 +107,7 @@ func (s *shape) readConstraint() *rpc.Failure {
 	}
 	s.constraint = parsed
 	if i := slices.IndexFunc(features, func(feature string) bool { return !s.site.features[feature] }); i >= 0 {
-		s.typo = problem.Refuse(field, "no node has the feature %.80q%s", features[i], didYouMean(features[i], s.site.features))
+		s.unknownName = problem.Refuse(field, "no node has the feature %.80q%s", features[i], didYouMean(features[i], s.site.features))
 	}
 	return nil
 }

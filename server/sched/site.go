@@ -26,7 +26,7 @@ type site struct {
 	features map[string]bool
 	rules    *siteRules
 
-	directory directory
+	ownerCache ownerCache
 
 	mu     sync.Mutex
 	shapes map[string]*shape
@@ -92,15 +92,15 @@ func (src shapeSource) appendKey(b []byte) []byte {
 
 // shape returns the compiled form of a shape, whose fsm.Group.Shape is the key. The advance
 // reservation that it names may be nil.
-func (s *site) shape(key string, src shapeSource, advance *rpc.Reservation) *shape {
-	key += advance.GetNodes()
+func (s *site) shape(key string, src shapeSource, reservation *rpc.Reservation) *shape {
+	key += reservation.GetNodes()
 	s.mu.Lock()
 	compiled := s.shapes[key]
 	s.mu.Unlock()
 	if compiled != nil {
 		return compiled
 	}
-	compiled = s.compile(src, advance)
+	compiled = s.compile(src, reservation)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

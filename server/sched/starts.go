@@ -12,7 +12,7 @@ import (
 func (f *Forecast) ReservedStarts() []*rpc.ReservedStart {
 	p := f.lock()
 	defer f.mu.Unlock()
-	waiting := slices.DeleteFunc(slices.Clone(p.ledger.bookings), func(b *booking) bool { return b.kind == starting })
+	waiting := slices.DeleteFunc(slices.Clone(p.booked.all), func(b *booking) bool { return b.kind == starting })
 	slices.SortStableFunc(waiting, func(a, b *booking) int { return cmp.Compare(a.start, b.start) })
 	starts := make([]*rpc.ReservedStart, len(waiting))
 	for i, b := range waiting {

@@ -33,7 +33,7 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 	from = max(from, d.opens)
 	nodes := p.open(d)
 	if from > p.now {
-		nodes = p.serving(d)
+		nodes = p.nodesInService(d)
 	}
 	end, _, ok := d.span(from)
 	if !ok {
@@ -46,7 +46,7 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 		return pl
 	}
 	passed := int32(1)
-	for m, last := range p.time.momentsAfter(from) {
+	for m, last := range p.time.releasesAfter(from) {
 		if end, _, ok = d.span(m.at); !ok {
 			return nil
 		}
@@ -97,7 +97,7 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 	s := &p.sweep
 	swept := &s.nodes[node]
 	var now tally
-	if o, why := d.offer(node, p.time.window(node, from, to, d.advance)); why == noObstacle && !sortedHas(d.shunned, node) {
+	if o, why := d.offer(node, p.time.window(node, from, to, d.reservation)); why == noObstacle && !sortedHas(d.avoided, node) {
 		now = o.tally()
 	}
 	if swept.freed == 0 {
@@ -107,7 +107,7 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 		s.seen = append(s.seen, node)
 	}
 	sum := &s.fabrics[0]
-	if p.site.network.wired() && !d.maySpan() {
+	if p.site.network.hasSwitches() && !d.maySpan() {
 		sum = &s.fabrics[p.site.network.fabricOf(node)]
 	}
 	if d.metBy(*sum) {
@@ -126,7 +126,7 @@ func (p *pass) try(d *demand, start, end int64) *placement {
 		return nil
 	}
 	for _, node := range s.seen {
-		if len(p.time.walls) > 0 && s.nodes[node].tally.nodes > 0 {
+		if len(p.time.bookingStarts) > 0 && s.nodes[node].tally.nodes > 0 {
 			p.look(d, node, start, end, 1)
 		}
 	}

@@ -52,18 +52,18 @@ func (a amount) holds(b amount) bool {
 
 // timeline is what is free from now on. It has a row for each node and then one for each licence.
 type timeline struct {
-	now     int64
-	rows    []row
-	ends    []moment // of running jobs, in order
-	planned []moment // other times at which something comes free
-	walls   []int64  // the later times at which something is taken, in order
-	lastEra int64
+	now           int64
+	rows          []row
+	ends          []release // of running jobs, in order
+	planned       []release // other times at which something comes free
+	bookingStarts []int64   // the later times at which something is taken, in order
+	lastEra       int64
 }
 
 type row struct {
-	steps  []step // in order, the first at now
-	fences []fence
-	dips   bool // some step has less free than the one before
+	steps      []step // in order, the first at now
+	exclusions []exclusion
+	dips       bool // some step has less free than the one before
 }
 
 // step is what is free from a time until the next step.
@@ -72,16 +72,16 @@ type step struct {
 	free amount
 }
 
-// fence keeps an amount from others for a time, even while a running job still has it.
-type fence struct {
+// exclusion keeps an amount from others for a time, even while a running job still has it.
+type exclusion struct {
 	from, to int64
 	amount
-	advance *rpc.Reservation // either for an advance reservation,
-	claimer *fsm.Job         // or for a job that has preempted others
+	reservation *rpc.Reservation // either for an advance reservation,
+	claimer     *fsm.Job         // or for a job that has preempted others
 }
 
-// moment is a time at which some nodes have more free.
-type moment struct {
+// release is a time at which some nodes have more free.
+type release struct {
 	at       int64
 	holdings []fsm.Holding
 	job      *fsm.Job // that ends then, if any
@@ -101,14 +101,14 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 		}
 		r := &t.rows[i]
 		r.steps, r.dips = append(r.steps[:0], first), false
-		if r.fences != nil {
-			r.fences = nil
+		if r.exclusions != nil {
+			r.exclusions = nil
 		}
 	}
 
 	// Later steps first hold what comes free at them, and are summed up afterwards.
 	for running := range view.Running() {
-		m := moment{at: max(now+1, min(running.End, horizon-1)), holdings: view.Holdings(running), job: running.Job}
+		m := release{at: max(now+1, min(running.End, horizon-1)), holdings: view.Holdings(running), job: running.Job}
 		if running.End == fsm.Never {
 			m.at = t.nextEra()
 		}
@@ -129,14 +129,14 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 		}
 	}
 
-	for advance := range view.Reservations() {
-		nodes, _ := s.findList(advance.Nodes)
+	for reservation := range view.Reservations() {
+		nodes, _ := s.findList(reservation.Nodes)
 		whole := make([]fsm.Holding, len(nodes))
 		for i, node := range nodes {
 			n := s.nodes[node]
 			whole[i] = fsm.Holding{Machine: node, Load: fsm.Load{CPUs: uint32(n.cpus), MemoryMB: uint64(n.memory), GPUs: n.gpus}}
 		}
-		t.fence(fence{from: fsm.Nanos(advance.StartTime), to: fsm.Nanos(advance.EndTime), advance: advance}, whole, nil)
+		t.exclude(exclusion{from: fsm.Nanos(reservation.StartTime), to: fsm.Nanos(reservation.EndTime), reservation: reservation}, whole, nil)
 	}
 }
 
@@ -177,8 +177,8 @@ func (r *row) stepAt(at int64) int {
 	return low
 }
 
-// unfenced returns what no job uses at any time from one time up to another.
-func (r *row) unfenced(from, to int64) amount {
+// unused returns what no job uses at any time from one time up to another.
+func (r *row) unused(from, to int64) amount {
 	i := r.stepAt(from)
 	free := r.steps[i].free
 	for i++; r.dips && i < len(r.steps) && r.steps[i].at < to; i++ {
@@ -192,9 +192,9 @@ func (r *row) unfenced(from, to int64) amount {
 // reservation.
 func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) amount {
 	r := &t.rows[index]
-	free := r.unfenced(from, to)
-	for i := range r.fences {
-		if f := &r.fences[i]; f.bars(from, to, own) {
+	free := r.unused(from, to)
+	for i := range r.exclusions {
+		if f := &r.exclusions[i]; f.bars(from, to, own) {
 			free = free.minus(f.amount)
 		}
 	}
@@ -202,8 +202,8 @@ func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) amo
 }
 
 // bars reports whether the fence is in a job's way. Maintenance goes before other reservations.
-func (f *fence) bars(from, to int64, own *rpc.Reservation) bool {
-	exempt := f.advance != nil && (f.advance == own || own.GetMaintenance())
+func (f *exclusion) bars(from, to int64, own *rpc.Reservation) bool {
+	exempt := f.reservation != nil && (f.reservation == own || own.GetMaintenance())
 	return f.from < to && from < f.to && !exempt
 }
 
@@ -245,50 +245,50 @@ func (t *timeline) book(job *fsm.Job, from, to int64, holdings []fsm.Holding, li
 		to = t.nextEra()
 	}
 	t.change(from, to, holdings, licenses, amount.minus)
-	t.note(from, moment{at: to, holdings: holdings, job: job})
+	t.note(from, release{at: to, holdings: holdings, job: job})
 	return to
 }
 
-// fence puts up a copy of a fence around each of some holdings and seats.
-func (t *timeline) fence(f fence, holdings []fsm.Holding, licenses []seats) {
+// exclude puts up a copy of a fence around each of some holdings and seats.
+func (t *timeline) exclude(f exclusion, holdings []fsm.Holding, licenses []seats) {
 	if f.to == fsm.Never {
 		f.to = t.nextEra()
 	}
 	each(holdings, licenses, func(index int32, a amount) {
 		f.amount = a
-		t.rows[index].fences = append(t.rows[index].fences, f)
+		t.rows[index].exclusions = append(t.rows[index].exclusions, f)
 	})
-	t.note(f.from, moment{at: f.to, holdings: holdings, job: f.claimer})
+	t.note(f.from, release{at: f.to, holdings: holdings, job: f.claimer})
 }
 
-func (t *timeline) unfence(claimer *fsm.Job, holdings []fsm.Holding, licenses []seats) {
+func (t *timeline) dropExclusions(claimer *fsm.Job, holdings []fsm.Holding, licenses []seats) {
 	each(holdings, licenses, func(index int32, _ amount) {
-		t.rows[index].fences = slices.DeleteFunc(t.rows[index].fences, func(f fence) bool { return f.claimer == claimer })
+		t.rows[index].exclusions = slices.DeleteFunc(t.rows[index].exclusions, func(f exclusion) bool { return f.claimer == claimer })
 	})
 }
 
-func (t *timeline) note(from int64, end moment) {
+func (t *timeline) note(from int64, end release) {
 	t.planned = append(t.planned, end)
-	if i, found := slices.BinarySearch(t.walls, from); from > t.now && !found {
-		t.walls = slices.Insert(t.walls, i, from)
+	if i, found := slices.BinarySearch(t.bookingStarts, from); from > t.now && !found {
+		t.bookingStarts = slices.Insert(t.bookingStarts, i, from)
 	}
 }
 
-// wallsWithin returns the walls from one time up to another.
-func (t *timeline) wallsWithin(from, to int64) []int64 {
-	first, _ := slices.BinarySearch(t.walls, from)
-	last, _ := slices.BinarySearch(t.walls, to)
-	return t.walls[first:max(first, last)]
+// bookingStartsWithin returns the walls from one time up to another.
+func (t *timeline) bookingStartsWithin(from, to int64) []int64 {
+	first, _ := slices.BinarySearch(t.bookingStarts, from)
+	last, _ := slices.BinarySearch(t.bookingStarts, to)
+	return t.bookingStarts[first:max(first, last)]
 }
 
-// momentsAfter yields moments in order, and with each whether it is the last one at its time.
-func (t *timeline) momentsAfter(at int64) iter.Seq2[*moment, bool] {
-	slices.SortStableFunc(t.planned, func(a, b moment) int { return cmp.Compare(a.at, b.at) })
-	later := func(moments []moment) []moment {
-		i, _ := slices.BinarySearchFunc(moments, at+1, func(m moment, at int64) int { return cmp.Compare(m.at, at) })
-		return moments[i:]
+// releasesAfter yields moments in order, and with each whether it is the last one at its time.
+func (t *timeline) releasesAfter(at int64) iter.Seq2[*release, bool] {
+	slices.SortStableFunc(t.planned, func(a, b release) int { return cmp.Compare(a.at, b.at) })
+	later := func(releases []release) []release {
+		i, _ := slices.BinarySearchFunc(releases, at+1, func(m release, at int64) int { return cmp.Compare(m.at, at) })
+		return releases[i:]
 	}
-	return func(yield func(*moment, bool) bool) {
+	return func(yield func(*release, bool) bool) {
 		for a, b := later(t.ends), later(t.planned); len(a)+len(b) > 0; {
 			if len(a) == 0 || len(b) > 0 && b[0].at < a[0].at {
 				a, b = b, a

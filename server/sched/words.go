@@ -52,8 +52,8 @@ func duration(nanos int64) string {
 	return units.FormatDuration(d)
 }
 
-// typeable rounds a time limit down to what --time takes: minutes, unless it is less than one.
-func typeable(nanos int64) int64 {
+// roundToTimeLimit rounds a time limit down to what --time takes: minutes, unless it is less than one.
+func roundToTimeLimit(nanos int64) int64 {
 	if d := time.Duration(nanos); d >= time.Minute {
 		return int64(d.Truncate(time.Minute))
 	}

@@ -47,15 +47,15 @@ func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 	message := new(peer.SessionResponse)
 	if sent.settings == nil {
 		message.Welcome = new(peer.Welcome)
-		for _, share := range view.Shares(s.node) {
-			message.Welcome.Attempts = append(message.Welcome.Attempts, view.Job(share.JobId).AttemptID())
+		for _, assigned := range view.Assignments(s.node) {
+			message.Welcome.Attempts = append(message.Welcome.Attempts, view.Job(assigned.JobId).AttemptID())
 		}
 	}
 	if settings := s.settings(view, node); !proto.Equal(settings, sent.settings) {
 		message.Settings, sent.settings = settings, settings
 	}
 	for id, old := range sent.assignments {
-		if view.Share(s.node, id) == nil || view.Job(id).LastAttempt().Number != old.attempt {
+		if view.Assignment(s.node, id) == nil || view.Job(id).LastAttempt().Number != old.attempt {
 			message.Released = append(message.Released, &peer.AttemptId{JobId: id, Attempt: old.attempt, ClusterEpoch: old.epoch})
 			delete(sent.assignments, id)
 		}
@@ -63,8 +63,8 @@ func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 	slices.SortFunc(message.Released, func(a, b *peer.AttemptId) int { return cmp.Compare(a.JobId, b.JobId) })
 
 	size := proto.Size(message)
-	for _, share := range view.Shares(s.node) {
-		assignment := sent.change(view, node, share)
+	for _, assigned := range view.Assignments(s.node) {
+		assignment := sent.change(view, node, assigned)
 		if assignment == nil {
 			continue
 		}
@@ -82,14 +82,14 @@ func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 	return send(message)
 }
 
-// change returns the share's assignment if the node has not been sentState it, and notes that it has.
-func (s *sentState) change(view *fsm.State, node *fsm.Node, share *fsm.Share) *peer.Assignment {
-	job := view.Job(share.JobId)
+// change returns an assignment as the node should hear it, if the node has not been sent it, and notes that it has.
+func (s *sentState) change(view *fsm.State, node *fsm.Node, assigned *fsm.Assignment) *peer.Assignment {
+	job := view.Job(assigned.JobId)
 	attempt, run := job.LastAttempt(), job.Run
 	current := sentAssignment{
-		attempt: attempt.Number, epoch: run.Epoch, mayRun: share.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
-		stop: run.Stop, signals: len(run.Signals), phase: share.Phase,
-		firstGone: view.Share(attempt.Allocations[0].Node, job.Id) == nil,
+		attempt: attempt.Number, epoch: run.Epoch, mayRun: assigned.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
+		stop: run.Stop, signals: len(run.Signals), phase: assigned.Phase,
+		firstGone: view.Assignment(attempt.Allocations[0].Node, job.Id) == nil,
 	}
 	old, known := s.assignments[job.Id]
 	if old == current {
@@ -98,21 +98,21 @@ func (s *sentState) change(view *fsm.State, node *fsm.Node, share *fsm.Share) *p
 	s.assignments[job.Id] = current
 	assignment := &peer.Assignment{
 		Id: job.AttemptID(), MayRun: current.mayRun, TimeLimit: attempt.TimeLimit,
-		Stop: run.Stop, Signals: run.Signals, Phase: share.Phase, FirstEnded: current.firstGone,
+		Stop: run.Stop, Signals: run.Signals, Phase: assigned.Phase, FirstEnded: current.firstGone,
 	}
 	if !known {
-		assignment.Launch = launch(view, node, job, share)
+		assignment.Launch = launch(view, node, job, assigned)
 	}
 	return assignment
 }
 
-func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, share *fsm.Share) *peer.Launch {
+func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, assigned *fsm.Assignment) *peer.Launch {
 	attempt := job.LastAttempt()
 	l := &peer.Launch{
 		Epoch: node.Epoch, Spec: job.Spec, Owner: job.Owner, Array: view.Array(job.ArrayId).Info(job), Partition: attempt.Partition,
-		Nodes: fsm.NodeList(attempt.Allocations), Allocation: share.Allocation, First: share.First,
+		Nodes: fsm.NodeList(attempt.Allocations), Allocation: assigned.Allocation, First: assigned.First,
 	}
-	if share.First {
+	if assigned.First {
 		l.Allocations, l.RanBefore = attempt.Allocations, job.Retry.GetRan()
 		for _, allocation := range attempt.Allocations {
 			l.Addresses = append(l.Addresses, view.Node(allocation.Node).Hello.Agent.GetAddress())

@@ -24,7 +24,7 @@ func sameRecords(a, b *peer.Hello) bool {
 // every other host has one too.
 func (s *Session) mustWait(view *fsm.State) bool {
 	known := view.Node(s.node).GetHello()
-	return known != nil && !sameRecords(known, s.hello) && len(view.Shares(s.node)) > 0
+	return known != nil && !sameRecords(known, s.hello) && len(view.Assignments(s.node)) > 0
 }
 
 // wait keeps the session without letting the node in. The node counts as silent, so it is given up once its

@@ -30,7 +30,7 @@ func reload(file string) (string, error) {
 	state := fsm.New()
 	state.Apply(1, 1, &fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: &rpc.Config{Name: "lab"}}}})
 	fetch := func() *book {
-		all := state.Book().Accounts
+		all := state.Accounts().All
 		return &book{index: newIndex(proto.CloneOf(all)), before: newIndex(proto.CloneOf(all)), config: state.Config()}
 	}
 	b := fetch()

@@ -16,8 +16,8 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// act describes the call for the record of administrative acts.
-func (c *call) act() *rpc.Act {
+// auditRecord describes the call for the record of administrative acts.
+func (c *call) auditRecord() *rpc.Act {
 	return &rpc.Act{User: c.user.Name, Host: c.caller.Via.Name, Call: path.Base(c.method), Request: summarize(c.request)}
 }
 
@@ -35,8 +35,8 @@ func summarize(request proto.Message) string {
 	return strings.ToValidUTF8(string(text.Bytes()[:min(text.Len(), limits.Label)]), "")
 }
 
-// note records an administrative act that no command of its own would.
-func (c *call) note(ctx context.Context, requestID string) error {
+// auditOnly records an administrative act that no command of its own would.
+func (c *call) auditOnly(ctx context.Context, requestID string) error {
 	_, err := c.propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_Note{Note: new(fsm.Note)}})
 	return err
 }
@@ -52,7 +52,7 @@ func (s *Server) ListActs(ctx context.Context, request *rpc.ListActsRequest) (*r
 		return nil, err
 	}
 	response := new(rpc.ListActsResponse)
-	for number, act := range view.Acts(from) {
+	for number, act := range view.AuditRecords(from) {
 		if len(response.Acts) == pageItems {
 			response.NextPageToken = strconv.FormatUint(number, 10)
 			break

@@ -76,24 +76,24 @@ func (s *shape) unfit(node int32) (finding, bool) {
 	return s.describe(why, node, whole, false), true
 }
 
-// census counts nodes by finding, in the order in which the findings first came up.
-type census struct {
-	entries []*censusEntry
-	byWords map[string]*censusEntry
+// findingCounts counts nodes by finding, in the order in which the findings first came up.
+type findingCounts struct {
+	entries []*findingCount
+	byWords map[string]*findingCount
 }
 
-type censusEntry struct {
+type findingCount struct {
 	finding
 	nodes []int32
 }
 
-func (c *census) add(node int32, f finding) {
+func (c *findingCounts) add(node int32, f finding) {
 	entry := c.byWords[f.one]
 	if entry == nil {
 		if c.byWords == nil {
-			c.byWords = map[string]*censusEntry{}
+			c.byWords = map[string]*findingCount{}
 		}
-		entry = &censusEntry{finding: f}
+		entry = &findingCount{finding: f}
 		c.entries, c.byWords[f.one] = append(c.entries, entry), entry
 	}
 	entry.nodes, entry.has = append(entry.nodes, node), max(entry.has, f.has)
@@ -103,11 +103,11 @@ func (c *census) add(node int32, f finding) {
 const mostFindings = 12
 
 // clauses returns one for each finding, such as "2 nodes have fewer than 8 CPUs (node[1-2]: at most 4)".
-func (c *census) clauses(s *site) (clauses []string) {
+func (c *findingCounts) clauses(s *site) (clauses []string) {
 	entries := slices.Clone(c.entries)
 	if len(entries) > mostFindings {
-		slices.SortStableFunc(entries, func(a, b *censusEntry) int { return len(b.nodes) - len(a.nodes) })
-		rest := &censusEntry{finding: plain("is", "are", "ruled out in other ways")}
+		slices.SortStableFunc(entries, func(a, b *findingCount) int { return len(b.nodes) - len(a.nodes) })
+		rest := &findingCount{finding: plain("is", "are", "ruled out in other ways")}
 		for _, entry := range entries[mostFindings-1:] {
 			rest.nodes = append(rest.nodes, entry.nodes...)
 		}

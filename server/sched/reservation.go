@@ -26,7 +26,7 @@ func PickNodes(view *fsm.State, r *rpc.Reservation, partition *fsm.Partition, no
 	var offers []offer
 	for _, node := range members {
 		if free.has(node) {
-			busy := int64(len(view.Shares(s.Machines[node].Name)))
+			busy := int64(len(view.Assignments(s.Machines[node].Name)))
 			offers = append(offers, offer{key: keyOptional | field(busy, 1, keyClassShift) | s.nodes[node].weight, node: node})
 		}
 	}
@@ -37,7 +37,7 @@ func PickNodes(view *fsm.State, r *rpc.Reservation, partition *fsm.Partition, no
 		return "", rpc.Problem_PROBLEM_NODES_BUSY.Refuse("node_count", "the reservation needs %s, and partition %s has %d in service and free for that time",
 			count(nodes, "node"), partition.Name, len(offers))
 	}
-	if s.network.wired() {
+	if s.network.hasSwitches() {
 		if connected := s.network.pick(offers, how); connected != nil {
 			chosen = connected
 		}

@@ -23,59 +23,59 @@ const (
 	reserved
 )
 
-// ledger is what a pass has done for which jobs. A record may stand for many tasks, may be queued in
+// bookingLog is what a pass has done for which jobs. A record may stand for many tasks, may be queued in
 // several partitions, and may share a throttle with other records.
-type ledger struct {
-	view            *fsm.State
-	bookings        []*booking
-	jobs            map[uint64]usage
-	arrays          map[uint64]usage
-	taken, promised map[fsm.Scope]fsm.InUse // what its starts and claims, and its reserved starts, add
-	choosy          bool                    // a job of several partitions has a reserved start
+type bookingLog struct {
+	view              *fsm.State
+	all               []*booking
+	jobs              map[uint64]taskCounts
+	arrays            map[uint64]taskCounts
+	taken, promised   map[fsm.Scope]fsm.Use // what its starts and claims, and its reserved starts, add
+	hasMultiPartition bool                  // a job of several partitions has a reserved start
 }
 
-// usage counts tasks.
-type usage struct {
+// taskCounts counts tasks.
+type taskCounts struct {
 	taken    uint32 // off the queue
 	reserved uint32
 	first    *booking // a job's best
 }
 
-func newLedger(view *fsm.State) ledger {
-	return ledger{
-		view: view, jobs: map[uint64]usage{}, arrays: map[uint64]usage{},
-		taken: map[fsm.Scope]fsm.InUse{}, promised: map[fsm.Scope]fsm.InUse{},
+func newBookingLog(view *fsm.State) bookingLog {
+	return bookingLog{
+		view: view, jobs: map[uint64]taskCounts{}, arrays: map[uint64]taskCounts{},
+		taken: map[fsm.Scope]fsm.Use{}, promised: map[fsm.Scope]fsm.Use{},
 	}
 }
 
-func (l *ledger) enter(b *booking) {
-	l.bookings = append(l.bookings, b)
+func (l *bookingLog) add(b *booking) {
+	l.all = append(l.all, b)
 	l.jobs[b.job.Id] = l.jobs[b.job.Id].with(b)
 	if b.job.ArrayId != 0 {
 		l.arrays[b.job.ArrayId] = l.arrays[b.job.ArrayId].with(b)
 	}
-	l.choosy = l.choosy || b.kind == reserved && len(b.job.Spec.Partitions) > 1
+	l.hasMultiPartition = l.hasMultiPartition || b.kind == reserved && len(b.job.Spec.Partitions) > 1
 	uses := l.taken
 	if b.kind == reserved {
 		uses = l.promised
 	}
-	for i, bound := range b.owner.bounds {
-		if bound.Scope != "" && (i == 0 || bound.Scope != b.owner.bounds[i-1].Scope) {
-			uses[bound.Scope] = uses[bound.Scope].Plus(b.use())
+	for i, limit := range b.owner.limits {
+		if limit.Scope != "" && (i == 0 || limit.Scope != b.owner.limits[i-1].Scope) {
+			uses[limit.Scope] = uses[limit.Scope].Plus(b.use())
 		}
 	}
 }
 
 // inUse returns what counts against a quota for a job that starts now.
-func (l *ledger) inUse(scope fsm.Scope) fsm.InUse { return l.view.InUse(scope).Plus(l.taken[scope]) }
+func (l *bookingLog) inUse(scope fsm.Scope) fsm.Use { return l.view.InUse(scope).Plus(l.taken[scope]) }
 
 // inUseOrPromised returns what counts against it for a reserved start, which must not be given to
 // more jobs than could take it up.
-func (l *ledger) inUseOrPromised(scope fsm.Scope) fsm.InUse {
+func (l *bookingLog) inUseOrPromised(scope fsm.Scope) fsm.Use {
 	return l.inUse(scope).Plus(l.promised[scope])
 }
 
-func (u usage) with(b *booking) usage {
+func (u taskCounts) with(b *booking) taskCounts {
 	if b.kind == reserved {
 		u.reserved++
 	} else {
@@ -88,16 +88,16 @@ func (u usage) with(b *booking) usage {
 }
 
 // mayStart reports whether the job has a task left that its array's throttle lets start.
-func (l *ledger) mayStart(job *fsm.Job) bool {
+func (l *bookingLog) mayStart(job *fsm.Job) bool {
 	return l.jobs[job.Id].taken < job.TaskCount() && !l.throttled(job)
 }
 
-func (l *ledger) throttled(job *fsm.Job) bool {
+func (l *bookingLog) throttled(job *fsm.Job) bool {
 	return job.ArrayId != 0 && l.arrays[job.ArrayId].taken >= l.view.Array(job.ArrayId).Room()
 }
 
 // mayReserve is mayStart for a task that has no reserved start either.
-func (l *ledger) mayReserve(job *fsm.Job) bool {
+func (l *bookingLog) mayReserve(job *fsm.Job) bool {
 	own, array := l.jobs[job.Id], l.arrays[job.ArrayId]
 	return own.taken+own.reserved < job.TaskCount() && array.taken+array.reserved < l.view.Array(job.ArrayId).Room()
 }

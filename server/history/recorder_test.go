@@ -77,9 +77,9 @@ func (c *cluster) forget(confirmed uint64) {
 }
 
 func catchUp(t *testing.T, c *cluster, store *Store, others ...peer.ControllerServiceClient) error {
-	archivist := NewArchivist(store, group(others), slog.New(slog.DiscardHandler))
+	recorder := NewRecorder(store, group(others), slog.New(slog.DiscardHandler))
 	for {
-		if more, err := archivist.advance(t.Context(), c.State); !more || err != nil {
+		if more, err := recorder.advance(t.Context(), c.State); !more || err != nil {
 			return err
 		}
 	}

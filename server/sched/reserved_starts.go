@@ -3,18 +3,18 @@ package sched
 // maxOutliers bounds the reserved starts that a queue gives beyond its quota to jobs on other nodes.
 const maxOutliers = 128
 
-// quota is the reserved starts that one queue has given out.
-type quota struct {
+// reservedStarts is the reserved starts that one queue has given out.
+type reservedStarts struct {
 	jobs, shapes int
 	covered      nodeSet // the nodes that those jobs could use
 }
 
-// entitled reports whether the demand's next blocked job gets a reserved start. The first
+// mayGetReservedStart reports whether the demand's next blocked job gets a reserved start. The first
 // scheduler.reservations jobs do. So that a flood of one kind cannot use them up, the first job of each
 // of as many shapes does too, and so does one that can use a node which none of the others can.
-func (p *pass) entitled(d *demand) bool {
+func (p *pass) mayGetReservedStart(d *demand) bool {
 	limit := int(p.site.Config.GetScheduler().GetReservations())
-	q := p.quotas[d.pool.queue]
+	q := p.reservedStarts[d.pool.queue]
 	switch {
 	case q == nil:
 		return limit > 0
@@ -27,12 +27,12 @@ func (p *pass) entitled(d *demand) bool {
 	return !d.supply.covered
 }
 
-// charge counts a reserved start.
-func (p *pass) charge(d *demand) {
-	q := p.quotas[d.pool.queue]
+// countReservedStart counts a reserved start.
+func (p *pass) countReservedStart(d *demand) {
+	q := p.reservedStarts[d.pool.queue]
 	if q == nil {
-		q = &quota{covered: newNodeSet(len(p.site.nodes))}
-		p.quotas[d.pool.queue] = q
+		q = &reservedStarts{covered: newNodeSet(len(p.site.nodes))}
+		p.reservedStarts[d.pool.queue] = q
 	}
 	if q.jobs++; !d.hasBooking {
 		d.hasBooking = true

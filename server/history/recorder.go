@@ -32,21 +32,21 @@ type Group interface {
 	OtherVoters() []peer.ControllerServiceClient
 }
 
-// Archivist fills one controller's store.
-type Archivist struct {
+// Recorder fills one controller's store.
+type Recorder struct {
 	store *Store
 	group Group
 	log   *slog.Logger
 }
 
-// NewArchivist returns the archivist of a store, which can turn to the other controllers.
-func NewArchivist(store *Store, group Group, log *slog.Logger) *Archivist {
-	return &Archivist{store: store, group: group, log: log}
+// NewRecorder returns the recorder of a store, which can turn to the other controllers.
+func NewRecorder(store *Store, group Group, log *slog.Logger) *Recorder {
+	return &Recorder{store: store, group: group, log: log}
 }
 
 // Follow copies finished jobs from the state until ctx ends. It outlasts any fault of the disk, which
 // only keeps jobs in the state for longer.
-func (a *Archivist) Follow(ctx context.Context, state func() (*fsm.State, <-chan struct{})) error {
+func (a *Recorder) Follow(ctx context.Context, state func() (*fsm.State, <-chan struct{})) error {
 	for ctx.Err() == nil {
 		view, _ := state()
 		switch more, err := a.advance(ctx, view); {
@@ -61,7 +61,7 @@ func (a *Archivist) Follow(ctx context.Context, state func() (*fsm.State, <-chan
 }
 
 // advance does one batch of work, and reports whether there may be more.
-func (a *Archivist) advance(ctx context.Context, view *fsm.State) (bool, error) {
+func (a *Recorder) advance(ctx context.Context, view *fsm.State) (bool, error) {
 	switch have, past := a.store.Index(), view.History(); {
 	case a.store.ID() < past.ID:
 		return true, a.store.begin(ctx, past)
@@ -91,7 +91,7 @@ func (a *Archivist) advance(ctx context.Context, view *fsm.State) (bool, error) 
 }
 
 // copyFromOthers takes the next batch from any controller that is further on.
-func (a *Archivist) copyFromOthers(ctx context.Context, needed uint64) error {
+func (a *Recorder) copyFromOthers(ctx context.Context, needed uint64) error {
 	have := a.store.Index()
 	var unanswered error
 	for _, other := range a.group.Others() {
@@ -118,7 +118,7 @@ func (a *Archivist) copyFromOthers(ctx context.Context, needed uint64) error {
 }
 
 // Confirm records how far a majority of the voters' stores has come, until the term ends or a commit fails.
-func (a *Archivist) Confirm(ctx context.Context, term *replica.Term) error {
+func (a *Recorder) Confirm(ctx context.Context, term *replica.Term) error {
 	for pause(ctx, pace); ctx.Err() == nil; pause(ctx, pace) {
 		view, _ := term.State()
 		past := view.History()
@@ -135,7 +135,7 @@ func (a *Archivist) Confirm(ctx context.Context, term *replica.Term) error {
 	return nil
 }
 
-func (a *Archivist) majorityIndex(ctx context.Context, id uint64) uint64 {
+func (a *Recorder) majorityIndex(ctx context.Context, id uint64) uint64 {
 	ctx, cancel := context.WithTimeout(ctx, pace)
 	defer cancel()
 	others := a.group.OtherVoters()

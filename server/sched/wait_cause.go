@@ -7,57 +7,57 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// verdict is why the jobs of one demand wait.
-type verdict struct {
+// waitCause is why the jobs of one demand wait.
+type waitCause struct {
 	reason   rpc.JobReason
 	detail   string
 	shared   float64 // of their priorities
 	runnable bool    // the nodes in service could run them
 
-	first       *waiter // the best-ranked job that waits for some of the same nodes
+	first       *groupHead // the best-ranked job that waits for some of the same nodes
 	behindFirst string
 
-	excuse    *finding             // why its jobs do not use a node that has room for a part of them
-	estimates map[int64]*placement // by when the job stops waiting for its switches
+	whyNodeUnused *finding             // why its jobs do not use a node that has room for a part of them
+	estimates     map[int64]*placement // by when the job stops waiting for its switches
 }
 
-func (f *Forecast) verdictOn(d *demand) *verdict {
-	v := f.verdicts[d]
+func (f *Forecast) waitCauseOf(d *demand) *waitCause {
+	v := f.waitCauses[d]
 	if v != nil {
 		return v
 	}
-	v = &verdict{shared: f.pass.weights.factors(d.shape).sum()}
-	f.verdicts[d] = v
+	v = &waitCause{shared: f.pass.weights.factors(d.shape).sum()}
+	f.waitCauses[d] = v
 	if v.reason, v.detail = f.obstruction(d); v.reason != rpc.JobReason_JOB_REASON_UNSPECIFIED {
 		return v
 	}
 	v.runnable = true
 	v.reason, v.detail = f.scarcity(d)
-	if i := slices.IndexFunc(f.line, func(w waiter) bool { return f.competes(w, d) }); i >= 0 {
-		v.first = &f.line[i]
+	if i := slices.IndexFunc(f.groupHeads, func(w groupHead) bool { return f.competes(w, d) }); i >= 0 {
+		v.first = &f.groupHeads[i]
 		v.behindFirst = sentence("Job %s is ahead of it", v.first.job.Label())
 	}
 	return v
 }
 
-// claimant is the jobs of one owner and one demand.
-type claimant struct {
+// demandOfOwner is the jobs of one owner and one demand.
+type demandOfOwner struct {
 	demand *demand
 	owner  *owner
 }
 
-// stop is the limit that keeps them waiting.
-type stop struct {
-	*overrun
+// blockingLimit is the limit that keeps them waiting.
+type blockingLimit struct {
+	*violation
 	detail string
 }
 
-// stopOn returns the limit that an owner's jobs would pass wherever they could be placed, or nil.
-func (f *Forecast) stopOn(d *demand, o *owner) *stop {
-	if len(o.bounds) == 0 || !d.viable() {
+// blockingLimitOn returns the limit that an owner's jobs would pass wherever they could be placed, or nil.
+func (f *Forecast) blockingLimitOn(d *demand, o *owner) *blockingLimit {
+	if len(o.limits) == 0 || !d.viable() {
 		return nil
 	}
-	found, known := f.overruns[claimant{d, o}]
+	found, known := f.blockingLimits[demandOfOwner{d, o}]
 	if known {
 		return found
 	}
@@ -66,29 +66,29 @@ func (f *Forecast) stopOn(d *demand, o *owner) *stop {
 	if over == nil {
 		pl := p.earliest(d, p.now)
 		again := func(d *demand) *placement { return p.earliest(d, pl.start) }
-		if pl != nil && p.narrowToLimits(pl, o, p.ledger.inUse, again) == nil {
-			over = o.overrun(d.shape, pl.use(), p.ledger.inUse)
+		if pl != nil && p.narrowToLimits(pl, o, p.booked.inUse, again) == nil {
+			over = o.violation(d.shape, pl.use(), p.booked.inUse)
 		}
 	}
 	if over != nil {
-		found = &stop{over, sentence("%s", over.describe(d.shape))}
+		found = &blockingLimit{over, sentence("%s", over.describe(d.shape))}
 	}
-	f.overruns[claimant{d, o}] = found
+	f.blockingLimits[demandOfOwner{d, o}] = found
 	return found
 }
 
 // competes reports whether a waiting job could take nodes from the demand. Those in an advance reservation
 // compete only with each other.
-func (f *Forecast) competes(w waiter, d *demand) bool {
+func (f *Forecast) competes(w groupHead, d *demand) bool {
 	other := w.demand.at(w.job, f.now)
-	return !other.hopeless && other.advance == d.advance && w.demand.pool.set.overlaps(d.pool.set)
+	return !other.neverFits && other.reservation == d.reservation && w.demand.pool.set.overlaps(d.pool.set)
 }
 
 // obstruction returns what keeps the demand from running however many jobs end, if anything.
 func (f *Forecast) obstruction(d *demand) (rpc.JobReason, string) {
 	p := f.pass
 	switch {
-	case d.advance == nil && d.resources.Reservation != "":
+	case d.reservation == nil && d.resources.Reservation != "":
 		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("Its reservation, %s, is over or was deleted", d.resources.Reservation)
 	case d.refusal != nil:
 		return rpc.JobReason_JOB_REASON_PARTITION_CONFIG, sentence("The configuration no longer admits it: %s", d.refusal.Message)
@@ -114,7 +114,7 @@ func (f *Forecast) obstruction(d *demand) (rpc.JobReason, string) {
 func (f *Forecast) scarcity(d *demand) (rpc.JobReason, string) {
 	p := f.pass
 	if d.opens > p.now {
-		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("Its reservation, %s, begins at %s", d.advance.Name, utc(d.opens))
+		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("Its reservation, %s, begins at %s", d.reservation.Name, utc(d.opens))
 	}
 	end, _, ok := d.span(p.now)
 	if !ok {
@@ -128,9 +128,9 @@ func (f *Forecast) scarcity(d *demand) (rpc.JobReason, string) {
 	var barred []int32
 	var barrier *rpc.Reservation
 	for _, node := range d.pool.nodes {
-		for _, fence := range p.time.rows[node].fences {
-			if fence.advance != nil && fence.bars(p.now, end, d.advance) {
-				barred, barrier = append(barred, node), fence.advance
+		for _, exclusion := range p.time.rows[node].exclusions {
+			if exclusion.reservation != nil && exclusion.bars(p.now, end, d.reservation) {
+				barred, barrier = append(barred, node), exclusion.reservation
 			}
 		}
 	}
@@ -142,7 +142,7 @@ func (f *Forecast) scarcity(d *demand) (rpc.JobReason, string) {
 }
 
 // estimate returns the earliest placement that the reserved starts leave for a job, or nil.
-func (f *Forecast) estimate(job *fsm.Job, d *demand, v *verdict) *placement {
+func (f *Forecast) estimate(job *fsm.Job, d *demand, v *waitCause) *placement {
 	key := d.relaxesAt(job)
 	pl, known := v.estimates[key]
 	if !known {
