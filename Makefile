@@ -48,8 +48,9 @@ run: export DEMO := $(DEMO)
 run: build ## Start a cluster and run a job on it; on a terminal, stay in a shell there
 	@bin/quorate dev run -- sh -c "$$DEMO" sh "$${SHELL:-sh}"
 
+# Go runs one package for each core at a time, and most tests of integration spend their time waiting for a cluster.
 test: ## Run the tests that an ordinary user can
-	go test -parallel 4 ./...
+	go test -parallel 3 ./...
 
 .PHONY: simulation
 simulation: SEEDS ?= 1-10000
@@ -77,7 +78,7 @@ test-sites: ## Import the configurations of real Slurm sites, from the directory
 	SITES=$(abspath $(SITES)) go test -tags sites -run '^TestPublishedSites$$' ./config/slurmconf
 
 test-api: ## Run the examples of docs/api.md and of the SDK; needs .ci/install
-	go test -tags clients -count 1 -timeout 20m ./integration/api
+	go test -tags clients -count 1 -timeout 20m -run '^TestTheManual' ./integration/api
 
 test-browser: ## Drive the dashboard in headless Chromium; needs .ci/install
 	go test -tags clients -count 1 ./integration/browser

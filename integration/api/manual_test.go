@@ -20,8 +20,6 @@ import (
 	"github.com/quorate/quorate/integration/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
-
 // compilePatience allows for compiling gRPC afresh.
 const compilePatience = 10 * time.Minute
 

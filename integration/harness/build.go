@@ -20,7 +20,8 @@ var scratch string
 // Main runs a package's tests. Its TestMain must call it.
 func Main(m *testing.M) {
 	var err error
-	if scratch, err = os.MkdirTemp("", "quorate-test-"); err == nil {
+	scratch, err = os.MkdirTemp("", "quorate-test-")
+	if err == nil {
 		err = os.Chmod(scratch, 0o755)
 	}
 	if err != nil {
@@ -67,16 +68,32 @@ var build = sync.OnceValue(func() error {
 		return fmt.Errorf("find the module: %w", err)
 	}
 	root := filepath.Dir(strings.TrimSpace(string(module)))
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-tags=grpcnotrace", "-o", filepath.Join(scratch, "bin")+"/", "./cmd/...")
+	bin := filepath.Join(scratch, "bin")
+	if err := os.Mkdir(bin, 0o755); err != nil {
+		return err
+	}
+	for _, program := range []string{"quorate", "quorate-slurm"} {
+		if err := buildProgram(root, program, bin); err != nil {
+			return err
+		}
+	}
+	return dependOnSource(root)
+})
+
+// buildProgram puts one of the module's programs into the directory bin. Unlike go build, go run keeps the linked
+// program in Go's build cache, so only the first package of tests pays for linking it. With -exec, go run hands
+// the program to cp in place of running it.
+func buildProgram(root, program, bin string) error {
+	cmd := exec.Command("go", "run", "-buildvcs=false", "-tags=grpcnotrace", "-exec=cp", "./cmd/"+program, filepath.Join(bin, program))
 	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 	if Race() {
 		cmd.Args, cmd.Env = slices.Insert(cmd.Args, 2, "-race"), append(cmd.Env, "CGO_ENABLED=1")
 	}
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the programs: %w\n%s", err, output)
+		return fmt.Errorf("build %s: %w\n%s", program, err, output)
 	}
-	return dependOnSource(root)
-})
+	return nil
+}
 
 // dependOnSource opens every directory of the source. The cache of go test notes what a test opens,
 // and otherwise would not know that the result depends on the programs.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -64,6 +65,26 @@ func (r Result) Refused(t testing.TB, said ...string) {
 	if r.Code <= 0 || slices.ContainsFunc(said, func(text string) bool { return !strings.Contains(r.Stderr, text) }) {
 		t.Errorf("want a failure that says %q; got exit status %d\n%s%s", said, r.Code, r.Stdout, r.Stderr)
 	}
+}
+
+// ExpectText checks that a text contains each of these parts.
+func ExpectText(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+// WriteScript writes a shell script that the cluster document can name, such as a prolog, and returns its path.
+func WriteScript(t testing.TB, body string) string {
+	t.Helper()
+	path := filepath.Join(TempDir(t), "hook")
+	if err := os.WriteFile(path, []byte("#!/bin/sh\n"+body+"\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 // Await returns once a condition holds, or ends the test after Patience.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/quorate/quorate/rpc"
 )
@@ -11,11 +12,26 @@ import (
 // Submit runs sbatch with these arguments, and returns the job's id.
 func (c *Cluster) Submit(args ...string) uint64 {
 	c.t.Helper()
-	id, err := strconv.ParseUint(c.Run("sbatch", append([]string{"--parsable"}, args...)...), 10, 64)
+	return c.jobID(c.Try("sbatch", append([]string{"--parsable"}, args...)...))
+}
+
+// jobID returns the id that sbatch --parsable printed.
+func (c *Cluster) jobID(sbatch Result) uint64 {
+	c.t.Helper()
+	id, err := strconv.ParseUint(sbatch.Succeeded(c.t), 10, 64)
 	if err != nil {
 		c.t.Fatal(err)
 	}
 	return id
+}
+
+// Request returns a request to run some lines of shell in Work, for a test that submits through the API.
+func (c *Cluster) Request(script string) *rpc.SubmitJobRequest {
+	return &rpc.SubmitJobRequest{
+		Spec:        &rpc.JobSpec{Name: "test", WorkDir: []byte(c.Work), Resources: &rpc.Resources{}},
+		Script:      []byte("#!/bin/sh\n" + script + "\n"),
+		Environment: [][]byte{[]byte("PATH=/usr/bin:/bin")},
+	}
 }
 
 // Gate returns a line of shell that writes the script's pid to NAME.pid, and then waits for Open(name).
@@ -77,6 +93,34 @@ func (c *Cluster) AwaitState(id uint64, state string) (job *rpc.Job) {
 	return job
 }
 
+// AwaitOneRun is AwaitState for a final state, which the job must have reached in one attempt.
+func (c *Cluster) AwaitOneRun(id uint64, state string) *rpc.Job {
+	c.t.Helper()
+	job := c.AwaitState(id, state)
+	finishes := slices.DeleteFunc(slices.Clone(job.Events), func(e *rpc.JobEvent) bool { return e.Kind != rpc.JobEventKind_JOB_EVENT_KIND_FINISHED })
+	if len(job.Attempts) != 1 || len(finishes) != 1 {
+		c.t.Fatalf("job %d has %d attempts and finished %d times: %v", id, len(job.Attempts), len(finishes), job)
+	}
+	return job
+}
+
+// AwaitEmptyQueue waits until every job has left the state for the history.
+func (c *Cluster) AwaitEmptyQueue() {
+	c.t.Helper()
+	Await(c.t, "every job to leave the queue", func() bool { return len(c.Jobs()) == 0 })
+}
+
+// RequeueCounts returns a job's requeue counters that are not zero, as cause=count.
+func RequeueCounts(job *rpc.Job) string {
+	var counters []string
+	for _, counter := range job.Requeues {
+		if counter.Count > 0 {
+			counters = append(counters, fmt.Sprintf("%s=%d", counter.Cause.Name(), counter.Count))
+		}
+	}
+	return strings.Join(counters, " ")
+}
+
 // Node returns one node.
 func (c *Cluster) Node(name string) *rpc.Node {
 	c.t.Helper()
@@ -90,34 +134,4 @@ func (c *Cluster) Node(name string) *rpc.Node {
 	}
 	c.t.Fatalf("there is no node %s", name)
 	return nil
-}
-
-// Status returns the cluster's status, which needs a controller but no leader.
-func (c *Cluster) Status() *rpc.GetStatusResponse {
-	c.t.Helper()
-	status, err := c.Client.GetStatus(c.t.Context(), &rpc.GetStatusRequest{})
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	return status
-}
-
-// AwaitLeader waits for a leader that is none of these controllers, and returns its name.
-func (c *Cluster) AwaitLeader(not ...string) (leader string) {
-	c.t.Helper()
-	Await(c.t, fmt.Sprint("a leader other than ", not), func() bool {
-		leader = c.Status().Leader
-		return leader != "" && !slices.Contains(not, leader)
-	})
-	return leader
-}
-
-// AwaitControllers waits until there is a leader, and every controller has caught up with it.
-func (c *Cluster) AwaitControllers() {
-	c.t.Helper()
-	Await(c.t, "every controller to catch up", func() bool {
-		status := c.Status()
-		return status.Leader != "" &&
-			!slices.ContainsFunc(status.Controllers, func(c *rpc.Controller) bool { return !c.Reachable || c.Lag > 0 })
-	})
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -35,7 +36,8 @@ func NewMember(t testing.TB, name string) *Member {
 	m := &Member{Name: name, Dir: TempDir(t), t: t}
 	m.Address = fmt.Sprintf("127.%d.%d.%d:17917", 1+rand.IntN(254), rand.IntN(256), 1+rand.IntN(254))
 	t.Cleanup(func() {
-		if m.PowerOff(); t.Failed() {
+		m.PowerOff()
+		if t.Failed() {
 			lines := slices.Collect(strings.Lines(m.Log()))
 			t.Logf("the end of the log of %s:\n%s", name, strings.Join(lines[max(0, len(lines)-30):], ""))
 		}
@@ -146,4 +148,34 @@ func (m *Member) PowerOff() {
 func (m *Member) Log() string {
 	text, _ := os.ReadFile(filepath.Join(m.Dir, "log")) // one that never ran has none
 	return string(text)
+}
+
+// AwaitOutput runs a Command until it prints want, apart from white space at its ends.
+func (m *Member) AwaitOutput(want, program string, args ...string) {
+	m.t.Helper()
+	Await(m.t, program+" to print "+want, func() bool { return strings.TrimSpace(m.Try(program, args...).Stdout) == want })
+}
+
+// JoinTokens are the tokens that quorate init prints, one for each role.
+type JoinTokens struct{ Controller, Node, Login string }
+
+// InitCluster starts ctl1, the first controller of a new cluster.
+func InitCluster(t testing.TB) (*Member, JoinTokens) {
+	t.Helper()
+	first := NewMember(t, "ctl1")
+	var tokens JoinTokens
+	if err := json.Unmarshal([]byte(first.Enrol("init", "--json").Succeeded(t)), &tokens); err != nil {
+		t.Fatal(err)
+	}
+	first.Start("server")
+	return first, tokens
+}
+
+// JoinAgent joins a node or a login host to a cluster, and starts its agent.
+func JoinAgent(t testing.TB, name, token string) *Member {
+	t.Helper()
+	host := NewMember(t, name)
+	host.Enrol("join", token).Succeeded(t)
+	host.Start("agent")
+	return host
 }

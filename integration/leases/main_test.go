@@ -1,0 +1,9 @@
+package leases
+
+import (
+	"testing"
+
+	"github.com/quorate/quorate/integration/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }

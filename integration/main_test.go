@@ -1,9 +1,0 @@
-package integration
-
-import (
-	"testing"
-
-	"github.com/quorate/quorate/integration/harness"
-)
-
-func TestMain(m *testing.M) { harness.Main(m) }

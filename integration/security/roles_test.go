@@ -1,0 +1,285 @@
+package security
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// roles is a set of callers.
+type roles uint8
+
+const (
+	otherUser     roles = 1 << iota
+	ownersToken         // read-only
+	adminsToken         // read-only
+	nodeRoot            // of node2, where the owner has no job
+	owner               // of $HELD and $RUNNING
+	administrator       // root on the login host
+
+	everyone     = 1<<iota - 1
+	users        = otherUser | owner | administrator
+	ownerOrAdmin = owner | administrator
+)
+
+// right says who may make a call. They get the code then, which is OK unless the request is one that
+// harms nothing because it is wrong in some other way. Everybody else must be denied.
+type right struct {
+	allowed roles
+	request string // in JSON; $HELD is a new held job, and $RUNNING one that runs on node1
+	then    codes.Code
+}
+
+const (
+	aJob         = `{"spec": {"work_dir": "Lw=="}, "script": "IyEvYmluL3No", "hold": true}`
+	theJob       = `{"job": {"id": $HELD}}`
+	theJobs      = `{"filter": {"jobs": [{"id": $HELD}]}}`
+	aReservation = `{"reservation": {"name": "r", "nodes": "node2", "maintenance": true,
+		"start_time": "2190-01-01T00:00:00Z", "end_time": "2190-01-02T00:00:00Z"}}`
+)
+
+var rights = map[string]right{
+	"JobService/SubmitJob":          {allowed: users, request: aJob},
+	"JobService/SubmitJobs":         {allowed: users, request: `{"jobs": [` + aJob + `]}`},
+	"JobService/PreviewJob":         {allowed: everyone, request: `{"spec": {"work_dir": "Lw=="}}`},
+	"JobService/GetJob":             {allowed: everyone, request: theJob},
+	"JobService/ListJobs":           {allowed: everyone},
+	"JobService/CountJobs":          {allowed: everyone},
+	"JobService/GetJobScript":       {allowed: ownerOrAdmin, request: theJob},
+	"JobService/WaitJob":            {allowed: everyone, request: `{"job_id": $RUNNING, "until_started": true}`},
+	"JobService/ExplainJob":         {allowed: everyone, request: theJob},
+	"JobService/ListPriorities":     {allowed: everyone},
+	"JobService/ListReservedStarts": {allowed: everyone},
+	"JobService/CancelJobs":         {allowed: ownerOrAdmin, request: theJobs},
+	"JobService/SignalJobs":         {allowed: ownerOrAdmin, request: `{"filter": {"jobs": [{"id": $RUNNING}]}, "signal": {"number": 28}}`},
+	"JobService/HoldJobs":           {allowed: ownerOrAdmin, request: theJobs},
+	"JobService/ReleaseJobs":        {allowed: ownerOrAdmin, request: theJobs},
+	"JobService/RequeueJobs":        {ownerOrAdmin, theJobs, codes.FailedPrecondition},
+	"JobService/UpdateJob":          {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"name": "new"}, "update_mask": "name"}`},
+
+	"EventService/Watch": {allowed: everyone},
+
+	"ClusterService/GetStatus":         {allowed: everyone},
+	"ClusterService/GetConfig":         {allowed: everyone},
+	"ClusterService/ApplyConfig":       {allowed: administrator, request: `{"document": "partitions: [{name: batch}]"}`},
+	"ClusterService/UpdatePartition":   {allowed: administrator, request: `{"name": "batch", "keys": "{priority: 2}"}`},
+	"ClusterService/GetStatistics":     {allowed: everyone},
+	"ClusterService/ListNodes":         {allowed: everyone},
+	"ClusterService/UpdateNodes":       {allowed: administrator, request: `{"nodes": "node1", "action": "NODE_ACTION_DRAIN", "reason": "r"}`},
+	"ClusterService/UpdateNodes own":   {allowed: administrator | nodeRoot, request: `{"nodes": "node2", "action": "NODE_ACTION_DRAIN", "reason": "r"}`},
+	"ClusterService/UpdateNodes down":  {allowed: administrator, request: `{"nodes": "node2", "action": "NODE_ACTION_DOWN", "reason": "r"}`},
+	"ClusterService/ExplainNodes":      {allowed: everyone},
+	"ClusterService/ListReservations":  {allowed: everyone},
+	"ClusterService/CreateReservation": {allowed: administrator, request: aReservation},
+	"ClusterService/UpdateReservation": {allowed: administrator, request: aReservation},
+	"ClusterService/DeleteReservation": {allowed: administrator, request: `{"name": "r"}`},
+
+	"AccountingService/GetAccounts":    {allowed: everyone},
+	"AccountingService/ChangeAccounts": {allowed: administrator, request: `{"changes": {"put": {"accounts": [{"name": "a"}]}}}`},
+	"AccountingService/ListShares":     {allowed: everyone},
+	"AccountingService/ListHistory":    {allowed: everyone},
+
+	"TokenService/IssueToken":         {allowed: users},
+	"TokenService/IssueToken other":   {allowed: administrator, request: `{"user": "root"}`},
+	"TokenService/RevokeTokens":       {allowed: users},
+	"TokenService/RevokeTokens other": {allowed: administrator, request: `{"user": "root"}`},
+	"TokenService/GetCaller":          {allowed: everyone},
+
+	"AdminService/ListDaemons":        {allowed: administrator, request: `{"names": ["ctl1"]}`},
+	"AdminService/CreateJoinToken":    {allowed: administrator, request: `{"role": "HOST_ROLE_NODE"}`},
+	"AdminService/RevokeHost":         {administrator, `{"name": "ctl1"}`, codes.FailedPrecondition},
+	"AdminService/RotateGossipKey":    {allowed: administrator},
+	"AdminService/RemoveController":   {administrator, `{"name": "ctl1"}`, codes.FailedPrecondition},
+	"AdminService/TransferLeadership": {allowed: administrator, request: `{"name": "ctl1"}`},
+	"AdminService/RestartDaemons":     {allowed: administrator},
+	"AdminService/FinalizeUpgrade":    {allowed: administrator},
+	"AdminService/VerifyState":        {allowed: administrator},
+	"AdminService/Backup":             {allowed: administrator},
+	"AdminService/Restore":            {administrator, `{"data": "AAAA"}`, codes.InvalidArgument},
+	"AdminService/ListActs":           {allowed: administrator},
+
+	"StepService/Hold":    {allowed: owner, then: codes.FailedPrecondition},
+	"StepService/Reserve": {allowed: owner, request: `{"request_id": "r", "shape": {"tasks": 99}}`, then: codes.ResourceExhausted},
+	"StepService/Run":     {allowed: owner, then: codes.NotFound}, // it names no step
+	"StepService/Measure": {allowed: ownerOrAdmin},
+	"StepService/Signal":  {allowed: ownerOrAdmin, request: `{"step": 9, "signal": 28}`},
+}
+
+// callsOf yields every call of a package of protos, in the order of each service.
+func callsOf(name protoreflect.FullName) iter.Seq[protoreflect.MethodDescriptor] {
+	return func(yield func(protoreflect.MethodDescriptor) bool) {
+		protoregistry.GlobalFiles.RangeFilesByPackage(name, func(file protoreflect.FileDescriptor) bool {
+			for s := range file.Services().Len() {
+				for m, methods := 0, file.Services().Get(s).Methods(); m < methods.Len(); m++ {
+					if !yield(methods.Get(m)) {
+						return false
+					}
+				}
+			}
+			return true
+		})
+	}
+}
+
+func isStepCall(call protoreflect.MethodDescriptor) bool {
+	return call.Parent().Name() == "StepService"
+}
+
+// attempt makes a call of any shape, and returns how its first answer turned out.
+func attempt(ctx context.Context, t *testing.T, conn grpc.ClientConnInterface, call protoreflect.MethodDescriptor, text string) error {
+	t.Helper()
+	blank := func(of protoreflect.MessageDescriptor) proto.Message {
+		kind, err := protoregistry.GlobalTypes.FindMessageByName(of.FullName())
+		if err != nil {
+			t.Fatal(err)
+		}
+		return kind.New().Interface()
+	}
+	request, reply := blank(call.Input()), blank(call.Output())
+	if err := protojson.Unmarshal([]byte(cmp.Or(text, "{}")), request); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, harness.Patience)
+	defer cancel()
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, fmt.Sprintf("/%s/%s", call.Parent().FullName(), call.Name()))
+	if err != nil {
+		return err
+	}
+	if err := stream.SendMsg(request); err != nil && !errors.Is(err, io.EOF) { // after EOF, RecvMsg has the cause
+		return err
+	}
+	if !call.IsStreamingClient() || !call.IsStreamingServer() {
+		_ = stream.CloseSend() // it has no error to give
+	}
+	err = stream.RecvMsg(reply)
+	if many, ok := reply.(interface{ GetResults() *rpc.JobResults }); ok && len(many.GetResults().GetFailures()) > 0 {
+		return many.GetResults().Failures[0].Failure.Err()
+	}
+	return err
+}
+
+// cast plays each role on one cluster. It vouches with the hosts' keys as their daemons would, so it
+// needs no other accounts.
+type cast struct {
+	t       *testing.T
+	c       *harness.Cluster
+	running uint64
+}
+
+func (cast) callerOf(role roles) (host string, caller auth.Caller) {
+	switch role {
+	case owner, ownersToken:
+		const nobody = 65534 // only root can run a job as someone else
+		return "login", auth.Caller{UID: uint32(cmp.Or(os.Getuid(), nobody)), GID: uint32(cmp.Or(os.Getgid(), nobody))}
+	case otherUser:
+		return "login", auth.Caller{UID: 1, GID: 1} // daemon or bin: a job's owner must have a name
+	case nodeRoot:
+		return "node2", auth.Caller{HostOwner: true}
+	default:
+		return "login", auth.Caller{HostOwner: true}
+	}
+}
+
+// connect returns the way by which a role reaches the controller, or node1.
+func (p cast) connect(role roles, toNode bool) (context.Context, *grpc.ClientConn) {
+	host, caller := p.callerOf(role)
+	ctx, keys := auth.WithCaller(p.t.Context(), caller), p.c.Keys(host)
+	byToken := role&(ownersToken|adminsToken) != 0
+	if toNode && !byToken {
+		return metadata.AppendToOutgoingContext(ctx, peer.JobKey, fmt.Sprint(p.running)), harness.DialTLS(p.t, p.c.Node("node1").Agent.Address, keys.NodeTLS("node1"))
+	}
+	conn := harness.DialTLS(p.t, p.c.Status().Controllers[0].Address, keys.ClientTLS())
+	if byToken {
+		return harness.DialWithToken(p.t, harness.RepeatWhileUnavailable(ctx, p.t, rpc.NewTokenServiceClient(conn).IssueToken, &rpc.IssueTokenRequest{ReadOnly: true}))
+	}
+	return ctx, conn
+}
+
+func (p cast) submit(hold bool) uint64 {
+	ctx, conn := p.connect(owner, false)
+	job := p.c.Request(harness.Gate("running"))
+	job.Hold, job.Spec.Stdout, job.Spec.Resources.RequiredNodes = hold, []byte("/dev/null"), "node1"
+	return harness.RepeatWhileUnavailable(ctx, p.t, rpc.NewJobServiceClient(conn).SubmitJob, job).JobId
+}
+
+func (p cast) try(call protoreflect.MethodDescriptor, name string, row right) {
+	for i, who := range []string{"another user", "the owner's read-only token", "a read-only token of root", "a node's root", "the owner", "an administrator"} {
+		role, request := roles(1<<i), strings.ReplaceAll(row.request, "$RUNNING", fmt.Sprint(p.running))
+		if strings.Contains(request, "$HELD") {
+			request = strings.ReplaceAll(request, "$HELD", fmt.Sprint(p.submit(true)))
+		}
+		want := codes.PermissionDenied
+		if row.allowed&role != 0 {
+			want = row.then
+		} else if isStepCall(call) && role&(ownersToken|adminsToken) != 0 {
+			want = codes.Unimplemented // a token reaches only the controllers
+		}
+		ctx, conn := p.connect(role, isStepCall(call))
+		if err := attempt(ctx, p.t, conn, call, request); status.Code(err) != want {
+			p.t.Errorf("%s by %s: want %v, got %v", name, who, want, err)
+		}
+	}
+}
+
+func TestEveryCallAdmitsExactlyItsRoles(t *testing.T) {
+	t.Parallel()
+	p := cast{t: t, c: harness.Start(t, harness.Options{Nodes: 2})}
+	p.running = p.submit(false)
+	p.c.AwaitGate("running")
+
+	tried := 0
+	tryRows := func(call protoreflect.MethodDescriptor) {
+		name := fmt.Sprintf("%s/%s", call.Parent().Name(), call.Name())
+		if _, listed := rights[name]; !listed {
+			t.Errorf("%s has no row in the table of rights", name)
+		}
+		for _, variant := range []string{name, name + " own", name + " down", name + " other"} {
+			if row, listed := rights[variant]; listed {
+				p.try(call, variant, row)
+				tried++
+			}
+		}
+	}
+	for call := range callsOf("quorate.v1") {
+		tryRows(call)
+	}
+	ctx, remote := p.connect(adminsToken, false)
+	for call := range callsOf("quorate.peer.v1") {
+		if isStepCall(call) {
+			tryRows(call)
+			continue
+		}
+		for way, conn := range map[string]grpc.ClientConnInterface{"socket": p.c.Client.Connection(), "remote port": remote} {
+			want := codes.Unimplemented
+			if call.Name() == "Join" && conn == remote { // new hosts come this way, with a token of another kind
+				want = codes.Unauthenticated
+			}
+			if err := attempt(ctx, t, conn, call, ""); status.Code(err) != want {
+				t.Errorf("%s is for daemons, and on the %s it got %v", call.FullName(), way, err)
+			}
+		}
+	}
+	if tried != len(rights) {
+		t.Errorf("only %d of the %d rows name a call", tried, len(rights))
+	}
+}
