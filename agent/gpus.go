@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorate/quorate/agent/step"
+	"github.com/quorate/quorate/agent/variables"
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc"
 )
 
 // vendor is the maker of a GPU.
@@ -26,11 +27,11 @@ const (
 func (v vendor) variable() string {
 	switch v {
 	case amd:
-		return step.AMDVariable
+		return variables.AMDDevices
 	case intel:
-		return step.IntelVariable
+		return variables.IntelDevices
 	default:
-		return step.NVIDIAVariable
+		return variables.NVIDIADevices
 	}
 }
 
@@ -128,10 +129,10 @@ func (p *planner) offeredGPUs() []gpu {
 
 // selectGPUs says how the job's processes select each of its GPUs, if they are denied these device files.
 // A vendor's libraries number the devices of that vendor which they can open, in the host's order.
-func (p *planner) selectGPUs(j job, denied []string) (selected []*wire.Gpu) {
+func (p *planner) selectGPUs(allocation *rpc.Allocation, denied []string) (selected []*wire.Gpu) {
 	offered := p.offeredGPUs()
 	onHost := slices.Concat(p.host.detected, p.host.renderNodes)
-	for _, index := range j.GetAllocation().GetGpuIndexes() {
+	for _, index := range allocation.GetGpuIndexes() {
 		if int(index) >= len(offered) { // The node lacks it, so the launch will fail.
 			selected = append(selected, &wire.Gpu{Index: index, Variable: unknownVendor.variable(), Ordinal: index})
 			continue

@@ -1,10 +1,11 @@
 package agent
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/quorate/quorate/agent/step"
+	"github.com/quorate/quorate/agent/variables"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -28,10 +29,9 @@ func TestGPUsAreNumberedAsTheirLibrariesCount(t *testing.T) {
 		{"/dev/nvidia1 /dev/dri/renderD128", "", []uint32{1}, "ZE_AFFINITY_MASK=0"},
 	} {
 		p := &planner{host: host{detected: detected, renderNodes: rendering}, settings: &peer.NodeSettings{GpuFiles: strings.Fields(test.declared)}}
-		j := job{Launch: &peer.Launch{Allocation: &rpc.Allocation{GpuIndexes: test.held}}}
-		var v step.Variables
-		v.Devices(p.selectGPUs(j, strings.Fields(test.denied)))
-		if got := strings.Join(v.Strings(), " "); got != test.want {
+		subject := &variables.Subject{GPUs: p.selectGPUs(&rpc.Allocation{GpuIndexes: test.held}, strings.Fields(test.denied))}
+		selecting := slices.DeleteFunc(subject.OfNode().Strings(), func(entry string) bool { return strings.HasPrefix(entry, "SLURM") })
+		if got := strings.Join(selecting, " "); got != test.want {
 			t.Errorf("%+v: got %q", test, got)
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/quorate/quorate/agent/keeper"
+	"github.com/quorate/quorate/agent/launch"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -24,7 +24,7 @@ func (p *pathChecks) answer(query *peer.PathQuery, to *outbox) {
 		return
 	}
 	go func() {
-		answer := keeper.AnswerPathQuery(query)
+		answer := launch.AnswerPathQuery(query)
 		p.end(query)
 		to.Put(&peer.SessionRequest{PathAnswer: answer})
 	}()

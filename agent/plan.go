@@ -6,66 +6,69 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/quorate/quorate/agent/cgroup"
-	"github.com/quorate/quorate/agent/step"
+	"github.com/quorate/quorate/agent/variables"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/dialect"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// planner works out everything about an attempt that a keeper should not have to know.
+// planner turns the leader's launch of an attempt into the plan that a keeper runs. It adds all that depends on the node's
+// hardware and the cluster's settings, of which a keeper knows nothing.
 type planner struct {
 	node, socket string
 	host         host
 	settings     *peer.NodeSettings
 }
 
-// job is an attempt as one node sees it.
-type job struct {
-	*peer.Launch
-	id   *peer.AttemptId
-	node string
-}
-
 func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
-	j, c := job{launch, id, p.node}, p.settings.GetConfig()
+	c := p.settings.GetConfig()
+	confinement := p.confinement(launch.GetAllocation())
+	job := p.subject()
+	job.Key, job.Launch, job.GPUs = wire.KeyOf(id), launch, p.selectGPUs(launch.GetAllocation(), confinement.GetDeniedDevices())
 	plan := &wire.Plan{
 		Node: p.node, KillWait: c.GetKillWait(), UnkillableTimeout: c.GetUnkillableTimeout(),
-		Prolog: p.hook(j, "prolog", c.GetProlog(), c.GetPrologTimeout()),
-		Epilog: p.hook(j, "epilog", c.GetEpilog(), c.GetEpilogTimeout()),
-		Launch: brief(launch), Confinement: p.confinement(j), UnpropagatedLimits: c.GetUnpropagatedLimits(),
+		Prolog: planHook(job, "prolog", c.GetProlog(), c.GetPrologTimeout()),
+		Epilog: planHook(job, "epilog", c.GetEpilog(), c.GetEpilogTimeout()),
+		Launch: trimLaunch(launch), Confinement: confinement, Gpus: job.GPUs, UnpropagatedLimits: c.GetUnpropagatedLimits(),
+		DefaultEnvironment: job.Defaults(), NodeEnvironment: job.OfNode(),
 	}
-	plan.Gpus = p.selectGPUs(j, plan.GetConfinement().GetDeniedDevices())
-	plan.DefaultEnvironment = p.defaultEnvironment(plan.GetGpus())
-	plan.NodeEnvironment = p.nodeEnvironment(j, plan.GetGpus())
 	if launch.GetFirst() {
-		plan.JobEnvironment = p.jobEnvironment(j)
+		plan.JobEnvironment = job.OfJob()
 		if !launch.GetSpec().GetAllocation() {
-			plan.Script = p.script(j, plan)
+			plan.Script = planScript(job, plan)
 		}
 	}
 	return plan
 }
 
-func (p *planner) hook(j job, kind, path string, timeout *durationpb.Duration) *wire.Hook {
+// subject describes the node, without a job.
+func (p *planner) subject() *variables.Subject {
+	return &variables.Subject{Node: p.node, Cluster: p.settings.GetConfig().GetName(), Socket: p.socket, Switches: p.settings.GetSwitches()}
+}
+
+// siteEnvironment is for the site's programs that are about no job.
+func (p *planner) siteEnvironment() variables.List { return p.subject().OfSite() }
+
+func planHook(job *variables.Subject, kind, path string, timeout *durationpb.Duration) *wire.Hook {
 	if path == "" {
 		return nil
 	}
-	return &wire.Hook{Path: path, Timeout: timeout, Environment: p.hookEnvironment(j, kind).Strings()}
+	return &wire.Hook{Path: path, Timeout: timeout, Environment: job.OfHook(kind).Strings()}
 }
 
-func (p *planner) script(j job, plan *wire.Plan) *wire.Script {
-	spec := j.GetSpec()
-	files := dialect.FilesOf(spec, j.GetArray() != nil)
+func planScript(job *variables.Subject, plan *wire.Plan) *wire.Script {
+	launch, spec := job.Launch, job.Launch.GetSpec()
+	files := dialect.FilesOf(spec, launch.GetArray() != nil)
 	script := &wire.Script{
-		Owner: j.GetOwner(), Text: j.GetScript(), Arguments: spec.GetArguments(), Limits: spec.GetResourceLimits(),
-		Environment:      p.scriptEnvironment(j, plan),
+		Owner: launch.GetOwner(), Text: launch.GetScript(), Arguments: spec.GetArguments(), Limits: spec.GetResourceLimits(),
+		Environment:      slices.Concat(job.InheritedByScript(), plan.GetJobEnvironment(), plan.GetNodeEnvironment(), job.OfScript()),
 		LoginEnvironment: spec.GetLoginEnvironment(), WorkDir: spec.GetWorkDir(), Umask: 0o022,
-		Stdin:  j.path(files.Stdin),
-		Stdout: j.path(files.Stdout),
-		Stderr: j.path(files.Stderr),
+		Stdin:  []byte(job.Path(spec.GetWorkDir(), files.Stdin)),
+		Stdout: []byte(job.Path(spec.GetWorkDir(), files.Stdout)),
+		Stderr: []byte(job.Path(spec.GetWorkDir(), files.Stderr)),
 		Truncate: spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_TRUNCATE ||
-			spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_UNSPECIFIED && !j.GetRanBefore(),
+			spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_UNSPECIFIED && !launch.GetRanBefore(),
 	}
 	if spec != nil && spec.Umask != nil {
 		script.Umask = spec.GetUmask()
@@ -73,39 +76,37 @@ func (p *planner) script(j job, plan *wire.Plan) *wire.Script {
 	return script
 }
 
-func (j job) path(pattern string) []byte {
-	return []byte(step.Task{Job: j.id.GetJobId(), Launch: j.Launch, Node: j.node}.Path(j.GetSpec().GetWorkDir(), pattern))
-}
-
 // confinement returns nil if the attempt gets no cgroups.
-func (p *planner) confinement(j job) *wire.Confinement {
+func (p *planner) confinement(allocation *rpc.Allocation) *wire.Confinement {
 	controllers := p.host.cgroups.GetDirectories()
 	if !p.settings.GetConfig().GetConfine() || len(controllers) == 0 {
 		return nil
 	}
 	c := &wire.Confinement{Cgroups: p.host.cgroups, Cpus: p.host.pinnable}
 	files := gpuFiles(p.offeredGPUs())
-	// With some devices open to all, a job could not be told the numbers of its own.
+	// Either every other job's GPU is denied or none is. If some had no known file and stayed open, the numbers by which
+	// the job selects its own could not be worked out.
 	if controllers[cgroup.Devices] == "" || slices.Contains(files, "") {
 		return c
 	}
 	for index, file := range files {
-		if !slices.Contains(j.GetAllocation().GetGpuIndexes(), uint32(index)) {
+		if !slices.Contains(allocation.GetGpuIndexes(), uint32(index)) {
 			c.DeniedDevices = append(c.DeniedDevices, file)
 		}
 	}
 	return c
 }
 
-// brief returns a launch less what only the script needs, which may be large.
-func brief(l *peer.Launch) *peer.Launch {
-	spec := l.GetSpec()
-	return &peer.Launch{
-		Spec: &rpc.JobSpec{
-			Name: spec.GetName(), SubmitHost: spec.GetSubmitHost(), Warning: spec.GetWarning(), Detached: spec.GetDetached(),
-			WorkDir: spec.GetWorkDir(),
-		},
-		Owner: l.GetOwner(), Array: l.GetArray(), Nodes: l.GetNodes(), First: l.GetFirst(),
-		Allocation: l.GetAllocation(), Allocations: l.GetAllocations(), Addresses: l.GetAddresses(),
+// trimLaunch returns a launch less what may be large and is either in the plan's script or of no use to a keeper. Every other
+// field is kept, so a new option of a job reaches the keeper with no change here.
+func trimLaunch(launch *peer.Launch) *peer.Launch {
+	trimmed := peer.ShallowCopy(launch)
+	trimmed.Script, trimmed.Environment = nil, nil
+	if launch.GetSpec() != nil {
+		spec := peer.ShallowCopy(launch.GetSpec())
+		spec.Arguments, spec.ResourceLimits, spec.SubmitLine = nil, nil, nil
+		spec.Array, spec.Dependencies, spec.RuleOutcome = nil, nil, nil
+		trimmed.Spec = spec
 	}
+	return trimmed
 }

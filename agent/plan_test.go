@@ -74,3 +74,18 @@ func TestEnvironment(t *testing.T) {
 		t.Errorf("the prolog gets %s", prolog)
 	}
 }
+
+func TestAKeeperGetsTheJobsOptionsButNotItsScriptTwice(t *testing.T) {
+	launch := arrayTask()
+	launch.Script, launch.Environment, launch.Spec.Arguments = []byte("true"), [][]byte{[]byte("A=1")}, [][]byte{[]byte("x")}
+	launch.Spec.Dialect = 99
+	plan := new(planner).plan(&peer.AttemptId{JobId: 9, Attempt: 1}, launch)
+	kept := plan.GetLaunch()
+	if kept.GetSpec().GetDialect() != 99 || kept.GetSpec().GetResources().GetCpusPerTask() != 2 ||
+		kept.GetScript() != nil || kept.GetEnvironment() != nil || kept.GetSpec().GetArguments() != nil {
+		t.Errorf("the keeper gets %v", kept)
+	}
+	if string(plan.GetScript().GetText()) != "true" || len(plan.GetScript().GetArguments()) != 1 || len(launch.GetEnvironment()) != 1 {
+		t.Errorf("the script is %v, and the launch has become %v", plan.GetScript(), launch)
+	}
+}

@@ -23,16 +23,16 @@ import (
 // systemd removes a unit's empty cgroups when it stops the unit, so a group is made again, with its limits,
 // whenever it is needed and missing.
 type Group struct {
-	home   *wire.Cgroups
-	parent *Group // the attempt's group, for a part
-	name   string // its path below home
+	base   *wire.Cgroups
+	parent *Group // the attempt's group, for a subgroup
+	name   string // its path below base
 	limits Limits
-	dirs   map[string]string // by controller; a part shares some with its attempt
+	dirs   map[string]string // by controller; a subgroup shares some with its attempt
 	own    []string          // the directories that it does not share, each once
 
 	mu      sync.Mutex
 	removed bool
-	oom     oomCounter // only for a part
+	oom     oomCounter // only for a subgroup
 }
 
 // Limits are what an attempt may use. A zero value sets none.
@@ -43,13 +43,13 @@ type Limits struct {
 }
 
 // New makes an attempt's group. It returns nil if the host offers no controller.
-func New(home *wire.Cgroups, name string, limits Limits) (*Group, error) {
-	if len(home.GetDirectories()) == 0 {
+func New(base *wire.Cgroups, name string, limits Limits) (*Group, error) {
+	if len(base.GetDirectories()) == 0 {
 		return nil, nil
 	}
-	g := &Group{home: home, name: name, limits: limits, dirs: map[string]string{}}
+	g := &Group{base: base, name: name, limits: limits, dirs: map[string]string{}}
 	wanted := map[string]bool{Memory: true, times: true, CPUs: len(limits.CPUs) > 0, Devices: len(limits.DeniedDevices) > 0}
-	for controller, dir := range home.GetDirectories() {
+	for controller, dir := range base.GetDirectories() {
 		if wanted[controller] {
 			g.place(controller, filepath.Join(dir, name))
 		}
@@ -60,23 +60,23 @@ func New(home *wire.Cgroups, name string, limits Limits) (*Group, error) {
 	return g, nil
 }
 
-// Part makes a group within an attempt's, whose use is counted apart, with its own memory limit unless
-// that is zero. Processes are started only in parts. The caller must Close it.
-func (g *Group) Part(name string, memoryMB uint64) (*Group, error) {
+// Subgroup makes a group within an attempt's, whose use is counted apart, with its own memory limit unless
+// that is zero. Processes are started only in subgroups. The caller must Close it.
+func (g *Group) Subgroup(name string, memoryMB uint64) (*Group, error) {
 	if g == nil {
 		return nil, nil
 	}
-	part := &Group{home: g.home, parent: g, name: g.name + "/" + name, limits: Limits{MemoryMB: memoryMB}, dirs: maps.Clone(g.dirs)}
+	subgroup := &Group{base: g.base, parent: g, name: g.name + "/" + name, limits: Limits{MemoryMB: memoryMB}, dirs: maps.Clone(g.dirs)}
 	for controller, dir := range g.dirs {
-		if g.home.GetUnified() || controller == Memory || controller == times {
-			part.place(controller, filepath.Join(dir, name))
+		if g.base.GetUnified() || controller == Memory || controller == times {
+			subgroup.place(controller, filepath.Join(dir, name))
 		}
 	}
-	if err := part.ensure(); err != nil {
-		part.Close()
-		return nil, fmt.Errorf("cannot make a cgroup: %w", errors.Join(err, part.Remove()))
+	if err := subgroup.ensure(); err != nil {
+		subgroup.Close()
+		return nil, fmt.Errorf("cannot make a cgroup: %w", errors.Join(err, subgroup.Remove()))
 	}
-	return part, nil
+	return subgroup, nil
 }
 
 func (g *Group) place(controller, dir string) {
@@ -107,7 +107,7 @@ func (g *Group) ensure() error {
 			return err
 		}
 		if err := g.configure(dir); err != nil {
-			return errors.Join(err, os.Remove(dir)) // Left without its limits, it would pass for whole.
+			return errors.Join(err, os.Remove(dir)) // If it stayed without its limits, the next call would take it for configured.
 		}
 	}
 	return nil
@@ -134,7 +134,7 @@ func (g *Group) configure(dir string) error {
 		errs = append(errs, g.pin(g.limits.CPUs))
 	}
 	if dir == g.dirs[Devices] {
-		errs = append(errs, deny(g.home.GetUnified(), dir, g.limits.DeniedDevices))
+		errs = append(errs, deny(g.base.GetUnified(), dir, g.limits.DeniedDevices))
 	}
 	return errors.Join(errs...)
 }
@@ -147,7 +147,7 @@ func (g *Group) limitMemory(mb uint64) error {
 	}
 	bytes := strconv.FormatUint(mb<<20, 10)
 	limit, swap, swapValue := "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", bytes
-	if g.home.GetUnified() {
+	if g.base.GetUnified() {
 		limit, swap, swapValue = "memory.max", "memory.swap.max", "0"
 	}
 	if err := cgroups.WriteFile(dir, limit, bytes); err != nil {
@@ -159,10 +159,10 @@ func (g *Group) limitMemory(mb uint64) error {
 	return nil
 }
 
-// shareMemory makes the limit cover the parts, and has each of them counted.
+// shareMemory makes the limit cover the subgroups, and has each of them counted.
 func (g *Group) shareMemory() error {
 	switch dir := g.dirs[Memory]; {
-	case g.home.GetUnified():
+	case g.base.GetUnified():
 		return cgroups.WriteFile(dir, "cgroup.subtree_control", "+memory")
 	default:
 		if hierarchical, _ := cgroups.ReadFile(dir, "memory.use_hierarchy"); hierarchical == "0\n" {
@@ -174,7 +174,7 @@ func (g *Group) shareMemory() error {
 
 func (g *Group) pin(cpus []uint32) error {
 	dir := g.dirs[CPUs]
-	if !g.home.GetUnified() { // There a new set has no memory nodes, and takes no process.
+	if !g.base.GetUnified() { // In version 1 a new set has no memory nodes, and takes no process until it has.
 		nodes, err := cgroups.ReadFile(filepath.Dir(dir), "cpuset.mems")
 		if err := errors.Join(err, cgroups.WriteFile(dir, "cpuset.mems", nodes)); err != nil {
 			return err
@@ -191,12 +191,12 @@ func (g *Group) pin(cpus []uint32) error {
 func (g *Group) Name() string { return g.name }
 
 // Admit calls spawn so that a child which the calling thread makes with these attributes is born in
-// the group. Under version 1, which cannot be asked for that, the thread itself steps in meanwhile.
+// the group. Version 1 has no such attribute, so there the thread itself joins the group until spawn returns.
 func (g *Group) Admit(attributes *syscall.SysProcAttr, spawn func() error) error {
 	if err := g.ensure(); err != nil {
 		return fmt.Errorf("cannot make the job's cgroup again: %w", err)
 	}
-	if g.home.GetUnified() {
+	if g.base.GetUnified() {
 		dir, err := os.Open(g.dirs[times])
 		if err != nil {
 			return fmt.Errorf("cannot enter the job's cgroup: %w", err)
@@ -209,13 +209,13 @@ func (g *Group) Admit(attributes *syscall.SysProcAttr, spawn func() error) error
 		if err := cgroups.WriteFile(dir, "tasks", "0"); err != nil {
 			return fmt.Errorf("cannot enter the job's cgroup: %w", err)
 		}
-		// If this fails, the thread leaves when it ends, which is with its child.
-		defer func() { _ = cgroups.WriteFile(g.home.GetDirectories()[controller], "tasks", "0") }()
+		// If this fails, the thread stays in the group until it ends, which is when its child does.
+		defer func() { _ = cgroups.WriteFile(g.base.GetDirectories()[controller], "tasks", "0") }()
 	}
 	return spawn()
 }
 
-// Remove removes a group that holds no process, with its parts.
+// Remove removes a group that holds no process, with its subgroups.
 func (g *Group) Remove() (err error) {
 	if g == nil {
 		return nil
@@ -229,9 +229,9 @@ func (g *Group) Remove() (err error) {
 	return err
 }
 
-// RemoveAll removes the groups whose names begin so.
-func RemoveAll(home *wire.Cgroups, prefix string) (err error) {
-	for _, dir := range home.GetDirectories() {
+// RemoveAll removes the groups whose names have a prefix.
+func RemoveAll(base *wire.Cgroups, prefix string) (err error) {
+	for _, dir := range base.GetDirectories() {
 		entries, _ := os.ReadDir(dir) // It is gone after a reboot, and with it the groups.
 		for _, entry := range entries {
 			if strings.HasPrefix(entry.Name(), prefix) {

@@ -17,20 +17,20 @@ type OOMKill int
 const (
 	// NotKilled says that it has killed none.
 	NotKilled OOMKill = iota
-	// KilledAtLimit says that the part or its attempt had reached its own limit, or filled the host.
+	// KilledAtLimit says that the subgroup or its attempt had reached its own limit, or filled the host.
 	KilledAtLimit
 	// KilledByHost says that they had not: the host, or a cgroup above the attempt's, had run out.
 	KilledByHost
 )
 
-// OOMKill tells whether a process of this part was killed. The kernel counts a kill whoever ran out of memory,
+// OOMKill tells whether a process of this subgroup was killed. The kernel counts a kill whoever ran out of memory,
 // so the cause comes from a second count, of the times that the job's own limits could not be kept.
 func (g *Group) OOMKill() OOMKill {
 	if g == nil || g.dirs[Memory] == "" {
 		return NotKilled
 	}
 	file := "memory.oom_control"
-	if g.home.GetUnified() {
+	if g.base.GetUnified() {
 		file = "memory.events"
 	}
 	kills, _ := fscommon.GetValueByKey(g.dirs[Memory], file, "oom_kill")
@@ -56,7 +56,7 @@ func (g *Group) filledHost() bool {
 	return peak >= host.Totalram*uint64(host.Unit)/10*9
 }
 
-// Close frees what a part holds for OOMKill.
+// Close frees what a subgroup holds for OOMKill.
 func (g *Group) Close() {
 	if g == nil {
 		return
@@ -66,19 +66,19 @@ func (g *Group) Close() {
 	g.stopOOMCounter()
 }
 
-// oomCounter follows one part. Where the kernel offers none, every kill is put down to the limit.
+// oomCounter follows one subgroup. Where the kernel offers none, every kill is put down to the limit.
 type oomCounter interface {
-	// limitReached reports whether the OOM killer has run for the part's limit or its attempt's.
+	// limitReached reports whether the OOM killer has run for the subgroup's limit or its attempt's.
 	limitReached() bool
 	close()
 }
 
 func (g *Group) startOOMCounter() {
 	g.stopOOMCounter()
-	if g.home.GetUnified() {
+	if g.base.GetUnified() {
 		g.oom = newEventCounter(g.dirs[Memory], g.parent.dirs[Memory])
 	} else {
-		g.oom = newNotificationCounter(g.dirs[Memory], g.home.GetDirectories()[Memory])
+		g.oom = newNotificationCounter(g.dirs[Memory], g.base.GetDirectories()[Memory])
 	}
 }
 
@@ -91,16 +91,16 @@ func (g *Group) stopOOMCounter() {
 
 // eventCounter is for version 2, which counts an "oom" event in the group whose limit was reached.
 type eventCounter struct {
-	part, attempt string
-	before        uint64 // the attempt's events when the part was made
+	subgroup, attempt string
+	before            uint64 // the attempt's events when the subgroup was made
 }
 
-func newEventCounter(part, attempt string) oomCounter {
+func newEventCounter(subgroup, attempt string) oomCounter {
 	before, err := oomEvents(attempt)
 	if err != nil {
 		return nil
 	}
-	return eventCounter{part, attempt, before}
+	return eventCounter{subgroup, attempt, before}
 }
 
 // oomEvents leaves out the events of the groups below.
@@ -110,28 +110,28 @@ func oomEvents(dir string) (uint64, error) {
 
 func (c eventCounter) limitReached() bool {
 	// This file also counts the groups that a container in the job has made.
-	ofPart, _ := fscommon.GetValueByKey(c.part, "memory.events", "oom")
+	ofSubgroup, _ := fscommon.GetValueByKey(c.subgroup, "memory.events", "oom")
 	ofAttempt, _ := oomEvents(c.attempt)
-	return ofPart > 0 || ofAttempt > c.before
+	return ofSubgroup > 0 || ofAttempt > c.before
 }
 
 func (eventCounter) close() {}
 
 // notificationCounter is for version 1, which signals an eventfd of the group whose limit was reached and of
-// every group below it, and none when the host runs out. So the job's own are those that the part hears of
-// and the agent's group does not.
+// every group below it, and none when the host runs out. So the job has reached its own limit if the subgroup
+// has been signalled more often than the agent's group.
 type notificationCounter struct {
-	partFD, homeFD int
-	ofPart, ofHome uint64
+	subgroupFD, baseFD int
+	ofSubgroup, ofBase uint64
 }
 
-func newNotificationCounter(part, home string) oomCounter {
-	homeFD, err := notifyOfOOM(home)
+func newNotificationCounter(subgroup, base string) oomCounter {
+	baseFD, err := notifyOfOOM(base)
 	if err != nil {
-		homeFD = -1 // The root group, which has no limit, may refuse.
+		baseFD = -1 // The root group, which has no limit, may refuse.
 	}
-	partFD, err := notifyOfOOM(part)
-	counter := &notificationCounter{partFD: partFD, homeFD: homeFD}
+	subgroupFD, err := notifyOfOOM(subgroup)
+	counter := &notificationCounter{subgroupFD: subgroupFD, baseFD: baseFD}
 	if err != nil {
 		counter.close()
 		return nil
@@ -158,10 +158,11 @@ func notifyOfOOM(dir string) (int, error) {
 }
 
 func (c *notificationCounter) limitReached() bool {
-	// The kernel signals from the top down, so in this order the part is never ahead by chance.
-	c.ofPart += takeCount(c.partFD)
-	c.ofHome += takeCount(c.homeFD)
-	return c.ofPart > c.ofHome
+	// The kernel signals a parent before its children. Reading the subgroup first therefore never counts an event of the
+	// agent's group for the subgroup alone.
+	c.ofSubgroup += takeCount(c.subgroupFD)
+	c.ofBase += takeCount(c.baseFD)
+	return c.ofSubgroup > c.ofBase
 }
 
 // takeCount returns how often an eventfd has been signalled since it was last read.
@@ -172,7 +173,7 @@ func takeCount(fd int) uint64 {
 }
 
 func (c *notificationCounter) close() {
-	for _, fd := range []int{c.partFD, c.homeFD} {
+	for _, fd := range []int{c.subgroupFD, c.baseFD} {
 		if fd >= 0 {
 			_ = unix.Close(fd)
 		}

@@ -29,20 +29,20 @@ func TestWhoIsBlamedForAKill(t *testing.T) {
 		"within its limit":   {1, 0, total / 2, KilledByHost},
 		"it filled the host": {1, 0, total / 100 * 95, KilledAtLimit},
 	} {
-		home := &wire.Cgroups{Unified: true}
-		attempt := &Group{home: home, dirs: map[string]string{Memory: t.TempDir()}}
-		part := &Group{home: home, parent: attempt, dirs: map[string]string{Memory: t.TempDir()}}
+		base := &wire.Cgroups{Unified: true}
+		attempt := &Group{base: base, dirs: map[string]string{Memory: t.TempDir()}}
+		subgroup := &Group{base: base, parent: attempt, dirs: map[string]string{Memory: t.TempDir()}}
 		write := func(g *Group, file, format string, value uint64) {
 			if err := os.WriteFile(filepath.Join(g.dirs[Memory], file), fmt.Appendf(nil, format, value), 0o644); err != nil {
 				t.Fatal(err)
 			}
 		}
 		write(attempt, "memory.events.local", "oom %d\n", 0)
-		part.startOOMCounter()
+		subgroup.startOOMCounter()
 		write(attempt, "memory.events.local", "oom %d\n", test.limitEvents)
 		write(attempt, "memory.peak", "%d\n", test.peak)
-		write(part, "memory.events", "oom 0\noom_kill %d\n", test.kills)
-		if got := part.OOMKill(); got != test.want {
+		write(subgroup, "memory.events", "oom 0\noom_kill %d\n", test.kills)
+		if got := subgroup.OOMKill(); got != test.want {
 			t.Errorf("%s: got %d, want %d", name, got, test.want)
 		}
 	}

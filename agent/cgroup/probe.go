@@ -55,7 +55,7 @@ func Probe() (*wire.Cgroups, map[string]error) {
 
 func probeUnified() (*wire.Cgroups, map[string]error) {
 	found, missing := &wire.Cgroups{Unified: true, Directories: map[string]string{}}, map[string]error{}
-	dir, err := unifiedHome()
+	dir, err := unifiedBase()
 	if err == nil {
 		err = tryChild(dir, func(string) error { return nil })
 	}
@@ -80,32 +80,32 @@ func probeUnified() (*wire.Cgroups, map[string]error) {
 	return found, missing
 }
 
-// unifiedHome returns the directory of version 2 below which this process would make groups.
-func unifiedHome() (string, error) {
+// unifiedBase returns the directory of version 2 below which this process would make groups.
+func unifiedBase() (string, error) {
 	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
 	return strings.TrimSuffix(filepath.Join("/sys/fs/cgroup", own[""]), "/"+daemonGroup), err
 }
 
 // ForKeeper returns where a keeper should make groups, given where its agent would. Under systemd each agent has
 // a scope of its own, which is removed when no process is left in it. So a keeper that an earlier agent started
-// keeps to the scope that it is in itself, if that has the same controllers.
-func ForKeeper(home *wire.Cgroups) *wire.Cgroups {
-	if !home.GetUnified() {
-		return home
+// makes its groups in its own scope, if that has the same controllers.
+func ForKeeper(base *wire.Cgroups) *wire.Cgroups {
+	if !base.GetUnified() {
+		return base
 	}
-	dir, err := unifiedHome()
-	if err != nil || dir == home.GetDirectories()[times] || unix.Access(dir, unix.W_OK) != nil {
-		return home
+	dir, err := unifiedBase()
+	if err != nil || dir == base.GetDirectories()[times] || unix.Access(dir, unix.W_OK) != nil {
+		return base
 	}
 	delegated, _ := cgroups.ReadFile(dir, "cgroup.subtree_control") // One that cannot be read has none.
-	lasting := &wire.Cgroups{Unified: true, Directories: map[string]string{}}
-	for controller := range home.GetDirectories() {
+	own := &wire.Cgroups{Unified: true, Directories: map[string]string{}}
+	for controller := range base.GetDirectories() {
 		if (controller == Memory || controller == CPUs) && !slices.Contains(strings.Fields(delegated), controller) {
-			return home
+			return base
 		}
-		lasting.Directories[controller] = dir
+		own.Directories[controller] = dir
 	}
-	return lasting
+	return own
 }
 
 // tryDenial denies a device to an empty group. Its error leaves out the group's random name.

@@ -12,7 +12,7 @@ func (g *Group) Times() (user, system time.Duration, counted bool) {
 		return 0, 0, false
 	}
 	dir := g.dirs[times]
-	if g.home.GetUnified() {
+	if g.base.GetUnified() {
 		user, userErr := fscommon.GetValueByKey(dir, "cpu.stat", "user_usec")
 		system, systemErr := fscommon.GetValueByKey(dir, "cpu.stat", "system_usec")
 		return time.Duration(user) * time.Microsecond, time.Duration(system) * time.Microsecond, userErr == nil && systemErr == nil
@@ -28,7 +28,7 @@ func (g *Group) PeakMemory() (bytes uint64, counted bool) {
 		return 0, false
 	}
 	file := "memory.max_usage_in_bytes"
-	if g.home.GetUnified() {
+	if g.base.GetUnified() {
 		file = "memory.peak"
 	}
 	bytes, err := fscommon.GetCgroupParamUint(g.dirs[Memory], file)

@@ -10,28 +10,17 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/launch"
 	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/step"
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// endingError ends an attempt in some other way than by its script's exit. Any other error does so as
-// a failed launch.
-type endingError struct {
-	ending peer.Ending
-	detail string
-}
-
-func (e *endingError) Error() string { return e.detail }
-
-func rejected(format string, args ...any) error {
-	return &endingError{peer.Ending_ENDING_REJECTED, fmt.Sprintf(format, args...)}
-}
-
 var (
-	errStopped  = &endingError{ending: peer.Ending_ENDING_STOPPED}
-	errReleased = &endingError{peer.Ending_ENDING_STOPPED, "the node no longer holds the attempt"}
+	errStopped  = &launch.EndingError{Ending: peer.Ending_ENDING_STOPPED}
+	errReleased = &launch.EndingError{Ending: peer.Ending_ENDING_STOPPED, Detail: "the node no longer holds the attempt"}
 )
 
 // attempt is this node's part of one attempt, from its first record to its last.
@@ -41,17 +30,11 @@ type attempt struct {
 	plan   *wire.Plan
 	result *peer.Report // filled in as the attempt goes
 
-	group        *cgroup.Group // set before steps are let in
-	gids         []uint32      // the owner's groups; set then too
-	script       atomic.Pointer[runningScript]
-	steps        *steps
-	reservations *reservations             // used on the first node
-	hold         *hold                     // used on the first node of an allocation
-	started      atomic.Pointer[time.Time] // when the first node began to count the time limit, if that is known
-	unkillable   atomic.Bool
-
-	starved         atomic.Bool            // the kernel has killed a task at its memory limit
-	nodeOutOfMemory atomic.Pointer[string] // a node that has run out of memory and killed a task within its limit
+	launcher   *launch.Launcher
+	steps      *step.Set
+	script     atomic.Pointer[launch.Script] // set while some process of the script may live
+	started    atomic.Pointer[time.Time]     // when the first node began to count the time limit, if that is known
+	unkillable atomic.Bool
 
 	assignment atomic.Pointer[peer.Assignment]
 	changed    chan struct{}
@@ -63,70 +46,65 @@ type attempt struct {
 }
 
 func newAttempt(k *keeper, order *wire.Order) *attempt {
-	a := &attempt{keeper: k, plan: order.GetPlan(), changed: make(chan struct{}, 1)}
-	a.result = &peer.Report{Id: order.GetAssignment().GetId(), Phase: peer.Phase_PHASE_ENDED}
+	id := order.GetAssignment().GetId()
+	a := &attempt{
+		keeper: k, key: wire.KeyOf(id), plan: order.GetPlan(),
+		result: &peer.Report{Id: id, Phase: peer.Phase_PHASE_ENDED}, changed: make(chan struct{}, 1),
+	}
 	a.aborted, a.abort = context.WithCancelCause(context.Background())
 	a.halted, a.halt = context.WithCancelCause(a.aborted)
-	a.key = wire.KeyOf(a.result.GetId())
-	a.steps, a.reservations, a.hold = newSteps(), newReservations(a), newHold()
+	a.launcher = k.host.Launcher(launch.Attempt{
+		Key: a.key, Plan: a.plan, Aborted: a.aborted, Halted: a.halted, AwaitLease: a.awaitLease, KillAndWait: a.killAndWait,
+	})
+	a.steps = step.NewSet(step.Attempt{
+		Launcher:       a.launcher,
+		StartTime:      func() time.Time { return *a.started.Load() },
+		LearnStartTime: a.learnStartTime,
+		Publish:        func(record *rpc.Step) { k.updates.Put(&wire.Update{Steps: []*rpc.Step{record}}) },
+		ScriptUsage:    a.scriptUsage,
+	})
 	a.update(order.GetAssignment())
 	return a
 }
 
-func (a *attempt) update(assignment *peer.Assignment) {
-	a.assignment.Store(assignment)
-	if assignment.GetStop() != nil {
-		a.halt(errStopped)
-	}
-	a.wake()
-}
-
-// wake makes the attempt look at its assignment and its clock again.
-func (a *attempt) wake() {
-	select {
-	case a.changed <- struct{}{}:
-	default:
-	}
-}
-
+// run takes the attempt from its order to the report of its end.
 func (a *attempt) run() {
 	defer a.abort(nil)
-	begun := a.plan.GetEnded() != nil
-	if begun {
-		a.result = a.plan.GetEnded()
+	begun := true
+	if ended := a.plan.GetEnded(); ended != nil {
+		a.result = ended // It ran under a keeper that died, and only its epilog is left.
+	} else if err := a.begin(); err != nil {
+		begun = false
+		a.noteEnding(err)
 	} else {
-		err := a.begin()
-		if begun = err == nil; begun {
-			err = a.perform()
-		}
-		a.conclude(err)
+		a.noteEnding(a.execute())
 	}
-	a.steps.close()
-	ended := a.reservations.close()
-	defer close(a.hold.over)
-	if epilog := a.plan.GetEpilog(); epilog != nil && begun {
-		a.keeper.journal.put(&wire.Record{Report: proto.CloneOf(a.result), Steps: ended})
-		if err := a.runHook(context.Background(), "epilog", epilog, nil); err != nil {
+	steps := a.steps.Close()
+	defer a.steps.Hold().Close()
+	if begun && a.plan.GetEpilog() != nil {
+		// If the keeper dies during the epilog, this record keeps the script's exit status.
+		a.keeper.journal.put(&wire.Record{Report: proto.CloneOf(a.result), Steps: steps})
+		if err := a.launcher.RunEpilog(); err != nil {
 			a.result.EpilogFailure = wire.Detail(err.Error())
 		}
 	}
 	a.result.Unkillable = a.result.Unkillable || a.unkillable.Load()
-	// The leader's commit is as good as the sync, so the report does not wait for it.
-	a.keeper.journal.put(&wire.Record{Report: a.result, Steps: ended, Finished: true})
-	a.keeper.news.Put(&wire.Update{Reports: []*peer.Report{a.result}})
+	// The report does not wait for this record's sync. Once the leader has committed the report, the record is not needed.
+	a.keeper.journal.put(&wire.Record{Report: a.result, Steps: steps, Finished: true})
+	a.report(a.result)
 }
 
-// begin waits for the lease, and then makes sure that no keeper will ever begin the attempt again.
+// begin waits for the lease, and then syncs the record that keeps any keeper from ever starting the attempt again.
 func (a *attempt) begin() error {
-	if shortfall := a.plan.GetMissingHardware(); shortfall != "" {
-		return errors.New(shortfall)
+	if missing := a.plan.GetMissingHardware(); missing != "" {
+		return errors.New(missing)
 	}
-	if err := a.permit(); err != nil {
+	if err := a.awaitLease(); err != nil {
 		return err
 	}
 	lost := &peer.Report{
 		Id: a.result.GetId(), Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_LOST,
-		Ran: a.first(), Detail: "the node or its keeper crashed",
+		Ran: a.plan.OnFirstNode(), Detail: "the node or its keeper crashed",
 	}
 	select {
 	case err := <-a.keeper.journal.put(&wire.Record{Report: lost}):
@@ -139,36 +117,24 @@ func (a *attempt) begin() error {
 	}
 }
 
-func (a *attempt) permit() error { return a.keeper.fence.admit(a.halted, a) }
-
-// perform returns nil if the script ran and ended by itself.
-func (a *attempt) perform() error {
-	if prolog := a.plan.GetProlog(); prolog != nil {
-		if err := a.runHook(a.halted, "prolog", prolog, a.permit); err != nil {
-			if _, interrupted := errors.AsType[*endingError](err); interrupted {
-				return err
-			}
-			return &endingError{peer.Ending_ENDING_PROLOG_FAILED, err.Error()}
+// execute runs the prolog and then this node's part of the job. It returns nil if the script ran and ended by itself.
+func (a *attempt) execute() error {
+	if err := a.launcher.RunProlog(); err != nil {
+		if launch.IsEnding(err) {
+			return err
 		}
+		return &launch.EndingError{Ending: peer.Ending_ENDING_PROLOG_FAILED, Detail: err.Error()}
 	}
-	if err := a.resolveGroups(); err != nil {
-		return err
-	}
-	group, release, err := a.keeper.confiner.confine(a.key, a.plan)
+	release, err := a.launcher.SetUp()
 	if err != nil {
 		return err
 	}
 	defer release()
-	a.group = group
-	if !a.first() {
-		return a.assist()
+	if !a.plan.OnFirstNode() {
+		return a.runStepsOnly()
 	}
-	for !a.assignment.Load().GetMayRun() {
-		select {
-		case <-a.changed:
-		case <-a.halted.Done():
-			return context.Cause(a.halted)
-		}
+	if err := a.awaitOtherNodes(); err != nil {
+		return err
 	}
 	if a.plan.GetScript() == nil {
 		return a.runAllocation()
@@ -176,45 +142,66 @@ func (a *attempt) perform() error {
 	return a.runScript()
 }
 
-func (a *attempt) first() bool { return a.plan.GetScript() != nil || a.plan.GetLaunch().GetFirst() }
+func (a *attempt) awaitLease() error { return a.keeper.fence.admit(a.halted, a) }
 
-func (a *attempt) announce(phase peer.Phase) {
-	a.keeper.news.Put(&wire.Update{Reports: []*peer.Report{{Id: a.result.GetId(), Phase: phase}}})
+// awaitOtherNodes returns nil once the leader says that every other node of the attempt is ready.
+func (a *attempt) awaitOtherNodes() error {
+	for !a.assignment.Load().GetMayRun() {
+		select {
+		case <-a.changed:
+		case <-a.halted.Done():
+			return context.Cause(a.halted)
+		}
+	}
+	return nil
 }
 
-func (a *attempt) conclude(err error) {
-	a.keeper.fence.dismiss(a)
+// noteEnding puts in the result how the attempt ended. The error is nil if its script ended by itself.
+func (a *attempt) noteEnding(err error) {
+	a.keeper.fence.unguard(a)
 	a.result.EndTime, a.result.Unkillable = timestamppb.Now(), a.unkillable.Load()
 	a.result.Ending = peer.Ending_ENDING_EXITED
 	if err == nil {
 		return
 	}
 	a.result.Ending, a.result.Detail = peer.Ending_ENDING_LAUNCH_FAILED, wire.Detail(err.Error())
-	if ending, ok := errors.AsType[*endingError](err); ok {
-		a.result.Ending = ending.ending
+	if ending, ok := errors.AsType[*launch.EndingError](err); ok {
+		a.result.Ending, a.result.FailedPath = ending.Ending, ending.FailedPath
 	}
 }
 
-// leftoverWait is how long the processes that a program leaves behind have to end by themselves. The reader
-// in `command > >(reader)` is one, and it has not always written its output when the shell exits.
-const leftoverWait = 2 * time.Second
+func (a *attempt) report(report *peer.Report) {
+	a.keeper.updates.Put(&wire.Update{Reports: []*peer.Report{report}})
+}
 
-// awaitLeftovers waits until the families are gone, leftoverWait has passed, or ctx ends.
-func awaitLeftovers(ctx context.Context, families ...*proc.Tree) {
-	ctx, cancel := context.WithTimeout(ctx, leftoverWait)
-	defer cancel()
-	for _, family := range families {
-		select {
-		case <-family.Gone():
-		case <-ctx.Done():
-		}
+// update takes the leader's latest assignment.
+func (a *attempt) update(assignment *peer.Assignment) {
+	a.assignment.Store(assignment)
+	if assignment.GetStop() != nil {
+		a.halt(errStopped)
+	}
+	a.wake()
+}
+
+// learnStartTime starts the count of the time limit, unless that has begun already.
+func (a *attempt) learnStartTime(started time.Time) {
+	if a.started.CompareAndSwap(nil, &started) {
+		a.wake()
 	}
 }
 
-// finish kills what is left of some families and waits until they are gone. If that takes too long, it
-// notes that for the result and goes on trying in the background.
-func (a *attempt) finish(families ...*proc.Tree) {
-	left := proc.Trees(families).Live()
+// wake makes the attempt look at its assignment and its clock again.
+func (a *attempt) wake() {
+	select {
+	case a.changed <- struct{}{}:
+	default:
+	}
+}
+
+// killAndWait kills what is left of some process trees and waits until they are gone. If that takes longer than
+// unkillable_timeout, it notes that for the result, returns, and goes on trying in the background.
+func (a *attempt) killAndWait(trees ...*proc.Tree) {
+	left := proc.Trees(trees).Live()
 	if len(left) == 0 {
 		return
 	}
@@ -230,26 +217,29 @@ func (a *attempt) finish(families ...*proc.Tree) {
 			}
 		}
 	}()
-	patience := time.After(a.plan.GetUnkillableTimeout().AsDuration())
-	for aborted := a.aborted.Done(); ; aborted = nil {
+	overdue, aborted := time.After(a.plan.GetUnkillableTimeout().AsDuration()), a.aborted.Done()
+	for {
 		select {
 		case <-gone:
 			return
-		case <-patience:
+		case <-overdue:
 			a.unkillable.Store(true)
 			return
 		case <-aborted:
+			// The keeper has done all that fencing asks once every process has SIGKILL. The watchdog must not kill it, and
+			// its other jobs, because one of these is slow to die.
+			aborted = nil
 			a.killEverything()
-			a.keeper.fence.dismiss(a)
+			a.keeper.fence.unguard(a)
 		}
 	}
 }
 
 // killEverything sends SIGKILL to the script and to every step, without waiting.
 func (a *attempt) killEverything() {
-	all := a.steps.families()
+	all := a.steps.Trees()
 	if script := a.script.Load(); script != nil {
-		all = append(all, script.family)
+		all = append(all, script.Tree)
 	}
 	all.Kill()
 }

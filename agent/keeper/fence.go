@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quorate/quorate/agent/launch"
 	"github.com/quorate/quorate/agent/lease"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
@@ -15,16 +16,16 @@ import (
 // clockCheck bounds every wait for a lease's end, because timers stand still while the host is suspended.
 const clockCheck = 200 * time.Millisecond
 
-var errFenced = &endingError{peer.Ending_ENDING_FENCED, "the node's lease ran out"}
+var errFenced = &launch.EndingError{Ending: peer.Ending_ENDING_FENCED, Detail: "the node's lease ran out"}
 
 // fence enforces the lease: it admits attempts while that is live, and ends them when it runs out.
-// It keeps the watchdog told of when that is due.
+// It tells the watchdog by when it must have done so.
 type fence struct {
 	setDeadline func(time.Duration) // zero for none
 
 	mu       sync.Mutex
 	lease    lease.Lease
-	guarded  map[*attempt]time.Duration // requeueable attempts; for those that are to die, since when
+	guarded  map[*attempt]time.Duration // the requeueable attempts; for each, when it became due to be killed, or zero
 	renewed  chan struct{}              // closed and replaced at every grant
 	deadline time.Duration
 	timer    *time.Timer
@@ -42,7 +43,7 @@ func newFence(setDeadline func(time.Duration)) *fence {
 	return f
 }
 
-func (f *fence) offer() *wire.LeaseRequest {
+func (f *fence) request() *wire.LeaseRequest {
 	nonce := make([]byte, lease.NonceSize)
 	_, _ = rand.Read(nonce) // It never fails.
 	f.mu.Lock()
@@ -65,16 +66,17 @@ func (f *fence) renew(grant *wire.Grant) {
 func (f *fence) admit(ctx context.Context, a *attempt) error {
 	for ctx.Err() == nil {
 		f.mu.Lock()
-		outdated, renewed := f.lease.Supersedes(a.plan.GetEpoch()), f.renewed
+		superseded, renewed := f.lease.Supersedes(a.plan.GetEpoch()), f.renewed
 		admitted := f.lease.Admits(a.plan.GetEpoch(), proc.Uptime())
-		if _, guarded := f.guarded[a]; admitted && !guarded && !a.plan.GetNoRequeue() {
+		_, guarded := f.guarded[a]
+		if admitted && !guarded && !a.plan.GetNoRequeue() {
 			f.guarded[a] = 0
 		}
 		f.mu.Unlock()
 		if admitted {
 			return nil
 		}
-		if outdated {
+		if superseded {
 			return errFenced
 		}
 		select {
@@ -85,17 +87,19 @@ func (f *fence) admit(ctx context.Context, a *attempt) error {
 	return context.Cause(ctx)
 }
 
-// dismiss stops guarding an attempt whose processes are gone or have been sent SIGKILL.
-func (f *fence) dismiss(a *attempt) {
+// unguard stops guarding an attempt whose processes are gone or have been sent SIGKILL.
+func (f *fence) unguard(a *attempt) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	doomed := f.guarded[a] != 0
+	wasDue := f.guarded[a] != 0
 	delete(f.guarded, a)
-	if doomed {
+	if wasDue {
 		f.enforce(proc.Uptime())
 	}
 }
 
+// enforce aborts the attempts that the lease no longer allows. The watchdog's deadline is the end of the lease, or while some
+// aborted attempt is still guarded, the moment when that became due. The caller holds f.mu.
 func (f *fence) enforce(now time.Duration) {
 	var deadline time.Duration
 	if f.lease.Deadline() > now {

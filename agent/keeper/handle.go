@@ -21,30 +21,30 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// Handle is an agent's hold on one keeper, live or dead.
+// Handle is how an agent reaches one keeper, or what a dead one left.
 type Handle struct {
-	home    home
-	first   net.Conn // made before the keeper was, if this agent started it
+	dir     directory
+	first   net.Conn // if this agent started the keeper: the connection that it made before the keeper ran
 	channel atomic.Pointer[channel[*wire.Request]]
 	steps   *grpc.ClientConn // made at the first need
 }
 
 // Find returns a handle on each keeper that has left anything in the data directory.
 func Find(dataDir string) ([]*Handle, error) {
-	all, err := homes(dataDir)
+	all, err := directories(dataDir)
 	if err != nil {
 		return nil, fmt.Errorf("find the keepers: %w", err)
 	}
 	handles := make([]*Handle, len(all))
 	for i, h := range all {
-		handles[i] = &Handle{home: h}
+		handles[i] = &Handle{dir: h}
 	}
 	return handles, nil
 }
 
 // Start starts a keeper from this binary. The data directory's path must be absolute.
 func Start(dataDir string) (*Handle, error) {
-	h := &Handle{home: home(filepath.Join(homesDir(dataDir), rand.Text()))}
+	h := &Handle{dir: directory(filepath.Join(keepersDir(dataDir), rand.Text()))}
 	if err := h.start(); err != nil {
 		return nil, fmt.Errorf("start a keeper: %w", errors.Join(err, h.Discard()))
 	}
@@ -52,14 +52,14 @@ func Start(dataDir string) (*Handle, error) {
 }
 
 func (h *Handle) start() error {
-	keepers := filepath.Dir(string(h.home))
+	keepers := filepath.Dir(string(h.dir))
 	spool := filepath.Dir(keepers)
-	for _, dir := range []string{spool, keepers, string(h.home)} {
+	for _, dir := range []string{spool, keepers, string(h.dir)} {
 		if err := durable.Mkdir(dir); err != nil {
 			return err
 		}
 	}
-	scripts := h.home.scripts()
+	scripts := h.dir.scripts()
 	if err := os.MkdirAll(scripts, 0o711); err != nil {
 		return err
 	}
@@ -71,40 +71,40 @@ func (h *Handle) start() error {
 		return err
 	}
 	defer log.Close()
-	socket, err := h.home.listen(orderSocket)
+	socket, err := h.dir.listen(orderSocket)
 	if err != nil {
 		return err
 	}
 	defer socket.Close()
-	conn, err := h.home.dial(orderSocket)
+	conn, err := h.dir.dial(orderSocket)
 	if err != nil {
 		return err
 	}
 	watchdog := &exec.Cmd{
-		Path: self, Args: []string{watchdogName}, Env: h.home.environment(), Dir: "/", Stderr: log,
+		Path: self, Args: []string{watchdogName}, Env: h.dir.environment(), Dir: "/", Stderr: log,
 		ExtraFiles: []*os.File{socket}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if err := watchdog.Start(); err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	go func() { _ = watchdog.Wait() }() // Its end shows in its lock.
+	go func() { _ = watchdog.Wait() }() // This only reaps it. Its lock tells whether it lives.
 	h.first = conn
 	return nil
 }
 
 // ID tells keepers apart.
-func (h *Handle) ID() string { return h.home.id() }
+func (h *Handle) ID() string { return h.dir.id() }
 
-// Follow passes on the keeper's news, and returns nil once it is dead. Each connection begins with a
-// Hello, which makes up for whatever was lost with the one before. Meanwhile it kills the keeper if that
-// hangs past its lease and the watchdog fails to.
+// Follow passes on the keeper's updates, and returns nil once it is dead. Each connection begins with a
+// Hello, which makes up for whatever was lost with the one before. Follow also kills a keeper that
+// hangs past its lease, if the watchdog fails to.
 func (h *Handle) Follow(ctx context.Context, deliver func(*wire.Update)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go h.home.backUpWatchdog(ctx)
+	go h.dir.backUpWatchdog(ctx)
 	for conn := h.first; ; conn = nil {
 		if conn == nil {
-			if dialled, err := h.home.dial(orderSocket); err == nil {
+			if dialled, err := h.dir.dial(orderSocket); err == nil {
 				conn = dialled
 			}
 		}
@@ -113,7 +113,7 @@ func (h *Handle) Follow(ctx context.Context, deliver func(*wire.Update)) error {
 				return err
 			}
 		}
-		if pid, err := h.home.occupant(keeperRole); pid == 0 && err == nil {
+		if pid, err := h.dir.lockHolder(keeperRole); pid == 0 && err == nil {
 			return ctx.Err()
 		}
 		select {
@@ -129,12 +129,12 @@ func (h *Handle) listen(ctx context.Context, conn net.Conn, deliver func(*wire.U
 	defer c.close()
 	defer context.AfterFunc(ctx, c.close)()
 	h.channel.Store(c)
-	for news := new(wire.Update); c.receive(news) == nil; news = new(wire.Update) {
-		if protocol := news.GetHello().GetProtocol(); protocol > wire.Protocol {
+	for update := new(wire.Update); c.receive(update) == nil; update = new(wire.Update) {
+		if protocol := update.GetHello().GetProtocol(); protocol > wire.Protocol {
 			return fmt.Errorf("keeper %s speaks protocol %d and this agent only %d; run a newer agent until its jobs have ended",
 				h.ID(), protocol, wire.Protocol)
 		}
-		deliver(news)
+		deliver(update)
 	}
 	return ctx.Err()
 }
@@ -152,7 +152,7 @@ func (h *Handle) Steps() (conn *grpc.ClientConn, err error) {
 		h.steps, err = grpc.NewClient("passthrough:///keeper",
 			grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.Message)),
-			grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return h.home.dial(stepSocket) }))
+			grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return h.dir.dial(stepSocket) }))
 	}
 	return h.steps, err
 }
@@ -164,7 +164,7 @@ func (h *Handle) Close() {
 	}
 }
 
-// Current reports whether a keeper that says this should be given new attempts by this binary.
+// Current reports whether this binary should give new attempts to the keeper that sent a Hello.
 func Current(hello *wire.Hello) bool {
 	binary, err := binaryID()
 	return err == nil && hello.GetBinary() == binary && !hello.GetRetiring()
@@ -173,5 +173,5 @@ func Current(hello *wire.Hello) bool {
 // Discard removes all that a dead keeper left.
 func (h *Handle) Discard() error {
 	h.Close()
-	return errors.Join(h.home.removeCgroups(), os.RemoveAll(h.home.scripts()), os.RemoveAll(string(h.home)))
+	return errors.Join(h.dir.cgroups().RemoveAll(), os.RemoveAll(h.dir.scripts()), os.RemoveAll(string(h.dir)))
 }

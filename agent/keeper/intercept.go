@@ -11,13 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Keepers and watchdogs are this binary under other names. The watchdog's has nothing in common with
-// the daemons', so that killing them by name leaves it to kill the jobs.
+// Keepers and watchdogs are this binary under other names. The watchdog's name has nothing in common with
+// the daemons' names, so that it survives if those are killed by name, and can then kill the jobs.
 const (
-	keeperName   = "quorate-keeper"
-	watchdogName = "job-watchdog"
-	homeVariable = "KEEPER_HOME"
-	self         = "/proc/self/exe" // stays this binary when its file is replaced
+	keeperName        = "quorate-keeper"
+	watchdogName      = "job-watchdog"
+	directoryVariable = "KEEPER_HOME"
+	self              = "/proc/self/exe" // stays this binary when its file is replaced
 )
 
 // Only initialisation is sure to run on the main thread, which the keeper's Reaper needs.
@@ -31,16 +31,16 @@ func init() {
 // starts keepers must call it first thing in main.
 func Intercept() {
 	name := os.Args[0]
-	run := map[string]func(home, *slog.Logger) error{keeperName: runKeeper, watchdogName: runWatchdog}[name]
+	run := map[string]func(directory, *slog.Logger) error{keeperName: runKeeper, watchdogName: runWatchdog}[name]
 	if run == nil {
 		return
 	}
-	h := home(os.Getenv(homeVariable))
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", name, "keeper", h.id())
+	dir := directory(os.Getenv(directoryVariable))
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", name, "keeper", dir.id())
 	if err := os.WriteFile("/proc/self/comm", []byte(name), 0); err != nil {
 		log.Warn("cannot take its name", "error", err)
 	}
-	if err := run(h, log); err != nil {
+	if err := run(dir, log); err != nil {
 		log.Error("stopped", "error", err)
 		os.Exit(1)
 	}
@@ -48,8 +48,8 @@ func Intercept() {
 }
 
 // environment returns all that a keeper or watchdog gets of the agent's environment.
-func (h home) environment() []string {
-	environment := []string{homeVariable + "=" + string(h)}
+func (dir directory) environment() []string {
+	environment := []string{directoryVariable + "=" + string(dir)}
 	if zone, ok := os.LookupEnv("TZ"); ok {
 		environment = append(environment, "TZ="+zone)
 	}
@@ -62,8 +62,8 @@ func inherited(n int) *os.File {
 	return os.NewFile(uintptr(3+n), "inherited")
 }
 
-// closeLeakedFiles closes what whoever started the agent left open, which jobs would otherwise get
-// too. All that Go opens is closed on exec, and a watchdog is given one file on purpose.
+// closeLeakedFiles closes what whoever started the agent left open, which jobs would otherwise inherit.
+// It spares descriptor 3, which a watchdog is given on purpose, and all that Go has opened, which is closed on exec.
 func closeLeakedFiles() error {
 	entries, err := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {

@@ -38,14 +38,14 @@ type journal struct {
 	waiters []chan<- error
 	clean   chan struct{} // nil while nothing waits to be synced
 
-	// The writer's own.
-	file       *os.File // nil while it must be written afresh
-	size, base int64    // its length, now and when it was last written afresh
+	// Only the goroutine in write uses these.
+	file       *os.File // nil while it must be rewritten whole
+	size, base int64    // its length, now and when it was last rewritten whole
 }
 
-func openJournal(h home, log *slog.Logger) (*journal, error) {
+func openJournal(dir directory, log *slog.Logger) (*journal, error) {
 	j := &journal{
-		path: h.file(journalName), log: log, wake: make(chan struct{}, 1),
+		path: dir.file(journalName), log: log, wake: make(chan struct{}, 1),
 		records: map[wire.Key]*wire.Record{}, unsaved: map[wire.Key]bool{},
 	}
 	if err := j.rewrite(nil); err != nil {
@@ -72,8 +72,8 @@ func (j *journal) put(record *wire.Record) <-chan error {
 	return outcome
 }
 
-// settled returns a channel that is closed once everything that was put is synced or forgotten.
-func (j *journal) settled() <-chan struct{} {
+// synced returns a channel that is closed once everything that was put is synced or forgotten.
+func (j *journal) synced() <-chan struct{} {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.clean != nil {
@@ -130,15 +130,16 @@ func (j *journal) save(keys map[wire.Key]bool) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	afresh := j.file == nil || j.size > 2*j.base+journalSlack
-	frames, err := j.encode(func(key wire.Key) bool { return afresh || keys[key] })
+	whole := j.file == nil || j.size > 2*j.base+journalSlack
+	frames, err := j.encode(func(key wire.Key) bool { return whole || keys[key] })
 	if err != nil {
 		return err
 	}
-	if afresh {
+	if whole {
 		return j.rewrite(frames)
 	}
-	if _, err = j.file.WriteAt(frames, j.size); err == nil {
+	_, err = j.file.WriteAt(frames, j.size)
+	if err == nil {
 		err = unix.Fdatasync(int(j.file.Fd()))
 	}
 	if err != nil {
@@ -181,9 +182,9 @@ func (j *journal) encode(wanted func(wire.Key) bool) ([]byte, error) {
 }
 
 // readJournal returns the last record of each attempt in a dead keeper's journal. With an error, it
-// returns those that could be read, and any other attempt may have had one too.
-func readJournal(h home) ([]*wire.Record, error) {
-	rest, err := os.ReadFile(h.file(journalName))
+// returns those that could be read, and the records of other attempts may be missing.
+func readJournal(dir directory) ([]*wire.Record, error) {
+	rest, err := os.ReadFile(dir.file(journalName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil // The keeper died before it took any work.
 	}
@@ -191,7 +192,8 @@ func readJournal(h home) ([]*wire.Record, error) {
 	places := map[wire.Key]int{}
 	for err == nil && len(rest) > 0 {
 		var record *wire.Record
-		if record, rest, err = nextRecord(rest); err != nil {
+		record, rest, err = nextRecord(rest)
+		if err != nil {
 			break
 		}
 		key := wire.KeyOf(record.GetReport().GetId())

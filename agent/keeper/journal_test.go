@@ -11,8 +11,8 @@ import (
 )
 
 func TestJournalStaysSmallAndShowsDamage(t *testing.T) {
-	h := home(t.TempDir())
-	j, err := openJournal(h, slog.New(slog.DiscardHandler))
+	dir := directory(t.TempDir())
+	j, err := openJournal(dir, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,11 +25,11 @@ func TestJournalStaysSmallAndShowsDamage(t *testing.T) {
 			j.forget(key)
 		}
 	}
-	content, err := os.ReadFile(h.file(journalName))
+	content, err := os.ReadFile(dir.file(journalName))
 	if err != nil || len(content) > 2*journalSlack {
 		t.Fatalf("the journal has %d bytes: %v", len(content), err)
 	}
-	records, err := readJournal(h)
+	records, err := readJournal(dir)
 	kept := false
 	for _, record := range records {
 		kept = kept || record.GetReport().GetId().GetJobId() == 0
@@ -39,10 +39,10 @@ func TestJournalStaysSmallAndShowsDamage(t *testing.T) {
 	}
 
 	content[len(content)-1]++
-	if err := os.WriteFile(h.file(journalName), content, 0o600); err != nil {
+	if err := os.WriteFile(dir.file(journalName), content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if left, err := readJournal(h); err == nil || len(left) != len(records)-1 {
+	if left, err := readJournal(dir); err == nil || len(left) != len(records)-1 {
 		t.Errorf("read %d of %d records from a damaged journal, with error %v", len(left), len(records), err)
 	}
 }

@@ -8,13 +8,14 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/quorate/quorate/agent/launch"
 	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/step"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
@@ -23,82 +24,93 @@ import (
 // keeper is the process that jobs are children of. One goroutine, in serve, owns the second group
 // of fields; each attempt runs on a goroutine of its own.
 type keeper struct {
-	home     home
-	binary   string
-	log      *slog.Logger
-	reaper   *proc.Reaper
-	journal  *journal
-	fence    *fence
-	news     *wire.Queue[*wire.Update] // from the attempts
-	roster   *roster
-	confiner *confiner
-	groups   groupCache
+	dir     directory
+	binary  string
+	log     *slog.Logger
+	journal *journal
+	fence   *fence
+	updates *wire.Queue[*wire.Update] // from the attempts
+	host    *launch.Host
+	steps   *step.Server
 
 	agent    *channel[*wire.Update] // nil while there is none
-	attempts map[wire.Key]*held
-	live     int
+	attempts map[wire.Key]*attemptState
+	live     int // how many attempts have not ended
 	retiring bool
 }
 
-// held is an attempt as the keeper's loop sees it.
-type held struct {
+// attemptState is an attempt as the keeper's loop sees it.
+type attemptState struct {
 	attempt  *attempt // nil once it has ended
 	report   *peer.Report
 	steps    map[uint32]*rpc.Step
 	released bool
 }
 
-// call is a request from an agent, or with none, the end of its connection.
-type call struct {
+// agentMessage is a request from an agent. One without a request is the end of that agent's connection.
+type agentMessage struct {
 	from    *channel[*wire.Update]
 	request *wire.Request
 }
 
-func runKeeper(h home, log *slog.Logger) error {
-	socket, bell, tether := inherited(0), alarm{inherited(1)}, inherited(2)
+func runKeeper(dir directory, log *slog.Logger) error {
+	socket, deadline, lifeline := inherited(0), sharedDeadline{inherited(1)}, inherited(2)
 	listener, err := net.FileListener(socket)
-	if err := errors.Join(err, socket.Close(), h.occupy(keeperRole)); err != nil {
+	if err := errors.Join(err, socket.Close(), dir.lock(keeperRole)); err != nil {
 		return err
 	}
-	// A signal that is handled here has its default action in a job; one that is ignored would not.
+	// These signals are handled and dropped, rather than ignored, because jobs would inherit an ignored one.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
 	k := &keeper{
-		home: h, log: log, fence: newFence(bell.set),
-		news: wire.NewQueue[*wire.Update](), roster: newRoster(),
-		attempts: map[wire.Key]*held{},
+		dir: dir, log: log, fence: newFence(deadline.set),
+		updates: wire.NewQueue[*wire.Update](), attempts: map[wire.Key]*attemptState{},
 	}
-	if k.binary, err = binaryID(); err != nil {
-		return err
-	}
-	cpus, err := newDealer(filepath.Join(filepath.Dir(filepath.Dir(string(h))), "cpus"))
+	k.binary, err = binaryID()
 	if err != nil {
 		return err
 	}
-	k.confiner = &confiner{home: h, cpus: cpus}
-	if k.reaper, err = proc.NewReaper(h.id()); err != nil {
+	reaper, err := proc.NewReaper(dir.id())
+	if err != nil {
 		return err
 	}
-	if k.journal, err = openJournal(h, log); err != nil {
+	k.host, err = launch.NewHost(reaper, dir.cpuLocks(), dir.cgroups(), log)
+	if err != nil {
+		return err
+	}
+	k.journal, err = openJournal(dir, log)
+	if err != nil {
 		return fmt.Errorf("create the journal: %w", err)
 	}
-	stopSteps, err := serveSteps(h, k.roster)
+	k.steps, err = serveSteps(dir)
 	if err != nil {
 		return fmt.Errorf("serve steps: %w", err)
 	}
-	go replaceWatchdog(h, k.reaper, bell, tether, log)
+	go replaceWatchdog(dir, reaper, deadline, lifeline, log)
 	done := make(chan struct{})
 	go func() {
 		k.serve(listener)
-		stopSteps()
+		k.steps.Stop()
 		close(done)
 	}()
-	k.reaper.Serve(done)
+	reaper.Serve(done)
 	return nil
+}
+
+func serveSteps(dir directory) (*step.Server, error) {
+	socket, err := dir.listen(stepSocket)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.FileListener(socket)
+	if err := errors.Join(err, socket.Close()); err != nil {
+		return nil, err
+	}
+	return step.Serve(listener), nil
 }
 
 // serve returns when nothing runs, nothing more can be ordered, and every result is on disk.
 func (k *keeper) serve(listener net.Listener) {
-	arrivals, calls := make(chan net.Conn), make(chan call)
+	arrivals, messages := make(chan net.Conn), make(chan agentMessage)
 	go func() {
 		for {
 			if conn, err := listener.Accept(); err == nil {
@@ -109,119 +121,124 @@ func (k *keeper) serve(listener net.Listener) {
 			}
 		}
 	}()
-	k.greet(<-arrivals, calls) // The agent that started this keeper connected first.
+	k.accept(<-arrivals, messages) // The agent that started this keeper connected first.
 	for {
 		var saved <-chan struct{}
 		if k.live == 0 && (k.agent == nil || k.retiring) {
-			saved = k.journal.settled()
+			saved = k.journal.synced()
 		}
 		select {
 		case conn := <-arrivals:
-			k.greet(conn, calls)
-		case c := <-calls:
-			k.answer(c)
-		case <-k.news.Ready():
-			k.publish(k.news.Take())
+			k.accept(conn, messages)
+		case message := <-messages:
+			k.handle(message)
+		case <-k.updates.Ready():
+			k.publish(k.updates.Take())
 		case <-saved:
 			return
 		}
 	}
 }
 
-// greet takes a new agent in place of any other, and tells it everything.
-func (k *keeper) greet(conn net.Conn, calls chan<- call) {
+// accept takes a new agent in place of any other, and reports every attempt to it.
+func (k *keeper) accept(conn net.Conn, messages chan<- agentMessage) {
 	if k.agent != nil {
 		k.agent.close()
 	}
 	agent := newChannel[*wire.Update](conn)
 	k.agent = agent
-	news := &wire.Update{Hello: &wire.Hello{Protocol: wire.Protocol, Binary: k.binary, Retiring: k.retiring}}
-	for _, h := range k.attempts {
-		news.Reports = append(news.Reports, h.report)
-		news.Steps = slices.AppendSeq(news.Steps, maps.Values(h.steps))
+	update := &wire.Update{Hello: &wire.Hello{Protocol: wire.Protocol, Binary: k.binary, Retiring: k.retiring}}
+	for _, state := range k.attempts {
+		update.Reports = append(update.Reports, state.report)
+		update.Steps = slices.AppendSeq(update.Steps, maps.Values(state.steps))
 	}
-	agent.send(news)
+	agent.send(update)
 	go func() {
 		for request := new(wire.Request); agent.receive(request) == nil; request = new(wire.Request) {
-			calls <- call{agent, request}
+			messages <- agentMessage{agent, request}
 		}
-		calls <- call{from: agent}
+		messages <- agentMessage{from: agent}
 	}()
 }
 
-func (k *keeper) answer(c call) {
-	if c.from != k.agent {
+func (k *keeper) handle(message agentMessage) {
+	if message.from != k.agent {
 		return
 	}
-	if c.request == nil {
+	if message.request == nil {
 		k.agent.close()
 		k.agent = nil
 		return
 	}
-	if grant := c.request.GetGrant(); grant != nil {
+	if grant := message.request.GetGrant(); grant != nil {
 		k.fence.renew(grant)
 	}
-	if c.request.GetRenew() {
-		k.agent.send(&wire.Update{LeaseRequest: k.fence.offer()})
+	if message.request.GetRenew() {
+		k.agent.send(&wire.Update{LeaseRequest: k.fence.request()})
 	}
-	for _, id := range c.request.GetRelease() {
+	for _, id := range message.request.GetRelease() {
 		k.release(wire.KeyOf(id))
 	}
-	for _, order := range c.request.GetOrders() {
-		k.obey(order)
+	for _, order := range message.request.GetOrders() {
+		k.applyOrder(order)
 	}
-	k.retiring = k.retiring || c.request.GetRetire()
+	k.retiring = k.retiring || message.request.GetRetire()
 }
 
-func (k *keeper) obey(order *wire.Order) {
+func (k *keeper) applyOrder(order *wire.Order) {
 	id := order.GetAssignment().GetId()
 	key := wire.KeyOf(id)
-	switch h := k.attempts[key]; {
-	case h == nil && order.GetPlan() != nil:
+	state := k.attempts[key]
+	switch {
+	case state == nil && order.GetPlan() != nil:
 		a := newAttempt(k, order)
-		k.attempts[key] = &held{attempt: a, report: &peer.Report{Id: id}, steps: map[uint32]*rpc.Step{}}
-		k.roster.add(a)
+		k.attempts[key] = &attemptState{attempt: a, report: &peer.Report{Id: id}, steps: map[uint32]*rpc.Step{}}
+		k.steps.Add(a.steps)
 		k.live++
 		go a.run()
-	case h != nil && h.attempt != nil:
-		h.attempt.update(order.GetAssignment())
+	case state != nil && state.attempt != nil:
+		state.attempt.update(order.GetAssignment())
 	}
 }
 
+// release forgets an attempt. If it is live, it is killed first.
 func (k *keeper) release(key wire.Key) {
-	switch h := k.attempts[key]; {
-	case h == nil:
-	case h.attempt != nil:
-		h.released = true
-		h.attempt.abort(errReleased)
+	state := k.attempts[key]
+	switch {
+	case state == nil:
+	case state.attempt != nil:
+		state.released = true
+		state.attempt.abort(errReleased)
 	default:
 		delete(k.attempts, key)
-		k.roster.remove(key)
+		k.steps.Remove(key)
 		k.journal.forget(key)
 	}
 }
 
+// publish notes the attempts' updates, and sends them to the agent as one.
 func (k *keeper) publish(items []*wire.Update) {
-	news := &wire.Update{}
+	update := &wire.Update{}
 	for _, item := range items {
-		news.Steps, news.Reports = append(news.Steps, item.GetSteps()...), append(news.Reports, item.GetReports()...)
+		update.Steps = append(update.Steps, item.GetSteps()...)
+		update.Reports = append(update.Reports, item.GetReports()...)
 	}
-	for _, step := range news.Steps {
-		k.attempts[wire.KeyOfStep(step)].steps[step.GetNumber()] = step
+	for _, record := range update.Steps {
+		k.attempts[wire.KeyOfStep(record)].steps[record.GetNumber()] = record
 	}
-	for _, report := range news.Reports {
+	for _, report := range update.Reports {
 		key := wire.KeyOf(report.GetId())
-		h := k.attempts[key]
-		h.report = report
+		state := k.attempts[key]
+		state.report = report
 		if report.GetPhase() == peer.Phase_PHASE_ENDED {
-			h.attempt = nil
+			state.attempt = nil
 			k.live--
-			if h.released {
+			if state.released {
 				k.release(key)
 			}
 		}
 	}
 	if k.agent != nil && len(items) > 0 {
-		k.agent.send(news)
+		k.agent.send(update)
 	}
 }

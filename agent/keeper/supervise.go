@@ -3,11 +3,11 @@ package keeper
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"syscall"
 	"time"
 
+	"github.com/quorate/quorate/agent/launch"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -17,22 +17,23 @@ const never = time.Duration(math.MaxInt64)
 // supervision is what has been done to a running attempt. Its times count from one origin.
 type supervision struct {
 	warning   *rpc.WarningSignal
-	start     time.Duration // of the time limit; never while that is not known
-	stepsRun  bool
-	delivered int  // how many of the assignment's signals
-	warned    bool // of the time limit
+	start     time.Duration // when the time limit began to count; never while that is not known
+	stepsRun  bool          // some step is running, so a signal for the steps would reach a process
+	delivered int           // how many of the assignment's signals have been delivered
+	warned    bool          // the warning of the time limit has been sent
 	stopping  bool
 	stopAt    time.Duration
-	notified  bool // a Stop's warning reached some process
+	notified  bool // a preemption's warning reached some process, so an exit that follows counts as stopped
 }
 
 // due is what must be done to an attempt now.
 type due struct {
 	signals []*rpc.Signal
-	ending  peer.Ending // if set, it gets SIGTERM
-	wait    time.Duration
+	ending  peer.Ending   // if set, the attempt is due for SIGTERM
+	wait    time.Duration // until something more is due
 }
 
+// next returns what is due, and notes it as done.
 func (s *supervision) next(assignment *peer.Assignment, elapsed time.Duration) due {
 	d := due{wait: never}
 	reached := func(moment time.Duration) bool {
@@ -90,7 +91,7 @@ func (a *attempt) supervise(over <-chan struct{}) (peer.Ending, error) {
 		if a.aborted.Err() != nil {
 			return 0, context.Cause(a.aborted)
 		}
-		s.start, s.stepsRun = never, a.reservations.any()
+		s.start, s.stepsRun = never, a.steps.AnyPlaced()
 		if started := a.started.Load(); started != nil {
 			s.start = started.Sub(origin)
 		}
@@ -99,7 +100,7 @@ func (a *attempt) supervise(over <-chan struct{}) (peer.Ending, error) {
 			a.deliver(signal)
 		}
 		if d.ending != peer.Ending_ENDING_UNSPECIFIED {
-			return d.ending, &endingError{ending: d.ending}
+			return d.ending, &launch.EndingError{Ending: d.ending}
 		}
 		select {
 		case <-over:
@@ -114,50 +115,20 @@ func (a *attempt) deliver(signal *rpc.Signal) {
 	number, target, script := syscall.Signal(signal.GetNumber()), signal.GetTarget(), a.script.Load()
 	if target == rpc.SignalTarget_SIGNAL_TARGET_SCRIPT {
 		if script != nil {
-			script.family.SignalRoot(number)
+			script.Tree.SignalRoot(number)
 		}
 		return
 	}
-	families := a.steps.families()
+	trees := a.steps.Trees()
 	if script != nil && target == rpc.SignalTarget_SIGNAL_TARGET_ALL {
-		families = append(families, script.family)
+		trees = append(trees, script.Tree)
 	}
 	switch number {
 	case syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM:
 		// An srun would only pass these on to its tasks, which have them already.
-		families.SignalExcept("srun", number)
+		trees.SignalExcept("srun", number)
 	default:
-		families.Signal(number)
-	}
-}
-
-// assist is the part of any node but the first: it runs steps until the attempt is stopped. It then holds
-// its resources for as long as the script may take to end, so that no other job starts beside that.
-// Only the first node says how an attempt ended.
-func (a *attempt) assist() error {
-	a.steps.open()
-	a.announceReady()
-	defer func() { <-a.steps.kill() }()
-	ending, err := a.supervise(nil)
-	if ending == peer.Ending_ENDING_UNSPECIFIED {
-		return err
-	}
-	stepsGone := a.steps.terminate(a.outcomeOf(ending))
-	overdue := time.After(a.plan.GetKillWait().AsDuration())
-	for late := false; ; {
-		assignment := a.assignment.Load()
-		if assignment.GetStop() != nil && (late || assignment.GetFirstEnded() && stepsGone == nil) {
-			return errStopped
-		}
-		select {
-		case <-stepsGone:
-			stepsGone = nil
-		case <-overdue:
-			late = true
-		case <-a.changed:
-		case <-a.aborted.Done():
-			return context.Cause(a.aborted)
-		}
+		trees.Signal(number)
 	}
 }
 
@@ -179,15 +150,4 @@ func (a *attempt) outcomeOf(ending peer.Ending) rpc.JobState {
 		return rpc.JobState_JOB_STATE_TIMEOUT
 	}
 	return cmp.Or(a.assignment.Load().GetStop().GetOutcome(), rpc.JobState_JOB_STATE_CANCELLED)
-}
-
-// cancelledLine is what a job or a step is told before its SIGTERM.
-func (a *attempt) cancelledLine(subject string, outcome rpc.JobState) string {
-	cause := map[rpc.JobState]string{
-		rpc.JobState_JOB_STATE_TIMEOUT:   " DUE TO TIME LIMIT",
-		rpc.JobState_JOB_STATE_PREEMPTED: " DUE TO PREEMPTION",
-		rpc.JobState_JOB_STATE_REQUEUED:  " DUE TO JOB REQUEUE",
-		rpc.JobState_JOB_STATE_NODE_FAIL: " DUE TO NODE FAILURE",
-	}[outcome]
-	return fmt.Sprintf("*** %s ON %s CANCELLED AT %s%s ***", subject, a.plan.GetNode(), time.Now().Format("2006-01-02T15:04:05"), cause)
 }

@@ -25,24 +25,25 @@ const (
 	watchdogGrace = 500 * time.Millisecond
 	// replacement is the argument of a watchdog that was started by its keeper.
 	replacement = "replacement"
-	// agentGrace is how much longer the agent waits, which leaves the first move to the watchdog.
+	// agentGrace is how much longer the agent waits, so that the watchdog acts first.
 	agentGrace = 100 * time.Millisecond
-	alarmName  = "alarm"
+	// deadlineName names the shared memory. Agents of other releases find it by this name.
+	deadlineName = "alarm"
 )
 
-// alarm is eight bytes of shared memory: the uptime by which a keeper must have acted, or zero.
-type alarm struct{ file *os.File }
+// sharedDeadline is eight bytes of shared memory: the uptime by which a keeper must have acted, or zero.
+type sharedDeadline struct{ file *os.File }
 
-func (a alarm) set(deadline time.Duration) {
-	if _, err := a.file.WriteAt(binary.NativeEndian.AppendUint64(nil, uint64(deadline)), 0); err != nil {
-		panic("set the watchdog's alarm: " + err.Error())
+func (d sharedDeadline) set(deadline time.Duration) {
+	if _, err := d.file.WriteAt(binary.NativeEndian.AppendUint64(nil, uint64(deadline)), 0); err != nil {
+		panic("set the watchdog's deadline: " + err.Error())
 	}
 }
 
 // left returns how long the keeper may still take.
-func (a alarm) left() time.Duration {
+func (d sharedDeadline) left() time.Duration {
 	var content [8]byte
-	if _, err := a.file.ReadAt(content[:], 0); err != nil {
+	if _, err := d.file.ReadAt(content[:], 0); err != nil {
 		return 0
 	}
 	deadline := time.Duration(binary.NativeEndian.Uint64(content[:]))
@@ -53,32 +54,33 @@ func (a alarm) left() time.Duration {
 }
 
 // runWatchdog starts a keeper and outlives it for as long as any of its jobs does.
-func runWatchdog(h home, log *slog.Logger) error {
+func runWatchdog(dir directory, log *slog.Logger) error {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTERM)
-	if err := errors.Join(closeLeakedFiles(), h.occupy(watchdogRole)); err != nil {
+	if err := errors.Join(closeLeakedFiles(), dir.lock(watchdogRole)); err != nil {
 		return err
 	}
-	// Its parent may have had the protection suspended just then. The agent says so if this cannot be had.
+	// The parent may have had its protection suspended when it started this process. A failure needs no report, since the
+	// agent makes one for itself.
 	_ = proc.ProtectFromOOM()
 	if len(os.Args) > 1 && os.Args[1] == replacement {
-		watch(h, alarm{inherited(0)}, nil, log)
-		return sweep(func() (int, error) { return proc.KillMarked(h.id(), 0) })
+		watch(dir, sharedDeadline{inherited(0)}, nil, log)
+		return killUntilNone(func() (int, error) { return proc.KillMarked(dir.id(), 0) })
 	}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
-	fd, err := unix.MemfdCreate(alarmName, unix.MFD_CLOEXEC)
+	fd, err := unix.MemfdCreate(deadlineName, unix.MFD_CLOEXEC)
 	if err != nil {
-		return fmt.Errorf("make the alarm: %w", err)
+		return fmt.Errorf("make the shared deadline: %w", err)
 	}
-	bell := alarm{os.NewFile(uintptr(fd), alarmName)}
-	bell.set(0)
-	exited, err := startKeeper(bell)
+	deadline := sharedDeadline{os.NewFile(uintptr(fd), deadlineName)}
+	deadline.set(0)
+	exited, err := startKeeper(deadline)
 	if err != nil {
 		return fmt.Errorf("start the keeper: %w", err)
 	}
-	watch(h, bell, exited, log)
-	return sweep(func() (int, error) {
+	watch(dir, deadline, exited, log)
+	return killUntilNone(func() (int, error) {
 		found, err := proc.KillDescendants()
 		for pid := 1; pid > 0; {
 			pid, _ = unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
@@ -87,10 +89,10 @@ func runWatchdog(h home, log *slog.Logger) error {
 	})
 }
 
-// tether is the watchdog's end of a pipe, which the keeper reads in order to learn of its death.
-var tether *os.File
+// lifeline is the watchdog's end of a pipe, which the keeper reads in order to learn of its death.
+var lifeline *os.File
 
-func startKeeper(bell alarm) (exited <-chan struct{}, err error) {
+func startKeeper(deadline sharedDeadline) (exited <-chan struct{}, err error) {
 	socket := inherited(0)
 	defer socket.Close()
 	keepersEnd, ownEnd, err := os.Pipe()
@@ -98,13 +100,13 @@ func startKeeper(bell alarm) (exited <-chan struct{}, err error) {
 		return nil, err
 	}
 	defer keepersEnd.Close()
-	tether = ownEnd
+	lifeline = ownEnd
 	keeper := &exec.Cmd{
 		Path: self, Args: []string{keeperName}, Stderr: os.Stderr,
-		ExtraFiles: []*os.File{socket, bell.file, keepersEnd}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		ExtraFiles: []*os.File{socket, deadline.file, keepersEnd}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if err := keeper.Start(); err != nil {
-		return nil, errors.Join(err, tether.Close())
+		return nil, errors.Join(err, lifeline.Close())
 	}
 	done := make(chan struct{})
 	go func() {
@@ -116,11 +118,11 @@ func startKeeper(bell alarm) (exited <-chan struct{}, err error) {
 
 // watch returns when the keeper is dead, or is overdue and has been sent SIGKILL. If exited is nil,
 // the keeper's lock tells whether it lives.
-func watch(h home, bell alarm, exited <-chan struct{}, log *slog.Logger) {
+func watch(dir directory, deadline sharedDeadline, exited <-chan struct{}, log *slog.Logger) {
 	for {
-		left := bell.left()
+		left := deadline.left()
 		if left <= 0 {
-			_, err := h.kill(keeperRole)
+			_, err := dir.kill(keeperRole)
 			// A log on a hung disk must not hold up the kill.
 			go log.Error("the keeper hangs past its lease; killing it and its jobs", "error", err)
 			return
@@ -131,7 +133,7 @@ func watch(h home, bell alarm, exited <-chan struct{}, log *slog.Logger) {
 		case <-time.After(min(left, clockCheck)):
 		}
 		if exited == nil {
-			if pid, err := h.occupant(keeperRole); pid == 0 && err == nil {
+			if pid, err := dir.lockHolder(keeperRole); pid == 0 && err == nil {
 				return
 			}
 		}
@@ -139,21 +141,22 @@ func watch(h home, bell alarm, exited <-chan struct{}, log *slog.Logger) {
 }
 
 // backUpWatchdog runs in the agent until ctx ends, and kills a keeper that is overdue. It reads the same
-// alarm as the watchdog, so it needs no word from either, and an agent that is slow kills nothing.
-func (h home) backUpWatchdog(ctx context.Context) {
-	var bell alarm
+// deadline as the watchdog, so it needs no message from either, and an agent that is itself slow kills nothing by mistake.
+func (dir directory) backUpWatchdog(ctx context.Context) {
+	var deadline sharedDeadline
 	for {
 		pause := clockCheck
-		if bell.file == nil {
-			if bell = h.findAlarm(); bell.file != nil {
-				defer bell.file.Close()
+		if deadline.file == nil {
+			deadline = dir.findDeadline()
+			if deadline.file != nil {
+				defer deadline.file.Close()
 			}
 		}
-		if bell.file != nil {
-			if left := bell.left() + agentGrace; left > 0 {
+		if deadline.file != nil {
+			if left := deadline.left() + agentGrace; left > 0 {
 				pause = min(pause, left)
 			} else {
-				_, _ = h.kill(keeperRole) // A failure is tried again.
+				_, _ = dir.kill(keeperRole) // A failure is tried again.
 			}
 		}
 		select {
@@ -164,28 +167,28 @@ func (h home) backUpWatchdog(ctx context.Context) {
 	}
 }
 
-// findAlarm opens the alarm among the files of the watchdog or the keeper, if either has it yet.
-func (h home) findAlarm() alarm {
+// findDeadline opens the shared deadline among the files of the watchdog or the keeper, if either has it yet.
+func (dir directory) findDeadline() sharedDeadline {
 	for _, r := range []role{watchdogRole, keeperRole} {
-		pid, _ := h.occupant(r)
+		pid, _ := dir.lockHolder(r)
 		links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 		for _, link := range links {
-			if target, _ := os.Readlink(link); target != "/memfd:"+alarmName+" (deleted)" {
+			if target, _ := os.Readlink(link); target != "/memfd:"+deadlineName+" (deleted)" {
 				continue
 			}
 			if file, err := os.Open(link); err == nil {
 				if info, err := file.Stat(); err == nil && info.Size() > 0 {
-					return alarm{file}
+					return sharedDeadline{file}
 				}
 				_ = file.Close() // It has not been set yet.
 			}
 		}
 	}
-	return alarm{}
+	return sharedDeadline{}
 }
 
-// sweep repeats a kill until it finds nothing twice running.
-func sweep(kill func() (found int, err error)) error {
+// killUntilNone repeats a kill until it finds nothing twice in a row.
+func killUntilNone(kill func() (found int, err error)) error {
 	pause := time.Millisecond
 	for empty := 0; empty < 2; empty++ {
 		found, err := kill()
@@ -203,14 +206,14 @@ func sweep(kill func() (found int, err error)) error {
 
 // replaceWatchdog runs in a keeper, and starts another watchdog whenever it loses one. Such a watchdog
 // inherits no orphans, so it finds the jobs by their markers.
-func replaceWatchdog(h home, reaper *proc.Reaper, bell alarm, tether *os.File, log *slog.Logger) {
-	_, _ = io.Copy(io.Discard, tether)
+func replaceWatchdog(dir directory, reaper *proc.Reaper, deadline sharedDeadline, lifeline *os.File, log *slog.Logger) {
+	_, _ = io.Copy(io.Discard, lifeline)
 	for ; ; time.Sleep(clockCheck) {
 		log.Warn("the watchdog died; starting another")
 		watchdog, err := reaper.Start(context.Background(), proc.Command{
-			Args: []string{self, replacement}, Name: watchdogName, Env: h.environment(),
-			As: ownPersona, Helper: true,
-			Prepare: func() ([]*os.File, error) { return duplicate(os.Stdin, os.Stdout, os.Stderr, bell.file) },
+			Args: []string{self, replacement}, Name: watchdogName, Env: dir.environment(),
+			As: proc.OwnIdentity(), Helper: true,
+			Prepare: func() ([]*os.File, error) { return proc.Duplicate(os.Stdin, os.Stdout, os.Stderr, deadline.file) },
 		})
 		if err != nil {
 			log.Error("cannot start a watchdog", "error", err)

@@ -37,19 +37,20 @@ func CanSetLimits() error {
 	return nil
 }
 
-// inheritance is the limits that this process's children are born with, by name. It is empty if they
+// childLimits is the limits that this process's children are born with, by name. It is empty if they
 // cannot be changed.
-type inheritance map[string]unix.Rlimit
+type childLimits map[string]unix.Rlimit
 
-func readInheritance() (inheritance, error) {
+func readChildLimits() (childLimits, error) {
 	var raised unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &raised); err != nil {
 		return nil, err
 	}
-	// Go raises its own limit on open files, and puts the first one back for children and for an exec. This
-	// exec cannot succeed. The limit is raised again behind Go's back, or children would inherit that.
+	// Go raises its own limit on open files at start, and gives the original limit to children and to an exec. So an exec that
+	// cannot succeed reveals the original. The limit is then raised again by a raw system call: if Go saw that call, it would
+	// give the raised limit to children.
 	_ = syscall.Exec("", nil, nil)
-	born := inheritance{}
+	born := childLimits{}
 	for name, resource := range resources {
 		var limit unix.Rlimit
 		if unix.Getrlimit(resource, &limit) == nil && CanSetLimits() == nil {
@@ -64,7 +65,7 @@ func readInheritance() (inheritance, error) {
 
 // setter returns the start of a command line that runs the rest under these limits, each lowered to the
 // hard one, or nil if a child would have them anyway.
-func (born inheritance) setter(limits []Limit) []string {
+func (born childLimits) setter(limits []Limit) []string {
 	args := []string{limitSetter}
 	for _, limit := range limits {
 		own, known := born[limit.Name]

@@ -28,8 +28,8 @@ var suspension struct {
 }
 
 // SuspendOOMProtection gives this process an ordinary score until resume is called, for a child to inherit.
-// Go can run nothing between fork and exec, and a child that was changed afterwards could have forked already.
-// The kernel also keeps such a child from lowering its score again.
+// There is no other moment to set the child's score: Go can run nothing between fork and exec, and after the exec the child
+// could have forked already. The kernel also keeps a child that inherits the score from lowering it again.
 func SuspendOOMProtection() (resume func()) {
 	suspension.Lock()
 	defer suspension.Unlock()

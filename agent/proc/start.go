@@ -24,7 +24,7 @@ type Command struct {
 	// Prepare returns its descriptors, from standard input on, and is run like the function given to
 	// Identity.Do. The directory that it changes to is the process's.
 	Prepare func() ([]*os.File, error)
-	// Permit, if set, has the last word before the process is made. It may wait.
+	// Permit, if set, is called just before the process is made, and prevents that by an error. It may wait.
 	Permit func() error
 	// Helper marks a process that outlives this one and starts no others. It gets no marker.
 	Helper bool
@@ -49,15 +49,15 @@ type ExecError struct{ Errno syscall.Errno }
 
 func (e *ExecError) Error() string { return e.Errno.Error() }
 
-// Start starts a family, and closes the files that Prepare returned. If ctx ends while Prepare hangs,
+// Start starts a tree, and closes the files that Prepare returned. If ctx ends while Prepare hangs,
 // it returns the context's cause at once, and no process is ever made.
 func (r *Reaper) Start(ctx context.Context, c Command) (*Tree, error) {
-	f := &Tree{reaper: r, uid: c.As.uid(), helper: c.Helper, exited: make(chan struct{}), gone: make(chan struct{})}
-	f.marker = r.label + "." + rand.Text()
+	tree := &Tree{reaper: r, uid: c.As.uid(), helper: c.Helper, exited: make(chan struct{}), gone: make(chan struct{})}
+	tree.marker = r.label + "." + rand.Text()
 	if c.Cgroup != nil {
-		f.cgroup = c.Cgroup.Name()
+		tree.cgroup = c.Cgroup.Name()
 	}
-	var decided atomic.Bool // by the thread to go ahead, or by the caller to give up
+	var decided atomic.Bool // set by whoever is first: the thread, to spawn, or the caller, to give up
 	result := make(chan error, 1)
 	onThread(func(t thread) {
 		var files []*os.File
@@ -75,7 +75,7 @@ func (r *Reaper) Start(ctx context.Context, c Command) (*Tree, error) {
 			if ctx.Err() != nil || !decided.CompareAndSwap(false, true) {
 				return context.Cause(ctx)
 			}
-			pid, err = f.spawn(c, files)
+			pid, err = tree.spawn(c, files)
 			return err
 		})
 		result <- err
@@ -83,7 +83,7 @@ func (r *Reaper) Start(ctx context.Context, c Command) (*Tree, error) {
 			_ = file.Close() // Nothing was written through it.
 		}
 		if err == nil {
-			f.follow(pid)
+			tree.follow(pid)
 		}
 	})
 	var err error
@@ -98,16 +98,16 @@ func (r *Reaper) Start(ctx context.Context, c Command) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f, nil
+	return tree, nil
 }
 
-func (f *Tree) spawn(c Command, files []*os.File) (int, error) {
+func (tree *Tree) spawn(c Command, files []*os.File) (int, error) {
 	attributes := &syscall.ProcAttr{Env: c.Env, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.Terminal, Credential: c.As.User}}
 	if !c.Helper {
 		attributes.Sys.Pdeathsig = syscall.SIGKILL
 		attributes.Env = append(slices.DeleteFunc(slices.Clone(c.Env), func(entry string) bool {
 			return strings.HasPrefix(entry, markerVariable+"=")
-		}), markerVariable+"="+f.marker)
+		}), markerVariable+"="+tree.marker)
 	}
 	for _, file := range files {
 		attributes.Files = append(attributes.Files, file.Fd())
@@ -117,14 +117,14 @@ func (f *Tree) spawn(c Command, files []*os.File) (int, error) {
 		args[0] = c.Name
 	}
 	path := c.Args[0]
-	if setter := f.reaper.limits.setter(c.Limits); setter != nil {
+	if setter := tree.reaper.limits.setter(c.Limits); setter != nil {
 		path, args = setter[0], slices.Concat(setter, c.Args)
 	}
 
-	f.born = Uptime().Truncate(tick)
-	f.reaper.mu.Lock()
-	f.reaper.families[f] = true
-	f.reaper.mu.Unlock()
+	tree.born = Uptime().Truncate(tick)
+	tree.reaper.mu.Lock()
+	tree.reaper.trees[tree] = true
+	tree.reaper.mu.Unlock()
 	var pid int
 	fork := func() (err error) {
 		pid, err = syscall.ForkExec(path, args, attributes)
@@ -143,11 +143,11 @@ func (f *Tree) spawn(c Command, files []*os.File) (int, error) {
 		err = c.Cgroup.Admit(attributes.Sys, fork)
 	}
 	if err != nil {
-		f.forget()
+		tree.forget()
 		return 0, err
 	}
-	f.reaper.mu.Lock()
-	f.root, f.started = pid, true
-	f.reaper.mu.Unlock()
+	tree.reaper.mu.Lock()
+	tree.root, tree.started = pid, true
+	tree.reaper.mu.Unlock()
 	return pid, nil
 }

@@ -13,17 +13,17 @@ import (
 )
 
 // markerVariable is in the environment of every process that a Reaper starts. Its value is the
-// Reaper's label, a dot, and a secret of the family's.
+// Reaper's label, a dot, and a secret of the tree's.
 const markerVariable = "QUORATE_MARKER"
 
-// identity names one process for as long as the host is up.
-type identity struct {
+// processKey names one process for as long as the host is up.
+type processKey struct {
 	pid   int
 	start time.Duration
 }
 
 type process struct {
-	identity
+	processKey
 	name            string
 	parent, session int
 	dead            bool  // only its exit status is left
@@ -46,10 +46,10 @@ func readProcess(pid int) (process, error) {
 		return value
 	}
 	return process{
-		identity: identity{pid, time.Duration(field(22)) * tick},
-		name:     string(stat[opened+1 : closed]),
-		parent:   field(4),
-		session:  field(6),
+		processKey: processKey{pid, time.Duration(field(22)) * tick},
+		name:       string(stat[opened+1 : closed]),
+		parent:     field(4),
+		session:    field(6),
 		// A process whose first thread has exited shows as a zombie while its other threads run.
 		dead: (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
 		usage: Usage{
@@ -88,15 +88,15 @@ func (p process) uid() int {
 	return uid
 }
 
-// signal sends the signals, unless the process is gone. One that refuses them is found again by the
-// next look, so there is no error to act on.
+// signal sends the signals, unless the process is gone. A process that refuses them is found again by the
+// next scan, so there is no error to act on.
 func (p process) signal(signals ...syscall.Signal) {
 	fd, err := unix.PidfdOpen(p.pid, 0)
 	if err != nil {
 		return
 	}
 	defer closeFD(fd)
-	if now, err := readProcess(p.pid); err != nil || now.identity != p.identity {
+	if now, err := readProcess(p.pid); err != nil || now.processKey != p.processKey {
 		return
 	}
 	for _, signal := range signals {

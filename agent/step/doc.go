@@ -1,3 +1,32 @@
-// Package step works out where a step's tasks go and what they are told: their nodes, their variables
-// and the names of their files. It does no I/O, and is not for outside programs.
+// Package step runs the steps of a job, which srun starts, and holds the allocations of salloc. It is the node's side of
+// peer.StepService, whose proto file gives the protocol. It runs in the keeper, so steps outlive the agent. It is not for
+// outside programs.
+//
+// No controller takes part in a step. The client, srun, coordinates the nodes. Each node's agent authenticates its calls and
+// passes them on to the keeper's [Server], which finds the job's [Set] and checks that the caller owns the job.
+//
+// # The life of a step
+//
+//  1. Reserve, on the job's first node (reservations.go). Package layout places the step's tasks on what the job's other steps
+//     have left, or the step waits its turn. The client gets the layout, and the leader gets a record of the step.
+//  2. Run, on each node of the layout (run.go). The node checks the layout, and starts its tasks through package launch, each
+//     with pipes or a terminal (task.go, terminal.go) and a socket to the step's PMI server (pmi.go).
+//  3. While the tasks run, a relay carries their output, exits and PMI fences to the client, and brings back input, signals
+//     and the other nodes' part of each fence (relay.go, output.go, input.go).
+//  4. When its tasks have exited, a node kills what they left behind, and sends Done with what they used.
+//  5. The client gives the result to the first node, which frees the step's share and sends the leader the final record.
+//
+// A job that has no script lasts as long as its client keeps a [Hold] on the first node.
+//
+// # Invariants
+//
+//   - A step starts at most once on a node. A repeated Reserve finds its reservation by its request id, and a repeated Run finds
+//     its tasks by the step's number.
+//   - Nothing is lost or repeated when an agent restarts. That breaks the streams but not the keeper, and the relay numbers its
+//     messages and keeps each until the client has confirmed it.
+//   - Memory is bounded. A slow client holds the tasks' output back, and a client that sends too much input is refused.
+//   - Nothing outlives its client. A client that half-closes its stream, or has had none for a minute, has gone (client.go),
+//     and its step or allocation ends.
+//   - Nothing outlives its attempt. Steps are let in only between [Set.Open] and the attempt's end, and the keeper waits for
+//     [Set.Kill] before it reports that end.
 package step

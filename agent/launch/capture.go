@@ -1,0 +1,118 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/config/units"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+// outputWait is how long the output of a program that has been killed may take to end.
+const outputWait = 200 * time.Millisecond
+
+// RunProlog runs the prolog, if there is one, under a live lease. If the attempt is halted first, the error is the cause.
+func (l *Launcher) RunProlog() error {
+	return l.runHook(l.Halted, "prolog", l.Plan.GetProlog(), l.AwaitLease)
+}
+
+// RunEpilog runs the epilog, if there is one. It needs no lease, and only its time-out cuts it short.
+func (l *Launcher) RunEpilog() error {
+	return l.runHook(context.Background(), "epilog", l.Plan.GetEpilog(), nil)
+}
+
+func (l *Launcher) runHook(ctx context.Context, kind string, hook *wire.Hook, awaitLease func() error) error {
+	if hook == nil {
+		return nil
+	}
+	command := proc.Command{Args: []string{hook.GetPath()}, Env: hook.GetEnvironment(), As: proc.OwnIdentity(), Permit: awaitLease}
+	var output wire.Tail
+	err := l.capture(ctx, command, hook.GetTimeout().AsDuration(), &output, true)
+	if err == nil || IsEnding(err) {
+		return err
+	}
+	return fmt.Errorf("%s %s %w%s", kind, hook.GetPath(), err, output.Suffix())
+}
+
+// capture runs a program to its end, and then kills the processes that it leaves behind. With awaitLeftovers, those first
+// get time to end by themselves. Unless ctx ended, an error reads as the rest of a sentence about the program.
+func (l *Launcher) capture(ctx context.Context, command proc.Command, timeout time.Duration, output io.Writer, awaitLeftovers bool) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", units.FormatDuration(timeout)))
+	defer cancel()
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return fmt.Errorf("could not be started: %w", err)
+	}
+	copied := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(output, reader)
+		close(copied)
+	}()
+	defer func() {
+		// The pipe ends with its last writer, which may be a process that cannot be killed.
+		_ = errors.Join(writer.Close(), reader.SetReadDeadline(time.Now().Add(outputWait)))
+		<-copied
+		_ = reader.Close()
+	}()
+
+	command.Prepare = func() ([]*os.File, error) {
+		if err := preload(command.Args[0]); errors.Is(err, unix.ENOENT) {
+			return nil, errMissing
+		}
+		return proc.Duplicate(os.Stdin, writer, writer)
+	}
+	tree, err := l.host.reaper.Start(ctx, command)
+	if IsEnding(err) || errors.Is(err, errMissing) {
+		return err
+	}
+	if err != nil {
+		return fmt.Errorf("could not be started: %w", err)
+	}
+	defer l.KillAndWait(tree)
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-tree.Exited():
+	}
+	if awaitLeftovers {
+		AwaitLeftovers(ctx, tree)
+	}
+	switch status, _ := tree.Status(); {
+	case status.Signal != 0:
+		return exitError(fmt.Sprintf("was killed by signal %d", status.Signal))
+	case status.Code != 0:
+		return exitError(fmt.Sprintf("exited with status %d", status.Code))
+	}
+	return nil
+}
+
+// exitError says that a program ran, and ended badly.
+type exitError string
+
+func (e exitError) Error() string { return string(e) }
+
+var errMissing = errors.New("is missing")
+
+// boundedBuffer keeps a program that writes without end, such as a user's profile, from filling the keeper's memory.
+type boundedBuffer struct {
+	content    []byte
+	overflowed bool
+}
+
+func (b *boundedBuffer) Write(output []byte) (int, error) {
+	if len(b.content)+len(output) > limits.Environment {
+		b.overflowed = true
+	}
+	if !b.overflowed {
+		b.content = append(b.content, output...)
+	}
+	return len(output), nil
+}

@@ -1,0 +1,38 @@
+// Package launch starts the processes of a job on its node: the script, the tasks of its steps, and the prolog and the
+// epilog. It runs in the keeper, and is not for outside programs.
+//
+// A keeper has one [Host], and a [Launcher] for each attempt. [Launcher.SetUp] does what the attempt's processes share: it
+// looks up the owner's groups, takes CPUs, and makes the attempt's cgroup. [Launcher.PrepareScript] and
+// [Launcher.PrepareStep] then make a cgroup within that, and [Script.Start] and [Step.Start] start one process in it.
+//
+// # The pipeline
+//
+// A script and a task differ only in how they fill in a process, the description of what to start. Both then go through
+// Launcher.start, in pipeline.go:
+//
+//  1. Cgroup and limits. The process is born in its cgroup, with its submitter's resource limits. Whatever restricts
+//     where a process runs belongs here, such as pinning a task to some of the job's CPUs.
+//  2. Variables. Those of the job's dialect are laid over the inherited ones (package variables), and those of the step's
+//     PMI server over both. Any other server for MPI libraries reaches its tasks the same way, through [PMI].
+//  3. Working directory and files. These are entered and opened with the owner's rights, on a thread of their own, so a
+//     hung file system or a FIFO stalls only this launch.
+//  4. Command. The program is looked up and checked, still with the owner's rights. Whatever wraps the command belongs here,
+//     such as a container's runtime.
+//  5. Spawn. One fork and exec makes the process as the owner, in a new session (package proc). Only if it needs other
+//     resource limits than the keeper's does it go by way of prlimit.
+//
+// The keeper syncs its record of an attempt before it calls this package. A script, a login shell and a prolog also wait for
+// a live lease at the last moment before they are spawned.
+//
+// # Whose fault a failure is
+//
+// An [EndingError] says how an attempt ends. A failure that would happen on any node, such as an output file that the owner
+// may not write, is a rejection and fails the job. Any other error, such as an I/O error, counts as a failed launch, and the
+// job is requeued. A node cannot tell a job's wrong path from its own missing mount, so a rejection names the path, and the
+// leader has other nodes look at it ([AnswerPathQuery]).
+//
+// # Other programs
+//
+// The prolog, the epilog, the lookup of groups and the owner's login shell are not processes of the job. They get no cgroup,
+// run under a time-out, and have their output captured; see capture.go.
+package launch

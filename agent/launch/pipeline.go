@@ -1,0 +1,120 @@
+package launch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/variables"
+	"github.com/quorate/quorate/rpc"
+)
+
+// process describes a process of a job that is to be started: its script, or a task of one of its steps.
+type process struct {
+	cgroup *cgroup.Group // nil if the attempt is not confined
+	limits []*rpc.ResourceLimit
+
+	variables []variables.List // each is laid over those before it
+	pmi       *PMI             // nil unless it is a task of a step that has a PMI server
+
+	workDir  string
+	streams  *streams
+	terminal bool // its standard input is its controlling terminal
+
+	command    []string
+	scriptPath string // set for a script, whose command is its interpreter, this path and its arguments
+
+	owner      proc.Identity
+	awaitLease func() error // nil for a task, since its attempt has been admitted already
+}
+
+// start is the one way in which a script or a task is started. If ctx ends first, no process is ever made.
+func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
+	command := proc.Command{Args: slices.Clone(p.command), Terminal: p.terminal}
+
+	// 1. Cgroup and limits.
+	l.confine(&command, p)
+
+	// 2. Variables.
+	command.Env = l.environment(p)
+
+	// Steps 3 and 4 run with the owner's rights, on the thread that then spawns the process.
+	command.Prepare = func() ([]*os.File, error) {
+		// 3. Working directory and files.
+		if err := p.openFiles(ctx); err != nil {
+			return p.streams.files, err
+		}
+		// 4. Command.
+		program, err := p.findProgram(command.Env)
+		command.Args[0] = program
+		return p.streams.files, err
+	}
+
+	// 5. Spawn as the owner.
+	command.As, command.Permit = p.owner, p.awaitLease
+	return l.host.reaper.Start(ctx, command)
+}
+
+// confine gives a command its cgroup, and the submitter's resource limits less those that the site keeps the node's.
+func (l *Launcher) confine(command *proc.Command, p *process) {
+	if p.cgroup != nil { // A nil pointer would make an interface value that is not nil.
+		command.Cgroup = p.cgroup
+	}
+	for _, limit := range p.limits {
+		if slices.Contains(l.Plan.GetUnpropagatedLimits(), limit.GetName()) {
+			continue
+		}
+		soft := uint64(proc.Unlimited)
+		if limit.Soft != nil {
+			soft = limit.GetSoft()
+		}
+		command.Limits = append(command.Limits, proc.Limit{Name: limit.GetName(), Soft: soft})
+	}
+}
+
+// environment returns the process's whole environment.
+func (l *Launcher) environment(p *process) []string {
+	lists := append([]variables.List{l.Plan.GetDefaultEnvironment()}, p.variables...)
+	environment := slices.Concat(lists...).Strings()
+	if p.pmi == nil {
+		return environment
+	}
+	// Inherited variables of PMI describe the server of some other step.
+	environment = slices.DeleteFunc(environment, func(entry string) bool { return strings.HasPrefix(entry, "PMI_") })
+	return append(environment, p.pmi.Variables...)
+}
+
+// openFiles enters the working directory, and opens the files that the process inherits. It is called again for as long
+// as it returns proc.ErrNotReady.
+func (p *process) openFiles(ctx context.Context) error {
+	if p.scriptPath != "" {
+		if err := unix.Stat(p.scriptPath, new(unix.Stat_t)); err != nil {
+			return fmt.Errorf("the job's user cannot reach its script %s, as some directory above it is closed: %w", p.scriptPath, err)
+		}
+	}
+	if err := enter(p.workDir); err != nil {
+		return workDirError{err}
+	}
+	if err := p.streams.open(ctx); err != nil {
+		return err
+	}
+	if p.pmi == nil {
+		return nil
+	}
+	return p.streams.addCopy(p.pmi.Socket)
+}
+
+// findProgram returns the path of the program to run. As in the kernel, a script's interpreter is not looked for in the PATH.
+func (p *process) findProgram(environment []string) (string, error) {
+	name := p.command[0]
+	if p.scriptPath != "" || name == "" || strings.Contains(name, "/") {
+		return name, runnable(name)
+	}
+	return searchPath(name, environment)
+}

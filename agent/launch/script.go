@@ -1,0 +1,161 @@
+package launch
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/variables"
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// Script is an attempt's script, from before its start until after its last process.
+type Script struct {
+	Cgroup *cgroup.Group // nil if the attempt is not confined
+	Tree   *proc.Tree    // set by Start
+
+	launcher *Launcher
+	plan     *wire.Script
+	owner    proc.Identity
+	path     string
+	login    variables.List // the owner's login environment, if the job asks for it
+}
+
+// PrepareScript saves the script at a path that its owner can reach, gets the login environment if the job asks for that,
+// and makes the script's cgroup. The caller must Close the script.
+func (l *Launcher) PrepareScript(path string) (*Script, error) {
+	owner, err := l.owner(l.Plan.GetScript().GetUmask())
+	if err != nil {
+		return nil, err
+	}
+	s := &Script{launcher: l, plan: l.Plan.GetScript(), owner: owner, path: path}
+	if err := s.prepare(); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Script) prepare() (err error) {
+	if err := s.save(); err != nil {
+		return fmt.Errorf("cannot save the script: %w", err)
+	}
+	if s.plan.GetLoginEnvironment() {
+		s.login, err = s.launcher.loginEnvironment(s.owner)
+		if err != nil {
+			return s.withFailedPath(err) // A login shell needs its home, which is often the working directory.
+		}
+	}
+	s.Cgroup, err = s.launcher.cgroup.Subgroup("script", 0)
+	return err
+}
+
+func (s *Script) save() error {
+	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o500)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(s.plan.GetText())
+	if user := s.owner.User; user != nil {
+		err = errors.Join(err, file.Chown(int(user.Uid), int(user.Gid)))
+	}
+	return errors.Join(err, file.Chmod(0o500), file.Close())
+}
+
+// Start starts the script. It gives up if the attempt is halted, or if its files take longer to open than the time limit,
+// which is nil for none.
+func (s *Script) Start(timeLimit *durationpb.Duration) (err error) {
+	ctx, cancel := context.WithCancel(s.launcher.Halted)
+	defer cancel()
+	if timeLimit != nil {
+		ctx, cancel = context.WithTimeoutCause(ctx, timeLimit.AsDuration(),
+			&EndingError{Ending: peer.Ending_ENDING_TIME_LIMIT, Detail: "its files were still being opened at its time limit"})
+		defer cancel()
+	}
+	p := s.process()
+	s.Tree, err = s.launcher.start(ctx, p)
+	if refusal, ok := errors.AsType[*proc.ExecError](err); ok {
+		what := fmt.Sprintf("bad interpreter (%q)", p.command[0])
+		switch refusal.Errno {
+		case unix.E2BIG, unix.EINVAL, unix.EAGAIN, unix.ENOMEM:
+			what = "cannot start the script with its arguments and environment"
+		}
+		err = classify(refusal.Errno, "%s", what)
+		s.PrintError(err.Error())
+	}
+	return s.withFailedPath(err)
+}
+
+// process describes the script to the pipeline. The command is the interpreter and not the script itself. So the data
+// directory may be mounted noexec, and the exec cannot fail with ETXTBSY because some other new child still holds the
+// script open for writing.
+func (s *Script) process() *process {
+	command := append(interpreterOf(s.plan.GetText()), s.path)
+	for _, argument := range s.plan.GetArguments() {
+		command = append(command, string(argument))
+	}
+	return &process{
+		cgroup:    s.Cgroup,
+		limits:    s.plan.GetLimits(),
+		variables: []variables.List{s.login, s.plan.GetEnvironment()},
+		workDir:   string(s.plan.GetWorkDir()),
+		streams: &streams{
+			paths:    [3]string{string(s.plan.GetStdin()), string(s.plan.GetStdout()), string(s.plan.GetStderr())},
+			truncate: [3]bool{1: s.plan.GetTruncate(), 2: s.plan.GetTruncate()},
+		},
+		command:    command,
+		scriptPath: s.path,
+		owner:      s.owner,
+		awaitLease: s.launcher.AwaitLease,
+	}
+}
+
+// interpreterOf returns the program that a script's #! line names, and its one argument if it has
+// one. A script without that line is for the shell.
+func interpreterOf(text []byte) []string {
+	line, _, _ := bytes.Cut(text, []byte("\n"))
+	rest, ok := strings.CutPrefix(string(line), "#!")
+	rest = strings.Trim(rest, " \t")
+	if !ok || rest == "" {
+		return []string{"/bin/sh"}
+	}
+	if gap := strings.IndexAny(rest, " \t"); gap >= 0 {
+		return []string{rest[:gap], strings.TrimLeft(rest[gap:], " \t")}
+	}
+	return []string{rest}
+}
+
+// PrintError adds a line to the script's standard error. It gives up after a second, since the file may hang.
+func (s *Script) PrintError(text string) {
+	ctx, cancel := context.WithTimeout(s.launcher.Aborted, time.Second)
+	defer cancel()
+	_ = s.owner.Do(ctx, func() error {
+		file, err := openForUser(string(s.plan.GetStderr()), unix.O_WRONLY|unix.O_APPEND)
+		if err != nil {
+			return nil // Nobody is listening.
+		}
+		defer file.Close()
+		fd := int(file.Fd())
+		if err := unix.SetNonblock(fd, true); err != nil {
+			return err
+		}
+		_, err = unix.Write(fd, []byte(s.launcher.ErrorLine(text)+"\n"))
+		return err
+	})
+}
+
+// Close removes the script's file, and frees what its cgroup holds open.
+func (s *Script) Close() {
+	s.Cgroup.Close()
+	_ = os.Remove(s.path) // If it stays, it is removed with the keeper's directory.
+}

@@ -1,0 +1,118 @@
+package launch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/step/layout"
+	"github.com/quorate/quorate/agent/variables"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// Step is what a step's tasks on this node have in common. It is not safe for concurrent use.
+type Step struct {
+	Cgroup *cgroup.Group // nil if the attempt is not confined
+
+	launcher  *Launcher
+	spec      *peer.Tasks
+	owner     proc.Identity
+	subject   variables.Subject
+	variables []variables.List // all but each task's own
+	command   []string
+	opened    map[string]bool // the output files of earlier tasks, which a later one must not truncate
+}
+
+// Task is what sets one task apart from the others of its step. The caller closes its files once Start has returned.
+type Task struct {
+	// Local is its index among the step's tasks on this node.
+	Local int
+	// Streams are its standard input, output and error, where those are pipes or a terminal. For each that is nil, it
+	// gets the step's file, or else /dev/null.
+	Streams [3]*os.File
+	// Terminal says that Streams are a terminal, which becomes its controlling one.
+	Terminal bool
+	// PMI is nil if the step has no PMI server.
+	PMI *PMI
+}
+
+// PMI is how a task reaches the server from which MPI libraries learn their rank and each other's addresses.
+type PMI struct {
+	// Socket becomes the task's descriptor PMIDescriptor.
+	Socket *os.File
+	// Variables, as NAME=value, replace all that the task would inherit whose names begin with PMI_.
+	Variables []string
+}
+
+// PMIDescriptor follows the standard three.
+const PMIDescriptor = 3
+
+// PrepareStep makes a step's cgroup and works out its variables, given this node's index in its layout. The caller must
+// close and remove the cgroup.
+func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int) (*Step, error) {
+	owner, err := l.owner(spec.GetUmask())
+	if err != nil {
+		return nil, err
+	}
+	first := layout.Task{Layout: spec.GetLayout(), NodeIndex: nodeIndex}
+	group, err := l.cgroup.Subgroup(fmt.Sprint("step", spec.GetLayout().GetStep()), first.Placement().GetMemoryMb())
+	if err != nil {
+		return nil, err
+	}
+	s := &Step{
+		Cgroup: group, launcher: l, spec: spec, owner: owner, opened: map[string]bool{},
+		subject: variables.Subject{Key: l.Key, Launch: l.Plan.GetLaunch(), Node: l.Plan.GetNode(), GPUs: l.Plan.GetGpus(), Task: first},
+	}
+	s.variables = []variables.List{
+		s.subject.InheritedByTask(spec.GetEnvironment()), spec.GetLayout().GetEnvironment(), l.Plan.GetNodeEnvironment(), s.subject.OfStep(),
+	}
+	for _, word := range spec.GetCommand() {
+		s.command = append(s.command, string(word))
+	}
+	return s, nil
+}
+
+// Start starts one task. If ctx ends first, no process is ever made. An error of the type *proc.ExecError says that the
+// command could not be run.
+func (s *Step) Start(ctx context.Context, task Task) (*proc.Tree, error) {
+	subject := s.subject
+	subject.Task.Local = task.Local
+	streams := s.streams(&subject, task.Streams)
+	if err := streams.chown(s.owner); err != nil {
+		return nil, fmt.Errorf("cannot make the streams of task %d: %w", subject.Task.Rank(), err)
+	}
+	return s.launcher.start(ctx, &process{
+		cgroup:    s.Cgroup,
+		limits:    s.spec.GetLimits(),
+		variables: slices.Concat(s.variables, []variables.List{subject.OfTask()}),
+		pmi:       task.PMI,
+		workDir:   string(s.spec.GetWorkDir()),
+		streams:   streams,
+		terminal:  task.Terminal,
+		command:   s.command,
+		owner:     s.owner,
+	})
+}
+
+// streams names a file for each of a task's standard streams that it is not given. A step with a terminal uses no files.
+func (s *Step) streams(subject *variables.Subject, given [3]*os.File) *streams {
+	all := &streams{given: given}
+	for n, pattern := range [][]byte{s.spec.GetStdin(), s.spec.GetStdout(), s.spec.GetStderr()} {
+		if given[n] != nil {
+			continue
+		}
+		path := os.DevNull
+		if len(pattern) > 0 && s.spec.GetTerminal() == nil {
+			path = subject.Path(s.spec.GetWorkDir(), string(pattern))
+		}
+		all.paths[n] = path
+		if n > 0 {
+			all.truncate[n] = !s.spec.GetAppend() && !s.opened[path]
+			s.opened[path] = true
+		}
+	}
+	return all
+}

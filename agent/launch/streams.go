@@ -1,0 +1,134 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/agent/proc"
+)
+
+// streams are a process's standard input, output and error while they are being opened. All methods but chown run with the
+// user's rights.
+type streams struct {
+	paths    [3]string
+	given    [3]*os.File // pipes or a terminal, in place of paths; the process gets copies
+	truncate [3]bool     // the file is emptied once it is open
+	files    []*os.File  // the process's descriptors, as far as they are open
+}
+
+// chown gives the user the pipes or the terminal, so that the process can open its own streams again, as /dev/stdout does.
+func (s *streams) chown(as proc.Identity) error {
+	for _, file := range s.given {
+		if file == nil || as.User == nil {
+			continue
+		}
+		if err := file.Chown(int(as.User.Uid), -1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addCopy makes a copy of an open file the process's next descriptor.
+func (s *streams) addCopy(file *os.File) error {
+	copies, err := proc.Duplicate(file)
+	s.files = append(s.files, copies...)
+	return err
+}
+
+// open opens those that are not open yet. It returns proc.ErrNotReady while a FIFO has no other end.
+func (s *streams) open(ctx context.Context) error {
+	paths := s.paths
+	for n := len(s.files); n < len(paths); n++ {
+		original := s.given[n]
+		if original == nil && n == 2 && paths[1] == paths[2] {
+			original = s.files[1]
+		}
+		if original != nil {
+			if err := s.addCopy(original); err != nil {
+				return err
+			}
+			continue
+		}
+		flags := unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND
+		if n == 0 {
+			flags = unix.O_RDONLY
+		}
+		file, err := openForUser(paths[n], flags)
+		if err != nil {
+			return classify(err, "cannot open the %s file %s", [...]string{"input", "output", "error"}[n], paths[n])
+		}
+		s.files = append(s.files, file)
+	}
+	if s.given[0] == nil && silentFIFO(s.files[0]) {
+		return proc.ErrNotReady
+	}
+	return s.truncateAll(ctx)
+}
+
+// truncateAll empties files after they have been opened, in place of O_TRUNC. An open can hang until its attempt has been
+// given up and a later one writes to the file. It must not empty that file when it finally returns.
+func (s *streams) truncateAll(ctx context.Context) error {
+	for n, file := range s.files {
+		if !s.truncate[n] || ctx.Err() != nil {
+			continue
+		}
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+			if err := file.Truncate(0); err != nil {
+				return classify(errors.Unwrap(err), "cannot empty %s", file.Name())
+			}
+		}
+	}
+	return nil
+}
+
+// openForUser follows none of /proc's links to open files and directories, which would lead to the
+// keeper's own, and through them to other jobs'.
+func openForUser(path string, flags int) (*os.File, error) {
+	how := &unix.OpenHow{
+		Flags:   uint64(flags | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK),
+		Resolve: unix.RESOLVE_NO_MAGICLINKS,
+	}
+	if flags&unix.O_CREAT != 0 {
+		how.Mode = 0o666
+	}
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, how)
+	if errors.Is(err, unix.EINTR) || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENXIO) && isFIFO(os.Stat(path)) {
+		return nil, proc.ErrNotReady
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = unix.SetNonblock(fd, false)
+	file := os.NewFile(uintptr(fd), path)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func isFIFO(info os.FileInfo, err error) bool {
+	return err == nil && info.Mode().Type() == os.ModeNamedPipe
+}
+
+// silentFIFO reports whether a file is a FIFO that no writer has yet written to or closed.
+func silentFIFO(file *os.File) bool {
+	if !isFIFO(file.Stat()) {
+		return false
+	}
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLIN}}, 0)
+	return ready <= 0
+}
+
+// enter makes a directory the thread's own.
+func enter(path string) error {
+	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS}
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, how)
+	if err == nil {
+		err = errors.Join(unix.Fchdir(fd), unix.Close(fd))
+	}
+	return classify(err, "cannot enter the working directory %s", path)
+}

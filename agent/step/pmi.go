@@ -1,0 +1,65 @@
+package step
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/quorate/quorate/agent/launch"
+	"github.com/quorate/quorate/agent/step/pmi"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// newPMIServer makes the server by which the step's tasks find each other. It reaches the other nodes through the client.
+func (r *run) newPMIServer() *pmi.Server {
+	step := pmi.Step{Name: r.name(), NodeOfRank: r.nodeOfRank, Node: r.node, Abort: r.abort}
+	if len(r.spec.GetLayout().GetNodes()) > 1 {
+		step.Fence = r.exchangeFence
+	}
+	return pmi.NewServer(step)
+}
+
+// connectPMI returns a task's connection to the PMI server. The caller closes its socket.
+func (r *run) connectPMI(rank uint32) (*launch.PMI, error) {
+	socket, err := r.pmi.Connect(int(rank))
+	if err != nil {
+		return nil, err
+	}
+	return &launch.PMI{Socket: socket, Variables: r.pmi.Environment(int(rank), launch.PMIDescriptor)}, nil
+}
+
+// abort has the client kill the step on every node, because a task has asked for that.
+func (r *run) abort(rank, status int, message string) {
+	if message != "" {
+		r.notify(fmt.Sprintf("task %d: %s", rank, message))
+	}
+	r.relay.post(&peer.RunResponse{Rank: uint32(rank), Abort: &peer.Exit{Code: uint32(status)}})
+}
+
+// exchangeFence sends the client this node's part of a fence, and waits for the parts of all nodes.
+func (r *run) exchangeFence(ctx context.Context, puts []byte) ([]byte, error) {
+	r.relay.post(&peer.RunResponse{Fence: &peer.Fence{Puts: puts}})
+	select {
+	case all := <-r.fences:
+		return all, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// takeFence joins the pieces of a fence that the client sends, and hands the whole to exchangeFence.
+func (r *run) takeFence(piece *peer.Fence) {
+	if len(r.partialFence)+len(piece.GetPuts()) > peer.MaxFence {
+		r.partialFence = nil
+		r.kill() // srun refuses such a fence itself, and says why.
+		return
+	}
+	r.partialFence = append(r.partialFence, piece.GetPuts()...)
+	if piece.GetMore() {
+		return
+	}
+	select {
+	case r.fences <- r.partialFence:
+	default: // Nobody has asked for it.
+	}
+	r.partialFence = nil
+}

@@ -1,0 +1,248 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/launch"
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/step/layout"
+	"github.com/quorate/quorate/agent/step/pmi"
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// run is one step's part of this node. Its processes wait for its client only when their output backs up.
+type run struct {
+	set        *Set
+	attempt    *Attempt
+	spec       *peer.Tasks
+	node       int // this node's index in the layout
+	nodeOfRank []int
+
+	relay    *relay
+	input    *inputFanout
+	requests *wire.Queue[*peer.RunRequest] // signals and resizes, for supervise
+
+	pmi          *pmi.Server // nil unless the step asks for one
+	partialFence []byte      // the pieces of a fence that have come so far; only takeFence uses it
+	fences       chan []byte // whole fences, for the PMI server
+
+	// killed ends when every process must die at once. halted ends then too, and when they are to get
+	// SIGTERM. No more tasks are started once it has.
+	killed, halted context.Context
+	kill, halt     context.CancelFunc
+	gone           chan struct{} // closed when no process is left
+
+	mu      sync.Mutex
+	cgroup  *cgroup.Group
+	tasks   []*task
+	outcome rpc.JobState // why the node ended the step, if it did
+}
+
+func newRun(set *Set, spec *peer.Tasks) (*run, error) {
+	a := &set.attempt
+	node, nodeOfRank, err := layout.Locate(spec.GetLayout(), a.Plan.GetLaunch().GetAllocation())
+	if err != nil {
+		return nil, err
+	}
+	if len(spec.GetCommand()) == 0 {
+		return nil, errors.New("the step has no command")
+	}
+	r := &run{
+		set: set, attempt: a, spec: spec, node: node, nodeOfRank: nodeOfRank,
+		input: newInputFanout(), requests: wire.NewQueue[*peer.RunRequest](), fences: make(chan []byte, 1), gone: make(chan struct{}),
+	}
+	r.killed, r.kill = context.WithCancel(a.Aborted)
+	r.halted, r.halt = context.WithCancel(r.killed)
+	r.relay = newRelay(r.handle)
+	a.LearnStartTime(time.Now().Add(-spec.GetLayout().GetElapsed().AsDuration()))
+	return r, nil
+}
+
+func (r *run) number() uint32 { return r.spec.GetLayout().GetStep() }
+
+func (r *run) name() string { return fmt.Sprintf("%d.%d", r.attempt.Key.Job, r.number()) }
+
+func (r *run) placement() *peer.Placement { return r.spec.GetLayout().GetNodes()[r.node] }
+
+// execute takes the step from its start until the client has confirmed its last message, or has gone.
+func (r *run) execute() {
+	finished := make(chan struct{})
+	defer close(finished)
+	go r.killIfClientGoes(finished)
+	timeout := time.AfterFunc(r.timeLimit(), func() { r.terminate(rpc.JobState_JOB_STATE_TIMEOUT) })
+
+	var reporters sync.WaitGroup
+	r.startTasks(&reporters)
+	go r.input.feed(r.tasks, r.relay.tookInput)
+	defer r.input.put(nil, true)
+
+	r.supervise()
+	timeout.Stop()
+	launch.AwaitLeftovers(r.halted, r.trees()...)
+	r.attempt.KillAndWait(r.trees()...)
+
+	done := r.cleanUp()
+	reporters.Wait()
+	r.relay.post(&peer.RunResponse{Done: done})
+	r.relay.awaitFinish()
+}
+
+func (r *run) killIfClientGoes(finished <-chan struct{}) {
+	select {
+	case <-r.relay.client.gone:
+		r.kill()
+		r.relay.abandon()
+	case <-finished:
+	}
+}
+
+func (r *run) timeLimit() time.Duration {
+	if limit := r.spec.GetTimeLimit(); limit != nil {
+		return limit.AsDuration()
+	}
+	return math.MaxInt64
+}
+
+// handle takes a request of the client's. The relay passes them in order, and it must not wait.
+func (r *run) handle(request *peer.RunRequest) {
+	if len(request.GetInput()) > 0 || request.GetInputClosed() {
+		r.input.put(request.GetInput(), request.GetInputClosed())
+	}
+	if fence := request.GetFence(); fence != nil {
+		r.takeFence(fence)
+	}
+	switch {
+	case request.GetSignal() == uint32(syscall.SIGKILL):
+		r.kill()
+	case request.GetTerminate():
+		r.terminate(rpc.JobState_JOB_STATE_CANCELLED)
+	case request.GetSignal() != 0 || request.GetResize() != nil:
+		r.requests.Put(request)
+	}
+}
+
+// terminate gives the tasks SIGTERM, and SIGKILL after kill_wait. The first outcome counts.
+func (r *run) terminate(outcome rpc.JobState) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.halted.Err() == nil {
+		r.outcome = outcome
+		r.halt()
+	}
+}
+
+// cancel kills the tasks at once. Unlike a SIGKILL from the client, it makes the step end as cancelled.
+func (r *run) cancel() {
+	r.terminate(rpc.JobState_JOB_STATE_CANCELLED)
+	r.kill()
+}
+
+// supervise delivers signals, and returns when what is left of the tasks should be killed.
+func (r *run) supervise() {
+	trees, exited := r.trees(), make(chan struct{})
+	go func() {
+		for _, tree := range trees {
+			<-tree.Exited()
+		}
+		close(exited)
+	}()
+	var over <-chan struct{} = exited
+	var overdue <-chan time.Time
+	halted := r.halted.Done()
+	for {
+		select {
+		case <-r.requests.Ready():
+			for _, request := range r.requests.Take() {
+				if size := request.GetResize(); size != nil {
+					r.tasks[0].resize(size)
+				} else {
+					trees.Signal(syscall.Signal(request.GetSignal()))
+				}
+			}
+		case <-halted:
+			if outcome := r.cause(); outcome != 0 && r.node == 0 {
+				r.notify(r.attempt.CancelledNotice("STEP "+r.name(), outcome))
+			}
+			if r.killed.Err() != nil {
+				return
+			}
+			trees.Terminate()
+			// From now on every process has kill_wait to end, even if the tasks themselves end sooner.
+			halted, over, overdue = nil, trees.Gone(), time.After(r.attempt.Plan.GetKillWait().AsDuration())
+		case <-over:
+			return
+		case <-overdue:
+			return
+		case <-r.killed.Done():
+			if halted == nil { // Otherwise the case for halted is ready too, and must first tell the client.
+				return
+			}
+		}
+	}
+}
+
+func (r *run) cause() rpc.JobState {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.outcome
+}
+
+// cleanUp frees all that the step holds on the node, and returns how it went.
+func (r *run) cleanUp() *peer.Done {
+	done := &peer.Done{Usage: r.measure().GetUsage()}
+	kill, outcome := r.cgroup.OOMKill(), r.cause()
+	switch {
+	case outcome == rpc.JobState_JOB_STATE_TIMEOUT:
+		done.Outcome = outcome
+	case outcome != 0:
+		done.Outcome = rpc.JobState_JOB_STATE_CANCELLED
+	case kill == cgroup.KilledAtLimit:
+		done.Outcome = rpc.JobState_JOB_STATE_OUT_OF_MEMORY
+		r.set.killedAtLimit.Store(true)
+	case kill == cgroup.KilledByHost:
+		node := r.attempt.Plan.GetNode()
+		done.Outcome, done.HostOutOfMemory = rpc.JobState_JOB_STATE_NODE_FAIL, true
+		r.set.nodeOutOfMemory.Store(&node)
+		r.notify(launch.HostOutOfMemory(node).Error())
+	}
+	if r.pmi != nil {
+		r.pmi.Close()
+	}
+	r.cgroup.Close()
+	_ = r.cgroup.Remove() // If it stays, it is removed with the attempt's.
+	r.kill()
+	close(r.gone)
+	return done
+}
+
+func (r *run) trees() (all proc.Trees) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, t := range r.tasks {
+		if t.tree != nil {
+			all = append(all, t.tree)
+		}
+	}
+	return all
+}
+
+func (r *run) measure() *peer.Measurement {
+	r.mu.Lock()
+	group := r.cgroup
+	r.mu.Unlock()
+	return &peer.Measurement{Step: new(r.number()), Tasks: uint32(len(r.placement().GetRanks())), Usage: launch.Usage(group, r.trees()...)}
+}
+
+// notify puts a line on the client's standard error.
+func (r *run) notify(text string) {
+	r.relay.post(&peer.RunResponse{Notice: r.attempt.ErrorLine(wire.Detail(text))})
+}

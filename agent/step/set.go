@@ -1,0 +1,187 @@
+package step
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/agent/launch"
+	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// Attempt is what steps need from the keeper's attempt.
+type Attempt struct {
+	*launch.Launcher
+
+	// StartTime returns when the attempt's time limit began to count. It is called only on the first node, after Open.
+	StartTime func() time.Time
+	// LearnStartTime is given that time as each step's layout states it. Nodes other than the first have no other source.
+	LearnStartTime func(time.Time)
+	// Publish sends the leader the record of a step that has started or ended. It must not wait.
+	Publish func(*rpc.Step)
+	// ScriptUsage returns what the script has used so far, or nil unless it is running on this node.
+	ScriptUsage func() *rpc.Usage
+}
+
+// Set is the steps of one attempt on this node. Its methods are safe for concurrent use.
+type Set struct {
+	attempt      Attempt
+	reservations *reservations // used on the first node
+	hold         *Hold         // used on the first node of an allocation
+
+	opened, closed chan struct{} // steps are let in between the closing of these two
+
+	killedAtLimit   atomic.Bool
+	nodeOutOfMemory atomic.Pointer[string]
+
+	mu    sync.Mutex
+	runs  map[uint32]*run // by step; each stays until its client has confirmed its last message, or has gone
+	begun map[uint32]bool
+}
+
+// NewSet returns a set in which steps wait until Open.
+func NewSet(attempt Attempt) *Set {
+	s := &Set{
+		attempt: attempt, hold: newHold(), opened: make(chan struct{}), closed: make(chan struct{}),
+		runs: map[uint32]*run{}, begun: map[uint32]bool{},
+	}
+	s.reservations = newReservations(s)
+	return s
+}
+
+// Open lets steps in. The attempt's launcher must have been set up.
+func (s *Set) Open() { close(s.opened) }
+
+// Hold returns the hold of an allocation's client.
+func (s *Set) Hold() *Hold { return s.hold }
+
+// AnyPlaced reports whether some step holds a share of the job, on any node. Only the first node knows.
+func (s *Set) AnyPlaced() bool { return s.reservations.anyPlaced() }
+
+// KilledAtLimit reports whether the kernel has killed a task at its memory limit.
+func (s *Set) KilledAtLimit() bool { return s.killedAtLimit.Load() }
+
+// NodeOutOfMemory returns a node that has run out of memory and killed a task that was within its limit, or "".
+func (s *Set) NodeOutOfMemory() string {
+	if node := s.nodeOutOfMemory.Load(); node != nil {
+		return *node
+	}
+	return ""
+}
+
+// Trees returns the processes of every live task.
+func (s *Set) Trees() (all proc.Trees) {
+	for _, r := range s.live() {
+		all = append(all, r.trees()...)
+	}
+	return all
+}
+
+// Terminate refuses new steps, and gives every step SIGTERM, and SIGKILL after kill_wait. The channel is closed when no
+// step has a process left.
+func (s *Set) Terminate(outcome rpc.JobState) <-chan struct{} {
+	return s.endAll(func(r *run) { r.terminate(outcome) })
+}
+
+// Kill is like Terminate, but sends SIGKILL at once.
+func (s *Set) Kill() <-chan struct{} {
+	return s.endAll((*run).cancel)
+}
+
+// Close refuses new steps, and records those that have no result yet as killed. On the first node, it returns the final
+// records of the attempt's steps.
+func (s *Set) Close() []*rpc.Step {
+	s.refuseNew()
+	return s.reservations.close()
+}
+
+func (s *Set) endAll(end func(*run)) <-chan struct{} {
+	s.refuseNew()
+	runs, gone := s.live(), make(chan struct{})
+	for _, r := range runs {
+		end(r)
+	}
+	go func() {
+		for _, r := range runs {
+			<-r.gone
+		}
+		close(gone)
+	}()
+	return gone
+}
+
+func (s *Set) refuseNew() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !isClosed(s.closed) {
+		close(s.closed)
+	}
+}
+
+func (s *Set) awaitOpen(ctx context.Context) error {
+	select {
+	case <-s.opened:
+	case <-s.closed:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if !isClosed(s.opened) {
+		return errEnded
+	}
+	return nil
+}
+
+// findOrStart returns the step that these tasks belong to, and starts it unless it has ever been started.
+func (s *Set) findOrStart(tasks *peer.Tasks) (*run, error) {
+	number := tasks.GetLayout().GetStep()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case tasks.GetLayout().GetAttempt() != s.attempt.Key.Attempt:
+		return nil, errEnded
+	case s.runs[number] != nil:
+		return s.runs[number], nil
+	case isClosed(s.closed):
+		return nil, errEnded
+	case s.begun[number]:
+		return nil, status.Error(codes.NotFound, "the step has ended")
+	}
+	r, err := newRun(s, tasks)
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	s.runs[number], s.begun[number] = r, true
+	go func() {
+		r.execute()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.runs, number)
+	}()
+	return r, nil
+}
+
+// live returns, in order, the steps of which some process may be left.
+func (s *Set) live() []*run {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	runs := slices.SortedFunc(maps.Values(s.runs), func(a, b *run) int { return cmp.Compare(a.number(), b.number()) })
+	return slices.DeleteFunc(runs, func(r *run) bool { return isClosed(r.gone) })
+}
+
+func isClosed(channel <-chan struct{}) bool {
+	select {
+	case <-channel:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,95 @@
+package variables
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+// dialect is the variables of one batch system.
+type dialect struct {
+	// One table for each scope. The hook's must hold no free text of the user's, because hooks run as root.
+	site, hook, job, node, script, step, task table
+
+	// notInherited are the variables that a script never takes from its submitter. A job that is submitted from
+	// inside another would mistake them for its own.
+	notInherited []string
+	// gpuMarker is set in a job that has GPUs. An environment that has it comes from such a job, so its gpuVariables
+	// describe that job's GPUs and are not inherited either.
+	gpuMarker    string
+	gpuVariables []string
+}
+
+var dialects = map[rpc.Dialect]*dialect{
+	rpc.Dialect_DIALECT_UNSPECIFIED: &slurm,
+}
+
+// dialect returns the job's dialect. It is Slurm's for a subject without a job, and for a dialect that this program
+// does not know.
+func (s *Subject) dialect() *dialect { return cmp.Or(dialects[s.spec().GetDialect()], &slurm) }
+
+// OfSite returns the whole environment of a site's program that is about no job.
+func (s *Subject) OfSite() List { return append(commonSite.list(s), s.dialect().site.list(s)...) }
+
+// OfHook returns the whole environment of the "prolog" or the "epilog".
+func (s *Subject) OfHook(kind string) List {
+	ofHook := *s
+	ofHook.hook = kind
+	return slices.Concat(s.OfSite(), s.dialect().hook.list(&ofHook), selectGPUs(s.GPUs))
+}
+
+// Defaults returns the variables that the script and the tasks get unless they have them already.
+func (s *Subject) Defaults() List { return commonDefaults.list(s) }
+
+// OfJob describes the whole job. Only the job's first node knows enough for it.
+func (s *Subject) OfJob() List { return append(s.dialect().job.list(s), commonJob.list(s)...) }
+
+// OfNode describes the job's part of this node.
+func (s *Subject) OfNode() List { return append(s.dialect().node.list(s), selectGPUs(s.GPUs)...) }
+
+// OfScript returns what the script alone is told.
+func (s *Subject) OfScript() List { return s.dialect().script.list(s) }
+
+// OfStep returns what all of a step's tasks on this node are told.
+func (s *Subject) OfStep() List { return s.dialect().step.list(s) }
+
+// OfTask returns what one task alone is told.
+func (s *Subject) OfTask() List { return append(s.dialect().task.list(s), selectGPUs(s.taskGPUs())...) }
+
+// InheritedByScript returns what the script keeps of the environment that was submitted.
+func (s *Subject) InheritedByScript() List {
+	submitted := s.Launch.GetEnvironment()
+	dropped := s.staleGPUVariables(submitted)
+	for _, d := range dialects { // The job that it was submitted from may be of any dialect.
+		dropped = append(dropped, d.notInherited...)
+	}
+	return without(submitted, dropped)
+}
+
+// InheritedByTask returns what a task keeps of the environment that its step's client sent.
+func (s *Subject) InheritedByTask(sent [][]byte) List {
+	return without(sent, s.staleGPUVariables(sent))
+}
+
+// staleGPUVariables returns the names that would describe other GPUs than the job's if it took them from an environment.
+func (s *Subject) staleGPUVariables(environment [][]byte) (names []string) {
+	for _, d := range dialects {
+		marker := []byte(d.gpuMarker + "=")
+		if slices.ContainsFunc(environment, func(entry []byte) bool { return bytes.HasPrefix(entry, marker) }) {
+			names = append(names, d.gpuVariables...)
+		}
+	}
+	if len(names) > 0 || len(s.GPUs) > 0 {
+		names = append(names, deviceVariables...)
+	}
+	return names
+}
+
+func without(environment [][]byte, names []string) List {
+	return slices.DeleteFunc(slices.Clone(environment), func(entry []byte) bool {
+		name, _, _ := bytes.Cut(entry, []byte("="))
+		return slices.Contains(names, string(name))
+	})
+}

@@ -1,0 +1,47 @@
+package variables
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/agent/wire"
+)
+
+// The variables by which each vendor's libraries select GPUs. A job gets only its own vendor's: AMD's runtime
+// applies CUDA_VISIBLE_DEVICES and GPU_DEVICE_ORDINAL to what ROCR_VISIBLE_DEVICES has left, and some frameworks
+// refuse to start if two are set.
+const (
+	NVIDIADevices = "CUDA_VISIBLE_DEVICES"
+	AMDDevices    = "ROCR_VISIBLE_DEVICES"
+	IntelDevices  = "ZE_AFFINITY_MASK"
+)
+
+var deviceVariables = []string{NVIDIADevices, AMDDevices, IntelDevices, "GPU_DEVICE_ORDINAL"}
+
+// selectGPUs tells GPU libraries to use these GPUs.
+func selectGPUs(gpus []*wire.Gpu) (l List) {
+	for _, name := range deviceVariables {
+		var ordinals []uint32
+		for _, gpu := range gpus {
+			if gpu.GetVariable() == name {
+				ordinals = append(ordinals, gpu.GetOrdinal())
+			}
+		}
+		if len(ordinals) > 0 {
+			l.add(name, commaList(ordinals))
+		}
+	}
+	return l
+}
+
+func (s *Subject) usesCUDA() bool {
+	return slices.ContainsFunc(s.GPUs, func(gpu *wire.Gpu) bool { return gpu.GetVariable() == NVIDIADevices })
+}
+
+// taskGPUs returns the GPUs that a task sees. In a step that takes none, those are all of the job's.
+func (s *Subject) taskGPUs() []*wire.Gpu {
+	indexes := s.Task.GPUs()
+	if len(indexes) == 0 {
+		return s.GPUs
+	}
+	return slices.DeleteFunc(slices.Clone(s.GPUs), func(gpu *wire.Gpu) bool { return !slices.Contains(indexes, gpu.GetIndex()) })
+}
