@@ -56,6 +56,7 @@ type Console struct {
 	Environment []string
 	In          io.Reader
 	Out         *bufio.Writer
+	Files       Files
 	// Cluster is the cluster's name, once Client has found it among those given with -M.
 	Cluster string
 
@@ -66,7 +67,7 @@ type Console struct {
 
 // New returns the console of the named command.
 func New(name string, environment []string, stdin io.Reader, stdout, stderr io.Writer) *Console {
-	return &Console{Name: name, Environment: environment, In: stdin, Out: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr}
+	return &Console{Name: name, Environment: environment, In: stdin, Out: bufio.NewWriterSize(stdout, 64<<10), Files: HostFiles{}, stderr: stderr}
 }
 
 // Run runs a command and returns its exit status.

@@ -30,13 +30,13 @@ type Option struct {
 	Variables []string // environment variables that stand for the option
 	Support   Support
 	Help      string // what it does, or why it is ignored or refused
-	set       Setter
+	Set       Setter
 }
 
 // New returns an honoured option. The spec lists its spellings, as in "-J --job-name=NAME
 // $SBATCH_JOB_NAME" or "--nice[=N]".
 func New(spec string, set Setter, help string) Option {
-	o := Option{Help: help, set: set}
+	o := Option{Help: help, Set: set}
 	for word := range strings.FieldsSeq(spec) {
 		switch {
 		case word[0] == '$':
@@ -47,7 +47,8 @@ func New(spec string, set Setter, help string) Option {
 			if optional {
 				value = strings.TrimSuffix(value, "]")
 			}
-			if o.Long = append(o.Long, name); hasValue {
+			o.Long = append(o.Long, name)
+			if hasValue {
 				o.Value, o.Optional = value, optional
 			}
 		default:

@@ -46,7 +46,7 @@ func (e *UseError) Unwrap() error { return e.Err }
 // Apply calls the Setters in order, up to the first that fails.
 func Apply(uses []Use) error {
 	for _, use := range uses {
-		if err := use.Option.set(use.Value); err != nil {
+		if err := use.Option.Set(use.Value); err != nil {
 			return &UseError{use, err}
 		}
 	}
@@ -82,7 +82,8 @@ func (t Table) Scan(args []string, inOrder bool) (Line, error) {
 	s := scanner{table: t, args: args}
 	for len(s.args) > 0 {
 		var err error
-		switch arg := s.next(); {
+		arg := s.next()
+		switch {
 		case arg == "--":
 			s.line.Operands, s.args = append(s.line.Operands, s.args...), nil
 		case strings.HasPrefix(arg, "--"):
@@ -143,7 +144,8 @@ func (s *scanner) cluster(letters string) error {
 			return syntaxErrorf("invalid option -- '%c'", letter)
 		}
 		use := Use{Option: &s.table[i]}
-		if letters = letters[1:]; use.Option.Value != "" {
+		letters = letters[1:]
+		if use.Option.Value != "" {
 			use.Value, letters = letters, ""
 		}
 		if use.Option.Value != "" && !use.Option.Optional && use.Value == "" {

@@ -3,20 +3,15 @@ package notation
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// ReadHosts returns the host list of the names in a file, in their order. A # begins a comment.
-func ReadHosts(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
+// ParseHostFile returns the host list of the names in a file, in their order. A # begins a comment. The path
+// is only for messages.
+func ParseHostFile(path string, file io.Reader) (string, error) {
 	content, err := io.ReadAll(io.LimitReader(file, limits.Document+1))
 	if err != nil {
 		return "", err
@@ -31,7 +26,8 @@ func ReadHosts(path string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("%s, line %d: %w", path, i+1, err)
 		}
-		if all = append(all, names...); len(all) > limits.Hosts {
+		all = append(all, names...)
+		if len(all) > limits.Hosts {
 			return "", fmt.Errorf("%s names more than %d nodes", path, limits.Hosts)
 		}
 	}

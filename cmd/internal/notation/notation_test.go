@@ -2,8 +2,6 @@ package notation
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -124,14 +122,8 @@ func TestStatesAndSignals(t *testing.T) {
 	})
 }
 
-func TestReadHosts(t *testing.T) {
-	read := func(content string) (string, error) {
-		path := filepath.Join(t.TempDir(), "hosts")
-		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return ReadHosts(path)
-	}
+func TestParseHostFile(t *testing.T) {
+	read := func(content string) (string, error) { return ParseHostFile("hosts", strings.NewReader(content)) }
 	checkAll(t, read, strings.Clone, map[string]string{
 		"\uFEFFn1\r\n\r\n# spare\r\nn[2-3]\tm # last\r\n": "n[1-3],m", "n1\nn[2": refused, "# none\n": refused,
 	})

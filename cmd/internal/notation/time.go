@@ -27,7 +27,12 @@ func ParseLimit(s string) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	return (min(d, math.MaxInt64-time.Minute) + time.Minute - 1).Truncate(time.Minute), nil
+	return RoundLimit(d), nil
+}
+
+// RoundLimit rounds a time limit up to whole minutes.
+func RoundLimit(d time.Duration) time.Duration {
+	return (min(d, math.MaxInt64-time.Minute) + time.Minute - 1).Truncate(time.Minute)
 }
 
 // ParseSeconds reads a positive number of seconds.
@@ -67,7 +72,8 @@ func Product(d time.Duration, count uint32) string {
 // FormatTime writes a local time in the style of SLURM_TIME_FORMAT: standard, relative, or a format
 // for strftime.
 func FormatTime(t, now time.Time, style string) string {
-	switch t = t.In(now.Location()); style {
+	t = t.In(now.Location())
+	switch style {
 	case "", "standard":
 		return t.Format("2006-01-02T15:04:05")
 	case "relative":
@@ -94,109 +100,4 @@ func relativeLayout(days time.Duration) string {
 
 func midnight(t time.Time) time.Time {
 	return time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, t.Location())
-}
-
-// ParseTime reads a moment as --begin takes it, in now's time zone. A time of day or a date with no
-// year means the next such.
-func ParseTime(s string, now time.Time) (time.Time, error) {
-	text := strings.ToUpper(strings.TrimSpace(s))
-	var t time.Time
-	var ok bool
-	if offset, relative := strings.CutPrefix(text, "NOW"); relative {
-		t, ok = parseOffset(offset, now)
-	} else {
-		t, ok = parseMoment(text, now)
-	}
-	if !ok {
-		return t, fmt.Errorf("%.40q is not a time such as 16:00, tomorrow, now+2hours or 2030-01-02T03:04", s)
-	}
-	return t, nil
-}
-
-// ParsePast is ParseTime for looking back: a time of day means today's, and a date with no year the
-// last such.
-func ParsePast(s string, now time.Time) (time.Time, error) {
-	text := strings.ToUpper(strings.TrimSpace(s))
-	if _, ok := parseTimeOfDay(text); ok {
-		return ParseTime(s, midnight(now))
-	}
-	date, _, _ := strings.Cut(text, "-")
-	if _, ok := parseAny(date, "1/2", "1.2", "0102"); ok && strings.Count(text, "-") < 2 {
-		return ParseTime(s, now.AddDate(-1, 0, 1))
-	}
-	return ParseTime(s, now)
-}
-
-func parseOffset(s string, now time.Time) (time.Time, bool) {
-	if s == "" {
-		return now, true
-	}
-	unit := strings.TrimLeft(s, "+- 0123456789")
-	count, err := strconv.ParseInt(strings.ReplaceAll(s[:len(s)-len(unit)], " ", ""), 10, 64)
-	scale := map[string]time.Duration{
-		"": time.Second, "SECOND": time.Second, "MINUTE": time.Minute, "HOUR": time.Hour, "DAY": day, "WEEK": 7 * day,
-	}[strings.TrimSuffix(unit, "S")]
-	if err != nil || scale == 0 || !strings.ContainsAny(s, "+-") || time.Duration(count).Abs() > math.MaxInt64/scale {
-		return now, false
-	}
-	return now.Add(time.Duration(count) * scale), true
-}
-
-// parseMoment reads a date, a time of day, or a date and then a time of day.
-func parseMoment(s string, now time.Time) (time.Time, bool) {
-	at := func(date, clock time.Time) time.Time {
-		return time.Date(date.Year(), date.Month(), date.Day(), clock.Hour(), clock.Minute(), clock.Second(), 0, now.Location())
-	}
-	if clock, ok := parseTimeOfDay(s); ok {
-		if today := at(now, clock); !today.Before(now.Truncate(time.Second)) {
-			return today, true
-		}
-		return at(now.AddDate(0, 0, 1), clock), true
-	}
-	if date, ok := parseDate(s, now); ok {
-		return at(date, time.Time{}), true
-	}
-	for i := range min(len(s), len("2006-01-02T")) {
-		if strings.IndexByte("T- ", s[i]) < 0 {
-			continue
-		}
-		date, isDate := parseDate(s[:i], now)
-		if clock, isClock := parseTimeOfDay(s[i+1:]); isDate && isClock {
-			return at(date, clock), true
-		}
-	}
-	return now, false
-}
-
-func parseTimeOfDay(s string) (time.Time, bool) {
-	if hour, ok := map[string]int{"MIDNIGHT": 0, "ELEVENSES": 11, "NOON": 12, "FIKA": 15, "TEATIME": 16}[s]; ok {
-		return time.Time{}.Add(time.Duration(hour) * time.Hour), true
-	}
-	return parseAny(strings.ReplaceAll(s, " ", ""), "15:04", "15:04:05", "3:04PM", "3:04:05PM", "3PM")
-}
-
-func parseDate(s string, now time.Time) (time.Time, bool) {
-	switch s {
-	case "TODAY":
-		return now, true
-	case "TOMORROW":
-		return now.AddDate(0, 0, 1), true
-	}
-	if date, ok := parseAny(s, "1/2", "1.2", "0102"); ok {
-		year := now.Year()
-		if date.Month() < now.Month() || date.Month() == now.Month() && date.Day() < now.Day() {
-			year++
-		}
-		return date.AddDate(year, 0, 0), true
-	}
-	return parseAny(s, "2006-1-2", "1/2/06", "1.2.06", "010206")
-}
-
-func parseAny(s string, layouts ...string) (time.Time, bool) {
-	for _, layout := range layouts {
-		if t, err := time.Parse(layout, s); err == nil {
-			return t, true
-		}
-	}
-	return time.Time{}, false
 }

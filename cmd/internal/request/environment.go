@@ -7,36 +7,52 @@ import (
 	"strings"
 )
 
-// export is the value of --export.
-type export struct {
-	text  string   // as it was given; empty for plain ALL
-	all   bool     // the whole environment is passed on
-	login bool     // the login environment stands in for it
-	items []string // NAME or NAME=value
+// Export says which of the origin's variables a job gets. The zero value passes on all of them.
+type Export struct {
+	Base Base
+	// Variables are added to the base. Each is NAME=value, or the NAME of one of the origin's variables.
+	Variables []string
+	// Text is the option's value as the user wrote it, and is empty for plain ALL. The job gets it in
+	// SLURM_EXPORT_ENV.
+	Text string
 }
 
-func parseExport(s string) (export, error) {
+// Base is the environment that a job starts from. With any base, the job gets QUORATE_SOCKET and the user's own
+// SLURM_* settings.
+type Base int
+
+// The bases, each with its word in --export.
+const (
+	OriginEnvironment Base = iota // ALL
+	LoginEnvironment              // NONE: the user's login environment, which the node works out
+	EmptyEnvironment              // NIL
+)
+
+// ParseExport reads a list of ALL, NONE, NIL, NAME and NAME=value.
+func ParseExport(s string) (Export, error) {
 	items, err := splitQuoted(s)
 	if err != nil {
-		return export{}, err
+		return Export{}, err
 	}
-	e := export{text: s, login: true}
+	e := Export{Base: LoginEnvironment, Text: s}
 	for _, item := range items {
 		switch strings.ToUpper(item) {
 		case "ALL":
-			e.all, e.login = true, false
+			e.Base = OriginEnvironment
 		case "NIL":
-			e.login = false
+			if e.Base != OriginEnvironment {
+				e.Base = EmptyEnvironment
+			}
 		case "NONE", "":
 		default:
 			if item[0] == '=' {
-				return export{}, fmt.Errorf("%.40q has no name before the =", item)
+				return Export{}, fmt.Errorf("%.40q has no name before the =", item)
 			}
-			e.items = append(e.items, item)
+			e.Variables = append(e.Variables, item)
 		}
 	}
-	if e.all && len(e.items) == 0 {
-		e.text = ""
+	if e.Base == OriginEnvironment && len(e.Variables) == 0 {
+		e.Text = ""
 	}
 	return e, nil
 }
@@ -63,10 +79,10 @@ func splitQuoted(s string) ([]string, error) {
 	return append(items, string(item)), nil
 }
 
-// Environment returns the variables that the job gets from its submitter.
-func (r *Request) Environment() [][]byte {
+// environment returns the variables that the job gets from its origin.
+func environment(o *Options, origin *Origin) [][]byte {
 	var entries [][]byte
-	places := make(map[string]int, len(r.console.Environment))
+	places := make(map[string]int, len(origin.Environment))
 	set := func(name, entry string) {
 		if i, seen := places[name]; seen {
 			entries[i] = []byte(entry)
@@ -74,33 +90,34 @@ func (r *Request) Environment() [][]byte {
 		}
 		places[name], entries = len(entries), append(entries, []byte(entry))
 	}
-	_, holdsGPUs := r.console.LookupEnv("SLURM_JOB_GPUS")
-	for _, entry := range r.console.Environment {
+	_, holdsGPUs := origin.lookup("SLURM_JOB_GPUS")
+	for _, entry := range origin.Environment {
 		name, _, valid := strings.Cut(entry, "=")
 		stale := describesJob(name) || slices.Contains(remoteVariables[:], name) || holdsGPUs && slices.Contains(gpuVariables[:], name)
-		if valid && name != "" && !stale && (r.export.all || strings.HasPrefix(name, "SLURM_") || name == "QUORATE_SOCKET") {
+		if valid && name != "" && !stale && (o.Export.Base == OriginEnvironment || strings.HasPrefix(name, "SLURM_") || name == "QUORATE_SOCKET") {
 			set(name, entry)
 		}
 	}
-	for _, item := range r.export.items {
+	for _, item := range o.Export.Variables {
 		if name, _, assigned := strings.Cut(item, "="); assigned {
 			set(name, item)
-		} else if value, found := r.console.LookupEnv(name); found {
+		} else if value, found := origin.lookup(name); found {
 			set(name, name+"="+value)
 		}
 	}
-	if r.distribution != "" {
-		set("SLURM_DISTRIBUTION", "SLURM_DISTRIBUTION="+r.distribution)
+	if o.Distribution != "" {
+		set("SLURM_DISTRIBUTION", "SLURM_DISTRIBUTION="+o.Distribution)
 	}
-	if r.export.text != "" {
-		set("SLURM_EXPORT_ENV", "SLURM_EXPORT_ENV="+r.export.text)
+	if o.Export.Text != "" {
+		set("SLURM_EXPORT_ENV", "SLURM_EXPORT_ENV="+o.Export.Text)
 	}
 	return entries
 }
 
-// remoteVariables stay behind: a job reaches the cluster through its node, and may outlast the token.
+// remoteVariables are never passed on, because a job reaches the cluster through its node and may outlive the token.
 var remoteVariables = [...]string{"QUORATE_TOKEN", "QUORATE_ADDRESSES", "QUORATE_CA"}
 
+// gpuVariables are not passed on from inside a job that has GPUs, because they name that job's GPUs.
 var gpuVariables = [...]string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"}
 
 // jobVariables begin the names, after SLURM_, of the variables that describe a job or a step.

@@ -7,11 +7,11 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// checkSize refuses what a controller would, without sending it.
-func (r *Request) checkSize(spec *rpc.JobSpec) *rpc.Failure {
+// checkSize refuses a request that is too large, as a controller would, so that it need not be sent.
+func checkSize(spec *rpc.JobSpec, variables [][]byte) *rpc.Failure {
 	const tooLarge = rpc.Problem_PROBLEM_TOO_LARGE
 	environment := 0
-	for _, entry := range r.Environment() {
+	for _, entry := range variables {
 		environment += len(entry) + 1
 	}
 	switch {

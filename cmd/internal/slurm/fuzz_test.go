@@ -2,6 +2,9 @@ package slurm
 
 import (
 	"context"
+	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,16 +19,33 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// try runs a command, checks that it explains any failure in its own words, and returns the job that it
-// submitted, if any. A slash is skipped, so that no file outside the current directory can be named.
-func (f *fake) try(ctx context.Context, t *testing.T, args []string, stdin string) *rpc.SubmitJobRequest {
+// A sandbox runs commands against a fake cluster, and confines the files that they open and write to one directory.
+// TestCommandsReachFilesOnlyThroughTheConsole checks that the commands have no way around it.
+type sandbox struct {
+	*fake
+	root *os.Root
+}
+
+func newSandbox(t testing.TB, cluster *fake) sandbox {
 	t.Helper()
-	if strings.Contains(strings.Join(args, "")+stdin, "/") {
-		t.Skip()
+	root, err := os.OpenRoot(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
 	}
+	t.Cleanup(func() { _ = root.Close() })
+	if err := errors.Join(root.Mkdir("d", 0o700), root.WriteFile("d/hosts", []byte("n[1-2]\n"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return sandbox{serve(t, cluster), root}
+}
+
+// try runs a command, checks that it explains any failure in its own words, and returns the job that it
+// submitted, if any.
+func (f sandbox) try(ctx context.Context, t *testing.T, args []string, stdin string) *rpc.SubmitJobRequest {
+	t.Helper()
 	var stdout, stderr strings.Builder
 	f.request.Store(nil)
-	status := Main(ctx, args, []string{"QUORATE_SOCKET=" + f.socket}, strings.NewReader(stdin), &stdout, &stderr)
+	status := runWithFiles(ctx, f.root, args, []string{"QUORATE_SOCKET=" + f.socket}, strings.NewReader(stdin), &stdout, &stderr)
 	said := strings.ReplaceAll(stderr.String(), "\n", "")
 	if status != 0 && said+stdout.String() == "" || console.Printable(said) != said || strings.Contains(said, "error while marshaling") {
 		t.Fatalf("%q ended with status %d and %q", args, status, said)
@@ -35,6 +55,29 @@ func (f *fake) try(ctx context.Context, t *testing.T, args []string, stdin strin
 		return submission
 	}
 	return nil
+}
+
+func TestSandboxConfinesFiles(t *testing.T) {
+	cluster := newSandbox(t, &fake{config: &rpc.Config{Name: "lab"}})
+	outside := t.TempDir()
+	hosts, dump := filepath.Join(outside, "hosts"), filepath.Join(outside, "dump")
+	if err := os.WriteFile(hosts, []byte("n1\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for path, readable := range map[string]bool{"d/hosts": true, hosts: false, "../" + filepath.Base(outside) + "/hosts": false} {
+		if job := cluster.try(t.Context(), t, []string{"sbatch", "-F", path}, "#!sh\n"); (job != nil) != readable {
+			t.Errorf("sbatch -F %s submitted %v", path, job)
+		}
+	}
+	for _, path := range []string{"d/dump", dump} {
+		cluster.try(t.Context(), t, []string{"sacctmgr", "dump", "lab", "file=" + path}, "")
+	}
+	if _, err := cluster.root.Stat("d/dump"); err != nil {
+		t.Errorf("inside the sandbox: %v", err)
+	}
+	if _, err := os.Stat(dump); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("outside the sandbox: %v", err)
+	}
 }
 
 // differences leaves out what depends on the clock or on how the options were given.
@@ -50,12 +93,12 @@ func FuzzScript(f *testing.F) {
 		"#!sh\n#SBATCH --gres=gpu:a100:2 -C \"a&b\" -d afterok:1 --signal=B:USR1@5 --export=ALL,A=\"'x,y'\" -L a:2 -w n[1-2]\n",
 		"#!sh\n#PBS -N é -l nodes=2:ppn=4:ib,walltime=90,mem=2gb -m abe -a 203001020304 -W depend=afterok:1 -p -5\n#SBATCH --mem-per-cpu=1\n",
 		"#!sh\n#BSUB -J a[1-4]%2 -W 1:30 -n 4 -o %I.out\n", "#!sh\r\n#SBATCH -H\r\n",
+		"#!/bin/sh\n#SBATCH -o /logs/%j -D ../a -b 01/02/30 -w d/hosts\n#PBS -e host:/logs/ -l nodes=d/hosts\n",
 	} {
 		f.Add(script)
 	}
-	cluster, dir := serve(f, &fake{}), f.TempDir()
+	cluster := newSandbox(f, &fake{})
 	f.Fuzz(func(t *testing.T, script string) {
-		t.Chdir(dir)
 		plain := cluster.try(t.Context(), t, []string{"sbatch"}, script)
 		if strings.ContainsAny(script, "\r\uFEFF") {
 			return
@@ -83,6 +126,9 @@ func FuzzOptions(f *testing.F) {
 		"sreport|user|top|start=0101|users=ann|-t|sec", "sstat|-j|2.0|-o|jobid", "seff|2",
 		"scontrol|show|reservation|r", "scontrol|show|partition|p", "scontrol|show|node|n1", "scontrol|reboot|reason=a|n1",
 		"scontrol|cancel_reboot|n1", "scontrol|hold|a", "scontrol|delete|reservation|r", "scontrol|update|partition=p|state=down",
+		"sbatch|-o|/logs/%j|-D|../a|-b|01/02/30|--gres=gres/gpu:1|-F|d/hosts|-x|./d/hosts", "sbatch|d/hosts|a/b", "sacct|-S|01/02-03:04",
+		"scontrol|update|jobid=2|workdir=/a|reqnodelist=d/hosts", "scontrol|show|hostlist|/d/hosts", "scontrol|write|batch_script|2|d/script",
+		"sacctmgr|dump|lab|file=d/dump", "sacctmgr|-i|load|d/dump", "sacctmgr|-i|modify|account|hep|set|grptres=gres/gpu=2",
 	} {
 		f.Add(line)
 		words := strings.Split(line, "|")
@@ -97,9 +143,8 @@ func FuzzOptions(f *testing.F) {
 			}
 		}
 	}
-	cluster, dir := serve(f, &fake{jobs: queue(f), config: &rpc.Config{Name: "lab"}}), f.TempDir()
+	cluster := newSandbox(f, &fake{jobs: queue(f), config: &rpc.Config{Name: "lab"}})
 	f.Fuzz(func(t *testing.T, line string) {
-		t.Chdir(dir)
 		args := strings.Split(line, "|")
 		if !slices.Contains(Commands(), args[0]) || args[0] == "srun" || args[0] == "salloc" || strings.Contains(line, "\x00") {
 			t.Skip() // those two would start programs

@@ -60,10 +60,15 @@ func Commands() []string {
 
 // Main runs the command that args[0] names, or else args[1], and returns its exit status.
 func Main(ctx context.Context, args, environment []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	return runWithFiles(ctx, console.HostFiles{}, args, environment, stdin, stdout, stderr)
+}
+
+func runWithFiles(ctx context.Context, files console.Files, args, environment []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	for skip, arg := range args[:min(len(args), 2)] {
 		name := filepath.Base(arg)
 		if i := slices.IndexFunc(commands, func(e entry) bool { return e.name == name }); i >= 0 {
 			c := console.New(name, environment, stdin, stdout, stderr)
+			c.Files = files
 			return c.Run(ctx, commands[i].build(c), args[skip+1:])
 		}
 	}

@@ -2,30 +2,22 @@ package view
 
 import (
 	"cmp"
-	"os"
 	"strconv"
 	"strings"
+
+	"github.com/quorate/quorate/rpc/dialect"
 )
 
 // Stdin returns the path of the file that the script reads.
-func (j Job) Stdin() string { return j.path(cmp.Or(string(j.GetSpec().GetStdin()), os.DevNull)) }
+func (j Job) Stdin() string { return j.path(j.files().Stdin) }
 
 // Stdout returns the path of the file that the script writes.
-func (j Job) Stdout() string {
-	fallback := "slurm-%j.out"
-	if j.GetArray() != nil {
-		fallback = "slurm-%A_%a.out"
-	}
-	return j.path(cmp.Or(string(j.GetSpec().GetStdout()), fallback))
-}
+func (j Job) Stdout() string { return j.path(j.files().Stdout) }
 
 // Stderr returns the path of the file that takes the script's standard error.
-func (j Job) Stderr() string {
-	if pattern := j.GetSpec().GetStderr(); len(pattern) > 0 {
-		return j.path(string(pattern))
-	}
-	return j.Stdout()
-}
+func (j Job) Stderr() string { return j.path(j.files().Stderr) }
+
+func (j Job) files() dialect.Files { return dialect.FilesOf(j.GetSpec(), j.GetArray() != nil) }
 
 func (j Job) path(pattern string) string {
 	name := j.expand(pattern)
@@ -35,7 +27,7 @@ func (j Job) path(pattern string) string {
 	return strings.TrimSuffix(string(j.GetSpec().GetWorkDir()), "/") + "/" + name
 }
 
-// expand fills in a file name's patterns, but for those whose values are unknown until the job starts.
+// expand fills in a file name's patterns, except for those whose values are unknown until the job starts.
 func (j Job) expand(pattern string) string {
 	const widest = 10
 	if strings.Contains(pattern, `\`) {
@@ -53,7 +45,8 @@ func (j Job) expand(pattern string) string {
 			return name.String() + "%" + spec
 		}
 		value, numeric := j.patternValue(rest[0])
-		if width, _ := strconv.Atoi(spec[:len(spec)-len(rest)]); numeric {
+		if numeric {
+			width, _ := strconv.Atoi(spec[:len(spec)-len(rest)])
 			value = strings.Repeat("0", max(min(width, widest)-len(value), 0)) + value
 		}
 		name.WriteString(cmp.Or(value, "%"+spec[:len(spec)-len(rest)+1]))

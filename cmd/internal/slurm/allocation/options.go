@@ -9,16 +9,14 @@ import (
 	"github.com/quorate/quorate/cmd/internal/getopt"
 )
 
-// scriptOnly are the options of sbatch that mean nothing without a script.
-var scriptOnly = []string{"requeue", "no-requeue", "max-requeue", "get-user-env"}
-
-// Options returns a command's own options, and then those that describe a job, less any that it has
-// redefined or names as unwanted. Its own also win a letter.
+// Options returns a command's own options, followed by those that describe a job. It leaves out a job option that
+// the command has redefined or names as unwanted. If both use a letter, the command's own option keeps it.
 func Options(own, job getopt.Table, unwanted ...string) getopt.Table {
-	unwanted = slices.Concat(unwanted, scriptOnly)
+	unwanted = slices.Clone(unwanted)
 	letters := map[byte]bool{}
 	for _, option := range own {
-		unwanted, letters[option.Short] = append(unwanted, option.Long...), true
+		unwanted = append(unwanted, option.Long...)
+		letters[option.Short] = true
 	}
 	for _, option := range job {
 		if letters[option.Short] {

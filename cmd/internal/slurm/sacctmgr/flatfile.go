@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -49,7 +48,7 @@ func (s *command) dump(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(cmp.Or(path, b.config.GetName()+".cfg"), []byte(strings.Join(b.flatten(), "\n")+"\n"), 0o666)
+	return s.Files.WriteFile(cmp.Or(path, b.config.GetName()+".cfg"), []byte(strings.Join(b.flatten(), "\n")+"\n"), 0o666)
 }
 
 // flatten returns the lines of a dump. An account's line comes before any that names it as a parent.
@@ -106,7 +105,7 @@ func (s *command) load(ctx context.Context, args []string) error {
 	if path == "" {
 		return errors.New("name the file to load")
 	}
-	file, err := os.Open(path)
+	file, err := s.Files.Open(path)
 	if err != nil {
 		return err
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
-	"github.com/quorate/quorate/cmd/internal/request"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -26,7 +26,7 @@ import (
 type command struct {
 	*console.Console
 	options getopt.Table
-	request request.Request
+	job     *joboptions.Parser
 
 	immediate      time.Duration
 	killSignal     uint32
@@ -35,8 +35,7 @@ type command struct {
 
 // New returns salloc.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c}
-	s.request.Reset(c)
+	s := &command{Console: c, job: joboptions.NewParser(c)}
 	s.options = slices.Concat(allocation.Options(getopt.Table{
 		getopt.New("-I --immediate[=SECONDS] $SALLOC_IMMEDIATE", getopt.Parsed(&s.immediate, allocation.ParseSeconds), "give up unless the job starts within one or so many seconds"),
 		getopt.New("--no-shell", getopt.Flag(&s.noShell), "run nothing, and leave the job for srun --jobid until it is cancelled"),
@@ -46,7 +45,7 @@ func New(c *console.Console) console.Command {
 		getopt.Ignore("--bell", "the terminal is never rung"),
 		getopt.Ignore("--no-bell", "the terminal is never rung"),
 		getopt.Refuse("--x11[=NODES]", "use ssh -X to a node of the job"),
-	}, s.request.Options("SALLOC"), "input", "output", "error", "open-mode", "export"), c.Standard("-h --help"))
+	}, s.job.SallocOptions(), "input", "output", "error", "open-mode", "export"), c.Standard("-h --help"))
 	return console.Command{
 		Usage:      "[OPTIONS] [COMMAND [ARGUMENTS...]]",
 		Summary:    "Get a job, run a command or a shell on this host, and release the job when that ends.",
@@ -59,7 +58,8 @@ func New(c *console.Console) console.Command {
 }
 
 func (s *command) setKillSignal(value string) (err error) {
-	if s.killSignal = 0; value != "" {
+	s.killSignal = 0
+	if value != "" {
 		s.killSignal, err = notation.ParseSignal(value)
 	}
 	return err
@@ -72,14 +72,18 @@ func (s *command) infof(format string, args ...any) {
 }
 
 func (s *command) run(ctx context.Context, line getopt.Line) error {
-	spec, err := s.spec(line)
+	submission, err := s.build(line)
 	if err != nil {
+		return err
+	}
+	// The command starts in the job's directory, and a relative path to it is looked for there.
+	if err := os.Chdir(string(submission.Spec.GetWorkDir())); err != nil {
 		return err
 	}
 	signals := allocation.Interrupts()
 	defer signal.Stop(signals)
 	job, held, err := allocation.Obtain(ctx, s.Console, allocation.Order{
-		Spec: spec, Hold: s.request.Hold, Within: s.immediate, Signals: signals,
+		Spec: submission.Spec, Hold: submission.Hold, Within: s.immediate, Signals: signals,
 		OnQueued: func(id uint64) {
 			s.infof("Pending job allocation %d", id)
 			s.infof("job %d queued and waiting for resources", id)
@@ -93,7 +97,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return nil
 	}
 
-	exit, err := s.supervise(s.prepare(line.Operands, held), job.ID, held, signals)
+	exit, err := s.supervise(s.prepare(line.Operands, submission.Environment, held), job.ID, held, signals)
 	if err != nil {
 		s.Notef("error: %v", err)
 	}
@@ -106,32 +110,28 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	return nil
 }
 
-// spec applies the options afresh, so that the request can tell variables from the command line.
-func (s *command) spec(line getopt.Line) (*rpc.JobSpec, error) {
-	if len(line.Operands) > 0 && line.Operands[0] == request.Component {
-		return nil, request.ErrHeterogeneous
+// build returns the request for the job. It applies the options again, because the console's first pass did not
+// tell variables from the command line.
+func (s *command) build(line getopt.Line) (*rpc.SubmitJobRequest, error) {
+	if len(line.Operands) > 0 && line.Operands[0] == joboptions.Component {
+		return nil, joboptions.ErrHeterogeneous
 	}
 	if s.noShell && len(line.Operands) > 0 {
 		return nil, errors.New("--no-shell runs no command")
 	}
-	s.request.Reset(s.Console)
-	if err := errors.Join(s.request.ApplyEnvironment(s.options.FromEnvironment(s.LookupEnv)), getopt.Apply(line.Uses)); err != nil {
+	s.job.Reset()
+	if err := s.job.Apply(s.options.FromEnvironment(s.LookupEnv), line.Uses); err != nil {
 		return nil, err
 	}
-	name := "interactive"
+	s.job.Options.DefaultName = "interactive"
 	if s.noShell {
-		name = "no-shell"
+		s.job.Options.DefaultName = "no-shell"
 	}
-	spec, err := s.request.Spec(name)
-	if err != nil {
-		return nil, err
-	}
-	spec.Detached = s.noShell
-	// The command starts in the job's directory, and a relative path to it is looked for there.
-	return spec, os.Chdir(string(spec.GetWorkDir()))
+	s.job.Options.Spec.Detached = s.noShell
+	return s.job.Build()
 }
 
-func (s *command) prepare(operands []string, held *allocation.Held) *exec.Cmd {
+func (s *command) prepare(operands []string, inherited [][]byte, held *allocation.Held) *exec.Cmd {
 	if len(operands) == 0 {
 		operands = []string{cmp.Or(s.Getenv("SHELL"), "/bin/sh")}
 	}
@@ -140,14 +140,14 @@ func (s *command) prepare(operands []string, held *allocation.Held) *exec.Cmd {
 		cmd.Err = nil // the user's PATH names the current directory, and a shell would honour that
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	for _, variable := range s.request.Environment() {
+	for _, variable := range inherited {
 		cmd.Env = append(cmd.Env, string(variable))
 	}
 	cmd.Env = append(cmd.Env, held.Environment...)
 	return cmd
 }
 
-// supervise runs the command to its end, which it hastens if the job ends first.
+// supervise runs the command until it ends. If the job ends first, it signals the command.
 func (s *command) supervise(cmd *exec.Cmd, id uint64, held *allocation.Held, signals <-chan os.Signal) (*peer.Exit, error) {
 	if err := cmd.Start(); err != nil {
 		return &peer.Exit{Code: 1}, err
@@ -164,7 +164,7 @@ func (s *command) supervise(cmd *exec.Cmd, id uint64, held *allocation.Held, sig
 	for news := held.Responses; ; {
 		select {
 		case received := <-signals:
-			// A terminal sends the other two to the command by itself.
+			// A terminal sends SIGINT and SIGQUIT to the command by itself.
 			if received == syscall.SIGTERM || received == syscall.SIGHUP {
 				_ = cmd.Process.Signal(received)
 			}

@@ -47,8 +47,8 @@ func readHeader(text string) header {
 	return h
 }
 
-// applyDirectives applies the foreign ones first, so that #SBATCH wins. Since an #SBATCH line may hold
-// --ignore-pbs, those lines are read once before that, too.
+// applyDirectives applies the #PBS and #BSUB lines and then the #SBATCH lines, so that #SBATCH wins. An #SBATCH line
+// may hold --ignore-pbs, so the #SBATCH lines are also read once beforehand.
 func (s *command) applyDirectives(script *script) error {
 	h := readHeader(string(script.text))
 	apply := func(directives []directive) error {
@@ -65,23 +65,21 @@ func (s *command) applyDirectives(script *script) error {
 	if err := apply(h.own); err != nil || s.ignorePBS || len(h.foreign) == 0 {
 		return err
 	}
-	s.request.Reset(s.Console)
+	s.job.Reset()
 	if err := apply(h.foreign); err != nil {
 		return err
 	}
-	s.request.YieldMemory()
+	s.job.DemoteMemory()
 	return apply(h.own)
 }
 
-func (s *command) applyDirective(d directive) (err error) {
+func (s *command) applyDirective(d directive) error {
 	words, open := splitWords(d.text)
 	if open != 0 {
 		return console.Exit(1, fmt.Sprintf("sbatch: fatal: Unmatched `%c` in [%s]", open, d.text))
 	}
 	if d.marker != "#SBATCH" {
-		if words, err = translate(d.marker, words); err != nil {
-			return s.Fail(badUsage, d.marker+": "+err.Error(), "--ignore-pbs passes over such lines")
-		}
+		return s.applyForeign(d.marker, words)
 	}
 	line, err := s.options.Scan(words, true)
 	switch {

@@ -11,7 +11,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
-	"github.com/quorate/quorate/cmd/internal/request"
+	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 )
@@ -24,20 +24,18 @@ const (
 type command struct {
 	*console.Console
 	options getopt.Table
-	request request.Request
+	job     *joboptions.Parser
 
-	array                                      *rpc.ArraySpec
 	wrap                                       *string
 	parsable, quiet, wait, testOnly, ignorePBS bool
 }
 
 // New returns sbatch.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c}
-	s.request.Reset(c)
+	s := &command{Console: c, job: joboptions.NewParser(c)}
 	s.options = slices.Concat(getopt.Table{
 		getopt.New("--wrap=COMMAND", func(value string) error { s.wrap = &value; return nil }, "run this command with /bin/sh, in place of a script"),
-		getopt.New("-a --array=INDEXES[%MAX] $SBATCH_ARRAY_INX", s.setArray, "run once for each of 1,3,10-20:2, at most MAX at a time"),
+		getopt.New("-a --array=INDEXES[%MAX] $SBATCH_ARRAY_INX", s.job.SetArray, "run once for each of 1,3,10-20:2, at most MAX at a time"),
 		getopt.New("--parsable", getopt.Flag(&s.parsable), "print only the job's id"),
 		getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "print nothing"),
 		getopt.New("-W --wait $SBATCH_WAIT", getopt.Flag(&s.wait), "wait for the job, and exit with its status"),
@@ -46,12 +44,12 @@ func New(c *console.Console) console.Command {
 		getopt.Ignore("-v --verbose", "there is nothing more to report"),
 		getopt.Refuse("--batch=FEATURES $SBATCH_BATCH", "the script runs on the job's first node"),
 		getopt.Refuse("--export-file=FILE", "use --export"),
-	}, s.request.Options("SBATCH"), c.Standard("-h --help"))
+	}, s.job.SbatchOptions(), c.Standard("-h --help"))
 	return console.Command{
 		Usage:      "[OPTIONS] [SCRIPT [ARGUMENTS...]]",
 		Summary:    "Submit a batch script, from a file or from standard input.",
 		Options:    s.options,
-		Topics:     []console.Topic{foreignTopic()},
+		Topics:     []console.Topic{s.foreignTopic()},
 		InOrder:    true,
 		BadUsage:   badUsage,
 		CallFailed: submissionFailed,
@@ -59,16 +57,9 @@ func New(c *console.Console) console.Command {
 	}
 }
 
-func (s *command) setArray(value string) (err error) {
-	if s.array, err = notation.ParseArray(value); err != nil {
-		return rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse("", "%v", err).Err()
-	}
-	return nil
-}
-
 func (s *command) run(ctx context.Context, line getopt.Line) error {
-	if len(line.Operands) > 0 && line.Operands[0] == request.Component {
-		return request.ErrHeterogeneous
+	if len(line.Operands) > 0 && line.Operands[0] == joboptions.Component {
+		return joboptions.ErrHeterogeneous
 	}
 	script, err := s.load(line.Operands)
 	if err != nil {
@@ -77,49 +68,42 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err := s.applyInOrder(script, line); err != nil {
 		return err
 	}
-	spec, err := s.request.Spec(script.jobName)
+	s.job.Options.DefaultName, s.job.Options.Script.Text = script.jobName, script.text
+	if len(line.Operands) > 0 {
+		s.job.Options.Script.Path, s.job.Options.Script.Arguments = line.Operands[0], line.Operands[1:]
+	}
+	submission, err := s.job.Build()
 	if err != nil {
 		return err
-	}
-	spec.Array = s.array
-	if len(line.Operands) > 0 {
-		spec.Command = []byte(line.Operands[0])
-		for _, argument := range line.Operands[1:] {
-			spec.Arguments = append(spec.Arguments, []byte(argument))
-		}
 	}
 	cluster, err := s.Client(ctx)
 	if err != nil {
 		return err
 	}
 	if s.testOnly {
-		return s.preview(ctx, cluster, spec)
+		return s.preview(ctx, cluster, submission.Spec)
 	}
-	id, err := s.submit(ctx, cluster, spec, script.text)
+	id, err := s.submit(ctx, cluster, submission)
 	if err != nil || !s.wait {
 		return err
 	}
 	return s.await(ctx, cluster, id)
 }
 
-// applyInOrder applies the options afresh, now that those of the script can come first.
+// applyInOrder applies all the options again, from the weakest source to the strongest. The console has applied the
+// variables and the command line once already, because they say which script to read.
 func (s *command) applyInOrder(script *script, line getopt.Line) error {
-	s.request.Reset(s.Console)
+	s.job.Reset()
 	if s.wrap == nil {
 		if err := s.applyDirectives(script); err != nil {
 			return err
 		}
 	}
-	if err := s.request.ApplyEnvironment(s.options.FromEnvironment(s.LookupEnv)); err != nil {
-		return err
-	}
-	return getopt.Apply(line.Uses)
+	return s.job.Apply(s.options.FromEnvironment(s.LookupEnv), line.Uses)
 }
 
-func (s *command) submit(ctx context.Context, cluster *client.Client, spec *rpc.JobSpec, script []byte) (uint64, error) {
-	reply, err := cluster.SubmitJob(ctx, &rpc.SubmitJobRequest{
-		Spec: spec, Script: script, Environment: s.request.Environment(), Hold: s.request.Hold,
-	})
+func (s *command) submit(ctx context.Context, cluster *client.Client, submission *rpc.SubmitJobRequest) (uint64, error) {
+	reply, err := cluster.SubmitJob(ctx, submission)
 	exit, failed := errors.AsType[*console.ExitError](s.CallFailed(submissionFailed, err))
 	if failed && client.Unreachable(err) && !rpc.NothingDone(err) {
 		exit.Lines = append(exit.Lines, "sbatch: the job may yet be queued: look in squeue before you submit it again")
@@ -144,7 +128,8 @@ func (s *command) submit(ctx context.Context, cluster *client.Client, spec *rpc.
 
 func (s *command) await(ctx context.Context, cluster *client.Client, id uint64) error {
 	end, err := cluster.Wait(ctx, id)
-	switch state := end.GetState(); {
+	state := end.GetState()
+	switch {
 	case err != nil:
 		return s.CallFailed(fmt.Sprintf("sbatch: error: Cannot wait for job %d: ", id), err)
 	case end.GetExitCode() != 0:

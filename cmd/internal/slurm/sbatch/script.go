@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 
 	"github.com/quorate/quorate/rpc"
@@ -29,7 +28,7 @@ func (s *command) load(operands []string) (*script, error) {
 	}
 	loaded, input := &script{source: "standard input", jobName: "sbatch"}, s.In
 	if len(operands) > 0 {
-		file, err := os.Open(operands[0])
+		file, err := s.Files.Open(operands[0])
 		if err != nil {
 			return nil, s.Fail(1, "Unable to open file "+operands[0], errors.Unwrap(err).Error())
 		}
@@ -56,7 +55,8 @@ func (s *command) load(operands []string) (*script, error) {
 // line ends in a bare LF may hold CRLF on purpose, as in a here-document.
 func (s *script) convert() (notes []string) {
 	var marked bool
-	if s.text, marked = bytes.CutPrefix(s.text, []byte("\uFEFF")); marked {
+	s.text, marked = bytes.CutPrefix(s.text, []byte("\uFEFF"))
+	if marked {
 		notes = append(notes, "removed the byte order mark")
 	}
 	if first, _, found := bytes.Cut(s.text, []byte("\n")); found && bytes.HasSuffix(first, []byte("\r")) {

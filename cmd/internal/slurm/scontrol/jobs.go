@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/quorate/quorate/cmd/internal/console"
@@ -120,7 +119,7 @@ func (s *command) write(ctx context.Context, args []string) error {
 		_, err := s.Out.Write(reply.GetScript())
 		return err
 	}
-	if err := os.WriteFile(path, reply.GetScript(), 0o666); err != nil {
+	if err := s.Files.WriteFile(path, reply.GetScript(), 0o666); err != nil {
 		return err
 	}
 	fmt.Fprintf(s.Out, "batch script for job %d written to %s\n", ref.GetId(), console.Printable(path))

@@ -60,11 +60,9 @@ func (s *command) describeJob(j view.Job) record {
 		r.addf("StdIn=%s", j.Stdin())
 		r.addf("StdOut=%s", j.Stdout())
 	}
-	r.addIf("CpusPerTres", j.GPUs(uint64(res.GetCpusPerGpu())))
-	r.addIf("MemPerTres", j.GPUs(res.GetMemoryPerGpuMb()))
-	r.addIf("TresPerJob", j.GPUs(uint64(res.GetGpus())))
-	r.addIf("TresPerNode", j.GPUs(uint64(res.GetGpusPerNode())))
-	r.addIf("TresPerTask", j.GPUs(uint64(res.GetGpusPerTask())))
+	for _, key := range s.showKeys {
+		r.addIf(key.Name, key.Value(j))
+	}
 	if events := spec.GetMailEvents(); len(events) > 0 {
 		types := view.Each(events, func(e rpc.MailEvent) string { return strings.TrimPrefix(e.String(), "MAIL_EVENT_") })
 		r.addf("MailUser=%s MailType=%s", cmp.Or(spec.GetMailUser(), owner.GetName()), strings.Join(types, ","))

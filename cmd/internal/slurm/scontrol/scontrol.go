@@ -10,6 +10,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/suggest"
 )
@@ -17,6 +18,11 @@ import (
 type command struct {
 	*console.Console
 	style *view.Style
+	// job parses the values of scontrol update JobId, whose keys are jobKeys. showKeys are the options that scontrol
+	// show job prints on lines of their own.
+	job      *joboptions.Parser
+	jobKeys  []joboptions.UpdateKey
+	showKeys []joboptions.ShowKey
 
 	oneLine, details, quiet, json bool
 }
@@ -32,7 +38,8 @@ type verb struct {
 
 // New returns scontrol.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c, style: view.NewStyle(c)}
+	s := &command{Console: c, style: view.NewStyle(c), job: joboptions.NewParser(c)}
+	s.jobKeys, s.showKeys = updateKeys(s.job), s.job.ShowKeys()
 	return console.Command{
 		Usage:   "[OPTIONS] COMMAND",
 		Summary: "Show and change jobs, nodes and reservations.",
@@ -74,7 +81,7 @@ func (s *command) verbs() []verb {
 		{"requeuehold", 8, "JOBS", "the same, and hold them", s.requeue(true)},
 		{"write", 5, "batch_script JOB [FILE|-]", "save a job's script, by default as slurm-JOB.sh", s.write},
 		{"update", 1, "NodeName=HOSTS State=STATE [Reason=TEXT]", "DRAIN, DOWN, RESUME or UNDRAIN nodes; DOWN takes PoweredOff=yes", s.update},
-		{"update", 1, "JobId=JOBS KEY=VALUE...", "keys: " + strings.Join(jobKeyNames()[1:], ", "), s.update},
+		{"update", 1, "JobId=JOBS KEY=VALUE...", "keys: " + strings.Join(s.jobKeyNames(), ", "), s.update},
 		{"update", 1, "PartitionName=NAME KEY=VALUE...", "keys: " + strings.Join(partitionKeyNames()[1:], ", "), s.update},
 		{"create", 2, "reservation KEY=VALUE...", "keys: " + strings.Join(reservationKeys[:], ", "), s.createReservation},
 		{"update", 1, "ReservationName=NAME KEY=VALUE...", "change a reservation; Users also takes += and -=", s.update},

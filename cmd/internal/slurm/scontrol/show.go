@@ -204,7 +204,7 @@ func (s *command) showHostnames(_ context.Context, list string) error {
 func (s *command) showHostlist(sorted bool) func(context.Context, string) error {
 	return func(_ context.Context, list string) (err error) {
 		if strings.HasPrefix(list, "/") {
-			if list, err = notation.ReadHosts(list); err != nil {
+			if list, err = s.ReadHosts(list); err != nil {
 				return err
 			}
 		}

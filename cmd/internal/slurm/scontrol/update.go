@@ -1,8 +1,8 @@
 package scontrol
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,68 +10,48 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
-	"github.com/quorate/quorate/cmd/internal/console"
-	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
-	"github.com/quorate/quorate/cmd/internal/request"
+	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 )
 
-// A jobKey is something about a job that can be changed.
-type jobKey struct {
-	name   string
-	option string // the option of sbatch that reads its value, if one does
-	fields string // the fields of the specification that it sets
+// releasedKeys gives the order of the keys of scontrol update JobId. An abbreviation means the first key that it
+// fits, so these keep their places. A key that is not listed comes after them, and need not be added.
+var releasedKeys = [...]string{
+	"JobName", "Name", "Comment", "Account", "QOS", "Partition", "Nice", "Dependency", "TimeLimit", "TimeMin",
+	"StartTime", "EligibleTime", "Deadline", "NumNodes", "NumTasks", "TasksPerNode", "CPUsPerTask", "MinCPUsNode",
+	"MinMemoryNode", "MinMemoryCPU", "Gres", "Features", "ReqNodeList", "ExcNodeList", "Licenses", "Switches",
+	"ReservationName", "WorkDir", "StdIn", "StdOut", "StdErr", "MailType", "MailUser", "MaxRequeue", "Requeue",
+	"ArrayTaskThrottle",
 }
 
-var jobKeys = [...]jobKey{
-	{"JobId", "", ""},
-	{"JobName", "job-name", "name"},
-	{"Name", "job-name", "name"},
-	{"Comment", "comment", "comment"},
-	{"Account", "account", "account"},
-	{"QOS", "qos", "qos"},
-	{"Partition", "partition", "partitions"},
-	{"Nice", "nice", "nice"},
-	{"Dependency", "dependency", "dependencies"},
-	{"TimeLimit", "time", "resources.time_limit"},
-	{"TimeMin", "time-min", "resources.min_time"},
-	{"StartTime", "begin", "begin_time"},
-	{"EligibleTime", "begin", "begin_time"},
-	{"Deadline", "deadline", "resources.deadline"},
-	{"NumNodes", "nodes", "resources.min_nodes resources.max_nodes"},
-	{"NumTasks", "ntasks", "resources.tasks"},
-	{"TasksPerNode", "ntasks-per-node", "resources.tasks_per_node"},
-	{"CPUsPerTask", "cpus-per-task", "resources.cpus_per_task"},
-	{"MinCPUsNode", "mincpus", "resources.min_cpus_per_node"},
-	{"MinMemoryNode", "mem", "resources.memory_per_node_mb"},
-	{"MinMemoryCPU", "mem-per-cpu", "resources.memory_per_cpu_mb"},
-	{"Gres", "gres", "resources.gpus_per_node resources.gpu_type"},
-	{"Features", "constraint", "resources.constraint"},
-	{"ReqNodeList", "nodelist", "resources.required_nodes"},
-	{"ExcNodeList", "exclude", "resources.excluded_nodes"},
-	{"Licenses", "licenses", "resources.licenses"},
-	{"Switches", "switches", "resources.max_switches resources.switch_wait"},
-	{"ReservationName", "reservation", "resources.reservation"},
-	{"WorkDir", "chdir", "work_dir"},
-	{"StdIn", "input", "stdin"},
-	{"StdOut", "output", "stdout"},
-	{"StdErr", "error", "stderr"},
-	{"MailType", "mail-type", "mail_events"},
-	{"MailUser", "mail-user", "mail_user"},
-	{"MaxRequeue", "max-requeue", "requeue_limits"},
-	{"Requeue", "", "no_requeue"},
-	{"ArrayTaskThrottle", "", "array.throttle"},
+// updateKeys returns the keys from the table of options, and the two that no option has the value of. Those two
+// have no Set; applySetting reads them.
+func updateKeys(job *joboptions.Parser) []joboptions.UpdateKey {
+	keys := append(job.UpdateKeys(),
+		joboptions.UpdateKey{Name: "Requeue", Fields: []string{"no_requeue"}},
+		joboptions.UpdateKey{Name: "ArrayTaskThrottle", Fields: []string{"array.throttle"}})
+	place := func(key joboptions.UpdateKey) int {
+		if i := slices.Index(releasedKeys[:], key.Name); i >= 0 {
+			return i
+		}
+		return len(releasedKeys)
+	}
+	slices.SortStableFunc(keys, func(a, b joboptions.UpdateKey) int { return cmp.Compare(place(a), place(b)) })
+	return keys
 }
 
-func jobKeyNames() []string { return view.Each(jobKeys[:], func(k jobKey) string { return k.name }) }
+func (s *command) jobKeyNames() []string {
+	return view.Each(s.jobKeys, func(k joboptions.UpdateKey) string { return k.Name })
+}
 
 func (s *command) updateJobs(ctx context.Context, args []string) error {
-	settings, err := parseSettings(args, jobKeyNames())
+	settings, err := parseSettings(args, append([]string{"JobId"}, s.jobKeyNames()...))
 	if err != nil {
 		return err
 	}
@@ -100,7 +80,8 @@ func (s *command) updateJobs(ctx context.Context, args []string) error {
 	})
 }
 
-// jobUpdate reads the settings with sbatch's own parsers.
+// jobUpdate returns the request that changes one job. It builds a whole job from the settings, as sbatch would, and
+// the request's mask picks the fields that they set.
 func (s *command) jobUpdate(ctx context.Context, cluster *client.Client, ref *rpc.JobRef, settings []setting) (*rpc.UpdateJobRequest, error) {
 	page, err := cluster.ListJobs(ctx, &rpc.ListJobsRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, PageSize: 1})
 	if err != nil {
@@ -110,165 +91,79 @@ func (s *command) jobUpdate(ctx context.Context, cluster *client.Client, ref *rp
 		return nil, rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no job %s", notation.FormatJob(ref)).Err()
 	}
 	job := view.NewJob(page.GetJobs()[0], s.style)
-	var r request.Request
-	r.Reset(s.Console)
-	options, mask := r.Options("SBATCH"), &fieldmaskpb.FieldMask{}
-	var array *rpc.ArraySpec
+	s.job.Reset()
+	s.job.Options.CancelIfNever = job.GetSpec().GetDependencies().GetCancelIfNever()
+	mask := &fieldmaskpb.FieldMask{}
 	for _, setting := range settings {
-		key := jobKeys[slices.Index(jobKeyNames(), setting.key)]
-		mask.Paths = append(mask.Paths, strings.Fields(key.fields)...)
-		word := "--" + key.option + "=" + setting.value
-		switch key.name {
-		case "ArrayTaskThrottle":
-			n, err := strconv.ParseUint(setting.value, 10, 32)
-			if array = (&rpc.ArraySpec{Throttle: uint32(n)}); err != nil {
-				return nil, errors.New("ArrayTaskThrottle is a number of tasks, or 0 for no limit")
-			}
-			continue
-		case "Requeue":
-			if word = map[string]string{"0": "--no-requeue", "1": "--requeue"}[setting.value]; word == "" {
-				return nil, errors.New("the value of Requeue is 0 or 1")
-			}
-		case "TimeLimit":
-			if word, err = timeOption(setting, job); err != nil {
-				return nil, err
-			}
+		i := slices.Index(s.jobKeyNames(), setting.key)
+		if i < 0 {
+			return nil, errors.New("JobId is given twice; to change several jobs, list them with commas")
 		}
-		line, err := options.Scan([]string{word}, true)
-		if err == nil {
-			err = getopt.Apply(line.Uses)
-		}
-		if use, bad := errors.AsType[*getopt.UseError](err); bad && rpc.FailureOf(err) == nil {
-			return nil, fmt.Errorf("%s=%s: %s", key.name, setting.value, strings.ReplaceAll(use.Err.Error(), "scontrol: error: ", ""))
-		} else if err != nil {
+		if err := s.applySetting(s.jobKeys[i], setting, job); err != nil {
 			return nil, err
 		}
+		mask.Paths = append(mask.Paths, s.jobKeys[i].Fields...)
 	}
-	spec, err := r.Spec("")
+	built, err := s.job.Build()
 	if err != nil {
 		return nil, err
 	}
-	if spec.Array = array; spec.Dependencies != nil {
-		spec.Dependencies.CancelIfNever = job.GetSpec().GetDependencies().GetCancelIfNever()
-	}
-	return &rpc.UpdateJobRequest{Job: ref, Spec: spec, UpdateMask: mask}, nil
+	return &rpc.UpdateJobRequest{Job: ref, Spec: built.Spec, UpdateMask: mask}, nil
 }
 
-// timeOption returns the --time that a setting comes to. With a sign it is relative to the job's limit.
-func timeOption(s setting, job view.Job) (string, error) {
+// applySetting parses one setting into the job's options.
+func (s *command) applySetting(key joboptions.UpdateKey, setting setting, job view.Job) error {
+	options := &s.job.Options
+	switch key.Name {
+	case "ArrayTaskThrottle":
+		n, err := strconv.ParseUint(setting.value, 10, 32)
+		if err != nil {
+			return errors.New("ArrayTaskThrottle is a number of tasks, or 0 for no limit")
+		}
+		options.Spec.Array = &rpc.ArraySpec{Throttle: uint32(n)}
+		return nil
+	case "Requeue":
+		if setting.value != "0" && setting.value != "1" {
+			return errors.New("the value of Requeue is 0 or 1")
+		}
+		options.Spec.NoRequeue = setting.value == "0"
+		return nil
+	case "TimeLimit":
+		if sign, amount := signOf(setting); sign != 0 {
+			limit, err := adjustedLimit(job, sign, amount)
+			options.Resources.TimeLimit = durationpb.New(limit)
+			return err
+		}
+	}
+	err := key.Set(setting.value)
+	if err == nil || rpc.FailureOf(err) != nil {
+		return err
+	}
+	return fmt.Errorf("%s=%s: %s", key.Name, setting.value, strings.ReplaceAll(err.Error(), "scontrol: error: ", ""))
+}
+
+// signOf returns + or - for a relative setting, which is written Key+=5 or Key=+5, and the value without a sign.
+func signOf(s setting) (sign byte, amount string) {
 	if strings.HasPrefix(s.value, "+") || strings.HasPrefix(s.value, "-") {
-		s.change, s.value = s.value[0], s.value[1:]
+		return s.value[0], s.value[1:]
 	}
-	if s.change == 0 {
-		return "--time=" + s.value, nil
-	}
-	delta, err := notation.ParseLimit(s.value)
-	if s.change == '-' {
+	return s.change, s.value
+}
+
+// adjustedLimit adds an amount of time to the job's limit, or takes it away.
+func adjustedLimit(job view.Job, sign byte, amount string) (time.Duration, error) {
+	delta, err := notation.ParseLimit(amount)
+	if sign == '-' {
 		delta = -delta
 	}
-	switch limit := job.Limit() + delta; {
+	limit := job.Limit() + delta
+	switch {
 	case err != nil:
-		return "", fmt.Errorf("TimeLimit: %w", err)
+		return 0, fmt.Errorf("TimeLimit: %w", err)
 	case job.Limit() == view.Unlimited:
-		return "", fmt.Errorf("job %s has no time limit to add to or take from", job.Label())
+		return 0, fmt.Errorf("job %s has no time limit to add to or take from", job.Label())
 	case limit < time.Minute:
-		return "", fmt.Errorf("job %s would have no time left", job.Label())
-	default:
-		return "--time=" + notation.Long(limit), nil
+		return 0, fmt.Errorf("job %s would have no time left", job.Label())
 	}
-}
-
-// A partitionKey is one of Slurm's keys of a partition, and the key of the cluster document that it sets.
-type partitionKey struct {
-	name, key string
-	convert   func(string) (json.RawMessage, error)
-}
-
-func partitionKeys() []partitionKey {
-	type converter = func(string) (json.RawMessage, error)
-	text := func(s string) (json.RawMessage, error) { return json.Marshal(s) }
-	word := func(s string) (json.RawMessage, error) { return text(strings.ToLower(s)) }
-	number := func(s string) (json.RawMessage, error) {
-		n, err := strconv.ParseUint(s, 10, 32)
-		return json.RawMessage(strconv.FormatUint(n, 10)), errors.Unwrap(err)
-	}
-	list := func(s string) (json.RawMessage, error) { return json.Marshal(strings.Split(s, ",")) }
-	limit := func(s string) (json.RawMessage, error) {
-		d, err := notation.ParseLimit(s)
-		if d == 0 {
-			return json.RawMessage("null"), err
-		}
-		return text(notation.Long(d))
-	}
-	// unless returns a converter that removes the key for some words.
-	unless := func(words string, convert converter) converter {
-		return func(s string) (json.RawMessage, error) {
-			if slices.Contains(strings.Fields(words), strings.ToUpper(s)) {
-				return json.RawMessage("null"), nil
-			}
-			return convert(s)
-		}
-	}
-	return []partitionKey{
-		{"PartitionName", "", nil},
-		{"State", "state", word},
-		{"MaxTime", "max_time", limit},
-		{"Default", "default", word},
-		{"DefaultTime", "default_time", unless("NONE", limit)},
-		{"Nodes", "nodes", unless("ALL", func(s string) (json.RawMessage, error) {
-			if s == "" {
-				return nil, errors.New("a partition needs nodes; State=INACTIVE closes it")
-			}
-			return text(s)
-		})},
-		{"AllowGroups", "allow_groups", unless("ALL", list)},
-		{"AllowAccounts", "allow_accounts", unless("ALL", list)},
-		{"AllowQos", "allow_qos", unless("ALL", list)},
-		{"PriorityTier", "tier", number},
-		{"PriorityJobFactor", "priority", number},
-		{"PreemptMode", "preempt", word},
-		{"GraceTime", "grace_time", func(s string) (json.RawMessage, error) { return text(s + "s") }},
-		{"DefMemPerCPU", "default_memory_per_cpu", unless("UNLIMITED 0", text)},
-		{"MaxMemPerNode", "max_memory_per_node", unless("UNLIMITED 0", text)},
-		{"OverSubscribe", "exclusive", unless("NO", func(s string) (json.RawMessage, error) {
-			if !strings.EqualFold(s, "EXCLUSIVE") {
-				return nil, errors.New("it is EXCLUSIVE or NO, since CPUs are never shared")
-			}
-			return json.RawMessage("true"), nil
-		})},
-	}
-}
-
-func partitionKeyNames() []string {
-	return view.Each(partitionKeys(), func(k partitionKey) string { return k.name })
-}
-
-func (s *command) updatePartition(ctx context.Context, args []string) error {
-	settings, err := parseSettings(args, partitionKeyNames())
-	if err != nil {
-		return err
-	}
-	update, values := &rpc.UpdatePartitionRequest{}, map[string]json.RawMessage{}
-	for _, setting := range settings {
-		key := partitionKeys()[slices.Index(partitionKeyNames(), setting.key)]
-		if key.convert == nil {
-			update.Name = setting.value
-		} else if values[key.key], err = key.convert(setting.value); err != nil {
-			return fmt.Errorf("%s=%s: %w", key.name, setting.value, err)
-		}
-	}
-	if len(values) == 0 {
-		return console.Exit(1, "scontrol: error: No changes specified")
-	}
-	keys, err := json.Marshal(values) // JSON is YAML too
-	if err != nil {
-		return err
-	}
-	cluster, err := s.Client(ctx)
-	if err != nil {
-		return err
-	}
-	update.Keys = string(keys)
-	_, err = cluster.UpdatePartition(ctx, update)
-	return err
+	return notation.RoundLimit(limit.Truncate(time.Second)), nil
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/cmd/internal/getopt"
-	"github.com/quorate/quorate/cmd/internal/request"
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
 )
 
@@ -43,7 +43,7 @@ func (s *settings) options() getopt.Table {
 		getopt.New("--pty", getopt.Flag(&s.pty), "give rank 0 a terminal"),
 		getopt.New("-K --kill-on-bad-exit[=0|1] $SLURM_KILL_BAD_EXIT", getopt.Parsed(&s.killOnBadExit, parseSwitch), "end the step when a task fails"),
 		getopt.New("-W --wait=SECONDS $SLURM_WAIT", getopt.Parsed(&s.wait, allocation.ParseSeconds), "end the step this long after its first task has ended"),
-		getopt.New("-m --distribution=METHOD $SLURM_DISTRIBUTION", getopt.Parsed(&s.distribution, request.ParseDistribution), "deal ranks to nodes in a block each, or cyclic"),
+		getopt.New("-m --distribution=METHOD $SLURM_DISTRIBUTION", getopt.Parsed(&s.distribution, notation.ParseDistribution), "deal ranks to nodes in a block each, or cyclic"),
 		getopt.New("-r --relative=N", getopt.Parsed(&s.relative, parseNumber[uint32]), "leave out the job's first N nodes"),
 		getopt.New("--exact $SLURM_EXACT", getopt.Flag(&s.exact), "take only the tasks' CPUs, and leave the rest to other steps; in a job, --exclusive does too"),
 		getopt.New("--overlap $SLURM_OVERLAP", getopt.Flag(&s.overlap), "share CPUs, memory and GPUs with other steps"),
@@ -96,7 +96,8 @@ func parseSwitch(value string) (bool, error) {
 }
 
 func parseMPI(value string) (string, error) {
-	switch value = strings.ToLower(value); {
+	value = strings.ToLower(value)
+	switch {
 	case value == "none" || value == "pmi2" || value == "list":
 		return value, nil
 	case strings.HasPrefix(value, "pmix"):

@@ -147,7 +147,7 @@ func (h *hub) sharedName(pattern string, job variables) (name string, shared boo
 		case 'a':
 			return padded(cmp.Or(job.text("SLURM_ARRAY_TASK_ID"), "4294967294"))
 		case 'x':
-			return cmp.Or(job.text("SLURM_JOB_NAME"), h.spec.GetName())
+			return cmp.Or(job.text("SLURM_JOB_NAME"), h.request.Spec.GetName())
 		case 'u':
 			return cmp.Or(job.text("SLURM_JOB_USER"), h.Getenv("USER"))
 		case '%':

@@ -37,7 +37,7 @@ func (v variables) count(name string) uint32 {
 
 // jobSpec returns the job that srun asks for when it is in none.
 func (s *command) jobSpec() *rpc.JobSpec {
-	spec := proto.CloneOf(s.spec)
+	spec := proto.CloneOf(s.request.Spec)
 	spec.Command, spec.LoginEnvironment = []byte(s.program[0]), false
 	if s.overcommit {
 		spec.Resources.Tasks, spec.Resources.TasksPerNode = 0, 0
@@ -45,19 +45,18 @@ func (s *command) jobSpec() *rpc.JobSpec {
 	return spec
 }
 
-// ownShape returns what the options ask of a step in any job.
-func (s *command) ownShape() *peer.StepShape {
-	asked := s.spec.GetResources()
+// baseShape returns what srun's own options ask of a step in any job. The rows of package joboptions add what the
+// options that describe a job ask of it.
+func (s *command) baseShape() *peer.StepShape {
 	return &peer.StepShape{
-		Name: s.spec.GetName(), Tasks: asked.GetTasks(), TasksPerNode: asked.GetTasksPerNode(),
-		CpusPerTask: asked.GetCpusPerTask(), GpusPerTask: asked.GetGpusPerTask(),
-		Cyclic: s.distribution == "cyclic", Exact: s.exact, Overlap: s.overlap, Overcommit: s.overcommit,
+		Name: s.request.Spec.GetName(), Cyclic: s.distribution == "cyclic", Exact: s.exact, Overlap: s.overlap, Overcommit: s.overcommit,
 	}
 }
 
 // shapeOfJob returns the step that fills a job which was made for it.
 func (s *command) shapeOfJob(job variables) *peer.StepShape {
-	shape := s.ownShape()
+	shape := s.baseShape()
+	s.job.ShapeInOwnJob(shape, s.request.Spec.GetResources())
 	shape.MinNodes = job.count("SLURM_JOB_NUM_NODES")
 	if shape.Tasks > 0 {
 		shape.MinNodes = min(shape.MinNodes, shape.Tasks)
@@ -70,15 +69,12 @@ func (s *command) shapeOfJob(job variables) *peer.StepShape {
 // shapeInJob returns the step that the options ask for. The job's variables stand in for the counts of
 // tasks and nodes that they leave open, as far as those do not contradict them.
 func (s *command) shapeInJob(job variables) *peer.StepShape {
-	shape, asked := s.ownShape(), s.spec.GetResources()
-	shape.MinNodes, shape.MaxNodes, shape.Relative = asked.GetMinNodes(), asked.GetMaxNodes(), s.relative
-	shape.RequiredNodes, shape.ExcludedNodes = asked.GetRequiredNodes(), asked.GetExcludedNodes()
-	shape.MemoryPerNodeMb, shape.MemoryPerCpuMb = asked.GetMemoryPerNodeMb(), asked.GetMemoryPerCpuMb()
-	shape.Gpus, shape.GpusPerNode, shape.CpusPerGpu = asked.GetGpus(), asked.GetGpusPerNode(), asked.GetCpusPerGpu()
-	shape.Exact = shape.Exact || asked.GetExclusive()
+	shape, asked := s.baseShape(), s.request.Spec.GetResources()
+	s.job.ShapeInExistingJob(shape, asked)
+	shape.Relative = s.relative
 	shape.Immediate = s.immediate == time.Second
-	// A shell that asks for no share of its own would otherwise keep all of the job from the steps started in it.
-	if s.pty && !shape.Exact && cmp.Or(shape.CpusPerTask, shape.CpusPerGpu, shape.Gpus, shape.GpusPerNode, shape.GpusPerTask) == 0 {
+	// A shell that asks for no part of the job would hold all of it, and every step started from it would wait.
+	if s.pty && !shape.Exact && !s.job.TakesPart(asked) {
 		shape.Overlap = true
 	}
 
@@ -88,7 +84,7 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 			shape.Tasks = job.count("SLURM_NTASKS")
 		}
 	}
-	if !s.request.NamesGPUs() && !s.startsMPIDaemons() {
+	if !s.job.Options.NamesGPUs() && !s.startsMPIDaemons() {
 		shape.GpusPerTask = job.count("SLURM_GPUS_PER_TASK")
 	}
 	if shape.MinNodes == 0 && shape.ExcludedNodes == "" && shape.Relative == 0 {
@@ -113,11 +109,11 @@ func (s *command) startsMPIDaemons() bool {
 // tasks returns what the nodes are to run, apart from its input and output.
 func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
 	tasks := &peer.Tasks{
-		Layout: layout, WorkDir: s.spec.GetWorkDir(), Umask: s.spec.GetUmask(), Limits: s.spec.GetResourceLimits(),
-		Environment: s.request.Environment(), Pmi: s.mpi != "none" && !s.pty,
-		Append: s.spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_APPEND,
+		Layout: layout, WorkDir: s.request.Spec.GetWorkDir(), Umask: s.request.Spec.GetUmask(), Limits: s.request.Spec.GetResourceLimits(),
+		Environment: s.request.Environment, Pmi: s.mpi != "none" && !s.pty,
+		Append: s.request.Spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_APPEND,
 	}
-	if limit := s.spec.GetResources().GetTimeLimit(); s.jobID != 0 && limit.AsDuration() > 0 {
+	if limit := s.request.Spec.GetResources().GetTimeLimit(); s.jobID != 0 && limit.AsDuration() > 0 {
 		tasks.TimeLimit = limit
 	}
 	for _, word := range s.program {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
-	"github.com/quorate/quorate/cmd/internal/request"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -26,8 +26,8 @@ type command struct {
 	*console.Console
 	settings
 	table   getopt.Table
-	request request.Request
-	spec    *rpc.JobSpec
+	job     *joboptions.Parser
+	request *rpc.SubmitJobRequest // what the options ask for, of a new job or of the step
 	program []string
 	signals chan os.Signal
 }
@@ -46,32 +46,10 @@ func New(c *console.Console) console.Command {
 	}
 }
 
-// countVariables are the variables that only srun takes for options, the weaker first.
-var countVariables = map[string][]string{
-	"nodes":           {"SLURM_JOB_NUM_NODES"},
-	"ntasks":          {"SLURM_NPROCS", "SLURM_NTASKS"},
-	"ntasks-per-node": {"SLURM_NTASKS_PER_NODE"},
-}
-
 func newCommand(c *console.Console) *command {
-	s := &command{Console: c}
-	s.request.Reset(c)
-	job := s.request.Options("SLURM")
-	for i, option := range job {
-		job[i].Variables = slices.Concat(option.Variables, countVariables[option.Long[0]])
-		if c.Getenv("SLURM_JOB_ID") != "" {
-			job[i].Variables = nil // there they describe the job, and ask nothing of a step
-		}
-		switch option.Long[0] {
-		case "cpus-per-task":
-			job[i].Variables = []string{"SRUN_CPUS_PER_TASK"}
-		case "export":
-			job[i].Variables = []string{"SRUN_EXPORT_ENV"}
-		case "open-mode":
-			job[i].Variables = option.Variables
-		}
-	}
-	s.table = slices.Concat(allocation.Options(s.options(), job), c.Standard("-h --help"))
+	s := &command{Console: c, job: joboptions.NewParser(c)}
+	inJob := c.Getenv("SLURM_JOB_ID") != ""
+	s.table = slices.Concat(allocation.Options(s.options(), s.job.SrunOptions(inJob)), c.Standard("-h --help"))
 	return s
 }
 
@@ -81,21 +59,25 @@ func (s *command) infof(format string, args ...any) {
 	}
 }
 
-// read applies the options afresh, so that the request can tell variables from the command line.
+// read builds the request that the options describe. It applies them again, because the console's first pass did
+// not tell variables from the command line.
 func (s *command) read(line getopt.Line) (err error) {
-	if s.program = line.Operands; len(s.program) == 0 {
+	s.program = line.Operands
+	if len(s.program) == 0 {
 		return console.Exit(1, "srun: fatal: No command given to execute.")
-	} else if slices.Contains(s.program, request.Component) {
-		return request.ErrHeterogeneous
 	}
-	s.request.Reset(s.Console)
-	if err := errors.Join(s.request.ApplyEnvironment(s.table.FromEnvironment(s.LookupEnv)), getopt.Apply(line.Uses)); err != nil {
+	if slices.Contains(s.program, joboptions.Component) {
+		return joboptions.ErrHeterogeneous
+	}
+	s.job.Reset()
+	if err := s.job.Apply(s.table.FromEnvironment(s.LookupEnv), line.Uses); err != nil {
 		return err
 	}
 	if s.relative > 0 && s.jobID == 0 {
 		return errors.New("--relative counts the nodes of a job, and this srun is in none")
 	}
-	s.spec, err = s.request.Spec(filepath.Base(s.program[0]))
+	s.job.Options.DefaultName = filepath.Base(s.program[0])
+	s.request, err = s.job.Build()
 	return err
 }
 

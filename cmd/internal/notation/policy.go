@@ -1,0 +1,91 @@
+package notation
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+// ParseNice reads a nice value. An empty one means 100.
+func ParseNice(s string) (int32, error) {
+	if s == "" {
+		return 100, nil
+	}
+	n, err := strconv.ParseInt(s, 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("%.40q is not a whole number within ±%d", s, math.MaxInt32)
+	}
+	return int32(n), nil
+}
+
+// ParseWarning reads [B:]SIGNAL[@SECONDS]: the signal that announces a job's end, and how long before.
+func ParseWarning(s string) (*rpc.WarningSignal, error) {
+	signal := &rpc.Signal{}
+	if flags, rest, flagged := strings.Cut(s, ":"); flagged {
+		if !strings.EqualFold(flags, "B") {
+			return nil, errors.New("only B: may come before the signal")
+		}
+		s, signal.Target = rest, rpc.SignalTarget_SIGNAL_TARGET_SCRIPT
+	}
+	name, lead, timed := strings.Cut(s, "@")
+	if !timed {
+		lead = "60"
+	}
+	seconds, err := strconv.ParseUint(lead, 10, 16)
+	if err != nil {
+		return nil, fmt.Errorf("%.40q is not a number of seconds up to 65535", lead)
+	}
+	signal.Number, err = ParseSignal(name)
+	return &rpc.WarningSignal{Signal: signal, Lead: durationpb.New(time.Duration(seconds) * time.Second)}, err
+}
+
+// RequeueCauses are the names of the causes of a requeue, in the order of the fields of rpc.RequeueLimits.
+var RequeueCauses = [...]string{"launch_failure", "node_failure", "exit_code", "preemption"}
+
+// ParseRequeueLimits reads N and CAUSE:N. A bare N limits every cause that is not named.
+func ParseRequeueLimits(s string) (*rpc.RequeueLimits, error) {
+	var limits [len(RequeueCauses)]*rpc.Limit
+	for item := range strings.SplitSeq(strings.ToLower(s), ",") {
+		cause, value, named := strings.Cut(item, ":")
+		if !named {
+			value = cause
+		}
+		if named && !slices.Contains(RequeueCauses[:], cause) {
+			return nil, fmt.Errorf("%.40q is not a cause: the causes are %s", cause, strings.Join(RequeueCauses[:], ", "))
+		}
+		n, err := strconv.ParseUint(value, 10, 31)
+		if err != nil && value != "unlimited" {
+			return nil, fmt.Errorf("%.40q is not a limit: write N or CAUSE:N, where N is 0 or more, or unlimited, and the causes are %s",
+				item, strings.Join(RequeueCauses[:], ", "))
+		}
+		for i := range limits {
+			if RequeueCauses[i] == cause || !named && limits[i] == nil {
+				limits[i] = &rpc.Limit{Count: uint32(n), Unlimited: err != nil}
+			}
+		}
+	}
+	return &rpc.RequeueLimits{LaunchFailure: limits[0], NodeFailure: limits[1], ExitCode: limits[2], Preemption: limits[3]}, nil
+}
+
+// ParseMailTypes reads a list of the occasions for mail. It skips the warnings before a time limit, and STAGE_OUT.
+func ParseMailTypes(list string) ([]rpc.MailEvent, error) {
+	var events []rpc.MailEvent
+	for name := range strings.SplitSeq(strings.Replace(strings.ToUpper(list), "ALL", "BEGIN,END,FAIL,REQUEUE,INVALID_DEPEND", 1), ",") {
+		event := rpc.MailEvent(rpc.MailEvent_value["MAIL_EVENT_"+name])
+		switch {
+		case event != rpc.MailEvent_MAIL_EVENT_UNSPECIFIED:
+			events = append(events, event)
+		case !slices.Contains([]string{"NONE", "STAGE_OUT", "TIME_LIMIT_50", "TIME_LIMIT_80", "TIME_LIMIT_90"}, name):
+			return nil, fmt.Errorf("%.40q is not one of NONE, BEGIN, END, FAIL, REQUEUE, INVALID_DEPEND, ALL, TIME_LIMIT and ARRAY_TASKS", name)
+		}
+	}
+	return events, nil
+}
