@@ -38,8 +38,8 @@ func TestResultIsRepeatedUntilReleased(t *testing.T) {
 	}
 	later.outbox <- &peer.SessionResponse{Released: []*peer.AttemptId{job.GetId()}}
 	s.until("the dead keeper's files are gone", func() bool {
-		homes, _ := os.ReadDir(filepath.Join(n.settings.DataDir, "spool", "keepers"))
-		return len(homes) == 1 && len(n.keepers()) == 1
+		keepers, _ := os.ReadDir(filepath.Join(n.settings.DataDir, "spool", "keepers"))
+		return len(keepers) == 1 && len(n.keepers()) == 1
 	})
 	if s.read("runs") != "run\n" || s.read("slurm-1.out") != "1 on node1\n" {
 		t.Errorf("runs: %q; output: %q", s.read("runs"), s.read("slurm-1.out"))
@@ -103,22 +103,22 @@ func TestAnAgentWithoutItsKeepersRecordsClaimsNoSpool(t *testing.T) {
 	before := n.welcome(job)
 	before.reach(1, peer.Phase_PHASE_RUNNING)
 	n.stop()
-	homes, aside := filepath.Join(n.settings.DataDir, "spool", "keepers"), filepath.Join(n.settings.DataDir, "aside")
-	s.check(os.Rename(homes, aside))
+	keepers, aside := filepath.Join(n.settings.DataDir, "spool", "keepers"), filepath.Join(n.settings.DataDir, "aside")
+	s.check(os.Rename(keepers, aside))
 	n.start()
 	after := n.welcome()
 	if after.hello.GetSpoolId() == before.hello.GetSpoolId() {
 		t.Error("the agent claims the records of a job that runs on without its knowledge")
 	}
 
-	s.until("a new keeper has its home", func() bool {
-		found, _ := os.ReadDir(homes)
+	s.until("a new keeper has its directory", func() bool {
+		found, _ := os.ReadDir(keepers)
 		return len(found) == 1
 	})
 	n.stop()
 	lost, err := os.ReadDir(aside)
 	s.check(err)
-	s.check(os.Rename(filepath.Join(aside, lost[0].Name()), filepath.Join(homes, lost[0].Name()))) // for the cleanup to find
+	s.check(os.Rename(filepath.Join(aside, lost[0].Name()), filepath.Join(keepers, lost[0].Name()))) // for the cleanup to find
 	n.start()
 	if id := n.welcome().hello.GetSpoolId(); id != after.hello.GetSpoolId() {
 		t.Errorf("the new id %s became %s", after.hello.GetSpoolId(), id)

@@ -36,7 +36,8 @@ func TestFileNames(t *testing.T) {
 		{false, `/bs\%j_%j`, "/bs%j_%j"},
 	} {
 		launch := arrayTask()
-		if launch.Spec.Stdout = []byte(c.pattern); !c.array {
+		launch.Spec.Stdout = []byte(c.pattern)
+		if !c.array {
 			launch.Array = nil
 		}
 		script := p.plan(&peer.AttemptId{JobId: 9, Attempt: 1}, launch).GetScript()

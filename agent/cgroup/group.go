@@ -161,15 +161,14 @@ func (g *Group) limitMemory(mb uint64) error {
 
 // shareMemory makes the limit cover the subgroups, and has each of them counted.
 func (g *Group) shareMemory() error {
-	switch dir := g.dirs[Memory]; {
-	case g.base.GetUnified():
+	dir := g.dirs[Memory]
+	if g.base.GetUnified() {
 		return cgroups.WriteFile(dir, "cgroup.subtree_control", "+memory")
-	default:
-		if hierarchical, _ := cgroups.ReadFile(dir, "memory.use_hierarchy"); hierarchical == "0\n" {
-			return cgroups.WriteFile(dir, "memory.use_hierarchy", "1")
-		}
-		return nil
 	}
+	if hierarchical, _ := cgroups.ReadFile(dir, "memory.use_hierarchy"); hierarchical == "0\n" {
+		return cgroups.WriteFile(dir, "memory.use_hierarchy", "1")
+	}
+	return nil
 }
 
 func (g *Group) pin(cpus []uint32) error {

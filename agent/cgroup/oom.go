@@ -23,7 +23,7 @@ const (
 	KilledByHost
 )
 
-// OOMKill tells whether a process of this subgroup was killed. The kernel counts a kill whoever ran out of memory,
+// OOMKill tells whether a process of this subgroup was killed. The kernel counts a kill whether the job or the host ran out of memory,
 // so the cause comes from a second count, of the times that the job's own limits could not be kept.
 func (g *Group) OOMKill() OOMKill {
 	if g == nil || g.dirs[Memory] == "" {
@@ -45,8 +45,8 @@ func (g *Group) OOMKill() OOMKill {
 	return KilledByHost
 }
 
-// filledHost reports whether an attempt has held nearly all of the host's memory. One that was given all of it
-// can never reach its limit, since the system takes some, and would run out on the next node just the same.
+// filledHost reports whether an attempt has held nearly all of the host's memory. An attempt that was given all of it
+// can never reach its limit, since the system takes some. The fault is still the job's: it would run out on any other node too.
 func (g *Group) filledHost() bool {
 	var host unix.Sysinfo_t
 	peak, counted := g.PeakMemory()

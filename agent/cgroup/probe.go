@@ -118,7 +118,7 @@ func tryDenial(unified bool, dir string) error {
 }
 
 func delegate(dir, controller string) error {
-	// With processes in the group, the kernel would take cpuset and make every child unusable.
+	// If the group holds processes, the kernel would accept "+cpuset", but no child group could then take a process.
 	if _, err := os.Stat(filepath.Join(dir, "cgroup.type")); err == nil {
 		if pids, _ := cgroups.GetPids(dir); len(pids) > 0 {
 			return errors.New("the agent shares its cgroup with other processes")

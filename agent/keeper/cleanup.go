@@ -77,7 +77,8 @@ func PIDs(dataDir string) ([]int, error) {
 	var pids []int
 	for _, dir := range all {
 		pid, lockErr := dir.lockHolder(keeperRole)
-		if err = errors.Join(err, lockErr); pid != 0 {
+		err = errors.Join(err, lockErr)
+		if pid != 0 {
 			pids = append(pids, pid)
 		}
 	}

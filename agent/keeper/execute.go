@@ -143,7 +143,8 @@ func (a *attempt) reportRunning() {
 func (a *attempt) reportReady() {
 	a.steps.Open()
 	report := &peer.Report{Id: a.result.GetId(), Phase: peer.Phase_PHASE_READY}
-	if path, why := a.launcher.CheckWorkDir(); path != nil {
+	path, why := a.launcher.CheckWorkDir()
+	if path != nil {
 		report.FailedPath, report.Detail = path, wire.Detail(why.Error())
 	}
 	a.report(report)

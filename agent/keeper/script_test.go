@@ -296,8 +296,8 @@ func TestOtherNodesLookAtAPathWithTheJobsGroups(t *testing.T) {
 			t.Error("the directory can be used without its group")
 		}
 	}
-	if handle := checkPath(path); !handle.GetUsable() || !handle.GetSameMount() {
-		t.Errorf("for %v the answer is %v", path, handle)
+	if answer := checkPath(path); !answer.GetUsable() || !answer.GetSameMount() {
+		t.Errorf("for %v the answer is %v", path, answer)
 	}
 	order = a.order(2, "true")
 	order.Plan.Script.WorkDir = []byte("/proc/no/such")
@@ -306,8 +306,8 @@ func TestOtherNodesLookAtAPathWithTheJobsGroups(t *testing.T) {
 	if len(path.Mount) == 0 {
 		t.Fatal("the mount of /proc is not described")
 	}
-	if handle := checkPath(path); !handle.GetUsable() || handle.GetSameMount() {
-		t.Errorf("for %v the answer is %v", path, handle)
+	if answer := checkPath(path); !answer.GetUsable() || answer.GetSameMount() {
+		t.Errorf("for %v the answer is %v", path, answer)
 	}
 }
 

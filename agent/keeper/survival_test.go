@@ -154,8 +154,8 @@ func TestLeaseFencesRequeueableJobsOnly(t *testing.T) {
 
 	a.lapse(false)
 	a.send(a.order(3, "cat 2.out"))
-	if leaseRequest := a.leaseRequest(); leaseRequest.GetRemaining().AsDuration() != 0 || !alive(daemon) {
-		t.Fatalf("without witnesses, the lease is %v and the job is alive: %v", leaseRequest, alive(daemon))
+	if request := a.leaseRequest(); request.GetRemaining().AsDuration() != 0 || !alive(daemon) {
+		t.Fatalf("without witnesses, the lease is %v and the job is alive: %v", request, alive(daemon))
 	}
 	a.check(os.Remove(a.path("2.out")), os.WriteFile(a.path("2.out"), []byte("renewed"), 0o644))
 	a.renew(time.Hour, true)

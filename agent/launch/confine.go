@@ -61,7 +61,7 @@ func (c *confiner) confine(key wire.Key, plan *wire.Plan) (*cgroup.Group, func()
 		return nil, nil, err
 	}
 	return group, func() {
-		_ = group.Remove() // One that holds an unkillable process is removed with the keeper's directory.
+		_ = group.Remove() // A group that holds an unkillable process is removed with the keeper's directory.
 		c.cpus.release(cpus)
 	}, nil
 }

@@ -116,7 +116,8 @@ func (l *leases) heard(from peer.Witness, message *wire.WitnessMessage) {
 	case message.GetProbe():
 		host.TellNode(from, &wire.WitnessMessage{Probe: true, Vouches: true})
 	case message.GetVouches():
-		if keeper, grant := l.renewer.vouched(from, message); grant != nil {
+		keeper, grant := l.renewer.vouched(from, message)
+		if grant != nil {
 			host.TellKeeper(keeper, &wire.Request{Grant: grant})
 		}
 	case l.witness.vouch(from.Name, host.Uptime()):

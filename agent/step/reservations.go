@@ -125,7 +125,8 @@ func (rs *reservations) find(request *peer.ReserveRequest) (r *reservation, wait
 	} else if err != nil {
 		return nil, false, status.Error(codes.ResourceExhausted, err.Error())
 	}
-	rs.current[r.id], r.client = r, newClient()
+	r.client = newClient()
+	rs.current[r.id] = r
 	go func() {
 		select {
 		case <-r.client.gone:
@@ -182,7 +183,10 @@ func (rs *reservations) end(r *reservation, result *peer.StepResult) {
 		if other == r {
 			return true
 		}
-		if r.layout == nil || unfit != nil && proto.Equal(other.shape, unfit) || rs.place(other) != nil {
+		if r.layout == nil || unfit != nil && proto.Equal(other.shape, unfit) {
+			return false
+		}
+		if err := rs.place(other); err != nil {
 			unfit = other.shape
 			return false
 		}

@@ -51,7 +51,8 @@ func TestStepsNeverHoldMoreThanTheirJob(t *testing.T) {
 			shape := randomShape(random)
 			layout, err := pool.Take(shape)
 			if errors.Is(err, ErrBusy) {
-				if waited++; len(running) == 0 {
+				waited++
+				if len(running) == 0 {
 					t.Fatalf("seed %d: %v waits in an idle job", seed, shape)
 				}
 			}

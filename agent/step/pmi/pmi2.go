@@ -54,7 +54,8 @@ func (t task) answerFrame() (more bool, err error) {
 	if thread, ok := request["thrid"]; ok {
 		reply += pair("thrid", thread)
 	}
-	if pairs, refusal := t.perform(request); refusal != "" {
+	pairs, refusal := t.perform(request)
+	if refusal != "" {
 		reply += pair("rc", "-1") + pair("errmsg", refusal)
 	} else {
 		reply += pair("rc", "0") + pairs

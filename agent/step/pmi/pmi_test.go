@@ -52,7 +52,8 @@ func (c *client) expect(want string) {
 	} else {
 		got, _ = c.in.ReadString('\n')
 	}
-	if got = strings.TrimSuffix(got, "\n"); got != want {
+	got = strings.TrimSuffix(got, "\n")
+	if got != want {
 		c.t.Fatalf("got  %q\nwant %q", got, want)
 	}
 }
