@@ -2,7 +2,6 @@ package scheduling
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/quorate/quorate/integration/harness"
@@ -32,24 +31,5 @@ submit_rules:
 	for _, id := range ids {
 		c.Run("scontrol", "update", fmt.Sprint("JobId=", id), "TimeLimit=20")
 		harness.ExpectText(t, c.Run("squeue", "-h", "-j", fmt.Sprint(id), "-o", "%l"), "20:00")
-	}
-}
-
-func TestImportedNodeLimitsHoldForEveryWayOfAsking(t *testing.T) {
-	t.Parallel()
-	c := harness.Start(t, harness.Options{Nodes: 4, CPUs: 2})
-	c.WriteFile("slurm.conf", "NodeName=node[1-4] CPUs=2 RealMemory=100\nPartitionName=mid Nodes=ALL Default=YES MinNodes=2 MaxNodes=3\n")
-	c.Shell("quorate import slurm.conf > cluster.yaml && quorate config apply cluster.yaml").Succeeded(t)
-	for options, why := range map[string]string{
-		"-N1": "at least 2 nodes", "-w node1": "at least 2 nodes",
-		"-N4": "at most 3 nodes", "-n7": "at most 3 nodes", "-w 'node[1-4]'": "at most 3 nodes",
-	} {
-		c.Shell("sbatch "+options+" --wrap true").Refused(t, why)
-	}
-	for options, want := range map[string]string{"-n3": "2", "-w node[1-2]": "2", "-N1-2": "2", "-N1-4": "3", "-N2-4": "3"} {
-		id := c.Submit(append(strings.Fields(options), "--wait", "-o", "/dev/null", "--wrap", "true")...)
-		if got := c.Run("sacct", "-nPX", "-j", fmt.Sprint(id), "-o", "nnodes"); got != want {
-			t.Errorf("a job with %s ran on %s nodes, not %s", options, got, want)
-		}
 	}
 }

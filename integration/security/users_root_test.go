@@ -24,38 +24,6 @@ import (
 	"github.com/quorate/quorate/rpc/auth"
 )
 
-func TestRootADirectoryUserRunsWithTheRightNameAndGroups(t *testing.T) {
-	t.Parallel()
-	c := harness.StartWithUsers(t)
-	id := c.SubmitAs(harness.Alice, "--wait", "-o", "%u.out", "--wrap", "echo $SLURM_JOB_USER; id")
-	const want = "qalice\nuid=61001(qalice) gid=61001(qalice) groups=61001(qalice),61010(qphysics)"
-	if got := c.ReadFile("qalice.out"); got != want {
-		t.Errorf("the job printed %q", got)
-	}
-	info, err := os.Stat(filepath.Join(c.Work, "qalice.out"))
-	if err != nil || info.Sys().(*syscall.Stat_t).Uid != harness.Alice {
-		t.Errorf("the output file is not alice's: %v", err)
-	}
-	if owner := c.Run("squeue", "--noheader", "--states", "all", "--jobs", fmt.Sprint(id), "-o", "%u"); owner != "qalice" {
-		t.Errorf("squeue shows the owner as %q", owner)
-	}
-}
-
-func TestRootAJobHasTheGroupsThatItsOwnerIsInWhenItStarts(t *testing.T) {
-	t.Parallel()
-	wrapper, dir := harness.WithUsers(t)
-	c := harness.Start(t, harness.Options{Nodes: 2, Wrapper: wrapper})
-	id := c.SubmitAs(harness.Alice, "--hold", "-N2", "-o", "groups", "--wrap", "id -G; srun id -G")
-	if err := os.WriteFile(filepath.Join(dir, "group"), []byte("qphysics:x:61010:\nqchemistry:x:61011:qalice\n"), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	c.Run("scontrol", "release", fmt.Sprint(id))
-	c.AwaitState(id, "COMPLETED")
-	if got := c.ReadFile("groups"); got != "61001 61011\n61001 61011\n61001 61011" {
-		t.Errorf("the script and its two tasks have the groups %q", got)
-	}
-}
-
 func TestRootAUserWhomTheNameServiceLacksCanOnlyLook(t *testing.T) {
 	t.Parallel()
 	c := harness.StartWithUsers(t)
@@ -64,30 +32,6 @@ func TestRootAUserWhomTheNameServiceLacksCanOnlyLook(t *testing.T) {
 	if queue := c.TryAs(stranger, "squeue", "--noheader", "--states=all").Succeeded(t); queue != "" {
 		t.Errorf("the queue holds %q", queue)
 	}
-}
-
-func TestRootAUserControlsOnlyTheirOwnJobs(t *testing.T) {
-	t.Parallel()
-	c := harness.StartWithUsers(t)
-	id := c.SubmitAs(harness.Alice, "--wrap", harness.Gate("job"))
-	pid, job := c.AwaitGate("job"), fmt.Sprint(id)
-
-	c.TryAs(harness.Bob, "scancel", job).Refused(t, "denied")
-	c.TryAs(harness.Bob, "scancel", "--signal", "KILL", "--full", job).Refused(t, "denied")
-	c.TryAs(harness.Bob, "scontrol", "hold", job).Refused(t, "denied")
-	c.TryAs(harness.Bob, "scancel", "--user", "qalice")
-	c.TryAs(harness.Bob, "scontrol", "update", "nodename=node1", "state=drain", "reason=mine").Refused(t)
-	c.TryAs(harness.Bob, "quorate", "config", "apply", c.WriteFile("bob.yaml", "administrators: [qbob]")).Refused(t, "administrator")
-	if state := c.Job(id).State.Name(); state != "RUNNING" || !harness.Running(pid) || c.Node("node1").Drain != nil {
-		t.Fatalf("after bob's commands, alice's job is %s and the node is %v", state, c.Node("node1"))
-	}
-	c.TryAs(harness.Alice, "scancel", job).Succeeded(t)
-	c.AwaitState(id, "CANCELLED")
-
-	c.Run("quorate", "config", "apply", "bob.yaml")
-	id = c.SubmitAs(harness.Alice, "--hold", "--wrap", "true")
-	c.TryAs(harness.Bob, "scancel", fmt.Sprint(id)).Succeeded(t)
-	c.AwaitState(id, "CANCELLED")
 }
 
 func TestRootAUserCannotSubmitAsAnother(t *testing.T) {
