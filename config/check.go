@@ -133,7 +133,8 @@ func (c *checker) gpuFiles(gpu *rpc.GpuConfig) {
 
 func (c *checker) resourceLimits(config *rpc.Config) {
 	for i, name := range config.UnpropagatedLimits {
-		if config.UnpropagatedLimits[i] = strings.ToUpper(name); !slices.Contains(limits.Resources, config.UnpropagatedLimits[i]) {
+		config.UnpropagatedLimits[i] = strings.ToUpper(name)
+		if !slices.Contains(limits.Resources, config.UnpropagatedLimits[i]) {
 			c.fail(config, "unpropagated_limits", "%.40q is not one of %s", name, strings.Join(limits.Resources, ", "))
 		}
 	}

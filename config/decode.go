@@ -37,7 +37,8 @@ func (d *decoder) resolve(node *yaml.Node) (*yaml.Node, error) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	if d.budget -= len(node.Value) + 1; d.budget < 0 {
+	d.budget -= len(node.Value) + 1
+	if d.budget < 0 {
 		return nil, errorAt(line, "with its aliases written out, %w", errTooLarge)
 	}
 	return node, nil

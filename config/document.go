@@ -104,7 +104,8 @@ func syntaxError(text []byte, err error) error {
 	line, _ := strconv.Atoi(parts[1]) // absent for the first line, and for errors without a place
 	lineOf := func(at []int) int { return 1 + bytes.Count(text[:at[0]], []byte("\n")) }
 	tab, noBreak := tabIndent.FindIndex(text), noBreakSpace.FindIndex(text)
-	switch problem := parts[2]; {
+	problem := parts[2]
+	switch {
 	case tab != nil && (strings.Contains(problem, "tab") || strings.Contains(problem, "start any token")):
 		return errorAt(lineOf(tab), "this line is indented with a tab; YAML needs spaces")
 	case bytes.HasPrefix(text, []byte("```")):

@@ -46,7 +46,8 @@ func partitionEntry(root *yaml.Node, name string) (*yaml.Node, error) {
 		setKey(root, "partitions", list)
 	}
 	for _, entry := range itemsOf(list) {
-		switch value := valueOf(entry, "name"); {
+		value := valueOf(entry, "name")
+		switch {
 		case value == nil || strings.TrimSpace(value.Value) != name:
 		case entry.Anchor != "":
 			return nil, fmt.Errorf("other entries may inherit from partition %s, on line %d; edit the document instead", name, entry.Line)
@@ -75,7 +76,8 @@ func valueOf(mapping *yaml.Node, key string) *yaml.Node {
 }
 
 func setKey(mapping *yaml.Node, key string, value *yaml.Node) {
-	switch i := indexOf(mapping, key); {
+	i := indexOf(mapping, key)
+	switch {
 	case i >= 0 && isNull(value):
 		mapping.Content = slices.Delete(mapping.Content, i, i+2)
 	case i >= 0:

@@ -50,7 +50,8 @@ func (k Kind) Save(flags *pflag.FlagSet, path string) error {
 			continue
 		}
 		value := new(yaml.Node)
-		switch text := flags.Lookup(s.flag()).Value.String(); s.value {
+		text := flags.Lookup(s.flag()).Value.String()
+		switch s.value {
 		case "LIST":
 			err = value.Encode(slices.Collect(strings.SplitSeq(text, ",")))
 		case "":
@@ -63,7 +64,8 @@ func (k Kind) Save(flags *pflag.FlagSet, path string) error {
 		}
 		setKey(root, s.key, value)
 	}
-	if text, err = encodeYAML(root); err != nil {
+	text, err = encodeYAML(root)
+	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {

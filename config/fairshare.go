@@ -48,7 +48,8 @@ func orOneOf(name string, names []string) string {
 func (c *checker) entity(tree *rpc.FairshareConfig) int {
 	levels := strings.Split(strings.ToLower(tree.Entity), "/")
 	for i := range levels {
-		switch levels[i] = strings.TrimSpace(levels[i]); {
+		levels[i] = strings.TrimSpace(levels[i])
+		switch {
 		case !slices.Contains(entityKinds, levels[i]):
 			c.fail(tree, "entity", "a level cannot be %.40q%s", levels[i], orOneOf(levels[i], entityKinds))
 			return 0

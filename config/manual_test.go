@@ -37,7 +37,8 @@ func expectMention(t *testing.T, section, word string) {
 func expectKeys(t *testing.T, section string, message protoreflect.MessageDescriptor) {
 	t.Helper()
 	for i := range message.Fields().Len() {
-		switch field := message.Fields().Get(i); {
+		field := message.Fields().Get(i)
+		switch {
 		case takesMapping(field) && message.Name() == "Config":
 			expectKeys(t, manualSection(t, "### `"+string(field.Name())+"`"), field.Message())
 			continue

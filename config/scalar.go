@@ -43,7 +43,8 @@ func scalar(field protoreflect.FieldDescriptor, node *yaml.Node) (protoreflect.V
 }
 
 func parseValue(field protoreflect.FieldDescriptor, text string) (protoreflect.Value, error) {
-	switch kind := field.Kind(); {
+	kind := field.Kind()
+	switch {
 	case kind == protoreflect.StringKind:
 		return protoreflect.ValueOfString(text), nil
 	case kind == protoreflect.BoolKind:

@@ -157,7 +157,8 @@ func setLogLevel(d *Daemon, text string) error {
 }
 
 func setLogFormat(d *Daemon, text string) error {
-	if d.LogJSON = strings.EqualFold(text, "json"); !d.LogJSON && !strings.EqualFold(text, "text") {
+	d.LogJSON = strings.EqualFold(text, "json")
+	if !d.LogJSON && !strings.EqualFold(text, "text") {
 		return fmt.Errorf("%.40q is neither text nor json", text)
 	}
 	return nil
@@ -205,7 +206,8 @@ func parseRaftDuration(text string) (time.Duration, error) {
 }
 
 func setSnapshotEntries(d *Daemon, text string) (err error) {
-	if d.SnapshotEntries, err = parseCount[uint64](text); err == nil && d.SnapshotEntries == 0 {
+	d.SnapshotEntries, err = parseCount[uint64](text)
+	if err == nil && d.SnapshotEntries == 0 {
 		return errors.New("the least is 1")
 	}
 	return err
@@ -222,7 +224,8 @@ func setLogin(d *Daemon, text string) (err error) {
 }
 
 func setCPUs(d *Daemon, text string) (err error) {
-	if d.CPUs, err = parseCount[uint32](text); d.CPUs > limits.CPUsPerNode {
+	d.CPUs, err = parseCount[uint32](text)
+	if d.CPUs > limits.CPUsPerNode {
 		return fmt.Errorf("a node has at most %d CPUs", limits.CPUsPerNode)
 	}
 	return err

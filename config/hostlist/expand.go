@@ -37,15 +37,18 @@ func Expand(list string) ([]string, error) {
 	var patterns []pattern
 	var total uint64
 	for rest := list; ; {
-		if rest = strings.TrimLeftFunc(rest, isSeparator); rest == "" {
+		rest = strings.TrimLeftFunc(rest, isSeparator)
+		if rest == "" {
 			break
 		}
 		var p pattern
 		var err error
-		if p, rest, err = cutPattern(rest); err != nil {
+		p, rest, err = cutPattern(rest)
+		if err != nil {
 			return nil, fmt.Errorf("host list %.80q: %w", list, err)
 		}
-		if total += p.count(); total > limits.Hosts {
+		total += p.count()
+		if total > limits.Hosts {
 			return nil, fmt.Errorf("host list %.80q: more than %d names", list, limits.Hosts)
 		}
 		patterns = append(patterns, p)
@@ -79,10 +82,12 @@ func cutPattern(s string) (p pattern, rest string, err error) {
 		switch {
 		case strings.HasPrefix(s, "["):
 			var closed bool
-			if numbers, s, closed = strings.Cut(s[1:], "]"); !closed {
+			numbers, s, closed = strings.Cut(s[1:], "]")
+			if !closed {
 				return nil, "", errors.New("a [ is not closed")
 			}
-			if next.spans, err = parseSpans(numbers); err != nil {
+			next.spans, err = parseSpans(numbers)
+			if err != nil {
 				return nil, "", err
 			}
 		case strings.HasPrefix(s, "]"):
@@ -92,7 +97,8 @@ func cutPattern(s string) (p pattern, rest string, err error) {
 		default:
 			more = false
 		}
-		if length += next.longest(); length > maxName {
+		length += next.longest()
+		if length > maxName {
 			return nil, "", fmt.Errorf("a name is longer than %d characters", maxName)
 		}
 		p = append(p, next)

@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -72,28 +71,46 @@ func Compile(sources []*rpc.SubmitRule) (Set, error) {
 		r.number, r.names = i+1, names{}
 		var err error
 		if source.When != "" {
-			if r.when, err = compile[bool](source.When, r.names); err != nil {
+			r.when, err = compile[bool](source.When, r.names)
+			if err != nil {
 				return nil, &KeyError{Key: "when", Err: err}
 			}
 		}
-		fields := source.Set
-		err = cmp.Or(
-			assign(r, "account", fields.GetAccount(), func(spec *rpc.JobSpec, v string) { spec.Account = v }),
-			assign(r, "partition", fields.GetPartition(), func(spec *rpc.JobSpec, v string) { spec.Partitions = splitPartitions(v) }),
-			assign(r, "qos", fields.GetQos(), func(spec *rpc.JobSpec, v string) { spec.Qos = v }),
-			assign(r, "comment", fields.GetComment(), func(spec *rpc.JobSpec, v string) { spec.Comment = v }),
-			assign(r, "constraint", fields.GetConstraint(), func(spec *rpc.JobSpec, v string) { spec.Resources.Constraint = v }),
-			assign(r, "time_limit", fields.GetTimeLimit(), func(spec *rpc.JobSpec, v time.Duration) { spec.Resources.TimeLimit = durationpb.New(v) }),
-			assign(r, "nice", fields.GetNice(), func(spec *rpc.JobSpec, v int) { spec.Nice = int32(min(max(v, math.MinInt32), math.MaxInt32)) }),
-		)
-		if r.reject = source.Reject; err == nil && (r.reject == "") == (len(r.sets) == 0) {
-			err = &KeyError{Key: "reject", Err: errors.New("a rule either sets fields or rejects, and this one does neither or both")}
-		}
-		if err != nil {
+		if err := r.compileAssignments(source); err != nil {
 			return nil, err
+		}
+		r.reject = source.Reject
+		if (r.reject == "") == (len(r.sets) == 0) {
+			return nil, &KeyError{Key: "reject", Err: errors.New("a rule either sets fields or rejects, and this one does neither or both")}
 		}
 	}
 	return set, nil
+}
+
+// compileAssignments compiles the expressions under a rule's "set", in the order in which they are applied.
+func (r *Rule) compileAssignments(source *rpc.SubmitRule) error {
+	fields := source.Set
+	for _, text := range []struct {
+		key    protoreflect.Name
+		source string
+		set    func(*rpc.JobSpec, string)
+	}{
+		{"account", fields.GetAccount(), func(spec *rpc.JobSpec, v string) { spec.Account = v }},
+		{"partition", fields.GetPartition(), func(spec *rpc.JobSpec, v string) { spec.Partitions = splitPartitions(v) }},
+		{"qos", fields.GetQos(), func(spec *rpc.JobSpec, v string) { spec.Qos = v }},
+		{"comment", fields.GetComment(), func(spec *rpc.JobSpec, v string) { spec.Comment = v }},
+		{"constraint", fields.GetConstraint(), func(spec *rpc.JobSpec, v string) { spec.Resources.Constraint = v }},
+	} {
+		if err := assign(r, text.key, text.source, text.set); err != nil {
+			return err
+		}
+	}
+	setLimit := func(spec *rpc.JobSpec, v time.Duration) { spec.Resources.TimeLimit = durationpb.New(v) }
+	if err := assign(r, "time_limit", fields.GetTimeLimit(), setLimit); err != nil {
+		return err
+	}
+	setNice := func(spec *rpc.JobSpec, v int) { spec.Nice = int32(min(max(v, math.MinInt32), math.MaxInt32)) }
+	return assign(r, "nice", fields.GetNice(), setNice)
 }
 
 // compile checks that an expression gives a T, as far as its type can be told before it runs, and

@@ -51,7 +51,8 @@ func (m *importer) readDevices() devices {
 		} else if s != nil {
 			found.count = m.number(s)
 		}
-		if d.all = append(d.all, found); nodes == nil {
+		d.all = append(d.all, found)
+		if nodes == nil {
 			d.common = append(d.common, found)
 		}
 		for _, node := range m.hosts(nodes) {
@@ -80,7 +81,8 @@ func (m *importer) wantedGPUs(s *setting) []gpus {
 			m.note(s, Dropped, "%.40s: GPUs are the only generic resource; a feature or a licence may serve", parts[0])
 			continue
 		}
-		if parts = parts[1:]; slices.Contains(parts, "no_consume") {
+		parts = parts[1:]
+		if slices.Contains(parts, "no_consume") {
 			m.note(s, Changed, "a GPU is always held by one job at a time")
 			parts = slices.DeleteFunc(parts, func(part string) bool { return part == "no_consume" })
 		}
@@ -88,7 +90,8 @@ func (m *importer) wantedGPUs(s *setting) []gpus {
 		if last := len(parts) - 1; last > 0 || last == 0 && strings.Trim(parts[0], "0123456789") == "" {
 			want.count, parts = m.numberIn(s, parts[last]), parts[:last]
 		}
-		if want.model = strings.Join(parts, ":"); want.count > 0 {
+		want.model = strings.Join(parts, ":")
+		if want.count > 0 {
 			wanted = append(wanted, want)
 		}
 	}
@@ -112,7 +115,8 @@ func (m *importer) groupByGPUs(names []string, gres *setting, d devices) []gpuGr
 	var groups []gpuGroup
 	index := map[field]int{}
 	for _, name := range names {
-		if m.spend(gres, len(wanted)+len(d.common)); m.err != nil {
+		m.spend(gres, len(wanted)+len(d.common))
+		if m.err != nil {
 			return nil
 		}
 		described := list("gpus", m.matchGPUs(gres, wanted, slices.Concat(d.common, d.byNode[name])))

@@ -88,7 +88,8 @@ func (m *importer) sort(lines []line) map[string][]scope {
 	records := map[string][]scope{}
 	defaults := map[string]scope{"nodename": {}, "partitionname": {}}
 	for _, l := range lines {
-		switch head := l[0]; {
+		head := l[0]
+		switch {
 		case m.err != nil:
 		case defaults[head.key] != nil && head.is("default"):
 			head.claimed = true

@@ -138,7 +138,8 @@ func TestAPasswordInAURLIsNotPrinted(t *testing.T) {
 		t.Fatal(err)
 	}
 	var report strings.Builder
-	if imported.Report.Print(&report); !strings.Contains(report.String(), "JobCompLoc=https://...@es:9200/slurm") {
+	imported.Report.Print(&report)
+	if !strings.Contains(report.String(), "JobCompLoc=https://...@es:9200/slurm") {
 		t.Errorf("the report is:\n%s", &report)
 	}
 }

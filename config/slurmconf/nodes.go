@@ -41,7 +41,8 @@ func (m *importer) addNodes(records []scope) {
 		}
 		for _, group := range m.groupByGPUs(names, record.take("Gres"), devices) {
 			alike := field(join(append(fields, group.gpus)))
-			if m.spend(head, len(alike)/16); m.err != nil {
+			m.spend(head, len(alike)/16)
+			if m.err != nil {
 				return
 			}
 			if len(runs) == 0 || runs[len(runs)-1].alike != alike {
@@ -71,7 +72,8 @@ func (m *importer) define(names []string, shared *node) {
 		}
 		m.nodes[name] = shared
 	}
-	if m.nodeNames = append(m.nodeNames, names...); len(m.nodeNames) > limits.Hosts {
+	m.nodeNames = append(m.nodeNames, names...)
+	if len(m.nodeNames) > limits.Hosts {
 		m.fail(shared.line, "there are more than %d nodes", limits.Hosts)
 	}
 }
@@ -119,7 +121,8 @@ func (m *importer) memoryOf(record scope) uint64 {
 }
 
 func (m *importer) weightOf(record scope) field {
-	switch s := record.take("Weight"); {
+	s := record.take("Weight")
+	switch {
 	case s.unlimited():
 		return whole("weight", 1<<32-1)
 	case s != nil && m.number(s) == 0:
@@ -136,7 +139,8 @@ func (m *importer) defineNodeSets(records []scope) {
 		names := m.members(record.take("Nodes"))
 		if feature := record.take("Features"); feature != nil && m.err == nil {
 			for _, name := range m.nodeNames {
-				if m.spend(feature, 1+len(m.nodes[name].features)/16); m.err == nil && slices.Contains(m.nodes[name].features, feature.value) {
+				m.spend(feature, 1+len(m.nodes[name].features)/16)
+				if m.err == nil && slices.Contains(m.nodes[name].features, feature.value) {
 					names = append(names, name)
 				}
 			}
@@ -159,7 +163,8 @@ func (m *importer) members(s *setting) []string {
 		case !isSet:
 			m.fail(s, "no NodeName or NodeSet line defines %.80q", name)
 		}
-		if m.spend(s, len(set)); m.err != nil {
+		m.spend(s, len(set))
+		if m.err != nil {
 			return nil
 		}
 		members = append(members, set...)

@@ -130,7 +130,8 @@ func (m *importer) timesOf(record scope) []field {
 
 // inherit takes a partition's setting, or else the cluster's of the same key.
 func (m *importer) inherit(record scope, key string) *setting {
-	return cmp.Or(record.take(key), m.global.take(key))
+	own, global := record.take(key), m.global.take(key) // both are claimed
+	return cmp.Or(own, global)
 }
 
 func (m *importer) memoryLimitsOf(record scope) []field {

@@ -76,7 +76,9 @@ func (r *reader) read(path string) ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.bytes, r.files = r.bytes+len(text), r.files+1; r.bytes > limits.Import || r.files > limits.ImportFiles {
+	r.bytes += len(text)
+	r.files++
+	if r.bytes > limits.Import || r.files > limits.ImportFiles {
 		return nil, fmt.Errorf("with its includes, the configuration is more than %d MiB or %d files", limits.Import>>20, limits.ImportFiles)
 	}
 	r.open = append(r.open, openFile{path, info})
@@ -139,7 +141,8 @@ func joinLines(text string) []joinedLine {
 	for i, physical := range strings.Split(lineEnds.Replace(text)+"\n", "\n") {
 		first = cmp.Or(first, i+1)
 		part, continued := strings.CutSuffix(strings.TrimRightFunc(withoutComment(physical), unicode.IsSpace), `\`)
-		if held.WriteString(part); continued {
+		held.WriteString(part)
+		if continued {
 			continue
 		}
 		if whole := strings.TrimSpace(held.String()); whole != "" {
@@ -173,12 +176,14 @@ func (r *reader) split(at Place, text string) (line, error) {
 			return nil, at.errorf("expected KEY=VALUE, not %.40q; a value with spaces needs quotes", strings.Fields(text)[0])
 		}
 		s := &setting{Place: at, key: strings.ToLower(parts[1]), spelled: parts[1], order: len(r.settings)}
-		switch text = text[len(parts[0]):]; {
+		text = text[len(parts[0]):]
+		switch {
 		case s.key == "nodes" && parts[2] != "" && assignment.MatchString(text):
 			// "Nodes= " is how a partition without nodes is written.
 		case strings.HasPrefix(text, `"`):
 			var closed bool
-			if s.value, text, closed = strings.Cut(text[1:], `"`); !closed {
+			s.value, text, closed = strings.Cut(text[1:], `"`)
+			if !closed {
 				return nil, at.errorf("the value of %.40s lacks its closing quote", s.spelled)
 			}
 		default:

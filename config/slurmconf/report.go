@@ -122,7 +122,8 @@ func (b *notebook) noteRest(settings []*setting) {
 			continue
 		}
 		reason := "Quorate has no such setting"
-		if suggestions--; suggestions >= 0 && len(s.key) < 64 {
+		suggestions--
+		if suggestions >= 0 && len(s.key) < 64 {
 			if nearest := suggest.Nearest(s.key, carriedKeys); strings.EqualFold(nearest, s.key) {
 				reason = "it has no effect here"
 			} else if nearest != "" {

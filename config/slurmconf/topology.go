@@ -63,7 +63,8 @@ func (m *importer) addTopology() {
 
 func (m *importer) warnOfSpanning(s *setting) {
 	meaning, err := m.out.check()
-	if m.err = err; err != nil {
+	m.err = err
+	if err != nil {
 		return
 	}
 	var fabrics []string
@@ -161,9 +162,13 @@ func (m *importer) mergeSpines(switches []*networkSwitch, byName map[string]*net
 				if parent == child && s.head.value != name {
 					continue
 				}
-				if first := parentOf[child]; first == nil {
+				first := parentOf[child]
+				if first == nil {
 					parentOf[child] = parent
-				} else if first = first.survivor(); first != parent {
+					continue
+				}
+				first = first.survivor()
+				if first != parent {
 					parent.mergedInto, merged = first, true
 					m.note(parent.head, Changed, "it shares a child with %s, and a switch has one parent, so the two become one", first.head.value)
 				}

@@ -45,7 +45,8 @@ func (s *setting) is(values ...string) bool {
 func (s *setting) items() []string {
 	var items []string
 	for item := range strings.SplitSeq(s.text(), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -159,7 +160,8 @@ func (m *importer) hosts(s *setting) []string {
 
 // spend charges for names, or for other work that a short line can multiply.
 func (m *importer) spend(s *setting, n int) {
-	if m.listed += n; m.listed > maxListed {
+	m.listed += n
+	if m.listed > maxListed {
 		m.fail(s, "the lists hold more than %d names together", maxListed)
 	}
 }

@@ -28,7 +28,8 @@ func ParseDuration(s string) (time.Duration, error) {
 		if err != nil || strings.Trim(count, "0123456789.") != "" || hours > math.MaxInt64/24 {
 			return 0, invalid
 		}
-		if days, text = 24*hours, rest; text == "" {
+		days, text = 24*hours, rest
+		if text == "" {
 			return days, nil
 		}
 	}

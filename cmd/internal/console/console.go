@@ -86,7 +86,8 @@ func (c *Console) Run(ctx context.Context, command Command, args []string) int {
 	if c.answer(command, err) {
 		err = nil
 	}
-	if flushed := c.Out.Flush(); err == nil {
+	flushed := c.Out.Flush()
+	if err == nil {
 		err = flushed
 	}
 	if err == nil {

@@ -129,7 +129,8 @@ var wordings = [...]string{
 
 // Wording returns Slurm's text for a refusal.
 func Wording(failure *rpc.Failure) string {
-	switch field := failure.GetField(); {
+	field := failure.GetField()
+	switch {
 	case strings.HasSuffix(field, ".nice"):
 		return "Invalid --nice value"
 	case strings.HasSuffix(field, ".min_time"):

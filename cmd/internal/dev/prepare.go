@@ -21,7 +21,8 @@ const slurmProgram = "quorate-slurm"
 func (c *Cluster) chooseNetwork() (err error) {
 	for range 20 {
 		c.state.Network = fmt.Sprintf("127.%d.%d", 1+rand.IntN(254), rand.IntN(256))
-		if err = c.addressesFree(); err == nil {
+		err = c.addressesFree()
+		if err == nil {
 			return nil
 		}
 	}
@@ -53,7 +54,8 @@ func (c *Cluster) chooseSocketDir() (err error) {
 		return nil
 	}
 	// Not $TMPDIR, which may be what made the path long.
-	if c.state.SocketDir, err = os.MkdirTemp("/tmp", "quorate-sockets-"); err != nil {
+	c.state.SocketDir, err = os.MkdirTemp("/tmp", "quorate-sockets-")
+	if err != nil {
 		return err
 	}
 	return os.Chmod(c.state.SocketDir, 0o755)

@@ -36,7 +36,8 @@ func Run(ctx context.Context, dir string, options Options, command []string) err
 	temporary := dir == ""
 	if temporary {
 		var err error
-		if dir, err = os.MkdirTemp("", "quorate-dev-"); err != nil {
+		dir, err = os.MkdirTemp("", "quorate-dev-")
+		if err != nil {
 			return err
 		}
 	}

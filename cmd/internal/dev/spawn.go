@@ -80,7 +80,8 @@ func (c *Cluster) arguments(d daemon) []string {
 		"--name=" + d.Name, "--data-dir=" + c.path(d.Name), "--listen=" + d.address,
 		"--controllers=" + strings.Join(controllers, ","), "--socket=" + c.socket(d.Name), "--settings=",
 	}
-	switch size := c.state.Size; d.Role {
+	size := c.state.Size
+	switch d.Role {
 	case auth.RoleController:
 		return slices.Concat([]string{"server"}, common)
 	case auth.RoleLogin:

@@ -146,7 +146,8 @@ func slurmPage(name string, command console.Command) string {
 	for _, topic := range command.Topics {
 		p.section(topic.Title)
 		for _, row := range topic.Rows {
-			if row = slices.DeleteFunc(row, func(cell string) bool { return cell == "" }); len(row) > 0 {
+			row = slices.DeleteFunc(row, func(cell string) bool { return cell == "" })
+			if len(row) > 0 {
 				p.term(row[0], strings.Join(row[1:], "; "))
 			}
 		}

@@ -37,7 +37,8 @@ func ParseDependencies(s string) (*rpc.Dependencies, error) {
 		if term[0] < '0' || term[0] > '9' {
 			var name string
 			name, term, _ = strings.Cut(term, ":")
-			if kind = rpc.DependencyKind(slices.Index(dependencyKinds[:], name)); kind <= 0 || name == "singleton" {
+			kind = rpc.DependencyKind(slices.Index(dependencyKinds[:], name))
+			if kind <= 0 || name == "singleton" {
 				return nil, fmt.Errorf("%.40q is not one of %s", name, strings.Join(dependencyKinds[1:], ", "))
 			}
 		}
@@ -46,7 +47,8 @@ func ParseDependencies(s string) (*rpc.Dependencies, error) {
 			if err != nil {
 				return nil, err
 			}
-			if conditions = append(conditions, condition); len(conditions) > limits.Dependencies {
+			conditions = append(conditions, condition)
+			if len(conditions) > limits.Dependencies {
 				return nil, fmt.Errorf("a job may have at most %d dependencies", limits.Dependencies)
 			}
 		}

@@ -176,7 +176,8 @@ func ParseStates(list string) ([]rpc.JobState, error) {
 		for _, state := range states {
 			names = append(names, state.name)
 			if word == "ALL" || word == state.name || word == state.code {
-				if known = true; state.value != 0 {
+				known = true
+				if state.value != 0 {
 					values = append(values, state.value)
 				}
 			}

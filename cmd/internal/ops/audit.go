@@ -34,7 +34,8 @@ func auditCommand() *cobra.Command {
 			for _, act := range page.Acts {
 				reports = append(reports, actReport{act.Number, act.Time.AsTime(), act.User, act.Host, act.Call, act.Request})
 			}
-			if request.PageToken = page.NextPageToken; request.PageToken == "" {
+			request.PageToken = page.NextPageToken
+			if request.PageToken == "" {
 				break
 			}
 		}

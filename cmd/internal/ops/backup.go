@@ -72,7 +72,8 @@ func checkTarget(path string) error {
 // whileUnreachable repeats a stream, which unlike other calls the client does not repeat by itself.
 func whileUnreachable(ctx context.Context, stream func() error) (err error) {
 	_ = poll(ctx, client.DefaultPatience, func() error { // err has the outcome
-		if err = stream(); client.Unreachable(err) {
+		err = stream()
+		if client.Unreachable(err) {
 			return err
 		}
 		return nil
@@ -90,7 +91,8 @@ func download(ctx context.Context, cluster *client.Client, keys bool, file *os.F
 	stream, err := cluster.Backup(ctx, &rpc.BackupRequest{Keys: keys})
 	for err == nil {
 		var piece *rpc.BackupResponse
-		if piece, err = stream.Recv(); err == nil {
+		piece, err = stream.Recv()
+		if err == nil {
 			_, err = file.Write(piece.Data)
 		}
 	}
@@ -113,7 +115,8 @@ func checkBackup(path string) (*checkedBackup, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	checked := &checkedBackup{File: file}
-	if checked.state, checked.archives, err = file.Check(); err != nil {
+	checked.state, checked.archives, err = file.Check()
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
 	}
 	return checked, nil

@@ -48,7 +48,8 @@ func newEnrolment(kind config.Kind, given *pflag.FlagSet) (e *enrolment, err err
 	if err != nil {
 		return nil, err
 	}
-	if e.Daemon, e.path, err = kind.Draft(e.flags); err != nil {
+	e.Daemon, e.path, err = kind.Draft(e.flags)
+	if err != nil {
 		return nil, err
 	}
 	if err := config.CheckHostName(e.Name); err != nil {
@@ -134,7 +135,8 @@ func (e *enrolment) findAddress(controllers []string) error {
 	}
 	for _, controller := range controllers {
 		var route net.Conn
-		if route, err = net.Dial("udp", controller); err != nil { // it sends nothing
+		route, err = net.Dial("udp", controller) // this only picks a route, and sends nothing
+		if err != nil {
 			continue
 		}
 		own, _, _ := net.SplitHostPort(route.LocalAddr().String())
@@ -178,7 +180,8 @@ func (e *enrolment) save(clusterID string, controllers ...string) error {
 	err := errors.Join(e.flags.Set("name", e.Name), e.flags.Set("listen", e.Listen), e.flags.Set("data-dir", e.DataDir),
 		e.flags.Set("cluster-id", clusterID), e.flags.Set("controllers", strings.Join(controllers, ",")))
 	if err == nil && e.flags.Changed("socket") && e.Socket != "" { // the daemon will start in another directory
-		if e.Socket, err = filepath.Abs(e.Socket); err == nil {
+		e.Socket, err = filepath.Abs(e.Socket)
+		if err == nil {
 			err = e.flags.Set("socket", e.Socket)
 		}
 	}

@@ -34,7 +34,8 @@ func listDaemons(ctx context.Context, cluster *client.Client, request *rpc.ListD
 	for request = proto.CloneOf(request); ; {
 		page, err := cluster.ListDaemons(ctx, request)
 		daemons = append(daemons, page.GetDaemons()...)
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.PageToken == "" {
 			return daemons, err
 		}
 	}

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,9 +33,10 @@ A TOKEN of - is read from standard input, where this host's other users cannot s
 		token := args[0]
 		if token == "-" {
 			text, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), limits.Spec))
-			if token = string(text); err != nil {
+			if err != nil {
 				return err
 			}
+			token = string(text)
 		}
 		token = strings.Trim(token, "\ufeff \t\r\n")
 		invitation, err := auth.ReadInvitation(token)
@@ -69,7 +69,13 @@ func (e *enrolment) prepareToJoin(invitation *auth.Invitation, replace bool) err
 	if e.kind == config.Server {
 		err = e.needEmptyDataDir()
 	} else {
-		err = cmp.Or(e.needAgentsDataDir(replace), e.needAgentsSettings(), e.flags.Set("login", strconv.FormatBool(invitation.Role == auth.RoleLogin)))
+		err = e.needAgentsDataDir(replace)
+		if err == nil {
+			err = e.needAgentsSettings()
+		}
+		if err == nil {
+			err = e.flags.Set("login", strconv.FormatBool(invitation.Role == auth.RoleLogin))
+		}
 	}
 	if err := errors.Join(err, e.findAddress(invitation.Controllers)); err != nil {
 		return err
@@ -89,7 +95,8 @@ func (e *enrolment) join(ctx context.Context, request *peer.JoinRequest) error {
 	if err != nil {
 		return err
 	}
-	if e.ClusterID = creds.ClusterID; e.kind == config.Server {
+	e.ClusterID = creds.ClusterID
+	if e.kind == config.Server {
 		if err := server.PrepareJoined(e.Daemon, joined.MemberId); err != nil {
 			return err
 		}

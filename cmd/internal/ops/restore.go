@@ -107,7 +107,8 @@ func upload(ctx context.Context, cluster *client.Client, requestID, path string,
 	for err == nil {
 		piece := make([]byte, backup.PieceSize)
 		var n int
-		if n, err = file.Read(piece); err == nil {
+		n, err = file.Read(piece)
+		if err == nil {
 			err = stream.Send(&rpc.RestoreRequest{RequestId: requestID, Data: piece[:n]})
 		}
 	}

@@ -185,7 +185,8 @@ func replayAll(ctx context.Context, trace *sim.Trace, contenders []contender, st
 	for i, c := range contenders {
 		replays.Go(func() error {
 			result, err := sim.Replay(ctx, trace, c.config, bar.step)
-			if series[i] = (sim.Series{Name: c.name, Result: result}); err != nil {
+			series[i] = sim.Series{Name: c.name, Result: result}
+			if err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 			return nil
@@ -206,7 +207,8 @@ func (b *progressBar) step() {
 	const width = 40
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.done++; time.Since(b.drawn) > 100*time.Millisecond {
+	b.done++
+	if time.Since(b.drawn) > 100*time.Millisecond {
 		b.drawn = time.Now()
 		fmt.Fprintf(b.out, "\r[%-*s] %d of %d jobs", width, strings.Repeat("#", width*b.done/b.total), b.done, b.total)
 	}

@@ -44,7 +44,8 @@ func tokenCommand() *cobra.Command {
 		}
 		request.Lifetime = durationpb.New(span)
 		issued, err := cluster.IssueToken(cmd.Context(), request)
-		switch out := cmd.OutOrStdout(); {
+		out := cmd.OutOrStdout()
+		switch {
 		case err != nil:
 		case *asJSON:
 			err = printJSON(out, tokenReport{issued.Token, localTime(issued.ExpireTime), issued.Addresses, issued.Authority})

@@ -45,7 +45,8 @@ package and running this command rolls back.`,
 		if err != nil {
 			return err
 		}
-		if plan.print(cmd.OutOrStdout(), *batch); *dryRun {
+		plan.print(cmd.OutOrStdout(), *batch)
+		if *dryRun {
 			return nil
 		}
 		r := rollout{cluster: cluster, out: cmd.OutOrStdout(), patience: patience, batch: *batch, began: time.Now()}

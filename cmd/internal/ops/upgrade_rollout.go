@@ -95,7 +95,8 @@ func (r rollout) restartAgents(ctx context.Context, agents []*rpc.Daemon) error 
 	}
 	return poll(ctx, r.patience, func() error {
 		silent, err := r.silentNodes(ctx, namesOf(agents))
-		if silent = slices.DeleteFunc(silent, func(name string) bool { return slices.Contains(before, name) }); len(silent) > 0 {
+		silent = slices.DeleteFunc(silent, func(name string) bool { return slices.Contains(before, name) })
+		if len(silent) > 0 {
 			return fmt.Errorf("%s is back, but does not respond as a node", hostlist.Compress(silent))
 		}
 		return err
@@ -130,7 +131,8 @@ func (r rollout) restart(ctx context.Context, daemons []*rpc.Daemon) error {
 			if back {
 				continue
 			}
-			if missing = append(missing, old.Name); slices.ContainsFunc(now, func(d *rpc.Daemon) bool { return d.Instance == old.Instance }) {
+			missing = append(missing, old.Name)
+			if slices.ContainsFunc(now, func(d *rpc.Daemon) bool { return d.Instance == old.Instance }) {
 				unmoved = append(unmoved, old.Instance)
 			}
 		}

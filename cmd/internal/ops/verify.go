@@ -71,7 +71,8 @@ func judge(hashes []*rpc.StateHash) error {
 	var first string
 	var silent []string
 	for _, row := range hashes {
-		if first = cmp.Or(first, row.Hash); row.Hash == "" {
+		first = cmp.Or(first, row.Hash)
+		if row.Hash == "" {
 			silent = append(silent, row.Controller)
 		} else if row.Hash != first {
 			return errors.New("the controllers' states differ; take a backup, then replace each controller that the majority disagrees with")

@@ -122,7 +122,8 @@ func (s Set[R]) Order(list string) (Order[R], error) {
 		if strings.HasPrefix(item, "-") {
 			sign = -1
 		}
-		if item = strings.TrimLeft(item, "+-%"); item == "" {
+		item = strings.TrimLeft(item, "+-%")
+		if item == "" {
 			continue
 		}
 		field, err := s.named(item)

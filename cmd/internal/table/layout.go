@@ -70,10 +70,12 @@ func (s Set[R]) parseLetters(format string) (Layout[R], error) {
 	text := &l.prefix
 	for {
 		literal, rest, found := strings.Cut(format, "%")
-		if *text += literal; !found {
+		*text += literal
+		if !found {
 			return l, nil
 		}
-		if format, found = strings.CutPrefix(rest, "%"); found {
+		format, found = strings.CutPrefix(rest, "%")
+		if found {
 			*text += "%"
 			continue
 		}
@@ -82,10 +84,12 @@ func (s Set[R]) parseLetters(format string) (Layout[R], error) {
 		if err != nil {
 			return l, err
 		}
-		if rest, c.grow = strings.CutPrefix(rest, "#"); rest == "" {
+		rest, c.grow = strings.CutPrefix(rest, "#")
+		if rest == "" {
 			return l, s.invalid("%" + format)
 		}
-		if c.field, err = s.lettered(rest[0]); err != nil {
+		c.field, err = s.lettered(rest[0])
+		if err != nil {
 			return l, err
 		}
 		l.columns = append(l.columns, c)
@@ -119,7 +123,8 @@ func (c *column[R]) cutSize(s string) (rest string, err error) {
 	s, c.right = strings.CutPrefix(s, ".")
 	rest = strings.TrimLeft(s, "0123456789")
 	digits := s[:len(s)-len(rest)]
-	if c.width, err = strconv.Atoi("0" + digits); err != nil || c.width > maxWidth {
+	c.width, err = strconv.Atoi("0" + digits)
+	if err != nil || c.width > maxWidth {
 		return "", fmt.Errorf("the width %.20s is above %d", digits, maxWidth)
 	}
 	return rest, nil

@@ -63,7 +63,8 @@ func (s Set[R]) Ruled(list string) (Ruled[R], error) {
 			}
 			return t, errors.New(message)
 		}
-		if t.fields = append(t.fields, field); sized {
+		t.fields = append(t.fields, field)
+		if sized {
 			t.widths[field] = width
 		}
 	}
@@ -180,7 +181,8 @@ func (t Ruled[R]) Print(out io.Writer, rules Rules, rows []R) error {
 				line = append(line, rules.Delimiter...)
 			}
 		}
-		if line = append(line, '\n'); err == nil {
+		line = append(line, '\n')
+		if err == nil {
 			_, err = out.Write(line)
 		}
 	}

@@ -103,7 +103,8 @@ func page[T any](d *Dashboard, name string, load func(context.Context, *visit) (
 func (d *Dashboard) survey(ctx context.Context, v *visit) (err error) {
 	events, _ := d.pulse.read()
 	v.Status, err = d.status(ctx)
-	if v.Stamp = stamp(events, v.Status); err != nil {
+	v.Stamp = stamp(events, v.Status)
+	if err != nil {
 		return err
 	}
 	if v.Status.Leader == "" {

@@ -43,7 +43,8 @@ func (p *pulse) read() (uint64, <-chan struct{}) {
 func (p *pulse) beat() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.events++; p.next != nil {
+	p.events++
+	if p.next != nil {
 		close(p.next)
 		p.next = nil
 	}

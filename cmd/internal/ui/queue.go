@@ -106,7 +106,8 @@ func (d *Dashboard) queue(ctx context.Context, v *visit) (*queue, error) {
 		return nil, err
 	}
 	phase := v.Query.Get("state")
-	if filter.States = statesOf(phase); phase != "" && filter.States == nil {
+	filter.States = statesOf(phase)
+	if phase != "" && filter.States == nil {
 		return nil, invalid.Refuse("state", "the state is %s, %s or %s", running, waiting, finished).Err()
 	}
 	list, err := d.cluster.ListJobs(ctx, &rpc.ListJobsRequest{Filter: filter, PageSize: jobsPerPage, PageToken: v.Query.pageToken()})
@@ -128,7 +129,8 @@ func filterOf(q query) (filter *rpc.JobFilter, err error) {
 		filter.Names = []string{name}
 	}
 	if ids := q.list("job"); len(ids) > 0 {
-		if filter.Jobs, err = notation.ParseJobs(strings.Join(ids, ",")); err != nil {
+		filter.Jobs, err = notation.ParseJobs(strings.Join(ids, ","))
+		if err != nil {
 			return nil, invalid.Refuse("job", "%.80q is not a list of job ids, such as 7,9_3", q.Get("job")).Err()
 		}
 	}

@@ -212,7 +212,9 @@ func (t *track) pack(window time.Duration) {
 				continue
 			}
 			taken := min(l.cpus, needed)
-			if lanes[i], needed = (lane{l.first, taken, s.to}), needed-taken; taken < l.cpus {
+			lanes[i] = lane{l.first, taken, s.to}
+			needed -= taken
+			if taken < l.cpus {
 				lanes = slices.Insert(lanes, i+1, lane{l.first + taken, l.cpus - taken, l.free})
 			}
 			if !adjoins {

@@ -30,7 +30,8 @@ func History(ctx context.Context, c *console.Console, style *Style, request *rpc
 		for _, history := range page.GetJobs() {
 			visit(NewJob(history.GetJob(), style), history.GetSteps())
 		}
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+		request.PageToken = page.GetNextPageToken()
+		if request.PageToken == "" {
 			return nil
 		}
 	}
@@ -78,7 +79,8 @@ func (j Job) Runs(steps []*rpc.Step) []Run {
 	queued := j.GetSubmitTime()
 	for _, a := range j.GetAttempts() {
 		run := Run{Job: j, Attempt: a, State: a.GetOutcome(), Submit: queued, Start: a.GetStartTime(), End: a.GetEndTime()}
-		switch current := a == j.Current(); {
+		current := a == j.Current()
+		switch {
 		case current && j.GetState().Finished():
 			run.State, run.End = j.GetState(), cmp.Or(run.End, j.GetEndTime())
 		case current:
@@ -113,7 +115,8 @@ func batchStep(a *rpc.Attempt) Step {
 		Totals:    &rpc.Totals{Nodes: 1, Tasks: 1, Cpus: first.GetCpus(), MemoryMb: first.GetMemoryMb(), Gpus: uint32(len(first.GetGpuIndexes()))},
 		StartTime: a.GetStartTime(), EndTime: a.GetEndTime(), ExitCode: a.GetExitCode(), ExitSignal: a.GetExitSignal(), Usage: a.GetUsage(),
 	}
-	switch outcome := a.GetOutcome(); {
+	outcome := a.GetOutcome()
+	switch {
 	case a.GetEndTime() == nil:
 		step.State = rpc.JobState_JOB_STATE_RUNNING
 	case outcome == rpc.JobState_JOB_STATE_OUT_OF_MEMORY:

@@ -24,7 +24,8 @@ func (n Node) rebooting() bool { return n.GetReboot().GetIssueTime() != nil }
 // States returns Slurm's base state for the node, and then its flags: IDLE, DRAIN.
 func (n Node) States() []string {
 	states := []string{"IDLE"}
-	switch allocated := n.GetAllocatedCpus(); {
+	allocated := n.GetAllocatedCpus()
+	switch {
 	case n.GetDown() != nil:
 		states[0] = "DOWN"
 	case n.GetAgent() == nil:
@@ -59,7 +60,8 @@ type Condition struct {
 // else in * if it is not responding.
 func (n Node) Condition() Condition {
 	var c Condition
-	switch base := n.States()[0]; {
+	base := n.States()[0]
+	switch {
 	case n.GetDrain() != nil && n.Busy():
 		c = Condition{"drng", "draining", 8}
 	case n.GetDrain() != nil:

@@ -2,7 +2,6 @@ package view
 
 import (
 	"bytes"
-	"cmp"
 	"iter"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -31,7 +30,8 @@ func fieldsOf(encoded []byte) iter.Seq[wireField] {
 			if kind == protowire.BytesType {
 				field.content, _ = protowire.ConsumeBytes(encoded[protowire.SizeTag(number):])
 			}
-			if encoded = encoded[length:]; !yield(field) {
+			encoded = encoded[length:]
+			if !yield(field) {
 				return
 			}
 		}
@@ -66,19 +66,22 @@ func decodePage(encoded []byte, page *rpc.ListJobsResponse) error {
 			continue
 		}
 		job := new(rpc.Job)
-		var specErr, ownerErr error
 		restOfJob = restOfJob[:0]
 		for field := range fieldsOf(entry.content) {
+			var err error
 			switch field.number {
 			case specField:
-				job.Spec, specErr = specs.decode(field.content)
+				job.Spec, err = specs.decode(field.content)
 			case ownerField:
-				job.Owner, ownerErr = owners.decode(field.content)
+				job.Owner, err = owners.decode(field.content)
 			default:
 				restOfJob = append(restOfJob, field.whole...)
 			}
+			if err != nil {
+				return err
+			}
 		}
-		if err := cmp.Or(specErr, ownerErr, proto.UnmarshalOptions{Merge: true}.Unmarshal(restOfJob, job)); err != nil {
+		if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal(restOfJob, job); err != nil {
 			return err
 		}
 		page.Jobs = append(page.Jobs, job)

@@ -78,7 +78,8 @@ func AskNodes[Answer any](ctx context.Context, cluster *client.Client, job *rpc.
 	group.SetLimit(fanOut)
 	for i, node := range nodes {
 		group.Go(func() (err error) {
-			if answers[i], err = ask(peer.ToNode(ctx, node, job.GetId()), peer.NewStepServiceClient(cluster.Connection())); err != nil {
+			answers[i], err = ask(peer.ToNode(ctx, node, job.GetId()), peer.NewStepServiceClient(cluster.Connection()))
+			if err != nil {
 				return &NodeError{Node: node.Name, Status: status.Convert(err)}
 			}
 			return nil

@@ -1,7 +1,6 @@
 package allocation
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -106,7 +105,10 @@ func (o Order) take(ctx context.Context, cluster *client.Client, id uint64) (Job
 	queued := sync.OnceFunc(func() { o.OnQueued(id) })
 	for {
 		record, err := o.await(ctx, cluster, id, queued)
-		if err = cmp.Or(err, hopeless(record)); err != nil {
+		if err != nil {
+			return Job{}, nil, err
+		}
+		if err := hopeless(record); err != nil {
 			return Job{}, nil, err
 		}
 		if record.GetState() == rpc.JobState_JOB_STATE_RUNNING {
@@ -175,7 +177,8 @@ func (o Order) await(ctx context.Context, cluster *client.Client, id uint64, que
 		case received := <-o.Signals:
 			return nil, interrupted(received)
 		case <-slow:
-			switch job, _ := lookUp(ctx, cluster, id); {
+			job, _ := lookUp(ctx, cluster, id)
+			switch {
 			case job != nil && (job.GetState() != rpc.JobState_JOB_STATE_PENDING || hopeless(job) != nil):
 				return job, nil
 			case o.Within > 0:

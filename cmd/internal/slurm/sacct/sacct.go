@@ -84,7 +84,8 @@ func (s *command) addFields(list string) error {
 }
 
 func parseUnit(s string) (string, error) {
-	if s = strings.ToUpper(s); len(s) != 1 || !strings.ContainsAny(s, "KMGTP") {
+	s = strings.ToUpper(s)
+	if len(s) != 1 || !strings.ContainsAny(s, "KMGTP") {
 		return "", errors.New("the units are K, M, G, T and P")
 	}
 	return s, nil

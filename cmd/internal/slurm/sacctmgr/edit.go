@@ -120,7 +120,8 @@ func (b *book) addAccounts(r request) error {
 		}
 		account := b.putAccount(&rpc.Account{Name: name, Parent: parent, Description: name, Organization: organization})
 		var err error
-		if made, err = b.applyToLine(b.lineOf(account, nil), r.assignments); err != nil {
+		made, err = b.applyToLine(b.lineOf(account, nil), r.assignments)
+		if err != nil {
 			return err
 		}
 		names = append(names, name)
@@ -171,7 +172,8 @@ func (b *book) addUsers(r request) error {
 			}
 			association := b.putAssociation(&rpc.Association{User: user, Account: name})
 			var err error
-			if made, err = b.applyToLine(b.lineOf(b.accounts[name], association), r.assignments); err != nil {
+			made, err = b.applyToLine(b.lineOf(b.accounts[name], association), r.assignments)
+			if err != nil {
 				return err
 			}
 			b.sayf("  U = %-9s A = %-10s C = %-10s", user, name, b.config.GetName())
@@ -194,7 +196,8 @@ func (b *book) addQos(r request) error {
 			continue
 		}
 		var err error
-		if made, err = applyToQos(b.putQos(&rpc.Qos{Name: name, Description: name}), r.assignments); err != nil {
+		made, err = applyToQos(b.putQos(&rpc.Qos{Name: name, Description: name}), r.assignments)
+		if err != nil {
 			return err
 		}
 		names = append(names, name)
@@ -222,7 +225,8 @@ func (b *book) targets(r request) ([]line, error) {
 }
 
 func (b *book) sayLine(l line) {
-	switch cluster := b.config.GetName(); {
+	cluster := b.config.GetName()
+	switch {
 	case l.association != nil:
 		b.sayf("  C = %-10s A = %-20s U = %-9s", cluster, l.account.GetName(), l.association.GetUser())
 	case l.account.GetParent() != "":
@@ -301,7 +305,8 @@ func (b *book) removeLines(r request) error {
 		b.sayf(" Deleting accounts...")
 	}
 	for _, l := range lines {
-		if name := l.account.GetName(); l.association == nil {
+		name := l.account.GetName()
+		if l.association == nil {
 			delete(b.accounts, name) // the cluster removes its associations
 			b.sayf("  %s", name)
 		} else {

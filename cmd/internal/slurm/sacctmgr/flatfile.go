@@ -91,7 +91,8 @@ func flattenSettings[T any](settings []setting[T], target T) (text string) {
 
 // quote puts a value in quotes. The format has no escapes, so a value cannot hold both kinds.
 func quote(value string) string {
-	if value = console.Printable(value); !strings.Contains(value, "'") {
+	value = console.Printable(value)
+	if !strings.Contains(value, "'") {
 		return "'" + value + "'"
 	}
 	return `"` + strings.ReplaceAll(value, `"`, "'") + `"`
@@ -132,7 +133,8 @@ func (b *book) load(path, content string) error {
 	l := loader{book: b, parent: b.accounts[rootAccount], defaults: map[string]string{}}
 	b.sayf("For cluster %s", b.config.GetName())
 	for i, text := range strings.Split(strings.TrimPrefix(content, "\uFEFF"), "\n") {
-		if text = strings.TrimSpace(text); text == "" || text[0] == '#' && !strings.Contains(text, "\r") {
+		text = strings.TrimSpace(text)
+		if text == "" || text[0] == '#' && !strings.Contains(text, "\r") {
 			continue
 		}
 		if err := l.entry(text); err != nil {
@@ -171,7 +173,8 @@ func (l *loader) entry(text string) error {
 	name := parts[0]
 	var assignments []assignment
 	for _, part := range parts[1:] {
-		switch a, assigns := cutAssignment(part); {
+		a, assigns := cutAssignment(part)
+		switch {
 		case part == "":
 		case !assigns:
 			return fmt.Errorf("%.40q is not Key=value", part)
@@ -195,7 +198,8 @@ func (l *loader) apply(kind, name string, assignments []assignment) (err error) 
 		}
 		_, err = l.applyToLine(l.lineOf(l.accounts[rootAccount], nil), assignments)
 	case "parent":
-		if l.parent = l.accounts[name]; l.parent == nil {
+		l.parent = l.accounts[name]
+		if l.parent == nil {
 			return fmt.Errorf("account %s must be added before it is a parent", name)
 		}
 	case "account", "project":

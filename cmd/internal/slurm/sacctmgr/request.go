@@ -76,7 +76,8 @@ func (s *command) parseRequest(verb string, args []string) (request, error) {
 	setting := false
 	for _, word := range args[1:] {
 		a, assigns := parseAssignment(word)
-		switch lower := strings.ToLower(word); {
+		lower := strings.ToLower(word)
+		switch {
 		case !utf8.ValidString(word):
 			return r, fmt.Errorf("%q is not UTF-8", word)
 		case lower == "where", lower == "set":
@@ -133,7 +134,8 @@ func (s *command) addCondition(r *request, verb string, a assignment) error {
 		return console.Exit(1, " Unknown condition: "+a.key+"="+a.value, " Use keyword 'set' to modify value")
 	}
 	// An empty value, as from an unset shell variable, must match nothing rather than everything.
-	if *list = append(*list, a.items()...); len(a.items()) == 0 {
+	*list = append(*list, a.items()...)
+	if len(a.items()) == 0 {
 		*list = append(*list, "")
 	}
 	return nil

@@ -90,7 +90,8 @@ func assign[T any](settings []setting[T], absent string, target T, a assignment)
 			return s, nil
 		}
 	}
-	switch lacking := strings.Contains(" "+strings.ToLower(absent), " "+strings.ToLower(a.key)+":"); {
+	lacking := strings.Contains(" "+strings.ToLower(absent), " "+strings.ToLower(a.key)+":")
+	switch {
 	case lacking && (a.value == "" || a.value == "-1"):
 		return setting[T]{}, nil
 	case lacking:
@@ -113,7 +114,8 @@ func plain[T any](set func(T, string) error) func(T, assignment) error {
 
 func text[T any](spec string, width int, field func(T) *string) setting[T] {
 	return setting[T]{spec: spec, width: width, get: func(t T) string { return *field(t) }, set: plain(func(t T, value string) error {
-		if *field(t) = value; value == "-1" {
+		*field(t) = value
+		if value == "-1" {
 			*field(t) = ""
 		}
 		return nil
@@ -213,7 +215,8 @@ func (a amounts) set(list string) (err error) {
 		list = "cpu=-1,gres/gpu=-1,mem=-1,node=-1"
 	}
 	for item := range strings.SplitSeq(strings.ToLower(list), ",") {
-		switch name, value, _ := strings.Cut(item, "="); {
+		name, value, _ := strings.Cut(item, "=")
+		switch {
 		case name == "cpu":
 			*a.cpus, err = parseCount(value)
 		case name == "gres/gpu":
@@ -283,7 +286,8 @@ func jobCap[T any](of func(T) *rpc.JobCap) []setting[T] {
 			if err == nil && d == 0 && strings.Trim(value, "0:-") == "" {
 				return errors.New("no job fits in that time; -1 removes the limit, and MaxSubmitJobs=0 admits no job")
 			}
-			if of(t).WallTime = nil; d > 0 {
+			of(t).WallTime = nil
+			if d > 0 {
 				of(t).WallTime = durationpb.New(d)
 			}
 			return err
@@ -301,7 +305,9 @@ func getShares(t *rpc.Terms) string {
 func setShares(t *rpc.Terms, a assignment) error {
 	return plain(func(t *rpc.Terms, value string) (err error) {
 		const parentInDumps = "2147483647" // how older releases of Slurm write it
-		if t.Shares, t.SharesOfParent = nil, strings.EqualFold(value, "parent") || value == parentInDumps; !t.SharesOfParent && value != "1" {
+		t.Shares = nil
+		t.SharesOfParent = strings.EqualFold(value, "parent") || value == parentInDumps
+		if !t.SharesOfParent && value != "1" {
 			t.Shares, err = parseCount(value)
 		}
 		return err

@@ -134,7 +134,8 @@ func associationFields(of *listing) table.Set[line] {
 		column("Organization=Org", 20, func(l line) string { return l.account.GetOrganization() }),
 		column("DefaultAccount=Def Acct", 10, func(l line) string { return of.defaults[l.association.GetUser()] }),
 		column("AdminLevel=Admin", 9, func(l line) string {
-			switch user := l.association.GetUser(); {
+			user := l.association.GetUser()
+			switch {
 			case user == "":
 				return ""
 			case user == "root" || slices.Contains(of.config.GetAdministrators(), user):
@@ -145,7 +146,8 @@ func associationFields(of *listing) table.Set[line] {
 	}
 	for _, s := range termsSettings() {
 		get := func(l line) string { return l.inherited(s.get) }
-		switch name := s.names()[0]; {
+		name := s.names()[0]
+		switch {
 		case name == "QOS":
 			get = line.allowedQos
 		case name == "MaxTRESPerJob":

@@ -36,7 +36,8 @@ func (s *command) load(operands []string) (*script, error) {
 		loaded, input = &script{source: operands[0], jobName: filepath.Base(operands[0])}, file
 	}
 	var err error
-	if loaded.text, err = io.ReadAll(io.LimitReader(input, limits.Script+1)); err != nil {
+	loaded.text, err = io.ReadAll(io.LimitReader(input, limits.Script+1))
+	if err != nil {
 		return nil, err
 	}
 	if len(loaded.text) > limits.Script {

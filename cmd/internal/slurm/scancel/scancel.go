@@ -76,14 +76,16 @@ func (s *command) setName(value string) error {
 }
 
 func (s *command) setStates(value string) (err error) {
-	if s.filter.States, err = notation.ParseStates(value); err != nil {
+	s.filter.States, err = notation.ParseStates(value)
+	if err != nil {
 		return s.Fail(1, strings.Split(err.Error(), "\n")...)
 	}
 	return nil
 }
 
 func (s *command) setSignal(value string) (err error) {
-	if s.signal, err = notation.ParseSignal(value); err != nil {
+	s.signal, err = notation.ParseSignal(value)
+	if err != nil {
 		return console.Exit(1, "Unknown job signal: "+value)
 	}
 	return nil
@@ -114,7 +116,8 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 
 func (s *command) addJobs(operands []string) error {
 	for _, operand := range operands {
-		if operand = s.takeSteps(operand); operand == "" && len(s.steps) > 0 {
+		operand = s.takeSteps(operand)
+		if operand == "" && len(s.steps) > 0 {
 			continue
 		}
 		refs, err := notation.ParseJobs(operand)

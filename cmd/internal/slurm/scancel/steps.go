@@ -86,7 +86,8 @@ func (s *command) signalStep(ctx context.Context, one step) (found bool, err err
 			reply, err := node.Signal(ctx, request)
 			return reply.GetFound(), err
 		})
-		if found = found || slices.Contains(answers, true); err != nil {
+		found = found || slices.Contains(answers, true)
+		if err != nil {
 			return found, err
 		}
 	}

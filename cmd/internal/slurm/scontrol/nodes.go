@@ -23,7 +23,8 @@ func (s *command) sendNodeUpdate(ctx context.Context, request *rpc.UpdateNodesRe
 	if err := getopt.Text(new(string))(request.GetNodes()); err != nil {
 		return err
 	}
-	if request.Nodes, err = s.resolveNodes(ctx, request.GetNodes()); err != nil {
+	request.Nodes, err = s.resolveNodes(ctx, request.GetNodes())
+	if err != nil {
 		return err
 	}
 	cluster, err := s.Client(ctx)
@@ -60,7 +61,8 @@ func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
 	if request.Reason == "" && (down || request.Action == rpc.NodeAction_NODE_ACTION_DRAIN) {
 		return nil, console.Exit(1, "You must specify a reason when DOWNING or DRAINING a node. Request denied")
 	}
-	switch off, given := values["PoweredOff"]; {
+	off, given := values["PoweredOff"]
+	switch {
 	case !given, strings.EqualFold(off, "no"):
 	case down && strings.EqualFold(off, "yes"):
 		request.Action = rpc.NodeAction_NODE_ACTION_OFF

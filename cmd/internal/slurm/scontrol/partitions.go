@@ -90,7 +90,10 @@ func (s *command) updatePartition(ctx context.Context, args []string) error {
 		key := partitionKeys()[slices.Index(partitionKeyNames(), setting.key)]
 		if key.convert == nil {
 			update.Name = setting.value
-		} else if values[key.key], err = key.convert(setting.value); err != nil {
+			continue
+		}
+		values[key.key], err = key.convert(setting.value)
+		if err != nil {
 			return fmt.Errorf("%s=%s: %w", key.name, setting.value, err)
 		}
 	}

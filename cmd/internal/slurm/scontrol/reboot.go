@@ -14,7 +14,8 @@ func (s *command) reboot(ctx context.Context, args []string) error {
 	request := &rpc.UpdateNodesRequest{Action: rpc.NodeAction_NODE_ACTION_REBOOT}
 	for _, arg := range args {
 		key, value, assigns := strings.Cut(arg, "=")
-		switch key = strings.ToLower(key); {
+		key = strings.ToLower(key)
+		switch {
 		case key == "asap" && !assigns:
 			request.Asap = true
 		case key == "reason" && assigns:
@@ -22,7 +23,8 @@ func (s *command) reboot(ctx context.Context, args []string) error {
 				return err
 			}
 		case key == "nextstate" && assigns:
-			if request.NextState = rpc.RebootNextState(rpc.RebootNextState_value["REBOOT_NEXT_STATE_"+strings.ToUpper(value)]); request.NextState == 0 {
+			request.NextState = rpc.RebootNextState(rpc.RebootNextState_value["REBOOT_NEXT_STATE_"+strings.ToUpper(value)])
+			if request.NextState == 0 {
 				return fmt.Errorf("nextstate is RESUME or DOWN, not %.40q", value)
 			}
 		case assigns || request.Nodes != "":

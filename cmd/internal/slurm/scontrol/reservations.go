@@ -64,7 +64,8 @@ func amend(request *rpc.CreateReservationRequest, settings []setting, now time.T
 			r.Nodes = s.value
 		case "NodeCnt":
 			n, bad := strconv.ParseUint(s.value, 10, 31)
-			if request.NodeCount = uint32(n); bad != nil || n == 0 {
+			request.NodeCount = uint32(n)
+			if bad != nil || n == 0 {
 				err = errors.New("it must be a positive number")
 			}
 		case "PartitionName":
@@ -137,7 +138,8 @@ func (s *command) createReservation(ctx context.Context, args []string) (err err
 	case strings.EqualFold(r.GetNodes(), "ALL") && request.GetPartition() != "":
 		r.Nodes = ""
 	}
-	if r.Nodes, err = s.resolveNodes(ctx, r.GetNodes()); err != nil {
+	r.Nodes, err = s.resolveNodes(ctx, r.GetNodes())
+	if err != nil {
 		return err
 	}
 	cluster, err := s.Client(ctx)
@@ -173,14 +175,16 @@ func (s *command) updateReservation(ctx context.Context, args []string) (err err
 	if amended.GetNodeCount() > 0 || amended.GetPartition() != "" {
 		return errors.New("NodeCnt and PartitionName pick nodes only for a new reservation: give Nodes")
 	}
-	if r.Nodes, err = s.resolveNodes(ctx, r.GetNodes()); err != nil {
+	r.Nodes, err = s.resolveNodes(ctx, r.GetNodes())
+	if err != nil {
 		return err
 	}
 	cluster, err := s.Client(ctx)
 	if err != nil {
 		return err
 	}
-	if _, err = cluster.UpdateReservation(ctx, &rpc.UpdateReservationRequest{Reservation: r, IgnoreJobs: amended.GetIgnoreJobs()}); err == nil {
+	_, err = cluster.UpdateReservation(ctx, &rpc.UpdateReservationRequest{Reservation: r, IgnoreJobs: amended.GetIgnoreJobs()})
+	if err == nil {
 		fmt.Fprintln(s.Out, "Reservation updated.")
 	}
 	return err

@@ -117,7 +117,8 @@ func (s *command) showJobs(ctx context.Context, id string) error {
 	filter := &rpc.JobFilter{}
 	if id != "" {
 		var err error
-		if filter.Jobs, err = notation.ParseJobs(id); err != nil {
+		filter.Jobs, err = notation.ParseJobs(id)
+		if err != nil {
 			return console.Exit(1, "scontrol_print_job error: Invalid job id specified")
 		}
 	}
@@ -140,7 +141,8 @@ func (s *command) showNodes(ctx context.Context, list string) error {
 	if err != nil {
 		return err
 	}
-	if nodes, err = pick(s, "Node", nodes, names...); err != nil {
+	nodes, err = pick(s, "Node", nodes, names...)
+	if err != nil {
 		return err
 	}
 	return showAll(s, "nodes", nodes, s.describeNode, view.Node.JSON)
@@ -167,7 +169,8 @@ func (s *command) showReservations(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if reservations, err = pick(s, "Reservation", reservations, name); err != nil {
+	reservations, err = pick(s, "Reservation", reservations, name)
+	if err != nil {
 		return err
 	}
 	nodes, err := view.Nodes(ctx, s.Console)
@@ -204,7 +207,8 @@ func (s *command) showHostnames(_ context.Context, list string) error {
 func (s *command) showHostlist(sorted bool) func(context.Context, string) error {
 	return func(_ context.Context, list string) (err error) {
 		if strings.HasPrefix(list, "/") {
-			if list, err = s.ReadHosts(list); err != nil {
+			list, err = s.ReadHosts(list)
+			if err != nil {
 				return err
 			}
 		}

@@ -70,7 +70,8 @@ func (s command) report(r view.Run, cluster string) {
 	}
 	s.printf("Cluster: %s", cluster)
 	s.printf("User/Group: %s/%s", r.GetOwner().GetName(), r.GetOwner().GetGroup().GetName())
-	if code, _ := r.Exit(); r.End != nil {
+	code, _ := r.Exit()
+	if r.End != nil {
 		s.printf("State: %s (exit code %d)", r.State.Name(), code)
 	} else {
 		s.printf("State: %s", r.State.Name())

@@ -177,7 +177,8 @@ func (t tally) String() string {
 
 func (t *tally) add(n node, allocated, total uint32) {
 	t.allocated += allocated
-	if free := total - min(allocated, total); n.InService() {
+	free := total - min(allocated, total)
+	if n.InService() {
 		t.idle += free
 	} else {
 		t.other += free

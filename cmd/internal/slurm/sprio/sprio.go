@@ -86,11 +86,13 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	}
 	rows := []row{{Factors: s.weights}}
 	if !s.showWeights {
-		if rows, err = s.list(ctx); err != nil {
+		rows, err = s.list(ctx)
+		if err != nil {
 			return err
 		}
 	}
-	switch rows = order.Sort(rows); {
+	rows = order.Sort(rows)
+	switch {
 	case s.JSON && s.showWeights:
 		return console.JSON(s.Console, "weights", []factors{s.weights})
 	case s.JSON:
@@ -119,7 +121,8 @@ func (s *command) list(ctx context.Context) ([]row, error) {
 				rows = append(rows, row{p.GetJobId(), p.GetPartition(), p.GetUser(), p.GetPriority(), p.GetNice(), parts})
 			}
 		}
-		if token = page.GetNextPageToken(); token == "" {
+		token = page.GetNextPageToken()
+		if token == "" {
 			return rows, nil
 		}
 	}

@@ -86,7 +86,8 @@ func (s *command) setJobs(value string) (err error) {
 }
 
 func (s *command) setStates(value string) (err error) {
-	if s.filter.States, err = notation.ParseStates(value); err != nil {
+	s.filter.States, err = notation.ParseStates(value)
+	if err != nil {
 		return s.Fail(1, strings.Split(err.Error(), "\n")...)
 	}
 	return nil
@@ -123,7 +124,8 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		if err != nil {
 			return err
 		}
-		if jobs = order.Sort(jobs); s.JSON {
+		jobs = order.Sort(jobs)
+		if s.JSON {
 			return console.JSON(s.Console, "jobs", view.Each(jobs, view.Job.JSON))
 		}
 		if !s.NoHeader {
@@ -142,7 +144,8 @@ func (s *command) list(ctx context.Context, brief bool) ([]view.Job, error) {
 	style.NoConvert = s.noConvert
 	jobs, err := view.Jobs(ctx, s.Console, style, &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start, Brief: brief})
 	if unknownUser(err) {
-		if err = s.dropUnknownUsers(ctx); err != nil || len(s.filter.Users) == 0 {
+		err = s.dropUnknownUsers(ctx)
+		if err != nil || len(s.filter.Users) == 0 {
 			s.filter.States = nil // with no users left, the filter must not come to match everyone
 			return nil, err
 		}

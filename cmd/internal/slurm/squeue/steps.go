@@ -40,7 +40,8 @@ func (s *command) runForSteps(ctx context.Context) error {
 	}
 	return s.Repeat(ctx, s.interval, func() error {
 		steps, err := view.LiveSteps(ctx, s.Console, view.NewStyle(s.Console), &s.filter, s.stepIDs...)
-		switch steps = order.Sort(steps); {
+		steps = order.Sort(steps)
+		switch {
 		case err != nil:
 			return err
 		case s.JSON:

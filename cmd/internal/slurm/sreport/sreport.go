@@ -145,7 +145,8 @@ func (s *command) readConditions(words []string, now time.Time) error {
 	for _, word := range words {
 		key, value, _ := strings.Cut(word, "=")
 		var err error
-		switch is := func(name string, shortest int) bool { return notation.Abbreviates(key, name, shortest) }; {
+		is := func(name string, shortest int) bool { return notation.Abbreviates(key, name, shortest) }
+		switch {
 		case is("Start", 1):
 			s.from, err = notation.ParsePast(value, now)
 		case is("End", 1):
@@ -163,7 +164,8 @@ func (s *command) readConditions(words []string, now time.Time) error {
 		case is("Group", 1) && value == "":
 			s.group = true
 		case is("TopCount", 2):
-			if s.top, err = strconv.Atoi(value); err != nil || s.top < 1 {
+			s.top, err = strconv.Atoi(value)
+			if err != nil || s.top < 1 {
 				err = errors.New("it must be a positive number")
 			}
 		default:

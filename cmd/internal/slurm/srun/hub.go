@@ -62,7 +62,8 @@ func (s *command) newHub(job allocation.Job, layout *peer.Layout, variables vari
 	}
 	if s.pty {
 		var err error
-		if h.terminal, err = takeTerminal(); err != nil {
+		h.terminal, err = takeTerminal()
+		if err != nil {
 			return nil, err
 		}
 		h.tasks.Terminal = h.terminal.size()
@@ -85,7 +86,8 @@ func (h *hub) run(ctx context.Context) *peer.StepResult {
 	for running := len(h.nodes); running > 0; {
 		select {
 		case e := <-events:
-			if h.react(e); e.over {
+			h.react(e)
+			if e.over {
 				running--
 			}
 		case received := <-h.signals:
@@ -119,11 +121,19 @@ func (h *hub) attend(ctx context.Context, node *channel, events chan<- event) {
 	}
 	flush := func(ranks ...uint32) {
 		for _, rank := range ranks {
-			printed(cmp.Or(h.stdout.flush(rank), h.stderr.flush(rank)))
+			// Both streams are flushed, and only the first failure is reported.
+			outErr := h.stdout.flush(rank)
+			errErr := h.stderr.flush(rank)
+			if outErr != nil {
+				printed(outErr)
+			} else {
+				printed(errErr)
+			}
 		}
 	}
 	lost := node.run(ctx, h.job, h.tasks, func(response *peer.RunResponse) {
-		switch rank := response.GetRank(); {
+		rank := response.GetRank()
+		switch {
 		case len(response.GetOutput()) > 0:
 			printed(h.stdout.print(rank, response.GetOutput()))
 		case len(response.GetErrorOutput()) > 0:
@@ -160,7 +170,8 @@ func (h *hub) react(e event) {
 		h.say(response.GetNotice())
 	case response.GetDone() != nil:
 		done := response.GetDone()
-		h.result.Outcome, h.result.Usage = cmp.Or(h.result.Outcome, done.GetOutcome()), append(h.result.Usage, done.GetUsage())
+		h.result.Outcome = cmp.Or(h.result.Outcome, done.GetOutcome())
+		h.result.Usage = append(h.result.Usage, done.GetUsage())
 		if done.GetOutcome() == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
 			h.errorf("%s: Out Of Memory", node)
 		}

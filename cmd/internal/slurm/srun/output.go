@@ -106,7 +106,8 @@ func (h *hub) routeOutput(job variables) error {
 		return p, err
 	}
 	var err error
-	if h.stdout, err = route("output", h.output, os.Stdout, &h.tasks.Stdout); err != nil {
+	h.stdout, err = route("output", h.output, os.Stdout, &h.tasks.Stdout)
+	if err != nil {
 		return err
 	}
 	h.stderr, err = route("error", cmp.Or(h.errorOutput, h.output), os.Stderr, &h.tasks.Stderr)

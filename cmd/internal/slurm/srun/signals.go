@@ -9,7 +9,8 @@ import (
 )
 
 func (h *hub) onSignal(received os.Signal) {
-	switch number, _ := received.(syscall.Signal); number {
+	number, _ := received.(syscall.Signal)
+	switch number {
 	case syscall.SIGWINCH:
 		if h.terminal != nil {
 			h.broadcast(&peer.RunRequest{Resize: h.terminal.size()})

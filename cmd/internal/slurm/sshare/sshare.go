@@ -123,10 +123,12 @@ func (s *command) rows(shares []*rpc.Share) []row {
 	for _, share := range shares {
 		depth := len(share.GetPath())
 		r := row{account: "root", totalUsage: shares[0].GetUsage()}
-		if above = above[:min(depth, len(above))]; len(above) > 0 {
+		above = above[:min(depth, len(above))]
+		if len(above) > 0 {
 			r = above[len(above)-1]
 		}
-		if r.Share = share; share.GetKind() == "user" {
+		r.Share = share
+		if share.GetKind() == "user" {
 			r.user = share.GetPath()[depth-1]
 		} else if depth > 0 {
 			r.account = share.GetPath()[depth-1]
