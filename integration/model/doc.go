@@ -6,7 +6,7 @@
 //
 //	takeGrant, dateFrom        agent/lease.Lease.Renew
 //	VOUCH, carries, the disk   agent/reconcile: witness.go and renewer.go
-//	WITNESS, the verdict       server/lease.Table
+//	WITNESS, verdict           server/lease.Table
 //	the confirmation           server/fleet/tracker: Session.renew
 //	REPLACE                    server/fleet/tracker: Session.mustWait; rpc/peer.Witness
 //	LENGTH                     fsm: shortenLease, and what a new document does to a node's lease

@@ -6,8 +6,8 @@
 //
 // A call that has no answer within the Client's patience fails with an error for which Unreachable is
 // true. The exception is a change that may have reached a leader: the Client says so on standard error,
-// and repeats it until it has the outcome. Only the context, a patience that was chosen, or the cluster's
-// memory of answers, which lasts an hour, ends that wait. If rpc.NothingDone is true of the error, the
+// and repeats it until it has the outcome. That wait ends early only with the context, with a patience that the
+// program or the user has set, or before the cluster forgets its answer, which it does after an hour. If rpc.NothingDone is true of the error, the
 // change surely had no effect. Otherwise a program that wants to try again later, safely, must have set
 // the request's RequestId itself.
 //

@@ -1,8 +1,20 @@
-// Package fleet is the leader's side of the compute nodes: their sessions, whether they respond, and
-// their leases. It is not for outside programs.
+// Package fleet is the leader's side of the compute nodes: their sessions, whether they respond, and their leases. It
+// is not for outside programs.
 //
-// A [Fleet] lasts for one term and remembers nothing that matters beyond it. What a node is told is a
-// function of the committed state, and what a node says is committed before it has any effect.
-// Package tracker makes the decisions; this one gives them streams, goroutines and a clock. It also asks
-// other nodes about a path that has failed on one; see paths.go and pathCheck.go.
+// Each node's agent holds one gRPC stream to the leader, which is called its session. [Service] accepts those streams for
+// the life of the controller, and hands each to the [Fleet] of the current term. A Fleet remembers nothing that matters
+// beyond its term: what a node is told is a function of the committed state, and what a node says is committed before it
+// has any effect.
+//
+// Package tracker makes the decisions, and has no goroutines or clock, so that the simulation can run it. This package
+// supplies them. Each session has three goroutines (session.go):
+//
+//	receive  reads the stream, and passes a witness's answer on at once, since such answers are timed
+//	handle   commits what the node has said, in batches
+//	send     writes what has changed for the node whenever it is woken, and the leases and queries that are queued
+//
+// [Fleet.Run] is one more goroutine, which has the tracker review all nodes at least once a second.
+//
+// The package makes one decision itself. When a job's path fails on a node, it asks other nodes about that path before it
+// lets the report through, to learn whether the job or the node is at fault (paths.go and path_checks.go).
 package fleet
