@@ -249,7 +249,7 @@ type Association struct {
 	User string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
 	// The account.
 	Account string `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
-	// The user's jobs go here if they name no account. A user who has associations has exactly one such.
+	// The user's jobs go here if they name no account. Exactly one of a user's associations has this set.
 	Default bool `protobuf:"varint,3,opt,name=default,proto3" json:"default,omitempty"`
 	// What the user may use in this account.
 	Terms         *Terms `protobuf:"bytes,4,opt,name=terms,proto3" json:"terms,omitempty"`
@@ -328,9 +328,10 @@ type Terms struct {
 	PerUser *Quota `protobuf:"bytes,4,opt,name=per_user,json=perUser,proto3" json:"per_user,omitempty"`
 	// The most that one job may ask for (MaxTRES, MaxWall).
 	PerJob *JobCap `protobuf:"bytes,5,opt,name=per_job,json=perJob,proto3" json:"per_job,omitempty"`
-	// The qualities of service that its jobs may name. If empty all the way up, only "normal".
+	// The qualities of service that its jobs may name. If this and every account above leave it empty, only "normal".
 	Qos []string `protobuf:"bytes,6,rep,name=qos,proto3" json:"qos,omitempty"`
-	// The one that they get if they name none. If empty all the way up, "normal", or else the first of qos.
+	// The quality of service of a job that names none. If this and every account above leave it empty, that is "normal"
+	// where qos allows it, or else the first of qos.
 	DefaultQos    string `protobuf:"bytes,7,opt,name=default_qos,json=defaultQos,proto3" json:"default_qos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -426,7 +427,7 @@ type Qos struct {
 	Priority uint32 `protobuf:"varint,3,opt,name=priority,proto3" json:"priority,omitempty"`
 	// The qualities of service whose jobs its jobs may preempt, in partitions of the same or a lower tier.
 	Preempt []string `protobuf:"bytes,4,rep,name=preempt,proto3" json:"preempt,omitempty"`
-	// What happens to its own jobs when that is done to them. Unspecified means their partition's mode,
+	// What happens to its own jobs when they are preempted. Unspecified means their partition's mode,
 	// or requeue if that is off.
 	PreemptMode PreemptMode `protobuf:"varint,5,opt,name=preempt_mode,json=preemptMode,proto3,enum=quorate.v1.PreemptMode" json:"preempt_mode,omitempty"`
 	// A quota for all its jobs together.

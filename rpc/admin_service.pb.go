@@ -558,7 +558,7 @@ func (x *RevokeHostRequest) GetName() string {
 // RevokeHostResponse says whether the name was known.
 type RevokeHostResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A node or a connected daemon had that name. If not, it is a login host that is away, or misspelt.
+	// A node or a connected daemon had that name. If not, the name is misspelt, or belongs to a login host that is not connected.
 	Known         bool `protobuf:"varint,1,opt,name=known,proto3" json:"known,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -882,7 +882,7 @@ type RestartDaemonsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Makes a repeat of this call harmless.
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// The instance of each. One that is not connected is skipped. At most one may be a controller.
+	// The instance id of each daemon. One that is not connected is skipped. At most one may be a controller.
 	Instances     []string `protobuf:"bytes,2,rep,name=instances,proto3" json:"instances,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1229,7 +1229,7 @@ func (x *StateHash) GetMissingHistory() uint64 {
 // BackupRequest says what a backup holds.
 type BackupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Include the cluster's authority. A caller who came by a token cannot have it.
+	// Include the cluster's authority. A caller who authenticated with a token cannot have it.
 	Keys          bool `protobuf:"varint,1,opt,name=keys,proto3" json:"keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

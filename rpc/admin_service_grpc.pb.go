@@ -42,8 +42,8 @@ const (
 type AdminServiceClient interface {
 	// ListDaemons returns the daemons that are connected to the leader, by name and then by role.
 	ListDaemons(ctx context.Context, in *ListDaemonsRequest, opts ...grpc.CallOption) (*ListDaemonsResponse, error)
-	// CreateJoinToken returns a token with which hosts can join in one role. Root on a controller or a
-	// login host is an administrator for good, so a caller who came by a token can invite only nodes.
+	// CreateJoinToken returns a token with which hosts can join in one role. A caller who authenticated with a
+	// token can invite only nodes, since root on a new controller or login host would stay an administrator after that token expired.
 	CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*CreateJoinTokenResponse, error)
 	// RevokeHost voids a host's certificates and every join token, and begins to replace the gossip key.
 	RevokeHost(ctx context.Context, in *RevokeHostRequest, opts ...grpc.CallOption) (*RevokeHostResponse, error)
@@ -218,8 +218,8 @@ func (c *adminServiceClient) ListActs(ctx context.Context, in *ListActsRequest, 
 type AdminServiceServer interface {
 	// ListDaemons returns the daemons that are connected to the leader, by name and then by role.
 	ListDaemons(context.Context, *ListDaemonsRequest) (*ListDaemonsResponse, error)
-	// CreateJoinToken returns a token with which hosts can join in one role. Root on a controller or a
-	// login host is an administrator for good, so a caller who came by a token can invite only nodes.
+	// CreateJoinToken returns a token with which hosts can join in one role. A caller who authenticated with a
+	// token can invite only nodes, since root on a new controller or login host would stay an administrator after that token expired.
 	CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*CreateJoinTokenResponse, error)
 	// RevokeHost voids a host's certificates and every join token, and begins to replace the gossip key.
 	RevokeHost(context.Context, *RevokeHostRequest) (*RevokeHostResponse, error)

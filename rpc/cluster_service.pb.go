@@ -342,7 +342,7 @@ type Controller struct {
 	HistoryIndex uint64 `protobuf:"varint,10,opt,name=history_index,json=historyIndex,proto3" json:"history_index,omitempty"`
 	// The host and port at which it serves programs that have a token. Set even if it did not answer.
 	RemoteAddress string `protobuf:"bytes,11,opt,name=remote_address,json=remoteAddress,proto3" json:"remote_address,omitempty"`
-	// It counts towards the quorum. One that has joined does once it has caught up. Set even if it did not
+	// It counts towards the quorum. A new controller gets its vote once it has caught up. Set even if it did not
 	// answer.
 	Voter bool `protobuf:"varint,12,opt,name=voter,proto3" json:"voter,omitempty"`
 	// How many finished jobs its history has yet to take in.

@@ -31,7 +31,7 @@ type WatchRequest struct {
 	FromOldest bool `protobuf:"varint,2,opt,name=from_oldest,json=fromOldest,proto3" json:"from_oldest,omitempty"`
 	// End the stream after the events that there are, rather than wait for more.
 	StopAtEnd bool `protobuf:"varint,3,opt,name=stop_at_end,json=stopAtEnd,proto3" json:"stop_at_end,omitempty"`
-	// Only events of these jobs or arrays. If this or users is given, there are none of nodes.
+	// Only events of these jobs or arrays. If this or users is given, no events of nodes are sent.
 	JobIds []uint64 `protobuf:"varint,4,rep,packed,name=job_ids,json=jobIds,proto3" json:"job_ids,omitempty"`
 	// Only events of jobs of these owners, by name.
 	Users         []string `protobuf:"bytes,5,rep,name=users,proto3" json:"users,omitempty"`
@@ -401,7 +401,7 @@ func (x *JobChange) GetExitSignal() uint32 {
 	return 0
 }
 
-// NodeChange is how a node stands, after it joined or one of these fields changed.
+// NodeChange is a node's state after it joined or one of these fields changed.
 type NodeChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The node's name.

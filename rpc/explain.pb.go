@@ -34,7 +34,7 @@ type JobExplanation struct {
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// A host list of the nodes that it should start on.
 	Nodes string `protobuf:"bytes,4,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	// The partition that this is about: of several, the one in which the job stands best.
+	// The partition that this is about: if the job has several, the one in which its prospects are best.
 	Partition string `protobuf:"bytes,5,opt,name=partition,proto3" json:"partition,omitempty"`
 	// Smaller requests, each of which would start in that partition now.
 	Alternatives  []*Resources `protobuf:"bytes,6,rep,name=alternatives,proto3" json:"alternatives,omitempty"`

@@ -413,7 +413,7 @@ func (JobEventKind) EnumDescriptor() ([]byte, []int) {
 }
 
 // Job is a job as it stands. The tasks of an array that wait together are one Job; a task gets its
-// own, with its own id, when it starts or is acted on alone. The last to do so keeps the array's id.
+// own, with its own id, when it starts or is acted on alone. The last task to get its own Job keeps the array's id.
 type Job struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The job's id.
@@ -430,7 +430,7 @@ type Job struct {
 	ReasonDetail string `protobuf:"bytes,6,opt,name=reason_detail,json=reasonDetail,proto3" json:"reason_detail,omitempty"`
 	// Set if the job is part of an array.
 	Array *ArrayInfo `protobuf:"bytes,7,opt,name=array,proto3" json:"array,omitempty"`
-	// Higher goes first within a tier. Zero for a held job, and one for any other that does not wait.
+	// Higher goes first within a tier. It is 0 for a held job, and 1 for any other job that does not wait.
 	Priority uint64 `protobuf:"varint,8,opt,name=priority,proto3" json:"priority,omitempty"`
 	// When the job was accepted.
 	SubmitTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=submit_time,json=submitTime,proto3" json:"submit_time,omitempty"`
@@ -781,7 +781,7 @@ type ArrayInfo struct {
 	Throttle uint32 `protobuf:"varint,3,opt,name=throttle,proto3" json:"throttle,omitempty"`
 	// The number of tasks in the whole array.
 	Count uint32 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
-	// The lowest and highest index of the whole array, and its step if that is even, or else one.
+	// The lowest and highest index of the whole array, and its step if the indexes are evenly spaced, or else 1.
 	Span          *TaskRange `protobuf:"bytes,5,opt,name=span,proto3" json:"span,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -29,7 +29,7 @@ func (r JobReason) Name() string {
 	return r.spell()
 }
 
-// reasonNames spares a long listing the spelling of each line's reason.
+// reasonNames caches the words, so that a long listing does not build one for each line.
 var reasonNames = sync.OnceValue(func() map[JobReason]string {
 	names := make(map[JobReason]string, len(JobReason_name))
 	for number := range JobReason_name {

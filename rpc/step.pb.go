@@ -49,7 +49,7 @@ type Step struct {
 	ExitSignal uint32 `protobuf:"varint,11,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
 	// What its tasks used. Set once it has ended.
 	Usage *Usage `protobuf:"bytes,12,opt,name=usage,proto3" json:"usage,omitempty"`
-	// Tells its attempt from one with the same job id and number on the other side of a restore.
+	// Job ids and attempt numbers can repeat after a restore. This tells two such attempts apart.
 	ClusterEpoch  uint64 `protobuf:"varint,13,opt,name=cluster_epoch,json=clusterEpoch,proto3" json:"cluster_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

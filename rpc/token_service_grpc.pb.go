@@ -34,7 +34,7 @@ const (
 type TokenServiceClient interface {
 	// IssueToken makes a token. It must be called on a controller or login host, not with a token.
 	IssueToken(ctx context.Context, in *IssueTokenRequest, opts ...grpc.CallOption) (*IssueTokenResponse, error)
-	// RevokeTokens voids every token that has been issued for a user. Later ones are good.
+	// RevokeTokens voids every token that has been issued for a user. Tokens that are issued later are valid.
 	RevokeTokens(ctx context.Context, in *RevokeTokensRequest, opts ...grpc.CallOption) (*RevokeTokensResponse, error)
 	// GetCaller says who the cluster takes the caller for, with or without a token.
 	GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*GetCallerResponse, error)
@@ -88,7 +88,7 @@ func (c *tokenServiceClient) GetCaller(ctx context.Context, in *GetCallerRequest
 type TokenServiceServer interface {
 	// IssueToken makes a token. It must be called on a controller or login host, not with a token.
 	IssueToken(context.Context, *IssueTokenRequest) (*IssueTokenResponse, error)
-	// RevokeTokens voids every token that has been issued for a user. Later ones are good.
+	// RevokeTokens voids every token that has been issued for a user. Tokens that are issued later are valid.
 	RevokeTokens(context.Context, *RevokeTokensRequest) (*RevokeTokensResponse, error)
 	// GetCaller says who the cluster takes the caller for, with or without a token.
 	GetCaller(context.Context, *GetCallerRequest) (*GetCallerResponse, error)

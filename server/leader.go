@@ -23,7 +23,7 @@ import (
 const (
 	// longestSleep bounds a wait for a time of day, since the clock may be set meanwhile.
 	longestSleep = 10 * time.Second
-	// fruitlessPause follows passes of which nothing held, so that a scheduler that disagrees with the
+	// fruitlessPause follows several passes whose decisions were all refused, so that a scheduler that disagrees with the
 	// state machine cannot fill the log.
 	fruitlessPause, fruitlessPasses = 100 * time.Millisecond, 3
 	// A slow pass that finds nothing to do is followed by a rest, in which changes gather. Otherwise each
@@ -68,7 +68,7 @@ func (l *leader) lead(ctx context.Context, term *replica.Term) error {
 	return duties.Wait()
 }
 
-// initCluster gives a new cluster its version and the meaning of an empty document.
+// initCluster commits a new cluster's first command, which sets its version and the defaults of its document.
 func initCluster(ctx context.Context, term *replica.Term) error {
 	if view, _ := term.State(); view.ClusterVersion() != 0 {
 		return nil
@@ -85,7 +85,7 @@ func initCluster(ctx context.Context, term *replica.Term) error {
 	return result.Failure.Err()
 }
 
-// schedule plans whenever the state has changed. Changes during a pass and its commit make one more.
+// schedule plans whenever the state has changed. A change during a pass or its commit leads to another pass.
 func (l *leader) schedule(ctx context.Context, term *replica.Term) error {
 	fruitless := 0
 	for ctx.Err() == nil {
@@ -106,7 +106,8 @@ func (l *leader) schedule(ctx context.Context, term *replica.Term) error {
 		if err != nil {
 			return err
 		}
-		if fruitless++; result.Jobs.GetChanged() > 0 {
+		fruitless++
+		if result.Jobs.GetChanged() > 0 {
 			fruitless = 0
 		} else if fruitless >= fruitlessPasses {
 			l.log.Warn("the scheduler's decisions keep being refused", "index", view.Index(), "cause", result.Failure.GetMessage())

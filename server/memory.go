@@ -9,7 +9,8 @@ import (
 )
 
 // Go lets a heap double between collections. That is too often for a small state and too much for a large one,
-// whose records end up spread thinly over pages that can never be given back. A controller allows a third.
+// whose records end up spread thinly over pages that can never be given back. So a controller lets its heap grow by a
+// third, within these bounds.
 const (
 	leastHeadroom, mostHeadroom = 32 << 20, 256 << 20
 	leastGCPercent              = 20
@@ -26,10 +27,12 @@ func paceMemory(ctx context.Context) error {
 		metrics.Read(samples)
 		live, total := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
 		debug.SetGCPercent(max(int(100*min(max(live/3, leastHeadroom), mostHeadroom)/live), leastGCPercent))
-		if resting++; total-allocated >= restingBytes {
+		resting++
+		if total-allocated >= restingBytes {
 			resting = 0
 		}
-		if allocated = total; resting >= restingRounds && total-freedAt > max(live, 2*leastHeadroom) {
+		allocated = total
+		if resting >= restingRounds && total-freedAt > max(live, 2*leastHeadroom) {
 			debug.FreeOSMemory()
 			freedAt = total
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/quorate/quorate/server/replica"
 )
 
-// answerWait is how long a controller that is said to be lost has to show that it is not.
+// answerWait is how long Recover tries to reach each controller that is said to be lost.
 const answerWait = 2 * time.Second
 
 // The functions here prepare a controller's data directory while no controller runs on it.
@@ -39,8 +39,8 @@ func PrepareJoined(settings config.Daemon, memberID string) error {
 	return replica.PrepareJoined(settings, creds.ClusterID, memberID)
 }
 
-// Rebuild prepares the only controller of a cluster that goes on from a backup, whose state and authority
-// these are. It changes the state.
+// Rebuild prepares the only controller of a cluster that goes on from a backup. The state and the authority
+// are the backup's, and Rebuild changes the state.
 func Rebuild(ctx context.Context, settings config.Daemon, file *backup.File, state *fsm.State, authority *auth.Authority) error {
 	if err := authority.Issue(settings.KeysDir(), auth.Host{Name: settings.Name, Role: auth.RoleController}); err != nil {
 		return err
@@ -84,6 +84,6 @@ func Recover(ctx context.Context, settings config.Daemon, confirm func(replica.S
 	if err != nil {
 		return nil, err
 	}
-	// The lost ones must be shut out from the first moment, or one that returned would overwrite the log.
+	// The lost controllers must be revoked before this one starts, or one that returned would overwrite its log.
 	return state, creds.SetTrustBundle(hosts.TrustBundleOf(state, authority))
 }

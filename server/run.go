@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -123,7 +122,11 @@ func loadKeys(settings config.Daemon) (*auth.Credentials, *auth.Authority, error
 		return nil, nil, fmt.Errorf("the keys in %s are those of %s %s, not of controller %s",
 			settings.KeysDir(), creds.Host.Role, creds.Host.Name, settings.Name)
 	}
-	return creds, authority, cmp.Or(authorityErr, settings.CheckCluster(creds.ClusterID))
+	// The authority's error comes last, since a host with no keys or with a node's keys lacks the authority too.
+	if authorityErr != nil {
+		return nil, nil, authorityErr
+	}
+	return creds, authority, settings.CheckCluster(creds.ClusterID)
 }
 
 func historyPath(settings config.Daemon) string { return filepath.Join(settings.DataDir, "history.db") }

@@ -100,7 +100,8 @@ func TestTheDashboardShowsUsersTextAsTextAndSaysWhatIsWrong(t *testing.T) {
 	} {
 		code, body := browse(t, home+page, "")
 		_, problem, _ := strings.Cut(body, `id="problem"`)
-		if problem, _, _ = strings.Cut(problem, "</p>"); code/100 != 4 || !strings.Contains(problem, said) {
+		problem, _, _ = strings.Cut(problem, "</p>")
+		if code/100 != 4 || !strings.Contains(problem, said) {
 			t.Errorf("%q got %d: %s", page, code, problem)
 		}
 	}

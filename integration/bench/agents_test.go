@@ -40,7 +40,7 @@ const (
 )
 
 // agent is a node that speaks the real protocol under a certificate of its own, and runs no process. Like a
-// real one it watches every controller, and holds a session with the leader and attends it. It does not gossip.
+// real one it watches every controller, and holds a session and a Sync stream with the leader. It does not gossip.
 type agent struct {
 	name string
 	// serving is held for a session.

@@ -53,7 +53,8 @@ func TestAChangeThatMayHaveReachedTheLeaderWaitsForItsOutcome(t *testing.T) {
 	if err := salloc.Process.Signal(os.Interrupt); err != nil {
 		t.Fatal(err)
 	}
-	if err := salloc.Wait(); salloc.ProcessState.ExitCode() != 130 || !strings.Contains(c.ReadFile("salloc.err"), "may yet be queued") {
+	err := salloc.Wait()
+	if salloc.ProcessState.ExitCode() != 130 || !strings.Contains(c.ReadFile("salloc.err"), "may yet be queued") {
 		t.Errorf("an interrupted salloc ended with %v: %s", err, c.ReadFile("salloc.err"))
 	}
 

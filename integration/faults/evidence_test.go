@@ -17,21 +17,21 @@ type attemptID struct {
 	number uint32
 }
 
-// sighting is what one attempt's script said of itself.
-type sighting struct {
+// attemptRecord is what one attempt's script said of itself.
+type attemptRecord struct {
 	node       string
 	start, end time.Time
 	status     uint32
 }
 
 // readEvidence returns what the jobs recorded, and fails on whatever they found wrong.
-func (s *site) readEvidence() map[attemptID]*sighting {
+func (s *site) readEvidence() map[attemptID]*attemptRecord {
 	s.t.Helper()
 	text, err := os.ReadFile(s.path("evidence"))
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	seen := map[attemptID]*sighting{}
+	seen := map[attemptID]*attemptRecord{}
 	for line := range strings.Lines(string(text)) {
 		var word, node string
 		var id attemptID
@@ -41,7 +41,7 @@ func (s *site) readEvidence() map[attemptID]*sighting {
 		switch {
 		case n == 5 && (word == "start" || word == "end"): // it was being killed, and date went first
 		case word == "start" && seen[id] == nil:
-			seen[id] = &sighting{node: node, start: time.Unix(0, at)}
+			seen[id] = &attemptRecord{node: node, start: time.Unix(0, at)}
 		case word == "end" && seen[id] != nil:
 			seen[id].end, seen[id].status = time.Unix(0, at), status
 		default:
@@ -71,7 +71,8 @@ func (s *site) audit(submitted map[string]submission) (jobs, requeues int) {
 		tasks[job.Spec.Name]++
 		jobs, requeues = jobs+1, requeues+len(job.Attempts)-1
 		charged += s.auditJob(job, seen)
-		if several := job.Totals.GetNodes() > 1; len(job.Attempts) > 0 && fmt.Sprint(job.Attempts[len(job.Attempts)-1].ExitCode) == string(job.Spec.Arguments[1]) {
+		several := job.Totals.GetNodes() > 1
+		if len(job.Attempts) > 0 && fmt.Sprint(job.Attempts[len(job.Attempts)-1].ExitCode) == string(job.Spec.Arguments[1]) {
 			surplus[several]++
 		} else {
 			surplus[several]--
@@ -96,7 +97,7 @@ func (s *site) audit(submitted map[string]submission) (jobs, requeues int) {
 }
 
 // auditJob takes a job's attempts out of those that were seen, and returns what it should have been charged.
-func (s *site) auditJob(job *rpc.Job, seen map[attemptID]*sighting) (charge float64) {
+func (s *site) auditJob(job *rpc.Job, seen map[attemptID]*attemptRecord) (charge float64) {
 	s.t.Helper()
 	causes := map[rpc.RequeueCause]uint32{}
 	for i, attempt := range job.Attempts {

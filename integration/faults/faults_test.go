@@ -40,14 +40,14 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 
 	n, faults := &nemesis{site: s, random: source(0), mayStop: map[*host]bool{}}, 0
 	var order []int // every kind has its turn before any has a second
-	for began := time.Now(); (time.Since(began) < *duration || faults < len(harms)) && !t.Failed(); n.heal() {
+	for began := time.Now(); (time.Since(began) < *duration || faults < len(faultKinds)) && !t.Failed(); n.heal() {
 		rest(stop, time.Duration(n.random.IntN(2000))*time.Millisecond)
 		for range 1 + n.random.IntN(2) {
 			if len(order) == 0 {
-				order = n.random.Perm(len(harms))
+				order = n.random.Perm(len(faultKinds))
 			}
-			harm := harms[order[0]]
-			t.Log(time.Now().Format("15:04:05.000"), harm.name, harm.do(n))
+			fault := faultKinds[order[0]]
+			t.Log(time.Now().Format("15:04:05.000"), fault.name, fault.do(n))
 			order, faults = order[1:], faults+1
 		}
 		rest(stop, time.Duration(500+n.random.IntN(7000))*time.Millisecond) // often past a lease
@@ -95,7 +95,8 @@ func TestFullDisks(t *testing.T) {
 	if _, err := cluster.Wait(ctx, submit("large", "#"+strings.Repeat("x", 3<<20))); err != nil {
 		t.Fatal(err)
 	}
-	if full.awaitStop(); !full.logHas("cannot write its log; make room") || full.logHas("panic") {
+	full.awaitStop()
+	if !full.logHas("cannot write its log; make room") || full.logHas("panic") {
 		t.Errorf("%s did not say why it stopped", full.Name)
 	}
 	full.emptyDisk()

@@ -11,19 +11,19 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// nemesis does harm to a site, and undoes it.
+// nemesis causes faults on a site, and heals them.
 type nemesis struct {
 	*site
 	random *rand.Rand
-	// mayStop holds the hosts whose daemon it has given cause to. Any other that stops is a failure.
+	// mayStop holds the hosts whose daemon may stop because of a fault. Any other daemon that stops fails the test.
 	mayStop map[*host]bool
 	apart   []*harness.Host
 	// unmounted is the node whose mount is hidden, or nil.
 	unmounted *host
 }
 
-// harms holds every kind of fault. Each returns what it was done to.
-var harms = []struct {
+// faultKinds holds every kind of fault. Each returns what it was done to.
+var faultKinds = []struct {
 	name string
 	do   func(n *nemesis) string
 }{
@@ -78,7 +78,7 @@ var harms = []struct {
 		return h.Name
 	}},
 	{"hide a node's mount", func(n *nemesis) string {
-		// With a second, a job might find no node that answers and has the mount, and rightly fail.
+		// If a second node lost the mount too, a job might find no node that answers and has the mount, and rightly fail.
 		if n.unmounted == nil {
 			n.unmounted = n.pick(n.nodes)
 			n.unmounted.hideMount()
@@ -120,7 +120,7 @@ func (n *nemesis) cutOff(hosts ...*host) (names string) {
 	return names
 }
 
-// heal undoes all harm, and does what an operator would: it starts daemons and resumes nodes.
+// heal ends every fault, and does what an operator would: it starts daemons and resumes nodes.
 func (n *nemesis) heal() {
 	n.t.Helper()
 	if n.apart != nil {
@@ -131,7 +131,8 @@ func (n *nemesis) heal() {
 	}
 	for _, h := range n.hosts() {
 		h.Run("nft flush ruleset; rm -f /var/lib/quorate/filler")
-		if h.signal("CONT"); slices.Contains(n.nodes, h) {
+		h.signal("CONT")
+		if slices.Contains(n.nodes, h) {
 			h.signalKeepers("CONT")
 		}
 	}

@@ -84,11 +84,13 @@ func (s *site) addHost(name, kind string) *host {
 	h := &host{Host: s.network.AddHost(name), t: s.t, kind: kind}
 	h.Run("mkdir -p /var/lib/quorate; mount -t tmpfs -o size=512m,mode=755 disk /var/lib/quorate")
 	var err error
-	if h.client, err = client.New(client.WithSocket(h.Path(client.DefaultSocket)), client.WithPatience(2*time.Second)); err != nil {
+	h.client, err = client.New(client.WithSocket(h.Path(client.DefaultSocket)), client.WithPatience(2*time.Second))
+	if err != nil {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(func() {
-		if _ = h.client.Close(); s.t.Failed() {
+		_ = h.client.Close()
+		if s.t.Failed() {
 			s.t.Logf("the end of the log of %s:\n%s", name, h.Try("tail -n 25 /home/"+name+".log").Stdout)
 		}
 	})

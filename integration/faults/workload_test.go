@@ -81,7 +81,8 @@ func (s *site) submitJobs(random *rand.Rand, stop <-chan struct{}) map[string]su
 			s.t.Errorf("submit %s: %v", name, err)
 			break
 		}
-		if submitted[name] = (submission{response.JobId, tasks}); single {
+		submitted[name] = submission{response.JobId, tasks}
+		if single {
 			parent = response.JobId
 		}
 	}

@@ -55,7 +55,8 @@ func (s *site) follow(page string) (output string) {
 		}
 		names := s.names
 		if where[1] != "every host" {
-			if names, err = hostlist.Expand(where[1]); err != nil {
+			names, err = hostlist.Expand(where[1])
+			if err != nil {
 				s.t.Fatal(err)
 			}
 		}
@@ -100,7 +101,8 @@ func (s *site) startUnit(host *harness.Host, unit string) {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(func() {
-		if text, _ := os.ReadFile(log); notices.Close() == nil && s.t.Failed() {
+		text, _ := os.ReadFile(log)
+		if notices.Close() == nil && s.t.Failed() {
 			s.t.Logf("%s on %s logged:\n%s", unit, host.Name, text)
 		}
 	})

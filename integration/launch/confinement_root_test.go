@@ -48,7 +48,8 @@ func TestRootAJobThatExceedsItsMemoryIsKilled(t *testing.T) {
 	modest := c.Submit("--mem=1G", "--wrap", hog)
 	c.AwaitState(modest, "COMPLETED")
 	var peakMB float64
-	if _, err := fmt.Sscanf(c.Run("sacct", "-nP", "--units=M", "-o", "MaxRSS", "-j", fmt.Sprint(modest, ".batch")), "%fM", &peakMB); peakMB < 100 || peakMB > 200 {
+	_, err := fmt.Sscanf(c.Run("sacct", "-nP", "--units=M", "-o", "MaxRSS", "-j", fmt.Sprint(modest, ".batch")), "%fM", &peakMB)
+	if peakMB < 100 || peakMB > 200 {
 		t.Errorf("a job that held 100 MiB peaked at %v: %v", peakMB, err)
 	}
 	c.AwaitState(c.Submit("--mem=50M", "-o", "out", "--wrap", hog), "OUT_OF_MEMORY")
@@ -101,7 +102,8 @@ until [ -s daemon ]; do sleep 0.05; done
 			t.Errorf("process %s outlived its job", daemon)
 		}
 		var minutes, seconds float64
-		if _, err := fmt.Sscanf(c.Run("sacct", "-nPX", "-o", "TotalCPU", "-j", fmt.Sprint(id)), "%f:%f", &minutes, &seconds); seconds < 0.9 {
+		_, err := fmt.Sscanf(c.Run("sacct", "-nPX", "-o", "TotalCPU", "-j", fmt.Sprint(id)), "%f:%f", &minutes, &seconds)
+		if seconds < 0.9 {
 			t.Errorf("a second of CPU time was counted as %v: %v", seconds, err)
 		}
 	})

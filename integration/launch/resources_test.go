@@ -40,7 +40,8 @@ func TestWithoutCgroupsMemoryIsMeasuredAndNotLimited(t *testing.T) {
 		return c.Run("sacct", "-nP", "--units=M", "-o", "MaxRSS", "-j", fmt.Sprint(c.Submit("--wait", "--mem=10M", "--wrap", script), ".batch"))
 	}
 	var peakMB float64
-	if _, err := fmt.Sscanf(peakOf("head -c 150M /dev/zero | tail -n1 > /dev/null"), "%fM", &peakMB); peakMB < 150 || peakMB > 200 {
+	_, err := fmt.Sscanf(peakOf("head -c 150M /dev/zero | tail -n1 > /dev/null"), "%fM", &peakMB)
+	if peakMB < 150 || peakMB > 200 {
 		t.Errorf("a job that held 150 MiB peaked at %v: %v", peakMB, err)
 	}
 	if peak := peakOf("true"); peak != "" {

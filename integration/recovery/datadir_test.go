@@ -39,7 +39,8 @@ func replaceEntry(t *testing.T, dataDir, text string, change func([]byte) []byte
 		index, err := store.LastIndex()
 		for ; err == nil; index-- {
 			var entry raft.Log
-			if err = store.GetLog(index, &entry); bytes.Contains(entry.Data, []byte(text)) {
+			err = store.GetLog(index, &entry)
+			if bytes.Contains(entry.Data, []byte(text)) {
 				entry.Data = change(entry.Data)
 				head := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, entry.Index), entry.Term)
 				sum := crc32.Checksum(slices.Concat(head, []byte{byte(entry.Type)}, entry.Data), crc32.MakeTable(crc32.Castagnoli))

@@ -59,7 +59,8 @@ func TestEveryControllerEndsUpWithTheSameHistory(t *testing.T) {
 		if err == nil {
 			_, err = db.Exec("BEGIN IMMEDIATE")
 		}
-		if locks = append(locks, db); err != nil {
+		locks = append(locks, db)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

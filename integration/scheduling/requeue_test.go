@@ -28,7 +28,7 @@ func awaitRun(t *testing.T, c *harness.Cluster, n int) string {
 	return words[2*n-1]
 }
 
-// Scenario D, after Slurm ticket 11498.
+// After Slurm ticket 11498.
 func TestPreemptionsAreFreeAndTheThirdNodeFailureHolds(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{

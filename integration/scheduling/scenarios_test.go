@@ -71,7 +71,8 @@ partitions: [{name: all}, {name: whole, nodes: "node[1-2]", exclusive: true}, {n
 		harness.ExpectText(t, why("--node", "node3"), fmt.Sprint("reserved for job ", second), "needs 2 nodes at once", "A one-node job with a time limit of up to 5")
 		tooLong, short := submit("--exclusive", "-t61"), submit("--exclusive", "-t45")
 		runsOn(short, "node3")
-		if waits(tooLong); !waits(second).StartTime.AsTime().Equal(promised) {
+		waits(tooLong)
+		if !waits(second).StartTime.AsTime().Equal(promised) {
 			t.Errorf("job %d was to start at %v, and now at %v", second, promised, waits(second).StartTime.AsTime())
 		}
 		c.Run("scancel", fmt.Sprint(first), fmt.Sprint(short))

@@ -101,7 +101,7 @@ func TestAnUpgradeThatCannotSucceedRestartsNothing(t *testing.T) {
 
 	second.Enrol("join", tokens.Controller).Succeeded(t)
 	second.Start("server")
-	harness.Await(t, "ctl2 to attend", func() bool { return strings.Contains(first.Try("quorate", "hosts", "list").Stdout, "ctl2") })
+	harness.Await(t, "ctl2 to connect", func() bool { return strings.Contains(first.Try("quorate", "hosts", "list").Stdout, "ctl2") })
 	first.Try("quorate", "upgrade", "--force", "--dry-run").Refused(t, "nothing was restarted", "two controllers")
 
 	if err := os.WriteFile(node.Settings(), []byte("log_loudness: debug\n"), 0o600); err != nil {

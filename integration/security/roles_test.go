@@ -42,9 +42,9 @@ const (
 	ownerOrAdmin = owner | administrator
 )
 
-// right says who may make a call. They get the code then, which is OK unless the request is one that
-// harms nothing because it is wrong in some other way. Everybody else must be denied.
-type right struct {
+// permission says who may make a call. An allowed caller must get the code in then. That is OK, except where the request is
+// made harmless by being wrong in some other way. Everybody else must be denied.
+type permission struct {
 	allowed roles
 	request string // in JSON; $HELD is a new held job, and $RUNNING one that runs on node1
 	then    codes.Code
@@ -58,7 +58,7 @@ const (
 		"start_time": "2190-01-01T00:00:00Z", "end_time": "2190-01-02T00:00:00Z"}}`
 )
 
-var rights = map[string]right{
+var permissions = map[string]permission{
 	"JobService/SubmitJob":          {allowed: users, request: aJob},
 	"JobService/SubmitJobs":         {allowed: users, request: `{"jobs": [` + aJob + `]}`},
 	"JobService/PreviewJob":         {allowed: everyone, request: `{"spec": {"work_dir": "Lw=="}}`},
@@ -178,15 +178,15 @@ func attempt(ctx context.Context, t *testing.T, conn grpc.ClientConnInterface, c
 	return err
 }
 
-// cast plays each role on one cluster. It vouches with the hosts' keys as their daemons would, so it
+// callers plays each role on one cluster. It vouches with the hosts' keys as their daemons would, so it
 // needs no other accounts.
-type cast struct {
+type callers struct {
 	t       *testing.T
 	c       *harness.Cluster
 	running uint64
 }
 
-func (cast) callerOf(role roles) (host string, caller auth.Caller) {
+func (callers) callerOf(role roles) (host string, caller auth.Caller) {
 	switch role {
 	case owner, ownersToken:
 		const nobody = 65534 // only root can run a job as someone else
@@ -201,7 +201,7 @@ func (cast) callerOf(role roles) (host string, caller auth.Caller) {
 }
 
 // connect returns the way by which a role reaches the controller, or node1.
-func (p cast) connect(role roles, toNode bool) (context.Context, *grpc.ClientConn) {
+func (p callers) connect(role roles, toNode bool) (context.Context, *grpc.ClientConn) {
 	host, caller := p.callerOf(role)
 	ctx, keys := auth.WithCaller(p.t.Context(), caller), p.c.Keys(host)
 	byToken := role&(ownersToken|adminsToken) != 0
@@ -215,14 +215,14 @@ func (p cast) connect(role roles, toNode bool) (context.Context, *grpc.ClientCon
 	return ctx, conn
 }
 
-func (p cast) submit(hold bool) uint64 {
+func (p callers) submit(hold bool) uint64 {
 	ctx, conn := p.connect(owner, false)
 	job := p.c.Request(harness.Gate("running"))
 	job.Hold, job.Spec.Stdout, job.Spec.Resources.RequiredNodes = hold, []byte("/dev/null"), "node1"
 	return harness.RepeatWhileUnavailable(ctx, p.t, rpc.NewJobServiceClient(conn).SubmitJob, job).JobId
 }
 
-func (p cast) try(call protoreflect.MethodDescriptor, name string, row right) {
+func (p callers) try(call protoreflect.MethodDescriptor, name string, row permission) {
 	for i, who := range []string{"another user", "the owner's read-only token", "a read-only token of root", "a node's root", "the owner", "an administrator"} {
 		role, request := roles(1<<i), strings.ReplaceAll(row.request, "$RUNNING", fmt.Sprint(p.running))
 		if strings.Contains(request, "$HELD") {
@@ -243,18 +243,18 @@ func (p cast) try(call protoreflect.MethodDescriptor, name string, row right) {
 
 func TestEveryCallAdmitsExactlyItsRoles(t *testing.T) {
 	t.Parallel()
-	p := cast{t: t, c: harness.Start(t, harness.Options{Nodes: 2})}
+	p := callers{t: t, c: harness.Start(t, harness.Options{Nodes: 2})}
 	p.running = p.submit(false)
 	p.c.AwaitGate("running")
 
 	tried := 0
 	tryRows := func(call protoreflect.MethodDescriptor) {
 		name := fmt.Sprintf("%s/%s", call.Parent().Name(), call.Name())
-		if _, listed := rights[name]; !listed {
-			t.Errorf("%s has no row in the table of rights", name)
+		if _, listed := permissions[name]; !listed {
+			t.Errorf("%s has no row in the table of permissions", name)
 		}
 		for _, variant := range []string{name, name + " own", name + " down", name + " other"} {
-			if row, listed := rights[variant]; listed {
+			if row, listed := permissions[variant]; listed {
 				p.try(call, variant, row)
 				tried++
 			}
@@ -279,7 +279,7 @@ func TestEveryCallAdmitsExactlyItsRoles(t *testing.T) {
 			}
 		}
 	}
-	if tried != len(rights) {
-		t.Errorf("only %d of the %d rows name a call", tried, len(rights))
+	if tried != len(permissions) {
+		t.Errorf("only %d of the %d rows name a call", tried, len(permissions))
 	}
 }

@@ -107,7 +107,8 @@ func TestRootAJobReachesNothingOfTheDaemonsOrOfAnotherJob(t *testing.T) {
 	paths, sockets := slices.Clone(hers), 0
 	for _, daemon := range []string{"ctl1", "login", "node1"} {
 		err := filepath.WalkDir(filepath.Join(c.Dir, daemon), func(path string, entry fs.DirEntry, err error) error {
-			if paths = append(paths, path); err == nil && entry.Type() == fs.ModeSocket {
+			paths = append(paths, path)
+			if err == nil && entry.Type() == fs.ModeSocket {
 				sockets++
 			}
 			return err

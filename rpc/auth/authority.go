@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/hkdf"
@@ -18,13 +17,13 @@ import (
 
 const (
 	authorityLifetime = 50 * 365 * 24 * time.Hour
-	// firstLifetime is that of a certificate which no leader issued, and so no cluster document governs.
+	// firstLifetime is the lifetime of a certificate that is issued without a leader, when no cluster document can be read.
 	firstLifetime = 365 * 24 * time.Hour
 	// backdating lets a host whose clock is behind accept a new certificate.
 	backdating = 24 * time.Hour
 )
 
-// Authority is a cluster's one secret. It makes hosts members, and every other key follows from it.
+// Authority is a cluster's one secret. It signs the hosts' certificates, and the keys for gossip and tokens are derived from it.
 type Authority struct {
 	certificate *x509.Certificate
 	key         *ecdsa.PrivateKey
@@ -60,9 +59,12 @@ func NewAuthority() (*Authority, error) {
 
 // LoadAuthority reads the authority from a controller's keys directory.
 func LoadAuthority(dir string) (*Authority, error) {
-	certificate, certErr := readKeyFile(dir, authorityCertFile, x509.ParseCertificate)
-	key, keyErr := readKeyFile(dir, authorityKeyFile, parsePrivateKey)
-	if err := cmp.Or(certErr, keyErr); err != nil {
+	certificate, err := readKeyFile(dir, authorityCertFile, x509.ParseCertificate)
+	if err != nil {
+		return nil, fmt.Errorf("load the cluster's authority: %w", err)
+	}
+	key, err := readKeyFile(dir, authorityKeyFile, parsePrivateKey)
+	if err != nil {
 		return nil, fmt.Errorf("load the cluster's authority: %w", err)
 	}
 	return newAuthority(certificate, key)
@@ -70,9 +72,12 @@ func LoadAuthority(dir string) (*Authority, error) {
 
 // ImportAuthority reads what Export returned.
 func ImportAuthority(grant *Grant) (*Authority, error) {
-	certificate, certErr := x509.ParseCertificate(grant.GetAuthority())
-	key, keyErr := parsePrivateKey(grant.GetAuthorityKey())
-	if err := cmp.Or(certErr, keyErr); err != nil {
+	certificate, err := x509.ParseCertificate(grant.GetAuthority())
+	if err != nil {
+		return nil, fmt.Errorf("read the cluster's authority: %w", err)
+	}
+	key, err := parsePrivateKey(grant.GetAuthorityKey())
+	if err != nil {
 		return nil, fmt.Errorf("read the cluster's authority: %w", err)
 	}
 	return newAuthority(certificate, key)
@@ -97,7 +102,7 @@ func (a *Authority) ClusterID() string { return a.certificate.Subject.SerialNumb
 
 // derive returns the key for one purpose. Purposes are permanent, since all controllers must agree.
 func (a *Authority) derive(purpose string) []byte {
-	key, _ := hkdf.Key(sha256.New, a.secret, nil, purpose, sha256.Size) // it refuses only other lengths
+	key, _ := hkdf.Key(sha256.New, a.secret, nil, purpose, sha256.Size) // it fails only for a length that is too great
 	return key
 }
 
@@ -133,7 +138,8 @@ func (a *Authority) Admit(member Enrolment, publicKey []byte, lifetime time.Dura
 	}
 	grant := &Grant{Authority: a.certificate.Raw}
 	if member.Role == RoleController {
-		if grant, err = a.Export(); err != nil {
+		grant, err = a.Export()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"cmp"
 	"crypto/ecdsa"
 	"crypto/x509"
 	"fmt"
@@ -26,18 +25,28 @@ type Credentials struct {
 	bundle       atomic.Pointer[TrustBundle]
 	inboundConns inboundConns
 
-	mu        sync.Mutex // held to change the bundle
+	mu        sync.Mutex // held to change the trust bundle
 	listeners []func(*TrustBundle)
 }
 
 // Load reads a keys directory, and checks that what it holds belongs together.
 func Load(dir string) (*Credentials, error) {
-	authority, authorityErr := readKeyFile(dir, authorityCertFile, x509.ParseCertificate)
-	certificate, certErr := readKeyFile(dir, hostCertFile, x509.ParseCertificate)
-	key, keyErr := readKeyFile(dir, hostKeyFile, parsePrivateKey)
-	bundle, rosterErr := readKeyFile(dir, trustBundleFile, parseTrustBundle)
-	if err := cmp.Or(authorityErr, certErr, keyErr, rosterErr); err != nil {
-		return nil, fmt.Errorf("load this host's keys, which quorate init or quorate join makes: %w", err)
+	const unreadable = "load this host's keys, which quorate init or quorate join makes: %w"
+	authority, err := readKeyFile(dir, authorityCertFile, x509.ParseCertificate)
+	if err != nil {
+		return nil, fmt.Errorf(unreadable, err)
+	}
+	certificate, err := readKeyFile(dir, hostCertFile, x509.ParseCertificate)
+	if err != nil {
+		return nil, fmt.Errorf(unreadable, err)
+	}
+	key, err := readKeyFile(dir, hostKeyFile, parsePrivateKey)
+	if err != nil {
+		return nil, fmt.Errorf(unreadable, err)
+	}
+	bundle, err := readKeyFile(dir, trustBundleFile, parseTrustBundle)
+	if err != nil {
+		return nil, fmt.Errorf(unreadable, err)
 	}
 	c := &Credentials{ClusterID: authority.Subject.SerialNumber, dir: dir, key: key, authority: authority, roots: x509.NewCertPool()}
 	c.roots.AddCert(authority)
@@ -46,8 +55,8 @@ func Load(dir string) (*Credentials, error) {
 	if time.Now().After(certificate.NotAfter) {
 		return nil, fmt.Errorf("this host's certificate in %s expired at %s, so it must join again", dir, certificate.NotAfter.UTC().Format(time.RFC3339))
 	}
-	var err error
-	if c.Host, err = c.own(certificate); err != nil {
+	c.Host, err = c.own(certificate)
+	if err != nil {
 		return nil, fmt.Errorf("load this host's keys from %s: %w", dir, err)
 	}
 	return c, nil
@@ -65,7 +74,7 @@ func (c *Credentials) own(certificate *x509.Certificate) (Host, error) {
 	return host, nil
 }
 
-// member returns the holder of a certificate, if this cluster's authority issued it and stands by it.
+// member returns the holder of a certificate, if this cluster's authority issued it and it is not revoked.
 func (c *Credentials) member(certificate *x509.Certificate) (Host, error) {
 	options := x509.VerifyOptions{Roots: c.roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 	if _, err := certificate.Verify(options); err != nil {
@@ -81,7 +90,7 @@ func (c *Credentials) member(certificate *x509.Certificate) (Host, error) {
 // Expiry returns when the host's certificate expires.
 func (c *Credentials) Expiry() time.Time { return c.certificate.Load().NotAfter }
 
-// Renew replaces the host's certificate. Connections that stand are not disturbed.
+// Renew replaces the host's certificate. Open connections are not disturbed.
 func (c *Credentials) Renew(der []byte) error {
 	certificate, err := x509.ParseCertificate(der)
 	if err == nil {
@@ -100,7 +109,7 @@ func (c *Credentials) Renew(der []byte) error {
 // TrustBundle returns what the host knows of the others. It must not be changed.
 func (c *Credentials) TrustBundle() *TrustBundle { return c.bundle.Load() }
 
-// OnTrustBundle calls a function with the trust bundle now, and with each that is adopted.
+// OnTrustBundle calls a function with the trust bundle now, and with each later one.
 func (c *Credentials) OnTrustBundle(listener func(*TrustBundle)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -109,7 +118,7 @@ func (c *Credentials) OnTrustBundle(listener func(*TrustBundle)) {
 }
 
 // SetTrustBundle puts a trust bundle to use, and ends the connections of the hosts that it revokes. It does so even if
-// it cannot save the trust bundle, which is then the error.
+// it cannot save the bundle, and then returns that error.
 func (c *Credentials) SetTrustBundle(bundle *TrustBundle) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

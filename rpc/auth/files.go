@@ -45,7 +45,8 @@ func readKeyFile[T any](dir string, f keyFile, parse func([]byte) (T, error)) (v
 	if block == nil || block.Type != f.blockType {
 		return value, fmt.Errorf("%s holds no PEM block of type %s", path, f.blockType)
 	}
-	if value, err = parse(block.Bytes); err != nil {
+	value, err = parse(block.Bytes)
+	if err != nil {
 		return value, fmt.Errorf("%s: %w", path, err)
 	}
 	return value, nil

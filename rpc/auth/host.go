@@ -44,7 +44,7 @@ func (h Host) check() error {
 // Enrolment is a host's membership, which lasts through the renewals of its certificate.
 type Enrolment struct {
 	Host
-	// Number places it among the revocations: one with a higher number voids it.
+	// Number orders it against the revocations of this host: a revocation with a higher number voids it.
 	Number uint64
 
 	key *ecdsa.PublicKey
@@ -53,11 +53,13 @@ type Enrolment struct {
 // enrolmentOf reads a certificate that has been verified.
 func enrolmentOf(certificate *x509.Certificate) (member Enrolment, err error) {
 	subject := certificate.Subject
-	if member.Name = subject.CommonName; len(subject.OrganizationalUnit) == 1 {
+	member.Name = subject.CommonName
+	if len(subject.OrganizationalUnit) == 1 {
 		member.Role = Role(subject.OrganizationalUnit[0])
 	}
 	member.key, _ = certificate.PublicKey.(*ecdsa.PublicKey)
-	if member.Number, err = strconv.ParseUint(subject.SerialNumber, 10, 64); err != nil || member.key == nil {
+	member.Number, err = strconv.ParseUint(subject.SerialNumber, 10, 64)
+	if err != nil || member.key == nil {
 		return Enrolment{}, fmt.Errorf("the certificate of %q is not that of a host", member.Name)
 	}
 	return member, member.check()

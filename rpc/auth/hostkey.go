@@ -30,7 +30,7 @@ func NewHostKey() (*HostKey, error) {
 }
 
 // Save writes the key and its grant into a keys directory, which only its owner may enter.
-func (a *HostKey) Save(dir string, grant *Grant) error {
+func (k *HostKey) Save(dir string, grant *Grant) error {
 	err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700))
 	if err == nil && grant.AuthorityKey != nil {
 		err = authorityKeyFile.write(dir, grant.AuthorityKey)
@@ -39,7 +39,7 @@ func (a *HostKey) Save(dir string, grant *Grant) error {
 		err = errors.Join(
 			authorityCertFile.write(dir, grant.Authority),
 			writeTrustBundle(dir, grant.TrustBundle),
-			hostKeyFile.write(dir, a.key),
+			hostKeyFile.write(dir, k.key),
 			hostCertFile.write(dir, grant.Certificate),
 		)
 	}

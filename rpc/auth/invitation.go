@@ -27,7 +27,7 @@ type Invitation struct {
 	Controllers []string `json:"at"`
 	// Authority is the SHA-256 of the authority's certificate, by which the holder knows the cluster.
 	Authority []byte `json:"ca"`
-	// Enrolment places the token among the revocations.
+	// Enrolment orders the token against the revocations: any later revocation voids it.
 	Enrolment uint64 `json:"n,string"`
 	jwt.RegisteredClaims
 }

@@ -22,8 +22,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// TrustBundle is what every host must know of the others. It hears that from the leader, and keeps it with
-// its keys.
+// TrustBundle is what every host must know of the others. The leader sends it, and the host keeps it with
+// its keys, in the file named roster.
 type TrustBundle struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Rises with each change to the revocations or the gossip keys.
@@ -32,7 +32,7 @@ type TrustBundle struct {
 	Controllers []string `protobuf:"bytes,2,rep,name=controllers,proto3" json:"controllers,omitempty"`
 	// The certificates that are void.
 	Revocations []*Revocation `protobuf:"bytes,3,rep,name=revocations,proto3" json:"revocations,omitempty"`
-	// The keys that gossip is read with. It is sent with the first.
+	// The keys that incoming gossip may be encrypted with. Outgoing gossip uses the first.
 	GossipKeys    [][]byte `protobuf:"bytes,4,rep,name=gossip_keys,json=gossipKeys,proto3" json:"gossip_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

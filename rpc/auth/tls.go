@@ -24,7 +24,8 @@ func (c *Credentials) ServerTLS(admit ...Role) *tls.Config {
 			if !slices.Contains(admit, member.Role) {
 				return fmt.Errorf("%s has the role %s, which this port does not admit", member.Name, member.Role)
 			}
-			c.inboundConns.add(member, hello.Conn) // first, so that no revocation falls between the check and this
+			// The connection is added before the check, so a revocation that comes in between still closes it.
+			c.inboundConns.add(member, hello.Conn)
 			return c.TrustBundle().CheckRevoked(member)
 		}
 		return config, nil

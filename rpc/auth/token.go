@@ -20,9 +20,9 @@ type Token struct {
 	GID       uint32 `json:"gid"`
 	HostOwner bool   `json:"own,omitempty"`
 	ReadOnly  bool   `json:"ro,omitempty"`
-	// Index is that of the state which it was issued from, so that a later command can revoke it.
+	// Index is the log's index when the token was issued. A revocation at a later index voids the token.
 	Index uint64 `json:"idx"`
-	// Host is the one that asked for it. Revoking that host after this Enrolment voids it.
+	// Host is the host on which the token was issued. A revocation of that host with a number above Enrolment voids the token.
 	Host      string `json:"host,omitempty"`
 	Enrolment uint64 `json:"enr,omitempty"`
 	jwt.RegisteredClaims
@@ -64,8 +64,9 @@ func (t *Tokens) Verify(text string) (*Token, error) {
 func verifyToken(text string, key []byte, claims jwt.Claims) error {
 	_, err := jwt.ParseWithClaims(text, claims, func(*jwt.Token) (any, error) { return key, nil },
 		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
-	switch expiry, _ := claims.GetExpirationTime(); {
+	switch {
 	case errors.Is(err, jwt.ErrTokenExpired):
+		expiry, _ := claims.GetExpirationTime()
 		return fmt.Errorf("expired at %s", expiry.UTC().Format(time.RFC3339))
 	case err != nil:
 		return errors.New("is not one of this cluster's")

@@ -36,7 +36,7 @@ func (r *TrustBundle) check() error {
 	return nil
 }
 
-// CheckRevoked says that a member has been revoked, if it has.
+// CheckRevoked returns an error if the member's certificate has been revoked.
 func (r *TrustBundle) CheckRevoked(member Enrolment) error {
 	for _, revoked := range r.GetRevocations() {
 		if revoked.Name == member.Name && (revoked.Role == "" || Role(revoked.Role) == member.Role) && member.Number < revoked.Enrolment {
@@ -46,7 +46,8 @@ func (r *TrustBundle) CheckRevoked(member Enrolment) error {
 	return nil
 }
 
-// inboundConns is the connections that other hosts have made to this one.
+// inboundConns is the connections that other hosts have made to this one. They are kept so that a revocation
+// can close them.
 type inboundConns struct {
 	mu     sync.Mutex
 	byHost map[Host][]inboundConn
@@ -57,8 +58,8 @@ type inboundConn struct {
 	conn   net.Conn
 }
 
-func (g inboundConn) gone() bool {
-	socket, ok := g.conn.(syscall.Conn)
+func (c inboundConn) gone() bool {
+	socket, ok := c.conn.(syscall.Conn)
 	if !ok {
 		return false
 	}
@@ -66,23 +67,23 @@ func (g inboundConn) gone() bool {
 	return err != nil || raw.Control(func(uintptr) {}) != nil
 }
 
-func (g *inboundConns) add(member Enrolment, conn net.Conn) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.byHost == nil {
-		g.byHost = map[Host][]inboundConn{}
+func (c *inboundConns) add(member Enrolment, conn net.Conn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byHost == nil {
+		c.byHost = map[Host][]inboundConn{}
 	}
-	g.byHost[member.Host] = append(slices.DeleteFunc(g.byHost[member.Host], inboundConn.gone), inboundConn{member, conn})
+	c.byHost[member.Host] = append(slices.DeleteFunc(c.byHost[member.Host], inboundConn.gone), inboundConn{member, conn})
 }
 
-func (g *inboundConns) closeRevoked(bundle *TrustBundle) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+func (c *inboundConns) closeRevoked(bundle *TrustBundle) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, revoked := range bundle.Revocations {
 		for _, role := range roles {
-			for _, inboundConn := range g.byHost[Host{Name: revoked.Name, Role: role}] {
-				if bundle.CheckRevoked(inboundConn.member) != nil {
-					_ = inboundConn.conn.Close() // it may have ended already
+			for _, open := range c.byHost[Host{Name: revoked.Name, Role: role}] {
+				if bundle.CheckRevoked(open.member) != nil {
+					_ = open.conn.Close() // it may have ended already
 				}
 			}
 		}

@@ -152,7 +152,8 @@ func pages[T any](first string, fetch func(token string) (items []*T, next strin
 					return
 				}
 			}
-			if token = next; token == "" {
+			token = next
+			if token == "" {
 				return
 			}
 		}

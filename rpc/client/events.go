@@ -60,10 +60,12 @@ func (c *Client) watchOnce(ctx context.Context, request *rpc.WatchRequest, take 
 	stream, err := c.Watch(ctx, proto.CloneOf(request))
 	for err == nil {
 		var response *rpc.WatchResponse
-		if response, err = stream.Recv(); err != nil {
+		response, err = stream.Recv()
+		if err != nil {
 			break
 		}
-		if watchdog.Stop(); !take(response) {
+		watchdog.Stop()
+		if !take(response) {
 			return nil
 		}
 		watchdog.Reset(silence)

@@ -25,7 +25,7 @@ const (
 )
 
 // repeatLimit is how long a change is repeated after it may have taken effect. Once the cluster has
-// forgotten its answer, a repeat would take effect again. The rest is room for the leaders' clocks to differ.
+// forgotten its answer, a repeat would take effect again. The ten minutes allow for leaders' clocks that differ.
 const repeatLimit = limits.AnswerLife - 10*time.Minute
 
 // Unreachable reports whether a call gave up for want of a daemon or of a quorum.
@@ -49,7 +49,7 @@ type retrier struct {
 	awaitsOutcome bool
 	repeatLimit   time.Duration
 	notify        func(notice string)
-	// remote says that no daemon stands between, which would move a call on from a frozen controller.
+	// remote says that the Client calls controllers directly, so no local daemon moves a call away from a frozen one.
 	remote bool
 }
 
@@ -71,7 +71,7 @@ func (r retrier) call(ctx context.Context, method string, request, reply any, co
 	switch {
 	case changes:
 		return r.change(ctx, func(ctx context.Context, giveUp time.Time, options ...grpc.CallOption) error {
-			// A try that is cut short is in doubt. So the last one gets the time to hear that there is no leader.
+			// The outcome of a try that times out is unknown, so the last try gets extra time to be told that there is no leader.
 			return sendBy(ctx, giveUp.Add(limits.AnswerTime), func(ctx context.Context) error { return send(ctx, options...) })
 		})
 	case method == rpc.JobService_WaitJob_FullMethodName:

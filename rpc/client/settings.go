@@ -64,8 +64,8 @@ func WithPatience(patience time.Duration) Option {
 	return func(s *settings) { s.patience = patience }
 }
 
-// WithNotices has notify say, in place of a line on standard error, that a change may have reached a
-// leader and that the Client waits past its patience for the outcome.
+// WithNotices sets the function that is told when a change may have reached a leader, and the Client waits
+// past its patience for the outcome. By default that notice is a line on standard error.
 func WithNotices(notify func(notice string)) Option {
 	return func(s *settings) { s.notify = notify }
 }
@@ -76,7 +76,8 @@ func printNotice(notice string) {
 
 func (s *settings) fillFromEnvironment() (err error) {
 	if text := os.Getenv("QUORATE_PATIENCE"); text != "" && s.patience == 0 {
-		if s.patience, err = time.ParseDuration(text); err != nil || s.patience <= 0 {
+		s.patience, err = time.ParseDuration(text)
+		if err != nil || s.patience <= 0 {
 			return fmt.Errorf("QUORATE_PATIENCE is %q, which is not a duration such as 30s or 5m", text)
 		}
 	}
@@ -94,13 +95,20 @@ func (s *settings) fillFromEnvironment() (err error) {
 	default:
 		separator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
 		s.remote = &Remote{Token: token, Addresses: strings.FieldsFunc(os.Getenv("QUORATE_ADDRESSES"), separator)}
-		if authority := os.Getenv("QUORATE_CA"); strings.Contains(authority, "-----BEGIN ") {
-			s.remote.Authority = []byte(authority)
-		} else if s.remote.Authority, err = os.ReadFile(authority); err != nil {
+		s.remote.Authority, err = readAuthority(os.Getenv("QUORATE_CA"))
+		if err != nil {
 			return fmt.Errorf("QUORATE_CA: %w", err)
 		}
 	}
 	return nil
+}
+
+// readAuthority takes either a certificate as PEM, or the path of a file that holds one.
+func readAuthority(pemOrPath string) ([]byte, error) {
+	if strings.Contains(pemOrPath, "-----BEGIN ") {
+		return []byte(pemOrPath), nil
+	}
+	return os.ReadFile(pemOrPath)
 }
 
 // route returns gRPC's target, and how to dial it.

@@ -43,7 +43,8 @@ func start(t *testing.T, a *auth.Authority, name string, o Options) testMember {
 	if o.Listen == "" {
 		o.Listen = "127.0.0.1:0"
 	}
-	if m.Member, err = Start(o); err != nil {
+	m.Member, err = Start(o)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = m.Close() })
@@ -114,7 +115,8 @@ func TestMessagesAreBoundToTheirRecipientAndCluster(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if a.receive(envelope); len(a.events) > 0 {
+		a.receive(envelope)
+		if len(a.events) > 0 {
 			t.Errorf("delivered: %s", <-a.events)
 		}
 	}

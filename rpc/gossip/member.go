@@ -41,7 +41,7 @@ type Options struct {
 // Member is one daemon's place in the gossip.
 type Member struct {
 	options  Options
-	instance string // tells a quick restart from no change
+	instance string // random for each run, so that others notice even a quick restart
 	address  string
 	list     *memberlist.Memberlist
 	stop     context.CancelFunc
@@ -75,7 +75,7 @@ func Start(o Options) (*Member, error) {
 	return m, nil
 }
 
-// Close falls silent. It announces no departure, since a daemon that stops is usually about to return.
+// Close stops gossiping. It announces no departure, since a daemon that stops is usually about to return.
 func (m *Member) Close() error {
 	m.stop()
 	return m.list.Shutdown()
@@ -101,7 +101,8 @@ func (m *Member) settings() (*memberlist.Config, error) {
 	}
 	advertise := bind.IP
 	if advertise.IsUnspecified() {
-		if advertise, err = routeTo(m.options.Seeds); err != nil {
+		advertise, err = routeTo(m.options.Seeds)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -109,7 +110,8 @@ func (m *Member) settings() (*memberlist.Config, error) {
 	c.Name = memberName(m.options.Credentials.Host)
 	c.Label = m.options.Credentials.ClusterID
 	keys := m.options.Credentials.TrustBundle().GossipKeys
-	if c.Keyring, err = memberlist.NewKeyring(keys, keys[0]); err != nil {
+	c.Keyring, err = memberlist.NewKeyring(keys, keys[0])
+	if err != nil {
 		return nil, err
 	}
 	c.BindAddr, c.BindPort = bind.IP.String(), bind.Port

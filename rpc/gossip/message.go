@@ -10,7 +10,8 @@ import (
 )
 
 // What is signed is four lines: this heading, the recipient's name, the sender's address and the
-// payload. So a signature means nothing elsewhere, and a stranger to the sender can still answer.
+// payload. So the signature is valid for no other purpose or recipient, and a recipient that does not know the sender
+// learns where to answer.
 const heading = "quorate gossip 1"
 
 // maxStreams bounds the connections that are being made to one address, which may drop every packet.

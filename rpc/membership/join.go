@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// joinRetryTime lasts for a controller that is still starting, or an election.
+	// joinRetryTime is long enough for a controller to start, or for an election.
 	joinRetryTime = 15 * time.Second
 	joinTimeout   = 10 * time.Second
 	joinPause     = 200 * time.Millisecond

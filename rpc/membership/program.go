@@ -23,8 +23,8 @@ const inspectionTimeout = 20 * time.Second
 // unless it could load the daemon's settings. Releases pass it to each other, so it is permanent.
 const ArgsVariable = "QUORATE_DAEMON_ARGS"
 
-// program is the path that this process was started from. It is looked up at once, while that still
-// is where the running file lies; a symbolic link is kept, since it may be what an upgrade changes.
+// program is the path that this process was started from. It is looked up at start-up, before an upgrade can
+// move the file. A symbolic link is not resolved, since the link may be what an upgrade changes.
 var program, errNoProgram = exec.LookPath(os.Args[0])
 
 // inspect asks the program on disk what it is, which also shows that it runs on this host and takes

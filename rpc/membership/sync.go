@@ -18,7 +18,7 @@ import (
 	"github.com/quorate/quorate/rpc/release"
 )
 
-// The reasons for a daemon to end that are no fault.
+// These errors end a daemon on the leader's order, and are not failures.
 var (
 	// ErrRestart means that the daemon is to close everything and call Restart.
 	ErrRestart = errors.New("the leader asked for a restart")
@@ -36,8 +36,8 @@ type syncer struct {
 	started  *timestamppb.Timestamp
 }
 
-// Sync does as the leader says until ctx ends, and then returns nil. It returns an error if the
-// daemon must end.
+// Sync keeps a stream to the leader and acts on its responses until ctx ends, and then returns nil. It returns an
+// error if the daemon must end.
 func Sync(ctx context.Context, creds *auth.Credentials, link *peer.Link, log *slog.Logger) error {
 	s := &syncer{creds: creds, link: link, log: log, instance: rand.Text(), started: timestamppb.Now()}
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
@@ -97,7 +97,7 @@ func (s *syncer) exchange(ctx context.Context, leader peer.DaemonServiceClient) 
 	}
 }
 
-// apply acts on a response, and returns how the daemon stands afterwards.
+// apply acts on a response, and returns the daemon's state afterwards.
 func (s *syncer) apply(ctx context.Context, response *peer.SyncResponse) *peer.SyncRequest {
 	if bundle := response.TrustBundle; bundle != nil {
 		if err := errors.Join(s.creds.SetTrustBundle(bundle), s.link.SetControllers(bundle.Controllers)); err != nil {
@@ -116,7 +116,8 @@ func (s *syncer) apply(ctx context.Context, response *peer.SyncResponse) *peer.S
 	}
 	if response.Inspection != 0 {
 		var err error
-		if daemon.Installed, err = inspect(ctx); err != nil {
+		daemon.Installed, err = inspect(ctx)
+		if err != nil {
 			daemon.InspectionError = err.Error()
 		}
 	}

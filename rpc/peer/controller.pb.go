@@ -60,7 +60,7 @@ func (*WatchLeaderRequest) Descriptor() ([]byte, []int) {
 	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{0}
 }
 
-// WatchLeaderResponse is one controller's standing.
+// WatchLeaderResponse says whether one controller leads or follows.
 type WatchLeaderResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The term in which this controller leads and has passed its barrier. Zero if it does not lead.
@@ -155,7 +155,7 @@ func (*DescribeRequest) Descriptor() ([]byte, []int) {
 // DescribeResponse describes one controller.
 type DescribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// All but its lags.
+	// Its row of the status, without the lags, which the caller works out.
 	Controller *rpc.Controller `protobuf:"bytes,1,opt,name=controller,proto3" json:"controller,omitempty"`
 	// Its id in the Raft group.
 	MemberId string `protobuf:"bytes,2,opt,name=member_id,json=memberId,proto3" json:"member_id,omitempty"`

@@ -31,7 +31,7 @@ const (
 //
 // ControllerService is what one controller says of itself to other daemons. It is never forwarded.
 type ControllerServiceClient interface {
-	// WatchLeader sends the controller's standing at once, and again whenever it changes.
+	// WatchLeader says at once whether the controller leads or follows, and again whenever that changes.
 	WatchLeader(ctx context.Context, in *WatchLeaderRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchLeaderResponse], error)
 	// Describe returns the controller's row of the cluster's status.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
@@ -104,7 +104,7 @@ func (c *controllerServiceClient) HashState(ctx context.Context, in *HashStateRe
 //
 // ControllerService is what one controller says of itself to other daemons. It is never forwarded.
 type ControllerServiceServer interface {
-	// WatchLeader sends the controller's standing at once, and again whenever it changes.
+	// WatchLeader says at once whether the controller leads or follows, and again whenever that changes.
 	WatchLeader(*WatchLeaderRequest, grpc.ServerStreamingServer[WatchLeaderResponse]) error
 	// Describe returns the controller's row of the cluster's status.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)

@@ -44,7 +44,8 @@ type controller struct {
 	unlisted  bool
 }
 
-// A route is a connection for as long as it is good for some purpose.
+// A route is a connection together with a context. The context ends when the connection no longer serves its purpose,
+// as when its controller is lost or stops leading.
 type route struct {
 	conn *grpc.ClientConn
 	ctx  context.Context
@@ -94,14 +95,14 @@ func (l *Link) SetControllers(addresses []string) error {
 	defer l.mu.Unlock()
 	l.controllers = slices.DeleteFunc(l.controllers, func(c *controller) bool {
 		c.unlisted = !slices.Contains(addresses, c.address)
-		return c.spent()
+		return c.dropIfUnlisted()
 	})
 	return nil
 }
 
-// spent drops a controller that is not listed, and reports whether it did. One that can be reached is
-// kept for as long as that lasts: it may be the leader, under another of its host's names.
-func (c *controller) spent() bool {
+// dropIfUnlisted drops a controller that is not listed, and reports whether it did. An unlisted controller is
+// kept for as long as it can be reached, since it may be the leader under another of its host's names.
+func (c *controller) dropIfUnlisted() bool {
 	if !c.unlisted || c.open != nil {
 		return false
 	}
@@ -181,7 +182,7 @@ func (l *Link) await(ctx context.Context, pick func() *route) (*route, error) {
 	}
 }
 
-// watch follows one controller's leadership until the Link drops it.
+// watch follows what one controller says of its leadership, until the Link drops it.
 func (l *Link) watch(c *controller) {
 	var lastCause string
 	for {
@@ -229,7 +230,8 @@ func (c *controller) awaitConnection() {
 		if !conn.WaitForStateChange(ctx, state) {
 			return
 		}
-		if state = conn.GetState(); state == connectivity.Ready {
+		state = conn.GetState()
+		if state == connectivity.Ready {
 			return
 		}
 	}
@@ -247,7 +249,7 @@ func (l *Link) record(c *controller, leadership *WatchLeaderResponse) {
 	case leadership == nil && c.open != nil:
 		c.open.end()
 		c.open = nil
-		l.controllers = slices.DeleteFunc(l.controllers, (*controller).spent)
+		l.controllers = slices.DeleteFunc(l.controllers, (*controller).dropIfUnlisted)
 	}
 
 	claim := leadership.GetLeadingTerm()

@@ -30,7 +30,7 @@ type SyncRequest struct {
 	Daemon *rpc.Daemon `protobuf:"bytes,1,opt,name=daemon,proto3" json:"daemon,omitempty"`
 	// The revision of the trust bundle that it uses.
 	TrustRevision uint64 `protobuf:"varint,2,opt,name=trust_revision,json=trustRevision,proto3" json:"trust_revision,omitempty"`
-	// The inspection that its installed program answers.
+	// If the daemon has just inspected the program on its disk, the number of the leader's order to do so.
 	Inspection    uint64 `protobuf:"varint,3,opt,name=inspection,proto3" json:"inspection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

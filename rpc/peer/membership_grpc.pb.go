@@ -27,7 +27,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // DaemonService keeps every daemon's keys and program up to date. Every release must understand these
-// messages, since they are how one that is too old or too new finds out.
+// messages, since they are how a daemon finds out that it is too old or too new for the cluster.
 type DaemonServiceClient interface {
 	// Sync is each daemon's stream to the leader. FAILED_PRECONDITION means that the daemon's release
 	// cannot take part in this cluster.
@@ -60,7 +60,7 @@ type DaemonService_SyncClient = grpc.BidiStreamingClient[SyncRequest, SyncRespon
 // for forward compatibility.
 //
 // DaemonService keeps every daemon's keys and program up to date. Every release must understand these
-// messages, since they are how one that is too old or too new finds out.
+// messages, since they are how a daemon finds out that it is too old or too new for the cluster.
 type DaemonServiceServer interface {
 	// Sync is each daemon's stream to the leader. FAILED_PRECONDITION means that the daemon's release
 	// cannot take part in this cluster.

@@ -24,7 +24,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Phase is how far a node has come with an attempt. Each implies those before it, but for ENDED.
+// Phase is how far a node has come with an attempt. Each implies those before it, except that ENDED may follow any.
 type Phase int32
 
 const (
@@ -1472,8 +1472,8 @@ type Renewal struct {
 	Held *durationpb.Duration `protobuf:"bytes,2,opt,name=held,proto3" json:"held,omitempty"`
 	// The highest of the node's epochs that a keeper has seen. A state from a backup may have a lower one.
 	Epoch uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// The lowest revision in any keeper's lease, or zero while one is not known. Unless this is the present
-	// revision, a longer lease than held may be on its way to a keeper.
+	// The lowest revision of the cluster document in any keeper's lease, or zero while some keeper's is not known. Unless
+	// this is the present revision, a lease that is longer than held may still be on its way to a keeper.
 	Revision uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The witnesses on record that do not answer the node, sorted.
 	UnreachedWitnesses []string `protobuf:"bytes,5,rep,name=unreached_witnesses,json=unreachedWitnesses,proto3" json:"unreached_witnesses,omitempty"`

@@ -19,8 +19,8 @@ import (
 // statusWait is how long one controller has to answer GetStatus before the next is asked as well.
 const statusWait = time.Second
 
-// anyShape describes a call of any kind, since every kind is a special case of this one.
-var anyShape = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
+// anyStream describes a call that streams both ways. Every other kind of call is a special case of that.
+var anyStream = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
 
 // proxy passes a local call on to the controllers. None of the caller's metadata goes with it; its
 // deadline and its cancellation do.
@@ -36,7 +36,7 @@ func (l *Link) proxy(method string, caller auth.Caller, local grpc.ServerStream)
 	}
 	ctx, cancel := way.bind(ctx)
 	defer cancel()
-	remote, err := way.conn.NewStream(ctx, anyShape, method, grpc.ForceCodecV2(rawCodec{}))
+	remote, err := way.conn.NewStream(ctx, anyStream, method, grpc.ForceCodecV2(rawCodec{}))
 	if err != nil {
 		return rpc.MarkNothingDone(err)
 	}

@@ -23,8 +23,8 @@ const (
 )
 
 const (
-	// farewellWait is how long a node has to take in that a caller has gone.
-	farewellWait = 5 * time.Second
+	// halfCloseWait is how long a node has to answer the half-close that says that a caller has gone.
+	halfCloseWait = 5 * time.Second
 	// nodeIdleWait is how long a connection to a node outlives its last call, in case another follows.
 	nodeIdleWait = 30 * time.Second
 )
@@ -52,7 +52,8 @@ type nodeConn struct {
 }
 
 // proxy passes one call on. A node takes a half-close to mean that the caller has gone for good, and any
-// other end to mean that it will be back. So the call outlives its caller by long enough to say so.
+// other end to mean that it will be back. So when the caller goes, the call to the node stays open for long enough to send
+// that half-close.
 func (r *nodeRelay) proxy(method string, caller auth.Caller, local grpc.ServerStream) error {
 	md, _ := metadata.FromIncomingContext(local.Context())
 	if len(md[nodeKey]) != 1 || len(md[addressKey]) != 1 || len(md[JobKey]) != 1 {
@@ -67,9 +68,9 @@ func (r *nodeRelay) proxy(method string, caller auth.Caller, local grpc.ServerSt
 	ctx, cancel := context.WithCancel(context.WithoutCancel(local.Context()))
 	defer cancel()
 	defer context.AfterFunc(r.serving, cancel)()
-	defer context.AfterFunc(local.Context(), func() { time.AfterFunc(farewellWait, cancel) })()
+	defer context.AfterFunc(local.Context(), func() { time.AfterFunc(halfCloseWait, cancel) })()
 	ctx = auth.WithCaller(metadata.AppendToOutgoingContext(ctx, JobKey, md[JobKey][0]), caller)
-	remote, err := conn.NewStream(ctx, anyShape, method, grpc.ForceCodecV2(rawCodec{}))
+	remote, err := conn.NewStream(ctx, anyStream, method, grpc.ForceCodecV2(rawCodec{}))
 	if err == nil {
 		go func() {
 			if copyRequests(remote, local) != nil && r.serving.Err() == nil {
@@ -104,7 +105,8 @@ func (r *nodeRelay) connect(node Node) (*grpc.ClientConn, func(), error) {
 	leave := func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if conn.users--; conn.users == 0 {
+		conn.users--
+		if conn.users == 0 {
 			delete(r.conns, node)
 			_ = conn.Close() // it fails only if it is closed already
 		}

@@ -10,10 +10,10 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// AnnounceInterval is the time between one compute node's hearing of a new leader and the next one's.
+// AnnounceInterval is the pause that a new leader makes between announcing itself to one compute node and to the next.
 const AnnounceInterval = 500 * time.Microsecond
 
-// AnnounceTime returns how long a new leader takes to tell so many compute nodes of itself.
+// AnnounceTime returns how long a new leader takes to announce itself to this many compute nodes.
 func AnnounceTime(nodes int) time.Duration { return time.Duration(nodes) * AnnounceInterval }
 
 const (

@@ -34,7 +34,8 @@ func ServeSteps(ctx context.Context, listener net.Listener, creds *auth.Credenti
 	)...)
 	defer server.Stop()
 	defer context.AfterFunc(ctx, server.Stop)()
-	if err := server.Serve(listener); ctx.Err() == nil {
+	err := server.Serve(listener)
+	if ctx.Err() == nil {
 		return err
 	}
 	return nil
@@ -58,7 +59,7 @@ func passStepCall(incoming grpc.ServerStream, route StepRoute) error {
 	if err != nil {
 		return err
 	}
-	outgoing, err := conn.NewStream(ctx, anyShape, method, grpc.ForceCodecV2(rawCodec{}))
+	outgoing, err := conn.NewStream(ctx, anyStream, method, grpc.ForceCodecV2(rawCodec{}))
 	if err == nil {
 		go func() { _ = copyRequests(outgoing, incoming) }() // A broken stream shows in the responses too.
 		err = copyResponses(incoming, outgoing)

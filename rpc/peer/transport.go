@@ -43,7 +43,7 @@ func ServerOptions() []grpc.ServerOption {
 func dial(config *tls.Config, address string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(credentials.NewTLS(config)),
-		// gRPC's own dialer also opens Unix sockets, and the address of a step's node is a user's word.
+		// gRPC's own dialer also opens Unix sockets, and the address of a step's node comes from a user.
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}),

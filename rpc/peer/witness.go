@@ -3,7 +3,7 @@ package peer
 import "slices"
 
 // Witness is a node's name and the gossip address of its agent. Only one agent can listen at an address, so
-// a new one there knows that the one before it has stopped vouching. Of an agent elsewhere it knows nothing.
+// a new agent there knows that its predecessor has stopped vouching. It could not know that of an agent at another address.
 type Witness struct {
 	Name    string
 	Address string // empty in a set of cluster version 1, whose witnesses are known by name alone
@@ -33,12 +33,12 @@ func (s *WitnessSet) Members() []Witness {
 	return members
 }
 
-// Has reports whether the word of this agent is that of one of the set's witnesses.
+// Has reports whether this agent is one of the set's witnesses.
 func (s *WitnessSet) Has(agent Witness) bool {
 	return slices.ContainsFunc(s.Members(), func(member Witness) bool { return member.Is(agent) })
 }
 
-// Is reports whether the word of this agent is that of the witness.
+// Is reports whether this agent is the witness. A witness that has no address matches by its name alone.
 func (w Witness) Is(agent Witness) bool {
 	return w.Name == agent.Name && (w.Address == "" || w.Address == agent.Address)
 }

@@ -19,7 +19,8 @@ func (s span) within(low, high int64) span {
 	if low > s.first {
 		s.first += (low - s.first + s.step - 1) / s.step * s.step
 	}
-	if s.last = min(s.last, high); !s.empty() {
+	s.last = min(s.last, high)
+	if !s.empty() {
 		s.last -= (s.last - s.first) % s.step
 	}
 	return s
@@ -32,7 +33,7 @@ func common(a, b span) span {
 	}
 	a = a.within(b.first, b.last)
 	step := a.step / gcd(a.step, b.step) * b.step
-	// The remainders repeat after one common step, so a match is there or nowhere.
+	// The remainders repeat after one common step, so the first match, if there is any, lies within that step.
 	for i := a.first; i <= a.last && i-a.first < step; i += a.step {
 		if (i-b.first)%b.step == 0 {
 			return span{i, a.last, step}.within(i, a.last)

@@ -72,7 +72,7 @@ func controllerRows(reports []members.Report, past fsm.History) (rows []*rpc.Con
 	return rows
 }
 
-// agentVersions returns what the agents that attend this controller run.
+// agentVersions returns what the agents that are connected to this controller run.
 func (s *Server) agentVersions() (versions []*rpc.AgentVersion) {
 	if leadership, _ := s.replica.Leadership(); leadership.Term == nil {
 		return nil

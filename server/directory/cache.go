@@ -12,10 +12,10 @@ import (
 const (
 	// An answer is used for foundLife, or for missingLife if it was that there is no such entry.
 	foundLife, missingLife = time.Minute, 5 * time.Second
-	// staleLife is how long an entry that was found stands in for one that has gone missing. A name
+	// staleLife is how long an earlier answer is used after its entry has gone missing. A name
 	// service that is down looks the same as one that has no such entry.
 	staleLife = time.Hour
-	// staleWait is how long a lookup is waited for when there is such an entry.
+	// staleWait is how long a lookup is waited for when there is an earlier answer to fall back on.
 	staleWait = 500 * time.Millisecond
 	// Past sweepSize entries, those that have expired are dropped.
 	sweepSize = 100_000
@@ -60,8 +60,8 @@ var (
 	errVanished = errors.New("the name service no longer has an entry that it had")
 )
 
-// get returns the zero value if there is no such entry. The patience counts from the start of the lookup,
-// which goes on regardless, so one that is slow holds up only its first callers.
+// get returns the zero value if there is no such entry. The patience counts from the start of the lookup, not of
+// this call, and the lookup goes on regardless. So a slow lookup holds up only its first callers.
 func (c *cache[V]) get(ctx context.Context, key string, patience time.Duration) (value V, err error) {
 	e := c.entry(key)
 	select {

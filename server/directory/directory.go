@@ -23,7 +23,7 @@ const (
 	FullWait = 8 * time.Second
 	// BriefWait is for an answer that the caller can do without.
 	BriefWait = 2 * time.Second
-	// groupsTimeout bounds the lookup of the names of one user's groups, for which nobody waits that long.
+	// groupsTimeout bounds the lookup of the names of one user's groups. No caller waits that long, but a later one gets the result.
 	groupsTimeout = 2 * time.Minute
 )
 
@@ -110,8 +110,8 @@ func (d *Directory) Owner(ctx context.Context, uid, gid uint32) (*rpc.User, erro
 	return owner, nil
 }
 
-// runsNameless reports whether this process runs as the uid, which not even /etc/passwd has: a container's
-// user, with a cluster of their own. That user could read the cluster's keys, so no limit binds them.
+// runsNameless reports whether this process runs as the uid, and /etc/passwd has no name for it. That is the case for a
+// container's user who runs a cluster of their own. That user could read the cluster's keys, so no limit binds them.
 func runsNameless(uid uint32) bool {
 	if int(uid) != os.Getuid() {
 		return false

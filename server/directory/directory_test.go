@@ -62,7 +62,8 @@ func TestCacheSharesLookupsAndRidesOutOutages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lookups, down := 0, false
 		c := &cache[int]{timeout: FullWait, outages: &outageLog{log: slog.New(slog.DiscardHandler)}, fetch: func(context.Context, string) (int, bool, error) {
-			if lookups++; down {
+			lookups++
+			if down {
 				return 0, false, errors.New("down")
 			}
 			return lookups, true, nil

@@ -8,7 +8,7 @@ import (
 
 const nobody = 65534
 
-// RunAsNobody makes a command run as nobody, with only a PATH, if it would run as root. It is for those whose
+// RunAsNobody makes a command run as nobody, with only a PATH, if it would run as root. It is for commands whose
 // arguments a user has chosen.
 func RunAsNobody(cmd *exec.Cmd) {
 	if os.Geteuid() == 0 {

@@ -8,9 +8,10 @@ import (
 	"github.com/quorate/quorate/server/replica"
 )
 
+// After a review, Run rests for restFactor times as long as the review took, up to longestRest.
 const restFactor, longestRest = 4, 250 * time.Millisecond
 
-// Fleet runs one term's tracker of the nodes.
+// Fleet is the compute nodes during one term. It runs that term's tracker.
 type Fleet struct {
 	service *Service
 	term    *replica.Term
@@ -27,7 +28,7 @@ func newFleet(service *Service, term *replica.Term) *Fleet {
 	})}
 }
 
-// Run reviews the tracker whenever that is due. It returns when ctx ends or a commit fails.
+// Run has the tracker review the nodes whenever that is due. It returns when ctx ends or a commit fails.
 func (f *Fleet) Run(ctx context.Context) error {
 	defer f.service.current.CompareAndSwap(f, nil)
 	for {

@@ -26,8 +26,9 @@ const (
 	pathQueriesSince = 2
 )
 
-// holdFailedPaths takes a node's reports of failed paths out of its request. Each comes to the inbox later, once it
-// is checked. It is its attempt's first report, and Apply ignores it if a later one has overtaken it.
+// holdFailedPaths takes a node's reports of failed paths out of its request. Each goes to the inbox later, once other
+// nodes have checked its path. The delay is safe: such a report is its attempt's first, and Apply ignores it if a later one
+// has been committed meanwhile.
 func (f *Fleet) holdFailedPaths(ctx context.Context, s *nodeStream, request *peer.SessionRequest, inbox chan<- *peer.SessionRequest) {
 	var rest []*peer.Report
 	for _, report := range request.Reports {
@@ -56,7 +57,7 @@ func (f *Fleet) holdFailedPaths(ctx context.Context, s *nodeStream, request *pee
 	request.Reports = rest
 }
 
-// checkFailedPath returns a node's report of a failed path as the log should have it.
+// checkFailedPath asks other nodes about the path in a report, and returns the report to commit in its place.
 func (f *Fleet) checkFailedPath(ctx context.Context, view *fsm.State, node string, report *peer.Report) *peer.Report {
 	path, job := report.FailedPath, view.Job(report.Id.JobId)
 	report.FailedPath = nil
@@ -68,8 +69,9 @@ func (f *Fleet) checkFailedPath(ctx context.Context, view *fsm.State, node strin
 	return report
 }
 
-// nodesToAsk picks among the nodes that could take the place of one in a job. A job that was rejected would
-// fail, so it may as well wait for nodes that are out of service. Any other is moved only if it could run.
+// nodesToAsk picks among the nodes that could take the place of one in a job. A job that the node rejected would
+// otherwise fail, so nodes that are out of service count too: waiting for them is better. Any other job can run where it is,
+// and is moved only for nodes that are in service.
 func nodesToAsk(view *fsm.State, job *fsm.Job, node string, rejected bool) []string {
 	eligible := func(other *fsm.Node) bool { return other != nil && (rejected || other.InService()) }
 	others := slices.DeleteFunc(sched.NodesInstead(view, job, node, eligible), func(name string) bool {
@@ -81,8 +83,8 @@ func nodesToAsk(view *fsm.State, job *fsm.Job, node string, rejected bool) []str
 }
 
 // amend makes a report that of a failed launch, if the other nodes' answers call for that. A rare path is one
-// that some can use, though no mount seems to be missing. Without mayMarkRare it would count against the node
-// like any other.
+// that some can use, though no mount seems to be missing. Such a report is amended only if mayMarkRare is set,
+// since without the mark it would count against the node like any other failed launch.
 func amend(report *peer.Report, answers tally, mayMarkRare bool) {
 	rejected := report.Ending == peer.Ending_ENDING_REJECTED
 	switch {

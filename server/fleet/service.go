@@ -34,14 +34,14 @@ func (s *Service) Begin(term *replica.Term) *Fleet {
 	return fleet
 }
 
-// Notify wakes the sessions of the nodes that have something new to recordAnswer. It does not block.
+// Notify wakes the sessions of the nodes for which the state has changed. It does not block.
 func (s *Service) Notify(effects fsm.Effects) {
 	if fleet := s.current.Load(); fleet != nil {
 		fleet.tracker.Notify(effects)
 	}
 }
 
-// SetHealth takes in gossip's verdict on a member. It does not block.
+// SetHealth takes in whether gossip finds a member alive. It does not block.
 func (s *Service) SetHealth(name string, alive bool) {
 	if alive {
 		s.dead.Delete(name)
@@ -76,7 +76,7 @@ func (s *Service) Session(stream peer.NodeService_SessionServer) error {
 	return fleet.serve(ctx, host.Name, stream)
 }
 
-// wakeup wakes one goroutine, however often it is rung meanwhile.
+// wakeup wakes one goroutine, once, however often notify is called before it runs.
 type wakeup chan struct{}
 
 func newWakeup() wakeup { return make(wakeup, 1) }

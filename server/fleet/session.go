@@ -24,8 +24,8 @@ type nodeStream struct {
 	news   wakeup                     // the state or the suggestion may have changed
 	outbox chan *peer.SessionResponse // leases and queries
 
-	pathQueries    chan *peer.PathQuery // apart from the outbox, so that they crowd out no lease
-	pathCheckSlots chan struct{}        // has an entry for each of the node's failed paths that is being checked
+	pathQueries    chan *peer.PathQuery // a queue of their own, so that they cannot fill the outbox and cost a lease
+	pathCheckSlots chan struct{}        // has an entry for each of the node's failed paths that is being checked now
 }
 
 func (s *nodeStream) Wake() { s.news.notify() }
@@ -51,7 +51,8 @@ func (f *Fleet) serve(ctx context.Context, node string, stream peer.NodeService_
 		news: newWakeup(), outbox: make(chan *peer.SessionResponse, queueLength),
 		pathQueries: make(chan *peer.PathQuery, queueLength), pathCheckSlots: make(chan struct{}, pathChecksPerNode),
 	}
-	if s.session, err = f.tracker.Open(node, first.Hello, s); err != nil {
+	s.session, err = f.tracker.Open(node, first.Hello, s)
+	if err != nil {
 		return err
 	}
 	if err := s.attach(ctx); err != nil {
@@ -89,7 +90,7 @@ func (s *nodeStream) attach(ctx context.Context) error {
 	}
 }
 
-// send sends the welcome, which nothing may overtake, and then whatever comes up.
+// send writes to the stream. The welcome must come first, and after it come updates, leases and queries.
 func (s *nodeStream) send(ctx context.Context) error {
 	err := s.session.Update(s.stream.Send)
 	for err == nil {

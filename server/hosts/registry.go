@@ -20,29 +20,30 @@ import (
 )
 
 const (
-	// A round looks at every daemonStream, so the pause after it grows with what it took, unless a key is being replaced.
+	// A round looks at every daemon, so the pause after it is restFactor times as long as the round took, and at least
+	// roundPause. While the gossip key is being replaced, it is always roundPause.
 	roundPause, restFactor = 200 * time.Millisecond, 100
-	// reconnectWait is how long the daemons have to come to a new leader once it has told the last, before it takes
-	// those present for all.
+	// reconnectWait is how long daemons have to connect to a new leader after it has announced itself to the last of
+	// them. After that, the leader takes those that are connected to be all that run.
 	reconnectWait = 2 * time.Second
 	// inspectionWait bounds the wait for daemons to look at their programs.
 	inspectionWait = 25 * time.Second
 )
 
-// Registry is the daemons that attend one term's leader.
+// Registry is the daemons that are connected to the leader during one term.
 type Registry struct {
 	service       *Service
 	term          *replica.Term
-	reconnectedBy time.Time // when the time for reconnectWait ends
+	reconnectedBy time.Time // when the daemons have had time to connect
 	inspections   atomic.Uint64
 
 	mu       sync.Mutex
 	streams  map[*daemonStream]bool
 	bundle   *auth.TrustBundle
-	answered chan struct{} // closed and replaced when an inspection is answered or an daemonStream leaves
+	answered chan struct{} // closed and replaced when an inspection is answered or a daemon leaves
 }
 
-// Run keeps every daemonStream up to date until the term ends or a commit fails.
+// Run keeps every daemon up to date until the term ends or a commit fails.
 func (r *Registry) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		view, _ := r.term.State()
@@ -66,16 +67,16 @@ func (r *Registry) Run(ctx context.Context) error {
 	return nil
 }
 
-// Publish puts the state's trust bundle to use on this controller, and sends it to every daemonStream.
+// Publish puts the state's trust bundle to use on this controller, and sends it to every daemon.
 func (r *Registry) Publish() {
 	view, _ := r.term.State()
 	r.round(view)
 }
 
-// Rotating reports whether the gossip key is being replaced, or some daemonStream has yet to hear of the last step.
+// Rotating reports whether the gossip key is being replaced, or some daemon has yet to hear of the last step.
 func (r *Registry) Rotating(view *fsm.State) bool { return !r.round(view) || view.Trust().Rotating() }
 
-// round wakes the streams that have something to hear, and reports whether all use the present trust bundle.
+// round wakes the streams that have something to send, and reports whether all daemons use the present trust bundle.
 func (r *Registry) round(view *fsm.State) (settled bool) {
 	bundle := r.service.TrustBundle(view)
 	r.mu.Lock()
@@ -97,7 +98,7 @@ func (r *Registry) round(view *fsm.State) (settled bool) {
 	return settled
 }
 
-// Daemons returns those that attend, by name and then by role.
+// Daemons returns the connected daemons, by name and then by role.
 func (r *Registry) Daemons() []*rpc.Daemon {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -151,7 +152,8 @@ func (r *Registry) Inspect(ctx context.Context, daemons []*rpc.Daemon) []*rpc.Da
 	}
 	inspected := make([]*rpc.Daemon, len(daemons))
 	for i, daemon := range daemons {
-		if inspected[i] = found[daemon.Instance]; inspected[i] == nil {
+		inspected[i] = found[daemon.Instance]
+		if inspected[i] == nil {
 			inspected[i] = proto.CloneOf(daemon)
 			inspected[i].Installed, inspected[i].InspectionError = nil, "it did not answer"
 		}

@@ -49,7 +49,7 @@ func (s *Service) Begin(term *replica.Term) *Registry {
 	return registry
 }
 
-// Registry returns that of the latest term in which this controller led, or nil.
+// Registry returns the registry of the latest term in which this controller led, or nil.
 func (s *Service) Registry() *Registry { return s.current.Load() }
 
 // TrustBundle returns what every host should know, given a state.

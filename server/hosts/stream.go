@@ -24,7 +24,7 @@ type daemonStream struct {
 	left     chan struct{}
 
 	// Guarded by registry.mu.
-	latest, inspected *peer.SyncRequest // its latest word, and its latest that answers an inspection
+	latest, inspected *peer.SyncRequest // its latest request, and its latest that answers an inspection
 	orders            *peer.SyncResponse
 	bundle            *auth.TrustBundle // as last sent
 	clusterVersion    uint32            // that its program has been checked against
@@ -63,14 +63,15 @@ func (d *daemonStream) serve(ctx context.Context) error {
 			}
 		}
 	}()
-	for d.wake(); ; {
+	d.wake()
+	for {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-d.wakeups:
 		}
 		if ctx.Err() != nil {
-			continue // a leader that is no more must send no bundle
+			continue // a leader whose term has ended must not send a trust bundle
 		}
 		response, err := d.nextResponse()
 		if err == nil && proto.Size(response) > 0 {
@@ -100,7 +101,8 @@ func (d *daemonStream) receive() error {
 	r := d.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if d.latest = request; request.Inspection != 0 {
+	d.latest = request
+	if request.Inspection != 0 {
 		d.inspected = request
 		d.latest = proto.CloneOf(request)
 		d.latest.Daemon.Installed, d.latest.Daemon.InspectionError = nil, ""
@@ -109,7 +111,7 @@ func (d *daemonStream) receive() error {
 	return nil
 }
 
-// response takes what the daemon is to be sent next.
+// nextResponse collects what the daemon is to be sent next, and clears its orders. An error ends the stream.
 func (d *daemonStream) nextResponse() (response *peer.SyncResponse, err error) {
 	r := d.registry
 	view, _ := r.term.State()
@@ -133,8 +135,8 @@ func (d *daemonStream) nextResponse() (response *peer.SyncResponse, err error) {
 	return response, err
 }
 
-// needsCertificate reports whether half of the lifetime is left, or more than the document now allows.
-// A daemon that cannot save one is offered it again after a hundredth of the lifetime.
+// needsCertificate reports whether the daemon's certificate has less than half of its lifetime left, or more than the
+// document now allows. A daemon that cannot save a new one is offered another after a hundredth of the lifetime.
 func (d *daemonStream) needsCertificate(view *fsm.State) bool {
 	lifetime := view.Config().CertificateLifetime.AsDuration()
 	left := time.Until(d.latest.Daemon.CertificateExpireTime.AsTime())

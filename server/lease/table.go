@@ -11,7 +11,7 @@ import (
 // since it was made, by a monotonic clock. It is not safe for concurrent use.
 type Table struct {
 	confirmed map[string]time.Duration // a node that is missing counts from zero
-	expired   map[string]bool
+	expired   map[string]bool          // nodes whose GiveUpNode has no outcome yet
 	rounds    map[uint64]*queryRound
 	nonce     uint64
 }
@@ -22,7 +22,7 @@ type queryRound struct {
 	questions map[string][]*suspect // by witness, until it answers
 }
 
-// suspect is a silent node within one queryRound.
+// suspect is a silent node within one round, and how many of its witnesses have answered that they did not vouch.
 type suspect struct {
 	node   *fsm.Node
 	agreed int
@@ -43,7 +43,7 @@ func window(node *fsm.Node) time.Duration {
 	return lease + max(lease/10, time.Second)
 }
 
-// Confirm restarts a node's clock. It reports false once the node is expired, and then nothing may
+// Confirm restarts a node's clock. It reports false while the node is being given up, and then nothing may
 // be granted to it.
 func (t *Table) Confirm(node string, now time.Duration) bool {
 	if t.expired[node] {
@@ -86,8 +86,8 @@ func (t *Table) Query(view *fsm.State, now time.Duration) map[string]*peer.Witne
 	return queries
 }
 
-// RecordAnswer takes in a witness's answer, and returns a command for each node that it condemns. Such a node
-// is confirmed nothing until ClearExpired is called.
+// RecordAnswer takes in a witness's answer, and returns a GiveUpNode for each node whose lease it proves to have
+// run out. Confirm refuses such a node until ClearExpired is called.
 func (t *Table) RecordAnswer(witness peer.Witness, answer *peer.WitnessAnswer, now time.Duration) []*fsm.GiveUpNode {
 	round := t.rounds[answer.Nonce]
 	if round == nil || len(round.questions[witness.Name]) != len(answer.Quiet) {
@@ -99,9 +99,9 @@ func (t *Table) RecordAnswer(witness peer.Witness, answer *peer.WitnessAnswer, n
 	var giveUps []*fsm.GiveUpNode
 	for i, s := range suspects {
 		if !s.node.WitnessSet().Has(witness) {
-			continue // the host that had its name may be vouching still
+			continue // another host has taken the witness's name, and the real witness may still be vouching
 		}
-		// The witness may have answered as late as now, and its quiet must reach back over the window
+		// The witness may have answered as late as now, and its quiet time must reach back over the window
 		// that ends when it was asked.
 		name, needed := s.node.Name, window(s.node)
 		if answer.Quiet[i].AsDuration() < needed+now-round.asked {
@@ -118,7 +118,7 @@ func (t *Table) RecordAnswer(witness peer.Witness, answer *peer.WitnessAnswer, n
 	return giveUps
 }
 
-// ClearExpired lifts a condemnation once its command is known to have been applied or refused.
+// ClearExpired lets a node be confirmed again, once its GiveUpNode is known to have been applied or refused.
 func (t *Table) ClearExpired(node string, now time.Duration) {
 	delete(t.expired, node)
 	t.confirmed[node] = now

@@ -42,7 +42,7 @@ func TestGivingUpTakesALeaseAMarginAndAMajority(t *testing.T) {
 	for _, heard := range []struct {
 		what, witness string
 		quiet         time.Duration
-		condemns      bool
+		givesUp       bool
 	}{
 		{"one of three", "a", time.Hour, false},
 		{"the same one again", "a", time.Hour, false},
@@ -50,15 +50,16 @@ func TestGivingUpTakesALeaseAMarginAndAMajority(t *testing.T) {
 		{"one that vouched lately", "b", length, false},
 		{"a second", "c", time.Hour, true},
 	} {
-		if giveUps := table.RecordAnswer(peer.Witness{Name: heard.witness}, answer(queries["a"], heard.quiet), now); (len(giveUps) == 1) != heard.condemns {
+		if giveUps := table.RecordAnswer(peer.Witness{Name: heard.witness}, answer(queries["a"], heard.quiet), now); (len(giveUps) == 1) != heard.givesUp {
 			t.Fatalf("after %s: %v", heard.what, giveUps)
 		}
 	}
 	if table.Confirm("n", now) {
 		t.Error("an expired node was confirmed")
 	}
-	if table.ClearExpired("n", now); !table.Confirm("n", now) {
-		t.Error("a settled node was not confirmed")
+	table.ClearExpired("n", now)
+	if !table.Confirm("n", now) {
+		t.Error("a node was not confirmed after its give-up was applied")
 	}
 }
 
@@ -119,7 +120,8 @@ func (w *world) send(link string, deliver func()) {
 	if w.random.IntN(5) == 0 {
 		delay += w.random.IntN(100)
 	}
-	if at := w.now + time.Duration(delay)*step; w.reachable[link] {
+	at := w.now + time.Duration(delay)*step
+	if w.reachable[link] {
 		w.inFlight[at] = append(w.inFlight[at], deliver)
 	}
 }
@@ -135,7 +137,8 @@ func (w *world) askForRenewal(table *Table, witnesses []string) {
 		w.send("node-"+witness, func() {
 			w.vouched[witness] = w.now
 			w.send("node-"+witness, func() {
-				if votes++; votes > len(witnesses)/2 && w.now < w.expiry {
+				votes++
+				if votes > len(witnesses)/2 && w.now < w.expiry {
 					w.expiry = max(w.expiry, asked+length)
 				}
 			})

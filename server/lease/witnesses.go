@@ -44,7 +44,7 @@ type Chooser struct {
 	rackSize map[string]int
 }
 
-// member is a node, and its place among the members in each order.
+// member is a node, and its place among the members when they are sorted by time of joining, and by name.
 type member struct {
 	Candidate
 	byJoining, byName int
@@ -90,7 +90,8 @@ func (c *Chooser) Keep(name string, current []string) *peer.WitnessSet {
 		}
 		return setOf(kept)
 	}
-	// Each node that comes or goes moves the others' places a little, which is not worth a change for a guess.
+	// Each node that comes or goes shifts the others' places by name a little. Names are only a guess at racks, so a
+	// small shortfall there is not worth a change of witnesses.
 	tolerated := flaws{namesShortBy: len(c.members) / 16}
 	if len(kept) == MaxWitnesses && c.flawsOf(node, [MaxWitnesses]*member(kept)).compare(tolerated) <= 0 {
 		return setOf(kept)

@@ -66,7 +66,7 @@ func (d delegate) KnownServers() map[raft.ServerID]*autopilot.Server {
 func (d delegate) FetchServerStats(ctx context.Context, _ map[raft.ServerID]*autopilot.Server) map[raft.ServerID]*autopilot.ServerStats {
 	stats := map[raft.ServerID]*autopilot.ServerStats{}
 	for _, report := range d.g.Survey(ctx) {
-		// Left out, a member would keep the figures that it last gave.
+		// Autopilot would keep the last figures of a member that is left out, so a silent one is marked as never in contact.
 		stats[raft.ServerID(report.ID)] = &autopilot.ServerStats{LastContact: -1}
 		if report.GetLastContact() != nil {
 			stats[raft.ServerID(report.ID)] = &autopilot.ServerStats{LastContact: report.LastContact.AsDuration(), LastTerm: report.LastTerm, LastIndex: report.LastIndex}

@@ -24,7 +24,7 @@ const (
 
 // The methods here are for a controller that leads.
 
-// poll is the members at one moment, by what they could do.
+// poll is the members' reports at one moment, and the leader's progress to compare them with.
 type poll struct {
 	reports []Report
 	leader  replica.Progress
@@ -46,7 +46,8 @@ func (p poll) find(name string) (Report, error) {
 	return Report{}, rpc.Problem_PROBLEM_INVALID_VALUE.Refuse("name", "there is no controller %.80q; there are %s", name, strings.Join(names, ", ")).Err()
 }
 
-// checkWithout refuses to do without a member, for now or for good, if the rest would have no quorum.
+// checkWithout returns a refusal if the other members would have no quorum without this one. With forGood the member is
+// to be removed, and so no longer counts towards the size of the quorum.
 func (p poll) checkWithout(member Report, forGood bool) error {
 	var voters, fit int
 	var unfit []string
@@ -82,8 +83,8 @@ func (g *Group) Member(name string) (replica.Member, bool) {
 	return members[at], true
 }
 
-// CheckPause refuses to have a member stop for a moment if the quorum depends on it. The only member of a
-// group may, since nothing could be done about that.
+// CheckPause refuses to have a member stop for a moment if the quorum depends on it. It allows that for the only
+// member of a group, which could otherwise never be restarted.
 func (g *Group) CheckPause(ctx context.Context, name string) error {
 	p := g.poll(ctx)
 	member, err := p.find(name)
@@ -107,8 +108,10 @@ func (g *Group) Remove(ctx context.Context, name string, prepare func() error) e
 		return err
 	}
 	if member.ID == g.replica.ID() {
-		_, err := g.handOver(ctx, p, "")
-		return cmp.Or(err, status.Error(codes.Unavailable, "this controller has handed over, to be removed"))
+		if _, err := g.handOver(ctx, p, ""); err != nil {
+			return err
+		}
+		return status.Error(codes.Unavailable, "this controller has handed over, to be removed")
 	}
 	if err := prepare(); err != nil {
 		return err
@@ -117,8 +120,8 @@ func (g *Group) Remove(ctx context.Context, name string, prepare func() error) e
 	return g.replica.Remove(member.Member)
 }
 
-// Admit adds a member without a vote, having called prepare, and returns its id. One of the same name
-// that does not answer makes way if replace is set, or if it never got a vote.
+// Admit adds a member without a vote, having called prepare, and returns its id. An existing member of the same
+// name that does not answer is removed first, if replace is set or if it never got a vote.
 func (g *Group) Admit(ctx context.Context, name, address string, replace bool, prepare func(replaces bool) error) (string, error) {
 	g.changing.Lock()
 	defer g.changing.Unlock()

@@ -40,7 +40,7 @@ func New(member *replica.Replica, link *peer.Link, past *history.Store, log *slo
 	return &Group{replica: member, link: link, history: past, started: time.Now(), log: log}
 }
 
-// Describe returns how this controller stands.
+// Describe returns this controller's status.
 func (g *Group) Describe() *peer.DescribeResponse {
 	view, _ := g.replica.State()
 	progress := g.replica.Progress()
@@ -72,7 +72,7 @@ type Report struct {
 	*peer.DescribeResponse
 }
 
-// Survey asks every member how it stands.
+// Survey asks every member for its status.
 func (g *Group) Survey(ctx context.Context) []Report {
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
@@ -80,7 +80,8 @@ func (g *Group) Survey(ctx context.Context) []Report {
 	reports := make([]Report, len(members))
 	var asking sync.WaitGroup
 	for i, member := range members {
-		if reports[i].Member = member; member.ID == g.replica.ID() {
+		reports[i].Member = member
+		if member.ID == g.replica.ID() {
 			reports[i].DescribeResponse = g.Describe()
 			continue
 		}
@@ -125,7 +126,7 @@ func (g *Group) clients(wanted func(replica.Member) bool) (others []peer.Control
 }
 
 // Follow connects to each member that the log comes to name, until ctx ends. So a controller finds the
-// leader even if every one that it knew has been replaced while it was away.
+// leader even if all the controllers that it knew were replaced while it was away.
 func (g *Group) Follow(ctx context.Context) error {
 	for ctx.Err() == nil {
 		g.Others()

@@ -19,8 +19,8 @@ const (
 	historyGrace = 5 * time.Second
 )
 
-// AwaitHistory waits until this controller, and a majority of the voters, have stored a history as far as it
-// has come.
+// AwaitHistory waits until this controller, and a majority of the voters, have stored this history up to
+// its index.
 func (g *Group) AwaitHistory(ctx context.Context, past fsm.History) error {
 	_, err := g.surveyUntil(ctx, func(reports []Report) bool {
 		var voters, complete int
@@ -53,7 +53,7 @@ func (g *Group) findMissingHistory(ctx context.Context, rows []*rpc.StateHash) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, historyGrace)
 	defer cancel()
-	reports, _ := g.surveyUntil(ctx, func(reports []Report) bool { // when time is up, the last reports stand
+	reports, _ := g.surveyUntil(ctx, func(reports []Report) bool { // when time is up, the last reports are used
 		return !slices.ContainsFunc(reports, func(report Report) bool { return missing(report) > 0 })
 	})
 	for _, row := range rows {
@@ -64,11 +64,11 @@ func (g *Group) findMissingHistory(ctx context.Context, rows []*rpc.StateHash) {
 	}
 }
 
-// surveyUntil surveys the members until their reports will do or ctx ends, and returns the last reports.
-func (g *Group) surveyUntil(ctx context.Context, willDo func([]Report) bool) ([]Report, error) {
+// surveyUntil surveys the members until their reports suffice or ctx ends, and returns the last reports.
+func (g *Group) surveyUntil(ctx context.Context, suffices func([]Report) bool) ([]Report, error) {
 	for {
-		reports := g.Survey(context.WithoutCancel(ctx)) // one that was cut short would show members as unreachable
-		if willDo(reports) {
+		reports := g.Survey(context.WithoutCancel(ctx)) // a survey that was cut short would show members as unreachable
+		if suffices(reports) {
 			return reports, nil
 		}
 		select {

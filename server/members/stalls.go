@@ -61,7 +61,7 @@ func (g *Group) fasterMember(ctx context.Context) string {
 }
 
 // outpaces reports whether a member has written all that a leader has, in much less than the leader's time for
-// a write. One that trails may not yet have met the slowness of a disk that both share.
+// a write. A member that is behind does not count: the two may share a disk, and it may not have written since that slowed down.
 func (r Report) outpaces(leader replica.Progress, write time.Duration) bool {
 	return r.SlowestWrite != nil && r.LastIndex >= leader.LastIndex && fasterFactor*r.SlowestWrite.AsDuration() <= write
 }

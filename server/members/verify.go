@@ -47,7 +47,8 @@ func (g *Group) Verify(ctx context.Context, term *replica.Term) (*rpc.VerifyStat
 		distinct[row.Hash] = true
 	}
 	delete(distinct, "")
-	if g.diverged.Store(len(distinct) > 1); len(distinct) > 1 {
+	g.diverged.Store(len(distinct) > 1)
+	if len(distinct) > 1 {
 		g.log.Error("the controllers' states differ; run quorate verify", "index", response.Index)
 	}
 	return response, nil

@@ -11,7 +11,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 )
 
-// A state is kept this long after its Verify command, and at most this many are.
+// A state is kept for checkpointLife after its Verify command, and at most maxCheckpoints are kept.
 const checkpointLife, maxCheckpoints = time.Minute, 4
 
 // checkpoints keeps the states at recent Verify commands, to be hashed if the leader asks.

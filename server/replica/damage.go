@@ -23,7 +23,7 @@ const repairAdvice = "empty the data directory, and run quorate join --replace"
 var errDamaged = errors.New("it is damaged; " + repairAdvice)
 
 // checkedLog keeps a checksum with each entry, in the field that raft leaves for such things. Bolt has
-// none, and an entry that had changed on one disk would make that controller differ in silence.
+// none, and an entry that had changed on one disk would make that controller's state differ unnoticed.
 type checkedLog struct{ *raftboltdb.BoltStore }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -76,7 +76,7 @@ func openLog(path string) (store *raftboltdb.BoltStore, err error) {
 }
 
 // checkPages walks a log's file. Opening it for writing does that too, but on a goroutine of bolt's own,
-// where the panic over a bad page could not be caught. Over keys that are out of order, bolt closes the
+// where the panic over a bad page could not be caught. It also checks the order of the keys: if they are out of order, bolt closes the
 // transaction while that goroutine still reads it.
 func checkPages(path string) error {
 	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: lockWait})
@@ -133,8 +133,9 @@ func (d strictDisk) StoreLogs(entries []*raft.Log) error {
 }
 
 func (d strictDisk) DeleteRange(first, last uint64) error {
-	// Bolt's cursor passes again over each page that it has emptied, and appends wait meanwhile. So the
-	// front of the log goes in small steps, after any of which it is whole. Its end must go at once.
+	// Bolt's cursor passes again over each page that it has emptied, and appends wait meanwhile. So old entries
+	// are deleted from the front in small transactions, each of which leaves a log without gaps. A range at the end of
+	// the log must be deleted in one.
 	oldest, oldestErr := d.FirstIndex()
 	newest, newestErr := d.LastIndex()
 	err := errors.Join(oldestErr, newestErr)

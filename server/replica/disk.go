@@ -27,8 +27,8 @@ const (
 
 var errLocked = bolterrors.ErrTimeout
 
-// What the log's file says of itself, beside raft's own keys. A member's id lives and dies with its
-// log, so a controller that has forgotten how it voted can never vote under the old id.
+// These keys are stored in the log's file, beside raft's own. A member that loses its log loses its id with it, so
+// a controller that has forgotten how it voted can never vote under the old id.
 var formatKey, clusterKey, memberKey = []byte("quorate.format"), []byte("quorate.cluster"), []byte("quorate.member")
 
 // disk is a controller's log and snapshots.
@@ -51,7 +51,8 @@ func openFiles(dir string, log *slog.Logger) (*disk, error) {
 	}
 	d := &disk{checkedLog: checkedLog{store}, path: path, logger: raftLogger(log)}
 	// Snapshots hold every user's scripts, and raft makes them readable by all.
-	if err = os.MkdirAll(filepath.Join(dir, "snapshots"), 0o700); err == nil {
+	err = os.MkdirAll(filepath.Join(dir, "snapshots"), 0o700)
+	if err == nil {
 		d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, snapshotsKept, d.logger)
 	}
 	if err != nil {
@@ -89,7 +90,9 @@ func openDisk(dir, clusterID string, log *slog.Logger) (*disk, error) {
 	version, versionErr := d.GetUint64(formatKey)
 	cluster, clusterErr := d.Get(clusterKey)
 	member, memberErr := d.Get(memberKey)
-	switch d.id, err = raft.ServerID(member), errors.Join(versionErr, clusterErr, memberErr); {
+	d.id = raft.ServerID(member)
+	err = errors.Join(versionErr, clusterErr, memberErr)
+	switch {
 	case version > format:
 		err = fmt.Errorf("the data directory %s was %w: its format is %d, and this binary knows up to %d", dir, fsm.ErrTooNew, version, format)
 	case errors.Is(err, raftboltdb.ErrKeyNotFound):

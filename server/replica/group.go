@@ -18,8 +18,8 @@ import (
 
 // Member is one controller as the Raft group has it.
 type Member struct {
-	// ID is its name, and unless it founded the group a slash and a random word: one that is replaced gets
-	// a new id.
+	// ID is the name for a member that began the group. For any other it is the name, a slash and a random word, so a
+	// member that is replaced gets a new id.
 	ID      string
 	Name    string
 	Address string // of its API
@@ -34,8 +34,8 @@ func nameOf(id raft.ServerID) string {
 // ID returns this controller's id in the group.
 func (r *Replica) ID() string { return string(r.disk.id) }
 
-// Members returns the group as this controller's log last has it, in order of name. It is empty until one
-// that has joined hears from the leader.
+// Members returns the group as this controller's log last has it, in order of name. On a controller that has just
+// joined, it is empty until the leader has been heard from.
 func (r *Replica) Members() []Member {
 	return membersOf(r.raft.Load().GetConfiguration().Configuration()) // the future is ready
 }
@@ -58,8 +58,8 @@ func (r *Replica) Add(name, address string) (string, error) {
 
 // Remove takes a member out of the group. This controller must lead.
 func (r *Replica) Remove(member Member) error {
-	r.regrouping.Lock()
-	defer r.regrouping.Unlock()
+	r.changingMembers.Lock()
+	defer r.changingMembers.Unlock()
 	return outcome(r.raft.Load().RemoveServer(raft.ServerID(member.ID), 0, ioTimeout))
 }
 
@@ -76,28 +76,28 @@ func outcome(future raft.Future) error {
 	return nil
 }
 
-// piloted is raft as autopilot may use it.
-type piloted struct {
+// autopilotRaft is raft as autopilot may use it.
+type autopilotRaft struct {
 	*raft.Raft
-	regrouping *sync.Mutex
+	changingMembers *sync.Mutex
 }
 
 // AddVoter only promotes. Autopilot acts on a survey that may be from before a removal, and raft would
 // take that server back, as a voter that never answers.
-func (p piloted) AddVoter(id raft.ServerID, address raft.ServerAddress, prevIndex uint64, timeout time.Duration) raft.IndexFuture {
-	p.regrouping.Lock()
-	defer p.regrouping.Unlock()
+func (p autopilotRaft) AddVoter(id raft.ServerID, address raft.ServerAddress, prevIndex uint64, timeout time.Duration) raft.IndexFuture {
+	p.changingMembers.Lock()
+	defer p.changingMembers.Unlock()
 	group := p.GetConfiguration()
 	if !slices.ContainsFunc(group.Configuration().Servers, func(server raft.Server) bool { return server.ID == id }) {
 		return group
 	}
 	promotion := p.Raft.AddVoter(id, address, prevIndex, timeout)
-	_ = promotion.Error() // it waits, and the caller gets the same
+	_ = promotion.Error() // this waits for the change under the lock; the caller gets the same error from the future
 	return promotion
 }
 
 // NewAutopilot returns an autopilot for the group, which looks at it this often.
 func (r *Replica) NewAutopilot(delegate autopilot.ApplicationIntegration, interval time.Duration) *autopilot.Autopilot {
-	return autopilot.New(piloted{r.raft.Load(), &r.regrouping}, delegate,
+	return autopilot.New(autopilotRaft{r.raft.Load(), &r.changingMembers}, delegate,
 		autopilot.WithLogger(r.disk.logger), autopilot.WithUpdateInterval(interval), autopilot.WithReconcileInterval(interval))
 }

@@ -24,7 +24,7 @@ func TestALatePromotionDoesNotBringBackAMemberThatWasRemoved(t *testing.T) {
 	}
 	<-started.LeaderCh()
 
-	err = piloted{started, new(sync.Mutex)}.AddVoter("ctl2/gone", "ctl2:7818", 0, 0).Error()
+	err = autopilotRaft{started, new(sync.Mutex)}.AddVoter("ctl2/gone", "ctl2:7818", 0, 0).Error()
 	if members := membersOf(started.GetConfiguration().Configuration()); err != nil || len(members) != 1 {
 		t.Errorf("the members are %v, and the error %v", members, err)
 	}

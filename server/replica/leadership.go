@@ -71,7 +71,8 @@ func (r *Replica) beginTerm(ctx context.Context, lead func(context.Context, *Ter
 	running.Go(func() {
 		defer r.updateLeadership(func(s *Leadership) { s.Term = nil })
 		if term.Number == lastNumber {
-			// The number does not void the last Term's decisions, so each must be in the log before the barrier.
+			// The last Term had the same number, so its decisions are still valid if they commit late. They must all be
+			// in the log before this Term's barrier.
 			term.awaitEarlierCalls()
 		}
 		_, err := term.Read(ctx)

@@ -17,8 +17,8 @@ import (
 
 // The functions here prepare a data directory while no controller runs on it.
 
-// indexJump passes over every index that a cluster may have reached since a backup, so that a token
-// issued from one of those can still be revoked.
+// indexJump puts a rebuilt log past every index that the cluster may have reached since the backup. A token holds
+// the index at which it was issued, and only a revocation at a higher index voids it.
 const indexJump = 1 << 32
 
 // Bootstrap prepares one of the controllers that begin a group. Each must be given the same list.
@@ -121,7 +121,7 @@ func Recover(settings config.Daemon, clusterID string, confirm func(Survivor) er
 	if err != nil {
 		return nil, err
 	}
-	machine := agedMachine{newMachine(func(fsm.Effects) {}), last.AppendedAt}
+	machine := idSkippingMachine{newMachine(func(fsm.Effects) {}), last.AppendedAt}
 	alone := raft.Configuration{Servers: []raft.Server{voter(d.id, settings.Address())}}
 	if err := raft.RecoverCluster(d.options(), machine, d, d, d.snapshots, offlineTransport(), alone); err != nil {
 		return nil, err
@@ -130,18 +130,18 @@ func Recover(settings config.Daemon, clusterID string, confirm func(Survivor) er
 	return state, nil
 }
 
-// agedMachine skips the job ids that the lost controllers may have given out since the log's last entry. Raft's
+// idSkippingMachine skips the job ids that the lost controllers may have given out since the log's last entry. Raft's
 // recovery replays the log, and keeps only the snapshot that it then takes.
-type agedMachine struct {
+type idSkippingMachine struct {
 	*machine
-	lastHeard time.Time // zero if that is not known
+	lastAppend time.Time // zero if that is not known
 }
 
-func (m agedMachine) Snapshot() (raft.FSMSnapshot, error) {
-	if !m.lastHeard.IsZero() {
+func (m idSkippingMachine) Snapshot() (raft.FSMSnapshot, error) {
+	if !m.lastAppend.IsZero() {
 		replayed, _ := m.published.get()
 		state := replayed.Fork()
-		state.SkipJobIDs(time.Since(m.lastHeard))
+		state.SkipJobIDs(time.Since(m.lastAppend))
 		m.published.set(state)
 	}
 	return m.machine.Snapshot()

@@ -14,7 +14,7 @@ import (
 )
 
 // survivorSince prepares a stopped controller of a new cluster, whose log ends at the given time.
-func survivorSince(t *testing.T, version uint32, lastHeard time.Time) config.Daemon {
+func survivorSince(t *testing.T, version uint32, lastAppend time.Time) config.Daemon {
 	t.Helper()
 	controllers := []config.Controller{{Name: "ctl1", Address: "127.0.0.1:7817"}}
 	settings := config.Daemon{Name: "ctl1", Listen: controllers[0].Address, Controllers: controllers, DataDir: t.TempDir()}
@@ -23,7 +23,7 @@ func survivorSince(t *testing.T, version uint32, lastHeard time.Time) config.Dae
 	must(t, err)
 	d, err := openDisk(settings.DataDir, "cluster", slog.New(slog.DiscardHandler))
 	must(t, err)
-	must(t, d.StoreLog(&raft.Log{Index: 2, Term: 1, Type: raft.LogCommand, Data: entry, AppendedAt: lastHeard}))
+	must(t, d.StoreLog(&raft.Log{Index: 2, Term: 1, Type: raft.LogCommand, Data: entry, AppendedAt: lastAppend}))
 	must(t, d.Close())
 	return settings
 }

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -39,13 +38,13 @@ type Replica struct {
 	withdrawn                 latest[bool]
 	calling                   sync.RWMutex // held for reading by each call of a Term into raft
 
-	regrouping sync.Mutex // held to remove or promote a member
+	changingMembers sync.Mutex // held to remove or promote a member
 
 	mu         sync.Mutex // held to replace leadership
 	leadership latest[Leadership]
 }
 
-// Leadership is a controller's part in the group.
+// Leadership says whether a controller leads, follows or does neither.
 type Leadership struct {
 	Term      *Term // set while it leads and is ready to
 	Following bool  // it knows of another that leads
@@ -73,7 +72,10 @@ func Open(settings config.Daemon, creds *auth.Credentials, notify func(fsm.Effec
 	r.streams = &streams{Listener: listener, advertised: address(peer.RaftAddress(settings.Address())), client: creds.ClientTLS(), open: map[*stream]bool{}}
 	if err := r.start(settings); err != nil {
 		_ = listener.Close() // it has accepted nothing worth reporting on
-		return nil, errors.Join(cmp.Or(r.machine.err(), err), disk.Close())
+		if cause := r.machine.err(); cause != nil {
+			err = cause // it says why raft could not load the state
+		}
+		return nil, errors.Join(err, disk.Close())
 	}
 	return r, nil
 }
@@ -135,7 +137,7 @@ func (r *Replica) Close() error {
 // there is a newer one.
 func (r *Replica) State() (*fsm.State, <-chan struct{}) { return r.machine.published.get() }
 
-// Leadership returns this controller's part, and a channel that is closed when that may have changed.
+// Leadership returns whether this controller leads or follows, and a channel that is closed when that may have changed.
 func (r *Replica) Leadership() (Leadership, <-chan struct{}) { return r.leadership.get() }
 
 // Progress is what raft says of one controller.
@@ -146,7 +148,7 @@ type Progress struct {
 	LastContact         time.Time // when it heard from a leader: now if it leads, and zero if it never has
 }
 
-// Progress returns where raft stands.
+// Progress returns raft's view of this controller's log and of the leader.
 func (r *Replica) Progress() Progress {
 	started := r.raft.Load()
 	_, leader := started.LeaderWithID()
@@ -162,7 +164,7 @@ func (r *Replica) Progress() Progress {
 	leadership, _ := r.Leadership()
 	switch {
 	case leadership.Withdrawn:
-		progress.Leader = "" // raft may be blocked, and so never learn better
+		progress.Leader = "" // raft may be blocked on the disk, and go on naming a leader that is gone
 	case started.State() == raft.Leader:
 		progress.LastContact = time.Now()
 	}

@@ -20,7 +20,7 @@ const maxUserProposals = 1024
 // errDeposed tells a client to try again: the outcome is unknown, and the next leader will know it.
 var errDeposed = status.Error(codes.Unavailable, "this controller has stopped leading")
 
-// Term is one spell of leadership. Once it is over, its methods fail with UNAVAILABLE.
+// Term is one period of leadership. Once it is over, its methods fail with UNAVAILABLE.
 type Term struct {
 	// Number is Raft's number for it. A leader that was stalled, and that none replaced, begins a new Term
 	// with the same number.
@@ -31,7 +31,7 @@ type Term struct {
 	userSlots chan struct{}
 
 	mu     sync.Mutex
-	next   *barrier // the one that readers are gathering for
+	next   *barrier // the barrier that has yet to begin, which new readers join
 	wanted chan struct{}
 }
 
@@ -48,7 +48,7 @@ func newTerm(ctx context.Context, r *Replica) *Term {
 	}
 }
 
-// Announce makes this term the replica's Leadership, so that calls begin to arrive.
+// Announce publishes this term in the replica's Leadership, so that calls begin to arrive.
 func (t *Term) Announce() {
 	t.replica.updateLeadership(func(s *Leadership) { s.Term = t })
 }

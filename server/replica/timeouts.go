@@ -15,11 +15,11 @@ const (
 	// A controller's pauses, for garbage collection or a crowd of nodes, grow with what it holds. So each node
 	// and each job adds to the silence that is taken for a failure, in whole steps.
 	silencePerNode, silencePerJob, silenceStep = 100 * time.Microsecond, 250 * time.Nanosecond, 25 * time.Millisecond
-	// writesPerElection is how many writes of the log a candidate allows for. It writes its term and its vote
-	// in three, and then so does the voter. The other two are a margin.
+	// writesPerElection is how many writes of the log a candidate allows for. The candidate needs three writes for its
+	// term and its vote, and then the voter needs three. The other two are a margin.
 	writesPerElection = 8
-	// A candidate's time doubles with each election that fails, at most maxDoublings times. It passes
-	// longestElection only if the silence does.
+	// A candidate's time doubles with each election that fails, at most maxDoublings times. It is never longer than
+	// longestElection, unless the silence itself is.
 	maxDoublings, longestElection = 6, 30 * time.Second
 )
 

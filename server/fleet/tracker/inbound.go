@@ -17,8 +17,8 @@ import (
 	"github.com/quorate/quorate/rpc/schema"
 )
 
-// maxReports bounds the reports, and the steps, of one command. The sizes bound one of each; a step's
-// host list may be long.
+// maxReports bounds the reports, and the steps, of one command. maxReportSize and maxStepSize bound the bytes of
+// one report and of one step, which may hold a long host list.
 const maxReports, maxReportSize, maxStepSize = 1024, 4 * limits.Label, 64 * limits.Label
 
 // Receive takes a request as it arrives. Witnesses' answers are timed, so they do not queue behind commits.
@@ -60,7 +60,8 @@ func (s *Session) report(ctx context.Context, request *peer.SessionRequest) erro
 	steps := slices.DeleteFunc(request.Steps, func(step *rpc.Step) bool { return proto.Size(step) > maxStepSize })
 	for reports := request.Reports; len(steps)+len(reports) > 0; {
 		news := &fsm.ReportAttempts{Node: s.node, Steps: steps[:min(len(steps), maxReports)]}
-		if steps = steps[len(news.Steps):]; len(steps) == 0 { // an attempt's end comes after its steps
+		steps = steps[len(news.Steps):]
+		if len(steps) == 0 { // an attempt's end must be committed after its steps
 			news.Reports = reports[:min(len(reports), maxReports)]
 			reports = reports[len(news.Reports):]
 		}
@@ -81,8 +82,8 @@ func (s *Session) drain(ctx context.Context, request *peer.SessionRequest) error
 	return s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}})
 }
 
-// renew grants a lease. The barrier shows that no other leader had begun to count when the keeper
-// asked, and confirm that this one has not finished counting.
+// renew grants a lease. The barrier shows that no later leader had begun to count the node's silence when the keeper
+// asked, and confirm shows that this leader has not decided to give the node up. Package lease has the whole argument.
 func (s *Session) renew(ctx context.Context, request *peer.SessionRequest) error {
 	renewal := request.Renewal
 	if renewal == nil {
@@ -99,7 +100,7 @@ func (s *Session) renew(ctx context.Context, request *peer.SessionRequest) error
 	if err != nil {
 		return err
 	}
-	if renewal.Epoch > node.Epoch { // its keeper would take no lease of a lower one
+	if renewal.Epoch > node.Epoch { // as after a restore; the keeper would refuse a lease of a lower epoch
 		return s.recordHello(ctx, view, renewal.Epoch)
 	}
 	if view.ClusterVersion() != s.clusterVersion {

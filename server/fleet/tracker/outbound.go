@@ -33,7 +33,7 @@ type sentAssignment struct {
 	firstGone bool
 }
 
-// Update sends the node the difference between what it has been sentState and what is committed, if there is one.
+// Update sends the node the difference between what it has been sent and what is committed, if there is one.
 func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 	if s.waitReason != "" {
 		return s.tellToWait(send)
@@ -69,7 +69,8 @@ func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 			continue
 		}
 		message.Assignments = append(message.Assignments, assignment)
-		if size += proto.Size(assignment); size > messageSize {
+		size += proto.Size(assignment)
+		if size > messageSize {
 			if err := send(message); err != nil {
 				return err
 			}
@@ -152,7 +153,7 @@ func (t *Tracker) configForNodes(config *rpc.Config) *rpc.Config {
 }
 
 // layoutWith returns a layout of the view's configuration that has the node. Its hardware may be out of date:
-// each node that joins changes that, and thousands that join together must not each wait for a new layout.
+// each node that joins changes the layout, and thousands that join together must not each wait for a new layout.
 func (t *Tracker) layoutWith(view *fsm.State, node string) *fsm.Layout {
 	layout := t.layout.Load()
 	if layout == nil || layout.Config != view.Config() || layout.Machine(node) == nil {

@@ -11,8 +11,8 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// arrivalTime is how long nodes have to come to a new leader once it has sentState the last, before they show
-// as not responding.
+// arrivalTime is how long nodes have to connect to a new leader after it has announced itself to the last of them.
+// A node that has not connected by then shows as not responding.
 const arrivalTime = 3 * time.Second
 
 // Review keeps the record of which nodes respond, looks after their witnesses, and gives up those whose
@@ -57,7 +57,8 @@ func (t *Tracker) recordResponding(ctx context.Context) error {
 	return nil
 }
 
-// responds reports whether new work would reach a node, which should have come by the time due. The caller holds t.mu.
+// responds reports whether new work would reach a node. One that has had no session in this term keeps the benefit
+// of the doubt until the time due. The caller holds t.mu.
 func (t *Tracker) responds(node *fsm.Node, due time.Duration) bool {
 	now := t.Now()
 	switch s := t.sessions[node.Name]; {
@@ -96,8 +97,8 @@ func (t *Tracker) recordAnswer(witness peer.Witness, answer *peer.WitnessAnswer)
 	}
 }
 
-// giveUpExpired commits the lease table's giveUps. If a commit fails, its outcome is unknown, so
-// the node stays condemned for the rest of the term.
+// giveUpExpired commits the give-ups that the lease table has decided on. If a commit fails, its outcome is unknown, so
+// the node gets no lease for the rest of the term.
 func (t *Tracker) giveUpExpired(ctx context.Context) error {
 	t.mu.Lock()
 	giveUps := t.giveUps

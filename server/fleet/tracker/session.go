@@ -19,7 +19,7 @@ import (
 type Stream interface {
 	// Wake asks for an Update.
 	Wake()
-	// Offer queues a message, to follow the first Update. It will be asked for or sent again, so it may be dropped.
+	// Offer queues a message, to follow the first Update. It may be dropped, since leases and queries are repeated.
 	Offer(*peer.SessionResponse)
 	// End ends the session.
 	End(cause error)
@@ -32,7 +32,7 @@ type Session struct {
 	node    string
 	hello   *peer.Hello
 	stream  Stream
-	// The session ends if the node's epoch or the cluster's leaves these.
+	// The node's epoch and the cluster's when the session began. It ends if either changes.
 	epoch, clusterEpoch uint64
 	clusterVersion      uint32 // at which the hello was put on record
 
@@ -66,7 +66,8 @@ func checkHello(hello *peer.Hello) error {
 	}
 }
 
-// Register puts the node on record, in a state that is newer than its hello, or has it wait.
+// Register commits the node's hello, or makes the session wait. Its barrier ensures that the node is told of no state
+// that is older than its hello.
 func (s *Session) Register(ctx context.Context) error {
 	t := s.tracker
 	view, err := t.Term.Read(ctx)
@@ -94,7 +95,7 @@ func (s *Session) Register(ctx context.Context) error {
 }
 
 // recordHello commits the hello and the least epoch that the node must have, unless the view has both.
-// The agent may be newer than the cluster, and say more than the log may hold yet.
+// It first trims the hello, since an agent that is newer than the cluster may send fields that the log cannot hold yet.
 func (s *Session) recordHello(ctx context.Context, view *fsm.State, epoch uint64) error {
 	s.clusterVersion = view.ClusterVersion()
 	hello := proto.CloneOf(s.hello)

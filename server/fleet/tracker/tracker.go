@@ -18,7 +18,7 @@ import (
 	"github.com/quorate/quorate/server/lease"
 )
 
-// Term is one spell of leadership, as replica.Term describes it.
+// Term is one period of leadership, as replica.Term describes it.
 type Term interface {
 	State() (*fsm.State, <-chan struct{})
 	Read(context.Context) (*fsm.State, error)
@@ -30,7 +30,7 @@ type Options struct {
 	Term      Term
 	Log       *slog.Logger
 	Now       func() time.Duration   // since the term began, by a monotonic clock
-	FoundDead func(node string) bool // gossip's verdict
+	FoundDead func(node string) bool // whether gossip finds the node dead
 	Changed   func()                 // asks for a Review
 }
 
@@ -62,7 +62,7 @@ func New(options Options) *Tracker {
 	}
 }
 
-// Notify wakes the sessions of the nodes that have something new to recordAnswer.
+// Notify wakes the sessions of the nodes for which the state has changed.
 func (t *Tracker) Notify(effects fsm.Effects) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -79,8 +79,9 @@ func (t *Tracker) Notify(effects fsm.Effects) {
 	}
 }
 
-// Attach makes a session its node's only one. If there is another, it ends that one and returns its stream
-// instead; try again once that is detached.
+// Attach makes a session its node's only one. If the node has another session, Attach ends that one and returns its
+// stream instead, and the caller must try again once that session is detached. Attach fails if the other session belongs
+// to another host, unless that one is waiting to be let in and this one has the node's records.
 func (s *Session) Attach() (Stream, error) {
 	view, _ := s.tracker.Term.State()
 	onRecord := sameRecords(view.Node(s.node).GetHello(), s.hello)

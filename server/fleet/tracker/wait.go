@@ -13,15 +13,15 @@ import (
 )
 
 // sameRecords reports whether two hellos come from agents with the same records. A copy of a host's disk has
-// that host's spool id, so an agent at another address must also be in the same boot.
+// that host's spool id, so an agent that has changed its address must also have the same boot id.
 func sameRecords(a, b *peer.Hello) bool {
 	moved := a.GetGossipAddress() != "" && b.GetGossipAddress() != "" && a.GetGossipAddress() != b.GetGossipAddress()
 	return a.GetSpoolId() == b.GetSpoolId() && (!moved || a.GetBootId() == b.GetBootId())
 }
 
-// mustWait reports whether the agent lacks the records of attempts that its node holds. Then those may be
-// running still, on another host or under a keeper that it cannot reach. A new boot id proves nothing, since
-// every other host has one too.
+// mustWait reports whether the agent lacks the records of attempts that its node holds. Those attempts may
+// still be running, on another host or under a keeper that this agent cannot reach. A new boot id does not prove that the
+// node has rebooted, since another host would have a different one too.
 func (s *Session) mustWait(view *fsm.State) bool {
 	known := view.Node(s.node).GetHello()
 	return known != nil && !sameRecords(known, s.hello) && len(view.Assignments(s.node)) > 0
@@ -29,7 +29,7 @@ func (s *Session) mustWait(view *fsm.State) bool {
 
 // wait keeps the session without letting the node in. The node counts as silent, so it is given up once its
 // lease has run out. Meanwhile it answers as a witness: when hosts without disks all lose their power, they
-// must be able to speak for each other.
+// must be able to answer for each other, or none could be given up.
 func (s *Session) wait(view *fsm.State) {
 	until := "their lease has run out"
 	if len(view.Node(s.node).Witnesses) == 0 {

@@ -102,7 +102,7 @@ func (s *Session) changeWitnesses(ctx context.Context, request *peer.SessionRequ
 	if set.Equal(view.Node(s.node).WitnessSet()) {
 		return nil
 	}
-	// What the new witnesses say of the time before the change proves nothing, so the clock restarts.
+	// The old witnesses may have vouched until now, and the new ones cannot know of that. So the node's clock restarts.
 	if err := s.tracker.confirm(s.node); err != nil {
 		return err
 	}
