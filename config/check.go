@@ -16,17 +16,17 @@ import (
 
 const (
 	leastNodeTimeout = 2 * time.Second
-	// leastCertificateLifetime leaves time to renew, since certificates count in whole seconds.
+	// leastCertificateLifetime is long enough to renew a certificate, whose times are in whole seconds.
 	leastCertificateLifetime = 10 * time.Second
 	// leastTimeout is the shortest time that a program or a job can be given.
 	leastTimeout = 100 * time.Millisecond
 	// highestFirstJobID keeps ids exact in JSON tools, which hold numbers as float64.
 	highestFirstJobID = 1 << 52
-	// userMarks is what the names of users and groups may hold beyond those of other things.
+	// userMarks are the extra characters that the names of users and groups may hold.
 	userMarks = `@$\`
 )
 
-// check refuses a decoded document that makes no sense, and settles which partition is the default.
+// check validates a decoded document, and decides which partition is the default.
 func check(config *rpc.Config, lines lines) error {
 	c := &checker{lines: lines, nodes: map[string]bool{}}
 	c.cluster(config)
@@ -87,7 +87,8 @@ func (c *checker) node(node *rpc.NodeConfig) {
 		c.fail(node, "names", "an entry of nodes needs a host list of the nodes that it is about")
 	}
 	c.nodeList(node, "names", node.Names)
-	// In a NodeConfig zero means "no change", which is not what someone who writes 0 has in mind.
+	// An explicit 0 is refused. In a NodeConfig it would mean "keep what was detected", which its writer cannot have
+	// intended.
 	nonZero := func(key protoreflect.Name, value uint64) {
 		if value == 0 && c.given(node, key) {
 			c.fail(node, key, "the least is 1; leave the key out to change nothing")
@@ -118,7 +119,7 @@ func (c *checker) node(node *rpc.NodeConfig) {
 	}
 }
 
-// gpuFiles checks the device files of some GPUs. They give the count, unless that is given too.
+// gpuFiles checks the device files of a node's GPUs. If the entry gives no count, the number of files is the count.
 func (c *checker) gpuFiles(gpu *rpc.GpuConfig) {
 	files := c.expand(gpu, "files", gpu.Files)
 	for _, file := range files {
@@ -176,8 +177,8 @@ func (c *checker) partition(p *rpc.PartitionConfig) {
 	}
 }
 
-// chooseDefault leaves exactly one default partition: the one that says so, or else the first that
-// does not say otherwise.
+// chooseDefault makes exactly one partition the default: the one with "default: true", or else the first without
+// "default: false".
 func (c *checker) chooseDefault(partitions []*rpc.PartitionConfig) {
 	var chosen *rpc.PartitionConfig
 	for _, p := range partitions {

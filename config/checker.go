@@ -25,7 +25,7 @@ const (
 	maxListed = 20 * limits.Hosts
 )
 
-// checker holds the rules that several keys share. It keeps the first fault that it is told of.
+// checker holds the checks that several keys share. It keeps only the first error.
 type checker struct {
 	lines  lines
 	err    error
@@ -93,7 +93,7 @@ func byName[T named](c *checker, kind string, entries []T, extra string) map[str
 	return index
 }
 
-// expand checks a host list and returns its names. After any fault it does no more work.
+// expand checks a host list and returns its names. It does nothing once an error has been found.
 func (c *checker) expand(m proto.Message, key protoreflect.Name, list string) []string {
 	if c.err != nil {
 		return nil

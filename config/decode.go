@@ -21,17 +21,18 @@ type place struct {
 	key     protoreflect.Name
 }
 
-// lines records where the document said each thing that it said.
+// lines records the line on which each key of the document was written.
 type lines map[place]int
 
 // decoder fills messages from YAML, over the defaults that they hold.
 type decoder struct {
 	lines lines
-	// budget is how many more bytes of text may be read. An alias is paid for at each use.
+	// budget is how many more bytes of text may be read. The text behind an alias counts each time that the alias is
+	// used.
 	budget int
 }
 
-// resolve follows an alias, and charges for the node.
+// resolve follows an alias, and subtracts the node's size from the budget.
 func (d *decoder) resolve(node *yaml.Node) (*yaml.Node, error) {
 	line := node.Line
 	if node.Kind == yaml.AliasNode {
@@ -151,7 +152,7 @@ func longForm(entry proto.Message, node *yaml.Node) *yaml.Node {
 	return &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{key, node}, Line: node.Line}
 }
 
-// itemsOf returns a list's items. Anything else stands for a list of one.
+// itemsOf returns a list's items. Any other node is treated as a list of one.
 func itemsOf(node *yaml.Node) []*yaml.Node {
 	if node.Kind == yaml.SequenceNode {
 		return node.Content

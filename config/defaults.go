@@ -9,8 +9,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// defaultConfig returns what the keys mean when they are absent. The document is decoded over it, so
-// an explicit 0 or false wins. The default partition comes later, if the document lists none.
+// defaultConfig returns the value of each key that is absent. The document is decoded over it, so an explicit 0 or
+// false wins. The default partition is added later, if the document lists none.
 func defaultConfig() *rpc.Config {
 	return &rpc.Config{
 		Name:      "quorate",

@@ -36,7 +36,8 @@ func SetPartitionKeys(document []byte, partition, keys string) ([]byte, error) {
 	return encodeYAML(root)
 }
 
-// partitionEntry finds a partition's mapping, writing out the one that a document without any implies.
+// partitionEntry finds a partition's mapping. If the document lists no partitions, it first adds the implicit default
+// one.
 func partitionEntry(root *yaml.Node, name string) (*yaml.Node, error) {
 	list := valueOf(root, "partitions")
 	if list == nil || isNull(list) || list.Kind == yaml.SequenceNode && len(list.Content) == 0 {

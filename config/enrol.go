@@ -22,8 +22,8 @@ func (k Kind) ParseAddress(text string) (string, error) {
 	return address, err
 }
 
-// Draft is Load for a host that is about to become a member: its file need not exist, and nothing need
-// name a controller.
+// Draft is like Load, for a host that is about to join a cluster. Its settings file need not exist, and the settings
+// need not name a controller.
 func (k Kind) Draft(flags *pflag.FlagSet) (d Daemon, path string, err error) {
 	d, path, err = k.read(flags, true)
 	if err == nil && path == "" {
@@ -32,7 +32,7 @@ func (k Kind) Draft(flags *pflag.FlagSet) (d Daemon, path string, err error) {
 	return d, path, err
 }
 
-// Save writes into a daemon's file each of its Flags that is set. What else the file holds stays.
+// Save writes each of a daemon's Flags that is set into its settings file, and keeps the file's other keys.
 func (k Kind) Save(flags *pflag.FlagSet, path string) error {
 	text, err := ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -44,7 +44,7 @@ func orOneOf(name string, names []string) string {
 	return "; the choice is " + strings.Join(names, ", ")
 }
 
-// entity checks a tree's levels, writes them in one way, and returns how many there are.
+// entity checks a tree's levels, normalises their spelling, and returns their number.
 func (c *checker) entity(tree *rpc.FairshareConfig) int {
 	levels := strings.Split(strings.ToLower(tree.Entity), "/")
 	for i := range levels {

@@ -147,7 +147,7 @@ func parseSettings(text []byte, settings []setting) (values map[string]any, line
 	return values, lineOf, nil
 }
 
-// complete fills in what follows from the host and from other settings, and checks that they agree.
+// complete derives the settings that depend on the host or on other settings, and checks that they agree.
 func (k Kind) complete(d *Daemon) error {
 	hostname, err := os.Hostname()
 	if err != nil {

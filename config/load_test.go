@@ -123,7 +123,7 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-// Settings are refused in words that a terminal can show, or give addresses that read as themselves.
+// Any settings are either refused with a printable message, or give addresses that parse back to themselves.
 func FuzzSettings(f *testing.F) {
 	f.Add(agentSettings, false)
 	f.Add("name: a\ncontrollers: a,b=h:1\nelection_timeout: 1s\nsnapshot_entries: 5\nhttp_listen: 7821\npprof: yes\nlog_level: warn", true)

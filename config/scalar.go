@@ -30,7 +30,7 @@ func takesMapping(field protoreflect.FieldDescriptor) bool {
 	return message != nil && message.FullName() != durationMessage && message.FullName() != limitMessage
 }
 
-// scalar reads one word as the field's type says, whatever type YAML would have guessed for it.
+// scalar parses one value according to the field's type, and ignores the type that YAML would have guessed.
 func scalar(field protoreflect.FieldDescriptor, node *yaml.Node) (protoreflect.Value, error) {
 	if node.Kind != yaml.ScalarNode {
 		return protoreflect.Value{}, errorAt(node.Line, "%s takes a single value, not a list or keys", field.Name())

@@ -10,7 +10,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// topology checks that the switches form a forest, with nodes at its leaves alone.
+// topology checks that the switches form a forest, and that only its leaves have nodes.
 func (c *checker) topology(topology *rpc.TopologyConfig) {
 	switches := byName(c, "switch", topology.Switches, "")
 	parentOf := map[string]*rpc.SwitchConfig{}
@@ -48,7 +48,7 @@ func didYouMean(name string, switches map[string]*rpc.SwitchConfig) string {
 	return ""
 }
 
-// refuseCycles climbs from each switch in turn, as far as one that an earlier climb has passed.
+// refuseCycles follows each switch's parents upwards, and stops at a switch that an earlier walk has visited.
 func (c *checker) refuseCycles(switches []*rpc.SwitchConfig, parentOf map[string]*rpc.SwitchConfig) {
 	climbOf := map[*rpc.SwitchConfig]*rpc.SwitchConfig{}
 	for _, start := range switches {

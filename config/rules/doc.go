@@ -6,6 +6,6 @@
 // is asked about is up to its callers. Admission runs every rule, at the least size that the job could
 // have. The scheduler runs [Set.OnSize] again at the size of each placement that it considers.
 //
-// An expression cannot loop for ever or reach anything but the Job that it is given, which also holds
-// the time that now() returns.
+// An expression always terminates, and can read nothing but the Job that it is given. The Job also supplies the time
+// that now() returns.
 package rules

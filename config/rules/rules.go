@@ -113,8 +113,8 @@ func (r *Rule) compileAssignments(source *rpc.SubmitRule) error {
 	return assign(r, "nice", fields.GetNice(), setNice)
 }
 
-// compile checks that an expression gives a T, as far as its type can be told before it runs, and
-// notes the names that it uses.
+// compile compiles an expression, and records the names that it uses. It checks that the result is a T, as far as that
+// can be known before the expression runs.
 func compile[T any](source string, used names) (*vm.Program, error) {
 	program, err := expr.Compile(source, expr.Env(Job{}))
 	if err != nil {
@@ -160,7 +160,7 @@ func assign[T any](r *Rule, key protoreflect.Name, source string, set func(*rpc.
 	return nil
 }
 
-// Outcome says which fields that need a user's rights were set by a rule instead.
+// Outcome says whether a rule set the account or the QOS. If it did, the user needs no right to use that value.
 type Outcome struct{ Account, Qos bool }
 
 // Apply runs the rule on a job, and makes its changes to the job's specification, which must have its

@@ -10,7 +10,7 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// cluster carries over what is not about a node, a partition or a switch.
+// cluster converts the settings that are not about a node, a partition or a switch.
 func (m *importer) cluster(firstJobID uint64) {
 	name := m.global.take("ClusterName")
 	m.set(name, text("name", strings.ToLower(name.text()))) // as Slurm shows it
@@ -252,5 +252,5 @@ func (m *importer) scheduler() {
 	}
 }
 
-// tuning is the other SchedulerParameters that only bound the work of Slurm's scheduler.
+// tuning lists the other SchedulerParameters, which only bound the work of Slurm's scheduler.
 var tuning = []string{"default_queue_depth", "partition_job_depth", "defer", "batch_sched_delay", "max_rpc_cnt", "max_sched_time", "build_queue_timeout"}

@@ -1,7 +1,7 @@
 // Package slurmconf makes a cluster document from a Slurm site's slurm.conf, the files that it
 // includes, and the topology.conf and gres.conf beside it. It is not for outside programs.
 //
-// Nothing is dropped silently. Each setting that is read starts out unclaimed; the code that carries
-// one over claims it, and whatever is unclaimed at the end is reported. The document is checked by
-// config.Parse before it is returned, and a fault in it is blamed on the line that it came from.
+// Nothing is dropped silently. Each setting has a flag, claimed, which the code that converts it sets. Every setting
+// that is still unclaimed at the end goes into the report. The document is checked by config.Parse before it is
+// returned, and an error in it is reported with the line of Slurm's files that it came from.
 package slurmconf

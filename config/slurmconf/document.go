@@ -59,8 +59,8 @@ func join(fields []field) string {
 
 var plain = regexp.MustCompile(`^[\w/][\w./-]*$`)
 
-// scalar quotes a value unless it is safe bare. The document's reader goes by a key's type, so
-// numbers and truths need no quotes even where they are names.
+// scalar quotes a value unless it is safe without quotes. config.Parse reads a value by its key's type, so a name that
+// looks like a number or a boolean needs no quotes.
 func scalar(value string) string {
 	if plain.MatchString(value) && !strings.EqualFold(value, "null") {
 		return value
@@ -108,7 +108,7 @@ func (d *document) addList(indent, key string, items []item) {
 
 var faultAt = regexp.MustCompile(`(?s)^line (\d+): (.*?)(?:, on line \d+)?$`)
 
-// check returns the document's meaning, or blames its fault on the site's files.
+// check parses the document. It reports an error with the line of the site's files that caused it.
 func (d *document) check() (*rpc.Config, error) {
 	meaning, err := config.Parse(d.text.Bytes())
 	if err == nil {

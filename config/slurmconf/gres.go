@@ -27,7 +27,7 @@ type devices struct {
 
 func (m *importer) readDevices() devices {
 	d := devices{byNode: map[string][]*gpus{}}
-	lines, _ := m.beside("gres.conf")
+	lines, _ := m.readSibling("gres.conf")
 	for _, l := range lines {
 		record := m.scopeOf(l)
 		nodes, name := record.take("NodeName"), record["name"]

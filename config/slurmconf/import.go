@@ -23,10 +23,10 @@ type Result struct {
 	Report   Report
 }
 
-// importer holds what the parts of an import share. It keeps the first fault that it meets.
+// importer holds what the parts of an import share. It keeps only the first error.
 type importer struct {
 	reader
-	notebook
+	noteSet
 	main   Place
 	global scope
 	out    document
@@ -44,10 +44,10 @@ type importer struct {
 // site's FirstJobId.
 func Import(path string, firstJobID uint64) (*Result, error) {
 	m := &importer{
-		reader:   reader{dir: filepath.Dir(path)},
-		notebook: notebook{notes: map[noteKey]*Note{}, noted: map[notedAt]bool{}},
-		main:     Place{File: path},
-		global:   scope{}, nodes: map[string]*node{}, nodeSets: map[string][]string{},
+		reader:  reader{dir: filepath.Dir(path)},
+		noteSet: noteSet{notes: map[noteKey]*Note{}, noted: map[notedAt]bool{}},
+		main:    Place{File: path},
+		global:  scope{}, nodes: map[string]*node{}, nodeSets: map[string][]string{},
 	}
 	lines, err := m.read(path)
 	if err != nil {
@@ -56,7 +56,7 @@ func Import(path string, firstJobID uint64) (*Result, error) {
 	if len(lines) == 0 {
 		return nil, fmt.Errorf("%s holds no settings", path)
 	}
-	records := m.sort(lines)
+	records := m.groupLines(lines)
 
 	m.out.line(m.main, "# Made by quorate import.")
 	m.cluster(firstJobID)
@@ -82,9 +82,9 @@ func Import(path string, firstJobID uint64) (*Result, error) {
 	return &Result{Document: m.out.text.Bytes(), Meaning: meaning, Nodes: len(m.nodes), CPUs: m.cpus, Report: m.report()}, nil
 }
 
-// sort puts the cluster's settings in m.global, and returns the other lines by their first key, each
+// groupLines puts the cluster's settings in m.global, and returns the other lines by their first key, each
 // with the defaults that came before it.
-func (m *importer) sort(lines []line) map[string][]scope {
+func (m *importer) groupLines(lines []line) map[string][]scope {
 	records := map[string][]scope{}
 	defaults := map[string]scope{"nodename": {}, "partitionname": {}}
 	for _, l := range lines {
@@ -123,7 +123,7 @@ func (m *importer) scopeOf(l line) scope {
 	return s
 }
 
-// put adds settings to a scope. Of two with one key, the later holds.
+// put adds settings to a scope. If two have the same key, the later one wins.
 func (m *importer) put(into scope, l line) {
 	for _, s := range l {
 		if usual, ok := synonyms[s.key]; ok {
@@ -136,8 +136,8 @@ func (m *importer) put(into scope, l line) {
 	}
 }
 
-// beside returns the lines of a file in slurm.conf's directory, and whether it exists.
-func (m *importer) beside(name string) ([]line, bool) {
+// readSibling returns the lines of a file in slurm.conf's directory, and whether it exists.
+func (m *importer) readSibling(name string) ([]line, bool) {
 	if !m.exists(name) || m.err != nil {
 		return nil, false
 	}
@@ -151,12 +151,12 @@ func (m *importer) exists(name string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// absent stands in a note for what the site leaves unsaid.
+// absent returns a placeholder setting, for a note about something that the site's files leave out.
 func (m *importer) absent(what string) *setting {
 	return &setting{Place: m.main, key: what, spelled: what, order: -1}
 }
 
-// file stands in a note for a whole file beside slurm.conf.
+// file returns a placeholder setting, for a note about a whole file beside slurm.conf.
 func (m *importer) file(name string) *setting {
 	return &setting{Place: Place{File: filepath.Join(m.dir, name)}, key: name, spelled: "the whole file", order: len(m.settings)}
 }

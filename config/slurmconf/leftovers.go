@@ -3,11 +3,11 @@ package slurmconf
 import "strings"
 
 type leftover struct {
-	fate   Fate
-	reason string
+	outcome Outcome
+	reason  string
 }
 
-// carriedKeys is what a misspelt key is compared with.
+// carriedKeys are the keys that are converted. The nearest of them is suggested for a misspelt key.
 var carriedKeys = strings.Fields(`AccountingStorageEnforce AllowAccounts AllowGroups AllowQos Boards ClusterName CoreSpecCount
 	CoresPerSocket CPUs Default DefaultTime DefMemPerCPU DenyAccounts DenyQos DisableRootJobs Epilog Features FirstJobId GraceTime
 	Gres HealthCheckInterval HealthCheckProgram KillWait Licenses MailProg MaxArraySize MaxBatchRequeue MaxMemPerNode MaxNodes
@@ -17,12 +17,12 @@ var carriedKeys = strings.Fields(`AccountingStorageEnforce AllowAccounts AllowGr
 	PropagateResourceLimits PropagateResourceLimitsExcept RealMemory RebootProgram RequeueExit ResumeTimeout RootOnly SelectType
 	SlurmdTimeout Sockets State SwitchName ThreadsPerCore TopologyParam TopologyPlugin TRESBillingWeights UnkillableStepTimeout Weight`)
 
-// leftovers says, by lower-case key, why a setting that nothing claimed is not in the document.
+// leftovers gives, by lower-case key, the reason why a setting that is not converted is left out of the document.
 var leftovers = func() map[string]leftover {
 	table := map[string]leftover{}
-	add := func(fate Fate, keys, reason string) {
+	add := func(outcome Outcome, keys, reason string) {
 		for key := range strings.FieldsSeq(strings.ToLower(keys)) {
-			table[key] = leftover{fate, reason}
+			table[key] = leftover{outcome, reason}
 		}
 	}
 

@@ -14,14 +14,14 @@ import (
 	"github.com/quorate/quorate/config/suggest"
 )
 
-// Fate is what became of a setting that was not simply carried over.
-type Fate int
+// Outcome is what became of a setting that was not simply carried over.
+type Outcome int
 
-// The fates, from the one that most needs an operator's attention.
+// The outcomes, from the one that most needs an operator's attention.
 const (
-	Dropped  Fate = iota // what it did is not done
-	Changed              // it is carried over, with another meaning
-	Unneeded             // it tunes or locates a part of Slurm that has no counterpart
+	Dropped  Outcome = iota // what it did is not done
+	Changed                 // it is carried over, with another meaning
+	Unneeded                // it tunes or locates a part of Slurm that has no counterpart
 )
 
 var headings = [...]string{Dropped: "Not carried over", Changed: "Meaning changes", Unneeded: "Not needed"}
@@ -29,21 +29,21 @@ var headings = [...]string{Dropped: "Not carried over", Changed: "Meaning change
 // Note says what became of a setting. One note stands for all that share a key and a reason.
 type Note struct {
 	Place
-	Fate    Fate
+	Outcome Outcome
 	Setting string // the first of them, as KEY=VALUE
 	Others  int
 	Reason  string
 	order   int
 }
 
-// Report is the notes of an import, by fate and then in the order of the files.
+// Report is the notes of an import, by outcome and then in the order of the files.
 type Report []Note
 
 // Print writes the report for a person.
 func (r Report) Print(out io.Writer) {
 	for i, note := range r {
-		if i == 0 || r[i-1].Fate != note.Fate {
-			fmt.Fprintf(out, "%s:\n", headings[note.Fate])
+		if i == 0 || r[i-1].Outcome != note.Outcome {
+			fmt.Fprintf(out, "%s:\n", headings[note.Outcome])
 		}
 		subject := note.Setting
 		if note.Others > 0 {
@@ -67,7 +67,7 @@ func (s *setting) String() string {
 	case s.value == "" && s.Line == 0:
 		return s.spelled
 	case strings.HasSuffix(s.key, "pass"):
-		return s.spelled + "=..." // a report gets pasted into tickets
+		return s.spelled + "=..." // the value may be secret, and reports get pasted into tickets
 	case len(value) > longest:
 		return fmt.Sprintf("%.60s=%.*s...", s.spelled, longest, value)
 	}
@@ -85,14 +85,14 @@ type (
 	}
 )
 
-// notebook gathers the notes. A setting that many lines inherit counts once.
-type notebook struct {
+// noteSet gathers the notes. A setting that many lines inherit counts once.
+type noteSet struct {
 	notes map[noteKey]*Note
 	noted map[notedAt]bool
 }
 
-// note claims a setting, unless it is nil, and says what became of it.
-func (b *notebook) note(s *setting, fate Fate, format string, args ...any) {
+// note marks a setting as claimed, and records what became of it. It does nothing for nil.
+func (b *noteSet) note(s *setting, outcome Outcome, format string, args ...any) {
 	if s == nil {
 		return
 	}
@@ -106,11 +106,11 @@ func (b *notebook) note(s *setting, fate Fate, format string, args ...any) {
 		first.Others++
 		return
 	}
-	b.notes[noteKey{s.key, reason}] = &Note{Place: s.Place, Fate: fate, Setting: s.String(), Reason: reason, order: s.order}
+	b.notes[noteKey{s.key, reason}] = &Note{Place: s.Place, Outcome: outcome, Setting: s.String(), Reason: reason, order: s.order}
 }
 
 // noteRest reports every setting that nothing has claimed.
-func (b *notebook) noteRest(settings []*setting) {
+func (b *noteSet) noteRest(settings []*setting) {
 	// Finding the nearest key is the costly part, and a real file has few that need it.
 	suggestions := 100
 	for _, s := range settings {
@@ -118,7 +118,7 @@ func (b *notebook) noteRest(settings []*setting) {
 			continue
 		}
 		if known, ok := leftovers[s.key]; ok {
-			b.note(s, known.fate, "%s", known.reason)
+			b.note(s, known.outcome, "%s", known.reason)
 			continue
 		}
 		reason := "Quorate has no such setting"
@@ -134,13 +134,13 @@ func (b *notebook) noteRest(settings []*setting) {
 	}
 }
 
-func (b *notebook) report() Report {
+func (b *noteSet) report() Report {
 	var report Report
 	for note := range maps.Values(b.notes) {
 		report = append(report, *note)
 	}
 	slices.SortFunc(report, func(a, b Note) int {
-		return cmp.Or(cmp.Compare(a.Fate, b.Fate), cmp.Compare(a.order, b.order), cmp.Compare(a.Setting+a.Reason, b.Setting+b.Reason))
+		return cmp.Or(cmp.Compare(a.Outcome, b.Outcome), cmp.Compare(a.order, b.order), cmp.Compare(a.Setting+a.Reason, b.Setting+b.Reason))
 	})
 	return report
 }

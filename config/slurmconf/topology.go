@@ -16,8 +16,8 @@ type networkSwitch struct {
 	mergedInto      *networkSwitch
 }
 
-// survivor returns the switch that stands for this one in the document.
-func (s *networkSwitch) survivor() *networkSwitch {
+// representative returns the switch that this one has been merged into, or the switch itself.
+func (s *networkSwitch) representative() *networkSwitch {
 	for s.mergedInto != nil {
 		s.mergedInto = cmp.Or(s.mergedInto.mergedInto, s.mergedInto)
 		s = s.mergedInto
@@ -37,7 +37,7 @@ func (m *importer) addTopology() {
 		}
 		return
 	}
-	lines, found := m.beside("topology.conf")
+	lines, found := m.readSibling("topology.conf")
 	if !found {
 		m.fail(plugin, "there is no topology.conf beside %s", m.main)
 	}
@@ -132,7 +132,7 @@ func (m *importer) switchItems(switches []*networkSwitch) []item {
 	// A switch is kept if some node is below it.
 	kept, below := map[*networkSwitch]bool{}, map[*networkSwitch][]string{}
 	for _, leaf := range switches {
-		for s := leaf.survivor(); len(leaf.nodes) > 0 && s != nil && !kept[s]; s = parentOf[s] {
+		for s := leaf.representative(); len(leaf.nodes) > 0 && s != nil && !kept[s]; s = parentOf[s] {
 			kept[s], below[parentOf[s]] = true, append(below[parentOf[s]], s.head.value)
 		}
 	}
@@ -150,7 +150,7 @@ func (m *importer) switchItems(switches []*networkSwitch) []item {
 	return items
 }
 
-// mergeSpines makes one switch of any that share a child, and returns the parent of each that is left.
+// mergeSpines merges the switches that share a child, and returns the parent of each switch that remains.
 func (m *importer) mergeSpines(switches []*networkSwitch, byName map[string]*networkSwitch) map[*networkSwitch]*networkSwitch {
 	for merged := true; merged && m.err == nil; {
 		merged = false
@@ -158,7 +158,7 @@ func (m *importer) mergeSpines(switches []*networkSwitch, byName map[string]*net
 		for _, s := range switches {
 			m.spend(s.head, 1+len(s.children))
 			for _, name := range s.children {
-				parent, child := s.survivor(), byName[name].survivor()
+				parent, child := s.representative(), byName[name].representative()
 				if parent == child && s.head.value != name {
 					continue
 				}
@@ -167,7 +167,7 @@ func (m *importer) mergeSpines(switches []*networkSwitch, byName map[string]*net
 					parentOf[child] = parent
 					continue
 				}
-				first = first.survivor()
+				first = first.representative()
 				if first != parent {
 					parent.mergedInto, merged = first, true
 					m.note(parent.head, Changed, "it shares a child with %s, and a switch has one parent, so the two become one", first.head.value)

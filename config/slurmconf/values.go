@@ -59,7 +59,7 @@ func (s *setting) has(item string) bool {
 
 func (s *setting) unlimited() bool { return s.is("unlimited", "infinite") }
 
-// fail keeps the first fault that it is told of.
+// fail records an error, unless there is one already.
 func (m *importer) fail(s *setting, format string, args ...any) {
 	if m.err == nil {
 		m.err = s.errorf("%s: "+format, append([]any{printable(s.String())}, args...)...)
@@ -145,7 +145,7 @@ func onlyIf(key string, on bool) field {
 	return text(key, "true")
 }
 
-// hosts expands a host list. After any fault it does no more work.
+// hosts expands a host list. It does nothing once an error has been found.
 func (m *importer) hosts(s *setting) []string {
 	if s == nil || m.err != nil {
 		return nil
@@ -158,7 +158,8 @@ func (m *importer) hosts(s *setting) []string {
 	return names
 }
 
-// spend charges for names, or for other work that a short line can multiply.
+// spend counts n units of work against maxListed. It bounds the names, and other work, that a short line can expand
+// to.
 func (m *importer) spend(s *setting, n int) {
 	m.listed += n
 	if m.listed > maxListed {

@@ -3,7 +3,6 @@ package console
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -17,14 +16,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
-	"github.com/quorate/quorate/rpc/release"
 )
-
-// SlurmVersion is the release of Slurm whose commands these follow.
-const SlurmVersion = "22.05.8"
-
-// Version is what --version prints. Open MPI reads its first two words.
-var Version = "slurm-quorate " + SlurmVersion + " (Quorate " + release.Version + ")"
 
 // Command describes one command.
 type Command struct {
@@ -98,24 +90,6 @@ func (c *Console) Run(ctx context.Context, command Command, args []string) int {
 	return exit.Status
 }
 
-// Standard returns the options that every command has. The spec spells its help option.
-func (c *Console) Standard(helpSpec string) getopt.Table {
-	stop := func(err error) getopt.Setter { return func(string) error { return err } }
-	clusters := "-M --clusters=LIST --cluster $SLURM_CLUSTERS"
-	if c.Name == "sbatch" {
-		clusters += " $SBATCH_CLUSTERS"
-	}
-	return getopt.Table{
-		getopt.New(clusters, getopt.List(&c.clusters), "fail unless the list names this cluster, or is all"),
-		getopt.New(helpSpec, stop(ErrHelp), "print the help"),
-		getopt.New("--usage", stop(errUsage), "print the usage line"),
-		getopt.New("-V --version", stop(ErrVersion), "print the version"),
-	}
-}
-
-// NameClusters has the effect of -M, for commands that also take the list as a condition.
-func (c *Console) NameClusters(list string) error { return getopt.List(&c.clusters)(list) }
-
 // LookupEnv returns a variable of the command's environment.
 func (c *Console) LookupEnv(name string) (value string, set bool) {
 	for _, entry := range c.Environment {
@@ -159,10 +133,10 @@ func (c *Console) Client(ctx context.Context) (*client.Client, error) {
 	return c.client, nil
 }
 
-// Remote reports whether the command goes by a token, rather than through this host's daemon.
+// Remote reports whether the command connects with a token, rather than through this host's daemon.
 func (c *Console) Remote() bool { return strings.TrimSpace(c.Getenv("QUORATE_TOKEN")) != "" }
 
-// Me returns the uid that the cluster knows the user by, in digits. With a token it is not this process's.
+// Me returns the user's uid in the cluster, in digits. With a token it is the token's uid, not this process's.
 func (c *Console) Me(ctx context.Context) (string, error) {
 	if !c.Remote() {
 		return strconv.Itoa(os.Getuid()), nil
@@ -196,8 +170,8 @@ func (c *Console) Notef(format string, args ...any) {
 	c.Say(c.Name + ": " + fmt.Sprintf(format, args...))
 }
 
-// Hintf is Notef if standard error is a terminal. Several tools parse standard error together with
-// the output, so advice goes only to people.
+// Hintf is like Notef, but prints only if standard error is a terminal. Several tools parse standard error together
+// with the output, so advice must reach only people.
 func (c *Console) Hintf(format string, args ...any) {
 	if file, ok := c.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		c.Notef(format, args...)
@@ -220,23 +194,4 @@ func (c *Console) Repeat(ctx context.Context, interval time.Duration, show func(
 			return ctx.Err()
 		}
 	}
-}
-
-// Banner writes the lines that come before a table's header: the date if asked for, and the cluster
-// if -M named it.
-func (c *Console) Banner(dated bool) {
-	if dated {
-		fmt.Fprintln(c.Out, time.Now().Format("Mon Jan 02 15:04:05 2006"))
-	}
-	if c.Cluster != "" {
-		fmt.Fprintln(c.Out, "CLUSTER:", Printable(c.Cluster))
-	}
-}
-
-// NoOperands refuses operands for a command that takes none.
-func NoOperands(line getopt.Line) error {
-	if len(line.Operands) > 0 {
-		return errors.New("Unrecognized option: " + line.Operands[0])
-	}
-	return nil
 }

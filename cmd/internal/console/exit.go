@@ -48,8 +48,8 @@ func (e *PlaceError) Error() string { return e.Place + ": " + e.Err.Error() }
 
 func (e *PlaceError) Unwrap() error { return e.Err }
 
-// CallFailed reports a failed call to the cluster: Slurm's words after the prefix, for tools, and then
-// the cause. Any other error, or nil, comes back as it is.
+// CallFailed turns a failed call to the cluster into an ExitError. Its first line is the prefix and Slurm's text for
+// the problem, which tools match, and its second is the actual cause. Any other error, or nil, is returned as it is.
 func (c *Console) CallFailed(prefix string, err error) error {
 	var call interface{ GRPCStatus() *status.Status }
 	if !errors.As(err, &call) {
@@ -91,53 +91,4 @@ func (c *Console) explain(command Command, err error) *ExitError {
 		exit.Lines = append(exit.Lines, c.marked("in "+place.Place)...)
 	}
 	return exit
-}
-
-// wordings holds the text that Slurm gives for each kind of refusal. Tools match it.
-var wordings = [...]string{
-	rpc.Problem_PROBLEM_INVALID_VALUE:       "Invalid argument",
-	rpc.Problem_PROBLEM_TOO_LARGE:           "Pathname of a file, directory or other parameter too long",
-	rpc.Problem_PROBLEM_NOT_PERMITTED:       "Access/permission denied",
-	rpc.Problem_PROBLEM_UNKNOWN_JOB:         "Invalid job id specified",
-	rpc.Problem_PROBLEM_UNKNOWN_NODE:        "Invalid node name specified",
-	rpc.Problem_PROBLEM_UNKNOWN_PARTITION:   "Invalid partition name specified",
-	rpc.Problem_PROBLEM_UNKNOWN_USER:        "Invalid user id",
-	rpc.Problem_PROBLEM_INVALID_FEATURE:     "Invalid feature specification",
-	rpc.Problem_PROBLEM_INVALID_LICENSE:     "Invalid license specification",
-	rpc.Problem_PROBLEM_INVALID_RESERVATION: "Requested reservation is invalid",
-	rpc.Problem_PROBLEM_INVALID_ARRAY:       "Invalid job array specification",
-	rpc.Problem_PROBLEM_INVALID_DEPENDENCY:  "Job dependency problem",
-	rpc.Problem_PROBLEM_INVALID_TIME_LIMIT:  "Requested time limit is invalid (missing or exceeds some limit)",
-	rpc.Problem_PROBLEM_TOO_MANY_NODES:      "Node count specification invalid",
-	rpc.Problem_PROBLEM_TOO_MANY_CPUS:       "More processors requested than permitted",
-	rpc.Problem_PROBLEM_UNSATISFIABLE:       "Requested node configuration is not available",
-	rpc.Problem_PROBLEM_JOB_FINISHED:        "Job has already finished",
-	rpc.Problem_PROBLEM_JOB_PENDING:         "Job is pending execution",
-	rpc.Problem_PROBLEM_NOT_REQUEUEABLE:     "Requested operation is presently disabled",
-	rpc.Problem_PROBLEM_INVALID_NODE_STATE:  "Invalid node state specified",
-	rpc.Problem_PROBLEM_NODES_BUSY:          "Requested nodes are busy",
-	rpc.Problem_PROBLEM_INVALID_CONFIG:      "Invalid argument",
-	rpc.Problem_PROBLEM_CONFLICT:            "Resource temporarily unavailable",
-	rpc.Problem_PROBLEM_INVALID_ACCOUNT:     "Invalid account or account/partition combination specified",
-	rpc.Problem_PROBLEM_INVALID_QOS:         "Invalid qos specification",
-	rpc.Problem_PROBLEM_OVER_LIMIT:          "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
-	rpc.Problem_PROBLEM_REJECTED_BY_RULE:    "Job violates a rule of this site",
-	rpc.Problem_PROBLEM_IN_USE:              "Job(s) active, cancel job(s) before remove",
-	rpc.Problem_PROBLEM_JOB_STARTED:         "Job is no longer pending execution",
-	rpc.Problem_PROBLEM_PARTITION_CLOSED:    "Required partition not available (inactive or drain)",
-}
-
-// Wording returns Slurm's text for a refusal.
-func Wording(failure *rpc.Failure) string {
-	field := failure.GetField()
-	switch {
-	case strings.HasSuffix(field, ".nice"):
-		return "Invalid --nice value"
-	case strings.HasSuffix(field, ".min_time"):
-		return "Invalid time-min specification (exceeds job's time or other limits)"
-	}
-	if problem := int(failure.GetProblem()); problem > 0 && problem < len(wordings) {
-		return wordings[problem]
-	}
-	return "Unspecified error"
 }

@@ -50,15 +50,15 @@ type state struct {
 	Tuning []string `json:"tuning,omitempty"`
 }
 
-// size is what each node claims. What is zero is detected.
+// size is the hardware that each node claims. A field that is zero is detected.
 type size struct {
 	CPUs     uint32 `json:"cpus"`
 	MemoryMB uint64 `json:"memory_mb"`
 	GPUs     uint32 `json:"gpus"`
 }
 
-// DefaultDir returns the cluster whose own copy of quorate is running, or else .dev. So in a shell that
-// is pointed at a cluster, commands mean that one.
+// DefaultDir returns the cluster whose copy of quorate is the running program, or else .dev. In a shell whose PATH
+// points at a cluster, commands therefore apply to that cluster.
 func DefaultDir() string {
 	if program, err := os.Executable(); err == nil {
 		dir := filepath.Dir(filepath.Dir(program))
@@ -103,7 +103,7 @@ func (c *Cluster) save() error {
 	return replaceFile(c.path(stateFile), strings.NewReader(string(text)+"\n"), 0o644)
 }
 
-// lock makes the commands that start and stop daemons take turns, until the result is closed.
+// lock keeps other commands from starting or stopping daemons until the result is closed.
 func (c *Cluster) lock() (*os.File, error) {
 	dir, err := os.Open(c.dir)
 	if err != nil {

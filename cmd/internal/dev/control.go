@@ -79,7 +79,8 @@ func (c *Cluster) Kill(ctx context.Context, name string, signal syscall.Signal) 
 	return name, nil
 }
 
-// leader asks through the first daemon that runs. Agents come first, as tests freeze them less often.
+// leader asks the first running daemon which controller leads. It tries agents first, because tests freeze them less
+// often.
 func (c *Cluster) leader(ctx context.Context) (string, error) {
 	all := c.daemons()
 	all = slices.Concat(all[c.state.Controllers:], all[:c.state.Controllers])
@@ -92,10 +93,10 @@ func (c *Cluster) leader(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer cluster.Close()
-	// A call that fails names no leader either.
-	standing, _ := cluster.GetStatus(ctx, &rpc.GetStatusRequest{})
-	for _, controller := range standing.GetControllers() {
-		if controller.Name == standing.Leader && controller.Reachable {
+	// A failed call is treated as having no leader.
+	clusterStatus, _ := cluster.GetStatus(ctx, &rpc.GetStatusRequest{})
+	for _, controller := range clusterStatus.GetControllers() {
+		if controller.Name == clusterStatus.Leader && controller.Reachable {
 			return controller.Name, nil
 		}
 	}
@@ -124,7 +125,7 @@ func (c *Cluster) Down() error {
 		return err
 	}
 	defer lock.Close()
-	// An up that held the lock may have added nodes.
+	// Load the state again, because an up that held the lock may have added nodes.
 	return errors.Join(c.load(), c.down())
 }
 

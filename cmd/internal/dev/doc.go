@@ -13,6 +13,6 @@
 // Each cluster has a /24 of 127.0.0.0/8 to itself, and each daemon an address in it. All use one port,
 // below those that the kernel hands out, so nothing takes a daemon's port while it is down.
 //
-// No process stands over a cluster. Each command finds the daemons by their files, and never signals
-// a process that only shares a daemon's pid.
+// No process supervises a cluster. Each command finds the daemons by their pid files, and never signals an unrelated
+// process that has been given a daemon's old pid.
 package dev

@@ -65,7 +65,8 @@ func (c *Cluster) wiped(d daemon) bool {
 	return d.Role == auth.RoleController && err != nil
 }
 
-// rejoin has a wiped controller take its own place, as quorate join --replace would. The others must run.
+// rejoin makes a wiped controller replace its own former membership, as quorate join --replace would. The other
+// controllers must be running.
 func (c *Cluster) rejoin(ctx context.Context, d daemon) error {
 	authority, err := c.authority()
 	if err != nil {

@@ -53,7 +53,7 @@ func (c *Cluster) chooseSocketDir() (err error) {
 	if c.ownsSocketDir() {
 		return nil
 	}
-	// Not $TMPDIR, which may be what made the path long.
+	// Use /tmp, because a long $TMPDIR may be why the cluster's path is too long.
 	c.state.SocketDir, err = os.MkdirTemp("/tmp", "quorate-sockets-")
 	if err != nil {
 		return err
@@ -61,7 +61,8 @@ func (c *Cluster) chooseSocketDir() (err error) {
 	return os.Chmod(c.state.SocketDir, 0o755)
 }
 
-// ownsSocketDir reports whether the directory is still there. Once it is gone, anyone may take its name.
+// ownsSocketDir reports whether the sockets' directory still exists and is this user's. Once it has been removed,
+// anyone may make another of that name.
 func (c *Cluster) ownsSocketDir() bool {
 	info, err := os.Lstat(c.state.SocketDir)
 	if err != nil {

@@ -12,19 +12,20 @@ import (
 )
 
 const (
-	// pollInterval paces the waits for things that give no event, such as the end of a stranger's child.
+	// pollInterval is how often to check for things that raise no event, such as the end of a process that is not a
+	// child of this one.
 	pollInterval = 5 * time.Millisecond
 	exitWait     = 30 * time.Second
 )
 
-// process names one process for ever: a pid is used again, but not within one clock tick of one boot.
+// process identifies one process uniquely. A pid is reused, but not within one clock tick of one boot.
 type process struct {
 	pid   int
 	birth string
 }
 
-// identify returns the process that has this pid now. A zombie does not count, since nothing may ever
-// reap it, unless some of its threads still run and so hold its ports and locks.
+// identify returns the process that has this pid now. A zombie counts as ended, because it may never be reaped. The
+// exception is a zombie with threads that still run, since those hold its ports and locks.
 func identify(pid int) (p process, running bool) {
 	stat, statErr := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	boot, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
@@ -38,7 +39,8 @@ func identify(pid int) (p process, running bool) {
 	return p, fields[state] != "Z" || fields[threads] != "1"
 }
 
-// readProcess returns the process that a file names. A missing or damaged file names none that runs.
+// readProcess returns the process that a pid file names. For a missing or damaged file, it returns a process that is
+// not running.
 func readProcess(path string) process {
 	var p process
 	text, _ := os.ReadFile(path)
@@ -59,7 +61,8 @@ func (p process) running() bool {
 
 // signal returns os.ErrProcessDone if the process has ended.
 func (p process) signal(signal syscall.Signal) error {
-	// The handle comes first: it stays with one process, which the check then shows to be the right one.
+	// Get the handle before the check. A handle always refers to the same process, so the signal cannot reach another
+	// that takes the pid after the check.
 	handle, err := os.FindProcess(p.pid)
 	if err != nil {
 		return err

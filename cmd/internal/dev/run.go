@@ -45,7 +45,7 @@ func Run(ctx context.Context, dir string, options Options, command []string) err
 	c, err := Up(ctx, dir, options)
 	if err != nil {
 		if temporary {
-			_ = os.Remove(dir) // succeeds only if there are none
+			_ = os.Remove(dir) // succeeds only if the directory is empty
 		}
 		return err
 	}
@@ -82,7 +82,7 @@ func (c *Cluster) execute(command []string, signals <-chan os.Signal, warnings i
 	done := make(chan error, 1)
 	go func() { done <- cmd.Wait() }()
 
-	// Signalling fails only if the command has just ended, which done is about to say.
+	// Signalling fails only if the command has just ended, and done then reports that.
 	for overdue := (<-chan time.Time)(nil); ; {
 		select {
 		case received := <-signals:

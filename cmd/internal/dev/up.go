@@ -108,7 +108,7 @@ func override[T any](value, with *T) {
 
 // prepare brings the directory up to date. The caller holds the lock.
 func (c *Cluster) prepare(options Options) error {
-	// Another up may have come first while this one waited for the lock.
+	// Another up may have changed the cluster while this one waited for the lock.
 	if err := c.load(); err != nil && !errors.Is(err, ErrNoCluster) {
 		return err
 	}
@@ -120,7 +120,7 @@ func (c *Cluster) prepare(options Options) error {
 		return err
 	}
 	if next.Size != c.state.Size {
-		// An agent claims its size when it starts. Its jobs outlive it.
+		// An agent claims its size when it starts, so a new size takes a restart. Its jobs keep running meanwhile.
 		if err := c.stop(c.nodes()...); err != nil {
 			return err
 		}
@@ -143,7 +143,7 @@ func (c *Cluster) nodes() []daemon {
 func (c *Cluster) launch(ctx context.Context, daemons []daemon, document *string) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	wiped := slices.DeleteFunc(slices.Clone(daemons), func(d daemon) bool { return !c.wiped(d) }) // they need the others
+	wiped := slices.DeleteFunc(slices.Clone(daemons), func(d daemon) bool { return !c.wiped(d) }) // these can rejoin only once the others run
 	for _, d := range slices.Concat(slices.DeleteFunc(slices.Clone(daemons), c.wiped), wiped) {
 		if err := c.spawn(ctx, d, fail); err != nil {
 			return err
@@ -170,17 +170,17 @@ func (c *Cluster) launch(ctx context.Context, daemons []daemon, document *string
 	return nil
 }
 
-// ready says what the cluster still lacks.
+// ready returns nil once the cluster takes jobs, or else an error that says what is missing.
 func (c *Cluster) ready(ctx context.Context, cluster *client.Client) error {
-	standing, err := cluster.GetStatus(ctx, &rpc.GetStatusRequest{})
+	clusterStatus, err := cluster.GetStatus(ctx, &rpc.GetStatusRequest{})
 	if err != nil {
 		return fmt.Errorf("no controller answers: %s", status.Convert(err).Message())
 	}
-	if standing.Leader == "" {
+	if clusterStatus.Leader == "" {
 		return errors.New("there is no leader")
 	}
 	present := map[string]bool{loginName: true}
-	for _, controller := range standing.Controllers {
+	for _, controller := range clusterStatus.Controllers {
 		present[controller.Name] = controller.Reachable
 	}
 	for node, err := range cluster.Nodes(ctx, nil) {

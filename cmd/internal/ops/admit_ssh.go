@@ -52,7 +52,8 @@ It reads no QUORATE_* variable, since a user may have a say in PAM's environment
 			if err != nil {
 				return fmt.Errorf("access denied: the cluster cannot say whether you have a job here: %s", status.Convert(err).Message())
 			}
-			// A filter finds a name's jobs by uid, whatever their owner was called. It takes digits for a uid.
+			// The cluster resolves a name in a filter to a uid, and finds that uid's jobs under whatever name they
+			// were submitted. It reads digits as a uid.
 			if !isNumber || job.GetOwner().GetName() == user {
 				return nil
 			}

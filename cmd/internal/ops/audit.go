@@ -12,7 +12,7 @@ import (
 	"github.com/quorate/quorate/rpc/client"
 )
 
-type actReport struct {
+type auditEntryReport struct {
 	Number  uint64    `json:"number"`
 	Time    time.Time `json:"time"`
 	User    string    `json:"user"`
@@ -25,14 +25,14 @@ func auditCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "audit", Short: "List who did each administrative act, oldest first", Args: cobra.NoArgs}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = withClient(func(cmd *cobra.Command, cluster *client.Client, _ []string) error {
-		reports := []actReport{}
+		reports := []auditEntryReport{}
 		for request := new(rpc.ListActsRequest); ; {
 			page, err := cluster.ListActs(cmd.Context(), request)
 			if err != nil {
 				return err
 			}
-			for _, act := range page.Acts {
-				reports = append(reports, actReport{act.Number, act.Time.AsTime(), act.User, act.Host, act.Call, act.Request})
+			for _, entry := range page.Acts {
+				reports = append(reports, auditEntryReport{entry.Number, entry.Time.AsTime(), entry.User, entry.Host, entry.Call, entry.Request})
 			}
 			request.PageToken = page.NextPageToken
 			if request.PageToken == "" {

@@ -56,7 +56,7 @@ backup there is replaced once the new one has been checked.`,
 	return cmd
 }
 
-// checkTarget refuses a path at which a backup would destroy something else, or not be what was meant.
+// checkTarget refuses a path at which a backup would overwrite something else, or that is probably a mistake.
 func checkTarget(path string) error {
 	if path == "-" {
 		return errors.New("a backup is read back once it is written, so it needs a file rather than standard output")
@@ -69,7 +69,8 @@ func checkTarget(path string) error {
 	return nil
 }
 
-// whileUnreachable repeats a stream, which unlike other calls the client does not repeat by itself.
+// whileUnreachable retries a streaming call while the cluster cannot be reached. The client retries other calls by
+// itself, but not streams.
 func whileUnreachable(ctx context.Context, stream func() error) (err error) {
 	_ = poll(ctx, client.DefaultPatience, func() error { // err has the outcome
 		err = stream()

@@ -119,7 +119,8 @@ func configApplyCommand() *cobra.Command {
 		if _, err := out.Write(difference); err != nil || *dryRun {
 			return err
 		}
-		// With the revision, what was shown is what changes, even if someone else applies meanwhile.
+		// Naming the revision makes the call fail if someone else has applied a document since the difference was
+		// shown.
 		applied, err := cluster.ApplyConfig(cmd.Context(), &rpc.ApplyConfigRequest{Document: string(document), Revision: &current.Revision})
 		if err != nil {
 			return err

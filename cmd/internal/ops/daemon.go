@@ -48,7 +48,7 @@ Each flag, such as --data-dir, is also a variable (QUORATE_DATA_DIR) and a key o
 			switch err := run(ctx, settings, log); {
 			case errors.Is(err, membership.ErrRestart) && ctx.Err() == nil:
 				log.Info("restarting into the program on disk")
-				// An older release would pass the protection on to its jobs.
+				// Suspend the protection from the OOM killer, because an older release would pass it on to its jobs.
 				defer proc.SuspendOOMProtection()()
 				return membership.Restart()
 			case errors.Is(err, membership.ErrRestart), errors.Is(err, membership.ErrRemoved):

@@ -22,10 +22,10 @@ import (
 // enrolment is the settings of a daemon whose host is becoming a member.
 type enrolment struct {
 	config.Daemon
-	kind  config.Kind
-	flags *pflag.FlagSet // the daemon's own; those that are set go into its file
-	path  string
-	again bool // the data directory has served an agent, which may still be running
+	kind      config.Kind
+	flags     *pflag.FlagSet // the daemon's own; those that are set go into its file
+	path      string
+	rejoining bool // the data directory has served an agent, which may still be running
 }
 
 func addEnrolmentFlags(flags *pflag.FlagSet) {
@@ -37,7 +37,8 @@ func addEnrolmentFlags(flags *pflag.FlagSet) {
 }
 
 func newEnrolment(kind config.Kind, given *pflag.FlagSet) (e *enrolment, err error) {
-	// Under a hardened root's umask, jobs could not pass through the directories above the data. Keys set their own modes.
+	// With a strict umask, jobs could not enter the directories above the data directory. Key files get their modes
+	// explicitly.
 	syscall.Umask(0o022)
 	e = &enrolment{kind: kind, flags: kind.Flags()}
 	given.Visit(func(flag *pflag.Flag) {
@@ -60,8 +61,8 @@ func newEnrolment(kind config.Kind, given *pflag.FlagSet) (e *enrolment, err err
 
 var errNotEmpty = errors.New("is not empty")
 
-// needEmptyDataDir keeps a new controller from taking the place of one that has state.
-func (e *enrolment) needEmptyDataDir() error {
+// requireEmptyDataDir keeps a new controller from taking the place of one that has state.
+func (e *enrolment) requireEmptyDataDir() error {
 	entries, err := os.ReadDir(e.DataDir)
 	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() != "lost+found" }) {
 		return fmt.Errorf("%s %w; if the controller in it is of no more use, move it away first", e.DataDir, errNotEmpty)
@@ -72,8 +73,9 @@ func (e *enrolment) needEmptyDataDir() error {
 	return err
 }
 
-// needAgentsDataDir refuses a directory that is another's, since its mode and its keys would be changed.
-func (e *enrolment) needAgentsDataDir(replace bool) error {
+// requireAgentDataDir refuses a directory that belongs to a controller or to something else, because joining would
+// change its mode and its keys.
+func (e *enrolment) requireAgentDataDir(replace bool) error {
 	if _, err := auth.LoadAuthority(e.KeysDir()); err == nil {
 		return fmt.Errorf("%s is a controller's; an agent needs a --data-dir of its own", e.DataDir)
 	}
@@ -82,11 +84,11 @@ func (e *enrolment) needAgentsDataDir(replace bool) error {
 	}
 	for _, own := range []string{filepath.Join(e.KeysDir(), "ca.crt"), filepath.Join(e.DataDir, "agent.lock")} {
 		if _, err := os.Stat(own); err == nil {
-			e.again = true
+			e.rejoining = true
 			return nil
 		}
 	}
-	if err := e.needEmptyDataDir(); errors.Is(err, errNotEmpty) {
+	if err := e.requireEmptyDataDir(); errors.Is(err, errNotEmpty) {
 		return fmt.Errorf("%s holds files that are not an agent's; give a --data-dir of its own, such as one below it", e.DataDir)
 	} else if err != nil {
 		return err
@@ -94,8 +96,8 @@ func (e *enrolment) needAgentsDataDir(replace bool) error {
 	return nil
 }
 
-// needAgentsSettings keeps an agent from writing over the file of its host's controller.
-func (e *enrolment) needAgentsSettings() error {
+// requireAgentSettings keeps an agent from writing over the file of its host's controller.
+func (e *enrolment) requireAgentSettings() error {
 	flags := e.kind.Flags()
 	if err := flags.Set("settings", e.path); err != nil {
 		return err
@@ -119,8 +121,8 @@ func (e *enrolment) makeDataDir() error {
 	return errors.Join(os.MkdirAll(e.DataDir, 0o755), os.Chmod(e.DataDir, mode))
 }
 
-// findAddress fills in where the daemon listens, if nothing has said: at the host's name if that stands
-// for an address at which others can reach it, or else at the address that routes to a controller.
+// findAddress picks the daemon's listening address, if no setting gives one. It takes the host's name if that resolves
+// to an address which other hosts can reach. Otherwise it takes the local address of the route to a controller.
 func (e *enrolment) findAddress(controllers []string) error {
 	if e.Listen != "" {
 		return nil
@@ -129,7 +131,7 @@ func (e *enrolment) findAddress(controllers []string) error {
 	if err != nil {
 		return err
 	}
-	named, _ := net.LookupIP(host) // a name that is not known will not do
+	named, _ := net.LookupIP(host) // an unknown name gives no addresses
 	if len(controllers) == 0 && (len(named) == 0 || named[0].IsLoopback()) {
 		return fmt.Errorf("the name %s stands for no address at which other hosts could reach this one, so give --listen", host)
 	}
@@ -155,15 +157,16 @@ func (e *enrolment) findAddress(controllers []string) error {
 
 // prepareFirstController readies the settings and the empty directory of a cluster's only controller.
 func (e *enrolment) prepareFirstController() error {
-	if err := errors.Join(e.needEmptyDataDir(), e.findAddress(nil)); err != nil {
+	if err := errors.Join(e.requireEmptyDataDir(), e.findAddress(nil)); err != nil {
 		return err
 	}
 	e.Controllers, e.ClusterID = []config.Controller{{Name: e.Name, Address: e.Listen}}, ""
-	return e.needOwnAddress()
+	return e.requireOwnAddress()
 }
 
-// needOwnAddress refuses an address that the daemon could not listen at, or that tells others nothing.
-func (e *enrolment) needOwnAddress() error {
+// requireOwnAddress refuses an address that the daemon could not listen at, or that does not tell other hosts where to
+// reach it.
+func (e *enrolment) requireOwnAddress() error {
 	host, _, _ := net.SplitHostPort(e.Listen)
 	if net.ParseIP(host).IsUnspecified() {
 		return fmt.Errorf("--listen: other hosts are told this address, so it cannot be %s", host)
@@ -198,7 +201,7 @@ func (e *enrolment) printNextStep(out io.Writer) {
 	} else {
 		fmt.Fprintf(out, "Start it with: systemctl enable --now quorate-%s\n", e.kind)
 	}
-	if e.again {
+	if e.rejoining {
 		fmt.Fprintln(out, "An agent that is running still has its old keys, so restart it, which leaves its jobs alone.")
 	}
 }

@@ -17,7 +17,8 @@ import (
 	"github.com/quorate/quorate/rpc/client"
 )
 
-// adminPatience lasts for calls that wait for other hosts: an inspection, or the hash of a large state.
+// adminPatience is the time-out for calls that wait for other hosts, such as inspecting their programs or hashing a
+// large state.
 const adminPatience = 90 * time.Second
 
 const rolePrefix = "HOST_ROLE_"
@@ -145,7 +146,7 @@ func awaitRotation(cmd *cobra.Command, cluster *client.Client) error {
 	return err
 }
 
-// poll repeats a check until it passes, and returns its last error if it has not within the patience.
+// poll repeats a check until it passes. If patience runs out first, it returns the check's last error.
 func poll(ctx context.Context, patience time.Duration, check func() error) error {
 	for giveUp, pause := time.Now().Add(patience), 20*time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		err := check()

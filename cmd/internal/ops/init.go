@@ -32,7 +32,8 @@ func initCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// The settings come first: they can be written again, whereas a directory with keys stops a second try.
+		// Write the settings before the keys. If this fails, the settings can be written again, whereas a directory
+		// that holds keys would be refused.
 		if err := errors.Join(e.save(authority.ClusterID(), e.Name+"="+e.Listen), e.makeDataDir()); err != nil {
 			return err
 		}

@@ -67,11 +67,11 @@ A TOKEN of - is read from standard input, where this host's other users cannot s
 func (e *enrolment) prepareToJoin(invitation *auth.Invitation, replace bool) error {
 	var err error
 	if e.kind == config.Server {
-		err = e.needEmptyDataDir()
+		err = e.requireEmptyDataDir()
 	} else {
-		err = e.needAgentsDataDir(replace)
+		err = e.requireAgentDataDir(replace)
 		if err == nil {
-			err = e.needAgentsSettings()
+			err = e.requireAgentSettings()
 		}
 		if err == nil {
 			err = e.flags.Set("login", strconv.FormatBool(invitation.Role == auth.RoleLogin))
@@ -80,7 +80,7 @@ func (e *enrolment) prepareToJoin(invitation *auth.Invitation, replace bool) err
 	if err := errors.Join(err, e.findAddress(invitation.Controllers)); err != nil {
 		return err
 	}
-	if err := e.needOwnAddress(); err != nil {
+	if err := e.requireOwnAddress(); err != nil {
 		return err
 	}
 	return e.makeDataDir()

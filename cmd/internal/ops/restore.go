@@ -65,7 +65,7 @@ func confirm(cmd *cobra.Command, yes bool, warning string) error {
 		return nil
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "%s\nType yes to go on: ", warning)
-	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is a no
+	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // a failed read counts as no
 	if !strings.EqualFold(strings.TrimSpace(answer), "yes") {
 		return errors.New("nothing was changed; --yes skips the question")
 	}
@@ -74,12 +74,12 @@ func confirm(cmd *cobra.Command, yes bool, warning string) error {
 
 func restore(cmd *cobra.Command, cluster *client.Client, path string, yes bool) error {
 	ctx := cmd.Context()
-	standing, err := cluster.GetStatus(ctx, new(rpc.GetStatusRequest))
+	clusterStatus, err := cluster.GetStatus(ctx, new(rpc.GetStatusRequest))
 	if err != nil {
 		return err
 	}
 	err = confirm(cmd, yes, fmt.Sprintf("It replaces the configuration, the accounts, the history and the jobs of cluster %s, which has %d pending and %d running.\n"+
-		"A running job that the backup does not have as running is killed.", standing.Cluster, standing.PendingJobs, standing.RunningJobs))
+		"A running job that the backup does not have as running is killed.", clusterStatus.Cluster, clusterStatus.PendingJobs, clusterStatus.RunningJobs))
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func upload(ctx context.Context, cluster *client.Client, requestID, path string,
 			err = stream.Send(&rpc.RestoreRequest{RequestId: requestID, Data: piece[:n]})
 		}
 	}
-	if !errors.Is(err, io.EOF) { // of the file, or of a stream that the cluster has answered
+	if !errors.Is(err, io.EOF) { // EOF is the end of the file, or means that the cluster has answered
 		return nil, err
 	}
 	return stream.CloseAndRecv()

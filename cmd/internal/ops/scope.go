@@ -20,7 +20,7 @@ const agentUnit = "quorate-agent.service"
 // Under cgroup v2, a group that gives controllers to its children takes no process itself. So if the
 // jobs were below the unit's own group, systemd could not start another agent until they had all ended.
 func enterScope(ctx context.Context) error {
-	own, _ := cgroups.ParseCgroupFile("/proc/self/cgroup") // without cgroups there is none to leave
+	own, _ := cgroups.ParseCgroupFile("/proc/self/cgroup") // without cgroups, the agent is in no unit's group
 	if path.Base(own[""]) != agentUnit || !cgroups.IsCgroup2UnifiedMode() {
 		return nil
 	}

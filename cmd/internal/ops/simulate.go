@@ -26,8 +26,8 @@ import (
 	"github.com/quorate/quorate/server/sim"
 )
 
-// contender is a configuration to replay under.
-type contender struct {
+// candidate is a configuration to replay under.
+type candidate struct {
 	name   string
 	config *rpc.Config
 }
@@ -64,7 +64,7 @@ func simulateCommand() *cobra.Command {
 		if *period != "" && len(*policies)+len(*files) == 0 {
 			return errors.New("give the policy to try with --config FILE; quorate config get prints the one in force")
 		}
-		contenders, err := readContenders(*policies, *files, cmd.ErrOrStderr())
+		candidates, err := readCandidates(*policies, *files, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
@@ -77,7 +77,7 @@ func simulateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		replays, err := replayAll(cmd.Context(), c.trace, contenders, cmd.ErrOrStderr())
+		replays, err := replayAll(cmd.Context(), c.trace, candidates, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func simulateCommand() *cobra.Command {
 	return cmd
 }
 
-func readContenders(policies, files []string, warnings io.Writer) (contenders []contender, err error) {
+func readCandidates(policies, files []string, warnings io.Writer) (candidates []candidate, err error) {
 	known := sim.Policies()
 	if len(policies)+len(files) == 0 {
 		known, policies = []sim.Policy{{Name: "default"}}, []string{"default"}
@@ -108,16 +108,16 @@ func readContenders(policies, files []string, warnings io.Writer) (contenders []
 		if err != nil {
 			return nil, err
 		}
-		contenders = append(contenders, contender{known[i].Name, parsed})
+		candidates = append(candidates, candidate{known[i].Name, parsed})
 	}
 	for _, file := range files {
 		_, parsed, err := readDocument(file, warnings)
 		if err != nil {
 			return nil, err
 		}
-		contenders = append(contenders, contender{console.Printable(file), parsed})
+		candidates = append(candidates, candidate{console.Printable(file), parsed})
 	}
-	return contenders, nil
+	return candidates, nil
 }
 
 func readTrace(path string, machine sim.Machine) (*sim.Trace, error) {
@@ -173,16 +173,16 @@ func readHistory(ctx context.Context, period string) (c comparison, err error) {
 	return comparison{trace: trace, series: []sim.Series{{Name: "actual", Result: actual}}, byAccount: true}, err
 }
 
-func replayAll(ctx context.Context, trace *sim.Trace, contenders []contender, stderr io.Writer) ([]sim.Series, error) {
-	bar := &progressBar{out: io.Discard, total: trace.Jobs() * len(contenders)}
+func replayAll(ctx context.Context, trace *sim.Trace, candidates []candidate, stderr io.Writer) ([]sim.Series, error) {
+	bar := &progressBar{out: io.Discard, total: trace.Jobs() * len(candidates)}
 	if file, is := stderr.(*os.File); is && term.IsTerminal(int(file.Fd())) {
 		bar.out = stderr
 	}
 	defer bar.erase()
-	series := make([]sim.Series, len(contenders))
+	series := make([]sim.Series, len(candidates))
 	replays, ctx := errgroup.WithContext(ctx)
 	replays.SetLimit(runtime.GOMAXPROCS(0))
-	for i, c := range contenders {
+	for i, c := range candidates {
 		replays.Go(func() error {
 			result, err := sim.Replay(ctx, trace, c.config, bar.step)
 			series[i] = sim.Series{Name: c.name, Result: result}

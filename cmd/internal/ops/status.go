@@ -17,8 +17,8 @@ import (
 	"github.com/quorate/quorate/rpc/client"
 )
 
-// nodeListWait bounds the listing of nodes. It needs a leader, which may be lost at any moment, and
-// the rest of the status is most wanted just then.
+// nodeListWait bounds the listing of nodes. That call needs a leader, and the rest of the status must still be printed
+// promptly when there is none.
 const nodeListWait = 3 * time.Second
 
 // statusReport is what status prints. Unlike the JSON of a protobuf message, it has numbers for its

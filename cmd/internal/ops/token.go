@@ -74,7 +74,8 @@ func revokeCommand() *cobra.Command {
 	return cmd
 }
 
-// checkUserFlag keeps an unset variable in a script from handing out the administrator's own token.
+// checkUserFlag refuses an empty --user. Otherwise an unset variable in a script would hand out the administrator's
+// own token.
 func checkUserFlag(cmd *cobra.Command, user string) error {
 	if cmd.Flags().Changed("user") && user == "" {
 		return fmt.Errorf("--user is empty; see %s --help", cmd.CommandPath())

@@ -28,18 +28,18 @@ type upgradePlan struct {
 	absent         []string // nodes that are not connected
 }
 
-// planUpgrade has each host of these names, or every host, look at its program, and refuses unless all
-// have the same one and it can take part in the cluster.
+// planUpgrade asks the named hosts, or all hosts, which program they have on disk. It fails unless all have the same
+// one, and that one can take part in the cluster.
 func planUpgrade(ctx context.Context, cluster *client.Client, names []string, force bool) (*upgradePlan, error) {
 	daemons, err := listDaemons(ctx, cluster, &rpc.ListDaemonsRequest{Inspect: true, Names: names})
 	if err != nil {
 		return nil, err
 	}
-	standing, err := cluster.GetStatus(ctx, new(rpc.GetStatusRequest))
+	clusterStatus, err := cluster.GetStatus(ctx, new(rpc.GetStatusRequest))
 	if err != nil {
 		return nil, err
 	}
-	p := &upgradePlan{clusterVersion: standing.ClusterVersion, leader: standing.Leader}
+	p := &upgradePlan{clusterVersion: clusterStatus.ClusterVersion, leader: clusterStatus.Leader}
 	connected := map[string]bool{}
 	for _, daemon := range daemons {
 		connected[daemon.Name], p.target = true, daemon.Installed
@@ -54,7 +54,7 @@ func planUpgrade(ctx context.Context, cluster *client.Client, names []string, fo
 	if err := checkInstalled(daemons, p.clusterVersion); err != nil {
 		return nil, fmt.Errorf("nothing was restarted:\n%w", err)
 	}
-	if err := checkControllers(standing.Controllers); err != nil && len(p.controllers) > 0 {
+	if err := checkControllers(clusterStatus.Controllers); err != nil && len(p.controllers) > 0 {
 		return nil, fmt.Errorf("nothing was restarted: %w", err)
 	}
 	if len(names) > 0 {
@@ -121,7 +121,7 @@ func checkInstalled(daemons []*rpc.Daemon, clusterVersion uint32) error {
 	return nil
 }
 
-// nextController returns the place of a controller that does not lead, or of the last that is left.
+// nextController returns the index of the controller to restart next. The leader comes last.
 func nextController(left []*rpc.Daemon, leader string) int {
 	return max(0, slices.IndexFunc(left, func(daemon *rpc.Daemon) bool { return daemon.Name != leader }))
 }

@@ -16,8 +16,9 @@ import (
 	"github.com/quorate/quorate/rpc/client"
 )
 
-// reorderAfter is how long a daemon may carry on before it is told again. An order dies with its leader.
-const reorderAfter = 3 * time.Second
+// repeatRestartAfter is how long to wait before a daemon that has not restarted is told again. The first request is
+// lost if the leader changes.
+const repeatRestartAfter = 3 * time.Second
 
 // rollout carries out an upgrade's plan.
 type rollout struct {
@@ -39,11 +40,11 @@ func (r rollout) run(ctx context.Context, plan *upgradePlan) error {
 		return nil
 	}
 	for left := slices.Clone(plan.controllers); len(left) > 0; {
-		standing, err := r.cluster.GetStatus(ctx, new(rpc.GetStatusRequest))
+		clusterStatus, err := r.cluster.GetStatus(ctx, new(rpc.GetStatusRequest))
 		if err != nil {
 			return err
 		}
-		at := nextController(left, standing.Leader)
+		at := nextController(left, clusterStatus.Leader)
 		if err := step(left[at:at+1], r.restartController); err != nil {
 			return err
 		}
@@ -57,20 +58,20 @@ func (r rollout) run(ctx context.Context, plan *upgradePlan) error {
 	return nil
 }
 
-// restartController returns once the controller has applied all that the others had when it came back.
-// One that leads hands over by itself.
+// restartController restarts a controller, and waits until it has applied every entry that the others had when it came
+// back. A leader transfers its leadership by itself before it stops.
 func (r rollout) restartController(ctx context.Context, one []*rpc.Daemon) error {
 	if err := r.restart(ctx, one); err != nil {
 		return err
 	}
 	var goal uint64
 	return poll(ctx, r.patience, func() error {
-		standing, err := r.cluster.GetStatus(ctx, new(rpc.GetStatusRequest))
+		clusterStatus, err := r.cluster.GetStatus(ctx, new(rpc.GetStatusRequest))
 		if err != nil {
 			return err
 		}
-		for _, controller := range standing.Controllers {
-			if controller.Name != one[0].Name || !controller.Reachable || standing.Leader == "" {
+		for _, controller := range clusterStatus.Controllers {
+			if controller.Name != one[0].Name || !controller.Reachable || clusterStatus.Leader == "" {
 				continue
 			}
 			if goal == 0 {
@@ -84,7 +85,7 @@ func (r rollout) restartController(ctx context.Context, one []*rpc.Daemon) error
 	})
 }
 
-// restartAgents returns once the agents are back, and each node that was responding is so again.
+// restartAgents restarts agents, and waits until they are back and each node that responded before responds again.
 func (r rollout) restartAgents(ctx context.Context, agents []*rpc.Daemon) error {
 	before, err := r.silentNodes(ctx, namesOf(agents))
 	if err != nil {
@@ -115,7 +116,8 @@ func (r rollout) silentNodes(ctx context.Context, among []string) (silent []stri
 	return silent, nil
 }
 
-// restart returns once each daemon attends the leader as a new instance of the program that it had installed.
+// restart tells daemons to restart, and waits until each has connected to the leader again, as a new instance that
+// runs the installed program.
 func (r rollout) restart(ctx context.Context, daemons []*rpc.Daemon) error {
 	var ordered time.Time
 	return poll(ctx, r.patience, func() error {
@@ -123,7 +125,7 @@ func (r rollout) restart(ctx context.Context, daemons []*rpc.Daemon) error {
 		if err != nil {
 			return err
 		}
-		var missing, unmoved []string
+		var missing, notRestarted []string
 		for _, old := range daemons {
 			back := slices.ContainsFunc(now, func(d *rpc.Daemon) bool {
 				return d.Name == old.Name && d.Role == old.Role && d.Instance != old.Instance && proto.Equal(d.Running, old.Installed)
@@ -133,14 +135,14 @@ func (r rollout) restart(ctx context.Context, daemons []*rpc.Daemon) error {
 			}
 			missing = append(missing, old.Name)
 			if slices.ContainsFunc(now, func(d *rpc.Daemon) bool { return d.Instance == old.Instance }) {
-				unmoved = append(unmoved, old.Instance)
+				notRestarted = append(notRestarted, old.Instance)
 			}
 		}
 		if len(missing) == 0 {
 			return nil
 		}
-		if len(unmoved) > 0 && time.Since(ordered) > reorderAfter {
-			if _, err := r.cluster.RestartDaemons(ctx, &rpc.RestartDaemonsRequest{Instances: unmoved}); err != nil {
+		if len(notRestarted) > 0 && time.Since(ordered) > repeatRestartAfter {
+			if _, err := r.cluster.RestartDaemons(ctx, &rpc.RestartDaemonsRequest{Instances: notRestarted}); err != nil {
 				return err
 			}
 			ordered = time.Now()

@@ -37,9 +37,9 @@ func verifyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		verdict := judge(response.Hashes)
+		verdict := checkHashes(response.Hashes)
 		report := verifyReport{Index: response.Index, Equal: verdict == nil}
-		verdict = errors.Join(verdict, judgeHistories(response.Hashes))
+		verdict = errors.Join(verdict, checkHistories(response.Hashes))
 		for _, row := range response.Hashes {
 			report.Hashes = append(report.Hashes, hashReport{row.Controller, row.Hash, row.Error, row.MissingHistory})
 		}
@@ -56,8 +56,8 @@ func verifyCommand() *cobra.Command {
 	return cmd
 }
 
-// judgeHistories returns nil if no controller lacks a part of the history.
-func judgeHistories(rows []*rpc.StateHash) (verdict error) {
+// checkHistories returns nil if no controller lacks a part of the history.
+func checkHistories(rows []*rpc.StateHash) (verdict error) {
 	for _, row := range rows {
 		if row.MissingHistory > 0 {
 			verdict = errors.Join(verdict, fmt.Errorf("the history of %s lacks %d finished jobs; quorate status shows whether it is catching up", row.Controller, row.MissingHistory))
@@ -66,8 +66,8 @@ func judgeHistories(rows []*rpc.StateHash) (verdict error) {
 	return verdict
 }
 
-// judge returns nil if every controller gave the same hash.
-func judge(hashes []*rpc.StateHash) error {
+// checkHashes returns nil if every controller gave the same hash.
+func checkHashes(hashes []*rpc.StateHash) error {
 	var first string
 	var silent []string
 	for _, row := range hashes {

@@ -122,7 +122,7 @@ func newJobReport(job *rpc.Job, explanation *rpc.JobExplanation) *jobReport {
 		label: fmt.Sprint(job.Id),
 	}
 	if job.State != rpc.JobState_JOB_STATE_PENDING {
-		r.Sentences = append(printable(view.Narrate(job)), r.Sentences...)
+		r.Sentences = append(printable(view.DescribeProgress(job)), r.Sentences...)
 	}
 	if array := job.Array; array != nil && taskset.Count(array.Tasks) == 1 {
 		r.label = fmt.Sprintf("%d_%s", array.JobId, taskset.Format(array.Tasks))

@@ -50,7 +50,7 @@ func whyNodes(ctx context.Context, cluster *client.Client, nodes string, asJSON 
 		fmt.Fprintln(out, "No node is idle.")
 	}
 
-	// Nodes with the same story are told together.
+	// Nodes with the same explanation are printed together.
 	var stories []string
 	names := map[string][]string{}
 	for _, report := range reports {

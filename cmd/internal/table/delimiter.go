@@ -5,9 +5,9 @@ import (
 	"unicode/utf8"
 )
 
-// withoutDelimiter returns a value that cannot shift the columns of a line which is split at a delimiter.
-// Wherever a delimiter would begin within the value, also one that runs on into the real one after it,
-// that character is replaced.
+// withoutDelimiter makes a value safe for a line that programs split at a delimiter. It replaces each character at
+// which the delimiter would begin. That includes a match which starts in the value and continues into the real
+// delimiter after it.
 func withoutDelimiter(value, delimiter string) string {
 	if delimiter == "" || strings.IndexByte(value, delimiter[0]) < 0 {
 		return value

@@ -1,5 +1,13 @@
-// Package table prints rows in the formats that Slurm's -o and -O options describe, and sorts them as
-// its --sort does, or prints them in the ruled columns of sacct and its kin, from a table with one row for each output field. It is not for outside programs.
+// Package table prints listings whose columns the user chooses. It is not for outside programs.
 //
-// A field's value never reaches the output with control characters in it; the format's own text does.
+// A command declares a [Set] of fields. Each [Field] has a letter, a name, a header, and a function that gets its text
+// from a row. The same set parses the user's format, sorts the rows, and lists the fields in the command's help.
+//
+// There are two styles of output:
+//
+//   - A [Layout] follows a format of -o or -O, such as "%.10i %j", as in squeue and sinfo. An [Order] follows --sort.
+//   - A [Ruled] table has fixed columns and a rule under its header, or delimiters in place of padding, as in sacct.
+//
+// Control characters in a field's value are replaced, because the value may be another user's text. Those in the
+// format's own text are printed as they are.
 package table

@@ -21,7 +21,7 @@ type Field[R any] struct {
 	rank   func(R) int64 // orders the rows, where Get's text would not
 	whole  bool
 
-	// These serve ruled tables.
+	// These fields are used only by ruled tables.
 	aliases []string
 	width   int
 	blank   bool
@@ -50,13 +50,13 @@ func Constant[R any](spec, value string) Field[R] {
 	return Text(spec, func(R) string { return value })
 }
 
-// By returns the field, sorted by rank in place of its text.
+// By returns a copy of the field that is sorted by rank instead of by its text.
 func (f Field[R]) By(rank func(R) int64) Field[R] {
 	f.rank = rank
 	return f
 }
 
-// Whole returns the field, made to overflow its column rather than be cut.
+// Whole returns a copy of the field that overflows its column instead of being cut.
 func (f Field[R]) Whole() Field[R] {
 	f.whole = true
 	return f

@@ -181,8 +181,8 @@ func (l Layout[R]) Print(out io.Writer, header bool, rows []R) error {
 	return nil
 }
 
-// delimiter returns a bar if the format puts one between its fields, as those do that are meant for
-// programs. Any other text there may as well be prose, and is no reason to change a value.
+// delimiter returns "|" if the format has a bar between its fields, as formats that are meant for programs do. Other
+// text between fields may be prose, so it is not treated as a delimiter, and values that hold it are left alone.
 func (l Layout[R]) delimiter() string {
 	if slices.ContainsFunc(l.columns, func(c column[R]) bool { return strings.Contains(c.suffix, "|") }) {
 		return "|"

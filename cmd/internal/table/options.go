@@ -18,7 +18,8 @@ type Settings struct {
 // Options returns the rows that fill in the settings. The prefix begins the names of the command's
 // variables, as SQUEUE does.
 func (s *Settings) Options(c *console.Console, prefix string) getopt.Table {
-	// The variables only stand in for a missing format, so they do not go through the options.
+	// The variables for formats count only if the command line picks no format, so they are read here and not as
+	// options.
 	s.preset = Choice{Letters: c.Getenv(prefix + "_FORMAT")}
 	if s.preset.Letters == "" {
 		s.preset.Names = c.Getenv(prefix + "_FORMAT2")
@@ -38,8 +39,8 @@ func (s *Settings) Options(c *console.Console, prefix string) getopt.Table {
 	}
 }
 
-// Choice returns the format that the user chose. The environment's counts unless the command line
-// asked for one of the command's own layouts.
+// Choice returns the format that the user chose. A format from the environment counts only if the command line gives
+// none, and asks for none of the command's own layouts.
 func (s *Settings) Choice(ownLayout bool) Choice {
 	if s.given != (Choice{}) || ownLayout || s.Long {
 		return s.given

@@ -23,10 +23,10 @@ var files embed.FS
 
 // Dashboard serves the pages of one user.
 type Dashboard struct {
-	cluster *client.Client
-	token   string
-	routes  *http.ServeMux
-	pulse   pulse
+	cluster      *client.Client
+	token        string
+	routes       *http.ServeMux
+	eventCounter eventCounter
 }
 
 // New returns a dashboard with a new token.
@@ -51,7 +51,7 @@ func (d *Dashboard) Path() string { return "/" + d.token + "/" }
 func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go d.pulse.follow(ctx, d.cluster)
+	go d.eventCounter.follow(ctx, d.cluster)
 	server := &http.Server{Handler: d.guard(http.StripPrefix("/"+d.token, d.routes)), ReadHeaderTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -60,8 +60,8 @@ func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-// visit is one request for a page, and what every page shows.
-type visit struct {
+// pageRequest is one request for a page, and what every page shows.
+type pageRequest struct {
 	Page    string
 	Query   query
 	Now     time.Time
@@ -73,12 +73,12 @@ type visit struct {
 
 // page serves the template of this name with what load returns. If that fails, the rest of the page
 // is still shown: the controllers, and the form that may be at fault.
-func page[T any](d *Dashboard, name string, load func(context.Context, *visit) (*T, error)) http.HandlerFunc {
+func page[T any](d *Dashboard, name string, load func(context.Context, *pageRequest) (*T, error)) http.HandlerFunc {
 	layout := template.Must(template.New("layout.html").Funcs(formats).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html"))
 	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, v := r.Context(), &visit{Page: name, Query: query{r.URL.Query()}, Now: time.Now()}
+		ctx, v := r.Context(), &pageRequest{Page: name, Query: query{r.URL.Query()}, Now: time.Now()}
 		var content *T
-		err := d.survey(ctx, v)
+		err := d.loadHeader(ctx, v)
 		if err == nil {
 			content, err = load(ctx, v)
 		}
@@ -87,7 +87,7 @@ func page[T any](d *Dashboard, name string, load func(context.Context, *visit) (
 		}
 		var text bytes.Buffer
 		if err := layout.Execute(&text, struct {
-			*visit
+			*pageRequest
 			Content *T
 		}{v, content}); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -95,13 +95,14 @@ func page[T any](d *Dashboard, name string, load func(context.Context, *visit) (
 		}
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.WriteHeader(httpStatus(err))
-		_, _ = text.WriteTo(w) // the browser has moved on
+		_, _ = text.WriteTo(w) // a write fails only if the browser has gone
 	}
 }
 
-// survey asks what every page needs. Without a leader it fails at once, since other calls would only wait.
-func (d *Dashboard) survey(ctx context.Context, v *visit) (err error) {
-	events, _ := d.pulse.read()
+// loadHeader fetches the status and the caller, which every page shows. Without a leader it fails at once, since
+// further calls would only wait.
+func (d *Dashboard) loadHeader(ctx context.Context, v *pageRequest) (err error) {
+	events, _ := d.eventCounter.read()
 	v.Status, err = d.status(ctx)
 	v.Stamp = stamp(events, v.Status)
 	if err != nil {

@@ -31,7 +31,7 @@ func (r shareRow) Hours() uint64 { return uint64(math.Round(r.Usage / time.Hour.
 // Over reports whether it has used visibly more than its share.
 func (r shareRow) Over() bool { return !r.SharesOfParent && r.UsageFraction > r.ShareFraction+0.005 }
 
-func (d *Dashboard) fairshare(ctx context.Context, v *visit) (*fairshare, error) {
+func (d *Dashboard) fairshare(ctx context.Context, v *pageRequest) (*fairshare, error) {
 	name := cmp.Or(v.Query.Get("tree"), "default")
 	list, err := d.cluster.ListShares(ctx, &rpc.ListSharesRequest{Tree: name, PageSize: sharesPerPage, PageToken: v.Query.pageToken()})
 	if err != nil {

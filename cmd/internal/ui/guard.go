@@ -40,8 +40,8 @@ func (d *Dashboard) guard(next http.Handler) http.Handler {
 	})
 }
 
-// isLocal rules out a foreign name that was made to resolve to this host. Any port will do, since a
-// tunnel may change it.
+// isLocal reports whether the request names this host as local, which defeats DNS rebinding. Any port is accepted,
+// since a tunnel may change it.
 func isLocal(host string) bool {
 	return slices.Contains([]string{"127.0.0.1", "localhost", "::1"}, strings.ToLower((&url.URL{Host: host}).Hostname()))
 }

@@ -15,7 +15,8 @@ import (
 type jobPage struct {
 	jobRow
 	Why []string
-	// WholeArray is set if the address names one. The page then shows one of its jobs, and acts on all.
+	// WholeArray is set if the address names a whole array. The page then shows one of its jobs, and its buttons apply
+	// to all of them.
 	WholeArray bool
 	ArrayJobs  tally
 	// Mine is set if the user may act on the job.
@@ -38,7 +39,7 @@ func jobOf(q query) (*rpc.JobRef, error) {
 	return ref, nil
 }
 
-func (d *Dashboard) job(ctx context.Context, v *visit) (*jobPage, error) {
+func (d *Dashboard) job(ctx context.Context, v *pageRequest) (*jobPage, error) {
 	ref, err := jobOf(v.Query)
 	if err != nil {
 		return nil, err
@@ -53,7 +54,7 @@ func (d *Dashboard) job(ctx context.Context, v *visit) (*jobPage, error) {
 		Mine: !v.Caller.ReadOnly && (v.Caller.Administrator || v.Caller.User.Uid == job.Owner.GetUid()),
 	}
 	if job.State != rpc.JobState_JOB_STATE_PENDING {
-		p.Why = append(view.Narrate(job), p.Why...)
+		p.Why = append(view.DescribeProgress(job), p.Why...)
 	}
 	if job.Array == nil {
 		return p, nil
@@ -65,13 +66,12 @@ func (d *Dashboard) job(ctx context.Context, v *visit) (*jobPage, error) {
 	return p, err
 }
 
-// control cancels, holds or releases a job. It sends the browser back to the job, or says why not in
-// plain text.
+// control cancels, holds or releases a job. It redirects to the job's page, or answers with the error in plain text.
 func (d *Dashboard) control(w http.ResponseWriter, r *http.Request) {
 	q := query{r.URL.Query()}
 	ref, err := jobOf(q)
 	if err == nil {
-		err = d.act(r.Context(), r.PostFormValue("verb"), &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}})
+		err = d.changeJobs(r.Context(), r.PostFormValue("verb"), &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}})
 	}
 	if err != nil {
 		http.Error(w, status.Convert(err).Message(), httpStatus(err))
@@ -80,7 +80,7 @@ func (d *Dashboard) control(w http.ResponseWriter, r *http.Request) {
 	http.Redirect(w, r, d.Path()+"job?id="+url.QueryEscape(q.Get("id")), http.StatusSeeOther)
 }
 
-func (d *Dashboard) act(ctx context.Context, verb string, filter *rpc.JobFilter) (err error) {
+func (d *Dashboard) changeJobs(ctx context.Context, verb string, filter *rpc.JobFilter) (err error) {
 	var answer interface{ GetResults() *rpc.JobResults }
 	switch verb {
 	case "cancel":

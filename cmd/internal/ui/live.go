@@ -15,23 +15,23 @@ import (
 )
 
 const (
-	// statusInterval is how often the controllers are looked at for an open page. An election is no event.
+	// statusInterval is how often an open page polls the controllers' status, because an election raises no event.
 	statusInterval = time.Second
-	// statusWait is how long they have to answer.
+	// statusWait is how long the controllers have to answer.
 	statusWait = 4 * time.Second
-	// longestCalm is how long a page stands without a change, since its times and usage move on.
-	longestCalm = 10 * time.Second
+	// maxPageAge is how soon a page is refreshed even without an event, because its times and usage change.
+	maxPageAge = 10 * time.Second
 )
 
-// pulse counts the cluster's events.
-type pulse struct {
+// eventCounter counts the cluster's events.
+type eventCounter struct {
 	mu     sync.Mutex
 	events uint64
 	next   chan struct{}
 }
 
 // read returns the count, and a channel that is closed when it grows.
-func (p *pulse) read() (uint64, <-chan struct{}) {
+func (p *eventCounter) read() (uint64, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.next == nil {
@@ -40,7 +40,7 @@ func (p *pulse) read() (uint64, <-chan struct{}) {
 	return p.events, p.next
 }
 
-func (p *pulse) beat() {
+func (p *eventCounter) increment() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.events++
@@ -52,10 +52,10 @@ func (p *pulse) beat() {
 
 // follow watches until ctx ends. An error counts as an event, since some may have been missed; the
 // pages' own calls report its cause.
-func (p *pulse) follow(ctx context.Context, cluster *client.Client) {
+func (p *eventCounter) follow(ctx context.Context, cluster *client.Client) {
 	for {
 		for range cluster.Events(ctx, new(rpc.WatchRequest)) {
-			p.beat()
+			p.increment()
 		}
 		select {
 		case <-time.After(statusInterval):
@@ -75,7 +75,7 @@ func (d *Dashboard) status(ctx context.Context) (*rpc.GetStatusResponse, error) 
 	return answer, err
 }
 
-// stamp sums up what a page was made from. The status may be nil.
+// stamp identifies the state of the cluster that a page was made from. The status may be nil.
 func stamp(events uint64, status *rpc.GetStatusResponse) string {
 	text := fmt.Sprintf("%d-%s", events, status.GetLeader())
 	for _, controller := range status.GetControllers() {
@@ -87,11 +87,11 @@ func stamp(events uint64, status *rpc.GetStatusResponse) string {
 // awaitChange answers when the page with the given stamp is out of date.
 func (d *Dashboard) awaitChange(w http.ResponseWriter, r *http.Request) {
 	defer w.WriteHeader(http.StatusNoContent)
-	ctx, cancel := context.WithTimeout(r.Context(), longestCalm)
+	ctx, cancel := context.WithTimeout(r.Context(), maxPageAge)
 	defer cancel()
 	for ctx.Err() == nil {
-		events, next := d.pulse.read()
-		status, _ := d.status(ctx) // no answer has a stamp of its own
+		events, next := d.eventCounter.read()
+		status, _ := d.status(ctx) // a missing status gives a stamp of its own
 		if stamp(events, status) != r.URL.Query().Get("since") {
 			return
 		}

@@ -17,7 +17,7 @@ type nodePage struct {
 	Starts []*rpc.ReservedStart
 }
 
-func (d *Dashboard) node(ctx context.Context, v *visit) (*nodePage, error) {
+func (d *Dashboard) node(ctx context.Context, v *pageRequest) (*nodePage, error) {
 	name := v.Query.Get("name")
 	nodes, err := d.cluster.ListNodes(ctx, &rpc.ListNodesRequest{Nodes: name, PageSize: 1})
 	if err != nil {

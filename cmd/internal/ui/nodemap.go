@@ -25,7 +25,7 @@ var (
 	nodeDown    = nodeState{"down", "down"}
 )
 
-// stateOf sums a node up. It is planned if some job has a reserved start on it.
+// stateOf returns the state that colours a node. planned says that some job has a reserved start on it.
 func stateOf(node *rpc.Node, planned bool) nodeState {
 	switch {
 	case node.Down != nil:
@@ -77,7 +77,7 @@ func newNodeMap(topology *rpc.TopologyConfig, nodes []*rpc.Node, starts []*rpc.R
 		}
 	}
 	m, counts := &nodeMap{Scale: "small"}, map[nodeState]int{}
-	placeOf := m.wire(topology)
+	placeOf := m.addFabrics(topology)
 	for _, node := range nodes {
 		state := stateOf(node, planned[node.Name])
 		fabric, leaf := placeOf(node.Name)
@@ -98,9 +98,9 @@ func newNodeMap(topology *rpc.TopologyConfig, nodes []*rpc.Node, starts []*rpc.R
 	return m
 }
 
-// wire adds the fabrics and their leaves, and returns a function that finds a node's. The cluster has
-// checked the topology: its host lists are good, and it has no loops.
-func (m *nodeMap) wire(topology *rpc.TopologyConfig) func(node string) (*fabric, *leaf) {
+// addFabrics adds the fabrics and their leaf switches, and returns a function that finds a node's fabric and leaf. The
+// cluster has checked that the topology's host lists are valid and that it has no loops.
+func (m *nodeMap) addFabrics(topology *rpc.TopologyConfig) func(node string) (*fabric, *leaf) {
 	parents, fabrics, leafOf, fabricOf := map[string]string{}, map[string]*fabric{}, map[string]*leaf{}, map[*leaf]*fabric{}
 	for _, s := range topology.GetSwitches() {
 		children, _ := hostlist.Expand(s.Switches)

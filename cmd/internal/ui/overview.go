@@ -38,7 +38,7 @@ func (p *partitionRow) Closed() string {
 	}[p.State]
 }
 
-func (d *Dashboard) overview(ctx context.Context, v *visit) (*overview, error) {
+func (d *Dashboard) overview(ctx context.Context, v *pageRequest) (*overview, error) {
 	var (
 		o      overview
 		config *rpc.GetConfigResponse
@@ -110,7 +110,7 @@ func (o *overview) addUp(partitions []*rpc.PartitionConfig, nodes []*rpc.Node, c
 
 // addOwnJobs lists the user's running jobs and then the waiting ones, giving each kind its share of the
 // room. Finished ones get what is left.
-func (d *Dashboard) addOwnJobs(ctx context.Context, v *visit, o *overview) error {
+func (d *Dashboard) addOwnJobs(ctx context.Context, v *pageRequest, o *overview) error {
 	me := []string{v.Caller.User.Name}
 	counts, err := d.cluster.CountJobs(ctx, &rpc.CountJobsRequest{Filter: &rpc.JobFilter{Users: me}})
 	if err != nil {

@@ -59,7 +59,9 @@ func (t tally) In(phase string) uint64 { return t.jobs[phase] }
 // jobRow is a job in a table.
 type jobRow struct{ view.Job }
 
-func (v *visit) jobRow(job *rpc.Job) jobRow { return jobRow{view.NewJob(job, &view.Style{Now: v.Now})} }
+func (v *pageRequest) jobRow(job *rpc.Job) jobRow {
+	return jobRow{view.NewJob(job, &view.Style{Now: v.Now})}
+}
 
 // Ref names the job in an address. An array's waiting tasks go by the array's id.
 func (j jobRow) Ref() string {
@@ -96,7 +98,7 @@ type queue struct {
 	Pager pager
 }
 
-func (d *Dashboard) queue(ctx context.Context, v *visit) (*queue, error) {
+func (d *Dashboard) queue(ctx context.Context, v *pageRequest) (*queue, error) {
 	filter, err := filterOf(v.Query)
 	if err != nil {
 		return nil, err
@@ -122,7 +124,7 @@ func (d *Dashboard) queue(ctx context.Context, v *visit) (*queue, error) {
 	return q, nil
 }
 
-// filterOf reads the queue's form, but for the state.
+// filterOf reads the queue's form, except for the state.
 func filterOf(q query) (filter *rpc.JobFilter, err error) {
 	filter = &rpc.JobFilter{Users: q.list("user"), Partitions: q.list("partition"), Accounts: q.list("account"), Nodes: q.Get("nodes")}
 	if name := q.Get("name"); name != "" {

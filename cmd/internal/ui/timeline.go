@@ -41,24 +41,24 @@ type timeline struct {
 	Windows []window
 	Window  window
 	Marks   []string // evenly spaced along the axis
-	Rows    []*track
+	Rows    []*nodeRow
 	Pager   pager
 }
 
-// track is one node's row.
-type track struct {
+// nodeRow is one node's row of the timeline.
+type nodeRow struct {
 	*rpc.Node
 	State nodeState
-	// Gap is where its last reserved start begins. CPUs that are free before then can only be backfilled.
+	// Gap is where the node's last reserved start begins. CPUs that are free before then can only be backfilled.
 	Gap    float64
 	Blocks []block
 	Bands  []block // advance reservations
 
-	stays []stay
+	intervals []interval
 }
 
-// stay is a job's time on one node, counted from now.
-type stay struct {
+// interval is a job's time on one node, counted from now.
+type interval struct {
 	Ref, Label, Title string
 	Hue               uint32
 	Reserved          bool
@@ -67,30 +67,31 @@ type stay struct {
 	cpus     uint32
 }
 
-// block is a rectangle of a stay. Its sides are fractions of the window and of the node's CPUs.
+// block is a rectangle that draws an interval, or a part of one. Its sides are fractions of the window and of the
+// node's CPUs.
 type block struct {
-	stay
+	interval
 	Left, Width, Top, Height float64
 }
 
-// Roomy reports whether a label fits.
-func (b block) Roomy() bool { return b.Height >= 0.45 && b.Width >= 0.03 }
+// FitsLabel reports whether a label fits.
+func (b block) FitsLabel() bool { return b.Height >= 0.45 && b.Width >= 0.03 }
 
-func (d *Dashboard) timeline(ctx context.Context, v *visit) (*timeline, error) {
+func (d *Dashboard) timeline(ctx context.Context, v *pageRequest) (*timeline, error) {
 	nodes, err := d.cluster.ListNodes(ctx, &rpc.ListNodesRequest{
 		Nodes: v.Query.Get("nodes"), Partitions: v.Query.list("partition"), PageSize: nodesPerPage, PageToken: v.Query.pageToken(),
 	})
 	if err != nil {
 		return nil, err
 	}
-	t, tracks := &timeline{Windows: windows, Pager: v.Query.pager(nodes.NextPageToken)}, map[string]*track{}
+	t, rows := &timeline{Windows: windows, Pager: v.Query.pager(nodes.NextPageToken)}, map[string]*nodeRow{}
 	for _, node := range nodes.Nodes {
-		tracks[node.Name] = &track{Node: node}
-		t.Rows = append(t.Rows, tracks[node.Name])
+		rows[node.Name] = &nodeRow{Node: node}
+		t.Rows = append(t.Rows, rows[node.Name])
 	}
 	now := nodes.Now.AsTime()
 	if len(t.Rows) > 0 {
-		if err := d.addStays(ctx, v, tracks, hostlist.Compress(view.Each(nodes.Nodes, (*rpc.Node).GetName)), now); err != nil {
+		if err := d.addJobs(ctx, v, rows, hostlist.Compress(view.Each(nodes.Nodes, (*rpc.Node).GetName)), now); err != nil {
 			return nil, err
 		}
 	}
@@ -98,19 +99,19 @@ func (d *Dashboard) timeline(ctx context.Context, v *visit) (*timeline, error) {
 	for _, row := range t.Rows {
 		row.pack(t.Window.Span)
 	}
-	return t, d.addBands(ctx, tracks, now, t.Window.Span)
+	return t, d.addReservations(ctx, rows, now, t.Window.Span)
 }
 
-// addStays puts the running jobs and the reserved starts on the tracks of the nodes in a host list.
-func (d *Dashboard) addStays(ctx context.Context, v *visit, tracks map[string]*track, nodes string, now time.Time) error {
-	add := func(s stay, user, name, when string, allocations []*rpc.Allocation) {
+// addJobs puts the running jobs and the reserved starts on the rows of the nodes in a host list.
+func (d *Dashboard) addJobs(ctx context.Context, v *pageRequest, rows map[string]*nodeRow, nodes string, now time.Time) error {
+	add := func(s interval, user, name, when string, allocations []*rpc.Allocation) {
 		s.Hue = crc32.ChecksumIEEE([]byte(user)) % hues
 		label := s.Label
 		for _, allocation := range allocations {
-			if track := tracks[allocation.Node]; track != nil {
+			if nodeRow := rows[allocation.Node]; nodeRow != nil {
 				s.cpus, s.Label = allocation.Cpus, label+" "+name
 				s.Title = fmt.Sprintf("%s (%s) of %s: %d CPUs on %s, %s", label, name, user, s.cpus, allocation.Node, when)
-				track.stays = append(track.stays, s)
+				nodeRow.intervals = append(nodeRow.intervals, s)
 			}
 		}
 	}
@@ -119,27 +120,27 @@ func (d *Dashboard) addStays(ctx context.Context, v *visit, tracks map[string]*t
 			return err
 		}
 		row, end := v.jobRow(job), ahead(job.EndTime, now)
-		add(stay{Ref: row.Ref(), Label: row.Label(), to: end}, job.Owner.GetName(), job.Spec.GetName(),
+		add(interval{Ref: row.Ref(), Label: row.Label(), to: end}, job.Owner.GetName(), job.Spec.GetName(),
 			"running, "+ending(end), row.Current().GetAllocations())
 	}
 	plan, err := d.cluster.ListReservedStarts(ctx, &rpc.ListReservedStartsRequest{Nodes: nodes})
 	for _, start := range plan.GetStarts() {
 		id, from, to := fmt.Sprint(start.JobId), ahead(start.StartTime, now), ahead(start.EndTime, now)
-		add(stay{Ref: id, Label: id, Reserved: true, from: from, to: to}, start.User, start.Name,
+		add(interval{Ref: id, Label: id, Reserved: true, from: from, to: to}, start.User, start.Name,
 			"reserved to start in "+span(from)+", "+ending(to), start.Allocations)
 	}
 	return err
 }
 
-func (d *Dashboard) addBands(ctx context.Context, tracks map[string]*track, now time.Time, window time.Duration) error {
+func (d *Dashboard) addReservations(ctx context.Context, rows map[string]*nodeRow, now time.Time, window time.Duration) error {
 	list, err := d.cluster.ListReservations(ctx, new(rpc.ListReservationsRequest))
 	for _, r := range list.GetReservations() {
 		title := fmt.Sprintf("Reservation %s, from %s to %s", r.Name, moment(r.StartTime), moment(r.EndTime))
-		band, visible := stay{Label: r.Name, Title: title, from: ahead(r.StartTime, now), to: ahead(r.EndTime, now)}.within(window)
+		band, visible := interval{Label: r.Name, Title: title, from: ahead(r.StartTime, now), to: ahead(r.EndTime, now)}.within(window)
 		names, _ := hostlist.Expand(r.Nodes) // the cluster has checked it
 		for _, name := range names {
-			if track := tracks[name]; track != nil && visible {
-				track.Bands = append(track.Bands, band)
+			if nodeRow := rows[name]; nodeRow != nil && visible {
+				nodeRow.Bands = append(nodeRow.Bands, band)
 			}
 		}
 	}
@@ -161,11 +162,11 @@ func ending(end time.Duration) string {
 	return "ending within " + span(end)
 }
 
-// chooseWindow takes the one with this name, or else the shortest that shows most stays to their end.
+// chooseWindow picks the window with this name, or else the shortest that shows most intervals to their end.
 func (t *timeline) chooseWindow(name string) {
 	ends := []time.Duration{0}
 	for _, row := range t.Rows {
-		for _, s := range row.stays {
+		for _, s := range row.intervals {
 			if s.to != view.Unlimited {
 				ends = append(ends, s.to)
 			}
@@ -183,23 +184,23 @@ func (t *timeline) chooseWindow(name string) {
 }
 
 // within returns a block as high as the node, and whether any of it is in the window.
-func (s stay) within(window time.Duration) (block, bool) {
+func (s interval) within(window time.Duration) (block, bool) {
 	left, right := float64(s.from)/float64(window), float64(min(s.to, window))/float64(window)
-	return block{stay: s, Left: left, Width: right - left, Height: 1}, s.from < window
+	return block{interval: s, Left: left, Width: right - left, Height: 1}, s.from < window
 }
 
-// pack draws the stays so that none overlaps. Taken in order of start, each gets the first CPUs that
+// pack draws the intervals so that none overlaps. Taken in order of start, each gets the first CPUs that
 // are free by then, in several blocks if those are not together.
-func (t *track) pack(window time.Duration) {
+func (t *nodeRow) pack(window time.Duration) {
 	type lane struct {
 		first, cpus uint32
 		free        time.Duration
 	}
 	total := max(t.Hardware.GetCpus(), 1)
 	lanes := []lane{{cpus: total}}
-	slices.SortStableFunc(t.stays, func(a, b stay) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(b.to, a.to)) })
-	t.State = stateOf(t.Node, slices.ContainsFunc(t.stays, func(s stay) bool { return s.Reserved }))
-	for _, s := range t.stays {
+	slices.SortStableFunc(t.intervals, func(a, b interval) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(b.to, a.to)) })
+	t.State = stateOf(t.Node, slices.ContainsFunc(t.intervals, func(s interval) bool { return s.Reserved }))
+	for _, s := range t.intervals {
 		b, visible := s.within(window)
 		if s.Reserved {
 			t.Gap = min(b.Left, 1)

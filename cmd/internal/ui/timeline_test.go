@@ -10,11 +10,11 @@ import (
 	"github.com/quorate/quorate/rpc/testseed"
 )
 
-func TestStaysThatFitANodeAreDrawnWholeAndApart(t *testing.T) {
+func TestIntervalsThatFitANodeAreDrawnWholeAndApart(t *testing.T) {
 	const cpus, hours, slack = 8, 12, 1e-9
 	random := testseed.Rand(t)
 	for range 300 {
-		row, used := &track{Node: &rpc.Node{Hardware: &rpc.Hardware{Cpus: cpus}}}, [hours]uint32{}
+		row, used := &nodeRow{Node: &rpc.Node{Hardware: &rpc.Hardware{Cpus: cpus}}}, [hours]uint32{}
 		for id := range 12 {
 			from := random.IntN(hours)
 			to, size := from+1+random.IntN(hours-from), 1+random.Uint32N(cpus/2)
@@ -24,7 +24,7 @@ func TestStaysThatFitANodeAreDrawnWholeAndApart(t *testing.T) {
 			for hour := from; hour < to; hour++ {
 				used[hour] += size
 			}
-			row.stays = append(row.stays, stay{Ref: fmt.Sprint(id), from: time.Duration(from) * time.Hour, to: time.Duration(to) * time.Hour, cpus: size})
+			row.intervals = append(row.intervals, interval{Ref: fmt.Sprint(id), from: time.Duration(from) * time.Hour, to: time.Duration(to) * time.Hour, cpus: size})
 		}
 		row.pack(hours * time.Hour)
 
@@ -37,7 +37,7 @@ func TestStaysThatFitANodeAreDrawnWholeAndApart(t *testing.T) {
 				}
 			}
 		}
-		for _, s := range row.stays {
+		for _, s := range row.intervals {
 			if math.Abs(heights[s.Ref]*cpus-float64(s.cpus)) > slack {
 				t.Fatalf("%+v is drawn %v high", s, heights[s.Ref])
 			}

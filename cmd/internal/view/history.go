@@ -129,8 +129,8 @@ func batchStep(a *rpc.Attempt) Step {
 	return Step{step, true}
 }
 
-// Held returns what the run holds or held, which is nothing if it never started.
-func (r Run) Held() *rpc.Totals {
+// Allocated returns the resources that the run holds or held. They are zero if it never started.
+func (r Run) Allocated() *rpc.Totals {
 	t := &rpc.Totals{}
 	for _, a := range r.Attempt.GetAllocations() {
 		t.Nodes, t.Tasks, t.Cpus = t.Nodes+1, t.Tasks+a.GetTasks(), t.Cpus+a.GetCpus()
@@ -183,7 +183,7 @@ func SortRuns(runs []Run) {
 	})
 }
 
-// RunJSON is a run in --json: its job as that stands now, and then what is its own.
+// RunJSON is a run in --json. It holds the job as it is now, and then the run's own fields.
 type RunJSON struct {
 	Job            JobJSON    `json:"job"`
 	Attempt        uint32     `json:"attempt"`

@@ -53,12 +53,12 @@ func nextPageToken(encoded []byte) string {
 	return ""
 }
 
-// decodePage is proto.Unmarshal, but that neighbours with an equal spec or owner share it. Those are most of a
-// job's memory, and getting fresh memory is most of the cost of a long listing.
+// decodePage is like proto.Unmarshal, except that neighbouring jobs with an equal spec or owner share one copy of it.
+// Specs and owners are most of a job's memory, and allocating memory is most of the cost of a long listing.
 func decodePage(encoded []byte, page *rpc.ListJobsResponse) error {
 	jobsField, specField, ownerField := numberOf(page, "jobs"), numberOf(new(rpc.Job), "spec"), numberOf(new(rpc.Job), "owner")
-	var specs repeating[rpc.JobSpec, *rpc.JobSpec]
-	var owners repeating[rpc.User, *rpc.User]
+	var specs reusingDecoder[rpc.JobSpec, *rpc.JobSpec]
+	var owners reusingDecoder[rpc.User, *rpc.User]
 	var restOfPage, restOfJob []byte
 	for entry := range fieldsOf(encoded) {
 		if entry.number != jobsField {
@@ -89,8 +89,8 @@ func decodePage(encoded []byte, page *rpc.ListJobsResponse) error {
 	return proto.UnmarshalOptions{Merge: true}.Unmarshal(restOfPage, page)
 }
 
-// repeating decodes a series of messages, and returns the last one again for the same bytes.
-type repeating[T any, M interface {
+// reusingDecoder decodes a series of messages, and returns the last one again for the same bytes.
+type reusingDecoder[T any, M interface {
 	*T
 	proto.Message
 }] struct {
@@ -98,7 +98,7 @@ type repeating[T any, M interface {
 	last    M
 }
 
-func (r *repeating[T, M]) decode(encoded []byte) (M, error) {
+func (r *reusingDecoder[T, M]) decode(encoded []byte) (M, error) {
 	if r.last != nil && bytes.Equal(encoded, r.encoded) {
 		return r.last, nil
 	}

@@ -18,7 +18,8 @@ import (
 // fanOut is how many nodes are asked at a time.
 const fanOut = 64
 
-// Connect returns a client that can reach nodes, which takes a daemon on this host to vouch for the user.
+// Connect returns a client that can reach nodes. That needs a daemon on this host to vouch for the user, so a token
+// will not do.
 func Connect(ctx context.Context, c *console.Console) (*client.Client, error) {
 	if c.Remote() {
 		return nil, errors.New("a token does not reach a job's nodes: run this on a host of the cluster, without QUORATE_TOKEN")
@@ -26,7 +27,7 @@ func Connect(ctx context.Context, c *console.Console) (*client.Client, error) {
 	return c.Client(ctx)
 }
 
-// Find returns a job that runs. For the job that this command is in, it asks no controller.
+// Find returns a running job. If this command runs inside that job, Find asks no controller.
 func Find(ctx context.Context, c *console.Console, id uint64) (Job, error) {
 	cluster, err := Connect(ctx, c)
 	if err != nil {

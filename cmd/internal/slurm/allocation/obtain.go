@@ -22,14 +22,14 @@ import (
 const (
 	// queuedAfter is how long a job may take to start before its user is told that it waits.
 	queuedAfter = 300 * time.Millisecond
-	// relaunchPause is the time between looks at an attempt that is ending.
+	// relaunchPause is how often a job is polled while a failed attempt ends.
 	relaunchPause = 100 * time.Millisecond
 	// interruptGrace is how long a command that is told to end still waits for the cluster's answer to a change.
 	interruptGrace = 3 * time.Second
 )
 
-// Order is a request for a job without a script.
-type Order struct {
+// Submission is a request for a job without a script.
+type Submission struct {
 	Spec *rpc.JobSpec
 	Hold bool
 	// Within, unless it is zero, is how long the job may wait before it is withdrawn.
@@ -42,21 +42,21 @@ type Order struct {
 
 // Obtain submits the job, and returns once every node of it is ready. A detached job is not held, and
 // is returned as soon as it has nodes. If Obtain fails, no job is left waiting.
-func Obtain(ctx context.Context, c *console.Console, order Order) (Job, *Held, error) {
+func Obtain(ctx context.Context, c *console.Console, submission Submission) (Job, *Held, error) {
 	cluster, err := Connect(ctx, c)
 	if err != nil {
 		return Job{}, nil, err
 	}
-	order.Spec.Allocation = true
+	submission.Spec.Allocation = true
 	var id uint64
-	received, err := order.interruptibly(ctx, func(ctx context.Context) error {
-		submitted, err := cluster.SubmitJob(ctx, &rpc.SubmitJobRequest{Spec: order.Spec, Hold: order.Hold})
+	received, err := submission.interruptibly(ctx, func(ctx context.Context) error {
+		submitted, err := cluster.SubmitJob(ctx, &rpc.SubmitJobRequest{Spec: submission.Spec, Hold: submission.Hold})
 		id = submitted.GetJobId()
 		return err
 	})
 	switch {
 	case received != nil && err == nil:
-		order.withdraw(ctx, c, cluster, id)
+		submission.withdraw(ctx, c, cluster, id)
 		return Job{}, nil, interrupted(received)
 	case received != nil && status.Code(err) == codes.Canceled:
 		c.Notef("the job may yet be queued: look in squeue, and cancel it with scancel")
@@ -64,16 +64,16 @@ func Obtain(ctx context.Context, c *console.Console, order Order) (Job, *Held, e
 	case err != nil:
 		return Job{}, nil, err
 	}
-	job, held, err := order.take(ctx, cluster, id)
+	job, held, err := submission.awaitReady(ctx, cluster, id)
 	if err != nil {
-		order.withdraw(ctx, c, cluster, id)
+		submission.withdraw(ctx, c, cluster, id)
 		return Job{}, nil, err
 	}
 	return job, held, nil
 }
 
-func (o Order) withdraw(ctx context.Context, c *console.Console, cluster *client.Client, id uint64) {
-	_, err := o.interruptibly(ctx, func(ctx context.Context) error {
+func (s Submission) withdraw(ctx context.Context, c *console.Console, cluster *client.Client, id uint64) {
+	_, err := s.interruptibly(ctx, func(ctx context.Context) error {
 		_, err := cluster.CancelJobs(ctx, &rpc.CancelJobsRequest{Filter: only(id)})
 		return err
 	})
@@ -84,9 +84,9 @@ func (o Order) withdraw(ctx context.Context, c *console.Console, cluster *client
 	c.Notef("Job allocation %d has been revoked", id)
 }
 
-// interruptibly makes a change, which may wait long for its outcome, and returns any signal that came
-// meanwhile. After a signal the change has only interruptGrace left.
-func (o Order) interruptibly(ctx context.Context, change func(context.Context) error) (os.Signal, error) {
+// interruptibly calls change, which may wait long for the cluster's answer, and returns any signal that arrived
+// meanwhile. After a signal, change is cancelled unless it returns within interruptGrace.
+func (s Submission) interruptibly(ctx context.Context, change func(context.Context) error) (os.Signal, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answered := make(chan error, 1)
@@ -94,42 +94,43 @@ func (o Order) interruptibly(ctx context.Context, change func(context.Context) e
 	select {
 	case err := <-answered:
 		return nil, err
-	case received := <-o.Signals:
+	case received := <-s.Signals:
 		defer time.AfterFunc(interruptGrace, cancel).Stop()
 		return received, <-answered
 	}
 }
 
-// take follows the job through any launches that fail, as when a prolog does, to one that works.
-func (o Order) take(ctx context.Context, cluster *client.Client, id uint64) (Job, *Held, error) {
-	queued := sync.OnceFunc(func() { o.OnQueued(id) })
+// awaitReady waits until a launch of the job succeeds. If one fails, for example in a prolog, it waits for the next
+// attempt.
+func (s Submission) awaitReady(ctx context.Context, cluster *client.Client, id uint64) (Job, *Held, error) {
+	queued := sync.OnceFunc(func() { s.OnQueued(id) })
 	for {
-		record, err := o.await(ctx, cluster, id, queued)
+		record, err := s.awaitStart(ctx, cluster, id, queued)
 		if err != nil {
 			return Job{}, nil, err
 		}
-		if err := hopeless(record); err != nil {
+		if err := whyNeverReady(record); err != nil {
 			return Job{}, nil, err
 		}
 		if record.GetState() == rpc.JobState_JOB_STATE_RUNNING {
 			job, err := reach(ctx, cluster, record)
-			if err != nil || o.Spec.GetDetached() {
+			if err != nil || s.Spec.GetDetached() {
 				return job, nil, err
 			}
-			if held, err := job.hold(ctx, o.Signals); !errors.Is(err, errNeverReady) {
+			if held, err := job.hold(ctx, s.Signals); !errors.Is(err, errNeverReady) {
 				return job, held, err
 			}
 		}
 		select {
-		case received := <-o.Signals:
+		case received := <-s.Signals:
 			return Job{}, nil, interrupted(received)
 		case <-time.After(relaunchPause):
 		}
 	}
 }
 
-// hopeless says why a job will never be ready, if it will not.
-func hopeless(job *rpc.Job) error {
+// whyNeverReady says why a job will never be ready, if it will not.
+func whyNeverReady(job *rpc.Job) error {
 	switch {
 	case job.GetState().Finished():
 		return rpc.Problem_PROBLEM_JOB_FINISHED.Refuse("", "job %d is %s before it could be used", job.GetId(), job.GetState().Name()).Err()
@@ -155,8 +156,8 @@ func interrupted(received os.Signal) error {
 	return console.Exit(128 + int(number))
 }
 
-// await returns the job once it has started or ended, or is hopeless.
-func (o Order) await(ctx context.Context, cluster *client.Client, id uint64, queued func()) (*rpc.Job, error) {
+// awaitStart returns the job once it has started or ended, or once it is clear that it will never be ready.
+func (s Submission) awaitStart(ctx context.Context, cluster *client.Client, id uint64, queued func()) (*rpc.Job, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var reply *rpc.WaitJobResponse
@@ -167,22 +168,22 @@ func (o Order) await(ctx context.Context, cluster *client.Client, id uint64, que
 		answered <- err
 	}()
 	slow := time.After(queuedAfter)
-	if o.Within > 0 {
-		slow = time.After(o.Within)
+	if s.Within > 0 {
+		slow = time.After(s.Within)
 	}
 	for {
 		select {
 		case err := <-answered:
 			return reply.GetJob(), err
-		case received := <-o.Signals:
+		case received := <-s.Signals:
 			return nil, interrupted(received)
 		case <-slow:
 			job, _ := lookUp(ctx, cluster, id)
 			switch {
-			case job != nil && (job.GetState() != rpc.JobState_JOB_STATE_PENDING || hopeless(job) != nil):
+			case job != nil && (job.GetState() != rpc.JobState_JOB_STATE_PENDING || whyNeverReady(job) != nil):
 				return job, nil
-			case o.Within > 0:
-				return nil, rpc.Problem_PROBLEM_NODES_BUSY.Refuse("", "job %d could not start within %v", id, o.Within).Err()
+			case s.Within > 0:
+				return nil, rpc.Problem_PROBLEM_NODES_BUSY.Refuse("", "job %d could not start within %v", id, s.Within).Err()
 			}
 			queued()
 		}
@@ -200,7 +201,7 @@ var errNeverReady = errors.New("the attempt ended before its nodes were ready")
 
 // hold returns once every node of the job is ready.
 func (j Job) hold(ctx context.Context, signals <-chan os.Signal) (*Held, error) {
-	held := &Held{Claim: Stake(ctx, j, j.Steps.Hold, &peer.HoldRequest{})}
+	held := &Held{Claim: OpenClaim(ctx, j, j.Steps.Hold, &peer.HoldRequest{})}
 	select {
 	case received := <-signals:
 		return nil, interrupted(received)
@@ -217,12 +218,12 @@ func (j Job) hold(ctx context.Context, signals <-chan os.Signal) (*Held, error) 
 	}
 }
 
-// Release ends the job as if its script had ended so.
+// Release ends the job as if its script had ended with this exit status.
 func (h *Held) Release(exit *peer.Exit) {
 	h.Close(&peer.HoldRequest{Release: exit})
 }
 
-// Status returns the exit status that a shell would give for this end.
+// Status returns the exit status that a shell would report for a process that ended so.
 func Status(exit *peer.Exit) int {
 	if exit.GetSignal() != 0 {
 		return 128 + int(exit.GetSignal())

@@ -13,11 +13,13 @@ import (
 )
 
 const (
-	// lostAfter is a little longer than a node waits for a client, so nothing is left to come back to.
+	// lostAfter is how long an unreachable node is retried. It is a little longer than a node waits for a client to
+	// come back, so by then the node has given the step up.
 	lostAfter = 65 * time.Second
-	// established is longer than a failure to connect takes.
-	established = 10 * time.Second
-	reopenPause = 100 * time.Millisecond
+	// establishedAfter is longer than a failure to connect takes, so a call that lasted this long had reached the
+	// node.
+	establishedAfter = 10 * time.Second
+	reopenPause      = 100 * time.Millisecond
 )
 
 // Job is a running job, as the local daemon lets a command reach it.
@@ -27,16 +29,16 @@ type Job struct {
 	Steps peer.StepServiceClient
 }
 
-// Persist calls converse, with a context that leads to the node, until it ends for another reason than
-// that the node cannot be reached, or until the node has been out of reach for over a minute. The end
-// of a stream, io.EOF, counts as success.
-func (j Job) Persist(ctx context.Context, node peer.Node, converse func(context.Context) error) error {
+// RetryWhileUnreachable runs call with a context that leads to the node, and runs it again whenever it fails because
+// the node cannot be reached. It gives up once the node has been unreachable for lostAfter. The end of a stream,
+// io.EOF, counts as success.
+func (j Job) RetryWhileUnreachable(ctx context.Context, node peer.Node, call func(context.Context) error) error {
 	for lastSeen := time.Now(); ; {
 		began := time.Now()
 		attempt, cancel := context.WithCancel(peer.ToNode(ctx, node, j.ID))
-		err := converse(attempt)
+		err := call(attempt)
 		cancel()
-		if time.Since(began) > established {
+		if time.Since(began) > establishedAfter {
 			lastSeen = time.Now()
 		}
 		if errors.Is(err, io.EOF) {
@@ -52,7 +54,8 @@ func (j Job) Persist(ctx context.Context, node peer.Node, converse func(context.
 	}
 }
 
-// A Claim is a stream to a job's first node that holds something from its first request to its last.
+// A Claim is a stream to a job's first node. While it is open, the node holds something for this process: the job's
+// allocation, or a step's resources. The first request takes that, and the last releases it.
 type Claim[Request, Response any] struct {
 	// Responses is closed when the claim is over. A new stream may repeat a response.
 	Responses <-chan *Response
@@ -63,18 +66,18 @@ type Claim[Request, Response any] struct {
 	err     error
 }
 
-// Stake opens a claim with one of the job's Steps methods.
-func Stake[Request, Response any](ctx context.Context, job Job,
+// OpenClaim opens a claim with one of the job's Steps methods.
+func OpenClaim[Request, Response any](ctx context.Context, job Job,
 	open func(context.Context, ...grpc.CallOption) (grpc.BidiStreamingClient[Request, Response], error), first *Request,
 ) *Claim[Request, Response] {
 	responses := make(chan *Response, 16)
 	c := &Claim[Request, Response]{Responses: responses, closing: make(chan struct{}), over: make(chan struct{})}
-	converse := func(ctx context.Context) error {
+	call := func(ctx context.Context) error {
 		stream, err := open(ctx)
 		if err != nil {
 			return err
 		}
-		// Why a send failed is for Recv to say.
+		// If a send fails, Recv returns the cause.
 		_ = stream.Send(first)
 		go func() {
 			select {
@@ -90,26 +93,26 @@ func Stake[Request, Response any](ctx context.Context, job Job,
 			}
 			select {
 			case responses <- response:
-			default: // no one listens any more, and the stream must still be kept
+			default: // nobody reads the responses any more, but the stream must stay open
 			}
 		}
 	}
 	go func() {
-		c.err = job.Persist(ctx, job.First, converse)
+		c.err = job.RetryWhileUnreachable(ctx, job.First, call)
 		close(c.over)
 		close(responses)
 	}()
 	return c
 }
 
-// Err waits until the claim is over, and says why it is.
+// Err waits until the claim has ended, and returns the error that ended it, if any.
 func (c *Claim[Request, Response]) Err() error {
 	<-c.over
 	return c.err
 }
 
-// Close sends the last request and waits until the node has taken it, or the claim is over otherwise.
-// A claim that ends otherwise holds nothing either, so there is no error to act on.
+// Close sends the last request, and waits until the node has received it or the claim has ended in some other way. In
+// both cases the node holds nothing more, so Close returns no error.
 func (c *Claim[Request, Response]) Close(last *Request) {
 	c.last = last
 	close(c.closing)

@@ -197,10 +197,10 @@ func (r row) held() *rpc.Totals {
 	if r.step != nil {
 		return r.step.GetTotals()
 	}
-	return r.Held()
+	return r.Allocated()
 }
 
-// size returns what the row held or, if it never started, what it would have.
+// size returns the resources that the row held. If it never started, size returns those that it would have got.
 func (r row) size() *rpc.Totals {
 	if r.Attempt == nil {
 		return r.GetTotals()

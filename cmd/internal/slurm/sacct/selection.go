@@ -181,14 +181,15 @@ func (s *selection) request(now time.Time, me string) (*rpc.ListHistoryRequest, 
 	return request, nil
 }
 
-// meets reports whether a span of time, which may be open at its end, touches the window. Times count
+// overlapsWindow reports whether a span of time, which may be open at its end, touches the window. Times count
 // in the whole seconds in which they are printed.
-func (s *selection) meets(start, end *timestamppb.Timestamp) bool {
+func (s *selection) overlapsWindow(start, end *timestamppb.Timestamp) bool {
 	return start != nil && (s.until.IsZero() || start.GetSeconds() <= s.until.Unix()) && (end == nil || end.GetSeconds() >= s.from.Unix())
 }
 
-// placed reports whether a run, and not just another of its job, was in the partitions and on the nodes asked for.
-func (s *selection) placed(r view.Run) bool {
+// matchesPlacement reports whether this run was in the partitions and on the nodes that were asked for. The cluster
+// has only checked that some run of the job was.
+func (s *selection) matchesPlacement(r view.Run) bool {
 	partitions := r.GetSpec().GetPartitions()
 	if r.Attempt != nil {
 		partitions = []string{r.Attempt.GetPartition()}
@@ -198,8 +199,9 @@ func (s *selection) placed(r view.Run) bool {
 		(len(s.nodes) == 0 || slices.ContainsFunc(r.Attempt.GetAllocations(), func(a *rpc.Allocation) bool { return s.nodes[a.GetNode()] }))
 }
 
-// charged is placed for the accounts and qualities of service, which may be asked for in any letter case.
-func (s *selection) charged(r view.Run) bool {
+// matchesAccounts reports whether this run was charged to one of the accounts and qualities of service that were asked
+// for, in any letter case.
+func (s *selection) matchesAccounts(r view.Run) bool {
 	among := func(asked []string, name string) bool {
 		return len(asked) == 0 || slices.ContainsFunc(asked, func(other string) bool { return strings.EqualFold(other, name) })
 	}
@@ -207,26 +209,26 @@ func (s *selection) charged(r view.Run) bool {
 }
 
 func (s *selection) picks(r view.Run) bool {
-	if !s.placed(r) || !s.charged(r) || slices.ContainsFunc(s.tests, func(test func(view.Run) bool) bool { return !test(r) }) {
+	if !s.matchesPlacement(r) || !s.matchesAccounts(r) || slices.ContainsFunc(s.tests, func(test func(view.Run) bool) bool { return !test(r) }) {
 		return false
 	}
 	if s.states == nil {
-		return s.meets(r.Submit, r.End)
+		return s.overlapsWindow(r.Submit, r.End)
 	}
 	return slices.ContainsFunc(s.states, func(state rpc.JobState) bool {
 		switch {
 		case s.presentOnly:
 			return r.End == nil && r.State == state
 		case state == rpc.JobState_JOB_STATE_PENDING:
-			return s.meets(r.Submit, r.Start)
+			return s.overlapsWindow(r.Submit, r.Start)
 		case state == rpc.JobState_JOB_STATE_RUNNING:
-			return r.Attempt != nil && s.meets(r.Start, r.End)
+			return r.Attempt != nil && s.overlapsWindow(r.Start, r.End)
 		}
-		return r.State == state && s.meets(r.End, r.End)
+		return r.State == state && s.overlapsWindow(r.End, r.End)
 	})
 }
 
-// picksStep reports whether --jobs lets one step of a run through, or with "" the run's own line.
+// picksStep reports whether --jobs selects a step of a run. The step "" stands for the run's own line.
 func (s *selection) picksStep(r *view.Run, step string) bool {
 	if !s.namesSteps {
 		return true

@@ -14,13 +14,13 @@ import (
 var errAdminLevel = errors.New("administrators are named in the cluster document, and there are no operators or coordinators")
 
 // nothing reports that a change found nothing to do.
-func (b *book) nothing(message string) error {
-	b.report = []string{message}
+func (d *draft) nothing(message string) error {
+	d.report = []string{message}
 	return errNothing
 }
 
-// applyToLine makes assignments to an account or an association, and returns them as they now stand.
-func (b *book) applyToLine(l line, assignments []assignment) (made []string, err error) {
+// applyToLine applies assignments to an account or an association, and returns a line of the report for each.
+func (d *draft) applyToLine(l line, assignments []assignment) (made []string, err error) {
 	settings := termsSettings()
 	for _, a := range assignments {
 		isUser := l.association != nil
@@ -80,9 +80,9 @@ func valueOf(assignments []assignment, key string, shortest int) (value string) 
 	return value
 }
 
-// setDefault makes one of a user's associations the default. The cluster unsets the one that was.
-func (b *book) setDefault(user, account string) error {
-	association := b.associations[member{user, account}]
+// setDefault makes one of a user's associations the default. The cluster unsets the previous default.
+func (d *draft) setDefault(user, account string) error {
+	association := d.associations[member{user, account}]
 	if association == nil {
 		return fmt.Errorf("user %s has no association with account %s, so it cannot be the default", user, account)
 	}
@@ -90,68 +90,68 @@ func (b *book) setDefault(user, account string) error {
 	return nil
 }
 
-func (b *book) add(r request) error {
+func (d *draft) add(r request) error {
 	if slices.Contains(slices.Concat(r.accounts, r.users, r.qos), "") {
 		return errors.New("a name is empty")
 	}
 	switch r.entity {
 	case accountEntity:
-		return b.addAccounts(r)
+		return d.addAccounts(r)
 	case userEntity:
-		return b.addUsers(r)
+		return d.addUsers(r)
 	case qosEntity:
-		return b.addQos(r)
+		return d.addQos(r)
 	case clusterEntity:
-		return b.nothing(" This cluster " + b.config.GetName() + " already exists.  Not adding.")
+		return d.nothing(" This cluster " + d.config.GetName() + " already exists.  Not adding.")
 	}
 	return errors.New("add takes account, user or qos")
 }
 
-func (b *book) addAccounts(r request) error {
+func (d *draft) addAccounts(r request) error {
 	var names, made []string
 	parent := cmp.Or(valueOf(r.assignments, "Parent", 4), rootAccount)
 	for _, name := range r.accounts {
-		if b.accounts[name] != nil {
+		if d.accounts[name] != nil {
 			continue
 		}
 		organization := name
 		if parent != rootAccount {
 			organization = parent
 		}
-		account := b.putAccount(&rpc.Account{Name: name, Parent: parent, Description: name, Organization: organization})
+		account := d.putAccount(&rpc.Account{Name: name, Parent: parent, Description: name, Organization: organization})
 		var err error
-		made, err = b.applyToLine(b.lineOf(account, nil), r.assignments)
+		made, err = d.applyToLine(d.lineOf(account, nil), r.assignments)
 		if err != nil {
 			return err
 		}
 		names = append(names, name)
 	}
 	if names == nil {
-		return b.nothing(" Nothing new added.")
+		return d.nothing(" Nothing new added.")
 	}
-	b.sayNames(" Adding Account(s)", names)
-	b.sayf(" Settings")
-	b.sayf("  Description     = %s", cmp.Or(valueOf(r.assignments, "Description", 3), "Account Name"))
-	b.sayf("  Organization    = %s", cmp.Or(valueOf(r.assignments, "Organization", 1), "Parent/Account Name"))
-	b.sayf(" Associations")
+	d.reportNames(" Adding Account(s)", names)
+	d.reportf(" Settings")
+	d.reportf("  Description     = %s", cmp.Or(valueOf(r.assignments, "Description", 3), "Account Name"))
+	d.reportf("  Organization    = %s", cmp.Or(valueOf(r.assignments, "Organization", 1), "Parent/Account Name"))
+	d.reportf(" Associations")
 	for _, name := range names {
-		b.sayf("  A = %-10s C = %-10s", name, b.config.GetName())
+		d.reportf("  A = %-10s C = %-10s", name, d.config.GetName())
 	}
 	if made != nil || parent != rootAccount {
-		b.report = slices.Concat(b.report, []string{" Settings"}, made)
-		b.sayf("  Parent        = %s", parent)
+		d.report = slices.Concat(d.report, []string{" Settings"}, made)
+		d.reportf("  Parent        = %s", parent)
 	}
 	return nil
 }
 
-func (b *book) sayNames(heading string, names []string) {
-	b.sayf("%s", heading)
+func (d *draft) reportNames(heading string, names []string) {
+	d.reportf("%s", heading)
 	for _, name := range names {
-		b.sayf("  %s", name)
+		d.reportf("  %s", name)
 	}
 }
 
-func (b *book) addUsers(r request) error {
+func (d *draft) addUsers(r request) error {
 	chosen := valueOf(r.assignments, "DefaultAccount", 8)
 	if len(r.accounts) == 0 && chosen != "" {
 		r.accounts = []string{chosen}
@@ -160,177 +160,177 @@ func (b *book) addUsers(r request) error {
 		return errors.New("a user is added to an account: give Account=NAME")
 	}
 	var made []string
-	defaults := b.defaults()
+	defaults := d.defaults()
 	for _, user := range r.users {
 		for _, name := range r.accounts {
-			if b.accounts[name] == nil {
-				return errors.Join(b.nothing(" Nothing new added."),
+			if d.accounts[name] == nil {
+				return errors.Join(d.nothing(" Nothing new added."),
 					console.Exit(1, " This account '"+name+"' doesn't exist.", "        Contact your admin to add this account."))
 			}
-			if b.associations[member{user, name}] != nil {
+			if d.associations[member{user, name}] != nil {
 				continue
 			}
-			association := b.putAssociation(&rpc.Association{User: user, Account: name})
+			association := d.putAssociation(&rpc.Association{User: user, Account: name})
 			var err error
-			made, err = b.applyToLine(b.lineOf(b.accounts[name], association), r.assignments)
+			made, err = d.applyToLine(d.lineOf(d.accounts[name], association), r.assignments)
 			if err != nil {
 				return err
 			}
-			b.sayf("  U = %-9s A = %-10s C = %-10s", user, name, b.config.GetName())
+			d.reportf("  U = %-9s A = %-10s C = %-10s", user, name, d.config.GetName())
 		}
-		if err := b.setDefault(user, cmp.Or(chosen, defaults[user], r.accounts[0])); err != nil {
+		if err := d.setDefault(user, cmp.Or(chosen, defaults[user], r.accounts[0])); err != nil {
 			return err
 		}
 	}
-	if b.report == nil {
-		return b.nothing(" Nothing new added.")
+	if d.report == nil {
+		return d.nothing(" Nothing new added.")
 	}
-	b.report = slices.Concat([]string{" Associations ="}, b.report, []string{" Non Default Settings"}, made)
+	d.report = slices.Concat([]string{" Associations ="}, d.report, []string{" Non Default Settings"}, made)
 	return nil
 }
 
-func (b *book) addQos(r request) error {
+func (d *draft) addQos(r request) error {
 	var names, made []string
 	for _, name := range r.qos {
-		if b.qos[name] != nil {
+		if d.qos[name] != nil {
 			continue
 		}
 		var err error
-		made, err = applyToQos(b.putQos(&rpc.Qos{Name: name, Description: name}), r.assignments)
+		made, err = applyToQos(d.putQos(&rpc.Qos{Name: name, Description: name}), r.assignments)
 		if err != nil {
 			return err
 		}
 		names = append(names, name)
 	}
 	if names == nil {
-		return b.nothing(" Nothing new added.")
+		return d.nothing(" Nothing new added.")
 	}
-	b.sayNames(" Adding QOS(s)", names)
-	b.sayf(" Settings")
-	b.sayf("  Description    = %s", b.qos[names[0]].GetDescription())
+	d.reportNames(" Adding QOS(s)", names)
+	d.reportf(" Settings")
+	d.reportf("  Description    = %s", d.qos[names[0]].GetDescription())
 	slices.Sort(made)
-	b.report = append(b.report, made...)
+	d.report = append(d.report, made...)
 	return nil
 }
 
-// targets returns the lines that modify or delete acts on. Some condition is needed.
-func (b *book) targets(r request) ([]line, error) {
+// targets returns the lines that modify or delete applies to. It refuses a request that has no condition.
+func (d *draft) targets(r request) ([]line, error) {
 	if r.entity == clusterEntity {
-		return b.lines()[:1], nil
+		return d.lines()[:1], nil
 	}
 	if len(r.accounts)+len(r.users)+len(r.parents)+len(r.defaults) == 0 || r.entity != accountEntity && r.entity != userEntity {
 		return nil, errors.New("name the accounts, users or qualities of service")
 	}
-	return slices.DeleteFunc(b.pick(r), func(l line) bool { return (l.association != nil) != (r.entity == userEntity) }), nil
+	return slices.DeleteFunc(d.pick(r), func(l line) bool { return (l.association != nil) != (r.entity == userEntity) }), nil
 }
 
-func (b *book) sayLine(l line) {
-	cluster := b.config.GetName()
+func (d *draft) reportLine(l line) {
+	cluster := d.config.GetName()
 	switch {
 	case l.association != nil:
-		b.sayf("  C = %-10s A = %-20s U = %-9s", cluster, l.account.GetName(), l.association.GetUser())
+		d.reportf("  C = %-10s A = %-20s U = %-9s", cluster, l.account.GetName(), l.association.GetUser())
 	case l.account.GetParent() != "":
-		b.sayf("  C = %-10s A = %s of %s", cluster, l.account.GetName(), l.account.GetParent())
+		d.reportf("  C = %-10s A = %s of %s", cluster, l.account.GetName(), l.account.GetParent())
 	default:
-		b.sayf("  C = %-10s A = %s", cluster, l.account.GetName())
+		d.reportf("  C = %-10s A = %s", cluster, l.account.GetName())
 	}
 }
 
-func (b *book) modify(r request) error {
+func (d *draft) modify(r request) error {
 	if len(r.assignments) == 0 {
 		return errors.New("nothing to set: write modify ENTITY NAME set KEY=VALUE")
 	}
 	if r.entity == qosEntity && len(r.qos) > 0 {
-		b.sayf(" Modified qos...")
-		for _, qos := range b.pickQos(r) {
+		d.reportf(" Modified qos...")
+		for _, qos := range d.pickQos(r) {
 			if _, err := applyToQos(qos, r.assignments); err != nil {
 				return err
 			}
-			b.sayf("  %s", qos.GetName())
+			d.reportf("  %s", qos.GetName())
 		}
-	} else if err := b.modifyLines(r); err != nil {
+	} else if err := d.modifyLines(r); err != nil {
 		return err
 	}
-	if len(b.report) == 1 {
-		return b.nothing(" Nothing modified")
+	if len(d.report) == 1 {
+		return d.nothing(" Nothing modified")
 	}
 	return nil
 }
 
-func (b *book) modifyLines(r request) error {
-	lines, err := b.targets(r)
+func (d *draft) modifyLines(r request) error {
+	lines, err := d.targets(r)
 	if err != nil {
 		return err
 	}
-	b.sayf(" Modified %s associations...", strings.TrimSuffix(r.entity, "s"))
+	d.reportf(" Modified %s associations...", strings.TrimSuffix(r.entity, "s"))
 	for _, l := range lines {
-		if _, err := b.applyToLine(l, r.assignments); err != nil {
+		if _, err := d.applyToLine(l, r.assignments); err != nil {
 			return err
 		}
 		if chosen := valueOf(r.assignments, "DefaultAccount", 8); chosen != "" && l.association != nil {
-			if err := b.setDefault(l.association.GetUser(), chosen); err != nil {
+			if err := d.setDefault(l.association.GetUser(), chosen); err != nil {
 				return err
 			}
 		}
-		b.sayLine(l)
+		d.reportLine(l)
 	}
 	return nil
 }
 
-func (b *book) remove(r request) error {
+func (d *draft) remove(r request) error {
 	if r.entity == qosEntity && len(r.qos) > 0 {
-		b.sayf(" Deleting QOS(s)...")
-		for _, qos := range b.pickQos(r) {
-			b.removeQos(qos.GetName())
+		d.reportf(" Deleting QOS(s)...")
+		for _, qos := range d.pickQos(r) {
+			d.removeQos(qos.GetName())
 		}
-	} else if err := b.removeLines(r); err != nil {
+	} else if err := d.removeLines(r); err != nil {
 		return err
 	}
-	if len(b.report) == 1 {
-		return b.nothing(" Nothing deleted")
+	if len(d.report) == 1 {
+		return d.nothing(" Nothing deleted")
 	}
 	return nil
 }
 
-func (b *book) removeLines(r request) error {
-	lines, err := b.targets(r)
+func (d *draft) removeLines(r request) error {
+	lines, err := d.targets(r)
 	switch {
 	case err != nil:
 		return err
 	case r.entity == clusterEntity:
 		return errors.New("the cluster cannot be deleted")
 	case r.entity == userEntity:
-		b.sayf(" Deleting user associations...")
+		d.reportf(" Deleting user associations...")
 	default:
-		b.sayf(" Deleting accounts...")
+		d.reportf(" Deleting accounts...")
 	}
 	for _, l := range lines {
 		name := l.account.GetName()
 		if l.association == nil {
-			delete(b.accounts, name) // the cluster removes its associations
-			b.sayf("  %s", name)
+			delete(d.accounts, name) // the cluster removes its associations
+			d.reportf("  %s", name)
 		} else {
-			delete(b.associations, member{l.association.GetUser(), name})
-			b.sayf("  C = %-10s A = %-10s U = %-9s", b.config.GetName(), name, l.association.GetUser())
+			delete(d.associations, member{l.association.GetUser(), name})
+			d.reportf("  C = %-10s A = %-10s U = %-9s", d.config.GetName(), name, l.association.GetUser())
 		}
 	}
 	return nil
 }
 
-// removeQos also takes the name out of every list. Where that would leave a list empty, and so grant
-// whatever is inherited, the name stays and the cluster refuses the change.
-func (b *book) removeQos(name string) {
+// removeQos deletes qualities of service, and takes their names out of every list. An empty list would grant whatever
+// is inherited, so the last name of a list stays, and the cluster then refuses the change.
+func (d *draft) removeQos(name string) {
 	without := func(names []string) []string {
 		return slices.DeleteFunc(names, func(other string) bool { return other == name })
 	}
-	delete(b.qos, name)
-	for _, qos := range b.qos {
+	delete(d.qos, name)
+	for _, qos := range d.qos {
 		qos.Preempt = without(qos.Preempt)
 	}
-	for _, l := range b.lines() {
+	for _, l := range d.lines() {
 		if terms := l.terms(); len(terms.GetQos()) > 1 {
 			terms.Qos = without(terms.Qos)
 		}
 	}
-	b.sayf("  %s", name)
+	d.reportf("  %s", name)
 }

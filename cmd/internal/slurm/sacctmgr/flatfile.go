@@ -44,21 +44,21 @@ func (s *command) dump(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	b, err := s.fetch(ctx)
+	d, err := s.fetch(ctx)
 	if err != nil {
 		return err
 	}
-	return s.Files.WriteFile(cmp.Or(path, b.config.GetName()+".cfg"), []byte(strings.Join(b.flatten(), "\n")+"\n"), 0o666)
+	return s.Files.WriteFile(cmp.Or(path, d.config.GetName()+".cfg"), []byte(strings.Join(d.flatten(), "\n")+"\n"), 0o666)
 }
 
 // flatten returns the lines of a dump. An account's line comes before any that names it as a parent.
-func (b *book) flatten() []string {
+func (d *draft) flatten() []string {
 	var out []string
-	for _, qos := range b.pickQos(request{}) {
+	for _, qos := range d.pickQos(request{}) {
 		out = append(out, "QOS - "+quote(qos.GetName())+flattenSettings(qosSettings(), qos))
 	}
-	parent, defaults, settings := "", b.defaults(), termsSettings()
-	for _, l := range b.lines() {
+	parent, defaults, settings := "", d.defaults(), termsSettings()
+	for _, l := range d.lines() {
 		account, user := l.account, l.association.GetUser()
 		above, text := account.GetName(), "User - "+quote(user)+":DefaultAccount="+quote(defaults[user])
 		if l.association == nil {
@@ -66,7 +66,7 @@ func (b *book) flatten() []string {
 			text = "Account - " + quote(account.GetName()) + ":Description=" + quote(account.GetDescription()) + ":Organization=" + quote(account.GetOrganization())
 		}
 		if above == "" {
-			text = "Cluster - " + quote(b.config.GetName())
+			text = "Cluster - " + quote(d.config.GetName())
 		} else if above != parent {
 			out, parent = append(out, "Parent - "+quote(above)), above
 		}
@@ -78,7 +78,7 @@ func (b *book) flatten() []string {
 func flattenSettings[T any](settings []setting[T], target T) (text string) {
 	for _, s := range settings {
 		name, value := s.names()[0], s.get(target)
-		if s.partial || value == "" && name != "Description" { // one that is left out would load as the name
+		if s.partial || value == "" && name != "Description" { // a missing description would load as the name
 			continue
 		}
 		if strings.Trim(value, "0123456789") != "" && value != "parent" {
@@ -118,20 +118,20 @@ func (s *command) load(ctx context.Context, args []string) error {
 	if len(content) > limits.Message {
 		return fmt.Errorf("%s is larger than %d MiB", path, limits.Message>>20)
 	}
-	return s.change(ctx, func(b *book) error { return b.load(path, string(content)) })
+	return s.change(ctx, func(d *draft) error { return d.load(path, string(content)) })
 }
 
-// A loader applies the lines of a dump to a book.
+// A loader applies the lines of a dump to a draft.
 type loader struct {
-	*book
+	*draft
 	parent   *rpc.Account
 	defaults map[string]string
 	entries  int
 }
 
-func (b *book) load(path, content string) error {
-	l := loader{book: b, parent: b.accounts[rootAccount], defaults: map[string]string{}}
-	b.sayf("For cluster %s", b.config.GetName())
+func (d *draft) load(path, content string) error {
+	l := loader{draft: d, parent: d.accounts[rootAccount], defaults: map[string]string{}}
+	d.reportf("For cluster %s", d.config.GetName())
 	for i, text := range strings.Split(strings.TrimPrefix(content, "\uFEFF"), "\n") {
 		text = strings.TrimSpace(text)
 		if text == "" || text[0] == '#' && !strings.Contains(text, "\r") {
@@ -145,15 +145,15 @@ func (b *book) load(path, content string) error {
 		return fmt.Errorf("%s holds no accounts, users or qualities of service", path)
 	}
 	for user, account := range l.defaults {
-		if err := b.setDefault(user, account); err != nil {
+		if err := d.setDefault(user, account); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	b.addNamedQos()
-	if put := b.changes().GetPut(); put != nil {
-		b.sayf(" Adding or changing %d account(s), %d user association(s) and %d QOS", len(put.GetAccounts()), len(put.GetAssociations()), len(put.GetQos()))
+	d.addNamedQos()
+	if put := d.changes().GetPut(); put != nil {
+		d.reportf(" Adding or changing %d account(s), %d user association(s) and %d QOS", len(put.GetAccounts()), len(put.GetAssociations()), len(put.GetQos()))
 	} else {
-		b.sayf(" Nothing new added.")
+		d.reportf(" Nothing new added.")
 	}
 	return nil
 }
@@ -180,7 +180,7 @@ func (l *loader) entry(text string) error {
 			return fmt.Errorf("%.40q is not Key=value", part)
 		case a.is("AdminLevel", 5) && name == "root":
 		case a.is("AdminLevel", 5) && !strings.EqualFold(a.value, "None"), a.is("Coordinator", 5):
-			l.sayf(" Leaving out %s of %s: %v", part, name, errAdminLevel)
+			l.reportf(" Leaving out %s of %s: %v", part, name, errAdminLevel)
 		case a.is("DefaultWCKey", 8), a.is("WCKeys", 5), a.is("Classification", 5): // these are only labels
 		default:
 			assignments = append(assignments, a)
@@ -194,7 +194,7 @@ func (l *loader) apply(kind, name string, assignments []assignment) (err error) 
 	switch strings.ToLower(kind) {
 	case "cluster", "machine":
 		if name != l.config.GetName() {
-			l.sayf(" The file is of cluster %s", name)
+			l.reportf(" The file is of cluster %s", name)
 		}
 		_, err = l.applyToLine(l.lineOf(l.accounts[rootAccount], nil), assignments)
 	case "parent":
@@ -240,12 +240,12 @@ func splitEntry(text string) (parts []string, closed bool) {
 }
 
 // addNamedQos adds the qualities of service that a dump names, since Slurm's dumps do not define them.
-func (b *book) addNamedQos() {
-	for _, l := range b.lines() {
+func (d *draft) addNamedQos() {
+	for _, l := range d.lines() {
 		for _, name := range append(slices.Clone(l.terms().GetQos()), l.terms().GetDefaultQos()) {
-			if name != "" && b.qos[name] == nil {
-				b.putQos(&rpc.Qos{Name: name, Description: name})
-				b.sayf(" Adding QOS %s with no limits, since the file names it and does not define it", name)
+			if name != "" && d.qos[name] == nil {
+				d.putQos(&rpc.Qos{Name: name, Description: name})
+				d.reportf(" Adding QOS %s with no limits, since the file names it and does not define it", name)
 			}
 		}
 	}

@@ -29,22 +29,22 @@ var plainName = regexp.MustCompile(`^\w[\w.+@$\\-]*$`)
 func reload(file string) (string, error) {
 	state := fsm.New()
 	state.Apply(1, 1, &fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: &rpc.Config{Name: "lab"}}}})
-	fetch := func() *book {
+	fetch := func() *draft {
 		all := state.Accounts().All
-		return &book{index: newIndex(proto.CloneOf(all)), before: newIndex(proto.CloneOf(all)), config: state.Config()}
+		return &draft{index: newIndex(proto.CloneOf(all)), before: newIndex(proto.CloneOf(all)), config: state.Config()}
 	}
-	b := fetch()
-	if err := b.load("lab.cfg", file); err != nil {
+	d := fetch()
+	if err := d.load("lab.cfg", file); err != nil {
 		return "", err
 	}
-	names := slices.Concat(slices.Collect(maps.Keys(b.accounts)), slices.Collect(maps.Keys(b.qos)))
-	for member := range b.associations {
+	names := slices.Concat(slices.Collect(maps.Keys(d.accounts)), slices.Collect(maps.Keys(d.qos)))
+	for member := range d.associations {
 		names = append(names, member.user)
 	}
 	if slices.ContainsFunc(names, func(name string) bool { return !plainName.MatchString(name) }) {
 		return "", errors.New("the API would refuse a name")
 	}
-	change := &fsm.Command_ChangeAccounts{ChangeAccounts: &fsm.ChangeAccounts{Changes: b.changes()}}
+	change := &fsm.Command_ChangeAccounts{ChangeAccounts: &fsm.ChangeAccounts{Changes: d.changes()}}
 	if result, _ := state.Apply(2, 1, &fsm.Command{Op: change}); result.Failure != nil {
 		return "", result.Failure.Err()
 	}

@@ -105,7 +105,7 @@ func (s *command) parseRequest(verb string, args []string) (request, error) {
 	return r, nil
 }
 
-// addCondition takes a word that comes before set. With add, one that is no condition is a setting.
+// addCondition reads a word that comes before "set". In an add command, a word that is not a condition is a setting.
 func (s *command) addCondition(r *request, verb string, a assignment) error {
 	if a.is("Names", 1) {
 		a.key = strings.Replace(r.entity, associationEntity, accountEntity, 1)

@@ -15,8 +15,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// conflictTries is how often a change that needs no confirmation is worked out again after another
-// got in first.
+// conflictTries is how often a change is tried if someone else changes the accounts at the same time. A change that
+// the user had to confirm is not tried again.
 const conflictTries = 50
 
 type command struct {
@@ -69,11 +69,11 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	case is(2, "show", "list"):
 		return s.show(ctx, args)
 	case is(2, "add", "create"):
-		return s.edit(ctx, "add", args, (*book).add)
+		return s.edit(ctx, "add", args, (*draft).add)
 	case is(1, "modify", "update"):
-		return s.edit(ctx, "modify", args, (*book).modify)
+		return s.edit(ctx, "modify", args, (*draft).modify)
 	case is(3, "delete", "remove"):
-		return s.edit(ctx, "delete", args, (*book).remove)
+		return s.edit(ctx, "delete", args, (*draft).remove)
 	case is(2, "dump"):
 		return s.dump(ctx, args)
 	case is(2, "load"):
@@ -86,44 +86,44 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	return console.Exit(1, "invalid keyword: "+verb, "The commands are show, add, modify, delete, dump and load")
 }
 
-func (s *command) edit(ctx context.Context, verb string, args []string, plan func(*book, request) error) error {
+func (s *command) edit(ctx context.Context, verb string, args []string, plan func(*draft, request) error) error {
 	r, err := s.parseRequest(verb, args)
 	if err != nil {
 		return err
 	}
-	return s.change(ctx, func(b *book) error { return plan(b, r) })
+	return s.change(ctx, func(d *draft) error { return plan(d, r) })
 }
 
-// change works a change out on the accounts as they are, and commits it.
-func (s *command) change(ctx context.Context, plan func(*book) error) error {
+// change fetches the accounts, lets plan edit them, and commits the result.
+func (s *command) change(ctx context.Context, plan func(*draft) error) error {
 	if s.readOnly {
 		return errors.New("nothing can be changed with --readonly")
 	}
 	for try := 1; ; try++ {
-		b, err := s.fetch(ctx)
+		d, err := s.fetch(ctx)
 		if err != nil {
 			return err
 		}
-		if err := plan(b); errors.Is(err, errNothing) {
-			s.print(b.report)
-			return errors.Join(err, console.Exit(1)) // an exit that err holds comes first
+		if err := plan(d); errors.Is(err, errNothing) {
+			s.print(d.report)
+			return errors.Join(err, console.Exit(1)) // if err holds an ExitError, that one wins
 		} else if err != nil {
 			return err
 		}
-		changes := b.changes()
+		changes := d.changes()
 		if changes == nil {
-			s.print(b.report)
+			s.print(d.report)
 			return nil
 		}
-		if !s.immediate && !s.confirm(b.report) {
+		if !s.immediate && !s.confirm(d.report) {
 			return nil
 		}
-		_, err = b.cluster.ChangeAccounts(ctx, &rpc.ChangeAccountsRequest{Changes: changes, Revision: &b.revision})
+		_, err = d.cluster.ChangeAccounts(ctx, &rpc.ChangeAccountsRequest{Changes: changes, Revision: &d.revision})
 		if s.immediate && try < conflictTries && rpc.FailureOf(err).GetProblem() == rpc.Problem_PROBLEM_CONFLICT {
 			continue
 		}
 		if err == nil && s.immediate && !s.quiet {
-			s.print(b.report)
+			s.print(d.report)
 		}
 		return s.CallFailed(" Error with request: ", err)
 	}
@@ -133,7 +133,7 @@ func (s *command) confirm(report []string) bool {
 	s.print(report)
 	fmt.Fprint(s.Out, "Would you like to commit changes?\n(N/y): ")
 	if s.Out.Flush() == nil {
-		answer, _ := bufio.NewReader(s.In).ReadString('\n') // no answer is no
+		answer, _ := bufio.NewReader(s.In).ReadString('\n') // a failed read counts as no
 		if notation.Abbreviates(strings.TrimSpace(answer), "yes", 1) {
 			return true
 		}

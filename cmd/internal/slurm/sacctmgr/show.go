@@ -29,13 +29,13 @@ func (s *command) show(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	b, err := s.fetch(ctx)
+	d, err := s.fetch(ctx)
 	if err != nil {
 		return err
 	}
 	switch r.entity {
 	case qosEntity:
-		return printRows(s, r.entity, qosFields(), cmp.Or(r.format, qosFormat), b.pickQos(r))
+		return printRows(s, r.entity, qosFields(), cmp.Or(r.format, qosFormat), d.pickQos(r))
 	case tresEntity:
 		column := func(spec string, width, i int) table.Field[[3]string] {
 			return table.Column(spec, width, func(row [3]string) string { return row[i] })
@@ -44,16 +44,16 @@ func (s *command) show(ctx context.Context, args []string) error {
 		rows := [][3]string{{"cpu", "", "1"}, {"mem", "", "2"}, {"node", "", "4"}, {"billing", "", "5"}, {"gres", "gpu", "1001"}}
 		return printRows(s, r.entity, fields, cmp.Or(r.format, "all"), rows)
 	}
-	lines, format := b.listing(r)
-	return printRows(s, r.entity, associationFields(&listing{b.config, b.defaults(), r.tree}), cmp.Or(r.format, format), lines)
+	lines, format := d.listing(r)
+	return printRows(s, r.entity, associationFields(&listing{d.config, d.defaults(), r.tree}), cmp.Or(r.format, format), lines)
 }
 
 // listing returns the lines of accounts, users, associations or the cluster, and their usual fields.
-func (b *book) listing(r request) ([]line, string) {
-	lines := b.pick(r)
+func (d *draft) listing(r request) ([]line, string) {
+	lines := d.pick(r)
 	switch r.entity {
 	case clusterEntity:
-		return b.lines()[:1], clusterFormat
+		return d.lines()[:1], clusterFormat
 	case accountEntity:
 		slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.account.GetName(), b.account.GetName()) })
 		if r.withAssociations {
@@ -103,7 +103,7 @@ func snakeCase(name string) string {
 	return strings.ToLower(string(key))
 }
 
-// listing is what the fields of a line need beside it.
+// listing holds what a line's fields need besides the line itself.
 type listing struct {
 	config   *rpc.Config
 	defaults map[string]string

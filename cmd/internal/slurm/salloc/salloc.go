@@ -82,7 +82,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	}
 	signals := allocation.Interrupts()
 	defer signal.Stop(signals)
-	job, held, err := allocation.Obtain(ctx, s.Console, allocation.Order{
+	job, held, err := allocation.Obtain(ctx, s.Console, allocation.Submission{
 		Spec: submission.Spec, Hold: submission.Hold, Within: s.immediate, Signals: signals,
 		OnQueued: func(id uint64) {
 			s.infof("Pending job allocation %d", id)

@@ -16,7 +16,8 @@ type directive struct {
 	text   string // what follows it
 }
 
-// header is the directives of a script. As in Slurm, those of PBS and LSF may come after a command.
+// header holds the directives of a script: its own, which are #SBATCH lines, and the foreign ones of PBS and LSF. As
+// in Slurm, foreign ones may come after a command.
 type header struct {
 	own, foreign []directive
 	misplaced    int // the first #SBATCH line that is indented or follows a command
@@ -124,7 +125,8 @@ func splitWords(text string) (words []string, open byte) {
 	return words, open
 }
 
-// lookalike points out a dash, space or quote from a word processor, which the eye takes for ASCII.
+// lookalike returns a remark for an error if the text holds a character that only looks like ASCII, such as a dash,
+// space or quote from a word processor.
 func lookalike(text string) string {
 	for _, r := range text {
 		if r > unicode.MaxASCII && unicode.In(r, unicode.Pd, unicode.Zs, unicode.Pi, unicode.Pf, unicode.Cf, unicode.Sm) {

@@ -35,15 +35,15 @@ func New(c *console.Console) console.Command {
 		Usage:   "[OPTIONS] [JOB[_TASK|_[TASKS]][.STEP]...]",
 		Summary: "Cancel or signal the jobs that match every filter.",
 		Options: slices.Concat(getopt.Table{
-			getopt.New("-u --user=LIST $SCANCEL_USER", filled(getopt.List(&f.Users)), "only these users' jobs"),
+			getopt.New("-u --user=LIST $SCANCEL_USER", nonEmpty(getopt.List(&f.Users)), "only these users' jobs"),
 			getopt.New("--me", c.OnlyMe(f), "only your own jobs"),
-			getopt.New("-n --name=NAME --jobname $SCANCEL_NAME", filled(s.setName), "only jobs with this name"),
-			getopt.New("-p --partition=LIST $SCANCEL_PARTITION", filled(getopt.List(&f.Partitions)), "only jobs in these partitions"),
+			getopt.New("-n --name=NAME --jobname $SCANCEL_NAME", nonEmpty(s.setName), "only jobs with this name"),
+			getopt.New("-p --partition=LIST $SCANCEL_PARTITION", nonEmpty(getopt.List(&f.Partitions)), "only jobs in these partitions"),
 			getopt.New("-t --state=LIST $SCANCEL_STATE", s.setStates, "only jobs in these states"),
-			getopt.New("-A --account=LIST $SCANCEL_ACCOUNT", filled(getopt.List(&f.Accounts)), "only jobs of these accounts"),
-			getopt.New("-q --qos=LIST $SCANCEL_QOS", filled(getopt.List(&f.Qos)), "only jobs of these qualities of service"),
-			getopt.New("-w --nodelist=HOSTS", filled(getopt.Text(&f.Nodes)), "only jobs on these nodes"),
-			getopt.New("-R --reservation=LIST", filled(getopt.List(&f.Reservations)), "only jobs in these reservations"),
+			getopt.New("-A --account=LIST $SCANCEL_ACCOUNT", nonEmpty(getopt.List(&f.Accounts)), "only jobs of these accounts"),
+			getopt.New("-q --qos=LIST $SCANCEL_QOS", nonEmpty(getopt.List(&f.Qos)), "only jobs of these qualities of service"),
+			getopt.New("-w --nodelist=HOSTS", nonEmpty(getopt.Text(&f.Nodes)), "only jobs on these nodes"),
+			getopt.New("-R --reservation=LIST", nonEmpty(getopt.List(&f.Reservations)), "only jobs in these reservations"),
 			getopt.New("-s --signal=SIGNAL", s.setSignal, "send this signal to the job's steps, and do not cancel it"),
 			getopt.New("-b --batch $SCANCEL_BATCH", getopt.Flag(&s.batch), "signal only the script"),
 			getopt.New("-f --full $SCANCEL_FULL", getopt.Flag(&s.full), "signal every process of the job"),
@@ -60,8 +60,8 @@ func New(c *console.Console) console.Command {
 	}
 }
 
-// filled refuses an empty filter, such as an unset shell variable leaves, which would match every job.
-func filled(set getopt.Setter) getopt.Setter {
+// nonEmpty refuses an empty value for a filter. An unset shell variable gives one, and it would match every job.
+func nonEmpty(set getopt.Setter) getopt.Setter {
 	return func(value string) error {
 		if strings.Trim(value, ", \t\r\n") == "" {
 			return errors.New("the value is empty")
@@ -156,7 +156,7 @@ func (s *command) send(ctx context.Context) (*rpc.JobResults, error) {
 	return reply.GetResults(), err
 }
 
-// report prints the failures. To cancel a job that is gone is no error, since tools do it routinely.
+// report prints the failures. Cancelling a job that is gone is not an error, since tools do it routinely.
 func (s *command) report(failures []*rpc.JobFailure) error {
 	status := 0
 	for _, failed := range failures {

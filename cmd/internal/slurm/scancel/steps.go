@@ -40,7 +40,7 @@ func (s *command) takeSteps(list string) string {
 	}), ",")
 }
 
-// signalSteps goes to the nodes, since no controller has a part in a step.
+// signalSteps sends the signal straight to the nodes, because the controllers do not run steps.
 func (s *command) signalSteps(ctx context.Context) error {
 	status := 0
 	for _, one := range s.steps {

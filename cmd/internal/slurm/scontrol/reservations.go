@@ -41,7 +41,7 @@ func nameIn(settings []setting) string {
 	return ""
 }
 
-// amend applies settings to a request. A reservation that moves keeps its duration.
+// amend applies settings to a request. If only a reservation's start changes, it keeps its duration.
 func amend(request *rpc.CreateReservationRequest, settings []setting, now time.Time) error {
 	r := request.GetReservation()
 	duration := view.Reservation{Reservation: r}.Duration()

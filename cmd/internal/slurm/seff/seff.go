@@ -44,7 +44,7 @@ func (s command) run(ctx context.Context, line getopt.Line) error {
 	var runs []view.Run
 	request := &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, Steps: true}
 	err = view.History(ctx, s.Console, view.NewStyle(s.Console), request, func(job view.Job, steps []*rpc.Step) {
-		// An array's id is also that of one of its tasks, which is the one meant.
+		// An array's id is also the id of one of its tasks, and seff reports on that task.
 		if job.GetId() == ref.GetId() || len(ref.GetTasks()) > 0 {
 			runs = job.Runs(steps)
 		}
@@ -94,7 +94,7 @@ func (s command) report(r view.Run, cluster string) {
 }
 
 func (s command) reportUse(r view.Run) {
-	held := r.Held()
+	held := r.Allocated()
 	user, system, peak := view.Used(r.Steps)
 	end := r.Style.Now
 	if r.End != nil {
@@ -104,7 +104,7 @@ func (s command) reportUse(r view.Run) {
 	s.printf("CPU Utilized: %s", notation.Long(user+system))
 	s.printf("CPU Efficiency: %.2f%% of %s core-walltime", percent((user+system).Seconds(), wall.Seconds()*float64(held.GetCpus())), notation.Product(wall, held.GetCpus()))
 	s.printf("Job Wall-clock time: %s", notation.Long(wall))
-	// Only the fullest node's peak is known.
+	// Only the highest peak of any one node is known.
 	used, note := float64(peak)/(1<<20)*float64(held.GetNodes()), ""
 	if held.GetNodes() > 1 {
 		note = " (estimated maximum)"

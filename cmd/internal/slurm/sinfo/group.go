@@ -17,8 +17,8 @@ type group struct {
 	nodes     []view.Node
 	style     *view.Style
 
-	// A probe holds one node, and its fields make up the key under which that node is merged. So a field
-	// that does not set nodes apart is empty for a probe.
+	// probe marks a group of one node that is formatted only to find the line that the node belongs to: nodes with
+	// equal text are merged. A field that must not separate nodes is therefore empty in a probe.
 	probe, exact bool
 }
 
@@ -55,7 +55,7 @@ func (s *command) merge(partitions []view.Partition, layout table.Layout[*group]
 		}
 	}
 	for _, g := range groups {
-		// A node comes once for each of its partitions.
+		// A node appears once for each of its partitions.
 		slices.SortFunc(g.nodes, func(a, b view.Node) int { return hostlist.Compare(a.GetName(), b.GetName()) })
 		g.nodes = slices.Compact(g.nodes)
 	}

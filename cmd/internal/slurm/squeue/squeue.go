@@ -146,7 +146,7 @@ func (s *command) list(ctx context.Context, brief bool) ([]view.Job, error) {
 	if unknownUser(err) {
 		err = s.dropUnknownUsers(ctx)
 		if err != nil || len(s.filter.Users) == 0 {
-			s.filter.States = nil // with no users left, the filter must not come to match everyone
+			s.filter.States = nil // an empty list of users would match everyone
 			return nil, err
 		}
 		jobs, err = view.Jobs(ctx, s.Console, style, &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start, Brief: brief})
@@ -200,8 +200,9 @@ func (s *command) matches(ctx context.Context, filter *rpc.JobFilter) (bool, err
 	return len(page.GetJobs()) > 0, err
 }
 
-// checkFilter looks for a name that does not exist, once the filter has matched nothing. Tools learn
-// that a job is forgotten from the failure for a lone id, and avoid it by giving the id twice.
+// checkFilter is called when the filter has matched nothing, and fails if it names a job or node that does not exist.
+// An unknown job is an error only if it is the only id given. Tools use that error to learn that a job has left the
+// queue, and give the id twice to avoid it.
 func (s *command) checkFilter(ctx context.Context) error {
 	if refs := s.filter.Jobs; len(refs) == 1 {
 		exists, err := s.matches(ctx, &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: refs[0].GetId()}}})

@@ -41,7 +41,7 @@ type report struct {
 	shortest      int
 	title, format string
 	help          string
-	arrange       func(*command, *ledger) []entry
+	arrange       func(*command, *periodTotals) []entry
 }
 
 var reports = [...]report{
@@ -121,15 +121,15 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if s.resources == nil {
 		columns = r.format + ",Used,Energy"
 	}
-	book, err := s.sum(ctx)
+	totals, err := s.sum(ctx)
 	if err != nil {
 		return err
 	}
-	layout, err := s.fields(book.cluster).Ruled(cmp.Or(s.format, columns))
+	layout, err := s.fields(totals.cluster).Ruled(cmp.Or(s.format, columns))
 	if err != nil {
 		return err
 	}
-	entries := r.arrange(s, book)
+	entries := r.arrange(s, totals)
 	if s.JSON {
 		return console.JSON(s.Console, "usage", view.Each(entries, entry.json))
 	}

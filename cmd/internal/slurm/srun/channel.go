@@ -20,7 +20,8 @@ const (
 	lastConfirmationWait = 2 * time.Second
 )
 
-// A channel carries messages to and from one node, each once and in order, over as many streams as it takes.
+// A channel carries messages to and from one node, each exactly once and in order. If its stream breaks, it opens
+// another and sends again what was not confirmed.
 type channel struct {
 	placement *peer.Placement
 
@@ -28,7 +29,7 @@ type channel struct {
 	changed *sync.Cond
 	outbox  []*peer.RunRequest // what the node has not confirmed
 	posted  uint64             // the number of the last request
-	dealt   uint64             // the number of the last response that has been dealt with
+	handled uint64             // the number of the last response that has been handled
 	// The bytes of input that were posted, and that the tasks have taken.
 	inputPosted, inputTaken uint64
 	closed                  bool
@@ -70,9 +71,9 @@ func (c *channel) awaitRoom(size int) {
 	}
 }
 
-// run starts the tasks, and calls deal with each response until the last. Dealing may block for as long
-// as a reader of the output likes, so another goroutine keeps the stream. An error means that the node is lost.
-func (c *channel) run(ctx context.Context, job allocation.Job, tasks *peer.Tasks, deal func(*peer.RunResponse)) error {
+// run starts the tasks, and calls handle with each response until the last. handle blocks while srun's output is not
+// being read, so another goroutine receives from the stream. An error means that the node is lost.
+func (c *channel) run(ctx context.Context, job allocation.Job, tasks *peer.Tasks, handle func(*peer.RunResponse)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer c.update(func() { c.closed = true })
@@ -81,7 +82,7 @@ func (c *channel) run(ctx context.Context, job allocation.Job, tasks *peer.Tasks
 	go func() {
 		defer close(inbox)
 		var arrived uint64
-		lost = job.Persist(ctx, peer.Node{Name: c.placement.GetNode(), Address: c.placement.GetAddress()}, func(ctx context.Context) error {
+		lost = job.RetryWhileUnreachable(ctx, peer.Node{Name: c.placement.GetNode(), Address: c.placement.GetAddress()}, func(ctx context.Context) error {
 			stream, err := job.Steps.Run(ctx)
 			if err != nil {
 				return err
@@ -93,8 +94,8 @@ func (c *channel) run(ctx context.Context, job allocation.Job, tasks *peer.Tasks
 
 	done := false
 	for response := range inbox {
-		deal(response)
-		c.update(func() { c.dealt = response.GetSequence() })
+		handle(response)
+		c.update(func() { c.handled = response.GetSequence() })
 		if response.GetDone() != nil {
 			done = true
 			time.AfterFunc(lastConfirmationWait, cancel)
@@ -110,11 +111,11 @@ func (c *channel) run(ctx context.Context, job allocation.Job, tasks *peer.Tasks
 
 type runStream = grpc.BidiStreamingClient[peer.RunRequest, peer.RunResponse]
 
-// send writes one stream. Why a write fails is for receive to find.
+// send writes requests to one stream. If a write fails, receive gets the cause.
 func (c *channel) send(ctx context.Context, stream runStream, tasks *peer.Tasks) {
 	defer context.AfterFunc(ctx, func() { c.update(func() {}) })()
 	c.mu.Lock()
-	request := &peer.RunRequest{Tasks: tasks, Received: c.dealt}
+	request := &peer.RunRequest{Tasks: tasks, Received: c.handled}
 	c.mu.Unlock()
 	for sent := uint64(0); request != nil && stream.Send(request) == nil; {
 		sent = max(sent, request.GetSequence())
@@ -130,11 +131,11 @@ func (c *channel) next(ctx context.Context, sent, confirmed uint64) *peer.RunReq
 	for ; ctx.Err() == nil; c.changed.Wait() {
 		if unsent := min(c.posted-sent, uint64(len(c.outbox))); unsent > 0 {
 			request := peer.ShallowCopy(c.outbox[uint64(len(c.outbox))-unsent])
-			request.Received = c.dealt
+			request.Received = c.handled
 			return request
 		}
-		if c.dealt > confirmed {
-			return &peer.RunRequest{Received: c.dealt}
+		if c.handled > confirmed {
+			return &peer.RunRequest{Received: c.handled}
 		}
 	}
 	return nil

@@ -15,7 +15,8 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// hub runs one step that has been laid out. All but its printers and channels belong to run's goroutine.
+// hub runs one step that has been laid out. Only the goroutine that calls run uses its fields, except for the printers
+// and the channels.
 type hub struct {
 	*command
 	job            allocation.Job
@@ -29,7 +30,7 @@ type hub struct {
 	failures      failures
 	puts          []byte // of the nodes that wait at a fence
 	fenced        int
-	overstayed    <-chan time.Time // for --wait
+	waitExpired   <-chan time.Time // for --wait
 	lastInterrupt time.Time
 	interrupted   bool
 	ending        bool // the tasks have been told to end
@@ -79,14 +80,14 @@ func (h *hub) run(ctx context.Context) *peer.StepResult {
 	signal.Notify(h.signals, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH)
 	events := make(chan event)
 	for _, node := range h.nodes {
-		go h.attend(ctx, node, events)
+		go h.serveNode(ctx, node, events)
 	}
 	go h.forwardInput()
 
 	for running := len(h.nodes); running > 0; {
 		select {
 		case e := <-events:
-			h.react(e)
+			h.onEvent(e)
 			if e.over {
 				running--
 			}
@@ -94,7 +95,7 @@ func (h *hub) run(ctx context.Context) *peer.StepResult {
 			h.onSignal(received)
 		case <-h.failures.due:
 			h.failures.report(h.errorf)
-		case <-h.overstayed:
+		case <-h.waitExpired:
 			h.errorf("First task exited %v ago", h.wait)
 			h.terminate()
 		case <-ctx.Done():
@@ -105,8 +106,8 @@ func (h *hub) run(ctx context.Context) *peer.StepResult {
 	return h.result
 }
 
-// attend prints one node's output, and turns all else that it says into events.
-func (h *hub) attend(ctx context.Context, node *channel, events chan<- event) {
+// serveNode prints one node's output, and sends its other responses as events.
+func (h *hub) serveNode(ctx context.Context, node *channel, events chan<- event) {
 	tell := func(e event) {
 		e.node = node
 		select {
@@ -149,7 +150,7 @@ func (h *hub) attend(ctx context.Context, node *channel, events chan<- event) {
 	tell(event{over: true, err: lost})
 }
 
-func (h *hub) react(e event) {
+func (h *hub) onEvent(e event) {
 	node, response := e.node.placement.GetNode(), e.response
 	switch {
 	case e.over && e.err != nil:
@@ -182,8 +183,8 @@ func (h *hub) react(e event) {
 }
 
 func (h *hub) onExit(node string, rank uint32, exit *peer.Exit) {
-	if h.wait > 0 && h.overstayed == nil {
-		h.overstayed = time.After(h.wait)
+	if h.wait > 0 && h.waitExpired == nil {
+		h.waitExpired = time.After(h.wait)
 	}
 	if allocation.Status(exit) == 0 {
 		return
@@ -221,7 +222,7 @@ func (h *hub) broadcast(request *peer.RunRequest) {
 	}
 }
 
-// terminate ends the tasks gently, and the nodes kill them after kill_wait.
+// terminate asks the tasks to end. The nodes kill any that remain after kill_wait.
 func (h *hub) terminate() {
 	if !h.ending {
 		h.ending = true
@@ -236,7 +237,8 @@ func (h *hub) kill() {
 	h.broadcast(&peer.RunRequest{Signal: uint32(syscall.SIGKILL)})
 }
 
-// fail kills the step. The first cause is its exit status, and not the deaths that follow from it.
+// fail kills the step. The step's exit status is that of the first failure, not that of the tasks which are then
+// killed.
 func (h *hub) fail(cause *peer.Exit) {
 	if !h.failed {
 		h.result.Exit, h.failed = cause, true
@@ -250,5 +252,5 @@ func (h *hub) errorf(format string, args ...any) {
 
 func (h *hub) say(line string) {
 	h.Say(line)
-	h.terminal.returnCarriage()
+	h.terminal.endLine()
 }

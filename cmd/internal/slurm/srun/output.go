@@ -77,8 +77,9 @@ func (p *printer) write(rank uint32, data []byte) error {
 	return err
 }
 
-// routeOutput decides where each stream goes. A file of one task's or one node's is written on that node.
-// One that the nodes share is written here, since network file systems do not keep their appends apart.
+// routeOutput decides where each stream goes. A file for one task or one node is written on that node. A file that
+// several nodes share is written by srun, because appends from several hosts to a network file system can overwrite
+// each other.
 func (h *hub) routeOutput(job variables) error {
 	var mu sync.Mutex
 	opened := map[string]*os.File{}

@@ -61,13 +61,13 @@ func (s *command) shapeOfJob(job variables) *peer.StepShape {
 	if shape.Tasks > 0 {
 		shape.MinNodes = min(shape.MinNodes, shape.Tasks)
 	}
-	// Whoever asks for a shell will want to start more steps from it.
+	// A user who asks for a shell will start more steps from it, so the shell must not block them.
 	shape.Overlap = shape.Overlap || s.pty
 	return shape
 }
 
-// shapeInJob returns the step that the options ask for. The job's variables stand in for the counts of
-// tasks and nodes that they leave open, as far as those do not contradict them.
+// shapeInJob returns the step that the options ask for inside a job. Where the options give no count of tasks or
+// nodes, the step inherits it from the job's variables, unless that would contradict another option.
 func (s *command) shapeInJob(job variables) *peer.StepShape {
 	shape, asked := s.baseShape(), s.request.Spec.GetResources()
 	s.job.ShapeInExistingJob(shape, asked)

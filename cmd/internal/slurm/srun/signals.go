@@ -19,7 +19,8 @@ func (h *hub) onSignal(received os.Signal) {
 		h.onInterrupt()
 	case syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT:
 		if h.jobID != 0 {
-			// When a job is ended its script's srun gets SIGTERM too, and must leave the tasks their kill_wait.
+			// When a job is cancelled, an srun in its script gets SIGTERM too. It must not kill the tasks before their
+			// kill_wait is over.
 			h.terminate()
 		} else if !h.killed {
 			h.force()
@@ -29,8 +30,8 @@ func (h *hub) onSignal(received os.Signal) {
 	}
 }
 
-// onInterrupt takes Ctrl-C as Slurm does: one alone does nothing, a second within a second goes to the
-// tasks, and a third kills them.
+// onInterrupt handles Ctrl-C as Slurm does. The first does nothing to the tasks, a second within a second is passed on
+// to them, and a third kills them.
 func (h *hub) onInterrupt() {
 	soon := time.Since(h.lastInterrupt) < time.Second
 	h.lastInterrupt = time.Now()

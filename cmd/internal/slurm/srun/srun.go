@@ -89,10 +89,10 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err := s.read(line); err != nil {
 		return err
 	}
-	s.settlePTY()
+	s.checkPTY()
 	s.signals = allocation.Interrupts()
 	defer signal.Stop(s.signals)
-	ctx, abandon := context.WithCancel(ctx) // whatever is still held when srun fails
+	ctx, abandon := context.WithCancel(ctx) // cancelling releases whatever is still held if srun fails
 	defer abandon()
 
 	runStep := s.inOwnJob
@@ -140,7 +140,7 @@ func (s *command) expired(id uint64) error {
 // inOwnJob gets a job, runs the step on all of it, and releases it.
 func (s *command) inOwnJob(ctx context.Context) (*peer.StepResult, error) {
 	queued := false
-	job, held, err := allocation.Obtain(ctx, s.Console, allocation.Order{
+	job, held, err := allocation.Obtain(ctx, s.Console, allocation.Submission{
 		Spec: s.jobSpec(), Hold: s.request.Hold, Within: s.immediate, Signals: s.signals,
 		OnQueued: func(id uint64) {
 			queued = true
@@ -164,7 +164,7 @@ func (s *command) inOwnJob(ctx context.Context) (*peer.StepResult, error) {
 
 // step has the step laid out, runs it, and reports its end to the job's first node.
 func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.StepShape, variables variables) (*peer.StepResult, error) {
-	claim := allocation.Stake(ctx, job, job.Steps.Reserve, &peer.ReserveRequest{RequestId: rand.Text(), Shape: shape})
+	claim := allocation.OpenClaim(ctx, job, job.Steps.Reserve, &peer.ReserveRequest{RequestId: rand.Text(), Shape: shape})
 	layout, err := s.awaitLayout(job.ID, claim)
 	if err != nil {
 		return nil, err

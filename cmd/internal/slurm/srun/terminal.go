@@ -10,13 +10,14 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// terminal is srun's own terminal while it passes every key on to a task's. A nil one does nothing.
+// terminal is srun's own terminal, in raw mode so that every key reaches the task's terminal. Its methods do nothing
+// on nil.
 type terminal struct {
 	before *term.State
 }
 
-// settlePTY does without --pty where there is no terminal to stand in for.
-func (s *command) settlePTY() {
+// checkPTY turns --pty off if srun itself has no terminal.
+func (s *command) checkPTY() {
 	if s.pty && !term.IsTerminal(syscall.Stdin) {
 		s.pty = false
 		s.Notef("error: Not using a pseudo-terminal, disregarding --pty option")
@@ -36,8 +37,8 @@ func (*terminal) size() *peer.Terminal {
 	return &peer.Terminal{Rows: uint32(rows), Columns: uint32(columns)}
 }
 
-// returnCarriage completes a line of srun's own, which a raw terminal does not.
-func (t *terminal) returnCarriage() {
+// endLine writes the carriage return after one of srun's own lines, which a raw terminal does not add.
+func (t *terminal) endLine() {
 	if t != nil && term.IsTerminal(syscall.Stderr) {
 		fmt.Fprint(os.Stderr, "\r")
 	}

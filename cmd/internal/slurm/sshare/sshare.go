@@ -150,7 +150,7 @@ func (s *command) rows(shares []*rpc.Share) []row {
 func fields() table.Set[row] {
 	column := table.Column[row]
 	fraction := func(f float64) string { return strconv.FormatFloat(f, 'f', 6, 64) }
-	// below returns a field that the top of the tree lacks, and leaf one that only leaves have.
+	// below makes a field empty for the root of the tree, and leaf makes one empty for all but the leaves.
 	below := func(get func(row) string) func(row) string {
 		return func(r row) string {
 			if len(r.GetPath()) == 0 {

@@ -58,8 +58,8 @@ async function follow() {
   }
 }
 
-// act sends a job's form without leaving the page.
-async function act(event) {
+// submitJobForm sends a job's form without leaving the page.
+async function submitJobForm(event) {
   const form = event.target;
   if (form.method !== "post") return;
   event.preventDefault();
@@ -75,8 +75,8 @@ async function act(event) {
   }
 }
 
-// roam moves the focus within the map or the timeline: sideways in order, up and down to what is nearest.
-function roam(area, key) {
+// moveFocus moves the focus within the map or the timeline: sideways in order, up and down to what is nearest.
+function moveFocus(area, key) {
   const links = [...area.querySelectorAll("a")];
   const at = links.indexOf(document.activeElement);
   if (at < 0) return links[0]?.focus();
@@ -100,7 +100,7 @@ function press(event) {
   const area = target.closest("[data-roam]");
   const bound = [...document.querySelectorAll("[data-key]")].find((element) => element.dataset.key === key);
   if (area && key.startsWith("Arrow")) {
-    roam(area, key);
+    moveFocus(area, key);
   } else if (key === "j" || key === "k") {
     const rows = [...document.querySelectorAll("a.row")];
     rows[Math.max(0, rows.indexOf(target) + (key === "j" ? 1 : -1))]?.focus();
@@ -132,7 +132,7 @@ function switchTheme() {
 
 if (localStorage.theme) root.dataset.theme = localStorage.theme;
 document.addEventListener("keydown", press);
-document.addEventListener("submit", act);
+document.addEventListener("submit", submitJobForm);
 document.addEventListener("focusin", explain);
 document.addEventListener("mouseover", explain);
 document.addEventListener("click", (event) => event.target.id === "theme" && switchTheme());

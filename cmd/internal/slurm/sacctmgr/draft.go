@@ -19,11 +19,12 @@ const (
 	normalQos   = "normal"
 )
 
-// errNothing ends a change that found nothing to do. The book's report says so.
+// errNothing ends a change that found nothing to do. The draft's report says so.
 var errNothing = errors.New("nothing to change")
 
-// A book is the accounts, open for editing. No message in it is nil.
-type book struct {
+// A draft is a copy of the cluster's accounts that a command edits. It keeps the original too, to work out the
+// changes. No message in it is nil.
+type draft struct {
 	index
 	before   index
 	cluster  *client.Client
@@ -40,7 +41,7 @@ type index struct {
 
 type member struct{ user, account string }
 
-func (s *command) fetch(ctx context.Context) (*book, error) {
+func (s *command) fetch(ctx context.Context) (*draft, error) {
 	cluster, err := s.Client(ctx)
 	if err != nil {
 		return nil, err
@@ -53,7 +54,7 @@ func (s *command) fetch(ctx context.Context) (*book, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &book{
+	return &draft{
 		index: newIndex(proto.CloneOf(reply.GetAccounts())), before: newIndex(reply.GetAccounts()),
 		cluster: cluster, config: config.GetConfig(), revision: reply.GetRevision(),
 	}, nil
@@ -73,19 +74,19 @@ func newIndex(all *rpc.Accounts) index {
 	return x
 }
 
-func filled(t *rpc.Terms) *rpc.Terms {
+func withDefaults(t *rpc.Terms) *rpc.Terms {
 	t = cmp.Or(t, &rpc.Terms{})
 	t.Group, t.PerUser, t.PerJob = cmp.Or(t.Group, &rpc.Quota{}), cmp.Or(t.PerUser, &rpc.Quota{}), cmp.Or(t.PerJob, &rpc.JobCap{})
 	return t
 }
 
 func (x index) putAccount(a *rpc.Account) *rpc.Account {
-	a.Terms, x.accounts[a.GetName()] = filled(a.GetTerms()), a
+	a.Terms, x.accounts[a.GetName()] = withDefaults(a.GetTerms()), a
 	return a
 }
 
 func (x index) putAssociation(a *rpc.Association) *rpc.Association {
-	a.Terms, x.associations[member{a.GetUser(), a.GetAccount()}] = filled(a.GetTerms()), a
+	a.Terms, x.associations[member{a.GetUser(), a.GetAccount()}] = withDefaults(a.GetTerms()), a
 	return a
 }
 
@@ -95,16 +96,16 @@ func (x index) putQos(q *rpc.Qos) *rpc.Qos {
 	return q
 }
 
-func (b *book) sayf(format string, args ...any) {
-	b.report = append(b.report, fmt.Sprintf(format, args...))
+func (d *draft) reportf(format string, args ...any) {
+	d.report = append(d.report, fmt.Sprintf(format, args...))
 }
 
 // changes returns what differs from the accounts as they were fetched, or nil.
-func (b *book) changes() *rpc.AccountChanges {
+func (d *draft) changes() *rpc.AccountChanges {
 	put, remove := &rpc.Accounts{}, &rpc.Accounts{}
-	put.Accounts, remove.Accounts = differences(b.before.accounts, b.accounts)
-	put.Associations, remove.Associations = differences(b.before.associations, b.associations)
-	put.Qos, remove.Qos = differences(b.before.qos, b.qos)
+	put.Accounts, remove.Accounts = differences(d.before.accounts, d.accounts)
+	put.Associations, remove.Associations = differences(d.before.associations, d.associations)
+	put.Qos, remove.Qos = differences(d.before.qos, d.qos)
 	if proto.Size(put)+proto.Size(remove) == 0 {
 		return nil
 	}
@@ -140,37 +141,37 @@ func (l line) terms() *rpc.Terms {
 }
 
 // lineOf returns the line of an account, or of an association with it.
-func (b *book) lineOf(account *rpc.Account, association *rpc.Association) line {
+func (d *draft) lineOf(account *rpc.Account, association *rpc.Association) line {
 	l := line{account: account, association: association}
 	if association == nil {
-		account = b.accounts[account.GetParent()]
+		account = d.accounts[account.GetParent()]
 	}
-	// The count ends a cycle that a change has just made, and that the cluster will refuse.
-	for ; account != nil && len(l.above) < len(b.accounts); account = b.accounts[account.GetParent()] {
+	// The bound on the length stops the loop if an edit has just made a cycle. The cluster will refuse that edit.
+	for ; account != nil && len(l.above) < len(d.accounts); account = d.accounts[account.GetParent()] {
 		l.above = append(l.above, account.GetTerms())
 	}
 	return l
 }
 
 // lines returns the tree from root down: an account, its users, and then the accounts below it.
-func (b *book) lines() []line {
+func (d *draft) lines() []line {
 	below, users := map[string][]*rpc.Account{}, map[string][]*rpc.Association{}
-	for _, name := range slices.Sorted(maps.Keys(b.accounts)) {
-		account := b.accounts[name]
+	for _, name := range slices.Sorted(maps.Keys(d.accounts)) {
+		account := d.accounts[name]
 		below[account.GetParent()] = append(below[account.GetParent()], account)
 	}
-	for _, association := range b.associations {
+	for _, association := range d.associations {
 		users[association.GetAccount()] = append(users[association.GetAccount()], association)
 	}
 	var lines []line
 	var walk func(parent string)
 	walk = func(parent string) {
 		for _, account := range below[parent] {
-			lines = append(lines, b.lineOf(account, nil))
+			lines = append(lines, d.lineOf(account, nil))
 			members := users[account.GetName()]
 			slices.SortFunc(members, func(a, b *rpc.Association) int { return cmp.Compare(a.GetUser(), b.GetUser()) })
 			for _, association := range members {
-				lines = append(lines, b.lineOf(account, association))
+				lines = append(lines, d.lineOf(account, association))
 			}
 			walk(account.GetName())
 		}
@@ -180,9 +181,9 @@ func (b *book) lines() []line {
 }
 
 // defaults returns each user's default account.
-func (b *book) defaults() map[string]string {
+func (d *draft) defaults() map[string]string {
 	defaults := map[string]string{}
-	for m, association := range b.associations {
+	for m, association := range d.associations {
 		if association.GetDefault() {
 			defaults[m.user] = m.account
 		}
@@ -191,20 +192,20 @@ func (b *book) defaults() map[string]string {
 }
 
 // pick returns the lines that a request's conditions match.
-func (b *book) pick(r request) []line {
-	defaults := b.defaults()
-	return slices.DeleteFunc(b.lines(), func(l line) bool {
+func (d *draft) pick(r request) []line {
+	defaults := d.defaults()
+	return slices.DeleteFunc(d.lines(), func(l line) bool {
 		user := l.association.GetUser()
 		return !matches(r.accounts, l.account.GetName()) || !matches(r.parents, l.account.GetParent()) ||
 			len(r.users) > 0 && (user == "" || !matches(r.users, user)) || !matches(r.defaults, defaults[user])
 	})
 }
 
-func (b *book) pickQos(r request) []*rpc.Qos {
+func (d *draft) pickQos(r request) []*rpc.Qos {
 	var picked []*rpc.Qos
-	for _, name := range slices.Sorted(maps.Keys(b.qos)) {
+	for _, name := range slices.Sorted(maps.Keys(d.qos)) {
 		if matches(r.qos, name) {
-			picked = append(picked, b.qos[name])
+			picked = append(picked, d.qos[name])
 		}
 	}
 	return picked

@@ -9,8 +9,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// Narrate says how a job that does not wait is doing, or how it ended.
-func Narrate(job *rpc.Job) (sentences []string) {
+// DescribeProgress returns sentences that say how a started job is doing, or how a job ended.
+func DescribeProgress(job *rpc.Job) (sentences []string) {
 	start, end := job.StartTime.AsTime().Local(), job.EndTime.AsTime().Local()
 	switch {
 	case job.Nodes == "":

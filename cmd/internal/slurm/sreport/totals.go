@@ -26,7 +26,7 @@ func (u *usage) add(more usage, times float64) {
 	}
 }
 
-// An entry is what a user used in an account or, with no user, the account and all below it.
+// An entry is what a user used in an account. With no user, it is the total of the account and all below it.
 type entry struct {
 	account, user string
 	indent        int
@@ -47,14 +47,14 @@ func (e entry) json() entryJSON {
 	return entryJSON{e.account, e.user, e.used[0], e.used[1], e.used[2], e.used[3], e.used[4]}
 }
 
-// A ledger is the sums of one period.
-type ledger struct {
+// periodTotals is what each user used in each account during one period.
+type periodTotals struct {
 	cluster string
 	parents map[string]string
 	used    map[string]map[string]*usage // by account, then by user
 }
 
-func (s *command) sum(ctx context.Context) (*ledger, error) {
+func (s *command) sum(ctx context.Context) (*periodTotals, error) {
 	config, err := view.Config(ctx, s.Console)
 	if err != nil {
 		return nil, err
@@ -67,25 +67,25 @@ func (s *command) sum(ctx context.Context) (*ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &ledger{cluster: config.GetConfig().GetName(), parents: map[string]string{}, used: map[string]map[string]*usage{}}
+	t := &periodTotals{cluster: config.GetConfig().GetName(), parents: map[string]string{}, used: map[string]map[string]*usage{}}
 	for _, account := range accounts.GetAccounts().GetAccounts() {
-		l.parents[account.GetName()] = account.GetParent()
+		t.parents[account.GetName()] = account.GetParent()
 	}
 	for _, account := range accounts.GetAccounts().GetDeletedAccounts() {
-		l.parents[account.GetName()] = account.GetParent()
+		t.parents[account.GetName()] = account.GetParent()
 	}
 	request := &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Users: s.users}, StartTime: timestamppb.New(s.from), EndTime: timestamppb.New(s.until)}
-	return l, view.History(ctx, s.Console, view.NewStyle(s.Console), request, func(job view.Job, _ []*rpc.Step) {
+	return t, view.History(ctx, s.Console, view.NewStyle(s.Console), request, func(job view.Job, _ []*rpc.Step) {
 		for _, run := range job.Runs(nil) {
 			account := cmp.Or(run.Account(), root)
-			if len(s.accounts) == 0 || slices.ContainsFunc(l.lineage(account), func(name string) bool { return slices.Contains(s.accounts, name) }) {
-				s.charge(l, account, run)
+			if len(s.accounts) == 0 || slices.ContainsFunc(t.ancestry(account), func(name string) bool { return slices.Contains(s.accounts, name) }) {
+				s.charge(t, account, run)
 			}
 		}
 	})
 }
 
-func (s *command) charge(l *ledger, account string, run view.Run) {
+func (s *command) charge(t *periodTotals, account string, run view.Run) {
 	end := run.Style.Now
 	if run.End != nil {
 		end = run.End.AsTime()
@@ -94,33 +94,33 @@ func (s *command) charge(l *ledger, account string, run view.Run) {
 	if run.Attempt == nil || seconds <= 0 {
 		return
 	}
-	user, held := run.GetOwner().GetName(), run.Held()
-	if l.used[account] == nil {
-		l.used[account] = map[string]*usage{}
+	user, held := run.GetOwner().GetName(), run.Allocated()
+	if t.used[account] == nil {
+		t.used[account] = map[string]*usage{}
 	}
-	if l.used[account][user] == nil {
-		l.used[account][user] = new(usage)
+	if t.used[account][user] == nil {
+		t.used[account][user] = new(usage)
 	}
-	l.used[account][user].add(usage{
+	t.used[account][user].add(usage{
 		float64(held.GetCpus()), float64(held.GetMemoryMb()), float64(held.GetNodes()), float64(run.Attempt.GetBillingThousandths()) / 1000, float64(held.GetGpus()),
 	}, seconds)
 }
 
-// lineage returns root, and each account down to this one. One that has never existed is below root.
-func (l *ledger) lineage(account string) []string {
+// ancestry returns the path of accounts from root down to this one. An unknown account counts as a child of root.
+func (t *periodTotals) ancestry(account string) []string {
 	if account == root {
 		return []string{root}
 	}
-	return append(l.lineage(cmp.Or(l.parents[account], root)), account)
+	return append(t.ancestry(cmp.Or(t.parents[account], root)), account)
 }
 
-func (s *command) byAccount(l *ledger) []entry {
-	// A path sorts before those that it begins, so the order of these keys is that of the tree.
+func (s *command) byAccount(t *periodTotals) []entry {
+	// Each key is an account's path from root. A path sorts before its extensions, so sorted keys are in tree order.
 	totals := map[string]*entry{}
-	for account, users := range l.used {
-		lineage := l.lineage(account)
-		for depth, name := range lineage {
-			key := strings.Join(lineage[:depth+1], "\x00")
+	for account, users := range t.used {
+		ancestry := t.ancestry(account)
+		for depth, name := range ancestry {
+			key := strings.Join(ancestry[:depth+1], "\x00")
 			if totals[key] == nil {
 				totals[key] = &entry{account: name, indent: depth}
 			}
@@ -138,8 +138,8 @@ func (s *command) byAccount(l *ledger) []entry {
 		if len(s.users) == 0 {
 			entries = append(entries, total)
 		}
-		for _, user := range slices.Sorted(maps.Keys(l.used[total.account])) {
-			entries = append(entries, entry{total.account, user, total.indent + 1, *l.used[total.account][user]})
+		for _, user := range slices.Sorted(maps.Keys(t.used[total.account])) {
+			entries = append(entries, entry{total.account, user, total.indent + 1, *t.used[total.account][user]})
 		}
 	}
 	for i := range entries {
@@ -150,11 +150,11 @@ func (s *command) byAccount(l *ledger) []entry {
 	return entries
 }
 
-func (s *command) byUser(l *ledger) []entry {
+func (s *command) byUser(t *periodTotals) []entry {
 	var entries []entry
 	places := map[string]int{}
-	for _, account := range slices.Sorted(maps.Keys(l.used)) {
-		for user, used := range l.used[account] {
+	for _, account := range slices.Sorted(maps.Keys(t.used)) {
+		for user, used := range t.used[account] {
 			if i, seen := places[user]; seen && s.group {
 				entries[i].account += "," + account
 				entries[i].used.add(*used, 1)
@@ -170,7 +170,7 @@ func (s *command) byUser(l *ledger) []entry {
 	return entries
 }
 
-func (s *command) topUsers(l *ledger) []entry {
-	entries := s.byUser(l)
+func (s *command) topUsers(t *periodTotals) []entry {
+	entries := s.byUser(t)
 	return entries[:min(len(entries), s.top)]
 }
