@@ -49,7 +49,8 @@ run: build ## Start a cluster and run a job on it; on a terminal, stay in a shel
 	@bin/quorate dev run -- sh -c "$$DEMO" sh "$${SHELL:-sh}"
 
 # Go runs one package for each core at a time, and most tests of integration spend their time waiting for a cluster.
-test: ## Run the tests that an ordinary user can
+# Building first keeps several of those packages from compiling the programs at once.
+test: build ## Run the tests that an ordinary user can
 	go test -parallel 3 ./...
 
 .PHONY: simulation
