@@ -8,7 +8,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// Effects is who should hear of a command.
+// Effects says who should hear of a command. Apply only returns them; its caller acts on them.
 type Effects struct {
 	Nodes    []string // those whose assignments or settings changed; may hold repeats
 	AllNodes bool
@@ -16,7 +16,7 @@ type Effects struct {
 	Verify   bool // the state after it is to be compared with the other controllers'
 }
 
-// txn is the application of one command.
+// txn is the state while one command is applied to it. Its methods are the rules that change the state.
 type txn struct {
 	*State
 	now     int64
@@ -48,9 +48,11 @@ func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
 	result := t.dispatch(cmd)
 	t.wakeWaiters()
 	t.issueReboots()
-	s.refreshStandings(cmd.Time)
+	if s.charges.Stale(s.sample, cmd.Time, s.Config(), s.catalog) {
+		s.sampleUsage(cmd.Time)
+	}
 	if cmd.Audit != nil && result.Failure == nil {
-		t.recordAudit(cmd.Audit)
+		t.recordAudit(cmd.Audit, t.now)
 	}
 	if cmd.RequestId != "" && result.Failure == nil {
 		s.storeAnswer(&Answer{Uid: cmd.Actor.GetUid(), RequestId: cmd.RequestId, RequestDigest: cmd.RequestDigest, Time: cmd.Time, Result: result})
@@ -95,7 +97,7 @@ func (t *txn) dispatch(cmd *Command) *Result {
 	case *Command_SubmitMany:
 		return t.submitMany(op.SubmitMany)
 	case *Command_RevokeTokens:
-		t.revokeTokens(op.RevokeTokens)
+		t.storeRevocation(&Revocation{Uid: op.RevokeTokens.Uid, Index: t.Index()})
 	case *Command_ChangeAccounts:
 		return t.changeAccounts(op.ChangeAccounts)
 	case *Command_UpdateJobs:
@@ -131,6 +133,3 @@ func refuse(problem rpc.Problem, field, format string, args ...any) *Result {
 
 // notifyNode notes that a node has something new to hear.
 func (t *txn) notifyNode(node string) { t.effects.Nodes = append(t.effects.Nodes, node) }
-
-// voidPlans makes every Schedule that was planned before this command stale.
-func (t *txn) voidPlans() { t.header.PlanFloor = t.header.Index }

@@ -5,9 +5,32 @@ import (
 	"iter"
 	"math"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"
 )
+
+// arrayTable has what the tasks of each array have in common. The tasks themselves are jobs: those that wait
+// together share one record, and a task gets its own when it starts or is acted on alone.
+type arrayTable struct {
+	arrays table.Map[uint64, *Array]
+}
+
+func (t *arrayTable) len() int { return t.arrays.Len() }
+
+func (t *arrayTable) save(w *snapshotWriter) { writeAll(w, t.arrays.Values()) }
+
+func (t *arrayTable) load(_ *State, encoded []byte) error { return decodeInto(encoded, t.storeArray) }
+
+func (t *arrayTable) storeArray(array *Array) { t.arrays.Set(array.Id, array) }
+
+// Array returns the array with this id, or nil.
+func (t *arrayTable) Array(id uint64) *Array { return t.arrays.Get(id) }
+
+// memberIndex finds the jobs of an array.
+type memberIndex struct {
+	members table.Set[member]
+}
 
 // member finds a record of an array by index. Records of several tasks, which are few, sort first.
 type member struct {
@@ -18,12 +41,12 @@ type member struct {
 
 const severalTasks = -1
 
-func (a member) compare(b member) int {
+func (a member) Compare(b member) int {
 	return cmp.Or(cmp.Compare(a.array, b.array), cmp.Compare(a.task, b.task), cmp.Compare(a.job, b.job))
 }
 
 func memberOf(job *Job) (member, bool) {
-	if job.GetArrayId() == 0 {
+	if job.ArrayId == 0 {
 		return member{}, false
 	}
 	return member{array: job.ArrayId, task: job.onlyTask(), job: job.Id}, true
@@ -39,18 +62,18 @@ func (j *Job) onlyTask() int64 {
 
 // arrayJobs yields the records of an array that hold any of these tasks, or all its records for nil,
 // each with those of its tasks that were asked for. The state must not change meanwhile.
-func (s *State) arrayJobs(array uint64, tasks []*rpc.TaskRange) iter.Seq2[*Job, []*rpc.TaskRange] {
+func (t *jobTable) arrayJobs(array uint64, tasks []*rpc.TaskRange) iter.Seq2[*Job, []*rpc.TaskRange] {
 	first, last := int64(0), int64(math.MaxUint32)
 	if len(tasks) > 0 {
 		first, last = int64(tasks[0].First), int64(tasks[len(tasks)-1].Last)
 	}
 	return func(yield func(*Job, []*rpc.TaskRange) bool) {
 		for _, span := range [...][2]int64{{severalTasks, severalTasks}, {first, last}} {
-			for m := range s.members.from(member{array: array, task: span[0]}) {
+			for m := range t.members.From(member{array: array, task: span[0]}) {
 				if m.array != array || m.task > span[1] {
 					break
 				}
-				job := s.Job(m.job)
+				job := t.Job(m.job)
 				common := job.Tasks
 				if len(tasks) > 0 {
 					common = taskset.Intersect(common, tasks)
@@ -64,8 +87,8 @@ func (s *State) arrayJobs(array uint64, tasks []*rpc.TaskRange) iter.Seq2[*Job, 
 }
 
 // task returns the record that holds one task of an array, or nil.
-func (s *State) task(array uint64, index uint32) *Job {
-	for job := range s.arrayJobs(array, taskset.One(index)) {
+func (t *jobTable) task(array uint64, index uint32) *Job {
+	for job := range t.arrayJobs(array, taskset.One(index)) {
 		return job
 	}
 	return nil
@@ -83,28 +106,26 @@ func (a *Array) Room() uint32 {
 // Finished reports whether every task of the array has reached a final state.
 func (a *Array) Finished() bool { return a.Pending == 0 && a.Running == 0 }
 
-// makeArray turns a new job into an array's first record.
-func (t *txn) makeArray(job *Job, spec *rpc.ArraySpec) {
-	job.ArrayId, job.Tasks = job.Id, spec.Tasks
-	job.Spec = edit(job.Spec)
-	job.Spec.Array = &rpc.ArraySpec{Throttle: spec.Throttle}
-
-	span := &rpc.TaskRange{First: spec.Tasks[0].First, Last: spec.Tasks[len(spec.Tasks)-1].Last, Step: 1}
-	if len(spec.Tasks) == 1 {
-		span.Step = spec.Tasks[0].Step
+// addArray makes a new job, which has its tasks, the first record of an array.
+func (t *arrayTable) addArray(job *Job) {
+	job.ArrayId = job.Id
+	span := &rpc.TaskRange{First: job.Tasks[0].First, Last: job.Tasks[len(job.Tasks)-1].Last, Step: 1}
+	if len(job.Tasks) == 1 {
+		span.Step = job.Tasks[0].Step
 	}
-	t.arrays.Set(job.Id, &Array{Id: job.Id, Throttle: spec.Throttle, Count: job.TaskCount(), Span: span})
+	t.storeArray(&Array{Id: job.Id, Throttle: job.Shape.throttle, Count: job.TaskCount(), Span: span})
 }
 
 // split returns a job to edit and save that stands for just these tasks of the given one. If they are
 // not all of its tasks, they get a new id and the rest are saved under the old one. No tasks means all.
 func (t *txn) split(job *Job, tasks []*rpc.TaskRange) *Job {
-	part := edit(job)
+	part := job.edit()
 	if len(tasks) == 0 {
 		return part
 	}
-	rest := edit(job)
-	if rest.Tasks = taskset.Subtract(job.Tasks, tasks); len(rest.Tasks) == 0 {
+	rest := job.edit()
+	rest.Tasks = taskset.Subtract(job.Tasks, tasks)
+	if len(rest.Tasks) == 0 {
 		return part
 	}
 	t.save(rest)
@@ -115,14 +136,14 @@ func (t *txn) split(job *Job, tasks []*rpc.TaskRange) *Job {
 // splitFirst is split for the task with the lowest index.
 func (t *txn) splitFirst(job *Job) *Job {
 	if job.ArrayId == 0 {
-		return edit(job)
+		return job.edit()
 	}
 	return t.split(job, taskset.One(job.Tasks[0].First))
 }
 
 // updateArrayCounts keeps an array's counts in step with a change to one of its records.
-func (t *txn) updateArrayCounts(old, job *Job) {
-	array := edit(t.Array(job.ArrayId))
+func (t *arrayTable) updateArrayCounts(old, job *Job, now int64) {
+	array := table.Edit(t.Array(job.ArrayId))
 	if count := array.counter(old.GetState()); count != nil {
 		*count -= old.TaskCount()
 	}
@@ -130,13 +151,13 @@ func (t *txn) updateArrayCounts(old, job *Job) {
 		*count += job.TaskCount()
 	}
 	if job.State != old.GetState() && job.State == running {
-		array.LastStartTime = t.now
+		array.LastStartTime = now
 	}
 	if job.State.Finished() {
 		array.ExitCode = max(array.ExitCode, job.LastAttempt().GetExitCode())
 		array.ExitSignal = max(array.ExitSignal, job.LastAttempt().GetExitSignal())
 	}
-	t.arrays.Set(array.Id, array)
+	t.storeArray(array)
 }
 
 func (a *Array) counter(state rpc.JobState) *uint32 {

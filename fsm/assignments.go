@@ -4,76 +4,85 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/quorate/quorate/fsm/resource"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
 
-// nodeAssignments is the shares of one node, in order of job id. The slice is never changed in place.
+// assignmentTable has each node's parts in the live attempts. It is what the leader tells the nodes to run.
+type assignmentTable struct {
+	assignments table.Map[string, nodeAssignments] // by node
+}
+
+// nodeAssignments is the assignments of one node, in order of job id. The slice is never changed in place.
 type nodeAssignments []*Assignment
 
 func (n nodeAssignments) find(job uint64) (int, bool) {
-	return slices.BinarySearchFunc(n, job, func(assignment *Assignment, id uint64) int { return cmp.Compare(assignment.JobId, id) })
+	return slices.BinarySearchFunc(n, job, func(a *Assignment, id uint64) int { return cmp.Compare(a.JobId, id) })
+}
+
+func (t *assignmentTable) len() (count int) {
+	for assignments := range t.assignments.Values() {
+		count += len(assignments)
+	}
+	return count
+}
+
+func (t *assignmentTable) save(w *snapshotWriter) {
+	for assignments := range t.assignments.Values() {
+		writeAll(w, slices.Values(assignments))
+	}
+}
+
+func (t *assignmentTable) load(_ *State, encoded []byte) error {
+	return decodeInto(encoded, t.storeAssignment)
 }
 
 // Assignments returns the node's parts in live attempts, in order of job id.
-func (s *State) Assignments(node string) []*Assignment { return lookup(&s.assignments, node) }
+func (t *assignmentTable) Assignments(node string) []*Assignment { return t.assignments.Get(node) }
 
 // Assignment returns the node's part in the job's live attempt, or nil.
-func (s *State) Assignment(node string, job uint64) *Assignment {
-	assignments := lookup(&s.assignments, node)
+func (t *assignmentTable) Assignment(node string, job uint64) *Assignment {
+	assignments := t.assignments.Get(node)
 	if i, found := assignments.find(job); found {
 		return assignments[i]
 	}
 	return nil
 }
 
-// Load is what jobs hold on one node.
-type Load struct {
-	CPUs     uint32
-	MemoryMB uint64
-	GPUs     uint64 // a bit for each index
-}
-
 // Load returns what jobs hold on the node.
-func (s *State) Load(node string) Load {
-	var load Load
-	for _, assignment := range s.Assignments(node) {
-		load.CPUs += assignment.Allocation.Cpus
-		load.MemoryMB += assignment.Allocation.MemoryMb
-		for _, gpu := range assignment.Allocation.GpuIndexes {
-			load.GPUs |= 1 << gpu
-		}
+func (t *assignmentTable) Load(node string) (load resource.Vector) {
+	for _, assignment := range t.Assignments(node) {
+		load = load.Plus(resource.OfAllocation(assignment.Allocation))
 	}
 	return load
 }
 
-// admits reports whether hardware with this load has room for the allocation.
-func (l Load) admits(allocation *rpc.Allocation, hardware *rpc.Hardware) bool {
-	for _, gpu := range allocation.GpuIndexes {
-		if int(gpu) >= len(hardware.GpuTypes) || l.GPUs&(1<<gpu) != 0 {
-			return false
-		}
-		l.GPUs |= 1 << gpu
-	}
-	return allocation.Cpus > 0 && uint64(l.CPUs)+uint64(allocation.Cpus) <= uint64(hardware.Cpus) &&
-		allocation.MemoryMb <= hardware.MemoryMb && l.MemoryMB <= hardware.MemoryMb-allocation.MemoryMb
+// hasRoom reports whether an allocation is free on its node, which has this hardware.
+func (t *assignmentTable) hasRoom(allocation *rpc.Allocation, hardware *rpc.Hardware) bool {
+	wanted := resource.OfAllocation(allocation)
+	wellFormed := wanted.CPUs > 0 && wanted.MemoryMB >= 0 && wanted.GPUs.Len() == int64(len(allocation.GpuIndexes))
+	return wellFormed && resource.OfHardware(hardware).Minus(t.Load(allocation.Node)).Holds(wanted)
 }
 
-func (s *State) storeAssignment(assignment *Assignment) {
-	old := lookup(&s.assignments, assignment.Allocation.Node)
+func (t *assignmentTable) storeAssignment(assignment *Assignment) {
+	node := assignment.Allocation.Node
+	old := t.assignments.Get(node)
 	i, found := old.find(assignment.JobId)
 	rest := old[i:]
 	if found {
 		rest = rest[1:]
 	}
-	s.assignments.Set(assignment.Allocation.Node, slices.Concat(old[:i], nodeAssignments{assignment}, rest))
+	t.assignments.Set(node, slices.Concat(old[:i], nodeAssignments{assignment}, rest))
 }
 
-func (s *State) dropAssignment(assignment *Assignment) {
-	old := lookup(&s.assignments, assignment.Allocation.Node)
+func (t *assignmentTable) dropAssignment(assignment *Assignment) {
+	node := assignment.Allocation.Node
+	old := t.assignments.Get(node)
 	if len(old) == 1 {
-		s.assignments.Delete(assignment.Allocation.Node)
+		t.assignments.Delete(node)
 		return
 	}
 	i, _ := old.find(assignment.JobId)
-	s.assignments.Set(assignment.Allocation.Node, slices.Concat(old[:i], old[i+1:]))
+	t.assignments.Set(node, slices.Concat(old[:i], old[i+1:]))
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -77,15 +78,19 @@ func (t *txn) reportAttempts(cmd *ReportAttempts) {
 func (t *txn) advanced(assignment *Assignment, phase peer.Phase) {
 	if assignment.Phase == peer.Phase_PHASE_UNSPECIFIED {
 		t.launched(assignment)
-		job := edit(t.Job(assignment.JobId))
-		if run := job.editRun(); assignment.First {
+		job := t.Job(assignment.JobId).edit()
+		run := job.editRun()
+		if assignment.First {
 			run.Ran = true
-		} else if run.Unready--; run.Unready == 0 {
-			t.notifyNode(job.LastAttempt().Allocations[0].Node)
+		} else {
+			run.Unready--
+			if run.Unready == 0 { // The script may start now.
+				t.notifyNode(job.LastAttempt().Allocations[0].Node)
+			}
 		}
 		t.save(job)
 	}
-	assignment = edit(assignment)
+	assignment = table.Edit(assignment)
 	assignment.Phase = phase
 	t.storeAssignment(assignment)
 	t.notifyNode(assignment.Allocation.Node)
@@ -97,12 +102,13 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 	excused := t.Node(node).Drain != nil
 	t.recordEvidence(assignment, report)
 
-	job := edit(t.Job(assignment.JobId))
+	job := t.Job(assignment.JobId).edit()
 	if end, decides := t.endingFor(job, node, report); decides {
 		t.setEnding(job, end)
 		job.Run.Excused = end.cause == byLaunchFailure && excused
-	} else if attempt := job.LastAttempt(); assignment.First && job.State == running {
-		// The script ended within its grace time, so the other nodes need not sit that out.
+	} else if assignment.First && job.State == running {
+		// The script ended within its grace time, so the other nodes need not wait for the rest of it.
+		attempt := job.LastAttempt()
 		t.setEnding(job, ending{outcome: attempt.Outcome, cause: attempt.Cause, detail: attempt.Detail})
 	}
 	if report.LacksPath {
@@ -114,7 +120,7 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 	if assignment.First {
 		run.Doubtful = run.Doubtful && report.Ending == peer.Ending_ENDING_LOST
 		attempt := job.editAttempt()
-		t.notifyNodes(attempt) // the other nodes hold on until they hear of this
+		t.notifyNodes(attempt) // The other nodes keep their resources until they hear that the first is done.
 		attempt.ExitCode, attempt.ExitSignal, attempt.Usage = report.ExitCode, report.ExitSignal, report.Usage
 		if report.EndTime != nil { // the script may have ended long before a leader heard of it
 			attempt.EndTime = Timestamp(min(max(Nanos(report.EndTime), Nanos(attempt.StartTime)), t.now))
@@ -123,7 +129,8 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 
 	t.dropAssignment(assignment)
 	t.notifyNode(node)
-	if run.Holding--; run.Holding == 0 {
+	run.Holding--
+	if run.Holding == 0 {
 		t.conclude(job)
 	}
 	t.save(job)
@@ -178,7 +185,7 @@ func (s *State) exitEnding(job *Job, report *peer.Report) ending {
 		end.detail = fmt.Sprintf("killed by signal %d", report.ExitSignal)
 	case report.ExitCode != 0:
 		end.detail = fmt.Sprintf("exit status %d", report.ExitCode)
-		if !job.Spec.NoRequeue && slices.Contains(s.Config().Requeue.GetExitCodes(), report.ExitCode) {
+		if !job.Shape.NoRequeue && slices.Contains(s.Config().Requeue.GetExitCodes(), report.ExitCode) {
 			end.cause = byExitCode
 		}
 	default:
@@ -192,7 +199,7 @@ func nodeFailure(job *Job, node, why string) ending {
 	if why != "" {
 		end.detail += ": " + why
 	}
-	if !job.Spec.NoRequeue {
+	if !job.Shape.NoRequeue {
 		end.cause = byNodeFailure
 	}
 	return end

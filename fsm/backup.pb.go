@@ -117,7 +117,7 @@ type BackupPart_Snapshot struct {
 }
 
 type BackupPart_Archive struct {
-	// An encoded Archive. Of two for one job, the later holds.
+	// An encoded ArchiveRecord. Of two for one job, the later holds.
 	Archive []byte `protobuf:"bytes,3,opt,name=archive,proto3,oneof"`
 }
 

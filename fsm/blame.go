@@ -6,11 +6,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
 // A failure alone does not show whether the node or the job is at fault. So a node only backs off at
-// first, and is drained when the jobs that failed on it prove sound elsewhere.
+// first, and is drained when the jobs that failed on it then launch elsewhere.
 const (
 	// healthyJobsToDrain is how many jobs must fail to launch on a node and then launch elsewhere.
 	healthyJobsToDrain = 2
@@ -30,6 +31,25 @@ const (
 	// outcomeLife is how long a job elsewhere says something about its user's jobs.
 	outcomeLife = int64(time.Hour)
 )
+
+// outcomeTable has how each user's latest launches and scripts went. It tells a bad node from a user whose jobs
+// fail everywhere.
+type outcomeTable struct {
+	userOutcomes table.Map[uint32, *UserOutcomes] // by uid
+}
+
+func (t *outcomeTable) len() int { return t.userOutcomes.Len() }
+
+func (t *outcomeTable) save(w *snapshotWriter) { writeAll(w, t.userOutcomes.Values()) }
+
+func (t *outcomeTable) load(_ *State, encoded []byte) error {
+	return decodeInto(encoded, func(outcomes *UserOutcomes) { t.userOutcomes.Set(outcomes.Uid, outcomes) })
+}
+
+// backOff keeps new jobs off an edited node for a time.
+func (t *txn) backOff(node *Node, pause time.Duration) {
+	node.move(backOff, func() { node.BackoffUntil = t.now + int64(pause) })
+}
 
 // recordEvidence takes the evidence about a node from its report of an attempt's end.
 func (t *txn) recordEvidence(assignment *Assignment, report *peer.Report) {
@@ -55,16 +75,16 @@ func (t *txn) recordEvidence(assignment *Assignment, report *peer.Report) {
 }
 
 func (t *txn) launchFailed(name string, job *Job, report *peer.Report) {
-	node, uid := edit(t.Node(name)), job.Owner.Uid
+	node, uid := table.Edit(t.Node(name)), job.Owner.Uid
 	if node.Drain != nil {
 		return
 	}
 	failure := &FailedLaunch{JobId: job.Id, Uid: uid, Detail: report.Detail, PathIsRare: report.PathIsRare}
-	node.FailedLaunches = appendLatest(node.FailedLaunches, failure, maxFailedLaunches)
+	node.FailedLaunches = table.AppendLatest(node.FailedLaunches, failure, maxFailedLaunches)
 	node.LaunchFailureTime = t.now
 	failsOthers := slices.ContainsFunc(node.FailedLaunches, func(launch *FailedLaunch) bool { return launch.Uid != uid })
 	if !t.failsElsewhereToo(uid, name) || failsOthers {
-		node.BackoffUntil = t.now + int64(min(time.Duration(len(node.FailedLaunches))*time.Second, maxLaunchBackoff))
+		t.backOff(node, min(time.Duration(len(node.FailedLaunches))*time.Second, maxLaunchBackoff))
 	}
 	t.saveNode(node)
 	if report.Ending == peer.Ending_ENDING_PROLOG_FAILED && t.Config().Blame.GetFirstPrologFailure() {
@@ -84,20 +104,20 @@ func (j *Job) noteLackingNode(name string) {
 // failsElsewhereToo notes a user's failed launch, and reports whether another node has also failed them
 // since their last success. Such a user's jobs must not keep every node from everybody else's.
 func (t *txn) failsElsewhereToo(uid uint32, node string) bool {
-	outcomes := edit(lookup(&t.userOutcomes, uid))
+	outcomes := table.Edit(t.userOutcomes.Get(uid))
 	if len(outcomes.FailedNodes) < 2 && !slices.Contains(outcomes.FailedNodes, node) {
-		outcomes.Uid, outcomes.FailedNodes = uid, appendLatest(outcomes.FailedNodes, node, 2)
+		outcomes.Uid, outcomes.FailedNodes = uid, table.AppendLatest(outcomes.FailedNodes, node, 2)
 		t.userOutcomes.Set(uid, outcomes)
 	}
 	return len(outcomes.FailedNodes) == 2
 }
 
 // launched clears a node on which a launch succeeded. Once the script runs, it also shows the job to
-// be sound, which counts against the nodes on which it failed.
+// be healthy, which counts against the nodes on which it failed.
 func (t *txn) launched(assignment *Assignment) {
 	node, job := t.Node(assignment.Allocation.Node), t.Job(assignment.JobId)
 	if len(node.FailedLaunches) > 0 {
-		node = edit(node)
+		node = table.Edit(node)
 		node.FailedLaunches = nil
 		t.saveNode(node)
 	}
@@ -105,11 +125,11 @@ func (t *txn) launched(assignment *Assignment) {
 		return
 	}
 	if len(job.Retry.GetLackingNodes()) > 0 { // By a later attempt, the nodes may have been mended.
-		job = edit(job)
+		job = job.edit()
 		job.editRetry().LackingNodes = nil
 		t.save(job)
 	}
-	if outcomes := lookup(&t.userOutcomes, job.Owner.Uid); len(outcomes.GetFailedNodes()) > 0 {
+	if outcomes := t.userOutcomes.Get(job.Owner.Uid); len(outcomes.GetFailedNodes()) > 0 {
 		t.userOutcomes.Set(outcomes.Uid, &UserOutcomes{Uid: outcomes.Uid, Scripts: outcomes.Scripts})
 	}
 	// Where several nodes failed, something that they share may have been away for a moment. A node
@@ -128,20 +148,20 @@ func (t *txn) launched(assignment *Assignment) {
 }
 
 func (t *txn) markLaunchedElsewhere(job uint64, name string) {
-	node := edit(t.Node(name))
+	node := table.Edit(t.Node(name))
 	node.FailedLaunches = slices.Clone(node.FailedLaunches)
 	for i, launch := range node.FailedLaunches {
 		if launch.JobId == job {
-			node.FailedLaunches[i] = edit(launch)
+			node.FailedLaunches[i] = table.Edit(launch)
 			node.FailedLaunches[i].LaunchedElsewhere = true
 		}
 	}
 	t.saveNode(node)
 }
 
-// drainIfLaunchesFail drains a node that has failed enough sound jobs, and refunds all that it failed.
+// drainIfLaunchesFail drains a node that has failed enough healthy jobs. The failures there no longer count against any job.
 func (t *txn) drainIfLaunchesFail(name string) {
-	node := edit(t.Node(name))
+	node := table.Edit(t.Node(name))
 	evidence := node.FailedLaunches
 	var healthy []string
 	var lastDetail string
@@ -162,7 +182,8 @@ func (t *txn) drainIfLaunchesFail(name string) {
 }
 
 // mayBeLocalFiles reports whether all the jobs that have launched elsewhere are one user's, and failed for paths
-// that point to no missing mount. A directory in some nodes' /tmp must not drain the others.
+// that point to no missing mount. Such a job may need a directory that exists only in some nodes' /tmp, which is
+// no fault of the other nodes.
 func mayBeLocalFiles(evidence []*FailedLaunch) bool {
 	users := map[uint32]bool{}
 	for _, launch := range evidence {
@@ -190,50 +211,50 @@ func (t *txn) scriptEnded(name string, job *Job, healthy bool) {
 
 	node := t.Node(name)
 	if !healthy {
-		node = edit(node)
-		node.QuickDeaths = appendLatest(node.QuickDeaths, &QuickDeath{JobId: job.Id, Uid: job.Owner.Uid, User: job.Owner.Name}, maxQuickDeaths)
+		node = table.Edit(node)
+		node.QuickDeaths = table.AppendLatest(node.QuickDeaths, &QuickDeath{JobId: job.Id, Uid: job.Owner.Uid, User: job.Owner.Name}, maxQuickDeaths)
 		if t.shouldBackOff(node) {
-			node.BackoffUntil = t.now + int64(len(node.QuickDeaths)-quickDeathsToDrain+1)*int64(time.Second)
+			t.backOff(node, time.Duration(len(node.QuickDeaths)-quickDeathsToDrain+1)*time.Second)
 		}
 		t.saveNode(node)
 		t.drainIfJobsDie(node)
 		return
 	}
 	if len(node.QuickDeaths) > 0 {
-		node = edit(node)
+		node = table.Edit(node)
 		node.QuickDeaths = nil
 		t.saveNode(node)
 	}
-	for _, suspect := range slices.Collect(t.suspects.all()) {
-		t.drainIfJobsDie(t.Node(suspect))
+	for _, suspect := range slices.Collect(t.suspects.All()) {
+		t.drainIfJobsDie(t.Node(suspect.name))
 	}
 }
 
 // outcomeElsewhere returns how the user's latest recent script on another node ended, or nil.
 func (t *txn) outcomeElsewhere(uid uint32, node string) *ScriptOutcome {
-	for _, verdict := range lookup(&t.userOutcomes, uid).GetScripts() {
-		if verdict.Node != node && verdict.Time > t.now-outcomeLife {
-			return verdict
+	for _, outcome := range t.userOutcomes.Get(uid).GetScripts() {
+		if outcome.Node != node && outcome.Time > t.now-outcomeLife {
+			return outcome
 		}
 	}
 	return nil
 }
 
 // shouldBackOff reports whether a run of quick deaths is reason to slow a node down, so that it does not
-// swallow the queue while the evidence comes in. Jobs that die everywhere are no such reason.
+// fail the whole queue before there is enough evidence to drain it. Jobs that die everywhere are no such reason.
 func (t *txn) shouldBackOff(node *Node) bool {
 	if len(node.QuickDeaths) < quickDeathsToDrain {
 		return false
 	}
-	telling := false
+	pointsToNode := false
 	for _, death := range node.QuickDeaths {
-		verdict := t.outcomeElsewhere(death.Uid, node.Name)
-		if verdict != nil && !verdict.Healthy {
+		outcome := t.outcomeElsewhere(death.Uid, node.Name)
+		if outcome != nil && !outcome.Healthy {
 			return false
 		}
-		telling = telling || verdict != nil || death.Uid != node.QuickDeaths[0].Uid
+		pointsToNode = pointsToNode || outcome != nil || death.Uid != node.QuickDeaths[0].Uid
 	}
-	return telling
+	return pointsToNode
 }
 
 func (t *txn) drainIfJobsDie(node *Node) {

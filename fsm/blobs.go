@@ -1,9 +1,15 @@
 package fsm
 
 import (
-	"bytes"
 	"crypto/sha256"
+
+	"github.com/quorate/quorate/fsm/table"
 )
+
+// blobTable has the scripts and the environments, each once however many jobs use it.
+type blobTable struct {
+	blobs table.Map[string, countedBlob] // by hash
+}
 
 // countedBlob is a script or an environment, and the number of times that jobs refer to it.
 type countedBlob struct {
@@ -11,43 +17,52 @@ type countedBlob struct {
 	refs int
 }
 
+func (t *blobTable) len() int { return t.blobs.Len() }
+
+func (t *blobTable) save(w *snapshotWriter) {
+	for blob := range t.blobs.Values() {
+		w.write(blob.Blob)
+	}
+}
+
+func (t *blobTable) load(_ *State, encoded []byte) error {
+	return decodeInto(encoded, func(blob *Blob) { t.storeBlob(blob) })
+}
+
 // NewBlob returns the content under its hash.
 func NewBlob(content []byte) *Blob {
 	hash := sha256.Sum256(content)
 	if content == nil {
-		content = []byte{} // nil would mean "left out"
+		content = []byte{} // In a command, nil means that the content was left out.
 	}
 	return &Blob{Hash: hash[:], Content: content}
 }
 
 // Blob returns the script or environment with this hash, or nil.
-func (s *State) Blob(hash []byte) *Blob { return lookup(&s.blobs, string(hash)).Blob }
+func (t *blobTable) Blob(hash []byte) *Blob { return t.blobs.Get(stringOf(hash)).Blob }
 
-// Environment returns a job's environment, as NAME=value.
-func (s *State) Environment(job *Job) [][]byte {
-	entries := bytes.Split(s.Blob(job.Environment).Content, []byte{0})
-	return entries[:len(entries)-1] // each ends in a NUL
-}
+// Script returns the job's script. The caller must not change it.
+func (j *Job) Script() []byte { return j.script.Content }
 
-// storeBlob adds a blob unless it is there, and returns the stored hash for jobs to share. A job
-// that refers to it must follow.
-func (s *State) storeBlob(blob *Blob) []byte {
-	if stored := s.Blob(blob.Hash); stored != nil {
-		return stored.Hash
+// storeBlob adds a blob unless it is there, and returns the stored one. A job that refers to it must follow.
+func (t *blobTable) storeBlob(blob *Blob) *Blob {
+	if stored := t.Blob(blob.Hash); stored != nil {
+		return stored
 	}
-	s.blobs.Set(string(blob.Hash), countedBlob{Blob: blob})
-	return blob.Hash
+	t.blobs.Set(stringOf(blob.Hash), countedBlob{Blob: blob})
+	return blob
 }
 
 // countBlobs adds or removes a job's references, and drops a blob with its last.
-func (s *State) countBlobs(job *Job, change int) {
-	for _, hash := range [...][]byte{job.Script, job.Environment} {
-		key := string(hash)
-		blob := lookup(&s.blobs, key)
-		if blob.refs += change; blob.refs > 0 {
-			s.blobs.Set(key, blob)
+func (t *blobTable) countBlobs(job *Job, change int) {
+	for _, used := range [...]*Blob{job.script, job.environment} {
+		key := stringOf(used.Hash)
+		blob := t.blobs.Get(key)
+		blob.refs += change
+		if blob.refs > 0 {
+			t.blobs.Set(key, blob)
 		} else {
-			s.blobs.Delete(key)
+			t.blobs.Delete(key)
 		}
 	}
 }

@@ -908,12 +908,14 @@ type Submit struct {
 	Owner *rpc.User `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Its script.
 	Script *Blob `protobuf:"bytes,3,opt,name=script,proto3" json:"script,omitempty"`
-	// Its environment.
+	// Its environment or, with environment_diff, the one that it differs from.
 	Environment *Blob `protobuf:"bytes,4,opt,name=environment,proto3" json:"environment,omitempty"`
 	// It starts out held by its owner.
-	Hold          bool `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Hold bool `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
+	// Set if its environment is given as a difference.
+	EnvironmentDiff *EnvironmentDiff `protobuf:"bytes,6,opt,name=environment_diff,json=environmentDiff,proto3" json:"environment_diff,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Submit) Reset() {
@@ -979,6 +981,13 @@ func (x *Submit) GetHold() bool {
 		return x.Hold
 	}
 	return false
+}
+
+func (x *Submit) GetEnvironmentDiff() *EnvironmentDiff {
+	if x != nil {
+		return x.EnvironmentDiff
+	}
+	return nil
 }
 
 // ControlJobs acts on the jobs that match a filter when it is applied.
@@ -2885,13 +2894,14 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\bdocument\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\bdocument\x120\n" +
 	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigB\x04\xa8\x9f\x19\x01R\x06config\x12%\n" +
 	"\brevision\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01H\x00R\brevision\x88\x01\x01B\v\n" +
-	"\t_revision\"\xf1\x01\n" +
+	"\t_revision\"\xc3\x02\n" +
 	"\x06Submit\x12-\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x04spec\x12,\n" +
 	"\x05owner\x18\x02 \x01(\v2\x10.quorate.v1.UserB\x04\xa8\x9f\x19\x01R\x05owner\x122\n" +
 	"\x06script\x18\x03 \x01(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01R\x06script\x12<\n" +
 	"\venvironment\x18\x04 \x01(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01R\venvironment\x12\x18\n" +
-	"\x04hold\x18\x05 \x01(\bB\x04\xa8\x9f\x19\x01R\x04hold\"\xeb\x01\n" +
+	"\x04hold\x18\x05 \x01(\bB\x04\xa8\x9f\x19\x01R\x04hold\x12P\n" +
+	"\x10environment_diff\x18\x06 \x01(\v2\x1f.quorate.fsm.v1.EnvironmentDiffB\x04\xa8\x9f\x19\x02R\x0fenvironmentDiff\"\xeb\x01\n" +
 	"\vControlJobs\x123\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterB\x04\xa8\x9f\x19\x01R\x06filter\x12.\n" +
 	"\x04verb\x18\x02 \x01(\x0e2\x14.quorate.fsm.v1.VerbB\x04\xa8\x9f\x19\x01R\x04verb\x120\n" +
@@ -3081,23 +3091,24 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*rpc.JobSpec)(nil),           // 39: quorate.v1.JobSpec
 	(*rpc.User)(nil),              // 40: quorate.v1.User
 	(*Blob)(nil),                  // 41: quorate.fsm.v1.Blob
-	(*rpc.JobFilter)(nil),         // 42: quorate.v1.JobFilter
-	(*rpc.Signal)(nil),            // 43: quorate.v1.Signal
-	(*rpc.Failure)(nil),           // 44: quorate.v1.Failure
-	(*rpc.Allocation)(nil),        // 45: quorate.v1.Allocation
-	(*Claim)(nil),                 // 46: quorate.fsm.v1.Claim
-	(*peer.Report)(nil),           // 47: quorate.peer.v1.Report
-	(*rpc.Step)(nil),              // 48: quorate.v1.Step
-	(*peer.Hello)(nil),            // 49: quorate.peer.v1.Hello
-	(rpc.NodeAction)(0),           // 50: quorate.v1.NodeAction
-	(rpc.RebootNextState)(0),      // 51: quorate.v1.RebootNextState
-	(*rpc.Reservation)(nil),       // 52: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil),    // 53: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),        // 54: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),         // 55: quorate.v1.TaskRange
-	(rpc.JobState)(0),             // 56: quorate.v1.JobState
-	(*auth.Revocation)(nil),       // 57: quorate.auth.v1.Revocation
-	(*Piece)(nil),                 // 58: quorate.fsm.v1.Piece
+	(*EnvironmentDiff)(nil),       // 42: quorate.fsm.v1.EnvironmentDiff
+	(*rpc.JobFilter)(nil),         // 43: quorate.v1.JobFilter
+	(*rpc.Signal)(nil),            // 44: quorate.v1.Signal
+	(*rpc.Failure)(nil),           // 45: quorate.v1.Failure
+	(*rpc.Allocation)(nil),        // 46: quorate.v1.Allocation
+	(*Claim)(nil),                 // 47: quorate.fsm.v1.Claim
+	(*peer.Report)(nil),           // 48: quorate.peer.v1.Report
+	(*rpc.Step)(nil),              // 49: quorate.v1.Step
+	(*peer.Hello)(nil),            // 50: quorate.peer.v1.Hello
+	(rpc.NodeAction)(0),           // 51: quorate.v1.NodeAction
+	(rpc.RebootNextState)(0),      // 52: quorate.v1.RebootNextState
+	(*rpc.Reservation)(nil),       // 53: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil),    // 54: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),        // 55: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),         // 56: quorate.v1.TaskRange
+	(rpc.JobState)(0),             // 57: quorate.v1.JobState
+	(*auth.Revocation)(nil),       // 58: quorate.auth.v1.Revocation
+	(*Piece)(nil),                 // 59: quorate.fsm.v1.Piece
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
@@ -3137,41 +3148,42 @@ var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	40, // 34: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
 	41, // 35: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
 	41, // 36: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
-	42, // 37: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
-	0,  // 38: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
-	43, // 39: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
-	7,  // 40: quorate.fsm.v1.ControlJobs.readmissions:type_name -> quorate.fsm.v1.Readmission
-	39, // 41: quorate.fsm.v1.Readmission.spec:type_name -> quorate.v1.JobSpec
-	44, // 42: quorate.fsm.v1.Readmission.failure:type_name -> quorate.v1.Failure
-	9,  // 43: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
-	10, // 44: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
-	45, // 45: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
-	46, // 46: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
-	47, // 47: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
-	48, // 48: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
-	49, // 49: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
-	50, // 50: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	51, // 51: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
-	52, // 52: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	53, // 53: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	24, // 54: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	54, // 55: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	55, // 56: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	56, // 57: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	39, // 58: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	39, // 59: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	40, // 60: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
-	41, // 61: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
-	27, // 62: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
-	5,  // 63: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
-	44, // 64: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
-	57, // 65: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
-	58, // 66: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
-	67, // [67:67] is the sub-list for method output_type
-	67, // [67:67] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	42, // 37: quorate.fsm.v1.Submit.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
+	43, // 38: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
+	0,  // 39: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
+	44, // 40: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
+	7,  // 41: quorate.fsm.v1.ControlJobs.readmissions:type_name -> quorate.fsm.v1.Readmission
+	39, // 42: quorate.fsm.v1.Readmission.spec:type_name -> quorate.v1.JobSpec
+	45, // 43: quorate.fsm.v1.Readmission.failure:type_name -> quorate.v1.Failure
+	9,  // 44: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
+	10, // 45: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
+	46, // 46: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
+	47, // 47: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
+	48, // 48: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
+	49, // 49: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
+	50, // 50: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
+	51, // 51: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
+	52, // 52: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
+	53, // 53: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	54, // 54: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	24, // 55: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	55, // 56: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	56, // 57: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	57, // 58: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	39, // 59: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	39, // 60: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	40, // 61: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	41, // 62: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	27, // 63: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	5,  // 64: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	45, // 65: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	58, // 66: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
+	59, // 67: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
+	68, // [68:68] is the sub-list for method output_type
+	68, // [68:68] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }

@@ -3,6 +3,7 @@ package fsm
 import (
 	"slices"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -25,7 +26,7 @@ func (t *txn) setConfig(cmd *SetConfig) *Result {
 }
 
 func (t *txn) useConfig(config *rpc.Config) {
-	t.settleCharges(config)
+	t.charges.Reconfigure(t.Config(), config, t.now)
 	t.header.Config = config
 	t.header.NextJobId = max(t.header.NextJobId, config.FirstJobId)
 	t.layout = new(lazyLayout)
@@ -36,7 +37,7 @@ func (t *txn) useConfig(config *rpc.Config) {
 	lease := Span(config.NodeTimeout)
 	for _, node := range slices.Collect(t.Nodes()) {
 		if node.Lease < lease {
-			node = edit(node)
+			node = table.Edit(node)
 			node.Lease = lease
 			t.saveNode(node)
 		}
@@ -44,8 +45,8 @@ func (t *txn) useConfig(config *rpc.Config) {
 }
 
 // partitionConfig returns the partition of this name, or nil if the document has dropped it.
-func (s *State) partitionConfig(name string) *rpc.PartitionConfig {
-	for _, partition := range s.Config().GetPartitions() {
+func (t *headerTable) partitionConfig(name string) *rpc.PartitionConfig {
+	for _, partition := range t.Config().GetPartitions() {
 		if partition.Name == name {
 			return partition
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 )
@@ -27,15 +28,15 @@ func (t *txn) controlJobs(cmd *ControlJobs) *Result {
 		}
 	}
 
-	aimed := len(cmd.Filter.Jobs) > 0 || len(cmd.Filter.Users) > 0
+	namesJobsOrUsers := len(cmd.Filter.Jobs) > 0 || len(cmd.Filter.Users) > 0
 	verdicts := readmissionsOf(cmd)
-	var revived []*Job
+	var requeuedJobs []*Job
 	for _, match := range slices.Collect(t.Select(cmd.Filter, 0)) {
 		job := match.Job
 		failure := t.checkVerb(job, cmd.Verb)
 		switch {
 		case failure.GetProblem() == rpc.Problem_PROBLEM_NOT_PERMITTED:
-			if match.named || aimed && !job.State.Finished() {
+			if match.named || namesJobsOrUsers && !job.State.Finished() {
 				fail(match.ref(), failure)
 			}
 		case failure != nil:
@@ -50,16 +51,18 @@ func (t *txn) controlJobs(cmd *ControlJobs) *Result {
 			job = t.split(job, match.Tasks)
 			t.control(job, cmd)
 			if match.Job.State.Finished() {
-				job.Spec = verdicts.specOf(match.Job)
+				if spec := verdicts[match.Job.Id].GetSpec(); spec != nil {
+					job.setSpec(spec)
+				}
 				t.cancelIfNever(job)
-				revived = append(revived, job)
+				requeuedJobs = append(requeuedJobs, job)
 			}
 			t.save(job)
 			results.Changed++
 		}
 	}
-	for _, job := range revived {
-		t.startWaiting(job) // it missed whatever its dependencies did while it was finished
+	for _, job := range requeuedJobs {
+		t.startWaiting(job) // While it was finished, it was not told what its dependencies did.
 	}
 	return &Result{Jobs: results}
 }
@@ -83,7 +86,7 @@ func (t *txn) checkVerb(job *Job, verb Verb) *rpc.Failure {
 		return rpc.Problem_PROBLEM_JOB_FINISHED.Refuse("", "the job has finished")
 	case job.State == pending && (requeue || verb == Verb_VERB_SIGNAL):
 		return rpc.Problem_PROBLEM_JOB_PENDING.Refuse("", "the job has not started")
-	case requeue && job.Spec.NoRequeue:
+	case requeue && job.Shape.NoRequeue:
 		return rpc.Problem_PROBLEM_NOT_REQUEUEABLE.Refuse("", "the job was submitted with --no-requeue")
 	case verb == Verb_VERB_SIGNAL && len(job.Run.Signals) >= limits.Signals:
 		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("", "an attempt takes at most %d signals", limits.Signals)
@@ -132,14 +135,15 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 	switch cmd.Verb {
 	case Verb_VERB_CANCEL:
 		job.CancelledBy = &t.actor.Uid
-		if detail := "cancelled by " + t.actor.Name; job.State == pending {
+		detail := "cancelled by " + t.actor.Name
+		if job.State == pending {
 			t.finish(job, cancelled, rpc.JobReason_JOB_REASON_UNSPECIFIED, detail)
 		} else {
 			t.stop(job, ending{outcome: cancelled, detail: detail})
 		}
 	case Verb_VERB_SIGNAL:
 		run := job.editRun()
-		run.Signals = appendLatest(run.Signals, cmd.Signal, limits.Signals)
+		run.Signals = table.AppendLatest(run.Signals, cmd.Signal, limits.Signals)
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_SIGNALLED, fmt.Sprint("signal ", cmd.Signal.Number))
 		t.notifyNodes(job.LastAttempt())
 	case Verb_VERB_RELEASE:

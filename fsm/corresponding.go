@@ -3,6 +3,7 @@ package fsm
 import (
 	"slices"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"
 )
@@ -10,6 +11,12 @@ import (
 // An aftercorr condition is decided task by task. Tasks that finish later come through follow. This file
 // is about those that had finished when the condition was made: the state lists some, and the leader
 // recalls the others from the history, in the condition's completed_tasks and failed_tasks.
+
+// finishedTasks is some tasks of an array that have finished in one state.
+type finishedTasks struct {
+	tasks []*rpc.TaskRange
+	state rpc.JobState
+}
 
 // recallsTasks reports whether a condition comes with outcomes from the history.
 func recallsTasks(condition *rpc.Dependency) bool {
@@ -22,11 +29,11 @@ func withoutRecalledTasks(spec *rpc.JobSpec) *rpc.JobSpec {
 	if !slices.ContainsFunc(spec.GetDependencies().GetConditions(), recallsTasks) {
 		return spec
 	}
-	spec = edit(spec)
-	spec.Dependencies = edit(spec.Dependencies)
+	spec = table.Edit(spec)
+	spec.Dependencies = table.Edit(spec.Dependencies)
 	spec.Dependencies.Conditions = slices.Clone(spec.Dependencies.Conditions)
 	for position, condition := range spec.Dependencies.Conditions {
-		condition = edit(condition)
+		condition = table.Edit(condition)
 		condition.CompletedTasks, condition.FailedTasks = nil, nil
 		spec.Dependencies.Conditions[position] = condition
 	}
@@ -39,16 +46,16 @@ func (t *txn) followFinishedTasks(job *Job, position int, condition *rpc.Depende
 	// The completed come first. Once they are split off, what is left may be decided as a whole.
 	completedTasks := taskset.Intersect(job.Tasks, condition.CompletedTasks)
 	failedTasks := taskset.Intersect(job.Tasks, condition.FailedTasks)
-	var listed []*Job
+	var listed []finishedTasks
 	for counterpart, tasks := range t.arrayJobs(condition.JobId, job.Tasks) {
 		completedTasks, failedTasks = taskset.Subtract(completedTasks, tasks), taskset.Subtract(failedTasks, tasks)
 		if counterpart.State.Finished() {
-			listed = append(listed, &Job{Tasks: tasks, State: counterpart.State})
+			listed = append(listed, finishedTasks{tasks, counterpart.State})
 		}
 	}
-	recalled := []*Job{{Tasks: completedTasks, State: completed}, {Tasks: failedTasks, State: failed}}
+	recalled := []finishedTasks{{completedTasks, completed}, {failedTasks, failed}}
 	for _, finished := range slices.Concat(recalled, listed) {
-		for _, id := range t.recordsOf(job.ArrayId, finished.Tasks) {
+		for _, id := range t.recordsOf(job.ArrayId, finished.tasks) {
 			t.follow(id, position, finished)
 		}
 	}
@@ -58,12 +65,12 @@ func (t *txn) followFinishedTasks(job *Job, position int, condition *rpc.Depende
 }
 
 // recordsOf returns the ids of the records that hold any of these tasks of an array.
-func (s *State) recordsOf(array uint64, tasks []*rpc.TaskRange) []uint64 {
+func (t *jobTable) recordsOf(array uint64, tasks []*rpc.TaskRange) []uint64 {
 	if len(tasks) == 0 {
 		return nil
 	}
 	var ids []uint64
-	for job := range s.arrayJobs(array, tasks) {
+	for job := range t.arrayJobs(array, tasks) {
 		ids = append(ids, job.Id)
 	}
 	return ids

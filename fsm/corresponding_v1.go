@@ -12,7 +12,7 @@ func (t *txn) followFinishedTasksV1(array uint64, position int, target uint64) {
 	for _, finished := range done {
 		for _, id := range t.recordsOf(array, finished.Tasks) {
 			if position < len(t.Job(id).conditions()) {
-				t.follow(id, position, finished)
+				t.follow(id, position, finishedTasks{finished.Tasks, finished.State})
 			}
 		}
 	}

@@ -25,7 +25,7 @@ func (j *Job) dependencyState() rpc.DependencyState {
 		return met
 	}
 	decisive, otherwise := neverMet, met
-	if j.Spec.Dependencies.Any {
+	if j.Dependencies().Any {
 		decisive, otherwise = met, neverMet
 	}
 	switch {
@@ -41,10 +41,10 @@ func (j *Job) dependencyState() rpc.DependencyState {
 // waits reports whether the job, which may be nil, has dependencies that are still open. Where one will do, the
 // others stay open during its delay.
 func (j *Job) waits() bool {
-	return j.GetState() == pending && (j.dependencyState() == unmet || j.DelayedUntil != 0 && j.Spec.Dependencies.GetAny())
+	return j.GetState() == pending && (j.dependencyState() == unmet || j.DelayedUntil != 0 && j.Dependencies().GetAny())
 }
 
-func (j *Job) conditions() []*rpc.Dependency { return j.GetSpec().GetDependencies().GetConditions() }
+func (j *Job) conditions() []*rpc.Dependency { return j.Dependencies().GetConditions() }
 
 // progress is how far the target of a dependency has come.
 type progress struct {
@@ -94,12 +94,10 @@ func (p progress) decides(kind rpc.DependencyKind) rpc.DependencyState {
 	}
 }
 
-// presetStates returns the states that a specification's conditions come with.
-func presetStates(spec *rpc.JobSpec) []byte {
-	conditions := spec.GetDependencies().GetConditions()
-	states := make([]byte, len(conditions))
-	for i, condition := range conditions {
-		states[i] = byte(condition.State)
+// presetStates returns the states that a job's conditions come with in a command.
+func presetStates(dependencies *rpc.Dependencies) (states []byte) {
+	for _, condition := range dependencies.GetConditions() {
+		states = append(states, byte(condition.State))
 	}
 	return states
 }
@@ -144,7 +142,7 @@ func (a *Array) spans(task uint32) bool {
 	return task >= a.Span.First && task <= a.Span.Last && (task-a.Span.First)%a.Span.Step == 0
 }
 
-// startWaiting decides those conditions of a revived job that can be decided already.
+// startWaiting decides those conditions of a requeued job that can be decided already.
 func (t *txn) startWaiting(job *Job) { t.startWaitingFor(job, job.conditions()) }
 
 // startWaitingFor is startWaiting for a new or updated job, with the conditions as its command has them.
@@ -176,19 +174,19 @@ func (t *txn) review(id uint64, position int) {
 	condition := job.conditions()[position]
 	if condition.Kind == singleton {
 		if t.oldestOfName(job) == job.rootID() {
-			t.decide(edit(job), position, met)
+			t.decide(job.edit(), position, met)
 		}
 		return
 	}
 
 	target, listed := t.target(condition)
 	if !listed && condition.Kind != after && condition.Kind != afterAny {
-		t.decide(edit(job), position, neverMet) // only a revived job can meet this; it must not guess
+		t.decide(job.edit(), position, neverMet) // Only a requeued job gets here, and the outcome must not be guessed.
 		return
 	}
 	if condition.Kind == corresponding && job.ArrayId != 0 && t.Array(condition.JobId) != nil {
 		if job.onlyTask() == severalTasks && t.hasCounterpart(job, condition.JobId) {
-			return // follow decides these task by task
+			return // The function follow decides these, task by task.
 		}
 		// A task without a counterpart waits for the whole array to complete.
 		if counterpart := t.task(condition.JobId, job.Tasks[0].First); counterpart != nil {
@@ -196,7 +194,7 @@ func (t *txn) review(id uint64, position int) {
 		}
 	}
 	if state := target.decides(condition.Kind); state != unmet {
-		t.decideDelayed(edit(job), position, state, t.delayEnd(condition, target))
+		t.decideDelayed(job.edit(), position, state, t.delayEnd(condition, target))
 	}
 }
 
@@ -217,16 +215,16 @@ func (t *txn) delay(job *Job, until int64) {
 	switch {
 	case t.AtVersion1():
 		job.NotBefore = max(job.NotBefore, until)
-	case job.dependencyState() == met: // one will do, so the soonest counts
+	case job.dependencyState() == met: // One condition is enough, so the soonest delay counts.
 		job.DelayedUntil = min(job.DelayedUntil, until)
-		job.NotBefore = max(Nanos(job.Spec.BeginTime), job.DelayedUntil)
+		job.NotBefore = max(Nanos(job.Spec().BeginTime), job.DelayedUntil)
 	default:
 		job.NotBefore, job.DelayedUntil = max(job.NotBefore, until), max(job.DelayedUntil, until)
 	}
 }
 
-func (s *State) hasCounterpart(job *Job, array uint64) bool {
-	for range s.arrayJobs(array, job.Tasks) {
+func (t *jobTable) hasCounterpart(job *Job, array uint64) bool {
+	for range t.arrayJobs(array, job.Tasks) {
 		return true
 	}
 	return false
@@ -264,7 +262,7 @@ const neverMetDetail = "its dependencies can never be met"
 
 // cancelIfNever cancels an edited job whose dependencies have failed, if it asked for that.
 func (t *txn) cancelIfNever(job *Job) {
-	if job.dependencyState() == neverMet && job.Spec.Dependencies.CancelIfNever {
+	if job.dependencyState() == neverMet && job.Dependencies().CancelIfNever {
 		t.finish(job, cancelled, rpc.JobReason_JOB_REASON_DEPENDENCY_NEVER_SATISFIED, neverMetDetail)
 	}
 }

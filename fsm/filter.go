@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/quorate/quorate/fsm/layout"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"
 )
@@ -26,9 +28,11 @@ func (s *State) Select(filter *rpc.JobFilter, from uint64) iter.Seq[Match] {
 	matches := matcher(filter)
 	return func(yield func(Match) bool) {
 		if len(filter.GetJobs()) == 0 {
-			s.jobs.Ascend(from, func(_ uint64, job *Job) bool {
-				return !matches(job) || yield(Match{Job: job, Tasks: job.Tasks})
-			})
+			for job := range s.jobsOfUsers(filter.GetUsers(), from) {
+				if matches(job) && !yield(Match{Job: job, Tasks: job.Tasks}) {
+					return
+				}
+			}
 			return
 		}
 		for _, match := range s.resolveAll(filter.Jobs) {
@@ -62,7 +66,7 @@ func (s *State) resolveAll(refs []*rpc.JobRef) []Match {
 	found := map[uint64]Match{}
 	for _, ref := range mergeRefs(refs) {
 		for match := range s.resolve(ref) {
-			if earlier, seen := found[match.Job.Id]; seen { // then one of the two is to all of the job
+			if earlier, seen := found[match.Job.Id]; seen { // Then one of the two references is to the whole job.
 				match.Tasks, match.named = match.Job.Tasks, earlier.named || match.named
 			}
 			found[match.Job.Id] = match
@@ -137,8 +141,7 @@ func matcher(f *rpc.JobFilter) func(*Job) bool {
 	reservations, within := choose(f.GetReservations()), attemptMatcher(f)
 
 	return func(job *Job) bool {
-		spec := job.Spec
-		return states.allows(job.State) && names.allows(spec.Name) && reservations.allows(spec.Resources.GetReservation()) &&
+		return states.allows(job.State) && names.allows(job.Name) && reservations.allows(job.Shape.Resources.GetReservation()) &&
 			(users.allows(job.Owner.Name) || users[strconv.FormatUint(uint64(job.Owner.Uid), 10)]) &&
 			within(job, job.CurrentAttempt())
 	}
@@ -147,16 +150,18 @@ func matcher(f *rpc.JobFilter) func(*Job) bool {
 // attemptMatcher returns a test of a filter's partitions, nodes, accounts and qualities of service for one of
 // a job's attempts, or with nil for the job as it waits.
 func attemptMatcher(f *rpc.JobFilter) func(*Job, *rpc.Attempt) bool {
-	accounts, services := choose(f.GetAccounts()), choose(f.GetQos())
-	partitions, nodes := choose(f.GetPartitions()), choose(expand(f.GetNodes()))
+	accounts, qosNames := choose(f.GetAccounts()), choose(f.GetQos())
+	partitions, nodes := choose(f.GetPartitions()), choose(layout.Expand(f.GetNodes()))
 	onNode := func(allocation *rpc.Allocation) bool { return nodes[allocation.Node] }
 	return func(job *Job, attempt *rpc.Attempt) bool {
-		account, qos := attempt.ChargedTo(job.Spec)
-		if !accounts.allows(account) || !services.allows(qos) {
-			return false
+		if len(accounts)+len(qosNames) > 0 {
+			account, qos := attempt.ChargedTo(&rpc.JobSpec{Account: job.Shape.Account, Qos: job.Shape.QOS})
+			if !accounts.allows(account) || !qosNames.allows(qos) {
+				return false
+			}
 		}
 		if attempt == nil {
-			return len(nodes) == 0 && (len(partitions) == 0 || slices.ContainsFunc(job.Spec.Partitions, partitions.allows))
+			return len(nodes) == 0 && (len(partitions) == 0 || slices.ContainsFunc(job.Shape.Partitions, partitions.allows))
 		}
 		return partitions.allows(attempt.Partition) && (len(nodes) == 0 || slices.ContainsFunc(attempt.Allocations, onNode))
 	}
@@ -165,26 +170,9 @@ func attemptMatcher(f *rpc.JobFilter) func(*Job, *rpc.Attempt) bool {
 // SplitPlaces returns a filter less its partitions, nodes, accounts and qualities of service, and a test of
 // whether a job is or ever was in those.
 func SplitPlaces(f *rpc.JobFilter) (*rpc.JobFilter, func(*Job) bool) {
-	rest, within := edit(f), attemptMatcher(f)
+	rest, within := table.Edit(f), attemptMatcher(f)
 	rest.Partitions, rest.Nodes, rest.Accounts, rest.Qos = nil, "", nil, nil
 	return rest, func(job *Job) bool {
 		return within(job, job.CurrentAttempt()) || slices.ContainsFunc(job.Attempts, func(a *rpc.Attempt) bool { return within(job, a) })
 	}
-}
-
-// CurrentAttempt returns the attempt that the job runs or that it finished with. It is nil for a job
-// that waits, or that finished while it waited.
-func (j *Job) CurrentAttempt() *rpc.Attempt {
-	if attempt := j.LastAttempt(); j.Run != nil || j.State.Finished() && attempt.GetCause() == noCause {
-		return attempt
-	}
-	return nil
-}
-
-// Partitions returns the partition that the job runs or ran in, or else those that it may run in.
-func (j *Job) Partitions() []string {
-	if attempt := j.CurrentAttempt(); attempt != nil {
-		return []string{attempt.Partition}
-	}
-	return j.Spec.Partitions
 }

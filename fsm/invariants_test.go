@@ -3,11 +3,15 @@ package fsm
 import (
 	"bytes"
 	"fmt"
+	"maps"
+	reflect "reflect"
 	"slices"
 	"strings"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/quorate/quorate/fsm/resource"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/taskset"
@@ -53,7 +57,7 @@ func dumpIndexes(s *State) string {
 	var out strings.Builder
 	queued := 0
 	for group := range s.Groups() {
-		fmt.Fprintf(&out, "group %q %d:", group.Shape, group.Owner.Uid)
+		fmt.Fprintf(&out, "group %q %d:", group.ShapeKey, group.Owner.Uid)
 		for job := range s.Queue(group) {
 			fmt.Fprint(&out, " ", job.Id)
 			queued++
@@ -63,18 +67,23 @@ func dumpIndexes(s *State) string {
 	for r := range s.Running() {
 		fmt.Fprintln(&out, "running", r.Job.Id, r.End, r.Job == s.Job(r.Job.Id))
 	}
-	for blob := range values(&s.blobs) {
+	for blob := range s.blobs.Values() {
 		fmt.Fprintf(&out, "blob %x %d\n", blob.Hash, blob.refs)
 	}
 	for _, machine := range s.Layout().Machines {
 		fmt.Fprintln(&out, "machine", machine.Name, machine.Hardware.Cpus)
 	}
+	for answer := range s.answerTimes.All() {
+		fmt.Fprintf(&out, "answer %q %d\n", answer.key, answer.time)
+	}
+	for scope, use := range s.counters.All() {
+		fmt.Fprintf(&out, "scope %q %d %d %d %s\n", scope, use.SubmittedJobs, use.RunningJobs, use.Nodes, describeVector(use.Held))
+	}
+	nextExpiry, _ := s.charges.NextExpiry()
 	for _, items := range []any{
-		s.queue.len() - queued, s.pendingTasks, s.licenses.Keys(), s.licenses.Values(),
-		s.claims.tree.Items(), s.members.tree.Items(), s.waiters.tree.Items(), s.byName.tree.Items(),
-		s.timers.tree.Items(), s.finished.tree.Items(), s.answerAges.tree.Items(),
-		s.unavailable.tree.Items(), s.suspects.tree.Items(), s.outbox.tree.Items(), s.chargeAges.tree.Items(),
-		s.inUse.Keys(), s.inUse.Values(),
+		s.queue.Len() - queued, s.pendingTasks, describeVector(s.clusterLoad), nextExpiry,
+		itemsOf(&s.claims), itemsOf(&s.members), itemsOf(&s.waiters), itemsOf(&s.byName), itemsOf(&s.byOwner), itemsOf(&s.runs),
+		itemsOf(&s.jobTimers), itemsOf(&s.finished), itemsOf(&s.outbox), itemsOf(&s.nodeTimers), itemsOf(&s.unavailable), itemsOf(&s.suspects),
 	} {
 		fmt.Fprintln(&out, items)
 	}
@@ -84,8 +93,11 @@ func dumpIndexes(s *State) string {
 // checkInvariants recomputes, the slow way, what must hold after every command.
 func checkInvariants(t failer, s *State) {
 	t.Helper()
+	if !reflect.ValueOf(*noExtras).IsZero() {
+		t.Fatalf("a job was changed after it was stored, and so was every job without extras: %+v", *noExtras)
+	}
 	holding := checkNodes(t, s)
-	for job := range values(&s.jobs) {
+	for job := range s.jobs.Values() {
 		live := job.State == running || job.State == completing
 		if live != (job.Run != nil) || job.Run.GetHolding() != holding[job.Id] || live && holding[job.Id] == 0 {
 			t.Fatalf("job %d is %s with run {%v}, and holds %d nodes", job.Id, job.State.Name(), job.Run, holding[job.Id])
@@ -95,12 +107,12 @@ func checkInvariants(t failer, s *State) {
 				t.Fatalf("attempt %d of job %d has no outcome", attempt.Number, job.Id)
 			}
 		}
-		if s.Blob(job.Script) == nil || s.Blob(job.Environment) == nil {
+		if s.Blob(job.script.Hash) != job.script || s.Blob(job.environment.Hash) != job.environment {
 			t.Fatalf("job %d has lost its script or environment", job.Id)
 		}
 		checkNotStuck(t, s, job)
 	}
-	for array := range values(&s.arrays) {
+	for array := range s.arrays.Values() {
 		checkArray(t, s, array)
 	}
 	checkEvents(t, s)
@@ -108,7 +120,7 @@ func checkInvariants(t failer, s *State) {
 	for r := range s.Running() {
 		rates += r.Job.LastAttempt().BillingThousandths
 	}
-	for charge := range values(&s.charges) {
+	for charge := range s.charges.All() {
 		rates -= charge.Rate
 	}
 	if rates != 0 {
@@ -128,11 +140,13 @@ func checkEvents(t failer, s *State) {
 	for _, event := range s.Events(0) {
 		latest[event.GetJob().GetJobId()] = event.GetJob()
 	}
-	for job := range values(&s.jobs) {
+	for job := range s.jobs.Values() {
 		// A part that is split from an array on its way to a decision inherits events that were told of the array.
 		// A restore drops what was told before it.
 		mustBeTold := job.ArrayId == 0 && s.EventsDropped() == 0
-		if told, want := latest[job.Id], job.Events[len(job.Events)-1]; told == nil && mustBeTold || told != nil && told.Kind != want.Kind {
+		events := job.Events()
+		told, want := latest[job.Id], events[len(events)-1]
+		if told == nil && mustBeTold || told != nil && told.Kind != want.Kind {
 			t.Fatalf("job %d was last told of as {%v}, not {%v}", job.Id, told, want)
 		}
 	}
@@ -170,10 +184,10 @@ func checkNotStuck(t failer, s *State, job *Job) {
 			continue
 		}
 		var open bool
-		for other := range values(&s.jobs) {
+		for other := range s.jobs.Values() {
 			named := other.rootID() == condition.JobId || other.Id == condition.JobId
 			if condition.Kind == singleton {
-				named = other.Owner.Uid == job.Owner.Uid && other.Spec.Name == job.Spec.Name && other.rootID() < job.rootID()
+				named = other.Owner.Uid == job.Owner.Uid && other.Name == job.Name && other.rootID() < job.rootID()
 			} else if condition.Task != nil {
 				named = named && taskset.Contains(other.Tasks, *condition.Task)
 			}
@@ -189,7 +203,7 @@ func checkArray(t failer, s *State, array *Array) {
 	t.Helper()
 	var waiting, live uint32
 	var tasks []uint32
-	for job := range values(&s.jobs) {
+	for job := range s.jobs.Values() {
 		if job.ArrayId != array.Id {
 			continue
 		}
@@ -207,4 +221,10 @@ func checkArray(t failer, s *State, array *Array) {
 	if waiting != array.Pending || live != array.Running || array.Throttle != 0 && live > array.Throttle {
 		t.Fatalf("array {%v} has %d tasks waiting and %d running", array, waiting, live)
 	}
+}
+
+func itemsOf[T table.Ordered[T]](set *table.Set[T]) []T { return slices.Collect(set.All()) }
+
+func describeVector(v resource.Vector) string {
+	return fmt.Sprint(v.CPUs, v.MemoryMB, v.GPUs, maps.Collect(v.Counts.All()))
 }

@@ -1,52 +1,93 @@
 package fsm
 
 import (
+	"cmp"
 	"fmt"
+	reflect "reflect"
 	"slices"
-	"strings"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
-// Short names for the states.
-const (
-	pending     = rpc.JobState_JOB_STATE_PENDING
-	running     = rpc.JobState_JOB_STATE_RUNNING
-	completing  = rpc.JobState_JOB_STATE_COMPLETING
-	completed   = rpc.JobState_JOB_STATE_COMPLETED
-	failed      = rpc.JobState_JOB_STATE_FAILED
-	cancelled   = rpc.JobState_JOB_STATE_CANCELLED
-	timedOut    = rpc.JobState_JOB_STATE_TIMEOUT
-	nodeFailed  = rpc.JobState_JOB_STATE_NODE_FAIL
-	preempted   = rpc.JobState_JOB_STATE_PREEMPTED
-	tooLate     = rpc.JobState_JOB_STATE_DEADLINE
-	outOfMemory = rpc.JobState_JOB_STATE_OUT_OF_MEMORY
-	requeued    = rpc.JobState_JOB_STATE_REQUEUED
-	undecided   = rpc.JobState_JOB_STATE_UNSPECIFIED
-)
+// Job is a job in memory, or the tasks of an array that have been treated alike so far. A stored Job never
+// changes: a change stores an edited copy. On disk it is a JobRecord, which describes its fields.
+//
+// A cluster may hold a million, so it is small. What jobs have in common is behind shared pointers, and what is
+// seldom read stays encoded. job_spec.go says which field of a specification goes where.
+type Job struct {
+	Id    uint64 //nolint:revive // It is spelled as in the messages beside which it is used.
+	Name  string
+	Owner *rpc.User // shared
+	Shape *Shape    // shared
 
-// moves holds every legal change of a job's state.
-var moves = map[rpc.JobState][]rpc.JobState{
-	pending:     {running, cancelled, tooLate},
-	running:     {completing},
-	completing:  {pending, completed, failed, cancelled, timedOut, nodeFailed, preempted, outOfMemory},
-	completed:   {pending},
-	failed:      {pending},
-	cancelled:   {pending},
-	timedOut:    {pending},
-	nodeFailed:  {pending},
-	preempted:   {pending},
-	tooLate:     {pending},
-	outOfMemory: {pending},
+	State                    rpc.JobState
+	Hold                     rpc.JobReason
+	SubmitTime, EligibleTime int64
+
+	script, environment *Blob       // shared
+	launch              *launchData // shared
+	own                 string      // an encoded JobRecord with what is this job's alone
+	events              string      // an encoded JobRecord with only its events
+
+	*jobExtras // shared while it is all zero
 }
 
-// How much of its past a job keeps. One that is preempted for ever must not grow for ever.
-const (
-	maxAttempts = 10_000
-	maxEvents   = 256
-)
+// jobExtras has the fields that are zero in a plain job that has only waited so far.
+type jobExtras struct {
+	ArrayId uint64 //nolint:revive // As Job.Id.
+	Tasks   []*rpc.TaskRange
+
+	dependencies            *dependencyList // shared
+	DependencyStates        []byte
+	NotBefore, DelayedUntil int64
+
+	Attempts []*rpc.Attempt
+	Run      *Run
+	Retry    *Retry
+	Claim    *Claim
+	Steps    uint32
+	InDoubt  bool
+
+	EndReason    rpc.JobReason
+	EndTime      int64
+	CancelledBy  *uint32
+	HistoryIndex uint64
+}
+
+var noExtras = new(jobExtras)
+
+// edit returns a copy of the job whose own fields may be set. What they point to is still shared.
+func (j *Job) edit() *Job {
+	copied, extras := *j, *j.jobExtras
+	copied.jobExtras = &extras
+	return &copied
+}
+
+// compact ends the editing of a job, and frees its extras if it has none.
+func (j *Job) compact() {
+	if reflect.ValueOf(j.jobExtras).Elem().IsZero() {
+		j.jobExtras = noExtras
+	}
+}
+
+// GetState returns the state of a job that may be nil.
+func (j *Job) GetState() rpc.JobState {
+	if j == nil {
+		return undecided
+	}
+	return j.State
+}
+
+// GetRun returns the progress of the live attempt of a job that may be nil, or nil.
+func (j *Job) GetRun() *Run {
+	if j == nil {
+		return nil
+	}
+	return j.Run
+}
 
 // TaskCount returns how many jobs the record stands for: one, or the number of its array indexes.
 func (j *Job) TaskCount() uint32 {
@@ -56,18 +97,8 @@ func (j *Job) TaskCount() uint32 {
 	return taskset.Count(j.Tasks)
 }
 
-// LastAttempt returns the job's live or latest attempt, or nil.
-func (j *Job) LastAttempt() *rpc.Attempt {
-	if len(j.GetAttempts()) == 0 {
-		return nil
-	}
-	return j.Attempts[len(j.Attempts)-1]
-}
-
-// AttemptID returns the id by which nodes know the job's live attempt.
-func (j *Job) AttemptID() *peer.AttemptId {
-	return &peer.AttemptId{JobId: j.Id, Attempt: j.LastAttempt().Number, ClusterEpoch: j.Run.Epoch}
-}
+// rootID returns the id that the job's submission was given.
+func (j *Job) rootID() uint64 { return cmp.Or(j.ArrayId, j.Id) }
 
 // Label returns the id as users see it: 7, 7_3 or 7_[1-5].
 func (j *Job) Label() string {
@@ -81,139 +112,47 @@ func (j *Job) Label() string {
 	}
 }
 
-// The methods below change a job, so they are only for a copy from edit that is not stored yet.
-
-func (j *Job) moveTo(state rpc.JobState) {
-	if j.State != state && !slices.Contains(moves[j.State], state) {
-		panic(fmt.Sprintf("fsm: job %d may not go from %s to %s", j.Id, j.State.Name(), state.Name()))
+// LastAttempt returns the live or latest attempt of a job that may be nil, or nil.
+func (j *Job) LastAttempt() *rpc.Attempt {
+	if j == nil || len(j.Attempts) == 0 {
+		return nil
 	}
-	j.State = state
+	return j.Attempts[len(j.Attempts)-1]
 }
 
-// editAttempt replaces the last attempt with a copy, and returns that.
+// CurrentAttempt returns the attempt that the job runs or that it finished with. It is nil for a job
+// that waits, or that finished while it waited.
+func (j *Job) CurrentAttempt() *rpc.Attempt {
+	attempt := j.LastAttempt()
+	if j.Run != nil || j.State.Finished() && attempt.GetCause() == noCause {
+		return attempt
+	}
+	return nil
+}
+
+// AttemptID returns the id by which nodes know the job's live attempt.
+func (j *Job) AttemptID() *peer.AttemptId {
+	return &peer.AttemptId{JobId: j.Id, Attempt: j.LastAttempt().Number, ClusterEpoch: j.Run.Epoch}
+}
+
+// Partitions returns the partition that the job runs or ran in, or else those that it may run in.
+func (j *Job) Partitions() []string {
+	if attempt := j.CurrentAttempt(); attempt != nil {
+		return []string{attempt.Partition}
+	}
+	return j.Shape.Partitions
+}
+
+// editAttempt replaces an edited job's last attempt with a copy, and returns that.
 func (j *Job) editAttempt() *rpc.Attempt {
-	attempt := edit(j.LastAttempt())
+	attempt := table.Edit(j.LastAttempt())
 	j.Attempts = slices.Clone(j.Attempts)
 	j.Attempts[len(j.Attempts)-1] = attempt
 	return attempt
 }
 
-// editRun replaces the live attempt's progress with a copy, and returns that.
+// editRun replaces the progress of an edited job's live attempt with a copy, and returns that.
 func (j *Job) editRun() *Run {
-	j.Run = edit(j.Run)
+	j.Run = table.Edit(j.Run)
 	return j.Run
-}
-
-// record appends an event to an edited job, naming the user who gave the command, if any.
-func (t *txn) record(job *Job, kind rpc.JobEventKind, detail string) {
-	event := &rpc.JobEvent{Time: t.stamp, Kind: kind, Actor: t.actor.GetName(), Detail: strings.ToValidUTF8(detail, "\uFFFD")} // or it could not be encoded
-	events := appendLatest(job.Events, event, maxEvents)
-	if len(job.Events) == maxEvents {
-		events[0] = job.Events[0] // the submission stays
-	}
-	job.Events = events
-	t.recorded = append(t.recorded, event)
-}
-
-// save stores an edited job, and does what follows from the change.
-func (t *txn) save(job *Job) {
-	if job.State == pending {
-		t.updateEligibility(job)
-	}
-	if job.State != pending || job.EligibleTime == 0 {
-		job.Claim = nil
-	}
-	if job.HistoryIndex = 0; job.State.Finished() {
-		t.header.HistoryIndex++
-		job.HistoryIndex = t.header.HistoryIndex
-	}
-	old := t.Job(job.Id)
-	t.storeJob(old, job)
-	if job.ArrayId != 0 {
-		t.updateArrayCounts(old, job)
-	}
-	t.notice(old, job)
-	t.publishRecorded(job)
-	if job.State != old.GetState() && (job.State == running || job.State.Finished()) {
-		t.moved = append(t.moved, job)
-	}
-}
-
-func (t *txn) updateEligibility(job *Job) {
-	if job.NotBefore <= t.now {
-		job.NotBefore = 0
-	}
-	if job.DelayedUntil <= t.now {
-		job.DelayedUntil = 0
-	}
-	switch {
-	case job.WaitReason() != rpc.JobReason_JOB_REASON_UNSPECIFIED:
-		job.EligibleTime = 0
-	case job.EligibleTime == 0:
-		job.EligibleTime = t.now
-	}
-}
-
-// WaitReason says what keeps a pending job from the scheduler: a hold, its dependencies or its begin
-// time. It is unspecified for a job that waits only for resources.
-func (j *Job) WaitReason() rpc.JobReason {
-	if j.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
-		return j.Hold
-	}
-	switch j.dependencyState() {
-	case unmet:
-		return rpc.JobReason_JOB_REASON_DEPENDENCY
-	case neverMet:
-		return rpc.JobReason_JOB_REASON_DEPENDENCY_NEVER_SATISFIED
-	}
-	if j.NotBefore != 0 {
-		return rpc.JobReason_JOB_REASON_BEGIN_TIME
-	}
-	return rpc.JobReason_JOB_REASON_UNSPECIFIED
-}
-
-// finish gives an edited job its final state.
-func (t *txn) finish(job *Job, state rpc.JobState, reason rpc.JobReason, detail string) {
-	job.moveTo(state)
-	t.header.FinishTotals = counted(t.header.FinishTotals, int(state), uint64(job.TaskCount()))
-	job.EndReason = reason
-	job.EndTime = t.now
-	if job.Hold == heldByUser {
-		job.Hold, job.InDoubt = notHeld, false
-	}
-	if detail != "" {
-		detail = ": " + detail
-	}
-	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_FINISHED, state.Name()+detail)
-}
-
-// storeJob replaces one version of a job with another, in its table and in every index. Either may
-// be nil.
-func (s *State) storeJob(old, job *Job) {
-	switch {
-	case job == nil:
-		s.jobs.Delete(old.Id)
-		s.countBlobs(old, -1)
-	case old == nil:
-		s.jobs.Set(job.Id, job)
-		s.countBlobs(job, +1)
-	default:
-		s.jobs.Set(job.Id, job)
-	}
-	if old.GetState() == pending {
-		s.pendingTasks -= uint64(old.TaskCount())
-	}
-	if job.GetState() == pending {
-		s.pendingTasks += uint64(job.TaskCount())
-	}
-	s.recountUse(old, job)
-	s.reindexQueue(old, job)
-	s.reindexRunning(old, job)
-	s.reindexWaiters(old, job)
-	reindex(&s.claims, old, job, func(j *Job) (uint64, bool) { return j.GetId(), j.GetClaim() != nil })
-	reindex(&s.members, old, job, memberOf)
-	reindex(&s.byName, old, job, nameEntryOf)
-	reindex(&s.timers, old, job, jobTimer)
-	reindex(&s.finished, old, job, finishedAt)
-	reindex(&s.outbox, old, job, outboxEntry)
 }

@@ -3,6 +3,7 @@ package fsm
 import (
 	"slices"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -14,10 +15,10 @@ func (n *Node) WitnessSet() *peer.WitnessSet {
 
 // SilentWitnesses returns those of a node's witnesses that the leader cannot ask about it: they do not
 // respond, or another host has taken their name.
-func (s *State) SilentWitnesses(node *Node) (silent []string) {
+func (t *nodeTable) SilentWitnesses(node *Node) (silent []string) {
 	set := node.WitnessSet()
 	for _, name := range node.Witnesses {
-		witness := s.Node(name)
+		witness := t.Node(name)
 		if !witness.GetResponding() || !set.Has(peer.Witness{Name: name, Address: witness.Hello.GetGossipAddress()}) {
 			silent = append(silent, name)
 		}
@@ -27,12 +28,12 @@ func (s *State) SilentWitnesses(node *Node) (silent []string) {
 
 // NodesAtRisk returns the responding nodes that would kill their jobs in an outage of the controllers,
 // since too few of their witnesses would answer them.
-func (s *State) NodesAtRisk() (names []string) {
-	for node := range s.Nodes() {
+func (t *nodeTable) NodesAtRisk() (names []string) {
+	for node := range t.Nodes() {
 		if !node.Responding || len(node.Witnesses) == 0 {
 			continue
 		}
-		silent, answering := s.SilentWitnesses(node), 0
+		silent, answering := t.SilentWitnesses(node), 0
 		for _, name := range node.Witnesses {
 			if !slices.Contains(silent, name) && !slices.Contains(node.UnreachedWitnesses, name) {
 				answering++
@@ -60,7 +61,7 @@ func (t *txn) setUnreachedWitnesses(cmd *SetUnreachedWitnesses) {
 
 func (t *txn) shortenLease(cmd *ShortenLease) {
 	if node := t.Node(cmd.Node); node != nil && cmd.Held == Span(t.Config().NodeTimeout) && cmd.Revision == t.header.ConfigRevision {
-		node = edit(node)
+		node = table.Edit(node)
 		node.Lease = cmd.Held
 		t.saveNode(node)
 	}

@@ -16,7 +16,7 @@ type Notice struct {
 
 // notice adds the notice, if any, that a change of a job calls for.
 func (t *txn) notice(old, job *Job) {
-	wanted := job.Spec.MailEvents
+	wanted := job.Shape.mailEvents
 	if len(wanted) == 0 {
 		return
 	}
@@ -32,7 +32,7 @@ func (t *txn) notice(old, job *Job) {
 	}
 }
 
-// occasions returns what a change is an occasion of, the most telling first.
+// occasions returns what a change is an occasion of, the most specific first.
 func occasions(old, job *Job, array *Array) []rpc.MailEvent {
 	const end, fail = rpc.MailEvent_MAIL_EVENT_END, rpc.MailEvent_MAIL_EVENT_FAIL
 	switch {

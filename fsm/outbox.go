@@ -9,8 +9,8 @@ import (
 // A finished job gets the next history index, and each controller copies jobs to its own history in
 // that order. A job leaves the state only once a majority has it there.
 
-func outboxEntry(job *Job) (timer, bool) {
-	return timer{at: int64(job.GetHistoryIndex()), job: job.GetId()}, job.GetHistoryIndex() != 0
+func outboxEntry(job *Job) (jobAt, bool) {
+	return jobAt{int64(job.HistoryIndex), job.Id}, job.HistoryIndex != 0
 }
 
 // History says how far the history has come.
@@ -22,15 +22,15 @@ type History struct {
 }
 
 // History returns how far the history has come.
-func (s *State) History() History {
-	return History{ID: s.header.HistoryId, Index: s.header.HistoryIndex, Confirmed: s.header.HistoryConfirmed, Purged: s.header.HistoryPurged}
+func (t *headerTable) History() History {
+	return History{ID: t.header.HistoryId, Index: t.header.HistoryIndex, Confirmed: t.header.HistoryConfirmed, Purged: t.header.HistoryPurged}
 }
 
 // Outbox yields the finished jobs with a history index above the given one, in that order.
-func (s *State) Outbox(after uint64) iter.Seq[*Job] {
+func (t *jobTable) Outbox(after uint64) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		for entry := range s.outbox.from(timer{at: int64(after) + 1}) {
-			if !yield(s.Job(entry.job)) {
+		for entry := range t.outbox.From(jobAt{at: int64(after) + 1}) {
+			if !yield(t.Job(entry.job)) {
 				return
 			}
 		}
@@ -42,25 +42,37 @@ func (s *State) Outbox(after uint64) iter.Seq[*Job] {
 func (s *State) Archive(job *Job) *Archive {
 	archive := &Archive{Job: job, Steps: s.stepsOf(job)}
 	if array := s.Array(job.ArrayId); array != nil {
-		archive.Array = &Array{Id: array.Id, Throttle: job.Spec.Array.GetThrottle(), Count: array.Count, Span: array.Span}
+		archive.Array = &Array{Id: array.Id, Throttle: job.Shape.throttle, Count: array.Count, Span: array.Span}
 	}
 	return archive
 }
 
-func (t *txn) confirmHistory(cmd *ConfirmHistory) {
+func (t *headerTable) confirmHistory(cmd *ConfirmHistory) {
 	if cmd.HistoryId == t.header.HistoryId {
 		t.header.HistoryConfirmed = max(t.header.HistoryConfirmed, min(cmd.Through, t.header.HistoryIndex))
 	}
 }
 
-func (s *State) archived(finished timer) bool {
-	return s.Job(finished.job).HistoryIndex <= s.header.HistoryConfirmed
+// archived reports whether a majority of controllers has a finished job in its history.
+func (s *State) archived(id uint64) bool {
+	return s.Job(id).HistoryIndex <= s.header.HistoryConfirmed
+}
+
+// purgeOldJobs forgets the finished jobs that are older than min_job_age and safe in the history.
+func (t *txn) purgeOldJobs() {
+	for range tickBudget {
+		first, ok := t.finished.First()
+		if !ok || first.at > t.now-Span(t.Config().MinJobAge) || !t.archived(first.job) {
+			return
+		}
+		t.purge(t.Job(first.job))
+	}
 }
 
 // purge forgets a finished job, and its array with the last of them.
 func (t *txn) purge(job *Job) {
 	for _, step := range t.stepsOf(job) {
-		t.steps.set(step, false)
+		t.steps.Delete(orderedStep{step})
 	}
 	t.storeJob(job, nil)
 	t.header.HistoryPurged = max(t.header.HistoryPurged, job.HistoryIndex)

@@ -2,9 +2,7 @@ package fsm
 
 import (
 	"bytes"
-	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -15,15 +13,8 @@ import (
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/testseed"
 )
-
-// TestMain fixes rapid's seed, unless the command line gives another.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 var someNodes = []string{"n1", "n2", "n3"}
 
@@ -36,6 +27,7 @@ func TestRandomCommands(t *testing.T) {
 		t.Fatal(err)
 	}
 	reached := map[string]bool{}
+	testseed.Rapid(t)
 	rapid.Check(t, func(t *rapid.T) {
 		steady, shaken := New(), New()
 		log := []*Command{{Op: &Command_Init{&Init{ClusterVersion: Version, Config: parsed}}}}
@@ -77,7 +69,7 @@ func TestRandomCommands(t *testing.T) {
 }
 
 func noteReached(s *State, reached map[string]bool) {
-	for job := range values(&s.jobs) {
+	for job := range s.jobs.Values() {
 		reached[job.State.Name()], reached[job.WaitReason().Name()], reached[job.LastAttempt().GetCause().Name()] = true, true, true
 	}
 }
@@ -199,7 +191,11 @@ func randomSubmit(t *rapid.T, s *State, actor *Actor, now int64) *Submit {
 	if sometimes(t, 5) {
 		script.Content = nil
 	}
-	return &Submit{Spec: spec, Owner: &rpc.User{Uid: actor.Uid, Name: actor.Name}, Script: script, Environment: NewBlob(nil), Hold: sometimes(t, 8)}
+	submit := &Submit{Spec: spec, Owner: &rpc.User{Uid: actor.Uid, Name: actor.Name}, Script: script, Environment: NewBlob([]byte("A=1\x00")), Hold: sometimes(t, 8)}
+	if sometimes(t, 3) {
+		submit.EnvironmentDiff = DiffEnvironment(submit.Environment.Content, []byte("A=1\x00B=2\x00"))
+	}
+	return submit
 }
 
 // randomUpdate gives a waiting job another name and account, or other dependencies.
@@ -208,7 +204,7 @@ func randomUpdate(t *rapid.T, s *State, actor *Actor) *UpdateJobs {
 	if job.GetState() != pending {
 		return new(UpdateJobs)
 	}
-	update := &Update{JobId: job.Id, State: job.State, Was: job.Spec, Spec: proto.CloneOf(job.Spec)}
+	update := &Update{JobId: job.Id, State: job.State, Was: job.Spec(), Spec: job.Spec()}
 	if other := randomSubmit(t, s, actor, 0).Spec; sometimes(t, 2) {
 		update.Spec.Dependencies, update.Fields = other.Dependencies, []string{FieldDependencies}
 	} else {

@@ -3,22 +3,31 @@ package fsm
 import (
 	"cmp"
 	"encoding/binary"
-	"fmt"
 	"iter"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
+
+// queueIndex has the jobs that wait only for resources. It sorts them into groups, so that the work of a scheduling
+// pass depends on the number of groups and not on the number of jobs.
+type queueIndex struct {
+	groups     table.Map[string, countedGroup] // by Group.key
+	queue      table.Set[queueEntry]
+	claims     table.Set[jobAt] // jobs that wait for attempts that they preempted, which are in no group
+	groupsMade uint64
+}
 
 // Group is the jobs of one owner and one shape that wait only for resources in one partition. They
 // differ in nothing that the scheduler looks at but how long they have waited. A job of several
 // partitions is in a group for each. A Group keeps its address for as long as it has jobs.
 type Group struct {
-	// Shape is equal for groups whose jobs fit in the same places, whoever owns them. It stands for
+	// ShapeKey is equal for groups whose jobs fit in the same places, whoever owns them. It stands for
 	// Partition, Resources and Failures.
-	Shape     string
+	ShapeKey  string
 	Partition string
 	Resources *rpc.Resources
 	Failures  Failures
@@ -43,7 +52,7 @@ type queueEntry struct {
 	job      uint64
 }
 
-func (a queueEntry) compare(b queueEntry) int {
+func (a queueEntry) Compare(b queueEntry) int {
 	if a.group != b.group {
 		return cmp.Compare(a.group, b.group)
 	}
@@ -51,17 +60,21 @@ func (a queueEntry) compare(b queueEntry) int {
 }
 
 // Groups yields every group that has jobs, in an order that means nothing.
-func (s *State) Groups() iter.Seq[*Group] {
+func (x *queueIndex) Groups() iter.Seq[*Group] {
 	return func(yield func(*Group) bool) {
-		s.groups.Scan(func(_ string, group countedGroup) bool { return yield(group.Group) })
+		for group := range x.groups.Values() {
+			if !yield(group.Group) {
+				return
+			}
+		}
 	}
 }
 
 // Queue yields a group's jobs, the longest eligible first.
-func (s *State) Queue(group *Group) iter.Seq[*Job] {
+func (t *jobTable) Queue(group *Group) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		for entry := range s.queue.from(queueEntry{group: group.serial}) {
-			if entry.group != group.serial || !yield(s.Job(entry.job)) {
+		for entry := range t.queue.From(queueEntry{group: group.serial}) {
+			if entry.group != group.serial || !yield(t.Job(entry.job)) {
 				return
 			}
 		}
@@ -69,24 +82,26 @@ func (s *State) Queue(group *Group) iter.Seq[*Job] {
 }
 
 // NextInQueue returns the job that follows this one in a group's Queue, the first for nil, or nil at the end.
-func (s *State) NextInQueue(group *Group, job *Job) *Job {
-	for entry := range s.queue.from(queueEntry{group.serial, job.GetEligibleTime(), job.GetId() + 1}) {
-		if entry.group == group.serial {
-			return s.Job(entry.job)
-		}
-		break
+func (t *jobTable) NextInQueue(group *Group, job *Job) *Job {
+	pivot := queueEntry{group: group.serial}
+	if job != nil {
+		pivot.eligible, pivot.job = job.EligibleTime, job.Id+1
 	}
-	return nil
+	entry, ok := t.queue.Ceiling(pivot)
+	if !ok || entry.group != group.serial {
+		return nil
+	}
+	return t.Job(entry.job)
 }
 
 // QueueLength returns how many records a group's Queue yields.
-func (s *State) QueueLength(group *Group) int { return lookup(&s.groups, group.key).records }
+func (x *queueIndex) QueueLength(group *Group) int { return x.groups.Get(group.key).records }
 
 // Claims yields the jobs that wait for attempts that they preempted. They are in no group.
-func (s *State) Claims() iter.Seq[*Job] {
+func (t *jobTable) Claims() iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		for id := range s.claims.all() {
-			if !yield(s.Job(id)) {
+		for entry := range t.claims.All() {
+			if !yield(t.Job(entry.job)) {
 				return
 			}
 		}
@@ -108,75 +123,82 @@ func (j *Job) Failures() Failures {
 	return Failures{Nodes: j.Retry.GetFailedNodes(), Lacking: j.Retry.GetLackingNodes()}
 }
 
-// AppendShape appends the Group.Shape of a job with these fields.
-func AppendShape(b []byte, partition string, resources *rpc.Resources, failures Failures) []byte {
-	b = appendField(b, partition)
-	b = appendField(b, strings.Join(failures.Nodes, ","))
-	b = appendField(b, strings.Join(failures.Lacking, ","))
-	b, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(b, resources)
-	if err != nil {
-		panic(fmt.Sprintf("fsm: a job's resources cannot be encoded: %v", err))
-	}
-	return append(b, 0) // no field of a message begins with a zero
+// AppendShapeKey appends the Group.ShapeKey that a job with these fields would have.
+func AppendShapeKey(b []byte, partition string, resources *rpc.Resources, failures Failures) []byte {
+	return append(mustEncode(appendPlace(b, partition, failures), resources), endOfMessage)
 }
 
-func appendField(b []byte, value string) []byte {
-	return append(binary.AppendUvarint(b, uint64(len(value))), value...)
+// AppendShapeKey appends the Group.ShapeKey of the job in one of its partitions.
+func (j *Job) AppendShapeKey(b []byte, partition string) []byte {
+	b = appendPlace(b, partition, j.Failures())
+	return append(append(b, j.Shape.In(partition).encodedResources...), endOfMessage)
 }
 
-// groupKey returns the key of a job's group, and the length of the part that is its shape.
+// endOfMessage can end a message within a key, since no field begins with it.
+const endOfMessage = 0
+
+func appendPlace(b []byte, partition string, failures Failures) []byte {
+	b = protowire.AppendString(b, partition)
+	b = protowire.AppendString(b, strings.Join(failures.Nodes, ","))
+	return protowire.AppendString(b, strings.Join(failures.Lacking, ","))
+}
+
+// groupKey returns the key of a job's group, and the length of the part that is its ShapeKey.
 func groupKey(job *Job, partition string) (key string, shapeLength int) {
-	spec := SpecIn(job.Spec, partition)
-	b := AppendShape(make([]byte, 0, 128), partition, spec.Resources, job.Failures())
+	settings := job.Shape.In(partition)
+	b := job.AppendShapeKey(make([]byte, 0, 128), partition)
 	shapeLength = len(b)
 	b = binary.AppendUvarint(b, uint64(job.Owner.Uid))
 	b = binary.AppendUvarint(b, uint64(job.Owner.Group.GetGid()))
-	b = appendField(b, job.Owner.Name)
-	b = binary.AppendVarint(b, int64(spec.Nice))
-	return string(appendField(appendField(b, spec.Account), spec.Qos)), shapeLength
+	b = protowire.AppendString(b, job.Owner.Name)
+	b = binary.AppendVarint(b, int64(settings.Nice))
+	b = protowire.AppendString(b, settings.Account)
+	return string(protowire.AppendString(b, settings.QOS)), shapeLength
 }
 
-func (s *State) reindexQueue(old, job *Job) {
+func (x *queueIndex) reindexQueue(old, job *Job) {
+	table.Reindex(&x.claims, old, job, func(j *Job) (jobAt, bool) { return jobAt{job: j.Id}, j.Claim != nil })
 	was, is := old.queued(), job.queued()
-	if was && is && old.EligibleTime == job.EligibleTime && old.Spec == job.Spec && old.Retry == job.Retry {
+	if was && is && old.EligibleTime == job.EligibleTime && old.Shape == job.Shape && old.Retry == job.Retry {
 		return
 	}
 	if was {
-		for _, partition := range old.Spec.Partitions {
-			s.dequeue(old, partition)
+		for _, partition := range old.Shape.Partitions {
+			x.dequeue(old, partition)
 		}
 	}
 	if is {
-		for _, partition := range job.Spec.Partitions {
-			s.enqueue(job, partition)
+		for _, partition := range job.Shape.Partitions {
+			x.enqueue(job, partition)
 		}
 	}
 }
 
-func (s *State) enqueue(job *Job, partition string) {
+func (x *queueIndex) enqueue(job *Job, partition string) {
 	key, shapeLength := groupKey(job, partition)
-	group := lookup(&s.groups, key)
+	group := x.groups.Get(key)
 	if group.Group == nil {
-		s.groupsMade++
-		spec := SpecIn(job.Spec, partition)
+		x.groupsMade++
+		settings := job.Shape.In(partition)
 		group.Group = &Group{
-			Shape: key[:shapeLength], Partition: partition, Resources: spec.Resources, Failures: job.Failures(),
-			Owner: job.Owner, Account: spec.Account, QOS: spec.Qos, Nice: spec.Nice,
-			key: key, serial: s.groupsMade,
+			ShapeKey: key[:shapeLength], Partition: partition, Resources: settings.Resources, Failures: job.Failures(),
+			Owner: job.Owner, Account: settings.Account, QOS: settings.QOS, Nice: settings.Nice,
+			key: key, serial: x.groupsMade,
 		}
 	}
 	group.records++
-	s.groups.Set(key, group)
-	s.queue.set(queueEntry{group.serial, job.EligibleTime, job.Id}, true)
+	x.groups.Set(key, group)
+	x.queue.Add(queueEntry{group.serial, job.EligibleTime, job.Id})
 }
 
-func (s *State) dequeue(job *Job, partition string) {
+func (x *queueIndex) dequeue(job *Job, partition string) {
 	key, _ := groupKey(job, partition)
-	group := lookup(&s.groups, key)
-	s.queue.set(queueEntry{group.serial, job.EligibleTime, job.Id}, false)
-	if group.records--; group.records > 0 {
-		s.groups.Set(key, group)
+	group := x.groups.Get(key)
+	x.queue.Delete(queueEntry{group.serial, job.EligibleTime, job.Id})
+	group.records--
+	if group.records > 0 {
+		x.groups.Set(key, group)
 	} else {
-		s.groups.Delete(key)
+		x.groups.Delete(key)
 	}
 }

@@ -22,12 +22,12 @@ func readmissionsOf(cmd *ControlJobs) readmissions {
 	return verdicts
 }
 
-// specOf returns the specification with which a finished job goes back to the queue.
-func (r readmissions) specOf(job *Job) *rpc.JobSpec {
+// shapeOf returns the shape with which a finished job goes back to the queue.
+func (r readmissions) shapeOf(job *Job) *Shape {
 	if spec := r[job.Id].GetSpec(); spec != nil {
-		return spec
+		return ShapeOf(spec)
 	}
-	return job.Spec
+	return job.Shape
 }
 
 // checkReadmission says why the tasks of a match may not go back to the queue, if they have finished.
@@ -39,5 +39,5 @@ func (t *txn) checkReadmission(match Match, verdicts readmissions) *rpc.Failure 
 	if failure := verdicts[job.Id].GetFailure(); failure != nil {
 		return failure
 	}
-	return t.CheckRoom(job.Owner, verdicts.specOf(job), int64(max(1, taskset.Count(match.Tasks))))
+	return t.CheckRoom(job.Owner, verdicts.shapeOf(job), int64(max(1, taskset.Count(match.Tasks))))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -49,20 +50,20 @@ func limitIn(limits limitSet, cause rpc.RequeueCause) *rpc.Limit {
 }
 
 // RequeueCounters returns the job's count and limit for each cause.
-func (s *State) RequeueCounters(job *Job) []*rpc.RequeueCounter {
+func (t *headerTable) RequeueCounters(job *Job) []*rpc.RequeueCounter {
 	var counters []*rpc.RequeueCounter
 	for cause := byLaunchFailure; cause <= byRequest; cause++ {
-		counters = append(counters, s.counter(job, cause))
+		counters = append(counters, t.counter(job, cause))
 	}
 	return counters
 }
 
 // counter takes its limit from the partition that the job last ran in, or else from the cluster. The
 // job's own limit can only lower that.
-func (s *State) counter(job *Job, cause rpc.RequeueCause) *rpc.RequeueCounter {
-	partition := s.partitionConfig(cmp.Or(job.LastAttempt().GetPartition(), job.Spec.Partitions[0]))
-	limit := cmp.Or(limitIn(partition.GetRequeue(), cause), limitIn(s.Config().Requeue, cause), noLimit)
-	if own := limitIn(job.Spec.RequeueLimits, cause); own != nil && !own.Unlimited && (limit.Unlimited || own.Count < limit.Count) {
+func (t *headerTable) counter(job *Job, cause rpc.RequeueCause) *rpc.RequeueCounter {
+	partition := t.partitionConfig(cmp.Or(job.LastAttempt().GetPartition(), job.Shape.Partitions[0]))
+	limit := cmp.Or(limitIn(partition.GetRequeue(), cause), limitIn(t.Config().Requeue, cause), noLimit)
+	if own := limitIn(job.Shape.requeueLimits, cause); own != nil && !own.Unlimited && (limit.Unlimited || own.Count < limit.Count) {
 		limit = own
 	}
 	counter := &rpc.RequeueCounter{Cause: cause, Limit: limit}
@@ -80,7 +81,7 @@ func exceeded(counter *rpc.RequeueCounter) bool {
 func (j *Job) editRetry() *Retry {
 	counts := make([]uint32, byRequest+1)
 	copy(counts, j.Retry.GetCounts())
-	j.Retry = edit(j.Retry)
+	j.Retry = table.Edit(j.Retry)
 	j.Retry.Counts = counts
 	return j.Retry
 }
@@ -144,7 +145,7 @@ func (t *txn) refund(id uint64, node string) {
 	if job == nil || job.State.Finished() {
 		return
 	}
-	job = edit(job)
+	job = job.edit()
 	switch attempt := job.LastAttempt(); {
 	case job.Run != nil && attempt.Cause == byLaunchFailure && attempt.FailedNode == node && !job.Run.Excused:
 		job.editRun().Excused = true // its other nodes are still cleaning up, so it is not counted yet

@@ -6,24 +6,24 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
 // A backup goes through the log, in pieces, like any other change. Raft's own Restore would be quicker,
-// but it replaces the leader's state before any follower has agreed, so a crash just then parts them.
+// but it replaces the leader's state before any follower has agreed. If the leader crashed at that moment, the
+// controllers would be left with different states.
 
 const (
 	// jobIDJump passes over the ids that may have been printed since a state was saved.
 	jobIDJump = 1_000_000
-	// The ids also move on with the state's age: at first faster than any cluster takes jobs, and then faster
-	// than one does for long. The second rate keeps ids within 31 bits for a state that is months old.
+	// The ids also advance with the age of the saved state, in ids a second. For its first hour they advance faster
+	// than any cluster takes jobs, and after that faster than a cluster does for long. The second rate keeps ids within 31 bits for a state that is months old.
 	earlyIDRate, earlyAge, lateIDRate = 5000, time.Hour, 100
 	// eventJump does the same for watchers' cursors, which then show as expired.
 	eventJump = 1 << 40
-	// pieceLife is how long a restore may take to be staged.
-	pieceLife = int64(time.Hour)
 )
 
 const doubtDetail = "the cluster was restored or recovered, and the job may have run since that state was saved"
@@ -37,22 +37,9 @@ func (s *State) SkipJobIDs(age time.Duration) {
 	s.header.NextJobId += uint64(early.Seconds()*earlyIDRate + (age-early).Seconds()*lateIDRate)
 }
 
-func (s *State) stage(piece *Piece) {
-	if _, first, ok := s.staged.Min(); ok && first.Id != piece.Id {
-		s.staged.Clear()
-	}
-	s.staged.Set(s.staged.Len(), piece)
-}
-
-func (t *txn) dropAbandonedPieces() {
-	if _, first, ok := t.staged.Min(); ok && int64(first.Id) < t.now-pieceLife {
-		t.staged.Clear()
-	}
-}
-
 func (t *txn) restoreSnapshot(cmd *RestoreSnapshot) *Result {
 	var pieces []io.Reader
-	for piece := range values(&t.staged) {
+	for piece := range t.staged.Values() {
 		if piece.Id == cmd.Id {
 			pieces = append(pieces, bytes.NewReader(piece.Data))
 		}
@@ -75,7 +62,7 @@ func (t *txn) restoreSnapshot(cmd *RestoreSnapshot) *Result {
 	header.ConfigRevision = max(header.ConfigRevision, before.header.ConfigRevision) + 1
 	header.AccountsRevision = max(header.AccountsRevision, before.header.AccountsRevision) + 1
 	header.HistoryId, header.HistoryConfirmed = cmd.Id, header.HistoryPurged
-	t.revocations, t.auditRecords = before.revocations, before.auditRecords
+	t.revocationTable, t.auditTable = before.revocationTable, before.auditTable
 	t.withoutActor(func() {
 		t.beginEpoch()
 		t.keepNodesOf(&before)
@@ -101,7 +88,7 @@ func (t *txn) keepNodesOf(before *State) {
 		}
 	}
 	inUse := map[string]bool{} // by an attempt that is still ending on its other nodes
-	for attempt := range t.running.all() {
+	for attempt := range t.Running() {
 		for _, allocation := range attempt.Job.LastAttempt().Allocations {
 			inUse[allocation.Node] = true
 		}
@@ -111,13 +98,13 @@ func (t *txn) keepNodesOf(before *State) {
 			t.dropNode(node)
 			continue
 		}
-		node = edit(node)
-		node.Responding = false
+		node = table.Edit(node)
+		node.move(dropFromCluster, func() { node.Responding = false })
 		t.storeNode(node)
 	}
 	for node := range before.Nodes() {
 		if node.Hello != nil || !inUse[node.Name] {
-			node = edit(node)
+			node = table.Edit(node)
 			node.FailedLaunches, node.QuickDeaths = nil, nil // they name jobs that are gone
 			node.Lease = max(node.Lease, Span(t.Config().NodeTimeout))
 			t.storeNode(node)
@@ -147,14 +134,14 @@ func (t *txn) beginEpoch() {
 	t.voidPlans()
 	t.effects.AllNodes = true
 
-	for _, job := range slices.Collect(values(&t.jobs)) {
+	for _, job := range slices.Collect(t.jobs.Values()) {
 		switch {
 		case job.State == pending && job.Hold != heldByAdmin:
-			job = edit(job)
+			job = job.edit()
 			t.holdInDoubt(job)
 			t.save(job)
 		case job.Run != nil:
-			t.markInDoubt(edit(job))
+			t.markInDoubt(job.edit())
 		}
 	}
 }
@@ -167,8 +154,9 @@ func (t *txn) markInDoubt(job *Job) {
 	t.save(job)
 	for _, allocation := range job.LastAttempt().Allocations {
 		if assignment := t.Assignment(allocation.Node, job.Id); assignment != nil {
-			assignment = edit(assignment)
-			if assignment.Phase = peer.Phase_PHASE_READY; assignment.First {
+			assignment = table.Edit(assignment)
+			assignment.Phase = peer.Phase_PHASE_READY
+			if assignment.First {
 				assignment.Phase = peer.Phase_PHASE_RUNNING
 			}
 			t.storeAssignment(assignment)

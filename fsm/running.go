@@ -3,11 +3,18 @@ package fsm
 import (
 	"cmp"
 	"iter"
-	"slices"
-	"sync/atomic"
 
+	"github.com/quorate/quorate/fsm/resource"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
+
+// runningIndex has the jobs that hold resources.
+type runningIndex struct {
+	running table.Set[*Running]
+	// clusterLoad is what those jobs hold that is on no node: the seats of licences.
+	clusterLoad resource.Vector
+}
 
 // Running is a job whose attempt holds resources.
 type Running struct {
@@ -16,68 +23,36 @@ type Running struct {
 	// stop. It is Never without either, and may lie in the past.
 	End int64
 
-	start  int64
-	places *atomic.Pointer[places] // shared by every Running of one attempt
+	start       int64
+	id          uint64
+	allocations []*rpc.Allocation
 }
 
-// Holding is an allocation in the compact form that a scheduling pass reads.
-type Holding struct {
-	Machine int32 // the node's Machine.Index
-	Tasks   uint32
-	Load
+// SameAllocations reports whether two entries are of the same attempt, in whichever states. It does not read Job.
+func (r *Running) SameAllocations(other *Running) bool {
+	return &r.allocations[0] == &other.allocations[0]
 }
 
-// places caches an attempt's allocations for one Layout.
-type places struct {
-	layout   *Layout
-	holdings []Holding
-}
-
-func (r *Running) compare(other *Running) int {
+// Compare orders by End, then by start, and then by id. It does not read Job.
+func (r *Running) Compare(other *Running) int {
 	if r.End != other.End {
 		return cmp.Compare(r.End, other.End)
 	}
-	return cmp.Or(cmp.Compare(r.start, other.start), cmp.Compare(r.Job.Id, other.Job.Id))
+	return cmp.Or(cmp.Compare(r.start, other.start), cmp.Compare(r.id, other.id))
 }
 
-func runningEntry(job *Job, cache *atomic.Pointer[places]) *Running {
-	return &Running{Job: job, End: job.ExpectedEnd(), start: Nanos(job.LastAttempt().StartTime), places: cache}
+func runningEntry(job *Job) *Running {
+	attempt := job.LastAttempt()
+	return &Running{Job: job, End: job.ExpectedEnd(), start: Nanos(attempt.StartTime), id: job.Id, allocations: attempt.Allocations}
 }
 
-// Holdings converts allocations on nodes that have joined. Such a node never leaves the Layout.
-func (l *Layout) Holdings(allocations []*rpc.Allocation) []Holding {
-	holdings := make([]Holding, len(allocations))
-	for i, allocation := range allocations {
-		load := Load{CPUs: allocation.Cpus, MemoryMB: allocation.MemoryMb}
-		for _, gpu := range allocation.GpuIndexes {
-			load.GPUs |= 1 << gpu
-		}
-		holdings[i] = Holding{Machine: int32(l.Machine(allocation.Node).Index), Tasks: allocation.Tasks, Load: load}
-	}
-	return holdings
-}
-
-// Holdings returns what an attempt holds on each node that has not confirmed its end.
-func (s *State) Holdings(r *Running) []Holding {
-	layout := s.Layout()
-	cached := r.places.Load()
-	if cached == nil || cached.layout != layout {
-		cached = &places{layout: layout, holdings: layout.Holdings(r.Job.LastAttempt().Allocations)}
-		r.places.Store(cached)
-	}
-	if len(cached.holdings) == 1 || int(r.Job.Run.Holding) == len(cached.holdings) {
-		return cached.holdings
-	}
-	return slices.DeleteFunc(slices.Clone(cached.holdings), func(h Holding) bool {
-		return s.Assignment(layout.Machines[h.Machine].Name, r.Job.Id) == nil
-	})
-}
-
-// Running yields the jobs that hold resources, in order of End and then of their starts.
-func (s *State) Running() iter.Seq[*Running] { return s.running.all() }
+// Running yields the jobs that hold resources, in the order of [Running.Compare].
+func (x *runningIndex) Running() iter.Seq[*Running] { return x.running.All() }
 
 // LicensesInUse returns how many seats of a licence running jobs hold.
-func (s *State) LicensesInUse(name string) uint32 { return lookup(&s.licenses, name) }
+func (x *runningIndex) LicensesInUse(name string) uint32 {
+	return uint32(x.clusterLoad.Counts.Of(resource.License(name)))
+}
 
 // ExpectedEnd returns Running.End for a job that holds resources.
 func (j *Job) ExpectedEnd() int64 {
@@ -92,30 +67,18 @@ func (j *Job) ExpectedEnd() int64 {
 	return end
 }
 
-func (s *State) reindexRunning(old, job *Job) {
+func (x *runningIndex) reindexRunning(old, job *Job) {
 	was, is := old.GetRun() != nil, job.GetRun() != nil
-	var cache *atomic.Pointer[places]
 	if was {
-		entry, _ := s.running.tree.Delete(runningEntry(old, nil))
-		cache = entry.places
-	} else if is {
-		cache = new(atomic.Pointer[places])
+		x.running.Delete(runningEntry(old))
 	}
 	if is {
-		s.running.set(runningEntry(job, cache), true)
+		x.running.Add(runningEntry(job))
 	}
-	if was == is {
-		return
-	}
-	for _, license := range cmp.Or(job, old).Spec.GetResources().GetLicenses() {
-		used := s.LicensesInUse(license.Name)
-		switch {
-		case is:
-			s.licenses.Set(license.Name, used+license.Count)
-		case used > license.Count:
-			s.licenses.Set(license.Name, used-license.Count)
-		default:
-			s.licenses.Delete(license.Name)
-		}
+	switch {
+	case is && !was:
+		x.clusterLoad = x.clusterLoad.Plus(resource.OfLicenses(job.Shape.Resources.GetLicenses()))
+	case was && !is:
+		x.clusterLoad = x.clusterLoad.Minus(resource.OfLicenses(old.Shape.Resources.GetLicenses()))
 	}
 }

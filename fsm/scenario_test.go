@@ -13,9 +13,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/encoding/prototext"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -86,7 +86,7 @@ func (s *scenario) step(words []string) {
 	case verb == "config": // YAML
 		s.apply(&Command{Op: &Command_SetConfig{&SetConfig{Config: s.parseConfig(strings.Join(args, " "))}}})
 	case verb == "join": // NODES [spool=] [boot=]
-		for _, node := range expand(args[0]) {
+		for _, node := range layout.Expand(args[0]) {
 			cmd := registration(node, options["spool"])
 			cmd.GetRegisterNode().Hello.BootId = options["boot"]
 			s.apply(cmd)
@@ -100,9 +100,9 @@ func (s *scenario) step(words []string) {
 		s.apply(&Command{Op: &Command_ChangeAccounts{&ChangeAccounts{Changes: changes}}})
 	case verb == "rename": // JOB NAME
 		job := s.job(args[0])
-		spec := proto.CloneOf(job.Spec)
+		spec := job.Spec()
 		spec.Name = args[1]
-		change := &Update{JobId: job.Id, Tasks: s.ref(args[0]).Tasks, State: job.State, Was: job.Spec, Spec: spec, Fields: []string{"name"}}
+		change := &Update{JobId: job.Id, Tasks: s.ref(args[0]).Tasks, State: job.State, Was: job.Spec(), Spec: spec, Fields: []string{"name"}}
 		s.apply(&Command{Actor: actor, Op: &Command_UpdateJobs{&UpdateJobs{Updates: []*Update{change}}}})
 	case verb == "submit":
 		s.submit(actor, options)
@@ -143,7 +143,7 @@ func (s *scenario) step(words []string) {
 		control := &ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{s.ref(args[0])}}, Verb: Verb(slices.Index(verbs, verb)), Signal: &rpc.Signal{Number: 10}}
 		s.apply(&Command{Actor: actor, RequestId: options["request"], Op: &Command_ControlJobs{control}})
 	case slices.Contains(nodeActions, verb): // NODES [asap] [next=RESUME|DOWN]
-		change := &UpdateNodes{Nodes: expand(args[0]), Action: rpc.NodeAction(slices.Index(nodeActions, verb)), Reason: "repair"}
+		change := &UpdateNodes{Nodes: layout.Expand(args[0]), Action: rpc.NodeAction(slices.Index(nodeActions, verb)), Reason: "repair"}
 		_, change.Asap = options["asap"]
 		change.NextState = rpc.RebootNextState(rpc.RebootNextState_value["REBOOT_NEXT_STATE_"+options["next"]])
 		s.apply(&Command{Actor: &Actor{Name: "root", Admin: true}, Op: &Command_UpdateNodes{change}})
@@ -211,7 +211,7 @@ func (s *scenario) submit(actor *Actor, options map[string]string) {
 
 func (s *scenario) start(job *Job, nodes string) {
 	start := &Start{JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: "batch", Billing: 1000}
-	for _, node := range expand(nodes) {
+	for _, node := range layout.Expand(nodes) {
 		start.Allocations = append(start.Allocations, &rpc.Allocation{Node: node, Cpus: 1})
 	}
 	if s.apply(&Command{Op: &Command_Schedule{&Schedule{PlannedAt: s.state.Index(), Starts: []*Start{start}}}}).Jobs.Changed == 0 {
@@ -245,7 +245,7 @@ func (s *scenario) report(node string, job *Job, news string, options map[string
 func (s *scenario) show(what string, args []string) {
 	switch what {
 	case "jobs":
-		for job := range values(&s.state.jobs) {
+		for job := range s.state.jobs.Values() {
 			words := []string{job.Label(), job.State.Name()}
 			if reason := job.WaitReason(); job.State == pending && reason != rpc.JobReason_JOB_REASON_UNSPECIFIED {
 				words = append(words, reason.Name())
@@ -269,7 +269,7 @@ func (s *scenario) show(what string, args []string) {
 			fmt.Fprintln(&s.out, a.User, a.Account, "default:", a.Default, "qos:", s.state.Accounts().Terms(a.User, a.Account).DefaultQos)
 		}
 	case "events":
-		for _, event := range s.job(args[0]).Events {
+		for _, event := range s.job(args[0]).Events() {
 			fmt.Fprintln(&s.out, strings.Join(strings.Fields(event.Kind.Name()+" ["+event.Actor+"] "+event.Detail), " "))
 		}
 	case "nodes":

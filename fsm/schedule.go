@@ -7,8 +7,12 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
+
+// maxAttempts is how many attempts a job keeps. One that is preempted for ever must not grow for ever.
+const maxAttempts = 10_000
 
 // schedule carries out a pass's decisions, and counts those that still held.
 func (t *txn) schedule(cmd *Schedule) *Result {
@@ -19,8 +23,8 @@ func (t *txn) schedule(cmd *Schedule) *Result {
 
 	results := new(rpc.JobResults)
 	for _, id := range cmd.DroppedClaims {
-		if job := t.Job(id); job.GetClaim() != nil {
-			job = edit(job)
+		if job := t.Job(id); job != nil && job.Claim != nil {
+			job = job.edit()
 			job.Claim = nil
 			t.save(job)
 			results.Changed++
@@ -46,7 +50,7 @@ func (s *State) mayStart(job *Job, start *Start) bool {
 	if !job.eligible() || start.Attempt != job.LastAttempt().GetNumber()+1 || s.Array(job.ArrayId).Room() == 0 {
 		return false
 	}
-	for _, wanted := range job.Spec.GetResources().GetLicenses() {
+	for _, wanted := range job.Shape.Resources.GetLicenses() {
 		if uint64(s.LicensesInUse(wanted.Name))+uint64(wanted.Count) > uint64(s.Licenses(wanted.Name)) {
 			return false
 		}
@@ -54,16 +58,15 @@ func (s *State) mayStart(job *Job, start *Start) bool {
 	if !s.withinLimits(job, start) {
 		return false
 	}
-	layout := s.Layout()
-	partition := layout.Partition(start.Partition)
-	if partition == nil || !slices.Contains(job.Spec.Partitions, start.Partition) {
+	partition := s.Layout().Partition(start.Partition)
+	if partition == nil || !slices.Contains(job.Shape.Partitions, start.Partition) {
 		return false
 	}
 	seen := make(map[string]bool, len(start.Allocations))
 	for _, allocation := range start.Allocations {
-		machine := layout.Machine(allocation.Node)
+		machine := s.Layout().Machine(allocation.Node)
 		if seen[allocation.Node] || !s.Node(allocation.Node).InService() || !partition.Has(machine) ||
-			!s.Load(allocation.Node).admits(allocation, machine.Hardware) {
+			!s.hasRoom(allocation, machine.Hardware) {
 			return false
 		}
 		seen[allocation.Node] = true
@@ -72,8 +75,8 @@ func (s *State) mayStart(job *Job, start *Start) bool {
 }
 
 // Licenses returns how many seats of a licence the cluster has.
-func (s *State) Licenses(name string) uint32 {
-	for _, license := range s.Config().GetLicenses() {
+func (t *headerTable) Licenses(name string) uint32 {
+	for _, license := range t.Config().GetLicenses() {
 		if license.Name == name {
 			return license.Count
 		}
@@ -92,13 +95,15 @@ func (t *txn) start(job *Job, start *Start) {
 	}
 	nodes := uint32(len(start.Allocations))
 	job.moveTo(running)
-	job.Spec = SpecIn(job.Spec, start.Partition)
-	if !t.AtVersion1() {
-		attempt.Account, attempt.Qos = new(job.Spec.Account), new(job.Spec.Qos)
+	if job.Shape.variesByPartition() {
+		job.setSpec(SpecIn(job.Spec(), start.Partition))
 	}
-	job.Attempts = appendLatest(job.Attempts, attempt, maxAttempts)
+	if !t.AtVersion1() {
+		attempt.Account, attempt.Qos = new(job.Shape.Account), new(job.Shape.QOS)
+	}
+	job.Attempts = table.AppendLatest(job.Attempts, attempt, maxAttempts)
 	job.Run = &Run{Unready: nodes - 1, Holding: nodes, Epoch: t.Epoch(), Tree: t.partitionConfig(start.Partition).Fairshare}
-	t.startCharging(job)
+	t.charges.Start(t.Config(), job.payer(), start.Billing, t.now)
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_STARTED, fmt.Sprintf("attempt %d on %s", attempt.Number, NodeList(attempt.Allocations)))
 	t.save(job)
 	for i, allocation := range start.Allocations {
@@ -137,7 +142,7 @@ func (s *State) mayPreempt(job *Job, claim *Claim) bool {
 func (t *txn) preempt(job *Job, claim *Claim) {
 	labels := make([]string, len(claim.Victims))
 	for i, id := range claim.Victims {
-		victim := edit(t.Job(id.JobId))
+		victim := t.Job(id.JobId).edit()
 		labels[i] = victim.Label()
 		if victim.Run.Stop != nil {
 			continue
@@ -145,10 +150,10 @@ func (t *txn) preempt(job *Job, claim *Claim) {
 		partition := t.partitionConfig(victim.LastAttempt().Partition)
 		end := ending{outcome: preempted, grace: Span(partition.GetGraceTime()), detail: "preempted by job " + job.Label()}
 		mode := partition.GetPreempt()
-		if t.catalog.Preempts(SpecIn(job.Spec, claim.Partition).Qos, victim.Spec.Qos) {
-			mode = cmp.Or(t.catalog.Qos(victim.Spec.Qos).GetPreemptMode(), mode)
+		if t.catalog.Preempts(job.Shape.In(claim.Partition).QOS, victim.Shape.QOS) {
+			mode = cmp.Or(t.catalog.Qos(victim.Shape.QOS).GetPreemptMode(), mode)
 		}
-		if mode != rpc.PreemptMode_PREEMPT_MODE_CANCEL && !victim.Spec.NoRequeue {
+		if mode != rpc.PreemptMode_PREEMPT_MODE_CANCEL && !victim.Shape.NoRequeue {
 			end.cause = byPreemption
 		}
 		t.stop(victim, end)

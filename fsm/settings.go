@@ -3,12 +3,14 @@ package fsm
 import (
 	"slices"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
 
 // The site's submit rules may give a job other settings in each of its partitions: another account, say,
 // or a shorter time limit. Such a job waits in each partition with that partition's settings, and takes
-// them into its own fields when it starts there. So only code that deals with waiting jobs needs SpecIn.
+// them into its own fields when it starts there.
+// This file has that for a whole specification, as admission and the rules need it. Shape.In has it for a stored job.
 
 // SettingsOf returns those fields of a specification that a submit rule can set.
 func SettingsOf(spec *rpc.JobSpec) *rpc.JobSettings {
@@ -20,10 +22,10 @@ func SettingsOf(spec *rpc.JobSpec) *rpc.JobSettings {
 
 // WithSettings returns a shallow copy of a specification, and of its resources, that has these settings.
 func WithSettings(spec *rpc.JobSpec, settings *rpc.JobSettings) *rpc.JobSpec {
-	spec = edit(spec)
+	spec = table.Edit(spec)
 	spec.Partitions, spec.Account, spec.Qos = settings.Partitions, settings.Account, settings.Qos
 	spec.Comment, spec.Nice = settings.Comment, settings.Nice
-	spec.Resources = edit(spec.Resources)
+	spec.Resources = table.Edit(spec.Resources)
 	spec.Resources.Constraint, spec.Resources.TimeLimit = settings.Constraint, settings.TimeLimit
 	return spec
 }
@@ -39,15 +41,4 @@ func SpecIn(spec *rpc.JobSpec, partition string) *rpc.JobSpec {
 		}
 	}
 	return spec
-}
-
-// variesByPartition reports whether a job's settings differ between its partitions.
-func variesByPartition(spec *rpc.JobSpec) bool { return len(spec.RuleOutcome.GetByPartition()) > 0 }
-
-// possibleSettings returns each of the settings with which a waiting job may start.
-func possibleSettings(spec *rpc.JobSpec) []*rpc.JobSettings {
-	if variesByPartition(spec) {
-		return spec.RuleOutcome.ByPartition
-	}
-	return []*rpc.JobSettings{SettingsOf(spec)}
 }

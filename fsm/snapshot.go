@@ -6,11 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 
-	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 )
+
+// A snapshot is a sequence of Records, each after its length. The header comes first, then each table's records in
+// the order of the registry, and last a trailer that counts them.
 
 const (
 	snapshotBuffer = 256 << 10
@@ -18,185 +23,174 @@ const (
 	maxRecord = 256 << 20
 )
 
-// Snapshot writes the state. Equal states give equal bytes.
-func (s *State) Snapshot(w io.Writer) error {
-	out := bufio.NewWriterSize(w, snapshotBuffer)
-	options := protodelim.MarshalOptions{MarshalOptions: proto.MarshalOptions{Deterministic: true}}
-	var count uint64
-	var err error
-	write := func(item isRecord_Item) {
-		if err == nil {
-			_, err = options.MarshalTo(out, &Record{Item: item})
-			count++
-		}
-	}
-
-	s.eachRecord(write)
-	write(&Record_Trailer{&Trailer{Records: count}})
-	if err != nil {
-		return fmt.Errorf("write snapshot: %w", err)
-	}
-	return out.Flush()
+func recordField(name protoreflect.Name) protowire.Number {
+	return new(Record).ProtoReflect().Descriptor().Fields().ByName(name).Number()
 }
 
-// eachRecord gives write every record but the trailer.
-func (s *State) eachRecord(write func(isRecord_Item)) {
-	write(&Record_Header{s.header})
-	write(&Record_Accounts{s.catalog.All})
-	for node := range s.Nodes() {
-		write(&Record_Node{node})
+// Snapshot writes the state. Equal states give equal bytes.
+func (s *State) Snapshot(to io.Writer) error {
+	w := &snapshotWriter{out: bufio.NewWriterSize(to, snapshotBuffer)}
+	for _, registered := range s.tables() {
+		w.field = recordField(registered.field)
+		registered.table.save(w)
 	}
-	for blob := range values(&s.blobs) { // before the jobs, which count their references
-		write(&Record_Blob{blob.Blob})
+	w.field = recordField("trailer")
+	w.write(&Trailer{Records: w.count})
+	if w.err == nil {
+		w.err = w.out.Flush()
 	}
-	for array := range values(&s.arrays) {
-		write(&Record_Array{array})
+	if w.err != nil {
+		return fmt.Errorf("write snapshot: %w", w.err)
 	}
-	for job := range values(&s.jobs) {
-		write(&Record_Job{job})
+	return nil
+}
+
+// snapshotWriter writes records. After its first error it writes nothing more.
+type snapshotWriter struct {
+	out   *bufio.Writer
+	field protowire.Number // of Record, for the table that is being saved
+	count uint64
+	err   error
+
+	message, record []byte // reused
+}
+
+func (w *snapshotWriter) write(message proto.Message) {
+	if w.err != nil {
+		return
 	}
-	for assignments := range values(&s.assignments) {
-		for _, assignment := range assignments {
-			write(&Record_Assignment{assignment})
-		}
+	w.message, w.err = proto.MarshalOptions{Deterministic: true}.MarshalAppend(w.message[:0], message)
+	w.writeEncoded(w.message)
+}
+
+func (w *snapshotWriter) writeEncoded(message []byte) {
+	if w.err != nil {
+		return
 	}
-	for reservation := range s.Reservations() {
-		write(&Record_Reservation{reservation})
+	size := protowire.SizeTag(w.field) + protowire.SizeBytes(len(message))
+	w.record = appendField(protowire.AppendVarint(w.record[:0], uint64(size)), w.field, message)
+	_, w.err = w.out.Write(w.record)
+	w.count++
+}
+
+func writeAll[M proto.Message](w *snapshotWriter, messages iter.Seq[M]) {
+	for message := range messages {
+		w.write(message)
 	}
-	for key, answer := range s.answers.Scan {
-		write(&Record_Answer{answer.record(key)})
+}
+
+// decodeInto decodes one record of a table, and passes it to the function that stores it.
+func decodeInto[M any, P interface {
+	*M
+	proto.Message
+}](encoded []byte, store func(P),
+) error {
+	record := P(new(M))
+	if err := proto.Unmarshal(encoded, record); err != nil {
+		return err
 	}
-	for outcomes := range values(&s.userOutcomes) {
-		write(&Record_UserOutcomes{outcomes})
-	}
-	for charge := range values(&s.charges) {
-		write(&Record_Charge{charge})
-	}
-	for step := range s.steps.all() {
-		write(&Record_Step{step})
-	}
-	for _, event := range s.Events(0) {
-		write(&Record_Event{event})
-	}
-	for revocation := range values(&s.revocations) {
-		write(&Record_Revocation{revocation})
-	}
-	for act := range values(&s.auditRecords) {
-		write(&Record_AuditRecord{act})
-	}
-	for piece := range values(&s.staged) {
-		write(&Record_Piece{piece})
-	}
+	store(record)
+	return nil
 }
 
 // Restore reads a snapshot. It returns the whole state or an error, never a part.
-func Restore(r io.Reader) (_ *State, err error) {
-	// The indexes take each record to be as Apply made it. One that is not must fail only this call,
-	// which shares nothing with any other state.
+func Restore(from io.Reader) (_ *State, err error) {
+	// The indexes assume that each record is as Apply made it, and may panic at one that is not. This call shares
+	// nothing with any other state, so it can report that as an error.
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("a record of the snapshot is malformed: %v", fault)
 		}
 	}()
-	in := recordReader{in: bufio.NewReaderSize(r, snapshotBuffer)}
-	s := New()
-	for count := uint64(0); ; count++ {
-		record, err := in.next()
-		switch trailer := record.GetTrailer(); {
-		case errors.Is(err, io.EOF):
-			err = io.ErrUnexpectedEOF
-		case err != nil:
-		case (count == 0) != (record.GetHeader() != nil):
-			err = errors.New("the header is out of place")
-		case trailer == nil:
-			err = s.load(record)
-		case trailer.Records != count:
-			err = fmt.Errorf("the trailer counts %d records", trailer.Records)
-		case s.countRecords() < count:
-			err = errors.New("an earlier record is repeated")
-		default:
-			s.takeStandings(s.lastChargeTime())
-			return s, nil
-		}
-		if err != nil {
-			return nil, fmt.Errorf("read record %d of snapshot: %w", count, err)
+	r := &snapshotReader{in: bufio.NewReaderSize(from, snapshotBuffer), state: New(), tables: map[protowire.Number]storedTable{}}
+	for _, registered := range r.state.tables() {
+		r.tables[recordField(registered.field)] = registered.table
+	}
+	for ; !r.done; r.count++ {
+		if err := r.loadNext(); err != nil {
+			return nil, fmt.Errorf("read record %d of snapshot: %w", r.count, err)
 		}
 	}
+	r.state.sampleUsage(r.state.charges.LastChange())
+	return r.state, nil
 }
 
-// recordReader reads the records of a snapshot.
-type recordReader struct {
-	in      *bufio.Reader
-	encoded []byte // the last record, whose memory the next one takes
+// snapshotReader loads records into a new state.
+type snapshotReader struct {
+	in     *bufio.Reader
+	state  *State
+	tables map[protowire.Number]storedTable // by the field of Record
+	count  uint64
+	done   bool
+	record []byte // reused
 }
 
-func (r *recordReader) next() (*Record, error) {
-	size, err := binary.ReadUvarint(r.in)
-	if err != nil {
-		return nil, err
+func (r *snapshotReader) loadNext() error {
+	if err := r.read(); err != nil {
+		return err
 	}
-	if size > maxRecord {
-		return nil, fmt.Errorf("it claims to have %d bytes", size)
-	}
-	r.encoded = slices.Grow(r.encoded[:0], int(size))[:size]
-	if _, err := io.ReadFull(r.in, r.encoded); err != nil {
-		return nil, err
-	}
-	record := new(Record)
-	if err := proto.Unmarshal(r.encoded, record); err != nil {
-		return nil, err
-	}
-	if err := checkVersion(record.GetHeader().GetClusterVersion()); err != nil {
-		return nil, err
-	}
-	return record, checkKnown(record, r.encoded)
-}
-
-func (s *State) countRecords() (count uint64) {
-	s.eachRecord(func(isRecord_Item) { count++ })
-	return count
-}
-
-func (s *State) load(record *Record) error {
-	switch item := record.Item.(type) {
-	case *Record_Header:
-		s.header = item.Header
-	case *Record_Node:
-		s.storeNode(item.Node)
-	case *Record_Blob:
-		s.storeBlob(item.Blob)
-	case *Record_Array:
-		s.arrays.Set(item.Array.Id, item.Array)
-	case *Record_Job:
-		if s.Blob(item.Job.Script) == nil || s.Blob(item.Job.Environment) == nil {
-			return fmt.Errorf("job %d lacks its script or its environment", item.Job.Id)
+	item, rest := cutField(r.record)
+	target := r.tables[item.number]
+	isHeader := target == &r.state.headerTable
+	if isHeader {
+		// The header is read before its fields are checked, since its version is the better explanation of an unknown one.
+		if err := target.load(r.state, item.content); err != nil {
+			return err
 		}
-		s.shareParts(item.Job)
-		s.storeJob(nil, item.Job)
-	case *Record_Assignment:
-		s.storeAssignment(item.Assignment)
-	case *Record_Reservation:
-		s.reservations.Set(item.Reservation.Name, item.Reservation)
-	case *Record_Answer:
-		s.storeAnswer(item.Answer)
-	case *Record_UserOutcomes:
-		s.userOutcomes.Set(item.UserOutcomes.Uid, item.UserOutcomes)
-	case *Record_Accounts:
-		s.catalog = newCatalog(item.Accounts)
-	case *Record_Charge:
-		s.storeCharge(item.Charge)
-	case *Record_Event:
-		s.keepEvent(item.Event)
-	case *Record_Revocation:
-		s.revocations.Set(item.Revocation.Uid, item.Revocation)
-	case *Record_AuditRecord:
-		s.auditRecords.Set(item.AuditRecord.Number, item.AuditRecord)
-	case *Record_Piece:
-		s.stage(item.Piece)
-	case *Record_Step:
-		s.steps.set(item.Step, true)
+		if err := checkVersion(r.state.ClusterVersion()); err != nil {
+			return err
+		}
+	}
+	if item.number == 0 || checkWire(item.content) != nil {
+		return errors.New("it is malformed")
+	}
+	if err := checkKnown((*Record)(nil), r.record); err != nil {
+		return err
+	}
+	switch {
+	case len(rest) > 0:
+		return errors.New("it holds more than one item")
+	case isHeader != (r.count == 0):
+		return errors.New("the header is out of place")
+	case isHeader:
+		return nil
+	case target == nil:
+		return r.checkTrailer(item.content)
 	default:
-		return fmt.Errorf("unknown record: %w", ErrTooNew)
+		return target.load(r.state, item.content)
 	}
+}
+
+func (r *snapshotReader) read() error {
+	size, err := binary.ReadUvarint(r.in)
+	if size > maxRecord {
+		return fmt.Errorf("it claims to have %d bytes", size)
+	}
+	if err == nil {
+		r.record = slices.Grow(r.record[:0], int(size))[:size]
+		_, err = io.ReadFull(r.in, r.record)
+	}
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF // Only the trailer ends a snapshot.
+	}
+	return err
+}
+
+func (r *snapshotReader) checkTrailer(encoded []byte) error {
+	trailer := new(Trailer)
+	if err := proto.Unmarshal(encoded, trailer); err != nil {
+		return err
+	}
+	if trailer.Records != r.count {
+		return fmt.Errorf("the trailer counts %d records", trailer.Records)
+	}
+	kept := 0
+	for _, registered := range r.state.tables() {
+		kept += registered.table.len()
+	}
+	if uint64(kept) < r.count {
+		return errors.New("an earlier record is repeated")
+	}
+	r.done = true
 	return nil
 }

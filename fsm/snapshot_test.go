@@ -3,6 +3,8 @@ package fsm
 import (
 	"bytes"
 	"errors"
+	reflect "reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,10 +33,15 @@ func TestTruncatedSnapshotIsRefused(t *testing.T) {
 
 func TestRecordsThatDoNotFitAreRefused(t *testing.T) {
 	blob, node := NewBlob(nil), &Record_Node{&Node{Name: "n1"}}
+	spec, owner := new(rpc.JobSpec), new(rpc.User)
 	for want, items := range map[string][]isRecord_Item{
-		"job 7 lacks its script": {&Record_Job{&Job{Id: 7}}},
-		"malformed":              {&Record_Blob{blob}, &Record_Job{&Job{Id: 7, Script: blob.Hash, Environment: blob.Hash, Run: new(Run)}}},
-		"repeated":               {node, node},
+		"job 7 lacks its script": {&Record_Job{&JobRecord{Id: 7, Spec: spec, Owner: owner}}},
+		"no owner":               {&Record_Job{&JobRecord{Id: 7, Spec: spec}}},
+		"does not fit its base": {&Record_Blob{blob}, &Record_Job{&JobRecord{
+			Id: 7, Spec: spec, Owner: owner, Script: blob.Hash, Environment: blob.Hash, EnvironmentDiff: &EnvironmentDiff{Parts: []*EnvironmentPart{{Length: 1}}},
+		}}},
+		"malformed": {&Record_Blob{blob}, &Record_Job{&JobRecord{Id: 7, Spec: spec, Owner: owner, Script: blob.Hash, Environment: blob.Hash, Run: new(Run)}}},
+		"repeated":  {node, node},
 	} {
 		items = append([]isRecord_Item{&Record_Header{founded().header}, &Record_Accounts{new(rpc.Accounts)}}, items...)
 		var snapshot bytes.Buffer
@@ -96,5 +103,22 @@ func TestStaleDecisionsAreVoid(t *testing.T) {
 		if result, _ := s.Apply(uint64(i+3), step.term, step.cmd); (result.Failure == nil) != step.holds {
 			t.Errorf("%s gave {%v}", step.what, result)
 		}
+	}
+}
+
+func TestEveryKindOfRecordHasATableAndEveryTableIsRegistered(t *testing.T) {
+	var registered, fields []string
+	for _, entry := range New().tables() {
+		registered = append(registered, string(entry.field))
+	}
+	descriptors := new(Record).ProtoReflect().Descriptor().Fields()
+	for i := range descriptors.Len() {
+		fields = append(fields, string(descriptors.Get(i).Name()))
+	}
+	if !slices.Equal(slices.Sorted(slices.Values(append(registered, "trailer"))), slices.Sorted(slices.Values(fields))) {
+		t.Errorf("the registry has %v, and Record has %v", registered, fields)
+	}
+	if tables := reflect.TypeFor[State]().NumField(); tables != len(registered) {
+		t.Errorf("State has %d tables, and the registry %d", tables, len(registered))
 	}
 }

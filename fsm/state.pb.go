@@ -7,6 +7,7 @@
 package fsm
 
 import (
+	usage "github.com/quorate/quorate/fsm/usage"
 	rpc "github.com/quorate/quorate/rpc"
 	auth "github.com/quorate/quorate/rpc/auth"
 	peer "github.com/quorate/quorate/rpc/peer"
@@ -127,7 +128,7 @@ func (x *Record) GetArray() *Array {
 	return nil
 }
 
-func (x *Record) GetJob() *Job {
+func (x *Record) GetJob() *JobRecord {
 	if x != nil {
 		if x, ok := x.Item.(*Record_Job); ok {
 			return x.Job
@@ -190,7 +191,7 @@ func (x *Record) GetAccounts() *rpc.Accounts {
 	return nil
 }
 
-func (x *Record) GetCharge() *Charge {
+func (x *Record) GetCharge() *usage.Charge {
 	if x != nil {
 		if x, ok := x.Item.(*Record_Charge); ok {
 			return x.Charge
@@ -270,7 +271,7 @@ type Record_Array struct {
 
 type Record_Job struct {
 	// A job.
-	Job *Job `protobuf:"bytes,5,opt,name=job,proto3,oneof"`
+	Job *JobRecord `protobuf:"bytes,5,opt,name=job,proto3,oneof"`
 }
 
 type Record_Assignment struct {
@@ -305,7 +306,7 @@ type Record_Accounts struct {
 
 type Record_Charge struct {
 	// Fairshare usage.
-	Charge *Charge `protobuf:"bytes,12,opt,name=charge,proto3,oneof"`
+	Charge *usage.Charge `protobuf:"bytes,12,opt,name=charge,proto3,oneof"`
 }
 
 type Record_Step struct {
@@ -743,8 +744,9 @@ func (x *Trailer) GetRecords() uint64 {
 	return 0
 }
 
-// Job is a job, or tasks of an array that have been treated alike so far.
-type Job struct {
+// JobRecord is a job as it is stored, or the tasks of an array that have been treated alike so far. In memory it
+// is a Job.
+type JobRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its id.
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -754,7 +756,7 @@ type Job struct {
 	Owner *rpc.User `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
 	// The hash of its script.
 	Script []byte `protobuf:"bytes,4,opt,name=script,proto3" json:"script,omitempty"`
-	// The hash of its environment.
+	// The hash of its environment or, with environment_diff, of the one that it differs from.
 	Environment []byte `protobuf:"bytes,5,opt,name=environment,proto3" json:"environment,omitempty"`
 	// The id of its array, if it is in one.
 	ArrayId uint64 `protobuf:"varint,6,opt,name=array_id,json=arrayId,proto3" json:"array_id,omitempty"`
@@ -797,25 +799,27 @@ type Job struct {
 	// an administrator's hold, that hold is the restore's own. It means nothing while the job has no hold.
 	InDoubt bool `protobuf:"varint,24,opt,name=in_doubt,json=inDoubt,proto3" json:"in_doubt,omitempty"`
 	// When the delays of the dependencies that it has met are over. It is one of the times that set not_before.
-	DelayedUntil  int64 `protobuf:"varint,25,opt,name=delayed_until,json=delayedUntil,proto3" json:"delayed_until,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DelayedUntil int64 `protobuf:"varint,25,opt,name=delayed_until,json=delayedUntil,proto3" json:"delayed_until,omitempty"`
+	// Set if its environment is stored as a difference. The history leaves it out.
+	EnvironmentDiff *EnvironmentDiff `protobuf:"bytes,26,opt,name=environment_diff,json=environmentDiff,proto3" json:"environment_diff,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
-func (x *Job) Reset() {
-	*x = Job{}
+func (x *JobRecord) Reset() {
+	*x = JobRecord{}
 	mi := &file_quorate_fsm_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Job) String() string {
+func (x *JobRecord) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Job) ProtoMessage() {}
+func (*JobRecord) ProtoMessage() {}
 
-func (x *Job) ProtoReflect() protoreflect.Message {
+func (x *JobRecord) ProtoReflect() protoreflect.Message {
 	mi := &file_quorate_fsm_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -827,184 +831,301 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Job.ProtoReflect.Descriptor instead.
-func (*Job) Descriptor() ([]byte, []int) {
+// Deprecated: Use JobRecord.ProtoReflect.Descriptor instead.
+func (*JobRecord) Descriptor() ([]byte, []int) {
 	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Job) GetId() uint64 {
+func (x *JobRecord) GetId() uint64 {
 	if x != nil {
 		return x.Id
 	}
 	return 0
 }
 
-func (x *Job) GetSpec() *rpc.JobSpec {
+func (x *JobRecord) GetSpec() *rpc.JobSpec {
 	if x != nil {
 		return x.Spec
 	}
 	return nil
 }
 
-func (x *Job) GetOwner() *rpc.User {
+func (x *JobRecord) GetOwner() *rpc.User {
 	if x != nil {
 		return x.Owner
 	}
 	return nil
 }
 
-func (x *Job) GetScript() []byte {
+func (x *JobRecord) GetScript() []byte {
 	if x != nil {
 		return x.Script
 	}
 	return nil
 }
 
-func (x *Job) GetEnvironment() []byte {
+func (x *JobRecord) GetEnvironment() []byte {
 	if x != nil {
 		return x.Environment
 	}
 	return nil
 }
 
-func (x *Job) GetArrayId() uint64 {
+func (x *JobRecord) GetArrayId() uint64 {
 	if x != nil {
 		return x.ArrayId
 	}
 	return 0
 }
 
-func (x *Job) GetTasks() []*rpc.TaskRange {
+func (x *JobRecord) GetTasks() []*rpc.TaskRange {
 	if x != nil {
 		return x.Tasks
 	}
 	return nil
 }
 
-func (x *Job) GetState() rpc.JobState {
+func (x *JobRecord) GetState() rpc.JobState {
 	if x != nil {
 		return x.State
 	}
 	return rpc.JobState(0)
 }
 
-func (x *Job) GetEndReason() rpc.JobReason {
+func (x *JobRecord) GetEndReason() rpc.JobReason {
 	if x != nil {
 		return x.EndReason
 	}
 	return rpc.JobReason(0)
 }
 
-func (x *Job) GetHold() rpc.JobReason {
+func (x *JobRecord) GetHold() rpc.JobReason {
 	if x != nil {
 		return x.Hold
 	}
 	return rpc.JobReason(0)
 }
 
-func (x *Job) GetSubmitTime() int64 {
+func (x *JobRecord) GetSubmitTime() int64 {
 	if x != nil {
 		return x.SubmitTime
 	}
 	return 0
 }
 
-func (x *Job) GetEligibleTime() int64 {
+func (x *JobRecord) GetEligibleTime() int64 {
 	if x != nil {
 		return x.EligibleTime
 	}
 	return 0
 }
 
-func (x *Job) GetEndTime() int64 {
+func (x *JobRecord) GetEndTime() int64 {
 	if x != nil {
 		return x.EndTime
 	}
 	return 0
 }
 
-func (x *Job) GetNotBefore() int64 {
+func (x *JobRecord) GetNotBefore() int64 {
 	if x != nil {
 		return x.NotBefore
 	}
 	return 0
 }
 
-func (x *Job) GetAttempts() []*rpc.Attempt {
+func (x *JobRecord) GetAttempts() []*rpc.Attempt {
 	if x != nil {
 		return x.Attempts
 	}
 	return nil
 }
 
-func (x *Job) GetEvents() []*rpc.JobEvent {
+func (x *JobRecord) GetEvents() []*rpc.JobEvent {
 	if x != nil {
 		return x.Events
 	}
 	return nil
 }
 
-func (x *Job) GetRun() *Run {
+func (x *JobRecord) GetRun() *Run {
 	if x != nil {
 		return x.Run
 	}
 	return nil
 }
 
-func (x *Job) GetRetry() *Retry {
+func (x *JobRecord) GetRetry() *Retry {
 	if x != nil {
 		return x.Retry
 	}
 	return nil
 }
 
-func (x *Job) GetClaim() *Claim {
+func (x *JobRecord) GetClaim() *Claim {
 	if x != nil {
 		return x.Claim
 	}
 	return nil
 }
 
-func (x *Job) GetDependencyStates() []byte {
+func (x *JobRecord) GetDependencyStates() []byte {
 	if x != nil {
 		return x.DependencyStates
 	}
 	return nil
 }
 
-func (x *Job) GetHistoryIndex() uint64 {
+func (x *JobRecord) GetHistoryIndex() uint64 {
 	if x != nil {
 		return x.HistoryIndex
 	}
 	return 0
 }
 
-func (x *Job) GetCancelledBy() uint32 {
+func (x *JobRecord) GetCancelledBy() uint32 {
 	if x != nil && x.CancelledBy != nil {
 		return *x.CancelledBy
 	}
 	return 0
 }
 
-func (x *Job) GetSteps() uint32 {
+func (x *JobRecord) GetSteps() uint32 {
 	if x != nil {
 		return x.Steps
 	}
 	return 0
 }
 
-func (x *Job) GetInDoubt() bool {
+func (x *JobRecord) GetInDoubt() bool {
 	if x != nil {
 		return x.InDoubt
 	}
 	return false
 }
 
-func (x *Job) GetDelayedUntil() int64 {
+func (x *JobRecord) GetDelayedUntil() int64 {
 	if x != nil {
 		return x.DelayedUntil
 	}
 	return 0
+}
+
+func (x *JobRecord) GetEnvironmentDiff() *EnvironmentDiff {
+	if x != nil {
+		return x.EnvironmentDiff
+	}
+	return nil
+}
+
+// EnvironmentDiff makes one environment from another, which is its base.
+type EnvironmentDiff struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The parts of the result, in order.
+	Parts         []*EnvironmentPart `protobuf:"bytes,1,rep,name=parts,proto3" json:"parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EnvironmentDiff) Reset() {
+	*x = EnvironmentDiff{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EnvironmentDiff) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EnvironmentDiff) ProtoMessage() {}
+
+func (x *EnvironmentDiff) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EnvironmentDiff.ProtoReflect.Descriptor instead.
+func (*EnvironmentDiff) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *EnvironmentDiff) GetParts() []*EnvironmentPart {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+// EnvironmentPart is a range of the base's bytes, followed by bytes that the base lacks. Either may be empty.
+type EnvironmentPart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the range begins.
+	Offset uint32 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Its length.
+	Length uint32 `protobuf:"varint,2,opt,name=length,proto3" json:"length,omitempty"`
+	// The bytes that follow it.
+	Added         []byte `protobuf:"bytes,3,opt,name=added,proto3" json:"added,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EnvironmentPart) Reset() {
+	*x = EnvironmentPart{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EnvironmentPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EnvironmentPart) ProtoMessage() {}
+
+func (x *EnvironmentPart) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EnvironmentPart.ProtoReflect.Descriptor instead.
+func (*EnvironmentPart) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *EnvironmentPart) GetOffset() uint32 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *EnvironmentPart) GetLength() uint32 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
+func (x *EnvironmentPart) GetAdded() []byte {
+	if x != nil {
+		return x.Added
+	}
+	return nil
 }
 
 // Run is the progress of a live attempt.
@@ -1040,7 +1161,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1173,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1186,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Run) GetUnready() uint32 {
@@ -1169,7 +1290,7 @@ type Retry struct {
 
 func (x *Retry) Reset() {
 	*x = Retry{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1181,7 +1302,7 @@ func (x *Retry) String() string {
 func (*Retry) ProtoMessage() {}
 
 func (x *Retry) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1194,7 +1315,7 @@ func (x *Retry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retry.ProtoReflect.Descriptor instead.
 func (*Retry) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Retry) GetCounts() []uint32 {
@@ -1240,7 +1361,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1252,7 +1373,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1265,7 +1386,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Claim) GetPartition() string {
@@ -1318,7 +1439,7 @@ type Array struct {
 
 func (x *Array) Reset() {
 	*x = Array{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1330,7 +1451,7 @@ func (x *Array) String() string {
 func (*Array) ProtoMessage() {}
 
 func (x *Array) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1343,7 +1464,7 @@ func (x *Array) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Array.ProtoReflect.Descriptor instead.
 func (*Array) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Array) GetId() uint64 {
@@ -1433,7 +1554,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1566,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1579,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Assignment) GetJobId() uint64 {
@@ -1534,7 +1655,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1546,7 +1667,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1559,7 +1680,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Node) GetName() string {
@@ -1707,7 +1828,7 @@ type FailedLaunch struct {
 
 func (x *FailedLaunch) Reset() {
 	*x = FailedLaunch{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +1840,7 @@ func (x *FailedLaunch) String() string {
 func (*FailedLaunch) ProtoMessage() {}
 
 func (x *FailedLaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +1853,7 @@ func (x *FailedLaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedLaunch.ProtoReflect.Descriptor instead.
 func (*FailedLaunch) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FailedLaunch) GetJobId() uint64 {
@@ -1785,7 +1906,7 @@ type QuickDeath struct {
 
 func (x *QuickDeath) Reset() {
 	*x = QuickDeath{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +1918,7 @@ func (x *QuickDeath) String() string {
 func (*QuickDeath) ProtoMessage() {}
 
 func (x *QuickDeath) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +1931,7 @@ func (x *QuickDeath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuickDeath.ProtoReflect.Descriptor instead.
 func (*QuickDeath) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *QuickDeath) GetJobId() uint64 {
@@ -1849,7 +1970,7 @@ type UserOutcomes struct {
 
 func (x *UserOutcomes) Reset() {
 	*x = UserOutcomes{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1861,7 +1982,7 @@ func (x *UserOutcomes) String() string {
 func (*UserOutcomes) ProtoMessage() {}
 
 func (x *UserOutcomes) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1874,7 +1995,7 @@ func (x *UserOutcomes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserOutcomes.ProtoReflect.Descriptor instead.
 func (*UserOutcomes) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UserOutcomes) GetUid() uint32 {
@@ -1913,7 +2034,7 @@ type ScriptOutcome struct {
 
 func (x *ScriptOutcome) Reset() {
 	*x = ScriptOutcome{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1925,7 +2046,7 @@ func (x *ScriptOutcome) String() string {
 func (*ScriptOutcome) ProtoMessage() {}
 
 func (x *ScriptOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1938,7 +2059,7 @@ func (x *ScriptOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptOutcome.ProtoReflect.Descriptor instead.
 func (*ScriptOutcome) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ScriptOutcome) GetNode() string {
@@ -1975,7 +2096,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1987,7 +2108,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2000,7 +2121,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Blob) GetHash() []byte {
@@ -2036,7 +2157,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2048,7 +2169,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2061,7 +2182,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Answer) GetUid() uint32 {
@@ -2118,7 +2239,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2130,7 +2251,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2143,7 +2264,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Result) GetFailure() *rpc.Failure {
@@ -2181,139 +2302,11 @@ func (x *Result) GetSubmissions() []*rpc.Submission {
 	return nil
 }
 
-// Charge is the fairshare usage of the jobs that agree in everything that a tree can be made of. So
-// usage outlasts any change to a tree's entity, shares or accounts.
-type Charge struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The tree.
-	Tree string `protobuf:"bytes,1,opt,name=tree,proto3" json:"tree,omitempty"`
-	// The jobs' account.
-	Account string `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
-	// The name of their group.
-	Group string `protobuf:"bytes,3,opt,name=group,proto3" json:"group,omitempty"`
-	// Their partition.
-	Partition string `protobuf:"bytes,4,opt,name=partition,proto3" json:"partition,omitempty"`
-	// Their quality of service.
-	Qos string `protobuf:"bytes,5,opt,name=qos,proto3" json:"qos,omitempty"`
-	// The name of their owner.
-	User string `protobuf:"bytes,6,opt,name=user,proto3" json:"user,omitempty"`
-	// The decayed usage as of time, in milliseconds times billing.
-	Usage uint64 `protobuf:"varint,7,opt,name=usage,proto3" json:"usage,omitempty"`
-	// How much running jobs add to it each second.
-	Rate uint64 `protobuf:"varint,8,opt,name=rate,proto3" json:"rate,omitempty"`
-	// When usage was last brought up to date.
-	Time int64 `protobuf:"varint,9,opt,name=time,proto3" json:"time,omitempty"`
-	// When it will have decayed to nothing, and be dropped. Zero while jobs add to it.
-	Expires       int64 `protobuf:"varint,10,opt,name=expires,proto3" json:"expires,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Charge) Reset() {
-	*x = Charge{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Charge) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Charge) ProtoMessage() {}
-
-func (x *Charge) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Charge.ProtoReflect.Descriptor instead.
-func (*Charge) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{19}
-}
-
-func (x *Charge) GetTree() string {
-	if x != nil {
-		return x.Tree
-	}
-	return ""
-}
-
-func (x *Charge) GetAccount() string {
-	if x != nil {
-		return x.Account
-	}
-	return ""
-}
-
-func (x *Charge) GetGroup() string {
-	if x != nil {
-		return x.Group
-	}
-	return ""
-}
-
-func (x *Charge) GetPartition() string {
-	if x != nil {
-		return x.Partition
-	}
-	return ""
-}
-
-func (x *Charge) GetQos() string {
-	if x != nil {
-		return x.Qos
-	}
-	return ""
-}
-
-func (x *Charge) GetUser() string {
-	if x != nil {
-		return x.User
-	}
-	return ""
-}
-
-func (x *Charge) GetUsage() uint64 {
-	if x != nil {
-		return x.Usage
-	}
-	return 0
-}
-
-func (x *Charge) GetRate() uint64 {
-	if x != nil {
-		return x.Rate
-	}
-	return 0
-}
-
-func (x *Charge) GetTime() int64 {
-	if x != nil {
-		return x.Time
-	}
-	return 0
-}
-
-func (x *Charge) GetExpires() int64 {
-	if x != nil {
-		return x.Expires
-	}
-	return 0
-}
-
-// Archive is a finished job as the history stores it.
-type Archive struct {
+// ArchiveRecord is a finished job as the history stores it.
+type ArchiveRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The job.
-	Job *Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Job *JobRecord `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	// Its array, without the counts that change.
 	Array *Array `protobuf:"bytes,2,opt,name=array,proto3" json:"array,omitempty"`
 	// Its steps, in order.
@@ -2322,21 +2315,21 @@ type Archive struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Archive) Reset() {
-	*x = Archive{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
+func (x *ArchiveRecord) Reset() {
+	*x = ArchiveRecord{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Archive) String() string {
+func (x *ArchiveRecord) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Archive) ProtoMessage() {}
+func (*ArchiveRecord) ProtoMessage() {}
 
-func (x *Archive) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
+func (x *ArchiveRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2347,26 +2340,26 @@ func (x *Archive) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Archive.ProtoReflect.Descriptor instead.
-func (*Archive) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{20}
+// Deprecated: Use ArchiveRecord.ProtoReflect.Descriptor instead.
+func (*ArchiveRecord) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
-func (x *Archive) GetJob() *Job {
+func (x *ArchiveRecord) GetJob() *JobRecord {
 	if x != nil {
 		return x.Job
 	}
 	return nil
 }
 
-func (x *Archive) GetArray() *Array {
+func (x *ArchiveRecord) GetArray() *Array {
 	if x != nil {
 		return x.Array
 	}
 	return nil
 }
 
-func (x *Archive) GetSteps() []*rpc.Step {
+func (x *ArchiveRecord) GetSteps() []*rpc.Step {
 	if x != nil {
 		return x.Steps
 	}
@@ -2386,7 +2379,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2398,7 +2391,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2411,7 +2404,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{21}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Revocation) GetUid() uint32 {
@@ -2432,13 +2425,13 @@ var File_quorate_fsm_v1_state_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xdb\a\n" +
+	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x1dquorate/usage/v1/charge.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xe3\a\n" +
 	"\x06Record\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x16.quorate.fsm.v1.HeaderB\x04\xa8\x9f\x19\x01H\x00R\x06header\x120\n" +
 	"\x04node\x18\x02 \x01(\v2\x14.quorate.fsm.v1.NodeB\x04\xa8\x9f\x19\x01H\x00R\x04node\x120\n" +
 	"\x04blob\x18\x03 \x01(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01H\x00R\x04blob\x123\n" +
-	"\x05array\x18\x04 \x01(\v2\x15.quorate.fsm.v1.ArrayB\x04\xa8\x9f\x19\x01H\x00R\x05array\x12-\n" +
-	"\x03job\x18\x05 \x01(\v2\x13.quorate.fsm.v1.JobB\x04\xa8\x9f\x19\x01H\x00R\x03job\x12B\n" +
+	"\x05array\x18\x04 \x01(\v2\x15.quorate.fsm.v1.ArrayB\x04\xa8\x9f\x19\x01H\x00R\x05array\x123\n" +
+	"\x03job\x18\x05 \x01(\v2\x19.quorate.fsm.v1.JobRecordB\x04\xa8\x9f\x19\x01H\x00R\x03job\x12B\n" +
 	"\n" +
 	"assignment\x18\x06 \x01(\v2\x1a.quorate.fsm.v1.AssignmentB\x04\xa8\x9f\x19\x01H\x00R\n" +
 	"assignment\x12A\n" +
@@ -2447,8 +2440,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\ruser_outcomes\x18\t \x01(\v2\x1c.quorate.fsm.v1.UserOutcomesB\x04\xa8\x9f\x19\x01H\x00R\fuserOutcomes\x129\n" +
 	"\atrailer\x18\n" +
 	" \x01(\v2\x17.quorate.fsm.v1.TrailerB\x04\xa8\x9f\x19\x01H\x00R\atrailer\x128\n" +
-	"\baccounts\x18\v \x01(\v2\x14.quorate.v1.AccountsB\x04\xa8\x9f\x19\x01H\x00R\baccounts\x126\n" +
-	"\x06charge\x18\f \x01(\v2\x16.quorate.fsm.v1.ChargeB\x04\xa8\x9f\x19\x01H\x00R\x06charge\x12,\n" +
+	"\baccounts\x18\v \x01(\v2\x14.quorate.v1.AccountsB\x04\xa8\x9f\x19\x01H\x00R\baccounts\x128\n" +
+	"\x06charge\x18\f \x01(\v2\x18.quorate.usage.v1.ChargeB\x04\xa8\x9f\x19\x01H\x00R\x06charge\x12,\n" +
 	"\x04step\x18\r \x01(\v2\x10.quorate.v1.StepB\x04\xa8\x9f\x19\x01H\x00R\x04step\x12/\n" +
 	"\x05event\x18\x0e \x01(\v2\x11.quorate.v1.EventB\x04\xa8\x9f\x19\x01H\x00R\x05event\x12B\n" +
 	"\n" +
@@ -2489,8 +2482,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12\x18\n" +
 	"\x04data\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x01R\x04data\")\n" +
 	"\aTrailer\x12\x1e\n" +
-	"\arecords\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\arecords\"\xcc\b\n" +
-	"\x03Job\x12\x14\n" +
+	"\arecords\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\arecords\"\xa4\t\n" +
+	"\tJobRecord\x12\x14\n" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12-\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x04spec\x12,\n" +
 	"\x05owner\x18\x03 \x01(\v2\x10.quorate.v1.UserB\x04\xa8\x9f\x19\x01R\x05owner\x12\x1c\n" +
@@ -2519,8 +2512,15 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\fcancelled_by\x18\x16 \x01(\rB\x04\xa8\x9f\x19\x01H\x00R\vcancelledBy\x88\x01\x01\x12\x1a\n" +
 	"\x05steps\x18\x17 \x01(\rB\x04\xa8\x9f\x19\x01R\x05steps\x12\x1f\n" +
 	"\bin_doubt\x18\x18 \x01(\bB\x04\xa8\x9f\x19\x02R\ainDoubt\x12)\n" +
-	"\rdelayed_until\x18\x19 \x01(\x03B\x04\xa8\x9f\x19\x02R\fdelayedUntilB\x0f\n" +
-	"\r_cancelled_by\"\xbb\x03\n" +
+	"\rdelayed_until\x18\x19 \x01(\x03B\x04\xa8\x9f\x19\x02R\fdelayedUntil\x12P\n" +
+	"\x10environment_diff\x18\x1a \x01(\v2\x1f.quorate.fsm.v1.EnvironmentDiffB\x04\xa8\x9f\x19\x02R\x0fenvironmentDiffB\x0f\n" +
+	"\r_cancelled_by\"N\n" +
+	"\x0fEnvironmentDiff\x12;\n" +
+	"\x05parts\x18\x01 \x03(\v2\x1f.quorate.fsm.v1.EnvironmentPartB\x04\xa8\x9f\x19\x02R\x05parts\"i\n" +
+	"\x0fEnvironmentPart\x12\x1c\n" +
+	"\x06offset\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x06offset\x12\x1c\n" +
+	"\x06length\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\x06length\x12\x1a\n" +
+	"\x05added\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x02R\x05added\"\xbb\x03\n" +
 	"\x03Run\x12\x1e\n" +
 	"\aunready\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aunready\x12\x1e\n" +
 	"\aholding\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aholding\x12/\n" +
@@ -2627,21 +2627,9 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x120\n" +
 	"\x04jobs\x18\x03 \x01(\v2\x16.quorate.v1.JobResultsB\x04\xa8\x9f\x19\x01R\x04jobs\x12?\n" +
 	"\vreservation\x18\x04 \x01(\v2\x17.quorate.v1.ReservationB\x04\xa8\x9f\x19\x01R\vreservation\x12>\n" +
-	"\vsubmissions\x18\x05 \x03(\v2\x16.quorate.v1.SubmissionB\x04\xa8\x9f\x19\x01R\vsubmissions\"\xa4\x02\n" +
-	"\x06Charge\x12\x18\n" +
-	"\x04tree\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04tree\x12\x1e\n" +
-	"\aaccount\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\aaccount\x12\x1a\n" +
-	"\x05group\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05group\x12\"\n" +
-	"\tpartition\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\tpartition\x12\x16\n" +
-	"\x03qos\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x01R\x03qos\x12\x18\n" +
-	"\x04user\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x01R\x04user\x12\x1a\n" +
-	"\x05usage\x18\a \x01(\x04B\x04\xa8\x9f\x19\x01R\x05usage\x12\x18\n" +
-	"\x04rate\x18\b \x01(\x04B\x04\xa8\x9f\x19\x01R\x04rate\x12\x18\n" +
-	"\x04time\x18\t \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x12\x1e\n" +
-	"\aexpires\x18\n" +
-	" \x01(\x03B\x04\xa8\x9f\x19\x01R\aexpires\"\x97\x01\n" +
-	"\aArchive\x12+\n" +
-	"\x03job\x18\x01 \x01(\v2\x13.quorate.fsm.v1.JobB\x04\xa8\x9f\x19\x01R\x03job\x121\n" +
+	"\vsubmissions\x18\x05 \x03(\v2\x16.quorate.v1.SubmissionB\x04\xa8\x9f\x19\x01R\vsubmissions\"\xa3\x01\n" +
+	"\rArchiveRecord\x121\n" +
+	"\x03job\x18\x01 \x01(\v2\x19.quorate.fsm.v1.JobRecordB\x04\xa8\x9f\x19\x01R\x03job\x121\n" +
 	"\x05array\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ArrayB\x04\xa8\x9f\x19\x01R\x05array\x12,\n" +
 	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepB\x04\xa8\x9f\x19\x01R\x05steps\"@\n" +
 	"\n" +
@@ -2661,117 +2649,121 @@ func file_quorate_fsm_v1_state_proto_rawDescGZIP() []byte {
 	return file_quorate_fsm_v1_state_proto_rawDescData
 }
 
-var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*Record)(nil),          // 0: quorate.fsm.v1.Record
 	(*Header)(nil),          // 1: quorate.fsm.v1.Header
 	(*Trust)(nil),           // 2: quorate.fsm.v1.Trust
 	(*Piece)(nil),           // 3: quorate.fsm.v1.Piece
 	(*Trailer)(nil),         // 4: quorate.fsm.v1.Trailer
-	(*Job)(nil),             // 5: quorate.fsm.v1.Job
-	(*Run)(nil),             // 6: quorate.fsm.v1.Run
-	(*Retry)(nil),           // 7: quorate.fsm.v1.Retry
-	(*Claim)(nil),           // 8: quorate.fsm.v1.Claim
-	(*Array)(nil),           // 9: quorate.fsm.v1.Array
-	(*Assignment)(nil),      // 10: quorate.fsm.v1.Assignment
-	(*Node)(nil),            // 11: quorate.fsm.v1.Node
-	(*FailedLaunch)(nil),    // 12: quorate.fsm.v1.FailedLaunch
-	(*QuickDeath)(nil),      // 13: quorate.fsm.v1.QuickDeath
-	(*UserOutcomes)(nil),    // 14: quorate.fsm.v1.UserOutcomes
-	(*ScriptOutcome)(nil),   // 15: quorate.fsm.v1.ScriptOutcome
-	(*Blob)(nil),            // 16: quorate.fsm.v1.Blob
-	(*Answer)(nil),          // 17: quorate.fsm.v1.Answer
-	(*Result)(nil),          // 18: quorate.fsm.v1.Result
-	(*Charge)(nil),          // 19: quorate.fsm.v1.Charge
-	(*Archive)(nil),         // 20: quorate.fsm.v1.Archive
-	(*Revocation)(nil),      // 21: quorate.fsm.v1.Revocation
-	(*rpc.Reservation)(nil), // 22: quorate.v1.Reservation
-	(*rpc.Accounts)(nil),    // 23: quorate.v1.Accounts
-	(*rpc.Step)(nil),        // 24: quorate.v1.Step
-	(*rpc.Event)(nil),       // 25: quorate.v1.Event
-	(*rpc.Act)(nil),         // 26: quorate.v1.Act
-	(*rpc.Config)(nil),      // 27: quorate.v1.Config
-	(*auth.Revocation)(nil), // 28: quorate.auth.v1.Revocation
-	(*rpc.JobSpec)(nil),     // 29: quorate.v1.JobSpec
-	(*rpc.User)(nil),        // 30: quorate.v1.User
-	(*rpc.TaskRange)(nil),   // 31: quorate.v1.TaskRange
-	(rpc.JobState)(0),       // 32: quorate.v1.JobState
-	(rpc.JobReason)(0),      // 33: quorate.v1.JobReason
-	(*rpc.Attempt)(nil),     // 34: quorate.v1.Attempt
-	(*rpc.JobEvent)(nil),    // 35: quorate.v1.JobEvent
-	(*peer.Stop)(nil),       // 36: quorate.peer.v1.Stop
-	(*rpc.Signal)(nil),      // 37: quorate.v1.Signal
-	(*rpc.Allocation)(nil),  // 38: quorate.v1.Allocation
-	(*peer.AttemptId)(nil),  // 39: quorate.peer.v1.AttemptId
-	(peer.Phase)(0),         // 40: quorate.peer.v1.Phase
-	(*peer.Hello)(nil),      // 41: quorate.peer.v1.Hello
-	(*rpc.NodeMark)(nil),    // 42: quorate.v1.NodeMark
-	(*rpc.Reboot)(nil),      // 43: quorate.v1.Reboot
-	(*rpc.Failure)(nil),     // 44: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 45: quorate.v1.JobResults
-	(*rpc.Submission)(nil),  // 46: quorate.v1.Submission
+	(*JobRecord)(nil),       // 5: quorate.fsm.v1.JobRecord
+	(*EnvironmentDiff)(nil), // 6: quorate.fsm.v1.EnvironmentDiff
+	(*EnvironmentPart)(nil), // 7: quorate.fsm.v1.EnvironmentPart
+	(*Run)(nil),             // 8: quorate.fsm.v1.Run
+	(*Retry)(nil),           // 9: quorate.fsm.v1.Retry
+	(*Claim)(nil),           // 10: quorate.fsm.v1.Claim
+	(*Array)(nil),           // 11: quorate.fsm.v1.Array
+	(*Assignment)(nil),      // 12: quorate.fsm.v1.Assignment
+	(*Node)(nil),            // 13: quorate.fsm.v1.Node
+	(*FailedLaunch)(nil),    // 14: quorate.fsm.v1.FailedLaunch
+	(*QuickDeath)(nil),      // 15: quorate.fsm.v1.QuickDeath
+	(*UserOutcomes)(nil),    // 16: quorate.fsm.v1.UserOutcomes
+	(*ScriptOutcome)(nil),   // 17: quorate.fsm.v1.ScriptOutcome
+	(*Blob)(nil),            // 18: quorate.fsm.v1.Blob
+	(*Answer)(nil),          // 19: quorate.fsm.v1.Answer
+	(*Result)(nil),          // 20: quorate.fsm.v1.Result
+	(*ArchiveRecord)(nil),   // 21: quorate.fsm.v1.ArchiveRecord
+	(*Revocation)(nil),      // 22: quorate.fsm.v1.Revocation
+	(*rpc.Reservation)(nil), // 23: quorate.v1.Reservation
+	(*rpc.Accounts)(nil),    // 24: quorate.v1.Accounts
+	(*usage.Charge)(nil),    // 25: quorate.usage.v1.Charge
+	(*rpc.Step)(nil),        // 26: quorate.v1.Step
+	(*rpc.Event)(nil),       // 27: quorate.v1.Event
+	(*rpc.Act)(nil),         // 28: quorate.v1.Act
+	(*rpc.Config)(nil),      // 29: quorate.v1.Config
+	(*auth.Revocation)(nil), // 30: quorate.auth.v1.Revocation
+	(*rpc.JobSpec)(nil),     // 31: quorate.v1.JobSpec
+	(*rpc.User)(nil),        // 32: quorate.v1.User
+	(*rpc.TaskRange)(nil),   // 33: quorate.v1.TaskRange
+	(rpc.JobState)(0),       // 34: quorate.v1.JobState
+	(rpc.JobReason)(0),      // 35: quorate.v1.JobReason
+	(*rpc.Attempt)(nil),     // 36: quorate.v1.Attempt
+	(*rpc.JobEvent)(nil),    // 37: quorate.v1.JobEvent
+	(*peer.Stop)(nil),       // 38: quorate.peer.v1.Stop
+	(*rpc.Signal)(nil),      // 39: quorate.v1.Signal
+	(*rpc.Allocation)(nil),  // 40: quorate.v1.Allocation
+	(*peer.AttemptId)(nil),  // 41: quorate.peer.v1.AttemptId
+	(peer.Phase)(0),         // 42: quorate.peer.v1.Phase
+	(*peer.Hello)(nil),      // 43: quorate.peer.v1.Hello
+	(*rpc.NodeMark)(nil),    // 44: quorate.v1.NodeMark
+	(*rpc.Reboot)(nil),      // 45: quorate.v1.Reboot
+	(*rpc.Failure)(nil),     // 46: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 47: quorate.v1.JobResults
+	(*rpc.Submission)(nil),  // 48: quorate.v1.Submission
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	1,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
-	11, // 1: quorate.fsm.v1.Record.node:type_name -> quorate.fsm.v1.Node
-	16, // 2: quorate.fsm.v1.Record.blob:type_name -> quorate.fsm.v1.Blob
-	9,  // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
-	5,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.Job
-	10, // 5: quorate.fsm.v1.Record.assignment:type_name -> quorate.fsm.v1.Assignment
-	22, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
-	17, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
-	14, // 8: quorate.fsm.v1.Record.user_outcomes:type_name -> quorate.fsm.v1.UserOutcomes
+	13, // 1: quorate.fsm.v1.Record.node:type_name -> quorate.fsm.v1.Node
+	18, // 2: quorate.fsm.v1.Record.blob:type_name -> quorate.fsm.v1.Blob
+	11, // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
+	5,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.JobRecord
+	12, // 5: quorate.fsm.v1.Record.assignment:type_name -> quorate.fsm.v1.Assignment
+	23, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
+	19, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
+	16, // 8: quorate.fsm.v1.Record.user_outcomes:type_name -> quorate.fsm.v1.UserOutcomes
 	4,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
-	23, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
-	19, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.fsm.v1.Charge
-	24, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
-	25, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
-	21, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
-	26, // 15: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
+	24, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
+	25, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.usage.v1.Charge
+	26, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
+	27, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
+	22, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
+	28, // 15: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
 	3,  // 16: quorate.fsm.v1.Record.piece:type_name -> quorate.fsm.v1.Piece
-	27, // 17: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
+	29, // 17: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
 	2,  // 18: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
-	28, // 19: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
-	29, // 20: quorate.fsm.v1.Job.spec:type_name -> quorate.v1.JobSpec
-	30, // 21: quorate.fsm.v1.Job.owner:type_name -> quorate.v1.User
-	31, // 22: quorate.fsm.v1.Job.tasks:type_name -> quorate.v1.TaskRange
-	32, // 23: quorate.fsm.v1.Job.state:type_name -> quorate.v1.JobState
-	33, // 24: quorate.fsm.v1.Job.end_reason:type_name -> quorate.v1.JobReason
-	33, // 25: quorate.fsm.v1.Job.hold:type_name -> quorate.v1.JobReason
-	34, // 26: quorate.fsm.v1.Job.attempts:type_name -> quorate.v1.Attempt
-	35, // 27: quorate.fsm.v1.Job.events:type_name -> quorate.v1.JobEvent
-	6,  // 28: quorate.fsm.v1.Job.run:type_name -> quorate.fsm.v1.Run
-	7,  // 29: quorate.fsm.v1.Job.retry:type_name -> quorate.fsm.v1.Retry
-	8,  // 30: quorate.fsm.v1.Job.claim:type_name -> quorate.fsm.v1.Claim
-	36, // 31: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
-	37, // 32: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
-	33, // 33: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
-	38, // 34: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
-	39, // 35: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
-	31, // 36: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
-	38, // 37: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
-	40, // 38: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	41, // 39: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
-	42, // 40: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	42, // 41: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
-	42, // 42: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
-	12, // 43: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
-	13, // 44: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
-	43, // 45: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	15, // 46: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
-	18, // 47: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	44, // 48: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	45, // 49: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	22, // 50: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	46, // 51: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
-	5,  // 52: quorate.fsm.v1.Archive.job:type_name -> quorate.fsm.v1.Job
-	9,  // 53: quorate.fsm.v1.Archive.array:type_name -> quorate.fsm.v1.Array
-	24, // 54: quorate.fsm.v1.Archive.steps:type_name -> quorate.v1.Step
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	30, // 19: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
+	31, // 20: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
+	32, // 21: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
+	33, // 22: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
+	34, // 23: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
+	35, // 24: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
+	35, // 25: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
+	36, // 26: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
+	37, // 27: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
+	8,  // 28: quorate.fsm.v1.JobRecord.run:type_name -> quorate.fsm.v1.Run
+	9,  // 29: quorate.fsm.v1.JobRecord.retry:type_name -> quorate.fsm.v1.Retry
+	10, // 30: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
+	6,  // 31: quorate.fsm.v1.JobRecord.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
+	7,  // 32: quorate.fsm.v1.EnvironmentDiff.parts:type_name -> quorate.fsm.v1.EnvironmentPart
+	38, // 33: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
+	39, // 34: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
+	35, // 35: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
+	40, // 36: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
+	41, // 37: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
+	33, // 38: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
+	40, // 39: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
+	42, // 40: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	43, // 41: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
+	44, // 42: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	44, // 43: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
+	44, // 44: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
+	14, // 45: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
+	15, // 46: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
+	45, // 47: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	17, // 48: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
+	20, // 49: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	46, // 50: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	47, // 51: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	23, // 52: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	48, // 53: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
+	5,  // 54: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
+	11, // 55: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
+	26, // 56: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }
@@ -2799,14 +2791,14 @@ func file_quorate_fsm_v1_state_proto_init() {
 		(*Record_Piece)(nil),
 	}
 	file_quorate_fsm_v1_state_proto_msgTypes[5].OneofWrappers = []any{}
-	file_quorate_fsm_v1_state_proto_msgTypes[16].OneofWrappers = []any{}
+	file_quorate_fsm_v1_state_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_state_proto_rawDesc), len(file_quorate_fsm_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -3,27 +3,45 @@ package fsm
 import (
 	"cmp"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// Steps are started and ended by their attempt's first node. The state only keeps its word of them,
-// for the history.
+// stepTable has the steps of the jobs, for the history. The controllers do not start or end steps: the first
+// node of an attempt does, and reports them.
+type stepTable struct {
+	steps table.Set[orderedStep]
+}
 
-func compareSteps(a, b *rpc.Step) int {
+type orderedStep struct{ *rpc.Step }
+
+func (a orderedStep) Compare(b orderedStep) int {
 	return cmp.Or(cmp.Compare(a.JobId, b.JobId), cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.Number, b.Number))
 }
 
-func (s *State) stepsOf(job *Job) []*rpc.Step {
+func (t *stepTable) len() int { return t.steps.Len() }
+
+func (t *stepTable) save(w *snapshotWriter) {
+	for step := range t.steps.All() {
+		w.write(step.Step)
+	}
+}
+
+func (t *stepTable) load(_ *State, encoded []byte) error { return decodeInto(encoded, t.storeStep) }
+
+func (t *stepTable) storeStep(step *rpc.Step) { t.steps.Add(orderedStep{step}) }
+
+func (t *stepTable) stepsOf(job *Job) []*rpc.Step {
 	if job.Steps == 0 {
 		return nil
 	}
 	steps := make([]*rpc.Step, 0, job.Steps)
-	for step := range s.steps.from(&rpc.Step{JobId: job.Id}) {
+	for step := range t.steps.From(orderedStep{&rpc.Step{JobId: job.Id}}) {
 		if step.JobId != job.Id {
 			break
 		}
-		steps = append(steps, step)
+		steps = append(steps, step.Step)
 	}
 	return steps
 }
@@ -33,13 +51,13 @@ func (t *txn) reportStep(node string, step *rpc.Step) {
 	if job.GetRun() == nil || job.Run.Epoch != step.ClusterEpoch || job.LastAttempt().Number != step.Attempt || job.LastAttempt().Allocations[0].Node != node {
 		return
 	}
-	old, known := t.steps.tree.Get(step)
+	old, known := t.steps.Get(orderedStep{step})
 	switch {
 	case known && old.State == running:
-		t.steps.set(step, true)
+		t.storeStep(step)
 	case !known && job.Steps < limits.Steps:
-		t.steps.set(step, true)
-		job = edit(job)
+		t.storeStep(step)
+		job = job.edit()
 		job.Steps++
 		t.save(job)
 	}

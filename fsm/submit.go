@@ -3,7 +3,9 @@ package fsm
 import (
 	"cmp"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/taskset"
 )
 
 // submit queues a job. It fails with PROBLEM_CONFLICT only if a blob that the command left out has
@@ -14,24 +16,21 @@ func (t *txn) submit(cmd *Submit) *Result {
 			return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "a script or environment that the job shares is gone")
 		}
 	}
-	if failure := cmp.Or(t.checkDependencies(cmd.Spec), t.checkRoomToSubmit(cmd.Owner, cmd.Spec)); failure != nil {
+	if !cmd.EnvironmentDiff.fits(cmp.Or(t.Blob(cmd.Environment.Hash), cmd.Environment)) {
+		return refuse(rpc.Problem_PROBLEM_INVALID_VALUE, "environment", "the environment does not fit its base")
+	}
+	if failure := t.checkDependencies(cmd.Spec); failure != nil {
+		return &Result{Failure: failure}
+	}
+	job := newJob(cmd, t.now)
+	if failure := t.CheckRoom(job.Owner, job.Shape, int64(max(1, taskset.Count(job.Tasks)))); failure != nil {
 		return &Result{Failure: failure}
 	}
 
-	job := &Job{
-		Id:               t.newJobID(),
-		Spec:             withoutRecalledTasks(cmd.Spec),
-		Owner:            cmd.Owner,
-		Script:           t.storeBlob(cmd.Script),
-		Environment:      t.storeBlob(cmd.Environment),
-		State:            pending,
-		SubmitTime:       t.now,
-		NotBefore:        Nanos(cmd.Spec.BeginTime),
-		DependencyStates: presetStates(cmd.Spec),
-	}
-	t.shareParts(job)
-	if array := cmd.Spec.Array; array != nil {
-		t.makeArray(job, array)
+	job.Id = t.newJobID()
+	job.script, job.environment = t.storeBlob(cmd.Script), t.storeBlob(cmd.Environment)
+	if cmd.Spec.Array != nil {
+		t.addArray(job)
 	}
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_SUBMITTED, "")
 	if cmd.Hold {
@@ -44,7 +43,26 @@ func (t *txn) submit(cmd *Submit) *Result {
 	return &Result{Id: job.Id}
 }
 
-// submitMany fails as a whole only as submit does, for want of a blob.
+// newJob returns an edited job that has what a command asks for, but no id, script or environment yet.
+func newJob(cmd *Submit, now int64) *Job {
+	spec := withoutRecalledTasks(cmd.Spec)
+	job := &Job{State: pending, SubmitTime: now, jobExtras: &jobExtras{
+		Tasks: spec.Array.GetTasks(), NotBefore: Nanos(spec.BeginTime), DependencyStates: presetStates(spec.Dependencies),
+	}}
+	if spec.Array != nil {
+		spec = table.Edit(spec)
+		spec.Array = &rpc.ArraySpec{Throttle: spec.Array.Throttle}
+	}
+	var environmentDiff []byte
+	if cmd.EnvironmentDiff != nil {
+		environmentDiff = appendField(nil, recordEnvironmentDiffField, mustEncode(nil, cmd.EnvironmentDiff))
+	}
+	job.mustSetSpec(spec, environmentDiff)
+	job.Owner = sharedOwner(cmd.Owner)
+	return job
+}
+
+// submitMany queues several jobs, each of which may be refused by itself. It fails as a whole only if a blob is gone.
 func (t *txn) submitMany(cmd *SubmitMany) *Result {
 	given := make(map[string]*Blob, len(cmd.Blobs))
 	for _, blob := range cmd.Blobs {
@@ -56,20 +74,17 @@ func (t *txn) submitMany(cmd *SubmitMany) *Result {
 			return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "a script or environment that a job shares is gone")
 		}
 	}
-
 	results := new(Result)
 	for _, candidate := range cmd.Candidates {
 		result := &Result{Failure: candidate.Failure}
 		if job := candidate.Submit; job != nil {
-			result = t.submit(&Submit{Spec: job.Spec, Owner: cmd.Owner, Script: whole(job.Script), Environment: whole(job.Environment), Hold: job.Hold})
+			result = t.submit(&Submit{
+				Spec: job.Spec, Owner: cmd.Owner, Hold: job.Hold,
+				Script: whole(job.Script), Environment: whole(job.Environment), EnvironmentDiff: job.EnvironmentDiff,
+			})
 			t.wakeWaiters()
 		}
 		results.Submissions = append(results.Submissions, &rpc.Submission{JobId: result.Id, Failure: result.Failure})
 	}
 	return results
-}
-
-func (t *txn) newJobID() uint64 {
-	t.header.NextJobId++
-	return t.header.NextJobId - 1
 }

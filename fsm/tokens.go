@@ -1,11 +1,24 @@
 package fsm
 
-// Tokens are not stored. Each carries the index of the state that it was issued from, so one number
-// for each user says which of them are void.
+import "github.com/quorate/quorate/fsm/table"
+
+// revocationTable says which tokens are void. Tokens themselves are not stored. Each carries the index of the state
+// that it was issued from, so one index for each user is enough.
+type revocationTable struct {
+	revocations table.Map[uint32, *Revocation] // by uid
+}
+
+func (t *revocationTable) len() int { return t.revocations.Len() }
+
+func (t *revocationTable) save(w *snapshotWriter) { writeAll(w, t.revocations.Values()) }
+
+func (t *revocationTable) load(_ *State, encoded []byte) error {
+	return decodeInto(encoded, t.storeRevocation)
+}
+
+func (t *revocationTable) storeRevocation(r *Revocation) { t.revocations.Set(r.Uid, r) }
 
 // TokensRevokedAt returns the index below which the user's tokens are void.
-func (s *State) TokensRevokedAt(uid uint32) uint64 { return lookup(&s.revocations, uid).GetIndex() }
-
-func (t *txn) revokeTokens(cmd *RevokeTokens) {
-	t.revocations.Set(cmd.Uid, &Revocation{Uid: cmd.Uid, Index: t.Index()})
+func (t *revocationTable) TokensRevokedAt(uid uint32) uint64 {
+	return t.revocations.Get(uid).GetIndex()
 }

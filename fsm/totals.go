@@ -7,13 +7,13 @@ import (
 )
 
 // TotalRequeues returns how many requeues have had this cause, in the whole life of the cluster.
-func (s *State) TotalRequeues(cause rpc.RequeueCause) uint64 {
-	return total(s.header.RequeueTotals, int(cause))
+func (t *headerTable) TotalRequeues(cause rpc.RequeueCause) uint64 {
+	return total(t.header.RequeueTotals, int(cause))
 }
 
 // TotalFinished returns how many jobs have finished in this state, counting each task of an array.
-func (s *State) TotalFinished(state rpc.JobState) uint64 {
-	return total(s.header.FinishTotals, int(state))
+func (t *headerTable) TotalFinished(state rpc.JobState) uint64 {
+	return total(t.header.FinishTotals, int(state))
 }
 
 func total(totals []uint64, i int) uint64 {

@@ -3,11 +3,12 @@ package fsm
 import (
 	"slices"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc/auth"
 )
 
 // Trust returns which certificates, join tokens and gossip keys are good. It may be nil.
-func (s *State) Trust() *Trust { return s.header.Trust }
+func (t *headerTable) Trust() *Trust { return t.header.Trust }
 
 // Next returns a number for a time that is above every one in use. A certificate or a join token that
 // has it for its enrolment is good until a later revocation.
@@ -27,7 +28,7 @@ func (t *Trust) Rotating() bool {
 }
 
 func (t *txn) editTrust() *Trust {
-	trust := edit(t.Trust())
+	trust := table.Edit(t.Trust())
 	trust.Revision, t.header.Trust = trust.Next(t.now), trust
 	return trust
 }

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"
 )
@@ -22,16 +23,16 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 	var moving int64
 	for _, update := range cmd.Updates {
 		job := t.Job(update.JobId)
-		if job.GetState() != update.State || !proto.Equal(job.Spec, update.Was) {
+		if job.GetState() != update.State || !proto.Equal(job.Spec(), update.Was) {
 			return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "job %d has changed meanwhile", update.JobId)
 		}
 		moving += int64(cmp.Or(taskset.Count(update.Tasks), job.TaskCount()))
 		var failure *rpc.Failure
-		if job.Run == nil { // one that runs stays in its account, whatever its other partitions would give it
-			failure = t.checkRoom(job.Owner, update.Spec, choose(t.catalog.Scopes(job)), moving)
+		if job.Run == nil { // A running job stays in its account, whatever its other partitions would give it.
+			failure = t.checkQuotas(job.Owner, ShapeOf(update.Spec), t.Scopes(job), moving)
 		}
-		if slices.Contains(update.Fields, FieldDependencies) {
-			failure = cmp.Or(failure, t.checkDependencies(update.Spec))
+		if failure == nil && slices.Contains(update.Fields, FieldDependencies) {
+			failure = t.checkDependencies(update.Spec)
 		}
 		if failure != nil {
 			return &Result{Failure: failure}
@@ -40,9 +41,9 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 
 	results := &rpc.JobResults{Failures: cmd.Failures}
 	if array := t.Array(cmd.ArrayId); array != nil {
-		array = edit(array)
+		array = table.Edit(array)
 		array.Throttle = cmd.Throttle
-		t.arrays.Set(array.Id, array)
+		t.storeArray(array)
 		results.Changed++
 	}
 	type change struct {
@@ -59,7 +60,7 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 	}
 	for _, c := range changes {
 		t.startWaitingFor(c.job, c.conditions)
-		t.withoutActor(func() { t.wakeSingletons(c.old) }) // it may have left its name
+		t.withoutActor(func() { t.wakeSingletons(c.old) }) // The next job of its old name may now be the first.
 	}
 	t.voidPlans()
 	return &Result{Jobs: results}
@@ -67,21 +68,22 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 
 // update gives an edited job its new specification, and saves it.
 func (t *txn) update(job *Job, update *Update) *Job {
-	job.Spec, job.Claim = withoutRecalledTasks(update.Spec), nil
+	job.setSpec(withoutRecalledTasks(update.Spec))
+	job.Claim = nil
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_UPDATED, strings.Join(update.Fields, ", "))
 	for _, field := range update.Fields {
 		switch {
 		case field == FieldTimeLimit && job.Run != nil:
 			attempt := job.editAttempt()
-			attempt.TimeLimit = Duration(Span(job.Spec.Resources.TimeLimit))
+			attempt.TimeLimit = Duration(Span(job.Shape.Resources.TimeLimit))
 			t.notifyNodes(attempt)
 		case field == fieldBeginTime:
-			job.NotBefore = max(Nanos(job.Spec.BeginTime), job.DelayedUntil)
+			job.NotBefore = max(Nanos(update.Spec.BeginTime), job.DelayedUntil)
 		case field == FieldDependencies:
 			if job.DelayedUntil != 0 {
-				job.NotBefore, job.DelayedUntil = Nanos(job.Spec.BeginTime), 0
+				job.NotBefore, job.DelayedUntil = Nanos(update.Spec.BeginTime), 0
 			}
-			job.DependencyStates = presetStates(job.Spec)
+			job.DependencyStates = presetStates(job.Dependencies())
 			t.cancelIfNever(job)
 		}
 	}

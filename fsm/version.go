@@ -19,15 +19,15 @@ const Version = release.MaxClusterVersion
 const versionField = 1
 
 // ErrTooNew means that stored data needs a later release. The controller must stop: were it to skip
-// the data, its state would part from the others'.
+// the data, its state would differ from the others'.
 var ErrTooNew = errors.New("written by a newer release of Quorate")
 
 // ClusterVersion returns the version that the cluster is at, or zero before Init.
-func (s *State) ClusterVersion() uint32 { return s.header.ClusterVersion }
+func (t *headerTable) ClusterVersion() uint32 { return t.header.ClusterVersion }
 
 // AtVersion1 reports whether the cluster may still hold controllers of cluster version 1, or go back to
 // them. Until it is finalized, Apply does exactly what theirs does. What that takes is in files named *_v1.go.
-func (s *State) AtVersion1() bool { return s.ClusterVersion() == 1 }
+func (t *headerTable) AtVersion1() bool { return t.ClusterVersion() == 1 }
 
 // Encode makes a command into an entry for the log of this state's cluster, and sets its Version from what it
 // holds. It returns an [rpc.Failure]'s error if the cluster is not at that version. Even a command that Apply

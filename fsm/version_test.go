@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,7 +41,7 @@ func storedMarks() map[protoreflect.FullName]uint32 {
 			}
 		}
 	}
-	for _, root := range []proto.Message{new(Command), new(Record), new(Archive), new(BackupPart)} {
+	for _, root := range []proto.Message{new(Command), new(Record), new(ArchiveRecord), new(BackupPart)} {
 		visit(root.ProtoReflect().Descriptor())
 	}
 	return marks
@@ -134,4 +135,20 @@ func TestAProposalsVersionComesFromWhatItHolds(t *testing.T) {
 	if decoded, err := Decode(entry); err != nil || decoded.Version != 2 {
 		t.Errorf("with a field of version 2, the entry is %v: %v", decoded, err)
 	}
+}
+
+// Restore checks a record's fields before it decodes them, and only the schema bounds the depth of that check.
+func TestNoRecordCanHoldItself(t *testing.T) {
+	var visit func(message protoreflect.MessageDescriptor, above []protoreflect.FullName)
+	visit = func(message protoreflect.MessageDescriptor, above []protoreflect.FullName) {
+		if slices.Contains(above, message.FullName()) {
+			t.Fatalf("%s can hold itself, through %v", message.FullName(), above)
+		}
+		for i := range message.Fields().Len() {
+			if inner := message.Fields().Get(i).Message(); inner != nil {
+				visit(inner, append(above, message.FullName()))
+			}
+		}
+	}
+	visit(new(Record).ProtoReflect().Descriptor(), nil)
 }

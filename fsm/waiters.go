@@ -4,12 +4,17 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
-// waiter finds an open condition by what it waits for, so that the end of a job costs only as much
+// waiterIndex finds the open conditions by what they wait for, so that the end of a job costs only as much
 // as the conditions that name it.
+type waiterIndex struct {
+	waiters table.Set[waiter]
+}
+
+// waiter is one open condition of one job.
 type waiter struct {
 	target   uint64
 	task     int64 // an index of the target, or wholeTarget, or severalTasks for aftercorr on many
@@ -19,7 +24,7 @@ type waiter struct {
 
 const wholeTarget = severalTasks - 1
 
-func (a waiter) compare(b waiter) int {
+func (a waiter) Compare(b waiter) int {
 	return cmp.Or(cmp.Compare(a.target, b.target), cmp.Compare(a.task, b.task),
 		cmp.Compare(a.job, b.job), cmp.Compare(a.position, b.position))
 }
@@ -35,28 +40,32 @@ func (j *Job) waiter(position int) waiter {
 	return w
 }
 
-func (s *State) reindexWaiters(old, job *Job) {
+func (x *waiterIndex) reindexWaiters(old, job *Job) {
 	was, is := old.waits(), job.waits()
 	if !was && !is {
 		return
 	}
-	sameKeys := was && is && old.Spec.Dependencies == job.Spec.Dependencies && old.onlyTask() == job.onlyTask()
-	for position, state := range old.GetDependencyStates() {
-		if was && state == byte(unmet) && (!sameKeys || job.DependencyStates[position] != state) {
-			s.waiters.set(old.waiter(position), false)
+	sameKeys := was && is && old.dependencies == job.dependencies && old.onlyTask() == job.onlyTask()
+	if was {
+		for position, state := range old.DependencyStates {
+			if state == byte(unmet) && (!sameKeys || job.DependencyStates[position] != state) {
+				x.waiters.Delete(old.waiter(position))
+			}
 		}
 	}
-	for position, state := range job.GetDependencyStates() {
-		if is && state == byte(unmet) && (!sameKeys || old.DependencyStates[position] != state) {
-			s.waiters.set(job.waiter(position), true)
+	if is {
+		for position, state := range job.DependencyStates {
+			if state == byte(unmet) && (!sameKeys || old.DependencyStates[position] != state) {
+				x.waiters.Add(job.waiter(position))
+			}
 		}
 	}
 }
 
 // waitersOn returns the waiters on a target whose task is within the bounds.
-func (s *State) waitersOn(target uint64, first, last int64) []waiter {
+func (x *waiterIndex) waitersOn(target uint64, first, last int64) []waiter {
 	var found []waiter
-	for w := range s.waiters.from(waiter{target: target, task: first}) {
+	for w := range x.waiters.From(waiter{target: target, task: first}) {
 		if w.target != target || w.task > last {
 			break
 		}
@@ -88,7 +97,7 @@ func (t *txn) wakeArrayWaiters(job *Job) {
 	id := job.ArrayId
 	if job.State.Finished() {
 		for _, w := range t.waitersOn(id, severalTasks, severalTasks) {
-			t.follow(w.job, w.position, job)
+			t.follow(w.job, w.position, finishedTasks{job.Tasks, job.State})
 		}
 	}
 	t.reviewAll(t.waitersOn(id, int64(job.Tasks[0].First), int64(job.Tasks[len(job.Tasks)-1].Last)))
@@ -108,68 +117,14 @@ func (t *txn) reviewAll(waiters []waiter) {
 }
 
 // follow decides an aftercorr condition for those of a job's tasks whose counterparts have finished.
-func (t *txn) follow(id uint64, position int, finished *Job) {
+func (t *txn) follow(id uint64, position int, finished finishedTasks) {
 	job := t.Job(id)
 	if !job.waitsFor(position) {
 		return
 	}
-	if tasks := taskset.Intersect(job.Tasks, finished.Tasks); len(tasks) > 0 {
-		t.decide(t.split(job, tasks), position, progressOf(finished).decides(corresponding))
-		t.review(id, position) // those that are left may have no counterparts
+	if tasks := taskset.Intersect(job.Tasks, finished.tasks); len(tasks) > 0 {
+		counterparts := progress{started: true, ended: true, completed: finished.state == completed}
+		t.decide(t.split(job, tasks), position, counterparts.decides(corresponding))
+		t.review(id, position) // The tasks that are left may have no counterparts.
 	}
-}
-
-// nameEntry orders a user's unfinished jobs of one name by submission, for singleton conditions.
-type nameEntry struct {
-	uid       uint32
-	name      string
-	root, job uint64
-}
-
-func (a nameEntry) compare(b nameEntry) int {
-	if c := cmp.Or(cmp.Compare(a.uid, b.uid), cmp.Compare(a.name, b.name)); c != 0 {
-		return c
-	}
-	return cmp.Or(cmp.Compare(a.root, b.root), cmp.Compare(a.job, b.job))
-}
-
-func nameEntryOf(job *Job) (nameEntry, bool) {
-	if job == nil || job.State.Finished() {
-		return nameEntry{}, false
-	}
-	return nameEntry{uid: job.Owner.Uid, name: job.Spec.Name, root: job.rootID(), job: job.Id}, true
-}
-
-// rootID returns the id that the job's submission was given.
-func (j *Job) rootID() uint64 { return cmp.Or(j.ArrayId, j.Id) }
-
-// oldestOfName returns the first unfinished submission with the job's owner and name, or zero.
-func (s *State) oldestOfName(job *Job) uint64 {
-	for n := range s.byName.from(nameEntry{uid: job.Owner.Uid, name: job.Spec.Name}) {
-		if n.uid == job.Owner.Uid && n.name == job.Spec.Name {
-			return n.root
-		}
-		break
-	}
-	return 0
-}
-
-// wakeSingletons lets the next submission of a finished job's name go ahead, if it waited for that.
-func (t *txn) wakeSingletons(finished *Job) {
-	next := t.oldestOfName(finished)
-	if next <= finished.rootID() {
-		return
-	}
-	var waiters []waiter
-	for n := range t.byName.from(nameEntry{uid: finished.Owner.Uid, name: finished.Spec.Name}) {
-		if n.root != next {
-			break
-		}
-		for position, condition := range t.Job(n.job).conditions() {
-			if condition.Kind == rpc.DependencyKind_DEPENDENCY_KIND_SINGLETON {
-				waiters = append(waiters, waiter{job: n.job, position: position})
-			}
-		}
-	}
-	t.reviewAll(waiters)
 }

@@ -139,6 +139,12 @@ func template(b *testing.B, c *harness.Cluster) *rpc.SubmitJobRequest {
 // submitThroughSDK makes one call for each job from 256 callers, and returns how many a second.
 func submitThroughSDK(b *testing.B, cluster *client.Client, like *rpc.SubmitJobRequest, jobs int64) float64 {
 	b.Helper()
+	return submitVaried(b, cluster, like, jobs, func(*rpc.SubmitJobRequest) {})
+}
+
+// submitVaried is submitThroughSDK with a function that changes each request.
+func submitVaried(b *testing.B, cluster *client.Client, like *rpc.SubmitJobRequest, jobs int64, vary func(*rpc.SubmitJobRequest)) float64 {
+	b.Helper()
 	began := time.Now()
 	var callers errgroup.Group
 	var taken atomic.Int64
@@ -146,6 +152,7 @@ func submitThroughSDK(b *testing.B, cluster *client.Client, like *rpc.SubmitJobR
 		callers.Go(func() (err error) {
 			for request := proto.CloneOf(like); err == nil && taken.Add(1) <= jobs; {
 				request.RequestId = rand.Text()
+				vary(request)
 				_, err = cluster.SubmitJob(b.Context(), request)
 			}
 			return err

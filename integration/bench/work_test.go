@@ -199,10 +199,13 @@ func slurmctldMemory() (float64, error) {
 }
 
 // anonymousMB returns a process's resident memory without its mapped files.
-func anonymousMB(pid string) (megabytes float64, err error) {
+func anonymousMB(pid string) (float64, error) { return memoryMB(pid, "RssAnon:") }
+
+// memoryMB returns one of the sizes in a process's status file.
+func memoryMB(pid, key string) (megabytes float64, err error) {
 	status, err := os.ReadFile("/proc/" + pid + "/status")
 	if err == nil {
-		_, rest, _ := strings.Cut(string(status), "RssAnon:")
+		_, rest, _ := strings.Cut(string(status), key)
 		_, err = fmt.Sscan(rest, &megabytes)
 	}
 	return megabytes * 1024 / 1e6, err

@@ -127,7 +127,7 @@ func (a *audit) follow(book *account, job *fsm.Job, cmd *fsm.Command) {
 		a.conclude(book, cmd.Time)
 	case old.GetState().Finished(): // only a user's requeue changes it
 		book.requeues[byRequest]++
-	case cmd.GetControlJobs().GetVerb() == fsm.Verb_VERB_RELEASE && old.GetHold() != job.Hold:
+	case cmd.GetControlJobs().GetVerb() == fsm.Verb_VERB_RELEASE && old != nil && old.Hold != job.Hold:
 		clear(book.requeues[:])
 	}
 	for _, counter := range a.state.RequeueCounters(job) {
@@ -199,10 +199,10 @@ func (a *audit) checkUsage() {
 
 func (a *audit) checkDependency(job *fsm.Job) {
 	// A job that a user puts back in the queue has finished before.
-	for _, condition := range job.Spec.Dependencies.GetConditions() {
+	for _, condition := range job.Dependencies().GetConditions() {
 		for _, book := range a.jobs {
-			if other := book.job; (other.GetId() == condition.JobId || other.GetArrayId() == condition.JobId) &&
-				!other.State.Finished() && !a.world.submissions[other.Spec.Name].requeued {
+			if other := book.job; other != nil && (other.Id == condition.JobId || other.ArrayId == condition.JobId) &&
+				!other.State.Finished() && !a.world.submissions[other.Name].requeued {
 				a.world.fail(trueOutcomes, "job %d starts before job %s, which it depends on, has finished", job.Id, other.Label())
 			}
 		}
@@ -215,7 +215,7 @@ func (a *audit) checkTasks() {
 		s.recorded = 0
 	}
 	for _, book := range a.jobs {
-		a.world.submissions[book.job.Spec.Name].recorded += book.job.TaskCount()
+		a.world.submissions[book.job.Name].recorded += book.job.TaskCount()
 	}
 	for _, s := range a.world.submitted {
 		if s.id != 0 && s.recorded != s.tasks {

@@ -26,7 +26,7 @@ func (w *world) updateJob() {
 		updates := new(fsm.UpdateJobs)
 		for match := range t.state.Select(&rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, 0) {
 			job := match.Job
-			spec, fields := proto.CloneOf(job.Spec), []string{"comment"}
+			spec, fields := job.Spec(), []string{"comment"}
 			spec.Comment = w.now.String()
 			if job.State == pending {
 				spec.Partitions, spec.Resources.CpusPerTask, spec.Resources.TimeLimit = []string{partition}, cpus, fsm.Duration(int64(limit))
@@ -35,7 +35,7 @@ func (w *world) updateJob() {
 			request := admission.Request{Owner: job.Owner, Admin: true, Job: job, Spec: spec, Fields: fields}
 			admitted, failure := admission.Admit(t.state, request, t.Now().UnixNano())
 			if failure == nil && !job.State.Finished() {
-				update := &fsm.Update{JobId: job.Id, Tasks: match.Tasks, State: job.State, Was: job.Spec, Spec: admitted, Fields: fields}
+				update := &fsm.Update{JobId: job.Id, Tasks: match.Tasks, State: job.State, Was: job.Spec(), Spec: admitted, Fields: fields}
 				updates.Updates = append(updates.Updates, update)
 			}
 		}
@@ -53,8 +53,8 @@ func (w *world) updateJob() {
 
 // checkGetsWhatItAsks checks an attempt that starts against the job as it is now, not as a plan once saw it.
 func (a *audit) checkGetsWhatItAsks(job *fsm.Job) {
-	attempt, wanted := job.LastAttempt(), job.Spec.Resources
-	if attempt.Partition != job.Spec.Partitions[0] || attempt.Allocations[0].Cpus != wanted.CpusPerTask || !proto.Equal(attempt.TimeLimit, wanted.TimeLimit) {
-		a.world.fail(trueOutcomes, "job %d asks for %v in %s, and starts as %v", job.Id, wanted, job.Spec.Partitions[0], attempt)
+	attempt, wanted := job.LastAttempt(), job.Shape.Resources
+	if attempt.Partition != job.Shape.Partitions[0] || attempt.Allocations[0].Cpus != wanted.CpusPerTask || !proto.Equal(attempt.TimeLimit, wanted.TimeLimit) {
+		a.world.fail(trueOutcomes, "job %d asks for %v in %s, and starts as %v", job.Id, wanted, job.Shape.Partitions[0], attempt)
 	}
 }

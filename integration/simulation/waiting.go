@@ -45,7 +45,7 @@ func readable(text string) bool { return text != "" && !strings.Contains(text, "
 // checkCannotStart looks for enough nodes that have room for the job now, and would still have if all
 // that is reserved there within its time limit started at once.
 func (w *world) checkCannotStart(state *fsm.State, forecast *sched.Forecast, job *fsm.Job, now int64) {
-	wanted := job.Spec.Resources
+	wanted := job.Shape.Resources
 	room := func(n *node, others []*rpc.Allocation) bool {
 		cpus, memory, gpus := wanted.CpusPerTask, wanted.GetMemoryPerNodeMb(), int(wanted.GpusPerNode)
 		for _, a := range append(held(state, n), others...) {

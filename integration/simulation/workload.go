@@ -7,6 +7,7 @@ import (
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/admission"
 )
@@ -109,7 +110,7 @@ func (w *world) submit() {
 		status: pick[uint32](w, 0, 0, 0, 0, 1), requeues: pick[uint32](w, 0, 0, 0, 0, 0, 0, 1, 3),
 	}
 	spec := &rpc.JobSpec{
-		Name: fmt.Sprint("s", len(w.submitted)), Partitions: []string{pick(w, "low", "low", "low", "high")}, Qos: fsm.NormalQos,
+		Name: fmt.Sprint("s", len(w.submitted)), Partitions: []string{pick(w, "low", "low", "low", "high")}, Qos: accounts.NormalQos,
 		NoRequeue: w.chance(0.15), WorkDir: []byte("/"),
 		Resources: &rpc.Resources{
 			MinNodes: min(pick[uint32](w, 1, 1, 1, 2, 3), uint32(len(w.nodes))), TasksPerNode: 1, CpusPerTask: pick[uint32](w, 1, 1, 2, 2),

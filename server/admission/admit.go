@@ -1,11 +1,11 @@
 package admission
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/sched"
 )
@@ -34,14 +34,27 @@ type Request struct {
 func (r Request) changes(field string) bool { return slices.Contains(r.Fields, field) }
 
 // recordedOwner returns the owner as the job's record has them, or will.
-func (r Request) recordedOwner() *rpc.User { return cmp.Or(r.Job.GetOwner(), r.Owner) }
+func (r Request) recordedOwner() *rpc.User {
+	if r.Job == nil {
+		return r.Owner
+	}
+	return r.Job.Owner
+}
+
+// resourcesBefore returns the resources with which the job was last admitted, or nil for a new job.
+func (r Request) resourcesBefore() *rpc.Resources {
+	if r.Job == nil {
+		return nil
+	}
+	return r.Job.Shape.Resources
+}
 
 // queuedIn returns the partitions to which the job is not new.
 func (r Request) queuedIn() []string {
 	if r.Job.GetState() != rpc.JobState_JOB_STATE_PENDING {
 		return nil
 	}
-	return r.Job.Spec.Partitions
+	return r.Job.Shape.Partitions
 }
 
 // Admit returns the specification that the log should keep for a request, or why there is none. The time
@@ -86,7 +99,7 @@ func requested(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 	if failure := checkValues(spec); failure != nil {
 		return nil, failure
 	}
-	if failure := checkNodeLists(view, spec.Resources, r.Job.GetSpec().GetResources()); failure != nil {
+	if failure := checkNodeLists(view, spec.Resources, r.resourcesBefore()); failure != nil {
 		return nil, failure
 	}
 	spec.Partitions, failure = normalPartitions(view, spec.Partitions)
@@ -142,13 +155,13 @@ func combine(asked *rpc.JobSpec, variants []variant, ruled bool) *rpc.JobSpec {
 // checkFit refuses a job that could never run in any of its partitions. The scheduler knows an owner's groups
 // only as the job records them, so a job that it would never start with those is refused too.
 func checkFit(view *fsm.State, r Request, spec *rpc.JobSpec, now int64) *rpc.Failure {
-	return sched.Readmit(view, spec, r.Job.GetSpec().GetResources(), r.recordedOwner(), now)
+	return sched.Readmit(view, spec, r.resourcesBefore(), r.recordedOwner(), now)
 }
 
 // UsesGroupNames reports whether the cluster document treats jobs by the names of their owners' groups.
-func UsesGroupNames(layout *fsm.Layout) bool {
-	set, _ := sched.Rules(layout) // rules that do not compile admit nothing
+func UsesGroupNames(l *layout.Layout) bool {
+	set, _ := sched.Rules(l) // rules that do not compile admit nothing
 	return set.Reads("group", "groups") ||
-		slices.ContainsFunc(layout.Partitions, func(p *fsm.Partition) bool { return len(p.AllowGroups) > 0 }) ||
-		slices.ContainsFunc(layout.Config.GetFairshare(), func(tree *rpc.FairshareConfig) bool { return strings.Contains(tree.Entity, "group") })
+		slices.ContainsFunc(l.Partitions, func(p *layout.Partition) bool { return len(p.AllowGroups) > 0 }) ||
+		slices.ContainsFunc(l.Config.GetFairshare(), func(tree *rpc.FairshareConfig) bool { return strings.Contains(tree.Entity, "group") })
 }

@@ -14,7 +14,7 @@ func TestDefaultsAreFilledIn(t *testing.T) {
 		accounts {name: "Physics" parent: "root" terms {qos: "gold" default_qos: "gold" per_job {wall_time {seconds: 3600}}}}
 		associations {user: "alice" account: "Physics"}}`)
 	for _, text := range []string{``, `account: "physics" qos: "GOLD" partitions: ["short", "short"]`} {
-		spec := c.state.Job(c.submit(text)).Spec
+		spec := c.state.Job(c.submit(text)).Spec()
 		if got := strings.Join([]string{spec.Name, strings.Join(spec.Partitions, ","), spec.Account, spec.Qos, spec.Resources.TimeLimit.AsDuration().String()}, " "); got != "job short Physics gold 1h0m0s" {
 			t.Errorf("{%s} is admitted as %q", text, got)
 		}

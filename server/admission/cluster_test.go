@@ -86,8 +86,8 @@ func (c *cluster) checkCounts() {
 		c.Fatal(err)
 	}
 	for match := range c.state.Select(nil, 0) {
-		for _, scope := range c.state.Accounts().Scopes(match.Job) {
-			if got, want := c.state.InUse(scope), restored.InUse(scope); got != want {
+		for _, scope := range c.state.Scopes(match.Job) {
+			if got, want := c.state.InUse(scope), restored.InUse(scope); !got.Minus(want).IsZero() {
 				c.Errorf("scope %q counts %+v, and after a snapshot %+v", scope, got, want)
 			}
 		}
@@ -175,7 +175,7 @@ func (c *cluster) update(id uint64, admin bool, text string, fields ...string) *
 	if failure != nil {
 		return failure
 	}
-	update := &fsm.Update{JobId: id, State: job.State, Was: job.Spec, Spec: spec, Fields: fields}
+	update := &fsm.Update{JobId: id, State: job.State, Was: job.Spec(), Spec: spec, Fields: fields}
 	return c.apply(&fsm.Command{Op: &fsm.Command_UpdateJobs{UpdateJobs: &fsm.UpdateJobs{Updates: []*fsm.Update{update}}}}).Failure
 }
 
@@ -206,11 +206,11 @@ func (c *cluster) end(id uint64) {
 func (c *cluster) expectJob(id uint64, want string) {
 	c.Helper()
 	job := c.state.Job(id)
-	partitions := strings.Join(job.Spec.Partitions, ",")
+	partitions := strings.Join(job.Shape.Partitions, ",")
 	if job.Run != nil {
 		partitions = job.LastAttempt().Partition
 	}
-	if got := strings.TrimSpace(fmt.Sprint(job.State.Name(), " ", partitions, " ", job.Spec.Account)); got != want {
+	if got := strings.TrimSpace(fmt.Sprint(job.State.Name(), " ", partitions, " ", job.Shape.Account)); got != want {
 		c.Errorf("job %d is %q, want %q", id, got, want)
 	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/quorate/quorate/config/rules"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -66,7 +68,7 @@ func checkVariant(view *fsm.State, r Request, v variant) *rpc.Failure {
 
 // fillInAccount gives a job its owner's default account. As in Slurm, a job may name its account and
 // quality of service in any letter case.
-func fillInAccount(catalog *fsm.Catalog, user string, spec *rpc.JobSpec) {
+func fillInAccount(catalog *accounts.Catalog, user string, spec *rpc.JobSpec) {
 	if spec.Account != "" && catalog.Account(spec.Account) == nil {
 		spec.Account = spelling(catalog.All.Accounts, spec.Account)
 	}
@@ -90,7 +92,7 @@ func spelling[T interface{ GetName() string }](known []T, name string) string {
 	return name
 }
 
-func checkAssociation(catalog *fsm.Catalog, owner *rpc.User, settings *rpc.JobSettings, granted rules.Outcome) *rpc.Failure {
+func checkAssociation(catalog *accounts.Catalog, owner *rpc.User, settings *rpc.JobSettings, granted rules.Outcome) *rpc.Failure {
 	allowed := catalog.Terms(owner.Name, settings.Account).Qos
 	associated := granted.Account || owner.Uid == 0 || catalog.Association(owner.Name, settings.Account) != nil
 	switch {
@@ -107,7 +109,7 @@ func checkAssociation(catalog *fsm.Catalog, owner *rpc.User, settings *rpc.JobSe
 	}
 }
 
-func checkAccess(catalog *fsm.Catalog, p *fsm.Partition, owner *rpc.User, settings *rpc.JobSettings, isNew bool) *rpc.Failure {
+func checkAccess(catalog *accounts.Catalog, p *layout.Partition, owner *rpc.User, settings *rpc.JobSettings, isNew bool) *rpc.Failure {
 	allowsGroup := func(group *rpc.Group) bool { return slices.Contains(p.AllowGroups, group.Name) }
 	allowsAccount := func(account string) bool { return slices.Contains(p.AllowAccounts, account) }
 	switch {

@@ -21,7 +21,7 @@ var anyTimeFields = []string{"name", "comment", "mail_events", "mail_user", "req
 
 // amended returns a copy of what was asked for a job that is not running, with the request's changes.
 func amended(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
-	old := r.Job.Spec
+	old := r.Job.Spec()
 	asked := cmp.Or(old.RuleOutcome.GetRequested(), fsm.SettingsOf(old))
 	spec := proto.CloneOf(fsm.WithSettings(old, asked))
 	spec.Partitions = remainingPartitions(view, asked.Partitions, old.Partitions)
@@ -38,7 +38,7 @@ func amended(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 	if failure := checkDependencies(spec.Dependencies); failure != nil {
 		return nil, failure
 	}
-	if dependsOn(view, spec, r.Job, map[uint64]bool{}) {
+	if dependsOn(view, spec.Dependencies, r.Job, map[uint64]bool{}) {
 		return nil, rpc.Problem_PROBLEM_INVALID_DEPENDENCY.Refuse("spec.dependencies", "job %s would wait for itself: the dependency is circular", r.Job.Label())
 	}
 	return spec, nil
@@ -76,9 +76,9 @@ func copyField(to, from protoreflect.Message, path []string) {
 	}
 }
 
-// dependsOn reports whether a specification waits for a job, directly or through others that wait.
-func dependsOn(view *fsm.State, spec *rpc.JobSpec, job *fsm.Job, seen map[uint64]bool) bool {
-	for _, condition := range spec.GetDependencies().GetConditions() {
+// dependsOn reports whether some dependencies wait for a job, directly or through others that wait.
+func dependsOn(view *fsm.State, dependencies *rpc.Dependencies, job *fsm.Job, seen map[uint64]bool) bool {
+	for _, condition := range dependencies.GetConditions() {
 		target := &rpc.JobRef{Id: condition.JobId}
 		if condition.Task != nil {
 			target.Tasks = taskset.One(*condition.Task)
@@ -90,7 +90,7 @@ func dependsOn(view *fsm.State, spec *rpc.JobSpec, job *fsm.Job, seen map[uint64
 			}
 			if !seen[other.Id] && other.State == rpc.JobState_JOB_STATE_PENDING {
 				seen[other.Id] = true
-				if dependsOn(view, other.Spec, job, seen) {
+				if dependsOn(view, other.Dependencies(), job, seen) {
 					return true
 				}
 			}
@@ -107,7 +107,7 @@ func changeRunning(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Fa
 			return nil, rpc.Problem_PROBLEM_JOB_STARTED.Refuse(field, "%s can be changed only while the job waits", field)
 		}
 	}
-	spec, attempt := proto.CloneOf(r.Job.Spec), r.Job.LastAttempt()
+	spec, attempt := r.Job.Spec(), r.Job.LastAttempt()
 	r.copyFields(spec)
 	spec.Name = nameOf(spec)
 	limit, old := cmp.Or(fsm.Span(spec.Resources.TimeLimit), fsm.Never), cmp.Or(fsm.Span(attempt.TimeLimit), fsm.Never)

@@ -58,7 +58,7 @@ func TestRulesStartFromTheRequestAtEachChange(t *testing.T) {
 	c := newCluster(t, `submit_rules: [{set: {nice: 'nice + 100'}}]`)
 	id := c.submit(`nice: 5`)
 	c.expect(c.update(id, false, `name: "renamed"`, "name"), "")
-	if nice := c.state.Job(id).Spec.Nice; nice != 105 {
+	if nice := c.state.Job(id).Shape.Nice; nice != 105 {
 		t.Errorf("the nice value is %d", nice)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/server/validate"
@@ -57,8 +58,8 @@ func checkAccounts(put *rpc.Accounts) (failure *rpc.Failure) {
 		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("changes.put", "there may be at most %d accounts, associations and QOS together", limits.Accounts)
 	}
 	for _, a := range put.GetAccounts() {
-		if a.Name != fsm.RootAccount {
-			a.Parent = cmp.Or(a.Parent, fsm.RootAccount)
+		if a.Name != accounts.RootAccount {
+			a.Parent = cmp.Or(a.Parent, accounts.RootAccount)
 		}
 		failure = cmp.Or(failure, checkName(in+"accounts.name", a.Name, accountName), checkTerms(in+"accounts.terms", a.Terms),
 			validate.Label(in+"accounts.description", a.Description), validate.Label(in+"accounts.organization", a.Organization))

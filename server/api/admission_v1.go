@@ -21,7 +21,7 @@ func refuseRequeueV1(view *fsm.State, verdicts []*fsm.Readmission, admitted []fs
 	for _, match := range admitted {
 		job := match.Job
 		added[job.Owner.Uid] += int64(max(1, taskset.Count(match.Tasks)))
-		if failure := view.CheckRoom(job.Owner, job.Spec, added[job.Owner.Uid]); failure != nil {
+		if failure := view.CheckRoom(job.Owner, job.Shape, added[job.Owner.Uid]); failure != nil {
 			return failure
 		}
 	}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/sched"
@@ -16,37 +14,56 @@ const listedAttempts = 64
 
 // describeJob returns a stored job as the caller may see it. The forecast is used only if it waits.
 func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
+	return describeWithSpec(view, forecast, job, details, c.visibleSpec(job))
+}
+
+// describeJobToSend is a faster describeJob, whose result is only for sending. Where it can, it leaves the
+// specification encoded, as unknown fields, which are sent as they are.
+func (c *call) describeJobToSend(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
+	if len(job.DependencyStates) > 0 || !c.mayReadScript(job) {
+		return c.describeJob(view, forecast, job, details)
+	}
+	spec := new(rpc.JobSpec)
+	spec.ProtoReflect().SetUnknown(job.AppendSpec(nil))
+	return describeWithSpec(view, forecast, job, details, spec)
+}
+
+func describeWithSpec(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool, spec *rpc.JobSpec) *rpc.Job {
 	out := new(rpc.Job)
 	describeProgress(out, view, forecast, job, details)
-	out.Spec, out.EligibleTime = withDependencyStates(job), fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore))
+	out.Spec, out.EligibleTime = spec, fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore))
 	out.Owner = &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name, Group: job.Owner.Group}
-	if len(job.Spec.SubmitLine)+len(job.Spec.Arguments) > 0 && !c.mayReadScript(job) {
-		out.Spec = proto.CloneOf(out.Spec)
-		out.Spec.SubmitLine, out.Spec.Arguments = nil, nil
-	}
 	return out
 }
 
-// briefDescriber describes jobs for a brief listing. Neighbours that share their spec or owner share the short form.
+// visibleSpec returns a job's specification with the states of its dependencies, less what the caller may not read.
+func (c *call) visibleSpec(job *fsm.Job) *rpc.JobSpec {
+	spec := job.Spec()
+	if slices.ContainsFunc(job.DependencyStates, func(state byte) bool { return state != 0 }) {
+		for i, condition := range spec.Dependencies.Conditions {
+			condition.State = rpc.DependencyState(job.DependencyStates[i])
+		}
+	}
+	if !c.mayReadScript(job) {
+		spec.SubmitLine, spec.Arguments = nil, nil
+	}
+	return spec
+}
+
+// briefDescriber describes jobs for a brief listing. It reuses its messages from one job to the next.
 type briefDescriber struct {
-	last  *fsm.Job
-	spec  *rpc.JobSpec
-	owner *rpc.User
+	spec  rpc.JobSpec
+	owner rpc.User
 	out   rpc.Job
 }
 
 // describe returns a job that its next call overwrites.
-func (a *briefDescriber) describe(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
-	if spec := job.Spec; spec != a.last.GetSpec() {
-		a.spec = &rpc.JobSpec{Name: spec.Name, Partitions: spec.Partitions, Account: spec.Account, Qos: spec.Qos}
-	}
-	if job.Owner != a.last.GetOwner() {
-		a.owner = &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name}
-	}
-	out := &a.out
-	describeProgress(out, view, forecast, job, details)
-	a.last, out.Spec, out.Owner, out.ReasonDetail = job, a.spec, a.owner, ""
-	return out
+func (d *briefDescriber) describe(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
+	d.spec.Name, d.spec.Partitions, d.spec.Account, d.spec.Qos = job.Name, job.Shape.Partitions, job.Shape.Account, job.Shape.QOS
+	d.owner.Uid, d.owner.Name = job.Owner.Uid, job.Owner.Name
+	describeProgress(&d.out, view, forecast, job, details)
+	d.out.Spec, d.out.Owner, d.out.ReasonDetail = &d.spec, &d.owner, ""
+	return &d.out
 }
 
 // describeProgress sets out to all but what the job asked for and who owns it.
@@ -62,7 +79,7 @@ func describeProgress(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, j
 		Priority:       1,
 	}
 	if details {
-		out.Requeues, out.Events = view.RequeueCounters(job), job.Events
+		out.Requeues, out.Events = view.RequeueCounters(job), job.Events()
 	}
 	switch attempt := job.CurrentAttempt(); {
 	case job.State == rpc.JobState_JOB_STATE_PENDING:
@@ -70,13 +87,13 @@ func describeProgress(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, j
 	case attempt != nil:
 		describeAttempt(out, job, attempt)
 		if out.ReasonDetail == "" {
-			out.ReasonDetail = sched.Spread(view.Layout(), job.Spec.Resources, attempt.Allocations)
+			out.ReasonDetail = sched.Spread(view.Layout(), job.Shape.Resources, attempt.Allocations)
 		}
 	default: // it finished while it waited
 		size := sched.Requested(view, job)
 		out.Totals = &rpc.Totals{Nodes: size.Nodes, Tasks: size.Tasks, Cpus: size.Cpus, MemoryMb: size.MemoryMb, Gpus: size.Gpus}
 		out.TimeLimit = size.TimeLimit
-		out.Reason, out.ReasonDetail = job.EndReason, lastDetail(job, rpc.JobEventKind_JOB_EVENT_KIND_FINISHED)
+		out.Reason, out.ReasonDetail = job.EndReason, job.LastDetail(rpc.JobEventKind_JOB_EVENT_KIND_FINISHED)
 		out.EndTime = fsm.Timestamp(job.EndTime)
 	}
 }
@@ -84,7 +101,7 @@ func describeProgress(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, j
 func describeWait(out *rpc.Job, job *fsm.Job, outlook sched.Outlook) {
 	out.Reason, out.ReasonDetail, out.Priority = outlook.Reason, outlook.Detail, outlook.Priority
 	if job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
-		out.ReasonDetail = cmp.Or(lastDetail(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD), outlook.Detail)
+		out.ReasonDetail = cmp.Or(job.LastDetail(rpc.JobEventKind_JOB_EVENT_KIND_HELD), outlook.Detail)
 	}
 	out.Totals, out.PlannedNodes = outlook.Totals, outlook.Nodes
 	out.StartTime, out.TimeLimit = fsm.Timestamp(outlook.Start), fsm.Duration(outlook.TimeLimit)
@@ -103,32 +120,5 @@ func describeAttempt(out *rpc.Job, job *fsm.Job, attempt *rpc.Attempt) {
 		out.EndTime = fsm.Timestamp(fsm.Nanos(attempt.StartTime) + fsm.Span(attempt.TimeLimit))
 	}
 	out.Nodes = fsm.NodeList(attempt.Allocations)
-	out.Totals = &rpc.Totals{Nodes: uint32(len(attempt.Allocations))}
-	for _, allocation := range attempt.Allocations {
-		out.Totals.Tasks += allocation.Tasks
-		out.Totals.Cpus += allocation.Cpus
-		out.Totals.MemoryMb += allocation.MemoryMb
-		out.Totals.Gpus += uint32(len(allocation.GpuIndexes))
-	}
-}
-
-// lastDetail returns the particulars of the job's latest event of a kind.
-func lastDetail(job *fsm.Job, kind rpc.JobEventKind) string {
-	for _, event := range slices.Backward(job.Events) {
-		if event.Kind == kind {
-			return event.Detail
-		}
-	}
-	return ""
-}
-
-func withDependencyStates(job *fsm.Job) *rpc.JobSpec {
-	if !slices.ContainsFunc(job.DependencyStates, func(state byte) bool { return state != 0 }) {
-		return job.Spec
-	}
-	spec := proto.CloneOf(job.Spec)
-	for i, condition := range spec.Dependencies.Conditions {
-		condition.State = rpc.DependencyState(job.DependencyStates[i])
-	}
-	return spec
+	out.Totals = sched.SizeOf(attempt.Allocations)
 }

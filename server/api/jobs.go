@@ -74,7 +74,7 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 		if request.Brief {
 			job = brief.describe(view, forecast, match.Job, request.Details)
 		} else {
-			job = c.describeJob(view, forecast, match.Job, request.Details)
+			job = c.describeJobToSend(view, forecast, match.Job, request.Details)
 		}
 		if job.Array != nil {
 			job.Array.Tasks = match.Tasks
@@ -174,5 +174,5 @@ func (s *Server) GetJobScript(ctx context.Context, request *rpc.GetJobScriptRequ
 	if !c.mayReadScript(job) {
 		return nil, notPermitted.Refuse("", "the job belongs to %s", job.Owner.Name).Err()
 	}
-	return &rpc.GetJobScriptResponse{Script: view.Blob(job.Script).Content, Environment: view.Environment(job)}, nil
+	return &rpc.GetJobScriptResponse{Script: job.Script(), Environment: job.Environment()}, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/validate"
 )
@@ -30,7 +31,7 @@ func (s *Server) ListNodes(ctx context.Context, request *rpc.ListNodesRequest) (
 	if failure != nil {
 		return nil, failure.Err()
 	}
-	var partitions []*fsm.Partition
+	var partitions []*layout.Partition
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(request.Partitions))) {
 		partition, failure := validate.Partition(view, "partitions", name)
 		if failure != nil {
@@ -43,7 +44,7 @@ func (s *Server) ListNodes(ctx context.Context, request *rpc.ListNodesRequest) (
 	machines, reserved, size := view.Layout().Machines, reservedNodes(view, fsm.Nanos(response.Now)), 0
 	for at := start; at < uint64(len(machines)); at++ {
 		machine := machines[at]
-		if !named(machine.Name) || len(partitions) > 0 && !slices.ContainsFunc(partitions, func(p *fsm.Partition) bool { return p.Has(machine) }) {
+		if !named(machine.Name) || len(partitions) > 0 && !slices.ContainsFunc(partitions, func(p *layout.Partition) bool { return p.Has(machine) }) {
 			continue
 		}
 		if len(response.Nodes) >= pageSize(request.PageSize) || size >= pageBytes {
@@ -83,7 +84,7 @@ func reservedNodes(view *fsm.State, now int64) map[string]*rpc.Reservation {
 	return reserved
 }
 
-func describeNode(view *fsm.State, machine *fsm.Machine, reservation *rpc.Reservation) *rpc.Node {
+func describeNode(view *fsm.State, machine *layout.Machine, reservation *rpc.Reservation) *rpc.Node {
 	record := view.Node(machine.Name)
 	node := &rpc.Node{
 		Name: machine.Name, Hardware: machine.Hardware, Features: machine.Features, Weight: machine.Weight,
@@ -98,12 +99,10 @@ func describeNode(view *fsm.State, machine *fsm.Machine, reservation *rpc.Reserv
 		}
 	}
 	for _, assignment := range view.Assignments(machine.Name) {
-		node.AllocatedCpus += assignment.Allocation.Cpus
-		node.AllocatedMemoryMb += assignment.Allocation.MemoryMb
-		node.AllocatedGpuIndexes = append(node.AllocatedGpuIndexes, assignment.Allocation.GpuIndexes...)
 		node.Completing = node.Completing || view.Job(assignment.JobId).State == rpc.JobState_JOB_STATE_COMPLETING
 	}
-	slices.Sort(node.AllocatedGpuIndexes)
+	load := view.Load(machine.Name)
+	node.AllocatedCpus, node.AllocatedMemoryMb, node.AllocatedGpuIndexes = uint32(load.CPUs), uint64(load.MemoryMB), load.GPUs.Indexes()
 	return node
 }
 

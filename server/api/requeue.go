@@ -17,25 +17,22 @@ import (
 // readmit puts the finished jobs that a requeue picks through admission, as if they were submitted now, and
 // adds the verdicts to the command. A job that still runs has never left the queue, and needs none.
 func (s *Server) readmit(ctx context.Context, view *fsm.State, control *fsm.ControlJobs) error {
-	type kind struct { // the tasks of an array, and often a user's other jobs, share these
-		spec  *rpc.JobSpec
-		owner *rpc.User
-	}
-	c, verdicts := callOf(ctx), map[kind]*fsm.Readmission{}
+	// The tasks of an array, and often a user's other jobs, are alike and share one verdict.
+	c, verdicts := callOf(ctx), map[fsm.SpecKey]*fsm.Readmission{}
 	var admitted []fsm.Match
 	for match := range view.Select(control.Filter, 0) {
 		job := match.Job
-		if !job.State.Finished() || job.Spec.NoRequeue || !c.admin && job.Owner.Uid != c.user.Uid {
+		if !job.State.Finished() || job.Shape.NoRequeue || !c.admin && job.Owner.Uid != c.user.Uid {
 			continue // Apply has the answer
 		}
-		verdict, known := verdicts[kind{job.Spec, job.Owner}]
+		verdict, known := verdicts[job.SpecKey()]
 		if !known {
 			var err error
 			verdict, err = s.verdictOn(ctx, view, job)
 			if err != nil {
 				return err
 			}
-			verdicts[kind{job.Spec, job.Owner}] = verdict
+			verdicts[job.SpecKey()] = verdict
 		}
 		if verdict == nil {
 			admitted = append(admitted, match)
@@ -68,7 +65,7 @@ func (s *Server) verdictOn(ctx context.Context, view *fsm.State, job *fsm.Job) (
 		return nil, unresolved(job.Owner.Uid, err)
 	}
 	spec, failure := admission.Admit(view, admission.Request{Owner: withNameOf(job.Owner, owner), Admin: c.admin, Job: job}, time.Now().UnixNano())
-	if failure == nil && proto.Equal(spec, job.Spec) {
+	if failure == nil && proto.Equal(spec, job.Spec()) {
 		return nil, nil
 	}
 	return &fsm.Readmission{Spec: spec, Failure: failure}, nil

@@ -26,7 +26,8 @@ func (s *Server) SubmitJob(ctx context.Context, request *rpc.SubmitJobRequest) (
 	result := c.earlierAnswer(request.RequestId)
 	if result == nil {
 		var err error
-		if result, err = s.submit(ctx, view, request); err != nil {
+		result, err = s.submit(ctx, view, request)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -39,7 +40,7 @@ func (s *Server) submit(ctx context.Context, view *fsm.State, request *rpc.Submi
 	if err != nil {
 		return nil, err
 	}
-	submit, err := s.prepare(ctx, view, owner, request)
+	submit, err := s.prepare(ctx, view, owner, request, &environmentSharer{view: view, owner: owner})
 	if err != nil {
 		return nil, err
 	}
@@ -47,24 +48,30 @@ func (s *Server) submit(ctx context.Context, view *fsm.State, request *rpc.Submi
 	submit.Owner, submit.Script, submit.Environment = owner, unlessStored(view, script), unlessStored(view, environment)
 	cmd := &fsm.Command{Op: &fsm.Command_Submit{Submit: submit}}
 	result, err := c.propose(ctx, request.RequestId, cmd)
-	if result.GetFailure().GetProblem() == rpc.Problem_PROBLEM_CONFLICT { // a blob went with its last job meanwhile
+	if result.GetFailure().GetProblem() == rpc.Problem_PROBLEM_CONFLICT { // Meanwhile a blob was dropped with its last job, so send them whole.
 		submit.Script, submit.Environment = script, environment
 		return c.propose(ctx, request.RequestId, cmd)
 	}
 	return result, err
 }
 
-// prepare checks and admits one job.
-func (s *Server) prepare(ctx context.Context, view *fsm.State, owner *rpc.User, request *rpc.SubmitJobRequest) (*fsm.Submit, error) {
+// prepare checks and admits one job, and returns its command but for the owner.
+func (s *Server) prepare(ctx context.Context, view *fsm.State, owner *rpc.User, request *rpc.SubmitJobRequest, sharer *environmentSharer) (*fsm.Submit, error) {
 	packed, failure := packEnvironment(request.Environment)
-	if failure = cmp.Or(failure, checkScript(request.Script, request.Spec)); failure != nil {
+	if failure != nil {
+		return nil, failure.Err()
+	}
+	if failure := checkScript(request.Script, request.Spec); failure != nil {
 		return nil, failure.Err()
 	}
 	spec, err := s.admitNew(ctx, view, owner, request.Spec)
 	if err != nil {
 		return nil, err
 	}
-	return &fsm.Submit{Spec: spec, Hold: request.Hold, Script: fsm.NewBlob(request.Script), Environment: fsm.NewBlob(packed)}, nil
+	environment := sharer.store(packed, spec)
+	return &fsm.Submit{
+		Spec: spec, Hold: request.Hold, Script: fsm.NewBlob(request.Script), Environment: environment.Base, EnvironmentDiff: environment.Diff,
+	}, nil
 }
 
 // admitNew returns the specification that the log may keep for a new job, or says why there is none.
@@ -95,13 +102,15 @@ func (s *Server) SubmitJobs(ctx context.Context, request *rpc.SubmitJobsRequest)
 		return nil, err
 	}
 	many := &fsm.SubmitMany{Owner: owner}
-	blobs := map[string]*fsm.Blob{}
+	blobs, sharer := map[string]*fsm.Blob{}, &environmentSharer{view: view, owner: owner}
 	for _, job := range request.Jobs {
-		submit, err := s.prepare(ctx, view, owner, job)
+		submit, err := s.prepare(ctx, view, owner, job, sharer)
 		candidate := &fsm.Candidate{Submit: submit, Failure: rpc.FailureOf(err)}
-		if many.Candidates = append(many.Candidates, candidate); err != nil && candidate.Failure == nil {
+		if err != nil && candidate.Failure == nil {
 			return nil, err
-		} else if err == nil {
+		}
+		many.Candidates = append(many.Candidates, candidate)
+		if err == nil {
 			blobs[string(submit.Script.Hash)], blobs[string(submit.Environment.Hash)] = submit.Script, submit.Environment
 			submit.Script, submit.Environment = &fsm.Blob{Hash: submit.Script.Hash}, &fsm.Blob{Hash: submit.Environment.Hash}
 		}
@@ -139,25 +148,6 @@ func checkScript(script []byte, spec *rpc.JobSpec) *rpc.Failure {
 	}
 }
 
-// packEnvironment joins the entries, with a NUL after each.
-func packEnvironment(entries [][]byte) ([]byte, *rpc.Failure) {
-	size := len(entries)
-	for i, entry := range entries {
-		if bytes.IndexByte(entry, '=') < 1 || bytes.IndexByte(entry, 0) >= 0 {
-			return nil, invalid.Refuse("environment", "entry %d of the environment is not NAME=value without NUL bytes", i+1)
-		}
-		size += len(entry)
-	}
-	if size > limits.Environment {
-		return nil, validate.TooLarge("environment", "the environment", limits.Environment)
-	}
-	packed := make([]byte, 0, size)
-	for _, entry := range entries {
-		packed = append(append(packed, entry...), 0)
-	}
-	return packed, nil
-}
-
 // PreviewJob implements rpc.JobServiceServer. It submits the job to a private fork of the state.
 func (s *Server) PreviewJob(ctx context.Context, request *rpc.PreviewJobRequest) (*rpc.PreviewJobResponse, error) {
 	c := callOf(ctx)
@@ -181,7 +171,7 @@ func (s *Server) PreviewJob(ctx context.Context, request *rpc.PreviewJobRequest)
 		return nil, result.Failure.Err()
 	}
 	job, forecast := trial.Job(result.Id), sched.NewForecast(trial, now)
-	response := &rpc.PreviewJobResponse{Job: c.describeJob(trial, forecast, job, true), Partition: job.Spec.Partitions[0]}
+	response := &rpc.PreviewJobResponse{Job: c.describeJob(trial, forecast, job, true), Partition: job.Shape.Partitions[0]}
 	if !job.State.Finished() {
 		response.Partition = cmp.Or(forecast.Outlook(job, true).Partition, response.Partition)
 	}

@@ -104,7 +104,7 @@ func (s *Server) prepareUpdates(ctx context.Context, view *fsm.State, request *r
 		} else if err != nil {
 			return nil, err
 		}
-		update := &fsm.Update{JobId: job.Id, Tasks: match.Tasks, State: job.State, Was: job.Spec, Spec: spec, Fields: fields}
+		update := &fsm.Update{JobId: job.Id, Tasks: match.Tasks, State: job.State, Was: job.Spec(), Spec: spec, Fields: fields}
 		if size += proto.Size(update); size > limits.Message {
 			return nil, rpc.Problem_PROBLEM_TOO_LARGE.Refuse("job", "that is too many separate tasks to change at once; name fewer").Err()
 		}

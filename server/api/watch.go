@@ -177,6 +177,6 @@ func (w *watcher) wants(view *fsm.State, event *rpc.Event) bool {
 		return true
 	}
 	// An event holds only the name that the owner had then. The job, while it lasts, has the uid.
-	owner := view.Job(job.JobId).GetOwner()
-	return owner != nil && w.users[strconv.FormatUint(uint64(owner.Uid), 10)]
+	stored := view.Job(job.JobId)
+	return stored != nil && w.users[strconv.FormatUint(uint64(stored.Owner.Uid), 10)]
 }

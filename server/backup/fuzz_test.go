@@ -35,8 +35,11 @@ func rewrite(t testing.TB, path string, content []byte) ([]byte, error) {
 	var out bytes.Buffer
 	err = Write(&out, file.Manifest, state, func(yield func([]byte, error) bool) {
 		for archive, err := range file.Archives() {
-			encoded, errEncoding := proto.Marshal(archive)
-			if !yield(encoded, errors.Join(err, errEncoding)) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if !yield(archive.Encode(), nil) {
 				return
 			}
 		}
@@ -52,7 +55,7 @@ func rewrite(t testing.TB, path string, content []byte) ([]byte, error) {
 func FuzzBackup(f *testing.F) {
 	state := fsm.New()
 	state.Apply(1, 1, &fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: &rpc.Config{Name: "lab"}}}})
-	archive, err := proto.Marshal(&fsm.Archive{Job: &fsm.Job{Id: 1, Owner: &rpc.User{Name: "ann"}, Spec: &rpc.JobSpec{Name: "a"}}})
+	archive, err := proto.Marshal(&fsm.ArchiveRecord{Job: &fsm.JobRecord{Id: 1, Owner: &rpc.User{Name: "ann"}, Spec: &rpc.JobSpec{Name: "a"}}})
 	var seed bytes.Buffer
 	if err := Write(&seed, &fsm.Manifest{Time: 1}, state, func(yield func([]byte, error) bool) { yield(archive, err) }); err != nil {
 		f.Fatal(err)

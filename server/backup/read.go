@@ -12,7 +12,6 @@ import (
 	"os"
 
 	"google.golang.org/protobuf/encoding/protodelim"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
 )
@@ -138,11 +137,15 @@ func (f *File) State() (*fsm.State, error) {
 func (f *File) Archives() iter.Seq2[*fsm.Archive, error] {
 	return func(yield func(*fsm.Archive, error) bool) {
 		for part, err := range f.parts() {
-			if err == nil && part.GetArchive() == nil {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if part.GetArchive() == nil {
 				continue
 			}
-			archive := new(fsm.Archive)
-			if err == nil && (proto.Unmarshal(part.GetArchive(), archive) != nil || archive.GetJob().GetOwner() == nil || archive.Job.Spec == nil) {
+			archive, err := fsm.DecodeArchive(part.GetArchive())
+			if err != nil {
 				err = errors.New("the backup is malformed: a job of its history cannot be read")
 			}
 			if !yield(archive, err) || err != nil {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/usage"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -125,7 +125,7 @@ func (t *Tree) describe(n *node) *rpc.Share {
 
 // Shares returns the nodes of the tree of this name, each before those below it and siblings in order
 // of name. It returns nil if there is no such tree.
-func Shares(sample *fsm.Sample, tree string) []*rpc.Share {
+func Shares(sample *usage.Sample, tree string) []*rpc.Share {
 	t := Rank(sample, tree)
 	if t == nil {
 		return nil

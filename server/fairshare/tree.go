@@ -4,7 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
+	"github.com/quorate/quorate/fsm/usage"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -31,7 +32,7 @@ func (e *Entity) name(level string) *string {
 
 // Tree is one ranked tree. It never changes, so any number of goroutines may read it.
 type Tree struct {
-	catalog *fsm.Catalog
+	catalog *accounts.Catalog
 	levels  []string
 	top     *node
 	leaves  int
@@ -58,7 +59,7 @@ type node struct {
 type key struct{ kind, name string }
 
 // Rank builds and ranks the tree of this name. It returns nil if there is none.
-func Rank(sample *fsm.Sample, name string) *Tree {
+func Rank(sample *usage.Sample, name string) *Tree {
 	i := slices.IndexFunc(sample.Config.GetFairshare(), func(c *rpc.FairshareConfig) bool { return c.Name == name })
 	if i < 0 {
 		return nil
@@ -87,7 +88,7 @@ func (t *Tree) addAccounts() {
 	}
 	if t.levels[0] == accountLevel {
 		for _, account := range t.catalog.All.Accounts {
-			if account.Name != fsm.RootAccount {
+			if account.Name != accounts.RootAccount {
 				t.grow(Entity{Account: account.Name}, 1)
 			}
 		}
@@ -135,7 +136,7 @@ func (t *Tree) grow(entity Entity, depth int) *node {
 
 func accountName(account string) string {
 	if account == "" {
-		return fsm.RootAccount
+		return accounts.RootAccount
 	}
 	return account
 }
@@ -146,7 +147,7 @@ func (t *Tree) growAccount(above *node, name string, last bool) *node {
 	if n := above.next[key{accountLevel, name}]; n != nil {
 		return n
 	}
-	if name == fsm.RootAccount && !last {
+	if name == accounts.RootAccount && !last {
 		return above
 	}
 	account := t.catalog.Account(name)
@@ -156,7 +157,7 @@ func (t *Tree) growAccount(above *node, name string, last bool) *node {
 		parentName, terms = deleted.Parent, &rpc.Terms{Shares: new(uint32(0))}
 	}
 	parent := above
-	if accountName(parentName) != fsm.RootAccount {
+	if accountName(parentName) != accounts.RootAccount {
 		parent = t.growAccount(above, parentName, last)
 		parent.leaf = false
 	}
@@ -206,7 +207,7 @@ func (t *Tree) find(entity Entity) (n *node, exact bool) {
 		name = accountName(name)
 		if child := n.next[key{level, name}]; child != nil {
 			n = child
-		} else if name != fsm.RootAccount || i == len(t.levels)-1 {
+		} else if name != accounts.RootAccount || i == len(t.levels)-1 {
 			return n.nearestAccount(t.catalog, name), false
 		}
 	}
@@ -216,9 +217,9 @@ func (t *Tree) find(entity Entity) (n *node, exact bool) {
 	return n, n.leaf
 }
 
-func (n *node) nearestAccount(catalog *fsm.Catalog, account string) *node {
+func (n *node) nearestAccount(catalog *accounts.Catalog, account string) *node {
 	for name := range catalog.Lineage(account) {
-		if found := n.next[key{accountLevel, name}]; found != nil && name != fsm.RootAccount {
+		if found := n.next[key{accountLevel, name}]; found != nil && name != accounts.RootAccount {
 			return found
 		}
 	}

@@ -8,8 +8,6 @@ import (
 	"math"
 	"strconv"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 )
@@ -59,8 +57,11 @@ func (s *Store) Find(ctx context.Context, q Query, visit func(*fsm.Archive) bool
 	defer rows.Close()
 	for rows.Next() {
 		var encoded sql.RawBytes
-		archive := new(fsm.Archive)
-		if err := cmp.Or(rows.Scan(&encoded), proto.Unmarshal(encoded, archive)); err != nil {
+		if err := rows.Scan(&encoded); err != nil {
+			return err
+		}
+		archive, err := fsm.DecodeArchive(encoded)
+		if err != nil {
 			return err
 		}
 		if !visit(archive) {

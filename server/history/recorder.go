@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/replica"
@@ -74,7 +72,8 @@ func (a *Recorder) advance(ctx context.Context, view *fsm.State) (bool, error) {
 	case have < past.Index:
 		var archives []*fsm.Archive
 		for job := range view.Outbox(have) {
-			if archives = append(archives, view.Archive(job)); len(archives) == batchJobs {
+			archives = append(archives, view.Archive(job))
+			if len(archives) == batchJobs {
 				return true, a.store.Add(ctx, archives, job.HistoryIndex)
 			}
 		}
@@ -98,13 +97,14 @@ func (a *Recorder) copyFromOthers(ctx context.Context, needed uint64) error {
 		asking, cancel := context.WithTimeout(ctx, askTimeout)
 		batch, err := other.ReadHistory(asking, &peer.ReadHistoryRequest{After: have, HistoryId: a.store.ID()})
 		cancel()
-		if unanswered = errors.Join(unanswered, err); batch.GetThrough() <= have {
+		unanswered = errors.Join(unanswered, err)
+		if batch.GetThrough() <= have {
 			continue
 		}
 		archives := make([]*fsm.Archive, len(batch.Archives))
 		for i, encoded := range batch.Archives {
-			archives[i] = new(fsm.Archive)
-			if err := proto.Unmarshal(encoded, archives[i]); err != nil {
+			archives[i], err = fsm.DecodeArchive(encoded)
+			if err != nil {
 				return fmt.Errorf("copy from another controller: %w", err)
 			}
 		}

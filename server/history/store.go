@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	_ "modernc.org/sqlite" // the driver
 
 	"github.com/quorate/quorate/fsm"
@@ -184,12 +183,8 @@ func (s *Store) insert(tx *sql.Tx, archives iter.Seq2[*fsm.Archive, error]) (hig
 		if err != nil {
 			return 0, err
 		}
-		encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(archive)
-		if err != nil {
-			return 0, err
-		}
 		job := archive.Job
-		_, err = statement.Exec(job.Id, job.HistoryIndex, job.ArrayId, job.Owner.Uid, job.Owner.Name, job.Spec.Name, job.SubmitTime, job.EndTime, encoded)
+		_, err = statement.Exec(job.Id, job.HistoryIndex, job.ArrayId, job.Owner.Uid, job.Owner.Name, job.Name, job.SubmitTime, job.EndTime, archive.Encode())
 		if err != nil {
 			return 0, err
 		}

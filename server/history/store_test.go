@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 )
@@ -28,11 +30,19 @@ func open(t testing.TB, path string) *Store {
 
 // past returns a job that was submitted at id minutes and ended a minute later.
 func past(id uint64, uid uint32, name string) *fsm.Archive {
-	return &fsm.Archive{Job: &fsm.Job{
+	encoded, err := proto.Marshal(&fsm.ArchiveRecord{Job: &fsm.JobRecord{
 		Id: id, HistoryIndex: id, State: rpc.JobState_JOB_STATE_COMPLETED,
 		Owner: &rpc.User{Uid: uid, Name: fmt.Sprint("user", uid)}, Spec: &rpc.JobSpec{Name: name, WorkDir: []byte("/home/somebody/work")},
 		SubmitTime: minutes(id), EndTime: minutes(id + 1),
-	}}
+	}})
+	if err != nil {
+		panic(err)
+	}
+	archive, err := fsm.DecodeArchive(encoded)
+	if err != nil {
+		panic(err)
+	}
+	return archive
 }
 
 func minutes(n uint64) int64 { return int64(n) * int64(time.Minute) }

@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/server/backup"
 )
@@ -48,7 +46,7 @@ func (s *Store) Export(ctx context.Context, view *fsm.State) iter.Seq2[[]byte, e
 		}
 		// A job that has finished again since the state was taken may have lost its row, but is in the state.
 		for job := range view.Outbox(0) {
-			if archive, err := proto.Marshal(view.Archive(job)); !yield(archive, err) || err != nil {
+			if !yield(view.Archive(job).Encode(), nil) {
 				return
 			}
 		}

@@ -71,7 +71,7 @@ func (m *Mailer) send(ctx context.Context, config *rpc.Config, notice fsm.Notice
 	job := notice.Job
 	subject := subjectOf(notice)
 	// The addresses were checked at submission, and the subject is one printable line.
-	addresses := strings.Split(cmp.Or(job.Spec.MailUser, job.Owner.Name), ",")
+	addresses := strings.Split(cmp.Or(job.Spec().MailUser, job.Owner.Name), ",")
 	cmd := exec.CommandContext(ctx, config.MailProgram, append([]string{"-s", subject}, addresses...)...)
 	cmd.Stdin = strings.NewReader(fmt.Sprintf("%s\nCluster: %s\nFor more, run: quorate why %d\n", subject, config.Name, cmp.Or(notice.Array.GetId(), job.Id)))
 	cmd.WaitDelay = time.Second
@@ -84,9 +84,9 @@ func (m *Mailer) send(ctx context.Context, config *rpc.Config, notice fsm.Notice
 // subjectOf returns a notice in one line.
 func subjectOf(notice fsm.Notice) string {
 	job, array := notice.Job, notice.Array
-	subject := fmt.Sprintf("Job %s %s", job.Label(), strconv.Quote(job.Spec.Name))
+	subject := fmt.Sprintf("Job %s %s", job.Label(), strconv.Quote(job.Name))
 	if array != nil {
-		subject = fmt.Sprintf("Array %d %s", array.Id, strconv.Quote(job.Spec.Name))
+		subject = fmt.Sprintf("Array %d %s", array.Id, strconv.Quote(job.Name))
 	}
 	switch attempt := job.CurrentAttempt(); {
 	case notice.Event == rpc.MailEvent_MAIL_EVENT_BEGIN:

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/release"
 	"github.com/quorate/quorate/server/members"
@@ -138,54 +139,43 @@ func (s scrape) queue(view *fsm.State, now time.Time) {
 	}
 }
 
-type amounts struct{ cpus, memoryMB, gpus uint64 }
-
-func (a *amounts) add(b amounts) {
-	a.cpus, a.memoryMB, a.gpus = a.cpus+b.cpus, a.memoryMB+b.memoryMB, a.gpus+b.gpus
-}
-
 func (s scrape) nodes(view *fsm.State) {
 	states := map[string]uint64{"idle": 0, "busy": 0, "rebooting": 0, "down": 0, "not_responding": 0, "drained": 0, "backing_off": 0}
-	var allocated, idle, unavailable amounts
+	var allocated, idle, unavailable resource.Vector
 	for _, machine := range view.Layout().Machines {
-		node, assignments := view.Node(machine.Name), view.Assignments(machine.Name)
-		states[stateOf(node, len(assignments) > 0)]++
-		var held amounts
-		for _, assignment := range assignments {
-			held.add(amounts{uint64(assignment.Allocation.Cpus), assignment.Allocation.MemoryMb, uint64(len(assignment.Allocation.GpuIndexes))})
-		}
-		allocated.add(held)
-		left := func(all, held uint64) uint64 { return all - min(all, held) } // a node may have shrunk under its jobs
-		h := machine.Hardware
-		free := amounts{left(uint64(h.Cpus), held.cpus), left(h.MemoryMb, held.memoryMB), left(uint64(len(h.GpuTypes)), held.gpus)}
+		node, load := view.Node(machine.Name), view.Load(machine.Name).Counted()
+		states[stateLabel(node.State(), len(view.Assignments(machine.Name)) > 0)]++
+		allocated = allocated.Plus(load)
+		whole := resource.OfHardware(machine.Hardware).Counted()
+		free := whole.Minus(whole.Min(load)) // A node may have shrunk under its jobs.
 		if node.InService() {
-			idle.add(free)
+			idle = idle.Plus(free)
 		} else {
-			unavailable.add(free)
+			unavailable = unavailable.Plus(free)
 		}
 	}
 	for state, count := range states {
 		s.put(nodes, count, state)
 	}
-	for use, amount := range map[string]amounts{"allocated": allocated, "idle": idle, "unavailable": unavailable} {
-		s.put(cpus, amount.cpus, use)
-		s.put(memory, amount.memoryMB<<20, use)
-		s.put(gpus, amount.gpus, use)
+	for use, amount := range map[string]resource.Vector{"allocated": allocated, "idle": idle, "unavailable": unavailable} {
+		s.put(cpus, uint64(amount.CPUs), use)
+		s.put(memory, uint64(amount.MemoryMB)<<20, use)
+		s.put(gpus, uint64(amount.GPUCount()), use)
 	}
 }
 
-// stateOf puts what an operator chose before what merely follows from it.
-func stateOf(node *fsm.Node, busy bool) string {
+// stateLabel names a node's state by one flag. What an operator chose comes before what merely follows from it.
+func stateLabel(state fsm.NodeState, busy bool) string {
 	switch {
-	case node.GetReboot().GetIssueTime() != nil:
+	case state.Has(fsm.NodeRebooting):
 		return "rebooting"
-	case node.GetDown() != nil:
+	case state.Has(fsm.NodeDown):
 		return "down"
-	case node.Draining() != nil:
+	case state.Has(fsm.NodeDrained | fsm.NodeDrainingForReboot):
 		return "drained"
-	case !node.GetResponding():
+	case !state.Has(fsm.NodeResponding):
 		return "not_responding"
-	case !node.InService():
+	case state.Has(fsm.NodeBackingOff):
 		return "backing_off"
 	case busy:
 		return "busy"

@@ -30,7 +30,7 @@ func Readmit(view *fsm.State, spec *rpc.JobSpec, before *rpc.Resources, owner *r
 	if first == nil {
 		return nil
 	}
-	return first.Problem.Refuse(first.Field, "%s", first.Message) // the shape's own is shared
+	return first.Problem.Refuse(first.Field, "%s", first.Message) // A copy, since the shape's own failure is shared.
 }
 
 func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.Resources, owner *rpc.User, now int64) *rpc.Failure {
@@ -112,7 +112,7 @@ func (s *shape) whyNever(offers []offer) *rpc.Failure {
 	var cpus int64
 	var unfit findingCounts
 	for _, machine := range s.partition.Machines {
-		cpus += s.site.nodes[machine.Index].cpus
+		cpus += s.site.nodes[machine.Index].CPUs
 		if found, is := s.unfit(int32(machine.Index)); is && s.rulesOut(int32(machine.Index)) != notNamed {
 			unfit.add(int32(machine.Index), found)
 		}

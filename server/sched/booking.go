@@ -2,6 +2,7 @@ package sched
 
 import (
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
 )
 
 // booking is a job's place on the timeline.
@@ -30,8 +31,8 @@ type bookingLog struct {
 	all               []*booking
 	jobs              map[uint64]taskCounts
 	arrays            map[uint64]taskCounts
-	taken, promised   map[fsm.Scope]fsm.Use // what its starts and claims, and its reserved starts, add
-	hasMultiPartition bool                  // a job of several partitions has a reserved start
+	taken, promised   map[accounts.Scope]accounts.Use // what its starts and claims, and its reserved starts, add
+	hasMultiPartition bool                            // a job of several partitions has a reserved start
 }
 
 // taskCounts counts tasks.
@@ -44,7 +45,7 @@ type taskCounts struct {
 func newBookingLog(view *fsm.State) bookingLog {
 	return bookingLog{
 		view: view, jobs: map[uint64]taskCounts{}, arrays: map[uint64]taskCounts{},
-		taken: map[fsm.Scope]fsm.Use{}, promised: map[fsm.Scope]fsm.Use{},
+		taken: map[accounts.Scope]accounts.Use{}, promised: map[accounts.Scope]accounts.Use{},
 	}
 }
 
@@ -54,7 +55,7 @@ func (l *bookingLog) add(b *booking) {
 	if b.job.ArrayId != 0 {
 		l.arrays[b.job.ArrayId] = l.arrays[b.job.ArrayId].with(b)
 	}
-	l.hasMultiPartition = l.hasMultiPartition || b.kind == reserved && len(b.job.Spec.Partitions) > 1
+	l.hasMultiPartition = l.hasMultiPartition || b.kind == reserved && len(b.job.Shape.Partitions) > 1
 	uses := l.taken
 	if b.kind == reserved {
 		uses = l.promised
@@ -67,11 +68,13 @@ func (l *bookingLog) add(b *booking) {
 }
 
 // inUse returns what counts against a quota for a job that starts now.
-func (l *bookingLog) inUse(scope fsm.Scope) fsm.Use { return l.view.InUse(scope).Plus(l.taken[scope]) }
+func (l *bookingLog) inUse(scope accounts.Scope) accounts.Use {
+	return l.view.InUse(scope).Plus(l.taken[scope])
+}
 
 // inUseOrPromised returns what counts against it for a reserved start, which must not be given to
 // more jobs than could take it up.
-func (l *bookingLog) inUseOrPromised(scope fsm.Scope) fsm.Use {
+func (l *bookingLog) inUseOrPromised(scope accounts.Scope) accounts.Use {
 	return l.inUse(scope).Plus(l.promised[scope])
 }
 

@@ -43,7 +43,7 @@ func (p *pass) claimOf(job *fsm.Job) *booking {
 	if d = d.at(job, p.now); !d.viable() || !d.admits(job.Owner) || !p.booked.mayStart(job) {
 		return nil
 	}
-	b := &booking{job: job, owner: o, kind: preempting, placement: &placement{demand: d, start: p.now, holdings: p.site.Holdings(job.Claim.Allocations)}}
+	b := &booking{job: job, owner: o, kind: preempting, placement: &placement{demand: d, start: p.now, holdings: p.site.holdings(job.Claim.Allocations)}}
 	for _, id := range job.Claim.Victims {
 		if victim := p.view.Job(id.JobId); victim.GetRun() != nil && victim.LastAttempt().Number == id.Attempt {
 			b.victims = append(b.victims, victim)
@@ -51,7 +51,7 @@ func (p *pass) claimOf(job *fsm.Job) *booking {
 		}
 	}
 	_, end, ok := d.span(p.now)
-	if !ok || slices.ContainsFunc(b.holdings, func(h fsm.Holding) bool { return !p.up.has(h.Machine) || !d.pool.set.has(h.Machine) }) {
+	if !ok || slices.ContainsFunc(b.holdings, func(h holding) bool { return !p.up.has(h.node) || !d.pool.set.has(h.node) }) {
 		return nil
 	}
 	b.end = after(b.start, d.limit)
@@ -68,8 +68,8 @@ func (p *pass) allowed(b *booking) bool {
 
 // isFree reports whether exactly this placement could be booked.
 func (p *pass) isFree(pl *placement) bool {
-	return p.lackingSeats(pl.demand, pl.start, pl.end) == nil && !slices.ContainsFunc(pl.holdings, func(h fsm.Holding) bool {
-		return !p.time.window(h.Machine, pl.start, pl.end, pl.demand.reservation).holds(amountOf(h.Load))
+	return p.lackingSeats(pl.demand, pl.start, pl.end) == nil && !slices.ContainsFunc(pl.holdings, func(h holding) bool {
+		return !p.time.window(h.node, pl.start, pl.end, pl.demand.reservation).Holds(h.Vector)
 	})
 }
 

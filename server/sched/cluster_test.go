@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -116,7 +117,7 @@ func (c *cluster) submit(user string, spec *rpc.JobSpec, hold bool) (uint64, *rp
 	if len(spec.Partitions) == 0 {
 		spec.Partitions = []string{c.state.Layout().Partition("").Name}
 	}
-	spec.Qos = cmp.Or(spec.Qos, fsm.NormalQos)
+	spec.Qos = cmp.Or(spec.Qos, accounts.NormalQos)
 	owner := c.user(user)
 	if failure := Admit(c.state, spec, owner, c.now); failure != nil {
 		return 0, failure

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -65,10 +66,10 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 
 // demandOf returns a job's demand and owner in one of its partitions.
 func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
-	spec := fsm.SpecIn(job.Spec, partition)
-	src := shapeSource{partition, spec.Resources, job.Failures()}
-	p.key = src.appendKey(p.key[:0])
-	d, o := p.demands[string(p.key)], p.ownerOf(job.Owner, spec, partition)
+	settings := job.Shape.In(partition)
+	src := shapeSource{partition, settings.Resources, job.Failures()}
+	p.key = job.AppendShapeKey(p.key[:0], partition)
+	d, o := p.demands[string(p.key)], p.ownerOf(job.Owner, settings, partition)
 	if d == nil {
 		d = p.demandFor(string(p.key), src)
 	}
@@ -101,7 +102,7 @@ func (d *demand) viable() bool {
 	return d.refusal == nil && startsJobs(d.partition) && (d.reservation != nil || d.resources.Reservation == "")
 }
 
-func startsJobs(partition *fsm.Partition) bool {
+func startsJobs(partition *layout.Partition) bool {
 	return partition.State != rpc.PartitionState_PARTITION_STATE_DOWN && partition.State != rpc.PartitionState_PARTITION_STATE_INACTIVE
 }
 
@@ -143,7 +144,7 @@ func (p *pass) open(d *demand) []int32 {
 		s.open = []int32{}
 		var cpus int64
 		for _, node := range s.nodes {
-			if free := p.time.rows[node].steps[0].free.cpus; free > 0 && p.up.has(node) {
+			if free := p.time.rows[node].steps[0].free.CPUs; free > 0 && p.up.has(node) {
 				s.open, s.roomiest, cpus = append(s.open, node), max(s.roomiest, free), cpus+free
 			}
 		}

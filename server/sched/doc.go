@@ -6,7 +6,7 @@
 //
 // The layers, from the bottom:
 //
-//   - A site is the nodes and switches of one fsm.Layout, and a shape is what a kind of job needs of
+//   - A site is the nodes and switches of one layout.Layout, and a shape is what a kind of job needs of
 //     them. Both are compiled once and shared.
 //   - A timeline is what is free on each node from now on. A node makes an offer for a window of it,
 //     and a choice among offers becomes a placement.

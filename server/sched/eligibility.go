@@ -13,7 +13,10 @@ func whyNotEligible(job *fsm.Job) string {
 	if job.WaitReason() == rpc.JobReason_JOB_REASON_BEGIN_TIME {
 		return sentence("It may not start before %s", utc(job.NotBefore))
 	}
-	if cause := lastHold(job).GetDetail(); cause != "" {
+	if job.Hold == rpc.JobReason_JOB_REASON_UNSPECIFIED {
+		return ""
+	}
+	if cause := job.LastDetail(rpc.JobEventKind_JOB_EVENT_KIND_HELD); cause != "" {
 		return sentence("It is held because %s", cause)
 	}
 	return ""
@@ -24,7 +27,7 @@ func lastHold(job *fsm.Job) *rpc.JobEvent {
 	if job.Hold == rpc.JobReason_JOB_REASON_UNSPECIFIED {
 		return nil
 	}
-	for _, event := range slices.Backward(job.Events) {
+	for _, event := range slices.Backward(job.Events()) {
 		if event.Kind == rpc.JobEventKind_JOB_EVENT_KIND_HELD {
 			return event
 		}
@@ -59,7 +62,7 @@ func explainIneligible(job *fsm.Job, now int64) (sentences []string) {
 }
 
 func explainDependencies(job *fsm.Job) string {
-	dependencies := job.Spec.GetDependencies()
+	dependencies := job.Dependencies()
 	byState := map[rpc.DependencyState][]string{}
 	for i, condition := range dependencies.GetConditions() {
 		state := rpc.DependencyState(job.DependencyStates[i])

@@ -10,8 +10,8 @@ import (
 // It counts those that are eligible, however busy. A node that has never joined is given as nil.
 func NodesInstead(view *fsm.State, job *fsm.Job, node string, eligible func(*fsm.Node) bool) []string {
 	var names []string
-	for _, partition := range job.Spec.Partitions {
-		src := shapeSource{partition: partition, resources: job.Spec.Resources}
+	for _, partition := range job.Shape.Partitions {
+		src := shapeSource{partition: partition, resources: job.Shape.Resources}
 		d := newDemand(view, string(src.appendKey(nil)), src)
 		if d.refusal != nil {
 			continue

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -60,7 +61,7 @@ func (f *Forecast) explainElsewhere(job *fsm.Job, s *assessment) string {
 		return ""
 	}
 	first := s.placement
-	for _, partition := range job.Spec.Partitions {
+	for _, partition := range job.Shape.Partitions {
 		if partition == s.Partition {
 			continue
 		}
@@ -116,8 +117,8 @@ func (f *Forecast) explainNodes(s *assessment) (sentences []string) {
 		behind = slices.DeleteFunc(slices.Clone(p.booked.all[i:]), func(b *booking) bool { return b.kind != reserved })
 	}
 	for _, b := range behind {
-		p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.plus)
-		defer p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.minus)
+		p.time.change(b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Plus)
+		defer p.time.change(b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Minus)
 	}
 
 	var found findingCounts
@@ -255,7 +256,7 @@ func (f *Forecast) explainStart(s *assessment) string {
 	var awaited []*fsm.Job
 	nodes := f.pass.site.setOf(pl.nodes())
 	for _, m := range f.pass.time.ends {
-		if m.at <= pl.start && m.at >= min(pl.start, horizon) && slices.ContainsFunc(m.holdings, func(h fsm.Holding) bool { return nodes.has(h.Machine) }) {
+		if m.at <= pl.start && m.at >= min(pl.start, horizon) && slices.ContainsFunc(m.holdings, func(h holding) bool { return nodes.has(h.node) }) {
 			awaited = append(awaited, m.job)
 		}
 	}

@@ -3,10 +3,10 @@ package sched
 import (
 	"cmp"
 	"fmt"
-	"math/bits"
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -24,7 +24,7 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 		return e
 	}
 	e.Sentences = []string{f.explainLoad(node)}
-	if !slices.ContainsFunc(p.site.Partitions, func(partition *fsm.Partition) bool { return partition.Has(machine) }) {
+	if !slices.ContainsFunc(p.site.Partitions, func(partition *layout.Partition) bool { return partition.Has(machine) }) {
 		e.Sentences = append(e.Sentences, "It is in no partition, so no job can ask for it.")
 		return e
 	}
@@ -59,7 +59,7 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 		}
 		e.Sentences = append(e.Sentences, sentence("%s", text))
 	}
-	if p.time.rows[node].steps[0].free.cpus > 0 {
+	if p.time.rows[node].steps[0].free.CPUs > 0 {
 		e.Sentences = append(e.Sentences, f.explainWaiters(node)...)
 	}
 	e.Openings = f.openings(machine)
@@ -73,22 +73,23 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 }
 
 // outage says how a node is out of service, in a word or two and then with particulars.
-func (f *Forecast) outage(node int32) (state, particulars string) {
+func (f *Forecast) outage(node int32) (words, particulars string) {
 	marked := func(mark *rpc.NodeMark) string {
 		return fmt.Sprintf(", by %s since %s: %s", cmp.Or(mark.Actor, "the cluster"), utc(fsm.Nanos(mark.Time)), mark.Reason)
 	}
-	switch record := f.view.Node(f.pass.site.Machines[node].Name); {
-	case record.GetDown() != nil:
+	record := f.view.Node(f.pass.site.Machines[node].Name)
+	switch state := record.State(); {
+	case state.Has(fsm.NodeDown):
 		return "down", marked(record.Down)
-	case record.GetReboot().GetIssueTime() != nil:
+	case state.Has(fsm.NodeRebooting):
 		return "rebooting", marked(record.Reboot.Request)
-	case record.Draining() != nil:
+	case state.Has(fsm.NodeDrained | fsm.NodeDrainingForReboot):
 		return "drained", marked(record.Draining())
-	case record.GetHello() == nil:
+	case !state.Has(fsm.NodeJoined):
 		return "not joined", ": it is configured, but its agent has never connected"
-	case record.GivenUp != nil:
+	case state.Has(fsm.NodeGivenUp):
 		return "not responding", ", and was given up at " + utc(fsm.Nanos(record.GivenUp.Time))
-	case !record.Responding:
+	case !state.Has(fsm.NodeResponding):
 		return "not responding", ""
 	default:
 		return "backing off after failures", "; that ends " + when(record.BackoffUntil, f.now)
@@ -96,7 +97,7 @@ func (f *Forecast) outage(node int32) (state, particulars string) {
 }
 
 func (f *Forecast) explainLoad(node int32) string {
-	whole, free := f.pass.site.nodes[node].amount, f.pass.time.rows[node].steps[0].free
+	whole, free := f.pass.site.nodes[node].Vector, f.pass.time.rows[node].steps[0].free
 	var jobs []*fsm.Job
 	for _, assignment := range f.view.Assignments(f.pass.site.Machines[node].Name) {
 		jobs = append(jobs, f.view.Job(assignment.JobId))
@@ -107,19 +108,19 @@ func (f *Forecast) explainLoad(node int32) string {
 		}
 	}
 	if len(jobs) == 0 {
-		return sentence("It is idle, with %s", describeAmount(whole.cpus, whole.memory, bits.OnesCount64(whole.gpus)))
+		return sentence("It is idle, with %s", describeAmount(whole.CPUs, whole.MemoryMB, whole.GPUs.Len()))
 	}
 	left := []string{
-		fmt.Sprintf("%d of %s", max(0, free.cpus), count(whole.cpus, "CPU")),
-		fmt.Sprintf("%s of %s of memory", size(free.memory), size(whole.memory)),
+		fmt.Sprintf("%d of %s", max(0, free.CPUs), count(whole.CPUs, "CPU")),
+		fmt.Sprintf("%s of %s of memory", size(free.MemoryMB), size(whole.MemoryMB)),
 	}
-	if whole.gpus != 0 {
-		left = append(left, fmt.Sprintf("%d of %s", bits.OnesCount64(free.gpus), count(bits.OnesCount64(whole.gpus), "GPU")))
+	if whole.GPUs != 0 {
+		left = append(left, fmt.Sprintf("%d of %s", free.GPUs.Len(), count(whole.GPUs.Len(), "GPU")))
 	}
 	return sentence("It runs %s, and has %s free", jobList(jobs), listed(left))
 }
 
-func describeAmount(cpus, memory int64, gpus int) string {
+func describeAmount(cpus, memory int64, gpus int64) string {
 	parts := []string{count(cpus, "CPU"), size(memory) + " of memory"}
 	if gpus > 0 {
 		parts = append(parts, count(gpus, "GPU"))
@@ -190,7 +191,7 @@ func (f *Forecast) whyNotOn(d *demand, node int32) finding {
 	default:
 	}
 	has := "has"
-	_, why := d.offer(node, p.site.nodes[node].amount)
+	_, why := d.offer(node, p.site.nodes[node].Vector)
 	if why == noObstacle {
 		has = "has free"
 		_, why = d.offer(node, p.time.rows[node].steps[0].free)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -15,7 +16,7 @@ func (f *Forecast) explainViolation(over *violation) string {
 		return "It cannot start until the limit is raised or the job is made smaller."
 	}
 	var users []*fsm.Job
-	counts := func(job *fsm.Job) bool { return slices.Contains(f.view.Accounts().Scopes(job), over.Scope) }
+	counts := func(job *fsm.Job) bool { return slices.Contains(f.view.Scopes(job), over.Scope) }
 	for _, m := range f.pass.time.ends {
 		if counts(m.job) {
 			users = append(users, m.job)
@@ -34,7 +35,7 @@ func (f *Forecast) explainViolation(over *violation) string {
 }
 
 // explainFairshare says where an owner stands in its partition's tree, if that ranks two or more.
-func (f *Forecast) explainFairshare(o *owner, partition *fsm.Partition) string {
+func (f *Forecast) explainFairshare(o *owner, partition *layout.Partition) string {
 	tree := f.pass.treeOf(partition)
 	if tree == nil || tree.Leaves() < 2 {
 		return ""

@@ -2,9 +2,10 @@ package sched
 
 import (
 	"fmt"
-	"math/bits"
 	"slices"
 	"strings"
+
+	"github.com/quorate/quorate/fsm/resource"
 )
 
 // finding is what stands between a job and one node, in words that can follow "it" or "they".
@@ -21,7 +22,7 @@ func plain(one, many, format string, args ...any) finding {
 }
 
 // describe puts an obstacle into words. The node has this much, either in all or free.
-func (s *shape) describe(why obstacle, node int32, has amount, free bool) finding {
+func (s *shape) describe(why obstacle, node int32, has resource.Vector, free bool) finding {
 	suffix := ""
 	if free {
 		suffix = " free"
@@ -49,16 +50,16 @@ func (s *shape) describe(why obstacle, node int32, has amount, free bool) findin
 	case notEmpty:
 		return plain("is", "are", "in use, and the job takes whole nodes")
 	case fewGPUs:
-		gpus := int64(bits.OnesCount64(has.gpus & s.site.gpusOf(node, s.gpuType)))
+		gpus := (has.GPUs & s.site.gpusOf(node, s.gpuType)).Len()
 		return few(s.leastGPUs, s.gpuNoun(), gpus)
 	case fewCPUs:
-		return few(s.leastCPUs, "CPU", has.cpus)
+		return few(s.leastCPUs, "CPU", has.CPUs)
 	default:
 		needed := s.memoryFor(&s.site.nodes[node], s.leastCPUs, s.leastGPUs)
-		if needed > s.maxMemory && needed <= has.memory {
+		if needed > s.maxMemory && needed <= has.MemoryMB {
 			return plain("may", "may", "give a job only %s of memory, not %s", size(s.maxMemory), size(needed))
 		}
-		return short("less than "+size(needed)+" of memory", has.memory, size)
+		return short("less than "+size(needed)+" of memory", has.MemoryMB, size)
 	}
 }
 
@@ -66,7 +67,7 @@ func (s *shape) gpuNoun() string { return strings.TrimSpace(s.gpuType + " GPU") 
 
 // unfit returns why a node of the partition could never take a part of the job.
 func (s *shape) unfit(node int32) (finding, bool) {
-	why, whole := s.rulesOut(node), s.site.nodes[node].amount
+	why, whole := s.rulesOut(node), s.site.nodes[node].Vector
 	if why == noObstacle {
 		_, why = s.offer(node, whole)
 	}

@@ -55,7 +55,7 @@ func (f *Forecast) lock() *pass {
 	f.bookingsByNode = map[int32][]*booking{}
 	for _, b := range slices.SortedStableFunc(slices.Values(p.booked.all), func(a, b *booking) int { return cmp.Compare(a.start, b.start) }) {
 		for _, h := range b.holdings {
-			f.bookingsByNode[h.Machine] = append(f.bookingsByNode[h.Machine], b)
+			f.bookingsByNode[h.node] = append(f.bookingsByNode[h.node], b)
 		}
 	}
 	return p
@@ -97,7 +97,7 @@ func (f *Forecast) assess(job *fsm.Job, details bool) assessment {
 	p := f.pass
 	b := p.booked.jobs[job.Id].first
 	var best assessment
-	for i, partition := range job.Spec.Partitions {
+	for i, partition := range job.Shape.Partitions {
 		s := f.assessIn(job, partition, b != nil, details)
 		if b != nil && b.demand.partition.Name == partition {
 			best = s

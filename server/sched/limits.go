@@ -2,12 +2,13 @@ package sched
 
 import (
 	"fmt"
-	"math/bits"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -16,28 +17,25 @@ const mostNarrowings = 8
 
 // violation is a limit that a job would pass.
 type violation struct {
-	*fsm.Limit
-	excess *fsm.Excess // nil if it is the wall time
+	*accounts.Limit
+	excess *accounts.Excess // nil if it is the wall time
 }
 
-func (pl *placement) use() fsm.Use {
-	use := fsm.Use{RunningJobs: 1, Nodes: int64(len(pl.holdings))}
+func (pl *placement) use() accounts.Use {
+	use := accounts.Use{RunningJobs: 1, Nodes: int64(len(pl.holdings))}
 	for _, h := range pl.holdings {
-		use.CPUs += int64(h.CPUs)
-		use.MemoryMB += int64(h.MemoryMB)
-		use.GPUs += int64(bits.OnesCount64(h.GPUs))
+		use.Held = use.Held.Plus(h.Counted())
 	}
 	return use
 }
 
 // leastUse returns what a job of the shape counts for at the least.
-func (s *shape) leastUse() fsm.Use {
-	t := s.totals
-	return fsm.Use{RunningJobs: 1, Nodes: int64(t.Nodes), CPUs: int64(t.Cpus), MemoryMB: int64(t.MemoryMb), GPUs: int64(t.Gpus)}
+func (s *shape) leastUse() accounts.Use {
+	return accounts.Use{RunningJobs: 1, Nodes: int64(s.totals.Nodes), Held: resource.OfTotals(s.totals)}
 }
 
 // violation returns the first of an owner's limits that a job of the shape would pass, or nil.
-func (o *owner) violation(s *shape, wanted fsm.Use, used func(fsm.Scope) fsm.Use) *violation {
+func (o *owner) violation(s *shape, wanted accounts.Use, used func(accounts.Scope) accounts.Use) *violation {
 	for i := range o.limits {
 		limit := &o.limits[i]
 		if limit.WallTime != 0 && (s.limit == 0 || s.limit > limit.WallTime) {
@@ -50,7 +48,7 @@ func (o *owner) violation(s *shape, wanted fsm.Use, used func(fsm.Scope) fsm.Use
 	return nil
 }
 
-func nothingUsed(fsm.Scope) fsm.Use { return fsm.Use{} }
+func nothingUsed(accounts.Scope) accounts.Use { return accounts.Use{} }
 
 // describe says what the limit is and what the job needs.
 func (r *violation) describe(s *shape) string {
@@ -102,14 +100,14 @@ func (p *pass) stopped(d *demand, o *owner) *violation {
 }
 
 // narrow makes a job's placement one that passes no limit and that no rule rejects, or returns nil.
-func (p *pass) narrow(job *fsm.Job, pl *placement, o *owner, used func(fsm.Scope) fsm.Use, again func(*demand) *placement) *placement {
+func (p *pass) narrow(job *fsm.Job, pl *placement, o *owner, used func(accounts.Scope) accounts.Use, again func(*demand) *placement) *placement {
 	withinLimits := func(d *demand) *placement { return p.narrowToLimits(again(d), o, used, again) }
 	return p.narrowToRules(job, p.narrowToLimits(pl, o, used, again), withinLimits)
 }
 
 // narrowToLimits makes a placement pass no limit. While it does, the job is placed again on fewer nodes or,
 // failing that, without the largest. It returns nil if it cannot be done.
-func (p *pass) narrowToLimits(pl *placement, o *owner, used func(fsm.Scope) fsm.Use, again func(*demand) *placement) *placement {
+func (p *pass) narrowToLimits(pl *placement, o *owner, used func(accounts.Scope) accounts.Use, again func(*demand) *placement) *placement {
 	for range mostNarrowings {
 		if pl == nil || len(o.limits) == 0 {
 			return pl
@@ -132,14 +130,14 @@ func (p *pass) narrowToLimits(pl *placement, o *owner, used func(fsm.Scope) fsm.
 
 // withLargest returns the demand's shunned nodes, and those as large as a placement's largest.
 func (p *pass) withLargest(d *demand, pl *placement) []int32 {
-	var largest amount
+	var largest resource.Vector
 	for _, h := range pl.holdings {
-		if n := p.site.nodes[h.Machine]; n.cpus > largest.cpus || n.cpus == largest.cpus && n.memory > largest.memory {
-			largest = n.amount
+		if n := p.site.nodes[h.node]; n.CPUs > largest.CPUs || n.CPUs == largest.CPUs && n.MemoryMB > largest.MemoryMB {
+			largest = n.Vector
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool {
-		return !sortedHas(d.avoided, node) && !p.site.nodes[node].holds(largest)
+		return !sortedHas(d.avoided, node) && !p.site.nodes[node].Holds(largest)
 	})
 }
 
@@ -157,6 +155,6 @@ func (p *pass) fitAfresh(job *fsm.Job, d *demand, o *owner) *placement {
 
 // earliestWithin narrows a job's earliest placement to its owner's limits, of which so much is used,
 // and to the site's rules.
-func (p *pass) earliestWithin(job *fsm.Job, pl *placement, o *owner, used func(fsm.Scope) fsm.Use) *placement {
+func (p *pass) earliestWithin(job *fsm.Job, pl *placement, o *owner, used func(accounts.Scope) accounts.Use) *placement {
 	return p.narrow(job, pl, o, used, func(d *demand) *placement { return p.earliest(d, pl.start) })
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -24,12 +25,12 @@ type networkSwitch struct {
 	level        int // zero for a leaf
 }
 
-func newNetwork(layout *fsm.Layout) network {
-	configs := layout.Config.GetTopology().GetSwitches()
+func newNetwork(l *layout.Layout) network {
+	configs := l.Config.GetTopology().GetSwitches()
 	if len(configs) == 0 {
 		return network{}
 	}
-	w := network{leafOf: slices.Repeat([]int32{noSwitch}, len(layout.Machines))}
+	w := network{leafOf: slices.Repeat([]int32{noSwitch}, len(l.Machines))}
 	byName := map[string]int32{}
 	for i, config := range configs {
 		byName[config.Name] = int32(i)
@@ -42,7 +43,7 @@ func newNetwork(layout *fsm.Layout) network {
 		}
 		nodes, _ := hostlist.Expand(config.Nodes)
 		for _, name := range nodes {
-			if machine := layout.Machine(name); machine != nil {
+			if machine := l.Machine(name); machine != nil {
 				w.leafOf[machine.Index] = int32(i)
 			}
 		}
@@ -224,8 +225,8 @@ func (b *branch) onFewestLeaves(how search) (chosen []offer, used int) {
 }
 
 // Switches returns the names of the switches above a node, from the top of its fabric down to its leaf.
-func Switches(layout *fsm.Layout, node string) []string {
-	w, machine := &siteOf(layout).network, layout.Machine(node)
+func Switches(l *layout.Layout, node string) []string {
+	w, machine := &siteOf(l).network, l.Machine(node)
 	if machine == nil || !w.hasSwitches() {
 		return nil
 	}
@@ -239,17 +240,17 @@ func Switches(layout *fsm.Layout, node string) []string {
 
 // Spread returns a sentence for a job whose attempt spans fabrics, or lies under more leaf switches
 // than it asked for. For any other job it returns "".
-func Spread(layout *fsm.Layout, resources *rpc.Resources, allocations []*rpc.Allocation) string {
-	s := siteOf(layout)
+func Spread(l *layout.Layout, resources *rpc.Resources, allocations []*rpc.Allocation) string {
+	s := siteOf(l)
 	if !s.network.hasSwitches() || len(allocations) < 2 {
 		return ""
 	}
 	var fabrics []string
 	leaves, roots := map[int32]bool{}, map[int32]bool{}
-	for _, h := range layout.Holdings(allocations) {
-		leaves[s.network.leafOf[h.Machine]] = true
-		if root := s.network.fabricOf(h.Machine); !roots[root] {
-			roots[root], fabrics = true, append(fabrics, s.fabricName(h.Machine))
+	for _, h := range s.holdings(allocations) {
+		leaves[s.network.leafOf[h.node]] = true
+		if root := s.network.fabricOf(h.node); !roots[root] {
+			roots[root], fabrics = true, append(fabrics, s.fabricName(h.node))
 		}
 	}
 	if len(fabrics) > 1 {

@@ -2,10 +2,9 @@ package sched
 
 import (
 	"cmp"
-	"math/bits"
 	"slices"
 
-	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 )
 
 // obstacle is why a node can take no part of a job.
@@ -67,21 +66,21 @@ func (s *shape) rulesOut(node int32) obstacle {
 }
 
 // offer returns what a node with this much free could take, or why it could take nothing.
-func (s *shape) offer(node int32, free amount) (offer, obstacle) {
+func (s *shape) offer(node int32, free resource.Vector) (offer, obstacle) {
 	n := &s.site.nodes[node]
-	if s.exclusive && free.cpus < n.cpus {
+	if s.exclusive && free.CPUs < n.CPUs {
 		return offer{}, notEmpty
 	}
-	cpus, gpus := free.cpus, int64(0)
+	cpus, gpus := free.CPUs, int64(0)
 	if s.leastGPUs > 0 {
-		if gpus = int64(bits.OnesCount64(free.gpus & s.site.gpusOf(node, s.gpuType))); gpus < s.leastGPUs {
+		if gpus = (free.GPUs & s.site.gpusOf(node, s.gpuType)).Len(); gpus < s.leastGPUs {
 			return offer{}, fewGPUs
 		}
 	}
 	if cpus < s.leastCPUs {
 		return offer{}, fewCPUs
 	}
-	if cpus, gpus = s.withinMemory(n, cpus, gpus, free.memory); cpus < s.leastCPUs || gpus < s.leastGPUs {
+	if cpus, gpus = s.withinMemory(n, cpus, gpus, free.MemoryMB); cpus < s.leastCPUs || gpus < s.leastGPUs {
 		return offer{}, littleMemory
 	}
 
@@ -111,8 +110,8 @@ func (s *shape) withinMemory(n *node, cpus, gpus, free int64) (int64, int64) {
 	case free < 0:
 		return 0, 0
 	case s.memoryRule == memoryShare:
-		if free < s.maxMemory && cpus*n.memory >= (free+1)*n.cpus {
-			cpus = ((free+1)*n.cpus - 1) / n.memory
+		if free < s.maxMemory && cpus*n.MemoryMB >= (free+1)*n.CPUs {
+			cpus = ((free+1)*n.CPUs - 1) / n.MemoryMB
 		}
 	case s.memoryRule == memoryPerCPU:
 		cpus = min(cpus, allowed/s.memory)
@@ -128,7 +127,7 @@ func (s *shape) withinMemory(n *node, cpus, gpus, free int64) (int64, int64) {
 func (s *shape) emptyOffers(nodes []int32) []offer {
 	offers := make([]offer, 0, len(nodes))
 	for _, node := range nodes {
-		if o, why := s.offer(node, s.site.nodes[node].amount); why == noObstacle {
+		if o, why := s.offer(node, s.site.nodes[node].Vector); why == noObstacle {
 			offers = append(offers, o)
 		}
 	}
@@ -137,14 +136,14 @@ func (s *shape) emptyOffers(nodes []int32) []offer {
 
 // holding returns what the job holds on a node where it has the offer's tasks and GPUs. The GPUs come
 // from the free ones, the preferred first.
-func (s *shape) holding(o offer, free, preferred uint64) fsm.Holding {
+func (s *shape) holding(o offer, free, preferred resource.GPUSet) holding {
 	n := &s.site.nodes[o.node]
 	tasks := int64(o.tasks)
 	gpus := s.gpusFor(tasks, int64(o.gpus))
 	cpus := s.cpusFor(tasks, gpus)
-	var mask uint64
+	var mask resource.GPUSet
 	if s.exclusive {
-		cpus, mask = n.cpus, n.gpus
+		cpus, mask = n.CPUs, n.GPUs
 		if s.fill {
 			tasks = cpus / s.cpusPerTask
 		}
@@ -155,6 +154,6 @@ func (s *shape) holding(o offer, free, preferred uint64) fsm.Holding {
 			mask |= from & -from
 		}
 	}
-	memory := min(s.memoryFor(n, cpus, int64(bits.OnesCount64(mask))), n.memory, s.maxMemory)
-	return fsm.Holding{Machine: o.node, Tasks: uint32(tasks), Load: fsm.Load{CPUs: uint32(cpus), MemoryMB: uint64(memory), GPUs: mask}}
+	memory := min(s.memoryFor(n, cpus, mask.Len()), n.MemoryMB, s.maxMemory)
+	return holding{o.node, uint32(tasks), resource.Vector{CPUs: cpus, MemoryMB: memory, GPUs: mask}}
 }

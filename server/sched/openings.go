@@ -2,15 +2,15 @@ package sched
 
 import (
 	"cmp"
-	"math/bits"
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
 // openings returns the largest job that would start on a node now, and the longest if that is another.
-func (f *Forecast) openings(machine *fsm.Machine) []*rpc.Opening {
+func (f *Forecast) openings(machine *layout.Machine) []*rpc.Opening {
 	p, node := f.pass, int32(machine.Index)
 	ends := []int64{fsm.Never}
 	for _, b := range f.bookingsByNode[node] {
@@ -44,25 +44,25 @@ func reach(o *rpc.Opening) int64 {
 
 // opening returns the largest job that would run on a node from now until an end, in the partition
 // that allows it the longest, or nil.
-func (f *Forecast) opening(machine *fsm.Machine, end int64) (best *rpc.Opening) {
+func (f *Forecast) opening(machine *layout.Machine, end int64) (best *rpc.Opening) {
 	p := f.pass
-	whole := p.site.nodes[machine.Index].amount
+	whole := p.site.nodes[machine.Index].Vector
 	free := p.time.window(int32(machine.Index), p.now, end, nil)
 	limit := int64(fsm.Never)
 	if end < horizon {
 		limit = roundToTimeLimit(end - p.now)
 	}
-	if free.cpus <= 0 || free.memory <= 0 || limit <= 0 {
+	if free.CPUs <= 0 || free.MemoryMB <= 0 || limit <= 0 {
 		return nil
 	}
 	for _, partition := range p.site.Partitions {
 		if !partition.Has(machine) || !startsJobs(partition) || partition.State == rpc.PartitionState_PARTITION_STATE_DRAIN ||
-			partition.Exclusive && free.cpus < whole.cpus {
+			partition.Exclusive && free.CPUs < whole.CPUs {
 			continue
 		}
 		o := &rpc.Opening{
-			Partition: partition.Name, Cpus: uint32(free.cpus), Gpus: uint32(bits.OnesCount64(free.gpus & whole.gpus)),
-			MemoryMb:       min(uint64(free.memory), cmp.Or(partition.MaxMemoryPerNode, mostMemory)),
+			Partition: partition.Name, Cpus: uint32(free.CPUs), Gpus: uint32((free.GPUs & whole.GPUs).Len()),
+			MemoryMb:       min(uint64(free.MemoryMB), cmp.Or(partition.MaxMemoryPerNode, mostMemory)),
 			NeedsTimeLimit: end != fsm.Never || partition.MaxTime != nil,
 		}
 		if allowed := min(limit, cmp.Or(fsm.Span(partition.MaxTime), fsm.Never)); allowed != fsm.Never {
@@ -85,5 +85,5 @@ func (f *Forecast) explainOpening(o *rpc.Opening) string {
 	if len(f.pass.site.Partitions) > 1 {
 		where = " in partition " + o.Partition
 	}
-	return sentence("A one-node job%s %s would start on it now, with up to %s", where, length, describeAmount(int64(o.Cpus), int64(o.MemoryMb), int(o.Gpus)))
+	return sentence("A one-node job%s %s would start on it now, with up to %s", where, length, describeAmount(int64(o.Cpus), int64(o.MemoryMb), int64(o.Gpus)))
 }

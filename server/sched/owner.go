@@ -5,6 +5,9 @@ import (
 	"sync"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
+	"github.com/quorate/quorate/fsm/layout"
+	"github.com/quorate/quorate/fsm/usage"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/fairshare"
 )
@@ -13,7 +16,7 @@ import (
 // besides their shape and age.
 type owner struct {
 	fairshare.Entity
-	limits   []fsm.Limit
+	limits   []accounts.Limit
 	wallTime int64 // the longest time limit that the bounds allow, or zero
 	qosRank  qosRank
 
@@ -30,11 +33,11 @@ type qosRank struct {
 // ownerCache caches what is worked out from the accounts and the standings, for as long as they last.
 type ownerCache struct {
 	mu       sync.Mutex
-	catalog  *fsm.Catalog
+	catalog  *accounts.Catalog
 	version  uint32
 	qosRanks map[string]qosRank
-	limits   map[limitsKey][]fsm.Limit
-	sample   *fsm.Sample
+	limits   map[limitsKey][]accounts.Limit
+	sample   *usage.Sample
 	trees    map[string]*fairshare.Tree
 }
 
@@ -57,12 +60,12 @@ func entityOf(user *rpc.User, account, qos, partition string) fairshare.Entity {
 	return fairshare.Entity{Account: account, Group: user.GetGroup().GetName(), Partition: partition, QOS: qos, User: user.GetName()}
 }
 
-// ownerOf returns the owner in one partition of a user's job, whose specification is as it holds there.
-func (p *pass) ownerOf(user *rpc.User, spec *rpc.JobSpec, partition string) *owner {
-	key := ownerKey{entityOf(user, spec.Account, spec.Qos, partition), user.GetUid()}
+// ownerOf returns the owner in one partition of a user's job, which has these settings there.
+func (p *pass) ownerOf(user *rpc.User, settings *fsm.Settings, partition string) *owner {
+	key := ownerKey{entityOf(user, settings.Account, settings.QOS, partition), user.GetUid()}
 	o := p.owners[key]
 	if o == nil {
-		o = new(p.site.ownerCache.owner(p.view, user, spec.Account, spec.Qos, partition))
+		o = new(p.site.ownerCache.owner(p.view, user, settings.Account, settings.QOS, partition))
 		p.owners[key] = o
 	}
 	return o
@@ -73,7 +76,7 @@ func (d *ownerCache) owner(view *fsm.State, user *rpc.User, account, qos, partit
 	defer d.mu.Unlock()
 	if d.catalog != view.Accounts() || d.version != view.ClusterVersion() || len(d.limits) > mostCachedOwners {
 		d.catalog, d.version = view.Accounts(), view.ClusterVersion()
-		d.qosRanks, d.limits = rankQos(d.catalog), map[limitsKey][]fsm.Limit{}
+		d.qosRanks, d.limits = rankQos(d.catalog), map[limitsKey][]accounts.Limit{}
 	}
 	key := limitsKey{user.GetUid(), user.GetName(), account, qos}
 	userLimits, known := d.limits[key]
@@ -91,7 +94,7 @@ func (d *ownerCache) owner(view *fsm.State, user *rpc.User, account, qos, partit
 	return o
 }
 
-func rankQos(catalog *fsm.Catalog) map[string]qosRank {
+func rankQos(catalog *accounts.Catalog) map[string]qosRank {
 	var top uint32
 	for _, qos := range catalog.All.Qos {
 		top = max(top, qos.Priority)
@@ -119,7 +122,7 @@ func rankQos(catalog *fsm.Catalog) map[string]qosRank {
 }
 
 // tree returns a fairshare tree, which is ranked once for each of the state's standings.
-func (d *ownerCache) tree(sample *fsm.Sample, name string) *fairshare.Tree {
+func (d *ownerCache) tree(sample *usage.Sample, name string) *fairshare.Tree {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.sample != sample {
@@ -132,7 +135,7 @@ func (d *ownerCache) tree(sample *fsm.Sample, name string) *fairshare.Tree {
 }
 
 // treeOf returns the tree that ranks a partition's jobs, or nil if fairshare counts for nothing.
-func (p *pass) treeOf(partition *fsm.Partition) *fairshare.Tree {
+func (p *pass) treeOf(partition *layout.Partition) *fairshare.Tree {
 	if partition == nil || p.weights.fairshare == 0 {
 		return nil
 	}
@@ -143,7 +146,7 @@ func (p *pass) treeOf(partition *fsm.Partition) *fairshare.Tree {
 }
 
 // weigh returns the part of a priority that comes from an owner.
-func (p *pass) weigh(o *owner, partition *fsm.Partition) float64 {
+func (p *pass) weigh(o *owner, partition *layout.Partition) float64 {
 	if !o.weighed {
 		o.weighed, o.qos = true, p.weights.qos*o.qosRank.factor
 		if tree := p.treeOf(partition); tree != nil {
@@ -155,7 +158,7 @@ func (p *pass) weigh(o *owner, partition *fsm.Partition) float64 {
 
 // billing returns what a placement costs each second, in thousandths.
 func (pl *placement) billing() uint64 {
-	use, weights := pl.use(), pl.demand.partition.Billing
-	units := weights.GetCpu()*float64(use.CPUs) + weights.GetMemory()*float64(use.MemoryMB)/1024 + weights.GetGpu()*float64(use.GPUs)
+	held, weights := pl.use().Held, pl.demand.partition.Billing
+	units := weights.GetCpu()*float64(held.CPUs) + weights.GetMemory()*float64(held.MemoryMB)/1024 + weights.GetGpu()*float64(held.GPUCount())
 	return uint64(min(math.Round(1000*units), 1<<40))
 }

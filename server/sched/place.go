@@ -1,11 +1,11 @@
 package sched
 
 import (
-	"math/bits"
 	"slices"
 	"sort"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -13,7 +13,7 @@ import (
 type placement struct {
 	demand     *demand
 	start, end int64
-	holdings   []fsm.Holding // in order of node
+	holdings   []holding // in order of node
 }
 
 // limit returns the time limit that the job gets, or zero for none.
@@ -27,7 +27,7 @@ func (pl *placement) limit() int64 {
 func (pl *placement) nodes() []int32 {
 	nodes := make([]int32, len(pl.holdings))
 	for i, h := range pl.holdings {
-		nodes[i] = h.Machine
+		nodes[i] = h.node
 	}
 	return nodes
 }
@@ -35,11 +35,9 @@ func (pl *placement) nodes() []int32 {
 func (pl *placement) allocations() []*rpc.Allocation {
 	allocations := make([]*rpc.Allocation, len(pl.holdings))
 	for i, h := range pl.holdings {
-		allocation := &rpc.Allocation{Node: pl.demand.site.Machines[h.Machine].Name, Tasks: h.Tasks, Cpus: h.CPUs, MemoryMb: h.MemoryMB}
-		for gpus := h.GPUs; gpus != 0; gpus &= gpus - 1 {
-			allocation.GpuIndexes = append(allocation.GpuIndexes, uint32(bits.TrailingZeros64(gpus)))
+		allocations[i] = &rpc.Allocation{
+			Node: pl.demand.site.Machines[h.node].Name, Tasks: h.tasks, Cpus: uint32(h.CPUs), MemoryMb: uint64(h.MemoryMB), GpuIndexes: h.GPUs.Indexes(),
 		}
-		allocations[i] = allocation
 	}
 	return allocations
 }
@@ -83,7 +81,7 @@ func (p *pass) canStart(d *demand) bool {
 			learnt.past = starts[len(starts)-1]
 		}
 		for _, node := range nodes {
-			learnt.cpus += max(0, p.time.window(node, p.now, least, d.reservation).cpus)
+			learnt.cpus += max(0, p.time.window(node, p.now, least, d.reservation).CPUs)
 		}
 		d.supply.lower(learnt)
 	}
@@ -102,10 +100,15 @@ func (p *pass) fits(d *demand, nodes []int32, from, to int64) bool {
 	return d.suffice(p.gather(d, nodes, from, to, nil), d.switches)
 }
 
+// freeSeats returns how many seats of a licence are free for a time.
+func (p *pass) freeSeats(of seats, from, to int64) int64 {
+	return p.time.window(of.row, from, to, nil).Counts.Of(resource.License(of.name))
+}
+
 // lackingSeats returns a licence of which too few seats are free for a time, or nil.
 func (p *pass) lackingSeats(d *demand, from, to int64) *seats {
 	for i, wanted := range d.seats {
-		if p.time.window(wanted.row, from, to, nil).cpus < wanted.count {
+		if p.freeSeats(wanted, from, to) < wanted.count {
 			return &d.seats[i]
 		}
 	}
@@ -114,7 +117,7 @@ func (p *pass) lackingSeats(d *demand, from, to int64) *seats {
 
 // gather returns the nodes' offers for a time, in a buffer that the next call reuses. If there is a
 // rank function, it completes each one's key, and they are sorted.
-func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *offer, free amount)) []offer {
+func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *offer, free resource.Vector)) []offer {
 	offers := p.offers[:0]
 	for _, node := range nodes {
 		free := p.time.window(node, from, to, d.reservation)
@@ -169,11 +172,11 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 		chosen[i].key = 0
 	}
 	sortOffers(chosen) // by node
-	pl := &placement{demand: d, start: start, end: end, holdings: make([]fsm.Holding, len(chosen))}
+	pl := &placement{demand: d, start: start, end: end, holdings: make([]holding, len(chosen))}
 	for i, o := range chosen {
-		var free, wanted uint64 // the GPUs that a longer job could start on now are taken last
+		var free, wanted resource.GPUSet // the GPUs that a longer job could start on now are taken last
 		if d.leastGPUs > 0 {
-			free, wanted = p.time.window(o.node, start, end, d.reservation).gpus, p.time.window(o.node, p.now, longer, d.reservation).gpus
+			free, wanted = p.time.window(o.node, start, end, d.reservation).GPUs, p.time.window(o.node, p.now, longer, d.reservation).GPUs
 		}
 		pl.holdings[i] = d.holding(o, free, ^wanted)
 	}
@@ -190,35 +193,35 @@ func field(value int64, width, below int) uint64 {
 
 // rankToStart orders nodes by weight; then those that are reserved for later, which leaves the others
 // to longer jobs; then those that hold more of the job; then the fullest.
-func (p *pass) rankToStart(d *demand) func(*offer, amount) {
+func (p *pass) rankToStart(d *demand) func(*offer, resource.Vector) {
 	tasks, gpus := ceilDiv(d.tasks, d.minNodes), ceilDiv(d.gpus, d.minNodes)
-	return func(o *offer, free amount) {
+	return func(o *offer, free resource.Vector) {
 		o.key |= field(int64(p.site.nodes[o.node].weight), 14, keyClassShift+1)
-		if len(p.time.bookingStarts) == 0 || p.time.window(o.node, p.now, fsm.Never, d.reservation).cpus == free.cpus {
+		if len(p.time.bookingStarts) == 0 || p.time.window(o.node, p.now, fsm.Never, d.reservation).CPUs == free.CPUs {
 			o.key |= 1 << keyClassShift
 		}
 		holds := min(int64(o.tasks), tasks)
 		if gpus > 0 {
 			holds = min(int64(o.gpus), gpus)<<9 + min(holds, 1<<9-1)
 		}
-		o.key |= field(1<<16-1-holds, 16, 31) | field(int64(bits.OnesCount64(free.gpus)), 7, 24) | field(free.cpus, 24, 0)
+		o.key |= field(1<<16-1-holds, 16, 31) | field(free.GPUs.Len(), 7, 24) | field(free.CPUs, 24, 0)
 	}
 }
 
 // rankToReserve orders nodes by the idle GPUs and CPUs that a reserved start would keep from other
 // jobs; then those that come free last; then by weight.
-func (p *pass) rankToReserve(d *demand, end int64) func(*offer, amount) {
+func (p *pass) rankToReserve(d *demand, end int64) func(*offer, resource.Vector) {
 	tasks, gpus := max(d.leastTasks, ceilDiv(d.tasks, d.minNodes)), ceilDiv(d.gpus, d.minNodes)
-	return func(o *offer, free amount) {
+	return func(o *offer, free resource.Vector) {
 		idle := p.time.window(o.node, p.now, end, d.reservation)
-		busy := free.cpus - max(0, idle.cpus)
+		busy := free.CPUs - max(0, idle.CPUs)
 		part := min(int64(o.tasks), tasks)
 		partGPUs := d.gpusFor(part, min(int64(o.gpus), gpus))
 		cpus := d.cpusFor(part, partGPUs)
 		if o.spare = int32(min(int64(o.tasks), busy/d.cpusPerTask)); d.exclusive {
-			cpus, o.spare = free.cpus, o.tasks
+			cpus, o.spare = free.CPUs, o.tasks
 		}
-		o.key |= field(partGPUs-int64(bits.OnesCount64(free.gpus&^idle.gpus)), 7, 55) | field(cpus-busy, 17, 38) |
+		o.key |= field(partGPUs-(free.GPUs&^idle.GPUs).Len(), 7, 55) | field(cpus-busy, 17, 38) |
 			field(1<<24-1-int64(p.sweep.nodes[o.node].freed), 24, 14) | field(int64(p.site.nodes[o.node].weight), 14, 0)
 	}
 }

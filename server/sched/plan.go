@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/fairshare"
 )
@@ -37,7 +38,7 @@ type pass struct {
 	supplies       map[*pool]*supply
 	reservedStarts map[queueID]*reservedStarts
 	owners         map[ownerKey]*owner
-	trees          map[*fsm.Partition]*fairshare.Tree
+	trees          map[*layout.Partition]*fairshare.Tree
 	candidates     []*demand // not yet known to be unable to start
 	victims        victims
 	booked         bookingLog
@@ -81,7 +82,7 @@ func newPass(view *fsm.State, now int64, space *workspace) *pass {
 	p := &pass{
 		workspace: space, view: view, site: s, now: now, weights: newWeights(s), up: s.inService(view), wake: fsm.Never,
 		demands: map[string]*demand{}, supplies: map[*pool]*supply{}, reservedStarts: map[queueID]*reservedStarts{}, booked: newBookingLog(view),
-		owners: map[ownerKey]*owner{}, trees: map[*fsm.Partition]*fairshare.Tree{},
+		owners: map[ownerKey]*owner{}, trees: map[*layout.Partition]*fairshare.Tree{},
 	}
 	p.time.reset(s, view, now)
 	for reservation := range view.Reservations() {

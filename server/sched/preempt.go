@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -22,7 +24,7 @@ type victim struct {
 
 // victimClass is what decides who may preempt a job.
 type victimClass struct {
-	partition *fsm.Partition
+	partition *layout.Partition
 	qos       string
 }
 
@@ -41,7 +43,7 @@ func (o *owner) preemptsAs() string {
 	return o.QOS
 }
 
-func preemptible(partition *fsm.Partition) bool {
+func preemptible(partition *layout.Partition) bool {
 	return partition.Preempt == rpc.PreemptMode_PREEMPT_MODE_REQUEUE || partition.Preempt == rpc.PreemptMode_PREEMPT_MODE_CANCEL
 }
 
@@ -54,7 +56,7 @@ func (p *pass) outranks(d *demand, qos string, other victimClass) bool {
 // mayStillPreempt reports whether preempting is worth a try under one of some qualities of service.
 func (p *pass) mayStillPreempt(d *demand, qosNames []string) bool {
 	for _, qos := range qosNames {
-		if qos == "" && !slices.ContainsFunc(p.site.Partitions, func(other *fsm.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) }) ||
+		if qos == "" && !slices.ContainsFunc(p.site.Partitions, func(other *layout.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) }) ||
 			slices.Contains(d.cannotPreempt, qos) {
 			continue
 		}
@@ -74,7 +76,7 @@ func (p *pass) findVictims() {
 		m := &p.time.ends[i]
 		attempt := m.job.LastAttempt()
 		v := &victim{
-			release: m, victimClass: victimClass{p.site.Partition(attempt.Partition), m.job.Spec.Qos},
+			release: m, victimClass: victimClass{p.site.Partition(attempt.Partition), m.job.Shape.QOS},
 			seats: p.site.seatsOf(m.job), ending: m.job.Run.Stop != nil, gone: m.at,
 		}
 		if !v.ending {
@@ -142,7 +144,7 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	var candidates []*victim
 	ready := p.now
 	for _, v := range p.victims.all {
-		inTheWay := slices.ContainsFunc(v.holdings, func(h fsm.Holding) bool { return d.pool.set.has(h.Machine) }) || v.holdsSeatsOf(d)
+		inTheWay := slices.ContainsFunc(v.holdings, func(h holding) bool { return d.pool.set.has(h.node) }) || v.holdsSeatsOf(d)
 		if inTheWay && (v.ending || p.outranks(d, qos, v.victimClass)) {
 			candidates, ready = append(candidates, v), max(ready, v.gone)
 		}
@@ -153,7 +155,7 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	}
 	slices.SortStableFunc(candidates, func(a, b *victim) int { return cmp.Compare(a.loss, b.loss) })
 	for _, v := range candidates {
-		p.changeVictim(v, amount.plus)
+		p.changeVictim(v, resource.Vector.Plus)
 	}
 
 	offers := p.gather(d, p.nodesInService(d), p.now, end, p.rankByLoss(d, candidates))
@@ -169,22 +171,22 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 
 	var shortlist, chosen []*victim
 	for _, v := range candidates {
-		targeted := slices.ContainsFunc(v.holdings, func(h fsm.Holding) bool { return targets.has(h.Machine) })
+		targeted := slices.ContainsFunc(v.holdings, func(h holding) bool { return targets.has(h.node) })
 		if possible && (targeted || v.holdsSeatsOf(d)) {
 			shortlist = append(shortlist, v)
 		} else {
-			p.changeVictim(v, amount.minus)
+			p.changeVictim(v, resource.Vector.Minus)
 		}
 	}
 	for _, v := range slices.Backward(shortlist) {
-		if p.changeVictim(v, amount.minus); !p.fits(d, nodes, p.now, end) {
-			p.changeVictim(v, amount.plus)
+		if p.changeVictim(v, resource.Vector.Minus); !p.fits(d, nodes, p.now, end) {
+			p.changeVictim(v, resource.Vector.Plus)
 			chosen = append(chosen, v)
 		}
 	}
 	pl := p.place(d, nodes, p.now, end)
 	for _, v := range chosen {
-		p.changeVictim(v, amount.minus)
+		p.changeVictim(v, resource.Vector.Minus)
 	}
 	if pl == nil {
 		return nil, nil
@@ -199,15 +201,15 @@ func (v *victim) holdsSeatsOf(d *demand) bool {
 }
 
 // changeVictim takes a victim off the timeline, or puts it back.
-func (p *pass) changeVictim(v *victim, apply func(free, by amount) amount) {
+func (p *pass) changeVictim(v *victim, apply func(free, by resource.Vector) resource.Vector) {
 	p.time.change(p.now, v.at, v.holdings, v.seats, apply)
 }
 
 // rankByLoss orders nodes by the work lost, for each task, in making room for the job's part there.
 // The candidates are off the timeline, and in order of loss.
-func (p *pass) rankByLoss(d *demand, candidates []*victim) func(*offer, amount) {
+func (p *pass) rankByLoss(d *demand, candidates []*victim) func(*offer, resource.Vector) {
 	type tenant struct {
-		amount
+		resource.Vector
 		loss float64
 	}
 	tenants := map[int32][]tenant{}
@@ -215,16 +217,16 @@ func (p *pass) rankByLoss(d *demand, candidates []*victim) func(*offer, amount) 
 		// A victim on several nodes may make room on several of them.
 		loss := v.loss / float64(min(len(v.holdings), int(d.totals.Nodes)))
 		for _, h := range v.holdings {
-			tenants[h.Machine] = append(tenants[h.Machine], tenant{amountOf(h.Load), loss})
+			tenants[h.node] = append(tenants[h.node], tenant{h.Vector, loss})
 		}
 	}
-	return func(o *offer, free amount) {
+	return func(o *offer, free resource.Vector) {
 		tasks := min(int64(o.tasks), max(d.leastTasks, ceilDiv(d.tasks, d.minNodes)))
 		gpus := min(int64(o.gpus), ceilDiv(d.gpus, d.minNodes))
 		var loss float64
 		for _, t := range tenants[o.node] {
-			if less, why := d.offer(o.node, free.minus(t.amount)); why == noObstacle && int64(less.tasks) >= tasks && int64(less.gpus) >= gpus {
-				free = free.minus(t.amount)
+			if less, why := d.offer(o.node, free.Minus(t.Vector)); why == noObstacle && int64(less.tasks) >= tasks && int64(less.gpus) >= gpus {
+				free = free.Minus(t.Vector)
 			} else {
 				loss += t.loss
 			}

@@ -25,7 +25,7 @@ func newWeights(s *site) weights {
 		age: float64(config.GetAge()), size: float64(config.GetSize()), partition: float64(config.GetPartition()),
 		smallArea: float64(config.GetSmallArea()), maxAge: max(1, fsm.Span(config.GetMaxAge())), guard: fsm.Never,
 		fairshare: float64(config.GetFairshare()), qos: float64(config.GetQos()),
-		cpus: float64(max(1, s.cpus)), topPartition: 1,
+		cpus: float64(max(1, s.totalCPUs)), topPartition: 1,
 	}
 	if w.smallArea > 0 {
 		w.guard = fsm.Span(config.GetSmallAreaGuard())
@@ -75,11 +75,11 @@ type rank struct {
 }
 
 func (w *weights) rank(job *fsm.Job, s *shape, o *owner, shared float64, now int64) rank {
-	r := rank{preemptDepth: o.qosRank.preemptDepth, score: shared + w.ageFactor(job, now) - float64(fsm.SpecIn(job.Spec, o.Partition).Nice), eligible: job.EligibleTime, job: job.Id}
+	r := rank{preemptDepth: o.qosRank.preemptDepth, score: shared + w.ageFactor(job, now) - float64(job.Shape.In(o.Partition).Nice), eligible: job.EligibleTime, job: job.Id}
 	r.overdue = job.EligibleTime != 0 && now-job.EligibleTime >= w.guard
 	if s.partition != nil {
 		r.tier = s.partition.Tier
-		for r.choice < len(job.Spec.Partitions)-1 && job.Spec.Partitions[r.choice] != s.partition.Name {
+		for r.choice < len(job.Shape.Partitions)-1 && job.Shape.Partitions[r.choice] != s.partition.Name {
 			r.choice++
 		}
 	}
@@ -134,13 +134,13 @@ func (w *weights) nextChange(job *fsm.Job, now int64) int64 {
 func (f *Forecast) Priorities(job *fsm.Job) []*rpc.JobPriority {
 	p := f.lock()
 	defer f.mu.Unlock()
-	priorities := make([]*rpc.JobPriority, len(job.Spec.Partitions))
-	for i, partition := range job.Spec.Partitions {
+	priorities := make([]*rpc.JobPriority, len(job.Shape.Partitions))
+	for i, partition := range job.Shape.Partitions {
 		d, o := p.demandOf(job, partition)
 		parts := p.weights.factors(d.shape)
 		r := p.weights.rank(job, d.shape, o, parts.sum()+p.weigh(o, d.partition), p.now)
 		priorities[i] = &rpc.JobPriority{
-			JobId: job.Id, Partition: partition, User: job.Owner.GetName(), Priority: r.priority(), Nice: fsm.SpecIn(job.Spec, partition).Nice,
+			JobId: job.Id, Partition: partition, User: job.Owner.GetName(), Priority: r.priority(), Nice: job.Shape.In(partition).Nice,
 			Age: uint64(p.weights.ageFactor(job, p.now)), Size: uint64(parts.size),
 			PartitionFactor: uint64(parts.partition), SmallArea: uint64(parts.smallArea), Fairshare: uint64(o.fairshare), Qos: uint64(o.qos),
 		}

@@ -2,7 +2,6 @@ package sched
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,12 +13,13 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 // TestAgainstTwin puts random jobs through small random clusters, and holds every pass to the twin.
-// For other cases than the usual ones, give -rapid.seed and -rapid.checks.
+// For other cases than the usual ones, set TEST_SEED and give -rapid.checks.
 func TestAgainstTwin(t *testing.T) {
-	fixSeed(t)
+	testseed.Rapid(t)
 	var seen coverage
 	rapid.Check(t, func(t *rapid.T) {
 		r := newTrial(t, &seen)
@@ -32,15 +32,6 @@ func TestAgainstTwin(t *testing.T) {
 	})
 	if t.Logf("%+v", seen); min(seen.reserved, seen.backfilled, seen.waiting, seen.alternatives, seen.openings, seen.promises) == 0 {
 		t.Error("some property was never put to the test")
-	}
-}
-
-// fixSeed fixes rapid's seed, unless the command line gives another.
-func fixSeed(t *testing.T) {
-	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
-		if err := seed.Value.Set("1"); err != nil {
-			t.Fatal(err)
-		}
 	}
 }
 
@@ -218,14 +209,14 @@ func (r *trial) tenancies(p *pass) (running, booked []tenancy) {
 		eras[m.job.Id] = max(eras[m.job.Id], m.at)
 	}
 	endOf := func(job *fsm.Job, start int64) int64 {
-		if limit := job.Spec.Resources.TimeLimit; limit != nil {
+		if limit := job.Shape.Resources.TimeLimit; limit != nil {
 			return start + fsm.Span(limit)
 		}
 		return max(horizon, eras[job.Id])
 	}
 	for _, run := range r.running() {
 		attempt := run.Job.LastAttempt()
-		running = append(running, tenancy{run.Job, r.now, endOf(run.Job, fsm.Nanos(attempt.StartTime)), p.site.Holdings(attempt.Allocations)})
+		running = append(running, tenancy{run.Job, r.now, endOf(run.Job, fsm.Nanos(attempt.StartTime)), p.site.holdings(attempt.Allocations)})
 	}
 	for _, b := range p.booked.all {
 		end := b.until
@@ -244,7 +235,7 @@ func (r *trial) checkPass() bool {
 	standing := slices.Clone(running)
 	var foreseen, started []string
 	for i, b := range p.booked.all {
-		res, partition := b.job.Spec.Resources, b.demand.partition.Name
+		res, partition := b.job.Shape.Resources, b.demand.partition.Name
 		if !r.twin.serves(res, partition, b.holdings) {
 			r.t.Fatalf("job %d gets %v, which is not what it asked for within one fabric", b.job.Id, b.holdings)
 		}
@@ -267,7 +258,7 @@ func (r *trial) checkPass() bool {
 	decisions := r.plan()
 	r.seen.backfilled += decisions.Backfilled
 	for _, start := range decisions.Schedule.GetStarts() {
-		started = append(started, fmt.Sprint(start.JobId, p.site.Holdings(start.Allocations)))
+		started = append(started, fmt.Sprint(start.JobId, p.site.holdings(start.Allocations)))
 	}
 	if r.t.Logf("%s starts: %v", clock(r.now), started); !slices.Equal(foreseen, started) {
 		r.t.Fatalf("the forecast starts %v", foreseen)
@@ -283,8 +274,8 @@ func (r *trial) checkRest() {
 	for _, job := range waiting {
 		r.seen.waiting++
 		others := slices.DeleteFunc(slices.Concat(running, booked), func(t tenancy) bool { return t.job == job })
-		for _, partition := range job.Spec.Partitions {
-			if r.twin.with(others).fits(job.Spec.Resources, partition, r.now) {
+		for _, partition := range job.Shape.Partitions {
+			if r.twin.with(others).fits(job.Shape.Resources, partition, r.now) {
 				r.t.Fatalf("job %d waits, but fits in %s without delaying a reserved start", job.Id, partition)
 			}
 		}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -62,7 +62,7 @@ func contradiction(field, format string, args ...any) *rpc.Failure {
 }
 
 // newRequest refuses fields that contradict each other. The job names this many nodes.
-func newRequest(r *rpc.Resources, partition *fsm.Partition, required int) (request, *rpc.Failure) {
+func newRequest(r *rpc.Resources, partition *layout.Partition, required int) (request, *rpc.Failure) {
 	q := request{
 		need: need{
 			minNodes: capped(r.MinNodes), maxNodes: capped(cmp.Or(r.MaxNodes, r.MinNodes)),
@@ -82,7 +82,7 @@ func newRequest(r *rpc.Resources, partition *fsm.Partition, required int) (reque
 	return q, q.settleNodes()
 }
 
-func (q *request) setMemory(r *rpc.Resources, partition *fsm.Partition) {
+func (q *request) setMemory(r *rpc.Resources, partition *layout.Partition) {
 	var size uint64
 	switch memory := r.Memory.(type) {
 	case *rpc.Resources_MemoryPerNodeMb:
@@ -188,8 +188,8 @@ func (q *request) memoryFor(n *node, cpus, gpus int64) int64 {
 	case memoryPerGPU:
 		return times(gpus, q.memory)
 	case memoryAll:
-		return min(n.memory, q.maxMemory)
+		return min(n.MemoryMB, q.maxMemory)
 	default:
-		return min(times(cpus, n.memory)/max(1, n.cpus), q.maxMemory)
+		return min(times(cpus, n.MemoryMB)/max(1, n.CPUs), q.maxMemory)
 	}
 }

@@ -4,16 +4,17 @@ import (
 	"cmp"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
 // Requested returns what a job that ended while it waited had asked for. A job that was admitted at cluster
 // version 1 has no record of that, so it is sized by the cluster as it is now.
 func Requested(view *fsm.State, job *fsm.Job) *rpc.AdmittedSize {
-	if size := job.Spec.AdmittedSize; size != nil {
+	if size := job.Shape.AdmittedSize; size != nil {
 		return size
 	}
-	return SizeAtAdmission(view, job.Owner, job.Spec)
+	return SizeAtAdmission(view, job.Owner, job.Spec())
 }
 
 // SizeAtAdmission returns the least that a job would get in the first of its partitions that could run it.
@@ -27,7 +28,7 @@ func SizeAtAdmission(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rpc.A
 
 	// The cluster can no longer run the job, so only its own figures count.
 	resources := cmp.Or(spec.Resources, new(rpc.Resources))
-	bare := &shape{resources: resources, partition: &fsm.Partition{PartitionConfig: new(rpc.PartitionConfig)}, totals: new(rpc.Totals)}
+	bare := &shape{resources: resources, partition: &layout.Partition{PartitionConfig: new(rpc.PartitionConfig)}, totals: new(rpc.Totals)}
 	_ = bare.readRequest() // one that contradicts itself was never admitted
 	return admittedSize(bare.totals, fsm.Span(resources.TimeLimit))
 }

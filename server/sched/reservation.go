@@ -4,12 +4,13 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
 // PickNodes returns a host list of so many of a partition's nodes for an advance reservation, or of
 // all for zero. They are in service, free for its time, and as close together as a job's would be.
-func PickNodes(view *fsm.State, r *rpc.Reservation, partition *fsm.Partition, nodes uint32, ignoreJobs bool) (string, *rpc.Failure) {
+func PickNodes(view *fsm.State, r *rpc.Reservation, partition *layout.Partition, nodes uint32, ignoreJobs bool) (string, *rpc.Failure) {
 	s := siteOf(view.Layout())
 	members := make([]int32, len(partition.Machines))
 	for i, machine := range partition.Machines {
@@ -62,11 +63,11 @@ func (s *site) freeFor(view *fsm.State, r *rpc.Reservation, ignoreJobs bool) nod
 			}
 		}
 	}
-	for running := range view.Running() {
-		own := r.Name != "" && running.Job.Spec.Resources.GetReservation() == r.Name
+	for running, holdings := range s.running(view) {
+		own := r.Name != "" && running.Job.Shape.Resources.GetReservation() == r.Name
 		if running.End > start && !ignoreJobs && !own {
-			for _, h := range view.Holdings(running) {
-				free.remove(h.Machine)
+			for _, h := range holdings {
+				free.remove(h.node)
 			}
 		}
 	}

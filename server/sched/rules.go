@@ -2,12 +2,12 @@ package sched
 
 import (
 	"cmp"
-	"math/bits"
 	"slices"
 	"time"
 
 	"github.com/quorate/quorate/config/rules"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -27,20 +27,18 @@ type siteRules struct {
 	tellJobsApart, readClock bool
 }
 
-func rulesOf(layout *fsm.Layout) *siteRules {
-	return fsm.Derive(layout, func(layout *fsm.Layout) *siteRules {
-		r := new(siteRules)
-		r.all, r.err = rules.Compile(layout.Config.GetSubmitRules())
-		r.onSize = r.all.OnSize()
-		r.tellJobsApart = r.onSize.Reads("name", "comment", "group", "groups", "partitions", "interactive", "array")
-		r.readClock = r.onSize.Reads("now")
-		return r
-	})
+func compileRules(config *rpc.Config) *siteRules {
+	r := new(siteRules)
+	r.all, r.err = rules.Compile(config.GetSubmitRules())
+	r.onSize = r.all.OnSize()
+	r.tellJobsApart = r.onSize.Reads("name", "comment", "group", "groups", "partitions", "interactive", "array")
+	r.readClock = r.onSize.Reads("now")
+	return r
 }
 
 // Rules returns the site's submit rules, which are compiled once for each layout.
-func Rules(layout *fsm.Layout) (rules.Set, error) {
-	r := rulesOf(layout)
+func Rules(l *layout.Layout) (rules.Set, error) {
+	r := siteOf(l).rules
 	return r.all, r.err
 }
 
@@ -57,7 +55,10 @@ func (s *site) sizeCheck(owner *rpc.User, spec *rpc.JobSpec, partition string, n
 }
 
 func (p *pass) sizeCheck(job *fsm.Job, d *demand) sizeCheck {
-	return p.site.sizeCheck(job.Owner, job.Spec, d.partition.Name, p.now)
+	if len(p.site.rules.onSize) == 0 {
+		return nil // This spares the decoding of the specification.
+	}
+	return p.site.sizeCheck(job.Owner, job.Spec(), d.partition.Name, p.now)
 }
 
 // rejection returns why the rules reject a placement of a job, or nil.
@@ -152,9 +153,9 @@ func (p *pass) passRejected(c *cursor) bool {
 
 // measures are the respects in which one node is larger than another.
 var measures = []func(*node) int64{
-	func(n *node) int64 { return int64(bits.OnesCount64(n.gpus)) },
-	func(n *node) int64 { return n.cpus },
-	func(n *node) int64 { return n.memory },
+	func(n *node) int64 { return n.GPUs.Len() },
+	func(n *node) int64 { return n.CPUs },
+	func(n *node) int64 { return n.MemoryMB },
 }
 
 // shrink returns the placement if it is allowed, or else one that is, or nil. It places the job again on
@@ -205,8 +206,8 @@ func withoutLargest(pl *placement, measure func(*node) int64, again func(*demand
 	d := pl.demand.narrowable()
 	largest := int64(0)
 	for _, h := range pl.holdings {
-		if !sortedHas(d.named, h.Machine) {
-			largest = max(largest, measure(&d.site.nodes[h.Machine]))
+		if !sortedHas(d.named, h.node) {
+			largest = max(largest, measure(&d.site.nodes[h.node]))
 		}
 	}
 	if largest == 0 {
@@ -261,7 +262,7 @@ func (d *demand) placeAlone() *placement {
 	d.spread(chosen)
 	pl := &placement{demand: d}
 	for _, o := range chosen {
-		pl.holdings = append(pl.holdings, d.holding(o, d.site.nodes[o.node].gpus, 0))
+		pl.holdings = append(pl.holdings, d.holding(o, d.site.nodes[o.node].GPUs, 0))
 	}
 	return pl
 }

@@ -10,12 +10,13 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 // TestNoRejectedSizeRunsAndEveryAdmittedJobDoes puts random jobs through small random clusters that have a
 // rule on size, and perhaps another on the least number of nodes.
 func TestNoRejectedSizeRunsAndEveryAdmittedJobDoes(t *testing.T) {
-	fixSeed(t)
+	testseed.Rapid(t)
 	measures := map[string]func(*rpc.Totals) uint32{
 		"nodes": (*rpc.Totals).GetNodes, "cpus": (*rpc.Totals).GetCpus, "gpus": (*rpc.Totals).GetGpus,
 		"memory_mb / 2000": func(size *rpc.Totals) uint32 { return uint32(size.MemoryMb+1999) / 2000 },
@@ -49,7 +50,7 @@ func TestNoRejectedSizeRunsAndEveryAdmittedJobDoes(t *testing.T) {
 			started++
 		}
 		for _, job := range r.pending() {
-			t.Fatalf("job %d waits in an empty cluster: {%v}", job.Id, job.Spec)
+			t.Fatalf("job %d waits in an empty cluster: {%v}", job.Id, job.Spec())
 		}
 	})
 	if started == 0 || rejected == 0 {

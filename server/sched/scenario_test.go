@@ -306,7 +306,7 @@ func (s *scenario) describe(start *fsm.Start) string {
 	if start.TimeLimit != 0 {
 		text += " for " + duration(start.TimeLimit)
 	}
-	return text + " " + Spread(s.state.Layout(), s.state.Job(start.JobId).Spec.Resources, start.Allocations)
+	return text + " " + Spread(s.state.Layout(), s.state.Job(start.JobId).Shape.Resources, start.Allocations)
 }
 
 // advance lets time pass as a leader would: it plans only when a job ends, or when it was told to wake.

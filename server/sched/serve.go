@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -24,7 +25,7 @@ func (p *pass) openCursors() (cursors []cursor, stopped []*fsm.Group) {
 	for group := range p.view.Groups() {
 		p.groups++
 		o := p.site.ownerCache.owner(p.view, group.Owner, group.Account, group.QOS, group.Partition)
-		d := p.demandFor(group.Shape, shapeSource{group.Partition, group.Resources, group.Failures})
+		d := p.demandFor(group.ShapeKey, shapeSource{group.Partition, group.Resources, group.Failures})
 		if d = p.demandWithin(d, &o, group.Failures); !d.viable() || !d.admits(group.Owner) {
 			continue
 		}
@@ -159,7 +160,7 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 // at once it needs none.
 func (p *pass) soonest(c *cursor, b *booking) (*booking, *demand) {
 	job, charged := c.job, c.demand
-	for _, partition := range job.Spec.Partitions[c.rank.choice+1:] {
+	for _, partition := range job.Shape.Partitions[c.rank.choice+1:] {
 		d, o := p.demandOf(job, partition)
 		if !d.viable() || !p.mayGetReservedStart(d) || o.violation(d.shape, d.leastUse(), p.booked.inUseOrPromised) != nil {
 			continue
@@ -181,20 +182,20 @@ func (p *pass) tryOtherPartitions() {
 		return
 	}
 	for _, b := range p.booked.all {
-		if b.kind != reserved || len(b.job.Spec.Partitions) == 1 || !p.booked.mayStart(b.job) || p.done {
+		if b.kind != reserved || len(b.job.Shape.Partitions) == 1 || !p.booked.mayStart(b.job) || p.done {
 			continue
 		}
-		p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.plus)
+		p.time.change(b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Plus)
 		if pl, o := p.fitElsewhere(b); pl != nil {
 			p.start(b.job, o, pl)
 		} else {
-			p.time.change(b.start, b.until, b.holdings, b.demand.seats, amount.minus)
+			p.time.change(b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Minus)
 		}
 	}
 }
 
 func (p *pass) fitElsewhere(b *booking) (*placement, *owner) {
-	for _, partition := range b.job.Spec.Partitions {
+	for _, partition := range b.job.Shape.Partitions {
 		d, o := p.demandOf(b.job, partition)
 		if !d.viable() || d.partition == b.demand.partition || p.stopped(d, o) != nil {
 			continue

@@ -7,6 +7,8 @@ import (
 
 	"github.com/quorate/quorate/config/suggest"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -15,10 +17,10 @@ type shape struct {
 	request
 	site      *site
 	resources *rpc.Resources
-	partition *fsm.Partition // nil if the configuration has dropped it
-	pool      *pool          // nil if the shape is refused
+	partition *layout.Partition // nil if the configuration has dropped it
+	pool      *pool             // nil if the shape is refused
 
-	// refusal says why no configured nodes could run it. A typo is refused only at submission, since it
+	// refusal says why no configured nodes could run it. An unknown name is refused only at submission, since it
 	// does no harm to a job whose excluded node or alternative feature has been removed since.
 	refusal, unknownName *rpc.Failure
 
@@ -42,6 +44,10 @@ type seats struct {
 	count int64
 }
 
+func (s seats) vector() resource.Vector {
+	return resource.Vector{Counts: resource.Count(resource.License(s.name), s.count)}
+}
+
 func (s *site) compile(src shapeSource, reservation *rpc.Reservation) *shape {
 	sh := &shape{site: s, resources: cmp.Or(src.resources, new(rpc.Resources)), totals: new(rpc.Totals)}
 	if sh.partition = s.Partition(src.partition); sh.partition == nil {
@@ -54,7 +60,13 @@ func (s *site) compile(src shapeSource, reservation *rpc.Reservation) *shape {
 		nodes, _ := s.findList(reservation.Nodes)
 		sh.within = s.setOf(nodes)
 	}
-	sh.refusal = cmp.Or(sh.readNodeLists(), sh.readRequest(), sh.readConstraint(), sh.readLicenses(), sh.readTimes())
+	// Every part is read even after a refusal, since listings show the size and the time limit of a refused job too.
+	for _, read := range []func() *rpc.Failure{sh.readNodeLists, sh.readRequest, sh.readConstraint, sh.readLicenses, sh.readTimes} {
+		failure := read()
+		if sh.refusal == nil {
+			sh.refusal = failure
+		}
+	}
 	if sh.refusal == nil {
 		sh.refusal = sh.findPool()
 	}

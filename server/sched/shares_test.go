@@ -2,13 +2,14 @@ package sched
 
 import (
 	"math"
-	"math/rand/v2"
 	"testing"
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 // Three users keep two partitions of the same nodes saturated for two weeks, with jobs of mixed sizes.
@@ -35,7 +36,7 @@ fairshare:
 		{partition: "b", user: "bo", shares: 2},
 		{partition: "b", user: "cy", shares: 1},
 	}
-	random, owners, total := rand.New(rand.NewPCG(1, 2)), map[uint64]*member{}, map[string]float64{}
+	random, owners, total := testseed.Rand(t), map[uint64]*member{}, map[string]float64{}
 	for c.now < epoch+int64(14*24*time.Hour) {
 		for _, m := range members {
 			for ; m.waiting < 8; m.waiting++ {
@@ -46,7 +47,7 @@ fairshare:
 			}
 		}
 		for _, start := range c.plan().Schedule.GetStarts() {
-			m, used := owners[start.JobId], float64(fsm.UseOf(start.Allocations).CPUs)*time.Duration(start.TimeLimit).Hours()
+			m, used := owners[start.JobId], float64(resource.Sum(start.Allocations).CPUs)*time.Duration(start.TimeLimit).Hours()
 			m.waiting, m.used, total[m.partition] = m.waiting-1, m.used+used, total[m.partition]+used
 		}
 		running := c.running()

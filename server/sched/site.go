@@ -2,10 +2,14 @@ package sched
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"sync"
+	"weak"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -18,15 +22,16 @@ const (
 
 // site is a Layout in the form that passes use. Nodes are known by their Machine.Index.
 type site struct {
-	*fsm.Layout
-	nodes    []node
-	network  network
-	cpus     int64            // of all nodes
-	licenses map[string]int32 // a licence has a row of the timeline too, after the nodes' rows
-	features map[string]bool
-	rules    *siteRules
+	layout.Layout // a copy, since a pointer would keep the original, and so this site, for ever
+	nodes         []node
+	network       network
+	totalCPUs     int64
+	licenses      map[string]int32 // a licence has a row of the timeline too, after the nodes' rows
+	features      map[string]bool
+	rules         *siteRules
 
-	ownerCache ownerCache
+	ownerCache    ownerCache
+	holdingsCache holdingsCache
 
 	mu     sync.Mutex
 	shapes map[string]*shape
@@ -36,28 +41,42 @@ type site struct {
 
 // node is what a machine offers when it is empty.
 type node struct {
-	amount
+	resource.Vector
 	weight uint64 // the rank of its weight among all weights
 	joined bool
 }
 
-func siteOf(layout *fsm.Layout) *site { return fsm.Derive(layout, newSite) }
+// sites has the site of each layout that some state still uses. It maps a weak.Pointer[layout.Layout] to a *site.
+var sites sync.Map
 
-func newSite(layout *fsm.Layout) *site {
+// siteOf returns a layout's site, which is built at the first call and dropped with the layout.
+func siteOf(l *layout.Layout) *site {
+	key := weak.Make(l)
+	found, known := sites.Load(key)
+	if !known {
+		found, known = sites.LoadOrStore(key, newSite(l))
+	}
+	if !known {
+		runtime.AddCleanup(l, func(key weak.Pointer[layout.Layout]) { sites.Delete(key) }, key)
+	}
+	return found.(*site)
+}
+
+func newSite(l *layout.Layout) *site {
 	s := &site{
-		Layout: layout, nodes: make([]node, len(layout.Machines)), network: newNetwork(layout), rules: rulesOf(layout),
+		Layout: *l, nodes: make([]node, len(l.Machines)), network: newNetwork(l), rules: compileRules(l.Config),
 		licenses: map[string]int32{}, features: map[string]bool{}, shapes: map[string]*shape{}, pools: map[string]*pool{},
 	}
 	var weights []uint32
-	var largest amount
-	for i, machine := range layout.Machines {
+	var largest resource.Vector
+	for i, machine := range l.Machines {
 		hardware := machine.Hardware
 		n := node{joined: machine.Joined}
-		n.cpus, n.memory = int64(min(hardware.Cpus, mostCPUs)), int64(min(hardware.MemoryMb, mostMemory))
-		n.gpus = 1<<len(hardware.GpuTypes) - 1
+		n.CPUs, n.MemoryMB = int64(min(hardware.Cpus, mostCPUs)), int64(min(hardware.MemoryMb, mostMemory))
+		n.GPUs = resource.FirstGPUs(len(hardware.GpuTypes))
 		s.nodes[i] = n
-		s.cpus += n.cpus
-		largest.cpus, largest.memory = max(largest.cpus, n.cpus), max(largest.memory, n.memory)
+		s.totalCPUs += n.CPUs
+		largest.CPUs, largest.MemoryMB = max(largest.CPUs, n.CPUs), max(largest.MemoryMB, n.MemoryMB)
 		weights = append(weights, machine.Weight)
 		for _, feature := range machine.Features {
 			s.features[feature] = true
@@ -65,15 +84,15 @@ func newSite(layout *fsm.Layout) *site {
 	}
 	slices.Sort(weights)
 	weights = slices.Compact(weights)
-	for i, machine := range layout.Machines {
+	for i, machine := range l.Machines {
 		n := &s.nodes[i]
 		rank, _ := slices.BinarySearch(weights, machine.Weight)
 		n.weight = uint64(rank)
 		if !n.joined { // it runs nothing yet, and gets the benefit of the doubt at admission
-			n.cpus, n.memory = cmp.Or(n.cpus, largest.cpus, mostCPUs), cmp.Or(n.memory, largest.memory, mostMemory)
+			n.CPUs, n.MemoryMB = cmp.Or(n.CPUs, largest.CPUs, mostCPUs), cmp.Or(n.MemoryMB, largest.MemoryMB, mostMemory)
 		}
 	}
-	for i, license := range layout.Config.GetLicenses() {
+	for i, license := range l.Config.GetLicenses() {
 		s.licenses[license.Name] = int32(len(s.nodes) + i)
 	}
 	return s
@@ -87,10 +106,10 @@ type shapeSource struct {
 }
 
 func (src shapeSource) appendKey(b []byte) []byte {
-	return fsm.AppendShape(b, src.partition, src.resources, src.failures)
+	return fsm.AppendShapeKey(b, src.partition, src.resources, src.failures)
 }
 
-// shape returns the compiled form of a shape, whose fsm.Group.Shape is the key. The advance
+// shape returns the compiled form of a shape, whose fsm.Group.ShapeKey is the key. The advance
 // reservation that it names may be nil.
 func (s *site) shape(key string, src shapeSource, reservation *rpc.Reservation) *shape {
 	key += reservation.GetNodes()
@@ -114,11 +133,11 @@ func (s *site) shape(key string, src shapeSource, reservation *rpc.Reservation) 
 }
 
 // gpusOf returns a bit for each of a node's GPUs of a type. The empty type matches all.
-func (s *site) gpusOf(node int32, gpuType string) uint64 {
+func (s *site) gpusOf(node int32, gpuType string) resource.GPUSet {
 	if gpuType == "" {
-		return s.nodes[node].gpus
+		return s.nodes[node].GPUs
 	}
-	var mask uint64
+	var mask resource.GPUSet
 	for i, has := range s.Machines[node].Hardware.GpuTypes {
 		if has == gpuType {
 			mask |= 1 << i

@@ -3,10 +3,10 @@ package sched
 import (
 	"cmp"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -25,12 +25,10 @@ func LeastSize(view *fsm.State, partition string, resources *rpc.Resources, chec
 
 // SizeOf returns what a job gets with these allocations.
 func SizeOf(allocations []*rpc.Allocation) *rpc.Totals {
-	size := &rpc.Totals{Nodes: uint32(len(allocations))}
+	sum := resource.Sum(allocations)
+	size := &rpc.Totals{Nodes: uint32(len(allocations)), Cpus: uint32(sum.CPUs), MemoryMb: uint64(sum.MemoryMB), Gpus: uint32(sum.GPUCount())}
 	for _, allocation := range allocations {
 		size.Tasks += allocation.Tasks
-		size.Cpus += allocation.Cpus
-		size.MemoryMb += allocation.MemoryMb
-		size.Gpus += uint32(len(allocation.GpuIndexes))
 	}
 	return size
 }
@@ -47,10 +45,12 @@ func (s *shape) leastSize(offers []offer) *rpc.Totals {
 
 // kindsOfNode returns one node of each size in the shape's pool.
 func (s *shape) kindsOfNode() (kinds []*node) {
-	seen := map[amount]bool{}
+	seen := map[[3]int64]bool{}
 	for _, index := range s.pool.nodes {
-		if n := &s.site.nodes[index]; !seen[n.amount] {
-			seen[n.amount] = true
+		n := &s.site.nodes[index]
+		kind := [...]int64{n.CPUs, n.MemoryMB, n.GPUs.Len()}
+		if !seen[kind] {
+			seen[kind] = true
 			kinds = append(kinds, n)
 		}
 	}
@@ -94,14 +94,14 @@ func (s *shape) sum(nodes int64, like *node) *rpc.Totals {
 	gpus := max(s.gpus, times(nodes, s.leastGPUs), times(tasks, s.gpusPerTask))
 	cpus := max(times(tasks, s.cpusPerTask), times(gpus, s.cpusPerGPU), times(nodes, s.leastCPUs))
 	if s.exclusive {
-		cpus, gpus = max(cpus, nodes*like.cpus), max(gpus, nodes*int64(bits.OnesCount64(like.gpus)))
+		cpus, gpus = max(cpus, nodes*like.CPUs), max(gpus, nodes*like.GPUs.Len())
 	}
 	memory := times(nodes, s.memoryFor(like, ceilDiv(min(cpus, math.MaxUint32), nodes), 0))
 	switch {
 	case s.memoryRule == memoryPerGPU, s.memoryRule == memoryPerCPU && !s.exclusive:
 		memory = s.memoryFor(like, cpus, gpus)
 	case s.memoryRule == memoryShare:
-		memory = min(memory, times(cpus, like.memory)/max(1, like.cpus))
+		memory = min(memory, times(cpus, like.MemoryMB)/max(1, like.CPUs))
 	}
 	clip := func(n int64) uint32 { return uint32(min(n, math.MaxUint32)) }
 	return &rpc.Totals{Nodes: clip(nodes), Tasks: clip(tasks), Cpus: clip(cpus), MemoryMb: uint64(memory), Gpus: clip(gpus)}

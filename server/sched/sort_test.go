@@ -1,13 +1,14 @@
 package sched
 
 import (
-	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 func TestSortOffersAgreesWithComparing(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
+	random := testseed.Rand(t)
 	for trial := range 200 {
 		offers, mask := make([]offer, random.IntN(700)), random.Uint64()&random.Uint64()&random.Uint64()>>random.IntN(64)
 		for i := range offers {

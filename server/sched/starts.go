@@ -17,7 +17,7 @@ func (f *Forecast) ReservedStarts() []*rpc.ReservedStart {
 	starts := make([]*rpc.ReservedStart, len(waiting))
 	for i, b := range waiting {
 		starts[i] = &rpc.ReservedStart{
-			JobId: b.job.Id, Name: b.job.Spec.Name, User: b.job.Owner.Name, Partition: b.demand.partition.Name, Allocations: b.allocations(),
+			JobId: b.job.Id, Name: b.job.Name, User: b.job.Owner.Name, Partition: b.demand.partition.Name, Allocations: b.allocations(),
 		}
 		if b.start < horizon {
 			starts[i].StartTime = fsm.Timestamp(b.start)

@@ -52,8 +52,8 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 		}
 		passed++
 		for _, h := range m.holdings {
-			if d.pool.set.has(h.Machine) && p.up.has(h.Machine) {
-				p.look(d, h.Machine, m.at, end, passed)
+			if d.pool.set.has(h.node) && p.up.has(h.node) {
+				p.look(d, h.node, m.at, end, passed)
 			}
 		}
 		if last {

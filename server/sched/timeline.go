@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -28,28 +29,6 @@ func after(start, limit int64) int64 {
 	return start + min(limit, horizon-1-start)
 }
 
-// amount is some of a node's resources, or in cpus the seats of a licence.
-type amount struct {
-	cpus, memory int64
-	gpus         uint64 // a bit for each index
-}
-
-func amountOf(load fsm.Load) amount {
-	return amount{int64(load.CPUs), int64(load.MemoryMB), load.GPUs}
-}
-
-func (a amount) plus(b amount) amount {
-	return amount{a.cpus + b.cpus, a.memory + b.memory, a.gpus | b.gpus}
-}
-
-func (a amount) minus(b amount) amount {
-	return amount{a.cpus - b.cpus, a.memory - b.memory, a.gpus &^ b.gpus}
-}
-
-func (a amount) holds(b amount) bool {
-	return a.cpus >= b.cpus && a.memory >= b.memory && b.gpus&^a.gpus == 0
-}
-
 // timeline is what is free from now on. It has a row for each node and then one for each licence.
 type timeline struct {
 	now           int64
@@ -69,13 +48,13 @@ type row struct {
 // step is what is free from a time until the next step.
 type step struct {
 	at   int64
-	free amount
+	free resource.Vector
 }
 
-// exclusion keeps an amount from others for a time, even while a running job still has it.
+// exclusion keeps resources from others for a time, even while a running job still has them.
 type exclusion struct {
 	from, to int64
-	amount
+	resource.Vector
 	reservation *rpc.Reservation // either for an advance reservation,
 	claimer     *fsm.Job         // or for a job that has preempted others
 }
@@ -83,7 +62,7 @@ type exclusion struct {
 // release is a time at which some nodes have more free.
 type release struct {
 	at       int64
-	holdings []fsm.Holding
+	holdings []holding
 	job      *fsm.Job // that ends then, if any
 }
 
@@ -95,9 +74,10 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 	for i := range t.rows {
 		first := step{at: now}
 		if i < len(s.nodes) {
-			first.free = s.nodes[i].amount
+			first.free = s.nodes[i].Vector
 		} else {
-			first.free.cpus = int64(licenses[i-len(s.nodes)].Count)
+			license := licenses[i-len(s.nodes)]
+			first.free = seats{name: license.Name, count: int64(license.Count)}.vector()
 		}
 		r := &t.rows[i]
 		r.steps, r.dips = append(r.steps[:0], first), false
@@ -107,34 +87,33 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 	}
 
 	// Later steps first hold what comes free at them, and are summed up afterwards.
-	for running := range view.Running() {
-		m := release{at: max(now+1, min(running.End, horizon-1)), holdings: view.Holdings(running), job: running.Job}
+	for running, holdings := range s.running(view) {
+		m := release{at: max(now+1, min(running.End, horizon-1)), holdings: holdings, job: running.Job}
 		if running.End == fsm.Never {
 			m.at = t.nextEra()
 		}
 		t.ends = append(t.ends, m)
 		for _, h := range m.holdings {
-			t.rows[h.Machine].occupy(m.at, amountOf(h.Load))
+			t.rows[h.node].occupy(m.at, h.Vector)
 		}
 		if len(licenses) > 0 {
 			for _, held := range s.seatsOf(running.Job) {
-				t.rows[held.row].occupy(m.at, amount{cpus: held.count})
+				t.rows[held.row].occupy(m.at, held.vector())
 			}
 		}
 	}
 	for i := range t.rows {
 		steps := t.rows[i].steps
 		for j := 1; j < len(steps); j++ {
-			steps[j].free = steps[j].free.plus(steps[j-1].free)
+			steps[j].free = steps[j].free.Plus(steps[j-1].free)
 		}
 	}
 
 	for reservation := range view.Reservations() {
 		nodes, _ := s.findList(reservation.Nodes)
-		whole := make([]fsm.Holding, len(nodes))
+		whole := make([]holding, len(nodes))
 		for i, node := range nodes {
-			n := s.nodes[node]
-			whole[i] = fsm.Holding{Machine: node, Load: fsm.Load{CPUs: uint32(n.cpus), MemoryMB: uint64(n.memory), GPUs: n.gpus}}
+			whole[i] = holding{node: node, Vector: s.nodes[node].Vector}
 		}
 		t.exclude(exclusion{from: fsm.Nanos(reservation.StartTime), to: fsm.Nanos(reservation.EndTime), reservation: reservation}, whole, nil)
 	}
@@ -142,7 +121,7 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 
 // seatsOf returns the seats that a job holds of licences that are still configured.
 func (s *site) seatsOf(job *fsm.Job) (held []seats) {
-	for _, license := range job.Spec.Resources.GetLicenses() {
+	for _, license := range job.Shape.Resources.GetLicenses() {
 		if row, known := s.licenses[license.Name]; known {
 			held = append(held, seats{name: license.Name, row: row, count: int64(license.Count)})
 		}
@@ -150,10 +129,10 @@ func (s *site) seatsOf(job *fsm.Job) (held []seats) {
 	return held
 }
 
-func (r *row) occupy(until int64, a amount) {
-	r.steps[0].free = r.steps[0].free.minus(a)
+func (r *row) occupy(until int64, a resource.Vector) {
+	r.steps[0].free = r.steps[0].free.Minus(a)
 	if last := &r.steps[len(r.steps)-1]; last.at == until {
-		last.free = last.free.plus(a)
+		last.free = last.free.Plus(a)
 	} else {
 		r.steps = append(r.steps, step{until, a})
 	}
@@ -178,24 +157,23 @@ func (r *row) stepAt(at int64) int {
 }
 
 // unused returns what no job uses at any time from one time up to another.
-func (r *row) unused(from, to int64) amount {
+func (r *row) unused(from, to int64) resource.Vector {
 	i := r.stepAt(from)
 	free := r.steps[i].free
 	for i++; r.dips && i < len(r.steps) && r.steps[i].at < to; i++ {
-		next := r.steps[i].free
-		free = amount{min(free.cpus, next.cpus), min(free.memory, next.memory), free.gpus & next.gpus}
+		free = free.Min(r.steps[i].free)
 	}
 	return free
 }
 
 // window returns what a job may use of a row from one time up to another. The job may be in an advance
 // reservation.
-func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) amount {
+func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) resource.Vector {
 	r := &t.rows[index]
 	free := r.unused(from, to)
 	for i := range r.exclusions {
 		if f := &r.exclusions[i]; f.bars(from, to, own) {
-			free = free.minus(f.amount)
+			free = free.Minus(f.Vector)
 		}
 	}
 	return free
@@ -217,9 +195,9 @@ func (r *row) split(at int64) int {
 	return i
 }
 
-// change applies amount.minus or amount.plus to what some holdings and seats cover for a time.
-func (t *timeline) change(from, to int64, holdings []fsm.Holding, licenses []seats, apply func(free, by amount) amount) {
-	each(holdings, licenses, func(index int32, by amount) {
+// change applies Vector.Minus or Vector.Plus to what some holdings and seats cover for a time.
+func (t *timeline) change(from, to int64, holdings []holding, licenses []seats, apply func(free, by resource.Vector) resource.Vector) {
+	each(holdings, licenses, func(index int32, by resource.Vector) {
 		r := &t.rows[index]
 		first := r.split(from)
 		for i := range r.steps[first:r.split(to)] {
@@ -229,40 +207,40 @@ func (t *timeline) change(from, to int64, holdings []fsm.Holding, licenses []sea
 	})
 }
 
-func each(holdings []fsm.Holding, licenses []seats, visit func(row int32, a amount)) {
+func each(holdings []holding, licenses []seats, visit func(row int32, a resource.Vector)) {
 	for _, h := range holdings {
-		visit(h.Machine, amountOf(h.Load))
+		visit(h.node, h.Vector)
 	}
 	for _, held := range licenses {
-		visit(held.row, amount{cpus: held.count})
+		visit(held.row, held.vector())
 	}
 }
 
 // book takes resources for a job, and returns until when: an end of Never becomes the next era.
-func (t *timeline) book(job *fsm.Job, from, to int64, holdings []fsm.Holding, licenses []seats) int64 {
+func (t *timeline) book(job *fsm.Job, from, to int64, holdings []holding, licenses []seats) int64 {
 	if to == fsm.Never {
 		t.lastEra = max(t.lastEra, from)
 		to = t.nextEra()
 	}
-	t.change(from, to, holdings, licenses, amount.minus)
+	t.change(from, to, holdings, licenses, resource.Vector.Minus)
 	t.note(from, release{at: to, holdings: holdings, job: job})
 	return to
 }
 
 // exclude puts up a copy of a fence around each of some holdings and seats.
-func (t *timeline) exclude(f exclusion, holdings []fsm.Holding, licenses []seats) {
+func (t *timeline) exclude(f exclusion, holdings []holding, licenses []seats) {
 	if f.to == fsm.Never {
 		f.to = t.nextEra()
 	}
-	each(holdings, licenses, func(index int32, a amount) {
-		f.amount = a
+	each(holdings, licenses, func(index int32, a resource.Vector) {
+		f.Vector = a
 		t.rows[index].exclusions = append(t.rows[index].exclusions, f)
 	})
 	t.note(f.from, release{at: f.to, holdings: holdings, job: f.claimer})
 }
 
-func (t *timeline) dropExclusions(claimer *fsm.Job, holdings []fsm.Holding, licenses []seats) {
-	each(holdings, licenses, func(index int32, _ amount) {
+func (t *timeline) dropExclusions(claimer *fsm.Job, holdings []holding, licenses []seats) {
+	each(holdings, licenses, func(index int32, _ resource.Vector) {
 		t.rows[index].exclusions = slices.DeleteFunc(t.rows[index].exclusions, func(f exclusion) bool { return f.claimer == claimer })
 	})
 }

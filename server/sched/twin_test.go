@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -30,7 +31,7 @@ type twinNode struct {
 type tenancy struct {
 	job      *fsm.Job
 	from, to int64
-	holdings []fsm.Holding
+	holdings []holding
 }
 
 func twinName(node int) string { return fmt.Sprint("n", node) }
@@ -59,7 +60,7 @@ func (w *twin) instants(from, to int64) []int64 {
 // room is what is left of a node. Its numbers are negative if it is overcommitted.
 type room struct {
 	cpus, memory int64
-	gpus         uint64
+	gpus         resource.GPUSet
 	gpuTwice     bool
 }
 
@@ -78,10 +79,10 @@ func (w *twin) left(from, to int64) (rooms []room, seats int64) {
 			if at < t.from || at >= t.to {
 				continue
 			}
-			seatsThen -= seatsWanted(t.job.Spec.Resources)
+			seatsThen -= seatsWanted(t.job.Shape.Resources)
 			for _, h := range t.holdings {
-				r := &then[h.Machine]
-				*r = room{r.cpus - int64(h.CPUs), r.memory - int64(h.MemoryMB), r.gpus &^ h.GPUs, r.gpuTwice || h.GPUs&^r.gpus != 0}
+				r := &then[h.node]
+				*r = room{r.cpus - h.CPUs, r.memory - h.MemoryMB, r.gpus &^ h.GPUs, r.gpuTwice || h.GPUs&^r.gpus != 0}
 			}
 		}
 		for i, r := range rooms {
@@ -179,13 +180,13 @@ func (w *twin) earliest(r *rpc.Resources, partition string, now int64) int64 {
 }
 
 // serves reports whether holdings are what a job asked for.
-func (w *twin) serves(r *rpc.Resources, partition string, holdings []fsm.Holding) bool {
+func (w *twin) serves(r *rpc.Resources, partition string, holdings []holding) bool {
 	var set uint
 	var tasks uint32
 	rooms := make([]room, len(w.nodes))
 	for _, h := range holdings {
-		rooms[h.Machine] = room{cpus: int64(h.CPUs), memory: int64(h.MemoryMB), gpus: h.GPUs}
-		if set, tasks = set|1<<h.Machine, tasks+h.Tasks; w.tasksIn(r, int(h.Machine), rooms[h.Machine]) < int64(h.Tasks) {
+		rooms[h.node] = room{cpus: h.CPUs, memory: h.MemoryMB, gpus: h.GPUs}
+		if set, tasks = set|1<<h.node, tasks+h.tasks; w.tasksIn(r, int(h.node), rooms[h.node]) < int64(h.tasks) {
 			return false
 		}
 	}

@@ -121,7 +121,7 @@ func (f *Forecast) scarcity(d *demand) (rpc.JobReason, string) {
 		return rpc.JobReason_JOB_REASON_RESOURCES, ""
 	}
 	if wanted := p.lackingSeats(d, p.now, end); wanted != nil {
-		free := max(0, p.time.window(wanted.row, p.now, end, nil).cpus)
+		free := max(0, p.freeSeats(*wanted, p.now, end))
 		return rpc.JobReason_JOB_REASON_LICENSES, sentence("It needs %s of licence %s, which has %d: %d in use, and %d free for its whole time",
 			count(wanted.count, "seat"), wanted.name, p.view.Licenses(wanted.name), p.view.LicensesInUse(wanted.name), free)
 	}

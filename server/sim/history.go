@@ -8,6 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -56,7 +58,7 @@ func (t *Trace) actual() (*Result, error) {
 	for i := range t.jobs {
 		j := &t.jobs[i]
 		last := j.recorded.Attempts[len(j.recorded.Attempts)-1]
-		start, cpus := fsm.Nanos(last.StartTime), fsm.UseOf(last.Allocations).CPUs
+		start, cpus := fsm.Nanos(last.StartTime), resource.Sum(last.Allocations).CPUs
 		m.finish(j, start-j.submit)
 		changes = append(changes, sample{j.submit, 0, 1}, sample{start, cpus, -1}, sample{start + j.run, -cpus, 0})
 	}
@@ -71,7 +73,7 @@ func (t *Trace) actual() (*Result, error) {
 
 // recordedSpec keeps what the scheduler looks at, less what was tied to the job's own time. A job whose
 // partitions are all gone goes to the default one.
-func recordedSpec(recorded *rpc.Job, layout *fsm.Layout) *rpc.JobSpec {
+func recordedSpec(recorded *rpc.Job, layout *layout.Layout) *rpc.JobSpec {
 	was := recorded.Spec
 	spec := &rpc.JobSpec{
 		Partitions: slices.DeleteFunc(slices.Clone(was.Partitions), func(name string) bool { return layout.Partition(name) == nil }),

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/sched"
@@ -129,7 +130,7 @@ func (r *replay) endJobs() {
 	for j, running := r.endings.Min(); running && j.end <= r.now; j, running = r.endings.Min() {
 		r.endings.Delete(j)
 		attempt := r.state.Job(j.id).LastAttempt()
-		r.meter.inUse -= fsm.UseOf(attempt.Allocations).CPUs
+		r.meter.inUse -= resource.Sum(attempt.Allocations).CPUs
 		report := &peer.Report{Id: &peer.AttemptId{JobId: j.id, Attempt: attempt.Number}, Phase: peer.Phase_PHASE_ENDED, Ending: j.ending}
 		for _, allocation := range attempt.Allocations {
 			r.apply(&fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: &fsm.ReportAttempts{Node: allocation.Node, Reports: []*peer.Report{report}}}})
@@ -184,7 +185,7 @@ func (r *replay) schedule() {
 		}
 		for _, start := range s.Starts {
 			j := r.live[start.JobId]
-			r.meter.inUse += fsm.UseOf(start.Allocations).CPUs
+			r.meter.inUse += resource.Sum(start.Allocations).CPUs
 			j.end, j.ending = r.now+j.run, peer.Ending_ENDING_EXITED
 			r.endings.Set(j)
 			if start.TimeLimit != 0 {

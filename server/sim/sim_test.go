@@ -16,6 +16,7 @@ import (
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -138,7 +139,7 @@ func TestHistoryIsReplayedBesideWhatHappened(t *testing.T) {
 	ran := func(account string, start int64) *rpc.Job {
 		return &rpc.Job{
 			State: rpc.JobState_JOB_STATE_COMPLETED, Owner: &rpc.User{Name: "ann"}, SubmitTime: fsm.Timestamp(began),
-			Spec: &rpc.JobSpec{Account: account, Qos: fsm.NormalQos, Partitions: []string{"whole"}, Resources: new(rpc.Resources)},
+			Spec: &rpc.JobSpec{Account: account, Qos: accounts.NormalQos, Partitions: []string{"whole"}, Resources: new(rpc.Resources)},
 			Attempts: []*rpc.Attempt{{
 				StartTime: fsm.Timestamp(start), EndTime: fsm.Timestamp(start + hour), Allocations: []*rpc.Allocation{{Node: "n1", Cpus: 2}},
 			}},

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -55,12 +57,12 @@ func (t *Trace) sort() {
 func (j *job) account() string { return j.recorded.GetSpec().GetAccount() }
 
 // submission returns what the job asks of a cluster.
-func (j *job) submission(layout *fsm.Layout) (*rpc.JobSpec, *rpc.User) {
+func (j *job) submission(layout *layout.Layout) (*rpc.JobSpec, *rpc.User) {
 	if j.recorded != nil {
 		return recordedSpec(j.recorded, layout), j.recorded.Owner
 	}
 	return &rpc.JobSpec{
-		Partitions: []string{layout.Partition("").Name}, Qos: fsm.NormalQos,
+		Partitions: []string{layout.Partition("").Name}, Qos: accounts.NormalQos,
 		Resources: &rpc.Resources{Tasks: j.cpus, TimeLimit: fsm.Duration(j.limit)},
 	}, &rpc.User{Uid: j.user, Name: fmt.Sprint("user", j.user)}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/config/suggest"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 )
@@ -100,7 +101,7 @@ func Nodes(view *fsm.State, field, list string) ([]string, *rpc.Failure) {
 }
 
 // Partition returns the partition of this name, or the default one for "".
-func Partition(view *fsm.State, field, name string) (*fsm.Partition, *rpc.Failure) {
+func Partition(view *fsm.State, field, name string) (*layout.Partition, *rpc.Failure) {
 	if partition := view.Layout().Partition(name); partition != nil {
 		return partition, nil
 	}

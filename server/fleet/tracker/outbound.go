@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/sched"
@@ -110,7 +111,7 @@ func (s *sentState) change(view *fsm.State, node *fsm.Node, assigned *fsm.Assign
 func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, assigned *fsm.Assignment) *peer.Launch {
 	attempt := job.LastAttempt()
 	l := &peer.Launch{
-		Epoch: node.Epoch, Spec: job.Spec, Owner: job.Owner, Array: view.Array(job.ArrayId).Info(job), Partition: attempt.Partition,
+		Epoch: node.Epoch, Spec: job.Spec(), Owner: job.Owner, Array: view.Array(job.ArrayId).Info(job), Partition: attempt.Partition,
 		Nodes: fsm.NodeList(attempt.Allocations), Allocation: assigned.Allocation, First: assigned.First,
 	}
 	if assigned.First {
@@ -118,8 +119,8 @@ func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, assigned *fsm.Assignm
 		for _, allocation := range attempt.Allocations {
 			l.Addresses = append(l.Addresses, view.Node(allocation.Node).Hello.Agent.GetAddress())
 		}
-		l.Script = view.Blob(job.Script).Content
-		l.Environment = view.Environment(job)
+		l.Script = job.Script()
+		l.Environment = job.Environment()
 	}
 	return l
 }
@@ -154,7 +155,7 @@ func (t *Tracker) configForNodes(config *rpc.Config) *rpc.Config {
 
 // layoutWith returns a layout of the view's configuration that has the node. Its hardware may be out of date:
 // each node that joins changes the layout, and thousands that join together must not each wait for a new layout.
-func (t *Tracker) layoutWith(view *fsm.State, node string) *fsm.Layout {
+func (t *Tracker) layoutWith(view *fsm.State, node string) *layout.Layout {
 	layout := t.layout.Load()
 	if layout == nil || layout.Config != view.Config() || layout.Machine(node) == nil {
 		layout = view.Layout()

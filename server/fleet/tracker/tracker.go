@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/lease"
 )
@@ -37,7 +38,7 @@ type Options struct {
 // Tracker is the nodes as one term's leader knows them.
 type Tracker struct {
 	Options
-	layout atomic.Pointer[fsm.Layout] // for layoutWith
+	layout atomic.Pointer[layout.Layout] // for layoutWith
 	// These are only for Review. The chooser is made of the candidates.
 	chooser    *lease.Chooser
 	candidates []lease.Candidate

@@ -1,4 +1,4 @@
-package fsm
+package accounts
 
 import (
 	"cmp"
@@ -14,23 +14,16 @@ const (
 	NormalQos   = "normal"
 )
 
-var firstAccounts = &rpc.Accounts{
-	Accounts: []*rpc.Account{{Name: RootAccount}},
-	Qos:      []*rpc.Qos{{Name: NormalQos}},
+// Initial returns the catalog of a new cluster.
+func Initial() *Catalog {
+	return &Catalog{All: &rpc.Accounts{Accounts: []*rpc.Account{{Name: RootAccount}}, Qos: []*rpc.Qos{{Name: NormalQos}}}}
 }
 
-// Catalog looks things up in the accounts. States share a Book until those change.
+// Catalog is every account, association and quality of service. It never changes, so successive states share one.
 type Catalog struct {
+	// All has them in order: associations by user and then account, and the others by name.
 	All *rpc.Accounts
 }
-
-func newCatalog(accounts *rpc.Accounts) *Catalog { return &Catalog{All: accounts} }
-
-// Accounts returns the accounts.
-func (s *State) Accounts() *Catalog { return s.catalog }
-
-// AccountsRevision counts the changes that have been made to the accounts.
-func (s *State) AccountsRevision() uint64 { return s.header.AccountsRevision }
 
 func compareAccounts(a, b *rpc.Account) int { return cmp.Compare(a.Name, b.Name) }
 
@@ -48,23 +41,23 @@ func find[T, K any](sorted []*T, key K, compare func(*T, K) int) *T {
 }
 
 // Account returns the account of this name, or nil.
-func (b *Catalog) Account(name string) *rpc.Account {
-	return find(b.All.Accounts, name, func(a *rpc.Account, name string) int { return cmp.Compare(a.Name, name) })
+func (c *Catalog) Account(name string) *rpc.Account {
+	return find(c.All.Accounts, name, func(a *rpc.Account, name string) int { return cmp.Compare(a.Name, name) })
 }
 
 // Qos returns the quality of service of this name, or nil.
-func (b *Catalog) Qos(name string) *rpc.Qos {
-	return find(b.All.Qos, name, func(q *rpc.Qos, name string) int { return cmp.Compare(q.Name, name) })
+func (c *Catalog) Qos(name string) *rpc.Qos {
+	return find(c.All.Qos, name, func(q *rpc.Qos, name string) int { return cmp.Compare(q.Name, name) })
 }
 
 // Association returns the user's association with the account, or nil.
-func (b *Catalog) Association(user, account string) *rpc.Association {
-	return find(b.AssociationsOf(user), account, func(a *rpc.Association, account string) int { return cmp.Compare(a.Account, account) })
+func (c *Catalog) Association(user, account string) *rpc.Association {
+	return find(c.AssociationsOf(user), account, func(a *rpc.Association, account string) int { return cmp.Compare(a.Account, account) })
 }
 
 // AssociationsOf returns the user's associations.
-func (b *Catalog) AssociationsOf(user string) []*rpc.Association {
-	all := b.All.Associations
+func (c *Catalog) AssociationsOf(user string) []*rpc.Association {
+	all := c.All.Associations
 	from, _ := slices.BinarySearchFunc(all, user, func(a *rpc.Association, user string) int { return cmp.Compare(a.User, user) })
 	to := from
 	for to < len(all) && all[to].User == user {
@@ -75,9 +68,9 @@ func (b *Catalog) AssociationsOf(user string) []*rpc.Association {
 
 // Lineage yields the name of an account and of each above it, ending with root. An account that does
 // not exist is directly below root, and the empty name is root itself.
-func (b *Catalog) Lineage(account string) iter.Seq[string] {
+func (c *Catalog) Lineage(account string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for ; account != "" && account != RootAccount; account = b.Account(account).GetParent() {
+		for ; account != "" && account != RootAccount; account = c.Account(account).GetParent() {
 			if !yield(account) {
 				return
 			}
@@ -88,11 +81,11 @@ func (b *Catalog) Lineage(account string) iter.Seq[string] {
 
 // Terms returns what applies to each of a user's jobs in an account: the settings of the association,
 // and where those are unset, of the nearest account above. Its shares and group quota are not set.
-func (b *Catalog) Terms(user, account string) *rpc.Terms {
+func (c *Catalog) Terms(user, account string) *rpc.Terms {
 	terms := &rpc.Terms{PerUser: new(rpc.Quota), PerJob: new(rpc.JobCap)}
-	inherit(terms, b.Association(user, account).GetTerms())
-	for name := range b.Lineage(account) {
-		inherit(terms, b.Account(name).GetTerms())
+	inherit(terms, c.Association(user, account).GetTerms())
+	for name := range c.Lineage(account) {
+		inherit(terms, c.Account(name).GetTerms())
 	}
 	if len(terms.Qos) == 0 {
 		terms.Qos = []string{NormalQos}
@@ -121,6 +114,6 @@ func inherit(terms, from *rpc.Terms) {
 }
 
 // Preempts reports whether jobs of one quality of service may preempt those of another.
-func (b *Catalog) Preempts(by, victim string) bool {
-	return slices.Contains(b.Qos(by).GetPreempt(), victim) && b.Qos(victim).GetPreemptMode() != rpc.PreemptMode_PREEMPT_MODE_OFF
+func (c *Catalog) Preempts(by, victim string) bool {
+	return slices.Contains(c.Qos(by).GetPreempt(), victim) && c.Qos(victim).GetPreemptMode() != rpc.PreemptMode_PREEMPT_MODE_OFF
 }

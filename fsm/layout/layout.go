@@ -1,24 +1,23 @@
-package fsm
+package layout
 
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
 
-// Layout is what changes seldom: the nodes with what they offer, and the partitions. States share a
-// Layout until the configuration or some node's hardware changes.
+// Layout is the nodes with what they offer, and the partitions.
 type Layout struct {
 	Config     *rpc.Config
 	Machines   []*Machine   // every node that has joined or is configured, in natural order
 	Partitions []*Partition // in the order of the document
 	byName     map[string]*Machine
-	derived    sync.Map
 }
 
 // Machine is a node as jobs see it: what it detected, amended by the configuration.
@@ -37,30 +36,6 @@ type Machine struct {
 type Partition struct {
 	*rpc.PartitionConfig
 	Machines []*Machine // in natural order
-}
-
-// lazyLayout is built at its first use, so that ten thousand nodes that join together cost a few
-// builds rather than one each.
-type lazyLayout struct {
-	once   sync.Once
-	layout *Layout
-}
-
-// Layout returns the nodes and partitions.
-func (s *State) Layout() *Layout {
-	s.layout.once.Do(func() { s.layout.layout = s.buildLayout() })
-	return s.layout.layout
-}
-
-// Derive returns the layout's one value of type T, which build makes at the first call. So what a
-// reader works out from a Layout lasts exactly as long as it is true.
-func Derive[T any](l *Layout, build func(*Layout) *T) *T {
-	key := (*T)(nil)
-	value, found := l.derived.Load(key)
-	if !found {
-		value, _ = l.derived.LoadOrStore(key, build(l))
-	}
-	return value.(*T)
 }
 
 // Machine returns the node of this name, or nil.
@@ -84,22 +59,21 @@ func (p *Partition) Has(machine *Machine) bool {
 
 func compareMachines(a, b *Machine) int { return cmp.Compare(a.Index, b.Index) }
 
-func (s *State) buildLayout() *Layout {
-	l := &Layout{Config: s.Config(), byName: map[string]*Machine{}}
-	for node := range s.Nodes() {
-		if node.Hello != nil {
-			machine := l.add(node.Name)
-			machine.Hardware, machine.Joined = edit(node.Hello.Hardware), true
-		}
+// Build returns the layout of a configuration, given the name and the detected hardware of each node that has joined.
+func Build(config *rpc.Config, joined iter.Seq2[string, *rpc.Hardware]) *Layout {
+	l := &Layout{Config: config, byName: map[string]*Machine{}}
+	for name, hardware := range joined {
+		machine := l.add(name)
+		machine.Hardware, machine.Joined = table.Edit(hardware), true
 	}
 	for _, entry := range l.Config.GetNodes() {
-		for _, name := range expand(entry.Names) {
+		for _, name := range Expand(entry.Names) {
 			l.add(name).amend(entry)
 		}
 	}
-	for _, config := range l.Config.GetPartitions() {
-		partition := &Partition{PartitionConfig: config}
-		for _, name := range expand(config.Nodes) {
+	for _, entry := range config.GetPartitions() {
+		partition := &Partition{PartitionConfig: entry}
+		for _, name := range Expand(entry.Nodes) {
 			partition.Machines = append(partition.Machines, l.add(name))
 		}
 		l.Partitions = append(l.Partitions, partition)
@@ -143,7 +117,7 @@ func (m *Machine) amend(entry *rpc.NodeConfig) {
 		m.Hardware.GpuTypes = append(m.Hardware.GpuTypes, slices.Repeat([]string{gpus.Type}, int(gpus.Count))...)
 		m.Declared.GpuTypes = m.Hardware.GpuTypes
 		files := make([]string, gpus.Count)
-		copy(files, expand(gpus.Files))
+		copy(files, Expand(gpus.Files))
 		m.GPUFiles = append(m.GPUFiles, files...)
 	}
 	for _, feature := range entry.Features {
@@ -153,11 +127,11 @@ func (m *Machine) amend(entry *rpc.NodeConfig) {
 	}
 }
 
-// expand expands a host list that the leader validated before it was logged.
-func expand(list string) []string {
+// Expand expands a host list that the leader validated before it was logged.
+func Expand(list string) []string {
 	names, err := hostlist.Expand(list)
 	if err != nil {
-		panic(fmt.Sprintf("fsm: the log holds an invalid host list: %v", err))
+		panic(fmt.Sprintf("layout: the log holds an invalid host list: %v", err))
 	}
 	return names
 }

@@ -1,4 +1,4 @@
-package fsm
+package usage
 
 import (
 	"math"

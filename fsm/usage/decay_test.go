@@ -1,4 +1,4 @@
-package fsm
+package usage
 
 import (
 	"math"
@@ -6,9 +6,12 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/quorate/quorate/rpc/testseed"
 )
 
 func TestDecayAgreesWithFloatingPoint(t *testing.T) {
+	testseed.Rapid(t)
 	rapid.Check(t, func(t *rapid.T) {
 		halfLife := rapid.Int64Range(int64(time.Second), int64(50*365*24*time.Hour)).Draw(t, "half-life")
 		elapsed := rapid.Int64Range(0, math.MaxInt64).Draw(t, "elapsed")

@@ -1,0 +1,133 @@
+package fsm
+
+import (
+	"errors"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+// The numbers of the fields that are moved between a Job and its encoding without being decoded.
+const (
+	recordSpecField            protowire.Number = 2
+	recordOwnerField           protowire.Number = 3
+	recordEventsField          protowire.Number = 16
+	recordEnvironmentDiffField protowire.Number = 26
+
+	archiveJobField protowire.Number = 1
+)
+
+// jobEncoder turns jobs into encoded JobRecords. It reuses its memory from one to the next.
+type jobEncoder struct {
+	record                JobRecord
+	decoded, spec, nested []byte
+}
+
+// append appends a job's record. Without withEnvironment, it leaves out the difference of the environment.
+func (e *jobEncoder) append(to []byte, j *Job, withEnvironment bool) []byte {
+	e.record = JobRecord{
+		Id: j.Id, Owner: j.Owner, Script: j.script.Hash, Environment: j.environment.Hash, ArrayId: j.ArrayId, Tasks: j.Tasks,
+		State: j.State, EndReason: j.EndReason, Hold: j.Hold, InDoubt: j.InDoubt, CancelledBy: j.CancelledBy,
+		SubmitTime: j.SubmitTime, EligibleTime: j.EligibleTime, EndTime: j.EndTime, NotBefore: j.NotBefore, DelayedUntil: j.DelayedUntil,
+		Attempts: j.Attempts, Run: j.Run, Retry: j.Retry, Claim: j.Claim, Steps: j.Steps,
+		DependencyStates: j.DependencyStates, HistoryIndex: j.HistoryIndex,
+	}
+	e.decoded = mustEncode(e.decoded[:0], &e.record)
+	e.nested = j.AppendSpec(e.nested[:0])
+	e.spec = appendField(e.spec[:0], recordSpecField, e.nested)
+	_, environmentDiff := j.ownParts()
+	if !withEnvironment {
+		environmentDiff = nil
+	}
+	return joinFields(to, e.decoded, e.spec, bytesOf(j.events), environmentDiff)
+}
+
+// decodeJob reads an encoded JobRecord. The job's script and environment have only their hashes. It checks
+// the parts that stay encoded too, so that reading them later cannot fail.
+func decodeJob(encoded []byte) (*Job, error) {
+	if err := checkWire(encoded); err != nil {
+		return nil, err
+	}
+	var spec, owner, events, environmentDiff []byte
+	var hasSpec, hasOwner bool
+	rest := make([]byte, 0, len(encoded))
+	for field := range wireFields(encoded) {
+		switch field.number {
+		case recordSpecField:
+			spec, hasSpec = append(spec, field.content...), true
+		case recordOwnerField:
+			owner, hasOwner = append(owner, field.content...), true
+		case recordEventsField:
+			events = append(events, field.whole...)
+		case recordEnvironmentDiffField:
+			environmentDiff = append(environmentDiff, field.whole...)
+		default:
+			rest = append(rest, field.whole...)
+		}
+	}
+	if !hasSpec || !hasOwner || checkWire(spec) != nil {
+		return nil, errors.New("a job is malformed: it has no owner or no valid specification")
+	}
+
+	job := &Job{events: string(events), jobExtras: new(jobExtras)}
+	err := job.setEncodedSpec(spec, environmentDiff)
+	if err != nil {
+		return nil, err
+	}
+	job.Owner, err = owners.Get(owner, decodeOwner)
+	if err != nil {
+		return nil, err
+	}
+	r := new(JobRecord)
+	if err := proto.Unmarshal(append(append(rest, job.own...), events...), r); err != nil {
+		return nil, err
+	}
+	job.Id, job.State, job.Hold, job.SubmitTime, job.EligibleTime = r.Id, r.State, r.Hold, r.SubmitTime, r.EligibleTime
+	job.script, job.environment = &Blob{Hash: r.Script}, &Blob{Hash: r.Environment}
+	*job.jobExtras = jobExtras{
+		ArrayId: r.ArrayId, Tasks: r.Tasks,
+		dependencies: job.dependencies, DependencyStates: r.DependencyStates, NotBefore: r.NotBefore, DelayedUntil: r.DelayedUntil,
+		Attempts: r.Attempts, Run: r.Run, Retry: r.Retry, Claim: r.Claim, Steps: r.Steps, InDoubt: r.InDoubt,
+		EndReason: r.EndReason, EndTime: r.EndTime, CancelledBy: r.CancelledBy, HistoryIndex: r.HistoryIndex,
+	}
+	return job, nil
+}
+
+// Archive is a finished job with everything that belongs to it, as the history has it. On disk it is an ArchiveRecord.
+type Archive struct {
+	Job   *Job   // without its script or its environment
+	Array *Array // without the counts that change
+	Steps []*rpc.Step
+}
+
+// Encode returns the archive as an encoded ArchiveRecord. An environment may hold secrets, so no part of it is there.
+func (a *Archive) Encode() []byte {
+	encoded := appendField(nil, archiveJobField, new(jobEncoder).append(nil, a.Job, false))
+	return mustEncode(encoded, &ArchiveRecord{Array: a.Array, Steps: a.Steps})
+}
+
+// DecodeArchive reads an encoded ArchiveRecord. The result shares no memory with the encoding.
+func DecodeArchive(encoded []byte) (*Archive, error) {
+	if err := checkWire(encoded); err != nil {
+		return nil, err
+	}
+	var encodedJob, rest []byte
+	for field := range wireFields(encoded) {
+		if field.number == archiveJobField {
+			encodedJob = append(encodedJob, field.content...)
+		} else {
+			rest = append(rest, field.whole...)
+		}
+	}
+	record := new(ArchiveRecord)
+	if err := proto.Unmarshal(rest, record); err != nil {
+		return nil, err
+	}
+	job, err := decodeJob(encodedJob)
+	if err != nil {
+		return nil, err
+	}
+	return &Archive{Job: job, Array: record.Array, Steps: record.Steps}, nil
+}

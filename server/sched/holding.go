@@ -1,0 +1,74 @@
+package sched
+
+import (
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
+	"github.com/quorate/quorate/rpc"
+)
+
+// holding is an allocation in the compact form that a pass reads.
+type holding struct {
+	node  int32 // its layout.Machine.Index
+	tasks uint32
+	resource.Vector
+}
+
+// holdings converts allocations on nodes that have joined. Such a node never leaves the layout.
+func (s *site) holdings(allocations []*rpc.Allocation) []holding {
+	holdings := make([]holding, len(allocations))
+	for i, allocation := range allocations {
+		holdings[i] = holding{int32(s.Machine(allocation.Node).Index), allocation.Tasks, resource.OfAllocation(allocation)}
+	}
+	return holdings
+}
+
+// holdingsCache has the holdings of the attempts that ran at the last pass. Few of those change from one pass to
+// the next, and converting them all would look up every busy node by its name.
+type holdingsCache struct {
+	mu         sync.Mutex
+	last, next []cachedHoldings // in the order of fsm.State.Running; next is only memory to reuse
+}
+
+type cachedHoldings struct {
+	running  fsm.Running // without its Job, which the cache must not keep in memory
+	holdings []holding
+}
+
+// running yields the running jobs in order, each with what it holds on the nodes that have not confirmed its end.
+func (s *site) running(view *fsm.State) iter.Seq2[*fsm.Running, []holding] {
+	return func(yield func(*fsm.Running, []holding) bool) {
+		cache := &s.holdingsCache
+		cache.mu.Lock()
+		defer cache.mu.Unlock()
+		known, next := cache.last, cache.next[:0]
+		for running := range view.Running() {
+			for len(known) > 0 && known[0].running.Compare(running) < 0 {
+				known = known[1:]
+			}
+			if len(known) > 0 && known[0].running.SameAllocations(running) {
+				next, known = append(next, known[0]), known[1:]
+				next[len(next)-1].running.End = running.End
+			} else {
+				next = append(next, cachedHoldings{*running, s.holdings(running.Job.LastAttempt().Allocations)})
+				next[len(next)-1].running.Job = nil
+			}
+			if !yield(running, s.stillHeld(view, running, next[len(next)-1].holdings)) {
+				return
+			}
+		}
+		cache.last, cache.next = next, cache.last
+	}
+}
+
+func (s *site) stillHeld(view *fsm.State, running *fsm.Running, holdings []holding) []holding {
+	if len(holdings) == 1 || int(running.Job.Run.Holding) == len(holdings) {
+		return holdings
+	}
+	return slices.DeleteFunc(slices.Clone(holdings), func(h holding) bool {
+		return view.Assignment(s.Machines[h.node].Name, running.Job.Id) == nil
+	})
+}
