@@ -117,8 +117,8 @@ func TestBuildDoesNotDependOnTheProcess(t *testing.T) {
 	t.Setenv("B", "the process's")
 	t.Setenv("D", "the process's")
 	defer syscall.Umask(syscall.Umask(0o777))
-	defer func(zone *time.Location) { time.Local = zone }(time.Local) //nolint:reassign // restores it
-	time.Local = time.FixedZone("west", -11*3600)                     //nolint:reassign // Build must not notice
+	defer func(zone *time.Location) { time.Local = zone }(time.Local)
+	time.Local = time.FixedZone("west", -11*3600)
 	expect(t, testOptions(), testOrigin(), wantOfTestOptions, fewerNodes)
 }
 
