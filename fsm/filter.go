@@ -111,7 +111,8 @@ func ArchiveMatcher(filter *rpc.JobFilter) func(*Job) *Match {
 	return func(job *Job) *Match {
 		match := &Match{Job: job, Tasks: job.Tasks}
 		if len(whole) > 0 && !whole[job.Id] && !whole[job.rootID()] {
-			if match.Tasks = taskset.Intersect(job.Tasks, tasks[job.ArrayId]); len(match.Tasks) == 0 {
+			match.Tasks = taskset.Intersect(job.Tasks, tasks[job.ArrayId])
+			if len(match.Tasks) == 0 {
 				return nil
 			}
 		}

@@ -51,7 +51,8 @@ func accrued(rate uint64, elapsed, halfLife int64) uint64 {
 	// The integral of the decay over that time: (1 - remaining) × halfLife / ln 2, in nanoseconds.
 	high, low := bits.Mul64(one-remaining(elapsed, halfLife), uint64(halfLife))
 	effective, _ := bits.Div64(high, low, ln2)
-	if high, low = bits.Mul64(rate, effective); high >= uint64(time.Second) {
+	high, low = bits.Mul64(rate, effective)
+	if high >= uint64(time.Second) {
 		return math.MaxUint64
 	}
 	usage, rest := bits.Div64(high, low, uint64(time.Second))

@@ -196,7 +196,8 @@ func (a *agent) answer(response *peer.SessionResponse) *peer.SessionRequest {
 		default:
 			report = &peer.Report{Id: assignment.Id, Phase: peer.Phase_PHASE_RUNNING}
 		}
-		if a.reported[assignment.Id.JobId] = report; report.Phase > assignment.Phase {
+		a.reported[assignment.Id.JobId] = report
+		if report.Phase > assignment.Phase {
 			answer.Reports = append(answer.Reports, report)
 		}
 	}

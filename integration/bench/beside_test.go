@@ -32,7 +32,8 @@ var (
 // startThree starts a cluster of three controllers.
 func startThree(b *testing.B, options harness.Options) *harness.Cluster {
 	b.Helper()
-	if options.Controllers = 3; *profiles != 0 {
+	options.Controllers = 3
+	if *profiles != 0 {
 		options.Env = append(options.Env, fmt.Sprint("QUORATE_HTTP_LISTEN=", *profiles), "QUORATE_PPROF=true")
 	}
 	return harness.Start(b, options)
@@ -202,7 +203,8 @@ func controllersMemory(b *testing.B, c *harness.Cluster) (each []float64) {
 	b.Helper()
 	for _, name := range []string{"ctl1", "ctl2", "ctl3"} {
 		megabytes, err := anonymousMB(c.PID(name))
-		if each = append(each, megabytes); err != nil {
+		each = append(each, megabytes)
+		if err != nil {
 			b.Fatal(err)
 		}
 	}

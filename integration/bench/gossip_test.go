@@ -63,7 +63,8 @@ func BenchmarkGossip(b *testing.B) {
 				}
 			},
 		})
-		if member = started; err != nil {
+		member = started
+		if err != nil {
 			b.Fatal(err)
 		}
 		defer started.Close()

@@ -30,7 +30,8 @@ func BenchmarkPolling(b *testing.B) {
 	for range 200 {
 		loops.Go(func() {
 			for !done.Load() {
-				if polls.Add(1); harness.Execute(b, c.Command("/usr/bin/nice", "-n19", "squeue", "-h", "-o", "%i", "-t", "PD,R")).Code != 0 {
+				polls.Add(1)
+				if harness.Execute(b, c.Command("/usr/bin/nice", "-n19", "squeue", "-h", "-o", "%i", "-t", "PD,R")).Code != 0 {
 					failedPolls.Add(1)
 				}
 			}
@@ -69,7 +70,8 @@ func BenchmarkBatches(b *testing.B) {
 			status := s.Status()
 			return status.PendingJobs+status.RunningJobs == 1 // the template
 		})
-		if rates = append(rates, size/time.Since(began).Seconds()); err != nil {
+		rates = append(rates, size/time.Since(began).Seconds())
+		if err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -94,7 +96,8 @@ func BenchmarkDisk(b *testing.B) {
 	like.Environment = like.Environment[:len(like.Environment)-1]
 	for round := 1; round <= 30; round++ {
 		c.Run("scancel", "-n", jobName)
-		if submitThroughSDK(b, c.Client, like, 5000); round%10 == 0 {
+		submitThroughSDK(b, c.Client, like, 5000)
+		if round%10 == 0 {
 			b.ReportMetric(diskUse(b, c, "raft.db")/1e6, fmt.Sprint("log-MB-after-", round*5, "k"))
 			b.ReportMetric(diskUse(b, c, "snapshots")/1e6, fmt.Sprint("snapshots-MB-after-", round*5, "k"))
 		}

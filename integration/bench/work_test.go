@@ -153,7 +153,8 @@ func medianMilliseconds(runs int, measure func() (time.Duration, error)) (float6
 	times := make([]time.Duration, runs)
 	for i := range times {
 		var err error
-		if times[i], err = measure(); err != nil {
+		times[i], err = measure()
+		if err != nil {
 			return 0, err
 		}
 	}

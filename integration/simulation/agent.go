@@ -48,7 +48,8 @@ func (n *node) boot() {
 }
 
 func (n *node) cutPower() {
-	if n.power.dead = true; n.agent != nil {
+	n.power.dead = true
+	if n.agent != nil {
 		n.agent.dead, n.agent = true, nil
 	}
 	for _, k := range n.keepers {
@@ -60,12 +61,12 @@ func (n *node) cutPower() {
 type agent struct {
 	*node
 	*process
-	decider  *reconcile.Node
-	loop     *task
-	links    map[string]*link // by keeper
-	stream   *stream          // nil while there is none
-	joined   bool             // the leader has spoken on it
-	welcomed bool             // and has let the node in
+	reconciler *reconcile.Node
+	loop       *task
+	links      map[string]*link // by keeper
+	stream     *stream          // nil while there is none
+	joined     bool             // the leader has spoken on it
+	welcomed   bool             // and has let the node in
 }
 
 func (n *node) startAgent() {
@@ -78,10 +79,10 @@ func (n *node) startAgent() {
 		found = append(found, k.id)
 		a.follow(k)
 	}
-	n.agent, a.decider = a, reconcile.New(a, n.witnesses, found, silent)
+	n.agent, a.reconciler = a, reconcile.New(a, n.witnesses, found, silent)
 	a.loop = n.world.spawn(a.process, func(self *task) {
 		for {
-			self.rest(a.actual(min(a.decider.Reconcile()-a.Uptime(), time.Second)))
+			self.rest(a.actual(min(a.reconciler.Reconcile()-a.Uptime(), time.Second)))
 		}
 	})
 }
@@ -140,16 +141,16 @@ func (a *agent) hangUp(s *stream) {
 	if a.stream == s {
 		a.stream, a.joined, a.welcomed, s.down.closed = nil, false, false, true
 		s.up.send(func() { s.End(nil) })
-		a.decider.SessionEnded()
-		a.loop.ring()
+		a.reconciler.SessionEnded()
+		a.loop.signal()
 	}
 }
 
 func (a *agent) fromLeader(response *peer.SessionResponse) {
 	a.world.trace("%s hears %v", a.name, response)
 	a.joined, a.welcomed = true, a.welcomed || response.Welcome != nil
-	a.decider.FromLeader(response)
-	a.loop.ring()
+	a.reconciler.FromLeader(response)
+	a.loop.signal()
 }
 
 // TellLeader implements reconcile.Host. Some reports come again much later, which must be harmless.
@@ -165,7 +166,7 @@ func (a *agent) TellLeader(request *peer.SessionRequest) {
 }
 
 // TellNode implements reconcile.Host.
-func (a *agent) TellNode(witness peer.Witness, word *wire.WitnessMessage) {
+func (a *agent) TellNode(witness peer.Witness, message *wire.WitnessMessage) {
 	w := a.world
 	to := w.node(witness.Name)
 	if witness.Address != "" {
@@ -173,7 +174,7 @@ func (a *agent) TellNode(witness peer.Witness, word *wire.WitnessMessage) {
 	}
 	w.datagram(a.host, to.host, func() {
 		if other := to.agent; other != nil {
-			other.do(func() { other.decider.FromNode(peer.Witness{Name: a.name, Address: a.address}, word) })
+			other.do(func() { other.reconciler.FromNode(peer.Witness{Name: a.name, Address: a.address}, message) })
 		}
 	})
 }
@@ -214,29 +215,30 @@ func (a *agent) StartKeeper() (string, error) {
 
 func (a *agent) follow(k *keeper) {
 	l := &link{a, k, &pipe{from: a.host, to: a.host, receiver: k.process}, &pipe{from: a.host, to: a.host, receiver: a.process}}
-	if a.links[k.id] = l; k.dead {
-		l.mourn()
+	a.links[k.id] = l
+	if k.dead {
+		l.reportDeath()
 	} else {
 		l.toKeeper.send(func() { k.greet(l) })
 	}
 }
 
-func (l *link) tell(news *wire.Update) {
+func (l *link) tell(update *wire.Update) {
 	l.toAgent.send(func() {
-		l.agent.decider.FromKeeper(l.keeper.id, news)
-		l.agent.loop.ring()
+		l.agent.reconciler.FromKeeper(l.keeper.id, update)
+		l.agent.loop.signal()
 	})
 }
 
-// mourn tells the agent of the keeper's death, and a little later of its journal.
-func (l *link) mourn() {
+// reportDeath tells the agent of the keeper's death, and a little later of its journal.
+func (l *link) reportDeath() {
 	a, k := l.agent, l.keeper
 	l.toAgent.send(func() {
-		a.decider.KeeperDied(k.id)
-		a.loop.ring()
+		a.reconciler.KeeperDied(k.id)
+		a.loop.signal()
 		a.world.after(a.world.upTo(200*time.Millisecond), a.process, func() {
-			a.decider.KeeperCleanedUp(k.id, k.remains(), k.damage)
-			a.loop.ring()
+			a.reconciler.KeeperCleanedUp(k.id, k.journalRecords(), k.damage)
+			a.loop.signal()
 		})
 	})
 }

@@ -26,15 +26,15 @@ const (
 type audit struct {
 	world    *world
 	state    *fsm.State
-	jobs     []*account // by id, less one
+	jobs     []*expectedJob // by id, less one
 	assigned map[place]bool
 	answered map[string]bool    // request ids
 	usage    map[string]float64 // of concluded attempts, by user, in billing times seconds
 	time     int64              // the latest in any command
 }
 
-// account is the audit's book of one job record.
-type account struct {
+// expectedJob is the audit's book of one job record.
+type expectedJob struct {
 	job      *fsm.Job // as last seen
 	purged   bool
 	requeues [byRequest + 1]uint32 // since it was last released
@@ -47,7 +47,7 @@ type account struct {
 func (a *audit) apply(index, term uint64, cmd *fsm.Command) *fsm.Result {
 	w := a.world
 	if cmd.Term == term {
-		a.hearEnds(cmd)
+		a.noteScriptEnds(cmd)
 	}
 	result, _ := a.state.Apply(index, term, cmd)
 	a.time = max(a.time, cmd.Time)
@@ -57,7 +57,8 @@ func (a *audit) apply(index, term uint64, cmd *fsm.Command) *fsm.Result {
 	}
 	repeat := a.answered[cmd.RequestId]
 	if cmd.RequestId != "" && result.Failure == nil {
-		if a.answered[cmd.RequestId] = true; repeat {
+		a.answered[cmd.RequestId] = true
+		if repeat {
 			w.note("request committed twice", cmd.RequestId)
 		}
 	}
@@ -69,14 +70,14 @@ func (a *audit) apply(index, term uint64, cmd *fsm.Command) *fsm.Result {
 		s.id = result.Id
 	}
 	for uint64(len(a.jobs)+1) < a.state.NextJobID() {
-		a.jobs = append(a.jobs, new(account))
+		a.jobs = append(a.jobs, new(expectedJob))
 	}
-	for i, book := range a.jobs {
-		if job := a.state.Job(uint64(i + 1)); job != book.job && !book.purged {
+	for i, expected := range a.jobs {
+		if job := a.state.Job(uint64(i + 1)); job != expected.job && !expected.purged {
 			if repeat {
 				w.fail(oneJob, "a repeat of request %s changed job %d", cmd.RequestId, i+1)
 			}
-			a.follow(book, job, cmd)
+			a.follow(expected, job, cmd)
 		}
 	}
 	a.checkTasks()
@@ -90,49 +91,51 @@ func (a *audit) apply(index, term uint64, cmd *fsm.Command) *fsm.Result {
 	return result
 }
 
-// hearEnds notes when first nodes say that their scripts ended.
-func (a *audit) hearEnds(cmd *fsm.Command) {
-	news := cmd.GetReportAttempts()
-	for _, report := range news.GetReports() {
-		if report.Phase != peer.Phase_PHASE_ENDED || !a.state.Assignment(news.Node, report.Id.JobId).GetFirst() {
+// noteScriptEnds notes when first nodes say that their scripts ended.
+func (a *audit) noteScriptEnds(cmd *fsm.Command) {
+	update := cmd.GetReportAttempts()
+	for _, report := range update.GetReports() {
+		if report.Phase != peer.Phase_PHASE_ENDED || !a.state.Assignment(update.Node, report.Id.JobId).GetFirst() {
 			continue
 		}
-		if book := a.jobs[report.Id.JobId-1]; book.key == wire.KeyOf(report.Id) {
-			book.end = min(max(fsm.Nanos(report.EndTime), book.start), cmd.Time)
+		if expected := a.jobs[report.Id.JobId-1]; expected.key == wire.KeyOf(report.Id) {
+			expected.end = min(max(fsm.Nanos(report.EndTime), expected.start), cmd.Time)
 		}
 	}
 }
 
 // follow checks one change of a job.
-func (a *audit) follow(book *account, job *fsm.Job, cmd *fsm.Command) {
-	w, old := a.world, book.job
+func (a *audit) follow(expected *expectedJob, job *fsm.Job, cmd *fsm.Command) {
+	w, old := a.world, expected.job
 	if job == nil {
-		if book.purged = true; !old.State.Finished() || old.HistoryIndex > a.state.History().Confirmed {
+		expected.purged = true
+		if !old.State.Finished() || old.HistoryIndex > a.state.History().Confirmed {
 			w.fail(neverLost, "job %d has left the state while %s, or before it is in the history", old.Id, old.State.Name())
 		}
 		return
 	}
-	if book.job = job; old == nil && job.ArrayId != 0 {
-		book.requeues = a.jobs[job.ArrayId-1].requeues // it was split off
+	expected.job = job
+	if old == nil && job.ArrayId != 0 {
+		expected.requeues = a.jobs[job.ArrayId-1].requeues // it was split off
 	}
 	switch {
 	case job.Run != nil && old.GetRun() == nil:
-		book.key, book.start, book.end = wire.KeyOf(job.AttemptID()), cmd.Time, 0
+		expected.key, expected.start, expected.end = wire.KeyOf(job.AttemptID()), cmd.Time, 0
 		for _, allocation := range job.LastAttempt().Allocations {
-			a.assigned[place{book.key, allocation.Node}] = true
+			a.assigned[place{expected.key, allocation.Node}] = true
 		}
 		a.checkDependency(job)
 		a.checkGetsWhatItAsks(job)
 	case job.Run == nil && old.GetRun() != nil:
-		a.conclude(book, cmd.Time)
+		a.conclude(expected, cmd.Time)
 	case old.GetState().Finished(): // only a user's requeue changes it
-		book.requeues[byRequest]++
+		expected.requeues[byRequest]++
 	case cmd.GetControlJobs().GetVerb() == fsm.Verb_VERB_RELEASE && old != nil && old.Hold != job.Hold:
-		clear(book.requeues[:])
+		clear(expected.requeues[:])
 	}
 	for _, counter := range a.state.RequeueCounters(job) {
 		// A failed launch is forgiven once the node is found at fault.
-		if want := book.requeues[counter.Cause]; counter.Count > want || counter.Count < want && counter.Cause != byLaunchFailure {
+		if want := expected.requeues[counter.Cause]; counter.Count > want || counter.Count < want && counter.Cause != byLaunchFailure {
 			w.fail(trueCounters, "job %d counts %d of %s, and there were %d", job.Id, counter.Count, counter.Cause.Name(), want)
 		}
 		if job.Run != nil && !counter.Limit.Unlimited && counter.Count > counter.Limit.Count {
@@ -142,31 +145,32 @@ func (a *audit) follow(book *account, job *fsm.Job, cmd *fsm.Command) {
 }
 
 // conclude holds the way that an attempt ended against what its nodes did, and books it.
-func (a *audit) conclude(book *account, now int64) {
-	w, attempt := a.world, book.job.LastAttempt()
-	script := w.evidence.scripts[book.key]
+func (a *audit) conclude(expected *expectedJob, now int64) {
+	w, attempt := a.world, expected.job.LastAttempt()
+	script := w.truth.scripts[expected.key]
 	exited := func(status uint32) bool { return script != nil && script.exited && script.status == status }
 	if attempt.Outcome == rpc.JobState_JOB_STATE_COMPLETED && !exited(0) ||
 		attempt.Outcome == rpc.JobState_JOB_STATE_FAILED && !exited(attempt.ExitCode) ||
 		attempt.Cause == byExitCode && !exited(tryAgain) ||
-		attempt.Cause == byLaunchFailure && (!w.evidence.failedLaunch[book.key] || script != nil) {
-		w.fail(trueOutcomes, "attempt %s did not end as the state has it: %v", book.key, attempt)
+		attempt.Cause == byLaunchFailure && (!w.truth.failedLaunch[expected.key] || script != nil) {
+		w.fail(trueOutcomes, "attempt %s did not end as the state has it: %v", expected.key, attempt)
 	}
 	if attempt.Outcome == rpc.JobState_JOB_STATE_NODE_FAIL {
 		w.checkDisturbance("attempt lost with a node", attempt.FailedNode)
 	}
 	if attempt.Cause != rpc.RequeueCause_REQUEUE_CAUSE_UNSPECIFIED {
-		book.requeues[attempt.Cause]++
-		w.note("requeue for "+attempt.Cause.Name(), book.key.String())
+		expected.requeues[attempt.Cause]++
+		w.note("requeue for "+attempt.Cause.Name(), expected.key.String())
 	}
-	if book.end == 0 {
-		book.end = now
+	if expected.end == 0 {
+		expected.end = now
 	}
 	if attempt.FailedNode == "" {
-		charged := time.Duration(book.end - book.start)
-		if a.usage[book.job.Owner.Name] += float64(attempt.BillingThousandths) * charged.Seconds(); !w.clocksJumped && script != nil && script.exited &&
+		charged := time.Duration(expected.end - expected.start)
+		a.usage[expected.job.Owner.Name] += float64(attempt.BillingThousandths) * charged.Seconds()
+		if !w.clocksJumped && script != nil && script.exited &&
 			charged < script.ended-script.started {
-			w.fail(trueUsage, "attempt %s is charged for %v, and ran for %v", book.key, charged, script.ended-script.started)
+			w.fail(trueUsage, "attempt %s is charged for %v, and ran for %v", expected.key, charged, script.ended-script.started)
 		}
 	}
 }
@@ -174,11 +178,11 @@ func (a *audit) conclude(book *account, now int64) {
 // checkUsage compares fairshare with the books. Time that jumps has no true length.
 func (a *audit) checkUsage() {
 	rates, usage, stated := map[string]uint64{}, map[string]float64{}, map[string]float64{}
-	for _, book := range a.jobs {
-		if job := book.job; job.Run != nil {
+	for _, expected := range a.jobs {
+		if job := expected.job; job.Run != nil {
 			billing := job.LastAttempt().BillingThousandths
 			rates[job.Owner.Name] += billing
-			usage[job.Owner.Name] += float64(billing) * time.Duration(a.time-book.start).Seconds()
+			usage[job.Owner.Name] += float64(billing) * time.Duration(a.time-expected.start).Seconds()
 		}
 	}
 	for charge, used := range a.state.UsageAt(a.time).Usage("default") {
@@ -200,8 +204,8 @@ func (a *audit) checkUsage() {
 func (a *audit) checkDependency(job *fsm.Job) {
 	// A job that a user puts back in the queue has finished before.
 	for _, condition := range job.Dependencies().GetConditions() {
-		for _, book := range a.jobs {
-			if other := book.job; other != nil && (other.Id == condition.JobId || other.ArrayId == condition.JobId) &&
+		for _, expected := range a.jobs {
+			if other := expected.job; other != nil && (other.Id == condition.JobId || other.ArrayId == condition.JobId) &&
 				!other.State.Finished() && !a.world.submissions[other.Name].requeued {
 				a.world.fail(trueOutcomes, "job %d starts before job %s, which it depends on, has finished", job.Id, other.Label())
 			}
@@ -214,8 +218,8 @@ func (a *audit) checkTasks() {
 	for _, s := range a.world.submitted {
 		s.recorded = 0
 	}
-	for _, book := range a.jobs {
-		a.world.submissions[book.job.Name].recorded += book.job.TaskCount()
+	for _, expected := range a.jobs {
+		a.world.submissions[expected.job.Name].recorded += expected.job.TaskCount()
 	}
 	for _, s := range a.world.submitted {
 		if s.id != 0 && s.recorded != s.tasks {
@@ -226,8 +230,8 @@ func (a *audit) checkTasks() {
 
 // held returns what live attempts hold on a node.
 func held(state *fsm.State, n *node) (allocations []*rpc.Allocation) {
-	for _, share := range state.Assignments(n.name) {
-		allocations = append(allocations, share.Allocation)
+	for _, assignment := range state.Assignments(n.name) {
+		allocations = append(allocations, assignment.Allocation)
 	}
 	return allocations
 }
@@ -247,8 +251,8 @@ func (a *audit) compare(c *controller, snapshot []byte) {
 		!slices.Equal(slices.Collect(c.state.OutOfService()), slices.Collect(a.state.OutOfService())) {
 		a.world.fail(equalReplicas, "%s differs from the others at index %d", c.name, c.state.Index())
 	}
-	for _, book := range a.jobs {
-		if job := c.state.Job(book.job.Id); job != nil && !slices.EqualFunc(c.state.RequeueCounters(job), a.state.RequeueCounters(book.job),
+	for _, expected := range a.jobs {
+		if job := c.state.Job(expected.job.Id); job != nil && !slices.EqualFunc(c.state.RequeueCounters(job), a.state.RequeueCounters(expected.job),
 			func(x, y *rpc.RequeueCounter) bool { return x.Count == y.Count }) {
 			a.world.fail(equalReplicas, "%s has other counters for job %d than the others", c.name, job.Id)
 		}

@@ -13,7 +13,7 @@ import (
 type engine struct {
 	now     time.Duration
 	random  *rand.Rand
-	agenda  agenda
+	queue   eventQueue
 	made    int // events so far
 	tasks   []*task
 	current *task
@@ -53,19 +53,19 @@ type event struct {
 	action func()
 }
 
-type agenda []*event
+type eventQueue []*event
 
-func (a agenda) Len() int { return len(a) }
+func (a eventQueue) Len() int { return len(a) }
 
-func (a agenda) Less(i, j int) bool {
+func (a eventQueue) Less(i, j int) bool {
 	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].order < a[j].order
 }
 
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+func (a eventQueue) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
 
-func (a *agenda) Push(e any) { *a = append(*a, e.(*event)) }
+func (a *eventQueue) Push(e any) { *a = append(*a, e.(*event)) }
 
-func (a *agenda) Pop() any {
+func (a *eventQueue) Pop() any {
 	last := (*a)[len(*a)-1]
 	*a = (*a)[:len(*a)-1]
 	return last
@@ -73,11 +73,11 @@ func (a *agenda) Pop() any {
 
 func (e *engine) after(delay time.Duration, owner *process, action func()) {
 	e.made++
-	heap.Push(&e.agenda, &event{e.now + max(delay, 0), e.made, owner, action})
+	heap.Push(&e.queue, &event{e.now + max(delay, 0), e.made, owner, action})
 }
 
 func (e *engine) step() {
-	next := heap.Pop(&e.agenda).(*event)
+	next := heap.Pop(&e.queue).(*event)
 	e.now = next.at
 	next.owner.do(next.action)
 }
@@ -101,7 +101,7 @@ type task struct {
 	stop      func()
 	yield     func(struct{}) bool
 	waking    bool
-	rung      bool
+	signalled bool
 	cancelled bool
 }
 
@@ -136,9 +136,9 @@ func (t *task) wake() {
 	})
 }
 
-// ring ends the task's present or next rest.
-func (t *task) ring() {
-	t.rung = true
+// signal ends the task's present or next rest.
+func (t *task) signal() {
+	t.signalled = true
 	t.wake()
 }
 
@@ -177,6 +177,6 @@ func (t *task) sleep(length time.Duration) { t.within(length, func() bool { retu
 
 // rest blocks until the task is rung, or for so long.
 func (t *task) rest(limit time.Duration) {
-	t.within(limit, func() bool { return t.rung })
-	t.rung = false
+	t.within(limit, func() bool { return t.signalled })
+	t.signalled = false
 }

@@ -59,7 +59,8 @@ var nodeFaults = []fault{
 		if n.agent == nil {
 			return nil
 		}
-		if n.agent.kill(); w.chance(0.3) {
+		n.agent.kill()
+		if w.chance(0.3) {
 			n.binary++
 		}
 		return n.startAgent
@@ -122,14 +123,15 @@ func (w *world) planFaults() {
 		chosen = append(chosen, w.random.IntN(len(kinds)))
 	}
 	for range pick(w, 3, 8, 20) {
-		kind, start := pick(w, chosen...), w.upTo(w.storm())
-		length := min(w.upTo(pick(w, w.lease/4, 3*w.lease/2, 4*w.lease)), w.storm()-start)
+		kind, start := pick(w, chosen...), w.upTo(w.faultPeriod())
+		length := min(w.upTo(pick(w, w.lease/4, 3*w.lease/2, 4*w.lease)), w.faultPeriod()-start)
 		w.after(start, nil, func() {
 			mend := kinds[kind].inflict(w)
 			if mend == nil {
 				return
 			}
-			if w.note(kinds[kind].name, length.String()); kind >= len(controllerFaults) {
+			w.note(kinds[kind].name, length.String())
+			if kind >= len(controllerFaults) {
 				w.troubled = max(w.troubled, w.now+length)
 			}
 			w.after(length, nil, func() {
@@ -139,7 +141,7 @@ func (w *world) planFaults() {
 		})
 	}
 	for range 3 {
-		w.after(w.upTo(w.storm()), nil, func() {
+		w.after(w.upTo(w.faultPeriod()), nil, func() {
 			if c := pick(w, w.controllers...); c.process.runs() {
 				c.takeSnapshot()
 			}
@@ -150,9 +152,9 @@ func (w *world) planFaults() {
 // nodesTroubled reports whether a node or its network has failed since the cluster was last in order.
 func (w *world) nodesTroubled() bool { return w.troubled != 0 }
 
-// noticeOrder ends the trouble once every node has been back for a while, under a leader that has settled
+// noteRecovery ends the trouble once every node has been back for a while, under a leader that has settled
 // what came of it.
-func (w *world) noticeOrder() {
+func (w *world) noteRecovery() {
 	orderly := w.now > w.troubled && w.calling == 0 && w.raft.latest != nil && w.raft.latest.quorate()
 	for _, n := range w.present() {
 		orderly = orderly && n.agent != nil && n.agent.welcomed && n.agent.stream.term == w.raft.latest && n.talksWith(w.raft.latest.host)
@@ -214,7 +216,8 @@ func (w *world) cut(some, others []*host, both bool) func() {
 		for _, from := range some {
 			for _, to := range others {
 				if from != to {
-					if from.cut[to] += by; both {
+					from.cut[to] += by
+					if both {
 						to.cut[from] += by
 					}
 				}
@@ -256,7 +259,8 @@ func (w *world) declareOff() func() {
 	}
 	n.cutPower()
 	revive := func() {
-		if waits--; waits == 0 {
+		waits--
+		if waits == 0 {
 			n.boot()
 			w.command(update(n, rpc.NodeAction_NODE_ACTION_RESUME))
 		}

@@ -14,12 +14,12 @@ const fewestNodes = 3
 
 // planNodes makes the nodes. Some join late, and in a cluster that grows, all but the first four do.
 func (w *world) planNodes() {
-	growth := pick(w, 0, w.upTo(w.storm()/2))
+	growth := pick(w, 0, w.upTo(w.faultPeriod()/2))
 	for i := range pick(w, 2, 3, 4, 4, 5, 7, 9, 12) {
 		hardware := &rpc.Hardware{Cpus: pick[uint32](w, 2, 4), MemoryMb: 4000, GpuTypes: pick(w, []string{"g"}, []string{"g", "g"})}
 		n := w.newNode(fmt.Sprint("node", i+1), hardware)
 		w.nodes = append(w.nodes, n)
-		delay := pick(w, 0, 0, 0, 0, w.upTo(w.storm()/2))
+		delay := pick(w, 0, 0, 0, 0, w.upTo(w.faultPeriod()/2))
 		if i >= 4 && growth > 0 {
 			delay = growth
 			w.note("node joined late", n.name)
@@ -121,7 +121,7 @@ func (w *world) releaseStranded(n *node) {
 		return gone && len(state.Assignments(n.name)) > 0 && 2*len(state.SilentWitnesses(record)) >= len(record.Witnesses)
 	}
 	// Hosts that have all lost their records speak for each other, which takes them a lease.
-	if w.now < (stormLeases+6)*w.lease || !stranded(w.audit.state) {
+	if w.now < (faultLeases+6)*w.lease || !stranded(w.audit.state) {
 		return
 	}
 	w.call(root, func(t *term) *fsm.Command {

@@ -72,15 +72,16 @@ func (k *keeper) die() {
 		p.work.end()
 	}
 	if k.agent != nil {
-		k.agent.links[k.id].mourn()
+		k.agent.links[k.id].reportDeath()
 	}
 }
 
-func (k *keeper) remains() []*wire.Record {
+func (k *keeper) journalRecords() []*wire.Record {
 	var records []*wire.Record
 	for _, key := range slices.SortedFunc(maps.Keys(k.journal), wire.Key.Compare) {
 		record := proto.CloneOf(k.journal[key])
-		if records = append(records, record); record.Report.EndTime == nil {
+		records = append(records, record)
+		if record.Report.EndTime == nil {
 			record.Report.EndTime = timestamppb.New(k.Now())
 		}
 	}
@@ -88,12 +89,12 @@ func (k *keeper) remains() []*wire.Record {
 }
 
 func (k *keeper) greet(l *link) {
-	news := &wire.Update{Hello: &wire.Hello{Binary: fmt.Sprint(k.program), Retiring: k.retiring}}
+	update := &wire.Update{Hello: &wire.Hello{Binary: fmt.Sprint(k.program), Retiring: k.retiring}}
 	for _, p := range k.parts {
-		news.Reports = append(news.Reports, p.report)
+		update.Reports = append(update.Reports, p.report)
 	}
 	k.link = l
-	l.tell(news)
+	l.tell(update)
 }
 
 func (k *keeper) hungUp(l *link) {
@@ -125,7 +126,7 @@ func (k *keeper) answer(l *link, request *wire.Request) {
 		}
 	}
 	for _, order := range request.Orders {
-		k.obey(order)
+		k.applyOrder(order)
 	}
 	k.retiring = k.retiring || request.Retire
 	k.exitIfIdle()
@@ -138,7 +139,7 @@ func (k *keeper) part(id *peer.AttemptId) *part {
 	return nil
 }
 
-func (k *keeper) obey(order *wire.Order) {
+func (k *keeper) applyOrder(order *wire.Order) {
 	id := order.Assignment.Id
 	if p := k.part(id); p != nil {
 		p.assignment = order.Assignment
@@ -200,7 +201,8 @@ func (p *part) abort(ending peer.Ending) {
 }
 
 func (p *part) release() {
-	if p.released = true; !p.ended() {
+	p.released = true
+	if !p.ended() {
 		p.abort(peer.Ending_ENDING_STOPPED)
 		return
 	}
@@ -234,7 +236,8 @@ func always() bool { return true }
 
 func (p *part) announce(report *peer.Report) {
 	p.world.trace("%s reports %v", p.name, report)
-	if p.report = report; p.link != nil {
+	p.report = report
+	if p.link != nil {
 		p.link.tell(&wire.Update{Reports: []*peer.Report{report}})
 	}
 }
@@ -248,7 +251,8 @@ func (p *part) run() {
 	}
 	p.guarded = false
 	p.task.sleep(w.upTo(w.hookTime)) // the epilog
-	if p.announce(result); p.released {
+	p.announce(result)
+	if p.released {
 		p.release()
 	}
 	// The report does not wait for the disk.
@@ -256,7 +260,8 @@ func (p *part) run() {
 	for p.task.sleep(w.upTo(w.diskTime)); p.diskFull > 0; {
 		p.task.sleep(time.Second)
 	}
-	if p.unsaved--; !p.released {
+	p.unsaved--
+	if !p.released {
 		p.journal[p.key] = &wire.Record{Report: result, Finished: true}
 	}
 	p.exitIfIdle()
@@ -268,29 +273,33 @@ func (p *part) perform(result *peer.Report) peer.Ending {
 		return p.halt()
 	}
 	p.guarded = true
-	if p.task.sleep(w.upTo(w.diskTime)); p.diskFull > 0 {
-		w.evidence.failedLaunch[p.key] = true
+	p.task.sleep(w.upTo(w.diskTime))
+	if p.diskFull > 0 {
+		w.truth.failedLaunch[p.key] = true
 		return peer.Ending_ENDING_LAUNCH_FAILED
 	}
 	p.journal[p.key] = &wire.Record{Report: &peer.Report{Id: result.Id, Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_LOST, Ran: first}}
 	if !p.permit(always) {
 		return p.halt()
 	}
-	w.evidence.begin(p)
-	if p.task.sleep(w.upTo(w.hookTime)); p.brokenProlog > 0 {
-		w.evidence.failedLaunch[p.key] = true
+	w.truth.begin(p)
+	p.task.sleep(w.upTo(w.hookTime))
+	if p.brokenProlog > 0 {
+		w.truth.failedLaunch[p.key] = true
 		return peer.Ending_ENDING_PROLOG_FAILED
 	}
 	if !p.permit(func() bool { return !first || p.assignment.MayRun }) {
 		return p.halt()
 	}
-	if p.work = w.evidence.start(p); !first {
-		return p.assist()
+	p.work = w.truth.start(p)
+	if !first {
+		return p.runSteps()
 	}
 	p.announce(&peer.Report{Id: result.Id, Phase: peer.Phase_PHASE_RUNNING})
 	ending := p.supervise()
 	result.Ran, result.RunTime = true, durationpb.New(p.work.ended-p.work.started)
-	if result.ExitCode = p.work.status; !p.work.exited {
+	result.ExitCode = p.work.status
+	if !p.work.exited {
 		result.ExitSignal = 9
 	}
 	return ending
@@ -323,8 +332,8 @@ func (p *part) supervise() peer.Ending {
 	return ending
 }
 
-// assist is the part of any node but the first, whose steps run for as long as they are let.
-func (p *part) assist() peer.Ending {
+// runSteps is the part of any node but the first, whose steps run for as long as they are let.
+func (p *part) runSteps() peer.Ending {
 	p.announce(&peer.Report{Id: p.report.Id, Phase: peer.Phase_PHASE_READY})
 	if p.stopped(24 * time.Hour) {
 		p.task.within(killWait, func() bool { return p.assignment.FirstEnded || p.aborted != 0 })

@@ -54,7 +54,7 @@ func (c *controller) lead(number uint64) *term {
 func (t *term) begin() {
 	began, review := t.world.now, t.duty(t.review)
 	t.tracker = tracker.New(tracker.Options{
-		Term: t, Log: silent, Changed: review.ring,
+		Term: t, Log: silent, Changed: review.signal,
 		Now:       func() time.Duration { return t.since(began) },
 		FoundDead: func(node string) bool { return t.dead[node] },
 	})
@@ -92,7 +92,7 @@ func (t *term) notify(effects fsm.Effects) {
 		t.tracker.Notify(effects)
 	}
 	for _, watcher := range t.watchers {
-		watcher.ring()
+		watcher.signal()
 	}
 }
 
@@ -118,7 +118,8 @@ func (t *term) Propose(_ context.Context, cmd *fsm.Command) (*fsm.Result, error)
 
 func (t *term) submit(data []byte) (*fsm.Result, error) {
 	e := &entry{data: data, proposer: t, waiter: t.world.current}
-	if t.world.raft.append(e); !e.waiter.await(func() bool { return e.answered }) {
+	t.world.raft.append(e)
+	if !e.waiter.await(func() bool { return e.answered }) {
 		return nil, errUnknown
 	}
 	return e.result, nil
@@ -141,7 +142,7 @@ func (t *term) until(due int64) time.Duration {
 
 func (t *term) schedule(self *task) error {
 	for !self.cancelled {
-		self.rung = false
+		self.signalled = false
 		decisions := sched.Plan(t.state, t.Now().UnixNano())
 		if decisions.Schedule == nil {
 			t.world.checkRest(t.state, t.Now().UnixNano())
@@ -209,7 +210,8 @@ func (s *stream) serve(hello *peer.Hello) {
 		if !s.attach(self) {
 			return
 		}
-		if err = s.session.Register(background); err == nil {
+		err = s.session.Register(background)
+		if err == nil {
 			s.open = true
 			s.update()
 		}
@@ -246,7 +248,8 @@ func (s *stream) send(response *peer.SessionResponse) error {
 }
 
 func (s *stream) update() {
-	if s.updating = false; s.open {
+	s.updating = false
+	if s.open {
 		if err := s.session.Update(s.send); err != nil {
 			s.End(err)
 		}
@@ -273,7 +276,8 @@ func (s *stream) End(error) {
 	if s.up.closed {
 		return
 	}
-	if s.up.closed, s.open = true, false; s.handler != nil {
+	s.up.closed, s.open = true, false
+	if s.handler != nil {
 		s.handler.cancel()
 	}
 	s.down.send(func() { s.agent.hangUp(s) })

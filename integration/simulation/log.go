@@ -184,7 +184,8 @@ func (c *controller) catchUp() {
 		}
 	}
 	if state != c.state {
-		if c.state = state; c.term != nil {
+		c.state = state
+		if c.term != nil {
 			c.term.notify(all)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 func (w *world) planVersions() {
 	w.firstVersion = pick[uint32](w, 1, fsm.Version, fsm.Version, fsm.Version)
 	if w.firstVersion == 1 && w.chance(0.5) {
-		w.after(w.upTo(w.storm()), nil, func() {
+		w.after(w.upTo(w.faultPeriod()), nil, func() {
 			w.note("upgrade finalized", "")
 			w.command(&fsm.Command{Op: &fsm.Command_RaiseVersion{RaiseVersion: &fsm.RaiseVersion{ClusterVersion: fsm.Version}}})
 		})

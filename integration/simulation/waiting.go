@@ -70,7 +70,7 @@ func (w *world) checkCannotStart(state *fsm.State, forecast *sched.Forecast, job
 	for _, reserved := range forecast.ReservedStarts() {
 		// A preempting job starts as soon as its victims are gone, which may be long before they must be.
 		preempts := reserved.Partition == "high" && slices.ContainsFunc(reserved.Allocations, func(a *rpc.Allocation) bool {
-			return slices.ContainsFunc(state.Assignments(a.Node), func(share *fsm.Assignment) bool { return state.Job(share.JobId).Run.Stop != nil })
+			return slices.ContainsFunc(state.Assignments(a.Node), func(assignment *fsm.Assignment) bool { return state.Job(assignment.JobId).Run.Stop != nil })
 		})
 		if preempts || reserved.StartTime == nil || fsm.Nanos(reserved.StartTime) <= now+fsm.Span(wanted.TimeLimit) {
 			kept = append(kept, reserved.Allocations...)
@@ -79,7 +79,8 @@ func (w *world) checkCannotStart(state *fsm.State, forecast *sched.Forecast, job
 	for claimant := range state.Claims() {
 		kept = append(kept, claimant.Claim.Allocations...)
 	}
-	if free = slices.DeleteFunc(free, func(n *node) bool { return !room(n, kept) }); len(free) >= int(wanted.MinNodes) {
+	free = slices.DeleteFunc(free, func(n *node) bool { return !room(n, kept) })
+	if len(free) >= int(wanted.MinNodes) {
 		w.fail(noneLeftWaiting, "job %d (%v) waits, though it fits on %s: %v", job.Id, wanted, free[0].name, forecast.ExplainJob(job))
 	}
 }
@@ -87,9 +88,9 @@ func (w *world) checkCannotStart(state *fsm.State, forecast *sched.Forecast, job
 // explainAll returns what each waiting job says, a line each.
 func (w *world) explainAll() (text string) {
 	forecast := sched.NewForecast(w.audit.state, w.audit.time)
-	for _, book := range w.audit.jobs {
-		if book.job.State == pending {
-			text += "\njob " + book.job.Label() + ": " + strings.Join(forecast.ExplainJob(book.job).Sentences, " ")
+	for _, expected := range w.audit.jobs {
+		if expected.job.State == pending {
+			text += "\njob " + expected.job.Label() + ": " + strings.Join(forecast.ExplainJob(expected.job).Sentences, " ")
 		}
 	}
 	return text

@@ -52,8 +52,8 @@ type submission struct {
 	recorded uint32
 }
 
-// behave returns how long an attempt's script runs, and its exit status.
-func (s *submission) behave(attempt uint32) (time.Duration, uint32) {
+// scriptRun returns how long an attempt's script runs, and its exit status.
+func (s *submission) scriptRun(attempt uint32) (time.Duration, uint32) {
 	if attempt <= s.requeues {
 		return s.length / 4, tryAgain
 	}
@@ -90,7 +90,8 @@ func (w *world) call(actor *fsm.Actor, prepare func(*term) *fsm.Command, answer 
 	var try func()
 	try = func() {
 		if !answered {
-			if w.after(w.latency(), nil, deliver); w.chance(0.1) {
+			w.after(w.latency(), nil, deliver)
+			if w.chance(0.1) {
 				w.after(pick(w, w.latency(), w.upTo(w.lease)), nil, deliver)
 			}
 			w.after(w.upTo(w.lease/2), nil, try)
@@ -135,8 +136,10 @@ func (w *world) submit() {
 		}
 		return &fsm.Command{Op: &fsm.Command_Submit{Submit: &fsm.Submit{Spec: admitted, Owner: owner, Script: script, Environment: script}}}
 	}, func(result *fsm.Result) bool {
-		if s.printed = result.Failure == nil; s.printed {
-			if w.note("job id printed", spec.Name); result.Id != s.id {
+		s.printed = result.Failure == nil
+		if s.printed {
+			w.note("job id printed", spec.Name)
+			if result.Id != s.id {
 				w.fail(neverLost, "submission %s was told id %d, and the log has it as %d", spec.Name, result.Id, s.id)
 			}
 		}
@@ -163,8 +166,8 @@ func update(n *node, action rpc.NodeAction) *fsm.Command {
 	return &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: &fsm.UpdateNodes{Nodes: []string{n.name}, Action: action, Reason: "a test"}}}
 }
 
-// meddle does something to a job, or changes the configuration.
-func (w *world) meddle() {
+// changeSomething does something to a job, or changes the configuration.
+func (w *world) changeSomething() {
 	if s := w.printedJob(); s != nil && w.chance(0.8) {
 		verb := pick(w, fsm.Verb_VERB_CANCEL, fsm.Verb_VERB_HOLD, fsm.Verb_VERB_RELEASE, fsm.Verb_VERB_REQUEUE, fsm.Verb_VERB_REQUEUE_HOLD)
 		s.requeued = s.requeued || verb == fsm.Verb_VERB_REQUEUE || verb == fsm.Verb_VERB_REQUEUE_HOLD
@@ -178,8 +181,8 @@ func (w *world) reconfigure() {
 	w.command(&fsm.Command{Op: &fsm.Command_SetConfig{SetConfig: &fsm.SetConfig{Config: w.configuration(pick(w, w.lease/2, w.lease, 2*w.lease))}}})
 }
 
-// tidy is an administrator after the faults, who resumes nodes and releases jobs.
-func (w *world) tidy() {
+// repair is an administrator after the faults, who resumes nodes and releases jobs.
+func (w *world) repair() {
 	for _, n := range w.nodes {
 		w.releaseStranded(n)
 	}
@@ -188,9 +191,9 @@ func (w *world) tidy() {
 			w.command(update(n, rpc.NodeAction_NODE_ACTION_RESUME))
 		}
 	}
-	for _, book := range w.audit.jobs {
-		if book.job.State == pending && book.job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
-			w.command(control(book.job.Id, fsm.Verb_VERB_RELEASE))
+	for _, expected := range w.audit.jobs {
+		if expected.job.State == pending && expected.job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
+			w.command(control(expected.job.Id, fsm.Verb_VERB_RELEASE))
 		}
 	}
 }
@@ -200,9 +203,9 @@ func (w *world) unfinished() string {
 	if w.calling > 0 {
 		return "a request has no answer"
 	}
-	for _, book := range w.audit.jobs {
-		if !book.job.State.Finished() {
-			return fmt.Sprint("job ", book.job.Id, " is ", book.job.State.Name())
+	for _, expected := range w.audit.jobs {
+		if !expected.job.State.Finished() {
+			return fmt.Sprint("job ", expected.job.Id, " is ", expected.job.State.Name())
 		}
 	}
 	if atRisk := w.audit.state.NodesAtRisk(); len(atRisk) > 0 {

@@ -36,7 +36,7 @@ const (
 )
 
 // The faults last for so many leases, and after so many more everything must have finished.
-const stormLeases, calmLeases = 8, 200
+const faultLeases, calmLeases = 8, 200
 
 // world is one run.
 type world struct {
@@ -67,8 +67,8 @@ type world struct {
 	clocksJumped bool
 	healed, done bool
 
-	audit    audit
-	evidence evidence
+	audit audit
+	truth groundTruth
 }
 
 // outcome is what came of a run.
@@ -98,16 +98,16 @@ func (w *world) run() (result outcome) {
 		result = w.outcome
 	}()
 	for range pick(w, 5, 10, 16) {
-		w.after(w.upTo(w.storm()*3/4), nil, w.submit)
+		w.after(w.upTo(w.faultPeriod()*3/4), nil, w.submit)
 	}
 	for range pick(w, 0, 3, 8) {
-		w.after(w.upTo(w.storm()), nil, w.meddle)
+		w.after(w.upTo(w.faultPeriod()), nil, w.changeSomething)
 	}
 	for range pick(w, 0, 4, 12) {
-		w.after(w.upTo(w.storm()), nil, w.updateJob)
+		w.after(w.upTo(w.faultPeriod()), nil, w.updateJob)
 	}
 	w.planFaults()
-	w.after(w.storm(), nil, w.heal)
+	w.after(w.faultPeriod(), nil, w.heal)
 	for w.heartbeat(); !w.done && w.failure == nil; {
 		w.step()
 	}
@@ -120,7 +120,7 @@ func newWorld(seed uint64, log io.Writer) *world {
 	w.lease, w.fumbles = time.Duration(pick(w, 4, 6, 10))*time.Second, pick(w, 0, 0.01, 0.05)
 	w.diskTime, w.hookTime = time.Duration(pick(w, 2, 100))*time.Millisecond, time.Duration(pick(w, 1, 500))*time.Millisecond
 	w.audit = audit{world: w, state: fsm.New(), assigned: map[place]bool{}, answered: map[string]bool{}, usage: map[string]float64{}}
-	w.evidence = evidence{
+	w.truth = groundTruth{
 		world: w, begun: map[place]bool{}, failedLaunch: map[wire.Key]bool{}, scripts: map[wire.Key]*work{}, ran: map[string]bool{},
 	}
 	for i := range 3 {
@@ -133,7 +133,7 @@ func newWorld(seed uint64, log io.Writer) *world {
 	return w
 }
 
-func (w *world) storm() time.Duration { return stormLeases * w.lease }
+func (w *world) faultPeriod() time.Duration { return faultLeases * w.lease }
 
 func (w *world) node(name string) *node {
 	return w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return n.name == name })]
@@ -150,7 +150,7 @@ func (w *world) heartbeat() {
 			n.agent.dial()
 		}
 	}
-	w.noticeOrder()
+	w.noteRecovery()
 	w.after(heartbeatInterval, nil, w.heartbeat)
 }
 
@@ -164,10 +164,10 @@ func (w *world) heal() {
 		}
 		w.audit.checkUsage()
 		w.done = true
-	case w.now > (stormLeases+calmLeases)*w.lease:
+	case w.now > (faultLeases+calmLeases)*w.lease:
 		w.fail(finishes, "%s, %d leases after the last fault%s", left, calmLeases, w.explainAll())
 	default:
-		w.tidy()
+		w.repair()
 		w.after(w.lease/2, nil, w.heal)
 	}
 }

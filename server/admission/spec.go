@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
@@ -28,25 +29,39 @@ func checkSize(spec *rpc.JobSpec) *rpc.Failure {
 
 // checkValues checks those values of a specification that do not depend on the cluster.
 func checkValues(spec *rpc.JobSpec) *rpc.Failure {
-	return cmp.Or(
-		checkSettings(fsm.SettingsOf(spec)),
-		checkDescription(spec),
-		checkKind(spec),
-		checkMail(spec),
-		checkResources(spec.Resources),
-		checkDependencies(spec.Dependencies),
-	)
+	if failure := checkSettings(fsm.SettingsOf(spec)); failure != nil {
+		return failure
+	}
+	if failure := checkDescription(spec); failure != nil {
+		return failure
+	}
+	if failure := checkKind(spec); failure != nil {
+		return failure
+	}
+	if failure := checkMail(spec); failure != nil {
+		return failure
+	}
+	if failure := checkResources(spec.Resources); failure != nil {
+		return failure
+	}
+	return checkDependencies(spec.Dependencies)
 }
 
 // checkSettings checks the values that a rule may have set.
 func checkSettings(settings *rpc.JobSettings) *rpc.Failure {
-	return cmp.Or(
-		validate.Label("spec.account", settings.Account),
-		validate.Label("spec.qos", settings.Qos),
-		validate.Label("spec.comment", settings.Comment),
-		validate.Label("spec.resources.constraint", settings.Constraint),
-		validate.Duration("spec.resources.time_limit", settings.TimeLimit),
-	)
+	if failure := validate.Label("spec.account", settings.Account); failure != nil {
+		return failure
+	}
+	if failure := validate.Label("spec.qos", settings.Qos); failure != nil {
+		return failure
+	}
+	if failure := validate.Label("spec.comment", settings.Comment); failure != nil {
+		return failure
+	}
+	if failure := validate.Label("spec.resources.constraint", settings.Constraint); failure != nil {
+		return failure
+	}
+	return validate.Duration("spec.resources.time_limit", settings.TimeLimit)
 }
 
 // checkNodeLists refuses nodes that do not exist, but for those that the job excluded before.
@@ -96,23 +111,44 @@ func checkDescription(spec *rpc.JobSpec) *rpc.Failure {
 		return invalid.Refuse("spec.umask", "%#o is not a umask", spec.GetUmask())
 	}
 	if warning := spec.Warning; warning != nil {
-		if failure := cmp.Or(validate.Signal("spec.warning.signal", warning.Signal), validate.Duration("spec.warning.lead", warning.Lead)); failure != nil {
+		if failure := validate.Signal("spec.warning.signal", warning.Signal); failure != nil {
+			return failure
+		}
+		if failure := validate.Duration("spec.warning.lead", warning.Lead); failure != nil {
 			return failure
 		}
 	}
-	return cmp.Or(
-		validate.Label("spec.name", spec.Name),
-		validate.Label("spec.submit_host", spec.SubmitHost),
-		validate.NoNUL("spec.work_dir", spec.WorkDir),
-		validate.NoNUL("spec.submit_dir", spec.SubmitDir),
-		validate.NoNUL("spec.stdin", spec.Stdin),
-		validate.NoNUL("spec.stdout", spec.Stdout),
-		validate.NoNUL("spec.stderr", spec.Stderr),
-		validate.NoNUL("spec.arguments", spec.Arguments...),
-		validate.Enum("spec.open_mode", spec.OpenMode),
-		validate.Enum("spec.dialect", spec.Dialect),
-		validate.Time("spec.begin_time", spec.BeginTime),
-	)
+	if failure := validate.Label("spec.name", spec.Name); failure != nil {
+		return failure
+	}
+	if failure := validate.Label("spec.submit_host", spec.SubmitHost); failure != nil {
+		return failure
+	}
+	if failure := validate.NoNUL("spec.work_dir", spec.WorkDir); failure != nil {
+		return failure
+	}
+	if failure := validate.NoNUL("spec.submit_dir", spec.SubmitDir); failure != nil {
+		return failure
+	}
+	if failure := validate.NoNUL("spec.stdin", spec.Stdin); failure != nil {
+		return failure
+	}
+	if failure := validate.NoNUL("spec.stdout", spec.Stdout); failure != nil {
+		return failure
+	}
+	if failure := validate.NoNUL("spec.stderr", spec.Stderr); failure != nil {
+		return failure
+	}
+	if failure := validate.NoNUL("spec.arguments", spec.Arguments...); failure != nil {
+		return failure
+	}
+	if failure := validate.Enum("spec.open_mode", spec.OpenMode); failure != nil {
+		return failure
+	}
+	if failure := validate.Enum("spec.dialect", spec.Dialect); failure != nil {
+		return failure
+	}
+	return validate.Time("spec.begin_time", spec.BeginTime)
 }
 
 func checkResources(r *rpc.Resources) *rpc.Failure {
@@ -123,25 +159,41 @@ func checkResources(r *rpc.Resources) *rpc.Failure {
 	case max(r.GetMemoryPerNodeMb(), r.GetMemoryPerCpuMb(), r.GetMemoryPerGpuMb()) > limits.MemoryPerNode:
 		return rpc.Problem_PROBLEM_UNSATISFIABLE.Refuse(in+"memory", "no node has more than %d MiB of memory", limits.MemoryPerNode)
 	}
-	return cmp.Or(
-		validate.Count(in+"min_nodes", r.MinNodes),
-		validate.Count(in+"max_nodes", r.MaxNodes),
-		validate.Count(in+"tasks", r.Tasks),
-		validate.Count(in+"tasks_per_node", r.TasksPerNode),
-		validate.Count(in+"cpus_per_task", r.CpusPerTask),
-		validate.Count(in+"min_cpus_per_node", r.MinCpusPerNode),
-		validate.Count(in+"gpus", r.Gpus),
-		validate.Count(in+"gpus_per_node", r.GpusPerNode),
-		validate.Count(in+"gpus_per_task", r.GpusPerTask),
-		validate.Count(in+"cpus_per_gpu", r.CpusPerGpu),
-		validate.Count(in+"max_switches", r.MaxSwitches),
-		validate.Label(in+"gpu_type", r.GpuType),
-		validate.Label(in+"reservation", r.Reservation),
-		validate.Duration(in+"min_time", r.MinTime),
-		validate.Duration(in+"switch_wait", r.SwitchWait),
-		validate.Time(in+"deadline", r.Deadline),
-		checkLicenses(r.Licenses),
-	)
+	if failure := checkCounts(r); failure != nil {
+		return failure
+	}
+	if failure := validate.Label(in+"gpu_type", r.GpuType); failure != nil {
+		return failure
+	}
+	if failure := validate.Label(in+"reservation", r.Reservation); failure != nil {
+		return failure
+	}
+	if failure := validate.Duration(in+"min_time", r.MinTime); failure != nil {
+		return failure
+	}
+	if failure := validate.Duration(in+"switch_wait", r.SwitchWait); failure != nil {
+		return failure
+	}
+	if failure := validate.Time(in+"deadline", r.Deadline); failure != nil {
+		return failure
+	}
+	return checkLicenses(r.Licenses)
+}
+
+// checkCounts bounds every uint32 of the resources, so a new count needs no check of its own.
+func checkCounts(r *rpc.Resources) *rpc.Failure {
+	message := r.ProtoReflect()
+	fields := message.Descriptor().Fields()
+	for i := range fields.Len() {
+		field := fields.Get(i)
+		if field.Kind() != protoreflect.Uint32Kind || field.IsList() {
+			continue
+		}
+		if count := uint32(message.Get(field).Uint()); count > limits.Count {
+			return validate.Count("spec.resources."+string(field.Name()), count)
+		}
+	}
+	return nil
 }
 
 func checkLicenses(licenses []*rpc.License) *rpc.Failure {

@@ -52,8 +52,10 @@ func checkName(field, name string, pattern *regexp.Regexp) *rpc.Failure {
 	return nil
 }
 
-func checkAccounts(put *rpc.Accounts) (failure *rpc.Failure) {
-	const in = "changes.put."
+// inPut begins the path of each field that checkAccounts may refuse.
+const inPut = "changes.put."
+
+func checkAccounts(put *rpc.Accounts) *rpc.Failure {
 	if len(put.GetAccounts())+len(put.GetAssociations())+len(put.GetQos()) > limits.Accounts {
 		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("changes.put", "there may be at most %d accounts, associations and QOS together", limits.Accounts)
 	}
@@ -61,17 +63,50 @@ func checkAccounts(put *rpc.Accounts) (failure *rpc.Failure) {
 		if a.Name != accounts.RootAccount {
 			a.Parent = cmp.Or(a.Parent, accounts.RootAccount)
 		}
-		failure = cmp.Or(failure, checkName(in+"accounts.name", a.Name, accountName), checkTerms(in+"accounts.terms", a.Terms),
-			validate.Label(in+"accounts.description", a.Description), validate.Label(in+"accounts.organization", a.Organization))
+		if failure := checkAccount(a); failure != nil {
+			return failure
+		}
 	}
 	for _, a := range put.GetAssociations() {
-		failure = cmp.Or(failure, checkName(in+"associations.user", a.User, userName), checkTerms(in+"associations.terms", a.Terms))
+		if failure := checkName(inPut+"associations.user", a.User, userName); failure != nil {
+			return failure
+		}
+		if failure := checkTerms(inPut+"associations.terms", a.Terms); failure != nil {
+			return failure
+		}
 	}
 	for _, q := range put.GetQos() {
-		failure = cmp.Or(failure, checkName(in+"qos.name", q.Name, accountName), validate.Label(in+"qos.description", q.Description),
-			validate.Enum(in+"qos.preempt_mode", q.PreemptMode), checkLimits(in+"qos", q.PerJob, q.Group, q.PerUser, q.PerAccount))
+		if failure := checkQos(q); failure != nil {
+			return failure
+		}
 	}
-	return failure
+	return nil
+}
+
+func checkAccount(a *rpc.Account) *rpc.Failure {
+	if failure := checkName(inPut+"accounts.name", a.Name, accountName); failure != nil {
+		return failure
+	}
+	if failure := checkTerms(inPut+"accounts.terms", a.Terms); failure != nil {
+		return failure
+	}
+	if failure := validate.Label(inPut+"accounts.description", a.Description); failure != nil {
+		return failure
+	}
+	return validate.Label(inPut+"accounts.organization", a.Organization)
+}
+
+func checkQos(q *rpc.Qos) *rpc.Failure {
+	if failure := checkName(inPut+"qos.name", q.Name, accountName); failure != nil {
+		return failure
+	}
+	if failure := validate.Label(inPut+"qos.description", q.Description); failure != nil {
+		return failure
+	}
+	if failure := validate.Enum(inPut+"qos.preempt_mode", q.PreemptMode); failure != nil {
+		return failure
+	}
+	return checkLimits(inPut+"qos", q.PerJob, q.Group, q.PerUser, q.PerAccount)
 }
 
 func checkTerms(field string, terms *rpc.Terms) *rpc.Failure {

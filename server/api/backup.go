@@ -20,7 +20,8 @@ import (
 func (s *Server) Backup(request *rpc.BackupRequest, stream rpc.AdminService_BackupServer) error {
 	ctx := stream.Context()
 	c := callOf(ctx)
-	if c.request = request; c.term == nil {
+	c.request = request
+	if c.term == nil {
 		return s.forwardBackup(request, stream)
 	}
 	manifest := &fsm.Manifest{ClusterId: s.authority.ClusterID(), Time: time.Now().UnixNano(), Version: release.Version}
@@ -29,7 +30,8 @@ func (s *Server) Backup(request *rpc.BackupRequest, stream rpc.AdminService_Back
 			return notPermitted.Refuse("keys", "the cluster's keys are given only to a user on a controller or login host").Err()
 		}
 		var err error
-		if manifest.Keys, err = s.authority.Export(); err != nil {
+		manifest.Keys, err = s.authority.Export()
+		if err != nil {
 			return err
 		}
 	}

@@ -63,7 +63,8 @@ func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim, nam
 	if vouched.Via.Role == auth.RoleNode {
 		c.node = vouched.Via.Name
 		owner := jobOwnerOn(view, c.node, vouched.UID)
-		if c.ownsJobs = owner != nil && vouched.UID != 0; !c.ownsJobs && !vouched.HostOwner {
+		c.ownsJobs = owner != nil && vouched.UID != 0
+		if !c.ownsJobs && !vouched.HostOwner {
 			return nil, notPermitted.Refuse("", "uid %d has no job on node %s; use a login host", vouched.UID, c.node).Err()
 		}
 		vouched.GID = owner.GetGroup().GetGid() // not the node's word, which could name any group
@@ -180,7 +181,8 @@ func (c *call) decide(ctx context.Context, cmd *fsm.Command) error {
 // long as that keeps changing under it, within reason.
 func untilNoConflict(change func() error) (err error) {
 	for range 10 {
-		if err = change(); rpc.FailureOf(err).GetProblem() != rpc.Problem_PROBLEM_CONFLICT {
+		err = change()
+		if rpc.FailureOf(err).GetProblem() != rpc.Problem_PROBLEM_CONFLICT {
 			break
 		}
 	}

@@ -79,7 +79,8 @@ func roomAfter(wire []byte, message protoreflect.MessageDescriptor, room int) in
 			_, _, tag := protowire.ConsumeTag(wire)
 			content, _ = protowire.ConsumeBytes(wire[tag:])
 		}
-		switch wire = wire[length:]; {
+		wire = wire[length:]
+		switch {
 		case field == nil:
 		case field.Message() != nil:
 			room = roomAfter(content, field.Message(), room-1)

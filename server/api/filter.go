@@ -48,7 +48,8 @@ func normalizeAnyFilter(view *fsm.State, filter *rpc.JobFilter) error {
 		if len(ref.Tasks) == 0 {
 			continue
 		}
-		if ref.Tasks, err = taskset.Normalize(ref.Tasks); err != nil {
+		ref.Tasks, err = taskset.Normalize(ref.Tasks)
+		if err != nil {
 			return rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse("filter.jobs", "%v", err).Err()
 		}
 	}

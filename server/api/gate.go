@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -82,7 +81,10 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	if err != nil {
 		return nil, rpc.MarkNothingDone(err)
 	}
-	if failure := cmp.Or(decode(encodedOf(ctx), message), checkEnvelope(message)); failure != nil {
+	if failure := decode(encodedOf(ctx), message); failure != nil {
+		return nil, failure.Err()
+	}
+	if failure := checkEnvelope(message); failure != nil {
 		return nil, failure.Err()
 	}
 	c.term, c.request = leadership.Term, message
@@ -136,9 +138,12 @@ func (s *Server) admitCall(ctx context.Context, claim claim, method string, writ
 		return nil, err
 	}
 	// A read-only token gets nothing of AdminService either: a backup holds every user's scripts.
-	if c.method = method; strings.HasPrefix(method, adminPrefix) {
-		err = cmp.Or(c.needAdmin(), c.needFullToken())
-	} else if writes {
+	c.method = method
+	administrative := strings.HasPrefix(method, adminPrefix)
+	if administrative {
+		err = c.needAdmin()
+	}
+	if err == nil && (administrative || writes) {
 		err = c.needFullToken()
 	}
 	if err == nil {

@@ -111,7 +111,8 @@ type historyPage struct {
 // add takes in the next job, or reports false and leaves it for the next page.
 func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
 	job := archive.Job
-	if p.scanned++; p.scanned > pageScan || len(p.response.Jobs) >= p.most || p.size >= pageBytes {
+	p.scanned++
+	if p.scanned > pageScan || len(p.response.Jobs) >= p.most || p.size >= pageBytes {
 		p.response.NextPageToken = strconv.FormatUint(job.Id, 10)
 		return false
 	}
@@ -120,7 +121,8 @@ func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
 	}
 	entry := &rpc.JobHistory{Job: p.call.describeJob(p.view, p.server.forecasts.of(p.view), job, false)}
 	entry.Job.Attempts = job.Attempts
-	if entry.Job.Array = archive.Array.Info(job); entry.Job.Array != nil {
+	entry.Job.Array = archive.Array.Info(job)
+	if entry.Job.Array != nil {
 		entry.Job.Array.Tasks = match.Tasks
 	}
 	if p.steps {

@@ -49,7 +49,8 @@ func (s *Server) Join(ctx context.Context, request *peer.JoinRequest) (*peer.Joi
 	}
 
 	response := new(peer.JoinResponse)
-	if response.MemberId, err = s.enrol(ctx, leadership.Term, host, request); err != nil {
+	response.MemberId, err = s.enrol(ctx, leadership.Term, host, request)
+	if err != nil {
 		return nil, err
 	}
 	for _, member := range s.replica.Members() {

@@ -116,7 +116,8 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 		return nil, err
 	}
 	c.administers = true
-	switch failure = cmp.Or(failure, validate.Enum("action", action), validate.Label("reason", request.Reason)); {
+	failure = cmp.Or(failure, validate.Enum("action", action), validate.Label("reason", request.Reason))
+	switch {
 	case failure != nil:
 	case len(names) == 0:
 		failure = invalid.Refuse("nodes", "no node is named")

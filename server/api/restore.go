@@ -109,7 +109,8 @@ func spool(path string, first *rpc.RestoreRequest, stream rpc.AdminService_Resto
 		_, err := file.Write(piece.Data)
 		return err
 	}
-	if err = write(first); err == nil {
+	err = write(first)
+	if err == nil {
 		err = relay(stream.Recv, write)
 	}
 	return errors.Join(err, file.Sync(), file.Close())

@@ -82,7 +82,8 @@ func (s *Server) RevokeTokens(ctx context.Context, request *rpc.RevokeTokensRequ
 	uid, err := strconv.ParseUint(request.User, 10, 32)
 	if err != nil || !c.admin {
 		token, err := s.tokenFor(ctx, request.User)
-		if uid = uint64(token.UID); err != nil {
+		uid = uint64(token.UID)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -27,7 +27,8 @@ func (s *Server) UpdateJob(ctx context.Context, request *rpc.UpdateJobRequest) (
 	}
 	var result *fsm.Result
 	err := untilNoConflict(func() error {
-		if result = c.earlierAnswer(request.RequestId); result != nil {
+		result = c.earlierAnswer(request.RequestId)
+		if result != nil {
 			return nil
 		}
 		cmd, err := s.prepareUpdates(ctx, c.view(), request)
@@ -80,7 +81,8 @@ func (s *Server) prepareUpdates(ctx context.Context, view *fsm.State, request *r
 	cmd := new(fsm.UpdateJobs)
 	fields := slices.DeleteFunc(slices.Clone(request.UpdateMask.Paths), func(path string) bool { return path == fieldThrottle })
 	if len(fields) < len(request.UpdateMask.Paths) {
-		if cmd.ArrayId, cmd.Throttle = first.ArrayId, request.Spec.GetArray().GetThrottle(); first.ArrayId == 0 {
+		cmd.ArrayId, cmd.Throttle = first.ArrayId, request.Spec.GetArray().GetThrottle()
+		if first.ArrayId == 0 {
 			return nil, rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse(fieldThrottle, "the job is not an array").Err()
 		}
 	}
@@ -105,7 +107,8 @@ func (s *Server) prepareUpdates(ctx context.Context, view *fsm.State, request *r
 			return nil, err
 		}
 		update := &fsm.Update{JobId: job.Id, Tasks: match.Tasks, State: job.State, Was: job.Spec(), Spec: spec, Fields: fields}
-		if size += proto.Size(update); size > limits.Message {
+		size += proto.Size(update)
+		if size > limits.Message {
 			return nil, rpc.Problem_PROBLEM_TOO_LARGE.Refuse("job", "that is too many separate tasks to change at once; name fewer").Err()
 		}
 		cmd.Updates = append(cmd.Updates, update)

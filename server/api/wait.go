@@ -60,7 +60,8 @@ func (s *Server) pastOutcome(ctx context.Context, view *fsm.State, id uint64) (*
 	var response *rpc.WaitJobResponse
 	array := new(fsm.Array)
 	err := s.eachPastJob(ctx, view, &rpc.JobRef{Id: id}, func(archive *fsm.Archive) bool {
-		if response = jobOutcome(archive.Job); archive.Job.ArrayId == id {
+		response = jobOutcome(archive.Job)
+		if archive.Job.ArrayId == id {
 			if response.State != rpc.JobState_JOB_STATE_COMPLETED {
 				array.Unsuccessful++
 			}

@@ -108,7 +108,8 @@ func (s *Server) newWatcher(ctx context.Context, request *rpc.WatchRequest) (*wa
 	}
 	switch {
 	case request.Cursor != "":
-		if w.position, err = strconv.ParseUint(request.Cursor, 10, 64); err != nil || w.position > view.LastEvent() {
+		w.position, err = strconv.ParseUint(request.Cursor, 10, 64)
+		if err != nil || w.position > view.LastEvent() {
 			return nil, invalid.Refuse("cursor", "this is not a cursor of this cluster").Err()
 		}
 	case request.FromOldest:
@@ -153,7 +154,8 @@ func (w *watcher) next(view *fsm.State) (*rpc.WatchResponse, *rpc.Failure) {
 	}
 	response, size := new(rpc.WatchResponse), 0
 	for number, event := range view.Events(w.position) {
-		if w.position = number; w.wants(view, event) {
+		w.position = number
+		if w.wants(view, event) {
 			response.Events = append(response.Events, &rpc.Event{Cursor: cursorAt(number), Time: event.Time, Change: event.Change})
 			size += proto.Size(event)
 		}

@@ -53,7 +53,8 @@ func openHeading(path string) (file *os.File, version int, err error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, 0, errors.New("this is not a regular file")
 	}
-	if file, err = os.Open(path); err != nil {
+	file, err = os.Open(path)
+	if err != nil {
 		return nil, 0, errors.Unwrap(err)
 	}
 	if _, err := fmt.Fscanf(bufio.NewReader(io.NewSectionReader(file, 0, 64)), heading, &version); err != nil {
@@ -84,7 +85,8 @@ func (f *File) check(version int) error {
 	}
 	f.body = io.NewSectionReader(f.file, start, end-start)
 	for part, err := range f.parts() {
-		if f.Manifest = part.GetManifest(); err != nil || f.Manifest != nil {
+		f.Manifest = part.GetManifest()
+		if err != nil || f.Manifest != nil {
 			return err
 		}
 	}
@@ -100,7 +102,8 @@ func (f *File) parts() iter.Seq2[*fsm.BackupPart, error] {
 		unzipped, err := gzip.NewReader(io.NewSectionReader(f.body, 0, f.body.Size()))
 		for in := bufio.NewReader(unzipped); err == nil; {
 			part := new(fsm.BackupPart)
-			if err = (protodelim.UnmarshalOptions{MaxSize: maxPart}).UnmarshalFrom(in, part); err == nil && !yield(part, nil) {
+			err = (protodelim.UnmarshalOptions{MaxSize: maxPart}).UnmarshalFrom(in, part)
+			if err == nil && !yield(part, nil) {
 				return
 			}
 		}

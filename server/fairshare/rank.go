@@ -61,7 +61,8 @@ func (t *Tree) rank(contenders []*node) {
 		place, excess, leaves := t.leaves, contenders[0].excess(), 0
 		for ; len(contenders) > 0 && contenders[0].excess() == excess; contenders = contenders[1:] {
 			n := contenders[0]
-			if n.ahead = place; n.leaf {
+			n.ahead = place
+			if n.leaf {
 				leaves++
 			} else {
 				below = append(below, n.contenders()...)

@@ -91,7 +91,8 @@ func (q Query) narrowing() (clause string, list, uids []byte, err error) {
 				numbers = append(numbers, uid)
 			}
 		}
-		if list, err = json.Marshal(filter.Users); err == nil {
+		list, err = json.Marshal(filter.Users)
+		if err == nil {
 			uids, err = json.Marshal(numbers)
 		}
 		return byUsers, list, uids, err

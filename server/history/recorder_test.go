@@ -113,13 +113,15 @@ func TestStoresAgreeWhateverTheyMissed(t *testing.T) {
 	must(killed.Close())
 	c.control(fsm.Verb_VERB_REQUEUE, &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: 3}}})
 	c.finish(batchJobs + 10)
-	if c.forget(0); c.Job(1) == nil {
+	c.forget(0)
+	if c.Job(1) == nil {
 		t.Fatal("a job left the state unconfirmed")
 	}
 	killed = open(t, dir+"/killed")
 	must(catchUp(t, c, steady), catchUp(t, c, killed))
 
-	if c.forget(steady.Index()); c.Job(1) != nil {
+	c.forget(steady.Index())
+	if c.Job(1) != nil {
 		t.Fatal("a confirmed job stays in the state")
 	}
 	c.finish(5)

@@ -156,10 +156,12 @@ func (s *Store) Add(ctx context.Context, archives []*fsm.Archive, through uint64
 func (s *Store) Replace(ctx context.Context, id uint64, archives iter.Seq2[*fsm.Archive, error]) error {
 	var through uint64
 	err := s.inTransaction(ctx, func(tx *sql.Tx) (err error) {
-		if _, err = tx.Exec("DELETE FROM jobs"); err != nil {
+		_, err = tx.Exec("DELETE FROM jobs")
+		if err != nil {
 			return err
 		}
-		if through, err = s.insert(tx, archives); err != nil {
+		through, err = s.insert(tx, archives)
+		if err != nil {
 			return err
 		}
 		_, err = tx.Exec("UPDATE progress SET history = ?, position = ?", id, through)
@@ -213,7 +215,8 @@ func (s *Store) between(ctx context.Context, after, through uint64) (*peer.ReadH
 			return nil, err
 		}
 		batch.Archives = append(batch.Archives, encoded)
-		if size += len(encoded); size >= batchBytes || len(batch.Archives) == batchJobs {
+		size += len(encoded)
+		if size >= batchBytes || len(batch.Archives) == batchJobs {
 			batch.Through = position
 			break
 		}

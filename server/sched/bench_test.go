@@ -41,7 +41,8 @@ func busyCluster(b *testing.B, document string, nodes int) *cluster {
 func (c *cluster) queue(jobs int) {
 	for i := range jobs {
 		resources := minutes(200 - i%100)
-		if resources.Tasks = uint32(64 + 8*(i%100)); i%100 == 99 {
+		resources.Tasks = uint32(64 + 8*(i%100))
+		if i%100 == 99 {
 			resources = minutes(10)
 		}
 		c.mustSubmit(fmt.Sprint("user", i%100), resources)

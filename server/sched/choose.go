@@ -42,7 +42,8 @@ func (n need) choose(offers []offer) []offer {
 		if int64(i) == n.maxNodes {
 			return n.trade(offers)
 		}
-		if sum = sum.plus(o.tally()); n.metBy(sum) {
+		sum = sum.plus(o.tally())
+		if n.metBy(sum) {
 			return offers[:i+1]
 		}
 	}
@@ -75,7 +76,8 @@ func (n need) trade(offers []offer) []offer {
 				continue
 			}
 			sum = sum.minus(optional.top().tally()).plus(o.tally())
-			if optional.replace(o); n.metBy(sum) {
+			optional.replace(o)
+			if n.metBy(sum) {
 				sortOffers(chosen)
 				return chosen
 			}
@@ -121,7 +123,8 @@ func (n need) chooseSparing(offers []offer) []offer {
 			more = max(more, 1)
 		}
 		short -= more
-		if o.tasks = o.spare + int32(more); o.tasks > 0 {
+		o.tasks = o.spare + int32(more)
+		if o.tasks > 0 {
 			trimmed = append(trimmed, o)
 		}
 	}

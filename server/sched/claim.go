@@ -40,7 +40,8 @@ func (p *pass) settleClaims() {
 // claimOf returns a job's claim with the victims that are left, or nil if it can no longer be met.
 func (p *pass) claimOf(job *fsm.Job) *booking {
 	d, o := p.demandOf(job, job.Claim.Partition)
-	if d = d.at(job, p.now); !d.viable() || !d.admits(job.Owner) || !p.booked.mayStart(job) {
+	d = d.at(job, p.now)
+	if !d.viable() || !d.admits(job.Owner) || !p.booked.mayStart(job) {
 		return nil
 	}
 	b := &booking{job: job, owner: o, kind: preempting, placement: &placement{demand: d, start: p.now, holdings: p.site.holdings(job.Claim.Allocations)}}

@@ -52,7 +52,8 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 		d.blocked, d.neverFits = true, true
 		return d
 	}
-	if d.supply = p.supplies[d.pool]; d.supply == nil {
+	d.supply = p.supplies[d.pool]
+	if d.supply == nil {
 		d.supply = &supply{pool: d.pool}
 		p.supplies[d.pool] = d.supply
 	}
@@ -79,7 +80,8 @@ func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
 func newDemand(view *fsm.State, key string, src shapeSource) *demand {
 	d := &demand{closes: fsm.Never, switches: int(src.resources.GetMaxSwitches())}
 	if name := src.resources.GetReservation(); name != "" {
-		if d.reservation = view.Reservation(name); d.reservation != nil {
+		d.reservation = view.Reservation(name)
+		if d.reservation != nil {
 			d.opens, d.closes = fsm.Nanos(d.reservation.StartTime), fsm.Nanos(d.reservation.EndTime)
 		}
 	}

@@ -31,7 +31,8 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	}
 	switch {
 	case job.EligibleTime == 0:
-		if say(explainIneligible(job, f.now)...); !v.runnable {
+		say(explainIneligible(job, f.now)...)
+		if !v.runnable {
 			say(v.detail)
 		}
 	case s.booking != nil && s.booking.kind != reserved:
@@ -209,7 +210,8 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *assessment) string {
 		}
 		c := w.cursor
 		for more, taken := f.competes(w, s.demand), 0; more && c.rank.before(&s.rank); more = f.pass.nextJob(&c) {
-			if taken++; taken > mostListed && len(rivals) >= mostCounted {
+			taken++
+			if taken > mostListed && len(rivals) >= mostCounted {
 				break
 			}
 			if !counted[c.job.Id] {

@@ -140,7 +140,8 @@ func (f *Forecast) explainWaiters(node int32) (sentences []string) {
 		why := f.whyNotOn(w.demand.at(w.job, f.now), node)
 		i := slices.IndexFunc(causes, func(c *cause) bool { return c.one == why.one })
 		if i < 0 {
-			if i = len(causes); i == mostFindings {
+			i = len(causes)
+			if i == mostFindings {
 				continue
 			}
 			causes = append(causes, &cause{finding: why, first: w.job})

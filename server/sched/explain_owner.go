@@ -42,8 +42,8 @@ func (f *Forecast) explainFairshare(o *owner, partition *layout.Partition) strin
 	}
 	path, exact := tree.Path(o.Entity)
 	var clauses []string
-	for _, assignment := range path {
-		clauses = append(clauses, describeShare(assignment))
+	for _, share := range path {
+		clauses = append(clauses, describeShare(share))
 	}
 	place := "has used nothing yet"
 	if exact {
@@ -56,11 +56,11 @@ func (f *Forecast) explainFairshare(o *owner, partition *layout.Partition) strin
 	return sentence("%s", text)
 }
 
-func describeShare(assignment *rpc.Share) string {
-	name := assignment.Kind + " " + assignment.Path[len(assignment.Path)-1]
-	if assignment.SharesOfParent {
+func describeShare(share *rpc.Share) string {
+	name := share.Kind + " " + share.Path[len(share.Path)-1]
+	if share.SharesOfParent {
 		return name + " ranks as its parent"
 	}
 	return fmt.Sprintf("%s has %.0f%% of the shares and %.0f%% of the usage (%.1f billing hours)",
-		name, 100*assignment.ShareFraction, 100*assignment.UsageFraction, assignment.Usage/time.Hour.Seconds())
+		name, 100*share.ShareFraction, 100*share.UsageFraction, share.Usage/time.Hour.Seconds())
 }

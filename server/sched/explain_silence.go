@@ -46,7 +46,8 @@ func explainSilence(view *fsm.State, nodes []string) (sentences []string) {
 		return sentences
 	}
 	its, cause := agree(len(stranded), "its", "their"), agree(len(stranded), "it has", "they have")+" no witnesses"
-	if slices.SortFunc(witnesses, hostlist.Compare); len(witnesses) > 0 {
+	slices.SortFunc(witnesses, hostlist.Compare)
+	if len(witnesses) > 0 {
 		cause = "too many of " + its + " witnesses do not answer either (" + hostlist.Compress(slices.Compact(witnesses)) + ")"
 	}
 	return append(sentences,

@@ -73,14 +73,16 @@ func (s *shape) offer(node int32, free resource.Vector) (offer, obstacle) {
 	}
 	cpus, gpus := free.CPUs, int64(0)
 	if s.leastGPUs > 0 {
-		if gpus = (free.GPUs & s.site.gpusOf(node, s.gpuType)).Len(); gpus < s.leastGPUs {
+		gpus = (free.GPUs & s.site.gpusOf(node, s.gpuType)).Len()
+		if gpus < s.leastGPUs {
 			return offer{}, fewGPUs
 		}
 	}
 	if cpus < s.leastCPUs {
 		return offer{}, fewCPUs
 	}
-	if cpus, gpus = s.withinMemory(n, cpus, gpus, free.MemoryMB); cpus < s.leastCPUs || gpus < s.leastGPUs {
+	cpus, gpus = s.withinMemory(n, cpus, gpus, free.MemoryMB)
+	if cpus < s.leastCPUs || gpus < s.leastGPUs {
 		return offer{}, littleMemory
 	}
 

@@ -53,7 +53,8 @@ func (p *pass) fitNow(d *demand) *placement {
 		return nil
 	}
 	pl := p.fit(d, p.open(d), p.now)
-	if d.blocked = pl == nil; pl != nil && d.started && len(pl.holdings) == 1 && !d.wide && d.shortest == d.limit {
+	d.blocked = pl == nil
+	if pl != nil && d.started && len(pl.holdings) == 1 && !d.wide && d.shortest == d.limit {
 		// More of the same are likely to follow, and need not look at every node again.
 		for _, o := range p.offers {
 			if o.key>>keyClassShift == p.offers[0].key>>keyClassShift && d.metBy(o.tally()) {
@@ -72,10 +73,12 @@ func (p *pass) canStart(d *demand) bool {
 	}
 	nodes := p.open(d)
 	least, _, ok := d.span(p.now)
-	if d.blocked = !ok || d.leastCPUs > d.supply.roomiest || d.supply.lacks(int64(d.totals.Cpus), least); d.blocked {
+	d.blocked = !ok || d.leastCPUs > d.supply.roomiest || d.supply.lacks(int64(d.totals.Cpus), least)
+	if d.blocked {
 		return false
 	}
-	if d.blocked = !p.fits(d, nodes, p.now, least); d.blocked {
+	d.blocked = !p.fits(d, nodes, p.now, least)
+	if d.blocked {
 		learnt := ceiling{past: p.now}
 		if starts := p.time.bookingStartsWithin(p.now, least); len(starts) > 0 {
 			learnt.past = starts[len(starts)-1]
@@ -122,12 +125,14 @@ func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *off
 	for _, node := range nodes {
 		free := p.time.window(node, from, to, d.reservation)
 		if o, why := d.offer(node, free); why == noObstacle && !sortedHas(d.avoided, node) {
-			if offers = append(offers, o); rank != nil {
+			offers = append(offers, o)
+			if rank != nil {
 				rank(&offers[len(offers)-1], free)
 			}
 		}
 	}
-	if p.offers = offers; rank != nil {
+	p.offers = offers
+	if rank != nil {
 		sortOffers(offers)
 	}
 	return offers
@@ -218,7 +223,8 @@ func (p *pass) rankToReserve(d *demand, end int64) func(*offer, resource.Vector)
 		part := min(int64(o.tasks), tasks)
 		partGPUs := d.gpusFor(part, min(int64(o.gpus), gpus))
 		cpus := d.cpusFor(part, partGPUs)
-		if o.spare = int32(min(int64(o.tasks), busy/d.cpusPerTask)); d.exclusive {
+		o.spare = int32(min(int64(o.tasks), busy/d.cpusPerTask))
+		if d.exclusive {
 			cpus, o.spare = free.CPUs, o.tasks
 		}
 		o.key |= field(partGPUs-(free.GPUs&^idle.GPUs).Len(), 7, 55) | field(cpus-busy, 17, 38) |

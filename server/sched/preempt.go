@@ -179,7 +179,8 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 		}
 	}
 	for _, v := range slices.Backward(shortlist) {
-		if p.changeVictim(v, resource.Vector.Minus); !p.fits(d, nodes, p.now, end) {
+		p.changeVictim(v, resource.Vector.Minus)
+		if !p.fits(d, nodes, p.now, end) {
 			p.changeVictim(v, resource.Vector.Plus)
 			chosen = append(chosen, v)
 		}

@@ -30,7 +30,8 @@ func TestAgainstTwin(t *testing.T) {
 			r.checkRest()
 		}
 	})
-	if t.Logf("%+v", seen); min(seen.reserved, seen.backfilled, seen.waiting, seen.alternatives, seen.openings, seen.promises) == 0 {
+	t.Logf("%+v", seen)
+	if min(seen.reserved, seen.backfilled, seen.waiting, seen.alternatives, seen.openings, seen.promises) == 0 {
 		t.Error("some property was never put to the test")
 	}
 }
@@ -194,7 +195,8 @@ func (r *trial) submitSome() {
 		possible := slices.ContainsFunc(partitions, func(partition string) bool { return empty.fits(res, partition, r.now) })
 		for range oneOf(r.t, "copies", 1, 1, 3) {
 			id, failure := r.submit(oneOf(r.t, "user", "alice", "bob"), &rpc.JobSpec{Resources: res, Partitions: slices.Clone(partitions)}, false)
-			if r.t.Logf("%s job %d in %v: %v", clock(r.now), id, partitions, res); possible != (failure == nil) {
+			r.t.Logf("%s job %d in %v: %v", clock(r.now), id, partitions, res)
+			if possible != (failure == nil) {
 				r.t.Fatalf("the twin finds the job possible: %t, but its submission gave: %v", possible, failure)
 			}
 		}
@@ -203,7 +205,7 @@ func (r *trial) submitSome() {
 
 // tenancies returns what the running jobs hold, and then what a pass has booked, in its order. Only the
 // order in which jobs without a limit are taken to end comes from the timeline.
-func (r *trial) tenancies(p *pass) (running, booked []tenancy) {
+func (r *trial) tenancies(p *pass) (running, booked []occupancy) {
 	eras := map[uint64]int64{}
 	for _, m := range slices.Concat(p.time.ends, p.time.planned) {
 		eras[m.job.Id] = max(eras[m.job.Id], m.at)
@@ -216,14 +218,14 @@ func (r *trial) tenancies(p *pass) (running, booked []tenancy) {
 	}
 	for _, run := range r.running() {
 		attempt := run.Job.LastAttempt()
-		running = append(running, tenancy{run.Job, r.now, endOf(run.Job, fsm.Nanos(attempt.StartTime)), p.site.holdings(attempt.Allocations)})
+		running = append(running, occupancy{run.Job, r.now, endOf(run.Job, fsm.Nanos(attempt.StartTime)), p.site.holdings(attempt.Allocations)})
 	}
 	for _, b := range p.booked.all {
 		end := b.until
 		if b.kind == starting || b.end < horizon {
 			end = endOf(b.job, b.start)
 		}
-		booked = append(booked, tenancy{b.job, b.start, end, b.holdings})
+		booked = append(booked, occupancy{b.job, b.start, end, b.holdings})
 	}
 	return running, booked
 }
@@ -232,7 +234,7 @@ func (r *trial) tenancies(p *pass) (running, booked []tenancy) {
 func (r *trial) checkPass() bool {
 	p := NewForecast(r.state, r.now).lock()
 	running, booked := r.tenancies(p)
-	standing := slices.Clone(running)
+	held := slices.Clone(running)
 	var foreseen, started []string
 	for i, b := range p.booked.all {
 		res, partition := b.job.Shape.Resources, b.demand.partition.Name
@@ -240,7 +242,7 @@ func (r *trial) checkPass() bool {
 			r.t.Fatalf("job %d gets %v, which is not what it asked for within one fabric", b.job.Id, b.holdings)
 		}
 		if p.booked.jobs[b.job.Id].first == b {
-			standing = append(standing, booked[i])
+			held = append(held, booked[i])
 		}
 		if b.kind == starting {
 			foreseen = append(foreseen, fmt.Sprint(b.job.Id, b.holdings))
@@ -251,8 +253,8 @@ func (r *trial) checkPass() bool {
 			r.t.Fatalf("job %d is to start at %s, and the twin says %s", b.job.Id, clock(b.start), clock(want))
 		}
 	}
-	if r.twin.with(standing).overcommitted(r.now) {
-		r.t.Fatalf("something is given out twice, now or at a reserved start: %v", standing)
+	if r.twin.with(held).overcommitted(r.now) {
+		r.t.Fatalf("something is given out twice, now or at a reserved start: %v", held)
 	}
 
 	decisions := r.plan()
@@ -260,7 +262,8 @@ func (r *trial) checkPass() bool {
 	for _, start := range decisions.Schedule.GetStarts() {
 		started = append(started, fmt.Sprint(start.JobId, p.site.holdings(start.Allocations)))
 	}
-	if r.t.Logf("%s starts: %v", clock(r.now), started); !slices.Equal(foreseen, started) {
+	r.t.Logf("%s starts: %v", clock(r.now), started)
+	if !slices.Equal(foreseen, started) {
 		r.t.Fatalf("the forecast starts %v", foreseen)
 	}
 	return decisions.Schedule != nil
@@ -273,7 +276,7 @@ func (r *trial) checkRest() {
 	f.mu.Unlock()
 	for _, job := range waiting {
 		r.seen.waiting++
-		others := slices.DeleteFunc(slices.Concat(running, booked), func(t tenancy) bool { return t.job == job })
+		others := slices.DeleteFunc(slices.Concat(running, booked), func(t occupancy) bool { return t.job == job })
 		for _, partition := range job.Shape.Partitions {
 			if r.twin.with(others).fits(job.Shape.Resources, partition, r.now) {
 				r.t.Fatalf("job %d waits, but fits in %s without delaying a reserved start", job.Id, partition)
@@ -309,7 +312,8 @@ func (r *trial) checkPromise(f *Forecast, first *fsm.Job) {
 	}
 	start := cmp.Or(f.Outlook(first, false).Start, fsm.Never)
 	if promised := r.promised[first.Id]; promised != 0 && promised != fsm.Never {
-		if r.seen.promises++; start > promised {
+		r.seen.promises++
+		if start > promised {
 			r.t.Fatalf("job %d was to start by %s, and now at %s", first.Id, clock(promised), clock(start))
 		}
 	}
@@ -319,7 +323,8 @@ func (r *trial) checkPromise(f *Forecast, first *fsm.Job) {
 func (r *trial) expectStart(partition string, res *rpc.Resources, said []string) {
 	c := r.fork()
 	id, failure := c.submit("alice", &rpc.JobSpec{Partitions: []string{partition}, Resources: res}, false)
-	if c.settle(); c.state.Job(id).GetState() != rpc.JobState_JOB_STATE_RUNNING {
+	c.settle()
+	if c.state.Job(id).GetState() != rpc.JobState_JOB_STATE_RUNNING {
 		r.t.Fatalf("%v does not start in %s (%v), after:\n%s", res, partition, failure, strings.Join(said, "\n"))
 	}
 }

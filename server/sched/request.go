@@ -161,7 +161,8 @@ func (q *request) settleNodes() *rpc.Failure {
 	}
 	q.minNodes = max(q.minNodes, q.required)
 	if q.gpus > 0 {
-		if q.maxNodes = min(q.maxNodes, q.gpus); q.minNodes > q.maxNodes {
+		q.maxNodes = min(q.maxNodes, q.gpus)
+		if q.minNodes > q.maxNodes {
 			return contradiction("gpus", "%s cannot be spread over %s", count(q.gpus, "GPU"), count(q.minNodes, "node"))
 		}
 	}

@@ -34,7 +34,8 @@ func (p *pass) countReservedStart(d *demand) {
 		q = &reservedStarts{covered: newNodeSet(len(p.site.nodes))}
 		p.reservedStarts[d.pool.queue] = q
 	}
-	if q.jobs++; !d.hasBooking {
+	q.jobs++
+	if !d.hasBooking {
 		d.hasBooking = true
 		q.shapes++
 		q.covered.addAll(d.pool.set)

@@ -122,10 +122,10 @@ func (s *scenario) do(verb string, args []string) {
 			s.say("%s", sentence)
 		}
 	case "shares":
-		for _, assignment := range fairshare.Shares(s.state.UsageAt(s.now), args[0])[1:] {
-			text := fmt.Sprintf("%s: %s, usage %.0f", strings.Join(assignment.Path, "/"), count(assignment.Shares, "share"), assignment.Usage)
-			if assignment.Rank != 0 {
-				text += fmt.Sprintf(", rank %d, factor %.3f", assignment.Rank, assignment.Factor)
+		for _, share := range fairshare.Shares(s.state.UsageAt(s.now), args[0])[1:] {
+			text := fmt.Sprintf("%s: %s, usage %.0f", strings.Join(share.Path, "/"), count(share.Shares, "share"), share.Usage)
+			if share.Rank != 0 {
+				text += fmt.Sprintf(", rank %d, factor %.3f", share.Rank, share.Factor)
 			}
 			s.say("%s", text)
 		}
@@ -207,7 +207,8 @@ func (s *scenario) reserve(words []string) {
 	if last, picks := strings.CutPrefix(words[len(words)-1], "count="); picks {
 		s.fill(r, words[:len(words)-1])
 		var failure *rpc.Failure
-		if r.Nodes, failure = PickNodes(s.state, r, s.state.Layout().Partition(""), uint32(s.number(last)), false); failure != nil {
+		r.Nodes, failure = PickNodes(s.state, r, s.state.Layout().Partition(""), uint32(s.number(last)), false)
+		if failure != nil {
 			s.refused(failure)
 			return
 		}
@@ -325,7 +326,8 @@ func (s *scenario) advance(by int64) {
 		for _, r := range s.running() {
 			next = min(next, endOf(r))
 		}
-		if s.now = min(next, until); next > until {
+		s.now = min(next, until)
+		if next > until {
 			return
 		}
 		for _, r := range s.running() {

@@ -26,14 +26,16 @@ func (p *pass) openCursors() (cursors []cursor, stopped []*fsm.Group) {
 		p.groups++
 		o := p.site.ownerCache.owner(p.view, group.Owner, group.Account, group.QOS, group.Partition)
 		d := p.demandFor(group.ShapeKey, shapeSource{group.Partition, group.Resources, group.Failures})
-		if d = p.demandWithin(d, &o, group.Failures); !d.viable() || !d.admits(group.Owner) {
+		d = p.demandWithin(d, &o, group.Failures)
+		if !d.viable() || !d.admits(group.Owner) {
 			continue
 		}
 		if p.stopped(d, &o) != nil {
 			stopped = append(stopped, group)
 			continue
 		}
-		if d.groups++; d.groups == 1 {
+		d.groups++
+		if d.groups == 1 {
 			p.candidates = append(p.candidates, d)
 		}
 		if qos := o.preemptsAs(); !slices.Contains(d.qosNames, qos) {
@@ -71,7 +73,8 @@ func (p *pass) byTier(cursors []cursor) (tiers [][]*cursor) {
 // nextJob moves a cursor to its group's next job that may start, and reports whether there is one.
 func (p *pass) nextJob(c *cursor) bool {
 	for {
-		if c.job = p.view.NextInQueue(c.group, c.job); c.job == nil {
+		c.job = p.view.NextInQueue(c.group, c.job)
+		if c.job == nil {
 			c.demand.groups--
 			return false
 		}
@@ -145,7 +148,8 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 	}
 	pl := p.earliestFor(job, d)
 	d.neverFits = pl == nil
-	if pl = p.earliestWithin(job, pl, o, p.booked.inUseOrPromised); pl == nil {
+	pl = p.earliestWithin(job, pl, o, p.booked.inUseOrPromised)
+	if pl == nil {
 		return p.passRejected(c)
 	}
 	b, charged := p.soonest(c, &booking{job: job, owner: o, placement: pl, kind: reserved})
@@ -166,7 +170,8 @@ func (p *pass) soonest(c *cursor, b *booking) (*booking, *demand) {
 			continue
 		}
 		r := p.weights.rank(job, d.shape, o, p.weights.factors(d.shape).sum()+p.weigh(o, d.partition), p.now)
-		if r.choice = c.rank.choice; c.rank.before(&r) {
+		r.choice = c.rank.choice
+		if c.rank.before(&r) {
 			continue
 		}
 		if pl := p.earliestWithin(job, p.earliestFor(job, d.at(job, p.now)), o, p.booked.inUseOrPromised); pl != nil && p.now < pl.start && pl.start < b.start {

@@ -50,7 +50,8 @@ func (s seats) vector() resource.Vector {
 
 func (s *site) compile(src shapeSource, reservation *rpc.Reservation) *shape {
 	sh := &shape{site: s, resources: cmp.Or(src.resources, new(rpc.Resources)), totals: new(rpc.Totals)}
-	if sh.partition = s.Partition(src.partition); sh.partition == nil {
+	sh.partition = s.Partition(src.partition)
+	if sh.partition == nil {
 		sh.refusal = rpc.Problem_PROBLEM_UNKNOWN_PARTITION.Refuse("spec.partitions", "there is no partition %s", src.partition)
 		return sh
 	}
@@ -77,13 +78,15 @@ func (s *shape) readNodeLists() *rpc.Failure {
 	const problem = rpc.Problem_PROBLEM_UNKNOWN_NODE
 	if list := s.resources.ExcludedNodes; list != "" {
 		nodes, unknown := s.site.findList(list)
-		if s.excluded = s.site.setOf(nodes); unknown != "" {
+		s.excluded = s.site.setOf(nodes)
+		if unknown != "" {
 			s.unknownName = problem.Refuse("spec.resources.excluded_nodes", "there is no node %s", unknown)
 		}
 	}
 	const field = "spec.resources.required_nodes"
 	var unknown string
-	if s.named, unknown = s.site.findList(s.resources.RequiredNodes); unknown != "" {
+	s.named, unknown = s.site.findList(s.resources.RequiredNodes)
+	if unknown != "" {
 		return problem.Refuse(field, "there is no node %s", unknown)
 	}
 	for _, node := range s.named {
@@ -98,7 +101,8 @@ func (s *shape) readNodeLists() *rpc.Failure {
 }
 
 func (s *shape) readRequest() (failure *rpc.Failure) {
-	if s.request, failure = newRequest(s.resources, s.partition, len(s.named)); failure == nil {
+	s.request, failure = newRequest(s.resources, s.partition, len(s.named))
+	if failure == nil {
 		s.requireOfEachNode(s.leastTasks, s.leastGPUs)
 		s.totals = s.sum(s.minNodes, new(node))
 	}
@@ -155,7 +159,8 @@ func (s *shape) readTimes() *rpc.Failure {
 	asked, least, most := fsm.Span(s.resources.TimeLimit), fsm.Span(s.resources.MinTime), fsm.Span(s.partition.MaxTime)
 	s.limit, s.elastic = asked, asked == 0 && least == 0
 	if s.resources.TimeLimit == nil {
-		if s.limit = cmp.Or(fsm.Span(s.partition.DefaultTime), most); s.limit != 0 {
+		s.limit = cmp.Or(fsm.Span(s.partition.DefaultTime), most)
+		if s.limit != 0 {
 			s.limit = max(s.limit, least)
 		}
 	}

@@ -123,7 +123,8 @@ func (s *site) shape(key string, src shapeSource, reservation *rpc.Reservation) 
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.cached += 1024 + len(key) + 8*(len(compiled.excluded)+len(compiled.within)); s.cached > cacheBudget {
+	s.cached += 1024 + len(key) + 8*(len(compiled.excluded)+len(compiled.within))
+	if s.cached > cacheBudget {
 		clear(s.shapes)
 		clear(s.pools)
 		s.cached = 0

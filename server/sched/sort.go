@@ -39,7 +39,8 @@ func sortOffers(offers []offer) {
 	if !byNode {
 		from, to = distribute(from, to, nodeBits, true)
 	}
-	if from, _ = distribute(from, to, keyBits, false); &from[0] != &offers[0] {
+	from, _ = distribute(from, to, keyBits, false)
+	if &from[0] != &offers[0] {
 		copy(offers, from)
 	}
 }

@@ -18,7 +18,8 @@ func TestSortOffersAgreesWithComparing(t *testing.T) {
 			random.Shuffle(len(offers), func(i, j int) { offers[i], offers[j] = offers[j], offers[i] })
 		}
 		want := slices.SortedFunc(slices.Values(offers), compareOffers)
-		if sortOffers(offers); !slices.Equal(offers, want) {
+		sortOffers(offers)
+		if !slices.Equal(offers, want) {
 			t.Fatalf("trial %d: %d offers with keys in %x are out of order", trial, len(offers), mask)
 		}
 	}

@@ -47,7 +47,8 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 	}
 	passed := int32(1)
 	for m, last := range p.time.releasesAfter(from) {
-		if end, _, ok = d.span(m.at); !ok {
+		end, _, ok = d.span(m.at)
+		if !ok {
 			return nil
 		}
 		passed++
@@ -113,7 +114,8 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 	if d.metBy(*sum) {
 		s.enough--
 	}
-	if *sum = sum.minus(swept.tally).plus(now); d.metBy(*sum) {
+	*sum = sum.minus(swept.tally).plus(now)
+	if d.metBy(*sum) {
 		s.enough++
 	}
 	swept.tally, swept.freed = now, max(swept.freed, passed)

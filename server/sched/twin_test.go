@@ -14,11 +14,11 @@ import (
 // twin is the scheduler's naive twin. It keeps a plain list of who holds what and when, and tries every
 // set of nodes. A set of nodes is a bit for each.
 type twin struct {
-	nodes      []twinNode
-	partitions map[string]uint
-	seats      int64
-	drained    uint
-	tenancies  []tenancy
+	nodes       []twinNode
+	partitions  map[string]uint
+	seats       int64
+	drained     uint
+	occupancies []occupancy
 }
 
 type twinNode struct {
@@ -27,8 +27,8 @@ type twinNode struct {
 	leaf, fabric int
 }
 
-// tenancy is what one job holds from one time up to another.
-type tenancy struct {
+// occupancy is what one job holds from one time up to another.
+type occupancy struct {
 	job      *fsm.Job
 	from, to int64
 	holdings []holding
@@ -49,7 +49,7 @@ func (w *twin) list(set uint) string {
 // instants returns the times within a span at which the use of anything can be at its highest.
 func (w *twin) instants(from, to int64) []int64 {
 	instants := []int64{from}
-	for _, t := range w.tenancies {
+	for _, t := range w.occupancies {
 		if from < t.from && t.from < to {
 			instants = append(instants, t.from)
 		}
@@ -75,7 +75,7 @@ func (w *twin) left(from, to int64) (rooms []room, seats int64) {
 	rooms, seats = whole(), w.seats
 	for _, at := range w.instants(from, to) {
 		then, seatsThen := whole(), w.seats
-		for _, t := range w.tenancies {
+		for _, t := range w.occupancies {
 			if at < t.from || at >= t.to {
 				continue
 			}
@@ -167,7 +167,7 @@ func (w *twin) fits(r *rpc.Resources, partition string, start int64) bool {
 // earliest returns the first date at which a job could start, or the horizon.
 func (w *twin) earliest(r *rpc.Resources, partition string, now int64) int64 {
 	times := []int64{now}
-	for _, t := range w.tenancies {
+	for _, t := range w.occupancies {
 		times = append(times, t.to)
 	}
 	slices.Sort(times)
@@ -186,7 +186,8 @@ func (w *twin) serves(r *rpc.Resources, partition string, holdings []holding) bo
 	rooms := make([]room, len(w.nodes))
 	for _, h := range holdings {
 		rooms[h.node] = room{cpus: h.CPUs, memory: h.MemoryMB, gpus: h.GPUs}
-		if set, tasks = set|1<<h.node, tasks+h.tasks; w.tasksIn(r, int(h.node), rooms[h.node]) < int64(h.tasks) {
+		set, tasks = set|1<<h.node, tasks+h.tasks
+		if w.tasksIn(r, int(h.node), rooms[h.node]) < int64(h.tasks) {
 			return false
 		}
 	}
@@ -194,8 +195,8 @@ func (w *twin) serves(r *rpc.Resources, partition string, holdings []holding) bo
 }
 
 // with returns the twin with other tenancies.
-func (w *twin) with(tenancies []tenancy) *twin {
+func (w *twin) with(tenancies []occupancy) *twin {
 	other := *w
-	other.tenancies = tenancies
+	other.occupancies = tenancies
 	return &other
 }

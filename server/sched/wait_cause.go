@@ -28,7 +28,8 @@ func (f *Forecast) waitCauseOf(d *demand) *waitCause {
 	}
 	v = &waitCause{shared: f.pass.weights.factors(d.shape).sum()}
 	f.waitCauses[d] = v
-	if v.reason, v.detail = f.obstruction(d); v.reason != rpc.JobReason_JOB_REASON_UNSPECIFIED {
+	v.reason, v.detail = f.obstruction(d)
+	if v.reason != rpc.JobReason_JOB_REASON_UNSPECIFIED {
 		return v
 	}
 	v.runnable = true

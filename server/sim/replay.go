@@ -98,7 +98,8 @@ func (r *replay) join(nodes []*rpc.Node) {
 			name = configured.Machines[i].Name
 		}
 		for name == "" {
-			if serial++; configured.Machine(fmt.Sprint("node", serial)) == nil {
+			serial++
+			if configured.Machine(fmt.Sprint("node", serial)) == nil {
 				name = fmt.Sprint("node", serial)
 			}
 		}
@@ -176,7 +177,8 @@ func (r *replay) schedule() {
 	for {
 		decisions := sched.Plan(r.state, r.now)
 		s := decisions.Schedule
-		if r.wake = decisions.Wake; s == nil {
+		r.wake = decisions.Wake
+		if s == nil {
 			return
 		}
 		held := r.apply(&fsm.Command{Op: &fsm.Command_Schedule{Schedule: s}}).Jobs.Changed

@@ -64,7 +64,8 @@ func Read(r io.Reader, machine Machine) (*Trace, error) {
 	if len(t.jobs)+t.Dropped == 0 {
 		return nil, errors.New("it has no rows of jobs")
 	}
-	if machine, err = machine.complete(header["maxprocs"], header["maxnodes"]); err != nil {
+	machine, err = machine.complete(header["maxprocs"], header["maxnodes"])
+	if err != nil {
 		return nil, err
 	}
 	for left := machine.CPUs; left > 0; left -= min(left, machine.NodeCPUs) {
@@ -74,7 +75,8 @@ func Read(r io.Reader, machine Machine) (*Trace, error) {
 
 	rows := len(t.jobs) + t.Dropped
 	t.jobs = slices.DeleteFunc(t.jobs, func(j job) bool { return j.widest > machine.CPUs })
-	if t.Dropped = rows - len(t.jobs); len(t.jobs) == 0 {
+	t.Dropped = rows - len(t.jobs)
+	if len(t.jobs) == 0 {
 		return nil, fmt.Errorf("none of its %d rows is a job with a size of 1 to %d CPUs, a run time and a time limit", rows, machine.CPUs)
 	}
 	t.sort()
@@ -108,7 +110,8 @@ type boundedText struct {
 
 func (b *boundedText) Read(into []byte) (int, error) {
 	n, err := b.text.Read(into)
-	if b.size += n; b.size > limits.Trace {
+	b.size += n
+	if b.size > limits.Trace {
 		return n, errTooLarge
 	}
 	return n, err
@@ -154,12 +157,14 @@ func (t *Trace) addRow(words []string) error {
 	var row [rowFields]float64
 	for i := range row {
 		var err error
-		if row[i], err = strconv.ParseFloat(words[i], 64); err != nil || math.IsNaN(row[i]) {
+		row[i], err = strconv.ParseFloat(words[i], 64)
+		if err != nil || math.IsNaN(row[i]) {
 			return fmt.Errorf("field %d is %.20q, which is not a number", i+1, words[i])
 		}
 	}
 	for _, i := range []int{submitField, runField, givenField, askedField, limitField, userField} {
-		if row[i] = math.Ceil(row[i]); math.Abs(row[i]) > math.MaxUint32 {
+		row[i] = math.Ceil(row[i])
+		if math.Abs(row[i]) > math.MaxUint32 {
 			return fmt.Errorf("field %d is %.20s, which is out of range", i+1, words[i])
 		}
 	}
@@ -181,7 +186,8 @@ func (t *Trace) addRow(words []string) error {
 // complete fills in a machine from a header. The nodes are all alike, and as near as can be to as many
 // as the header says.
 func (m Machine) complete(maxProcs, maxNodes uint32) (Machine, error) {
-	if m.CPUs = cmp.Or(m.CPUs, maxProcs, maxNodes); m.CPUs == 0 {
+	m.CPUs = cmp.Or(m.CPUs, maxProcs, maxNodes)
+	if m.CPUs == 0 {
 		return m, errors.New("its header gives neither MaxProcs nor MaxNodes, so give the machine's size with --cpus")
 	}
 	if m.NodeCPUs == 0 {

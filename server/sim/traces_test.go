@@ -24,7 +24,8 @@ func TestPublishedFigures(t *testing.T) {
 	results := map[string]*Result{}
 	for _, policy := range Policies() {
 		r := replayUnder(t, trace, policy.Document)
-		if results[policy.Name] = r; r.Jobs != 28481 {
+		results[policy.Name] = r
+		if r.Jobs != 28481 {
 			t.Errorf("%d jobs ran under %s", r.Jobs, policy.Name)
 		}
 	}

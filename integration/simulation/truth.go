@@ -9,8 +9,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// evidence is what really happened on the nodes, whatever the cluster believes.
-type evidence struct {
+// groundTruth is what really happened on the nodes, whatever the cluster believes.
+type groundTruth struct {
 	world        *world
 	begun        map[place]bool
 	failedLaunch map[wire.Key]bool
@@ -37,25 +37,26 @@ func (k *work) alive() bool { return k != nil && k.ended == 0 }
 
 func (k *work) end() {
 	if k.alive() {
-		e := &k.world.evidence
+		e := &k.world.truth
 		k.ended, e.live = k.world.now, slices.DeleteFunc(e.live, func(other *work) bool { return other == k })
 		k.task.wake()
 	}
 }
 
 // begin notes that a part runs its prolog.
-func (e *evidence) begin(p *part) {
+func (e *groundTruth) begin(p *part) {
 	here := place{p.key, p.name}
 	if e.begun[here] {
 		e.world.fail(startsOnce, "attempt %s begins on %s for the second time", p.key, p.name)
 	}
-	if e.begun[here] = true; !e.world.audit.assigned[here] {
+	e.begun[here] = true
+	if !e.world.audit.assigned[here] {
 		e.world.fail(committedFirst, "attempt %s begins on %s, where the log has not put it", p.key, p.name)
 	}
 }
 
 // start starts a part's script or steps.
-func (e *evidence) start(p *part) *work {
+func (e *groundTruth) start(p *part) *work {
 	w, launch := e.world, p.plan.Launch
 	k := &work{part: p, job: launch.Spec.Name, started: w.now}
 	if launch.Array != nil {
@@ -77,7 +78,7 @@ func (e *evidence) start(p *part) *work {
 			w.fail(oneLiveAttempt, "%s starts as attempt %s on %s while attempt %s lives on %s", k.job, k.key, k.name, other.key, other.name)
 		}
 	}
-	length, status := w.submissions[launch.Spec.Name].behave(p.key.Attempt)
+	length, status := w.submissions[launch.Spec.Name].scriptRun(p.key.Attempt)
 	w.after(length, nil, func() {
 		if k.alive() && p.aborted == 0 {
 			k.exited, k.status = true, status
@@ -87,7 +88,7 @@ func (e *evidence) start(p *part) *work {
 	return k
 }
 
-func (e *evidence) checkRoom(n *node) {
+func (e *groundTruth) checkRoom(n *node) {
 	var held []*rpc.Allocation
 	for _, k := range e.live {
 		if k.node == n {
@@ -118,7 +119,8 @@ func (n *node) fits(held []*rpc.Allocation) bool {
 // checkDisturbance is called when a node fences an attempt, is given up or fails a job. No fault of the
 // controllers alone may cause that.
 func (w *world) checkDisturbance(what, node string) {
-	if w.note(what, node); !w.nodesTroubled() && !w.node(node).removed {
+	w.note(what, node)
+	if !w.nodesTroubled() && !w.node(node).removed {
 		w.fail(undisturbed, "%s (%s), though only controllers have failed of late", what, node)
 	}
 }
@@ -127,7 +129,7 @@ func (w *world) checkDisturbance(what, node string) {
 // Few runs cut it off at the worst moment, and this finds the same bugs in the others.
 func (n *node) checkLeases() {
 	record := n.world.audit.state.Node(n.name)
-	for _, k := range n.world.evidence.live {
+	for _, k := range n.world.truth.live {
 		switch {
 		case k.node != n || k.plan.NoRequeue || k.aborted != 0:
 		case record.Epoch > k.plan.Epoch:
