@@ -205,7 +205,8 @@ func randomUpdate(t *rapid.T, s *State, actor *Actor) *UpdateJobs {
 		return new(UpdateJobs)
 	}
 	update := &Update{JobId: job.Id, State: job.State, Was: job.Spec(), Spec: job.Spec()}
-	if other := randomSubmit(t, s, actor, 0).Spec; sometimes(t, 2) {
+	other := randomSubmit(t, s, actor, 0).Spec
+	if sometimes(t, 2) {
 		update.Spec.Dependencies, update.Fields = other.Dependencies, []string{FieldDependencies}
 	} else {
 		update.Spec.Name, update.Spec.Account = other.Name, other.Account

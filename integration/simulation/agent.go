@@ -29,7 +29,7 @@ type node struct {
 
 	spool     int
 	witnesses *wire.Witnesses
-	keepers   []*keeper // those that have a home on the disk
+	keepers   []*keeper // those that have a directory on the disk
 
 	diskFull, brokenProlog int
 }

@@ -22,7 +22,7 @@ const (
 	byRequest       = rpc.RequeueCause_REQUEUE_CAUSE_REQUEST
 )
 
-// audit is a replica that never fails or lags, and books of its own that it holds every entry against.
+// audit is a replica that never fails or lags, with its own record of what each job should be. It checks every entry against that.
 type audit struct {
 	world    *world
 	state    *fsm.State
@@ -33,7 +33,7 @@ type audit struct {
 	time     int64              // the latest in any command
 }
 
-// expectedJob is the audit's book of one job record.
+// expectedJob is the audit's own record of one job.
 type expectedJob struct {
 	job      *fsm.Job // as last seen
 	purged   bool
@@ -144,7 +144,7 @@ func (a *audit) follow(expected *expectedJob, job *fsm.Job, cmd *fsm.Command) {
 	}
 }
 
-// conclude holds the way that an attempt ended against what its nodes did, and books it.
+// conclude checks the way that an attempt ended against what its nodes did, and records it.
 func (a *audit) conclude(expected *expectedJob, now int64) {
 	w, attempt := a.world, expected.job.LastAttempt()
 	script := w.truth.scripts[expected.key]
@@ -175,7 +175,7 @@ func (a *audit) conclude(expected *expectedJob, now int64) {
 	}
 }
 
-// checkUsage compares fairshare with the books. Time that jumps has no true length.
+// checkUsage compares fairshare with the audit's own sums. Time that jumps has no true length.
 func (a *audit) checkUsage() {
 	rates, usage, stated := map[string]uint64{}, map[string]float64{}, map[string]float64{}
 	for _, expected := range a.jobs {

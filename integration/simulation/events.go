@@ -175,7 +175,7 @@ func (t *task) within(limit time.Duration, condition func() bool) bool {
 
 func (t *task) sleep(length time.Duration) { t.within(length, func() bool { return false }) }
 
-// rest blocks until the task is rung, or for so long.
+// rest blocks until the task is signalled, or for so long.
 func (t *task) rest(limit time.Duration) {
 	t.within(limit, func() bool { return t.signalled })
 	t.signalled = false

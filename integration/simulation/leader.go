@@ -30,7 +30,7 @@ type term struct {
 	over     bool
 	tracker  *tracker.Tracker // set once it takes calls
 	tasks    []*task
-	watchers []*task // rung at every change of the state
+	watchers []*task // signalled at every change of the state
 	dead     map[string]bool
 }
 
@@ -258,7 +258,8 @@ func (s *stream) update() {
 
 // Wake implements tracker.Stream.
 func (s *stream) Wake() {
-	if w := s.term.world; !s.updating {
+	w := s.term.world
+	if !s.updating {
 		s.updating = true
 		w.after(w.latency(), s.term.process, s.update)
 	}

@@ -116,20 +116,8 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 		return nil, err
 	}
 	c.administers = true
-	failure = cmp.Or(failure, validate.Enum("action", action), validate.Label("reason", request.Reason))
-	switch {
-	case failure != nil:
-	case len(names) == 0:
-		failure = invalid.Refuse("nodes", "no node is named")
-	case action == rpc.NodeAction_NODE_ACTION_UNSPECIFIED:
-		failure = invalid.Refuse("action", "no action is given")
-	case validate.Enum("next_state", request.NextState) != nil:
-		failure = validate.Enum("next_state", request.NextState)
-	case action == rpc.NodeAction_NODE_ACTION_REBOOT:
-	case request.Asap || request.NextState != rpc.RebootNextState_REBOOT_NEXT_STATE_UNSPECIFIED:
-		failure = invalid.Refuse("action", "asap and next_state are for a reboot")
-	case takesOut && action != rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT && strings.TrimSpace(request.Reason) == "":
-		failure = invalid.Refuse("reason", "taking a node out of service needs a reason")
+	if failure == nil {
+		failure = checkNodeUpdate(request, len(names), takesOut)
 	}
 	if failure != nil {
 		return nil, failure.Err()
@@ -142,6 +130,35 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 	}
 	s.log.Info("nodes were updated", "by", c.user.Name, "nodes", request.Nodes, "action", action, "reason", request.Reason)
 	return new(rpc.UpdateNodesResponse), nil
+}
+
+func checkNodeUpdate(request *rpc.UpdateNodesRequest, nodes int, takesOut bool) *rpc.Failure {
+	action := request.Action
+	if failure := validate.Enum("action", action); failure != nil {
+		return failure
+	}
+	if failure := validate.Label("reason", request.Reason); failure != nil {
+		return failure
+	}
+	if nodes == 0 {
+		return invalid.Refuse("nodes", "no node is named")
+	}
+	if action == rpc.NodeAction_NODE_ACTION_UNSPECIFIED {
+		return invalid.Refuse("action", "no action is given")
+	}
+	if failure := validate.Enum("next_state", request.NextState); failure != nil {
+		return failure
+	}
+	switch {
+	case action == rpc.NodeAction_NODE_ACTION_REBOOT:
+		return nil
+	case request.Asap || request.NextState != rpc.RebootNextState_REBOOT_NEXT_STATE_UNSPECIFIED:
+		return invalid.Refuse("action", "asap and next_state are for a reboot")
+	case takesOut && action != rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT && strings.TrimSpace(request.Reason) == "":
+		return invalid.Refuse("reason", "taking a node out of service needs a reason")
+	default:
+		return nil
+	}
 }
 
 // ExplainNodes implements rpc.ClusterServiceServer.

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -71,10 +70,17 @@ func (s *Server) checkReservation(ctx context.Context, r *rpc.Reservation) error
 	if err := callOf(ctx).needAdmin(); err != nil {
 		return err
 	}
-	failure := cmp.Or(validate.Label("reservation.name", r.GetName()),
-		validate.Time("reservation.start_time", r.GetStartTime()), validate.Time("reservation.end_time", r.GetEndTime()))
+	if failure := validate.Label("reservation.name", r.GetName()); failure != nil {
+		return failure.Err()
+	}
+	if failure := validate.Time("reservation.start_time", r.GetStartTime()); failure != nil {
+		return failure.Err()
+	}
+	if failure := validate.Time("reservation.end_time", r.GetEndTime()); failure != nil {
+		return failure.Err()
+	}
+	var failure *rpc.Failure
 	switch {
-	case failure != nil:
 	case r.GetStartTime() == nil || r.GetEndTime() == nil:
 		failure = problem.Refuse("reservation", "a reservation needs a start and an end")
 	case !r.EndTime.AsTime().After(r.StartTime.AsTime()) || r.EndTime.AsTime().Before(time.Now()):
@@ -112,8 +118,11 @@ func (s *Server) putReservation(ctx context.Context, requestID string, put *fsm.
 // DeleteReservation implements rpc.ClusterServiceServer.
 func (s *Server) DeleteReservation(ctx context.Context, request *rpc.DeleteReservationRequest) (*rpc.DeleteReservationResponse, error) {
 	c := callOf(ctx)
-	if err := cmp.Or(c.needAdmin(), validate.Label("name", request.Name).Err()); err != nil {
+	if err := c.needAdmin(); err != nil {
 		return nil, err
+	}
+	if failure := validate.Label("name", request.Name); failure != nil {
+		return nil, failure.Err()
 	}
 	deletion := &fsm.DeleteReservation{Name: request.Name}
 	if _, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_DeleteReservation{DeleteReservation: deletion}}); err != nil {

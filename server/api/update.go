@@ -22,8 +22,11 @@ const fieldThrottle = "array.throttle"
 // UpdateJob implements rpc.JobServiceServer.
 func (s *Server) UpdateJob(ctx context.Context, request *rpc.UpdateJobRequest) (*rpc.UpdateJobResponse, error) {
 	c := callOf(ctx)
-	if err := cmp.Or(c.needJobRights(), checkMask(request).Err()); err != nil {
+	if err := c.needJobRights(); err != nil {
 		return nil, err
+	}
+	if failure := checkMask(request); failure != nil {
+		return nil, failure.Err()
 	}
 	var result *fsm.Result
 	err := untilNoConflict(func() error {

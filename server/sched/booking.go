@@ -24,14 +24,14 @@ const (
 	reserved
 )
 
-// bookingLog is what a pass has done for which jobs. A record may stand for many tasks, may be queued in
-// several partitions, and may share a throttle with other records.
+// bookingLog is what a pass has done so far. It counts tasks, so that the pass gives no job more than it can
+// use: a record may stand for many tasks, be queued in several partitions, and share a throttle with other records.
 type bookingLog struct {
 	view              *fsm.State
 	all               []*booking
 	jobs              map[uint64]taskCounts
 	arrays            map[uint64]taskCounts
-	taken, promised   map[accounts.Scope]accounts.Use // what its starts and claims, and its reserved starts, add
+	taken, promised   map[accounts.Scope]accounts.Use // what its starts and claims add to each scope, and what its reserved starts add
 	hasMultiPartition bool                            // a job of several partitions has a reserved start
 }
 

@@ -9,27 +9,28 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// demand is a shape in one pass: what the state adds to it, and what the pass has learnt about it.
+// demand is a shape within one pass. It adds what depends on the state, such as the times of its advance
+// reservation, and what the pass has learnt, such as that it does not fit.
 type demand struct {
 	*shape
 	supply        *supply
 	reservation   *rpc.Reservation
-	opens, closes int64   // it must run between these times
+	opens, closes int64   // its jobs must run between these times
 	avoided       []int32 // suspect nodes that it has failed on, and can do without
 	switches      int     // the most leaves, or zero for any number
 	relaxed       *demand // what it becomes once it has waited for its switches long enough
 
-	groups        int      // that may still have jobs to serve
-	qosNames      []string // of those groups: "" for all that preempt by tier alone
+	groups        int      // how many groups of this shape may still have jobs to serve
+	qosNames      []string // of those groups; "" stands for every QOS that preempts no other
 	shortlist     []int32  // nodes that would each hold a whole job, best first
 	started       bool
 	blocked       bool     // it cannot start now
-	cannotPreempt []string // nor by preempting, under these qualities of service
-	neverFits     bool     // nor at any later time
+	cannotPreempt []string // the qualities of service under which preempting would not help
+	neverFits     bool     // it cannot start at any later time either
 	hasBooking    bool     // one of its jobs has a reserved start
 }
 
-// supply is a pool in one pass.
+// supply is a pool within one pass, with what the pass has learnt about its free CPUs.
 type supply struct {
 	*pool
 	open     []int32 // in service, with a CPU free when the pass first looked; nil until then
@@ -38,7 +39,7 @@ type supply struct {
 	covered  bool // jobs with reserved starts could use each of its nodes
 }
 
-// ceiling says that a job which starts now and lasts past a wall can get at most so many CPUs.
+// ceiling says that a job which starts now and lasts past a time can get at most so many CPUs.
 type ceiling struct{ past, cpus int64 }
 
 // demandFor returns the demand of the shape that has this key.
@@ -92,7 +93,7 @@ func newDemand(view *fsm.State, key string, src shapeSource) *demand {
 	return d
 }
 
-// narrowable returns a copy of the demand that may be given fewer nodes, or more to shun.
+// narrowable returns a copy of the demand that may be given fewer nodes, or more to avoid.
 func (d *demand) narrowable() *demand {
 	copied, s := *d, *d.shape
 	copied.shape, copied.shortlist = &s, nil

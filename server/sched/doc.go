@@ -1,17 +1,63 @@
-// Package sched decides which jobs start, where, and why the others wait. It is not for outside
-// programs. docs/scheduling.md describes the policy.
+// Package sched decides which jobs start, where, and why the others wait. It is not for outside programs.
+// docs/scheduling.md describes the policy as a site sees it, and this page how the code carries it out.
 //
-// Everything here is a pure function of a view of the state and a time, in nanoseconds since 1970:
-// it reads no clock and depends on no map order. All of it is safe for concurrent use.
+// # Entry points
 //
-// The layers, from the bottom:
+// Everything here is a function of one view of the state and a time, in nanoseconds since 1970. It reads no clock,
+// changes no state and depends on no map's order. All of it is safe for concurrent use.
 //
-//   - A site is the nodes and switches of one layout.Layout, and a shape is what a kind of job needs of
-//     them. Both are compiled once and shared.
-//   - A timeline is what is free on each node from now on. A node makes an offer for a window of it,
-//     and a choice among offers becomes a placement.
-//   - A pass walks the queue once, and books starts, preemptions and reserved starts on a timeline.
-//     Free resources only shrink during a pass, so a shape that did not fit is never tried again.
-//   - [Plan] returns the decisions of a pass. A [Forecast] keeps its timeline, and answers questions
-//     with the checks that made those decisions.
+//   - [Plan] makes one pass over the queue, and returns the jobs to start and to preempt. The leader commits that
+//     as an fsm.Schedule, whose every decision the state machine checks again. Then the leader plans again.
+//   - A [Forecast] makes the same pass but keeps its workings, and answers from them why a job waits and when it
+//     should start. So an explanation cannot disagree with a decision.
+//   - [Admit] says whether a job could ever run, were the cluster empty.
+//
+// # From a request to a placement
+//
+// Take sbatch -n 16 --mem-per-cpu=2G -t 1:00:00. Each step below makes a type from the one before.
+//
+//  1. A request (request.go) is the job's rpc.Resources with every default and implication worked out: between 1 and
+//     16 nodes, 16 tasks of one CPU, 2 GiB for each CPU. The meaning of a new option belongs here.
+//  2. A shape (shape.go) is what an fsm.Shape comes to in one partition of a site, which is the cluster's layout in
+//     arrays (site.go). It has the request, and the pool of nodes that could take a part of the job or else the reason
+//     why the job can never run. Jobs that ask for the same share a shape, and it is kept until the layout changes.
+//  3. A demand (demand.go) is a shape within one pass, with what that pass has learnt about it.
+//  4. The timeline (timeline.go) has what is free on each node from now on, as a resource.Vector for each stretch of
+//     time. For the hour that the job would run, each node of the pool makes an offer (offer.go): the most tasks and
+//     GPUs of this job that it could take. A node that can take none gives an obstacle instead, and that is what an
+//     explanation prints.
+//  5. The offers are sorted, and the first that add up to the job are chosen (choose.go), under as few switches as
+//     possible (network.go). The result is a placement (place.go), with one holding for each node.
+//  6. If the placement would pass one of the owner's limits or a rule of the site, it is tried again on fewer or
+//     smaller nodes (limits.go, rules.go).
+//
+// # One pass
+//
+// The state keeps the waiting jobs in groups, whose jobs differ only in how long they have waited. A pass has a cursor
+// in each group (serve.go) and always serves the cursor whose job ranks best (priority.go). So its cost depends on
+// the number of groups, and not on the number of jobs. The steps are in plan.go:
+//
+//  1. Fill the timeline with the running jobs, each until its time limit, and with the advance reservations.
+//  2. Serve the jobs that have preempted others in an earlier pass. Each has a claim on what its victims free (claim.go).
+//  3. Serve the queue, a tier at a time and in order of priority. A job that fits now starts. One that does not may
+//     preempt (preempt.go). Failing that, the first few get a reserved start: the earliest time at which they fit
+//     (sweep.go). Each of those three outcomes is a booking on the timeline (booking.go).
+//  4. Backfill: start any later job that fits around the bookings. It cannot delay a reserved start, since that is
+//     on the timeline already.
+//
+// Reserved starts are not stored. Each pass works them out afresh, so a new leader has nothing to recover.
+//
+// # What keeps a pass fast
+//
+// Free resources only shrink during a pass. So once a job of some shape has not fitted, no later job of that shape is
+// tried. Once no shape is left that could start or preempt, the pass ends, since reserved starts only serve to hold
+// such jobs back. On a full cluster a pass therefore does little more than fill the timeline.
+//
+// What outlasts a pass is cached on the site: shapes, pools, owners' limits, fairshare ranks and the running jobs'
+// holdings. No cache changes an answer, and the site is dropped with its layout.
+//
+// # Tests
+//
+// testdata has scenarios as text; its README gives their language. twin_test.go has a naive scheduler that tries every
+// set of nodes, and property_test.go holds each pass to it on random small clusters.
 package sched

@@ -100,7 +100,7 @@ func (c *findingCounts) add(node int32, f finding) {
 	entry.nodes, entry.has = append(entry.nodes, node), max(entry.has, f.has)
 }
 
-// mostFindings bounds the clauses of a census.
+// mostFindings bounds the clauses of one explanation.
 const mostFindings = 12
 
 // clauses returns one for each finding, such as "2 nodes have fewer than 8 CPUs (node[1-2]: at most 4)".

@@ -128,7 +128,7 @@ func (p *pass) narrowToLimits(pl *placement, o *owner, used func(accounts.Scope)
 	return nil
 }
 
-// withLargest returns the demand's shunned nodes, and those as large as a placement's largest.
+// withLargest returns the demand's avoided nodes, and those as large as a placement's largest.
 func (p *pass) withLargest(d *demand, pl *placement) []int32 {
 	var largest resource.Vector
 	for _, h := range pl.holdings {

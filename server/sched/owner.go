@@ -17,7 +17,7 @@ import (
 type owner struct {
 	fairshare.Entity
 	limits   []accounts.Limit
-	wallTime int64 // the longest time limit that the bounds allow, or zero
+	wallTime int64 // the longest time limit that the limits allow, or zero
 	qosRank  qosRank
 
 	weighed        bool
@@ -30,7 +30,7 @@ type qosRank struct {
 	preemptDepth uint32 // the length of the longest chain of others that it may preempt
 }
 
-// ownerCache caches what is worked out from the accounts and the standings, for as long as they last.
+// ownerCache caches what is worked out from the accounts and the usage sample, for as long as they last.
 type ownerCache struct {
 	mu       sync.Mutex
 	catalog  *accounts.Catalog
@@ -41,7 +41,7 @@ type ownerCache struct {
 	trees    map[string]*fairshare.Tree
 }
 
-// mostCachedOwners is how many owners' bounds a directory keeps.
+// mostCachedOwners is how many owners' limits the cache keeps.
 const mostCachedOwners = 1 << 17
 
 // ownerKey identifies an owner.
@@ -50,7 +50,7 @@ type ownerKey struct {
 	uid uint32
 }
 
-// limitsKey is all that an owner's bounds depend on besides the accounts and the cluster version.
+// limitsKey is all that an owner's limits depend on besides the accounts and the cluster version.
 type limitsKey struct {
 	uid                uint32
 	user, account, qos string
@@ -121,7 +121,7 @@ func rankQos(catalog *accounts.Catalog) map[string]qosRank {
 	return qosNames
 }
 
-// tree returns a fairshare tree, which is ranked once for each of the state's standings.
+// tree returns a fairshare tree, which is ranked once for each sample of the usage.
 func (d *ownerCache) tree(sample *usage.Sample, name string) *fairshare.Tree {
 	d.mu.Lock()
 	defer d.mu.Unlock()

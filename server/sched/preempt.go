@@ -17,7 +17,7 @@ type victim struct {
 	*release
 	victimClass
 	seats  []seats
-	ending bool    // it has been told to stop, so it is nobody's loss
+	ending bool    // it has been told to stop already, so preempting it loses nothing
 	gone   int64   // when it would be over
 	loss   float64 // the CPU seconds that preempting it throws away
 }
@@ -138,7 +138,7 @@ func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
 }
 
 // chooseVictims takes every possible victim off the timeline, picks the nodes on which the least work
-// is lost, and puts back each victim that the job can do without, the dearest first. It leaves the
+// is lost, and puts back each victim that the job can do without, the one with the most work to lose first. It leaves the
 // timeline as it found it.
 func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	var candidates []*victim
@@ -209,23 +209,23 @@ func (p *pass) changeVictim(v *victim, apply func(free, by resource.Vector) reso
 // rankByLoss orders nodes by the work lost, for each task, in making room for the job's part there.
 // The candidates are off the timeline, and in order of loss.
 func (p *pass) rankByLoss(d *demand, candidates []*victim) func(*offer, resource.Vector) {
-	type tenant struct {
+	type occupant struct {
 		resource.Vector
 		loss float64
 	}
-	tenants := map[int32][]tenant{}
+	occupants := map[int32][]occupant{}
 	for _, v := range slices.Backward(candidates) {
 		// A victim on several nodes may make room on several of them.
 		loss := v.loss / float64(min(len(v.holdings), int(d.totals.Nodes)))
 		for _, h := range v.holdings {
-			tenants[h.node] = append(tenants[h.node], tenant{h.Vector, loss})
+			occupants[h.node] = append(occupants[h.node], occupant{h.Vector, loss})
 		}
 	}
 	return func(o *offer, free resource.Vector) {
 		tasks := min(int64(o.tasks), max(d.leastTasks, ceilDiv(d.tasks, d.minNodes)))
 		gpus := min(int64(o.gpus), ceilDiv(d.gpus, d.minNodes))
 		var loss float64
-		for _, t := range tenants[o.node] {
+		for _, t := range occupants[o.node] {
 			if less, why := d.offer(o.node, free.Minus(t.Vector)); why == noObstacle && int64(less.tasks) >= tasks && int64(less.gpus) >= gpus {
 				free = free.Minus(t.Vector)
 			} else {

@@ -175,7 +175,8 @@ func (r *trial) happen() {
 			r.end(running[rapid.IntRange(0, len(running)-1).Draw(r.t, "job")].Job, peer.Ending_ENDING_EXITED)
 		}
 	case "drain":
-		if node := r.someNode(); r.twin.drained != 0 {
+		node := r.someNode()
+		if r.twin.drained != 0 {
 			r.update(r.twin.list(r.twin.drained), rpc.NodeAction_NODE_ACTION_RESUME, "")
 			r.twin.drained = 0
 		} else {

@@ -94,8 +94,8 @@ func (q *request) setMemory(r *rpc.Resources, partition *layout.Partition) {
 	default:
 		if q.exclusive {
 			q.memoryRule = memoryAll
-		} else if size = partition.DefaultMemoryPerCpu; size > 0 {
-			q.memoryRule = memoryPerCPU
+		} else if partition.DefaultMemoryPerCpu > 0 {
+			q.memoryRule, size = memoryPerCPU, partition.DefaultMemoryPerCpu
 		}
 	}
 	if r.Memory != nil && size == 0 {

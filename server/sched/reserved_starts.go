@@ -1,6 +1,6 @@
 package sched
 
-// maxOutliers bounds the reserved starts that a queue gives beyond its quota to jobs on other nodes.
+// maxOutliers bounds the reserved starts that a queue gives beyond scheduler.reservations, to jobs on other nodes.
 const maxOutliers = 128
 
 // reservedStarts is the reserved starts that one queue has given out.
@@ -9,9 +9,11 @@ type reservedStarts struct {
 	covered      nodeSet // the nodes that those jobs could use
 }
 
-// mayGetReservedStart reports whether the demand's next blocked job gets a reserved start. The first
-// scheduler.reservations jobs do. So that a flood of one kind cannot use them up, the first job of each
-// of as many shapes does too, and so does one that can use a node which none of the others can.
+// mayGetReservedStart reports whether the demand's next blocked job gets a reserved start. Three kinds of job do:
+//
+//   - The first scheduler.reservations jobs of the queue.
+//   - The first job of each of the first scheduler.reservations shapes, so that a flood of one shape cannot use them up.
+//   - A job that can use a node which none of the jobs with a reserved start can.
 func (p *pass) mayGetReservedStart(d *demand) bool {
 	limit := int(p.site.Config.GetScheduler().GetReservations())
 	q := p.reservedStarts[d.pool.queue]

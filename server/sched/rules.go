@@ -128,7 +128,7 @@ func (d *demand) widened(check sizeCheck) *demand {
 	return nil
 }
 
-// keptTo returns a copy of the demand that shuns every other node.
+// keptTo returns a copy of the demand that avoids every other node.
 func (d *demand) keptTo(nodes []int32) *demand {
 	slices.Sort(nodes)
 	kept := d.narrowable()

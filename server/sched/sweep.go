@@ -6,9 +6,9 @@ import (
 	"github.com/quorate/quorate/fsm"
 )
 
-// sweep looks for a job's earliest start. It moves through the moments at which something comes free,
-// and looks again only at the nodes concerned. An offer can shrink unseen but never grow, so the sums
-// are upper bounds, and only when they are enough is a real placement tried.
+// sweep looks for a job's earliest start. It moves through the releases in order of time, and at each
+// looks again only at the nodes that it frees. Another node's offer may have shrunk meanwhile, but cannot have grown.
+// So the sums of the offers are upper bounds, and a real placement is tried only when they are enough.
 type sweep struct {
 	nodes   []sweptNode // by node; all zero between sweeps
 	seen    []int32     // the nodes that have made an offer
@@ -18,7 +18,7 @@ type sweep struct {
 
 type sweptNode struct {
 	tally tally
-	freed int32 // counts the moments up to the last at which some of it came free, from one
+	freed int32 // the number, from one, of the last release that freed some of it
 }
 
 // earliest returns the first placement of a job from a time on, or nil if there is none.

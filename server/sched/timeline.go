@@ -10,9 +10,9 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// Times from the horizon on are not dates but an order of events. Jobs without a time limit are taken
-// to end there, after every job that has one: one by one, an era apart, in the order of their starts.
-// So a job that waits for them has a reserved start like any other, though nobody can say when.
+// Nobody knows when a job without a time limit will end, but a job that waits for it still needs a reserved start.
+// So the timeline pretends that such jobs end after the horizon, which is later than any real time. They end there
+// one by one, an era apart, in the order of their starts. A time from the horizon on is never shown as a date.
 const (
 	horizon = fsm.Never - 1<<44
 	era     = 1 << 10
@@ -55,8 +55,8 @@ type step struct {
 type exclusion struct {
 	from, to int64
 	resource.Vector
-	reservation *rpc.Reservation // either for an advance reservation,
-	claimer     *fsm.Job         // or for a job that has preempted others
+	reservation *rpc.Reservation // set if it is for an advance reservation
+	claimer     *fsm.Job         // set if it is for a job that has preempted others
 }
 
 // release is a time at which some nodes have more free.
@@ -179,7 +179,7 @@ func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) res
 	return free
 }
 
-// bars reports whether the fence is in a job's way. Maintenance goes before other reservations.
+// bars reports whether the exclusion is in a job's way. Maintenance goes before other reservations.
 func (f *exclusion) bars(from, to int64, own *rpc.Reservation) bool {
 	exempt := f.reservation != nil && (f.reservation == own || own.GetMaintenance())
 	return f.from < to && from < f.to && !exempt
@@ -227,7 +227,7 @@ func (t *timeline) book(job *fsm.Job, from, to int64, holdings []holding, licens
 	return to
 }
 
-// exclude puts up a copy of a fence around each of some holdings and seats.
+// exclude adds a copy of an exclusion to the row of each of some holdings and seats.
 func (t *timeline) exclude(f exclusion, holdings []holding, licenses []seats) {
 	if f.to == fsm.Never {
 		f.to = t.nextEra()
@@ -252,14 +252,14 @@ func (t *timeline) note(from int64, end release) {
 	}
 }
 
-// bookingStartsWithin returns the walls from one time up to another.
+// bookingStartsWithin returns the starts of bookings from one time up to another.
 func (t *timeline) bookingStartsWithin(from, to int64) []int64 {
 	first, _ := slices.BinarySearch(t.bookingStarts, from)
 	last, _ := slices.BinarySearch(t.bookingStarts, to)
 	return t.bookingStarts[first:max(first, last)]
 }
 
-// releasesAfter yields moments in order, and with each whether it is the last one at its time.
+// releasesAfter yields releases in order, and with each whether it is the last one at its time.
 func (t *timeline) releasesAfter(at int64) iter.Seq2[*release, bool] {
 	slices.SortStableFunc(t.planned, func(a, b release) int { return cmp.Compare(a.at, b.at) })
 	later := func(releases []release) []release {
