@@ -50,7 +50,8 @@ func (j *Job) addEvent(event *rpc.JobEvent) {
 		_, rest = cutField(rest)
 		j.events = stringOf(submission.whole) + stringOf(rest)
 	}
-	j.events += string(appendField(nil, recordEventsField, mustEncode(nil, event)))
+	var buffer [128]byte
+	j.events += string(appendField(buffer[:0], recordEventsField, mustEncode(nil, event)))
 }
 
 // record adds an event to an edited job, naming the user who gave the command, if any. Saving the job publishes it.

@@ -62,13 +62,12 @@ func (a queueEntry) Compare(b queueEntry) int {
 // Groups yields every group that has jobs, in an order that means nothing.
 func (x *queueIndex) Groups() iter.Seq[*Group] {
 	return func(yield func(*Group) bool) {
-		for group := range x.groups.Values() {
-			if !yield(group.Group) {
-				return
-			}
-		}
+		x.groups.All()(func(_ string, group countedGroup) bool { return yield(group.Group) })
 	}
 }
+
+// GroupCount returns how many groups have jobs.
+func (x *queueIndex) GroupCount() int { return x.groups.Len() }
 
 // Queue yields a group's jobs, the longest eligible first.
 func (t *jobTable) Queue(group *Group) iter.Seq[*Job] {

@@ -11,7 +11,7 @@ import (
 
 // runningIndex has the jobs that hold resources.
 type runningIndex struct {
-	running table.Set[*Running]
+	running table.Set[Running]
 	// clusterLoad is what those jobs hold that is on no node: the seats of licences.
 	clusterLoad resource.Vector
 }
@@ -23,31 +23,31 @@ type Running struct {
 	// stop. It is Never without either, and may lie in the past.
 	End int64
 
-	start       int64
-	id          uint64
-	allocations []*rpc.Allocation
+	start int64
+	id    uint64
+	first *rpc.Allocation // It identifies the attempt.
 }
 
-// SameAllocations reports whether two entries are of the same attempt, in whichever states. It does not read Job.
-func (r *Running) SameAllocations(other *Running) bool {
-	return &r.allocations[0] == &other.allocations[0]
+// SameAttempt reports whether two entries are of the same attempt, in whichever states. It does not read Job.
+func (r Running) SameAttempt(other Running) bool {
+	return r.first == other.first && r.id == other.id
 }
 
 // Compare orders by End, then by start, and then by id. It does not read Job.
-func (r *Running) Compare(other *Running) int {
+func (r Running) Compare(other Running) int {
 	if r.End != other.End {
 		return cmp.Compare(r.End, other.End)
 	}
 	return cmp.Or(cmp.Compare(r.start, other.start), cmp.Compare(r.id, other.id))
 }
 
-func runningEntry(job *Job) *Running {
+func runningEntry(job *Job) Running {
 	attempt := job.LastAttempt()
-	return &Running{Job: job, End: job.ExpectedEnd(), start: Nanos(attempt.StartTime), id: job.Id, allocations: attempt.Allocations}
+	return Running{Job: job, End: job.ExpectedEnd(), start: Nanos(attempt.StartTime), id: job.Id, first: attempt.Allocations[0]}
 }
 
 // Running yields the jobs that hold resources, in the order of [Running.Compare].
-func (x *runningIndex) Running() iter.Seq[*Running] { return x.running.All() }
+func (x *runningIndex) Running() iter.Seq[Running] { return x.running.All() }
 
 // LicensesInUse returns how many seats of a licence running jobs hold.
 func (x *runningIndex) LicensesInUse(name string) uint32 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync/atomic"
 
 	"github.com/quorate/quorate/rpc"
 )
@@ -23,6 +24,9 @@ func Initial() *Catalog {
 type Catalog struct {
 	// All has them in order: associations by user and then account, and the others by name.
 	All *rpc.Accounts
+
+	// lastScopes is the latest answer of Scopes. Jobs that change one after another mostly have the same subject.
+	lastScopes atomic.Pointer[subjectScopes]
 }
 
 func compareAccounts(a, b *rpc.Account) int { return cmp.Compare(a.Name, b.Name) }

@@ -48,8 +48,11 @@ func (s Subject) UserScopes() UserScopes {
 	return UserScopes{Scope("O" + uid), Scope("U" + s.Account + "\x00" + uid), Scope("R" + s.QOS + "\x00" + uid)}
 }
 
-// Scopes returns the scopes that a job of one subject counts in.
+// Scopes returns the scopes that a job of one subject counts in. The caller must not change them.
 func (c *Catalog) Scopes(s Subject) []Scope {
+	if last := c.lastScopes.Load(); last != nil && last.Subject == s {
+		return last.scopes
+	}
 	byUID, byName := s.UserScopes(), s.UserScopesV1()
 	scopes := []Scope{
 		byUID.All, byUID.InAccount, byUID.UnderQOS, byName.All, byName.UnderQOS,
@@ -58,7 +61,13 @@ func (c *Catalog) Scopes(s Subject) []Scope {
 	for name := range c.Lineage(s.Account) {
 		scopes = append(scopes, accountScope(name))
 	}
+	c.lastScopes.Store(&subjectScopes{s, scopes})
 	return scopes
+}
+
+type subjectScopes struct {
+	Subject
+	scopes []Scope
 }
 
 // ScopesOfAny returns the scopes of a waiting job that may start as any of several subjects. It counts in the

@@ -186,7 +186,7 @@ func (c *cluster) tick() {
 	}
 }
 
-func (c *cluster) running() []*fsm.Running { return slices.Collect(c.state.Running()) }
+func (c *cluster) running() []fsm.Running { return slices.Collect(c.state.Running()) }
 
 func (c *cluster) pending() (jobs []*fsm.Job) {
 	for id := range c.state.NextJobID() {

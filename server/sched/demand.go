@@ -47,7 +47,7 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 	if d := p.demands[key]; d != nil {
 		return d
 	}
-	d := newDemand(p.view, key, src)
+	d := p.site.newDemand(p.view, key, src)
 	p.demands[key] = d
 	if !d.viable() {
 		d.blocked, d.neverFits = true, true
@@ -78,7 +78,7 @@ func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
 	return p.demandWithin(d, o, src.failures), o
 }
 
-func newDemand(view *fsm.State, key string, src shapeSource) *demand {
+func (s *site) newDemand(view *fsm.State, key string, src shapeSource) *demand {
 	d := &demand{closes: fsm.Never, switches: int(src.resources.GetMaxSwitches())}
 	if name := src.resources.GetReservation(); name != "" {
 		d.reservation = view.Reservation(name)
@@ -89,7 +89,7 @@ func newDemand(view *fsm.State, key string, src shapeSource) *demand {
 	if deadline := src.resources.GetDeadline(); deadline != nil {
 		d.closes = min(d.closes, fsm.Nanos(deadline))
 	}
-	d.shape = siteOf(view.Layout()).shape(key, src, d.reservation)
+	d.shape = s.shape(key, src, d.reservation)
 	return d
 }
 

@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"iter"
 	"slices"
 	"sync"
 
@@ -38,33 +37,31 @@ type cachedHoldings struct {
 	holdings []holding
 }
 
-// running yields the running jobs in order, each with what it holds on the nodes that have not confirmed its end.
-func (s *site) running(view *fsm.State) iter.Seq2[*fsm.Running, []holding] {
-	return func(yield func(*fsm.Running, []holding) bool) {
-		cache := &s.holdingsCache
-		cache.mu.Lock()
-		defer cache.mu.Unlock()
-		known, next := cache.last, cache.next[:0]
-		for running := range view.Running() {
-			for len(known) > 0 && known[0].running.Compare(running) < 0 {
-				known = known[1:]
-			}
-			if len(known) > 0 && known[0].running.SameAllocations(running) {
-				next, known = append(next, known[0]), known[1:]
-				next[len(next)-1].running.End = running.End
-			} else {
-				next = append(next, cachedHoldings{*running, s.holdings(running.Job.LastAttempt().Allocations)})
-				next[len(next)-1].running.Job = nil
-			}
-			if !yield(running, s.stillHeld(view, running, next[len(next)-1].holdings)) {
-				return
-			}
+// eachRunning calls visit for the running jobs in order, each with what it holds on the nodes that have not
+// confirmed its end.
+func (s *site) eachRunning(view *fsm.State, visit func(fsm.Running, []holding)) {
+	cache := &s.holdingsCache
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	known, next := cache.last, cache.next[:0]
+	for running := range view.Running() {
+		for len(known) > 0 && !known[0].running.SameAttempt(running) && known[0].running.Compare(running) < 0 {
+			known = known[1:] // That attempt is over.
 		}
-		cache.last, cache.next = next, cache.last
+		if len(known) > 0 && known[0].running.SameAttempt(running) {
+			next, known = append(next, known[0]), known[1:]
+		} else {
+			next = append(next, cachedHoldings{running, s.holdings(running.Job.LastAttempt().Allocations)})
+			next[len(next)-1].running.Job = nil
+		}
+		entry := &next[len(next)-1]
+		entry.running.End = running.End
+		visit(running, s.stillHeld(view, running, entry.holdings))
 	}
+	cache.last, cache.next = next, cache.last
 }
 
-func (s *site) stillHeld(view *fsm.State, running *fsm.Running, holdings []holding) []holding {
+func (s *site) stillHeld(view *fsm.State, running fsm.Running, holdings []holding) []holding {
 	if len(holdings) == 1 || int(running.Job.Run.Holding) == len(holdings) {
 		return holdings
 	}

@@ -26,11 +26,16 @@ const (
 	littleMemory
 )
 
-// offer is the most of a job that one node could take. The tasks and the GPUs can both be had.
+// offer is the most of a job that one node could take.
 type offer struct {
-	key         uint64 // a lower one is taken first
-	node        int32
-	tasks, gpus int32
+	key  uint64 // a lower one is taken first
+	node int32
+	offerSize
+}
+
+// offerSize is apart from its offer because the compiler keeps only structs of up to four fields in registers.
+type offerSize struct {
+	tasks, gpus int32 // both can be had at once
 	spare       int32 // of a reserved start's tasks, those that fit in resources that are busy now
 }
 
@@ -96,7 +101,7 @@ func (s *shape) offer(node int32, free resource.Vector) (offer, obstacle) {
 	if s.gpusPerTask > 0 {
 		tasks = min(tasks, gpus/s.gpusPerTask)
 	}
-	o := offer{key: keyOptional, node: node, tasks: int32(min(tasks, s.mostTasks)), gpus: int32(gpus)}
+	o := offer{key: keyOptional, node: node, offerSize: offerSize{tasks: int32(min(tasks, s.mostTasks)), gpus: int32(gpus)}}
 	if sortedHas(s.named, node) {
 		o.key = 0
 	} else if sortedHas(s.failed, node) {

@@ -63,13 +63,13 @@ func (s *site) freeFor(view *fsm.State, r *rpc.Reservation, ignoreJobs bool) nod
 			}
 		}
 	}
-	for running, holdings := range s.running(view) {
+	s.eachRunning(view, func(running fsm.Running, holdings []holding) {
 		own := r.Name != "" && running.Job.Shape.Resources.GetReservation() == r.Name
 		if running.End > start && !ignoreJobs && !own {
 			for _, h := range holdings {
 				free.remove(h.node)
 			}
 		}
-	}
+	})
 	return free
 }

@@ -312,7 +312,7 @@ func (s *scenario) describe(start *fsm.Start) string {
 
 // advance lets time pass as a leader would: it plans only when a job ends, or when it was told to wake.
 func (s *scenario) advance(by int64) {
-	endOf := func(r *fsm.Running) int64 {
+	endOf := func(r fsm.Running) int64 {
 		if runTime := s.runTimes[cmp.Or(r.Job.ArrayId, r.Job.Id)]; runTime != 0 {
 			return min(r.End, fsm.Nanos(r.Job.LastAttempt().StartTime)+runTime)
 		}

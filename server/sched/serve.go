@@ -22,6 +22,7 @@ type cursor struct {
 // openCursors returns a cursor, not yet at any job, for each group that only resources could keep waiting.
 // It also returns the groups that a limit stops.
 func (p *pass) openCursors() (cursors []cursor, stopped []*fsm.Group) {
+	cursors = make([]cursor, 0, p.view.GroupCount())
 	for group := range p.view.Groups() {
 		p.groups++
 		o := p.site.ownerCache.owner(p.view, group.Owner, group.Account, group.QOS, group.Partition)

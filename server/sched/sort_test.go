@@ -12,7 +12,7 @@ func TestSortOffersAgreesWithComparing(t *testing.T) {
 	for trial := range 200 {
 		offers, mask := make([]offer, random.IntN(700)), random.Uint64()&random.Uint64()&random.Uint64()>>random.IntN(64)
 		for i := range offers {
-			offers[i] = offer{key: random.Uint64() & (mask | keyOptional), node: int32(100 * i), tasks: random.Int32()}
+			offers[i] = offer{key: random.Uint64() & (mask | keyOptional), node: int32(100 * i), offerSize: offerSize{tasks: random.Int32()}}
 		}
 		if trial%2 == 0 {
 			random.Shuffle(len(offers), func(i, j int) { offers[i], offers[j] = offers[j], offers[i] })

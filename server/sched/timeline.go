@@ -71,28 +71,21 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 	licenses := s.Config.GetLicenses()
 	size := len(s.nodes) + len(licenses)
 	*t = timeline{now: now, rows: slices.Grow(t.rows[:0], size)[:size], ends: t.ends[:0], lastEra: horizon}
-	for i := range t.rows {
-		first := step{at: now}
-		if i < len(s.nodes) {
-			first.free = s.nodes[i].Vector
-		} else {
-			license := licenses[i-len(s.nodes)]
-			first.free = seats{name: license.Name, count: int64(license.Count)}.vector()
-		}
-		r := &t.rows[i]
-		r.steps, r.dips = append(r.steps[:0], first), false
-		if r.exclusions != nil {
-			r.exclusions = nil
-		}
+	for i := range s.nodes {
+		t.rows[i].reset(now, s.nodes[i].Vector)
+	}
+	for i, license := range licenses {
+		t.rows[len(s.nodes)+i].reset(now, seats{name: license.Name, count: int64(license.Count)}.vector())
 	}
 
 	// Later steps first hold what comes free at them, and are summed up afterwards.
-	for running, holdings := range s.running(view) {
-		m := release{at: max(now+1, min(running.End, horizon-1)), holdings: holdings, job: running.Job}
+	s.eachRunning(view, func(running fsm.Running, holdings []holding) {
+		t.ends = append(t.ends, release{})
+		m := &t.ends[len(t.ends)-1]
+		m.at, m.holdings, m.job = max(now+1, min(running.End, horizon-1)), holdings, running.Job
 		if running.End == fsm.Never {
 			m.at = t.nextEra()
 		}
-		t.ends = append(t.ends, m)
 		for _, h := range m.holdings {
 			t.rows[h.node].occupy(m.at, h.Vector)
 		}
@@ -101,7 +94,7 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 				t.rows[held.row].occupy(m.at, held.vector())
 			}
 		}
-	}
+	})
 	for i := range t.rows {
 		steps := t.rows[i].steps
 		for j := 1; j < len(steps); j++ {
@@ -129,12 +122,29 @@ func (s *site) seatsOf(job *fsm.Job) (held []seats) {
 	return held
 }
 
+// reset empties the row, so that all of a capacity is free from now on.
+func (r *row) reset(now int64, capacity resource.Vector) {
+	r.steps, r.dips = r.steps[:0], false
+	r.addStep(now, capacity)
+	if r.exclusions != nil {
+		r.exclusions = nil
+	}
+}
+
+// addStep appends a step. It sets the fields in place, which is several times as fast as copying a new step there.
+func (r *row) addStep(at int64, free resource.Vector) {
+	n := len(r.steps)
+	r.steps = slices.Grow(r.steps, 1)[:n+1]
+	r.steps[n].at, r.steps[n].free = at, free
+}
+
+// occupy takes resources from now until a time, which must not be before that of an earlier call.
 func (r *row) occupy(until int64, a resource.Vector) {
 	r.steps[0].free = r.steps[0].free.Minus(a)
 	if last := &r.steps[len(r.steps)-1]; last.at == until {
 		last.free = last.free.Plus(a)
 	} else {
-		r.steps = append(r.steps, step{until, a})
+		r.addStep(until, a)
 	}
 }
 
@@ -170,6 +180,9 @@ func (r *row) unused(from, to int64) resource.Vector {
 // reservation.
 func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) resource.Vector {
 	r := &t.rows[index]
+	if !r.dips && r.exclusions == nil {
+		return r.steps[r.stepAt(from)].free
+	}
 	free := r.unused(from, to)
 	for i := range r.exclusions {
 		if f := &r.exclusions[i]; f.bars(from, to, own) {
