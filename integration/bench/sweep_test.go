@@ -49,7 +49,7 @@ func BenchmarkSweep(b *testing.B) {
 		b.Fatalf("%d jobs wait", pending)
 	}
 	for unit, size := range sizes {
-		b.Logf("%s: from %.0f to %.0f MB", kinds[unit], size[0], size[1])
+		b.Logf("%s from %.0f to %.0f MB", kinds[unit], size[0], size[1])
 		most := max(size[1][0]-size[0][0], size[1][1]-size[0][1], size[1][2]-size[0][2])
 		b.ReportMetric(most*1e6/step, unit)
 	}

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"slices"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -129,10 +130,14 @@ func (d strictDisk) write(transaction func() error) error {
 func (d strictDisk) StoreLog(entry *raft.Log) error { return d.StoreLogs([]*raft.Log{entry}) }
 
 func (d strictDisk) StoreLogs(entries []*raft.Log) error {
+	if slices.ContainsFunc(entries, func(entry *raft.Log) bool { return entry.Index%unmapEvery == 0 }) {
+		defer d.dropMappedPages()
+	}
 	return d.write(func() error { return d.disk.StoreLogs(entries) })
 }
 
 func (d strictDisk) DeleteRange(first, last uint64) error {
+	defer d.dropMappedPages()
 	// Bolt's cursor passes again over each page that it has emptied, and appends wait meanwhile. So old entries
 	// are deleted from the front in small transactions, each of which leaves a log without gaps. A range at the end of
 	// the log must be deleted in one.
