@@ -16,10 +16,12 @@ const (
 	leastGCPercent              = 20
 	// A controller is at rest once it has allocated less than restingBytes in each of restingRounds seconds.
 	restingBytes, restingRounds = 4 << 20, 3
+	// At rest, it frees its garbage once that may be an eighth of the live heap, or this much if that is more.
+	leastGarbage = 16 << 20
 )
 
-// paceMemory keeps the collector's headroom within bounds, and returns the garbage of a burst to the system
-// once the controller is at rest. It leaves both to an operator who has set GOGC.
+// paceMemory keeps the collector's headroom within bounds, and returns the garbage of a burst or a snapshot to the
+// system once the controller is at rest. It leaves both to an operator who has set GOGC.
 func paceMemory(ctx context.Context) error {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
 	var allocated, freedAt uint64
@@ -32,7 +34,7 @@ func paceMemory(ctx context.Context) error {
 			resting = 0
 		}
 		allocated = total
-		if resting >= restingRounds && total-freedAt > max(live, 2*leastHeadroom) {
+		if resting >= restingRounds && total-freedAt > max(live/8, leastGarbage) {
 			debug.FreeOSMemory()
 			freedAt = total
 		}
