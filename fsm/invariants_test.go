@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
-	reflect "reflect"
+	"reflect"
 	"slices"
 	"strings"
 

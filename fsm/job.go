@@ -3,7 +3,7 @@ package fsm
 import (
 	"cmp"
 	"fmt"
-	reflect "reflect"
+	"reflect"
 	"slices"
 
 	"github.com/quorate/quorate/fsm/table"

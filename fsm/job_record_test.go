@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
-	reflect "reflect"
+	"reflect"
 	"strings"
 	"testing"
-	unsafe "unsafe"
+	"unsafe"
 
 	"google.golang.org/protobuf/proto"
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/testseed"

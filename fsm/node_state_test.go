@@ -20,7 +20,8 @@ func TestEveryCommandKeepsToTheTableOfNodeMoves(t *testing.T) {
 		rebooted := registration("n1", "spool")
 		rebooted.GetRegisterNode().Hello.BootId = fmt.Sprint(boots)
 		all := []*Command{
-			rebooted, registration("n1", "spool"), {Op: &Command_Tick{new(Tick)}},
+			rebooted, registration("n1", "spool"),
+			{Op: &Command_Tick{new(Tick)}},
 			{Op: &Command_SetResponding{&SetResponding{Nodes: []string{"n1"}}}},
 			{Op: &Command_SetResponding{&SetResponding{Nodes: []string{"n1"}, Responding: true}}},
 			{Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{"n1"}, Action: rpc.NodeAction_NODE_ACTION_DRAIN}}},

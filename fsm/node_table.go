@@ -3,7 +3,7 @@ package fsm
 import (
 	"cmp"
 	"iter"
-	sync "sync"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 

@@ -3,7 +3,7 @@ package fsm
 import (
 	"bytes"
 	"errors"
-	reflect "reflect"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"

@@ -1,11 +1,11 @@
 package fsm
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/fsm/table"
-	usage "github.com/quorate/quorate/fsm/usage"
+	"github.com/quorate/quorate/fsm/usage"
 )
 
 // State is the replicated state. One goroutine may Apply to it, or any number may read and Fork it.

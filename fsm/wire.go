@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	unsafe "unsafe"
+	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"

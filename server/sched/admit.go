@@ -57,10 +57,10 @@ func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.R
 // demandOutsidePass returns a job's demand and owner in one partition. The spec is as it holds there.
 func demandOutsidePass(view *fsm.State, user *rpc.User, spec *rpc.JobSpec, partition string) (*demand, *owner) {
 	src := shapeSource{partition: partition, resources: spec.Resources}
-	d := siteOf(view.Layout()).newDemand(view, string(src.appendKey(nil)), src)
+	d := siteOf(view.Layout()).newDemand(view, src.key(), src)
 	o := d.site.ownerCache.owner(view, user, spec.Account, spec.Qos, partition)
 	if src, lowered := o.withinWallTime(d.shape, fsm.Failures{}); lowered {
-		d = siteOf(view.Layout()).newDemand(view, string(src.appendKey(nil)), src)
+		d = siteOf(view.Layout()).newDemand(view, src.key(), src)
 	}
 	return d, &o
 }

@@ -56,7 +56,7 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 	try := func(edit func(*rpc.Resources)) *rpc.Resources {
 		src := shapeSource{partition: d.partition.Name, resources: proto.CloneOf(d.resources)}
 		edit(src.resources)
-		other := f.pass.demandFor(string(src.appendKey(nil)), src)
+		other := f.pass.demandFor(src.key(), src)
 		if other.unknownName != nil || !f.pass.canStart(other) {
 			return nil
 		}

@@ -12,7 +12,7 @@ func NodesInstead(view *fsm.State, job *fsm.Job, node string, eligible func(*fsm
 	var names []string
 	for _, partition := range job.Shape.Partitions {
 		src := shapeSource{partition: partition, resources: job.Shape.Resources}
-		d := siteOf(view.Layout()).newDemand(view, string(src.appendKey(nil)), src)
+		d := siteOf(view.Layout()).newDemand(view, src.key(), src)
 		if d.refusal != nil {
 			continue
 		}

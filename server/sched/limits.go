@@ -86,7 +86,7 @@ func (o *owner) withinWallTime(s *shape, failures fsm.Failures) (shapeSource, bo
 // demandWithin returns what a demand becomes for an owner's jobs.
 func (p *pass) demandWithin(d *demand, o *owner, failures fsm.Failures) *demand {
 	if src, lowered := o.withinWallTime(d.shape, failures); lowered {
-		return p.demandFor(string(src.appendKey(nil)), src)
+		return p.demandFor(src.key(), src)
 	}
 	return d
 }

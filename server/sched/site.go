@@ -105,8 +105,9 @@ type shapeSource struct {
 	failures  fsm.Failures
 }
 
-func (src shapeSource) appendKey(b []byte) []byte {
-	return fsm.AppendShapeKey(b, src.partition, src.resources, src.failures)
+// key returns what fsm.Group.ShapeKey would be for jobs of this shape.
+func (src shapeSource) key() string {
+	return string(fsm.AppendShapeKey(nil, src.partition, src.resources, src.failures))
 }
 
 // shape returns the compiled form of a shape, whose fsm.Group.ShapeKey is the key. The advance

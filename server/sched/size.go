@@ -19,7 +19,7 @@ import (
 // that the check does not reject, if there is such a number. The caller must not change the result.
 func LeastSize(view *fsm.State, partition string, resources *rpc.Resources, check func(*rpc.Totals) *rpc.Failure) *rpc.Totals {
 	src := shapeSource{partition: partition, resources: resources}
-	d := siteOf(view.Layout()).newDemand(view, string(src.appendKey(nil)), src)
+	d := siteOf(view.Layout()).newDemand(view, src.key(), src)
 	return cmp.Or(d.widened(check), d).totals
 }
 
