@@ -644,7 +644,7 @@ type Command_RestoreSnapshot struct {
 }
 
 type Command_Recover struct {
-	// Go on from a state that may be behind what the nodes have done.
+	// Mark the jobs that may have run since this state was saved, after a recovery from one controller.
 	Recover *Recover `protobuf:"bytes,47,opt,name=recover,proto3,oneof"`
 }
 
@@ -1649,7 +1649,7 @@ func (x *UpdateNodes) GetNextState() rpc.RebootNextState {
 	return rpc.RebootNextState(0)
 }
 
-// GiveUpNode ends a node's attempts without its word. It is void if the epoch or the witnesses have
+// GiveUpNode ends a node's attempts although the node has not reported their end. It is void if the epoch or the witnesses have
 // changed since the leader began to wait.
 type GiveUpNode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`

@@ -1153,7 +1153,7 @@ type Run struct {
 	Tree string `protobuf:"bytes,10,opt,name=tree,proto3" json:"tree,omitempty"`
 	// The cluster's epoch when it started.
 	Epoch uint64 `protobuf:"varint,11,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// The state went back in time under it, and its first node has not said since how it ended.
+	// It was live in a state that was then restored or recovered, and its first node has not yet said how it ended.
 	Doubtful      bool `protobuf:"varint,12,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1635,11 +1635,11 @@ type Node struct {
 	BackoffUntil int64 `protobuf:"varint,10,opt,name=backoff_until,json=backoffUntil,proto3" json:"backoff_until,omitempty"`
 	// The latest launches that failed on it since one last succeeded.
 	FailedLaunches []*FailedLaunch `protobuf:"bytes,11,rep,name=failed_launches,json=failedLaunches,proto3" json:"failed_launches,omitempty"`
-	// The latest jobs that died within seconds on it, since one last did not.
+	// The latest jobs that died within seconds on it. A job that runs for longer clears the list.
 	QuickDeaths []*QuickDeath `protobuf:"bytes,12,rep,name=quick_deaths,json=quickDeaths,proto3" json:"quick_deaths,omitempty"`
 	// Set from when a reboot is asked for until the node is back.
 	Reboot *rpc.Reboot `protobuf:"bytes,20,opt,name=reboot,proto3" json:"reboot,omitempty"`
-	// When it is set down unless it is back from that reboot.
+	// The time at which it is set down if it has not come back from that reboot.
 	RebootDeadline int64 `protobuf:"varint,21,opt,name=reboot_deadline,json=rebootDeadline,proto3" json:"reboot_deadline,omitempty"`
 	// When a launch last failed on it.
 	LaunchFailureTime int64 `protobuf:"varint,13,opt,name=launch_failure_time,json=launchFailureTime,proto3" json:"launch_failure_time,omitempty"`

@@ -1,10 +1,17 @@
 // Package api answers the calls of quorate.v1. It is not for outside programs.
 //
-// Every call passes the gate, which forwards it if this controller does not lead, and
-// otherwise works out who is calling. A handler then validates the request in full, since the log
-// must hold nothing that Apply could stumble over, and either proposes one command or reads one
-// state.
+// A call takes these steps:
 //
-// The gate needs only the caller's uid and name. A handler that lets a job into the queue resolves its owner
-// in full (users.go), and leaves the decision to package admission.
+//  1. A gRPC interceptor, called the gate (gate.go), forwards the call to the leader if this controller does not lead.
+//     On the leader it works out the caller's uid and name, from the word of the caller's local daemon or from a token.
+//     It puts them and the Raft term in the context, as a value of type call (call.go).
+//  2. The handler checks the caller's rights and validates the whole request. Apply trusts what is in the log, so
+//     nothing invalid may get there.
+//  3. A handler that changes something proposes one command, and returns its result. A handler that only reads
+//     passes a Raft barrier, and answers from one state.
+//
+// A client that hears no answer repeats its call with the same request id, and gets the first call's result.
+//
+// A handler that lets a job into the queue also looks up its owner's groups (users.go), and leaves the decision to
+// package admission. It then chooses whether to store the job's environment whole or as a difference (environment.go).
 package api

@@ -2,6 +2,6 @@
 // is not for outside programs.
 //
 // What describes the cluster is read at each scrape from this controller's own copy of the state,
-// without the leader and without a lock. It costs what the nodes, the running jobs and the groups of
-// the queue cost, however many jobs wait. No label holds a user's text.
+// without the leader and without a lock. The time of a scrape depends on the numbers of nodes, running jobs and
+// groups in the queue, and not on how many jobs wait. No label holds a user's text.
 package metrics
