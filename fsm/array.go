@@ -113,7 +113,7 @@ func (t *arrayTable) addArray(job *Job) {
 	if len(job.Tasks) == 1 {
 		span.Step = job.Tasks[0].Step
 	}
-	t.storeArray(&Array{Id: job.Id, Throttle: job.Shape.throttle, Count: job.TaskCount(), Span: span})
+	t.storeArray(&Array{Id: job.Id, Throttle: job.Shape.array.GetThrottle(), Count: job.TaskCount(), Span: span})
 }
 
 // split returns a job to edit and save that stands for just these tasks of the given one. If they are

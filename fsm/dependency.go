@@ -217,7 +217,7 @@ func (t *txn) delay(job *Job, until int64) {
 		job.NotBefore = max(job.NotBefore, until)
 	case job.dependencyState() == met: // One condition is enough, so the soonest delay counts.
 		job.DelayedUntil = min(job.DelayedUntil, until)
-		job.NotBefore = max(Nanos(job.Spec().BeginTime), job.DelayedUntil)
+		job.NotBefore = max(job.beginTime(), job.DelayedUntil)
 	default:
 		job.NotBefore, job.DelayedUntil = max(job.NotBefore, until), max(job.DelayedUntil, until)
 	}

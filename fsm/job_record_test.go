@@ -8,11 +8,13 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 	"unsafe"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/quorate/quorate/config/rules"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/testseed"
 )
@@ -52,6 +54,20 @@ func randomValue(random *rand.Rand, field protoreflect.FieldDescriptor, blank pr
 	return protoreflect.ValueOf(reflect.ValueOf(n).Convert(reflect.TypeOf(blank.Interface())).Interface())
 }
 
+// seenByRules returns what submit rules see of a job, in no partition and in each that has settings of its own.
+func seenByRules(job *Job, spec *rpc.JobSpec) (seen []rules.Job) {
+	partitions := []string{""}
+	for _, settings := range job.Spec().RuleOutcome.GetByPartition() {
+		partitions = append(partitions, settings.Partitions...)
+	}
+	for _, partition := range partitions {
+		described := rules.Describe(job.Owner, SpecIn(spec, partition), partition, time.Time{})
+		described.Now = nil
+		seen = append(seen, described)
+	}
+	return seen
+}
+
 // A field that is added to JobRecord but not to Job fails here. So does any change to the bytes, which controllers of
 // two releases compare.
 func TestAJobInMemoryGivesBackTheBytesOfItsRecord(t *testing.T) {
@@ -70,6 +86,12 @@ func TestAJobInMemoryGivesBackTheBytesOfItsRecord(t *testing.T) {
 		}
 		if !proto.Equal(job.Spec(), record.Spec) || job.Name != record.Spec.Name || !proto.Equal(job.Dependencies(), record.Spec.Dependencies) {
 			t.Fatalf("{%v} has the name %q and the specification {%v}", record, job.Name, job.Spec())
+		}
+		if got, want := job.beginTime(), Nanos(record.Spec.BeginTime); got != want {
+			t.Fatalf("{%v} begins at %d, not at %d", record, got, want)
+		}
+		if got, want := seenByRules(job, job.SpecForRules()), seenByRules(job, record.Spec); !reflect.DeepEqual(got, want) {
+			t.Fatalf("the rules see %+v instead of %+v", got, want)
 		}
 		if events := job.Events(); len(events) > 0 && job.LastDetail(events[len(events)-1].Kind) != events[len(events)-1].Detail && i%4 == 0 {
 			t.Fatalf("the last detail of %v is wrong", events)
@@ -128,5 +150,33 @@ func TestAJobKeepsItsSubmissionAndItsLatestEvents(t *testing.T) {
 	got := fmt.Sprintln(len(events), events[0].Detail, events[1].Detail, job.LastDetail(1), job.LastDetail(2), job.LastDetail(3) == "")
 	if want := "256 0 11 264 265 true\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
+	}
+}
+
+// Allocations stand in for time here. Decoding the specification for each condition would take one for every pair of them.
+func TestMeetingManyDelayedConditionsDoesNotDecodeTheJobForEach(t *testing.T) {
+	const conditions = 1000
+	s := founded()
+	spec := &rpc.JobSpec{Partitions: []string{"batch"}, Resources: new(rpc.Resources)}
+	apply := func(cmd *Command) *Result {
+		cmd.Time, cmd.Actor = 1, &Actor{Admin: true}
+		result, _ := s.Apply(s.Index()+1, 1, cmd)
+		return result
+	}
+	submit := &Command{Op: &Command_Submit{&Submit{Spec: spec, Owner: new(rpc.User), Script: NewBlob(nil), Environment: NewBlob(nil)}}}
+	target := apply(viaLog(t, submit)).Id
+	apply(&Command{Op: &Command_ControlJobs{&ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: target}}}, Verb: Verb_VERB_CANCEL}}})
+
+	spec.Dependencies = &rpc.Dependencies{Any: true}
+	for i := range conditions {
+		condition := &rpc.Dependency{Kind: rpc.DependencyKind_DEPENDENCY_KIND_AFTER, JobId: target, Delay: Duration(int64(2*conditions - i))}
+		spec.Dependencies.Conditions = append(spec.Dependencies.Conditions, condition)
+	}
+	var id uint64
+	if allocations := testing.AllocsPerRun(1, func() { id = apply(submit).Id }); allocations > 50*conditions {
+		t.Errorf("a job with %d conditions took %.0f allocations", conditions, allocations)
+	}
+	if got := s.Job(id).NotBefore; got != conditions+2 {
+		t.Errorf("the job waits until %d, which is not the end of its shortest delay", got)
 	}
 }

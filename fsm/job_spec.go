@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/fsm/intern"
 	"github.com/quorate/quorate/rpc"
@@ -36,7 +37,7 @@ var partOfField = func() map[protowire.Number]specPart {
 	for part, names := range [specParts][]protoreflect.Name{
 		shapePart: {
 			"partitions", "resources", "account", "qos", "nice", "rule_outcome", "admitted_size",
-			"array", "no_requeue", "requeue_limits", "mail_events",
+			"array", "allocation", "no_requeue", "requeue_limits", "mail_events",
 		},
 		dependenciesPart: {"dependencies"},
 		ownPart:          {"name", "comment", "begin_time", "arguments", "submit_line"},
@@ -48,15 +49,23 @@ var partOfField = func() map[protowire.Number]specPart {
 	return parts
 }()
 
-var specNameField, specArrayField = specFieldNumber("name"), specFieldNumber("array")
+var (
+	specNameField, specCommentField = specFieldNumber("name"), specFieldNumber("comment")
+	specBeginField, specArrayField  = specFieldNumber("begin_time"), specFieldNumber("array")
+)
 
 func specFieldNumber(name protoreflect.Name) protowire.Number {
 	return new(rpc.JobSpec).ProtoReflect().Descriptor().Fields().ByName(name).Number()
 }
 
-// maxOwnPart is the most bytes that a job keeps for itself. Beyond that it pays to look for a job that has the
-// same, and so they go into the launch data. So do an array's, since each of its tasks gets a record.
+// maxOwnPart is the size of a job's own part, in bytes, above which it pays to look for a job that has the same
+// arguments and submit line. Those then go into the launch data. So do an array's, since each task gets a record.
 const maxOwnPart = 256
+
+// staysOwn reports whether a field is in the own part whatever its size, so that ownField finds it.
+func staysOwn(number protowire.Number) bool {
+	return number == specNameField || number == specCommentField || number == specBeginField
+}
 
 // launchData is an encoded rpc.JobSpec with the fields that are in no other part.
 type launchData struct{ encoded string }
@@ -104,7 +113,7 @@ func cutSpec(encoded []byte) (parts [specParts][]byte) {
 	}
 	for field := range wireFields(encoded) {
 		part := partOfField[field.number]
-		if part == ownPart && shareOwn && field.number != specNameField {
+		if part == ownPart && shareOwn && !staysOwn(field.number) {
 			part = launchPart
 		}
 		parts[part] = append(parts[part], field.whole...)
@@ -132,14 +141,24 @@ func (j *Job) setEncodedSpec(encoded, environmentDiff []byte) (err error) {
 		}
 	}
 	j.own = string(append(appendField(nil, recordSpecField, parts[ownPart]), environmentDiff...))
-	j.Name = ""
+	j.Name = stringOf(j.ownField(specNameField))
+	return nil
+}
+
+// ownField returns the content of a field of the specification for which staysOwn holds, or nil if it is unset.
+func (j *Job) ownField(number protowire.Number) []byte {
 	ownSpec, _ := j.ownParts()
 	for field := range wireFields(ownSpec) {
-		if field.number == specNameField {
-			j.Name = stringOf(field.content)
+		if field.number == number {
+			return field.content
 		}
 	}
 	return nil
+}
+
+// beginTime returns the time before which the job asked not to start, or zero.
+func (j *Job) beginTime() int64 {
+	return Nanos(mustDecode(j.ownField(specBeginField), new(timestamppb.Timestamp)))
 }
 
 // ownParts returns the job's own part of its specification, and the difference of its environment.
@@ -182,8 +201,18 @@ func (j *Job) AppendSpec(to []byte) []byte {
 }
 
 // Spec returns what was asked for, without an array's indexes. It decodes a new copy, which the caller may change.
-// Code that visits many jobs should read Name, Shape and Dependencies instead.
+// Its cost grows with the job's arguments and dependencies, so a loop should read Name, Shape and Dependencies instead.
 func (j *Job) Spec() *rpc.JobSpec { return mustDecode(j.AppendSpec(nil), new(rpc.JobSpec)) }
+
+// SpecForRules returns the part of the specification that submit rules can see, and decodes nothing to do so. The
+// caller must not change what it points to.
+func (j *Job) SpecForRules() *rpc.JobSpec {
+	s := j.Shape
+	return &rpc.JobSpec{
+		Name: j.Name, Comment: stringOf(j.ownField(specCommentField)), Partitions: s.Partitions, Resources: s.Resources,
+		Account: s.Account, Qos: s.QOS, Nice: s.Nice, Allocation: s.allocation, Array: s.array, RuleOutcome: s.ruleOutcome,
+	}
+}
 
 // Dependencies returns the dependencies of a job that may be nil, or nil. They are shared.
 func (j *Job) Dependencies() *rpc.Dependencies {

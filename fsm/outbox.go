@@ -42,7 +42,7 @@ func (t *jobTable) Outbox(after uint64) iter.Seq[*Job] {
 func (s *State) Archive(job *Job) *Archive {
 	archive := &Archive{Job: job, Steps: s.stepsOf(job)}
 	if array := s.Array(job.ArrayId); array != nil {
-		archive.Array = &Array{Id: array.Id, Throttle: job.Shape.throttle, Count: array.Count, Span: array.Span}
+		archive.Array = &Array{Id: array.Id, Throttle: job.Shape.array.GetThrottle(), Count: array.Count, Span: array.Span}
 	}
 	return archive
 }

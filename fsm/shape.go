@@ -21,7 +21,9 @@ type Shape struct {
 	NoRequeue     bool
 	requeueLimits *rpc.RequeueLimits
 	mailEvents    []rpc.MailEvent
-	throttle      uint32 // of an array, as it was submitted
+	array         *rpc.ArraySpec // as it was submitted, without its indexes
+	allocation    bool
+	ruleOutcome   *rpc.RuleOutcome
 
 	byPartition []partitionSettings // empty unless the site's submit rules gave it different settings in them
 	encoded     string              // an rpc.JobSpec with only these fields
@@ -55,7 +57,8 @@ func decodeShape(encoded string) (*Shape, error) {
 	}
 	shape := &Shape{
 		Settings: newSettings(spec), Partitions: spec.Partitions, AdmittedSize: spec.AdmittedSize, NoRequeue: spec.NoRequeue,
-		requeueLimits: spec.RequeueLimits, mailEvents: spec.MailEvents, throttle: spec.Array.GetThrottle(), encoded: encoded,
+		requeueLimits: spec.RequeueLimits, mailEvents: spec.MailEvents, array: spec.Array, allocation: spec.Allocation,
+		ruleOutcome: spec.RuleOutcome, encoded: encoded,
 	}
 	for _, settings := range spec.RuleOutcome.GetByPartition() {
 		shape.byPartition = append(shape.byPartition, partitionSettings{settings.Partitions, newSettings(WithSettings(spec, settings))})

@@ -55,10 +55,7 @@ func (s *site) sizeCheck(owner *rpc.User, spec *rpc.JobSpec, partition string, n
 }
 
 func (p *pass) sizeCheck(job *fsm.Job, d *demand) sizeCheck {
-	if len(p.site.rules.onSize) == 0 {
-		return nil // This spares the decoding of the specification.
-	}
-	return p.site.sizeCheck(job.Owner, job.Spec(), d.partition.Name, p.now)
+	return p.site.sizeCheck(job.Owner, job.SpecForRules(), d.partition.Name, p.now)
 }
 
 // rejection returns why the rules reject a placement of a job, or nil.
