@@ -15,6 +15,8 @@ type blobTable struct {
 type countedBlob struct {
 	*Blob
 	refs int
+	// wholeRefs counts only the jobs whose script or environment it is, and not those that differ from it.
+	wholeRefs int
 }
 
 func (t *blobTable) len() int { return t.blobs.Len() }
@@ -55,14 +57,24 @@ func (t *blobTable) storeBlob(blob *Blob) *Blob {
 
 // countBlobs adds or removes a job's references, and drops a blob with its last.
 func (t *blobTable) countBlobs(job *Job, change int) {
-	for _, used := range [...]*Blob{job.script, job.environment} {
-		key := stringOf(used.Hash)
-		blob := t.blobs.Get(key)
-		blob.refs += change
-		if blob.refs > 0 {
-			t.blobs.Set(key, blob)
-		} else {
-			t.blobs.Delete(key)
-		}
+	_, environmentDiff := job.ownParts()
+	t.countBlob(job.script, change, true)
+	t.countBlob(job.environment, change, len(environmentDiff) == 0)
+}
+
+func (t *blobTable) countBlob(used *Blob, change int, whole bool) {
+	key := stringOf(used.Hash)
+	blob := t.blobs.Get(key)
+	blob.refs += change
+	if whole {
+		blob.wholeRefs += change
+	}
+	if blob.refs > 0 {
+		t.blobs.Set(key, blob)
+	} else {
+		t.blobs.Delete(key)
 	}
 }
+
+// UsedWhole reports whether some job has exactly this script or environment.
+func (t *blobTable) UsedWhole(blob *Blob) bool { return t.blobs.Get(stringOf(blob.Hash)).wholeRefs > 0 }

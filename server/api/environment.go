@@ -20,8 +20,11 @@ const (
 )
 
 // environmentSharer decides how each of one user's new environments is stored: whole, or as a difference from
-// one that the state has. The base is always that user's own, so nobody's variables outlive their jobs for
-// another user's sake.
+// one that the state has.
+//
+// A base stays for as long as any job differs from it, and it may hold a secret that those jobs lack. So a base is
+// always the same user's, and new jobs use it only while its own job is in the state. Otherwise a chain of similar jobs
+// could keep it for ever.
 type environmentSharer struct {
 	view   *fsm.State
 	owner  *rpc.User
@@ -36,18 +39,24 @@ func (s *environmentSharer) store(packed []byte, spec *rpc.JobSpec) fsm.StoredEn
 		return stored
 	}
 	if s.recent == nil {
-		for job := range s.view.LatestJobsOf(s.owner) {
-			s.recent = append(s.recent, job.StoredEnvironment())
-			if len(s.recent) == recentEnvironments {
-				break
-			}
-		}
+		s.recent = s.recentInState()
 	}
 	if shared, worthwhile := s.asDiff(stored.Base); worthwhile {
 		stored = shared
 	}
 	s.recent = slices.Insert(s.recent[:min(len(s.recent), recentEnvironments-1)], 0, stored)
 	return stored
+}
+
+// recentInState returns the environments of the user's latest jobs, except those whose base has lost its own job.
+func (s *environmentSharer) recentInState() (recent []fsm.StoredEnvironment) {
+	for job := range s.view.LatestJobsOf(s.owner) {
+		recent = append(recent, job.StoredEnvironment())
+		if len(recent) == recentEnvironments {
+			break
+		}
+	}
+	return slices.DeleteFunc(recent, func(e fsm.StoredEnvironment) bool { return !s.view.UsedWhole(e.Base) })
 }
 
 // asDiff returns an environment as its smallest difference from a recent base, and whether to store it that way.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
@@ -85,5 +86,43 @@ func TestSomeEnvironmentsAreStoredWhole(t *testing.T) {
 		if size := s.submit(second.uid, second.spec, environmentOf(0, 2)); size < 5000 {
 			t.Errorf("an environment %s was stored as a difference", what)
 		}
+	}
+}
+
+// purge cancels a job, and lets enough time pass for it to leave the state.
+func (s *sweeper) purge(id uint64) {
+	s.Helper()
+	apply := func(cmd *fsm.Command) {
+		cmd.Time, cmd.Actor = int64(s.state.Index())*int64(time.Hour), &fsm.Actor{Admin: true}
+		s.state.Apply(s.state.Index()+1, 1, cmd)
+	}
+	cancel := &fsm.ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: id}}}, Verb: fsm.Verb_VERB_CANCEL}
+	apply(&fsm.Command{Op: &fsm.Command_ControlJobs{ControlJobs: cancel}})
+	past := s.state.History()
+	apply(&fsm.Command{Op: &fsm.Command_ConfirmHistory{ConfirmHistory: &fsm.ConfirmHistory{Through: past.Index, HistoryId: past.ID}}})
+	apply(&fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}})
+	if s.state.Job(id) != nil {
+		s.Fatalf("job %d is still in the state", id)
+	}
+}
+
+func TestAChainOfSimilarJobsDoesNotKeepAnOldJobsVariables(t *testing.T) {
+	s := newSweeper(t, fsm.Version)
+	secret := []byte("TOKEN=secret")
+	s.submit(1, new(rpc.JobSpec), append(environmentOf(0, 1), secret))
+	s.submit(1, new(rpc.JobSpec), environmentOf(0, 2))
+	s.purge(1)
+	s.submit(1, new(rpc.JobSpec), environmentOf(0, 3))
+	if size := s.submit(1, new(rpc.JobSpec), environmentOf(0, 4)); size > 200 {
+		t.Errorf("the sweep has no new base: a job takes %d bytes of the log", size)
+	}
+	s.purge(2)
+
+	var snapshot bytes.Buffer
+	if err := s.state.Snapshot(&snapshot); err != nil {
+		t.Fatal(err)
+	}
+	if !bytes.Contains(snapshot.Bytes(), []byte("SEED=3")) || bytes.Contains(snapshot.Bytes(), secret) {
+		t.Error("the snapshot should have the variables of job 3, and not those of job 1")
 	}
 }
