@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -120,7 +121,14 @@ func runsNameless(uid uint32) bool {
 	return err != nil
 }
 
+// number matches what C's strtoul reads as one.
+var number = regexp.MustCompile(`^[[:space:]]*[-+]?[0-9]+$`)
+
 func fetchAccount(ctx context.Context, key string) (*Account, bool, error) {
+	// getent takes any number for a uid and cuts it to 32 bits, so 4294967296 would find root.
+	if _, err := strconv.ParseUint(key, 10, 32); err != nil && number.MatchString(key) {
+		return nil, false, nil
+	}
 	entries, err := getent(ctx, "passwd", key)
 	if len(entries) == 0 || len(entries[0]) < 4 {
 		return nil, false, err

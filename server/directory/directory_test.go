@@ -26,7 +26,9 @@ func TestTheHostsNameService(t *testing.T) {
 	if name, err := directory.Name(t.Context(), stranger, FullWait); name != "3999999999" || err != nil {
 		t.Errorf("an unknown uid is called %q, %v", name, err)
 	}
-	for name, want := range map[string]bool{"root": true, "no such user": false, "--help": false} {
+	for name, want := range map[string]bool{
+		"root": true, "0": true, "no such user": false, "--help": false, "4294967296": false, "-4294967296": false, " +0": false,
+	} {
 		if got, err := directory.Find(t.Context(), name, FullWait); (got != nil) != want || err != nil {
 			t.Errorf("Find(%q) = %v, %v", name, got, err)
 		}
