@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // Propagate says which of the origin's resource limits a job inherits. The zero value passes on all of them.
@@ -17,36 +18,35 @@ type Propagate struct {
 	Names []string
 }
 
-var limitNames = [...]string{"AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK"}
-
 // ParsePropagate reads ALL, NONE, or a list of limits such as NOFILE. An empty list means ALL.
 func ParsePropagate(list string) (Propagate, error) {
 	chosen := Propagate{Only: true}
 	for word := range strings.SplitSeq(strings.ToUpper(list), ",") {
 		name := strings.TrimPrefix(word, "RLIMIT_")
-		known := slices.Contains(limitNames[:], name)
+		known := slices.Contains(limits.Resources, name)
 		switch {
 		case word == "ALL" || list == "":
 			return Propagate{}, nil
 		case known && !slices.Contains(chosen.Names, name):
 			chosen.Names = append(chosen.Names, name)
 		case !known && word != "NONE":
-			return Propagate{}, fmt.Errorf("%.40q is not one of ALL, NONE, AS, CORE, CPU, DATA, FSIZE, MEMLOCK, NOFILE, NPROC, RSS and STACK", word)
+			last := len(limits.Resources) - 1
+			return Propagate{}, fmt.Errorf("%.40q is not one of ALL, NONE, %s and %s", word, strings.Join(limits.Resources[:last], ", "), limits.Resources[last])
 		}
 	}
 	return chosen, nil
 }
 
 // pick returns copies of the limits that the job inherits.
-func (p Propagate) pick(limits []*rpc.ResourceLimit) []*rpc.ResourceLimit {
-	names := limitNames[:]
+func (p Propagate) pick(current []*rpc.ResourceLimit) []*rpc.ResourceLimit {
+	names := limits.Resources
 	if p.Only {
 		names = p.Names
 	}
 	var picked []*rpc.ResourceLimit
 	for _, name := range names {
-		if i := slices.IndexFunc(limits, func(l *rpc.ResourceLimit) bool { return l.GetName() == name }); i >= 0 {
-			picked = append(picked, proto.CloneOf(limits[i]))
+		if i := slices.IndexFunc(current, func(l *rpc.ResourceLimit) bool { return l.GetName() == name }); i >= 0 {
+			picked = append(picked, proto.CloneOf(current[i]))
 		}
 	}
 	return picked
