@@ -40,30 +40,30 @@ func (reconcileHost) Uptime() time.Duration { return proc.Uptime() }
 
 func (reconcileHost) Now() time.Time { return time.Now() }
 
-func (s reconcileHost) Plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
-	plan := s.node.planner.plan(id, launch)
-	plan.MissingHardware = s.node.hardware.beforeLaunch()
+func (h reconcileHost) Plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
+	plan := h.node.planner.plan(id, launch)
+	plan.MissingHardware = h.node.hardware.beforeLaunch()
 	return plan
 }
 
-func (s reconcileHost) TellLeader(request *peer.SessionRequest) {
-	if s.node.outbox != nil {
-		s.node.outbox.Put(request)
+func (h reconcileHost) TellLeader(request *peer.SessionRequest) {
+	if h.node.outbox != nil {
+		h.node.outbox.Put(request)
 	}
 }
 
-func (s reconcileHost) TellNode(to peer.Witness, message *wire.WitnessMessage) {
+func (h reconcileHost) TellNode(to peer.Witness, message *wire.WitnessMessage) {
 	payload, err := proto.Marshal(message)
 	if err == nil {
-		err = s.gossip.Send(to.Name, to.Address, payload)
+		err = h.gossip.Send(to.Name, to.Address, payload)
 	}
 	if err != nil {
-		s.node.log.Debug("cannot reach a node", "error", err)
+		h.node.log.Debug("cannot reach a node", "error", err)
 	}
 }
 
-func (s reconcileHost) Address(name string) string { return s.gossip.Address(name) }
+func (h reconcileHost) Address(name string) string { return h.gossip.Address(name) }
 
-func (s reconcileHost) SaveWitnesses(witnesses *wire.Witnesses) error {
-	return s.spool.saveWitnesses(witnesses)
+func (h reconcileHost) SaveWitnesses(witnesses *wire.Witnesses) error {
+	return h.spool.saveWitnesses(witnesses)
 }

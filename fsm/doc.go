@@ -89,8 +89,9 @@
 //
 // # Repeated requests
 //
-// A client that hears no answer sends its request again, with the same id. The state keeps each request's result for
-// an hour (answers.go), and Apply returns that instead of acting twice. So one submission never makes two jobs.
+// A client that hears no answer sends its request again, with the same id. The state keeps the result of each request
+// that succeeded for an hour (answers.go), and Apply returns that instead of acting twice. So one submission never makes
+// two jobs. A request that was refused is decided again.
 //
 // # A job in memory
 //

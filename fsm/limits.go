@@ -40,7 +40,7 @@ func (t *accountTable) Scopes(job *Job) []accounts.Scope {
 	return t.catalog.ScopesOfAny(subjects)
 }
 
-// withinLimits reports whether a start would pass none of its job's limits.
+// withinLimits reports whether a start would exceed none of its job's limits.
 func (s *State) withinLimits(job *Job, start *Start) bool {
 	settings := job.Shape.In(start.Partition)
 	for _, limit := range s.Limits(job.Owner, settings.Account, settings.QOS) {

@@ -368,7 +368,7 @@ func (*Record_AuditRecord) isRecord_Item() {}
 
 func (*Record_Piece) isRecord_Item() {}
 
-// Header is the state that is not in any table.
+// Header holds the state's single values, such as its counters and the cluster document.
 type Header struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The cluster version. Zero until the first command.

@@ -46,7 +46,8 @@
 //  5. It is supervised (supervise.go): signals are delivered, and a stop or the time limit brings SIGTERM, and SIGKILL after
 //     kill_wait.
 //  6. Every process that is left is killed. If there is an epilog, the result is recorded and the epilog runs.
-//  7. The result is recorded as finished, and reported as ENDED. The keeper remembers it until the agent releases the attempt.
+//  7. The result is recorded as finished, and reported as ENDED. The report does not wait for that record's sync. The keeper
+//     remembers the result until the agent releases the attempt.
 //
 // # The journal
 //
@@ -56,7 +57,9 @@
 //
 // # The lease
 //
-// Package lease has the protocol and makes the decisions. The fence (fence.go) enforces them: it holds new attempts back while the
+// server/lease/doc.go explains the protocol.
+//
+// Package agent/lease makes the keeper's decisions. The fence (fence.go) enforces them: it holds new attempts back while the
 // lease is not live, and kills requeueable ones when it runs out. A keeper that hangs could not do that, so the fence writes its
 // deadline to memory that it shares with the watchdog. Half a second past that deadline, the watchdog kills the keeper and all its
 // jobs. The agent reads the same deadline, in case the watchdog hangs too.

@@ -27,8 +27,11 @@
 // # Whose fault a failure is
 //
 // An [EndingError] says how an attempt ends. A failure that would happen on any node, such as an output file that the owner
-// may not write, is a rejection and fails the job. Any other error, such as an I/O error, counts as a failed launch, and the
-// job is requeued. A node cannot tell a job's wrong path from its own missing mount, so a rejection names the path, and the
+// may not write, is a rejection and fails the job. A fault of the node counts as a failed launch, and the job is requeued.
+// For the job's files, classify in errors.go lists the errors that are the node's fault, such as EIO and ESTALE, and every
+// other is a rejection.
+//
+// A node cannot tell a job's wrong path from its own missing mount, so a rejection names the path, and the
 // leader has other nodes look at it ([AnswerPathQuery]).
 //
 // # Other programs

@@ -1,30 +1,8 @@
 // Package lease is the keeper's half of the lease protocol: it decides when attempts may start, and when they must be
-// killed. It reads no clock and does no I/O, and is not for outside programs. server/lease is the leader's half, and
-// agent/reconcile carries the messages between the two.
-//
-// # Why a node needs a lease
-//
-// When a node goes silent, the leader cannot tell whether it is dead or only cut off. If it requeued the jobs of a node
-// that is cut off, they would run twice. So a node may run requeueable jobs only while it holds a lease, and kills them
-// itself when the lease runs out. That is called fencing. The leader waits until the lease has surely run out, and only
-// then gives the node up and requeues its jobs.
-//
-// A lease that only the leader could renew would kill every job in a long outage of the controllers. So each node has
-// up to five witnesses, which are other nodes. A witness vouches for a node only while it has no leader itself, and a
-// majority of the witnesses can extend the lease. When the controllers are down, every witness vouches and all jobs run
-// on. When one node is cut off, its witnesses still have a leader and do not vouch, so its lease runs out.
+// killed. It reads no clock and does no I/O, and is not for outside programs. Read server/lease/doc.go first, which describes
+// the whole protocol. This page has only the keeper's rules.
 //
 // # Messages
-//
-// The keeper holds the lease, since it is the parent of the jobs and outlives the agent. A renewal goes like this:
-//
-//	keeper                     agent                          leader or witnesses
-//	        <- Request.renew -
-//	        - LeaseRequest ->          - peer.Renewal ->      the leader passes a Raft barrier
-//	        <- Grant ---------         <- peer.Lease ---
-//
-//	if the lease runs low, also:       - WitnessMessage ->    each witness that has no leader
-//	        <- Grant, witnessed -      <- vouches, from a majority
 //
 // [Lease.Request] makes the wire.LeaseRequest, which holds a fresh nonce, and remembers when it did. The wire.Grant
 // repeats the nonce, and [Lease.Renew] takes it. The leader's grant also gives:

@@ -48,7 +48,7 @@
 //
 // # The lease
 //
-// agent/lease explains the protocol. Every sixth of the lease, and at least once a minute, the Node asks each live keeper
+// server/lease explains the protocol. Every sixth of the lease, and at least once a minute, the Node asks each live keeper
 // for a lease request, and sends the leader a renewal with the nonces of all of them. The leader's answer becomes a grant
 // for each keeper. When less than 70% of a lease is left, a renewal has been missed. The Node then asks twice as often, and
 // sends the request to its witnesses too. Once a majority has vouched for one nonce, that keeper gets a witnessed grant.

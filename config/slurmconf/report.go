@@ -92,25 +92,25 @@ type noteSet struct {
 }
 
 // note marks a setting as claimed, and records what became of it. It does nothing for nil.
-func (b *noteSet) note(s *setting, outcome Outcome, format string, args ...any) {
+func (n *noteSet) note(s *setting, outcome Outcome, format string, args ...any) {
 	if s == nil {
 		return
 	}
 	s.claimed = true
 	reason := fmt.Sprintf(format, args...)
-	if b.noted[notedAt{s, reason}] {
+	if n.noted[notedAt{s, reason}] {
 		return
 	}
-	b.noted[notedAt{s, reason}] = true
-	if first := b.notes[noteKey{s.key, reason}]; first != nil {
+	n.noted[notedAt{s, reason}] = true
+	if first := n.notes[noteKey{s.key, reason}]; first != nil {
 		first.Others++
 		return
 	}
-	b.notes[noteKey{s.key, reason}] = &Note{Place: s.Place, Outcome: outcome, Setting: s.String(), Reason: reason, order: s.order}
+	n.notes[noteKey{s.key, reason}] = &Note{Place: s.Place, Outcome: outcome, Setting: s.String(), Reason: reason, order: s.order}
 }
 
 // noteRest reports every setting that nothing has claimed.
-func (b *noteSet) noteRest(settings []*setting) {
+func (n *noteSet) noteRest(settings []*setting) {
 	// Finding the nearest key is the costly part, and a real file has few that need it.
 	suggestions := 100
 	for _, s := range settings {
@@ -118,7 +118,7 @@ func (b *noteSet) noteRest(settings []*setting) {
 			continue
 		}
 		if known, ok := leftovers[s.key]; ok {
-			b.note(s, known.outcome, "%s", known.reason)
+			n.note(s, known.outcome, "%s", known.reason)
 			continue
 		}
 		reason := "Quorate has no such setting"
@@ -130,13 +130,13 @@ func (b *noteSet) noteRest(settings []*setting) {
 				reason += "; the nearest that it imports is " + nearest
 			}
 		}
-		b.note(s, Dropped, "%s", reason)
+		n.note(s, Dropped, "%s", reason)
 	}
 }
 
-func (b *noteSet) report() Report {
+func (n *noteSet) report() Report {
 	var report Report
-	for note := range maps.Values(b.notes) {
+	for note := range maps.Values(n.notes) {
 		report = append(report, *note)
 	}
 	slices.SortFunc(report, func(a, b Note) int {

@@ -13,7 +13,7 @@
 //   - [Counters] has the [Use] of every scope: how many jobs it has, and what they hold. The state updates it
 //     with each change of a job, so a check never walks the jobs.
 //   - [Catalog.Limits] returns each [Limit] that applies to a job, with the scope that it is on. [Limit.Excess]
-//     says whether the job would pass it.
+//     says whether the job would exceed it.
 //
 // Admission, the scheduler and the state machine all make that same check. What jobs have used in the past, which
 // decides their priority, is in package usage.

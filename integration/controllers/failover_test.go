@@ -28,7 +28,7 @@ func TestFiveLeaderKillsLoseAndRepeatNothing(t *testing.T) {
 	}
 }
 
-// ROCm/spur 501.
+// The case comes from report 501 in the tracker of ROCm/spur.
 func TestAnExitWithoutALeaderIsRecordedOnceAndFreesTheNode(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Controllers: 3, CPUs: 1})
@@ -50,7 +50,7 @@ func TestAnExitWithoutALeaderIsRecordedOnceAndFreesTheNode(t *testing.T) {
 	c.AwaitOneRun(second, "COMPLETED")
 }
 
-// nebius/soperator 1325.
+// The case comes from report 1325 in the tracker of nebius/soperator.
 func TestAFrozenLeaderIsReplacedAndLaunchesNothing(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Controllers: 3, CPUs: 1})
@@ -76,7 +76,7 @@ func TestAFrozenLeaderIsReplacedAndLaunchesNothing(t *testing.T) {
 	}
 }
 
-// openpbs 2630.
+// The case comes from report 2630 in OpenPBS's tracker.
 func TestALeaderThatLeadsAgainSchedulesAgain(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Controllers: 3})
@@ -102,7 +102,7 @@ func TestALeaderThatLeadsAgainSchedulesAgain(t *testing.T) {
 	runJob("under-a")
 }
 
-// nextflow 970.
+// The case comes from report 970 in Nextflow's tracker.
 func TestALostReplyMakesOneJob(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})

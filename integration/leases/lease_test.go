@@ -74,7 +74,7 @@ func awaitInService(t *testing.T, c *harness.Cluster, name string) {
 	c.Run("sbatch", "--wait", "-w", name, "--wrap", "true")
 }
 
-// ROCm/spur 624.
+// The case comes from report 624 in the tracker of ROCm/spur.
 func TestControllerOutageOfTenLeasesDisturbsNoJob(t *testing.T) {
 	c := leasedCluster(t, 3, "3s")
 	var jobs []lockedJob
@@ -153,7 +153,7 @@ func TestNoLeaseKillsAJobThatCannotBeRequeued(t *testing.T) {
 	}
 }
 
-// hashicorp/nomad 12680. An agent that is stopped is as cut off as one without a network.
+// The case comes from report 12680 in Nomad's tracker. An agent that is stopped is as cut off as one without a network.
 func TestCutOffNodeNeverMakesTwoLiveCopies(t *testing.T) {
 	t.Run("healed before the timeout", func(t *testing.T) {
 		c := leasedCluster(t, 1, "5m")

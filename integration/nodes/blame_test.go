@@ -23,7 +23,7 @@ func awaitDrain(t *testing.T, c *harness.Cluster, node string) string {
 	return c.Node(node).Drain.Reason
 }
 
-// ROCm/spur 520.
+// The case comes from report 520 in the tracker of ROCm/spur.
 func TestANodeThatFailsEveryLaunchIsDrainedAndNoJobPays(t *testing.T) {
 	t.Parallel()
 	prolog := harness.WriteScript(t, `[ "$SLURMD_NODENAME" != node1 ] || { echo scratch is not mounted; exit 1; }`)
@@ -46,7 +46,7 @@ func TestANodeThatFailsEveryLaunchIsDrainedAndNoJobPays(t *testing.T) {
 	}
 }
 
-// ROCm/spur 243.
+// The case comes from report 243 in the tracker of ROCm/spur.
 func TestAJobWhosePrologFailsEverywhereIsHeldAndDrainsNothing(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 10, CPUs: 1, Config: "prolog: " + harness.WriteScript(t, `[ "$SLURM_JOB_ID" != 1 ]`)})

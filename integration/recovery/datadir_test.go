@@ -155,7 +155,7 @@ func TestADamagedFileStopsItsControllerAndIsRepaired(t *testing.T) {
 	c.Run("quorate", "verify")
 }
 
-// ROCm/spur 414.
+// The case comes from report 414 in the tracker of ROCm/spur.
 func TestARecordThatCannotBeDecodedStopsTheController(t *testing.T) {
 	t.Parallel()
 	first, tokens := harness.InitCluster(t)

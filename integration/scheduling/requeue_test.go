@@ -108,7 +108,7 @@ func TestExitCodesRequeueUpToTheJobsOwnLimit(t *testing.T) {
 	c.Try("sbatch", "--max-requeue=node_falure:1", "--wrap", "true").Refused(t, "node_failure", "launch_failure")
 }
 
-// ROCm/spur 754: the leader dies just after a launch, and the first attempt's end is reported late.
+// The case comes from report 754 in the tracker of ROCm/spur: the leader dies just after a launch, and the first attempt's end is reported late.
 func TestALateReportOfAnEarlierAttemptIsIgnored(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Controllers: 3, Nodes: 2, CPUs: 1})
@@ -135,7 +135,7 @@ func TestALateReportOfAnEarlierAttemptIsIgnored(t *testing.T) {
 	awaitRun(t, c, 2)
 }
 
-// nomad 1050 and 19564.
+// The case comes from reports 1050 and 19564 in Nomad's tracker.
 func TestOnlyUnfinishedTasksOfALostNodeRunAgain(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 2, CPUs: 4, Config: "node_timeout: 3s"})

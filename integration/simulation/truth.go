@@ -44,37 +44,37 @@ func (k *work) end() {
 }
 
 // begin notes that a part runs its prolog.
-func (e *groundTruth) begin(p *part) {
+func (g *groundTruth) begin(p *part) {
 	here := place{p.key, p.name}
-	if e.begun[here] {
-		e.world.fail(startsOnce, "attempt %s begins on %s for the second time", p.key, p.name)
+	if g.begun[here] {
+		g.world.fail(startsOnce, "attempt %s begins on %s for the second time", p.key, p.name)
 	}
-	e.begun[here] = true
-	if !e.world.audit.assigned[here] {
-		e.world.fail(committedFirst, "attempt %s begins on %s, where the log has not put it", p.key, p.name)
+	g.begun[here] = true
+	if !g.world.audit.assigned[here] {
+		g.world.fail(committedFirst, "attempt %s begins on %s, where the log has not put it", p.key, p.name)
 	}
 }
 
 // start starts a part's script or steps.
-func (e *groundTruth) start(p *part) *work {
-	w, launch := e.world, p.plan.Launch
+func (g *groundTruth) start(p *part) *work {
+	w, launch := g.world, p.plan.Launch
 	k := &work{part: p, job: launch.Spec.Name, started: w.now}
 	if launch.Array != nil {
 		k.job += fmt.Sprint("_", launch.Array.Tasks[0].First)
 	}
-	e.live = append(e.live, k)
-	e.checkRoom(p.node)
+	g.live = append(g.live, k)
+	g.checkRoom(p.node)
 	if !launch.First {
 		return k
 	}
 	w.trace("%s starts attempt %s of %s", p.name, p.key, k.job)
-	if e.scripts[p.key] != nil || e.ran[k.job] && launch.Spec.NoRequeue {
+	if g.scripts[p.key] != nil || g.ran[k.job] && launch.Spec.NoRequeue {
 		w.fail(startsOnce, "the script of %s starts again, as attempt %s on %s", k.job, p.key, p.name)
 	}
-	e.scripts[p.key], e.ran[k.job] = k, true
-	for _, other := range e.live {
+	g.scripts[p.key], g.ran[k.job] = k, true
+	for _, other := range g.live {
 		// There are no steps without a script.
-		if other.job == k.job && other.key != k.key && e.scripts[other.key] != nil {
+		if other.job == k.job && other.key != k.key && g.scripts[other.key] != nil {
 			w.fail(oneLiveAttempt, "%s starts as attempt %s on %s while attempt %s lives on %s", k.job, k.key, k.name, other.key, other.name)
 		}
 	}
@@ -88,15 +88,15 @@ func (e *groundTruth) start(p *part) *work {
 	return k
 }
 
-func (e *groundTruth) checkRoom(n *node) {
+func (g *groundTruth) checkRoom(n *node) {
 	var held []*rpc.Allocation
-	for _, k := range e.live {
+	for _, k := range g.live {
 		if k.node == n {
 			held = append(held, k.plan.Launch.Allocation)
 		}
 	}
 	if !n.fits(held) {
-		e.world.fail(noOvercommit, "%s has %v and runs %v", n.name, n.hardware, held)
+		g.world.fail(noOvercommit, "%s has %v and runs %v", n.name, n.hardware, held)
 	}
 }
 

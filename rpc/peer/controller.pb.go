@@ -319,7 +319,7 @@ func (x *ReadHistoryRequest) GetHistoryId() uint64 {
 // ReadHistoryResponse is the next part of a history.
 type ReadHistoryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Encoded quorate.fsm.v1.Archive messages, in order.
+	// Encoded quorate.fsm.v1.ArchiveRecord messages, in order.
 	Archives [][]byte `protobuf:"bytes,1,rep,name=archives,proto3" json:"archives,omitempty"`
 	// The history index that the caller has reached once it has stored them.
 	Through       uint64 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`

@@ -16,7 +16,7 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// auditRecord describes the call for the record of administrative acts.
+// auditRecord describes the call for the audit log.
 func (c *call) auditRecord() *rpc.Act {
 	return &rpc.Act{User: c.user.Name, Host: c.caller.Via.Name, Call: path.Base(c.method), Request: summarize(c.request)}
 }
@@ -35,7 +35,7 @@ func summarize(request proto.Message) string {
 	return strings.ToValidUTF8(string(text.Bytes()[:min(text.Len(), limits.Label)]), "")
 }
 
-// auditOnly records an administrative act that no command of its own would.
+// auditOnly writes an audit record for a call that commits no command of its own.
 func (c *call) auditOnly(ctx context.Context, requestID string) error {
 	_, err := c.propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_Note{Note: new(fsm.Note)}})
 	return err
@@ -52,12 +52,12 @@ func (s *Server) ListActs(ctx context.Context, request *rpc.ListActsRequest) (*r
 		return nil, err
 	}
 	response := new(rpc.ListActsResponse)
-	for number, act := range view.AuditRecords(from) {
+	for number, record := range view.AuditRecords(from) {
 		if len(response.Acts) == pageItems {
 			response.NextPageToken = strconv.FormatUint(number, 10)
 			break
 		}
-		response.Acts = append(response.Acts, act)
+		response.Acts = append(response.Acts, record)
 	}
 	return response, nil
 }

@@ -161,8 +161,8 @@ func (c *call) propose(ctx context.Context, requestID string, cmd *fsm.Command) 
 	if err != nil {
 		return nil, err
 	}
-	if act := cmd.Audit; act != nil && result.Failure == nil {
-		c.log.Info("an administrative act", "user", act.User, "host", act.Host, "call", act.Call, "request", act.Request)
+	if record := cmd.Audit; record != nil && result.Failure == nil {
+		c.log.Info("an administrative act", "user", record.User, "host", record.Host, "call", record.Call, "request", record.Request)
 	}
 	return result, result.Failure.Err()
 }

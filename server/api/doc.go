@@ -4,13 +4,15 @@
 //
 //  1. A gRPC interceptor, called the gate (gate.go), forwards the call to the leader if this controller does not lead.
 //     On the leader it works out the caller's uid and name, from the word of the caller's local daemon or from a token.
-//     It puts them and the Raft term in the context, as a value of type call (call.go).
-//  2. The handler checks the caller's rights and validates the whole request. Apply trusts what is in the log, so
+//     It puts them and the Raft term in the context, as a value of type call (call.go). The gate also applies the rate
+//     limit, requires an administrator for AdminService, and refuses a change from a read-only token.
+//  2. The handler checks the remaining rights and validates the whole request. Apply trusts what is in the log, so
 //     nothing invalid may get there.
-//  3. A handler that changes something proposes one command, and returns its result. A handler that only reads
+//  3. A handler that changes something proposes a command, and returns its result. A handler that only reads
 //     passes a Raft barrier, and answers from one state.
 //
-// A client that hears no answer repeats its call with the same request id, and gets the first call's result.
+// A client that hears no answer repeats its call with the same request id. If the first call succeeded, the repeat
+// gets its result.
 //
 // A handler that lets a job into the queue also looks up its owner's groups (users.go), and leaves the decision to
 // package admission. It then chooses whether to store the job's environment whole or as a difference (environment.go).

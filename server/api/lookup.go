@@ -104,23 +104,23 @@ func (s *Server) summarizeJob(ctx context.Context, view *fsm.State, ref *rpc.Job
 	return found, err
 }
 
-func (v *jobSummary) add(match fsm.Match, array *fsm.Array) {
+func (s *jobSummary) add(match fsm.Match, array *fsm.Array) {
 	job := match.Job
-	v.counts[job.State] += max(taskset.Count(match.Tasks), 1)
-	if v.job == nil || slices.Index(statePrecedence, job.State) < slices.Index(statePrecedence, v.job.State) {
-		v.job, v.array = job, array
+	s.counts[job.State] += max(taskset.Count(match.Tasks), 1)
+	if s.job == nil || slices.Index(statePrecedence, job.State) < slices.Index(statePrecedence, s.job.State) {
+		s.job, s.array = job, array
 	}
 }
 
-func (v *jobSummary) total() (total uint32) {
-	for _, count := range v.counts {
+func (s *jobSummary) total() (total uint32) {
+	for _, count := range s.counts {
 		total += count
 	}
 	return total
 }
 
-func (v *jobSummary) unsuccessful() (total uint32) {
-	for state, count := range v.counts {
+func (s *jobSummary) unsuccessful() (total uint32) {
+	for state, count := range s.counts {
 		if state.Finished() && state != rpc.JobState_JOB_STATE_COMPLETED {
 			total += count
 		}
@@ -129,12 +129,12 @@ func (v *jobSummary) unsuccessful() (total uint32) {
 }
 
 // summary counts the tasks by state, in a sentence.
-func (v *jobSummary) summary() string {
+func (s *jobSummary) summary() string {
 	var counts []string
 	for _, state := range statePrecedence {
-		if v.counts[state] > 0 {
-			counts = append(counts, fmt.Sprintf("%d %s", v.counts[state], state.Name()))
+		if s.counts[state] > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", s.counts[state], state.Name()))
 		}
 	}
-	return fmt.Sprintf("Of %d tasks of array %d: %s.", v.total(), v.job.ArrayId, strings.Join(counts, ", "))
+	return fmt.Sprintf("Of %d tasks of array %d: %s.", s.total(), s.job.ArrayId, strings.Join(counts, ", "))
 }

@@ -44,12 +44,12 @@ func NewRecorder(store *Store, group Group, log *slog.Logger) *Recorder {
 
 // Follow copies finished jobs from the state until ctx ends. It outlasts any fault of the disk, which
 // only keeps jobs in the state for longer.
-func (a *Recorder) Follow(ctx context.Context, state func() (*fsm.State, <-chan struct{})) error {
+func (r *Recorder) Follow(ctx context.Context, state func() (*fsm.State, <-chan struct{})) error {
 	for ctx.Err() == nil {
 		view, _ := state()
-		switch more, err := a.advance(ctx, view); {
+		switch more, err := r.advance(ctx, view); {
 		case err != nil && ctx.Err() == nil:
-			a.log.Error("cannot keep the history", "error", err)
+			r.log.Error("cannot keep the history", "error", err)
 			pause(ctx, retryPause)
 		case !more:
 			pause(ctx, pace)
@@ -59,43 +59,43 @@ func (a *Recorder) Follow(ctx context.Context, state func() (*fsm.State, <-chan 
 }
 
 // advance does one batch of work, and reports whether there may be more.
-func (a *Recorder) advance(ctx context.Context, view *fsm.State) (bool, error) {
-	switch have, past := a.store.Index(), view.History(); {
-	case a.store.ID() < past.ID:
-		return true, a.store.begin(ctx, past)
-	case a.store.ID() > past.ID:
+func (r *Recorder) advance(ctx context.Context, view *fsm.State) (bool, error) {
+	switch have, past := r.store.Index(), view.History(); {
+	case r.store.ID() < past.ID:
+		return true, r.store.begin(ctx, past)
+	case r.store.ID() > past.ID:
 		return false, nil // the log is still being replayed, from before a restore
-	case have < past.Purged && a.store.HasSeed(past.ID):
-		return true, a.store.begin(ctx, past)
+	case have < past.Purged && r.store.HasSeed(past.ID):
+		return true, r.store.begin(ctx, past)
 	case have < past.Purged:
-		return true, a.copyFromOthers(ctx, past.Purged)
+		return true, r.copyFromOthers(ctx, past.Purged)
 	case have < past.Index:
 		var archives []*fsm.Archive
 		for job := range view.Outbox(have) {
 			archives = append(archives, view.Archive(job))
 			if len(archives) == batchJobs {
-				return true, a.store.Add(ctx, archives, job.HistoryIndex)
+				return true, r.store.Add(ctx, archives, job.HistoryIndex)
 			}
 		}
-		if err := a.store.Add(ctx, archives, past.Index); err != nil {
+		if err := r.store.Add(ctx, archives, past.Index); err != nil {
 			return false, err
 		}
 	case have > past.Index:
 		return false, nil // the log is still being replayed, so the retention may be an old one
 	}
 	if retention := view.Config().GetHistoryRetention(); retention != nil {
-		return a.store.expire(ctx, time.Now().Add(-retention.AsDuration()).UnixNano())
+		return r.store.expire(ctx, time.Now().Add(-retention.AsDuration()).UnixNano())
 	}
 	return false, nil
 }
 
 // copyFromOthers takes the next batch from any controller that is further on.
-func (a *Recorder) copyFromOthers(ctx context.Context, needed uint64) error {
-	have := a.store.Index()
+func (r *Recorder) copyFromOthers(ctx context.Context, needed uint64) error {
+	have := r.store.Index()
 	var unanswered error
-	for _, other := range a.group.Others() {
+	for _, other := range r.group.Others() {
 		asking, cancel := context.WithTimeout(ctx, askTimeout)
-		batch, err := other.ReadHistory(asking, &peer.ReadHistoryRequest{After: have, HistoryId: a.store.ID()})
+		batch, err := other.ReadHistory(asking, &peer.ReadHistoryRequest{After: have, HistoryId: r.store.ID()})
 		cancel()
 		unanswered = errors.Join(unanswered, err)
 		if batch.GetThrough() <= have {
@@ -108,24 +108,24 @@ func (a *Recorder) copyFromOthers(ctx context.Context, needed uint64) error {
 				return fmt.Errorf("copy from another controller: %w", err)
 			}
 		}
-		return a.store.Add(ctx, archives, batch.Through)
+		return r.store.Add(ctx, archives, batch.Through)
 	}
 	if unanswered != nil {
 		return fmt.Errorf("copy from another controller: %w", unanswered)
 	}
-	a.log.Error("no controller has this part of the history any more; going on without it", "after", have, "through", needed)
-	return a.store.Add(ctx, nil, needed)
+	r.log.Error("no controller has this part of the history any more; going on without it", "after", have, "through", needed)
+	return r.store.Add(ctx, nil, needed)
 }
 
 // Confirm records how far a majority of the voters' stores has come, until the term ends or a commit fails.
-func (a *Recorder) Confirm(ctx context.Context, term *replica.Term) error {
+func (r *Recorder) Confirm(ctx context.Context, term *replica.Term) error {
 	for pause(ctx, pace); ctx.Err() == nil; pause(ctx, pace) {
 		view, _ := term.State()
 		past := view.History()
 		if past.Confirmed == past.Index {
 			continue
 		}
-		if through := a.majorityIndex(ctx, past.ID); through > past.Confirmed {
+		if through := r.majorityIndex(ctx, past.ID); through > past.Confirmed {
 			confirmation := &fsm.Command_ConfirmHistory{ConfirmHistory: &fsm.ConfirmHistory{Through: through, HistoryId: past.ID}}
 			if _, err := term.Propose(ctx, &fsm.Command{Op: confirmation}); err != nil {
 				return err
@@ -135,13 +135,13 @@ func (a *Recorder) Confirm(ctx context.Context, term *replica.Term) error {
 	return nil
 }
 
-func (a *Recorder) majorityIndex(ctx context.Context, id uint64) uint64 {
+func (r *Recorder) majorityIndex(ctx context.Context, id uint64) uint64 {
 	ctx, cancel := context.WithTimeout(ctx, pace)
 	defer cancel()
-	others := a.group.OtherVoters()
+	others := r.group.OtherVoters()
 	indexes := make([]uint64, len(others)+1)
-	if a.store.ID() == id {
-		indexes[len(others)] = a.store.Index()
+	if r.store.ID() == id {
+		indexes[len(others)] = r.store.Index()
 	}
 	var asking sync.WaitGroup
 	for i, other := range others {

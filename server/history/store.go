@@ -31,7 +31,7 @@ CREATE TABLE jobs (
 	name     TEXT NOT NULL,
 	submit   INTEGER NOT NULL, -- nanoseconds since 1970
 	finish   INTEGER NOT NULL,
-	archive  BLOB NOT NULL     -- quorate.fsm.v1.Archive
+	archive  BLOB NOT NULL     -- quorate.fsm.v1.ArchiveRecord
 ) STRICT;
 CREATE INDEX by_position ON jobs (position);
 CREATE INDEX by_array ON jobs (array) WHERE array IS NOT NULL;

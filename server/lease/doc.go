@@ -28,7 +28,7 @@
 // run at slightly different rates. Every party measures only durations, on its own monotonic clock.
 //
 // A node's epoch is a number in the replicated state that rises each time that the node is given up. Each lease and each
-// assigned attempt carries the epoch in which it was issued.
+// assigned attempt carries the epoch in which it was issued. It is not fsm.Run.Epoch, which is the cluster's epoch.
 //
 // # Messages
 //
@@ -50,6 +50,8 @@
 //
 //   - WitnessMessage carries the keeper's nonce to a witness, and back again if the witness vouches. A witness vouches
 //     only while it has no leader itself: it has no session, or its own lease has not been confirmed for L/3.
+//   - A WitnessMessage may instead be a probe, by which a node tests that it reaches a witness. Probes only serve to warn
+//     operators, and safety does not rest on them.
 //
 // In the Raft log (package fsm):
 //
@@ -57,13 +59,14 @@
 //   - SetWitnesses records a new set of witnesses.
 //   - ShortenLease records that the node no longer holds a lease from before node_timeout was lowered.
 //
-// Any message may be lost, delayed or repeated. A renewal adds no command to the log.
+// Any message may be lost, delayed or repeated. A renewal commits only a Raft barrier, which changes no state.
 //
 // # A renewal
 //
 // The agent starts a renewal every L/6, and at least once a minute.
 //
 //	keeper                  agent              leader
+//	  |<--Request(renew)------|                  |
 //	  |--LeaseRequest(n)----->|                  |     the keeper notes the time t
 //	  |                       |--Renewal(n)----->|
 //	  |                       |                  |     commits a Raft barrier, which shows that it still leads
@@ -79,10 +82,10 @@
 //
 //	0:10  Every controller stops. All agents lose their sessions, so each is now willing to vouch.
 //	0:50  A renewal is due, and there is nobody to answer it.
-//	1:30  Less than 70% of the lease is left. From now on the agent also sends each nonce to the node's witnesses.
+//	1:40  The next renewal finds less than 70% of the lease left. So the agent also sends this nonce to the witnesses.
 //	      Each witness notes the time and vouches. With a majority for one nonce, the agent gives the keeper a
 //	      witnessed Grant, and the lease runs for L from that request.
-//	      This repeats for as long as the outage lasts, and no job notices.
+//	      This repeats whenever the lease runs low, and no job notices.
 //	later A new leader begins with a new Table, in which every node counts as confirmed just now. The agents
 //	      connect to it, get their leases from it again, and stop vouching.
 //
@@ -91,7 +94,7 @@
 // Now one node is cut off from the controllers, again after a renewal at 0:00:
 //
 //	0:10  The node's session ends, and the leader sends it no more new work.
-//	1:30  The node turns to its witnesses. They still have a leader, so they do not vouch.
+//	1:40  The node turns to its witnesses. They still have a leader, so they do not vouch.
 //	5:00  The lease runs out, and the keeper kills every requeueable job.
 //	5:30  The node has been silent for W. The leader sends its witnesses a WitnessQuery (Table.Query).
 //	      A majority answers that they have not vouched during the last W (Table.RecordAnswer). From then on the
@@ -100,7 +103,7 @@
 //	later The node returns, registers, and gets a lease of the new epoch. It kills whatever it still has of the old
 //	      one, and only then takes new work.
 //
-// A node that has lost its power goes the same way, without the steps at 1:30 and 5:00. If instead the leader is cut off
+// A node that has lost its power goes the same way, without the steps at 1:40 and 5:00. If instead the leader is cut off
 // from most nodes, it hears from no majority of their witnesses and gives none of them up, while they vouch for each other.
 //
 // # Why it is safe
@@ -125,22 +128,22 @@
 //
 // # Restarts and changes
 //
-// A witness restarts, and forgets for whom it vouched. It then counts its quiet time from its own start.
+// If a witness restarts, it forgets for whom it vouched. It then counts its quiet time from its own start.
 //
-// Another host takes a witness's name, while the first may still be vouching. So a witness is a name together with a gossip
+// Another host may take a witness's name while the first is still vouching. So a witness is a name together with a gossip
 // address, and the Table ignores an answer from any other address.
 //
-// Another host takes the node's own name, while the first may still run its jobs. An agent that lacks the node's records gets
+// Another host may take the node's own name while the first still runs its jobs. An agent that lacks the node's records gets
 // no lease and no work until those attempts are over, which takes the node's being given up.
 //
-// The set of witnesses changes. The node saves the new set before it asks for it, and needs a majority of both sets until it
+// When the set of witnesses changes, the node saves the new set before it asks for it, and needs a majority of both sets until it
 // hears that the change is recorded. The leader restarts the node's clock when it records a change, and GiveUpNode is refused
 // if the set on record is no longer the one that was asked.
 //
-// node_timeout changes. The node's record keeps the longest lease that a keeper may hold, and W is computed from that. It
+// node_timeout may change. So the node's record keeps the longest lease that a keeper may hold, and W is computed from that. It
 // falls only by ShortenLease, after a Renewal has shown that every keeper holds the shorter lease.
 //
-// A node has no witnesses, as in a cluster of one. It is then never given up automatically, and kills nothing when its lease
+// A node may have no witnesses, as in a cluster of one. It is then never given up automatically, and kills nothing when its lease
 // runs out. docs/failures.md lists what no lease can protect against, such as a kernel that cannot kill a process.
 //
 // # Choosing witnesses

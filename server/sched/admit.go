@@ -78,7 +78,7 @@ func (d *demand) checkReservation(owner *rpc.User) *rpc.Failure {
 	return nil
 }
 
-// checkLimits refuses a job that would pass a limit even if nothing else ran.
+// checkLimits refuses a job that would exceed a limit even if nothing else ran.
 func (d *demand) checkLimits(o *owner) *rpc.Failure {
 	if over := o.violation(d.shape, d.leastUse(), nothingUsed); over != nil {
 		return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("spec.resources", "%s", over.describe(d.shape))

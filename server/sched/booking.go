@@ -78,16 +78,16 @@ func (l *bookingLog) inUseOrPromised(scope accounts.Scope) accounts.Use {
 	return l.inUse(scope).Plus(l.promised[scope])
 }
 
-func (u taskCounts) with(b *booking) taskCounts {
+func (c taskCounts) with(b *booking) taskCounts {
 	if b.kind == reserved {
-		u.reserved++
+		c.reserved++
 	} else {
-		u.taken++
+		c.taken++
 	}
-	if u.first == nil || b.kind < u.first.kind {
-		u.first = b
+	if c.first == nil || b.kind < c.first.kind {
+		c.first = b
 	}
-	return u
+	return c
 }
 
 // mayStart reports whether the job has a task left that its array's throttle lets start.

@@ -18,9 +18,10 @@
 //
 //  1. A request (request.go) is the job's rpc.Resources with every default and implication worked out: between 1 and
 //     16 nodes, 16 tasks of one CPU, 2 GiB for each CPU. The meaning of a new option belongs here.
-//  2. A shape (shape.go) is what an fsm.Shape comes to in one partition of a site, which is the cluster's layout in
-//     arrays (site.go). It has the request, and the pool of nodes that could take a part of the job or else the reason
-//     why the job can never run. Jobs that ask for the same share a shape, and it is kept until the layout changes.
+//  2. A shape (shape.go) is a request in one partition, together with the nodes on which the job has failed. It is
+//     narrower than an fsm.Shape: all jobs with the same fsm.Group.ShapeKey have one shape. It holds the pool of nodes
+//     that could take a part of the job, or the reason why the job can never run. The site (site.go) is the cluster's
+//     layout in arrays, and it keeps each shape until the layout changes.
 //  3. A demand (demand.go) is a shape within one pass, with what that pass has learnt about it.
 //  4. The timeline (timeline.go) has what is free on each node from now on, as a resource.Vector for each stretch of
 //     time. For the hour that the job would run, each node of the pool makes an offer (offer.go): the most tasks and
@@ -28,22 +29,23 @@
 //     explanation prints.
 //  5. The offers are sorted, and the first that add up to the job are chosen (choose.go), under as few switches as
 //     possible (network.go). The result is a placement (place.go), with one holding for each node.
-//  6. If the placement would pass one of the owner's limits or a rule of the site, it is tried again on fewer or
+//  6. If the placement would exceed one of the owner's limits or break a submit rule, it is tried again on fewer or
 //     smaller nodes (limits.go, rules.go).
 //
 // # One pass
 //
 // The state keeps the waiting jobs in groups, whose jobs differ only in how long they have waited. A pass has a cursor
 // in each group (serve.go) and always serves the cursor whose job ranks best (priority.go). So its cost depends on
-// the number of groups, and not on the number of jobs. The steps are in plan.go:
+// the number of groups, and not on the number of jobs. plan.go sets up a pass, and pass.run takes it from step 2:
 //
 //  1. Fill the timeline with the running jobs, each until its time limit, and with the advance reservations.
 //  2. Serve the jobs that have preempted others in an earlier pass. Each has a claim on what its victims free (claim.go).
-//  3. Serve the queue, a tier at a time and in order of priority. A job that fits now starts. One that does not may
-//     preempt (preempt.go). Failing that, the first few get a reserved start: the earliest time at which they fit
+//  3. Serve the jobs of the partitions of the highest tier, by priority. A job that fits now starts. One that does not
+//     may preempt (preempt.go). Failing that, the first few get a reserved start: the earliest time at which they fit
 //     (sweep.go). Each of those three outcomes is a booking on the timeline (booking.go).
-//  4. Backfill: start any later job that fits around the bookings. It cannot delay a reserved start, since that is
-//     on the timeline already.
+//  4. Backfill: start any other job of the tier that fits around the bookings. It cannot delay a reserved start, since
+//     that is on the timeline already. Then repeat steps 3 and 4 for each lower tier.
+//  5. Start any job that only its own reserved start in one partition keeps out of another.
 //
 // Reserved starts are not stored. Each pass works them out afresh, so a new leader has nothing to recover.
 //

@@ -162,19 +162,19 @@ func (f *Forecast) assessIn(job *fsm.Job, partition string, booked, details bool
 }
 
 // betterThan prefers the partition with the earlier start, then one that only lacks room, then by rank.
-func (s *assessment) betterThan(other *assessment) bool {
+func (a *assessment) betterThan(other *assessment) bool {
 	stuck := func(s *assessment) bool {
 		return s.Reason != rpc.JobReason_JOB_REASON_RESOURCES && s.Reason != rpc.JobReason_JOB_REASON_PRIORITY
 	}
 	switch {
-	case s.placement != nil && (other.placement == nil || s.placement.start != other.placement.start):
-		return other.placement == nil || s.placement.start < other.placement.start
-	case s.demand.viable() != other.demand.viable():
-		return s.demand.viable()
-	case stuck(s) != stuck(other):
+	case a.placement != nil && (other.placement == nil || a.placement.start != other.placement.start):
+		return other.placement == nil || a.placement.start < other.placement.start
+	case a.demand.viable() != other.demand.viable():
+		return a.demand.viable()
+	case stuck(a) != stuck(other):
 		return stuck(other)
 	}
-	return (s.placement != nil || other.placement == nil) && s.rank.before(&other.rank)
+	return (a.placement != nil || other.placement == nil) && a.rank.before(&other.rank)
 }
 
 // ownReason returns a reason that lies with the job itself, rather than with its shape.

@@ -15,7 +15,7 @@ import (
 // mostNarrowings bounds the tries at making a placement small enough for its owner's limits.
 const mostNarrowings = 8
 
-// violation is a limit that a job would pass.
+// violation is a limit that a job would exceed.
 type violation struct {
 	*accounts.Limit
 	excess *accounts.Excess // nil if it is the wall time
@@ -34,7 +34,7 @@ func (s *shape) leastUse() accounts.Use {
 	return accounts.Use{RunningJobs: 1, Nodes: int64(s.totals.Nodes), Held: resource.OfTotals(s.totals)}
 }
 
-// violation returns the first of an owner's limits that a job of the shape would pass, or nil.
+// violation returns the first of an owner's limits that a job of the shape would exceed, or nil.
 func (o *owner) violation(s *shape, wanted accounts.Use, used func(accounts.Scope) accounts.Use) *violation {
 	for i := range o.limits {
 		limit := &o.limits[i]
@@ -51,20 +51,20 @@ func (o *owner) violation(s *shape, wanted accounts.Use, used func(accounts.Scop
 func nothingUsed(accounts.Scope) accounts.Use { return accounts.Use{} }
 
 // describe says what the limit is and what the job needs.
-func (r *violation) describe(s *shape) string {
+func (v *violation) describe(s *shape) string {
 	switch {
-	case r.excess == nil && s.limit == 0:
-		return fmt.Sprintf("the limit on time for %s is %s, and the job has no time limit", r.Whose, duration(r.WallTime))
-	case r.excess == nil:
-		return fmt.Sprintf("the limit on time for %s is %s, and the job needs %s", r.Whose, duration(r.WallTime), duration(s.limit))
-	case r.excess.InUse == 0:
-		return fmt.Sprintf("the limit on %s for %s is %d, and the job needs %d", r.excess.What, r.Whose, r.excess.Limit, r.excess.Wanted)
+	case v.excess == nil && s.limit == 0:
+		return fmt.Sprintf("the limit on time for %s is %s, and the job has no time limit", v.Whose, duration(v.WallTime))
+	case v.excess == nil:
+		return fmt.Sprintf("the limit on time for %s is %s, and the job needs %s", v.Whose, duration(v.WallTime), duration(s.limit))
+	case v.excess.InUse == 0:
+		return fmt.Sprintf("the limit on %s for %s is %d, and the job needs %d", v.excess.What, v.Whose, v.excess.Limit, v.excess.Wanted)
 	}
-	return r.excess.Describe(r.Whose)
+	return v.excess.Describe(v.Whose)
 }
 
-func (r *violation) reason() rpc.JobReason {
-	if r.OfQos {
+func (v *violation) reason() rpc.JobReason {
+	if v.OfQos {
 		return rpc.JobReason_JOB_REASON_QOS_LIMIT
 	}
 	return rpc.JobReason_JOB_REASON_ASSOCIATION_LIMIT

@@ -71,21 +71,21 @@ func (p *pass) ownerOf(user *rpc.User, settings *fsm.Settings, partition string)
 	return o
 }
 
-func (d *ownerCache) owner(view *fsm.State, user *rpc.User, account, qos, partition string) owner {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.catalog != view.Accounts() || d.version != view.ClusterVersion() || len(d.limits) > mostCachedOwners {
-		d.catalog, d.version = view.Accounts(), view.ClusterVersion()
-		d.qosRanks, d.limits = rankQos(d.catalog), map[limitsKey][]accounts.Limit{}
+func (c *ownerCache) owner(view *fsm.State, user *rpc.User, account, qos, partition string) owner {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.catalog != view.Accounts() || c.version != view.ClusterVersion() || len(c.limits) > mostCachedOwners {
+		c.catalog, c.version = view.Accounts(), view.ClusterVersion()
+		c.qosRanks, c.limits = rankQos(c.catalog), map[limitsKey][]accounts.Limit{}
 	}
 	key := limitsKey{user.GetUid(), user.GetName(), account, qos}
-	userLimits, known := d.limits[key]
+	userLimits, known := c.limits[key]
 	if !known {
 		userLimits = view.Limits(user, account, qos)
-		d.limits[key] = userLimits
+		c.limits[key] = userLimits
 	}
 	entity := entityOf(user, account, qos, partition)
-	o := owner{Entity: entity, limits: userLimits, qosRank: d.qosRanks[entity.QOS]}
+	o := owner{Entity: entity, limits: userLimits, qosRank: c.qosRanks[entity.QOS]}
 	for _, limit := range userLimits {
 		if limit.WallTime != 0 && (o.wallTime == 0 || limit.WallTime < o.wallTime) {
 			o.wallTime = limit.WallTime
@@ -122,16 +122,16 @@ func rankQos(catalog *accounts.Catalog) map[string]qosRank {
 }
 
 // tree returns a fairshare tree, which is ranked once for each sample of the usage.
-func (d *ownerCache) tree(sample *usage.Sample, name string) *fairshare.Tree {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.sample != sample {
-		d.sample, d.trees = sample, map[string]*fairshare.Tree{}
+func (c *ownerCache) tree(sample *usage.Sample, name string) *fairshare.Tree {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sample != sample {
+		c.sample, c.trees = sample, map[string]*fairshare.Tree{}
 	}
-	if d.trees[name] == nil {
-		d.trees[name] = fairshare.Rank(sample, name)
+	if c.trees[name] == nil {
+		c.trees[name] = fairshare.Rank(sample, name)
 	}
-	return d.trees[name]
+	return c.trees[name]
 }
 
 // treeOf returns the tree that ranks a partition's jobs, or nil if fairshare counts for nothing.

@@ -204,9 +204,9 @@ func (r *trial) submitSome() {
 	}
 }
 
-// tenancies returns what the running jobs hold, and then what a pass has booked, in its order. Only the
+// occupancies returns what the running jobs hold, and then what a pass has booked, in its order. Only the
 // order in which jobs without a limit are taken to end comes from the timeline.
-func (r *trial) tenancies(p *pass) (running, booked []occupancy) {
+func (r *trial) occupancies(p *pass) (running, booked []occupancy) {
 	eras := map[uint64]int64{}
 	for _, m := range slices.Concat(p.time.ends, p.time.planned) {
 		eras[m.job.Id] = max(eras[m.job.Id], m.at)
@@ -234,7 +234,7 @@ func (r *trial) tenancies(p *pass) (running, booked []occupancy) {
 // checkPass checks and applies one pass, and reports whether that started anything.
 func (r *trial) checkPass() bool {
 	p := NewForecast(r.state, r.now).lock()
-	running, booked := r.tenancies(p)
+	running, booked := r.occupancies(p)
 	held := slices.Clone(running)
 	var foreseen, started []string
 	for i, b := range p.booked.all {
@@ -273,7 +273,7 @@ func (r *trial) checkPass() bool {
 // checkRest checks a cluster in which the scheduler starts nothing more.
 func (r *trial) checkRest() {
 	f, waiting := NewForecast(r.state, r.now), r.pending()
-	running, booked := r.tenancies(f.lock())
+	running, booked := r.occupancies(f.lock())
 	f.mu.Unlock()
 	for _, job := range waiting {
 		r.seen.waiting++

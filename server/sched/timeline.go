@@ -193,9 +193,9 @@ func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) res
 }
 
 // bars reports whether the exclusion is in a job's way. Maintenance goes before other reservations.
-func (f *exclusion) bars(from, to int64, own *rpc.Reservation) bool {
-	exempt := f.reservation != nil && (f.reservation == own || own.GetMaintenance())
-	return f.from < to && from < f.to && !exempt
+func (e *exclusion) bars(from, to int64, own *rpc.Reservation) bool {
+	exempt := e.reservation != nil && (e.reservation == own || own.GetMaintenance())
+	return e.from < to && from < e.to && !exempt
 }
 
 // split makes sure that a step begins at a time, and returns its index.

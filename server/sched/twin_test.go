@@ -194,9 +194,9 @@ func (w *twin) serves(r *rpc.Resources, partition string, holdings []holding) bo
 	return tasks == r.Tasks && w.suits(r, partition, set, rooms)
 }
 
-// with returns the twin with other tenancies.
-func (w *twin) with(tenancies []occupancy) *twin {
+// with returns the twin with other occupancies.
+func (w *twin) with(occupancies []occupancy) *twin {
 	other := *w
-	other.occupancies = tenancies
+	other.occupancies = occupancies
 	return &other
 }

@@ -53,7 +53,7 @@ type blockingLimit struct {
 	detail string
 }
 
-// blockingLimitOn returns the limit that an owner's jobs would pass wherever they could be placed, or nil.
+// blockingLimitOn returns the limit that an owner's jobs would exceed wherever they could be placed, or nil.
 func (f *Forecast) blockingLimitOn(d *demand, o *owner) *blockingLimit {
 	if len(o.limits) == 0 || !d.viable() {
 		return nil

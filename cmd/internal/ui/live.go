@@ -31,31 +31,31 @@ type eventCounter struct {
 }
 
 // read returns the count, and a channel that is closed when it grows.
-func (p *eventCounter) read() (uint64, <-chan struct{}) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.next == nil {
-		p.next = make(chan struct{})
+func (c *eventCounter) read() (uint64, <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.next == nil {
+		c.next = make(chan struct{})
 	}
-	return p.events, p.next
+	return c.events, c.next
 }
 
-func (p *eventCounter) increment() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.events++
-	if p.next != nil {
-		close(p.next)
-		p.next = nil
+func (c *eventCounter) increment() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.events++
+	if c.next != nil {
+		close(c.next)
+		c.next = nil
 	}
 }
 
 // follow watches until ctx ends. An error counts as an event, since some may have been missed; the
 // pages' own calls report its cause.
-func (p *eventCounter) follow(ctx context.Context, cluster *client.Client) {
+func (c *eventCounter) follow(ctx context.Context, cluster *client.Client) {
 	for {
 		for range cluster.Events(ctx, new(rpc.WatchRequest)) {
-			p.increment()
+			c.increment()
 		}
 		select {
 		case <-time.After(statusInterval):

@@ -83,7 +83,7 @@ func (s *Session) drain(ctx context.Context, request *peer.SessionRequest) error
 }
 
 // renew grants a lease. The barrier shows that no later leader had begun to count the node's silence when the keeper
-// asked, and confirm shows that this leader has not decided to give the node up. Package lease has the whole argument.
+// asked, and confirm shows that this leader has not decided to give the node up. server/lease/doc.go has the proof.
 func (s *Session) renew(ctx context.Context, request *peer.SessionRequest) error {
 	renewal := request.Renewal
 	if renewal == nil {
