@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"errors"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -35,7 +36,7 @@ func (e *jobEncoder) append(to []byte, j *Job, withEnvironment bool) []byte {
 		DependencyStates: j.DependencyStates, HistoryIndex: j.HistoryIndex,
 	}
 	e.decoded = mustEncode(e.decoded[:0], &e.record)
-	e.nested = j.AppendSpec(e.nested[:0])
+	e.nested = j.appendSpec(e.nested[:0])
 	e.spec = appendField(e.spec[:0], recordSpecField, e.nested)
 	_, environmentDiff := j.ownParts()
 	if !withEnvironment {
@@ -47,18 +48,18 @@ func (e *jobEncoder) append(to []byte, j *Job, withEnvironment bool) []byte {
 // decodeJob reads an encoded JobRecord. The job's script and environment have only their hashes. It checks
 // the parts that stay encoded too, so that reading them later cannot fail.
 func decodeJob(encoded []byte) (*Job, error) {
-	if err := checkWire(encoded); err != nil {
-		return nil, err
-	}
-	var spec, owner, events, environmentDiff []byte
-	var hasSpec, hasOwner bool
-	rest := make([]byte, 0, len(encoded))
-	for field := range wireFields(encoded) {
+	var spec, owner, environmentDiff []byte
+	var buffers [2][512]byte
+	events, rest := buffers[0][:0], buffers[1][:0]
+	for len(encoded) > 0 {
+		field, after := cutField(encoded)
 		switch field.number {
+		case 0:
+			return nil, errMalformed
 		case recordSpecField:
-			spec, hasSpec = append(spec, field.content...), true
+			spec = merge(spec, field.content)
 		case recordOwnerField:
-			owner, hasOwner = append(owner, field.content...), true
+			owner = merge(owner, field.content)
 		case recordEventsField:
 			events = append(events, field.whole...)
 		case recordEnvironmentDiffField:
@@ -66,9 +67,10 @@ func decodeJob(encoded []byte) (*Job, error) {
 		default:
 			rest = append(rest, field.whole...)
 		}
+		encoded = after
 	}
-	if !hasSpec || !hasOwner || checkWire(spec) != nil {
-		return nil, errors.New("a job is malformed: it has no owner or no valid specification")
+	if spec == nil || owner == nil {
+		return nil, errors.New("a job is malformed: it has no owner or no specification")
 	}
 
 	job := &Job{events: string(events), jobExtras: new(jobExtras)}
@@ -81,7 +83,7 @@ func decodeJob(encoded []byte) (*Job, error) {
 		return nil, err
 	}
 	r := new(JobRecord)
-	if err := proto.Unmarshal(append(append(rest, job.own...), events...), r); err != nil {
+	if err := proto.Unmarshal(slices.Concat(rest, bytesOf(job.own), events), r); err != nil {
 		return nil, err
 	}
 	job.Id, job.State, job.Hold, job.SubmitTime, job.EligibleTime = r.Id, r.State, r.Hold, r.SubmitTime, r.EligibleTime
@@ -110,16 +112,18 @@ func (a *Archive) Encode() []byte {
 
 // DecodeArchive reads an encoded ArchiveRecord. The result shares no memory with the encoding.
 func DecodeArchive(encoded []byte) (*Archive, error) {
-	if err := checkWire(encoded); err != nil {
-		return nil, err
-	}
 	var encodedJob, rest []byte
-	for field := range wireFields(encoded) {
-		if field.number == archiveJobField {
-			encodedJob = append(encodedJob, field.content...)
-		} else {
+	for len(encoded) > 0 {
+		field, after := cutField(encoded)
+		switch field.number {
+		case 0:
+			return nil, errMalformed
+		case archiveJobField:
+			encodedJob = merge(encodedJob, field.content)
+		default:
 			rest = append(rest, field.whole...)
 		}
+		encoded = after
 	}
 	record := new(ArchiveRecord)
 	if err := proto.Unmarshal(rest, record); err != nil {

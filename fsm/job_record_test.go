@@ -87,6 +87,11 @@ func TestAJobInMemoryGivesBackTheBytesOfItsRecord(t *testing.T) {
 		if !proto.Equal(job.Spec(), record.Spec) || job.Name != record.Spec.Name || !proto.Equal(job.Dependencies(), record.Spec.Dependencies) {
 			t.Fatalf("{%v} has the name %q and the specification {%v}", record, job.Name, job.Spec())
 		}
+		public := proto.CloneOf(record.Spec)
+		public.Arguments, public.SubmitLine = nil, nil
+		if got := mustDecode(job.EncodedPublicSpec(), new(rpc.JobSpec)); !proto.Equal(got, public) {
+			t.Fatalf("other users see {%v} of {%v}", got, record.Spec)
+		}
 		if got, want := job.beginTime(), Nanos(record.Spec.BeginTime); got != want {
 			t.Fatalf("{%v} begins at %d, not at %d", record, got, want)
 		}

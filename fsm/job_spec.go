@@ -31,9 +31,8 @@ const (
 	specParts // their number
 )
 
-// partOfField has the part of each field, by its number.
-var partOfField = func() map[protowire.Number]specPart {
-	parts := map[protowire.Number]specPart{}
+// partOfField has the part of each field, by its number. A field beyond its end is launch data.
+var partOfField = func() (parts [128]specPart) {
 	for part, names := range [specParts][]protoreflect.Name{
 		shapePart: {
 			"partitions", "resources", "account", "qos", "nice", "rule_outcome", "admitted_size",
@@ -50,8 +49,9 @@ var partOfField = func() map[protowire.Number]specPart {
 }()
 
 var (
-	specNameField, specCommentField = specFieldNumber("name"), specFieldNumber("comment")
-	specBeginField, specArrayField  = specFieldNumber("begin_time"), specFieldNumber("array")
+	specNameField, specCommentField         = specFieldNumber("name"), specFieldNumber("comment")
+	specBeginField, specArrayField          = specFieldNumber("begin_time"), specFieldNumber("array")
+	specArgumentsField, specSubmitLineField = specFieldNumber("arguments"), specFieldNumber("submit_line")
 )
 
 func specFieldNumber(name protoreflect.Name) protowire.Number {
@@ -99,32 +99,54 @@ func decodeDependencies(encoded string) (*dependencyList, error) {
 	return &dependencyList{spec.Dependencies, encoded}, err
 }
 
-// cutSpec cuts an encoded specification into its parts.
-func cutSpec(encoded []byte) (parts [specParts][]byte) {
-	var sizes [specParts]int
+// specBuffer has room for the parts of most specifications, so that cutting one allocates nothing.
+type specBuffer [specParts][512]byte
+
+// cut cuts an encoded specification into its parts.
+func (b *specBuffer) cut(encoded []byte) (parts [specParts][]byte, err error) {
+	for part := range parts {
+		parts[part] = b[part][:0]
+	}
 	isArray := false
-	for field := range wireFields(encoded) {
-		sizes[partOfField[field.number]] += len(field.whole)
+	for len(encoded) > 0 {
+		field, rest := cutField(encoded)
+		if field.number == 0 {
+			return parts, errMalformed
+		}
+		part := launchPart
+		if int(field.number) < len(partOfField) {
+			part = partOfField[field.number]
+		}
+		parts[part], encoded = append(parts[part], field.whole...), rest
 		isArray = isArray || field.number == specArrayField
 	}
-	shareOwn := isArray || sizes[ownPart] > maxOwnPart
-	for part, size := range sizes {
-		parts[part] = make([]byte, 0, size)
+	if isArray || len(parts[ownPart]) > maxOwnPart {
+		// It gets copies, or else the compiler would put the buffer on the heap for every job.
+		parts[ownPart], parts[launchPart] = shareOwn(string(parts[ownPart]), string(parts[launchPart]))
 	}
-	for field := range wireFields(encoded) {
-		part := partOfField[field.number]
-		if part == ownPart && shareOwn && !staysOwn(field.number) {
-			part = launchPart
+	return parts, nil
+}
+
+// shareOwn moves what it can from a job's own part to its launch data.
+func shareOwn(own, launch string) (newOwn, newLaunch []byte) {
+	var moved []byte
+	for field := range wireFields(bytesOf(own)) {
+		if staysOwn(field.number) {
+			newOwn = append(newOwn, field.whole...)
+		} else {
+			moved = append(moved, field.whole...)
 		}
-		parts[part] = append(parts[part], field.whole...)
 	}
-	return parts
+	return newOwn, joinFields(make([]byte, 0, len(launch)+len(moved)), bytesOf(launch), moved)
 }
 
 // setEncodedSpec gives an edited job a specification, and the difference of its environment. That is an encoded
 // JobRecord with only that field, or empty.
-func (j *Job) setEncodedSpec(encoded, environmentDiff []byte) (err error) {
-	parts := cutSpec(encoded)
+func (j *Job) setEncodedSpec(encoded, environmentDiff []byte) error {
+	parts, err := new(specBuffer).cut(encoded)
+	if err != nil {
+		return err
+	}
 	j.Shape, err = shapes.Get(parts[shapePart], decodeShape)
 	if err != nil {
 		return err
@@ -185,24 +207,43 @@ func sharedOwner(owner *rpc.User) *rpc.User {
 	return shared
 }
 
-// AppendSpec appends the job's specification, encoded.
-func (j *Job) AppendSpec(to []byte) []byte {
-	ownSpec, _ := j.ownParts()
-	var dependencies []byte
+// encodedParts returns the parts of the job's specification, each as an encoded rpc.JobSpec.
+func (j *Job) encodedParts() (parts [specParts][]byte) {
+	parts[shapePart], parts[launchPart] = bytesOf(j.Shape.encoded), bytesOf(j.launch.encoded)
+	parts[ownPart], _ = j.ownParts()
 	if j.dependencies != nil {
-		dependencies = bytesOf(j.dependencies.encoded)
+		parts[dependenciesPart] = bytesOf(j.dependencies.encoded)
 	}
-	parts := [...][]byte{bytesOf(j.Shape.encoded), bytesOf(j.launch.encoded), dependencies, ownSpec}
-	size := 0
-	for _, part := range parts {
-		size += len(part)
+	return parts
+}
+
+// appendSpec appends the job's specification, with the bytes that protobuf itself would write.
+func (j *Job) appendSpec(to []byte) []byte {
+	parts := j.encodedParts()
+	return joinFields(to, parts[:]...)
+}
+
+// EncodedSpec returns the job's specification, encoded. Its fields are not in order, which no decoder minds.
+func (j *Job) EncodedSpec() []byte {
+	parts := j.encodedParts()
+	return slices.Concat(parts[:]...)
+}
+
+// EncodedPublicSpec is EncodedSpec without the arguments and the submit line, which other users may not read.
+func (j *Job) EncodedPublicSpec() []byte {
+	encoded := j.EncodedSpec()
+	public := encoded[:0]
+	for field := range wireFields(encoded) {
+		if field.number != specArgumentsField && field.number != specSubmitLineField {
+			public = append(public, field.whole...)
+		}
 	}
-	return joinFields(slices.Grow(to, size), parts[:]...)
+	return public
 }
 
 // Spec returns what was asked for, without an array's indexes. It decodes a new copy, which the caller may change.
 // Its cost grows with the job's arguments and dependencies, so a loop should read Name, Shape and Dependencies instead.
-func (j *Job) Spec() *rpc.JobSpec { return mustDecode(j.AppendSpec(nil), new(rpc.JobSpec)) }
+func (j *Job) Spec() *rpc.JobSpec { return mustDecode(j.EncodedSpec(), new(rpc.JobSpec)) }
 
 // SpecForRules returns the part of the specification that submit rules can see, and decodes nothing to do so. The
 // caller must not change what it points to.

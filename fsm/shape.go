@@ -45,7 +45,9 @@ type partitionSettings struct {
 
 // ShapeOf returns the shape of a specification.
 func ShapeOf(spec *rpc.JobSpec) *Shape {
-	shape, err := shapes.Get(cutSpec(mustEncode(nil, spec))[shapePart], decodeShape)
+	parts, err := new(specBuffer).cut(mustEncode(nil, spec))
+	must(err)
+	shape, err := shapes.Get(parts[shapePart], decodeShape)
 	must(err)
 	return shape
 }

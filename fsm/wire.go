@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -24,6 +25,13 @@ type wireField struct {
 // cutField returns the first field of an encoded message and the rest. The field's number is zero if there is
 // none, or if it is malformed.
 func cutField(encoded []byte) (wireField, []byte) {
+	// Most fields have one byte for their tag and one for their length. A listing cuts dozens for each job.
+	if len(encoded) >= 2 && encoded[0]|encoded[1] < 0x80 && encoded[0] >= 1<<3 {
+		number, kind := protowire.DecodeTag(uint64(encoded[0]))
+		if end := 2 + int(encoded[1]); kind == protowire.BytesType && end <= len(encoded) {
+			return wireField{number, encoded[:end], encoded[2:end]}, encoded[end:]
+		}
+	}
 	number, kind, tagLength := protowire.ConsumeTag(encoded)
 	if tagLength < 0 {
 		return wireField{}, encoded
@@ -54,6 +62,8 @@ func wireFields(encoded []byte) iter.Seq[wireField] {
 	}
 }
 
+var errMalformed = errors.New("a field is malformed")
+
 // checkWire fails unless wireFields would yield the whole of an encoded message.
 func checkWire(encoded []byte) error {
 	left := len(encoded)
@@ -61,9 +71,18 @@ func checkWire(encoded []byte) error {
 		left -= len(field.whole)
 	}
 	if left > 0 {
-		return errors.New("a field is malformed")
+		return errMalformed
 	}
 	return nil
+}
+
+// merge returns the content of a message field that has occurred once more, as protobuf would read it. It copies
+// nothing for the first time, when before is nil.
+func merge(before, content []byte) []byte {
+	if before == nil {
+		return content
+	}
+	return slices.Concat(before, content)
 }
 
 // joinFields appends the fields of several parts of one message, in order of number. That is the order in which

@@ -20,11 +20,15 @@ func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.J
 // describeJobToSend is a faster describeJob, whose result is only for sending. Where it can, it leaves the
 // specification encoded, as unknown fields, which are sent as they are.
 func (c *call) describeJobToSend(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
-	if len(job.DependencyStates) > 0 || !c.mayReadScript(job) {
+	if hasDependencyStates(job) {
 		return c.describeJob(view, forecast, job, details)
 	}
 	spec := new(rpc.JobSpec)
-	spec.ProtoReflect().SetUnknown(job.AppendSpec(nil))
+	if c.mayReadScript(job) {
+		spec.ProtoReflect().SetUnknown(job.EncodedSpec())
+	} else {
+		spec.ProtoReflect().SetUnknown(job.EncodedPublicSpec())
+	}
 	return describeWithSpec(view, forecast, job, details, spec)
 }
 
@@ -39,7 +43,7 @@ func describeWithSpec(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, d
 // visibleSpec returns a job's specification with the states of its dependencies, less what the caller may not read.
 func (c *call) visibleSpec(job *fsm.Job) *rpc.JobSpec {
 	spec := job.Spec()
-	if slices.ContainsFunc(job.DependencyStates, func(state byte) bool { return state != 0 }) {
+	if hasDependencyStates(job) {
 		for i, condition := range spec.Dependencies.Conditions {
 			condition.State = rpc.DependencyState(job.DependencyStates[i])
 		}
@@ -48,6 +52,10 @@ func (c *call) visibleSpec(job *fsm.Job) *rpc.JobSpec {
 		spec.SubmitLine, spec.Arguments = nil, nil
 	}
 	return spec
+}
+
+func hasDependencyStates(job *fsm.Job) bool {
+	return slices.ContainsFunc(job.DependencyStates, func(state byte) bool { return state != 0 })
 }
 
 // briefDescriber describes jobs for a brief listing. It reuses its messages from one job to the next.

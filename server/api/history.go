@@ -46,7 +46,8 @@ func (s *Server) eachPastJob(ctx context.Context, view *fsm.State, ref *rpc.JobR
 }
 
 // ListHistory implements rpc.AccountingServiceServer. It merges the history with the jobs that are
-// still in the state, which is the better source for any job that is in both.
+// still in the state, which is the better source for any job that is in both. As with ListJobs, its response is only
+// for sending.
 func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryRequest) (*rpc.ListHistoryResponse, error) {
 	from, err := pageStart(request.PageToken)
 	if err != nil {
@@ -64,7 +65,8 @@ func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryReques
 	}
 	filter, wasThere := fsm.SplitPlaces(request.Filter)
 	query := history.Query{Filter: filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime)}
-	page := &historyPage{server: s, call: callOf(ctx), view: view, query: query, wasThere: wasThere, steps: request.Steps, most: pageSize(request.PageSize)}
+	page := &historyPage{server: s, call: callOf(ctx), view: view, query: query, wasThere: wasThere, steps: request.Steps}
+	page.items.most = pageSize(request.PageSize)
 	page.response.Now = timestamppb.Now()
 
 	next, stop := iter.Pull(view.Select(filter, from))
@@ -81,10 +83,13 @@ func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryReques
 	err = s.pastJobs(ctx, view, query, func(archive *fsm.Archive, match *fsm.Match) bool {
 		return addPresentBefore(archive.Job.Id) && page.add(archive, match)
 	})
-	if err == nil && page.response.NextPageToken == "" {
+	if err != nil {
+		return nil, err
+	}
+	if page.response.NextPageToken == "" {
 		addPresentBefore(view.NextJobID())
 	}
-	return &page.response, err
+	return &page.response, page.items.putInto(&page.response)
 }
 
 // boundedNanos converts one end of a window, however far away it is. An unset one gives zero.
@@ -102,24 +107,24 @@ type historyPage struct {
 	query    history.Query
 	wasThere func(*fsm.Job) bool
 	steps    bool
-	most     int
 
-	response      rpc.ListHistoryResponse
-	scanned, size int
+	response rpc.ListHistoryResponse
+	items    encodedPage
+	scanned  int
 }
 
 // add takes in the next job, or reports false and leaves it for the next page.
 func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
 	job := archive.Job
 	p.scanned++
-	if p.scanned > pageScan || len(p.response.Jobs) >= p.most || p.size >= pageBytes {
+	if p.scanned > pageScan || p.items.full() {
 		p.response.NextPageToken = strconv.FormatUint(job.Id, 10)
 		return false
 	}
 	if match == nil || !p.query.Overlaps(job) || !p.wasThere(job) {
 		return true
 	}
-	entry := &rpc.JobHistory{Job: p.call.describeJob(p.view, p.server.forecasts.of(p.view), job, false)}
+	entry := &rpc.JobHistory{Job: p.call.describeJobToSend(p.view, p.server.forecasts.of(p.view), job, false)}
 	entry.Job.Attempts = job.Attempts
 	entry.Job.Array = archive.Array.Info(job)
 	if entry.Job.Array != nil {
@@ -128,8 +133,7 @@ func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
 	if p.steps {
 		entry.Steps = closeSteps(archive)
 	}
-	p.response.Jobs = append(p.response.Jobs, entry)
-	p.size += proto.Size(entry)
+	p.items.add(&rpc.ListHistoryResponse{Jobs: []*rpc.JobHistory{entry}})
 	return true
 }
 

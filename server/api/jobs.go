@@ -8,33 +8,12 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"
 )
-
-// A page ends at this many items, or once it is this large.
-const pageItems, pageBytes = 5000, 2 << 20
-
-// pageStart reads a page token, which is the id or position that the page starts at.
-func pageStart(token string) (uint64, error) {
-	if token == "" {
-		return 0, nil
-	}
-	start, err := strconv.ParseUint(token, 10, 63)
-	if err != nil {
-		return 0, invalid.Refuse("page_token", "this is not a page token").Err()
-	}
-	return start, nil
-}
-
-// pageSize reads a request's page_size.
-func pageSize(asked uint32) int {
-	return int(min(cmp.Or(asked, pageItems), pageItems))
-}
 
 // eachOnPage calls add, which reports whether the page is full, for each job of a page. It returns the
 // token of the next page.
@@ -64,11 +43,7 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 	}
 	response, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, s.forecasts.of(view)
 	c, brief := callOf(ctx), briefDescriber{}
-	// Each job is encoded as soon as it is described, which leaves the collector a fraction of the garbage. Encoded
-	// responses of one job each add up to one of them all, and unknown fields are sent as they are.
-	single, count := &rpc.ListJobsResponse{Jobs: []*rpc.Job{nil}}, 0
-	var encoded []byte
-	var encodeErr error
+	page, single := encodedPage{most: pageSize(request.PageSize)}, &rpc.ListJobsResponse{Jobs: []*rpc.Job{nil}}
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
 		var job *rpc.Job
 		if request.Brief {
@@ -79,15 +54,14 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 		if job.Array != nil {
 			job.Array.Tasks = match.Tasks
 		}
-		if len(encoded) > cap(encoded)/8*7 {
-			encoded = slices.Grow(encoded, len(encoded)) // append would grow it by only a quarter
-		}
-		single.Jobs[0], count = job, count+1
-		encoded, encodeErr = proto.MarshalOptions{}.MarshalAppend(encoded, single)
-		return encodeErr != nil || count >= pageSize(request.PageSize) || len(encoded) >= pageBytes
+		single.Jobs[0] = job
+		page.add(single)
+		return page.full()
 	})
-	response.ProtoReflect().SetUnknown(encoded)
-	return response, cmp.Or(err, encodeErr)
+	if err != nil {
+		return nil, err
+	}
+	return response, page.putInto(response)
 }
 
 // CountJobs implements rpc.JobServiceServer.

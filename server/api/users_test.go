@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -114,4 +115,24 @@ func TestOnlyOwnersAndAdministratorsChangeAJob(t *testing.T) {
 	c.refused(err, codes.PermissionDenied, "takes an administrator")
 	c.configure("administrators: [bob]")
 	c.check(c.update(bob, id, `name: "new"`, "name"))
+}
+
+func TestOnlyItsOwnerAndAdministratorsSeeAJobsCommandLine(t *testing.T) {
+	c := start(t, "")
+	const commandLine = `comment: "public" submit_line: "sbatch job secret" arguments: "secret" `
+	done := c.finished(alice, commandLine)
+	c.submit(alice, commandLine+fmt.Sprintf("arguments: %q", strings.Repeat("long", 100)))
+	c.submit(alice, commandLine+fmt.Sprintf("dependencies {conditions {kind: DEPENDENCY_KIND_AFTER_ANY job_id: %d}}", done))
+
+	for uid, want := range map[uint32]int{alice: 6, root: 6, bob: 0} {
+		queue, err := c.ListJobs(c.as(uid), new(rpc.ListJobsRequest))
+		c.check(err)
+		history, err := c.ListHistory(c.as(uid), new(rpc.ListHistoryRequest))
+		c.check(err)
+		for _, listing := range []string{queue.String(), history.String()} {
+			if strings.Count(listing, "secret") != want || strings.Count(listing, "public") != 3 {
+				t.Errorf("uid %d sees {%s}", uid, listing)
+			}
+		}
+	}
 }

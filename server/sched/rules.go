@@ -55,6 +55,9 @@ func (s *site) sizeCheck(owner *rpc.User, spec *rpc.JobSpec, partition string, n
 }
 
 func (p *pass) sizeCheck(job *fsm.Job, d *demand) sizeCheck {
+	if len(p.site.rules.onSize) == 0 {
+		return nil // A listing asks for every job, so it should not make a specification in vain.
+	}
 	return p.site.sizeCheck(job.Owner, job.SpecForRules(), d.partition.Name, p.now)
 }
 
