@@ -16,7 +16,7 @@ import (
 // a uid may have had several names. So the index has a run of entries for each uid and name.
 type ownerIndex struct {
 	byOwner table.Set[ownedJob]
-	runs    table.Set[ownerRun]
+	runs    table.Set[countedRun]
 }
 
 // ownerRun names one run, and is ordered by name. It holds the name's hash, so two names may share a run.
@@ -25,6 +25,14 @@ type ownerRun struct{ name, uid uint32 }
 func (a ownerRun) Compare(b ownerRun) int {
 	return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.uid, b.uid))
 }
+
+// countedRun is a run and the number of its entries.
+type countedRun struct {
+	ownerRun
+	jobs int
+}
+
+func (a countedRun) Compare(b countedRun) int { return a.ownerRun.Compare(b.ownerRun) }
 
 // ownedJob is one entry, and is ordered by uid, name and job.
 type ownedJob struct {
@@ -46,16 +54,25 @@ func (x *ownerIndex) reindexOwner(old, job *Job) {
 	switch {
 	case old == nil:
 		x.byOwner.Add(ownedJob{runOf(job.Owner), job.Id})
-		if _, known := x.runs.Get(runOf(job.Owner)); !known {
-			x.runs.Add(runOf(job.Owner))
-		}
+		x.countInRun(runOf(job.Owner), +1)
 	case job == nil:
-		run := runOf(old.Owner)
-		x.byOwner.Delete(ownedJob{run, old.Id})
-		if _, left := x.nextInRun(run, 0); !left {
-			x.runs.Delete(run)
-		}
+		x.byOwner.Delete(ownedJob{runOf(old.Owner), old.Id})
+		x.countInRun(runOf(old.Owner), -1)
 	}
+}
+
+func (x *ownerIndex) countInRun(run ownerRun, change int) {
+	counted := countedRun{run, x.lengthOf(run) + change}
+	if counted.jobs > 0 {
+		x.runs.Add(counted)
+	} else {
+		x.runs.Delete(counted)
+	}
+}
+
+func (x *ownerIndex) lengthOf(run ownerRun) int {
+	counted, _ := x.runs.Get(countedRun{ownerRun: run})
+	return counted.jobs
 }
 
 // nextInRun returns the first entry of a run whose job is not below an id.
@@ -78,14 +95,18 @@ func (t *jobTable) LatestJobsOf(owner *rpc.User) iter.Seq[*Job] {
 	}
 }
 
-// maxMergedRuns is the most runs for which the index is faster than a walk over all jobs.
-const maxMergedRuns = 32
+// The index is faster than a walk over all jobs for at most maxMergedRuns runs. Finding a job through it costs about as
+// much as lookupCost steps of that walk.
+const maxMergedRuns, lookupCost = 32, 4
 
 // jobsOfUsers yields jobs in order of id, from an id on. They include all those of some users, who are given by name
 // or by uid in digits, and may include others. No users means all.
 func (t *jobTable) jobsOfUsers(users []string, from uint64) iter.Seq[*Job] {
-	runs := t.runsOf(users)
-	if len(users) > 0 && len(runs) <= maxMergedRuns {
+	runs, owned := t.runsOf(users), 0
+	for _, run := range runs {
+		owned += t.lengthOf(run)
+	}
+	if len(users) > 0 && len(runs) <= maxMergedRuns && owned*lookupCost <= t.jobs.Len() {
 		return t.mergeRuns(runs, from)
 	}
 	return func(yield func(*Job) bool) {
@@ -101,11 +122,11 @@ func (t *jobTable) jobsOfUsers(users []string, from uint64) iter.Seq[*Job] {
 func (x *ownerIndex) runsOf(users []string) (runs []ownerRun) {
 	for _, user := range users {
 		name := nameHash(user)
-		for run := range x.runs.From(ownerRun{name: name}) {
+		for run := range x.runs.From(countedRun{ownerRun: ownerRun{name: name}}) {
 			if run.name != name {
 				break
 			}
-			runs = append(runs, run)
+			runs = append(runs, run.ownerRun)
 		}
 		uid, err := strconv.ParseUint(user, 10, 32)
 		if err != nil {

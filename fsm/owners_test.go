@@ -38,6 +38,17 @@ func TestSelectingByOwnerAgreesWithAWalkOverAllJobs(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Fatalf("from %d on, %v have %v, not %v", from, users, want, got)
 		}
+
+		// Select passes the index by for users who own much of the queue, so it is also asked directly.
+		var indexed []uint64
+		for job := range s.mergeRuns(s.runsOf(users), from) {
+			if matcher(&rpc.JobFilter{Users: users})(job) {
+				indexed = append(indexed, job.Id)
+			}
+		}
+		if !slices.Equal(indexed, want) {
+			t.Fatalf("from %d on, the index gives %v the jobs %v, not %v", from, users, indexed, want)
+		}
 	}
 	restored(t, s)
 }
