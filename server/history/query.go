@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"math"
 	"strconv"
 
@@ -40,6 +41,21 @@ const (
 	byID     = `id >= :from`
 )
 
+// prepareSearches compiles the statement for each way to narrow a search. Compiling takes as long as a small search.
+// The statements close with the database.
+func (s *Store) prepareSearches(ctx context.Context) error {
+	const form = "SELECT archive FROM jobs WHERE %s AND +id >= :from AND +finish >= :after AND submit <= :before ORDER BY id"
+	s.searches = map[string]*sql.Stmt{}
+	for _, narrowing := range []string{byJobs, byUsers, byNames, byWindow, byID} {
+		statement, err := s.readers.PrepareContext(ctx, fmt.Sprintf(form, narrowing))
+		if err != nil {
+			return err
+		}
+		s.searches[narrowing] = statement
+	}
+	return nil
+}
+
 // Find calls a function, until it returns false, for jobs in the query's window in order of id. They
 // include all that match its filter, and maybe others, which the caller must weed out.
 func (s *Store) Find(ctx context.Context, q Query, visit func(*fsm.Archive) bool) error {
@@ -47,8 +63,7 @@ func (s *Store) Find(ctx context.Context, q Query, visit func(*fsm.Archive) bool
 	if err != nil {
 		return err
 	}
-	rows, err := s.readers.QueryContext(ctx,
-		"SELECT archive FROM jobs WHERE "+narrowing+" AND +id >= :from AND +finish >= :after AND submit <= :before ORDER BY id",
+	rows, err := s.searches[narrowing].QueryContext(ctx,
 		sql.Named("list", string(list)), sql.Named("uids", string(uids)), sql.Named("from", int64(q.FromID)),
 		sql.Named("after", q.EndedAfter), sql.Named("before", cmp.Or(q.SubmittedBefore, fsm.Never)))
 	if err != nil {

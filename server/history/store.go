@@ -56,6 +56,7 @@ const (
 type Store struct {
 	// Writes have a connection of their own. One that waited for queries would be taken for a stall.
 	readers, writer *sql.DB
+	searches        map[string]*sql.Stmt // by the clause that narrows them
 
 	path      string
 	id, index atomic.Uint64
@@ -76,7 +77,11 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	}
 	readers.SetMaxOpenConns(connections)
 	s := &Store{readers: readers, writer: writer, path: path}
-	if err := s.inTransaction(ctx, s.prepare); err != nil {
+	err = s.inTransaction(ctx, s.prepare)
+	if err == nil {
+		err = s.prepareSearches(ctx)
+	}
+	if err != nil {
 		if !errors.Is(err, fsm.ErrTooNew) {
 			err = fmt.Errorf("%w; if it is damaged, delete it, and it is copied from the other controllers", err)
 		}

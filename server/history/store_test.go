@@ -180,3 +180,32 @@ func TestQueriesDoNotHoldUpAWrite(t *testing.T) {
 		t.Errorf("expire a job: %v", err)
 	}
 }
+
+// Statements are kept between searches. One that was left open would go on seeing the database as it was.
+func TestASearchThatStopsEarlyLeavesNothingOpen(t *testing.T) {
+	store := open(t, filepath.Join(t.TempDir(), "history.db"))
+	if err := store.Add(t.Context(), []*fsm.Archive{past(1, 10, "a"), past(2, 10, "a"), past(3, 10, "a")}, 3); err != nil {
+		t.Fatal(err)
+	}
+	for id := uint64(4); id < 40; id++ {
+		ctx, cancel := context.WithCancel(t.Context())
+		err := store.Find(ctx, Query{}, func(*fsm.Archive) bool {
+			if id%2 == 0 {
+				cancel()
+			}
+			return id%2 == 0
+		})
+		cancel()
+		if err != nil && id%2 != 0 {
+			t.Fatal(err)
+		}
+		if err := store.Add(t.Context(), []*fsm.Archive{past(id, 10, "a")}, id); err != nil {
+			t.Fatal(err)
+		}
+		for _, query := range []Query{{EndedAfter: 1}, {}} {
+			if got := found(t, store, query); uint64(len(got)) != id {
+				t.Fatalf("of %d jobs, %+v finds %v", id, query, got)
+			}
+		}
+	}
+}
