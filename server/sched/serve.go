@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
@@ -147,6 +148,9 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 	if !p.booked.mayReserve(job) {
 		return p.nextJob(c)
 	}
+	if p.startInLaterPartition(c) {
+		return true
+	}
 	pl := p.earliestFor(job, d)
 	d.neverFits = pl == nil
 	pl = p.earliestWithin(job, pl, o, p.booked.inUseOrPromised)
@@ -160,19 +164,46 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 	return true
 }
 
-// soonest returns a reserved start for a cursor's job, and the demand that it counts against: the one
-// given, or an earlier one in another partition in which the job ranks as well. Where the job can start
-// at once it needs none.
-func (p *pass) soonest(c *cursor, b *booking) (*booking, *demand) {
-	job, charged := c.job, c.demand
-	for _, partition := range job.Shape.Partitions[c.rank.choice+1:] {
-		d, o := p.demandOf(job, partition)
-		if !d.viable() || !p.mayGetReservedStart(d) || o.violation(d.shape, d.leastUse(), p.booked.inUseOrPromised) != nil {
+// laterPartitions yields a cursor's job's demand and owner in each partition that it names after the cursor's, and
+// in which it ranks at least as well.
+func (p *pass) laterPartitions(c *cursor) iter.Seq2[*demand, *owner] {
+	return func(yield func(*demand, *owner) bool) {
+		for _, partition := range c.job.Shape.Partitions[c.rank.choice+1:] {
+			d, o := p.demandOf(c.job, partition)
+			if !d.viable() {
+				continue
+			}
+			r := p.weights.rank(c.job, d.shape, o, p.weights.factors(d.shape).sum()+p.weigh(o, d.partition), p.now)
+			r.choice = c.rank.choice
+			if !c.rank.before(&r) && !yield(d, o) {
+				return
+			}
+		}
+	}
+}
+
+// startInLaterPartition starts a cursor's job in another partition, if it fits there now, and reports whether it did. A
+// reserved start in the cursor's partition could keep the job out of that one, and a job behind it would take its place.
+func (p *pass) startInLaterPartition(c *cursor) bool {
+	for d, o := range p.laterPartitions(c) {
+		d = d.at(c.job, p.now)
+		if p.stopped(d, o) != nil {
 			continue
 		}
-		r := p.weights.rank(job, d.shape, o, p.weights.factors(d.shape).sum()+p.weigh(o, d.partition), p.now)
-		r.choice = c.rank.choice
-		if c.rank.before(&r) {
+		if pl := p.fitWithin(c.job, d, o); pl != nil {
+			p.start(c.job, o, pl)
+			return true
+		}
+	}
+	return false
+}
+
+// soonest returns a reserved start for a cursor's job, and the demand that it counts against: the one
+// given, or an earlier one in another partition in which the job ranks as well.
+func (p *pass) soonest(c *cursor, b *booking) (*booking, *demand) {
+	job, charged := c.job, c.demand
+	for d, o := range p.laterPartitions(c) {
+		if !p.mayGetReservedStart(d) || o.violation(d.shape, d.leastUse(), p.booked.inUseOrPromised) != nil {
 			continue
 		}
 		if pl := p.earliestWithin(job, p.earliestFor(job, d.at(job, p.now)), o, p.booked.inUseOrPromised); pl != nil && p.now < pl.start && pl.start < b.start {
