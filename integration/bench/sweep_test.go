@@ -2,10 +2,12 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/quorate/quorate/integration/harness"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -28,30 +30,41 @@ func BenchmarkSweep(b *testing.B) {
 		request.Spec.SubmitLine = fmt.Appendf(nil, "sbatch --export=ALL,%s sweep.sh", variable)
 	}
 
-	kinds := map[string]string{"anonymous-B/job": "RssAnon:", "resident-B/job": "VmRSS:"}
-	sizes := map[string][2][3]float64{}
-	for round := range 2 {
+	var sizes [2][]float64
+	for round := range sizes {
 		b.ReportMetric(submitVaried(b, c.Client, like, step, vary), "jobs/s")
-		<-time.After(15 * time.Second) // by when a controller has returned the garbage of the burst
-		for unit, key := range kinds {
-			size := sizes[unit]
-			for i := range size[round] {
-				var err error
-				size[round][i], err = memoryMB(c.PID(fmt.Sprint("ctl", i+1)), key)
-				if err != nil {
-					b.Fatal(err)
-				}
-			}
-			sizes[unit] = size
-		}
+		var peaks []float64
+		sizes[round], peaks = residentAtRest(b, c)
+		b.Logf("with %d jobs: %.0f MB, and at most %.0f MB", (round+1)*step, sizes[round], peaks)
 	}
 	if pending := c.Status().PendingJobs; pending != 2*step+1 {
 		b.Fatalf("%d jobs wait", pending)
 	}
-	for unit, size := range sizes {
-		b.Logf("%s from %.0f to %.0f MB", kinds[unit], size[0], size[1])
-		most := max(size[1][0]-size[0][0], size[1][1]-size[0][1], size[1][2]-size[0][2])
-		b.ReportMetric(most*1e6/step, unit)
+	most := 0.0
+	for i := range sizes[0] {
+		most = max(most, sizes[1][i]-sizes[0][i])
 	}
+	b.ReportMetric(most*1e6/step, "resident-B/job")
 	b.ReportMetric(0, "ns/op")
+}
+
+// residentAtRest reads each of three controllers' resident megabytes once a second for 45 seconds, and returns the median
+// and the peak. One reading might fall within a snapshot, whose garbage is returned only some seconds later.
+func residentAtRest(b *testing.B, c *harness.Cluster) (medians, peaks []float64) {
+	b.Helper()
+	var readings [3][]float64
+	for range 45 {
+		<-time.After(time.Second)
+		for i := range readings {
+			size, err := memoryMB(c.PID(fmt.Sprint("ctl", i+1)), "VmRSS:")
+			if err != nil {
+				b.Fatal(err)
+			}
+			readings[i] = append(readings[i], size)
+		}
+	}
+	for _, sizes := range readings {
+		medians, peaks = append(medians, median(sizes)), append(peaks, slices.Max(sizes))
+	}
+	return medians, peaks
 }

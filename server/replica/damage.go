@@ -146,6 +146,7 @@ func (d strictDisk) DeleteRange(first, last uint64) error {
 	err := errors.Join(oldestErr, newestErr)
 	for front := first <= oldest && last < newest; err == nil && front && last-first > deleteStep; first += deleteStep {
 		err = d.write(func() error { return d.disk.DeleteRange(first, first+deleteStep-1) })
+		d.dropMappedPages() // Deleting an entry reads its page.
 	}
 	if err == nil {
 		err = d.write(func() error { return d.disk.DeleteRange(first, last) })
