@@ -94,8 +94,11 @@ func TestRootADaemonWithNoEnvironmentIsCountedAndKilled(t *testing.T) {
 	underEachVersion(t, harness.Options{}, func(t *testing.T, c *harness.Cluster) {
 		c.Submit("--wrap", harness.Gate("older"))
 		c.AwaitGate("older")
+		// This spins until its user and system time add up to a second. "ulimit -t 1" would not do: the kernel enforces
+		// that limit by sampling, and on a busy host it ends a process that has run for much less.
+		const spin = `until read -r stat < /proc/self/stat; set -- $stat; [ $((${14} + ${15})) -ge 100 ]; do :; done`
 		id := c.Submit("--wait", c.WriteFile("job", `#!/bin/sh
-(env -i setsid /bin/sh -c '(ulimit -t 1; while :; do :; done); echo $$ > daemon; exec /bin/sleep 600' &)
+(env -i setsid /bin/sh -c '(`+spin+`); echo $$ > daemon; exec /bin/sleep 600' &)
 until [ -s daemon ]; do sleep 0.05; done
 `))
 		if daemon := c.ReadFile("daemon"); harness.Running(daemon) {
@@ -103,7 +106,7 @@ until [ -s daemon ]; do sleep 0.05; done
 		}
 		var minutes, seconds float64
 		_, err := fmt.Sscanf(c.Run("sacct", "-nPX", "-o", "TotalCPU", "-j", fmt.Sprint(id)), "%f:%f", &minutes, &seconds)
-		if seconds < 0.9 {
+		if seconds < 1 {
 			t.Errorf("a second of CPU time was counted as %v: %v", seconds, err)
 		}
 	})
