@@ -22,6 +22,124 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// CpuUnit is what counts as one CPU.
+type CpuUnit int32
+
+const (
+	// A hardware thread, unless the node is declared to have no more CPUs than it has cores.
+	CpuUnit_CPU_UNIT_UNSPECIFIED CpuUnit = 0
+	// A hardware thread.
+	CpuUnit_CPU_UNIT_THREAD CpuUnit = 1
+	// A core with all its threads.
+	CpuUnit_CPU_UNIT_CORE CpuUnit = 2
+)
+
+// Enum value maps for CpuUnit.
+var (
+	CpuUnit_name = map[int32]string{
+		0: "CPU_UNIT_UNSPECIFIED",
+		1: "CPU_UNIT_THREAD",
+		2: "CPU_UNIT_CORE",
+	}
+	CpuUnit_value = map[string]int32{
+		"CPU_UNIT_UNSPECIFIED": 0,
+		"CPU_UNIT_THREAD":      1,
+		"CPU_UNIT_CORE":        2,
+	}
+)
+
+func (x CpuUnit) Enum() *CpuUnit {
+	p := new(CpuUnit)
+	*p = x
+	return p
+}
+
+func (x CpuUnit) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CpuUnit) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_config_proto_enumTypes[0].Descriptor()
+}
+
+func (CpuUnit) Type() protoreflect.EnumType {
+	return &file_quorate_v1_config_proto_enumTypes[0]
+}
+
+func (x CpuUnit) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CpuUnit.Descriptor instead.
+func (CpuUnit) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{0}
+}
+
+// DefaultBinding is what tasks are pinned to.
+type DefaultBinding int32
+
+const (
+	// Each task gets its own equal part of its step's CPUs.
+	DefaultBinding_DEFAULT_BINDING_UNSPECIFIED DefaultBinding = 0
+	// Each task may use all of its step's CPUs.
+	DefaultBinding_DEFAULT_BINDING_NONE DefaultBinding = 1
+	// Just as many threads as it has CPUs.
+	DefaultBinding_DEFAULT_BINDING_THREADS DefaultBinding = 2
+	// The cores of those threads.
+	DefaultBinding_DEFAULT_BINDING_CORES DefaultBinding = 3
+	// What its step has of their sockets.
+	DefaultBinding_DEFAULT_BINDING_SOCKETS DefaultBinding = 4
+	// What its step has of their NUMA nodes.
+	DefaultBinding_DEFAULT_BINDING_LDOMS DefaultBinding = 5
+)
+
+// Enum value maps for DefaultBinding.
+var (
+	DefaultBinding_name = map[int32]string{
+		0: "DEFAULT_BINDING_UNSPECIFIED",
+		1: "DEFAULT_BINDING_NONE",
+		2: "DEFAULT_BINDING_THREADS",
+		3: "DEFAULT_BINDING_CORES",
+		4: "DEFAULT_BINDING_SOCKETS",
+		5: "DEFAULT_BINDING_LDOMS",
+	}
+	DefaultBinding_value = map[string]int32{
+		"DEFAULT_BINDING_UNSPECIFIED": 0,
+		"DEFAULT_BINDING_NONE":        1,
+		"DEFAULT_BINDING_THREADS":     2,
+		"DEFAULT_BINDING_CORES":       3,
+		"DEFAULT_BINDING_SOCKETS":     4,
+		"DEFAULT_BINDING_LDOMS":       5,
+	}
+)
+
+func (x DefaultBinding) Enum() *DefaultBinding {
+	p := new(DefaultBinding)
+	*p = x
+	return p
+}
+
+func (x DefaultBinding) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DefaultBinding) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_config_proto_enumTypes[1].Descriptor()
+}
+
+func (DefaultBinding) Type() protoreflect.EnumType {
+	return &file_quorate_v1_config_proto_enumTypes[1]
+}
+
+func (x DefaultBinding) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use DefaultBinding.Descriptor instead.
+func (DefaultBinding) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{1}
+}
+
 // PartitionState says whether a partition takes and starts jobs.
 type PartitionState int32
 
@@ -67,11 +185,11 @@ func (x PartitionState) String() string {
 }
 
 func (PartitionState) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_config_proto_enumTypes[0].Descriptor()
+	return file_quorate_v1_config_proto_enumTypes[2].Descriptor()
 }
 
 func (PartitionState) Type() protoreflect.EnumType {
-	return &file_quorate_v1_config_proto_enumTypes[0]
+	return &file_quorate_v1_config_proto_enumTypes[2]
 }
 
 func (x PartitionState) Number() protoreflect.EnumNumber {
@@ -80,7 +198,7 @@ func (x PartitionState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PartitionState.Descriptor instead.
 func (PartitionState) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{0}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{2}
 }
 
 // PreemptMode is what preemption does to a job.
@@ -124,11 +242,11 @@ func (x PreemptMode) String() string {
 }
 
 func (PreemptMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_config_proto_enumTypes[1].Descriptor()
+	return file_quorate_v1_config_proto_enumTypes[3].Descriptor()
 }
 
 func (PreemptMode) Type() protoreflect.EnumType {
-	return &file_quorate_v1_config_proto_enumTypes[1]
+	return &file_quorate_v1_config_proto_enumTypes[3]
 }
 
 func (x PreemptMode) Number() protoreflect.EnumNumber {
@@ -137,7 +255,7 @@ func (x PreemptMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PreemptMode.Descriptor instead.
 func (PreemptMode) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{3}
 }
 
 // BackfillOrder is the order in which jobs are tried for gaps.
@@ -177,11 +295,11 @@ func (x BackfillOrder) String() string {
 }
 
 func (BackfillOrder) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_config_proto_enumTypes[2].Descriptor()
+	return file_quorate_v1_config_proto_enumTypes[4].Descriptor()
 }
 
 func (BackfillOrder) Type() protoreflect.EnumType {
-	return &file_quorate_v1_config_proto_enumTypes[2]
+	return &file_quorate_v1_config_proto_enumTypes[4]
 }
 
 func (x BackfillOrder) Number() protoreflect.EnumNumber {
@@ -190,7 +308,7 @@ func (x BackfillOrder) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use BackfillOrder.Descriptor instead.
 func (BackfillOrder) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{4}
 }
 
 // Config is the cluster document with every default filled in. The fields have the names of its keys.
@@ -265,8 +383,10 @@ type Config struct {
 	RebootTimeout *durationpb.Duration `protobuf:"bytes,41,opt,name=reboot_timeout,json=rebootTimeout,proto3" json:"reboot_timeout,omitempty"`
 	// How long a host's certificate lasts. It is renewed when half of that is left.
 	CertificateLifetime *durationpb.Duration `protobuf:"bytes,60,opt,name=certificate_lifetime,json=certificateLifetime,proto3" json:"certificate_lifetime,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// How jobs get CPUs, and how tasks are pinned to them.
+	Cpus          *CpuConfig `protobuf:"bytes,70,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
@@ -537,6 +657,104 @@ func (x *Config) GetCertificateLifetime() *durationpb.Duration {
 	return nil
 }
 
+func (x *Config) GetCpus() *CpuConfig {
+	if x != nil {
+		return x.Cpus
+	}
+	return nil
+}
+
+// CpuConfig says how jobs get CPUs, and how tasks are pinned to them.
+type CpuConfig struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What a CPU is, on nodes whose entry does not say.
+	Unit CpuUnit `protobuf:"varint,1,opt,name=unit,proto3,enum=quorate.v1.CpuUnit" json:"unit,omitempty"`
+	// Two jobs may have threads of one core.
+	ShareCores bool `protobuf:"varint,2,opt,name=share_cores,json=shareCores,proto3" json:"share_cores,omitempty"`
+	// A job that does not say otherwise has at most one task on a core.
+	OneTaskPerCore bool `protobuf:"varint,3,opt,name=one_task_per_core,json=oneTaskPerCore,proto3" json:"one_task_per_core,omitempty"`
+	// What the tasks of a step are pinned to, unless the step says.
+	Bind DefaultBinding `protobuf:"varint,4,opt,name=bind,proto3,enum=quorate.v1.DefaultBinding" json:"bind,omitempty"`
+	// A step's tasks fill one socket after another, rather than going to the sockets in turn, unless the step says.
+	FillSockets bool `protobuf:"varint,5,opt,name=fill_sockets,json=fillSockets,proto3" json:"fill_sockets,omitempty"`
+	// A step's tasks fill one node after another, rather than being spread evenly, unless the step says.
+	FillNodes     bool `protobuf:"varint,6,opt,name=fill_nodes,json=fillNodes,proto3" json:"fill_nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CpuConfig) Reset() {
+	*x = CpuConfig{}
+	mi := &file_quorate_v1_config_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CpuConfig) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CpuConfig) ProtoMessage() {}
+
+func (x *CpuConfig) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_config_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CpuConfig.ProtoReflect.Descriptor instead.
+func (*CpuConfig) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *CpuConfig) GetUnit() CpuUnit {
+	if x != nil {
+		return x.Unit
+	}
+	return CpuUnit_CPU_UNIT_UNSPECIFIED
+}
+
+func (x *CpuConfig) GetShareCores() bool {
+	if x != nil {
+		return x.ShareCores
+	}
+	return false
+}
+
+func (x *CpuConfig) GetOneTaskPerCore() bool {
+	if x != nil {
+		return x.OneTaskPerCore
+	}
+	return false
+}
+
+func (x *CpuConfig) GetBind() DefaultBinding {
+	if x != nil {
+		return x.Bind
+	}
+	return DefaultBinding_DEFAULT_BINDING_UNSPECIFIED
+}
+
+func (x *CpuConfig) GetFillSockets() bool {
+	if x != nil {
+		return x.FillSockets
+	}
+	return false
+}
+
+func (x *CpuConfig) GetFillNodes() bool {
+	if x != nil {
+		return x.FillNodes
+	}
+	return false
+}
+
 // RateLimitConfig is calls a second for each user, who may also save up two seconds' worth. Zero means
 // no limit.
 type RateLimitConfig struct {
@@ -551,7 +769,7 @@ type RateLimitConfig struct {
 
 func (x *RateLimitConfig) Reset() {
 	*x = RateLimitConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[1]
+	mi := &file_quorate_v1_config_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +781,7 @@ func (x *RateLimitConfig) String() string {
 func (*RateLimitConfig) ProtoMessage() {}
 
 func (x *RateLimitConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[1]
+	mi := &file_quorate_v1_config_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +794,7 @@ func (x *RateLimitConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RateLimitConfig.ProtoReflect.Descriptor instead.
 func (*RateLimitConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RateLimitConfig) GetReads() uint32 {
@@ -607,14 +825,30 @@ type NodeConfig struct {
 	// Adds features.
 	Features []string `protobuf:"bytes,5,rep,name=features,proto3" json:"features,omitempty"`
 	// Nodes of lower weight are used first. A node that is given none has 1.
-	Weight        uint32 `protobuf:"varint,6,opt,name=weight,proto3" json:"weight,omitempty"`
+	Weight uint32 `protobuf:"varint,6,opt,name=weight,proto3" json:"weight,omitempty"`
+	// The sockets that it must have.
+	Sockets uint32 `protobuf:"varint,7,opt,name=sockets,proto3" json:"sockets,omitempty"`
+	// The cores that each socket must have.
+	CoresPerSocket uint32 `protobuf:"varint,8,opt,name=cores_per_socket,json=coresPerSocket,proto3" json:"cores_per_socket,omitempty"`
+	// The threads that each core must have.
+	ThreadsPerCore uint32 `protobuf:"varint,9,opt,name=threads_per_core,json=threadsPerCore,proto3" json:"threads_per_core,omitempty"`
+	// What a CPU is.
+	CpuUnit CpuUnit `protobuf:"varint,10,opt,name=cpu_unit,json=cpuUnit,proto3,enum=quorate.v1.CpuUnit" json:"cpu_unit,omitempty"`
+	// Cores that are kept for the system.
+	ReservedCores uint32 `protobuf:"varint,11,opt,name=reserved_cores,json=reservedCores,proto3" json:"reserved_cores,omitempty"`
+	// MiB that are kept for the system.
+	ReservedMemory *uint64 `protobuf:"varint,12,opt,name=reserved_memory,json=reservedMemory,proto3,oneof" json:"reserved_memory,omitempty"`
+	// Counted resources other than GPUs. Each replaces an earlier one of its name and type.
+	Gres []*GenericResource `protobuf:"bytes,13,rep,name=gres,proto3" json:"gres,omitempty"`
+	// Overrides the size of the temporary disk, in MiB.
+	TmpDisk       uint64 `protobuf:"varint,14,opt,name=tmp_disk,json=tmpDisk,proto3" json:"tmp_disk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeConfig) Reset() {
 	*x = NodeConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[2]
+	mi := &file_quorate_v1_config_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -626,7 +860,7 @@ func (x *NodeConfig) String() string {
 func (*NodeConfig) ProtoMessage() {}
 
 func (x *NodeConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[2]
+	mi := &file_quorate_v1_config_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -639,7 +873,7 @@ func (x *NodeConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeConfig.ProtoReflect.Descriptor instead.
 func (*NodeConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *NodeConfig) GetNames() string {
@@ -684,6 +918,62 @@ func (x *NodeConfig) GetWeight() uint32 {
 	return 0
 }
 
+func (x *NodeConfig) GetSockets() uint32 {
+	if x != nil {
+		return x.Sockets
+	}
+	return 0
+}
+
+func (x *NodeConfig) GetCoresPerSocket() uint32 {
+	if x != nil {
+		return x.CoresPerSocket
+	}
+	return 0
+}
+
+func (x *NodeConfig) GetThreadsPerCore() uint32 {
+	if x != nil {
+		return x.ThreadsPerCore
+	}
+	return 0
+}
+
+func (x *NodeConfig) GetCpuUnit() CpuUnit {
+	if x != nil {
+		return x.CpuUnit
+	}
+	return CpuUnit_CPU_UNIT_UNSPECIFIED
+}
+
+func (x *NodeConfig) GetReservedCores() uint32 {
+	if x != nil {
+		return x.ReservedCores
+	}
+	return 0
+}
+
+func (x *NodeConfig) GetReservedMemory() uint64 {
+	if x != nil && x.ReservedMemory != nil {
+		return *x.ReservedMemory
+	}
+	return 0
+}
+
+func (x *NodeConfig) GetGres() []*GenericResource {
+	if x != nil {
+		return x.Gres
+	}
+	return nil
+}
+
+func (x *NodeConfig) GetTmpDisk() uint64 {
+	if x != nil {
+		return x.TmpDisk
+	}
+	return 0
+}
+
 // GpuConfig is a number of GPUs of one type.
 type GpuConfig struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -692,14 +982,16 @@ type GpuConfig struct {
 	// How many.
 	Count uint32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
 	// Their device files, one for each, as a host list such as /dev/nvidia[0-3].
-	Files         string `protobuf:"bytes,3,opt,name=files,proto3" json:"files,omitempty"`
+	Files string `protobuf:"bytes,3,opt,name=files,proto3" json:"files,omitempty"`
+	// Overrides the sockets that they are near, counted from 0.
+	Sockets       []uint32 `protobuf:"varint,4,rep,packed,name=sockets,proto3" json:"sockets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GpuConfig) Reset() {
 	*x = GpuConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[3]
+	mi := &file_quorate_v1_config_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +1003,7 @@ func (x *GpuConfig) String() string {
 func (*GpuConfig) ProtoMessage() {}
 
 func (x *GpuConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[3]
+	mi := &file_quorate_v1_config_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +1016,7 @@ func (x *GpuConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GpuConfig.ProtoReflect.Descriptor instead.
 func (*GpuConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GpuConfig) GetType() string {
@@ -746,6 +1038,13 @@ func (x *GpuConfig) GetFiles() string {
 		return x.Files
 	}
 	return ""
+}
+
+func (x *GpuConfig) GetSockets() []uint32 {
+	if x != nil {
+		return x.Sockets
+	}
+	return nil
 }
 
 // PartitionConfig is a queue and the nodes that serve it.
@@ -795,7 +1094,7 @@ type PartitionConfig struct {
 
 func (x *PartitionConfig) Reset() {
 	*x = PartitionConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[4]
+	mi := &file_quorate_v1_config_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +1106,7 @@ func (x *PartitionConfig) String() string {
 func (*PartitionConfig) ProtoMessage() {}
 
 func (x *PartitionConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[4]
+	mi := &file_quorate_v1_config_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +1119,7 @@ func (x *PartitionConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionConfig.ProtoReflect.Descriptor instead.
 func (*PartitionConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PartitionConfig) GetName() string {
@@ -971,7 +1270,7 @@ type BillingConfig struct {
 
 func (x *BillingConfig) Reset() {
 	*x = BillingConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[5]
+	mi := &file_quorate_v1_config_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -983,7 +1282,7 @@ func (x *BillingConfig) String() string {
 func (*BillingConfig) ProtoMessage() {}
 
 func (x *BillingConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[5]
+	mi := &file_quorate_v1_config_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -996,7 +1295,7 @@ func (x *BillingConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BillingConfig.ProtoReflect.Descriptor instead.
 func (*BillingConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *BillingConfig) GetCpu() float64 {
@@ -1037,7 +1336,7 @@ type FairshareConfig struct {
 
 func (x *FairshareConfig) Reset() {
 	*x = FairshareConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[6]
+	mi := &file_quorate_v1_config_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1348,7 @@ func (x *FairshareConfig) String() string {
 func (*FairshareConfig) ProtoMessage() {}
 
 func (x *FairshareConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[6]
+	mi := &file_quorate_v1_config_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1361,7 @@ func (x *FairshareConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FairshareConfig.ProtoReflect.Descriptor instead.
 func (*FairshareConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FairshareConfig) GetName() string {
@@ -1106,7 +1405,7 @@ type ShareConfig struct {
 
 func (x *ShareConfig) Reset() {
 	*x = ShareConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[7]
+	mi := &file_quorate_v1_config_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1417,7 @@ func (x *ShareConfig) String() string {
 func (*ShareConfig) ProtoMessage() {}
 
 func (x *ShareConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[7]
+	mi := &file_quorate_v1_config_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1430,7 @@ func (x *ShareConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareConfig.ProtoReflect.Descriptor instead.
 func (*ShareConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ShareConfig) GetPath() string {
@@ -1163,7 +1462,7 @@ type SubmitRule struct {
 
 func (x *SubmitRule) Reset() {
 	*x = SubmitRule{}
-	mi := &file_quorate_v1_config_proto_msgTypes[8]
+	mi := &file_quorate_v1_config_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1474,7 @@ func (x *SubmitRule) String() string {
 func (*SubmitRule) ProtoMessage() {}
 
 func (x *SubmitRule) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[8]
+	mi := &file_quorate_v1_config_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1487,7 @@ func (x *SubmitRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRule.ProtoReflect.Descriptor instead.
 func (*SubmitRule) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SubmitRule) GetWhen() string {
@@ -1235,7 +1534,7 @@ type RuleFields struct {
 
 func (x *RuleFields) Reset() {
 	*x = RuleFields{}
-	mi := &file_quorate_v1_config_proto_msgTypes[9]
+	mi := &file_quorate_v1_config_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1247,7 +1546,7 @@ func (x *RuleFields) String() string {
 func (*RuleFields) ProtoMessage() {}
 
 func (x *RuleFields) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[9]
+	mi := &file_quorate_v1_config_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1260,7 +1559,7 @@ func (x *RuleFields) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleFields.ProtoReflect.Descriptor instead.
 func (*RuleFields) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RuleFields) GetAccount() string {
@@ -1325,7 +1624,7 @@ type TopologyConfig struct {
 
 func (x *TopologyConfig) Reset() {
 	*x = TopologyConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[10]
+	mi := &file_quorate_v1_config_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1636,7 @@ func (x *TopologyConfig) String() string {
 func (*TopologyConfig) ProtoMessage() {}
 
 func (x *TopologyConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[10]
+	mi := &file_quorate_v1_config_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1649,7 @@ func (x *TopologyConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TopologyConfig.ProtoReflect.Descriptor instead.
 func (*TopologyConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TopologyConfig) GetSpanFabrics() bool {
@@ -1382,7 +1681,7 @@ type SwitchConfig struct {
 
 func (x *SwitchConfig) Reset() {
 	*x = SwitchConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[11]
+	mi := &file_quorate_v1_config_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1693,7 @@ func (x *SwitchConfig) String() string {
 func (*SwitchConfig) ProtoMessage() {}
 
 func (x *SwitchConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[11]
+	mi := &file_quorate_v1_config_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +1706,7 @@ func (x *SwitchConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SwitchConfig.ProtoReflect.Descriptor instead.
 func (*SwitchConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SwitchConfig) GetName() string {
@@ -1444,7 +1743,7 @@ type SchedulerConfig struct {
 
 func (x *SchedulerConfig) Reset() {
 	*x = SchedulerConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[12]
+	mi := &file_quorate_v1_config_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +1755,7 @@ func (x *SchedulerConfig) String() string {
 func (*SchedulerConfig) ProtoMessage() {}
 
 func (x *SchedulerConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[12]
+	mi := &file_quorate_v1_config_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,7 +1768,7 @@ func (x *SchedulerConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchedulerConfig.ProtoReflect.Descriptor instead.
 func (*SchedulerConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SchedulerConfig) GetReservations() uint32 {
@@ -1511,7 +1810,7 @@ type PriorityConfig struct {
 
 func (x *PriorityConfig) Reset() {
 	*x = PriorityConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[13]
+	mi := &file_quorate_v1_config_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1523,7 +1822,7 @@ func (x *PriorityConfig) String() string {
 func (*PriorityConfig) ProtoMessage() {}
 
 func (x *PriorityConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[13]
+	mi := &file_quorate_v1_config_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1536,7 +1835,7 @@ func (x *PriorityConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PriorityConfig.ProtoReflect.Descriptor instead.
 func (*PriorityConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PriorityConfig) GetAge() uint32 {
@@ -1614,7 +1913,7 @@ type RequeueConfig struct {
 
 func (x *RequeueConfig) Reset() {
 	*x = RequeueConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[14]
+	mi := &file_quorate_v1_config_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1626,7 +1925,7 @@ func (x *RequeueConfig) String() string {
 func (*RequeueConfig) ProtoMessage() {}
 
 func (x *RequeueConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[14]
+	mi := &file_quorate_v1_config_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1639,7 +1938,7 @@ func (x *RequeueConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueConfig.ProtoReflect.Descriptor instead.
 func (*RequeueConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RequeueConfig) GetLaunchFailure() *Limit {
@@ -1694,7 +1993,7 @@ type BlameConfig struct {
 
 func (x *BlameConfig) Reset() {
 	*x = BlameConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[15]
+	mi := &file_quorate_v1_config_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1706,7 +2005,7 @@ func (x *BlameConfig) String() string {
 func (*BlameConfig) ProtoMessage() {}
 
 func (x *BlameConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[15]
+	mi := &file_quorate_v1_config_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1719,7 +2018,7 @@ func (x *BlameConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlameConfig.ProtoReflect.Descriptor instead.
 func (*BlameConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{15}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *BlameConfig) GetLaunchFailures() bool {
@@ -1755,7 +2054,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xc3\x0f\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xf4\x0f\n" +
 	"\x06Config\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigB\x04\xa8\x9f\x19\x01R\x05nodes\x12A\n" +
@@ -1795,10 +2094,20 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"rate_limit\x18\x1f \x01(\v2\x1b.quorate.v1.RateLimitConfigB\x04\xa8\x9f\x19\x01R\trateLimit\x12+\n" +
 	"\x0ereboot_program\x18( \x01(\tB\x04\xa8\x9f\x19\x01R\rrebootProgram\x12F\n" +
 	"\x0ereboot_timeout\x18) \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\rrebootTimeout\x12R\n" +
-	"\x14certificate_lifetime\x18< \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x13certificateLifetime\"K\n" +
+	"\x14certificate_lifetime\x18< \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x13certificateLifetime\x12/\n" +
+	"\x04cpus\x18F \x01(\v2\x15.quorate.v1.CpuConfigB\x04\xa8\x9f\x19\x02R\x04cpus\"\x96\x02\n" +
+	"\tCpuConfig\x12-\n" +
+	"\x04unit\x18\x01 \x01(\x0e2\x13.quorate.v1.CpuUnitB\x04\xa8\x9f\x19\x02R\x04unit\x12%\n" +
+	"\vshare_cores\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
+	"shareCores\x12/\n" +
+	"\x11one_task_per_core\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x02R\x0eoneTaskPerCore\x124\n" +
+	"\x04bind\x18\x04 \x01(\x0e2\x1a.quorate.v1.DefaultBindingB\x04\xa8\x9f\x19\x02R\x04bind\x12'\n" +
+	"\ffill_sockets\x18\x05 \x01(\bB\x04\xa8\x9f\x19\x02R\vfillSockets\x12#\n" +
+	"\n" +
+	"fill_nodes\x18\x06 \x01(\bB\x04\xa8\x9f\x19\x02R\tfillNodes\"K\n" +
 	"\x0fRateLimitConfig\x12\x1a\n" +
 	"\x05reads\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x05reads\x12\x1c\n" +
-	"\x06writes\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x06writes\"\xd1\x01\n" +
+	"\x06writes\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x06writes\"\xd4\x04\n" +
 	"\n" +
 	"NodeConfig\x12\x1a\n" +
 	"\x05names\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x05names\x12\x18\n" +
@@ -1806,11 +2115,22 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x06memory\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x06memory\x12/\n" +
 	"\x04gpus\x18\x04 \x03(\v2\x15.quorate.v1.GpuConfigB\x04\xa8\x9f\x19\x01R\x04gpus\x12 \n" +
 	"\bfeatures\x18\x05 \x03(\tB\x04\xa8\x9f\x19\x01R\bfeatures\x12\x1c\n" +
-	"\x06weight\x18\x06 \x01(\rB\x04\xa8\x9f\x19\x01R\x06weight\"]\n" +
+	"\x06weight\x18\x06 \x01(\rB\x04\xa8\x9f\x19\x01R\x06weight\x12\x1e\n" +
+	"\asockets\x18\a \x01(\rB\x04\xa8\x9f\x19\x02R\asockets\x12.\n" +
+	"\x10cores_per_socket\x18\b \x01(\rB\x04\xa8\x9f\x19\x02R\x0ecoresPerSocket\x12.\n" +
+	"\x10threads_per_core\x18\t \x01(\rB\x04\xa8\x9f\x19\x02R\x0ethreadsPerCore\x124\n" +
+	"\bcpu_unit\x18\n" +
+	" \x01(\x0e2\x13.quorate.v1.CpuUnitB\x04\xa8\x9f\x19\x02R\acpuUnit\x12+\n" +
+	"\x0ereserved_cores\x18\v \x01(\rB\x04\xa8\x9f\x19\x02R\rreservedCores\x122\n" +
+	"\x0freserved_memory\x18\f \x01(\x04B\x04\xa8\x9f\x19\x02H\x00R\x0ereservedMemory\x88\x01\x01\x125\n" +
+	"\x04gres\x18\r \x03(\v2\x1b.quorate.v1.GenericResourceB\x04\xa8\x9f\x19\x02R\x04gres\x12\x1f\n" +
+	"\btmp_disk\x18\x0e \x01(\x04B\x04\xa8\x9f\x19\x02R\atmpDiskB\x12\n" +
+	"\x10_reserved_memory\"}\n" +
 	"\tGpuConfig\x12\x18\n" +
 	"\x04type\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04type\x12\x1a\n" +
 	"\x05count\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x05count\x12\x1a\n" +
-	"\x05files\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05files\"\xfb\x06\n" +
+	"\x05files\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05files\x12\x1e\n" +
+	"\asockets\x18\x04 \x03(\rB\x04\xa8\x9f\x19\x02R\asockets\"\xfb\x06\n" +
 	"\x0fPartitionConfig\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1a\n" +
 	"\x05nodes\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x12\x1e\n" +
@@ -1895,7 +2215,18 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x0flaunch_failures\x18\x01 \x01(\bB\x04\xa8\x9f\x19\x01R\x0elaunchFailures\x12'\n" +
 	"\fquick_deaths\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\vquickDeaths\x126\n" +
 	"\x14first_prolog_failure\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x12firstPrologFailure\x12+\n" +
-	"\x0eepilog_failure\x18\x04 \x01(\bB\x04\xa8\x9f\x19\x01R\repilogFailure*\xba\x01\n" +
+	"\x0eepilog_failure\x18\x04 \x01(\bB\x04\xa8\x9f\x19\x01R\repilogFailure*]\n" +
+	"\aCpuUnit\x12\x1e\n" +
+	"\x14CPU_UNIT_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x19\n" +
+	"\x0fCPU_UNIT_THREAD\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12\x17\n" +
+	"\rCPU_UNIT_CORE\x10\x02\x1a\x04\xa8\x9f\x19\x02*\xdf\x01\n" +
+	"\x0eDefaultBinding\x12%\n" +
+	"\x1bDEFAULT_BINDING_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x1e\n" +
+	"\x14DEFAULT_BINDING_NONE\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12!\n" +
+	"\x17DEFAULT_BINDING_THREADS\x10\x02\x1a\x04\xa8\x9f\x19\x02\x12\x1f\n" +
+	"\x15DEFAULT_BINDING_CORES\x10\x03\x1a\x04\xa8\x9f\x19\x02\x12!\n" +
+	"\x17DEFAULT_BINDING_SOCKETS\x10\x04\x1a\x04\xa8\x9f\x19\x02\x12\x1f\n" +
+	"\x15DEFAULT_BINDING_LDOMS\x10\x05\x1a\x04\xa8\x9f\x19\x02*\xba\x01\n" +
 	"\x0ePartitionState\x12%\n" +
 	"\x1bPARTITION_STATE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
 	"\x12PARTITION_STATE_UP\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
@@ -1924,80 +2255,89 @@ func file_quorate_v1_config_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_config_proto_rawDescData
 }
 
-var file_quorate_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_quorate_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_quorate_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_quorate_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_quorate_v1_config_proto_goTypes = []any{
-	(PartitionState)(0),         // 0: quorate.v1.PartitionState
-	(PreemptMode)(0),            // 1: quorate.v1.PreemptMode
-	(BackfillOrder)(0),          // 2: quorate.v1.BackfillOrder
-	(*Config)(nil),              // 3: quorate.v1.Config
-	(*RateLimitConfig)(nil),     // 4: quorate.v1.RateLimitConfig
-	(*NodeConfig)(nil),          // 5: quorate.v1.NodeConfig
-	(*GpuConfig)(nil),           // 6: quorate.v1.GpuConfig
-	(*PartitionConfig)(nil),     // 7: quorate.v1.PartitionConfig
-	(*BillingConfig)(nil),       // 8: quorate.v1.BillingConfig
-	(*FairshareConfig)(nil),     // 9: quorate.v1.FairshareConfig
-	(*ShareConfig)(nil),         // 10: quorate.v1.ShareConfig
-	(*SubmitRule)(nil),          // 11: quorate.v1.SubmitRule
-	(*RuleFields)(nil),          // 12: quorate.v1.RuleFields
-	(*TopologyConfig)(nil),      // 13: quorate.v1.TopologyConfig
-	(*SwitchConfig)(nil),        // 14: quorate.v1.SwitchConfig
-	(*SchedulerConfig)(nil),     // 15: quorate.v1.SchedulerConfig
-	(*PriorityConfig)(nil),      // 16: quorate.v1.PriorityConfig
-	(*RequeueConfig)(nil),       // 17: quorate.v1.RequeueConfig
-	(*BlameConfig)(nil),         // 18: quorate.v1.BlameConfig
-	(*License)(nil),             // 19: quorate.v1.License
-	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
-	(*RequeueLimits)(nil),       // 21: quorate.v1.RequeueLimits
-	(*Limit)(nil),               // 22: quorate.v1.Limit
+	(CpuUnit)(0),                // 0: quorate.v1.CpuUnit
+	(DefaultBinding)(0),         // 1: quorate.v1.DefaultBinding
+	(PartitionState)(0),         // 2: quorate.v1.PartitionState
+	(PreemptMode)(0),            // 3: quorate.v1.PreemptMode
+	(BackfillOrder)(0),          // 4: quorate.v1.BackfillOrder
+	(*Config)(nil),              // 5: quorate.v1.Config
+	(*CpuConfig)(nil),           // 6: quorate.v1.CpuConfig
+	(*RateLimitConfig)(nil),     // 7: quorate.v1.RateLimitConfig
+	(*NodeConfig)(nil),          // 8: quorate.v1.NodeConfig
+	(*GpuConfig)(nil),           // 9: quorate.v1.GpuConfig
+	(*PartitionConfig)(nil),     // 10: quorate.v1.PartitionConfig
+	(*BillingConfig)(nil),       // 11: quorate.v1.BillingConfig
+	(*FairshareConfig)(nil),     // 12: quorate.v1.FairshareConfig
+	(*ShareConfig)(nil),         // 13: quorate.v1.ShareConfig
+	(*SubmitRule)(nil),          // 14: quorate.v1.SubmitRule
+	(*RuleFields)(nil),          // 15: quorate.v1.RuleFields
+	(*TopologyConfig)(nil),      // 16: quorate.v1.TopologyConfig
+	(*SwitchConfig)(nil),        // 17: quorate.v1.SwitchConfig
+	(*SchedulerConfig)(nil),     // 18: quorate.v1.SchedulerConfig
+	(*PriorityConfig)(nil),      // 19: quorate.v1.PriorityConfig
+	(*RequeueConfig)(nil),       // 20: quorate.v1.RequeueConfig
+	(*BlameConfig)(nil),         // 21: quorate.v1.BlameConfig
+	(*License)(nil),             // 22: quorate.v1.License
+	(*durationpb.Duration)(nil), // 23: google.protobuf.Duration
+	(*GenericResource)(nil),     // 24: quorate.v1.GenericResource
+	(*RequeueLimits)(nil),       // 25: quorate.v1.RequeueLimits
+	(*Limit)(nil),               // 26: quorate.v1.Limit
 }
 var file_quorate_v1_config_proto_depIdxs = []int32{
-	5,  // 0: quorate.v1.Config.nodes:type_name -> quorate.v1.NodeConfig
-	7,  // 1: quorate.v1.Config.partitions:type_name -> quorate.v1.PartitionConfig
-	13, // 2: quorate.v1.Config.topology:type_name -> quorate.v1.TopologyConfig
-	15, // 3: quorate.v1.Config.scheduler:type_name -> quorate.v1.SchedulerConfig
-	16, // 4: quorate.v1.Config.priority:type_name -> quorate.v1.PriorityConfig
-	17, // 5: quorate.v1.Config.requeue:type_name -> quorate.v1.RequeueConfig
-	18, // 6: quorate.v1.Config.blame:type_name -> quorate.v1.BlameConfig
-	19, // 7: quorate.v1.Config.licenses:type_name -> quorate.v1.License
-	20, // 8: quorate.v1.Config.prolog_timeout:type_name -> google.protobuf.Duration
-	20, // 9: quorate.v1.Config.epilog_timeout:type_name -> google.protobuf.Duration
-	20, // 10: quorate.v1.Config.health_check_timeout:type_name -> google.protobuf.Duration
-	20, // 11: quorate.v1.Config.health_check_interval:type_name -> google.protobuf.Duration
-	20, // 12: quorate.v1.Config.node_timeout:type_name -> google.protobuf.Duration
-	20, // 13: quorate.v1.Config.kill_wait:type_name -> google.protobuf.Duration
-	20, // 14: quorate.v1.Config.unkillable_timeout:type_name -> google.protobuf.Duration
-	20, // 15: quorate.v1.Config.min_job_age:type_name -> google.protobuf.Duration
-	9,  // 16: quorate.v1.Config.fairshare:type_name -> quorate.v1.FairshareConfig
-	11, // 17: quorate.v1.Config.submit_rules:type_name -> quorate.v1.SubmitRule
-	20, // 18: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
-	4,  // 19: quorate.v1.Config.rate_limit:type_name -> quorate.v1.RateLimitConfig
-	20, // 20: quorate.v1.Config.reboot_timeout:type_name -> google.protobuf.Duration
-	20, // 21: quorate.v1.Config.certificate_lifetime:type_name -> google.protobuf.Duration
-	6,  // 22: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
-	20, // 23: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
-	20, // 24: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
-	1,  // 25: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
-	20, // 26: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
-	21, // 27: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
-	8,  // 28: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
-	0,  // 29: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
-	20, // 30: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
-	10, // 31: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
-	12, // 32: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
-	14, // 33: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
-	2,  // 34: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
-	20, // 35: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
-	20, // 36: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
-	22, // 37: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
-	22, // 38: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
-	22, // 39: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
-	22, // 40: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	8,  // 0: quorate.v1.Config.nodes:type_name -> quorate.v1.NodeConfig
+	10, // 1: quorate.v1.Config.partitions:type_name -> quorate.v1.PartitionConfig
+	16, // 2: quorate.v1.Config.topology:type_name -> quorate.v1.TopologyConfig
+	18, // 3: quorate.v1.Config.scheduler:type_name -> quorate.v1.SchedulerConfig
+	19, // 4: quorate.v1.Config.priority:type_name -> quorate.v1.PriorityConfig
+	20, // 5: quorate.v1.Config.requeue:type_name -> quorate.v1.RequeueConfig
+	21, // 6: quorate.v1.Config.blame:type_name -> quorate.v1.BlameConfig
+	22, // 7: quorate.v1.Config.licenses:type_name -> quorate.v1.License
+	23, // 8: quorate.v1.Config.prolog_timeout:type_name -> google.protobuf.Duration
+	23, // 9: quorate.v1.Config.epilog_timeout:type_name -> google.protobuf.Duration
+	23, // 10: quorate.v1.Config.health_check_timeout:type_name -> google.protobuf.Duration
+	23, // 11: quorate.v1.Config.health_check_interval:type_name -> google.protobuf.Duration
+	23, // 12: quorate.v1.Config.node_timeout:type_name -> google.protobuf.Duration
+	23, // 13: quorate.v1.Config.kill_wait:type_name -> google.protobuf.Duration
+	23, // 14: quorate.v1.Config.unkillable_timeout:type_name -> google.protobuf.Duration
+	23, // 15: quorate.v1.Config.min_job_age:type_name -> google.protobuf.Duration
+	12, // 16: quorate.v1.Config.fairshare:type_name -> quorate.v1.FairshareConfig
+	14, // 17: quorate.v1.Config.submit_rules:type_name -> quorate.v1.SubmitRule
+	23, // 18: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
+	7,  // 19: quorate.v1.Config.rate_limit:type_name -> quorate.v1.RateLimitConfig
+	23, // 20: quorate.v1.Config.reboot_timeout:type_name -> google.protobuf.Duration
+	23, // 21: quorate.v1.Config.certificate_lifetime:type_name -> google.protobuf.Duration
+	6,  // 22: quorate.v1.Config.cpus:type_name -> quorate.v1.CpuConfig
+	0,  // 23: quorate.v1.CpuConfig.unit:type_name -> quorate.v1.CpuUnit
+	1,  // 24: quorate.v1.CpuConfig.bind:type_name -> quorate.v1.DefaultBinding
+	9,  // 25: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
+	0,  // 26: quorate.v1.NodeConfig.cpu_unit:type_name -> quorate.v1.CpuUnit
+	24, // 27: quorate.v1.NodeConfig.gres:type_name -> quorate.v1.GenericResource
+	23, // 28: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
+	23, // 29: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
+	3,  // 30: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
+	23, // 31: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
+	25, // 32: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
+	11, // 33: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
+	2,  // 34: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
+	23, // 35: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
+	13, // 36: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
+	15, // 37: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
+	17, // 38: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
+	4,  // 39: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
+	23, // 40: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
+	23, // 41: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
+	26, // 42: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
+	26, // 43: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
+	26, // 44: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
+	26, // 45: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_config_proto_init() }
@@ -2007,13 +2347,14 @@ func file_quorate_v1_config_proto_init() {
 	}
 	file_quorate_v1_job_spec_proto_init()
 	file_quorate_v1_options_proto_init()
+	file_quorate_v1_config_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_config_proto_rawDesc), len(file_quorate_v1_config_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   16,
+			NumEnums:      5,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

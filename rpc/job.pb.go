@@ -1192,7 +1192,13 @@ type Allocation struct {
 	// Memory in MiB.
 	MemoryMb uint64 `protobuf:"varint,4,opt,name=memory_mb,json=memoryMb,proto3" json:"memory_mb,omitempty"`
 	// Indexes into the node's GPUs.
-	GpuIndexes    []uint32 `protobuf:"varint,5,rep,packed,name=gpu_indexes,json=gpuIndexes,proto3" json:"gpu_indexes,omitempty"`
+	GpuIndexes []uint32 `protobuf:"varint,5,rep,packed,name=gpu_indexes,json=gpuIndexes,proto3" json:"gpu_indexes,omitempty"`
+	// How many of the CPUs are on each socket. Empty if the node has only one, or its shape is not known.
+	SocketCpus []uint32 `protobuf:"varint,6,rep,packed,name=socket_cpus,json=socketCpus,proto3" json:"socket_cpus,omitempty"`
+	// Counted resources other than GPUs and shards.
+	Gres []*GenericResource `protobuf:"bytes,7,rep,name=gres,proto3" json:"gres,omitempty"`
+	// The shards that it holds of each of the node's GPUs, by index. That is all those of a GPU in gpu_indexes.
+	GpuShards     []uint32 `protobuf:"varint,8,rep,packed,name=gpu_shards,json=gpuShards,proto3" json:"gpu_shards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1258,6 +1264,27 @@ func (x *Allocation) GetMemoryMb() uint64 {
 func (x *Allocation) GetGpuIndexes() []uint32 {
 	if x != nil {
 		return x.GpuIndexes
+	}
+	return nil
+}
+
+func (x *Allocation) GetSocketCpus() []uint32 {
+	if x != nil {
+		return x.SocketCpus
+	}
+	return nil
+}
+
+func (x *Allocation) GetGres() []*GenericResource {
+	if x != nil {
+		return x.Gres
+	}
+	return nil
+}
+
+func (x *Allocation) GetGpuShards() []uint32 {
+	if x != nil {
+		return x.GpuShards
 	}
 	return nil
 }
@@ -1482,7 +1509,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\tuser_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\buserTime\x12@\n" +
 	"\vsystem_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\n" +
 	"systemTime\x120\n" +
-	"\x11peak_memory_bytes\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x0fpeakMemoryBytes\"\xa6\x01\n" +
+	"\x11peak_memory_bytes\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x0fpeakMemoryBytes\"\xa9\x02\n" +
 	"\n" +
 	"Allocation\x12\x18\n" +
 	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\x1a\n" +
@@ -1490,7 +1517,12 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x04cpus\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\x04cpus\x12!\n" +
 	"\tmemory_mb\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01R\bmemoryMb\x12%\n" +
 	"\vgpu_indexes\x18\x05 \x03(\rB\x04\xa8\x9f\x19\x01R\n" +
-	"gpuIndexes\"\x7f\n" +
+	"gpuIndexes\x12%\n" +
+	"\vsocket_cpus\x18\x06 \x03(\rB\x04\xa8\x9f\x19\x02R\n" +
+	"socketCpus\x125\n" +
+	"\x04gres\x18\a \x03(\v2\x1b.quorate.v1.GenericResourceB\x04\xa8\x9f\x19\x02R\x04gres\x12#\n" +
+	"\n" +
+	"gpu_shards\x18\b \x03(\rB\x04\xa8\x9f\x19\x02R\tgpuShards\"\x7f\n" +
 	"\x0eRequeueCounter\x12.\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x18.quorate.v1.RequeueCauseR\x05cause\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12'\n" +
@@ -1597,7 +1629,8 @@ var file_quorate_v1_job_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
 	(*TaskRange)(nil),             // 17: quorate.v1.TaskRange
-	(*Limit)(nil),                 // 18: quorate.v1.Limit
+	(*GenericResource)(nil),       // 18: quorate.v1.GenericResource
+	(*Limit)(nil),                 // 19: quorate.v1.Limit
 }
 var file_quorate_v1_job_proto_depIdxs = []int32{
 	14, // 0: quorate.v1.Job.spec:type_name -> quorate.v1.JobSpec
@@ -1627,15 +1660,16 @@ var file_quorate_v1_job_proto_depIdxs = []int32{
 	10, // 24: quorate.v1.Attempt.usage:type_name -> quorate.v1.Usage
 	16, // 25: quorate.v1.Usage.user_time:type_name -> google.protobuf.Duration
 	16, // 26: quorate.v1.Usage.system_time:type_name -> google.protobuf.Duration
-	2,  // 27: quorate.v1.RequeueCounter.cause:type_name -> quorate.v1.RequeueCause
-	18, // 28: quorate.v1.RequeueCounter.limit:type_name -> quorate.v1.Limit
-	15, // 29: quorate.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
-	3,  // 30: quorate.v1.JobEvent.kind:type_name -> quorate.v1.JobEventKind
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	18, // 27: quorate.v1.Allocation.gres:type_name -> quorate.v1.GenericResource
+	2,  // 28: quorate.v1.RequeueCounter.cause:type_name -> quorate.v1.RequeueCause
+	19, // 29: quorate.v1.RequeueCounter.limit:type_name -> quorate.v1.Limit
+	15, // 30: quorate.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
+	3,  // 31: quorate.v1.JobEvent.kind:type_name -> quorate.v1.JobEventKind
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_proto_init() }

@@ -1010,7 +1010,38 @@ type Resources struct {
 	// The job ends as DEADLINE once it can no longer finish by this time.
 	Deadline *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	// The advance reservation that the job runs in.
-	Reservation   string `protobuf:"bytes,25,opt,name=reservation,proto3" json:"reservation,omitempty"`
+	Reservation string `protobuf:"bytes,25,opt,name=reservation,proto3" json:"reservation,omitempty"`
+	// The most threads of each core that the job uses, and the fewest that its nodes must have. The job holds
+	// the other threads too. Zero means all.
+	ThreadsPerCore uint32 `protobuf:"varint,26,opt,name=threads_per_core,json=threadsPerCore,proto3" json:"threads_per_core,omitempty"`
+	// The most tasks on one core.
+	TasksPerCore uint32 `protobuf:"varint,27,opt,name=tasks_per_core,json=tasksPerCore,proto3" json:"tasks_per_core,omitempty"`
+	// The most tasks on one socket. Each task's CPUs are then all on its socket, if a socket has so many.
+	TasksPerSocket uint32 `protobuf:"varint,28,opt,name=tasks_per_socket,json=tasksPerSocket,proto3" json:"tasks_per_socket,omitempty"`
+	// The fewest sockets that its nodes must have.
+	SocketsPerNode uint32 `protobuf:"varint,29,opt,name=sockets_per_node,json=socketsPerNode,proto3" json:"sockets_per_node,omitempty"`
+	// The fewest cores on a socket that its nodes must have.
+	CoresPerSocket uint32 `protobuf:"varint,30,opt,name=cores_per_socket,json=coresPerSocket,proto3" json:"cores_per_socket,omitempty"`
+	// GPUs near each of sockets_per_node sockets, on each of which the job then has CPUs.
+	GpusPerSocket uint32 `protobuf:"varint,31,opt,name=gpus_per_socket,json=gpusPerSocket,proto3" json:"gpus_per_socket,omitempty"`
+	// Cores of each node that the job holds but leaves to the system. It implies exclusive.
+	SpecializedCores uint32 `protobuf:"varint,32,opt,name=specialized_cores,json=specializedCores,proto3" json:"specialized_cores,omitempty"`
+	// The job's CPUs must all be on sockets that its GPUs are near.
+	CpusNearGpus bool `protobuf:"varint,33,opt,name=cpus_near_gpus,json=cpusNearGpus,proto3" json:"cpus_near_gpus,omitempty"`
+	// Counted resources other than GPUs, on each node.
+	Gres []*GenericResource `protobuf:"bytes,34,rep,name=gres,proto3" json:"gres,omitempty"`
+	// The smallest temporary disk that its nodes may have, in MiB.
+	TmpDiskMb uint64 `protobuf:"varint,35,opt,name=tmp_disk_mb,json=tmpDiskMb,proto3" json:"tmp_disk_mb,omitempty"`
+	// The tasks on each of required_nodes, in that list's order. The job then has no other nodes.
+	RequiredNodeTasks []uint32 `protobuf:"varint,36,rep,packed,name=required_node_tasks,json=requiredNodeTasks,proto3" json:"required_node_tasks,omitempty"`
+	// Its CPUs are spread over a node's sockets, rather than packed on as few as will do.
+	SpreadOverSockets bool `protobuf:"varint,37,opt,name=spread_over_sockets,json=spreadOverSockets,proto3" json:"spread_over_sockets,omitempty"`
+	// Features that its nodes should have, written as a constraint is. It does without if that lets it start sooner.
+	PreferredFeatures string `protobuf:"bytes,38,opt,name=preferred_features,json=preferredFeatures,proto3" json:"preferred_features,omitempty"`
+	// It gets as many nodes as it can, with its tasks spread evenly.
+	SpreadOverNodes bool `protobuf:"varint,39,opt,name=spread_over_nodes,json=spreadOverNodes,proto3" json:"spread_over_nodes,omitempty"`
+	// Of a range of nodes, it gets as few as will do.
+	FewestNodes   bool `protobuf:"varint,40,opt,name=fewest_nodes,json=fewestNodes,proto3" json:"fewest_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1233,6 +1264,111 @@ func (x *Resources) GetReservation() string {
 	return ""
 }
 
+func (x *Resources) GetThreadsPerCore() uint32 {
+	if x != nil {
+		return x.ThreadsPerCore
+	}
+	return 0
+}
+
+func (x *Resources) GetTasksPerCore() uint32 {
+	if x != nil {
+		return x.TasksPerCore
+	}
+	return 0
+}
+
+func (x *Resources) GetTasksPerSocket() uint32 {
+	if x != nil {
+		return x.TasksPerSocket
+	}
+	return 0
+}
+
+func (x *Resources) GetSocketsPerNode() uint32 {
+	if x != nil {
+		return x.SocketsPerNode
+	}
+	return 0
+}
+
+func (x *Resources) GetCoresPerSocket() uint32 {
+	if x != nil {
+		return x.CoresPerSocket
+	}
+	return 0
+}
+
+func (x *Resources) GetGpusPerSocket() uint32 {
+	if x != nil {
+		return x.GpusPerSocket
+	}
+	return 0
+}
+
+func (x *Resources) GetSpecializedCores() uint32 {
+	if x != nil {
+		return x.SpecializedCores
+	}
+	return 0
+}
+
+func (x *Resources) GetCpusNearGpus() bool {
+	if x != nil {
+		return x.CpusNearGpus
+	}
+	return false
+}
+
+func (x *Resources) GetGres() []*GenericResource {
+	if x != nil {
+		return x.Gres
+	}
+	return nil
+}
+
+func (x *Resources) GetTmpDiskMb() uint64 {
+	if x != nil {
+		return x.TmpDiskMb
+	}
+	return 0
+}
+
+func (x *Resources) GetRequiredNodeTasks() []uint32 {
+	if x != nil {
+		return x.RequiredNodeTasks
+	}
+	return nil
+}
+
+func (x *Resources) GetSpreadOverSockets() bool {
+	if x != nil {
+		return x.SpreadOverSockets
+	}
+	return false
+}
+
+func (x *Resources) GetPreferredFeatures() string {
+	if x != nil {
+		return x.PreferredFeatures
+	}
+	return ""
+}
+
+func (x *Resources) GetSpreadOverNodes() bool {
+	if x != nil {
+		return x.SpreadOverNodes
+	}
+	return false
+}
+
+func (x *Resources) GetFewestNodes() bool {
+	if x != nil {
+		return x.FewestNodes
+	}
+	return false
+}
+
 type isResources_Memory interface {
 	isResources_Memory()
 }
@@ -1258,6 +1394,71 @@ func (*Resources_MemoryPerCpuMb) isResources_Memory() {}
 
 func (*Resources_MemoryPerGpuMb) isResources_Memory() {}
 
+// GenericResource is an amount of something that a site counts on its nodes, such as scratch space. The
+// name shard stands for equal parts of the node's GPUs.
+type GenericResource struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its type. In a request, empty means any.
+	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// How much.
+	Count         uint64 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GenericResource) Reset() {
+	*x = GenericResource{}
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GenericResource) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GenericResource) ProtoMessage() {}
+
+func (x *GenericResource) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GenericResource.ProtoReflect.Descriptor instead.
+func (*GenericResource) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GenericResource) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GenericResource) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *GenericResource) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 // License is a number of seats of a cluster-wide licence.
 type License struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1271,7 +1472,7 @@ type License struct {
 
 func (x *License) Reset() {
 	*x = License{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1484,7 @@ func (x *License) String() string {
 func (*License) ProtoMessage() {}
 
 func (x *License) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1497,7 @@ func (x *License) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use License.ProtoReflect.Descriptor instead.
 func (*License) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *License) GetName() string {
@@ -1326,7 +1527,7 @@ type WarningSignal struct {
 
 func (x *WarningSignal) Reset() {
 	*x = WarningSignal{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1539,7 @@ func (x *WarningSignal) String() string {
 func (*WarningSignal) ProtoMessage() {}
 
 func (x *WarningSignal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1552,7 @@ func (x *WarningSignal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WarningSignal.ProtoReflect.Descriptor instead.
 func (*WarningSignal) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WarningSignal) GetSignal() *Signal {
@@ -1381,7 +1582,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1594,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1607,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Signal) GetNumber() uint32 {
@@ -1436,7 +1637,7 @@ type ArraySpec struct {
 
 func (x *ArraySpec) Reset() {
 	*x = ArraySpec{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1448,7 +1649,7 @@ func (x *ArraySpec) String() string {
 func (*ArraySpec) ProtoMessage() {}
 
 func (x *ArraySpec) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1461,7 +1662,7 @@ func (x *ArraySpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArraySpec.ProtoReflect.Descriptor instead.
 func (*ArraySpec) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ArraySpec) GetTasks() []*TaskRange {
@@ -1493,7 +1694,7 @@ type TaskRange struct {
 
 func (x *TaskRange) Reset() {
 	*x = TaskRange{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1706,7 @@ func (x *TaskRange) String() string {
 func (*TaskRange) ProtoMessage() {}
 
 func (x *TaskRange) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1719,7 @@ func (x *TaskRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRange.ProtoReflect.Descriptor instead.
 func (*TaskRange) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskRange) GetFirst() uint32 {
@@ -1557,7 +1758,7 @@ type Dependencies struct {
 
 func (x *Dependencies) Reset() {
 	*x = Dependencies{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1569,7 +1770,7 @@ func (x *Dependencies) String() string {
 func (*Dependencies) ProtoMessage() {}
 
 func (x *Dependencies) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1582,7 +1783,7 @@ func (x *Dependencies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependencies.ProtoReflect.Descriptor instead.
 func (*Dependencies) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Dependencies) GetConditions() []*Dependency {
@@ -1632,7 +1833,7 @@ type Dependency struct {
 
 func (x *Dependency) Reset() {
 	*x = Dependency{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1644,7 +1845,7 @@ func (x *Dependency) String() string {
 func (*Dependency) ProtoMessage() {}
 
 func (x *Dependency) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1657,7 +1858,7 @@ func (x *Dependency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
 func (*Dependency) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Dependency) GetKind() DependencyKind {
@@ -1734,7 +1935,7 @@ type RequeueLimits struct {
 
 func (x *RequeueLimits) Reset() {
 	*x = RequeueLimits{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +1947,7 @@ func (x *RequeueLimits) String() string {
 func (*RequeueLimits) ProtoMessage() {}
 
 func (x *RequeueLimits) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +1960,7 @@ func (x *RequeueLimits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueLimits.ProtoReflect.Descriptor instead.
 func (*RequeueLimits) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RequeueLimits) GetLaunchFailure() *Limit {
@@ -1803,7 +2004,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1815,7 +2016,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1828,7 +2029,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Limit) GetCount() uint32 {
@@ -1858,7 +2059,7 @@ type ResourceLimit struct {
 
 func (x *ResourceLimit) Reset() {
 	*x = ResourceLimit{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1870,7 +2071,7 @@ func (x *ResourceLimit) String() string {
 func (*ResourceLimit) ProtoMessage() {}
 
 func (x *ResourceLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1883,7 +2084,7 @@ func (x *ResourceLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceLimit.ProtoReflect.Descriptor instead.
 func (*ResourceLimit) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ResourceLimit) GetName() string {
@@ -1975,7 +2176,7 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"constraint\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\n" +
 	"constraint\x12>\n" +
 	"\n" +
-	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\xdc\t\n" +
+	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\xe6\x0f\n" +
 	"\tResources\x12%\n" +
 	"\tmin_nodes\x18\x01 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bminNodes\x12%\n" +
 	"\tmax_nodes\x18\x02 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bmaxNodes\x12\x1e\n" +
@@ -2007,8 +2208,27 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"time_limit\x18\x16 \x01(\v2\x19.google.protobuf.DurationB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\ttimeLimit\x12>\n" +
 	"\bmin_time\x18\x17 \x01(\v2\x19.google.protobuf.DurationB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\aminTime\x12@\n" +
 	"\bdeadline\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bdeadline\x12*\n" +
-	"\vreservation\x18\x19 \x01(\tB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\vreservationB\b\n" +
-	"\x06memory\"?\n" +
+	"\vreservation\x18\x19 \x01(\tB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\vreservation\x122\n" +
+	"\x10threads_per_core\x18\x1a \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0ethreadsPerCore\x12.\n" +
+	"\x0etasks_per_core\x18\x1b \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\ftasksPerCore\x122\n" +
+	"\x10tasks_per_socket\x18\x1c \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0etasksPerSocket\x122\n" +
+	"\x10sockets_per_node\x18\x1d \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0esocketsPerNode\x122\n" +
+	"\x10cores_per_socket\x18\x1e \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0ecoresPerSocket\x120\n" +
+	"\x0fgpus_per_socket\x18\x1f \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\rgpusPerSocket\x125\n" +
+	"\x11specialized_cores\x18  \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x10specializedCores\x12.\n" +
+	"\x0ecpus_near_gpus\x18! \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\fcpusNearGpus\x129\n" +
+	"\x04gres\x18\" \x03(\v2\x1b.quorate.v1.GenericResourceB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x04gres\x12(\n" +
+	"\vtmp_disk_mb\x18# \x01(\x04B\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\ttmpDiskMb\x124\n" +
+	"\x13required_node_tasks\x18$ \x03(\rB\x04\xa8\x9f\x19\x02R\x11requiredNodeTasks\x128\n" +
+	"\x13spread_over_sockets\x18% \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x11spreadOverSockets\x127\n" +
+	"\x12preferred_features\x18& \x01(\tB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x11preferredFeatures\x124\n" +
+	"\x11spread_over_nodes\x18' \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0fspreadOverNodes\x12+\n" +
+	"\ffewest_nodes\x18( \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\vfewestNodesB\b\n" +
+	"\x06memory\"a\n" +
+	"\x0fGenericResource\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04name\x12\x18\n" +
+	"\x04type\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02R\x04type\x12\x1a\n" +
+	"\x05count\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05count\"?\n" +
 	"\aLicense\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1a\n" +
 	"\x05count\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x05count\"v\n" +
@@ -2101,7 +2321,7 @@ func file_quorate_v1_job_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_job_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(Dialect)(0),                  // 0: quorate.v1.Dialect
 	(OpenMode)(0),                 // 1: quorate.v1.OpenMode
@@ -2114,61 +2334,63 @@ var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(*RuleOutcome)(nil),           // 8: quorate.v1.RuleOutcome
 	(*JobSettings)(nil),           // 9: quorate.v1.JobSettings
 	(*Resources)(nil),             // 10: quorate.v1.Resources
-	(*License)(nil),               // 11: quorate.v1.License
-	(*WarningSignal)(nil),         // 12: quorate.v1.WarningSignal
-	(*Signal)(nil),                // 13: quorate.v1.Signal
-	(*ArraySpec)(nil),             // 14: quorate.v1.ArraySpec
-	(*TaskRange)(nil),             // 15: quorate.v1.TaskRange
-	(*Dependencies)(nil),          // 16: quorate.v1.Dependencies
-	(*Dependency)(nil),            // 17: quorate.v1.Dependency
-	(*RequeueLimits)(nil),         // 18: quorate.v1.RequeueLimits
-	(*Limit)(nil),                 // 19: quorate.v1.Limit
-	(*ResourceLimit)(nil),         // 20: quorate.v1.ResourceLimit
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(*GenericResource)(nil),       // 11: quorate.v1.GenericResource
+	(*License)(nil),               // 12: quorate.v1.License
+	(*WarningSignal)(nil),         // 13: quorate.v1.WarningSignal
+	(*Signal)(nil),                // 14: quorate.v1.Signal
+	(*ArraySpec)(nil),             // 15: quorate.v1.ArraySpec
+	(*TaskRange)(nil),             // 16: quorate.v1.TaskRange
+	(*Dependencies)(nil),          // 17: quorate.v1.Dependencies
+	(*Dependency)(nil),            // 18: quorate.v1.Dependency
+	(*RequeueLimits)(nil),         // 19: quorate.v1.RequeueLimits
+	(*Limit)(nil),                 // 20: quorate.v1.Limit
+	(*ResourceLimit)(nil),         // 21: quorate.v1.ResourceLimit
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
 }
 var file_quorate_v1_job_spec_proto_depIdxs = []int32{
 	10, // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
-	21, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
-	16, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
-	14, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
+	22, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
+	17, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
+	15, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
 	1,  // 4: quorate.v1.JobSpec.open_mode:type_name -> quorate.v1.OpenMode
-	18, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
-	12, // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
-	20, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
+	19, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
+	13, // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
+	21, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
 	5,  // 8: quorate.v1.JobSpec.mail_events:type_name -> quorate.v1.MailEvent
 	8,  // 9: quorate.v1.JobSpec.rule_outcome:type_name -> quorate.v1.RuleOutcome
 	7,  // 10: quorate.v1.JobSpec.admitted_size:type_name -> quorate.v1.AdmittedSize
 	0,  // 11: quorate.v1.JobSpec.dialect:type_name -> quorate.v1.Dialect
-	22, // 12: quorate.v1.AdmittedSize.time_limit:type_name -> google.protobuf.Duration
+	23, // 12: quorate.v1.AdmittedSize.time_limit:type_name -> google.protobuf.Duration
 	9,  // 13: quorate.v1.RuleOutcome.requested:type_name -> quorate.v1.JobSettings
 	9,  // 14: quorate.v1.RuleOutcome.by_partition:type_name -> quorate.v1.JobSettings
-	22, // 15: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
-	11, // 16: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
-	22, // 17: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
-	22, // 18: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
-	22, // 19: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
-	21, // 20: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
-	13, // 21: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
-	22, // 22: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
-	2,  // 23: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
-	15, // 24: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
-	17, // 25: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
-	3,  // 26: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
-	22, // 27: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
-	4,  // 28: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
-	15, // 29: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
-	15, // 30: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
-	21, // 31: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
-	19, // 32: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
-	19, // 33: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
-	19, // 34: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
-	19, // 35: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	23, // 15: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
+	12, // 16: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
+	23, // 17: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
+	23, // 18: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
+	23, // 19: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
+	22, // 20: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
+	11, // 21: quorate.v1.Resources.gres:type_name -> quorate.v1.GenericResource
+	14, // 22: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
+	23, // 23: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
+	2,  // 24: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
+	16, // 25: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
+	18, // 26: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
+	3,  // 27: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
+	23, // 28: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
+	4,  // 29: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
+	16, // 30: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
+	16, // 31: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
+	22, // 32: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
+	20, // 33: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
+	20, // 34: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
+	20, // 35: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
+	20, // 36: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_spec_proto_init() }
@@ -2183,15 +2405,15 @@ func file_quorate_v1_job_spec_proto_init() {
 		(*Resources_MemoryPerCpuMb)(nil),
 		(*Resources_MemoryPerGpuMb)(nil),
 	}
-	file_quorate_v1_job_spec_proto_msgTypes[11].OneofWrappers = []any{}
-	file_quorate_v1_job_spec_proto_msgTypes[14].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[12].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_spec_proto_rawDesc), len(file_quorate_v1_job_spec_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

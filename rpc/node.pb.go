@@ -115,7 +115,11 @@ type Node struct {
 	Witnesses []string `protobuf:"bytes,17,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
 	// Set from when a reboot is asked for until the node is back. While that keeps new jobs away, it
 	// also shows as drain.
-	Reboot        *Reboot `protobuf:"bytes,20,opt,name=reboot,proto3" json:"reboot,omitempty"`
+	Reboot *Reboot `protobuf:"bytes,20,opt,name=reboot,proto3" json:"reboot,omitempty"`
+	// The counted resources, other than GPUs, that jobs hold.
+	AllocatedGres []*GenericResource `protobuf:"bytes,21,rep,name=allocated_gres,json=allocatedGres,proto3" json:"allocated_gres,omitempty"`
+	// What its agent last measured. Unset if the leader has heard nothing of that.
+	Load          *NodeLoad `protobuf:"bytes,22,opt,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -276,6 +280,75 @@ func (x *Node) GetReboot() *Reboot {
 	return nil
 }
 
+func (x *Node) GetAllocatedGres() []*GenericResource {
+	if x != nil {
+		return x.AllocatedGres
+	}
+	return nil
+}
+
+func (x *Node) GetLoad() *NodeLoad {
+	if x != nil {
+		return x.Load
+	}
+	return nil
+}
+
+// NodeLoad is how busy a host is, whoever causes that.
+type NodeLoad struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The kernel's load average.
+	CpuLoad float64 `protobuf:"fixed64,1,opt,name=cpu_load,json=cpuLoad,proto3" json:"cpu_load,omitempty"`
+	// The memory that programs could still get, in MiB.
+	FreeMemoryMb  uint64 `protobuf:"varint,2,opt,name=free_memory_mb,json=freeMemoryMb,proto3" json:"free_memory_mb,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeLoad) Reset() {
+	*x = NodeLoad{}
+	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeLoad) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeLoad) ProtoMessage() {}
+
+func (x *NodeLoad) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeLoad.ProtoReflect.Descriptor instead.
+func (*NodeLoad) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *NodeLoad) GetCpuLoad() float64 {
+	if x != nil {
+		return x.CpuLoad
+	}
+	return 0
+}
+
+func (x *NodeLoad) GetFreeMemoryMb() uint64 {
+	if x != nil {
+		return x.FreeMemoryMb
+	}
+	return 0
+}
+
 // Reboot is an operator's request that a node be rebooted once no job runs on it.
 type Reboot struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -293,7 +366,7 @@ type Reboot struct {
 
 func (x *Reboot) Reset() {
 	*x = Reboot{}
-	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	mi := &file_quorate_v1_node_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +378,7 @@ func (x *Reboot) String() string {
 func (*Reboot) ProtoMessage() {}
 
 func (x *Reboot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	mi := &file_quorate_v1_node_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +391,7 @@ func (x *Reboot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reboot.ProtoReflect.Descriptor instead.
 func (*Reboot) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Reboot) GetRequest() *NodeMark {
@@ -352,7 +425,7 @@ func (x *Reboot) GetIssueTime() *timestamppb.Timestamp {
 // Hardware is what a node offers.
 type Hardware struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// CPUs, counting hardware threads.
+	// CPUs. A CPU is a hardware thread, or a whole core if there are as many as socket_cores add up to.
 	Cpus uint32 `protobuf:"varint,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	// Memory in MiB.
 	MemoryMb uint64 `protobuf:"varint,2,opt,name=memory_mb,json=memoryMb,proto3" json:"memory_mb,omitempty"`
@@ -362,13 +435,28 @@ type Hardware struct {
 	Sockets uint32 `protobuf:"varint,4,opt,name=sockets,proto3" json:"sockets,omitempty"`
 	// Hardware threads in each core.
 	ThreadsPerCore uint32 `protobuf:"varint,5,opt,name=threads_per_core,json=threadsPerCore,proto3" json:"threads_per_core,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The cores that jobs can be given on each socket. Each counts as the same number of CPUs. Empty if the
+	// node's shape is not known, and its CPUs are then given out by count alone.
+	SocketCores []uint32 `protobuf:"varint,6,rep,packed,name=socket_cores,json=socketCores,proto3" json:"socket_cores,omitempty"`
+	// NUMA nodes that have CPUs.
+	NumaNodes uint32 `protobuf:"varint,7,opt,name=numa_nodes,json=numaNodes,proto3" json:"numa_nodes,omitempty"`
+	// For each GPU, by index, a bit for each socket that it is near. Zero, or no entry, means all alike.
+	GpuSockets []uint64 `protobuf:"varint,8,rep,packed,name=gpu_sockets,json=gpuSockets,proto3" json:"gpu_sockets,omitempty"`
+	// Counted resources other than GPUs.
+	Gres []*GenericResource `protobuf:"bytes,9,rep,name=gres,proto3" json:"gres,omitempty"`
+	// The size of its temporary disk, in MiB.
+	TmpDiskMb uint64 `protobuf:"varint,10,opt,name=tmp_disk_mb,json=tmpDiskMb,proto3" json:"tmp_disk_mb,omitempty"`
+	// Cores that are kept for the system, and are not among socket_cores.
+	ReservedCores uint32 `protobuf:"varint,11,opt,name=reserved_cores,json=reservedCores,proto3" json:"reserved_cores,omitempty"`
+	// MiB that are kept for the system, and are not part of memory_mb.
+	ReservedMemoryMb uint64 `protobuf:"varint,12,opt,name=reserved_memory_mb,json=reservedMemoryMb,proto3" json:"reserved_memory_mb,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Hardware) Reset() {
 	*x = Hardware{}
-	mi := &file_quorate_v1_node_proto_msgTypes[2]
+	mi := &file_quorate_v1_node_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -380,7 +468,7 @@ func (x *Hardware) String() string {
 func (*Hardware) ProtoMessage() {}
 
 func (x *Hardware) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[2]
+	mi := &file_quorate_v1_node_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -393,7 +481,7 @@ func (x *Hardware) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hardware.ProtoReflect.Descriptor instead.
 func (*Hardware) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Hardware) GetCpus() uint32 {
@@ -431,6 +519,55 @@ func (x *Hardware) GetThreadsPerCore() uint32 {
 	return 0
 }
 
+func (x *Hardware) GetSocketCores() []uint32 {
+	if x != nil {
+		return x.SocketCores
+	}
+	return nil
+}
+
+func (x *Hardware) GetNumaNodes() uint32 {
+	if x != nil {
+		return x.NumaNodes
+	}
+	return 0
+}
+
+func (x *Hardware) GetGpuSockets() []uint64 {
+	if x != nil {
+		return x.GpuSockets
+	}
+	return nil
+}
+
+func (x *Hardware) GetGres() []*GenericResource {
+	if x != nil {
+		return x.Gres
+	}
+	return nil
+}
+
+func (x *Hardware) GetTmpDiskMb() uint64 {
+	if x != nil {
+		return x.TmpDiskMb
+	}
+	return 0
+}
+
+func (x *Hardware) GetReservedCores() uint32 {
+	if x != nil {
+		return x.ReservedCores
+	}
+	return 0
+}
+
+func (x *Hardware) GetReservedMemoryMb() uint64 {
+	if x != nil {
+		return x.ReservedMemoryMb
+	}
+	return 0
+}
+
 // AgentInfo describes a node's daemon and its host.
 type AgentInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -454,7 +591,7 @@ type AgentInfo struct {
 
 func (x *AgentInfo) Reset() {
 	*x = AgentInfo{}
-	mi := &file_quorate_v1_node_proto_msgTypes[3]
+	mi := &file_quorate_v1_node_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +603,7 @@ func (x *AgentInfo) String() string {
 func (*AgentInfo) ProtoMessage() {}
 
 func (x *AgentInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[3]
+	mi := &file_quorate_v1_node_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +616,7 @@ func (x *AgentInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentInfo.ProtoReflect.Descriptor instead.
 func (*AgentInfo) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AgentInfo) GetVersion() string {
@@ -548,7 +685,7 @@ type NodeMark struct {
 
 func (x *NodeMark) Reset() {
 	*x = NodeMark{}
-	mi := &file_quorate_v1_node_proto_msgTypes[4]
+	mi := &file_quorate_v1_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -560,7 +697,7 @@ func (x *NodeMark) String() string {
 func (*NodeMark) ProtoMessage() {}
 
 func (x *NodeMark) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[4]
+	mi := &file_quorate_v1_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -573,7 +710,7 @@ func (x *NodeMark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeMark.ProtoReflect.Descriptor instead.
 func (*NodeMark) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NodeMark) GetReason() string {
@@ -626,7 +763,7 @@ type Reservation struct {
 
 func (x *Reservation) Reset() {
 	*x = Reservation{}
-	mi := &file_quorate_v1_node_proto_msgTypes[5]
+	mi := &file_quorate_v1_node_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +775,7 @@ func (x *Reservation) String() string {
 func (*Reservation) ProtoMessage() {}
 
 func (x *Reservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[5]
+	mi := &file_quorate_v1_node_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +788,7 @@ func (x *Reservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
 func (*Reservation) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Reservation) GetName() string {
@@ -701,7 +838,7 @@ var File_quorate_v1_node_proto protoreflect.FileDescriptor
 const file_quorate_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/node.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xc2\x05\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xb0\x06\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\bhardware\x18\x02 \x01(\v2\x14.quorate.v1.HardwareR\bhardware\x12\x1a\n" +
@@ -727,20 +864,35 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\vmaintenance\x18\x0f \x01(\bR\vmaintenance\x12D\n" +
 	"\x10backoff_end_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\x0ebackoffEndTime\x12\x1c\n" +
 	"\twitnesses\x18\x11 \x03(\tR\twitnesses\x12*\n" +
-	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\"\xdb\x01\n" +
+	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\x12B\n" +
+	"\x0eallocated_gres\x18\x15 \x03(\v2\x1b.quorate.v1.GenericResourceR\rallocatedGres\x12(\n" +
+	"\x04load\x18\x16 \x01(\v2\x14.quorate.v1.NodeLoadR\x04load\"K\n" +
+	"\bNodeLoad\x12\x19\n" +
+	"\bcpu_load\x18\x01 \x01(\x01R\acpuLoad\x12$\n" +
+	"\x0efree_memory_mb\x18\x02 \x01(\x04R\ffreeMemoryMb\"\xdb\x01\n" +
 	"\x06Reboot\x124\n" +
 	"\arequest\x18\x01 \x01(\v2\x14.quorate.v1.NodeMarkB\x04\xa8\x9f\x19\x01R\arequest\x12\x18\n" +
 	"\x04asap\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\x04asap\x12@\n" +
 	"\n" +
 	"next_state\x18\x03 \x01(\x0e2\x1b.quorate.v1.RebootNextStateB\x04\xa8\x9f\x19\x01R\tnextState\x12?\n" +
 	"\n" +
-	"issue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\tissueTime\"\xba\x01\n" +
+	"issue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\tissueTime\"\xed\x03\n" +
 	"\bHardware\x12\x18\n" +
 	"\x04cpus\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x04cpus\x12!\n" +
 	"\tmemory_mb\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\bmemoryMb\x12!\n" +
 	"\tgpu_types\x18\x03 \x03(\tB\x04\xa8\x9f\x19\x01R\bgpuTypes\x12\x1e\n" +
 	"\asockets\x18\x04 \x01(\rB\x04\xa8\x9f\x19\x01R\asockets\x12.\n" +
-	"\x10threads_per_core\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x0ethreadsPerCore\"\xb1\x02\n" +
+	"\x10threads_per_core\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x0ethreadsPerCore\x12'\n" +
+	"\fsocket_cores\x18\x06 \x03(\rB\x04\xa8\x9f\x19\x02R\vsocketCores\x12#\n" +
+	"\n" +
+	"numa_nodes\x18\a \x01(\rB\x04\xa8\x9f\x19\x02R\tnumaNodes\x12%\n" +
+	"\vgpu_sockets\x18\b \x03(\x04B\x04\xa8\x9f\x19\x02R\n" +
+	"gpuSockets\x125\n" +
+	"\x04gres\x18\t \x03(\v2\x1b.quorate.v1.GenericResourceB\x04\xa8\x9f\x19\x02R\x04gres\x12$\n" +
+	"\vtmp_disk_mb\x18\n" +
+	" \x01(\x04B\x04\xa8\x9f\x19\x02R\ttmpDiskMb\x12+\n" +
+	"\x0ereserved_cores\x18\v \x01(\rB\x04\xa8\x9f\x19\x02R\rreservedCores\x122\n" +
+	"\x12reserved_memory_mb\x18\f \x01(\x04B\x04\xa8\x9f\x19\x02R\x10reservedMemoryMb\"\xb1\x02\n" +
 	"\tAgentInfo\x12\x1e\n" +
 	"\aversion\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\aversion\x12\x1e\n" +
 	"\aaddress\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\aaddress\x12(\n" +
@@ -783,37 +935,42 @@ func file_quorate_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_quorate_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_quorate_v1_node_proto_goTypes = []any{
 	(RebootNextState)(0),          // 0: quorate.v1.RebootNextState
 	(*Node)(nil),                  // 1: quorate.v1.Node
-	(*Reboot)(nil),                // 2: quorate.v1.Reboot
-	(*Hardware)(nil),              // 3: quorate.v1.Hardware
-	(*AgentInfo)(nil),             // 4: quorate.v1.AgentInfo
-	(*NodeMark)(nil),              // 5: quorate.v1.NodeMark
-	(*Reservation)(nil),           // 6: quorate.v1.Reservation
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*NodeLoad)(nil),              // 2: quorate.v1.NodeLoad
+	(*Reboot)(nil),                // 3: quorate.v1.Reboot
+	(*Hardware)(nil),              // 4: quorate.v1.Hardware
+	(*AgentInfo)(nil),             // 5: quorate.v1.AgentInfo
+	(*NodeMark)(nil),              // 6: quorate.v1.NodeMark
+	(*Reservation)(nil),           // 7: quorate.v1.Reservation
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*GenericResource)(nil),       // 9: quorate.v1.GenericResource
 }
 var file_quorate_v1_node_proto_depIdxs = []int32{
-	3,  // 0: quorate.v1.Node.hardware:type_name -> quorate.v1.Hardware
-	4,  // 1: quorate.v1.Node.agent:type_name -> quorate.v1.AgentInfo
-	5,  // 2: quorate.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	5,  // 3: quorate.v1.Node.down:type_name -> quorate.v1.NodeMark
-	7,  // 4: quorate.v1.Node.backoff_end_time:type_name -> google.protobuf.Timestamp
-	2,  // 5: quorate.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	5,  // 6: quorate.v1.Reboot.request:type_name -> quorate.v1.NodeMark
-	0,  // 7: quorate.v1.Reboot.next_state:type_name -> quorate.v1.RebootNextState
-	7,  // 8: quorate.v1.Reboot.issue_time:type_name -> google.protobuf.Timestamp
-	7,  // 9: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
-	7,  // 10: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp
-	7,  // 11: quorate.v1.NodeMark.time:type_name -> google.protobuf.Timestamp
-	7,  // 12: quorate.v1.Reservation.start_time:type_name -> google.protobuf.Timestamp
-	7,  // 13: quorate.v1.Reservation.end_time:type_name -> google.protobuf.Timestamp
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	4,  // 0: quorate.v1.Node.hardware:type_name -> quorate.v1.Hardware
+	5,  // 1: quorate.v1.Node.agent:type_name -> quorate.v1.AgentInfo
+	6,  // 2: quorate.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	6,  // 3: quorate.v1.Node.down:type_name -> quorate.v1.NodeMark
+	8,  // 4: quorate.v1.Node.backoff_end_time:type_name -> google.protobuf.Timestamp
+	3,  // 5: quorate.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	9,  // 6: quorate.v1.Node.allocated_gres:type_name -> quorate.v1.GenericResource
+	2,  // 7: quorate.v1.Node.load:type_name -> quorate.v1.NodeLoad
+	6,  // 8: quorate.v1.Reboot.request:type_name -> quorate.v1.NodeMark
+	0,  // 9: quorate.v1.Reboot.next_state:type_name -> quorate.v1.RebootNextState
+	8,  // 10: quorate.v1.Reboot.issue_time:type_name -> google.protobuf.Timestamp
+	9,  // 11: quorate.v1.Hardware.gres:type_name -> quorate.v1.GenericResource
+	8,  // 12: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
+	8,  // 13: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp
+	8,  // 14: quorate.v1.NodeMark.time:type_name -> google.protobuf.Timestamp
+	8,  // 15: quorate.v1.Reservation.start_time:type_name -> google.protobuf.Timestamp
+	8,  // 16: quorate.v1.Reservation.end_time:type_name -> google.protobuf.Timestamp
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_node_proto_init() }
@@ -821,6 +978,7 @@ func file_quorate_v1_node_proto_init() {
 	if File_quorate_v1_node_proto != nil {
 		return
 	}
+	file_quorate_v1_job_spec_proto_init()
 	file_quorate_v1_options_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -828,7 +986,7 @@ func file_quorate_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_node_proto_rawDesc), len(file_quorate_v1_node_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -50,7 +50,9 @@ type Step struct {
 	// What its tasks used. Set once it has ended.
 	Usage *Usage `protobuf:"bytes,12,opt,name=usage,proto3" json:"usage,omitempty"`
 	// Job ids and attempt numbers can repeat after a restore. This tells two such attempts apart.
-	ClusterEpoch  uint64 `protobuf:"varint,13,opt,name=cluster_epoch,json=clusterEpoch,proto3" json:"cluster_epoch,omitempty"`
+	ClusterEpoch uint64 `protobuf:"varint,13,opt,name=cluster_epoch,json=clusterEpoch,proto3" json:"cluster_epoch,omitempty"`
+	// Where its tasks ran. Set once it has ended.
+	Placement     *StepPlacement `protobuf:"bytes,14,opt,name=placement,proto3" json:"placement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,12 +178,201 @@ func (x *Step) GetClusterEpoch() uint64 {
 	return 0
 }
 
+func (x *Step) GetPlacement() *StepPlacement {
+	if x != nil {
+		return x.Placement
+	}
+	return nil
+}
+
+// StepPlacement says where the tasks of a step are.
+type StepPlacement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of rank. A step's record keeps only as many as fit in 2 KiB.
+	Tasks []*TaskPlacement `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// How many of all its tasks share a core with another.
+	SharingCores uint32 `protobuf:"varint,2,opt,name=sharing_cores,json=sharingCores,proto3" json:"sharing_cores,omitempty"`
+	// How many of all its tasks are far from their GPUs.
+	FarFromGpus   uint32 `protobuf:"varint,3,opt,name=far_from_gpus,json=farFromGpus,proto3" json:"far_from_gpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepPlacement) Reset() {
+	*x = StepPlacement{}
+	mi := &file_quorate_v1_step_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepPlacement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepPlacement) ProtoMessage() {}
+
+func (x *StepPlacement) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_step_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepPlacement.ProtoReflect.Descriptor instead.
+func (*StepPlacement) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_step_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *StepPlacement) GetTasks() []*TaskPlacement {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *StepPlacement) GetSharingCores() uint32 {
+	if x != nil {
+		return x.SharingCores
+	}
+	return 0
+}
+
+func (x *StepPlacement) GetFarFromGpus() uint32 {
+	if x != nil {
+		return x.FarFromGpus
+	}
+	return 0
+}
+
+// TaskPlacement says where one task is. Its lists are written as the kernel's are, such as 0-3,8.
+type TaskPlacement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its number in the step.
+	Rank uint32 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	// Its node's name.
+	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	// The CPUs that it may run on, by the kernel's numbers.
+	Cpus string `protobuf:"bytes,3,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// Their cores, counted from 0 among those that the node offers.
+	Cores string `protobuf:"bytes,4,opt,name=cores,proto3" json:"cores,omitempty"`
+	// Their NUMA nodes.
+	NumaNodes string `protobuf:"bytes,5,opt,name=numa_nodes,json=numaNodes,proto3" json:"numa_nodes,omitempty"`
+	// The indexes of the GPUs that it sees.
+	Gpus string `protobuf:"bytes,6,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	// Another task of the step may run on one of its cores.
+	SharesCore bool `protobuf:"varint,7,opt,name=shares_core,json=sharesCore,proto3" json:"shares_core,omitempty"`
+	// None of its CPUs is near any of its GPUs.
+	FarFromGpus bool `protobuf:"varint,8,opt,name=far_from_gpus,json=farFromGpus,proto3" json:"far_from_gpus,omitempty"`
+	// The node claims CPUs that its host does not have, so the task is not really held to these.
+	Unpinned      bool `protobuf:"varint,9,opt,name=unpinned,proto3" json:"unpinned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskPlacement) Reset() {
+	*x = TaskPlacement{}
+	mi := &file_quorate_v1_step_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskPlacement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskPlacement) ProtoMessage() {}
+
+func (x *TaskPlacement) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_step_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskPlacement.ProtoReflect.Descriptor instead.
+func (*TaskPlacement) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_step_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TaskPlacement) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *TaskPlacement) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *TaskPlacement) GetCpus() string {
+	if x != nil {
+		return x.Cpus
+	}
+	return ""
+}
+
+func (x *TaskPlacement) GetCores() string {
+	if x != nil {
+		return x.Cores
+	}
+	return ""
+}
+
+func (x *TaskPlacement) GetNumaNodes() string {
+	if x != nil {
+		return x.NumaNodes
+	}
+	return ""
+}
+
+func (x *TaskPlacement) GetGpus() string {
+	if x != nil {
+		return x.Gpus
+	}
+	return ""
+}
+
+func (x *TaskPlacement) GetSharesCore() bool {
+	if x != nil {
+		return x.SharesCore
+	}
+	return false
+}
+
+func (x *TaskPlacement) GetFarFromGpus() bool {
+	if x != nil {
+		return x.FarFromGpus
+	}
+	return false
+}
+
+func (x *TaskPlacement) GetUnpinned() bool {
+	if x != nil {
+		return x.Unpinned
+	}
+	return false
+}
+
 var File_quorate_v1_step_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_step_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/step.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x18quorate/v1/options.proto\"\x9d\x04\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x18quorate/v1/options.proto\"\xdc\x04\n" +
 	"\x04Step\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
 	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12\x1c\n" +
@@ -198,7 +389,24 @@ const file_quorate_v1_step_proto_rawDesc = "" +
 	"\vexit_signal\x18\v \x01(\rB\x04\xa8\x9f\x19\x01R\n" +
 	"exitSignal\x12-\n" +
 	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageB\x04\xa8\x9f\x19\x01R\x05usage\x12)\n" +
-	"\rcluster_epoch\x18\r \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpochB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\rcluster_epoch\x18\r \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpoch\x12=\n" +
+	"\tplacement\x18\x0e \x01(\v2\x19.quorate.v1.StepPlacementB\x04\xa8\x9f\x19\x02R\tplacement\"\x9b\x01\n" +
+	"\rStepPlacement\x125\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x19.quorate.v1.TaskPlacementB\x04\xa8\x9f\x19\x02R\x05tasks\x12)\n" +
+	"\rsharing_cores\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\fsharingCores\x12(\n" +
+	"\rfar_from_gpus\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x02R\vfarFromGpus\"\xab\x02\n" +
+	"\rTaskPlacement\x12\x18\n" +
+	"\x04rank\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x04rank\x12\x18\n" +
+	"\x04node\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02R\x04node\x12\x18\n" +
+	"\x04cpus\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02R\x04cpus\x12\x1a\n" +
+	"\x05cores\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x02R\x05cores\x12#\n" +
+	"\n" +
+	"numa_nodes\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x02R\tnumaNodes\x12\x18\n" +
+	"\x04gpus\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\x04gpus\x12%\n" +
+	"\vshares_core\x18\a \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
+	"sharesCore\x12(\n" +
+	"\rfar_from_gpus\x18\b \x01(\bB\x04\xa8\x9f\x19\x02R\vfarFromGpus\x12 \n" +
+	"\bunpinned\x18\t \x01(\bB\x04\xa8\x9f\x19\x02R\bunpinnedB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_step_proto_rawDescOnce sync.Once
@@ -212,25 +420,29 @@ func file_quorate_v1_step_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_step_proto_rawDescData
 }
 
-var file_quorate_v1_step_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_quorate_v1_step_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_quorate_v1_step_proto_goTypes = []any{
 	(*Step)(nil),                  // 0: quorate.v1.Step
-	(JobState)(0),                 // 1: quorate.v1.JobState
-	(*Totals)(nil),                // 2: quorate.v1.Totals
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
-	(*Usage)(nil),                 // 4: quorate.v1.Usage
+	(*StepPlacement)(nil),         // 1: quorate.v1.StepPlacement
+	(*TaskPlacement)(nil),         // 2: quorate.v1.TaskPlacement
+	(JobState)(0),                 // 3: quorate.v1.JobState
+	(*Totals)(nil),                // 4: quorate.v1.Totals
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*Usage)(nil),                 // 6: quorate.v1.Usage
 }
 var file_quorate_v1_step_proto_depIdxs = []int32{
-	1, // 0: quorate.v1.Step.state:type_name -> quorate.v1.JobState
-	2, // 1: quorate.v1.Step.totals:type_name -> quorate.v1.Totals
-	3, // 2: quorate.v1.Step.start_time:type_name -> google.protobuf.Timestamp
-	3, // 3: quorate.v1.Step.end_time:type_name -> google.protobuf.Timestamp
-	4, // 4: quorate.v1.Step.usage:type_name -> quorate.v1.Usage
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	3, // 0: quorate.v1.Step.state:type_name -> quorate.v1.JobState
+	4, // 1: quorate.v1.Step.totals:type_name -> quorate.v1.Totals
+	5, // 2: quorate.v1.Step.start_time:type_name -> google.protobuf.Timestamp
+	5, // 3: quorate.v1.Step.end_time:type_name -> google.protobuf.Timestamp
+	6, // 4: quorate.v1.Step.usage:type_name -> quorate.v1.Usage
+	1, // 5: quorate.v1.Step.placement:type_name -> quorate.v1.StepPlacement
+	2, // 6: quorate.v1.StepPlacement.tasks:type_name -> quorate.v1.TaskPlacement
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_step_proto_init() }
@@ -246,7 +458,7 @@ func file_quorate_v1_step_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_step_proto_rawDesc), len(file_quorate_v1_step_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

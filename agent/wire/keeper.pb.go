@@ -517,8 +517,12 @@ type Plan struct {
 	Gpus []*Gpu `protobuf:"bytes,16,rep,name=gpus,proto3" json:"gpus,omitempty"`
 	// If set, the node lacks hardware that it is said to have, and the launch fails with this detail.
 	MissingHardware string `protobuf:"bytes,17,opt,name=missing_hardware,json=missingHardware,proto3" json:"missing_hardware,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The node's cores, of which the attempt gets some.
+	Processors *Processors `protobuf:"bytes,20,opt,name=processors,proto3" json:"processors,omitempty"`
+	// The site's defaults for pinning tasks.
+	CpuConfig     *rpc.CpuConfig `protobuf:"bytes,21,opt,name=cpu_config,json=cpuConfig,proto3" json:"cpu_config,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
@@ -670,6 +674,157 @@ func (x *Plan) GetMissingHardware() string {
 	return ""
 }
 
+func (x *Plan) GetProcessors() *Processors {
+	if x != nil {
+		return x.Processors
+	}
+	return nil
+}
+
+func (x *Plan) GetCpuConfig() *rpc.CpuConfig {
+	if x != nil {
+		return x.CpuConfig
+	}
+	return nil
+}
+
+// Processors is the cores that a node offers.
+type Processors struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of socket and then of NUMA node.
+	Cores []*Core `protobuf:"bytes,1,rep,name=cores,proto3" json:"cores,omitempty"`
+	// How many CPUs a core counts as: 1, or its threads.
+	CpusPerCore uint32 `protobuf:"varint,2,opt,name=cpus_per_core,json=cpusPerCore,proto3" json:"cpus_per_core,omitempty"`
+	// The NUMA nodes that have memory.
+	MemoryNodes []uint32 `protobuf:"varint,3,rep,packed,name=memory_nodes,json=memoryNodes,proto3" json:"memory_nodes,omitempty"`
+	// The node claims more than its host has, so tasks are placed but nothing is pinned.
+	Imaginary     bool `protobuf:"varint,4,opt,name=imaginary,proto3" json:"imaginary,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Processors) Reset() {
+	*x = Processors{}
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Processors) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Processors) ProtoMessage() {}
+
+func (x *Processors) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Processors.ProtoReflect.Descriptor instead.
+func (*Processors) Descriptor() ([]byte, []int) {
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Processors) GetCores() []*Core {
+	if x != nil {
+		return x.Cores
+	}
+	return nil
+}
+
+func (x *Processors) GetCpusPerCore() uint32 {
+	if x != nil {
+		return x.CpusPerCore
+	}
+	return 0
+}
+
+func (x *Processors) GetMemoryNodes() []uint32 {
+	if x != nil {
+		return x.MemoryNodes
+	}
+	return nil
+}
+
+func (x *Processors) GetImaginary() bool {
+	if x != nil {
+		return x.Imaginary
+	}
+	return false
+}
+
+// Core is one processor core.
+type Core struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its socket, counted from 0.
+	Socket uint32 `protobuf:"varint,1,opt,name=socket,proto3" json:"socket,omitempty"`
+	// The kernel's number for its NUMA node.
+	NumaNode uint32 `protobuf:"varint,2,opt,name=numa_node,json=numaNode,proto3" json:"numa_node,omitempty"`
+	// The kernel's numbers for its threads, in order. It has at least as many as it counts CPUs.
+	Threads       []uint32 `protobuf:"varint,3,rep,packed,name=threads,proto3" json:"threads,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Core) Reset() {
+	*x = Core{}
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Core) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Core) ProtoMessage() {}
+
+func (x *Core) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Core.ProtoReflect.Descriptor instead.
+func (*Core) Descriptor() ([]byte, []int) {
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Core) GetSocket() uint32 {
+	if x != nil {
+		return x.Socket
+	}
+	return 0
+}
+
+func (x *Core) GetNumaNode() uint32 {
+	if x != nil {
+		return x.NumaNode
+	}
+	return 0
+}
+
+func (x *Core) GetThreads() []uint32 {
+	if x != nil {
+		return x.Threads
+	}
+	return nil
+}
+
 // Gpu says how a process selects one of its job's GPUs.
 type Gpu struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -678,14 +833,18 @@ type Gpu struct {
 	// The variable that its vendor's libraries read.
 	Variable string `protobuf:"bytes,2,opt,name=variable,proto3" json:"variable,omitempty"`
 	// Its number for those libraries, which count only their vendor's devices that the job can open.
-	Ordinal       uint32 `protobuf:"varint,3,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
+	Ordinal uint32 `protobuf:"varint,3,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
+	// The kernel's numbers for the CPUs that it is near. Empty means all alike.
+	NearCpus []uint32 `protobuf:"varint,4,rep,packed,name=near_cpus,json=nearCpus,proto3" json:"near_cpus,omitempty"`
+	// If set, the libraries select it by this name, and not by its ordinal.
+	Id            string `protobuf:"bytes,5,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Gpu) Reset() {
 	*x = Gpu{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +856,7 @@ func (x *Gpu) String() string {
 func (*Gpu) ProtoMessage() {}
 
 func (x *Gpu) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +869,7 @@ func (x *Gpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gpu.ProtoReflect.Descriptor instead.
 func (*Gpu) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Gpu) GetIndex() uint32 {
@@ -734,6 +893,20 @@ func (x *Gpu) GetOrdinal() uint32 {
 	return 0
 }
 
+func (x *Gpu) GetNearCpus() []uint32 {
+	if x != nil {
+		return x.NearCpus
+	}
+	return nil
+}
+
+func (x *Gpu) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 // Confinement is what an attempt's cgroups enforce, besides the memory of its allocation.
 type Confinement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -749,7 +922,7 @@ type Confinement struct {
 
 func (x *Confinement) Reset() {
 	*x = Confinement{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +934,7 @@ func (x *Confinement) String() string {
 func (*Confinement) ProtoMessage() {}
 
 func (x *Confinement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -774,7 +947,7 @@ func (x *Confinement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Confinement.ProtoReflect.Descriptor instead.
 func (*Confinement) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Confinement) GetCpus() []uint32 {
@@ -813,7 +986,7 @@ type Caller struct {
 
 func (x *Caller) Reset() {
 	*x = Caller{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +998,7 @@ func (x *Caller) String() string {
 func (*Caller) ProtoMessage() {}
 
 func (x *Caller) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +1011,7 @@ func (x *Caller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caller.ProtoReflect.Descriptor instead.
 func (*Caller) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Caller) GetUid() uint32 {
@@ -875,7 +1048,7 @@ type Cgroups struct {
 
 func (x *Cgroups) Reset() {
 	*x = Cgroups{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +1060,7 @@ func (x *Cgroups) String() string {
 func (*Cgroups) ProtoMessage() {}
 
 func (x *Cgroups) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +1073,7 @@ func (x *Cgroups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cgroups.ProtoReflect.Descriptor instead.
 func (*Cgroups) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Cgroups) GetUnified() bool {
@@ -932,7 +1105,7 @@ type Hook struct {
 
 func (x *Hook) Reset() {
 	*x = Hook{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -944,7 +1117,7 @@ func (x *Hook) String() string {
 func (*Hook) ProtoMessage() {}
 
 func (x *Hook) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -957,7 +1130,7 @@ func (x *Hook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hook.ProtoReflect.Descriptor instead.
 func (*Hook) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Hook) GetPath() string {
@@ -1014,7 +1187,7 @@ type Script struct {
 
 func (x *Script) Reset() {
 	*x = Script{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1199,7 @@ func (x *Script) String() string {
 func (*Script) ProtoMessage() {}
 
 func (x *Script) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1212,7 @@ func (x *Script) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Script.ProtoReflect.Descriptor instead.
 func (*Script) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Script) GetOwner() *rpc.User {
@@ -1141,7 +1314,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1326,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1339,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{13}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Record) GetReport() *peer.Report {
@@ -1194,7 +1367,7 @@ var File_quorate_agent_v1_keeper_proto protoreflect.FileDescriptor
 
 const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
-	"\x1dquorate/agent/v1/keeper.proto\x12\x10quorate.agent.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/step.proto\"\xcd\x01\n" +
+	"\x1dquorate/agent/v1/keeper.proto\x12\x10quorate.agent.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/step.proto\"\xcd\x01\n" +
 	"\aRequest\x12-\n" +
 	"\x05grant\x18\x01 \x01(\v2\x17.quorate.agent.v1.GrantR\x05grant\x12\x14\n" +
 	"\x05renew\x18\x02 \x01(\bR\x05renew\x124\n" +
@@ -1228,7 +1401,7 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x1b.quorate.peer.v1.AssignmentR\n" +
 	"assignment\x12*\n" +
-	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\x90\x06\n" +
+	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\x84\a\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
@@ -1248,11 +1421,28 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\x13unpropagated_limits\x18\x0e \x03(\tR\x12unpropagatedLimits\x12?\n" +
 	"\vconfinement\x18\x0f \x01(\v2\x1d.quorate.agent.v1.ConfinementR\vconfinement\x12)\n" +
 	"\x04gpus\x18\x10 \x03(\v2\x15.quorate.agent.v1.GpuR\x04gpus\x12)\n" +
-	"\x10missing_hardware\x18\x11 \x01(\tR\x0fmissingHardware\"Q\n" +
+	"\x10missing_hardware\x18\x11 \x01(\tR\x0fmissingHardware\x12<\n" +
+	"\n" +
+	"processors\x18\x14 \x01(\v2\x1c.quorate.agent.v1.ProcessorsR\n" +
+	"processors\x124\n" +
+	"\n" +
+	"cpu_config\x18\x15 \x01(\v2\x15.quorate.v1.CpuConfigR\tcpuConfig\"\x9f\x01\n" +
+	"\n" +
+	"Processors\x12,\n" +
+	"\x05cores\x18\x01 \x03(\v2\x16.quorate.agent.v1.CoreR\x05cores\x12\"\n" +
+	"\rcpus_per_core\x18\x02 \x01(\rR\vcpusPerCore\x12!\n" +
+	"\fmemory_nodes\x18\x03 \x03(\rR\vmemoryNodes\x12\x1c\n" +
+	"\timaginary\x18\x04 \x01(\bR\timaginary\"U\n" +
+	"\x04Core\x12\x16\n" +
+	"\x06socket\x18\x01 \x01(\rR\x06socket\x12\x1b\n" +
+	"\tnuma_node\x18\x02 \x01(\rR\bnumaNode\x12\x18\n" +
+	"\athreads\x18\x03 \x03(\rR\athreads\"~\n" +
 	"\x03Gpu\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x1a\n" +
 	"\bvariable\x18\x02 \x01(\tR\bvariable\x12\x18\n" +
-	"\aordinal\x18\x03 \x01(\rR\aordinal\"}\n" +
+	"\aordinal\x18\x03 \x01(\rR\aordinal\x12\x1b\n" +
+	"\tnear_cpus\x18\x04 \x03(\rR\bnearCpus\x12\x0e\n" +
+	"\x02id\x18\x05 \x01(\tR\x02id\"}\n" +
 	"\vConfinement\x12\x12\n" +
 	"\x04cpus\x18\x01 \x03(\rR\x04cpus\x12%\n" +
 	"\x0edenied_devices\x18\x02 \x03(\tR\rdeniedDevices\x123\n" +
@@ -1302,7 +1492,7 @@ func file_quorate_agent_v1_keeper_proto_rawDescGZIP() []byte {
 	return file_quorate_agent_v1_keeper_proto_rawDescData
 }
 
-var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Request)(nil),             // 0: quorate.agent.v1.Request
 	(*Update)(nil),              // 1: quorate.agent.v1.Update
@@ -1311,57 +1501,63 @@ var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Grant)(nil),               // 4: quorate.agent.v1.Grant
 	(*Order)(nil),               // 5: quorate.agent.v1.Order
 	(*Plan)(nil),                // 6: quorate.agent.v1.Plan
-	(*Gpu)(nil),                 // 7: quorate.agent.v1.Gpu
-	(*Confinement)(nil),         // 8: quorate.agent.v1.Confinement
-	(*Caller)(nil),              // 9: quorate.agent.v1.Caller
-	(*Cgroups)(nil),             // 10: quorate.agent.v1.Cgroups
-	(*Hook)(nil),                // 11: quorate.agent.v1.Hook
-	(*Script)(nil),              // 12: quorate.agent.v1.Script
-	(*Record)(nil),              // 13: quorate.agent.v1.Record
-	nil,                         // 14: quorate.agent.v1.Cgroups.DirectoriesEntry
-	(*peer.AttemptId)(nil),      // 15: quorate.peer.v1.AttemptId
-	(*peer.Report)(nil),         // 16: quorate.peer.v1.Report
-	(*rpc.Step)(nil),            // 17: quorate.v1.Step
-	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
-	(*peer.Assignment)(nil),     // 19: quorate.peer.v1.Assignment
-	(*peer.Launch)(nil),         // 20: quorate.peer.v1.Launch
-	(*rpc.User)(nil),            // 21: quorate.v1.User
-	(*rpc.ResourceLimit)(nil),   // 22: quorate.v1.ResourceLimit
+	(*Processors)(nil),          // 7: quorate.agent.v1.Processors
+	(*Core)(nil),                // 8: quorate.agent.v1.Core
+	(*Gpu)(nil),                 // 9: quorate.agent.v1.Gpu
+	(*Confinement)(nil),         // 10: quorate.agent.v1.Confinement
+	(*Caller)(nil),              // 11: quorate.agent.v1.Caller
+	(*Cgroups)(nil),             // 12: quorate.agent.v1.Cgroups
+	(*Hook)(nil),                // 13: quorate.agent.v1.Hook
+	(*Script)(nil),              // 14: quorate.agent.v1.Script
+	(*Record)(nil),              // 15: quorate.agent.v1.Record
+	nil,                         // 16: quorate.agent.v1.Cgroups.DirectoriesEntry
+	(*peer.AttemptId)(nil),      // 17: quorate.peer.v1.AttemptId
+	(*peer.Report)(nil),         // 18: quorate.peer.v1.Report
+	(*rpc.Step)(nil),            // 19: quorate.v1.Step
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*peer.Assignment)(nil),     // 21: quorate.peer.v1.Assignment
+	(*peer.Launch)(nil),         // 22: quorate.peer.v1.Launch
+	(*rpc.CpuConfig)(nil),       // 23: quorate.v1.CpuConfig
+	(*rpc.User)(nil),            // 24: quorate.v1.User
+	(*rpc.ResourceLimit)(nil),   // 25: quorate.v1.ResourceLimit
 }
 var file_quorate_agent_v1_keeper_proto_depIdxs = []int32{
 	4,  // 0: quorate.agent.v1.Request.grant:type_name -> quorate.agent.v1.Grant
-	15, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
+	17, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
 	5,  // 2: quorate.agent.v1.Request.orders:type_name -> quorate.agent.v1.Order
 	2,  // 3: quorate.agent.v1.Update.hello:type_name -> quorate.agent.v1.Hello
-	16, // 4: quorate.agent.v1.Update.reports:type_name -> quorate.peer.v1.Report
+	18, // 4: quorate.agent.v1.Update.reports:type_name -> quorate.peer.v1.Report
 	3,  // 5: quorate.agent.v1.Update.lease_request:type_name -> quorate.agent.v1.LeaseRequest
-	17, // 6: quorate.agent.v1.Update.steps:type_name -> quorate.v1.Step
-	18, // 7: quorate.agent.v1.LeaseRequest.length:type_name -> google.protobuf.Duration
-	18, // 8: quorate.agent.v1.LeaseRequest.remaining:type_name -> google.protobuf.Duration
-	18, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
-	19, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
+	19, // 6: quorate.agent.v1.Update.steps:type_name -> quorate.v1.Step
+	20, // 7: quorate.agent.v1.LeaseRequest.length:type_name -> google.protobuf.Duration
+	20, // 8: quorate.agent.v1.LeaseRequest.remaining:type_name -> google.protobuf.Duration
+	20, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
+	21, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
 	6,  // 11: quorate.agent.v1.Order.plan:type_name -> quorate.agent.v1.Plan
-	11, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
-	12, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
-	11, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
-	18, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
-	18, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
-	16, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
-	20, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
-	8,  // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
-	7,  // 20: quorate.agent.v1.Plan.gpus:type_name -> quorate.agent.v1.Gpu
-	10, // 21: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
-	14, // 22: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
-	18, // 23: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
-	21, // 24: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
-	22, // 25: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
-	16, // 26: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
-	17, // 27: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	13, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
+	14, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
+	13, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
+	20, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
+	20, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
+	18, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
+	22, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
+	10, // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
+	9,  // 20: quorate.agent.v1.Plan.gpus:type_name -> quorate.agent.v1.Gpu
+	7,  // 21: quorate.agent.v1.Plan.processors:type_name -> quorate.agent.v1.Processors
+	23, // 22: quorate.agent.v1.Plan.cpu_config:type_name -> quorate.v1.CpuConfig
+	8,  // 23: quorate.agent.v1.Processors.cores:type_name -> quorate.agent.v1.Core
+	12, // 24: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
+	16, // 25: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
+	20, // 26: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
+	24, // 27: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
+	25, // 28: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
+	18, // 29: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
+	19, // 30: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_quorate_agent_v1_keeper_proto_init() }
@@ -1375,7 +1571,7 @@ func file_quorate_agent_v1_keeper_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_agent_v1_keeper_proto_rawDesc), len(file_quorate_agent_v1_keeper_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

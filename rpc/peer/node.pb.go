@@ -243,7 +243,9 @@ type SessionRequest struct {
 	// the attempt's end. A repeat is harmless.
 	Steps []*rpc.Step `protobuf:"bytes,7,rep,name=steps,proto3" json:"steps,omitempty"`
 	// The answer to a PathQuery.
-	PathAnswer    *PathAnswer `protobuf:"bytes,12,opt,name=path_answer,json=pathAnswer,proto3" json:"path_answer,omitempty"`
+	PathAnswer *PathAnswer `protobuf:"bytes,12,opt,name=path_answer,json=pathAnswer,proto3" json:"path_answer,omitempty"`
+	// How busy the host is. The leader keeps it in memory only.
+	Load          *rpc.NodeLoad `protobuf:"bytes,13,opt,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -330,6 +332,13 @@ func (x *SessionRequest) GetSteps() []*rpc.Step {
 func (x *SessionRequest) GetPathAnswer() *PathAnswer {
 	if x != nil {
 		return x.PathAnswer
+	}
+	return nil
+}
+
+func (x *SessionRequest) GetLoad() *rpc.NodeLoad {
+	if x != nil {
+		return x.Load
 	}
 	return nil
 }
@@ -602,6 +611,8 @@ type NodeSettings struct {
 	GpuFiles []string `protobuf:"bytes,6,rep,name=gpu_files,json=gpuFiles,proto3" json:"gpu_files,omitempty"`
 	// The CPUs, memory and GPUs that the configuration gives the node. What it leaves to detection is zero.
 	Declared *rpc.Hardware `protobuf:"bytes,21,opt,name=declared,proto3" json:"declared,omitempty"`
+	// What jobs can be given: what the node detected, amended by the configuration.
+	Offered *rpc.Hardware `protobuf:"bytes,22,opt,name=offered,proto3" json:"offered,omitempty"`
 	// The cluster version. A leader of version 1 may leave it out. The node reports nothing that is newer.
 	ClusterVersion uint32 `protobuf:"varint,7,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -690,6 +701,13 @@ func (x *NodeSettings) GetGpuFiles() []string {
 func (x *NodeSettings) GetDeclared() *rpc.Hardware {
 	if x != nil {
 		return x.Declared
+	}
+	return nil
+}
+
+func (x *NodeSettings) GetOffered() *rpc.Hardware {
+	if x != nil {
+		return x.Offered
 	}
 	return nil
 }
@@ -904,7 +922,9 @@ type Launch struct {
 	// The script was started in an earlier attempt, or may have been.
 	RanBefore bool `protobuf:"varint,12,opt,name=ran_before,json=ranBefore,proto3" json:"ran_before,omitempty"`
 	// The address of each node's agent, in the order of allocations.
-	Addresses     []string `protobuf:"bytes,13,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	Addresses []string `protobuf:"bytes,13,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// What each node offers, in the order of allocations.
+	Hardware      []*rpc.Hardware `protobuf:"bytes,14,rep,name=hardware,proto3" json:"hardware,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1026,6 +1046,13 @@ func (x *Launch) GetRanBefore() bool {
 func (x *Launch) GetAddresses() []string {
 	if x != nil {
 		return x.Addresses
+	}
+	return nil
+}
+
+func (x *Launch) GetHardware() []*rpc.Hardware {
+	if x != nil {
+		return x.Hardware
 	}
 	return nil
 }
@@ -1790,7 +1817,7 @@ var File_quorate_peer_v1_node_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xb0\x03\n" +
+	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xda\x03\n" +
 	"\x0eSessionRequest\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x121\n" +
 	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x122\n" +
@@ -1800,7 +1827,8 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\fdrain_reason\x18\x06 \x01(\tR\vdrainReason\x12&\n" +
 	"\x05steps\x18\a \x03(\v2\x10.quorate.v1.StepR\x05steps\x12<\n" +
 	"\vpath_answer\x18\f \x01(\v2\x1b.quorate.peer.v1.PathAnswerR\n" +
-	"pathAnswer\"\xc5\x03\n" +
+	"pathAnswer\x12(\n" +
+	"\x04load\x18\r \x01(\v2\x14.quorate.v1.NodeLoadR\x04load\"\xc5\x03\n" +
 	"\x0fSessionResponse\x122\n" +
 	"\awelcome\x18\x01 \x01(\v2\x18.quorate.peer.v1.WelcomeR\awelcome\x129\n" +
 	"\bsettings\x18\x02 \x01(\v2\x1d.quorate.peer.v1.NodeSettingsR\bsettings\x126\n" +
@@ -1820,7 +1848,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\aprogram\x18\x0f \x01(\v2\x13.quorate.v1.ProgramB\x04\xa8\x9f\x19\x01R\aprogram\x12+\n" +
 	"\x0egossip_address\x18\x10 \x01(\tB\x04\xa8\x9f\x19\x02R\rgossipAddress\"A\n" +
 	"\aWelcome\x126\n" +
-	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xaa\x03\n" +
+	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xda\x03\n" +
 	"\fNodeSettings\x12*\n" +
 	"\x06config\x18\x01 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12;\n" +
 	"\vreboot_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -1830,7 +1858,8 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\x13suggested_witnesses\x18\x04 \x01(\v2\x1b.quorate.peer.v1.WitnessSetR\x12suggestedWitnesses\x12\x1a\n" +
 	"\bswitches\x18\x05 \x03(\tR\bswitches\x12\x1b\n" +
 	"\tgpu_files\x18\x06 \x03(\tR\bgpuFiles\x120\n" +
-	"\bdeclared\x18\x15 \x01(\v2\x14.quorate.v1.HardwareR\bdeclared\x12'\n" +
+	"\bdeclared\x18\x15 \x01(\v2\x14.quorate.v1.HardwareR\bdeclared\x12.\n" +
+	"\aoffered\x18\x16 \x01(\v2\x14.quorate.v1.HardwareR\aoffered\x12'\n" +
 	"\x0fcluster_version\x18\a \x01(\rR\x0eclusterVersion\"s\n" +
 	"\tAttemptId\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
@@ -1847,7 +1876,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\asignals\x18\x06 \x03(\v2\x12.quorate.v1.SignalR\asignals\x12,\n" +
 	"\x05phase\x18\a \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\x12\x1f\n" +
 	"\vfirst_ended\x18\b \x01(\bR\n" +
-	"firstEnded\"\xcf\x03\n" +
+	"firstEnded\"\x81\x04\n" +
 	"\x06Launch\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1865,7 +1894,8 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\venvironment\x18\v \x03(\fR\venvironment\x12\x1d\n" +
 	"\n" +
 	"ran_before\x18\f \x01(\bR\tranBefore\x12\x1c\n" +
-	"\taddresses\x18\r \x03(\tR\taddresses\"s\n" +
+	"\taddresses\x18\r \x03(\tR\taddresses\x120\n" +
+	"\bhardware\x18\x0e \x03(\v2\x14.quorate.v1.HardwareR\bhardware\"s\n" +
 	"\x04Stop\x124\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\aoutcome\x125\n" +
 	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\"\xae\x05\n" +
@@ -1990,19 +2020,20 @@ var file_quorate_peer_v1_node_proto_goTypes = []any{
 	(*WitnessQuery)(nil),          // 19: quorate.peer.v1.WitnessQuery
 	(*WitnessAnswer)(nil),         // 20: quorate.peer.v1.WitnessAnswer
 	(*rpc.Step)(nil),              // 21: quorate.v1.Step
-	(*rpc.Hardware)(nil),          // 22: quorate.v1.Hardware
-	(*rpc.AgentInfo)(nil),         // 23: quorate.v1.AgentInfo
-	(*rpc.Program)(nil),           // 24: quorate.v1.Program
-	(*rpc.Config)(nil),            // 25: quorate.v1.Config
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*rpc.Signal)(nil),            // 28: quorate.v1.Signal
-	(*rpc.JobSpec)(nil),           // 29: quorate.v1.JobSpec
-	(*rpc.User)(nil),              // 30: quorate.v1.User
-	(*rpc.ArrayInfo)(nil),         // 31: quorate.v1.ArrayInfo
-	(*rpc.Allocation)(nil),        // 32: quorate.v1.Allocation
-	(rpc.JobState)(0),             // 33: quorate.v1.JobState
-	(*rpc.Usage)(nil),             // 34: quorate.v1.Usage
+	(*rpc.NodeLoad)(nil),          // 22: quorate.v1.NodeLoad
+	(*rpc.Hardware)(nil),          // 23: quorate.v1.Hardware
+	(*rpc.AgentInfo)(nil),         // 24: quorate.v1.AgentInfo
+	(*rpc.Program)(nil),           // 25: quorate.v1.Program
+	(*rpc.Config)(nil),            // 26: quorate.v1.Config
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*rpc.Signal)(nil),            // 29: quorate.v1.Signal
+	(*rpc.JobSpec)(nil),           // 30: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 31: quorate.v1.User
+	(*rpc.ArrayInfo)(nil),         // 32: quorate.v1.ArrayInfo
+	(*rpc.Allocation)(nil),        // 33: quorate.v1.Allocation
+	(rpc.JobState)(0),             // 34: quorate.v1.JobState
+	(*rpc.Usage)(nil),             // 35: quorate.v1.Usage
 }
 var file_quorate_peer_v1_node_proto_depIdxs = []int32{
 	5,  // 0: quorate.peer.v1.SessionRequest.hello:type_name -> quorate.peer.v1.Hello
@@ -2012,55 +2043,58 @@ var file_quorate_peer_v1_node_proto_depIdxs = []int32{
 	20, // 4: quorate.peer.v1.SessionRequest.witness_answer:type_name -> quorate.peer.v1.WitnessAnswer
 	21, // 5: quorate.peer.v1.SessionRequest.steps:type_name -> quorate.v1.Step
 	15, // 6: quorate.peer.v1.SessionRequest.path_answer:type_name -> quorate.peer.v1.PathAnswer
-	6,  // 7: quorate.peer.v1.SessionResponse.welcome:type_name -> quorate.peer.v1.Welcome
-	7,  // 8: quorate.peer.v1.SessionResponse.settings:type_name -> quorate.peer.v1.NodeSettings
-	8,  // 9: quorate.peer.v1.SessionResponse.released:type_name -> quorate.peer.v1.AttemptId
-	9,  // 10: quorate.peer.v1.SessionResponse.assignments:type_name -> quorate.peer.v1.Assignment
-	17, // 11: quorate.peer.v1.SessionResponse.lease:type_name -> quorate.peer.v1.Lease
-	19, // 12: quorate.peer.v1.SessionResponse.witness_query:type_name -> quorate.peer.v1.WitnessQuery
-	14, // 13: quorate.peer.v1.SessionResponse.path_query:type_name -> quorate.peer.v1.PathQuery
-	22, // 14: quorate.peer.v1.Hello.hardware:type_name -> quorate.v1.Hardware
-	23, // 15: quorate.peer.v1.Hello.agent:type_name -> quorate.v1.AgentInfo
-	24, // 16: quorate.peer.v1.Hello.program:type_name -> quorate.v1.Program
-	8,  // 17: quorate.peer.v1.Welcome.attempts:type_name -> quorate.peer.v1.AttemptId
-	25, // 18: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
-	26, // 19: quorate.peer.v1.NodeSettings.reboot_time:type_name -> google.protobuf.Timestamp
-	18, // 20: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
-	18, // 21: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
-	22, // 22: quorate.peer.v1.NodeSettings.declared:type_name -> quorate.v1.Hardware
-	8,  // 23: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
-	10, // 24: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
-	27, // 25: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
-	11, // 26: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
-	28, // 27: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
-	0,  // 28: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	29, // 29: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
-	30, // 30: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
-	31, // 31: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
-	32, // 32: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
-	32, // 33: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
-	33, // 34: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
-	27, // 35: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
-	8,  // 36: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
-	0,  // 37: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
-	1,  // 38: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
-	27, // 39: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
-	26, // 40: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
-	34, // 41: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
-	13, // 42: quorate.peer.v1.Report.failed_path:type_name -> quorate.peer.v1.JobPath
-	2,  // 43: quorate.peer.v1.JobPath.use:type_name -> quorate.peer.v1.PathUse
-	30, // 44: quorate.peer.v1.PathQuery.user:type_name -> quorate.v1.User
-	13, // 45: quorate.peer.v1.PathQuery.path:type_name -> quorate.peer.v1.JobPath
-	27, // 46: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
-	27, // 47: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
-	27, // 48: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
-	3,  // 49: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
-	4,  // 50: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
-	50, // [50:51] is the sub-list for method output_type
-	49, // [49:50] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	22, // 7: quorate.peer.v1.SessionRequest.load:type_name -> quorate.v1.NodeLoad
+	6,  // 8: quorate.peer.v1.SessionResponse.welcome:type_name -> quorate.peer.v1.Welcome
+	7,  // 9: quorate.peer.v1.SessionResponse.settings:type_name -> quorate.peer.v1.NodeSettings
+	8,  // 10: quorate.peer.v1.SessionResponse.released:type_name -> quorate.peer.v1.AttemptId
+	9,  // 11: quorate.peer.v1.SessionResponse.assignments:type_name -> quorate.peer.v1.Assignment
+	17, // 12: quorate.peer.v1.SessionResponse.lease:type_name -> quorate.peer.v1.Lease
+	19, // 13: quorate.peer.v1.SessionResponse.witness_query:type_name -> quorate.peer.v1.WitnessQuery
+	14, // 14: quorate.peer.v1.SessionResponse.path_query:type_name -> quorate.peer.v1.PathQuery
+	23, // 15: quorate.peer.v1.Hello.hardware:type_name -> quorate.v1.Hardware
+	24, // 16: quorate.peer.v1.Hello.agent:type_name -> quorate.v1.AgentInfo
+	25, // 17: quorate.peer.v1.Hello.program:type_name -> quorate.v1.Program
+	8,  // 18: quorate.peer.v1.Welcome.attempts:type_name -> quorate.peer.v1.AttemptId
+	26, // 19: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
+	27, // 20: quorate.peer.v1.NodeSettings.reboot_time:type_name -> google.protobuf.Timestamp
+	18, // 21: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
+	18, // 22: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
+	23, // 23: quorate.peer.v1.NodeSettings.declared:type_name -> quorate.v1.Hardware
+	23, // 24: quorate.peer.v1.NodeSettings.offered:type_name -> quorate.v1.Hardware
+	8,  // 25: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
+	10, // 26: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
+	28, // 27: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
+	11, // 28: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
+	29, // 29: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
+	0,  // 30: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	30, // 31: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
+	31, // 32: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
+	32, // 33: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
+	33, // 34: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
+	33, // 35: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
+	23, // 36: quorate.peer.v1.Launch.hardware:type_name -> quorate.v1.Hardware
+	34, // 37: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
+	28, // 38: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
+	8,  // 39: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
+	0,  // 40: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
+	1,  // 41: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
+	28, // 42: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
+	27, // 43: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
+	35, // 44: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
+	13, // 45: quorate.peer.v1.Report.failed_path:type_name -> quorate.peer.v1.JobPath
+	2,  // 46: quorate.peer.v1.JobPath.use:type_name -> quorate.peer.v1.PathUse
+	31, // 47: quorate.peer.v1.PathQuery.user:type_name -> quorate.v1.User
+	13, // 48: quorate.peer.v1.PathQuery.path:type_name -> quorate.peer.v1.JobPath
+	28, // 49: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
+	28, // 50: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
+	28, // 51: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
+	3,  // 52: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
+	4,  // 53: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
+	53, // [53:54] is the sub-list for method output_type
+	52, // [52:53] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_node_proto_init() }

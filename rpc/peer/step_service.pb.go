@@ -23,6 +23,266 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// CpuDistribution is the order in which tasks get the CPUs of several sockets, or of several cores.
+type CpuDistribution int32
+
+const (
+	// The default.
+	CpuDistribution_CPU_DISTRIBUTION_UNSPECIFIED CpuDistribution = 0
+	// One is filled before the next.
+	CpuDistribution_CPU_DISTRIBUTION_BLOCK CpuDistribution = 1
+	// Tasks go to them in turn.
+	CpuDistribution_CPU_DISTRIBUTION_CYCLIC CpuDistribution = 2
+	// The CPUs of each task come from them in turn.
+	CpuDistribution_CPU_DISTRIBUTION_FULL_CYCLIC CpuDistribution = 3
+)
+
+// Enum value maps for CpuDistribution.
+var (
+	CpuDistribution_name = map[int32]string{
+		0: "CPU_DISTRIBUTION_UNSPECIFIED",
+		1: "CPU_DISTRIBUTION_BLOCK",
+		2: "CPU_DISTRIBUTION_CYCLIC",
+		3: "CPU_DISTRIBUTION_FULL_CYCLIC",
+	}
+	CpuDistribution_value = map[string]int32{
+		"CPU_DISTRIBUTION_UNSPECIFIED": 0,
+		"CPU_DISTRIBUTION_BLOCK":       1,
+		"CPU_DISTRIBUTION_CYCLIC":      2,
+		"CPU_DISTRIBUTION_FULL_CYCLIC": 3,
+	}
+)
+
+func (x CpuDistribution) Enum() *CpuDistribution {
+	p := new(CpuDistribution)
+	*p = x
+	return p
+}
+
+func (x CpuDistribution) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CpuDistribution) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_peer_v1_step_service_proto_enumTypes[0].Descriptor()
+}
+
+func (CpuDistribution) Type() protoreflect.EnumType {
+	return &file_quorate_peer_v1_step_service_proto_enumTypes[0]
+}
+
+func (x CpuDistribution) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CpuDistribution.Descriptor instead.
+func (CpuDistribution) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{0}
+}
+
+// Kind is a way to pin tasks.
+type CpuBinding_Kind int32
+
+const (
+	// The site's default.
+	CpuBinding_KIND_UNSPECIFIED CpuBinding_Kind = 0
+	// All of the step's CPUs.
+	CpuBinding_KIND_NONE CpuBinding_Kind = 1
+	// Just as many threads as it has CPUs.
+	CpuBinding_KIND_THREADS CpuBinding_Kind = 2
+	// The cores of those threads.
+	CpuBinding_KIND_CORES CpuBinding_Kind = 3
+	// What the step has of their sockets.
+	CpuBinding_KIND_SOCKETS CpuBinding_Kind = 4
+	// What the step has of their NUMA nodes.
+	CpuBinding_KIND_LDOMS CpuBinding_Kind = 5
+	// As KIND_THREADS, in the order of the ranks.
+	CpuBinding_KIND_RANK CpuBinding_Kind = 6
+	// The step's NUMA nodes in turn.
+	CpuBinding_KIND_RANK_LDOM CpuBinding_Kind = 7
+	// The CPUs in sets.
+	CpuBinding_KIND_CPU_LIST CpuBinding_Kind = 8
+	// What the job has of the NUMA nodes in sets.
+	CpuBinding_KIND_LDOM_LIST CpuBinding_Kind = 9
+)
+
+// Enum value maps for CpuBinding_Kind.
+var (
+	CpuBinding_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_NONE",
+		2: "KIND_THREADS",
+		3: "KIND_CORES",
+		4: "KIND_SOCKETS",
+		5: "KIND_LDOMS",
+		6: "KIND_RANK",
+		7: "KIND_RANK_LDOM",
+		8: "KIND_CPU_LIST",
+		9: "KIND_LDOM_LIST",
+	}
+	CpuBinding_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"KIND_NONE":        1,
+		"KIND_THREADS":     2,
+		"KIND_CORES":       3,
+		"KIND_SOCKETS":     4,
+		"KIND_LDOMS":       5,
+		"KIND_RANK":        6,
+		"KIND_RANK_LDOM":   7,
+		"KIND_CPU_LIST":    8,
+		"KIND_LDOM_LIST":   9,
+	}
+)
+
+func (x CpuBinding_Kind) Enum() *CpuBinding_Kind {
+	p := new(CpuBinding_Kind)
+	*p = x
+	return p
+}
+
+func (x CpuBinding_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CpuBinding_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_peer_v1_step_service_proto_enumTypes[1].Descriptor()
+}
+
+func (CpuBinding_Kind) Type() protoreflect.EnumType {
+	return &file_quorate_peer_v1_step_service_proto_enumTypes[1]
+}
+
+func (x CpuBinding_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CpuBinding_Kind.Descriptor instead.
+func (CpuBinding_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{6, 0}
+}
+
+// Kind is a way to pick NUMA nodes.
+type MemoryBinding_Kind int32
+
+const (
+	// The kernel decides.
+	MemoryBinding_KIND_UNSPECIFIED MemoryBinding_Kind = 0
+	// The NUMA nodes of its CPUs.
+	MemoryBinding_KIND_LOCAL MemoryBinding_Kind = 1
+	// The step's NUMA nodes in turn.
+	MemoryBinding_KIND_RANK MemoryBinding_Kind = 2
+	// The NUMA nodes in sets.
+	MemoryBinding_KIND_LIST MemoryBinding_Kind = 3
+)
+
+// Enum value maps for MemoryBinding_Kind.
+var (
+	MemoryBinding_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_LOCAL",
+		2: "KIND_RANK",
+		3: "KIND_LIST",
+	}
+	MemoryBinding_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"KIND_LOCAL":       1,
+		"KIND_RANK":        2,
+		"KIND_LIST":        3,
+	}
+)
+
+func (x MemoryBinding_Kind) Enum() *MemoryBinding_Kind {
+	p := new(MemoryBinding_Kind)
+	*p = x
+	return p
+}
+
+func (x MemoryBinding_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (MemoryBinding_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_peer_v1_step_service_proto_enumTypes[2].Descriptor()
+}
+
+func (MemoryBinding_Kind) Type() protoreflect.EnumType {
+	return &file_quorate_peer_v1_step_service_proto_enumTypes[2]
+}
+
+func (x MemoryBinding_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use MemoryBinding_Kind.Descriptor instead.
+func (MemoryBinding_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{7, 0}
+}
+
+// Kind is a way to pick GPUs.
+type GpuBinding_Kind int32
+
+const (
+	// Its own, if the step asks for some for each task, and otherwise all.
+	GpuBinding_KIND_UNSPECIFIED GpuBinding_Kind = 0
+	// All.
+	GpuBinding_KIND_NONE GpuBinding_Kind = 1
+	// Those near its CPUs.
+	GpuBinding_KIND_CLOSEST GpuBinding_Kind = 2
+	// Those in sets, which count the job's GPUs on the node from 0.
+	GpuBinding_KIND_LIST GpuBinding_Kind = 3
+	// As many as count, near its CPUs if possible.
+	GpuBinding_KIND_PER_TASK GpuBinding_Kind = 4
+	// One, near its CPUs if possible, which as many tasks as count share.
+	GpuBinding_KIND_SINGLE GpuBinding_Kind = 5
+)
+
+// Enum value maps for GpuBinding_Kind.
+var (
+	GpuBinding_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_NONE",
+		2: "KIND_CLOSEST",
+		3: "KIND_LIST",
+		4: "KIND_PER_TASK",
+		5: "KIND_SINGLE",
+	}
+	GpuBinding_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"KIND_NONE":        1,
+		"KIND_CLOSEST":     2,
+		"KIND_LIST":        3,
+		"KIND_PER_TASK":    4,
+		"KIND_SINGLE":      5,
+	}
+)
+
+func (x GpuBinding_Kind) Enum() *GpuBinding_Kind {
+	p := new(GpuBinding_Kind)
+	*p = x
+	return p
+}
+
+func (x GpuBinding_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (GpuBinding_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_peer_v1_step_service_proto_enumTypes[3].Descriptor()
+}
+
+func (GpuBinding_Kind) Type() protoreflect.EnumType {
+	return &file_quorate_peer_v1_step_service_proto_enumTypes[3]
+}
+
+func (x GpuBinding_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use GpuBinding_Kind.Descriptor instead.
+func (GpuBinding_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{8, 0}
+}
+
 // HoldRequest is empty in the first message of a stream.
 type HoldRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -286,7 +546,37 @@ type StepShape struct {
 	// CPUs for each GPU that it takes, or else that the job has, on a node. Giving it implies exact.
 	CpusPerGpu uint32 `protobuf:"varint,19,opt,name=cpus_per_gpu,json=cpusPerGpu,proto3" json:"cpus_per_gpu,omitempty"`
 	// It is refused rather than left to wait for other steps.
-	Immediate     bool `protobuf:"varint,20,opt,name=immediate,proto3" json:"immediate,omitempty"`
+	Immediate bool `protobuf:"varint,20,opt,name=immediate,proto3" json:"immediate,omitempty"`
+	// Ranks go to the nodes in turn, so many at a time.
+	PlaneSize uint32 `protobuf:"varint,21,opt,name=plane_size,json=planeSize,proto3" json:"plane_size,omitempty"`
+	// A host list with the node of each rank, in order. It then decides the nodes and the number of tasks.
+	RankNodes string `protobuf:"bytes,22,opt,name=rank_nodes,json=rankNodes,proto3" json:"rank_nodes,omitempty"`
+	// Each node is filled before the next gets more than one task. Unset means the site's default.
+	FillNodes *bool `protobuf:"varint,23,opt,name=fill_nodes,json=fillNodes,proto3,oneof" json:"fill_nodes,omitempty"`
+	// How a node's tasks go to its sockets.
+	SocketDistribution CpuDistribution `protobuf:"varint,24,opt,name=socket_distribution,json=socketDistribution,proto3,enum=quorate.peer.v1.CpuDistribution" json:"socket_distribution,omitempty"`
+	// How a socket's tasks go to its cores.
+	CoreDistribution CpuDistribution `protobuf:"varint,25,opt,name=core_distribution,json=coreDistribution,proto3,enum=quorate.peer.v1.CpuDistribution" json:"core_distribution,omitempty"`
+	// The most threads of each core that it uses. Zero means as many as the job does.
+	ThreadsPerCore uint32 `protobuf:"varint,26,opt,name=threads_per_core,json=threadsPerCore,proto3" json:"threads_per_core,omitempty"`
+	// The most tasks on one core.
+	TasksPerCore uint32 `protobuf:"varint,27,opt,name=tasks_per_core,json=tasksPerCore,proto3" json:"tasks_per_core,omitempty"`
+	// The most tasks on one socket.
+	TasksPerSocket uint32 `protobuf:"varint,28,opt,name=tasks_per_socket,json=tasksPerSocket,proto3" json:"tasks_per_socket,omitempty"`
+	// What each task is pinned to.
+	CpuBinding *CpuBinding `protobuf:"bytes,29,opt,name=cpu_binding,json=cpuBinding,proto3" json:"cpu_binding,omitempty"`
+	// Where each task's memory comes from.
+	MemoryBinding *MemoryBinding `protobuf:"bytes,30,opt,name=memory_binding,json=memoryBinding,proto3" json:"memory_binding,omitempty"`
+	// Which of the step's GPUs each task sees.
+	GpuBinding *GpuBinding `protobuf:"bytes,31,opt,name=gpu_binding,json=gpuBinding,proto3" json:"gpu_binding,omitempty"`
+	// The type of the GPUs that it takes. Empty means any.
+	GpuType string `protobuf:"bytes,32,opt,name=gpu_type,json=gpuType,proto3" json:"gpu_type,omitempty"`
+	// Its tasks see no GPU.
+	NoGpus bool `protobuf:"varint,33,opt,name=no_gpus,json=noGpus,proto3" json:"no_gpus,omitempty"`
+	// If it names no GPUs, it takes all that the job has on its nodes, rather than only seeing them.
+	Exclusive bool `protobuf:"varint,34,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// Counted resources other than GPUs that it takes on each node.
+	Gres          []*rpc.GenericResource `protobuf:"bytes,35,rep,name=gres,proto3" json:"gres,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -461,6 +751,459 @@ func (x *StepShape) GetImmediate() bool {
 	return false
 }
 
+func (x *StepShape) GetPlaneSize() uint32 {
+	if x != nil {
+		return x.PlaneSize
+	}
+	return 0
+}
+
+func (x *StepShape) GetRankNodes() string {
+	if x != nil {
+		return x.RankNodes
+	}
+	return ""
+}
+
+func (x *StepShape) GetFillNodes() bool {
+	if x != nil && x.FillNodes != nil {
+		return *x.FillNodes
+	}
+	return false
+}
+
+func (x *StepShape) GetSocketDistribution() CpuDistribution {
+	if x != nil {
+		return x.SocketDistribution
+	}
+	return CpuDistribution_CPU_DISTRIBUTION_UNSPECIFIED
+}
+
+func (x *StepShape) GetCoreDistribution() CpuDistribution {
+	if x != nil {
+		return x.CoreDistribution
+	}
+	return CpuDistribution_CPU_DISTRIBUTION_UNSPECIFIED
+}
+
+func (x *StepShape) GetThreadsPerCore() uint32 {
+	if x != nil {
+		return x.ThreadsPerCore
+	}
+	return 0
+}
+
+func (x *StepShape) GetTasksPerCore() uint32 {
+	if x != nil {
+		return x.TasksPerCore
+	}
+	return 0
+}
+
+func (x *StepShape) GetTasksPerSocket() uint32 {
+	if x != nil {
+		return x.TasksPerSocket
+	}
+	return 0
+}
+
+func (x *StepShape) GetCpuBinding() *CpuBinding {
+	if x != nil {
+		return x.CpuBinding
+	}
+	return nil
+}
+
+func (x *StepShape) GetMemoryBinding() *MemoryBinding {
+	if x != nil {
+		return x.MemoryBinding
+	}
+	return nil
+}
+
+func (x *StepShape) GetGpuBinding() *GpuBinding {
+	if x != nil {
+		return x.GpuBinding
+	}
+	return nil
+}
+
+func (x *StepShape) GetGpuType() string {
+	if x != nil {
+		return x.GpuType
+	}
+	return ""
+}
+
+func (x *StepShape) GetNoGpus() bool {
+	if x != nil {
+		return x.NoGpus
+	}
+	return false
+}
+
+func (x *StepShape) GetExclusive() bool {
+	if x != nil {
+		return x.Exclusive
+	}
+	return false
+}
+
+func (x *StepShape) GetGres() []*rpc.GenericResource {
+	if x != nil {
+		return x.Gres
+	}
+	return nil
+}
+
+// IdSet is the CPUs, NUMA nodes or GPUs of some tasks. A node's tasks take a list of these in order, and start over at its end.
+type IdSet struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their numbers, in order.
+	Ids []uint32 `protobuf:"varint,1,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	// How many tasks in a row get them. Zero means one.
+	Repeat        uint32 `protobuf:"varint,2,opt,name=repeat,proto3" json:"repeat,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdSet) Reset() {
+	*x = IdSet{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdSet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdSet) ProtoMessage() {}
+
+func (x *IdSet) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdSet.ProtoReflect.Descriptor instead.
+func (*IdSet) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *IdSet) GetIds() []uint32 {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *IdSet) GetRepeat() uint32 {
+	if x != nil {
+		return x.Repeat
+	}
+	return 0
+}
+
+// CpuBinding says what each task is pinned to.
+type CpuBinding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How.
+	Kind CpuBinding_Kind `protobuf:"varint,1,opt,name=kind,proto3,enum=quorate.peer.v1.CpuBinding_Kind" json:"kind,omitempty"`
+	// For the kinds that have a list.
+	Sets []*IdSet `protobuf:"bytes,2,rep,name=sets,proto3" json:"sets,omitempty"`
+	// Each task's CPUs are reported.
+	Verbose       bool `protobuf:"varint,3,opt,name=verbose,proto3" json:"verbose,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CpuBinding) Reset() {
+	*x = CpuBinding{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CpuBinding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CpuBinding) ProtoMessage() {}
+
+func (x *CpuBinding) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CpuBinding.ProtoReflect.Descriptor instead.
+func (*CpuBinding) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *CpuBinding) GetKind() CpuBinding_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return CpuBinding_KIND_UNSPECIFIED
+}
+
+func (x *CpuBinding) GetSets() []*IdSet {
+	if x != nil {
+		return x.Sets
+	}
+	return nil
+}
+
+func (x *CpuBinding) GetVerbose() bool {
+	if x != nil {
+		return x.Verbose
+	}
+	return false
+}
+
+// MemoryBinding says where each task's memory comes from.
+type MemoryBinding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How.
+	Kind MemoryBinding_Kind `protobuf:"varint,1,opt,name=kind,proto3,enum=quorate.peer.v1.MemoryBinding_Kind" json:"kind,omitempty"`
+	// For KIND_LIST.
+	Sets []*IdSet `protobuf:"bytes,2,rep,name=sets,proto3" json:"sets,omitempty"`
+	// Each task's NUMA nodes are reported.
+	Verbose bool `protobuf:"varint,3,opt,name=verbose,proto3" json:"verbose,omitempty"`
+	// The first of its NUMA nodes is preferred, and any other may be used.
+	Prefer        bool `protobuf:"varint,4,opt,name=prefer,proto3" json:"prefer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemoryBinding) Reset() {
+	*x = MemoryBinding{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemoryBinding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemoryBinding) ProtoMessage() {}
+
+func (x *MemoryBinding) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemoryBinding.ProtoReflect.Descriptor instead.
+func (*MemoryBinding) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *MemoryBinding) GetKind() MemoryBinding_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return MemoryBinding_KIND_UNSPECIFIED
+}
+
+func (x *MemoryBinding) GetSets() []*IdSet {
+	if x != nil {
+		return x.Sets
+	}
+	return nil
+}
+
+func (x *MemoryBinding) GetVerbose() bool {
+	if x != nil {
+		return x.Verbose
+	}
+	return false
+}
+
+func (x *MemoryBinding) GetPrefer() bool {
+	if x != nil {
+		return x.Prefer
+	}
+	return false
+}
+
+// GpuBinding says which of its step's GPUs each task sees.
+type GpuBinding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How.
+	Kind GpuBinding_Kind `protobuf:"varint,1,opt,name=kind,proto3,enum=quorate.peer.v1.GpuBinding_Kind" json:"kind,omitempty"`
+	// For KIND_LIST.
+	Sets []*IdSet `protobuf:"bytes,2,rep,name=sets,proto3" json:"sets,omitempty"`
+	// Each task's GPUs are reported.
+	Verbose bool `protobuf:"varint,3,opt,name=verbose,proto3" json:"verbose,omitempty"`
+	// For KIND_PER_TASK and KIND_SINGLE.
+	Count         uint32 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GpuBinding) Reset() {
+	*x = GpuBinding{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GpuBinding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GpuBinding) ProtoMessage() {}
+
+func (x *GpuBinding) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GpuBinding.ProtoReflect.Descriptor instead.
+func (*GpuBinding) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *GpuBinding) GetKind() GpuBinding_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return GpuBinding_KIND_UNSPECIFIED
+}
+
+func (x *GpuBinding) GetSets() []*IdSet {
+	if x != nil {
+		return x.Sets
+	}
+	return nil
+}
+
+func (x *GpuBinding) GetVerbose() bool {
+	if x != nil {
+		return x.Verbose
+	}
+	return false
+}
+
+func (x *GpuBinding) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// CheckRequest is for the job in the metadata.
+type CheckRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As Reserve gave it.
+	Layout        *Layout `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckRequest) Reset() {
+	*x = CheckRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckRequest) ProtoMessage() {}
+
+func (x *CheckRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
+func (*CheckRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CheckRequest) GetLayout() *Layout {
+	if x != nil {
+		return x.Layout
+	}
+	return nil
+}
+
+// CheckResponse says that the node can place its tasks.
+type CheckResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckResponse) Reset() {
+	*x = CheckResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckResponse) ProtoMessage() {}
+
+func (x *CheckResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckResponse.ProtoReflect.Descriptor instead.
+func (*CheckResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{10}
+}
+
 // StepResult is how a step ended.
 type StepResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -472,13 +1215,15 @@ type StepResult struct {
 	Usage []*rpc.Usage `protobuf:"bytes,3,rep,name=usage,proto3" json:"usage,omitempty"`
 	// A node that said host_out_of_memory, if any did.
 	NodeOutOfMemory string `protobuf:"bytes,4,opt,name=node_out_of_memory,json=nodeOutOfMemory,proto3" json:"node_out_of_memory,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// From the Done of each node that has sent one.
+	Placement     *rpc.StepPlacement `protobuf:"bytes,10,opt,name=placement,proto3" json:"placement,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StepResult) Reset() {
 	*x = StepResult{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[5]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -490,7 +1235,7 @@ func (x *StepResult) String() string {
 func (*StepResult) ProtoMessage() {}
 
 func (x *StepResult) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[5]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -503,7 +1248,7 @@ func (x *StepResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepResult.ProtoReflect.Descriptor instead.
 func (*StepResult) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{5}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StepResult) GetExit() *Exit {
@@ -534,6 +1279,13 @@ func (x *StepResult) GetNodeOutOfMemory() string {
 	return ""
 }
 
+func (x *StepResult) GetPlacement() *rpc.StepPlacement {
+	if x != nil {
+		return x.Placement
+	}
+	return nil
+}
+
 // ReserveResponse comes once with a layout. If the step has to wait, one without a layout comes first.
 type ReserveResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -545,7 +1297,7 @@ type ReserveResponse struct {
 
 func (x *ReserveResponse) Reset() {
 	*x = ReserveResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[6]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +1309,7 @@ func (x *ReserveResponse) String() string {
 func (*ReserveResponse) ProtoMessage() {}
 
 func (x *ReserveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[6]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +1322,7 @@ func (x *ReserveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveResponse.ProtoReflect.Descriptor instead.
 func (*ReserveResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{6}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReserveResponse) GetLayout() *Layout {
@@ -603,7 +1355,7 @@ type Layout struct {
 
 func (x *Layout) Reset() {
 	*x = Layout{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[7]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -615,7 +1367,7 @@ func (x *Layout) String() string {
 func (*Layout) ProtoMessage() {}
 
 func (x *Layout) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[7]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -628,7 +1380,7 @@ func (x *Layout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layout.ProtoReflect.Descriptor instead.
 func (*Layout) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{7}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Layout) GetAttempt() uint32 {
@@ -694,14 +1446,16 @@ type Placement struct {
 	// The memory that it takes there, in MiB.
 	MemoryMb uint64 `protobuf:"varint,5,opt,name=memory_mb,json=memoryMb,proto3" json:"memory_mb,omitempty"`
 	// The indexes of the GPUs that it takes there.
-	Gpus          []uint32 `protobuf:"varint,6,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
+	Gpus []uint32 `protobuf:"varint,6,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
+	// Which of the job's CPUs there it takes: a bit for each, core by core, as a big-endian number. Empty means all.
+	CpuSet        []byte `protobuf:"bytes,7,opt,name=cpu_set,json=cpuSet,proto3" json:"cpu_set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[8]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -713,7 +1467,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[8]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -726,7 +1480,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{8}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Placement) GetNode() string {
@@ -771,6 +1525,13 @@ func (x *Placement) GetGpus() []uint32 {
 	return nil
 }
 
+func (x *Placement) GetCpuSet() []byte {
+	if x != nil {
+		return x.CpuSet
+	}
+	return nil
+}
+
 // RunRequest goes to a node. The first of each stream has tasks and received, and no sequence.
 //
 // Each side numbers its messages from 1, and goes on counting across streams. It keeps a message until the
@@ -805,7 +1566,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[9]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +1578,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[9]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +1591,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{9}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RunRequest) GetTasks() *Tasks {
@@ -935,7 +1696,7 @@ type Tasks struct {
 
 func (x *Tasks) Reset() {
 	*x = Tasks{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[10]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -947,7 +1708,7 @@ func (x *Tasks) String() string {
 func (*Tasks) ProtoMessage() {}
 
 func (x *Tasks) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[10]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -960,7 +1721,7 @@ func (x *Tasks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tasks.ProtoReflect.Descriptor instead.
 func (*Tasks) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{10}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Tasks) GetLayout() *Layout {
@@ -1074,7 +1835,7 @@ type Terminal struct {
 
 func (x *Terminal) Reset() {
 	*x = Terminal{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[11]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1847,7 @@ func (x *Terminal) String() string {
 func (*Terminal) ProtoMessage() {}
 
 func (x *Terminal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[11]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1860,7 @@ func (x *Terminal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
 func (*Terminal) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{11}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Terminal) GetRows() uint32 {
@@ -1129,7 +1890,7 @@ type Fence struct {
 
 func (x *Fence) Reset() {
 	*x = Fence{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[12]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1902,7 @@ func (x *Fence) String() string {
 func (*Fence) ProtoMessage() {}
 
 func (x *Fence) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[12]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1915,7 @@ func (x *Fence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fence.ProtoReflect.Descriptor instead.
 func (*Fence) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{12}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Fence) GetPuts() []byte {
@@ -1203,7 +1964,7 @@ type RunResponse struct {
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[13]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +1976,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[13]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +1989,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{13}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RunResponse) GetSequence() uint64 {
@@ -1317,13 +2078,15 @@ type Done struct {
 	Usage *rpc.Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The outcome is NODE_FAIL, because the host ran out of memory and killed a process that was within its limit.
 	HostOutOfMemory bool `protobuf:"varint,3,opt,name=host_out_of_memory,json=hostOutOfMemory,proto3" json:"host_out_of_memory,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Where they ran.
+	Tasks         []*rpc.TaskPlacement `protobuf:"bytes,10,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[14]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1335,7 +2098,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[14]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1348,7 +2111,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{14}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Done) GetOutcome() rpc.JobState {
@@ -1372,6 +2135,13 @@ func (x *Done) GetHostOutOfMemory() bool {
 	return false
 }
 
+func (x *Done) GetTasks() []*rpc.TaskPlacement {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
 // SignalRequest is for the job in the metadata.
 type SignalRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1385,7 +2155,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[15]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +2167,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[15]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +2180,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{15}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SignalRequest) GetStep() uint32 {
@@ -1438,7 +2208,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[16]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +2220,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[16]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +2233,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{16}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SignalResponse) GetFound() bool {
@@ -1482,7 +2252,7 @@ type MeasureRequest struct {
 
 func (x *MeasureRequest) Reset() {
 	*x = MeasureRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +2264,7 @@ func (x *MeasureRequest) String() string {
 func (*MeasureRequest) ProtoMessage() {}
 
 func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +2277,7 @@ func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureRequest.ProtoReflect.Descriptor instead.
 func (*MeasureRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{23}
 }
 
 // MeasureResponse has an entry for the script, if it runs here, and for each step that does.
@@ -1521,7 +2291,7 @@ type MeasureResponse struct {
 
 func (x *MeasureResponse) Reset() {
 	*x = MeasureResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +2303,7 @@ func (x *MeasureResponse) String() string {
 func (*MeasureResponse) ProtoMessage() {}
 
 func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +2316,7 @@ func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureResponse.ProtoReflect.Descriptor instead.
 func (*MeasureResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{18}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *MeasureResponse) GetMeasurements() []*Measurement {
@@ -1564,14 +2334,16 @@ type Measurement struct {
 	// Its tasks on the node.
 	Tasks uint32 `protobuf:"varint,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// What they have used.
-	Usage         *rpc.Usage `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage *rpc.Usage `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
+	// Where they run.
+	Placements    []*rpc.TaskPlacement `protobuf:"bytes,10,rep,name=placements,proto3" json:"placements,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Measurement) Reset() {
 	*x = Measurement{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1583,7 +2355,7 @@ func (x *Measurement) String() string {
 func (*Measurement) ProtoMessage() {}
 
 func (x *Measurement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1596,7 +2368,7 @@ func (x *Measurement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measurement.ProtoReflect.Descriptor instead.
 func (*Measurement) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Measurement) GetStep() uint32 {
@@ -1620,11 +2392,18 @@ func (x *Measurement) GetUsage() *rpc.Usage {
 	return nil
 }
 
+func (x *Measurement) GetPlacements() []*rpc.TaskPlacement {
+	if x != nil {
+		return x.Placements
+	}
+	return nil
+}
+
 var File_quorate_peer_v1_step_service_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\n" +
-	"\"quorate/peer/v1/step_service.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\">\n" +
+	"\"quorate/peer/v1/step_service.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/step.proto\">\n" +
 	"\vHoldRequest\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x15.quorate.peer.v1.ExitR\arelease\"^\n" +
 	"\fHoldResponse\x12 \n" +
@@ -1637,7 +2416,8 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x120\n" +
 	"\x05shape\x18\x02 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\x123\n" +
-	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\"\xff\x04\n" +
+	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\"\xd2\n" +
+	"\n" +
 	"\tStepShape\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x1b\n" +
@@ -1662,13 +2442,84 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x04gpus\x18\x12 \x01(\rR\x04gpus\x12 \n" +
 	"\fcpus_per_gpu\x18\x13 \x01(\rR\n" +
 	"cpusPerGpu\x12\x1c\n" +
-	"\timmediate\x18\x14 \x01(\bR\timmediate\"\xbd\x01\n" +
+	"\timmediate\x18\x14 \x01(\bR\timmediate\x12\x1d\n" +
+	"\n" +
+	"plane_size\x18\x15 \x01(\rR\tplaneSize\x12\x1d\n" +
+	"\n" +
+	"rank_nodes\x18\x16 \x01(\tR\trankNodes\x12\"\n" +
+	"\n" +
+	"fill_nodes\x18\x17 \x01(\bH\x00R\tfillNodes\x88\x01\x01\x12Q\n" +
+	"\x13socket_distribution\x18\x18 \x01(\x0e2 .quorate.peer.v1.CpuDistributionR\x12socketDistribution\x12M\n" +
+	"\x11core_distribution\x18\x19 \x01(\x0e2 .quorate.peer.v1.CpuDistributionR\x10coreDistribution\x12(\n" +
+	"\x10threads_per_core\x18\x1a \x01(\rR\x0ethreadsPerCore\x12$\n" +
+	"\x0etasks_per_core\x18\x1b \x01(\rR\ftasksPerCore\x12(\n" +
+	"\x10tasks_per_socket\x18\x1c \x01(\rR\x0etasksPerSocket\x12<\n" +
+	"\vcpu_binding\x18\x1d \x01(\v2\x1b.quorate.peer.v1.CpuBindingR\n" +
+	"cpuBinding\x12E\n" +
+	"\x0ememory_binding\x18\x1e \x01(\v2\x1e.quorate.peer.v1.MemoryBindingR\rmemoryBinding\x12<\n" +
+	"\vgpu_binding\x18\x1f \x01(\v2\x1b.quorate.peer.v1.GpuBindingR\n" +
+	"gpuBinding\x12\x19\n" +
+	"\bgpu_type\x18  \x01(\tR\agpuType\x12\x17\n" +
+	"\ano_gpus\x18! \x01(\bR\x06noGpus\x12\x1c\n" +
+	"\texclusive\x18\" \x01(\bR\texclusive\x12/\n" +
+	"\x04gres\x18# \x03(\v2\x1b.quorate.v1.GenericResourceR\x04gresB\r\n" +
+	"\v_fill_nodes\"1\n" +
+	"\x05IdSet\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\rR\x03ids\x12\x16\n" +
+	"\x06repeat\x18\x02 \x01(\rR\x06repeat\"\xc4\x02\n" +
+	"\n" +
+	"CpuBinding\x124\n" +
+	"\x04kind\x18\x01 \x01(\x0e2 .quorate.peer.v1.CpuBinding.KindR\x04kind\x12*\n" +
+	"\x04sets\x18\x02 \x03(\v2\x16.quorate.peer.v1.IdSetR\x04sets\x12\x18\n" +
+	"\averbose\x18\x03 \x01(\bR\averbose\"\xb9\x01\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
+	"\tKIND_NONE\x10\x01\x12\x10\n" +
+	"\fKIND_THREADS\x10\x02\x12\x0e\n" +
+	"\n" +
+	"KIND_CORES\x10\x03\x12\x10\n" +
+	"\fKIND_SOCKETS\x10\x04\x12\x0e\n" +
+	"\n" +
+	"KIND_LDOMS\x10\x05\x12\r\n" +
+	"\tKIND_RANK\x10\x06\x12\x12\n" +
+	"\x0eKIND_RANK_LDOM\x10\a\x12\x11\n" +
+	"\rKIND_CPU_LIST\x10\b\x12\x12\n" +
+	"\x0eKIND_LDOM_LIST\x10\t\"\xf2\x01\n" +
+	"\rMemoryBinding\x127\n" +
+	"\x04kind\x18\x01 \x01(\x0e2#.quorate.peer.v1.MemoryBinding.KindR\x04kind\x12*\n" +
+	"\x04sets\x18\x02 \x03(\v2\x16.quorate.peer.v1.IdSetR\x04sets\x12\x18\n" +
+	"\averbose\x18\x03 \x01(\bR\averbose\x12\x16\n" +
+	"\x06prefer\x18\x04 \x01(\bR\x06prefer\"J\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"KIND_LOCAL\x10\x01\x12\r\n" +
+	"\tKIND_RANK\x10\x02\x12\r\n" +
+	"\tKIND_LIST\x10\x03\"\x90\x02\n" +
+	"\n" +
+	"GpuBinding\x124\n" +
+	"\x04kind\x18\x01 \x01(\x0e2 .quorate.peer.v1.GpuBinding.KindR\x04kind\x12*\n" +
+	"\x04sets\x18\x02 \x03(\v2\x16.quorate.peer.v1.IdSetR\x04sets\x12\x18\n" +
+	"\averbose\x18\x03 \x01(\bR\averbose\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\rR\x05count\"p\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
+	"\tKIND_NONE\x10\x01\x12\x10\n" +
+	"\fKIND_CLOSEST\x10\x02\x12\r\n" +
+	"\tKIND_LIST\x10\x03\x12\x11\n" +
+	"\rKIND_PER_TASK\x10\x04\x12\x0f\n" +
+	"\vKIND_SINGLE\x10\x05\"?\n" +
+	"\fCheckRequest\x12/\n" +
+	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\"\x0f\n" +
+	"\rCheckResponse\"\xf6\x01\n" +
 	"\n" +
 	"StepResult\x12)\n" +
 	"\x04exit\x18\x01 \x01(\v2\x15.quorate.peer.v1.ExitR\x04exit\x12.\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12'\n" +
 	"\x05usage\x18\x03 \x03(\v2\x11.quorate.v1.UsageR\x05usage\x12+\n" +
-	"\x12node_out_of_memory\x18\x04 \x01(\tR\x0fnodeOutOfMemory\"B\n" +
+	"\x12node_out_of_memory\x18\x04 \x01(\tR\x0fnodeOutOfMemory\x127\n" +
+	"\tplacement\x18\n" +
+	" \x01(\v2\x19.quorate.v1.StepPlacementR\tplacement\"B\n" +
 	"\x0fReserveResponse\x12/\n" +
 	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\"\x85\x02\n" +
 	"\x06Layout\x12\x18\n" +
@@ -1678,14 +2529,15 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x05nodes\x18\x04 \x03(\v2\x1a.quorate.peer.v1.PlacementR\x05nodes\x120\n" +
 	"\x05shape\x18\x05 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\x12 \n" +
 	"\venvironment\x18\x06 \x03(\fR\venvironment\x123\n" +
-	"\aelapsed\x18\a \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\x94\x01\n" +
+	"\aelapsed\x18\a \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\xad\x01\n" +
 	"\tPlacement\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05ranks\x18\x03 \x03(\rR\x05ranks\x12\x12\n" +
 	"\x04cpus\x18\x04 \x01(\rR\x04cpus\x12\x1b\n" +
 	"\tmemory_mb\x18\x05 \x01(\x04R\bmemoryMb\x12\x12\n" +
-	"\x04gpus\x18\x06 \x03(\rR\x04gpus\"\xc2\x02\n" +
+	"\x04gpus\x18\x06 \x03(\rR\x04gpus\x12\x17\n" +
+	"\acpu_set\x18\a \x01(\fR\x06cpuSet\"\xc2\x02\n" +
 	"\n" +
 	"RunRequest\x12,\n" +
 	"\x05tasks\x18\x01 \x01(\v2\x16.quorate.peer.v1.TasksR\x05tasks\x12\x1a\n" +
@@ -1735,11 +2587,13 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x06notice\x18\t \x01(\tR\x06notice\x12,\n" +
 	"\x05fence\x18\n" +
 	" \x01(\v2\x16.quorate.peer.v1.FenceR\x05fence\x12)\n" +
-	"\x04done\x18\v \x01(\v2\x15.quorate.peer.v1.DoneR\x04done\"\x8c\x01\n" +
+	"\x04done\x18\v \x01(\v2\x15.quorate.peer.v1.DoneR\x04done\"\xbd\x01\n" +
 	"\x04Done\x12.\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12'\n" +
 	"\x05usage\x18\x02 \x01(\v2\x11.quorate.v1.UsageR\x05usage\x12+\n" +
-	"\x12host_out_of_memory\x18\x03 \x01(\bR\x0fhostOutOfMemory\";\n" +
+	"\x12host_out_of_memory\x18\x03 \x01(\bR\x0fhostOutOfMemory\x12/\n" +
+	"\x05tasks\x18\n" +
+	" \x03(\v2\x19.quorate.v1.TaskPlacementR\x05tasks\";\n" +
 	"\rSignalRequest\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\rR\x04step\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\rR\x06signal\"&\n" +
@@ -1747,15 +2601,25 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x05found\x18\x01 \x01(\bR\x05found\"\x10\n" +
 	"\x0eMeasureRequest\"S\n" +
 	"\x0fMeasureResponse\x12@\n" +
-	"\fmeasurements\x18\x01 \x03(\v2\x1c.quorate.peer.v1.MeasurementR\fmeasurements\"n\n" +
+	"\fmeasurements\x18\x01 \x03(\v2\x1c.quorate.peer.v1.MeasurementR\fmeasurements\"\xa9\x01\n" +
 	"\vMeasurement\x12\x17\n" +
 	"\x04step\x18\x01 \x01(\rH\x00R\x04step\x88\x01\x01\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12'\n" +
-	"\x05usage\x18\x03 \x01(\v2\x11.quorate.v1.UsageR\x05usageB\a\n" +
-	"\x05_step2\x87\x03\n" +
+	"\x05usage\x18\x03 \x01(\v2\x11.quorate.v1.UsageR\x05usage\x129\n" +
+	"\n" +
+	"placements\x18\n" +
+	" \x03(\v2\x19.quorate.v1.TaskPlacementR\n" +
+	"placementsB\a\n" +
+	"\x05_step*\x8e\x01\n" +
+	"\x0fCpuDistribution\x12 \n" +
+	"\x1cCPU_DISTRIBUTION_UNSPECIFIED\x10\x00\x12\x1a\n" +
+	"\x16CPU_DISTRIBUTION_BLOCK\x10\x01\x12\x1b\n" +
+	"\x17CPU_DISTRIBUTION_CYCLIC\x10\x02\x12 \n" +
+	"\x1cCPU_DISTRIBUTION_FULL_CYCLIC\x10\x032\xcf\x03\n" +
 	"\vStepService\x12G\n" +
 	"\x04Hold\x12\x1c.quorate.peer.v1.HoldRequest\x1a\x1d.quorate.peer.v1.HoldResponse(\x010\x01\x12P\n" +
-	"\aReserve\x12\x1f.quorate.peer.v1.ReserveRequest\x1a .quorate.peer.v1.ReserveResponse(\x010\x01\x12D\n" +
+	"\aReserve\x12\x1f.quorate.peer.v1.ReserveRequest\x1a .quorate.peer.v1.ReserveResponse(\x010\x01\x12F\n" +
+	"\x05Check\x12\x1d.quorate.peer.v1.CheckRequest\x1a\x1e.quorate.peer.v1.CheckResponse\x12D\n" +
 	"\x03Run\x12\x1b.quorate.peer.v1.RunRequest\x1a\x1c.quorate.peer.v1.RunResponse(\x010\x01\x12L\n" +
 	"\aMeasure\x12\x1f.quorate.peer.v1.MeasureRequest\x1a .quorate.peer.v1.MeasureResponse\x12I\n" +
 	"\x06Signal\x12\x1e.quorate.peer.v1.SignalRequest\x1a\x1f.quorate.peer.v1.SignalResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
@@ -1772,75 +2636,107 @@ func file_quorate_peer_v1_step_service_proto_rawDescGZIP() []byte {
 	return file_quorate_peer_v1_step_service_proto_rawDescData
 }
 
-var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_quorate_peer_v1_step_service_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_quorate_peer_v1_step_service_proto_goTypes = []any{
-	(*HoldRequest)(nil),         // 0: quorate.peer.v1.HoldRequest
-	(*HoldResponse)(nil),        // 1: quorate.peer.v1.HoldResponse
-	(*Exit)(nil),                // 2: quorate.peer.v1.Exit
-	(*ReserveRequest)(nil),      // 3: quorate.peer.v1.ReserveRequest
-	(*StepShape)(nil),           // 4: quorate.peer.v1.StepShape
-	(*StepResult)(nil),          // 5: quorate.peer.v1.StepResult
-	(*ReserveResponse)(nil),     // 6: quorate.peer.v1.ReserveResponse
-	(*Layout)(nil),              // 7: quorate.peer.v1.Layout
-	(*Placement)(nil),           // 8: quorate.peer.v1.Placement
-	(*RunRequest)(nil),          // 9: quorate.peer.v1.RunRequest
-	(*Tasks)(nil),               // 10: quorate.peer.v1.Tasks
-	(*Terminal)(nil),            // 11: quorate.peer.v1.Terminal
-	(*Fence)(nil),               // 12: quorate.peer.v1.Fence
-	(*RunResponse)(nil),         // 13: quorate.peer.v1.RunResponse
-	(*Done)(nil),                // 14: quorate.peer.v1.Done
-	(*SignalRequest)(nil),       // 15: quorate.peer.v1.SignalRequest
-	(*SignalResponse)(nil),      // 16: quorate.peer.v1.SignalResponse
-	(*MeasureRequest)(nil),      // 17: quorate.peer.v1.MeasureRequest
-	(*MeasureResponse)(nil),     // 18: quorate.peer.v1.MeasureResponse
-	(*Measurement)(nil),         // 19: quorate.peer.v1.Measurement
-	(rpc.JobState)(0),           // 20: quorate.v1.JobState
-	(*rpc.Usage)(nil),           // 21: quorate.v1.Usage
-	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
-	(*rpc.ResourceLimit)(nil),   // 23: quorate.v1.ResourceLimit
+	(CpuDistribution)(0),        // 0: quorate.peer.v1.CpuDistribution
+	(CpuBinding_Kind)(0),        // 1: quorate.peer.v1.CpuBinding.Kind
+	(MemoryBinding_Kind)(0),     // 2: quorate.peer.v1.MemoryBinding.Kind
+	(GpuBinding_Kind)(0),        // 3: quorate.peer.v1.GpuBinding.Kind
+	(*HoldRequest)(nil),         // 4: quorate.peer.v1.HoldRequest
+	(*HoldResponse)(nil),        // 5: quorate.peer.v1.HoldResponse
+	(*Exit)(nil),                // 6: quorate.peer.v1.Exit
+	(*ReserveRequest)(nil),      // 7: quorate.peer.v1.ReserveRequest
+	(*StepShape)(nil),           // 8: quorate.peer.v1.StepShape
+	(*IdSet)(nil),               // 9: quorate.peer.v1.IdSet
+	(*CpuBinding)(nil),          // 10: quorate.peer.v1.CpuBinding
+	(*MemoryBinding)(nil),       // 11: quorate.peer.v1.MemoryBinding
+	(*GpuBinding)(nil),          // 12: quorate.peer.v1.GpuBinding
+	(*CheckRequest)(nil),        // 13: quorate.peer.v1.CheckRequest
+	(*CheckResponse)(nil),       // 14: quorate.peer.v1.CheckResponse
+	(*StepResult)(nil),          // 15: quorate.peer.v1.StepResult
+	(*ReserveResponse)(nil),     // 16: quorate.peer.v1.ReserveResponse
+	(*Layout)(nil),              // 17: quorate.peer.v1.Layout
+	(*Placement)(nil),           // 18: quorate.peer.v1.Placement
+	(*RunRequest)(nil),          // 19: quorate.peer.v1.RunRequest
+	(*Tasks)(nil),               // 20: quorate.peer.v1.Tasks
+	(*Terminal)(nil),            // 21: quorate.peer.v1.Terminal
+	(*Fence)(nil),               // 22: quorate.peer.v1.Fence
+	(*RunResponse)(nil),         // 23: quorate.peer.v1.RunResponse
+	(*Done)(nil),                // 24: quorate.peer.v1.Done
+	(*SignalRequest)(nil),       // 25: quorate.peer.v1.SignalRequest
+	(*SignalResponse)(nil),      // 26: quorate.peer.v1.SignalResponse
+	(*MeasureRequest)(nil),      // 27: quorate.peer.v1.MeasureRequest
+	(*MeasureResponse)(nil),     // 28: quorate.peer.v1.MeasureResponse
+	(*Measurement)(nil),         // 29: quorate.peer.v1.Measurement
+	(rpc.JobState)(0),           // 30: quorate.v1.JobState
+	(*rpc.GenericResource)(nil), // 31: quorate.v1.GenericResource
+	(*rpc.Usage)(nil),           // 32: quorate.v1.Usage
+	(*rpc.StepPlacement)(nil),   // 33: quorate.v1.StepPlacement
+	(*durationpb.Duration)(nil), // 34: google.protobuf.Duration
+	(*rpc.ResourceLimit)(nil),   // 35: quorate.v1.ResourceLimit
+	(*rpc.TaskPlacement)(nil),   // 36: quorate.v1.TaskPlacement
 }
 var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
-	2,  // 0: quorate.peer.v1.HoldRequest.release:type_name -> quorate.peer.v1.Exit
-	20, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
-	4,  // 2: quorate.peer.v1.ReserveRequest.shape:type_name -> quorate.peer.v1.StepShape
-	5,  // 3: quorate.peer.v1.ReserveRequest.result:type_name -> quorate.peer.v1.StepResult
-	2,  // 4: quorate.peer.v1.StepResult.exit:type_name -> quorate.peer.v1.Exit
-	20, // 5: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
-	21, // 6: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
-	7,  // 7: quorate.peer.v1.ReserveResponse.layout:type_name -> quorate.peer.v1.Layout
-	8,  // 8: quorate.peer.v1.Layout.nodes:type_name -> quorate.peer.v1.Placement
-	4,  // 9: quorate.peer.v1.Layout.shape:type_name -> quorate.peer.v1.StepShape
-	22, // 10: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
-	10, // 11: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
-	11, // 12: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
-	12, // 13: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
-	7,  // 14: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
-	11, // 15: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
-	22, // 16: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
-	23, // 17: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
-	2,  // 18: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
-	2,  // 19: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
-	12, // 20: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
-	14, // 21: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
-	20, // 22: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
-	21, // 23: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
-	19, // 24: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
-	21, // 25: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
-	0,  // 26: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
-	3,  // 27: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
-	9,  // 28: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
-	17, // 29: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
-	15, // 30: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
-	1,  // 31: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
-	6,  // 32: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
-	13, // 33: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
-	18, // 34: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
-	16, // 35: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
-	31, // [31:36] is the sub-list for method output_type
-	26, // [26:31] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	6,  // 0: quorate.peer.v1.HoldRequest.release:type_name -> quorate.peer.v1.Exit
+	30, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
+	8,  // 2: quorate.peer.v1.ReserveRequest.shape:type_name -> quorate.peer.v1.StepShape
+	15, // 3: quorate.peer.v1.ReserveRequest.result:type_name -> quorate.peer.v1.StepResult
+	0,  // 4: quorate.peer.v1.StepShape.socket_distribution:type_name -> quorate.peer.v1.CpuDistribution
+	0,  // 5: quorate.peer.v1.StepShape.core_distribution:type_name -> quorate.peer.v1.CpuDistribution
+	10, // 6: quorate.peer.v1.StepShape.cpu_binding:type_name -> quorate.peer.v1.CpuBinding
+	11, // 7: quorate.peer.v1.StepShape.memory_binding:type_name -> quorate.peer.v1.MemoryBinding
+	12, // 8: quorate.peer.v1.StepShape.gpu_binding:type_name -> quorate.peer.v1.GpuBinding
+	31, // 9: quorate.peer.v1.StepShape.gres:type_name -> quorate.v1.GenericResource
+	1,  // 10: quorate.peer.v1.CpuBinding.kind:type_name -> quorate.peer.v1.CpuBinding.Kind
+	9,  // 11: quorate.peer.v1.CpuBinding.sets:type_name -> quorate.peer.v1.IdSet
+	2,  // 12: quorate.peer.v1.MemoryBinding.kind:type_name -> quorate.peer.v1.MemoryBinding.Kind
+	9,  // 13: quorate.peer.v1.MemoryBinding.sets:type_name -> quorate.peer.v1.IdSet
+	3,  // 14: quorate.peer.v1.GpuBinding.kind:type_name -> quorate.peer.v1.GpuBinding.Kind
+	9,  // 15: quorate.peer.v1.GpuBinding.sets:type_name -> quorate.peer.v1.IdSet
+	17, // 16: quorate.peer.v1.CheckRequest.layout:type_name -> quorate.peer.v1.Layout
+	6,  // 17: quorate.peer.v1.StepResult.exit:type_name -> quorate.peer.v1.Exit
+	30, // 18: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
+	32, // 19: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
+	33, // 20: quorate.peer.v1.StepResult.placement:type_name -> quorate.v1.StepPlacement
+	17, // 21: quorate.peer.v1.ReserveResponse.layout:type_name -> quorate.peer.v1.Layout
+	18, // 22: quorate.peer.v1.Layout.nodes:type_name -> quorate.peer.v1.Placement
+	8,  // 23: quorate.peer.v1.Layout.shape:type_name -> quorate.peer.v1.StepShape
+	34, // 24: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
+	20, // 25: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
+	21, // 26: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
+	22, // 27: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
+	17, // 28: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
+	21, // 29: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
+	34, // 30: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
+	35, // 31: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
+	6,  // 32: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
+	6,  // 33: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
+	22, // 34: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
+	24, // 35: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
+	30, // 36: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
+	32, // 37: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
+	36, // 38: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
+	29, // 39: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
+	32, // 40: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
+	36, // 41: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
+	4,  // 42: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
+	7,  // 43: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
+	13, // 44: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
+	19, // 45: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
+	27, // 46: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
+	25, // 47: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
+	5,  // 48: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
+	16, // 49: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
+	14, // 50: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
+	23, // 51: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
+	28, // 52: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
+	26, // 53: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
+	48, // [48:54] is the sub-list for method output_type
+	42, // [42:48] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_step_service_proto_init() }
@@ -1848,20 +2744,22 @@ func file_quorate_peer_v1_step_service_proto_init() {
 	if File_quorate_peer_v1_step_service_proto != nil {
 		return
 	}
-	file_quorate_peer_v1_step_service_proto_msgTypes[10].OneofWrappers = []any{}
-	file_quorate_peer_v1_step_service_proto_msgTypes[19].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[4].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[16].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_step_service_proto_rawDesc), len(file_quorate_peer_v1_step_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   20,
+			NumEnums:      4,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_quorate_peer_v1_step_service_proto_goTypes,
 		DependencyIndexes: file_quorate_peer_v1_step_service_proto_depIdxs,
+		EnumInfos:         file_quorate_peer_v1_step_service_proto_enumTypes,
 		MessageInfos:      file_quorate_peer_v1_step_service_proto_msgTypes,
 	}.Build()
 	File_quorate_peer_v1_step_service_proto = out.File

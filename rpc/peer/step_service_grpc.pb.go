@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	StepService_Hold_FullMethodName    = "/quorate.peer.v1.StepService/Hold"
 	StepService_Reserve_FullMethodName = "/quorate.peer.v1.StepService/Reserve"
+	StepService_Check_FullMethodName   = "/quorate.peer.v1.StepService/Check"
 	StepService_Run_FullMethodName     = "/quorate.peer.v1.StepService/Run"
 	StepService_Measure_FullMethodName = "/quorate.peer.v1.StepService/Measure"
 	StepService_Signal_FullMethodName  = "/quorate.peer.v1.StepService/Signal"
@@ -55,6 +56,9 @@ type StepServiceClient interface {
 	// of the job until the client ends it. RESOURCE_EXHAUSTED says that the step could never fit, or would
 	// have to wait and has immediate set, in the words that srun prints after "Unable to create step for job N: ".
 	Reserve(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReserveRequest, ReserveResponse], error)
+	// Check is called on each node of a layout whose shape names CPUs, NUMA nodes or GPUs by number, before any Run.
+	// INVALID_ARGUMENT says that they are not the job's on that node, and which are.
+	Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (*CheckResponse, error)
 	// Run is called on each node of a layout, and runs that node's tasks. It ends with OK once the client
 	// has confirmed the response that has done set.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunResponse], error)
@@ -97,6 +101,16 @@ func (c *stepServiceClient) Reserve(ctx context.Context, opts ...grpc.CallOption
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StepService_ReserveClient = grpc.BidiStreamingClient[ReserveRequest, ReserveResponse]
+
+func (c *stepServiceClient) Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (*CheckResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckResponse)
+	err := c.cc.Invoke(ctx, StepService_Check_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *stepServiceClient) Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RunRequest, RunResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -160,6 +174,9 @@ type StepServiceServer interface {
 	// of the job until the client ends it. RESOURCE_EXHAUSTED says that the step could never fit, or would
 	// have to wait and has immediate set, in the words that srun prints after "Unable to create step for job N: ".
 	Reserve(grpc.BidiStreamingServer[ReserveRequest, ReserveResponse]) error
+	// Check is called on each node of a layout whose shape names CPUs, NUMA nodes or GPUs by number, before any Run.
+	// INVALID_ARGUMENT says that they are not the job's on that node, and which are.
+	Check(context.Context, *CheckRequest) (*CheckResponse, error)
 	// Run is called on each node of a layout, and runs that node's tasks. It ends with OK once the client
 	// has confirmed the response that has done set.
 	Run(grpc.BidiStreamingServer[RunRequest, RunResponse]) error
@@ -182,6 +199,9 @@ func (UnimplementedStepServiceServer) Hold(grpc.BidiStreamingServer[HoldRequest,
 }
 func (UnimplementedStepServiceServer) Reserve(grpc.BidiStreamingServer[ReserveRequest, ReserveResponse]) error {
 	return status.Error(codes.Unimplemented, "method Reserve not implemented")
+}
+func (UnimplementedStepServiceServer) Check(context.Context, *CheckRequest) (*CheckResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Check not implemented")
 }
 func (UnimplementedStepServiceServer) Run(grpc.BidiStreamingServer[RunRequest, RunResponse]) error {
 	return status.Error(codes.Unimplemented, "method Run not implemented")
@@ -226,6 +246,24 @@ func _StepService_Reserve_Handler(srv interface{}, stream grpc.ServerStream) err
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StepService_ReserveServer = grpc.BidiStreamingServer[ReserveRequest, ReserveResponse]
+
+func _StepService_Check_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StepServiceServer).Check(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StepService_Check_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StepServiceServer).Check(ctx, req.(*CheckRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _StepService_Run_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(StepServiceServer).Run(&grpc.GenericServerStream[RunRequest, RunResponse]{ServerStream: stream})
@@ -277,6 +315,10 @@ var StepService_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "quorate.peer.v1.StepService",
 	HandlerType: (*StepServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Check",
+			Handler:    _StepService_Check_Handler,
+		},
 		{
 			MethodName: "Measure",
 			Handler:    _StepService_Measure_Handler,
