@@ -254,6 +254,83 @@ func (JobReason) EnumDescriptor() ([]byte, []int) {
 	return file_quorate_v1_job_proto_rawDescGZIP(), []int{1}
 }
 
+// Metric is something that is measured for each task, over all its processes.
+type Metric int32
+
+const (
+	// Never used.
+	Metric_METRIC_UNSPECIFIED Metric = 0
+	// CPU time in milliseconds.
+	Metric_METRIC_CPU_TIME Metric = 1
+	// The peak of resident memory in bytes, without cached files.
+	Metric_METRIC_MEMORY Metric = 2
+	// The peak of virtual memory in bytes.
+	Metric_METRIC_VIRTUAL_MEMORY Metric = 3
+	// Page faults that had to read from storage.
+	Metric_METRIC_MAJOR_FAULTS Metric = 4
+	// Bytes that were read by system calls.
+	Metric_METRIC_READ Metric = 5
+	// Bytes that were written by system calls.
+	Metric_METRIC_WRITTEN Metric = 6
+	// The mean use of GPUs, where 100 is one GPU that was always busy.
+	Metric_METRIC_GPU_USE Metric = 7
+	// The peak of GPU memory in bytes.
+	Metric_METRIC_GPU_MEMORY Metric = 8
+)
+
+// Enum value maps for Metric.
+var (
+	Metric_name = map[int32]string{
+		0: "METRIC_UNSPECIFIED",
+		1: "METRIC_CPU_TIME",
+		2: "METRIC_MEMORY",
+		3: "METRIC_VIRTUAL_MEMORY",
+		4: "METRIC_MAJOR_FAULTS",
+		5: "METRIC_READ",
+		6: "METRIC_WRITTEN",
+		7: "METRIC_GPU_USE",
+		8: "METRIC_GPU_MEMORY",
+	}
+	Metric_value = map[string]int32{
+		"METRIC_UNSPECIFIED":    0,
+		"METRIC_CPU_TIME":       1,
+		"METRIC_MEMORY":         2,
+		"METRIC_VIRTUAL_MEMORY": 3,
+		"METRIC_MAJOR_FAULTS":   4,
+		"METRIC_READ":           5,
+		"METRIC_WRITTEN":        6,
+		"METRIC_GPU_USE":        7,
+		"METRIC_GPU_MEMORY":     8,
+	}
+)
+
+func (x Metric) Enum() *Metric {
+	p := new(Metric)
+	*p = x
+	return p
+}
+
+func (x Metric) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Metric) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_job_proto_enumTypes[2].Descriptor()
+}
+
+func (Metric) Type() protoreflect.EnumType {
+	return &file_quorate_v1_job_proto_enumTypes[2]
+}
+
+func (x Metric) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Metric.Descriptor instead.
+func (Metric) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{2}
+}
+
 // RequeueCause is why a job went back to the queue.
 type RequeueCause int32
 
@@ -303,11 +380,11 @@ func (x RequeueCause) String() string {
 }
 
 func (RequeueCause) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_job_proto_enumTypes[2].Descriptor()
+	return file_quorate_v1_job_proto_enumTypes[3].Descriptor()
 }
 
 func (RequeueCause) Type() protoreflect.EnumType {
-	return &file_quorate_v1_job_proto_enumTypes[2]
+	return &file_quorate_v1_job_proto_enumTypes[3]
 }
 
 func (x RequeueCause) Number() protoreflect.EnumNumber {
@@ -316,7 +393,7 @@ func (x RequeueCause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use RequeueCause.Descriptor instead.
 func (RequeueCause) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{3}
 }
 
 // JobEventKind is a kind of change to a job.
@@ -396,11 +473,11 @@ func (x JobEventKind) String() string {
 }
 
 func (JobEventKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_job_proto_enumTypes[3].Descriptor()
+	return file_quorate_v1_job_proto_enumTypes[4].Descriptor()
 }
 
 func (JobEventKind) Type() protoreflect.EnumType {
-	return &file_quorate_v1_job_proto_enumTypes[3]
+	return &file_quorate_v1_job_proto_enumTypes[4]
 }
 
 func (x JobEventKind) Number() protoreflect.EnumNumber {
@@ -409,7 +486,7 @@ func (x JobEventKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use JobEventKind.Descriptor instead.
 func (JobEventKind) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{4}
 }
 
 // Job is a job as it stands. The tasks of an array that wait together are one Job; a task gets its
@@ -1123,10 +1200,18 @@ type Usage struct {
 	UserTime *durationpb.Duration `protobuf:"bytes,1,opt,name=user_time,json=userTime,proto3" json:"user_time,omitempty"`
 	// CPU time in the kernel.
 	SystemTime *durationpb.Duration `protobuf:"bytes,2,opt,name=system_time,json=systemTime,proto3" json:"system_time,omitempty"`
-	// The most memory that they held at once on any one node, in bytes.
+	// The most memory that they held on any one node, in bytes. Where tasks is zero, it includes cached files.
 	PeakMemoryBytes uint64 `protobuf:"varint,3,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The sum of the nodes' peaks, in bytes.
+	TotalMemoryBytes uint64 `protobuf:"varint,4,opt,name=total_memory_bytes,json=totalMemoryBytes,proto3" json:"total_memory_bytes,omitempty"`
+	// The number of tasks that were measured one by one. A script is one task. It is zero at cluster version 1.
+	Tasks uint32 `protobuf:"varint,5,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// The sum over those tasks of each Metric, in the order of their numbers from 1. Without GPU figures the list ends early.
+	Totals []uint64 `protobuf:"varint,6,rep,packed,name=totals,proto3" json:"totals,omitempty"`
+	// The highest and the lowest task for each entry of totals. Empty if the only task is rank 0 on the first node.
+	Extremes      []*Extremes `protobuf:"bytes,7,rep,name=extremes,proto3" json:"extremes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
@@ -1180,6 +1265,125 @@ func (x *Usage) GetPeakMemoryBytes() uint64 {
 	return 0
 }
 
+func (x *Usage) GetTotalMemoryBytes() uint64 {
+	if x != nil {
+		return x.TotalMemoryBytes
+	}
+	return 0
+}
+
+func (x *Usage) GetTasks() uint32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
+func (x *Usage) GetTotals() []uint64 {
+	if x != nil {
+		return x.Totals
+	}
+	return nil
+}
+
+func (x *Usage) GetExtremes() []*Extremes {
+	if x != nil {
+		return x.Extremes
+	}
+	return nil
+}
+
+// Extremes are the tasks of a step with the highest and the lowest value of a Metric.
+type Extremes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The highest value.
+	Max uint64 `protobuf:"varint,1,opt,name=max,proto3" json:"max,omitempty"`
+	// The rank of the task that had it.
+	MaxTask uint32 `protobuf:"varint,2,opt,name=max_task,json=maxTask,proto3" json:"max_task,omitempty"`
+	// The index of that task's node among the step's nodes.
+	MaxNode uint32 `protobuf:"varint,3,opt,name=max_node,json=maxNode,proto3" json:"max_node,omitempty"`
+	// The lowest value.
+	Min uint64 `protobuf:"varint,4,opt,name=min,proto3" json:"min,omitempty"`
+	// The rank of the task that had it.
+	MinTask uint32 `protobuf:"varint,5,opt,name=min_task,json=minTask,proto3" json:"min_task,omitempty"`
+	// The index of that task's node among the step's nodes.
+	MinNode       uint32 `protobuf:"varint,6,opt,name=min_node,json=minNode,proto3" json:"min_node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Extremes) Reset() {
+	*x = Extremes{}
+	mi := &file_quorate_v1_job_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Extremes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Extremes) ProtoMessage() {}
+
+func (x *Extremes) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Extremes.ProtoReflect.Descriptor instead.
+func (*Extremes) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Extremes) GetMax() uint64 {
+	if x != nil {
+		return x.Max
+	}
+	return 0
+}
+
+func (x *Extremes) GetMaxTask() uint32 {
+	if x != nil {
+		return x.MaxTask
+	}
+	return 0
+}
+
+func (x *Extremes) GetMaxNode() uint32 {
+	if x != nil {
+		return x.MaxNode
+	}
+	return 0
+}
+
+func (x *Extremes) GetMin() uint64 {
+	if x != nil {
+		return x.Min
+	}
+	return 0
+}
+
+func (x *Extremes) GetMinTask() uint32 {
+	if x != nil {
+		return x.MinTask
+	}
+	return 0
+}
+
+func (x *Extremes) GetMinNode() uint32 {
+	if x != nil {
+		return x.MinNode
+	}
+	return 0
+}
+
 // Allocation is what an attempt holds on one node.
 type Allocation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1205,7 +1409,7 @@ type Allocation struct {
 
 func (x *Allocation) Reset() {
 	*x = Allocation{}
-	mi := &file_quorate_v1_job_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1217,7 +1421,7 @@ func (x *Allocation) String() string {
 func (*Allocation) ProtoMessage() {}
 
 func (x *Allocation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1230,7 +1434,7 @@ func (x *Allocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allocation.ProtoReflect.Descriptor instead.
 func (*Allocation) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Allocation) GetNode() string {
@@ -1304,7 +1508,7 @@ type RequeueCounter struct {
 
 func (x *RequeueCounter) Reset() {
 	*x = RequeueCounter{}
-	mi := &file_quorate_v1_job_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1520,7 @@ func (x *RequeueCounter) String() string {
 func (*RequeueCounter) ProtoMessage() {}
 
 func (x *RequeueCounter) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1533,7 @@ func (x *RequeueCounter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueCounter.ProtoReflect.Descriptor instead.
 func (*RequeueCounter) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RequeueCounter) GetCause() RequeueCause {
@@ -1370,7 +1574,7 @@ type JobEvent struct {
 
 func (x *JobEvent) Reset() {
 	*x = JobEvent{}
-	mi := &file_quorate_v1_job_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1382,7 +1586,7 @@ func (x *JobEvent) String() string {
 func (*JobEvent) ProtoMessage() {}
 
 func (x *JobEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1395,7 +1599,7 @@ func (x *JobEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent.ProtoReflect.Descriptor instead.
 func (*JobEvent) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *JobEvent) GetTime() *timestamppb.Timestamp {
@@ -1504,12 +1708,23 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x03qos\x18\x10 \x01(\tB\x04\xa8\x9f\x19\x02H\x01R\x03qos\x88\x01\x01B\n" +
 	"\n" +
 	"\b_accountB\x06\n" +
-	"\x04_qos\"\xb9\x01\n" +
+	"\x04_qos\"\xdf\x02\n" +
 	"\x05Usage\x12<\n" +
 	"\tuser_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\buserTime\x12@\n" +
 	"\vsystem_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\n" +
 	"systemTime\x120\n" +
-	"\x11peak_memory_bytes\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x0fpeakMemoryBytes\"\xa9\x02\n" +
+	"\x11peak_memory_bytes\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x0fpeakMemoryBytes\x122\n" +
+	"\x12total_memory_bytes\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x02R\x10totalMemoryBytes\x12\x1a\n" +
+	"\x05tasks\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x02R\x05tasks\x12\x1c\n" +
+	"\x06totals\x18\x06 \x03(\x04B\x04\xa8\x9f\x19\x02R\x06totals\x126\n" +
+	"\bextremes\x18\a \x03(\v2\x14.quorate.v1.ExtremesB\x04\xa8\x9f\x19\x02R\bextremes\"\xbe\x01\n" +
+	"\bExtremes\x12\x16\n" +
+	"\x03max\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x03max\x12\x1f\n" +
+	"\bmax_task\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\amaxTask\x12\x1f\n" +
+	"\bmax_node\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x02R\amaxNode\x12\x16\n" +
+	"\x03min\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x02R\x03min\x12\x1f\n" +
+	"\bmin_task\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x02R\aminTask\x12\x1f\n" +
+	"\bmin_node\x18\x06 \x01(\rB\x04\xa8\x9f\x19\x02R\aminNode\"\xa9\x02\n" +
 	"\n" +
 	"Allocation\x12\x18\n" +
 	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\x1a\n" +
@@ -1572,7 +1787,17 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x18JOB_REASON_OUT_OF_MEMORY\x10\x14\x1a\x04\xa8\x9f\x19\x01\x12#\n" +
 	"\x19JOB_REASON_PARTITION_DOWN\x10\x15\x1a\x04\xa8\x9f\x19\x01\x12&\n" +
 	"\x1cJOB_REASON_ASSOCIATION_LIMIT\x10\x16\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
-	"\x14JOB_REASON_QOS_LIMIT\x10\x17\x1a\x04\xa8\x9f\x19\x01*\xe9\x01\n" +
+	"\x14JOB_REASON_QOS_LIMIT\x10\x17\x1a\x04\xa8\x9f\x19\x01*\xcc\x01\n" +
+	"\x06Metric\x12\x16\n" +
+	"\x12METRIC_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fMETRIC_CPU_TIME\x10\x01\x12\x11\n" +
+	"\rMETRIC_MEMORY\x10\x02\x12\x19\n" +
+	"\x15METRIC_VIRTUAL_MEMORY\x10\x03\x12\x17\n" +
+	"\x13METRIC_MAJOR_FAULTS\x10\x04\x12\x0f\n" +
+	"\vMETRIC_READ\x10\x05\x12\x12\n" +
+	"\x0eMETRIC_WRITTEN\x10\x06\x12\x12\n" +
+	"\x0eMETRIC_GPU_USE\x10\a\x12\x15\n" +
+	"\x11METRIC_GPU_MEMORY\x10\b*\xe9\x01\n" +
 	"\fRequeueCause\x12#\n" +
 	"\x19REQUEUE_CAUSE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12&\n" +
 	"\x1cREQUEUE_CAUSE_LAUNCH_FAILURE\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12$\n" +
@@ -1608,68 +1833,71 @@ func file_quorate_v1_job_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_job_proto_rawDescData
 }
 
-var file_quorate_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_quorate_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_quorate_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_quorate_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_quorate_v1_job_proto_goTypes = []any{
 	(JobState)(0),                 // 0: quorate.v1.JobState
 	(JobReason)(0),                // 1: quorate.v1.JobReason
-	(RequeueCause)(0),             // 2: quorate.v1.RequeueCause
-	(JobEventKind)(0),             // 3: quorate.v1.JobEventKind
-	(*Job)(nil),                   // 4: quorate.v1.Job
-	(*User)(nil),                  // 5: quorate.v1.User
-	(*Group)(nil),                 // 6: quorate.v1.Group
-	(*ArrayInfo)(nil),             // 7: quorate.v1.ArrayInfo
-	(*Totals)(nil),                // 8: quorate.v1.Totals
-	(*Attempt)(nil),               // 9: quorate.v1.Attempt
-	(*Usage)(nil),                 // 10: quorate.v1.Usage
-	(*Allocation)(nil),            // 11: quorate.v1.Allocation
-	(*RequeueCounter)(nil),        // 12: quorate.v1.RequeueCounter
-	(*JobEvent)(nil),              // 13: quorate.v1.JobEvent
-	(*JobSpec)(nil),               // 14: quorate.v1.JobSpec
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
-	(*TaskRange)(nil),             // 17: quorate.v1.TaskRange
-	(*GenericResource)(nil),       // 18: quorate.v1.GenericResource
-	(*Limit)(nil),                 // 19: quorate.v1.Limit
+	(Metric)(0),                   // 2: quorate.v1.Metric
+	(RequeueCause)(0),             // 3: quorate.v1.RequeueCause
+	(JobEventKind)(0),             // 4: quorate.v1.JobEventKind
+	(*Job)(nil),                   // 5: quorate.v1.Job
+	(*User)(nil),                  // 6: quorate.v1.User
+	(*Group)(nil),                 // 7: quorate.v1.Group
+	(*ArrayInfo)(nil),             // 8: quorate.v1.ArrayInfo
+	(*Totals)(nil),                // 9: quorate.v1.Totals
+	(*Attempt)(nil),               // 10: quorate.v1.Attempt
+	(*Usage)(nil),                 // 11: quorate.v1.Usage
+	(*Extremes)(nil),              // 12: quorate.v1.Extremes
+	(*Allocation)(nil),            // 13: quorate.v1.Allocation
+	(*RequeueCounter)(nil),        // 14: quorate.v1.RequeueCounter
+	(*JobEvent)(nil),              // 15: quorate.v1.JobEvent
+	(*JobSpec)(nil),               // 16: quorate.v1.JobSpec
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
+	(*TaskRange)(nil),             // 19: quorate.v1.TaskRange
+	(*GenericResource)(nil),       // 20: quorate.v1.GenericResource
+	(*Limit)(nil),                 // 21: quorate.v1.Limit
 }
 var file_quorate_v1_job_proto_depIdxs = []int32{
-	14, // 0: quorate.v1.Job.spec:type_name -> quorate.v1.JobSpec
-	5,  // 1: quorate.v1.Job.owner:type_name -> quorate.v1.User
+	16, // 0: quorate.v1.Job.spec:type_name -> quorate.v1.JobSpec
+	6,  // 1: quorate.v1.Job.owner:type_name -> quorate.v1.User
 	0,  // 2: quorate.v1.Job.state:type_name -> quorate.v1.JobState
 	1,  // 3: quorate.v1.Job.reason:type_name -> quorate.v1.JobReason
-	7,  // 4: quorate.v1.Job.array:type_name -> quorate.v1.ArrayInfo
-	15, // 5: quorate.v1.Job.submit_time:type_name -> google.protobuf.Timestamp
-	15, // 6: quorate.v1.Job.eligible_time:type_name -> google.protobuf.Timestamp
-	15, // 7: quorate.v1.Job.start_time:type_name -> google.protobuf.Timestamp
-	15, // 8: quorate.v1.Job.end_time:type_name -> google.protobuf.Timestamp
-	16, // 9: quorate.v1.Job.time_limit:type_name -> google.protobuf.Duration
-	8,  // 10: quorate.v1.Job.totals:type_name -> quorate.v1.Totals
-	9,  // 11: quorate.v1.Job.attempts:type_name -> quorate.v1.Attempt
-	12, // 12: quorate.v1.Job.requeues:type_name -> quorate.v1.RequeueCounter
-	13, // 13: quorate.v1.Job.events:type_name -> quorate.v1.JobEvent
-	6,  // 14: quorate.v1.User.group:type_name -> quorate.v1.Group
-	6,  // 15: quorate.v1.User.groups:type_name -> quorate.v1.Group
-	17, // 16: quorate.v1.ArrayInfo.tasks:type_name -> quorate.v1.TaskRange
-	17, // 17: quorate.v1.ArrayInfo.span:type_name -> quorate.v1.TaskRange
-	11, // 18: quorate.v1.Attempt.allocations:type_name -> quorate.v1.Allocation
-	15, // 19: quorate.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
-	15, // 20: quorate.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
-	16, // 21: quorate.v1.Attempt.time_limit:type_name -> google.protobuf.Duration
+	8,  // 4: quorate.v1.Job.array:type_name -> quorate.v1.ArrayInfo
+	17, // 5: quorate.v1.Job.submit_time:type_name -> google.protobuf.Timestamp
+	17, // 6: quorate.v1.Job.eligible_time:type_name -> google.protobuf.Timestamp
+	17, // 7: quorate.v1.Job.start_time:type_name -> google.protobuf.Timestamp
+	17, // 8: quorate.v1.Job.end_time:type_name -> google.protobuf.Timestamp
+	18, // 9: quorate.v1.Job.time_limit:type_name -> google.protobuf.Duration
+	9,  // 10: quorate.v1.Job.totals:type_name -> quorate.v1.Totals
+	10, // 11: quorate.v1.Job.attempts:type_name -> quorate.v1.Attempt
+	14, // 12: quorate.v1.Job.requeues:type_name -> quorate.v1.RequeueCounter
+	15, // 13: quorate.v1.Job.events:type_name -> quorate.v1.JobEvent
+	7,  // 14: quorate.v1.User.group:type_name -> quorate.v1.Group
+	7,  // 15: quorate.v1.User.groups:type_name -> quorate.v1.Group
+	19, // 16: quorate.v1.ArrayInfo.tasks:type_name -> quorate.v1.TaskRange
+	19, // 17: quorate.v1.ArrayInfo.span:type_name -> quorate.v1.TaskRange
+	13, // 18: quorate.v1.Attempt.allocations:type_name -> quorate.v1.Allocation
+	17, // 19: quorate.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
+	17, // 20: quorate.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
+	18, // 21: quorate.v1.Attempt.time_limit:type_name -> google.protobuf.Duration
 	0,  // 22: quorate.v1.Attempt.outcome:type_name -> quorate.v1.JobState
-	2,  // 23: quorate.v1.Attempt.cause:type_name -> quorate.v1.RequeueCause
-	10, // 24: quorate.v1.Attempt.usage:type_name -> quorate.v1.Usage
-	16, // 25: quorate.v1.Usage.user_time:type_name -> google.protobuf.Duration
-	16, // 26: quorate.v1.Usage.system_time:type_name -> google.protobuf.Duration
-	18, // 27: quorate.v1.Allocation.gres:type_name -> quorate.v1.GenericResource
-	2,  // 28: quorate.v1.RequeueCounter.cause:type_name -> quorate.v1.RequeueCause
-	19, // 29: quorate.v1.RequeueCounter.limit:type_name -> quorate.v1.Limit
-	15, // 30: quorate.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
-	3,  // 31: quorate.v1.JobEvent.kind:type_name -> quorate.v1.JobEventKind
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	3,  // 23: quorate.v1.Attempt.cause:type_name -> quorate.v1.RequeueCause
+	11, // 24: quorate.v1.Attempt.usage:type_name -> quorate.v1.Usage
+	18, // 25: quorate.v1.Usage.user_time:type_name -> google.protobuf.Duration
+	18, // 26: quorate.v1.Usage.system_time:type_name -> google.protobuf.Duration
+	12, // 27: quorate.v1.Usage.extremes:type_name -> quorate.v1.Extremes
+	20, // 28: quorate.v1.Allocation.gres:type_name -> quorate.v1.GenericResource
+	3,  // 29: quorate.v1.RequeueCounter.cause:type_name -> quorate.v1.RequeueCause
+	21, // 30: quorate.v1.RequeueCounter.limit:type_name -> quorate.v1.Limit
+	17, // 31: quorate.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
+	4,  // 32: quorate.v1.JobEvent.kind:type_name -> quorate.v1.JobEventKind
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_proto_init() }
@@ -1686,8 +1914,8 @@ func file_quorate_v1_job_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_proto_rawDesc), len(file_quorate_v1_job_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   10,
+			NumEnums:      5,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1689,7 +1689,9 @@ type Tasks struct {
 	// The tasks are ended as TIMEOUT after this long. Unset means when the job is.
 	TimeLimit *durationpb.Duration `protobuf:"bytes,13,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	// Resource limits, as in a job's spec.
-	Limits        []*rpc.ResourceLimit `protobuf:"bytes,14,rep,name=limits,proto3" json:"limits,omitempty"`
+	Limits []*rpc.ResourceLimit `protobuf:"bytes,14,rep,name=limits,proto3" json:"limits,omitempty"`
+	// If set, tasks get a PMIx server.
+	Pmix          *Pmix `protobuf:"bytes,15,opt,name=pmix,proto3" json:"pmix,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1822,6 +1824,68 @@ func (x *Tasks) GetLimits() []*rpc.ResourceLimit {
 	return nil
 }
 
+func (x *Tasks) GetPmix() *Pmix {
+	if x != nil {
+		return x.Pmix
+	}
+	return nil
+}
+
+// Pmix describes a step's PMIx server.
+type Pmix struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random letters and digits for the name by which tasks are let in, so that no other user can guess it.
+	Secret string `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	// A node that cannot serve PMIx starts no task. Otherwise it aborts the step only if a task asks for PMIx.
+	Required      bool `protobuf:"varint,2,opt,name=required,proto3" json:"required,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pmix) Reset() {
+	*x = Pmix{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pmix) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pmix) ProtoMessage() {}
+
+func (x *Pmix) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pmix.ProtoReflect.Descriptor instead.
+func (*Pmix) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Pmix) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+func (x *Pmix) GetRequired() bool {
+	if x != nil {
+		return x.Required
+	}
+	return false
+}
+
 // Terminal is a terminal's size.
 type Terminal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1835,7 +1899,7 @@ type Terminal struct {
 
 func (x *Terminal) Reset() {
 	*x = Terminal{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1847,7 +1911,7 @@ func (x *Terminal) String() string {
 func (*Terminal) ProtoMessage() {}
 
 func (x *Terminal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1860,7 +1924,7 @@ func (x *Terminal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
 func (*Terminal) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Terminal) GetRows() uint32 {
@@ -1890,7 +1954,7 @@ type Fence struct {
 
 func (x *Fence) Reset() {
 	*x = Fence{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1902,7 +1966,7 @@ func (x *Fence) String() string {
 func (*Fence) ProtoMessage() {}
 
 func (x *Fence) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1915,7 +1979,7 @@ func (x *Fence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fence.ProtoReflect.Descriptor instead.
 func (*Fence) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{18}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Fence) GetPuts() []byte {
@@ -1964,7 +2028,7 @@ type RunResponse struct {
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1976,7 +2040,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1989,7 +2053,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RunResponse) GetSequence() uint64 {
@@ -2086,7 +2150,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2162,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2175,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{20}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Done) GetOutcome() rpc.JobState {
@@ -2155,7 +2219,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2167,7 +2231,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2180,7 +2244,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{21}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SignalRequest) GetStep() uint32 {
@@ -2208,7 +2272,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2220,7 +2284,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2233,7 +2297,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{22}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SignalResponse) GetFound() bool {
@@ -2252,7 +2316,7 @@ type MeasureRequest struct {
 
 func (x *MeasureRequest) Reset() {
 	*x = MeasureRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2264,7 +2328,7 @@ func (x *MeasureRequest) String() string {
 func (*MeasureRequest) ProtoMessage() {}
 
 func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2277,7 +2341,7 @@ func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureRequest.ProtoReflect.Descriptor instead.
 func (*MeasureRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{23}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{24}
 }
 
 // MeasureResponse has an entry for the script, if it runs here, and for each step that does.
@@ -2291,7 +2355,7 @@ type MeasureResponse struct {
 
 func (x *MeasureResponse) Reset() {
 	*x = MeasureResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2303,7 +2367,7 @@ func (x *MeasureResponse) String() string {
 func (*MeasureResponse) ProtoMessage() {}
 
 func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2316,7 +2380,7 @@ func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureResponse.ProtoReflect.Descriptor instead.
 func (*MeasureResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *MeasureResponse) GetMeasurements() []*Measurement {
@@ -2343,7 +2407,7 @@ type Measurement struct {
 
 func (x *Measurement) Reset() {
 	*x = Measurement{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2355,7 +2419,7 @@ func (x *Measurement) String() string {
 func (*Measurement) ProtoMessage() {}
 
 func (x *Measurement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2368,7 +2432,7 @@ func (x *Measurement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measurement.ProtoReflect.Descriptor instead.
 func (*Measurement) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{25}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Measurement) GetStep() uint32 {
@@ -2548,7 +2612,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x06signal\x18\x06 \x01(\rR\x06signal\x12\x1c\n" +
 	"\tterminate\x18\a \x01(\bR\tterminate\x121\n" +
 	"\x06resize\x18\b \x01(\v2\x19.quorate.peer.v1.TerminalR\x06resize\x12,\n" +
-	"\x05fence\x18\t \x01(\v2\x16.quorate.peer.v1.FenceR\x05fence\"\xec\x03\n" +
+	"\x05fence\x18\t \x01(\v2\x16.quorate.peer.v1.FenceR\x05fence\"\x97\x04\n" +
 	"\x05Tasks\x12/\n" +
 	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\x12\x18\n" +
 	"\acommand\x18\x02 \x03(\fR\acommand\x12 \n" +
@@ -2566,8 +2630,12 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x03pmi\x18\f \x01(\bR\x03pmi\x128\n" +
 	"\n" +
 	"time_limit\x18\r \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x121\n" +
-	"\x06limits\x18\x0e \x03(\v2\x19.quorate.v1.ResourceLimitR\x06limitsB\r\n" +
-	"\v_stdin_rank\"8\n" +
+	"\x06limits\x18\x0e \x03(\v2\x19.quorate.v1.ResourceLimitR\x06limits\x12)\n" +
+	"\x04pmix\x18\x0f \x01(\v2\x15.quorate.peer.v1.PmixR\x04pmixB\r\n" +
+	"\v_stdin_rank\":\n" +
+	"\x04Pmix\x12\x16\n" +
+	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x1a\n" +
+	"\brequired\x18\x02 \x01(\bR\brequired\"8\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
 	"\acolumns\x18\x02 \x01(\rR\acolumns\"/\n" +
@@ -2637,7 +2705,7 @@ func file_quorate_peer_v1_step_service_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_peer_v1_step_service_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(CpuDistribution)(0),        // 0: quorate.peer.v1.CpuDistribution
 	(CpuBinding_Kind)(0),        // 1: quorate.peer.v1.CpuBinding.Kind
@@ -2660,26 +2728,27 @@ var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(*Placement)(nil),           // 18: quorate.peer.v1.Placement
 	(*RunRequest)(nil),          // 19: quorate.peer.v1.RunRequest
 	(*Tasks)(nil),               // 20: quorate.peer.v1.Tasks
-	(*Terminal)(nil),            // 21: quorate.peer.v1.Terminal
-	(*Fence)(nil),               // 22: quorate.peer.v1.Fence
-	(*RunResponse)(nil),         // 23: quorate.peer.v1.RunResponse
-	(*Done)(nil),                // 24: quorate.peer.v1.Done
-	(*SignalRequest)(nil),       // 25: quorate.peer.v1.SignalRequest
-	(*SignalResponse)(nil),      // 26: quorate.peer.v1.SignalResponse
-	(*MeasureRequest)(nil),      // 27: quorate.peer.v1.MeasureRequest
-	(*MeasureResponse)(nil),     // 28: quorate.peer.v1.MeasureResponse
-	(*Measurement)(nil),         // 29: quorate.peer.v1.Measurement
-	(rpc.JobState)(0),           // 30: quorate.v1.JobState
-	(*rpc.GenericResource)(nil), // 31: quorate.v1.GenericResource
-	(*rpc.Usage)(nil),           // 32: quorate.v1.Usage
-	(*rpc.StepPlacement)(nil),   // 33: quorate.v1.StepPlacement
-	(*durationpb.Duration)(nil), // 34: google.protobuf.Duration
-	(*rpc.ResourceLimit)(nil),   // 35: quorate.v1.ResourceLimit
-	(*rpc.TaskPlacement)(nil),   // 36: quorate.v1.TaskPlacement
+	(*Pmix)(nil),                // 21: quorate.peer.v1.Pmix
+	(*Terminal)(nil),            // 22: quorate.peer.v1.Terminal
+	(*Fence)(nil),               // 23: quorate.peer.v1.Fence
+	(*RunResponse)(nil),         // 24: quorate.peer.v1.RunResponse
+	(*Done)(nil),                // 25: quorate.peer.v1.Done
+	(*SignalRequest)(nil),       // 26: quorate.peer.v1.SignalRequest
+	(*SignalResponse)(nil),      // 27: quorate.peer.v1.SignalResponse
+	(*MeasureRequest)(nil),      // 28: quorate.peer.v1.MeasureRequest
+	(*MeasureResponse)(nil),     // 29: quorate.peer.v1.MeasureResponse
+	(*Measurement)(nil),         // 30: quorate.peer.v1.Measurement
+	(rpc.JobState)(0),           // 31: quorate.v1.JobState
+	(*rpc.GenericResource)(nil), // 32: quorate.v1.GenericResource
+	(*rpc.Usage)(nil),           // 33: quorate.v1.Usage
+	(*rpc.StepPlacement)(nil),   // 34: quorate.v1.StepPlacement
+	(*durationpb.Duration)(nil), // 35: google.protobuf.Duration
+	(*rpc.ResourceLimit)(nil),   // 36: quorate.v1.ResourceLimit
+	(*rpc.TaskPlacement)(nil),   // 37: quorate.v1.TaskPlacement
 }
 var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	6,  // 0: quorate.peer.v1.HoldRequest.release:type_name -> quorate.peer.v1.Exit
-	30, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
+	31, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
 	8,  // 2: quorate.peer.v1.ReserveRequest.shape:type_name -> quorate.peer.v1.StepShape
 	15, // 3: quorate.peer.v1.ReserveRequest.result:type_name -> quorate.peer.v1.StepResult
 	0,  // 4: quorate.peer.v1.StepShape.socket_distribution:type_name -> quorate.peer.v1.CpuDistribution
@@ -2687,7 +2756,7 @@ var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	10, // 6: quorate.peer.v1.StepShape.cpu_binding:type_name -> quorate.peer.v1.CpuBinding
 	11, // 7: quorate.peer.v1.StepShape.memory_binding:type_name -> quorate.peer.v1.MemoryBinding
 	12, // 8: quorate.peer.v1.StepShape.gpu_binding:type_name -> quorate.peer.v1.GpuBinding
-	31, // 9: quorate.peer.v1.StepShape.gres:type_name -> quorate.v1.GenericResource
+	32, // 9: quorate.peer.v1.StepShape.gres:type_name -> quorate.v1.GenericResource
 	1,  // 10: quorate.peer.v1.CpuBinding.kind:type_name -> quorate.peer.v1.CpuBinding.Kind
 	9,  // 11: quorate.peer.v1.CpuBinding.sets:type_name -> quorate.peer.v1.IdSet
 	2,  // 12: quorate.peer.v1.MemoryBinding.kind:type_name -> quorate.peer.v1.MemoryBinding.Kind
@@ -2696,47 +2765,48 @@ var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	9,  // 15: quorate.peer.v1.GpuBinding.sets:type_name -> quorate.peer.v1.IdSet
 	17, // 16: quorate.peer.v1.CheckRequest.layout:type_name -> quorate.peer.v1.Layout
 	6,  // 17: quorate.peer.v1.StepResult.exit:type_name -> quorate.peer.v1.Exit
-	30, // 18: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
-	32, // 19: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
-	33, // 20: quorate.peer.v1.StepResult.placement:type_name -> quorate.v1.StepPlacement
+	31, // 18: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
+	33, // 19: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
+	34, // 20: quorate.peer.v1.StepResult.placement:type_name -> quorate.v1.StepPlacement
 	17, // 21: quorate.peer.v1.ReserveResponse.layout:type_name -> quorate.peer.v1.Layout
 	18, // 22: quorate.peer.v1.Layout.nodes:type_name -> quorate.peer.v1.Placement
 	8,  // 23: quorate.peer.v1.Layout.shape:type_name -> quorate.peer.v1.StepShape
-	34, // 24: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
+	35, // 24: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
 	20, // 25: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
-	21, // 26: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
-	22, // 27: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
+	22, // 26: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
+	23, // 27: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
 	17, // 28: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
-	21, // 29: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
-	34, // 30: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
-	35, // 31: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
-	6,  // 32: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
-	6,  // 33: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
-	22, // 34: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
-	24, // 35: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
-	30, // 36: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
-	32, // 37: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
-	36, // 38: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
-	29, // 39: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
-	32, // 40: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
-	36, // 41: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
-	4,  // 42: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
-	7,  // 43: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
-	13, // 44: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
-	19, // 45: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
-	27, // 46: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
-	25, // 47: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
-	5,  // 48: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
-	16, // 49: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
-	14, // 50: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
-	23, // 51: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
-	28, // 52: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
-	26, // 53: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
-	48, // [48:54] is the sub-list for method output_type
-	42, // [42:48] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	22, // 29: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
+	35, // 30: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
+	36, // 31: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
+	21, // 32: quorate.peer.v1.Tasks.pmix:type_name -> quorate.peer.v1.Pmix
+	6,  // 33: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
+	6,  // 34: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
+	23, // 35: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
+	25, // 36: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
+	31, // 37: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
+	33, // 38: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
+	37, // 39: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
+	30, // 40: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
+	33, // 41: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
+	37, // 42: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
+	4,  // 43: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
+	7,  // 44: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
+	13, // 45: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
+	19, // 46: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
+	28, // 47: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
+	26, // 48: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
+	5,  // 49: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
+	16, // 50: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
+	14, // 51: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
+	24, // 52: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
+	29, // 53: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
+	27, // 54: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
+	49, // [49:55] is the sub-list for method output_type
+	43, // [43:49] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_step_service_proto_init() }
@@ -2746,14 +2816,14 @@ func file_quorate_peer_v1_step_service_proto_init() {
 	}
 	file_quorate_peer_v1_step_service_proto_msgTypes[4].OneofWrappers = []any{}
 	file_quorate_peer_v1_step_service_proto_msgTypes[16].OneofWrappers = []any{}
-	file_quorate_peer_v1_step_service_proto_msgTypes[25].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_step_service_proto_rawDesc), len(file_quorate_peer_v1_step_service_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
