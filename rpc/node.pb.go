@@ -422,7 +422,8 @@ func (x *Reboot) GetIssueTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// Hardware is what a node offers.
+// Hardware is what a node offers. In an agent's hello it is what the host has, before the cluster document applies. There,
+// cpus may be any part of the threads of socket_cores, and reserved_memory_mb is a default that memory_mb still includes.
 type Hardware struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// CPUs. A CPU is a hardware thread, or a whole core if there are as many as socket_cores add up to.
@@ -450,8 +451,10 @@ type Hardware struct {
 	ReservedCores uint32 `protobuf:"varint,11,opt,name=reserved_cores,json=reservedCores,proto3" json:"reserved_cores,omitempty"`
 	// MiB that are kept for the system, and are not part of memory_mb.
 	ReservedMemoryMb uint64 `protobuf:"varint,12,opt,name=reserved_memory_mb,json=reservedMemoryMb,proto3" json:"reserved_memory_mb,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Only in a hello: the device file of each GPU, by index, or "". The cluster document may name GPUs by their files.
+	GpuFiles      []string `protobuf:"bytes,13,rep,name=gpu_files,json=gpuFiles,proto3" json:"gpu_files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hardware) Reset() {
@@ -566,6 +569,13 @@ func (x *Hardware) GetReservedMemoryMb() uint64 {
 		return x.ReservedMemoryMb
 	}
 	return 0
+}
+
+func (x *Hardware) GetGpuFiles() []string {
+	if x != nil {
+		return x.GpuFiles
+	}
+	return nil
 }
 
 // AgentInfo describes a node's daemon and its host.
@@ -876,7 +886,7 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"next_state\x18\x03 \x01(\x0e2\x1b.quorate.v1.RebootNextStateB\x04\xa8\x9f\x19\x01R\tnextState\x12?\n" +
 	"\n" +
-	"issue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\tissueTime\"\xed\x03\n" +
+	"issue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\tissueTime\"\x90\x04\n" +
 	"\bHardware\x12\x18\n" +
 	"\x04cpus\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x04cpus\x12!\n" +
 	"\tmemory_mb\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\bmemoryMb\x12!\n" +
@@ -892,7 +902,8 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\vtmp_disk_mb\x18\n" +
 	" \x01(\x04B\x04\xa8\x9f\x19\x02R\ttmpDiskMb\x12+\n" +
 	"\x0ereserved_cores\x18\v \x01(\rB\x04\xa8\x9f\x19\x02R\rreservedCores\x122\n" +
-	"\x12reserved_memory_mb\x18\f \x01(\x04B\x04\xa8\x9f\x19\x02R\x10reservedMemoryMb\"\xb1\x02\n" +
+	"\x12reserved_memory_mb\x18\f \x01(\x04B\x04\xa8\x9f\x19\x02R\x10reservedMemoryMb\x12!\n" +
+	"\tgpu_files\x18\r \x03(\tB\x04\xa8\x9f\x19\x02R\bgpuFiles\"\xb1\x02\n" +
 	"\tAgentInfo\x12\x1e\n" +
 	"\aversion\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\aversion\x12\x1e\n" +
 	"\aaddress\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\aaddress\x12(\n" +

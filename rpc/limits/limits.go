@@ -53,6 +53,12 @@ const (
 	ConstraintDepth = 32
 	// CPUsPerNode is the number of CPUs in one node.
 	CPUsPerNode = 1 << 16
+	// SocketsPerNode is the number of sockets that are told apart in one node.
+	SocketsPerNode = 64
+	// GresPerNode is the number of kinds of counted resource, other than GPUs, in one node.
+	GresPerNode = 32
+	// GresCount is the amount of one of those in one node. Its sum over all nodes fits in 63 bits.
+	GresCount = 1 << 46
 	// MemoryPerNode is the memory of one node in MiB.
 	MemoryPerNode = 1 << 30
 	// Count is the highest number of tasks, nodes, CPUs, GPUs or licences that a job may name.
