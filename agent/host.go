@@ -6,7 +6,6 @@ import (
 	"log/slog"
 
 	"github.com/quorate/quorate/agent/cgroup"
-	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/config"
 )
@@ -54,6 +53,5 @@ func detectHost(ctx context.Context, settings config.Daemon, log *slog.Logger) (
 	note("memory", missing[cgroup.Memory])
 	note("CPUs", missing[cgroup.CPUs])
 	note("devices", missing[cgroup.Devices])
-	note("resource limits", proc.CanSetLimits())
 	return h, found
 }

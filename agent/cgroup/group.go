@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/opencontainers/cgroups"
 
@@ -189,29 +188,25 @@ func (g *Group) pin(cpus []uint32) error {
 // Name returns the end of the group's path.
 func (g *Group) Name() string { return g.name }
 
-// Admit calls spawn so that a child which the calling thread makes with these attributes is born in
-// the group. Version 1 has no such attribute, so there the thread itself joins the group until spawn returns.
-func (g *Group) Admit(attributes *syscall.SysProcAttr, spawn func() error) error {
-	if err := g.ensure(); err != nil {
-		return fmt.Errorf("cannot make the job's cgroup again: %w", err)
-	}
+// Entrances returns the files to which a process's main thread writes "0", just before an exec, in order to enter the group.
+func (g *Group) Entrances() ([]string, error) {
 	if g.base.GetUnified() {
-		dir, err := os.Open(g.dirs[times])
-		if err != nil {
-			return fmt.Errorf("cannot enter the job's cgroup: %w", err)
-		}
-		defer dir.Close()
-		attributes.UseCgroupFD, attributes.CgroupFD = true, int(dir.Fd())
-		return spawn()
+		return g.files("cgroup.procs")
 	}
-	for controller, dir := range g.dirs {
-		if err := cgroups.WriteFile(dir, "tasks", "0"); err != nil {
-			return fmt.Errorf("cannot enter the job's cgroup: %w", err)
-		}
-		// If this fails, the thread stays in the group until it ends, which is when its child does.
-		defer func() { _ = cgroups.WriteFile(g.base.GetDirectories()[controller], "tasks", "0") }()
+	// This moves only the thread, and so does not hold up every fork on the host. The exec ends the other threads.
+	return g.files("tasks")
+}
+
+// files returns the path of a file in each of the group's directories, which it makes again if they are missing.
+func (g *Group) files(name string) ([]string, error) {
+	if err := g.ensure(); err != nil {
+		return nil, fmt.Errorf("cannot make the job's cgroup again: %w", err)
 	}
-	return spawn()
+	var files []string
+	for _, dir := range slices.Compact(slices.Sorted(maps.Values(g.dirs))) {
+		files = append(files, filepath.Join(dir, name))
+	}
+	return files, nil
 }
 
 // Remove removes a group that holds no process, with its subgroups.

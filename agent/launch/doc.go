@@ -10,7 +10,7 @@
 // A script and a task differ only in how they fill in a process, the description of what to start. Both then go through
 // Launcher.start, in pipeline.go:
 //
-//  1. Cgroup and limits. The process is born in its cgroup, with its submitter's resource limits. Whatever restricts
+//  1. Cgroup and limits. The process starts in its cgroup, with its submitter's resource limits. Whatever restricts
 //     where a process runs belongs here, such as pinning a task to some of the job's CPUs.
 //  2. Variables. Those of the job's dialect are laid over the inherited ones (package variables), and those of the step's
 //     PMI server over both. Any other server for MPI libraries reaches its tasks the same way, through [PMI].
@@ -18,8 +18,8 @@
 //     hung file system or a FIFO stalls only this launch.
 //  4. Command. The program is looked up and checked, still with the owner's rights. Whatever wraps the command belongs here,
 //     such as a container's runtime.
-//  5. Spawn. One fork and exec makes the process as the owner, in a new session (package proc). Only if it needs other
-//     resource limits than the keeper's does it go by way of prlimit.
+//  5. Spawn. The process is made as the owner, in a new session (package proc). If it needs a cgroup, a binding or other
+//     resource limits than the keeper's, it goes by way of package starter.
 //
 // The keeper syncs its record of an attempt before it calls this package. A script, a login shell and a prolog also wait for
 // a live lease at the last moment before they are spawned.

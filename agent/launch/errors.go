@@ -41,8 +41,6 @@ func classify(err error, format string, args ...any) error {
 	}
 	what := fmt.Sprintf(format, args...)
 	switch errno, _ := errors.AsType[unix.Errno](err); errno {
-	case unix.ENOSYS:
-		return fmt.Errorf("%s: the node needs Linux 5.6 or later", what)
 	case unix.EIO, unix.ESTALE, unix.ENOTCONN, unix.ETIMEDOUT, unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.EAGAIN:
 		return fmt.Errorf("%s: %w", what, err)
 	default:

@@ -155,35 +155,25 @@ func AnswerPathQuery(query *peer.PathQuery) *peer.PathAnswer {
 	return answer
 }
 
-// checkPath runs with the user's rights. It neither opens nor creates a job's files, since that would
-// disturb a FIFO, or leave a file behind on a node that never runs the job.
+// checkPath runs with the user's rights. It opens no FIFO and creates none of a job's files, since that would
+// disturb the FIFO, or leave a file behind on a node that never runs the job.
 func checkPath(path *peer.JobPath) error {
 	name := string(path.GetPath())
 	switch path.GetUse() {
 	case peer.PathUse_PATH_USE_WORK_DIR:
 		return enter(name)
 	case peer.PathUse_PATH_USE_INPUT:
-		return access(name, unix.R_OK)
+		return mayOpen(name, unix.O_RDONLY)
 	case peer.PathUse_PATH_USE_OUTPUT:
-		err := access(name, unix.W_OK)
+		err := mayOpen(name, unix.O_WRONLY|unix.O_APPEND)
 		if errors.Is(err, unix.ENOENT) {
 			dir, _ := filepath.Split(name)
-			return access(dir, unix.W_OK|unix.X_OK)
+			return mayCreateIn(dir)
 		}
 		return err
 	case peer.PathUse_PATH_USE_INTERPRETER:
-		return runnable(name)
+		return mayRun(name)
 	default:
 		return unix.EINVAL
 	}
-}
-
-// access tests the calling thread's rights to a path. Like openForUser, it refuses the links in /proc, which lead to
-// different files in each process.
-func access(path string, mode uint32) error {
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS})
-	if err != nil {
-		return err
-	}
-	return errors.Join(unix.Close(fd), unix.Faccessat(unix.AT_FDCWD, path, mode, unix.AT_EACCESS))
 }

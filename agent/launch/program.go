@@ -21,26 +21,31 @@ func searchPath(name string, environment []string) (string, error) {
 		}
 	}
 	var err error
+	var forbidden string
 	for _, dir := range append(dirs, ".") {
 		path := cmp.Or(dir, ".") + "/" + name
 		err = runnable(path)
-		if err == nil {
+		switch {
+		case err != nil:
+		case mayRun(path) == nil:
 			return path, nil
+		case forbidden == "":
+			forbidden = path
 		}
+	}
+	if forbidden != "" {
+		return forbidden, nil // An ACL may allow it all the same. If none does, the exec says so.
 	}
 	return name, err
 }
 
-// runnable preloads a user's program, and returns a *proc.ExecError if the calling thread's user could not run it. The
-// exec itself would not report that for a program that is started by way of another, such as prlimit.
+// runnable preloads a user's program, and returns a *proc.ExecError if nobody could run it.
 func runnable(path string) error {
 	var stat unix.Stat_t
 	err := unix.Stat(path, &stat)
 	switch {
 	case err != nil:
 	case stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Mode&0o111 == 0:
-		err = unix.EACCES
-	case errors.Is(unix.Faccessat2(unix.AT_FDCWD, path, unix.X_OK, unix.AT_EACCESS), unix.EACCES):
 		err = unix.EACCES
 	default:
 		err = preload(path)

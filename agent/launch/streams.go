@@ -85,17 +85,9 @@ func (s *streams) truncateAll(ctx context.Context) error {
 	return nil
 }
 
-// openForUser follows none of /proc's links to open files and directories, which would lead to the
-// keeper's own, and through them to other jobs'.
+// openForUser opens a file that a process is to inherit. It returns proc.ErrNotReady for a FIFO that has no reader.
 func openForUser(path string, flags int) (*os.File, error) {
-	how := &unix.OpenHow{
-		Flags:   uint64(flags | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK),
-		Resolve: unix.RESOLVE_NO_MAGICLINKS,
-	}
-	if flags&unix.O_CREAT != 0 {
-		how.Mode = 0o666
-	}
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, how)
+	fd, err := openPath(path, flags|unix.O_NOCTTY|unix.O_NONBLOCK)
 	if errors.Is(err, unix.EINTR) || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENXIO) && isFIFO(os.Stat(path)) {
 		return nil, proc.ErrNotReady
 	}
@@ -125,8 +117,7 @@ func silentFIFO(file *os.File) bool {
 
 // enter makes a directory the thread's own.
 func enter(path string) error {
-	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS}
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, how)
+	fd, err := openPath(path, unix.O_PATH|unix.O_DIRECTORY)
 	if err == nil {
 		err = errors.Join(unix.Fchdir(fd), unix.Close(fd))
 	}

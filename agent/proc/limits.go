@@ -1,18 +1,13 @@
 package proc
 
 import (
-	"fmt"
-	"strconv"
-	"strings"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-)
 
-// limitSetter is util-linux's program that sets limits and then becomes another. Go can run nothing
-// between fork and exec, a stack's limit must be set before exec, and a shell would change the environment.
-const limitSetter = "/usr/bin/prlimit"
+	"github.com/quorate/quorate/agent/proc/starter"
+)
 
 // Unlimited is the value of no limit.
 const Unlimited = unix.RLIM_INFINITY
@@ -29,16 +24,7 @@ var resources = map[string]int{
 	"NPROC": unix.RLIMIT_NPROC, "RSS": unix.RLIMIT_RSS, "STACK": unix.RLIMIT_STACK,
 }
 
-// CanSetLimits says why a Command's Limits would have no effect, if they would not.
-func CanSetLimits() error {
-	if err := unix.Access(limitSetter, unix.X_OK); err != nil {
-		return fmt.Errorf("%s: %w", limitSetter, err)
-	}
-	return nil
-}
-
-// childLimits is the limits that this process's children are born with, by name. It is empty if they
-// cannot be changed.
+// childLimits is the limits that this process's children are born with, by name.
 type childLimits map[string]unix.Rlimit
 
 func readChildLimits() (childLimits, error) {
@@ -53,7 +39,7 @@ func readChildLimits() (childLimits, error) {
 	born := childLimits{}
 	for name, resource := range resources {
 		var limit unix.Rlimit
-		if unix.Getrlimit(resource, &limit) == nil && CanSetLimits() == nil {
+		if unix.Getrlimit(resource, &limit) == nil {
 			born[name] = limit
 		}
 	}
@@ -63,24 +49,17 @@ func readChildLimits() (childLimits, error) {
 	return born, nil
 }
 
-// setter returns the start of a command line that runs the rest under these limits, each lowered to the
-// hard one, or nil if a child would have them anyway.
-func (born childLimits) setter(limits []Limit) []string {
-	args := []string{limitSetter}
+// changes returns those of the limits that a child would not have anyway, each lowered to the hard one.
+func (born childLimits) changes(limits []Limit) (changed []starter.Limit) {
 	for _, limit := range limits {
 		own, known := born[limit.Name]
-		soft := min(limit.Soft, own.Max)
-		if !known || soft == own.Cur {
-			continue
+		if soft := min(limit.Soft, own.Max); known && soft != own.Cur {
+			changed = append(changed, born.withSoft(limit.Name, soft))
 		}
-		value := strconv.FormatUint(soft, 10)
-		if soft == Unlimited {
-			value = "unlimited"
-		}
-		args = append(args, "--"+strings.ToLower(limit.Name)+"="+value+":")
 	}
-	if len(args) == 1 {
-		return nil
-	}
-	return append(args, "--")
+	return changed
+}
+
+func (born childLimits) withSoft(name string, soft uint64) starter.Limit {
+	return starter.Limit{Resource: uint64(resources[name]), Value: syscall.Rlimit{Cur: soft, Max: born[name].Max}}
 }

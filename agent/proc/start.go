@@ -30,8 +30,13 @@ type Command struct {
 	Helper bool
 	// Terminal makes its standard input its controlling terminal.
 	Terminal bool
-	// Cgroup, if set, is where it is born.
+	// Cgroup, if set, is where it runs.
 	Cgroup Cgroup
+	// CPUs are those that it is bound to. Each must be online and in its cpuset, or it is not started. With none, it may use
+	// those of its cpuset if it is given one, and otherwise this process's.
+	CPUs []uint32
+	// Memory is its NUMA policy.
+	Memory MemoryPolicy
 	// Limits are its soft resource limits, where they are not to be this process's own.
 	Limits []Limit
 }
@@ -40,8 +45,8 @@ type Command struct {
 type Cgroup interface {
 	// Name returns the end of its path.
 	Name() string
-	// Admit calls spawn so that a child which the calling thread makes with these attributes is in it.
-	Admit(attributes *syscall.SysProcAttr, spawn func() error) error
+	// Entrances returns the files to which a process's main thread writes "0", just before an exec, in order to enter it.
+	Entrances() ([]string, error)
 }
 
 // ExecError says that the kernel would not make the process or run its program.
@@ -116,9 +121,9 @@ func (tree *Tree) spawn(c Command, files []*os.File) (int, error) {
 	if c.Name != "" {
 		args[0] = c.Name
 	}
-	path := c.Args[0]
-	if setter := tree.reaper.limits.setter(c.Limits); setter != nil {
-		path, args = setter[0], slices.Concat(setter, c.Args)
+	spec, err := tree.reaper.starterSpec(c)
+	if err != nil {
+		return 0, err
 	}
 
 	tree.born = Uptime().Truncate(tick)
@@ -126,21 +131,11 @@ func (tree *Tree) spawn(c Command, files []*os.File) (int, error) {
 	tree.reaper.trees[tree] = true
 	tree.reaper.mu.Unlock()
 	var pid int
-	fork := func() (err error) {
-		pid, err = syscall.ForkExec(path, args, attributes)
-		if errno, ok := errors.AsType[syscall.Errno](err); ok {
-			return &ExecError{errno}
-		}
-		return err
-	}
-	if !c.Helper {
-		defer SuspendOOMProtection()()
-	}
-	var err error
-	if c.Cgroup == nil {
-		err = fork()
+	if spec == nil {
+		pid, err = forkExec(c.Args[0], args, attributes, c.Helper)
 	} else {
-		err = c.Cgroup.Admit(attributes.Sys, fork)
+		spec.Path, spec.Args = c.Args[0], args
+		pid, err = tree.forkStarter(spec, attributes)
 	}
 	if err != nil {
 		tree.forget()
@@ -150,4 +145,16 @@ func (tree *Tree) spawn(c Command, files []*os.File) (int, error) {
 	tree.root, tree.started = pid, true
 	tree.reaper.mu.Unlock()
 	return pid, nil
+}
+
+// forkExec gives the process this one's protection from the OOM killer only if it is a helper.
+func forkExec(path string, args []string, attributes *syscall.ProcAttr, helper bool) (int, error) {
+	if !helper {
+		defer SuspendOOMProtection()()
+	}
+	pid, err := syscall.ForkExec(path, args, attributes)
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return 0, &ExecError{errno}
+	}
+	return pid, err
 }

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // markerVariable is in the environment of every process that a Reaper starts. Its value is the
@@ -91,20 +89,18 @@ func (p process) uid() int {
 // signal sends the signals, unless the process is gone. A process that refuses them is found again by the
 // next scan, so there is no error to act on.
 func (p process) signal(signals ...syscall.Signal) {
-	fd, err := unix.PidfdOpen(p.pid, 0)
+	found, err := os.FindProcess(p.pid) // It holds a descriptor of the process, where the kernel has those.
 	if err != nil {
 		return
 	}
-	defer closeFD(fd)
+	defer func() { _ = found.Release() }()
 	if now, err := readProcess(p.pid); err != nil || now.processKey != p.processKey {
 		return
 	}
 	for _, signal := range signals {
-		_ = unix.PidfdSendSignal(fd, signal, nil, 0)
+		_ = found.Signal(signal)
 	}
 }
-
-func closeFD(fd int) { _ = unix.Close(fd) }
 
 // table is the host's processes, by their parent's id.
 type table map[int][]process

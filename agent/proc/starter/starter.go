@@ -1,0 +1,172 @@
+package starter
+
+import (
+	"os"
+	"strconv"
+	"syscall"
+	"unsafe"
+)
+
+// Name is a starter's first argument.
+const Name = "job-starter"
+
+// Args returns the arguments of a starter whose socket has this descriptor.
+func Args(socket int) []string { return []string{Name, strconv.Itoa(socket)} }
+
+// Environment keeps Go's runtime from starting more threads than it must, and from sending the process signals.
+func Environment() []string {
+	return []string{"GOMAXPROCS=1", "GOGC=off", "GODEBUG=asyncpreemptoff=1,containermaxprocs=0,updatemaxprocs=0"}
+}
+
+// Failure says why a starter did not become its program.
+type Failure struct {
+	// Action is what it could not do, such as "become the user". It is empty if that was the exec.
+	Action string
+	Errno  syscall.Errno
+}
+
+// Answer reads all that a starter has sent by the time that its socket is closed. A starter sends one byte once it has its
+// Spec, and after that only a failure.
+func Answer(b []byte) (began bool, failure *Failure) {
+	if len(b) <= 1 {
+		return len(b) == 1, nil
+	}
+	return true, &Failure{Errno: syscall.Errno(b[1]), Action: string(b[2:])}
+}
+
+// Initialization runs on the main thread. The calls below change only that thread, and the exec ends the others.
+func init() {
+	if len(os.Args) != 2 || os.Args[0] != Name {
+		return
+	}
+	socket, err := strconv.Atoi(os.Args[1])
+	if err != nil {
+		return
+	}
+	syscall.CloseOnExec(socket)
+	if message := receive(socket); message != nil {
+		_, _ = syscall.Write(socket, []byte{0}) // If the parent has died, run finds that out.
+		// The limits may leave no room to allocate this later.
+		answer := make([]byte, 0, 2*syscall.PathMax)
+		action, errno := run(decode(message))
+		_, _ = syscall.Write(socket, append(append(answer, byte(errno)), action...))
+	}
+	syscall.Exit(127)
+}
+
+// receive returns an encoded Spec without its length, or nil if the socket ends first.
+func receive(socket int) []byte {
+	length := make([]uint32, 1)
+	if !readFull(socket, bytesOf(length)) {
+		return nil
+	}
+	message := make([]byte, length[0])
+	if !readFull(socket, message) {
+		return nil
+	}
+	return message
+}
+
+func readFull(fd int, b []byte) bool {
+	for len(b) > 0 {
+		n, err := syscall.Read(fd, b)
+		if n <= 0 && err != syscall.EINTR { //nolint:errorlint // A system call's error is never wrapped.
+			return false
+		}
+		b = b[max(n, 0):]
+	}
+	return true
+}
+
+// run returns only if it fails.
+func run(s *Spec) (action string, errno syscall.Errno) {
+	path, pathErr := syscall.BytePtrFromString(s.Path)
+	args, argsErr := syscall.SlicePtrFromStrings(s.Args)
+	env, envErr := syscall.SlicePtrFromStrings(s.Env)
+	if pathErr != nil || argsErr != nil || envErr != nil {
+		return "", syscall.EINVAL
+	}
+	for _, file := range s.Cgroups {
+		if errno := enter(file); errno != 0 {
+			return "enter the cgroup by " + file, errno
+		}
+	}
+	if errno := setAffinity(s.CPUs); errno != 0 {
+		return "bind the process to its CPUs", errno
+	}
+	if errno := setMemoryPolicy(s.MemoryMode, s.MemoryNodes); errno != 0 {
+		return "bind the process to its NUMA nodes", errno
+	}
+	if errno := become(s.User); errno != 0 {
+		return "become the user", errno
+	}
+	// A change of user has cleared this.
+	_, _, errno = syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_PDEATHSIG, uintptr(syscall.SIGKILL), 0)
+	if errno == 0 && syscall.Getppid() != int(s.Parent) {
+		errno = syscall.ESRCH
+	}
+	if errno != 0 {
+		return "tie the process to its parent", errno
+	}
+	// Nothing is allocated from here on, since a limit on memory may be less than Go has reserved.
+	for i := range s.Limits {
+		limit := &s.Limits[i]
+		_, _, errno = syscall.RawSyscall6(syscall.SYS_PRLIMIT64, 0, uintptr(limit.Resource), uintptr(unsafe.Pointer(&limit.Value)), 0, 0, 0)
+		if errno != 0 {
+			return "set a resource limit", errno
+		}
+	}
+	_, _, errno = syscall.RawSyscall(syscall.SYS_EXECVE,
+		uintptr(unsafe.Pointer(path)), uintptr(unsafe.Pointer(&args[0])), uintptr(unsafe.Pointer(&env[0])))
+	return "", errno
+}
+
+func enter(file string) syscall.Errno {
+	fd, err := syscall.Open(file, syscall.O_WRONLY|syscall.O_CLOEXEC, 0)
+	if err == nil {
+		_, err = syscall.Write(fd, []byte("0")) // The exec closes it.
+	}
+	errno, _ := err.(syscall.Errno) //nolint:errorlint // A system call's error is never wrapped.
+	return errno
+}
+
+// setAffinity also fails if the kernel has left out some CPU, as it does with one that is offline or outside the cpuset.
+func setAffinity(mask []uint64) syscall.Errno {
+	if len(mask) == 0 {
+		return 0
+	}
+	_, _, errno := syscall.RawSyscall(syscall.SYS_SCHED_SETAFFINITY, 0, uintptr(8*len(mask)), uintptr(unsafe.Pointer(&mask[0])))
+	if errno != 0 {
+		return errno
+	}
+	const mostCPUs = 8192 // that Linux can be built for
+	got := make([]uint64, max(len(mask), mostCPUs/64))
+	_, _, errno = syscall.RawSyscall(syscall.SYS_SCHED_GETAFFINITY, 0, uintptr(8*len(got)), uintptr(unsafe.Pointer(&got[0])))
+	if errno == 0 && string(bytesOf(got[:len(mask)])) != string(bytesOf(mask)) {
+		return syscall.EINVAL
+	}
+	return errno
+}
+
+func setMemoryPolicy(mode uint32, nodes []uint64) syscall.Errno {
+	if mode == 0 {
+		return 0
+	}
+	// The kernel reads one bit fewer than it is told.
+	_, _, errno := syscall.RawSyscall(syscall.SYS_SET_MEMPOLICY, uintptr(mode), uintptr(unsafe.Pointer(unsafe.SliceData(nodes))), uintptr(64*len(nodes)+1))
+	return errno
+}
+
+func become(user *syscall.Credential) syscall.Errno {
+	if user == nil {
+		return 0
+	}
+	_, _, errno := syscall.RawSyscall(syscall.SYS_SETGROUPS, uintptr(len(user.Groups)), uintptr(unsafe.Pointer(unsafe.SliceData(user.Groups))), 0)
+	if errno == 0 {
+		_, _, errno = syscall.RawSyscall(syscall.SYS_SETGID, uintptr(user.Gid), 0, 0)
+	}
+	if errno == 0 {
+		_, _, errno = syscall.RawSyscall(syscall.SYS_SETUID, uintptr(user.Uid), 0, 0)
+	}
+	return errno
+}
