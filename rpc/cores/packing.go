@@ -1,0 +1,101 @@
+package cores
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/rpc"
+)
+
+// Packing says how tasks fill the cores of one node. Every field but TasksPerCore is at least 1.
+type Packing struct {
+	// Held is how many CPUs a core counts as, and Usable how many of those the tasks may use.
+	Held, Usable int64
+	CPUsPerTask  int64
+	// TasksPerCore is zero unless it keeps tasks from filling a core.
+	TasksPerCore int64
+}
+
+// NewPacking returns the packing on cores of so many CPUs. Zero for any argument means that it is not given.
+func NewPacking(cpusPerCore, threadsPerCore, cpusPerTask, tasksPerCore int64) Packing {
+	p := Packing{Held: max(1, cpusPerCore), CPUsPerTask: max(1, cpusPerTask)}
+	p.Usable = p.Held
+	if threadsPerCore > 0 {
+		p.Usable = min(p.Held, threadsPerCore)
+	}
+	if tasksPerCore < p.Usable {
+		p.TasksPerCore = tasksPerCore
+	}
+	return p
+}
+
+// Dense reports whether tasks may use every CPU of a core, one after another.
+func (p Packing) Dense() bool { return p.Usable == p.Held && p.TasksPerCore == 0 }
+
+// CoresPerTask returns the fewest cores that hold one task.
+func (p Packing) CoresPerTask() int64 { return p.CoresForCPUs(p.CPUsPerTask) }
+
+// CoresForCPUs returns the fewest cores that have so many usable CPUs.
+func (p Packing) CoresForCPUs(cpus int64) int64 {
+	if p.Usable == 1 {
+		return cpus
+	}
+	return cpus/p.Usable + min(1, cpus%p.Usable)
+}
+
+// CoresFor returns the fewest cores that hold some tasks. Under a limit of tasks on a core, a task shares a core only
+// if it lies wholly within it.
+func (p Packing) CoresFor(tasks int64) int64 {
+	if p.TasksPerCore == 0 {
+		return p.CoresForCPUs(tasks * p.CPUsPerTask)
+	}
+	return (tasks + p.together() - 1) / p.together() * p.CoresPerTask()
+}
+
+// TasksOn returns the most tasks that some cores hold. It is the inverse of CoresFor.
+func (p Packing) TasksOn(cores int64) int64 {
+	switch {
+	case p.TasksPerCore > 0:
+		return cores / p.CoresPerTask() * p.together()
+	case p.CPUsPerTask > 1:
+		return cores * p.Usable / p.CPUsPerTask
+	}
+	return cores * p.Usable
+}
+
+// together returns how many tasks share a core under the limit.
+func (p Packing) together() int64 { return max(1, min(p.TasksPerCore, p.Usable/p.CPUsPerTask)) }
+
+// CPUsPerCore returns how many CPUs each core of a node counts as. That is 1 if its shape is not known.
+func CPUsPerCore(hardware *rpc.Hardware) uint32 {
+	var cores uint32
+	for _, count := range hardware.GetSocketCores() {
+		cores += count
+	}
+	if cores == 0 {
+		return 1
+	}
+	return max(1, hardware.GetCpus()/cores)
+}
+
+// Less returns the cores of each socket when so many are left out. They come off the fullest socket, the last one first.
+func Less(socketCores []uint32, count uint32) []uint32 {
+	left := slices.Clone(socketCores)
+	for ; count > 0 && len(left) > 0 && slices.Max(left) > 0; count-- {
+		fullest := 0
+		for socket, cores := range left {
+			if cores >= left[fullest] {
+				fullest = socket
+			}
+		}
+		left[fullest]--
+	}
+	return left
+}
+
+// TasksPerCore returns the most tasks that a job may have on a core, or zero for no limit.
+func TasksPerCore(r *rpc.Resources, site *rpc.CpuConfig) uint32 {
+	if r.GetTasksPerCore() == 0 && r.GetThreadsPerCore() == 0 && site.GetOneTaskPerCore() {
+		return 1
+	}
+	return r.GetTasksPerCore()
+}
