@@ -47,21 +47,11 @@ func (l *Launcher) runHook(ctx context.Context, kind string, hook *wire.Hook, aw
 func (l *Launcher) capture(ctx context.Context, command proc.Command, timeout time.Duration, output io.Writer, awaitLeftovers bool) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", units.FormatDuration(timeout)))
 	defer cancel()
-	reader, writer, err := os.Pipe()
+	writer, outputEnded, err := pipeTo(output)
 	if err != nil {
 		return fmt.Errorf("could not be started: %w", err)
 	}
-	copied := make(chan struct{})
-	go func() {
-		_, _ = io.Copy(output, reader)
-		close(copied)
-	}()
-	defer func() {
-		// The pipe ends with its last writer, which may be a process that cannot be killed.
-		_ = errors.Join(writer.Close(), reader.SetReadDeadline(time.Now().Add(outputWait)))
-		<-copied
-		_ = reader.Close()
-	}()
+	defer outputEnded()
 
 	command.Prepare = func() ([]*os.File, error) {
 		if err := preload(command.Args[0]); errors.Is(err, unix.ENOENT) {
@@ -85,7 +75,32 @@ func (l *Launcher) capture(ctx context.Context, command proc.Command, timeout ti
 	if awaitLeftovers {
 		AwaitLeftovers(ctx, tree)
 	}
-	switch status, _ := tree.Status(); {
+	status, _ := tree.Status()
+	return errorOfExit(status)
+}
+
+// pipeTo returns a pipe whose contents go to output. The caller calls ended once the program that writes to it has been killed.
+func pipeTo(output io.Writer) (writer *os.File, ended func(), err error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	copied := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(output, reader)
+		close(copied)
+	}()
+	return writer, func() {
+		// The pipe ends with its last writer, which may be a process that cannot be killed.
+		_ = errors.Join(writer.Close(), reader.SetReadDeadline(time.Now().Add(outputWait)))
+		<-copied
+		_ = reader.Close()
+	}, nil
+}
+
+// errorOfExit returns nil for a program that has succeeded.
+func errorOfExit(status proc.Status) error {
+	switch {
 	case status.Signal != 0:
 		return exitError(fmt.Sprintf("was killed by signal %d", status.Signal))
 	case status.Code != 0:

@@ -14,6 +14,7 @@ type Host struct {
 	reaper   *proc.Reaper
 	confiner *confiner
 	groups   groupCache
+	pmix     pmixChecks
 	log      *slog.Logger
 }
 

@@ -21,11 +21,12 @@ type process struct {
 	limits []*rpc.ResourceLimit
 
 	variables []variables.List // each is laid over those before it
-	pmi       *PMI             // nil unless it is a task of a step that has a PMI server
+	pmi       []string         // the variables of its step's PMI and PMIx servers
 
-	workDir  string
-	streams  *streams
-	terminal bool // its standard input is its controlling terminal
+	workDir   string
+	streams   *streams
+	terminal  bool       // its standard input is its controlling terminal
+	inherited []*os.File // its descriptors after the standard three
 
 	command    []string
 	scriptPath string // set for a script, whose command is its interpreter, this path and its arguments
@@ -82,12 +83,19 @@ func (l *Launcher) confine(command *proc.Command, p *process) {
 func (l *Launcher) environment(p *process) []string {
 	lists := append([]variables.List{l.Plan.GetDefaultEnvironment()}, p.variables...)
 	environment := slices.Concat(lists...).Strings()
-	if p.pmi == nil {
-		return environment
-	}
-	// Inherited variables of PMI describe the server of some other step.
-	environment = slices.DeleteFunc(environment, func(entry string) bool { return strings.HasPrefix(entry, "PMI_") })
-	return append(environment, p.pmi.Variables...)
+	return append(slices.DeleteFunc(environment, describesPMIServer), p.pmi...)
+}
+
+// pmiPrefixes begin the variables by which a launcher leads a task to its server. Those that tune a library are not among them.
+var pmiPrefixes = []string{
+	"PMI_FD=", "PMI_PORT=", "PMI_ID=", "PMI_RANK=", "PMI_SIZE=", "PMI_JOBID=", "PMI_SPAWNED=",
+	"PMIX_NAMESPACE=", "PMIX_RANK=", "PMIX_ID=", "PMIX_HOSTNAME=", "PMIX_VERSION=", "PMIX_SECURITY_MODE=", "PMIX_GDS_MODULE=",
+	"PMIX_BFROP_BUFFER_TYPE=", "PMIX_SYSTEM_TMPDIR=", "PMIX_SERVER_", "PMIX_DSTORE_",
+}
+
+// describesPMIServer reports whether an inherited variable would lead to the server of some other step.
+func describesPMIServer(entry string) bool {
+	return slices.ContainsFunc(pmiPrefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 }
 
 // openFiles enters the working directory, and opens the files that the process inherits. It is called again for as long
@@ -104,10 +112,12 @@ func (p *process) openFiles(ctx context.Context) error {
 	if err := p.streams.open(ctx); err != nil {
 		return err
 	}
-	if p.pmi == nil {
-		return nil
+	for _, file := range p.inherited {
+		if err := p.streams.addCopy(file); err != nil {
+			return err
+		}
 	}
-	return p.streams.addCopy(p.pmi.Socket)
+	return nil
 }
 
 // findProgram returns the path of the program to run. As in the kernel, a script's interpreter is not looked for in the PATH.

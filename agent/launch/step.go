@@ -35,15 +35,15 @@ type Task struct {
 	Streams [3]*os.File
 	// Terminal says that Streams are a terminal, which becomes its controlling one.
 	Terminal bool
-	// PMI is nil if the step has no PMI server.
-	PMI *PMI
+	// PMI is empty if the step has neither a PMI nor a PMIx server.
+	PMI PMI
 }
 
-// PMI is how a task reaches the server from which MPI libraries learn their rank and each other's addresses.
+// PMI is how a task reaches the servers from which MPI libraries learn their rank and each other's addresses.
 type PMI struct {
-	// Socket becomes the task's descriptor PMIDescriptor.
+	// Socket, if set, becomes the task's descriptor PMIDescriptor.
 	Socket *os.File
-	// Variables, as NAME=value, replace all that the task would inherit whose names begin with PMI_.
+	// Variables, as NAME=value, replace any that the task would inherit from another step.
 	Variables []string
 }
 
@@ -84,11 +84,16 @@ func (s *Step) Start(ctx context.Context, task Task) (*proc.Tree, error) {
 	if err := streams.chown(s.owner); err != nil {
 		return nil, fmt.Errorf("cannot make the streams of task %d: %w", subject.Task.Rank(), err)
 	}
+	var inherited []*os.File
+	if task.PMI.Socket != nil {
+		inherited = append(inherited, task.PMI.Socket)
+	}
 	return s.launcher.start(ctx, &process{
 		cgroup:    s.Cgroup,
 		limits:    s.spec.GetLimits(),
 		variables: slices.Concat(s.variables, []variables.List{subject.OfTask()}),
-		pmi:       task.PMI,
+		pmi:       task.PMI.Variables,
+		inherited: inherited,
 		workDir:   string(s.spec.GetWorkDir()),
 		streams:   streams,
 		terminal:  task.Terminal,

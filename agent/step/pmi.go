@@ -18,13 +18,26 @@ func (r *run) newPMIServer() *pmi.Server {
 	return pmi.NewServer(step)
 }
 
-// connectPMI returns a task's connection to the PMI server. The caller closes its socket.
-func (r *run) connectPMI(rank uint32) (*launch.PMI, error) {
-	socket, err := r.pmi.Connect(int(rank))
-	if err != nil {
-		return nil, err
+// connectPMI returns how a task reaches the step's PMI and PMIx servers. The caller closes its socket, if it has one.
+func (r *run) connectPMI(rank uint32) (own launch.PMI, err error) {
+	if r.pmi != nil {
+		own.Socket, err = r.pmi.Connect(int(rank))
+		own.Variables = r.pmi.Environment(int(rank), launch.PMIDescriptor)
 	}
-	return &launch.PMI{Socket: socket, Variables: r.pmi.Environment(int(rank), launch.PMIDescriptor)}, nil
+	if r.pmix != nil {
+		own.Variables = append(own.Variables, r.pmix.Environment(int(rank))...)
+	}
+	return own, err
+}
+
+// closePMI returns when no process of the servers is left.
+func (r *run) closePMI() {
+	if r.pmi != nil {
+		r.pmi.Close()
+	}
+	if r.pmix != nil {
+		r.pmix.Close()
+	}
 }
 
 // abort has the client kill the step on every node, because a task has asked for that.
@@ -35,8 +48,10 @@ func (r *run) abort(rank, status int, message string) {
 	r.relay.post(&peer.RunResponse{Rank: uint32(rank), Abort: &peer.Exit{Code: uint32(status)}})
 }
 
-// exchangeFence sends the client this node's part of a fence, and waits for the parts of all nodes.
+// exchangeFence sends the client this node's part of a fence, and waits for the parts of all nodes. PMI and PMIx take turns.
 func (r *run) exchangeFence(ctx context.Context, puts []byte) ([]byte, error) {
+	r.fenceTurn.Lock()
+	defer r.fenceTurn.Unlock()
 	r.relay.post(&peer.RunResponse{Fence: &peer.Fence{Puts: puts}})
 	select {
 	case all := <-r.fences:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/step/layout"
 	"github.com/quorate/quorate/agent/step/pmi"
+	"github.com/quorate/quorate/agent/step/pmix"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
@@ -31,15 +33,19 @@ type run struct {
 	input    *inputFanout
 	requests *wire.Queue[*peer.RunRequest] // signals and resizes, for supervise
 
-	pmi          *pmi.Server // nil unless the step asks for one
-	partialFence []byte      // the pieces of a fence that have come so far; only takeFence uses it
-	fences       chan []byte // whole fences, for the PMI server
+	pmi          *pmi.Server  // nil unless the step asks for one
+	pmix         *pmix.Server // likewise
+	fenceTurn    sync.Mutex   // held during the exchange for one fence
+	abortOnce    sync.Once    // for abortIfAwaited
+	partialFence []byte       // the pieces of a fence that have come so far; only takeFence uses it
+	fences       chan []byte  // whole fences, for exchangeFence
 
 	// killed ends when every process must die at once. halted ends then too, and when they are to get
 	// SIGTERM. No more tasks are started once it has.
 	killed, halted context.Context
 	kill, halt     context.CancelFunc
 	gone           chan struct{} // closed when no process is left
+	endedByItself  atomic.Bool   // its tasks had all exited before it was halted
 
 	mu      sync.Mutex
 	cgroup  *cgroup.Group
@@ -87,6 +93,7 @@ func (r *run) execute() {
 
 	r.supervise()
 	timeout.Stop()
+	r.endedByItself.Store(r.halted.Err() == nil)
 	launch.AwaitLeftovers(r.halted, r.trees()...)
 	r.attempt.KillAndWait(r.trees()...)
 
@@ -214,9 +221,7 @@ func (r *run) cleanUp() *peer.Done {
 		r.set.nodeOutOfMemory.Store(&node)
 		r.notify(launch.HostOutOfMemory(node).Error())
 	}
-	if r.pmi != nil {
-		r.pmi.Close()
-	}
+	r.closePMI()
 	r.cgroup.Close()
 	_ = r.cgroup.Remove() // If it stays, it is removed with the attempt's.
 	r.kill()

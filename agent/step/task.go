@@ -31,6 +31,7 @@ func (r *run) startTasks(reporters *sync.WaitGroup) {
 		r.mu.Lock()
 		r.cgroup = step.Cgroup
 		r.mu.Unlock()
+		prepareErr = r.servePMIx(step)
 	}
 	if r.spec.GetPmi() {
 		r.pmi = r.newPMIServer()
@@ -62,13 +63,11 @@ func (r *run) startTask(step *launch.Step, t *task, local int) error {
 		return fmt.Errorf("cannot make the streams of task %d: %w", t.rank, err)
 	}
 	own := launch.Task{Local: local, Streams: streams, Terminal: t.terminal}
-	if r.pmi != nil {
-		own.PMI, err = r.connectPMI(t.rank)
-		if err != nil {
-			return err
-		}
-		defer own.PMI.Socket.Close()
+	own.PMI, err = r.connectPMI(t.rank)
+	if err != nil {
+		return err
 	}
+	defer closeAll(own.PMI.Socket)
 	t.tree, err = step.Start(r.halted, own)
 	return err
 }
@@ -140,6 +139,7 @@ func (r *run) report(t *task, exit *peer.Exit) {
 		output.catchUp()
 	}
 	r.relay.post(&peer.RunResponse{Rank: t.rank, Exit: exit})
+	r.abortIfAwaited(t.rank, exit)
 	<-r.gone
 	for _, output := range t.outputs {
 		output.close()

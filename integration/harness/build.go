@@ -46,8 +46,8 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-// Quorate returns the path of a quorate built from this source, with quorate-slurm beside it. Under
-// go test -race, both have the race detector too.
+// Quorate returns the path of a quorate built from this source, with quorate-slurm and quorate-pmix beside it. Under
+// go test -race, they have the race detector too.
 func Quorate(t testing.TB) string {
 	t.Helper()
 	if err := build(); err != nil {
@@ -72,7 +72,7 @@ var build = sync.OnceValue(func() error {
 	if err := os.Mkdir(bin, 0o755); err != nil {
 		return err
 	}
-	for _, program := range []string{"quorate", "quorate-slurm"} {
+	for _, program := range []string{"quorate", "quorate-slurm", "quorate-pmix"} {
 		if err := buildProgram(root, program, bin); err != nil {
 			return err
 		}

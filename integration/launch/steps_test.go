@@ -63,7 +63,7 @@ func TestSrunOnItsOwn(t *testing.T) {
 		{line: "srun -o /dev/full echo lost", stderr: "no space left on device", code: 1},
 		{line: "srun -o missing/out true", stderr: "missing/out", code: 1},
 		{line: "srun -n1 echo a : -n1 echo b", stderr: "heterogeneous jobs are not supported", code: 1},
-		{line: "srun --mpi=list", stdout: "\tnone\n\tpmi2\nMPI plugin types are...\n"},
+		{line: "srun --mpi=list", stdout: "\tnone\n\tpmi2\n\tpmix\nMPI plugin types are...\n"},
 		{line: "salloc -N2 --ntasks-per-node=2 -m cyclic srun -l " + where, stdout: "0: node1\n1: node2\n2: node1\n3: node2\n"},
 		{line: "head -c 2000000 /dev/zero | srun -n2 sh -c '[ $SLURM_PROCID = 0 ] && wc -c && touch read; until [ -e read ]; do sleep 0.05; done'", stdout: "2000000\n"},
 		{line: "nohup srun sh -c '" + harness.Gate("nohup") + "; echo kept' & until [ -s nohup.pid ]; do sleep 0.05; done; kill -HUP $!; touch nohup.open; wait", stdout: "kept\n"},

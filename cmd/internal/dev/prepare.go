@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/quorate/quorate/agent/step/pmix"
 	"github.com/quorate/quorate/cmd/internal/slurm"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -103,6 +104,10 @@ func (c *Cluster) installPrograms() error {
 	}
 	if err := copyProgram(filepath.Join(filepath.Dir(self), slurmProgram), c.path("bin", slurmProgram)); err != nil {
 		return fmt.Errorf("%s must be beside %s (make build makes both): %w", slurmProgram, self, err)
+	}
+	// Only jobs that use PMIx need this one, and they are told if it is missing.
+	if err := copyProgram(filepath.Join(filepath.Dir(self), pmix.Program), c.path("bin", pmix.Program)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	for _, name := range slurm.Commands() {
 		if err := os.Symlink(slurmProgram, c.path("bin", name)); err != nil && !errors.Is(err, fs.ErrExist) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -28,8 +29,9 @@ type hub struct {
 
 	result        *peer.StepResult
 	failures      failures
-	puts          []byte // of the nodes that wait at a fence
-	fenced        int
+	puts          []byte           // of the nodes that wait at a fence
+	fenced        map[string]bool  // those nodes
+	departed      []string         // the nodes whose tasks have all ended
 	waitExpired   <-chan time.Time // for --wait
 	lastInterrupt time.Time
 	interrupted   bool
@@ -50,7 +52,7 @@ type event struct {
 func (s *command) newHub(job allocation.Job, layout *peer.Layout, variables variables) (*hub, error) {
 	h := &hub{
 		command: s, job: job, name: fmt.Sprintf("%d.%d", job.ID, layout.GetStep()), tasks: s.tasks(layout),
-		result: &peer.StepResult{Exit: &peer.Exit{}},
+		result: &peer.StepResult{Exit: &peer.Exit{}}, fenced: map[string]bool{},
 	}
 	for _, placement := range layout.GetNodes() {
 		h.nodes = append(h.nodes, newChannel(placement))
@@ -163,10 +165,10 @@ func (h *hub) onEvent(e event) {
 	case response.GetExit() != nil:
 		h.onExit(node, response.GetRank(), response.GetExit())
 	case response.GetAbort() != nil && !h.killed:
-		h.errorf("%s: task %d: Aborted the step with exit code %d", node, response.GetRank(), response.GetAbort().GetCode())
+		h.errorf("%s: task %d: Aborted the step with exit code %d", node, response.GetRank(), allocation.Status(response.GetAbort()))
 		h.fail(response.GetAbort())
 	case response.GetFence() != nil:
-		h.onFence(response.GetFence())
+		h.onFence(node, response.GetFence())
 	case response.GetNotice() != "":
 		h.say(response.GetNotice())
 	case response.GetDone() != nil:
@@ -179,6 +181,8 @@ func (h *hub) onEvent(e event) {
 		if done.GetHostOutOfMemory() {
 			h.result.NodeOutOfMemory = node
 		}
+		h.departed = append(h.departed, node)
+		h.checkFence()
 	}
 }
 
@@ -199,21 +203,41 @@ func (h *hub) onExit(node string, rank uint32, exit *peer.Exit) {
 }
 
 // onFence lets every node through once the last has arrived.
-func (h *hub) onFence(arrival *peer.Fence) {
+func (h *hub) onFence(node string, arrival *peer.Fence) {
 	if len(h.puts)+len(arrival.GetPuts()) > peer.MaxFence {
 		h.errorf("StepId=%s has put more than %d MiB for one fence of PMI", h.name, peer.MaxFence>>20)
 		h.fail(&peer.Exit{Code: 1})
 		return
 	}
 	h.puts = append(h.puts, arrival.GetPuts()...)
-	h.fenced++
-	if h.fenced < len(h.nodes) {
+	h.fenced[node] = true
+	if len(h.fenced) < len(h.nodes) {
+		h.checkFence()
 		return
 	}
 	for _, piece := range peer.SplitFence(h.puts) {
 		h.broadcast(&peer.RunRequest{Fence: piece})
 	}
-	h.puts, h.fenced = nil, 0
+	h.puts = nil
+	clear(h.fenced)
+}
+
+// checkFence kills the step if some tasks wait at a fence for others that have ended.
+func (h *hub) checkFence() {
+	outcome := h.result.Outcome
+	if len(h.fenced) == 0 || h.ending || outcome == rpc.JobState_JOB_STATE_CANCELLED || outcome == rpc.JobState_JOB_STATE_TIMEOUT {
+		return
+	}
+	absent := slices.IndexFunc(h.departed, func(node string) bool { return !h.fenced[node] })
+	if absent < 0 {
+		return
+	}
+	h.failures.report(h.errorf)
+	h.errorf("The tasks on %s have ended, and the others of StepId=%s wait for them in MPI", h.departed[absent], h.name)
+	if allocation.Status(h.result.Exit) == 0 {
+		h.result.Exit = &peer.Exit{Code: 1}
+	}
+	h.fail(h.result.Exit)
 }
 
 func (h *hub) broadcast(request *peer.RunRequest) {

@@ -1,10 +1,8 @@
 package srun
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/quorate/quorate/cmd/internal/getopt"
@@ -48,7 +46,7 @@ func (s *settings) options() getopt.Table {
 		getopt.New("--exact $SLURM_EXACT", getopt.Flag(&s.exact), "take only the tasks' CPUs, and leave the rest to other steps; in a job, --exclusive does too"),
 		getopt.New("--overlap $SLURM_OVERLAP", getopt.Flag(&s.overlap), "share CPUs, memory and GPUs with other steps"),
 		getopt.New("-O --overcommit $SLURM_OVERCOMMIT", getopt.Flag(&s.overcommit), "allow more tasks than CPUs"),
-		getopt.New("--mpi=TYPE $SLURM_MPI_TYPE", getopt.Parsed(&s.mpi, parseMPI), "pmi2, the default, serves PMI-1 and PMI-2; none serves nothing; list names them"),
+		getopt.New("--mpi=TYPE $SLURM_MPI_TYPE", getopt.Parsed(&s.mpi, parseMPI), "pmix requires PMIx; pmi2 serves only PMI-1 and PMI-2; none serves nothing; list names them. By default all are served"),
 		getopt.New("--external-launcher $SLURM_EXTERNAL_LAUNCHER", s.setExternalLauncher, "for an MPI's own daemons: --overlap --overcommit --mpi=none"),
 		getopt.New("--quit-on-interrupt", getopt.Flag(&s.quitOnInterrupt), "kill the step at the first Ctrl-C"),
 		getopt.New("-X --disable-status $SLURM_DISABLE_STATUS", getopt.Flag(&s.interrupt), "pass the first Ctrl-C on to the tasks"),
@@ -93,15 +91,4 @@ func parseSwitch(value string) (bool, error) {
 		return false, fmt.Errorf("%.40q is neither 0 nor 1", value)
 	}
 	return value != "0", nil
-}
-
-func parseMPI(value string) (string, error) {
-	value = strings.ToLower(value)
-	switch {
-	case value == "none" || value == "pmi2" || value == "list":
-		return value, nil
-	case strings.HasPrefix(value, "pmix"):
-		return "", errors.New("PMIx is not supported: start Open MPI programs with mpirun inside the job, and MPICH programs with srun or mpiexec")
-	}
-	return "", fmt.Errorf("%.40q is not a type of MPI: the types are pmi2 and none", value)
 }

@@ -110,7 +110,7 @@ func (s *command) startsMPIDaemons() bool {
 func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
 	tasks := &peer.Tasks{
 		Layout: layout, WorkDir: s.request.Spec.GetWorkDir(), Umask: s.request.Spec.GetUmask(), Limits: s.request.Spec.GetResourceLimits(),
-		Environment: s.request.Environment, Pmi: s.mpi != "none" && !s.pty,
+		Environment: s.request.Environment, Pmi: s.servesPMI(), Pmix: s.pmix(),
 		Append: s.request.Spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_APPEND,
 	}
 	if limit := s.request.Spec.GetResources().GetTimeLimit(); s.jobID != 0 && limit.AsDuration() > 0 {

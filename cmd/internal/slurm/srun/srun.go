@@ -83,7 +83,7 @@ func (s *command) read(line getopt.Line) (err error) {
 
 func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if s.mpi == "list" {
-		fmt.Fprint(s.Out, "MPI plugin types are...\n\tnone\n\tpmi2\n")
+		fmt.Fprint(s.Out, mpiTypes)
 		return nil
 	}
 	if err := s.read(line); err != nil {

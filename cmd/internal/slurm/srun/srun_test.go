@@ -79,10 +79,36 @@ func TestOutsideAJobVariablesGiveTheCounts(t *testing.T) {
 	}
 }
 
-func TestPMIxIsRefusedWithAdvice(t *testing.T) {
-	line, _ := new(settings).options().Scan([]string{"--mpi=pmix_v4"}, true)
-	if err := getopt.Apply(line.Uses); err == nil || !strings.Contains(err.Error(), "mpirun") {
-		t.Errorf("got %v", err)
+func TestTypesOfMPI(t *testing.T) {
+	for words, want := range map[string]string{
+		"app":                     "pmi pmix",
+		"--mpi=pmix app":          "pmi pmix required",
+		"--mpi=PMIX_v3 app":       "pmi pmix required",
+		"--mpi=pmi2 app":          "pmi",
+		"--mpi=none app":          "",
+		"--pty app":               "",
+		"--pty --mpi=pmix app":    "pmi pmix required",
+		"/opt/bin/orted":          "pmi",
+		"--external-launcher app": "",
+		"--mpi=pmixx app":         "refused",
+		"--mpi=cray_shasta app":   "refused",
+	} {
+		s := &command{}
+		line, _ := s.options().Scan(strings.Fields(words), true)
+		err := getopt.Apply(line.Uses)
+		s.program = line.Operands
+		var got []string
+		for i, holds := range []bool{s.servesPMI(), s.pmix() != nil, s.pmix().GetRequired()} {
+			if holds {
+				got = append(got, []string{"pmi", "pmix", "required"}[i])
+			}
+		}
+		if err != nil {
+			got = []string{"refused"}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %q, want %q", words, got, want)
+		}
 	}
 }
 

@@ -1,0 +1,129 @@
+package pmixserver
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/agent/step/pmix"
+)
+
+// startServer starts the library's server.
+func (l *library) startServer(job *pmix.Job, table callbacks) error {
+	info, err := l.infos([]attribute{
+		{"pmix.srv.nspace", pmix.ServerNamespace},
+		{"pmix.srv.rank", rankValue(0)},
+		{"pmix.hname", job.Nodes[job.Node]},
+		{"pmix.srvr.tmpdir", job.Directory},
+		{"pmix.sys.tmpdir", job.Directory},
+	})
+	if err != nil {
+		return err
+	}
+	module := (*callbacks)(l.calloc(1, unsafe.Sizeof(table)))
+	*module = table
+	return l.check("PMIx_server_init", l.serverInit(module, info.elements, info.size))
+}
+
+// register tells the library of the step and of this node's tasks, and returns the address at which it waits for them.
+func (l *library) register(job *pmix.Job) (address string, err error) {
+	attributes, err := l.describe(job)
+	if err != nil {
+		return "", err
+	}
+	info, err := l.infos(attributes)
+	if err != nil {
+		return "", err
+	}
+	local := ranksByNode(job)[job.Node]
+	if err := l.check("PMIx_server_register_nspace", l.registerNamespace(job.Namespace, int32(len(local)), info.elements, info.size, 0, 0)); err != nil {
+		return "", err
+	}
+	task := &process{}
+	copy(task.namespace[:len(task.namespace)-1], job.Namespace)
+	for _, rank := range local {
+		task.rank = uint32(rank)
+		if err := l.check("PMIx_server_register_client", l.registerClient(task, uint32(os.Getuid()), uint32(os.Getgid()), 0, 0, 0)); err != nil {
+			return "", err
+		}
+	}
+	return l.address(task)
+}
+
+// address finds the library's address among the variables that it would give a task.
+func (l *library) address(task *process) (string, error) {
+	var entries **byte
+	if err := l.check("PMIx_server_setup_fork", l.setupFork(task, &entries)); err != nil {
+		return "", err
+	}
+	for ; entries != nil && *entries != nil; entries = (**byte)(unsafe.Add(unsafe.Pointer(entries), unsafe.Sizeof(*entries))) {
+		entry := unix.BytePtrToString(*entries)
+		if _, address, found := strings.Cut(entry, ";tcp4://"); found && strings.HasPrefix(entry, "PMIX_SERVER_URI") {
+			return address, nil
+		}
+	}
+	return "", errors.New("PMIx_server_setup_fork gave no address of IPv4")
+}
+
+// describe returns what Open MPI needs to know of a step.
+func (l *library) describe(job *pmix.Job) ([]attribute, error) {
+	byNode := ranksByNode(job)
+	lists := make([]string, len(byNode))
+	for node, ranks := range byNode {
+		lists[node] = join(ranks)
+	}
+	var nodeMap, rankMap regexValue
+	if err := l.check("PMIx_generate_regex", l.generateRegex(strings.Join(job.Nodes, ","), &nodeMap.regex)); err != nil {
+		return nil, err
+	}
+	if err := l.check("PMIx_generate_ppn", l.generatePPN(strings.Join(lists, ";"), &rankMap.regex)); err != nil {
+		return nil, err
+	}
+	size := uint32(len(job.NodeOfRank))
+	attributes := []attribute{
+		{"pmix.job.size", size},
+		{"pmix.univ.size", size},
+		{"pmix.max.size", size},
+		{"pmix.job.napps", uint32(1)},
+		{"pmix.appnum", uint32(0)},
+		{"pmix.nmap", nodeMap},
+		{"pmix.pmap", rankMap},
+		{"pmix.local.size", uint32(len(byNode[job.Node]))},
+		{"pmix.lpeers", lists[job.Node]},
+		{"pmix.tmpdir", job.Directory},
+		{"pmix.nsdir", job.Directory},
+		{"pmix.tdir.rmclean", true},
+	}
+	for node, ranks := range byNode {
+		for local, rank := range ranks {
+			attributes = append(attributes, attribute{"pmix.pdata", []attribute{
+				{"pmix.rank", rankValue(rank)},
+				{"pmix.lrank", uint16(local)},
+				{"pmix.nrank", uint16(local)},
+				{"pmix.nodeid", uint32(node)},
+				{"pmix.hname", job.Nodes[node]},
+			}})
+		}
+	}
+	return attributes, nil
+}
+
+func ranksByNode(job *pmix.Job) [][]int {
+	byNode := make([][]int, len(job.Nodes))
+	for rank, node := range job.NodeOfRank {
+		byNode[node] = append(byNode[node], rank)
+	}
+	return byNode
+}
+
+func join(ranks []int) string {
+	texts := make([]string, len(ranks))
+	for i, rank := range ranks {
+		texts[i] = strconv.Itoa(rank)
+	}
+	return strings.Join(texts, ",")
+}
