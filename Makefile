@@ -50,8 +50,9 @@ run: build ## Start a cluster and run a job on it; on a terminal, stay in a shel
 
 # Go runs one package for each core at a time, and most tests of integration spend their time waiting for a cluster.
 # Building first keeps several of those packages from compiling the programs at once.
+PACKAGES ?= ./...
 test: build ## Run the tests that an ordinary user can
-	go test -parallel 3 ./...
+	go test -parallel 3 $(PACKAGES)
 
 .PHONY: simulation
 simulation: SEEDS ?= 1-10000
@@ -59,7 +60,20 @@ simulation: ## Simulate a cluster through faults, once for each of SEEDS; STORY=
 	go test -v -count 1 -timeout 0 -run '^TestSeeds$$' ./integration/simulation -seeds $(SEEDS) $(if $(STORY),-story)
 
 test-root: ## Run the tests that need root and libnss-extrausers
-	go test -tags root -run '^TestRoot' ./...
+	go test -tags root -run '^TestRoot' $(PACKAGES)
+
+NODE_PACKAGES := ./agent/... ./integration/launch ./integration/nodes
+.PHONY: test-old-kernel test-hardware other-packages
+test-old-kernel: build ## Run the node's suites, root's tests too, with the system calls newer than Linux 4.18 denied
+	go build -o bin/.oldkernel ./integration/oldkernel
+	go test -tags root -parallel 3 -exec $(CURDIR)/bin/.oldkernel $(NODE_PACKAGES)
+
+# Prints the PACKAGES that test-old-kernel leaves out.
+other-packages:
+	@go list ./... | grep -v -x -F "$$(go list $(NODE_PACKAGES))" | xargs
+
+test-hardware: ## Boot an emulated host with two sockets and cgroup v2, and run the tests that RUN matches in it; needs .ci/install
+	integration/hardware/boot ./integration/hardware $(NODE_PACKAGES)
 
 TRACES ?= ../shared/traces
 
@@ -116,7 +130,7 @@ bench: ## Run the benchmarks that BENCH matches; SLURM is the words that run a c
 # The linter's cache holds findings with their paths, so one shared with another checkout reports that one's files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint
 lint: ## Lint the Go code and the protos, and check their format
-	go vet -tags root,traces,clients,sites,install,upgrade,faults,model ./...
+	go vet -tags root,traces,clients,sites,install,upgrade,faults,model,hardware ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint --config .buf.yaml
 	$(BUF) format --config .buf.yaml --diff --exit-code

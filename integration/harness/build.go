@@ -50,6 +50,9 @@ func Main(m *testing.M) {
 // go test -race, they have the race detector too.
 func Quorate(t testing.TB) string {
 	t.Helper()
+	if dir := os.Getenv("TEST_PROGRAMS"); dir != "" { // The emulated host has no compiler.
+		return filepath.Join(dir, "quorate")
+	}
 	if err := build(); err != nil {
 		t.Fatal(err)
 	}

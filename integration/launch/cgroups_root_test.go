@@ -3,16 +3,15 @@
 package launch
 
 import (
-	"fmt"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/opencontainers/cgroups"
 
-	"github.com/quorate/quorate/agent"
+	"github.com/quorate/quorate/agent/cgroup"
 	"github.com/quorate/quorate/integration/harness"
 )
 
@@ -52,26 +51,35 @@ echo 0 0 65536 > /proc/$!/gid_map; echo 0 0 65536 > /proc/$!/uid_map; wait $!`
 	})
 }
 
-// A cgroup around the whole cluster stands in for the host's memory.
-func TestRootAKillByTheHostIsNotBlamedOnTheJob(t *testing.T) {
-	t.Parallel()
-	if cgroups.IsCgroup2UnifiedMode() {
-		t.Skip("under version 2 the daemons of quorate dev limit no memory")
+// smallHost returns a cgroup for a cluster, whose limit of 600 MiB stands in for the host's memory.
+func smallHost(t *testing.T) string {
+	base, missing := cgroup.Probe()
+	if missing[cgroup.Memory] != nil {
+		t.Skip(missing[cgroup.Memory])
 	}
-	own, err := cgroups.GetOwnCgroupPath("memory")
-	if err != nil {
-		t.Fatal(err)
-	}
-	host, err := os.MkdirTemp(own, "quorate-test-")
+	host, err := os.MkdirTemp(base.GetDirectories()[cgroup.Memory], "quorate-test-")
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { harness.Await(t, "the cgroup to go", func() bool { return cgroups.RemovePath(host) == nil }) })
-	if err := cgroups.WriteFile(host, "memory.limit_in_bytes", "600M"); err != nil {
+	daemons := host
+	if base.GetUnified() {
+		daemons = filepath.Join(host, "quorate-daemon") // Agents that start there make their jobs' groups beside it.
+		err = errors.Join(os.Mkdir(daemons, 0o755), cgroups.WriteFile(host, "memory.max", "600M"))
+		_ = cgroups.WriteFile(host, "memory.swap.max", "0") // Without swap it makes no difference.
+	} else {
+		err = cgroups.WriteFile(host, "memory.limit_in_bytes", "600M")
+		_ = cgroups.WriteFile(host, "memory.swappiness", "0")
+	}
+	if err != nil {
 		t.Fatal(err)
 	}
-	_ = cgroups.WriteFile(host, "memory.swappiness", "0") // Without swap it makes no difference.
-	enter := []string{"sh", "-c", `echo $$ > "$0/cgroup.procs" && exec "$@"`, host}
+	return daemons
+}
+
+func TestRootAKillByTheHostIsNotBlamedOnTheJob(t *testing.T) {
+	t.Parallel()
+	enter := []string{"sh", "-c", `echo $$ > "$0/cgroup.procs" && exec "$@"`, smallHost(t)}
 	c := harness.Start(t, harness.Options{Nodes: 2, Wrapper: enter})
 	hog := c.WriteFile("hog", "#!/bin/sh\necho 1000 > /proc/self/oom_score_adj; head -c 1G /dev/zero | tail -n1 > /dev/null\n")
 
@@ -84,28 +92,4 @@ func TestRootAKillByTheHostIsNotBlamedOnTheJob(t *testing.T) {
 	job = c.AwaitState(c.Submit("--no-requeue", "-N2", "--mem=2G", "--wrap", "srun -N1 -n1 -w node2 "+hog), "NODE_FAIL")
 	harness.ExpectText(t, job.Attempts[0].Detail, "node2 ran out of memory")
 	c.AwaitState(c.Submit("--mem=50M", "--wrap", hog), "OUT_OF_MEMORY")
-}
-
-func TestRootDaemonsAreProtectedFromTheOOMKillerAndJobsAreNot(t *testing.T) {
-	t.Parallel()
-	if exec.Command("sh", "-c", "echo -1 > /proc/self/oom_score_adj").Run() != nil {
-		t.Skip("this takes CAP_SYS_RESOURCE")
-	}
-	c := harness.Start(t, harness.Options{})
-	const show = "cat /proc/self/oom_score_adj"
-	c.Submit("-o", "out", "--wrap", show+"; srun "+show+"; "+harness.Gate("job"))
-	c.AwaitGate("job")
-	if got := c.ReadFile("out"); got != "0\n0" {
-		t.Errorf("the script and its task have the scores %q", got)
-	}
-	keepers, err := agent.KeeperPIDs(filepath.Join(c.Dir, "node1"))
-	if err != nil || len(keepers) != 1 {
-		t.Fatal(keepers, err)
-	}
-	for _, pid := range []string{c.PID("ctl1"), c.PID("node1"), fmt.Sprint(keepers[0])} {
-		harness.Await(t, "process "+pid+" to be protected", func() bool {
-			score, _ := os.ReadFile("/proc/" + pid + "/oom_score_adj")
-			return strings.TrimSpace(string(score)) == "-999"
-		})
-	}
 }

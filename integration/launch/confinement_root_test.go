@@ -31,8 +31,8 @@ func underEachVersion(t *testing.T, options harness.Options, test func(*testing.
 	}
 }
 
-// needController skips a test under version 2, where only the root cgroup can both hold the test and give
-// a controller to the jobs.
+// needController skips a test on a host of version 2 where the cgroup that holds the test can give no controller to the
+// jobs. In the emulated host of make test-hardware it can, and a skip is a failure.
 func needController(t *testing.T, c *harness.Cluster) {
 	if unenforced := c.Node("node1").GetAgent().GetUnenforced(); strings.Contains(fmt.Sprint(unenforced), "shares its cgroup") {
 		t.Skip(unenforced)

@@ -1,0 +1,11 @@
+//go:build hardware
+
+package hardware
+
+import (
+	"testing"
+
+	"github.com/quorate/quorate/integration/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
