@@ -12,22 +12,26 @@ type Kind uint8
 const (
 	KindGPU Kind = iota
 	KindLicense
+	KindGeneric
+	KindShard
+	KindSocket
 )
 
 // Name names a counted resource.
 type Name struct {
 	Kind  Kind
-	Label string // a licence's name; empty for GPUs of any type
+	Index uint16 // of a socket, or of the GPU whose shards it counts
+	Label string // the name of a licence or a generic resource
 }
 
 // AnyGPU counts GPUs, whatever their types.
 var AnyGPU = Name{Kind: KindGPU}
 
 // License returns the name that counts the seats of a licence.
-func License(name string) Name { return Name{KindLicense, name} }
+func License(name string) Name { return Name{Kind: KindLicense, Label: name} }
 
 func (a Name) compare(b Name) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Label, b.Label))
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Index, b.Index), cmp.Compare(a.Label, b.Label))
 }
 
 // Counts is a number for each [Name]. The zero value has zero for all, and costs nothing. A Counts never changes.
@@ -55,6 +59,9 @@ func (c Counts) Of(name Name) int64 {
 	}
 	return 0
 }
+
+// IsZero reports whether every number is zero.
+func (c Counts) IsZero() bool { return c.first == nil }
 
 // All yields each name whose number is not zero, in order.
 func (c Counts) All() iter.Seq2[Name, int64] {

@@ -5,8 +5,8 @@
 // methods here, so a new kind of resource needs no new arithmetic elsewhere.
 //
 // CPUs and memory have fields of their own, because the scheduler reads them millions of times in a pass. All other
-// amounts are [Counts], each under a [Name]: the seats of a licence, or a number of GPUs. A name has a kind and a
-// label, so a GPU's type or a site's own resource is one more name, and cores are one more kind.
+// amounts are [Counts], each under a [Name]: the seats of a licence, a number of GPUs, a generic resource that a site
+// declares, the shards of one GPU, or the CPUs of one socket. Only the scheduler counts sockets.
 //
 // GPUs are known in two ways. On one node it matters which ones are taken, so Vector.GPUs is a set of indexes. Over
 // several nodes only their number matters, which is a count. [Vector.Counted] turns the first into the second, and

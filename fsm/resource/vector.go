@@ -25,6 +25,9 @@ func FirstGPUs(count int) GPUSet { return 1<<count - 1 }
 // Len returns the number of GPUs in the set.
 func (s GPUSet) Len() int64 { return int64(bits.OnesCount64(uint64(s))) }
 
+// Has reports whether the GPU of this index is in the set.
+func (s GPUSet) Has(gpu int) bool { return s&(1<<gpu) != 0 }
+
 // Indexes returns the set's indexes in order.
 func (s GPUSet) Indexes() (indexes []uint32) {
 	for ; s != 0; s &= s - 1 {
@@ -35,12 +38,15 @@ func (s GPUSet) Indexes() (indexes []uint32) {
 
 // OfHardware returns all that a node has.
 func OfHardware(hardware *rpc.Hardware) Vector {
-	return Vector{CPUs: int64(hardware.Cpus), MemoryMB: int64(hardware.MemoryMb), GPUs: FirstGPUs(len(hardware.GpuTypes))}
+	return Vector{
+		CPUs: int64(hardware.Cpus), MemoryMB: int64(hardware.MemoryMb), GPUs: FirstGPUs(len(hardware.GpuTypes)),
+		Counts: ofGres(hardware.Gres, ShardsOfGPUs(hardware)),
+	}
 }
 
 // OfAllocation returns what an attempt holds on one node.
 func OfAllocation(allocation *rpc.Allocation) Vector {
-	v := Vector{CPUs: int64(allocation.Cpus), MemoryMB: int64(allocation.MemoryMb)}
+	v := Vector{CPUs: int64(allocation.Cpus), MemoryMB: int64(allocation.MemoryMb), Counts: ofGres(allocation.Gres, allocation.GpuShards)}
 	for _, index := range allocation.GpuIndexes {
 		v.GPUs |= 1 << index
 	}

@@ -67,6 +67,9 @@ func Admit(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Failure) {
 	if failure != nil {
 		return nil, failure
 	}
+	if view.AtVersion1() {
+		dropPlacementV1(spec.Resources)
+	}
 	variants, ruled, failure := applyPolicy(view, r, spec, now)
 	if failure != nil {
 		return nil, failure

@@ -7,6 +7,13 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
+// dropPlacementV1 is for cluster version 1, whose log cannot say how a job lies on cores and nodes. That version took
+// jobs with these terms and did without them, so they go on being taken until the upgrade is finalized.
+func dropPlacementV1(r *rpc.Resources) {
+	r.ThreadsPerCore, r.TasksPerCore, r.PreferredFeatures = 0, 0, ""
+	r.CpusNearGpus, r.SpreadOverSockets, r.SpreadOverNodes, r.FewestNodes = false, false, false, false
+}
+
 // firstVariantV1 is for cluster version 1, at which a job has the same settings in all of its partitions.
 // It gets the first with which it could run, and only those partitions in which they hold.
 func firstVariantV1(view *fsm.State, r Request, asked *rpc.JobSpec, variants []variant, now int64) (*rpc.JobSpec, *rpc.Failure) {

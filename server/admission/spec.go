@@ -3,6 +3,7 @@ package admission
 import (
 	"bytes"
 	"cmp"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -177,7 +178,36 @@ func checkResources(r *rpc.Resources) *rpc.Failure {
 	if failure := validate.Time(in+"deadline", r.Deadline); failure != nil {
 		return failure
 	}
+	if failure := validate.Label(in+"preferred_features", r.PreferredFeatures); failure != nil {
+		return failure
+	}
+	if r.TmpDiskMb > limits.MemoryPerNode {
+		return rpc.Problem_PROBLEM_UNSATISFIABLE.Refuse(in+"tmp_disk_mb", "no node has more than %d MiB of temporary disk", limits.MemoryPerNode)
+	}
+	if failure := checkGres(r.Gres); failure != nil {
+		return failure
+	}
 	return checkLicenses(r.Licenses)
+}
+
+func checkGres(list []*rpc.GenericResource) *rpc.Failure {
+	const field = "spec.resources.gres"
+	seen := make(map[string]bool, len(list))
+	for _, gres := range list {
+		switch {
+		case gres.Name == "gpu":
+			return invalid.Refuse(field, "GPUs have fields of their own, such as gpus_per_node")
+		case gres.Count == 0 || gres.Count > math.MaxInt64:
+			return invalid.Refuse(field, "the count of %.80q must be between 1 and %d", gres.Name, math.MaxInt64)
+		case seen[gres.Name]:
+			return invalid.Refuse(field, "%.80q is named twice", gres.Name)
+		}
+		seen[gres.Name] = true
+		if failure := validate.Label(field, gres.Type); failure != nil {
+			return failure
+		}
+	}
+	return nil
 }
 
 // checkCounts bounds every uint32 of the resources, so a new count needs no check of its own.

@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/layout"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/validate"
 )
@@ -103,6 +104,7 @@ func describeNode(view *fsm.State, machine *layout.Machine, reservation *rpc.Res
 	}
 	load := view.Load(machine.Name)
 	node.AllocatedCpus, node.AllocatedMemoryMb, node.AllocatedGpuIndexes = uint32(load.CPUs), uint64(load.MemoryMB), load.GPUs.Indexes()
+	node.AllocatedGres = resource.HeldGres(machine.Hardware, load)
 	return node
 }
 

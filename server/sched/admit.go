@@ -35,7 +35,8 @@ func Readmit(view *fsm.State, spec *rpc.JobSpec, before *rpc.Resources, owner *r
 
 func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.Resources, owner *rpc.User, now int64) *rpc.Failure {
 	d, o := demandOutsidePass(view, owner, spec, partition)
-	sameNames := d.resources.ExcludedNodes == before.GetExcludedNodes() && d.resources.Constraint == before.GetConstraint()
+	sameNames := d.resources.ExcludedNodes == before.GetExcludedNodes() && d.resources.Constraint == before.GetConstraint() &&
+		d.resources.PreferredFeatures == before.GetPreferredFeatures()
 	if d.unknownName != nil && !sameNames {
 		return d.unknownName
 	}

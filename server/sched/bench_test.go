@@ -22,11 +22,11 @@ func minutes(n int) *rpc.Resources {
 	return &rpc.Resources{TimeLimit: fsm.Duration(int64(n) * int64(time.Minute))}
 }
 
-// busyCluster has nodes of 32 CPUs that each run one job, but for the last.
+// busyCluster has nodes of two sockets and 32 CPUs that each run one job, but for the last.
 func busyCluster(b *testing.B, document string, nodes int) *cluster {
 	c := newCluster(b)
 	c.configure(document)
-	c.join(fmt.Sprintf("node[1-%d]", nodes), &rpc.Hardware{Cpus: 32, MemoryMb: 65536})
+	c.join(fmt.Sprintf("node[1-%d]", nodes), &rpc.Hardware{Cpus: 32, MemoryMb: 65536, Sockets: 2, ThreadsPerCore: 2, SocketCores: []uint32{8, 8}})
 	for i := range nodes - 1 {
 		resources := minutes(60 + i%50)
 		resources.Exclusive = true

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"slices"
+	"sort"
 )
 
 // tally is a sum of offers.
@@ -137,6 +138,9 @@ func (n need) chooseSparing(offers []offer) []offer {
 // spread lowers chosen offers to what each node gets. The first nodes are filled, as in Slurm, and
 // every node keeps one task and one of the GPUs.
 func (n need) spread(chosen []offer) {
+	if n.even && n.tasks > 0 {
+		levelTasks(chosen, n.tasks)
+	}
 	tasks, gpus := n.tasks, n.gpus
 	for i := range chosen {
 		o, later := &chosen[i], int64(len(chosen)-i-1)
@@ -146,6 +150,24 @@ func (n need) spread(chosen []offer) {
 		}
 		o.gpus = int32(max(0, min(int64(o.gpus), gpus-later)))
 		gpus -= int64(o.gpus)
+	}
+}
+
+// levelTasks lowers offers that hold so many tasks until they hold just those, as evenly as they can.
+func levelTasks(offers []offer, tasks int64) {
+	upTo := func(level int32) (sum int64) {
+		for _, o := range offers {
+			sum += int64(min(o.tasks, level))
+		}
+		return sum
+	}
+	level := int32(sort.Search(int(tasks), func(level int) bool { return upTo(int32(level)+1) > tasks }))
+	above := tasks - upTo(level)
+	for i := range offers {
+		if o := &offers[i]; o.tasks > level {
+			o.tasks = level + int32(min(above, 1))
+			above = max(0, above-1)
+		}
 	}
 }
 
@@ -160,6 +182,14 @@ type search struct {
 
 // pick returns the offers that the job takes, or nil. They must be sorted.
 func (s *shape) pick(offers []offer, how search) []offer {
+	if s.preference != nil {
+		preferred := slices.DeleteFunc(slices.Clone(offers), func(o offer) bool {
+			return !o.required() && (o.key&keyFailed != 0 || !s.preference.holds(s.site.Machines[o.node].Features))
+		})
+		if chosen := s.pickConnected(preferred, how); chosen != nil {
+			return chosen
+		}
+	}
 	if untried := slices.IndexFunc(offers, func(o offer) bool { return o.key&keyFailed != 0 }); untried > 0 {
 		if chosen := s.pickConnected(offers[:untried], how); chosen != nil {
 			return chosen

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 )
 
 // settleClaims deals with the jobs that have preempted others, before any other job. Each starts if it
@@ -70,7 +71,9 @@ func (p *pass) allowed(b *booking) bool {
 // isFree reports whether exactly this placement could be booked.
 func (p *pass) isFree(pl *placement) bool {
 	return p.lackingSeats(pl.demand, pl.start, pl.end) == nil && !slices.ContainsFunc(pl.holdings, func(h holding) bool {
-		return !p.time.window(h.node, pl.start, pl.end, pl.demand.reservation).Holds(h.Vector)
+		p.time.countSockets(h.node)
+		free := p.time.window(h.node, pl.start, pl.end, pl.demand.reservation)
+		return !free.Plus(resource.Vector{Counts: resource.Indexed(resource.Socket, p.site.nodes[h.node].socketCPUs)}).Holds(h.withSockets())
 	})
 }
 

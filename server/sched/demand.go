@@ -37,6 +37,8 @@ type supply struct {
 	roomiest int64   // the most CPUs that were free on one of those
 	ceilings []ceiling
 	covered  bool // jobs with reserved starts could use each of its nodes
+
+	socketsCounted bool
 }
 
 // ceiling says that a job which starts now and lasts past a time can get at most so many CPUs.
@@ -57,6 +59,12 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 	if d.supply == nil {
 		d.supply = &supply{pool: d.pool}
 		p.supplies[d.pool] = d.supply
+	}
+	if d.boundToSockets() && !d.supply.socketsCounted {
+		d.supply.socketsCounted = true
+		for _, node := range d.pool.nodes {
+			p.time.countSockets(node)
+		}
 	}
 	d.avoided = p.suspects(d)
 	if d.switches > 0 && d.resources.SwitchWait != nil {

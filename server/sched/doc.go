@@ -28,7 +28,8 @@
 //     GPUs of this job that it could take. A node that can take none gives an obstacle instead, and that is what an
 //     explanation prints.
 //  5. The offers are sorted, and the first that add up to the job are chosen (choose.go), under as few switches as
-//     possible (network.go). The result is a placement (place.go), with one holding for each node.
+//     possible (network.go). The result is a placement (place.go), with one holding for each node. A holding
+//     is whole cores, so many on each socket (sockets.go), with GPUs near them and any generic resources (gres.go).
 //  6. If the placement would exceed one of the owner's limits or break a submit rule, it is tried again on fewer or
 //     smaller nodes (limits.go, rules.go).
 //

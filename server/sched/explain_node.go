@@ -115,7 +115,7 @@ func (f *Forecast) explainLoad(node int32) string {
 		fmt.Sprintf("%s of %s of memory", size(free.MemoryMB), size(whole.MemoryMB)),
 	}
 	if whole.GPUs != 0 {
-		left = append(left, fmt.Sprintf("%d of %s", free.GPUs.Len(), count(whole.GPUs.Len(), "GPU")))
+		left = append(left, fmt.Sprintf("%d of %s", f.pass.site.nodes[node].wholeGPUs(free).Len(), count(whole.GPUs.Len(), "GPU")))
 	}
 	return sentence("It runs %s, and has %s free", jobList(jobs), listed(left))
 }
@@ -189,6 +189,10 @@ func (f *Forecast) whyNotOn(d *demand, node int32) finding {
 		return plain("needs", "need", "features that it lacks")
 	case outsideReservation:
 		return plain("is", "are", "for a reservation of other nodes")
+	case otherShape:
+		return plain("needs", "need", "more sockets, cores or threads than it has")
+	case smallDisk:
+		return plain("needs", "need", "a larger temporary disk")
 	default:
 	}
 	has := "has"
@@ -201,7 +205,10 @@ func (f *Forecast) whyNotOn(d *demand, node int32) finding {
 	case why == notEmpty:
 		return plain("needs", "need", "whole nodes")
 	case why != noObstacle:
-		return plain("needs", "need", "more %s than it %s", map[obstacle]string{fewCPUs: "CPUs", fewGPUs: d.gpuNoun() + "s", littleMemory: "memory"}[why], has)
+		lacking := map[obstacle]string{
+			fewCPUs: "CPUs", fewGPUs: d.gpuNoun() + "s", littleMemory: "memory", littleGres: "of a generic resource", wrongSockets: "on the right sockets",
+		}
+		return plain("needs", "need", "more %s than it %s", lacking[why], has)
 	case sortedHas(d.avoided, node) && sortedHas(d.lacking, node):
 		return plain("needs", "need", "a path that failed on it")
 	case sortedHas(d.avoided, node):

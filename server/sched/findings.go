@@ -23,7 +23,7 @@ func plain(one, many, format string, args ...any) finding {
 
 // describe puts an obstacle into words. The node has this much, either in all or free.
 func (s *shape) describe(why obstacle, node int32, has resource.Vector, free bool) finding {
-	suffix := ""
+	n, suffix := &s.site.nodes[node], ""
 	if free {
 		suffix = " free"
 	}
@@ -47,20 +47,55 @@ func (s *shape) describe(why obstacle, node int32, has resource.Vector, free boo
 		return plain("does", "do", "not meet the constraint %.80q", s.resources.Constraint)
 	case outsideReservation:
 		return plain("is", "are", "not in reservation %s", s.resources.Reservation)
+	case otherShape:
+		r := s.resources
+		sockets, cores, threads := shapeOf(s.site.Machines[node].Hardware)
+		return plain("has", "have", "the shape %d:%d:%d in sockets, cores and threads, and the job needs at least %d:%d:%d",
+			sockets, cores, threads, max(1, r.SocketsPerNode), max(1, r.CoresPerSocket), max(1, r.ThreadsPerCore))
+	case smallDisk:
+		return short("less than "+size(int64(s.resources.TmpDiskMb))+" of temporary disk", int64(s.site.Machines[node].Hardware.TmpDiskMb), size)
+	case littleGres:
+		wanted := s.lackingGres(node, has)
+		what := "less than " + amount(int64(wanted.Count)) + " of " + gresLabel(wanted)
+		if wanted.Name == resource.ShardName {
+			what = "no GPU with " + count(int64(wanted.Count), strings.TrimSpace(wanted.Type+" shard"))
+		}
+		return short(what, s.available(node, wanted, has), amount)
+	case wrongSockets:
+		return plain("has", "have", "too little%s on the right sockets for %s", suffix, s.socketTerms())
 	case notEmpty:
 		return plain("is", "are", "in use, and the job takes whole nodes")
 	case fewGPUs:
-		gpus := (has.GPUs & s.site.gpusOf(node, s.gpuType)).Len()
-		return few(s.leastGPUs, s.gpuNoun(), gpus)
+		return few(s.leastGPUs, s.gpuNoun(), s.freeGPUs(node, has).Len())
 	case fewCPUs:
-		return few(s.leastCPUs, "CPU", has.CPUs)
+		p := s.packingOn(n)
+		needed := s.coresFor(p, max(s.leastTasks, s.namedTasks[node]), s.leastGPUs) + s.specializedCores
+		if !p.Dense() || s.specializedCores > 0 {
+			return few(needed, "core", s.freeCores(n, p, has)+s.specializedCores)
+		}
+		return few(needed*p.Held, "CPU", s.freeCores(n, p, has)*p.Held)
 	default:
-		needed := s.memoryFor(&s.site.nodes[node], s.leastCPUs, s.leastGPUs)
+		needed := s.memoryFor(n, s.heldFor(n, s.leastTasks, s.leastGPUs), s.leastGPUs)
 		if needed > s.maxMemory && needed <= has.MemoryMB {
 			return plain("may", "may", "give a job only %s of memory, not %s", size(s.maxMemory), size(needed))
 		}
 		return short("less than "+size(needed)+" of memory", has.MemoryMB, size)
 	}
+}
+
+// socketTerms says how a job is bound to sockets.
+func (s *shape) socketTerms() string {
+	var terms []string
+	if s.tasksPerSocket > 0 {
+		terms = append(terms, fmt.Sprintf("%s of %s with at most %d on a socket", count(s.leastTasks, "task"), count(s.cpusPerTask, "CPU"), s.tasksPerSocket))
+	}
+	if s.gpusPerSocket > 0 {
+		terms = append(terms, fmt.Sprintf("%s on each of %s", count(s.gpusPerSocket, s.gpuNoun()), count(s.socketsPerNode, "socket")))
+	}
+	if s.cpusNearGPUs && s.leastGPUs > 0 {
+		terms = append(terms, fmt.Sprintf("%s near %s", count(s.leastCPUs, "CPU"), count(s.leastGPUs, s.gpuNoun())))
+	}
+	return listed(terms)
 }
 
 func (s *shape) gpuNoun() string { return strings.TrimSpace(s.gpuType + " GPU") }
@@ -146,6 +181,13 @@ func (s *shape) wants() string {
 	}
 	if t.MemoryMb > 0 && s.memoryRule != memoryShare {
 		parts = append(parts, size(int64(t.MemoryMb))+" of memory")
+	}
+	for _, gres := range s.resources.Gres {
+		if total := times(int64(gres.Count), int64(t.Nodes)); gres.Name == resource.ShardName {
+			parts = append(parts, count(total, "shard"))
+		} else {
+			parts = append(parts, amount(total)+" of "+gresLabel(gres))
+		}
 	}
 	if int64(t.Nodes) < s.maxNodes {
 		if t.Nodes == 1 && !s.exclusive {

@@ -14,13 +14,35 @@ type holding struct {
 	node  int32 // its layout.Machine.Index
 	tasks uint32
 	resource.Vector
+	sockets resource.Counts // its CPUs on each, if the node has several; see timeline.countSockets
+}
+
+// withSockets returns all that the holding takes from the timeline.
+func (h *holding) withSockets() resource.Vector { return h.Plus(resource.Vector{Counts: h.sockets}) }
+
+// allocation returns the holding as the state keeps it.
+func (s *site) allocation(h holding) *rpc.Allocation {
+	n := &s.nodes[h.node]
+	allocation := &rpc.Allocation{
+		Node: s.Machines[h.node].Name, Tasks: h.tasks, Cpus: uint32(h.CPUs), MemoryMb: uint64(h.MemoryMB), GpuIndexes: h.GPUs.Indexes(),
+	}
+	if !h.sockets.IsZero() {
+		for socket := range n.socketCPUs {
+			allocation.SocketCpus = append(allocation.SocketCpus, uint32(h.sockets.Of(resource.Socket(socket))))
+		}
+	}
+	n.recordGres(h, allocation)
+	return allocation
 }
 
 // holdings converts allocations on nodes that have joined. Such a node never leaves the layout.
 func (s *site) holdings(allocations []*rpc.Allocation) []holding {
 	holdings := make([]holding, len(allocations))
 	for i, allocation := range allocations {
-		holdings[i] = holding{int32(s.Machine(allocation.Node).Index), allocation.Tasks, resource.OfAllocation(allocation)}
+		holdings[i] = holding{
+			node: int32(s.Machine(allocation.Node).Index), tasks: allocation.Tasks,
+			Vector: resource.OfAllocation(allocation), sockets: resource.Indexed(resource.Socket, allocation.SocketCpus),
+		}
 	}
 	return holdings
 }

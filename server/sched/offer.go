@@ -1,10 +1,12 @@
 package sched
 
 import (
-	"cmp"
 	"slices"
 
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/fsm/resource"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 )
 
 // obstacle is why a node can take no part of a job.
@@ -18,12 +20,16 @@ const (
 	notNamed
 	lacksFeature
 	outsideReservation
+	otherShape
+	smallDisk
 
 	// What the node has, or has free.
 	notEmpty
 	fewGPUs
 	fewCPUs
 	littleMemory
+	littleGres
+	wrongSockets
 )
 
 // offer is the most of a job that one node could take.
@@ -66,8 +72,36 @@ func (s *shape) rulesOut(node int32) obstacle {
 		return outsideReservation
 	case !s.constraint.holds(s.site.Machines[node].Features):
 		return lacksFeature
+	case !s.suitsShape(s.site.Machines[node]):
+		return otherShape
+	case s.site.Machines[node].Hardware.TmpDiskMb < s.resources.TmpDiskMb && (s.site.nodes[node].joined || s.site.Machines[node].Hardware.TmpDiskMb > 0):
+		return smallDisk
 	}
 	return noObstacle
+}
+
+// suitsShape reports whether a node has the sockets, cores and threads that the job asks for. One that has never joined
+// gets the benefit of the doubt.
+func (s *shape) suitsShape(machine *layout.Machine) bool {
+	r, hardware := s.resources, machine.Hardware
+	if r.SocketsPerNode|r.CoresPerSocket|r.ThreadsPerCore == 0 || !machine.Joined && hardware.SocketCores == nil {
+		return true
+	}
+	sockets, cores, threads := shapeOf(hardware)
+	return sockets >= r.SocketsPerNode && cores >= r.CoresPerSocket && threads >= r.ThreadsPerCore
+}
+
+// shapeOf returns a node's sockets, the cores of each, and the threads of a core. Reserved cores count too.
+func shapeOf(hardware *rpc.Hardware) (sockets, cores, threads uint32) {
+	if hardware.SocketCores == nil {
+		return 1, hardware.Cpus, 1
+	}
+	cores = hardware.ReservedCores
+	for _, count := range hardware.SocketCores {
+		cores += count
+	}
+	sockets = uint32(len(hardware.SocketCores))
+	return sockets, cores / sockets, max(1, hardware.ThreadsPerCore)
 }
 
 // offer returns what a node with this much free could take, or why it could take nothing.
@@ -76,32 +110,46 @@ func (s *shape) offer(node int32, free resource.Vector) (offer, obstacle) {
 	if s.exclusive && free.CPUs < n.CPUs {
 		return offer{}, notEmpty
 	}
-	cpus, gpus := free.CPUs, int64(0)
+	var gpus int64
 	if s.leastGPUs > 0 {
-		gpus = (free.GPUs & s.site.gpusOf(node, s.gpuType)).Len()
+		gpus = s.freeGPUs(node, free).Len()
 		if gpus < s.leastGPUs {
 			return offer{}, fewGPUs
 		}
 	}
-	if cpus < s.leastCPUs {
+	if free.CPUs < s.leastCPUs {
 		return offer{}, fewCPUs
 	}
-	cpus, gpus = s.withinMemory(n, cpus, gpus, free.MemoryMB)
-	if cpus < s.leastCPUs || gpus < s.leastGPUs {
+	p := s.packingOn(n)
+	cores, leastCores := s.freeCores(n, p, free), s.coresFor(p, s.leastTasks, s.leastGPUs)
+	if cores < leastCores {
+		return offer{}, fewCPUs
+	}
+	cores, gpus = s.withinMemory(n, p, cores, gpus, free.MemoryMB)
+	if cores < leastCores || gpus < s.leastGPUs {
 		return offer{}, littleMemory
+	}
+	if s.lackingGres(node, free) != nil {
+		return offer{}, littleGres
 	}
 
 	if s.cpusPerGPU > 0 {
-		gpus = min(gpus, cpus/s.cpusPerGPU)
+		gpus = min(gpus, cores*p.Usable/s.cpusPerGPU)
 	}
-	tasks := cpus
-	if s.cpusPerTask > 1 {
-		tasks /= s.cpusPerTask
-	}
+	tasks := s.tasksOn(n, p, cores)
 	if s.gpusPerTask > 0 {
 		tasks = min(tasks, gpus/s.gpusPerTask)
 	}
 	o := offer{key: keyOptional, node: node, offerSize: offerSize{tasks: int32(min(tasks, s.mostTasks)), gpus: int32(gpus)}}
+	if s.boundToSockets() && !s.withinSockets(&o, free) {
+		return offer{}, wrongSockets
+	}
+	if s.namedTasks != nil {
+		if int64(o.tasks) < s.namedTasks[node] {
+			return offer{}, fewCPUs
+		}
+		o.tasks = int32(s.namedTasks[node])
+	}
 	if sortedHas(s.named, node) {
 		o.key = 0
 	} else if sortedHas(s.failed, node) {
@@ -110,24 +158,49 @@ func (s *shape) offer(node int32, free resource.Vector) (offer, obstacle) {
 	return o, noObstacle
 }
 
-// withinMemory lowers CPUs and GPUs to those whose memory is free. It is the inverse of memoryFor.
-func (s *shape) withinMemory(n *node, cpus, gpus, free int64) (int64, int64) {
+// freeGPUs returns the GPUs that the job could take on a node.
+func (s *shape) freeGPUs(node int32, free resource.Vector) resource.GPUSet {
+	return s.site.nodes[node].wholeGPUs(free) & s.site.gpusOf(node, s.gpuType)
+}
+
+// freeCores returns the cores that the job's tasks could run on.
+func (s *shape) freeCores(n *node, p cores.Packing, free resource.Vector) int64 {
+	count := free.CPUs
+	if !free.Counts.IsZero() {
+		count = n.freeOnSockets(free)
+	}
+	if p.Held > 1 {
+		count /= p.Held
+	}
+	return count - s.specializedCores
+}
+
+// tasksOn returns the most tasks that so many of a node's cores could hold.
+func (s *shape) tasksOn(n *node, p cores.Packing, count int64) int64 {
+	if s.tasksPerSocket > 0 {
+		return min(p.TasksOn(count), s.tasksPerSocket*int64(len(n.socketCPUs)))
+	}
+	return p.TasksOn(count)
+}
+
+// withinMemory lowers cores and GPUs to those whose memory is free. It is the inverse of memoryFor.
+func (s *shape) withinMemory(n *node, p cores.Packing, count, gpus, free int64) (int64, int64) {
 	allowed := min(free, s.maxMemory)
 	switch {
 	case free < 0:
 		return 0, 0
 	case s.memoryRule == memoryShare:
-		if free < s.maxMemory && cpus*n.MemoryMB >= (free+1)*n.CPUs {
-			cpus = ((free+1)*n.CPUs - 1) / n.MemoryMB
+		if free < s.maxMemory && count*p.Held*n.MemoryMB >= (free+1)*n.CPUs {
+			count = ((free+1)*n.CPUs - 1) / (n.MemoryMB * p.Held)
 		}
 	case s.memoryRule == memoryPerCPU:
-		cpus = min(cpus, allowed/s.memory)
+		count = min(count, allowed/times(s.memory, p.Usable))
 	case s.memoryRule == memoryPerGPU:
 		gpus = min(gpus, allowed/s.memory)
-	case allowed < s.memoryFor(n, cpus, gpus):
+	case allowed < s.memoryFor(n, count*p.Held, gpus):
 		return 0, 0
 	}
-	return cpus, gpus
+	return count, gpus
 }
 
 // emptyOffers returns the offers that nodes would make if they ran nothing.
@@ -141,26 +214,42 @@ func (s *shape) emptyOffers(nodes []int32) []offer {
 	return offers
 }
 
-// holding returns what the job holds on a node where it has the offer's tasks and GPUs. The GPUs come
-// from the free ones, the preferred first.
-func (s *shape) holding(o offer, free, preferred resource.GPUSet) holding {
+// holding returns what the job holds on a node where it has the offer's tasks and GPUs, and whether its terms can be met
+// there. The GPUs come from the free ones, the preferred first.
+func (s *shape) holding(o offer, free resource.Vector, preferred resource.GPUSet) (holding, bool) {
 	n := &s.site.nodes[o.node]
-	tasks := int64(o.tasks)
-	gpus := s.gpusFor(tasks, int64(o.gpus))
-	cpus := s.cpusFor(tasks, gpus)
-	var mask resource.GPUSet
+	h := holding{node: o.node, tasks: uint32(o.tasks)}
+	perSocket := n.socketCPUs
 	if s.exclusive {
-		cpus, mask = n.CPUs, n.GPUs
+		h.CPUs, h.GPUs = n.CPUs, n.GPUs
 		if s.fill {
-			tasks = cpus / s.cpusPerTask
+			h.tasks = s.tasksOnWhole(o.node)
 		}
-	} else if gpus > 0 {
-		free &= s.site.gpusOf(o.node, s.gpuType)
-		for range gpus {
-			from := cmp.Or(free&preferred&^mask, free&^mask)
-			mask |= from & -from
+	} else {
+		sp, ok := s.newSplit(o.node, free, int64(o.tasks), s.gpusFor(int64(o.tasks), int64(o.gpus)), preferred)
+		if !ok {
+			return h, false
+		}
+		h.CPUs, h.GPUs, perSocket = sp.cores()*sp.packing.Held, sp.gpus, sp.taken
+		for socket := range perSocket {
+			perSocket[socket] *= sp.packing.Held
 		}
 	}
-	memory := min(s.memoryFor(n, cpus, mask.Len()), n.MemoryMB, s.maxMemory)
-	return holding{o.node, uint32(tasks), resource.Vector{CPUs: cpus, MemoryMB: memory, GPUs: mask}}
+	if len(perSocket) > 1 {
+		h.sockets = resource.Indexed(resource.Socket, perSocket)
+	}
+	h.MemoryMB = min(s.memoryFor(n, h.CPUs, h.GPUs.Len()), n.MemoryMB, s.maxMemory)
+	h.Counts = s.takeGres(o.node, free, h.GPUs)
+	return h, true
+}
+
+// tasksOnWhole returns how many tasks a whole node holds.
+func (s *shape) tasksOnWhole(node int32) uint32 {
+	n := &s.site.nodes[node]
+	p := s.packingOn(n)
+	o := offer{node: node, offerSize: offerSize{tasks: int32(s.tasksOn(n, p, s.freeCores(n, p, n.Vector)))}}
+	if s.tasksPerSocket > 0 {
+		s.withinSockets(&o, n.Vector)
+	}
+	return uint32(o.tasks)
 }

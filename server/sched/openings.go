@@ -46,8 +46,12 @@ func reach(o *rpc.Opening) int64 {
 // that allows it the longest, or nil.
 func (f *Forecast) opening(machine *layout.Machine, end int64) (best *rpc.Opening) {
 	p := f.pass
-	whole := p.site.nodes[machine.Index].Vector
+	whole := &p.site.nodes[machine.Index]
 	free := p.time.window(int32(machine.Index), p.now, end, nil)
+	free.CPUs, free.GPUs = whole.freeOnSockets(free), whole.wholeGPUs(free)
+	if !p.site.Config.GetCpus().GetShareCores() {
+		free.CPUs -= free.CPUs % whole.cpusPerCore
+	}
 	limit := int64(fsm.Never)
 	if end < horizon {
 		limit = roundToTimeLimit(end - p.now)

@@ -35,9 +35,7 @@ func (pl *placement) nodes() []int32 {
 func (pl *placement) allocations() []*rpc.Allocation {
 	allocations := make([]*rpc.Allocation, len(pl.holdings))
 	for i, h := range pl.holdings {
-		allocations[i] = &rpc.Allocation{
-			Node: pl.demand.site.Machines[h.node].Name, Tasks: h.tasks, Cpus: uint32(h.CPUs), MemoryMb: uint64(h.MemoryMB), GpuIndexes: h.GPUs.Indexes(),
-		}
+		allocations[i] = pl.demand.site.allocation(h)
 	}
 	return allocations
 }
@@ -54,7 +52,7 @@ func (p *pass) fitNow(d *demand) *placement {
 	}
 	pl := p.fit(d, p.open(d), p.now)
 	d.blocked = pl == nil
-	if pl != nil && d.started && len(pl.holdings) == 1 && !d.wide && d.shortest == d.limit {
+	if pl != nil && d.started && len(pl.holdings) == 1 && !d.wide && d.preference == nil && d.shortest == d.limit {
 		// More of the same are likely to follow, and need not look at every node again.
 		for _, o := range p.offers {
 			if o.key>>keyClassShift == p.offers[0].key>>keyClassShift && d.metBy(o.tally()) {
@@ -179,11 +177,19 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 	sortOffers(chosen) // by node
 	pl := &placement{demand: d, start: start, end: end, holdings: make([]holding, len(chosen))}
 	for i, o := range chosen {
-		var free, wanted resource.GPUSet // the GPUs that a longer job could start on now are taken last
+		var wanted resource.GPUSet // the GPUs that a longer job could start on now are taken last
 		if d.leastGPUs > 0 {
-			free, wanted = p.time.window(o.node, start, end, d.reservation).GPUs, p.time.window(o.node, p.now, longer, d.reservation).GPUs
+			wanted = p.time.window(o.node, p.now, longer, d.reservation).GPUs
 		}
-		pl.holdings[i] = d.holding(o, free, ^wanted)
+		p.time.countSockets(o.node)
+		h, ok := d.holding(o, p.time.window(o.node, start, end, d.reservation), ^wanted)
+		if !ok {
+			return nil
+		}
+		if start > p.now && !d.boundToSockets() {
+			h.sockets = resource.Counts{} // Any sockets will do, so it keeps no other job from any.
+		}
+		pl.holdings[i] = h
 	}
 	return pl
 }
@@ -222,8 +228,9 @@ func (p *pass) rankToReserve(d *demand, end int64) func(*offer, resource.Vector)
 		busy := free.CPUs - max(0, idle.CPUs)
 		part := min(int64(o.tasks), tasks)
 		partGPUs := d.gpusFor(part, min(int64(o.gpus), gpus))
-		cpus := d.cpusFor(part, partGPUs)
-		o.spare = int32(min(int64(o.tasks), busy/d.cpusPerTask))
+		n := &p.site.nodes[o.node]
+		cpus, packing := d.heldFor(n, part, partGPUs), d.packingOn(n)
+		o.spare = int32(min(int64(o.tasks), packing.TasksOn(busy/packing.Held)))
 		if d.exclusive {
 			cpus, o.spare = free.CPUs, o.tasks
 		}

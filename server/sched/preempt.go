@@ -218,7 +218,7 @@ func (p *pass) rankByLoss(d *demand, candidates []*victim) func(*offer, resource
 		// A victim on several nodes may make room on several of them.
 		loss := v.loss / float64(min(len(v.holdings), int(d.totals.Nodes)))
 		for _, h := range v.holdings {
-			occupants[h.node] = append(occupants[h.node], occupant{h.Vector, loss})
+			occupants[h.node] = append(occupants[h.node], occupant{h.withSockets(), loss})
 		}
 	}
 	return func(o *offer, free resource.Vector) {

@@ -3,9 +3,11 @@ package sched
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 )
 
 // unbounded stands for "no bound" in a count, and caps the counts that users give.
@@ -24,6 +26,11 @@ type request struct {
 	cpusPerTask, cpusPerGPU, gpusPerTask int64
 	gpuType                              string
 
+	// How its tasks lie on a node's cores and sockets. Zero means that it does not say.
+	threadsPerCore, tasksPerCore, specializedCores int64
+	tasksPerSocket, gpusPerSocket, socketsPerNode  int64
+	cpusNearGPUs, spreadOverSockets, sharesCores   bool
+
 	memoryRule        memoryRule
 	memory, maxMemory int64
 }
@@ -33,6 +40,7 @@ type need struct {
 	minNodes, maxNodes int64
 	tasks, gpus        int64
 	required           int64 // nodes that it names
+	even               bool  // its tasks are spread evenly, rather than filling the first nodes
 }
 
 type memoryRule uint8
@@ -62,24 +70,64 @@ func contradiction(field, format string, args ...any) *rpc.Failure {
 }
 
 // newRequest refuses fields that contradict each other. The job names this many nodes.
-func newRequest(r *rpc.Resources, partition *layout.Partition, required int) (request, *rpc.Failure) {
+func newRequest(r *rpc.Resources, partition *layout.Partition, cpus *rpc.CpuConfig, required int) (request, *rpc.Failure) {
 	q := request{
 		need: need{
 			minNodes: capped(r.MinNodes), maxNodes: capped(cmp.Or(r.MaxNodes, r.MinNodes)),
-			tasks: capped(r.Tasks), gpus: capped(r.Gpus), required: int64(required),
+			tasks: capped(r.Tasks), gpus: capped(r.Gpus), required: int64(required), even: r.SpreadOverNodes,
 		},
-		wide:      r.MinNodes > 0 && r.MaxNodes > r.MinNodes,
-		exclusive: r.Exclusive || partition.Exclusive,
+		wide:      r.MinNodes > 0 && r.MaxNodes > r.MinNodes && !r.FewestNodes || r.SpreadOverNodes,
+		exclusive: r.Exclusive || partition.Exclusive || r.SpecializedCores > 0,
 		mostTasks: capped(r.TasksPerNode), leastGPUs: capped(r.GpusPerNode), minCPUs: capped(r.MinCpusPerNode),
 		cpusPerTask: max(1, capped(r.CpusPerTask)), cpusPerGPU: capped(r.CpusPerGpu), gpusPerTask: capped(r.GpusPerTask),
 		gpuType: r.GpuType,
 	}
 	q.setMemory(r, partition)
+	if failure := q.setCores(r, cpus); failure != nil {
+		return q, failure
+	}
+	if failure := q.settleNodeTasks(r.RequiredNodeTasks); failure != nil {
+		return q, failure
+	}
 	if failure := q.settleGPUs(); failure != nil {
 		return q, failure
 	}
 	q.fill = q.exclusive && q.tasks == 0 && q.mostTasks == 0 && q.gpusPerTask == 0
 	return q, q.settleNodes()
+}
+
+func (q *request) setCores(r *rpc.Resources, site *rpc.CpuConfig) *rpc.Failure {
+	q.threadsPerCore, q.tasksPerCore, q.specializedCores = capped(r.ThreadsPerCore), capped(cores.TasksPerCore(r, site)), capped(r.SpecializedCores)
+	q.tasksPerSocket, q.gpusPerSocket, q.socketsPerNode = capped(r.TasksPerSocket), capped(r.GpusPerSocket), capped(r.SocketsPerNode)
+	q.cpusNearGPUs, q.spreadOverSockets, q.sharesCores = r.CpusNearGpus, r.SpreadOverSockets, site.GetShareCores()
+	if q.gpusPerSocket == 0 {
+		return nil
+	}
+	perNode := min(q.gpusPerSocket*q.socketsPerNode, unbounded)
+	switch {
+	case q.socketsPerNode == 0:
+		return contradiction("gpus_per_socket", "a number of GPUs for each socket needs a number of sockets")
+	case q.leastGPUs != 0 && q.leastGPUs != perNode:
+		return contradiction("gpus_per_socket", "%s on each of %s are not %d on each node", count(q.gpusPerSocket, "GPU"), count(q.socketsPerNode, "socket"), q.leastGPUs)
+	}
+	q.leastGPUs = perNode
+	return nil
+}
+
+// settleNodeTasks makes a job that gives each of its nodes a number of tasks have just those nodes and tasks.
+func (q *request) settleNodeTasks(tasks []uint32) *rpc.Failure {
+	if len(tasks) == 0 {
+		return nil
+	}
+	var total int64
+	for _, here := range tasks {
+		total += capped(here)
+	}
+	if int64(len(tasks)) != q.required || slices.Contains(tasks, 0) || total > unbounded || q.tasks != 0 && q.tasks != total || q.minNodes > q.required {
+		return contradiction("required_node_tasks", "the job lays %s on %s, which does not match its other counts", count(total, "task"), count(len(tasks), "node"))
+	}
+	q.tasks, q.minNodes, q.maxNodes, q.wide, q.even = total, q.required, q.required, false, false
+	return nil
 }
 
 func (q *request) setMemory(r *rpc.Resources, partition *layout.Partition) {
@@ -174,18 +222,42 @@ func (q *request) gpusFor(tasks, gpus int64) int64 {
 	return max(gpus, q.leastGPUs, tasks*q.gpusPerTask)
 }
 
-// cpusFor returns the CPUs that these tasks and GPUs need on one node.
+// cpusFor returns the CPUs that these tasks and GPUs use on one node. They may hold more, since they get whole cores.
 func (q *request) cpusFor(tasks, gpus int64) int64 {
 	return max(tasks*q.cpusPerTask, times(gpus, q.cpusPerGPU), q.minCPUs)
 }
 
-// memoryFor returns the memory that goes with these CPUs and GPUs on a node.
+// packingOn returns how the job's tasks fill a node's cores. Where jobs may share a core, and this one can, each CPU
+// counts as a core.
+func (q *request) packingOn(n *node) cores.Packing {
+	if n.cpusPerCore > 1 {
+		if p := cores.NewPacking(n.cpusPerCore, q.threadsPerCore, q.cpusPerTask, q.tasksPerCore); !q.sharesCores || !p.Dense() || q.specializedCores > 0 {
+			return p
+		}
+	}
+	return cores.Packing{Held: 1, Usable: 1, CPUsPerTask: q.cpusPerTask}
+}
+
+// coresFor returns the cores that these tasks and GPUs need on one node.
+func (q *request) coresFor(p cores.Packing, tasks, gpus int64) int64 {
+	return max(p.CoresFor(tasks), p.CoresForCPUs(q.cpusFor(tasks, gpus)))
+}
+
+// heldFor returns the CPUs of those cores.
+func (q *request) heldFor(n *node, tasks, gpus int64) int64 {
+	p := q.packingOn(n)
+	return times(q.coresFor(p, tasks, gpus), p.Held)
+}
+
+// memoryFor returns the memory that goes with these held CPUs and GPUs on a node. Memory for each CPU is only for those
+// that the job may use.
 func (q *request) memoryFor(n *node, cpus, gpus int64) int64 {
 	switch q.memoryRule {
 	case memoryPerNode:
 		return q.memory
 	case memoryPerCPU:
-		return times(cpus, q.memory)
+		p := q.packingOn(n)
+		return times(cpus/p.Held*p.Usable, q.memory)
 	case memoryPerGPU:
 		return times(gpus, q.memory)
 	case memoryAll:

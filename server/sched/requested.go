@@ -28,7 +28,7 @@ func SizeAtAdmission(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rpc.A
 
 	// The cluster can no longer run the job, so only its own figures count.
 	resources := cmp.Or(spec.Resources, new(rpc.Resources))
-	bare := &shape{resources: resources, partition: &layout.Partition{PartitionConfig: new(rpc.PartitionConfig)}, totals: new(rpc.Totals)}
+	bare := &shape{site: siteOf(view.Layout()), resources: resources, partition: &layout.Partition{PartitionConfig: new(rpc.PartitionConfig)}, totals: new(rpc.Totals)}
 	_ = bare.readRequest() // one that contradicts itself was never admitted
 	return admittedSize(bare.totals, fsm.Span(resources.TimeLimit))
 }

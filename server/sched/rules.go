@@ -262,7 +262,11 @@ func (d *demand) placeAlone() *placement {
 	d.spread(chosen)
 	pl := &placement{demand: d}
 	for _, o := range chosen {
-		pl.holdings = append(pl.holdings, d.holding(o, d.site.nodes[o.node].GPUs, 0))
+		h, ok := d.holding(o, d.site.nodes[o.node].Vector, 0)
+		if !ok {
+			return nil
+		}
+		pl.holdings = append(pl.holdings, h)
 	}
 	return pl
 }

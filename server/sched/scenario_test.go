@@ -196,6 +196,13 @@ func (s *scenario) value(field protoreflect.FieldDescriptor, text string) protor
 		return protoreflect.ValueOfMessage(cmp.Or(fsm.Duration(s.span(text)), new(durationpb.Duration)).ProtoReflect())
 	case "Timestamp":
 		return protoreflect.ValueOfMessage(fsm.Timestamp(s.now + s.span(text)).ProtoReflect())
+	case "GenericResource": // NAME:TYPE:COUNT
+		parts := strings.Split(text, ":")
+		count, err := units.ParseCount(parts[2])
+		if err != nil {
+			s.t.Fatalf("%v", err)
+		}
+		return protoreflect.ValueOfMessage((&rpc.GenericResource{Name: parts[0], Type: parts[1], Count: count}).ProtoReflect())
 	default:
 		name, seats, _ := strings.Cut(text, ":")
 		return protoreflect.ValueOfMessage((&rpc.License{Name: name, Count: uint32(s.number(seats))}).ProtoReflect())
@@ -297,6 +304,15 @@ func (s *scenario) describe(start *fsm.Start) string {
 		part := fmt.Sprintf("%s (%s, %s, %s", a.Node, count(a.Tasks, "task"), count(a.Cpus, "CPU"), size(int64(a.MemoryMb)))
 		if len(a.GpuIndexes) > 0 {
 			part += fmt.Sprint(", GPUs ", a.GpuIndexes)
+		}
+		if len(a.SocketCpus) > 0 {
+			part += fmt.Sprint(", by socket ", a.SocketCpus)
+		}
+		if len(a.GpuShards) > 0 {
+			part += fmt.Sprint(", shards ", a.GpuShards)
+		}
+		for _, gres := range a.Gres {
+			part += ", " + amount(int64(gres.Count)) + " of " + gresLabel(gres)
 		}
 		parts = append(parts, part+")")
 	}

@@ -25,6 +25,8 @@ type shape struct {
 	refusal, unknownName *rpc.Failure
 
 	constraint       *constraint
+	preference       *constraint     // features that it can do without
+	namedTasks       map[int32]int64 // the tasks of each named node, if it gives them
 	named, failed    []int32
 	lacking          []int32 // nodes that lack a path of its jobs
 	excluded, within nodeSet
@@ -62,7 +64,7 @@ func (s *site) compile(src shapeSource, reservation *rpc.Reservation) *shape {
 		sh.within = s.setOf(nodes)
 	}
 	// Every part is read even after a refusal, since listings show the size and the time limit of a refused job too.
-	for _, read := range []func() *rpc.Failure{sh.readNodeLists, sh.readRequest, sh.readConstraint, sh.readLicenses, sh.readTimes} {
+	for _, read := range []func() *rpc.Failure{sh.readNodeLists, sh.readRequest, sh.readGres, sh.readConstraint, sh.readPreference, sh.readLicenses, sh.readTimes} {
 		failure := read()
 		if sh.refusal == nil {
 			sh.refusal = failure
@@ -89,6 +91,12 @@ func (s *shape) readNodeLists() *rpc.Failure {
 	if unknown != "" {
 		return problem.Refuse(field, "there is no node %s", unknown)
 	}
+	if tasks := s.resources.RequiredNodeTasks; len(tasks) > 0 {
+		s.namedTasks = map[int32]int64{}
+		for i, name := range layout.Expand(s.resources.RequiredNodes) {
+			s.namedTasks[int32(s.site.Machine(name).Index)] = capped(tasks[min(i, len(tasks)-1)]) // readRequest compares their lengths
+		}
+	}
 	for _, node := range s.named {
 		switch machine := s.site.Machines[node]; {
 		case s.excluded.has(node):
@@ -101,7 +109,7 @@ func (s *shape) readNodeLists() *rpc.Failure {
 }
 
 func (s *shape) readRequest() (failure *rpc.Failure) {
-	s.request, failure = newRequest(s.resources, s.partition, len(s.named))
+	s.request, failure = newRequest(s.resources, s.partition, s.site.Config.GetCpus(), len(s.named))
 	if failure == nil {
 		s.requireOfEachNode(s.leastTasks, s.leastGPUs)
 		s.totals = s.sum(s.minNodes, new(node))
@@ -116,12 +124,20 @@ func (s *shape) requireOfEachNode(tasks, gpus int64) {
 }
 
 func (s *shape) readConstraint() *rpc.Failure {
-	const problem, field = rpc.Problem_PROBLEM_INVALID_FEATURE, "spec.resources.constraint"
-	parsed, features, err := parseConstraint(s.resources.Constraint)
+	return s.readFeatures(&s.constraint, "spec.resources.constraint", s.resources.Constraint)
+}
+
+func (s *shape) readPreference() *rpc.Failure {
+	return s.readFeatures(&s.preference, "spec.resources.preferred_features", s.resources.PreferredFeatures)
+}
+
+func (s *shape) readFeatures(into **constraint, field, text string) *rpc.Failure {
+	const problem = rpc.Problem_PROBLEM_INVALID_FEATURE
+	parsed, features, err := parseConstraint(text)
 	if err != nil {
-		return problem.Refuse(field, "the constraint %.80q is not valid: %v", s.resources.Constraint, err)
+		return problem.Refuse(field, "the constraint %.80q is not valid: %v", text, err)
 	}
-	s.constraint = parsed
+	*into = parsed
 	if i := slices.IndexFunc(features, func(feature string) bool { return !s.site.features[feature] }); i >= 0 {
 		s.unknownName = problem.Refuse(field, "no node has the feature %.80q%s", features[i], didYouMean(features[i], s.site.features))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 )
 
 const (
@@ -28,6 +29,7 @@ type site struct {
 	totalCPUs     int64
 	licenses      map[string]int32 // a licence has a row of the timeline too, after the nodes' rows
 	features      map[string]bool
+	gresNames     map[string]bool
 	rules         *siteRules
 
 	ownerCache    ownerCache
@@ -42,8 +44,33 @@ type site struct {
 // node is what a machine offers when it is empty.
 type node struct {
 	resource.Vector
-	weight uint64 // the rank of its weight among all weights
-	joined bool
+	cpusPerCore int64
+	socketCPUs  []int64 // at least one entry
+	gpuSockets  []uint64
+	shards      []uint32 // of each GPU
+	gres        []generic
+	weight      uint64 // the rank of its weight among all weights
+	joined      bool
+}
+
+func newNode(machine *layout.Machine) node {
+	hardware := machine.Hardware
+	n := node{
+		Vector: resource.OfHardware(hardware), cpusPerCore: int64(cores.CPUsPerCore(hardware)),
+		gpuSockets: hardware.GpuSockets, shards: resource.ShardsOfGPUs(hardware), joined: machine.Joined,
+	}
+	n.CPUs, n.MemoryMB = min(n.CPUs, mostCPUs), int64(min(hardware.MemoryMb, mostMemory))
+	if len(hardware.SocketCores) <= mostSockets {
+		for _, count := range hardware.SocketCores {
+			n.socketCPUs = append(n.socketCPUs, int64(count)*n.cpusPerCore)
+		}
+	}
+	for _, gres := range hardware.Gres {
+		if gres.Name != resource.ShardName {
+			n.gres = append(n.gres, generic{gres, resource.Generic(gres)})
+		}
+	}
+	return n
 }
 
 // sites has the site of each layout that some state still uses. It maps a weak.Pointer[layout.Layout] to a *site.
@@ -65,21 +92,22 @@ func siteOf(l *layout.Layout) *site {
 func newSite(l *layout.Layout) *site {
 	s := &site{
 		Layout: *l, nodes: make([]node, len(l.Machines)), network: newNetwork(l), rules: compileRules(l.Config),
-		licenses: map[string]int32{}, features: map[string]bool{}, shapes: map[string]*shape{}, pools: map[string]*pool{},
+		licenses: map[string]int32{}, features: map[string]bool{}, gresNames: map[string]bool{"gpu": true},
+		shapes: map[string]*shape{}, pools: map[string]*pool{},
 	}
 	var weights []uint32
 	var largest resource.Vector
 	for i, machine := range l.Machines {
-		hardware := machine.Hardware
-		n := node{joined: machine.Joined}
-		n.CPUs, n.MemoryMB = int64(min(hardware.Cpus, mostCPUs)), int64(min(hardware.MemoryMb, mostMemory))
-		n.GPUs = resource.FirstGPUs(len(hardware.GpuTypes))
+		n := newNode(machine)
 		s.nodes[i] = n
 		s.totalCPUs += n.CPUs
 		largest.CPUs, largest.MemoryMB = max(largest.CPUs, n.CPUs), max(largest.MemoryMB, n.MemoryMB)
 		weights = append(weights, machine.Weight)
 		for _, feature := range machine.Features {
 			s.features[feature] = true
+		}
+		for _, gres := range machine.Hardware.Gres {
+			s.gresNames[gres.Name] = true
 		}
 	}
 	slices.Sort(weights)
@@ -90,6 +118,9 @@ func newSite(l *layout.Layout) *site {
 		n.weight = uint64(rank)
 		if !n.joined { // it runs nothing yet, and gets the benefit of the doubt at admission
 			n.CPUs, n.MemoryMB = cmp.Or(n.CPUs, largest.CPUs, mostCPUs), cmp.Or(n.MemoryMB, largest.MemoryMB, mostMemory)
+		}
+		if n.socketCPUs == nil {
+			n.socketCPUs = []int64{n.CPUs}
 		}
 	}
 	for i, license := range l.Config.GetLicenses() {

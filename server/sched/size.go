@@ -45,10 +45,10 @@ func (s *shape) leastSize(offers []offer) *rpc.Totals {
 
 // kindsOfNode returns one node of each size in the shape's pool.
 func (s *shape) kindsOfNode() (kinds []*node) {
-	seen := map[[3]int64]bool{}
+	seen := map[[4]int64]bool{}
 	for _, index := range s.pool.nodes {
 		n := &s.site.nodes[index]
-		kind := [...]int64{n.CPUs, n.MemoryMB, n.GPUs.Len()}
+		kind := [...]int64{n.CPUs, n.MemoryMB, n.GPUs.Len(), n.cpusPerCore}
 		if !seen[kind] {
 			seen[kind] = true
 			kinds = append(kinds, n)
@@ -92,7 +92,7 @@ func fewestNodes(offers []offer, wanted int64, holds func(offer) int32) (nodes i
 func (s *shape) sum(nodes int64, like *node) *rpc.Totals {
 	tasks := cmp.Or(s.tasks, nodes*s.leastTasks)
 	gpus := max(s.gpus, times(nodes, s.leastGPUs), times(tasks, s.gpusPerTask))
-	cpus := max(times(tasks, s.cpusPerTask), times(gpus, s.cpusPerGPU), times(nodes, s.leastCPUs))
+	cpus := max(s.heldFor(like, min(tasks, math.MaxUint32), gpus), times(nodes, s.heldFor(like, s.leastTasks, s.leastGPUs)))
 	if s.exclusive {
 		cpus, gpus = max(cpus, nodes*like.CPUs), max(gpus, nodes*like.GPUs.Len())
 	}

@@ -42,7 +42,13 @@ type timeline struct {
 type row struct {
 	steps      []step // in order, the first at now
 	exclusions []exclusion
-	dips       bool // some step has less free than the one before
+	uncounted  []socketUse // in order; what running jobs hold of each socket, until the steps count that
+	dips       bool        // some step has less free than the one before
+}
+
+type socketUse struct {
+	until   int64
+	sockets resource.Counts
 }
 
 // step is what is free from a time until the next step.
@@ -86,8 +92,13 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 		if running.End == fsm.Never {
 			m.at = t.nextEra()
 		}
-		for _, h := range m.holdings {
-			t.rows[h.node].occupy(m.at, h.Vector)
+		for i := range m.holdings {
+			h := &m.holdings[i]
+			r := &t.rows[h.node]
+			r.occupy(m.at, h.Vector)
+			if !h.sockets.IsZero() {
+				r.uncounted = append(r.uncounted, socketUse{m.at, h.sockets})
+			}
 		}
 		if len(licenses) > 0 {
 			for _, held := range s.seatsOf(running.Job) {
@@ -124,7 +135,7 @@ func (s *site) seatsOf(job *fsm.Job) (held []seats) {
 
 // reset empties the row, so that all of a capacity is free from now on.
 func (r *row) reset(now int64, capacity resource.Vector) {
-	r.steps, r.dips = r.steps[:0], false
+	r.steps, r.uncounted, r.dips = r.steps[:0], r.uncounted[:0], false
 	r.addStep(now, capacity)
 	if r.exclusions != nil {
 		r.exclusions = nil
@@ -145,6 +156,22 @@ func (r *row) occupy(until int64, a resource.Vector) {
 		last.free = last.free.Plus(a)
 	} else {
 		r.addStep(until, a)
+	}
+}
+
+// countSockets makes a node's row say what is held of each socket. That costs several times as much as the rest of the
+// row, so it is done only for the nodes on which a job is placed, and those that a job which is bound to sockets could use.
+func (t *timeline) countSockets(node int32) {
+	r := &t.rows[node]
+	if len(r.uncounted) == 0 {
+		return
+	}
+	var held resource.Vector
+	for i := len(r.steps) - 1; i >= 0; i-- {
+		for last := len(r.uncounted) - 1; last >= 0 && r.uncounted[last].until > r.steps[i].at; last-- {
+			held, r.uncounted = held.Plus(resource.Vector{Counts: r.uncounted[last].sockets}), r.uncounted[:last]
+		}
+		r.steps[i].free = r.steps[i].free.Minus(held)
 	}
 }
 
@@ -210,7 +237,7 @@ func (r *row) split(at int64) int {
 
 // change applies Vector.Minus or Vector.Plus to what some holdings and seats cover for a time.
 func (t *timeline) change(from, to int64, holdings []holding, licenses []seats, apply func(free, by resource.Vector) resource.Vector) {
-	each(holdings, licenses, func(index int32, by resource.Vector) {
+	t.each(holdings, licenses, func(index int32, by resource.Vector) {
 		r := &t.rows[index]
 		first := r.split(from)
 		for i := range r.steps[first:r.split(to)] {
@@ -220,9 +247,12 @@ func (t *timeline) change(from, to int64, holdings []holding, licenses []seats, 
 	})
 }
 
-func each(holdings []holding, licenses []seats, visit func(row int32, a resource.Vector)) {
+func (t *timeline) each(holdings []holding, licenses []seats, visit func(row int32, a resource.Vector)) {
 	for _, h := range holdings {
-		visit(h.node, h.Vector)
+		if !h.sockets.IsZero() {
+			t.countSockets(h.node)
+		}
+		visit(h.node, h.withSockets())
 	}
 	for _, held := range licenses {
 		visit(held.row, held.vector())
@@ -245,7 +275,7 @@ func (t *timeline) exclude(f exclusion, holdings []holding, licenses []seats) {
 	if f.to == fsm.Never {
 		f.to = t.nextEra()
 	}
-	each(holdings, licenses, func(index int32, a resource.Vector) {
+	t.each(holdings, licenses, func(index int32, a resource.Vector) {
 		f.Vector = a
 		t.rows[index].exclusions = append(t.rows[index].exclusions, f)
 	})
@@ -253,7 +283,7 @@ func (t *timeline) exclude(f exclusion, holdings []holding, licenses []seats) {
 }
 
 func (t *timeline) dropExclusions(claimer *fsm.Job, holdings []holding, licenses []seats) {
-	each(holdings, licenses, func(index int32, _ resource.Vector) {
+	t.each(holdings, licenses, func(index int32, _ resource.Vector) {
 		t.rows[index].exclusions = slices.DeleteFunc(t.rows[index].exclusions, func(f exclusion) bool { return f.claimer == claimer })
 	})
 }

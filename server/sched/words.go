@@ -62,6 +62,9 @@ func roundToTimeLimit(nanos int64) int64 {
 
 func size(mib int64) string { return units.FormatMiB(uint64(max(0, mib))) }
 
+// amount writes a count of a generic resource, such as 10G.
+func amount(count int64) string { return units.FormatCount(uint64(max(0, count))) }
+
 // soon returns "in 10m".
 func soon(at, now int64) string {
 	switch {

@@ -97,6 +97,8 @@ func Wording(failure *rpc.Failure) string {
 	switch {
 	case strings.HasSuffix(field, ".nice"):
 		return "Invalid --nice value"
+	case strings.HasSuffix(field, ".gres"):
+		return "Invalid generic resource (gres) specification"
 	case strings.HasSuffix(field, ".min_time"):
 		return "Invalid time-min specification (exceeds job's time or other limits)"
 	}
