@@ -384,7 +384,9 @@ type Config struct {
 	// How long a host's certificate lasts. It is renewed when half of that is left.
 	CertificateLifetime *durationpb.Duration `protobuf:"bytes,60,opt,name=certificate_lifetime,json=certificateLifetime,proto3" json:"certificate_lifetime,omitempty"`
 	// How jobs get CPUs, and how tasks are pinned to them.
-	Cpus          *CpuConfig `protobuf:"bytes,70,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	Cpus *CpuConfig `protobuf:"bytes,70,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// Each job has a /tmp and a /dev/shm of its own on each node, which are removed when it ends.
+	PrivateTmp    bool `protobuf:"varint,80,opt,name=private_tmp,json=privateTmp,proto3" json:"private_tmp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -662,6 +664,13 @@ func (x *Config) GetCpus() *CpuConfig {
 		return x.Cpus
 	}
 	return nil
+}
+
+func (x *Config) GetPrivateTmp() bool {
+	if x != nil {
+		return x.PrivateTmp
+	}
+	return false
 }
 
 // CpuConfig says how jobs get CPUs, and how tasks are pinned to them.
@@ -2054,7 +2063,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xf4\x0f\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\x9b\x10\n" +
 	"\x06Config\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigB\x04\xa8\x9f\x19\x01R\x05nodes\x12A\n" +
@@ -2095,7 +2104,9 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x0ereboot_program\x18( \x01(\tB\x04\xa8\x9f\x19\x01R\rrebootProgram\x12F\n" +
 	"\x0ereboot_timeout\x18) \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\rrebootTimeout\x12R\n" +
 	"\x14certificate_lifetime\x18< \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x13certificateLifetime\x12/\n" +
-	"\x04cpus\x18F \x01(\v2\x15.quorate.v1.CpuConfigB\x04\xa8\x9f\x19\x02R\x04cpus\"\x96\x02\n" +
+	"\x04cpus\x18F \x01(\v2\x15.quorate.v1.CpuConfigB\x04\xa8\x9f\x19\x02R\x04cpus\x12%\n" +
+	"\vprivate_tmp\x18P \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
+	"privateTmp\"\x96\x02\n" +
 	"\tCpuConfig\x12-\n" +
 	"\x04unit\x18\x01 \x01(\x0e2\x13.quorate.v1.CpuUnitB\x04\xa8\x9f\x19\x02R\x04unit\x12%\n" +
 	"\vshare_cores\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +

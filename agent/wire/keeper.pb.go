@@ -520,7 +520,9 @@ type Plan struct {
 	// The node's cores, of which the attempt gets some.
 	Processors *Processors `protobuf:"bytes,20,opt,name=processors,proto3" json:"processors,omitempty"`
 	// The site's defaults for pinning tasks.
-	CpuConfig     *rpc.CpuConfig `protobuf:"bytes,21,opt,name=cpu_config,json=cpuConfig,proto3" json:"cpu_config,omitempty"`
+	CpuConfig *rpc.CpuConfig `protobuf:"bytes,21,opt,name=cpu_config,json=cpuConfig,proto3" json:"cpu_config,omitempty"`
+	// Set if the attempt gets a /tmp and a /dev/shm of its own.
+	PrivateTmp    *PrivateTmp `protobuf:"bytes,30,opt,name=private_tmp,json=privateTmp,proto3" json:"private_tmp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -688,6 +690,59 @@ func (x *Plan) GetCpuConfig() *rpc.CpuConfig {
 	return nil
 }
 
+func (x *Plan) GetPrivateTmp() *PrivateTmp {
+	if x != nil {
+		return x.PrivateTmp
+	}
+	return nil
+}
+
+// PrivateTmp is an attempt's own /tmp and /dev/shm.
+type PrivateTmp struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Paths of the agent's that the job must still reach, even if they are below the node's /tmp or /dev/shm.
+	SharedPaths   []string `protobuf:"bytes,1,rep,name=shared_paths,json=sharedPaths,proto3" json:"shared_paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrivateTmp) Reset() {
+	*x = PrivateTmp{}
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrivateTmp) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrivateTmp) ProtoMessage() {}
+
+func (x *PrivateTmp) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrivateTmp.ProtoReflect.Descriptor instead.
+func (*PrivateTmp) Descriptor() ([]byte, []int) {
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PrivateTmp) GetSharedPaths() []string {
+	if x != nil {
+		return x.SharedPaths
+	}
+	return nil
+}
+
 // Processors is the cores that a node offers.
 type Processors struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -705,7 +760,7 @@ type Processors struct {
 
 func (x *Processors) Reset() {
 	*x = Processors{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +772,7 @@ func (x *Processors) String() string {
 func (*Processors) ProtoMessage() {}
 
 func (x *Processors) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +785,7 @@ func (x *Processors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Processors.ProtoReflect.Descriptor instead.
 func (*Processors) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Processors) GetCores() []*Core {
@@ -776,7 +831,7 @@ type Core struct {
 
 func (x *Core) Reset() {
 	*x = Core{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +843,7 @@ func (x *Core) String() string {
 func (*Core) ProtoMessage() {}
 
 func (x *Core) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +856,7 @@ func (x *Core) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Core.ProtoReflect.Descriptor instead.
 func (*Core) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Core) GetSocket() uint32 {
@@ -844,7 +899,7 @@ type Gpu struct {
 
 func (x *Gpu) Reset() {
 	*x = Gpu{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +911,7 @@ func (x *Gpu) String() string {
 func (*Gpu) ProtoMessage() {}
 
 func (x *Gpu) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +924,7 @@ func (x *Gpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gpu.ProtoReflect.Descriptor instead.
 func (*Gpu) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Gpu) GetIndex() uint32 {
@@ -922,7 +977,7 @@ type Confinement struct {
 
 func (x *Confinement) Reset() {
 	*x = Confinement{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +989,7 @@ func (x *Confinement) String() string {
 func (*Confinement) ProtoMessage() {}
 
 func (x *Confinement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1002,7 @@ func (x *Confinement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Confinement.ProtoReflect.Descriptor instead.
 func (*Confinement) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Confinement) GetCpus() []uint32 {
@@ -986,7 +1041,7 @@ type Caller struct {
 
 func (x *Caller) Reset() {
 	*x = Caller{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -998,7 +1053,7 @@ func (x *Caller) String() string {
 func (*Caller) ProtoMessage() {}
 
 func (x *Caller) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1011,7 +1066,7 @@ func (x *Caller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caller.ProtoReflect.Descriptor instead.
 func (*Caller) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Caller) GetUid() uint32 {
@@ -1048,7 +1103,7 @@ type Cgroups struct {
 
 func (x *Cgroups) Reset() {
 	*x = Cgroups{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1115,7 @@ func (x *Cgroups) String() string {
 func (*Cgroups) ProtoMessage() {}
 
 func (x *Cgroups) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1128,7 @@ func (x *Cgroups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cgroups.ProtoReflect.Descriptor instead.
 func (*Cgroups) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Cgroups) GetUnified() bool {
@@ -1105,7 +1160,7 @@ type Hook struct {
 
 func (x *Hook) Reset() {
 	*x = Hook{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1117,7 +1172,7 @@ func (x *Hook) String() string {
 func (*Hook) ProtoMessage() {}
 
 func (x *Hook) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1130,7 +1185,7 @@ func (x *Hook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hook.ProtoReflect.Descriptor instead.
 func (*Hook) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{13}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Hook) GetPath() string {
@@ -1187,7 +1242,7 @@ type Script struct {
 
 func (x *Script) Reset() {
 	*x = Script{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1199,7 +1254,7 @@ func (x *Script) String() string {
 func (*Script) ProtoMessage() {}
 
 func (x *Script) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1212,7 +1267,7 @@ func (x *Script) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Script.ProtoReflect.Descriptor instead.
 func (*Script) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{14}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Script) GetOwner() *rpc.User {
@@ -1314,7 +1369,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1381,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1394,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{15}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Record) GetReport() *peer.Report {
@@ -1401,7 +1456,7 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x1b.quorate.peer.v1.AssignmentR\n" +
 	"assignment\x12*\n" +
-	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\x84\a\n" +
+	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\xc3\a\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
@@ -1426,7 +1481,12 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"processors\x18\x14 \x01(\v2\x1c.quorate.agent.v1.ProcessorsR\n" +
 	"processors\x124\n" +
 	"\n" +
-	"cpu_config\x18\x15 \x01(\v2\x15.quorate.v1.CpuConfigR\tcpuConfig\"\x9f\x01\n" +
+	"cpu_config\x18\x15 \x01(\v2\x15.quorate.v1.CpuConfigR\tcpuConfig\x12=\n" +
+	"\vprivate_tmp\x18\x1e \x01(\v2\x1c.quorate.agent.v1.PrivateTmpR\n" +
+	"privateTmp\"/\n" +
+	"\n" +
+	"PrivateTmp\x12!\n" +
+	"\fshared_paths\x18\x01 \x03(\tR\vsharedPaths\"\x9f\x01\n" +
 	"\n" +
 	"Processors\x12,\n" +
 	"\x05cores\x18\x01 \x03(\v2\x16.quorate.agent.v1.CoreR\x05cores\x12\"\n" +
@@ -1492,7 +1552,7 @@ func file_quorate_agent_v1_keeper_proto_rawDescGZIP() []byte {
 	return file_quorate_agent_v1_keeper_proto_rawDescData
 }
 
-var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Request)(nil),             // 0: quorate.agent.v1.Request
 	(*Update)(nil),              // 1: quorate.agent.v1.Update
@@ -1501,63 +1561,65 @@ var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Grant)(nil),               // 4: quorate.agent.v1.Grant
 	(*Order)(nil),               // 5: quorate.agent.v1.Order
 	(*Plan)(nil),                // 6: quorate.agent.v1.Plan
-	(*Processors)(nil),          // 7: quorate.agent.v1.Processors
-	(*Core)(nil),                // 8: quorate.agent.v1.Core
-	(*Gpu)(nil),                 // 9: quorate.agent.v1.Gpu
-	(*Confinement)(nil),         // 10: quorate.agent.v1.Confinement
-	(*Caller)(nil),              // 11: quorate.agent.v1.Caller
-	(*Cgroups)(nil),             // 12: quorate.agent.v1.Cgroups
-	(*Hook)(nil),                // 13: quorate.agent.v1.Hook
-	(*Script)(nil),              // 14: quorate.agent.v1.Script
-	(*Record)(nil),              // 15: quorate.agent.v1.Record
-	nil,                         // 16: quorate.agent.v1.Cgroups.DirectoriesEntry
-	(*peer.AttemptId)(nil),      // 17: quorate.peer.v1.AttemptId
-	(*peer.Report)(nil),         // 18: quorate.peer.v1.Report
-	(*rpc.Step)(nil),            // 19: quorate.v1.Step
-	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
-	(*peer.Assignment)(nil),     // 21: quorate.peer.v1.Assignment
-	(*peer.Launch)(nil),         // 22: quorate.peer.v1.Launch
-	(*rpc.CpuConfig)(nil),       // 23: quorate.v1.CpuConfig
-	(*rpc.User)(nil),            // 24: quorate.v1.User
-	(*rpc.ResourceLimit)(nil),   // 25: quorate.v1.ResourceLimit
+	(*PrivateTmp)(nil),          // 7: quorate.agent.v1.PrivateTmp
+	(*Processors)(nil),          // 8: quorate.agent.v1.Processors
+	(*Core)(nil),                // 9: quorate.agent.v1.Core
+	(*Gpu)(nil),                 // 10: quorate.agent.v1.Gpu
+	(*Confinement)(nil),         // 11: quorate.agent.v1.Confinement
+	(*Caller)(nil),              // 12: quorate.agent.v1.Caller
+	(*Cgroups)(nil),             // 13: quorate.agent.v1.Cgroups
+	(*Hook)(nil),                // 14: quorate.agent.v1.Hook
+	(*Script)(nil),              // 15: quorate.agent.v1.Script
+	(*Record)(nil),              // 16: quorate.agent.v1.Record
+	nil,                         // 17: quorate.agent.v1.Cgroups.DirectoriesEntry
+	(*peer.AttemptId)(nil),      // 18: quorate.peer.v1.AttemptId
+	(*peer.Report)(nil),         // 19: quorate.peer.v1.Report
+	(*rpc.Step)(nil),            // 20: quorate.v1.Step
+	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
+	(*peer.Assignment)(nil),     // 22: quorate.peer.v1.Assignment
+	(*peer.Launch)(nil),         // 23: quorate.peer.v1.Launch
+	(*rpc.CpuConfig)(nil),       // 24: quorate.v1.CpuConfig
+	(*rpc.User)(nil),            // 25: quorate.v1.User
+	(*rpc.ResourceLimit)(nil),   // 26: quorate.v1.ResourceLimit
 }
 var file_quorate_agent_v1_keeper_proto_depIdxs = []int32{
 	4,  // 0: quorate.agent.v1.Request.grant:type_name -> quorate.agent.v1.Grant
-	17, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
+	18, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
 	5,  // 2: quorate.agent.v1.Request.orders:type_name -> quorate.agent.v1.Order
 	2,  // 3: quorate.agent.v1.Update.hello:type_name -> quorate.agent.v1.Hello
-	18, // 4: quorate.agent.v1.Update.reports:type_name -> quorate.peer.v1.Report
+	19, // 4: quorate.agent.v1.Update.reports:type_name -> quorate.peer.v1.Report
 	3,  // 5: quorate.agent.v1.Update.lease_request:type_name -> quorate.agent.v1.LeaseRequest
-	19, // 6: quorate.agent.v1.Update.steps:type_name -> quorate.v1.Step
-	20, // 7: quorate.agent.v1.LeaseRequest.length:type_name -> google.protobuf.Duration
-	20, // 8: quorate.agent.v1.LeaseRequest.remaining:type_name -> google.protobuf.Duration
-	20, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
-	21, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
+	20, // 6: quorate.agent.v1.Update.steps:type_name -> quorate.v1.Step
+	21, // 7: quorate.agent.v1.LeaseRequest.length:type_name -> google.protobuf.Duration
+	21, // 8: quorate.agent.v1.LeaseRequest.remaining:type_name -> google.protobuf.Duration
+	21, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
+	22, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
 	6,  // 11: quorate.agent.v1.Order.plan:type_name -> quorate.agent.v1.Plan
-	13, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
-	14, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
-	13, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
-	20, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
-	20, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
-	18, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
-	22, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
-	10, // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
-	9,  // 20: quorate.agent.v1.Plan.gpus:type_name -> quorate.agent.v1.Gpu
-	7,  // 21: quorate.agent.v1.Plan.processors:type_name -> quorate.agent.v1.Processors
-	23, // 22: quorate.agent.v1.Plan.cpu_config:type_name -> quorate.v1.CpuConfig
-	8,  // 23: quorate.agent.v1.Processors.cores:type_name -> quorate.agent.v1.Core
-	12, // 24: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
-	16, // 25: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
-	20, // 26: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
-	24, // 27: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
-	25, // 28: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
-	18, // 29: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
-	19, // 30: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	14, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
+	15, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
+	14, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
+	21, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
+	21, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
+	19, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
+	23, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
+	11, // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
+	10, // 20: quorate.agent.v1.Plan.gpus:type_name -> quorate.agent.v1.Gpu
+	8,  // 21: quorate.agent.v1.Plan.processors:type_name -> quorate.agent.v1.Processors
+	24, // 22: quorate.agent.v1.Plan.cpu_config:type_name -> quorate.v1.CpuConfig
+	7,  // 23: quorate.agent.v1.Plan.private_tmp:type_name -> quorate.agent.v1.PrivateTmp
+	9,  // 24: quorate.agent.v1.Processors.cores:type_name -> quorate.agent.v1.Core
+	13, // 25: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
+	17, // 26: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
+	21, // 27: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
+	25, // 28: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
+	26, // 29: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
+	19, // 30: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
+	20, // 31: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_quorate_agent_v1_keeper_proto_init() }
@@ -1571,7 +1633,7 @@ func file_quorate_agent_v1_keeper_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_agent_v1_keeper_proto_rawDesc), len(file_quorate_agent_v1_keeper_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

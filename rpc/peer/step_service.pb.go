@@ -2307,6 +2307,89 @@ func (x *SignalResponse) GetFound() bool {
 	return false
 }
 
+// AdoptRequest is for the job in the metadata.
+type AdoptRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The process that serves an ssh connection of the job's owner.
+	Pid           uint32 `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptRequest) Reset() {
+	*x = AdoptRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptRequest) ProtoMessage() {}
+
+func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
+func (*AdoptRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *AdoptRequest) GetPid() uint32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+// AdoptResponse says that the process is in the job's cgroups, if the job has any.
+type AdoptResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdoptResponse) Reset() {
+	*x = AdoptResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdoptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdoptResponse) ProtoMessage() {}
+
+func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
+func (*AdoptResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{25}
+}
+
 // MeasureRequest is for the job in the metadata.
 type MeasureRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2316,7 +2399,7 @@ type MeasureRequest struct {
 
 func (x *MeasureRequest) Reset() {
 	*x = MeasureRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2328,7 +2411,7 @@ func (x *MeasureRequest) String() string {
 func (*MeasureRequest) ProtoMessage() {}
 
 func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2341,7 +2424,7 @@ func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureRequest.ProtoReflect.Descriptor instead.
 func (*MeasureRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{26}
 }
 
 // MeasureResponse has an entry for the script, if it runs here, and for each step that does.
@@ -2355,7 +2438,7 @@ type MeasureResponse struct {
 
 func (x *MeasureResponse) Reset() {
 	*x = MeasureResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2367,7 +2450,7 @@ func (x *MeasureResponse) String() string {
 func (*MeasureResponse) ProtoMessage() {}
 
 func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2380,7 +2463,7 @@ func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureResponse.ProtoReflect.Descriptor instead.
 func (*MeasureResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{25}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *MeasureResponse) GetMeasurements() []*Measurement {
@@ -2407,7 +2490,7 @@ type Measurement struct {
 
 func (x *Measurement) Reset() {
 	*x = Measurement{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2419,7 +2502,7 @@ func (x *Measurement) String() string {
 func (*Measurement) ProtoMessage() {}
 
 func (x *Measurement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2432,7 +2515,7 @@ func (x *Measurement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measurement.ProtoReflect.Descriptor instead.
 func (*Measurement) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{26}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Measurement) GetStep() uint32 {
@@ -2666,7 +2749,10 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x04step\x18\x01 \x01(\rR\x04step\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\rR\x06signal\"&\n" +
 	"\x0eSignalResponse\x12\x14\n" +
-	"\x05found\x18\x01 \x01(\bR\x05found\"\x10\n" +
+	"\x05found\x18\x01 \x01(\bR\x05found\" \n" +
+	"\fAdoptRequest\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\rR\x03pid\"\x0f\n" +
+	"\rAdoptResponse\"\x10\n" +
 	"\x0eMeasureRequest\"S\n" +
 	"\x0fMeasureResponse\x12@\n" +
 	"\fmeasurements\x18\x01 \x03(\v2\x1c.quorate.peer.v1.MeasurementR\fmeasurements\"\xa9\x01\n" +
@@ -2683,14 +2769,15 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x1cCPU_DISTRIBUTION_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16CPU_DISTRIBUTION_BLOCK\x10\x01\x12\x1b\n" +
 	"\x17CPU_DISTRIBUTION_CYCLIC\x10\x02\x12 \n" +
-	"\x1cCPU_DISTRIBUTION_FULL_CYCLIC\x10\x032\xcf\x03\n" +
+	"\x1cCPU_DISTRIBUTION_FULL_CYCLIC\x10\x032\x97\x04\n" +
 	"\vStepService\x12G\n" +
 	"\x04Hold\x12\x1c.quorate.peer.v1.HoldRequest\x1a\x1d.quorate.peer.v1.HoldResponse(\x010\x01\x12P\n" +
 	"\aReserve\x12\x1f.quorate.peer.v1.ReserveRequest\x1a .quorate.peer.v1.ReserveResponse(\x010\x01\x12F\n" +
 	"\x05Check\x12\x1d.quorate.peer.v1.CheckRequest\x1a\x1e.quorate.peer.v1.CheckResponse\x12D\n" +
 	"\x03Run\x12\x1b.quorate.peer.v1.RunRequest\x1a\x1c.quorate.peer.v1.RunResponse(\x010\x01\x12L\n" +
 	"\aMeasure\x12\x1f.quorate.peer.v1.MeasureRequest\x1a .quorate.peer.v1.MeasureResponse\x12I\n" +
-	"\x06Signal\x12\x1e.quorate.peer.v1.SignalRequest\x1a\x1f.quorate.peer.v1.SignalResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
+	"\x06Signal\x12\x1e.quorate.peer.v1.SignalRequest\x1a\x1f.quorate.peer.v1.SignalResponse\x12F\n" +
+	"\x05Adopt\x12\x1d.quorate.peer.v1.AdoptRequest\x1a\x1e.quorate.peer.v1.AdoptResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 
 var (
 	file_quorate_peer_v1_step_service_proto_rawDescOnce sync.Once
@@ -2705,7 +2792,7 @@ func file_quorate_peer_v1_step_service_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_peer_v1_step_service_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(CpuDistribution)(0),        // 0: quorate.peer.v1.CpuDistribution
 	(CpuBinding_Kind)(0),        // 1: quorate.peer.v1.CpuBinding.Kind
@@ -2735,20 +2822,22 @@ var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(*Done)(nil),                // 25: quorate.peer.v1.Done
 	(*SignalRequest)(nil),       // 26: quorate.peer.v1.SignalRequest
 	(*SignalResponse)(nil),      // 27: quorate.peer.v1.SignalResponse
-	(*MeasureRequest)(nil),      // 28: quorate.peer.v1.MeasureRequest
-	(*MeasureResponse)(nil),     // 29: quorate.peer.v1.MeasureResponse
-	(*Measurement)(nil),         // 30: quorate.peer.v1.Measurement
-	(rpc.JobState)(0),           // 31: quorate.v1.JobState
-	(*rpc.GenericResource)(nil), // 32: quorate.v1.GenericResource
-	(*rpc.Usage)(nil),           // 33: quorate.v1.Usage
-	(*rpc.StepPlacement)(nil),   // 34: quorate.v1.StepPlacement
-	(*durationpb.Duration)(nil), // 35: google.protobuf.Duration
-	(*rpc.ResourceLimit)(nil),   // 36: quorate.v1.ResourceLimit
-	(*rpc.TaskPlacement)(nil),   // 37: quorate.v1.TaskPlacement
+	(*AdoptRequest)(nil),        // 28: quorate.peer.v1.AdoptRequest
+	(*AdoptResponse)(nil),       // 29: quorate.peer.v1.AdoptResponse
+	(*MeasureRequest)(nil),      // 30: quorate.peer.v1.MeasureRequest
+	(*MeasureResponse)(nil),     // 31: quorate.peer.v1.MeasureResponse
+	(*Measurement)(nil),         // 32: quorate.peer.v1.Measurement
+	(rpc.JobState)(0),           // 33: quorate.v1.JobState
+	(*rpc.GenericResource)(nil), // 34: quorate.v1.GenericResource
+	(*rpc.Usage)(nil),           // 35: quorate.v1.Usage
+	(*rpc.StepPlacement)(nil),   // 36: quorate.v1.StepPlacement
+	(*durationpb.Duration)(nil), // 37: google.protobuf.Duration
+	(*rpc.ResourceLimit)(nil),   // 38: quorate.v1.ResourceLimit
+	(*rpc.TaskPlacement)(nil),   // 39: quorate.v1.TaskPlacement
 }
 var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	6,  // 0: quorate.peer.v1.HoldRequest.release:type_name -> quorate.peer.v1.Exit
-	31, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
+	33, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
 	8,  // 2: quorate.peer.v1.ReserveRequest.shape:type_name -> quorate.peer.v1.StepShape
 	15, // 3: quorate.peer.v1.ReserveRequest.result:type_name -> quorate.peer.v1.StepResult
 	0,  // 4: quorate.peer.v1.StepShape.socket_distribution:type_name -> quorate.peer.v1.CpuDistribution
@@ -2756,7 +2845,7 @@ var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	10, // 6: quorate.peer.v1.StepShape.cpu_binding:type_name -> quorate.peer.v1.CpuBinding
 	11, // 7: quorate.peer.v1.StepShape.memory_binding:type_name -> quorate.peer.v1.MemoryBinding
 	12, // 8: quorate.peer.v1.StepShape.gpu_binding:type_name -> quorate.peer.v1.GpuBinding
-	32, // 9: quorate.peer.v1.StepShape.gres:type_name -> quorate.v1.GenericResource
+	34, // 9: quorate.peer.v1.StepShape.gres:type_name -> quorate.v1.GenericResource
 	1,  // 10: quorate.peer.v1.CpuBinding.kind:type_name -> quorate.peer.v1.CpuBinding.Kind
 	9,  // 11: quorate.peer.v1.CpuBinding.sets:type_name -> quorate.peer.v1.IdSet
 	2,  // 12: quorate.peer.v1.MemoryBinding.kind:type_name -> quorate.peer.v1.MemoryBinding.Kind
@@ -2765,45 +2854,47 @@ var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	9,  // 15: quorate.peer.v1.GpuBinding.sets:type_name -> quorate.peer.v1.IdSet
 	17, // 16: quorate.peer.v1.CheckRequest.layout:type_name -> quorate.peer.v1.Layout
 	6,  // 17: quorate.peer.v1.StepResult.exit:type_name -> quorate.peer.v1.Exit
-	31, // 18: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
-	33, // 19: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
-	34, // 20: quorate.peer.v1.StepResult.placement:type_name -> quorate.v1.StepPlacement
+	33, // 18: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
+	35, // 19: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
+	36, // 20: quorate.peer.v1.StepResult.placement:type_name -> quorate.v1.StepPlacement
 	17, // 21: quorate.peer.v1.ReserveResponse.layout:type_name -> quorate.peer.v1.Layout
 	18, // 22: quorate.peer.v1.Layout.nodes:type_name -> quorate.peer.v1.Placement
 	8,  // 23: quorate.peer.v1.Layout.shape:type_name -> quorate.peer.v1.StepShape
-	35, // 24: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
+	37, // 24: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
 	20, // 25: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
 	22, // 26: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
 	23, // 27: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
 	17, // 28: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
 	22, // 29: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
-	35, // 30: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
-	36, // 31: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
+	37, // 30: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
+	38, // 31: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
 	21, // 32: quorate.peer.v1.Tasks.pmix:type_name -> quorate.peer.v1.Pmix
 	6,  // 33: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
 	6,  // 34: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
 	23, // 35: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
 	25, // 36: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
-	31, // 37: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
-	33, // 38: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
-	37, // 39: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
-	30, // 40: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
-	33, // 41: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
-	37, // 42: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
+	33, // 37: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
+	35, // 38: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
+	39, // 39: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
+	32, // 40: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
+	35, // 41: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
+	39, // 42: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
 	4,  // 43: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
 	7,  // 44: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
 	13, // 45: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
 	19, // 46: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
-	28, // 47: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
+	30, // 47: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
 	26, // 48: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
-	5,  // 49: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
-	16, // 50: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
-	14, // 51: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
-	24, // 52: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
-	29, // 53: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
-	27, // 54: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
-	49, // [49:55] is the sub-list for method output_type
-	43, // [43:49] is the sub-list for method input_type
+	28, // 49: quorate.peer.v1.StepService.Adopt:input_type -> quorate.peer.v1.AdoptRequest
+	5,  // 50: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
+	16, // 51: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
+	14, // 52: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
+	24, // 53: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
+	31, // 54: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
+	27, // 55: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
+	29, // 56: quorate.peer.v1.StepService.Adopt:output_type -> quorate.peer.v1.AdoptResponse
+	50, // [50:57] is the sub-list for method output_type
+	43, // [43:50] is the sub-list for method input_type
 	43, // [43:43] is the sub-list for extension type_name
 	43, // [43:43] is the sub-list for extension extendee
 	0,  // [0:43] is the sub-list for field type_name
@@ -2816,14 +2907,14 @@ func file_quorate_peer_v1_step_service_proto_init() {
 	}
 	file_quorate_peer_v1_step_service_proto_msgTypes[4].OneofWrappers = []any{}
 	file_quorate_peer_v1_step_service_proto_msgTypes[16].OneofWrappers = []any{}
-	file_quorate_peer_v1_step_service_proto_msgTypes[26].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[28].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_step_service_proto_rawDesc), len(file_quorate_peer_v1_step_service_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

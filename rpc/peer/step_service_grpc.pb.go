@@ -25,6 +25,7 @@ const (
 	StepService_Run_FullMethodName     = "/quorate.peer.v1.StepService/Run"
 	StepService_Measure_FullMethodName = "/quorate.peer.v1.StepService/Measure"
 	StepService_Signal_FullMethodName  = "/quorate.peer.v1.StepService/Signal"
+	StepService_Adopt_FullMethodName   = "/quorate.peer.v1.StepService/Adopt"
 )
 
 // StepServiceClient is the client API for StepService service.
@@ -66,6 +67,8 @@ type StepServiceClient interface {
 	Measure(ctx context.Context, in *MeasureRequest, opts ...grpc.CallOption) (*MeasureResponse, error)
 	// Signal signals one step's processes on this node.
 	Signal(ctx context.Context, in *SignalRequest, opts ...grpc.CallOption) (*SignalResponse, error)
+	// Adopt makes a process of this node, and all that it starts, part of the job. Only root on this node may call it.
+	Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (*AdoptResponse, error)
 }
 
 type stepServiceClient struct {
@@ -145,6 +148,16 @@ func (c *stepServiceClient) Signal(ctx context.Context, in *SignalRequest, opts 
 	return out, nil
 }
 
+func (c *stepServiceClient) Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (*AdoptResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdoptResponse)
+	err := c.cc.Invoke(ctx, StepService_Adopt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // StepServiceServer is the server API for StepService service.
 // All implementations must embed UnimplementedStepServiceServer
 // for forward compatibility.
@@ -184,6 +197,8 @@ type StepServiceServer interface {
 	Measure(context.Context, *MeasureRequest) (*MeasureResponse, error)
 	// Signal signals one step's processes on this node.
 	Signal(context.Context, *SignalRequest) (*SignalResponse, error)
+	// Adopt makes a process of this node, and all that it starts, part of the job. Only root on this node may call it.
+	Adopt(context.Context, *AdoptRequest) (*AdoptResponse, error)
 	mustEmbedUnimplementedStepServiceServer()
 }
 
@@ -211,6 +226,9 @@ func (UnimplementedStepServiceServer) Measure(context.Context, *MeasureRequest) 
 }
 func (UnimplementedStepServiceServer) Signal(context.Context, *SignalRequest) (*SignalResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Signal not implemented")
+}
+func (UnimplementedStepServiceServer) Adopt(context.Context, *AdoptRequest) (*AdoptResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Adopt not implemented")
 }
 func (UnimplementedStepServiceServer) mustEmbedUnimplementedStepServiceServer() {}
 func (UnimplementedStepServiceServer) testEmbeddedByValue()                     {}
@@ -308,6 +326,24 @@ func _StepService_Signal_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StepService_Adopt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdoptRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StepServiceServer).Adopt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StepService_Adopt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StepServiceServer).Adopt(ctx, req.(*AdoptRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // StepService_ServiceDesc is the grpc.ServiceDesc for StepService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -326,6 +362,10 @@ var StepService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Signal",
 			Handler:    _StepService_Signal_Handler,
+		},
+		{
+			MethodName: "Adopt",
+			Handler:    _StepService_Adopt_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
