@@ -8,7 +8,7 @@ import (
 	"github.com/quorate/quorate/rpc/testseed"
 )
 
-var someNames = []Name{AnyGPU, {KindGPU, "a100"}, License("ansys"), License("matlab")}
+var someNames = []Name{AnyGPU, {Kind: KindGPU, Label: "a100"}, License("ansys"), License("matlab")}
 
 // naive is a vector as a plain array: CPUs, memory, and a count for each of someNames.
 type naive [6]int64
