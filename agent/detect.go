@@ -15,31 +15,40 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quorate/quorate/agent/topology"
 	"github.com/quorate/quorate/config/units"
 )
 
 // detectionWait allows for a driver that has to wake each GPU.
 const detectionWait = time.Minute
 
-// detection is what one run of nvidia-smi says.
+// detection is what nvidia-smi says.
 type detection struct {
 	installed bool
-	gpus      []gpu // in the order of their buses
+	gpus      []gpu    // in the order of their buses; a card in MIG mode is there as its instances
+	migCards  []string // the file, or "", of each card in MIG mode
 	err       error
 }
 
+// smiCard is one card in the full report of nvidia-smi.
+type smiCard struct {
+	Address   string        `xml:"id,attr"`
+	Product   string        `xml:"product_name"`
+	UUID      string        `xml:"uuid"`
+	Minor     string        `xml:"minor_number"`
+	MIGMode   string        `xml:"mig_mode>current_mig"`
+	Instances []smiInstance `xml:"mig_devices>mig_device"`
+}
+
 // detectGPUs asks nvidia-smi for the NVIDIA GPUs. A host without that program has none.
-func detectGPUs(ctx context.Context) detection {
+func detectGPUs(ctx context.Context, root string) detection {
 	// Only the full report gives the number of a GPU's device, which need not be its index.
 	output, err := runNvidiaSMI(ctx, "-q", "-x")
 	if errors.Is(err, exec.ErrNotFound) {
 		return detection{}
 	}
 	var report struct {
-		GPUs []struct {
-			Product string `xml:"product_name"`
-			Minor   string `xml:"minor_number"`
-		} `xml:"gpu"`
+		Cards []smiCard `xml:"gpu"`
 	}
 	if err == nil {
 		err = xml.Unmarshal(output, &report)
@@ -47,15 +56,38 @@ func detectGPUs(ctx context.Context) detection {
 	if err != nil {
 		return detection{installed: true, err: fmt.Errorf("nvidia-smi -q -x: %w: %.200q", err, bytes.TrimSpace(output))}
 	}
+	migs, err := listMIG(ctx, root, report.Cards)
+	if err != nil {
+		return detection{installed: true, err: err}
+	}
 	found := detection{installed: true}
-	for _, entry := range report.GPUs {
-		var file string
-		if minor, err := strconv.Atoi(entry.Minor); err == nil {
-			file = fmt.Sprint("/dev/nvidia", minor)
+	for index, card := range report.Cards {
+		whole := gpu{vendor: nvidia, model: gpuType(card.Product), uuid: card.UUID, near: topology.NearCPUs(root, topology.PCIAddress(card.Address))}
+		if minor, err := strconv.Atoi(card.Minor); err == nil {
+			whole.file = fmt.Sprint("/dev/nvidia", minor)
 		}
-		found.gpus = append(found.gpus, gpu{vendor: nvidia, model: gpuType(entry.Product), file: file})
+		if card.inMIGMode() {
+			found.gpus, found.migCards = append(found.gpus, migs.instances(index, card, whole)...), append(found.migCards, whole.file)
+		} else {
+			found.gpus = append(found.gpus, whole)
+		}
 	}
 	return found
+}
+
+// amdGPUs returns AMD's GPUs that a node offers, and all that AMD's libraries count. Both leave out those without a device file.
+func amdGPUs(root string) (offered, counted []gpu) {
+	for _, found := range topology.AMDGPUs(root) {
+		if !exists(filepath.Join(root, found.File)) {
+			continue
+		}
+		g := gpu{vendor: amd, model: found.Type, file: found.File, near: found.NearCPUs}
+		counted = append(counted, g)
+		if !found.ForDisplay {
+			offered = append(offered, g)
+		}
+	}
+	return offered, counted
 }
 
 var (
@@ -112,8 +144,8 @@ func (d detection) lacksGPUs() bool {
 }
 
 // renderNodes returns the GPUs of AMD and Intel that the kernel drives, in the order of their files.
-func renderNodes() (gpus []gpu) {
-	nodes, _ := filepath.Glob("/sys/class/drm/renderD*")
+func renderNodes(root string) (gpus []gpu) {
+	nodes, _ := filepath.Glob(filepath.Join(root, "sys/class/drm/renderD*"))
 	for _, node := range nodes {
 		if maker := vendorOfDevice(filepath.Join(node, "device")); maker == amd || maker == intel {
 			gpus = append(gpus, gpu{vendor: maker, file: "/dev/dri/" + filepath.Base(node)})

@@ -10,6 +10,7 @@
 //	launch      the keeper   the one pipeline that starts a script or a task
 //	step        the keeper   srun's steps: placement, input and output, terminals and PMI
 //	proc        both         starts processes as other users, and finds and ends their descendants
+//	topology    the agent    reads the host's sockets, cores, NUMA nodes and GPUs from the kernel
 //	cgroup      both         control groups
 //	wire        both         the messages between an agent, its keepers and its witnesses
 //	durable     both         files that survive a power cut

@@ -29,7 +29,7 @@ func TestGPUsAreNumberedAsTheirLibrariesCount(t *testing.T) {
 		{"/dev/nvidia1 /dev/dri/renderD128", "", []uint32{1}, "ZE_AFFINITY_MASK=0"},
 	} {
 		p := &planner{host: host{detected: detected, renderNodes: rendering}, settings: &peer.NodeSettings{GpuFiles: strings.Fields(test.declared)}}
-		subject := &variables.Subject{GPUs: p.selectGPUs(&rpc.Allocation{GpuIndexes: test.held}, strings.Fields(test.denied))}
+		subject := &variables.Subject{GPUs: p.selectGPUs(&rpc.Allocation{GpuIndexes: test.held}, strings.Fields(test.denied), nil)}
 		selecting := slices.DeleteFunc(subject.OfNode().Strings(), func(entry string) bool { return strings.HasPrefix(entry, "SLURM") })
 		if got := strings.Join(selecting, " "); got != test.want {
 			t.Errorf("%+v: got %q", test, got)

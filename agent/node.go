@@ -39,7 +39,10 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 	if err != nil {
 		return err
 	}
-	host, detected := detectHost(ctx, settings, log)
+	host, detected, err := detectHost(ctx, settings, log)
+	if err != nil {
+		return err
+	}
 	hello, err := newHello(settings, spool.id, host)
 	if err != nil {
 		return err
@@ -77,7 +80,7 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 		}
 	})
 	n.health = &healthCheck{node: n}
-	n.hardware = &hardwareCheck{node: n, claims: settings, latest: detected, due: proc.Uptime() + hardwareCheckTime}
+	n.hardware = &hardwareCheck{node: n, claims: settings, latest: detected, amd: host.amd, due: proc.Uptime() + hardwareCheckTime}
 	n.workers.Go(func() { watchDisk(running, n, settings.DataDir) })
 	n.workers.Go(func() {
 		keepSessions(running, link, hello, func(event leaderEvent) { n.inbox.Put(func() { n.fromLeader(running, event) }) }, log)

@@ -25,13 +25,14 @@ func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 	c := p.settings.GetConfig()
 	confinement := p.confinement(launch.GetAllocation())
 	job := p.subject()
-	job.Key, job.Launch, job.GPUs = wire.KeyOf(id), launch, p.selectGPUs(launch.GetAllocation(), confinement.GetDeniedDevices())
+	cores := p.offeredCores(launch.GetAllocation())
+	job.Key, job.Launch, job.GPUs = wire.KeyOf(id), launch, p.selectGPUs(launch.GetAllocation(), confinement.GetDeniedDevices(), cores)
 	plan := &wire.Plan{
 		Node: p.node, KillWait: c.GetKillWait(), UnkillableTimeout: c.GetUnkillableTimeout(),
 		Prolog: planHook(job, "prolog", c.GetProlog(), c.GetPrologTimeout()),
 		Epilog: planHook(job, "epilog", c.GetEpilog(), c.GetEpilogTimeout()),
 		Launch: trimLaunch(launch), Confinement: confinement, Gpus: job.GPUs, UnpropagatedLimits: c.GetUnpropagatedLimits(),
-		DefaultEnvironment: job.Defaults(), NodeEnvironment: job.OfNode(),
+		DefaultEnvironment: job.Defaults(), NodeEnvironment: job.OfNode(), Processors: cores, CpuConfig: c.GetCpus(),
 	}
 	if launch.GetFirst() {
 		plan.JobEnvironment = job.OfJob()
@@ -83,16 +84,8 @@ func (p *planner) confinement(allocation *rpc.Allocation) *wire.Confinement {
 		return nil
 	}
 	c := &wire.Confinement{Cgroups: p.host.cgroups, Cpus: p.host.pinnable}
-	files := gpuFiles(p.offeredGPUs())
-	// Either every other job's GPU is denied or none is. If some had no known file and stayed open, the numbers by which
-	// the job selects its own could not be worked out.
-	if controllers[cgroup.Devices] == "" || slices.Contains(files, "") {
-		return c
-	}
-	for index, file := range files {
-		if !slices.Contains(allocation.GetGpuIndexes(), uint32(index)) {
-			c.DeniedDevices = append(c.DeniedDevices, file)
-		}
+	if controllers[cgroup.Devices] != "" {
+		c.DeniedDevices = p.deniedDevices(allocation)
 	}
 	return c
 }

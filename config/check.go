@@ -97,6 +97,10 @@ func (c *checker) node(node *rpc.NodeConfig) {
 	nonZero("cpus", uint64(node.Cpus))
 	nonZero("memory", node.Memory)
 	nonZero("weight", uint64(node.Weight))
+	nonZero("sockets", uint64(node.Sockets))
+	nonZero("cores_per_socket", uint64(node.CoresPerSocket))
+	nonZero("threads_per_core", uint64(node.ThreadsPerCore))
+	nonZero("tmp_disk", node.TmpDisk)
 	if node.Cpus > limits.CPUsPerNode {
 		c.fail(node, "cpus", "a node has at most %d CPUs, not %d", limits.CPUsPerNode, node.Cpus)
 	}
@@ -117,6 +121,8 @@ func (c *checker) node(node *rpc.NodeConfig) {
 	if gpus > limits.GPUsPerNode {
 		c.fail(node, "gpus", "a node has at most %d GPUs, not %d", limits.GPUsPerNode, gpus)
 	}
+	c.nodeShape(node)
+	c.gres(node, gpus)
 }
 
 // gpuFiles checks the device files of a node's GPUs. If the entry gives no count, the number of files is the count.

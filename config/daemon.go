@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"path/filepath"
 	"time"
+
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // Controller names one member of the Raft group.
@@ -38,6 +40,44 @@ type Daemon struct {
 	CPUs     uint32
 	MemoryMB uint64
 	GPUs     []string // a type, which may be empty, for each GPU
+	Shape    Shape
+}
+
+// Shape is the sockets, cores and threads that an agent claims to have. The zero value claims nothing.
+type Shape struct {
+	Sockets, CoresPerSocket, ThreadsPerCore uint32
+}
+
+// Filled returns the shape with no figure left out. Its cores are then as many as hold so many CPUs, and it has one of the others.
+func (s Shape) Filled(cpus uint32) Shape {
+	s.Sockets, s.ThreadsPerCore = max(s.Sockets, 1), max(s.ThreadsPerCore, 1)
+	if s.CoresPerSocket == 0 {
+		s.CoresPerSocket = (max(cpus, 1)-1)/(s.Sockets*s.ThreadsPerCore) + 1
+	}
+	return s
+}
+
+// Threads returns the number of threads of a shape that is filled.
+func (s Shape) Threads() uint32 { return s.Sockets * s.CoresPerSocket * s.ThreadsPerCore }
+
+// Check refuses a shape that no node can have, or that does not hold a claimed number of CPUs.
+func (s Shape) Check(cpus uint32) error {
+	if s.Sockets > limits.SocketsPerNode {
+		return fmt.Errorf("a node has at most %d sockets, not %d", limits.SocketsPerNode, s.Sockets)
+	}
+	tooMany := fmt.Errorf("a node has at most %d CPUs", limits.CPUsPerNode)
+	if max(s.CoresPerSocket, s.ThreadsPerCore, cpus) > limits.CPUsPerNode {
+		return tooMany
+	}
+	s = s.Filled(cpus)
+	if uint64(s.Sockets)*uint64(s.CoresPerSocket)*uint64(s.ThreadsPerCore) > limits.CPUsPerNode {
+		return tooMany
+	}
+	if cpus > s.Threads() {
+		return fmt.Errorf("%d CPUs are more than the %d threads of %d sockets, %d cores to a socket and %d threads to a core",
+			cpus, s.Threads(), s.Sockets, s.CoresPerSocket, s.ThreadsPerCore)
+	}
+	return nil
 }
 
 // KeysDir returns the directory that holds the host's keys.

@@ -62,6 +62,8 @@ func setEntryDefaults(entry proto.Message) {
 		entry.Shares = 1
 	case *rpc.GpuConfig:
 		entry.Count = 1
+	case *rpc.GenericResource:
+		entry.Count = 1
 	case *rpc.License:
 		entry.Count = 1
 	}

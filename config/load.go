@@ -174,8 +174,8 @@ func (k Kind) complete(d *Daemon) error {
 	if d.Pprof && d.HTTPListen == "" {
 		return errors.New("pprof needs an http_listen to be served at")
 	}
-	if d.Login && (d.CPUs != 0 || d.MemoryMB != 0 || len(d.GPUs) != 0) {
-		return errors.New("a login agent offers no resources, so it takes no cpus, memory or gpus")
+	if d.Login && (d.CPUs != 0 || d.MemoryMB != 0 || len(d.GPUs) != 0 || d.Shape != Shape{}) {
+		return errors.New("a login agent offers no resources, so it takes no cpus, memory or gpus, and no shape")
 	}
-	return nil
+	return d.Shape.Check(d.CPUs)
 }

@@ -22,6 +22,9 @@ const (
 	limitMessage    protoreflect.FullName = "quorate.v1.Limit"
 )
 
+// gresCountField is the one count that may have a suffix.
+const gresCountField protoreflect.FullName = "quorate.v1.GenericResource.count"
+
 // errNoLimit is what scalar returns for a word that leaves its field unset.
 var errNoLimit = errors.New("no limit")
 
@@ -56,9 +59,12 @@ func parseValue(field protoreflect.FieldDescriptor, text string) (protoreflect.V
 	case kind == protoreflect.Uint32Kind:
 		number, err := parseCount[uint32](text)
 		return protoreflect.ValueOfUint32(number), err
-	case kind == protoreflect.Uint64Kind && strings.Contains(string(field.Name()), "memory"):
+	case kind == protoreflect.Uint64Kind && (strings.Contains(string(field.Name()), "memory") || field.Name() == "tmp_disk"):
 		mib, err := units.ParseMiB(text)
 		return protoreflect.ValueOfUint64(mib), err
+	case field.FullName() == gresCountField:
+		number, err := units.ParseCount(text)
+		return protoreflect.ValueOfUint64(number), err
 	case kind == protoreflect.Uint64Kind:
 		number, err := parseCount[uint64](text)
 		return protoreflect.ValueOfUint64(number), err

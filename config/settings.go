@@ -69,6 +69,9 @@ func (k Kind) settings() []setting {
 		setting{"cpus", "N", "", "the CPUs to offer (default: detected)", setCPUs},
 		setting{"memory", "SIZE", "", "the memory to offer, in MiB or with a unit (default: detected)", setMemory},
 		setting{"gpus", "LIST", "", "the GPUs to offer, as [TYPE:]COUNT,... (default: detected)", setGPUs},
+		setting{"sockets", "N", "", "claim a shape with so many sockets (default: detected)", setSockets},
+		setting{"cores_per_socket", "N", "", "claim a shape with so many cores in each socket (default: detected)", setCoresPerSocket},
+		setting{"threads_per_core", "N", "", "claim a shape with so many threads in each core (default: detected)", setThreadsPerCore},
 	)
 }
 
@@ -228,6 +231,21 @@ func setCPUs(d *Daemon, text string) (err error) {
 	if d.CPUs > limits.CPUsPerNode {
 		return fmt.Errorf("a node has at most %d CPUs", limits.CPUsPerNode)
 	}
+	return err
+}
+
+func setSockets(d *Daemon, text string) (err error) {
+	d.Shape.Sockets, err = parseCount[uint32](text)
+	return err
+}
+
+func setCoresPerSocket(d *Daemon, text string) (err error) {
+	d.Shape.CoresPerSocket, err = parseCount[uint32](text)
+	return err
+}
+
+func setThreadsPerCore(d *Daemon, text string) (err error) {
+	d.Shape.ThreadsPerCore, err = parseCount[uint32](text)
 	return err
 }
 

@@ -1,7 +1,10 @@
 package variables
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/quorate/quorate/agent/wire"
 )
@@ -20,14 +23,14 @@ var deviceVariables = []string{NVIDIADevices, AMDDevices, IntelDevices, "GPU_DEV
 // selectGPUs tells GPU libraries to use these GPUs.
 func selectGPUs(gpus []*wire.Gpu) (l List) {
 	for _, name := range deviceVariables {
-		var ordinals []uint32
+		var selectors []string
 		for _, gpu := range gpus {
 			if gpu.GetVariable() == name {
-				ordinals = append(ordinals, gpu.GetOrdinal())
+				selectors = append(selectors, cmp.Or(gpu.GetId(), fmt.Sprint(gpu.GetOrdinal())))
 			}
 		}
-		if len(ordinals) > 0 {
-			l.add(name, commaList(ordinals))
+		if len(selectors) > 0 {
+			l.add(name, strings.Join(selectors, ","))
 		}
 	}
 	return l

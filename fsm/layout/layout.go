@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/config/hostlist"
-	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -25,11 +24,15 @@ type Machine struct {
 	Name     string
 	Index    int           // its place in Layout.Machines
 	Hardware *rpc.Hardware // without CPUs if the node has never joined and none are configured
-	Declared *rpc.Hardware // the part of Hardware that the configuration gives; nil if it has no entry for the node
+	Declared *rpc.Hardware // what the configuration says that it must have; nil if it has no entry for the node
 	Features []string
 	Weight   uint32
 	GPUFiles []string // the device file of each GPU, or ""; empty unless the configuration gives the GPUs
 	Joined   bool     // its agent has connected at least once
+
+	detected    *rpc.Hardware   // from which Hardware was worked out
+	entry       *rpc.NodeConfig // all of the configuration's entries for the node in one; nil if there is none
+	defaultUnit rpc.CpuUnit
 }
 
 // Partition is a configured partition and its members.
@@ -64,7 +67,7 @@ func Build(config *rpc.Config, joined iter.Seq2[string, *rpc.Hardware]) *Layout 
 	l := &Layout{Config: config, byName: map[string]*Machine{}}
 	for name, hardware := range joined {
 		machine := l.add(name)
-		machine.Hardware, machine.Joined = table.Edit(hardware), true
+		machine.detected, machine.Joined = hardware, true
 	}
 	for _, entry := range l.Config.GetNodes() {
 		for _, name := range Expand(entry.Names) {
@@ -81,7 +84,8 @@ func Build(config *rpc.Config, joined iter.Seq2[string, *rpc.Hardware]) *Layout 
 
 	l.Machines = slices.SortedFunc(maps.Values(l.byName), func(a, b *Machine) int { return hostlist.Compare(a.Name, b.Name) })
 	for i, machine := range l.Machines {
-		machine.Index = i
+		machine.Index, machine.defaultUnit = i, config.GetCpus().GetUnit()
+		machine.Hardware = machine.Offer(machine.detected)
 	}
 	for _, partition := range l.Partitions {
 		if partition.Nodes == "" {
@@ -96,35 +100,9 @@ func Build(config *rpc.Config, joined iter.Seq2[string, *rpc.Hardware]) *Layout 
 
 func (l *Layout) add(name string) *Machine {
 	if l.byName[name] == nil {
-		l.byName[name] = &Machine{Name: name, Hardware: new(rpc.Hardware), Weight: 1}
+		l.byName[name] = &Machine{Name: name, Weight: 1}
 	}
 	return l.byName[name]
-}
-
-func (m *Machine) amend(entry *rpc.NodeConfig) {
-	if m.Declared == nil {
-		m.Declared = new(rpc.Hardware)
-	}
-	m.Declared.Cpus = cmp.Or(entry.Cpus, m.Declared.Cpus)
-	m.Declared.MemoryMb = cmp.Or(entry.Memory, m.Declared.MemoryMb)
-	m.Hardware.Cpus = cmp.Or(entry.Cpus, m.Hardware.Cpus)
-	m.Hardware.MemoryMb = cmp.Or(entry.Memory, m.Hardware.MemoryMb)
-	m.Weight = cmp.Or(entry.Weight, m.Weight)
-	if len(entry.Gpus) > 0 {
-		m.Hardware.GpuTypes, m.GPUFiles = nil, nil
-	}
-	for _, gpus := range entry.Gpus {
-		m.Hardware.GpuTypes = append(m.Hardware.GpuTypes, slices.Repeat([]string{gpus.Type}, int(gpus.Count))...)
-		m.Declared.GpuTypes = m.Hardware.GpuTypes
-		files := make([]string, gpus.Count)
-		copy(files, Expand(gpus.Files))
-		m.GPUFiles = append(m.GPUFiles, files...)
-	}
-	for _, feature := range entry.Features {
-		if !slices.Contains(m.Features, feature) {
-			m.Features = append(m.Features, feature)
-		}
-	}
 }
 
 // Expand expands a host list that the leader validated before it was logged.

@@ -23,6 +23,29 @@ type Options struct {
 	Env                  []string // variables for the daemons, as NAME=value
 	Quorate              string   // the program to start it with, if not this source's
 	Wrapper              []string // a command that runs quorate dev, such as unshare
+
+	// The shape that each node claims, whatever the host's is. By default it is one socket with a core for each CPU. With
+	// CoresPerSocket, CPUs is by default all the threads.
+	Sockets, CoresPerSocket, ThreadsPerCore int
+	// Detect leaves the CPUs, their shape and the memory to be detected.
+	Detect bool
+}
+
+// size returns the flags of quorate dev that say what each node claims.
+func (o Options) size() []string {
+	flags := []string{fmt.Sprint("--gpus=", o.GPUs)}
+	if o.Detect {
+		return flags
+	}
+	if o.CoresPerSocket == 0 {
+		o.CPUs = cmp.Or(o.CPUs, 4)
+	}
+	flags = append(flags, fmt.Sprint("--cpus=", o.CPUs), fmt.Sprint("--memory=", cmp.Or(o.MemoryMB, 4096)))
+	if o.Quorate != "" { // An older release cannot claim a shape.
+		return flags
+	}
+	return append(flags, fmt.Sprint("--sockets=", cmp.Or(o.Sockets, 1)),
+		fmt.Sprint("--cores-per-socket=", o.CoresPerSocket), fmt.Sprint("--threads-per-core=", cmp.Or(o.ThreadsPerCore, 1)))
 }
 
 // Cluster is a running cluster that belongs to one test.
@@ -50,9 +73,8 @@ func Start(t testing.TB, options Options) *Cluster {
 	args := []string{
 		cmp.Or(options.Quorate, Quorate(t)), "dev", "run", "--dir", c.Dir,
 		fmt.Sprint("--controllers=", cmp.Or(options.Controllers, 1)), fmt.Sprint("--nodes=", cmp.Or(options.Nodes, 1)),
-		fmt.Sprint("--cpus=", cmp.Or(options.CPUs, 4)), fmt.Sprint("--memory=", cmp.Or(options.MemoryMB, 4096)),
-		fmt.Sprint("--gpus=", options.GPUs),
 	}
+	args = append(args, options.size()...)
 	if options.Config != "" {
 		args = append(args, "--config", c.WriteFile("cluster.yaml", options.Config))
 	}

@@ -55,6 +55,10 @@ type size struct {
 	CPUs     uint32 `json:"cpus"`
 	MemoryMB uint64 `json:"memory_mb"`
 	GPUs     uint32 `json:"gpus"`
+
+	Sockets        uint32 `json:"sockets,omitempty"`
+	CoresPerSocket uint32 `json:"cores_per_socket,omitempty"`
+	ThreadsPerCore uint32 `json:"threads_per_core,omitempty"`
 }
 
 // DefaultDir returns the cluster whose copy of quorate is the running program, or else .dev. In a shell whose PATH

@@ -18,6 +18,7 @@ import (
 var ownVariables = []string{
 	"QUORATE_SETTINGS", "QUORATE_NAME", "QUORATE_LISTEN", "QUORATE_CONTROLLERS", "QUORATE_CLUSTER_ID", "QUORATE_DATA_DIR",
 	"QUORATE_SOCKET", "QUORATE_LOGIN", "QUORATE_CPUS", "QUORATE_MEMORY", "QUORATE_GPUS",
+	"QUORATE_SOCKETS", "QUORATE_CORES_PER_SOCKET", "QUORATE_THREADS_PER_CORE",
 }
 
 func isOwn(variable string) bool {
@@ -57,7 +58,7 @@ func (c *Cluster) spawn(ctx context.Context, d daemon, onExit func(error)) error
 	// Of two values for one name, the later wins.
 	cmd.Env = slices.Concat(c.state.Tuning, slices.DeleteFunc(os.Environ(), isOwn),
 		[]string{c.searchPath(), "QUORATE_SOCKET=" + c.socket(d.Name)})
-	if err := cmd.Start(); err != nil {
+	if err := startOn(c.ownCPUs(d), cmd); err != nil {
 		return fmt.Errorf("start %s: %w", d.Name, err)
 	}
 	started, _ := identify(cmd.Process.Pid)
@@ -80,15 +81,13 @@ func (c *Cluster) arguments(d daemon) []string {
 		"--name=" + d.Name, "--data-dir=" + c.path(d.Name), "--listen=" + d.address,
 		"--controllers=" + strings.Join(controllers, ","), "--socket=" + c.socket(d.Name), "--settings=",
 	}
-	size := c.state.Size
 	switch d.Role {
 	case auth.RoleController:
 		return slices.Concat([]string{"server"}, common)
 	case auth.RoleLogin:
 		return slices.Concat([]string{"agent", "--login"}, common)
 	default:
-		return slices.Concat([]string{"agent"}, common,
-			[]string{fmt.Sprint("--cpus=", size.CPUs), fmt.Sprint("--memory=", size.MemoryMB), fmt.Sprint("--gpus=", size.GPUs)})
+		return slices.Concat([]string{"agent"}, common, c.state.Size.arguments())
 	}
 }
 

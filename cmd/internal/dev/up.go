@@ -38,6 +38,8 @@ type Options struct {
 	MemoryMB           *uint64
 	Document           *string // the cluster document
 	Warnings           io.Writer
+
+	Sockets, CoresPerSocket, ThreadsPerCore *uint32
 }
 
 // Up makes or reopens the cluster in dir, starts the daemons that do not run, and returns once all of
@@ -83,6 +85,9 @@ func (c *Cluster) resized(options Options) (state, error) {
 	override(&next.Size.CPUs, options.CPUs)
 	override(&next.Size.MemoryMB, options.MemoryMB)
 	override(&next.Size.GPUs, options.GPUs)
+	override(&next.Size.Sockets, options.Sockets)
+	override(&next.Size.CoresPerSocket, options.CoresPerSocket)
+	override(&next.Size.ThreadsPerCore, options.ThreadsPerCore)
 	switch {
 	case !slices.Contains([]int{1, 3, 5}, next.Controllers):
 		return next, fmt.Errorf("--controllers takes 1, 3 or 5, not %d", next.Controllers)
@@ -97,7 +102,7 @@ func (c *Cluster) resized(options Options) (state, error) {
 	case next.Nodes < c.state.Nodes:
 		return next, fmt.Errorf("the cluster in %s has %d nodes; for fewer, use another directory", c.dir, c.state.Nodes)
 	}
-	return next, nil
+	return next, next.Size.shape().Check(next.Size.CPUs)
 }
 
 func override[T any](value, with *T) {

@@ -49,6 +49,9 @@ func addUpFlags(cmd *cobra.Command) func() (dev.Options, error) {
 	cpus := flags.Uint32("cpus", 0, "the `N` CPUs that each node claims (default: this machine's)")
 	memory := flags.String("memory", "", "the memory that each node claims, in `MB` (default: this machine's)")
 	gpus := flags.Uint32("gpus", 0, "the `N` GPUs that each node claims (default: this machine's)")
+	sockets := flags.Uint32("sockets", 0, "the `N` sockets that each node claims, each with one NUMA node and its share of the GPUs")
+	cores := flags.Uint32("cores-per-socket", 0, "the `N` cores that each node claims in a socket")
+	threads := flags.Uint32("threads-per-core", 0, "the `N` threads that each node claims in a core")
 	file := flags.String("config", "", "apply the cluster document in this `FILE`")
 	return func() (dev.Options, error) {
 		options := dev.Options{Warnings: cmd.ErrOrStderr()}
@@ -63,6 +66,15 @@ func addUpFlags(cmd *cobra.Command) func() (dev.Options, error) {
 		}
 		if flags.Changed("gpus") {
 			options.GPUs = gpus
+		}
+		if flags.Changed("sockets") {
+			options.Sockets = sockets
+		}
+		if flags.Changed("cores-per-socket") {
+			options.CoresPerSocket = cores
+		}
+		if flags.Changed("threads-per-core") {
+			options.ThreadsPerCore = threads
 		}
 		if flags.Changed("memory") {
 			mib, err := units.ParseMiB(*memory)

@@ -69,6 +69,9 @@ func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 		if assignment == nil {
 			continue
 		}
+		for _, allocation := range assignment.Launch.GetAllocations() {
+			assignment.Launch.Hardware = append(assignment.Launch.Hardware, s.tracker.offered(view, allocation.Node))
+		}
 		message.Assignments = append(message.Assignments, assignment)
 		size += proto.Size(assignment)
 		if size > messageSize {
@@ -133,6 +136,7 @@ func (s *Session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
 		Witnesses: node.WitnessSet(),
 		GpuFiles:  layout.Machine(node.Name).GPUFiles,
 		Declared:  layout.Machine(node.Name).Declared,
+		Offered:   s.tracker.offered(view, node.Name),
 		Switches:  sched.Switches(layout, node.Name),
 	}
 	settings.ClusterVersion = view.ClusterVersion()
@@ -151,6 +155,11 @@ func (t *Tracker) configForNodes(config *rpc.Config) *rpc.Config {
 		t.nodeConfig.Nodes, t.nodeConfig.Partitions, t.nodeConfig.Topology = nil, nil, nil
 	}
 	return t.nodeConfig
+}
+
+// offered returns what a node that has joined offers in a view, without waiting for that view's layout.
+func (t *Tracker) offered(view *fsm.State, node string) *rpc.Hardware {
+	return t.layoutWith(view, node).Machine(node).Offer(view.Node(node).GetHello().GetHardware())
 }
 
 // layoutWith returns a layout of the view's configuration that has the node. Its hardware may be out of date:

@@ -2,6 +2,7 @@ package tracker
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
@@ -9,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/release"
@@ -59,11 +61,27 @@ func checkHello(hello *peer.Hello) error {
 	case hardware.Cpus > limits.CPUsPerNode || hardware.MemoryMb > limits.MemoryPerNode || len(hardware.GpuTypes) > limits.GPUsPerNode:
 		return status.Errorf(codes.InvalidArgument, "a node has at most %d CPUs, %d MiB and %d GPUs",
 			limits.CPUsPerNode, limits.MemoryPerNode, limits.GPUsPerNode)
+	case !wellShaped(hardware):
+		return status.Error(codes.InvalidArgument, "the sockets, cores and threads in the hello do not hold its CPUs, or are too many")
 	case proto.Size(hello) > 16*limits.Label:
 		return status.Error(codes.InvalidArgument, "the hello is too large")
 	default:
 		return nil
 	}
+}
+
+// wellShaped reports whether the hardware of a hello has no shape, or one that a layout can be worked out from.
+func wellShaped(hardware *rpc.Hardware) bool {
+	if len(hardware.SocketCores) == 0 {
+		return true
+	}
+	var cores uint64
+	for _, count := range hardware.SocketCores {
+		cores += uint64(count)
+	}
+	threads := cores * uint64(hardware.ThreadsPerCore)
+	return len(hardware.SocketCores) <= limits.SocketsPerNode && slices.Min(hardware.SocketCores) > 0 &&
+		cores <= limits.CPUsPerNode && threads <= limits.CPUsPerNode && threads >= uint64(hardware.Cpus)
 }
 
 // Register commits the node's hello, or makes the session wait. Its barrier ensures that the node is told of no state
