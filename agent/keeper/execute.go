@@ -51,7 +51,7 @@ func (a *attempt) runScript() error {
 	a.script.Store(nil)
 
 	a.noteExit(launch.Exit(script.Tree))
-	a.result.Usage = launch.Usage(script.Cgroup, script.Tree)
+	a.result.Usage = script.Usage()
 	if err != nil {
 		return err
 	}
@@ -160,7 +160,7 @@ func (a *attempt) scriptUsage() *rpc.Usage {
 	if script == nil {
 		return nil
 	}
-	return launch.Usage(script.Cgroup, script.Tree)
+	return script.Usage()
 }
 
 // memoryEnding returns how kills for lack of memory end an attempt whose exit has been noted, or nil if they do not. A kill

@@ -50,8 +50,10 @@ func Intercept() {
 // environment returns all that a keeper or watchdog gets of the agent's environment.
 func (dir directory) environment() []string {
 	environment := []string{directoryVariable + "=" + string(dir)}
-	if zone, ok := os.LookupEnv("TZ"); ok {
-		environment = append(environment, "TZ="+zone)
+	for _, name := range []string{"TZ", "PATH"} { // The PATH leads to nvidia-smi.
+		if value, ok := os.LookupEnv(name); ok {
+			environment = append(environment, name+"="+value)
+		}
 	}
 	return environment
 }

@@ -5,11 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/quorate/quorate/agent/cgroup"
 	"github.com/quorate/quorate/agent/proc"
-	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -36,21 +33,4 @@ func Exit(tree *proc.Tree) *peer.Exit {
 		status.Signal = unix.SIGKILL
 	}
 	return &peer.Exit{Code: status.Code, Signal: uint32(status.Signal)}
-}
-
-// Usage returns what a script or a step has used on this node. It takes each figure from the cgroup, or where that has
-// none, from the processes.
-func Usage(group *cgroup.Group, trees ...*proc.Tree) *rpc.Usage {
-	user, system, hasTimes := group.Times()
-	peak, hasPeak := group.PeakMemory()
-	if !hasTimes || !hasPeak {
-		used := proc.Trees(trees).Usage()
-		if !hasTimes {
-			user, system = used.User, used.System
-		}
-		if !hasPeak {
-			peak = used.Memory
-		}
-	}
-	return &rpc.Usage{UserTime: durationpb.New(user), SystemTime: durationpb.New(system), PeakMemoryBytes: peak}
 }

@@ -15,6 +15,7 @@ type Host struct {
 	confiner *confiner
 	groups   groupCache
 	pmix     pmixChecks
+	gpus     *gpuSampler
 	log      *slog.Logger
 }
 
@@ -25,7 +26,7 @@ func NewHost(reaper *proc.Reaper, cpuLocks string, cgroups Cgroups, log *slog.Lo
 	if err != nil {
 		return nil, err
 	}
-	return &Host{reaper: reaper, confiner: &confiner{cgroups: cgroups, cpus: cpus}, log: log}, nil
+	return &Host{reaper: reaper, confiner: &confiner{cgroups: cgroups, cpus: cpus}, gpus: &gpuSampler{reaper: reaper, log: log}, log: log}, nil
 }
 
 // Attempt is what a Launcher needs from the keeper's attempt.

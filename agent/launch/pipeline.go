@@ -59,7 +59,11 @@ func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
 
 	// 5. Spawn as the owner.
 	command.As, command.Permit = p.owner, p.awaitLease
-	return l.host.reaper.Start(ctx, command)
+	tree, err := l.host.reaper.Start(ctx, command)
+	if err == nil && len(l.Plan.GetGpus()) > 0 {
+		l.host.gpus.watch(tree)
+	}
+	return tree, err
 }
 
 // confine gives a command its cgroup, and the submitter's resource limits less those that the site keeps the node's.

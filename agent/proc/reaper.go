@@ -27,11 +27,12 @@ type Reaper struct {
 	mu    sync.Mutex
 	trees map[*Tree]bool
 
-	scanMu   sync.Mutex
-	scanTime time.Time
-	members  map[*Tree][]process
-	strays   []stray
-	known    map[processKey]*Tree
+	scanMu      sync.Mutex
+	scanTime    time.Time
+	members     map[*Tree][]process
+	strays      []stray
+	known       map[processKey]*Tree
+	sampleScans sampleScans
 }
 
 // A stray is an orphan, with its descendants, that has left its session, dropped its marker, and is in no

@@ -24,8 +24,10 @@ type process struct {
 	processKey
 	name            string
 	parent, session int
-	dead            bool  // only its exit status is left
-	usage           Usage // with that of the children that it has reaped
+	dead            bool // only its exit status is left
+	// These include the children that it has reaped.
+	user, system time.Duration
+	majorFaults  uint64
 }
 
 func readProcess(pid int) (process, error) {
@@ -49,12 +51,10 @@ func readProcess(pid int) (process, error) {
 		parent:     field(4),
 		session:    field(6),
 		// A process whose first thread has exited shows as a zombie while its other threads run.
-		dead: (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
-		usage: Usage{
-			User:   time.Duration(field(14)+field(16)) * tick,
-			System: time.Duration(field(15)+field(17)) * tick,
-			Memory: uint64(field(24) * os.Getpagesize()),
-		},
+		dead:        (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
+		user:        time.Duration(field(14)+field(16)) * tick,
+		system:      time.Duration(field(15)+field(17)) * tick,
+		majorFaults: uint64(field(12) + field(13)),
 	}, nil
 }
 
@@ -105,7 +105,10 @@ func (p process) signal(signals ...syscall.Signal) {
 // table is the host's processes, by their parent's id.
 type table map[int][]process
 
-func readTable() (table, error) {
+func readTable() (table, error) { return readTableExcept(nil) }
+
+// readTableExcept leaves out the processes with some ids.
+func readTableExcept(skipped map[int]bool) (table, error) {
 	dir, err := os.Open("/proc")
 	if err != nil {
 		return nil, err
@@ -117,7 +120,7 @@ func readTable() (table, error) {
 	}
 	t := table{}
 	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
+		if pid, err := strconv.Atoi(name); err == nil && !skipped[pid] {
 			if p, err := readProcess(pid); err == nil {
 				t[p.parent] = append(t[p.parent], p)
 			}

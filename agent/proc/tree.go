@@ -24,7 +24,7 @@ type Tree struct {
 	ending  atomic.Bool
 
 	status Status
-	usage  Usage // guarded by reaper.mu
+	meter  meter
 	exited chan struct{}
 	gone   chan struct{}
 }
@@ -33,17 +33,6 @@ type Tree struct {
 type Status struct {
 	Code   uint32
 	Signal syscall.Signal
-}
-
-// Usage is CPU time, and memory in bytes.
-type Usage struct {
-	User, System time.Duration
-	Memory       uint64
-}
-
-// add adds what other processes used at the same time.
-func (u *Usage) add(other Usage) {
-	u.User, u.System, u.Memory = u.User+other.User, u.System+other.System, u.Memory+other.Memory
 }
 
 // Exited is closed when the root has ended.
@@ -80,6 +69,9 @@ func (tree *Tree) withRoot(do func(pid int)) {
 // follow runs on the thread that started the root, until the tree is gone. The root stays unreaped
 // while others may live, which keeps the id of its session from being reused.
 func (tree *Tree) follow(pid int) {
+	if !tree.helper {
+		tree.startMeter(pid)
+	}
 	tree.status = awaitExit(pid)
 	alone := tree.helper || !tree.reaper.hasOrphans()
 	if alone {
@@ -113,15 +105,11 @@ func (tree *Tree) awaitEmpty() {
 }
 
 func (tree *Tree) reapRoot(pid int) {
-	tree.withRoot(func(int) {
-		tree.root = 0
-		var used, own unix.Rusage
-		_, _ = unix.Wait4(pid, nil, unix.WNOHANG, &used)
-		// A child inherits its parent's peak memory, so a peak that is no higher than this process's says nothing of the child.
-		if unix.Getrusage(unix.RUSAGE_SELF, &own) == nil && used.Maxrss <= own.Maxrss {
-			used.Maxrss = 0
-		}
-		tree.usage = Usage{time.Duration(used.Utime.Nano()), time.Duration(used.Stime.Nano()), uint64(used.Maxrss) << 10}
+	tree.finishMeter(func(used *unix.Rusage) {
+		tree.withRoot(func(int) {
+			tree.root = 0
+			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, used)
+		})
 	})
 }
 

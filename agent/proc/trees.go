@@ -89,17 +89,3 @@ func (all Trees) end() {
 		tree.ending.Store(true)
 	}
 }
-
-// Usage returns as much of their usage as is known without a cgroup. Orphans that have died are missing from it. The
-// memory is what a live tree holds now, and for one that is gone, the peak of its largest process.
-func (all Trees) Usage() (used Usage) {
-	for _, tree := range all {
-		tree.reaper.mu.Lock()
-		used.add(tree.usage)
-		tree.reaper.mu.Unlock()
-	}
-	for _, p := range all.members() {
-		used.add(p.usage)
-	}
-	return used
-}

@@ -19,6 +19,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/usage"
 )
 
 // reservations is the first node's list of an attempt's steps: what each holds, and how each has ended.
@@ -203,7 +204,7 @@ func (rs *reservations) finish(r *reservation, result *peer.StepResult) {
 		return
 	}
 	record := proto.CloneOf(r.record)
-	record.EndTime, record.Usage = timestamppb.Now(), sumUsage(result.GetUsage())
+	record.EndTime, record.Usage = timestamppb.Now(), usage.Sum(result.GetUsage()...)
 	record.ExitCode, record.ExitSignal = result.GetExit().GetCode(), result.GetExit().GetSignal()
 	switch outcome := result.GetOutcome(); {
 	case outcome.Finished():
@@ -227,17 +228,6 @@ func (rs *reservations) finish(r *reservation, result *peer.StepResult) {
 // runsOn reports whether a node is one of the attempt's.
 func (rs *reservations) runsOn(node string) bool {
 	return slices.ContainsFunc(rs.set.attempt.Plan.GetLaunch().GetAllocations(), func(a *rpc.Allocation) bool { return a.GetNode() == node })
-}
-
-// sumUsage adds up the nodes' times, and takes the highest of their peaks.
-func sumUsage(nodes []*rpc.Usage) *rpc.Usage {
-	var user, system time.Duration
-	var peak uint64
-	for _, used := range nodes {
-		user, system = user+used.GetUserTime().AsDuration(), system+used.GetSystemTime().AsDuration()
-		peak = max(peak, used.GetPeakMemoryBytes())
-	}
-	return &rpc.Usage{UserTime: durationpb.New(user), SystemTime: durationpb.New(system), PeakMemoryBytes: peak}
 }
 
 // close ends the steps that are left, and returns the record of every step.

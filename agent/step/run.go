@@ -243,8 +243,15 @@ func (r *run) trees() (all proc.Trees) {
 func (r *run) measure() *peer.Measurement {
 	r.mu.Lock()
 	group := r.cgroup
+	var ranks []uint32
+	var trees proc.Trees
+	for _, t := range r.tasks {
+		if t.tree != nil {
+			ranks, trees = append(ranks, t.rank), append(trees, t.tree)
+		}
+	}
 	r.mu.Unlock()
-	return &peer.Measurement{Step: new(r.number()), Tasks: uint32(len(r.placement().GetRanks())), Usage: launch.Usage(group, r.trees()...)}
+	return &peer.Measurement{Step: new(r.number()), Tasks: uint32(len(r.placement().GetRanks())), Usage: launch.Usage(group, r.node, ranks, trees)}
 }
 
 // notify puts a line on the client's standard error.

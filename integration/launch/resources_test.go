@@ -44,8 +44,10 @@ func TestWithoutCgroupsMemoryIsMeasuredAndNotLimited(t *testing.T) {
 	if peakMB < 150 || peakMB > 200 {
 		t.Errorf("a job that held 150 MiB peaked at %v: %v", peakMB, err)
 	}
-	if peak := peakOf("true"); peak != "" {
-		t.Errorf("a job too small to measure peaked at %s", peak)
+	// A child inherits the keeper's own peak, which must not count.
+	peak := peakOf("true")
+	if _, err := fmt.Sscanf(peak, "%fM", &peakMB); peak != "" && (err != nil || peakMB > 5) {
+		t.Errorf("a job that did nothing peaked at %s", peak)
 	}
 }
 

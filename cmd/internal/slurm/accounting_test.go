@@ -1,6 +1,8 @@
 package slurm
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -69,6 +71,39 @@ Job Wall-clock time: 00:30:00
 Memory Utilized: 1000.00 MB (estimated maximum)
 Memory Efficiency: 50.00% of 1.95 GB
 `)
+}
+
+// measured holds a job of 4,000 MiB. A step of four tasks on two nodes is followed by two small ones side by side.
+func measured(t *testing.T) *fake {
+	const small = `steps{attempt:1 number:%d nodes:"n1" totals{nodes:1 tasks:1} start_time{seconds:1799997600} end_time{seconds:1799997700}
+		usage{peak_memory_bytes:629145600 total_memory_bytes:629145600 tasks:1 totals:[0,629145600,0,0,0,0]}}`
+	return serve(t, &fake{config: &rpc.Config{Name: "lab"}, history: []*rpc.JobHistory{parse(t, &rpc.JobHistory{}, `
+		job{id:1 state:JOB_STATE_COMPLETED nodes:"n[1-2]" submit_time{seconds:1799993000} totals{nodes:2 cpus:4 memory_mb:4000}
+		    attempts{number:1 outcome:JOB_STATE_COMPLETED start_time{seconds:1799996400} end_time{seconds:1799998200}
+		             allocations{node:"n1" cpus:2 memory_mb:2000} allocations{node:"n2" cpus:2 memory_mb:2000}}}
+		steps{attempt:1 nodes:"n[1-2]" totals{nodes:2 tasks:4} start_time{seconds:1799996400} end_time{seconds:1799997600}
+		      usage{peak_memory_bytes:838860800 total_memory_bytes:1048576000 tasks:4 totals:[8000,1048576000,4096,8,4096,2048,200,4194304]
+		            extremes{max:5000 min:1000 min_task:1} extremes{max:734003200 max_task:3 max_node:1 min:104857600} extremes{max:1024 min:1024}
+		            extremes{max:8} extremes{max:4096 max_task:1} extremes{max:2048 max_task:2 max_node:1} extremes{max:90} extremes{max:2097152}}}`+
+		fmt.Sprintf(small, 1)+fmt.Sprintf(small, 2))}})
+}
+
+func TestUsageOfTasks(t *testing.T) {
+	f := measured(t)
+	for fields, want := range map[string]string{
+		"MaxRSS,MaxRSSNode,MaxRSSTask,AveRSS":                      "716800K|n2|3|256000K",
+		"MaxDiskRead,MaxDiskReadTask,AveDiskRead":                  "4K|1|1K",
+		"MaxDiskWrite,MaxDiskWriteNode,MaxPages,MinCPU,MinCPUTask": "2K|n2|8|00:00:01|1",
+		"TRESUsageInTot":                      "cpu=00:00:08,fs/disk=4096,gres/gpumem=4096K,gres/gpuutil=200,mem=1024000K,pages=8,vmem=4K",
+		"TRESUsageInMaxNode":                  "cpu=n1,fs/disk=n1,gres/gpumem=n1,gres/gpuutil=n1,mem=n2,pages=n1,vmem=n1",
+		"TRESUsageOutAve,TRESUsageOutMaxTask": "fs/disk=512|fs/disk=2",
+	} {
+		f.expect(t, "sacct -nP -j 1.0 -o "+fields, want+"\n")
+	}
+	f.expect(t, "sacct -nP -j 1.1 -o MaxRSS,MaxRSSNode,MaxRSSTask,AveRSS,MaxDiskRead", "614400K|n1|0|614400K|0\n")
+	if got := f.run("seff 1", "").stdout; !strings.Contains(got, "Memory Utilized: 1.17 GB\nMemory Efficiency: 30.00% of 3.91 GB") {
+		t.Errorf("seff printed:\n%s", got)
+	}
 }
 
 func TestSreport(t *testing.T) {

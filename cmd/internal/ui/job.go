@@ -21,6 +21,8 @@ type jobPage struct {
 	ArrayJobs  tally
 	// Mine is set if the user may act on the job.
 	Mine bool
+	// Used is nil unless the job has finished and its memory was measured.
+	Used *memoryUse
 }
 
 // Dependencies returns what the job waits for, as sbatch takes it.
@@ -56,6 +58,9 @@ func (d *Dashboard) job(ctx context.Context, v *pageRequest) (*jobPage, error) {
 	if job.State != rpc.JobState_JOB_STATE_PENDING {
 		p.Why = append(view.DescribeProgress(job), p.Why...)
 	}
+	if job.State.Finished() {
+		p.Used = d.memoryUse(ctx, p.Job)
+	}
 	if job.Array == nil {
 		return p, nil
 	}
@@ -64,6 +69,32 @@ func (d *Dashboard) job(ctx context.Context, v *pageRequest) (*jobPage, error) {
 		p.ArrayJobs.add(count)
 	}
 	return p, err
+}
+
+// memoryUse is seff's verdict on a job's last attempt.
+type memoryUse struct {
+	MB       uint64
+	Fraction float64
+}
+
+// memoryUse returns nil if the history does not say. The rest of the page does not depend on that.
+func (d *Dashboard) memoryUse(ctx context.Context, job view.Job) *memoryUse {
+	ref := &rpc.JobRef{Id: job.GetId()}
+	if job.GetArray() != nil { // An array's id would name all its tasks.
+		ref = &rpc.JobRef{Id: job.ArrayID(), Tasks: job.GetArray().GetTasks()}
+	}
+	page, err := d.cluster.ListHistory(ctx, &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, Steps: true})
+	if err != nil || len(page.GetJobs()) == 0 {
+		return nil
+	}
+	runs := job.Runs(page.GetJobs()[0].GetSteps())
+	last := runs[len(runs)-1]
+	bytes, _ := last.MemoryUsed()
+	held := last.Allocated().GetMemoryMb()
+	if bytes == 0 || held == 0 {
+		return nil
+	}
+	return &memoryUse{MB: (bytes + 1<<20 - 1) >> 20, Fraction: float64(bytes) / float64(held<<20)}
 }
 
 // control cancels, holds or releases a job. It redirects to the job's page, or answers with the error in plain text.

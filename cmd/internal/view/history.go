@@ -154,16 +154,6 @@ func (r Run) Exit() (code, signal uint32) {
 	return code, signal
 }
 
-// Used sums the CPU time of some steps, and finds the highest peak of memory among them.
-func Used(steps []Step) (user, system time.Duration, peakBytes uint64) {
-	for _, step := range steps {
-		usage := step.GetUsage()
-		user, system = user+usage.GetUserTime().AsDuration(), system+usage.GetSystemTime().AsDuration()
-		peakBytes = max(peakBytes, usage.GetPeakMemoryBytes())
-	}
-	return user, system, peakBytes
-}
-
 // Between returns the whole seconds from start to end, or to now if there is no end.
 func (s *Style) Between(start, end *timestamppb.Timestamp) time.Duration {
 	if start == nil {
@@ -196,19 +186,20 @@ type RunJSON struct {
 
 // StepJSON is a step in --json.
 type StepJSON struct {
-	Step            string     `json:"step"`
-	Name            string     `json:"name"`
-	State           string     `json:"state"`
-	Nodes           string     `json:"nodes"`
-	Tasks           uint32     `json:"tasks"`
-	CPUs            uint32     `json:"cpus"`
-	StartTime       *time.Time `json:"start_time"`
-	EndTime         *time.Time `json:"end_time"`
-	ExitCode        uint32     `json:"exit_code"`
-	ExitSignal      uint32     `json:"exit_signal"`
-	UserSeconds     float64    `json:"user_seconds"`
-	SystemSeconds   float64    `json:"system_seconds"`
-	PeakMemoryBytes uint64     `json:"peak_memory_bytes"`
+	Step            string        `json:"step"`
+	Name            string        `json:"name"`
+	State           string        `json:"state"`
+	Nodes           string        `json:"nodes"`
+	Tasks           uint32        `json:"tasks"`
+	CPUs            uint32        `json:"cpus"`
+	StartTime       *time.Time    `json:"start_time"`
+	EndTime         *time.Time    `json:"end_time"`
+	ExitCode        uint32        `json:"exit_code"`
+	ExitSignal      uint32        `json:"exit_signal"`
+	UserSeconds     float64       `json:"user_seconds"`
+	SystemSeconds   float64       `json:"system_seconds"`
+	PeakMemoryBytes uint64        `json:"peak_memory_bytes"`
+	TaskUsage       TaskUsageJSON `json:"task_usage"`
 }
 
 // JSON returns the run for --json.
@@ -221,9 +212,10 @@ func (r Run) JSON() RunJSON {
 
 // JSON returns the step for --json.
 func (s Step) JSON() StepJSON {
-	user, system, peak := Used([]Step{s})
+	user, system := CPUTime([]Step{s})
 	return StepJSON{
 		s.ID(), s.GetName(), s.GetState().Name(), s.GetNodes(), s.GetTotals().GetTasks(), s.GetTotals().GetCpus(),
-		moment(s.GetStartTime()), moment(s.GetEndTime()), s.GetExitCode(), s.GetExitSignal(), user.Seconds(), system.Seconds(), peak,
+		moment(s.GetStartTime()), moment(s.GetEndTime()), s.GetExitCode(), s.GetExitSignal(), user.Seconds(), system.Seconds(),
+		s.GetUsage().GetPeakMemoryBytes(), TaskUsage{Usage: s.GetUsage(), Nodes: s.GetNodes()}.JSON(),
 	}
 }

@@ -23,17 +23,12 @@ type row struct {
 	start, end *timestamppb.Timestamp
 }
 
-const unrecorded = `AdminComment:15 AssocID:7 AveCPUFreq:10 AveDiskRead:14 AveDiskWrite:14 AvePages:10 AveRSS:10 AveVMSize:10
-	BlockID:16 ConsumedEnergy:14 ConsumedEnergyRaw:17 Container:19 DBIndex:10 Flags:19 Layout:9 MaxDiskRead:12 MaxDiskReadNode:15
-	MaxDiskReadTask:15 MaxDiskWrite:12 MaxDiskWriteNode:16 MaxDiskWriteTask:16 MaxPages:8 MaxPagesNode:12 MaxPagesTask:14
-	MaxRSSNode:10 MaxRSSTask:10 MaxVMSize:10 MaxVMSizeNode:14 MaxVMSizeTask:14 McsLabel:12 MinCPU:10 MinCPUNode:10 MinCPUTask:10
-	QOSRAW:6 ReqCPUFreq:10 ReqCPUFreqGov:13 ReqCPUFreqMax:13 ReqCPUFreqMin:13 ReservationId:8 SystemComment:15 TRESUsageInAve:14
-	TRESUsageInMax:14 TRESUsageInMaxNode:18 TRESUsageInMaxTask:18 TRESUsageInMin:14 TRESUsageInMinNode:18 TRESUsageInMinTask:18
-	TRESUsageInTot:14 TRESUsageOutAve:15 TRESUsageOutMax:15 TRESUsageOutMaxNode:19 TRESUsageOutMaxTask:19 TRESUsageOutMin:15
-	TRESUsageOutMinNode:19 TRESUsageOutMinTask:19 TRESUsageOutTot:15 WCKey:10 WCKeyID:10`
+const unrecorded = `AdminComment:15 AssocID:7 AveCPUFreq:10 BlockID:16 ConsumedEnergy:14 ConsumedEnergyRaw:17 Container:19 DBIndex:10
+	Flags:19 Layout:9 McsLabel:12 QOSRAW:6 ReqCPUFreq:10 ReqCPUFreqGov:13 ReqCPUFreqMax:13 ReqCPUFreqMin:13 ReservationId:8
+	SystemComment:15 WCKey:10 WCKeyID:10`
 
 func (s *command) fields() table.Set[row] {
-	return table.Set[row]{Fields: slices.Concat(s.identityFields(), s.timeFields(), s.resourceFields(), table.Blanks[row](unrecorded))}
+	return table.Set[row]{Fields: slices.Concat(s.identityFields(), s.timeFields(), s.resourceFields(), s.usageFields(), table.Blanks[row](unrecorded))}
 }
 
 func both(spec string, width int, get func(row) string) table.Field[row] {
@@ -125,7 +120,7 @@ func (s *command) timeFields() []table.Field[row] {
 	}
 	cpu := func(pick func(user, system time.Duration) time.Duration) func(row) string {
 		return func(r row) string {
-			user, system, _ := view.Used(r.steps())
+			user, system := view.CPUTime(r.steps())
 			return cpuTime(pick(user, system))
 		}
 	}
@@ -148,7 +143,7 @@ func (s *command) timeFields() []table.Field[row] {
 		both("UserCPU", 10, cpu(func(user, _ time.Duration) time.Duration { return user })),
 		both("SystemCPU", 10, cpu(func(_, system time.Duration) time.Duration { return system })),
 		ofStep("AveCPU", 10, func(r row) string {
-			user, system, _ := view.Used(r.steps())
+			user, system := view.CPUTime(r.steps())
 			return notation.Long((user + system) / time.Duration(max(r.held().GetTasks(), 1)))
 		}),
 	}
@@ -170,11 +165,19 @@ func (s *command) resourceFields() []table.Field[row] {
 			return cmp.Or(view.Attempt{Attempt: r.Attempt}.Nodes(), "None assigned")
 		}),
 		ofJob("ReqMem", 10, func(r row) string { return s.memory(r.size().GetMemoryMb()) }),
-		ofStep("MaxRSS", 10, func(r row) string { return s.usage(r.step.GetUsage().GetPeakMemoryBytes()) }),
 		both("AllocTRES", 10, func(r row) string { return s.tres(r, r.held()) }),
 		ofJob("ReqTRES", 10, func(r row) string { return s.tres(r, r.size()) }),
 		both("AllocGRES", 12, func(r row) string { return strings.TrimPrefix(r.GPUs(uint64(r.held().GetGpus())), "gres:") }),
 	}
+}
+
+func (s *command) usageFields() (fields []table.Field[row]) {
+	for _, f := range view.UsageFields() {
+		fields = append(fields, ofStep(f.Name, f.Width, func(r row) string {
+			return f.Get(view.TaskUsage{Usage: r.step.GetUsage(), Nodes: r.step.GetNodes(), Size: s.usage})
+		}))
+	}
+	return fields
 }
 
 func (r row) suffix() string {
@@ -256,7 +259,7 @@ func (s *command) memory(mib uint64) string {
 func (s *command) usage(bytes uint64) string {
 	switch {
 	case bytes == 0:
-		return ""
+		return "0"
 	case s.unit != "":
 		return s.inUnit(float64(bytes))
 	case s.style.NoConvert:

@@ -95,7 +95,7 @@ func (s command) report(r view.Run, cluster string) {
 
 func (s command) reportUse(r view.Run) {
 	held := r.Allocated()
-	user, system, peak := view.Used(r.Steps)
+	user, system := view.CPUTime(r.Steps)
 	end := r.Style.Now
 	if r.End != nil {
 		end = r.End.AsTime()
@@ -104,9 +104,9 @@ func (s command) reportUse(r view.Run) {
 	s.printf("CPU Utilized: %s", notation.Long(user+system))
 	s.printf("CPU Efficiency: %.2f%% of %s core-walltime", percent((user+system).Seconds(), wall.Seconds()*float64(held.GetCpus())), notation.Product(wall, held.GetCpus()))
 	s.printf("Job Wall-clock time: %s", notation.Long(wall))
-	// Only the highest peak of any one node is known.
-	used, note := float64(peak)/(1<<20)*float64(held.GetNodes()), ""
-	if held.GetNodes() > 1 {
+	bytes, estimate := r.MemoryUsed()
+	used, note := float64(bytes)/(1<<20), ""
+	if estimate {
 		note = " (estimated maximum)"
 	}
 	s.printf("Memory Utilized: %s%s", size(used), note)

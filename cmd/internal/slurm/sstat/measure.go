@@ -11,10 +11,12 @@ import (
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
 	"github.com/quorate/quorate/cmd/internal/table"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/usage"
 )
 
 // script is the name of the script among the steps.
@@ -22,14 +24,15 @@ const script = "batch"
 
 // row is one step, summed over its nodes.
 type row struct {
-	JobID      uint64   `json:"job_id"`
-	Step       string   `json:"step"`
-	Nodes      []string `json:"nodes"`
-	Tasks      uint32   `json:"tasks"`
-	CPUSeconds float64  `json:"cpu_seconds"`
-	PeakMemory uint64   `json:"peak_memory_bytes"` // on any one node
-	PeakNode   string   `json:"peak_memory_node"`
-	allMemory  uint64   // the sum of the nodes' peaks
+	JobID      uint64             `json:"job_id"`
+	Step       string             `json:"step"`
+	Nodes      []string           `json:"nodes"`
+	Tasks      uint32             `json:"tasks"`
+	CPUSeconds float64            `json:"cpu_seconds"`
+	PeakMemory uint64             `json:"peak_memory_bytes"` // on any one node
+	PeakNode   string             `json:"peak_memory_node"`
+	TaskUsage  view.TaskUsageJSON `json:"task_usage"`
+	usage      *rpc.Usage
 }
 
 // measure asks each of a job's nodes. The script comes first, and then the steps in order.
@@ -56,41 +59,47 @@ func measure(ctx context.Context, cluster *client.Client, job *rpc.Job) ([]row, 
 	}
 	var rows []row
 	for _, number := range slices.Sorted(maps.Keys(steps)) {
-		rows = append(rows, steps[number])
+		r := steps[number]
+		r.TaskUsage = view.TaskUsage{Usage: r.usage, Nodes: hostlist.Compress(r.Nodes)}.JSON()
+		rows = append(rows, r)
 	}
 	return rows, nil
 }
 
 func (r *row) add(node string, m *peer.Measurement) {
-	usage := m.GetUsage()
-	r.Nodes, r.Tasks = append(r.Nodes, node), r.Tasks+m.GetTasks()
-	r.CPUSeconds += (usage.GetUserTime().AsDuration() + usage.GetSystemTime().AsDuration()).Seconds()
-	r.allMemory += usage.GetPeakMemoryBytes()
-	if usage.GetPeakMemoryBytes() > r.PeakMemory {
-		r.PeakMemory, r.PeakNode = usage.GetPeakMemoryBytes(), node
+	// A node on which the step has ended does not answer for it, so the indexes are made those of r.Nodes.
+	for _, extremes := range m.GetUsage().GetExtremes() {
+		extremes.MaxNode, extremes.MinNode = uint32(len(r.Nodes)), uint32(len(r.Nodes))
 	}
+	if m.GetUsage().GetPeakMemoryBytes() > r.PeakMemory {
+		r.PeakMemory, r.PeakNode = m.GetUsage().GetPeakMemoryBytes(), node
+	}
+	r.Nodes, r.Tasks, r.usage = append(r.Nodes, node), r.Tasks+m.GetTasks(), usage.Sum(r.usage, m.GetUsage())
+	r.CPUSeconds = (r.usage.GetUserTime().AsDuration() + r.usage.GetSystemTime().AsDuration()).Seconds()
 }
 
 // unmeasured are the fields of Slurm's that scripts ask for, and for which nothing is collected.
-const unmeasured = `AveCPUFreq:10 AveDiskRead:12 AveDiskWrite:12 AvePages:10 AveVMSize:10 ConsumedEnergy:14 MaxDiskRead:12
-	MaxDiskWrite:12 MaxPages:8 MaxRSSTask:10 MaxVMSize:10 MaxVMSizeNode:14 MinCPU:10 MinCPUNode:10`
+const unmeasured = `AveCPUFreq:10 ConsumedEnergy:14`
 
 func (s *command) fields() table.Set[row] {
 	size := func(bytes uint64) string {
-		if s.bytes {
+		if s.bytes || bytes == 0 {
 			return strconv.FormatUint(bytes, 10)
 		}
 		return strconv.FormatUint((bytes+1023)/1024, 10) + "K"
 	}
 	clock := func(seconds float64) string { return notation.Long(time.Duration(seconds) * time.Second) }
-	return table.Set[row]{Noun: "step", Fields: append([]table.Field[row]{
+	fields := []table.Field[row]{
 		table.Column("JobID", -12, func(r row) string { return fmt.Sprintf("%d.%s", r.JobID, r.Step) }),
 		table.Column("NTasks", 8, func(r row) string { return fmt.Sprint(r.Tasks) }),
 		table.Column("Nodelist", 20, func(r row) string { return hostlist.Compress(r.Nodes) }),
-		table.Column("MaxRSS", 10, func(r row) string { return size(r.PeakMemory) }),
-		table.Column("MaxRSSNode", 10, func(r row) string { return r.PeakNode }),
-		table.Column("AveRSS", 10, func(r row) string { return size(r.allMemory / uint64(max(r.Tasks, 1))) }),
 		table.Column("AveCPU", 10, func(r row) string { return clock(r.CPUSeconds / float64(max(r.Tasks, 1))) }),
 		table.Column("TotalCPU", 10, func(r row) string { return clock(r.CPUSeconds) }),
-	}, table.Blanks[row](unmeasured)...)}
+	}
+	for _, f := range view.UsageFields() {
+		fields = append(fields, table.Column(f.Name, f.Width, func(r row) string {
+			return f.Get(view.TaskUsage{Usage: r.usage, Nodes: hostlist.Compress(r.Nodes), Size: size})
+		}))
+	}
+	return table.Set[row]{Noun: "step", Fields: append(fields, table.Blanks[row](unmeasured)...)}
 }
