@@ -85,6 +85,7 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 	n.workers.Go(func() {
 		keepSessions(running, link, hello, func(event leaderEvent) { n.inbox.Put(func() { n.fromLeader(running, event) }) }, log)
 	})
+	host.logWhatIsMissing(log)
 	log.Info("the node is up", "cpus", hello.GetHardware().GetCpus(), "memory_mb", hello.GetHardware().GetMemoryMb())
 	n.run(running)
 	if ctx.Err() != nil {

@@ -34,6 +34,9 @@ func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 		Launch: trimLaunch(launch), Confinement: confinement, Gpus: job.GPUs, UnpropagatedLimits: c.GetUnpropagatedLimits(),
 		DefaultEnvironment: job.Defaults(), NodeEnvironment: job.OfNode(), Processors: cores, CpuConfig: c.GetCpus(),
 	}
+	if c.GetPrivateTmp() {
+		plan.PrivateTmp = &wire.PrivateTmp{SharedPaths: []string{p.socket}}
+	}
 	if launch.GetFirst() {
 		plan.JobEnvironment = job.OfJob()
 		if !launch.GetSpec().GetAllocation() {

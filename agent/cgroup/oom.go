@@ -2,7 +2,9 @@ package cgroup
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -103,9 +105,13 @@ func newEventCounter(subgroup, attempt string) oomCounter {
 	return eventCounter{subgroup, attempt, before}
 }
 
-// oomEvents leaves out the events of the groups below.
+// oomEvents leaves out the events of the groups below. Before Linux 5.2 there is only memory.events, which then does that.
 func oomEvents(dir string) (uint64, error) {
-	return fscommon.GetValueByKey(dir, "memory.events.local", "oom")
+	count, err := fscommon.GetValueByKey(dir, "memory.events.local", "oom")
+	if errors.Is(err, fs.ErrNotExist) {
+		return fscommon.GetValueByKey(dir, "memory.events", "oom")
+	}
+	return count, err
 }
 
 func (c eventCounter) limitReached() bool {

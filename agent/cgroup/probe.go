@@ -117,6 +117,15 @@ func tryDenial(unified bool, dir string) error {
 	return err
 }
 
+// LacksPeakMemory reports whether groups would limit memory without counting its peak, as under version 2 before Linux 5.19.
+func LacksPeakMemory(base *wire.Cgroups) bool {
+	dir := base.GetDirectories()[Memory]
+	if !base.GetUnified() || dir == "" {
+		return false
+	}
+	return errors.Is(tryChild(dir, func(child string) error { return unix.Access(filepath.Join(child, "memory.peak"), unix.F_OK) }), fs.ErrNotExist)
+}
+
 func delegate(dir, controller string) error {
 	// If the group holds processes, the kernel would accept "+cpuset", but no child group could then take a process.
 	if _, err := os.Stat(filepath.Join(dir, "cgroup.type")); err == nil {
@@ -125,6 +134,9 @@ func delegate(dir, controller string) error {
 		}
 	}
 	if cgroups.WriteFile(dir, "cgroup.subtree_control", "+"+controller) != nil {
+		if offered, _ := cgroups.ReadFile("/sys/fs/cgroup", "cgroup.controllers"); !slices.Contains(strings.Fields(offered), controller) {
+			return fmt.Errorf("the host offers no %s controller under cgroup v2", controller) // cpuset came with Linux 5.0.
+		}
 		return errors.New("the controller is not delegated to the agent's cgroup")
 	}
 	return nil

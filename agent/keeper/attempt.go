@@ -130,6 +130,12 @@ func (a *attempt) execute() error {
 		return err
 	}
 	defer release()
+	removeTmp, err := a.launcher.MakeTmpPrivate(a.keeper.dir.prefix(), a.keeper.dir.scripts())
+	if err != nil {
+		return err
+	}
+	defer removeTmp()
+	defer a.endLogins()
 	if !a.plan.OnFirstNode() {
 		return a.runStepsOnly()
 	}
@@ -235,11 +241,12 @@ func (a *attempt) killAndWait(trees ...*proc.Tree) {
 	}
 }
 
-// killEverything sends SIGKILL to the script and to every step, without waiting.
+// killEverything sends SIGKILL to the script, every step and every ssh session, without waiting.
 func (a *attempt) killEverything() {
 	all := a.steps.Trees()
 	if script := a.script.Load(); script != nil {
 		all = append(all, script.Tree)
 	}
 	all.Kill()
+	a.launcher.KillLogins()
 }

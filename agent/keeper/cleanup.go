@@ -57,7 +57,7 @@ func (dir directory) killJobs(giveUp func() bool) bool {
 		time.Sleep(pause)
 		pause = min(2*pause, clockCheck)
 	}
-	_ = dir.cgroups().RemoveAll() // Discard tries again, and reports.
+	_ = dir.removeLeftovers() // Discard tries again, and reports.
 	return dir.killAndWait(watchdogRole, giveUp)
 }
 

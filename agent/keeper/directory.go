@@ -44,7 +44,15 @@ func (dir directory) cpuLocks() string { return filepath.Join(string(dir), "..",
 
 // cgroups returns how the keeper's cgroups are recorded and named.
 func (dir directory) cgroups() launch.Cgroups {
-	return launch.Cgroups{Record: dir.file("cgroups"), Prefix: "quorate-" + dir.id() + "-"}
+	return launch.Cgroups{Record: dir.file("cgroups"), Prefix: dir.prefix()}
+}
+
+// prefix begins the names of what the keeper makes outside its data directory: its attempts' cgroups and private /tmp.
+func (dir directory) prefix() string { return "quorate-" + dir.id() + "-" }
+
+// removeLeftovers removes those once the keeper is dead and its jobs are too.
+func (dir directory) removeLeftovers() error {
+	return errors.Join(dir.cgroups().RemoveAll(), launch.RemovePrivateTmp(dir.prefix()))
 }
 
 // A role is one of the two processes that use a directory, and the name of the file that it keeps locked there. The

@@ -39,13 +39,14 @@
 //
 //  1. It waits for a live lease of its epoch.
 //  2. It syncs its first record to the journal. That record says "lost", which is what must be reported if no other follows.
-//  3. It runs the prolog, and makes its cgroup.
+//  3. It runs the prolog, and makes its cgroup and, if the site asks, its own /tmp.
 //  4. A node other than the first reports READY, and runs steps until it is told to stop. The first node waits until the leader
 //     says that all the others are ready, starts the script, and reports RUNNING. An allocation has no script, and lasts as long
 //     as its client.
 //  5. It is supervised (supervise.go): signals are delivered, and a stop or the time limit brings SIGTERM, and SIGKILL after
 //     kill_wait.
-//  6. Every process that is left is killed. If there is an epilog, the result is recorded and the epilog runs.
+//  6. Every process that is left is killed, with the ssh sessions that have joined the job. If there is an epilog,
+//     the result is recorded and the epilog runs.
 //  7. The result is recorded as finished, and reported as ENDED. The report does not wait for that record's sync. The keeper
 //     remembers the result until the agent releases the attempt.
 //

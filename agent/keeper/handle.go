@@ -173,5 +173,5 @@ func Current(hello *wire.Hello) bool {
 // Discard removes all that a dead keeper left.
 func (h *Handle) Discard() error {
 	h.Close()
-	return errors.Join(h.dir.cgroups().RemoveAll(), os.RemoveAll(h.dir.scripts()), os.RemoveAll(string(h.dir)))
+	return errors.Join(h.dir.removeLeftovers(), os.RemoveAll(h.dir.scripts()), os.RemoveAll(string(h.dir)))
 }

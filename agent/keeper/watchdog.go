@@ -62,9 +62,10 @@ func runWatchdog(dir directory, log *slog.Logger) error {
 	// The parent may have had its protection suspended when it started this process. A failure needs no report, since the
 	// agent makes one for itself.
 	_ = proc.ProtectFromOOM()
+	killMarked := func() (int, error) { return proc.KillMarked(dir.id(), 0) }
 	if len(os.Args) > 1 && os.Args[1] == replacement {
 		watch(dir, sharedDeadline{inherited(0)}, nil, log)
-		return killUntilNone(func() (int, error) { return proc.KillMarked(dir.id(), 0) })
+		return killUntilNone(killMarked)
 	}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
@@ -80,13 +81,14 @@ func runWatchdog(dir directory, log *slog.Logger) error {
 		return fmt.Errorf("start the keeper: %w", err)
 	}
 	watch(dir, deadline, exited, log)
-	return killUntilNone(func() (int, error) {
+	err = killUntilNone(func() (int, error) {
 		found, err := proc.KillDescendants()
 		for pid := 1; pid > 0; {
 			pid, _ = unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
 		}
 		return found, err
 	})
+	return errors.Join(err, killUntilNone(killMarked)) // An ssh session that has joined a job is no descendant.
 }
 
 // lifeline is the watchdog's end of a pipe, which the keeper reads in order to learn of its death.

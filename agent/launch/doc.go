@@ -34,6 +34,11 @@
 // A node cannot tell a job's wrong path from its own missing mount, so a rejection names the path, and the
 // leader has other nodes look at it ([AnswerPathQuery]).
 //
+// # A private /tmp, and ssh sessions
+//
+// [Launcher.MakeTmpPrivate] gives the attempt a mount namespace, which the thread of each start enters before step 3.
+// [Launcher.Adopt] takes in a process that sshd has started.
+//
 // # Other programs
 //
 // The prolog, the epilog, the lookup of groups and the owner's login shell are not processes of the job. They get no cgroup,

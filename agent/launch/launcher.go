@@ -3,6 +3,7 @@ package launch
 import (
 	"context"
 	"log/slog"
+	"os"
 
 	"github.com/quorate/quorate/agent/cgroup"
 	"github.com/quorate/quorate/agent/proc"
@@ -52,6 +53,9 @@ type Launcher struct {
 	// SetUp sets these.
 	gids   []uint32      // the owner's groups
 	cgroup *cgroup.Group // nil if the attempt is not confined
+
+	mounts *os.File // the attempt's mount namespace; nil unless MakeTmpPrivate has made one
+	logins logins
 }
 
 // Launcher returns the launcher of an attempt.

@@ -37,7 +37,7 @@ type process struct {
 
 // start is the one way in which a script or a task is started. If ctx ends first, no process is ever made.
 func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
-	command := proc.Command{Args: slices.Clone(p.command), Terminal: p.terminal}
+	command := proc.Command{Args: slices.Clone(p.command), Terminal: p.terminal, Mounts: l.mounts}
 
 	// 1. Cgroup and limits.
 	l.confine(&command, p)
@@ -45,6 +45,9 @@ func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
 	// 2. Variables.
 	command.Env = l.environment(p)
 
+	if err := l.openOutside(ctx, p); err != nil {
+		return nil, err
+	}
 	// Steps 3 and 4 run with the owner's rights, on the thread that then spawns the process.
 	command.Prepare = func() ([]*os.File, error) {
 		// 3. Working directory and files.

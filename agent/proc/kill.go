@@ -17,8 +17,8 @@ func KillDescendants() (int, error) {
 }
 
 // KillMarked sends SIGKILL to what a dead Reaper with this label left behind, and returns how many it
-// found: the processes that carry the label in their marker or a cgroup's name, those in their
-// sessions, the children of adopter if that is not zero, and the descendants of all these.
+// found: the processes that carry the label in a cgroup's name or in their marker, those in the sessions
+// of the latter, the children of adopter if that is not zero, and the descendants of all these.
 func KillMarked(label string, adopter int) (int, error) {
 	t, err := readTable()
 	if err != nil {
@@ -27,7 +27,7 @@ func KillMarked(label string, adopter int) (int, error) {
 	sessions := map[int]bool{}
 	for _, children := range t {
 		for _, p := range children {
-			if strings.HasPrefix(p.marker(), label+".") || strings.Contains(p.cgroups(), label) {
+			if strings.HasPrefix(p.marker(), label+".") {
 				sessions[p.session] = true
 			}
 		}
@@ -35,7 +35,7 @@ func KillMarked(label string, adopter int) (int, error) {
 	var tops []process
 	for parent, children := range t {
 		for _, p := range children {
-			if sessions[p.session] || adopter != 0 && parent == adopter {
+			if sessions[p.session] || adopter != 0 && parent == adopter || strings.Contains(p.cgroups(), label) {
 				tops = append(tops, p)
 			}
 		}

@@ -37,6 +37,8 @@ type Command struct {
 	CPUs []uint32
 	// Memory is its NUMA policy.
 	Memory MemoryPolicy
+	// Mounts, if set, is its mount namespace, from NewMounts. Prepare runs there too.
+	Mounts *os.File
 	// Limits are its soft resource limits, where they are not to be this process's own.
 	Limits []Limit
 }
@@ -65,6 +67,10 @@ func (r *Reaper) Start(ctx context.Context, c Command) (*Tree, error) {
 	var decided atomic.Bool // set by whoever is first: the thread, to spawn, or the caller, to give up
 	result := make(chan error, 1)
 	onThread(func(t thread) {
+		if err := enterMounts(c.Mounts); err != nil {
+			result <- err
+			return
+		}
 		var files []*os.File
 		var pid int
 		prepare := func() (err error) {

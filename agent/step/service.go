@@ -30,6 +30,7 @@ type access int
 const (
 	ownerOnly   access = iota
 	ownerOrRoot        // root on a login host or a controller, but not on a compute node
+	localRoot          // only root on this node
 )
 
 // authorize returns the steps of the job that a call is about, if the caller may act on it.
@@ -43,6 +44,12 @@ func (s service) authorize(ctx context.Context, allowed access) (*Set, error) {
 		return nil, errEnded
 	}
 	plan, job := set.attempt.Plan, set.attempt.Key.Job
+	if allowed == localRoot {
+		if caller.GetUid() != 0 || caller.GetNode() != plan.GetNode() {
+			return nil, status.Errorf(codes.PermissionDenied, "permission denied: only root on %s may do that", plan.GetNode())
+		}
+		return set, nil
+	}
 	if allowed == ownerOrRoot && caller.GetUid() == 0 && caller.GetNode() == "" {
 		return set, nil
 	}

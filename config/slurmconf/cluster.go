@@ -20,6 +20,7 @@ func (m *importer) cluster(firstJobID uint64) {
 	m.associations()
 	m.resourceLimits()
 	m.confinement()
+	m.privateTmp()
 	m.licenses()
 	m.requeue()
 	m.priority()
@@ -144,6 +145,19 @@ func (m *importer) resourceLimits() {
 func (m *importer) confinement() {
 	if s := m.global["taskplugin"]; !s.has("task/cgroup") && !s.has("cgroup") {
 		m.note(cmp.Or(s, m.absent("no TaskPlugin")), Changed, "jobs are held to the CPUs, memory and GPUs that they were given, unless confine is false")
+	}
+}
+
+// privateTmp reads NamespaceType, or JobContainerType as it was called before Slurm 25.11.
+func (m *importer) privateTmp() {
+	s := m.global.take("NamespaceType", "JobContainerType")
+	switch {
+	case s == nil, s.is("namespace/none", "job_container/none", "none"):
+	case s.is("namespace/tmpfs", "namespace/linux", "job_container/tmpfs", "tmpfs", "linux"):
+		m.set(s, onlyIf("private_tmp", true))
+		m.note(s, Changed, "each job gets its own /tmp and /dev/shm, kept in the node's; no other directory or namespace is private")
+	default:
+		m.note(s, Dropped, "it has no counterpart")
 	}
 }
 

@@ -166,7 +166,7 @@ func (m *importer) noteUnreadFiles() {
 		"cgroup.conf":        "nodes confine jobs to their CPUs, memory and GPUs, unless confine is false",
 		"job_submit.lua":     "write what it does as submit_rules",
 		"plugstack.conf":     "there are no plugins",
-		"job_container.conf": "jobs get no private /tmp",
+		"job_container.conf": "with private_tmp, a job's own /tmp and /dev/shm are kept in the node's",
 		"topology.yaml":      "only topology.conf is read",
 	} {
 		if m.exists(name) {

@@ -12,23 +12,25 @@ import (
 
 func TestResourceLimitsFollowAJob(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Config: "unpropagated_limits: [MEMLOCK]"})
+	c := harness.Start(t, harness.Options{Config: "unpropagated_limits: [CORE]"})
 	const (
-		lower = "ulimit -Sn 321; ulimit -Ss 4321; ulimit -Sl 12; "
-		show  = `'echo $(ulimit -Sn) $(ulimit -Ss) $(ulimit -Sl)'`
+		lower = "ulimit -Sn 321; ulimit -Ss 4321; ulimit -Sl 12; ulimit -Sc 7 2>/dev/null; "
+		show  = `'echo $(ulimit -Sn) $(ulimit -Ss) $(ulimit -Sl) $(ulimit -Sc)'`
 	)
-	var files, stack, locked string
-	if _, err := fmt.Sscan(c.Shell("srun --propagate=NONE sh -c "+show).Succeeded(t), &files, &stack, &locked); err != nil || locked == "12" {
+	var files, stack, locked, core string
+	if _, err := fmt.Sscan(c.Shell("srun --propagate=NONE sh -c "+show).Succeeded(t), &files, &stack, &locked, &core); err != nil || locked == "12" {
 		t.Fatalf("the node's limits are %s %s %s: %v", files, stack, locked, err)
 	}
 	for line, want := range map[string]string{
 		"srun sh -c " + show:                             "321 4321 " + locked,
 		"sbatch -QW -o out --wrap " + show + "; cat out": "321 4321 " + locked,
 		"srun --propagate=STACK sh -c " + show:           files + " 4321 " + locked,
+		"srun --propagate=ALL sh -c " + show:             "321 4321 12",
+		"srun --propagate=MEMLOCK sh -c " + show:         files + " " + stack + " 12",
 		"srun --propagate=NONE sh -c " + show:            files + " " + stack + " " + locked,
 	} {
-		if got := c.Shell(lower + line).Succeeded(t); got != want {
-			t.Errorf("%s: got %q, want %q", line, got, want)
+		if got := c.Shell(lower + line).Succeeded(t); got != want+" "+core {
+			t.Errorf("%s: got %q, want %q", line, got, want+" "+core)
 		}
 	}
 }

@@ -120,7 +120,9 @@ var permissions = map[string]permission{
 
 	"StepService/Hold":    {allowed: owner, then: codes.FailedPrecondition},
 	"StepService/Reserve": {allowed: owner, request: `{"request_id": "r", "shape": {"tasks": 99}}`, then: codes.ResourceExhausted},
+	"StepService/Check":   {allowed: owner, then: codes.NotFound}, // it names no step
 	"StepService/Run":     {allowed: owner, then: codes.NotFound}, // it names no step
+	"StepService/Adopt":   {},                                     // It is for root on node1 alone.
 	"StepService/Measure": {allowed: ownerOrAdmin},
 	"StepService/Signal":  {allowed: ownerOrAdmin, request: `{"step": 9, "signal": 28}`},
 }

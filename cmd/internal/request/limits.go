@@ -11,9 +11,10 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// Propagate says which of the origin's resource limits a job inherits. The zero value passes on all of them.
+// Propagate says which of the origin's resource limits a job inherits. The zero value passes on all but MEMLOCK. InfiniBand
+// needs more locked memory than a login host usually allows, so that limit stays the node's.
 type Propagate struct {
-	// Only restricts the limits to Names, which may be empty.
+	// Only replaces that choice with Names, which may be empty.
 	Only  bool
 	Names []string
 }
@@ -26,7 +27,7 @@ func ParsePropagate(list string) (Propagate, error) {
 		known := slices.Contains(limits.Resources, name)
 		switch {
 		case word == "ALL" || list == "":
-			return Propagate{}, nil
+			return Propagate{Only: true, Names: limits.Resources}, nil
 		case known && !slices.Contains(chosen.Names, name):
 			chosen.Names = append(chosen.Names, name)
 		case !known && word != "NONE":
@@ -39,7 +40,7 @@ func ParsePropagate(list string) (Propagate, error) {
 
 // pick returns copies of the limits that the job inherits.
 func (p Propagate) pick(current []*rpc.ResourceLimit) []*rpc.ResourceLimit {
-	names := limits.Resources
+	names := slices.DeleteFunc(slices.Clone(limits.Resources), func(name string) bool { return name == "MEMLOCK" })
 	if p.Only {
 		names = p.Names
 	}
