@@ -74,7 +74,7 @@ var leftovers = func() map[string]leftover {
 	add(Dropped, "JobRequeue", "a batch job may be requeued unless it says --no-requeue")
 	add(Dropped, "JobFileAppend", "each job chooses with --open-mode")
 	add(Dropped, "KillOnBadExit WaitTime", "each srun chooses with its own option")
-	add(Dropped, "MpiDefault", "srun serves PMI-1 and PMI-2 but not PMIx, so start Open MPI programs with mpirun")
+	add(Dropped, "MpiDefault", "srun serves PMI-1, PMI-2 and, on nodes with libpmix, PMIx, unless --mpi chooses")
 	add(Dropped, "HealthCheckNodeState", "the health check runs on every node, busy or not")
 	add(Dropped, "ReturnToService", "a node that was given up returns by itself; one that an operator took out does not")
 	add(Dropped, "EnforcePartLimits", "a job that none of its partitions could ever run is always refused")

@@ -3,7 +3,12 @@
 package clients
 
 import (
+	"os"
+	"slices"
+	"strings"
 	"testing"
+
+	"github.com/quorate/quorate/integration/harness"
 )
 
 const allReduced = "4 ranks on 2 nodes sum to 6"
@@ -21,12 +26,24 @@ func TestMPICH(t *testing.T) {
 	run(t, c, "sbatch --wait -N2 --ntasks-per-node=2 -o job.out --wrap '/usr/bin/mpiexec.mpich ./allreduce'").Succeeded(t)
 	expectLastLine(t, c.Shell("cat job.out"), allReduced)
 
-	if result := run(t, c, "srun -N2 -n4 ./allreduce abort"); result.Code != 42 {
-		t.Errorf("after MPI_Abort: %+v", result)
+	expectEndEverywhere(t, c, "abort", 42)
+}
+
+// expectEndEverywhere has rank 1 abort or crash. Every task would go on for an hour after its program, unless the step is killed.
+func expectEndEverywhere(t *testing.T, c *harness.Cluster, how string, codes ...int) {
+	t.Helper()
+	result := run(t, c, overLoopback+`srun -N2 --ntasks-per-node=2 sh -c 'echo $$ >>pids; [ $SLURM_PROCID = 1 ] && exec ./allreduce `+how+`; ./allreduce; sleep 3600'`)
+	if !slices.Contains(codes, result.Code) {
+		t.Errorf("after the %s: %+v", how, result)
+	}
+	for pid := range strings.FieldsSeq(c.ReadFile("pids")) {
+		if _, err := os.Stat("/proc/" + pid); err == nil {
+			t.Errorf("after the %s, process %s lives", how, pid)
+		}
 	}
 }
 
-func TestOpenMPI(t *testing.T) {
+func TestOpenMPIsOwnLauncher(t *testing.T) {
 	c := start(t)
 	run(t, c, "env OMPI_CC=/usr/bin/gcc /usr/bin/mpicc.openmpi allreduce.c -o allreduce").Succeeded(t)
 	// Both nodes are one host, which has only loopback, and where Open MPI's shared memory would collide.

@@ -57,6 +57,8 @@ func TestEachFormatInstallsTheSameWorkingFiles(t *testing.T) {
 		version := strings.TrimPrefix(host.Run("quorate --version"), "quorate ")
 		expect("ls "+downloads, fmt.Sprintf("quorate-%s-linux-%s.tar.gz", version, runtime.GOARCH))
 		expect("bin/sbatch --version", "(Quorate "+version+")")
+		expect("bin/quorate-pmix check", "PMIx")
+		expect("! ldd bin/quorate && ! ldd bin/quorate-slurm", "not a dynamic executable")
 		expect("man -M share/man sbatch", "--array")
 		expect("man -M share/man quorate-config-apply", "quorate config apply")
 		pages := "share/man/man1/quorate*.1.gz $(find bin -lname quorate-slurm -printf 'share/man/man1/%f.1.gz ')"
@@ -71,7 +73,7 @@ func TestEachFormatInstallsTheSameWorkingFiles(t *testing.T) {
 			t.Errorf("%s: systemd-analyze verify says:\n%s", format.name, warnings)
 		}
 		if format.remove != "" {
-			expect(format.remove+" && ! test -e bin/quorate && ! test -L bin/sbatch", "")
+			expect(format.remove+" && ! test -e bin/quorate && ! test -e bin/quorate-pmix && ! test -L bin/sbatch", "")
 		}
 	}
 }

@@ -7,35 +7,63 @@ import (
 	"time"
 )
 
-// retryPause is the wait before a call that failed, as for lack of descriptors, is made again.
-const retryPause = 100 * time.Millisecond
+const (
+	// retryPause is the wait before something that was not possible yet is tried again.
+	retryPause = 10 * time.Millisecond
+	// finalizeWait is how long a task's next program waits for the last one's other ranks to finalize.
+	finalizeWait = 10 * time.Second
+)
 
 // forwardAll joins the first connection, and each that the listener gets, to the library at its address.
-func forwardAll(listener net.Listener, first net.Conn, address string) error {
-	library, err := net.Dial("tcp4", address)
-	if err != nil {
-		return err
-	}
-	go forward(first, library)
+func (s *server) forwardAll(listener net.Listener, task net.Conn, address string) error {
 	for {
-		task, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
+		if err := s.forgetLastProgram(); err != nil {
 			return err
-		}
-		if err != nil {
-			time.Sleep(retryPause)
-			continue
 		}
 		library, err := net.Dial("tcp4", address)
 		if err != nil {
 			return err
 		}
-		go forward(task, library)
+		s.connections.Add(1)
+		go s.forward(task, library)
+		task, err = accept(listener)
+		if err != nil {
+			return err
+		}
 	}
 }
 
+// accept outlasts a lack of descriptors.
+func accept(listener net.Listener) (net.Conn, error) {
+	for {
+		if conn, err := listener.Accept(); err == nil || errors.Is(err, net.ErrClosed) {
+			return conn, err
+		}
+		time.Sleep(retryPause)
+	}
+}
+
+// forgetLastProgram registers the step anew if its tasks have finalized. A task may run one MPI program after another, and the
+// library would give the second the addresses of the first.
+func (s *server) forgetLastProgram() error {
+	if len(s.job.NodeOfRank) == 1 || !s.finalized.Load() {
+		return nil
+	}
+	for begun := time.Now(); s.connections.Load() > 0 && time.Since(begun) < finalizeWait; {
+		time.Sleep(retryPause)
+	}
+	s.finalized.Store(false)
+	if s.connections.Load() > 0 { // Some program still uses the step as it is.
+		return nil
+	}
+	s.library.deregisterNamespace(s.job.Namespace, 0, 0)
+	_, err := s.library.register(&s.job)
+	return err
+}
+
 // forward copies both ways until either side hangs up.
-func forward(task, library net.Conn) {
+func (s *server) forward(task, library net.Conn) {
+	defer s.connections.Add(-1)
 	go func() {
 		_, _ = io.Copy(library, task)
 		_ = library.Close() // This ends the other copy too.

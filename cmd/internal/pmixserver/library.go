@@ -71,13 +71,14 @@ type library struct {
 	listConvert func(list unsafe.Pointer, array *dataArray) status
 	listRelease func(list unsafe.Pointer)
 
-	serverInit        func(module *callbacks, info unsafe.Pointer, count uintptr) status
-	serverFinalize    func() status
-	generateRegex     func(nodes string, regex *unsafe.Pointer) status
-	generatePPN       func(ranks string, regex *unsafe.Pointer) status
-	registerNamespace func(namespace string, localTasks int32, info unsafe.Pointer, count, done, doneData uintptr) status
-	registerClient    func(p *process, uid, gid uint32, object, done, doneData uintptr) status
-	setupFork         func(p *process, environment ***byte) status
+	serverInit          func(module *callbacks, info unsafe.Pointer, count uintptr) status
+	serverFinalize      func() status
+	generateRegex       func(nodes string, regex *unsafe.Pointer) status
+	generatePPN         func(ranks string, regex *unsafe.Pointer) status
+	registerNamespace   func(namespace string, localTasks int32, info unsafe.Pointer, count, done, doneData uintptr) status
+	deregisterNamespace func(namespace string, done, doneData uintptr)
+	registerClient      func(p *process, uid, gid uint32, object, done, doneData uintptr) status
+	setupFork           func(p *process, environment ***byte) status
 
 	calloc func(count, size uintptr) unsafe.Pointer
 	free   uintptr
@@ -105,6 +106,7 @@ func load() (*library, error) {
 		{"PMIx_generate_regex", &l.generateRegex},
 		{"PMIx_generate_ppn", &l.generatePPN},
 		{"PMIx_server_register_nspace", &l.registerNamespace},
+		{"PMIx_server_deregister_nspace", &l.deregisterNamespace},
 		{"PMIx_server_register_client", &l.registerClient},
 		{"PMIx_server_setup_fork", &l.setupFork},
 		{"calloc", &l.calloc},

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
@@ -22,6 +23,9 @@ type server struct {
 	library *library
 	job     pmix.Job
 	control *pmix.Control
+
+	connections atomic.Int32 // those that are being forwarded
+	finalized   atomic.Bool  // some task has, since the step was registered
 
 	mu      sync.Mutex
 	waiting map[pmix.Kind][]func(data []byte) // what to do with the keeper's next answers of each kind
@@ -57,7 +61,7 @@ func Serve() error {
 	}
 
 	ended := make(chan error, 2)
-	go func() { ended <- forwardAll(listener, first, address) }()
+	go func() { ended <- s.forwardAll(listener, first, address) }()
 	go func() { ended <- s.takeAnswers() }()
 	if err := <-ended; !errors.Is(err, io.EOF) && !errors.Is(err, unix.ECONNRESET) {
 		return err
@@ -69,6 +73,9 @@ func Serve() error {
 func (s *server) callbacks() (table callbacks) {
 	announce := func(kind pmix.Kind) uintptr {
 		return purego.NewCallback(func(task *process, _, done, doneData uintptr) status {
+			if kind == pmix.Finalized {
+				s.finalized.Store(true)
+			}
 			s.ask(pmix.Message{Kind: kind, Rank: int(task.rank)}, func([]byte) { completeOperation(done, doneData) })
 			return success
 		})

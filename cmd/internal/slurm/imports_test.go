@@ -5,6 +5,7 @@ import (
 	"go/token"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path"
 	"regexp"
 	"slices"
@@ -72,6 +73,14 @@ func TestImportsOnlyGoDown(t *testing.T) {
 				t.Errorf("%s imports %s", file.path, imported)
 			}
 		}
+	}
+}
+
+// A program that imports purego is linked dynamically.
+func TestOnlyThePMIxProgramLoadsLibraries(t *testing.T) {
+	packages, err := exec.Command("go", "list", "-deps", "../../quorate", "../../quorate-slurm").Output()
+	if err != nil || len(packages) == 0 || strings.Contains(string(packages), "purego") {
+		t.Errorf("quorate or quorate-slurm imports purego, or go list has failed: %v", err)
 	}
 }
 
