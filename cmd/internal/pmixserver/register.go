@@ -3,6 +3,7 @@ package pmixserver
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -31,6 +32,9 @@ func (l *library) startServer(job *pmix.Job, table callbacks) error {
 
 // register tells the library of the step and of this node's tasks, and returns the address at which it waits for them.
 func (l *library) register(job *pmix.Job) (address string, err error) {
+	if err := os.MkdirAll(sessionDir(job), 0o700); err != nil {
+		return "", err
+	}
 	attributes, err := l.describe(job)
 	if err != nil {
 		return "", err
@@ -94,8 +98,8 @@ func (l *library) describe(job *pmix.Job) ([]attribute, error) {
 		{"pmix.pmap", rankMap},
 		{"pmix.local.size", uint32(len(byNode[job.Node]))},
 		{"pmix.lpeers", lists[job.Node]},
-		{"pmix.tmpdir", job.Directory},
-		{"pmix.nsdir", job.Directory},
+		{"pmix.tmpdir", sessionDir(job)},
+		{"pmix.nsdir", sessionDir(job)},
 		{"pmix.tdir.rmclean", true},
 	}
 	for node, ranks := range byNode {
@@ -111,6 +115,10 @@ func (l *library) describe(job *pmix.Job) ([]attribute, error) {
 	}
 	return attributes, nil
 }
+
+// sessionDir is for the tasks' files. Open MPI 4 removes it when it finalizes, so it lies within the step's directory, whose
+// name must not become free for another user to take.
+func sessionDir(job *pmix.Job) string { return filepath.Join(job.Directory, "session") }
 
 func ranksByNode(job *pmix.Job) [][]int {
 	byNode := make([][]int, len(job.Nodes))
