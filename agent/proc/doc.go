@@ -11,5 +11,8 @@
 //
 // A process is signalled only while it is an unreaped child, or just after its start time has been checked. From Linux 5.4 on, the
 // signal then goes through a descriptor, so a reused id is never hit. Before that, the host would have to go through all its ids
-// between two system calls. /proc is read only while some process has been orphaned, or in order to signal a whole tree.
+// between two system calls. All of /proc is read only while some process has been orphaned, or in order to signal a whole tree.
+//
+// A tree's [Usage] comes from samples of its processes, which never hold up its end, and from the kernel's figures for its root
+// once that has exited (usage.go).
 package proc

@@ -2,8 +2,11 @@ package launch
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -18,6 +21,20 @@ func megabytes(t *testing.T, c *harness.Cluster, step, field string) (mb float64
 		t.Errorf("%s of %s is %q", field, step, text)
 	}
 	return mb
+}
+
+func fetch(t *testing.T, url string) string {
+	t.Helper()
+	response, err := http.Get(url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(body)
 }
 
 // hold.sh NAME MB holds so much memory until the gate "end" opens. dd fills its buffer, and then waits to write it.
@@ -63,6 +80,10 @@ esac; wait`)
 			_, verdict, _ := strings.Cut(c.Run("seff", fmt.Sprint(id)), "Memory Efficiency: ")
 			if _, err := fmt.Sscanf(verdict, "%f%% of 1000.00 MB", &percent); err != nil || percent < 26 || percent > 35 {
 				t.Errorf("seff says %s", verdict)
+			}
+			page := fetch(t, fmt.Sprint(c.Dashboard(), "job?id=", id))
+			if !regexp.MustCompile(`Memory used<dd>[23]\d\d[^<]* · [23]\d%`).MatchString(page) {
+				t.Errorf("the dashboard shows:\n%s", page)
 			}
 
 			// A file passes through the cache, and a short task ends between two samples.
