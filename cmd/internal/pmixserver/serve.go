@@ -51,7 +51,7 @@ func Serve() error {
 	if err := os.Mkdir(s.job.Directory, 0o700); err != nil {
 		return err
 	}
-	defer os.RemoveAll(s.job.Directory)
+	defer func() { _ = os.RemoveAll(s.job.Directory) }() // The keeper tries again.
 	if err := l.startServer(&s.job, s.callbacks()); err != nil {
 		return err
 	}
