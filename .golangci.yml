@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [root, traces, clients, sites, install, upgrade, faults, model, hardware]
+  build-tags: [root, traces, clients, sites, install, upgrade, faults, model, hardware, machines]
 
 linters:
   default: standard

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -62,7 +63,8 @@ func detectGPUs(ctx context.Context, root string) detection {
 	}
 	found := detection{installed: true}
 	for index, card := range report.Cards {
-		whole := gpu{vendor: nvidia, model: gpuType(card.Product), uuid: card.UUID, near: topology.NearCPUs(root, topology.PCIAddress(card.Address))}
+		address := topology.PCIAddress(card.Address)
+		whole := gpu{vendor: nvidia, model: gpuType(card.Product), uuid: card.UUID, address: address, near: topology.NearCPUs(root, address)}
 		if minor, err := strconv.Atoi(card.Minor); err == nil {
 			whole.file = fmt.Sprint("/dev/nvidia", minor)
 		}
@@ -73,6 +75,24 @@ func detectGPUs(ctx context.Context, root string) detection {
 		}
 	}
 	return found
+}
+
+// ListGPUs returns this host's GPUs, with NVIDIA's as nvidia-smi lists them. If there is no such program or it fails, they stay as
+// the kernel knows them, and the error says why an agent would not offer them.
+func ListGPUs(ctx context.Context, local *topology.Host) ([]topology.GPU, error) {
+	isNVIDIA := func(g topology.GPU) bool { return g.Vendor == topology.NVIDIA }
+	found := detectGPUs(ctx, "/")
+	switch {
+	case found.err != nil && !found.lacksGPUs():
+		return local.GPUs, found.err
+	case !found.installed && slices.ContainsFunc(local.GPUs, isNVIDIA):
+		return local.GPUs, errors.New("NVIDIA's GPUs are offered only if nvidia-smi is on the PATH")
+	}
+	var gpus []topology.GPU
+	for _, g := range found.gpus {
+		gpus = append(gpus, topology.GPU{Vendor: topology.NVIDIA, Address: g.address, Type: g.model, File: g.file, NearCPUs: g.near})
+	}
+	return append(gpus, slices.DeleteFunc(slices.Clone(local.GPUs), isNVIDIA)...), nil
 }
 
 // amdGPUs returns AMD's GPUs that a node offers, and all that AMD's libraries count. Both leave out those without a device file.

@@ -38,11 +38,12 @@ func (v vendor) variable() string {
 
 // gpu is one GPU. Whatever is not known of it is zero.
 type gpu struct {
-	vendor vendor
-	model  string
-	file   string   // the device file that is its alone
-	near   []uint32 // the CPUs that it is near
-	uuid   string   // as nvidia-smi gives it
+	vendor  vendor
+	model   string
+	file    string   // the device file that is its alone
+	address string   // on the PCI bus
+	near    []uint32 // the CPUs that it is near
+	uuid    string   // as nvidia-smi gives it
 
 	isMIG       bool
 	sharedFiles []string // what a MIG instance also needs: the files of its card and of its GPU instance

@@ -44,8 +44,8 @@ func newHello(settings config.Daemon, spoolID string, h host) (*peer.Hello, erro
 	}, nil
 }
 
-// A node that detects its memory keeps a sixteenth of it for the system, up to 4 GiB, unless the document says otherwise.
-const reservedMemoryDivisor, mostReservedMemoryMB = 16, 4096
+// DefaultReservedMemoryMB returns what a node that detects its memory keeps for the system, unless the cluster document says.
+func DefaultReservedMemoryMB(memoryMB uint64) uint64 { return min(memoryMB/16, 4096) }
 
 // describeHardware returns what the host has, or what the agent's settings claim.
 func describeHardware(settings config.Daemon, h host) *rpc.Hardware {
@@ -54,7 +54,7 @@ func describeHardware(settings config.Daemon, h host) *rpc.Hardware {
 	if settings.MemoryMB != 0 {
 		hardware.MemoryMb = settings.MemoryMB
 	} else {
-		hardware.ReservedMemoryMb = min(hardware.MemoryMb/reservedMemoryDivisor, mostReservedMemoryMB)
+		hardware.ReservedMemoryMb = DefaultReservedMemoryMB(hardware.MemoryMb)
 	}
 	gpus := slices.Concat(h.claimed, h.detected, h.amd)
 	hardware.GpuTypes, hardware.GpuFiles, hardware.GpuSockets = gpuModels(gpus), gpuFiles(gpus), nil

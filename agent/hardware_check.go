@@ -97,11 +97,14 @@ func (c *hardwareCheck) beforeLaunch() string {
 }
 
 // missing names all that is missing, with both figures, or returns "".
-func (c *hardwareCheck) missing() string {
+func (c *hardwareCheck) missing() string { return c.missingWith(topology.AllowedCPUs()) }
+
+// missingWith is missing for an agent that may use these CPUs.
+func (c *hardwareCheck) missingWith(cpus []uint32) string {
 	p := &c.node.planner
 	declared := p.declaredGPUs()
 	missing := []string{
-		missingCPUs(p, c.claims, topology.AllowedCPUs()),
+		missingCPUs(p, c.claims, cpus),
 		missingMemory(p.settings.GetDeclared(), cmp.Or(c.claims.MemoryMB, topology.MemoryMB(p.host.root))),
 		missingDisk(p.settings.GetDeclared(), p.host.shape.TmpDiskMB),
 		cmp.Or(migFault(declared, p.host, c.latest), missingGPUs(declared, p.host, c.latest), lostAMDGPUs(p, c.amd), missingShards(p.settings)),

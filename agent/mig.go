@@ -61,7 +61,7 @@ func listMIG(ctx context.Context, root string, cards []smiCard) (migList, error)
 // instances returns the MIG devices of the card with an index, each with its profile as its type.
 func (l migList) instances(index int, card smiCard, whole gpu) (gpus []gpu) {
 	for _, device := range l.byCard[index] {
-		g := gpu{vendor: nvidia, model: device.profile, uuid: device.uuid, near: whole.near, isMIG: true, sharedFiles: []string{whole.file}}
+		g := gpu{vendor: nvidia, model: device.profile, uuid: device.uuid, address: whole.address, near: whole.near, isMIG: true, sharedFiles: []string{whole.file}}
 		if at := slices.IndexFunc(card.Instances, func(i smiInstance) bool { return i.Index == device.index }); at >= 0 {
 			gpuInstance := "gpu" + card.Minor + "/gi" + card.Instances[at].GPUInstance
 			g.file = l.capabilities[gpuInstance+"/ci"+card.Instances[at].ComputeInstance+"/access"]

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -78,10 +79,14 @@ func runSession(ctx context.Context, link *peer.Link, hello *peer.Hello, paths *
 			}
 		}
 	}()
+	startLoadReports := sync.OnceFunc(func() { go reportLoad(ctx, waiting) })
 	for {
 		response, err := stream.Recv()
 		if err != nil {
 			return err
+		}
+		if response.GetSettings().GetClusterVersion() >= loadVersion {
+			startLoadReports()
 		}
 		if query := response.GetPathQuery(); query != nil {
 			paths.answer(query, waiting)

@@ -55,7 +55,9 @@ func (c *checker) gres(node *rpc.NodeConfig, gpus uint64) {
 		if resource.Type != "" {
 			c.name(resource, "type", resource.Type, "+")
 		}
-		same := func(other *rpc.GenericResource) bool { return other.Name == resource.Name && other.Type == resource.Type }
+		same := func(other *rpc.GenericResource) bool {
+			return other.Name == resource.Name && other.Type == resource.Type
+		}
 		isShard := resource.Name == "shard"
 		switch {
 		case i >= limits.GresPerNode:

@@ -65,7 +65,9 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	defer func() { err = errors.Join(err, gossiper.Close()) }()
 
 	group, daemons := members.New(member, link, past, log), hosts.NewService(member, authority, creds, log)
-	calls := api.New(settings, api.Parts{Replica: member, Link: link, Group: group, Hosts: daemons, History: past, Authority: authority}, log)
+	calls := api.New(settings, api.Parts{
+		Replica: member, Link: link, Group: group, Hosts: daemons, History: past, Authority: authority, NodeLoad: nodes.Load,
+	}, log)
 	meter, err := metrics.New(member, group)
 	if err != nil {
 		return err

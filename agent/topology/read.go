@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -34,7 +35,7 @@ func Read(root string) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	host.Cores, host.Offline = t.cores(online, nodeOf), t.offline(online)
+	host.Cores, host.Offline = t.cores(online, nodeOf), t.offline(online, nodeOf)
 	host.GPUs = slices.Concat(t.nvidiaGPUs(), t.amdGPUs())
 	return host, nil
 }
@@ -100,10 +101,10 @@ func (t tree) cores(online []uint32, nodeOf map[uint32]uint32) (cores []Core) {
 	return cores
 }
 
-// offline does not read the file of that name, which also lists CPUs that could be plugged in.
-func (t tree) offline(online []uint32) []uint32 {
+// offline returns the other CPUs that the kernel knows of. The file of that name also lists CPUs that could be plugged in.
+func (t tree) offline(online []uint32, nodeOf map[uint32]uint32) []uint32 {
 	present, _ := idlist.Parse(t.optional(cpuDir + "/present"))
-	present = append(present, t.numbered(cpuDir, "cpu")...)
+	present = slices.AppendSeq(append(present, t.numbered(cpuDir, "cpu")...), maps.Keys(nodeOf))
 	slices.Sort(present)
 	return slices.DeleteFunc(slices.Compact(present), func(cpu uint32) bool { return contains(online, cpu) })
 }

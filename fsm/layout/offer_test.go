@@ -82,8 +82,10 @@ func TestWhatANodeOffers(t *testing.T) {
 		{gpus, "cpus: 1", "", `sockets:1 threads_per_core:2 socket_cores:1 cpus:1 gpu_types:["a","a"]`},
 		{gpus, "gres: {name: shard, count: 8}", "", host + `gpu_types:["a","a"] gpu_sockets:[1,2] gres:{name:"shard" count:8}`},
 		{host, "gres: {name: shard, count: 8}", "", host},
-		{host, "gres: [{name: a, count: 2K}, {name: b}, {name: c}]}, {names: n, gres: [{name: b, count: 0}, {name: c, type: x}]", "",
-			host + `gres:{name:"a" count:2048} gres:{name:"c" count:1} gres:{name:"c" type:"x" count:1}`},
+		{
+			host, "gres: [{name: a, count: 2K}, {name: b}, {name: c}]}, {names: n, gres: [{name: b, count: 0}, {name: c, type: x}]", "",
+			host + `gres:{name:"a" count:2048} gres:{name:"c" count:1} gres:{name:"c" type:"x" count:1}`,
+		},
 
 		{old, "", "", old},
 		{old, "cpus: 13, memory: 900, gpus: 2", "", shape + `cpus:13 memory_mb:900 gpu_types:["",""]`},

@@ -53,6 +53,7 @@ func (s *Server) ListNodes(ctx context.Context, request *rpc.ListNodesRequest) (
 			break
 		}
 		node := describeNode(view, machine, reserved[machine.Name])
+		node.Load = s.nodeLoad(machine.Name)
 		response.Nodes, size = append(response.Nodes, node), size+proto.Size(node)
 	}
 	return response, nil

@@ -48,6 +48,7 @@ type Server struct {
 	authority *auth.Authority
 	users     *directory.Directory
 	history   *history.Store
+	nodeLoad  func(node string) *rpc.NodeLoad
 	log       *slog.Logger
 	tokens    *auth.Tokens
 	rates     rateLimiter
@@ -67,6 +68,7 @@ type Parts struct {
 	Hosts     *hosts.Service
 	History   *history.Store
 	Authority *auth.Authority
+	NodeLoad  func(node string) *rpc.NodeLoad
 }
 
 // New returns a server.
@@ -74,7 +76,7 @@ func New(settings config.Daemon, parts Parts, log *slog.Logger) *Server {
 	return &Server{
 		settings: settings, replica: parts.Replica, link: parts.Link, group: parts.Group, hosts: parts.Hosts, history: parts.History,
 		authority: parts.Authority, tokens: parts.Authority.Tokens(), users: directory.New(log), log: log,
-		nodeTurns: rate.NewLimiter(rate.Every(peer.AnnounceInterval), nodesAtOnce),
+		nodeTurns: rate.NewLimiter(rate.Every(peer.AnnounceInterval), nodesAtOnce), nodeLoad: parts.NodeLoad,
 	}
 }
 

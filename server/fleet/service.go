@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/replica"
@@ -39,6 +40,14 @@ func (s *Service) Notify(effects fsm.Effects) {
 	if fleet := s.current.Load(); fleet != nil {
 		fleet.tracker.Notify(effects)
 	}
+}
+
+// Load returns how busy a node is, or nil if this controller does not lead or has not heard that.
+func (s *Service) Load(node string) *rpc.NodeLoad {
+	if fleet := s.current.Load(); fleet != nil {
+		return fleet.tracker.Load(node)
+	}
+	return nil
 }
 
 // SetHealth takes in whether gossip finds a member alive. It does not block.

@@ -112,8 +112,12 @@ func jobsOnNode(ctx context.Context, cluster *client.Client, user, node string) 
 			jobs = append(jobs, job)
 		}
 	}
-	started := func(job *rpc.Job) time.Time { return job.GetAttempts()[len(job.GetAttempts())-1].GetStartTime().AsTime() }
-	slices.SortFunc(jobs, func(a, b *rpc.Job) int { return cmp.Or(started(b).Compare(started(a)), cmp.Compare(b.GetId(), a.GetId())) })
+	started := func(job *rpc.Job) time.Time {
+		return job.GetAttempts()[len(job.GetAttempts())-1].GetStartTime().AsTime()
+	}
+	slices.SortFunc(jobs, func(a, b *rpc.Job) int {
+		return cmp.Or(started(b).Compare(started(a)), cmp.Compare(b.GetId(), a.GetId()))
+	})
 	return jobs, nil
 }
 

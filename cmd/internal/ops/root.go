@@ -38,6 +38,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		recoverCommand(),
 		verifyCommand(),
 		auditCommand(),
+		hardwareCommand(),
 		statusCommand(),
 		whyCommand(),
 		eventsCommand(),

@@ -161,19 +161,31 @@ type NodeJSON struct {
 	ReasonTime        *time.Time `json:"reason_time"`
 	Address           string     `json:"address"`
 	Version           string     `json:"version"`
+	Sockets           uint32     `json:"sockets"`
+	CoresPerSocket    uint32     `json:"cores_per_socket"`
+	ThreadsPerCore    uint32     `json:"threads_per_core"`
+	TmpDiskMB         uint64     `json:"tmp_disk_mb"`
+	CPULoad           *float64   `json:"cpu_load"`
+	FreeMemoryMB      *uint64    `json:"free_memory_mb"`
 }
 
 // JSON returns the node for --json.
 func (n Node) JSON() NodeJSON {
 	h, states := n.GetHardware(), n.States()
-	return NodeJSON{
+	node := NodeJSON{
 		Name: n.GetName(), State: states[0], Flags: states[1:], Partitions: list(n.GetPartitions()),
 		Features: list(n.GetFeatures()), Weight: n.GetWeight(), CPUs: h.GetCpus(), AllocatedCPUs: n.GetAllocatedCpus(),
 		MemoryMB: h.GetMemoryMb(), AllocatedMemoryMB: n.GetAllocatedMemoryMb(),
 		GPUs: len(h.GetGpuTypes()), AllocatedGPUs: len(n.GetAllocatedGpuIndexes()), GPUTypes: list(h.GetGpuTypes()),
 		Reservation: n.GetReservation(), Reason: n.Mark().GetReason(), ReasonUser: n.Mark().GetActor(),
 		ReasonTime: moment(n.Mark().GetTime()), Address: n.GetAgent().GetAddress(), Version: n.GetAgent().GetVersion(),
+		TmpDiskMB: h.GetTmpDiskMb(),
 	}
+	node.Sockets, node.CoresPerSocket, node.ThreadsPerCore = n.Layout()
+	if load := n.GetLoad(); load != nil {
+		node.CPULoad, node.FreeMemoryMB = &load.CpuLoad, &load.FreeMemoryMb
+	}
+	return node
 }
 
 // PartitionJSON is a partition in --json.

@@ -2,7 +2,6 @@ package view
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -110,38 +109,10 @@ func (n Node) Actor() string {
 	return cmp.Or(n.Mark().GetActor(), "quorate")
 }
 
-// Layout returns the node's sockets, the cores in each, and the threads in each core.
-func (n Node) Layout() (sockets, cores, threads uint32) {
-	h := n.GetHardware()
-	sockets, threads = max(h.GetSockets(), 1), max(h.GetThreadsPerCore(), 1)
-	if h.GetCpus()%(sockets*threads) != 0 { // the count of CPUs was overridden
-		sockets, threads = 1, 1
-	}
-	return sockets, h.GetCpus() / sockets / threads, threads
-}
-
 // Host returns the host part of the agent's address, or the node's name if it has never joined.
 func (n Node) Host() string {
 	address := n.GetAgent().GetAddress()
 	return cmp.Or(strings.Trim(address[:max(strings.LastIndexByte(address, ':'), 0)], "[]"), n.GetName())
-}
-
-// Gres lists the node's GPUs by type, as in gpu:a100:2. With inUse it counts only those that jobs hold.
-func (n Node) Gres(inUse bool) string {
-	var models []string
-	counts := map[string]uint64{}
-	for i, model := range n.GetHardware().GetGpuTypes() {
-		if !slices.Contains(models, model) {
-			models = append(models, model)
-		}
-		if !inUse || slices.Contains(n.GetAllocatedGpuIndexes(), uint32(i)) {
-			counts[model]++
-		}
-	}
-	for i, model := range models {
-		models[i] = gres(model, counts[model])
-	}
-	return OrNull(strings.Join(models, ","))
 }
 
 // Names returns the host list of some nodes.

@@ -26,6 +26,19 @@ func (s *Session) Receive(request *peer.SessionRequest) {
 	if request.WitnessAnswer != nil {
 		s.tracker.recordAnswer(peer.Witness{Name: s.node, Address: s.hello.GossipAddress}, request.WitnessAnswer)
 	}
+	if load := request.Load; load != nil && load.CpuLoad >= 0 && load.CpuLoad <= limits.Count {
+		s.load.Store(&rpc.NodeLoad{CpuLoad: load.CpuLoad, FreeMemoryMb: load.FreeMemoryMb})
+	}
+}
+
+// Load returns how busy a node last said that it was in its current session, or nil. That is not replicated.
+func (t *Tracker) Load(node string) *rpc.NodeLoad {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.sessions[node]; s != nil {
+		return s.load.Load()
+	}
+	return nil
 }
 
 // Handle acts on some requests together, after Receive has had them.

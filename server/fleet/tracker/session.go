@@ -44,6 +44,7 @@ type Session struct {
 	reviewed  suggestionInputs // only for Review
 	sent      sentState
 	suggested atomic.Pointer[peer.WitnessSet]
+	load      atomic.Pointer[rpc.NodeLoad]
 }
 
 // Open returns a session for a node that has said hello.

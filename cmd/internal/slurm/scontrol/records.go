@@ -128,17 +128,24 @@ func (s *command) describeNode(n view.Node) record {
 	features := view.OrNull(strings.Join(n.GetFeatures(), ","))
 	gpus := func(count int) string { return choose(count > 0, ",gres/gpu="+strconv.Itoa(count), "") }
 	r.addf("NodeName=%s Arch=%s CoresPerSocket=%d", n.GetName(), view.OrNull(agent.GetArchitecture()), cores)
-	r.addf("CPUAlloc=%d CPUEfctv=%d CPUTot=%[2]d CPULoad=N/A", n.GetAllocatedCpus(), h.GetCpus())
+	r.addf("CPUAlloc=%d CPUEfctv=%d CPUTot=%d CPULoad=%s", n.GetAllocatedCpus(), h.GetCpus(), n.TotalCPUs(), n.CPULoad())
 	r.addf("AvailableFeatures=%s", features)
 	r.addf("ActiveFeatures=%s", features)
-	r.addf("Gres=%s", n.Gres(false))
+	r.addf("Gres=%s", n.Gres())
 	if s.details {
-		r.addf("GresUsed=%s", n.Gres(true))
+		r.addf("GresUsed=%s", n.GresUsed())
 	}
 	r.addf("NodeAddr=%s NodeHostName=%s Version=%s", n.Host(), n.GetName(), view.OrNull(agent.GetVersion()))
 	r.addIf("OS", agent.GetOs())
-	r.addf("RealMemory=%d AllocMem=%d FreeMem=N/A Sockets=%d Boards=1", h.GetMemoryMb(), n.GetAllocatedMemoryMb(), sockets)
-	r.addf("State=%s ThreadsPerCore=%d TmpDisk=0 Weight=%d Owner=N/A MCS_label=N/A", strings.Join(n.States(), "+"), threads, n.GetWeight())
+	r.addf("RealMemory=%d AllocMem=%d FreeMem=%s Sockets=%d Boards=1",
+		h.GetMemoryMb()+h.GetReservedMemoryMb(), n.GetAllocatedMemoryMb(), n.FreeMemory(), sockets)
+	kept := choose(h.GetReservedCores() > 0, fmt.Sprint("CoreSpecCount=", h.GetReservedCores()), "") +
+		choose(h.GetReservedMemoryMb() > 0, fmt.Sprint(" MemSpecLimit=", h.GetReservedMemoryMb()), "")
+	if kept != "" {
+		r.addf("%s", strings.TrimSpace(kept))
+	}
+	r.addf("State=%s ThreadsPerCore=%d TmpDisk=%d Weight=%d Owner=N/A MCS_label=N/A",
+		strings.Join(n.States(), "+"), threads, h.GetTmpDiskMb(), n.GetWeight())
 	r.addIf("Partitions", strings.Join(n.GetPartitions(), ","))
 	r.addf("BootTime=%s SlurmdStartTime=%s", s.style.Time(agent.GetBootTime(), "None"), s.style.Time(agent.GetStartTime(), "None"))
 	r.addf("CfgTRES=cpu=%d,mem=%s,billing=%[1]d%[3]s", h.GetCpus(), s.style.Size(h.GetMemoryMb()), gpus(len(h.GetGpuTypes())))

@@ -3,6 +3,8 @@ package sinfo
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -68,8 +70,8 @@ func fields() table.Set[*group] {
 		table.Text("%H TimeStamp TIMESTAMP", func(g *group) string { return g.style.Time(g.first().Mark().GetTime(), "Unknown") }),
 		ofNode("%f Features AVAIL_FEATURES", features),
 		ofNode("%b features_act ACTIVE_FEATURES", features),
-		ofNode("%G Gres GRES", func(n node) string { return n.Gres(false) }),
-		ofNode("- GresUsed GRES_USED", func(n node) string { return n.Gres(true) }),
+		ofNode("%G Gres GRES", node.Gres),
+		ofNode("- GresUsed GRES_USED", node.GresUsed),
 		ofNode("- AllocMem ALLOCMEM", func(n node) string { return strconv.FormatUint(n.GetAllocatedMemoryMb(), 10) }),
 		ofNode("%i Reservation RESERVATION", node.GetReservation),
 		ofNode("%v Version VERSION", func(n node) string { return cmp.Or(n.GetAgent().GetVersion(), "N/A") }),
@@ -88,9 +90,9 @@ func fields() table.Set[*group] {
 		constant("%r Root ROOT", "no"),
 		constant("%S AllocNodes ALLOCNODES", "all"),
 		constant("%B MaxCPUsPerNode MAX_CPUS_PER_NODE", "UNLIMITED"),
-		constant("%d Disk TMP_DISK", "0"),
-		constant("%e FreeMem FREE_MEM", "N/A"),
-		constant("%O CPUsLoad CPU_LOAD", "N/A"),
+		least("%d Disk TMP_DISK", func(n node) uint64 { return n.GetHardware().GetTmpDiskMb() }),
+		measured("%e FreeMem FREE_MEM", node.FreeMemory, func(n node) int64 { return int64(n.GetLoad().GetFreeMemoryMb()) }),
+		measured("%O CPUsLoad CPU_LOAD", node.CPULoad, func(n node) int64 { return int64(math.Round(100 * n.GetLoad().GetCpuLoad())) }),
 		constant("%V Cluster CLUSTER", "N/A"),
 	}}
 }
@@ -139,6 +141,31 @@ func least(spec string, get func(node) uint64) field {
 	return table.Text(spec, func(g *group) string { return g.least(get) }).By(func(g *group) int64 {
 		low, _ := g.extremes(get)
 		return int64(low)
+	})
+}
+
+// measured returns a field that holds the range of something that nodes measure, over those of a line that have said it.
+func measured(spec string, text func(node) string, value func(node) int64) field {
+	ends := func(g *group) (low, high node) {
+		known := slices.DeleteFunc(slices.Clone(g.nodes), func(n node) bool { return n.GetLoad() == nil })
+		if len(known) == 0 {
+			return node{}, node{}
+		}
+		order := func(a, b node) int { return cmp.Compare(value(a), value(b)) }
+		return slices.MinFunc(known, order), slices.MaxFunc(known, order)
+	}
+	return table.Text(spec, func(g *group) string {
+		if g.probe && !g.exact {
+			return ""
+		}
+		low, high := ends(g)
+		if value(low) == value(high) {
+			return text(low)
+		}
+		return text(low) + "-" + text(high)
+	}).By(func(g *group) int64 {
+		low, _ := ends(g)
+		return value(low)
 	})
 }
 
