@@ -20,6 +20,7 @@ func (m *importer) cluster(firstJobID uint64) {
 	m.associations()
 	m.resourceLimits()
 	m.confinement()
+	m.cpuPolicy()
 	m.privateTmp()
 	m.licenses()
 	m.requeue()

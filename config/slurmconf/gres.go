@@ -1,6 +1,7 @@
 package slurmconf
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ type gpus struct {
 
 	// For a line of gres.conf.
 	line  scope
+	cores *setting
 	taken bool
 }
 
@@ -23,6 +25,19 @@ type devices struct {
 	all    []*gpus
 	common []*gpus // of lines that name no node
 	byNode map[string][]*gpus
+}
+
+// take marks the lines that are about some nodes as asked for.
+func (d devices) take(nodes []string) {
+	mark := func(lines []*gpus) {
+		for _, found := range lines {
+			found.taken = true
+		}
+	}
+	mark(d.common)
+	for _, node := range nodes {
+		mark(d.byNode[node])
+	}
 }
 
 func (m *importer) readDevices() devices {
@@ -35,14 +50,12 @@ func (m *importer) readDevices() devices {
 			continue // such a line can only say AutoDetect
 		}
 		if !name.is("gpu") {
-			for _, s := range l {
-				s.claimed = true
-			}
-			m.note(name, Dropped, "GPUs are the only generic resource, so this line is left out")
+			m.noteCountedLine(l, record)
 			continue
 		}
 		name.claimed = true
-		found := &gpus{model: record.take("Type").text(), count: 1, line: record}
+		found := &gpus{model: record.take("Type").text(), count: 1, line: record, cores: record.take("Cores")}
+		m.note(record["multiplefiles"], Unneeded, "nodes detect the files of their MIG instances")
 		if files := record.take("File"); files != nil {
 			found.files, found.count = files.value, uint64(len(m.hosts(files)))
 		}
@@ -78,7 +91,6 @@ func (m *importer) wantedGPUs(s *setting) []gpus {
 	for _, item := range s.items() {
 		parts := strings.Split(item, ":")
 		if !strings.EqualFold(parts[0], "gpu") {
-			m.note(s, Dropped, "%.40s: GPUs are the only generic resource; a feature or a licence may serve", parts[0])
 			continue
 		}
 		parts = parts[1:]
@@ -101,14 +113,22 @@ func (m *importer) wantedGPUs(s *setting) []gpus {
 	return wanted
 }
 
+var migProfile = regexp.MustCompile(`\dg\.\d+gb`)
+
 type gpuGroup struct {
 	names []string
 	gpus  field
 }
 
 // groupByGPUs splits the nodes of one line wherever gres.conf gives them different devices.
-func (m *importer) groupByGPUs(names []string, gres *setting, d devices) []gpuGroup {
+func (m *importer) groupByGPUs(names []string, gres *setting, shape shape, d devices) []gpuGroup {
 	wanted := m.wantedGPUs(gres)
+	if slices.ContainsFunc(wanted, func(want gpus) bool { return migProfile.MatchString(want.model) }) {
+		m.note(gres, Changed, "a node with MIG instances detects all its GPUs, and an instance's type is its profile, such as 1g.10gb")
+		wanted = nil
+		m.spend(gres, len(d.common))
+		d.take(names)
+	}
 	if len(wanted) == 0 {
 		return []gpuGroup{{names: names}}
 	}
@@ -119,7 +139,7 @@ func (m *importer) groupByGPUs(names []string, gres *setting, d devices) []gpuGr
 		if m.err != nil {
 			return nil
 		}
-		described := list("gpus", m.matchGPUs(gres, wanted, slices.Concat(d.common, d.byNode[name])))
+		described := list("gpus", m.matchGPUs(gres, wanted, shape, slices.Concat(d.common, d.byNode[name])))
 		if _, seen := index[described]; !seen {
 			index[described] = len(groups)
 			groups = append(groups, gpuGroup{gpus: described})
@@ -132,7 +152,7 @@ func (m *importer) groupByGPUs(names []string, gres *setting, d devices) []gpuGr
 
 // matchGPUs gives a node what its Gres asks for, with the types and files of gres.conf where those
 // add up to the same.
-func (m *importer) matchGPUs(gres *setting, wanted []gpus, listed []*gpus) []field {
+func (m *importer) matchGPUs(gres *setting, wanted []gpus, shape shape, listed []*gpus) []field {
 	var entries []field
 	for _, want := range wanted {
 		var matching []*gpus
@@ -149,7 +169,8 @@ func (m *importer) matchGPUs(gres *setting, wanted []gpus, listed []*gpus) []fie
 			matching = []*gpus{&want}
 		}
 		for _, found := range matching {
-			entries = append(entries, entry(text("type", found.model), whole("count", found.count), text("files", found.files)))
+			entries = append(entries,
+				entry(text("type", found.model), whole("count", found.count), text("files", found.files), m.socketsOf(found.cores, shape)))
 		}
 	}
 	return entries

@@ -13,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/quorate/quorate/config/rules"
+	"github.com/quorate/quorate/rpc"
 )
 
 var update = flag.Bool("update", false, "rewrite what testdata expects")
@@ -106,6 +107,10 @@ func TestBadInputNamesItsPlace(t *testing.T) {
 		`topology.conf:1: SwitchName=a: there is no switch "b"`:                       {tree, "topology.conf", "SwitchName=a Switches=b"},
 		"the switches form a cycle":                                                   {tree, "topology.conf", "SwitchName=l Nodes=n1\nSwitchName=a Switches=b,l\nSwitchName=b Switches=a"},
 		"slurm.conf:2: this cannot be imported: this line is not UTF-8":               {"# caf\xe9\nProlog=/caf\xe9"},
+		"CoreSpecCount=4: it leaves none of the node's 8 CPUs":                        {"NodeName=n1 CPUs=8 ThreadsPerCore=2 CoreSpecCount=4"},
+		"CpuSpecList=0: the line has CoreSpecCount too":                               {"NodeName=n1 CPUs=8 CoreSpecCount=1 CpuSpecList=0"},
+		`Gres=disk:ssd:lots: "lots" is not a count`:                                   {"NodeName=n1 Gres=disk:ssd:lots"},
+		`gres.conf:1: Cores=3-1: "3-1" is not a list`:                                 {"NodeName=n1 CoresPerSocket=4 Gres=gpu:1", "gres.conf", "Name=gpu File=/dev/x Cores=3-1"},
 		"gres.conf:1: Count=3: File names 2 devices":                                  {"NodeName=n1", "gres.conf", "Name=gpu Count=3 File=/dev/x[0-1]"},
 	} {
 		got := printed(site(t, append([]string{"slurm.conf"}, files...)...))
@@ -121,6 +126,25 @@ func TestTabsBlankLinesAndAccentsChangeNothing(t *testing.T) {
 	got := printed(site(t, "slurm.conf", strings.NewReplacer(" ", "\t", "\n", " # Zoë\n \n\n\t").Replace(clean)))
 	if !strings.HasPrefix(got, want) || !strings.Contains(got, "/srv/données") {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestHowTasksArePinned(t *testing.T) {
+	for settings, want := range map[string]rpc.DefaultBinding{
+		"":                     rpc.DefaultBinding_DEFAULT_BINDING_UNSPECIFIED,
+		"TaskPlugin=affinity":  rpc.DefaultBinding_DEFAULT_BINDING_UNSPECIFIED,
+		"TaskPlugin=task/none": rpc.DefaultBinding_DEFAULT_BINDING_NONE,
+		"TaskPlugin=task/cgroup\nTaskPluginParam=Cores":        rpc.DefaultBinding_DEFAULT_BINDING_NONE,
+		"TaskPlugin=task/affinity\nTaskPluginParam=Sched,None": rpc.DefaultBinding_DEFAULT_BINDING_NONE,
+		"TaskPluginParam=Threads":                              rpc.DefaultBinding_DEFAULT_BINDING_THREADS,
+	} {
+		result, err := Import(site(t, "slurm.conf", "SelectTypeParameters=CR_CPU_Memory\n"+settings), 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := result.Meaning.Cpus; got.Bind != want || !got.ShareCores {
+			t.Errorf("%q gives %v", settings, got)
+		}
 	}
 }
 

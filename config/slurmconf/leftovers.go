@@ -9,13 +9,14 @@ type leftover struct {
 
 // carriedKeys are the keys that are converted. The nearest of them is suggested for a misspelt key.
 var carriedKeys = strings.Fields(`AccountingStorageEnforce AllowAccounts AllowGroups AllowQos Boards ClusterName CoreSpecCount
-	CoresPerSocket CPUs Default DefaultTime DefMemPerCPU DenyAccounts DenyQos DisableRootJobs Epilog Features FirstJobId GraceTime
+	CoresPerSocket CPUs CpuSpecList Default DefaultTime DefMemPerCPU DenyAccounts DenyQos DisableRootJobs Epilog Features FirstJobId GraceTime
 	Gres HealthCheckInterval HealthCheckProgram KillWait Licenses MailProg MaxArraySize MaxBatchRequeue MaxMemPerNode MaxNodes
 	MaxTime MemSpecLimit MinJobAge MinNodes NodeName Nodes NodeSet OverSubscribe PartitionName PreemptMode PreemptType
 	PriorityDecayHalfLife PriorityFavorSmall PriorityJobFactor PriorityMaxAge PriorityTier PriorityType PriorityWeightAge
 	PriorityWeightFairshare PriorityWeightJobSize PriorityWeightPartition PriorityWeightQOS Prolog PrologEpilogTimeout
 	PropagateResourceLimits PropagateResourceLimitsExcept RealMemory RebootProgram RequeueExit ResumeTimeout RootOnly SelectType
-	SlurmdTimeout Sockets State SwitchName ThreadsPerCore TopologyParam TopologyPlugin TRESBillingWeights UnkillableStepTimeout Weight`)
+	SelectTypeParameters SlurmdTimeout Sockets SocketsPerBoard State SwitchName TaskPlugin TaskPluginParam ThreadsPerCore TmpDisk
+	TopologyParam TopologyPlugin TRESBillingWeights UnkillableStepTimeout Weight`)
 
 // leftovers gives, by lower-case key, the reason why a setting that is not converted is left out of the document.
 var leftovers = func() map[string]leftover {
@@ -39,16 +40,16 @@ var leftovers = func() map[string]leftover {
 	add(Unneeded, `AccountingStorageType AccountingStorageHost AccountingStorageBackupHost AccountingStoragePort AccountingStorageUser
 		AccountingStoragePass AccountingStorageLoc AccountingStorageParameters AccountingStoreJobComment MaxDBDMsgs`,
 		"the controllers keep the history and the accounts; bring the accounts with sacctmgr dump and load")
-	add(Unneeded, "AccountingStorageTRES GresTypes", "CPUs, memory and GPUs are always tracked, and nothing else is")
+	add(Unneeded, "AccountingStorageTRES", "CPUs, memory and GPUs are always tracked, and nothing else is")
+	add(Unneeded, "GresTypes", "a counted resource exists once a node has it")
 	add(Unneeded, "JobAcctGatherType JobAcctGatherFrequency", "nodes always measure their jobs")
-	add(Unneeded, "ProctrackType TaskPlugin TaskPluginParam", "nodes confine jobs with cgroups, unless confine is false")
+	add(Unneeded, "ProctrackType", "nodes confine jobs with cgroups, unless confine is false")
 	add(Unneeded, "PluginDir FastSchedule CacheGroups LaunchType RoutePlugin TreeWidth EpilogMsgTime EioTimeout TCPTimeout GetEnvTimeout",
 		"it tunes a part of Slurm that Quorate does not have")
 	add(Unneeded, "MessageTimeout", "commands wait as long as QUORATE_PATIENCE says")
 	add(Unneeded, "BatchStartTimeout CompleteWait PriorityCalcPeriod", "the scheduler acts on events, with no such interval")
 	add(Unneeded, "MaxJobCount MaxJobId MaxNodeCount", "there is no such bound to set, and job ids never wrap")
 	add(Unneeded, "GroupUpdateForce GroupUpdateTime", "users and groups are looked up as they are needed")
-	add(Unneeded, "Boards Sockets SocketsPerBoard CoresPerSocket ThreadsPerCore", "nodes detect their sockets and threads")
 	add(Unneeded, "AutoDetect", "nodes detect their GPUs, unless the document lists them")
 
 	add(Dropped, "PrologSlurmctld EpilogSlurmctld SlurmctldPrimaryOnProg SlurmctldPrimaryOffProg ResvProlog ResvEpilog",
@@ -84,9 +85,10 @@ var leftovers = func() map[string]leftover {
 		"finished jobs go to the history alone; read it with sacct, or follow quorate events")
 	add(Dropped, "AccountingStoreFlags", "what the history keeps of a job cannot be chosen")
 	add(Dropped, "NodeHostname", "a node's name is its agent's name setting, by default its short host name")
-	add(Dropped, "TmpFS TmpDisk", "temporary disk space is not scheduled")
-	add(Dropped, "CpuSpecList CpuBind", "particular CPUs cannot be set aside or bound by default; lower the node's cpus")
-	add(Dropped, "Cores Links Flags", "GPUs are given out without regard to the CPUs or the links near them")
+	add(Dropped, "TmpFS", "a node's temporary disk is that of /tmp")
+	add(Dropped, "CpuBind", "the one default for pinning tasks is cpus.bind, for the whole cluster")
+	add(Dropped, "Links", "GPUs are given out without regard to the links between them")
+	add(Dropped, "Flags", "a job gets the variable of its GPUs' vendor, and no other")
 	add(Dropped, "LinkSpeed", "links have no speed")
 	add(Dropped, "DownNodes Reason", "a node's state is not configuration; use scontrol update NodeName=... State=DOWN")
 	add(Dropped, "SrunPortRange", "srun opens no ports")
@@ -101,5 +103,5 @@ var inert = map[string][]string{
 	"priorityusageresetperiod": {"none"}, "priorityweightassoc": {"0"}, "hidden": {"no"}, "lln": {"no"}, "exclusiveuser": {"no"},
 	"allocnodes": {"all"}, "reqresv": {"no"}, "healthchecknodestate": {"any"}, "enforcepartlimits": {"any", "yes"},
 	"defmempernode": {"0", "unlimited"}, "maxmempercpu": {"0", "unlimited"}, "maxcpuspernode": {"unlimited"},
-	"schedulertype": {"sched/backfill"}, "acctgatherenergytype": {"acct_gather_energy/none"}, "tmpdisk": {"0"},
+	"schedulertype": {"sched/backfill"}, "acctgatherenergytype": {"acct_gather_energy/none"}, "tmpfs": {"/tmp"},
 }

@@ -1,6 +1,7 @@
 package slurmconf
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -30,16 +31,14 @@ func (m *importer) addNodes(records []scope) {
 		shared := &node{line: head, features: record.take("Features").items()}
 		m.define(names, shared)
 
-		cpus := m.cpusOf(record)
-		m.cpus += cpus * uint64(len(names))
-		fields := []field{"", size("memory", m.memoryOf(record)), words("features", shared.features), m.weightOf(record)}
-		if cpus > 0 {
-			fields[0] = whole("cpus", cpus)
-		}
+		shape, gres := m.shapeOf(record), record.take("Gres")
+		m.cpus += shape.cpus * uint64(len(names))
+		fields := slices.Concat(shape.fields(), m.memoryOf(record),
+			[]field{m.tmpDiskOf(record), words("features", shared.features), m.weightOf(record), m.countedResources(gres)})
 		if state := record.take("State"); state != nil && !state.is("unknown", "idle") {
 			m.note(state, Dropped, "a node serves once its agent has joined; use scontrol update to drain it")
 		}
-		for _, group := range m.groupByGPUs(names, record.take("Gres"), devices) {
+		for _, group := range m.groupByGPUs(names, gres, shape, devices) {
 			alike := field(join(append(fields, group.gpus)))
 			m.spend(head, len(alike)/16)
 			if m.err != nil {
@@ -78,46 +77,26 @@ func (m *importer) define(names []string, shared *node) {
 	}
 }
 
-// cpusOf returns the CPUs that a node offers to jobs, or zero if its line does not say.
-func (m *importer) cpusOf(record scope) uint64 {
-	given := record.take("CPUs", "Procs")
-	if given != nil && given.key == "cpus" {
-		m.note(record["procs"], Unneeded, "CPUs is given too, and holds")
-	}
-	cpus := m.number(given)
-	if given == nil {
-		for _, factor := range []*setting{
-			record.take("Boards"), record.take("SocketsPerBoard", "Sockets"), record.take("CoresPerSocket"), record.take("ThreadsPerCore"),
-		} {
-			if factor != nil {
-				cpus = min(max(cpus, 1)*m.number(factor), limits.CPUsPerNode+1) // too many, without overflow
-			}
-		}
-	}
-	if cpus == 0 {
-		m.note(record["nodename"], Changed, "without CPUs, a node offers those that it detects, not one")
-	} else if s := record.take("CoreSpecCount"); m.number(s) > 0 {
-		spare := m.number(s) * max(m.number(record["threadspercore"]), 1)
-		if spare >= cpus {
-			m.fail(s, "it leaves none of the node's %d CPUs", cpus)
-		}
-		m.note(s, Changed, "they are taken off cpus, and no particular cores are set aside")
-		cpus -= spare
-	}
-	return cpus
-}
-
-func (m *importer) memoryOf(record scope) uint64 {
+func (m *importer) memoryOf(record scope) []field {
 	memory := m.megabytes(record.take("RealMemory"))
 	if memory == 0 {
 		m.note(record["nodename"], Changed, "without RealMemory, a node offers the memory that it detects, not 1 MiB")
-		return 0
 	}
-	s := record.take("MemSpecLimit")
-	if m.megabytes(s) >= memory {
-		m.fail(s, "it leaves none of the node's memory")
+	reserved := record.take("MemSpecLimit")
+	if memory > 0 && m.megabytes(reserved) >= memory {
+		m.fail(reserved, "it leaves none of the node's memory")
 	}
-	return memory - m.megabytes(s)
+	return []field{size("memory", memory), size("reserved_memory", m.megabytes(reserved))}
+}
+
+// tmpDiskOf leaves out a size that is not that of /tmp, since a node whose /tmp is smaller would be drained.
+func (m *importer) tmpDiskOf(record scope) field {
+	s := record.take("TmpDisk")
+	if dir := m.global["tmpfs"]; dir != nil && path.Clean(dir.value) != "/tmp" && m.megabytes(s) > 0 {
+		m.note(s, Dropped, "it is the size of TmpFS, and nodes measure /tmp")
+		return ""
+	}
+	return size("tmp_disk", m.megabytes(s))
 }
 
 func (m *importer) weightOf(record scope) field {

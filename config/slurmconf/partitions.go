@@ -35,29 +35,11 @@ func (m *importer) addPartitions(records []scope) {
 
 // selection reports whether the site gives every job whole nodes.
 func (m *importer) selection() bool {
-	kind, parameters := m.global.take("SelectType"), m.global.take("SelectTypeParameters")
-	if kind.is("select/linear", "linear") {
-		m.note(parameters, Unneeded, "every partition is exclusive")
-		return true
-	}
+	kind := m.global.take("SelectType")
 	if kind == nil {
 		m.note(m.absent("no SelectType"), Changed, "jobs share nodes; if select/linear was Slurm's default, make the partitions exclusive")
 	}
-	for _, item := range parameters.items() {
-		unit, memory := strings.CutSuffix(strings.ToLower(item), "_memory")
-		switch unit {
-		case "cr_core", "cr_socket":
-			m.note(parameters, Changed, "jobs are given CPUs, which are hardware threads, not whole cores or sockets")
-		case "cr_cpu", "cr":
-		default:
-			m.note(parameters, Dropped, "%.40s has no counterpart", item)
-			continue
-		}
-		if !memory {
-			m.note(parameters, Changed, "memory is always counted, so a job also waits for that")
-		}
-	}
-	return false
+	return kind.is("select/linear", "linear")
 }
 
 // preemption reports whether partitions preempt each other.
