@@ -44,14 +44,21 @@ func merge(all, entry *rpc.NodeConfig) {
 	if len(entry.Gpus) > 0 {
 		all.Gpus = entry.Gpus
 	}
-	for _, gres := range entry.Gres {
-		earlier := slices.IndexFunc(all.Gres, func(other *rpc.GenericResource) bool { return other.Name == gres.Name && other.Type == gres.Type })
-		if earlier >= 0 {
-			all.Gres[earlier] = gres
+	all.Gres = replaceGres(all.Gres, entry.Gres)
+}
+
+// replaceGres returns a new list of counted resources, in which each later one replaces an earlier one of its name and type.
+func replaceGres(earlier, later []*rpc.GenericResource) []*rpc.GenericResource {
+	all := slices.Clone(earlier)
+	for _, gres := range later {
+		same := slices.IndexFunc(all, func(other *rpc.GenericResource) bool { return other.Name == gres.Name && other.Type == gres.Type })
+		if same >= 0 {
+			all[same] = gres
 		} else {
-			all.Gres = append(all.Gres, gres)
+			all = append(all, gres)
 		}
 	}
+	return all
 }
 
 func (m *Machine) declareGPUs(all []*rpc.GpuConfig) {

@@ -111,6 +111,20 @@ func TestWhatANodeOffers(t *testing.T) {
 	}
 }
 
+func TestNothingIsReservedTwice(t *testing.T) {
+	detected := hardware(t, "sockets:2 threads_per_core:2 socket_cores:[4,4] cpus:16 memory_mb:1600 reserved_memory_mb:100")
+	for _, entry := range []string{"", "reserved_cores: 3, reserved_memory: 500", "cpus: 8, reserved_cores: 1, memory: 1000"} {
+		c, err := config.Parse([]byte("nodes: [{names: n, " + entry + "}]"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		offered := build(c, detected).Hardware
+		if again := build(c, layout.Unreserved(offered)).Hardware; !proto.Equal(again, offered) {
+			t.Errorf("%s: %v has become %v", entry, offered, again)
+		}
+	}
+}
+
 func TestOfferedCPUsAreWholeCoresThatTheHostHas(t *testing.T) {
 	random := testseed.Rand(t)
 	for range 20_000 {

@@ -27,7 +27,8 @@ func (h *History) Trace() (*Trace, *Result, error) {
 	t := &Trace{accounts: h.Accounts}
 	for _, node := range h.Nodes {
 		if node.Agent != nil {
-			t.nodes = append(t.nodes, node)
+			// The replay applies the cluster document, which must not take out a second time what it keeps for the system.
+			t.nodes = append(t.nodes, &rpc.Node{Name: node.Name, Hardware: layout.Unreserved(node.Hardware)})
 		}
 	}
 	for _, recorded := range h.Jobs {
