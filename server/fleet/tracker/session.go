@@ -62,6 +62,8 @@ func checkHello(hello *peer.Hello) error {
 	case hardware.Cpus > limits.CPUsPerNode || hardware.MemoryMb > limits.MemoryPerNode || len(hardware.GpuTypes) > limits.GPUsPerNode:
 		return status.Errorf(codes.InvalidArgument, "a node has at most %d CPUs, %d MiB and %d GPUs",
 			limits.CPUsPerNode, limits.MemoryPerNode, limits.GPUsPerNode)
+	case len(hardware.Gres) > 0:
+		return status.Error(codes.InvalidArgument, "only the cluster document gives a node counted resources")
 	case !wellShaped(hardware):
 		return status.Error(codes.InvalidArgument, "the sockets, cores and threads in the hello do not hold its CPUs, or are too many")
 	case proto.Size(hello) > 16*limits.Label:
