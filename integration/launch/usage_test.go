@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/quorate/quorate/integration/harness"
@@ -37,8 +38,24 @@ func fetch(t *testing.T, url string) string {
 	return string(body)
 }
 
-// hold.sh NAME MB holds so much memory until the gate "end" opens. dd fills its buffer, and then waits to write it.
-const holdScript = `dd if=/dev/zero bs=$2M count=1 2>/dev/null | { head -c1 >/dev/null; touch $1.held; until [ -e end ]; do sleep 0.1; done; }`
+// barrier makes a FIFO named end in the working directory. Reading it blocks until release is called.
+func barrier(t *testing.T, c *harness.Cluster) (release func()) {
+	t.Helper()
+	path := filepath.Join(c.Work, "end")
+	if err := syscall.Mkfifo(path, 0o666); err != nil {
+		t.Fatal(err)
+	}
+	writer, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	release = func() { _ = writer.Close() }
+	t.Cleanup(release)
+	return release
+}
+
+// hold.sh NAME MB holds so much memory until the barrier is released. dd fills its buffer, and then waits to write it.
+const holdScript = `dd if=/dev/zero bs=$2M count=1 2>/dev/null | { head -c1 >/dev/null; { : >$1.held; read _ <&3; } 3<end; }`
 
 func TestMemoryUsedIsEachTasksOwn(t *testing.T) {
 	for name, config := range map[string]string{"cgroups if there are any": "", "no cgroups": "confine: false"} {
@@ -46,6 +63,7 @@ func TestMemoryUsedIsEachTasksOwn(t *testing.T) {
 			t.Parallel()
 			c := harness.Start(t, harness.Options{Nodes: 2, Config: config})
 			c.WriteFile("hold.sh", holdScript)
+			release := barrier(t, c)
 			expect := func(step, field string, low, high float64) {
 				t.Helper()
 				if mb := megabytes(t, c, step, field); mb < low || mb > high {
@@ -53,16 +71,16 @@ func TestMemoryUsedIsEachTasksOwn(t *testing.T) {
 				}
 			}
 
-			// Task 3 has two processes that hold memory. The shell of task 0 holds 30 MB, and shares it with three subshells.
+			// Task 3 has two processes that hold memory. The shell of task 0 holds 10 MB, and shares it with twelve subshells.
 			c.WriteFile("tasks.sh", `case $SLURM_PROCID in
-0) x=$(head -c 30M /dev/zero | tr '\0' x); for i in 1 2 3; do { touch 0.held; until [ -e end ]; do sleep 0.1; done; } & done;;
+0) x=$(head -c 10M /dev/zero | tr '\0' x); for i in $(seq 12); do { : >0-$i.held; read _; } <end & done;;
 3) sh hold.sh 3a 100 & sh hold.sh 3b 100 &;;
 *) sh hold.sh $SLURM_PROCID 20;;
 esac; wait`)
 			id := c.Submit("-N2", "--ntasks-per-node=2", "--mem=500M", "--wrap", "srun sh tasks.sh")
 			harness.Await(t, "the tasks to hold their memory", func() bool {
 				held, _ := filepath.Glob(filepath.Join(c.Work, "*.held"))
-				return len(held) == 5
+				return len(held) == 16
 			})
 			step := fmt.Sprint(id, ".0")
 			var live int
@@ -70,15 +88,15 @@ esac; wait`)
 				_, err := fmt.Sscanf(c.Run("sstat", "-nP", "-o", "MaxRSS,MaxRSSNode,MaxRSSTask", step), "%dK|node2|3", &live)
 				return err == nil && live >= 200<<10
 			})
-			c.WriteFile("end", "")
+			release()
 			c.AwaitState(id, "COMPLETED")
 			expect(step, "MaxRSS", 200, 215)
-			// The shell takes up to twice its variable's size while it reads it.
-			expect(step, "AveRSS", (200+20+20+30)/4, (215+30+30+70)/4)
+			// The shell takes a few times its variable's size while it reads it.
+			expect(step, "AveRSS", (200+20+20+10)/4, (215+30+30+45)/4)
 			harness.ExpectText(t, c.Run("sacct", "-nP", "-o", "MaxRSSNode,MaxRSSTask,NTasks", "-j", step), "node2|3|4")
 			var percent float64
 			_, verdict, _ := strings.Cut(c.Run("seff", fmt.Sprint(id)), "Memory Efficiency: ")
-			if _, err := fmt.Sscanf(verdict, "%f%% of 1000.00 MB", &percent); err != nil || percent < 26 || percent > 35 {
+			if _, err := fmt.Sscanf(verdict, "%f%% of 1000.00 MB", &percent); err != nil || percent < 24 || percent > 35 {
 				t.Errorf("seff says %s", verdict)
 			}
 			page := fetch(t, fmt.Sprint(c.Dashboard(), "job?id=", id))
@@ -116,7 +134,8 @@ func TestGPUUseComesFromNvidiaSMI(t *testing.T) {
 		t.Fatal(err)
 	}
 	c := harness.Start(t, harness.Options{Nodes: 1, GPUs: 2, Env: []string{"PATH=" + tools + ":" + os.Getenv("PATH")}})
-	id := c.Submit("-n2", "--gpus=2", "--wrap", `srun sh -c 'echo $$ >`+tools+`/$SLURM_PROCID.pid; until [ -e end ]; do sleep 0.1; done'`)
+	release := barrier(t, c)
+	id := c.Submit("-n2", "--gpus=2", "--wrap", `srun sh -c 'exec <end; echo $$ >`+tools+`/$SLURM_PROCID.pid; read _ || true'`)
 	step := fmt.Sprint(id, ".0")
 	harness.Await(t, "a sample of both tasks", func() bool {
 		return strings.Contains(c.Try("sstat", "-nP", "-o", "TRESUsageInTot", step).Stdout, fmt.Sprintf("gres/gpumem=%dK", 3500<<10))
@@ -130,7 +149,7 @@ func TestGPUUseComesFromNvidiaSMI(t *testing.T) {
 		_, err := os.Stat(filepath.Join(tools, "hung"))
 		return err == nil
 	})
-	c.WriteFile("end", "")
+	release()
 	c.AwaitState(id, "COMPLETED")
 	// On a slow machine, the mean also covers a sample from before the tasks had written their ids.
 	var memory, use int
