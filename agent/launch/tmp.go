@@ -59,6 +59,9 @@ func (l *Launcher) MakeTmpPrivate(prefix, scripts string) (remove func(), err er
 	}
 	if err != nil {
 		remove()
+		if IsEnding(err) {
+			return nil, err
+		}
 		return nil, fmt.Errorf("cannot give the job its own /tmp, as private_tmp asks: %w", err)
 	}
 	return remove, nil

@@ -90,8 +90,8 @@ func TestAProcessThatCannotHaveAllItsCPUsIsNotStarted(t *testing.T) {
 }
 
 func TestAProcessGetsItsMemoryPolicy(t *testing.T) {
-	if _, err := os.Stat("/proc/self/numa_maps"); err != nil {
-		t.Skip("this takes a kernel that is built for NUMA")
+	if _, _, errno := unix.Syscall6(unix.SYS_GET_MEMPOLICY, 0, 0, 0, 0, 0, 0); errno != 0 {
+		t.Skip("this takes a kernel that is built for NUMA, and no container that forbids it:", errno)
 	}
 	show := shell("read -r _ policy _ < /proc/self/numa_maps; echo $policy")
 	expect(t, Command{Args: show, Memory: MemoryPolicy{MemoryBind, []uint32{0}}}, "bind:0")

@@ -3,6 +3,7 @@
 package hardware
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,6 +33,30 @@ echo $(basename $PWD) $(cat memory.max ../memory.max ../memory.swap.max ../cpuse
 		t.Errorf("a task that asks the kernel for every CPU gets %s", got)
 	}
 	harness.ExpectText(t, c.Run("srun", "grep", "Seccomp:", "/proc/self/status"), "\t2") // the filter of oldkernel
+	if log, _ := os.ReadFile(filepath.Join(c.Dir, "node1.log")); !strings.Contains(string(log), "without pidfd") {
+		t.Errorf("the agent does not say what the filter denies it:\n%s", log)
+	}
+}
+
+// This is how systemd starts an agent.
+func TestAnAgentThatIsAloneInItsCgroupMakesRoomForJobs(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{CPUs: 16})
+	arguments, err := os.ReadFile("/proc/" + c.PID("node1") + "/cmdline")
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.Dev("crash", "node1")
+	const enter = `mkdir /sys/fs/cgroup/agent.scope && echo $$ > /sys/fs/cgroup/agent.scope/cgroup.procs && exec "$@"`
+	alone := c.Command("/bin/sh", append([]string{"-c", enter, "sh"}, strings.Split(strings.TrimSuffix(string(arguments), "\x00"), "\x00")...)...)
+	if err := alone.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = errors.Join(alone.Process.Kill(), alone.Wait()) })
+	c.Submit("--wait", "--mem=100M", "-o", "out", "--wrap", "cat /proc/$PPID/cgroup; cat /sys/fs/cgroup/agent.scope/quorate-*-*/memory.max")
+	if got, want := c.ReadFile("out"), fmt.Sprint("0::/agent.scope/quorate-daemon\n", 100<<20); got != want {
+		t.Errorf("the keeper's group and the job's limit are %q, not %q", got, want)
+	}
 }
 
 // This takes CAP_SYS_RESOURCE, which root lacks on many machines.
