@@ -17,6 +17,22 @@ import (
 // scratch holds the programs and every cluster of this test process. All users may enter it.
 var scratch string
 
+// prebuilt is the directory of the programs in the emulated host, which has no compiler. Elsewhere it is empty.
+var prebuilt = os.Getenv("TEST_PROGRAMS")
+
+// linkPrebuilt keeps quorate dev from copying the programs into a cluster's directory. The emulator would translate each copy anew.
+func linkPrebuilt(cluster string) error {
+	if prebuilt == "" {
+		return nil
+	}
+	bin := filepath.Join(cluster, "bin")
+	err := os.MkdirAll(bin, 0o755)
+	for _, program := range []string{"quorate", "quorate-slurm"} {
+		err = errors.Join(err, os.Link(filepath.Join(prebuilt, program), filepath.Join(bin, program)))
+	}
+	return err
+}
+
 // Main runs a package's tests. Its TestMain must call it.
 func Main(m *testing.M) {
 	var err error
@@ -50,8 +66,8 @@ func Main(m *testing.M) {
 // go test -race, they have the race detector too.
 func Quorate(t testing.TB) string {
 	t.Helper()
-	if dir := os.Getenv("TEST_PROGRAMS"); dir != "" { // The emulated host has no compiler.
-		return filepath.Join(dir, "quorate")
+	if prebuilt != "" {
+		return filepath.Join(prebuilt, "quorate")
 	}
 	if err := build(); err != nil {
 		t.Fatal(err)

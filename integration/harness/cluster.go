@@ -67,7 +67,7 @@ func Start(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	root := TempDir(t)
 	c := &Cluster{t: t, Dir: filepath.Join(root, "dev"), Work: filepath.Join(root, "work"), wrapper: options.Wrapper}
-	if err := errors.Join(os.Mkdir(c.Work, 0o777), os.Chmod(c.Work, 0o777|os.ModeSticky)); err != nil {
+	if err := errors.Join(os.Mkdir(c.Work, 0o777), os.Chmod(c.Work, 0o777|os.ModeSticky), linkPrebuilt(c.Dir)); err != nil {
 		t.Fatal(err)
 	}
 	args := []string{

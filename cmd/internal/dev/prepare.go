@@ -123,7 +123,11 @@ func copyProgram(from, to string) error {
 		return err
 	}
 	defer source.Close()
-	if target, err := filepath.EvalSymlinks(to); err == nil && target == from {
+	original, err := source.Stat()
+	if err != nil {
+		return err
+	}
+	if target, err := os.Stat(to); err == nil && os.SameFile(original, target) {
 		return nil
 	}
 	return replaceFile(to, source, 0o755)
