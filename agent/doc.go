@@ -8,7 +8,8 @@
 //	keeper      the keeper   a process that outlives the agent, and is the parent of the jobs
 //	lease       the keeper   decides when attempts may start, and when they must be killed
 //	launch      the keeper   the one pipeline that starts a script or a task
-//	step        the keeper   srun's steps: placement, input and output, terminals and PMI
+//	placement   the keeper   picks a job's cores, and the CPUs, NUMA nodes and GPUs of each task
+//	step        the keeper   srun's steps: their nodes and shares, input and output, terminals and PMI
 //	proc        both         starts processes as other users, and finds and ends their descendants
 //	topology    the agent    reads the host's sockets, cores, NUMA nodes and GPUs from the kernel
 //	cgroup      both         control groups

@@ -28,7 +28,6 @@ type host struct {
 	renderNodes []gpu    // AMD's and Intel's, in the order of their files
 
 	cgroups    *wire.Cgroups
-	pinnable   []uint32 // the CPUs to give out, if jobs are held to their own
 	unenforced []string
 }
 
@@ -52,9 +51,6 @@ func detectHost(ctx context.Context, settings config.Daemon, log *slog.Logger) (
 	h.cgroups, missing = cgroup.Probe()
 	if h.shape.Imaginary {
 		missing[cgroup.CPUs] = fmt.Errorf("the node claims %d and the host has %d", len(h.shape.CPUs()), len(local.CPUs()))
-	}
-	if missing[cgroup.CPUs] == nil {
-		h.pinnable = h.shape.CPUs()
 	}
 	if missing[cgroup.Devices] == nil && slices.ContainsFunc(h.detected, func(g gpu) bool { return g.isMIG && g.file == "" }) {
 		missing[cgroup.Devices] = errors.New("/proc/driver/nvidia-caps/mig-minors does not give the files of the MIG instances")

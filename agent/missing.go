@@ -12,7 +12,6 @@ import (
 	"github.com/quorate/quorate/agent/topology"
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/config/idlist"
-	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -76,7 +75,7 @@ func missingDisk(declared *rpc.Hardware, diskMB uint64) string {
 
 func missingShards(settings *peer.NodeSettings) string {
 	for _, gres := range settings.GetDeclared().GetGres() {
-		if gres.GetName() == resource.ShardName && gres.GetCount() > 0 && len(settings.GetOffered().GetGpuTypes()) == 0 {
+		if gres.GetName() == rpc.Shard && gres.GetCount() > 0 && len(settings.GetOffered().GetGpuTypes()) == 0 {
 			return fmt.Sprintf("Too few GPUs: the node has none and the cluster document declares %d shards", gres.GetCount())
 		}
 	}

@@ -27,6 +27,7 @@ func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 	job := p.subject()
 	cores := p.offeredCores(launch.GetAllocation())
 	job.Key, job.Launch, job.GPUs = wire.KeyOf(id), launch, p.selectGPUs(launch.GetAllocation(), confinement.GetDeniedDevices(), cores)
+	job.CPUsPerCore = cores.GetCpusPerCore()
 	plan := &wire.Plan{
 		Node: p.node, KillWait: c.GetKillWait(), UnkillableTimeout: c.GetUnkillableTimeout(),
 		Prolog: planHook(job, "prolog", c.GetProlog(), c.GetPrologTimeout()),
@@ -86,7 +87,7 @@ func (p *planner) confinement(allocation *rpc.Allocation) *wire.Confinement {
 	if !p.settings.GetConfig().GetConfine() || len(controllers) == 0 {
 		return nil
 	}
-	c := &wire.Confinement{Cgroups: p.host.cgroups, Cpus: p.host.pinnable}
+	c := &wire.Confinement{Cgroups: p.host.cgroups}
 	if controllers[cgroup.Devices] != "" {
 		c.DeniedDevices = p.deniedDevices(allocation)
 	}

@@ -1041,7 +1041,9 @@ type Resources struct {
 	// It gets as many nodes as it can, with its tasks spread evenly.
 	SpreadOverNodes bool `protobuf:"varint,39,opt,name=spread_over_nodes,json=spreadOverNodes,proto3" json:"spread_over_nodes,omitempty"`
 	// Of a range of nodes, it gets as few as will do.
-	FewestNodes   bool `protobuf:"varint,40,opt,name=fewest_nodes,json=fewestNodes,proto3" json:"fewest_nodes,omitempty"`
+	FewestNodes bool `protobuf:"varint,40,opt,name=fewest_nodes,json=fewestNodes,proto3" json:"fewest_nodes,omitempty"`
+	// With gpus and tasks, which must agree with it: each node gets so many tasks for each of its GPUs.
+	TasksPerGpu   uint32 `protobuf:"varint,41,opt,name=tasks_per_gpu,json=tasksPerGpu,proto3" json:"tasks_per_gpu,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1367,6 +1369,13 @@ func (x *Resources) GetFewestNodes() bool {
 		return x.FewestNodes
 	}
 	return false
+}
+
+func (x *Resources) GetTasksPerGpu() uint32 {
+	if x != nil {
+		return x.TasksPerGpu
+	}
+	return 0
 }
 
 type isResources_Memory interface {
@@ -2176,7 +2185,7 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"constraint\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\n" +
 	"constraint\x12>\n" +
 	"\n" +
-	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\xe6\x0f\n" +
+	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\x94\x10\n" +
 	"\tResources\x12%\n" +
 	"\tmin_nodes\x18\x01 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bminNodes\x12%\n" +
 	"\tmax_nodes\x18\x02 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bmaxNodes\x12\x1e\n" +
@@ -2223,7 +2232,8 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\x13spread_over_sockets\x18% \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x11spreadOverSockets\x127\n" +
 	"\x12preferred_features\x18& \x01(\tB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x11preferredFeatures\x124\n" +
 	"\x11spread_over_nodes\x18' \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0fspreadOverNodes\x12+\n" +
-	"\ffewest_nodes\x18( \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\vfewestNodesB\b\n" +
+	"\ffewest_nodes\x18( \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\vfewestNodes\x12,\n" +
+	"\rtasks_per_gpu\x18) \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\vtasksPerGpuB\b\n" +
 	"\x06memory\"a\n" +
 	"\x0fGenericResource\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04name\x12\x18\n" +

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/agent/wire"
 )
 
@@ -43,27 +44,39 @@ type confiner struct {
 	recorded *wire.Cgroups
 }
 
-// confine returns an attempt's group, which is nil if it gets none, and a function to call once that is empty.
-func (c *confiner) confine(key wire.Key, plan *wire.Plan) (*cgroup.Group, func(), error) {
-	confinement, allocation := plan.GetConfinement(), plan.GetLaunch().GetAllocation()
+// confine returns the CPUs that an attempt runs on, its group, which is nil if it gets none, and a function to call once
+// no process of the attempt is left.
+func (c *confiner) confine(key wire.Key, plan *wire.Plan) (placement.CPUs, *cgroup.Group, func(), error) {
+	held, err := c.cpus.take(plan)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	cpus := held.WithoutSpecialized(plan.GetLaunch().GetSpec().GetResources().GetSpecializedCores())
+	group, err := c.newGroup(key, plan, cpus)
+	if err != nil {
+		c.cpus.release(held)
+		return nil, nil, nil, err
+	}
+	return cpus, group, func() {
+		_ = group.Remove() // A group that holds an unkillable process is removed with the keeper's directory.
+		c.cpus.release(held)
+	}, nil
+}
+
+func (c *confiner) newGroup(key wire.Key, plan *wire.Plan, cpus placement.CPUs) (*cgroup.Group, error) {
+	confinement := plan.GetConfinement()
 	if confinement == nil {
-		return nil, func() {}, nil
+		return nil, nil
 	}
 	base := cgroup.ForKeeper(confinement.GetCgroups())
 	if err := c.record(base); err != nil {
-		return nil, nil, fmt.Errorf("cannot record the job's cgroup: %w", err)
+		return nil, fmt.Errorf("cannot record the job's cgroup: %w", err)
 	}
-	cpus := c.cpus.take(confinement.GetCpus(), int(allocation.GetCpus()))
-	group, err := cgroup.New(base, c.cgroups.Prefix+key.String(),
-		cgroup.Limits{MemoryMB: allocation.GetMemoryMb(), CPUs: cpus, DeniedDevices: confinement.GetDeniedDevices()})
-	if err != nil {
-		c.cpus.release(cpus)
-		return nil, nil, err
+	limits := cgroup.Limits{MemoryMB: plan.GetLaunch().GetAllocation().GetMemoryMb(), DeniedDevices: confinement.GetDeniedDevices()}
+	if base.GetDirectories()[cgroup.CPUs] != "" && !plan.GetProcessors().GetImaginary() {
+		limits.CPUs = cpus.Threads()
 	}
-	return group, func() {
-		_ = group.Remove() // A group that holds an unkillable process is removed with the keeper's directory.
-		c.cpus.release(cpus)
-	}, nil
+	return cgroup.New(base, c.cgroups.Prefix+key.String(), limits)
 }
 
 // record writes down where the cgroups are made. It needs no sync, since cgroups do not outlast a boot.

@@ -10,8 +10,8 @@
 // A script and a task differ only in how they fill in a process, the description of what to start. Both then go through
 // Launcher.start, in pipeline.go:
 //
-//  1. Cgroup and limits. The process starts in its cgroup, with its submitter's resource limits. Whatever restricts
-//     where a process runs belongs here, such as pinning a task to some of the job's CPUs.
+//  1. Cgroup, pinning and limits. The process runs in its cgroup, on the CPUs and NUMA nodes that package placement has
+//     given it (pinning.go), with its submitter's resource limits.
 //  2. Variables. Those of the job's dialect are laid over the inherited ones (package variables), and those of the step's
 //     PMI server over both. Any other server for MPI libraries reaches its tasks the same way, through [PMI].
 //  3. Working directory and files. These are entered and opened with the owner's rights, on a thread of their own, so a

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
 )
@@ -51,8 +52,9 @@ type Launcher struct {
 	host *Host
 
 	// SetUp sets these.
-	gids   []uint32      // the owner's groups
-	cgroup *cgroup.Group // nil if the attempt is not confined
+	gids   []uint32       // the owner's groups
+	cpus   placement.CPUs // those that its processes may run on
+	cgroup *cgroup.Group  // nil if the attempt is not confined
 
 	mounts *os.File // the attempt's mount namespace; nil unless MakeTmpPrivate has made one
 	logins logins
@@ -67,6 +69,6 @@ func (l *Launcher) SetUp() (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	l.cgroup, release, err = l.host.confiner.confine(l.Key, l.Plan)
+	l.cpus, l.cgroup, release, err = l.host.confiner.confine(l.Key, l.Plan)
 	return release, err
 }

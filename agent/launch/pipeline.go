@@ -17,8 +17,9 @@ import (
 
 // process describes a process of a job that is to be started: its script, or a task of one of its steps.
 type process struct {
-	cgroup *cgroup.Group // nil if the attempt is not confined
-	limits []*rpc.ResourceLimit
+	cgroup  *cgroup.Group // nil if the attempt is not confined
+	pinning pinning
+	limits  []*rpc.ResourceLimit
 
 	variables []variables.List // each is laid over those before it
 	pmi       []string         // the variables of its step's PMI and PMIx servers
@@ -39,7 +40,7 @@ type process struct {
 func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
 	command := proc.Command{Args: slices.Clone(p.command), Terminal: p.terminal, Mounts: l.mounts}
 
-	// 1. Cgroup and limits.
+	// 1. Cgroup, pinning and limits.
 	l.confine(&command, p)
 
 	// 2. Variables.
@@ -69,11 +70,12 @@ func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
 	return tree, err
 }
 
-// confine gives a command its cgroup, and the submitter's resource limits less those that the site keeps the node's.
+// confine gives a command its cgroup, its CPUs and NUMA nodes, and the submitter's resource limits less those that the site keeps the node's.
 func (l *Launcher) confine(command *proc.Command, p *process) {
 	if p.cgroup != nil { // A nil pointer would make an interface value that is not nil.
 		command.Cgroup = p.cgroup
 	}
+	command.CPUs, command.Memory = p.pinning.threads, p.pinning.memory
 	for _, limit := range p.limits {
 		if slices.Contains(l.Plan.GetUnpropagatedLimits(), limit.GetName()) {
 			continue

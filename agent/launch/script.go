@@ -106,6 +106,7 @@ func (s *Script) process() *process {
 	}
 	return &process{
 		cgroup:    s.Cgroup,
+		pinning:   s.launcher.scriptPinning(),
 		limits:    s.plan.GetLimits(),
 		variables: []variables.List{s.login, s.plan.GetEnvironment()},
 		workDir:   string(s.plan.GetWorkDir()),

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/step/layout"
 	"github.com/quorate/quorate/agent/variables"
@@ -50,9 +51,9 @@ type PMI struct {
 // PMIDescriptor follows the standard three.
 const PMIDescriptor = 3
 
-// PrepareStep makes a step's cgroup and works out its variables, given this node's index in its layout. The caller must
-// close and remove the cgroup.
-func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int) (*Step, error) {
+// PrepareStep makes a step's cgroup and works out its variables, given this node's index in its layout and what Place
+// has made of that. The caller must close and remove the cgroup.
+func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int, placed []placement.Task) (*Step, error) {
 	owner, err := l.owner(spec.GetUmask())
 	if err != nil {
 		return nil, err
@@ -64,10 +65,11 @@ func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int) (*Step, error) {
 	}
 	s := &Step{
 		Cgroup: group, launcher: l, spec: spec, owner: owner, opened: map[string]bool{},
-		subject: variables.Subject{Key: l.Key, Launch: l.Plan.GetLaunch(), Node: l.Plan.GetNode(), GPUs: l.Plan.GetGpus(), Task: first},
+		subject: variables.Subject{Key: l.Key, Launch: l.Plan.GetLaunch(), Node: l.Plan.GetNode(), GPUs: l.Plan.GetGpus(), Task: first, Placed: placed},
 	}
 	s.variables = []variables.List{
-		s.subject.InheritedByTask(spec.GetEnvironment()), spec.GetLayout().GetEnvironment(), l.Plan.GetNodeEnvironment(), s.subject.OfStep(),
+		s.subject.InheritedByTask(spec.GetEnvironment()), spec.GetLayout().GetEnvironment(),
+		s.subject.InheritedFromNode(l.Plan.GetNodeEnvironment()), s.subject.OfStep(),
 	}
 	for _, word := range spec.GetCommand() {
 		s.command = append(s.command, string(word))
@@ -90,6 +92,7 @@ func (s *Step) Start(ctx context.Context, task Task) (*proc.Tree, error) {
 	}
 	return s.launcher.start(ctx, &process{
 		cgroup:    s.Cgroup,
+		pinning:   s.launcher.taskPinning(subject.Placed[task.Local], s.spec.GetLayout().GetShape()),
 		limits:    s.spec.GetLimits(),
 		variables: slices.Concat(s.variables, []variables.List{subject.OfTask()}),
 		pmi:       task.PMI.Variables,

@@ -148,7 +148,7 @@ func (tree *Tree) spawn(c Command, files []*os.File) (int, error) {
 		return 0, err
 	}
 	tree.reaper.mu.Lock()
-	tree.root, tree.started = pid, true
+	tree.pid, tree.root, tree.started = pid, pid, true
 	tree.reaper.mu.Unlock()
 	return pid, nil
 }

@@ -18,6 +18,7 @@ type Tree struct {
 	born   time.Duration
 	helper bool
 	cgroup string
+	pid    int // set before Start returns
 
 	root    int  // guarded by reaper.mu; zero once the id may be reused
 	started bool // guarded by reaper.mu
@@ -57,6 +58,9 @@ func (tree *Tree) Status() (Status, bool) {
 func (tree *Tree) SignalRoot(signal syscall.Signal) {
 	tree.withRoot(func(pid int) { _ = unix.Kill(pid, signal) })
 }
+
+// PID returns the id that the root has or had.
+func (tree *Tree) PID() int { return tree.pid }
 
 func (tree *Tree) withRoot(do func(pid int)) {
 	tree.reaper.mu.Lock()

@@ -9,8 +9,8 @@
 //
 //  1. Reserve, on the job's first node (reservations.go). Package layout places the step's tasks on what the job's other steps
 //     have left, or the step waits its turn. The client gets the layout, and the leader gets a record of the step.
-//  2. Run, on each node of the layout (run.go). The node checks the layout, and starts its tasks through package launch, each
-//     with pipes or a terminal (task.go, terminal.go) and a way to the step's PMI and PMIx servers (pmi.go, pmix.go).
+//  2. Run, on each node of the layout (run.go). The node checks the layout, places its tasks on CPUs and GPUs (package
+//     placement), and starts them through package launch, each with pipes or a terminal (task.go, terminal.go) and a way to the step's PMI and PMIx servers (pmi.go, pmix.go).
 //  3. While the tasks run, a relay carries their output, exits and PMI fences to the client, and brings back input, signals
 //     and the other nodes' part of each fence (relay.go, output.go, input.go).
 //  4. When its tasks have exited, a node kills what they left behind, and sends Done with what they used.

@@ -33,7 +33,12 @@ type reservations struct {
 	waiting  []*reservation          // oldest first
 	ended    []*rpc.Step
 	closed   bool
+
+	placements int // the bytes that the ended steps have had for their tasks' places
 }
+
+// keptPlacements bounds the bytes in which an attempt's records say where its steps' tasks ran.
+const keptPlacements = 256 << 10
 
 // reservation is one step, from its request to its result.
 type reservation struct {
@@ -117,7 +122,7 @@ func (rs *reservations) find(request *peer.ReserveRequest) (r *reservation, wait
 		return nil, false, errEnded
 	}
 	if rs.pool == nil {
-		rs.pool = layout.NewPool(rs.set.attempt.Key.Attempt, rs.set.attempt.Plan.GetLaunch())
+		rs.pool = layout.NewPool(rs.set.attempt.Key.Attempt, rs.set.attempt.Plan.GetLaunch(), rs.set.attempt.Plan.GetCpuConfig())
 	}
 	r = &reservation{id: request.GetRequestId(), shape: request.GetShape(), placed: make(chan struct{}), over: make(chan struct{})}
 	err = rs.place(r)
@@ -205,6 +210,10 @@ func (rs *reservations) finish(r *reservation, result *peer.StepResult) {
 	}
 	record := proto.CloneOf(r.record)
 	record.EndTime, record.Usage = timestamppb.Now(), usage.Sum(result.GetUsage()...)
+	record.Placement = result.GetPlacement().Kept()
+	if rs.placements += proto.Size(record.Placement); rs.placements > keptPlacements && record.Placement != nil {
+		record.Placement.Tasks = nil
+	}
 	record.ExitCode, record.ExitSignal = result.GetExit().GetCode(), result.GetExit().GetSignal()
 	switch outcome := result.GetOutcome(); {
 	case outcome.Finished():

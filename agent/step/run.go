@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/agent/cgroup"
 	"github.com/quorate/quorate/agent/launch"
+	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/step/layout"
 	"github.com/quorate/quorate/agent/step/pmi"
@@ -28,6 +29,7 @@ type run struct {
 	spec       *peer.Tasks
 	node       int // this node's index in the layout
 	nodeOfRank []int
+	placed     []placement.Task // its tasks on this node
 
 	relay    *relay
 	input    *inputFanout
@@ -62,8 +64,12 @@ func newRun(set *Set, spec *peer.Tasks) (*run, error) {
 	if len(spec.GetCommand()) == 0 {
 		return nil, errors.New("the step has no command")
 	}
+	placed, err := a.Place(spec.GetLayout(), node)
+	if err != nil {
+		return nil, err
+	}
 	r := &run{
-		set: set, attempt: a, spec: spec, node: node, nodeOfRank: nodeOfRank,
+		set: set, attempt: a, spec: spec, node: node, nodeOfRank: nodeOfRank, placed: placed,
 		input: newInputFanout(), requests: wire.NewQueue[*peer.RunRequest](), fences: make(chan []byte, 1), gone: make(chan struct{}),
 	}
 	r.killed, r.kill = context.WithCancel(a.Aborted)
@@ -205,7 +211,8 @@ func (r *run) cause() rpc.JobState {
 
 // cleanUp frees all that the step holds on the node, and returns how it went.
 func (r *run) cleanUp() *peer.Done {
-	done := &peer.Done{Usage: r.measure().GetUsage()}
+	measured := r.measure()
+	done := &peer.Done{Usage: measured.GetUsage(), Tasks: measured.GetPlacements()}
 	kill, outcome := r.cgroup.OOMKill(), r.cause()
 	switch {
 	case outcome == rpc.JobState_JOB_STATE_TIMEOUT:
@@ -251,7 +258,10 @@ func (r *run) measure() *peer.Measurement {
 		}
 	}
 	r.mu.Unlock()
-	return &peer.Measurement{Step: new(r.number()), Tasks: uint32(len(r.placement().GetRanks())), Usage: launch.Usage(group, r.node, ranks, trees)}
+	return &peer.Measurement{
+		Step: new(r.number()), Tasks: uint32(len(r.placed)), Usage: launch.Usage(group, r.node, ranks, trees),
+		Placements: placement.Report(r.placed, r.placement(), r.attempt.Unpinned(r.spec.GetLayout().GetShape().GetCpuBinding())),
+	}
 }
 
 // notify puts a line on the client's standard error.

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/quorate/quorate/agent/step/layout"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc/peer"
@@ -85,6 +86,28 @@ func (s service) Reserve(stream peer.StepService_ReserveServer) error {
 		return status.Error(codes.FailedPrecondition, "steps are laid out by a job's first node")
 	}
 	return set.reservations.serve(stream)
+}
+
+func (s service) Check(ctx context.Context, request *peer.CheckRequest) (*peer.CheckResponse, error) {
+	set, err := s.authorize(ctx, ownerOnly)
+	if err != nil {
+		return nil, err
+	}
+	if err := set.awaitOpen(ctx); err != nil {
+		return nil, err
+	}
+	a := &set.attempt
+	if request.GetLayout().GetAttempt() != a.Key.Attempt {
+		return nil, errEnded
+	}
+	node, _, err := layout.Locate(request.GetLayout(), a.Plan.GetLaunch().GetAllocation())
+	if err == nil {
+		_, err = a.Place(request.GetLayout(), node)
+	}
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	return new(peer.CheckResponse), nil
 }
 
 func (s service) Run(stream peer.StepService_RunServer) error {

@@ -26,7 +26,7 @@ type task struct {
 // startTasks starts each task, or tells the client why it could not. Each task gets a reporter, which ends when the task's
 // exit and all its output have been posted.
 func (r *run) startTasks(reporters *sync.WaitGroup) {
-	step, prepareErr := r.attempt.PrepareStep(r.spec, r.node)
+	step, prepareErr := r.attempt.PrepareStep(r.spec, r.node, r.placed)
 	if prepareErr == nil {
 		r.mu.Lock()
 		r.cgroup = step.Cgroup
@@ -69,6 +69,9 @@ func (r *run) startTask(step *launch.Step, t *task, local int) error {
 	}
 	defer closeAll(own.PMI.Socket)
 	t.tree, err = step.Start(r.halted, own)
+	if err == nil {
+		r.reportBindings(t, local, r.placed[local])
+	}
 	return err
 }
 

@@ -20,6 +20,8 @@ type dialect struct {
 	// describe that job's GPUs and are not inherited either.
 	gpuMarker    string
 	gpuVariables []string
+	// gpuCounts are those of them that a step sets anew.
+	gpuCounts []string
 }
 
 var dialects = map[rpc.Dialect]*dialect{
@@ -56,7 +58,7 @@ func (s *Subject) OfScript() List { return s.dialect().script.list(s) }
 func (s *Subject) OfStep() List { return s.dialect().step.list(s) }
 
 // OfTask returns what one task alone is told.
-func (s *Subject) OfTask() List { return append(s.dialect().task.list(s), selectGPUs(s.taskGPUs())...) }
+func (s *Subject) OfTask() List { return append(s.dialect().task.list(s), s.selectTaskGPUs()...) }
 
 // InheritedByScript returns what the script keeps of the environment that was submitted.
 func (s *Subject) InheritedByScript() List {
@@ -72,6 +74,9 @@ func (s *Subject) InheritedByScript() List {
 func (s *Subject) InheritedByTask(sent [][]byte) List {
 	return without(sent, s.staleGPUVariables(sent))
 }
+
+// InheritedFromNode returns what a task keeps of the variables of the scope Node. Its step says how many GPUs it has.
+func (s *Subject) InheritedFromNode(node [][]byte) List { return without(node, s.dialect().gpuCounts) }
 
 // staleGPUVariables returns the names that would describe other GPUs than the job's if it took them from an environment.
 func (s *Subject) staleGPUVariables(environment [][]byte) (names []string) {

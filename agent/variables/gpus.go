@@ -40,11 +40,13 @@ func (s *Subject) usesCUDA() bool {
 	return slices.ContainsFunc(s.GPUs, func(gpu *wire.Gpu) bool { return gpu.GetVariable() == NVIDIADevices })
 }
 
-// taskGPUs returns the GPUs that a task sees. In a step that takes none, those are all of the job's.
-func (s *Subject) taskGPUs() []*wire.Gpu {
-	indexes := s.Task.GPUs()
-	if len(indexes) == 0 {
-		return s.GPUs
+// taskGPUs returns the GPUs that a task sees.
+func (s *Subject) taskGPUs() []*wire.Gpu { return s.Placed[s.Task.Local].GPUs }
+
+// selectTaskGPUs tells GPU libraries to use a task's GPUs, and none of the job's others.
+func (s *Subject) selectTaskGPUs() (l List) {
+	for _, gpu := range s.GPUs {
+		l.add(gpu.GetVariable(), "")
 	}
-	return slices.DeleteFunc(slices.Clone(s.GPUs), func(gpu *wire.Gpu) bool { return !slices.Contains(indexes, gpu.GetIndex()) })
+	return append(l, selectGPUs(s.taskGPUs())...)
 }

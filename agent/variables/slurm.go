@@ -1,13 +1,16 @@
 package variables
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/agent/step/layout"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -24,11 +27,16 @@ var slurm = dialect{
 	}),
 	job: slices.Concat(slurmIdentity, table{
 		{"SLURM_JOB_NUM_NODES SLURM_NNODES", func(s *Subject) value { return number(len(s.Launch.GetAllocations())) }},
-		{"SLURM_JOB_CPUS_PER_NODE", func(s *Subject) value { return perNode(s.Launch.GetAllocations(), (*rpc.Allocation).GetCpus) }},
+		{"SLURM_JOB_CPUS_PER_NODE", func(s *Subject) value { return perNode(s.usableCPUs(), func(count uint32) uint32 { return count }) }},
 		{"SLURM_NTASKS SLURM_NPROCS", func(s *Subject) value { return nonZero(s.jobTasks()).onlyIf(s.requestsTasks()) }},
 		{"SLURM_TASKS_PER_NODE", jobTasksPerNode},
 		{"SLURM_NTASKS_PER_NODE", requested((*rpc.Resources).GetTasksPerNode)},
 		{"SLURM_CPUS_PER_TASK", requested((*rpc.Resources).GetCpusPerTask)},
+		{"SLURM_TRES_PER_TASK", tresPerTask},
+		{"SLURM_THREADS_PER_CORE", requested((*rpc.Resources).GetThreadsPerCore)},
+		{"SLURM_NTASKS_PER_CORE", requested((*rpc.Resources).GetTasksPerCore)},
+		{"SLURM_NTASKS_PER_SOCKET", requested((*rpc.Resources).GetTasksPerSocket)},
+		{"SLURM_GPUS_PER_SOCKET", requested((*rpc.Resources).GetGpusPerSocket)},
 		{"SLURM_GPUS", requested((*rpc.Resources).GetGpus)},
 		{"SLURM_GPUS_PER_NODE", requested((*rpc.Resources).GetGpusPerNode)},
 		{"SLURM_GPUS_PER_TASK", requested((*rpc.Resources).GetGpusPerTask)},
@@ -53,7 +61,8 @@ var slurm = dialect{
 		{"SLURM_JOB_GPUS", jobGPUs},
 		{"SLURMD_NODENAME", nodeName},
 		{"SLURM_PRIO_PROCESS", fixed("0")},
-		{"SLURM_CPUS_ON_NODE", func(s *Subject) value { return number(s.here().GetCpus()) }},
+		{"SLURM_CPUS_ON_NODE", func(s *Subject) value { return number(cores.UsableCPUs(s.resources(), s.here(), s.CPUsPerCore)) }},
+		{"SLURM_SHARDS_ON_NODE", func(s *Subject) value { return nonZero(s.here().Shards()) }},
 		{"SLURM_GPUS_ON_NODE", func(s *Subject) value { return nonZero(len(s.here().GetGpuIndexes())) }},
 		{"SLURM_TOPOLOGY_ADDR", func(s *Subject) value { return text(strings.Join(append(slices.Clone(s.Switches), s.Node), ".")) }},
 		{"SLURM_TOPOLOGY_ADDR_PATTERN", func(s *Subject) value { return text(strings.Repeat("switch.", len(s.Switches)) + "node") }},
@@ -63,21 +72,24 @@ var slurm = dialect{
 		{"HOSTNAME", nodeName},
 		{"SLURM_GTIDS SLURM_LOCALID SLURM_NODEID SLURM_PROCID", fixed("0")},
 	},
-	step: table{
+	step: slices.Concat(slurmBindings, table{
 		{"SLURM_STEP_ID SLURM_STEPID", func(s *Subject) value { return number(s.Task.Layout.GetStep()) }},
 		{"SLURM_STEP_NODELIST", func(s *Subject) value { return text(layout.Nodes(s.Task.Layout)) }},
 		{"SLURM_STEP_NUM_NODES SLURM_NNODES", func(s *Subject) value { return number(len(s.Task.Layout.GetNodes())) }},
 		{"SLURM_STEP_NUM_TASKS SLURM_NTASKS SLURM_NPROCS", func(s *Subject) value { return number(layout.Totals(s.Task.Layout).GetTasks()) }},
 		{"SLURM_STEP_TASKS_PER_NODE SLURM_TASKS_PER_NODE", stepTasksPerNode},
 		{"SLURM_DISTRIBUTION", distribution},
+		{"SLURM_DIST_PLANESIZE", func(s *Subject) value { return nonZero(s.shape().GetPlaneSize()) }},
 		{"SLURM_CPUS_PER_TASK", func(s *Subject) value { return nonZero(s.Task.Layout.GetShape().GetCpusPerTask()) }},
 		{"SLURM_NODEID", func(s *Subject) value { return number(s.Task.NodeIndex) }},
 		{"SLURM_CPUS_ON_NODE", func(s *Subject) value { return number(s.Task.Placement().GetCpus()) }},
 		{"SLURM_GTIDS", func(s *Subject) value { return text(commaList(s.Task.Placement().GetRanks())) }},
-		{"SLURM_STEP_GPUS", func(s *Subject) value { return nonEmpty(commaList(s.Task.Placement().GetGpus())) }},
-		{"SLURM_GPUS_ON_NODE", func(s *Subject) value { return nonZero(len(s.Task.Placement().GetGpus())) }},
-	},
+		{"SLURM_GPUS_ON_NODE", func(s *Subject) value {
+			return nonZero(cmp.Or(len(s.Task.Placement().GetGpus()), len(s.GPUs))).onlyIf(!s.shape().GetNoGpus())
+		}},
+	}),
 	task: table{
+		{"SLURM_STEP_GPUS", func(s *Subject) value { return nonEmpty(commaList(placement.Indexes(s.taskGPUs()))) }},
 		{"SLURM_PROCID", func(s *Subject) value { return number(s.Task.Rank()) }},
 		{"SLURM_LOCALID", func(s *Subject) value { return number(s.Task.Local) }},
 	},
@@ -88,6 +100,7 @@ var slurm = dialect{
 	},
 	gpuMarker:    "SLURM_JOB_GPUS",
 	gpuVariables: []string{"SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE"},
+	gpuCounts:    []string{"SLURM_GPUS_ON_NODE"},
 }
 
 // slurmIdentity is what the job's processes and its hooks all get.
@@ -105,26 +118,19 @@ var slurmIdentity = table{
 
 func nodeName(s *Subject) value    { return text(s.Node) }
 func clusterName(s *Subject) value { return text(s.Cluster) }
-func jobGPUs(s *Subject) value     { return nonEmpty(commaList(s.here().GetGpuIndexes())) }
+func jobGPUs(s *Subject) value     { return nonEmpty(commaList(placement.Indexes(s.GPUs))) }
 
 func jobTasksPerNode(s *Subject) value {
 	if s.requestsTasks() {
 		return perNode(s.Launch.GetAllocations(), (*rpc.Allocation).GetTasks)
 	}
-	// mpirun starts this many ranks, so a job that names no tasks may fill its CPUs with them.
+	// mpirun starts this many ranks, so a job that names no tasks may fill the CPUs that it asked for with them.
 	cpusPerTask := max(s.resources().GetCpusPerTask(), 1)
-	return perNode(s.Launch.GetAllocations(), func(a *rpc.Allocation) uint32 { return max(a.GetCpus()/cpusPerTask, 1) })
+	return perNode(s.Launch.GetAllocations(), func(a *rpc.Allocation) uint32 { return max(cores.AskedCPUs(s.resources(), a)/cpusPerTask, 1) })
 }
 
 func stepTasksPerNode(s *Subject) value {
 	return perNode(s.Task.Layout.GetNodes(), func(p *peer.Placement) uint32 { return uint32(len(p.GetRanks())) })
-}
-
-func distribution(s *Subject) value {
-	if s.Task.Layout.GetShape().GetCyclic() {
-		return text("cyclic")
-	}
-	return text("block")
 }
 
 // Exactly one of the three variables for memory is set: the one that matches how the job asked for it.

@@ -3,9 +3,11 @@ package variables
 import (
 	"regexp"
 
+	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/agent/step/layout"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -17,12 +19,14 @@ type Subject struct {
 	GPUs   []*wire.Gpu // the job's, on this node
 
 	// Only the agent knows these, so the scopes Step and Task cannot use them.
-	Cluster  string
-	Socket   string   // the path of the local daemon's socket
-	Switches []string // from the top of the node's fabric down to its leaf
+	Cluster     string
+	Socket      string   // the path of the local daemon's socket
+	Switches    []string // from the top of the node's fabric down to its leaf
+	CPUsPerCore uint32
 
-	// Task is zero, unless the subject is a task of a step.
-	Task layout.Task
+	// Task is zero, unless the subject is a task of a step. Placed then says where each of the step's tasks on this node runs.
+	Task   layout.Task
+	Placed []placement.Task
 
 	hook string // "prolog" or "epilog", in the scope Hook
 }
@@ -31,6 +35,20 @@ func (s *Subject) spec() *rpc.JobSpec        { return s.Launch.GetSpec() }
 func (s *Subject) resources() *rpc.Resources { return s.spec().GetResources() }
 func (s *Subject) array() *rpc.ArrayInfo     { return s.Launch.GetArray() }
 func (s *Subject) inArray() bool             { return s.array() != nil }
+
+func (s *Subject) shape() *peer.StepShape { return s.Task.Layout.GetShape() }
+
+// usableCPUs returns how many CPUs the job's tasks may run on, on each of its nodes.
+func (s *Subject) usableCPUs() (counts []uint32) {
+	for i, allocation := range s.Launch.GetAllocations() {
+		perCore := uint32(1)
+		if i < len(s.Launch.GetHardware()) { // A leader of cluster version 1 sends none.
+			perCore = cores.CPUsPerCore(s.Launch.GetHardware()[i])
+		}
+		counts = append(counts, cores.UsableCPUs(s.resources(), allocation, perCore))
+	}
+	return counts
+}
 
 // here returns what the job holds on this node.
 func (s *Subject) here() *rpc.Allocation { return s.Launch.GetAllocation() }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/agent/step/layout"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
@@ -29,11 +30,13 @@ func TestATaskIsToldItsStepAndItsOwnGPUs(t *testing.T) {
 			Nodes: []*peer.Placement{{Node: "node1", Ranks: []uint32{0, 2}}, {Node: "node2", Ranks: []uint32{1, 3}, Cpus: 2, Gpus: []uint32{1, 3}}},
 		}},
 	}
+	s.Placed = []placement.Task{{CPUs: placement.CPUs{{Threads: []uint32{0, 4}}}, GPUs: s.GPUs[:1]}, {CPUs: placement.CPUs{{Threads: []uint32{1}}}, GPUs: s.GPUs[1:]}}
 	sent := bytes.Fields([]byte("KEPT=1 SLURM_JOB_GPUS=0 CUDA_VISIBLE_DEVICES=0"))
 	got := slices.Concat(s.InheritedByTask(sent), s.OfStep(), s.OfTask()).Strings()
-	want := strings.Fields(`KEPT=1 SLURM_STEP_ID=4 SLURM_STEPID=4 SLURM_STEP_NODELIST=node[1-2] SLURM_STEP_NUM_NODES=2 SLURM_NNODES=2
+	want := strings.Fields(`KEPT=1 SLURM_CPU_BIND=quiet,mask_cpu:0x11,0x2 SLURM_CPU_BIND_VERBOSE=quiet SLURM_CPU_BIND_TYPE=mask_cpu:
+		SLURM_CPU_BIND_LIST=0x11,0x2 SLURM_STEP_ID=4 SLURM_STEPID=4 SLURM_STEP_NODELIST=node[1-2] SLURM_STEP_NUM_NODES=2 SLURM_NNODES=2
 		SLURM_STEP_NUM_TASKS=4 SLURM_NTASKS=4 SLURM_NPROCS=4 SLURM_STEP_TASKS_PER_NODE=2(x2) SLURM_TASKS_PER_NODE=2(x2)
-		SLURM_DISTRIBUTION=cyclic SLURM_NODEID=1 SLURM_CPUS_ON_NODE=2 SLURM_GTIDS=1,3 SLURM_STEP_GPUS=1,3 SLURM_GPUS_ON_NODE=2
+		SLURM_DISTRIBUTION=cyclic SLURM_NODEID=1 SLURM_CPUS_ON_NODE=2 SLURM_GTIDS=1,3 SLURM_GPUS_ON_NODE=2 SLURM_STEP_GPUS=3
 		SLURM_PROCID=3 SLURM_LOCALID=1 ROCR_VISIBLE_DEVICES=1`)
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q,\nwant %q", got, want)

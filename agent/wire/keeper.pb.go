@@ -962,11 +962,9 @@ func (x *Gpu) GetId() string {
 	return ""
 }
 
-// Confinement is what an attempt's cgroups enforce, besides the memory of its allocation.
+// Confinement is what an attempt's cgroups enforce, besides the CPUs and the memory of its allocation.
 type Confinement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The CPUs from which it gets its own, neighbours together. Empty means that it may use any.
-	Cpus []uint32 `protobuf:"varint,1,rep,packed,name=cpus,proto3" json:"cpus,omitempty"`
 	// Device files that it may not open.
 	DeniedDevices []string `protobuf:"bytes,2,rep,name=denied_devices,json=deniedDevices,proto3" json:"denied_devices,omitempty"`
 	// Where they are made.
@@ -1003,13 +1001,6 @@ func (x *Confinement) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Confinement.ProtoReflect.Descriptor instead.
 func (*Confinement) Descriptor() ([]byte, []int) {
 	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *Confinement) GetCpus() []uint32 {
-	if x != nil {
-		return x.Cpus
-	}
-	return nil
 }
 
 func (x *Confinement) GetDeniedDevices() []string {
@@ -1502,11 +1493,10 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\bvariable\x18\x02 \x01(\tR\bvariable\x12\x18\n" +
 	"\aordinal\x18\x03 \x01(\rR\aordinal\x12\x1b\n" +
 	"\tnear_cpus\x18\x04 \x03(\rR\bnearCpus\x12\x0e\n" +
-	"\x02id\x18\x05 \x01(\tR\x02id\"}\n" +
-	"\vConfinement\x12\x12\n" +
-	"\x04cpus\x18\x01 \x03(\rR\x04cpus\x12%\n" +
+	"\x02id\x18\x05 \x01(\tR\x02id\"o\n" +
+	"\vConfinement\x12%\n" +
 	"\x0edenied_devices\x18\x02 \x03(\tR\rdeniedDevices\x123\n" +
-	"\acgroups\x18\x03 \x01(\v2\x19.quorate.agent.v1.CgroupsR\acgroups\"E\n" +
+	"\acgroups\x18\x03 \x01(\v2\x19.quorate.agent.v1.CgroupsR\acgroupsJ\x04\b\x01\x10\x02\"E\n" +
 	"\x06Caller\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x15\n" +

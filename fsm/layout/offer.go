@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
@@ -74,6 +73,6 @@ func (m *Machine) socketsOfDeclaredGPUs(detected *rpc.Hardware) []uint64 {
 // offeredGres leaves out what there is none of, which includes the shards of a node without GPUs.
 func offeredGres(declared []*rpc.GenericResource, gpus int) []*rpc.GenericResource {
 	return slices.DeleteFunc(slices.Clone(declared), func(gres *rpc.GenericResource) bool {
-		return gres.Count == 0 || gres.Name == resource.ShardName && gpus == 0
+		return gres.Count == 0 || gres.Name == rpc.Shard && gpus == 0
 	})
 }

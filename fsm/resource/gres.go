@@ -6,9 +6,6 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// ShardName is the generic resource that stands for equal parts of a node's GPUs.
-const ShardName = "shard"
-
 // Generic returns the name that counts one of the site's own resources.
 func Generic(gres *rpc.GenericResource) Name {
 	return Name{Kind: KindGeneric, Label: gres.Name + ":" + gres.Type}
@@ -33,7 +30,7 @@ func Indexed[N uint32 | int64](name func(int) Name, numbers []N) (c Counts) {
 func ShardsOfGPUs(hardware *rpc.Hardware) (shards []uint32) {
 	var total uint64
 	for _, gres := range hardware.Gres {
-		if gres.Name == ShardName {
+		if gres.Name == rpc.Shard {
 			total += gres.Count
 		}
 	}
@@ -48,7 +45,7 @@ func ShardsOfGPUs(hardware *rpc.Hardware) (shards []uint32) {
 func ofGres(list []*rpc.GenericResource, shards []uint32) Counts {
 	counts := Indexed(Shards, shards)
 	for _, gres := range list {
-		if gres.Name != ShardName {
+		if gres.Name != rpc.Shard {
 			counts = counts.plus(Count(Generic(gres), int64(min(gres.Count, math.MaxInt64))), 1)
 		}
 	}
@@ -66,7 +63,7 @@ func HeldGres(hardware *rpc.Hardware, held Vector) (list []*rpc.GenericResource)
 	}
 	for _, gres := range hardware.Gres {
 		count := held.Counts.Of(Generic(gres))
-		if gres.Name == ShardName {
+		if gres.Name == rpc.Shard {
 			count, shards = shards, 0
 		}
 		if count > 0 {

@@ -96,12 +96,13 @@ func (s *script) setSizes(args []string) error {
 	sizes := map[string]*int{
 		"controllers": &s.cluster.Controllers, "nodes": &s.cluster.Nodes,
 		"cpus": &s.cluster.CPUs, "memory": &s.cluster.MemoryMB, "gpus": &s.cluster.GPUs,
+		"sockets": &s.cluster.Sockets, "cores": &s.cluster.CoresPerSocket, "threads": &s.cluster.ThreadsPerCore,
 	}
 	for _, arg := range args {
 		key, text, _ := strings.Cut(arg, "=")
 		number, err := strconv.Atoi(text)
 		if sizes[key] == nil || err != nil || number < 0 || number == 0 && key != "gpus" {
-			return fmt.Errorf("cluster takes a number of controllers, nodes, cpus, memory or gpus, as in nodes=4; got %q", arg)
+			return fmt.Errorf("cluster takes a number of controllers, nodes, cpus, memory, gpus, sockets, cores or threads, as in nodes=4; got %q", arg)
 		}
 		*sizes[key] = number
 	}

@@ -99,3 +99,16 @@ func TasksPerCore(r *rpc.Resources, site *rpc.CpuConfig) uint32 {
 	}
 	return r.GetTasksPerCore()
 }
+
+// AskedCPUs returns how many CPUs a job has asked for on a node. It may hold more, since it gets whole cores.
+func AskedCPUs(r *rpc.Resources, a *rpc.Allocation) uint32 {
+	asked := max(uint64(a.GetTasks())*uint64(max(1, r.GetCpusPerTask())), uint64(r.GetMinCpusPerNode()), uint64(len(a.GetGpuIndexes()))*uint64(r.GetCpusPerGpu()))
+	return uint32(min(asked, uint64(a.GetCpus())))
+}
+
+// UsableCPUs returns how many of the CPUs that a job holds on a node its tasks may run on.
+func UsableCPUs(r *rpc.Resources, a *rpc.Allocation, cpusPerCore uint32) uint32 {
+	p := NewPacking(int64(cpusPerCore), int64(r.GetThreadsPerCore()), 0, 0)
+	held := max(1, int64(a.GetCpus())-int64(r.GetSpecializedCores())*p.Held)
+	return uint32((held*p.Usable + p.Held - 1) / p.Held)
+}

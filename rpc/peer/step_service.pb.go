@@ -228,7 +228,7 @@ const (
 	GpuBinding_KIND_NONE GpuBinding_Kind = 1
 	// Those near its CPUs.
 	GpuBinding_KIND_CLOSEST GpuBinding_Kind = 2
-	// Those in sets, which count the job's GPUs on the node from 0.
+	// Those in sets, which count the step's GPUs on the node from 0.
 	GpuBinding_KIND_LIST GpuBinding_Kind = 3
 	// As many as count, near its CPUs if possible.
 	GpuBinding_KIND_PER_TASK GpuBinding_Kind = 4
@@ -504,12 +504,14 @@ func (x *ReserveRequest) GetResult() *StepResult {
 	return nil
 }
 
-// StepShape is what a step asks of its job. Zero means "not given", and nothing is inherited from the job.
+// StepShape is what a step asks of its job. Zero means "not given". The first node fills in what
+// the job and the site say of threads, cores and sockets, and nothing else is inherited.
 type StepShape struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A label.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The number of tasks. Zero means tasks_per_node, or else one, on each node.
+	// The number of tasks. Zero means tasks_per_node on each node, or else as many of cpus_per_task as the job
+	// has asked CPUs for, or else one.
 	Tasks uint32 `protobuf:"varint,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// The fewest nodes. Zero means as few as will do, or all of the job's if tasks is zero too.
 	MinNodes uint32 `protobuf:"varint,3,opt,name=min_nodes,json=minNodes,proto3" json:"min_nodes,omitempty"`
@@ -576,7 +578,9 @@ type StepShape struct {
 	// If it names no GPUs, it takes all that the job has on its nodes, rather than only seeing them.
 	Exclusive bool `protobuf:"varint,34,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
 	// Counted resources other than GPUs that it takes on each node.
-	Gres          []*rpc.GenericResource `protobuf:"bytes,35,rep,name=gres,proto3" json:"gres,omitempty"`
+	Gres []*rpc.GenericResource `protobuf:"bytes,35,rep,name=gres,proto3" json:"gres,omitempty"`
+	// The most tasks on a node for each GPU that is free there.
+	TasksPerGpu   uint32 `protobuf:"varint,36,opt,name=tasks_per_gpu,json=tasksPerGpu,proto3" json:"tasks_per_gpu,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -854,6 +858,13 @@ func (x *StepShape) GetGres() []*rpc.GenericResource {
 		return x.Gres
 	}
 	return nil
+}
+
+func (x *StepShape) GetTasksPerGpu() uint32 {
+	if x != nil {
+		return x.TasksPerGpu
+	}
+	return 0
 }
 
 // IdSet is the CPUs, NUMA nodes or GPUs of some tasks. A node's tasks take a list of these in order, and start over at its end.
@@ -2563,7 +2574,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x120\n" +
 	"\x05shape\x18\x02 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\x123\n" +
-	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\"\xd2\n" +
+	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\"\xf6\n" +
 	"\n" +
 	"\tStepShape\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -2609,7 +2620,8 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\bgpu_type\x18  \x01(\tR\agpuType\x12\x17\n" +
 	"\ano_gpus\x18! \x01(\bR\x06noGpus\x12\x1c\n" +
 	"\texclusive\x18\" \x01(\bR\texclusive\x12/\n" +
-	"\x04gres\x18# \x03(\v2\x1b.quorate.v1.GenericResourceR\x04gresB\r\n" +
+	"\x04gres\x18# \x03(\v2\x1b.quorate.v1.GenericResourceR\x04gres\x12\"\n" +
+	"\rtasks_per_gpu\x18$ \x01(\rR\vtasksPerGpuB\r\n" +
 	"\v_fill_nodes\"1\n" +
 	"\x05IdSet\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\rR\x03ids\x12\x16\n" +

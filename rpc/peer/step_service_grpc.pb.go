@@ -57,8 +57,8 @@ type StepServiceClient interface {
 	// of the job until the client ends it. RESOURCE_EXHAUSTED says that the step could never fit, or would
 	// have to wait and has immediate set, in the words that srun prints after "Unable to create step for job N: ".
 	Reserve(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReserveRequest, ReserveResponse], error)
-	// Check is called on each node of a layout whose shape names CPUs, NUMA nodes or GPUs by number, before any Run.
-	// INVALID_ARGUMENT says that they are not the job's on that node, and which are.
+	// Check is called on each node of a layout whose shape lists CPUs or binds memory, before any Run.
+	// INVALID_ARGUMENT says that the job does not have those CPUs or NUMA nodes there, and which it has.
 	Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (*CheckResponse, error)
 	// Run is called on each node of a layout, and runs that node's tasks. It ends with OK once the client
 	// has confirmed the response that has done set.
@@ -187,8 +187,8 @@ type StepServiceServer interface {
 	// of the job until the client ends it. RESOURCE_EXHAUSTED says that the step could never fit, or would
 	// have to wait and has immediate set, in the words that srun prints after "Unable to create step for job N: ".
 	Reserve(grpc.BidiStreamingServer[ReserveRequest, ReserveResponse]) error
-	// Check is called on each node of a layout whose shape names CPUs, NUMA nodes or GPUs by number, before any Run.
-	// INVALID_ARGUMENT says that they are not the job's on that node, and which are.
+	// Check is called on each node of a layout whose shape lists CPUs or binds memory, before any Run.
+	// INVALID_ARGUMENT says that the job does not have those CPUs or NUMA nodes there, and which it has.
 	Check(context.Context, *CheckRequest) (*CheckResponse, error)
 	// Run is called on each node of a layout, and runs that node's tasks. It ends with OK once the client
 	// has confirmed the response that has done set.

@@ -10,7 +10,7 @@ import (
 // dropPlacementV1 is for cluster version 1, whose log cannot say how a job lies on cores and nodes. That version took
 // jobs with these terms and did without them, so they go on being taken until the upgrade is finalized.
 func dropPlacementV1(r *rpc.Resources) {
-	r.ThreadsPerCore, r.TasksPerCore, r.PreferredFeatures = 0, 0, ""
+	r.ThreadsPerCore, r.TasksPerCore, r.TasksPerGpu, r.PreferredFeatures = 0, 0, 0, ""
 	r.CpusNearGpus, r.SpreadOverSockets, r.SpreadOverNodes, r.FewestNodes = false, false, false, false
 }
 

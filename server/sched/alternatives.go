@@ -43,7 +43,7 @@ func dimensionsOf(r *rpc.Resources) []dimension {
 	return []dimension{
 		spread,
 		{int64(r.CpusPerTask), func(r *rpc.Resources, n int64) { r.CpusPerTask = uint32(n) }, counted("CPU", " for each task")},
-		{int64(r.Gpus), func(r *rpc.Resources, n int64) { r.Gpus = uint32(n) }, counted("GPU", "")},
+		{int64(r.Gpus), func(r *rpc.Resources, n int64) { r.Gpus, r.Tasks = uint32(n), cmp.Or(uint32(n)*r.TasksPerGpu, r.Tasks) }, counted("GPU", "")},
 		{int64(r.GpusPerNode), func(r *rpc.Resources, n int64) { r.GpusPerNode = uint32(n) }, counted("GPU", " on each node")},
 		{int64(min(r.GetMemoryPerNodeMb(), mostMemory)), func(r *rpc.Resources, n int64) {
 			r.Memory = &rpc.Resources_MemoryPerNodeMb{MemoryPerNodeMb: uint64(n)}

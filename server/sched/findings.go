@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/fsm/resource"
+	"github.com/quorate/quorate/rpc"
 )
 
 // finding is what stands between a job and one node, in words that can follow "it" or "they".
@@ -57,7 +58,7 @@ func (s *shape) describe(why obstacle, node int32, has resource.Vector, free boo
 	case littleGres:
 		wanted := s.lackingGres(node, has)
 		what := "less than " + amount(int64(wanted.Count)) + " of " + gresLabel(wanted)
-		if wanted.Name == resource.ShardName {
+		if wanted.Name == rpc.Shard {
 			what = "no GPU with " + count(int64(wanted.Count), strings.TrimSpace(wanted.Type+" shard"))
 		}
 		return short(what, s.available(node, wanted, has), amount)
@@ -183,7 +184,7 @@ func (s *shape) wants() string {
 		parts = append(parts, size(int64(t.MemoryMb))+" of memory")
 	}
 	for _, gres := range s.resources.Gres {
-		if total := times(int64(gres.Count), int64(t.Nodes)); gres.Name == resource.ShardName {
+		if total := times(int64(gres.Count), int64(t.Nodes)); gres.Name == rpc.Shard {
 			parts = append(parts, count(total, "shard"))
 		} else {
 			parts = append(parts, amount(total)+" of "+gresLabel(gres))

@@ -27,7 +27,7 @@ func (s *shape) readGres() *rpc.Failure {
 			return rpc.Problem_PROBLEM_INVALID_VALUE.Refuse("spec.resources.gres",
 				"no node has a generic resource named %.80q%s", wanted.Name, didYouMean(wanted.Name, s.site.gresNames))
 		}
-		if wanted.Name == resource.ShardName && s.leastGPUs > 0 {
+		if wanted.Name == rpc.Shard && s.leastGPUs > 0 {
 			return contradiction("gres", "a job can have whole GPUs or shards of one, but not both")
 		}
 	}
@@ -46,7 +46,7 @@ func (n *node) wholeGPUs(free resource.Vector) resource.GPUSet {
 
 // available returns the most of a resource that one job could get on a node.
 func (s *shape) available(node int32, wanted *rpc.GenericResource, free resource.Vector) (most int64) {
-	if wanted.Name == resource.ShardName {
+	if wanted.Name == rpc.Shard {
 		for _, gpu := range (free.GPUs & s.site.gpusOf(node, wanted.Type)).Indexes() {
 			most = max(most, free.Counts.Of(resource.Shards(int(gpu))))
 		}
@@ -87,7 +87,7 @@ func (s *shape) takeGres(node int32, free resource.Vector, gpus resource.GPUSet)
 	}
 	for _, wanted := range s.resources.Gres {
 		left := int64(wanted.Count)
-		if wanted.Name == resource.ShardName {
+		if wanted.Name == rpc.Shard {
 			take(resource.Shards(s.gpuToShare(node, wanted, free)), left)
 		}
 		for _, g := range n.gres {

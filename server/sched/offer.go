@@ -140,6 +140,9 @@ func (s *shape) offer(node int32, free resource.Vector) (offer, obstacle) {
 	if s.gpusPerTask > 0 {
 		tasks = min(tasks, gpus/s.gpusPerTask)
 	}
+	if s.tasksPerGPU > 0 {
+		gpus = min(gpus, tasks/s.tasksPerGPU)
+	}
 	o := offer{key: keyOptional, node: node, offerSize: offerSize{tasks: int32(min(tasks, s.mostTasks)), gpus: int32(gpus)}}
 	if s.boundToSockets() && !s.withinSockets(&o, free) {
 		return offer{}, wrongSockets
@@ -218,7 +221,7 @@ func (s *shape) emptyOffers(nodes []int32) []offer {
 // there. The GPUs come from the free ones, the preferred first.
 func (s *shape) holding(o offer, free resource.Vector, preferred resource.GPUSet) (holding, bool) {
 	n := &s.site.nodes[o.node]
-	h := holding{node: o.node, tasks: uint32(o.tasks)}
+	h := holding{node: o.node, tasks: uint32(s.tasksFor(int64(o.tasks), int64(o.gpus)))}
 	perSocket := n.socketCPUs
 	if s.exclusive {
 		h.CPUs, h.GPUs = n.CPUs, n.GPUs

@@ -24,6 +24,7 @@ type request struct {
 	leastTasks, mostTasks, leastGPUs, minCPUs int64
 
 	cpusPerTask, cpusPerGPU, gpusPerTask int64
+	tasksPerGPU                          int64 // if set, tasks is zero, and each node's follow its GPUs
 	gpuType                              string
 
 	// How its tasks lie on a node's cores and sockets. Zero means that it does not say.
@@ -91,6 +92,12 @@ func newRequest(r *rpc.Resources, partition *layout.Partition, cpus *rpc.CpuConf
 	}
 	if failure := q.settleGPUs(); failure != nil {
 		return q, failure
+	}
+	if perGPU := capped(r.TasksPerGpu); perGPU > 0 {
+		if q.gpus == 0 || q.tasks != q.gpus*perGPU || q.mostTasks > 0 || len(r.RequiredNodeTasks) > 0 {
+			return q, contradiction("tasks_per_gpu", "%s for each GPU need totals of tasks and GPUs that agree, and no number for each node", count(perGPU, "task"))
+		}
+		q.tasks, q.tasksPerGPU, q.mostTasks = 0, perGPU, perGPU
 	}
 	q.fill = q.exclusive && q.tasks == 0 && q.mostTasks == 0 && q.gpusPerTask == 0
 	return q, q.settleNodes()
@@ -222,9 +229,14 @@ func (q *request) gpusFor(tasks, gpus int64) int64 {
 	return max(gpus, q.leastGPUs, tasks*q.gpusPerTask)
 }
 
+// tasksFor returns the tasks of a node that has at least these, and these GPUs.
+func (q *request) tasksFor(tasks, gpus int64) int64 {
+	return max(tasks, min(gpus*q.tasksPerGPU, unbounded))
+}
+
 // cpusFor returns the CPUs that these tasks and GPUs use on one node. They may hold more, since they get whole cores.
 func (q *request) cpusFor(tasks, gpus int64) int64 {
-	return max(tasks*q.cpusPerTask, times(gpus, q.cpusPerGPU), q.minCPUs)
+	return max(q.tasksFor(tasks, gpus)*q.cpusPerTask, times(gpus, q.cpusPerGPU), q.minCPUs)
 }
 
 // packingOn returns how the job's tasks fill a node's cores. Where jobs may share a core, and this one can, each CPU
@@ -240,7 +252,7 @@ func (q *request) packingOn(n *node) cores.Packing {
 
 // coresFor returns the cores that these tasks and GPUs need on one node.
 func (q *request) coresFor(p cores.Packing, tasks, gpus int64) int64 {
-	return max(p.CoresFor(tasks), p.CoresForCPUs(q.cpusFor(tasks, gpus)))
+	return max(p.CoresFor(q.tasksFor(tasks, gpus)), p.CoresForCPUs(q.cpusFor(tasks, gpus)))
 }
 
 // heldFor returns the CPUs of those cores.

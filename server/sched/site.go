@@ -66,7 +66,7 @@ func newNode(machine *layout.Machine) node {
 		}
 	}
 	for _, gres := range hardware.Gres {
-		if gres.Name != resource.ShardName {
+		if gres.Name != rpc.Shard {
 			n.gres = append(n.gres, generic{gres, resource.Generic(gres)})
 		}
 	}

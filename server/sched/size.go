@@ -92,6 +92,7 @@ func fewestNodes(offers []offer, wanted int64, holds func(offer) int32) (nodes i
 func (s *shape) sum(nodes int64, like *node) *rpc.Totals {
 	tasks := cmp.Or(s.tasks, nodes*s.leastTasks)
 	gpus := max(s.gpus, times(nodes, s.leastGPUs), times(tasks, s.gpusPerTask))
+	tasks = s.tasksFor(tasks, min(gpus, unbounded))
 	cpus := max(s.heldFor(like, min(tasks, math.MaxUint32), gpus), times(nodes, s.heldFor(like, s.leastTasks, s.leastGPUs)))
 	if s.exclusive {
 		cpus, gpus = max(cpus, nodes*like.CPUs), max(gpus, nodes*like.GPUs.Len())

@@ -88,12 +88,15 @@ func (s *shape) newSplit(index int32, free resource.Vector, tasks, gpus int64, p
 	if len(order) == 0 && s.spreadOverSockets {
 		order = slices.Sorted(slices.Values(others))
 	}
-	if s.tasksPerSocket > 0 && !sp.dealTasks(tasks, order, others) {
+	if s.tasksPerSocket > 0 && !sp.dealTasks(s.tasksFor(tasks, gpus), order, others) {
 		return sp, false
 	}
 	if s.gpusPerSocket > 0 {
+		first := max(1, min(sp.packing.CoresPerTask(), wanted/s.socketsPerNode))
 		for _, socket := range order {
-			sp.take(socket, max(0, 1-sp.taken[socket]))
+			if sp.taken[socket] == 0 {
+				sp.take(socket, min(first, sp.free[socket]))
+			}
 		}
 	}
 	return sp, sp.dealCores(wanted, order, others)
@@ -301,5 +304,9 @@ func (s *shape) withinSockets(o *offer, free resource.Vector) bool {
 		gpus = s.gpus
 	}
 	o.tasks = int32(sort.Search(int(o.tasks), func(fewer int) bool { return !fits(int64(fewer)+1, gpus) }))
+	// GPUs that bring tasks or CPUs of their own may not all fit.
+	for s.tasksPerGPU+s.cpusPerGPU > 0 && int64(o.gpus) > s.leastGPUs && !fits(int64(o.tasks), min(int64(o.gpus), s.gpus)) {
+		o.gpus--
+	}
 	return int64(o.tasks) >= s.leastTasks
 }

@@ -40,7 +40,7 @@ func TestStepsNeverHoldMoreThanTheirJob(t *testing.T) {
 	for seed := range testseed.Range(t, 500) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		job := randomJob(random)
-		pool := NewPool(1, job)
+		pool := NewPool(1, job, nil)
 		var running []*peer.Layout
 		for range 20 {
 			if len(running) > 0 && random.IntN(3) == 0 {

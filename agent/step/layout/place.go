@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -38,43 +39,31 @@ type candidate struct {
 	tasks    int
 }
 
-// place lays a step out on what is free of the whole job.
+// place lays a step out on what is free of the whole job. It counts CPUs, and leaves it to a cpuPicker to say which.
 func place(shape *peer.StepShape, free, whole []nodeResources) ([]*peer.Placement, error) {
-	candidates, eligible, lack, err := candidatesFor(shape, free, whole)
+	picker := &cpuPicker{shape: shape}
+	chosen, placements, err := placeRanks(picker, free, whole)
 	if err != nil {
 		return nil, err
 	}
-	chosen, tasks, err := choose(shape, candidates, eligible, lack)
-	if err != nil {
-		return nil, err
+	gpusLeft, later := int(shape.GetGpus()), 0
+	for _, c := range chosen {
+		later += len(c.gpusOfType(shape.GetGpuType()))
 	}
-	// Tasks are spread as evenly as the nodes allow. In that order they are also the cyclic ranks.
-	placements := make([]*peer.Placement, len(chosen))
 	for i, c := range chosen {
-		placements[i] = &peer.Placement{Node: c.node, Address: c.address}
-	}
-	for rank := 0; rank < tasks; {
-		for i := range chosen {
-			if c := &chosen[i]; c.tasks < c.most && rank < tasks {
-				placements[i].Ranks = append(placements[i].Ranks, uint32(rank))
-				c.tasks++
-				rank++
-			}
+		// A total is spread evenly, as far as the later nodes can take their part.
+		gpus := c.gpusOfType(shape.GetGpuType())
+		later -= len(gpus)
+		spread := min(max((gpusLeft+len(chosen)-i-1)/(len(chosen)-i), gpusLeft-later), len(gpus))
+		if perGPU := int(shape.GetTasksPerGpu()); perGPU > 0 && gpusLeft > 0 {
+			spread = (c.tasks + perGPU - 1) / perGPU
 		}
-	}
-	var rank uint32
-	gpusLeft := int(shape.GetGpus())
-	for i, c := range chosen {
-		for task := range c.tasks {
-			if !shape.GetCyclic() {
-				placements[i].Ranks[task] = rank
-			}
-			rank++
+		if !takesAllGPUs(shape) {
+			gpus = gpus[:max(int(shape.GetGpusPerNode()), c.tasks*int(shape.GetGpusPerTask()), spread)]
 		}
-		spread := min((gpusLeft+len(chosen)-i-1)/(len(chosen)-i), len(c.gpus))
-		gpus := max(int(shape.GetGpusPerNode()), c.tasks*int(shape.GetGpusPerTask()), spread)
-		gpusLeft = max(0, gpusLeft-gpus)
-		if err := fillPlacement(shape, c, gpus, placements[i]); err != nil {
+		gpusLeft = max(0, gpusLeft-len(gpus))
+		placements[i].Gpus = gpus
+		if err := fillPlacement(picker, c, len(whole[c.order].gpus), placements[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -84,6 +73,44 @@ func place(shape *peer.StepShape, free, whole []nodeResources) ([]*peer.Placemen
 	return placements, nil
 }
 
+// placeRanks returns the step's nodes, each with a placement that has its ranks.
+func placeRanks(picker *cpuPicker, free, whole []nodeResources) (chosen []candidate, placements []*peer.Placement, err error) {
+	shape := picker.shape
+	candidates, eligible, lack, err := candidatesFor(picker, free, whole)
+	if err != nil {
+		return nil, nil, err
+	}
+	listed, err := listedRanks(shape)
+	if err != nil {
+		return nil, nil, err
+	}
+	var tasks int
+	if len(listed) > 0 {
+		chosen, err = chooseListed(listed, candidates, whole, lack)
+	} else {
+		chosen, tasks, err = choose(shape, candidates, eligible, lack)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	spread(shape, chosen, tasks)
+	for _, c := range chosen {
+		placements = append(placements, &peer.Placement{Node: c.name, Address: c.address, Ranks: listed[c.name]})
+	}
+	dealRanks(shape, chosen, placements, tasks)
+	return chosen, placements, nil
+}
+
+// fills reports whether a step has as many tasks as the job's CPUs hold, since it gives their size but not their number.
+func fills(shape *peer.StepShape) bool {
+	return shape.GetCpusPerTask() > 0 && shape.GetTasks()|shape.GetTasksPerNode() == 0 && shape.GetRankNodes() == "" && !shape.GetOvercommit()
+}
+
+// takesAllGPUs reports whether a step holds all the job's GPUs on its nodes.
+func takesAllGPUs(shape *peer.StepShape) bool {
+	return shape.GetExclusive() && !shape.GetNoGpus() && shape.GetGpus()|shape.GetGpusPerNode()|shape.GetGpusPerTask() == 0
+}
+
 // exact reports whether a step takes only its tasks' CPUs, rather than all that the job has on its nodes.
 func exact(shape *peer.StepShape) bool {
 	return shape.GetExact() || shape.GetCpusPerTask() > 0 || shape.GetCpusPerGpu() > 0
@@ -91,7 +118,8 @@ func exact(shape *peer.StepShape) bool {
 
 // candidatesFor returns the nodes that can take a task. It also returns how many nodes the shape does not exclude, and the
 // refusal to give if the candidates turn out to be too few.
-func candidatesFor(shape *peer.StepShape, free, whole []nodeResources) (candidates []candidate, eligible int, lack RefusalError, err error) {
+func candidatesFor(picker *cpuPicker, free, whole []nodeResources) (candidates []candidate, eligible int, lack RefusalError, err error) {
+	shape := picker.shape
 	required, requiredErr := nameSet(shape.GetRequiredNodes())
 	excluded, excludedErr := nameSet(shape.GetExcludedNodes())
 	if err := errors.Join(requiredErr, excludedErr); err != nil {
@@ -99,24 +127,32 @@ func candidatesFor(shape *peer.StepShape, free, whole []nodeResources) (candidat
 	}
 	lack = errNoCPUs
 	for i, r := range free {
-		if excluded[r.node] || i < int(shape.GetRelative()) {
+		if excluded[r.name] || i < int(shape.GetRelative()) {
 			continue
 		}
 		eligible++
-		most, why := capacity(shape, r)
-		if !exact(shape) && r.cpus < whole[i].cpus {
+		most, why := capacity(picker, r)
+		if !exact(shape) && r.cpus < whole[i].cpus || takesAllGPUs(shape) && len(r.gpus) < len(whole[i].gpus) {
 			most = 0
+		}
+		if fills(shape) {
+			all, _ := capacity(picker, whole[i])
+			wanted := min(all, max(1, int(r.askedCPUs/shape.GetCpusPerTask())))
+			if most < wanted {
+				wanted = 0
+			}
+			most = wanted
 		}
 		if why != errNoCPUs {
 			lack = why
 		}
-		if most == 0 && required[r.node] {
+		if most == 0 && required[r.name] {
 			return nil, 0, "", why
 		}
 		if most > 0 {
-			candidates = append(candidates, candidate{nodeResources: r, order: i, used: whole[i].cpus - r.cpus, required: required[r.node], most: most})
+			candidates = append(candidates, candidate{nodeResources: r, order: i, used: whole[i].cpus - r.cpus, required: required[r.name], most: most})
 		}
-		delete(required, r.node)
+		delete(required, r.name)
 	}
 	if len(required) > 0 {
 		return nil, 0, "", errNoNodes
@@ -124,23 +160,29 @@ func candidatesFor(shape *peer.StepShape, free, whole []nodeResources) (candidat
 	return candidates, eligible, lack, nil
 }
 
-func nameSet(list string) (map[string]bool, error) {
+func expand(list string) ([]string, error) {
 	names, err := hostlist.Expand(list)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoNodes, err)
 	}
+	return names, nil
+}
+
+func nameSet(list string) (map[string]bool, error) {
+	names, err := expand(list)
 	set := map[string]bool{}
 	for _, name := range names {
 		set[name] = true
 	}
-	return set, nil
+	return set, err
 }
 
 // capacity returns how many tasks fit on a node, and which resource runs out first.
-func capacity(shape *peer.StepShape, r nodeResources) (int, RefusalError) {
-	cpusPerTask := uint64(max(shape.GetCpusPerTask(), 1))
-	most, lack := uint64(r.cpus)/cpusPerTask, errNoCPUs
-	if shape.GetOvercommit() && r.cpus > 0 {
+func capacity(picker *cpuPicker, r nodeResources) (int, RefusalError) {
+	shape, room := picker.shape, picker.room(r)
+	cpusPerTask, gpus := uint64(max(shape.GetCpusPerTask(), 1)), r.gpusOfType(shape.GetGpuType())
+	most, lack := uint64(room.tasks), errNoCPUs
+	if shape.GetOvercommit() && room.cpus > 0 {
 		most = max(most, maxOvercommitted)
 	}
 	bound := func(fit uint64, why RefusalError) {
@@ -155,10 +197,18 @@ func capacity(shape *peer.StepShape, r nodeResources) (int, RefusalError) {
 		bound(0, errNoMemory)
 	}
 	if perTask := shape.GetGpusPerTask(); perTask > 0 {
-		bound(uint64(len(r.gpus))/uint64(perTask), errNoGPUs)
+		bound(uint64(len(gpus))/uint64(perTask), errNoGPUs)
 	}
-	if int(max(shape.GetGpusPerNode(), min(shape.GetGpus(), 1))) > len(r.gpus) {
+	if perGPU := shape.GetTasksPerGpu(); perGPU > 0 {
+		bound(uint64(len(gpus))*uint64(perGPU), errNoGPUs)
+	}
+	if int(max(shape.GetGpusPerNode(), min(shape.GetGpus(), 1))) > len(gpus) {
 		bound(0, errNoGPUs)
+	}
+	for _, gres := range shape.GetGres() {
+		if gres.GetCount() > r.gres[gres.GetName()] || gres.GetCount() == 0 {
+			bound(0, errNoGPUs)
+		}
 	}
 	if perNode := uint64(shape.GetTasksPerNode()); perNode > 0 {
 		if shape.GetTasks() == 0 && most < perNode {
@@ -213,26 +263,33 @@ func choose(shape *peer.StepShape, candidates []candidate, eligible int, lack Re
 		if count >= fewest && fit >= tasks {
 			chosen := candidates[:count]
 			slices.SortFunc(chosen, func(a, b candidate) int { return cmp.Compare(a.order, b.order) })
+			if fills(shape) {
+				return chosen, fit, nil
+			}
 			return chosen, cmp.Or(tasks, count*int(max(shape.GetTasksPerNode(), 1))), nil
 		}
 	}
 	return nil, 0, lack
 }
 
-// fillPlacement fills in what the step takes of one node.
-func fillPlacement(shape *peer.StepShape, c candidate, gpus int, placement *peer.Placement) error {
+// fillPlacement fills in the CPUs and memory that the step takes of one node, on which the job has so many GPUs.
+func fillPlacement(picker *cpuPicker, c candidate, jobGPUs int, share *peer.Placement) error {
+	shape, usable := picker.shape, uint64(picker.room(c.nodeResources).cpus)
+	gpus := cmp.Or(len(share.GetGpus()), jobGPUs)
 	taskCPUs := uint64(c.tasks) * uint64(max(shape.GetCpusPerTask(), 1))
 	if perGPU := uint64(shape.GetCpusPerGpu()); perGPU > 0 {
-		taskCPUs = max(taskCPUs, perGPU*uint64(cmp.Or(gpus, len(c.gpus))))
-		if taskCPUs > uint64(c.cpus) {
+		taskCPUs = max(taskCPUs, perGPU*uint64(gpus))
+		if taskCPUs > usable {
 			return errNoCPUs
 		}
 	}
-	placement.Cpus = c.cpus
+	share.Cpus = uint32(usable)
 	if exact(shape) {
-		placement.Cpus = uint32(min(taskCPUs, uint64(c.cpus)))
+		share.Cpus = uint32(min(taskCPUs, usable))
 	}
-	placement.MemoryMb = min(max(shape.GetMemoryPerNodeMb(), shape.GetMemoryPerCpuMb()*taskCPUs), c.memoryMB)
-	placement.Gpus = c.gpus[:gpus]
-	return nil
+	share.MemoryMb = min(max(shape.GetMemoryPerNodeMb(), shape.GetMemoryPerCpuMb()*taskCPUs), c.memoryMB)
+	if shape.GetNoGpus() {
+		return nil
+	}
+	return placement.CheckGPUBinding(shape.GetGpuBinding(), c.name, c.tasks, gpus)
 }

@@ -1,75 +1,179 @@
 package layout
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
 // Pool is an attempt's resources, as its steps share them.
 type Pool struct {
 	whole, free []nodeResources
+	job         *rpc.Resources
+	site        *rpc.CpuConfig
 	attempt     uint32
 	next        uint32
 }
 
-// nodeResources is what the job holds on one node, or what its steps have left of that.
-type nodeResources struct {
-	node, address string
-	cpus          uint32
-	memoryMB      uint64
-	gpus          []uint32
-}
-
 // NewPool returns the pool of an attempt, from its launch on its first node.
-func NewPool(attempt uint32, launch *peer.Launch) *Pool {
-	p := &Pool{attempt: attempt}
-	for i, a := range launch.GetAllocations() {
-		r := nodeResources{node: a.GetNode(), cpus: a.GetCpus(), memoryMB: a.GetMemoryMb(), gpus: a.GetGpuIndexes()}
-		if i < len(launch.GetAddresses()) {
-			r.address = launch.GetAddresses()[i]
-		}
-		p.whole = append(p.whole, r)
-	}
+func NewPool(attempt uint32, launch *peer.Launch, site *rpc.CpuConfig) *Pool {
+	p := &Pool{attempt: attempt, whole: newNodes(launch), job: launch.GetSpec().GetResources(), site: site}
 	p.free = slices.Clone(p.whole)
 	return p
 }
 
 // Take numbers a step and gives it its share.
-func (p *Pool) Take(shape *peer.StepShape) (*peer.Layout, error) {
-	nodes, err := place(shape, p.whole, p.whole)
-	if err == nil && !shape.GetOverlap() {
-		nodes, err = place(shape, p.free, p.whole)
-		if err != nil {
-			err = ErrBusy
+func (p *Pool) Take(asked *peer.StepShape) (*peer.Layout, error) {
+	var shape *peer.StepShape
+	var err error
+	for _, shape = range p.completed(asked) {
+		if _, err = place(shape, p.whole, p.whole); err == nil {
+			break
 		}
 	}
 	if err != nil {
-		return nil, err
+		return nil, p.explained(err, shape)
+	}
+	free := p.free
+	if shape.GetOverlap() {
+		free = p.whole
+	}
+	nodes, err := place(shape, free, p.whole)
+	if err != nil {
+		return nil, ErrBusy
 	}
 	layout := &peer.Layout{Attempt: p.attempt, Step: p.next, Name: shape.GetName(), Nodes: nodes, Shape: shape}
 	p.next++
-	p.adjust(layout, func(r *nodeResources, share *peer.Placement) {
-		r.cpus, r.memoryMB = r.cpus-share.GetCpus(), r.memoryMB-share.GetMemoryMb()
-		r.gpus = r.gpus[len(share.GetGpus()):]
+	picker := cpuPicker{shape: shape}
+	p.each(layout, func(r *nodeResources, share *peer.Placement) {
+		picker.pick(*r, share)
+		r.take(share, shape)
 	})
 	return layout, nil
 }
 
-// Return takes a step's share back.
-func (p *Pool) Return(layout *peer.Layout) {
-	p.adjust(layout, func(r *nodeResources, share *peer.Placement) {
-		r.cpus, r.memoryMB = r.cpus+share.GetCpus(), r.memoryMB+share.GetMemoryMb()
-		r.gpus = slices.Sorted(slices.Values(slices.Concat(r.gpus, share.GetGpus())))
-	})
+var defaultBindings = map[rpc.DefaultBinding]peer.CpuBinding_Kind{
+	rpc.DefaultBinding_DEFAULT_BINDING_NONE:    peer.CpuBinding_KIND_NONE,
+	rpc.DefaultBinding_DEFAULT_BINDING_THREADS: peer.CpuBinding_KIND_THREADS,
+	rpc.DefaultBinding_DEFAULT_BINDING_CORES:   peer.CpuBinding_KIND_CORES,
+	rpc.DefaultBinding_DEFAULT_BINDING_SOCKETS: peer.CpuBinding_KIND_SOCKETS,
+	rpc.DefaultBinding_DEFAULT_BINDING_LDOMS:   peer.CpuBinding_KIND_LDOMS,
 }
 
-func (p *Pool) adjust(layout *peer.Layout, change func(*nodeResources, *peer.Placement)) {
+// completed returns a shape with what it leaves to its job and its site filled in. The job's limits on the tasks of a core
+// or a socket were for the job's own tasks, so a second shape may follow that does without them.
+func (p *Pool) completed(asked *peer.StepShape) []*peer.StepShape {
+	shape := proto.CloneOf(asked)
+	shape.ThreadsPerCore = cmp.Or(shape.ThreadsPerCore, p.job.GetThreadsPerCore())
+	shape.FillNodes = cmp.Or(shape.FillNodes, new(p.site.GetFillNodes()))
+	if kind, set := defaultBindings[p.site.GetBind()]; set && shape.GetCpuBinding().GetKind() == 0 {
+		shape.CpuBinding = &peer.CpuBinding{Kind: kind, Verbose: shape.GetCpuBinding().GetVerbose()}
+	}
+	if p.site.GetFillSockets() && shape.SocketDistribution == 0 {
+		shape.SocketDistribution = peer.CpuDistribution_CPU_DISTRIBUTION_BLOCK
+	}
+	// GPUs that the job has only because it has whole nodes are not its steps' to hold.
+	shape.Exclusive = shape.Exclusive && p.job.GetGpus()|p.job.GetGpusPerNode()|p.job.GetGpusPerTask()|p.job.GetGpusPerSocket() != 0
+
+	limited := proto.CloneOf(shape)
+	limited.TasksPerCore = cmp.Or(shape.TasksPerCore, cores.TasksPerCore(p.job, p.site))
+	limited.TasksPerSocket = cmp.Or(shape.TasksPerSocket, p.job.GetTasksPerSocket())
+	if limited.TasksPerCore == shape.TasksPerCore && limited.TasksPerSocket == shape.TasksPerSocket {
+		return []*peer.StepShape{shape}
+	}
+	return []*peer.StepShape{limited, shape}
+}
+
+// explained adds a line to Slurm's words for a refusal, which says what the job has.
+func (p *Pool) explained(err error, shape *peer.StepShape) error {
+	const mostNamed = 4
+	var has []string
+	for _, r := range p.whole[:min(len(p.whole), mostNamed)] {
+		var what string
+		switch {
+		case errors.Is(err, errNoCPUs):
+			what = describeCPUs(r, shape)
+		case errors.Is(err, errNoMemory):
+			what = fmt.Sprint(r.memoryMB, " MiB")
+		case errors.Is(err, errNoGPUs):
+			what = describeGres(r)
+		case errors.Is(err, errNoNodes):
+			has = append(has, r.name)
+			continue
+		default:
+			return err
+		}
+		has = append(has, what+" on "+r.name)
+	}
+	if len(p.whole) > mostNamed {
+		has = append(has, fmt.Sprint(len(p.whole)-mostNamed, " more nodes"))
+	}
+	wants := ""
+	if errors.Is(err, errNoCPUs) && shape.GetCpusPerTask() > 1 {
+		wants = fmt.Sprintf("each task needs %d CPUs, and ", shape.GetCpusPerTask())
+	}
+	return fmt.Errorf("%w\n%sthe job has %s", err, wants, strings.Join(has, ", "))
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func describeCPUs(r nodeResources, shape *peer.StepShape) string {
+	text := counted(len(*r.outline), "CPU")
+	if !r.packing(shape).Dense() {
+		text = counted(r.outline.Cores(), "core")
+	}
+	if shape.GetTasksPerSocket() > 0 {
+		text += " in " + counted(r.outline.Sockets(), "socket")
+	}
+	return text
+}
+
+// describeGres lists a node's GPUs and generic resources as --gres would.
+func describeGres(r nodeResources) string {
+	counts := map[string]uint64{}
+	for _, gpu := range r.gpus {
+		name := "gpu"
+		if types := r.hardware.GetGpuTypes(); int(gpu) < len(types) && types[gpu] != "" {
+			name += ":" + types[gpu]
+		}
+		counts[name]++
+	}
+	var items []string
+	for _, some := range []map[string]uint64{counts, r.gres} {
+		for name, count := range some {
+			if count > 0 {
+				items = append(items, fmt.Sprintf("%s:%d", name, count))
+			}
+		}
+	}
+	slices.Sort(items)
+	return cmp.Or(strings.Join(items, ","), "no GPU or other generic resource")
+}
+
+// Return takes a step's share back.
+func (p *Pool) Return(layout *peer.Layout) {
+	p.each(layout, func(r *nodeResources, share *peer.Placement) { r.giveBack(share, layout.GetShape()) })
+}
+
+// each visits what is free on each node of a layout.
+func (p *Pool) each(layout *peer.Layout, visit func(*nodeResources, *peer.Placement)) {
 	shares := layout.GetNodes()
-	for i := 0; i < len(p.free) && len(shares) > 0 && !layout.GetShape().GetOverlap(); i++ {
-		if p.free[i].node == shares[0].GetNode() {
-			change(&p.free[i], shares[0])
+	for i := 0; i < len(p.free) && len(shares) > 0; i++ {
+		if p.free[i].name == shares[0].GetNode() {
+			visit(&p.free[i], shares[0])
 			shares = shares[1:]
 		}
 	}
@@ -79,13 +183,13 @@ func (p *Pool) adjust(layout *peer.Layout, change func(*nodeResources, *peer.Pla
 func (p *Pool) Usable(layout *peer.Layout) *rpc.Totals {
 	totals, shares := Totals(layout), layout.GetNodes()
 	for _, r := range p.whole {
-		if len(shares) == 0 || r.node != shares[0].GetNode() {
+		if len(shares) == 0 || r.name != shares[0].GetNode() {
 			continue
 		}
 		if shares[0].GetMemoryMb() == 0 {
 			totals.MemoryMb += r.memoryMB
 		}
-		if len(shares[0].GetGpus()) == 0 {
+		if len(shares[0].GetGpus()) == 0 && !layout.GetShape().GetNoGpus() {
 			totals.Gpus += uint32(len(r.gpus))
 		}
 		shares = shares[1:]

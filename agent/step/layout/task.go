@@ -19,13 +19,3 @@ func (t Task) Rank() uint32 {
 	}
 	return t.Placement().GetRanks()[t.Local]
 }
-
-// GPUs returns the indexes of the task's GPUs: its own if the step asks for some for each task, and otherwise all that
-// the step takes on the node.
-func (t Task) GPUs() []uint32 {
-	gpus := t.Placement().GetGpus()
-	if each := int(t.Layout.GetShape().GetGpusPerTask()); each > 0 && (t.Local+1)*each <= len(gpus) {
-		return gpus[t.Local*each:][:each]
-	}
-	return gpus
-}

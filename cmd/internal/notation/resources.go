@@ -1,11 +1,14 @@
 package notation
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -39,18 +42,63 @@ func ParseGPUs(s string) (GPUs, error) {
 	return g, getopt.Text(&g.Type)(model)
 }
 
-// ParseGres reads a generic resource: gpu, gpu:N, gpu:TYPE:N or none.
-func ParseGres(s string) (GPUs, error) {
-	name, gpus, counted := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(s, "gres:"), "gres/"), ":")
-	switch {
-	case s == "" || strings.EqualFold(s, "none"):
-		return GPUs{Given: s != ""}, nil
-	case !strings.EqualFold(name, "gpu"):
-		return GPUs{}, fmt.Errorf("%.40q is not gpu, which is the only generic resource", name)
-	case counted:
-		return ParseGPUs(gpus)
+// Gres is the value of --gres.
+type Gres struct {
+	GPUs   GPUs
+	Others []*rpc.GenericResource // none has a count of zero
+}
+
+// ParseGres reads none, or a list of NAME[:TYPE][:COUNT].
+func ParseGres(s string) (gres Gres, err error) {
+	if strings.EqualFold(s, "none") {
+		return Gres{GPUs: GPUs{Given: true}}, nil
 	}
-	return GPUs{Count: 1, Given: true}, nil
+	var items []string
+	if err := getopt.List(&items)(s); err != nil {
+		return gres, err
+	}
+	for _, item := range items {
+		name, rest, counted := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(item), "gres:"), "gres/"), ":")
+		if !counted {
+			rest = "1"
+		}
+		if strings.EqualFold(name, "gpu") {
+			err = gres.setGPUs(rest)
+		} else {
+			err = gres.add(name, rest)
+		}
+		if err != nil {
+			return Gres{}, err
+		}
+	}
+	return gres, nil
+}
+
+func (g *Gres) setGPUs(s string) (err error) {
+	if g.GPUs.Count > 0 {
+		return errors.New("GPUs are named twice, and a job can use one type of GPU")
+	}
+	g.GPUs, err = ParseGPUs(s)
+	return err
+}
+
+// add reads COUNT, TYPE:COUNT or TYPE.
+func (g *Gres) add(name, s string) error {
+	other := &rpc.GenericResource{Name: strings.ToLower(name)}
+	digits := s
+	if kind, count, typed := strings.Cut(s, ":"); typed {
+		other.Type, digits = kind, count
+	} else if s != "" && unicode.IsLetter(rune(s[0])) {
+		other.Type, digits = s, "1"
+	}
+	var err error
+	if other.Count, err = units.ParseCount(digits); err != nil || name == "" {
+		return fmt.Errorf("%.40q is not a generic resource such as gpu:2 or scratch:10G", name+":"+s)
+	}
+	if other.Count > 0 {
+		g.Others = append(g.Others, other)
+	}
+	return nil
 }
 
 // ParseLicenses reads a list of NAME or NAME:COUNT.
@@ -72,17 +120,4 @@ func ParseLicenses(s string) ([]*rpc.License, error) {
 		licenses = append(licenses, &rpc.License{Name: name, Count: uint32(n)})
 	}
 	return licenses, nil
-}
-
-// ParseDistribution reads the first level of a distribution as block or cyclic. The other levels are about
-// sockets and cores.
-func ParseDistribution(value string) (string, error) {
-	method := strings.ToLower(value[:strings.IndexAny(value+":", ":,")])
-	switch method {
-	case "block", "*", "pack", "nopack":
-		return "block", nil
-	case "cyclic":
-		return method, nil
-	}
-	return "", fmt.Errorf("%.40q is neither block nor cyclic", value)
 }

@@ -63,9 +63,9 @@ type eventReport struct {
 
 func whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "why [JOB]",
+		Use:   "why [JOB[.STEP]]",
 		Short: "Say why a job waits or how it ended, or why nodes are idle",
-		Long:  "Say why a job waits or how it ended. With --node, say why those nodes are not full; with no\nargument, why each node that runs no job is idle.",
+		Long:  "Say why a job waits or how it ended, or on which cores and GPUs the tasks of a step run. With --node, say\nwhy those nodes are not full; with no argument, why each node that runs no job is idle.",
 		Args:  cobra.MaximumNArgs(1),
 	}
 	nodes := cmd.Flags().StringArray("node", nil, "explain these `NODES`, such as node[1-4]")
@@ -76,6 +76,9 @@ func whyCommand() *cobra.Command {
 		}
 		if len(*nodes) > 0 {
 			return errors.New("give either a job or --node, not both")
+		}
+		if job, step, ofStep := strings.Cut(args[0], "."); ofStep {
+			return whyStep(cmd.Context(), cluster, job, step, *asJSON, cmd.OutOrStdout())
 		}
 		return whyJob(cmd.Context(), cluster, args[0], *asJSON, cmd.OutOrStdout())
 	})

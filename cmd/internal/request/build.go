@@ -24,7 +24,18 @@ func Build(o *Options, origin *Origin) (request *rpc.SubmitJobRequest, warnings 
 	if err := resolveGPUs(o, spec.Resources); err != nil {
 		return nil, nil, err
 	}
-	warnings = fitNodesToTasks(spec.Resources)
+	rankNodes, err := o.RankNodes()
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := resolveRankNodes(rankNodes, spec.Resources); err != nil {
+		return nil, nil, err
+	}
+	defaults, err := stepDefaults(o, rankNodes)
+	if err != nil {
+		return nil, nil, err
+	}
+	warnings = append(resolveCores(o, spec.Resources), fitNodesToTasks(spec.Resources)...)
 	if err := checkNodeList(spec.Resources); err != nil {
 		return nil, warnings, err
 	}
@@ -38,7 +49,7 @@ func Build(o *Options, origin *Origin) (request *rpc.SubmitJobRequest, warnings 
 		spec.Dependencies.CancelIfNever = o.CancelIfNever
 	}
 	spec.LoginEnvironment = spec.LoginEnvironment || o.Export.Base == LoginEnvironment
-	variables := environment(o, origin)
+	variables := environment(o, origin, defaults)
 	if err := checkSize(spec, variables).Err(); err != nil {
 		return nil, warnings, err
 	}

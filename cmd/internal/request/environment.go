@@ -79,8 +79,8 @@ func splitQuoted(s string) ([]string, error) {
 	return append(items, string(item)), nil
 }
 
-// environment returns the variables that the job gets from its origin.
-func environment(o *Options, origin *Origin) [][]byte {
+// environment returns the variables that the job gets from its origin, and then these.
+func environment(o *Options, origin *Origin, defaults [][2]string) [][]byte {
 	var entries [][]byte
 	places := make(map[string]int, len(origin.Environment))
 	set := func(name, entry string) {
@@ -91,9 +91,11 @@ func environment(o *Options, origin *Origin) [][]byte {
 		places[name], entries = len(entries), append(entries, []byte(entry))
 	}
 	_, holdsGPUs := origin.lookup("SLURM_JOB_GPUS")
+	_, inJob := origin.lookup("SLURM_JOB_ID")
 	for _, entry := range origin.Environment {
 		name, _, valid := strings.Cut(entry, "=")
-		stale := describesJob(name) || slices.Contains(remoteVariables[:], name) || holdsGPUs && slices.Contains(gpuVariables[:], name)
+		stale := describesJob(name) || slices.Contains(remoteVariables[:], name) || holdsGPUs && slices.Contains(gpuVariables[:], name) ||
+			inJob && hasPrefix(name, bindingVariables[:])
 		if valid && name != "" && !stale && (o.Export.Base == OriginEnvironment || strings.HasPrefix(name, "SLURM_") || name == "QUORATE_SOCKET") {
 			set(name, entry)
 		}
@@ -105,8 +107,8 @@ func environment(o *Options, origin *Origin) [][]byte {
 			set(name, name+"="+value)
 		}
 	}
-	if o.Distribution != "" {
-		set("SLURM_DISTRIBUTION", "SLURM_DISTRIBUTION="+o.Distribution)
+	for _, variable := range defaults {
+		set(variable[0], variable[0]+"="+variable[1])
 	}
 	if o.Export.Text != "" {
 		set("SLURM_EXPORT_ENV", "SLURM_EXPORT_ENV="+o.Export.Text)
@@ -122,18 +124,25 @@ var gpuVariables = [...]string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "
 
 // jobVariables begin the names, after SLURM_, of the variables that describe a job or a step.
 var jobVariables = [...]string{
-	"ARRAY_", "CLUSTER_NAME", "CPU_BIND", "CPUS_", "DISTRIBUTION", "EXPORT_ENV", "GET_USER_ENV", "GPUS", "GTIDS",
-	"HET_", "JOB_", "JOBID", "LAUNCH_NODE_", "LOCALID", "MEM_BIND", "MEM_PER_", "NNODES", "NODE_ALIASES", "NODEID",
+	"ARBITRARY_NODELIST", "ARRAY_", "CLUSTER_NAME", "CPUS_", "DIST_PLANESIZE", "DISTRIBUTION", "EXPORT_ENV", "GET_USER_ENV", "GPUS", "GTIDS",
+	"HET_", "JOB_", "JOBID", "LAUNCH_NODE_", "LOCALID", "MEM_PER_", "NNODES", "NODE_ALIASES", "NODEID",
 	"NODELIST", "NPROCS", "NTASKS", "OPEN_MODE", "PRIO_PROCESS", "PROCID", "PTY_", "RESTART_COUNT", "SCRIPT_CONTEXT",
-	"SRUN_COMM_", "STEP", "SUBMIT_", "TASK_PID", "TASKS_PER_NODE", "THREADS_PER_CORE", "TOPOLOGY_", "TRES_", "UMASK",
+	"SHARDS_ON_NODE", "SRUN_COMM_", "STEP", "SUBMIT_", "TASK_PID", "TASKS_PER_NODE", "THREADS_PER_CORE", "TOPOLOGY_", "TRES_", "UMASK",
 	"WORKING_CLUSTER",
 }
+
+// bindingVariables are such beginnings too, but outside a job they are the user's own settings.
+var bindingVariables = [...]string{"CPU_BIND", "GPU_BIND", "MEM_BIND"}
 
 var otherJobVariables = [...]string{"SLURMD_NODENAME", "QUORATE_FIRST_NODE", "PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_JOBID"}
 
 // describesJob reports whether a variable would mislead a new job by describing the one that submits it.
 func describesJob(name string) bool {
+	return slices.Contains(otherJobVariables[:], name) || hasPrefix(name, jobVariables[:])
+}
+
+// hasPrefix reports whether a name begins with SLURM_ and then one of some prefixes.
+func hasPrefix(name string, prefixes []string) bool {
 	rest, ours := strings.CutPrefix(name, "SLURM_")
-	return slices.Contains(otherJobVariables[:], name) ||
-		ours && slices.ContainsFunc(jobVariables[:], func(prefix string) bool { return strings.HasPrefix(rest, prefix) })
+	return ours && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(rest, prefix) })
 }

@@ -3,6 +3,7 @@ package request
 import (
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/peer"
 )
 
 // Options is what a user asks of a job. The zero value asks for every default.
@@ -27,12 +28,23 @@ type Options struct {
 	// Memory is the memory that the user asked for. FallbackMemory counts only if Memory is empty; it is for weaker
 	// sources, such as variables. The one that counts may hold only one size.
 	Memory, FallbackMemory Memory
-	// Gres and GPUsPerNode both ask for GPUs on each node, and must agree. All four must agree on the type.
-	Gres, GPUsPerNode, GPUs, GPUsPerTask notation.GPUs
+	// Gres and GPUsPerNode both ask for GPUs on each node, and must agree. All five must agree on the type.
+	Gres, GPUsPerNode, GPUs, GPUsPerTask, GPUsPerSocket notation.GPUs
 	// TasksPerGPU derives the tasks from the GPUs, or the GPUs from the tasks.
 	TasksPerGPU uint32
-	// Distribution is how the job's steps assign ranks to nodes: block, cyclic, or empty for the default.
-	Distribution string
+	// Hint says how many threads of a core the job uses, unless Resources does.
+	Hint Hint
+
+	// Distribution is how the job's steps give ranks to nodes, sockets and cores. DefaultPlaneSize counts if it gives none.
+	Distribution     notation.Distribution
+	DefaultPlaneSize uint32
+	// HostFile and JobRankNodes are host lists with the node of each rank. Unless the job names nodes, the first makes
+	// its distribution arbitrary. The second is the last resort of one that is.
+	HostFile, JobRankNodes string
+	// The bindings are for the job's steps, which get each one's text in a variable.
+	MemoryBinding                     *peer.MemoryBinding
+	GPUBinding                        *peer.GpuBinding
+	MemoryBindingText, GPUBindingText string
 
 	Export    Export
 	Propagate Propagate
@@ -61,5 +73,5 @@ const (
 
 // NamesGPUs reports whether some option says how many GPUs to take, even if that is none.
 func (o *Options) NamesGPUs() bool {
-	return o.Gres.Given || o.GPUs.Given || o.GPUsPerNode.Given || o.GPUsPerTask.Given || o.TasksPerGPU > 0
+	return o.Gres.Given || o.GPUs.Given || o.GPUsPerNode.Given || o.GPUsPerTask.Given || o.GPUsPerSocket.Given || o.TasksPerGPU > 0
 }

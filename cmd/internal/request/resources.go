@@ -44,7 +44,7 @@ func resolveGPUs(o *Options, res *rpc.Resources) error {
 	if o.Gres.Count > 0 && o.GPUsPerNode.Count > 0 && o.Gres.Count != o.GPUsPerNode.Count {
 		return errors.New("--gres and --gpus-per-node ask for different numbers of GPUs on each node")
 	}
-	for _, g := range []notation.GPUs{o.Gres, o.GPUs, o.GPUsPerNode, o.GPUsPerTask} {
+	for _, g := range []notation.GPUs{o.Gres, o.GPUs, o.GPUsPerNode, o.GPUsPerTask, o.GPUsPerSocket} {
 		if g.Type != "" && res.GpuType != "" && g.Type != res.GpuType {
 			return fmt.Errorf("a job can use one type of GPU, but both %s and %s were asked for", res.GpuType, g.Type)
 		}
@@ -53,6 +53,10 @@ func resolveGPUs(o *Options, res *rpc.Resources) error {
 	res.Gpus = o.GPUs.Count
 	res.GpusPerNode = max(o.Gres.Count, o.GPUsPerNode.Count)
 	res.GpusPerTask = o.GPUsPerTask.Count
+	res.GpusPerSocket = o.GPUsPerSocket.Count
+	if res.GpusPerSocket > 0 && res.SocketsPerNode == 0 {
+		return errors.New("--gpus-per-socket needs --sockets-per-node")
+	}
 	if o.TasksPerGPU > 0 {
 		return resolveTasksPerGPU(o.TasksPerGPU, res)
 	}
@@ -63,8 +67,8 @@ func resolveGPUs(o *Options, res *rpc.Resources) error {
 func resolveTasksPerGPU(tasksPerGPU uint32, res *rpc.Resources) error {
 	tasks := uint64(cmp.Or(res.Gpus, res.GpusPerNode)) * uint64(tasksPerGPU)
 	switch {
-	case res.GpusPerTask > 0 || res.TasksPerNode > 0:
-		return errors.New("--ntasks-per-gpu cannot go with --gpus-per-task or --ntasks-per-node")
+	case res.GpusPerTask > 0 || res.TasksPerNode > 0 || res.GpusPerSocket > 0:
+		return errors.New("--ntasks-per-gpu cannot go with --gpus-per-task, --gpus-per-socket or --ntasks-per-node")
 	case tasks > math.MaxInt32:
 		return fmt.Errorf("--ntasks-per-gpu makes %d tasks, which is too many", tasks)
 	case res.Gpus > 0 && res.Tasks > 0 && uint64(res.Tasks) != tasks:
@@ -77,6 +81,9 @@ func resolveTasksPerGPU(tasksPerGPU uint32, res *rpc.Resources) error {
 		res.Gpus = (res.Tasks-1)/tasksPerGPU + 1
 	default:
 		return errors.New("--ntasks-per-gpu needs --ntasks, --gpus or --gres")
+	}
+	if res.Gpus > 0 && res.GpusPerNode == 0 && res.Tasks%tasksPerGPU == 0 {
+		res.TasksPerGpu = tasksPerGPU
 	}
 	return nil
 }

@@ -260,6 +260,29 @@ func (j Job) GPUs(count uint64) string {
 	return "gres:" + gres(j.Resources().GetGpuType(), count)
 }
 
+// GresPerNode returns the GPUs and the other generic resources that the job asks for on each node, as Slurm writes them.
+func (j Job) GresPerNode() string {
+	items := []string{j.GPUs(uint64(j.Resources().GetGpusPerNode()))}
+	for _, other := range j.Resources().GetGres() {
+		items = append(items, "gres:"+strings.TrimSuffix(other.GetName()+":"+other.GetType(), ":")+":"+units.FormatCount(other.GetCount()))
+	}
+	return strings.TrimPrefix(strings.Join(items, ","), ",")
+}
+
+// NodeShape returns the least sockets, cores and threads that the job asks of a node, with * for any.
+func (j Job) NodeShape() string {
+	r := j.Resources()
+	return OrAny(r.GetSocketsPerNode()) + ":" + OrAny(r.GetCoresPerSocket()) + ":" + OrAny(r.GetThreadsPerCore())
+}
+
+// OrAny writes a count, or * for zero.
+func OrAny(count uint32) string {
+	if count == 0 {
+		return "*"
+	}
+	return strconv.FormatUint(uint64(count), 10)
+}
+
 func gres(model string, count uint64) string {
 	if model != "" {
 		model += ":"

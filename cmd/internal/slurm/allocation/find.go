@@ -6,17 +6,12 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/status"
-
 	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/rpc/peer"
 )
-
-// fanOut is how many nodes are asked at a time.
-const fanOut = 64
 
 // Connect returns a client that can reach nodes. That needs a daemon on this host to vouch for the user, so a token
 // will not do.
@@ -59,63 +54,9 @@ func lookUp(ctx context.Context, cluster *client.Client, id uint64) (*rpc.Job, e
 }
 
 func reach(ctx context.Context, cluster *client.Client, job *rpc.Job) (Job, error) {
-	nodes, err := nodesOf(ctx, cluster, job)
+	nodes, err := view.NodesOf(ctx, cluster, job)
 	if err != nil {
 		return Job{}, err
 	}
 	return Job{ID: job.GetId(), First: nodes[0], Steps: peer.NewStepServiceClient(cluster.Connection())}, nil
-}
-
-// AskNodes makes one call to each node of a running job, and returns the nodes with their answers.
-func AskNodes[Answer any](ctx context.Context, cluster *client.Client, job *rpc.Job,
-	ask func(context.Context, peer.StepServiceClient) (Answer, error),
-) ([]peer.Node, []Answer, error) {
-	nodes, err := nodesOf(ctx, cluster, job)
-	if err != nil {
-		return nil, nil, err
-	}
-	answers := make([]Answer, len(nodes))
-	var group errgroup.Group
-	group.SetLimit(fanOut)
-	for i, node := range nodes {
-		group.Go(func() (err error) {
-			answers[i], err = ask(peer.ToNode(ctx, node, job.GetId()), peer.NewStepServiceClient(cluster.Connection()))
-			if err != nil {
-				return &NodeError{Node: node.Name, Status: status.Convert(err)}
-			}
-			return nil
-		})
-	}
-	return nodes, answers, group.Wait()
-}
-
-// NodeError is a node's refusal, or the failure to reach it.
-type NodeError struct {
-	Node   string
-	Status *status.Status
-}
-
-func (e *NodeError) Error() string { return e.Node + ": " + e.Status.Message() }
-
-// nodesOf returns the nodes of a running job, in its order. There is at least one.
-func nodesOf(ctx context.Context, cluster *client.Client, job *rpc.Job) ([]peer.Node, error) {
-	switch job.GetState() {
-	case rpc.JobState_JOB_STATE_RUNNING:
-	case rpc.JobState_JOB_STATE_PENDING:
-		return nil, rpc.Problem_PROBLEM_JOB_PENDING.Refuse("", "job %d has not started", job.GetId()).Err()
-	default:
-		return nil, rpc.Problem_PROBLEM_JOB_FINISHED.Refuse("", "job %d is %s", job.GetId(), job.GetState().Name()).Err()
-	}
-	addresses := map[string]string{}
-	for node, err := range cluster.Nodes(ctx, nil) {
-		if err != nil {
-			return nil, err
-		}
-		addresses[node.GetName()] = node.GetAgent().GetAddress()
-	}
-	var nodes []peer.Node
-	for _, share := range job.GetAttempts()[len(job.GetAttempts())-1].GetAllocations() {
-		nodes = append(nodes, peer.Node{Name: share.GetNode(), Address: addresses[share.GetNode()]})
-	}
-	return nodes, nil
 }

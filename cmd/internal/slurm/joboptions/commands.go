@@ -27,8 +27,11 @@ func (p *Parser) SallocOptions() getopt.Table {
 // SrunOptions returns the options that describe a job, as srun takes them inside or outside a job.
 func (p *Parser) SrunOptions(inJob bool) getopt.Table {
 	return p.options(false, func(r *row) []string {
-		if inJob || r.srun.always != nil {
+		if inJob {
 			return r.srun.always
+		}
+		if r.srun.always != nil {
+			return slices.Concat(r.srun.outsideJob, r.srun.always)
 		}
 		return append(prefixed("SLURM_", r.Variables), r.srun.outsideJob...)
 	})
@@ -39,7 +42,7 @@ func (p *Parser) options(batch bool, variables func(*row) []string) getopt.Table
 	table := make(getopt.Table, 0, len(p.rows)+len(unsupported))
 	add := func(r *row) {
 		option := r.Option
-		option.Variables = variables(r)
+		option.Variables = slices.Concat(r.everywhere, variables(r))
 		table = append(table, option)
 	}
 	for i := range p.rows {

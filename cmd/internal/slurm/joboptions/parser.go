@@ -21,6 +21,8 @@ var ErrHeterogeneous = errors.New("heterogeneous jobs are not supported, and a l
 type Parser struct {
 	// Options holds what has been parsed. A command may also set its fields directly.
 	Options request.Options
+	// IgnoreHostFile keeps Build from reading the file that SLURM_HOSTFILE names.
+	IgnoreHostFile bool
 
 	console       *console.Console
 	rows          []row
@@ -30,7 +32,7 @@ type Parser struct {
 // NewParser returns a parser that has seen no option.
 func NewParser(c *console.Console) *Parser {
 	p := &Parser{console: c}
-	p.rows = slices.Concat(p.generalRows(), p.resourceRows(), p.timeRows())
+	p.rows = slices.Concat(p.generalRows(), p.resourceRows(), p.placementRows(), p.timeRows())
 	return p
 }
 
@@ -62,6 +64,9 @@ func (p *Parser) DemoteMemory() {
 func (p *Parser) Build() (*rpc.SubmitJobRequest, error) {
 	origin, err := p.console.Origin(rpc.Dialect_DIALECT_UNSPECIFIED) // which is Slurm's
 	if err != nil {
+		return nil, err
+	}
+	if err := p.readPlacementVariables(); err != nil {
 		return nil, err
 	}
 	built, warnings, err := request.Build(&p.Options, origin)

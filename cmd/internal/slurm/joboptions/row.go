@@ -13,6 +13,8 @@ type row struct {
 	getopt.Option
 	// batchOnly marks an option that means nothing without a script, so that srun and salloc lack it.
 	batchOnly bool
+	// everywhere are variables, with their full names, that every command reads before its own.
+	everywhere []string
 
 	update update
 	show   show

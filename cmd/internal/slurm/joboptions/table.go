@@ -37,7 +37,7 @@ func (p *Parser) generalRows() []row {
 			update: update{"Comment", "comment"},
 		},
 		{Option: getopt.New("-H --hold", getopt.Flag(&o.Hold), "wait for scontrol release")},
-		{Option: getopt.New("--priority=N", p.setPriority, "0 holds the job; any other value is ignored, since priorities are computed")},
+		{Option: getopt.New("--priority=N", p.setPriority, "0 holds the job; priorities are computed, so any other value only warns")},
 		{
 			Option: getopt.New("--nice[=N]", getopt.Parsed(&spec.Nice, notation.ParseNice), "lower the priority by N, or by 100"),
 			update: update{"Nice", "nice"},
@@ -109,14 +109,12 @@ func (p *Parser) resourceRows() []row {
 			step:   step{inExistingJob | inOwnJob, func(s *peer.StepShape, r *rpc.Resources) { s.TasksPerNode = r.TasksPerNode }},
 			srun:   srunVariables{outsideJob: []string{"SLURM_NTASKS_PER_NODE"}},
 		},
-		{Option: p.count("--ntasks-per-gpu=N", &o.TasksPerGPU, "the tasks for each GPU")},
 		{
 			Option: p.count("-c --cpus-per-task=N", &res.CpusPerTask, "the CPUs of each task"),
 			update: update{"CPUsPerTask", "resources.cpus_per_task"},
 			step:   step{inExistingJob | inOwnJob | takesPart, func(s *peer.StepShape, r *rpc.Resources) { s.CpusPerTask = r.CpusPerTask }},
-			srun:   srunVariables{always: []string{"SRUN_CPUS_PER_TASK"}},
+			srun:   srunVariables{outsideJob: []string{"SLURM_CPUS_PER_TASK"}, always: []string{"SRUN_CPUS_PER_TASK"}},
 		},
-		{Option: getopt.New("-m --distribution=METHOD $DISTRIBUTION", getopt.Parsed(&o.Distribution, notation.ParseDistribution), "have the job's steps deal ranks to nodes in a block each, or cyclic")},
 		{
 			Option: p.count("--mincpus=N", &res.MinCpusPerNode, "the fewest CPUs on each node"),
 			update: update{"MinCPUsNode", "resources.min_cpus_per_node"},
@@ -136,9 +134,10 @@ func (p *Parser) resourceRows() []row {
 			show:   show{"MemPerTres", func(j view.Job) string { return j.GPUs(j.Resources().GetMemoryPerGpuMb()) }},
 		},
 		{
-			// request.Build merges it with --gpus-per-node, whose row shows it and passes it on.
-			Option: getopt.New("--gres=gpu[:TYPE][:N] $GRES", p.setGres, "GPUs on each node"),
-			update: update{"Gres", "resources.gpus_per_node resources.gpu_type"},
+			// request.Build merges its GPUs with --gpus-per-node, whose row shows it and passes those on.
+			Option: getopt.New("--gres=NAME[:TYPE][:N],... $GRES", p.setGres, "GPUs and other generic resources on each node, such as gpu:2 or scratch:10G; or none"),
+			update: update{"Gres", "resources.gpus_per_node resources.gpu_type resources.gres"},
+			step:   step{inExistingJob | takesPart, func(s *peer.StepShape, r *rpc.Resources) { s.Gres, s.GpuType = r.Gres, r.GpuType }},
 		},
 		{
 			Option: getopt.New("-G --gpus=[TYPE:]N $GPUS", getopt.Parsed(&o.GPUs, notation.ParseGPUs), "GPUs in the whole job"),
@@ -147,7 +146,7 @@ func (p *Parser) resourceRows() []row {
 		},
 		{
 			Option: getopt.New("--gpus-per-node=[TYPE:]N $GPUS_PER_NODE", getopt.Parsed(&o.GPUsPerNode, notation.ParseGPUs), "GPUs on each node"),
-			show:   show{"TresPerNode", func(j view.Job) string { return j.GPUs(uint64(j.Resources().GetGpusPerNode())) }},
+			show:   show{"TresPerNode", view.Job.GresPerNode},
 			step:   step{inExistingJob | takesPart, func(s *peer.StepShape, r *rpc.Resources) { s.GpusPerNode = r.GpusPerNode }},
 		},
 		{
@@ -162,7 +161,7 @@ func (p *Parser) resourceRows() []row {
 		},
 		{
 			Option: getopt.New("--exclusive[=exclusive] $EXCLUSIVE", getopt.Parsed(&res.Exclusive, parseExclusive), "take whole nodes"),
-			step:   step{inExistingJob, func(s *peer.StepShape, r *rpc.Resources) { s.Exact = s.Exact || r.Exclusive }},
+			step:   step{inExistingJob, func(s *peer.StepShape, r *rpc.Resources) { s.Exact, s.Exclusive = s.Exact || r.Exclusive, r.Exclusive }},
 		},
 		{
 			Option: getopt.New("-C --constraint=FEATURES $CONSTRAINT", getopt.Text(&res.Constraint), "features that every node must have, with &, | and parentheses"),

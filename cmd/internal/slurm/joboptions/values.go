@@ -101,11 +101,11 @@ func (p *Parser) Memory(unit request.MemoryUnit) getopt.Setter {
 }
 
 func (p *Parser) setGres(value string) error {
-	gpus, err := notation.ParseGres(value)
+	gres, err := notation.ParseGres(value)
 	if err != nil {
 		return p.console.Fail(1, "Invalid generic resource (gres) specification", err.Error())
 	}
-	p.Options.Gres = gpus
+	p.Options.Gres, p.Options.Resources.Gres = gres.GPUs, gres.Others
 	return nil
 }
 
@@ -193,14 +193,6 @@ func (p *Parser) setPriority(s string) error {
 		p.Options.Hold = true
 	default:
 		p.console.Hintf("warning: --priority is ignored; use --nice or --qos")
-	}
-	return nil
-}
-
-func checkHint(s string) error {
-	hints := []string{"compute_bound", "memory_bound", "multithread", "nomultithread"}
-	if !slices.Contains(hints, strings.ToLower(s)) {
-		return fmt.Errorf("%.40q is not one of %s", s, strings.Join(hints, ", "))
 	}
 	return nil
 }

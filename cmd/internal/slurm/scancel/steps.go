@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -45,7 +46,7 @@ func (s *command) signalSteps(ctx context.Context) error {
 	status := 0
 	for _, one := range s.steps {
 		found, err := s.signalStep(ctx, one)
-		refusal, fromNode := errors.AsType[*allocation.NodeError](err)
+		refusal, fromNode := errors.AsType[*view.NodeError](err)
 		words := "Invalid job id specified"
 		switch {
 		case fromNode && refusal.Status.Code() == codes.PermissionDenied:
@@ -82,7 +83,7 @@ func (s *command) signalStep(ctx context.Context, one step) (found bool, err err
 		if job.GetState() != rpc.JobState_JOB_STATE_RUNNING {
 			continue
 		}
-		_, answers, err := allocation.AskNodes(ctx, cluster, job, func(ctx context.Context, node peer.StepServiceClient) (bool, error) {
+		_, answers, err := view.AskNodes(ctx, cluster, job, func(ctx context.Context, node peer.StepServiceClient) (bool, error) {
 			reply, err := node.Signal(ctx, request)
 			return reply.GetFound(), err
 		})

@@ -80,9 +80,11 @@ func (s *command) describeResources(r *record, j view.Job) {
 	if j.Pending() && res.GetMinNodes() > 0 {
 		nodes = fmt.Sprintf("%d-%d", res.GetMinNodes(), max(res.GetMinNodes(), res.GetMaxNodes()))
 	}
-	r.addf("NumNodes=%s NumCPUs=%d NumTasks=%d CPUs/Task=%d ReqB:S:C:T=0:0:*:*", nodes, totals.GetCpus(), totals.GetTasks(), max(res.GetCpusPerTask(), 1))
+	r.addf("NumNodes=%s NumCPUs=%d NumTasks=%d CPUs/Task=%d ReqB:S:C:T=0:0:%s:%s", nodes, totals.GetCpus(), totals.GetTasks(), max(res.GetCpusPerTask(), 1),
+		view.OrAny(res.GetCoresPerSocket()), view.OrAny(res.GetThreadsPerCore()))
 	r.addf("TRES=%s", s.style.TRES(totals))
-	r.addf("Socks/Node=* NtasksPerN:B:S:C=%d:0:*:* CoreSpec=*", res.GetTasksPerNode())
+	r.addf("Socks/Node=%s NtasksPerN:B:S:C=%d:0:%s:%s CoreSpec=%s", view.OrAny(res.GetSocketsPerNode()), res.GetTasksPerNode(),
+		view.OrAny(res.GetTasksPerSocket()), view.OrAny(res.GetTasksPerCore()), view.OrAny(res.GetSpecializedCores()))
 	if s.details && j.Current() != nil {
 		r.addf("JOB_GRES=%s", view.OrNull(strings.TrimPrefix(j.GPUs(uint64(totals.GetGpus())), "gres:")))
 		for _, a := range j.Current().GetAllocations() {
@@ -94,7 +96,7 @@ func (s *command) describeResources(r *record, j view.Job) {
 		}
 	}
 	mib, perCPU := j.MinMemory()
-	r.addf("MinCPUsNode=%d MinMemory%s=%s MinTmpDiskNode=0", j.MinCPUs(), choose(perCPU, "CPU", "Node"), s.style.Size(mib))
+	r.addf("MinCPUsNode=%d MinMemory%s=%s MinTmpDiskNode=%s", j.MinCPUs(), choose(perCPU, "CPU", "Node"), s.style.Size(mib), s.style.Size(res.GetTmpDiskMb()))
 	r.addf("Features=%s DelayBoot=00:00:00", view.OrNull(res.GetConstraint()))
 	r.addIf("Reservation", res.GetReservation())
 	r.addf("OverSubscribe=%s Contiguous=0 Licenses=%s Network=(null)", j.OverSubscribe(), view.OrNull(view.Licenses(res.GetLicenses())))

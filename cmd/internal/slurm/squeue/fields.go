@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -84,8 +85,9 @@ func fields() table.Set[job] {
 		text("%m MinMemory MIN_MEMORY", func(j job) string { return j.Style.Size(uint64(minMemory(j))) }).By(minMemory),
 		text("- tres-alloc TRES_ALLOC", func(j job) string { return j.Style.TRES(j.GetTotals()) }),
 		text("- tres TRES_ALLOC", func(j job) string { return j.Style.TRES(j.GetTotals()) }),
-		gpus("%b tres-per-node TRES_PER_NODE", (*rpc.Resources).GetGpusPerNode),
-		gpus("- gres TRES_PER_NODE", (*rpc.Resources).GetGpusPerNode),
+		text("%b tres-per-node TRES_PER_NODE", func(j job) string { return cmp.Or(j.GresPerNode(), notAvailable) }),
+		text("- gres TRES_PER_NODE", func(j job) string { return cmp.Or(j.GresPerNode(), notAvailable) }),
+		gpus("- tres-per-socket TRES_PER_SOCKET", (*rpc.Resources).GetGpusPerSocket),
 		gpus("- tres-per-job TRES_PER_JOB", (*rpc.Resources).GetGpus),
 		gpus("- tres-per-task TRES_PER_TASK", (*rpc.Resources).GetGpusPerTask),
 		nullable("%f Feature FEATURES", func(j job) string { return j.Resources().GetConstraint() }),
@@ -95,6 +97,14 @@ func fields() table.Set[job] {
 		nullable("%v Reservation RESERVATION", func(j job) string { return j.Resources().GetReservation() }),
 		nullable("%W Licenses LICENSES", func(j job) string { return view.Licenses(j.Resources().GetLicenses()) }),
 		text("%h OverSubscribe OVER_SUBSCRIBE", job.OverSubscribe),
+		text("%d MinTmpDisk MIN_TMP_DISK", func(j job) string { return j.Style.Size(j.Resources().GetTmpDiskMb()) }),
+		text("%z SCT S:C:T", job.NodeShape),
+		text("%H Sockets SOCKETS_PER_NODE", func(j job) string { return view.OrAny(j.Resources().GetSocketsPerNode()) }),
+		text("%I Cores CORES_PER_SOCKET", func(j job) string { return view.OrAny(j.Resources().GetCoresPerSocket()) }),
+		text("%J Threads THREADS_PER_CORE", func(j job) string { return view.OrAny(j.Resources().GetThreadsPerCore()) }),
+		text("%X CoreSpec CORE_SPEC", func(j job) string {
+			return strings.Replace(view.OrAny(j.Resources().GetSpecializedCores()), "*", notAvailable, 1)
+		}),
 
 		table.Number("- BatchFlag BATCH_FLAG", job.BatchFlag),
 		nullable("%o Command COMMAND", job.Command),
@@ -104,14 +114,8 @@ func fields() table.Set[job] {
 		text("- STDOUT STDOUT", job.Stdout),
 		text("- STDERR STDERR", job.Stderr),
 
-		constant("%d MinTmpDisk MIN_TMP_DISK", "0"),
 		constant("%w WCKey WCKEY", view.Null),
-		constant("%z SCT S:C:T", "*:*:*"),
-		constant("%H Sockets SOCKETS_PER_NODE", "*"),
-		constant("%I Cores CORES_PER_SOCKET", "*"),
-		constant("%J Threads THREADS_PER_CORE", "*"),
 		constant("%O Contiguous CONTIGUOUS", "0"),
-		constant("%X CoreSpec CORE_SPEC", notAvailable),
 		constant("%s - ", ""),
 	}}
 }

@@ -29,6 +29,7 @@ type hub struct {
 
 	result        *peer.StepResult
 	failures      failures
+	placements    []*rpc.TaskPlacement
 	puts          []byte           // of the nodes that wait at a fence
 	fenced        map[string]bool  // those nodes
 	departed      []string         // the nodes whose tasks have all ended
@@ -175,6 +176,7 @@ func (h *hub) onEvent(e event) {
 		done := response.GetDone()
 		h.result.Outcome = cmp.Or(h.result.Outcome, done.GetOutcome())
 		h.result.Usage = append(h.result.Usage, done.GetUsage())
+		h.placements = append(h.placements, done.GetTasks()...)
 		if done.GetOutcome() == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
 			h.errorf("%s: Out Of Memory", node)
 		}

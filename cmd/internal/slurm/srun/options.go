@@ -8,6 +8,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/rpc/peer"
 )
 
 // settings are the options that srun has beyond those of a job.
@@ -15,9 +16,10 @@ type settings struct {
 	jobID                             uint64
 	immediate, wait                   time.Duration
 	input, output, errorOutput, mpi   string
-	distribution                      string
+	cpuBinding                        *peer.CpuBinding
+	acceleratorBinding                *peer.GpuBinding
 	relative                          uint32
-	exact, overlap                    bool
+	exact, whole, overlap             bool
 	overcommit, pty                   bool
 	label, unbuffered, killOnBadExit  bool
 	quiet, quitOnInterrupt, interrupt bool
@@ -25,7 +27,6 @@ type settings struct {
 
 func (s *settings) options() getopt.Table {
 	const (
-		binding = "a step's tasks share its CPUs, and the kernel places them"
 		hooks   = "put it in the command, or in a script that wraps it"
 		hetJobs = "there are no heterogeneous jobs"
 	)
@@ -41,20 +42,19 @@ func (s *settings) options() getopt.Table {
 		getopt.New("--pty", getopt.Flag(&s.pty), "give rank 0 a terminal"),
 		getopt.New("-K --kill-on-bad-exit[=0|1] $SLURM_KILL_BAD_EXIT", getopt.Parsed(&s.killOnBadExit, parseSwitch), "end the step when a task fails"),
 		getopt.New("-W --wait=SECONDS $SLURM_WAIT", getopt.Parsed(&s.wait, allocation.ParseSeconds), "end the step this long after its first task has ended"),
-		getopt.New("-m --distribution=METHOD $SLURM_DISTRIBUTION", getopt.Parsed(&s.distribution, notation.ParseDistribution), "deal ranks to nodes in a block each, or cyclic"),
+		getopt.New("--cpu-bind=TYPE --cpu_bind $SLURM_CPU_BIND", s.setCPUBinding, "pin each task to "+notation.CPUBindings),
+		getopt.New("--accel-bind=g|v", s.setAcceleratorBinding, "g is --gpu-bind=closest, and v reports the binding"),
 		getopt.New("-r --relative=N", getopt.Parsed(&s.relative, parseNumber[uint32]), "leave out the job's first N nodes"),
 		getopt.New("--exact $SLURM_EXACT", getopt.Flag(&s.exact), "take only the tasks' CPUs, and leave the rest to other steps; in a job, --exclusive does too"),
+		getopt.New("--whole $SLURM_WHOLE", getopt.Flag(&s.whole), "take all of the job's CPUs on the step's nodes, though the job has a -c"),
 		getopt.New("--overlap $SLURM_OVERLAP", getopt.Flag(&s.overlap), "share CPUs, memory and GPUs with other steps"),
 		getopt.New("-O --overcommit $SLURM_OVERCOMMIT", getopt.Flag(&s.overcommit), "allow more tasks than CPUs"),
 		getopt.New("--mpi=TYPE $SLURM_MPI_TYPE", getopt.Parsed(&s.mpi, parseMPI), "pmix requires PMIx; pmi2 serves only PMI-1 and PMI-2; none serves nothing; list names them. By default all are served"),
-		getopt.New("--external-launcher $SLURM_EXTERNAL_LAUNCHER", s.setExternalLauncher, "for an MPI's own daemons: --overlap --overcommit --mpi=none"),
+		getopt.New("--external-launcher $SLURM_EXTERNAL_LAUNCHER", s.setExternalLauncher, "for an MPI's own daemons: --overlap --overcommit --whole --mpi=none"),
 		getopt.New("--quit-on-interrupt", getopt.Flag(&s.quitOnInterrupt), "kill the step at the first Ctrl-C"),
 		getopt.New("-X --disable-status $SLURM_DISABLE_STATUS", getopt.Flag(&s.interrupt), "pass the first Ctrl-C on to the tasks"),
 		getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "print only errors"),
 		getopt.Ignore("-v --verbose", "there is nothing more to report"),
-		getopt.Ignore("--whole", "a step has all of the job's CPUs on its nodes by default"),
-		getopt.Ignore("--cpu-bind=TYPE --cpu_bind", binding),
-		getopt.Ignore("--accel-bind=TYPE", binding),
 		getopt.Ignore("-T --threads=N", "it only tunes speed"),
 		getopt.Ignore("--msg-timeout=SECONDS", "a node is waited for as long as it keeps the step"),
 		getopt.Ignore("--slurmd-debug=LEVEL", "there is nothing more to report"),
@@ -74,7 +74,7 @@ func (s *settings) options() getopt.Table {
 }
 
 func (s *settings) setExternalLauncher(string) error {
-	s.overlap, s.overcommit, s.mpi = true, true, "none"
+	s.overlap, s.overcommit, s.whole, s.mpi = true, true, true, "none"
 	return nil
 }
 

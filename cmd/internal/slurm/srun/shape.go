@@ -40,7 +40,8 @@ func (s *command) jobSpec() *rpc.JobSpec {
 	spec := proto.CloneOf(s.request.Spec)
 	spec.Command, spec.LoginEnvironment = []byte(s.program[0]), false
 	if s.overcommit {
-		spec.Resources.Tasks, spec.Resources.TasksPerNode = 0, 0
+		r := spec.Resources
+		r.Tasks, r.TasksPerNode, r.TasksPerGpu, r.RequiredNodeTasks = 0, 0, 0, nil
 	}
 	return spec
 }
@@ -48,15 +49,20 @@ func (s *command) jobSpec() *rpc.JobSpec {
 // baseShape returns what srun's own options ask of a step in any job. The rows of package joboptions add what the
 // options that describe a job ask of it.
 func (s *command) baseShape() *peer.StepShape {
-	return &peer.StepShape{
-		Name: s.request.Spec.GetName(), Cyclic: s.distribution == "cyclic", Exact: s.exact, Overlap: s.overlap, Overcommit: s.overcommit,
+	shape := &peer.StepShape{Name: s.request.Spec.GetName(), Exact: s.exact, Overlap: s.overlap, Overcommit: s.overcommit, CpuBinding: s.cpuBinding}
+	// What a user starts from a shell should have all of the step's CPUs.
+	if s.pty && s.cpuBinding.GetKind() == peer.CpuBinding_KIND_UNSPECIFIED {
+		shape.CpuBinding = &peer.CpuBinding{Kind: peer.CpuBinding_KIND_NONE, Verbose: s.cpuBinding.GetVerbose()}
 	}
+	return shape
 }
 
 // shapeOfJob returns the step that fills a job which was made for it.
 func (s *command) shapeOfJob(job variables) *peer.StepShape {
 	shape := s.baseShape()
 	s.job.ShapeInOwnJob(shape, s.request.Spec.GetResources())
+	s.bindGPUs(shape, s.job.Options.TasksPerGPU)
+	shape.NoGpus = s.job.Options.NamesGPUs() && !asksForGPUs(s.request.Spec.GetResources())
 	shape.MinNodes = job.count("SLURM_JOB_NUM_NODES")
 	if shape.Tasks > 0 {
 		shape.MinNodes = min(shape.MinNodes, shape.Tasks)
@@ -78,14 +84,24 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 		shape.Overlap = true
 	}
 
+	if shape.CpusPerTask|shape.CpusPerGpu == 0 && !s.whole && !s.startsMPIDaemons() {
+		shape.CpusPerTask = job.count("SLURM_CPUS_PER_TASK")
+	}
 	if shape.Tasks == 0 && shape.TasksPerNode == 0 {
 		shape.TasksPerNode = job.count("SLURM_NTASKS_PER_NODE")
 		if narrowed := shape.MinNodes > 0 || shape.RequiredNodes != ""; !narrowed || shape.TasksPerNode == 0 {
 			shape.Tasks = job.count("SLURM_NTASKS")
 		}
 	}
-	if !s.job.Options.NamesGPUs() && !s.startsMPIDaemons() {
+	switch {
+	case s.job.Options.NamesGPUs():
+		shape.NoGpus = !asksForGPUs(asked)
+		s.bindGPUs(shape, s.job.Options.TasksPerGPU)
+	case s.startsMPIDaemons():
+		shape.GpuBinding, shape.MemoryBinding, shape.Exclusive = nil, nil, false
+	default:
 		shape.GpusPerTask = job.count("SLURM_GPUS_PER_TASK")
+		s.bindGPUs(shape, job.count("SLURM_NTASKS_PER_GPU"))
 	}
 	if shape.MinNodes == 0 && shape.ExcludedNodes == "" && shape.Relative == 0 {
 		required, _ := hostlist.Expand(shape.RequiredNodes) // the option has checked it
@@ -96,6 +112,12 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 		shape.MinNodes, shape.MaxNodes = shape.Tasks, 0
 	}
 	return shape
+}
+
+// asksForGPUs reports whether resources include some GPU, or part of one.
+func asksForGPUs(r *rpc.Resources) bool {
+	return r.GetGpus()|r.GetGpusPerNode()|r.GetGpusPerTask()|r.GetGpusPerSocket() != 0 ||
+		slices.ContainsFunc(r.GetGres(), func(gres *rpc.GenericResource) bool { return gres.GetName() == rpc.Shard })
 }
 
 // mpiDaemons are the programs that mpirun and mpiexec start with srun, one on each node.

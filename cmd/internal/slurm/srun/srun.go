@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -70,8 +71,17 @@ func (s *command) read(line getopt.Line) (err error) {
 		return joboptions.ErrHeterogeneous
 	}
 	s.job.Reset()
-	if err := s.job.Apply(s.table.FromEnvironment(s.LookupEnv), line.Uses); err != nil {
+	s.cpuBinding = nil
+	if err := s.job.Apply(s.table.FromEnvironment(s.lookupVariable), line.Uses); err != nil {
 		return err
+	}
+	if s.whole && (s.exact || s.job.Options.Resources.CpusPerTask > 0) && !s.overcommit {
+		return errors.New("--whole cannot go with --exact or --cpus-per-task, which take only the tasks' CPUs")
+	}
+	s.job.IgnoreHostFile = s.startsMPIDaemons()
+	// A step that picks its own nodes leaves the order of the job's aside.
+	if asked := &s.job.Options.Resources; !s.startsMPIDaemons() && asked.MinNodes|asked.TasksPerNode|s.relative == 0 && asked.ExcludedNodes == "" {
+		s.job.Options.JobRankNodes = s.Getenv("SLURM_ARBITRARY_NODELIST")
 	}
 	if s.relative > 0 && s.jobID == 0 {
 		return errors.New("--relative counts the nodes of a job, and this srun is in none")
@@ -170,17 +180,26 @@ func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.Step
 		return nil, err
 	}
 	result := &peer.StepResult{Exit: &peer.Exit{Code: 1}}
-	h, err := s.newHub(job, layout, variables)
+	var h *hub
+	if err = s.checkBindings(ctx, job, layout); err == nil {
+		h, err = s.newHub(job, layout, variables)
+	}
 	if err == nil {
 		result = h.run(ctx)
+		result.Placement = rpc.SummarizePlacement(h.placements).Kept()
 	}
 	signal.Stop(s.signals) // so that an interrupt ends a wait for a node that is lost
 	claim.Close(&peer.ReserveRequest{Result: result})
 	return result, err
 }
 
+// unableToCreate refuses a step. Each line of the reason is a line of error.
+func (s *command) unableToCreate(id uint64, why string) error {
+	return s.Fail(1, strings.Split(fmt.Sprintf("Unable to create step for job %d: %s", id, why), "\n")...)
+}
+
 func (s *command) awaitLayout(id uint64, claim *allocation.Claim[peer.ReserveRequest, peer.ReserveResponse]) (*peer.Layout, error) {
-	unable := func(why string) error { return s.Fail(1, fmt.Sprintf("Unable to create step for job %d: %s", id, why)) }
+	unable := func(why string) error { return s.unableToCreate(id, why) }
 	var overdue <-chan time.Time
 	for waiting := false; ; {
 		select {

@@ -17,27 +17,41 @@ import (
 
 func TestOptionsBeatWhatAStepInherits(t *testing.T) {
 	const (
-		four    = "SLURM_JOB_ID=1 SLURM_JOB_NUM_NODES=2 SLURM_NTASKS=4 SLURM_MEM_PER_NODE=100 SLURM_CPUS_PER_TASK=2"
+		four    = "SLURM_JOB_ID=1 SLURM_JOB_NUM_NODES=2 SLURM_NTASKS=4 SLURM_MEM_PER_NODE=100"
+		wide    = four + " SLURM_CPUS_PER_TASK=2"
+		told    = four + " SLURM_CPU_BIND=quiet,mask_cpu:0x1,0x2 SLURM_CPU_BIND_VERBOSE=quiet SLURM_CPU_BIND_TYPE=mask_cpu: SLURM_CPU_BIND_LIST=0x1,0x2"
 		perNode = four + " SLURM_NTASKS_PER_NODE=2 SLURM_GPUS_PER_TASK=a100:1"
 	)
 	for _, test := range []struct{ job, options, want string }{
 		{four, "", "tasks: 4 min_nodes: 2"},
 		{four, "-n1", "tasks: 1 min_nodes: 1"},
 		{four, "-N1", "tasks: 4 min_nodes: 1"},
-		{four, "-w node2 -n2 --exclusive", `tasks: 2 min_nodes: 1 required_nodes: "node2" exact: true`},
+		{four, "-w node2 -n2 --exclusive", `tasks: 2 min_nodes: 1 required_nodes: "node2" exact: true exclusive: true`},
 		{four, "-x node1", `tasks: 4 excluded_nodes: "node1"`},
-		{four, "--ntasks-per-node=1 -m cyclic:block", "tasks_per_node: 1 min_nodes: 2 cyclic: true"},
-		{four + " SRUN_CPUS_PER_TASK=3", "--mem=1G", "tasks: 4 min_nodes: 2 cpus_per_task: 3 memory_per_node_mb: 1024"},
+		{four, "--ntasks-per-node=1 -m cyclic:block", "tasks_per_node: 1 min_nodes: 2 cyclic: true socket_distribution: CPU_DISTRIBUTION_BLOCK"},
+		{wide + " SRUN_CPUS_PER_TASK=3", "--mem=1G", "tasks: 4 min_nodes: 2 cpus_per_task: 3 memory_per_node_mb: 1024"},
 		{four + " SLURM_DISTRIBUTION=cyclic", "", "tasks: 4 min_nodes: 2 cyclic: true"},
 		{four + " SLURM_DISTRIBUTION=cyclic", "-m block", "tasks: 4 min_nodes: 2"},
-		{four, "--pty", "tasks: 4 min_nodes: 2 overlap: true"},
-		{four, "--pty -G1", "tasks: 4 min_nodes: 2 gpus: 1"},
+		{four, "--pty", "tasks: 4 min_nodes: 2 overlap: true cpu_binding {kind: KIND_NONE}"},
+		{four, "--pty -G1", "tasks: 4 min_nodes: 2 gpus: 1 cpu_binding {kind: KIND_NONE}"},
+		{wide, "", "tasks: 4 min_nodes: 2 cpus_per_task: 2"},
+		{wide, "-c1", "tasks: 4 min_nodes: 2 cpus_per_task: 1"},
+		{wide, "--whole", "tasks: 4 min_nodes: 2"},
+		{wide + " SLURM_MEM_BIND=local SLURM_GPU_BIND=closest", "-n2 -J app /usr/bin/orted", "tasks: 2 min_nodes: 2"},
+		{told, "", "tasks: 4 min_nodes: 2"},
+		{four + " SLURM_CPU_BIND=verbose", "--cpu-bind=cores", "tasks: 4 min_nodes: 2 cpu_binding {kind: KIND_CORES verbose: true}"},
+		{four, "--cpu-bind=V,map_cpu:0*2,0x10", "tasks: 4 min_nodes: 2 cpu_binding {kind: KIND_CPU_LIST verbose: true sets {ids: 0 repeat: 2} sets {ids: 16}}"},
+		{four, "--cpu_bind=mask_ldom:3,c,verbose", "tasks: 4 min_nodes: 2 cpu_binding {kind: KIND_LDOM_LIST verbose: true sets {ids: [0, 1]} sets {ids: [2, 3]}}"},
+		{four + " SLURM_HINT=nomultithread", "--mem-bind=p,map_mem:1", "tasks: 4 min_nodes: 2 threads_per_core: 1 memory_binding {kind: KIND_LIST prefer: true sets {ids: 1}}"},
+		{four + " SLURM_DISTRIBUTION=plane SLURM_DIST_PLANESIZE=2", "", "tasks: 4 min_nodes: 2 plane_size: 2"},
+		{four + " SLURM_NTASKS_PER_GPU=2", "", "tasks: 4 min_nodes: 2 gpu_binding {kind: KIND_SINGLE count: 2}"},
+		{four, "--tres-per-task=cpu=2,gres/gpu:a100=1 --accel-bind=g", `tasks: 4 min_nodes: 2 cpus_per_task: 2 gpus_per_task: 1 gpu_type: "a100" gpu_binding {kind: KIND_CLOSEST}`},
 		{perNode, "", "tasks: 4 min_nodes: 2 tasks_per_node: 2 gpus_per_task: 1"},
 		{perNode, "-N1", "min_nodes: 1 tasks_per_node: 2 gpus_per_task: 1"},
 		{perNode, "-N2 -n2 --input none", "tasks: 2 min_nodes: 2 gpus_per_task: 1"},
 		{perNode, "-n2 --gpus-per-task=2", "tasks: 2 min_nodes: 2 gpus_per_task: 2"},
 		{perNode, "-n2 --gres=gpu:1", "tasks: 2 min_nodes: 2 gpus_per_node: 1"},
-		{perNode, "-n2 --gres=none", "tasks: 2 min_nodes: 2"},
+		{perNode, "-n2 --gres=none", "tasks: 2 min_nodes: 2 no_gpus: true"},
 		{perNode, "-n2 -J app /usr/bin/hydra_pmi_proxy", "tasks: 2 min_nodes: 2"},
 	} {
 		s := newCommand(console.New("srun", strings.Fields(test.job), nil, io.Discard, io.Discard))

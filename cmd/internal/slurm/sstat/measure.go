@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/cmd/internal/notation"
-	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
 	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
@@ -37,7 +36,7 @@ type row struct {
 
 // measure asks each of a job's nodes. The script comes first, and then the steps in order.
 func measure(ctx context.Context, cluster *client.Client, job *rpc.Job) ([]row, error) {
-	nodes, replies, err := allocation.AskNodes(ctx, cluster, job, func(ctx context.Context, node peer.StepServiceClient) (*peer.MeasureResponse, error) {
+	nodes, replies, err := view.AskNodes(ctx, cluster, job, func(ctx context.Context, node peer.StepServiceClient) (*peer.MeasureResponse, error) {
 		return node.Measure(ctx, &peer.MeasureRequest{})
 	})
 	if err != nil {

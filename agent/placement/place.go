@@ -1,0 +1,93 @@
+package placement
+
+import (
+	"fmt"
+	"math/big"
+	"slices"
+
+	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// Job is what a job has on one node.
+type Job struct {
+	Node        string
+	CPUs        CPUs // less any that it leaves to the system
+	GPUs        []*wire.Gpu
+	MemoryNodes []uint32 // the node's NUMA nodes that have memory
+}
+
+// Task is where one task runs.
+type Task struct {
+	CPUs CPUs
+	// MemoryNodes are the NUMA nodes that its memory is bound to, if it is.
+	MemoryNodes []uint32
+	// GPUs are those that it sees.
+	GPUs []*wire.Gpu
+}
+
+// Place returns where each of a step's tasks on a node runs. An error says which of the step's lists does not fit the job.
+func Place(job Job, shape *peer.StepShape, share *peer.Placement) ([]Task, error) {
+	tasks := make([]Task, len(share.GetRanks()))
+	cpus := job.CPUs.At(new(big.Int).SetBytes(share.GetCpuSet()))
+	if len(cpus) == 0 {
+		return nil, fmt.Errorf("the step has none of the job's CPUs on %s", job.Node)
+	}
+	gpus := stepGPUs(job, shape, share)
+	if err := CheckGPUBinding(shape.GetGpuBinding(), job.Node, len(tasks), len(gpus)); err != nil {
+		return nil, err
+	}
+	if err := bindCPUs(tasks, job, cpus, gpus, shape); err != nil {
+		return nil, err
+	}
+	bindGPUs(tasks, gpus, shape)
+	return tasks, bindMemory(tasks, job, cpus, shape.GetMemoryBinding())
+}
+
+// setOf returns the set of a list that is for a task.
+func setOf(sets []*peer.IdSet, task int) []uint32 {
+	var length int
+	for _, set := range sets {
+		length += int(max(1, set.GetRepeat()))
+	}
+	for _, set := range sets {
+		if repeat := int(max(1, set.GetRepeat())); task%length >= repeat {
+			task = task%length - repeat
+		} else {
+			return set.GetIds()
+		}
+	}
+	return nil
+}
+
+// missing returns those of some numbers that are not among others.
+func missing(wanted, have []uint32) []uint32 {
+	return slices.DeleteFunc(slices.Clone(wanted), func(id uint32) bool { return slices.Contains(have, id) })
+}
+
+func bindMemory(tasks []Task, job Job, cpus CPUs, binding *peer.MemoryBinding) error {
+	own := cpus.distinct(numaNodeOf)
+	for i := range tasks {
+		var nodes []uint32
+		switch binding.GetKind() {
+		case peer.MemoryBinding_KIND_UNSPECIFIED:
+			continue
+		case peer.MemoryBinding_KIND_LOCAL:
+			nodes = tasks[i].CPUs.distinct(numaNodeOf)
+		case peer.MemoryBinding_KIND_RANK:
+			nodes = own[i%len(own):][:1]
+		case peer.MemoryBinding_KIND_LIST:
+			nodes = setOf(binding.GetSets(), i)
+		}
+		// A NUMA node may have CPUs and no memory. Only a list must be met in full.
+		lacking := missing(nodes, job.MemoryNodes)
+		if len(lacking) == len(nodes) || len(lacking) > 0 && binding.GetKind() == peer.MemoryBinding_KIND_LIST {
+			return fmt.Errorf("--mem-bind asks for NUMA node %s, and %s has memory on %s", List(lacking), job.Node, List(job.MemoryNodes))
+		}
+		tasks[i].MemoryNodes = missing(nodes, lacking)
+		if binding.GetPrefer() {
+			tasks[i].MemoryNodes = tasks[i].MemoryNodes[:1]
+		}
+	}
+	return nil
+}

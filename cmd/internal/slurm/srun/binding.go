@@ -1,0 +1,81 @@
+package srun
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/cmd/internal/view"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+func (s *settings) setCPUBinding(value string) error {
+	if s.cpuBinding == nil {
+		s.cpuBinding = new(peer.CpuBinding)
+	}
+	return notation.ParseCPUBinding(value, s.cpuBinding)
+}
+
+// setAcceleratorBinding reads the letters of --accel-bind.
+func (s *settings) setAcceleratorBinding(value string) error {
+	if strings.Trim(value, "gv") != "" || value == "" {
+		return fmt.Errorf("%.40q: only g, for the closest GPUs, and v are supported; network cards are not scheduled", value)
+	}
+	s.acceleratorBinding = &peer.GpuBinding{Verbose: strings.Contains(value, "v")}
+	if strings.Contains(value, "g") {
+		s.acceleratorBinding.Kind = peer.GpuBinding_KIND_CLOSEST
+	}
+	return nil
+}
+
+// lookupVariable is LookupEnv for the variables that stand for options. A task is told its step's masks in
+// SLURM_CPU_BIND, and those ask nothing of a step that it starts.
+func (s *command) lookupVariable(name string) (string, bool) {
+	value, set := s.LookupEnv(name)
+	if kind, told := s.LookupEnv("SLURM_CPU_BIND_TYPE"); name == "SLURM_CPU_BIND" && told &&
+		value == s.Getenv("SLURM_CPU_BIND_VERBOSE")+","+kind+s.Getenv("SLURM_CPU_BIND_LIST") {
+		return "", false
+	}
+	return value, set
+}
+
+// bindGPUs gives a step the binding that its other options imply, unless it has one.
+func (s *command) bindGPUs(shape *peer.StepShape, tasksPerGPU uint32) {
+	if shape.GpuBinding == nil {
+		shape.GpuBinding = s.acceleratorBinding
+	}
+	if tasksPerGPU > 0 && shape.GetGpuBinding().GetKind() == peer.GpuBinding_KIND_UNSPECIFIED {
+		shape.GpuBinding = &peer.GpuBinding{Kind: peer.GpuBinding_KIND_SINGLE, Count: tasksPerGPU, Verbose: shape.GetGpuBinding().GetVerbose()}
+	}
+}
+
+// checkBindings asks each node whether the step's maps and masks fit what the job has there, so that no task starts unless
+// all can. A node that gives no answer is dealt with when its tasks are started.
+func (s *command) checkBindings(ctx context.Context, job allocation.Job, layout *peer.Layout) error {
+	shape := layout.GetShape()
+	if len(shape.GetCpuBinding().GetSets()) == 0 && shape.GetMemoryBinding().GetKind() == peer.MemoryBinding_KIND_UNSPECIFIED {
+		return nil
+	}
+	var calls errgroup.Group
+	calls.SetLimit(view.FanOut)
+	refusals := make([]error, len(layout.GetNodes()))
+	for i, share := range layout.GetNodes() {
+		calls.Go(func() error {
+			_, refusals[i] = job.Steps.Check(peer.ToNode(ctx, peer.Node{Name: share.GetNode(), Address: share.GetAddress()}, job.ID), &peer.CheckRequest{Layout: layout})
+			return nil
+		})
+	}
+	_ = calls.Wait() // None fails.
+	for _, err := range refusals {
+		if status.Code(err) == codes.InvalidArgument {
+			return s.unableToCreate(job.ID, status.Convert(err).Message())
+		}
+	}
+	return nil
+}
