@@ -159,3 +159,11 @@ func BenchmarkDashboard(b *testing.B) {
 		})
 	}
 }
+
+func TestTheDashboardShowsANodesShapeAndLoad(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Sockets: 2, CoresPerSocket: 3, GPUs: 2})
+	harness.Await(t, "the node's load", func() bool { return c.Node("node1").GetLoad() != nil })
+	_, body := browse(t, c.Dashboard()+"node?name=node1", "")
+	harness.ExpectText(t, body, "<dd>2:3:1", "<dd>gpu:2(S:0-1)", "<dt>Load<dd>", "<dt>Free memory<dd>", "Next to start here")
+}

@@ -55,3 +55,21 @@ func TestANodeThatDetectsItsMemoryKeepsSomeForTheSystem(t *testing.T) {
 	c.Run("quorate", "config", "apply", c.WriteFile("all.yaml", fmt.Sprintf("nodes: [{names: node1, memory: %d}]", host.MemoryMB)))
 	c.Run("srun", all, "true")
 }
+
+func TestMIGInstancesAreScheduledAsTypes(t *testing.T) {
+	t.Parallel()
+	smi := newFakeSMI(t)
+	smi.runs(`[ "$1" = -L ] && exec printf '%s\n' 'GPU 0: NVIDIA A100 (UUID: GPU-card)' \
+		'  MIG 3g.40gb     Device  0: (UUID: MIG-large)' '  MIG 1g.10gb     Device  1: (UUID: MIG-small)'
+	echo '<nvidia_smi_log><gpu><product_name>NVIDIA A100</product_name><mig_mode><current_mig>Enabled</current_mig></mig_mode></gpu></nvidia_smi_log>'`)
+	c := harness.Start(t, harness.Options{Env: smi.environment(), Config: "nodes: [{names: node1, gres: {name: shard, count: 4}}]"})
+	harness.ExpectText(t, c.Run("sinfo", "-ho", "%G"), "gpu:3g.40gb:1,gpu:1g.10gb:1,shard:4")
+	for gres, want := range map[string]string{"gpu:1g.10gb:1": "MIG-small", "gpu:3g.40gb": "MIG-large", "shard:1": "MIG-large"} {
+		if got := c.Run("srun", "--gres="+gres, "printenv", "CUDA_VISIBLE_DEVICES"); got != want {
+			t.Errorf("--gres=%s selects %q, want %s", gres, got, want)
+		}
+	}
+	if result := c.Try("srun", "--gres=gpu:a100", "true"); result.Code == 0 {
+		t.Errorf("a job got the whole card: %+v", result)
+	}
+}
