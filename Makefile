@@ -95,7 +95,13 @@ test-sites: ## Import the configurations of real Slurm sites, from the directory
 MACHINES ?= ../shared/hardware/machines
 .PHONY: test-machines
 test-machines: ## Read the copies of real machines' /sys in the directory MACHINES; needs .ci/install
-	MACHINES=$(abspath $(MACHINES)) go test -tags machines -run '^TestMachines' ./agent/... ./cmd/internal/ops
+	MACHINES=$(abspath $(MACHINES)) go test -tags machines -run '^TestMachines' ./agent/... ./cmd/internal/ops ./integration/placement
+
+SLURM_LAB ?= ../shared/slurm/slurm-lab
+.PHONY: test-slurm
+test-slurm: ## Check the recorded layouts against a real Slurm, which the program SLURM_LAB installs and runs; needs root
+	test -x /usr/sbin/slurmctld || $(SLURM_LAB) install
+	SLURM_LAB=$(abspath $(SLURM_LAB)) go test -tags slurm -count 1 -run '^TestSlurm' ./integration/placement
 
 test-api: ## Run the examples of docs/api.md and of the SDK; needs .ci/install
 	go test -tags clients -count 1 -timeout 20m -run '^TestTheManual' ./integration/api
@@ -135,7 +141,7 @@ bench: ## Run the benchmarks that BENCH matches; SLURM is the words that run a c
 # The linter's cache holds findings with their paths, so one shared with another checkout reports that one's files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint
 lint: ## Lint the Go code and the protos, and check their format
-	go vet -tags root,traces,clients,sites,install,upgrade,faults,model,hardware,machines ./...
+	go vet -tags root,traces,clients,sites,install,upgrade,faults,model,hardware,machines,slurm ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint --config .buf.yaml
 	$(BUF) format --config .buf.yaml --diff --exit-code

@@ -4,7 +4,8 @@
 // make test runs these packages, one for each theme:
 //
 //	commands     the commands and the manual's examples, mostly as text scripts
-//	scheduling   admission, placement, fairshare, requeues and the history
+//	scheduling   admission, backfill, fairshare, requeues and the history
+//	placement    cores, sockets and GPUs for jobs and tasks, beside Slurm's layouts
 //	launch       steps, signals, limits and confinement on a node
 //	nodes        draining a faulty node, its hardware and mounts, and reboots
 //	leases       silent nodes, witnesses, and outages of every controller

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/config/idlist"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -57,7 +58,7 @@ func bindCPUs(tasks []Task, job Job, step CPUs, gpus []*wire.Gpu, shape *peer.St
 func listedCPUs(job Job, threads []uint32) (own CPUs, err error) {
 	if lacking := missing(threads, job.CPUs.Threads()); len(lacking) > 0 || len(threads) == 0 {
 		return nil, fmt.Errorf("--cpu-bind asks for CPU %s, and on %s the job has %s (mask %s)",
-			List(lacking), job.Node, List(job.CPUs.Threads()), Mask(job.CPUs.Threads()))
+			idlist.Format(lacking), job.Node, idlist.Format(job.CPUs.Threads()), Mask(job.CPUs.Threads()))
 	}
 	for _, cpu := range job.CPUs {
 		cpu.Threads = missing(cpu.Threads, missing(cpu.Threads, threads))
@@ -71,7 +72,7 @@ func listedCPUs(job Job, threads []uint32) (own CPUs, err error) {
 func listedDomains(job Job, domains []uint32) (CPUs, error) {
 	own := job.CPUs.distinct(numaNodeOf)
 	if lacking := missing(domains, own); len(lacking) > 0 || len(domains) == 0 {
-		return nil, fmt.Errorf("--cpu-bind asks for NUMA node %s, and on %s the job has CPUs on %s", List(lacking), job.Node, List(own))
+		return nil, fmt.Errorf("--cpu-bind asks for NUMA node %s, and on %s the job has CPUs on %s", idlist.Format(lacking), job.Node, idlist.Format(own))
 	}
 	return job.CPUs.where(func(cpu CPU) bool { return slices.Contains(domains, cpu.NUMANode) }), nil
 }

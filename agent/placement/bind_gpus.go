@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/config/idlist"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -34,7 +35,7 @@ func CheckGPUBinding(binding *peer.GpuBinding, node string, tasks, gpus int) err
 			for i := range own {
 				own[i] = uint32(i)
 			}
-			return fmt.Errorf("--gpu-bind asks for GPU %s, and on %s the step has %s", List(missing(ids, own)), node, List(own))
+			return fmt.Errorf("--gpu-bind asks for GPU %s, and on %s the step has %s", idlist.Format(missing(ids, own)), node, idlist.Format(own))
 		}
 	}
 	return nil

@@ -1,10 +1,8 @@
 package placement
 
 import (
-	"fmt"
 	"math/big"
 	"slices"
-	"strings"
 
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
@@ -156,22 +154,6 @@ func (c CPUs) Sockets() int { return len(c.distinct(socketOf)) }
 func coreOf(cpu CPU) uint32     { return cpu.Core }
 func socketOf(cpu CPU) uint32   { return cpu.Socket }
 func numaNodeOf(cpu CPU) uint32 { return cpu.NUMANode }
-
-// List writes numbers that are in order as the kernel does, such as 0-3,8.
-func List(numbers []uint32) string {
-	var ranges []string
-	for start, end := 0, 0; start < len(numbers); start = end + 1 {
-		for end = start; end+1 < len(numbers) && numbers[end+1] == numbers[end]+1; {
-			end++
-		}
-		if end == start {
-			ranges = append(ranges, fmt.Sprint(numbers[start]))
-		} else {
-			ranges = append(ranges, fmt.Sprintf("%d-%d", numbers[start], numbers[end]))
-		}
-	}
-	return strings.Join(ranges, ",")
-}
 
 // Mask writes numbers as a hexadecimal mask, such as 0x10f.
 func Mask(numbers []uint32) string {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/config/idlist"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -82,7 +83,7 @@ func bindMemory(tasks []Task, job Job, cpus CPUs, binding *peer.MemoryBinding) e
 		// A NUMA node may have CPUs and no memory. Only a list must be met in full.
 		lacking := missing(nodes, job.MemoryNodes)
 		if len(lacking) == len(nodes) || len(lacking) > 0 && binding.GetKind() == peer.MemoryBinding_KIND_LIST {
-			return fmt.Errorf("--mem-bind asks for NUMA node %s, and %s has memory on %s", List(lacking), job.Node, List(job.MemoryNodes))
+			return fmt.Errorf("--mem-bind asks for NUMA node %s, and %s has memory on %s", idlist.Format(lacking), job.Node, idlist.Format(job.MemoryNodes))
 		}
 		tasks[i].MemoryNodes = missing(nodes, lacking)
 		if binding.GetPrefer() {

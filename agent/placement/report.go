@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/config/idlist"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -21,7 +22,7 @@ func Report(tasks []Task, share *peer.Placement, unpinned bool) []*rpc.TaskPlace
 		cores := task.CPUs.distinct(coreOf)
 		report[i] = &rpc.TaskPlacement{
 			Rank: share.GetRanks()[i], Node: share.GetNode(), Unpinned: unpinned,
-			Cpus: List(task.CPUs.Threads()), Cores: List(cores), NumaNodes: List(task.CPUs.distinct(numaNodeOf)), Gpus: List(Indexes(task.GPUs)),
+			Cpus: idlist.Format(task.CPUs.Threads()), Cores: idlist.Format(cores), NumaNodes: idlist.Format(task.CPUs.distinct(numaNodeOf)), Gpus: idlist.Format(Indexes(task.GPUs)),
 			SharesCore:  slices.ContainsFunc(cores, func(core uint32) bool { return users[core] > 1 }),
 			FarFromGpus: len(task.GPUs) > 0 && !slices.ContainsFunc(task.GPUs, func(gpu *wire.Gpu) bool { return isNear(gpu, task.CPUs) }),
 		}

@@ -580,9 +580,11 @@ type StepShape struct {
 	// Counted resources other than GPUs that it takes on each node.
 	Gres []*rpc.GenericResource `protobuf:"bytes,35,rep,name=gres,proto3" json:"gres,omitempty"`
 	// The most tasks on a node for each GPU that is free there.
-	TasksPerGpu   uint32 `protobuf:"varint,36,opt,name=tasks_per_gpu,json=tasksPerGpu,proto3" json:"tasks_per_gpu,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TasksPerGpu uint32 `protobuf:"varint,36,opt,name=tasks_per_gpu,json=tasksPerGpu,proto3" json:"tasks_per_gpu,omitempty"`
+	// MiB that it takes for each GPU that it takes, or else that the job has, on a node.
+	MemoryPerGpuMb uint64 `protobuf:"varint,37,opt,name=memory_per_gpu_mb,json=memoryPerGpuMb,proto3" json:"memory_per_gpu_mb,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StepShape) Reset() {
@@ -863,6 +865,13 @@ func (x *StepShape) GetGres() []*rpc.GenericResource {
 func (x *StepShape) GetTasksPerGpu() uint32 {
 	if x != nil {
 		return x.TasksPerGpu
+	}
+	return 0
+}
+
+func (x *StepShape) GetMemoryPerGpuMb() uint64 {
+	if x != nil {
+		return x.MemoryPerGpuMb
 	}
 	return 0
 }
@@ -2574,8 +2583,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x120\n" +
 	"\x05shape\x18\x02 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\x123\n" +
-	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\"\xf6\n" +
-	"\n" +
+	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\"\xa1\v\n" +
 	"\tStepShape\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x1b\n" +
@@ -2621,7 +2629,8 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\ano_gpus\x18! \x01(\bR\x06noGpus\x12\x1c\n" +
 	"\texclusive\x18\" \x01(\bR\texclusive\x12/\n" +
 	"\x04gres\x18# \x03(\v2\x1b.quorate.v1.GenericResourceR\x04gres\x12\"\n" +
-	"\rtasks_per_gpu\x18$ \x01(\rR\vtasksPerGpuB\r\n" +
+	"\rtasks_per_gpu\x18$ \x01(\rR\vtasksPerGpu\x12)\n" +
+	"\x11memory_per_gpu_mb\x18% \x01(\x04R\x0ememoryPerGpuMbB\r\n" +
 	"\v_fill_nodes\"1\n" +
 	"\x05IdSet\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\rR\x03ids\x12\x16\n" +

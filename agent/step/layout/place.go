@@ -287,7 +287,10 @@ func fillPlacement(picker *cpuPicker, c candidate, jobGPUs int, share *peer.Plac
 	if exact(shape) {
 		share.Cpus = uint32(min(taskCPUs, usable))
 	}
-	share.MemoryMb = min(max(shape.GetMemoryPerNodeMb(), shape.GetMemoryPerCpuMb()*taskCPUs), c.memoryMB)
+	if gpus > 0 && shape.GetMemoryPerGpuMb() > c.memoryMB/uint64(gpus) {
+		return errNoMemory
+	}
+	share.MemoryMb = min(max(shape.GetMemoryPerNodeMb(), shape.GetMemoryPerCpuMb()*taskCPUs, shape.GetMemoryPerGpuMb()*uint64(gpus)), c.memoryMB)
 	if shape.GetNoGpus() {
 		return nil
 	}

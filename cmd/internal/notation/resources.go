@@ -3,6 +3,7 @@ package notation
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -94,6 +95,9 @@ func (g *Gres) add(name, s string) error {
 	var err error
 	if other.Count, err = units.ParseCount(digits); err != nil || name == "" {
 		return fmt.Errorf("%.40q is not a generic resource such as gpu:2 or scratch:10G", name+":"+s)
+	}
+	if slices.ContainsFunc(g.Others, func(earlier *rpc.GenericResource) bool { return earlier.Name == other.Name }) {
+		return fmt.Errorf("%.40q is named twice", name)
 	}
 	if other.Count > 0 {
 		g.Others = append(g.Others, other)

@@ -132,6 +132,7 @@ func (p *Parser) resourceRows() []row {
 		{
 			Option: getopt.New("--mem-per-gpu=SIZE $MEM_PER_GPU", p.Memory(request.PerGPU), "memory for each GPU"),
 			show:   show{"MemPerTres", func(j view.Job) string { return j.GPUs(j.Resources().GetMemoryPerGpuMb()) }},
+			step:   step{inExistingJob, func(s *peer.StepShape, r *rpc.Resources) { s.MemoryPerGpuMb = r.GetMemoryPerGpuMb() }},
 		},
 		{
 			// request.Build merges its GPUs with --gpus-per-node, whose row shows it and passes those on.
