@@ -3,6 +3,7 @@ package proc
 import (
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,6 +15,7 @@ const othersLife = 30 * time.Second
 // this process's descendants and what is new.
 type sampleScans struct {
 	last          time.Time
+	took          atomic.Int64 // how long the last one did
 	members       map[*Tree][]process
 	others        map[int]bool
 	othersExpired time.Time
@@ -32,14 +34,26 @@ func (r *Reaper) sampledMembers(tree *Tree, asked time.Time) []process {
 		}
 		r.attribute(t)
 		s.last, s.members, r.scanTime = begun, r.members, time.Time{}
+		s.took.Store(int64(time.Since(begun)))
 		for _, stray := range r.strays {
 			if len(stray.candidates) == 1 {
 				s.members[stray.candidates[0]] = append(s.members[stray.candidates[0]], stray.processes...)
 			}
 		}
 	}
-	return slices.Clone(s.members[tree])
+	members := slices.Clone(s.members[tree])
+	if len(members) == 0 { // The tree may be younger than the scan.
+		var pid int
+		tree.withRoot(func(root int) { pid = root })
+		if root, err := readProcess(pid); err == nil && root.parent == os.Getpid() {
+			members = append(members, root)
+		}
+	}
+	return members
 }
+
+// life returns for how long a scan serves the periodic samples. It keeps scans to a tenth of a CPU while many tasks start.
+func (s *sampleScans) life() time.Duration { return min(10*time.Duration(s.took.Load()), time.Second) }
 
 func (s *sampleScans) readTable(now time.Time) (table, error) {
 	if now.After(s.othersExpired) {

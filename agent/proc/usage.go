@@ -151,7 +151,7 @@ func (tree *Tree) keepSampling() {
 		case <-time.After(pause):
 		}
 		now := time.Now()
-		tree.sample(now.Add(-pause / 4)) // The tasks of a step thus share a scan.
+		tree.sample(now.Add(-max(pause/4, tree.reaper.sampleScans.life()))) // The tasks of a step thus share a scan.
 		age := time.Since(begun)
 		pause = max(shortestPause, min(age/4, longestPause), min(restFactor*time.Since(now), age/2))
 	}
