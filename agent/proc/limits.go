@@ -1,8 +1,9 @@
 package proc
 
 import (
+	"fmt"
+	"os/exec"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -28,25 +29,22 @@ var resources = map[string]int{
 type childLimits map[string]unix.Rlimit
 
 func readChildLimits() (childLimits, error) {
-	var raised unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &raised); err != nil {
-		return nil, err
-	}
-	// Go raises its own limit on open files at start, and gives the original limit to children and to an exec. So an exec that
-	// cannot succeed reveals the original. The limit is then raised again by a raw system call: if Go saw that call, it would
-	// give the raised limit to children.
-	_ = syscall.Exec("", nil, nil)
 	born := childLimits{}
 	for name, resource := range resources {
 		var limit unix.Rlimit
-		if unix.Getrlimit(resource, &limit) == nil {
-			born[name] = limit
+		if err := unix.Getrlimit(resource, &limit); err != nil {
+			return nil, err
 		}
+		born[name] = limit
 	}
-	if _, _, errno := unix.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&raised)), 0, 0, 0); errno != 0 {
-		return nil, errno
+	// Go raises its own limit on open files at start, and gives the original only to children. So a child is asked.
+	files := born["NOFILE"]
+	answer, err := exec.Command("/bin/sh", "-c", "ulimit -Sn").Output()
+	if err == nil {
+		_, err = fmt.Sscan(string(answer), &files.Cur)
 	}
-	return born, nil
+	born["NOFILE"] = files
+	return born, err
 }
 
 // changes returns those of the limits that a child would not have anyway, each lowered to the hard one.

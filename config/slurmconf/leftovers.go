@@ -16,7 +16,7 @@ var carriedKeys = strings.Fields(`AccountingStorageEnforce AllowAccounts AllowGr
 	PriorityWeightFairshare PriorityWeightJobSize PriorityWeightPartition PriorityWeightQOS Prolog PrologEpilogTimeout
 	PropagateResourceLimits PropagateResourceLimitsExcept RealMemory RebootProgram RequeueExit ResumeTimeout RootOnly SelectType
 	SelectTypeParameters SlurmdTimeout Sockets SocketsPerBoard State SwitchName TaskPlugin TaskPluginParam ThreadsPerCore TmpDisk
-	TopologyParam TopologyPlugin TRESBillingWeights UnkillableStepTimeout Weight`)
+	TopologyParam TopologyPlugin TRESBillingWeights UnkillableStepTimeout Weight JobContainerType NamespaceType`)
 
 // leftovers gives, by lower-case key, the reason why a setting that is not converted is left out of the document.
 var leftovers = func() map[string]leftover {
