@@ -81,7 +81,7 @@ func TestDetectedGPUsAreDealtOutByType(t *testing.T) {
 		"-n2 --gpus-per-node=a100:2":       "0: 1,2/ 2\n1: 1,2/ 2\n",
 		"-n2 --gpus-per-task=a100:1":       "0: 1/ 2\n1: 2/ 2\n",
 		"--gpus=a100:2 --cpus-per-gpu=2":   "0: 1,2/ 4\n",
-		"--gpus=a100:2 --ntasks-per-gpu=1": "0: 1,2/ 2\n1: 1,2/ 2\n",
+		"--gpus=a100:2 --ntasks-per-gpu=1": "0: 1/ 2\n1: 2/ 2\n",
 	} {
 		if got := c.Shell("srun " + options + show); sortedLines(got.Stdout) != want {
 			t.Errorf("srun %s: got %+v, want %q", options, got, want)

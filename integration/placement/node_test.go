@@ -100,7 +100,11 @@ func (n *node) submit(r *rpc.Resources) {
 func (n *node) startJobs() (started []*job) {
 	schedule := sched.Plan(n.state, n.now()).Schedule
 	if pending, _ := n.state.JobCounts(); schedule == nil && pending > 0 && len(n.jobs) == 0 {
-		n.t.Fatalf("the node is empty, and a job that was admitted does not start\nsite: %s", n.document)
+		for id := range n.state.NextJobID() {
+			if waiting := n.state.Job(id); waiting.GetState() == rpc.JobState_JOB_STATE_PENDING {
+				n.t.Fatalf("the node is empty, and a job does not start\nsite: %s\nnode: %v\njob: %v", n.document, n.hardware, waiting.Shape.Resources)
+			}
+		}
 	}
 	if schedule == nil {
 		return nil

@@ -60,7 +60,7 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 		d.supply = &supply{pool: d.pool}
 		p.supplies[d.pool] = d.supply
 	}
-	if d.boundToSockets() && !d.supply.socketsCounted {
+	if d.countsSockets() && !d.supply.socketsCounted {
 		d.supply.socketsCounted = true
 		for _, node := range d.pool.nodes {
 			p.time.countSockets(node)

@@ -170,7 +170,7 @@ func (s *shape) freeGPUs(node int32, free resource.Vector) resource.GPUSet {
 func (s *shape) freeCores(n *node, p cores.Packing, free resource.Vector) int64 {
 	count := free.CPUs
 	if !free.Counts.IsZero() {
-		count = n.freeOnSockets(free)
+		count = n.freeOnSockets(free, p.Held)
 	}
 	if p.Held > 1 {
 		count /= p.Held
@@ -229,7 +229,11 @@ func (s *shape) holding(o offer, free resource.Vector, preferred resource.GPUSet
 			h.tasks = s.tasksOnWhole(o.node)
 		}
 	} else {
-		sp, ok := s.newSplit(o.node, free, int64(o.tasks), s.gpusFor(int64(o.tasks), int64(o.gpus)), preferred)
+		tasks, gpus := int64(o.tasks), s.gpusFor(int64(o.tasks), int64(o.gpus))
+		sp, ok := s.newSplit(o.node, free, tasks, gpus, preferred)
+		if !ok { // The offer was made with no preference.
+			sp, ok = s.newSplit(o.node, free, tasks, gpus, 0)
+		}
 		if !ok {
 			return h, false
 		}

@@ -48,7 +48,7 @@ func (f *Forecast) opening(machine *layout.Machine, end int64) (best *rpc.Openin
 	p := f.pass
 	whole := &p.site.nodes[machine.Index]
 	free := p.time.window(int32(machine.Index), p.now, end, nil)
-	free.CPUs, free.GPUs = whole.freeOnSockets(free), whole.wholeGPUs(free)
+	free.CPUs, free.GPUs = whole.freeOnSockets(free, 1), whole.wholeGPUs(free)
 	if !p.site.Config.GetCpus().GetShareCores() {
 		free.CPUs -= free.CPUs % whole.cpusPerCore
 	}

@@ -27,6 +27,12 @@ func (q *request) boundToSockets() bool {
 	return q.tasksPerSocket > 0 || q.gpusPerSocket > 0 || q.cpusNearGPUs && q.leastGPUs > 0 && !q.exclusive
 }
 
+// countsSockets reports whether the job's room on a node depends on which sockets its free CPUs are on. Where jobs share
+// cores, a job that needs whole ones cannot use what is left over on each.
+func (q *request) countsSockets() bool {
+	return q.boundToSockets() || q.sharesCores && q.threadsPerCore+q.tasksPerCore > 0
+}
+
 // near returns the sockets that a GPU is near.
 func (n *node) near(gpu uint32) socketSet {
 	all := socketSet(1)<<len(n.socketCPUs) - 1
@@ -45,10 +51,11 @@ func (n *node) freeOnSocket(socket int, free resource.Vector) int64 {
 	return max(0, n.socketCPUs[socket]+free.Counts.Of(resource.Socket(socket)))
 }
 
-// freeOnSockets returns the CPUs that a job could keep on the same sockets throughout the time for which they are free.
-func (n *node) freeOnSockets(free resource.Vector) (cpus int64) {
+// freeOnSockets returns the CPUs that a job could keep on the same sockets throughout the time for which they are free,
+// if it takes them so many at a time.
+func (n *node) freeOnSockets(free resource.Vector, atOnce int64) (cpus int64) {
 	for socket := range n.socketCPUs {
-		cpus += n.freeOnSocket(socket, free)
+		cpus += n.freeOnSocket(socket, free) / atOnce * atOnce
 	}
 	return min(cpus, free.CPUs)
 }
@@ -82,7 +89,7 @@ func (s *shape) newSplit(index int32, free resource.Vector, tasks, gpus int64, p
 		return sp, false
 	}
 	others := sp.packingOrder(wanted, idle&^sp.gpus)
-	if gpus > 0 && (s.cpusNearGPUs && !s.exclusive || s.gpusPerSocket > 0 && sp.sum(order) >= wanted) {
+	if gpus > 0 && s.cpusNearGPUs && !s.exclusive {
 		others = slices.DeleteFunc(others, func(socket int) bool { return !sp.nearItsGPUs(socket) })
 	}
 	if len(order) == 0 && s.spreadOverSockets {
@@ -281,7 +288,7 @@ func (sp *split) dealCores(wanted int64, inTurn, others []int) bool {
 			deal((wanted-sp.cores())/size, sockets[0], sockets[1], give(size))
 		}
 	}
-	// Jobs that share cores can leave enough CPUs but too few whole cores on the sockets. The node makes do with those.
+	// Jobs that began while cores were shared can leave enough CPUs but too few whole cores. The node makes do with those.
 	if short := wanted - sp.cores(); short > 0 && !sp.boundToSockets() {
 		sp.take(others[0], short)
 	}
