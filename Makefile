@@ -72,8 +72,10 @@ test-old-kernel: build ## Run the node's suites, root's tests too, with the syst
 other-packages:
 	@go list ./... | grep -v -x -F "$$(go list $(NODE_PACKAGES))" | xargs
 
+# Emulation is slow, so of the node's other suites only those tests run that depend on the version of cgroups.
 test-hardware: ## Boot an emulated host with two sockets and cgroup v2, and run the tests that RUN matches in it; needs .ci/install
-	integration/hardware/boot ./integration/hardware $(NODE_PACKAGES)
+	integration/hardware/boot agent/cgroup agent/proc 'integration/launch:^TestRoot|MemoryUsed' \
+		integration/nodes:SessionJoins integration/hardware
 
 TRACES ?= ../shared/traces
 

@@ -1,5 +1,5 @@
 // Package hardware holds the tests that need a host with sockets, threads, NUMA nodes and cgroup v2, or all of root's rights.
-// make test-hardware runs them, and the node's other suites, as root in an emulated host.
+// make test-hardware runs them, and the node's tests that depend on the version of cgroups, as root in an emulated host.
 //
 // The host has 2 sockets of 4 cores with 2 threads each. CPUs 2n and 2n+1 are one core. CPUs 0-7 are the first socket and
 // NUMA node 0, and CPUs 8-15 the second and node 1. Each NUMA node has 2 GiB. There is no network but loopback.

@@ -76,7 +76,7 @@ func (p *Parser) generalRows() []row {
 			Option:    getopt.New("--get-user-env[=MODE] $GET_USER_ENV", getopt.Flag(&spec.LoginEnvironment), "start from the login environment on the node"),
 			batchOnly: true,
 		},
-		{Option: getopt.New("--propagate[=LIMITS]", getopt.Parsed(&o.Propagate, request.ParsePropagate), "pass on these resource limits, such as NOFILE, or NONE; by default ALL")},
+		{Option: getopt.New("--propagate[=LIMITS]", getopt.Parsed(&o.Propagate, request.ParsePropagate), "pass on these resource limits, such as NOFILE, or NONE or ALL; by default all but MEMLOCK")},
 		{
 			Option: getopt.New("--mail-type=LIST", p.AddMailTypes, "send mail at BEGIN, END, FAIL, REQUEUE, INVALID_DEPEND, ALL of those or TIME_LIMIT; ARRAY_TASKS for each task"),
 			update: update{"MailType", "mail_events"},
