@@ -58,61 +58,65 @@ func barrier(t *testing.T, c *harness.Cluster) (release func()) {
 const holdScript = `dd if=/dev/zero bs=$2M count=1 2>/dev/null | { head -c1 >/dev/null; { : >$1.held; read _ <&3; } 3<end; }`
 
 func TestMemoryUsedIsEachTasksOwn(t *testing.T) {
-	for name, config := range map[string]string{"cgroups if there are any": "", "no cgroups": "confine: false"} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			c := harness.Start(t, harness.Options{Nodes: 2, Config: config})
-			c.WriteFile("hold.sh", holdScript)
-			release := barrier(t, c)
-			expect := func(step, field string, low, high float64) {
-				t.Helper()
-				if mb := megabytes(t, c, step, field); mb < low || mb > high {
-					t.Errorf("%s of %s is %v MiB, want %v to %v", field, step, mb, low, high)
-				}
-			}
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 2})
+	expectUsageOfTasks(t, c)
+	c.Shell("rm end *.held").Succeeded(t)
+	c.Run("quorate", "config", "apply", c.WriteFile("unconfined.yaml", "confine: false"))
+	t.Log("without cgroups")
+	expectUsageOfTasks(t, c)
+}
 
-			// Task 3 has two processes that hold memory. The shell of task 0 holds 10 MB, and shares it with twelve subshells.
-			c.WriteFile("tasks.sh", `case $SLURM_PROCID in
+func expectUsageOfTasks(t *testing.T, c *harness.Cluster) {
+	c.WriteFile("hold.sh", holdScript)
+	release := barrier(t, c)
+	expect := func(step, field string, low, high float64) {
+		t.Helper()
+		if mb := megabytes(t, c, step, field); mb < low || mb > high {
+			t.Errorf("%s of %s is %v MiB, want %v to %v", field, step, mb, low, high)
+		}
+	}
+
+	// Task 3 has two processes that hold memory. The shell of task 0 holds 10 MB, and shares it with twelve subshells.
+	c.WriteFile("tasks.sh", `case $SLURM_PROCID in
 0) x=$(head -c 10M /dev/zero | tr '\0' x); for i in $(seq 12); do { : >0-$i.held; read _; } <end & done;;
 3) sh hold.sh 3a 100 & sh hold.sh 3b 100 &;;
 *) sh hold.sh $SLURM_PROCID 20;;
 esac; wait`)
-			id := c.Submit("-N2", "--ntasks-per-node=2", "--mem=500M", "--wrap", "srun sh tasks.sh")
-			harness.Await(t, "the tasks to hold their memory", func() bool {
-				held, _ := filepath.Glob(filepath.Join(c.Work, "*.held"))
-				return len(held) == 16
-			})
-			step := fmt.Sprint(id, ".0")
-			var live int
-			harness.Await(t, "sstat to see both processes", func() bool {
-				_, err := fmt.Sscanf(c.Run("sstat", "-nP", "-o", "MaxRSS,MaxRSSNode,MaxRSSTask", step), "%dK|node2|3", &live)
-				return err == nil && live >= 200<<10
-			})
-			release()
-			c.AwaitState(id, "COMPLETED")
-			expect(step, "MaxRSS", 200, 215)
-			// The shell takes a few times its variable's size while it reads it.
-			expect(step, "AveRSS", (200+20+20+10)/4, (215+30+30+45)/4)
-			harness.ExpectText(t, c.Run("sacct", "-nP", "-o", "MaxRSSNode,MaxRSSTask,NTasks", "-j", step), "node2|3|4")
-			var percent float64
-			_, verdict, _ := strings.Cut(c.Run("seff", fmt.Sprint(id)), "Memory Efficiency: ")
-			if _, err := fmt.Sscanf(verdict, "%f%% of 1000.00 MB", &percent); err != nil || percent < 24 || percent > 35 {
-				t.Errorf("seff says %s", verdict)
-			}
-			page := fetch(t, fmt.Sprint(c.Dashboard(), "job?id=", id))
-			if !regexp.MustCompile(`Memory used<dd>[23]\d\d[^<]* · [23]\d%`).MatchString(page) {
-				t.Errorf("the dashboard shows:\n%s", page)
-			}
-
-			// A file passes through the cache, and a short task ends between two samples.
-			id = c.Submit("--wait", "--mem=500M", "--wrap",
-				"srun sh -c 'dd if=/dev/zero of=file bs=64k count=1600; sleep 0.2'; rm file; srun dd if=/dev/zero of=/dev/null bs=120M count=1")
-			expect(fmt.Sprint(id, ".0"), "MaxRSS", 0, 8)
-			expect(fmt.Sprint(id, ".0"), "MaxDiskWrite", 100, 101)
-			expect(fmt.Sprint(id, ".0"), "AveDiskRead", 100, 101)
-			expect(fmt.Sprint(id, ".1"), "MaxRSS", 119, 125)
-		})
+	id := c.Submit("-N2", "--ntasks-per-node=2", "--mem=500M", "--wrap", "srun sh tasks.sh")
+	harness.Await(t, "the tasks to hold their memory", func() bool {
+		held, _ := filepath.Glob(filepath.Join(c.Work, "*.held"))
+		return len(held) == 16
+	})
+	step := fmt.Sprint(id, ".0")
+	var live int
+	harness.Await(t, "sstat to see both processes", func() bool {
+		_, err := fmt.Sscanf(c.Run("sstat", "-nP", "-o", "MaxRSS,MaxRSSNode,MaxRSSTask", step), "%dK|node2|3", &live)
+		return err == nil && live >= 200<<10
+	})
+	release()
+	c.AwaitState(id, "COMPLETED")
+	expect(step, "MaxRSS", 200, 215)
+	// The shell takes a few times its variable's size while it reads it.
+	expect(step, "AveRSS", (200+20+20+10)/4, (215+30+30+45)/4)
+	harness.ExpectText(t, c.Run("sacct", "-nP", "-o", "MaxRSSNode,MaxRSSTask,NTasks", "-j", step), "node2|3|4")
+	var percent float64
+	_, verdict, _ := strings.Cut(c.Run("seff", fmt.Sprint(id)), "Memory Efficiency: ")
+	if _, err := fmt.Sscanf(verdict, "%f%% of 1000.00 MB", &percent); err != nil || percent < 24 || percent > 35 {
+		t.Errorf("seff says %s", verdict)
 	}
+	page := fetch(t, fmt.Sprint(c.Dashboard(), "job?id=", id))
+	if !regexp.MustCompile(`Memory used<dd>[23]\d\d[^<]* · [23]\d%`).MatchString(page) {
+		t.Errorf("the dashboard shows:\n%s", page)
+	}
+
+	// A file passes through the cache, and a short task ends between two samples.
+	id = c.Submit("--wait", "--mem=500M", "--wrap",
+		"srun sh -c 'dd if=/dev/zero of=file bs=64k count=1600; sleep 0.2'; rm file; srun dd if=/dev/zero of=/dev/null bs=120M count=1")
+	expect(fmt.Sprint(id, ".0"), "MaxRSS", 0, 8)
+	expect(fmt.Sprint(id, ".0"), "MaxDiskWrite", 100, 101)
+	expect(fmt.Sprint(id, ".0"), "AveDiskRead", 100, 101)
+	expect(fmt.Sprint(id, ".1"), "MaxRSS", 119, 125)
 }
 
 // The report has the elements that matter of a real one. Tasks 0 and 1 share the first GPU, and task 1 also has the second.
