@@ -27,8 +27,10 @@ func startSSHServer(t *testing.T, withUsers []string) sshServer {
 	s := sshServer{t: t, dir: harness.TempDir(t), port: "2222", pam: "/etc/pam.d/sshd"}
 	key := filepath.Join(s.dir, "key")
 	harness.Execute(t, exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)).Succeeded(t)
-	args := slices.Concat(withUsers, []string{"/usr/sbin/sshd", "-D", "-e", "-f", os.DevNull, "-h", key, "-p", s.port,
-		"-oListenAddress=127.0.0.1", "-oUsePAM=yes", "-oStrictModes=no", "-oAuthorizedKeysFile=" + key + ".pub", "-oPidFile=none"})
+	args := slices.Concat(withUsers, []string{
+		"/usr/sbin/sshd", "-D", "-e", "-f", os.DevNull, "-h", key, "-p", s.port,
+		"-oListenAddress=127.0.0.1", "-oUsePAM=yes", "-oStrictModes=no", "-oAuthorizedKeysFile=" + key + ".pub", "-oPidFile=none",
+	})
 	sshd := exec.Command(args[0], args[1:]...)
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	sshd.Stderr = log

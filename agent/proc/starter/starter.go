@@ -70,7 +70,7 @@ func receive(socket int) []byte {
 func readFull(fd int, b []byte) bool {
 	for len(b) > 0 {
 		n, err := syscall.Read(fd, b)
-		if n <= 0 && err != syscall.EINTR { //nolint:errorlint // A system call's error is never wrapped.
+		if n <= 0 && err != syscall.EINTR {
 			return false
 		}
 		b = b[max(n, 0):]
