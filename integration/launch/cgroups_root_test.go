@@ -81,7 +81,7 @@ func TestRootAKillByTheHostIsNotBlamedOnTheJob(t *testing.T) {
 	t.Parallel()
 	enter := []string{"sh", "-c", `echo $$ > "$0/cgroup.procs" && exec "$@"`, smallHost(t)}
 	c := harness.Start(t, harness.Options{Nodes: 2, Wrapper: enter})
-	hog := c.WriteFile("hog", "#!/bin/sh\necho 1000 > /proc/self/oom_score_adj; head -c 1G /dev/zero | tail -n1 > /dev/null\n")
+	hog := c.WriteFile("hog", "#!/bin/sh\necho 1000 > /proc/self/oom_score_adj; dd if=/dev/zero of=/dev/null bs=1G count=1\n")
 
 	job := c.AwaitState(c.Submit("--mem=2G", "--wrap", `[ -n "$SLURM_RESTART_COUNT" ] || `+hog), "COMPLETED")
 	if len(job.Attempts) != 2 {
