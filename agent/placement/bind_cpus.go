@@ -98,6 +98,12 @@ func dealStep(step CPUs, gpus []*wire.Gpu, shape *peer.StepShape, tasks int) []C
 	if limit := int(shape.GetTasksPerCore()); limit < width(usable) {
 		t.tasksPerCore = limit
 	}
+	if apart := t; shape.GetCoreDistribution() == 0 && kind == peer.CpuBinding_KIND_UNSPECIFIED {
+		apart.tasksPerCore = 1
+		if dealt := deal(usable, apart); len(dealt) == tasks {
+			return dealt
+		}
+	}
 	dealt := deal(usable, t)
 	if len(dealt) < tasks && !shape.GetOvercommit() {
 		// The job began under settings with which it got no whole cores, or not on these sockets.

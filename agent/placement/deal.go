@@ -14,6 +14,8 @@ type terms struct {
 	sockets, cores               peer.CpuDistribution
 	// compact keeps the next task on the same socket while the last has left part of a core.
 	compact bool
+	// amongSteps says that a core which lacks some CPUs has another step on it.
+	amongSteps bool
 	// near, unless it is nil, says where a task would best be.
 	near func(task int, cpu CPU) bool
 }
@@ -222,10 +224,15 @@ func (d *dealer) takeFrom(slots []*slot, task, count int) (own CPUs) {
 func (d *dealer) suitsBetter(s, other *slot, wanted int) bool {
 	room, otherRoom := d.room(s), d.room(other)
 	switch {
+	case d.spreads() && (s.tasks > 0) != (other.tasks > 0):
+		return s.tasks == 0
 	case d.spreads() || room < wanted || otherRoom < wanted:
 		return room > otherRoom
 	case (s.tasks > 0) != (other.tasks > 0):
 		return s.tasks > 0 // A core that the step has begun is filled.
 	}
-	return room > otherRoom // One that no other step uses is begun.
+	if d.amongSteps {
+		return room > otherRoom
+	}
+	return room < otherRoom
 }

@@ -33,7 +33,7 @@ func Capacity(outline CPUs, free func(position int) bool, shape *peer.StepShape,
 // shareTerms returns the terms on which a step's tasks take as few cores as they can.
 func shareTerms(shape *peer.StepShape, p cores.Packing, tasks int) terms {
 	t := termsOf(shape, tasks)
-	t.tasksPerCore, t.compact = int(p.TasksPerCore), true
+	t.tasksPerCore, t.compact, t.amongSteps = int(p.TasksPerCore), true, true
 	if t.cores != peer.CpuDistribution_CPU_DISTRIBUTION_FULL_CYCLIC {
 		t.cores = peer.CpuDistribution_CPU_DISTRIBUTION_BLOCK
 	}
@@ -55,6 +55,13 @@ func Share(outline CPUs, free func(position int) bool, shape *peer.StepShape, p 
 		larger.cpusPerTask = cpus / tasks
 		if len(deal(usable, larger)) == tasks {
 			t = larger
+		}
+	}
+	// A step that does not say that others will run beside it keeps its tasks on different cores, if enough are free.
+	if apart := t; !shape.GetExact() && shape.GetCoreDistribution() == 0 && t.cpusPerTask%int(p.Usable) != 0 {
+		apart.tasksPerCore, apart.compact = 1, false
+		if len(deal(usable, apart)) == tasks {
+			t = apart
 		}
 	}
 	dealt := deal(usable, t)

@@ -83,6 +83,7 @@ var slurm = dialect{
 		{"SLURM_CPUS_PER_TASK", func(s *Subject) value { return nonZero(s.Task.Layout.GetShape().GetCpusPerTask()) }},
 		{"SLURM_NODEID", func(s *Subject) value { return number(s.Task.NodeIndex) }},
 		{"SLURM_CPUS_ON_NODE", func(s *Subject) value { return number(s.Task.Placement().GetCpus()) }},
+		{"SLURM_SHARDS_ON_NODE", stepShards},
 		{"SLURM_GTIDS", func(s *Subject) value { return text(commaList(s.Task.Placement().GetRanks())) }},
 		{"SLURM_GPUS_ON_NODE", func(s *Subject) value {
 			return nonZero(cmp.Or(len(s.Task.Placement().GetGpus()), len(s.GPUs))).onlyIf(!s.shape().GetNoGpus())

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/agent/placement"
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -105,4 +106,13 @@ func tresPerTask(s *Subject) value {
 		items = append(items, strings.TrimSuffix("gres/gpu:"+s.resources().GetGpuType(), ":")+"="+number(gpus).text)
 	}
 	return nonEmpty(strings.Join(items, ","))
+}
+
+func stepShards(s *Subject) value {
+	for _, gres := range s.shape().GetGres() {
+		if gres.GetName() == rpc.Shard {
+			return number(gres.GetCount())
+		}
+	}
+	return value{}
 }

@@ -16,9 +16,16 @@ type Use struct {
 	Held                              resource.Vector // summed over nodes
 }
 
-// UseOf returns what starting an attempt with these allocations adds.
+// UseOf returns what starting an attempt with these allocations adds. Nothing limits a job's use of a GPU of which
+// it has shards, so that counts as a GPU.
 func UseOf(allocations []*rpc.Allocation) Use {
-	return Use{RunningJobs: 1, Nodes: int64(len(allocations)), Held: resource.Sum(allocations)}
+	use := Use{RunningJobs: 1, Nodes: int64(len(allocations)), Held: resource.Sum(allocations)}
+	for _, allocation := range allocations {
+		if allocation.Shards() > 0 {
+			use.Held = use.Held.Plus(resource.Vector{Counts: resource.Count(resource.AnyGPU, 1)})
+		}
+	}
+	return use
 }
 
 // Plus returns the sum.

@@ -30,11 +30,17 @@ func byRank(output string) string {
 	return strings.Join(lines, " ")
 }
 
+// awaitIdle waits until no job holds a core, so that the next gets the first ones.
+func awaitIdle(t *testing.T, c *harness.Cluster) {
+	t.Helper()
+	harness.Await(t, "an idle node", func() bool { return c.Node("node1").GetAllocatedCpus() == 0 })
+}
+
 func expectTasks(t *testing.T, c *harness.Cluster, rows [][2]string) {
 	t.Helper()
 	program := probe(c)
 	for _, row := range rows {
-		c.AwaitEmptyQueue()
+		awaitIdle(t, c)
 		if got := byRank(c.Shell(row[0] + " " + program).Succeeded(t)); got != row[1] {
 			t.Errorf("%s: the tasks may use %s, want %s", row[0], got, row[1])
 		}
@@ -64,13 +70,13 @@ func TestEachTaskRunsOnItsOwnCPUs(t *testing.T) {
 		{"salloc -Q --mem-bind=prefer,map_mem:1 srun", "0-1/prefer:1"},
 	})
 
-	c.AwaitEmptyQueue()
+	awaitIdle(t, c)
 	c.Try("srun", "-c2", "--cpu-bind=map_cpu:9", "touch", "started").Refused(t, "asks for CPU 9, and on node1 the job has 0-1")
 	c.Try("srun", "--mem-bind=map_mem:2", "touch", "started").Refused(t, "asks for NUMA node 2, and node1 has memory on 0-1")
 	c.Shell("! test -e started").Succeeded(t)
 
 	// Two jobs of one task have a core each, and so have two steps that run side by side.
-	c.AwaitEmptyQueue()
+	awaitIdle(t, c)
 	for _, name := range []string{"first", "second"} {
 		c.Submit("-o", name+".out", "--wrap", probe(c)+"; "+harness.Gate(name))
 		c.AwaitGate(name)

@@ -195,6 +195,8 @@ func checkGres(list []*rpc.GenericResource) *rpc.Failure {
 	seen := make(map[string]bool, len(list))
 	for _, gres := range list {
 		switch {
+		case gres.Name != strings.ToLower(gres.Name):
+			return invalid.Refuse(field, "%.80q must be in lower case, whatever the cluster document's is", gres.Name)
 		case gres.Name == "gpu":
 			return invalid.Refuse(field, "GPUs have fields of their own, such as gpus_per_node")
 		case gres.Count == 0 || gres.Count > math.MaxInt64:

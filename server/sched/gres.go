@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
@@ -18,12 +19,12 @@ type generic struct {
 }
 
 func (g generic) serves(wanted *rpc.GenericResource) bool {
-	return g.Name == wanted.Name && (wanted.Type == "" || g.Type == wanted.Type)
+	return strings.EqualFold(g.Name, wanted.Name) && (wanted.Type == "" || g.Type == wanted.Type)
 }
 
 func (s *shape) readGres() *rpc.Failure {
 	for _, wanted := range s.resources.Gres {
-		if !s.site.gresNames[wanted.Name] {
+		if !s.site.gresNames[strings.ToLower(wanted.Name)] {
 			return rpc.Problem_PROBLEM_INVALID_VALUE.Refuse("spec.resources.gres",
 				"no node has a generic resource named %.80q%s", wanted.Name, didYouMean(wanted.Name, s.site.gresNames))
 		}
@@ -106,6 +107,32 @@ func (s *shape) gpuToShare(node int32, wanted *rpc.GenericResource, free resourc
 	left := func(gpu uint32) int64 { return free.Counts.Of(resource.Shards(int(gpu))) }
 	roomy := slices.DeleteFunc((free.GPUs & s.site.gpusOf(node, wanted.Type)).Indexes(), func(gpu uint32) bool { return left(gpu) < int64(wanted.Count) })
 	return int(slices.MinFunc(roomy, func(a, b uint32) int { return int(left(a) - left(b)) }))
+}
+
+// sharesGPUs reports whether the job has shards of a GPU on each of its nodes.
+func (s *shape) sharesGPUs() bool {
+	return !s.exclusive && slices.ContainsFunc(s.resources.Gres, func(gres *rpc.GenericResource) bool { return gres.Name == rpc.Shard })
+}
+
+// withSharedGPUs counts those GPUs against a quota, as accounts.UseOf does.
+func (s *shape) withSharedGPUs(use accounts.Use) accounts.Use {
+	if s.sharesGPUs() {
+		use.Held = use.Held.Plus(resource.Vector{Counts: resource.Count(resource.AnyGPU, use.Nodes)})
+	}
+	return use
+}
+
+// billedGPUs returns a placement's whole GPUs, or the parts of GPUs that its shards are.
+func (pl *placement) billedGPUs() (gpus float64) {
+	for _, h := range pl.holdings {
+		gpus += float64(h.GPUs.Len())
+		for gpu, shards := range pl.demand.site.nodes[h.node].shards {
+			if !h.GPUs.Has(gpu) {
+				gpus += float64(h.Counts.Of(resource.Shards(gpu))) / float64(shards)
+			}
+		}
+	}
+	return gpus
 }
 
 // recordGres writes what a holding has of generic resources into its allocation.

@@ -26,12 +26,12 @@ func (pl *placement) use() accounts.Use {
 	for _, h := range pl.holdings {
 		use.Held = use.Held.Plus(h.Counted())
 	}
-	return use
+	return pl.demand.withSharedGPUs(use)
 }
 
 // leastUse returns what a job of the shape counts for at the least.
 func (s *shape) leastUse() accounts.Use {
-	return accounts.Use{RunningJobs: 1, Nodes: int64(s.totals.Nodes), Held: resource.OfTotals(s.totals)}
+	return s.withSharedGPUs(accounts.Use{RunningJobs: 1, Nodes: int64(s.totals.Nodes), Held: resource.OfTotals(s.totals)})
 }
 
 // violation returns the first of an owner's limits that a job of the shape would exceed, or nil.

@@ -159,6 +159,6 @@ func (p *pass) weigh(o *owner, partition *layout.Partition) float64 {
 // billing returns what a placement costs each second, in thousandths.
 func (pl *placement) billing() uint64 {
 	held, weights := pl.use().Held, pl.demand.partition.Billing
-	units := weights.GetCpu()*float64(held.CPUs) + weights.GetMemory()*float64(held.MemoryMB)/1024 + weights.GetGpu()*float64(held.GPUCount())
+	units := weights.GetCpu()*float64(held.CPUs) + weights.GetMemory()*float64(held.MemoryMB)/1024 + weights.GetGpu()*pl.billedGPUs()
 	return uint64(min(math.Round(1000*units), 1<<40))
 }

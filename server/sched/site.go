@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"weak"
 
@@ -107,7 +108,7 @@ func newSite(l *layout.Layout) *site {
 			s.features[feature] = true
 		}
 		for _, gres := range machine.Hardware.Gres {
-			s.gresNames[gres.Name] = true
+			s.gresNames[strings.ToLower(gres.Name)] = true
 		}
 	}
 	slices.Sort(weights)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/big"
 	"slices"
+	"strings"
 
 	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/rpc"
@@ -58,16 +59,32 @@ func newNodes(launch *peer.Launch) (nodes []nodeResources) {
 	return nodes
 }
 
-// gresOf returns an allocation's generic resources by name.
+// gresOf returns an allocation's generic resources, by name and by NAME:TYPE.
 func gresOf(a *rpc.Allocation) map[string]uint64 {
 	if len(a.GetGres())+len(a.GetGpuShards()) == 0 {
 		return nil
 	}
 	counts := map[string]uint64{rpc.Shard: uint64(a.Shards())}
 	for _, gres := range a.GetGres() {
-		counts[gres.GetName()] += gres.GetCount()
+		for _, key := range gresKeys(gres) {
+			counts[key] += gres.GetCount()
+		}
 	}
 	return counts
+}
+
+// gresKeys returns the keys under which a generic resource counts. A job's shards are of one GPU, so their type is not kept.
+func gresKeys(gres *rpc.GenericResource) []string {
+	name := strings.ToLower(gres.GetName())
+	if gres.GetType() == "" || name == rpc.Shard {
+		return []string{name}
+	}
+	return []string{name, name + ":" + gres.GetType()}
+}
+
+// hasGres reports whether so much of a generic resource is free.
+func (r nodeResources) hasGres(gres *rpc.GenericResource) bool {
+	return gres.GetCount() > 0 && !slices.ContainsFunc(gresKeys(gres), func(key string) bool { return r.gres[key] < gres.GetCount() })
 }
 
 func (n *jobNode) packing(shape *peer.StepShape) cores.Packing {
@@ -125,7 +142,9 @@ func (r *nodeResources) take(share *peer.Placement, shape *peer.StepShape) {
 	r.gpus = slices.DeleteFunc(slices.Clone(r.gpus), func(gpu uint32) bool { return slices.Contains(share.GetGpus(), gpu) })
 	r.gres = maps.Clone(r.gres)
 	for _, gres := range shape.GetGres() {
-		r.gres[gres.GetName()] -= gres.GetCount()
+		for _, key := range gresKeys(gres) {
+			r.gres[key] -= gres.GetCount()
+		}
 	}
 }
 
@@ -142,7 +161,9 @@ func (r *nodeResources) giveBack(share *peer.Placement, shape *peer.StepShape) {
 	r.gpus = slices.Sorted(slices.Values(slices.Concat(r.gpus, share.GetGpus())))
 	r.gres = maps.Clone(r.gres)
 	for _, gres := range shape.GetGres() {
-		r.gres[gres.GetName()] += gres.GetCount()
+		for _, key := range gresKeys(gres) {
+			r.gres[key] += gres.GetCount()
+		}
 	}
 }
 

@@ -206,7 +206,7 @@ func capacity(picker *cpuPicker, r nodeResources) (int, RefusalError) {
 		bound(0, errNoGPUs)
 	}
 	for _, gres := range shape.GetGres() {
-		if gres.GetCount() > r.gres[gres.GetName()] || gres.GetCount() == 0 {
+		if !r.hasGres(gres) {
 			bound(0, errNoGPUs)
 		}
 	}

@@ -120,6 +120,9 @@ func (p *Pool) explained(err error, shape *peer.StepShape) error {
 	if errors.Is(err, errNoCPUs) && shape.GetCpusPerTask() > 1 {
 		wants = fmt.Sprintf("each task needs %d CPUs, and ", shape.GetCpusPerTask())
 	}
+	if errors.Is(err, errNoCPUs) && shape.GetThreadsPerCore() == 1 && p.job.GetThreadsPerCore() != 1 {
+		wants = "the step uses one thread of each core, which its job did not ask for; " + wants
+	}
 	return fmt.Errorf("%w\n%sthe job has %s", err, wants, strings.Join(has, ", "))
 }
 

@@ -1,8 +1,10 @@
 package notation
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,7 +13,10 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 )
 
-// ParseHostFile returns the host list of the names in a file, in their order. A # begins a comment, and a line that
+// hostItem matches one item of a host list, and the * and count that may follow it.
+var hostItem = regexp.MustCompile(`((?:[^\s,*\[]|\[[^\]]*\]?)*)(\*[^\s,]*)?`)
+
+// ParseHostFile returns the host list of the names in a file, in their order. A # begins a comment, and a name that
 // ends in *N counts N times. The path is only for messages.
 func ParseHostFile(path string, file io.Reader) (string, error) {
 	content, err := io.ReadAll(io.LimitReader(file, limits.Document+1))
@@ -24,22 +29,21 @@ func ParseHostFile(path string, file io.Reader) (string, error) {
 	var all []string
 	for i, line := range strings.Split(strings.TrimPrefix(string(content), "\uFEFF"), "\n") {
 		list, _, _ := strings.Cut(line, "#")
-		list, count, repeats := strings.Cut(list, "*")
-		times, err := strconv.ParseUint(strings.TrimSpace(count), 10, 32)
-		if !repeats {
-			times = 1
-		} else if err != nil {
-			return "", fmt.Errorf("%s, line %d: %.40q after the * is not a count", path, i+1, strings.TrimSpace(count))
-		}
-		names, err := hostlist.Expand(list)
-		if err != nil {
-			return "", fmt.Errorf("%s, line %d: %w", path, i+1, err)
-		}
-		if uint64(len(all))+times*uint64(len(names)) > limits.Hosts {
-			return "", fmt.Errorf("%s names more than %d nodes", path, limits.Hosts)
-		}
-		for _, name := range names {
-			all = append(all, slices.Repeat([]string{name}, int(times))...)
+		for _, part := range hostItem.FindAllStringSubmatch(list, -1) {
+			names, err := hostlist.Expand(part[1])
+			times, badCount := strconv.ParseUint(cmp.Or(part[2], "*1")[1:], 10, 32)
+			if err == nil && badCount != nil {
+				err = fmt.Errorf("%.40q is not a count such as *4", part[2])
+			}
+			if err != nil {
+				return "", fmt.Errorf("%s, line %d: %w", path, i+1, err)
+			}
+			if uint64(len(all))+times*uint64(len(names)) > limits.Hosts {
+				return "", fmt.Errorf("%s names more than %d nodes", path, limits.Hosts)
+			}
+			for _, name := range names {
+				all = append(all, slices.Repeat([]string{name}, int(times))...)
+			}
 		}
 	}
 	if len(all) == 0 {

@@ -95,7 +95,7 @@ func environment(o *Options, origin *Origin, defaults [][2]string) [][]byte {
 	for _, entry := range origin.Environment {
 		name, _, valid := strings.Cut(entry, "=")
 		stale := describesJob(name) || slices.Contains(remoteVariables[:], name) || holdsGPUs && slices.Contains(gpuVariables[:], name) ||
-			inJob && hasPrefix(name, bindingVariables[:])
+			inJob && hasPrefix(name, bindingVariables[:]) || name == "SLURM_HINT" // The job's steps inherit what has come of that.
 		if valid && name != "" && !stale && (o.Export.Base == OriginEnvironment || strings.HasPrefix(name, "SLURM_") || name == "QUORATE_SOCKET") {
 			set(name, entry)
 		}

@@ -47,7 +47,21 @@ func (p *Parser) Apply(variables, line []getopt.Use) error {
 	if err != nil {
 		return err
 	}
+	// A hint on the command line overrules what variables say of threads.
+	if res := &p.Options.Resources; Gives(line, "hint") {
+		if Gives(variables, "threads-per-core") {
+			res.ThreadsPerCore = 0
+		}
+		if Gives(variables, "ntasks-per-core") {
+			res.TasksPerCore = 0
+		}
+	}
 	return getopt.Apply(line)
+}
+
+// Gives reports whether the option of this long name is among some uses.
+func Gives(uses []getopt.Use, name string) bool {
+	return slices.ContainsFunc(uses, func(use getopt.Use) bool { return slices.Contains(use.Option.Long, name) })
 }
 
 // DemoteMemory turns the memory options applied so far into the fallback, so that a later option of any unit

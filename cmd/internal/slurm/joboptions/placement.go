@@ -30,7 +30,7 @@ func (p *Parser) placementRows() []row {
 			srun: srunVariables{always: []string{"SLURM_DISTRIBUTION"}},
 		},
 		{
-			Option: getopt.New("--hint=TYPE $HINT", getopt.Parsed(&o.Hint, request.ParseHint),
+			Option: getopt.New("--hint=TYPE $HINT", unlessEmpty(getopt.Parsed(&o.Hint, request.ParseHint)),
 				"nomultithread and compute_bound use one thread of each core; memory_bound also spreads over sockets; multithread uses all"),
 			step: step{anyJob, func(s *peer.StepShape, r *rpc.Resources) {
 				if o.Hint == request.Multithread && r.ThreadsPerCore == 0 {
@@ -49,6 +49,7 @@ func (p *Parser) placementRows() []row {
 		{
 			Option: p.count("--ntasks-per-core=N $NTASKS_PER_CORE", &res.TasksPerCore, "the most tasks on a core"),
 			step:   step{anyJob, func(s *peer.StepShape, r *rpc.Resources) { s.TasksPerCore = r.TasksPerCore }},
+			srun:   srunVariables{always: []string{"SLURM_NTASKS_PER_CORE"}},
 		},
 		{
 			Option: p.count("--ntasks-per-socket=N $NTASKS_PER_SOCKET", &res.TasksPerSocket, "the most tasks on a socket"),
@@ -68,7 +69,7 @@ func (p *Parser) placementRows() []row {
 			update: update{"CoreSpec", "resources.specialized_cores"},
 		},
 		{
-			Option: getopt.New("--mem-bind=TYPE $MEM_BIND --mem_bind", p.setMemoryBinding, "bind each task's memory to NUMA nodes: "+notation.MemoryBindings),
+			Option: getopt.New("--mem-bind=TYPE $MEM_BIND --mem_bind", unlessEmpty(p.setMemoryBinding), "bind each task's memory to NUMA nodes: "+notation.MemoryBindings),
 			step:   step{anyJob, func(s *peer.StepShape, _ *rpc.Resources) { s.MemoryBinding = o.MemoryBinding }},
 			srun:   srunVariables{always: []string{"SLURM_MEM_BIND"}},
 		},
@@ -84,12 +85,12 @@ func (p *Parser) placementRows() []row {
 			}},
 		},
 		{
-			Option: getopt.New("--gpu-bind=TYPE $GPU_BIND", p.SetGPUBinding, "which GPUs each task sees: "+notation.GPUBindings),
+			Option: getopt.New("--gpu-bind=TYPE $GPU_BIND", unlessEmpty(p.setGPUBinding), "which GPUs each task sees: "+notation.GPUBindings),
 			step:   step{anyJob, func(s *peer.StepShape, _ *rpc.Resources) { s.GpuBinding = o.GPUBinding }},
 			srun:   srunVariables{always: []string{"SLURM_GPU_BIND"}},
 		},
 		{
-			Option: getopt.New("--tres-bind=gres/gpu:TYPE $TRES_BIND", p.setTRESBinding, "the same as --gpu-bind"),
+			Option: getopt.New("--tres-bind=gres/gpu:TYPE $TRES_BIND", unlessEmpty(p.setTRESBinding), "the same as --gpu-bind"),
 			srun:   srunVariables{always: []string{"SLURM_TRES_BIND"}},
 		},
 		{Option: getopt.New("--tres-per-task=LIST $TRES_PER_TASK", p.setTRESPerTask, "cpu=N and gres/gpu[:TYPE]=N, for -c and --gpus-per-task")},
@@ -110,6 +111,16 @@ func (p *Parser) placementRows() []row {
 		},
 		{Option: getopt.New("--spread-job $SPREAD_JOB", getopt.Flag(&res.SpreadOverNodes), "take as many nodes as possible, with the tasks spread evenly")},
 		{Option: getopt.New("--use-min-nodes $USE_MIN_NODES", getopt.Flag(&res.FewestNodes), "of a range of nodes, take as few as will do")},
+	}
+}
+
+// unlessEmpty passes over an empty value, with which scripts clear a variable.
+func unlessEmpty(set getopt.Setter) getopt.Setter {
+	return func(value string) error {
+		if value == "" {
+			return nil
+		}
+		return set(value)
 	}
 }
 
@@ -166,8 +177,7 @@ func (p *Parser) setMemoryBinding(value string) (err error) {
 	return err
 }
 
-// SetGPUBinding reads the value of --gpu-bind.
-func (p *Parser) SetGPUBinding(value string) (err error) {
+func (p *Parser) setGPUBinding(value string) (err error) {
 	p.Options.GPUBinding, err = notation.ParseGPUBinding(value)
 	p.Options.GPUBindingText = value
 	return err
@@ -178,7 +188,7 @@ func (p *Parser) setTRESBinding(value string) error {
 	if !ofGPUs || strings.Contains(binding, "+") {
 		return fmt.Errorf("%.40q: only GPUs are bound to tasks, as in gres/gpu:closest", value)
 	}
-	return p.SetGPUBinding(binding)
+	return p.setGPUBinding(binding)
 }
 
 func (p *Parser) setTRESPerTask(value string) error {

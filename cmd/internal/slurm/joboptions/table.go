@@ -139,6 +139,7 @@ func (p *Parser) resourceRows() []row {
 			Option: getopt.New("--gres=NAME[:TYPE][:N],... $GRES", p.setGres, "GPUs and other generic resources on each node, such as gpu:2 or scratch:10G; or none"),
 			update: update{"Gres", "resources.gpus_per_node resources.gpu_type resources.gres"},
 			step:   step{inExistingJob | takesPart, func(s *peer.StepShape, r *rpc.Resources) { s.Gres, s.GpuType = r.Gres, r.GpuType }},
+			srun:   srunVariables{always: []string{"SLURM_GRES"}},
 		},
 		{
 			Option: getopt.New("-G --gpus=[TYPE:]N $GPUS", getopt.Parsed(&o.GPUs, notation.ParseGPUs), "GPUs in the whole job"),

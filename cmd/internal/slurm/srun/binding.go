@@ -16,6 +16,9 @@ import (
 )
 
 func (s *settings) setCPUBinding(value string) error {
+	if value == "" {
+		return nil
+	}
 	if s.cpuBinding == nil {
 		s.cpuBinding = new(peer.CpuBinding)
 	}

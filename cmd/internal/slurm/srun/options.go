@@ -20,7 +20,7 @@ type settings struct {
 	acceleratorBinding                *peer.GpuBinding
 	relative                          uint32
 	exact, whole, overlap             bool
-	overcommit, pty                   bool
+	overcommit, pty, externalLauncher bool
 	label, unbuffered, killOnBadExit  bool
 	quiet, quitOnInterrupt, interrupt bool
 }
@@ -50,7 +50,7 @@ func (s *settings) options() getopt.Table {
 		getopt.New("--overlap $SLURM_OVERLAP", getopt.Flag(&s.overlap), "share CPUs, memory and GPUs with other steps"),
 		getopt.New("-O --overcommit $SLURM_OVERCOMMIT", getopt.Flag(&s.overcommit), "allow more tasks than CPUs"),
 		getopt.New("--mpi=TYPE $SLURM_MPI_TYPE", getopt.Parsed(&s.mpi, parseMPI), "pmix requires PMIx; pmi2 serves only PMI-1 and PMI-2; none serves nothing; list names them. By default all are served"),
-		getopt.New("--external-launcher $SLURM_EXTERNAL_LAUNCHER", s.setExternalLauncher, "for an MPI's own daemons: --overlap --overcommit --whole --mpi=none"),
+		getopt.New("--external-launcher $SLURM_EXTERNAL_LAUNCHER", s.setExternalLauncher, "for an MPI's own daemons: --overlap --overcommit --whole --cpu-bind=none --mpi=none"),
 		getopt.New("--quit-on-interrupt", getopt.Flag(&s.quitOnInterrupt), "kill the step at the first Ctrl-C"),
 		getopt.New("-X --disable-status $SLURM_DISABLE_STATUS", getopt.Flag(&s.interrupt), "pass the first Ctrl-C on to the tasks"),
 		getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "print only errors"),
@@ -74,7 +74,7 @@ func (s *settings) options() getopt.Table {
 }
 
 func (s *settings) setExternalLauncher(string) error {
-	s.overlap, s.overcommit, s.whole, s.mpi = true, true, true, "none"
+	s.overlap, s.overcommit, s.externalLauncher, s.mpi = true, true, true, "none"
 	return nil
 }
 

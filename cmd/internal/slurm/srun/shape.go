@@ -84,9 +84,6 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 		shape.Overlap = true
 	}
 
-	if shape.CpusPerTask|shape.CpusPerGpu == 0 && !s.whole && !s.startsMPIDaemons() {
-		shape.CpusPerTask = job.count("SLURM_CPUS_PER_TASK")
-	}
 	if shape.Tasks == 0 && shape.TasksPerNode == 0 {
 		shape.TasksPerNode = job.count("SLURM_NTASKS_PER_NODE")
 		if narrowed := shape.MinNodes > 0 || shape.RequiredNodes != ""; !narrowed || shape.TasksPerNode == 0 {
@@ -97,11 +94,17 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 	case s.job.Options.NamesGPUs():
 		shape.NoGpus = !asksForGPUs(asked)
 		s.bindGPUs(shape, s.job.Options.TasksPerGPU)
-	case s.startsMPIDaemons():
-		shape.GpuBinding, shape.MemoryBinding, shape.Exclusive = nil, nil, false
-	default:
+	case !s.startsMPIDaemons():
 		shape.GpusPerTask = job.count("SLURM_GPUS_PER_TASK")
 		s.bindGPUs(shape, job.count("SLURM_NTASKS_PER_GPU"))
+	}
+	if s.startsMPIDaemons() {
+		unbind(shape)
+	} else if shape.CpusPerTask|shape.CpusPerGpu == 0 && !s.whole {
+		shape.CpusPerTask = job.count("SLURM_CPUS_PER_TASK")
+		if shape.CpusPerTask == 0 && shape.Gpus|shape.GpusPerNode|shape.GpusPerTask != 0 {
+			shape.CpusPerGpu = job.count("SLURM_CPUS_PER_GPU")
+		}
 	}
 	if shape.MinNodes == 0 && shape.ExcludedNodes == "" && shape.Relative == 0 {
 		required, _ := hostlist.Expand(shape.RequiredNodes) // the option has checked it
@@ -123,9 +126,32 @@ func asksForGPUs(r *rpc.Resources) bool {
 // mpiDaemons are the programs that mpirun and mpiexec start with srun, one on each node.
 var mpiDaemons = []string{"orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy"}
 
-// startsMPIDaemons reports whether each task will start all the ranks of its node, and so needs all their GPUs.
+// startsMPIDaemons reports whether each task will start all the ranks of its node, and so needs all their CPUs and GPUs.
 func (s *command) startsMPIDaemons() bool {
-	return slices.Contains(mpiDaemons, filepath.Base(s.program[0]))
+	return s.externalLauncher || slices.Contains(mpiDaemons, filepath.Base(s.program[0]))
+}
+
+// unbind gives such a task all that the job has on its node, whatever the variables say for the job's own tasks.
+func unbind(shape *peer.StepShape) {
+	shape.CpusPerTask, shape.CpusPerGpu, shape.ThreadsPerCore, shape.TasksPerCore, shape.TasksPerSocket = 0, 0, 0, 0, 0
+	shape.Exact, shape.Exclusive, shape.GpuBinding, shape.MemoryBinding = false, false, nil, nil
+	shape.CpuBinding = &peer.CpuBinding{Kind: peer.CpuBinding_KIND_NONE}
+}
+
+// completeInJob adjusts the options of a step for the job that it is in, before they are checked against each other.
+func (s *command) completeInJob(job variables) {
+	o := &s.job.Options
+	o.Resources.CoresPerSocket = 0 // It picks a job's nodes, and must not imply a number of tasks.
+	if o.TasksPerGPU == 0 || o.Resources.Tasks > 0 || o.Gres.Given || o.GPUs.Given || o.GPUsPerNode.Given {
+		return
+	}
+	o.GPUsPerNode.Count = job.count("SLURM_GPUS_PER_NODE")
+	if o.GPUsPerNode.Count == 0 {
+		o.GPUs.Count = job.count("SLURM_GPUS")
+	}
+	if o.GPUsPerNode.Count|o.GPUs.Count == 0 {
+		o.Resources.Tasks = job.count("SLURM_NTASKS")
+	}
 }
 
 // tasks returns what the nodes are to run, apart from its input and output.

@@ -75,8 +75,14 @@ func (s *command) read(line getopt.Line) (err error) {
 	if err := s.job.Apply(s.table.FromEnvironment(s.lookupVariable), line.Uses); err != nil {
 		return err
 	}
-	if s.whole && (s.exact || s.job.Options.Resources.CpusPerTask > 0) && !s.overcommit {
-		return errors.New("--whole cannot go with --exact or --cpus-per-task, which take only the tasks' CPUs")
+	if s.whole {
+		if joboptions.Gives(line.Uses, "exact") || joboptions.Gives(line.Uses, "cpus-per-task") {
+			return errors.New("--whole cannot go with --exact or --cpus-per-task, which take only the tasks' CPUs")
+		}
+		s.exact, s.job.Options.Resources.CpusPerTask = false, 0
+	}
+	if s.jobID != 0 {
+		s.completeInJob(s.variablesOfJob())
 	}
 	s.job.IgnoreHostFile = s.startsMPIDaemons()
 	// A step that picks its own nodes leaves the order of the job's aside.
@@ -135,11 +141,16 @@ func (s *command) inJob(ctx context.Context) (*peer.StepResult, error) {
 	} else if err != nil {
 		return nil, s.CallFailed(fmt.Sprintf("srun: error: Unable to confirm allocation for job %d: ", s.jobID), err)
 	}
-	var variables variables
-	if s.Getenv("SLURM_JOB_ID") == fmt.Sprint(s.jobID) {
-		variables = s.Environment
-	}
+	variables := s.variablesOfJob()
 	return s.step(ctx, job, s.shapeInJob(variables), variables)
+}
+
+// variablesOfJob returns the variables of the step's job, or none if srun is outside it.
+func (s *command) variablesOfJob() variables {
+	if s.Getenv("SLURM_JOB_ID") != fmt.Sprint(s.jobID) {
+		return nil
+	}
+	return s.Environment
 }
 
 func (s *command) expired(id uint64) error {

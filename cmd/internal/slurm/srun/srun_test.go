@@ -37,7 +37,14 @@ func TestOptionsBeatWhatAStepInherits(t *testing.T) {
 		{wide, "", "tasks: 4 min_nodes: 2 cpus_per_task: 2"},
 		{wide, "-c1", "tasks: 4 min_nodes: 2 cpus_per_task: 1"},
 		{wide, "--whole", "tasks: 4 min_nodes: 2"},
-		{wide + " SLURM_MEM_BIND=local SLURM_GPU_BIND=closest", "-n2 -J app /usr/bin/orted", "tasks: 2 min_nodes: 2"},
+		{wide + " SLURM_MEM_BIND=local SLURM_GPU_BIND=closest", "-n2 -J app /usr/bin/orted", "tasks: 2 min_nodes: 2 cpu_binding {kind: KIND_NONE}"},
+		{wide + " SRUN_CPUS_PER_TASK=2 SLURM_CPU_BIND=cores", "-n2 --external-launcher", "tasks: 2 min_nodes: 2 overlap: true overcommit: true cpu_binding {kind: KIND_NONE}"},
+		{wide + " SRUN_CPUS_PER_TASK=2", "--whole", "tasks: 4 min_nodes: 2"},
+		{four + " SLURM_CPU_BIND= SLURM_HINT= SLURM_MEM_BIND= SLURM_GPU_BIND=", "", "tasks: 4 min_nodes: 2"},
+		{four + " SLURM_CPUS_PER_GPU=4", "-n1 -G1", "tasks: 1 min_nodes: 1 gpus: 1 cpus_per_gpu: 4"},
+		{four + " SLURM_GPUS_PER_NODE=2", "--ntasks-per-gpu=1", "tasks_per_node: 2 min_nodes: 2 gpus_per_node: 2 tasks_per_gpu: 1 gpu_binding {kind: KIND_SINGLE count: 1}"},
+		{four, "-B 2:4:1", "tasks: 4 min_nodes: 2 threads_per_core: 1"},
+		{four + " SLURM_THREADS_PER_CORE=1", "--hint=multithread", "tasks: 4 min_nodes: 2 threads_per_core: 2147483647"},
 		{told, "", "tasks: 4 min_nodes: 2"},
 		{four + " SLURM_CPU_BIND=verbose", "--cpu-bind=cores", "tasks: 4 min_nodes: 2 cpu_binding {kind: KIND_CORES verbose: true}"},
 		{four, "--cpu-bind=V,map_cpu:0*2,0x10", "tasks: 4 min_nodes: 2 cpu_binding {kind: KIND_CPU_LIST verbose: true sets {ids: 0 repeat: 2} sets {ids: 16}}"},
@@ -52,7 +59,7 @@ func TestOptionsBeatWhatAStepInherits(t *testing.T) {
 		{perNode, "-n2 --gpus-per-task=2", "tasks: 2 min_nodes: 2 gpus_per_task: 2"},
 		{perNode, "-n2 --gres=gpu:1", "tasks: 2 min_nodes: 2 gpus_per_node: 1"},
 		{perNode, "-n2 --gres=none", "tasks: 2 min_nodes: 2 no_gpus: true"},
-		{perNode, "-n2 -J app /usr/bin/hydra_pmi_proxy", "tasks: 2 min_nodes: 2"},
+		{perNode, "-n2 -J app /usr/bin/hydra_pmi_proxy", "tasks: 2 min_nodes: 2 cpu_binding {kind: KIND_NONE}"},
 	} {
 		s := newCommand(console.New("srun", strings.Fields(test.job), nil, io.Discard, io.Discard))
 		line, err := s.table.Scan(append(strings.Fields(test.options), "app"), true)
