@@ -106,6 +106,7 @@ wait
 `))
 	want := `0: node1\n1: node1\n2: node2\n3: node2\nnode2
 .*Unable to create step for job JOB: More processors requested than permitted
+.*the job has 2 CPUs on node1, 2 CPUs on node2
 .*Unable to create step for job JOB: Requested nodes are busy
 overlapped\nJOB.batch\|1\nJOB.2\|2\nJOB.3\|2\n(JOB.4\|1\n)?waited`
 	if got := c.ReadFile("out"); !regexp.MustCompile("^" + strings.ReplaceAll(want, "JOB", fmt.Sprint(id)) + "$").MatchString(got) {

@@ -45,6 +45,7 @@ func (p *Parser) placementRows() []row {
 			step: step{anyJob, func(s *peer.StepShape, r *rpc.Resources) {
 				s.ThreadsPerCore = cmp.Or(r.ThreadsPerCore, s.ThreadsPerCore)
 			}},
+			srun: srunVariables{always: []string{"SLURM_THREADS_PER_CORE"}},
 		},
 		{
 			Option: p.count("--ntasks-per-core=N $NTASKS_PER_CORE", &res.TasksPerCore, "the most tasks on a core"),
