@@ -50,15 +50,15 @@ run: build ## Start a cluster and run a job on it; on a terminal, stay in a shel
 
 # Go runs one package for each core at a time, and most tests of integration spend their time waiting for a cluster.
 # Building first keeps several of those packages from compiling the programs at once.
-PACKAGES ?= ./...
 test: build ## Run the tests that an ordinary user can
-	go test -parallel 3 $(PACKAGES)
+	go test -parallel 3 ./...
 
 .PHONY: simulation
 simulation: SEEDS ?= 1-10000
 simulation: ## Simulate a cluster through faults, once for each of SEEDS; STORY=1 prints all that happens
 	go test -v -count 1 -timeout 0 -run '^TestSeeds$$' ./integration/simulation -seeds $(SEEDS) $(if $(STORY),-story)
 
+PACKAGES ?= ./...
 test-root: ## Run the tests that need root and libnss-extrausers
 	go test -tags root -run '^TestRoot' $(PACKAGES)
 

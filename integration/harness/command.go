@@ -12,8 +12,14 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is long, so that only a fault exhausts it, and not a busy machine.
-const Patience = time.Minute
+// Patience bounds every wait. It is long, so that only a fault exhausts it, and not a busy machine. The emulated
+// host, which is the one that sets TEST_PROGRAMS, is many times slower.
+var Patience = func() time.Duration {
+	if os.Getenv("TEST_PROGRAMS") != "" {
+		return 5 * time.Minute
+	}
+	return time.Minute
+}()
 
 // Result is how a command ended.
 type Result struct {
