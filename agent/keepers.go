@@ -63,10 +63,13 @@ func (k *keepers) TellKeeper(id string, request *wire.Request) {
 }
 
 func (k *keepers) DiscardKeeper(id string) {
-	if err := k.handles[id].Discard(); err != nil {
-		k.node.log.Warn("cannot remove a dead keeper's files", "error", err)
-	}
+	handle := k.handles[id]
 	delete(k.handles, id)
+	k.node.workers.Go(func() {
+		if err := handle.Discard(); err != nil {
+			k.node.log.Warn("cannot remove a dead keeper's files", "error", err)
+		}
+	})
 }
 
 func (k *keepers) close() {

@@ -57,7 +57,7 @@ func (dir directory) killJobs(giveUp func() bool) bool {
 		time.Sleep(pause)
 		pause = min(2*pause, clockCheck)
 	}
-	_ = dir.removeLeftovers() // Discard tries again, and reports.
+	_ = dir.cgroups().RemoveAll() // Discard tries again, and reports.
 	return dir.killAndWait(watchdogRole, giveUp)
 }
 
@@ -95,6 +95,7 @@ func KillAll(dataDir string) error {
 		if !dir.killAndWait(keeperRole, giveUp) || !dir.killJobs(giveUp) {
 			err = errors.Join(err, fmt.Errorf("some process of the keeper in %s does not die", dir))
 		}
+		_ = dir.removeLeftovers() // The next agent tries again, and reports.
 	}
 	return err
 }

@@ -170,7 +170,7 @@ func Current(hello *wire.Hello) bool {
 	return err == nil && hello.GetBinary() == binary && !hello.GetRetiring()
 }
 
-// Discard removes all that a dead keeper left.
+// Discard removes all that a dead keeper left. That takes long if its jobs have left many temporary files.
 func (h *Handle) Discard() error {
 	h.Close()
 	return errors.Join(h.dir.removeLeftovers(), os.RemoveAll(h.dir.scripts()), os.RemoveAll(string(h.dir)))

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -55,7 +56,7 @@ func (g *gpuSampler) live() (proc.Trees, time.Duration) {
 	defer g.mu.Unlock()
 	g.trees = g.trees.Live()
 	g.running = len(g.trees) > 0
-	return g.trees.Live(), min(time.Since(g.newest)/2, longestGPUPause)
+	return slices.Clone(g.trees), min(time.Since(g.newest)/2, longestGPUPause)
 }
 
 func (g *gpuSampler) run() {

@@ -104,7 +104,8 @@ func (c *chooser) takeCores(cpus int, within func(CPU) bool) {
 			progress = takeOne(near, len(c.gpus) > 1) || progress
 		}
 	}
-	for wanted > 0 && takeOne(func(CPU) bool { return true }, false) {
+	for progress := true; progress && wanted > 0; {
+		progress = takeOne(func(CPU) bool { return true }, false)
 	}
 }
 

@@ -51,9 +51,10 @@ type meter struct {
 
 	sampling sync.Mutex // held during a sample
 
-	mu         sync.Mutex
-	usage      Usage
-	mappedData uint64 // the most of mapped files that any one process was seen to hold
+	mu    sync.Mutex
+	usage Usage
+	last  map[int]memory // the processes of the last sample
+	peak  uint64         // the highest that the kernel has given for any one process, with its mapped files
 }
 
 // Usage returns what each tree has used so far. It samples those that live.
@@ -129,17 +130,24 @@ func (tree *Tree) finishMeter(reap func(*unix.Rusage)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// This is the peak of the largest process, which no sample may have seen.
-	if peak := uint64(used.Maxrss) << 10; used.Maxrss > m.inherited {
-		final.Memory = peak - min(peak, m.mappedData)
+	if peak := uint64(used.Maxrss) << 10; used.Maxrss > m.inherited && peak > m.peak {
+		var mappedData uint64
+		for _, own := range m.last {
+			mappedData = max(mappedData, own.mappedData)
+		}
+		final.Memory = peak - min(peak, mappedData)
 	}
 	m.usage.raise(final)
 }
 
-func (m *meter) note(now Usage, mappedData uint64) {
+func (m *meter) note(now Usage, held []memory) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.usage.raise(now)
-	m.mappedData = max(m.mappedData, mappedData)
+	m.last = make(map[int]memory, len(held))
+	for _, own := range held {
+		m.last[own.pid], m.peak = own, max(m.peak, own.peak)
+	}
 }
 
 func (tree *Tree) keepSampling() {
@@ -186,19 +194,19 @@ func (tree *Tree) sample(asked time.Time) {
 	held = withoutBorrowers(held)
 
 	m.mu.Lock()
-	known, mappedData := m.usage.Memory, m.mappedData
+	known, last := m.usage.Memory, m.last
 	m.mu.Unlock()
 	var sum uint64
 	for _, own := range held {
-		mappedData = max(mappedData, own.mappedData)
 		sum, now.Virtual = sum+own.resident-own.mappedData, now.Virtual+own.virtual
-	}
-	for _, own := range held {
-		// A process's peak includes the files that it had mapped then, and may have unmapped since.
-		now.Memory = max(now.Memory, own.resident-own.mappedData, own.peak-min(own.peak, mappedData))
+		now.Memory = max(now.Memory, own.resident-own.mappedData)
+		// A new peak came since the last sample, and includes the files that the process had mapped then.
+		if before := last[own.pid]; own.peak > before.peak {
+			now.Memory = max(now.Memory, own.peak-min(own.peak, max(own.mappedData, before.mappedData)))
+		}
 	}
 	if sum > max(known, now.Memory) { // Otherwise the costly count of shared pages could change nothing.
 		now.Memory = max(now.Memory, heldTogether(held))
 	}
-	m.note(now, mappedData)
+	m.note(now, held)
 }

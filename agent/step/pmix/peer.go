@@ -42,9 +42,9 @@ func procAddress(address net.Addr) string {
 	return fmt.Sprintf("%08X:%04X", binary.NativeEndian.Uint32(tcp.IP.To4()), tcp.Port)
 }
 
-// fromUser reports whether a connection is that user's. The table is read in pieces, and can skip a line while other sockets
+// FromUser reports whether a connection is that user's. The table is read in pieces, and can skip a line while other sockets
 // come and go, so a connection that is missing is looked for again.
-func fromUser(conn *net.TCPConn, uid int) (bool, error) {
+func FromUser(conn *net.TCPConn, uid int) (bool, error) {
 	for range 3 {
 		found, err := peerUID(conn)
 		if !errors.Is(err, errHungUp) {

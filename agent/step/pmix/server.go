@@ -113,7 +113,7 @@ func (s *Server) awaitTask() (*net.TCPConn, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot accept a task: %w", err)
 		}
-		own, err := fromUser(conn, s.step.UID)
+		own, err := FromUser(conn, s.step.UID)
 		if own {
 			return conn, nil
 		}

@@ -4,7 +4,10 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"time"
+
+	"github.com/quorate/quorate/agent/step/pmix"
 )
 
 const (
@@ -16,16 +19,21 @@ const (
 
 // forwardAll joins the first connection, and each that the listener gets, to the library at its address.
 func (s *server) forwardAll(listener net.Listener, task net.Conn, address string) error {
+	guard, err := newGuard(address)
+	if err != nil {
+		return err
+	}
+	go guard.watch()
 	for {
 		if err := s.forgetLastProgram(); err != nil {
 			return err
 		}
-		library, err := net.Dial("tcp4", address)
+		library, err := guard.dial()
 		if err != nil {
 			return err
 		}
 		s.connections.Add(1)
-		go s.forward(task, library)
+		go s.forward(task, library, guard)
 		task, err = accept(listener)
 		if err != nil {
 			return err
@@ -33,13 +41,22 @@ func (s *server) forwardAll(listener net.Listener, task net.Conn, address string
 	}
 }
 
-// accept outlasts a lack of descriptors.
+// accept returns the next connection of this process's user. It outlasts a lack of descriptors.
 func accept(listener net.Listener) (net.Conn, error) {
 	for {
-		if conn, err := listener.Accept(); err == nil || errors.Is(err, net.ErrClosed) {
-			return conn, err
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return nil, err
 		}
-		time.Sleep(retryPause)
+		if err != nil {
+			time.Sleep(retryPause)
+			continue
+		}
+		// A connection whose user cannot be found out is left to the library, which asks for the step's secret.
+		if own, err := pmix.FromUser(conn.(*net.TCPConn), os.Getuid()); own || err != nil {
+			return conn, nil
+		}
+		_ = conn.Close() // Nothing was written to it.
 	}
 }
 
@@ -62,11 +79,11 @@ func (s *server) forgetLastProgram() error {
 }
 
 // forward copies both ways until either side hangs up.
-func (s *server) forward(task, library net.Conn) {
+func (s *server) forward(task net.Conn, library *net.TCPConn, guard *guard) {
 	defer s.connections.Add(-1)
 	go func() {
 		_, _ = io.Copy(library, task)
-		_ = library.Close() // This ends the other copy too.
+		guard.hangUp(library) // This ends the other copy too.
 	}()
 	_, _ = io.Copy(task, library)
 	_ = task.Close()

@@ -3,6 +3,7 @@ package srun
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -60,9 +61,11 @@ func (s *command) bindGPUs(shape *peer.StepShape, tasksPerGPU uint32) {
 
 // checkBindings asks each node whether the step's maps and masks fit what the job has there, so that no task starts unless
 // all can. A node that gives no answer is dealt with when its tasks are started.
+//
+// A job that began before an upgrade keeps a keeper that has no such call, and would run the tasks without PMIx or bindings.
 func (s *command) checkBindings(ctx context.Context, job allocation.Job, layout *peer.Layout) error {
 	shape := layout.GetShape()
-	if len(shape.GetCpuBinding().GetSets()) == 0 && shape.GetMemoryBinding().GetKind() == peer.MemoryBinding_KIND_UNSPECIFIED {
+	if len(shape.GetCpuBinding().GetSets()) == 0 && shape.GetMemoryBinding().GetKind() == peer.MemoryBinding_KIND_UNSPECIFIED && s.mpi != "pmix" {
 		return nil
 	}
 	var calls errgroup.Group
@@ -79,6 +82,12 @@ func (s *command) checkBindings(ctx context.Context, job allocation.Job, layout 
 		if status.Code(err) == codes.InvalidArgument {
 			return s.unableToCreate(job.ID, status.Convert(err).Message())
 		}
+	}
+	if slices.ContainsFunc(refusals, func(err error) bool { return status.Code(err) == codes.Unimplemented }) {
+		if s.mpi == "pmix" {
+			return s.unableToCreate(job.ID, "the job began under an older release, which serves no PMIx")
+		}
+		s.Notef("Warning: job %d began under an older release, which binds no task", job.ID)
 	}
 	return nil
 }
