@@ -89,7 +89,7 @@ func TestEachTaskRunsOnItsOwnCPUs(t *testing.T) {
 	c.AwaitGate("fourth")
 	var got []string
 	for _, name := range []string{"first", "second", "third", "fourth"} {
-		got = append(got, byRank(c.ReadFile(name+".out")))
+		got = append(got, byRank(c.AwaitFile(name+".out")))
 	}
 	if slices.Sort(got[2:]); strings.Join(got, " ") != "0-1 2-3 4-5 6-7" {
 		t.Errorf("two jobs and then two steps may use %q", got)

@@ -24,6 +24,8 @@ func (s *server) forwardAll(listener net.Listener, task net.Conn, address string
 		return err
 	}
 	go guard.watch()
+	tasks := make(chan net.Conn)
+	go admit(listener, tasks)
 	for {
 		if err := s.forgetLastProgram(); err != nil {
 			return err
@@ -34,29 +36,30 @@ func (s *server) forwardAll(listener net.Listener, task net.Conn, address string
 		}
 		s.connections.Add(1)
 		go s.forward(task, library, guard)
-		task, err = accept(listener)
-		if err != nil {
-			return err
-		}
+		task = <-tasks
 	}
 }
 
-// accept returns the next connection of this process's user. It outlasts a lack of descriptors.
-func accept(listener net.Listener) (net.Conn, error) {
+// admit passes on the connections of this process's user, and outlasts a lack of descriptors. Finding a connection's user can take
+// milliseconds, so the tasks do not wait for each other's turn.
+func admit(listener net.Listener, tasks chan<- net.Conn) {
 	for {
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
-			return nil, err
+			return
 		}
 		if err != nil {
 			time.Sleep(retryPause)
 			continue
 		}
-		// A connection whose user cannot be found out is left to the library, which asks for the step's secret.
-		if own, err := pmix.FromUser(conn.(*net.TCPConn), os.Getuid()); own || err != nil {
-			return conn, nil
-		}
-		_ = conn.Close() // Nothing was written to it.
+		go func() {
+			// A connection whose user cannot be found out is left to the library, which asks for the step's secret.
+			if own, err := pmix.FromUser(conn.(*net.TCPConn), os.Getuid()); own || err != nil {
+				tasks <- conn
+			} else {
+				_ = conn.Close() // Nothing was written to it.
+			}
+		}()
 	}
 }
 
