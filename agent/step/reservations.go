@@ -17,6 +17,7 @@ import (
 
 	"github.com/quorate/quorate/agent/step/layout"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/usage"
@@ -210,7 +211,7 @@ func (rs *reservations) finish(r *reservation, result *peer.StepResult) {
 	}
 	record := proto.CloneOf(r.record)
 	record.EndTime, record.Usage = timestamppb.Now(), usage.Sum(result.GetUsage()...)
-	record.Placement = result.GetPlacement().Kept()
+	record.Placement = cores.KeptPlacement(result.GetPlacement())
 	if rs.placements += proto.Size(record.Placement); rs.placements > keptPlacements && record.Placement != nil {
 		record.Placement.Tasks = nil
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
+	"github.com/quorate/quorate/rpc/cores"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -104,7 +105,7 @@ func livePlacement(ctx context.Context, cluster *client.Client, job *rpc.Job, nu
 			}
 		}
 	}
-	return rpc.SummarizePlacement(tasks), err
+	return cores.SummarizePlacement(tasks), err
 }
 
 func newStepReport(step *rpc.Step, placement *rpc.StepPlacement) *stepReport {

@@ -20,6 +20,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
 	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -197,7 +198,7 @@ func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.Step
 	}
 	if err == nil {
 		result = h.run(ctx)
-		result.Placement = rpc.SummarizePlacement(h.placements).Kept()
+		result.Placement = cores.KeptPlacement(cores.SummarizePlacement(h.placements))
 	}
 	signal.Stop(s.signals) // so that an interrupt ends a wait for a node that is lost
 	claim.Close(&peer.ReserveRequest{Result: result})
