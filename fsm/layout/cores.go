@@ -3,9 +3,9 @@ package layout
 import (
 	"cmp"
 	"slices"
-	"sort"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 	"github.com/quorate/quorate/rpc/limits"
 )
 
@@ -66,25 +66,11 @@ func shapeOf(detected *rpc.Hardware, entry *rpc.NodeConfig) (cores []uint32, thr
 	return cores, threads
 }
 
-// keepEvenly returns the cores of each socket once only so many are left in all. A core is always taken from a socket
-// that has the most, and from the highest of those. Sockets that end up empty are left out; they are the last ones.
-func keepEvenly(cores []uint32, count uint32) []uint32 {
-	kept := make([]uint32, len(cores))
-	fillTo := func(level int) uint32 {
-		for socket, has := range cores {
-			kept[socket] = min(has, uint32(level))
-		}
-		return sum(kept)
-	}
-	level := sort.Search(int(slices.Max(cores)), func(level int) bool { return fillTo(level+1) > count })
-	spare := count - fillTo(level)
-	for socket, has := range cores {
-		if spare > 0 && has > kept[socket] {
-			kept[socket]++
-			spare--
-		}
-	}
-	return slices.DeleteFunc(kept, func(has uint32) bool { return has == 0 })
+// keepEvenly returns the cores of each socket once only so many are left in all. Sockets that end up empty are left out;
+// they are the last ones.
+func keepEvenly(socketCores []uint32, count uint32) []uint32 {
+	all := sum(socketCores)
+	return slices.DeleteFunc(cores.Less(socketCores, all-min(count, all)), func(has uint32) bool { return has == 0 })
 }
 
 func sum(counts []uint32) (total uint32) {

@@ -1,7 +1,8 @@
 package cores
 
 import (
-	"slices"
+	"math"
+	"sort"
 
 	"github.com/quorate/quorate/rpc"
 )
@@ -79,15 +80,23 @@ func CPUsPerCore(hardware *rpc.Hardware) uint32 {
 
 // Less returns the cores of each socket when so many are left out. They come off the fullest socket, the last one first.
 func Less(socketCores []uint32, count uint32) []uint32 {
-	left := slices.Clone(socketCores)
-	for ; count > 0 && len(left) > 0 && slices.Max(left) > 0; count-- {
-		fullest := 0
-		for socket, cores := range left {
-			if cores >= left[fullest] {
-				fullest = socket
-			}
+	left := make([]uint32, len(socketCores))
+	fillTo := func(level int) (total uint32) {
+		for socket, has := range socketCores {
+			left[socket] = min(has, uint32(level))
+			total += left[socket]
 		}
-		left[fullest]--
+		return total
+	}
+	all := fillTo(math.MaxInt32)
+	wanted := all - min(count, all)
+	level := sort.Search(int(wanted), func(level int) bool { return fillTo(level+1) > wanted })
+	spare := wanted - fillTo(level)
+	for socket, has := range socketCores {
+		if spare > 0 && has > left[socket] {
+			left[socket]++
+			spare--
+		}
 	}
 	return left
 }
