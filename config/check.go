@@ -47,6 +47,9 @@ func check(config *rpc.Config, lines lines) error {
 	return c.err
 }
 
+// leastStoragePerUser is in MiB.
+const leastStoragePerUser = limits.Message >> 20
+
 func (c *checker) cluster(config *rpc.Config) {
 	c.name(config, "name", config.Name, "")
 	for _, user := range config.Administrators {
@@ -76,6 +79,9 @@ func (c *checker) cluster(config *rpc.Config) {
 	}
 	if config.MaxArraySize > limits.ArrayIndex {
 		c.fail(config, "max_array_size", "%d is too high; the most is %d", config.MaxArraySize, limits.ArrayIndex)
+	}
+	if c.given(config, "storage_per_user") && config.StoragePerUser < leastStoragePerUser {
+		c.fail(config, "storage_per_user", "the least is %dM, which holds the largest job", leastStoragePerUser)
 	}
 	if config.FirstJobId < 1 || config.FirstJobId > highestFirstJobID {
 		c.fail(config, "first_job_id", "%d is not from 1 to %d", config.FirstJobId, uint64(highestFirstJobID))

@@ -59,7 +59,7 @@ func parseValue(field protoreflect.FieldDescriptor, text string) (protoreflect.V
 	case kind == protoreflect.Uint32Kind:
 		number, err := parseCount[uint32](text)
 		return protoreflect.ValueOfUint32(number), err
-	case kind == protoreflect.Uint64Kind && (strings.Contains(string(field.Name()), "memory") || field.Name() == "tmp_disk"):
+	case kind == protoreflect.Uint64Kind && (strings.Contains(string(field.Name()), "memory") || field.Name() == "tmp_disk" || field.Name() == "storage_per_user"):
 		mib, err := units.ParseMiB(text)
 		return protoreflect.ValueOfUint64(mib), err
 	case field.FullName() == gresCountField:

@@ -43,6 +43,10 @@ const (
 	Batch = 1000
 	// JobsPerUser is the number of one user's unfinished jobs, counting each task of an array.
 	JobsPerUser = 5_000_000
+	// StoragePerUser is the default of storage_per_user, in bytes.
+	StoragePerUser = 2 << 30
+	// TaskRanges is the number of ranges of indexes in one record of an array. More are cut into several records.
+	TaskRanges = 1000
 	// TokenLifetime is the longest that a token may last.
 	TokenLifetime = 7 * 24 * time.Hour
 	// JoinTokenLifetime is the longest that a join token may last.
