@@ -56,7 +56,7 @@ func (p Problem) code() codes.Code {
 		return codes.OutOfRange
 	case Problem_PROBLEM_INVALID_TOKEN:
 		return codes.Unauthenticated
-	case Problem_PROBLEM_TOO_LARGE, Problem_PROBLEM_TOO_FREQUENT:
+	case Problem_PROBLEM_TOO_LARGE, Problem_PROBLEM_TOO_FREQUENT, Problem_PROBLEM_TOO_MANY_OPEN:
 		return codes.ResourceExhausted
 	case Problem_PROBLEM_NOT_PERMITTED:
 		return codes.PermissionDenied

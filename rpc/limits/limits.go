@@ -88,6 +88,18 @@ const (
 	Message = 16 << 20
 	// Entries is the number of messages and entries of lists within one request.
 	Entries = 1_000_000
+	// UserConnections and UserCalls are the defaults of the settings user_connections and user_calls.
+	UserConnections, UserCalls = 8192, 32768
+	// UserStreams is the number of streams of the public API, such as watches, that one user may have at one controller.
+	UserStreams = 256
+	// UserBytes is how many bytes of one user's requests a daemon holds before it reads no more, and likewise of answers.
+	UserBytes = 128 << 20
+	// StepShape is the encoded size of what a step asks of its job, in bytes.
+	StepShape = 2 << 20
+	// StepRecords is the size in bytes of the records that a node keeps of one attempt's steps.
+	StepRecords = 16 << 20
+	// OpenSteps is the number of one attempt's steps that may run or wait at once.
+	OpenSteps = 16384
 )
 
 // Resources names the limits of a process that a job can take from its submitter, without RLIMIT_.

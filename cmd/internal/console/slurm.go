@@ -89,6 +89,7 @@ var wordings = [...]string{
 	rpc.Problem_PROBLEM_IN_USE:              "Job(s) active, cancel job(s) before remove",
 	rpc.Problem_PROBLEM_JOB_STARTED:         "Job is no longer pending execution",
 	rpc.Problem_PROBLEM_PARTITION_CLOSED:    "Required partition not available (inactive or drain)",
+	rpc.Problem_PROBLEM_TOO_MANY_OPEN:       "Resource temporarily unavailable",
 }
 
 // Wording returns Slurm's text for a refusal.
