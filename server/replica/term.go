@@ -13,10 +13,6 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// maxUserProposals bounds users' commands in flight, so that a flood of them neither exhausts memory
-// nor keeps the leader's own decisions waiting for long.
-const maxUserProposals = 1024
-
 // errDeposed tells a client to try again: the outcome is unknown, and the next leader will know it.
 var errDeposed = status.Error(codes.Unavailable, "this controller has stopped leading")
 
@@ -28,7 +24,7 @@ type Term struct {
 
 	replica   *Replica
 	ctx       context.Context
-	userSlots chan struct{}
+	proposals *proposals
 
 	mu     sync.Mutex
 	next   *barrier // the barrier that has yet to begin, which new readers join
@@ -44,7 +40,7 @@ type barrier struct {
 func newTerm(ctx context.Context, r *Replica) *Term {
 	return &Term{
 		Number: r.raft.Load().CurrentTerm(), replica: r, ctx: ctx,
-		userSlots: make(chan struct{}, maxUserProposals), wanted: make(chan struct{}, 1),
+		proposals: newProposals(), wanted: make(chan struct{}, 1),
 	}
 }
 
@@ -68,19 +64,17 @@ func (t *Term) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
 func (t *Term) State() (*fsm.State, <-chan struct{}) { return t.replica.State() }
 
 // Propose commits and applies a command, having set its time and its version. A command without an actor is a
-// decision of this leader, and is void if it commits in another term. After an error the command may
-// or may not take effect.
+// decision of this leader, and is void if it commits in another term. A user's command first waits for its
+// turn (proposals.go). After an error the command may or may not take effect.
 func (t *Term) Propose(ctx context.Context, cmd *fsm.Command) (*fsm.Result, error) {
-	release := func() {}
+	ctx, cancel := t.Bind(ctx)
+	defer cancel()
+	release, err := t.proposals.admit(ctx, cmd)
+	if err != nil {
+		return nil, t.Interrupted(ctx)
+	}
 	if cmd.Actor == nil {
 		cmd.Term = t.Number
-	} else {
-		select {
-		case t.userSlots <- struct{}{}:
-			release = func() { <-t.userSlots }
-		case <-ctx.Done():
-			return nil, t.Interrupted(ctx)
-		}
 	}
 	cmd.Time = time.Now().UnixNano()
 	state, _ := t.State()
