@@ -30,8 +30,10 @@ type Daemon struct {
 	ElectionTimeout  time.Duration
 	SnapshotInterval time.Duration // how often the need for a snapshot is checked
 	SnapshotEntries  uint64        // how many new log entries call for a snapshot
+	SnapshotBytes    int64         // how many bytes of obsolete entries and records call for one
 	VerifyInterval   time.Duration // how often the leader compares the controllers' states
 	TrailingEntries  uint64        // how many log entries are kept behind a snapshot
+	TrailingBytes    int64         // the most bytes that those may have
 	HTTPListen       string        // HOST:PORT of the metrics and health checks; if empty, none are served
 	Pprof            bool
 

@@ -40,6 +40,7 @@ func TestFlagBeatsVariableBeatsFile(t *testing.T) {
 		Name: "b", Listen: "[::1]:9000", DataDir: "/var/lib/quorate/server", LogLevel: slog.LevelWarn,
 		Controllers:     []Controller{{"a", "a.example.org:7817"}, {"b", "[::1]:9000"}},
 		ElectionTimeout: 150 * time.Millisecond, SnapshotInterval: 30 * time.Second, SnapshotEntries: 2, VerifyInterval: time.Hour,
+		SnapshotBytes: 64 << 20, TrailingBytes: 32 << 20,
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v; -want +got:\n%s", err, diff)

@@ -60,8 +60,10 @@ func (k Kind) settings() []setting {
 			setting{"election_timeout", "DURATION", "150ms", "the silence after which a follower calls an election", setElectionTimeout},
 			setting{"snapshot_interval", "DURATION", "30s", "how often the need for a snapshot is checked", setSnapshotInterval},
 			setting{"snapshot_entries", "N", "65536", "how many new log entries call for a snapshot", setSnapshotEntries},
+			setting{"snapshot_size", "SIZE", "64M", "how much obsolete data in the log and the last snapshot calls for a snapshot", setSnapshotSize},
 			setting{"verify_interval", "DURATION", "1h", "how often the leader compares the controllers' states", setVerifyInterval},
 			setting{"trailing_entries", "N", "65536", "how many log entries are kept behind a snapshot", setTrailingEntries},
+			setting{"trailing_size", "SIZE", "32M", "the most that the entries behind a snapshot may hold", setTrailingSize},
 		)
 	}
 	return append(common,
@@ -219,6 +221,24 @@ func setSnapshotEntries(d *Daemon, text string) (err error) {
 func setTrailingEntries(d *Daemon, text string) (err error) {
 	d.TrailingEntries, err = parseCount[uint64](text)
 	return err
+}
+
+func setSnapshotSize(d *Daemon, text string) (err error) {
+	d.SnapshotBytes, err = parseLogSize(text)
+	return err
+}
+
+func setTrailingSize(d *Daemon, text string) (err error) {
+	d.TrailingBytes, err = parseLogSize(text)
+	return err
+}
+
+func parseLogSize(text string) (bytes int64, err error) {
+	mib, err := units.ParseMiB(text)
+	if err == nil && (mib < 1 || mib > 1<<20) {
+		return 0, fmt.Errorf("%.40q is not between 1M and 1T", text)
+	}
+	return int64(mib << 20), err
 }
 
 func setLogin(d *Daemon, text string) (err error) {

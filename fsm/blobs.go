@@ -8,7 +8,8 @@ import (
 
 // blobTable has the scripts and the environments, each once however many jobs use it.
 type blobTable struct {
-	blobs table.Map[string, countedBlob] // by hash
+	blobs     table.Map[string, countedBlob] // by hash
+	blobBytes int64
 }
 
 // countedBlob is a script or an environment, and the number of times that jobs refer to it.
@@ -52,6 +53,7 @@ func (t *blobTable) storeBlob(blob *Blob) *Blob {
 		return stored
 	}
 	t.blobs.Set(stringOf(blob.Hash), countedBlob{Blob: blob})
+	t.blobBytes += int64(len(blob.Content))
 	return blob
 }
 
@@ -73,8 +75,12 @@ func (t *blobTable) countBlob(used *Blob, change int, whole bool) {
 		t.blobs.Set(key, blob)
 	} else {
 		t.blobs.Delete(key)
+		t.blobBytes -= int64(len(used.Content))
 	}
 }
 
 // UsedWhole reports whether some job has exactly this script or environment.
 func (t *blobTable) UsedWhole(blob *Blob) bool { return t.blobs.Get(stringOf(blob.Hash)).wholeRefs > 0 }
+
+// BlobBytes returns the size of all scripts and environments, each counted once.
+func (t *blobTable) BlobBytes() int64 { return t.blobBytes }

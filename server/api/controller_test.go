@@ -76,6 +76,7 @@ func startAt(t *testing.T, version uint32, document string) *controller {
 	c.settings = config.Daemon{
 		Name: "ctl1", Listen: address, DataDir: filepath.Join(c.dir, "data"), Controllers: []config.Controller{{Name: "ctl1", Address: address}},
 		ElectionTimeout: 50 * time.Millisecond, SnapshotInterval: time.Hour, SnapshotEntries: 1000, TrailingEntries: 1000, VerifyInterval: time.Hour,
+		SnapshotBytes: 64 << 20, TrailingBytes: 32 << 20,
 	}
 	authority, err := auth.NewAuthority()
 	c.check(err)
