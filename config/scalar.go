@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -59,7 +60,7 @@ func parseValue(field protoreflect.FieldDescriptor, text string) (protoreflect.V
 	case kind == protoreflect.Uint32Kind:
 		number, err := parseCount[uint32](text)
 		return protoreflect.ValueOfUint32(number), err
-	case kind == protoreflect.Uint64Kind && (strings.Contains(string(field.Name()), "memory") || field.Name() == "tmp_disk" || field.Name() == "storage_per_user"):
+	case kind == protoreflect.Uint64Kind && (strings.Contains(string(field.Name()), "memory") || slices.Contains(otherSizes, field.Name())):
 		mib, err := units.ParseMiB(text)
 		return protoreflect.ValueOfUint64(mib), err
 	case field.FullName() == gresCountField:
@@ -149,3 +150,6 @@ func wordsOf(enum protoreflect.EnumDescriptor) []string {
 	}
 	return words
 }
+
+// otherSizes are the keys that hold a size, beside those with "memory" in their names.
+var otherSizes = []protoreflect.Name{"tmp_disk", "storage_per_user", "daily_history_per_user"}

@@ -25,6 +25,75 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// PartKind says what the content of a SharedPart is.
+type PartKind int32
+
+const (
+	// Not valid.
+	PartKind_PART_KIND_UNSPECIFIED PartKind = 0
+	// An encoded quorate.v1.User.
+	PartKind_PART_KIND_OWNER PartKind = 1
+	// An encoded quorate.v1.JobSpec with the fields that the scheduler reads.
+	PartKind_PART_KIND_SHAPE PartKind = 2
+	// One with the fields that only a node needs, such as the arguments.
+	PartKind_PART_KIND_LAUNCH PartKind = 3
+	// One with the dependencies.
+	PartKind_PART_KIND_DEPENDENCIES PartKind = 4
+	// A JobRecord's dependency_states.
+	PartKind_PART_KIND_DEPENDENCY_STATES PartKind = 5
+	// An encoded ArchiveRecord with only the steps. It is kept apart so that a query need not read it.
+	PartKind_PART_KIND_STEPS PartKind = 6
+)
+
+// Enum value maps for PartKind.
+var (
+	PartKind_name = map[int32]string{
+		0: "PART_KIND_UNSPECIFIED",
+		1: "PART_KIND_OWNER",
+		2: "PART_KIND_SHAPE",
+		3: "PART_KIND_LAUNCH",
+		4: "PART_KIND_DEPENDENCIES",
+		5: "PART_KIND_DEPENDENCY_STATES",
+		6: "PART_KIND_STEPS",
+	}
+	PartKind_value = map[string]int32{
+		"PART_KIND_UNSPECIFIED":       0,
+		"PART_KIND_OWNER":             1,
+		"PART_KIND_SHAPE":             2,
+		"PART_KIND_LAUNCH":            3,
+		"PART_KIND_DEPENDENCIES":      4,
+		"PART_KIND_DEPENDENCY_STATES": 5,
+		"PART_KIND_STEPS":             6,
+	}
+)
+
+func (x PartKind) Enum() *PartKind {
+	p := new(PartKind)
+	*p = x
+	return p
+}
+
+func (x PartKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PartKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_fsm_v1_state_proto_enumTypes[0].Descriptor()
+}
+
+func (PartKind) Type() protoreflect.EnumType {
+	return &file_quorate_fsm_v1_state_proto_enumTypes[0]
+}
+
+func (x PartKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PartKind.Descriptor instead.
+func (PartKind) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{0}
+}
+
 // Record is one item of a snapshot, which is a sequence of length-delimited Records: a Header, any
 // others, and a Trailer. Times in this package are nanoseconds since 1970, and zero means "not set".
 type Record struct {
@@ -802,8 +871,10 @@ type JobRecord struct {
 	DelayedUntil int64 `protobuf:"varint,25,opt,name=delayed_until,json=delayedUntil,proto3" json:"delayed_until,omitempty"`
 	// Set if its environment is stored as a difference. The history leaves it out.
 	EnvironmentDiff *EnvironmentDiff `protobuf:"bytes,26,opt,name=environment_diff,json=environmentDiff,proto3" json:"environment_diff,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Its large parts, which are left out of the other fields.
+	Shared        []*SharedPart `protobuf:"bytes,40,rep,name=shared,proto3" json:"shared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobRecord) Reset() {
@@ -1018,6 +1089,77 @@ func (x *JobRecord) GetEnvironmentDiff() *EnvironmentDiff {
 	return nil
 }
 
+func (x *JobRecord) GetShared() []*SharedPart {
+	if x != nil {
+		return x.Shared
+	}
+	return nil
+}
+
+// SharedPart is a large part of a job, which is stored once however many jobs have it.
+type SharedPart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Which part.
+	Kind PartKind `protobuf:"varint,1,opt,name=kind,proto3,enum=quorate.fsm.v1.PartKind" json:"kind,omitempty"`
+	// The SHA-256 of the kind, as one byte, and the content.
+	Key []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// A snapshot has the content in the first job that has the part. The history keeps it apart from the jobs.
+	Content       []byte `protobuf:"bytes,3,opt,name=content,proto3" json:"content,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SharedPart) Reset() {
+	*x = SharedPart{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SharedPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SharedPart) ProtoMessage() {}
+
+func (x *SharedPart) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SharedPart.ProtoReflect.Descriptor instead.
+func (*SharedPart) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SharedPart) GetKind() PartKind {
+	if x != nil {
+		return x.Kind
+	}
+	return PartKind_PART_KIND_UNSPECIFIED
+}
+
+func (x *SharedPart) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *SharedPart) GetContent() []byte {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
 // EnvironmentDiff makes one environment from another, which is its base.
 type EnvironmentDiff struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1029,7 +1171,7 @@ type EnvironmentDiff struct {
 
 func (x *EnvironmentDiff) Reset() {
 	*x = EnvironmentDiff{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1183,7 @@ func (x *EnvironmentDiff) String() string {
 func (*EnvironmentDiff) ProtoMessage() {}
 
 func (x *EnvironmentDiff) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[6]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1196,7 @@ func (x *EnvironmentDiff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentDiff.ProtoReflect.Descriptor instead.
 func (*EnvironmentDiff) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *EnvironmentDiff) GetParts() []*EnvironmentPart {
@@ -1079,7 +1221,7 @@ type EnvironmentPart struct {
 
 func (x *EnvironmentPart) Reset() {
 	*x = EnvironmentPart{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1091,7 +1233,7 @@ func (x *EnvironmentPart) String() string {
 func (*EnvironmentPart) ProtoMessage() {}
 
 func (x *EnvironmentPart) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[7]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1104,7 +1246,7 @@ func (x *EnvironmentPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentPart.ProtoReflect.Descriptor instead.
 func (*EnvironmentPart) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *EnvironmentPart) GetOffset() uint32 {
@@ -1161,7 +1303,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1315,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[8]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1328,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Run) GetUnready() uint32 {
@@ -1290,7 +1432,7 @@ type Retry struct {
 
 func (x *Retry) Reset() {
 	*x = Retry{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +1444,7 @@ func (x *Retry) String() string {
 func (*Retry) ProtoMessage() {}
 
 func (x *Retry) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[9]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +1457,7 @@ func (x *Retry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retry.ProtoReflect.Descriptor instead.
 func (*Retry) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Retry) GetCounts() []uint32 {
@@ -1361,7 +1503,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1515,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[10]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1528,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Claim) GetPartition() string {
@@ -1439,7 +1581,7 @@ type Array struct {
 
 func (x *Array) Reset() {
 	*x = Array{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1451,7 +1593,7 @@ func (x *Array) String() string {
 func (*Array) ProtoMessage() {}
 
 func (x *Array) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1606,7 @@ func (x *Array) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Array.ProtoReflect.Descriptor instead.
 func (*Array) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Array) GetId() uint64 {
@@ -1554,7 +1696,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1566,7 +1708,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1579,7 +1721,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Assignment) GetJobId() uint64 {
@@ -1655,7 +1797,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1667,7 +1809,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1680,7 +1822,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Node) GetName() string {
@@ -1828,7 +1970,7 @@ type FailedLaunch struct {
 
 func (x *FailedLaunch) Reset() {
 	*x = FailedLaunch{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +1982,7 @@ func (x *FailedLaunch) String() string {
 func (*FailedLaunch) ProtoMessage() {}
 
 func (x *FailedLaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +1995,7 @@ func (x *FailedLaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedLaunch.ProtoReflect.Descriptor instead.
 func (*FailedLaunch) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FailedLaunch) GetJobId() uint64 {
@@ -1906,7 +2048,7 @@ type QuickDeath struct {
 
 func (x *QuickDeath) Reset() {
 	*x = QuickDeath{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1918,7 +2060,7 @@ func (x *QuickDeath) String() string {
 func (*QuickDeath) ProtoMessage() {}
 
 func (x *QuickDeath) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1931,7 +2073,7 @@ func (x *QuickDeath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuickDeath.ProtoReflect.Descriptor instead.
 func (*QuickDeath) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *QuickDeath) GetJobId() uint64 {
@@ -1970,7 +2112,7 @@ type UserOutcomes struct {
 
 func (x *UserOutcomes) Reset() {
 	*x = UserOutcomes{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1982,7 +2124,7 @@ func (x *UserOutcomes) String() string {
 func (*UserOutcomes) ProtoMessage() {}
 
 func (x *UserOutcomes) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1995,7 +2137,7 @@ func (x *UserOutcomes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserOutcomes.ProtoReflect.Descriptor instead.
 func (*UserOutcomes) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *UserOutcomes) GetUid() uint32 {
@@ -2034,7 +2176,7 @@ type ScriptOutcome struct {
 
 func (x *ScriptOutcome) Reset() {
 	*x = ScriptOutcome{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2046,7 +2188,7 @@ func (x *ScriptOutcome) String() string {
 func (*ScriptOutcome) ProtoMessage() {}
 
 func (x *ScriptOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2059,7 +2201,7 @@ func (x *ScriptOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptOutcome.ProtoReflect.Descriptor instead.
 func (*ScriptOutcome) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ScriptOutcome) GetNode() string {
@@ -2096,7 +2238,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2108,7 +2250,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2121,7 +2263,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Blob) GetHash() []byte {
@@ -2157,7 +2299,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2169,7 +2311,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2182,7 +2324,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{19}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Answer) GetUid() uint32 {
@@ -2239,7 +2381,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2251,7 +2393,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2264,7 +2406,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{20}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Result) GetFailure() *rpc.Failure {
@@ -2317,7 +2459,7 @@ type ArchiveRecord struct {
 
 func (x *ArchiveRecord) Reset() {
 	*x = ArchiveRecord{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +2471,7 @@ func (x *ArchiveRecord) String() string {
 func (*ArchiveRecord) ProtoMessage() {}
 
 func (x *ArchiveRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +2484,7 @@ func (x *ArchiveRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchiveRecord.ProtoReflect.Descriptor instead.
 func (*ArchiveRecord) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{21}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ArchiveRecord) GetJob() *JobRecord {
@@ -2379,7 +2521,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2391,7 +2533,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2404,7 +2546,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{22}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Revocation) GetUid() uint32 {
@@ -2482,7 +2624,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12\x18\n" +
 	"\x04data\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x01R\x04data\")\n" +
 	"\aTrailer\x12\x1e\n" +
-	"\arecords\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\arecords\"\xa4\t\n" +
+	"\arecords\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\arecords\"\xde\t\n" +
 	"\tJobRecord\x12\x14\n" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12-\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x04spec\x12,\n" +
@@ -2513,8 +2655,14 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x05steps\x18\x17 \x01(\rB\x04\xa8\x9f\x19\x01R\x05steps\x12\x1f\n" +
 	"\bin_doubt\x18\x18 \x01(\bB\x04\xa8\x9f\x19\x02R\ainDoubt\x12)\n" +
 	"\rdelayed_until\x18\x19 \x01(\x03B\x04\xa8\x9f\x19\x02R\fdelayedUntil\x12P\n" +
-	"\x10environment_diff\x18\x1a \x01(\v2\x1f.quorate.fsm.v1.EnvironmentDiffB\x04\xa8\x9f\x19\x02R\x0fenvironmentDiffB\x0f\n" +
-	"\r_cancelled_by\"N\n" +
+	"\x10environment_diff\x18\x1a \x01(\v2\x1f.quorate.fsm.v1.EnvironmentDiffB\x04\xa8\x9f\x19\x02R\x0fenvironmentDiff\x128\n" +
+	"\x06shared\x18( \x03(\v2\x1a.quorate.fsm.v1.SharedPartB\x04\xa8\x9f\x19\x02R\x06sharedB\x0f\n" +
+	"\r_cancelled_by\"x\n" +
+	"\n" +
+	"SharedPart\x122\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x18.quorate.fsm.v1.PartKindB\x04\xa8\x9f\x19\x02R\x04kind\x12\x16\n" +
+	"\x03key\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x02R\x03key\x12\x1e\n" +
+	"\acontent\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x02R\acontent\"N\n" +
 	"\x0fEnvironmentDiff\x12;\n" +
 	"\x05parts\x18\x01 \x03(\v2\x1f.quorate.fsm.v1.EnvironmentPartB\x04\xa8\x9f\x19\x02R\x05parts\"i\n" +
 	"\x0fEnvironmentPart\x12\x1c\n" +
@@ -2635,7 +2783,15 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"Revocation\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x1a\n" +
-	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05indexB&Z$github.com/quorate/quorate/fsmb\x06proto3"
+	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05index*\xe1\x01\n" +
+	"\bPartKind\x12\x1f\n" +
+	"\x15PART_KIND_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x19\n" +
+	"\x0fPART_KIND_OWNER\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12\x19\n" +
+	"\x0fPART_KIND_SHAPE\x10\x02\x1a\x04\xa8\x9f\x19\x02\x12\x1a\n" +
+	"\x10PART_KIND_LAUNCH\x10\x03\x1a\x04\xa8\x9f\x19\x02\x12 \n" +
+	"\x16PART_KIND_DEPENDENCIES\x10\x04\x1a\x04\xa8\x9f\x19\x02\x12%\n" +
+	"\x1bPART_KIND_DEPENDENCY_STATES\x10\x05\x1a\x04\xa8\x9f\x19\x02\x12\x19\n" +
+	"\x0fPART_KIND_STEPS\x10\x06\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/fsmb\x06proto3"
 
 var (
 	file_quorate_fsm_v1_state_proto_rawDescOnce sync.Once
@@ -2649,121 +2805,126 @@ func file_quorate_fsm_v1_state_proto_rawDescGZIP() []byte {
 	return file_quorate_fsm_v1_state_proto_rawDescData
 }
 
-var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_quorate_fsm_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_quorate_fsm_v1_state_proto_goTypes = []any{
-	(*Record)(nil),          // 0: quorate.fsm.v1.Record
-	(*Header)(nil),          // 1: quorate.fsm.v1.Header
-	(*Trust)(nil),           // 2: quorate.fsm.v1.Trust
-	(*Piece)(nil),           // 3: quorate.fsm.v1.Piece
-	(*Trailer)(nil),         // 4: quorate.fsm.v1.Trailer
-	(*JobRecord)(nil),       // 5: quorate.fsm.v1.JobRecord
-	(*EnvironmentDiff)(nil), // 6: quorate.fsm.v1.EnvironmentDiff
-	(*EnvironmentPart)(nil), // 7: quorate.fsm.v1.EnvironmentPart
-	(*Run)(nil),             // 8: quorate.fsm.v1.Run
-	(*Retry)(nil),           // 9: quorate.fsm.v1.Retry
-	(*Claim)(nil),           // 10: quorate.fsm.v1.Claim
-	(*Array)(nil),           // 11: quorate.fsm.v1.Array
-	(*Assignment)(nil),      // 12: quorate.fsm.v1.Assignment
-	(*Node)(nil),            // 13: quorate.fsm.v1.Node
-	(*FailedLaunch)(nil),    // 14: quorate.fsm.v1.FailedLaunch
-	(*QuickDeath)(nil),      // 15: quorate.fsm.v1.QuickDeath
-	(*UserOutcomes)(nil),    // 16: quorate.fsm.v1.UserOutcomes
-	(*ScriptOutcome)(nil),   // 17: quorate.fsm.v1.ScriptOutcome
-	(*Blob)(nil),            // 18: quorate.fsm.v1.Blob
-	(*Answer)(nil),          // 19: quorate.fsm.v1.Answer
-	(*Result)(nil),          // 20: quorate.fsm.v1.Result
-	(*ArchiveRecord)(nil),   // 21: quorate.fsm.v1.ArchiveRecord
-	(*Revocation)(nil),      // 22: quorate.fsm.v1.Revocation
-	(*rpc.Reservation)(nil), // 23: quorate.v1.Reservation
-	(*rpc.Accounts)(nil),    // 24: quorate.v1.Accounts
-	(*usage.Charge)(nil),    // 25: quorate.usage.v1.Charge
-	(*rpc.Step)(nil),        // 26: quorate.v1.Step
-	(*rpc.Event)(nil),       // 27: quorate.v1.Event
-	(*rpc.Act)(nil),         // 28: quorate.v1.Act
-	(*rpc.Config)(nil),      // 29: quorate.v1.Config
-	(*auth.Revocation)(nil), // 30: quorate.auth.v1.Revocation
-	(*rpc.JobSpec)(nil),     // 31: quorate.v1.JobSpec
-	(*rpc.User)(nil),        // 32: quorate.v1.User
-	(*rpc.TaskRange)(nil),   // 33: quorate.v1.TaskRange
-	(rpc.JobState)(0),       // 34: quorate.v1.JobState
-	(rpc.JobReason)(0),      // 35: quorate.v1.JobReason
-	(*rpc.Attempt)(nil),     // 36: quorate.v1.Attempt
-	(*rpc.JobEvent)(nil),    // 37: quorate.v1.JobEvent
-	(*peer.Stop)(nil),       // 38: quorate.peer.v1.Stop
-	(*rpc.Signal)(nil),      // 39: quorate.v1.Signal
-	(*rpc.Allocation)(nil),  // 40: quorate.v1.Allocation
-	(*peer.AttemptId)(nil),  // 41: quorate.peer.v1.AttemptId
-	(peer.Phase)(0),         // 42: quorate.peer.v1.Phase
-	(*peer.Hello)(nil),      // 43: quorate.peer.v1.Hello
-	(*rpc.NodeMark)(nil),    // 44: quorate.v1.NodeMark
-	(*rpc.Reboot)(nil),      // 45: quorate.v1.Reboot
-	(*rpc.Failure)(nil),     // 46: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 47: quorate.v1.JobResults
-	(*rpc.Submission)(nil),  // 48: quorate.v1.Submission
+	(PartKind)(0),           // 0: quorate.fsm.v1.PartKind
+	(*Record)(nil),          // 1: quorate.fsm.v1.Record
+	(*Header)(nil),          // 2: quorate.fsm.v1.Header
+	(*Trust)(nil),           // 3: quorate.fsm.v1.Trust
+	(*Piece)(nil),           // 4: quorate.fsm.v1.Piece
+	(*Trailer)(nil),         // 5: quorate.fsm.v1.Trailer
+	(*JobRecord)(nil),       // 6: quorate.fsm.v1.JobRecord
+	(*SharedPart)(nil),      // 7: quorate.fsm.v1.SharedPart
+	(*EnvironmentDiff)(nil), // 8: quorate.fsm.v1.EnvironmentDiff
+	(*EnvironmentPart)(nil), // 9: quorate.fsm.v1.EnvironmentPart
+	(*Run)(nil),             // 10: quorate.fsm.v1.Run
+	(*Retry)(nil),           // 11: quorate.fsm.v1.Retry
+	(*Claim)(nil),           // 12: quorate.fsm.v1.Claim
+	(*Array)(nil),           // 13: quorate.fsm.v1.Array
+	(*Assignment)(nil),      // 14: quorate.fsm.v1.Assignment
+	(*Node)(nil),            // 15: quorate.fsm.v1.Node
+	(*FailedLaunch)(nil),    // 16: quorate.fsm.v1.FailedLaunch
+	(*QuickDeath)(nil),      // 17: quorate.fsm.v1.QuickDeath
+	(*UserOutcomes)(nil),    // 18: quorate.fsm.v1.UserOutcomes
+	(*ScriptOutcome)(nil),   // 19: quorate.fsm.v1.ScriptOutcome
+	(*Blob)(nil),            // 20: quorate.fsm.v1.Blob
+	(*Answer)(nil),          // 21: quorate.fsm.v1.Answer
+	(*Result)(nil),          // 22: quorate.fsm.v1.Result
+	(*ArchiveRecord)(nil),   // 23: quorate.fsm.v1.ArchiveRecord
+	(*Revocation)(nil),      // 24: quorate.fsm.v1.Revocation
+	(*rpc.Reservation)(nil), // 25: quorate.v1.Reservation
+	(*rpc.Accounts)(nil),    // 26: quorate.v1.Accounts
+	(*usage.Charge)(nil),    // 27: quorate.usage.v1.Charge
+	(*rpc.Step)(nil),        // 28: quorate.v1.Step
+	(*rpc.Event)(nil),       // 29: quorate.v1.Event
+	(*rpc.Act)(nil),         // 30: quorate.v1.Act
+	(*rpc.Config)(nil),      // 31: quorate.v1.Config
+	(*auth.Revocation)(nil), // 32: quorate.auth.v1.Revocation
+	(*rpc.JobSpec)(nil),     // 33: quorate.v1.JobSpec
+	(*rpc.User)(nil),        // 34: quorate.v1.User
+	(*rpc.TaskRange)(nil),   // 35: quorate.v1.TaskRange
+	(rpc.JobState)(0),       // 36: quorate.v1.JobState
+	(rpc.JobReason)(0),      // 37: quorate.v1.JobReason
+	(*rpc.Attempt)(nil),     // 38: quorate.v1.Attempt
+	(*rpc.JobEvent)(nil),    // 39: quorate.v1.JobEvent
+	(*peer.Stop)(nil),       // 40: quorate.peer.v1.Stop
+	(*rpc.Signal)(nil),      // 41: quorate.v1.Signal
+	(*rpc.Allocation)(nil),  // 42: quorate.v1.Allocation
+	(*peer.AttemptId)(nil),  // 43: quorate.peer.v1.AttemptId
+	(peer.Phase)(0),         // 44: quorate.peer.v1.Phase
+	(*peer.Hello)(nil),      // 45: quorate.peer.v1.Hello
+	(*rpc.NodeMark)(nil),    // 46: quorate.v1.NodeMark
+	(*rpc.Reboot)(nil),      // 47: quorate.v1.Reboot
+	(*rpc.Failure)(nil),     // 48: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 49: quorate.v1.JobResults
+	(*rpc.Submission)(nil),  // 50: quorate.v1.Submission
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
-	1,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
-	13, // 1: quorate.fsm.v1.Record.node:type_name -> quorate.fsm.v1.Node
-	18, // 2: quorate.fsm.v1.Record.blob:type_name -> quorate.fsm.v1.Blob
-	11, // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
-	5,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.JobRecord
-	12, // 5: quorate.fsm.v1.Record.assignment:type_name -> quorate.fsm.v1.Assignment
-	23, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
-	19, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
-	16, // 8: quorate.fsm.v1.Record.user_outcomes:type_name -> quorate.fsm.v1.UserOutcomes
-	4,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
-	24, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
-	25, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.usage.v1.Charge
-	26, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
-	27, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
-	22, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
-	28, // 15: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
-	3,  // 16: quorate.fsm.v1.Record.piece:type_name -> quorate.fsm.v1.Piece
-	29, // 17: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
-	2,  // 18: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
-	30, // 19: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
-	31, // 20: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
-	32, // 21: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
-	33, // 22: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
-	34, // 23: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
-	35, // 24: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
-	35, // 25: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
-	36, // 26: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
-	37, // 27: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
-	8,  // 28: quorate.fsm.v1.JobRecord.run:type_name -> quorate.fsm.v1.Run
-	9,  // 29: quorate.fsm.v1.JobRecord.retry:type_name -> quorate.fsm.v1.Retry
-	10, // 30: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
-	6,  // 31: quorate.fsm.v1.JobRecord.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
-	7,  // 32: quorate.fsm.v1.EnvironmentDiff.parts:type_name -> quorate.fsm.v1.EnvironmentPart
-	38, // 33: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
-	39, // 34: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
-	35, // 35: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
-	40, // 36: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
-	41, // 37: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
-	33, // 38: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
-	40, // 39: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
-	42, // 40: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	43, // 41: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
-	44, // 42: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	44, // 43: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
-	44, // 44: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
-	14, // 45: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
-	15, // 46: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
-	45, // 47: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	17, // 48: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
-	20, // 49: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	46, // 50: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	47, // 51: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	23, // 52: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	48, // 53: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
-	5,  // 54: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
-	11, // 55: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
-	26, // 56: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
-	57, // [57:57] is the sub-list for method output_type
-	57, // [57:57] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	2,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
+	15, // 1: quorate.fsm.v1.Record.node:type_name -> quorate.fsm.v1.Node
+	20, // 2: quorate.fsm.v1.Record.blob:type_name -> quorate.fsm.v1.Blob
+	13, // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
+	6,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.JobRecord
+	14, // 5: quorate.fsm.v1.Record.assignment:type_name -> quorate.fsm.v1.Assignment
+	25, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
+	21, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
+	18, // 8: quorate.fsm.v1.Record.user_outcomes:type_name -> quorate.fsm.v1.UserOutcomes
+	5,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
+	26, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
+	27, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.usage.v1.Charge
+	28, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
+	29, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
+	24, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
+	30, // 15: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
+	4,  // 16: quorate.fsm.v1.Record.piece:type_name -> quorate.fsm.v1.Piece
+	31, // 17: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
+	3,  // 18: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
+	32, // 19: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
+	33, // 20: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
+	34, // 21: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
+	35, // 22: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
+	36, // 23: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
+	37, // 24: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
+	37, // 25: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
+	38, // 26: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
+	39, // 27: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
+	10, // 28: quorate.fsm.v1.JobRecord.run:type_name -> quorate.fsm.v1.Run
+	11, // 29: quorate.fsm.v1.JobRecord.retry:type_name -> quorate.fsm.v1.Retry
+	12, // 30: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
+	8,  // 31: quorate.fsm.v1.JobRecord.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
+	7,  // 32: quorate.fsm.v1.JobRecord.shared:type_name -> quorate.fsm.v1.SharedPart
+	0,  // 33: quorate.fsm.v1.SharedPart.kind:type_name -> quorate.fsm.v1.PartKind
+	9,  // 34: quorate.fsm.v1.EnvironmentDiff.parts:type_name -> quorate.fsm.v1.EnvironmentPart
+	40, // 35: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
+	41, // 36: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
+	37, // 37: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
+	42, // 38: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
+	43, // 39: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
+	35, // 40: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
+	42, // 41: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
+	44, // 42: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	45, // 43: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
+	46, // 44: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	46, // 45: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
+	46, // 46: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
+	16, // 47: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
+	17, // 48: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
+	47, // 49: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	19, // 50: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
+	22, // 51: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	48, // 52: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	49, // 53: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	25, // 54: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	50, // 55: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
+	6,  // 56: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
+	13, // 57: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
+	28, // 58: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }
@@ -2791,19 +2952,20 @@ func file_quorate_fsm_v1_state_proto_init() {
 		(*Record_Piece)(nil),
 	}
 	file_quorate_fsm_v1_state_proto_msgTypes[5].OneofWrappers = []any{}
-	file_quorate_fsm_v1_state_proto_msgTypes[18].OneofWrappers = []any{}
+	file_quorate_fsm_v1_state_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_state_proto_rawDesc), len(file_quorate_fsm_v1_state_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   23,
+			NumEnums:      1,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_quorate_fsm_v1_state_proto_goTypes,
 		DependencyIndexes: file_quorate_fsm_v1_state_proto_depIdxs,
+		EnumInfos:         file_quorate_fsm_v1_state_proto_enumTypes,
 		MessageInfos:      file_quorate_fsm_v1_state_proto_msgTypes,
 	}.Build()
 	File_quorate_fsm_v1_state_proto = out.File

@@ -22,9 +22,11 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// GetAccountsRequest has no fields.
+// GetAccountsRequest asks for all accounts.
 type GetAccountsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next_page_token of the response before. The call fails with PROBLEM_CONFLICT if the accounts have changed since.
+	PageToken     string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -59,13 +61,22 @@ func (*GetAccountsRequest) Descriptor() ([]byte, []int) {
 	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *GetAccountsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 // GetAccountsResponse is all accounts.
 type GetAccountsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The accounts, associations and qualities of service.
 	Accounts *Accounts `protobuf:"bytes,1,opt,name=accounts,proto3" json:"accounts,omitempty"`
 	// Counts the changes that have been made.
-	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Set only if the answer does not fit in one message, and there is more.
+	NextPageToken string `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -112,6 +123,13 @@ func (x *GetAccountsResponse) GetRevision() uint64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *GetAccountsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 // ChangeAccountsRequest is a change to the accounts.
@@ -358,7 +376,12 @@ type ListHistoryRequest struct {
 	// The next_page_token of the page before.
 	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// The most jobs to return. Zero, or more than 5,000, means 5,000.
-	PageSize      uint32 `protobuf:"varint,6,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageSize uint32 `protobuf:"varint,6,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// Send each large part of a spec once in a page, however many jobs have it. See shared_specs in the response.
+	ShareSpecs bool `protobuf:"varint,7,opt,name=share_specs,json=shareSpecs,proto3" json:"share_specs,omitempty"`
+	// Send of each spec only the name, comment, begin time, partitions, resources, account, quality of service, nice
+	// value, array and allocation for certain. The rest is then neither read nor sent where it is large.
+	Brief         bool `protobuf:"varint,8,opt,name=brief,proto3" json:"brief,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +458,20 @@ func (x *ListHistoryRequest) GetPageSize() uint32 {
 	return 0
 }
 
+func (x *ListHistoryRequest) GetShareSpecs() bool {
+	if x != nil {
+		return x.ShareSpecs
+	}
+	return false
+}
+
+func (x *ListHistoryRequest) GetBrief() bool {
+	if x != nil {
+		return x.Brief
+	}
+	return false
+}
+
 // ListHistoryResponse is one page of jobs.
 type ListHistoryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -443,7 +480,9 @@ type ListHistoryResponse struct {
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// The leader's clock.
-	Now           *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=now,proto3" json:"now,omitempty"`
+	Now *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=now,proto3" json:"now,omitempty"`
+	// With share_specs, the parts of specs that jobs refer to. No field is set in more than one part of a job's spec.
+	SharedSpecs   []*JobSpec `protobuf:"bytes,4,rep,name=shared_specs,json=sharedSpecs,proto3" json:"shared_specs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -495,6 +534,13 @@ func (x *ListHistoryResponse) GetNextPageToken() string {
 func (x *ListHistoryResponse) GetNow() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Now
+	}
+	return nil
+}
+
+func (x *ListHistoryResponse) GetSharedSpecs() []*JobSpec {
+	if x != nil {
+		return x.SharedSpecs
 	}
 	return nil
 }
@@ -559,11 +605,14 @@ var File_quorate_v1_accounting_service_proto protoreflect.FileDescriptor
 const file_quorate_v1_accounting_service_proto_rawDesc = "" +
 	"\n" +
 	"#quorate/v1/accounting_service.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/accounts.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x15quorate/v1/step.proto\"\x14\n" +
-	"\x12GetAccountsRequest\"c\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/accounts.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/step.proto\"3\n" +
+	"\x12GetAccountsRequest\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\"\x8b\x01\n" +
 	"\x13GetAccountsResponse\x120\n" +
 	"\baccounts\x18\x01 \x01(\v2\x14.quorate.v1.AccountsR\baccounts\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x04R\brevision\"\x9a\x01\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12&\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\x9a\x01\n" +
 	"\x15ChangeAccountsRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x124\n" +
@@ -579,7 +628,7 @@ const file_quorate_v1_accounting_service_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"g\n" +
 	"\x12ListSharesResponse\x12)\n" +
 	"\x06shares\x18\x01 \x03(\v2\x11.quorate.v1.ShareR\x06shares\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x87\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xbe\x02\n" +
 	"\x12ListHistoryRequest\x12-\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x129\n" +
 	"\n" +
@@ -588,11 +637,15 @@ const file_quorate_v1_accounting_service_proto_rawDesc = "" +
 	"\x05steps\x18\x04 \x01(\bR\x05steps\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x1b\n" +
-	"\tpage_size\x18\x06 \x01(\rR\bpageSize\"\x97\x01\n" +
+	"\tpage_size\x18\x06 \x01(\rR\bpageSize\x12\x1f\n" +
+	"\vshare_specs\x18\a \x01(\bR\n" +
+	"shareSpecs\x12\x14\n" +
+	"\x05brief\x18\b \x01(\bR\x05brief\"\xcf\x01\n" +
 	"\x13ListHistoryResponse\x12*\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x16.quorate.v1.JobHistoryR\x04jobs\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
-	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"W\n" +
+	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x126\n" +
+	"\fshared_specs\x18\x04 \x03(\v2\x13.quorate.v1.JobSpecR\vsharedSpecs\"W\n" +
 	"\n" +
 	"JobHistory\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.quorate.v1.JobR\x03job\x12&\n" +
@@ -632,8 +685,9 @@ var file_quorate_v1_accounting_service_proto_goTypes = []any{
 	(*Share)(nil),                  // 11: quorate.v1.Share
 	(*JobFilter)(nil),              // 12: quorate.v1.JobFilter
 	(*timestamppb.Timestamp)(nil),  // 13: google.protobuf.Timestamp
-	(*Job)(nil),                    // 14: quorate.v1.Job
-	(*Step)(nil),                   // 15: quorate.v1.Step
+	(*JobSpec)(nil),                // 14: quorate.v1.JobSpec
+	(*Job)(nil),                    // 15: quorate.v1.Job
+	(*Step)(nil),                   // 16: quorate.v1.Step
 }
 var file_quorate_v1_accounting_service_proto_depIdxs = []int32{
 	9,  // 0: quorate.v1.GetAccountsResponse.accounts:type_name -> quorate.v1.Accounts
@@ -644,21 +698,22 @@ var file_quorate_v1_accounting_service_proto_depIdxs = []int32{
 	13, // 5: quorate.v1.ListHistoryRequest.end_time:type_name -> google.protobuf.Timestamp
 	8,  // 6: quorate.v1.ListHistoryResponse.jobs:type_name -> quorate.v1.JobHistory
 	13, // 7: quorate.v1.ListHistoryResponse.now:type_name -> google.protobuf.Timestamp
-	14, // 8: quorate.v1.JobHistory.job:type_name -> quorate.v1.Job
-	15, // 9: quorate.v1.JobHistory.steps:type_name -> quorate.v1.Step
-	0,  // 10: quorate.v1.AccountingService.GetAccounts:input_type -> quorate.v1.GetAccountsRequest
-	2,  // 11: quorate.v1.AccountingService.ChangeAccounts:input_type -> quorate.v1.ChangeAccountsRequest
-	4,  // 12: quorate.v1.AccountingService.ListShares:input_type -> quorate.v1.ListSharesRequest
-	6,  // 13: quorate.v1.AccountingService.ListHistory:input_type -> quorate.v1.ListHistoryRequest
-	1,  // 14: quorate.v1.AccountingService.GetAccounts:output_type -> quorate.v1.GetAccountsResponse
-	3,  // 15: quorate.v1.AccountingService.ChangeAccounts:output_type -> quorate.v1.ChangeAccountsResponse
-	5,  // 16: quorate.v1.AccountingService.ListShares:output_type -> quorate.v1.ListSharesResponse
-	7,  // 17: quorate.v1.AccountingService.ListHistory:output_type -> quorate.v1.ListHistoryResponse
-	14, // [14:18] is the sub-list for method output_type
-	10, // [10:14] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	14, // 8: quorate.v1.ListHistoryResponse.shared_specs:type_name -> quorate.v1.JobSpec
+	15, // 9: quorate.v1.JobHistory.job:type_name -> quorate.v1.Job
+	16, // 10: quorate.v1.JobHistory.steps:type_name -> quorate.v1.Step
+	0,  // 11: quorate.v1.AccountingService.GetAccounts:input_type -> quorate.v1.GetAccountsRequest
+	2,  // 12: quorate.v1.AccountingService.ChangeAccounts:input_type -> quorate.v1.ChangeAccountsRequest
+	4,  // 13: quorate.v1.AccountingService.ListShares:input_type -> quorate.v1.ListSharesRequest
+	6,  // 14: quorate.v1.AccountingService.ListHistory:input_type -> quorate.v1.ListHistoryRequest
+	1,  // 15: quorate.v1.AccountingService.GetAccounts:output_type -> quorate.v1.GetAccountsResponse
+	3,  // 16: quorate.v1.AccountingService.ChangeAccounts:output_type -> quorate.v1.ChangeAccountsResponse
+	5,  // 17: quorate.v1.AccountingService.ListShares:output_type -> quorate.v1.ListSharesResponse
+	7,  // 18: quorate.v1.AccountingService.ListHistory:output_type -> quorate.v1.ListHistoryResponse
+	15, // [15:19] is the sub-list for method output_type
+	11, // [11:15] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_accounting_service_proto_init() }
@@ -669,6 +724,7 @@ func file_quorate_v1_accounting_service_proto_init() {
 	file_quorate_v1_accounts_proto_init()
 	file_quorate_v1_job_proto_init()
 	file_quorate_v1_job_service_proto_init()
+	file_quorate_v1_job_spec_proto_init()
 	file_quorate_v1_step_proto_init()
 	file_quorate_v1_accounting_service_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}

@@ -493,7 +493,7 @@ func (x *Controller) GetWithdrawn() bool {
 // Stall is a piece of a controller's work that is overdue.
 type Stall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Which work: "log", "apply", "snapshot" or "history".
+	// Which work: "log", "apply", "snapshot", "history" or "history_copy".
 	Work string `protobuf:"bytes,1,opt,name=work,proto3" json:"work,omitempty"`
 	// How long it has been under way, or has kept failing.
 	Duration      *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
@@ -1043,7 +1043,9 @@ func (*UpdateNodesResponse) Descriptor() ([]byte, []int) {
 type ExplainNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A host list of the nodes. Empty means every node that runs no job.
-	Nodes         string `protobuf:"bytes,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Nodes string `protobuf:"bytes,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// The next_page_token of the response before.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1085,11 +1087,20 @@ func (x *ExplainNodesRequest) GetNodes() string {
 	return ""
 }
 
+func (x *ExplainNodesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 // ExplainNodesResponse explains nodes.
 type ExplainNodesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each node.
-	Explanations  []*NodeExplanation `protobuf:"bytes,1,rep,name=explanations,proto3" json:"explanations,omitempty"`
+	Explanations []*NodeExplanation `protobuf:"bytes,1,rep,name=explanations,proto3" json:"explanations,omitempty"`
+	// Set only if the answer does not fit in one message, and there is more.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1131,9 +1142,18 @@ func (x *ExplainNodesResponse) GetExplanations() []*NodeExplanation {
 	return nil
 }
 
-// ListReservationsRequest has no fields.
+func (x *ExplainNodesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// ListReservationsRequest asks for every advance reservation.
 type ListReservationsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next_page_token of the response before.
+	PageToken     string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1168,11 +1188,20 @@ func (*ListReservationsRequest) Descriptor() ([]byte, []int) {
 	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{15}
 }
 
+func (x *ListReservationsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 // ListReservationsResponse holds every advance reservation.
 type ListReservationsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The reservations.
-	Reservations  []*Reservation `protobuf:"bytes,1,rep,name=reservations,proto3" json:"reservations,omitempty"`
+	Reservations []*Reservation `protobuf:"bytes,1,rep,name=reservations,proto3" json:"reservations,omitempty"`
+	// Set only if the answer does not fit in one message, and there is more.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1212,6 +1241,13 @@ func (x *ListReservationsResponse) GetReservations() []*Reservation {
 		return x.Reservations
 	}
 	return nil
+}
+
+func (x *ListReservationsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 // CreateReservationRequest is a new advance reservation.
@@ -1897,14 +1933,20 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x04asap\x18\x05 \x01(\bR\x04asap\x12:\n" +
 	"\n" +
 	"next_state\x18\x06 \x01(\x0e2\x1b.quorate.v1.RebootNextStateR\tnextState\"\x15\n" +
-	"\x13UpdateNodesResponse\"+\n" +
+	"\x13UpdateNodesResponse\"J\n" +
 	"\x13ExplainNodesRequest\x12\x14\n" +
-	"\x05nodes\x18\x01 \x01(\tR\x05nodes\"W\n" +
+	"\x05nodes\x18\x01 \x01(\tR\x05nodes\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"\x7f\n" +
 	"\x14ExplainNodesResponse\x12?\n" +
-	"\fexplanations\x18\x01 \x03(\v2\x1b.quorate.v1.NodeExplanationR\fexplanations\"\x19\n" +
-	"\x17ListReservationsRequest\"W\n" +
+	"\fexplanations\x18\x01 \x03(\v2\x1b.quorate.v1.NodeExplanationR\fexplanations\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"8\n" +
+	"\x17ListReservationsRequest\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\"\x7f\n" +
 	"\x18ListReservationsResponse\x12;\n" +
-	"\freservations\x18\x01 \x03(\v2\x17.quorate.v1.ReservationR\freservations\"\xd2\x01\n" +
+	"\freservations\x18\x01 \x03(\v2\x17.quorate.v1.ReservationR\freservations\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd2\x01\n" +
 	"\x18CreateReservationRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x129\n" +

@@ -389,8 +389,10 @@ type Config struct {
 	PrivateTmp bool `protobuf:"varint,80,opt,name=private_tmp,json=privateTmp,proto3" json:"private_tmp,omitempty"`
 	// How many MiB one user's jobs and requests may take up in the replicated state. Zero stands for the default.
 	StoragePerUser uint64 `protobuf:"varint,90,opt,name=storage_per_user,json=storagePerUser,proto3" json:"storage_per_user,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How many MiB of large records one user may add to the history in a day. Zero stands for the default.
+	DailyHistoryPerUser uint64 `protobuf:"varint,95,opt,name=daily_history_per_user,json=dailyHistoryPerUser,proto3" json:"daily_history_per_user,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
@@ -678,6 +680,13 @@ func (x *Config) GetPrivateTmp() bool {
 func (x *Config) GetStoragePerUser() uint64 {
 	if x != nil {
 		return x.StoragePerUser
+	}
+	return 0
+}
+
+func (x *Config) GetDailyHistoryPerUser() uint64 {
+	if x != nil {
+		return x.DailyHistoryPerUser
 	}
 	return 0
 }
@@ -2072,7 +2081,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xcb\x10\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\x86\x11\n" +
 	"\x06Config\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigB\x04\xa8\x9f\x19\x01R\x05nodes\x12A\n" +
@@ -2116,7 +2125,8 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x04cpus\x18F \x01(\v2\x15.quorate.v1.CpuConfigB\x04\xa8\x9f\x19\x02R\x04cpus\x12%\n" +
 	"\vprivate_tmp\x18P \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
 	"privateTmp\x12.\n" +
-	"\x10storage_per_user\x18Z \x01(\x04B\x04\xa8\x9f\x19\x02R\x0estoragePerUser\"\x96\x02\n" +
+	"\x10storage_per_user\x18Z \x01(\x04B\x04\xa8\x9f\x19\x02R\x0estoragePerUser\x129\n" +
+	"\x16daily_history_per_user\x18_ \x01(\x04B\x04\xa8\x9f\x19\x02R\x13dailyHistoryPerUser\"\x96\x02\n" +
 	"\tCpuConfig\x12-\n" +
 	"\x04unit\x18\x01 \x01(\x0e2\x13.quorate.v1.CpuUnitB\x04\xa8\x9f\x19\x02R\x04unit\x12%\n" +
 	"\vshare_cores\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +

@@ -111,7 +111,10 @@ type WatchResponse struct {
 	// The events, oldest first.
 	Events []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	// Where to go on from, once these events are dealt with.
-	Cursor        string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// The last event has more task ranges than fit in a message. The next response begins with the same event and its
+	// next ranges. Only the last part carries the event's own cursor.
+	Continued     bool `protobuf:"varint,3,opt,name=continued,proto3" json:"continued,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +161,13 @@ func (x *WatchResponse) GetCursor() string {
 		return x.Cursor
 	}
 	return ""
+}
+
+func (x *WatchResponse) GetContinued() bool {
+	if x != nil {
+		return x.Continued
+	}
+	return false
 }
 
 // Event is one change to a job or a node.
@@ -486,10 +496,11 @@ const file_quorate_v1_event_service_proto_rawDesc = "" +
 	"fromOldest\x12\x1e\n" +
 	"\vstop_at_end\x18\x03 \x01(\bR\tstopAtEnd\x12\x17\n" +
 	"\ajob_ids\x18\x04 \x03(\x04R\x06jobIds\x12\x14\n" +
-	"\x05users\x18\x05 \x03(\tR\x05users\"R\n" +
+	"\x05users\x18\x05 \x03(\tR\x05users\"p\n" +
 	"\rWatchResponse\x12)\n" +
 	"\x06events\x18\x01 \x03(\v2\x11.quorate.v1.EventR\x06events\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"\xca\x01\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x1c\n" +
+	"\tcontinued\x18\x03 \x01(\bR\tcontinued\"\xca\x01\n" +
 	"\x05Event\x12\x1c\n" +
 	"\x06cursor\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x06cursor\x124\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\x12/\n" +

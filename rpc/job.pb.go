@@ -537,7 +537,12 @@ type Job struct {
 	// It is held, and may have run since the state was saved from which the cluster was restored or recovered.
 	// With JOB_REASON_JOB_HELD_ADMIN, the restore placed the hold; any other hold was there before. It is not set
 	// on a job that an administrator has held.
-	MayHaveRun    bool `protobuf:"varint,21,opt,name=may_have_run,json=mayHaveRun,proto3" json:"may_have_run,omitempty"`
+	MayHaveRun bool `protobuf:"varint,21,opt,name=may_have_run,json=mayHaveRun,proto3" json:"may_have_run,omitempty"`
+	// Set if the job does not fit in a message. It then has only its first task ranges, its latest attempt and
+	// none of its steps, and JobService.GetJobRest gives the others.
+	RestToken string `protobuf:"bytes,22,opt,name=rest_token,json=restToken,proto3" json:"rest_token,omitempty"`
+	// With share_specs, the indexes of those of the response's shared_specs that hold the rest of its spec.
+	SharedSpecs   []uint32 `protobuf:"varint,23,rep,packed,name=shared_specs,json=sharedSpecs,proto3" json:"shared_specs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -717,6 +722,20 @@ func (x *Job) GetMayHaveRun() bool {
 		return x.MayHaveRun
 	}
 	return false
+}
+
+func (x *Job) GetRestToken() string {
+	if x != nil {
+		return x.RestToken
+	}
+	return ""
+}
+
+func (x *Job) GetSharedSpecs() []uint32 {
+	if x != nil {
+		return x.SharedSpecs
+	}
+	return nil
 }
 
 // User is an identity as the controllers' name service resolved it.
@@ -1635,7 +1654,7 @@ var File_quorate_v1_job_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14quorate/v1/job.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xbd\a\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xff\a\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1662,7 +1681,10 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x06events\x18\x13 \x03(\v2\x14.quorate.v1.JobEventR\x06events\x12-\n" +
 	"\x10cancelled_by_uid\x18\x14 \x01(\rH\x00R\x0ecancelledByUid\x88\x01\x01\x12 \n" +
 	"\fmay_have_run\x18\x15 \x01(\bR\n" +
-	"mayHaveRunB\x13\n" +
+	"mayHaveRun\x12\x1d\n" +
+	"\n" +
+	"rest_token\x18\x16 \x01(\tR\trestToken\x12!\n" +
+	"\fshared_specs\x18\x17 \x03(\rR\vsharedSpecsB\x13\n" +
 	"\x11_cancelled_by_uid\"\x98\x01\n" +
 	"\x04User\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +

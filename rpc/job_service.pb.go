@@ -794,6 +794,134 @@ func (x *GetJobResponse) GetJob() *Job {
 	return nil
 }
 
+// GetJobRestRequest asks for more of a job that does not fit in a message.
+type GetJobRestRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The rest_token of the Job, or of the response before.
+	RestToken string `protobuf:"bytes,1,opt,name=rest_token,json=restToken,proto3" json:"rest_token,omitempty"`
+	// The filter's jobs, if the Job came from a listing. They narrow its tasks as they did there.
+	Jobs          []*JobRef `protobuf:"bytes,2,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetJobRestRequest) Reset() {
+	*x = GetJobRestRequest{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetJobRestRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetJobRestRequest) ProtoMessage() {}
+
+func (x *GetJobRestRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetJobRestRequest.ProtoReflect.Descriptor instead.
+func (*GetJobRestRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetJobRestRequest) GetRestToken() string {
+	if x != nil {
+		return x.RestToken
+	}
+	return ""
+}
+
+func (x *GetJobRestRequest) GetJobs() []*JobRef {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+// GetJobRestResponse is the next part of a job. Each list goes on where the response before left off.
+type GetJobRestResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Task ranges that follow those of the Job.
+	Tasks []*TaskRange `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// Attempts that came before the Job's latest, oldest first.
+	Attempts []*Attempt `protobuf:"bytes,2,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	// Steps, if they were asked for.
+	Steps []*Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	// Empty in the last part.
+	RestToken     string `protobuf:"bytes,4,opt,name=rest_token,json=restToken,proto3" json:"rest_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetJobRestResponse) Reset() {
+	*x = GetJobRestResponse{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetJobRestResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetJobRestResponse) ProtoMessage() {}
+
+func (x *GetJobRestResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetJobRestResponse.ProtoReflect.Descriptor instead.
+func (*GetJobRestResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *GetJobRestResponse) GetTasks() []*TaskRange {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *GetJobRestResponse) GetAttempts() []*Attempt {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
+func (x *GetJobRestResponse) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *GetJobRestResponse) GetRestToken() string {
+	if x != nil {
+		return x.RestToken
+	}
+	return ""
+}
+
 // ListJobsRequest asks for one page of jobs.
 type ListJobsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -807,14 +935,16 @@ type ListJobsRequest struct {
 	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Send only what a listing of the queue shows, which is several times quicker. Of the spec that is the name,
 	// partitions, account and quality of service. The owner's group, reason_detail and eligible_time are left out.
-	Brief         bool `protobuf:"varint,5,opt,name=brief,proto3" json:"brief,omitempty"`
+	Brief bool `protobuf:"varint,5,opt,name=brief,proto3" json:"brief,omitempty"`
+	// Send each large part of a spec once in a page, however many jobs have it. See shared_specs in the response.
+	ShareSpecs    bool `protobuf:"varint,6,opt,name=share_specs,json=shareSpecs,proto3" json:"share_specs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +956,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,7 +969,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListJobsRequest) GetFilter() *JobFilter {
@@ -877,6 +1007,13 @@ func (x *ListJobsRequest) GetBrief() bool {
 	return false
 }
 
+func (x *ListJobsRequest) GetShareSpecs() bool {
+	if x != nil {
+		return x.ShareSpecs
+	}
+	return false
+}
+
 // ListJobsResponse is one page of jobs.
 type ListJobsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -887,14 +1024,16 @@ type ListJobsResponse struct {
 	// The leader's clock.
 	Now *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=now,proto3" json:"now,omitempty"`
 	// A watch from this cursor tells of every change that this page does not show.
-	Cursor        string `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor string `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// With share_specs, the parts of specs that jobs refer to. No field is set in more than one part of a job's spec.
+	SharedSpecs   []*JobSpec `protobuf:"bytes,5,rep,name=shared_specs,json=sharedSpecs,proto3" json:"shared_specs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +1045,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +1058,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -950,18 +1089,27 @@ func (x *ListJobsResponse) GetCursor() string {
 	return ""
 }
 
+func (x *ListJobsResponse) GetSharedSpecs() []*JobSpec {
+	if x != nil {
+		return x.SharedSpecs
+	}
+	return nil
+}
+
 // CountJobsRequest says which jobs to count.
 type CountJobsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Which jobs. Unset means all.
-	Filter        *JobFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	Filter *JobFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	// The next_page_token of the response before.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CountJobsRequest) Reset() {
 	*x = CountJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1121,7 @@ func (x *CountJobsRequest) String() string {
 func (*CountJobsRequest) ProtoMessage() {}
 
 func (x *CountJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1134,7 @@ func (x *CountJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountJobsRequest.ProtoReflect.Descriptor instead.
 func (*CountJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{15}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CountJobsRequest) GetFilter() *JobFilter {
@@ -996,18 +1144,27 @@ func (x *CountJobsRequest) GetFilter() *JobFilter {
 	return nil
 }
 
+func (x *CountJobsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 // CountJobsResponse counts each job once.
 type CountJobsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order of state and then of partitions. None is zero.
-	Counts        []*JobCount `protobuf:"bytes,1,rep,name=counts,proto3" json:"counts,omitempty"`
+	Counts []*JobCount `protobuf:"bytes,1,rep,name=counts,proto3" json:"counts,omitempty"`
+	// Set only if the answer does not fit in one message, and there is more.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CountJobsResponse) Reset() {
 	*x = CountJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1176,7 @@ func (x *CountJobsResponse) String() string {
 func (*CountJobsResponse) ProtoMessage() {}
 
 func (x *CountJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1189,7 @@ func (x *CountJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountJobsResponse.ProtoReflect.Descriptor instead.
 func (*CountJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{16}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CountJobsResponse) GetCounts() []*JobCount {
@@ -1040,6 +1197,13 @@ func (x *CountJobsResponse) GetCounts() []*JobCount {
 		return x.Counts
 	}
 	return nil
+}
+
+func (x *CountJobsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 // JobCount counts the jobs that have the same state and partitions.
@@ -1059,7 +1223,7 @@ type JobCount struct {
 
 func (x *JobCount) Reset() {
 	*x = JobCount{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1071,7 +1235,7 @@ func (x *JobCount) String() string {
 func (*JobCount) ProtoMessage() {}
 
 func (x *JobCount) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1248,7 @@ func (x *JobCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobCount.ProtoReflect.Descriptor instead.
 func (*JobCount) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *JobCount) GetState() JobState {
@@ -1126,7 +1290,7 @@ type GetJobScriptRequest struct {
 
 func (x *GetJobScriptRequest) Reset() {
 	*x = GetJobScriptRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1302,7 @@ func (x *GetJobScriptRequest) String() string {
 func (*GetJobScriptRequest) ProtoMessage() {}
 
 func (x *GetJobScriptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1315,7 @@ func (x *GetJobScriptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobScriptRequest.ProtoReflect.Descriptor instead.
 func (*GetJobScriptRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{18}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetJobScriptRequest) GetJob() *JobRef {
@@ -1174,7 +1338,7 @@ type GetJobScriptResponse struct {
 
 func (x *GetJobScriptResponse) Reset() {
 	*x = GetJobScriptResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1350,7 @@ func (x *GetJobScriptResponse) String() string {
 func (*GetJobScriptResponse) ProtoMessage() {}
 
 func (x *GetJobScriptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1363,7 @@ func (x *GetJobScriptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobScriptResponse.ProtoReflect.Descriptor instead.
 func (*GetJobScriptResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetJobScriptResponse) GetScript() []byte {
@@ -1229,7 +1393,7 @@ type WaitJobRequest struct {
 
 func (x *WaitJobRequest) Reset() {
 	*x = WaitJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1405,7 @@ func (x *WaitJobRequest) String() string {
 func (*WaitJobRequest) ProtoMessage() {}
 
 func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1418,7 @@ func (x *WaitJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobRequest.ProtoReflect.Descriptor instead.
 func (*WaitJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{20}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WaitJobRequest) GetJobId() uint64 {
@@ -1288,7 +1452,7 @@ type WaitJobResponse struct {
 
 func (x *WaitJobResponse) Reset() {
 	*x = WaitJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1464,7 @@ func (x *WaitJobResponse) String() string {
 func (*WaitJobResponse) ProtoMessage() {}
 
 func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1477,7 @@ func (x *WaitJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitJobResponse.ProtoReflect.Descriptor instead.
 func (*WaitJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{21}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WaitJobResponse) GetState() JobState {
@@ -1355,7 +1519,7 @@ type ExplainJobRequest struct {
 
 func (x *ExplainJobRequest) Reset() {
 	*x = ExplainJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1531,7 @@ func (x *ExplainJobRequest) String() string {
 func (*ExplainJobRequest) ProtoMessage() {}
 
 func (x *ExplainJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1544,7 @@ func (x *ExplainJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainJobRequest.ProtoReflect.Descriptor instead.
 func (*ExplainJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{22}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ExplainJobRequest) GetJob() *JobRef {
@@ -1404,7 +1568,7 @@ type ExplainJobResponse struct {
 
 func (x *ExplainJobResponse) Reset() {
 	*x = ExplainJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1580,7 @@ func (x *ExplainJobResponse) String() string {
 func (*ExplainJobResponse) ProtoMessage() {}
 
 func (x *ExplainJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1593,7 @@ func (x *ExplainJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainJobResponse.ProtoReflect.Descriptor instead.
 func (*ExplainJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{23}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ExplainJobResponse) GetJob() *Job {
@@ -1461,7 +1625,7 @@ type ListPrioritiesRequest struct {
 
 func (x *ListPrioritiesRequest) Reset() {
 	*x = ListPrioritiesRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1637,7 @@ func (x *ListPrioritiesRequest) String() string {
 func (*ListPrioritiesRequest) ProtoMessage() {}
 
 func (x *ListPrioritiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1650,7 @@ func (x *ListPrioritiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrioritiesRequest.ProtoReflect.Descriptor instead.
 func (*ListPrioritiesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListPrioritiesRequest) GetFilter() *JobFilter {
@@ -1523,7 +1687,7 @@ type ListPrioritiesResponse struct {
 
 func (x *ListPrioritiesResponse) Reset() {
 	*x = ListPrioritiesResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1699,7 @@ func (x *ListPrioritiesResponse) String() string {
 func (*ListPrioritiesResponse) ProtoMessage() {}
 
 func (x *ListPrioritiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1712,7 @@ func (x *ListPrioritiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPrioritiesResponse.ProtoReflect.Descriptor instead.
 func (*ListPrioritiesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{25}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListPrioritiesResponse) GetPriorities() []*JobPriority {
@@ -1569,14 +1733,16 @@ func (x *ListPrioritiesResponse) GetNextPageToken() string {
 type ListReservedStartsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A host list: only starts on these nodes, and of those only the allocations there. Empty means all.
-	Nodes         string `protobuf:"bytes,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Nodes string `protobuf:"bytes,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// The next_page_token of the response before.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListReservedStartsRequest) Reset() {
 	*x = ListReservedStartsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +1754,7 @@ func (x *ListReservedStartsRequest) String() string {
 func (*ListReservedStartsRequest) ProtoMessage() {}
 
 func (x *ListReservedStartsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[26]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1601,12 +1767,19 @@ func (x *ListReservedStartsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReservedStartsRequest.ProtoReflect.Descriptor instead.
 func (*ListReservedStartsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{26}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListReservedStartsRequest) GetNodes() string {
 	if x != nil {
 		return x.Nodes
+	}
+	return ""
+}
+
+func (x *ListReservedStartsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
 	}
 	return ""
 }
@@ -1617,14 +1790,16 @@ type ListReservedStartsResponse struct {
 	// The starts, earliest first. Each partition has about scheduler.reservations at most.
 	Starts []*ReservedStart `protobuf:"bytes,1,rep,name=starts,proto3" json:"starts,omitempty"`
 	// The leader's clock.
-	Now           *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=now,proto3" json:"now,omitempty"`
+	Now *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=now,proto3" json:"now,omitempty"`
+	// Set only if the answer does not fit in one message, and there is more.
+	NextPageToken string `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListReservedStartsResponse) Reset() {
 	*x = ListReservedStartsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1636,7 +1811,7 @@ func (x *ListReservedStartsResponse) String() string {
 func (*ListReservedStartsResponse) ProtoMessage() {}
 
 func (x *ListReservedStartsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[27]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1649,7 +1824,7 @@ func (x *ListReservedStartsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReservedStartsResponse.ProtoReflect.Descriptor instead.
 func (*ListReservedStartsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{27}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListReservedStartsResponse) GetStarts() []*ReservedStart {
@@ -1666,6 +1841,13 @@ func (x *ListReservedStartsResponse) GetNow() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ListReservedStartsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 // CancelJobsRequest names the jobs to cancel.
 type CancelJobsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1680,7 +1862,7 @@ type CancelJobsRequest struct {
 
 func (x *CancelJobsRequest) Reset() {
 	*x = CancelJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1692,7 +1874,7 @@ func (x *CancelJobsRequest) String() string {
 func (*CancelJobsRequest) ProtoMessage() {}
 
 func (x *CancelJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[28]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1705,7 +1887,7 @@ func (x *CancelJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobsRequest.ProtoReflect.Descriptor instead.
 func (*CancelJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{28}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CancelJobsRequest) GetRequestId() string {
@@ -1733,7 +1915,7 @@ type CancelJobsResponse struct {
 
 func (x *CancelJobsResponse) Reset() {
 	*x = CancelJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +1927,7 @@ func (x *CancelJobsResponse) String() string {
 func (*CancelJobsResponse) ProtoMessage() {}
 
 func (x *CancelJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[29]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +1940,7 @@ func (x *CancelJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelJobsResponse.ProtoReflect.Descriptor instead.
 func (*CancelJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{29}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CancelJobsResponse) GetResults() *JobResults {
@@ -1783,7 +1965,7 @@ type SignalJobsRequest struct {
 
 func (x *SignalJobsRequest) Reset() {
 	*x = SignalJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1795,7 +1977,7 @@ func (x *SignalJobsRequest) String() string {
 func (*SignalJobsRequest) ProtoMessage() {}
 
 func (x *SignalJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[30]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1808,7 +1990,7 @@ func (x *SignalJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalJobsRequest.ProtoReflect.Descriptor instead.
 func (*SignalJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{30}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SignalJobsRequest) GetRequestId() string {
@@ -1843,7 +2025,7 @@ type SignalJobsResponse struct {
 
 func (x *SignalJobsResponse) Reset() {
 	*x = SignalJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1855,7 +2037,7 @@ func (x *SignalJobsResponse) String() string {
 func (*SignalJobsResponse) ProtoMessage() {}
 
 func (x *SignalJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[31]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1868,7 +2050,7 @@ func (x *SignalJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalJobsResponse.ProtoReflect.Descriptor instead.
 func (*SignalJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{31}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SignalJobsResponse) GetResults() *JobResults {
@@ -1893,7 +2075,7 @@ type HoldJobsRequest struct {
 
 func (x *HoldJobsRequest) Reset() {
 	*x = HoldJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1905,7 +2087,7 @@ func (x *HoldJobsRequest) String() string {
 func (*HoldJobsRequest) ProtoMessage() {}
 
 func (x *HoldJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[32]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1918,7 +2100,7 @@ func (x *HoldJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldJobsRequest.ProtoReflect.Descriptor instead.
 func (*HoldJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{32}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *HoldJobsRequest) GetRequestId() string {
@@ -1953,7 +2135,7 @@ type HoldJobsResponse struct {
 
 func (x *HoldJobsResponse) Reset() {
 	*x = HoldJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[33]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1965,7 +2147,7 @@ func (x *HoldJobsResponse) String() string {
 func (*HoldJobsResponse) ProtoMessage() {}
 
 func (x *HoldJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[33]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1978,7 +2160,7 @@ func (x *HoldJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldJobsResponse.ProtoReflect.Descriptor instead.
 func (*HoldJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{33}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *HoldJobsResponse) GetResults() *JobResults {
@@ -2001,7 +2183,7 @@ type ReleaseJobsRequest struct {
 
 func (x *ReleaseJobsRequest) Reset() {
 	*x = ReleaseJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[34]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2013,7 +2195,7 @@ func (x *ReleaseJobsRequest) String() string {
 func (*ReleaseJobsRequest) ProtoMessage() {}
 
 func (x *ReleaseJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[34]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2026,7 +2208,7 @@ func (x *ReleaseJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseJobsRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{34}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ReleaseJobsRequest) GetRequestId() string {
@@ -2054,7 +2236,7 @@ type ReleaseJobsResponse struct {
 
 func (x *ReleaseJobsResponse) Reset() {
 	*x = ReleaseJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[35]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2066,7 +2248,7 @@ func (x *ReleaseJobsResponse) String() string {
 func (*ReleaseJobsResponse) ProtoMessage() {}
 
 func (x *ReleaseJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[35]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2079,7 +2261,7 @@ func (x *ReleaseJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseJobsResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{35}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ReleaseJobsResponse) GetResults() *JobResults {
@@ -2104,7 +2286,7 @@ type RequeueJobsRequest struct {
 
 func (x *RequeueJobsRequest) Reset() {
 	*x = RequeueJobsRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[36]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2116,7 +2298,7 @@ func (x *RequeueJobsRequest) String() string {
 func (*RequeueJobsRequest) ProtoMessage() {}
 
 func (x *RequeueJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[36]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2129,7 +2311,7 @@ func (x *RequeueJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueJobsRequest.ProtoReflect.Descriptor instead.
 func (*RequeueJobsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{36}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *RequeueJobsRequest) GetRequestId() string {
@@ -2164,7 +2346,7 @@ type RequeueJobsResponse struct {
 
 func (x *RequeueJobsResponse) Reset() {
 	*x = RequeueJobsResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[37]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2176,7 +2358,7 @@ func (x *RequeueJobsResponse) String() string {
 func (*RequeueJobsResponse) ProtoMessage() {}
 
 func (x *RequeueJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[37]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2189,7 +2371,7 @@ func (x *RequeueJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueJobsResponse.ProtoReflect.Descriptor instead.
 func (*RequeueJobsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{37}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *RequeueJobsResponse) GetResults() *JobResults {
@@ -2217,7 +2399,7 @@ type UpdateJobRequest struct {
 
 func (x *UpdateJobRequest) Reset() {
 	*x = UpdateJobRequest{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[38]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2229,7 +2411,7 @@ func (x *UpdateJobRequest) String() string {
 func (*UpdateJobRequest) ProtoMessage() {}
 
 func (x *UpdateJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[38]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2242,7 +2424,7 @@ func (x *UpdateJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobRequest.ProtoReflect.Descriptor instead.
 func (*UpdateJobRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{38}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *UpdateJobRequest) GetRequestId() string {
@@ -2284,7 +2466,7 @@ type UpdateJobResponse struct {
 
 func (x *UpdateJobResponse) Reset() {
 	*x = UpdateJobResponse{}
-	mi := &file_quorate_v1_job_service_proto_msgTypes[39]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2296,7 +2478,7 @@ func (x *UpdateJobResponse) String() string {
 func (*UpdateJobResponse) ProtoMessage() {}
 
 func (x *UpdateJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_service_proto_msgTypes[39]
+	mi := &file_quorate_v1_job_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2309,7 +2491,7 @@ func (x *UpdateJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobResponse.ProtoReflect.Descriptor instead.
 func (*UpdateJobResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{39}
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *UpdateJobResponse) GetResults() *JobResults {
@@ -2324,7 +2506,7 @@ var File_quorate_v1_job_service_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1cquorate/v1/job_service.proto\x12\n" +
-	"quorate.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/explain.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"Q\n" +
+	"quorate.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/explain.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"Q\n" +
 	"\x06JobRef\x12\x14\n" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x121\n" +
 	"\x05tasks\x18\x02 \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x01R\x05tasks\"\xcb\x02\n" +
@@ -2376,23 +2558,39 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\rGetJobRequest\x12$\n" +
 	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\"3\n" +
 	"\x0eGetJobResponse\x12!\n" +
-	"\x03job\x18\x01 \x01(\v2\x0f.quorate.v1.JobR\x03job\"\xac\x01\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.quorate.v1.JobR\x03job\"Z\n" +
+	"\x11GetJobRestRequest\x12\x1d\n" +
+	"\n" +
+	"rest_token\x18\x01 \x01(\tR\trestToken\x12&\n" +
+	"\x04jobs\x18\x02 \x03(\v2\x12.quorate.v1.JobRefR\x04jobs\"\xb9\x01\n" +
+	"\x12GetJobRestResponse\x12+\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x15.quorate.v1.TaskRangeR\x05tasks\x12/\n" +
+	"\battempts\x18\x02 \x03(\v2\x13.quorate.v1.AttemptR\battempts\x12&\n" +
+	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepR\x05steps\x12\x1d\n" +
+	"\n" +
+	"rest_token\x18\x04 \x01(\tR\trestToken\"\xcd\x01\n" +
 	"\x0fListJobsRequest\x12-\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12\x18\n" +
 	"\adetails\x18\x02 \x01(\bR\adetails\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x14\n" +
-	"\x05brief\x18\x05 \x01(\bR\x05brief\"\xa5\x01\n" +
+	"\x05brief\x18\x05 \x01(\bR\x05brief\x12\x1f\n" +
+	"\vshare_specs\x18\x06 \x01(\bR\n" +
+	"shareSpecs\"\xdd\x01\n" +
 	"\x10ListJobsResponse\x12#\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0f.quorate.v1.JobR\x04jobs\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
 	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\tR\x06cursor\"A\n" +
+	"\x06cursor\x18\x04 \x01(\tR\x06cursor\x126\n" +
+	"\fshared_specs\x18\x05 \x03(\v2\x13.quorate.v1.JobSpecR\vsharedSpecs\"`\n" +
 	"\x10CountJobsRequest\x12-\n" +
-	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\"A\n" +
+	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"i\n" +
 	"\x11CountJobsResponse\x12,\n" +
-	"\x06counts\x18\x01 \x03(\v2\x14.quorate.v1.JobCountR\x06counts\"\x84\x01\n" +
+	"\x06counts\x18\x01 \x03(\v2\x14.quorate.v1.JobCountR\x06counts\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x84\x01\n" +
 	"\bJobCount\x12*\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\x05state\x12\x1e\n" +
 	"\n" +
@@ -2428,12 +2626,15 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\n" +
 	"priorities\x18\x01 \x03(\v2\x17.quorate.v1.JobPriorityR\n" +
 	"priorities\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"1\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"P\n" +
 	"\x19ListReservedStartsRequest\x12\x14\n" +
-	"\x05nodes\x18\x01 \x01(\tR\x05nodes\"}\n" +
+	"\x05nodes\x18\x01 \x01(\tR\x05nodes\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"\xa5\x01\n" +
 	"\x1aListReservedStartsResponse\x121\n" +
 	"\x06starts\x18\x01 \x03(\v2\x19.quorate.v1.ReservedStartR\x06starts\x12,\n" +
-	"\x03now\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"a\n" +
+	"\x03now\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12&\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"a\n" +
 	"\x11CancelJobsRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12-\n" +
@@ -2475,7 +2676,7 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\vupdate_mask\x18\x04 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\"E\n" +
 	"\x11UpdateJobResponse\x120\n" +
-	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xaf\n" +
+	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xfc\n" +
 	"\n" +
 	"\n" +
 	"JobService\x12H\n" +
@@ -2484,7 +2685,9 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"SubmitJobs\x12\x1d.quorate.v1.SubmitJobsRequest\x1a\x1e.quorate.v1.SubmitJobsResponse\x12K\n" +
 	"\n" +
 	"PreviewJob\x12\x1d.quorate.v1.PreviewJobRequest\x1a\x1e.quorate.v1.PreviewJobResponse\x12?\n" +
-	"\x06GetJob\x12\x19.quorate.v1.GetJobRequest\x1a\x1a.quorate.v1.GetJobResponse\x12E\n" +
+	"\x06GetJob\x12\x19.quorate.v1.GetJobRequest\x1a\x1a.quorate.v1.GetJobResponse\x12K\n" +
+	"\n" +
+	"GetJobRest\x12\x1d.quorate.v1.GetJobRestRequest\x1a\x1e.quorate.v1.GetJobRestResponse\x12E\n" +
 	"\bListJobs\x12\x1b.quorate.v1.ListJobsRequest\x1a\x1c.quorate.v1.ListJobsResponse\x12H\n" +
 	"\tCountJobs\x12\x1c.quorate.v1.CountJobsRequest\x1a\x1d.quorate.v1.CountJobsResponse\x12Q\n" +
 	"\fGetJobScript\x12\x1f.quorate.v1.GetJobScriptRequest\x1a .quorate.v1.GetJobScriptResponse\x12B\n" +
@@ -2514,7 +2717,7 @@ func file_quorate_v1_job_service_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_job_service_proto_rawDescData
 }
 
-var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_quorate_v1_job_service_proto_goTypes = []any{
 	(*JobRef)(nil),                     // 0: quorate.v1.JobRef
 	(*JobFilter)(nil),                  // 1: quorate.v1.JobFilter
@@ -2529,130 +2732,141 @@ var file_quorate_v1_job_service_proto_goTypes = []any{
 	(*PreviewJobResponse)(nil),         // 10: quorate.v1.PreviewJobResponse
 	(*GetJobRequest)(nil),              // 11: quorate.v1.GetJobRequest
 	(*GetJobResponse)(nil),             // 12: quorate.v1.GetJobResponse
-	(*ListJobsRequest)(nil),            // 13: quorate.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),           // 14: quorate.v1.ListJobsResponse
-	(*CountJobsRequest)(nil),           // 15: quorate.v1.CountJobsRequest
-	(*CountJobsResponse)(nil),          // 16: quorate.v1.CountJobsResponse
-	(*JobCount)(nil),                   // 17: quorate.v1.JobCount
-	(*GetJobScriptRequest)(nil),        // 18: quorate.v1.GetJobScriptRequest
-	(*GetJobScriptResponse)(nil),       // 19: quorate.v1.GetJobScriptResponse
-	(*WaitJobRequest)(nil),             // 20: quorate.v1.WaitJobRequest
-	(*WaitJobResponse)(nil),            // 21: quorate.v1.WaitJobResponse
-	(*ExplainJobRequest)(nil),          // 22: quorate.v1.ExplainJobRequest
-	(*ExplainJobResponse)(nil),         // 23: quorate.v1.ExplainJobResponse
-	(*ListPrioritiesRequest)(nil),      // 24: quorate.v1.ListPrioritiesRequest
-	(*ListPrioritiesResponse)(nil),     // 25: quorate.v1.ListPrioritiesResponse
-	(*ListReservedStartsRequest)(nil),  // 26: quorate.v1.ListReservedStartsRequest
-	(*ListReservedStartsResponse)(nil), // 27: quorate.v1.ListReservedStartsResponse
-	(*CancelJobsRequest)(nil),          // 28: quorate.v1.CancelJobsRequest
-	(*CancelJobsResponse)(nil),         // 29: quorate.v1.CancelJobsResponse
-	(*SignalJobsRequest)(nil),          // 30: quorate.v1.SignalJobsRequest
-	(*SignalJobsResponse)(nil),         // 31: quorate.v1.SignalJobsResponse
-	(*HoldJobsRequest)(nil),            // 32: quorate.v1.HoldJobsRequest
-	(*HoldJobsResponse)(nil),           // 33: quorate.v1.HoldJobsResponse
-	(*ReleaseJobsRequest)(nil),         // 34: quorate.v1.ReleaseJobsRequest
-	(*ReleaseJobsResponse)(nil),        // 35: quorate.v1.ReleaseJobsResponse
-	(*RequeueJobsRequest)(nil),         // 36: quorate.v1.RequeueJobsRequest
-	(*RequeueJobsResponse)(nil),        // 37: quorate.v1.RequeueJobsResponse
-	(*UpdateJobRequest)(nil),           // 38: quorate.v1.UpdateJobRequest
-	(*UpdateJobResponse)(nil),          // 39: quorate.v1.UpdateJobResponse
-	(*TaskRange)(nil),                  // 40: quorate.v1.TaskRange
-	(JobState)(0),                      // 41: quorate.v1.JobState
-	(*Failure)(nil),                    // 42: quorate.v1.Failure
-	(*JobSpec)(nil),                    // 43: quorate.v1.JobSpec
-	(*Job)(nil),                        // 44: quorate.v1.Job
-	(*timestamppb.Timestamp)(nil),      // 45: google.protobuf.Timestamp
-	(*JobExplanation)(nil),             // 46: quorate.v1.JobExplanation
-	(*JobPriority)(nil),                // 47: quorate.v1.JobPriority
-	(*ReservedStart)(nil),              // 48: quorate.v1.ReservedStart
-	(*Signal)(nil),                     // 49: quorate.v1.Signal
-	(*fieldmaskpb.FieldMask)(nil),      // 50: google.protobuf.FieldMask
+	(*GetJobRestRequest)(nil),          // 13: quorate.v1.GetJobRestRequest
+	(*GetJobRestResponse)(nil),         // 14: quorate.v1.GetJobRestResponse
+	(*ListJobsRequest)(nil),            // 15: quorate.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),           // 16: quorate.v1.ListJobsResponse
+	(*CountJobsRequest)(nil),           // 17: quorate.v1.CountJobsRequest
+	(*CountJobsResponse)(nil),          // 18: quorate.v1.CountJobsResponse
+	(*JobCount)(nil),                   // 19: quorate.v1.JobCount
+	(*GetJobScriptRequest)(nil),        // 20: quorate.v1.GetJobScriptRequest
+	(*GetJobScriptResponse)(nil),       // 21: quorate.v1.GetJobScriptResponse
+	(*WaitJobRequest)(nil),             // 22: quorate.v1.WaitJobRequest
+	(*WaitJobResponse)(nil),            // 23: quorate.v1.WaitJobResponse
+	(*ExplainJobRequest)(nil),          // 24: quorate.v1.ExplainJobRequest
+	(*ExplainJobResponse)(nil),         // 25: quorate.v1.ExplainJobResponse
+	(*ListPrioritiesRequest)(nil),      // 26: quorate.v1.ListPrioritiesRequest
+	(*ListPrioritiesResponse)(nil),     // 27: quorate.v1.ListPrioritiesResponse
+	(*ListReservedStartsRequest)(nil),  // 28: quorate.v1.ListReservedStartsRequest
+	(*ListReservedStartsResponse)(nil), // 29: quorate.v1.ListReservedStartsResponse
+	(*CancelJobsRequest)(nil),          // 30: quorate.v1.CancelJobsRequest
+	(*CancelJobsResponse)(nil),         // 31: quorate.v1.CancelJobsResponse
+	(*SignalJobsRequest)(nil),          // 32: quorate.v1.SignalJobsRequest
+	(*SignalJobsResponse)(nil),         // 33: quorate.v1.SignalJobsResponse
+	(*HoldJobsRequest)(nil),            // 34: quorate.v1.HoldJobsRequest
+	(*HoldJobsResponse)(nil),           // 35: quorate.v1.HoldJobsResponse
+	(*ReleaseJobsRequest)(nil),         // 36: quorate.v1.ReleaseJobsRequest
+	(*ReleaseJobsResponse)(nil),        // 37: quorate.v1.ReleaseJobsResponse
+	(*RequeueJobsRequest)(nil),         // 38: quorate.v1.RequeueJobsRequest
+	(*RequeueJobsResponse)(nil),        // 39: quorate.v1.RequeueJobsResponse
+	(*UpdateJobRequest)(nil),           // 40: quorate.v1.UpdateJobRequest
+	(*UpdateJobResponse)(nil),          // 41: quorate.v1.UpdateJobResponse
+	(*TaskRange)(nil),                  // 42: quorate.v1.TaskRange
+	(JobState)(0),                      // 43: quorate.v1.JobState
+	(*Failure)(nil),                    // 44: quorate.v1.Failure
+	(*JobSpec)(nil),                    // 45: quorate.v1.JobSpec
+	(*Job)(nil),                        // 46: quorate.v1.Job
+	(*Attempt)(nil),                    // 47: quorate.v1.Attempt
+	(*Step)(nil),                       // 48: quorate.v1.Step
+	(*timestamppb.Timestamp)(nil),      // 49: google.protobuf.Timestamp
+	(*JobExplanation)(nil),             // 50: quorate.v1.JobExplanation
+	(*JobPriority)(nil),                // 51: quorate.v1.JobPriority
+	(*ReservedStart)(nil),              // 52: quorate.v1.ReservedStart
+	(*Signal)(nil),                     // 53: quorate.v1.Signal
+	(*fieldmaskpb.FieldMask)(nil),      // 54: google.protobuf.FieldMask
 }
 var file_quorate_v1_job_service_proto_depIdxs = []int32{
-	40, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
+	42, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
 	0,  // 1: quorate.v1.JobFilter.jobs:type_name -> quorate.v1.JobRef
-	41, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
+	43, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
 	3,  // 3: quorate.v1.JobResults.failures:type_name -> quorate.v1.JobFailure
 	0,  // 4: quorate.v1.JobFailure.job:type_name -> quorate.v1.JobRef
-	42, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
-	43, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
+	44, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
+	45, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
 	4,  // 7: quorate.v1.SubmitJobsRequest.jobs:type_name -> quorate.v1.SubmitJobRequest
 	8,  // 8: quorate.v1.SubmitJobsResponse.submissions:type_name -> quorate.v1.Submission
-	42, // 9: quorate.v1.Submission.failure:type_name -> quorate.v1.Failure
-	43, // 10: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
-	44, // 11: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
+	44, // 9: quorate.v1.Submission.failure:type_name -> quorate.v1.Failure
+	45, // 10: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
+	46, // 11: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
 	0,  // 12: quorate.v1.GetJobRequest.job:type_name -> quorate.v1.JobRef
-	44, // 13: quorate.v1.GetJobResponse.job:type_name -> quorate.v1.Job
-	1,  // 14: quorate.v1.ListJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	44, // 15: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
-	45, // 16: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
-	1,  // 17: quorate.v1.CountJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	17, // 18: quorate.v1.CountJobsResponse.counts:type_name -> quorate.v1.JobCount
-	41, // 19: quorate.v1.JobCount.state:type_name -> quorate.v1.JobState
-	0,  // 20: quorate.v1.GetJobScriptRequest.job:type_name -> quorate.v1.JobRef
-	41, // 21: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
-	44, // 22: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
-	0,  // 23: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
-	44, // 24: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
-	46, // 25: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
-	1,  // 26: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
-	47, // 27: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
-	48, // 28: quorate.v1.ListReservedStartsResponse.starts:type_name -> quorate.v1.ReservedStart
-	45, // 29: quorate.v1.ListReservedStartsResponse.now:type_name -> google.protobuf.Timestamp
-	1,  // 30: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 31: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 32: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	49, // 33: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
-	2,  // 34: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 35: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 36: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 37: quorate.v1.ReleaseJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 38: quorate.v1.ReleaseJobsResponse.results:type_name -> quorate.v1.JobResults
-	1,  // 39: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	2,  // 40: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
-	0,  // 41: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
-	43, // 42: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
-	50, // 43: quorate.v1.UpdateJobRequest.update_mask:type_name -> google.protobuf.FieldMask
-	2,  // 44: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
-	4,  // 45: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
-	6,  // 46: quorate.v1.JobService.SubmitJobs:input_type -> quorate.v1.SubmitJobsRequest
-	9,  // 47: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
-	11, // 48: quorate.v1.JobService.GetJob:input_type -> quorate.v1.GetJobRequest
-	13, // 49: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
-	15, // 50: quorate.v1.JobService.CountJobs:input_type -> quorate.v1.CountJobsRequest
-	18, // 51: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
-	20, // 52: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
-	22, // 53: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
-	24, // 54: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
-	26, // 55: quorate.v1.JobService.ListReservedStarts:input_type -> quorate.v1.ListReservedStartsRequest
-	28, // 56: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
-	30, // 57: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
-	32, // 58: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
-	34, // 59: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
-	36, // 60: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
-	38, // 61: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
-	5,  // 62: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
-	7,  // 63: quorate.v1.JobService.SubmitJobs:output_type -> quorate.v1.SubmitJobsResponse
-	10, // 64: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
-	12, // 65: quorate.v1.JobService.GetJob:output_type -> quorate.v1.GetJobResponse
-	14, // 66: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
-	16, // 67: quorate.v1.JobService.CountJobs:output_type -> quorate.v1.CountJobsResponse
-	19, // 68: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
-	21, // 69: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
-	23, // 70: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
-	25, // 71: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
-	27, // 72: quorate.v1.JobService.ListReservedStarts:output_type -> quorate.v1.ListReservedStartsResponse
-	29, // 73: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
-	31, // 74: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
-	33, // 75: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
-	35, // 76: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
-	37, // 77: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
-	39, // 78: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
-	62, // [62:79] is the sub-list for method output_type
-	45, // [45:62] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	46, // 13: quorate.v1.GetJobResponse.job:type_name -> quorate.v1.Job
+	0,  // 14: quorate.v1.GetJobRestRequest.jobs:type_name -> quorate.v1.JobRef
+	42, // 15: quorate.v1.GetJobRestResponse.tasks:type_name -> quorate.v1.TaskRange
+	47, // 16: quorate.v1.GetJobRestResponse.attempts:type_name -> quorate.v1.Attempt
+	48, // 17: quorate.v1.GetJobRestResponse.steps:type_name -> quorate.v1.Step
+	1,  // 18: quorate.v1.ListJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	46, // 19: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
+	49, // 20: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
+	45, // 21: quorate.v1.ListJobsResponse.shared_specs:type_name -> quorate.v1.JobSpec
+	1,  // 22: quorate.v1.CountJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	19, // 23: quorate.v1.CountJobsResponse.counts:type_name -> quorate.v1.JobCount
+	43, // 24: quorate.v1.JobCount.state:type_name -> quorate.v1.JobState
+	0,  // 25: quorate.v1.GetJobScriptRequest.job:type_name -> quorate.v1.JobRef
+	43, // 26: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
+	46, // 27: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
+	0,  // 28: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
+	46, // 29: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
+	50, // 30: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
+	1,  // 31: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
+	51, // 32: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
+	52, // 33: quorate.v1.ListReservedStartsResponse.starts:type_name -> quorate.v1.ReservedStart
+	49, // 34: quorate.v1.ListReservedStartsResponse.now:type_name -> google.protobuf.Timestamp
+	1,  // 35: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 36: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 37: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	53, // 38: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
+	2,  // 39: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 40: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 41: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 42: quorate.v1.ReleaseJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 43: quorate.v1.ReleaseJobsResponse.results:type_name -> quorate.v1.JobResults
+	1,  // 44: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
+	2,  // 45: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
+	0,  // 46: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
+	45, // 47: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
+	54, // 48: quorate.v1.UpdateJobRequest.update_mask:type_name -> google.protobuf.FieldMask
+	2,  // 49: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
+	4,  // 50: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
+	6,  // 51: quorate.v1.JobService.SubmitJobs:input_type -> quorate.v1.SubmitJobsRequest
+	9,  // 52: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
+	11, // 53: quorate.v1.JobService.GetJob:input_type -> quorate.v1.GetJobRequest
+	13, // 54: quorate.v1.JobService.GetJobRest:input_type -> quorate.v1.GetJobRestRequest
+	15, // 55: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
+	17, // 56: quorate.v1.JobService.CountJobs:input_type -> quorate.v1.CountJobsRequest
+	20, // 57: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
+	22, // 58: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
+	24, // 59: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
+	26, // 60: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
+	28, // 61: quorate.v1.JobService.ListReservedStarts:input_type -> quorate.v1.ListReservedStartsRequest
+	30, // 62: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
+	32, // 63: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
+	34, // 64: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
+	36, // 65: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
+	38, // 66: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
+	40, // 67: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
+	5,  // 68: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
+	7,  // 69: quorate.v1.JobService.SubmitJobs:output_type -> quorate.v1.SubmitJobsResponse
+	10, // 70: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
+	12, // 71: quorate.v1.JobService.GetJob:output_type -> quorate.v1.GetJobResponse
+	14, // 72: quorate.v1.JobService.GetJobRest:output_type -> quorate.v1.GetJobRestResponse
+	16, // 73: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
+	18, // 74: quorate.v1.JobService.CountJobs:output_type -> quorate.v1.CountJobsResponse
+	21, // 75: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
+	23, // 76: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
+	25, // 77: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
+	27, // 78: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
+	29, // 79: quorate.v1.JobService.ListReservedStarts:output_type -> quorate.v1.ListReservedStartsResponse
+	31, // 80: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
+	33, // 81: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
+	35, // 82: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
+	37, // 83: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
+	39, // 84: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
+	41, // 85: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
+	68, // [68:86] is the sub-list for method output_type
+	50, // [50:68] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_service_proto_init() }
@@ -2665,13 +2879,14 @@ func file_quorate_v1_job_service_proto_init() {
 	file_quorate_v1_job_proto_init()
 	file_quorate_v1_job_spec_proto_init()
 	file_quorate_v1_options_proto_init()
+	file_quorate_v1_step_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_service_proto_rawDesc), len(file_quorate_v1_job_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   40,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	JobService_SubmitJobs_FullMethodName         = "/quorate.v1.JobService/SubmitJobs"
 	JobService_PreviewJob_FullMethodName         = "/quorate.v1.JobService/PreviewJob"
 	JobService_GetJob_FullMethodName             = "/quorate.v1.JobService/GetJob"
+	JobService_GetJobRest_FullMethodName         = "/quorate.v1.JobService/GetJobRest"
 	JobService_ListJobs_FullMethodName           = "/quorate.v1.JobService/ListJobs"
 	JobService_CountJobs_FullMethodName          = "/quorate.v1.JobService/CountJobs"
 	JobService_GetJobScript_FullMethodName       = "/quorate.v1.JobService/GetJobScript"
@@ -62,6 +63,8 @@ type JobServiceClient interface {
 	PreviewJob(ctx context.Context, in *PreviewJobRequest, opts ...grpc.CallOption) (*PreviewJobResponse, error)
 	// GetJob returns one job, with details, from the queue or from the history.
 	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error)
+	// GetJobRest returns what was left out of a Job that has a rest_token.
+	GetJobRest(ctx context.Context, in *GetJobRestRequest, opts ...grpc.CallOption) (*GetJobRestResponse, error)
 	// ListJobs returns jobs in order of id. Finished jobs stay for min_job_age.
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
 	// CountJobs counts the jobs that ListJobs would return, by state and partition.
@@ -135,6 +138,16 @@ func (c *jobServiceClient) GetJob(ctx context.Context, in *GetJobRequest, opts .
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetJobResponse)
 	err := c.cc.Invoke(ctx, JobService_GetJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) GetJobRest(ctx context.Context, in *GetJobRestRequest, opts ...grpc.CallOption) (*GetJobRestResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetJobRestResponse)
+	err := c.cc.Invoke(ctx, JobService_GetJobRest_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -295,6 +308,8 @@ type JobServiceServer interface {
 	PreviewJob(context.Context, *PreviewJobRequest) (*PreviewJobResponse, error)
 	// GetJob returns one job, with details, from the queue or from the history.
 	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
+	// GetJobRest returns what was left out of a Job that has a rest_token.
+	GetJobRest(context.Context, *GetJobRestRequest) (*GetJobRestResponse, error)
 	// ListJobs returns jobs in order of id. Finished jobs stay for min_job_age.
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
 	// CountJobs counts the jobs that ListJobs would return, by state and partition.
@@ -345,6 +360,9 @@ func (UnimplementedJobServiceServer) PreviewJob(context.Context, *PreviewJobRequ
 }
 func (UnimplementedJobServiceServer) GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetJob not implemented")
+}
+func (UnimplementedJobServiceServer) GetJobRest(context.Context, *GetJobRestRequest) (*GetJobRestResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetJobRest not implemented")
 }
 func (UnimplementedJobServiceServer) ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListJobs not implemented")
@@ -474,6 +492,24 @@ func _JobService_GetJob_Handler(srv interface{}, ctx context.Context, dec func(i
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JobServiceServer).GetJob(ctx, req.(*GetJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_GetJobRest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetJobRestRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).GetJobRest(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_GetJobRest_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).GetJobRest(ctx, req.(*GetJobRestRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -734,6 +770,10 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetJob",
 			Handler:    _JobService_GetJob_Handler,
+		},
+		{
+			MethodName: "GetJobRest",
+			Handler:    _JobService_GetJobRest_Handler,
 		},
 		{
 			MethodName: "ListJobs",

@@ -63,6 +63,7 @@ var permissions = map[string]permission{
 	"JobService/SubmitJobs":         {allowed: users, request: `{"jobs": [` + aJob + `]}`},
 	"JobService/PreviewJob":         {allowed: everyone, request: `{"spec": {"work_dir": "Lw=="}}`},
 	"JobService/GetJob":             {allowed: everyone, request: theJob},
+	"JobService/GetJobRest":         {allowed: everyone, then: codes.InvalidArgument},
 	"JobService/ListJobs":           {allowed: everyone},
 	"JobService/CountJobs":          {allowed: everyone},
 	"JobService/GetJobScript":       {allowed: ownerOrAdmin, request: theJob},

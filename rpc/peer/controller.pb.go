@@ -261,6 +261,117 @@ func (x *DescribeResponse) GetSlowestWrite() *durationpb.Duration {
 	return nil
 }
 
+// CopyHistoryRequest asks for the jobs that finished after some point.
+type CopyHistoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The history index that the caller has reached.
+	After uint64 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	// Which history that counts in. A controller that has another answers UNAVAILABLE.
+	HistoryId     uint64 `protobuf:"varint,2,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyHistoryRequest) Reset() {
+	*x = CopyHistoryRequest{}
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyHistoryRequest) ProtoMessage() {}
+
+func (x *CopyHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyHistoryRequest.ProtoReflect.Descriptor instead.
+func (*CopyHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *CopyHistoryRequest) GetAfter() uint64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *CopyHistoryRequest) GetHistoryId() uint64 {
+	if x != nil {
+		return x.HistoryId
+	}
+	return 0
+}
+
+// CopyHistoryResponse is the next piece of a history. The first has only through.
+type CopyHistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next bytes of a sequence of length-delimited quorate.fsm.v1.BackupPart messages: archives in order of
+	// history index, and the parts that they share.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// The history index that the caller has reached once it has stored the whole stream.
+	Through       uint64 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyHistoryResponse) Reset() {
+	*x = CopyHistoryResponse{}
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyHistoryResponse) ProtoMessage() {}
+
+func (x *CopyHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyHistoryResponse.ProtoReflect.Descriptor instead.
+func (*CopyHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *CopyHistoryResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *CopyHistoryResponse) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
 // ReadHistoryRequest asks for the jobs that finished after some point.
 type ReadHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -274,7 +385,7 @@ type ReadHistoryRequest struct {
 
 func (x *ReadHistoryRequest) Reset() {
 	*x = ReadHistoryRequest{}
-	mi := &file_quorate_peer_v1_controller_proto_msgTypes[4]
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +397,7 @@ func (x *ReadHistoryRequest) String() string {
 func (*ReadHistoryRequest) ProtoMessage() {}
 
 func (x *ReadHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_controller_proto_msgTypes[4]
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +410,7 @@ func (x *ReadHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ReadHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{4}
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReadHistoryRequest) GetAfter() uint64 {
@@ -329,7 +440,7 @@ type ReadHistoryResponse struct {
 
 func (x *ReadHistoryResponse) Reset() {
 	*x = ReadHistoryResponse{}
-	mi := &file_quorate_peer_v1_controller_proto_msgTypes[5]
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -341,7 +452,7 @@ func (x *ReadHistoryResponse) String() string {
 func (*ReadHistoryResponse) ProtoMessage() {}
 
 func (x *ReadHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_controller_proto_msgTypes[5]
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -354,7 +465,7 @@ func (x *ReadHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ReadHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{5}
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReadHistoryResponse) GetArchives() [][]byte {
@@ -382,7 +493,7 @@ type HashStateRequest struct {
 
 func (x *HashStateRequest) Reset() {
 	*x = HashStateRequest{}
-	mi := &file_quorate_peer_v1_controller_proto_msgTypes[6]
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -394,7 +505,7 @@ func (x *HashStateRequest) String() string {
 func (*HashStateRequest) ProtoMessage() {}
 
 func (x *HashStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_controller_proto_msgTypes[6]
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -407,7 +518,7 @@ func (x *HashStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HashStateRequest.ProtoReflect.Descriptor instead.
 func (*HashStateRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{6}
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HashStateRequest) GetIndex() uint64 {
@@ -428,7 +539,7 @@ type HashStateResponse struct {
 
 func (x *HashStateResponse) Reset() {
 	*x = HashStateResponse{}
-	mi := &file_quorate_peer_v1_controller_proto_msgTypes[7]
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -440,7 +551,7 @@ func (x *HashStateResponse) String() string {
 func (*HashStateResponse) ProtoMessage() {}
 
 func (x *HashStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_controller_proto_msgTypes[7]
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -453,7 +564,7 @@ func (x *HashStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HashStateResponse.ProtoReflect.Descriptor instead.
 func (*HashStateResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{7}
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HashStateResponse) GetHash() []byte {
@@ -486,6 +597,13 @@ const file_quorate_peer_v1_controller_proto_rawDesc = "" +
 	"history_id\x18\x06 \x01(\x04R\thistoryId\x12\x14\n" +
 	"\x05leads\x18\a \x01(\bR\x05leads\x12>\n" +
 	"\rslowest_write\x18\b \x01(\v2\x19.google.protobuf.DurationR\fslowestWrite\"I\n" +
+	"\x12CopyHistoryRequest\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x1d\n" +
+	"\n" +
+	"history_id\x18\x02 \x01(\x04R\thistoryId\"C\n" +
+	"\x13CopyHistoryResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x04R\athrough\"I\n" +
 	"\x12ReadHistoryRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x1d\n" +
 	"\n" +
@@ -496,10 +614,11 @@ const file_quorate_peer_v1_controller_proto_rawDesc = "" +
 	"\x10HashStateRequest\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\"'\n" +
 	"\x11HashStateResponse\x12\x12\n" +
-	"\x04hash\x18\x01 \x01(\fR\x04hash2\xee\x02\n" +
+	"\x04hash\x18\x01 \x01(\fR\x04hash2\xca\x03\n" +
 	"\x11ControllerService\x12Z\n" +
 	"\vWatchLeader\x12#.quorate.peer.v1.WatchLeaderRequest\x1a$.quorate.peer.v1.WatchLeaderResponse0\x01\x12O\n" +
-	"\bDescribe\x12 .quorate.peer.v1.DescribeRequest\x1a!.quorate.peer.v1.DescribeResponse\x12X\n" +
+	"\bDescribe\x12 .quorate.peer.v1.DescribeRequest\x1a!.quorate.peer.v1.DescribeResponse\x12Z\n" +
+	"\vCopyHistory\x12#.quorate.peer.v1.CopyHistoryRequest\x1a$.quorate.peer.v1.CopyHistoryResponse0\x01\x12X\n" +
 	"\vReadHistory\x12#.quorate.peer.v1.ReadHistoryRequest\x1a$.quorate.peer.v1.ReadHistoryResponse\x12R\n" +
 	"\tHashState\x12!.quorate.peer.v1.HashStateRequest\x1a\".quorate.peer.v1.HashStateResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 
@@ -515,36 +634,40 @@ func file_quorate_peer_v1_controller_proto_rawDescGZIP() []byte {
 	return file_quorate_peer_v1_controller_proto_rawDescData
 }
 
-var file_quorate_peer_v1_controller_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_quorate_peer_v1_controller_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_quorate_peer_v1_controller_proto_goTypes = []any{
 	(*WatchLeaderRequest)(nil),  // 0: quorate.peer.v1.WatchLeaderRequest
 	(*WatchLeaderResponse)(nil), // 1: quorate.peer.v1.WatchLeaderResponse
 	(*DescribeRequest)(nil),     // 2: quorate.peer.v1.DescribeRequest
 	(*DescribeResponse)(nil),    // 3: quorate.peer.v1.DescribeResponse
-	(*ReadHistoryRequest)(nil),  // 4: quorate.peer.v1.ReadHistoryRequest
-	(*ReadHistoryResponse)(nil), // 5: quorate.peer.v1.ReadHistoryResponse
-	(*HashStateRequest)(nil),    // 6: quorate.peer.v1.HashStateRequest
-	(*HashStateResponse)(nil),   // 7: quorate.peer.v1.HashStateResponse
-	(*rpc.Controller)(nil),      // 8: quorate.v1.Controller
-	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
+	(*CopyHistoryRequest)(nil),  // 4: quorate.peer.v1.CopyHistoryRequest
+	(*CopyHistoryResponse)(nil), // 5: quorate.peer.v1.CopyHistoryResponse
+	(*ReadHistoryRequest)(nil),  // 6: quorate.peer.v1.ReadHistoryRequest
+	(*ReadHistoryResponse)(nil), // 7: quorate.peer.v1.ReadHistoryResponse
+	(*HashStateRequest)(nil),    // 8: quorate.peer.v1.HashStateRequest
+	(*HashStateResponse)(nil),   // 9: quorate.peer.v1.HashStateResponse
+	(*rpc.Controller)(nil),      // 10: quorate.v1.Controller
+	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
 }
 var file_quorate_peer_v1_controller_proto_depIdxs = []int32{
-	8, // 0: quorate.peer.v1.DescribeResponse.controller:type_name -> quorate.v1.Controller
-	9, // 1: quorate.peer.v1.DescribeResponse.last_contact:type_name -> google.protobuf.Duration
-	9, // 2: quorate.peer.v1.DescribeResponse.slowest_write:type_name -> google.protobuf.Duration
-	0, // 3: quorate.peer.v1.ControllerService.WatchLeader:input_type -> quorate.peer.v1.WatchLeaderRequest
-	2, // 4: quorate.peer.v1.ControllerService.Describe:input_type -> quorate.peer.v1.DescribeRequest
-	4, // 5: quorate.peer.v1.ControllerService.ReadHistory:input_type -> quorate.peer.v1.ReadHistoryRequest
-	6, // 6: quorate.peer.v1.ControllerService.HashState:input_type -> quorate.peer.v1.HashStateRequest
-	1, // 7: quorate.peer.v1.ControllerService.WatchLeader:output_type -> quorate.peer.v1.WatchLeaderResponse
-	3, // 8: quorate.peer.v1.ControllerService.Describe:output_type -> quorate.peer.v1.DescribeResponse
-	5, // 9: quorate.peer.v1.ControllerService.ReadHistory:output_type -> quorate.peer.v1.ReadHistoryResponse
-	7, // 10: quorate.peer.v1.ControllerService.HashState:output_type -> quorate.peer.v1.HashStateResponse
-	7, // [7:11] is the sub-list for method output_type
-	3, // [3:7] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	10, // 0: quorate.peer.v1.DescribeResponse.controller:type_name -> quorate.v1.Controller
+	11, // 1: quorate.peer.v1.DescribeResponse.last_contact:type_name -> google.protobuf.Duration
+	11, // 2: quorate.peer.v1.DescribeResponse.slowest_write:type_name -> google.protobuf.Duration
+	0,  // 3: quorate.peer.v1.ControllerService.WatchLeader:input_type -> quorate.peer.v1.WatchLeaderRequest
+	2,  // 4: quorate.peer.v1.ControllerService.Describe:input_type -> quorate.peer.v1.DescribeRequest
+	4,  // 5: quorate.peer.v1.ControllerService.CopyHistory:input_type -> quorate.peer.v1.CopyHistoryRequest
+	6,  // 6: quorate.peer.v1.ControllerService.ReadHistory:input_type -> quorate.peer.v1.ReadHistoryRequest
+	8,  // 7: quorate.peer.v1.ControllerService.HashState:input_type -> quorate.peer.v1.HashStateRequest
+	1,  // 8: quorate.peer.v1.ControllerService.WatchLeader:output_type -> quorate.peer.v1.WatchLeaderResponse
+	3,  // 9: quorate.peer.v1.ControllerService.Describe:output_type -> quorate.peer.v1.DescribeResponse
+	5,  // 10: quorate.peer.v1.ControllerService.CopyHistory:output_type -> quorate.peer.v1.CopyHistoryResponse
+	7,  // 11: quorate.peer.v1.ControllerService.ReadHistory:output_type -> quorate.peer.v1.ReadHistoryResponse
+	9,  // 12: quorate.peer.v1.ControllerService.HashState:output_type -> quorate.peer.v1.HashStateResponse
+	8,  // [8:13] is the sub-list for method output_type
+	3,  // [3:8] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_controller_proto_init() }
@@ -558,7 +681,7 @@ func file_quorate_peer_v1_controller_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_controller_proto_rawDesc), len(file_quorate_peer_v1_controller_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

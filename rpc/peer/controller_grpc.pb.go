@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	ControllerService_WatchLeader_FullMethodName = "/quorate.peer.v1.ControllerService/WatchLeader"
 	ControllerService_Describe_FullMethodName    = "/quorate.peer.v1.ControllerService/Describe"
+	ControllerService_CopyHistory_FullMethodName = "/quorate.peer.v1.ControllerService/CopyHistory"
 	ControllerService_ReadHistory_FullMethodName = "/quorate.peer.v1.ControllerService/ReadHistory"
 	ControllerService_HashState_FullMethodName   = "/quorate.peer.v1.ControllerService/HashState"
 )
@@ -35,7 +36,9 @@ type ControllerServiceClient interface {
 	WatchLeader(ctx context.Context, in *WatchLeaderRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchLeaderResponse], error)
 	// Describe returns the controller's row of the cluster's status.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
-	// ReadHistory returns a part of the controller's history to another controller.
+	// CopyHistory sends another controller the jobs that finished after some point.
+	CopyHistory(ctx context.Context, in *CopyHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CopyHistoryResponse], error)
+	// ReadHistory is CopyHistory for controllers of cluster version 1. It returns a batch of jobs in one message.
 	ReadHistory(ctx context.Context, in *ReadHistoryRequest, opts ...grpc.CallOption) (*ReadHistoryResponse, error)
 	// HashState returns to another controller the hash of the state at a recent Verify command.
 	HashState(ctx context.Context, in *HashStateRequest, opts ...grpc.CallOption) (*HashStateResponse, error)
@@ -78,6 +81,25 @@ func (c *controllerServiceClient) Describe(ctx context.Context, in *DescribeRequ
 	return out, nil
 }
 
+func (c *controllerServiceClient) CopyHistory(ctx context.Context, in *CopyHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CopyHistoryResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ControllerService_ServiceDesc.Streams[1], ControllerService_CopyHistory_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CopyHistoryRequest, CopyHistoryResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ControllerService_CopyHistoryClient = grpc.ServerStreamingClient[CopyHistoryResponse]
+
 func (c *controllerServiceClient) ReadHistory(ctx context.Context, in *ReadHistoryRequest, opts ...grpc.CallOption) (*ReadHistoryResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReadHistoryResponse)
@@ -108,7 +130,9 @@ type ControllerServiceServer interface {
 	WatchLeader(*WatchLeaderRequest, grpc.ServerStreamingServer[WatchLeaderResponse]) error
 	// Describe returns the controller's row of the cluster's status.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
-	// ReadHistory returns a part of the controller's history to another controller.
+	// CopyHistory sends another controller the jobs that finished after some point.
+	CopyHistory(*CopyHistoryRequest, grpc.ServerStreamingServer[CopyHistoryResponse]) error
+	// ReadHistory is CopyHistory for controllers of cluster version 1. It returns a batch of jobs in one message.
 	ReadHistory(context.Context, *ReadHistoryRequest) (*ReadHistoryResponse, error)
 	// HashState returns to another controller the hash of the state at a recent Verify command.
 	HashState(context.Context, *HashStateRequest) (*HashStateResponse, error)
@@ -127,6 +151,9 @@ func (UnimplementedControllerServiceServer) WatchLeader(*WatchLeaderRequest, grp
 }
 func (UnimplementedControllerServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
+}
+func (UnimplementedControllerServiceServer) CopyHistory(*CopyHistoryRequest, grpc.ServerStreamingServer[CopyHistoryResponse]) error {
+	return status.Error(codes.Unimplemented, "method CopyHistory not implemented")
 }
 func (UnimplementedControllerServiceServer) ReadHistory(context.Context, *ReadHistoryRequest) (*ReadHistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadHistory not implemented")
@@ -183,6 +210,17 @@ func _ControllerService_Describe_Handler(srv interface{}, ctx context.Context, d
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _ControllerService_CopyHistory_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(CopyHistoryRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ControllerServiceServer).CopyHistory(m, &grpc.GenericServerStream[CopyHistoryRequest, CopyHistoryResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ControllerService_CopyHistoryServer = grpc.ServerStreamingServer[CopyHistoryResponse]
 
 func _ControllerService_ReadHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReadHistoryRequest)
@@ -244,6 +282,11 @@ var ControllerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "WatchLeader",
 			Handler:       _ControllerService_WatchLeader_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "CopyHistory",
+			Handler:       _ControllerService_CopyHistory_Handler,
 			ServerStreams: true,
 		},
 	},
