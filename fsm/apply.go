@@ -110,7 +110,7 @@ func (t *txn) dispatch(cmd *Command) *Result {
 	case *Command_AdvanceGossipKey:
 		t.advanceGossipKey(op.AdvanceGossipKey)
 	case *Command_RaiseVersion:
-		t.header.ClusterVersion = max(t.header.ClusterVersion, op.RaiseVersion.ClusterVersion)
+		t.raiseVersionTo(op.RaiseVersion.ClusterVersion)
 		t.effects.AllNodes = true
 	case *Command_Verify:
 		t.effects.Verify = true

@@ -1215,7 +1215,9 @@ type Start struct {
 	// Its time limit in nanoseconds, or zero for none.
 	TimeLimit int64 `protobuf:"varint,5,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	// What it costs each second, in thousandths of a billing unit.
-	Billing       uint64 `protobuf:"varint,6,opt,name=billing,proto3" json:"billing,omitempty"`
+	Billing uint64 `protobuf:"varint,6,opt,name=billing,proto3" json:"billing,omitempty"`
+	// The digest of the shape that the job had in the plan. The start is dropped if the job now has another.
+	ShapeDigest   []byte `protobuf:"bytes,7,opt,name=shape_digest,json=shapeDigest,proto3" json:"shape_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1292,13 +1294,22 @@ func (x *Start) GetBilling() uint64 {
 	return 0
 }
 
+func (x *Start) GetShapeDigest() []byte {
+	if x != nil {
+		return x.ShapeDigest
+	}
+	return nil
+}
+
 // Preemption stops attempts for a waiting job, all or none.
 type Preemption struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The waiting job. Of several tasks, the lowest index gets the claim, and a Job of its own.
 	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	// What it will get, and whom from.
-	Claim         *Claim `protobuf:"bytes,2,opt,name=claim,proto3" json:"claim,omitempty"`
+	Claim *Claim `protobuf:"bytes,2,opt,name=claim,proto3" json:"claim,omitempty"`
+	// As in a Start.
+	ShapeDigest   []byte `protobuf:"bytes,3,opt,name=shape_digest,json=shapeDigest,proto3" json:"shape_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1343,6 +1354,13 @@ func (x *Preemption) GetJobId() uint64 {
 func (x *Preemption) GetClaim() *Claim {
 	if x != nil {
 		return x.Claim
+	}
+	return nil
+}
+
+func (x *Preemption) GetShapeDigest() []byte {
+	if x != nil {
+		return x.ShapeDigest
 	}
 	return nil
 }
@@ -2916,7 +2934,7 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x06starts\x18\x02 \x03(\v2\x15.quorate.fsm.v1.StartB\x04\xa8\x9f\x19\x01R\x06starts\x12B\n" +
 	"\vpreemptions\x18\x03 \x03(\v2\x1a.quorate.fsm.v1.PreemptionB\x04\xa8\x9f\x19\x01R\vpreemptions\x12#\n" +
 	"\n" +
-	"planned_at\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01R\tplannedAt\"\xed\x01\n" +
+	"planned_at\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01R\tplannedAt\"\x96\x02\n" +
 	"\x05Start\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
 	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12\"\n" +
@@ -2924,11 +2942,13 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\vallocations\x18\x04 \x03(\v2\x16.quorate.v1.AllocationB\x04\xa8\x9f\x19\x01R\vallocations\x12#\n" +
 	"\n" +
 	"time_limit\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x01R\ttimeLimit\x12\x1e\n" +
-	"\abilling\x18\x06 \x01(\x04B\x04\xa8\x9f\x19\x01R\abilling\"\\\n" +
+	"\abilling\x18\x06 \x01(\x04B\x04\xa8\x9f\x19\x01R\abilling\x12'\n" +
+	"\fshape_digest\x18\a \x01(\fB\x04\xa8\x9f\x19\x02R\vshapeDigest\"\x85\x01\n" +
 	"\n" +
 	"Preemption\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x121\n" +
-	"\x05claim\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ClaimB\x04\xa8\x9f\x19\x01R\x05claim\"\x91\x01\n" +
+	"\x05claim\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ClaimB\x04\xa8\x9f\x19\x01R\x05claim\x12'\n" +
+	"\fshape_digest\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x02R\vshapeDigest\"\x91\x01\n" +
 	"\x0eReportAttempts\x12\x18\n" +
 	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x127\n" +
 	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportB\x04\xa8\x9f\x19\x01R\areports\x12,\n" +

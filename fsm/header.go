@@ -40,5 +40,6 @@ func (t *headerTable) newJobID() uint64 {
 	return t.header.NextJobId - 1
 }
 
-// voidPlans makes every Schedule that was planned before this command stale.
+// voidPlans makes every Schedule that was planned before this command stale. Nothing that an ordinary user
+// can do may call it, since a loop of that would keep every job from starting.
 func (t *headerTable) voidPlans() { t.header.PlanFloor = t.header.Index }

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -14,7 +15,8 @@ import (
 // maxAttempts is how many attempts a job keeps. One that is preempted for ever must not grow for ever.
 const maxAttempts = 10_000
 
-// schedule carries out a pass's decisions, and counts those that still held.
+// schedule carries out a pass's decisions, and counts those that still held. Its result lists the jobs whose
+// decisions were dropped because the jobs themselves had changed.
 func (t *txn) schedule(cmd *Schedule) *Result {
 	if cmd.PlannedAt < t.header.PlanFloor {
 		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "planned at index %d, before the change at %d", cmd.PlannedAt, t.header.PlanFloor)
@@ -30,19 +32,40 @@ func (t *txn) schedule(cmd *Schedule) *Result {
 			results.Changed++
 		}
 	}
+	asPlanned := func(id uint64, digest []byte) bool {
+		if t.AtVersion1() || t.waitsAs(t.Job(id), digest) {
+			return true
+		}
+		failure := rpc.Problem_PROBLEM_CONFLICT.Refuse("", "the job has changed since the plan")
+		results.Failures = append(results.Failures, &rpc.JobFailure{Job: &rpc.JobRef{Id: id}, Failure: failure})
+		return false
+	}
 	for _, start := range cmd.Starts {
-		if job := t.Job(start.JobId); t.mayStart(job, start) {
+		if job := t.Job(start.JobId); asPlanned(start.JobId, start.ShapeDigest) && t.mayStart(job, start) {
 			t.start(t.splitFirst(job), start)
 			results.Changed++
 		}
 	}
 	for _, preemption := range cmd.Preemptions {
-		if job := t.Job(preemption.JobId); t.mayPreempt(job, preemption.Claim) {
+		if job := t.Job(preemption.JobId); asPlanned(preemption.JobId, preemption.ShapeDigest) && t.mayPreempt(job, preemption.Claim) {
 			t.preempt(t.splitFirst(job), preemption.Claim)
 			results.Changed++
 		}
 	}
 	return &Result{Jobs: results}
+}
+
+// ShapeDigest returns what a Start or a Preemption should say of its job's shape.
+func (s *State) ShapeDigest(job *Job) []byte {
+	if s.AtVersion1() {
+		return nil
+	}
+	return job.Shape.digest[:]
+}
+
+// waitsAs reports whether a job, which may be nil, is still free to start, and with the shape of any digest.
+func (s *State) waitsAs(job *Job, digest []byte) bool {
+	return job.eligible() && s.Array(job.ArrayId).Room() > 0 && (len(digest) == 0 || bytes.Equal(digest, s.ShapeDigest(job)))
 }
 
 // mayStart checks a start against what has happened since it was planned.

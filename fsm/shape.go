@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"crypto/sha256"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -27,6 +28,7 @@ type Shape struct {
 
 	byPartition []partitionSettings // empty unless the site's submit rules gave it different settings in them
 	encoded     string              // an rpc.JobSpec with only these fields
+	digest      [sha256.Size]byte   // of that
 }
 
 // Settings is the part of a Shape that may differ between a job's partitions.
@@ -60,7 +62,7 @@ func decodeShape(encoded string) (*Shape, error) {
 	shape := &Shape{
 		Settings: newSettings(spec), Partitions: spec.Partitions, AdmittedSize: spec.AdmittedSize, NoRequeue: spec.NoRequeue,
 		requeueLimits: spec.RequeueLimits, mailEvents: spec.MailEvents, array: spec.Array, allocation: spec.Allocation,
-		ruleOutcome: spec.RuleOutcome, encoded: encoded,
+		ruleOutcome: spec.RuleOutcome, encoded: encoded, digest: sha256.Sum256(bytesOf(encoded)),
 	}
 	for _, settings := range spec.RuleOutcome.GetByPartition() {
 		shape.byPartition = append(shape.byPartition, partitionSettings{settings.Partitions, newSettings(WithSettings(spec, settings))})

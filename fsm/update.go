@@ -62,7 +62,7 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 		t.startWaitingFor(c.job, c.conditions)
 		t.withoutActor(func() { t.wakeSingletons(c.old) }) // The next job of its old name may now be the first.
 	}
-	t.voidPlans()
+	t.voidPlansV1()
 	return &Result{Jobs: results}
 }
 

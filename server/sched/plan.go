@@ -142,7 +142,7 @@ func (p *pass) start(job *fsm.Job, o *owner, pl *placement) {
 	p.booked.add(&booking{job: job, owner: o, placement: pl, kind: starting})
 	p.schedule.Starts = append(p.schedule.Starts, &fsm.Start{
 		JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: pl.demand.partition.Name,
-		Allocations: pl.allocations(), TimeLimit: pl.limit(), Billing: pl.billing(),
+		Allocations: pl.allocations(), TimeLimit: pl.limit(), Billing: pl.billing(), ShapeDigest: p.view.ShapeDigest(job),
 	})
 	if p.reservedStarts[pl.demand.pool.queue] != nil {
 		p.backfilled++

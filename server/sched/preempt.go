@@ -131,7 +131,7 @@ func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
 	p.excludeForClaim(b)
 	p.booked.add(b)
 	if b.kind == preempting {
-		p.schedule.Preemptions = append(p.schedule.Preemptions, &fsm.Preemption{JobId: job.Id, Claim: claim})
+		p.schedule.Preemptions = append(p.schedule.Preemptions, &fsm.Preemption{JobId: job.Id, Claim: claim, ShapeDigest: p.view.ShapeDigest(job)})
 		p.done = p.done || len(p.schedule.Preemptions) >= maxPreemptions
 	}
 	return true
