@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/history"
+	"github.com/quorate/quorate/server/sched"
 )
 
 // pageScan bounds the jobs that one page of history looks at, whether or not they match.
@@ -65,7 +66,7 @@ func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryReques
 	}
 	filter, wasThere := fsm.SplitPlaces(request.Filter)
 	query := history.Query{Filter: filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime)}
-	page := &historyPage{server: s, call: callOf(ctx), view: view, query: query, wasThere: wasThere, steps: request.Steps}
+	page := &historyPage{call: callOf(ctx), view: view, forecast: s.forecasts.of(view), query: query, wasThere: wasThere, steps: request.Steps}
 	page.items.most = pageSize(request.PageSize)
 	page.response.Now = timestamppb.Now()
 
@@ -101,9 +102,9 @@ func boundedNanos(t *timestamppb.Timestamp) int64 {
 }
 
 type historyPage struct {
-	server   *Server
 	call     *call
 	view     *fsm.State
+	forecast *sched.Forecast
 	query    history.Query
 	wasThere func(*fsm.Job) bool
 	steps    bool
@@ -124,7 +125,7 @@ func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
 	if match == nil || !p.query.Overlaps(job) || !p.wasThere(job) {
 		return true
 	}
-	entry := &rpc.JobHistory{Job: p.call.describeJobToSend(p.view, p.server.forecasts.of(p.view), job, false)}
+	entry := &rpc.JobHistory{Job: p.call.describeJobToSend(p.view, p.forecast, job, false)}
 	entry.Job.Attempts = job.Attempts
 	entry.Job.Array = archive.Array.Info(job)
 	if entry.Job.Array != nil {

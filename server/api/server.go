@@ -6,7 +6,6 @@ import (
 	"maps"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
@@ -17,7 +16,6 @@ import (
 	"google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 
 	"github.com/quorate/quorate/config"
-	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
@@ -26,7 +24,6 @@ import (
 	"github.com/quorate/quorate/server/hosts"
 	"github.com/quorate/quorate/server/members"
 	"github.com/quorate/quorate/server/replica"
-	"github.com/quorate/quorate/server/sched"
 )
 
 // Server is one controller's end of the API.
@@ -109,24 +106,4 @@ func (p publicServices) GetServiceInfo() map[string]grpc.ServiceInfo {
 	services := p.server.GetServiceInfo()
 	maps.DeleteFunc(services, func(name string, _ grpc.ServiceInfo) bool { return strings.HasPrefix("/"+name, peerPrefix) })
 	return services
-}
-
-// forecastLife is how long readers of an unchanged state share one dry pass of the scheduler.
-const forecastLife = time.Second
-
-type forecastCache struct {
-	mu       sync.Mutex
-	view     *fsm.State
-	made     time.Time
-	forecast *sched.Forecast
-}
-
-func (c *forecastCache) of(view *fsm.State) *sched.Forecast {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.view != view || time.Since(c.made) > forecastLife {
-		c.view, c.made = view, time.Now()
-		c.forecast = sched.NewForecast(view, c.made.UnixNano())
-	}
-	return c.forecast
 }
