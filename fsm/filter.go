@@ -35,8 +35,8 @@ func (s *State) Select(filter *rpc.JobFilter, from uint64) iter.Seq[Match] {
 			}
 			return
 		}
-		for _, match := range s.resolveAll(filter.Jobs) {
-			if match.Job.Id >= from && matches(match.Job) && !yield(match) {
+		for match := range s.resolveAll(filter.Jobs, from, leastWalked+s.jobs.Len()/walkedShare) {
+			if matches(match.Job) && !yield(match) {
 				return
 			}
 		}
@@ -61,18 +61,59 @@ func (s *State) resolve(ref *rpc.JobRef) iter.Seq[Match] {
 	}
 }
 
-// resolveAll returns each job that the references name once, in order of id.
-func (s *State) resolveAll(refs []*rpc.JobRef) []Match {
+// References to more than leastWalked jobs, and a walkedShare of all, are resolved by a walk over the jobs. To sort
+// them for each page would cost a listing the square of its length.
+const leastWalked, walkedShare = 2000, 64
+
+// resolveAll yields each job that the references name once, in order of id, from an id on. It sorts no more than
+// mostSorted jobs.
+func (s *State) resolveAll(refs []*rpc.JobRef, from uint64, mostSorted int) iter.Seq[Match] {
+	refs = mergeRefs(refs)
 	found := map[uint64]Match{}
-	for _, ref := range mergeRefs(refs) {
+	for _, ref := range refs {
 		for match := range s.resolve(ref) {
 			if earlier, seen := found[match.Job.Id]; seen { // Then one of the two references is to the whole job.
 				match.Tasks, match.named = match.Job.Tasks, earlier.named || match.named
 			}
 			found[match.Job.Id] = match
+			if len(found) > mostSorted {
+				return s.walkFor(refs, from)
+			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(found), func(a, b Match) int { return cmp.Compare(a.Job.Id, b.Job.Id) })
+	maps.DeleteFunc(found, func(id uint64, _ Match) bool { return id < from })
+	return slices.Values(slices.SortedFunc(maps.Values(found), func(a, b Match) int { return cmp.Compare(a.Job.Id, b.Job.Id) }))
+}
+
+// walkFor yields what resolveAll does, by testing each job against merged references.
+func (s *State) walkFor(refs []*rpc.JobRef, from uint64) iter.Seq[Match] {
+	whole, tasks := indexRefs(refs)
+	return func(yield func(Match) bool) {
+		for _, job := range s.jobs.From(from) {
+			match, byOwnID := Match{Job: job, Tasks: taskset.Intersect(job.Tasks, tasks[job.ArrayId])}, whole[job.Id] && job.Id != job.ArrayId
+			match.named = byOwnID || len(match.Tasks) > 0
+			ofWholeArray := job.ArrayId != 0 && whole[job.ArrayId]
+			if byOwnID || ofWholeArray {
+				match.Tasks = job.Tasks
+			}
+			if (match.named || ofWholeArray) && !yield(match) {
+				return
+			}
+		}
+	}
+}
+
+// indexRefs returns the ids that merged references name, each with whether they name it whole, and the tasks that they
+// name of each.
+func indexRefs(refs []*rpc.JobRef) (whole map[uint64]bool, tasks map[uint64][]*rpc.TaskRange) {
+	whole, tasks = make(map[uint64]bool, len(refs)), map[uint64][]*rpc.TaskRange{}
+	for _, ref := range refs {
+		whole[ref.Id] = whole[ref.Id] || len(ref.Tasks) == 0
+		if len(ref.Tasks) > 0 {
+			tasks[ref.Id] = ref.Tasks
+		}
+	}
+	return whole, tasks
 }
 
 // mergeRefs returns references to the same jobs, of which at most two share an id: one to the whole and
@@ -103,11 +144,7 @@ func mergeRefs(refs []*rpc.JobRef) (merged []*rpc.JobRef) {
 // that does not match.
 func ArchiveMatcher(filter *rpc.JobFilter) func(*Job) *Match {
 	matches := matcher(filter)
-	whole, tasks := map[uint64]bool{}, map[uint64][]*rpc.TaskRange{}
-	for _, ref := range mergeRefs(filter.GetJobs()) {
-		whole[ref.Id] = whole[ref.Id] || len(ref.Tasks) == 0
-		tasks[ref.Id] = append(tasks[ref.Id], ref.Tasks...)
-	}
+	whole, tasks := indexRefs(mergeRefs(filter.GetJobs()))
 	return func(job *Job) *Match {
 		match := &Match{Job: job, Tasks: job.Tasks}
 		if len(whole) > 0 && !whole[job.Id] && !whole[job.rootID()] {

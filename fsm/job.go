@@ -100,11 +100,16 @@ func (j *Job) TaskCount() uint32 {
 // rootID returns the id that the job's submission was given.
 func (j *Job) rootID() uint64 { return cmp.Or(j.ArrayId, j.Id) }
 
-// Label returns the id as users see it: 7, 7_3 or 7_[1-5].
+// labelRanges is how many ranges of indexes a label spells out. Labels are in the explanations of other users' jobs.
+const labelRanges = 16
+
+// Label returns the id as users see it: 7, 7_3 or 7_[1-5]. A long list of indexes ends in dots.
 func (j *Job) Label() string {
 	switch {
 	case j.ArrayId == 0:
 		return fmt.Sprint(j.Id)
+	case len(j.Tasks) > labelRanges:
+		return fmt.Sprintf("%d_[%s,...]", j.ArrayId, taskset.Format(j.Tasks[:labelRanges]))
 	case j.TaskCount() == 1:
 		return fmt.Sprintf("%d_%d", j.ArrayId, j.Tasks[0].First)
 	default:

@@ -17,7 +17,8 @@ const (
 	recordEventsField          protowire.Number = 16
 	recordEnvironmentDiffField protowire.Number = 26
 
-	archiveJobField protowire.Number = 1
+	archiveJobField   protowire.Number = 1
+	archiveStepsField protowire.Number = 3
 )
 
 // jobEncoder turns jobs into encoded JobRecords. It reuses its memory from one to the next.
@@ -45,9 +46,9 @@ func (e *jobEncoder) append(to []byte, j *Job, withEnvironment bool) []byte {
 	return joinFields(to, e.decoded, e.spec, bytesOf(j.events), environmentDiff)
 }
 
-// decodeJob reads an encoded JobRecord. The job's script and environment have only their hashes. It checks
-// the parts that stay encoded too, so that reading them later cannot fail.
-func decodeJob(encoded []byte) (*Job, error) {
+// decodeJob reads an encoded JobRecord. The job's script and environment have only their hashes, and it lacks
+// the shared parts that are returned. It checks the parts that stay encoded too, so that reading them later cannot fail.
+func decodeJob(encoded []byte) (*Job, []*SharedPart, error) {
 	var spec, owner, environmentDiff []byte
 	var buffers [2][512]byte
 	events, rest := buffers[0][:0], buffers[1][:0]
@@ -55,7 +56,7 @@ func decodeJob(encoded []byte) (*Job, error) {
 		field, after := cutField(encoded)
 		switch field.number {
 		case 0:
-			return nil, errMalformed
+			return nil, nil, errMalformed
 		case recordSpecField:
 			spec = merge(spec, field.content)
 		case recordOwnerField:
@@ -70,21 +71,21 @@ func decodeJob(encoded []byte) (*Job, error) {
 		encoded = after
 	}
 	if spec == nil || owner == nil {
-		return nil, errors.New("a job is malformed: it has no owner or no specification")
+		return nil, nil, errors.New("a job is malformed: it has no owner or no specification")
 	}
 
 	job := &Job{events: string(events), jobExtras: new(jobExtras)}
 	err := job.setEncodedSpec(spec, environmentDiff)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	job.Owner, err = owners.Get(owner, decodeOwner)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r := new(JobRecord)
 	if err := proto.Unmarshal(slices.Concat(rest, bytesOf(job.own), events), r); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	job.Id, job.State, job.Hold, job.SubmitTime, job.EligibleTime = r.Id, r.State, r.Hold, r.SubmitTime, r.EligibleTime
 	job.script, job.environment = &Blob{Hash: r.Script}, &Blob{Hash: r.Environment}
@@ -94,7 +95,7 @@ func decodeJob(encoded []byte) (*Job, error) {
 		Attempts: r.Attempts, Run: r.Run, Retry: r.Retry, Claim: r.Claim, Steps: r.Steps, InDoubt: r.InDoubt,
 		EndReason: r.EndReason, EndTime: r.EndTime, CancelledBy: r.CancelledBy, HistoryIndex: r.HistoryIndex,
 	}
-	return job, nil
+	return job, r.Shared, nil
 }
 
 // Archive is a finished job with everything that belongs to it, as the history has it. On disk it is an ArchiveRecord.
@@ -102,25 +103,31 @@ type Archive struct {
 	Job   *Job   // without its script or its environment
 	Array *Array // without the counts that change
 	Steps []*rpc.Step
+	// Shared has the parts that its record names, if it was read from one.
+	Shared []*SharedPart
 }
 
-// Encode returns the archive as an encoded ArchiveRecord. An environment may hold secrets, so no part of it is there.
-func (a *Archive) Encode() []byte {
-	encoded := appendField(nil, archiveJobField, new(jobEncoder).append(nil, a.Job, false))
-	return mustEncode(encoded, &ArchiveRecord{Array: a.Array, Steps: a.Steps})
+// Unpack reads an encoded ArchiveRecord. The result shares no memory with the encoding.
+func (u *Unpacker) Unpack(encoded []byte) (*Archive, error) {
+	archive, err := u.decode(encoded)
+	if err != nil {
+		return nil, err
+	}
+	return archive, u.restore(archive)
 }
 
-// DecodeArchive reads an encoded ArchiveRecord. The result shares no memory with the encoding.
-func DecodeArchive(encoded []byte) (*Archive, error) {
+// decode is Unpack without the shared parts.
+func (u *Unpacker) decode(encoded []byte) (*Archive, error) {
 	var encodedJob, rest []byte
+	skipsSteps := slices.Contains(u.Skip, PartKind_PART_KIND_STEPS)
 	for len(encoded) > 0 {
 		field, after := cutField(encoded)
-		switch field.number {
-		case 0:
+		switch {
+		case field.number == 0:
 			return nil, errMalformed
-		case archiveJobField:
+		case field.number == archiveJobField:
 			encodedJob = merge(encodedJob, field.content)
-		default:
+		case field.number != archiveStepsField || !skipsSteps:
 			rest = append(rest, field.whole...)
 		}
 		encoded = after
@@ -129,9 +136,9 @@ func DecodeArchive(encoded []byte) (*Archive, error) {
 	if err := proto.Unmarshal(rest, record); err != nil {
 		return nil, err
 	}
-	job, err := decodeJob(encodedJob)
+	job, shared, err := decodeJob(encodedJob)
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{Job: job, Array: record.Array, Steps: record.Steps}, nil
+	return &Archive{Job: job, Array: record.Array, Steps: record.Steps, Shared: shared}, nil
 }

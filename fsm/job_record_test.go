@@ -76,8 +76,9 @@ func TestAJobInMemoryGivesBackTheBytesOfItsRecord(t *testing.T) {
 		record := new(JobRecord)
 		fill(random, record.ProtoReflect(), i%4)
 		record.Spec, record.Owner = cmp.Or(record.Spec, new(rpc.JobSpec)), cmp.Or(record.Owner, new(rpc.User))
+		record.Shared = nil // only a Packer writes that
 		want := mustEncode(nil, record)
-		job, err := decodeJob(want)
+		job, _, err := decodeJob(want)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -89,7 +90,7 @@ func TestAJobInMemoryGivesBackTheBytesOfItsRecord(t *testing.T) {
 		}
 		public := proto.CloneOf(record.Spec)
 		public.Arguments, public.SubmitLine = nil, nil
-		if got := mustDecode(job.EncodedPublicSpec(), new(rpc.JobSpec)); !proto.Equal(got, public) {
+		if got := mustDecode(WithoutArguments(job.EncodedSpec()), new(rpc.JobSpec)); !proto.Equal(got, public) {
 			t.Fatalf("other users see {%v} of {%v}", got, record.Spec)
 		}
 		if got, want := job.beginTime(), Nanos(record.Spec.BeginTime); got != want {
@@ -105,10 +106,11 @@ func TestAJobInMemoryGivesBackTheBytesOfItsRecord(t *testing.T) {
 		archive := &Archive{Job: job, Array: &Array{Id: 7}, Steps: []*rpc.Step{{Number: 1}}}
 		record.EnvironmentDiff = nil
 		want = mustEncode(nil, &ArchiveRecord{Job: record, Array: archive.Array, Steps: archive.Steps})
-		if !bytes.Equal(archive.Encode(), want) {
-			t.Fatalf("{%v} is archived as {%v}", record, mustDecode(archive.Encode(), new(ArchiveRecord)))
+		whole := func(archive *Archive) []byte { return new(Packer).Pack(archive)[0].GetArchive() }
+		if !bytes.Equal(whole(archive), want) {
+			t.Fatalf("{%v} is archived as {%v}", record, mustDecode(whole(archive), new(ArchiveRecord)))
 		}
-		if back, err := DecodeArchive(want); err != nil || !bytes.Equal(back.Encode(), want) {
+		if back, err := new(Unpacker).Unpack(want); err != nil || !bytes.Equal(whole(back), want) {
 			t.Fatalf("the archive of {%v} does not come back: %v", record, err)
 		}
 	}

@@ -229,10 +229,9 @@ func (j *Job) EncodedSpec() []byte {
 	return slices.Concat(parts[:]...)
 }
 
-// EncodedPublicSpec is EncodedSpec without the arguments and the submit line, which other users may not read.
-func (j *Job) EncodedPublicSpec() []byte {
-	encoded := j.EncodedSpec()
-	public := encoded[:0]
+// WithoutArguments returns an encoded specification less the arguments and the submit line, which other users may not read.
+func WithoutArguments(encoded []byte) []byte {
+	public := make([]byte, 0, min(len(encoded), LeastShared))
 	for field := range wireFields(encoded) {
 		if field.number != specArgumentsField && field.number != specSubmitLineField {
 			public = append(public, field.whole...)

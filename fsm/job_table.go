@@ -24,6 +24,8 @@ type jobTable struct {
 	outbox       table.Set[jobAt] // finished jobs, by history index
 	counters     accounts.Counters
 	pendingTasks uint64
+
+	unpacker *Unpacker // only while a snapshot is read
 }
 
 // jobAt places a job in an index that is ordered by one number, such as a time.
@@ -42,17 +44,19 @@ func (a jobAt) Compare(b jobAt) int {
 func (t *jobTable) len() int { return t.jobs.Len() }
 
 func (t *jobTable) save(w *snapshotWriter) {
-	var encoder jobEncoder
 	var encoded []byte
 	for job := range t.jobs.Values() {
-		encoded = encoder.append(encoded[:0], job, true)
+		encoded = w.packer.appendRecord(encoded[:0], job)
 		w.writeEncoded(encoded)
 	}
 }
 
 func (t *jobTable) load(s *State, encoded []byte) error {
-	job, err := decodeJob(encoded)
+	job, shared, err := decodeJob(encoded)
 	if err != nil {
+		return err
+	}
+	if err := t.unpacker.restore(&Archive{Job: job, Shared: shared}); err != nil {
 		return err
 	}
 	job.script, job.environment = s.Blob(job.script.Hash), s.Blob(job.environment.Hash)

@@ -40,7 +40,14 @@ func (t *jobTable) Outbox(after uint64) iter.Seq[*Job] {
 // Archive returns a job with everything that belongs to it. For a finished job it is the same on
 // every controller, whenever that asks.
 func (s *State) Archive(job *Job) *Archive {
-	archive := &Archive{Job: job, Steps: s.stepsOf(job)}
+	archive := s.ArchiveWithoutSteps(job)
+	archive.Steps = s.stepsOf(job)
+	return archive
+}
+
+// ArchiveWithoutSteps is Archive for a reader that does not need the steps.
+func (s *State) ArchiveWithoutSteps(job *Job) *Archive {
+	archive := &Archive{Job: job}
 	if array := s.Array(job.ArrayId); array != nil {
 		archive.Array = &Array{Id: array.Id, Throttle: job.Shape.array.GetThrottle(), Count: array.Count, Span: array.Span}
 	}

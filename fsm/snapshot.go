@@ -29,7 +29,7 @@ func recordField(name protoreflect.Name) protowire.Number {
 
 // Snapshot writes the state. Equal states give equal bytes.
 func (s *State) Snapshot(to io.Writer) error {
-	w := &snapshotWriter{out: bufio.NewWriterSize(to, snapshotBuffer)}
+	w := &snapshotWriter{out: bufio.NewWriterSize(to, snapshotBuffer), packer: s.NewPacker()}
 	for _, registered := range s.tables() {
 		w.field = recordField(registered.field)
 		registered.table.save(w)
@@ -52,6 +52,7 @@ type snapshotWriter struct {
 	count uint64
 	err   error
 
+	packer          *Packer
 	message, record []byte // reused
 }
 
@@ -106,11 +107,13 @@ func Restore(from io.Reader) (_ *State, err error) {
 	for _, registered := range r.state.tables() {
 		r.tables[recordField(registered.field)] = registered.table
 	}
+	r.state.unpacker = new(Unpacker)
 	for ; !r.done; r.count++ {
 		if err := r.loadNext(); err != nil {
 			return nil, fmt.Errorf("read record %d of snapshot: %w", r.count, err)
 		}
 	}
+	r.state.unpacker = nil
 	r.state.sampleUsage(r.state.charges.LastChange())
 	return r.state, nil
 }

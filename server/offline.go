@@ -56,7 +56,7 @@ func Rebuild(ctx context.Context, settings config.Daemon, file *backup.File, sta
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(past.Replace(ctx, state.History().ID, file.Archives()), past.Close()); err != nil {
+	if err := errors.Join(past.Replace(ctx, state.History().ID, file.History()), past.Close()); err != nil {
 		return fmt.Errorf("load the history: %w", err)
 	}
 	state.SkipJobIDs(time.Since(time.Unix(0, file.Manifest.Time)))

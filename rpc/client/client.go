@@ -56,7 +56,7 @@ func New(options ...Option) (*Client, error) {
 		}),
 		grpc.WithStaticStreamWindowSize(limits.Window), grpc.WithStaticConnWindowSize(limits.Window),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.Message)),
-		grpc.WithUnaryInterceptor(retries.call),
+		grpc.WithChainUnaryInterceptor(join, retries.call),
 	)...)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)

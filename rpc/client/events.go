@@ -57,6 +57,7 @@ func (c *Client) watchOnce(ctx context.Context, request *rpc.WatchRequest, take 
 	watchdog := time.AfterFunc(silence, func() { cancel(errSilent) })
 	defer watchdog.Stop()
 
+	var begun []*rpc.TaskRange // of an event that comes in parts
 	stream, err := c.Watch(ctx, proto.CloneOf(request))
 	for err == nil {
 		var response *rpc.WatchResponse
@@ -65,6 +66,7 @@ func (c *Client) watchOnce(ctx context.Context, request *rpc.WatchRequest, take 
 			break
 		}
 		watchdog.Stop()
+		begun = joinEvent(begun, response)
 		if !take(response) {
 			return nil
 		}
@@ -79,4 +81,19 @@ func (c *Client) watchOnce(ctx context.Context, request *rpc.WatchRequest, take 
 		return status.Error(codes.Unavailable, "the controller ended the watch")
 	}
 	return err
+}
+
+// joinEvent takes a part of an event out of a response, or gives the last part the task ranges of the others. It returns
+// the ranges that it holds back.
+func joinEvent(begun []*rpc.TaskRange, response *rpc.WatchResponse) []*rpc.TaskRange {
+	if len(begun) > 0 && len(response.Events) > 0 && response.Events[0].GetJob() != nil {
+		change := response.Events[0].GetJob()
+		change.Tasks = append(begun, change.Tasks...)
+	}
+	last := len(response.Events) - 1
+	if !response.Continued || last < 0 {
+		return nil
+	}
+	begun, response.Events = response.Events[last].GetJob().GetTasks(), response.Events[:last]
+	return begun
 }

@@ -4,21 +4,39 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"strconv"
+	"strings"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/accounts"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/server/validate"
 )
 
 // GetAccounts implements rpc.AccountingServiceServer.
-func (s *Server) GetAccounts(ctx context.Context, _ *rpc.GetAccountsRequest) (*rpc.GetAccountsResponse, error) {
+func (s *Server) GetAccounts(ctx context.Context, request *rpc.GetAccountsRequest) (*rpc.GetAccountsResponse, error) {
+	position, revision, _ := strings.Cut(request.PageToken, ".")
+	room, err := windowAt(position)
+	if err != nil {
+		return nil, err
+	}
 	view, err := callOf(ctx).term.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &rpc.GetAccountsResponse{Accounts: view.Accounts().All, Revision: view.AccountsRevision()}, nil
+	current := strconv.FormatUint(view.AccountsRevision(), 10)
+	if request.PageToken != "" && revision != current {
+		return nil, rpc.Problem_PROBLEM_CONFLICT.Refuse("page_token", "the accounts have changed since the first page").Err()
+	}
+	part := table.Edit(view.Accounts().All)
+	part.Accounts, part.Associations, part.Qos = take(room, part.Accounts), take(room, part.Associations), take(room, part.Qos)
+	response := &rpc.GetAccountsResponse{Accounts: part, Revision: view.AccountsRevision()}
+	if next := room.nextToken(); next != "" {
+		response.NextPageToken = next + "." + current
+	}
+	return response, nil
 }
 
 // ChangeAccounts implements rpc.AccountingServiceServer. Apply checks how the parts fit together.

@@ -51,9 +51,9 @@ func (s *Server) ListActs(ctx context.Context, request *rpc.ListActsRequest) (*r
 	if err != nil {
 		return nil, err
 	}
-	response := new(rpc.ListActsResponse)
+	response, room := new(rpc.ListActsResponse), window{most: pageBytes}
 	for number, record := range view.AuditRecords(from) {
-		if len(response.Acts) == pageItems {
+		if len(response.Acts) == pageItems || !room.admit(record) {
 			response.NextPageToken = strconv.FormatUint(number, 10)
 			break
 		}

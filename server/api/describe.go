@@ -17,21 +17,6 @@ func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.J
 	return describeWithSpec(view, forecast, job, details, c.visibleSpec(job))
 }
 
-// describeJobToSend is a faster describeJob, whose result is only for sending. Where it can, it leaves the
-// specification encoded, as unknown fields, which are sent as they are.
-func (c *call) describeJobToSend(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
-	if hasDependencyStates(job) {
-		return c.describeJob(view, forecast, job, details)
-	}
-	spec := new(rpc.JobSpec)
-	if c.mayReadScript(job) {
-		spec.ProtoReflect().SetUnknown(job.EncodedSpec())
-	} else {
-		spec.ProtoReflect().SetUnknown(job.EncodedPublicSpec())
-	}
-	return describeWithSpec(view, forecast, job, details, spec)
-}
-
 func describeWithSpec(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool, spec *rpc.JobSpec) *rpc.Job {
 	out := new(rpc.Job)
 	describeProgress(out, view, forecast, job, details)
@@ -44,14 +29,18 @@ func describeWithSpec(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, d
 func (c *call) visibleSpec(job *fsm.Job) *rpc.JobSpec {
 	spec := job.Spec()
 	if hasDependencyStates(job) {
-		for i, condition := range spec.Dependencies.Conditions {
-			condition.State = rpc.DependencyState(job.DependencyStates[i])
-		}
+		setDependencyStates(spec, job)
 	}
 	if !c.mayReadScript(job) {
 		spec.SubmitLine, spec.Arguments = nil, nil
 	}
 	return spec
+}
+
+func setDependencyStates(spec *rpc.JobSpec, job *fsm.Job) {
+	for i, condition := range spec.Dependencies.GetConditions() {
+		condition.State = rpc.DependencyState(job.DependencyStates[i])
+	}
 }
 
 func hasDependencyStates(job *fsm.Job) bool {

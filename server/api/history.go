@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -18,32 +19,55 @@ import (
 	"github.com/quorate/quorate/server/sched"
 )
 
-// pageScan bounds the jobs that one page of history looks at, whether or not they match.
-const pageScan = 50_000
+// One page of history looks at this many jobs, or reads this many bytes, whether or not they match.
+const pageScan, pageScanBytes = 50_000, 32 << 20
 
-// pastJobs yields, in order of id, the jobs that a query finds and that have left this state. The Match
-// is nil for one that the rest of the query's filter rules out.
-func (s *Server) pastJobs(ctx context.Context, view *fsm.State, query history.Query, yield func(*fsm.Archive, *fsm.Match) bool) error {
+// searchPast prepares the caller's search for jobs that have left this state.
+func (s *Server) searchPast(ctx context.Context, view *fsm.State, query history.Query) (*history.Search, error) {
 	if !s.history.Holds(view.History()) {
-		return status.Error(codes.Unavailable, "the leader is still copying the history from another controller")
+		return nil, status.Error(codes.Unavailable, "the leader is still copying the history from another controller")
 	}
-	match := fsm.ArchiveMatcher(query.Filter)
-	err := s.history.Find(ctx, query, func(archive *fsm.Archive) bool {
-		if job := archive.Job; view.Job(job.Id) != nil || job.HistoryIndex > view.History().Index {
-			return true
-		}
-		return yield(archive, match(archive.Job))
-	})
+	query.Reader, query.Skip = callOf(ctx).user.Uid, func(id uint64) bool { return view.Job(id) != nil }
+	return s.history.Search(query), nil
+}
+
+func historyError(err error) error {
 	if err != nil {
 		return status.Errorf(codes.Unavailable, "read the history: %v", err)
 	}
 	return nil
 }
 
-// eachPastJob calls a function, until it returns false, for each past job that a reference names.
+// pastMatcher returns a test of a filter for what a search yields. It gives nil for no match, which includes a job that
+// is newer than the state.
+func pastMatcher(view *fsm.State, filter *rpc.JobFilter) func(*fsm.Archive) *fsm.Match {
+	match := fsm.ArchiveMatcher(filter)
+	return func(archive *fsm.Archive) *fsm.Match {
+		if archive == nil || archive.Job.HistoryIndex > view.History().Index {
+			return nil
+		}
+		return match(archive.Job)
+	}
+}
+
+// pastJobs yields, in order of id, the jobs that match a query and that have left this state.
+func (s *Server) pastJobs(ctx context.Context, view *fsm.State, query history.Query, yield func(*fsm.Archive, *fsm.Match) bool) error {
+	search, err := s.searchPast(ctx, view, query)
+	if err != nil {
+		return err
+	}
+	matchOf := pastMatcher(view, query.Filter)
+	return historyError(search.Each(ctx, func(_ uint64, archive *fsm.Archive) bool {
+		match := matchOf(archive)
+		return match == nil || yield(archive, match)
+	}))
+}
+
+// eachPastJob calls a function, until it returns false, for each past job that a reference names. The jobs may lack
+// their launch data and their dependencies.
 func (s *Server) eachPastJob(ctx context.Context, view *fsm.State, ref *rpc.JobRef, visit func(*fsm.Archive) bool) error {
 	query := history.Query{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}}
-	return s.pastJobs(ctx, view, query, func(archive *fsm.Archive, match *fsm.Match) bool { return match == nil || visit(archive) })
+	return s.pastJobs(ctx, view, query, func(archive *fsm.Archive, _ *fsm.Match) bool { return visit(archive) })
 }
 
 // ListHistory implements rpc.AccountingServiceServer. It merges the history with the jobs that are
@@ -65,32 +89,20 @@ func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryReques
 		return nil, err
 	}
 	filter, wasThere := fsm.SplitPlaces(request.Filter)
-	query := history.Query{Filter: filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime)}
-	page := &historyPage{call: callOf(ctx), view: view, forecast: s.forecasts.of(view), query: query, wasThere: wasThere, steps: request.Steps}
-	page.items.most = pageSize(request.PageSize)
-	page.response.Now = timestamppb.Now()
-
-	next, stop := iter.Pull(view.Select(filter, from))
-	defer stop()
-	present, more := next()
-	addPresentBefore := func(id uint64) bool {
-		for ; more && present.Job.Id < id; present, more = next() {
-			if !page.add(view.Archive(present.Job), &present) {
-				return false
-			}
-		}
-		return true
-	}
-	err = s.pastJobs(ctx, view, query, func(archive *fsm.Archive, match *fsm.Match) bool {
-		return addPresentBefore(archive.Job.Id) && page.add(archive, match)
+	search, err := s.searchPast(ctx, view, history.Query{
+		Filter: filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime),
+		Details: !request.Brief, Steps: request.Steps,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if page.response.NextPageToken == "" {
-		addPresentBefore(view.NextJobID())
+	page := &historyPage{view: view, forecast: s.forecasts.of(view), search: search, wasThere: wasThere}
+	page.items = encodedPage{specWriter: specWriter{call: callOf(ctx), shares: request.ShareSpecs, brief: request.Brief}, most: pageSize(request.PageSize)}
+	if err := page.fill(ctx); err != nil {
+		return nil, err
 	}
-	return &page.response, page.items.putInto(&page.response)
+	response := &rpc.ListHistoryResponse{NextPageToken: page.nextToken, Now: timestamppb.Now(), SharedSpecs: page.items.shared}
+	return response, page.items.putInto(response)
 }
 
 // boundedNanos converts one end of a window, however far away it is. An unset one gives zero.
@@ -102,40 +114,82 @@ func boundedNanos(t *timestamppb.Timestamp) int64 {
 }
 
 type historyPage struct {
-	call     *call
 	view     *fsm.State
 	forecast *sched.Forecast
-	query    history.Query
+	search   *history.Search
 	wasThere func(*fsm.Job) bool
-	steps    bool
 
-	response rpc.ListHistoryResponse
-	items    encodedPage
-	scanned  int
+	items     encodedPage
+	nextToken string
+	scanned   int
 }
 
-// add takes in the next job, or reports false and leaves it for the next page.
-func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
-	job := archive.Job
-	p.scanned++
-	if p.scanned > pageScan || p.items.full() {
-		p.response.NextPageToken = strconv.FormatUint(job.Id, 10)
-		return false
-	}
-	if match == nil || !p.query.Overlaps(job) || !p.wasThere(job) {
+// fill goes through the state and the history side by side, and no further in either than the page does.
+func (p *historyPage) fill(ctx context.Context) error {
+	filter := p.search.Filter
+	next, stop := iter.Pull(p.view.Select(filter, p.search.FromID))
+	defer stop()
+	present, more := next()
+	addPresentBefore := func(id uint64) bool {
+		for ; more && present.Job.Id < id; present, more = next() {
+			if !p.hasRoom(present.Job.Id) || !p.add(p.archiveOf(present.Job), &present) {
+				return false
+			}
+		}
 		return true
 	}
-	entry := &rpc.JobHistory{Job: p.call.describeJobToSend(p.view, p.forecast, job, false)}
+	if len(filter.GetStates()) == 0 || slices.ContainsFunc(filter.States, rpc.JobState.Finished) {
+		matchOf := pastMatcher(p.view, filter)
+		err := p.search.Each(ctx, func(id uint64, archive *fsm.Archive) bool {
+			return addPresentBefore(id) && (archive == nil || p.hasRoom(id) && p.add(archive, matchOf(archive)))
+		})
+		if err != nil {
+			return historyError(err)
+		}
+	}
+	if p.nextToken == "" {
+		addPresentBefore(p.view.NextJobID())
+	}
+	return nil
+}
+
+func (p *historyPage) archiveOf(job *fsm.Job) *fsm.Archive {
+	if p.search.Steps {
+		return p.view.Archive(job)
+	}
+	return p.view.ArchiveWithoutSteps(job)
+}
+
+// hasRoom reports whether the page may look at one more job. If not, the next page begins with it.
+func (p *historyPage) hasRoom(id uint64) bool {
+	if p.scanned >= pageScan || p.scanned > 0 && p.search.Bytes >= pageScanBytes || p.items.full() {
+		p.nextToken = strconv.FormatUint(id, 10)
+		return false
+	}
+	p.scanned++
+	return true
+}
+
+// add takes in the next job if it matches, or reports false and leaves it for the next page.
+func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
+	job := archive.Job
+	if match == nil || !p.search.Overlaps(job) || !p.wasThere(job) {
+		return true
+	}
+	entry := &rpc.JobHistory{Job: p.items.describe(p.view, p.forecast, job, false), Steps: closeSteps(archive)}
 	entry.Job.Attempts = job.Attempts
 	entry.Job.Array = archive.Array.Info(job)
 	if entry.Job.Array != nil {
 		entry.Job.Array.Tasks = match.Tasks
 	}
-	if p.steps {
-		entry.Steps = closeSteps(archive)
+	added := p.items.add(&rpc.ListHistoryResponse{Jobs: []*rpc.JobHistory{entry}}, func() {
+		cutJob(entry.Job, entry.Steps)
+		entry.Steps = nil
+	})
+	if !added {
+		p.nextToken = strconv.FormatUint(job.Id, 10)
 	}
-	p.items.add(&rpc.ListHistoryResponse{Jobs: []*rpc.JobHistory{entry}})
-	return true
+	return added
 }
 
 // closeSteps returns a job's steps, of which none outlasts its attempt.
@@ -147,7 +201,8 @@ func closeSteps(archive *fsm.Archive) []*rpc.Step {
 		}
 		step = proto.CloneOf(step)
 		step.State, step.EndTime = rpc.JobState_JOB_STATE_CANCELLED, step.StartTime
-		if at := slices.IndexFunc(job.Attempts, func(a *rpc.Attempt) bool { return a.Number == step.Attempt }); at >= 0 {
+		at, found := slices.BinarySearchFunc(job.Attempts, step.Attempt, func(a *rpc.Attempt, number uint32) int { return cmp.Compare(a.Number, number) })
+		if found {
 			step.EndTime = job.Attempts[at].EndTime
 		}
 		archive.Steps[i] = step
@@ -155,15 +210,10 @@ func closeSteps(archive *fsm.Archive) []*rpc.Step {
 	return archive.Steps
 }
 
-// ReadHistory implements peer.ControllerServiceServer.
-func (s *Server) ReadHistory(ctx context.Context, request *peer.ReadHistoryRequest) (*peer.ReadHistoryResponse, error) {
-	if err := needController(ctx); err != nil {
-		return nil, err
+// CopyHistory implements peer.ControllerServiceServer.
+func (s *Server) CopyHistory(request *peer.CopyHistoryRequest, stream peer.ControllerService_CopyHistoryServer) error {
+	if err := needController(stream.Context()); err != nil {
+		return err
 	}
-	before := s.history.ID()
-	part, err := s.history.Since(ctx, request.After)
-	if before != request.HistoryId || s.history.ID() != before {
-		return nil, status.Error(codes.Unavailable, "this controller has yet to load the history of a restore")
-	}
-	return part, err
+	return historyError(s.history.Send(stream.Context(), request, stream.Send))
 }

@@ -15,8 +15,7 @@ import (
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
-// eachOnPage calls add, which reports whether the page is full, for each job of a page. It returns the
-// token of the next page.
+// eachOnPage calls add, which reports whether it had room, for each job of a page. It returns the token of the next page.
 func (s *Server) eachOnPage(ctx context.Context, view *fsm.State, filter *rpc.JobFilter, token string, add func(fsm.Match) bool) (string, error) {
 	start, err := pageStart(token)
 	if err != nil {
@@ -25,12 +24,10 @@ func (s *Server) eachOnPage(ctx context.Context, view *fsm.State, filter *rpc.Jo
 	if err := s.normalizeFilter(ctx, view, filter); err != nil {
 		return "", err
 	}
-	full := false
 	for match := range view.Select(filter, start) {
-		if full {
+		if !add(match) {
 			return strconv.FormatUint(match.Job.Id, 10), nil
 		}
-		full = add(match)
 	}
 	return "", nil
 }
@@ -42,30 +39,37 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 		return nil, err
 	}
 	response, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, s.forecasts.of(view)
-	c, brief := callOf(ctx), briefDescriber{}
-	page, single := encodedPage{most: pageSize(request.PageSize)}, &rpc.ListJobsResponse{Jobs: []*rpc.Job{nil}}
+	page := encodedPage{specWriter: specWriter{call: callOf(ctx), shares: request.ShareSpecs}, most: pageSize(request.PageSize)}
+	brief, single := briefDescriber{}, &rpc.ListJobsResponse{Jobs: []*rpc.Job{nil}}
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
+		if page.full() {
+			return false
+		}
 		var job *rpc.Job
 		if request.Brief {
 			job = brief.describe(view, forecast, match.Job, request.Details)
 		} else {
-			job = c.describeJobToSend(view, forecast, match.Job, request.Details)
+			job = page.describe(view, forecast, match.Job, request.Details)
 		}
 		if job.Array != nil {
 			job.Array.Tasks = match.Tasks
 		}
 		single.Jobs[0] = job
-		page.add(single)
-		return page.full()
+		return page.add(single, func() { cutJob(job, nil) })
 	})
 	if err != nil {
 		return nil, err
 	}
+	response.SharedSpecs = page.shared
 	return response, page.putInto(response)
 }
 
 // CountJobs implements rpc.JobServiceServer.
 func (s *Server) CountJobs(ctx context.Context, request *rpc.CountJobsRequest) (*rpc.CountJobsResponse, error) {
+	room, err := windowAt(request.PageToken)
+	if err != nil {
+		return nil, err
+	}
 	view, err := callOf(ctx).term.Read(ctx)
 	if err != nil {
 		return nil, err
@@ -89,13 +93,18 @@ func (s *Server) CountJobs(ctx context.Context, request *rpc.CountJobsRequest) (
 		count.Jobs += uint64(max(taskset.Count(match.Tasks), 1))
 		count.Records++
 	}
-	return &rpc.CountJobsResponse{Counts: slices.SortedFunc(maps.Values(counts), func(a, b *rpc.JobCount) int {
+	sorted := take(room, slices.SortedFunc(maps.Values(counts), func(a, b *rpc.JobCount) int {
 		return cmp.Or(cmp.Compare(a.State, b.State), slices.Compare(a.Partitions, b.Partitions))
-	})}, nil
+	}))
+	return &rpc.CountJobsResponse{Counts: sorted, NextPageToken: room.nextToken()}, nil
 }
 
 // ListReservedStarts implements rpc.JobServiceServer.
 func (s *Server) ListReservedStarts(ctx context.Context, request *rpc.ListReservedStartsRequest) (*rpc.ListReservedStartsResponse, error) {
+	room, err := windowAt(request.PageToken)
+	if err != nil {
+		return nil, err
+	}
 	view, err := callOf(ctx).term.Read(ctx)
 	if err != nil {
 		return nil, err
@@ -111,6 +120,8 @@ func (s *Server) ListReservedStarts(ctx context.Context, request *rpc.ListReserv
 			response.Starts = append(response.Starts, start)
 		}
 	}
+	response.Starts = take(room, response.Starts)
+	response.NextPageToken = room.nextToken()
 	return response, nil
 }
 
@@ -122,11 +133,14 @@ func (s *Server) ListPriorities(ctx context.Context, request *rpc.ListPriorities
 	}
 	response, jobs, forecast := new(rpc.ListPrioritiesResponse), 0, s.forecasts.of(view)
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
+		if jobs >= pageSize(request.PageSize) || len(response.Priorities) >= pageItems {
+			return false
+		}
 		if match.Job.State == rpc.JobState_JOB_STATE_PENDING && match.Job.EligibleTime != 0 {
 			response.Priorities = append(response.Priorities, forecast.Priorities(match.Job)...)
 			jobs++
 		}
-		return jobs >= pageSize(request.PageSize) || len(response.Priorities) >= pageItems
+		return true
 	})
 	return response, err
 }

@@ -38,6 +38,7 @@ func (s *Server) lookUp(ctx context.Context, ref *rpc.JobRef, explain bool) (*rp
 	job, forecast := found.job, s.forecasts.of(view)
 	response := &rpc.ExplainJobResponse{Job: c.describeJob(view, forecast, job, true)}
 	response.Job.Array = found.array.Info(job)
+	fitJob(response.Job)
 
 	explanation := new(rpc.JobExplanation)
 	if explain && job.State == rpc.JobState_JOB_STATE_PENDING {
@@ -92,10 +93,8 @@ func (s *Server) summarizeJob(ctx context.Context, view *fsm.State, ref *rpc.Job
 		found.counts[rpc.JobState_JOB_STATE_COMPLETED] += array.Count - found.total()
 		return found, nil
 	}
-	err := s.pastJobs(ctx, view, history.Query{Filter: filter}, func(archive *fsm.Archive, match *fsm.Match) bool {
-		if match != nil {
-			found.add(*match, archive.Array)
-		}
+	err := s.pastJobs(ctx, view, history.Query{Filter: filter, Details: true}, func(archive *fsm.Archive, match *fsm.Match) bool {
+		found.add(*match, archive.Array)
 		return true
 	})
 	if err == nil && found.job == nil {

@@ -166,6 +166,10 @@ func checkNodeUpdate(request *rpc.UpdateNodesRequest, nodes int, takesOut bool) 
 
 // ExplainNodes implements rpc.ClusterServiceServer.
 func (s *Server) ExplainNodes(ctx context.Context, request *rpc.ExplainNodesRequest) (*rpc.ExplainNodesResponse, error) {
+	room, err := windowAt(request.PageToken)
+	if err != nil {
+		return nil, err
+	}
 	view, err := callOf(ctx).term.Read(ctx)
 	if err != nil {
 		return nil, err
@@ -182,8 +186,13 @@ func (s *Server) ExplainNodes(ctx context.Context, request *rpc.ExplainNodesRequ
 		}
 	}
 	response, forecast := new(rpc.ExplainNodesResponse), s.forecasts.of(view)
-	for _, name := range names {
-		response.Explanations = append(response.Explanations, forecast.ExplainNode(name))
+	for _, name := range names[room.skip(len(names)):] {
+		explanation := forecast.ExplainNode(name)
+		if !room.admit(explanation) {
+			break
+		}
+		response.Explanations = append(response.Explanations, explanation)
 	}
+	response.NextPageToken = room.nextToken()
 	return response, nil
 }

@@ -15,12 +15,17 @@ import (
 )
 
 // ListReservations implements rpc.ClusterServiceServer.
-func (s *Server) ListReservations(ctx context.Context, _ *rpc.ListReservationsRequest) (*rpc.ListReservationsResponse, error) {
+func (s *Server) ListReservations(ctx context.Context, request *rpc.ListReservationsRequest) (*rpc.ListReservationsResponse, error) {
+	room, err := windowAt(request.PageToken)
+	if err != nil {
+		return nil, err
+	}
 	view, err := callOf(ctx).term.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &rpc.ListReservationsResponse{Reservations: slices.Collect(view.Reservations())}, nil
+	reservations := take(room, slices.Collect(view.Reservations()))
+	return &rpc.ListReservationsResponse{Reservations: reservations, NextPageToken: room.nextToken()}, nil
 }
 
 // CreateReservation implements rpc.ClusterServiceServer.

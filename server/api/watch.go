@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
@@ -45,7 +46,7 @@ func (s *Server) Watch(request *rpc.WatchRequest, stream rpc.EventService_WatchS
 			if err := s.checkWatcher(ctx, view); err != nil {
 				return err
 			}
-			if err := stream.Send(response); err != nil || done {
+			if err := sendInParts(response, stream.Send); err != nil || done {
 				return err
 			}
 			lastSent = time.Now()
@@ -147,17 +148,43 @@ func (s *Server) currentState(ctx context.Context) (*fsm.State, error) {
 	return nil, status.Errorf(codes.Unavailable, "this controller is behind the leader: %v", err)
 }
 
-// next returns the next batch of events, and moves past them.
+// sendInParts sends a response, in several if its one event has more task ranges than fit in a message.
+func sendInParts(response *rpc.WatchResponse, send func(*rpc.WatchResponse) error) error {
+	if len(response.Events) != 1 || proto.Size(response) <= messageBytes {
+		return send(response)
+	}
+	event := response.Events[0]
+	number, _ := strconv.ParseUint(event.Cursor, 10, 64) // it was made here
+	for tasks := event.GetJob().GetTasks(); len(tasks) > 0; {
+		change := table.Edit(event.GetJob())
+		change.Tasks = take(&window{most: pageBytes}, tasks)
+		tasks = tasks[len(change.Tasks):]
+		part := &rpc.WatchResponse{Cursor: event.Cursor, Continued: len(tasks) > 0}
+		if part.Continued {
+			part.Cursor = cursorAt(number - 1)
+		}
+		part.Events = []*rpc.Event{{Cursor: part.Cursor, Time: event.Time, Change: &rpc.Event_Job{Job: change}}}
+		if err := send(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// next returns the next batch of events, and moves past them. An event that is larger than a page comes alone.
 func (w *watcher) next(view *fsm.State) (*rpc.WatchResponse, *rpc.Failure) {
 	if missed := view.EventsDropped(); w.position < missed {
 		return nil, rpc.Problem_PROBLEM_CURSOR_EXPIRED.Refuse("cursor", "%d events after the cursor are no longer kept", missed-w.position)
 	}
 	response, size := new(rpc.WatchResponse), 0
 	for number, event := range view.Events(w.position) {
-		w.position = number
-		if w.wants(view, event) {
+		bytes, wanted := proto.Size(event), w.wants(view, event)
+		if wanted && bytes > pageBytes && len(response.Events) > 0 {
+			break
+		}
+		w.position, size = number, size+bytes // Those that are not wanted count too, or they could hold up a heartbeat.
+		if wanted {
 			response.Events = append(response.Events, &rpc.Event{Cursor: cursorAt(number), Time: event.Time, Change: event.Change})
-			size += proto.Size(event)
 		}
 		if len(response.Events) == pageItems || size >= pageBytes {
 			break

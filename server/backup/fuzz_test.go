@@ -33,17 +33,7 @@ func rewrite(t testing.TB, path string, content []byte) ([]byte, error) {
 		return nil, err
 	}
 	var out bytes.Buffer
-	err = Write(&out, file.Manifest, state, func(yield func([]byte, error) bool) {
-		for archive, err := range file.Archives() {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if !yield(archive.Encode(), nil) {
-				return
-			}
-		}
-	})
+	err = Write(&out, file.Manifest, state, file.History())
 	if err != nil {
 		t.Fatalf("a backup that was checked cannot be read: %v", err)
 	}
@@ -56,8 +46,11 @@ func FuzzBackup(f *testing.F) {
 	state := fsm.New()
 	state.Apply(1, 1, &fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: &rpc.Config{Name: "lab"}}}})
 	archive, err := proto.Marshal(&fsm.ArchiveRecord{Job: &fsm.JobRecord{Id: 1, Owner: &rpc.User{Name: "ann"}, Spec: &rpc.JobSpec{Name: "a"}}})
+	history := func(yield func(*fsm.BackupPart, error) bool) {
+		yield(&fsm.BackupPart{Item: &fsm.BackupPart_Archive{Archive: archive}}, err)
+	}
 	var seed bytes.Buffer
-	if err := Write(&seed, &fsm.Manifest{Time: 1}, state, func(yield func([]byte, error) bool) { yield(archive, err) }); err != nil {
+	if err := Write(&seed, &fsm.Manifest{Time: 1}, state, history); err != nil {
 		f.Fatal(err)
 	}
 	path, first := filepath.Join(f.TempDir(), "backup"), fmt.Sprintf(heading, format)

@@ -16,8 +16,8 @@ import (
 	"github.com/quorate/quorate/fsm"
 )
 
-// maxPart is far above any real part, and keeps a forged length from exhausting memory.
-const maxPart = 256 << 20
+// MaxPart is the longest row that SQLite stores. It keeps a forged length from exhausting memory.
+const MaxPart = 1_000_000_000
 
 // File is a backup whose checksum holds.
 type File struct {
@@ -100,15 +100,30 @@ func (f *File) Close() error { return f.file.Close() }
 func (f *File) parts() iter.Seq2[*fsm.BackupPart, error] {
 	return func(yield func(*fsm.BackupPart, error) bool) {
 		unzipped, err := gzip.NewReader(io.NewSectionReader(f.body, 0, f.body.Size()))
-		for in := bufio.NewReader(unzipped); err == nil; {
-			part := new(fsm.BackupPart)
-			err = (protodelim.UnmarshalOptions{MaxSize: maxPart}).UnmarshalFrom(in, part)
-			if err == nil && !yield(part, nil) {
+		if err != nil {
+			yield(nil, fmt.Errorf("the backup is malformed: %w", err))
+			return
+		}
+		for part, err := range ReadParts(unzipped) {
+			if err != nil {
+				err = fmt.Errorf("the backup is malformed: %w", err)
+			}
+			if !yield(part, err) {
 				return
 			}
 		}
-		if !errors.Is(err, io.EOF) {
-			yield(nil, fmt.Errorf("the backup is malformed: %w", err))
+	}
+}
+
+// ReadParts yields a sequence of length-delimited parts. An error is the last thing yielded.
+func ReadParts(from io.Reader) iter.Seq2[*fsm.BackupPart, error] {
+	return func(yield func(*fsm.BackupPart, error) bool) {
+		for in := bufio.NewReader(from); ; {
+			part := new(fsm.BackupPart)
+			err := (protodelim.UnmarshalOptions{MaxSize: MaxPart}).UnmarshalFrom(in, part)
+			if errors.Is(err, io.EOF) || !yield(part, err) || err != nil {
+				return
+			}
 		}
 	}
 }
@@ -117,7 +132,7 @@ func (f *File) parts() iter.Seq2[*fsm.BackupPart, error] {
 func (f *File) Snapshot() iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		for part, err := range f.parts() {
-			if part.GetArchive() != nil || part.GetManifest() == nil && !yield(part.GetSnapshot(), err) {
+			if inHistory(part) || part.GetManifest() == nil && !yield(part.GetSnapshot(), err) {
 				return
 			}
 		}
@@ -136,35 +151,41 @@ func (f *File) State() (*fsm.State, error) {
 	return fsm.Restore(io.MultiReader(pieces...))
 }
 
-// Archives yields the history. An error is the last thing yielded.
-func (f *File) Archives() iter.Seq2[*fsm.Archive, error] {
-	return func(yield func(*fsm.Archive, error) bool) {
+func inHistory(part *fsm.BackupPart) bool { return part.GetArchive() != nil || part.GetShared() != nil }
+
+// History yields the archives, each after the parts that it shares. An error is the last thing yielded.
+func (f *File) History() iter.Seq2[*fsm.BackupPart, error] {
+	return func(yield func(*fsm.BackupPart, error) bool) {
 		for part, err := range f.parts() {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if part.GetArchive() == nil {
-				continue
-			}
-			archive, err := fsm.DecodeArchive(part.GetArchive())
-			if err != nil {
-				err = errors.New("the backup is malformed: a job of its history cannot be read")
-			}
-			if !yield(archive, err) || err != nil {
+			if (err != nil || inHistory(part)) && !yield(part, err) {
 				return
 			}
 		}
 	}
 }
 
+// checkItem fails unless an item of the history can be read. It keeps the keys of the shared parts so far.
+func checkItem(item *fsm.BackupPart, keys map[string]bool) error {
+	if part := item.GetShared(); part != nil {
+		keys[string(part.Key)] = true
+		return part.Check()
+	}
+	return fsm.CheckArchive(item.GetArchive(), func(key []byte) bool { return keys[string(key)] })
+}
+
 // Check reads everything, and returns the state and the number of archives.
 func (f *File) Check() (state *fsm.State, archives int, err error) {
-	for _, err := range f.Archives() {
+	keys := map[string]bool{}
+	for item, err := range f.History() {
 		if err != nil {
 			return nil, 0, err
 		}
-		archives++
+		if checkItem(item, keys) != nil {
+			return nil, 0, errors.New("the backup is malformed: a job of its history cannot be read")
+		}
+		if item.GetArchive() != nil {
+			archives++
+		}
 	}
 	state, err = f.State()
 	if err == nil && state.Config() == nil {

@@ -20,8 +20,8 @@ const (
 	PieceSize = 512 << 10
 )
 
-// Write writes a backup of a state, and of the encoded archives of its history.
-func Write(out io.Writer, manifest *fsm.Manifest, state *fsm.State, archives iter.Seq2[[]byte, error]) error {
+// Write writes a backup of a state, and of its history, which is archives and the parts that they share.
+func Write(out io.Writer, manifest *fsm.Manifest, state *fsm.State, history iter.Seq2[*fsm.BackupPart, error]) error {
 	hash := sha256.New()
 	buffered := bufio.NewWriterSize(io.MultiWriter(out, hash), PieceSize)
 	fmt.Fprintf(buffered, heading, format)
@@ -36,11 +36,11 @@ func Write(out io.Writer, manifest *fsm.Manifest, state *fsm.State, archives ite
 	if err := state.Snapshot(parts); err != nil {
 		return err
 	}
-	for archive, err := range archives {
+	for item, err := range history {
 		if err != nil {
 			return err
 		}
-		if err := parts.put(&fsm.BackupPart{Item: &fsm.BackupPart_Archive{Archive: archive}}); err != nil {
+		if err := parts.put(item); err != nil {
 			return err
 		}
 	}

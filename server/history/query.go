@@ -2,8 +2,6 @@ package history
 
 import (
 	"cmp"
-	"context"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -15,79 +13,70 @@ import (
 
 // Query picks jobs from the history.
 type Query struct {
+	// Reader is the uid of the user who asks.
+	Reader uint32
 	Filter *rpc.JobFilter
 	FromID uint64
 	// The window, in nanoseconds since 1970. Zero leaves an end of it open.
 	EndedAfter, SubmittedBefore int64
+	// Details asks for whole specifications. Without it, jobs may lack their launch data and their dependencies.
+	Details bool
+	Steps   bool
+	// Skip, if it is set, tells the jobs whose rows need not be read.
+	Skip func(id uint64) bool
 }
+
+// detailParts are the parts that only a query for details reads.
+var detailParts = []fsm.PartKind{fsm.PartKind_PART_KIND_LAUNCH, fsm.PartKind_PART_KIND_DEPENDENCIES, fsm.PartKind_PART_KIND_DEPENDENCY_STATES}
 
 // Overlaps reports whether a job, finished or not, existed during the window.
 func (q Query) Overlaps(job *fsm.Job) bool {
 	return cmp.Or(job.EndTime, fsm.Never) >= q.EndedAfter && job.SubmitTime <= cmp.Or(q.SubmittedBefore, fsm.Never)
 }
 
-// Each of these narrows the search by an index. Values arrive only as parameters, lists as JSON. A
-// plus sign keeps SQLite from walking the whole table in order of id instead.
-const (
-	byJobs = `id IN (
-		SELECT value FROM json_each(:list) UNION ALL
-		SELECT id FROM jobs INDEXED BY by_array WHERE array IS NOT NULL AND array IN (SELECT value FROM json_each(:list)) AND id >= :from)`
-	byUsers = `id IN (
-		SELECT id FROM jobs INDEXED BY by_user WHERE user IN (SELECT value FROM json_each(:list)) AND finish >= :after AND +id >= :from UNION ALL
-		SELECT id FROM jobs INDEXED BY by_uid WHERE uid IN (SELECT value FROM json_each(:uids)) AND finish >= :after AND +id >= :from)`
-	byNames = `id IN (
-		SELECT id FROM jobs INDEXED BY by_name WHERE name IN (SELECT value FROM json_each(:list)) AND finish >= :after AND +id >= :from)`
-	byWindow = `id >= (SELECT min(+id) FROM jobs INDEXED BY by_finish WHERE finish >= :after)`
-	byID     = `id >= :from`
+// A narrowing has the two statements that find the next ids for one kind of query. Values arrive only as parameters,
+// lists as JSON.
+type narrowing struct {
+	// seek goes through an index, and returns up to idSpan ids. Unless that is the index of the ids, it looks at all the
+	// entries that match however few it returns.
+	seek string
+	// walk tests each row among the next idSpan ids. It is empty if seek does no more than that.
+	walk string
+}
+
+// idSpan is how many ids one statement deals with.
+const idSpan = 10_000
+
+// narrowBy returns a narrowing, given a condition that uses an index and the same as a test of a row. A plus sign keeps
+// SQLite from using a column's index.
+func narrowBy(indexed, test string) narrowing {
+	const form = "SELECT id FROM jobs WHERE %s AND +finish >= :after AND submit <= :before ORDER BY id LIMIT :span"
+	n := narrowing{seek: fmt.Sprintf(form, indexed)}
+	if test != "" {
+		n.walk = fmt.Sprintf(form, "id >= :from AND id < :from + :span AND ("+test+")")
+	}
+	return n
+}
+
+const inList = " IN (SELECT value FROM json_each(:list))"
+
+var (
+	byJobs = narrowBy(`id IN (
+		SELECT value FROM json_each(:list) WHERE value >= :from UNION ALL
+		SELECT id FROM jobs INDEXED BY by_array WHERE array IS NOT NULL AND array`+inList+` AND id >= :from)`,
+		"+id"+inList+" OR +array"+inList)
+	byUsers = narrowBy(`id IN (
+		SELECT id FROM jobs INDEXED BY by_user WHERE user`+inList+` AND finish >= :after AND +id >= :from UNION ALL
+		SELECT id FROM jobs INDEXED BY by_uid WHERE uid IN (SELECT value FROM json_each(:uids)) AND finish >= :after AND +id >= :from)`,
+		"+user"+inList+" OR +uid IN (SELECT value FROM json_each(:uids))")
+	byNames = narrowBy(`id IN (SELECT id FROM jobs INDEXED BY by_name WHERE name`+inList+` AND finish >= :after AND +id >= :from)`,
+		"+name"+inList)
+	byWindow = narrowBy("id >= (SELECT min(+id) FROM jobs INDEXED BY by_finish WHERE finish >= :after)", "")
+	byID     = narrowBy("id >= :from", "")
 )
 
-// prepareSearches compiles the statement for each way to narrow a search. Compiling takes as long as a small search.
-// The statements close with the database.
-func (s *Store) prepareSearches(ctx context.Context) error {
-	const form = "SELECT archive FROM jobs WHERE %s AND +id >= :from AND +finish >= :after AND submit <= :before ORDER BY id"
-	s.searches = map[string]*sql.Stmt{}
-	for _, narrowing := range []string{byJobs, byUsers, byNames, byWindow, byID} {
-		statement, err := s.readers.PrepareContext(ctx, fmt.Sprintf(form, narrowing))
-		if err != nil {
-			return err
-		}
-		s.searches[narrowing] = statement
-	}
-	return nil
-}
-
-// Find calls a function, until it returns false, for jobs in the query's window in order of id. They
-// include all that match its filter, and maybe others, which the caller must weed out.
-func (s *Store) Find(ctx context.Context, q Query, visit func(*fsm.Archive) bool) error {
-	narrowing, list, uids, err := q.narrowing()
-	if err != nil {
-		return err
-	}
-	rows, err := s.searches[narrowing].QueryContext(ctx,
-		sql.Named("list", string(list)), sql.Named("uids", string(uids)), sql.Named("from", int64(q.FromID)),
-		sql.Named("after", q.EndedAfter), sql.Named("before", cmp.Or(q.SubmittedBefore, fsm.Never)))
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var encoded sql.RawBytes
-		if err := rows.Scan(&encoded); err != nil {
-			return err
-		}
-		archive, err := fsm.DecodeArchive(encoded)
-		if err != nil {
-			return err
-		}
-		if !visit(archive) {
-			break
-		}
-	}
-	return rows.Err()
-}
-
 // narrowing picks the index for the most telling part of the query.
-func (q Query) narrowing() (clause string, list, uids []byte, err error) {
+func (q Query) narrowing() (n narrowing, list, uids []byte, err error) {
 	switch filter := q.Filter; {
 	case len(filter.GetJobs()) > 0:
 		ids := make([]uint64, len(filter.Jobs))

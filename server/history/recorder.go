@@ -20,8 +20,6 @@ const (
 	pace = 500 * time.Millisecond
 	// retryPause follows a round that failed.
 	retryPause = 3 * time.Second
-	// askTimeout bounds one call to another controller.
-	askTimeout = 5 * time.Second
 )
 
 // Group is the other controllers.
@@ -58,66 +56,52 @@ func (r *Recorder) Follow(ctx context.Context, state func() (*fsm.State, <-chan 
 	return nil
 }
 
-// advance does one batch of work, and reports whether there may be more.
+// advance does one piece of work, and reports whether there may be more.
 func (r *Recorder) advance(ctx context.Context, view *fsm.State) (bool, error) {
 	switch have, past := r.store.Index(), view.History(); {
-	case r.store.ID() < past.ID:
-		return true, r.store.begin(ctx, past)
 	case r.store.ID() > past.ID:
 		return false, nil // the log is still being replayed, from before a restore
-	case have < past.Purged && r.store.HasSeed(past.ID):
-		return true, r.store.begin(ctx, past)
-	case have < past.Purged:
-		return true, r.copyFromOthers(ctx, past.Purged)
+	case !r.store.Holds(past):
+		return true, r.store.copying.Do(func() error { return r.catchUp(ctx, past) })
 	case have < past.Index:
-		var archives []*fsm.Archive
-		for job := range view.Outbox(have) {
-			archives = append(archives, view.Archive(job))
-			if len(archives) == batchJobs {
-				return true, r.store.Add(ctx, archives, job.HistoryIndex)
-			}
-		}
-		if err := r.store.Add(ctx, archives, past.Index); err != nil {
+		if err := r.store.Add(ctx, outbox(view, have), past.Index); err != nil {
 			return false, err
 		}
 	case have > past.Index:
 		return false, nil // the log is still being replayed, so the retention may be an old one
 	}
+	// In whole seconds, so that jobs which expire one after another share a sync.
 	if retention := view.Config().GetHistoryRetention(); retention != nil {
-		return r.store.expire(ctx, time.Now().Add(-retention.AsDuration()).UnixNano())
+		return r.store.expire(ctx, time.Now().Truncate(time.Second).Add(-retention.AsDuration()).UnixNano())
 	}
 	return false, nil
 }
 
-// copyFromOthers takes the next batch from any controller that is further on.
-func (r *Recorder) copyFromOthers(ctx context.Context, needed uint64) error {
+// catchUp gets jobs that have left the state, from the backup of a restore or from any controller that is further on.
+func (r *Recorder) catchUp(ctx context.Context, past fsm.History) error {
+	if r.store.ID() < past.ID || r.store.HasSeed(past.ID) {
+		return r.store.begin(ctx, past)
+	}
 	have := r.store.Index()
-	var unanswered error
+	var failures error
 	for _, other := range r.group.Others() {
-		asking, cancel := context.WithTimeout(ctx, askTimeout)
-		batch, err := other.ReadHistory(asking, &peer.ReadHistoryRequest{After: have, HistoryId: r.store.ID()})
-		cancel()
-		unanswered = errors.Join(unanswered, err)
-		if batch.GetThrough() <= have {
-			continue
+		failures = errors.Join(failures, r.store.copyFrom(ctx, other))
+		if r.store.Holds(past) {
+			return nil
 		}
-		archives := make([]*fsm.Archive, len(batch.Archives))
-		for i, encoded := range batch.Archives {
-			archives[i], err = fsm.DecodeArchive(encoded)
-			if err != nil {
-				return fmt.Errorf("copy from another controller: %w", err)
-			}
-		}
-		return r.store.Add(ctx, archives, batch.Through)
 	}
-	if unanswered != nil {
-		return fmt.Errorf("copy from another controller: %w", unanswered)
+	switch {
+	case failures != nil:
+		return fmt.Errorf("copy from another controller: %w", failures)
+	case r.store.Index() > have:
+		return nil
 	}
-	r.log.Error("no controller has this part of the history any more; going on without it", "after", have, "through", needed)
-	return r.store.Add(ctx, nil, needed)
+	r.log.Error("no controller has this part of the history any more; going on without it", "after", have, "through", past.Purged)
+	return r.store.Add(ctx, noItems, past.Purged)
 }
 
-// Confirm records how far a majority of the voters' stores has come, until the term ends or a commit fails.
+// Confirm records how far a majority of the voters' stores has come, until the term ends or a commit fails. The leader's
+// own store must be among them, since it answers the queries.
 func (r *Recorder) Confirm(ctx context.Context, term *replica.Term) error {
 	for pause(ctx, pace); ctx.Err() == nil; pause(ctx, pace) {
 		view, _ := term.State()
@@ -140,9 +124,11 @@ func (r *Recorder) majorityIndex(ctx context.Context, id uint64) uint64 {
 	defer cancel()
 	others := r.group.OtherVoters()
 	indexes := make([]uint64, len(others)+1)
+	var own uint64
 	if r.store.ID() == id {
-		indexes[len(others)] = r.store.Index()
+		own = r.store.Index()
 	}
+	indexes[len(others)] = own
 	var asking sync.WaitGroup
 	for i, other := range others {
 		asking.Go(func() {
@@ -153,7 +139,7 @@ func (r *Recorder) majorityIndex(ctx context.Context, id uint64) uint64 {
 	}
 	asking.Wait()
 	slices.Sort(indexes)
-	return indexes[(len(indexes)-1)/2]
+	return min(own, indexes[(len(indexes)-1)/2])
 }
 
 func pause(ctx context.Context, d time.Duration) {

@@ -1,14 +1,18 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"path/filepath"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/config"
@@ -21,12 +25,46 @@ import (
 type other struct {
 	peer.ControllerServiceClient
 	store *Store
+	// released says that it has no CopyHistory.
+	released bool
+	// sent, if it is set, is told of each message of a copy, and may end that with an error.
+	sent func(*peer.CopyHistoryResponse) error
+}
+
+// copyStream is the messages of a copy, and its end.
+type copyStream struct {
+	grpc.ClientStream
+	pieces []*peer.CopyHistoryResponse
+	end    error
+}
+
+func (s *copyStream) Recv() (piece *peer.CopyHistoryResponse, err error) {
+	if len(s.pieces) == 0 {
+		return nil, cmp.Or(s.end, io.EOF)
+	}
+	piece, s.pieces = s.pieces[0], s.pieces[1:]
+	return piece, nil
+}
+
+func (o other) CopyHistory(ctx context.Context, request *peer.CopyHistoryRequest, _ ...grpc.CallOption) (peer.ControllerService_CopyHistoryClient, error) {
+	switch {
+	case o.store == nil:
+		return nil, errors.New("away")
+	case o.released:
+		return &copyStream{end: status.Error(codes.Unimplemented, "")}, nil
+	}
+	stream := new(copyStream)
+	stream.end = o.store.Send(ctx, request, func(piece *peer.CopyHistoryResponse) error {
+		stream.pieces = append(stream.pieces, piece)
+		if o.sent == nil {
+			return nil
+		}
+		return o.sent(piece)
+	})
+	return stream, nil
 }
 
 func (o other) ReadHistory(ctx context.Context, request *peer.ReadHistoryRequest, _ ...grpc.CallOption) (*peer.ReadHistoryResponse, error) {
-	if o.store == nil {
-		return nil, errors.New("away")
-	}
 	return o.store.Since(ctx, request.After)
 }
 
@@ -42,13 +80,15 @@ type cluster struct {
 	now int64
 }
 
-func newCluster(t *testing.T) *cluster {
+func newCluster(t *testing.T) *cluster { return newClusterAt(t, fsm.Version) }
+
+func newClusterAt(t *testing.T, version uint32) *cluster {
 	parsed, err := config.Parse(nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	c := &cluster{State: fsm.New(), now: time.Now().UnixNano()}
-	c.apply(&fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: parsed}}})
+	c.apply(&fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: version, Config: parsed}}})
 	return c
 }
 
@@ -129,14 +169,17 @@ func TestStoresAgreeWhateverTheyMissed(t *testing.T) {
 	if err := catchUp(t, c, away, other{store: empty}, other{}); err == nil || away.Index() != 10 {
 		t.Fatalf("with no controller to copy from, the store reached %d and said %v", away.Index(), err)
 	}
-	must(catchUp(t, c, away, other{}, other{store: steady}), catchUp(t, c, empty, other{store: away}), catchUp(t, c, steady), catchUp(t, c, killed))
+	if away.copying.Waiting() == 0 {
+		t.Error("a store that cannot copy the history is not on its way to a stall")
+	}
+	must(catchUp(t, c, away, other{}, other{store: steady}), catchUp(t, c, empty, other{store: away, released: true}), catchUp(t, c, steady), catchUp(t, c, killed))
 
 	want := rows(t, steady)
 	if len(want.Archives) != batchJobs+25 {
 		t.Errorf("the history has %d jobs", len(want.Archives))
 	}
 	for name, store := range map[string]*Store{"away": away, "killed": killed, "empty": empty} {
-		if !proto.Equal(rows(t, store), want) {
+		if !proto.Equal(rows(t, store), want) || store.copying.Waiting() > 0 {
 			t.Errorf("the store that was %s differs", name)
 		}
 	}

@@ -5,20 +5,20 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"iter"
 	"net/url"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	_ "modernc.org/sqlite" // the driver
 
 	"github.com/quorate/quorate/fsm"
-	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/stall"
 )
 
-// format is the version of the schema, kept in SQLite's user_version.
-const format = 1
+// format is the highest version of the schema, which is kept in SQLite's user_version. A database has format 1, which
+// releases of cluster version 1 can open, until it stores its first shared part. No cluster of that version makes one.
+const format = 2
 
 // A row's archive is the whole truth. The other columns repeat parts of it, to be searched by.
 const schema = `
@@ -43,24 +43,45 @@ CREATE TABLE progress (history INTEGER NOT NULL, position INTEGER NOT NULL) STRI
 INSERT INTO progress VALUES (0, 0);
 PRAGMA user_version = 1;`
 
+// partsSchema is added to a database of either format. It means nothing while there are no parts.
+const partsSchema = `
+CREATE TABLE IF NOT EXISTS parts (
+	id      INTEGER PRIMARY KEY AUTOINCREMENT,
+	key     BLOB NOT NULL UNIQUE, -- these three are a quorate.fsm.v1.SharedPart
+	kind    INTEGER NOT NULL,
+	content BLOB NOT NULL
+) STRICT;
+CREATE TABLE IF NOT EXISTS uses (job INTEGER NOT NULL, part INTEGER NOT NULL, PRIMARY KEY (job, part)) STRICT, WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_part ON uses (part);
+CREATE TABLE IF NOT EXISTS released (part INTEGER PRIMARY KEY) STRICT; -- those that have lost a use since the last sweep
+CREATE TRIGGER IF NOT EXISTS job_replaced AFTER INSERT ON jobs BEGIN DELETE FROM uses WHERE job = new.id; END;
+CREATE TRIGGER IF NOT EXISTS job_deleted AFTER DELETE ON jobs BEGIN DELETE FROM uses WHERE job = old.id; END;
+CREATE TRIGGER IF NOT EXISTS use_deleted AFTER DELETE ON uses BEGIN INSERT OR IGNORE INTO released VALUES (old.part); END;`
+
 const (
 	// A batch, written or sent, ends at this many jobs or bytes.
 	batchJobs, batchBytes = 2000, 4 << 20
 	// connections bounds the queries under way, each of which has a page cache of 2 MB.
 	connections = 8
+	// searchesPerUser is how many of those one user may have.
+	searchesPerUser = 3
 	// writeLimit is how long writes may hang, or keep failing, before that is a stall.
 	writeLimit = 10 * time.Second
+	// copyLimit is how long the store may lack jobs that have left the state before that is a stall.
+	copyLimit = 3 * time.Second
 )
 
 // Store is the database. One goroutine may write to it while any number read.
 type Store struct {
 	// Writes have a connection of their own. One that waited for queries would be taken for a stall.
 	readers, writer *sql.DB
-	searches        map[string]*sql.Stmt // by the clause that narrows them
+	statements      map[string]*sql.Stmt // of the readers, by their text
+	turns           turns
 
-	path      string
-	id, index atomic.Uint64
-	writes    stall.Watch
+	path            string
+	id, index       atomic.Uint64
+	writes, copying stall.Watch
+	growth          growth
 }
 
 // Open opens the database at a path, or makes it.
@@ -76,10 +97,11 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		return nil, errors.Join(err, readers.Close())
 	}
 	readers.SetMaxOpenConns(connections)
+	readers.SetMaxIdleConns(connections)
 	s := &Store{readers: readers, writer: writer, path: path}
 	err = s.inTransaction(ctx, s.prepare)
 	if err == nil {
-		err = s.prepareSearches(ctx)
+		err = s.prepareReads(ctx)
 	}
 	if err != nil {
 		if !errors.Is(err, fsm.ErrTooNew) {
@@ -99,7 +121,11 @@ func (s *Store) prepare(tx *sql.Tx) error {
 	case version > format:
 		return fmt.Errorf("%w: its format is %d, and this binary knows up to %d", fsm.ErrTooNew, version, format)
 	case version == 0:
-		_, err := tx.Exec(schema)
+		if _, err := tx.Exec(schema); err != nil {
+			return err
+		}
+	}
+	if _, err := tx.Exec(partsSchema); err != nil {
 		return err
 	}
 	err := tx.QueryRow("SELECT history, position FROM progress").Scan(&id, &index)
@@ -132,113 +158,36 @@ func (s *Store) Index() uint64 { return s.index.Load() }
 // ID returns which history the store holds. It changes with a restore.
 func (s *Store) ID() uint64 { return s.id.Load() }
 
-// Stalls returns a stall if the store cannot write.
-func (s *Store) Stalls() []stall.Stall { return s.writes.Overdue(stall.History, writeLimit) }
+// Stalls returns a stall if the store cannot write, and one if it has yet to copy jobs that have left the state.
+func (s *Store) Stalls() []stall.Stall {
+	return slices.Concat(s.writes.Overdue(stall.History, writeLimit), s.copying.Overdue(stall.HistoryCopy, copyLimit))
+}
 
-// Add stores the next jobs, and that this brings the store up to an index. A job that finished before,
-// and was requeued, replaces its old row.
-func (s *Store) Add(ctx context.Context, archives []*fsm.Archive, through uint64) error {
-	err := s.inTransaction(ctx, func(tx *sql.Tx) error {
-		if _, err := tx.Exec("UPDATE progress SET position = ?", through); err != nil {
-			return err
-		}
-		_, err := s.insert(tx, func(yield func(*fsm.Archive, error) bool) {
-			for _, archive := range archives {
-				if !yield(archive, nil) {
-					return
-				}
+// expire deletes a batch of the jobs that ended before a time, and of the parts that no job has any more. It reports
+// whether there may be more. It must not run during an Add, whose later jobs may need a part that an earlier one let go.
+func (s *Store) expire(ctx context.Context, before int64) (more bool, err error) {
+	const (
+		// A batch ends with the row that takes it past its bytes. SQLite finds the length of a blob without reading it.
+		batch = `(SELECT id FROM (SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS earlier FROM (%s LIMIT :jobs)) WHERE earlier < :bytes)`
+		old   = "SELECT id, length(archive) AS size FROM jobs WHERE finish < :before"
+		loose = "SELECT part AS id, (SELECT length(content) FROM parts WHERE id = part) AS size FROM released"
+	)
+	var due bool
+	err = s.writer.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM jobs WHERE finish < ?) OR EXISTS (SELECT 1 FROM released)", before).Scan(&due)
+	if err != nil || !due {
+		return false, s.writes.Do(func() error { return err })
+	}
+	return true, s.inTransaction(ctx, func(tx *sql.Tx) error {
+		for _, statement := range []string{
+			"DELETE FROM jobs WHERE id IN " + fmt.Sprintf(batch, old),
+			"DELETE FROM released WHERE EXISTS (SELECT 1 FROM uses WHERE uses.part = released.part)",
+			"DELETE FROM parts WHERE id IN " + fmt.Sprintf(batch, loose),
+			"DELETE FROM released WHERE NOT EXISTS (SELECT 1 FROM parts WHERE id = part)",
+		} {
+			if _, err := tx.Exec(statement, sql.Named("before", before), sql.Named("jobs", batchJobs), sql.Named("bytes", batchBytes)); err != nil {
+				return err
 			}
-		})
-		return err
+		}
+		return nil
 	})
-	if err == nil {
-		s.index.Store(through)
-	}
-	return err
-}
-
-// Replace swaps all that the store holds for another history, in one step.
-func (s *Store) Replace(ctx context.Context, id uint64, archives iter.Seq2[*fsm.Archive, error]) error {
-	var through uint64
-	err := s.inTransaction(ctx, func(tx *sql.Tx) (err error) {
-		_, err = tx.Exec("DELETE FROM jobs")
-		if err != nil {
-			return err
-		}
-		through, err = s.insert(tx, archives)
-		if err != nil {
-			return err
-		}
-		_, err = tx.Exec("UPDATE progress SET history = ?, position = ?", id, through)
-		return err
-	})
-	if err == nil {
-		s.index.Store(through)
-		s.id.Store(id)
-	}
-	return err
-}
-
-// insert stores jobs, and returns the highest history index among them.
-func (s *Store) insert(tx *sql.Tx, archives iter.Seq2[*fsm.Archive, error]) (highest uint64, err error) {
-	statement, err := tx.Prepare("INSERT OR REPLACE INTO jobs VALUES (?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?)")
-	if err != nil {
-		return 0, err
-	}
-	defer statement.Close()
-	for archive, err := range archives {
-		if err != nil {
-			return 0, err
-		}
-		job := archive.Job
-		_, err = statement.Exec(job.Id, job.HistoryIndex, job.ArrayId, job.Owner.Uid, job.Owner.Name, job.Name, job.SubmitTime, job.EndTime, archive.Encode())
-		if err != nil {
-			return 0, err
-		}
-		s.writes.Progress()
-		highest = max(highest, job.HistoryIndex)
-	}
-	return highest, nil
-}
-
-// Since returns the next batch of jobs after a history index, for another controller.
-func (s *Store) Since(ctx context.Context, after uint64) (*peer.ReadHistoryResponse, error) {
-	return s.between(ctx, after, max(after, s.Index()))
-}
-
-func (s *Store) between(ctx context.Context, after, through uint64) (*peer.ReadHistoryResponse, error) {
-	batch := &peer.ReadHistoryResponse{Through: through}
-	rows, err := s.readers.QueryContext(ctx, "SELECT position, archive FROM jobs WHERE position > ? AND position <= ? ORDER BY position", after, batch.Through)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for size := 0; rows.Next(); {
-		var position uint64
-		var encoded []byte
-		if err := rows.Scan(&position, &encoded); err != nil {
-			return nil, err
-		}
-		batch.Archives = append(batch.Archives, encoded)
-		size += len(encoded)
-		if size >= batchBytes || len(batch.Archives) == batchJobs {
-			batch.Through = position
-			break
-		}
-	}
-	return batch, rows.Err()
-}
-
-// expire deletes a batch of the jobs that ended before a time, and reports whether there may be more.
-func (s *Store) expire(ctx context.Context, before int64) (bool, error) {
-	var result sql.Result
-	err := s.writes.Do(func() (err error) {
-		result, err = s.writer.ExecContext(ctx, "DELETE FROM jobs WHERE id IN (SELECT id FROM jobs WHERE finish < ? LIMIT ?)", before, batchJobs)
-		return err
-	})
-	if err != nil {
-		return false, err
-	}
-	deleted, err := result.RowsAffected()
-	return deleted == batchJobs, err
 }

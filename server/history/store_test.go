@@ -38,19 +38,30 @@ func past(id uint64, uid uint32, name string) *fsm.Archive {
 	if err != nil {
 		panic(err)
 	}
-	archive, err := fsm.DecodeArchive(encoded)
+	archive, err := new(fsm.Unpacker).Unpack(encoded)
 	if err != nil {
 		panic(err)
 	}
 	return archive
 }
 
+// whole returns archives as cluster version 1 stores them.
+func whole(archives ...*fsm.Archive) Items {
+	return func(yield func(*fsm.BackupPart, error) bool) {
+		for _, archive := range archives {
+			if !yield(new(fsm.Packer).Pack(archive)[0], nil) {
+				return
+			}
+		}
+	}
+}
+
 func minutes(n uint64) int64 { return int64(n) * int64(time.Minute) }
 
 func found(t testing.TB, store *Store, query Query) (ids []uint64) {
 	t.Helper()
-	err := store.Find(t.Context(), query, func(archive *fsm.Archive) bool {
-		ids = append(ids, archive.Job.Id)
+	err := store.Search(query).Each(t.Context(), func(id uint64, _ *fsm.Archive) bool {
+		ids = append(ids, id)
 		return true
 	})
 	if err != nil {
@@ -59,12 +70,25 @@ func found(t testing.TB, store *Store, query Query) (ids []uint64) {
 	return ids
 }
 
+func expireAll(t *testing.T, store *Store, before int64) (batches int) {
+	t.Helper()
+	for ; ; batches++ {
+		more, err := store.expire(t.Context(), before)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !more {
+			return batches
+		}
+	}
+}
+
 func TestFind(t *testing.T) {
 	const hostile = `'); DROP TABLE jobs; -- "é`
 	store := open(t, filepath.Join(t.TempDir(), "odd name?#%.db"))
 	archives := []*fsm.Archive{past(1, 10, "a"), past(2, 11, hostile), past(3, 10, "b"), past(4, 11, "b"), past(5, 12, "a")}
 	archives[2].Job.ArrayId, archives[3].Job.ArrayId = 3, 3
-	if err := store.Add(t.Context(), archives, 5); err != nil {
+	if err := store.Add(t.Context(), whole(archives...), 5); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {
@@ -85,9 +109,7 @@ func TestFind(t *testing.T) {
 		}
 	}
 
-	if more, err := store.expire(t.Context(), minutes(5)); more || err != nil {
-		t.Fatal(more, err)
-	}
+	expireAll(t, store, minutes(5))
 	if got := found(t, store, Query{}); !slices.Equal(got, []uint64{4, 5}) {
 		t.Errorf("%v are left", got)
 	}
@@ -113,7 +135,7 @@ func BenchmarkFind(b *testing.B) {
 				id := store.Index() + uint64(i) + 1
 				batch[i] = past(id, uint32(id%100), "job")
 			}
-			if err := store.Add(b.Context(), batch, store.Index()+batchJobs); err != nil {
+			if err := store.Add(b.Context(), whole(batch...), store.Index()+batchJobs); err != nil {
 				b.Fatal(err)
 			}
 		}
@@ -147,49 +169,100 @@ func anonymousMemory(b *testing.B) float64 {
 // A write that waited for queries would look like a disk that hangs, and the leader would hand over.
 func TestQueriesDoNotHoldUpAWrite(t *testing.T) {
 	store := open(t, filepath.Join(t.TempDir(), "history.db"))
-	if err := store.Add(t.Context(), []*fsm.Archive{past(1, 10, "a")}, 1); err != nil {
-		t.Fatal(err)
-	}
-	var queries sync.WaitGroup
-	defer queries.Wait()
-	ctx, cancel := context.WithTimeout(t.Context(), writeLimit)
-	defer cancel()
-	reading := make(chan error)
 	for range connections {
-		queries.Go(func() {
-			visited := false
-			err := store.Find(t.Context(), Query{}, func(*fsm.Archive) bool {
-				visited = true
-				reading <- nil
-				<-ctx.Done()
-				return false
-			})
-			if !visited {
-				reading <- fmt.Errorf("a query found nothing: %w", err)
-			}
-		})
-		if err := <-reading; err != nil {
+		tx, err := store.readers.BeginTx(t.Context(), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer tx.Rollback()
+		if _, err := tx.Exec("SELECT count(*) FROM jobs"); err != nil {
 			t.Fatal(err)
 		}
 	}
-
-	if err := store.Add(ctx, []*fsm.Archive{past(2, 10, "b")}, 2); err != nil {
+	ctx, cancel := context.WithTimeout(t.Context(), writeLimit)
+	defer cancel()
+	if err := store.Add(ctx, whole(past(2, 10, "b")), 2); err != nil {
 		t.Errorf("add a job: %v", err)
 	}
-	if _, err := store.expire(ctx, minutes(3)); err != nil {
+	if _, err := store.expire(ctx, minutes(4)); err != nil {
 		t.Errorf("expire a job: %v", err)
+	}
+}
+
+func TestOneUsersSearchesLeaveRoomForAnothers(t *testing.T) {
+	store := open(t, filepath.Join(t.TempDir(), "history.db"))
+	if err := store.Add(t.Context(), whole(past(1, 10, "a")), 1); err != nil {
+		t.Fatal(err)
+	}
+	var searches sync.WaitGroup
+	ctx, cancel := context.WithCancel(t.Context())
+	reading := make(chan struct{}, 2*connections)
+	for range 2 * connections {
+		searches.Go(func() {
+			_ = store.Search(Query{Reader: 10}).Each(ctx, func(uint64, *fsm.Archive) bool { // those that wait are cancelled
+				reading <- struct{}{}
+				<-ctx.Done()
+				return false
+			})
+		})
+	}
+	for range searchesPerUser {
+		<-reading
+	}
+	if got := found(t, store, Query{Reader: 11}); len(got) != 1 {
+		t.Errorf("another user finds %v", got)
+	}
+	if more, held := len(reading), store.readers.Stats().InUse; more > 0 || held > 0 {
+		t.Errorf("the user has %d searches too many, and holds %d connections between reads", more, held)
+	}
+	cancel()
+	searches.Wait()
+}
+
+func TestAListingReadsEachRowOnce(t *testing.T) {
+	const jobs, page = 2*idSpan + idSpan/2, 2000
+	store := open(t, filepath.Join(t.TempDir(), "history.db"))
+	archives := make([]*fsm.Archive, jobs)
+	for i := range archives {
+		archives[i] = past(uint64(i+1), 10, "a")
+		archives[i].Job.ArrayId = 1
+	}
+	if err := store.Add(t.Context(), whole(archives...), jobs); err != nil {
+		t.Fatal(err)
+	}
+	for _, filter := range []*rpc.JobFilter{{Users: []string{"user10"}}, {Names: []string{"a"}}, {Jobs: []*rpc.JobRef{{Id: 1}}}} {
+		var last uint64
+		var rows, seeks int
+		for more := true; more; {
+			search := store.Search(Query{Filter: filter, FromID: last + min(last, 1), Skip: func(id uint64) bool { return id%10 != 0 }})
+			end := last + page
+			err := search.Each(t.Context(), func(id uint64, archive *fsm.Archive) bool {
+				if id != last+1 || (archive != nil) != (id%10 == 0) {
+					t.Fatalf("{%v} finds %d after %d, as %v", filter, id, last, archive)
+				}
+				last = id
+				return id < end
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			rows, seeks, more = rows+search.Rows, seeks+search.Seeks, last == end
+		}
+		if last != jobs || rows > jobs/10*9/8 || seeks > 2 {
+			t.Errorf("{%v} finds %d jobs, by reading %d rows and passing over an index %d times", filter, last, rows, seeks)
+		}
 	}
 }
 
 // Statements are kept between searches. One that was left open would go on seeing the database as it was.
 func TestASearchThatStopsEarlyLeavesNothingOpen(t *testing.T) {
 	store := open(t, filepath.Join(t.TempDir(), "history.db"))
-	if err := store.Add(t.Context(), []*fsm.Archive{past(1, 10, "a"), past(2, 10, "a"), past(3, 10, "a")}, 3); err != nil {
+	if err := store.Add(t.Context(), whole(past(1, 10, "a"), past(2, 10, "a"), past(3, 10, "a")), 3); err != nil {
 		t.Fatal(err)
 	}
 	for id := uint64(4); id < 40; id++ {
 		ctx, cancel := context.WithCancel(t.Context())
-		err := store.Find(ctx, Query{}, func(*fsm.Archive) bool {
+		err := store.Search(Query{}).Each(ctx, func(uint64, *fsm.Archive) bool {
 			if id%2 == 0 {
 				cancel()
 			}
@@ -199,7 +272,7 @@ func TestASearchThatStopsEarlyLeavesNothingOpen(t *testing.T) {
 		if err != nil && id%2 != 0 {
 			t.Fatal(err)
 		}
-		if err := store.Add(t.Context(), []*fsm.Archive{past(id, 10, "a")}, id); err != nil {
+		if err := store.Add(t.Context(), whole(past(id, 10, "a")), id); err != nil {
 			t.Fatal(err)
 		}
 		for _, query := range []Query{{EndedAfter: 1}, {}} {

@@ -2,12 +2,14 @@ package history
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/server/backup"
@@ -19,38 +21,112 @@ var ErrBehind = errors.New("this controller is still copying the history")
 // Holds reports whether the store has every job that has left a state with this history.
 func (s *Store) Holds(past fsm.History) bool { return s.ID() == past.ID && s.Index() >= past.Purged }
 
-// Export yields the encoded archive of every job that had finished in a state, for a backup. An error is
-// the last thing yielded.
-func (s *Store) Export(ctx context.Context, view *fsm.State) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
+// Items is a run of archives in order of history index, each after those of its shared parts that have not come
+// before. An error is the last thing that it yields.
+type Items = iter.Seq2[*fsm.BackupPart, error]
+
+func noItems(func(*fsm.BackupPart, error) bool) {}
+
+// outbox returns the finished jobs of a state that come after a history index.
+func outbox(view *fsm.State, after uint64) Items {
+	return func(yield func(*fsm.BackupPart, error) bool) {
+		packer := view.NewPacker()
+		for job := range view.Outbox(after) {
+			for _, item := range packer.Pack(view.Archive(job)) {
+				if !yield(item, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Export returns every job that had finished in a state, for a backup.
+func (s *Store) Export(ctx context.Context, view *fsm.State) Items {
+	return func(yield func(*fsm.BackupPart, error) bool) {
 		past := view.History()
 		if !s.Holds(past) {
 			yield(nil, ErrBehind)
 			return
 		}
-		for at := uint64(0); at < past.Purged; {
-			batch, err := s.between(ctx, at, past.Purged)
-			if err == nil && s.ID() != past.ID {
+		for item, err := range s.between(ctx, past.ID, 0, past.Purged) {
+			if !yield(item, err) || err != nil {
+				return
+			}
+		}
+		// A job that has finished again since the state was taken may have lost its row, but is in the state.
+		outbox(view, 0)(yield)
+	}
+}
+
+// between returns the rows after one index of a history, up to another.
+func (s *Store) between(ctx context.Context, id, after, through uint64) Items {
+	return func(yield func(*fsm.BackupPart, error) bool) {
+		given := map[string]bool{}
+		for at := after; at < through; {
+			batch, reached, err := s.readBatch(ctx, at, through, given)
+			if err == nil && s.ID() != id {
 				err = ErrBehind
 			}
 			if err != nil {
 				yield(nil, err)
 				return
 			}
-			for _, archive := range batch.Archives {
-				if !yield(archive, nil) {
+			for _, item := range batch {
+				if !yield(item, nil) {
 					return
 				}
 			}
-			at = batch.Through
-		}
-		// A job that has finished again since the state was taken may have lost its row, but is in the state.
-		for job := range view.Outbox(0) {
-			if !yield(view.Archive(job).Encode(), nil) {
-				return
+			at = reached
+			if len(given) > rememberedParts {
+				clear(given)
 			}
 		}
 	}
+}
+
+// rememberedParts bounds the memory with which a transfer avoids giving a part twice.
+const rememberedParts = 100_000
+
+// readBatch returns the next rows after a history index, with those of their parts that have not been given, and the
+// index that they reach.
+func (s *Store) readBatch(ctx context.Context, after, through uint64, given map[string]bool) (batch []*fsm.BackupPart, reached uint64, err error) {
+	const next = `SELECT position, archive, coalesce((SELECT group_concat(part, ' ') FROM uses WHERE job = id), '')
+		FROM jobs WHERE position > ? AND position <= ? ORDER BY position`
+	reached = through
+	err = s.inSnapshot(ctx, func(tx *sql.Tx) error {
+		rows, err := tx.QueryContext(ctx, next, after, through)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for jobs, size := 1, 0; rows.Next(); jobs++ {
+			var position uint64
+			var archive []byte
+			var parts string
+			if err := rows.Scan(&position, &archive, &parts); err != nil {
+				return err
+			}
+			for id := range strings.FieldsSeq(parts) {
+				if given[id] {
+					continue
+				}
+				part := new(fsm.SharedPart)
+				if err := tx.QueryRowContext(ctx, "SELECT kind, key, content FROM parts WHERE id = ?", id).Scan(&part.Kind, &part.Key, &part.Content); err != nil {
+					return err
+				}
+				given[id], size = true, size+len(part.Content)
+				batch = append(batch, &fsm.BackupPart{Item: &fsm.BackupPart_Shared{Shared: part}})
+			}
+			batch, size = append(batch, &fsm.BackupPart{Item: &fsm.BackupPart_Archive{Archive: archive}}), size+len(archive)
+			if size >= batchBytes || jobs == batchJobs {
+				reached = position
+				break
+			}
+		}
+		return rows.Err()
+	})
+	return batch, reached, err
 }
 
 // SeedPath returns where a backup must lie for this store to take its history from it, once the state
@@ -79,12 +155,12 @@ func (s *Store) begin(ctx context.Context, past fsm.History) error {
 	id := past.ID
 	seed, err := backup.Open(s.SeedPath(id))
 	if errors.Is(err, fs.ErrNotExist) {
-		return s.Replace(ctx, id, func(func(*fsm.Archive, error) bool) {})
+		return s.Replace(ctx, id, noItems)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", s.SeedPath(id), err)
 	}
 	defer seed.Close()
-	if err := s.Replace(ctx, id, seed.Archives()); err != nil {
+	if err := s.Replace(ctx, id, seed.History()); err != nil {
 		return err
 	}
 	if s.Index() < past.Purged {
@@ -93,7 +169,7 @@ func (s *Store) begin(ctx context.Context, past fsm.History) error {
 		if err != nil {
 			return err
 		}
-		if err := s.Add(ctx, nil, max(s.Index(), saved.History().Purged)); err != nil {
+		if err := s.Add(ctx, noItems, max(s.Index(), saved.History().Purged)); err != nil {
 			return err
 		}
 	}

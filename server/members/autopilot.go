@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/raft"
 	autopilot "github.com/hashicorp/raft-autopilot"
 
+	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/replica"
 )
@@ -17,10 +18,10 @@ const (
 	stabilizationTime = time.Second
 )
 
-// Promote gives a vote to each new member once it keeps up, until ctx ends. Autopilot runs only while
+// Promote gives a vote to each new member once it keeps up and has the history, until ctx ends. Autopilot runs only while
 // there is such a member, since it asks every controller several times a second.
 func (g *Group) Promote(ctx context.Context) error {
-	pilot := g.replica.NewAutopilot(delegate{g}, autopilotInterval)
+	pilot := g.replica.NewAutopilot(delegate{g, map[string]fsm.History{}}, autopilotInterval)
 	defer func() { <-pilot.Stop() }()
 	for ctx.Err() == nil {
 		if hasLearner(g.replica.Members()) {
@@ -46,7 +47,21 @@ func hasLearner(members []replica.Member) bool {
 }
 
 // delegate answers autopilot.
-type delegate struct{ g *Group }
+type delegate struct {
+	g *Group
+	// awaited has, by id, the history when a member without a vote was first seen. Jobs go on leaving the state, so the
+	// member may never have all of them for a whole stabilizationTime.
+	awaited map[string]fsm.History
+}
+
+// hasHistory reports whether a member that answered has copied the history.
+func (d delegate) hasHistory(report Report) bool {
+	view, _ := d.g.replica.State()
+	if past, seen := d.awaited[report.ID]; !seen || past.ID != view.History().ID {
+		d.awaited[report.ID] = view.History()
+	}
+	return report.holds(d.awaited[report.ID])
+}
 
 func (delegate) AutopilotConfig() *autopilot.Config {
 	return &autopilot.Config{LastContactThreshold: maxSilence, MaxTrailingLogs: maxTrailingEntries, ServerStabilizationTime: stabilizationTime}
@@ -67,8 +82,9 @@ func (d delegate) FetchServerStats(ctx context.Context, _ map[raft.ServerID]*aut
 	stats := map[raft.ServerID]*autopilot.ServerStats{}
 	for _, report := range d.g.Survey(ctx) {
 		// Autopilot would keep the last figures of a member that is left out, so a silent one is marked as never in contact.
+		// So is a new one that lacks the history.
 		stats[raft.ServerID(report.ID)] = &autopilot.ServerStats{LastContact: -1}
-		if report.GetLastContact() != nil {
+		if report.GetLastContact() != nil && (report.Voter || d.hasHistory(report)) {
 			stats[raft.ServerID(report.ID)] = &autopilot.ServerStats{LastContact: report.LastContact.AsDuration(), LastTerm: report.LastTerm, LastIndex: report.LastIndex}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/replica"
 )
@@ -28,11 +29,13 @@ const (
 type poll struct {
 	reports []Report
 	leader  replica.Progress
+	past    fsm.History
 }
 
 func (g *Group) poll(ctx context.Context) poll {
 	leader := g.replica.Progress()
-	return poll{leader: leader, reports: g.Survey(ctx)}
+	view, _ := g.replica.State()
+	return poll{leader: leader, past: view.History(), reports: g.Survey(ctx)}
 }
 
 func (p poll) find(name string) (Report, error) {
@@ -185,12 +188,12 @@ func (g *Group) StepDown(ctx context.Context) {
 func (g *Group) successor(p poll, name string) (Report, error) {
 	if name != "" {
 		member, err := p.find(name)
-		if err == nil && !member.canLead(p.leader) {
-			err = notReady.Refuse("name", "controller %s cannot lead: it cannot be reached, is stalled, or has not caught up", name).Err()
+		if err == nil && !member.canLead(p) {
+			err = notReady.Refuse("name", "controller %s cannot lead: it cannot be reached, is stalled, or has not caught up with the log or the history", name).Err()
 		}
 		return member, err
 	}
-	fit := slices.DeleteFunc(slices.Clone(p.reports), func(r Report) bool { return r.ID == g.replica.ID() || !r.canLead(p.leader) })
+	fit := slices.DeleteFunc(slices.Clone(p.reports), func(r Report) bool { return r.ID == g.replica.ID() || !r.canLead(p) })
 	if len(fit) == 0 {
 		return Report{}, notReady.Refuse("", "no other controller can be reached and has caught up").Err()
 	}

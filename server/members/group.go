@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/release"
@@ -144,10 +145,13 @@ func (r Report) keepsUp(leader replica.Progress) bool {
 		r.LastTerm >= leader.LastTerm && r.LastIndex+maxTrailingEntries >= leader.LastIndex
 }
 
-// canLead reports whether a member could take over from a leader whose log had come this far.
-func (r Report) canLead(leader replica.Progress) bool {
-	return r.Voter && r.keepsUp(leader) && len(r.Controller.GetStalls()) == 0
+// canLead reports whether a member could take over from the leader that made a poll.
+func (r Report) canLead(p poll) bool {
+	return r.Voter && r.keepsUp(p.leader) && len(r.Controller.GetStalls()) == 0 && r.holds(p.past)
 }
+
+// holds reports whether a member that answered has stored every job that has left a state.
+func (r Report) holds(past fsm.History) bool { return r.HistoryLacks(past.ID, past.Purged) == 0 }
 
 // HistoryLacks returns how many of the finished jobs up to an index a member that answered has yet to store
 // in the history with this id.

@@ -22,8 +22,8 @@ const (
 // Stalls returns this controller's work that is overdue.
 func (g *Group) Stalls() []stall.Stall { return slices.Concat(g.replica.Stalls(), g.history.Stalls()) }
 
-// HandOverIfStalled hands over whenever this controller cannot write its history or a snapshot, or is slow to
-// write its log, until the term ends. Such a leader can still commit, so it goes on while there is no better one.
+// HandOverIfStalled hands over whenever this controller cannot write its history or a snapshot, has yet to copy the
+// history, or is slow to write its log, until the term ends. Such a leader can still commit, so it goes on while there is no better one.
 // One that cannot write or apply its log withdraws without asking; see package replica.
 func (g *Group) HandOverIfStalled(ctx context.Context) error {
 	for {
@@ -32,7 +32,9 @@ func (g *Group) HandOverIfStalled(ctx context.Context) error {
 			return nil
 		case <-time.After(stallCheckInterval):
 		}
-		stalled := slices.ContainsFunc(g.Stalls(), func(s stall.Stall) bool { return s.Work == stall.History || s.Work == stall.Snapshot })
+		stalled := slices.ContainsFunc(g.Stalls(), func(s stall.Stall) bool {
+			return s.Work == stall.History || s.Work == stall.HistoryCopy || s.Work == stall.Snapshot
+		})
 		successor := g.fasterMember(ctx)
 		if !stalled && successor == "" {
 			continue
@@ -52,7 +54,7 @@ func (g *Group) fasterMember(ctx context.Context) string {
 		return ""
 	}
 	p := g.poll(ctx)
-	at := slices.IndexFunc(p.reports, func(r Report) bool { return r.canLead(p.leader) && r.outpaces(p.leader, own) })
+	at := slices.IndexFunc(p.reports, func(r Report) bool { return r.canLead(p) && r.outpaces(p.leader, own) })
 	if at < 0 {
 		return ""
 	}

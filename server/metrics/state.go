@@ -94,7 +94,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (s scrape) stalls(stalls []stall.Stall) {
-	waits := map[stall.Work]time.Duration{stall.Log: 0, stall.Apply: 0, stall.Snapshot: 0, stall.History: 0}
+	waits := map[stall.Work]time.Duration{stall.Log: 0, stall.Apply: 0, stall.Snapshot: 0, stall.History: 0, stall.HistoryCopy: 0}
 	for _, overdue := range stalls {
 		waits[overdue.Work] = overdue.Duration
 	}

@@ -15,6 +15,8 @@ const (
 	Apply    Work = "apply"
 	Snapshot Work = "snapshot"
 	History  Work = "history"
+	// HistoryCopy is the copying of jobs that have left the state, from another controller or from a backup.
+	HistoryCopy Work = "history_copy"
 )
 
 // Stall is work that is overdue.

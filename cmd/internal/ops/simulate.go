@@ -158,7 +158,7 @@ func readHistory(ctx context.Context, period string) (c comparison, err error) {
 		}
 		history.Nodes = append(history.Nodes, node)
 	}
-	request := &rpc.ListHistoryRequest{StartTime: timestamppb.New(from), EndTime: timestamppb.New(to)}
+	request := &rpc.ListHistoryRequest{StartTime: timestamppb.New(from), EndTime: timestamppb.New(to), ShareSpecs: true}
 	for more := true; more; more = request.PageToken != "" {
 		page, err := cluster.ListHistory(ctx, request)
 		if err != nil {

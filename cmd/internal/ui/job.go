@@ -83,7 +83,7 @@ func (d *Dashboard) memoryUse(ctx context.Context, job view.Job) *memoryUse {
 	if job.GetArray() != nil { // An array's id would name all its tasks.
 		ref = &rpc.JobRef{Id: job.ArrayID(), Tasks: job.GetArray().GetTasks()}
 	}
-	page, err := d.cluster.ListHistory(ctx, &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, Steps: true})
+	page, err := d.cluster.ListHistory(ctx, &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, Steps: true, Brief: true})
 	if err != nil || len(page.GetJobs()) == 0 {
 		return nil
 	}

@@ -43,13 +43,20 @@ func Jobs(ctx context.Context, c *console.Console, style *Style, request *rpc.Li
 	}
 	var pages []*rpc.ListJobsResponse
 	var decoding errgroup.Group
-	for request := proto.CloneOf(request); len(pages) == 0 || request.PageToken != ""; {
+	request = proto.CloneOf(request)
+	request.ShareSpecs = !request.Brief
+	for len(pages) == 0 || request.PageToken != "" {
 		undecoded, page := new(emptypb.Empty), new(rpc.ListJobsResponse)
 		if err := cluster.Connection().Invoke(ctx, rpc.JobService_ListJobs_FullMethodName, request, undecoded); err != nil {
 			return nil, err
 		}
 		encoded := undecoded.ProtoReflect().GetUnknown()
-		decoding.Go(func() error { return decodePage(encoded, page) })
+		decoding.Go(func() error {
+			if err := decodePage(encoded, page); err != nil {
+				return err
+			}
+			return cluster.JoinJobs(ctx, request.Filter, page)
+		})
 		pages, request.PageToken = append(pages, page), nextPageToken(encoded)
 	}
 	if err := decoding.Wait(); err != nil {

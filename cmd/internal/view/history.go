@@ -19,7 +19,7 @@ func History(ctx context.Context, c *console.Console, style *Style, request *rpc
 	if err != nil {
 		return err
 	}
-	for request.PageToken = ""; ; {
+	for request.PageToken, request.ShareSpecs = "", true; ; {
 		page, err := cluster.ListHistory(ctx, request)
 		if err != nil {
 			return err
@@ -73,7 +73,7 @@ func (s Step) ID() string {
 	return strconv.Itoa(int(s.GetNumber()))
 }
 
-// Runs returns a job's runs, oldest first. There is at least one.
+// Runs returns a job's runs, oldest first, given its steps in order. There is at least one.
 func (j Job) Runs(steps []*rpc.Step) []Run {
 	var runs []Run
 	queued := j.GetSubmitTime()
@@ -91,9 +91,9 @@ func (j Job) Runs(steps []*rpc.Step) []Run {
 		if !j.GetSpec().GetAllocation() && len(a.GetAllocations()) > 0 {
 			run.Steps = append(run.Steps, batchStep(a))
 		}
-		for _, step := range steps {
-			if step.GetAttempt() == a.GetNumber() {
-				run.Steps = append(run.Steps, Step{Step: step})
+		for ; len(steps) > 0 && steps[0].GetAttempt() <= a.GetNumber(); steps = steps[1:] {
+			if steps[0].GetAttempt() == a.GetNumber() {
+				run.Steps = append(run.Steps, Step{Step: steps[0]})
 			}
 		}
 		runs, queued = append(runs, run), cmp.Or(run.End, queued)

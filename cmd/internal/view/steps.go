@@ -39,7 +39,7 @@ func (s LiveStep) JSON() LiveStepJSON { return LiveStepJSON{s.Job.GetId(), s.Ste
 // each JOB or JOB.STEP, narrow them further.
 func LiveSteps(ctx context.Context, c *console.Console, style *Style, filter *rpc.JobFilter, names ...string) (steps []LiveStep, err error) {
 	filter.States = []rpc.JobState{rpc.JobState_JOB_STATE_RUNNING, rpc.JobState_JOB_STATE_COMPLETING}
-	err = History(ctx, c, style, &rpc.ListHistoryRequest{Filter: filter, Steps: true}, func(job Job, all []*rpc.Step) {
+	err = History(ctx, c, style, &rpc.ListHistoryRequest{Filter: filter, Steps: true, Brief: true}, func(job Job, all []*rpc.Step) {
 		runs := job.Runs(all)
 		for _, one := range runs[len(runs)-1].Steps {
 			if step := (LiveStep{one, job}); one.GetEndTime() == nil && (len(names) == 0 || slices.ContainsFunc(names, step.named)) {

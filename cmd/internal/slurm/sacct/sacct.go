@@ -26,6 +26,9 @@ const (
 		"TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,TRESUsageOutAve,TRESUsageOutTot"
 )
 
+// launchFields are the fields that a brief listing cannot fill.
+var launchFields = []string{"SubmitLine", "WorkDir", "StdOut", "StdErr"}
+
 type command struct {
 	*console.Console
 	table.Rules
@@ -112,7 +115,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		}
 		s.cluster = config.GetConfig().GetName()
 	}
-	runs, err := s.list(ctx)
+	runs, err := s.list(ctx, !s.JSON && !slices.ContainsFunc(launchFields, layout.Has))
 	if err != nil {
 		return err
 	}
@@ -122,7 +125,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	return layout.Print(s.Out, s.Rules, s.rows(runs))
 }
 
-func (s *command) list(ctx context.Context) ([]view.Run, error) {
+func (s *command) list(ctx context.Context, brief bool) ([]view.Run, error) {
 	me, err := s.Me(ctx)
 	if err != nil {
 		return nil, err
@@ -132,6 +135,7 @@ func (s *command) list(ctx context.Context) ([]view.Run, error) {
 		return nil, err
 	}
 	request.Steps = true // even a job's own line sums its steps' CPU time
+	request.Brief = brief
 	var runs []view.Run
 	err = view.History(ctx, s.Console, s.style, request, func(job view.Job, steps []*rpc.Step) {
 		picked := slices.DeleteFunc(job.Runs(steps), func(run view.Run) bool { return !s.picks(run) })

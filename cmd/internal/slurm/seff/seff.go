@@ -42,7 +42,7 @@ func (s command) run(ctx context.Context, line getopt.Line) error {
 		return err
 	}
 	var runs []view.Run
-	request := &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, Steps: true}
+	request := &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, Steps: true, Brief: true}
 	err = view.History(ctx, s.Console, view.NewStyle(s.Console), request, func(job view.Job, steps []*rpc.Step) {
 		// An array's id is also the id of one of its tasks, and seff reports on that task.
 		if job.GetId() == ref.GetId() || len(ref.GetTasks()) > 0 {

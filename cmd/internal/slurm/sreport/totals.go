@@ -74,7 +74,7 @@ func (s *command) sum(ctx context.Context) (*periodTotals, error) {
 	for _, account := range accounts.GetAccounts().GetDeletedAccounts() {
 		t.parents[account.GetName()] = account.GetParent()
 	}
-	request := &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Users: s.users}, StartTime: timestamppb.New(s.from), EndTime: timestamppb.New(s.until)}
+	request := &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Users: s.users}, StartTime: timestamppb.New(s.from), EndTime: timestamppb.New(s.until), Brief: true}
 	return t, view.History(ctx, s.Console, view.NewStyle(s.Console), request, func(job view.Job, _ []*rpc.Step) {
 		for _, run := range job.Runs(nil) {
 			account := cmp.Or(run.Account(), root)
