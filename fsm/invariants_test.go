@@ -57,12 +57,15 @@ func dumpIndexes(s *State) string {
 	var out strings.Builder
 	queued := 0
 	for group := range s.Groups() {
-		fmt.Fprintf(&out, "group %q %d:", group.ShapeKey, group.Owner.Uid)
+		fmt.Fprintf(&out, "group %q %d %v %d %d %d:", group.ShapeKey, group.Owner.Uid, group.Figures, group.Records, group.FirstJob, group.FirstEligible)
 		for job := range s.Queue(group) {
 			fmt.Fprint(&out, " ", job.Id)
 			queued++
 		}
 		fmt.Fprintln(&out)
+	}
+	for class, groups := range s.Classes() {
+		fmt.Fprintf(&out, "class %q %d\n", class.key, groups)
 	}
 	for r := range s.Running() {
 		fmt.Fprintln(&out, "running", r.Job.Id, r.End, r.Job == s.Job(r.Job.Id))

@@ -2,52 +2,86 @@ package fsm
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/binary"
 	"iter"
+	"math"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
 
-// queueIndex has the jobs that wait only for resources. It sorts them into groups, so that the work of a scheduling
-// pass depends on the number of groups and not on the number of jobs.
+// queueIndex has the jobs that wait only for resources. It sorts them into groups, and the groups into classes, so that
+// a scheduling pass need not look at the jobs themselves.
 type queueIndex struct {
-	groups     table.Map[string, countedGroup] // by Group.key
+	classes    table.Map[string, countedClass] // by Class.key
+	groups     table.Set[Group]
 	queue      table.Set[queueEntry]
 	claims     table.Set[jobAt] // jobs that wait for attempts that they preempted, which are in no group
-	groupsMade uint64
+	groupsMade GroupID
 }
 
-// Group is the jobs of one owner and one shape that wait only for resources in one partition. They
-// differ in nothing that the scheduler looks at but how long they have waited. A job of several
-// partitions is in a group for each. A Group keeps its address for as long as it has jobs.
-type Group struct {
-	// ShapeKey is equal for groups whose jobs fit in the same places, whoever owns them. It stands for
-	// Partition, Resources and Failures.
+// Class is the jobs of one owner that wait only for resources in one partition, and ask for the same but for their
+// Figures and nice values. A job of several partitions is in a class for each. A Class never changes, and keeps its address for as
+// long as it has jobs.
+type Class struct {
+	// ShapeKey stands for Partition, Resources and Failures, whoever owns the jobs. Its length does not depend on Resources.
 	ShapeKey  string
 	Partition string
-	Resources *rpc.Resources
+	Resources *rpc.Resources // of one of its jobs, whose Figures say nothing of the others'
 	Failures  Failures
+	// ListedNodes is how many names Resources has in its lists of required and excluded nodes.
+	ListedNodes int
 
 	Owner   *rpc.User
 	Account string
 	QOS     string
-	Nice    int32
 
-	key    string
-	serial uint64
+	key string
 }
 
-type countedGroup struct {
-	*Group
-	records int
+type countedClass struct {
+	*Class
+	groups int
+}
+
+// Group is the jobs of a class that differ in nothing that the scheduler looks at but how long they have waited.
+// It has all that a pass needs to rank its first job, since there may be a group for every job.
+type Group struct {
+	*Class
+	Figures Figures
+	Nice    int32
+
+	Records       int32 // how many its Queue yields
+	ID            GroupID
+	FirstJob      uint64
+	FirstEligible int64
+}
+
+// GroupID identifies a group for as long as it has jobs. It may differ between controllers.
+type GroupID uint64
+
+// Compare orders groups by class, and then by memory.
+func (a Group) Compare(b Group) int {
+	if a.Class != b.Class {
+		return strings.Compare(a.key, b.key)
+	}
+	x, y := &a.Figures, &b.Figures
+	switch {
+	case x.MemoryMB != y.MemoryMB:
+		return cmp.Compare(x.MemoryMB, y.MemoryMB)
+	case x.TimeLimit != y.TimeLimit:
+		return cmp.Compare(x.TimeLimit, y.TimeLimit)
+	}
+	return cmp.Or(cmp.Compare(x.MinTime, y.MinTime), cmp.Compare(x.Deadline, y.Deadline), cmp.Compare(x.SwitchWait, y.SwitchWait), cmp.Compare(a.Nice, b.Nice))
 }
 
 type queueEntry struct {
-	group    uint64
+	group    GroupID
 	eligible int64
 	job      uint64
 }
@@ -59,10 +93,22 @@ func (a queueEntry) Compare(b queueEntry) int {
 	return cmp.Or(cmp.Compare(a.eligible, b.eligible), cmp.Compare(a.job, b.job))
 }
 
-// Groups yields every group that has jobs, in an order that means nothing.
-func (x *queueIndex) Groups() iter.Seq[*Group] {
-	return func(yield func(*Group) bool) {
-		x.groups.All()(func(_ string, group countedGroup) bool { return yield(group.Group) })
+// Classes yields every class that has jobs, with its number of groups. Those of one user come together.
+func (x *queueIndex) Classes() iter.Seq2[*Class, int] {
+	return func(yield func(*Class, int) bool) {
+		x.classes.All()(func(_ string, class countedClass) bool { return yield(class.Class, class.groups) })
+	}
+}
+
+// Groups yields every group that has jobs, in the order of Classes.
+func (x *queueIndex) Groups() iter.Seq[Group] { return x.groups.All() }
+
+// GroupsOf yields a class's groups, the least memory first.
+func (x *queueIndex) GroupsOf(class *Class) iter.Seq[Group] {
+	return func(yield func(Group) bool) {
+		x.groups.From(Group{Class: class, Figures: Figures{TimeLimit: math.MinInt64}})(func(group Group) bool {
+			return group.Class == class && yield(group)
+		})
 	}
 }
 
@@ -70,10 +116,10 @@ func (x *queueIndex) Groups() iter.Seq[*Group] {
 func (x *queueIndex) GroupCount() int { return x.groups.Len() }
 
 // Queue yields a group's jobs, the longest eligible first.
-func (t *jobTable) Queue(group *Group) iter.Seq[*Job] {
+func (t *jobTable) Queue(group Group) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		for entry := range t.queue.From(queueEntry{group: group.serial}) {
-			if entry.group != group.serial || !yield(t.Job(entry.job)) {
+		for entry := range t.queue.From(queueEntry{group: group.ID}) {
+			if entry.group != group.ID || !yield(t.Job(entry.job)) {
 				return
 			}
 		}
@@ -81,20 +127,17 @@ func (t *jobTable) Queue(group *Group) iter.Seq[*Job] {
 }
 
 // NextInQueue returns the job that follows this one in a group's Queue, the first for nil, or nil at the end.
-func (t *jobTable) NextInQueue(group *Group, job *Job) *Job {
-	pivot := queueEntry{group: group.serial}
+func (t *jobTable) NextInQueue(group GroupID, job *Job) *Job {
+	pivot := queueEntry{group: group}
 	if job != nil {
 		pivot.eligible, pivot.job = job.EligibleTime, job.Id+1
 	}
 	entry, ok := t.queue.Ceiling(pivot)
-	if !ok || entry.group != group.serial {
+	if !ok || entry.group != group {
 		return nil
 	}
 	return t.Job(entry.job)
 }
-
-// QueueLength returns how many records a group's Queue yields.
-func (x *queueIndex) QueueLength(group *Group) int { return x.groups.Get(group.key).records }
 
 // Claims yields the jobs that wait for attempts that they preempted. They are in no group.
 func (t *jobTable) Claims() iter.Seq[*Job] {
@@ -122,37 +165,46 @@ func (j *Job) Failures() Failures {
 	return Failures{Nodes: j.Retry.GetFailedNodes(), Lacking: j.Retry.GetLackingNodes()}
 }
 
-// AppendShapeKey appends the Group.ShapeKey that a job with these fields would have.
-func AppendShapeKey(b []byte, partition string, resources *rpc.Resources, failures Failures) []byte {
-	return append(mustEncode(appendPlace(b, partition, failures), resources), endOfMessage)
+// ShapeKey returns the Class.ShapeKey that a job with these fields would have.
+func ShapeKey(partition string, resources *rpc.Resources, failures Failures) string {
+	return string(appendShapeKey(nil, partition, digestWithoutFigures(resources), failures))
 }
 
-// AppendShapeKey appends the Group.ShapeKey of the job in one of its partitions.
+// AppendShapeKey appends the Class.ShapeKey of the job in one of its partitions.
 func (j *Job) AppendShapeKey(b []byte, partition string) []byte {
-	b = appendPlace(b, partition, j.Failures())
-	return append(append(b, j.Shape.In(partition).encodedResources...), endOfMessage)
+	return appendShapeKey(b, partition, j.Shape.In(partition).resourcesDigest, j.Failures())
 }
 
-// endOfMessage can end a message within a key, since no field begins with it.
-const endOfMessage = 0
-
-func appendPlace(b []byte, partition string, failures Failures) []byte {
-	b = protowire.AppendString(b, partition)
+func appendShapeKey(b []byte, partition string, resources [sha256.Size]byte, failures Failures) []byte {
+	b = protowire.AppendString(append(b, resources[:]...), partition)
 	b = protowire.AppendString(b, strings.Join(failures.Nodes, ","))
 	return protowire.AppendString(b, strings.Join(failures.Lacking, ","))
 }
 
-// groupKey returns the key of a job's group, and the length of the part that is its ShapeKey.
-func groupKey(job *Job, partition string) (key string, shapeLength int) {
+// groupOf returns a job's group in a partition, which has no records if it is new.
+func (x *queueIndex) groupOf(job *Job, partition string) Group {
 	settings := job.Shape.In(partition)
-	b := job.AppendShapeKey(make([]byte, 0, 128), partition)
-	shapeLength = len(b)
-	b = binary.AppendUvarint(b, uint64(job.Owner.Uid))
+	b := binary.BigEndian.AppendUint32(make([]byte, 0, 128), job.Owner.Uid)
+	shapeStart := len(b)
+	b = job.AppendShapeKey(b, partition)
+	shapeEnd := len(b)
 	b = binary.AppendUvarint(b, uint64(job.Owner.Group.GetGid()))
 	b = protowire.AppendString(b, job.Owner.Name)
-	b = binary.AppendVarint(b, int64(settings.Nice))
 	b = protowire.AppendString(b, settings.Account)
-	return string(protowire.AppendString(b, settings.QOS)), shapeLength
+	key := string(protowire.AppendString(b, settings.QOS))
+
+	r := settings.Resources
+	group := Group{Class: x.classes.Get(key).Class, Figures: FiguresOf(r), Nice: settings.Nice}
+	if group.Class == nil {
+		group.Class = &Class{
+			ShapeKey: key[shapeStart:shapeEnd], Partition: partition, Resources: r, Failures: job.Failures(),
+			ListedNodes: hostlist.Count(r.GetRequiredNodes()) + hostlist.Count(r.GetExcludedNodes()),
+			Owner:       job.Owner, Account: settings.Account, QOS: settings.QOS, key: key,
+		}
+	} else if found, ok := x.groups.Get(group); ok {
+		return found
+	}
+	return group
 }
 
 func (x *queueIndex) reindexQueue(old, job *Job) {
@@ -174,30 +226,40 @@ func (x *queueIndex) reindexQueue(old, job *Job) {
 }
 
 func (x *queueIndex) enqueue(job *Job, partition string) {
-	key, shapeLength := groupKey(job, partition)
-	group := x.groups.Get(key)
-	if group.Group == nil {
+	group := x.groupOf(job, partition)
+	if group.Records == 0 {
 		x.groupsMade++
-		settings := job.Shape.In(partition)
-		group.Group = &Group{
-			ShapeKey: key[:shapeLength], Partition: partition, Resources: settings.Resources, Failures: job.Failures(),
-			Owner: job.Owner, Account: settings.Account, QOS: settings.QOS, Nice: settings.Nice,
-			key: key, serial: x.groupsMade,
-		}
+		group.ID = x.groupsMade
+		x.countGroups(group.Class, +1)
 	}
-	group.records++
-	x.groups.Set(key, group)
-	x.queue.Add(queueEntry{group.serial, job.EligibleTime, job.Id})
+	group.Records++
+	x.queue.Add(queueEntry{group.ID, job.EligibleTime, job.Id})
+	x.storeGroup(group)
 }
 
 func (x *queueIndex) dequeue(job *Job, partition string) {
-	key, _ := groupKey(job, partition)
-	group := x.groups.Get(key)
-	x.queue.Delete(queueEntry{group.serial, job.EligibleTime, job.Id})
-	group.records--
-	if group.records > 0 {
-		x.groups.Set(key, group)
+	group := x.groupOf(job, partition)
+	group.Records--
+	x.queue.Delete(queueEntry{group.ID, job.EligibleTime, job.Id})
+	x.storeGroup(group)
+}
+
+// storeGroup follows a change of a group's Queue.
+func (x *queueIndex) storeGroup(group Group) {
+	if group.Records == 0 {
+		x.groups.Delete(group)
+		x.countGroups(group.Class, -1)
+		return
+	}
+	first, _ := x.queue.Ceiling(queueEntry{group: group.ID})
+	group.FirstJob, group.FirstEligible = first.job, first.eligible
+	x.groups.Add(group)
+}
+
+func (x *queueIndex) countGroups(class *Class, change int) {
+	if groups := x.classes.Get(class.key).groups + change; groups > 0 {
+		x.classes.Set(class.key, countedClass{class, groups})
 	} else {
-		x.groups.Delete(key)
+		x.classes.Delete(class.key)
 	}
 }

@@ -37,7 +37,7 @@ type Settings struct {
 	Account, QOS string
 	Nice         int32
 
-	encodedResources []byte
+	resourcesDigest [sha256.Size]byte // without their Figures
 }
 
 type partitionSettings struct {
@@ -73,7 +73,7 @@ func decodeShape(encoded string) (*Shape, error) {
 func newSettings(spec *rpc.JobSpec) Settings {
 	return Settings{
 		Resources: spec.Resources, Account: spec.Account, QOS: spec.Qos, Nice: spec.Nice,
-		encodedResources: mustEncode(nil, spec.Resources),
+		resourcesDigest: digestWithoutFigures(spec.Resources),
 	}
 }
 

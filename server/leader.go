@@ -24,7 +24,7 @@ const (
 	// longestSleep bounds a wait for a time of day, since the clock may be set meanwhile.
 	longestSleep = 10 * time.Second
 	// fruitlessPause follows several passes whose decisions were all refused, so that a scheduler that disagrees with the
-	// state machine cannot fill the log.
+	// state machine cannot fill the log. A job that its owner changed meanwhile is no such disagreement.
 	fruitlessPause, fruitlessPasses = 100 * time.Millisecond, 3
 	// A slow pass that finds nothing to do is followed by a rest, in which changes gather. Otherwise each
 	// submission to a large and full cluster would cost a look at every node.
@@ -87,11 +87,12 @@ func initCluster(ctx context.Context, term *replica.Term) error {
 
 // schedule plans whenever the state has changed. A change during a pass or its commit leads to another pass.
 func (l *leader) schedule(ctx context.Context, term *replica.Term) error {
+	var planner sched.Planner
 	fruitless := 0
 	for ctx.Err() == nil {
 		view, changed := term.State()
 		began := time.Now()
-		decisions := sched.Plan(view, began.UnixNano())
+		decisions := planner.Plan(view, began.UnixNano())
 		l.statistics.CountPass(decisions, time.Since(began))
 		l.meter.ObservePass(decisions.Schedule, time.Since(began))
 		if decisions.Schedule == nil {
@@ -106,8 +107,9 @@ func (l *leader) schedule(ctx context.Context, term *replica.Term) error {
 		if err != nil {
 			return err
 		}
+		planner.Applied(result)
 		fruitless++
-		if result.Jobs.GetChanged() > 0 {
+		if result.Jobs.GetChanged() > 0 || len(result.Jobs.GetFailures()) > 0 {
 			fruitless = 0
 		} else if fruitless >= fruitlessPasses {
 			l.log.Warn("the scheduler's decisions keep being refused", "index", view.Index(), "cause", result.Failure.GetMessage())

@@ -34,27 +34,9 @@ type span struct {
 // Expand returns the names in a list, in order and with their repeats. It refuses a malformed list,
 // and one of more than 100,000 names before it builds any.
 func Expand(list string) ([]string, error) {
-	var patterns []pattern
-	var total uint64
-	for rest := list; ; {
-		rest = strings.TrimLeftFunc(rest, isSeparator)
-		if rest == "" {
-			break
-		}
-		var p pattern
-		var err error
-		p, rest, err = cutPattern(rest)
-		if err != nil {
-			return nil, fmt.Errorf("host list %.80q: %w", list, err)
-		}
-		total += p.count()
-		if total > limits.Hosts {
-			return nil, fmt.Errorf("host list %.80q: more than %d names", list, limits.Hosts)
-		}
-		patterns = append(patterns, p)
-	}
+	patterns, total, err := parse(list)
 	if total == 0 {
-		return nil, nil
+		return nil, err
 	}
 	names := make([]string, 0, total)
 	buffer := make([]byte, 0, maxName)
@@ -62,6 +44,31 @@ func Expand(list string) ([]string, error) {
 		names = p.expand(names, buffer)
 	}
 	return names, nil
+}
+
+// Count returns how many names Expand would return, without building them.
+func Count(list string) int {
+	_, total, _ := parse(list)
+	return int(total)
+}
+
+func parse(list string) (patterns []pattern, total uint64, err error) {
+	for rest := list; ; {
+		rest = strings.TrimLeftFunc(rest, isSeparator)
+		if rest == "" {
+			return patterns, total, nil
+		}
+		var p pattern
+		p, rest, err = cutPattern(rest)
+		if err != nil {
+			return nil, 0, fmt.Errorf("host list %.80q: %w", list, err)
+		}
+		total += p.count()
+		if total > limits.Hosts {
+			return nil, 0, fmt.Errorf("host list %.80q: more than %d names", list, limits.Hosts)
+		}
+		patterns = append(patterns, p)
+	}
 }
 
 func isSeparator(r rune) bool { return r == ',' || unicode.IsSpace(r) }

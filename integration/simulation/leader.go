@@ -141,18 +141,24 @@ func (t *term) until(due int64) time.Duration {
 }
 
 func (t *term) schedule(self *task) error {
+	var planner sched.Planner
 	for !self.cancelled {
 		self.signalled = false
-		decisions := sched.Plan(t.state, t.Now().UnixNano())
+		view, now := t.state, t.Now().UnixNano()
+		decisions := planner.Plan(view, now)
 		if decisions.Schedule == nil {
-			t.world.checkRest(t.state, t.Now().UnixNano())
-			self.rest(t.until(decisions.Wake))
+			if decisions.Wake > now {
+				t.world.checkRest(view, now)
+				self.rest(t.until(decisions.Wake))
+			}
 			continue
 		}
 		self.sleep(t.world.latency()) // the pass takes time, in which the state moves on
-		if _, err := t.Propose(background, &fsm.Command{Op: &fsm.Command_Schedule{Schedule: decisions.Schedule}}); err != nil {
+		result, err := t.Propose(background, &fsm.Command{Op: &fsm.Command_Schedule{Schedule: decisions.Schedule}})
+		if err != nil {
 			return err
 		}
+		planner.Applied(result)
 	}
 	return nil
 }

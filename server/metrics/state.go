@@ -130,8 +130,8 @@ func (s scrape) jobs(view *fsm.State) {
 func (s scrape) queue(view *fsm.State, now time.Time) {
 	lengths, waits := map[string]int{}, map[string]time.Duration{}
 	for group := range view.Groups() {
-		lengths[group.Partition] += view.QueueLength(group)
-		waits[group.Partition] = max(waits[group.Partition], now.Sub(time.Unix(0, view.NextInQueue(group, nil).EligibleTime)))
+		lengths[group.Partition] += int(group.Records)
+		waits[group.Partition] = max(waits[group.Partition], now.Sub(time.Unix(0, group.FirstEligible)))
 	}
 	for _, partition := range view.Config().Partitions {
 		s.put(queued, uint64(lengths[partition.Name]), partition.Name)

@@ -30,6 +30,10 @@ func Readmit(view *fsm.State, spec *rpc.JobSpec, before *rpc.Resources, owner *r
 	if first == nil {
 		return nil
 	}
+	if first == tooFewNodes {
+		d, _ := demandOutsidePass(view, owner, fsm.SpecIn(spec, spec.Partitions[0]), spec.Partitions[0])
+		first = d.whyRefused()
+	}
 	return first.Problem.Refuse(first.Field, "%s", first.Message) // A copy, since the shape's own failure is shared.
 }
 
@@ -57,13 +61,9 @@ func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.R
 
 // demandOutsidePass returns a job's demand and owner in one partition. The spec is as it holds there.
 func demandOutsidePass(view *fsm.State, user *rpc.User, spec *rpc.JobSpec, partition string) (*demand, *owner) {
-	src := shapeSource{partition: partition, resources: spec.Resources}
-	d := siteOf(view.Layout()).newDemand(view, src.key(), src)
-	o := d.site.ownerCache.owner(view, user, spec.Account, spec.Qos, partition)
-	if src, lowered := o.withinWallTime(d.shape, fsm.Failures{}); lowered {
-		d = siteOf(view.Layout()).newDemand(view, src.key(), src)
-	}
-	return d, &o
+	s := siteOf(view.Layout())
+	o := s.ownerCache.owner(view, user, spec.Account, spec.Qos, partition)
+	return s.newDemand(view, s.sourceFor(&o, sourceOf(partition, spec.Resources))), &o
 }
 
 const reservationField = "spec.resources.reservation"

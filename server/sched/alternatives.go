@@ -53,10 +53,11 @@ func dimensionsOf(r *rpc.Resources) []dimension {
 
 // alternatives tries smaller requests as if each were submitted now, behind every reserved start.
 func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alternative) {
+	asked := d.figures.In(d.resources)
 	try := func(edit func(*rpc.Resources)) *rpc.Resources {
-		src := shapeSource{partition: d.partition.Name, resources: proto.CloneOf(d.resources)}
-		edit(src.resources)
-		other := f.pass.demandFor(src.key(), src)
+		resources := proto.CloneOf(asked)
+		edit(resources)
+		other := f.pass.demandFor(sourceOf(d.partition.Name, resources))
 		if other.unknownName != nil || !f.pass.canStart(other) {
 			return nil
 		}
@@ -64,7 +65,7 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 		if restricted && (f.pass.stopped(other, o) != nil || f.pass.fitAfresh(job, other, o) == nil) {
 			return nil
 		}
-		return src.resources
+		return resources
 	}
 	if try(func(*rpc.Resources) {}) != nil {
 		return nil // only its own past keeps it waiting
@@ -79,7 +80,7 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 			found = append(found, alternative{change, r})
 		}
 	}
-	for _, k := range dimensionsOf(d.resources) {
+	for _, k := range dimensionsOf(asked) {
 		with := func(n int64) *rpc.Resources { return try(func(r *rpc.Resources) { k.set(r, n) }) }
 		if k.now < 2 || with(1) == nil {
 			continue

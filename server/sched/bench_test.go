@@ -2,7 +2,10 @@ package sched
 
 import (
 	"fmt"
+	"maps"
+	"math"
 	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -57,19 +60,12 @@ func (c *cluster) mustStartSomething() {
 
 // measure runs a benchmark's loop, and also reports CPU time, which other load disturbs less.
 func measure(b *testing.B, op func()) {
-	spent := func() float64 {
-		var usage syscall.Rusage
-		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-			b.Fatal(err)
-		}
-		return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6
-	}
 	runtime.GC()
-	before := spent()
+	before := cpuMilliseconds(b)
 	for b.Loop() {
 		op()
 	}
-	b.ReportMetric((spent()-before)/float64(b.N), "cpu-ms/op")
+	b.ReportMetric((cpuMilliseconds(b)-before)/float64(b.N), "cpu-ms/op")
 }
 
 // BenchmarkPass plans for 10,000 nodes with ever more jobs pending.
@@ -131,4 +127,70 @@ func BenchmarkRanking(b *testing.B) {
 			}
 		})
 	})
+}
+
+// BenchmarkOwnFigures has one user's jobs wait for 1,000 nodes, each with its own figures or its own shape. It reports the CPU
+// time of each kind of work with 100,000 jobs, and how many times as much that is as with 10,000.
+func BenchmarkOwnFigures(b *testing.B) {
+	differences := maps.Clone(ownFigures)
+	differences["shape"] = func(i int, spec *rpc.JobSpec) {
+		spec.Resources.ExcludedNodes = fmt.Sprintf("node%d,node%d", 1+i%1000, 1+i/1000)
+	}
+	for _, obstruction := range slices.Sorted(maps.Keys(obstructions)) {
+		for _, figure := range slices.Sorted(maps.Keys(differences)) {
+			b.Run(obstruction+"/"+figure, func(b *testing.B) {
+				c := obstructedCluster(b, 1000, obstruction)
+				small := c.costs(c.submitOwn(0, 10_000, differences[figure]))
+				for work, cost := range c.costs(c.submitOwn(10_000, 100_000, differences[figure])) {
+					b.ReportMetric(cost, work+"-ms")
+					b.ReportMetric(cost/small[work], work+"-growth")
+				}
+				b.ReportMetric(0, "ns/op")
+			})
+		}
+	}
+}
+
+// costs returns the least milliseconds of CPU time that each kind of work takes in a few tries.
+func (c *cluster) costs(job *fsm.Job) map[string]float64 {
+	jobs, costs := c.pending(), map[string]float64{}
+	try := func(work string, tries int, prepare, do func()) {
+		costs[work] = math.Inf(1)
+		for range tries {
+			prepare()
+			before := cpuMilliseconds(c.t)
+			do()
+			costs[work] = min(costs[work], cpuMilliseconds(c.t)-before)
+		}
+	}
+	pass := func() { new(Planner).Plan(c.state, c.now) }
+	try("first-pass", 2, func() { sites.Clear(); runtime.GC() }, pass)
+	try("pass", 5, func() {}, pass)
+	try("one-job", 3, runtime.GC, func() { NewForecast(c.state, c.now).Outlook(job, true) })
+	try("why", 3, runtime.GC, func() {
+		f := NewForecast(c.state, c.now)
+		f.ExplainJob(job)
+		f.ExplainNode("node1000")
+	})
+	try("listing", 1, runtime.GC, func() {
+		f := NewForecast(c.state, c.now)
+		for _, job := range jobs {
+			f.Outlook(job, false)
+		}
+	})
+	try("estimates", 1, runtime.GC, func() {
+		f := NewForecast(c.state, c.now)
+		for _, job := range jobs {
+			f.Outlook(job, true)
+		}
+	})
+	return costs
+}
+
+func cpuMilliseconds(t failer) float64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		t.Fatalf("%v", err)
+	}
+	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6
 }

@@ -41,7 +41,7 @@ func (p *pass) settleClaims() {
 // claimOf returns a job's claim with the victims that are left, or nil if it can no longer be met.
 func (p *pass) claimOf(job *fsm.Job) *booking {
 	d, o := p.demandOf(job, job.Claim.Partition)
-	d = d.at(job, p.now)
+	d = d.at(job.EligibleTime, p.now)
 	if !d.viable() || !d.admits(job.Owner) || !p.booked.mayStart(job) {
 		return nil
 	}

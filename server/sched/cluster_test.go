@@ -33,9 +33,11 @@ type cluster struct {
 	uids  map[string]uint32
 }
 
-func newCluster(t failer) *cluster {
+func newCluster(t failer) *cluster { return newClusterAt(t, fsm.Version) }
+
+func newClusterAt(t failer, version uint32) *cluster {
 	c := &cluster{t: t, state: fsm.New(), now: epoch, uids: map[string]uint32{}}
-	c.apply(&fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: c.parse("")}}})
+	c.apply(&fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: version, Config: c.parse("")}}})
 	return c
 }
 

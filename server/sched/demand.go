@@ -9,25 +9,35 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// demand is a shape within one pass. It adds what depends on the state, such as the times of its advance
-// reservation, and what the pass has learnt, such as that it does not fit.
-type demand struct {
+// base is a compiled shape within one pass. It adds what depends on the state, such as the times of its advance
+// reservation.
+type base struct {
 	*shape
 	supply        *supply
 	reservation   *rpc.Reservation
 	opens, closes int64   // its jobs must run between these times
 	avoided       []int32 // suspect nodes that it has failed on, and can do without
 	switches      int     // the most leaves, or zero for any number
-	relaxed       *demand // what it becomes once it has waited for its switches long enough
+}
 
-	groups        int      // how many groups of this shape may still have jobs to serve
-	qosNames      []string // of those groups; "" stands for every QOS that preempts no other
-	shortlist     []int32  // nodes that would each hold a whole job, best first
+// demand is a base with the figures of some jobs, and what the pass has learnt about those, such as that they do not fit.
+type demand struct {
+	base
+	relaxed *demand // what it becomes once it has waited for its switches long enough
+	least   *extent // set if it is a probe, which stands for no job
+
+	shortlist     []int32 // nodes that would each hold a whole job, best first
 	started       bool
 	blocked       bool     // it cannot start now
 	cannotPreempt []string // the qualities of service under which preempting would not help
 	neverFits     bool     // it cannot start at any later time either
 	hasBooking    bool     // one of its jobs has a reserved start
+}
+
+// demandID identifies a demand.
+type demandID struct {
+	key     string
+	figures fsm.Figures
 }
 
 // supply is a pool within one pass, with what the pass has learnt about its free CPUs.
@@ -36,7 +46,8 @@ type supply struct {
 	open     []int32 // in service, with a CPU free when the pass first looked; nil until then
 	roomiest int64   // the most CPUs that were free on one of those
 	ceilings []ceiling
-	covered  bool // jobs with reserved starts could use each of its nodes
+	starts   *reservedStarts // of its queue
+	covered  bool            // jobs with reserved starts could use each of its nodes
 
 	socketsCounted bool
 }
@@ -44,30 +55,50 @@ type supply struct {
 // ceiling says that a job which starts now and lasts past a time can get at most so many CPUs.
 type ceiling struct{ past, cpus int64 }
 
-// demandFor returns the demand of the shape that has this key.
-func (p *pass) demandFor(key string, src shapeSource) *demand {
-	if d := p.demands[key]; d != nil {
-		return d
+// baseFor returns the base of a source, which other figures may share.
+func (p *pass) baseFor(src shapeSource) *base {
+	id := shapeID{key: src.key, mostMemory: p.site.memoryStep(src)}
+	b := p.bases[id]
+	if b != nil {
+		return b
 	}
-	d := p.site.newDemand(p.view, key, src)
-	p.demands[key] = d
-	if !d.viable() {
-		d.blocked, d.neverFits = true, true
-		return d
+	b = p.site.newBase(p.view, src)
+	p.bases[id] = b
+	p.bytes += b.bytes()
+	if !b.viable() {
+		return b
 	}
-	d.supply = p.supplies[d.pool]
-	if d.supply == nil {
-		d.supply = &supply{pool: d.pool}
-		p.supplies[d.pool] = d.supply
+	b.supply = p.supplies[b.pool]
+	if b.supply == nil {
+		b.supply = &supply{pool: b.pool, starts: p.reservedStartsOf(b.pool.queue)}
+		p.supplies[b.pool] = b.supply
+		p.bytes += 2 * b.pool.bytes()
 	}
-	if d.countsSockets() && !d.supply.socketsCounted {
-		d.supply.socketsCounted = true
-		for _, node := range d.pool.nodes {
+	if b.countsSockets() && !b.supply.socketsCounted {
+		b.supply.socketsCounted = true
+		for _, node := range b.pool.nodes {
 			p.time.countSockets(node)
 		}
 	}
-	d.avoided = p.suspects(d)
-	if d.switches > 0 && d.resources.SwitchWait != nil {
+	b.avoided = p.suspects(b)
+	return b
+}
+
+// demandBytes is about what a demand takes, with what a forecast says of it.
+const demandBytes = 2048
+
+// demandFor returns the demand of a source.
+func (p *pass) demandFor(src shapeSource) *demand {
+	id := demandID{src.key, src.figures}
+	if d := p.demands[id]; d != nil {
+		return d
+	}
+	d := p.baseFor(src).with(src.figures)
+	p.demands[id] = d
+	p.bytes += demandBytes
+	if !d.viable() {
+		d.blocked, d.neverFits = true, true
+	} else if d.mayRelax() {
 		relaxed := *d
 		relaxed.switches, d.relaxed = 0, &relaxed
 	}
@@ -77,29 +108,41 @@ func (p *pass) demandFor(key string, src shapeSource) *demand {
 // demandOf returns a job's demand and owner in one of its partitions.
 func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
 	settings := job.Shape.In(partition)
-	src := shapeSource{partition, settings.Resources, job.Failures()}
+	o := p.ownerOf(job.Owner, settings, partition)
+	src := p.site.sourceFor(o, shapeSource{"", partition, settings.Resources, job.Failures(), fsm.FiguresOf(settings.Resources)})
 	p.key = job.AppendShapeKey(p.key[:0], partition)
-	d, o := p.demands[string(p.key)], p.ownerOf(job.Owner, settings, partition)
-	if d == nil {
-		d = p.demandFor(string(p.key), src)
+	if d := p.demands[demandID{string(p.key), src.figures}]; d != nil {
+		return d, o
 	}
-	return p.demandWithin(d, o, src.failures), o
+	src.key = string(p.key)
+	return p.demandFor(src), o
 }
 
-func (s *site) newDemand(view *fsm.State, key string, src shapeSource) *demand {
-	d := &demand{closes: fsm.Never, switches: int(src.resources.GetMaxSwitches())}
+func (s *site) newBase(view *fsm.State, src shapeSource) *base {
+	b := &base{closes: fsm.Never, switches: int(src.resources.GetMaxSwitches())}
 	if name := src.resources.GetReservation(); name != "" {
-		d.reservation = view.Reservation(name)
-		if d.reservation != nil {
-			d.opens, d.closes = fsm.Nanos(d.reservation.StartTime), fsm.Nanos(d.reservation.EndTime)
+		b.reservation = view.Reservation(name)
+		if b.reservation != nil {
+			b.opens, b.closes = fsm.Nanos(b.reservation.StartTime), fsm.Nanos(b.reservation.EndTime)
 		}
 	}
-	if deadline := src.resources.GetDeadline(); deadline != nil {
-		d.closes = min(d.closes, fsm.Nanos(deadline))
-	}
-	d.shape = s.shape(key, src, d.reservation)
+	b.shape = s.compiled(src, b.reservation)
+	return b
+}
+
+// newDemand returns a demand that belongs to no pass.
+func (s *site) newDemand(view *fsm.State, src shapeSource) *demand {
+	return s.newBase(view, src).with(src.figures)
+}
+
+func (b *base) with(figures fsm.Figures) *demand {
+	d := &demand{base: *b}
+	d.shape, d.closes = new(b.shape.with(figures)), min(b.closes, figures.Deadline)
 	return d
 }
+
+// mayRelax reports whether its jobs stop waiting for their switches after a time.
+func (b *base) mayRelax() bool { return b.switches > 0 && b.resources.SwitchWait != nil }
 
 // narrowable returns a copy of the demand that may be given fewer nodes, or more to avoid.
 func (d *demand) narrowable() *demand {
@@ -109,8 +152,8 @@ func (d *demand) narrowable() *demand {
 }
 
 // viable reports whether the configuration and the reservations let its jobs start.
-func (d *demand) viable() bool {
-	return d.refusal == nil && startsJobs(d.partition) && (d.reservation != nil || d.resources.Reservation == "")
+func (b *base) viable() bool {
+	return b.refusal == nil && startsJobs(b.partition) && (b.reservation != nil || b.resources.Reservation == "")
 }
 
 func startsJobs(partition *layout.Partition) bool {
@@ -118,34 +161,34 @@ func startsJobs(partition *layout.Partition) bool {
 }
 
 // admits reports whether a user may run in the job's advance reservation, if it has one.
-func (d *demand) admits(owner *rpc.User) bool {
-	return d.reservation == nil || owner.GetUid() == 0 || slices.Contains(d.reservation.Users, owner.GetName())
+func (b *base) admits(owner *rpc.User) bool {
+	return b.reservation == nil || owner.GetUid() == 0 || slices.Contains(b.reservation.Users, owner.GetName())
 }
 
 // suspects returns the nodes that the job keeps off: those that lack its path, and those on which it failed
 // and no launch has succeeded since, unless it could not run without them.
-func (p *pass) suspects(d *demand) []int32 {
-	suspects := slices.DeleteFunc(slices.Clone(d.failed), func(node int32) bool {
+func (p *pass) suspects(b *base) []int32 {
+	suspects := slices.DeleteFunc(slices.Clone(b.failed), func(node int32) bool {
 		return len(p.view.Node(p.site.Machines[node].Name).GetFailedLaunches()) == 0
 	})
-	suspects = append(suspects, d.lacking...)
+	suspects = append(suspects, b.lacking...)
 	slices.Sort(suspects)
 	suspects = slices.Compact(suspects)
-	if len(suspects) == 0 || !p.couldRunWithout(d, suspects) {
+	if len(suspects) == 0 || !p.couldRunWithout(b, suspects) {
 		return nil
 	}
 	return suspects
 }
 
 // couldRunWithout reports whether the nodes in service, less these, would hold the job if empty.
-func (p *pass) couldRunWithout(d *demand, nodes []int32) bool {
-	others := slices.DeleteFunc(p.nodesInService(d), func(node int32) bool { return sortedHas(nodes, node) })
-	return d.suffice(d.emptyOffers(others), d.lastingSwitchLimit())
+func (p *pass) couldRunWithout(b *base, nodes []int32) bool {
+	others := slices.DeleteFunc(p.nodesInService(b), func(node int32) bool { return sortedHas(nodes, node) })
+	return b.suffice(b.emptyOffers(others), b.lastingSwitchLimit())
 }
 
-// nodesInService returns the nodes of the demand's pool that are in service.
-func (p *pass) nodesInService(d *demand) []int32 {
-	return slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool { return !p.up.has(node) })
+// nodesInService returns the nodes of the base's pool that are in service.
+func (p *pass) nodesInService(b *base) []int32 {
+	return slices.DeleteFunc(slices.Clone(b.pool.nodes), func(node int32) bool { return !p.up.has(node) })
 }
 
 // open returns a superset of the nodes on which a job of the demand could start now.
@@ -177,17 +220,20 @@ func (s *supply) lacks(cpus, until int64) bool {
 	return slices.ContainsFunc(s.ceilings, func(c ceiling) bool { return c.past < until && c.cpus < cpus })
 }
 
-// relaxesAt returns when a job stops waiting for its switches, or Never.
-func (d *demand) relaxesAt(job *fsm.Job) int64 {
+// afterWait returns when a job that became eligible at a time has waited for so long, which may be zero.
+func afterWait(eligible, wait int64) int64 { return after(eligible-1, wait+1) }
+
+// relaxesAt returns when a job that became eligible at a time stops waiting for its switches, or Never.
+func (d *demand) relaxesAt(eligible int64) int64 {
 	if d.relaxed == nil {
 		return fsm.Never
 	}
-	return after(job.EligibleTime-1, fsm.Span(d.resources.SwitchWait)+1)
+	return afterWait(eligible, d.figures.SwitchWait)
 }
 
-// at returns the demand that a job of the shape makes at a time.
-func (d *demand) at(job *fsm.Job, now int64) *demand {
-	if d.relaxesAt(job) <= now {
+// at returns the demand that such a job makes now.
+func (d *demand) at(eligible, now int64) *demand {
+	if d.relaxesAt(eligible) <= now {
 		return d.relaxed
 	}
 	return d
@@ -196,6 +242,10 @@ func (d *demand) at(job *fsm.Job, now int64) *demand {
 // span returns the earliest and the latest end that a job may be given if it starts at a time, and
 // whether it may start then at all.
 func (d *demand) span(start int64) (least, most int64, ok bool) {
+	if d.least != nil {
+		least, ok = d.least.span(start, d.limit)
+		return least, least, ok && d.opens <= start
+	}
 	least, most = after(start, d.shortest), after(start, d.limit)
 	if most > d.closes {
 		most = wholeSeconds(start, d.closes)

@@ -11,8 +11,7 @@ import (
 func NodesInstead(view *fsm.State, job *fsm.Job, node string, eligible func(*fsm.Node) bool) []string {
 	var names []string
 	for _, partition := range job.Shape.Partitions {
-		src := shapeSource{partition: partition, resources: job.Shape.Resources}
-		d := siteOf(view.Layout()).newDemand(view, src.key(), src)
+		d := siteOf(view.Layout()).newDemand(view, sourceOf(partition, job.Shape.Resources))
 		if d.refusal != nil {
 			continue
 		}

@@ -33,7 +33,7 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	case job.EligibleTime == 0:
 		say(explainIneligible(job, f.now)...)
 		if !v.runnable {
-			say(v.detail)
+			say(f.detailOf(d))
 		}
 	case s.booking != nil && s.booking.kind != reserved:
 		say(s.Detail, sentence("It starts on %s %s", s.Nodes, when(s.booking.start, f.now)))
@@ -96,9 +96,9 @@ func (f *Forecast) explainSwitches(job *fsm.Job, d *demand) string {
 		return ""
 	}
 	under := "under at most " + agree(int(asked), "1 leaf switch", fmt.Sprint(asked, " leaf switches"))
-	switch at := d.relaxesAt(job); {
+	switch at := d.relaxesAt(job.EligibleTime); {
 	case d.switches == 0:
-		return sentence("It has waited %s to be %s, and no longer insists", duration(fsm.Span(d.resources.SwitchWait)), under)
+		return sentence("It has waited %s to be %s, and no longer insists", duration(d.figures.SwitchWait), under)
 	case at != fsm.Never:
 		return sentence("It wants to be %s, and stops insisting %s", under, when(at, f.now))
 	}
@@ -176,13 +176,13 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 			continue
 		}
 		if exclusion.claimer != nil {
-			return plain("is", "are", "kept for job %s", exclusion.claimer.Label()), true
+			return plain("is", "are", "kept for job %s", label(exclusion.claimer)), true
 		}
 		return plain("is", "are", "in reservation %s %s", exclusion.reservation.Name, f.period(exclusion.reservation)), true
 	}
 	for _, b := range f.bookingsByNode[node] {
 		if b.kind == reserved && b.start < end && !slices.Contains(ignored, b) {
-			return plain("is", "are", "reserved for job %s, which starts %s", b.job.Label(), soon(b.start, p.now)), true
+			return plain("is", "are", "reserved for job %s, which starts %s", label(b.job), soon(b.start, p.now)), true
 		}
 	}
 	return plain("is", "are", "reserved for other jobs"), true
@@ -204,21 +204,23 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *assessment) string {
 	}
 	var rivals []rival
 	counted := map[uint64]bool{job.Id: true}
-	for _, w := range f.groupHeads {
-		if !w.rank.before(&s.rank) || len(rivals) >= mostCounted && rivals[mostListed].rank.before(&w.rank) {
-			break
+	p := f.pass
+	ahead := func(c *cursor) bool { return c.rank.before(&s.rank) && c.competes(&s.demand.base) && p.mayFit(c) }
+	p.eachWaiting(p.cursors, ahead, func(w *cursor) bool {
+		if len(rivals) >= mostCounted && rivals[mostListed].rank.before(&w.rank) {
+			return false
 		}
-		c := w.cursor
-		for more, taken := f.competes(w, s.demand), 0; more && c.rank.before(&s.rank); more = f.pass.nextJob(&c) {
+		for c, more, taken := *w, true, 0; more && c.rank.before(&s.rank); more = p.nextJob(&c) {
 			taken++
 			if taken > mostListed && len(rivals) >= mostCounted {
 				break
 			}
 			if !counted[c.job.Id] {
-				counted[c.job.Id], rivals = true, append(rivals, rival{c.job, c.rank, c.owner.QOS})
+				counted[c.job.Id], rivals = true, append(rivals, rival{c.job, c.rank, c.class.QOS})
 			}
 		}
-	}
+		return true
+	})
 	if len(rivals) == 0 {
 		return sentence("It is first in line for these nodes, with priority %d", s.Priority)
 	}
@@ -234,7 +236,7 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *assessment) string {
 		case r.rank.overdue:
 			edge = "has waited " + duration(f.now-r.rank.eligible)
 		}
-		names = append(names, fmt.Sprintf("%s (%s, %s)", r.job.Label(), r.job.Owner.GetName(), edge))
+		names = append(names, fmt.Sprintf("%s (%s, %s)", label(r.job), r.job.Owner.GetName(), edge))
 	}
 	howMany, lead := count(len(rivals), "job"), ": "
 	if len(rivals) > mostListed {

@@ -53,7 +53,7 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 		if b.start < horizon {
 			e.ReservedTime = fsm.Timestamp(b.start)
 		}
-		text := fmt.Sprintf("It is reserved for job %s, which needs %s and starts %s", b.job.Label(), b.demand.wants(), when(b.start, p.now))
+		text := fmt.Sprintf("It is reserved for job %s, which needs %s and starts %s", label(b.job), b.demand.wants(), when(b.start, p.now))
 		if len(b.victims) > 0 {
 			text += ", once " + jobList(b.victims) + agree(len(b.victims), " has ended", " have ended")
 		}
@@ -136,8 +136,9 @@ func (f *Forecast) explainWaiters(node int32) (sentences []string) {
 		first *fsm.Job
 	}
 	var causes []*cause
-	for _, w := range f.groupHeads {
-		why := f.whyNotOn(w.demand.at(w.job, f.now), node)
+	queue := f.waiters()
+	for _, w := range queue.first {
+		why := f.whyNotOn(w.demand.at(w.job.EligibleTime, f.now), node)
 		i := slices.IndexFunc(causes, func(c *cause) bool { return c.one == why.one })
 		if i < 0 {
 			i = len(causes)
@@ -146,27 +147,29 @@ func (f *Forecast) explainWaiters(node int32) (sentences []string) {
 			}
 			causes = append(causes, &cause{finding: why, first: w.job})
 		}
-		causes[i].jobs += w.records
+		causes[i].jobs += int(w.records)
 	}
 	for _, c := range causes {
 		sentences = append(sentences, sentence("%s %s (%s%s)",
-			count(c.jobs, "waiting job"), agree(c.jobs, c.one, c.many), agree(c.jobs, "job ", "the first is "), c.first.Label()))
+			count(c.jobs, "waiting job"), agree(c.jobs, c.one, c.many), agree(c.jobs, "job ", "the first is "), label(c.first)))
+	}
+	if queue.others > 0 {
+		sentences = append(sentences, sentence("%s %s behind those", count(queue.others, "waiting job"), agree(queue.others, "ranks", "rank")))
 	}
 	var jobs int
 	var one *fsm.Job
-	for _, group := range f.stopped {
-		first := f.view.NextInQueue(group, nil)
-		if d, _ := f.pass.demandOf(first, group.Partition); d.pool.set.has(node) {
-			jobs, one = jobs+f.view.QueueLength(group), cmp.Or(one, first)
+	for _, stopped := range queue.stopped {
+		if stopped.pool.set.has(node) {
+			jobs, one = jobs+stopped.count, cmp.Or(one, stopped.one)
 		}
 	}
 	if jobs > 0 {
 		sentences = append(sentences, sentence("%s %s stopped by a limit of an account or QOS (%s%s)",
-			count(jobs, "waiting job"), agree(jobs, "is", "are"), agree(jobs, "job ", "one is "), one.Label()))
+			count(jobs, "waiting job"), agree(jobs, "is", "are"), agree(jobs, "job ", "one is "), label(one)))
 	}
 	switch {
 	case len(sentences) > 0:
-	case len(f.stopped) > 0:
+	case len(queue.stopped) > 0:
 		return []string{"No waiting job can use it."}
 	default:
 		return []string{"No job waits for resources."}

@@ -16,18 +16,18 @@ type Forecast struct {
 
 	mu             sync.Mutex
 	pass           *pass
-	groupHeads     []groupHead  // the first waiting job of each group, in order of rank
-	stopped        []*fsm.Group // by limits
+	firsts         []*cursor // the first waiting job of each run of cursors, in order of rank; see firstFor
+	queue          *waiters
+	bookingsByNode map[int32][]*booking // by node, in order of start
+
 	blockingLimits map[demandOfOwner]*blockingLimit
 	waitCauses     map[*demand]*waitCause
-	bookingsByNode map[int32][]*booking // by node, in order of start
+	sharedCauses   map[shapeID]*sharedCause
+	probes         map[probeID]*placement
 }
 
-// groupHead is the first job of a group that the pass left waiting.
-type groupHead struct {
-	cursor
-	records int // in its group
-}
+// forecastBudget bounds the bytes that a forecast keeps from one question to the next, besides those of its pass.
+const forecastBudget = 32 << 20
 
 // NewForecast costs nothing until it is asked something.
 func NewForecast(view *fsm.State, now int64) *Forecast {
@@ -38,20 +38,17 @@ func NewForecast(view *fsm.State, now int64) *Forecast {
 func (f *Forecast) lock() *pass {
 	f.mu.Lock()
 	if f.pass != nil {
+		if f.pass.bytes > forecastBudget {
+			f.forget()
+		}
 		return f.pass
 	}
-	p := newPass(f.view, f.now, new(workspace))
+	p := newPass(f.view, f.now, turn{}, new(workspace))
 	p.forecasting = true
 	p.run()
-	f.pass, f.waitCauses, f.blockingLimits = p, map[*demand]*waitCause{}, map[demandOfOwner]*blockingLimit{}
-	var cursors []cursor
-	cursors, f.stopped = p.openCursors()
-	for _, c := range cursors {
-		if p.firstJob(&c) {
-			f.groupHeads = append(f.groupHeads, groupHead{c, f.view.QueueLength(c.group)})
-		}
-	}
-	slices.SortFunc(f.groupHeads, func(a, b groupHead) int { return a.rank.compare(b.rank) })
+	p.rewind()
+	f.pass, f.probes, p.bytes = p, map[probeID]*placement{}, 0
+	f.waitCauses, f.sharedCauses, f.blockingLimits = map[*demand]*waitCause{}, map[shapeID]*sharedCause{}, map[demandOfOwner]*blockingLimit{}
 	f.bookingsByNode = map[int32][]*booking{}
 	for _, b := range slices.SortedStableFunc(slices.Values(p.booked.all), func(a, b *booking) int { return cmp.Compare(a.start, b.start) }) {
 		for _, h := range b.holdings {
@@ -59,6 +56,19 @@ func (f *Forecast) lock() *pass {
 		}
 	}
 	return p
+}
+
+// forget drops all that can be worked out again.
+func (f *Forecast) forget() {
+	p := f.pass
+	clear(p.bases)
+	clear(p.demands)
+	clear(p.supplies)
+	clear(f.waitCauses)
+	clear(f.sharedCauses)
+	clear(f.blockingLimits)
+	clear(f.probes)
+	p.bytes = 0
 }
 
 // Outlook is how a waiting job stands.
@@ -114,6 +124,9 @@ func (f *Forecast) assess(job *fsm.Job, details bool) assessment {
 			best.placement = nil
 		}
 	}
+	if best.Detail == "" && best.Reason == rpc.JobReason_JOB_REASON_PARTITION_CONFIG {
+		best.Detail = f.detailOf(best.demand)
+	}
 	if job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
 		best.Priority = 0
 	}
@@ -134,7 +147,7 @@ func (f *Forecast) assessIn(job *fsm.Job, partition string, booked, details bool
 	p := f.pass
 	d, o := p.demandOf(job, partition)
 	if job.EligibleTime != 0 {
-		d = d.at(job, p.now)
+		d = d.at(job.EligibleTime, p.now)
 	}
 	v := f.waitCauseOf(d)
 	s := assessment{demand: d, owner: o, rank: p.weights.rank(job, d.shape, o, v.shared+p.weigh(o, d.partition), p.now)}
@@ -200,7 +213,7 @@ func (f *Forecast) ownReason(job *fsm.Job, s *assessment) (reason rpc.JobReason,
 func jobList(jobs []*fsm.Job) string {
 	labels := make([]string, len(jobs))
 	for i, job := range jobs {
-		labels[i] = job.Label()
+		labels[i] = label(job)
 	}
 	return agree(len(jobs), "job ", "jobs ") + listed(labels)
 }

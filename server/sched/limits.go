@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/fsm/resource"
@@ -32,6 +30,26 @@ func (pl *placement) use() accounts.Use {
 // leastUse returns what a job of the shape counts for at the least.
 func (s *shape) leastUse() accounts.Use {
 	return s.withSharedGPUs(accounts.Use{RunningJobs: 1, Nodes: int64(s.totals.Nodes), Held: resource.OfTotals(s.totals)})
+}
+
+// mostUse returns what a job of the shape counts for at the most, or more.
+func (s *shape) mostUse() accounts.Use {
+	nodes := min(s.maxNodes, int64(len(s.pool.nodes)))
+	var cpus, memory, gpus int64 // on one node
+	for _, n := range s.kinds {
+		held, devices := n.CPUs, n.GPUs.Len()
+		if !s.exclusive {
+			tasks := max(s.tasks, s.leastTasks)
+			devices = min(devices, s.gpusFor(tasks, s.gpus))
+			if !s.boundToSockets() {
+				held = min(held, s.heldFor(n, tasks, devices))
+			}
+		}
+		cpus, gpus, memory = max(cpus, held), max(gpus, devices), max(memory, min(s.memoryFor(n, held, devices), mostMemory))
+	}
+	most := resource.OfTotals(&rpc.Totals{Gpus: uint32(nodes * gpus)})
+	most.CPUs, most.MemoryMB = nodes*cpus, nodes*memory
+	return s.withSharedGPUs(accounts.Use{RunningJobs: 1, Nodes: nodes, Held: most})
 }
 
 // violation returns the first of an owner's limits that a job of the shape would exceed, or nil.
@@ -68,27 +86,6 @@ func (v *violation) reason() rpc.JobReason {
 		return rpc.JobReason_JOB_REASON_QOS_LIMIT
 	}
 	return rpc.JobReason_JOB_REASON_ASSOCIATION_LIMIT
-}
-
-// withinWallTime returns the source of a shape with its time limit lowered to the owner's longest, if
-// it is above that and the job leaves room for lowering it.
-func (o *owner) withinWallTime(s *shape, failures fsm.Failures) (shapeSource, bool) {
-	r := s.resources
-	tooLong := o.wallTime != 0 && (s.limit == 0 || s.limit > o.wallTime)
-	if !tooLong || s.refusal != nil || r.TimeLimit != nil && r.MinTime == nil || fsm.Span(r.MinTime) > o.wallTime {
-		return shapeSource{}, false
-	}
-	r = proto.CloneOf(r)
-	r.TimeLimit = fsm.Duration(o.wallTime)
-	return shapeSource{s.partition.Name, r, failures}, true
-}
-
-// demandWithin returns what a demand becomes for an owner's jobs.
-func (p *pass) demandWithin(d *demand, o *owner, failures fsm.Failures) *demand {
-	if src, lowered := o.withinWallTime(d.shape, failures); lowered {
-		return p.demandFor(src.key(), src)
-	}
-	return d
 }
 
 // stopped returns the limit that keeps any job of the demand from starting now, or nil.

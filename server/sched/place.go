@@ -119,6 +119,7 @@ func (p *pass) lackingSeats(d *demand, from, to int64) *seats {
 // gather returns the nodes' offers for a time, in a buffer that the next call reuses. If there is a
 // rank function, it completes each one's key, and they are sorted.
 func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *offer, free resource.Vector)) []offer {
+	p.looks += len(nodes)
 	offers := p.offers[:0]
 	for _, node := range nodes {
 		free := p.time.window(node, from, to, d.reservation)

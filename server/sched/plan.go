@@ -9,9 +9,12 @@ import (
 	"github.com/quorate/quorate/server/fairshare"
 )
 
-// A pass ends early at these sizes, so that its Schedule stays a small entry of the log and the first
-// jobs start soon. The caller plans again once the Schedule is applied.
-const maxStarts, maxAllocations, maxPreemptions = 4096, 32768, 64
+// A pass ends early at these sizes, so that its Schedule stays a small entry of the log which is soon applied, and the
+// first jobs start soon. The caller plans again once the Schedule is applied.
+const (
+	maxStarts, maxAllocations, maxPreemptions = 1024, 8192, 64
+	maxLooks                                  = 2 << 20 // at nodes, after its first decision
+)
 
 // Decisions is the outcome of a pass.
 type Decisions struct {
@@ -34,56 +37,78 @@ type pass struct {
 	up          nodeSet
 	forecasting bool // it is for a Forecast, so it goes on when nothing more can start
 
-	demands        map[string]*demand
+	turn  turn
+	turns int // in how many every class has had one
+
+	bases          map[shapeID]*base
+	demands        map[demandID]*demand
 	supplies       map[*pool]*supply
+	bytes          int // about what those three take
 	reservedStarts map[queueID]*reservedStarts
 	owners         map[ownerKey]*owner
 	trees          map[*layout.Partition]*fairshare.Tree
-	candidates     []*demand // not yet known to be unable to start
+	runs           [][]cursor // the cursors, by class and base
+	reordersAt     int64      // when the order of those may next change
+	candidates     []cursor   // not yet known to be unable to start
 	victims        victims
 	booked         bookingLog
 	rejected       []*rpc.Totals // the sizes that the rules have denied the job that is being served
 
 	schedule                        fsm.Schedule
 	allocations, groups, backfilled int
+	looks, lastLook                 int // at nodes: so far, and after which the pass ends
 	wake                            int64
 	done                            bool
 }
 
-// workspace is the memory that grows with the cluster, which one pass hands on to the next.
+// workspace is the memory that grows with the cluster and the queue, which one pass hands on to the next.
 type workspace struct {
-	time   timeline
-	sweep  sweep
-	offers []offer
-	key    []byte
+	time    timeline
+	sweep   sweep
+	offers  []offer
+	key     []byte
+	cursors []cursor
+	order   []*cursor
+	classes []queuedClass
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
-// Plan decides which jobs start now, and which are preempted.
+// Plan decides which jobs start now, and which are preempted. It sees the whole queue, however long that takes.
 func Plan(view *fsm.State, now int64) Decisions {
-	if pending, _ := view.JobCounts(); pending == 0 {
-		return Decisions{Wake: fsm.Never}
-	}
-	space := workspaces.Get().(*workspace)
-	defer workspaces.Put(space)
-	p := newPass(view, now, space)
-	p.run()
-
-	decisions := Decisions{Wake: p.wake, Groups: p.groups, Backfilled: p.backfilled}
-	if s := &p.schedule; len(s.Starts)+len(s.Preemptions)+len(s.DroppedClaims) > 0 {
-		decisions.Schedule = &fsm.Schedule{DroppedClaims: s.DroppedClaims, Starts: s.Starts, Preemptions: s.Preemptions, PlannedAt: view.Index()}
-	}
+	decisions, _ := plan(view, now, turn{whole: true})
 	return decisions
 }
 
-func newPass(view *fsm.State, now int64, space *workspace) *pass {
+// plan also returns how many turns it takes to see the whole queue.
+func plan(view *fsm.State, now int64, t turn) (decisions Decisions, turns int) {
+	if pending, _ := view.JobCounts(); pending == 0 {
+		return Decisions{Wake: fsm.Never}, 1
+	}
+	space := workspaces.Get().(*workspace)
+	defer workspaces.Put(space)
+	before := len(space.cursors)
+	p := newPass(view, now, t, space)
+	p.run()
+	clear(p.cursors[len(p.cursors):max(len(p.cursors), before)]) // They would keep an old pass in memory.
+	clear(p.classes)
+
+	decisions = Decisions{Wake: p.wake, Groups: p.groups, Backfilled: p.backfilled}
+	if s := &p.schedule; len(s.Starts)+len(s.Preemptions)+len(s.DroppedClaims) > 0 {
+		decisions.Schedule = &fsm.Schedule{DroppedClaims: s.DroppedClaims, Starts: s.Starts, Preemptions: s.Preemptions, PlannedAt: view.Index()}
+	}
+	return decisions, p.turns
+}
+
+func newPass(view *fsm.State, now int64, t turn, space *workspace) *pass {
 	s := siteOf(view.Layout())
 	p := &pass{
-		workspace: space, view: view, site: s, now: now, weights: newWeights(s), up: s.inService(view), wake: fsm.Never,
-		demands: map[string]*demand{}, supplies: map[*pool]*supply{}, reservedStarts: map[queueID]*reservedStarts{}, booked: newBookingLog(view),
+		workspace: space, view: view, site: s, now: now, weights: newWeights(s), up: s.inService(view), turn: t, turns: 1, wake: fsm.Never,
+		bases: map[shapeID]*base{}, demands: map[demandID]*demand{}, supplies: map[*pool]*supply{},
+		reservedStarts: map[queueID]*reservedStarts{}, booked: newBookingLog(view),
 		owners: map[ownerKey]*owner{}, trees: map[*layout.Partition]*fairshare.Tree{},
 	}
+	p.cursors, p.reordersAt = p.cursors[:0], fsm.Never
 	p.time.reset(s, view, now)
 	for reservation := range view.Reservations() {
 		p.wakeAt(fsm.Nanos(reservation.StartTime))
@@ -97,11 +122,14 @@ func (p *pass) run() {
 	if len(p.schedule.DroppedClaims) > 0 && !p.forecasting {
 		return // those jobs must be back in the queue before others get what they claimed
 	}
-	cursors, _ := p.openCursors()
-	if !p.worthGoingOn() {
-		return
+	if p.openCursors() {
+		p.serveQueue()
 	}
-	for _, tier := range p.byTier(cursors) {
+}
+
+func (p *pass) serveQueue() {
+	p.wakeAt(p.reordersAt)
+	for _, tier := range p.byTier() {
 		rest := p.serveInOrder(tier)
 		p.backfill(rest)
 	}
@@ -121,16 +149,14 @@ func (p *pass) worthGoingOn() bool {
 		return true
 	}
 	for ; len(p.candidates) > 0; p.candidates = p.candidates[1:] {
-		d := p.candidates[0]
-		if d.groups == 0 {
+		c := &p.candidates[0]
+		if c.stuck() || p.stoppedAt(c) {
 			continue
 		}
-		if d.relaxed != nil {
-			d = d.relaxed
-		}
-		if p.canStart(d) || p.mayStillPreempt(d, p.candidates[0].qosNames) {
+		if d := p.demandAt(c).at(c.rank.eligible, p.now); p.canStart(d) || p.mayStillPreempt(d, c.class.owner.preemptsAs()) {
 			return true
 		}
+		p.learn(&c.class.cannotStart, c, p.findsNoRoom)
 	}
 	p.done = true
 	return false
@@ -144,9 +170,18 @@ func (p *pass) start(job *fsm.Job, o *owner, pl *placement) {
 		JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: pl.demand.partition.Name,
 		Allocations: pl.allocations(), TimeLimit: pl.limit(), Billing: pl.billing(), ShapeDigest: p.view.ShapeDigest(job),
 	})
-	if p.reservedStarts[pl.demand.pool.queue] != nil {
+	if pl.demand.supply.starts.jobs > 0 {
 		p.backfilled++
 	}
+	p.countDecision(pl)
+}
+
+// countDecision ends the pass if its Schedule has grown large enough.
+func (p *pass) countDecision(pl *placement) {
+	if p.allocations == 0 {
+		p.lastLook = p.looks + maxLooks
+	}
 	p.allocations += len(pl.holdings)
-	p.done = p.done || len(p.schedule.Starts) >= maxStarts || p.allocations >= maxAllocations
+	p.done = p.done || len(p.schedule.Starts) >= maxStarts || len(p.schedule.Preemptions) >= maxPreemptions ||
+		p.allocations >= maxAllocations || p.looks >= p.lastLook
 }

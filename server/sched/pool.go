@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/quorate/quorate/config/hostlist"
@@ -46,28 +45,14 @@ type pool struct {
 	queue queueID
 	nodes []int32
 	set   nodeSet
+
+	key   string // in the shapeCache
+	users int    // shapes there
 }
 
 // queueID is a set of jobs that share the partition's number of reserved starts. Jobs that wait for
 // an advance reservation have their own.
 type queueID struct{ partition, reservation string }
-
-func (s *site) pool(queue queueID, nodes []int32) *pool {
-	set := s.setOf(nodes)
-	key := append([]byte(queue.partition+"\x00"+queue.reservation), 0)
-	for _, word := range set {
-		key = binary.LittleEndian.AppendUint64(key, word)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	found := s.pools[string(key)]
-	if found == nil {
-		found = &pool{queue: queue, nodes: nodes, set: set}
-		s.pools[string(key)] = found
-		s.cached += 4*cap(nodes) + 2*len(key)
-	}
-	return found
-}
 
 func (s *site) setOf(nodes []int32) nodeSet {
 	set := newNodeSet(len(s.nodes))
@@ -87,7 +72,7 @@ func (s *site) find(names []string) (nodes []int32, unknown string) {
 		}
 	}
 	slices.Sort(nodes)
-	return slices.Compact(nodes), unknown
+	return slices.Clone(slices.Compact(nodes)), unknown
 }
 
 // findList is find for a host list that was checked before it was stored.

@@ -53,21 +53,16 @@ func (p *pass) outranks(d *demand, qos string, other victimClass) bool {
 		other.partition.Tier <= d.partition.Tier && qos != "" && p.view.Accounts().Preempts(qos, other.qos)
 }
 
-// mayStillPreempt reports whether preempting is worth a try under one of some qualities of service.
-func (p *pass) mayStillPreempt(d *demand, qosNames []string) bool {
-	for _, qos := range qosNames {
-		if qos == "" && !slices.ContainsFunc(p.site.Partitions, func(other *layout.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) }) ||
-			slices.Contains(d.cannotPreempt, qos) {
-			continue
-		}
-		if !p.victims.known {
-			p.findVictims()
-		}
-		if slices.ContainsFunc(p.victims.classes, func(other victimClass) bool { return p.outranks(d, qos, other) }) {
-			return true
-		}
+// mayStillPreempt reports whether preempting is worth a try under a quality of service.
+func (p *pass) mayStillPreempt(d *demand, qos string) bool {
+	if qos == "" && !slices.ContainsFunc(p.site.Partitions, func(other *layout.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) }) ||
+		slices.Contains(d.cannotPreempt, qos) {
+		return false
 	}
-	return false
+	if !p.victims.known {
+		p.findVictims()
+	}
+	return slices.ContainsFunc(p.victims.classes, func(other victimClass) bool { return p.outranks(d, qos, other) })
 }
 
 func (p *pass) findVictims() {
@@ -98,7 +93,7 @@ func (p *pass) findVictims() {
 // preempt makes room for a job, if stopping jobs that it outranks lets it start, and reports whether it did.
 func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
 	qos := o.preemptsAs()
-	if !p.mayStillPreempt(d, []string{qos}) {
+	if !p.mayStillPreempt(d, qos) {
 		return false
 	}
 	pl, chosen := p.chooseVictims(d, qos)
@@ -132,7 +127,7 @@ func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
 	p.booked.add(b)
 	if b.kind == preempting {
 		p.schedule.Preemptions = append(p.schedule.Preemptions, &fsm.Preemption{JobId: job.Id, Claim: claim, ShapeDigest: p.view.ShapeDigest(job)})
-		p.done = p.done || len(p.schedule.Preemptions) >= maxPreemptions
+		p.countDecision(pl)
 	}
 	return true
 }
@@ -158,7 +153,7 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 		p.changeVictim(v, resource.Vector.Plus)
 	}
 
-	offers := p.gather(d, p.nodesInService(d), p.now, end, p.rankByLoss(d, candidates))
+	offers := p.gather(d, p.nodesInService(&d.base), p.now, end, p.rankByLoss(d, candidates))
 	targets := newNodeSet(len(p.site.nodes))
 	nodes := slices.Clone(p.open(d))
 	for _, o := range d.pick(offers, search{need: d.need, choose: need.choose, switches: d.switches}) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -41,26 +42,28 @@ type factors struct{ size, partition, smallArea float64 }
 
 func (f factors) sum() float64 { return f.size + f.partition + f.smallArea }
 
-func (w *weights) factors(s *shape) factors {
-	if s.partition == nil {
+func (w *weights) factors(s *shape) factors { return w.factorsOf(s.partition, s.totals.Cpus, s.limit) }
+
+func (w *weights) factorsOf(partition *layout.Partition, leastCPUs uint32, limit int64) factors {
+	if partition == nil {
 		return factors{}
 	}
-	cpus := float64(s.totals.Cpus)
-	f := factors{size: w.size * min(1, cpus/w.cpus), partition: w.partition * float64(s.partition.Priority) / w.topPartition}
-	if w.smallArea > 0 && s.limit != 0 {
+	cpus := float64(leastCPUs)
+	f := factors{size: w.size * min(1, cpus/w.cpus), partition: w.partition * float64(partition.Priority) / w.topPartition}
+	if w.smallArea > 0 && limit != 0 {
 		// Areas differ by many orders of magnitude, so the scale is logarithmic.
-		area := cpus * time.Duration(s.limit).Seconds()
+		area := cpus * time.Duration(limit).Seconds()
 		f.smallArea = w.smallArea * max(0, 1-math.Log1p(area)/math.Log1p(w.cpus*longestArea.Seconds()))
 	}
 	return f
 }
 
 // ageFactor returns the weighted part of a priority that comes from waiting.
-func (w *weights) ageFactor(job *fsm.Job, now int64) float64 {
-	if job.EligibleTime == 0 {
+func (w *weights) ageFactor(eligible, now int64) float64 {
+	if eligible == 0 {
 		return 0
 	}
-	return w.age * float64(min(max(0, now-job.EligibleTime), w.maxAge)) / float64(w.maxAge)
+	return w.age * float64(min(max(0, now-eligible), w.maxAge)) / float64(w.maxAge)
 }
 
 // rank is a job's place in the queue of one partition. Within an fsm.Group it follows the group's own
@@ -74,9 +77,16 @@ type rank struct {
 	choice             int // the partition's place in the job's list
 }
 
+// rankOf returns a rank without its tier and its choice.
+func (w *weights) rankOf(job uint64, eligible int64, nice int32, o *owner, shared float64, now int64) rank {
+	return rank{
+		preemptDepth: o.qosRank.preemptDepth, overdue: eligible != 0 && now-eligible >= w.guard,
+		score: shared + w.ageFactor(eligible, now) - float64(nice), eligible: eligible, job: job,
+	}
+}
+
 func (w *weights) rank(job *fsm.Job, s *shape, o *owner, shared float64, now int64) rank {
-	r := rank{preemptDepth: o.qosRank.preemptDepth, score: shared + w.ageFactor(job, now) - float64(job.Shape.In(o.Partition).Nice), eligible: job.EligibleTime, job: job.Id}
-	r.overdue = job.EligibleTime != 0 && now-job.EligibleTime >= w.guard
+	r := w.rankOf(job.Id, job.EligibleTime, job.Shape.In(o.Partition).Nice, o, shared, now)
 	if s.partition != nil {
 		r.tier = s.partition.Tier
 		for r.choice < len(job.Shape.Partitions)-1 && job.Shape.Partitions[r.choice] != s.partition.Name {
@@ -119,13 +129,13 @@ func (a *rank) priority() uint64 { return uint64(max(1, a.score)) }
 
 // nextChange returns when a job may next change places with others by the mere passing of time. Ages
 // rise alike, so that is only at the guard, and once some have stopped rising.
-func (w *weights) nextChange(job *fsm.Job, now int64) int64 {
+func (w *weights) nextChange(eligible, now int64) int64 {
 	next := int64(fsm.Never)
-	if at := after(job.EligibleTime, w.guard); w.guard != fsm.Never && at > now {
+	if at := after(eligible, w.guard); w.guard != fsm.Never && at > now {
 		next = at
 	}
 	if w.age > 0 {
-		next = min(next, max(after(job.EligibleTime, w.maxAge), now+max(w.maxAge/100, int64(time.Second))))
+		next = min(next, max(after(eligible, w.maxAge), now+max(w.maxAge/100, int64(time.Second))))
 	}
 	return next
 }
@@ -141,7 +151,7 @@ func (f *Forecast) Priorities(job *fsm.Job) []*rpc.JobPriority {
 		r := p.weights.rank(job, d.shape, o, parts.sum()+p.weigh(o, d.partition), p.now)
 		priorities[i] = &rpc.JobPriority{
 			JobId: job.Id, Partition: partition, User: job.Owner.GetName(), Priority: r.priority(), Nice: job.Shape.In(partition).Nice,
-			Age: uint64(p.weights.ageFactor(job, p.now)), Size: uint64(parts.size),
+			Age: uint64(p.weights.ageFactor(job.EligibleTime, p.now)), Size: uint64(parts.size),
 			PartitionFactor: uint64(parts.partition), SmallArea: uint64(parts.smallArea), Fairshare: uint64(o.fairshare), Qos: uint64(o.qos),
 		}
 	}

@@ -21,7 +21,7 @@ type request struct {
 	fill      bool // it names no tasks, and has as many as its whole nodes hold
 
 	// What one node must hold, and may.
-	leastTasks, mostTasks, leastGPUs, minCPUs int64
+	leastTasks, mostTasks, leastGPUs, leastCPUs, minCPUs int64
 
 	cpusPerTask, cpusPerGPU, gpusPerTask int64
 	tasksPerGPU                          int64 // if set, tasks is zero, and each node's follow its GPUs
@@ -158,6 +158,13 @@ func (q *request) setMemory(r *rpc.Resources, partition *layout.Partition) {
 	}
 	q.memory = int64(min(size, math.MaxInt64))
 	q.maxMemory = int64(min(cmp.Or(partition.MaxMemoryPerNode, mostMemory), mostMemory))
+}
+
+// useMemory replaces the amount of memory that the job names, if it names one.
+func (q *request) useMemory(mb uint64) {
+	if mb > 0 {
+		q.memory = int64(min(mb, math.MaxInt64))
+	}
 }
 
 // settleGPUs leaves a total of GPUs only where nothing says how they are spread.

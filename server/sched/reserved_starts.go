@@ -5,41 +5,44 @@ const maxOutliers = 128
 
 // reservedStarts is the reserved starts that one queue has given out.
 type reservedStarts struct {
-	jobs, shapes int
-	covered      nodeSet // the nodes that those jobs could use
+	jobs, demands int
+	covered       nodeSet // the nodes that those jobs could use
 }
 
-// mayGetReservedStart reports whether the demand's next blocked job gets a reserved start. Three kinds of job do:
+func (p *pass) reservedStartsOf(queue queueID) *reservedStarts {
+	if p.reservedStarts[queue] == nil {
+		p.reservedStarts[queue] = &reservedStarts{covered: newNodeSet(len(p.site.nodes))}
+	}
+	return p.reservedStarts[queue]
+}
+
+// mayGetReservedStart reports whether a demand's next blocked job gets a reserved start. The demand is nil if the pass
+// has yet to make it. Three kinds of job do:
 //
 //   - The first scheduler.reservations jobs of the queue.
-//   - The first job of each of the first scheduler.reservations shapes, so that a flood of one shape cannot use them up.
+//   - The first job of each of the first scheduler.reservations demands, so that a flood of like jobs cannot use them up.
 //   - A job that can use a node which none of the jobs with a reserved start can.
-func (p *pass) mayGetReservedStart(d *demand) bool {
-	limit := int(p.site.Config.GetScheduler().GetReservations())
-	q := p.reservedStarts[d.pool.queue]
+func (p *pass) mayGetReservedStart(s *supply, d *demand) bool {
+	limit, q := int(p.site.Config.GetScheduler().GetReservations()), s.starts
 	switch {
-	case q == nil:
+	case q.jobs == 0:
 		return limit > 0
-	case q.jobs < limit, q.shapes < limit && !d.hasBooking:
+	case q.jobs < limit, q.demands < limit && (d == nil || !d.hasBooking):
 		return true
-	case q.shapes >= limit+maxOutliers:
+	case q.demands >= limit+maxOutliers:
 		return false
 	}
-	d.supply.covered = d.supply.covered || q.covered.hasAll(d.pool.set)
-	return !d.supply.covered
+	s.covered = s.covered || q.covered.hasAll(s.set)
+	return !s.covered
 }
 
 // countReservedStart counts a reserved start.
-func (p *pass) countReservedStart(d *demand) {
-	q := p.reservedStarts[d.pool.queue]
-	if q == nil {
-		q = &reservedStarts{covered: newNodeSet(len(p.site.nodes))}
-		p.reservedStarts[d.pool.queue] = q
-	}
+func (d *demand) countReservedStart() {
+	q := d.supply.starts
 	q.jobs++
 	if !d.hasBooking {
 		d.hasBooking = true
-		q.shapes++
+		q.demands++
 		q.covered.addAll(d.pool.set)
 	}
 }

@@ -117,9 +117,8 @@ func (d *demand) widened(check sizeCheck) *demand {
 	if !d.wide || d.refusal != nil || check(d.totals) == nil {
 		return nil
 	}
-	kinds := d.kindsOfNode()
 	for nodes := int64(d.totals.Nodes) + 1; nodes <= min(d.maxNodes, int64(len(d.pool.nodes))); nodes++ {
-		if size := d.leastOn(nodes, kinds); check(size) == nil {
+		if size := d.leastOn(nodes, d.kinds); check(size) == nil {
 			wider := d.narrowable()
 			wider.minNodes, wider.totals = nodes, size
 			return wider

@@ -12,15 +12,21 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// shape is what a kind of job needs of a site. It never changes once it is compiled.
+// shape is what a kind of job needs of a site. It never changes once it is compiled. A compiled shape has no
+// lengths, and the memory of whichever job came first; see figures.go.
 type shape struct {
 	request
+	lengths
+	id        shapeID
 	site      *site
-	resources *rpc.Resources
+	resources *rpc.Resources // whose own figures are some other job's
+	figures   fsm.Figures
 	partition *layout.Partition // nil if the configuration has dropped it
-	pool      *pool             // nil if the shape is refused
+	pool      *pool             // nil if no nodes could run it
+	kinds     []*node           // one of each size in the pool
 
-	// refusal says why no configured nodes could run it. An unknown name is refused only at submission, since it
+	// refusal is set if no configured nodes could run it, and whyRefused has its words.
+	// An unknown name is refused only at submission, since it
 	// does no harm to a job whose excluded node or alternative feature has been removed since.
 	refusal, unknownName *rpc.Failure
 
@@ -31,10 +37,6 @@ type shape struct {
 	lacking          []int32 // nodes that lack a path of its jobs
 	excluded, within nodeSet
 	seats            []seats
-	leastCPUs        int64 // on one node
-
-	limit, shortest int64 // its time limit, and how far that may be lowered; zero for none
-	elastic         bool  // it names no time, so a deadline or a reservation's end cuts its limit
 
 	totals *rpc.Totals
 }
@@ -51,7 +53,7 @@ func (s seats) vector() resource.Vector {
 }
 
 func (s *site) compile(src shapeSource, reservation *rpc.Reservation) *shape {
-	sh := &shape{site: s, resources: cmp.Or(src.resources, new(rpc.Resources)), totals: new(rpc.Totals)}
+	sh := &shape{site: s, resources: cmp.Or(src.resources, new(rpc.Resources)), figures: src.figures, totals: new(rpc.Totals)}
 	sh.partition = s.Partition(src.partition)
 	if sh.partition == nil {
 		sh.refusal = rpc.Problem_PROBLEM_UNKNOWN_PARTITION.Refuse("spec.partitions", "there is no partition %s", src.partition)
@@ -63,8 +65,8 @@ func (s *site) compile(src shapeSource, reservation *rpc.Reservation) *shape {
 		nodes, _ := s.findList(reservation.Nodes)
 		sh.within = s.setOf(nodes)
 	}
-	// Every part is read even after a refusal, since listings show the size and the time limit of a refused job too.
-	for _, read := range []func() *rpc.Failure{sh.readNodeLists, sh.readRequest, sh.readGres, sh.readConstraint, sh.readPreference, sh.readLicenses, sh.readTimes} {
+	// Every part is read even after a refusal, since listings show the size of a refused job too.
+	for _, read := range []func() *rpc.Failure{sh.readNodeLists, sh.readRequest, sh.readGres, sh.readConstraint, sh.readPreference, sh.readLicenses} {
 		failure := read()
 		if sh.refusal == nil {
 			sh.refusal = failure
@@ -110,6 +112,7 @@ func (s *shape) readNodeLists() *rpc.Failure {
 
 func (s *shape) readRequest() (failure *rpc.Failure) {
 	s.request, failure = newRequest(s.resources, s.partition, s.site.Config.GetCpus(), len(s.named))
+	s.useMemory(s.figures.MemoryMB)
 	if failure == nil {
 		s.requireOfEachNode(s.leastTasks, s.leastGPUs)
 		s.totals = s.sum(s.minNodes, new(node))
@@ -170,59 +173,61 @@ func (s *shape) readLicenses() *rpc.Failure {
 	return nil
 }
 
-func (s *shape) readTimes() *rpc.Failure {
-	const problem = rpc.Problem_PROBLEM_INVALID_TIME_LIMIT
-	asked, least, most := fsm.Span(s.resources.TimeLimit), fsm.Span(s.resources.MinTime), fsm.Span(s.partition.MaxTime)
-	s.limit, s.elastic = asked, asked == 0 && least == 0
-	if s.resources.TimeLimit == nil {
-		s.limit = cmp.Or(fsm.Span(s.partition.DefaultTime), most)
-		if s.limit != 0 {
-			s.limit = max(s.limit, least)
-		}
+// tooFewNodes is the refusal of a shape for which the nodes are too few or too small. To put that into words takes
+// a job's own figures, and a look at every node.
+var tooFewNodes = rpc.Problem_PROBLEM_UNSATISFIABLE.Refuse("spec.resources", "no nodes could run the job")
+
+// whyRefused returns why no configured nodes could run the shape, or nil.
+func (s *shape) whyRefused() *rpc.Failure {
+	if s.refusal != tooFewNodes {
+		return s.refusal
 	}
-	s.shortest = cmp.Or(least, s.limit)
-	switch {
-	case asked != 0 && least > asked:
-		return problem.Refuse("spec.resources.min_time", "the minimum time of %s is above the time limit of %s", duration(least), duration(asked))
-	case most == 0:
-	case s.shortest == 0:
-		return problem.Refuse("spec.resources.time_limit", "the job has no time limit, and partition %s allows at most %s", s.partition.Name, duration(most))
-	case s.shortest > most:
-		return problem.Refuse("spec.resources.time_limit", "the job needs %s, and partition %s allows at most %s", duration(s.shortest), s.partition.Name, duration(most))
-	default:
-		s.limit = min(cmp.Or(s.limit, most), most)
-	}
-	return nil
+	trial := *s
+	return trial.whyNever(trial.settleOffers())
 }
 
 // findPool works out which nodes could take part, and whether they are enough.
 func (s *shape) findPool() *rpc.Failure {
-	var candidates []int32
-	for _, machine := range s.partition.Machines {
-		if node := int32(machine.Index); s.rulesOut(node) == noObstacle {
-			candidates = append(candidates, node)
-		}
-	}
-	offers := s.emptyOffers(candidates)
-	var best offer
-	for _, o := range offers {
-		best.tasks, best.gpus = max(best.tasks, o.tasks), max(best.gpus, o.gpus)
-	}
-	// What the job's other nodes cannot hold, each node must.
-	s.requireOfEachNode(s.tasks-(s.maxNodes-1)*max(int64(best.tasks), 1), s.gpus-(s.maxNodes-1)*max(int64(best.gpus), 1))
-	offers = s.emptyOffers(candidates)
+	asked := s.request
+	offers := s.settleOffers()
 	if !s.suffice(offers, s.lastingSwitchLimit()) {
-		return s.whyNever(offers)
+		s.request = asked
+		return tooFewNodes
 	}
-
 	nodes := make([]int32, len(offers))
 	for i, o := range offers {
 		nodes[i] = o.node
 	}
 	slices.Sort(nodes)
-	s.pool = s.site.pool(queueID{s.partition.Name, s.resources.Reservation}, nodes)
+	s.pool = &pool{queue: queueID{s.partition.Name, s.resources.Reservation}, nodes: nodes, set: s.site.setOf(nodes)}
+	s.kinds = s.kindsOfNode()
 	s.totals = s.leastSize(offers)
 	return nil
+}
+
+// settleOffers returns the offers of the empty nodes, once it has required of each what the job's other nodes cannot hold.
+func (s *shape) settleOffers() []offer {
+	var candidates []int32
+	if s.required == s.maxNodes {
+		candidates = slices.Clone(s.named)
+	} else {
+		candidates = make([]int32, len(s.partition.Machines))
+		for i, machine := range s.partition.Machines {
+			candidates[i] = int32(machine.Index)
+		}
+	}
+	candidates = slices.DeleteFunc(candidates, func(node int32) bool { return s.rulesOut(node) != noObstacle })
+	offers := s.emptyOffers(candidates)
+	var best offer
+	for _, o := range offers {
+		best.tasks, best.gpus = max(best.tasks, o.tasks), max(best.gpus, o.gpus)
+	}
+	before := s.request
+	s.requireOfEachNode(s.tasks-(s.maxNodes-1)*max(int64(best.tasks), 1), s.gpus-(s.maxNodes-1)*max(int64(best.gpus), 1))
+	if s.request == before {
+		return offers
+	}
+	return s.emptyOffers(candidates)
 }
 
 // lastingSwitchLimit returns the most leaf switches that the job accepts however long it has waited,

@@ -15,17 +15,14 @@ import (
 	"github.com/quorate/quorate/rpc/cores"
 )
 
-const (
-	// A node counts as having at most this much, so that products of the two fit an int64.
-	mostCPUs, mostMemory = 1<<24 - 1, 1 << 38
-	// cacheBudget bounds the bytes that a site's compiled shapes take, roughly.
-	cacheBudget = 64 << 20
-)
+// A node counts as having at most this much, so that products of the two fit an int64.
+const mostCPUs, mostMemory = 1<<24 - 1, 1 << 38
 
 // site is a Layout in the form that passes use. Nodes are known by their Machine.Index.
 type site struct {
 	layout.Layout // a copy, since a pointer would keep the original, and so this site, for ever
 	nodes         []node
+	sizes         []nodeSize // of the nodes, each once
 	network       network
 	totalCPUs     int64
 	licenses      map[string]int32 // a licence has a row of the timeline too, after the nodes' rows
@@ -35,11 +32,7 @@ type site struct {
 
 	ownerCache    ownerCache
 	holdingsCache holdingsCache
-
-	mu     sync.Mutex
-	shapes map[string]*shape
-	pools  map[string]*pool
-	cached int
+	shapeCache    shapeCache
 }
 
 // node is what a machine offers when it is empty.
@@ -94,7 +87,7 @@ func newSite(l *layout.Layout) *site {
 	s := &site{
 		Layout: *l, nodes: make([]node, len(l.Machines)), network: newNetwork(l), rules: compileRules(l.Config),
 		licenses: map[string]int32{}, features: map[string]bool{}, gresNames: map[string]bool{"gpu": true},
-		shapes: map[string]*shape{}, pools: map[string]*pool{},
+		shapeCache: shapeCache{shapes: map[shapeID]*shape{}, pools: map[string]*pool{}},
 	}
 	var weights []uint32
 	var largest resource.Vector
@@ -113,6 +106,7 @@ func newSite(l *layout.Layout) *site {
 	}
 	slices.Sort(weights)
 	weights = slices.Compact(weights)
+	sizes := map[nodeSize]bool{}
 	for i, machine := range l.Machines {
 		n := &s.nodes[i]
 		rank, _ := slices.BinarySearch(weights, machine.Weight)
@@ -123,47 +117,14 @@ func newSite(l *layout.Layout) *site {
 		if n.socketCPUs == nil {
 			n.socketCPUs = []int64{n.CPUs}
 		}
+		if size := (nodeSize{n.MemoryMB, n.CPUs, n.GPUs.Len()}); !sizes[size] {
+			sizes[size], s.sizes = true, append(s.sizes, size)
+		}
 	}
 	for i, license := range l.Config.GetLicenses() {
 		s.licenses[license.Name] = int32(len(s.nodes) + i)
 	}
 	return s
-}
-
-// shapeSource is what a shape is compiled from.
-type shapeSource struct {
-	partition string
-	resources *rpc.Resources
-	failures  fsm.Failures
-}
-
-// key returns what fsm.Group.ShapeKey would be for jobs of this shape.
-func (src shapeSource) key() string {
-	return string(fsm.AppendShapeKey(nil, src.partition, src.resources, src.failures))
-}
-
-// shape returns the compiled form of a shape, whose fsm.Group.ShapeKey is the key. The advance
-// reservation that it names may be nil.
-func (s *site) shape(key string, src shapeSource, reservation *rpc.Reservation) *shape {
-	key += reservation.GetNodes()
-	s.mu.Lock()
-	compiled := s.shapes[key]
-	s.mu.Unlock()
-	if compiled != nil {
-		return compiled
-	}
-	compiled = s.compile(src, reservation)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.cached += 1024 + len(key) + 8*(len(compiled.excluded)+len(compiled.within))
-	if s.cached > cacheBudget {
-		clear(s.shapes)
-		clear(s.pools)
-		s.cached = 0
-	}
-	s.shapes[key] = compiled
-	return compiled
 }
 
 // gpusOf returns a bit for each of a node's GPUs of a type. The empty type matches all.

@@ -18,8 +18,7 @@ import (
 // run it, that is what the request itself comes to. A job that names a range of nodes is sized on the fewest
 // that the check does not reject, if there is such a number. The caller must not change the result.
 func LeastSize(view *fsm.State, partition string, resources *rpc.Resources, check func(*rpc.Totals) *rpc.Failure) *rpc.Totals {
-	src := shapeSource{partition: partition, resources: resources}
-	d := siteOf(view.Layout()).newDemand(view, src.key(), src)
+	d := siteOf(view.Layout()).newDemand(view, sourceOf(partition, resources))
 	return cmp.Or(d.widened(check), d).totals
 }
 
@@ -40,7 +39,7 @@ func (s *shape) leastSize(offers []offer) *rpc.Totals {
 	nodes := max(s.minNodes,
 		fewestNodes(offers, s.tasks, func(o offer) int32 { return o.tasks }),
 		fewestNodes(offers, s.gpus, func(o offer) int32 { return o.gpus }))
-	return s.leastOn(nodes, s.kindsOfNode())
+	return s.leastOn(nodes, s.kinds)
 }
 
 // kindsOfNode returns one node of each size in the shape's pool.
@@ -49,6 +48,9 @@ func (s *shape) kindsOfNode() (kinds []*node) {
 	for _, index := range s.pool.nodes {
 		n := &s.site.nodes[index]
 		kind := [...]int64{n.CPUs, n.MemoryMB, n.GPUs.Len(), n.cpusPerCore}
+		if s.memoryRule != memoryShare && s.memoryRule != memoryAll {
+			kind[1] = 0 // The job gets the same on a node with more.
+		}
 		if !seen[kind] {
 			seen[kind] = true
 			kinds = append(kinds, n)

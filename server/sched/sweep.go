@@ -33,7 +33,7 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 	from = max(from, d.opens)
 	nodes := p.open(d)
 	if from > p.now {
-		nodes = p.nodesInService(d)
+		nodes = p.nodesInService(&d.base)
 	}
 	end, _, ok := d.span(from)
 	if !ok {
@@ -69,7 +69,7 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 // earliestFor is earliest for a job, which may stop waiting for its switches before it would get them.
 func (p *pass) earliestFor(job *fsm.Job, d *demand) *placement {
 	pl := p.earliest(d, p.now)
-	if at := d.relaxesAt(job); at != fsm.Never && (pl == nil || pl.start > at) {
+	if at := d.relaxesAt(job.EligibleTime); at != fsm.Never && (pl == nil || pl.start > at) {
 		if relaxed := p.earliest(d.relaxed, at); relaxed != nil && (pl == nil || relaxed.start < pl.start) {
 			return relaxed
 		}
@@ -95,6 +95,7 @@ func (s *sweep) finish() {
 
 // look brings a node's offer up to date.
 func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
+	p.looks++
 	s := &p.sweep
 	swept := &s.nodes[node]
 	var now tally

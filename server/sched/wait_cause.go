@@ -10,15 +10,54 @@ import (
 // waitCause is why the jobs of one demand wait.
 type waitCause struct {
 	reason   rpc.JobReason
-	detail   string
+	detail   string  // see detailOf
 	shared   float64 // of their priorities
 	runnable bool    // the nodes in service could run them
 
-	first       *groupHead // the best-ranked job that waits for some of the same nodes
-	behindFirst string
+	*sharedCause // nil unless it is viable
 
 	whyNodeUnused *finding             // why its jobs do not use a node that has room for a part of them
 	estimates     map[int64]*placement // by when the job stops waiting for its switches
+}
+
+// sharedCause is the part of a waitCause that is the same whatever the figures, and takes a look at every node or group.
+type sharedCause struct {
+	outage string // says which nodes that it cannot do without are out of service
+
+	first       *cursor // the best-ranked job that waits for some of the same nodes
+	behindFirst string
+
+	barriers map[int]*rpc.Reservation // by how many bookings start before its end; see barrier
+}
+
+func (f *Forecast) sharedCauseOf(d *demand) *sharedCause {
+	p, v := f.pass, f.sharedCauses[d.id]
+	if v != nil {
+		return v
+	}
+	v = &sharedCause{first: f.firstFor(&d.base), barriers: map[int]*rpc.Reservation{}}
+	f.sharedCauses[d.id] = v
+	if v.first != nil {
+		v.behindFirst = sentence("Job %s is ahead of it", label(v.first.job))
+	}
+	if !p.up.hasAll(d.pool.set) && !p.couldRunWithout(&d.base, nil) {
+		missing := slices.DeleteFunc(slices.Clone(d.pool.nodes), p.up.has)
+		if named := slices.DeleteFunc(slices.Clone(d.named), p.up.has); len(named) > 0 {
+			missing = named
+		}
+		v.outage = sentence("It cannot run while %s %s out of service", p.site.shortHostList(missing), agree(len(missing), "is", "are"))
+	}
+	return v
+}
+
+// detailOf returns the detail of a demand's waitCause. That of a refusal is put into words only here, since a job
+// may well have other partitions.
+func (f *Forecast) detailOf(d *demand) string {
+	v := f.waitCauseOf(d)
+	if v.detail == "" && v.reason == rpc.JobReason_JOB_REASON_PARTITION_CONFIG {
+		v.detail = sentence("The configuration no longer admits it: %s", d.whyRefused().Message)
+	}
+	return v.detail
 }
 
 func (f *Forecast) waitCauseOf(d *demand) *waitCause {
@@ -28,16 +67,15 @@ func (f *Forecast) waitCauseOf(d *demand) *waitCause {
 	}
 	v = &waitCause{shared: f.pass.weights.factors(d.shape).sum()}
 	f.waitCauses[d] = v
-	v.reason, v.detail = f.obstruction(d)
+	if d.viable() {
+		v.sharedCause = f.sharedCauseOf(d)
+	}
+	v.reason, v.detail = f.obstruction(d, v)
 	if v.reason != rpc.JobReason_JOB_REASON_UNSPECIFIED {
 		return v
 	}
 	v.runnable = true
-	v.reason, v.detail = f.scarcity(d)
-	if i := slices.IndexFunc(f.groupHeads, func(w groupHead) bool { return f.competes(w, d) }); i >= 0 {
-		v.first = &f.groupHeads[i]
-		v.behindFirst = sentence("Job %s is ahead of it", v.first.job.Label())
-	}
+	v.reason, v.detail = f.scarcity(d, v)
 	return v
 }
 
@@ -64,8 +102,8 @@ func (f *Forecast) blockingLimitOn(d *demand, o *owner) *blockingLimit {
 	}
 	p := f.pass
 	over := p.stopped(d, o)
-	if over == nil {
-		pl := p.earliest(d, p.now)
+	if over == nil && o.violation(d.shape, d.mostUse(), p.booked.inUse) != nil {
+		pl := f.earliest(d)
 		again := func(d *demand) *placement { return p.earliest(d, pl.start) }
 		if pl != nil && p.narrowToLimits(pl, o, p.booked.inUse, again) == nil {
 			over = o.violation(d.shape, pl.use(), p.booked.inUse)
@@ -78,21 +116,14 @@ func (f *Forecast) blockingLimitOn(d *demand, o *owner) *blockingLimit {
 	return found
 }
 
-// competes reports whether a waiting job could take nodes from the demand. Those in an advance reservation
-// compete only with each other.
-func (f *Forecast) competes(w groupHead, d *demand) bool {
-	other := w.demand.at(w.job, f.now)
-	return !other.neverFits && other.reservation == d.reservation && w.demand.pool.set.overlaps(d.pool.set)
-}
-
 // obstruction returns what keeps the demand from running however many jobs end, if anything.
-func (f *Forecast) obstruction(d *demand) (rpc.JobReason, string) {
+func (f *Forecast) obstruction(d *demand, v *waitCause) (rpc.JobReason, string) {
 	p := f.pass
 	switch {
 	case d.reservation == nil && d.resources.Reservation != "":
 		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("Its reservation, %s, is over or was deleted", d.resources.Reservation)
 	case d.refusal != nil:
-		return rpc.JobReason_JOB_REASON_PARTITION_CONFIG, sentence("The configuration no longer admits it: %s", d.refusal.Message)
+		return rpc.JobReason_JOB_REASON_PARTITION_CONFIG, ""
 	}
 	if !startsJobs(d.partition) {
 		return rpc.JobReason_JOB_REASON_PARTITION_DOWN, sentence("Partition %s starts no jobs until an administrator brings it up", d.partition.Name)
@@ -100,19 +131,14 @@ func (f *Forecast) obstruction(d *demand) (rpc.JobReason, string) {
 	if failure := d.checkTime(p.now); failure != nil && failure.Field == reservationField {
 		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", failure.Message)
 	}
-	if !p.up.hasAll(d.pool.set) && !p.couldRunWithout(d, nil) {
-		missing := slices.DeleteFunc(slices.Clone(d.pool.nodes), p.up.has)
-		if named := slices.DeleteFunc(slices.Clone(d.named), p.up.has); len(named) > 0 {
-			missing = named
-		}
-		return rpc.JobReason_JOB_REASON_REQ_NODE_NOT_AVAIL,
-			sentence("It cannot run while %s %s out of service", p.site.shortHostList(missing), agree(len(missing), "is", "are"))
+	if v.outage != "" {
+		return rpc.JobReason_JOB_REASON_REQ_NODE_NOT_AVAIL, v.outage
 	}
 	return rpc.JobReason_JOB_REASON_UNSPECIFIED, ""
 }
 
 // scarcity returns what the demand lacks for now.
-func (f *Forecast) scarcity(d *demand) (rpc.JobReason, string) {
+func (f *Forecast) scarcity(d *demand, v *waitCause) (rpc.JobReason, string) {
 	p := f.pass
 	if d.opens > p.now {
 		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("Its reservation, %s, begins at %s", d.reservation.Name, utc(d.opens))
@@ -126,8 +152,22 @@ func (f *Forecast) scarcity(d *demand) (rpc.JobReason, string) {
 		return rpc.JobReason_JOB_REASON_LICENSES, sentence("It needs %s of licence %s, which has %d: %d in use, and %d free for its whole time",
 			count(wanted.count, "seat"), wanted.name, p.view.Licenses(wanted.name), p.view.LicensesInUse(wanted.name), free)
 	}
+	if barrier := f.barrier(d, v, end); barrier != nil {
+		return rpc.JobReason_JOB_REASON_REQ_NODE_NOT_AVAIL, sentence("Nodes that it needs are in reservation %s from %s to %s",
+			barrier.Name, utc(fsm.Nanos(barrier.StartTime)), utc(fsm.Nanos(barrier.EndTime)))
+	}
+	return rpc.JobReason_JOB_REASON_RESOURCES, ""
+}
+
+// barrier returns an advance reservation that begins before an end, if the demand cannot do without the nodes of those.
+func (f *Forecast) barrier(d *demand, v *waitCause, end int64) *rpc.Reservation {
+	p := f.pass
+	key := len(p.time.bookingStartsWithin(p.now, end))
+	barrier, known := v.barriers[key]
+	if known {
+		return barrier
+	}
 	var barred []int32
-	var barrier *rpc.Reservation
 	for _, node := range d.pool.nodes {
 		for _, exclusion := range p.time.rows[node].exclusions {
 			if exclusion.reservation != nil && exclusion.bars(p.now, end, d.reservation) {
@@ -135,23 +175,9 @@ func (f *Forecast) scarcity(d *demand) (rpc.JobReason, string) {
 			}
 		}
 	}
-	if barrier != nil && !p.couldRunWithout(d, barred) {
-		return rpc.JobReason_JOB_REASON_REQ_NODE_NOT_AVAIL, sentence("Nodes that it needs are in reservation %s from %s to %s",
-			barrier.Name, utc(fsm.Nanos(barrier.StartTime)), utc(fsm.Nanos(barrier.EndTime)))
+	if barrier != nil && p.couldRunWithout(&d.base, barred) {
+		barrier = nil
 	}
-	return rpc.JobReason_JOB_REASON_RESOURCES, ""
-}
-
-// estimate returns the earliest placement that the reserved starts leave for a job, or nil.
-func (f *Forecast) estimate(job *fsm.Job, d *demand, v *waitCause) *placement {
-	key := d.relaxesAt(job)
-	pl, known := v.estimates[key]
-	if !known {
-		if v.estimates == nil {
-			v.estimates = map[int64]*placement{}
-		}
-		pl = f.pass.earliestFor(job, d)
-		v.estimates[key] = pl
-	}
-	return pl
+	v.barriers[key] = barrier
+	return barrier
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/config/units"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc/taskset"
 )
 
 // mostListed is how many examples a sentence gives.
@@ -22,6 +24,14 @@ func count[N int | int64 | uint32](n N, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// label is fsm.Job.Label for a sentence, which has no room for all the ranges of an array.
+func label(job *fsm.Job) string {
+	if len(job.Tasks) <= mostListed {
+		return job.Label()
+	}
+	return fmt.Sprintf("%d_[%s,...]", job.ArrayId, taskset.Format(job.Tasks[:mostListed]))
 }
 
 // agree picks the form of a verb that goes with a count.
