@@ -18,13 +18,21 @@ const (
 	restingBytes, restingRounds = 4 << 20, 3
 	// At rest, it frees its garbage once that may be an eighth of the live heap, or this much if that is more.
 	leastGarbage = 16 << 20
+	// Jobs leave the state without allocating, so nothing tells of their garbage. A heap of more than largeHeap is therefore
+	// collected every sweepInterval, at rest or not. The cost lies in following pointers, so each scannedPerSecond bytes
+	// that hold some add a second.
+	largeHeap, sweepInterval, scannedPerSecond = 96 << 20, 5 * time.Second, 4 << 20
 )
 
 // paceMemory keeps the collector's headroom within bounds, and returns the garbage of a burst or a snapshot to the
-// system once the controller is at rest. It leaves both to an operator who has set GOGC.
+// system once the controller is at rest, and that of jobs that have left in any case. It leaves both to an operator who has set GOGC.
 func paceMemory(ctx context.Context) error {
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/scan/heap:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/free:bytes"},
+	}
 	var allocated, freedAt uint64
+	freed := time.Now()
 	for resting := 0; os.Getenv("GOGC") == "" && ctx.Err() == nil; {
 		metrics.Read(samples)
 		live, total := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
@@ -34,9 +42,11 @@ func paceMemory(ctx context.Context) error {
 			resting = 0
 		}
 		allocated = total
-		if resting >= restingRounds && total-freedAt > max(live/8, leastGarbage) {
+		scanned, held := samples[2].Value.Uint64(), samples[3].Value.Uint64()+samples[4].Value.Uint64()
+		overdue := held > largeHeap && time.Since(freed) > sweepInterval+time.Duration(scanned/scannedPerSecond)*time.Second
+		if overdue || resting >= restingRounds && total-freedAt > max(live/8, leastGarbage) {
 			debug.FreeOSMemory()
-			freedAt = total
+			freedAt, freed = total, time.Now()
 		}
 		select {
 		case <-ctx.Done():

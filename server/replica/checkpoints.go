@@ -11,8 +11,9 @@ import (
 	"github.com/quorate/quorate/fsm"
 )
 
-// A state is kept for checkpointLife after its Verify command, and at most maxCheckpoints are kept.
-const checkpointLife, maxCheckpoints = time.Minute, 4
+// A checkpoint lasts for checkpointLife after its Verify command, which is as long as the leader waits for a hash, and at
+// most maxCheckpoints are kept. Its state holds scripts that may have left since, and is let go once it is hashed.
+const checkpointLife, maxCheckpoints = 30 * time.Second, 4
 
 // checkpoints keeps the states at recent Verify commands, to be hashed if the leader asks.
 type checkpoints struct {

@@ -6,16 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"log/slog"
 	"os"
 	"runtime/debug"
-	"slices"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
-
-	"github.com/quorate/quorate/server/stall"
 )
 
 const repairAdvice = "empty the data directory, and run quorate join --replace"
@@ -99,73 +95,4 @@ func checkPages(path string) error {
 			})
 		})
 	})
-}
-
-// strictDisk ends the process at the first thing that it cannot write or read back. Given such an error,
-// raft would panic, or stay in the group as a member that can never catch up. Ending at once is as safe as
-// any crash.
-type strictDisk struct {
-	*disk
-	writes *stall.Watch
-	log    *slog.Logger
-}
-
-func (d strictDisk) must(err error, what string) error {
-	if err != nil {
-		d.log.Error("this controller stops, since it cannot "+what, "file", d.path, "error", err)
-		os.Exit(1)
-	}
-	return nil
-}
-
-const deleteStep = 2048
-
-const writing = "write its log; make room on that disk or replace it, and start the controller again"
-
-// write does one transaction.
-func (d strictDisk) write(transaction func() error) error {
-	return d.must(d.writes.Do(transaction), writing)
-}
-
-func (d strictDisk) StoreLog(entry *raft.Log) error { return d.StoreLogs([]*raft.Log{entry}) }
-
-func (d strictDisk) StoreLogs(entries []*raft.Log) error {
-	if slices.ContainsFunc(entries, func(entry *raft.Log) bool { return entry.Index%unmapEvery == 0 }) {
-		defer d.dropMappedPages()
-	}
-	return d.write(func() error { return d.disk.StoreLogs(entries) })
-}
-
-func (d strictDisk) DeleteRange(first, last uint64) error {
-	defer d.dropMappedPages()
-	// Bolt's cursor passes again over each page that it has emptied, and appends wait meanwhile. So old entries
-	// are deleted from the front in small transactions, each of which leaves a log without gaps. A range at the end of
-	// the log must be deleted in one.
-	oldest, oldestErr := d.FirstIndex()
-	newest, newestErr := d.LastIndex()
-	err := errors.Join(oldestErr, newestErr)
-	for front := first <= oldest && last < newest; err == nil && front && last-first > deleteStep; first += deleteStep {
-		err = d.write(func() error { return d.disk.DeleteRange(first, first+deleteStep-1) })
-		d.dropMappedPages() // Deleting an entry reads its page.
-	}
-	if err == nil {
-		err = d.write(func() error { return d.disk.DeleteRange(first, last) })
-	}
-	return d.must(err, writing)
-}
-
-func (d strictDisk) Set(key, value []byte) error {
-	return d.write(func() error { return d.disk.Set(key, value) })
-}
-
-func (d strictDisk) SetUint64(key []byte, value uint64) error {
-	return d.write(func() error { return d.disk.SetUint64(key, value) })
-}
-
-func (d strictDisk) GetLog(index uint64, entry *raft.Log) error {
-	err := d.disk.GetLog(index, entry)
-	if errors.Is(err, raft.ErrLogNotFound) {
-		return err
-	}
-	return d.must(err, "read its log")
 }

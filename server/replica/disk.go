@@ -19,6 +19,7 @@ import (
 
 const (
 	logFile       = "raft.db"
+	snapshotsDir  = "snapshots" // raft's name for it
 	snapshotsKept = 2
 	// format is the version of the data directory's layout.
 	format   = 1
@@ -51,7 +52,10 @@ func openFiles(dir string, log *slog.Logger) (*disk, error) {
 	}
 	d := &disk{checkedLog: checkedLog{store}, path: path, logger: raftLogger(log)}
 	// Snapshots hold every user's scripts, and raft makes them readable by all.
-	err = os.MkdirAll(filepath.Join(dir, "snapshots"), 0o700)
+	err = os.MkdirAll(filepath.Join(dir, snapshotsDir), 0o700)
+	if err == nil {
+		err = removeUnfinished(dir)
+	}
 	if err == nil {
 		d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, snapshotsKept, d.logger)
 	}

@@ -22,6 +22,10 @@ func (r *Replica) Run(ctx context.Context, lead func(context.Context, *Term) err
 		r.watch(ctx)
 		return nil
 	})
+	parts.Go(func() error {
+		r.compact(ctx, r.settings)
+		return nil
+	})
 	return parts.Wait()
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -19,6 +20,8 @@ type machine struct {
 	notify      func(fsm.Effects)
 	checkpoints checkpoints
 	applies     stall.Watch
+	load        func(*raft.Log) (*raft.Log, error) // returns the entry that a placeholder stands for
+	snapshotted atomic.Pointer[snapshotSize]
 
 	halt   sync.Once
 	halted chan struct{} // closed once the machine has met data that it cannot apply
@@ -29,7 +32,9 @@ var _ raft.BatchingFSM = (*machine)(nil)
 
 func newMachine(notify func(fsm.Effects)) *machine {
 	m := &machine{notify: notify, halted: make(chan struct{})}
+	m.load = func(entry *raft.Log) (*raft.Log, error) { return entry, nil }
 	m.published.set(fsm.New())
+	m.snapshotted.Store(new(snapshotSize))
 	return m
 }
 
@@ -71,7 +76,7 @@ func (m *machine) apply(entries []*raft.Log) []any {
 		if entry.Type != raft.LogCommand || m.err() != nil {
 			continue
 		}
-		cmd, err := fsm.Decode(entry.Data)
+		cmd, err := m.decode(entry)
 		if err != nil {
 			m.stop(fmt.Errorf("log entry %d: %w", entry.Index, err))
 			continue
@@ -92,16 +97,25 @@ func (m *machine) apply(entries []*raft.Log) []any {
 	return responses
 }
 
+func (m *machine) decode(entry *raft.Log) (*fsm.Command, error) {
+	whole, err := m.load(entry)
+	if err != nil {
+		return nil, err
+	}
+	return fsm.Decode(whole.Data)
+}
+
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	state, _ := m.published.get()
-	return snapshot{state}, m.err() // a halted machine's state is behind the index that raft would give it
+	return snapshot{m, state}, m.err() // a halted machine's state is behind the index that raft would give it
 }
 
 func (m *machine) Restore(source io.ReadCloser) error {
 	if err := m.err(); err != nil {
 		return err
 	}
-	state, err := fsm.Restore(source)
+	var size byteCount
+	state, err := fsm.Restore(io.TeeReader(source, &size))
 	if errors.Is(err, fsm.ErrTooNew) {
 		m.stop(err) // or raft would fall back on an older snapshot
 	}
@@ -109,12 +123,43 @@ func (m *machine) Restore(source io.ReadCloser) error {
 		return err
 	}
 	m.published.set(state)
+	m.noteSnapshot(state, size)
 	m.notify(fsm.Effects{AllNodes: true})
 	return nil
 }
 
-type snapshot struct{ state *fsm.State }
+// snapshotSize describes the last snapshot that was written or loaded.
+type snapshotSize struct {
+	index            uint64 // of its last command
+	bytes, blobBytes int64
+}
 
-func (s snapshot) Persist(sink raft.SnapshotSink) error { return s.state.Snapshot(sink) }
+func (m *machine) lastSnapshot() snapshotSize { return *m.snapshotted.Load() }
+
+func (m *machine) noteSnapshot(state *fsm.State, size byteCount) {
+	m.snapshotted.Store(&snapshotSize{state.Index(), int64(size), state.BlobBytes()})
+}
+
+// byteCount counts what is written to it.
+type byteCount int64
+
+func (c *byteCount) Write(data []byte) (int, error) {
+	*c += byteCount(len(data))
+	return len(data), nil
+}
+
+type snapshot struct {
+	machine *machine
+	state   *fsm.State
+}
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	var size byteCount
+	if err := s.state.Snapshot(io.MultiWriter(sink, &size)); err != nil {
+		return err
+	}
+	s.machine.noteSnapshot(s.state, size)
+	return nil
+}
 
 func (snapshot) Release() {}

@@ -2,15 +2,11 @@ package replica
 
 import (
 	"fmt"
-	"log/slog"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/quorate/quorate/server/stall"
 )
 
 // residentKB returns how much of a file that this process has mapped is resident.
@@ -29,43 +25,23 @@ func residentKB(t *testing.T, path string) (kilobytes int) {
 }
 
 func TestTheLogDoesNotStayInResidentMemory(t *testing.T) {
-	dir, err := filepath.EvalSymlinks(t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
-	files, err := createDisk(dir, "cluster", "member")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer files.Close()
-	log := strictDisk{files, new(stall.Watch), slog.New(slog.DiscardHandler)}
-	appendEntries := func(first, last uint64) {
-		var entries []*raft.Log
-		for index := first; index <= last; index++ {
-			entries = append(entries, &raft.Log{Index: index, Data: make([]byte, 1024)})
-		}
-		_ = log.StoreLogs(entries) // A strictDisk exits instead of failing.
-	}
-	readAll := func(first, last uint64) {
-		for index := first; index <= last; index++ {
-			if err := files.GetLog(index, new(raft.Log)); err != nil {
-				t.Fatal(err)
+	for _, size := range []int{1 << 10, 1 << 20} {
+		log := newTestLog(t)
+		count := 3 * mostMapped / max(size, leastMapped)
+		log.add(1, count, size)
+		for index := range uint64(count) {
+			must(t, log.disk.GetLog(index+1, new(raft.Log)))
+			if (index+2)%uint64(count/3) != 0 {
+				continue
+			}
+			if resident := residentKB(t, log.disk.file.path) << 10; resident > mostMapped+4*size {
+				t.Fatalf("%d bytes of the log are resident after reading %d entries of %d", resident, index+1, size)
 			}
 		}
-		if size := residentKB(t, files.path); size < 1024 {
-			t.Fatalf("reading the log made only %d kB of it resident", size)
+		must(t, log.disk.file.GetLog(1, new(raft.Log)))
+		must(t, log.DeleteRange(1, 10))
+		if resident := residentKB(t, log.disk.file.path); resident > 256 {
+			t.Errorf("%d kB of the log are resident after a compaction", resident)
 		}
-	}
-
-	appendEntries(1, unmapEvery-1)
-	readAll(1, unmapEvery-1)
-	appendEntries(unmapEvery, unmapEvery)
-	if size := residentKB(t, files.path); size > 256 {
-		t.Errorf("%d kB of the log are resident after %d entries", size, unmapEvery)
-	}
-	readAll(1, unmapEvery)
-	_ = log.DeleteRange(1, 10)
-	if size := residentKB(t, files.path); size > 256 {
-		t.Errorf("%d kB of the log are resident after a compaction", size)
 	}
 }

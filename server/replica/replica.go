@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -19,21 +21,17 @@ import (
 	"github.com/quorate/quorate/server/stall"
 )
 
-const (
-	cachedEntries = 1024
-	// batchEntries bounds one disk write, one call to a follower and one batch of the state machine.
-	batchEntries = 256
-)
-
 // Replica is one member of the Raft group.
 type Replica struct {
-	raft    atomic.Pointer[raft.Raft]
-	machine *machine
-	disk    *disk
-	streams *streams
-	log     *slog.Logger
+	raft     atomic.Pointer[raft.Raft]
+	machine  *machine
+	disk     *disk
+	entries  *logStore
+	streams  *streams
+	settings config.Daemon
+	log      *slog.Logger
 
-	electionTimeout           time.Duration // as set, before tune adds to it
+	followers                 followers
 	logWrites, snapshotWrites stall.Watch
 	withdrawn                 latest[bool]
 	calling                   sync.RWMutex // held for reading by each call of a Term into raft
@@ -66,7 +64,7 @@ func Open(settings config.Daemon, creds *auth.Credentials, notify func(fsm.Effec
 		return nil, errors.Join(fmt.Errorf("listen for Raft: %w", err), disk.Close())
 	}
 
-	r := &Replica{machine: newMachine(notify), disk: disk, log: log, electionTimeout: settings.ElectionTimeout}
+	r := &Replica{machine: newMachine(notify), disk: disk, log: log, settings: settings}
 	r.withdrawn.set(false)
 	r.leadership.set(Leadership{})
 	r.streams = &streams{Listener: listener, advertised: address(peer.RaftAddress(settings.Address())), client: creds.ClientTLS(), open: map[*stream]bool{}}
@@ -87,20 +85,23 @@ func (r *Replica) start(settings config.Daemon) error {
 	options.LeaderLeaseTimeout = settings.ElectionTimeout
 	options.SnapshotInterval = settings.SnapshotInterval
 	options.SnapshotThreshold = settings.SnapshotEntries
-	options.TrailingLogs = settings.TrailingEntries
+	options.TrailingLogs = math.MaxUint64 // compact deletes the old entries
 	options.BatchApplyCh = true
 	options.MaxAppendEntries = batchEntries
 
-	store := strictDisk{r.disk, &r.logWrites, r.log}
-	logs, err := raft.NewLogCache(cachedEntries, store)
+	store := &strictDisk{file: r.disk, writes: &r.logWrites, log: r.log}
+	entries, err := newLogStore(store)
 	if err != nil {
-		return err
+		return fmt.Errorf("read %s: %w", r.disk.path, err)
 	}
-	network := transport{leads: r.leads, campaigns: r.campaigns, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	r.entries, r.machine.load = entries, entries.load
+	network := transport{entries: entries, followers: &r.followers, leads: r.leads, campaigns: r.campaigns}
+	network.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: r.streams, MaxPool: 3, Timeout: ioTimeout, Logger: options.Logger, MsgpackUseNewTimeFormat: true,
-	})}
+	})
+	snapshots := watchedSnapshots{r.disk.snapshots, filepath.Join(settings.DataDir, snapshotsDir), &r.snapshotWrites}
 
-	started, err := newRaft(options, r.machine, logs, store, watchedSnapshots{r.disk.snapshots, &r.snapshotWrites}, network)
+	started, err := newRaft(options, r.machine, entries, store, snapshots, network)
 	if err != nil {
 		return errors.Join(fmt.Errorf("the log and the snapshots in %s cannot be loaded (%w); %s", settings.DataDir, err, repairAdvice), network.Close())
 	}
@@ -109,7 +110,7 @@ func (r *Replica) start(settings config.Daemon) error {
 }
 
 // newRaft starts raft, which panics if it has to fall back on a snapshot that the log does not reach.
-func newRaft(options *raft.Config, state raft.FSM, logs raft.LogStore, store strictDisk, snapshots raft.SnapshotStore, network raft.Transport) (started *raft.Raft, err error) {
+func newRaft(options *raft.Config, state raft.FSM, logs raft.LogStore, store raft.StableStore, snapshots raft.SnapshotStore, network raft.Transport) (started *raft.Raft, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)

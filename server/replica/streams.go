@@ -10,6 +10,10 @@ import (
 	"github.com/hashicorp/raft"
 )
 
+// sendBuffer bounds what a connection has on its way; Linux allows twice this. Left alone, TCP fills the queue of a slow
+// link, where heartbeats then wait until the followers call an election.
+const sendBuffer = 128 << 10
+
 var errWithdrawn = errors.New("this controller is stalled, and has withdrawn from the group")
 
 // streams carries Raft over mutual TLS, and can cut this controller off. A connection shakes hands at its
@@ -39,6 +43,9 @@ func (s *streams) Dial(target raft.ServerAddress, timeout time.Duration) (net.Co
 	if err != nil {
 		return nil, err
 	}
+	if err := conn.NetConn().(*net.TCPConn).SetWriteBuffer(sendBuffer); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
 	return s.track(conn)
 }
 
@@ -62,7 +69,7 @@ func (s *streams) track(conn *tls.Conn) (net.Conn, error) {
 	if s.cut {
 		return nil, errors.Join(errWithdrawn, conn.NetConn().Close())
 	}
-	tracked := &stream{conn, s}
+	tracked := &stream{patientConn{Conn: conn}, conn.NetConn(), s}
 	s.open[tracked] = true
 	return tracked, nil
 }
@@ -83,15 +90,16 @@ func (s *streams) setCut(cut bool) {
 	}
 	for open := range s.open {
 		// Closing the TLS connection would first wait to send an alert. Raft learns of it at its next read or write.
-		_ = open.NetConn().Close()
+		_ = open.socket.Close()
 	}
 	clear(s.open)
 }
 
 // stream is one open connection.
 type stream struct {
-	*tls.Conn
-	owner *streams
+	patientConn
+	socket net.Conn // below TLS
+	owner  *streams
 }
 
 func (s *stream) Close() error {

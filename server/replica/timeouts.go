@@ -53,7 +53,7 @@ func (c conditions) timeouts() timeouts {
 func (r *Replica) tune(ctx context.Context) error {
 	started := r.raft.Load()
 	lastLed := started.CurrentTerm()
-	current := timeouts{silence: r.electionTimeout, election: r.electionTimeout}
+	current := timeouts{silence: r.settings.ElectionTimeout, election: r.settings.ElectionTimeout}
 	tick := time.NewTicker(tuningInterval)
 	defer tick.Stop()
 	for {
@@ -62,7 +62,7 @@ func (r *Replica) tune(ctx context.Context) error {
 			lastLed = term
 		}
 		state, _ := r.State()
-		now := conditions{setting: r.electionTimeout, write: r.logWrites.Usual(), failedElections: term - min(term, lastLed)}
+		now := conditions{setting: r.settings.ElectionTimeout, write: r.logWrites.Usual(), failedElections: term - min(term, lastLed)}
 		now.nodes, now.jobs = state.Size()
 		if wanted := now.timeouts(); wanted != current {
 			if err := setTimeouts(started, wanted); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
@@ -54,7 +55,7 @@ func TestEveryControllersTimeoutGrowsWithTheCluster(t *testing.T) {
 		err = joining.Wait()
 		<-ctx.Done()
 		return err
-	})
+	}, func(*config.Daemon) {})
 	for _, m := range group {
 		await(t, "the timeout to grow", func() bool { return m.raft.Load().ReloadableConfig().HeartbeatTimeout == want })
 	}

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/server/stall"
 )
@@ -27,7 +25,7 @@ const (
 	applyLimit, applyLimitPerJob = 3 * time.Second, 30 * time.Microsecond
 	// One command also loads all the pieces of a backup that is being restored, and each holds thousands of jobs.
 	applyLimitPerPiece = 250 * time.Millisecond
-	// snapshotLimit is how long one step of writing a snapshot may take. The last step syncs the whole file.
+	// snapshotLimit is how long one step of writing a snapshot may take.
 	snapshotLimit = 10 * time.Second
 )
 
@@ -91,36 +89,3 @@ func (r *Replica) setWithdrawn(withdrawn bool) {
 	r.updateLeadership(func(s *Leadership) { s.Withdrawn = withdrawn })
 	r.withdrawn.set(withdrawn)
 }
-
-// watchedSnapshots times each step of writing a snapshot.
-type watchedSnapshots struct {
-	raft.SnapshotStore
-	writes *stall.Watch
-}
-
-func (s watchedSnapshots) Create(version raft.SnapshotVersion, index, term uint64, group raft.Configuration, groupIndex uint64, network raft.Transport) (raft.SnapshotSink, error) {
-	sink := watchedSink{writes: s.writes}
-	err := s.writes.Do(func() (err error) {
-		sink.SnapshotSink, err = s.SnapshotStore.Create(version, index, term, group, groupIndex, network)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return sink, nil
-}
-
-type watchedSink struct {
-	raft.SnapshotSink
-	writes *stall.Watch
-}
-
-func (s watchedSink) Write(data []byte) (written int, err error) {
-	err = s.writes.Do(func() (err error) {
-		written, err = s.SnapshotSink.Write(data)
-		return err
-	})
-	return written, err
-}
-
-func (s watchedSink) Close() error { return s.writes.Do(s.SnapshotSink.Close) }
