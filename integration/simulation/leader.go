@@ -202,8 +202,11 @@ type stream struct {
 	session  *tracker.Session
 	handler  *task
 	inbox    []*peer.SessionRequest
+	renewer  *task // runs beside the handler while there are renewals
+	renewal  *peer.Renewal
 	open     bool // it has been welcomed, and has not ended
 	updating bool
+	handled  bool // the handler has returned
 	detached bool
 }
 
@@ -220,14 +223,43 @@ func (s *stream) serve(hello *peer.Hello) {
 		if err == nil {
 			s.open = true
 			s.update()
+			s.renew()
 		}
 		for err == nil && self.await(func() bool { return len(s.inbox) > 0 }) && !self.cancelled {
 			batch := s.inbox
 			s.inbox = nil
 			err = s.session.Handle(background, batch)
 		}
-		s.session.Detach()
-		s.detached = true
+		s.handled = true
+		s.End(err)
+		if s.renewer == nil {
+			s.detach()
+		}
+	})
+}
+
+func (s *stream) detach() {
+	s.session.Detach()
+	s.detached = true
+}
+
+// renew answers the latest renewal, and any that arrives meanwhile.
+func (s *stream) renew() {
+	if !s.open || s.renewer != nil || s.renewal == nil {
+		return
+	}
+	s.renewer = s.term.spawn(func(self *task) {
+		for s.renewal != nil && !self.cancelled {
+			renewal := s.renewal
+			s.renewal = nil
+			if err := s.session.Renew(background, renewal); err != nil {
+				s.End(err)
+			}
+		}
+		s.renewer = nil
+		if s.handled {
+			s.detach()
+		}
 	})
 }
 
@@ -246,6 +278,10 @@ func (s *stream) receive(request *peer.SessionRequest) {
 	s.session.Receive(request)
 	s.inbox = append(s.inbox, request)
 	s.handler.wake()
+	if request.Renewal != nil {
+		s.renewal = request.Renewal
+		s.renew()
+	}
 }
 
 func (s *stream) send(response *peer.SessionResponse) error {
@@ -286,6 +322,9 @@ func (s *stream) End(error) {
 	s.up.closed, s.open = true, false
 	if s.handler != nil {
 		s.handler.cancel()
+	}
+	if s.renewer != nil {
+		s.renewer.cancel()
 	}
 	s.down.send(func() { s.agent.hangUp(s) })
 }

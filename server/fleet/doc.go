@@ -11,7 +11,9 @@
 //
 //	receive  reads the stream, and passes a witness's answer on at once, since such answers are timed
 //	handle   commits what the node has said, in batches
-//	send     writes what has changed for the node whenever it is woken, and the leases and queries that are queued
+//	send     writes what has changed for the node whenever it is woken, and before that any lease or query that is queued
+//
+// A renewal of the lease has a goroutine of its own while it lasts, so that it never waits for the node's reports.
 //
 // [Fleet.Run] is one more goroutine, which has the tracker review all nodes at least once a second.
 //

@@ -2,6 +2,8 @@ package fleet
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -23,6 +25,9 @@ type nodeStream struct {
 
 	news   wakeup                     // the state or the suggestion may have changed
 	outbox chan *peer.SessionResponse // leases and queries
+
+	renewal  atomic.Pointer[peer.Renewal] // the latest, until a goroutine takes it
+	renewing sync.Mutex                   // held while one is answered
 
 	pathQueries    chan *peer.PathQuery // a queue of their own, so that they cannot fill the outbox and cost a lease
 	pathCheckSlots chan struct{}        // has an entry for each of the node's failed paths that is being checked now
@@ -69,9 +74,12 @@ func (f *Fleet) serve(ctx context.Context, node string, stream peer.NodeService_
 	// Send and Recv can block until this function returns, so they cannot be waited for here.
 	inbox := make(chan *peer.SessionRequest, queueLength)
 	inbox <- first
+	s.renew(ctx, first.Renewal)
 	go func() { cancel(s.send(ctx)) }()
 	go func() { cancel(f.receive(ctx, s, inbox)) }()
 	cancel(s.handle(ctx, inbox))
+	s.renewing.Lock() // No renewal begins once ctx has ended.
+	defer s.renewing.Unlock()
 	return context.Cause(ctx)
 }
 
@@ -94,6 +102,10 @@ func (s *nodeStream) attach(ctx context.Context) error {
 func (s *nodeStream) send(ctx context.Context) error {
 	err := s.session.Update(s.stream.Send)
 	for err == nil {
+		news := s.news
+		if len(s.outbox) > 0 {
+			news = nil // An update may be large, and a lease should not wait for it.
+		}
 		select {
 		case <-ctx.Done():
 			return nil
@@ -101,7 +113,7 @@ func (s *nodeStream) send(ctx context.Context) error {
 			err = s.stream.Send(message)
 		case query := <-s.pathQueries:
 			err = s.stream.Send(&peer.SessionResponse{PathQuery: query})
-		case <-s.news:
+		case <-news:
 			err = s.session.Update(s.stream.Send)
 		}
 	}
@@ -115,6 +127,7 @@ func (f *Fleet) receive(ctx context.Context, s *nodeStream, inbox chan<- *peer.S
 			return status.Errorf(codes.Unavailable, "the session ended: %v", err)
 		}
 		s.session.Receive(request)
+		s.renew(ctx, request.Renewal)
 		if request.PathAnswer != nil {
 			f.paths.recordAnswer(s.node, request.PathAnswer)
 		}
@@ -125,6 +138,23 @@ func (f *Fleet) receive(ctx context.Context, s *nodeStream, inbox chan<- *peer.S
 			return nil
 		}
 	}
+}
+
+// renew answers a renewal in the background, if there is one. Of those that arrive meanwhile, the last is answered next.
+func (s *nodeStream) renew(ctx context.Context, renewal *peer.Renewal) {
+	if renewal == nil || s.renewal.Swap(renewal) != nil {
+		return
+	}
+	go func() {
+		s.renewing.Lock()
+		defer s.renewing.Unlock()
+		if ctx.Err() != nil {
+			return
+		}
+		if err := s.session.Renew(ctx, s.renewal.Swap(nil)); err != nil {
+			s.cancel(err)
+		}
+	}()
 }
 
 // handle acts on what the node says. All that arrives during one commit goes into the next.

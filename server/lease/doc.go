@@ -76,6 +76,10 @@
 //
 // The leader restarts its clock after t. So when that clock shows W, this lease has been over for at least the margin.
 //
+// A renewal that is late is safe, but may cost the node its jobs. So it waits for little of what users do. It does not wait
+// for the node's reports, the barrier waits only for the few commands in flight (server/replica), and the Lease goes before
+// any assignment that has yet to be sent. A session renews one lease at a time, so grants keep the order of their documents.
+//
 // # An outage of the controllers
 //
 // With the default L, and a last renewal that was asked for at 0:00:
@@ -155,7 +159,7 @@
 // # Where the code is
 //
 //	server/lease          Table, the leader's clocks and its decision to give up; Chooser
-//	server/fleet/tracker  sends and receives the leader's messages: Session.renew, and Tracker.Review, which calls the Table
+//	server/fleet/tracker  sends and receives the leader's messages: Session.Renew, and Tracker.Review, which calls the Table
 //	fsm                   applies GiveUpNode, SetWitnesses and ShortenLease
 //	agent/reconcile       the agent's renewals (renewer.go), and its part as a witness (witness.go)
 //	agent/lease           the keeper's rules: when an attempt may start, and when it must be killed

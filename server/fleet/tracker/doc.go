@@ -12,9 +12,10 @@
 //  3. [Session.Register] passes a Raft barrier and commits the Hello. If the agent lacks the records of attempts that the
 //     node still holds, it may be another host under the same name, and the session waits without work instead (wait.go).
 //  4. [Session.Update] sends a Welcome that lists the node's attempts. After that it sends only the difference between
-//     what it has sent and the committed state, whenever [Tracker.Notify] wakes it (outbound.go).
-//  5. [Session.Receive] and [Session.Handle] take what the node says. Handle commits reports, renews the lease and records
-//     witnesses (inbound.go).
+//     what it has sent and the committed state, whenever [Tracker.Notify] wakes it. It sends a message of at most 1 MiB,
+//     or one assignment, at a time, and users take turns (outbound.go).
+//  5. [Session.Receive], [Session.Handle] and [Session.Renew] take what the node says. Handle commits reports and records
+//     witnesses. Renew renews the lease meanwhile (inbound.go).
 //  6. Any error ends the session, and [Session.Detach] removes it. The node then opens another, and repeats whatever has not
 //     been confirmed.
 //

@@ -21,6 +21,9 @@ import (
 // one report and of one step, which may hold a long host list.
 const maxReports, maxReportSize, maxStepSize = 1024, 4 * limits.Label, 64 * limits.Label
 
+// maxReportsSize bounds the bytes of one command's reports, and those of its steps.
+const maxReportsSize = 256 << 10
+
 // Receive takes a request as it arrives. Witnesses' answers are timed, so they do not queue behind commits.
 func (s *Session) Receive(request *peer.SessionRequest) {
 	if request.WitnessAnswer != nil {
@@ -41,7 +44,7 @@ func (t *Tracker) Load(node string) *rpc.NodeLoad {
 	return nil
 }
 
-// Handle acts on some requests together, after Receive has had them.
+// Handle acts on some requests together, after Receive has had them. It leaves the grant of a lease to Renew.
 func (s *Session) Handle(ctx context.Context, requests []*peer.SessionRequest) error {
 	if s.waitReason != "" {
 		return nil
@@ -56,7 +59,7 @@ func (s *Session) Handle(ctx context.Context, requests []*peer.SessionRequest) e
 	}
 	view, _ := s.tracker.Term.State()
 	schema.Trim(batch, view.ClusterVersion())
-	for _, step := range []func(context.Context, *peer.SessionRequest) error{s.drain, s.report, s.renew, s.recordUnreached, s.changeWitnesses} {
+	for _, step := range []func(context.Context, *peer.SessionRequest) error{s.drain, s.report, s.recordUnreached, s.changeWitnesses} {
 		if err := step(ctx, batch); err != nil {
 			return err
 		}
@@ -72,10 +75,10 @@ func (s *Session) report(ctx context.Context, request *peer.SessionRequest) erro
 	}
 	steps := slices.DeleteFunc(request.Steps, func(step *rpc.Step) bool { return proto.Size(step) > maxStepSize })
 	for reports := request.Reports; len(steps)+len(reports) > 0; {
-		news := &fsm.ReportAttempts{Node: s.node, Steps: steps[:min(len(steps), maxReports)]}
+		news := &fsm.ReportAttempts{Node: s.node, Steps: forOneCommand(steps)}
 		steps = steps[len(news.Steps):]
 		if len(steps) == 0 { // an attempt's end must be committed after its steps
-			news.Reports = reports[:min(len(reports), maxReports)]
+			news.Reports = forOneCommand(reports)
 			reports = reports[len(news.Reports):]
 		}
 		if err := s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: news}}); err != nil {
@@ -83,6 +86,18 @@ func (s *Session) report(ctx context.Context, request *peer.SessionRequest) erro
 		}
 	}
 	return nil
+}
+
+// forOneCommand returns as many of the first reports or steps as one command may hold.
+func forOneCommand[M proto.Message](all []M) []M {
+	size := 0
+	for i, next := range all {
+		size += proto.Size(next)
+		if i == maxReports || size > maxReportsSize {
+			return all[:i]
+		}
+	}
+	return all
 }
 
 func (s *Session) drain(ctx context.Context, request *peer.SessionRequest) error {
@@ -95,11 +110,11 @@ func (s *Session) drain(ctx context.Context, request *peer.SessionRequest) error
 	return s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}})
 }
 
-// renew grants a lease. The barrier shows that no later leader had begun to count the node's silence when the keeper
+// Renew grants a lease. The barrier shows that no later leader had begun to count the node's silence when the keeper
 // asked, and confirm shows that this leader has not decided to give the node up. server/lease/doc.go has the proof.
-func (s *Session) renew(ctx context.Context, request *peer.SessionRequest) error {
-	renewal := request.Renewal
-	if renewal == nil {
+// It may run beside Handle, so that it does not wait for the node's reports, but not beside itself.
+func (s *Session) Renew(ctx context.Context, renewal *peer.Renewal) error {
+	if s.waitReason != "" {
 		return nil
 	}
 	if _, err := s.tracker.Term.Read(ctx); err != nil {

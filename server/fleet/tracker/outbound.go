@@ -13,7 +13,7 @@ import (
 	"github.com/quorate/quorate/server/sched"
 )
 
-// messageSize is the size past which assignments go into a further message.
+// messageSize bounds a message to a node. An assignment that is larger goes alone.
 const messageSize = 1 << 20
 
 // sentState is what a node has been sent on one stream.
@@ -21,9 +21,17 @@ type sentState struct {
 	toWait      bool
 	settings    *peer.NodeSettings
 	assignments map[uint64]sentAssignment // by job id
+	turn        uint64                    // the number of assignments that have been sent
+	lastTurns   map[uint32]uint64         // by uid, while more is to be sent than a message holds
 }
 
 type sentAssignment struct {
+	orders
+	turn uint64 // at which it was last sent, or 0 if only the Welcome has named it
+}
+
+// orders is what can change in an assignment.
+type orders struct {
 	attempt   uint32
 	epoch     uint64
 	mayRun    bool
@@ -34,7 +42,8 @@ type sentAssignment struct {
 	firstGone bool
 }
 
-// Update sends the node the difference between what it has been sent and what is committed, if there is one.
+// Update sends the node the difference between what it has been sent and what is committed, if there is one. It sends
+// one message, and wakes the stream again if more is left, so that a lease or another user's job can come between.
 func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 	if s.waitReason != "" {
 		return s.tellToWait(send)
@@ -49,7 +58,10 @@ func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 	if sent.settings == nil {
 		message.Welcome = new(peer.Welcome)
 		for _, assigned := range view.Assignments(s.node) {
-			message.Welcome.Attempts = append(message.Welcome.Attempts, view.Job(assigned.JobId).AttemptID())
+			id := view.Job(assigned.JobId).AttemptID()
+			message.Welcome.Attempts = append(message.Welcome.Attempts, id)
+			// It may end before its assignment is sent, and the node must hear of that.
+			sent.assignments[id.JobId] = sentAssignment{orders: orders{attempt: id.Attempt, epoch: id.ClusterEpoch}}
 		}
 	}
 	if settings := s.settings(view, node); !proto.Equal(settings, sent.settings) {
@@ -63,50 +75,88 @@ func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 	}
 	slices.SortFunc(message.Released, func(a, b *peer.AttemptId) int { return cmp.Compare(a.JobId, b.JobId) })
 
-	size := proto.Size(message)
-	for _, assigned := range view.Assignments(s.node) {
-		assignment := sent.change(view, node, assigned)
-		if assignment == nil {
-			continue
-		}
-		for _, allocation := range assignment.Launch.GetAllocations() {
-			assignment.Launch.Hardware = append(assignment.Launch.Hardware, s.tracker.offered(view, allocation.Node))
-		}
-		message.Assignments = append(message.Assignments, assignment)
-		size += proto.Size(assignment)
-		if size > messageSize {
-			if err := send(message); err != nil {
-				return err
-			}
-			message, size = new(peer.SessionResponse), 0
-		}
+	if left := s.addAssignments(message, view, node); left {
+		s.stream.Wake()
+	} else {
+		sent.lastTurns = nil
 	}
-	if size == 0 {
+	if proto.Size(message) == 0 {
 		return nil
 	}
 	return send(message)
 }
 
-// change returns an assignment as the node should hear it, if the node has not been sent it, and notes that it has.
-func (s *sentState) change(view *fsm.State, node *fsm.Node, assigned *fsm.Assignment) *peer.Assignment {
-	job := view.Job(assigned.JobId)
-	attempt, run := job.LastAttempt(), job.Run
-	current := sentAssignment{
-		attempt: attempt.Number, epoch: run.Epoch, mayRun: assigned.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
-		stop: run.Stop, signals: len(run.Signals), phase: assigned.Phase,
-		firstGone: view.Assignment(attempt.Allocations[0].Node, job.Id) == nil,
+// addAssignments fills a message with changed assignments, and reports whether any are left.
+func (s *Session) addAssignments(message *peer.SessionResponse, view *fsm.State, node *fsm.Node) (left bool) {
+	size := proto.Size(message)
+	for _, change := range s.sent.changes(view, s.node) {
+		assignment := s.assignment(view, node, change)
+		added := proto.Size(assignment)
+		if size > 0 && size+added > messageSize {
+			return true
+		}
+		message.Assignments, size = append(message.Assignments, assignment), size+added
+		s.sent.note(change)
 	}
-	old, known := s.assignments[job.Id]
-	if old == current {
-		return nil
+	return false
+}
+
+// change is an assignment that the node has not been sent as it is now.
+type change struct {
+	job      *fsm.Job
+	assigned *fsm.Assignment
+	orders   orders
+	sent     sentAssignment
+}
+
+// changes returns a node's changed assignments in the order in which they are sent. The user who has waited longest comes
+// first. Of one user's, an order to stop comes first, since another's job may wait for that, and then the one that has waited longest.
+func (s *sentState) changes(view *fsm.State, node string) (changes []change) {
+	for _, assigned := range view.Assignments(node) {
+		job := view.Job(assigned.JobId)
+		attempt, run := job.LastAttempt(), job.Run
+		current := orders{
+			attempt: attempt.Number, epoch: run.Epoch, mayRun: assigned.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
+			stop: run.Stop, signals: len(run.Signals), phase: assigned.Phase,
+			firstGone: view.Assignment(attempt.Allocations[0].Node, job.Id) == nil,
+		}
+		if sent := s.assignments[job.Id]; sent.turn == 0 || sent.orders != current {
+			changes = append(changes, change{job, assigned, current, sent})
+		}
 	}
-	s.assignments[job.Id] = current
+	slices.SortStableFunc(changes, func(a, b change) int {
+		return cmp.Or(cmp.Compare(s.lastTurns[a.job.Owner.Uid], s.lastTurns[b.job.Owner.Uid]), cmp.Compare(a.rank(), b.rank()))
+	})
+	return changes
+}
+
+// rank orders one user's changes.
+func (c change) rank() uint64 {
+	if c.orders.stop != c.sent.stop {
+		return 0
+	}
+	return 1 + c.sent.turn
+}
+
+func (s *sentState) note(sent change) {
+	if s.lastTurns == nil {
+		s.lastTurns = map[uint32]uint64{}
+	}
+	s.turn++
+	s.assignments[sent.job.Id], s.lastTurns[sent.job.Owner.Uid] = sentAssignment{sent.orders, s.turn}, s.turn
+}
+
+// assignment returns a change as the node should hear it.
+func (s *Session) assignment(view *fsm.State, node *fsm.Node, c change) *peer.Assignment {
 	assignment := &peer.Assignment{
-		Id: job.AttemptID(), MayRun: current.mayRun, TimeLimit: attempt.TimeLimit,
-		Stop: run.Stop, Signals: run.Signals, Phase: assigned.Phase, FirstEnded: current.firstGone,
+		Id: c.job.AttemptID(), MayRun: c.orders.mayRun, TimeLimit: c.job.LastAttempt().TimeLimit,
+		Stop: c.orders.stop, Signals: c.job.Run.Signals, Phase: c.orders.phase, FirstEnded: c.orders.firstGone,
 	}
-	if !known {
-		assignment.Launch = launch(view, node, job, assigned)
+	if c.sent.turn == 0 {
+		assignment.Launch = launch(view, node, c.job, c.assigned)
+		for _, allocation := range assignment.Launch.Allocations {
+			assignment.Launch.Hardware = append(assignment.Launch.Hardware, s.tracker.offered(view, allocation.Node))
+		}
 	}
 	return assignment
 }

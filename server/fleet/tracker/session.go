@@ -27,7 +27,7 @@ type Stream interface {
 	End(cause error)
 }
 
-// Session is one node's stream. Attach and Register come first. After them Update, Receive and Handle may
+// Session is one node's stream. Attach and Register come first. After them Update, Receive, Handle and Renew may
 // each run on a goroutine of its own, and an error from any ends the session.
 type Session struct {
 	tracker *Tracker

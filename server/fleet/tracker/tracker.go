@@ -111,7 +111,7 @@ func (t *Tracker) admit(s *Session) error {
 	return nil
 }
 
-// Detach ends an attached session, once Register and Handle have returned.
+// Detach ends an attached session, once Register, Handle and Renew have returned.
 func (s *Session) Detach() {
 	s.tracker.mu.Lock()
 	delete(s.tracker.sessions, s.node)
