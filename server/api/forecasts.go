@@ -21,10 +21,14 @@ type forecastCache struct {
 
 // of returns a forecast of a view. A call must ask once and keep the answer for all its rows, since a reader of
 // another view replaces it here.
-func (c *forecastCache) of(view *fsm.State) *sched.Forecast {
+func (c *forecastCache) of(view *fsm.State) *sched.Forecast { return c.forPage(view, "") }
+
+// forPage is of for a page of a listing. A later page makes do with a recent forecast of another view. A forecast
+// costs a look at every group, so on a busy cluster one for each page would cost the square of the queue's length.
+func (c *forecastCache) forPage(view *fsm.State, token string) *sched.Forecast {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.view != view || time.Since(c.made) > forecastLife {
+	if c.view != view && token == "" || time.Since(c.made) > forecastLife {
 		c.view, c.made = view, time.Now()
 		c.forecast = sched.NewForecast(view, c.made.UnixNano())
 	}

@@ -96,7 +96,7 @@ func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryReques
 	if err != nil {
 		return nil, err
 	}
-	page := &historyPage{view: view, forecast: s.forecasts.of(view), search: search, wasThere: wasThere}
+	page := &historyPage{view: view, forecast: s.forecasts.forPage(view, request.PageToken), search: search, wasThere: wasThere}
 	page.items = encodedPage{specWriter: specWriter{call: callOf(ctx), shares: request.ShareSpecs, brief: request.Brief}, most: pageSize(request.PageSize)}
 	if err := page.fill(ctx); err != nil {
 		return nil, err

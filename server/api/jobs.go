@@ -38,7 +38,7 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 	if err != nil {
 		return nil, err
 	}
-	response, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, s.forecasts.of(view)
+	response, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, s.forecasts.forPage(view, request.PageToken)
 	page := encodedPage{specWriter: specWriter{call: callOf(ctx), shares: request.ShareSpecs}, most: pageSize(request.PageSize)}
 	brief, single := briefDescriber{}, &rpc.ListJobsResponse{Jobs: []*rpc.Job{nil}}
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
@@ -131,7 +131,7 @@ func (s *Server) ListPriorities(ctx context.Context, request *rpc.ListPriorities
 	if err != nil {
 		return nil, err
 	}
-	response, jobs, forecast := new(rpc.ListPrioritiesResponse), 0, s.forecasts.of(view)
+	response, jobs, forecast := new(rpc.ListPrioritiesResponse), 0, s.forecasts.forPage(view, request.PageToken)
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
 		if jobs >= pageSize(request.PageSize) || len(response.Priorities) >= pageItems {
 			return false
