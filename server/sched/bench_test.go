@@ -6,6 +6,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -193,4 +194,45 @@ func cpuMilliseconds(t failer) float64 {
 		t.Fatalf("%v", err)
 	}
 	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6
+}
+
+// BenchmarkLargestJobs plans for 10,000 nodes, of which half are busy, with 2,000 of one user's jobs that are each costly in some way.
+func BenchmarkLargestJobs(b *testing.B) {
+	for name, differ := range map[string]func(int, *rpc.JobSpec){
+		"wide": func(i int, spec *rpc.JobSpec) {
+			spec.Resources.MinNodes, spec.Resources.Exclusive, spec.Resources.TimeLimit = 9000, true, seconds(7200+i)
+		},
+		"names": func(i int, spec *rpc.JobSpec) {
+			spec.Resources.ExcludedNodes = strings.Repeat("node[1-1000],", 99) + fmt.Sprint("node", 1001+i)
+		},
+		"constraint": func(i int, spec *rpc.JobSpec) {
+			spec.Resources.Constraint, spec.Resources.TmpDiskMb = strings.Repeat("x&", 511)+"x", uint64(i)
+		},
+		"tasks": func(i int, spec *rpc.JobSpec) { spec.Resources.Tasks = uint32(200_000 + i) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			c := newCluster(b)
+			c.configure(`nodes: [{names: "node[1-10000]", features: x}]`)
+			c.join("node[1-10000]", &rpc.Hardware{Cpus: 32, MemoryMb: 1_000_000, TmpDiskMb: 10_000})
+			obstructions["reserved"](c, 10_000)
+			c.settle()
+			c.now += second
+			for i := range 2000 { // Admission is left out, since it would take most of the time.
+				spec := &rpc.JobSpec{Partitions: []string{"batch"}, Resources: minutes(120), Nice: 100_000}
+				differ(i, spec)
+				c.apply(&fsm.Command{Op: &fsm.Command_Submit{Submit: &fsm.Submit{Spec: spec, Owner: c.user("alice"), Script: emptyBlob, Environment: emptyBlob}}})
+			}
+			c.submit("bob", &rpc.JobSpec{Resources: minutes(1), Nice: 200_000}, false)
+			var planner Planner
+			before := cpuMilliseconds(b)
+			planner.Plan(c.state, c.now)
+			first := cpuMilliseconds(b) - before
+			measure(b, func() {
+				if len(planner.Plan(c.state, c.now).Schedule.GetStarts()) == 0 {
+					b.Fatal("the other user's job does not start")
+				}
+			})
+			b.ReportMetric(first, "first-cpu-ms")
+		})
+	}
 }

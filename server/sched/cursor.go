@@ -11,8 +11,9 @@ import (
 // class is an fsm.Class within one pass, with what the pass has learnt about it.
 type class struct {
 	*fsm.Class
-	owner  owner
-	groups int
+	owner         owner
+	groups        int
+	reservedNodes *int // of all its user's reserved starts
 
 	overLimit, cannotStart, cannotReserve frontier
 }
@@ -47,11 +48,16 @@ func (p *pass) openCursors() bool {
 		groups += queued.groups
 	}
 	p.cursors, p.groups = slices.Grow(p.cursors, groups), groups // Pointers into it stay good.
-	for _, queued := range classes {
+	reservedNodes := make([]int, len(classes))
+	for i, queued := range classes {
+		if i > 0 && queued.Owner.Uid != classes[i-1].Owner.Uid {
+			reservedNodes = reservedNodes[1:]
+		}
 		if p.site.Partition(queued.Partition) == nil {
 			continue
 		}
-		of := &class{Class: queued.Class, groups: queued.groups, owner: p.site.ownerCache.owner(p.view, queued.Owner, queued.Account, queued.QOS, queued.Partition)}
+		of := &class{Class: queued.Class, groups: queued.groups, reservedNodes: &reservedNodes[0]}
+		of.owner = p.site.ownerCache.owner(p.view, queued.Owner, queued.Account, queued.QOS, queued.Partition)
 		switch least := p.leastOf(of); {
 		case least != nil && p.isOverLimit(least, &of.owner):
 		case least != nil && !p.canStart(least) && !p.mayStillPreempt(least, of.owner.preemptsAs()):

@@ -8,6 +8,8 @@
 //
 //   - [Plan] makes one pass over the queue, and returns the jobs to start and to preempt. The leader commits that
 //     as an fsm.Schedule, whose every decision the state machine checks again. Then the leader plans again.
+//   - A [Planner] is Plan for the leader, beside users who may be heavy or hostile. It alone keeps state between passes,
+//     and is not safe for concurrent use.
 //   - A [Forecast] makes the same pass but keeps its workings, and answers from them why a job waits and when it
 //     should start. So an explanation cannot disagree with a decision.
 //   - [Admit] says whether a job could ever run, were the cluster empty.
@@ -18,11 +20,12 @@
 //
 //  1. A request (request.go) is the job's rpc.Resources with every default and implication worked out: between 1 and
 //     16 nodes, 16 tasks of one CPU, 2 GiB for each CPU. The meaning of a new option belongs here.
-//  2. A shape (shape.go) is a request in one partition, together with the nodes on which the job has failed. It is
-//     narrower than an fsm.Shape: all jobs with the same fsm.Group.ShapeKey have one shape. It holds the pool of nodes
-//     that could take a part of the job, or the reason why the job can never run. The site (site.go) is the cluster's
-//     layout in arrays, and it keeps each shape until the layout changes.
-//  3. A demand (demand.go) is a shape within one pass, with what that pass has learnt about it.
+//  2. A shape (shape.go) is a request in one partition, together with the nodes on which the job has failed. It holds
+//     the pool of nodes that could take a part of the job, or the reason why the job can never run. The site (site.go)
+//     is the cluster's layout in arrays. It compiles a shape once for all jobs with one fsm.Class.ShapeKey, whatever their
+//     times, and for all amounts of memory that fit on each node equally often (figures.go).
+//  3. A base (demand.go) is a compiled shape within one pass. A demand is a base with a job's own fsm.Figures, here the
+//     hour and the 2 GiB, and with what the pass has learnt about it.
 //  4. The timeline (timeline.go) has what is free on each node from now on, as a resource.Vector for each stretch of
 //     time. For the hour that the job would run, each node of the pool makes an offer (offer.go): the most tasks and
 //     GPUs of this job that it could take. A node that can take none gives an obstacle instead, and that is what an
@@ -35,9 +38,9 @@
 //
 // # One pass
 //
-// The state keeps the waiting jobs in groups, whose jobs differ only in how long they have waited. A pass has a cursor
-// in each group (serve.go) and always serves the cursor whose job ranks best (priority.go). So its cost depends on
-// the number of groups, and not on the number of jobs. plan.go sets up a pass, and pass.run takes it from step 2:
+// The state keeps the waiting jobs in groups, whose jobs differ only in how long they have waited. The groups of a class differ
+// only in their figures and nice values. A pass has a cursor in each group (cursor.go) and always serves the cursor whose
+// job ranks best (serve.go, priority.go). plan.go sets up a pass, and pass.run takes it from step 2:
 //
 //  1. Fill the timeline with the running jobs, each until its time limit, and with the advance reservations.
 //  2. Serve the jobs that have preempted others in an earlier pass. Each has a claim on what its victims free (claim.go).
@@ -52,15 +55,27 @@
 //
 // # What keeps a pass fast
 //
-// Free resources only shrink during a pass. So once a job of some shape has not fitted, no later job of that shape is
-// tried. Once no shape is left that could start or preempt, the pass ends, since reserved starts only serve to hold
+// Free resources only shrink during a pass. So once a job of some demand has not fitted, no later job of that demand is
+// tried. In a large class, no job that asks for at least as much is tried either (frontier.go), and such a group costs
+// only its cursor. Once no job is left that could start or preempt, the pass ends, since reserved starts only serve to hold
 // such jobs back. On a full cluster a pass therefore does little more than fill the timeline.
 //
-// What outlasts a pass is cached on the site: shapes, pools, owners' limits, fairshare ranks and the running jobs'
-// holdings. No cache changes an answer, and the site is dropped with its layout.
+// What outlasts a pass is cached on the site: shapes and pools, within a budget of bytes (shape_cache.go), owners' limits,
+// fairshare ranks and the running jobs' holdings. No cache changes an answer, and the site is dropped with its layout.
+//
+// # What one user can cost
+//
+//   - Each class costs a look at every node. A Planner's pass and a Forecast take a user's oldest classes up to a budget,
+//     and the others take turns (turns.go). The Planner rests only once each has had its turn.
+//   - A user's reserved starts are bounded in nodes (reserved_starts.go), and a Schedule in decisions and nodes (plan.go).
+//   - A start is dropped if its own job has changed since the plan. A user who keeps causing that is left out of a pass
+//     (planner.go).
+//   - A Forecast sorts only as much of the queue as a question needs (waiting.go), shares estimates between jobs of nearly
+//     the same figures (estimate.go), and bounds what it keeps between questions.
 //
 // # Tests
 //
 // testdata has scenarios as text; its README gives their language. twin_test.go has a naive scheduler that tries every
-// set of nodes, and property_test.go holds each pass to it on random small clusters.
+// set of nodes, and property_test.go holds each pass to it on random small clusters. figures_test.go holds passes
+// over long queues to ones that try every group.
 package sched

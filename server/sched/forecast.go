@@ -9,7 +9,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// Forecast answers questions about one view of the state, from a pass that it makes at the first one.
+// Forecast answers questions about one view of the state, from a pass that it makes at the first one. Outlook
+// and Priorities also take a job of another view, and say how it would stand in this one.
 type Forecast struct {
 	view *fsm.State
 	now  int64

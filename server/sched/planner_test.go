@@ -205,6 +205,27 @@ func TestScheduleStaysSmall(t *testing.T) {
 	}
 }
 
+func TestReservedStartsOfOneUserAreBounded(t *testing.T) {
+	const nodes = 2048
+	c := newCluster(t)
+	c.join(fmt.Sprintf("node[1-%d]", nodes), &rpc.Hardware{Cpus: 1, MemoryMb: 1000})
+	c.mustSubmit("resident", minutes(10))
+	c.settle()
+	wide := minutes(10)
+	wide.MinNodes = nodes
+	for range 40 {
+		c.mustSubmit("alice", wide)
+	}
+	c.submit("bob", &rpc.JobSpec{Resources: wide, Nice: 1000}, false)
+	starts := map[string]int{}
+	for _, start := range NewForecast(c.state, c.now).ReservedStarts() {
+		starts[start.User]++
+	}
+	if starts["alice"] != maxReservedNodes/nodes || starts["bob"] != 1 {
+		t.Errorf("the reserved starts are %v", starts)
+	}
+}
+
 func TestExplanationsStayShort(t *testing.T) {
 	c := obstructedCluster(t, 8, "no-memory")
 	var tasks []*rpc.TaskRange

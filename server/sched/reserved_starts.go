@@ -3,6 +3,10 @@ package sched
 // maxOutliers bounds the reserved starts that a queue gives beyond scheduler.reservations, to jobs on other nodes.
 const maxOutliers = 128
 
+// maxReservedNodes is how many nodes one user's reserved starts may add up to before that user gets no more. Each costs a look at
+// the nodes of all those before it.
+const maxReservedNodes = 32 << 10
+
 // reservedStarts is the reserved starts that one queue has given out.
 type reservedStarts struct {
 	jobs, demands int

@@ -31,7 +31,9 @@ func (p *pass) byTier() (tiers [][]*cursor) {
 // it reached after their partitions' reserved starts were given out.
 func (p *pass) serveInOrder(tier []*cursor) (rest []*cursor) {
 	shortestFirst := p.site.Config.GetScheduler().GetBackfill() == rpc.BackfillOrder_BACKFILL_ORDER_SHORTEST_FIRST
-	entitled := func(c *cursor) bool { return p.mayGetReservedStart(c.base.supply, c.demand) }
+	entitled := func(c *cursor) bool {
+		return *c.class.reservedNodes < maxReservedNodes && p.mayGetReservedStart(c.base.supply, c.demand)
+	}
 	passOver := func(c *cursor) bool {
 		switch {
 		case entitled(c):
@@ -99,6 +101,7 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 	b.until = p.time.book(job, b.start, b.end, b.holdings, d.seats)
 	p.booked.add(b)
 	charged.countReservedStart()
+	*c.class.reservedNodes += len(b.holdings)
 	return true
 }
 
