@@ -11,5 +11,8 @@
 // change surely had no effect. Otherwise a program that wants to try again later, safely, must have set
 // the request's RequestId itself.
 //
+// An answer that is too large for one message comes in parts, which the Client joins. The jobs of a listing with
+// ShareSpecs share the memory of their specs' large fields.
+//
 // A refusal is never repeated; rpc.FailureOf gives its cause.
 package client

@@ -214,3 +214,32 @@ func TestAnAnswerThatIsLargerThanAMessageComesInPages(t *testing.T) {
 	_, err = c.GetAccounts(c.as(bob), &rpc.GetAccountsRequest{PageToken: fmt.Sprint("5.", before.Revision)})
 	c.refused(err, codes.Aborted, "have changed")
 }
+
+func TestAUserWhoFillsTheHistoryIsRefused(t *testing.T) {
+	c := start(t, "daily_history_per_user: 1M")
+	var err error
+	large := 0
+	c.await("a refusal", func() bool {
+		submission := c.submission("")
+		submission.Spec.Arguments = [][]byte{fmt.Append(bytes.Repeat([]byte("x"), 600_000), large)}
+		var submitted *rpc.SubmitJobResponse
+		submitted, err = c.SubmitJob(c.as(alice), submission)
+		if err != nil {
+			return true
+		}
+		large++
+		c.cancel(alice, submitted.JobId)
+		c.await("the history", func() bool {
+			status, err := c.GetStatus(c.as(root), new(rpc.GetStatusRequest))
+			return err == nil && status.Controllers[0].HistoryLag == 0
+		})
+		return false
+	})
+	c.refused(err, codes.ResourceExhausted, "alice have added 1 MiB to the history today, and daily_history_per_user allows 1 MiB")
+	if large < 2 || large > 3 { // The count begins again at midnight.
+		t.Errorf("%d jobs were admitted", large)
+	}
+	c.submit(bob, "")
+	c.configure("daily_history_per_user: 2M")
+	c.submit(alice, "")
+}

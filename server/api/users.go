@@ -26,8 +26,11 @@ func (s *Server) resolveOwner(ctx context.Context, view *fsm.State, uid, gid uin
 	return owner, err
 }
 
-// callerAsOwner returns the caller as the owner of a new job.
+// callerAsOwner returns the caller as the owner of a new job, if they may have one.
 func (s *Server) callerAsOwner(ctx context.Context, view *fsm.State) (*rpc.User, error) {
+	if failure := s.checkHistoryQuota(view, callOf(ctx)); failure != nil {
+		return nil, failure.Err()
+	}
 	caller := callOf(ctx).user
 	owner, err := s.resolveOwner(ctx, view, caller.Uid, caller.Group.Gid)
 	if err != nil {

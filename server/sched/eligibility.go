@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -62,22 +63,30 @@ func explainIneligible(job *fsm.Job, now int64) (sentences []string) {
 }
 
 func explainDependencies(job *fsm.Job) string {
-	dependencies := job.Dependencies()
-	byState := map[rpc.DependencyState][]string{}
-	for i, condition := range dependencies.GetConditions() {
-		state := rpc.DependencyState(job.DependencyStates[i])
-		byState[state] = append(byState[state], describeCondition(condition))
-	}
-	open, failed := byState[rpc.DependencyState_DEPENDENCY_STATE_UNSPECIFIED], byState[rpc.DependencyState_DEPENDENCY_STATE_FAILED]
-	switch oneWillDo := dependencies.GetAny(); {
-	case oneWillDo && len(byState[rpc.DependencyState_DEPENDENCY_STATE_MET]) > 0, len(open)+len(failed) == 0:
+	open, openList := conditionsIn(job, rpc.DependencyState_DEPENDENCY_STATE_UNSPECIFIED)
+	failed, failedList := conditionsIn(job, rpc.DependencyState_DEPENDENCY_STATE_FAILED)
+	switch oneWillDo := job.Dependencies().GetAny(); {
+	case oneWillDo && open+failed < len(job.DependencyStates), open+failed == 0:
 		return ""
-	case len(failed) > 0 && (!oneWillDo || len(open) == 0):
-		return sentence("It will never start, since it waits for %s, which can no longer happen", listed(failed))
-	case oneWillDo && len(open) > 1:
-		return sentence("It waits for any one of these: %s", listed(open))
+	case failed > 0 && (!oneWillDo || open == 0):
+		return sentence("It will never start, since it waits for %s, which can no longer happen", failedList)
+	case oneWillDo && open > 1:
+		return sentence("It waits for any one of these: %s", openList)
 	}
-	return sentence("It waits for %s", listed(open))
+	return sentence("It waits for %s", openList)
+}
+
+// conditionsIn counts a job's conditions that are in a state, and lists them. It describes only those that the list
+// shows, since a listing of the queue asks for each job.
+func conditionsIn(job *fsm.Job, state rpc.DependencyState) (total int, list string) {
+	total = bytes.Count(job.DependencyStates, []byte{byte(state)})
+	var first []string
+	for i := 0; len(first) < min(total, mostListed); i++ {
+		if job.DependencyStates[i] == byte(state) {
+			first = append(first, describeCondition(job.Dependencies().Conditions[i]))
+		}
+	}
+	return total, listedOf(first, total)
 }
 
 func describeCondition(c *rpc.Dependency) string {

@@ -14,7 +14,7 @@ func Requested(view *fsm.State, job *fsm.Job) *rpc.AdmittedSize {
 	if size := job.Shape.AdmittedSize; size != nil {
 		return size
 	}
-	return SizeAtAdmission(view, job.Owner, job.Spec())
+	return SizeAtAdmission(view, job.Owner, job.SpecForRules())
 }
 
 // SizeAtAdmission returns the least that a job would get in the first of its partitions that could run it.

@@ -43,9 +43,12 @@ func agree(n int, one, many string) string {
 }
 
 // listed returns "a, b and c", or the first few and how many more.
-func listed(items []string) string {
-	if len(items) > mostListed {
-		items = append(items[:mostListed:mostListed], fmt.Sprint(len(items)-mostListed, " more"))
+func listed(items []string) string { return listedOf(items, len(items)) }
+
+// listedOf is listed for a total of which only the first mostListed need be given.
+func listedOf(items []string, total int) string {
+	if total > mostListed {
+		items = append(items[:mostListed:mostListed], fmt.Sprint(total-mostListed, " more"))
 	}
 	if len(items) < 2 {
 		return strings.Join(items, "")

@@ -68,7 +68,7 @@ type stallReport struct {
 // stalledWork says in words what a controller cannot do.
 var stalledWork = map[string]string{
 	"log": "write its log", "apply": "apply its log", "snapshot": "write a snapshot", "history": "write its history",
-	"history_copy": "read the history, which it has yet to copy,",
+	"history_copy": "finish copying the history",
 }
 
 func (c controllerReport) role(leader string) string {
