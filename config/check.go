@@ -47,8 +47,8 @@ func check(config *rpc.Config, lines lines) error {
 	return c.err
 }
 
-// leastStoragePerUser is in MiB.
-const leastStoragePerUser = limits.Message >> 20
+// leastUserStorage is in MiB.
+const leastUserStorage = limits.Message >> 20
 
 func (c *checker) cluster(config *rpc.Config) {
 	c.name(config, "name", config.Name, "")
@@ -80,8 +80,8 @@ func (c *checker) cluster(config *rpc.Config) {
 	if config.MaxArraySize > limits.ArrayIndex {
 		c.fail(config, "max_array_size", "%d is too high; the most is %d", config.MaxArraySize, limits.ArrayIndex)
 	}
-	if c.given(config, "storage_per_user") && config.StoragePerUser < leastStoragePerUser {
-		c.fail(config, "storage_per_user", "the least is %dM, which holds the largest job", leastStoragePerUser)
+	if c.given(config, "user_storage") && config.UserStorage < leastUserStorage {
+		c.fail(config, "user_storage", "the least is %dM, which holds the largest job", leastUserStorage)
 	}
 	if config.FirstJobId < 1 || config.FirstJobId > highestFirstJobID {
 		c.fail(config, "first_job_id", "%d is not from 1 to %d", config.FirstJobId, uint64(highestFirstJobID))

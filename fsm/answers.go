@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 	"encoding/binary"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -13,6 +14,10 @@ import (
 )
 
 const answerLife = int64(limits.AnswerLife)
+
+// An answer that is longer than shortAnswer lists jobs. Once a user has mostLongAnswers bytes of those, further ones are
+// kept without their details.
+const shortAnswer, mostLongAnswers = 256, 4 << 20
 
 // answerTable has the results of recent requests. A client that heard no answer repeats its request with the same
 // id, and gets the result from here instead of a second effect.
@@ -27,7 +32,7 @@ type keptAnswer struct {
 	time   int64
 	digest uint64
 	id     uint64
-	richer *Result // nil if the result is only an id, as most are
+	richer *string // the encoded Result; nil if that is only an id, as most are
 }
 
 func (a *keptAnswer) Compare(b *keptAnswer) int { return strings.Compare(a.key, b.key) }
@@ -47,21 +52,35 @@ func answerKey(uid uint32, requestID string) string {
 
 func (a *keptAnswer) result() *Result {
 	if a.richer != nil {
-		return a.richer
+		return mustDecode(bytesOf(*a.richer), new(Result))
 	}
 	return &Result{Id: a.id}
+}
+
+func (a *keptAnswer) uid() uint32 { return binary.BigEndian.Uint32(bytesOf(a.key)) }
+
+// use returns what the answer takes up, times one or minus one.
+func (a *keptAnswer) use(sign int64) storageUse {
+	use := storageUse{bytes: sign * int64(answerBytes+len(a.key))}
+	if a.richer != nil {
+		size := sign * int64(len(*a.richer))
+		use.bytes += size
+		if len(*a.richer) > shortAnswer {
+			use.longAnswers = size
+		}
+	}
+	return use
 }
 
 func (t *answerTable) len() int { return t.answers.Len() }
 
 func (t *answerTable) save(w *snapshotWriter) {
 	for a := range t.answers.All() {
-		uid := binary.BigEndian.Uint32(bytesOf(a.key))
-		w.write(&Answer{Uid: uid, RequestId: a.key[4:], RequestDigest: a.digest, Time: a.time, Result: a.result()})
+		w.write(&Answer{Uid: a.uid(), RequestId: a.key[4:], RequestDigest: a.digest, Time: a.time, Result: a.result()})
 	}
 }
 
-func (t *answerTable) load(_ *State, encoded []byte) error { return decodeInto(encoded, t.storeAnswer) }
+func (t *answerTable) load(s *State, encoded []byte) error { return decodeInto(encoded, s.storeAnswer) }
 
 // Answer returns the result that the actor's request got, or nil if none is remembered. If the id
 // served for a request with another digest, the result is a refusal. A digest of zero, as every request has
@@ -82,23 +101,104 @@ func (t *answerTable) Answer(actor *Actor, requestID string, digest uint64) *Res
 	}
 }
 
-func (t *answerTable) storeAnswer(answer *Answer) {
+// worthKeeping reports whether a repeat of a request is to get this result. If not, the repeat is decided again.
+func (s *State) worthKeeping(cmd *Command, result *Result) bool {
+	switch control := cmd.GetControlJobs(); {
+	case result.Failure != nil:
+		return false
+	case s.AtVersion1() || result.Unfinished || result.Jobs.GetChanged() > 0:
+		return true
+	case control != nil && namesNoJob(control.Filter, result.Jobs):
+		return false
+	case slices.ContainsFunc(result.Submissions, func(s *rpc.Submission) bool { return s.JobId != 0 }):
+		return true
+	case control != nil, cmd.GetSubmitMany() != nil, cmd.GetRevokeTokens() != nil: // The quota does not refuse these, so it stops their answers.
+		return cmd.Actor.Admin || !s.atQuota(cmd.Actor.Uid)
+	default:
+		return true
+	}
+}
+
+// namesNoJob reports whether a filter names jobs, and the results show that none of them exists.
+func namesNoJob(filter *rpc.JobFilter, results *rpc.JobResults) bool {
+	known := func(f *rpc.JobFailure) bool { return f.Failure.Problem != rpc.Problem_PROBLEM_UNKNOWN_JOB }
+	return len(filter.Jobs) > 0 && len(results.Failures) == len(filter.Jobs) && !slices.ContainsFunc(results.Failures, known)
+}
+
+// keepAnswer stores a new answer, within the bound on long ones.
+func (s *State) keepAnswer(answer *Answer) {
+	size := int64(proto.Size(answer.Result))
+	if size > shortAnswer && s.storage.Get(answer.Uid).longAnswers+size > mostLongAnswers && !s.AtVersion1() {
+		answer.Result = withoutDetails(answer.Result)
+	}
+	s.storeAnswer(answer)
+}
+
+// withoutDetails returns a result that has every id and count, but only the first failure of each kind in full.
+func withoutDetails(result *Result) *Result {
+	short, seen := table.Edit(result), map[rpc.Problem]bool{}
+	first := func(failure *rpc.Failure) bool {
+		was := seen[failure.Problem]
+		seen[failure.Problem] = true
+		return !was
+	}
+	if result.Jobs != nil {
+		short.Jobs = &rpc.JobResults{Changed: result.Jobs.Changed}
+		for _, failed := range result.Jobs.Failures {
+			if first(failed.Failure) {
+				ref := &rpc.JobRef{Id: failed.Job.GetId(), Tasks: failed.Job.GetTasks()[:min(len(failed.Job.GetTasks()), 1)]}
+				short.Jobs.Failures = append(short.Jobs.Failures, &rpc.JobFailure{Job: ref, Failure: failed.Failure})
+			}
+		}
+	}
+	short.Submissions = slices.Clone(result.Submissions)
+	for i, submission := range short.Submissions {
+		if failure := submission.Failure; failure != nil && !first(failure) {
+			short.Submissions[i] = &rpc.Submission{Failure: &rpc.Failure{Problem: failure.Problem}}
+		}
+	}
+	return short
+}
+
+func (s *State) storeAnswer(answer *Answer) {
 	kept := &keptAnswer{key: answerKey(answer.Uid, answer.RequestId), time: answer.Time, digest: answer.RequestDigest, id: answer.Result.GetId()}
 	if proto.Size(answer.Result) != proto.Size(&Result{Id: kept.id}) {
-		kept.richer = answer.Result
+		kept.richer = new(string(mustEncode(nil, answer.Result)))
 	}
-	t.answers.Add(kept)
-	t.answerTimes.Add(answerByTime{kept})
+	s.answers.Add(kept)
+	s.answerTimes.Add(answerByTime{kept})
+	s.addStorage(answer.Uid, kept.use(+1))
+}
+
+// finishAnswer gives a request that was unfinished its outcome.
+func (t *txn) finishAnswer(uid uint32, requestID string, result *Result) {
+	if unfinished := t.forgetAnswer(uid, requestID); unfinished != nil {
+		t.keepAnswer(&Answer{Uid: uid, RequestId: requestID, RequestDigest: unfinished.digest, Time: t.now, Result: result})
+	}
+}
+
+// forgetAnswer drops a request's answer, and returns it or nil.
+func (s *State) forgetAnswer(uid uint32, requestID string) *keptAnswer {
+	answer, kept := s.answers.Get(&keptAnswer{key: answerKey(uid, requestID)})
+	if kept {
+		s.dropAnswer(answer)
+	}
+	return answer
+}
+
+func (s *State) dropAnswer(answer *keptAnswer) {
+	s.answers.Delete(answer)
+	s.answerTimes.Delete(answerByTime{answer})
+	s.addStorage(answer.uid(), answer.use(-1))
 }
 
 // forgetAnswers drops the answers that were given up to a time, as far as one Tick may.
-func (t *answerTable) forgetAnswers(until int64) {
+func (s *State) forgetAnswers(until int64) {
 	for range tickBudget {
-		oldest, ok := t.answerTimes.First()
+		oldest, ok := s.answerTimes.First()
 		if !ok || oldest.time > until {
 			return
 		}
-		t.answers.Delete(oldest.keptAnswer)
-		t.answerTimes.Delete(oldest)
+		s.dropAnswer(oldest.keptAnswer)
 	}
 }

@@ -27,6 +27,12 @@ type txn struct {
 	moved []*Job
 	// recorded holds the events of the job that is being edited, until it is saved.
 	recorded []*rpc.JobEvent
+	// requeued holds finished jobs that have gone back to the queue, and have yet to look at their dependencies.
+	requeued []*Job
+	// work is how much has been done so far (work.go).
+	work int
+	// unfinished is whose ControlJobs has just run out of its step, if anybody's has.
+	unfinished *Actor
 }
 
 // Apply carries out the command that was committed at this index and term. A refused command
@@ -54,8 +60,8 @@ func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
 	if cmd.Audit != nil && result.Failure == nil {
 		t.recordAudit(cmd.Audit, t.now)
 	}
-	if cmd.RequestId != "" && result.Failure == nil {
-		s.storeAnswer(&Answer{Uid: cmd.Actor.GetUid(), RequestId: cmd.RequestId, RequestDigest: cmd.RequestDigest, Time: cmd.Time, Result: result})
+	if cmd.RequestId != "" && s.worthKeeping(cmd, result) {
+		s.keepAnswer(&Answer{Uid: cmd.Actor.GetUid(), RequestId: cmd.RequestId, RequestDigest: cmd.RequestDigest, Time: cmd.Time, Result: result})
 	}
 	return result, t.effects
 }
@@ -69,7 +75,7 @@ func (t *txn) dispatch(cmd *Command) *Result {
 	case *Command_Submit:
 		return t.submit(op.Submit)
 	case *Command_ControlJobs:
-		return t.controlJobs(op.ControlJobs)
+		return t.controlJobs(op.ControlJobs, cmd.RequestId)
 	case *Command_Schedule:
 		return t.schedule(op.Schedule)
 	case *Command_ReportAttempts:

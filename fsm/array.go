@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
 // arrayTable has what the tasks of each array have in common. The tasks themselves are jobs: those that wait
-// together share one record, and a task gets its own when it starts or is acted on alone.
+// together share one record, or a few if their indexes are scattered. A task gets its own when it starts or is
+// acted on alone.
 type arrayTable struct {
 	arrays table.Map[uint64, *Array]
 }
@@ -29,7 +32,34 @@ func (t *arrayTable) Array(id uint64) *Array { return t.arrays.Get(id) }
 
 // memberIndex finds the jobs of an array.
 type memberIndex struct {
-	members table.Set[member]
+	members    table.Set[member]
+	arraySizes table.Map[uint64, arraySize]
+}
+
+// arraySize counts an array's records, and those of them that have several tasks.
+type arraySize struct{ records, several int }
+
+func (x *memberIndex) reindexMembers(old, job *Job) {
+	id := cmp.Or(job, old).ArrayId
+	if id == 0 {
+		return
+	}
+	table.Reindex(&x.members, old, job, memberOf)
+	if before, after := old.arraySize(), job.arraySize(); before != after {
+		size := x.arraySizes.Get(id)
+		table.SetOrDelete(&x.arraySizes, id, arraySize{size.records + after.records - before.records, size.several + after.several - before.several})
+	}
+}
+
+func (j *Job) arraySize() arraySize {
+	switch {
+	case j == nil:
+		return arraySize{}
+	case j.onlyTask() == severalTasks:
+		return arraySize{1, 1}
+	default:
+		return arraySize{1, 0}
+	}
 }
 
 // member finds a record of an array by index. Records of several tasks, which are few, sort first.
@@ -46,9 +76,6 @@ func (a member) Compare(b member) int {
 }
 
 func memberOf(job *Job) (member, bool) {
-	if job.ArrayId == 0 {
-		return member{}, false
-	}
 	return member{array: job.ArrayId, task: job.onlyTask(), job: job.Id}, true
 }
 
@@ -60,30 +87,49 @@ func (j *Job) onlyTask() int64 {
 	return severalTasks
 }
 
-// arrayJobs yields the records of an array that hold any of these tasks, or all its records for nil,
-// each with those of its tasks that were asked for. The state must not change meanwhile.
-func (t *jobTable) arrayJobs(array uint64, tasks []*rpc.TaskRange) iter.Seq2[*Job, []*rpc.TaskRange] {
+// membersWithin yields the members of an array that may hold any of these tasks, or all for nil.
+func (x *memberIndex) membersWithin(array uint64, tasks []*rpc.TaskRange) iter.Seq[member] {
 	first, last := int64(0), int64(math.MaxUint32)
 	if len(tasks) > 0 {
 		first, last = int64(tasks[0].First), int64(tasks[len(tasks)-1].Last)
 	}
-	return func(yield func(*Job, []*rpc.TaskRange) bool) {
+	return func(yield func(member) bool) {
 		for _, span := range [...][2]int64{{severalTasks, severalTasks}, {first, last}} {
-			for m := range t.members.From(member{array: array, task: span[0]}) {
+			for m := range x.members.From(member{array: array, task: span[0]}) {
 				if m.array != array || m.task > span[1] {
 					break
 				}
-				job := t.Job(m.job)
-				common := job.Tasks
-				if len(tasks) > 0 {
-					common = taskset.Intersect(common, tasks)
-				}
-				if len(common) > 0 && !yield(job, common) {
+				wanted := m.task == severalTasks || len(tasks) == 0 || taskset.Contains(tasks, uint32(m.task))
+				if wanted && !yield(m) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// arrayJobs yields the records of an array that hold any of these tasks, or all its records for nil,
+// each with those of its tasks that were asked for. The state must not change meanwhile.
+func (t *jobTable) arrayJobs(array uint64, tasks []*rpc.TaskRange) iter.Seq2[*Job, []*rpc.TaskRange] {
+	return func(yield func(*Job, []*rpc.TaskRange) bool) {
+		for m := range t.membersWithin(array, tasks) {
+			job := t.Job(m.job)
+			common := job.Tasks
+			if len(tasks) > 0 && m.task == severalTasks {
+				common = taskset.Intersect(common, tasks)
+			}
+			if len(common) > 0 && !yield(job, common) {
+				return
+			}
+		}
+	}
+}
+
+// union returns the set of some tasks that are in the state.
+func union(tasks []*rpc.TaskRange) []*rpc.TaskRange {
+	set, err := taskset.Normalize(tasks)
+	must(err)
+	return set
 }
 
 // task returns the record that holds one task of an array, or nil.
@@ -132,6 +178,33 @@ func (t *txn) split(job *Job, tasks []*rpc.TaskRange) *Job {
 	part.Id, part.Tasks = t.newJobID(), tasks
 	return part
 }
+
+// recordsFor returns how many records it takes to hold so many ranges of tasks.
+func recordsFor(ranges int) int { return max(1, (ranges+limits.TaskRanges-1)/limits.TaskRanges) }
+
+// saveInParts is save, and returns the records that the job has become. A record with many ranges would make every
+// change, event and listing of it large, so it is cut. The lowest tasks keep its id, and so start first.
+func (t *txn) saveInParts(job *Job) (parts []*Job) {
+	if !t.hasTooManyRanges(job) {
+		t.save(job)
+		return []*Job{job}
+	}
+	old, recorded := t.Job(job.Id), slices.Clone(t.recorded)
+	for tasks := range slices.Chunk(job.Tasks, limits.TaskRanges) {
+		part := job.edit()
+		part.Tasks = slices.Clone(tasks)
+		if len(parts) > 0 {
+			part.Id = t.newJobID()
+		}
+		t.recorded = append(t.recorded[:0], recorded...)
+		t.saveRecord(part)
+		parts = append(parts, part)
+	}
+	t.notice(old, parts[0])
+	return parts
+}
+
+func (s *State) hasTooManyRanges(job *Job) bool { return len(job.Tasks) > limits.TaskRanges && !s.AtVersion1() }
 
 // splitFirst is split for the task with the lowest index.
 func (t *txn) splitFirst(job *Job) *Job {

@@ -24,79 +24,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Verb is something that a user does to a job.
-type Verb int32
-
-const (
-	// Not valid.
-	Verb_VERB_UNSPECIFIED Verb = 0
-	// End it.
-	Verb_VERB_CANCEL Verb = 1
-	// Signal it.
-	Verb_VERB_SIGNAL Verb = 2
-	// Hold it, so that it takes the actor's rights to release it.
-	Verb_VERB_HOLD Verb = 3
-	// Hold it, so that its owner may release it.
-	Verb_VERB_HOLD_FOR_OWNER Verb = 4
-	// Lift its hold.
-	Verb_VERB_RELEASE Verb = 5
-	// Put it back in the queue.
-	Verb_VERB_REQUEUE Verb = 6
-	// Put it back in the queue, held.
-	Verb_VERB_REQUEUE_HOLD Verb = 7
-)
-
-// Enum value maps for Verb.
-var (
-	Verb_name = map[int32]string{
-		0: "VERB_UNSPECIFIED",
-		1: "VERB_CANCEL",
-		2: "VERB_SIGNAL",
-		3: "VERB_HOLD",
-		4: "VERB_HOLD_FOR_OWNER",
-		5: "VERB_RELEASE",
-		6: "VERB_REQUEUE",
-		7: "VERB_REQUEUE_HOLD",
-	}
-	Verb_value = map[string]int32{
-		"VERB_UNSPECIFIED":    0,
-		"VERB_CANCEL":         1,
-		"VERB_SIGNAL":         2,
-		"VERB_HOLD":           3,
-		"VERB_HOLD_FOR_OWNER": 4,
-		"VERB_RELEASE":        5,
-		"VERB_REQUEUE":        6,
-		"VERB_REQUEUE_HOLD":   7,
-	}
-)
-
-func (x Verb) Enum() *Verb {
-	p := new(Verb)
-	*p = x
-	return p
-}
-
-func (x Verb) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Verb) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_fsm_v1_command_proto_enumTypes[0].Descriptor()
-}
-
-func (Verb) Type() protoreflect.EnumType {
-	return &file_quorate_fsm_v1_command_proto_enumTypes[0]
-}
-
-func (x Verb) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Verb.Descriptor instead.
-func (Verb) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{0}
-}
-
 // Command is one entry of the Raft log.
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -706,70 +633,6 @@ func (*Command_RestoreSnapshot) isCommand_Op() {}
 
 func (*Command_Recover) isCommand_Op() {}
 
-// Actor is an authenticated user.
-type Actor struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The user's id.
-	Uid uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
-	// The user's name.
-	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// The user acts as an administrator.
-	Admin         bool `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Actor) Reset() {
-	*x = Actor{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Actor) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Actor) ProtoMessage() {}
-
-func (x *Actor) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Actor.ProtoReflect.Descriptor instead.
-func (*Actor) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *Actor) GetUid() uint32 {
-	if x != nil {
-		return x.Uid
-	}
-	return 0
-}
-
-func (x *Actor) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Actor) GetAdmin() bool {
-	if x != nil {
-		return x.Admin
-	}
-	return false
-}
-
 // Init is the first command. Any later one changes nothing.
 type Init struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -785,7 +648,7 @@ type Init struct {
 
 func (x *Init) Reset() {
 	*x = Init{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[2]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +660,7 @@ func (x *Init) String() string {
 func (*Init) ProtoMessage() {}
 
 func (x *Init) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[2]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +673,7 @@ func (x *Init) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Init.ProtoReflect.Descriptor instead.
 func (*Init) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{2}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Init) GetClusterVersion() uint32 {
@@ -849,7 +712,7 @@ type SetConfig struct {
 
 func (x *SetConfig) Reset() {
 	*x = SetConfig{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[3]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +724,7 @@ func (x *SetConfig) String() string {
 func (*SetConfig) ProtoMessage() {}
 
 func (x *SetConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[3]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +737,7 @@ func (x *SetConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetConfig.ProtoReflect.Descriptor instead.
 func (*SetConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{3}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SetConfig) GetDocument() string {
@@ -920,7 +783,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[4]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +795,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[4]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +808,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{4}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Submit) GetSpec() *rpc.JobSpec {
@@ -990,143 +853,6 @@ func (x *Submit) GetEnvironmentDiff() *EnvironmentDiff {
 	return nil
 }
 
-// ControlJobs acts on the jobs that match a filter when it is applied.
-type ControlJobs struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Which jobs.
-	Filter *rpc.JobFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
-	// What to do.
-	Verb Verb `protobuf:"varint,2,opt,name=verb,proto3,enum=quorate.fsm.v1.Verb" json:"verb,omitempty"`
-	// The signal, with VERB_SIGNAL.
-	Signal *rpc.Signal `protobuf:"bytes,3,opt,name=signal,proto3" json:"signal,omitempty"`
-	// With a requeue, the finished jobs that the leader does not admit again as they are.
-	Readmissions  []*Readmission `protobuf:"bytes,4,rep,name=readmissions,proto3" json:"readmissions,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ControlJobs) Reset() {
-	*x = ControlJobs{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ControlJobs) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ControlJobs) ProtoMessage() {}
-
-func (x *ControlJobs) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ControlJobs.ProtoReflect.Descriptor instead.
-func (*ControlJobs) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *ControlJobs) GetFilter() *rpc.JobFilter {
-	if x != nil {
-		return x.Filter
-	}
-	return nil
-}
-
-func (x *ControlJobs) GetVerb() Verb {
-	if x != nil {
-		return x.Verb
-	}
-	return Verb_VERB_UNSPECIFIED
-}
-
-func (x *ControlJobs) GetSignal() *rpc.Signal {
-	if x != nil {
-		return x.Signal
-	}
-	return nil
-}
-
-func (x *ControlJobs) GetReadmissions() []*Readmission {
-	if x != nil {
-		return x.Readmissions
-	}
-	return nil
-}
-
-// Readmission is the leader's verdict on requeueing some finished jobs that are alike.
-type Readmission struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The jobs.
-	JobIds []uint64 `protobuf:"varint,1,rep,packed,name=job_ids,json=jobIds,proto3" json:"job_ids,omitempty"`
-	// Their new specification.
-	Spec *rpc.JobSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
-	// Instead, why they may not run again.
-	Failure       *rpc.Failure `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Readmission) Reset() {
-	*x = Readmission{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Readmission) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Readmission) ProtoMessage() {}
-
-func (x *Readmission) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Readmission.ProtoReflect.Descriptor instead.
-func (*Readmission) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Readmission) GetJobIds() []uint64 {
-	if x != nil {
-		return x.JobIds
-	}
-	return nil
-}
-
-func (x *Readmission) GetSpec() *rpc.JobSpec {
-	if x != nil {
-		return x.Spec
-	}
-	return nil
-}
-
-func (x *Readmission) GetFailure() *rpc.Failure {
-	if x != nil {
-		return x.Failure
-	}
-	return nil
-}
-
 // Schedule is the decisions of one pass, taken in the order of its fields. Each is checked again, and
 // one that no longer holds is dropped.
 type Schedule struct {
@@ -1145,7 +871,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[7]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +883,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[7]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +896,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{7}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Schedule) GetDroppedClaims() []uint64 {
@@ -1224,7 +950,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[8]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +962,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[8]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +975,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{8}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Start) GetJobId() uint64 {
@@ -1316,7 +1042,7 @@ type Preemption struct {
 
 func (x *Preemption) Reset() {
 	*x = Preemption{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[9]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1328,7 +1054,7 @@ func (x *Preemption) String() string {
 func (*Preemption) ProtoMessage() {}
 
 func (x *Preemption) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[9]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1341,7 +1067,7 @@ func (x *Preemption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preemption.ProtoReflect.Descriptor instead.
 func (*Preemption) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{9}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Preemption) GetJobId() uint64 {
@@ -1380,7 +1106,7 @@ type ReportAttempts struct {
 
 func (x *ReportAttempts) Reset() {
 	*x = ReportAttempts{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[10]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1392,7 +1118,7 @@ func (x *ReportAttempts) String() string {
 func (*ReportAttempts) ProtoMessage() {}
 
 func (x *ReportAttempts) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[10]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1405,7 +1131,7 @@ func (x *ReportAttempts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportAttempts.ProtoReflect.Descriptor instead.
 func (*ReportAttempts) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{10}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReportAttempts) GetNode() string {
@@ -1429,7 +1155,7 @@ func (x *ReportAttempts) GetSteps() []*rpc.Step {
 	return nil
 }
 
-// Tick lets time pass: it ends waits, back-offs and reservations, and forgets old jobs and answers.
+// Tick lets time pass: it ends waits, back-offs and reservations, forgets old jobs and answers, and does a step of the backlog.
 type Tick struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1438,7 +1164,7 @@ type Tick struct {
 
 func (x *Tick) Reset() {
 	*x = Tick{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[11]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1176,7 @@ func (x *Tick) String() string {
 func (*Tick) ProtoMessage() {}
 
 func (x *Tick) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[11]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1189,7 @@ func (x *Tick) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tick.ProtoReflect.Descriptor instead.
 func (*Tick) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{11}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{8}
 }
 
 // RegisterNode records a node that has connected, and so responds.
@@ -1481,7 +1207,7 @@ type RegisterNode struct {
 
 func (x *RegisterNode) Reset() {
 	*x = RegisterNode{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1219,7 @@ func (x *RegisterNode) String() string {
 func (*RegisterNode) ProtoMessage() {}
 
 func (x *RegisterNode) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1232,7 @@ func (x *RegisterNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterNode.ProtoReflect.Descriptor instead.
 func (*RegisterNode) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{12}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RegisterNode) GetNode() string {
@@ -1543,7 +1269,7 @@ type SetResponding struct {
 
 func (x *SetResponding) Reset() {
 	*x = SetResponding{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +1281,7 @@ func (x *SetResponding) String() string {
 func (*SetResponding) ProtoMessage() {}
 
 func (x *SetResponding) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +1294,7 @@ func (x *SetResponding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetResponding.ProtoReflect.Descriptor instead.
 func (*SetResponding) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{13}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SetResponding) GetNodes() []string {
@@ -1604,7 +1330,7 @@ type UpdateNodes struct {
 
 func (x *UpdateNodes) Reset() {
 	*x = UpdateNodes{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1616,7 +1342,7 @@ func (x *UpdateNodes) String() string {
 func (*UpdateNodes) ProtoMessage() {}
 
 func (x *UpdateNodes) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1629,7 +1355,7 @@ func (x *UpdateNodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateNodes.ProtoReflect.Descriptor instead.
 func (*UpdateNodes) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{14}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UpdateNodes) GetNodes() []string {
@@ -1685,7 +1411,7 @@ type GiveUpNode struct {
 
 func (x *GiveUpNode) Reset() {
 	*x = GiveUpNode{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1423,7 @@ func (x *GiveUpNode) String() string {
 func (*GiveUpNode) ProtoMessage() {}
 
 func (x *GiveUpNode) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1436,7 @@ func (x *GiveUpNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GiveUpNode.ProtoReflect.Descriptor instead.
 func (*GiveUpNode) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{15}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GiveUpNode) GetNode() string {
@@ -1756,7 +1482,7 @@ type SetWitnesses struct {
 
 func (x *SetWitnesses) Reset() {
 	*x = SetWitnesses{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1768,7 +1494,7 @@ func (x *SetWitnesses) String() string {
 func (*SetWitnesses) ProtoMessage() {}
 
 func (x *SetWitnesses) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1781,7 +1507,7 @@ func (x *SetWitnesses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWitnesses.ProtoReflect.Descriptor instead.
 func (*SetWitnesses) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{16}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SetWitnesses) GetNode() string {
@@ -1818,7 +1544,7 @@ type SetUnreachedWitnesses struct {
 
 func (x *SetUnreachedWitnesses) Reset() {
 	*x = SetUnreachedWitnesses{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +1556,7 @@ func (x *SetUnreachedWitnesses) String() string {
 func (*SetUnreachedWitnesses) ProtoMessage() {}
 
 func (x *SetUnreachedWitnesses) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +1569,7 @@ func (x *SetUnreachedWitnesses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetUnreachedWitnesses.ProtoReflect.Descriptor instead.
 func (*SetUnreachedWitnesses) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{17}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SetUnreachedWitnesses) GetNode() string {
@@ -1876,7 +1602,7 @@ type ShortenLease struct {
 
 func (x *ShortenLease) Reset() {
 	*x = ShortenLease{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +1614,7 @@ func (x *ShortenLease) String() string {
 func (*ShortenLease) ProtoMessage() {}
 
 func (x *ShortenLease) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +1627,7 @@ func (x *ShortenLease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShortenLease.ProtoReflect.Descriptor instead.
 func (*ShortenLease) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{18}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ShortenLease) GetNode() string {
@@ -1940,7 +1666,7 @@ type PutReservation struct {
 
 func (x *PutReservation) Reset() {
 	*x = PutReservation{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1952,7 +1678,7 @@ func (x *PutReservation) String() string {
 func (*PutReservation) ProtoMessage() {}
 
 func (x *PutReservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1965,7 +1691,7 @@ func (x *PutReservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutReservation.ProtoReflect.Descriptor instead.
 func (*PutReservation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{19}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PutReservation) GetReservation() *rpc.Reservation {
@@ -2000,7 +1726,7 @@ type DeleteReservation struct {
 
 func (x *DeleteReservation) Reset() {
 	*x = DeleteReservation{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2012,7 +1738,7 @@ func (x *DeleteReservation) String() string {
 func (*DeleteReservation) ProtoMessage() {}
 
 func (x *DeleteReservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2025,7 +1751,7 @@ func (x *DeleteReservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteReservation.ProtoReflect.Descriptor instead.
 func (*DeleteReservation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{20}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DeleteReservation) GetName() string {
@@ -2048,7 +1774,7 @@ type ChangeAccounts struct {
 
 func (x *ChangeAccounts) Reset() {
 	*x = ChangeAccounts{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2060,7 +1786,7 @@ func (x *ChangeAccounts) String() string {
 func (*ChangeAccounts) ProtoMessage() {}
 
 func (x *ChangeAccounts) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2073,7 +1799,7 @@ func (x *ChangeAccounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeAccounts.ProtoReflect.Descriptor instead.
 func (*ChangeAccounts) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{21}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ChangeAccounts) GetChanges() *rpc.AccountChanges {
@@ -2100,14 +1826,16 @@ type UpdateJobs struct {
 	// Its new throttle.
 	Throttle uint32 `protobuf:"varint,3,opt,name=throttle,proto3" json:"throttle,omitempty"`
 	// Jobs that the request named but cannot change, to be kept in its answer.
-	Failures      []*rpc.JobFailure `protobuf:"bytes,4,rep,name=failures,proto3" json:"failures,omitempty"`
+	Failures []*rpc.JobFailure `protobuf:"bytes,4,rep,name=failures,proto3" json:"failures,omitempty"`
+	// How many jobs the request's earlier commands have changed, to be counted in its answer.
+	ChangedBefore uint32 `protobuf:"varint,5,opt,name=changed_before,json=changedBefore,proto3" json:"changed_before,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpdateJobs) Reset() {
 	*x = UpdateJobs{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2119,7 +1847,7 @@ func (x *UpdateJobs) String() string {
 func (*UpdateJobs) ProtoMessage() {}
 
 func (x *UpdateJobs) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2132,7 +1860,7 @@ func (x *UpdateJobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobs.ProtoReflect.Descriptor instead.
 func (*UpdateJobs) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{22}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *UpdateJobs) GetUpdates() []*Update {
@@ -2163,6 +1891,13 @@ func (x *UpdateJobs) GetFailures() []*rpc.JobFailure {
 	return nil
 }
 
+func (x *UpdateJobs) GetChangedBefore() uint32 {
+	if x != nil {
+		return x.ChangedBefore
+	}
+	return 0
+}
+
 // Update is a new specification for one job, which the leader has validated and admitted.
 type Update struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2184,7 +1919,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2196,7 +1931,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2209,7 +1944,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Update) GetJobId() uint64 {
@@ -2267,7 +2002,7 @@ type ConfirmHistory struct {
 
 func (x *ConfirmHistory) Reset() {
 	*x = ConfirmHistory{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2279,7 +2014,7 @@ func (x *ConfirmHistory) String() string {
 func (*ConfirmHistory) ProtoMessage() {}
 
 func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2292,7 +2027,7 @@ func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmHistory.ProtoReflect.Descriptor instead.
 func (*ConfirmHistory) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ConfirmHistory) GetThrough() uint64 {
@@ -2324,7 +2059,7 @@ type SubmitMany struct {
 
 func (x *SubmitMany) Reset() {
 	*x = SubmitMany{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2336,7 +2071,7 @@ func (x *SubmitMany) String() string {
 func (*SubmitMany) ProtoMessage() {}
 
 func (x *SubmitMany) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2349,7 +2084,7 @@ func (x *SubmitMany) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitMany.ProtoReflect.Descriptor instead.
 func (*SubmitMany) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SubmitMany) GetOwner() *rpc.User {
@@ -2386,7 +2121,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2398,7 +2133,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2411,7 +2146,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Candidate) GetSubmit() *Submit {
@@ -2439,7 +2174,7 @@ type RevokeTokens struct {
 
 func (x *RevokeTokens) Reset() {
 	*x = RevokeTokens{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2451,7 +2186,7 @@ func (x *RevokeTokens) String() string {
 func (*RevokeTokens) ProtoMessage() {}
 
 func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2464,7 +2199,7 @@ func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokens.ProtoReflect.Descriptor instead.
 func (*RevokeTokens) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RevokeTokens) GetUid() uint32 {
@@ -2483,7 +2218,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2495,7 +2230,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2508,7 +2243,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
 }
 
 // ChangeTrust withdraws trust.
@@ -2526,7 +2261,7 @@ type ChangeTrust struct {
 
 func (x *ChangeTrust) Reset() {
 	*x = ChangeTrust{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2538,7 +2273,7 @@ func (x *ChangeTrust) String() string {
 func (*ChangeTrust) ProtoMessage() {}
 
 func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2551,7 +2286,7 @@ func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeTrust.ProtoReflect.Descriptor instead.
 func (*ChangeTrust) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ChangeTrust) GetRevocations() []*auth.Revocation {
@@ -2586,7 +2321,7 @@ type AdvanceGossipKey struct {
 
 func (x *AdvanceGossipKey) Reset() {
 	*x = AdvanceGossipKey{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2598,7 +2333,7 @@ func (x *AdvanceGossipKey) String() string {
 func (*AdvanceGossipKey) ProtoMessage() {}
 
 func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2611,7 +2346,7 @@ func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceGossipKey.ProtoReflect.Descriptor instead.
 func (*AdvanceGossipKey) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AdvanceGossipKey) GetRevision() uint64 {
@@ -2632,7 +2367,7 @@ type RaiseVersion struct {
 
 func (x *RaiseVersion) Reset() {
 	*x = RaiseVersion{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2644,7 +2379,7 @@ func (x *RaiseVersion) String() string {
 func (*RaiseVersion) ProtoMessage() {}
 
 func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2657,7 +2392,7 @@ func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseVersion.ProtoReflect.Descriptor instead.
 func (*RaiseVersion) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RaiseVersion) GetClusterVersion() uint32 {
@@ -2676,7 +2411,7 @@ type Verify struct {
 
 func (x *Verify) Reset() {
 	*x = Verify{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2688,7 +2423,7 @@ func (x *Verify) String() string {
 func (*Verify) ProtoMessage() {}
 
 func (x *Verify) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2701,7 +2436,7 @@ func (x *Verify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verify.ProtoReflect.Descriptor instead.
 func (*Verify) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
 }
 
 // StageSnapshot keeps a piece of a snapshot, and drops those of any other restore.
@@ -2715,7 +2450,7 @@ type StageSnapshot struct {
 
 func (x *StageSnapshot) Reset() {
 	*x = StageSnapshot{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2727,7 +2462,7 @@ func (x *StageSnapshot) String() string {
 func (*StageSnapshot) ProtoMessage() {}
 
 func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2740,7 +2475,7 @@ func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageSnapshot.ProtoReflect.Descriptor instead.
 func (*StageSnapshot) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{33}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *StageSnapshot) GetPiece() *Piece {
@@ -2764,7 +2499,7 @@ type RestoreSnapshot struct {
 
 func (x *RestoreSnapshot) Reset() {
 	*x = RestoreSnapshot{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2776,7 +2511,7 @@ func (x *RestoreSnapshot) String() string {
 func (*RestoreSnapshot) ProtoMessage() {}
 
 func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2789,7 +2524,7 @@ func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshot.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshot) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{34}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *RestoreSnapshot) GetId() uint64 {
@@ -2817,7 +2552,7 @@ type Recover struct {
 
 func (x *Recover) Reset() {
 	*x = Recover{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[35]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2829,7 +2564,7 @@ func (x *Recover) String() string {
 func (*Recover) ProtoMessage() {}
 
 func (x *Recover) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[35]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2842,7 +2577,7 @@ func (x *Recover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recover.ProtoReflect.Descriptor instead.
 func (*Recover) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{35}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Recover) GetLostControllers() []string {
@@ -2856,7 +2591,7 @@ var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xc2\x12\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xc2\x12\n" +
 	"\aCommand\x12\x1e\n" +
 	"\aversion\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aversion\x12\x18\n" +
 	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x12\x18\n" +
@@ -2899,11 +2634,7 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x0estage_snapshot\x18- \x01(\v2\x1d.quorate.fsm.v1.StageSnapshotB\x04\xa8\x9f\x19\x01H\x00R\rstageSnapshot\x12R\n" +
 	"\x10restore_snapshot\x18. \x01(\v2\x1f.quorate.fsm.v1.RestoreSnapshotB\x04\xa8\x9f\x19\x01H\x00R\x0frestoreSnapshot\x129\n" +
 	"\arecover\x18/ \x01(\v2\x17.quorate.fsm.v1.RecoverB\x04\xa8\x9f\x19\x01H\x00R\arecoverB\x04\n" +
-	"\x02op\"U\n" +
-	"\x05Actor\x12\x16\n" +
-	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +
-	"\x04name\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1a\n" +
-	"\x05admin\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x05admin\"\x83\x01\n" +
+	"\x02op\"\x83\x01\n" +
 	"\x04Init\x12-\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x0eclusterVersion\x120\n" +
 	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigB\x04\xa8\x9f\x19\x01R\x06config\x12\x1a\n" +
@@ -2919,16 +2650,7 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x06script\x18\x03 \x01(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01R\x06script\x12<\n" +
 	"\venvironment\x18\x04 \x01(\v2\x14.quorate.fsm.v1.BlobB\x04\xa8\x9f\x19\x01R\venvironment\x12\x18\n" +
 	"\x04hold\x18\x05 \x01(\bB\x04\xa8\x9f\x19\x01R\x04hold\x12P\n" +
-	"\x10environment_diff\x18\x06 \x01(\v2\x1f.quorate.fsm.v1.EnvironmentDiffB\x04\xa8\x9f\x19\x02R\x0fenvironmentDiff\"\xeb\x01\n" +
-	"\vControlJobs\x123\n" +
-	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterB\x04\xa8\x9f\x19\x01R\x06filter\x12.\n" +
-	"\x04verb\x18\x02 \x01(\x0e2\x14.quorate.fsm.v1.VerbB\x04\xa8\x9f\x19\x01R\x04verb\x120\n" +
-	"\x06signal\x18\x03 \x01(\v2\x12.quorate.v1.SignalB\x04\xa8\x9f\x19\x01R\x06signal\x12E\n" +
-	"\freadmissions\x18\x04 \x03(\v2\x1b.quorate.fsm.v1.ReadmissionB\x04\xa8\x9f\x19\x02R\freadmissions\"\x90\x01\n" +
-	"\vReadmission\x12\x1d\n" +
-	"\ajob_ids\x18\x01 \x03(\x04B\x04\xa8\x9f\x19\x02R\x06jobIds\x12-\n" +
-	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x02R\x04spec\x123\n" +
-	"\afailure\x18\x03 \x01(\v2\x13.quorate.v1.FailureB\x04\xa8\x9f\x19\x02R\afailure\"\xd5\x01\n" +
+	"\x10environment_diff\x18\x06 \x01(\v2\x1f.quorate.fsm.v1.EnvironmentDiffB\x04\xa8\x9f\x19\x02R\x0fenvironmentDiff\"\xd5\x01\n" +
 	"\bSchedule\x12+\n" +
 	"\x0edropped_claims\x18\x01 \x03(\x04B\x04\xa8\x9f\x19\x01R\rdroppedClaims\x123\n" +
 	"\x06starts\x18\x02 \x03(\v2\x15.quorate.fsm.v1.StartB\x04\xa8\x9f\x19\x01R\x06starts\x12B\n" +
@@ -2997,13 +2719,14 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x0eChangeAccounts\x12:\n" +
 	"\achanges\x18\x01 \x01(\v2\x1a.quorate.v1.AccountChangesB\x04\xa8\x9f\x19\x01R\achanges\x12%\n" +
 	"\brevision\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01H\x00R\brevision\x88\x01\x01B\v\n" +
-	"\t_revision\"\xc1\x01\n" +
+	"\t_revision\"\xee\x01\n" +
 	"\n" +
 	"UpdateJobs\x126\n" +
 	"\aupdates\x18\x01 \x03(\v2\x16.quorate.fsm.v1.UpdateB\x04\xa8\x9f\x19\x01R\aupdates\x12\x1f\n" +
 	"\barray_id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\aarrayId\x12 \n" +
 	"\bthrottle\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\bthrottle\x128\n" +
-	"\bfailures\x18\x04 \x03(\v2\x16.quorate.v1.JobFailureB\x04\xa8\x9f\x19\x01R\bfailures\"\x84\x02\n" +
+	"\bfailures\x18\x04 \x03(\v2\x16.quorate.v1.JobFailureB\x04\xa8\x9f\x19\x01R\bfailures\x12+\n" +
+	"\x0echanged_before\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x02R\rchangedBefore\"\x84\x02\n" +
 	"\x06Update\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x121\n" +
 	"\x05tasks\x18\x02 \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x01R\x05tasks\x120\n" +
@@ -3043,16 +2766,7 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12\x1c\n" +
 	"\x06pieces\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x06pieces\":\n" +
 	"\aRecover\x12/\n" +
-	"\x10lost_controllers\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x01R\x0flostControllers*\xd1\x01\n" +
-	"\x04Verb\x12\x1a\n" +
-	"\x10VERB_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
-	"\vVERB_CANCEL\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
-	"\vVERB_SIGNAL\x10\x02\x1a\x04\xa8\x9f\x19\x01\x12\x13\n" +
-	"\tVERB_HOLD\x10\x03\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
-	"\x13VERB_HOLD_FOR_OWNER\x10\x04\x1a\x04\xa8\x9f\x19\x01\x12\x16\n" +
-	"\fVERB_RELEASE\x10\x05\x1a\x04\xa8\x9f\x19\x01\x12\x16\n" +
-	"\fVERB_REQUEUE\x10\x06\x1a\x04\xa8\x9f\x19\x01\x12\x1b\n" +
-	"\x11VERB_REQUEUE_HOLD\x10\a\x1a\x04\xa8\x9f\x19\x01B&Z$github.com/quorate/quorate/fsmb\x06proto3"
+	"\x10lost_controllers\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x01R\x0flostControllersB&Z$github.com/quorate/quorate/fsmb\x06proto3"
 
 var (
 	file_quorate_fsm_v1_command_proto_rawDescOnce sync.Once
@@ -3066,144 +2780,133 @@ func file_quorate_fsm_v1_command_proto_rawDescGZIP() []byte {
 	return file_quorate_fsm_v1_command_proto_rawDescData
 }
 
-var file_quorate_fsm_v1_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_quorate_fsm_v1_command_proto_goTypes = []any{
-	(Verb)(0),                     // 0: quorate.fsm.v1.Verb
-	(*Command)(nil),               // 1: quorate.fsm.v1.Command
-	(*Actor)(nil),                 // 2: quorate.fsm.v1.Actor
-	(*Init)(nil),                  // 3: quorate.fsm.v1.Init
-	(*SetConfig)(nil),             // 4: quorate.fsm.v1.SetConfig
-	(*Submit)(nil),                // 5: quorate.fsm.v1.Submit
-	(*ControlJobs)(nil),           // 6: quorate.fsm.v1.ControlJobs
-	(*Readmission)(nil),           // 7: quorate.fsm.v1.Readmission
-	(*Schedule)(nil),              // 8: quorate.fsm.v1.Schedule
-	(*Start)(nil),                 // 9: quorate.fsm.v1.Start
-	(*Preemption)(nil),            // 10: quorate.fsm.v1.Preemption
-	(*ReportAttempts)(nil),        // 11: quorate.fsm.v1.ReportAttempts
-	(*Tick)(nil),                  // 12: quorate.fsm.v1.Tick
-	(*RegisterNode)(nil),          // 13: quorate.fsm.v1.RegisterNode
-	(*SetResponding)(nil),         // 14: quorate.fsm.v1.SetResponding
-	(*UpdateNodes)(nil),           // 15: quorate.fsm.v1.UpdateNodes
-	(*GiveUpNode)(nil),            // 16: quorate.fsm.v1.GiveUpNode
-	(*SetWitnesses)(nil),          // 17: quorate.fsm.v1.SetWitnesses
-	(*SetUnreachedWitnesses)(nil), // 18: quorate.fsm.v1.SetUnreachedWitnesses
-	(*ShortenLease)(nil),          // 19: quorate.fsm.v1.ShortenLease
-	(*PutReservation)(nil),        // 20: quorate.fsm.v1.PutReservation
-	(*DeleteReservation)(nil),     // 21: quorate.fsm.v1.DeleteReservation
-	(*ChangeAccounts)(nil),        // 22: quorate.fsm.v1.ChangeAccounts
-	(*UpdateJobs)(nil),            // 23: quorate.fsm.v1.UpdateJobs
-	(*Update)(nil),                // 24: quorate.fsm.v1.Update
-	(*ConfirmHistory)(nil),        // 25: quorate.fsm.v1.ConfirmHistory
-	(*SubmitMany)(nil),            // 26: quorate.fsm.v1.SubmitMany
-	(*Candidate)(nil),             // 27: quorate.fsm.v1.Candidate
-	(*RevokeTokens)(nil),          // 28: quorate.fsm.v1.RevokeTokens
-	(*Note)(nil),                  // 29: quorate.fsm.v1.Note
-	(*ChangeTrust)(nil),           // 30: quorate.fsm.v1.ChangeTrust
-	(*AdvanceGossipKey)(nil),      // 31: quorate.fsm.v1.AdvanceGossipKey
-	(*RaiseVersion)(nil),          // 32: quorate.fsm.v1.RaiseVersion
-	(*Verify)(nil),                // 33: quorate.fsm.v1.Verify
-	(*StageSnapshot)(nil),         // 34: quorate.fsm.v1.StageSnapshot
-	(*RestoreSnapshot)(nil),       // 35: quorate.fsm.v1.RestoreSnapshot
-	(*Recover)(nil),               // 36: quorate.fsm.v1.Recover
-	(*rpc.Act)(nil),               // 37: quorate.v1.Act
-	(*rpc.Config)(nil),            // 38: quorate.v1.Config
-	(*rpc.JobSpec)(nil),           // 39: quorate.v1.JobSpec
-	(*rpc.User)(nil),              // 40: quorate.v1.User
-	(*Blob)(nil),                  // 41: quorate.fsm.v1.Blob
-	(*EnvironmentDiff)(nil),       // 42: quorate.fsm.v1.EnvironmentDiff
-	(*rpc.JobFilter)(nil),         // 43: quorate.v1.JobFilter
-	(*rpc.Signal)(nil),            // 44: quorate.v1.Signal
-	(*rpc.Failure)(nil),           // 45: quorate.v1.Failure
-	(*rpc.Allocation)(nil),        // 46: quorate.v1.Allocation
-	(*Claim)(nil),                 // 47: quorate.fsm.v1.Claim
-	(*peer.Report)(nil),           // 48: quorate.peer.v1.Report
-	(*rpc.Step)(nil),              // 49: quorate.v1.Step
-	(*peer.Hello)(nil),            // 50: quorate.peer.v1.Hello
-	(rpc.NodeAction)(0),           // 51: quorate.v1.NodeAction
-	(rpc.RebootNextState)(0),      // 52: quorate.v1.RebootNextState
-	(*rpc.Reservation)(nil),       // 53: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil),    // 54: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),        // 55: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),         // 56: quorate.v1.TaskRange
-	(rpc.JobState)(0),             // 57: quorate.v1.JobState
-	(*auth.Revocation)(nil),       // 58: quorate.auth.v1.Revocation
-	(*Piece)(nil),                 // 59: quorate.fsm.v1.Piece
+	(*Command)(nil),               // 0: quorate.fsm.v1.Command
+	(*Init)(nil),                  // 1: quorate.fsm.v1.Init
+	(*SetConfig)(nil),             // 2: quorate.fsm.v1.SetConfig
+	(*Submit)(nil),                // 3: quorate.fsm.v1.Submit
+	(*Schedule)(nil),              // 4: quorate.fsm.v1.Schedule
+	(*Start)(nil),                 // 5: quorate.fsm.v1.Start
+	(*Preemption)(nil),            // 6: quorate.fsm.v1.Preemption
+	(*ReportAttempts)(nil),        // 7: quorate.fsm.v1.ReportAttempts
+	(*Tick)(nil),                  // 8: quorate.fsm.v1.Tick
+	(*RegisterNode)(nil),          // 9: quorate.fsm.v1.RegisterNode
+	(*SetResponding)(nil),         // 10: quorate.fsm.v1.SetResponding
+	(*UpdateNodes)(nil),           // 11: quorate.fsm.v1.UpdateNodes
+	(*GiveUpNode)(nil),            // 12: quorate.fsm.v1.GiveUpNode
+	(*SetWitnesses)(nil),          // 13: quorate.fsm.v1.SetWitnesses
+	(*SetUnreachedWitnesses)(nil), // 14: quorate.fsm.v1.SetUnreachedWitnesses
+	(*ShortenLease)(nil),          // 15: quorate.fsm.v1.ShortenLease
+	(*PutReservation)(nil),        // 16: quorate.fsm.v1.PutReservation
+	(*DeleteReservation)(nil),     // 17: quorate.fsm.v1.DeleteReservation
+	(*ChangeAccounts)(nil),        // 18: quorate.fsm.v1.ChangeAccounts
+	(*UpdateJobs)(nil),            // 19: quorate.fsm.v1.UpdateJobs
+	(*Update)(nil),                // 20: quorate.fsm.v1.Update
+	(*ConfirmHistory)(nil),        // 21: quorate.fsm.v1.ConfirmHistory
+	(*SubmitMany)(nil),            // 22: quorate.fsm.v1.SubmitMany
+	(*Candidate)(nil),             // 23: quorate.fsm.v1.Candidate
+	(*RevokeTokens)(nil),          // 24: quorate.fsm.v1.RevokeTokens
+	(*Note)(nil),                  // 25: quorate.fsm.v1.Note
+	(*ChangeTrust)(nil),           // 26: quorate.fsm.v1.ChangeTrust
+	(*AdvanceGossipKey)(nil),      // 27: quorate.fsm.v1.AdvanceGossipKey
+	(*RaiseVersion)(nil),          // 28: quorate.fsm.v1.RaiseVersion
+	(*Verify)(nil),                // 29: quorate.fsm.v1.Verify
+	(*StageSnapshot)(nil),         // 30: quorate.fsm.v1.StageSnapshot
+	(*RestoreSnapshot)(nil),       // 31: quorate.fsm.v1.RestoreSnapshot
+	(*Recover)(nil),               // 32: quorate.fsm.v1.Recover
+	(*Actor)(nil),                 // 33: quorate.fsm.v1.Actor
+	(*rpc.Act)(nil),               // 34: quorate.v1.Act
+	(*ControlJobs)(nil),           // 35: quorate.fsm.v1.ControlJobs
+	(*rpc.Config)(nil),            // 36: quorate.v1.Config
+	(*rpc.JobSpec)(nil),           // 37: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 38: quorate.v1.User
+	(*Blob)(nil),                  // 39: quorate.fsm.v1.Blob
+	(*EnvironmentDiff)(nil),       // 40: quorate.fsm.v1.EnvironmentDiff
+	(*rpc.Allocation)(nil),        // 41: quorate.v1.Allocation
+	(*Claim)(nil),                 // 42: quorate.fsm.v1.Claim
+	(*peer.Report)(nil),           // 43: quorate.peer.v1.Report
+	(*rpc.Step)(nil),              // 44: quorate.v1.Step
+	(*peer.Hello)(nil),            // 45: quorate.peer.v1.Hello
+	(rpc.NodeAction)(0),           // 46: quorate.v1.NodeAction
+	(rpc.RebootNextState)(0),      // 47: quorate.v1.RebootNextState
+	(*rpc.Reservation)(nil),       // 48: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil),    // 49: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),        // 50: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),         // 51: quorate.v1.TaskRange
+	(rpc.JobState)(0),             // 52: quorate.v1.JobState
+	(*rpc.Failure)(nil),           // 53: quorate.v1.Failure
+	(*auth.Revocation)(nil),       // 54: quorate.auth.v1.Revocation
+	(*Piece)(nil),                 // 55: quorate.fsm.v1.Piece
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
-	2,  // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
-	37, // 1: quorate.fsm.v1.Command.audit:type_name -> quorate.v1.Act
-	3,  // 2: quorate.fsm.v1.Command.init:type_name -> quorate.fsm.v1.Init
-	4,  // 3: quorate.fsm.v1.Command.set_config:type_name -> quorate.fsm.v1.SetConfig
-	5,  // 4: quorate.fsm.v1.Command.submit:type_name -> quorate.fsm.v1.Submit
-	6,  // 5: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
-	8,  // 6: quorate.fsm.v1.Command.schedule:type_name -> quorate.fsm.v1.Schedule
-	11, // 7: quorate.fsm.v1.Command.report_attempts:type_name -> quorate.fsm.v1.ReportAttempts
-	12, // 8: quorate.fsm.v1.Command.tick:type_name -> quorate.fsm.v1.Tick
-	13, // 9: quorate.fsm.v1.Command.register_node:type_name -> quorate.fsm.v1.RegisterNode
-	14, // 10: quorate.fsm.v1.Command.set_responding:type_name -> quorate.fsm.v1.SetResponding
-	15, // 11: quorate.fsm.v1.Command.update_nodes:type_name -> quorate.fsm.v1.UpdateNodes
-	16, // 12: quorate.fsm.v1.Command.give_up_node:type_name -> quorate.fsm.v1.GiveUpNode
-	17, // 13: quorate.fsm.v1.Command.set_witnesses:type_name -> quorate.fsm.v1.SetWitnesses
-	18, // 14: quorate.fsm.v1.Command.set_unreached_witnesses:type_name -> quorate.fsm.v1.SetUnreachedWitnesses
-	19, // 15: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
-	20, // 16: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
-	21, // 17: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
-	22, // 18: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
-	23, // 19: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
-	25, // 20: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
-	26, // 21: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
-	28, // 22: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
-	29, // 23: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
-	30, // 24: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
-	31, // 25: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
-	32, // 26: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
-	33, // 27: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
-	34, // 28: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
-	35, // 29: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
-	36, // 30: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
-	38, // 31: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
-	38, // 32: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
-	39, // 33: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
-	40, // 34: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
-	41, // 35: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
-	41, // 36: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
-	42, // 37: quorate.fsm.v1.Submit.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
-	43, // 38: quorate.fsm.v1.ControlJobs.filter:type_name -> quorate.v1.JobFilter
-	0,  // 39: quorate.fsm.v1.ControlJobs.verb:type_name -> quorate.fsm.v1.Verb
-	44, // 40: quorate.fsm.v1.ControlJobs.signal:type_name -> quorate.v1.Signal
-	7,  // 41: quorate.fsm.v1.ControlJobs.readmissions:type_name -> quorate.fsm.v1.Readmission
-	39, // 42: quorate.fsm.v1.Readmission.spec:type_name -> quorate.v1.JobSpec
-	45, // 43: quorate.fsm.v1.Readmission.failure:type_name -> quorate.v1.Failure
-	9,  // 44: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
-	10, // 45: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
-	46, // 46: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
-	47, // 47: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
-	48, // 48: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
-	49, // 49: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
-	50, // 50: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
-	51, // 51: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	52, // 52: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
-	53, // 53: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	54, // 54: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	24, // 55: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	55, // 56: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	56, // 57: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	57, // 58: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	39, // 59: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	39, // 60: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	40, // 61: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
-	41, // 62: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
-	27, // 63: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
-	5,  // 64: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
-	45, // 65: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
-	58, // 66: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
-	59, // 67: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
-	68, // [68:68] is the sub-list for method output_type
-	68, // [68:68] is the sub-list for method input_type
-	68, // [68:68] is the sub-list for extension type_name
-	68, // [68:68] is the sub-list for extension extendee
-	0,  // [0:68] is the sub-list for field type_name
+	33, // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
+	34, // 1: quorate.fsm.v1.Command.audit:type_name -> quorate.v1.Act
+	1,  // 2: quorate.fsm.v1.Command.init:type_name -> quorate.fsm.v1.Init
+	2,  // 3: quorate.fsm.v1.Command.set_config:type_name -> quorate.fsm.v1.SetConfig
+	3,  // 4: quorate.fsm.v1.Command.submit:type_name -> quorate.fsm.v1.Submit
+	35, // 5: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
+	4,  // 6: quorate.fsm.v1.Command.schedule:type_name -> quorate.fsm.v1.Schedule
+	7,  // 7: quorate.fsm.v1.Command.report_attempts:type_name -> quorate.fsm.v1.ReportAttempts
+	8,  // 8: quorate.fsm.v1.Command.tick:type_name -> quorate.fsm.v1.Tick
+	9,  // 9: quorate.fsm.v1.Command.register_node:type_name -> quorate.fsm.v1.RegisterNode
+	10, // 10: quorate.fsm.v1.Command.set_responding:type_name -> quorate.fsm.v1.SetResponding
+	11, // 11: quorate.fsm.v1.Command.update_nodes:type_name -> quorate.fsm.v1.UpdateNodes
+	12, // 12: quorate.fsm.v1.Command.give_up_node:type_name -> quorate.fsm.v1.GiveUpNode
+	13, // 13: quorate.fsm.v1.Command.set_witnesses:type_name -> quorate.fsm.v1.SetWitnesses
+	14, // 14: quorate.fsm.v1.Command.set_unreached_witnesses:type_name -> quorate.fsm.v1.SetUnreachedWitnesses
+	15, // 15: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
+	16, // 16: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
+	17, // 17: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
+	18, // 18: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
+	19, // 19: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
+	21, // 20: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
+	22, // 21: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
+	24, // 22: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
+	25, // 23: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
+	26, // 24: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
+	27, // 25: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
+	28, // 26: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
+	29, // 27: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
+	30, // 28: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
+	31, // 29: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
+	32, // 30: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
+	36, // 31: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
+	36, // 32: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
+	37, // 33: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
+	38, // 34: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
+	39, // 35: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
+	39, // 36: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
+	40, // 37: quorate.fsm.v1.Submit.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
+	5,  // 38: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
+	6,  // 39: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
+	41, // 40: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
+	42, // 41: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
+	43, // 42: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
+	44, // 43: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
+	45, // 44: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
+	46, // 45: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
+	47, // 46: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
+	48, // 47: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	49, // 48: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	20, // 49: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	50, // 50: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	51, // 51: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	52, // 52: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	37, // 53: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	37, // 54: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	38, // 55: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	39, // 56: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	23, // 57: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	3,  // 58: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	53, // 59: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	54, // 60: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
+	55, // 61: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
+	62, // [62:62] is the sub-list for method output_type
+	62, // [62:62] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }
@@ -3211,6 +2914,7 @@ func file_quorate_fsm_v1_command_proto_init() {
 	if File_quorate_fsm_v1_command_proto != nil {
 		return
 	}
+	file_quorate_fsm_v1_control_proto_init()
 	file_quorate_fsm_v1_state_proto_init()
 	file_quorate_fsm_v1_command_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Init)(nil),
@@ -3243,21 +2947,20 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_RestoreSnapshot)(nil),
 		(*Command_Recover)(nil),
 	}
-	file_quorate_fsm_v1_command_proto_msgTypes[3].OneofWrappers = []any{}
-	file_quorate_fsm_v1_command_proto_msgTypes[21].OneofWrappers = []any{}
+	file_quorate_fsm_v1_command_proto_msgTypes[2].OneofWrappers = []any{}
+	file_quorate_fsm_v1_command_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_command_proto_rawDesc), len(file_quorate_fsm_v1_command_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   36,
+			NumEnums:      0,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_quorate_fsm_v1_command_proto_goTypes,
 		DependencyIndexes: file_quorate_fsm_v1_command_proto_depIdxs,
-		EnumInfos:         file_quorate_fsm_v1_command_proto_enumTypes,
 		MessageInfos:      file_quorate_fsm_v1_command_proto_msgTypes,
 	}.Build()
 	File_quorate_fsm_v1_command_proto = out.File

@@ -2,11 +2,11 @@ package fsm
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/taskset"
 )
 
 const (
@@ -15,56 +15,81 @@ const (
 	heldByAdmin = rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN
 )
 
-func (t *txn) controlJobs(cmd *ControlJobs) *Result {
-	results := new(rpc.JobResults)
-	fail := func(ref *rpc.JobRef, failure *rpc.Failure) {
-		if len(results.Failures) < limits.Failures {
-			results.Failures = append(results.Failures, &rpc.JobFailure{Job: ref, Failure: failure})
-		}
+func (c *control) fail(ref *rpc.JobRef, failure *rpc.Failure) {
+	if len(c.Results.Failures) < limits.Failures {
+		c.Results.Failures = append(c.Results.Failures, &rpc.JobFailure{Job: ref, Failure: failure})
 	}
-	for _, ref := range cmd.Filter.Jobs {
-		if !t.knows(ref) {
-			fail(ref, rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no such job"))
-		}
-	}
+}
 
-	namesJobsOrUsers := len(cmd.Filter.Jobs) > 0 || len(cmd.Filter.Users) > 0
-	verdicts := readmissionsOf(cmd)
-	var requeuedJobs []*Job
-	for _, match := range slices.Collect(t.Select(cmd.Filter, 0)) {
-		job := match.Job
-		failure := t.checkVerb(job, cmd.Verb)
-		switch {
-		case failure.GetProblem() == rpc.Problem_PROBLEM_NOT_PERMITTED:
-			if match.named || namesJobsOrUsers && !job.State.Finished() {
-				fail(match.ref(), failure)
+// failUnknown notes the references that name no job.
+func (t *txn) failUnknown(c *control) {
+	refs, unknown := c.Command.Filter.Jobs, rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no such job")
+	listed := map[uint64][]*rpc.TaskRange{} // by array, so that many references to its tasks take one walk through it
+	for _, ref := range mergeRefs(refs) {
+		if len(ref.Tasks) > 0 {
+			var tasks []*rpc.TaskRange
+			for _, some := range t.arrayJobs(ref.Id, ref.Tasks) {
+				tasks = append(tasks, some...)
 			}
-		case failure != nil:
-			if match.named {
-				fail(match.ref(), failure)
-			}
-		case t.changes(job, cmd.Verb):
-			if refusal := t.checkReadmission(match, verdicts); refusal != nil {
-				fail(match.ref(), refusal)
-				continue
-			}
-			job = t.split(job, match.Tasks)
-			t.control(job, cmd)
-			if match.Job.State.Finished() {
-				if spec := verdicts[match.Job.Id].GetSpec(); spec != nil {
-					job.setSpec(spec)
-				}
-				t.cancelIfNever(job)
-				requeuedJobs = append(requeuedJobs, job)
-			}
-			t.save(job)
-			results.Changed++
+			listed[ref.Id] = union(tasks)
 		}
 	}
-	for _, job := range requeuedJobs {
-		t.startWaiting(job) // While it was finished, it was not told what its dependencies did.
+	for _, ref := range refs {
+		if len(ref.Tasks) == 0 && !t.knows(ref) || len(ref.Tasks) > 0 && !taskset.Overlap(ref.Tasks, listed[ref.Id]) {
+			c.fail(ref, unknown)
+		}
 	}
-	return &Result{Jobs: results}
+	t.work += len(refs)
+}
+
+// controlMatch does a command's verb to one job that it has picked, or notes why not.
+func (t *txn) controlMatch(c *control, match Match) {
+	job, cmd := match.Job, c.Command
+	switch failure := t.checkVerb(job, cmd.Verb); {
+	case failure.GetProblem() == rpc.Problem_PROBLEM_NOT_PERMITTED:
+		if match.named || len(cmd.Filter.Jobs)+len(cmd.Filter.Users) > 0 && !job.State.Finished() {
+			c.fail(match.ref(), failure)
+		}
+		return
+	case failure != nil:
+		if match.named {
+			c.fail(match.ref(), failure)
+		}
+		return
+	case !t.changes(job, cmd.Verb):
+		return
+	}
+	if failure := t.checkReadmission(match, c.verdicts); failure != nil {
+		c.fail(match.ref(), failure)
+		return
+	}
+	if failure := t.checkSplit(job, match.Tasks); failure != nil {
+		c.fail(match.ref(), failure)
+		return
+	}
+	c.Results.Changed++
+	job = t.split(job, match.Tasks)
+	t.control(job, cmd)
+	if !match.Job.State.Finished() {
+		t.save(job)
+		return
+	}
+	if spec := c.verdicts[match.Job.Id].GetSpec(); spec != nil {
+		job.setSpec(spec)
+		t.work += job.specWork()
+	}
+	t.cancelIfNever(job)
+	t.work += t.dependencyWork(job.conditions(), job.Tasks)
+	t.requeued = append(t.requeued, t.saveInParts(job)...)
+}
+
+// startRequeuedWaiting has the jobs that a step has requeued look at their dependencies. While they were finished, they
+// were not told what those did.
+func (t *txn) startRequeuedWaiting() {
+	for _, job := range t.requeued {
+		t.startWaitingFor(job, job.conditions())
+	}
+	t.requeued = nil
 }
 
 func (s *State) knows(ref *rpc.JobRef) bool {

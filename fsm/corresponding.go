@@ -43,18 +43,22 @@ func withoutRecalledTasks(spec *rpc.JobSpec) *rpc.JobSpec {
 // followFinishedTasks decides an aftercorr condition for each of a job's tasks whose counterpart has
 // finished already, and for those that have no counterpart in an array that is over.
 func (t *txn) followFinishedTasks(job *Job, position int, condition *rpc.Dependency) {
-	// The completed come first. Once they are split off, what is left may be decided as a whole.
-	completedTasks := taskset.Intersect(job.Tasks, condition.CompletedTasks)
-	failedTasks := taskset.Intersect(job.Tasks, condition.FailedTasks)
-	var listed []finishedTasks
+	var listed, listedCompleted, listedFailed []*rpc.TaskRange
 	for counterpart, tasks := range t.arrayJobs(condition.JobId, job.Tasks) {
-		completedTasks, failedTasks = taskset.Subtract(completedTasks, tasks), taskset.Subtract(failedTasks, tasks)
-		if counterpart.State.Finished() {
-			listed = append(listed, finishedTasks{tasks, counterpart.State})
+		listed = append(listed, tasks...)
+		if counterpart.State == completed {
+			listedCompleted = append(listedCompleted, tasks...)
+		} else if counterpart.State.Finished() {
+			listedFailed = append(listedFailed, tasks...)
 		}
 	}
-	recalled := []finishedTasks{{completedTasks, completed}, {failedTasks, failed}}
-	for _, finished := range slices.Concat(recalled, listed) {
+	t.work += len(listed) + t.lookupWork(condition)
+	listed = union(listed)
+	with := func(recalled, present []*rpc.TaskRange) []*rpc.TaskRange {
+		return union(slices.Concat(taskset.Subtract(taskset.Intersect(job.Tasks, recalled), listed), present))
+	}
+	// The completed come first. Once they are split off, what is left may be decided as a whole.
+	for _, finished := range []finishedTasks{{with(condition.CompletedTasks, listedCompleted), completed}, {with(condition.FailedTasks, listedFailed), failed}} {
 		for _, id := range t.recordsOf(job.ArrayId, finished.tasks) {
 			t.follow(id, position, finished)
 		}

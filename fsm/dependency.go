@@ -3,6 +3,8 @@ package fsm
 import (
 	"bytes"
 	"cmp"
+	"iter"
+	"slices"
 
 	"github.com/quorate/quorate/rpc"
 )
@@ -108,7 +110,10 @@ func (s *State) Lists(condition *rpc.Dependency) bool {
 	return listed || condition.Kind == singleton
 }
 
-func (s *State) checkDependencies(spec *rpc.JobSpec) *rpc.Failure {
+func (s *State) checkDependencies(spec *rpc.JobSpec, tasks []*rpc.TaskRange) *rpc.Failure {
+	if failure := s.CheckDependencyWork(spec.GetDependencies().GetConditions(), tasks); failure != nil {
+		return failure
+	}
 	for _, condition := range spec.GetDependencies().GetConditions() {
 		if failure := s.checkDependency(condition); failure != nil {
 			return failure
@@ -142,17 +147,17 @@ func (a *Array) spans(task uint32) bool {
 	return task >= a.Span.First && task <= a.Span.Last && (task-a.Span.First)%a.Span.Step == 0
 }
 
-// startWaiting decides those conditions of a requeued job that can be decided already.
-func (t *txn) startWaiting(job *Job) { t.startWaitingFor(job, job.conditions()) }
-
-// startWaitingFor is startWaiting for a new or updated job, with the conditions as its command has them.
+// startWaitingFor decides those conditions of a new, updated or requeued job that can be decided already. It takes the
+// conditions as the job's command has them.
 func (t *txn) startWaitingFor(job *Job, conditions []*rpc.Dependency) {
 	t.withoutActor(func() {
-		for position, condition := range conditions {
-			if !recallsTasks(condition) {
-				t.review(job.Id, position)
+		t.reviewEach(job.Id, func(yield func(int) bool) {
+			for position, condition := range conditions {
+				if !recallsTasks(condition) && !yield(position) {
+					return
+				}
 			}
-		}
+		})
 		for position, condition := range conditions {
 			switch {
 			case condition.Kind != corresponding || job.ArrayId == 0:
@@ -166,36 +171,54 @@ func (t *txn) startWaitingFor(job *Job, conditions []*rpc.Dependency) {
 }
 
 // review decides one condition of a job, if the job still waits for it and it can be decided.
-func (t *txn) review(id uint64, position int) {
-	job := t.Job(id)
-	if !job.waitsFor(position) {
-		return
+func (t *txn) review(id uint64, position int) { t.reviewEach(id, slices.Values([]int{position})) }
+
+// reviewEach is review for several conditions, and saves the job once.
+func (t *txn) reviewEach(id uint64, positions iter.Seq[int]) {
+	stored := t.Job(id)
+	job := stored
+	for position := range positions {
+		if !job.waitsFor(position) {
+			continue
+		}
+		state, until := t.verdict(job, job.conditions()[position])
+		if state == unmet {
+			continue
+		}
+		if job == stored {
+			job = stored.edit().ownStates()
+		}
+		t.decide(job, position, state, until)
 	}
-	condition := job.conditions()[position]
+	if job != stored {
+		t.save(job)
+	}
+}
+
+// verdict returns the state of an open condition, and the time from which it counts as met if it has a delay.
+func (t *txn) verdict(job *Job, condition *rpc.Dependency) (state rpc.DependencyState, until int64) {
+	t.work += t.lookupWork(condition)
 	if condition.Kind == singleton {
 		if t.oldestOfName(job) == job.rootID() {
-			t.decide(job.edit(), position, met)
+			return met, 0
 		}
-		return
+		return unmet, 0
 	}
 
 	target, listed := t.target(condition)
 	if !listed && condition.Kind != after && condition.Kind != afterAny {
-		t.decide(job.edit(), position, neverMet) // Only a requeued job gets here, and the outcome must not be guessed.
-		return
+		return neverMet, 0 // Only a requeued job gets here, and the outcome must not be guessed.
 	}
 	if condition.Kind == corresponding && job.ArrayId != 0 && t.Array(condition.JobId) != nil {
 		if job.onlyTask() == severalTasks && t.hasCounterpart(job, condition.JobId) {
-			return // The function follow decides these, task by task.
+			return unmet, 0 // The function follow decides these, task by task.
 		}
 		// A task without a counterpart waits for the whole array to complete.
 		if counterpart := t.task(condition.JobId, job.Tasks[0].First); counterpart != nil {
 			target = progressOf(counterpart)
 		}
 	}
-	if state := target.decides(condition.Kind); state != unmet {
-		t.decideDelayed(job.edit(), position, state, t.delayEnd(condition, target))
-	}
+	return target.decides(condition.Kind), t.delayEnd(condition, target)
 }
 
 // delayEnd returns when the delay of a condition that has been met is over, or zero if there is none.
@@ -234,17 +257,17 @@ func (j *Job) waitsFor(position int) bool {
 	return j.waits() && j.DependencyStates[position] == byte(unmet)
 }
 
-// decide sets the state of one condition of an edited job, and saves the job.
-func (t *txn) decide(job *Job, position int, state rpc.DependencyState) {
-	t.decideDelayed(job, position, state, 0)
+// ownStates gives an edited job a copy of its conditions' states, which may then be set.
+func (j *Job) ownStates() *Job {
+	j.DependencyStates = bytes.Clone(j.DependencyStates)
+	return j
 }
 
-// decideDelayed is decide for a condition that, if it is met, counts only from a time.
-func (t *txn) decideDelayed(job *Job, position int, state rpc.DependencyState, until int64) {
+// decide sets the state of one condition of an edited job that has its own states. If it is met, it counts only from a time.
+func (t *txn) decide(job *Job, position int, state rpc.DependencyState, until int64) {
 	if state == met {
 		t.delay(job, until)
 	}
-	job.DependencyStates = bytes.Clone(job.DependencyStates)
 	job.DependencyStates[position] = byte(state)
 	switch job.dependencyState() {
 	case met:
@@ -255,7 +278,9 @@ func (t *txn) decideDelayed(job *Job, position int, state rpc.DependencyState, u
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, neverMetDetail)
 		t.cancelIfNever(job)
 	}
-	t.save(job)
+	if job.State == pending {
+		t.updateEligibility(job) // which ends a delay that is over, before the next condition is looked at
+	}
 }
 
 const neverMetDetail = "its dependencies can never be met"

@@ -7,13 +7,14 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// keptEvents is how many events watchers can catch up on.
-const keptEvents = 100_000
+// Watchers can catch up on this many events, or on as many as have this many bytes.
+const keptEvents, keptEventBytes = 100_000, 16 << 20
 
 // eventTable has the latest events, for watchers. They are part of the state so that their numbers are the
 // same on every controller, however it came by its state.
 type eventTable struct {
-	events table.Map[uint64, []byte] // by number; encoded, which takes a quarter of the memory
+	events     table.Map[uint64, []byte] // by number; encoded, which takes a quarter of the memory
+	eventBytes int
 }
 
 func (t *eventTable) len() int { return t.events.Len() }
@@ -43,11 +44,16 @@ func (t *eventTable) Events(after uint64) iter.Seq2[uint64, *rpc.Event] {
 	}
 }
 
-func (s *State) keepEvent(event *rpc.Event) { s.events.Append(s.LastEvent()+1, mustEncode(nil, event)) }
+func (s *State) keepEvent(event *rpc.Event) {
+	encoded := mustEncode(nil, event)
+	s.events.Append(s.LastEvent()+1, encoded)
+	s.eventBytes += len(encoded)
+}
 
 func (t *txn) publish(event *rpc.Event) {
 	t.keepEvent(event)
-	if t.events.Len() > keptEvents {
+	for t.events.Len() > keptEvents || t.eventBytes > keptEventBytes && !t.AtVersion1() {
+		t.eventBytes -= len(t.events.First())
 		t.events.DeleteFirst()
 		t.header.EventsDropped++
 	}

@@ -146,7 +146,7 @@ func ArchiveMatcher(filter *rpc.JobFilter) func(*Job) *Match {
 	matches := matcher(filter)
 	whole, tasks := indexRefs(mergeRefs(filter.GetJobs()))
 	return func(job *Job) *Match {
-		match := &Match{Job: job, Tasks: job.Tasks}
+		match := &Match{Job: job, Tasks: job.Tasks, named: whole[job.Id] && job.Id != job.ArrayId || taskset.Overlap(job.Tasks, tasks[job.ArrayId])}
 		if len(whole) > 0 && !whole[job.Id] && !whole[job.rootID()] {
 			match.Tasks = taskset.Intersect(job.Tasks, tasks[job.ArrayId])
 			if len(match.Tasks) == 0 {

@@ -87,6 +87,8 @@ func dumpIndexes(s *State) string {
 		s.queue.Len() - queued, s.pendingTasks, describeVector(s.clusterLoad), nextExpiry,
 		itemsOf(&s.claims), itemsOf(&s.members), itemsOf(&s.waiters), itemsOf(&s.byName), itemsOf(&s.byOwner), itemsOf(&s.runs),
 		itemsOf(&s.jobTimers), itemsOf(&s.finished), itemsOf(&s.outbox), itemsOf(&s.nodeTimers), itemsOf(&s.unavailable), itemsOf(&s.suspects),
+		itemsOf(&s.startWaiters), itemsOf(&s.held), maps.Collect(s.storage.All()), maps.Collect(s.arraySizes.All()), s.eventBytes,
+		maps.Collect(s.untoldSpans.All()), maps.Collect(s.unfinishedControls.All()),
 	} {
 		fmt.Fprintln(&out, items)
 	}
@@ -113,7 +115,9 @@ func checkInvariants(t failer, s *State) {
 		if s.Blob(job.script.Hash) != job.script || s.Blob(job.environment.Hash) != job.environment {
 			t.Fatalf("job %d has lost its script or environment", job.Id)
 		}
-		checkNotStuck(t, s, job)
+		if !s.HasBacklog() {
+			checkNotStuck(t, s, job)
+		}
 	}
 	for array := range s.arrays.Values() {
 		checkArray(t, s, array)

@@ -49,6 +49,15 @@ func (j *Job) moveTo(state rpc.JobState) {
 
 // save stores an edited job, and does what follows from the change. The job must not be changed afterwards.
 func (t *txn) save(job *Job) {
+	if t.hasTooManyRanges(job) {
+		t.saveInParts(job)
+		return
+	}
+	t.notice(t.saveRecord(job), job)
+}
+
+// saveRecord is save for one record, and sends no mail. It returns the version that it replaces, or nil.
+func (t *txn) saveRecord(job *Job) (old *Job) {
 	if job.State == pending {
 		t.updateEligibility(job)
 	}
@@ -60,16 +69,18 @@ func (t *txn) save(job *Job) {
 		t.header.HistoryIndex++
 		job.HistoryIndex = t.header.HistoryIndex
 	}
-	old := t.Job(job.Id)
+	old = t.Job(job.Id)
+	waiters := t.waiters.Len()
 	t.storeJob(old, job)
+	t.work += job.storeWork() + waiterWork*max(waiters-t.waiters.Len(), t.waiters.Len()-waiters)
 	if job.ArrayId != 0 {
 		t.updateArrayCounts(old, job, t.now)
 	}
-	t.notice(old, job)
 	t.publishRecorded(job)
 	if job.State != old.GetState() && (job.State == running || job.State.Finished()) {
 		t.moved = append(t.moved, job)
 	}
+	return old
 }
 
 func (t *txn) updateEligibility(job *Job) {

@@ -18,9 +18,10 @@ type jobTable struct {
 	memberIndex    // those of an array, by task
 	waiterIndex    // the open dependencies, by what they wait for
 	singletonIndex // the unfinished ones, by owner and name
+	storageIndex   // their bytes, by owner, together with those of steps and answers
 
 	jobTimers    table.Set[jobAt] // waiting jobs, by their next begin time or deadline
-	finished     table.Set[jobAt] // finished jobs, by when they ended
+	finished     table.Set[jobAt] // finished jobs whose waiters have been told, by when they ended
 	outbox       table.Set[jobAt] // finished jobs, by history index
 	counters     accounts.Counters
 	pendingTasks uint64
@@ -98,13 +99,14 @@ func (s *State) storeJob(old, job *Job) {
 		s.pendingTasks += uint64(job.TaskCount())
 	}
 	s.recountUse(old, job)
+	s.recountStorage(old, job)
 	s.reindexQueue(old, job)
 	s.reindexRunning(old, job)
 	s.reindexWaiters(old, job)
 	s.reindexOwner(old, job)
-	table.Reindex(&s.members, old, job, memberOf)
+	s.reindexMembers(old, job)
 	table.Reindex(&s.byName, old, job, nameEntryOf)
 	table.Reindex(&s.jobTimers, old, job, jobTimer)
-	table.Reindex(&s.finished, old, job, finishedAt)
+	table.Reindex(&s.finished, old, job, s.purgeEntry)
 	table.Reindex(&s.outbox, old, job, outboxEntry)
 }

@@ -69,7 +69,7 @@ func (s *State) archived(id uint64) bool {
 func (t *txn) purgeOldJobs() {
 	for range tickBudget {
 		first, ok := t.finished.First()
-		if !ok || first.at > t.now-Span(t.Config().MinJobAge) || !t.archived(first.job) {
+		if !ok || t.spent() || first.at > t.now-Span(t.Config().MinJobAge) || !t.archived(first.job) {
 			return
 		}
 		t.purge(t.Job(first.job))
@@ -79,8 +79,9 @@ func (t *txn) purgeOldJobs() {
 // purge forgets a finished job, and its array with the last of them.
 func (t *txn) purge(job *Job) {
 	for _, step := range t.stepsOf(job) {
-		t.steps.Delete(orderedStep{step})
+		t.storeStep(step, nil)
 	}
+	t.work += job.storeWork() + int(job.Steps)
 	t.storeJob(job, nil)
 	t.header.HistoryPurged = max(t.header.HistoryPurged, job.HistoryIndex)
 	if job.ArrayId != 0 && !t.knows(&rpc.JobRef{Id: job.ArrayId}) {

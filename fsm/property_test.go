@@ -29,6 +29,7 @@ func TestRandomCommands(t *testing.T) {
 	reached := map[string]bool{}
 	testseed.Rapid(t)
 	rapid.Check(t, func(t *rapid.T) {
+		defer withStepWork(pick(t, stepWork, 1, 50))()
 		steady, shaken := New(), New()
 		log := []*Command{{Op: &Command_Init{&Init{ClusterVersion: Version, Config: parsed}}}}
 		for _, node := range someNodes {
@@ -60,8 +61,12 @@ func TestRandomCommands(t *testing.T) {
 			}
 		}
 		requireEqual(t, steady, shaken)
+		for steady.HasBacklog() {
+			steady.Apply(steady.Index()+1, 1, &Command{Time: now, Op: &Command_Tick{new(Tick)}})
+		}
+		checkInvariants(t, steady)
 	})
-	for _, wanted := range []string{"COMPLETED", "NODE_FAIL", "TIMEOUT", "DEADLINE", "JobHoldMaxRequeue", "DependencyNeverSatisfied", "preemption"} {
+	for _, wanted := range []string{"COMPLETED", "NODE_FAIL", "TIMEOUT", "DEADLINE", "JobHoldMaxRequeue", "DependencyNeverSatisfied", "preemption", "control", "span"} {
 		if !reached[wanted] && !t.Failed() {
 			t.Errorf("no run reached %s, so the commands are too tame", wanted)
 		}
@@ -69,6 +74,7 @@ func TestRandomCommands(t *testing.T) {
 }
 
 func noteReached(s *State, reached map[string]bool) {
+	reached["control"], reached["span"] = reached["control"] || s.unfinishedControls.Len() > 0, reached["span"] || s.untoldSpans.Len() > 0
 	for job := range s.jobs.Values() {
 		reached[job.State.Name()], reached[job.WaitReason().Name()], reached[job.LastAttempt().GetCause().Name()] = true, true, true
 	}
@@ -122,7 +128,10 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 			ref.Tasks = randomTasks(t)
 		}
 		control := &ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, Verb: Verb(1 + upTo(t, 6)), Signal: &rpc.Signal{Number: 10}}
-		return &Command{Actor: actor, Op: &Command_ControlJobs{control}}
+		if sometimes(t, 6) {
+			control.Filter = &rpc.JobFilter{Names: []string{pick(t, "a", "b")}}
+		}
+		return &Command{Actor: actor, RequestId: fmt.Sprint(len(log)), Op: &Command_ControlJobs{control}}
 	case "register":
 		return registration(node, pick(t, "spool", "spool", "wiped"))
 	case "node":

@@ -39,5 +39,8 @@ func (t *txn) checkReadmission(match Match, verdicts readmissions) *rpc.Failure 
 	if failure := verdicts[job.Id].GetFailure(); failure != nil {
 		return failure
 	}
+	if failure := t.CheckDependencyWork(job.conditions(), match.Tasks); failure != nil {
+		return failure
+	}
 	return t.CheckRoom(job.Owner, verdicts.shapeOf(job), int64(max(1, taskset.Count(match.Tasks))))
 }

@@ -129,7 +129,8 @@ func (t *txn) recover(cmd *Recover) {
 func (t *txn) beginEpoch() {
 	t.header.Epoch = max(t.Epoch()+1, uint64(t.now))
 	t.header.EventsDropped = t.LastEvent() + eventJump
-	t.events.Clear()
+	t.eventTable = eventTable{}
+	t.abandonControls()
 	t.staged.Clear()
 	t.voidPlans()
 	t.effects.AllNodes = true

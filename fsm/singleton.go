@@ -63,20 +63,7 @@ func (t *jobTable) oldestOfName(job *Job) uint64 {
 
 // wakeSingletons lets the next submission of a finished job's name go ahead, if it waited for that.
 func (t *txn) wakeSingletons(finished *Job) {
-	next := t.oldestOfName(finished)
-	if next <= finished.rootID() {
-		return
+	if next := t.oldestOfName(finished); next > finished.rootID() {
+		t.wake(finished, News_NEWS_END, finished.singletonTarget(), int64(next), int64(next))
 	}
-	var waiters []waiter
-	for job := range t.ofSameName(finished) {
-		if job.rootID() != next {
-			break
-		}
-		for position, condition := range job.conditions() {
-			if condition.Kind == singleton {
-				waiters = append(waiters, waiter{job: job.Id, position: position})
-			}
-		}
-	}
-	t.reviewAll(waiters)
 }

@@ -17,6 +17,7 @@ type State struct {
 	accountTable
 	nodeTable
 	blobTable
+	backlogTable
 	arrayTable
 	jobTable
 	assignmentTable
@@ -55,6 +56,7 @@ func (s *State) tables() []registeredTable {
 		{"accounts", &s.accountTable},
 		{"node", &s.nodeTable},
 		{"blob", &s.blobTable},
+		{"deferred", &s.backlogTable},
 		{"array", &s.arrayTable},
 		{"job", &s.jobTable},
 		{"assignment", &s.assignmentTable},

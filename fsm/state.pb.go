@@ -119,6 +119,7 @@ type Record struct {
 	//	*Record_Revocation
 	//	*Record_AuditRecord
 	//	*Record_Piece
+	//	*Record_Deferred
 	Item          isRecord_Item `protobuf_oneof:"item"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -314,6 +315,15 @@ func (x *Record) GetPiece() *Piece {
 	return nil
 }
 
+func (x *Record) GetDeferred() *Deferred {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Deferred); ok {
+			return x.Deferred
+		}
+	}
+	return nil
+}
+
 type isRecord_Item interface {
 	isRecord_Item()
 }
@@ -403,6 +413,11 @@ type Record_Piece struct {
 	Piece *Piece `protobuf:"bytes,17,opt,name=piece,proto3,oneof"`
 }
 
+type Record_Deferred struct {
+	// Work that is not yet done. It comes before any job.
+	Deferred *Deferred `protobuf:"bytes,18,opt,name=deferred,proto3,oneof"`
+}
+
 func (*Record_Header) isRecord_Item() {}
 
 func (*Record_Node) isRecord_Item() {}
@@ -436,6 +451,8 @@ func (*Record_Revocation) isRecord_Item() {}
 func (*Record_AuditRecord) isRecord_Item() {}
 
 func (*Record_Piece) isRecord_Item() {}
+
+func (*Record_Deferred) isRecord_Item() {}
 
 // Header holds the state's single values, such as its counters and the cluster document.
 type Header struct {
@@ -474,7 +491,9 @@ type Header struct {
 	// Changes when a restore replaces the history.
 	HistoryId uint64 `protobuf:"varint,14,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
 	// Which keys are good.
-	Trust         *Trust `protobuf:"bytes,15,opt,name=trust,proto3" json:"trust,omitempty"`
+	Trust *Trust `protobuf:"bytes,15,opt,name=trust,proto3" json:"trust,omitempty"`
+	// The next step of the backlog goes to the first user who has some, from this uid on.
+	BacklogTurn   uint32 `protobuf:"varint,16,opt,name=backlog_turn,json=backlogTurn,proto3" json:"backlog_turn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -626,6 +645,13 @@ func (x *Header) GetTrust() *Trust {
 		return x.Trust
 	}
 	return nil
+}
+
+func (x *Header) GetBacklogTurn() uint32 {
+	if x != nil {
+		return x.BacklogTurn
+	}
+	return 0
 }
 
 // Trust is which certificates, join tokens and gossip keys are good. Its numbers are times, made to rise,
@@ -2374,7 +2400,9 @@ type Result struct {
 	// A reservation as it was stored.
 	Reservation *rpc.Reservation `protobuf:"bytes,4,opt,name=reservation,proto3" json:"reservation,omitempty"`
 	// The outcome of a SubmitMany.
-	Submissions   []*rpc.Submission `protobuf:"bytes,5,rep,name=submissions,proto3" json:"submissions,omitempty"`
+	Submissions []*rpc.Submission `protobuf:"bytes,5,rep,name=submissions,proto3" json:"submissions,omitempty"`
+	// The command goes on in the backlog. When it is done, its outcome replaces this as the answer to its request.
+	Unfinished    bool `protobuf:"varint,6,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2442,6 +2470,13 @@ func (x *Result) GetSubmissions() []*rpc.Submission {
 		return x.Submissions
 	}
 	return nil
+}
+
+func (x *Result) GetUnfinished() bool {
+	if x != nil {
+		return x.Unfinished
+	}
+	return false
 }
 
 // ArchiveRecord is a finished job as the history stores it.
@@ -2567,7 +2602,7 @@ var File_quorate_fsm_v1_state_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x1dquorate/usage/v1/charge.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xe3\a\n" +
+	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x1dquorate/usage/v1/charge.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xa1\b\n" +
 	"\x06Record\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x16.quorate.fsm.v1.HeaderB\x04\xa8\x9f\x19\x01H\x00R\x06header\x120\n" +
 	"\x04node\x18\x02 \x01(\v2\x14.quorate.fsm.v1.NodeB\x04\xa8\x9f\x19\x01H\x00R\x04node\x120\n" +
@@ -2590,8 +2625,9 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"revocation\x18\x0f \x01(\v2\x1a.quorate.fsm.v1.RevocationB\x04\xa8\x9f\x19\x01H\x00R\n" +
 	"revocation\x12:\n" +
 	"\faudit_record\x18\x10 \x01(\v2\x0f.quorate.v1.ActB\x04\xa8\x9f\x19\x01H\x00R\vauditRecord\x123\n" +
-	"\x05piece\x18\x11 \x01(\v2\x15.quorate.fsm.v1.PieceB\x04\xa8\x9f\x19\x01H\x00R\x05pieceB\x06\n" +
-	"\x04item\"\xd8\x05\n" +
+	"\x05piece\x18\x11 \x01(\v2\x15.quorate.fsm.v1.PieceB\x04\xa8\x9f\x19\x01H\x00R\x05piece\x12<\n" +
+	"\bdeferred\x18\x12 \x01(\v2\x18.quorate.fsm.v1.DeferredB\x04\xa8\x9f\x19\x02H\x00R\bdeferredB\x06\n" +
+	"\x04item\"\x81\x06\n" +
 	"\x06Header\x12-\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x0eclusterVersion\x12\x1a\n" +
 	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05index\x12$\n" +
@@ -2612,7 +2648,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x05epoch\x18\r \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\x12#\n" +
 	"\n" +
 	"history_id\x18\x0e \x01(\x04B\x04\xa8\x9f\x19\x01R\thistoryId\x121\n" +
-	"\x05trust\x18\x0f \x01(\v2\x15.quorate.fsm.v1.TrustB\x04\xa8\x9f\x19\x01R\x05trust\"\xf7\x01\n" +
+	"\x05trust\x18\x0f \x01(\v2\x15.quorate.fsm.v1.TrustB\x04\xa8\x9f\x19\x01R\x05trust\x12'\n" +
+	"\fbacklog_turn\x18\x10 \x01(\rB\x04\xa8\x9f\x19\x02R\vbacklogTurn\"\xf7\x01\n" +
 	"\x05Trust\x12 \n" +
 	"\brevision\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\brevision\x12C\n" +
 	"\vrevocations\x18\x02 \x03(\v2\x1b.quorate.auth.v1.RevocationB\x04\xa8\x9f\x19\x01R\vrevocations\x12.\n" +
@@ -2769,13 +2806,16 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"request_id\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\trequestId\x12\x18\n" +
 	"\x04time\x18\x03 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x124\n" +
 	"\x06result\x18\x04 \x01(\v2\x16.quorate.fsm.v1.ResultB\x04\xa8\x9f\x19\x01R\x06result\x12+\n" +
-	"\x0erequest_digest\x18\x05 \x01(\x06B\x04\xa8\x9f\x19\x02R\rrequestDigest\"\x86\x02\n" +
+	"\x0erequest_digest\x18\x05 \x01(\x06B\x04\xa8\x9f\x19\x02R\rrequestDigest\"\xac\x02\n" +
 	"\x06Result\x123\n" +
 	"\afailure\x18\x01 \x01(\v2\x13.quorate.v1.FailureB\x04\xa8\x9f\x19\x01R\afailure\x12\x14\n" +
 	"\x02id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x120\n" +
 	"\x04jobs\x18\x03 \x01(\v2\x16.quorate.v1.JobResultsB\x04\xa8\x9f\x19\x01R\x04jobs\x12?\n" +
 	"\vreservation\x18\x04 \x01(\v2\x17.quorate.v1.ReservationB\x04\xa8\x9f\x19\x01R\vreservation\x12>\n" +
-	"\vsubmissions\x18\x05 \x03(\v2\x16.quorate.v1.SubmissionB\x04\xa8\x9f\x19\x01R\vsubmissions\"\xa3\x01\n" +
+	"\vsubmissions\x18\x05 \x03(\v2\x16.quorate.v1.SubmissionB\x04\xa8\x9f\x19\x01R\vsubmissions\x12$\n" +
+	"\n" +
+	"unfinished\x18\x06 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
+	"unfinished\"\xa3\x01\n" +
 	"\rArchiveRecord\x121\n" +
 	"\x03job\x18\x01 \x01(\v2\x19.quorate.fsm.v1.JobRecordB\x04\xa8\x9f\x19\x01R\x03job\x121\n" +
 	"\x05array\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ArrayB\x04\xa8\x9f\x19\x01R\x05array\x12,\n" +
@@ -2839,26 +2879,27 @@ var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*rpc.Step)(nil),        // 28: quorate.v1.Step
 	(*rpc.Event)(nil),       // 29: quorate.v1.Event
 	(*rpc.Act)(nil),         // 30: quorate.v1.Act
-	(*rpc.Config)(nil),      // 31: quorate.v1.Config
-	(*auth.Revocation)(nil), // 32: quorate.auth.v1.Revocation
-	(*rpc.JobSpec)(nil),     // 33: quorate.v1.JobSpec
-	(*rpc.User)(nil),        // 34: quorate.v1.User
-	(*rpc.TaskRange)(nil),   // 35: quorate.v1.TaskRange
-	(rpc.JobState)(0),       // 36: quorate.v1.JobState
-	(rpc.JobReason)(0),      // 37: quorate.v1.JobReason
-	(*rpc.Attempt)(nil),     // 38: quorate.v1.Attempt
-	(*rpc.JobEvent)(nil),    // 39: quorate.v1.JobEvent
-	(*peer.Stop)(nil),       // 40: quorate.peer.v1.Stop
-	(*rpc.Signal)(nil),      // 41: quorate.v1.Signal
-	(*rpc.Allocation)(nil),  // 42: quorate.v1.Allocation
-	(*peer.AttemptId)(nil),  // 43: quorate.peer.v1.AttemptId
-	(peer.Phase)(0),         // 44: quorate.peer.v1.Phase
-	(*peer.Hello)(nil),      // 45: quorate.peer.v1.Hello
-	(*rpc.NodeMark)(nil),    // 46: quorate.v1.NodeMark
-	(*rpc.Reboot)(nil),      // 47: quorate.v1.Reboot
-	(*rpc.Failure)(nil),     // 48: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 49: quorate.v1.JobResults
-	(*rpc.Submission)(nil),  // 50: quorate.v1.Submission
+	(*Deferred)(nil),        // 31: quorate.fsm.v1.Deferred
+	(*rpc.Config)(nil),      // 32: quorate.v1.Config
+	(*auth.Revocation)(nil), // 33: quorate.auth.v1.Revocation
+	(*rpc.JobSpec)(nil),     // 34: quorate.v1.JobSpec
+	(*rpc.User)(nil),        // 35: quorate.v1.User
+	(*rpc.TaskRange)(nil),   // 36: quorate.v1.TaskRange
+	(rpc.JobState)(0),       // 37: quorate.v1.JobState
+	(rpc.JobReason)(0),      // 38: quorate.v1.JobReason
+	(*rpc.Attempt)(nil),     // 39: quorate.v1.Attempt
+	(*rpc.JobEvent)(nil),    // 40: quorate.v1.JobEvent
+	(*peer.Stop)(nil),       // 41: quorate.peer.v1.Stop
+	(*rpc.Signal)(nil),      // 42: quorate.v1.Signal
+	(*rpc.Allocation)(nil),  // 43: quorate.v1.Allocation
+	(*peer.AttemptId)(nil),  // 44: quorate.peer.v1.AttemptId
+	(peer.Phase)(0),         // 45: quorate.peer.v1.Phase
+	(*peer.Hello)(nil),      // 46: quorate.peer.v1.Hello
+	(*rpc.NodeMark)(nil),    // 47: quorate.v1.NodeMark
+	(*rpc.Reboot)(nil),      // 48: quorate.v1.Reboot
+	(*rpc.Failure)(nil),     // 49: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 50: quorate.v1.JobResults
+	(*rpc.Submission)(nil),  // 51: quorate.v1.Submission
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
@@ -2878,53 +2919,54 @@ var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	24, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
 	30, // 15: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
 	4,  // 16: quorate.fsm.v1.Record.piece:type_name -> quorate.fsm.v1.Piece
-	31, // 17: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
-	3,  // 18: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
-	32, // 19: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
-	33, // 20: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
-	34, // 21: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
-	35, // 22: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
-	36, // 23: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
-	37, // 24: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
-	37, // 25: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
-	38, // 26: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
-	39, // 27: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
-	10, // 28: quorate.fsm.v1.JobRecord.run:type_name -> quorate.fsm.v1.Run
-	11, // 29: quorate.fsm.v1.JobRecord.retry:type_name -> quorate.fsm.v1.Retry
-	12, // 30: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
-	8,  // 31: quorate.fsm.v1.JobRecord.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
-	7,  // 32: quorate.fsm.v1.JobRecord.shared:type_name -> quorate.fsm.v1.SharedPart
-	0,  // 33: quorate.fsm.v1.SharedPart.kind:type_name -> quorate.fsm.v1.PartKind
-	9,  // 34: quorate.fsm.v1.EnvironmentDiff.parts:type_name -> quorate.fsm.v1.EnvironmentPart
-	40, // 35: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
-	41, // 36: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
-	37, // 37: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
-	42, // 38: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
-	43, // 39: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
-	35, // 40: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
-	42, // 41: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
-	44, // 42: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	45, // 43: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
-	46, // 44: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	46, // 45: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
-	46, // 46: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
-	16, // 47: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
-	17, // 48: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
-	47, // 49: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	19, // 50: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
-	22, // 51: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	48, // 52: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	49, // 53: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	25, // 54: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	50, // 55: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
-	6,  // 56: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
-	13, // 57: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
-	28, // 58: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	31, // 17: quorate.fsm.v1.Record.deferred:type_name -> quorate.fsm.v1.Deferred
+	32, // 18: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
+	3,  // 19: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
+	33, // 20: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
+	34, // 21: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
+	35, // 22: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
+	36, // 23: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
+	37, // 24: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
+	38, // 25: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
+	38, // 26: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
+	39, // 27: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
+	40, // 28: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
+	10, // 29: quorate.fsm.v1.JobRecord.run:type_name -> quorate.fsm.v1.Run
+	11, // 30: quorate.fsm.v1.JobRecord.retry:type_name -> quorate.fsm.v1.Retry
+	12, // 31: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
+	8,  // 32: quorate.fsm.v1.JobRecord.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
+	7,  // 33: quorate.fsm.v1.JobRecord.shared:type_name -> quorate.fsm.v1.SharedPart
+	0,  // 34: quorate.fsm.v1.SharedPart.kind:type_name -> quorate.fsm.v1.PartKind
+	9,  // 35: quorate.fsm.v1.EnvironmentDiff.parts:type_name -> quorate.fsm.v1.EnvironmentPart
+	41, // 36: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
+	42, // 37: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
+	38, // 38: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
+	43, // 39: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
+	44, // 40: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
+	36, // 41: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
+	43, // 42: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
+	45, // 43: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	46, // 44: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
+	47, // 45: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	47, // 46: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
+	47, // 47: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
+	16, // 48: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
+	17, // 49: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
+	48, // 50: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	19, // 51: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
+	22, // 52: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	49, // 53: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	50, // 54: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	25, // 55: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	51, // 56: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
+	6,  // 57: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
+	13, // 58: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
+	28, // 59: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }
@@ -2932,6 +2974,7 @@ func file_quorate_fsm_v1_state_proto_init() {
 	if File_quorate_fsm_v1_state_proto != nil {
 		return
 	}
+	file_quorate_fsm_v1_control_proto_init()
 	file_quorate_fsm_v1_state_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Header)(nil),
 		(*Record_Node)(nil),
@@ -2950,6 +2993,7 @@ func file_quorate_fsm_v1_state_proto_init() {
 		(*Record_Revocation)(nil),
 		(*Record_AuditRecord)(nil),
 		(*Record_Piece)(nil),
+		(*Record_Deferred)(nil),
 	}
 	file_quorate_fsm_v1_state_proto_msgTypes[5].OneofWrappers = []any{}
 	file_quorate_fsm_v1_state_proto_msgTypes[19].OneofWrappers = []any{}

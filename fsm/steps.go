@@ -28,9 +28,19 @@ func (t *stepTable) save(w *snapshotWriter) {
 	}
 }
 
-func (t *stepTable) load(_ *State, encoded []byte) error { return decodeInto(encoded, t.storeStep) }
+func (t *stepTable) load(s *State, encoded []byte) error {
+	return decodeInto(encoded, func(step *rpc.Step) { s.storeStep(nil, step) })
+}
 
-func (t *stepTable) storeStep(step *rpc.Step) { t.steps.Add(orderedStep{step}) }
+// storeStep replaces one version of a step with another. Either may be nil. The step's job must be in the state.
+func (s *State) storeStep(old, step *rpc.Step) {
+	if step == nil {
+		s.steps.Delete(orderedStep{old})
+	} else {
+		s.steps.Add(orderedStep{step})
+	}
+	s.addStorage(s.Job(cmp.Or(step, old).JobId).Owner.Uid, storageUse{bytes: bytesOfStep(step) - bytesOfStep(old)})
+}
 
 func (t *stepTable) stepsOf(job *Job) []*rpc.Step {
 	if job.Steps == 0 {
@@ -54,9 +64,9 @@ func (t *txn) reportStep(node string, step *rpc.Step) {
 	old, known := t.steps.Get(orderedStep{step})
 	switch {
 	case known && old.State == running:
-		t.storeStep(step)
-	case !known && job.Steps < limits.Steps:
-		t.storeStep(step)
+		t.storeStep(old.Step, step)
+	case !known && job.Steps < limits.Steps && (t.AtVersion1() || !t.atQuota(job.Owner.Uid)):
+		t.storeStep(nil, step)
 		job = job.edit()
 		job.Steps++
 		t.save(job)

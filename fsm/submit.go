@@ -19,16 +19,20 @@ func (t *txn) submit(cmd *Submit) *Result {
 	if !cmd.EnvironmentDiff.fits(cmp.Or(t.Blob(cmd.Environment.Hash), cmd.Environment)) {
 		return refuse(rpc.Problem_PROBLEM_INVALID_VALUE, "environment", "the environment does not fit its base")
 	}
-	if failure := t.checkDependencies(cmd.Spec); failure != nil {
+	if failure := t.checkDependencies(cmd.Spec, cmd.Spec.Array.GetTasks()); failure != nil {
 		return &Result{Failure: failure}
 	}
 	job := newJob(cmd, t.now)
 	if failure := t.CheckRoom(job.Owner, job.Shape, int64(max(1, taskset.Count(job.Tasks)))); failure != nil {
 		return &Result{Failure: failure}
 	}
+	job.script, job.environment = cmp.Or(t.Blob(cmd.Script.Hash), cmd.Script), cmp.Or(t.Blob(cmd.Environment.Hash), cmd.Environment)
+	if failure := t.checkStorage(job); failure != nil && !t.AtVersion1() {
+		return &Result{Failure: failure}
+	}
 
 	job.Id = t.newJobID()
-	job.script, job.environment = t.storeBlob(cmd.Script), t.storeBlob(cmd.Environment)
+	job.script, job.environment = t.storeBlob(job.script), t.storeBlob(job.environment)
 	if cmd.Spec.Array != nil {
 		t.addArray(job)
 	}
@@ -38,8 +42,10 @@ func (t *txn) submit(cmd *Submit) *Result {
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, "")
 	}
 	t.cancelIfNever(job)
-	t.save(job)
-	t.startWaitingFor(job, cmd.Spec.GetDependencies().GetConditions())
+	t.work += job.specWork()
+	for _, part := range t.saveInParts(job) {
+		t.startWaitingFor(part, cmd.Spec.GetDependencies().GetConditions())
+	}
 	return &Result{Id: job.Id}
 }
 
@@ -77,7 +83,11 @@ func (t *txn) submitMany(cmd *SubmitMany) *Result {
 	results := new(Result)
 	for _, candidate := range cmd.Candidates {
 		result := &Result{Failure: candidate.Failure}
-		if job := candidate.Submit; job != nil {
+		switch job := candidate.Submit; {
+		case job == nil:
+		case t.tooMuch(t.work):
+			result.Failure = TooMuchForOneCall()
+		default:
 			result = t.submit(&Submit{
 				Spec: job.Spec, Owner: cmd.Owner, Hold: job.Hold,
 				Script: whole(job.Script), Environment: whole(job.Environment), EnvironmentDiff: job.EnvironmentDiff,
@@ -87,4 +97,9 @@ func (t *txn) submitMany(cmd *SubmitMany) *Result {
 		results.Submissions = append(results.Submissions, &rpc.Submission{JobId: result.Id, Failure: result.Failure})
 	}
 	return results
+}
+
+// TooMuchForOneCall is the refusal of a job of a SubmitMany that comes after too many large ones.
+func TooMuchForOneCall() *rpc.Failure {
+	return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("jobs", "the jobs before this one are as much as one call may submit; submit it in another")
 }

@@ -11,7 +11,7 @@ import (
 // at NextTick.
 
 const (
-	// tickBudget bounds each kind of work in one Tick, so that it never holds up the log for long.
+	// tickBudget bounds the items of each kind in one Tick. Those that touch jobs also end with a step (work.go).
 	tickBudget = 10_000
 	// Finished jobs and answers are forgotten this much late, so that one Tick serves for many.
 	purgeSlack, answerSlack = int64(time.Second), int64(time.Minute)
@@ -44,10 +44,19 @@ func nodeTimer(node *Node) (nodeAt, bool) {
 	return nodeAt{at, node.Name}, at != Never
 }
 
-func finishedAt(job *Job) (jobAt, bool) { return jobAt{job.EndTime, job.Id}, job.State.Finished() }
+// purgeEntry places a job, which may be nil, among those that will leave the state.
+func (t *backlogTable) purgeEntry(job *Job) (jobAt, bool) {
+	if !job.GetState().Finished() || t.untoldSpans.Get(job.Id) > 0 {
+		return jobAt{}, false
+	}
+	return jobAt{job.EndTime, job.Id}, true
+}
 
 // NextTick returns when a Tick will next have something to do, or Never.
 func (s *State) NextTick() int64 {
+	if s.HasBacklog() {
+		return 0
+	}
 	next := int64(Never)
 	if first, ok := s.jobTimers.First(); ok {
 		next = min(next, first.at)
@@ -77,17 +86,20 @@ func (t *txn) tick() {
 	t.charges.Expire(t.now, tickBudget)
 	t.fireTimers()
 	t.dropEndedReservations(t.now)
+	t.wakeWaiters()
+	t.workOffBacklog()
 }
 
 // fireTimers fires the timers of nodes and jobs that are due, in order of time. At the same time, a node's goes first.
 func (t *txn) fireTimers() {
+	t.work = 0
 	for range tickBudget {
 		node, hasNode := t.nodeTimers.First()
 		job, hasJob := t.jobTimers.First()
 		switch {
 		case hasNode && node.at <= t.now && (!hasJob || node.at <= job.at):
 			t.fireNodeTimer(t.editNode(node.name))
-		case hasJob && job.at <= t.now:
+		case hasJob && job.at <= t.now && !t.spent():
 			t.fireJobTimer(t.Job(job.job).edit())
 		default:
 			return

@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -20,26 +19,36 @@ const (
 )
 
 func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
+	if failure := t.CheckStorageOf(t.actor); failure != nil && !t.AtVersion1() {
+		return &Result{Failure: failure}
+	}
 	var moving int64
 	for _, update := range cmd.Updates {
 		job := t.Job(update.JobId)
 		if job.GetState() != update.State || !proto.Equal(job.Spec(), update.Was) {
 			return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "job %d has changed meanwhile", update.JobId)
 		}
-		moving += int64(cmp.Or(taskset.Count(update.Tasks), job.TaskCount()))
+		tasks := update.Tasks
+		if len(tasks) == 0 {
+			tasks = job.Tasks
+		}
+		moving += int64(max(1, taskset.Count(tasks)))
 		var failure *rpc.Failure
 		if job.Run == nil { // A running job stays in its account, whatever its other partitions would give it.
 			failure = t.checkQuotas(job.Owner, ShapeOf(update.Spec), t.Scopes(job), moving)
 		}
 		if failure == nil && slices.Contains(update.Fields, FieldDependencies) {
-			failure = t.checkDependencies(update.Spec)
+			failure = t.checkDependencies(update.Spec, tasks)
+		}
+		if failure == nil {
+			failure = t.checkSplit(job, tasks)
 		}
 		if failure != nil {
 			return &Result{Failure: failure}
 		}
 	}
 
-	results := &rpc.JobResults{Failures: cmd.Failures}
+	results := &rpc.JobResults{Changed: cmd.ChangedBefore, Failures: cmd.Failures}
 	if array := t.Array(cmd.ArrayId); array != nil {
 		array = table.Edit(array)
 		array.Throttle = cmd.Throttle
@@ -54,7 +63,9 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 	for _, update := range cmd.Updates {
 		old := t.Job(update.JobId)
 		if tasks := taskset.Intersect(old.Tasks, update.Tasks); len(tasks) > 0 || len(update.Tasks) == 0 {
-			changes = append(changes, change{old, t.update(t.split(old, tasks), update), update.Spec.GetDependencies().GetConditions()})
+			for _, part := range t.update(t.split(old, tasks), update) {
+				changes = append(changes, change{old, part, update.Spec.GetDependencies().GetConditions()})
+			}
 			results.Changed++
 		}
 	}
@@ -66,8 +77,8 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 	return &Result{Jobs: results}
 }
 
-// update gives an edited job its new specification, and saves it.
-func (t *txn) update(job *Job, update *Update) *Job {
+// update gives an edited job its new specification, and saves it. It returns the records that the job has become.
+func (t *txn) update(job *Job, update *Update) []*Job {
 	job.setSpec(withoutRecalledTasks(update.Spec))
 	job.Claim = nil
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_UPDATED, strings.Join(update.Fields, ", "))
@@ -87,6 +98,5 @@ func (t *txn) update(job *Job, update *Update) *Job {
 			t.cancelIfNever(job)
 		}
 	}
-	t.save(job)
-	return job
+	return t.saveInParts(job)
 }

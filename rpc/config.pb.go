@@ -388,7 +388,7 @@ type Config struct {
 	// Each job has a /tmp and a /dev/shm of its own on each node, which are removed when it ends.
 	PrivateTmp bool `protobuf:"varint,80,opt,name=private_tmp,json=privateTmp,proto3" json:"private_tmp,omitempty"`
 	// How many MiB one user's jobs and requests may take up in the replicated state. Zero stands for the default.
-	StoragePerUser uint64 `protobuf:"varint,90,opt,name=storage_per_user,json=storagePerUser,proto3" json:"storage_per_user,omitempty"`
+	UserStorage uint64 `protobuf:"varint,90,opt,name=user_storage,json=userStorage,proto3" json:"user_storage,omitempty"`
 	// How many MiB of large records one user may add to the history in a day. Zero stands for the default.
 	DailyHistoryPerUser uint64 `protobuf:"varint,95,opt,name=daily_history_per_user,json=dailyHistoryPerUser,proto3" json:"daily_history_per_user,omitempty"`
 	unknownFields       protoimpl.UnknownFields
@@ -677,9 +677,9 @@ func (x *Config) GetPrivateTmp() bool {
 	return false
 }
 
-func (x *Config) GetStoragePerUser() uint64 {
+func (x *Config) GetUserStorage() uint64 {
 	if x != nil {
-		return x.StoragePerUser
+		return x.UserStorage
 	}
 	return 0
 }
@@ -2081,7 +2081,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\x86\x11\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xff\x10\n" +
 	"\x06Config\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigB\x04\xa8\x9f\x19\x01R\x05nodes\x12A\n" +
@@ -2124,8 +2124,8 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x14certificate_lifetime\x18< \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x13certificateLifetime\x12/\n" +
 	"\x04cpus\x18F \x01(\v2\x15.quorate.v1.CpuConfigB\x04\xa8\x9f\x19\x02R\x04cpus\x12%\n" +
 	"\vprivate_tmp\x18P \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
-	"privateTmp\x12.\n" +
-	"\x10storage_per_user\x18Z \x01(\x04B\x04\xa8\x9f\x19\x02R\x0estoragePerUser\x129\n" +
+	"privateTmp\x12'\n" +
+	"\fuser_storage\x18Z \x01(\x04B\x04\xa8\x9f\x19\x02R\vuserStorage\x129\n" +
 	"\x16daily_history_per_user\x18_ \x01(\x04B\x04\xa8\x9f\x19\x02R\x13dailyHistoryPerUser\"\x96\x02\n" +
 	"\tCpuConfig\x12-\n" +
 	"\x04unit\x18\x01 \x01(\x0e2\x13.quorate.v1.CpuUnitB\x04\xa8\x9f\x19\x02R\x04unit\x12%\n" +

@@ -51,3 +51,15 @@ func FormatMiB(mib uint64) string {
 	}
 	return strconv.FormatUint(mib, 10) + unit[:1]
 }
+
+// FormatBytes writes a size to a tenth of its largest unit, such as 1.5G, or as 800 bytes.
+func FormatBytes(bytes int64) string {
+	if bytes < 1024 {
+		return fmt.Sprint(bytes, " bytes")
+	}
+	size, unit := float64(bytes)/1024, "KMGTP"
+	for size >= 1024 && len(unit) > 1 {
+		size, unit = size/1024, unit[1:]
+	}
+	return strings.TrimSuffix(strconv.FormatFloat(size, 'f', 1, 64), ".0") + unit[:1]
+}

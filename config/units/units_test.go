@@ -57,3 +57,11 @@ func TestFormatMiB(t *testing.T) {
 		}
 	}
 }
+
+func TestFormatBytes(t *testing.T) {
+	for bytes, want := range map[int64]string{800: "800 bytes", 1024: "1K", 3 << 19: "1.5M", 2<<30 + 5: "2G"} {
+		if got := FormatBytes(bytes); got != want {
+			t.Errorf("%d bytes are written %q, and should be %q", bytes, got, want)
+		}
+	}
+}

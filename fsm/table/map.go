@@ -74,3 +74,12 @@ func (m *Map[K, V]) Values() iter.Seq[V] {
 }
 
 func (m *Map[K, V]) copyOnWrite() { m.tree = *m.tree.Copy() }
+
+// SetOrDelete stores a value, or removes the key if the value is zero.
+func SetOrDelete[K cmp.Ordered, V comparable](m *Map[K, V], key K, value V) {
+	if value == *new(V) {
+		m.Delete(key)
+	} else {
+		m.Set(key, value)
+	}
+}

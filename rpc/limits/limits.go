@@ -43,10 +43,13 @@ const (
 	Batch = 1000
 	// JobsPerUser is the number of one user's unfinished jobs, counting each task of an array.
 	JobsPerUser = 5_000_000
-	// StoragePerUser is the default of storage_per_user, in bytes.
-	StoragePerUser = 2 << 30
+	// UserStorage is the default of user_storage, in bytes.
+	UserStorage = 2 << 30
 	// TaskRanges is the number of ranges of indexes in one record of an array. More are cut into several records.
 	TaskRanges = 1000
+	// NamedRanges is the number of ranges, once they are in order and apart, in a new array or in a filter. Any set of a
+	// million indexes has fewer.
+	NamedRanges = 400_000
 	// TokenLifetime is the longest that a token may last.
 	TokenLifetime = 7 * 24 * time.Hour
 	// JoinTokenLifetime is the longest that a join token may last.

@@ -40,6 +40,22 @@ func Normalize(ranges []*rpc.TaskRange) ([]*rpc.TaskRange, error) {
 	return out.set, nil
 }
 
+// Tangle returns zero if the spans of some ranges are apart. Otherwise it returns a number of indexes that bounds the cost
+// of normalizing them, and of comparing each with a set.
+func Tangle(ranges []*rpc.TaskRange) (indexes int64) {
+	sorted := slices.SortedFunc(slices.Values(ranges), func(a, b *rpc.TaskRange) int { return cmp.Compare(a.GetFirst(), b.GetFirst()) })
+	tangled, highest := false, int64(-1)
+	for _, r := range sorted {
+		first, last := int64(r.GetFirst()), int64(r.GetLast())
+		tangled = tangled || first <= highest
+		indexes, highest = indexes+max(last-first, 0)+1, max(highest, last)
+	}
+	if !tangled {
+		return 0
+	}
+	return indexes + highest/16
+}
+
 // untangle unites overlapping spans by way of a bitmap.
 func untangle(spans []span) ([]*rpc.TaskRange, error) {
 	var total, highest int64
@@ -96,12 +112,31 @@ func Intersect(a, b []*rpc.TaskRange) []*rpc.TaskRange {
 		a, b = b, a
 	}
 	var out builder
-	for _, r := range a {
+	for _, r := range within(a, b) {
 		for shared := range overlaps(r, b) {
 			out.add(shared)
 		}
 	}
 	return out.set
+}
+
+// Overlap reports whether some index is in both sets.
+func Overlap(a, b []*rpc.TaskRange) bool {
+	for _, r := range within(a, b) {
+		for range overlaps(r, b) {
+			return true
+		}
+	}
+	return false
+}
+
+// within returns the ranges of a whose spans reach into the span of b.
+func within(a, b []*rpc.TaskRange) []*rpc.TaskRange {
+	if len(b) == 0 {
+		return nil
+	}
+	a = a[before(a, b[0].GetFirst()):]
+	return a[:sort.Search(len(a), func(i int) bool { return a[i].GetFirst() > b[len(b)-1].GetLast() })]
 }
 
 // overlaps yields, in order, the spans of indexes that r shares with the set.

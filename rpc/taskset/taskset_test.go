@@ -58,6 +58,9 @@ func TestAgainstPlainSets(t *testing.T) {
 		maps.DeleteFunc(both, func(i uint32, _ bool) bool { return !inB[i] })
 		maps.DeleteFunc(onlyA, func(i uint32, _ bool) bool { return inB[i] })
 		check(t, "the intersection", Intersect(a, b), both)
+		if Overlap(a, b) != (len(both) > 0) {
+			t.Fatalf("%s and %s have %d indexes in common, which Overlap denies", Format(a), Format(b), len(both))
+		}
 		check(t, "the difference", Subtract(a, b), onlyA)
 		check(t, "the first argument", a, inA)
 		check(t, "the second argument", b, inB)

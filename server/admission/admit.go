@@ -127,7 +127,10 @@ func submitted(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 	spec := fsm.WithSettings(r.Spec, fsm.SettingsOf(r.Spec))
 	var failure *rpc.Failure
 	spec.Array, failure = normalArray(view, spec.Array)
-	return spec, failure
+	if failure != nil {
+		return nil, failure
+	}
+	return spec, view.CheckDependencyWork(spec.Dependencies.GetConditions(), spec.Array.GetTasks())
 }
 
 func (r Request) checkNice(nice, least int32) *rpc.Failure {

@@ -287,6 +287,10 @@ func normalArray(view *fsm.State, array *rpc.ArraySpec) (*rpc.ArraySpec, *rpc.Fa
 	if err != nil {
 		return nil, problem.Refuse(field, "%v", err)
 	}
+	if len(normal.Tasks) > limits.NamedRanges {
+		return nil, rpc.Problem_PROBLEM_TOO_LARGE.Refuse(field, "the indexes come to %d separate ranges, and an array may have %d; submit several arrays",
+			len(normal.Tasks), limits.NamedRanges)
+	}
 	return normal, nil
 }
 

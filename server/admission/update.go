@@ -38,6 +38,9 @@ func amended(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 	if failure := checkDependencies(spec.Dependencies); failure != nil {
 		return nil, failure
 	}
+	if failure := view.CheckDependencyWork(spec.Dependencies.GetConditions(), r.Job.Tasks); failure != nil {
+		return nil, failure
+	}
 	if dependsOn(view, spec.Dependencies, r.Job, map[uint64]bool{}) {
 		return nil, rpc.Problem_PROBLEM_INVALID_DEPENDENCY.Refuse("spec.dependencies", "job %s would wait for itself: the dependency is circular", r.Job.Label())
 	}

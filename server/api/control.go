@@ -2,7 +2,10 @@ package api
 
 import (
 	"context"
+	"crypto/rand"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
@@ -52,14 +55,14 @@ func (s *Server) RequeueJobs(ctx context.Context, request *rpc.RequeueJobsReques
 }
 
 // control leaves it to Apply to pick the jobs and check the caller's right to each, so that no job
-// changes in between.
+// changes between the two.
 func (s *Server) control(ctx context.Context, requestID string, control *fsm.ControlJobs) (*rpc.JobResults, error) {
 	c := callOf(ctx)
 	if err := c.needJobRights(); err != nil {
 		return nil, err
 	}
 	if result := c.earlierAnswer(requestID); result != nil {
-		return result.Jobs, nil
+		return c.awaitOutcome(ctx, requestID, result)
 	}
 	if proto.Size(control.Filter) == 0 {
 		return nil, invalid.Refuse("filter", "the filter is empty, and would pick every job").Err()
@@ -72,6 +75,35 @@ func (s *Server) control(ctx context.Context, requestID string, control *fsm.Con
 			return nil, err
 		}
 	}
+	if requestID == "" && !c.view().AtVersion1() {
+		requestID = rand.Text() // The outcome of a command on many jobs is found under it.
+	}
 	result, err := c.propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_ControlJobs{ControlJobs: control}})
-	return result.GetJobs(), err
+	if err != nil {
+		return nil, err
+	}
+	return c.awaitOutcome(ctx, requestID, result)
+}
+
+// awaitOutcome waits until a command that goes on in the backlog is done. If the leader changes meanwhile, the client's
+// repeat waits in the same way at the next.
+func (c *call) awaitOutcome(ctx context.Context, requestID string, result *fsm.Result) (*rpc.JobResults, error) {
+	c.proposed = true
+	ctx, cancel := c.term.Bind(ctx)
+	defer cancel()
+	for result.Unfinished {
+		view, changed := c.term.State()
+		result = view.Answer(c.actor(), requestID, 0)
+		if result == nil {
+			return nil, status.Error(codes.Unavailable, "a restore has interrupted the command")
+		}
+		if result.Unfinished {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				return nil, c.term.Interrupted(ctx)
+			}
+		}
+	}
+	return result.Jobs, nil
 }

@@ -6,11 +6,13 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
 // recallDependencies gives each condition what the history knows and the state no longer does.
 func (s *Server) recallDependencies(ctx context.Context, view *fsm.State, spec *rpc.JobSpec) error {
+	recalled := 0
 	for _, condition := range spec.GetDependencies().GetConditions() {
 		condition.State = rpc.DependencyState_DEPENDENCY_STATE_UNSPECIFIED
 		condition.CompletedTasks, condition.FailedTasks, condition.DelayStartTime = nil, nil, nil
@@ -26,6 +28,9 @@ func (s *Server) recallDependencies(ctx context.Context, view *fsm.State, spec *
 		}
 		if err != nil {
 			return err
+		}
+		if recalled += len(condition.CompletedTasks) + len(condition.FailedTasks); recalled > 2*limits.NamedRanges {
+			return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("spec.dependencies", "the outcomes of the corresponding tasks are too scattered; submit smaller arrays").Err()
 		}
 	}
 	return nil

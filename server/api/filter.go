@@ -43,15 +43,8 @@ func normalizeAnyFilter(view *fsm.State, filter *rpc.JobFilter) error {
 			return failure.Err()
 		}
 	}
-	for _, ref := range filter.GetJobs() {
-		var err error
-		if len(ref.Tasks) == 0 {
-			continue
-		}
-		ref.Tasks, err = taskset.Normalize(ref.Tasks)
-		if err != nil {
-			return rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse("filter.jobs", "%v", err).Err()
-		}
+	if failure := normalizeRefs(filter.Jobs); failure != nil {
+		return failure.Err()
 	}
 	if _, err := hostlist.Expand(filter.GetNodes()); err != nil {
 		return rpc.Problem_PROBLEM_UNKNOWN_NODE.Refuse("filter.nodes", "%v", err).Err()
@@ -59,6 +52,39 @@ func normalizeAnyFilter(view *fsm.State, filter *rpc.JobFilter) error {
 	catalog := view.Accounts()
 	filter.Accounts = withSpellings(filter.Accounts, catalog.All.Accounts, catalog.Account)
 	filter.Qos = withSpellings(filter.Qos, catalog.All.Qos, catalog.Qos)
+	return nil
+}
+
+// normalizeRefs puts the tasks of each reference in order. A few strided ranges that overlap may stand for a million
+// that do not, so it bounds what all the references come to.
+func normalizeRefs(refs []*rpc.JobRef) *rpc.Failure {
+	const field, mostTangle = "filter.jobs", 16 * limits.ArrayIndex
+	tooTangled := rpc.Problem_PROBLEM_TOO_LARGE.Refuse(field, "too many of the ranges of tasks overlap; name them in separate calls")
+	byArray, tangle := map[uint64][]*rpc.TaskRange{}, int64(0)
+	for _, ref := range refs {
+		if len(ref.Tasks) > 0 {
+			byArray[ref.Id] = append(byArray[ref.Id], ref.Tasks...)
+			tangle += taskset.Tangle(ref.Tasks)
+		}
+	}
+	ranges := 0
+	for _, tasks := range byArray {
+		tangle += taskset.Tangle(tasks)
+		set, err := taskset.Normalize(tasks)
+		if err != nil {
+			return rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse(field, "%v", err)
+		}
+		if ranges += len(set); tangle > mostTangle || ranges > limits.NamedRanges {
+			return tooTangled
+		}
+	}
+	ranges = 0
+	for _, ref := range refs {
+		ref.Tasks, _ = taskset.Normalize(ref.Tasks) // They are valid, as their union is.
+		if ranges += len(ref.Tasks); ranges > limits.NamedRanges {
+			return tooTangled
+		}
+	}
 	return nil
 }
 

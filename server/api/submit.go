@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
@@ -69,9 +71,11 @@ func (s *Server) prepare(ctx context.Context, view *fsm.State, owner *rpc.User, 
 		return nil, err
 	}
 	environment := sharer.store(packed, spec)
-	return &fsm.Submit{
+	submit := &fsm.Submit{
 		Spec: spec, Hold: request.Hold, Script: fsm.NewBlob(request.Script), Environment: environment.Base, EnvironmentDiff: environment.Diff,
-	}, nil
+	}
+	// Apply checks this too, but by then the script would be in the log.
+	return submit, view.CheckStorage(owner, submit).Err()
 }
 
 // admitNew returns the specification that the log may keep for a new job, or says why there is none.
@@ -103,17 +107,32 @@ func (s *Server) SubmitJobs(ctx context.Context, request *rpc.SubmitJobsRequest)
 	}
 	many := &fsm.SubmitMany{Owner: owner}
 	blobs, sharer := map[string]*fsm.Blob{}, &environmentSharer{view: view, owner: owner}
+	size := 0 // of the specifications, which may grow in admission
 	for _, job := range request.Jobs {
+		if ctx.Err() != nil {
+			return nil, c.term.Interrupted(ctx)
+		}
+		if size > limits.Message {
+			many.Candidates = append(many.Candidates, &fsm.Candidate{Failure: fsm.TooMuchForOneCall()})
+			continue
+		}
 		submit, err := s.prepare(ctx, view, owner, job, sharer)
-		candidate := &fsm.Candidate{Submit: submit, Failure: rpc.FailureOf(err)}
-		if err != nil && candidate.Failure == nil {
+		if failure := rpc.FailureOf(err); failure != nil {
+			many.Candidates = append(many.Candidates, &fsm.Candidate{Failure: failure})
+			continue
+		} else if err != nil {
 			return nil, err
 		}
-		many.Candidates = append(many.Candidates, candidate)
-		if err == nil {
-			blobs[string(submit.Script.Hash)], blobs[string(submit.Environment.Hash)] = submit.Script, submit.Environment
-			submit.Script, submit.Environment = &fsm.Blob{Hash: submit.Script.Hash}, &fsm.Blob{Hash: submit.Environment.Hash}
+		many.Candidates, size = append(many.Candidates, &fsm.Candidate{Submit: submit}), size+proto.Size(submit.Spec)
+		blobs[string(submit.Script.Hash)], blobs[string(submit.Environment.Hash)] = submit.Script, submit.Environment
+		submit.Script, submit.Environment = &fsm.Blob{Hash: submit.Script.Hash}, &fsm.Blob{Hash: submit.Environment.Hash}
+	}
+	if len(blobs) == 0 && len(many.Candidates) > 0 { // Every job is refused, so there is nothing to log or to remember.
+		response := new(rpc.SubmitJobsResponse)
+		for _, candidate := range many.Candidates {
+			response.Submissions = append(response.Submissions, &rpc.Submission{Failure: candidate.Failure})
 		}
+		return response, nil
 	}
 	var result *fsm.Result
 	err = untilNoConflict(func() (err error) {
