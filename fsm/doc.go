@@ -83,7 +83,7 @@
 //     ConfirmHistory says that a majority has it. After min_job_age, a Tick then drops it from the state (tick.go).
 //
 // An array is one record with a set of indexes. A task is split off into a record of its own when it starts, or when a
-// command treats it differently from the rest (array.go).
+// command treats it differently from the rest. A record whose indexes are scattered is cut into several (array.go).
 //
 // A node's state has a table of legal moves too, in node_state.go.
 //
@@ -92,6 +92,17 @@
 // A client that hears no answer sends its request again, with the same id. The state keeps the result of each request
 // that succeeded for an hour (answers.go), and Apply returns that instead of acting twice. So one submission never makes
 // two jobs. A request that was refused is decided again.
+//
+// # Bounds
+//
+// Every command waits for the one before it, and every controller holds the whole state. So no user may make a command
+// long or the state large.
+//
+//   - Apply counts its work (work.go). A command that picks many jobs does a step of about 10 ms and leaves the rest in the
+//     backlog, and so does the end of a job on which many depend. Each Tick does a further step (backlog.go). The
+//     request's answer is Unfinished until the last.
+//   - The state counts each user's bytes, and refuses what would pass the quota (storage.go).
+//   - What belongs to no user, such as the events, has a bound in bytes of its own.
 //
 // # A job in memory
 //

@@ -12,8 +12,19 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// maxAttempts is how many attempts a job keeps. One that is preempted for ever must not grow for ever.
-const maxAttempts = 10_000
+// A job keeps this many attempts, or as many as had this many nodes together. One that is preempted for ever must not grow
+// for ever.
+const maxAttempts, maxAttemptNodes = 10_000, 100_000
+
+// attemptsToKeep returns how many attempts a job may have once it has another, of so many nodes.
+func (s *State) attemptsToKeep(job *Job, nodes int) int {
+	for i, attempt := range slices.Backward(job.Attempts) {
+		if nodes += len(attempt.Allocations); nodes > maxAttemptNodes && !s.AtVersion1() {
+			return min(len(job.Attempts)-i, maxAttempts)
+		}
+	}
+	return maxAttempts
+}
 
 // schedule carries out a pass's decisions, and counts those that still held. Its result lists the jobs whose
 // decisions were dropped because the jobs themselves had changed.
@@ -124,7 +135,7 @@ func (t *txn) start(job *Job, start *Start) {
 	if !t.AtVersion1() {
 		attempt.Account, attempt.Qos = new(job.Shape.Account), new(job.Shape.QOS)
 	}
-	job.Attempts = table.AppendLatest(job.Attempts, attempt, maxAttempts)
+	job.Attempts = table.AppendLatest(job.Attempts, attempt, t.attemptsToKeep(job, len(start.Allocations)))
 	job.Run = &Run{Unready: nodes - 1, Holding: nodes, Epoch: t.Epoch(), Tree: t.partitionConfig(start.Partition).Fairshare}
 	t.charges.Start(t.Config(), job.payer(), start.Billing, t.now)
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_STARTED, fmt.Sprintf("attempt %d on %s", attempt.Number, NodeList(attempt.Allocations)))

@@ -196,3 +196,18 @@ func TestAnswersThatListJobsAreBounded(t *testing.T) {
 		t.Errorf("the repeat of a late one gets {%v}", repeat)
 	}
 }
+
+func TestAJobKeepsFewerAttemptsOfManyNodes(t *testing.T) {
+	d := newDriver(t, "")
+	id := d.submit(alice, nil)
+	job := d.Job(id).edit()
+	wide := slices.Repeat([]*rpc.Allocation{{Node: "n1"}}, maxAttemptNodes/4)
+	for number := range uint32(6) {
+		job.Attempts = append(job.Attempts, &rpc.Attempt{Number: number + 1, Allocations: wide})
+	}
+	d.storeJob(d.Job(id), job)
+	d.start(id)
+	if attempts := d.Job(id).Attempts; len(attempts) != 4 || attempts[3].Number != 7 {
+		t.Errorf("the job has %d attempts, from number %d on", len(attempts), attempts[0].Number)
+	}
+}

@@ -102,6 +102,7 @@ func sendOversizedCommands(t *testing.T, c *harness.Cluster) {
 		job + "--time=20000-0":                    "time",
 		job + "--begin=2300-01-01":                "2200",
 
+		"scancel '2_[0-3999999:3,1-3999999:3]'":       "ranges of tasks overlap",
 		"srun --nodelist='n[1-999999999999]' true":    "more than 100000 names",
 		"scontrol show hostnames 'n[1-999999999999]'": "more than 100000 names",
 		"squeue --user=$(seq -s, 1001)":               "at most 1000 users",
@@ -182,6 +183,8 @@ func sendOversizedRequests(t *testing.T, c *harness.Cluster) {
 
 	list := func(filter *rpc.JobFilter) *rpc.ListJobsRequest { return &rpc.ListJobsRequest{Filter: filter} }
 	refused(large, "the filter", rpc.JobService_ListJobs_FullMethodName, list(&rpc.JobFilter{Names: []string{text(limits.Spec)}}))
+	tangled := &rpc.JobRef{Id: 2, Tasks: []*rpc.TaskRange{{Last: limits.ArrayIndex}, {Last: limits.ArrayIndex}}}
+	refused(large, "ranges of tasks overlap", rpc.JobService_ListJobs_FullMethodName, list(&rpc.JobFilter{Jobs: slices.Repeat([]*rpc.JobRef{tangled}, 10_000)}))
 	refused(large, "1000 users", rpc.JobService_ListJobs_FullMethodName, list(&rpc.JobFilter{Users: make([]string, limits.Users+1)}))
 	refused(large, "entries of lists", rpc.JobService_ListJobs_FullMethodName, list(&rpc.JobFilter{States: make([]rpc.JobState, limits.Entries+1)}))
 	refused(large, "the document", rpc.ClusterService_ApplyConfig_FullMethodName, &rpc.ApplyConfigRequest{Document: text(limits.Document + 1)})

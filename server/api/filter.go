@@ -69,12 +69,14 @@ func normalizeRefs(refs []*rpc.JobRef) *rpc.Failure {
 	}
 	ranges := 0
 	for _, tasks := range byArray {
-		tangle += taskset.Tangle(tasks)
+		if tangle += taskset.Tangle(tasks); tangle > mostTangle {
+			return tooTangled
+		}
 		set, err := taskset.Normalize(tasks)
 		if err != nil {
 			return rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse(field, "%v", err)
 		}
-		if ranges += len(set); tangle > mostTangle || ranges > limits.NamedRanges {
+		if ranges += len(set); ranges > limits.NamedRanges {
 			return tooTangled
 		}
 	}
