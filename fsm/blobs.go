@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"crypto/sha256"
 
 	"github.com/quorate/quorate/fsm/table"
@@ -10,6 +11,7 @@ import (
 type blobTable struct {
 	blobs     table.Map[string, countedBlob] // by hash
 	blobBytes int64
+	known     *blobTable // while a snapshot is loaded, a table whose blobs need no second copy
 }
 
 // countedBlob is a script or an environment, and the number of times that jobs refer to it.
@@ -29,7 +31,13 @@ func (t *blobTable) save(w *snapshotWriter) {
 }
 
 func (t *blobTable) load(_ *State, encoded []byte) error {
-	return decodeInto(encoded, func(blob *Blob) { t.storeBlob(blob) })
+	return decodeInto(encoded, func(blob *Blob) {
+		// The content is compared too, since a snapshot may be what mends a state that has been damaged.
+		if known := t.known.Blob(blob.Hash); known != nil && bytes.Equal(known.Content, blob.Content) {
+			blob = known
+		}
+		t.storeBlob(blob)
+	})
 }
 
 // NewBlob returns the content under its hash.

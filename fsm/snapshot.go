@@ -95,9 +95,12 @@ func decodeInto[M any, P interface {
 }
 
 // Restore reads a snapshot. It returns the whole state or an error, never a part.
-func Restore(from io.Reader) (_ *State, err error) {
-	// The indexes assume that each record is as Apply made it, and may panic at one that is not. This call shares
-	// nothing with any other state, so it can report that as an error.
+func Restore(from io.Reader) (*State, error) { return RestoreBeside(new(State), from) }
+
+// RestoreBeside is Restore, with a result that shares its scripts and environments with another state that has them.
+func RestoreBeside(old *State, from io.Reader) (_ *State, err error) {
+	// The indexes assume that each record is as Apply made it, and may panic at one that is not. This call changes
+	// nothing of any other state, so it can report that as an error.
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("a record of the snapshot is malformed: %v", fault)
@@ -107,13 +110,13 @@ func Restore(from io.Reader) (_ *State, err error) {
 	for _, registered := range r.state.tables() {
 		r.tables[recordField(registered.field)] = registered.table
 	}
-	r.state.unpacker = new(Unpacker)
+	r.state.unpacker, r.state.known = new(Unpacker), &old.blobTable
 	for ; !r.done; r.count++ {
 		if err := r.loadNext(); err != nil {
 			return nil, fmt.Errorf("read record %d of snapshot: %w", r.count, err)
 		}
 	}
-	r.state.unpacker = nil
+	r.state.unpacker, r.state.known = nil, nil
 	r.state.sampleUsage(r.state.charges.LastChange())
 	return r.state, nil
 }

@@ -21,13 +21,13 @@ func init() {
 	const keepNothing = "min_job_age: 0"
 	maps.Copy(heavyUses, map[string]heavyUse{
 		"LargeEntries": {config: keepNothing, do: func(h *heavyUser) {
-			h.submitLargeEntries(8)
+			h.submitLargeEntries(8, 3)
 			h.expectResident(200, 40*time.Second)
 			h.b.ReportMetric(diskUse(h.b, h.Cluster, "raft.db")/1e6, "log-MB")
 		}},
 		"LargeEntriesOnASlowLink": {config: keepNothing, wrapper: harness.OwnNetwork, do: func(h *heavyUser) {
 			h.HoldRaft(slowLinkMegabits)
-			h.submitLargeEntries(4)
+			h.submitLargeEntries(4, 1) // A call with three scripts alone takes the link for over 2 s.
 		}},
 	})
 }
@@ -39,12 +39,12 @@ func withOwnScript(c *harness.Cluster, n int64, size int) *rpc.SubmitJobRequest 
 	return request
 }
 
-// submitLargeEntries submits and cancels one to three scripts of 4 MiB in each call, from some callers at once.
-func (h *heavyUser) submitLargeEntries(callers int) {
+// submitLargeEntries submits and cancels up to so many scripts of 4 MiB in each call, from some callers at once.
+func (h *heavyUser) submitLargeEntries(callers int, most int64) {
 	h.loop(callers, loopTime, func(n int64) error {
 		batch := new(rpc.SubmitJobsRequest)
-		for i := range 1 + n%3 {
-			batch.Jobs = append(batch.Jobs, withOwnScript(h.Cluster, 3*n+i, limits.Script))
+		for i := range 1 + n%most {
+			batch.Jobs = append(batch.Jobs, withOwnScript(h.Cluster, most*n+i, limits.Script))
 		}
 		reply, err := h.sdk.SubmitJobs(h.b.Context(), batch)
 		for _, submission := range reply.GetSubmissions() {
@@ -97,7 +97,7 @@ func catchUp(b *testing.B, wantInstalls int, env ...string) {
 		}
 	}
 
-	c.Dev("stop", follower)
+	c.Dev("kill", follower)
 	for range scripts {
 		submit(limits.Script)
 	}

@@ -63,8 +63,8 @@ func (d delegate) hasHistory(report Report) bool {
 	return report.holds(d.awaited[report.ID])
 }
 
-func (delegate) AutopilotConfig() *autopilot.Config {
-	return &autopilot.Config{LastContactThreshold: maxSilence, MaxTrailingLogs: maxTrailingEntries, ServerStabilizationTime: stabilizationTime}
+func (d delegate) AutopilotConfig() *autopilot.Config {
+	return &autopilot.Config{LastContactThreshold: maxSilence, MaxTrailingLogs: d.g.mostTrailing(), ServerStabilizationTime: stabilizationTime}
 }
 
 func (d delegate) KnownServers() map[raft.ServerID]*autopilot.Server {

@@ -27,15 +27,16 @@ const (
 
 // poll is the members' reports at one moment, and the leader's progress to compare them with.
 type poll struct {
-	reports []Report
-	leader  replica.Progress
-	past    fsm.History
+	mostTrailing uint64 // how many of the leader's entries a member may lack
+	reports      []Report
+	leader       replica.Progress
+	past         fsm.History
 }
 
 func (g *Group) poll(ctx context.Context) poll {
 	leader := g.replica.Progress()
 	view, _ := g.replica.State()
-	return poll{leader: leader, past: view.History(), reports: g.Survey(ctx)}
+	return poll{leader: leader, mostTrailing: g.mostTrailing(), past: view.History(), reports: g.Survey(ctx)}
 }
 
 func (p poll) find(name string) (Report, error) {
@@ -59,7 +60,7 @@ func (p poll) checkWithout(member Report, forGood bool) error {
 		case !report.Voter, report.ID == member.ID && forGood:
 			continue
 		case report.ID == member.ID:
-		case report.keepsUp(p.leader):
+		case report.keepsUp(p):
 			fit++
 		default:
 			unfit = append(unfit, report.Name)

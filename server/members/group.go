@@ -21,7 +21,7 @@ const (
 	// surveyTimeout is how long a controller has to answer before it counts as unreachable.
 	surveyTimeout = 600 * time.Millisecond
 	// A member keeps up while it is at most this far behind the leader, and has heard from it this lately.
-	maxTrailingEntries, maxSilence = 1000, time.Second
+	maxTrailingEntries, maxTrailingBytes, maxSilence = 1000, 24 << 20, time.Second
 )
 
 // Group is the controllers as one of them sees them.
@@ -139,15 +139,20 @@ func (g *Group) Follow(ctx context.Context) error {
 	return nil
 }
 
-// keepsUp reports whether a member could stand in for a leader whose log had come this far.
-func (r Report) keepsUp(leader replica.Progress) bool {
+// mostTrailing returns how many of the newest entries a member may lack, and yet keep up.
+func (g *Group) mostTrailing() uint64 {
+	return g.replica.EntriesWithin(maxTrailingEntries, maxTrailingBytes)
+}
+
+// keepsUp reports whether a member could stand in for the leader that took a poll.
+func (r Report) keepsUp(p poll) bool {
 	return r.GetLastContact() != nil && !r.Controller.GetWithdrawn() && r.LastContact.AsDuration() <= maxSilence &&
-		r.LastTerm >= leader.LastTerm && r.LastIndex+maxTrailingEntries >= leader.LastIndex
+		r.LastTerm >= p.leader.LastTerm && r.LastIndex+p.mostTrailing >= p.leader.LastIndex
 }
 
 // canLead reports whether a member could take over from the leader that made a poll.
 func (r Report) canLead(p poll) bool {
-	return r.Voter && r.keepsUp(p.leader) && len(r.Controller.GetStalls()) == 0 && r.holds(p.past)
+	return r.Voter && r.keepsUp(p) && len(r.Controller.GetStalls()) == 0 && r.holds(p.past)
 }
 
 // holds reports whether a member that answered has stored every job that has left a state.

@@ -24,7 +24,7 @@ const (
 
 // compact keeps the log and its file small until ctx ends.
 func (r *Replica) compact(ctx context.Context, settings config.Daemon) {
-	mayShrink := true // even if nothing is deleted: at the start, and after a failure
+	mayShrink := true // false from a look at the file until the next deletion
 	for {
 		pause := min(settings.SnapshotInterval, compactionInterval)
 		if err := r.snapshotIfDue(settings); err != nil {
@@ -32,8 +32,11 @@ func (r *Replica) compact(ctx context.Context, settings config.Daemon) {
 			pause = failurePause
 		}
 		last := r.entries.lastToDelete(settings, r.Progress().SnapshotIndex, r.machine.lastSnapshot().bytes, r.followers.matched(r.leads))
-		if deleted := r.entries.deleteThrough(ctx, last); deleted || mayShrink {
-			err := r.shrinkIfDue(settings)
+		mayShrink = r.entries.deleteThrough(ctx, last) || mayShrink
+		state, _ := r.State()
+		// Raft waits while the entries that may yet change are copied, so they must be few.
+		if committed := max(state.Index(), r.Progress().SnapshotIndex); mayShrink && r.entries.size(committed, math.MaxUint64) <= batchBytes {
+			err := r.shrinkIfDue(settings, committed)
 			mayShrink = err != nil
 			if err != nil {
 				r.log.Warn("cannot make the log's file smaller", "error", err)
@@ -96,11 +99,10 @@ func (l *logStore) deleteThrough(ctx context.Context, last uint64) (deleted bool
 }
 
 // shrinkIfDue leaves the file room for its entries in half-filled pages, and for those that come between two snapshots.
-func (r *Replica) shrinkIfDue(settings config.Daemon) error {
+func (r *Replica) shrinkIfDue(settings config.Daemon, committed uint64) error {
 	file, err := os.Stat(r.disk.path)
 	if err != nil || file.Size() <= 2*(r.entries.size(0, math.MaxUint64)+settings.SnapshotBytes)+boltGrowth {
 		return err
 	}
-	state, _ := r.State()
-	return r.entries.disk.shrink(max(state.Index(), r.Progress().SnapshotIndex))
+	return r.entries.disk.shrink(committed)
 }

@@ -3,7 +3,9 @@ package replica
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"math"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -71,7 +73,7 @@ func TestWhatStaysBehindASnapshot(t *testing.T) {
 
 func justLead(ctx context.Context, term *Term) error {
 	if view, _ := term.State(); view.ClusterVersion() == 0 {
-		defaults, err := config.Parse(nil)
+		defaults, err := config.Parse([]byte("min_job_age: 0"))
 		if err != nil {
 			return err
 		}
@@ -84,21 +86,26 @@ func justLead(ctx context.Context, term *Term) error {
 	return nil
 }
 
+func heldJob(script *fsm.Blob) *fsm.Command {
+	return &fsm.Command{Op: &fsm.Command_Submit{Submit: &fsm.Submit{
+		Spec: &rpc.JobSpec{Resources: new(rpc.Resources)}, Owner: new(rpc.User), Hold: true, Script: script, Environment: fsm.NewBlob(nil),
+	}}}
+}
+
 // submitScripts submits jobs that each have a script of their own.
 func (m *member) submitScripts(t *testing.T, count, size int) {
 	t.Helper()
 	for range count {
 		script := make([]byte, size)
 		_, _ = rand.Read(script[:16]) // which never fails
-		result, err := m.currentLeadership().Term.Propose(t.Context(), &fsm.Command{Op: &fsm.Command_Submit{Submit: &fsm.Submit{
-			Spec: &rpc.JobSpec{Resources: new(rpc.Resources)}, Owner: new(rpc.User), Hold: true, Script: fsm.NewBlob(script), Environment: fsm.NewBlob(nil),
-		}}})
+		result, err := m.currentLeadership().Term.Propose(t.Context(), heldJob(fsm.NewBlob(script)))
 		must(t, err)
 		must(t, result.Failure.Err())
 	}
 }
 
 func TestAFollowerInstallsOneSnapshotThoughTheLeaderTakesOthersMeanwhile(t *testing.T) {
+	t.Parallel()
 	const script, before, meanwhile = 1 << 20, 12, 6
 	group := startGroup(t, justLead, func(settings *config.Daemon) {
 		settings.ElectionTimeout, settings.SnapshotInterval = time.Second, 10*time.Millisecond
@@ -141,6 +148,7 @@ func TestAFollowerInstallsOneSnapshotThoughTheLeaderTakesOthersMeanwhile(t *test
 }
 
 func TestAFollowerCatchesUpOnLargeCommandsAndReplaysThem(t *testing.T) {
+	t.Parallel()
 	const script, count = 1 << 20, 10
 	group := startGroup(t, justLead, func(settings *config.Daemon) { settings.ElectionTimeout = time.Second })
 	leader := awaitLeaderOtherThan(t, group, nil)
@@ -158,4 +166,35 @@ func TestAFollowerCatchesUpOnLargeCommandsAndReplaysThem(t *testing.T) {
 	if passed := behind.link.passed.Load(); passed > (count+1)*script {
 		t.Errorf("%d bytes were sent for %d MiB of scripts", passed, count)
 	}
+}
+
+func TestTheLogAndItsFileBecomeSmallOnceTheScriptsHaveLeft(t *testing.T) {
+	t.Parallel()
+	const script, count, least = 1 << 20, 24, 1 << 20
+	group := startGroup(t, justLead, func(settings *config.Daemon) {
+		settings.ElectionTimeout, settings.SnapshotInterval = time.Second, 10*time.Millisecond
+		settings.SnapshotBytes, settings.TrailingBytes = least, least
+	})
+	leader := awaitLeaderOtherThan(t, group, nil)
+	leader.submitScripts(t, count, script)
+	if index := leader.Progress().SnapshotIndex; index > 0 {
+		t.Errorf("a snapshot was taken at %d, while the state needed all of the log", index)
+	}
+	term := leader.currentLeadership().Term
+	commit := func(cmd *fsm.Command) {
+		result, err := term.Propose(t.Context(), cmd)
+		must(t, errors.Join(err, result.GetFailure().Err()))
+	}
+	commit(&fsm.Command{Actor: new(fsm.Actor), Op: &fsm.Command_ControlJobs{ControlJobs: &fsm.ControlJobs{Filter: new(rpc.JobFilter), Verb: fsm.Verb_VERB_CANCEL}}})
+	state, _ := term.State()
+	commit(&fsm.Command{Op: &fsm.Command_ConfirmHistory{ConfirmHistory: &fsm.ConfirmHistory{Through: state.History().Index, HistoryId: state.History().ID}}})
+	commit(&fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}})
+	for _, m := range group {
+		await(t, "a small log, file and snapshot", func() bool {
+			file, err := os.Stat(m.disk.path)
+			must(t, err)
+			return file.Size() < count*script/4 && m.entries.size(0, math.MaxUint64) <= least && m.machine.lastSnapshot().bytes < script
+		})
+	}
+	leader.submitScripts(t, 1, script)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 )
@@ -23,11 +24,14 @@ const (
 	cachedEntries, cachedBytes = 1024, 16 << 20
 	// entryOverhead is about what an entry takes in the file beside its command.
 	entryOverhead = 80
+	// pageEntries is how many large entries bolt may keep in one page, which it writes whole when it changes.
+	pageEntries = 4
 )
 
 // logStore is the log as a running raft has it. It knows the size of every entry.
 type logStore struct {
-	disk *strictDisk
+	disk    *strictDisk
+	writing atomic.Int64 // about how many bytes the transactions that are under way may write
 
 	mu        sync.Mutex
 	positions []position  // of all entries, in order. Installing a snapshot leaves a gap
@@ -175,13 +179,23 @@ func (l *logStore) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.
 func (l *logStore) StoreLogs(entries []*raft.Log) error {
 	for len(entries) > 0 {
 		batch := firstBatch(entries)
-		if err := l.disk.StoreLogs(batch); err != nil {
+		size := l.size(batch[0].Index-min(batch[0].Index, pageEntries+1), batch[0].Index)
+		for _, entry := range batch {
+			size += sizeOf(entry)
+		}
+		if err := l.write(size, func() error { return l.disk.StoreLogs(batch) }); err != nil {
 			return err
 		}
 		l.remember(batch)
 		entries = entries[len(batch):]
 	}
 	return nil
+}
+
+func (l *logStore) write(size int64, transaction func() error) error {
+	l.writing.Add(size)
+	defer l.writing.Add(-size)
+	return transaction()
 }
 
 func (l *logStore) remember(entries []*raft.Log) {
@@ -210,7 +224,8 @@ func (l *logStore) addPosition(index uint64, size int64, largeTerm uint64) {
 // DeleteRange deletes the first or the last entries of the log, in one transaction.
 func (l *logStore) DeleteRange(first, last uint64) error {
 	l.forget(first, last)
-	return l.disk.DeleteRange(first, last)
+	beside := l.size(first-min(first, pageEntries+1), last+pageEntries)
+	return l.write(beside, func() error { return l.disk.DeleteRange(first, last) })
 }
 
 func (l *logStore) forget(first, last uint64) {
@@ -272,4 +287,13 @@ func (l *logStore) offset(count int) int64 {
 	default:
 		return 0
 	}
+}
+
+// EntriesWithin returns how many of the newest entries have at most some bytes together, up to a count.
+func (r *Replica) EntriesWithin(count uint64, size int64) uint64 {
+	last, _ := r.entries.LastIndex() // which never fails
+	if beyond := r.entries.lastBeyond(last, size); beyond > 0 {
+		return min(count, last-min(last, beyond))
+	}
+	return count
 }

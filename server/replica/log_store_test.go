@@ -161,3 +161,20 @@ func TestWhatACrashLeftUnfinishedIsRemoved(t *testing.T) {
 		}
 	}
 }
+
+func TestLargeEntriesCountForTheTimeToWriteAndForAFollowersLag(t *testing.T) {
+	log := newTestLog(t)
+	log.add(1, 6, 1<<20)
+	if count := (&Replica{entries: log.logStore}).EntriesWithin(1000, 3<<20); count != 2 {
+		t.Errorf("%d entries are within 3 MiB", count)
+	}
+	log.disk.inUse.Lock()
+	written := make(chan error)
+	go func() { written <- log.StoreLog(&raft.Log{Index: 7, Term: 1}) }()
+	await(t, "the time for a page of large entries", func() bool { return log.timeToWrite() == writeLimit+pageEntries*writeLimitPerMiB })
+	log.disk.inUse.Unlock()
+	must(t, <-written)
+	if allowed := log.timeToWrite(); allowed != writeLimit {
+		t.Errorf("a small write may take %v", allowed)
+	}
+}

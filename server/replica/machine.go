@@ -115,7 +115,8 @@ func (m *machine) Restore(source io.ReadCloser) error {
 		return err
 	}
 	var size byteCount
-	state, err := fsm.Restore(io.TeeReader(source, &size))
+	old, _ := m.published.get()
+	state, err := fsm.RestoreBeside(old, io.TeeReader(source, &size))
 	if errors.Is(err, fsm.ErrTooNew) {
 		m.stop(err) // or raft would fall back on an older snapshot
 	}

@@ -1,7 +1,9 @@
 package replica
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"strings"
 	"testing"
 
@@ -35,5 +37,20 @@ func TestEntryThatIsTooNewStopsTheMachine(t *testing.T) {
 	}
 	if _, err := m.Snapshot(); !errors.Is(err, fsm.ErrTooNew) || !strings.Contains(err.Error(), "log entry 2") {
 		t.Errorf("a snapshot gave %v", err)
+	}
+}
+
+func TestASnapshotTakesNoSecondCopyOfAScript(t *testing.T) {
+	m := newMachine(func(fsm.Effects) {})
+	state, _ := m.published.get()
+	script := fsm.NewBlob([]byte("true"))
+	state.Apply(1, 1, &fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: new(rpc.Config)}}})
+	state.Apply(2, 1, heldJob(script))
+	var saved bytes.Buffer
+	must(t, state.Snapshot(&saved))
+	want := snapshotSize{index: 2, bytes: int64(saved.Len()), blobBytes: 4}
+	must(t, m.Restore(io.NopCloser(&saved)))
+	if restored, _ := m.published.get(); restored == state || restored.Blob(script.Hash) != script || m.lastSnapshot() != want {
+		t.Errorf("the script is copied, or the snapshot's size is %+v and not %+v", m.lastSnapshot(), want)
 	}
 }

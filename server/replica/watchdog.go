@@ -18,6 +18,8 @@ const (
 	watchdogInterval = 100 * time.Millisecond
 	// writeLimit is how long a write of the log may take before it is a stall.
 	writeLimit = 3 * time.Second
+	// It has writeLimitPerMiB more for each whole MiB, so that large scripts cannot make a slow disk seem to hang.
+	writeLimitPerMiB = 100 * time.Millisecond
 	// On a disk that is always slow, a controller withdraws only for a write that takes slowWriteFactor times
 	// the usual, or longestWrite. Otherwise a cluster of such disks could never keep a leader.
 	slowWriteFactor, longestWrite = 4, 30 * time.Second
@@ -32,10 +34,15 @@ const (
 // Stalls returns this replica's work that is overdue.
 func (r *Replica) Stalls() []stall.Stall {
 	return slices.Concat(
-		r.logWrites.Overdue(stall.Log, writeLimit),
+		r.logWrites.Overdue(stall.Log, r.entries.timeToWrite()),
 		r.applyStall(),
 		r.snapshotWrites.Overdue(stall.Snapshot, snapshotLimit),
 	)
+}
+
+// timeToWrite returns how long the writes of the log that are under way may take.
+func (l *logStore) timeToWrite() time.Duration {
+	return writeLimit + time.Duration(l.writing.Load()>>20)*writeLimitPerMiB
 }
 
 // WriteTimes returns how long the quickest and the slowest of the last few writes of the log took, or zeros.
@@ -56,7 +63,7 @@ func timeToApply(state *fsm.State) time.Duration {
 
 // causesToWithdraw returns the stalls with which this controller is of no use to the group.
 func (r *Replica) causesToWithdraw() []stall.Stall {
-	limit := min(max(writeLimit, slowWriteFactor*r.logWrites.Usual()), longestWrite)
+	limit := min(max(r.entries.timeToWrite(), slowWriteFactor*r.logWrites.Usual()), longestWrite)
 	return slices.Concat(r.logWrites.Overdue(stall.Log, limit), r.applyStall())
 }
 
