@@ -16,6 +16,7 @@ import (
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/membership"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 // Run runs an agent until ctx ends, and then returns nil. Jobs run on without it.
@@ -42,11 +43,13 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return membership.Sync(running, creds, link, log) })
+	group.Go(func() error { return quota.LogLackOfFiles(running, log) })
+	quotas := quota.NewUsers(settings.Quotas())
 	if settings.Socket != "" {
-		group.Go(func() error { return peer.ServeSocket(running, settings.Socket, link) })
+		group.Go(func() error { return peer.ServeSocket(running, settings.Socket, link, quotas) })
 	}
 	if !settings.Login {
-		group.Go(func() error { return runNode(running, settings, creds, link, log) })
+		group.Go(func() error { return runNode(running, settings, creds, link, quotas, log) })
 	}
 	return group.Wait()
 }

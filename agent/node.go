@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 // node is the agent of a compute node. Only the goroutine in run touches it; others post to its inbox.
@@ -34,7 +34,7 @@ type node struct {
 	pendingCalls []*pendingCall
 }
 
-func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credentials, link *peer.Link, log *slog.Logger) error {
+func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credentials, link *peer.Link, quotas *quota.Users, log *slog.Logger) error {
 	spool, err := openSpool(settings.DataDir)
 	if err != nil {
 		return err
@@ -70,18 +70,21 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 	}
 	defer n.keepers.close()
 	n.reconciler = reconcile.New(reconcileHost{n.keepers, spool, member}, saved, slices.Collect(maps.Keys(n.keepers.handles)), log)
-	listener, err := net.Listen("tcp", settings.Listen)
+	listener, err := quota.Listen(settings.Listen)
 	if err != nil {
 		return fmt.Errorf("serve steps: %w", err)
 	}
 	n.workers.Go(func() {
-		if err := peer.ServeSteps(running, listener, creds, n.route); err != nil {
+		if err := peer.ServeSteps(running, listener, creds, quotas, n.route); err != nil {
 			stop(fmt.Errorf("serve steps: %w", err))
 		}
 	})
 	n.health = &healthCheck{node: n}
 	n.hardware = &hardwareCheck{node: n, claims: settings, latest: detected, amd: host.amd, due: proc.Uptime() + hardwareCheckTime}
 	n.workers.Go(func() { watchDisk(running, n, settings.DataDir) })
+	n.workers.Go(func() {
+		quota.WatchFiles(running, func(err error) { n.inbox.Put(func() { n.reconciler.Drain(err.Error()) }) })
+	})
 	n.workers.Go(func() {
 		keepSessions(running, link, hello, func(event leaderEvent) { n.inbox.Put(func() { n.fromLeader(running, event) }) }, log)
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 // Controller names one member of the Raft group.
@@ -25,6 +26,8 @@ type Daemon struct {
 	ClusterID   string       // if set, the cluster that the data directory must belong to
 	LogLevel    slog.Level
 	LogJSON     bool
+	// What one user may have open at once.
+	UserConnections, UserCalls int
 
 	// For a controller.
 	ElectionTimeout  time.Duration
@@ -80,6 +83,11 @@ func (s Shape) Check(cpus uint32) error {
 			cpus, s.Threads(), s.Sockets, s.CoresPerSocket, s.ThreadsPerCore)
 	}
 	return nil
+}
+
+// Quotas returns what the daemon allows each user.
+func (d Daemon) Quotas() quota.Settings {
+	return quota.Settings{Daemon: d.Name, Connections: d.UserConnections, Calls: d.UserCalls}
 }
 
 // KeysDir returns the directory that holds the host's keys.

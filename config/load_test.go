@@ -37,7 +37,7 @@ func TestFlagBeatsVariableBeatsFile(t *testing.T) {
 		map[string]string{"QUORATE_SNAPSHOT_ENTRIES": "2", "QUORATE_TRAILING_ENTRIES": "2"},
 		"--trailing-entries=0")
 	want := Daemon{
-		Name: "b", Listen: "[::1]:9000", DataDir: "/var/lib/quorate/server", LogLevel: slog.LevelWarn,
+		Name: "b", Listen: "[::1]:9000", DataDir: "/var/lib/quorate/server", LogLevel: slog.LevelWarn, UserConnections: 8192, UserCalls: 32768,
 		Controllers:     []Controller{{"a", "a.example.org:7817"}, {"b", "[::1]:9000"}},
 		ElectionTimeout: 150 * time.Millisecond, SnapshotInterval: 30 * time.Second, SnapshotEntries: 2, VerifyInterval: time.Hour,
 		SnapshotBytes: 64 << 20, TrailingBytes: 32 << 20,
@@ -51,7 +51,7 @@ func TestAgentSettings(t *testing.T) {
 	got, err := load(t, Agent, "gpus: [a100:2, 1]", nil, "--name=n1", "--listen=10.0.0.9", "--controllers=c", "--cpus=8", "--memory=2G")
 	want := Daemon{
 		Name: "n1", Listen: "10.0.0.9:7827", DataDir: "/var/lib/quorate/agent", Socket: "/run/quorate/quorate.sock",
-		Controllers: []Controller{{"c", "c:7817"}}, CPUs: 8, MemoryMB: 2048, GPUs: []string{"a100", "a100", ""},
+		Controllers: []Controller{{"c", "c:7817"}}, CPUs: 8, MemoryMB: 2048, GPUs: []string{"a100", "a100", ""}, UserConnections: 8192, UserCalls: 32768,
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v; -want +got:\n%s", err, diff)

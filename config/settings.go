@@ -50,6 +50,8 @@ func (k Kind) settings() []setting {
 		{"cluster_id", "ID", "", "refuse a data directory of any other cluster", setClusterID},
 		{"data_dir", "DIR", "/var/lib/quorate/" + string(k), "where keys and state are kept", setDataDir},
 		{"socket", "PATH", client.DefaultSocket, "the socket for this host's users; empty for none", setSocket},
+		{"user_connections", "N", strconv.Itoa(limits.UserConnections), "how many connections one user may have to this daemon", setUserConnections},
+		{"user_calls", "N", strconv.Itoa(limits.UserCalls), "how many calls one user may have in progress at this daemon", setUserCalls},
 		{"log_level", "LEVEL", "info", "debug, info, warn or error", setLogLevel},
 		{"log_format", "FORMAT", "text", "text or json", setLogFormat},
 	}
@@ -152,6 +154,24 @@ func setClusterID(d *Daemon, text string) error {
 func setSocket(d *Daemon, text string) error {
 	d.Socket = text
 	return nil
+}
+
+func setUserConnections(d *Daemon, text string) (err error) {
+	d.UserConnections, err = parseQuota(text)
+	return err
+}
+
+func setUserCalls(d *Daemon, text string) (err error) {
+	d.UserCalls, err = parseQuota(text)
+	return err
+}
+
+func parseQuota(text string) (int, error) {
+	count, err := parseCount[uint32](text)
+	if err == nil && count == 0 {
+		return 0, errors.New("the least is 1")
+	}
+	return int(count), err
 }
 
 func setLogLevel(d *Daemon, text string) error {

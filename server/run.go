@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"path/filepath"
 
 	"golang.org/x/sync/errgroup"
@@ -17,6 +16,7 @@ import (
 	"github.com/quorate/quorate/rpc/gossip"
 	"github.com/quorate/quorate/rpc/membership"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/quota"
 	"github.com/quorate/quorate/rpc/release"
 	"github.com/quorate/quorate/server/api"
 	"github.com/quorate/quorate/server/fleet"
@@ -65,8 +65,9 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	defer func() { err = errors.Join(err, gossiper.Close()) }()
 
 	group, daemons := members.New(member, link, past, log), hosts.NewService(member, authority, creds, log)
+	quotas := quota.NewUsers(settings.Quotas())
 	calls := api.New(settings, api.Parts{
-		Replica: member, Link: link, Group: group, Hosts: daemons, History: past, Authority: authority, NodeLoad: nodes.Load,
+		Replica: member, Link: link, Group: group, Hosts: daemons, History: past, Authority: authority, NodeLoad: nodes.Load, Quotas: quotas,
 	}, log)
 	meter, err := metrics.New(member, group)
 	if err != nil {
@@ -77,7 +78,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	peer.RegisterNodeServiceServer(forHosts, nodes)
 	peer.RegisterDaemonServiceServer(forHosts, daemons)
 	peer.RegisterDaemonServiceServerV1(forHosts, daemons)
-	forPrograms := calls.NewGRPC(creds.RemoteTLS(), meter.ObserveCall)
+	forPrograms := calls.NewGRPC(creds.RemoteTLS(), meter.ObserveCall, grpc.StaticStreamWindowSize(peer.UserWindow))
 	recorder := history.NewRecorder(past, group, log)
 	leading := &leader{
 		nodes: nodes, hosts: daemons, group: group, recorder: recorder, mailer: mailer,
@@ -96,8 +97,9 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	parts.Go(func() error { return member.Run(running, leading.lead) })
 	parts.Go(func() error { return recorder.Follow(running, member.State) })
 	parts.Go(func() error { return group.Follow(running) })
+	parts.Go(func() error { return quota.LogLackOfFiles(running, log) })
 	if settings.Socket != "" {
-		parts.Go(func() error { return peer.ServeSocket(running, settings.Socket, link) })
+		parts.Go(func() error { return peer.ServeSocket(running, settings.Socket, link, quotas) })
 	}
 
 	syncing, leave := context.WithCancel(ctx)
@@ -134,7 +136,7 @@ func loadKeys(settings config.Daemon) (*auth.Credentials, *auth.Authority, error
 func historyPath(settings config.Daemon) string { return filepath.Join(settings.DataDir, "history.db") }
 
 func serve(ctx context.Context, server *grpc.Server, address string) error {
-	listener, err := net.Listen("tcp", address)
+	listener, err := quota.Listen(address)
 	if err != nil {
 		return err
 	}

@@ -105,6 +105,9 @@ func (r retrier) change(ctx context.Context, send func(ctx context.Context, give
 		if doubted.IsZero() && Unreachable(err) && daemon.Addr != nil && !rpc.NothingDone(err) {
 			doubted = began
 		}
+		if failure := rpc.FailureOf(err); !doubted.IsZero() && failure.GetProblem() == rpc.Problem_PROBLEM_TOO_MANY_OPEN {
+			return status.Error(codes.Unavailable, failure.Message) // The refusal says nothing of the earlier try.
+		}
 		return err
 	}
 	mayRepeat := func() bool { return time.Now().Before(giveUp) && (doubted.IsZero() || age(doubted) < r.repeatLimit) }

@@ -58,6 +58,9 @@ func Start(o Options) (*Member, error) {
 	maps.Copy(m.addresses, o.Known)
 	settings, err := m.settings()
 	if err == nil {
+		err = listen(settings)
+	}
+	if err == nil {
 		m.list, err = memberlist.Create(settings)
 	}
 	if err != nil {

@@ -21,4 +21,7 @@
 // [ServeSocket] takes a caller's identity from the kernel alone. It passes calls of the public API, quorate.v1, on to the
 // leader (proxy.go), and calls of StepService on to the node that the caller names (relay.go). It passes on no other call
 // between daemons. It does not decode messages, so an old agent serves new calls. [ServeSteps] is the node's end of the relay.
+//
+// Both hold each user to the quotas of package quota (counted.go). All of a host's users share its connection to a controller or
+// a node. That has no limit on its streams, and gRPC reopens its window as data arrives, so a stream that is not read holds up no other.
 package peer

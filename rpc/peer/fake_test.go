@@ -14,6 +14,7 @@ import (
 
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 // fakeController says of itself what a test tells it to, and signs its answers with its name.
@@ -143,7 +144,7 @@ func socketPath(t *testing.T) string {
 func serve(ctx context.Context, t *testing.T, link *Link, path string) *grpc.ClientConn {
 	t.Helper()
 	done := make(chan error)
-	go func() { done <- ServeSocket(ctx, path, link) }()
+	go func() { done <- ServeSocket(ctx, path, link, quota.NewUsers(quota.Settings{})) }()
 	t.Cleanup(func() {
 		if err := <-done; err != nil {
 			t.Error(err)

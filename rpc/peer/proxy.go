@@ -22,9 +22,12 @@ const statusWait = time.Second
 // anyStream describes a call that streams both ways. Every other kind of call is a special case of that.
 var anyStream = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
 
+// passedOn are the options of a call that is passed on. gRPC keeps no copy of its requests, since the caller repeats it.
+var passedOn = []grpc.CallOption{grpc.ForceCodecV2(rawCodec{}), grpc.MaxRetryRPCBufferSize(0)}
+
 // proxy passes a local call on to the controllers. None of the caller's metadata goes with it; its
 // deadline and its cancellation do.
-func (l *Link) proxy(method string, caller auth.Caller, local grpc.ServerStream) error {
+func (l *Link) proxy(method string, caller auth.Caller, local *countedStream) error {
 	ctx := auth.WithCaller(local.Context(), caller)
 	if method == rpc.ClusterService_GetStatus_FullMethodName {
 		return l.askAny(ctx, method, local)
@@ -36,7 +39,7 @@ func (l *Link) proxy(method string, caller auth.Caller, local grpc.ServerStream)
 	}
 	ctx, cancel := way.bind(ctx)
 	defer cancel()
-	remote, err := way.conn.NewStream(ctx, anyStream, method, grpc.ForceCodecV2(rawCodec{}))
+	remote, err := way.conn.NewStream(ctx, anyStream, method, passedOn...)
 	if err != nil {
 		return rpc.MarkNothingDone(err)
 	}
@@ -49,10 +52,10 @@ func (l *Link) proxy(method string, caller auth.Caller, local grpc.ServerStream)
 }
 
 // copyRequests fails only if the local side does. A remote failure is for copyResponses to find.
-func copyRequests(remote grpc.ClientStream, local grpc.ServerStream) error {
+func copyRequests(remote grpc.ClientStream, local *countedStream) error {
 	for {
-		var request mem.BufferSlice
-		if err := local.RecvMsg(&request); errors.Is(err, io.EOF) {
+		request, err := local.next()
+		if errors.Is(err, io.EOF) {
 			return remote.CloseSend()
 		} else if err != nil {
 			return err
@@ -65,7 +68,7 @@ func copyRequests(remote grpc.ClientStream, local grpc.ServerStream) error {
 	}
 }
 
-func copyResponses(local grpc.ServerStream, remote grpc.ClientStream) error {
+func copyResponses(local *countedStream, remote grpc.ClientStream) error {
 	for {
 		var response mem.BufferSlice
 		if err := remote.RecvMsg(&response); errors.Is(err, io.EOF) {
@@ -73,7 +76,7 @@ func copyResponses(local grpc.ServerStream, remote grpc.ClientStream) error {
 		} else if err != nil {
 			return err
 		}
-		if err := local.SendMsg(&response); err != nil {
+		if err := local.answer(response); err != nil {
 			return err
 		}
 	}
@@ -81,11 +84,8 @@ func copyResponses(local grpc.ServerStream, remote grpc.ClientStream) error {
 
 // askAny serves a read that needs no leader. It asks the controllers in turn, moving on when one fails
 // or is slow, and passes on the first answer.
-func (l *Link) askAny(ctx context.Context, method string, local grpc.ServerStream) error {
-	var request []byte
-	if err := local.RecvMsg(&request); err != nil {
-		return err
-	}
+func (l *Link) askAny(ctx context.Context, method string, local *countedStream) error {
+	request := local.first.Materialize()
 	type answer struct {
 		response []byte
 		err      error
@@ -112,7 +112,7 @@ func (l *Link) askAny(ctx context.Context, method string, local grpc.ServerStrea
 		case <-slow:
 		case a := <-answers:
 			if a.err == nil {
-				return local.SendMsg(&a.response)
+				return local.answer(mem.BufferSlice{mem.SliceBuffer(a.response)})
 			}
 			err = a.err
 			failed++

@@ -8,10 +8,13 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 // The metadata of a call to StepService.
@@ -27,6 +30,8 @@ const (
 	halfCloseWait = 5 * time.Second
 	// nodeIdleWait is how long a connection to a node outlives its last call, in case another follows.
 	nodeIdleWait = 30 * time.Second
+	// mostAddresses is at how many addresses at once one user may have the daemon connect to one node. Each takes one of the node's files.
+	mostAddresses = 4
 )
 
 // Node is a node's name and its agent's address.
@@ -41,36 +46,53 @@ func ToNode(ctx context.Context, node Node, job uint64) context.Context {
 type nodeRelay struct {
 	creds   *auth.Credentials
 	serving context.Context // ends before the socket's own calls are cut off
+	users   *quota.Users
 
-	mu    sync.Mutex
-	conns map[Node]*nodeConn
+	mu     sync.Mutex
+	conns  map[Node]*nodeConn
+	dialed map[dialer]int // how many of conns
 }
 
+// dialer is the user for whom a connection was made, and the name of its node.
+type dialer struct {
+	uid  uint32
+	node string
+}
+
+// nodeConn is a connection to a node. nodeRelay.mu guards calls and idle.
 type nodeConn struct {
 	*grpc.ClientConn
-	users int // guarded by nodeRelay.mu
+	dialer      dialer
+	releaseFile func()
+	calls       int
+	idle        *time.Timer // set while it has no call
+}
+
+func newNodeRelay(serving context.Context, creds *auth.Credentials, users *quota.Users) *nodeRelay {
+	return &nodeRelay{creds: creds, serving: serving, users: users, conns: map[Node]*nodeConn{}, dialed: map[dialer]int{}}
 }
 
 // proxy passes one call on. A node takes a half-close to mean that the caller has gone for good, and any
 // other end to mean that it will be back. So when the caller goes, the call to the node stays open for long enough to send
 // that half-close.
-func (r *nodeRelay) proxy(method string, caller auth.Caller, local grpc.ServerStream) error {
+func (r *nodeRelay) proxy(method string, caller auth.Caller, local *countedStream) error {
 	md, _ := metadata.FromIncomingContext(local.Context())
 	if len(md[nodeKey]) != 1 || len(md[addressKey]) != 1 || len(md[JobKey]) != 1 {
 		return status.Errorf(codes.InvalidArgument, "a call to a node needs the metadata %s, %s and %s", nodeKey, addressKey, JobKey)
 	}
-	conn, release, err := r.connect(Node{md[nodeKey][0], md[addressKey][0]})
+	node := Node{md[nodeKey][0], md[addressKey][0]}
+	conn, err := r.connect(node, caller.UID)
 	if err != nil {
-		return status.Error(codes.InvalidArgument, err.Error())
+		return err
 	}
-	defer release()
+	defer r.leave(node, conn)
 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(local.Context()))
 	defer cancel()
 	defer context.AfterFunc(r.serving, cancel)()
 	defer context.AfterFunc(local.Context(), func() { time.AfterFunc(halfCloseWait, cancel) })()
 	ctx = auth.WithCaller(metadata.AppendToOutgoingContext(ctx, JobKey, md[JobKey][0]), caller)
-	remote, err := conn.NewStream(ctx, anyStream, method, grpc.ForceCodecV2(rawCodec{}))
+	remote, err := conn.NewStream(ctx, anyStream, method, passedOn...)
 	if err == nil {
 		go func() {
 			if copyRequests(remote, local) != nil && r.serving.Err() == nil {
@@ -88,28 +110,74 @@ func (r *nodeRelay) proxy(method string, caller auth.Caller, local grpc.ServerSt
 	return err
 }
 
-// connect returns the connection to a node, and a function to call when done with it.
-func (r *nodeRelay) connect(node Node) (*grpc.ClientConn, func(), error) {
+// connect returns the connection to a node. The caller must leave it. A new one counts against the user for as long as it lasts.
+func (r *nodeRelay) connect(node Node, uid uint32) (conn *nodeConn, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	conn := r.conns[node]
+	conn = r.conns[node]
 	if conn == nil {
-		dialled, err := dial(r.creds.NodeTLS(node.Name), node.Address)
+		conn, err = r.dial(node, dialer{uid, node.Name})
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		conn = &nodeConn{ClientConn: dialled}
 		r.conns[node] = conn
+		r.dialed[conn.dialer]++
 	}
-	conn.users++
-	leave := func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		conn.users--
-		if conn.users == 0 {
-			delete(r.conns, node)
+	if conn.idle != nil {
+		conn.idle.Stop()
+		conn.idle = nil
+	}
+	conn.calls++
+	return conn, nil
+}
+
+func (r *nodeRelay) dial(node Node, by dialer) (*nodeConn, error) {
+	if r.dialed[by] >= mostAddresses {
+		return nil, rpc.Problem_PROBLEM_TOO_MANY_OPEN.Refuse("", "uid %d has connections to %s at %d addresses, which is the limit",
+			by.uid, node.Name, mostAddresses).Err()
+	}
+	release, err := r.users.Dial(quota.User{UID: by.uid})
+	if err != nil {
+		return nil, err
+	}
+	conn, err := dial(r.creds.NodeTLS(node.Name), node.Address)
+	if err != nil {
+		release()
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	return &nodeConn{ClientConn: conn, dialer: by, releaseFile: release}, nil
+}
+
+// leave ends a call's use of a connection. One that does not work is not kept for the next call, since gRPC would go on dialling.
+func (r *nodeRelay) leave(node Node, conn *nodeConn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	conn.calls--
+	if conn.calls > 0 {
+		return
+	}
+	var wait time.Duration
+	if conn.GetState() == connectivity.Ready {
+		wait = nodeIdleWait
+	}
+	conn.idle = time.AfterFunc(wait, func() {
+		if r.forgetIfIdle(node, conn) {
 			_ = conn.Close() // it fails only if it is closed already
+			conn.releaseFile()
 		}
+	})
+}
+
+func (r *nodeRelay) forgetIfIdle(node Node, conn *nodeConn) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if conn.calls > 0 || r.conns[node] != conn {
+		return false
 	}
-	return conn.ClientConn, func() { time.AfterFunc(nodeIdleWait, leave) }, nil
+	delete(r.conns, node)
+	r.dialed[conn.dialer]--
+	if r.dialed[conn.dialer] == 0 {
+		delete(r.dialed, conn.dialer)
+	}
+	return true
 }

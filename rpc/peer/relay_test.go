@@ -27,6 +27,9 @@ func (f fakeNode) Hold(stream grpc.BidiStreamingServer[HoldRequest, HoldResponse
 	if err != nil {
 		return err
 	}
+	if _, err := stream.Recv(); err != nil {
+		return err
+	}
 	said := metadata.ValueFromIncomingContext(stream.Context(), JobKey)[0] + " via " + caller.Via.Name
 	if err := stream.Send(&HoldResponse{Environment: [][]byte{[]byte(said)}}); err != nil {
 		return err
@@ -57,6 +60,7 @@ func TestANodeLearnsWhetherItsCallerOrOnlyTheDaemonHasGone(t *testing.T) {
 		if err != nil {
 			return nil, err
 		}
+		_ = stream.Send(new(HoldRequest)) // Recv gives the cause.
 		reply, err := stream.Recv()
 		if err == nil && string(reply.Environment[0]) != "7 via login" {
 			t.Errorf("the node saw %s", reply.Environment[0])

@@ -13,13 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
-	grpcpeer "google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 // The calls that the local socket passes on: to the controllers, and to nodes.
@@ -29,42 +27,66 @@ const (
 	stepPrefix     = "/quorate.peer.v1.StepService/"
 )
 
+// socketReadBuffer holds most requests whole. There is one for each connection.
+const socketReadBuffer = 4 << 10
+
 // MaxSocketPath is the length in bytes of the longest path that a Unix socket can have.
 const MaxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
 
 // ServeSocket serves the public API to every local user at path, vouching for each to the cluster.
 // It returns nil once ctx ends, having removed the socket.
-func ServeSocket(ctx context.Context, path string, link *Link) error {
+func ServeSocket(ctx context.Context, path string, link *Link, users *quota.Users) error {
 	listener, err := listenSocket(path)
 	if err != nil {
 		return fmt.Errorf("serve the local socket %s: %w", path, err)
 	}
-	nodes := &nodeRelay{creds: link.creds, serving: ctx, conns: map[Node]*nodeConn{}}
+	nodes := newNodeRelay(ctx, link.creds, users)
 	server := grpc.NewServer(
-		grpc.Creds(kernelCredentials{insecure.NewCredentials()}),
-		grpc.MaxRecvMsgSize(limits.Message),
+		grpc.MaxRecvMsgSize(limits.Message), grpc.MaxHeaderListSize(headerSize), grpc.ConnectionTimeout(quota.GreetingTime),
 		grpc.ForceServerCodecV2(rawCodec{}),
-		grpc.StaticStreamWindowSize(limits.Window), grpc.StaticConnWindowSize(limits.Window),
+		grpc.ReadBufferSize(socketReadBuffer),
+		grpc.StaticStreamWindowSize(UserWindow), grpc.StaticConnWindowSize(limits.Window),
 		grpc.UnknownServiceHandler(func(_ any, local grpc.ServerStream) error {
 			method, _ := grpc.MethodFromServerStream(local)
-			caller, err := localCallerOf(local.Context())
+			pass := link.proxy
 			switch {
-			case err != nil:
-				return err
-			case strings.HasPrefix(method, publicPrefix), strings.HasPrefix(method, standardPrefix):
-				return link.proxy(method, caller, local)
 			case strings.HasPrefix(method, stepPrefix):
-				return nodes.proxy(method, caller, local)
+				pass = nodes.proxy
+			case !strings.HasPrefix(method, publicPrefix) && !strings.HasPrefix(method, standardPrefix):
+				return status.Errorf(codes.Unimplemented, "%q is not part of the quorate.v1 API", method)
 			}
-			return status.Errorf(codes.Unimplemented, "%q is not part of the quorate.v1 API", method)
+			conn := quota.ConnOf(local.Context())
+			uid, gid := conn.Process.Uid, conn.Process.Gid
+			if err := users.Connect(conn, quota.User{UID: uid}); err != nil {
+				return err
+			}
+			caller := auth.Caller{UID: uid, GID: gid, HostOwner: uid == 0 || int(uid) == os.Geteuid()}
+			return passCounted(users, quota.User{UID: uid}, local, func(local *countedStream) error { return pass(method, caller, local) })
 		}),
 	)
 	defer server.Stop()
 	defer context.AfterFunc(ctx, server.Stop)()
-	if err := server.Serve(listener); err != nil && ctx.Err() == nil {
+	if err := server.Serve(socketListener{quota.Limit(listener), users}); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("serve the local socket %s: %w", path, err)
 	}
 	return nil
+}
+
+// socketListener counts each connection against the user whom the kernel names, before it has said anything.
+type socketListener struct {
+	*quota.Listener
+	users *quota.Users
+}
+
+func (l socketListener) Accept() (net.Conn, error) {
+	accepted, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	conn := accepted.(*quota.Conn)
+	user := quota.User{UID: conn.Process.Uid}
+	_ = l.users.Connect(conn, user) // Each call on the connection gets the error.
+	return l.users.CountPartial(conn, user), nil
 }
 
 func listenSocket(path string) (net.Listener, error) {
@@ -107,44 +129,4 @@ func removeStaleSocket(path string) error {
 	default:
 		return err
 	}
-}
-
-// kernelCredentials is plain gRPC that asks the kernel who made each connection.
-type kernelCredentials struct {
-	credentials.TransportCredentials
-}
-
-func (k kernelCredentials) Clone() credentials.TransportCredentials { return k }
-
-func (kernelCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	socket, ok := conn.(*net.UnixConn)
-	if !ok {
-		return nil, nil, fmt.Errorf("a %T is not a Unix socket", conn)
-	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return nil, nil, err
-	}
-	var user *unix.Ucred
-	var userErr error
-	err = raw.Control(func(fd uintptr) { user, userErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err := errors.Join(err, userErr); err != nil {
-		return nil, nil, fmt.Errorf("ask the kernel who is calling: %w", err)
-	}
-	owner := user.Uid == 0 || int(user.Uid) == os.Geteuid()
-	return conn, localCaller{UID: user.Uid, GID: user.Gid, HostOwner: owner}, nil
-}
-
-// localCaller is the credentials.AuthInfo of a connection to the local socket.
-type localCaller auth.Caller
-
-func (localCaller) AuthType() string { return "peercred" }
-
-func localCallerOf(ctx context.Context) (auth.Caller, error) {
-	if remote, ok := grpcpeer.FromContext(ctx); ok {
-		if caller, ok := remote.AuthInfo.(localCaller); ok {
-			return auth.Caller(caller), nil
-		}
-	}
-	return auth.Caller{}, status.Error(codes.Unauthenticated, "the kernel did not say who is calling")
 }

@@ -2,17 +2,16 @@ package peer
 
 import (
 	"context"
-	"net"
 	"strconv"
 	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 // StepRoute finds the server of a job's steps, and returns the context to call it with.
@@ -20,12 +19,12 @@ type StepRoute func(ctx context.Context, caller auth.Caller, job uint64) (contex
 
 // ServeSteps takes calls to StepService from the cluster's hosts and passes them on, half-closes
 // included, until ctx ends.
-func ServeSteps(ctx context.Context, listener net.Listener, creds *auth.Credentials, route StepRoute) error {
+func ServeSteps(ctx context.Context, listener *quota.Listener, creds *auth.Credentials, users *quota.Users, route StepRoute) error {
 	server := grpc.NewServer(append(ServerOptions(),
-		grpc.Creds(credentials.NewTLS(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin))),
+		ServerTLS(creds.ServerTLS(auth.RoleController, auth.RoleNode, auth.RoleLogin)),
 		grpc.ForceServerCodecV2(rawCodec{}),
 		grpc.UnknownServiceHandler(func(_ any, incoming grpc.ServerStream) error {
-			err := passStepCall(incoming, route)
+			err := passStepCall(incoming, users, route)
 			if err != nil && ctx.Err() != nil {
 				return errStopping
 			}
@@ -41,7 +40,7 @@ func ServeSteps(ctx context.Context, listener net.Listener, creds *auth.Credenti
 	return nil
 }
 
-func passStepCall(incoming grpc.ServerStream, route StepRoute) error {
+func passStepCall(incoming grpc.ServerStream, users *quota.Users, route StepRoute) error {
 	ctx := incoming.Context()
 	method, _ := grpc.MethodFromServerStream(incoming)
 	if !strings.HasPrefix(method, stepPrefix) {
@@ -55,13 +54,25 @@ func passStepCall(incoming grpc.ServerStream, route StepRoute) error {
 	if err != nil {
 		return status.Errorf(codes.InvalidArgument, "the metadata %s must hold one job's id", JobKey)
 	}
-	ctx, conn, err := route(ctx, caller, job)
-	if err != nil {
-		return err
-	}
-	outgoing, err := conn.NewStream(ctx, anyStream, method, grpc.ForceCodecV2(rawCodec{}))
+	return passCounted(users, quota.User{UID: caller.UID}, incoming, func(incoming *countedStream) error {
+		ctx, conn, err := route(ctx, caller, job)
+		if err != nil {
+			return err
+		}
+		return passToKeeper(ctx, conn, method, incoming)
+	})
+}
+
+func passToKeeper(ctx context.Context, keeper *grpc.ClientConn, method string, incoming *countedStream) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	outgoing, err := keeper.NewStream(ctx, anyStream, method, passedOn...)
 	if err == nil {
-		go func() { _ = copyRequests(outgoing, incoming) }() // A broken stream shows in the responses too.
+		go func() {
+			if copyRequests(outgoing, incoming) != nil {
+				cancel()
+			}
+		}()
 		err = copyResponses(incoming, outgoing)
 	}
 	if status.Code(err) == codes.Canceled {

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 const (
@@ -22,6 +23,10 @@ const (
 	pingAfter = 10 * time.Second
 	// pingTimeout is how long a ping, or any data, may go unacknowledged.
 	pingTimeout = 5 * time.Second
+	// headerSize bounds the metadata of a call in bytes.
+	headerSize = 8 << 10
+	// UserWindow is limits.Window for the streams of a port that users connect to. So much of a request that waits is in memory.
+	UserWindow = 128 << 10
 )
 
 // errLost ends the calls to a controller that no longer leads or can no longer be reached.
@@ -32,12 +37,17 @@ var errStopping = status.Error(codes.Unavailable, "this daemon is stopping")
 // ServerOptions returns the message sizes and keepalive that match a Link's.
 func ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
-		grpc.MaxRecvMsgSize(limits.Message),
+		grpc.MaxRecvMsgSize(limits.Message), grpc.MaxHeaderListSize(headerSize), grpc.ConnectionTimeout(quota.GreetingTime),
 		grpc.ReadBufferSize(0), // TLS has one, and there is a connection for each node
 		grpc.StaticStreamWindowSize(limits.Window), grpc.StaticConnWindowSize(limits.Window),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2, PermitWithoutStream: true}),
 	}
+}
+
+// ServerTLS returns the credentials of a server that serves a quota.Listener.
+func ServerTLS(config *tls.Config) grpc.ServerOption {
+	return grpc.Creds(quota.TLS(config, pingTimeout))
 }
 
 func dial(config *tls.Config, address string) (*grpc.ClientConn, error) {

@@ -14,7 +14,6 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/server/directory"
-	"github.com/quorate/quorate/server/replica"
 )
 
 const (
@@ -24,7 +23,7 @@ const (
 
 // call is who is calling, and the term in which they are served.
 type call struct {
-	term *replica.Term
+	term *callTerm
 	// user has a name, which is digits if the name service has none, and a gid. Only a job's owner needs more.
 	user *rpc.User
 	// nameErr is set if the name service gave no name, so that the caller may be an administrator after all.

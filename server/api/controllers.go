@@ -48,7 +48,7 @@ func (s *Server) TransferLeadership(ctx context.Context, request *rpc.TransferLe
 
 // VerifyState implements rpc.AdminServiceServer.
 func (s *Server) VerifyState(ctx context.Context, _ *rpc.VerifyStateRequest) (*rpc.VerifyStateResponse, error) {
-	return s.group.Verify(ctx, callOf(ctx).term)
+	return s.group.Verify(ctx, callOf(ctx).term.Term)
 }
 
 // HashState implements peer.ControllerServiceServer.

@@ -5,13 +5,12 @@ import (
 	"slices"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 // Two bytes of a request can make a struct of hundreds. So a request stays encoded, as the unknown fields
@@ -22,7 +21,7 @@ type encodedKey struct{}
 func encodedOf(ctx context.Context) *emptypb.Empty { return ctx.Value(encodedKey{}).(*emptypb.Empty) }
 
 // undecoded registers services whose unary requests come to the gate blank, with encodedOf for content.
-type undecoded struct{ server *grpc.Server }
+type undecoded struct{ server grpc.ServiceRegistrar }
 
 func (u undecoded) RegisterService(desc *grpc.ServiceDesc, implementation any) {
 	service := *desc
@@ -39,9 +38,9 @@ func (u undecoded) RegisterService(desc *grpc.ServiceDesc, implementation any) {
 	u.server.RegisterService(&service, implementation)
 }
 
-func (s admittedStream) RecvMsg(request any) error {
+func (s *admittedStream) RecvMsg(request any) error {
 	encoded := new(emptypb.Empty)
-	if err := s.ServerStream.RecvMsg(encoded); err != nil {
+	if err := s.receive(encoded); err != nil {
 		return err
 	}
 	message := request.(proto.Message)
@@ -57,38 +56,13 @@ func (s admittedStream) RecvMsg(request any) error {
 
 func decode(encoded *emptypb.Empty, request proto.Message) *rpc.Failure {
 	wire := encoded.ProtoReflect().GetUnknown()
-	if len(wire) > limits.Entries && roomAfter(wire, request.ProtoReflect().Descriptor(), limits.Entries) < 0 {
-		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("", "a request may hold at most %d messages and entries of lists", limits.Entries)
+	if len(wire) > limits.Entries {
+		if entries, packed := quota.CountEntries(wire, request.ProtoReflect().Descriptor()); entries+packed > limits.Entries {
+			return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("", "a request may hold at most %d messages and entries of lists", limits.Entries)
+		}
 	}
 	if err := proto.Unmarshal(wire, request); err != nil {
 		return invalid.Refuse("", "the request cannot be decoded: %v", err)
 	}
 	return nil
-}
-
-// roomAfter takes from room one for each message and each entry of a list, and stops once it is negative.
-// What is malformed is left for Unmarshal to find.
-func roomAfter(wire []byte, message protoreflect.MessageDescriptor, room int) int {
-	for len(wire) > 0 && room >= 0 {
-		number, kind, length := protowire.ConsumeField(wire)
-		if length < 0 {
-			break
-		}
-		field, content := message.Fields().ByNumber(number), []byte(nil)
-		if kind == protowire.BytesType {
-			_, _, tag := protowire.ConsumeTag(wire)
-			content, _ = protowire.ConsumeBytes(wire[tag:])
-		}
-		wire = wire[length:]
-		switch {
-		case field == nil:
-		case field.Message() != nil:
-			room = roomAfter(content, field.Message(), room-1)
-		case field.IsPacked() && content != nil:
-			room -= len(content) // each number takes at least a byte
-		case field.IsList():
-			room--
-		}
-	}
-	return room
 }

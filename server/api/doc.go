@@ -1,5 +1,9 @@
 // Package api answers the calls of quorate.v1. It is not for outside programs.
 //
+// A call is held to its user's quotas of connections, calls and bytes from its headers on (quotas.go, package quota). Only a few
+// of a user's calls are worked on at once. One that waits for Raft gives up its turn meanwhile, and a handler that waits for
+// anything else for long must do that itself.
+//
 // A call takes these steps:
 //
 //  1. A gRPC interceptor, called the gate (gate.go), forwards the call to the leader if this controller does not lead.

@@ -17,6 +17,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/quota"
 	"github.com/quorate/quorate/server/directory"
 	"github.com/quorate/quorate/server/validate"
 )
@@ -66,10 +68,7 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	if !ok || strings.HasPrefix(info.FullMethod, peerPrefix) {
 		return handler(ctx, request)
 	}
-	claim, err := s.claimOf(ctx)
-	if err != nil {
-		return nil, err
-	}
+	claim := ctx.Value(claimKey{}).(claim)
 	leadership, _ := s.replica.Leadership()
 	local := info.FullMethod == rpc.ClusterService_GetStatus_FullMethodName || strings.HasPrefix(info.FullMethod, standardPrefix)
 	if leadership.Term == nil && !local {
@@ -78,6 +77,9 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 
 	_, writes := request.(change)
 	c, err := s.admitCall(ctx, claim, info.FullMethod, writes)
+	if err == nil {
+		err = takeTurn(ctx, info.FullMethod, writes)
+	}
 	if err != nil {
 		return nil, rpc.MarkNothingDone(err)
 	}
@@ -87,7 +89,7 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	if failure := checkEnvelope(message); failure != nil {
 		return nil, failure.Err()
 	}
-	c.term, c.request = leadership.Term, message
+	c.term, c.request = termOf(leadership), message
 	if err := c.checkRepeat(message); err != nil {
 		return nil, err
 	}
@@ -106,26 +108,31 @@ func (s *Server) streamGate(server any, stream grpc.ServerStream, info *grpc.Str
 	if strings.HasPrefix(info.FullMethod, peerPrefix) {
 		return handler(server, stream)
 	}
-	ctx := stream.Context()
-	claim, err := s.claimOf(ctx)
+	streams := 1
+	if strings.HasPrefix(info.FullMethod, standardPrefix) && info.IsClientStream {
+		streams = reflectionStreams
+	}
+	ctx, err := s.begin(stream.Context(), streams)
 	if err != nil {
 		return err
 	}
+	defer quota.CallOf(ctx).End()
 	leadership, _ := s.replica.Leadership()
-	c, err := s.admitCall(ctx, claim, info.FullMethod, false)
+	c, err := s.admitCall(ctx, ctx.Value(claimKey{}).(claim), info.FullMethod, false)
 	if err != nil {
 		return rpc.MarkNothingDone(err)
 	}
-	c.term = leadership.Term
-	return handler(server, admittedStream{stream, context.WithValue(ctx, callKey{}, c)})
+	c.term = termOf(leadership)
+	return peer.ShortenError(handler(server, &admittedStream{ServerStream: stream, ctx: context.WithValue(ctx, callKey{}, c)}))
 }
 
 type admittedStream struct {
 	grpc.ServerStream
-	ctx context.Context
+	ctx   context.Context
+	begun bool // its first request has been read
 }
 
-func (s admittedStream) Context() context.Context { return s.ctx }
+func (s *admittedStream) Context() context.Context { return s.ctx }
 
 func (s *Server) admitCall(ctx context.Context, claim claim, method string, writes bool) (*call, error) {
 	view, _ := s.replica.State()

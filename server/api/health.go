@@ -8,11 +8,12 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/quorate/quorate/rpc/quota"
 	"github.com/quorate/quorate/server/replica"
 )
 
 // health is the standard health service. A controller is serving while it leads or has a leader to
-// forward to.
+// forward to, and is not out of files.
 type health struct {
 	grpc_health_v1.UnimplementedHealthServer
 	replica *replica.Replica
@@ -22,7 +23,7 @@ func answerFor(leadership replica.Leadership, service string) *grpc_health_v1.He
 	switch {
 	case service != "" && !strings.HasPrefix(service, "quorate.v1."):
 		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVICE_UNKNOWN}
-	case leadership.HasLeader():
+	case leadership.HasLeader() && quota.CheckFiles() == nil:
 		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVING}
 	default:
 		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_NOT_SERVING}

@@ -4,12 +4,12 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
@@ -19,6 +19,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/quota"
 	"github.com/quorate/quorate/server/directory"
 	"github.com/quorate/quorate/server/history"
 	"github.com/quorate/quorate/server/hosts"
@@ -49,6 +50,7 @@ type Server struct {
 	log       *slog.Logger
 	tokens    *auth.Tokens
 	rates     rateLimiter
+	quotas    *quota.Users
 	nodeTurns *rate.Limiter // to hear of a change of leadership
 	restoring sync.Mutex
 	forecasts forecastCache
@@ -65,6 +67,7 @@ type Parts struct {
 	Hosts     *hosts.Service
 	History   *history.Store
 	Authority *auth.Authority
+	Quotas    *quota.Users
 	NodeLoad  func(node string) *rpc.NodeLoad
 }
 
@@ -73,24 +76,25 @@ func New(settings config.Daemon, parts Parts, log *slog.Logger) *Server {
 	return &Server{
 		settings: settings, replica: parts.Replica, link: parts.Link, group: parts.Group, hosts: parts.Hosts, history: parts.History,
 		authority: parts.Authority, tokens: parts.Authority.Tokens(), users: directory.New(log), log: log,
-		nodeTurns: rate.NewLimiter(rate.Every(peer.AnnounceInterval), nodesAtOnce), nodeLoad: parts.NodeLoad,
+		nodeTurns: rate.NewLimiter(rate.Every(peer.AnnounceInterval), nodesAtOnce), nodeLoad: parts.NodeLoad, quotas: parts.Quotas,
 	}
 }
 
 // NewGRPC returns a gRPC server of the public API, with reflection and health. The calls between
 // daemons are not part of it, and may be added where only the cluster's hosts can connect. Every
-// unary call passes through observe first.
-func (s *Server) NewGRPC(config *tls.Config, observe grpc.UnaryServerInterceptor) *grpc.Server {
-	server := grpc.NewServer(append(peer.ServerOptions(),
-		grpc.Creds(credentials.NewTLS(config)), grpc.ChainUnaryInterceptor(observe, s.gate), grpc.StreamInterceptor(s.streamGate))...)
-	public := undecoded{server}
+// unary call that is within its user's quotas passes through observe first. It must serve a quota.Listener.
+func (s *Server) NewGRPC(config *tls.Config, observe grpc.UnaryServerInterceptor, options ...grpc.ServerOption) *grpc.Server {
+	server := grpc.NewServer(slices.Concat(peer.ServerOptions(), options, []grpc.ServerOption{
+		peer.ServerTLS(config), grpc.ForceServerCodecV2(codec), grpc.ChainUnaryInterceptor(observe, s.gate), grpc.StreamInterceptor(s.streamGate),
+	})...)
+	public := undecoded{counted{server, s.beginUnary}}
 	rpc.RegisterJobServiceServer(public, s)
 	rpc.RegisterClusterServiceServer(public, s)
 	rpc.RegisterAccountingServiceServer(public, s)
 	rpc.RegisterEventServiceServer(public, s)
 	rpc.RegisterTokenServiceServer(public, s)
 	rpc.RegisterAdminServiceServer(public, s)
-	peer.RegisterJoinServiceServer(server, s)
+	peer.RegisterJoinServiceServer(counted{server, s.beginJoin}, s)
 	grpc_health_v1.RegisterHealthServer(public, health{replica: s.replica})
 
 	listed := reflection.ServerOptions{Services: publicServices{server}}

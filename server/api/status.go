@@ -10,12 +10,17 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/quota"
 	"github.com/quorate/quorate/server/members"
 )
 
 // GetStatus implements rpc.ClusterServiceServer, on whichever controller is asked.
 func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.GetStatusResponse, error) {
+	quota.CallOf(ctx).EndTurn()
 	reports := s.group.Survey(ctx)
+	if err := quota.CallOf(ctx).ResumeTurn(ctx); err != nil {
+		return nil, err
+	}
 	view, _ := s.replica.State()
 	controllers := controllerRows(reports, view.History())
 	response := &rpc.GetStatusResponse{

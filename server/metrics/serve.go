@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 // Serve serves HTTP until ctx ends. It returns nil at once if the settings name no address.
@@ -27,9 +28,13 @@ func (m *Meter) Serve(ctx context.Context, settings config.Daemon) error {
 		routes.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 		routes.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
-	server := &http.Server{Addr: settings.HTTPListen, Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // the error is that of ListenAndServe
-	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+	listener, err := quota.Listen(settings.HTTPListen)
+	if err != nil {
+		return fmt.Errorf("http_listen: %w", err)
+	}
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: quota.GreetingTime, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 32 << 10}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // the error is that of Serve
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("http_listen: %w", err)
 	}
 	return nil
@@ -37,7 +42,10 @@ func (m *Meter) Serve(ctx context.Context, settings config.Daemon) error {
 
 func (m *Meter) ready(w http.ResponseWriter, _ *http.Request) {
 	leadership, _ := m.member.Leadership()
+	noFiles := quota.CheckFiles()
 	switch {
+	case noFiles != nil:
+		http.Error(w, noFiles.Error(), http.StatusServiceUnavailable)
 	case leadership.Withdrawn:
 		http.Error(w, "this controller is stalled: it cannot write its log or apply it", http.StatusServiceUnavailable)
 	case !leadership.HasLeader():

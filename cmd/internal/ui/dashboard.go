@@ -16,6 +16,7 @@ import (
 
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 //go:embed assets pages
@@ -52,9 +53,9 @@ func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go d.eventCounter.follow(ctx, d.cluster)
-	server := &http.Server{Handler: d.guard(http.StripPrefix("/"+d.token, d.routes)), ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: d.guard(http.StripPrefix("/"+d.token, d.routes)), ReadHeaderTimeout: quota.GreetingTime}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.Serve(quota.Limit(listener)); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
