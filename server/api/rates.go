@@ -24,6 +24,7 @@ type bucket struct {
 	uid    uint32
 	node   string
 	writes bool
+	logged bool // it counts the calls that each leave a line in the log
 }
 
 func (r *rateLimiter) admit(config *rpc.RateLimitConfig, c *call, writes bool) *rpc.Failure {
@@ -38,6 +39,16 @@ func (r *rateLimiter) admit(config *rpc.RateLimitConfig, c *call, writes bool) *
 		return nil
 	}
 	return rpc.Problem_PROBLEM_TOO_FREQUENT.Refuse("", "%s is past the rate_limit of %d %s a second", c.user.Name, perSecond, kind)
+}
+
+// loggedPerSecond is how often a user who is no administrator may make a call that leaves a line in the leader's log.
+const loggedPerSecond = 10
+
+func (r *rateLimiter) admitLogged(c *call) *rpc.Failure {
+	if c.admin || r.limiter(bucket{uid: c.user.Uid, logged: true}, loggedPerSecond).Allow() {
+		return nil
+	}
+	return rpc.Problem_PROBLEM_TOO_FREQUENT.Refuse("", "%s may have tokens issued or revoked %d times a second", c.user.Name, loggedPerSecond)
 }
 
 func (r *rateLimiter) limiter(key bucket, perSecond uint32) *rate.Limiter {

@@ -23,6 +23,9 @@ func (s *Server) IssueToken(ctx context.Context, request *rpc.IssueTokenRequest)
 	if c.token != nil || c.node != "" { // either could make its access last for ever
 		return nil, notPermitted.Refuse("", "tokens are issued only to users on a controller or login host").Err()
 	}
+	if failure := s.rates.admitLogged(c); failure != nil {
+		return nil, failure.Err()
+	}
 	lifetime := defaultTokenLifetime
 	if request.Lifetime != nil {
 		lifetime = request.Lifetime.AsDuration()
@@ -77,6 +80,9 @@ func (s *Server) RevokeTokens(ctx context.Context, request *rpc.RevokeTokensRequ
 	c := callOf(ctx)
 	if err := c.needJobRights(); err != nil {
 		return nil, err
+	}
+	if failure := s.rates.admitLogged(c); failure != nil {
+		return nil, failure.Err()
 	}
 	// A user who has been removed from the name service can still be named by uid.
 	uid, err := strconv.ParseUint(request.User, 10, 32)

@@ -17,8 +17,8 @@ const (
 	staleLife = time.Hour
 	// staleWait is how long a lookup is waited for when there is an earlier answer to fall back on.
 	staleWait = 500 * time.Millisecond
-	// Past sweepSize entries, those that have expired are dropped.
-	sweepSize = 100_000
+	// Entries that are of no more use are dropped whenever a cache has doubled, from sweepSize on.
+	sweepSize = 1024
 )
 
 // cache remembers answers, and lets all who want the same one share a lookup.
@@ -26,9 +26,12 @@ type cache[V any] struct {
 	fetch   func(context.Context, string) (value V, found bool, err error)
 	timeout time.Duration
 	outages *outageLog
+	// running, unless it is nil, has an element for each lookup. While it is full, new lookups wait.
+	running chan struct{}
 
 	mu      sync.Mutex
 	entries map[string]*entry[V]
+	swept   int // how many entries the last sweep left
 }
 
 // entry is one lookup.
@@ -55,6 +58,9 @@ func (e *entry[V]) expired() bool {
 	}
 }
 
+// useless reports whether an entry has expired, and cannot serve as a stale answer either.
+func (e *entry[V]) useless() bool { return e.expired() && time.Since(e.found) >= staleLife }
+
 var (
 	errSlow     = errors.New("the name service is slow to answer")
 	errVanished = errors.New("the name service no longer has an entry that it had")
@@ -63,7 +69,10 @@ var (
 // get returns the zero value if there is no such entry. The patience counts from the start of the lookup, not of
 // this call, and the lookup goes on regardless. So a slow lookup holds up only its first callers.
 func (c *cache[V]) get(ctx context.Context, key string, patience time.Duration) (value V, err error) {
-	e := c.entry(key)
+	e, err := c.entry(ctx, key, patience)
+	if err != nil {
+		return value, err
+	}
 	select {
 	case <-e.done:
 		return e.value, e.err
@@ -86,7 +95,39 @@ func (c *cache[V]) get(ctx context.Context, key string, patience time.Duration) 
 	return value, errSlow
 }
 
-func (c *cache[V]) entry(key string) *entry[V] {
+// entry returns the current lookup of a key. A key that was never found waits until there is room for another lookup.
+func (c *cache[V]) entry(ctx context.Context, key string, patience time.Duration) (*entry[V], error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if c.running == nil || c.known(key) {
+		return c.start(key), nil
+	}
+	select {
+	case c.running <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-time.After(patience):
+		return nil, errSlow
+	}
+	e := c.start(key)
+	go func() {
+		<-e.done
+		<-c.running
+	}()
+	return e, nil
+}
+
+// known reports whether a key is being looked up, has a current answer, or has been found of late.
+func (c *cache[V]) known(key string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[key]
+	return e != nil && !e.useless()
+}
+
+// start begins a lookup unless there is a current one.
+func (c *cache[V]) start(key string) *entry[V] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	old := c.entries[key]
@@ -95,8 +136,9 @@ func (c *cache[V]) entry(key string) *entry[V] {
 	}
 	if c.entries == nil {
 		c.entries = map[string]*entry[V]{}
-	} else if len(c.entries) >= sweepSize {
-		maps.DeleteFunc(c.entries, func(_ string, e *entry[V]) bool { return e.expired() })
+	} else if len(c.entries) >= max(sweepSize, 2*c.swept) {
+		maps.DeleteFunc(c.entries, func(_ string, e *entry[V]) bool { return e.useless() })
+		c.swept = len(c.entries)
 	}
 	e := &entry[V]{began: time.Now(), done: make(chan struct{})}
 	if old != nil && e.began.Sub(old.found) < staleLife {

@@ -26,6 +26,8 @@ const (
 	BriefWait = 2 * time.Second
 	// groupsTimeout bounds the lookup of the names of one user's groups. No caller waits that long, but a later one gets the result.
 	groupsTimeout = 2 * time.Minute
+	// mostNamed is how many names that requests give are looked up at once.
+	mostNamed = 4
 )
 
 var (
@@ -37,7 +39,8 @@ var (
 
 // Directory is the name service, cached. It is safe for concurrent use.
 type Directory struct {
-	accounts   cache[*Account]          // by name, or by uid in digits
+	accounts   cache[*Account]          // by uid in digits, of callers
+	named      cache[*Account]          // by whatever a request has named
 	members    cache[*member]           // by uid in digits
 	groupNames cache[map[string]string] // by a list of gids
 	// knownGroups is the latest name of each gid, for when the name service leaves one out.
@@ -61,6 +64,7 @@ type member struct {
 func New(log *slog.Logger) *Directory {
 	d := &Directory{outages: outageLog{log: log}}
 	d.accounts = cache[*Account]{fetch: fetchAccount, timeout: FullWait, outages: &d.outages}
+	d.named = cache[*Account]{fetch: fetchAccount, timeout: FullWait, outages: &d.outages, running: make(chan struct{}, mostNamed)}
 	d.members = cache[*member]{fetch: fetchMember, timeout: FullWait, outages: &d.outages}
 	d.groupNames = cache[map[string]string]{fetch: d.fetchGroupNames, timeout: groupsTimeout, outages: &d.outages}
 	return d
@@ -68,12 +72,12 @@ func New(log *slog.Logger) *Directory {
 
 // Find returns the user with this name, or this uid in digits. It returns nil if there is none.
 func (d *Directory) Find(ctx context.Context, name string, patience time.Duration) (*Account, error) {
-	return d.accounts.get(ctx, name, patience)
+	return d.named.get(ctx, name, patience)
 }
 
 // Name returns a user's name, or the uid in digits if there is none or if it fails.
 func (d *Directory) Name(ctx context.Context, uid uint32, patience time.Duration) (string, error) {
-	account, err := d.Find(ctx, digits(uid), patience)
+	account, err := d.accounts.get(ctx, digits(uid), patience)
 	if account == nil {
 		return digits(uid), err
 	}

@@ -10,7 +10,8 @@
 //   - The names of those groups, which in a large directory is by far the slowest.
 //
 // Callers that want the same entry share one lookup, and an answer is used for a minute. A caller that stops waiting does not
-// stop the lookup, so a later call finds its answer.
+// stop the lookup, so a later call finds its answer. Users choose the names in their requests, so only a few that are
+// new are looked up at once, and the lookup of a caller never waits for those.
 //
 // To getent, a name service that is down looks the same as one that has no such entry. So when an entry that was found before
 // goes missing, the stale answer is used for up to an hour. A user who was never found gives [ErrUnknownUser], which a caller

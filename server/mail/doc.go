@@ -2,5 +2,6 @@
 // programs.
 //
 // Only the leader sends, and it keeps no record, so a notice is sent at most once: one that is due just
-// as the leader changes may be lost.
+// as the leader changes may be lost. Each user has a backlog of their own, so an array's mail neither delays nor crowds
+// out another user's.
 package mail

@@ -8,61 +8,91 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/quota"
 	"github.com/quorate/quorate/server/directory"
 )
 
 const (
-	// backlog is how many notices may wait for the program before more are dropped.
+	// backlog is how many of one user's notices may wait for the program before more are dropped.
 	backlog = 10_000
 	// sendTimeout bounds one run of the program.
 	sendTimeout = time.Minute
 )
 
-// Mailer sends notices while it runs.
+// Mailer sends notices while it runs, taking their users in turn.
 type Mailer struct {
-	queue atomic.Pointer[chan fsm.Notice]
-	log   *slog.Logger
+	log *slog.Logger
+	// A user can cause either of these warnings with every task of an array.
+	drops, failures rate.Sometimes
+	queued          chan struct{}
+
+	mu    sync.Mutex
+	queue *quota.Queue[uint32, fsm.Notice] // by uid; nil unless it runs
 }
 
 // New returns a mailer that is not running.
-func New(log *slog.Logger) *Mailer { return &Mailer{log: log} }
+func New(log *slog.Logger) *Mailer {
+	return &Mailer{
+		log: log, drops: rate.Sometimes{Interval: time.Minute}, failures: rate.Sometimes{First: 100, Interval: time.Minute},
+		queued: make(chan struct{}, 1),
+	}
+}
 
 // Notify queues notices if the mailer runs. It does not block.
 func (m *Mailer) Notify(notices []fsm.Notice) {
-	queue := m.queue.Load()
-	if queue == nil {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.queue == nil || len(notices) == 0 {
 		return
 	}
-	for i, notice := range notices {
-		select {
-		case *queue <- notice:
-		default:
-			m.log.Warn("the mail program does not keep up; dropping mail", "notices", len(notices)-i)
-			return
+	for _, notice := range notices {
+		if owner := notice.Job.Owner; m.queue.Len(owner.Uid) < backlog {
+			m.queue.Put(owner.Uid, notice)
+		} else {
+			m.drops.Do(func() { m.log.Warn("the mail program does not keep up; dropping mail", "user", owner.Name) })
 		}
+	}
+	select {
+	case m.queued <- struct{}{}:
+	default:
 	}
 }
 
 // Run sends notices, one at a time, until ctx ends.
 func (m *Mailer) Run(ctx context.Context, state func() (*fsm.State, <-chan struct{})) error {
-	queue := make(chan fsm.Notice, backlog)
-	m.queue.Store(&queue)
-	defer m.queue.Store(nil)
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case notice := <-queue:
-			if view, _ := state(); view.Config().MailProgram != "" {
-				m.send(ctx, view.Config(), notice)
+	m.setQueue(new(quota.Queue[uint32, fsm.Notice]))
+	defer m.setQueue(nil)
+	for ctx.Err() == nil {
+		notice, found := m.next()
+		if !found {
+			select {
+			case <-ctx.Done():
+			case <-m.queued:
 			}
+		} else if view, _ := state(); view.Config().MailProgram != "" {
+			m.send(ctx, view.Config(), notice)
 		}
 	}
+	return nil
+}
+
+func (m *Mailer) setQueue(queue *quota.Queue[uint32, fsm.Notice]) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.queue = queue
+}
+
+func (m *Mailer) next() (fsm.Notice, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.queue.Take()
 }
 
 func (m *Mailer) send(ctx context.Context, config *rpc.Config, notice fsm.Notice) {
@@ -77,7 +107,9 @@ func (m *Mailer) send(ctx context.Context, config *rpc.Config, notice fsm.Notice
 	cmd.WaitDelay = time.Second
 	directory.RunAsNobody(cmd)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		m.log.Warn("the mail program failed", "job", job.Id, "error", err, "output", fmt.Sprintf("%.500s", output))
+		m.failures.Do(func() {
+			m.log.Warn("the mail program failed", "job", job.Id, "error", err, "output", fmt.Sprintf("%.500s", output))
+		})
 	}
 }
 

@@ -1,0 +1,59 @@
+package bench
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
+)
+
+func init() {
+	maps.Copy(heavyUses, map[string]heavyUse{
+		"UnreadAnswers": {do: leaveAnswersUnread},
+		"ListingLoop":   {do: listInALoop},
+		"UnknownUsers":  {do: nameUnknownUsers},
+	})
+}
+
+func leaveAnswersUnread(h *heavyUser) {
+	request := h.Request("true #" + strings.Repeat("x", 4_000_000))
+	request.Spec.Partitions, request.Spec.Stdout = []string{"full"}, []byte("/dev/null")
+	job, err := h.sdk.SubmitJob(h.b.Context(), request)
+	if err != nil {
+		h.b.Fatal(err)
+	}
+	// That would be 4 GB.
+	for range 1000 {
+		stream, err := h.sdk.Connection().NewStream(h.b.Context(), new(grpc.StreamDesc), rpc.JobService_GetJobScript_FullMethodName)
+		if err != nil {
+			h.b.Fatal(err)
+		}
+		_ = stream.SendMsg(&rpc.GetJobScriptRequest{Job: &rpc.JobRef{Id: job.JobId}}) // It may have been refused.
+	}
+	<-time.After(loopTime)
+	size, err := memoryMB(h.PID("login"), "VmHWM:")
+	if h.b.ReportMetric(size, "login-peak-MB"); err != nil || size > 5*limits.UserBytes>>20 {
+		h.b.Errorf("the login agent has held %.0f MB: %v", size, err)
+	}
+}
+
+func listInALoop(h *heavyUser) {
+	h.submitWaiting(0, 10_000, func(int, *rpc.SubmitJobRequest) {})
+	h.loop(200, loopTime, func(int64) error { return harness.ErrorOf(h.sdk.ListJobs(h.b.Context(), new(rpc.ListJobsRequest))) })
+}
+
+func nameUnknownUsers(h *heavyUser) {
+	h.loop(2, loopTime, func(n int64) error {
+		filter := new(rpc.JobFilter)
+		for i := range limits.Users {
+			filter.Users = append(filter.Users, fmt.Sprintf("gone-%d-%d", n, i))
+		}
+		return harness.ErrorOf(h.sdk.ListHistory(h.b.Context(), &rpc.ListHistoryRequest{Filter: filter}))
+	})
+}
