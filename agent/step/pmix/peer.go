@@ -9,6 +9,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 var errHungUp = errors.New("the other end has been closed")
@@ -42,9 +44,12 @@ func procAddress(address net.Addr) string {
 	return fmt.Sprintf("%08X:%04X", binary.NativeEndian.Uint32(tcp.IP.To4()), tcp.Port)
 }
 
-// FromUser reports whether a connection is that user's. The table is read in pieces, and can skip a line while other sockets
-// come and go, so a connection that is missing is looked for again.
+// FromUser reports whether a connection is that user's. If netlink does not say, it reads the kernel's table. That is read in
+// pieces, and can skip a line while other sockets come and go, so a connection that is missing is looked for again.
 func FromUser(conn *net.TCPConn, uid int) (bool, error) {
+	if found, err := askUID(conn); err == nil || errors.Is(err, errHungUp) || isReset(conn) {
+		return found == uid && err == nil, nil
+	}
 	for range 3 {
 		found, err := peerUID(conn)
 		if !errors.Is(err, errHungUp) {
@@ -52,4 +57,15 @@ func FromUser(conn *net.TCPConn, uid int) (bool, error) {
 		}
 	}
 	return false, nil
+}
+
+// isReset reports whether the other end has aborted a connection, which leaves no socket to look for.
+func isReset(conn *net.TCPConn) (reset bool) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // It fails only once the connection is closed.
+			_, err := unix.Getpeername(int(fd))
+			reset = errors.Is(err, unix.ENOTCONN)
+		})
+	}
+	return reset
 }

@@ -15,6 +15,8 @@ const (
 	retryPause = 10 * time.Millisecond
 	// finalizeWait is how long a task's next program waits for the last one's other ranks to finalize.
 	finalizeWait = 10 * time.Second
+	// mostChecked is how many connections at once wait to be told apart.
+	mostChecked = 64
 )
 
 // forwardAll joins the first connection, and each that the listener gets, to the library at its address.
@@ -35,14 +37,15 @@ func (s *server) forwardAll(listener net.Listener, task net.Conn, address string
 			return err
 		}
 		s.connections.Add(1)
-		go s.forward(task, library, guard)
+		go s.forward(task, library)
 		task = <-tasks
 	}
 }
 
 // admit passes on the connections of this process's user, and outlasts a lack of descriptors. Finding a connection's user can take
-// milliseconds, so the tasks do not wait for each other's turn.
+// milliseconds, so the tasks do not wait for each other's turn. Strangers hold only as many descriptors as are checked at once.
 func admit(listener net.Listener, tasks chan<- net.Conn) {
+	checking := make(chan struct{}, mostChecked)
 	for {
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -52,7 +55,9 @@ func admit(listener net.Listener, tasks chan<- net.Conn) {
 			time.Sleep(retryPause)
 			continue
 		}
+		checking <- struct{}{}
 		go func() {
+			defer func() { <-checking }()
 			// A connection whose user cannot be found out is left to the library, which asks for the step's secret.
 			if own, err := pmix.FromUser(conn.(*net.TCPConn), os.Getuid()); own || err != nil {
 				tasks <- conn
@@ -82,11 +87,11 @@ func (s *server) forgetLastProgram() error {
 }
 
 // forward copies both ways until either side hangs up.
-func (s *server) forward(task net.Conn, library *net.TCPConn, guard *guard) {
+func (s *server) forward(task, library net.Conn) {
 	defer s.connections.Add(-1)
 	go func() {
 		_, _ = io.Copy(library, task)
-		guard.hangUp(library) // This ends the other copy too.
+		_ = library.Close() // This ends the other copy too.
 	}()
 	_, _ = io.Copy(task, library)
 	_ = task.Close()

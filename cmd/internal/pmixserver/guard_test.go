@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 func TestOnlyThisProcessKeepsAConnectionToTheLibrary(t *testing.T) {
@@ -17,8 +19,6 @@ func TestOnlyThisProcessKeepsAConnectionToTheLibrary(t *testing.T) {
 	library, err := net.Listen("tcp4", "127.0.0.1:0")
 	must(err)
 	defer library.Close()
-	g, err := newGuard(library.Addr().String())
-	must(err)
 
 	stranger, err := net.Dial("tcp4", library.Addr().String())
 	must(err)
@@ -26,19 +26,39 @@ func TestOnlyThisProcessKeepsAConnectionToTheLibrary(t *testing.T) {
 	fromStranger, err := library.Accept()
 	must(err)
 	defer fromStranger.Close()
-	own, err := g.dial()
+	g, err := newGuard(library.Addr().String())
 	must(err)
-	defer g.hangUp(own)
-	fromOwn, err := library.Accept()
-	must(err)
-	defer fromOwn.Close()
-
-	g.dropStrangers()
+	if !g.dropStrangers() {
+		t.Error("the stranger was not found")
+	}
 	if _, err := fromStranger.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the library still waits for a silent stranger: %v", err)
 	}
-	_, err = own.Write([]byte{1})
+
+	// On loopback a connection is made within the call, so this one would be the next that the library accepts.
+	late, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK, 0)
 	must(err)
-	_, err = fromOwn.Read(make([]byte, 1))
-	must(err)
+	defer func() { must(unix.Close(late)) }()
+	must(unix.SetsockoptInt(late, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
+	if err := unix.Bind(late, &unix.SockaddrInet4{Addr: [4]byte{127, 9, 9, 9}, Port: int(g.port)}); !errors.Is(err, unix.EADDRINUSE) {
+		t.Fatalf("binding the guard's port gave %v", err)
+	}
+	if err := unix.Connect(late, &unix.SockaddrInet4{Addr: g.library.Addr().As4(), Port: int(g.library.Port())}); !errors.Is(err, unix.EINPROGRESS) {
+		t.Fatal(err)
+	}
+	for range 3 {
+		own, err := g.dial()
+		must(err)
+		fromOwn, err := library.Accept()
+		must(err)
+		t.Cleanup(func() { _, _ = own.Close(), fromOwn.Close() })
+		if fromOwn.RemoteAddr().String() != own.LocalAddr().String() {
+			t.Fatalf("the library has accepted %v", fromOwn.RemoteAddr())
+		}
+		g.dropStrangers()
+		_, err = own.Write([]byte{1})
+		must(err)
+		_, err = fromOwn.Read(make([]byte, 1))
+		must(err)
+	}
 }
