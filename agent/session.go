@@ -65,20 +65,7 @@ func runSession(ctx context.Context, link *peer.Link, hello *peer.Hello, paths *
 	}
 	waiting := wire.NewQueue[*peer.SessionRequest]()
 	waiting.Put(&peer.SessionRequest{Hello: hello})
-	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-waiting.Ready():
-			}
-			for _, request := range waiting.Take() {
-				if stream.Send(request) != nil {
-					return // Recv gives the cause.
-				}
-			}
-		}
-	}()
+	go sendRequests(ctx, waiting, stream.Send) // If a send fails, Recv gives the cause.
 	startLoadReports := sync.OnceFunc(func() { go reportLoad(ctx, waiting) })
 	for {
 		response, err := stream.Recv()

@@ -163,13 +163,16 @@ func (j *journal) rewrite(frames []byte) (err error) {
 }
 
 func (j *journal) encode(wanted func(wire.Key) bool) ([]byte, error) {
+	var records []*wire.Record
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	var frames []byte
 	for key, record := range j.records {
-		if !wanted(key) {
-			continue
+		if wanted(key) {
+			records = append(records, record)
 		}
+	}
+	j.mu.Unlock() // A record with many steps takes long to encode, and the keeper's loop needs the lock.
+	var frames []byte
+	for _, record := range records {
 		body, err := proto.Marshal(record)
 		if err != nil {
 			return nil, err

@@ -99,7 +99,7 @@ func (s *Step) RunPMIx(ctx context.Context, files []*os.File, directory string) 
 	// The helper has removed it already, unless it was killed.
 	ctx, cancel := context.WithTimeout(context.Background(), leftoverWait)
 	defer cancel()
-	_ = s.owner.Do(ctx, func() error { return os.RemoveAll(directory) })
+	_ = s.owner.Do(ctx, func() error { return removeTree(directory) })
 	return pmixFailure(err, &output)
 }
 

@@ -42,7 +42,7 @@ func (l *Launcher) MakeTmpPrivate(prefix, scripts string) (remove func(), err er
 	remove = func() {
 		_ = l.mounts.Close() // It is nil after a failure.
 		for _, dir := range dirs {
-			if err := errors.Join(os.RemoveAll(dir.holder.Name()), dir.holder.Close()); err != nil {
+			if err := errors.Join(removeTree(dir.holder.Name()), dir.holder.Close()); err != nil {
 				l.host.log.Error("cannot remove a job's temporary files", "error", err)
 			}
 		}
@@ -171,7 +171,7 @@ func RemovePrivateTmp(prefix string) (err error) {
 		holders, _ := filepath.Glob(filepath.Join(dir, prefix+"*"))
 		for _, holder := range holders {
 			if info, statErr := os.Lstat(holder); statErr == nil && info.Sys().(*syscall.Stat_t).Uid == 0 && os.Geteuid() == 0 {
-				err = errors.Join(err, os.RemoveAll(holder))
+				err = errors.Join(err, removeTree(holder))
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"errors"
 	"fmt"
 	"math/big"
 	"slices"
@@ -29,6 +30,10 @@ type Task struct {
 
 // Place returns where each of a step's tasks on a node runs. An error says which of the step's lists does not fit the job.
 func Place(job Job, shape *peer.StepShape, share *peer.Placement) ([]Task, error) {
+	err := errors.Join(checkSets(shape.GetCpuBinding().GetSets()), checkSets(shape.GetMemoryBinding().GetSets()), checkSets(shape.GetGpuBinding().GetSets()))
+	if err != nil {
+		return nil, err
+	}
 	tasks := make([]Task, len(share.GetRanks()))
 	cpus := job.CPUs.At(new(big.Int).SetBytes(share.GetCpuSet()))
 	if len(cpus) == 0 {
@@ -45,20 +50,31 @@ func Place(job Job, shape *peer.StepShape, share *peer.Placement) ([]Task, error
 	return tasks, bindMemory(tasks, job, cpus, shape.GetMemoryBinding())
 }
 
-// setOf returns the set of a list that is for a task.
-func setOf(sets []*peer.IdSet, task int) []uint32 {
-	var length int
+// checkSets refuses a list whose numbers are out of order. One that repeats a number could be of any length and still fit the job.
+func checkSets(sets []*peer.IdSet) error {
 	for _, set := range sets {
-		length += int(max(1, set.GetRepeat()))
-	}
-	for _, set := range sets {
-		if repeat := int(max(1, set.GetRepeat())); task%length >= repeat {
-			task = task%length - repeat
-		} else {
-			return set.GetIds()
+		for i := 1; i < len(set.GetIds()); i++ {
+			if set.Ids[i] <= set.Ids[i-1] {
+				return fmt.Errorf("a map or a mask has %d after %d, and its numbers must rise", set.Ids[i], set.Ids[i-1])
+			}
 		}
 	}
 	return nil
+}
+
+// setOf returns the set of a list that is for a task. Its cost depends on the task's number, and not on the list's length.
+func setOf(sets []*peer.IdSet, task int) []uint32 {
+	passed := 0
+	for _, set := range sets {
+		passed += int(max(1, set.GetRepeat()))
+		if task < passed {
+			return set.GetIds()
+		}
+	}
+	if passed == 0 {
+		return nil
+	}
+	return setOf(sets, task%passed)
 }
 
 // missing returns those of some numbers that are not among others.

@@ -24,7 +24,9 @@
 //     its tasks by the step's number.
 //   - Nothing is lost or repeated when an agent restarts. That breaks the streams but not the keeper, and the relay numbers its
 //     messages and keeps each until the client has confirmed it.
-//   - Memory is bounded. A slow client holds the tasks' output back, and a client that sends too much input is refused.
+//   - Memory is bounded. A slow client holds the tasks' output back, and a client that sends too much input is refused. All of
+//     a keeper's jobs share its memory and its files, so each user's steps may hold only a share of those (shares.go). A step
+//     that would begin past it is refused, and one that would grow past it is killed.
 //   - Nothing outlives its client. A client that half-closes its stream, or has had none for a minute, has gone (client.go),
 //     and its step or allocation ends.
 //   - Nothing outlives its attempt. Steps are let in only between [Set.Open] and the attempt's end, and the keeper waits for

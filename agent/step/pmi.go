@@ -11,7 +11,7 @@ import (
 
 // newPMIServer makes the server by which the step's tasks find each other. It reaches the other nodes through the client.
 func (r *run) newPMIServer() *pmi.Server {
-	step := pmi.Step{Name: r.name(), NodeOfRank: r.nodeOfRank, Node: r.node, Abort: r.abort}
+	step := pmi.Step{Name: r.name(), NodeOfRank: r.nodeOfRank, Node: r.node, Abort: r.abort, Grow: r.grow}
 	if len(r.spec.GetLayout().GetNodes()) > 1 {
 		step.Fence = r.exchangeFence
 	}
@@ -55,6 +55,7 @@ func (r *run) exchangeFence(ctx context.Context, puts []byte) ([]byte, error) {
 	r.relay.post(&peer.RunResponse{Fence: &peer.Fence{Puts: puts}})
 	select {
 	case all := <-r.fences:
+		r.share.giveBack(len(all))
 		return all, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -66,6 +67,9 @@ func (r *run) takeFence(piece *peer.Fence) {
 	if len(r.partialFence)+len(piece.GetPuts()) > peer.MaxFence {
 		r.partialFence = nil
 		r.kill() // srun refuses such a fence itself, and says why.
+		return
+	}
+	if !r.grow(len(piece.GetPuts())) {
 		return
 	}
 	r.partialFence = append(r.partialFence, piece.GetPuts()...)

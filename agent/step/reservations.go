@@ -30,12 +30,13 @@ type reservations struct {
 	mu       sync.Mutex
 	pool     *layout.Pool            // made for the first step
 	current  map[string]*reservation // by request id
-	finished map[string]bool         // the request ids of those that have ended
+	finished recent[string]          // the request ids of those that have ended
 	waiting  []*reservation          // oldest first
 	ended    []*rpc.Step
 	closed   bool
 
 	placements int // the bytes that the ended steps have had for their tasks' places
+	hostLists  int // the bytes that the steps have had for their nodes
 }
 
 // keptPlacements bounds the bytes in which an attempt's records say where its steps' tasks ran.
@@ -46,10 +47,11 @@ type reservation struct {
 	id     string
 	shape  *peer.StepShape
 	client *client
+	share  *share
 
 	placed chan struct{}
 	layout *peer.Layout // set before placed is closed
-	record *rpc.Step
+	record *rpc.Step    // nil if it has none
 	over   chan struct{}
 }
 
@@ -57,7 +59,7 @@ type reservation struct {
 var killed = &peer.StepResult{Outcome: rpc.JobState_JOB_STATE_CANCELLED, Exit: &peer.Exit{Signal: uint32(syscall.SIGKILL)}}
 
 func newReservations(set *Set) *reservations {
-	return &reservations{set: set, current: map[string]*reservation{}, finished: map[string]bool{}}
+	return &reservations{set: set, current: map[string]*reservation{}}
 }
 
 // anyPlaced reports whether some step holds a share.
@@ -114,22 +116,33 @@ func (rs *reservations) find(request *peer.ReserveRequest) (r *reservation, wait
 	if id := request.GetRequestId(); id == "" || len(id) > limits.RequestID || len(request.GetShape().GetName()) > limits.Label {
 		return nil, false, status.Errorf(codes.InvalidArgument, "a step needs a request id, and a name of at most %d bytes", limits.Label)
 	}
+	if size := proto.Size(request.GetShape()); size > limits.StepShape {
+		return nil, false, status.Errorf(codes.ResourceExhausted, "a step's options have %d bytes, and the limit is %d", size, limits.StepShape)
+	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if r := rs.current[request.GetRequestId()]; r != nil {
 		return r, r.layout == nil, nil
 	}
-	if rs.closed || rs.finished[request.GetRequestId()] || isClosed(rs.set.closed) {
+	if rs.closed || rs.finished.has(request.GetRequestId()) || isClosed(rs.set.closed) {
 		return nil, false, errEnded
+	}
+	if len(rs.current) >= limits.OpenSteps {
+		return nil, false, status.Errorf(codes.ResourceExhausted, "the job has %d steps that run or wait, which is the limit", limits.OpenSteps)
 	}
 	if rs.pool == nil {
 		rs.pool = layout.NewPool(rs.set.attempt.Key.Attempt, rs.set.attempt.Plan.GetLaunch(), rs.set.attempt.Plan.GetCpuConfig())
 	}
-	r = &reservation{id: request.GetRequestId(), shape: request.GetShape(), placed: make(chan struct{}), over: make(chan struct{})}
+	r = &reservation{id: request.GetRequestId(), shape: request.GetShape(), share: rs.set.newShare(), placed: make(chan struct{}), over: make(chan struct{})}
+	// Its layout will have a copy of the shape.
+	if err := r.share.take(holding{bytes: reservationBytes + 2*decodedSize(r.shape)}); err != nil {
+		return nil, false, err
+	}
 	err = rs.place(r)
 	if errors.Is(err, layout.ErrBusy) && !r.shape.GetImmediate() {
 		rs.waiting = append(rs.waiting, r)
 	} else if err != nil {
+		r.share.close()
 		return nil, false, status.Error(codes.ResourceExhausted, err.Error())
 	}
 	r.client = newClient()
@@ -153,24 +166,19 @@ func (rs *reservations) place(r *reservation) error {
 	a := &rs.set.attempt
 	placed.Environment, placed.Elapsed = a.Plan.GetJobEnvironment(), durationpb.New(time.Since(a.StartTime()))
 	r.layout = placed
-	r.record = &rpc.Step{
+	r.share.add(holding{bytes: placementBytes*len(placed.GetNodes()) + 4*int(layout.Totals(placed).GetTasks())})
+	record := &rpc.Step{
 		JobId: a.Key.Job, Attempt: a.Key.Attempt, ClusterEpoch: a.Key.Epoch, Number: placed.GetStep(), Name: strings.ToValidUTF8(placed.GetName(), "?"),
 		State: rpc.JobState_JOB_STATE_RUNNING, Nodes: layout.Nodes(placed), Totals: rs.pool.Usable(placed), StartTime: timestamppb.Now(),
 	}
-	rs.publish(r.record)
+	// The cluster keeps only so many records of a job's steps.
+	rs.hostLists += len(record.GetNodes())
+	if record.GetNumber() < limits.Steps && rs.hostLists <= limits.StepRecords {
+		r.record = record
+		a.Publish(record)
+	}
 	close(r.placed)
 	return nil
-}
-
-// publish sends the leader a step's record, unless the attempt has had more steps than the cluster keeps records of.
-func (rs *reservations) publish(record *rpc.Step) {
-	if record.GetNumber() >= limits.Steps {
-		return
-	}
-	if record.GetEndTime() != nil {
-		rs.ended = append(rs.ended, record)
-	}
-	rs.set.attempt.Publish(record)
 }
 
 // end takes a step's share back, and gives it to those that wait.
@@ -204,9 +212,19 @@ func (rs *reservations) end(r *reservation, result *peer.StepResult) {
 // finish ends a reservation, and publishes its step's final record.
 func (rs *reservations) finish(r *reservation, result *peer.StepResult) {
 	delete(rs.current, r.id)
-	rs.finished[r.id] = true
+	rs.finished.add(r.id)
+	r.share.close()
 	close(r.over)
 	if r.layout == nil {
+		return
+	}
+	if result.GetOutcome() == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
+		rs.set.killedAtLimit.Store(true)
+	}
+	if node := result.GetNodeOutOfMemory(); rs.runsOn(node) {
+		rs.set.nodeOutOfMemory.Store(&node)
+	}
+	if r.record == nil {
 		return
 	}
 	record := proto.CloneOf(r.record)
@@ -226,13 +244,8 @@ func (rs *reservations) finish(r *reservation, result *peer.StepResult) {
 	default:
 		record.State = rpc.JobState_JOB_STATE_COMPLETED
 	}
-	if record.State == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
-		rs.set.killedAtLimit.Store(true)
-	}
-	if node := result.GetNodeOutOfMemory(); rs.runsOn(node) {
-		rs.set.nodeOutOfMemory.Store(&node)
-	}
-	rs.publish(record)
+	rs.ended = append(rs.ended, record)
+	rs.set.attempt.Publish(record)
 }
 
 // runsOn reports whether a node is one of the attempt's.

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"google.golang.org/grpc/status"
+
 	"github.com/quorate/quorate/agent/cgroup"
 	"github.com/quorate/quorate/agent/launch"
 	"github.com/quorate/quorate/agent/placement"
@@ -26,6 +28,8 @@ import (
 type run struct {
 	set        *Set
 	attempt    *Attempt
+	share      *share
+	overflow   sync.Once // for grow
 	spec       *peer.Tasks
 	node       int // this node's index in the layout
 	nodeOfRank []int
@@ -69,7 +73,7 @@ func newRun(set *Set, spec *peer.Tasks) (*run, error) {
 		return nil, err
 	}
 	r := &run{
-		set: set, attempt: a, spec: spec, node: node, nodeOfRank: nodeOfRank, placed: placed,
+		set: set, attempt: a, share: set.newShare(), spec: spec, node: node, nodeOfRank: nodeOfRank, placed: placed,
 		input: newInputFanout(), requests: wire.NewQueue[*peer.RunRequest](), fences: make(chan []byte, 1), gone: make(chan struct{}),
 	}
 	r.killed, r.kill = context.WithCancel(a.Aborted)
@@ -77,6 +81,29 @@ func newRun(set *Set, spec *peer.Tasks) (*run, error) {
 	r.relay = newRelay(r.handle)
 	a.LearnStartTime(time.Now().Add(-spec.GetLayout().GetElapsed().AsDuration()))
 	return r, nil
+}
+
+// cost returns what the step holds of the keeper from its start.
+func (r *run) cost() holding {
+	return holding{
+		bytes: outputWindow + decodedSize(r.spec) + taskBytes*len(r.placed),
+		files: stepFiles + taskFiles*len(r.placed),
+	}
+}
+
+// grow takes more of the keeper's memory for the step. If its user has no room, it kills the step and says why.
+func (r *run) grow(bytes int) bool {
+	err := r.share.take(holding{bytes: bytes})
+	if err != nil {
+		// The relay may be locked.
+		r.overflow.Do(func() {
+			go func() {
+				r.notify(status.Convert(err).Message())
+				r.kill()
+			}()
+		})
+	}
+	return err == nil
 }
 
 func (r *run) number() uint32 { return r.spec.GetLayout().GetStep() }
@@ -94,7 +121,10 @@ func (r *run) execute() {
 
 	var reporters sync.WaitGroup
 	r.startTasks(&reporters)
-	go r.input.feed(r.tasks, r.relay.tookInput)
+	go r.input.feed(r.tasks, func(bytes int) {
+		r.share.giveBack(bytes)
+		r.relay.tookInput(bytes)
+	})
 	defer r.input.put(nil, true)
 
 	r.supervise()
@@ -127,7 +157,7 @@ func (r *run) timeLimit() time.Duration {
 
 // handle takes a request of the client's. The relay passes them in order, and it must not wait.
 func (r *run) handle(request *peer.RunRequest) {
-	if len(request.GetInput()) > 0 || request.GetInputClosed() {
+	if (len(request.GetInput()) > 0 || request.GetInputClosed()) && r.grow(len(request.GetInput())) {
 		r.input.put(request.GetInput(), request.GetInputClosed())
 	}
 	if fence := request.GetFence(); fence != nil {
@@ -138,8 +168,12 @@ func (r *run) handle(request *peer.RunRequest) {
 		r.kill()
 	case request.GetTerminate():
 		r.terminate(rpc.JobState_JOB_STATE_CANCELLED)
-	case request.GetSignal() != 0 || request.GetResize() != nil:
-		r.requests.Put(request)
+	case (request.GetSignal() != 0 || request.GetResize() != nil) && r.grow(messageCost):
+		kept := &peer.RunRequest{Signal: request.GetSignal()}
+		if size := request.GetResize(); size != nil {
+			kept.Resize = &peer.Terminal{Rows: size.GetRows(), Columns: size.GetColumns()}
+		}
+		r.requests.Put(kept)
 	}
 }
 
@@ -175,6 +209,7 @@ func (r *run) supervise() {
 		select {
 		case <-r.requests.Ready():
 			for _, request := range r.requests.Take() {
+				r.share.giveBack(messageCost)
 				if size := request.GetResize(); size != nil {
 					r.tasks[0].resize(size)
 				} else {

@@ -1,15 +1,22 @@
 package step
 
 import (
+	"context"
+	"fmt"
 	"net"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 const (
@@ -21,7 +28,8 @@ const (
 
 // Server serves StepService for the attempts of one keeper.
 type Server struct {
-	grpc *grpc.Server
+	grpc   *grpc.Server
+	shares shares
 
 	mu    sync.Mutex
 	sets  map[uint64]*Set // of each job's latest attempt
@@ -31,10 +39,31 @@ type Server struct {
 // Serve serves in the background until Stop. It trusts the callers that are named in the metadata, so only the agent may
 // be able to reach the listener.
 func Serve(listener net.Listener) *Server {
-	s := &Server{grpc: grpc.NewServer(grpc.MaxRecvMsgSize(limits.Message)), sets: map[uint64]*Set{}, added: make(chan struct{})}
+	s := &Server{sets: map[uint64]*Set{}, added: make(chan struct{})}
+	s.grpc = grpc.NewServer(grpc.MaxRecvMsgSize(limits.Message), grpc.ForceServerCodecV2(boundedCodec{encoding.GetCodecV2(protocodec.Name)}),
+		grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			response, err := handle(ctx, request)
+			return response, peer.ShortenError(err)
+		}),
+		grpc.StreamInterceptor(func(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			return peer.ShortenError(handle(server, stream))
+		}))
 	peer.RegisterStepServiceServer(s.grpc, service{server: s})
 	go func() { _ = s.grpc.Serve(listener) }() // It retries when descriptors run out, and returns only at Stop.
 	return s
+}
+
+// boundedCodec refuses a request that would decode to far more than its size.
+type boundedCodec struct{ encoding.CodecV2 }
+
+func (c boundedCodec) Unmarshal(data mem.BufferSlice, request any) error {
+	if data.Len() > limits.Entries {
+		entries, _ := quota.CountEntries(data.Materialize(), request.(proto.Message).ProtoReflect().Descriptor())
+		if entries > limits.Entries {
+			return fmt.Errorf("a request may hold at most %d messages and entries of lists", limits.Entries)
+		}
+	}
+	return c.CodecV2.Unmarshal(data, request)
 }
 
 // Stop returns when every call has ended, or has been cut off after stopWait.
@@ -47,7 +76,7 @@ func (s *Server) Stop() {
 func (s *Server) Add(set *Set) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sets[set.attempt.Key.Job] = set
+	s.sets[set.attempt.Key.Job], set.shares = set, &s.shares
 	close(s.added)
 	s.added = make(chan struct{})
 }

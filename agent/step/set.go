@@ -35,6 +35,7 @@ type Attempt struct {
 // Set is the steps of one attempt on this node. Its methods are safe for concurrent use.
 type Set struct {
 	attempt      Attempt
+	shares       *shares       // set by Server.Add
 	reservations *reservations // used on the first node
 	hold         *Hold         // used on the first node of an allocation
 
@@ -45,14 +46,14 @@ type Set struct {
 
 	mu    sync.Mutex
 	runs  map[uint32]*run // by step; each stays until its client has confirmed its last message, or has gone
-	begun map[uint32]bool
+	begun recent[uint32]
 }
 
 // NewSet returns a set in which steps wait until Open.
 func NewSet(attempt Attempt) *Set {
 	s := &Set{
 		attempt: attempt, hold: newHold(), opened: make(chan struct{}), closed: make(chan struct{}),
-		runs: map[uint32]*run{}, begun: map[uint32]bool{},
+		runs: map[uint32]*run{},
 	}
 	s.reservations = newReservations(s)
 	return s
@@ -152,21 +153,33 @@ func (s *Set) findOrStart(tasks *peer.Tasks) (*run, error) {
 		return s.runs[number], nil
 	case isClosed(s.closed):
 		return nil, errEnded
-	case s.begun[number]:
+	case s.begun.has(number):
 		return nil, status.Error(codes.NotFound, "the step has ended")
 	}
 	r, err := newRun(s, tasks)
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	s.runs[number], s.begun[number] = r, true
+	if err := r.share.take(r.cost()); err != nil {
+		r.kill()
+		return nil, err
+	}
+	s.runs[number] = r
+	s.begun.add(number)
 	go func() {
 		r.execute()
+		r.share.close()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.runs, number)
 	}()
 	return r, nil
+}
+
+// newShare returns an empty share of the keeper for one of the job's steps.
+func (s *Set) newShare() *share {
+	plan := s.attempt.Plan
+	return &share{shares: s.shares, uid: plan.GetLaunch().GetOwner().GetUid(), node: plan.GetNode()}
 }
 
 // live returns, in order, the steps of which some process may be left.

@@ -147,3 +147,11 @@ func TestADaemonThatIsOutOfFilesSaysSo(t *testing.T) {
 	squeue.Env = append(squeue.Env, "QUORATE_PATIENCE=1s")
 	harness.Execute(t, squeue).Refused(t, "on login, the daemon is out of open files")
 }
+
+func TestAStepThatWouldTakeTheKeepersFilesIsRefused(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Wrapper: []string{"sh", "-c", `ulimit -n 256 && exec "$@"`, "sh"}})
+	c.Try("srun", "-O", "-n", "100", "true").Refused(t, "the agent's limit of 256 open files allows them 168")
+	// Steps that have ended hold nothing.
+	c.Run("salloc", "sh", "-ec", "for n in 1 2 3 4; do srun -O -n 12 true; done")
+}

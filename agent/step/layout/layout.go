@@ -6,6 +6,7 @@ import (
 
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -40,6 +41,9 @@ func Locate(layout *peer.Layout, here *rpc.Allocation) (index int, nodeOfRank []
 	}
 	if most := max(int(here.GetCpus()), maxOvercommitted); len(nodes[index].GetRanks()) > most {
 		return 0, nil, fmt.Errorf("the step has more than %d tasks on %s", most, here.GetNode())
+	}
+	if len(nodes[index].GetGpus()) > limits.GPUsPerNode || len(nodes[index].GetCpuSet()) > limits.CPUsPerNode/8 {
+		return 0, nil, fmt.Errorf("the step has more CPUs or GPUs on %s than a node can", here.GetNode())
 	}
 	nodeOfRank = slices.Repeat([]int{-1}, int(Totals(layout).GetTasks()))
 	for i, placement := range nodes {

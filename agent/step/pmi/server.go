@@ -26,6 +26,8 @@ type Step struct {
 	Fence func(ctx context.Context, puts []byte) ([]byte, error)
 	// Abort must end every task of the step, on every node. The status is from 1 to 255.
 	Abort func(rank, status int, message string)
+	// Grow, if it is set, is asked before so many more bytes are stored. If it says no, it must end the step.
+	Grow func(bytes int) bool
 }
 
 // Server serves one step's tasks on one node.

@@ -21,6 +21,7 @@ const (
 // store holds what the tasks have put: values for the whole step, and attributes for this node.
 type store struct {
 	exchange func(context.Context, []byte) ([]byte, error)
+	grow     func(bytes int) bool
 	tasks    int // on this node
 
 	mu                sync.Mutex
@@ -41,8 +42,11 @@ type barrier struct {
 
 func newStore(step Step) *store {
 	s := &store{
-		exchange: step.Fence, values: map[string]string{}, current: &barrier{over: make(chan struct{})},
+		exchange: step.Fence, grow: step.Grow, values: map[string]string{}, current: &barrier{over: make(chan struct{})},
 		attributes: map[string]string{}, attributesChanged: make(chan struct{}),
+	}
+	if s.grow == nil {
+		s.grow = func(int) bool { return true }
 	}
 	for _, node := range step.NodeOfRank {
 		if node == step.Node {
@@ -58,7 +62,7 @@ func newStore(step Step) *store {
 // admit reports whether a pair may be stored, and charges for it. The caller holds s.mu.
 func (s *store) admit(key, value string) bool {
 	cost := putCost + len(key) + len(value)
-	if key == "" || len(key) > maxKey || len(value) > maxValue || strings.ContainsAny(key+value, "\x00\n") || s.used+cost > maxPuts {
+	if key == "" || len(key) > maxKey || len(value) > maxValue || strings.ContainsAny(key+value, "\x00\n") || s.used+cost > maxPuts || !s.grow(cost) {
 		return false
 	}
 	s.used += cost
@@ -112,6 +116,10 @@ func (s *store) fence(ctx context.Context) error {
 func (s *store) merge(puts []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// Each pair has two ends.
+	if !s.grow(len(puts) + putCost*(bytes.Count(puts, []byte{0})+1)/2) {
+		return
+	}
 	for len(puts) > 0 {
 		var key, value []byte
 		key, puts, _ = bytes.Cut(puts, []byte{0})
