@@ -17,7 +17,7 @@
 //	durable     both         files that survive a power cut
 //
 // This package is the I/O around reconcile. One goroutine, in node.run, feeds a reconcile.Node with events from the
-// leader (session.go), the keepers (keepers.go) and the other nodes, and carries out what it asks (reconcile_host.go).
+// leader (session.go, backlog.go), the keepers (keepers.go) and the other nodes, and carries out what it asks (reconcile_host.go).
 // For each new attempt, plan.go turns the leader's launch into the wire.Plan that a keeper runs. steps.go passes srun's
 // calls on to the keeper that has their job. The rest detects the hardware, and has the node drained if some is missing,
 // its disk is full or the site's health check fails.
