@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,6 +17,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/quota"
 	"github.com/quorate/quorate/server/stall"
 )
 
@@ -59,7 +59,7 @@ func Open(settings config.Daemon, creds *auth.Credentials, notify func(fsm.Effec
 	if err != nil {
 		return nil, err
 	}
-	listener, err := tls.Listen("tcp", peer.RaftAddress(settings.Listen), creds.ServerTLS(auth.RoleController))
+	listener, err := quota.ListenTLS(peer.RaftAddress(settings.Listen), creds.ServerTLS(auth.RoleController))
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("listen for Raft: %w", err), disk.Close())
 	}
