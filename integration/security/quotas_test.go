@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/quorate/quorate/integration/harness"
@@ -65,7 +66,8 @@ func expectTooManyOpen(t *testing.T, err error, parts ...string) {
 func TestAUserIsToldWhichQuotaTheyHaveReached(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Env: []string{"QUORATE_USER_CONNECTIONS=8", "QUORATE_USER_CALLS=300"}})
-	issued, job := c.Token(new(rpc.IssueTokenRequest)), c.Submit("--hold", "--wrap", "true")
+	issued := c.Token(new(rpc.IssueTokenRequest))
+	job := harness.RepeatWhileUnavailable(t.Context(), t, c.Client.SubmitJob, c.Request(harness.Gate("never"))).JobId
 	user := fmt.Sprint("uid ", os.Getuid())
 
 	t.Log("connections to the local socket")
@@ -139,9 +141,12 @@ func TestSilentConnectionsToEveryPortLeaveADaemonItsFiles(t *testing.T) {
 func TestADaemonThatIsOutOfFilesSaysSo(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})
-	limitFiles(t, c, "node1", uint64(openFiles(c, "node1")))
+	limitFiles(t, c, "node1", 4)
 	harness.Await(t, "the node's drain", func() bool { return strings.Contains(c.Run("sinfo", "-h", "-o", "%E"), "out of open files") })
 
+	// These fill the gaps among its descriptors.
+	holdConnections(t, 16, greeting, func() (net.Conn, error) { return net.Dial("unix", c.Socket("login")) })
+	c.Run("squeue")
 	limitFiles(t, c, "login", uint64(openFiles(c, "login")+4))
 	squeue := c.Command("squeue")
 	squeue.Env = append(squeue.Env, "QUORATE_PATIENCE=1s")
@@ -154,4 +159,25 @@ func TestAStepThatWouldTakeTheKeepersFilesIsRefused(t *testing.T) {
 	c.Try("srun", "-O", "-n", "100", "true").Refused(t, "the agent's limit of 256 open files allows them 168")
 	// Steps that have ended hold nothing.
 	c.Run("salloc", "sh", "-ec", "for n in 1 2 3 4; do srun -O -n 12 true; done")
+}
+
+func TestRequestsPastTheQuotaOfBytesWaitAndAreAnswered(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	// A controller's own socket passes each call to the same process.
+	sdk, request := c.Connect("ctl1"), c.Request("true #"+strings.Repeat("x", limits.Script-100))
+	request.Spec.Partitions = []string{"none"} // The request is read whole, and then refused.
+	var calls errgroup.Group
+	for range 2 * limits.UserBytes / limits.Script {
+		calls.Go(func() error {
+			_, err := sdk.SubmitJob(t.Context(), request)
+			if rpc.FailureOf(err).GetProblem() != rpc.Problem_PROBLEM_UNKNOWN_PARTITION {
+				return fmt.Errorf("got %w", err)
+			}
+			return nil
+		})
+	}
+	if err := calls.Wait(); err != nil {
+		t.Error(err)
+	}
 }

@@ -136,7 +136,7 @@ func (r *nodeRelay) dial(node Node, by dialer) (*nodeConn, error) {
 		return nil, rpc.Problem_PROBLEM_TOO_MANY_OPEN.Refuse("", "uid %d has connections to %s at %d addresses, which is the limit",
 			by.uid, node.Name, mostAddresses).Err()
 	}
-	release, err := r.users.Dial(quota.User{UID: by.uid})
+	release, err := r.users.Dial(quota.User{UID: by.uid, Local: true})
 	if err != nil {
 		return nil, err
 	}

@@ -57,11 +57,12 @@ func ServeSocket(ctx context.Context, path string, link *Link, users *quota.User
 			}
 			conn := quota.ConnOf(local.Context())
 			uid, gid := conn.Process.Uid, conn.Process.Gid
-			if err := users.Connect(conn, quota.User{UID: uid}); err != nil {
+			user := quota.User{UID: uid, Local: true}
+			if err := users.Connect(conn, user); err != nil {
 				return err
 			}
 			caller := auth.Caller{UID: uid, GID: gid, HostOwner: uid == 0 || int(uid) == os.Geteuid()}
-			return passCounted(users, quota.User{UID: uid}, local, func(local *countedStream) error { return pass(method, caller, local) })
+			return passCounted(users, user, local, func(local *countedStream) error { return pass(method, caller, local) })
 		}),
 	)
 	defer server.Stop()
@@ -84,7 +85,7 @@ func (l socketListener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	conn := accepted.(*quota.Conn)
-	user := quota.User{UID: conn.Process.Uid}
+	user := quota.User{UID: conn.Process.Uid, Local: true}
 	_ = l.users.Connect(conn, user) // Each call on the connection gets the error.
 	return l.users.CountPartial(conn, user), nil
 }

@@ -5,14 +5,13 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/fsm"
-	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/quota"
 	"github.com/quorate/quorate/server/replica"
 )
 
-// takeTurn waits until a call may be worked on. Those that mostly wait take no turn, nor do those of AdminService.
+// takeTurn waits until a call may be worked on. Those of AdminService, health and reflection take no turn.
 func takeTurn(ctx context.Context, method string, writes bool) error {
-	if method == rpc.JobService_WaitJob_FullMethodName || strings.HasPrefix(method, adminPrefix) || strings.HasPrefix(method, standardPrefix) {
+	if strings.HasPrefix(method, adminPrefix) || strings.HasPrefix(method, standardPrefix) {
 		return nil
 	}
 	return quota.CallOf(ctx).TakeTurn(ctx, writes)

@@ -1,10 +1,12 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/quota"
 )
 
 // WaitJob implements rpc.JobServiceServer.
@@ -35,10 +37,15 @@ func (s *Server) WaitJob(ctx context.Context, request *rpc.WaitJobRequest) (*rpc
 			}
 			return response, nil
 		}
+		// Each look takes a turn, since every change wakes all of a user's waits.
+		quota.CallOf(ctx).EndTurn()
 		select {
 		case <-changed:
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
+		}
+		if err := quota.CallOf(ctx).ResumeTurn(ctx); err != nil {
+			return nil, cmp.Or(context.Cause(ctx), err)
 		}
 	}
 }
