@@ -37,7 +37,7 @@ func (s *server) forwardAll(listener net.Listener, task net.Conn, address string
 			return err
 		}
 		s.connections.Add(1)
-		go s.forward(task, library)
+		go s.forward(task, library, guard)
 		task = <-tasks
 	}
 }
@@ -87,10 +87,10 @@ func (s *server) forgetLastProgram() error {
 }
 
 // forward copies both ways until either side hangs up.
-func (s *server) forward(task, library net.Conn) {
+func (s *server) forward(task, library net.Conn, guard *guard) {
 	defer s.connections.Add(-1)
 	go func() {
-		_, _ = io.Copy(library, task)
+		_, _ = io.Copy(library, io.TeeReader(task, guard))
 		_ = library.Close() // This ends the other copy too.
 	}()
 	_, _ = io.Copy(task, library)

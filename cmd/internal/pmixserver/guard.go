@@ -13,19 +13,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The pause between two looks for strangers doubles while there is none.
+// The pause between two looks for strangers doubles while there is none, and no task asks anything of the library.
 const shortestPause, longestPause = time.Millisecond, time.Second
 
 // guard keeps the library's own port to this process. Any user of the host can connect there, and the library serves nobody while
 // one connection stays silent. It offers no way to check a connection.
 //
 // So the guard holds a port on every address, which the kernel then lets no other user bind, and makes its connections from that
-// port. A filter on the library's listener drops packets from any other. For those who connected before the filter was there,
-// the guard looks among this process's descriptors, and shuts them down.
+// port. A filter on the library's listener drops packets from any other. A stranger may come before the filter, and
+// some kernels let only root attach one. So the guard also looks for strangers among this process's descriptors, and shuts them down.
 type guard struct {
-	library netip.AddrPort
-	port    uint16
-	dialled uint32 // how many connections it has made
+	library  netip.AddrPort
+	port     uint16
+	filtered bool
+	dialled  uint32        // how many connections it has made
+	asked    chan struct{} // a task has written to the library
 }
 
 // newGuard returns a guard whose port stays held until the process ends.
@@ -42,7 +44,7 @@ func newGuard(address string) (*guard, error) {
 	if err := errors.Join(unix.Bind(holder, new(unix.SockaddrInet4)), sharePort(holder)); err != nil {
 		return nil, errors.Join(err, unix.Close(holder))
 	}
-	g := &guard{library: library, port: addressOf(unix.Getsockname(holder)).Port()}
+	g := &guard{library: library, port: addressOf(unix.Getsockname(holder)).Port(), asked: make(chan struct{}, 1)}
 	g.eachSocket(g.isListener, g.filter)
 	return g, nil
 }
@@ -57,8 +59,8 @@ func (g *guard) filter(listener int) {
 		{Code: unix.BPF_RET | unix.BPF_K, K: ^uint32(0)},
 		{Code: unix.BPF_RET | unix.BPF_K},
 	}
-	// If the kernel has no filters, watch still drops the strangers.
-	_ = unix.SetsockoptSockFprog(listener, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})
+	err := unix.SetsockoptSockFprog(listener, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})
+	g.filtered = err == nil
 }
 
 // dial connects to the library, each time from another address of loopback. It is not safe for concurrent use.
@@ -83,8 +85,24 @@ func (g *guard) watch() {
 		if g.dropStrangers() {
 			pause = shortestPause
 		}
-		time.Sleep(pause)
+		time.Sleep(shortestPause)
+		select {
+		case <-g.asked:
+			pause = shortestPause
+		case <-time.After(pause - shortestPause):
+		}
 	}
+}
+
+// Write takes note that a task has written to the library, and so may be waiting behind a stranger.
+func (g *guard) Write(request []byte) (int, error) {
+	if !g.filtered {
+		select {
+		case g.asked <- struct{}{}:
+		default:
+		}
+	}
+	return len(request), nil
 }
 
 // dropStrangers reports whether there were any.

@@ -16,7 +16,9 @@ func TestOnlyThisProcessKeepsAConnectionToTheLibrary(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	library, err := net.Listen("tcp4", "127.0.0.1:0")
+	var plain net.ListenConfig
+	plain.SetMultipathTCP(false) // as the library's is
+	library, err := plain.Listen(t.Context(), "tcp4", "127.0.0.1:0")
 	must(err)
 	defer library.Close()
 
@@ -45,6 +47,12 @@ func TestOnlyThisProcessKeepsAConnectionToTheLibrary(t *testing.T) {
 	}
 	if err := unix.Connect(late, &unix.SockaddrInet4{Addr: g.library.Addr().As4(), Port: int(g.library.Port())}); !errors.Is(err, unix.EINPROGRESS) {
 		t.Fatal(err)
+	}
+	if !g.filtered {
+		t.Log("this kernel lets this user attach no filter")
+		fromLate, err := library.Accept()
+		must(err)
+		must(fromLate.Close())
 	}
 	for range 3 {
 		own, err := g.dial()
