@@ -21,6 +21,9 @@ const (
 	leastUnidentified, mostUnidentified = 8, 16384
 	// mostFromSource bounds those from one address or local user, as does half of what the Listener keeps.
 	mostFromSource = 1024
+	// hostWait is for how long after a host's handshake no connection is closed to make room. When thousands of nodes connect at
+	// once, each would otherwise be closed before its turn. They wait in the kernel's backlog instead.
+	hostWait = 100 * time.Millisecond
 )
 
 // Listener bounds the connections of which it is not known whose they are. It accepts a *Conn.
@@ -59,6 +62,7 @@ type Unidentified struct {
 	mu       sync.Mutex
 	conns    []*Conn // oldest first
 	bySource map[string]int
+	lastHost time.Time // when a host last finished its handshake
 }
 
 // Add takes in a connection that has just been accepted, and closes another if there are too many. With an error, it has
@@ -69,28 +73,43 @@ func (u *Unidentified) Add(accepted net.Conn) (*Conn, error) {
 	if err := conn.findSource(); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	if oldest := u.add(conn); oldest != nil {
-		_ = oldest.Close() // Its reader hears of it.
+	for {
+		oldest, wait := u.tryToAdd(conn)
+		switch {
+		case oldest == nil:
+			return conn, nil
+		case wait:
+			time.Sleep(time.Millisecond)
+		default:
+			_ = oldest.Close() // Its reader hears of it.
+		}
 	}
-	return conn, nil
 }
 
-// add returns the connection that must go to make room, if one must.
-func (u *Unidentified) add(conn *Conn) (oldest *Conn) {
+// tryToAdd returns nil if there was room. Otherwise it returns the connection that is to go, and whether to wait for room instead.
+func (u *Unidentified) tryToAdd(conn *Conn) (oldest *Conn, wait bool) {
 	most := min(max(FileLimit()/32, leastUnidentified), mostUnidentified)
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	wait = time.Since(u.lastHost) < hostWait
 	switch {
 	case u.bySource[conn.source] >= min(most/2, mostFromSource):
-		oldest = u.conns[slices.IndexFunc(u.conns, func(other *Conn) bool { return other.source == conn.source })]
+		return u.conns[slices.IndexFunc(u.conns, func(other *Conn) bool { return other.source == conn.source })], wait
 	case len(u.conns) >= most:
-		oldest = u.conns[0]
+		return u.conns[0], wait
 	case u.bySource == nil:
 		u.bySource = map[string]int{}
 	}
 	u.conns, conn.listed = append(u.conns, conn), true
 	u.bySource[conn.source]++
-	return oldest
+	return nil, false
+}
+
+func (u *Unidentified) removeHost(conn *Conn) {
+	u.remove(conn)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.lastHost = time.Now()
 }
 
 func (u *Unidentified) remove(conn *Conn) {

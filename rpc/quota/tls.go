@@ -13,7 +13,7 @@ import (
 // identifyHost takes a connection off the unidentified if its handshake has shown a certificate of the cluster.
 func (c *Conn) identifyHost(state tls.ConnectionState) {
 	if len(state.VerifiedChains) > 0 {
-		c.unidentified.remove(c)
+		c.unidentified.removeHost(c)
 	}
 }
 

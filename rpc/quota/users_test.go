@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
@@ -101,6 +102,31 @@ func TestOnlyTheOldestUnidentifiedConnectionsOfAFloodAreClosed(t *testing.T) {
 	if kept := len(listener.unidentified.conns) - 1; kept > min(mostFromSource, FileLimit()/64) {
 		t.Errorf("%d connections of the flood are kept", kept)
 	}
+}
+
+func TestNoConnectionIsClosedWhileHostsFinishTheirHandshakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var open Unidentified
+		var conns []*Conn
+		for {
+			conn := &Conn{unidentified: &open}
+			if oldest, _ := open.tryToAdd(conn); oldest != nil {
+				break
+			}
+			conns = append(conns, conn)
+		}
+		open.removeHost(conns[0])
+		if oldest, _ := open.tryToAdd(new(Conn)); oldest != nil {
+			t.Fatal("the host has left no room")
+		}
+		if _, wait := open.tryToAdd(new(Conn)); !wait {
+			t.Error("a connection is to be closed just after a handshake")
+		}
+		<-time.After(hostWait)
+		if oldest, wait := open.tryToAdd(new(Conn)); wait || oldest != conns[1] {
+			t.Error("the oldest connection stays although no handshake finishes")
+		}
+	})
 }
 
 func TestAUsersCallsAreCounted(t *testing.T) {
