@@ -160,14 +160,15 @@ func (s *testSession) start(uid uint32, count, script int) (last uint64) {
 
 func isLease(response *peer.SessionResponse) bool { return response.Lease != nil }
 
+func launches(id uint64) func(*peer.SessionResponse) bool {
+	return func(response *peer.SessionResponse) bool {
+		return slices.ContainsFunc(response.Assignments, func(a *peer.Assignment) bool { return a.Id.JobId == id && a.Launch != nil })
+	}
+}
+
 func TestALeaseAndAnotherUsersJobPassOneUsersLargeScripts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newTestSession(t)
-		launches := func(id uint64) func(*peer.SessionResponse) bool {
-			return func(response *peer.SessionResponse) bool {
-				return slices.ContainsFunc(response.Assignments, func(a *peer.Assignment) bool { return a.Id.JobId == id && a.Launch != nil })
-			}
-		}
 		s.start(1, 20, 4*mebibyte)
 		last := s.start(1, 20, mebibyte/4)
 		// In each case the first message was already on its way.
@@ -200,8 +201,7 @@ func TestAnAttemptThatEndsBetweenTheWelcomeAndItsAssignmentIsReleased(t *testing
 	synctest.Test(t, func(t *testing.T) {
 		s := newTestSession(t)
 		last := s.start(1, 5, 4*mebibyte)
-		for s.next() != nil { // which takes each assignment
-		}
+		s.messagesUntil(launches(last))
 		s.up <- nil // The node hangs up.
 		synctest.Wait()
 		s.connect()

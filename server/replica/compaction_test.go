@@ -15,8 +15,11 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
+// script is the size of each script in these tests.
+const script = 1 << 20
+
 func TestSnapshotsCostNoMoreThanTheLogAndFollowTheStateDown(t *testing.T) {
-	const script, least, scripts = 4 << 20, 64 << 20, 1000
+	const least, scripts = 16 << 20, 1000
 	var last snapshotSize
 	var blobs, logged, written int64
 	change := func(entry, growth int64) {
@@ -93,12 +96,12 @@ func heldJob(script *fsm.Blob) *fsm.Command {
 }
 
 // submitScripts submits jobs that each have a script of their own.
-func (m *member) submitScripts(t *testing.T, count, size int) {
+func (m *member) submitScripts(t *testing.T, count int) {
 	t.Helper()
 	for range count {
-		script := make([]byte, size)
-		_, _ = rand.Read(script[:16]) // which never fails
-		result, err := m.currentLeadership().Term.Propose(t.Context(), heldJob(fsm.NewBlob(script)))
+		content := make([]byte, script)
+		_, _ = rand.Read(content[:16]) // which never fails
+		result, err := m.currentLeadership().Term.Propose(t.Context(), heldJob(fsm.NewBlob(content)))
 		must(t, err)
 		must(t, result.Failure.Err())
 	}
@@ -106,7 +109,7 @@ func (m *member) submitScripts(t *testing.T, count, size int) {
 
 func TestAFollowerInstallsOneSnapshotThoughTheLeaderTakesOthersMeanwhile(t *testing.T) {
 	t.Parallel()
-	const script, before, meanwhile = 1 << 20, 12, 6
+	const before, meanwhile = 12, 6
 	group := startGroup(t, justLead, func(settings *config.Daemon) {
 		settings.ElectionTimeout, settings.SnapshotInterval = time.Second, 10*time.Millisecond
 		settings.SnapshotEntries, settings.TrailingEntries = math.MaxUint64, 1
@@ -124,7 +127,7 @@ func TestAFollowerInstallsOneSnapshotThoughTheLeaderTakesOthersMeanwhile(t *test
 		last := members[len(members)-1]
 		await(t, "a compaction", func() bool { first, _ := last.entries.FirstIndex(); return first >= last.Progress().SnapshotIndex })
 	}
-	leader.submitScripts(t, before, script)
+	leader.submitScripts(t, before)
 	compact(leader)
 
 	began := behind.link.passed.Load()
@@ -132,7 +135,7 @@ func TestAFollowerInstallsOneSnapshotThoughTheLeaderTakesOthersMeanwhile(t *test
 	behind.start()
 	await(t, "the snapshot to be on its way", func() bool { return behind.link.passed.Load() > began+script })
 	for range 2 {
-		leader.submitScripts(t, meanwhile/2, script)
+		leader.submitScripts(t, meanwhile/2)
 		compact(leader, other)
 	}
 	behind.link.allowance.Store(math.MaxInt64)
@@ -149,12 +152,12 @@ func TestAFollowerInstallsOneSnapshotThoughTheLeaderTakesOthersMeanwhile(t *test
 
 func TestAFollowerCatchesUpOnLargeCommandsAndReplaysThem(t *testing.T) {
 	t.Parallel()
-	const script, count = 1 << 20, 10
+	const count = 10
 	group := startGroup(t, justLead, func(settings *config.Daemon) { settings.ElectionTimeout = time.Second })
 	leader := awaitLeaderOtherThan(t, group, nil)
 	behind := group[slices.IndexFunc(group, func(m *member) bool { return m != leader })]
 	behind.stop()
-	leader.submitScripts(t, count, script)
+	leader.submitScripts(t, count)
 	for range 2 {
 		behind.start()
 		await(t, "the follower to catch up", func() bool {
@@ -170,13 +173,13 @@ func TestAFollowerCatchesUpOnLargeCommandsAndReplaysThem(t *testing.T) {
 
 func TestTheLogAndItsFileBecomeSmallOnceTheScriptsHaveLeft(t *testing.T) {
 	t.Parallel()
-	const script, count, least = 1 << 20, 24, 1 << 20
+	const count, least = 24, 1 << 20
 	group := startGroup(t, justLead, func(settings *config.Daemon) {
 		settings.ElectionTimeout, settings.SnapshotInterval = time.Second, 10*time.Millisecond
 		settings.SnapshotBytes, settings.TrailingBytes = least, least
 	})
 	leader := awaitLeaderOtherThan(t, group, nil)
-	leader.submitScripts(t, count, script)
+	leader.submitScripts(t, count)
 	if index := leader.Progress().SnapshotIndex; index > 0 {
 		t.Errorf("a snapshot was taken at %d, while the state needed all of the log", index)
 	}
@@ -196,5 +199,5 @@ func TestTheLogAndItsFileBecomeSmallOnceTheScriptsHaveLeft(t *testing.T) {
 			return file.Size() < count*script/4 && m.entries.size(0, math.MaxUint64) <= least && m.machine.lastSnapshot().bytes < script
 		})
 	}
-	leader.submitScripts(t, 1, script)
+	leader.submitScripts(t, 1)
 }

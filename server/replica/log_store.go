@@ -32,6 +32,7 @@ const (
 type logStore struct {
 	disk    *strictDisk
 	writing atomic.Int64 // about how many bytes the transactions that are under way may write
+	largest largestEntry
 
 	mu        sync.Mutex
 	positions []position  // of all entries, in order. Installing a snapshot leaves a gap
@@ -182,6 +183,7 @@ func (l *logStore) StoreLogs(entries []*raft.Log) error {
 		size := l.size(batch[0].Index-min(batch[0].Index, pageEntries+1), batch[0].Index)
 		for _, entry := range batch {
 			size += sizeOf(entry)
+			l.largest.note(sizeOf(entry))
 		}
 		if err := l.write(size, func() error { return l.disk.StoreLogs(batch) }); err != nil {
 			return err

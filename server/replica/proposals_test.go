@@ -12,8 +12,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-func submission(uid uint32, script int) *fsm.Command {
-	submit := &fsm.Submit{Script: &fsm.Blob{Content: make([]byte, script)}}
+func submission(uid uint32, size int) *fsm.Command {
+	submit := &fsm.Submit{Script: &fsm.Blob{Content: make([]byte, size)}}
 	return &fsm.Command{Actor: &fsm.Actor{Uid: uid}, Op: &fsm.Command_Submit{Submit: submit}}
 }
 

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 const (
@@ -15,6 +18,9 @@ const (
 	// A controller's pauses, for garbage collection or a crowd of nodes, grow with what it holds. So each node
 	// and each job adds to the silence that is taken for a failure, in whole steps.
 	silencePerNode, silencePerJob, silenceStep = 100 * time.Microsecond, 250 * time.Nanosecond, 25 * time.Millisecond
+	// A large entry is copied several times, and no copy can be interrupted. So the largest one of late adds
+	// silencePerMiB for each whole MiB, until largeEntryTime has passed without another.
+	silencePerMiB, largeEntryTime = 50 * time.Millisecond, 10 * time.Second
 	// writesPerElection is how many writes of the log a candidate allows for. The candidate needs three writes for its
 	// term and its vote, and then the voter needs three. The other two are a margin.
 	writesPerElection = 8
@@ -27,6 +33,7 @@ const (
 type conditions struct {
 	setting         time.Duration // election_timeout
 	nodes, jobs     int
+	largestMiB      int64         // of the entries that were written lately
 	write           time.Duration // how long a write of the log takes here
 	failedElections uint64        // terms that have begun since a leader was last known
 }
@@ -34,7 +41,7 @@ type conditions struct {
 // timeouts are how long raft waits.
 type timeouts struct {
 	// silence is how long a follower waits to hear from the leader, and the leader from a majority. Heartbeats
-	// do not touch the disk, so it depends only on the state, and all controllers agree on it.
+	// do not touch the disk, so it depends only on the state and the log, and all controllers soon agree on it.
 	silence time.Duration
 	// election is how long a candidate waits for votes, each of which must first reach a disk. The doubling
 	// allows for voters whose disks are slower than its own.
@@ -43,10 +50,36 @@ type timeouts struct {
 
 func (c conditions) timeouts() timeouts {
 	forSize := time.Duration(c.nodes)*silencePerNode + time.Duration(c.jobs)*silencePerJob
-	silence := c.setting + forSize.Truncate(silenceStep)
+	silence := c.setting + forSize.Truncate(silenceStep) + time.Duration(c.largestMiB)*silencePerMiB
 	forDisk := writesPerElection * c.write
 	afterFailures := silence << min(c.failedElections, maxDoublings)
 	return timeouts{silence: silence, election: max(silence, min(max(forDisk, afterFailures), longestElection))}
+}
+
+// largestEntry keeps the size of the largest entry, for as long as entries of a MiB or more keep coming.
+type largestEntry struct {
+	mu    sync.Mutex
+	size  int64
+	until time.Time
+}
+
+func (l *largestEntry) note(size int64) {
+	if size < 1<<20 {
+		return
+	}
+	known := l.mebibytes() << 20
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.size, l.until = min(max(known, size), limits.Message), time.Now().Add(largeEntryTime)
+}
+
+func (l *largestEntry) mebibytes() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Now().After(l.until) {
+		return 0
+	}
+	return l.size >> 20
 }
 
 // tune keeps raft's timeouts fit for the disk and the cluster until ctx ends.
@@ -64,6 +97,7 @@ func (r *Replica) tune(ctx context.Context) error {
 		state, _ := r.State()
 		now := conditions{setting: r.settings.ElectionTimeout, write: r.logWrites.Usual(), failedElections: term - min(term, lastLed)}
 		now.nodes, now.jobs = state.Size()
+		now.largestMiB = r.entries.largest.mebibytes()
 		if wanted := now.timeouts(); wanted != current {
 			if err := setTimeouts(started, wanted); err != nil {
 				return err

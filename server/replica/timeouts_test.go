@@ -102,3 +102,19 @@ func TestALeaderOutlastsASilenceThatIsWithinItsNewTimeout(t *testing.T) {
 		}
 	})
 }
+
+func TestLargeEntriesLengthenTheSilenceForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var largest largestEntry
+		for _, step := range []struct {
+			size int64
+			want time.Duration
+		}{{1<<20 - 1, 0}, {4<<20 + 100, 4 * silencePerMiB}, {1 << 20, 4 * silencePerMiB}, {100, 4 * silencePerMiB}, {100, 0}, {1 << 30, 16 * silencePerMiB}} {
+			<-time.After(largeEntryTime * 2 / 3)
+			largest.note(step.size)
+			if got := (conditions{largestMiB: largest.mebibytes()}).timeouts().silence; got != step.want {
+				t.Errorf("after an entry of %d bytes, %v is added, want %v", step.size, got, step.want)
+			}
+		}
+	})
+}
