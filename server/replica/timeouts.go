@@ -18,6 +18,8 @@ const (
 	// A controller's pauses, for garbage collection or a crowd of nodes, grow with what it holds. So each node
 	// and each job adds to the silence that is taken for a failure, in whole steps.
 	silencePerNode, silencePerJob, silenceStep = 100 * time.Microsecond, 250 * time.Nanosecond, 25 * time.Millisecond
+	// So does each MiB of scripts and environments, which a snapshot copies, up to mostForBlobs.
+	silencePerBlobMiB, mostForBlobs = 400 * time.Microsecond, time.Second
 	// A large entry is copied several times, and no copy can be interrupted. So the largest one of late adds
 	// silencePerMiB for each whole MiB, until largeEntryTime has passed without another.
 	silencePerMiB, largeEntryTime = 50 * time.Millisecond, 10 * time.Second
@@ -33,6 +35,7 @@ const (
 type conditions struct {
 	setting         time.Duration // election_timeout
 	nodes, jobs     int
+	blobMiB         int64
 	largestMiB      int64         // of the entries that were written lately
 	write           time.Duration // how long a write of the log takes here
 	failedElections uint64        // terms that have begun since a leader was last known
@@ -49,7 +52,8 @@ type timeouts struct {
 }
 
 func (c conditions) timeouts() timeouts {
-	forSize := time.Duration(c.nodes)*silencePerNode + time.Duration(c.jobs)*silencePerJob
+	forSize := time.Duration(c.nodes)*silencePerNode + time.Duration(c.jobs)*silencePerJob +
+		min(time.Duration(c.blobMiB)*silencePerBlobMiB, mostForBlobs)
 	silence := c.setting + forSize.Truncate(silenceStep) + time.Duration(c.largestMiB)*silencePerMiB
 	forDisk := writesPerElection * c.write
 	afterFailures := silence << min(c.failedElections, maxDoublings)
@@ -97,7 +101,7 @@ func (r *Replica) tune(ctx context.Context) error {
 		state, _ := r.State()
 		now := conditions{setting: r.settings.ElectionTimeout, write: r.logWrites.Usual(), failedElections: term - min(term, lastLed)}
 		now.nodes, now.jobs = state.Size()
-		now.largestMiB = r.entries.largest.mebibytes()
+		now.blobMiB, now.largestMiB = state.BlobBytes()>>20, r.entries.largest.mebibytes()
 		if wanted := now.timeouts(); wanted != current {
 			if err := setTimeouts(started, wanted); err != nil {
 				return err

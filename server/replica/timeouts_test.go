@@ -28,6 +28,8 @@ func TestTimeoutsFollowTheDiskAndTheSize(t *testing.T) {
 		"a slower voter":                 {conditions{write: ms, failedElections: 3}, timeouts{150 * ms, 1200 * ms}},
 		"many failed elections":          {conditions{failedElections: 1000}, timeouts{150 * ms, 9600 * ms}},
 		"a disk that takes a minute":     {conditions{write: time.Minute}, timeouts{150 * ms, 30 * time.Second}},
+		"a GiB of scripts":               {conditions{blobMiB: 1024}, timeouts{550 * ms, 550 * ms}},
+		"a TiB of scripts":               {conditions{blobMiB: 1 << 20}, timeouts{1150 * ms, 1150 * ms}},
 		"the largest cluster":            {conditions{nodes: 10_000, jobs: 1_000_000}, timeouts{1400 * ms, 1400 * ms}},
 	} {
 		test.setting = 150 * ms
