@@ -83,6 +83,9 @@ func (c *checker) cluster(config *rpc.Config) {
 	if c.given(config, "user_storage") && config.UserStorage < leastUserStorage {
 		c.fail(config, "user_storage", "the least is %dM, which holds the largest job", leastUserStorage)
 	}
+	if c.given(config, "daily_history_per_user") && config.DailyHistoryPerUser == 0 {
+		c.fail(config, "daily_history_per_user", "the least is 1M")
+	}
 	if config.FirstJobId < 1 || config.FirstJobId > highestFirstJobID {
 		c.fail(config, "first_job_id", "%d is not from 1 to %d", config.FirstJobId, uint64(highestFirstJobID))
 	}

@@ -218,7 +218,7 @@ func TestAnAnswerThatIsLargerThanAMessageComesInPages(t *testing.T) {
 func TestAUserWhoFillsTheHistoryIsRefused(t *testing.T) {
 	c := start(t, "daily_history_per_user: 1M")
 	var err error
-	large := 0
+	large, waiting := 0, c.submit(alice, "")
 	c.await("a refusal", func() bool {
 		submission := c.submission("")
 		submission.Spec.Arguments = [][]byte{fmt.Append(bytes.Repeat([]byte("x"), 600_000), large)}
@@ -235,10 +235,12 @@ func TestAUserWhoFillsTheHistoryIsRefused(t *testing.T) {
 		})
 		return false
 	})
-	c.refused(err, codes.ResourceExhausted, "alice have added 1 MiB to the history today, and daily_history_per_user allows 1 MiB")
+	c.refused(err, codes.FailedPrecondition, "alice have added 1 MiB to the history today, and daily_history_per_user allows 1 MiB")
 	if large < 2 || large > 3 { // The count begins again at midnight.
 		t.Errorf("%d jobs were admitted", large)
 	}
+	c.refused(c.update(alice, waiting, fmt.Sprintf("arguments: '%2000d'", 1), "arguments"), codes.FailedPrecondition, "daily_history_per_user")
+	c.check(c.update(alice, waiting, "name: 'small'", "name"))
 	c.submit(bob, "")
 	c.configure("daily_history_per_user: 2M")
 	c.submit(alice, "")

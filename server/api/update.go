@@ -32,6 +32,9 @@ func (s *Server) UpdateJob(ctx context.Context, request *rpc.UpdateJobRequest) (
 	if result := c.earlierAnswer(request.RequestId); result != nil {
 		return &rpc.UpdateJobResponse{Results: result.Jobs}, nil
 	}
+	if failure := s.checkHistoryQuota(c.view(), c); failure != nil && proto.Size(request.Spec) >= fsm.LeastShared {
+		return nil, failure.Err()
+	}
 	u, err := s.newUpdater(ctx, request)
 	if err != nil {
 		return nil, err
