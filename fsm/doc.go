@@ -109,7 +109,8 @@
 // The log, snapshots and the history hold protobuf messages. In memory a [Job] is smaller, since there may be a
 // million. It points to an owner, a [Shape], launch data, a script and an environment that it shares with other jobs,
 // and keeps the rest encoded (job_spec.go). Its environment may be a difference from another (environment.go).
-// job_record.go converts between the two forms, byte for byte.
+// job_record.go converts between the two forms, byte for byte. From cluster version 2, a series of records holds each
+// large part that jobs share once (shared_parts.go).
 //
 // # Tests
 //

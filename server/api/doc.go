@@ -15,6 +15,10 @@
 //  3. A handler that changes something proposes a command, and returns its result. A handler that only reads
 //     passes a Raft barrier, and answers from one state.
 //
+// No answer may outgrow a message. Listings come in pages (page.go), in which jobs may share their large parts (specs.go).
+// A job that is too large by itself is cut, and GetJobRest gives the rest (job_rest.go). Any other list is cut only
+// where it would not fit (window.go).
+//
 // A client that hears no answer repeats its call with the same request id. If the first call succeeded, the repeat
 // gets its result.
 //
