@@ -39,9 +39,10 @@ func (c *controller) sdk(uid uint32) *client.Client {
 	return sdk
 }
 
-func (c *controller) cancel(uid uint32, id uint64, tasks ...*rpc.TaskRange) {
+// cancel cancels a job of Alice's, or some of its tasks.
+func (c *controller) cancel(id uint64, tasks ...*rpc.TaskRange) {
 	c.Helper()
-	_, err := c.CancelJobs(c.as(uid), &rpc.CancelJobsRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: id, Tasks: tasks}}}})
+	_, err := c.CancelJobs(c.as(alice), &rpc.CancelJobsRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: id, Tasks: tasks}}}})
 	c.check(err)
 }
 
@@ -57,7 +58,7 @@ func TestAnArrayThatIsLargerThanAMessageIsListedAndWatched(t *testing.T) {
 	const tasks, left = 4_000_000, 2_666_666
 	c := startAt(t, 1, "max_array_size: 4000000")
 	id := c.submit(alice, fmt.Sprintf("array {tasks {last: %d step: 1}}", tasks-1))
-	c.cancel(alice, id, &rpc.TaskRange{Last: tasks - 1, Step: 3})
+	c.cancel(id, &rpc.TaskRange{Last: tasks - 1, Step: 3})
 	before, err := c.ListJobs(c.as(bob), new(rpc.ListJobsRequest)) // with gRPC's default limit of 4 MiB
 	c.check(err)
 	if job := before.Jobs[0]; job.RestToken == "" || len(job.Array.Tasks) != limits.TaskRanges {
@@ -147,7 +148,7 @@ func TestAListingHasWhatJobsShareOnce(t *testing.T) {
 	submitted, err := c.SubmitJob(c.as(alice), submission)
 	c.check(err)
 	for task := range uint32(tasks) {
-		c.cancel(alice, submitted.JobId, taskset.One(task)...)
+		c.cancel(submitted.JobId, taskset.One(task)...)
 	}
 	filter := filterOf(submitted.JobId)
 
@@ -184,7 +185,7 @@ func TestAListingHasWhatJobsShareOnce(t *testing.T) {
 		expect(root, argumentBytes+10*conditions)
 		expect(bob, 10*conditions)
 		c.configure("min_job_age: 0")
-		c.cancel(alice, waiting)
+		c.cancel(waiting)
 		c.awaitEmptyQueue()
 	}
 }
@@ -228,7 +229,7 @@ func TestAUserWhoFillsTheHistoryIsRefused(t *testing.T) {
 			return true
 		}
 		large++
-		c.cancel(alice, submitted.JobId)
+		c.cancel(submitted.JobId)
 		c.await("the history", func() bool {
 			status, err := c.GetStatus(c.as(root), new(rpc.GetStatusRequest))
 			return err == nil && status.Controllers[0].HistoryLag == 0

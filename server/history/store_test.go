@@ -174,7 +174,7 @@ func TestQueriesDoNotHoldUpAWrite(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer tx.Rollback()
+		t.Cleanup(func() { _ = tx.Rollback() }) // it has changed nothing
 		if _, err := tx.Exec("SELECT count(*) FROM jobs"); err != nil {
 			t.Fatal(err)
 		}
