@@ -97,7 +97,7 @@ const (
 	// FAILED_PRECONDITION: the controllers or the daemons are in no state for this step, such as one that
 	// would lose the quorum.
 	Problem_PROBLEM_CLUSTER_NOT_READY Problem = 40
-	// RESOURCE_EXHAUSTED: the user has too many connections, calls or unread answers at this daemon.
+	// RESOURCE_EXHAUSTED: the user has too many connections, calls or streams at this daemon.
 	Problem_PROBLEM_TOO_MANY_OPEN Problem = 41
 )
 

@@ -19,6 +19,7 @@ import (
 	"github.com/quorate/quorate/agent/durable"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/peer"
 )
 
 // Handle is how an agent reaches one keeper, or what a dead one left.
@@ -151,6 +152,7 @@ func (h *Handle) Steps() (conn *grpc.ClientConn, err error) {
 	if h.steps == nil {
 		h.steps, err = grpc.NewClient("passthrough:///keeper",
 			grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithStaticStreamWindowSize(peer.UserWindow), grpc.WithStaticConnWindowSize(limits.Window),
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.Message)),
 			grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return h.dir.dial(stepSocket) }))
 	}

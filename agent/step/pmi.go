@@ -52,7 +52,7 @@ func (r *run) abort(rank, status int, message string) {
 func (r *run) exchangeFence(ctx context.Context, puts []byte) ([]byte, error) {
 	r.fenceTurn.Lock()
 	defer r.fenceTurn.Unlock()
-	r.relay.post(&peer.RunResponse{Fence: &peer.Fence{Puts: puts}})
+	r.relay.post(&peer.RunResponse{Fence: &peer.Fence{Puts: puts, JoinsPieces: true}})
 	select {
 	case all := <-r.fences:
 		r.share.giveBack(len(all))

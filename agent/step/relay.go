@@ -18,18 +18,22 @@ const (
 	maxInput = 4 << 20
 )
 
+// errReplaced is one that a client repeats, in case a stream that it had given up reached the keeper late.
+var errReplaced = status.Error(codes.Unavailable, "the step has a newer stream")
+
 // relay carries one step's messages to and from its client, each once and in order, over as many
-// streams as it takes.
+// streams as it takes, one at a time.
 type relay struct {
 	client *client
 	handle func(*peer.RunRequest) // must not wait
 
-	mu      sync.Mutex
-	changed *sync.Cond
-	outbox  []*peer.RunResponse // what the client has not confirmed
-	size    int                 // of the outbox
-	posted  uint64              // the number of the last response
-	handled uint64              // the number of the last request that has been handled
+	mu        sync.Mutex
+	changed   *sync.Cond
+	endStream context.CancelCauseFunc // ends the latest stream
+	outbox    []*peer.RunResponse     // what the client has not confirmed
+	size      int                     // of the outbox
+	posted    uint64                  // the number of the last response
+	handled   uint64                  // the number of the last request that has been handled
 	// The bytes of input that have been received, and that the tasks have taken.
 	inputReceived, inputTaken uint64
 	complete                  bool // the last response has been posted
@@ -37,7 +41,7 @@ type relay struct {
 }
 
 func newRelay(handle func(*peer.RunRequest)) *relay {
-	r := &relay{client: newClient(), handle: handle}
+	r := &relay{client: newClient(), handle: handle, endStream: func(error) {}}
 	r.changed = sync.NewCond(&r.mu)
 	return r
 }
@@ -86,11 +90,15 @@ func (r *relay) awaitFinish() {
 	}
 }
 
-// serve keeps one stream, whose first request has been read.
+// serve keeps one stream, whose first request has been read, and ends the one before.
 func (r *relay) serve(stream peer.StepService_RunServer, first *peer.RunRequest) error {
 	ctx, cancel := context.WithCancelCause(stream.Context())
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() { r.update(func() {}) })() // This wakes next.
+	r.update(func() {
+		r.endStream(errReplaced)
+		r.endStream = cancel
+	})
 	err := r.take(first)
 	r.client.track(func() error {
 		for {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
@@ -23,6 +24,8 @@ type countedStream struct {
 	first    mem.BufferSlice
 	firstErr error
 	pending  bool // the first request has been read, and not yet taken
+
+	refusal atomic.Pointer[error] // why a later request was not passed on
 }
 
 // passCounted counts a call, reads its first request when there is room, and then calls pass.
@@ -42,8 +45,15 @@ func passCounted(users *quota.Users, user quota.User, incoming grpc.ServerStream
 	if s.firstErr != nil && !errors.Is(s.firstErr, io.EOF) {
 		return s.firstErr
 	}
-	return ShortenError(pass(s))
+	err = pass(s)
+	if refusal := s.refusal.Load(); err != nil && refusal != nil {
+		return *refusal
+	}
+	return ShortenError(err)
 }
+
+// overQuota reports whether the daemon has broken the call off, rather than its caller.
+func (s *countedStream) overQuota() bool { return s.refusal.Load() != nil || s.call.CutOff() }
 
 // next returns the next request, which the caller must send on or free.
 func (s *countedStream) next() (request mem.BufferSlice, err error) {
@@ -57,7 +67,11 @@ func (s *countedStream) next() (request mem.BufferSlice, err error) {
 	if err := s.RecvMsg(&request); err != nil {
 		return nil, err
 	}
-	return s.call.PassOnLater(request)
+	request, err = s.call.PassOnLater(request)
+	if refusal := err; refusal != nil {
+		s.refusal.Store(&refusal)
+	}
+	return request, err
 }
 
 // answer sends an answer, and frees it.

@@ -41,7 +41,7 @@ func TestTheSocketHoldsOnlySoManyUnreadAnswers(t *testing.T) {
 	held := 0
 	for ; held < 2*limits.UserBytes; held += largeAnswer {
 		if _, err := ask(ctx); err != nil {
-			if !strings.Contains(rpc.FailureOf(err).GetMessage(), "MiB of unread answers") {
+			if !strings.Contains(status.Convert(err).Message(), "MiB of unread answers") {
 				t.Fatal(err)
 			}
 			break

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // Link keeps a connection to every controller, and knows which of them leads.
@@ -134,7 +135,7 @@ func (l *Link) Conn(address string) (*grpc.ClientConn, error) {
 			return c.conn, nil
 		}
 	}
-	conn, err := dial(l.creds.ClientTLS(), address)
+	conn, err := dial(l.creds.ClientTLS(), address, limits.Window)
 	if err != nil {
 		return nil, fmt.Errorf("connect to controller %s: %w", address, err)
 	}

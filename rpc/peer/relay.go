@@ -74,7 +74,7 @@ func newNodeRelay(serving context.Context, creds *auth.Credentials, users *quota
 
 // proxy passes one call on. A node takes a half-close to mean that the caller has gone for good, and any
 // other end to mean that it will be back. So when the caller goes, the call to the node stays open for long enough to send
-// that half-close.
+// that half-close. A call that this daemon breaks off gets none.
 func (r *nodeRelay) proxy(method string, caller auth.Caller, local *countedStream) error {
 	md, _ := metadata.FromIncomingContext(local.Context())
 	if len(md[nodeKey]) != 1 || len(md[addressKey]) != 1 || len(md[JobKey]) != 1 {
@@ -95,7 +95,11 @@ func (r *nodeRelay) proxy(method string, caller auth.Caller, local *countedStrea
 	remote, err := conn.NewStream(ctx, anyStream, method, passedOn...)
 	if err == nil {
 		go func() {
-			if copyRequests(remote, local) != nil && r.serving.Err() == nil {
+			switch {
+			case copyRequests(remote, local) == nil:
+			case local.overQuota():
+				cancel()
+			case ctx.Err() == nil && r.serving.Err() == nil:
 				_ = remote.CloseSend() // it has no error to give
 			}
 		}()
@@ -140,7 +144,7 @@ func (r *nodeRelay) dial(node Node, by dialer) (*nodeConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := dial(r.creds.NodeTLS(node.Name), node.Address)
+	conn, err := dial(r.creds.NodeTLS(node.Name), node.Address, UserWindow)
 	if err != nil {
 		release()
 		return nil, status.Error(codes.InvalidArgument, err.Error())

@@ -1967,7 +1967,9 @@ type Fence struct {
 	// Opaque to the client.
 	Puts []byte `protobuf:"bytes,1,opt,name=puts,proto3" json:"puts,omitempty"`
 	// The puts go on in the client's next Fence, since one message cannot hold them. They are cut anywhere.
-	More          bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// From a node: it knows the field more. A keeper of cluster version 1 takes each Fence for a whole one.
+	JoinsPieces   bool `protobuf:"varint,3,opt,name=joins_pieces,json=joinsPieces,proto3" json:"joins_pieces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2012,6 +2014,13 @@ func (x *Fence) GetPuts() []byte {
 func (x *Fence) GetMore() bool {
 	if x != nil {
 		return x.More
+	}
+	return false
+}
+
+func (x *Fence) GetJoinsPieces() bool {
+	if x != nil {
+		return x.JoinsPieces
 	}
 	return false
 }
@@ -2742,10 +2751,11 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\brequired\x18\x02 \x01(\bR\brequired\"8\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
-	"\acolumns\x18\x02 \x01(\rR\acolumns\"/\n" +
+	"\acolumns\x18\x02 \x01(\rR\acolumns\"R\n" +
 	"\x05Fence\x12\x12\n" +
 	"\x04puts\x18\x01 \x01(\fR\x04puts\x12\x12\n" +
-	"\x04more\x18\x02 \x01(\bR\x04more\"\xfe\x02\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12!\n" +
+	"\fjoins_pieces\x18\x03 \x01(\bR\vjoinsPieces\"\xfe\x02\n" +
 	"\vRunResponse\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x12\x1f\n" +

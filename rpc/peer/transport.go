@@ -25,7 +25,8 @@ const (
 	pingTimeout = 5 * time.Second
 	// headerSize bounds the metadata of a call in bytes.
 	headerSize = 8 << 10
-	// UserWindow is limits.Window for the streams of a port that users connect to. So much of a request that waits is in memory.
+	// UserWindow is limits.Window for the streams of a port that users connect to, and of a connection that is made for them.
+	// So much of a request that waits, or of answers that are not read, is in memory.
 	UserWindow = 128 << 10
 )
 
@@ -50,7 +51,8 @@ func ServerTLS(config *tls.Config) grpc.ServerOption {
 	return grpc.Creds(quota.TLS(config, pingTimeout))
 }
 
-func dial(config *tls.Config, address string) (*grpc.ClientConn, error) {
+// dial returns a connection that holds up to window bytes of each stream's answers until they are read.
+func dial(config *tls.Config, address string, window int32) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(credentials.NewTLS(config)),
 		// gRPC's own dialer also opens Unix sockets, and the address of a step's node comes from a user.
@@ -58,7 +60,7 @@ func dial(config *tls.Config, address string) (*grpc.ClientConn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}),
 		grpc.WithIdleTimeout(0),
-		grpc.WithStaticStreamWindowSize(limits.Window), grpc.WithStaticConnWindowSize(limits.Window),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(limits.Window),
 		// A lease may be as short as 2 s, so a controller that returns must be found well within that.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 25 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 400 * time.Millisecond},

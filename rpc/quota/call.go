@@ -53,7 +53,7 @@ func (us *Users) BeginStream(ctx context.Context, user User, streams int) (call 
 		case u.streams+streams > limits.UserStreams:
 			err = us.refuse(user, fmt.Sprint(u.streams, " streams"), fmt.Sprint("the limit is ", limits.UserStreams))
 		case u.answers >= limits.UserBytes:
-			err = us.refuse(user, fmt.Sprint(u.answers>>20, " MiB of unread answers"), fmt.Sprint("the limit is ", limits.UserBytes>>20, " MiB"))
+			err = us.busy(user, fmt.Sprintf("%d MiB of unread answers, and the limit is %d MiB", u.answers>>20, limits.UserBytes>>20))
 		default:
 			u.calls++
 			u.streams += streams
@@ -174,7 +174,12 @@ func (c *Call) awaitBelow(ctx context.Context, bytes *int, limit int, what strin
 	}
 }
 
-// busy is the error of a call that has waited in vain. Clients repeat such a call.
-func (c *Call) busy(held string) error {
-	return rpc.MarkNothingDone(status.Errorf(codes.Unavailable, "at %s, %v has %s", c.users.settings.Daemon, c.user, held))
+// CutOff reports whether the daemon has closed the call's connection, since its user had too many partial messages.
+func (c *Call) CutOff() bool { return c.conn.cutOff.Load() }
+
+func (c *Call) busy(held string) error { return c.users.busy(c.user, held) }
+
+// busy is the error of a call for which there may soon be room. Clients repeat such a call.
+func (us *Users) busy(user User, held string) error {
+	return rpc.MarkNothingDone(status.Errorf(codes.Unavailable, "at %s, %v has %s", us.settings.Daemon, user, held))
 }

@@ -15,7 +15,7 @@ const mostArriving = 3 * limits.UserBytes
 // From RFC 9113, and gRPC's protocol over it.
 const (
 	prefaceSize, frameHeaderSize, messagePrefixSize = 24, 9, 5
-	frameData, frameReset                           = 0, 3
+	frameData, frameHeaders, frameReset             = 0, 1, 3
 	flagEndStream, flagPadded                       = 1, 8
 )
 
@@ -35,6 +35,7 @@ type countedConn struct {
 
 	mu      sync.Mutex
 	frames  frameScanner
+	ends    endScanner
 	counted int
 }
 
@@ -44,9 +45,19 @@ func (c *countedConn) Read(into []byte) (int, error) {
 	defer c.mu.Unlock()
 	c.frames.scan(into[:n])
 	if c.recount() > mostArriving {
+		c.cutOff.Store(true)
 		return 0, fmt.Errorf("%v has over %d MiB of partial messages", c.user, mostArriving>>20)
 	}
 	return n, err
+}
+
+// Write forgets the streams that the server ends. A client need not answer that, and just stops in the middle of its message.
+func (c *countedConn) Write(output []byte) (int, error) {
+	c.mu.Lock()
+	c.ends.scan(output, c.frames.forget)
+	c.recount()
+	c.mu.Unlock()
+	return c.Conn.Write(output)
 }
 
 func (c *countedConn) Close() error {
@@ -78,8 +89,8 @@ func (c *countedConn) recount() (total int) {
 // frameScanner follows what a client sends, only as far as to know which messages have yet to end. What is malformed is for
 // gRPC to refuse.
 type frameScanner struct {
-	held    int // the sum of the partial messages' costs
-	partial map[uint32]partialMessage
+	held    int                       // the sum of the partial messages' costs
+	partial map[uint32]partialMessage // has an entry for each stream that neither side has ended
 
 	// These are the parts of the current frame that have yet to come, in their order.
 	header    []byte // as much as has come
@@ -93,6 +104,21 @@ type frameScanner struct {
 type partialMessage struct {
 	arrived int // with its prefix
 	prefix  [messagePrefixSize]byte
+}
+
+func (m partialMessage) cost() int {
+	if m.arrived == 0 {
+		return 0
+	}
+	return entryCost + m.arrived
+}
+
+func parseHeader(header []byte) (length int, kind, flags byte, stream uint32) {
+	return int(binary.BigEndian.Uint32(header) >> 8), header[3], header[4], binary.BigEndian.Uint32(header[5:]) &^ (1 << 31)
+}
+
+func endsStream(kind, flags byte) bool {
+	return kind == frameReset || (kind == frameData || kind == frameHeaders) && flags&flagEndStream != 0
 }
 
 func (s *frameScanner) scan(input []byte) {
@@ -120,24 +146,30 @@ func (s *frameScanner) scan(input []byte) {
 		input = input[n:]
 		if s.last && s.data == 0 {
 			s.last = false
-			s.forget()
+			s.forget(s.stream)
 		}
 	}
 }
 
 func (s *frameScanner) beginFrame() {
-	length, kind, flags := int(binary.BigEndian.Uint32(s.header)>>8), s.header[3], s.header[4]
-	s.stream, s.header = binary.BigEndian.Uint32(s.header[5:])&^(1<<31), s.header[:0]
+	length, kind, flags, stream := parseHeader(s.header)
+	s.stream, s.last, s.header = stream, endsStream(kind, flags), s.header[:0]
 	if kind == frameData {
-		s.data, s.padLength, s.last = length, flags&flagPadded != 0, flags&flagEndStream != 0
+		s.data, s.padLength = length, flags&flagPadded != 0
 	} else {
-		s.skip, s.last = length, kind == frameReset
+		s.skip = length
+	}
+	if _, open := s.partial[stream]; kind == frameHeaders && !open {
+		s.partial[stream] = partialMessage{}
 	}
 }
 
 func (s *frameScanner) scanData(data []byte) {
-	message := s.partial[s.stream]
-	s.forget()
+	message, open := s.partial[s.stream]
+	if !open {
+		return // gRPC drops it.
+	}
+	s.held -= message.cost()
 	for len(data) > 0 {
 		if message.arrived < messagePrefixSize {
 			n := copy(message.prefix[message.arrived:], data)
@@ -150,16 +182,34 @@ func (s *frameScanner) scanData(data []byte) {
 			message = partialMessage{}
 		}
 	}
-	if message.arrived > 0 {
-		s.partial[s.stream] = message
-		s.held += entryCost + message.arrived
-	}
+	s.partial[s.stream] = message
+	s.held += message.cost()
 }
 
-// forget drops the partial message of the current stream.
-func (s *frameScanner) forget() {
-	if message, found := s.partial[s.stream]; found {
-		s.held -= entryCost + message.arrived
-		delete(s.partial, s.stream)
+// forget drops a stream that has ended.
+func (s *frameScanner) forget(stream uint32) {
+	s.held -= s.partial[stream].cost()
+	delete(s.partial, stream)
+}
+
+// endScanner follows what a server sends, only as far as to know which streams it ends.
+type endScanner struct {
+	header []byte // as much as has come
+	skip   int
+}
+
+func (s *endScanner) scan(output []byte, ended func(stream uint32)) {
+	for len(output) > 0 {
+		skipped := min(len(output), s.skip)
+		s.skip, output = s.skip-skipped, output[skipped:]
+		n := min(len(output), frameHeaderSize-len(s.header))
+		s.header, output = append(s.header, output[:n]...), output[n:]
+		if len(s.header) == frameHeaderSize {
+			length, kind, flags, stream := parseHeader(s.header)
+			s.skip, s.header = length, s.header[:0]
+			if endsStream(kind, flags) {
+				ended(stream)
+			}
+		}
 	}
 }

@@ -2,6 +2,7 @@ package quota
 
 import (
 	"encoding/binary"
+	"slices"
 	"testing"
 
 	"github.com/quorate/quorate/rpc/testseed"
@@ -29,9 +30,11 @@ func TestTheScannerCountsExactlyThePartialMessages(t *testing.T) {
 		sent   int
 	}
 	var streams [4]stream
+	var ends endScanner
 	for range 5000 {
 		id := random.Uint32N(uint32(len(streams)))
 		s := &streams[id]
+		feed(frame(frameHeaders, 0, id, nil))
 		var data []byte
 		for range random.IntN(12) {
 			if len(s.unsent) == 0 {
@@ -50,10 +53,18 @@ func TestTheScannerCountsExactlyThePartialMessages(t *testing.T) {
 		case 1:
 			feed(frame(frameData, flagEndStream, id, data))
 			*s = stream{}
+		case 4:
+			feed(frame(frameData, 0, id, data))
+			output := frame(frameData, 0, id, data)
+			output = append(output, [][]byte{frame(frameReset, 0, id, make([]byte, 4)), frame(frameHeaders, flagEndStream, id, data)}[padding%2]...)
+			for piece := range slices.Chunk(output, 1+random.IntN(len(output))) {
+				ends.scan(piece, scanner.forget)
+			}
+			feed(frame(frameData, 0, id, []byte{0})) // It was under way.
+			*s = stream{}
 		case 2, 3:
 			feed(frame(frameData, flagPadded, id, append(append([]byte{byte(padding)}, data...), make([]byte, padding)...)))
 		default:
-			const frameHeaders = 1
 			feed(append(frame(frameHeaders, flagPadded, id, make([]byte, padding)), frame(frameData, 0, id, data)...))
 		}
 		want := 0

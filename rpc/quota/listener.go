@@ -1,12 +1,14 @@
 package quota
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -60,9 +62,15 @@ func (l *Listener) Accept() (net.Conn, error) {
 // Unidentified is the unidentified connections of one listener. Its zero value is empty.
 type Unidentified struct {
 	mu       sync.Mutex
-	conns    []*Conn // oldest first
-	bySource map[string]int
-	lastHost time.Time // when a host last finished its handshake
+	conns    []*Conn            // oldest first
+	bySource map[string]*source // of those that have any of conns
+	lastHost time.Time          // when a host last finished its handshake
+}
+
+// source is one address's or local user's part of Unidentified.
+type source struct {
+	conns    int
+	lastHost time.Time
 }
 
 // Add takes in a connection that has just been accepted, and closes another if there are too many. With an error, it has
@@ -91,17 +99,20 @@ func (u *Unidentified) tryToAdd(conn *Conn) (oldest *Conn, wait bool) {
 	most := min(max(FileLimit()/32, leastUnidentified), mostUnidentified)
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	wait = time.Since(u.lastHost) < hostWait
+	from := cmp.Or(u.bySource[conn.source], new(source))
 	switch {
-	case u.bySource[conn.source] >= min(most/2, mostFromSource):
-		return u.conns[slices.IndexFunc(u.conns, func(other *Conn) bool { return other.source == conn.source })], wait
+	case from.conns >= min(most/2, mostFromSource):
+		// Every source waits while Add does, so the handshakes of others are no reason to.
+		at := slices.IndexFunc(u.conns, func(other *Conn) bool { return other.source == conn.source })
+		return u.conns[at], time.Since(from.lastHost) < hostWait
 	case len(u.conns) >= most:
-		return u.conns[0], wait
+		return u.conns[0], time.Since(u.lastHost) < hostWait
 	case u.bySource == nil:
-		u.bySource = map[string]int{}
+		u.bySource = map[string]*source{}
 	}
 	u.conns, conn.listed = append(u.conns, conn), true
-	u.bySource[conn.source]++
+	u.bySource[conn.source] = from
+	from.conns++
 	return nil, false
 }
 
@@ -110,6 +121,9 @@ func (u *Unidentified) removeHost(conn *Conn) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.lastHost = time.Now()
+	if from := u.bySource[conn.source]; from != nil {
+		from.lastHost = u.lastHost
+	}
 }
 
 func (u *Unidentified) remove(conn *Conn) {
@@ -120,8 +134,9 @@ func (u *Unidentified) remove(conn *Conn) {
 	}
 	at := slices.Index(u.conns, conn)
 	u.conns, conn.listed = slices.Delete(u.conns, at, at+1), false
-	u.bySource[conn.source]--
-	if u.bySource[conn.source] == 0 {
+	from := u.bySource[conn.source]
+	from.conns--
+	if from.conns == 0 {
 		delete(u.bySource, conn.source)
 	}
 }
@@ -147,6 +162,8 @@ type Conn struct {
 
 	connect sync.Once
 	refusal error // set by connect
+
+	cutOff atomic.Bool // its user has had too many partial messages
 }
 
 func (c *Conn) findSource() error {

@@ -21,12 +21,17 @@ const refusalTime = 2 * time.Second
 type User struct {
 	UID  uint32
 	Host string
+	// Root tells that host's root from its other callers.
+	Root bool
 	// Local is for their use of the local socket. A call from there may come to a port of the same daemon, and must not wait
 	// there for the room that it has taken itself.
 	Local bool
 }
 
 func (u User) String() string {
+	if u.Root {
+		return "root on host " + u.Host
+	}
 	if u.Host != "" {
 		return "host " + u.Host
 	}

@@ -129,6 +129,22 @@ func TestNoConnectionIsClosedWhileHostsFinishTheirHandshakes(t *testing.T) {
 	})
 }
 
+func TestAFloodDoesNotWaitForTheHandshakesOfOtherSources(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var open Unidentified
+		host := &Conn{source: "host"}
+		open.tryToAdd(host)
+		open.removeHost(host)
+		for {
+			if oldest, wait := open.tryToAdd(&Conn{source: "flood"}); wait {
+				t.Fatal("the flood holds up the listener")
+			} else if oldest != nil {
+				break
+			}
+		}
+	})
+}
+
 func TestAUsersCallsAreCounted(t *testing.T) {
 	users := NewUsers(Settings{Daemon: "login", Calls: 2})
 	calls := []*Call{mustBegin(t, users, alice), mustBegin(t, users, alice), mustBegin(t, users, bob)}
@@ -198,7 +214,9 @@ func TestAnswersCountUntilTheyAreFreed(t *testing.T) {
 	}
 	call.End()
 	_, err := begin(t, users, alice)
-	expectRefusal(t, err, "128 MiB of unread answers")
+	if status.Code(err) != codes.Unavailable || !rpc.NothingDone(err) || !strings.Contains(err.Error(), "128 MiB of unread answers") {
+		t.Errorf("a call past the limit got %v", err)
+	}
 	unread.Free()
 	expectNothingHeld(t, users)
 }

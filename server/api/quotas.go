@@ -55,10 +55,11 @@ func (s *Server) beginJoin(ctx context.Context) (context.Context, error) {
 }
 
 // quotaUser believes a compute node only about users who have a job there, so that no node can use up another user's quota.
+// Its other users count together, and its root apart from them.
 func (s *Server) quotaUser(caller auth.Caller) quota.User {
 	if caller.Via.Role == auth.RoleNode {
 		if view, _ := s.replica.State(); caller.UID == 0 || jobOwnerOn(view, caller.Via.Name, caller.UID) == nil {
-			return quota.User{Host: caller.Via.Name}
+			return quota.User{Host: caller.Via.Name, Root: caller.UID == 0}
 		}
 	}
 	return quota.User{UID: caller.UID}

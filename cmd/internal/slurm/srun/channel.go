@@ -23,7 +23,8 @@ const (
 // A channel carries messages to and from one node, each exactly once and in order. If its stream breaks, it opens
 // another and sends again what was not confirmed.
 type channel struct {
-	placement *peer.Placement
+	placement   *peer.Placement
+	joinsPieces bool // as the node said with its last fence; only the hub uses it
 
 	mu      sync.Mutex
 	changed *sync.Cond

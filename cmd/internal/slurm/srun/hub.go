@@ -169,7 +169,7 @@ func (h *hub) onEvent(e event) {
 		h.errorf("%s: task %d: Aborted the step with exit code %d", node, response.GetRank(), allocation.Status(response.GetAbort()))
 		h.fail(response.GetAbort())
 	case response.GetFence() != nil:
-		h.onFence(node, response.GetFence())
+		h.onFence(e.node, response.GetFence())
 	case response.GetNotice() != "":
 		h.say(response.GetNotice())
 	case response.GetDone() != nil:
@@ -205,20 +205,27 @@ func (h *hub) onExit(node string, rank uint32, exit *peer.Exit) {
 }
 
 // onFence lets every node through once the last has arrived.
-func (h *hub) onFence(node string, arrival *peer.Fence) {
+func (h *hub) onFence(from *channel, arrival *peer.Fence) {
 	if len(h.puts)+len(arrival.GetPuts()) > peer.MaxFence {
 		h.errorf("StepId=%s has put more than %d MiB for one fence of PMI", h.name, peer.MaxFence>>20)
 		h.fail(&peer.Exit{Code: 1})
 		return
 	}
 	h.puts = append(h.puts, arrival.GetPuts()...)
-	h.fenced[node] = true
+	h.fenced[from.placement.GetNode()], from.joinsPieces = true, arrival.GetJoinsPieces()
 	if len(h.fenced) < len(h.nodes) {
 		h.checkFence()
 		return
 	}
-	for _, piece := range peer.SplitFence(h.puts) {
-		h.broadcast(&peer.RunRequest{Fence: piece})
+	pieces := peer.SplitFence(h.puts)
+	for _, node := range h.nodes {
+		if !node.joinsPieces {
+			h.postWholeFence(node)
+			continue
+		}
+		for _, piece := range pieces {
+			node.post(&peer.RunRequest{Fence: piece})
+		}
 	}
 	h.puts = nil
 	clear(h.fenced)
