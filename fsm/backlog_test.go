@@ -234,8 +234,11 @@ func TestUsersTakeTurnsInTheBacklog(t *testing.T) {
 	for request := range mostControls {
 		d.apply(controlling(alice, fmt.Sprint(request), Verb(3+2*(request%2)), &rpc.JobFilter{Users: []string{"alice"}}))
 	}
-	if result := d.apply(controlling(alice, "more", Verb_VERB_HOLD, ofJob(1))); result.Failure.GetProblem() != rpc.Problem_PROBLEM_TOO_FREQUENT {
+	if result := d.apply(controlling(alice, "more", Verb_VERB_HOLD, &rpc.JobFilter{Names: []string{"job"}})); result.Failure.GetProblem() != rpc.Problem_PROBLEM_TOO_FREQUENT {
 		t.Errorf("one command too many gave {%v}", result)
+	}
+	if result := d.apply(controlling(alice, "one", Verb_VERB_CANCEL, ofJob(1))); result.Jobs.GetChanged() != 1 {
+		t.Errorf("cancelling one job meanwhile gave {%v}", result)
 	}
 	before := d.Index()
 	if result := d.control(bob, Verb_VERB_CANCEL, &rpc.JobFilter{Users: []string{"bob"}}); result.Jobs.Changed != 8 || d.Index()-before > 8 {
@@ -326,5 +329,41 @@ func TestDependenciesCostInProportionOrAreRefused(t *testing.T) {
 	}))
 	if result.Failure.GetProblem() != rpc.Problem_PROBLEM_TOO_LARGE {
 		t.Errorf("2,000 searches through 1,000 records gave {%v}", result)
+	}
+}
+
+func TestOneUsersConditionsDoNotHoldUpTheOwnerOfTheirTarget(t *testing.T) {
+	d := newDriver(t, "")
+	target := d.submit(bob, nil)
+	for range 5000 {
+		d.submit(alice, dependingOn(afterAny, target))
+	}
+	own := d.submit(bob, dependingOn(afterAny, target))
+	d.start(target)
+	d.end(target)
+	d.tick()
+	if d.tick(); !d.Job(own).eligible() || !d.HasBacklog() {
+		t.Error("the owner's own job waits for the other user's, or those took no steps")
+	}
+}
+
+func TestWorkThatCannotBeCutIsWeighedOrRefused(t *testing.T) {
+	d := newDriver(t, "")
+	array := d.submit(alice, arrayTo(89_999))
+	for first := range uint32(500) {
+		d.control(alice, Verb_VERB_HOLD, ofJob(array, &rpc.TaskRange{First: first, Last: first + 80_000, Step: 80_000}))
+	}
+	scattered, _ := taskset.Normalize([]*rpc.TaskRange{{Last: 89_999, Step: 3}, {First: 1, Last: 89_999, Step: 3}})
+	if result := d.control(alice, Verb_VERB_CANCEL, ofJob(array, scattered...)); result.Failure.GetProblem() != rpc.Problem_PROBLEM_TOO_LARGE {
+		t.Errorf("comparing 30,000 ranges with 500 records gave {%v}", result.Failure)
+	}
+	heavy := submission(alice, func(s *Submit) {
+		s.Spec.Dependencies = new(rpc.Dependencies)
+		for task := range uint32(700) {
+			s.Spec.Dependencies.Conditions = append(s.Spec.Dependencies.Conditions, &rpc.Dependency{Kind: afterAny, JobId: array, Task: &task})
+		}
+	})
+	if plain, heavy := d.Steps(submission(alice, dependingOn(afterAny, array))), d.Steps(heavy); plain > 0.001 || heavy < 10 {
+		t.Errorf("a plain submission counts as %.3f steps, and one with 700 searches as %.1f", plain, heavy)
 	}
 }

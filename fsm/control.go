@@ -15,6 +15,8 @@ const (
 	heldByAdmin = rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN
 )
 
+var unknownJob = rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no such job")
+
 func (c *control) fail(ref *rpc.JobRef, failure *rpc.Failure) {
 	if len(c.Results.Failures) < limits.Failures {
 		c.Results.Failures = append(c.Results.Failures, &rpc.JobFailure{Job: ref, Failure: failure})
@@ -23,7 +25,7 @@ func (c *control) fail(ref *rpc.JobRef, failure *rpc.Failure) {
 
 // failUnknown notes the references that name no job.
 func (t *txn) failUnknown(c *control) {
-	refs, unknown := c.Command.Filter.Jobs, rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no such job")
+	refs := c.Command.Filter.Jobs
 	listed := map[uint64][]*rpc.TaskRange{} // by array, so that many references to its tasks take one walk through it
 	for _, ref := range mergeRefs(refs) {
 		if len(ref.Tasks) > 0 {
@@ -36,7 +38,7 @@ func (t *txn) failUnknown(c *control) {
 	}
 	for _, ref := range refs {
 		if len(ref.Tasks) == 0 && !t.knows(ref) || len(ref.Tasks) > 0 && !taskset.Overlap(ref.Tasks, listed[ref.Id]) {
-			c.fail(ref, unknown)
+			c.fail(ref, unknownJob)
 		}
 	}
 	t.work += len(refs)

@@ -567,7 +567,7 @@ func (x *ControlProgress) GetResults() *rpc.JobResults {
 	return nil
 }
 
-// WaiterSpan is a stretch of the open conditions, in the order of their target, task, job and position.
+// WaiterSpan is a stretch of one user's open conditions on one target, in the order of their task, job and position.
 type WaiterSpan struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The job that has started or ended.
@@ -583,7 +583,9 @@ type WaiterSpan struct {
 	// The first condition's position in its job's list.
 	Position uint32 `protobuf:"varint,6,opt,name=position,proto3" json:"position,omitempty"`
 	// The last condition's task.
-	LastTask      int64 `protobuf:"zigzag64,7,opt,name=last_task,json=lastTask,proto3" json:"last_task,omitempty"`
+	LastTask int64 `protobuf:"zigzag64,7,opt,name=last_task,json=lastTask,proto3" json:"last_task,omitempty"`
+	// The user whose jobs have the conditions.
+	Owner         uint32 `protobuf:"varint,8,opt,name=owner,proto3" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -667,6 +669,13 @@ func (x *WaiterSpan) GetLastTask() int64 {
 	return 0
 }
 
+func (x *WaiterSpan) GetOwner() uint32 {
+	if x != nil {
+		return x.Owner
+	}
+	return 0
+}
+
 var File_quorate_fsm_v1_control_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_control_proto_rawDesc = "" +
@@ -700,7 +709,7 @@ const file_quorate_fsm_v1_control_proto_rawDesc = "" +
 	"\x05named\x18\x05 \x03(\x04B\x04\xa8\x9f\x19\x02R\x05named\x12\x1f\n" +
 	"\bnext_job\x18\x06 \x01(\x04B\x04\xa8\x9f\x19\x02R\anextJob\x12\"\n" +
 	"\tpostponed\x18\a \x03(\x04B\x04\xa8\x9f\x19\x02R\tpostponed\x126\n" +
-	"\aresults\x18\b \x01(\v2\x16.quorate.v1.JobResultsB\x04\xa8\x9f\x19\x02R\aresults\"\xef\x01\n" +
+	"\aresults\x18\b \x01(\v2\x16.quorate.v1.JobResultsB\x04\xa8\x9f\x19\x02R\aresults\"\x8b\x02\n" +
 	"\n" +
 	"WaiterSpan\x12\x1c\n" +
 	"\x06source\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x06source\x12.\n" +
@@ -709,7 +718,8 @@ const file_quorate_fsm_v1_control_proto_rawDesc = "" +
 	"\x04task\x18\x04 \x01(\x12B\x04\xa8\x9f\x19\x02R\x04task\x12\x16\n" +
 	"\x03job\x18\x05 \x01(\x04B\x04\xa8\x9f\x19\x02R\x03job\x12 \n" +
 	"\bposition\x18\x06 \x01(\rB\x04\xa8\x9f\x19\x02R\bposition\x12!\n" +
-	"\tlast_task\x18\a \x01(\x12B\x04\xa8\x9f\x19\x02R\blastTask*\xd1\x01\n" +
+	"\tlast_task\x18\a \x01(\x12B\x04\xa8\x9f\x19\x02R\blastTask\x12\x1a\n" +
+	"\x05owner\x18\b \x01(\rB\x04\xa8\x9f\x19\x02R\x05owner*\xd1\x01\n" +
 	"\x04Verb\x12\x1a\n" +
 	"\x10VERB_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
 	"\vVERB_CANCEL\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +

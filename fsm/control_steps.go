@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/taskset"
 )
 
 // A ControlJobs may pick millions of jobs, so it is done in steps, of which most commands need one. It visits each job
@@ -22,20 +23,22 @@ import (
 //
 // The jobs that depend on those that it ends hear of that only after its last step, for the same reason.
 
-// A user may have this many ControlJobs in the backlog, with this many bytes.
+// A user may have this many ControlJobs in the backlog, with this many bytes. Only those that name a few jobs may come on top.
 const mostControls, mostControlBytes = 16, limits.Message
 
 // control is a ControlProgress with what is worked out from its command.
 type control struct {
 	*ControlProgress
 	pick     func(*Job) *Match
+	tasks    map[uint64][]*rpc.TaskRange // those that the filter names, by array
 	verdicts readmissions
 	size     int
 }
 
 func newControl(progress *ControlProgress) *control {
 	cmd := progress.Command
-	return &control{ControlProgress: progress, pick: ArchiveMatcher(cmd.Filter), verdicts: readmissionsOf(cmd), size: proto.Size(cmd)}
+	_, tasks := indexRefs(mergeRefs(cmd.Filter.Jobs))
+	return &control{ControlProgress: progress, pick: ArchiveMatcher(cmd.Filter), tasks: tasks, verdicts: readmissionsOf(cmd), size: proto.Size(cmd)}
 }
 
 // controlJobs does the first step of a ControlJobs, and leaves any rest to the backlog.
@@ -43,7 +46,8 @@ func (t *txn) controlJobs(cmd *ControlJobs, requestID string) *Result {
 	if t.AtVersion1() {
 		return t.controlJobsV1(cmd)
 	}
-	if count := t.unfinishedControls.Get(t.actor.Uid); count.controls >= mostControls || count.bytes >= mostControlBytes {
+	count := t.unfinishedControls.Get(t.actor.Uid)
+	if (count.controls >= mostControls || count.bytes >= mostControlBytes) && !t.namesFewJobs(cmd.Filter) {
 		return refuse(rpc.Problem_PROBLEM_TOO_FREQUENT, "", "%s has %d commands on many jobs that are not yet done", t.actor.Name, count.controls)
 	}
 	if cmd.Verb != Verb_VERB_CANCEL && cmd.Verb != Verb_VERB_RELEASE {
@@ -51,10 +55,14 @@ func (t *txn) controlJobs(cmd *ControlJobs, requestID string) *Result {
 			return &Result{Failure: failure}
 		}
 	}
+	refs := mergeRefs(cmd.Filter.Jobs)
+	if t.tooMuch(t.searchWork(refs)) {
+		return refuse(rpc.Problem_PROBLEM_TOO_LARGE, "filter.jobs", "those are too many ranges of tasks for an array that is cut into so many parts; name fewer")
+	}
 	c := newControl(&ControlProgress{
 		Command: cmd, Actor: t.actor, RequestId: requestID, FirstNewJob: t.NextJobID(), Results: new(rpc.JobResults),
 	})
-	if refs := cmd.Filter.Jobs; len(refs) > 0 {
+	if len(refs) > 0 {
 		t.failUnknown(c)
 		c.Named, c.NextJob = t.namedRecords(refs), c.FirstNewJob
 	}
@@ -63,6 +71,16 @@ func (t *txn) controlJobs(cmd *ControlJobs, requestID string) *Result {
 	}
 	t.deferWork(&deferred{uid: t.actor.Uid, control: c})
 	return &Result{Unfinished: true}
+}
+
+// namesFewJobs reports whether a filter is small, and can pick only a few records.
+func (s *State) namesFewJobs(filter *rpc.JobFilter) bool {
+	const fewRecords, fewBytes = 100, 4 << 10
+	records := 0
+	for _, ref := range filter.Jobs {
+		records += max(1, s.arraySizes.Get(ref.Id).records)
+	}
+	return records > 0 && records <= fewRecords && proto.Size(filter) <= fewBytes
 }
 
 // resumeControl does a further step, and returns the new progress. After the last step it stores the answer.
@@ -140,7 +158,7 @@ func (t *txn) visit(c *control, job *Job, mayPostpone bool) {
 	if job == nil {
 		return
 	}
-	t.work += len(job.Tasks)/rangesAWork + len(job.CurrentAttempt().GetAllocations())/rangesAWork
+	t.work += (taskset.Effort(job.Tasks, c.tasks[job.ArrayId]) + len(job.CurrentAttempt().GetAllocations())) / rangesAWork
 	switch match := c.pick(job); {
 	case match == nil:
 	case mayPostpone && job.Run != nil && c.Command.Verb == Verb_VERB_CANCEL:
@@ -150,9 +168,9 @@ func (t *txn) visit(c *control, job *Job, mayPostpone bool) {
 	}
 }
 
-// namedRecords returns, in order, the ids of the records that some references may name.
+// namedRecords returns, in order, the ids of the records that some merged references may name.
 func (s *State) namedRecords(refs []*rpc.JobRef) (ids []uint64) {
-	for _, ref := range mergeRefs(refs) {
+	for _, ref := range refs {
 		if s.Array(ref.Id) == nil {
 			if s.Job(ref.Id) != nil {
 				ids = append(ids, ref.Id)

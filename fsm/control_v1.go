@@ -9,7 +9,11 @@ import (
 // controlJobsV1 is controlJobs at cluster version 1, which acts on all the jobs at once and in order of id.
 func (t *txn) controlJobsV1(cmd *ControlJobs) *Result {
 	c := &control{ControlProgress: &ControlProgress{Command: cmd, Results: new(rpc.JobResults)}}
-	t.failUnknown(c)
+	for _, ref := range cmd.Filter.Jobs {
+		if !t.knows(ref) {
+			c.fail(ref, unknownJob)
+		}
+	}
 	for _, match := range slices.Collect(t.Select(cmd.Filter, 0)) {
 		t.controlMatch(c, match)
 	}

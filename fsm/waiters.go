@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/quorate/quorate/fsm/table"
 )
@@ -16,6 +17,7 @@ type waiterIndex struct {
 // waiter is one open condition of one job.
 type waiter struct {
 	target   uint64 // a job's id, or for a singleton the singletonTarget of its name
+	owner    uint32 // the job's, so that each user's conditions can be told in that user's turn
 	task     int64  // an index of the target, wholeTarget, severalTasks for aftercorr on many, or a singleton's own submission
 	job      uint64
 	position int
@@ -24,8 +26,14 @@ type waiter struct {
 const wholeTarget = severalTasks - 1
 
 func (a waiter) Compare(b waiter) int {
-	return cmp.Or(cmp.Compare(a.target, b.target), cmp.Compare(a.task, b.task),
-		cmp.Compare(a.job, b.job), cmp.Compare(a.position, b.position))
+	if a.target != b.target || a.owner != b.owner {
+		return cmp.Or(cmp.Compare(a.target, b.target), cmp.Compare(a.owner, b.owner))
+	}
+	return a.compareWithinTarget(b)
+}
+
+func (a waiter) compareWithinTarget(b waiter) int {
+	return cmp.Or(cmp.Compare(a.task, b.task), cmp.Compare(a.job, b.job), cmp.Compare(a.position, b.position))
 }
 
 // singletonTarget stands for the job's name, and is above every id.
@@ -33,7 +41,7 @@ func (j *Job) singletonTarget() uint64 { return 1<<63 | uint64(nameHash(j.Name))
 
 func (j *Job) waiter(position int) waiter {
 	condition := j.conditions()[position]
-	w := waiter{target: condition.JobId, task: wholeTarget, job: j.Id, position: position}
+	w := waiter{target: condition.JobId, owner: j.Owner.Uid, task: wholeTarget, job: j.Id, position: position}
 	switch {
 	case condition.Kind == singleton:
 		w.target, w.task = j.singletonTarget(), int64(j.rootID())
@@ -75,14 +83,28 @@ func (x *waiterIndex) indexWaiter(job *Job, position int, change func(*table.Set
 	}
 }
 
+// hearing returns the index of those that a kind of news may decide.
+func (x *waiterIndex) hearing(news News) *table.Set[waiter] {
+	if news == News_NEWS_START {
+		return &x.startWaiters
+	}
+	return &x.waiters
+}
+
+// ownersWaitingOn returns the users who have a condition on a target that a kind of news may decide.
+func (x *waiterIndex) ownersWaitingOn(target uint64, news News) (owners []uint32) {
+	next, found := x.hearing(news).Ceiling(waiter{target: target, task: math.MinInt64})
+	for found && next.target == target {
+		owners = append(owners, next.owner)
+		next, found = x.hearing(news).Ceiling(waiter{target: target, owner: next.owner, task: math.MaxInt64})
+	}
+	return owners
+}
+
 // waitersIn returns the first waiters of a span.
 func (x *waiterIndex) waitersIn(span waiterSpan, most int) (found []waiter) {
-	index := &x.waiters
-	if span.news == News_NEWS_START {
-		index = &x.startWaiters
-	}
-	for w := range index.From(span.from) {
-		if w.target != span.from.target || w.task > span.lastTask || len(found) == most {
+	for w := range x.hearing(span.news).From(span.from) {
+		if w.target != span.from.target || w.owner != span.from.owner || w.task > span.lastTask || len(found) == most {
 			break
 		}
 		found = append(found, w)

@@ -7,7 +7,8 @@ import (
 )
 
 // When a job starts or ends, the open conditions that name it are reviewed. They lie side by side in the index, so
-// that is a walk over a few spans of it. A span that does not fit in the command's step goes to the backlog.
+// that is a walk over a few spans of it for each user. A span that does not fit in the command's step goes to the backlog of
+// the user who waits, so that nobody's conditions hold up the owner of their target.
 
 // waiterSpan is a WaiterSpan in memory.
 type waiterSpan struct {
@@ -18,12 +19,13 @@ type waiterSpan struct {
 }
 
 func spanOf(r *WaiterSpan) waiterSpan {
-	return waiterSpan{r.GetSource(), r.GetNews(), waiter{r.GetTarget(), r.GetTask(), r.GetJob(), int(r.GetPosition())}, r.GetLastTask()}
+	return waiterSpan{r.GetSource(), r.GetNews(), waiter{r.GetTarget(), r.GetOwner(), r.GetTask(), r.GetJob(), int(r.GetPosition())}, r.GetLastTask()}
 }
 
 func (s waiterSpan) record() *WaiterSpan {
 	return &WaiterSpan{
-		Source: s.source, News: s.news, Target: s.from.target, Task: s.from.task, Job: s.from.job, Position: uint32(s.from.position), LastTask: s.lastTask,
+		Source: s.source, News: s.news, Target: s.from.target, Owner: s.from.owner,
+		Task: s.from.task, Job: s.from.job, Position: uint32(s.from.position), LastTask: s.lastTask,
 	}
 }
 
@@ -69,23 +71,28 @@ func (t *txn) wakeArrayWaiters(job *Job, news News) {
 // wake tells of a job the conditions on a target whose task is within the bounds.
 func (t *txn) wake(source *Job, news News, target uint64, firstTask, lastTask int64) {
 	span := waiterSpan{source: source.Id, news: news, from: waiter{target: target, task: firstTask}, lastTask: lastTask}
-	// While an earlier span waits, a split may move a condition from that one to this. So this one must come later.
-	if t.untoldSpans.Get(source.Id) == 0 && t.tell(&span) {
+	if t.AtVersion1() {
+		t.tellAllV1(span)
 		return
 	}
-	item := &deferred{uid: source.Owner.Uid, span: span}
-	if t.unfinished != nil {
-		item.uid = t.unfinished.Uid
+	// While an earlier span waits, a split may move a condition from that one to this. So this one must come later.
+	behind := t.untoldSpans.Get(source.Id) > 0
+	for _, owner := range t.ownersWaitingOn(target, news) {
+		item := &deferred{uid: owner, span: span}
+		item.span.from.owner = owner
+		if !behind && t.tell(&item.span) {
+			continue
+		}
+		if t.unfinished.GetAdmin() { // Their command may yet pick any user's jobs.
+			item.uid = t.unfinished.Uid
+		}
+		t.deferWork(item)
 	}
-	t.deferWork(item)
 }
 
 // tell reviews the conditions of a span until the step is over, and reports whether none is left.
 func (t *txn) tell(span *waiterSpan) (done bool) {
-	batch := 64
-	if t.AtVersion1() {
-		batch = math.MaxInt // It leaves out the conditions that these reviews add.
-	}
+	const batch = 64
 	for {
 		waiters := t.waitersIn(*span, batch)
 		for _, w := range waiters {
@@ -93,12 +100,7 @@ func (t *txn) tell(span *waiterSpan) (done bool) {
 			if t.spent() {
 				return false
 			}
-			if span.news != News_NEWS_TASKS {
-				t.review(w.job, w.position)
-			} else if source := t.Job(span.source); source.State.Finished() { // It may have been requeued since.
-				t.follow(w.job, w.position, finishedTasks{source.Tasks, source.State})
-			}
-			t.work++
+			t.tellOne(span, w)
 		}
 		if len(waiters) < batch {
 			t.work++
@@ -108,13 +110,22 @@ func (t *txn) tell(span *waiterSpan) (done bool) {
 	}
 }
 
+func (t *txn) tellOne(span *waiterSpan, w waiter) {
+	t.work++
+	if span.news != News_NEWS_TASKS {
+		t.review(w.job, w.position)
+	} else if source := t.Job(span.source); source.State.Finished() { // It may have been requeued since.
+		t.follow(w.job, w.position, finishedTasks{source.Tasks, source.State})
+	}
+}
+
 // follow decides an aftercorr condition for those of a job's tasks whose counterparts have finished.
 func (t *txn) follow(id uint64, position int, finished finishedTasks) {
 	job := t.Job(id)
 	if !job.waitsFor(position) {
 		return
 	}
-	t.work += min(len(job.Tasks), len(finished.tasks)) / rangesAWork
+	t.work += taskset.Effort(job.Tasks, finished.tasks) / rangesAWork
 	if tasks := taskset.Intersect(job.Tasks, finished.tasks); len(tasks) > 0 {
 		counterparts := progress{started: true, ended: true, completed: finished.state == completed}
 		part := t.split(job, tasks).ownStates()

@@ -58,7 +58,8 @@ func (t *jobTable) dependencyWork(conditions []*rpc.Dependency, tasks []*rpc.Tas
 		work += recordsFor(len(tasks)) * (waiterWork + t.lookupWork(condition))
 		if condition.Kind == corresponding && len(tasks) > 0 {
 			width := int(tasks[len(tasks)-1].Last-tasks[0].First) + 1
-			work += min(t.arraySizes.Get(condition.JobId).records, width)
+			size := t.arraySizes.Get(condition.JobId)
+			work += min(size.records, width) + size.several*(len(tasks)/rangesAWork)
 		}
 	}
 	return work
@@ -86,4 +87,57 @@ func (s *State) checkSplit(job *Job, tasks []*rpc.TaskRange) *rpc.Failure {
 func (s *State) StepShare(job *Job, tasks []*rpc.TaskRange, spec *rpc.JobSpec) float64 {
 	work := job.storeWork() + 2*job.specWork() + proto.Size(spec)/(bytesAWork/8) + s.dependencyWork(spec.GetDependencies().GetConditions(), tasks)
 	return float64(work) / float64(stepWork)
+}
+
+// searchWork returns the work of comparing some merged references with their arrays' records of several tasks.
+func (t *jobTable) searchWork(refs []*rpc.JobRef) (work int) {
+	for _, ref := range refs {
+		for m := range t.membersWithin(ref.Id, nil) {
+			if len(ref.Tasks) == 0 || m.task != severalTasks || work > mostWork {
+				break
+			}
+			work += 1 + taskset.Effort(t.Job(m.job).Tasks, ref.Tasks)/rangesAWork
+		}
+	}
+	return work
+}
+
+// Steps estimates how long a command would take beyond what its size shows, in steps. It counts the work that Apply cannot
+// leave to the backlog, so that the leader can let other users' commands go between such commands.
+func (s *State) Steps(cmd *Command) float64 {
+	work := 0
+	dependencies := func(spec *rpc.JobSpec, tasks []*rpc.TaskRange) {
+		work += s.dependencyWork(spec.GetDependencies().GetConditions(), tasks)
+	}
+	spec := cmd.GetSubmit().GetSpec()
+	dependencies(spec, spec.GetArray().GetTasks())
+	for _, candidate := range cmd.GetSubmitMany().GetCandidates() {
+		spec := candidate.Submit.GetSpec()
+		dependencies(spec, spec.GetArray().GetTasks())
+	}
+	for _, update := range cmd.GetUpdateJobs().GetUpdates() {
+		if job := s.Job(update.JobId); job != nil {
+			dependencies(update.Spec, job.Tasks)
+			work += holesOf(update.Tasks) / rangesAWork
+		}
+	}
+	refs := mergeRefs(cmd.GetControlJobs().GetFilter().GetJobs())
+	for _, ref := range refs {
+		if records := s.arraySizes.Get(ref.Id).records; len(ref.Tasks) == 0 {
+			work += records / rangesAWork
+		} else if records > 0 {
+			work += min(records, int(taskset.Count(ref.Tasks))) + holesOf(ref.Tasks)/rangesAWork
+		}
+	}
+	return float64(work+s.searchWork(refs)) / float64(stepWork)
+}
+
+// holesOf returns how many more ranges a record may have once these tasks are taken from it.
+func holesOf(tasks []*rpc.TaskRange) (holes int) {
+	for _, r := range tasks {
+		if holes++; r.Step > 1 {
+			holes += int((r.Last - r.First) / r.Step)
+		}
+	}
+	return holes
 }

@@ -111,7 +111,7 @@ func runStepsWithLongNames(h *heavyUser) {
 
 	// A follower that has lost its history must get it from the others.
 	follower := harness.ControllersExcept(h.AwaitLeader())[0]
-	h.Dev("stop", follower)
+	h.Dev("kill", follower)
 	files, _ := filepath.Glob(filepath.Join(h.Dir, follower, "history.db*"))
 	for _, file := range files {
 		if err := os.Remove(file); err != nil {

@@ -130,6 +130,9 @@ func Overlap(a, b []*rpc.TaskRange) bool {
 	return false
 }
 
+// Effort returns how many ranges it takes to look at to intersect two sets.
+func Effort(a, b []*rpc.TaskRange) int { return len(within(a, b)) + len(within(b, a)) }
+
 // within returns the ranges of a whose spans reach into the span of b.
 func within(a, b []*rpc.TaskRange) []*rpc.TaskRange {
 	if len(b) == 0 {

@@ -59,6 +59,13 @@ func remainingPartitions(view *fsm.State, asked, given []string) []string {
 	return given
 }
 
+// ChangesNothing reports whether a job has the values that a request sets already.
+func (r Request) ChangesNothing() bool {
+	spec := r.Job.Spec()
+	r.copyFields(spec)
+	return proto.Equal(spec, r.Job.Spec())
+}
+
 // copyFields makes the request's changes to a specification.
 func (r Request) copyFields(spec *rpc.JobSpec) {
 	from := proto.CloneOf(r.Spec).ProtoReflect()

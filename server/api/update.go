@@ -207,10 +207,11 @@ func (u *updater) updateOf(ctx context.Context, view *fsm.State, job *fsm.Job) (
 		return nil, nil, u.call.term.Interrupted(ctx)
 	}
 	match := u.pick(job)
-	if match == nil {
+	change := admission.Request{Owner: u.owner, Admin: u.call.admin, Job: job, Spec: u.request.Spec, Fields: u.fields}
+	if match == nil || job.Id >= u.firstNew && change.ChangesNothing() { // Then it was split from a record that had been changed.
 		return nil, nil, nil
 	}
-	spec, err := u.server.updatedSpec(ctx, view, admission.Request{Owner: u.owner, Admin: u.call.admin, Job: job, Spec: u.request.Spec, Fields: u.fields})
+	spec, err := u.server.updatedSpec(ctx, view, change)
 	if failure := rpc.FailureOf(err); failure != nil {
 		return nil, &rpc.JobFailure{Job: &rpc.JobRef{Id: cmp.Or(job.ArrayId, job.Id), Tasks: match.Tasks}, Failure: failure}, nil
 	} else if err != nil {
@@ -218,7 +219,7 @@ func (u *updater) updateOf(ctx context.Context, view *fsm.State, job *fsm.Job) (
 	}
 	update := &fsm.Update{JobId: job.Id, State: job.State, Was: job.Spec(), Spec: spec, Fields: u.fields}
 	if job.Id >= u.firstNew && proto.Equal(update.Was, spec) {
-		return nil, nil, nil // It was split from a record that had been changed.
+		return nil, nil, nil // Likewise, if admission has filled in the values.
 	}
 	if taskset.Count(match.Tasks) < taskset.Count(job.Tasks) {
 		update.Tasks = match.Tasks

@@ -18,7 +18,7 @@ const (
 	// userWindow bounds the weight of one user's commands in flight, and sharedWindow that of all users'.
 	// A command that weighs more than userWindow is large. One of those may be in flight besides.
 	userWindow, sharedWindow = 1 << 20, 4 << 20
-	// A command weighs its bytes, but no less than its time to apply calls for. One submission is quick, and a user
+	// A command weighs its bytes, but no less than its time to apply calls for. A plain submission is quick, and a user
 	// may fill a batch with them. Any other command may be a step over thousands of jobs.
 	submissionWeight, stepWeight = userWindow / batchEntries, userWindow / 4
 	// After a large command, the next waits for as long as that one took, up to longestRest. So work that takes
@@ -63,11 +63,13 @@ func weigh(cmd *fsm.Command) (from, weight int64) {
 }
 
 // admit waits for a command's turn, or for ctx to end. The caller must call done once raft has finished with it.
-func (p *proposals) admit(ctx context.Context, cmd *fsm.Command) (done func(), err error) {
+// Steps is what fsm.State.Steps says of the command.
+func (p *proposals) admit(ctx context.Context, cmd *fsm.Command, steps float64) (done func(), err error) {
 	from, weight := weigh(cmd)
 	if weight == 0 {
 		return func() {}, nil
 	}
+	weight = max(weight, int64(steps*stepWeight))
 	own, ownWeight := p.join(from), min(weight, userWindow)
 	if err := own.Acquire(ctx, ownWeight); err != nil {
 		p.leave(from)

@@ -34,7 +34,7 @@ type inFlight struct {
 func (f *inFlight) offer(cmd *fsm.Command, times int) {
 	for range times {
 		go func() {
-			if done, err := f.admit(f.ctx, cmd); err == nil {
+			if done, err := f.admit(f.ctx, cmd, 0); err == nil {
 				f.mu.Lock()
 				defer f.mu.Unlock()
 				f.commands, f.done = append(f.commands, cmd), append(f.done, done)

@@ -69,7 +69,8 @@ func (t *Term) State() (*fsm.State, <-chan struct{}) { return t.replica.State() 
 func (t *Term) Propose(ctx context.Context, cmd *fsm.Command) (*fsm.Result, error) {
 	ctx, cancel := t.Bind(ctx)
 	defer cancel()
-	release, err := t.proposals.admit(ctx, cmd)
+	before, _ := t.State()
+	release, err := t.proposals.admit(ctx, cmd, before.Steps(cmd))
 	if err != nil {
 		return nil, t.Interrupted(ctx)
 	}
