@@ -204,7 +204,9 @@ func (t *txn) saveInParts(job *Job) (parts []*Job) {
 	return parts
 }
 
-func (s *State) hasTooManyRanges(job *Job) bool { return len(job.Tasks) > limits.TaskRanges && !s.AtVersion1() }
+func (s *State) hasTooManyRanges(job *Job) bool {
+	return len(job.Tasks) > limits.TaskRanges && !s.AtVersion1()
+}
 
 // splitFirst is split for the task with the lowest index.
 func (t *txn) splitFirst(job *Job) *Job {

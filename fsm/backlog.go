@@ -117,7 +117,8 @@ func (t *txn) workOffBacklog() {
 
 // resume works on an item until it is done or the step is over.
 func (t *txn) resume(item *deferred) {
-	rest, done := *item, false
+	rest := *item
+	var done bool
 	if item.control != nil {
 		rest.control, done = t.resumeControl(item.control)
 	} else {

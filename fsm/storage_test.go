@@ -16,19 +16,19 @@ import (
 	"github.com/quorate/quorate/rpc/taskset"
 )
 
-func scriptOf(size int, fill byte) func(*Submit) {
-	return func(s *Submit) { s.Script = NewBlob(bytes.Repeat([]byte{fill}, size)) }
+func largestScript(fill byte) func(*Submit) {
+	return func(s *Submit) { s.Script = NewBlob(bytes.Repeat([]byte{fill}, limits.Script)) }
 }
 
 func TestAUserAtTheQuotaIsRefusedAndCanGetBelowIt(t *testing.T) {
 	d := newDriver(t, "user_storage: 16M")
 	for fill := range byte(3) {
-		d.submit(alice, scriptOf(limits.Script, fill))
+		d.submit(alice, largestScript(fill))
 	}
-	d.submit(alice, scriptOf(limits.Script, 0)) // What a user's jobs share counts once.
-	d.submit(bob, scriptOf(limits.Script, 0))
+	d.submit(alice, largestScript(0)) // What a user's jobs share counts once.
+	d.submit(bob, largestScript(0))
 
-	cmd := submission(alice, scriptOf(limits.Script, 3))
+	cmd := submission(alice, largestScript(3))
 	const want = "the jobs and requests of alice take up 12M in the controllers, and this job needs 4M; user_storage allows each user 16M."
 	for _, failure := range []*rpc.Failure{d.CheckStorage(cmd.GetSubmit().Owner, cmd.GetSubmit()), d.apply(cmd).Failure} {
 		if failure.GetProblem() != rpc.Problem_PROBLEM_OVER_LIMIT || !strings.HasPrefix(failure.GetMessage(), want) {
