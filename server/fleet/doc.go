@@ -13,7 +13,9 @@
 //	handle   commits what the node has said, in batches
 //	send     writes what has changed for the node whenever it is woken, and before that any lease or query that is queued
 //
-// A renewal of the lease has a goroutine of its own while it lasts, so that it never waits for the node's reports.
+// A renewal of the lease has a goroutine of its own while it lasts, so that it never waits for the node's reports. A job may
+// have tens of megabytes of step records for a new leader. The inbox (inbox.go) takes them in, so that receive can read on, and
+// gives handle a piece at a time, so that other jobs' reports pass them.
 //
 // [Fleet.Run] is one more goroutine, which has the tracker review all nodes at least once a second.
 //

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorate/quorate/server/fleet/tracker"
@@ -18,6 +19,8 @@ type Fleet struct {
 	tracker *tracker.Tracker
 	paths   *pathChecks
 	changed wakeup // something that Run looks at may have changed
+
+	inboxBytes atomic.Int64 // what the inboxes of all sessions hold
 }
 
 func newFleet(service *Service, term *replica.Term) *Fleet {

@@ -29,7 +29,7 @@ const (
 // holdFailedPaths takes a node's reports of failed paths out of its request. Each goes to the inbox later, once other
 // nodes have checked its path. The delay is safe: such a report is its attempt's first, and Apply ignores it if a later one
 // has been committed meanwhile.
-func (f *Fleet) holdFailedPaths(ctx context.Context, s *nodeStream, request *peer.SessionRequest, inbox chan<- *peer.SessionRequest) {
+func (f *Fleet) holdFailedPaths(ctx context.Context, s *nodeStream, request *peer.SessionRequest, inbox *inbox) {
 	var rest []*peer.Report
 	for _, report := range request.Reports {
 		if report.FailedPath == nil {
@@ -45,13 +45,7 @@ func (f *Fleet) holdFailedPaths(ctx context.Context, s *nodeStream, request *pee
 			s.pathCheckSlots <- struct{}{}
 			checked := f.checkFailedPath(ctx, view, s.node, report)
 			<-s.pathCheckSlots
-			if ctx.Err() != nil {
-				return
-			}
-			select {
-			case inbox <- &peer.SessionRequest{Reports: []*peer.Report{checked}}:
-			case <-ctx.Done():
-			}
+			inbox.put(ctx, &peer.SessionRequest{Reports: []*peer.Report{checked}})
 		}()
 	}
 	request.Reports = rest

@@ -12,7 +12,7 @@ import (
 	"github.com/quorate/quorate/server/fleet/tracker"
 )
 
-// queueLength bounds the messages that wait in each direction of a session.
+// queueLength bounds the messages that wait to be sent in a session.
 const queueLength = 64
 
 // nodeStream is one node's stream.
@@ -72,8 +72,9 @@ func (f *Fleet) serve(ctx context.Context, node string, stream peer.NodeService_
 	defer f.paths.connect(node, s.pathQueries)()
 
 	// Send and Recv can block until this function returns, so they cannot be waited for here.
-	inbox := make(chan *peer.SessionRequest, queueLength)
-	inbox <- first
+	inbox := newInbox(&f.inboxBytes)
+	defer inbox.close()
+	inbox.put(ctx, first)
 	s.renew(ctx, first.Renewal)
 	go func() { cancel(s.send(ctx)) }()
 	go func() { cancel(f.receive(ctx, s, inbox)) }()
@@ -120,7 +121,7 @@ func (s *nodeStream) send(ctx context.Context) error {
 	return err
 }
 
-func (f *Fleet) receive(ctx context.Context, s *nodeStream, inbox chan<- *peer.SessionRequest) error {
+func (f *Fleet) receive(ctx context.Context, s *nodeStream, inbox *inbox) error {
 	for {
 		request, err := s.stream.Recv()
 		if err != nil {
@@ -132,9 +133,8 @@ func (f *Fleet) receive(ctx context.Context, s *nodeStream, inbox chan<- *peer.S
 			f.paths.recordAnswer(s.node, request.PathAnswer)
 		}
 		f.holdFailedPaths(ctx, s, request, inbox)
-		select {
-		case inbox <- request:
-		case <-ctx.Done():
+		inbox.put(ctx, request)
+		if !inbox.awaitRoom(ctx) {
 			return nil
 		}
 	}
@@ -157,20 +157,19 @@ func (s *nodeStream) renew(ctx context.Context, renewal *peer.Renewal) {
 	}()
 }
 
-// handle acts on what the node says. All that arrives during one commit goes into the next.
-func (s *nodeStream) handle(ctx context.Context, inbox <-chan *peer.SessionRequest) error {
-	for {
-		select {
-		case first := <-inbox:
-			batch := []*peer.SessionRequest{first}
-			for range len(inbox) {
-				batch = append(batch, <-inbox)
-			}
+// handle acts on what the node says. All that arrives during one commit goes into the next, except for a backlog of steps.
+func (s *nodeStream) handle(ctx context.Context, inbox *inbox) error {
+	for ctx.Err() == nil {
+		if batch := inbox.take(); len(batch) > 0 {
 			if err := s.session.Handle(ctx, batch); err != nil {
 				return err
 			}
+			continue
+		}
+		select {
+		case <-inbox.arrived:
 		case <-ctx.Done():
-			return nil
 		}
 	}
+	return nil
 }

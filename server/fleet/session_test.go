@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -212,4 +213,60 @@ func TestAnAttemptThatEndsBetweenTheWelcomeAndItsAssignmentIsReleased(t *testing
 			return len(response.Released) == 1 && response.Released[0].JobId == last
 		})
 	})
+}
+
+func TestALeaseAndAnotherJobsReportPassABacklogOfSteps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newTestSession(t)
+		busy, quiet := s.start(1, 1, 0), s.start(2, 1, 0)
+		s.messagesUntil(launches(quiet))
+		job := func(id uint64) *fsm.Job {
+			synctest.Wait()
+			state, _ := s.State()
+			return state.Job(id)
+		}
+		end := func(id uint64) *peer.Report {
+			attempt := &peer.AttemptId{JobId: id, Attempt: 1, ClusterEpoch: job(id).Run.Epoch}
+			return &peer.Report{Id: attempt, Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_EXITED}
+		}
+		const steps = 200
+		name, epoch := strings.Repeat("n", 60<<10), job(busy).Run.Epoch
+		for number := range uint32(steps) {
+			s.up <- &peer.SessionRequest{Steps: []*rpc.Step{{JobId: busy, Attempt: 1, ClusterEpoch: epoch, Number: number, Name: name}}}
+		}
+		s.up <- &peer.SessionRequest{Reports: []*peer.Report{end(busy), end(quiet)}, Renewal: new(peer.Renewal)}
+		s.messagesUntil(isLease)
+
+		s.reportsMayCommit <- struct{}{} // This command was on its way.
+		s.reportsMayCommit <- struct{}{}
+		if job(quiet).Run != nil || job(busy).Run == nil {
+			t.Errorf("after two commands, the job without steps is %v, and the other %v", job(quiet).State, job(busy).State)
+		}
+		close(s.reportsMayCommit)
+		if got := job(busy); got.Run != nil || got.Steps != steps || s.fleet.inboxBytes.Load() != 0 {
+			t.Errorf("the job is %v with %d steps, and the inboxes hold %d bytes", got.State, got.Steps, s.fleet.inboxBytes.Load())
+		}
+	})
+}
+
+func TestAnInboxHasOnlyItsOwnRoomOnceTheSharedRoomIsTaken(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var shared atomic.Int64
+	first, second := newInbox(&shared), newInbox(&shared)
+	request := &peer.SessionRequest{Steps: []*rpc.Step{{Name: strings.Repeat("n", mebibyte)}}}
+	fill := func(b *inbox) (mebibytes int) {
+		for ; !b.full(); mebibytes++ {
+			b.put(ctx, request)
+		}
+		return mebibytes
+	}
+	if a, b := fill(first), fill(second); a != sharedInboxBytes/mebibyte || b != ownInboxBytes/mebibyte {
+		t.Errorf("the inboxes take %d and %d MiB", a, b)
+	}
+	cancel()
+	first.close()
+	first.put(ctx, request)
+	if second.full() || shared.Load() != second.bytes {
+		t.Errorf("%d bytes are counted, and %d are held", shared.Load(), second.bytes)
+	}
 }
