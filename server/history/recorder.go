@@ -80,7 +80,12 @@ func (r *Recorder) advance(ctx context.Context, view *fsm.State) (bool, error) {
 // catchUp gets jobs that have left the state, from the backup of a restore or from any controller that is further on.
 func (r *Recorder) catchUp(ctx context.Context, past fsm.History) error {
 	if r.store.ID() < past.ID || r.store.HasSeed(past.ID) {
-		return r.store.begin(ctx, past)
+		err := r.store.begin(ctx, past)
+		if err != nil && r.store.Holds(past) { // No copy follows, so an error would count as a stall for good.
+			r.log.Warn("the history is restored, but its backup may be left beside it", "error", err)
+			return nil
+		}
+		return err
 	}
 	have := r.store.Index()
 	var failures error

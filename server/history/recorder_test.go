@@ -1,11 +1,13 @@
 package history
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -19,6 +21,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/server/backup"
 )
 
 // other is another controller's store, or one that does not answer.
@@ -193,5 +196,27 @@ func TestHistoryThatNobodyHasIsSkipped(t *testing.T) {
 	store := open(t, filepath.Join(t.TempDir(), "deleted"))
 	if err := catchUp(t, c, store); err != nil || len(found(t, store, Query{})) != 1 || store.Index() != 4 {
 		t.Errorf("the store has %v up to %d: %v", found(t, store, Query{}), store.Index(), err)
+	}
+}
+
+func TestASeedThatCannotBeRemovedIsNoStall(t *testing.T) {
+	c, dir := newCluster(t), t.TempDir()
+	source, err := Open(t.Context(), filepath.Join(dir, "source.db"))
+	check(t, err)
+	defer source.Close()
+	restored, err := Open(t.Context(), filepath.Join(dir, "restored.db"))
+	check(t, err)
+	defer restored.Close()
+	c.finish(3)
+	check(t, catchUp(t, c, source))
+	c.forget(source.Index())
+
+	var saved bytes.Buffer
+	id := c.History().ID
+	check(t, backup.Write(&saved, new(fsm.Manifest), c.State, source.Export(t.Context(), c.State)), os.WriteFile(restored.SeedPath(id), saved.Bytes(), 0o600))
+	check(t, os.MkdirAll(filepath.Join(restored.SeedPath(id+1), "entry"), 0o700))
+	check(t, catchUp(t, c, restored))
+	if waiting := restored.copying.Waiting(); waiting != 0 || restored.Index() != source.Index() {
+		t.Errorf("the store has reached %d of %d, and its copy has waited for %v", restored.Index(), source.Index(), waiting)
 	}
 }
