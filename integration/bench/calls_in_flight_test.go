@@ -1,9 +1,11 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -17,6 +19,7 @@ func init() {
 	maps.Copy(heavyUses, map[string]heavyUse{
 		"UnreadAnswers": {do: leaveAnswersUnread},
 		"ListingLoop":   {do: listInALoop},
+		"ManyWatchers":  {do: watchWhileHolding},
 		"UnknownUsers":  {do: nameUnknownUsers},
 	})
 }
@@ -56,4 +59,30 @@ func nameUnknownUsers(h *heavyUser) {
 		}
 		return harness.ErrorOf(h.sdk.ListHistory(h.b.Context(), &rpc.ListHistoryRequest{Filter: filter}))
 	})
+}
+
+func watchWhileHolding(h *heavyUser) {
+	const watchers, last = 256, 99_999
+	array := h.sbatch("-p", "full", "-a", fmt.Sprint("0-", last), "--wrap", "true")
+	h.run("scancel", fmt.Sprintf("%s_[0-%d:3]", array, last))
+
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithCancel(h.b.Context())
+	defer cancel()
+	for range watchers {
+		watching.Go(func() {
+			for ctx.Err() == nil { // A watcher that falls behind begins again.
+				for event, err := range h.sdk.Events(ctx, &rpc.WatchRequest{JobIds: []uint64{1 << 40}}) {
+					if err == nil {
+						h.b.Errorf("a watch of no job has brought %v", event)
+					}
+				}
+			}
+		})
+	}
+	for began := time.Now(); time.Since(began) < loopTime; {
+		h.run("scontrol", "hold", array)
+		h.run("scontrol", "release", array)
+	}
 }

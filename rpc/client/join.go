@@ -11,11 +11,14 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/parts"
 )
 
 // join makes a call, and fetches whatever the cluster has left out of the reply to keep it within a message.
 func join(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	call := func(request, reply any) error { return invoke(ctx, method, request, reply, conn, options...) }
+	call := func(request, reply any) error {
+		return invoke(parts.Accept(ctx), method, request, reply, conn, options...)
+	}
 	if err := callAnyVersion(call, request, reply); err != nil {
 		return err
 	}

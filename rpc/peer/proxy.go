@@ -14,6 +14,7 @@ import (
 
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/parts"
 )
 
 // statusWait is how long one controller has to answer GetStatus before the next is asked as well.
@@ -25,10 +26,10 @@ var anyStream = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
 // passedOn are the options of a call that is passed on. gRPC keeps no copy of its requests, since the caller repeats it.
 var passedOn = []grpc.CallOption{grpc.ForceCodecV2(rawCodec{}), grpc.MaxRetryRPCBufferSize(0)}
 
-// proxy passes a local call on to the controllers. None of the caller's metadata goes with it; its
-// deadline and its cancellation do.
+// proxy passes a local call on to the controllers. Of the caller's metadata, only whether it joins parts goes with it. Its
+// deadline and its cancellation do too.
 func (l *Link) proxy(method string, caller auth.Caller, local *countedStream) error {
-	ctx := auth.WithCaller(local.Context(), caller)
+	ctx := auth.WithCaller(parts.PassOn(local.Context()), caller)
 	if method == rpc.ClusterService_GetStatus_FullMethodName {
 		return l.askAny(ctx, method, local)
 	}

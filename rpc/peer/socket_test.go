@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/parts"
 )
 
 func TestTheSocketVouchesForWhomTheKernelNames(t *testing.T) {
@@ -30,6 +31,21 @@ func TestTheSocketVouchesForWhomTheKernelNames(t *testing.T) {
 	want := auth.Caller{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), HostOwner: true, Via: auth.Host{Name: "login", Role: auth.RoleLogin}}
 	if got, err := auth.CallerOf(<-a.calls); got != want || err != nil {
 		t.Errorf("the controller saw %v, %v", got, err)
+	}
+}
+
+func TestTheSocketPassesOnWhetherTheCallerJoinsParts(t *testing.T) {
+	t.Parallel()
+	link, a, _ := newLink(t)
+	a.lead(1)
+	jobs := rpc.NewJobServiceClient(serve(t.Context(), t, link, socketPath(t)))
+	for joins, ctx := range map[bool]context.Context{false: t.Context(), true: parts.Accept(t.Context())} {
+		if _, err := jobs.SubmitJob(ctx, &rpc.SubmitJobRequest{Script: []byte("#")}); err != nil {
+			t.Fatal(err)
+		}
+		if got := parts.Accepted(<-a.calls); got != joins {
+			t.Errorf("the caller said %v, and the controller saw %v", joins, got)
+		}
 	}
 }
 

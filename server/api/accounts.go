@@ -18,7 +18,7 @@ import (
 // GetAccounts implements rpc.AccountingServiceServer.
 func (s *Server) GetAccounts(ctx context.Context, request *rpc.GetAccountsRequest) (*rpc.GetAccountsResponse, error) {
 	position, revision, _ := strings.Cut(request.PageToken, ".")
-	room, err := windowAt(position)
+	room, err := callOf(ctx).windowAt(position)
 	if err != nil {
 		return nil, err
 	}
@@ -33,10 +33,11 @@ func (s *Server) GetAccounts(ctx context.Context, request *rpc.GetAccountsReques
 	part := table.Edit(view.Accounts().All)
 	part.Accounts, part.Associations, part.Qos = take(room, part.Accounts), take(room, part.Associations), take(room, part.Qos)
 	response := &rpc.GetAccountsResponse{Accounts: part, Revision: view.AccountsRevision()}
-	if next := room.nextToken(); next != "" {
+	next, err := room.nextToken()
+	if next != "" {
 		response.NextPageToken = next + "." + current
 	}
-	return response, nil
+	return response, err
 }
 
 // ChangeAccounts implements rpc.AccountingServiceServer. Apply checks how the parts fit together.

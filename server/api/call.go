@@ -40,6 +40,8 @@ type call struct {
 
 	method  string
 	request proto.Message
+	// joinsParts says that the caller fetches the rest of an answer that is cut.
+	joinsParts bool
 	// digest tells the request from any other that has the same id.
 	digest uint64
 	// proposed is set once the call has offered the log a command, after which it may have had an effect.

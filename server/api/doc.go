@@ -17,7 +17,7 @@
 //
 // No answer may outgrow a message. Listings come in pages (page.go), in which jobs may share their large parts (specs.go).
 // A job that is too large by itself is cut, and GetJobRest gives the rest (job_rest.go). Any other list is cut only
-// where it would not fit (window.go).
+// where it would not fit (window.go). Both are only for a caller who joins the parts; any other gets all or an error.
 //
 // A client that hears no answer repeats its call with the same request id. If the first call succeeded, the repeat
 // gets its result.

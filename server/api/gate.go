@@ -17,6 +17,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/parts"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/quota"
 	"github.com/quorate/quorate/server/directory"
@@ -145,7 +146,7 @@ func (s *Server) admitCall(ctx context.Context, claim claim, method string, writ
 		return nil, err
 	}
 	// A read-only token gets nothing of AdminService either: a backup holds every user's scripts.
-	c.method = method
+	c.method, c.joinsParts = method, parts.Accepted(ctx)
 	administrative := strings.HasPrefix(method, adminPrefix)
 	if administrative {
 		err = c.needAdmin()
@@ -186,7 +187,7 @@ func (s *Server) toLeader(ctx context.Context) (*grpc.ClientConn, context.Contex
 	if err != nil {
 		return nil, nil, nil, rpc.MarkNothingDone(err)
 	}
-	return conn, metadata.AppendToOutgoingContext(ctx, forwardedKey, "1"), done, nil
+	return conn, metadata.AppendToOutgoingContext(parts.PassOn(ctx), forwardedKey, "1"), done, nil
 }
 
 // change is a request that changes something.

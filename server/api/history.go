@@ -182,7 +182,7 @@ func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
 	if entry.Job.Array != nil {
 		entry.Job.Array.Tasks = match.Tasks
 	}
-	added := p.items.add(&rpc.ListHistoryResponse{Jobs: []*rpc.JobHistory{entry}}, func() {
+	added := p.items.add(&rpc.ListHistoryResponse{Jobs: []*rpc.JobHistory{entry}}, job.Id, func() {
 		cutJob(entry.Job, entry.Steps)
 		entry.Steps = nil
 	})

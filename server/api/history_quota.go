@@ -11,7 +11,7 @@ import (
 // dailyHistoryMiB is the default of daily_history_per_user.
 const dailyHistoryMiB = 1 << 10
 
-// checkHistoryQuota refuses a new job, or a large change to one, while the caller's jobs have added their quota to the history
+// checkHistoryQuota refuses a new job, or a change to a large one, while the caller's jobs have added their quota to the history
 // today. Only the leader asks, before anything is logged, so every controller stores the same and no record is cut.
 // At cluster version 1 the history shares nothing between jobs, and the quota cannot be raised, so there is none.
 func (s *Server) checkHistoryQuota(view *fsm.State, c *call) *rpc.Failure {

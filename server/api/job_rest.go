@@ -61,13 +61,19 @@ func cutJob(job *rpc.Job, steps []*rpc.Step) {
 	job.RestToken = rest.token()
 }
 
-// fitJob cuts a job that would not fit in a message of its own.
-func fitJob(job *rpc.Job) *rpc.Job {
-	if proto.Size(job) > messageBytes {
-		cutJob(job, nil)
+// fitJob cuts a job that would not fit in a message of its own, or fails if the caller does not join parts.
+func (c *call) fitJob(job *rpc.Job) error {
+	if proto.Size(job) <= c.answerBytes() {
+		return nil
 	}
-	return job
+	if !c.joinsParts {
+		return jobNeedsParts(job.Id)
+	}
+	cutJob(job, nil)
+	return nil
 }
+
+func jobNeedsParts(id uint64) error { return needsParts(fmt.Sprint("job ", id)) }
 
 // GetJobRest implements rpc.JobServiceServer.
 func (s *Server) GetJobRest(ctx context.Context, request *rpc.GetJobRestRequest) (*rpc.GetJobRestResponse, error) {

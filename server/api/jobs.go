@@ -55,7 +55,7 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 			job.Array.Tasks = match.Tasks
 		}
 		single.Jobs[0] = job
-		return page.add(single, func() { cutJob(job, nil) })
+		return page.add(single, job.Id, func() { cutJob(job, nil) })
 	})
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 
 // CountJobs implements rpc.JobServiceServer.
 func (s *Server) CountJobs(ctx context.Context, request *rpc.CountJobsRequest) (*rpc.CountJobsResponse, error) {
-	room, err := windowAt(request.PageToken)
+	room, err := callOf(ctx).windowAt(request.PageToken)
 	if err != nil {
 		return nil, err
 	}
@@ -96,12 +96,13 @@ func (s *Server) CountJobs(ctx context.Context, request *rpc.CountJobsRequest) (
 	sorted := take(room, slices.SortedFunc(maps.Values(counts), func(a, b *rpc.JobCount) int {
 		return cmp.Or(cmp.Compare(a.State, b.State), slices.Compare(a.Partitions, b.Partitions))
 	}))
-	return &rpc.CountJobsResponse{Counts: sorted, NextPageToken: room.nextToken()}, nil
+	next, err := room.nextToken()
+	return &rpc.CountJobsResponse{Counts: sorted, NextPageToken: next}, err
 }
 
 // ListReservedStarts implements rpc.JobServiceServer.
 func (s *Server) ListReservedStarts(ctx context.Context, request *rpc.ListReservedStartsRequest) (*rpc.ListReservedStartsResponse, error) {
-	room, err := windowAt(request.PageToken)
+	room, err := callOf(ctx).windowAt(request.PageToken)
 	if err != nil {
 		return nil, err
 	}
@@ -121,8 +122,8 @@ func (s *Server) ListReservedStarts(ctx context.Context, request *rpc.ListReserv
 		}
 	}
 	response.Starts = take(room, response.Starts)
-	response.NextPageToken = room.nextToken()
-	return response, nil
+	response.NextPageToken, err = room.nextToken()
+	return response, err
 }
 
 // ListPriorities implements rpc.JobServiceServer.

@@ -19,6 +19,7 @@ import (
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/parts"
 	"github.com/quorate/quorate/rpc/taskset"
 	"github.com/quorate/quorate/server/history"
 )
@@ -59,7 +60,12 @@ func TestAnArrayThatIsLargerThanAMessageIsListedAndWatched(t *testing.T) {
 	c := startAt(t, 1, "max_array_size: 4000000")
 	id := c.submit(alice, fmt.Sprintf("array {tasks {last: %d step: 1}}", tasks-1))
 	c.cancel(id, &rpc.TaskRange{Last: tasks - 1, Step: 3})
-	before, err := c.ListJobs(c.as(bob), new(rpc.ListJobsRequest)) // with gRPC's default limit of 4 MiB
+	needsParts := fmt.Sprintf("job %d is larger than a message", id)
+	_, err := c.ListJobs(c.as(bob), new(rpc.ListJobsRequest))
+	c.refused(err, codes.ResourceExhausted, needsParts)
+	_, err = c.GetJob(c.as(bob), &rpc.GetJobRequest{Job: &rpc.JobRef{Id: id}})
+	c.refused(err, codes.ResourceExhausted, needsParts)
+	before, err := c.ListJobs(parts.Accept(c.as(bob)), new(rpc.ListJobsRequest)) // with gRPC's default limit of 4 MiB
 	c.check(err)
 	if job := before.Jobs[0]; job.RestToken == "" || len(job.Array.Tasks) != limits.TaskRanges {
 		t.Fatalf("a client of its own gets %d ranges and the token %q", len(job.Array.Tasks), job.RestToken)
@@ -117,6 +123,8 @@ func TestAPastJobThatIsLargerThanAMessageIsListed(t *testing.T) {
 	c.check(store.Close())
 	c.run()
 
+	_, err = c.ListHistory(c.as(bob), &rpc.ListHistoryRequest{Filter: filterOf(ids[1]), Steps: true})
+	c.refused(err, codes.ResourceExhausted, parts.Key)
 	var listed []uint64
 	for entry, err := range c.sdk(bob).History(t.Context(), &rpc.ListHistoryRequest{Steps: true}) {
 		c.check(err)
@@ -206,7 +214,16 @@ func TestAnAnswerThatIsLargerThanAMessageComesInPages(t *testing.T) {
 	c.check(err)
 	for first := 0; first < accounts; first += perCall {
 		put(first, perCall)
+		if first+perCall == 8000 { // They take between 15 and 16 MiB.
+			whole, err := c.GetAccounts(c.as(bob), new(rpc.GetAccountsRequest), grpc.MaxCallRecvMsgSize(limits.Message))
+			c.check(err)
+			if whole.NextPageToken != "" || proto.Size(whole) < 15<<20 {
+				t.Errorf("a client that joins no parts gets %d bytes, and the token %q", proto.Size(whole), whole.NextPageToken)
+			}
+		}
 	}
+	_, err = c.GetAccounts(c.as(bob), new(rpc.GetAccountsRequest))
+	c.refused(err, codes.ResourceExhausted, parts.Key)
 	all, err := sdk.GetAccounts(t.Context(), new(rpc.GetAccountsRequest))
 	c.check(err)
 	if got := all.Accounts; len(got.Accounts) != len(before.Accounts.Accounts)+accounts || len(got.Qos) != len(before.Accounts.Qos) || all.NextPageToken != "" {
@@ -219,7 +236,7 @@ func TestAnAnswerThatIsLargerThanAMessageComesInPages(t *testing.T) {
 func TestAUserWhoFillsTheHistoryIsRefused(t *testing.T) {
 	c := start(t, "daily_history_per_user: 1M")
 	var err error
-	large, waiting := 0, c.submit(alice, "")
+	large, waiting, long := 0, c.submit(alice, ""), c.submit(alice, fmt.Sprintf("arguments: '%2000d'", 1))
 	c.await("a refusal", func() bool {
 		submission := c.submission("")
 		submission.Spec.Arguments = [][]byte{fmt.Append(bytes.Repeat([]byte("x"), 600_000), large)}
@@ -241,6 +258,7 @@ func TestAUserWhoFillsTheHistoryIsRefused(t *testing.T) {
 		t.Errorf("%d jobs were admitted", large)
 	}
 	c.refused(c.update(alice, waiting, fmt.Sprintf("arguments: '%2000d'", 1), "arguments"), codes.FailedPrecondition, "daily_history_per_user")
+	c.refused(c.update(alice, long, "name: 'small'", "name"), codes.FailedPrecondition, "daily_history_per_user")
 	c.check(c.update(alice, waiting, "name: 'small'", "name"))
 	c.submit(bob, "")
 	c.configure("daily_history_per_user: 2M")

@@ -38,7 +38,9 @@ func (s *Server) lookUp(ctx context.Context, ref *rpc.JobRef, explain bool) (*rp
 	job, forecast := found.job, s.forecasts.of(view)
 	response := &rpc.ExplainJobResponse{Job: c.describeJob(view, forecast, job, true)}
 	response.Job.Array = found.array.Info(job)
-	fitJob(response.Job)
+	if err := c.fitJob(response.Job); err != nil {
+		return nil, err
+	}
 
 	explanation := new(rpc.JobExplanation)
 	if explain && job.State == rpc.JobState_JOB_STATE_PENDING {

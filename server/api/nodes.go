@@ -166,7 +166,7 @@ func checkNodeUpdate(request *rpc.UpdateNodesRequest, nodes int, takesOut bool) 
 
 // ExplainNodes implements rpc.ClusterServiceServer.
 func (s *Server) ExplainNodes(ctx context.Context, request *rpc.ExplainNodesRequest) (*rpc.ExplainNodesResponse, error) {
-	room, err := windowAt(request.PageToken)
+	room, err := callOf(ctx).windowAt(request.PageToken)
 	if err != nil {
 		return nil, err
 	}
@@ -193,6 +193,6 @@ func (s *Server) ExplainNodes(ctx context.Context, request *rpc.ExplainNodesRequ
 		}
 		response.Explanations = append(response.Explanations, explanation)
 	}
-	response.NextPageToken = room.nextToken()
-	return response, nil
+	response.NextPageToken, err = room.nextToken()
+	return response, err
 }

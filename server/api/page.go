@@ -43,13 +43,17 @@ type encodedPage struct {
 }
 
 // add takes a response that holds one job and nothing else, or reports false and leaves it for the next page. It calls
-// cut if the job fits in no page.
-func (p *encodedPage) add(single proto.Message, cut func()) bool {
+// cut if the job fits in no page, or fails the page if the caller does not join parts.
+func (p *encodedPage) add(single proto.Message, id uint64, cut func()) bool {
 	size := proto.Size(single)
 	if size > pageBytes && p.count > 0 {
 		return false
 	}
-	if size+p.sharedBytes > messageBytes {
+	if size+p.sharedBytes > p.call.answerBytes() {
+		if !p.call.joinsParts {
+			p.err = jobNeedsParts(id)
+			return true
+		}
 		cut()
 		proto.Size(single) // for UseCachedSize
 	}

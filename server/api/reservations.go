@@ -16,7 +16,7 @@ import (
 
 // ListReservations implements rpc.ClusterServiceServer.
 func (s *Server) ListReservations(ctx context.Context, request *rpc.ListReservationsRequest) (*rpc.ListReservationsResponse, error) {
-	room, err := windowAt(request.PageToken)
+	room, err := callOf(ctx).windowAt(request.PageToken)
 	if err != nil {
 		return nil, err
 	}
@@ -25,7 +25,8 @@ func (s *Server) ListReservations(ctx context.Context, request *rpc.ListReservat
 		return nil, err
 	}
 	reservations := take(room, slices.Collect(view.Reservations()))
-	return &rpc.ListReservationsResponse{Reservations: reservations, NextPageToken: room.nextToken()}, nil
+	next, err := room.nextToken()
+	return &rpc.ListReservationsResponse{Reservations: reservations, NextPageToken: next}, err
 }
 
 // CreateReservation implements rpc.ClusterServiceServer.

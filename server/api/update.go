@@ -32,9 +32,6 @@ func (s *Server) UpdateJob(ctx context.Context, request *rpc.UpdateJobRequest) (
 	if result := c.earlierAnswer(request.RequestId); result != nil {
 		return &rpc.UpdateJobResponse{Results: result.Jobs}, nil
 	}
-	if failure := s.checkHistoryQuota(c.view(), c); failure != nil && proto.Size(request.Spec) >= fsm.LeastShared {
-		return nil, failure.Err()
-	}
 	u, err := s.newUpdater(ctx, request)
 	if err != nil {
 		return nil, err
@@ -231,6 +228,10 @@ func (u *updater) updateOf(ctx context.Context, view *fsm.State, job *fsm.Job) (
 func (s *Server) updatedSpec(ctx context.Context, view *fsm.State, change admission.Request) (*rpc.JobSpec, error) {
 	spec, failure := admission.Admit(view, change, time.Now().UnixNano())
 	if failure != nil {
+		return nil, failure.Err()
+	}
+	// However small the change, the history may have to store the whole specification anew.
+	if failure := s.checkHistoryQuota(view, callOf(ctx)); failure != nil && proto.Size(spec) >= fsm.LeastShared {
 		return nil, failure.Err()
 	}
 	if !slices.Contains(change.Fields, fsm.FieldDependencies) {

@@ -33,7 +33,8 @@ func (s *Server) WaitJob(ctx context.Context, request *rpc.WaitJobRequest) (*rpc
 		case array == nil && (job.State.Finished() || request.UntilStarted && job.Run != nil):
 			response := jobOutcome(job)
 			if request.UntilStarted {
-				response.Job = fitJob(callOf(ctx).describeJob(view, nil, job, false))
+				response.Job = callOf(ctx).describeJob(view, nil, job, false)
+				return response, callOf(ctx).fitJob(response.Job)
 			}
 			return response, nil
 		}

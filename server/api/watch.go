@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/quota"
 	"github.com/quorate/quorate/server/directory"
 	"github.com/quorate/quorate/server/validate"
 )
@@ -36,8 +37,13 @@ func (s *Server) Watch(request *rpc.WatchRequest, stream rpc.EventService_WatchS
 	}
 	var lastSent time.Time
 	for {
+		// Each look takes a turn, since every change wakes all of a user's watches.
+		if err := quota.CallOf(ctx).ResumeTurn(ctx); err != nil {
+			return err
+		}
 		view, changed := s.replica.State()
 		response, failure := w.next(view)
+		quota.CallOf(ctx).EndTurn()
 		if failure != nil {
 			return failure.Err()
 		}
@@ -148,9 +154,10 @@ func (s *Server) currentState(ctx context.Context) (*fsm.State, error) {
 	return nil, status.Errorf(codes.Unavailable, "this controller is behind the leader: %v", err)
 }
 
-// sendInParts sends a response, in several if its one event has more task ranges than fit in a message.
+// sendInParts sends a response, in several if its one event has more task ranges than fit in a message. Each part is an
+// event in itself, so a caller who does not join them loses nothing.
 func sendInParts(response *rpc.WatchResponse, send func(*rpc.WatchResponse) error) error {
-	if len(response.Events) != 1 || proto.Size(response) <= messageBytes {
+	if len(response.Events) != 1 || proto.Size(response) <= limits.Message {
 		return send(response)
 	}
 	event := response.Events[0]
