@@ -48,11 +48,11 @@ func leaveAnswersUnread(h *heavyUser) {
 
 func listInALoop(h *heavyUser) {
 	h.submitWaiting(0, 10_000, func(int, *rpc.SubmitJobRequest) {})
-	h.loop(200, loopTime, func(int64) error { return harness.ErrorOf(h.sdk.ListJobs(h.b.Context(), new(rpc.ListJobsRequest))) })
+	h.loop(200, func(int64) error { return harness.ErrorOf(h.sdk.ListJobs(h.b.Context(), new(rpc.ListJobsRequest))) })
 }
 
 func nameUnknownUsers(h *heavyUser) {
-	h.loop(2, loopTime, func(n int64) error {
+	h.loop(2, func(n int64) error {
 		filter := new(rpc.JobFilter)
 		for i := range limits.Users {
 			filter.Users = append(filter.Users, fmt.Sprintf("gone-%d-%d", n, i))

@@ -47,7 +47,7 @@ func submitLongExcludeLists(h *heavyUser) {
 // askWhyInALoop changes the state before each question, so that each needs a forecast of its own.
 func askWhyInALoop(h *heavyUser) {
 	job := &rpc.JobRef{Id: h.submitWaiting(0, 100_000, ownTimeLimit)}
-	h.loop(16, loopTime, func(n int64) error {
+	h.loop(16, func(n int64) error {
 		ctx, resources := h.b.Context(), &rpc.Resources{TimeLimit: durationpb.New(time.Duration(n) * time.Minute)}
 		switch n % 4 {
 		case 0:

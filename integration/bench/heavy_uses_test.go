@@ -69,7 +69,7 @@ func ownTimeLimit(n int, request *rpc.SubmitJobRequest) {
 func updateInALoop(h *heavyUser) {
 	h.submitWaiting(0, 3000, ownTimeLimit)
 	held := h.submitWaiting(0, 1, func(_ int, request *rpc.SubmitJobRequest) { request.Hold = true })
-	h.loop(1, loopTime, func(n int64) error {
+	h.loop(1, func(n int64) error {
 		return harness.ErrorOf(h.sdk.UpdateJob(h.b.Context(), &rpc.UpdateJobRequest{
 			Job: &rpc.JobRef{Id: held}, Spec: &rpc.JobSpec{Comment: fmt.Sprint(n)}, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"comment"}},
 		}))
@@ -182,7 +182,7 @@ func cancelUnknownIDs(h *heavyUser) {
 	for n := range uint64(1000) {
 		filter.Jobs = append(filter.Jobs, &rpc.JobRef{Id: 1_000_000 + n})
 	}
-	h.loop(64, loopTime, func(n int64) error {
+	h.loop(64, func(n int64) error {
 		return harness.ErrorOf(h.sdk.CancelJobs(h.b.Context(), &rpc.CancelJobsRequest{Filter: &rpc.JobFilter{Jobs: filter.Jobs[n%2:]}}))
 	})
 	h.expectResident(150, 40*time.Second)

@@ -154,8 +154,8 @@ func (h *heavyUser) everybodyLists(args ...string) string {
 	return h.TryAs(harness.Bob, args[0], args[1:]...).Succeeded(h.b)
 }
 
-// loop repeats a call from some callers at once, for a time.
-func (h *heavyUser) loop(callers int, period time.Duration, call func(n int64) error) {
+// loop repeats a call from some callers at once, for loopTime.
+func (h *heavyUser) loop(callers int, call func(n int64) error) {
 	h.b.Helper()
 	var calls atomic.Int64
 	var loops sync.WaitGroup
@@ -163,7 +163,7 @@ func (h *heavyUser) loop(callers int, period time.Duration, call func(n int64) e
 	began := time.Now()
 	for i := range callers {
 		loops.Go(func() {
-			for errs[i] == nil && time.Since(began) < period {
+			for errs[i] == nil && time.Since(began) < loopTime {
 				errs[i] = call(calls.Add(1))
 			}
 		})

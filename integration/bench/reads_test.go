@@ -77,7 +77,7 @@ func listTasksThatShareMuch(h *heavyUser) {
 func queryInALoop(h *heavyUser) {
 	h.submitWaiting(0, 30_000, plain)
 	h.cancelAll()
-	h.loop(16, loopTime, func(int64) error {
+	h.loop(16, func(int64) error {
 		return harness.ErrorOf(h.sdk.ListHistory(h.b.Context(), &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Accounts: []string{"none"}}}))
 	})
 }

@@ -41,7 +41,7 @@ func withOwnScript(c *harness.Cluster, n int64, size int) *rpc.SubmitJobRequest 
 
 // submitLargeEntries submits and cancels up to so many scripts of 4 MiB in each call, from some callers at once.
 func (h *heavyUser) submitLargeEntries(callers int, most int64) {
-	h.loop(callers, loopTime, func(n int64) error {
+	h.loop(callers, func(n int64) error {
 		batch := new(rpc.SubmitJobsRequest)
 		for i := range 1 + n%most {
 			batch.Jobs = append(batch.Jobs, withOwnScript(h.Cluster, most*n+i, limits.Script))
