@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -20,6 +21,7 @@ type machine struct {
 	notify      func(fsm.Effects)
 	checkpoints checkpoints
 	applies     stall.Watch
+	workload    workload
 	load        func(*raft.Log) (*raft.Log, error) // returns the entry that a placeholder stands for
 	snapshotted atomic.Pointer[snapshotSize]
 
@@ -61,7 +63,9 @@ func (m *machine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.Log{e
 // applies nothing ever again, and answers nil.
 func (m *machine) ApplyBatch(entries []*raft.Log) (responses []any) {
 	_ = m.applies.Do(func() error { // which returns this nil
+		began := time.Now()
 		responses = m.apply(entries)
+		m.workload.note(time.Since(began))
 		return nil
 	})
 	return responses

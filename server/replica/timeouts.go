@@ -23,6 +23,9 @@ const (
 	// A large entry is copied several times, and no copy can be interrupted. So the largest one of late adds
 	// silencePerMiB for each whole MiB, until largeEntryTime has passed without another.
 	silencePerMiB, largeEntryTime = 50 * time.Millisecond, 10 * time.Second
+	// Bulk work fills the CPUs and makes much garbage, on every controller at once. So one that has spent busyShare of a second
+	// applying entries adds silenceWhileBusy, until busyTime has passed without another such second.
+	busyShare, silenceWhileBusy, busyTime = 150 * time.Millisecond, 500 * time.Millisecond, 10 * time.Second
 	// writesPerElection is how many writes of the log a candidate allows for. The candidate needs three writes for its
 	// term and its vote, and then the voter needs three. The other two are a margin.
 	writesPerElection = 8
@@ -37,6 +40,7 @@ type conditions struct {
 	nodes, jobs     int
 	blobMiB         int64
 	largestMiB      int64         // of the entries that were written lately
+	busy            bool
 	write           time.Duration // how long a write of the log takes here
 	failedElections uint64        // terms that have begun since a leader was last known
 }
@@ -55,6 +59,9 @@ func (c conditions) timeouts() timeouts {
 	forSize := time.Duration(c.nodes)*silencePerNode + time.Duration(c.jobs)*silencePerJob +
 		min(time.Duration(c.blobMiB)*silencePerBlobMiB, mostForBlobs)
 	silence := c.setting + forSize.Truncate(silenceStep) + time.Duration(c.largestMiB)*silencePerMiB
+	if c.busy {
+		silence += silenceWhileBusy
+	}
 	forDisk := writesPerElection * c.write
 	afterFailures := silence << min(c.failedElections, maxDoublings)
 	return timeouts{silence: silence, election: max(silence, min(max(forDisk, afterFailures), longestElection))}
@@ -86,6 +93,32 @@ func (l *largestEntry) mebibytes() int64 {
 	return l.size >> 20
 }
 
+// workload tells whether the state machine has been busy of late.
+type workload struct {
+	mu            sync.Mutex
+	second, until time.Time // when the second that is being counted began, and until when it counts as busy
+	applying      time.Duration
+}
+
+func (w *workload) note(applying time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Now()
+	if now.Sub(w.second) > time.Second {
+		w.second, w.applying = now, 0
+	}
+	w.applying += applying
+	if w.applying >= busyShare {
+		w.until = now.Add(busyTime)
+	}
+}
+
+func (w *workload) busy() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Now().Before(w.until)
+}
+
 // tune keeps raft's timeouts fit for the disk and the cluster until ctx ends.
 func (r *Replica) tune(ctx context.Context) error {
 	started := r.raft.Load()
@@ -102,6 +135,7 @@ func (r *Replica) tune(ctx context.Context) error {
 		now := conditions{setting: r.settings.ElectionTimeout, write: r.logWrites.Usual(), failedElections: term - min(term, lastLed)}
 		now.nodes, now.jobs = state.Size()
 		now.blobMiB, now.largestMiB = state.BlobBytes()>>20, r.entries.largest.mebibytes()
+		now.busy = r.machine.workload.busy()
 		if wanted := now.timeouts(); wanted != current {
 			if err := setTimeouts(started, wanted); err != nil {
 				return err

@@ -30,6 +30,7 @@ func TestTimeoutsFollowTheDiskAndTheSize(t *testing.T) {
 		"a disk that takes a minute":     {conditions{write: time.Minute}, timeouts{150 * ms, 30 * time.Second}},
 		"a GiB of scripts":               {conditions{blobMiB: 1024}, timeouts{550 * ms, 550 * ms}},
 		"a TiB of scripts":               {conditions{blobMiB: 1 << 20}, timeouts{1150 * ms, 1150 * ms}},
+		"bulk work":                      {conditions{busy: true}, timeouts{650 * ms, 650 * ms}},
 		"the largest cluster":            {conditions{nodes: 10_000, jobs: 1_000_000}, timeouts{1400 * ms, 1400 * ms}},
 	} {
 		test.setting = 150 * ms
@@ -117,6 +118,27 @@ func TestLargeEntriesLengthenTheSilenceForAWhile(t *testing.T) {
 			if got := (conditions{largestMiB: largest.mebibytes()}).timeouts().silence; got != step.want {
 				t.Errorf("after an entry of %d bytes, %v is added, want %v", step.size, got, step.want)
 			}
+		}
+	})
+}
+
+func TestOnlyBulkWorkCountsAsBusyAndOnlyForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var w workload
+		applyFor := func(each time.Duration) {
+			for range 300 {
+				time.Sleep(10 * time.Millisecond)
+				w.note(each)
+			}
+		}
+		if applyFor(time.Millisecond); w.busy() {
+			t.Error("a tenth of the time counts as busy")
+		}
+		if applyFor(3 * time.Millisecond); !w.busy() {
+			t.Error("three tenths of the time do not count as busy")
+		}
+		if time.Sleep(busyTime); w.busy() {
+			t.Error("it stays busy")
 		}
 	})
 }

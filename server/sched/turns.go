@@ -12,7 +12,7 @@ import (
 // The unit is a look at one node.
 const (
 	userBudget, turnBudget = 4 << 20, userBudget / 8
-	classCost              = 256 // besides its nodes
+	classCost              = 1024 // besides its nodes
 )
 
 // turn says which part of the queue a pass sees.
