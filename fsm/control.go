@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
@@ -17,8 +18,11 @@ const (
 
 var unknownJob = rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no such job")
 
-func (c *control) fail(ref *rpc.JobRef, failure *rpc.Failure) {
-	if len(c.Results.Failures) < limits.Failures {
+// fail lists a job as not acted on. A full list still takes the first failure of each further kind, so that a thousand
+// unknown ids hide no refusal.
+func (t *txn) fail(c *control, ref *rpc.JobRef, failure *rpc.Failure) {
+	sameKind := func(other *rpc.JobFailure) bool { return other.Failure.Problem == failure.Problem }
+	if listed := c.Results.Failures; len(listed) < limits.Failures || !t.AtVersion1() && !slices.ContainsFunc(listed, sameKind) {
 		c.Results.Failures = append(c.Results.Failures, &rpc.JobFailure{Job: ref, Failure: failure})
 	}
 }
@@ -38,7 +42,7 @@ func (t *txn) failUnknown(c *control) {
 	}
 	for _, ref := range refs {
 		if len(ref.Tasks) == 0 && !t.knows(ref) || len(ref.Tasks) > 0 && !taskset.Overlap(ref.Tasks, listed[ref.Id]) {
-			c.fail(ref, unknownJob)
+			t.fail(c, ref, unknownJob)
 		}
 	}
 	t.work += len(refs)
@@ -50,23 +54,23 @@ func (t *txn) controlMatch(c *control, match Match) {
 	switch failure := t.checkVerb(job, cmd.Verb); {
 	case failure.GetProblem() == rpc.Problem_PROBLEM_NOT_PERMITTED:
 		if match.named || len(cmd.Filter.Jobs)+len(cmd.Filter.Users) > 0 && !job.State.Finished() {
-			c.fail(match.ref(), failure)
+			t.fail(c, match.ref(), failure)
 		}
 		return
 	case failure != nil:
 		if match.named {
-			c.fail(match.ref(), failure)
+			t.fail(c, match.ref(), failure)
 		}
 		return
 	case !t.changes(job, cmd.Verb):
 		return
 	}
 	if failure := t.checkReadmission(match, c.verdicts); failure != nil {
-		c.fail(match.ref(), failure)
+		t.fail(c, match.ref(), failure)
 		return
 	}
 	if failure := t.checkSplit(job, match.Tasks); failure != nil {
-		c.fail(match.ref(), failure)
+		t.fail(c, match.ref(), failure)
 		return
 	}
 	c.Results.Changed++

@@ -11,7 +11,7 @@ func (t *txn) controlJobsV1(cmd *ControlJobs) *Result {
 	c := &control{ControlProgress: &ControlProgress{Command: cmd, Results: new(rpc.JobResults)}}
 	for _, ref := range cmd.Filter.Jobs {
 		if !t.knows(ref) {
-			c.fail(ref, unknownJob)
+			t.fail(c, ref, unknownJob)
 		}
 	}
 	for _, match := range slices.Collect(t.Select(cmd.Filter, 0)) {

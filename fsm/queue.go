@@ -83,14 +83,28 @@ func (a Group) Compare(b Group) int {
 type queueEntry struct {
 	group    GroupID
 	eligible int64
-	job      uint64
+	// The tasks of an array that have yet to start go in order of index, however they are cut into records.
+	submission uint64
+	lastTask   uint32
+	job        uint64
+}
+
+func (j *Job) entryIn(group GroupID) queueEntry {
+	entry := queueEntry{group: group, eligible: j.EligibleTime, submission: j.Id, job: j.Id}
+	if j.ArrayId != 0 && len(j.Attempts) == 0 {
+		entry.submission, entry.lastTask = j.ArrayId, j.Tasks[len(j.Tasks)-1].Last
+	}
+	return entry
 }
 
 func (a queueEntry) Compare(b queueEntry) int {
 	if a.group != b.group {
 		return cmp.Compare(a.group, b.group)
 	}
-	return cmp.Or(cmp.Compare(a.eligible, b.eligible), cmp.Compare(a.job, b.job))
+	if a.eligible != b.eligible {
+		return cmp.Compare(a.eligible, b.eligible)
+	}
+	return cmp.Or(cmp.Compare(a.submission, b.submission), cmp.Compare(a.lastTask, b.lastTask), cmp.Compare(a.job, b.job))
 }
 
 // Classes yields every class that has jobs, with its number of groups. Those of one user come together.
@@ -130,7 +144,8 @@ func (t *jobTable) Queue(group Group) iter.Seq[*Job] {
 func (t *jobTable) NextInQueue(group GroupID, job *Job) *Job {
 	pivot := queueEntry{group: group}
 	if job != nil {
-		pivot.eligible, pivot.job = job.EligibleTime, job.Id+1
+		pivot = job.entryIn(group)
+		pivot.job++
 	}
 	entry, ok := t.queue.Ceiling(pivot)
 	if !ok || entry.group != group {
@@ -210,7 +225,7 @@ func (x *queueIndex) groupOf(job *Job, partition string) Group {
 func (x *queueIndex) reindexQueue(old, job *Job) {
 	table.Reindex(&x.claims, old, job, func(j *Job) (jobAt, bool) { return jobAt{job: j.Id}, j.Claim != nil })
 	was, is := old.queued(), job.queued()
-	if was && is && old.EligibleTime == job.EligibleTime && old.Shape == job.Shape && old.Retry == job.Retry {
+	if was && is && old.entryIn(0) == job.entryIn(0) && old.Shape == job.Shape && old.Retry == job.Retry {
 		return
 	}
 	if was {
@@ -233,14 +248,14 @@ func (x *queueIndex) enqueue(job *Job, partition string) {
 		x.countGroups(group.Class, +1)
 	}
 	group.Records++
-	x.queue.Add(queueEntry{group.ID, job.EligibleTime, job.Id})
+	x.queue.Add(job.entryIn(group.ID))
 	x.storeGroup(group)
 }
 
 func (x *queueIndex) dequeue(job *Job, partition string) {
 	group := x.groupOf(job, partition)
 	group.Records--
-	x.queue.Delete(queueEntry{group.ID, job.EligibleTime, job.Id})
+	x.queue.Delete(job.entryIn(group.ID))
 	x.storeGroup(group)
 }
 

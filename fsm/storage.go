@@ -195,6 +195,6 @@ func (s *State) checkStorage(job *Job) *rpc.Failure {
 func (s *State) refuseStorage(uid uint32, name, wanted string) *rpc.Failure {
 	return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("",
 		"the jobs and requests of %s take up %s in the controllers%s; user_storage allows each user %s. "+
-			"A job counts until min_job_age after its end, and a request for an hour",
+			"Cancel some jobs, or ask an administrator to raise it. A job counts until min_job_age after its end, and a request for an hour",
 		name, units.FormatBytes(s.Storage(uid)), wanted, units.FormatBytes(s.StorageQuota()))
 }

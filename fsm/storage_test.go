@@ -123,7 +123,8 @@ func TestAStridedArrayHasBoundedRecordsAndEvents(t *testing.T) {
 	const last = 299_999
 	d := newDriver(t, "")
 	array := d.submit(alice, arrayTo(last))
-	d.control(alice, Verb_VERB_CANCEL, ofJob(array, &rpc.TaskRange{Last: last - 2, Step: 3}))
+	d.control(alice, Verb_VERB_CANCEL, ofJob(array, &rpc.TaskRange{First: 9000, Last: last - 2, Step: 3}))
+	d.control(alice, Verb_VERB_CANCEL, ofJob(array, &rpc.TaskRange{Last: 8997, Step: 3})) // which cuts the first record again
 	for range 10 {
 		d.control(alice, Verb_VERB_HOLD, ofJob(array))
 		d.control(alice, Verb_VERB_RELEASE, ofJob(array))
@@ -176,6 +177,11 @@ func TestAnswersThatListJobsAreBounded(t *testing.T) {
 	}
 	if result := d.control(alice, Verb_VERB_CANCEL, unknown); len(result.Jobs.Failures) != limits.Failures || d.Storage(alice.Uid) != 0 {
 		t.Fatalf("cancelling only unknown jobs gave %d failures, and kept %d bytes", len(result.Jobs.Failures), d.Storage(alice.Uid))
+	}
+
+	foreign := &rpc.JobFilter{Jobs: append(slices.Clone(unknown.Jobs), &rpc.JobRef{Id: d.submit(bob, nil)})}
+	if failures := d.control(&Actor{Uid: 3}, Verb_VERB_CANCEL, foreign).Jobs.Failures; failures[len(failures)-1].Failure.Problem != rpc.Problem_PROBLEM_NOT_PERMITTED {
+		t.Error("a thousand unknown ids hide a refusal")
 	}
 
 	unknown.Jobs[0].Id = d.submit(alice, nil)

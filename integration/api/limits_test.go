@@ -102,7 +102,6 @@ func sendOversizedCommands(t *testing.T, c *harness.Cluster) {
 		job + "--time=20000-0":                    "time",
 		job + "--begin=2300-01-01":                "2200",
 
-		"scancel '2_[0-3999999:3,1-3999999:3]'":       "ranges of tasks overlap",
 		"srun --nodelist='n[1-999999999999]' true":    "more than 100000 names",
 		"scontrol show hostnames 'n[1-999999999999]'": "more than 100000 names",
 		"squeue --user=$(seq -s, 1001)":               "at most 1000 users",

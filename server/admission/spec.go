@@ -23,7 +23,7 @@ func nameOf(spec *rpc.JobSpec) string { return cmp.Or(spec.Name, "job") }
 // checkSize bounds the bytes that a user may put in a specification.
 func checkSize(spec *rpc.JobSpec) *rpc.Failure {
 	if proto.Size(spec)-proto.Size(&rpc.JobSpec{RuleOutcome: spec.RuleOutcome, AdmittedSize: spec.AdmittedSize}) > limits.Spec {
-		return validate.TooLarge("spec", "the job's options and arguments", limits.Spec)
+		return validate.TooLarge("spec", "the text of the job's options and arguments", limits.Spec)
 	}
 	return nil
 }

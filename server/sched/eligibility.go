@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
@@ -48,7 +49,7 @@ func explainIneligible(job *fsm.Job, now int64) (sentences []string) {
 		if job.Hold == rpc.JobReason_JOB_REASON_JOB_HELD_USER {
 			who = "its owner"
 		}
-		sentences = append(sentences, sentence("%s", held), sentence("It waits until %s runs: scontrol release %s", who, job.Label()))
+		sentences = append(sentences, sentence("%s", held), sentence("It waits until %s runs: scontrol release %s", who, releaseTarget(job)))
 	}
 	if job.MayHaveRun() && job.Hold != rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN { // or else the hold says so
 		sentences = append(sentences, sentence("Check first: the cluster was restored or recovered, and the job may have run since that state was saved"))
@@ -108,4 +109,12 @@ func describeCondition(c *rpc.Dependency) string {
 	default:
 		return job + " to end"
 	}
+}
+
+// releaseTarget names a held job to scontrol: by its label, or by its array if that would be too long to show.
+func releaseTarget(job *fsm.Job) string {
+	if len(job.Tasks) > 8 {
+		return strconv.FormatUint(job.ArrayId, 10)
+	}
+	return job.Label()
 }
