@@ -28,8 +28,11 @@ const (
 // system once the controller is at rest, and that of jobs that have left in any case. It leaves both to an operator who has set GOGC.
 func paceMemory(ctx context.Context) error {
 	samples := []metrics.Sample{
-		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/scan/heap:bytes"},
-		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/free:bytes"},
+		{Name: "/gc/heap/live:bytes"},
+		{Name: "/gc/heap/allocs:bytes"},
+		{Name: "/gc/scan/heap:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"},
 	}
 	var allocated, freedAt uint64
 	freed := time.Now()

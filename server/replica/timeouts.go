@@ -39,7 +39,7 @@ type conditions struct {
 	setting         time.Duration // election_timeout
 	nodes, jobs     int
 	blobMiB         int64
-	largestMiB      int64         // of the entries that were written lately
+	largestMiB      int64 // of the entries that were written lately
 	busy            bool
 	write           time.Duration // how long a write of the log takes here
 	failedElections uint64        // terms that have begun since a leader was last known
