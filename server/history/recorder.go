@@ -18,6 +18,8 @@ const (
 	// pace is the time between rounds. Nobody waits for the history, since readers see the state too, so
 	// many jobs can share one sync and one command.
 	pace = 500 * time.Millisecond
+	// A user waits for the state's backlog, so up to mostPutOff rounds in a row leave the processor to that.
+	mostPutOff = 20
 	// retryPause follows a round that failed.
 	retryPause = 3 * time.Second
 )
@@ -43,13 +45,19 @@ func NewRecorder(store *Store, group Group, log *slog.Logger) *Recorder {
 // Follow copies finished jobs from the state until ctx ends. It outlasts any fault of the disk, which
 // only keeps jobs in the state for longer.
 func (r *Recorder) Follow(ctx context.Context, state func() (*fsm.State, <-chan struct{})) error {
-	for ctx.Err() == nil {
+	for putOff := 0; ctx.Err() == nil; {
 		view, _ := state()
+		if view.HasBacklog() && putOff < mostPutOff && r.store.Holds(view.History()) {
+			putOff++
+			pause(ctx, pace)
+			continue
+		}
 		switch more, err := r.advance(ctx, view); {
 		case err != nil && ctx.Err() == nil:
 			r.log.Error("cannot keep the history", "error", err)
 			pause(ctx, retryPause)
 		case !more:
+			putOff = 0
 			pause(ctx, pace)
 		}
 	}
