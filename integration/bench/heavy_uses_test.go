@@ -166,7 +166,10 @@ func cancelAndListMany(h *heavyUser) {
 		began := time.Now()
 		h.run("scancel", "-u", "qalice")
 		cancel[i] = time.Since(began)
-		harness.Await(h.b, "the history", func() bool { return h.historyIndexOf(h.AwaitLeader()) >= uint64(count+i*10_000) })
+		// The followers share this machine's cores, so their writing would be taken for the listing's cost.
+		for _, name := range harness.ThreeControllers {
+			harness.Await(h.b, "the history", func() bool { return h.historyIndexOf(name) >= uint64(count+i*10_000) })
+		}
 		sacct[i] = h.timeOf("sacct", "--name", name)
 		if listed := strings.Count(h.run("sacct", "-n", "-P", "-o", "State", "--name", name), "CANCELLED"); listed != count {
 			h.b.Errorf("%d of %d jobs are cancelled", listed, count)
