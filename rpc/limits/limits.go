@@ -91,8 +91,10 @@ const (
 	Message = 16 << 20
 	// Entries is the number of messages and entries of lists within one request.
 	Entries = 1_000_000
-	// UserConnections and UserCalls are the defaults of the settings user_connections and user_calls.
-	UserConnections, UserCalls = 8192, 32768
+	// UserConnections is the default of the setting user_connections.
+	UserConnections = 8192
+	// UserCalls is the default of the setting user_calls.
+	UserCalls = 32768
 	// UserStreams is the number of streams of the public API, such as watches, that one user may have at one controller.
 	UserStreams = 256
 	// UserBytes is how many bytes of one user's requests a daemon holds before it reads no more, and likewise of answers.
