@@ -55,6 +55,7 @@ func TestANodeReachesNeitherOtherNodesJobsNorTheControllersCalls(t *testing.T) {
 
 	run, err := peer.NewStepServiceClient(harness.DialTLS(t, node1.Address, c.Keys("node2").NodeTLS("node1"))).Run(owner)
 	if err == nil {
+		_ = run.Send(new(peer.RunRequest)) // An agent passes a call on with its first request. Recv has any error.
 		_, err = run.Recv()
 	}
 	if status.Code(err) != codes.PermissionDenied {
