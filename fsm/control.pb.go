@@ -680,7 +680,7 @@ var File_quorate_fsm_v1_control_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/control.proto\x12\x0equorate.fsm.v1\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"U\n" +
+	"\x1cquorate/fsm/v1/control.proto\x12\x0equorate.fsm.v1\x1a\x18quorate/v1/failure.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"U\n" +
 	"\x05Actor\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +
 	"\x04name\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1a\n" +
