@@ -6,11 +6,14 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/quorate/quorate/fsm"
 )
 
 // Go lets a heap double between collections. That is too often for a small state and too much for a large one,
 // whose records end up spread thinly over pages that can never be given back. So a controller lets its heap grow by a
-// third, within these bounds.
+// third, within these bounds. A user waits for the state's backlog, which makes garbage quickly, so during that the
+// heap may treble.
 const (
 	leastHeadroom, mostHeadroom = 32 << 20, 256 << 20
 	leastGCPercent              = 20
@@ -22,11 +25,13 @@ const (
 	// collected every sweepInterval, at rest or not. The cost lies in following pointers, so each scannedPerSecond bytes
 	// that hold some add a second.
 	largeHeap, sweepInterval, scannedPerSecond = 96 << 20, 5 * time.Second, 4 << 20
+	// looksPerSecond is how often the controller looks for a backlog.
+	looksPerSecond = 10
 )
 
 // paceMemory keeps the collector's headroom within bounds, and returns the garbage of a burst or a snapshot to the
 // system once the controller is at rest, and that of jobs that have left in any case. It leaves both to an operator who has set GOGC.
-func paceMemory(ctx context.Context) error {
+func paceMemory(ctx context.Context, state func() (*fsm.State, <-chan struct{})) error {
 	samples := []metrics.Sample{
 		{Name: "/gc/heap/live:bytes"},
 		{Name: "/gc/heap/allocs:bytes"},
@@ -39,22 +44,36 @@ func paceMemory(ctx context.Context) error {
 	for resting := 0; os.Getenv("GOGC") == "" && ctx.Err() == nil; {
 		metrics.Read(samples)
 		live, total := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
-		debug.SetGCPercent(max(int(100*min(max(live/3, leastHeadroom), mostHeadroom)/live), leastGCPercent))
+		view, _ := state()
+		backlog := view.HasBacklog()
+		debug.SetGCPercent(gcPercent(live, backlog))
 		resting++
 		if total-allocated >= restingBytes {
 			resting = 0
 		}
 		allocated = total
 		scanned, held := samples[2].Value.Uint64(), samples[3].Value.Uint64()+samples[4].Value.Uint64()
-		overdue := held > largeHeap && time.Since(freed) > sweepInterval+time.Duration(scanned/scannedPerSecond)*time.Second
+		overdue := !backlog && held > largeHeap && time.Since(freed) > sweepInterval+time.Duration(scanned/scannedPerSecond)*time.Second
 		if overdue || resting >= restingRounds && total-freedAt > max(live/8, leastGarbage) {
 			debug.FreeOSMemory()
 			freedAt, freed = total, time.Now()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
+		// A backlog may be over within a second, so its beginning ends the round.
+		for range looksPerSecond {
+			time.Sleep(time.Second / looksPerSecond)
+			if view, _ = state(); ctx.Err() != nil || view.HasBacklog() && !backlog {
+				break
+			}
 		}
 	}
 	return nil
+}
+
+// gcPercent returns by how much a live heap may grow before the next collection.
+func gcPercent(live uint64, backlog bool) int {
+	headroom := live / 3
+	if backlog {
+		headroom = 2 * live
+	}
+	return max(int(100*min(max(headroom, leastHeadroom), mostHeadroom)/live), leastGCPercent)
 }
