@@ -40,17 +40,20 @@ type narrowing struct {
 	// seek goes through an index, and returns up to idSpan ids. Unless that is the index of the ids, it looks at all the
 	// entries that match however few it returns.
 	seek string
-	// walk tests each row among the next idSpan ids. It is empty if seek does no more than that.
+	// walk tests each row among the next idSpan ids, until it has found walkIDs. It is empty if seek does no more than that.
 	walk string
 }
 
 // idSpan is how many ids one statement deals with.
 const idSpan = 10_000
 
+// walkIDs is how many ids one walk returns. A page that is full drops those that it has not used.
+const walkIDs = 1000
+
 // narrowBy returns a narrowing, given a condition that uses an index and the same as a test of a row. A plus sign keeps
 // SQLite from using a column's index.
 func narrowBy(indexed, test string) narrowing {
-	const form = "SELECT id FROM jobs WHERE %s AND +finish >= :after AND submit <= :before ORDER BY id LIMIT :span"
+	const form = "SELECT id FROM jobs WHERE %s AND +finish >= :after AND submit <= :before ORDER BY id LIMIT :most"
 	n := narrowing{seek: fmt.Sprintf(form, indexed)}
 	if test != "" {
 		n.walk = fmt.Sprintf(form, "id >= :from AND id < :from + :span AND ("+test+")")

@@ -109,14 +109,14 @@ func (s *Search) nextIDs(ctx context.Context, dense bool) (ids []uint64, stillDe
 	if err != nil || s.FromID > uint64(fsm.Never)-idSpan {
 		return nil, false, false, err
 	}
-	walks, statement := dense && n.walk != "", n.walk
+	walks, statement, most := dense && n.walk != "", n.walk, walkIDs
 	if !walks {
-		statement = n.seek
+		statement, most = n.seek, idSpan
 		s.Seeks++
 	}
 	rows, err := s.store.statements[statement].QueryContext(ctx,
 		sql.Named("list", string(list)), sql.Named("uids", string(uids)), sql.Named("from", int64(s.FromID)), sql.Named("span", idSpan),
-		sql.Named("after", s.EndedAfter), sql.Named("before", cmp.Or(s.SubmittedBefore, fsm.Never)))
+		sql.Named("after", s.EndedAfter), sql.Named("before", cmp.Or(s.SubmittedBefore, fsm.Never)), sql.Named("most", most))
 	if err != nil {
 		return nil, false, false, err
 	}
@@ -128,12 +128,12 @@ func (s *Search) nextIDs(ctx context.Context, dense bool) (ids []uint64, stillDe
 		}
 		ids = append(ids, uint64(id))
 	}
-	if walks {
+	if walks && len(ids) < most {
 		s.FromID += idSpan
 	} else if len(ids) > 0 {
 		s.FromID = ids[len(ids)-1] + 1
 	}
-	return ids, len(ids) >= denseIDs, walks || len(ids) == idSpan, rows.Err()
+	return ids, len(ids) >= denseIDs, walks || len(ids) == most, rows.Err()
 }
 
 // read returns the archive of each of the first ids, for at least one and for about batchBytes at most. It is nil for a job
