@@ -3,6 +3,8 @@ package fsm
 import (
 	"bytes"
 	"fmt"
+	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 	"strings"
@@ -82,9 +84,26 @@ func TestStepsCountAndAreNotRecordedPastTheQuota(t *testing.T) {
 	}
 }
 
+// runAlone runs a subtest in a process of its own. The pools of shared values let go of what earlier tests used at
+// a moment that the runtime picks, which in a shared process would spoil a measurement of the heap.
+func runAlone(t *testing.T, name string, test func(*testing.T)) {
+	const variable = "QUORATE_TEST_ALONE"
+	t.Run(name, func(t *testing.T) {
+		if os.Getenv(variable) != "" {
+			test(t)
+			return
+		}
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run", "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
+		child.Env = append(os.Environ(), variable+"=1")
+		if output, err := child.CombinedOutput(); err != nil || !bytes.Contains(output, []byte("--- PASS: "+t.Name()+" ")) {
+			t.Errorf("%v\n%s", err, output)
+		}
+	})
+}
+
 func heapInUse() int64 {
 	runtime.GC()
-	runtime.GC() // for the pools of shared values
+	runtime.GC() // A sync.Pool keeps its contents through one collection.
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
@@ -104,18 +123,20 @@ func TestStorageIsNearToMemory(t *testing.T) {
 		"long shapes":  func(n int, s *Submit) { s.Spec.Resources.ExcludedNodes = fmt.Sprintf("%05000d", n) },
 		"dependencies": func(n int, s *Submit) { dependingOn(afterAny, slices.Concat(targets, []uint64{uint64(n + 1)})...)(s) },
 	} {
-		d := newDriver(t, "")
-		for range targets {
-			d.submit(bob, nil)
-		}
-		before := heapInUse()
-		for n := range 1000 {
-			d.submit(alice, func(s *Submit) { change(n, s) })
-		}
-		d.eventTable = eventTable{} // which has a bound of its own
-		if memory, counted := heapInUse()-before, d.Storage(alice.Uid); memory > 2*counted || counted > 2*memory {
-			t.Errorf("%s: %d bytes are counted, and %d in use", name, counted, memory)
-		}
+		runAlone(t, name, func(t *testing.T) {
+			d := newDriver(t, "")
+			for range targets {
+				d.submit(bob, nil)
+			}
+			before := heapInUse()
+			for n := range 1000 {
+				d.submit(alice, func(s *Submit) { change(n, s) })
+			}
+			d.eventTable = eventTable{} // which has a bound of its own
+			if memory, counted := heapInUse()-before, d.Storage(alice.Uid); memory > 2*counted || counted > 2*memory {
+				t.Errorf("%d bytes are counted, and %d in use", counted, memory)
+			}
+		})
 	}
 }
 
