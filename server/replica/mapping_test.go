@@ -29,13 +29,14 @@ func TestTheLogDoesNotStayInResidentMemory(t *testing.T) {
 		log := newTestLog(t)
 		count := 3 * mostMapped / max(size, leastMapped)
 		log.add(1, count, size)
-		for index := range uint64(count) {
-			must(t, log.disk.GetLog(index+1, new(raft.Log)))
-			if (index+2)%uint64(count/3) != 0 {
-				continue
-			}
-			if resident := residentKB(t, log.disk.file.path) << 10; resident > mostMapped+4*size {
-				t.Fatalf("%d bytes of the log are resident after reading %d entries of %d", resident, index+1, size)
+		log.disk.dropMappedPages()
+		// The kernel decides how many pages a read maps, so the test checks how often they are all dropped.
+		for read := 1; read <= count; read++ {
+			must(t, log.disk.GetLog(uint64(read), new(raft.Log)))
+			if period := count / 3; read%period == period-1 || read%period == 0 {
+				if resident := residentKB(t, log.disk.file.path); (resident <= 256) != (read%period == 0) {
+					t.Fatalf("%d kB of the log are resident after reading %d entries of %d bytes", resident, read, size)
+				}
 			}
 		}
 		must(t, log.disk.file.GetLog(1, new(raft.Log)))
