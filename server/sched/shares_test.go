@@ -2,6 +2,7 @@ package sched
 
 import (
 	"math"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -12,9 +13,17 @@ import (
 	"github.com/quorate/quorate/rpc/testseed"
 )
 
-// Three users keep two partitions of the same nodes saturated for two weeks, with jobs of mixed sizes.
-// Their shares in the two trees run opposite ways.
+// Over two weeks, chance alone takes the smallest share past the bound in one workload of a few hundred. So those
+// weeks have the fixed workload of docs/fairshare.md, and a new workload gets longer.
 func TestMachineTimeFollowsSharesInEachTree(t *testing.T) {
+	const week = 7 * 24 * time.Hour
+	t.Run("two weeks", func(t *testing.T) { checkMachineTime(t, rand.New(rand.NewPCG(1, 1)), 2*week) })
+	t.Run("eight weeks", func(t *testing.T) { checkMachineTime(t, testseed.Rand(t), 8*week) })
+}
+
+// checkMachineTime has three users keep two partitions of the same nodes saturated, with jobs of mixed sizes.
+// Their shares in the two trees run opposite ways.
+func checkMachineTime(t *testing.T, random *rand.Rand, period time.Duration) {
 	c := newCluster(t)
 	c.configure(`
 partitions: [{name: a, fairshare: up}, {name: b, fairshare: down}]
@@ -36,8 +45,8 @@ fairshare:
 		{partition: "b", user: "bo", shares: 2},
 		{partition: "b", user: "cy", shares: 1},
 	}
-	random, owners, total := testseed.Rand(t), map[uint64]*member{}, map[string]float64{}
-	for c.now < epoch+int64(14*24*time.Hour) {
+	owners, total := map[uint64]*member{}, map[string]float64{}
+	for c.now < epoch+int64(period) {
 		for _, m := range members {
 			for ; m.waiting < 8; m.waiting++ {
 				limit := time.Duration(30+random.IntN(150)) * time.Minute
