@@ -216,12 +216,15 @@ func (s *shape) maySpan() bool {
 }
 
 // suffice reports whether the job could run on some of these offers, which it may reorder.
-func (s *shape) suffice(offers []offer, switches int) bool {
+func (s *shape) suffice(offers []offer, switches int) bool { return s.pickAny(offers, switches) != nil }
+
+// pickAny returns some offers on which the job could run, or nil. They need not be ranked, and it may reorder them.
+func (s *shape) pickAny(offers []offer, switches int) []offer {
 	if !s.metBy(sumOffers(offers)) {
-		return false
+		return nil
 	}
 	if s.required > 0 {
 		sortOffers(offers)
 	}
-	return s.pickConnected(offers, search{need: s.need, choose: need.choose, switches: switches}) != nil
+	return s.pickConnected(offers, search{need: s.need, choose: need.choose, switches: switches})
 }

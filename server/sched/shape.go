@@ -218,16 +218,25 @@ func (s *shape) settleOffers() []offer {
 	}
 	candidates = slices.DeleteFunc(candidates, func(node int32) bool { return s.rulesOut(node) != noObstacle })
 	offers := s.emptyOffers(candidates)
-	var best offer
-	for _, o := range offers {
-		best.tasks, best.gpus = max(best.tasks, o.tasks), max(best.gpus, o.gpus)
+	mostTasks, mostGPUs := int64(1), int64(1)
+	noteLargest := func() {
+		for _, o := range offers {
+			mostTasks, mostGPUs = max(mostTasks, int64(o.tasks)), max(mostGPUs, int64(o.gpus))
+		}
 	}
-	before := s.request
-	s.requireOfEachNode(s.tasks-(s.maxNodes-1)*max(int64(best.tasks), 1), s.gpus-(s.maxNodes-1)*max(int64(best.gpus), 1))
-	if s.request == before {
-		return offers
+	require := func(tasks, gpus int64) {
+		before := s.request
+		s.requireOfEachNode(tasks, gpus)
+		if s.request != before {
+			offers = s.emptyOffers(candidates)
+		}
 	}
-	return s.emptyOffers(candidates)
+	// The GPUs come first, since more of them can bring more sockets, and so room for more tasks.
+	noteLargest()
+	require(0, s.gpus-(s.maxNodes-1)*mostGPUs)
+	noteLargest()
+	require(s.tasks-(s.maxNodes-1)*mostTasks, 0)
+	return offers
 }
 
 // lastingSwitchLimit returns the most leaf switches that the job accepts however long it has waited,

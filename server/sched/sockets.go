@@ -63,11 +63,12 @@ func (n *node) freeOnSockets(free resource.Vector, atOnce int64) (cpus int64) {
 // split is one job's choice of cores and GPUs on one node, as it is being made.
 type split struct {
 	*shape
-	node    *node
-	packing cores.Packing
-	free    []int64 // the cores left on each socket
-	taken   []int64
-	gpus    resource.GPUSet
+	node      *node
+	nodeTasks int64
+	packing   cores.Packing
+	free      []int64 // the cores left on each socket
+	taken     []int64
+	gpus      resource.GPUSet
 }
 
 // newSplit places so many tasks and GPUs on a node, and reports whether that meets the job's terms. The preferred GPUs
@@ -75,7 +76,7 @@ type split struct {
 func (s *shape) newSplit(index int32, free resource.Vector, tasks, gpus int64, preferred resource.GPUSet) (split, bool) {
 	n := &s.site.nodes[index]
 	numbers := make([]int64, 2*len(n.socketCPUs))
-	sp := split{shape: s, node: n, packing: s.packingOn(n), free: numbers[:len(n.socketCPUs)], taken: numbers[len(n.socketCPUs):]}
+	sp := split{shape: s, node: n, nodeTasks: s.tasksFor(tasks, gpus), packing: s.packingOn(n), free: numbers[:len(n.socketCPUs)], taken: numbers[len(n.socketCPUs):]}
 	for socket := range sp.free {
 		sp.free[socket] = n.freeOnSocket(socket, free) / sp.packing.Held
 	}
@@ -95,7 +96,7 @@ func (s *shape) newSplit(index int32, free resource.Vector, tasks, gpus int64, p
 	if len(order) == 0 && s.spreadOverSockets {
 		order = slices.Sorted(slices.Values(others))
 	}
-	if s.tasksPerSocket > 0 && !sp.dealTasks(s.tasksFor(tasks, gpus), order, others) {
+	if s.tasksPerSocket > 0 && !sp.dealTasks(sp.nodeTasks, order, others) {
 		return sp, false
 	}
 	if s.gpusPerSocket > 0 {
@@ -171,7 +172,7 @@ func (sp *split) chooseGPUs(free, preferred resource.GPUSet, count, cores int64)
 	}
 	for _, among := range []resource.GPUSet{free & preferred, free} {
 		for socket, room := range sp.free {
-			if near := sp.gpusNear(socket, among); near.Len() >= count && room >= cores && sp.oneSocketWillDo(cores) {
+			if near := sp.gpusNear(socket, among); near.Len() >= count && room >= cores && sp.oneSocketWillDo() {
 				sp.takeGPUs(near, preferred, count)
 				return []int{socket}, true
 			}
@@ -180,7 +181,7 @@ func (sp *split) chooseGPUs(free, preferred resource.GPUSet, count, cores int64)
 	// Each GPU comes from the socket with the most cores to spare, and from a new socket while those so far are too small.
 	spare := slices.Clone(sp.free)
 	for range count {
-		best, short := -1, sp.sum(order) < cores || !sp.oneSocketWillDo(cores)
+		best, short := -1, sp.sum(order) < cores || !sp.oneSocketWillDo()
 		isNew := func(socket int) bool { return short && sp.free[socket] > 0 && !slices.Contains(order, socket) }
 		for socket := range sp.free {
 			if sp.gpusNear(socket, free&^sp.gpus) != 0 &&
@@ -198,9 +199,9 @@ func (sp *split) chooseGPUs(free, preferred resource.GPUSet, count, cores int64)
 	return order, true
 }
 
-// oneSocketWillDo reports whether the limit on a socket's tasks lets one socket have all these cores.
-func (sp *split) oneSocketWillDo(cores int64) bool {
-	return sp.tasksPerSocket == 0 || cores <= sp.packing.CoresFor(sp.tasksPerSocket)
+// oneSocketWillDo reports whether the limit on a socket's tasks lets one socket have them all.
+func (sp *split) oneSocketWillDo() bool {
+	return sp.tasksPerSocket == 0 || sp.nodeTasks <= sp.tasksPerSocket
 }
 
 // chooseGPUsPerSocket takes the same number of GPUs on each of the roomiest sockets that have them.
@@ -305,9 +306,9 @@ func (s *shape) withinSockets(o *offer, free resource.Vector) bool {
 		return ok && cpus <= free.CPUs && (s.exclusive || s.memoryFor(n, cpus, gpus) <= min(free.MemoryMB, s.maxMemory))
 	}
 	// More GPUs bring more sockets, so tasks that fit with the fewest GPUs fit with any number. A node that could run the
-	// whole job is sized for that.
-	gpus := int64(0)
-	if s.minNodes == 1 && s.gpus <= int64(o.gpus) && s.tasks <= int64(o.tasks) && fits(max(s.tasks, s.leastTasks), s.gpus) {
+	// whole job is sized for that, so it may be unable to take only a part; see pass.place.
+	gpus, alone := int64(0), s.minNodes == 1 && (s.required == 0 || sortedHas(s.named, o.node))
+	if alone && s.gpus <= int64(o.gpus) && s.tasks <= int64(o.tasks) && fits(max(s.tasks, s.leastTasks), s.gpus) {
 		gpus = s.gpus
 	}
 	o.tasks = int32(sort.Search(int(o.tasks), func(fewer int) bool { return !fits(int64(fewer)+1, gpus) }))

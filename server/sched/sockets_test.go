@@ -16,6 +16,9 @@ func TestAJobThatIsAdmittedStartsOnEmptyNodesOfAnyShape(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		sometimes := func(most uint32) uint32 { return random.Uint32N(3) / 2 * (1 + random.Uint32N(most)) }
 		c := newCluster(t)
+		if random.IntN(4) == 0 {
+			c.configure(`nodes: [{names: n0, weight: 2}]`)
+		}
 		for node := range 1 + random.IntN(3) {
 			threads, first, second := 1+random.Uint32N(2), 2+random.Uint32N(3), 2+random.Uint32N(3)
 			hardware := &rpc.Hardware{Cpus: (first + second) * threads, MemoryMb: 16000, Sockets: 2, ThreadsPerCore: threads, SocketCores: []uint32{first, second}}
@@ -27,6 +30,9 @@ func TestAJobThatIsAdmittedStartsOnEmptyNodesOfAnyShape(t *testing.T) {
 		r := &rpc.Resources{
 			MinNodes: sometimes(2), Tasks: sometimes(4) + sometimes(8), CpusPerTask: sometimes(4), ThreadsPerCore: sometimes(1), TasksPerCore: sometimes(1),
 			TasksPerSocket: sometimes(3), CpusNearGpus: random.IntN(2) == 0, SpreadOverNodes: random.IntN(8) == 0,
+		}
+		if random.IntN(4) == 0 {
+			r.RequiredNodes = "n0"
 		}
 		switch random.IntN(6) {
 		case 0:
