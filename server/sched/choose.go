@@ -195,7 +195,16 @@ func (s *shape) pick(offers []offer, how search) []offer {
 			return chosen
 		}
 	}
-	return s.pickConnected(offers, how)
+	if chosen := s.pickConnected(offers, how); chosen != nil || s.tasks == 0 || s.gpus == 0 || !s.metBy(sumOffers(offers)) {
+		return chosen
+	}
+	// Whether trade finds room for both tasks and GPUs depends on the order of the offers. Admission saw them by node.
+	byNode := slices.Clone(offers)
+	for i := range byNode {
+		byNode[i].key &= keyOptional
+	}
+	sortOffers(byNode)
+	return s.pickAny(byNode, how.switches)
 }
 
 // pickConnected keeps to one fabric, unless that fails and the job may span them.

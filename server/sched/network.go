@@ -190,38 +190,58 @@ func (b *branch) mostNodes(leaves int) (nodes int64) {
 	return nodes
 }
 
-// onFewestLeaves takes the leaves of required nodes, then the largest, and last the smallest that
-// completes the job.
-func (b *branch) onFewestLeaves(how search) (chosen []offer, used int) {
-	size := func(leaf *branch) float64 {
-		part := float64(leaf.nodes) / float64(how.minNodes)
-		if how.tasks > 0 {
-			part = min(part, float64(leaf.tasks)/float64(how.tasks))
-		}
-		if how.gpus > 0 {
-			part = min(part, float64(leaf.gpus)/float64(how.gpus))
-		}
-		return part
+// partUnder returns how much of the job a leaf could hold, which may be more than all of it.
+func (n need) partUnder(leaf *branch) float64 {
+	part := float64(leaf.nodes) / float64(n.minNodes)
+	if n.tasks > 0 {
+		part = min(part, float64(leaf.tasks)/float64(n.tasks))
 	}
+	if n.gpus > 0 {
+		part = min(part, float64(leaf.gpus)/float64(n.gpus))
+	}
+	return part
+}
+
+// mostLeavesSkipped bounds the search for a job with a limit on its leaves.
+const mostLeavesSkipped = 4
+
+// onFewestLeaves takes the leaves of required nodes, then the largest, and last the smallest that completes the job.
+// A large leaf may have its room in too many small parts, so if that fails it tries again without the largest.
+func (b *branch) onFewestLeaves(how search) (chosen []offer, used int) {
 	leaves := slices.Clone(b.leaves)
 	slices.SortStableFunc(leaves, func(x, y *branch) int {
-		return cmp.Or(cmp.Compare(y.required, x.required), cmp.Compare(size(y), size(x)), cmp.Compare(y.tasks, x.tasks))
+		return cmp.Or(cmp.Compare(y.required, x.required), cmp.Compare(how.partUnder(y), how.partUnder(x)), cmp.Compare(y.tasks, x.tasks))
 	})
+	for range 1 + mostLeavesSkipped {
+		chosen, used, othersMayDo := onFirstLeaves(leaves, how)
+		largest := slices.IndexFunc(leaves, func(leaf *branch) bool { return leaf.required == 0 })
+		if !othersMayDo || largest < 0 || largest+1 >= how.switches {
+			return chosen, used
+		}
+		leaves = slices.Delete(leaves, largest, largest+1)
+	}
+	return nil, 0
+}
+
+// onFirstLeaves takes leaves in order until some other completes the job. If it fails only because the job would need
+// too many of their nodes, it reports whether other leaves have larger nodes.
+func onFirstLeaves(leaves []*branch, how search) (chosen []offer, used int, othersMayDo bool) {
 	var sum tally
 	for i, next := range leaves[:min(len(leaves), cmp.Or(how.switches, unbounded))] {
 		completing := slices.DeleteFunc(slices.Clone(leaves[i:]), func(last *branch) bool { return !how.metBy(sum.plus(last.tally)) })
-		slices.SortStableFunc(completing, func(x, y *branch) int { return cmp.Compare(size(x), size(y)) })
+		slices.SortStableFunc(completing, func(x, y *branch) int { return cmp.Compare(how.partUnder(x), how.partUnder(y)) })
 		for _, last := range completing {
 			if chosen := how.choose(how.need, offersOf(append(leaves[:i:i], last))); chosen != nil {
-				return chosen, i + 1
+				return chosen, i + 1, false
 			}
-			if how.choose(how.need, offersOf(leaves)) == nil {
-				return nil, 0 // it takes too many nodes, whichever leaves they are under
+			if !othersMayDo && how.choose(how.need, offersOf(leaves)) == nil {
+				return nil, 0, false // it takes too many nodes, whichever leaves they are under
 			}
+			othersMayDo = true
 		}
 		sum = sum.plus(next.tally)
 	}
-	return nil, 0
+	return nil, 0, othersMayDo
 }
 
 // Switches returns the names of the switches above a node, from the top of its fabric down to its leaf.

@@ -168,10 +168,6 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 		rank, longer = p.rankToReserve(d, end), end
 	}
 	chosen := slices.Clone(d.pick(p.gather(d, nodes, start, end, rank), how))
-	if chosen == nil && d.tasks > 0 && d.gpus > 0 {
-		// Whether need.trade finds room for both depends on the order of the offers, and the job was admitted on unranked ones.
-		chosen = slices.Clone(d.pickAny(p.gather(d, nodes, start, end, nil), d.switches))
-	}
 	if chosen == nil {
 		return nil
 	}
@@ -188,11 +184,12 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 		}
 		p.time.countSockets(o.node)
 		h, ok := d.holding(o, p.time.window(o.node, start, end, d.reservation), ^wanted)
-		if !ok && len(chosen) > 1 {
-			// The node's offer counted on the sockets of all the job's GPUs, so it runs the whole job.
-			return p.place(d, []int32{o.node}, start, end)
-		}
 		if !ok {
+			// The offer may have counted on the sockets of more GPUs than the other nodes have left to it.
+			fewer := slices.Compact(slices.Sorted(slices.Values(append([]int32{o.node}, d.named...))))
+			if len(fewer) < len(chosen) {
+				return p.place(d, fewer, start, end)
+			}
 			return nil
 		}
 		if start > p.now && !d.boundToSockets() {

@@ -305,11 +305,13 @@ func (s *shape) withinSockets(o *offer, free resource.Vector) bool {
 		cpus := sp.cores() * sp.packing.Held
 		return ok && cpus <= free.CPUs && (s.exclusive || s.memoryFor(n, cpus, gpus) <= min(free.MemoryMB, s.maxMemory))
 	}
-	// More GPUs bring more sockets, so tasks that fit with the fewest GPUs fit with any number. A node that could run the
-	// whole job is sized for that, so it may be unable to take only a part; see pass.place.
-	gpus, alone := int64(0), s.minNodes == 1 && (s.required == 0 || sortedHas(s.named, o.node))
-	if alone && s.gpus <= int64(o.gpus) && s.tasks <= int64(o.tasks) && fits(max(s.tasks, s.leastTasks), s.gpus) {
-		gpus = s.gpus
+	// More GPUs bring more sockets, so tasks that fit with the fewest GPUs fit with any number. A node that could take all
+	// the rest of the job is sized for that, and may then be unable to take a smaller part; see pass.place.
+	gpus := int64(0)
+	if s.minNodes == 1 {
+		if tasks, rest := s.restFor(o.node); rest <= int64(o.gpus) && tasks <= int64(o.tasks) && fits(tasks, rest) {
+			gpus = rest
+		}
 	}
 	o.tasks = int32(sort.Search(int(o.tasks), func(fewer int) bool { return !fits(int64(fewer)+1, gpus) }))
 	// GPUs that bring tasks or CPUs of their own may not all fit.
@@ -317,4 +319,15 @@ func (s *shape) withinSockets(o *offer, free resource.Vector) bool {
 		o.gpus--
 	}
 	return int64(o.tasks) >= s.leastTasks
+}
+
+// restFor returns the most tasks and the fewest GPUs that a node gets if the job has no other but those that it names.
+func (s *shape) restFor(node int32) (tasks, gpus int64) {
+	tasks, gpus = s.tasks, s.gpus
+	for _, named := range s.named {
+		if named != node {
+			tasks, gpus = tasks-1, gpus-s.site.gpusOf(named, s.gpuType).Len()
+		}
+	}
+	return max(tasks, s.leastTasks), max(gpus, 0)
 }
