@@ -96,17 +96,27 @@ func (p *pass) demandFor(src shapeSource) *demand {
 	d := p.baseFor(src).with(src.figures)
 	p.demands[id] = d
 	p.bytes += demandBytes
+	d.prepare()
+	return d
+}
+
+// prepare gives a new demand what follows from its figures alone.
+func (d *demand) prepare() {
 	if !d.viable() {
 		d.blocked, d.neverFits = true, true
 	} else if d.mayRelax() {
 		relaxed := *d
 		relaxed.switches, d.relaxed = 0, &relaxed
 	}
-	return d
 }
 
 // demandOf returns a job's demand and owner in one of its partitions.
 func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
+	return p.demandOrElse(job, partition, p.demandFor)
+}
+
+// demandOrElse is demandOf with another way to make a demand that the pass does not have.
+func (p *pass) demandOrElse(job *fsm.Job, partition string, create func(shapeSource) *demand) (*demand, *owner) {
 	settings := job.Shape.In(partition)
 	o := p.ownerOf(job.Owner, settings, partition)
 	src := p.site.sourceFor(o, shapeSource{"", partition, settings.Resources, job.Failures(), fsm.FiguresOf(settings.Resources)})
@@ -115,7 +125,7 @@ func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
 		return d, o
 	}
 	src.key = string(p.key)
-	return p.demandFor(src), o
+	return create(src), o
 }
 
 func (s *site) newBase(view *fsm.State, src shapeSource) *base {
@@ -136,9 +146,19 @@ func (s *site) newDemand(view *fsm.State, src shapeSource) *demand {
 }
 
 func (b *base) with(figures fsm.Figures) *demand {
-	d := &demand{base: *b}
-	d.shape, d.closes = new(b.shape.with(figures)), min(b.closes, figures.Deadline)
-	return d
+	return new(demandMemory).set(b, figures)
+}
+
+// demandMemory is the memory of a demand and of its shape.
+type demandMemory struct {
+	demand demand
+	shape  shape
+}
+
+func (m *demandMemory) set(b *base, figures fsm.Figures) *demand {
+	m.demand, m.shape = demand{base: *b}, b.shape.with(figures)
+	m.demand.shape, m.demand.closes = &m.shape, min(b.closes, figures.Deadline)
+	return &m.demand
 }
 
 // mayRelax reports whether its jobs stop waiting for their switches after a time.

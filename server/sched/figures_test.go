@@ -123,6 +123,49 @@ func TestOwnFiguresCostNoLookAtTheNodes(t *testing.T) {
 	}
 }
 
+func TestAListingKeepsNoDemandForEachJobsFigures(t *testing.T) {
+	for obstruction := range obstructions {
+		for figure, differ := range ownFigures {
+			t.Run(obstruction+"/"+figure, func(t *testing.T) {
+				t.Parallel()
+				c := obstructedCluster(t, 8, obstruction)
+				c.submitOwn(0, 400, differ)
+				listing, explaining := NewForecast(c.state, c.now), NewForecast(c.state, c.now)
+				for match := range c.state.Select(&rpc.JobFilter{States: []rpc.JobState{rpc.JobState_JOB_STATE_PENDING}}, 0) {
+					got, want := listing.Outlook(match.Job, false), explaining.Outlook(match.Job, true)
+					if got.Reason != want.Reason || got.Detail != want.Detail || got.Priority != want.Priority || got.Totals.GetMemoryMb() != want.Totals.GetMemoryMb() {
+						t.Fatalf("job %d is listed as %+v, and with details as %+v", match.Job.Id, got, want)
+					}
+				}
+				if demands, causes := len(listing.pass.demands), len(listing.waitCauses); demands > 200 || causes > 200 {
+					t.Errorf("the forecast keeps %d demands and %d causes", demands, causes)
+				}
+			})
+		}
+	}
+}
+
+// A cause may cost a look at every node or at every holder of a licence.
+func TestAListingWorksOutTheCauseOfLikeJobsOnlyTwice(t *testing.T) {
+	c := newCluster(t)
+	c.join("n0", &rpc.Hardware{Cpus: 4, MemoryMb: 16000})
+	var jobs []*fsm.Job
+	for n := range uint64(20) {
+		id, failure := c.submit("alice", &rpc.JobSpec{Resources: &rpc.Resources{Memory: &rpc.Resources_MemoryPerNodeMb{MemoryPerNodeMb: 100 + n%2}}}, true)
+		if failure != nil {
+			t.Fatal(failure.Message)
+		}
+		jobs = append(jobs, c.state.Job(id))
+	}
+	f := NewForecast(c.state, c.now)
+	for i, job := range jobs {
+		f.Outlook(job, false)
+		if kept, want := len(f.waitCauses), min(max(i-1, 0), 2); kept != want {
+			t.Fatalf("after %d jobs of two kinds, the forecast keeps %d causes, and should keep %d", i+1, kept, want)
+		}
+	}
+}
+
 // TestFiguresInACachedShape compares a shape that was compiled for another job's memory with the job's own.
 func TestFiguresInACachedShape(t *testing.T) {
 	c, random := newCluster(t), rand.New(rand.NewPCG(1, 1))

@@ -25,6 +25,10 @@ type Forecast struct {
 	waitCauses     map[*demand]*waitCause
 	sharedCauses   map[shapeID]*sharedCause
 	probes         map[probeID]*placement
+
+	scratch     []*demandMemory // see scratchDemand
+	scratchUsed int
+	seenFigures map[fsm.Figures]bool
 }
 
 // forecastBudget bounds the bytes that a forecast keeps from one question to the next, besides those of its pass.
@@ -50,7 +54,7 @@ func (f *Forecast) lock() *pass {
 	p.rewind()
 	f.pass, f.probes, p.bytes = p, map[probeID]*placement{}, 0
 	f.waitCauses, f.sharedCauses, f.blockingLimits = map[*demand]*waitCause{}, map[shapeID]*sharedCause{}, map[demandOfOwner]*blockingLimit{}
-	f.bookingsByNode = map[int32][]*booking{}
+	f.bookingsByNode, f.seenFigures = map[int32][]*booking{}, map[fsm.Figures]bool{}
 	for _, b := range slices.SortedStableFunc(slices.Values(p.booked.all), func(a, b *booking) int { return cmp.Compare(a.start, b.start) }) {
 		for _, h := range b.holdings {
 			f.bookingsByNode[h.node] = append(f.bookingsByNode[h.node], b)
@@ -101,7 +105,38 @@ type assessment struct {
 func (f *Forecast) Outlook(job *fsm.Job, details bool) Outlook {
 	f.lock()
 	defer f.mu.Unlock()
+	defer f.releaseScratch()
 	return f.assess(job, details).Outlook
+}
+
+// mostSeenFigures is how many figures a forecast remembers having seen.
+const mostSeenFigures = 4096
+
+// scratchDemand returns a demand that may last only until releaseScratch. Each job of a listing may have figures of its
+// own, so a demand is kept only once its figures have come up again.
+func (f *Forecast) scratchDemand(src shapeSource) *demand {
+	if f.seenFigures[src.figures] {
+		return f.pass.demandFor(src)
+	}
+	if len(f.seenFigures) == mostSeenFigures {
+		clear(f.seenFigures)
+	}
+	f.seenFigures[src.figures] = true
+	if f.scratchUsed == len(f.scratch) {
+		f.scratch = append(f.scratch, new(demandMemory))
+	}
+	d := f.scratch[f.scratchUsed].set(f.pass.baseFor(src), src.figures)
+	f.scratchUsed++
+	d.prepare()
+	return d
+}
+
+func (f *Forecast) releaseScratch() {
+	for _, m := range f.scratch[:f.scratchUsed] {
+		delete(f.waitCauses, &m.demand)
+		delete(f.waitCauses, m.demand.relaxed)
+	}
+	f.scratchUsed = 0
 }
 
 func (f *Forecast) assess(job *fsm.Job, details bool) assessment {
@@ -145,8 +180,11 @@ func (f *Forecast) assess(job *fsm.Job, details bool) assessment {
 
 // assessIn returns how a job stands in one partition, were it free to run.
 func (f *Forecast) assessIn(job *fsm.Job, partition string, booked, details bool) assessment {
-	p := f.pass
-	d, o := p.demandOf(job, partition)
+	p, create := f.pass, f.scratchDemand
+	if details {
+		create = p.demandFor
+	}
+	d, o := p.demandOrElse(job, partition, create)
 	if job.EligibleTime != 0 {
 		d = d.at(job.EligibleTime, p.now)
 	}

@@ -81,8 +81,9 @@ func (f *Forecast) waitCauseOf(d *demand) *waitCause {
 
 // demandOfOwner is the jobs of one owner and one demand.
 type demandOfOwner struct {
-	demand *demand
-	owner  *owner
+	demand   demandID
+	switches int
+	owner    *owner
 }
 
 // blockingLimit is the limit that keeps them waiting.
@@ -91,12 +92,16 @@ type blockingLimit struct {
 	detail string
 }
 
+// blockingLimitBytes is about what a forecast takes to remember one.
+const blockingLimitBytes = 384
+
 // blockingLimitOn returns the limit that an owner's jobs would exceed wherever they could be placed, or nil.
 func (f *Forecast) blockingLimitOn(d *demand, o *owner) *blockingLimit {
 	if len(o.limits) == 0 || !d.viable() {
 		return nil
 	}
-	found, known := f.blockingLimits[demandOfOwner{d, o}]
+	id := demandOfOwner{demandID{d.id.key, d.figures}, d.switches, o}
+	found, known := f.blockingLimits[id]
 	if known {
 		return found
 	}
@@ -112,7 +117,8 @@ func (f *Forecast) blockingLimitOn(d *demand, o *owner) *blockingLimit {
 	if over != nil {
 		found = &blockingLimit{over, sentence("%s", over.describe(d.shape))}
 	}
-	f.blockingLimits[demandOfOwner{d, o}] = found
+	f.blockingLimits[id] = found
+	p.bytes += blockingLimitBytes
 	return found
 }
 
