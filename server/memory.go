@@ -12,8 +12,8 @@ import (
 
 // Go lets a heap double between collections. That is too often for a small state and too much for a large one,
 // whose records end up spread thinly over pages that can never be given back. So a controller lets its heap grow by a
-// third, within these bounds. A user waits for the state's backlog, which makes garbage quickly, so during that the
-// heap may treble.
+// third, within these bounds. Bulk work, which is the state's backlog or a long listing, makes garbage quickly while
+// a user waits, so during that the heap may treble.
 const (
 	leastHeadroom, mostHeadroom = 32 << 20, 256 << 20
 	leastGCPercent              = 20
@@ -25,13 +25,17 @@ const (
 	// collected every sweepInterval, at rest or not. The cost lies in following pointers, so each scannedPerSecond bytes
 	// that hold some add a second.
 	largeHeap, sweepInterval, scannedPerSecond = 96 << 20, 5 * time.Second, 4 << 20
-	// looksPerSecond is how often the controller looks for a backlog.
+	// looksPerSecond is how often the controller looks for bulk work.
 	looksPerSecond = 10
 )
 
 // paceMemory keeps the collector's headroom within bounds, and returns the garbage of a burst or a snapshot to the
 // system once the controller is at rest, and that of jobs that have left in any case. It leaves both to an operator who has set GOGC.
-func paceMemory(ctx context.Context, state func() (*fsm.State, <-chan struct{})) error {
+func paceMemory(ctx context.Context, state func() (*fsm.State, <-chan struct{}), listing func() bool) error {
+	hasBacklog := func() bool {
+		view, _ := state()
+		return view.HasBacklog()
+	}
 	samples := []metrics.Sample{
 		{Name: "/gc/heap/live:bytes"},
 		{Name: "/gc/heap/allocs:bytes"},
@@ -44,24 +48,25 @@ func paceMemory(ctx context.Context, state func() (*fsm.State, <-chan struct{}))
 	for resting := 0; os.Getenv("GOGC") == "" && ctx.Err() == nil; {
 		metrics.Read(samples)
 		live, total := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
-		view, _ := state()
-		backlog := view.HasBacklog()
-		debug.SetGCPercent(gcPercent(live, backlog))
+		backlog := hasBacklog()
+		bulk := backlog || listing()
+		debug.SetGCPercent(gcPercent(live, bulk))
 		resting++
 		if total-allocated >= restingBytes {
 			resting = 0
 		}
 		allocated = total
 		scanned, held := samples[2].Value.Uint64(), samples[3].Value.Uint64()+samples[4].Value.Uint64()
+		// A backlog ends, but a loop of listings need not, so only the first puts off a sweep.
 		overdue := !backlog && held > largeHeap && time.Since(freed) > sweepInterval+time.Duration(scanned/scannedPerSecond)*time.Second
 		if overdue || resting >= restingRounds && total-freedAt > max(live/8, leastGarbage) {
 			debug.FreeOSMemory()
 			freedAt, freed = total, time.Now()
 		}
-		// A backlog may be over within a second, so its beginning ends the round.
+		// Bulk work may be over within a second, so its beginning ends the round.
 		for range looksPerSecond {
 			time.Sleep(time.Second / looksPerSecond)
-			if view, _ = state(); ctx.Err() != nil || view.HasBacklog() && !backlog {
+			if ctx.Err() != nil || !bulk && (hasBacklog() || listing()) {
 				break
 			}
 		}
@@ -70,9 +75,9 @@ func paceMemory(ctx context.Context, state func() (*fsm.State, <-chan struct{}))
 }
 
 // gcPercent returns by how much a live heap may grow before the next collection.
-func gcPercent(live uint64, backlog bool) int {
+func gcPercent(live uint64, bulk bool) int {
 	headroom := live / 3
-	if backlog {
+	if bulk {
 		headroom = 2 * live
 	}
 	return max(int(100*min(max(headroom, leastHeadroom), mostHeadroom)/live), leastGCPercent)

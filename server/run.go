@@ -93,7 +93,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	parts.Go(func() error { return serve(running, forHosts, settings.Listen) })
 	parts.Go(func() error { return serve(running, forPrograms, peer.RemoteAddress(settings.Listen)) })
 	parts.Go(func() error { return meter.Serve(running, settings) })
-	parts.Go(func() error { return paceMemory(running, member.State) })
+	parts.Go(func() error { return paceMemory(running, member.State, calls.Statistics.Listing) })
 	parts.Go(func() error { return member.Run(running, leading.lead) })
 	parts.Go(func() error { return recorder.Follow(running, member.State) })
 	parts.Go(func() error { return group.Follow(running) })

@@ -94,6 +94,7 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	if err := c.checkRepeat(message); err != nil {
 		return nil, err
 	}
+	s.Statistics.noteRequest(message)
 	s.Statistics.calls.Add(1)
 	defer s.Statistics.calls.Add(-1)
 	response, err := handler(context.WithValue(ctx, callKey{}, c), request)

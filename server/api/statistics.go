@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -15,7 +16,8 @@ import (
 
 // Statistics counts a leader's work. It is safe for concurrent use.
 type Statistics struct {
-	calls atomic.Int32
+	calls     atomic.Int32
+	laterPage atomic.Pointer[time.Time] // when a page other than a listing's first was last asked for
 
 	mu   sync.Mutex
 	term termCounts
@@ -32,6 +34,21 @@ func (s *Statistics) Reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.term = termCounts{began: time.Now()}
+}
+
+// listingPause is how long after a request for a later page its listing is taken to go on.
+const listingPause = time.Second
+
+func (s *Statistics) noteRequest(request proto.Message) {
+	if paged, ok := request.(interface{ GetPageToken() string }); ok && paged.GetPageToken() != "" {
+		s.laterPage.Store(new(time.Now()))
+	}
+}
+
+// Listing reports whether someone is reading a listing of several pages.
+func (s *Statistics) Listing() bool {
+	asked := s.laterPage.Load()
+	return asked != nil && time.Since(*asked) < listingPause
 }
 
 // CountPass adds one pass of the scheduler.
