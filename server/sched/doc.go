@@ -65,8 +65,8 @@
 //
 // # What one user can cost
 //
-//   - Each class costs a look at every node. A Planner's pass and a Forecast take a user's oldest classes up to a budget,
-//     and the others take turns (turns.go). The Planner rests only once each has had its turn.
+//   - Each class costs a look at every node. A Planner's pass and a Forecast take a user's oldest and newest classes up to a
+//     budget, and the others take turns (turns.go). The Planner rests only once each has had its turn.
 //   - A user's reserved starts are bounded in nodes (reserved_starts.go), and a Schedule in decisions and nodes (plan.go).
 //   - A start is dropped if its own job has changed since the plan. A user who keeps causing that is left out of a pass
 //     (planner.go).

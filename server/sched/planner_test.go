@@ -134,11 +134,11 @@ func TestAbsentUserIsSeenAgainAtOnce(t *testing.T) {
 
 // TestShapesOfOneUserTakeTurns gives each of a user's jobs its own shape, with a list as costly as 100,000 names.
 func TestShapesOfOneUserTakeTurns(t *testing.T) {
-	const jobs, affordable = 100, (userBudget+turnBudget)/100_000 + 2
+	const jobs, affordable = 100, (userBudget+2*turnBudget)/100_000 + 3
 	c := newCluster(t)
 	c.configure("scheduler: {reservations: 0}")
-	c.join("node[1-3]", &rpc.Hardware{Cpus: 2, MemoryMb: 8000})
-	c.mustSubmit("resident", &rpc.Resources{MinNodes: 3})
+	c.join("node[1-4]", &rpc.Hardware{Cpus: 2, MemoryMb: 8000})
+	c.mustSubmit("resident", &rpc.Resources{MinNodes: 4})
 	c.settle()
 	submit := func(i int, cpus uint32) uint64 {
 		c.now++
@@ -149,6 +149,10 @@ func TestShapesOfOneUserTakeTurns(t *testing.T) {
 		submit(i, 2)
 	}
 	own := submit(jobs, 1)
+	for i := range 20 {
+		submit(jobs+1+i, 2)
+	}
+	newest := submit(2*jobs, 1)
 	other, _ := c.submit("bob", new(rpc.JobSpec), false)
 
 	var planner Planner
@@ -162,12 +166,12 @@ func TestShapesOfOneUserTakeTurns(t *testing.T) {
 		} else if decisions.Wake > c.now {
 			break
 		}
-		if !c.runs(other) {
-			t.Fatal("the other user's job does not start in the first pass")
+		if !c.runs(other) || !c.runs(newest) {
+			t.Fatal("the other user's job, or the user's newest, does not start in the first pass")
 		}
 	}
 	if !c.runs(own) {
-		t.Error("the planner rests, though the user's last job fits")
+		t.Error("the planner rests, though a job in the middle of the user's queue fits")
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 )
 
 // Each shape costs a look at every node, and a user may give each job its own. So a pass takes only as many of one user's
-// classes as userBudget pays for, the oldest first. The others take turns, turnBudget's worth in each pass.
-// The unit is a look at one node.
+// classes as userBudget pays for, the oldest first, and turnBudget's worth of the newest, for which the user may be waiting
+// at a terminal. The others take turns, turnBudget's worth in each pass. The unit is a look at one node.
 const (
 	userBudget, turnBudget = 4 << 20, userBudget / 8
 	classCost              = 1024 // besides its nodes
@@ -90,13 +90,18 @@ func takeTurns(classes []queuedClass, number int) int {
 	for i := range classes {
 		indexes[i], classes[i].leftOut = i, true
 	}
-	byAge := newHeap(indexes, func(a, b int) bool {
+	older := func(a, b int) bool {
 		return classes[a].oldest < classes[b].oldest || classes[a].oldest == classes[b].oldest && a < b
-	})
-	for spent := 0; spent < userBudget && !byAge.empty(); byAge.pop() {
-		classes[byAge.top()].leftOut = false
-		spent += classes[byAge.top()].cost
 	}
+	take := func(budget int, before func(a, b int) bool) {
+		queue := newHeap(slices.Clone(indexes), before)
+		for spent := 0; spent < budget && !queue.empty(); queue.pop() {
+			classes[queue.top()].leftOut = false
+			spent += classes[queue.top()].cost
+		}
+	}
+	take(userBudget, older)
+	take(turnBudget, func(a, b int) bool { return older(b, a) })
 
 	starts, spent := []int{0}, 0
 	for i := range classes {
