@@ -31,7 +31,7 @@ func submitOwnMemory(h *heavyUser) {
 }
 
 func submitOwnShapes(h *heavyUser) {
-	h.submitWaiting(0, 100_000, func(n int, request *rpc.SubmitJobRequest) { request.Spec.Resources.MaxSwitches = uint32(n + 1) })
+	h.growQueue(func(n int, request *rpc.SubmitJobRequest) { request.Spec.Resources.MaxSwitches = uint32(n + 1) })
 	h.everybodyLists("squeue")
 }
 

@@ -191,11 +191,14 @@ func cancelUnknownIDs(h *heavyUser) {
 	h.expectResident(150, 40*time.Second)
 }
 
-func submitOwnTimeLimits(h *heavyUser) {
+func submitOwnTimeLimits(h *heavyUser) { h.growQueue(ownTimeLimit) }
+
+// growQueue compares what commands cost with 10,000 waiting jobs and with 100,000.
+func (h *heavyUser) growQueue(vary func(n int, request *rpc.SubmitJobRequest)) {
 	var costs [2]map[string]time.Duration
 	submitted := 0
 	for i, count := range []int{10_000, 100_000} {
-		last := fmt.Sprint(h.submitWaiting(submitted, count-submitted, ownTimeLimit))
+		last := fmt.Sprint(h.submitWaiting(submitted, count-submitted, vary))
 		submitted = count
 		costs[i] = map[string]time.Duration{
 			"squeue-j": h.timeOf("squeue", "-j", last),
