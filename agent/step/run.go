@@ -177,20 +177,21 @@ func (r *run) handle(request *peer.RunRequest) {
 	}
 }
 
-// terminate gives the tasks SIGTERM, and SIGKILL after kill_wait. The first outcome counts.
-func (r *run) terminate(outcome rpc.JobState) {
+// terminate gives the tasks SIGTERM, and SIGKILL after kill_wait.
+func (r *run) terminate(outcome rpc.JobState) { r.end(outcome, r.halt) }
+
+// cancel kills the tasks at once, with no SIGTERM before. Unlike a SIGKILL from the client, it makes the step end as
+// cancelled.
+func (r *run) cancel() { r.end(rpc.JobState_JOB_STATE_CANCELLED, r.kill) }
+
+// end stops the step, by halt or by kill. The first outcome counts.
+func (r *run) end(outcome rpc.JobState, stop context.CancelFunc) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.halted.Err() == nil {
 		r.outcome = outcome
-		r.halt()
 	}
-}
-
-// cancel kills the tasks at once. Unlike a SIGKILL from the client, it makes the step end as cancelled.
-func (r *run) cancel() {
-	r.terminate(rpc.JobState_JOB_STATE_CANCELLED)
-	r.kill()
+	stop()
 }
 
 // supervise delivers signals, and returns when what is left of the tasks should be killed.
