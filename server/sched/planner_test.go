@@ -149,10 +149,18 @@ func TestShapesOfOneUserTakeTurns(t *testing.T) {
 		submit(i, 2)
 	}
 	own := submit(jobs, 1)
+	submitWithMemory := func(mb uint64) uint64 {
+		c.now++
+		id, _ := c.submit("alice", &rpc.JobSpec{Resources: &rpc.Resources{
+			ExcludedNodes: "node1" + strings.Repeat(",", 100_000), Memory: &rpc.Resources_MemoryPerNodeMb{MemoryPerNodeMb: mb},
+		}}, false)
+		return id
+	}
+	submitWithMemory(8000) // It cannot start, and is of the newest job's class.
 	for i := range 20 {
 		submit(jobs+1+i, 2)
 	}
-	newest := submit(2*jobs, 1)
+	newest := submitWithMemory(100)
 	other, _ := c.submit("bob", new(rpc.JobSpec), false)
 
 	var planner Planner

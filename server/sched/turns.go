@@ -26,8 +26,9 @@ type turn struct {
 type queuedClass struct {
 	*fsm.Class
 	groups, cost int
-	oldest       int64 // when its first job became eligible; known only if some user is over the budget
-	leftOut      bool
+	// When the first jobs of its oldest and its newest group became eligible. They are known only if some user is over the budget.
+	oldest, newest int64
+	leftOut        bool
 }
 
 // classesOfTurn returns the classes that the pass sees. It also notes in how many turns every class has had one.
@@ -52,7 +53,7 @@ func (p *pass) classesOfTurn() []queuedClass {
 		}
 		if total > userBudget {
 			if classes[first].oldest == fsm.Never {
-				p.findOldest(classes)
+				p.findAges(classes)
 			}
 			p.turns = max(p.turns, takeTurns(classes[first:end], p.turn.number))
 		}
@@ -60,12 +61,13 @@ func (p *pass) classesOfTurn() []queuedClass {
 	return slices.DeleteFunc(classes, func(c queuedClass) bool { return c.leftOut })
 }
 
-func (p *pass) findOldest(classes []queuedClass) {
+func (p *pass) findAges(classes []queuedClass) {
 	for group := range p.view.Groups() {
 		if group.Class != classes[0].Class {
 			classes = classes[1:]
 		}
 		classes[0].oldest = min(classes[0].oldest, group.FirstEligible)
+		classes[0].newest = max(classes[0].newest, group.FirstEligible)
 	}
 }
 
@@ -93,6 +95,9 @@ func takeTurns(classes []queuedClass, number int) int {
 	older := func(a, b int) bool {
 		return classes[a].oldest < classes[b].oldest || classes[a].oldest == classes[b].oldest && a < b
 	}
+	newer := func(a, b int) bool {
+		return classes[a].newest > classes[b].newest || classes[a].newest == classes[b].newest && a > b
+	}
 	take := func(budget int, before func(a, b int) bool) {
 		queue := newHeap(slices.Clone(indexes), before)
 		for spent := 0; spent < budget && !queue.empty(); queue.pop() {
@@ -101,7 +106,7 @@ func takeTurns(classes []queuedClass, number int) int {
 		}
 	}
 	take(userBudget, older)
-	take(turnBudget, func(a, b int) bool { return older(b, a) })
+	take(turnBudget, newer)
 
 	starts, spent := []int{0}, 0
 	for i := range classes {
