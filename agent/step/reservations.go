@@ -235,6 +235,9 @@ func (rs *reservations) finish(r *reservation, result *peer.StepResult) {
 	}
 	record.ExitCode, record.ExitSignal = result.GetExit().GetCode(), result.GetExit().GetSignal()
 	switch outcome := result.GetOutcome(); {
+	case outcome == rpc.JobState_JOB_STATE_CANCELLED && rs.set.timedOut.Load():
+		// The limit ends the script's srun too, which may cancel the step before its nodes do, or die without a result.
+		record.State = rpc.JobState_JOB_STATE_TIMEOUT
 	case outcome.Finished():
 		record.State = outcome
 	case record.ExitSignal != 0:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -166,6 +167,8 @@ func (r *run) handle(request *peer.RunRequest) {
 	switch {
 	case request.GetSignal() == uint32(syscall.SIGKILL):
 		r.kill()
+	case request.GetTerminate() && r.tasksExited():
+		r.halt() // It reaches only what they left behind, so their exits say how the step went.
 	case request.GetTerminate():
 		r.terminate(rpc.JobState_JOB_STATE_CANCELLED)
 	case (request.GetSignal() != 0 || request.GetResize() != nil) && r.grow(messageCost):
@@ -253,9 +256,7 @@ func (r *run) cleanUp() *peer.Done {
 	switch {
 	case outcome == rpc.JobState_JOB_STATE_TIMEOUT:
 		done.Outcome = outcome
-	case outcome != 0:
-		done.Outcome = rpc.JobState_JOB_STATE_CANCELLED
-	case kill == cgroup.KilledAtLimit:
+	case kill == cgroup.KilledAtLimit: // Such a kill is often why the other tasks were cancelled.
 		done.Outcome = rpc.JobState_JOB_STATE_OUT_OF_MEMORY
 		r.set.killedAtLimit.Store(true)
 	case kill == cgroup.KilledByHost:
@@ -263,6 +264,8 @@ func (r *run) cleanUp() *peer.Done {
 		done.Outcome, done.HostOutOfMemory = rpc.JobState_JOB_STATE_NODE_FAIL, true
 		r.set.nodeOutOfMemory.Store(&node)
 		r.notify(launch.HostOutOfMemory(node).Error())
+	case outcome != 0:
+		done.Outcome = rpc.JobState_JOB_STATE_CANCELLED
 	}
 	r.closePMI()
 	r.cgroup.Close()
@@ -270,6 +273,15 @@ func (r *run) cleanUp() *peer.Done {
 	r.kill()
 	close(r.gone)
 	return done
+}
+
+// tasksExited reports whether each task has exited or has failed to start.
+func (r *run) tasksExited() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.tasks) == len(r.placed) && !slices.ContainsFunc(r.tasks, func(t *task) bool {
+		return t.tree != nil && !isClosed(t.tree.Exited())
+	})
 }
 
 func (r *run) trees() (all proc.Trees) {

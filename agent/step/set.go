@@ -41,6 +41,7 @@ type Set struct {
 
 	opened, closed chan struct{} // steps are let in between the closing of these two
 
+	timedOut        atomic.Bool // the attempt has met its time limit
 	killedAtLimit   atomic.Bool
 	nodeOutOfMemory atomic.Pointer[string]
 
@@ -90,6 +91,9 @@ func (s *Set) Trees() (all proc.Trees) {
 // Terminate refuses new steps, and gives every step SIGTERM, and SIGKILL after kill_wait. The channel is closed when no
 // step has a process left.
 func (s *Set) Terminate(outcome rpc.JobState) <-chan struct{} {
+	if outcome == rpc.JobState_JOB_STATE_TIMEOUT {
+		s.timedOut.Store(true)
+	}
 	return s.endAll(func(r *run) { r.terminate(outcome) })
 }
 

@@ -55,6 +55,8 @@ func TestRootAJobThatExceedsItsMemoryIsKilled(t *testing.T) {
 	c.AwaitState(c.Submit("--mem=50M", "-o", "out", "--wrap", hog), "OUT_OF_MEMORY")
 	harness.ExpectText(t, c.ReadFile("out"), "Exceeded job memory limit")
 	c.Try("srun", "--mem=50M", "sh", "-c", hog).Refused(t, "Out Of Memory")
+	// The task that is cancelled for it does not hide the cause.
+	c.AwaitState(c.Submit("-n2", "--mem=50M", "--wrap", "srun -K sh -c '[ $SLURM_PROCID = 0 ] && exec sleep 600; "+hog+"'"), "OUT_OF_MEMORY")
 	// A step's own limit ends the step, and the script may go on.
 	c.AwaitState(c.Submit("--mem=1G", "--wrap", "! srun --mem=50M sh -c '"+hog+"'"), "COMPLETED")
 }

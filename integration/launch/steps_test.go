@@ -181,6 +181,15 @@ func TestSrunPassesSignalsOn(t *testing.T) {
 	}
 }
 
+// The process that the task leaves behind keeps the step on its node until srun's request to end it has come.
+func TestAStepWhoseOnlyTaskFailsHasFailed(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	id := c.Submit("--wrap", "srun --kill-on-bad-exit sh -c 'sleep 600 & exit 3'")
+	c.AwaitState(id, "FAILED")
+	harness.ExpectText(t, c.Run("sacct", "-nP", "-j", fmt.Sprint(id), "-o", "JobID,State,ExitCode"), ".0|FAILED|3:0")
+}
+
 func TestScancelReachesOneStep(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 2})

@@ -1,12 +1,15 @@
 package launch
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc"
 )
 
 func TestATimeLimitSendsTermThenKill(t *testing.T) {
@@ -27,4 +30,21 @@ func TestATimeLimitSendsTermThenKill(t *testing.T) {
 	if stray := c.ReadFile("stray"); stray == "" || harness.Running(stray) {
 		t.Errorf("process %q outlived its job", stray)
 	}
+}
+
+// Its srun is killed with it, and gives no result.
+func TestAStepThatOutlastsKillWaitHasTimedOut(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Config: "kill_wait: 1s"})
+	id := c.Submit("-t10", "--wrap", `srun sh -c 'trap "" TERM; `+harness.Gate("task")+"'")
+	c.AwaitGate("task")
+	_, err := c.Client.UpdateJob(t.Context(), &rpc.UpdateJobRequest{
+		Job: &rpc.JobRef{Id: id}, Spec: &rpc.JobSpec{Resources: &rpc.Resources{TimeLimit: durationpb.New(time.Second)}},
+		UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"resources.time_limit"}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.AwaitState(id, "TIMEOUT")
+	harness.ExpectText(t, c.Run("sacct", "-nP", "-j", fmt.Sprint(id), "-o", "JobID,State,ExitCode"), ".0|TIMEOUT|0:9")
 }

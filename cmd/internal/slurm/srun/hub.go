@@ -174,7 +174,7 @@ func (h *hub) onEvent(e event) {
 		h.say(response.GetNotice())
 	case response.GetDone() != nil:
 		done := response.GetDone()
-		h.result.Outcome = cmp.Or(h.result.Outcome, done.GetOutcome())
+		h.result.Outcome = joinOutcomes(h.result.Outcome, done.GetOutcome())
 		h.result.Usage = append(h.result.Usage, done.GetUsage())
 		h.placements = append(h.placements, done.GetTasks()...)
 		if done.GetOutcome() == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
@@ -186,6 +186,15 @@ func (h *hub) onEvent(e event) {
 		h.departed = append(h.departed, node)
 		h.checkFence()
 	}
+}
+
+// joinOutcomes returns a step's outcome after one more node's. The first counts, except that CANCELLED gives way, since
+// srun cancels the tasks on other nodes for what has happened on one.
+func joinOutcomes(soFar, next rpc.JobState) rpc.JobState {
+	if soFar == rpc.JobState_JOB_STATE_CANCELLED {
+		return cmp.Or(next, soFar)
+	}
+	return cmp.Or(soFar, next)
 }
 
 func (h *hub) onExit(node string, rank uint32, exit *peer.Exit) {

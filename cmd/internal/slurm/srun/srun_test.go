@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -153,6 +154,21 @@ func TestTasksLinesDoNotMix(t *testing.T) {
 		}
 		if out.String() != want {
 			t.Errorf("got %q, want %q", strings.ReplaceAll(out.String(), long, "..."), strings.ReplaceAll(want, long, "..."))
+		}
+	}
+}
+
+func TestAStepsOutcomeIsItsCauseWhicheverNodeEndsFirst(t *testing.T) {
+	const cancelled = rpc.JobState_JOB_STATE_CANCELLED
+	for _, cause := range []rpc.JobState{cancelled, rpc.JobState_JOB_STATE_TIMEOUT, rpc.JobState_JOB_STATE_OUT_OF_MEMORY} {
+		for _, order := range [][]rpc.JobState{{cause, cancelled, 0}, {cancelled, 0, cause}, {0, cause, cancelled}} {
+			var got rpc.JobState
+			for _, next := range order {
+				got = joinOutcomes(got, next)
+			}
+			if got != cause {
+				t.Errorf("%v gives %v", order, got)
+			}
 		}
 	}
 }
