@@ -33,7 +33,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer unlockDataDir(lock)
 	adoptKeepers(settings.DataDir)
 	link, err := peer.NewLink(creds, settings.ControllerAddresses(), log)
 	if err != nil {
@@ -81,6 +81,13 @@ func lockDataDir(dir string) (*os.File, error) {
 		return nil, errors.Join(fmt.Errorf("lock the data directory %s: %w", dir, err), lock.Close())
 	}
 	return lock, nil
+}
+
+// unlockDataDir frees the directory for the next agent. Closing the file is not enough, since a child shares the lock
+// from its fork to its exec.
+func unlockDataDir(lock *os.File) {
+	_ = unix.Flock(int(lock.Fd()), unix.LOCK_UN) // At worst it lasts until that exec.
+	_ = lock.Close()                             // Nothing was written.
 }
 
 // adoptKeepers reaps the keepers that this process started before it restarted into a new program.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/quorate/quorate/rpc/peer"
@@ -131,6 +132,25 @@ func TestDataDirectoryTakesOneAgent(t *testing.T) {
 	if err := Run(t.Context(), n.settings, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), "another agent") {
 		t.Errorf("a second agent got %v", err)
 	}
+}
+
+func TestAChildThatHasTheLockFileOpenDoesNotKeepTheNextAgentOut(t *testing.T) {
+	dir := t.TempDir()
+	lock, err := lockDataDir(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	inherited, err := unix.FcntlInt(lock.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(inherited)
+	unlockDataDir(lock)
+	next, err := lockDataDir(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	unlockDataDir(next)
 }
 
 func TestFailedHealthCheckAsksForADrain(t *testing.T) {

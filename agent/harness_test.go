@@ -163,7 +163,22 @@ func (n *testNode) start() {
 	go func() {
 		result <- Run(ctx, n.settings, slog.New(slog.NewTextHandler(n.Output(), nil)).With("node", n.settings.Name))
 	}()
-	n.stop = sync.OnceFunc(func() { cancel(); n.check(<-result) })
+	ended := sync.OnceValue(func() error { cancel(); return <-result })
+	n.stop = func() {
+		n.check(ended())
+		// A child of some other test has this agent's sockets open from its fork to its exec.
+		n.until("the agent's ports are free", func() bool {
+			return !listens(n.settings.Listen) && !listens(peer.GossipAddress(n.settings.Listen))
+		})
+	}
+}
+
+func listens(address string) bool {
+	conn, err := net.Dial("tcp", address)
+	if err == nil {
+		_ = conn.Close() // Nothing was written.
+	}
+	return err == nil
 }
 
 func receive[T any](s *testCluster, from <-chan T, what string) T {
