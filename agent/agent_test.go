@@ -144,7 +144,7 @@ func TestAChildThatHasTheLockFileOpenDoesNotKeepTheNextAgentOut(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer unix.Close(inherited)
+	defer os.NewFile(uintptr(inherited), "inherited").Close()
 	unlockDataDir(lock)
 	next, err := lockDataDir(dir)
 	if err != nil {
