@@ -172,6 +172,9 @@ func (s *script) await(ts *testscript.TestScript, negated bool, args []string) {
 	}
 	pattern, err := regexp.Compile("(?m)" + args[0])
 	ts.Check(err)
+	if pattern.MatchString("") && pattern.MatchString("anything\n") {
+		ts.Fatalf(`%s matches any output, so it waits for nothing; for an empty one, use \A\z`, args[0])
+	}
 	harness.Await(scriptT{script: ts}, "output that matches "+args[0], func() bool {
 		return s.execute(ts, args[1:]) == nil && pattern.MatchString(ts.ReadFile("stdout"))
 	})
