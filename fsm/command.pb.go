@@ -58,6 +58,8 @@ type Command struct {
 	//	*Command_GiveUpNode
 	//	*Command_SetWitnesses
 	//	*Command_SetUnreachedWitnesses
+	//	*Command_BeginFence
+	//	*Command_EndFence
 	//	*Command_ShortenLease
 	//	*Command_PutReservation
 	//	*Command_DeleteReservation
@@ -282,6 +284,24 @@ func (x *Command) GetSetUnreachedWitnesses() *SetUnreachedWitnesses {
 	return nil
 }
 
+func (x *Command) GetBeginFence() *BeginFence {
+	if x != nil {
+		if x, ok := x.Op.(*Command_BeginFence); ok {
+			return x.BeginFence
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetEndFence() *EndFence {
+	if x != nil {
+		if x, ok := x.Op.(*Command_EndFence); ok {
+			return x.EndFence
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetShortenLease() *ShortenLease {
 	if x != nil {
 		if x, ok := x.Op.(*Command_ShortenLease); ok {
@@ -495,6 +515,16 @@ type Command_SetUnreachedWitnesses struct {
 	SetUnreachedWitnesses *SetUnreachedWitnesses `protobuf:"bytes,60,opt,name=set_unreached_witnesses,json=setUnreachedWitnesses,proto3,oneof"`
 }
 
+type Command_BeginFence struct {
+	// Record that the site's program is about to cut a node's power.
+	BeginFence *BeginFence `protobuf:"bytes,61,opt,name=begin_fence,json=beginFence,proto3,oneof"`
+}
+
+type Command_EndFence struct {
+	// Record how that went.
+	EndFence *EndFence `protobuf:"bytes,62,opt,name=end_fence,json=endFence,proto3,oneof"`
+}
+
 type Command_ShortenLease struct {
 	// Record that a node holds a shorter lease.
 	ShortenLease *ShortenLease `protobuf:"bytes,28,opt,name=shorten_lease,json=shortenLease,proto3,oneof"`
@@ -600,6 +630,10 @@ func (*Command_GiveUpNode) isCommand_Op() {}
 func (*Command_SetWitnesses) isCommand_Op() {}
 
 func (*Command_SetUnreachedWitnesses) isCommand_Op() {}
+
+func (*Command_BeginFence) isCommand_Op() {}
+
+func (*Command_EndFence) isCommand_Op() {}
 
 func (*Command_ShortenLease) isCommand_Op() {}
 
@@ -1262,7 +1296,9 @@ type SetResponding struct {
 	// The nodes.
 	Nodes []string `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Whether it does.
-	Responding    bool `protobuf:"varint,2,opt,name=responding,proto3" json:"responding,omitempty"`
+	Responding bool `protobuf:"varint,2,opt,name=responding,proto3" json:"responding,omitempty"`
+	// Each had a session with the leader, which ended without the agent's notice.
+	Unannounced   bool `protobuf:"varint,3,opt,name=unannounced,proto3" json:"unannounced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1311,6 +1347,13 @@ func (x *SetResponding) GetResponding() bool {
 	return false
 }
 
+func (x *SetResponding) GetUnannounced() bool {
+	if x != nil {
+		return x.Unannounced
+	}
+	return false
+}
+
 // UpdateNodes changes all of some nodes, or none. Without an actor it is a node's own request.
 type UpdateNodes struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1323,7 +1366,9 @@ type UpdateNodes struct {
 	// For a reboot: start no new jobs until it is over.
 	Asap bool `protobuf:"varint,4,opt,name=asap,proto3" json:"asap,omitempty"`
 	// For a reboot: what becomes of the nodes afterwards.
-	NextState     rpc.RebootNextState `protobuf:"varint,5,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.RebootNextState" json:"next_state,omitempty"`
+	NextState rpc.RebootNextState `protobuf:"varint,5,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.RebootNextState" json:"next_state,omitempty"`
+	// For a node's own request: its running jobs must leave.
+	Evict         bool `protobuf:"varint,6,opt,name=evict,proto3" json:"evict,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1391,6 +1436,13 @@ func (x *UpdateNodes) GetNextState() rpc.RebootNextState {
 		return x.NextState
 	}
 	return rpc.RebootNextState(0)
+}
+
+func (x *UpdateNodes) GetEvict() bool {
+	if x != nil {
+		return x.Evict
+	}
+	return false
 }
 
 // GiveUpNode ends a node's attempts although the node has not reported their end. It is void if the epoch or the witnesses have
@@ -1467,6 +1519,117 @@ func (x *GiveUpNode) GetWitnessAddresses() []string {
 	return nil
 }
 
+// BeginFence comes before each run of the fence program. It is refused unless the node may be fenced. Its result's
+// id is the number of the run.
+type BeginFence struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The node.
+	Node          string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BeginFence) Reset() {
+	*x = BeginFence{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BeginFence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BeginFence) ProtoMessage() {}
+
+func (x *BeginFence) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BeginFence.ProtoReflect.Descriptor instead.
+func (*BeginFence) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *BeginFence) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+// EndFence is the result of a run of the fence program. It ends nothing if the node has responded since the run began.
+type EndFence struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The node.
+	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// The number of the run.
+	Run uint64 `protobuf:"varint,2,opt,name=run,proto3" json:"run,omitempty"`
+	// How the program failed. Empty if it says that the node is off.
+	Failure       string `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndFence) Reset() {
+	*x = EndFence{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndFence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndFence) ProtoMessage() {}
+
+func (x *EndFence) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndFence.ProtoReflect.Descriptor instead.
+func (*EndFence) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *EndFence) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *EndFence) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *EndFence) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 // SetWitnesses records the witnesses that a node asked for.
 type SetWitnesses struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1482,7 +1645,7 @@ type SetWitnesses struct {
 
 func (x *SetWitnesses) Reset() {
 	*x = SetWitnesses{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +1657,7 @@ func (x *SetWitnesses) String() string {
 func (*SetWitnesses) ProtoMessage() {}
 
 func (x *SetWitnesses) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +1670,7 @@ func (x *SetWitnesses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWitnesses.ProtoReflect.Descriptor instead.
 func (*SetWitnesses) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{13}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SetWitnesses) GetNode() string {
@@ -1544,7 +1707,7 @@ type SetUnreachedWitnesses struct {
 
 func (x *SetUnreachedWitnesses) Reset() {
 	*x = SetUnreachedWitnesses{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +1719,7 @@ func (x *SetUnreachedWitnesses) String() string {
 func (*SetUnreachedWitnesses) ProtoMessage() {}
 
 func (x *SetUnreachedWitnesses) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +1732,7 @@ func (x *SetUnreachedWitnesses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetUnreachedWitnesses.ProtoReflect.Descriptor instead.
 func (*SetUnreachedWitnesses) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{14}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SetUnreachedWitnesses) GetNode() string {
@@ -1602,7 +1765,7 @@ type ShortenLease struct {
 
 func (x *ShortenLease) Reset() {
 	*x = ShortenLease{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1614,7 +1777,7 @@ func (x *ShortenLease) String() string {
 func (*ShortenLease) ProtoMessage() {}
 
 func (x *ShortenLease) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1627,7 +1790,7 @@ func (x *ShortenLease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShortenLease.ProtoReflect.Descriptor instead.
 func (*ShortenLease) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{15}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ShortenLease) GetNode() string {
@@ -1666,7 +1829,7 @@ type PutReservation struct {
 
 func (x *PutReservation) Reset() {
 	*x = PutReservation{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1841,7 @@ func (x *PutReservation) String() string {
 func (*PutReservation) ProtoMessage() {}
 
 func (x *PutReservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1854,7 @@ func (x *PutReservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutReservation.ProtoReflect.Descriptor instead.
 func (*PutReservation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{16}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PutReservation) GetReservation() *rpc.Reservation {
@@ -1726,7 +1889,7 @@ type DeleteReservation struct {
 
 func (x *DeleteReservation) Reset() {
 	*x = DeleteReservation{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1738,7 +1901,7 @@ func (x *DeleteReservation) String() string {
 func (*DeleteReservation) ProtoMessage() {}
 
 func (x *DeleteReservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1751,7 +1914,7 @@ func (x *DeleteReservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteReservation.ProtoReflect.Descriptor instead.
 func (*DeleteReservation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{17}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DeleteReservation) GetName() string {
@@ -1774,7 +1937,7 @@ type ChangeAccounts struct {
 
 func (x *ChangeAccounts) Reset() {
 	*x = ChangeAccounts{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1786,7 +1949,7 @@ func (x *ChangeAccounts) String() string {
 func (*ChangeAccounts) ProtoMessage() {}
 
 func (x *ChangeAccounts) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1799,7 +1962,7 @@ func (x *ChangeAccounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeAccounts.ProtoReflect.Descriptor instead.
 func (*ChangeAccounts) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{18}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ChangeAccounts) GetChanges() *rpc.AccountChanges {
@@ -1835,7 +1998,7 @@ type UpdateJobs struct {
 
 func (x *UpdateJobs) Reset() {
 	*x = UpdateJobs{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1847,7 +2010,7 @@ func (x *UpdateJobs) String() string {
 func (*UpdateJobs) ProtoMessage() {}
 
 func (x *UpdateJobs) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1860,7 +2023,7 @@ func (x *UpdateJobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateJobs.ProtoReflect.Descriptor instead.
 func (*UpdateJobs) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{19}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UpdateJobs) GetUpdates() []*Update {
@@ -1919,7 +2082,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1931,7 +2094,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1944,7 +2107,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{20}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Update) GetJobId() uint64 {
@@ -2002,7 +2165,7 @@ type ConfirmHistory struct {
 
 func (x *ConfirmHistory) Reset() {
 	*x = ConfirmHistory{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2014,7 +2177,7 @@ func (x *ConfirmHistory) String() string {
 func (*ConfirmHistory) ProtoMessage() {}
 
 func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2027,7 +2190,7 @@ func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmHistory.ProtoReflect.Descriptor instead.
 func (*ConfirmHistory) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{21}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ConfirmHistory) GetThrough() uint64 {
@@ -2059,7 +2222,7 @@ type SubmitMany struct {
 
 func (x *SubmitMany) Reset() {
 	*x = SubmitMany{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2071,7 +2234,7 @@ func (x *SubmitMany) String() string {
 func (*SubmitMany) ProtoMessage() {}
 
 func (x *SubmitMany) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2084,7 +2247,7 @@ func (x *SubmitMany) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitMany.ProtoReflect.Descriptor instead.
 func (*SubmitMany) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{22}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SubmitMany) GetOwner() *rpc.User {
@@ -2121,7 +2284,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2133,7 +2296,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2146,7 +2309,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Candidate) GetSubmit() *Submit {
@@ -2174,7 +2337,7 @@ type RevokeTokens struct {
 
 func (x *RevokeTokens) Reset() {
 	*x = RevokeTokens{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2186,7 +2349,7 @@ func (x *RevokeTokens) String() string {
 func (*RevokeTokens) ProtoMessage() {}
 
 func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2199,7 +2362,7 @@ func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokens.ProtoReflect.Descriptor instead.
 func (*RevokeTokens) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RevokeTokens) GetUid() uint32 {
@@ -2218,7 +2381,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2230,7 +2393,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2243,7 +2406,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
 }
 
 // ChangeTrust withdraws trust.
@@ -2261,7 +2424,7 @@ type ChangeTrust struct {
 
 func (x *ChangeTrust) Reset() {
 	*x = ChangeTrust{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2273,7 +2436,7 @@ func (x *ChangeTrust) String() string {
 func (*ChangeTrust) ProtoMessage() {}
 
 func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2286,7 +2449,7 @@ func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeTrust.ProtoReflect.Descriptor instead.
 func (*ChangeTrust) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ChangeTrust) GetRevocations() []*auth.Revocation {
@@ -2321,7 +2484,7 @@ type AdvanceGossipKey struct {
 
 func (x *AdvanceGossipKey) Reset() {
 	*x = AdvanceGossipKey{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2333,7 +2496,7 @@ func (x *AdvanceGossipKey) String() string {
 func (*AdvanceGossipKey) ProtoMessage() {}
 
 func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2346,7 +2509,7 @@ func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceGossipKey.ProtoReflect.Descriptor instead.
 func (*AdvanceGossipKey) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AdvanceGossipKey) GetRevision() uint64 {
@@ -2367,7 +2530,7 @@ type RaiseVersion struct {
 
 func (x *RaiseVersion) Reset() {
 	*x = RaiseVersion{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2379,7 +2542,7 @@ func (x *RaiseVersion) String() string {
 func (*RaiseVersion) ProtoMessage() {}
 
 func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2392,7 +2555,7 @@ func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseVersion.ProtoReflect.Descriptor instead.
 func (*RaiseVersion) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *RaiseVersion) GetClusterVersion() uint32 {
@@ -2411,7 +2574,7 @@ type Verify struct {
 
 func (x *Verify) Reset() {
 	*x = Verify{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2423,7 +2586,7 @@ func (x *Verify) String() string {
 func (*Verify) ProtoMessage() {}
 
 func (x *Verify) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2436,7 +2599,7 @@ func (x *Verify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verify.ProtoReflect.Descriptor instead.
 func (*Verify) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
 }
 
 // StageSnapshot keeps a piece of a snapshot, and drops those of any other restore.
@@ -2450,7 +2613,7 @@ type StageSnapshot struct {
 
 func (x *StageSnapshot) Reset() {
 	*x = StageSnapshot{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2462,7 +2625,7 @@ func (x *StageSnapshot) String() string {
 func (*StageSnapshot) ProtoMessage() {}
 
 func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2475,7 +2638,7 @@ func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageSnapshot.ProtoReflect.Descriptor instead.
 func (*StageSnapshot) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *StageSnapshot) GetPiece() *Piece {
@@ -2499,7 +2662,7 @@ type RestoreSnapshot struct {
 
 func (x *RestoreSnapshot) Reset() {
 	*x = RestoreSnapshot{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2511,7 +2674,7 @@ func (x *RestoreSnapshot) String() string {
 func (*RestoreSnapshot) ProtoMessage() {}
 
 func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2524,7 +2687,7 @@ func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshot.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshot) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *RestoreSnapshot) GetId() uint64 {
@@ -2552,7 +2715,7 @@ type Recover struct {
 
 func (x *Recover) Reset() {
 	*x = Recover{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2564,7 +2727,7 @@ func (x *Recover) String() string {
 func (*Recover) ProtoMessage() {}
 
 func (x *Recover) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2577,7 +2740,7 @@ func (x *Recover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recover.ProtoReflect.Descriptor instead.
 func (*Recover) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Recover) GetLostControllers() []string {
@@ -2591,7 +2754,7 @@ var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xc2\x12\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xc6\x13\n" +
 	"\aCommand\x12\x1e\n" +
 	"\aversion\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aversion\x12\x18\n" +
 	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x12\x18\n" +
@@ -2615,7 +2778,10 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\fgive_up_node\x18\x1a \x01(\v2\x1a.quorate.fsm.v1.GiveUpNodeB\x04\xa8\x9f\x19\x01H\x00R\n" +
 	"giveUpNode\x12I\n" +
 	"\rset_witnesses\x18\x1b \x01(\v2\x1c.quorate.fsm.v1.SetWitnessesB\x04\xa8\x9f\x19\x01H\x00R\fsetWitnesses\x12e\n" +
-	"\x17set_unreached_witnesses\x18< \x01(\v2%.quorate.fsm.v1.SetUnreachedWitnessesB\x04\xa8\x9f\x19\x02H\x00R\x15setUnreachedWitnesses\x12I\n" +
+	"\x17set_unreached_witnesses\x18< \x01(\v2%.quorate.fsm.v1.SetUnreachedWitnessesB\x04\xa8\x9f\x19\x02H\x00R\x15setUnreachedWitnesses\x12C\n" +
+	"\vbegin_fence\x18= \x01(\v2\x1a.quorate.fsm.v1.BeginFenceB\x04\xa8\x9f\x19\x02H\x00R\n" +
+	"beginFence\x12=\n" +
+	"\tend_fence\x18> \x01(\v2\x18.quorate.fsm.v1.EndFenceB\x04\xa8\x9f\x19\x02H\x00R\bendFence\x12I\n" +
 	"\rshorten_lease\x18\x1c \x01(\v2\x1c.quorate.fsm.v1.ShortenLeaseB\x04\xa8\x9f\x19\x01H\x00R\fshortenLease\x12O\n" +
 	"\x0fput_reservation\x18\x1d \x01(\v2\x1e.quorate.fsm.v1.PutReservationB\x04\xa8\x9f\x19\x01H\x00R\x0eputReservation\x12X\n" +
 	"\x12delete_reservation\x18\x1e \x01(\v2!.quorate.fsm.v1.DeleteReservationB\x04\xa8\x9f\x19\x01H\x00R\x11deleteReservation\x12O\n" +
@@ -2679,25 +2845,34 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\fRegisterNode\x12\x18\n" +
 	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x122\n" +
 	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloB\x04\xa8\x9f\x19\x01R\x05hello\x12\x1a\n" +
-	"\x05epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\"Q\n" +
+	"\x05epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\"y\n" +
 	"\rSetResponding\x12\x1a\n" +
 	"\x05nodes\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x12$\n" +
 	"\n" +
 	"responding\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\n" +
-	"responding\"\xd9\x01\n" +
+	"responding\x12&\n" +
+	"\vunannounced\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x02R\vunannounced\"\xf5\x01\n" +
 	"\vUpdateNodes\x12\x1a\n" +
 	"\x05nodes\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x124\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x16.quorate.v1.NodeActionB\x04\xa8\x9f\x19\x01R\x06action\x12\x1c\n" +
 	"\x06reason\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x06reason\x12\x18\n" +
 	"\x04asap\x18\x04 \x01(\bB\x04\xa8\x9f\x19\x01R\x04asap\x12@\n" +
 	"\n" +
-	"next_state\x18\x05 \x01(\x0e2\x1b.quorate.v1.RebootNextStateB\x04\xa8\x9f\x19\x01R\tnextState\"\x99\x01\n" +
+	"next_state\x18\x05 \x01(\x0e2\x1b.quorate.v1.RebootNextStateB\x04\xa8\x9f\x19\x01R\tnextState\x12\x1a\n" +
+	"\x05evict\x18\x06 \x01(\bB\x04\xa8\x9f\x19\x02R\x05evict\"\x99\x01\n" +
 	"\n" +
 	"GiveUpNode\x12\x18\n" +
 	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\x1a\n" +
 	"\x05epoch\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\x12\"\n" +
 	"\twitnesses\x18\x03 \x03(\tB\x04\xa8\x9f\x19\x01R\twitnesses\x121\n" +
-	"\x11witness_addresses\x18\x04 \x03(\tB\x04\xa8\x9f\x19\x02R\x10witnessAddresses\"p\n" +
+	"\x11witness_addresses\x18\x04 \x03(\tB\x04\xa8\x9f\x19\x02R\x10witnessAddresses\"&\n" +
+	"\n" +
+	"BeginFence\x12\x18\n" +
+	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04node\"\\\n" +
+	"\bEndFence\x12\x18\n" +
+	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04node\x12\x16\n" +
+	"\x03run\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x02R\x03run\x12\x1e\n" +
+	"\afailure\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02R\afailure\"p\n" +
 	"\fSetWitnesses\x12\x18\n" +
 	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\"\n" +
 	"\twitnesses\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\twitnesses\x12\"\n" +
@@ -2780,7 +2955,7 @@ func file_quorate_fsm_v1_command_proto_rawDescGZIP() []byte {
 	return file_quorate_fsm_v1_command_proto_rawDescData
 }
 
-var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*Command)(nil),               // 0: quorate.fsm.v1.Command
 	(*Init)(nil),                  // 1: quorate.fsm.v1.Init
@@ -2795,57 +2970,59 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*SetResponding)(nil),         // 10: quorate.fsm.v1.SetResponding
 	(*UpdateNodes)(nil),           // 11: quorate.fsm.v1.UpdateNodes
 	(*GiveUpNode)(nil),            // 12: quorate.fsm.v1.GiveUpNode
-	(*SetWitnesses)(nil),          // 13: quorate.fsm.v1.SetWitnesses
-	(*SetUnreachedWitnesses)(nil), // 14: quorate.fsm.v1.SetUnreachedWitnesses
-	(*ShortenLease)(nil),          // 15: quorate.fsm.v1.ShortenLease
-	(*PutReservation)(nil),        // 16: quorate.fsm.v1.PutReservation
-	(*DeleteReservation)(nil),     // 17: quorate.fsm.v1.DeleteReservation
-	(*ChangeAccounts)(nil),        // 18: quorate.fsm.v1.ChangeAccounts
-	(*UpdateJobs)(nil),            // 19: quorate.fsm.v1.UpdateJobs
-	(*Update)(nil),                // 20: quorate.fsm.v1.Update
-	(*ConfirmHistory)(nil),        // 21: quorate.fsm.v1.ConfirmHistory
-	(*SubmitMany)(nil),            // 22: quorate.fsm.v1.SubmitMany
-	(*Candidate)(nil),             // 23: quorate.fsm.v1.Candidate
-	(*RevokeTokens)(nil),          // 24: quorate.fsm.v1.RevokeTokens
-	(*Note)(nil),                  // 25: quorate.fsm.v1.Note
-	(*ChangeTrust)(nil),           // 26: quorate.fsm.v1.ChangeTrust
-	(*AdvanceGossipKey)(nil),      // 27: quorate.fsm.v1.AdvanceGossipKey
-	(*RaiseVersion)(nil),          // 28: quorate.fsm.v1.RaiseVersion
-	(*Verify)(nil),                // 29: quorate.fsm.v1.Verify
-	(*StageSnapshot)(nil),         // 30: quorate.fsm.v1.StageSnapshot
-	(*RestoreSnapshot)(nil),       // 31: quorate.fsm.v1.RestoreSnapshot
-	(*Recover)(nil),               // 32: quorate.fsm.v1.Recover
-	(*Actor)(nil),                 // 33: quorate.fsm.v1.Actor
-	(*rpc.Act)(nil),               // 34: quorate.v1.Act
-	(*ControlJobs)(nil),           // 35: quorate.fsm.v1.ControlJobs
-	(*rpc.Config)(nil),            // 36: quorate.v1.Config
-	(*rpc.JobSpec)(nil),           // 37: quorate.v1.JobSpec
-	(*rpc.User)(nil),              // 38: quorate.v1.User
-	(*Blob)(nil),                  // 39: quorate.fsm.v1.Blob
-	(*EnvironmentDiff)(nil),       // 40: quorate.fsm.v1.EnvironmentDiff
-	(*rpc.Allocation)(nil),        // 41: quorate.v1.Allocation
-	(*Claim)(nil),                 // 42: quorate.fsm.v1.Claim
-	(*peer.Report)(nil),           // 43: quorate.peer.v1.Report
-	(*rpc.Step)(nil),              // 44: quorate.v1.Step
-	(*peer.Hello)(nil),            // 45: quorate.peer.v1.Hello
-	(rpc.NodeAction)(0),           // 46: quorate.v1.NodeAction
-	(rpc.RebootNextState)(0),      // 47: quorate.v1.RebootNextState
-	(*rpc.Reservation)(nil),       // 48: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil),    // 49: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),        // 50: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),         // 51: quorate.v1.TaskRange
-	(rpc.JobState)(0),             // 52: quorate.v1.JobState
-	(*rpc.Failure)(nil),           // 53: quorate.v1.Failure
-	(*auth.Revocation)(nil),       // 54: quorate.auth.v1.Revocation
-	(*Piece)(nil),                 // 55: quorate.fsm.v1.Piece
+	(*BeginFence)(nil),            // 13: quorate.fsm.v1.BeginFence
+	(*EndFence)(nil),              // 14: quorate.fsm.v1.EndFence
+	(*SetWitnesses)(nil),          // 15: quorate.fsm.v1.SetWitnesses
+	(*SetUnreachedWitnesses)(nil), // 16: quorate.fsm.v1.SetUnreachedWitnesses
+	(*ShortenLease)(nil),          // 17: quorate.fsm.v1.ShortenLease
+	(*PutReservation)(nil),        // 18: quorate.fsm.v1.PutReservation
+	(*DeleteReservation)(nil),     // 19: quorate.fsm.v1.DeleteReservation
+	(*ChangeAccounts)(nil),        // 20: quorate.fsm.v1.ChangeAccounts
+	(*UpdateJobs)(nil),            // 21: quorate.fsm.v1.UpdateJobs
+	(*Update)(nil),                // 22: quorate.fsm.v1.Update
+	(*ConfirmHistory)(nil),        // 23: quorate.fsm.v1.ConfirmHistory
+	(*SubmitMany)(nil),            // 24: quorate.fsm.v1.SubmitMany
+	(*Candidate)(nil),             // 25: quorate.fsm.v1.Candidate
+	(*RevokeTokens)(nil),          // 26: quorate.fsm.v1.RevokeTokens
+	(*Note)(nil),                  // 27: quorate.fsm.v1.Note
+	(*ChangeTrust)(nil),           // 28: quorate.fsm.v1.ChangeTrust
+	(*AdvanceGossipKey)(nil),      // 29: quorate.fsm.v1.AdvanceGossipKey
+	(*RaiseVersion)(nil),          // 30: quorate.fsm.v1.RaiseVersion
+	(*Verify)(nil),                // 31: quorate.fsm.v1.Verify
+	(*StageSnapshot)(nil),         // 32: quorate.fsm.v1.StageSnapshot
+	(*RestoreSnapshot)(nil),       // 33: quorate.fsm.v1.RestoreSnapshot
+	(*Recover)(nil),               // 34: quorate.fsm.v1.Recover
+	(*Actor)(nil),                 // 35: quorate.fsm.v1.Actor
+	(*rpc.Act)(nil),               // 36: quorate.v1.Act
+	(*ControlJobs)(nil),           // 37: quorate.fsm.v1.ControlJobs
+	(*rpc.Config)(nil),            // 38: quorate.v1.Config
+	(*rpc.JobSpec)(nil),           // 39: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 40: quorate.v1.User
+	(*Blob)(nil),                  // 41: quorate.fsm.v1.Blob
+	(*EnvironmentDiff)(nil),       // 42: quorate.fsm.v1.EnvironmentDiff
+	(*rpc.Allocation)(nil),        // 43: quorate.v1.Allocation
+	(*Claim)(nil),                 // 44: quorate.fsm.v1.Claim
+	(*peer.Report)(nil),           // 45: quorate.peer.v1.Report
+	(*rpc.Step)(nil),              // 46: quorate.v1.Step
+	(*peer.Hello)(nil),            // 47: quorate.peer.v1.Hello
+	(rpc.NodeAction)(0),           // 48: quorate.v1.NodeAction
+	(rpc.RebootNextState)(0),      // 49: quorate.v1.RebootNextState
+	(*rpc.Reservation)(nil),       // 50: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil),    // 51: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),        // 52: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),         // 53: quorate.v1.TaskRange
+	(rpc.JobState)(0),             // 54: quorate.v1.JobState
+	(*rpc.Failure)(nil),           // 55: quorate.v1.Failure
+	(*auth.Revocation)(nil),       // 56: quorate.auth.v1.Revocation
+	(*Piece)(nil),                 // 57: quorate.fsm.v1.Piece
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
-	33, // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
-	34, // 1: quorate.fsm.v1.Command.audit:type_name -> quorate.v1.Act
+	35, // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
+	36, // 1: quorate.fsm.v1.Command.audit:type_name -> quorate.v1.Act
 	1,  // 2: quorate.fsm.v1.Command.init:type_name -> quorate.fsm.v1.Init
 	2,  // 3: quorate.fsm.v1.Command.set_config:type_name -> quorate.fsm.v1.SetConfig
 	3,  // 4: quorate.fsm.v1.Command.submit:type_name -> quorate.fsm.v1.Submit
-	35, // 5: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
+	37, // 5: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
 	4,  // 6: quorate.fsm.v1.Command.schedule:type_name -> quorate.fsm.v1.Schedule
 	7,  // 7: quorate.fsm.v1.Command.report_attempts:type_name -> quorate.fsm.v1.ReportAttempts
 	8,  // 8: quorate.fsm.v1.Command.tick:type_name -> quorate.fsm.v1.Tick
@@ -2853,60 +3030,62 @@ var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	10, // 10: quorate.fsm.v1.Command.set_responding:type_name -> quorate.fsm.v1.SetResponding
 	11, // 11: quorate.fsm.v1.Command.update_nodes:type_name -> quorate.fsm.v1.UpdateNodes
 	12, // 12: quorate.fsm.v1.Command.give_up_node:type_name -> quorate.fsm.v1.GiveUpNode
-	13, // 13: quorate.fsm.v1.Command.set_witnesses:type_name -> quorate.fsm.v1.SetWitnesses
-	14, // 14: quorate.fsm.v1.Command.set_unreached_witnesses:type_name -> quorate.fsm.v1.SetUnreachedWitnesses
-	15, // 15: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
-	16, // 16: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
-	17, // 17: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
-	18, // 18: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
-	19, // 19: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
-	21, // 20: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
-	22, // 21: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
-	24, // 22: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
-	25, // 23: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
-	26, // 24: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
-	27, // 25: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
-	28, // 26: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
-	29, // 27: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
-	30, // 28: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
-	31, // 29: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
-	32, // 30: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
-	36, // 31: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
-	36, // 32: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
-	37, // 33: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
-	38, // 34: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
-	39, // 35: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
-	39, // 36: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
-	40, // 37: quorate.fsm.v1.Submit.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
-	5,  // 38: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
-	6,  // 39: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
-	41, // 40: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
-	42, // 41: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
-	43, // 42: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
-	44, // 43: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
-	45, // 44: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
-	46, // 45: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	47, // 46: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
-	48, // 47: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	49, // 48: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	20, // 49: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	50, // 50: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	51, // 51: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	52, // 52: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	37, // 53: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	37, // 54: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	38, // 55: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
-	39, // 56: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
-	23, // 57: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
-	3,  // 58: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
-	53, // 59: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
-	54, // 60: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
-	55, // 61: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
-	62, // [62:62] is the sub-list for method output_type
-	62, // [62:62] is the sub-list for method input_type
-	62, // [62:62] is the sub-list for extension type_name
-	62, // [62:62] is the sub-list for extension extendee
-	0,  // [0:62] is the sub-list for field type_name
+	15, // 13: quorate.fsm.v1.Command.set_witnesses:type_name -> quorate.fsm.v1.SetWitnesses
+	16, // 14: quorate.fsm.v1.Command.set_unreached_witnesses:type_name -> quorate.fsm.v1.SetUnreachedWitnesses
+	13, // 15: quorate.fsm.v1.Command.begin_fence:type_name -> quorate.fsm.v1.BeginFence
+	14, // 16: quorate.fsm.v1.Command.end_fence:type_name -> quorate.fsm.v1.EndFence
+	17, // 17: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
+	18, // 18: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
+	19, // 19: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
+	20, // 20: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
+	21, // 21: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
+	23, // 22: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
+	24, // 23: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
+	26, // 24: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
+	27, // 25: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
+	28, // 26: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
+	29, // 27: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
+	30, // 28: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
+	31, // 29: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
+	32, // 30: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
+	33, // 31: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
+	34, // 32: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
+	38, // 33: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
+	38, // 34: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
+	39, // 35: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
+	40, // 36: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
+	41, // 37: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
+	41, // 38: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
+	42, // 39: quorate.fsm.v1.Submit.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
+	5,  // 40: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
+	6,  // 41: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
+	43, // 42: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
+	44, // 43: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
+	45, // 44: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
+	46, // 45: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
+	47, // 46: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
+	48, // 47: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
+	49, // 48: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
+	50, // 49: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	51, // 50: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	22, // 51: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	52, // 52: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	53, // 53: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	54, // 54: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	39, // 55: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	39, // 56: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	40, // 57: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	41, // 58: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	25, // 59: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	3,  // 60: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	55, // 61: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	56, // 62: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
+	57, // 63: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
+	64, // [64:64] is the sub-list for method output_type
+	64, // [64:64] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }
@@ -2930,6 +3109,8 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_GiveUpNode)(nil),
 		(*Command_SetWitnesses)(nil),
 		(*Command_SetUnreachedWitnesses)(nil),
+		(*Command_BeginFence)(nil),
+		(*Command_EndFence)(nil),
 		(*Command_ShortenLease)(nil),
 		(*Command_PutReservation)(nil),
 		(*Command_DeleteReservation)(nil),
@@ -2948,14 +3129,14 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_Recover)(nil),
 	}
 	file_quorate_fsm_v1_command_proto_msgTypes[2].OneofWrappers = []any{}
-	file_quorate_fsm_v1_command_proto_msgTypes[18].OneofWrappers = []any{}
+	file_quorate_fsm_v1_command_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_command_proto_rawDesc), len(file_quorate_fsm_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

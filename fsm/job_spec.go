@@ -36,7 +36,7 @@ var partOfField = func() (parts [128]specPart) {
 	for part, names := range [specParts][]protoreflect.Name{
 		shapePart: {
 			"partitions", "resources", "account", "qos", "nice", "rule_outcome", "admitted_size",
-			"array", "allocation", "no_requeue", "requeue_limits", "mail_events",
+			"array", "allocation", "no_requeue", "requeue_limits", "mail_events", "auto_resume", "no_kill",
 		},
 		dependenciesPart: {"dependencies"},
 		ownPart:          {"name", "comment", "begin_time", "arguments", "submit_line"},

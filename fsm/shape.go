@@ -20,6 +20,8 @@ type Shape struct {
 	Partitions    []string
 	AdmittedSize  *rpc.AdmittedSize
 	NoRequeue     bool
+	AutoResume    bool
+	noKill        bool
 	requeueLimits *rpc.RequeueLimits
 	mailEvents    []rpc.MailEvent
 	array         *rpc.ArraySpec // as it was submitted, without its indexes
@@ -61,6 +63,7 @@ func decodeShape(encoded string) (*Shape, error) {
 	}
 	shape := &Shape{
 		Settings: newSettings(spec), Partitions: spec.Partitions, AdmittedSize: spec.AdmittedSize, NoRequeue: spec.NoRequeue,
+		AutoResume: spec.AutoResume, noKill: spec.NoKill,
 		requeueLimits: spec.RequeueLimits, mailEvents: spec.MailEvents, array: spec.Array, allocation: spec.Allocation,
 		ruleOutcome: spec.RuleOutcome, encoded: encoded, digest: sha256.Sum256(bytesOf(encoded)),
 	}

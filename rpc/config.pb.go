@@ -326,7 +326,7 @@ type Config struct {
 	Scheduler *SchedulerConfig `protobuf:"bytes,5,opt,name=scheduler,proto3" json:"scheduler,omitempty"`
 	// How the queue is ordered.
 	Priority *PriorityConfig `protobuf:"bytes,6,opt,name=priority,proto3" json:"priority,omitempty"`
-	// When failed jobs run again. Every limit is set.
+	// When failed jobs run again.
 	Requeue *RequeueConfig `protobuf:"bytes,7,opt,name=requeue,proto3" json:"requeue,omitempty"`
 	// When the cluster drains a node by itself.
 	Blame *BlameConfig `protobuf:"bytes,8,opt,name=blame,proto3" json:"blame,omitempty"`
@@ -391,8 +391,21 @@ type Config struct {
 	UserStorage uint64 `protobuf:"varint,90,opt,name=user_storage,json=userStorage,proto3" json:"user_storage,omitempty"`
 	// How many MiB of large records one user may add to the history in a day. Zero stands for the default.
 	DailyHistoryPerUser uint64 `protobuf:"varint,95,opt,name=daily_history_per_user,json=dailyHistoryPerUser,proto3" json:"daily_history_per_user,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The absolute path of Apptainer on the nodes. Empty means the one on a node's PATH.
+	ContainerRuntime string `protobuf:"bytes,100,opt,name=container_runtime,json=containerRuntime,proto3" json:"container_runtime,omitempty"`
+	// How many MiB of images a node keeps for later jobs. Zero stands for the default.
+	ContainerCache uint64 `protobuf:"varint,101,opt,name=container_cache,json=containerCache,proto3" json:"container_cache,omitempty"`
+	// The absolute path of a program on the controllers that cuts a node's power, called with the node's name. Exit
+	// status 0 says that the node is off.
+	FenceProgram string `protobuf:"bytes,110,opt,name=fence_program,json=fenceProgram,proto3" json:"fence_program,omitempty"`
+	// How long that program may run. Unset stands for the default.
+	FenceTimeout *durationpb.Duration `protobuf:"bytes,111,opt,name=fence_timeout,json=fenceTimeout,proto3" json:"fence_timeout,omitempty"`
+	// No node is fenced while more than this many have been lost within node_timeout. Zero stands for the default.
+	FenceMaxNodes uint32 `protobuf:"varint,112,opt,name=fence_max_nodes,json=fenceMaxNodes,proto3" json:"fence_max_nodes,omitempty"`
+	// How long a job with auto_resume keeps its healthy nodes while it waits for a replacement. Unset stands for the default.
+	ResumeWait    *durationpb.Duration `protobuf:"bytes,113,opt,name=resume_wait,json=resumeWait,proto3" json:"resume_wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
@@ -689,6 +702,48 @@ func (x *Config) GetDailyHistoryPerUser() uint64 {
 		return x.DailyHistoryPerUser
 	}
 	return 0
+}
+
+func (x *Config) GetContainerRuntime() string {
+	if x != nil {
+		return x.ContainerRuntime
+	}
+	return ""
+}
+
+func (x *Config) GetContainerCache() uint64 {
+	if x != nil {
+		return x.ContainerCache
+	}
+	return 0
+}
+
+func (x *Config) GetFenceProgram() string {
+	if x != nil {
+		return x.FenceProgram
+	}
+	return ""
+}
+
+func (x *Config) GetFenceTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.FenceTimeout
+	}
+	return nil
+}
+
+func (x *Config) GetFenceMaxNodes() uint32 {
+	if x != nil {
+		return x.FenceMaxNodes
+	}
+	return 0
+}
+
+func (x *Config) GetResumeWait() *durationpb.Duration {
+	if x != nil {
+		return x.ResumeWait
+	}
+	return nil
 }
 
 // CpuConfig says how jobs get CPUs, and how tasks are pinned to them.
@@ -1114,7 +1169,9 @@ type PartitionConfig struct {
 	// Only these qualities of service may use it. Empty means any.
 	AllowQos []string `protobuf:"bytes,18,rep,name=allow_qos,json=allowQos,proto3" json:"allow_qos,omitempty"`
 	// Whether it takes and starts jobs.
-	State         PartitionState `protobuf:"varint,19,opt,name=state,proto3,enum=quorate.v1.PartitionState" json:"state,omitempty"`
+	State PartitionState `protobuf:"varint,19,opt,name=state,proto3,enum=quorate.v1.PartitionState" json:"state,omitempty"`
+	// How many of its nodes are kept back, to replace the failed nodes of jobs with auto_resume.
+	Spares        uint32 `protobuf:"varint,20,opt,name=spares,proto3" json:"spares,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1280,6 +1337,13 @@ func (x *PartitionConfig) GetState() PartitionState {
 		return x.State
 	}
 	return PartitionState_PARTITION_STATE_UNSPECIFIED
+}
+
+func (x *PartitionConfig) GetSpares() uint32 {
+	if x != nil {
+		return x.Spares
+	}
+	return 0
 }
 
 // BillingConfig weighs what a job holds. Its billing is the sum.
@@ -1644,7 +1708,12 @@ type TopologyConfig struct {
 	// A job may span fabrics, as a last resort.
 	SpanFabrics bool `protobuf:"varint,1,opt,name=span_fabrics,json=spanFabrics,proto3" json:"span_fabrics,omitempty"`
 	// The switches.
-	Switches      []*SwitchConfig `protobuf:"bytes,2,rep,name=switches,proto3" json:"switches,omitempty"`
+	Switches []*SwitchConfig `protobuf:"bytes,2,rep,name=switches,proto3" json:"switches,omitempty"`
+	// Groups of nodes that share a fast link, such as the NVLink of a rack.
+	Blocks []*BlockConfig `protobuf:"bytes,3,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	// The number of nodes that a block is planned to have, and then the sizes of groups of neighbouring blocks, each a
+	// power of two times the one before. Empty means the size of the smallest block, and every doubling of that.
+	BlockSizes    []uint32 `protobuf:"varint,4,rep,packed,name=block_sizes,json=blockSizes,proto3" json:"block_sizes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1693,6 +1762,75 @@ func (x *TopologyConfig) GetSwitches() []*SwitchConfig {
 	return nil
 }
 
+func (x *TopologyConfig) GetBlocks() []*BlockConfig {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+func (x *TopologyConfig) GetBlockSizes() []uint32 {
+	if x != nil {
+		return x.BlockSizes
+	}
+	return nil
+}
+
+// BlockConfig is one block.
+type BlockConfig struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// A host list of its nodes.
+	Nodes         string `protobuf:"bytes,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlockConfig) Reset() {
+	*x = BlockConfig{}
+	mi := &file_quorate_v1_config_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlockConfig) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlockConfig) ProtoMessage() {}
+
+func (x *BlockConfig) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_config_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlockConfig.ProtoReflect.Descriptor instead.
+func (*BlockConfig) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *BlockConfig) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *BlockConfig) GetNodes() string {
+	if x != nil {
+		return x.Nodes
+	}
+	return ""
+}
+
 // SwitchConfig is one switch, which has either nodes or switches below it.
 type SwitchConfig struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1708,7 +1846,7 @@ type SwitchConfig struct {
 
 func (x *SwitchConfig) Reset() {
 	*x = SwitchConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[12]
+	mi := &file_quorate_v1_config_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1720,7 +1858,7 @@ func (x *SwitchConfig) String() string {
 func (*SwitchConfig) ProtoMessage() {}
 
 func (x *SwitchConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[12]
+	mi := &file_quorate_v1_config_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,7 +1871,7 @@ func (x *SwitchConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SwitchConfig.ProtoReflect.Descriptor instead.
 func (*SwitchConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SwitchConfig) GetName() string {
@@ -1770,7 +1908,7 @@ type SchedulerConfig struct {
 
 func (x *SchedulerConfig) Reset() {
 	*x = SchedulerConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[13]
+	mi := &file_quorate_v1_config_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1782,7 +1920,7 @@ func (x *SchedulerConfig) String() string {
 func (*SchedulerConfig) ProtoMessage() {}
 
 func (x *SchedulerConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[13]
+	mi := &file_quorate_v1_config_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1795,7 +1933,7 @@ func (x *SchedulerConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchedulerConfig.ProtoReflect.Descriptor instead.
 func (*SchedulerConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SchedulerConfig) GetReservations() uint32 {
@@ -1837,7 +1975,7 @@ type PriorityConfig struct {
 
 func (x *PriorityConfig) Reset() {
 	*x = PriorityConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[14]
+	mi := &file_quorate_v1_config_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +1987,7 @@ func (x *PriorityConfig) String() string {
 func (*PriorityConfig) ProtoMessage() {}
 
 func (x *PriorityConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[14]
+	mi := &file_quorate_v1_config_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1862,7 +2000,7 @@ func (x *PriorityConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PriorityConfig.ProtoReflect.Descriptor instead.
 func (*PriorityConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PriorityConfig) GetAge() uint32 {
@@ -1933,14 +2071,18 @@ type RequeueConfig struct {
 	// Attempts that made way for a job of a higher tier.
 	Preemption *Limit `protobuf:"bytes,4,opt,name=preemption,proto3" json:"preemption,omitempty"`
 	// The exit statuses that requeue a job.
-	ExitCodes     []uint32 `protobuf:"varint,5,rep,packed,name=exit_codes,json=exitCodes,proto3" json:"exit_codes,omitempty"`
+	ExitCodes []uint32 `protobuf:"varint,5,rep,packed,name=exit_codes,json=exitCodes,proto3" json:"exit_codes,omitempty"`
+	// Attempts that were lost with a node, in place of node_failure, for a job with auto_resume. Unset stands for the default.
+	AutoResume *Limit `protobuf:"bytes,6,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	// Attempts whose output stopped growing for their stall_timeout. Unset stands for the default.
+	Stall         *Limit `protobuf:"bytes,7,opt,name=stall,proto3" json:"stall,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RequeueConfig) Reset() {
 	*x = RequeueConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[15]
+	mi := &file_quorate_v1_config_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1952,7 +2094,7 @@ func (x *RequeueConfig) String() string {
 func (*RequeueConfig) ProtoMessage() {}
 
 func (x *RequeueConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[15]
+	mi := &file_quorate_v1_config_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1965,7 +2107,7 @@ func (x *RequeueConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueConfig.ProtoReflect.Descriptor instead.
 func (*RequeueConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{15}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RequeueConfig) GetLaunchFailure() *Limit {
@@ -2003,6 +2145,20 @@ func (x *RequeueConfig) GetExitCodes() []uint32 {
 	return nil
 }
 
+func (x *RequeueConfig) GetAutoResume() *Limit {
+	if x != nil {
+		return x.AutoResume
+	}
+	return nil
+}
+
+func (x *RequeueConfig) GetStall() *Limit {
+	if x != nil {
+		return x.Stall
+	}
+	return nil
+}
+
 // BlameConfig turns the rules for draining a node on and off.
 type BlameConfig struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2020,7 +2176,7 @@ type BlameConfig struct {
 
 func (x *BlameConfig) Reset() {
 	*x = BlameConfig{}
-	mi := &file_quorate_v1_config_proto_msgTypes[16]
+	mi := &file_quorate_v1_config_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2032,7 +2188,7 @@ func (x *BlameConfig) String() string {
 func (*BlameConfig) ProtoMessage() {}
 
 func (x *BlameConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_config_proto_msgTypes[16]
+	mi := &file_quorate_v1_config_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2045,7 +2201,7 @@ func (x *BlameConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlameConfig.ProtoReflect.Descriptor instead.
 func (*BlameConfig) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{16}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *BlameConfig) GetLaunchFailures() bool {
@@ -2081,7 +2237,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xff\x10\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xc2\x13\n" +
 	"\x06Config\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigB\x04\xa8\x9f\x19\x01R\x05nodes\x12A\n" +
@@ -2126,7 +2282,14 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\vprivate_tmp\x18P \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
 	"privateTmp\x12'\n" +
 	"\fuser_storage\x18Z \x01(\x04B\x04\xa8\x9f\x19\x02R\vuserStorage\x129\n" +
-	"\x16daily_history_per_user\x18_ \x01(\x04B\x04\xa8\x9f\x19\x02R\x13dailyHistoryPerUser\"\x96\x02\n" +
+	"\x16daily_history_per_user\x18_ \x01(\x04B\x04\xa8\x9f\x19\x02R\x13dailyHistoryPerUser\x121\n" +
+	"\x11container_runtime\x18d \x01(\tB\x04\xa8\x9f\x19\x02R\x10containerRuntime\x12-\n" +
+	"\x0fcontainer_cache\x18e \x01(\x04B\x04\xa8\x9f\x19\x02R\x0econtainerCache\x12)\n" +
+	"\rfence_program\x18n \x01(\tB\x04\xa8\x9f\x19\x02R\ffenceProgram\x12D\n" +
+	"\rfence_timeout\x18o \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ffenceTimeout\x12,\n" +
+	"\x0ffence_max_nodes\x18p \x01(\rB\x04\xa8\x9f\x19\x02R\rfenceMaxNodes\x12@\n" +
+	"\vresume_wait\x18q \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\n" +
+	"resumeWait\"\x96\x02\n" +
 	"\tCpuConfig\x12-\n" +
 	"\x04unit\x18\x01 \x01(\x0e2\x13.quorate.v1.CpuUnitB\x04\xa8\x9f\x19\x02R\x04unit\x12%\n" +
 	"\vshare_cores\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
@@ -2161,7 +2324,7 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x04type\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04type\x12\x1a\n" +
 	"\x05count\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x05count\x12\x1a\n" +
 	"\x05files\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05files\x12\x1e\n" +
-	"\asockets\x18\x04 \x03(\rB\x04\xa8\x9f\x19\x02R\asockets\"\xfb\x06\n" +
+	"\asockets\x18\x04 \x03(\rB\x04\xa8\x9f\x19\x02R\asockets\"\x99\a\n" +
 	"\x0fPartitionConfig\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1a\n" +
 	"\x05nodes\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x12\x1e\n" +
@@ -2183,7 +2346,8 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\fallow_groups\x18\x10 \x03(\tB\x04\xa8\x9f\x19\x01R\vallowGroups\x12+\n" +
 	"\x0eallow_accounts\x18\x11 \x03(\tB\x04\xa8\x9f\x19\x01R\rallowAccounts\x12!\n" +
 	"\tallow_qos\x18\x12 \x03(\tB\x04\xa8\x9f\x19\x01R\ballowQos\x126\n" +
-	"\x05state\x18\x13 \x01(\x0e2\x1a.quorate.v1.PartitionStateB\x04\xa8\x9f\x19\x01R\x05state\"]\n" +
+	"\x05state\x18\x13 \x01(\x0e2\x1a.quorate.v1.PartitionStateB\x04\xa8\x9f\x19\x01R\x05state\x12\x1c\n" +
+	"\x06spares\x18\x14 \x01(\rB\x04\xa8\x9f\x19\x02R\x06spares\"]\n" +
 	"\rBillingConfig\x12\x16\n" +
 	"\x03cpu\x18\x01 \x01(\x01B\x04\xa8\x9f\x19\x01R\x03cpu\x12\x1c\n" +
 	"\x06memory\x18\x02 \x01(\x01B\x04\xa8\x9f\x19\x01R\x06memory\x12\x16\n" +
@@ -2212,10 +2376,16 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"constraint\x12#\n" +
 	"\n" +
 	"time_limit\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x01R\ttimeLimit\x12\x18\n" +
-	"\x04nice\x18\a \x01(\tB\x04\xa8\x9f\x19\x01R\x04nice\"u\n" +
+	"\x04nice\x18\a \x01(\tB\x04\xa8\x9f\x19\x01R\x04nice\"\xd3\x01\n" +
 	"\x0eTopologyConfig\x12'\n" +
 	"\fspan_fabrics\x18\x01 \x01(\bB\x04\xa8\x9f\x19\x01R\vspanFabrics\x12:\n" +
-	"\bswitches\x18\x02 \x03(\v2\x18.quorate.v1.SwitchConfigB\x04\xa8\x9f\x19\x01R\bswitches\"f\n" +
+	"\bswitches\x18\x02 \x03(\v2\x18.quorate.v1.SwitchConfigB\x04\xa8\x9f\x19\x01R\bswitches\x125\n" +
+	"\x06blocks\x18\x03 \x03(\v2\x17.quorate.v1.BlockConfigB\x04\xa8\x9f\x19\x02R\x06blocks\x12%\n" +
+	"\vblock_sizes\x18\x04 \x03(\rB\x04\xa8\x9f\x19\x02R\n" +
+	"blockSizes\"C\n" +
+	"\vBlockConfig\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04name\x12\x1a\n" +
+	"\x05nodes\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02R\x05nodes\"f\n" +
 	"\fSwitchConfig\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12 \n" +
 	"\bswitches\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\bswitches\x12\x1a\n" +
@@ -2232,7 +2402,7 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\amax_age\x18\x05 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x06maxAge\x12I\n" +
 	"\x10small_area_guard\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x0esmallAreaGuard\x12\"\n" +
 	"\tfairshare\x18\a \x01(\rB\x04\xa8\x9f\x19\x01R\tfairshare\x12\x16\n" +
-	"\x03qos\x18\b \x01(\rB\x04\xa8\x9f\x19\x01R\x03qos\"\x9f\x02\n" +
+	"\x03qos\x18\b \x01(\rB\x04\xa8\x9f\x19\x01R\x03qos\"\x88\x03\n" +
 	"\rRequeueConfig\x12>\n" +
 	"\x0elaunch_failure\x18\x01 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\rlaunchFailure\x12:\n" +
 	"\fnode_failure\x18\x02 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\vnodeFailure\x124\n" +
@@ -2241,7 +2411,10 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"preemption\x18\x04 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\n" +
 	"preemption\x12#\n" +
 	"\n" +
-	"exit_codes\x18\x05 \x03(\rB\x04\xa8\x9f\x19\x01R\texitCodes\"\xca\x01\n" +
+	"exit_codes\x18\x05 \x03(\rB\x04\xa8\x9f\x19\x01R\texitCodes\x128\n" +
+	"\vauto_resume\x18\x06 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x02R\n" +
+	"autoResume\x12-\n" +
+	"\x05stall\x18\a \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x02R\x05stall\"\xca\x01\n" +
 	"\vBlameConfig\x12-\n" +
 	"\x0flaunch_failures\x18\x01 \x01(\bB\x04\xa8\x9f\x19\x01R\x0elaunchFailures\x12'\n" +
 	"\fquick_deaths\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\vquickDeaths\x126\n" +
@@ -2287,7 +2460,7 @@ func file_quorate_v1_config_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_quorate_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_quorate_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_quorate_v1_config_proto_goTypes = []any{
 	(CpuUnit)(0),                // 0: quorate.v1.CpuUnit
 	(DefaultBinding)(0),         // 1: quorate.v1.DefaultBinding
@@ -2306,69 +2479,75 @@ var file_quorate_v1_config_proto_goTypes = []any{
 	(*SubmitRule)(nil),          // 14: quorate.v1.SubmitRule
 	(*RuleFields)(nil),          // 15: quorate.v1.RuleFields
 	(*TopologyConfig)(nil),      // 16: quorate.v1.TopologyConfig
-	(*SwitchConfig)(nil),        // 17: quorate.v1.SwitchConfig
-	(*SchedulerConfig)(nil),     // 18: quorate.v1.SchedulerConfig
-	(*PriorityConfig)(nil),      // 19: quorate.v1.PriorityConfig
-	(*RequeueConfig)(nil),       // 20: quorate.v1.RequeueConfig
-	(*BlameConfig)(nil),         // 21: quorate.v1.BlameConfig
-	(*License)(nil),             // 22: quorate.v1.License
-	(*durationpb.Duration)(nil), // 23: google.protobuf.Duration
-	(*GenericResource)(nil),     // 24: quorate.v1.GenericResource
-	(*RequeueLimits)(nil),       // 25: quorate.v1.RequeueLimits
-	(*Limit)(nil),               // 26: quorate.v1.Limit
+	(*BlockConfig)(nil),         // 17: quorate.v1.BlockConfig
+	(*SwitchConfig)(nil),        // 18: quorate.v1.SwitchConfig
+	(*SchedulerConfig)(nil),     // 19: quorate.v1.SchedulerConfig
+	(*PriorityConfig)(nil),      // 20: quorate.v1.PriorityConfig
+	(*RequeueConfig)(nil),       // 21: quorate.v1.RequeueConfig
+	(*BlameConfig)(nil),         // 22: quorate.v1.BlameConfig
+	(*License)(nil),             // 23: quorate.v1.License
+	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
+	(*GenericResource)(nil),     // 25: quorate.v1.GenericResource
+	(*RequeueLimits)(nil),       // 26: quorate.v1.RequeueLimits
+	(*Limit)(nil),               // 27: quorate.v1.Limit
 }
 var file_quorate_v1_config_proto_depIdxs = []int32{
 	8,  // 0: quorate.v1.Config.nodes:type_name -> quorate.v1.NodeConfig
 	10, // 1: quorate.v1.Config.partitions:type_name -> quorate.v1.PartitionConfig
 	16, // 2: quorate.v1.Config.topology:type_name -> quorate.v1.TopologyConfig
-	18, // 3: quorate.v1.Config.scheduler:type_name -> quorate.v1.SchedulerConfig
-	19, // 4: quorate.v1.Config.priority:type_name -> quorate.v1.PriorityConfig
-	20, // 5: quorate.v1.Config.requeue:type_name -> quorate.v1.RequeueConfig
-	21, // 6: quorate.v1.Config.blame:type_name -> quorate.v1.BlameConfig
-	22, // 7: quorate.v1.Config.licenses:type_name -> quorate.v1.License
-	23, // 8: quorate.v1.Config.prolog_timeout:type_name -> google.protobuf.Duration
-	23, // 9: quorate.v1.Config.epilog_timeout:type_name -> google.protobuf.Duration
-	23, // 10: quorate.v1.Config.health_check_timeout:type_name -> google.protobuf.Duration
-	23, // 11: quorate.v1.Config.health_check_interval:type_name -> google.protobuf.Duration
-	23, // 12: quorate.v1.Config.node_timeout:type_name -> google.protobuf.Duration
-	23, // 13: quorate.v1.Config.kill_wait:type_name -> google.protobuf.Duration
-	23, // 14: quorate.v1.Config.unkillable_timeout:type_name -> google.protobuf.Duration
-	23, // 15: quorate.v1.Config.min_job_age:type_name -> google.protobuf.Duration
+	19, // 3: quorate.v1.Config.scheduler:type_name -> quorate.v1.SchedulerConfig
+	20, // 4: quorate.v1.Config.priority:type_name -> quorate.v1.PriorityConfig
+	21, // 5: quorate.v1.Config.requeue:type_name -> quorate.v1.RequeueConfig
+	22, // 6: quorate.v1.Config.blame:type_name -> quorate.v1.BlameConfig
+	23, // 7: quorate.v1.Config.licenses:type_name -> quorate.v1.License
+	24, // 8: quorate.v1.Config.prolog_timeout:type_name -> google.protobuf.Duration
+	24, // 9: quorate.v1.Config.epilog_timeout:type_name -> google.protobuf.Duration
+	24, // 10: quorate.v1.Config.health_check_timeout:type_name -> google.protobuf.Duration
+	24, // 11: quorate.v1.Config.health_check_interval:type_name -> google.protobuf.Duration
+	24, // 12: quorate.v1.Config.node_timeout:type_name -> google.protobuf.Duration
+	24, // 13: quorate.v1.Config.kill_wait:type_name -> google.protobuf.Duration
+	24, // 14: quorate.v1.Config.unkillable_timeout:type_name -> google.protobuf.Duration
+	24, // 15: quorate.v1.Config.min_job_age:type_name -> google.protobuf.Duration
 	12, // 16: quorate.v1.Config.fairshare:type_name -> quorate.v1.FairshareConfig
 	14, // 17: quorate.v1.Config.submit_rules:type_name -> quorate.v1.SubmitRule
-	23, // 18: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
+	24, // 18: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
 	7,  // 19: quorate.v1.Config.rate_limit:type_name -> quorate.v1.RateLimitConfig
-	23, // 20: quorate.v1.Config.reboot_timeout:type_name -> google.protobuf.Duration
-	23, // 21: quorate.v1.Config.certificate_lifetime:type_name -> google.protobuf.Duration
+	24, // 20: quorate.v1.Config.reboot_timeout:type_name -> google.protobuf.Duration
+	24, // 21: quorate.v1.Config.certificate_lifetime:type_name -> google.protobuf.Duration
 	6,  // 22: quorate.v1.Config.cpus:type_name -> quorate.v1.CpuConfig
-	0,  // 23: quorate.v1.CpuConfig.unit:type_name -> quorate.v1.CpuUnit
-	1,  // 24: quorate.v1.CpuConfig.bind:type_name -> quorate.v1.DefaultBinding
-	9,  // 25: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
-	0,  // 26: quorate.v1.NodeConfig.cpu_unit:type_name -> quorate.v1.CpuUnit
-	24, // 27: quorate.v1.NodeConfig.gres:type_name -> quorate.v1.GenericResource
-	23, // 28: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
-	23, // 29: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
-	3,  // 30: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
-	23, // 31: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
-	25, // 32: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
-	11, // 33: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
-	2,  // 34: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
-	23, // 35: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
-	13, // 36: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
-	15, // 37: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
-	17, // 38: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
-	4,  // 39: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
-	23, // 40: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
-	23, // 41: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
-	26, // 42: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
-	26, // 43: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
-	26, // 44: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
-	26, // 45: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	24, // 23: quorate.v1.Config.fence_timeout:type_name -> google.protobuf.Duration
+	24, // 24: quorate.v1.Config.resume_wait:type_name -> google.protobuf.Duration
+	0,  // 25: quorate.v1.CpuConfig.unit:type_name -> quorate.v1.CpuUnit
+	1,  // 26: quorate.v1.CpuConfig.bind:type_name -> quorate.v1.DefaultBinding
+	9,  // 27: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
+	0,  // 28: quorate.v1.NodeConfig.cpu_unit:type_name -> quorate.v1.CpuUnit
+	25, // 29: quorate.v1.NodeConfig.gres:type_name -> quorate.v1.GenericResource
+	24, // 30: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
+	24, // 31: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
+	3,  // 32: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
+	24, // 33: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
+	26, // 34: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
+	11, // 35: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
+	2,  // 36: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
+	24, // 37: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
+	13, // 38: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
+	15, // 39: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
+	18, // 40: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
+	17, // 41: quorate.v1.TopologyConfig.blocks:type_name -> quorate.v1.BlockConfig
+	4,  // 42: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
+	24, // 43: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
+	24, // 44: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
+	27, // 45: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
+	27, // 46: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
+	27, // 47: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
+	27, // 48: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
+	27, // 49: quorate.v1.RequeueConfig.auto_resume:type_name -> quorate.v1.Limit
+	27, // 50: quorate.v1.RequeueConfig.stall:type_name -> quorate.v1.Limit
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_config_proto_init() }
@@ -2385,7 +2564,7 @@ func file_quorate_v1_config_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_config_proto_rawDesc), len(file_quorate_v1_config_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -126,7 +126,9 @@ type NodeExplanation struct {
 	// When that job should start.
 	ReservedTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=reserved_time,json=reservedTime,proto3" json:"reserved_time,omitempty"`
 	// The jobs that would start on the node now: the largest first, and then smaller but longer ones.
-	Openings      []*Opening `protobuf:"bytes,5,rep,name=openings,proto3" json:"openings,omitempty"`
+	Openings []*Opening `protobuf:"bytes,5,rep,name=openings,proto3" json:"openings,omitempty"`
+	// The partition whose spare it is, if it is one.
+	SpareOf       string `protobuf:"bytes,6,opt,name=spare_of,json=spareOf,proto3" json:"spare_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -194,6 +196,13 @@ func (x *NodeExplanation) GetOpenings() []*Opening {
 		return x.Openings
 	}
 	return nil
+}
+
+func (x *NodeExplanation) GetSpareOf() string {
+	if x != nil {
+		return x.SpareOf
+	}
+	return ""
 }
 
 // Opening is a one-node job that would start now. So would a smaller or shorter one.
@@ -537,13 +546,14 @@ const file_quorate_v1_explain_proto_rawDesc = "" +
 	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x14\n" +
 	"\x05nodes\x18\x04 \x01(\tR\x05nodes\x12\x1c\n" +
 	"\tpartition\x18\x05 \x01(\tR\tpartition\x129\n" +
-	"\falternatives\x18\x06 \x03(\v2\x15.quorate.v1.ResourcesR\falternatives\"\xd8\x01\n" +
+	"\falternatives\x18\x06 \x03(\v2\x15.quorate.v1.ResourcesR\falternatives\"\xf3\x01\n" +
 	"\x0fNodeExplanation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
 	"\tsentences\x18\x02 \x03(\tR\tsentences\x12!\n" +
 	"\freserved_for\x18\x03 \x01(\x04R\vreservedFor\x12?\n" +
 	"\rreserved_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\freservedTime\x12/\n" +
-	"\bopenings\x18\x05 \x03(\v2\x13.quorate.v1.OpeningR\bopenings\"\xd0\x01\n" +
+	"\bopenings\x18\x05 \x03(\v2\x13.quorate.v1.OpeningR\bopenings\x12\x19\n" +
+	"\bspare_of\x18\x06 \x01(\tR\aspareOf\"\xd0\x01\n" +
 	"\aOpening\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\tR\tpartition\x12\x12\n" +
 	"\x04cpus\x18\x02 \x01(\rR\x04cpus\x12\x1b\n" +

@@ -169,6 +169,10 @@ const (
 	JobReason_JOB_REASON_ASSOCIATION_LIMIT JobReason = 22
 	// It would exceed a limit of its quality of service, which the detail names. The word is QOSLimit.
 	JobReason_JOB_REASON_QOS_LIMIT JobReason = 23
+	// It keeps its healthy nodes, and waits for a replacement for those that failed.
+	JobReason_JOB_REASON_RESUMING JobReason = 24
+	// Its output stopped growing for its stall_timeout.
+	JobReason_JOB_REASON_STALLED JobReason = 25
 )
 
 // Enum value maps for JobReason.
@@ -198,6 +202,8 @@ var (
 		21: "JOB_REASON_PARTITION_DOWN",
 		22: "JOB_REASON_ASSOCIATION_LIMIT",
 		23: "JOB_REASON_QOS_LIMIT",
+		24: "JOB_REASON_RESUMING",
+		25: "JOB_REASON_STALLED",
 	}
 	JobReason_value = map[string]int32{
 		"JOB_REASON_UNSPECIFIED":                0,
@@ -224,6 +230,8 @@ var (
 		"JOB_REASON_PARTITION_DOWN":             21,
 		"JOB_REASON_ASSOCIATION_LIMIT":          22,
 		"JOB_REASON_QOS_LIMIT":                  23,
+		"JOB_REASON_RESUMING":                   24,
+		"JOB_REASON_STALLED":                    25,
 	}
 )
 
@@ -347,6 +355,8 @@ const (
 	RequeueCause_REQUEUE_CAUSE_PREEMPTION RequeueCause = 4
 	// A person, or the job itself, asked for it. This has no limit.
 	RequeueCause_REQUEUE_CAUSE_REQUEST RequeueCause = 5
+	// The attempt's output stopped growing for its stall_timeout.
+	RequeueCause_REQUEUE_CAUSE_STALL RequeueCause = 6
 )
 
 // Enum value maps for RequeueCause.
@@ -358,6 +368,7 @@ var (
 		3: "REQUEUE_CAUSE_EXIT_CODE",
 		4: "REQUEUE_CAUSE_PREEMPTION",
 		5: "REQUEUE_CAUSE_REQUEST",
+		6: "REQUEUE_CAUSE_STALL",
 	}
 	RequeueCause_value = map[string]int32{
 		"REQUEUE_CAUSE_UNSPECIFIED":    0,
@@ -366,6 +377,7 @@ var (
 		"REQUEUE_CAUSE_EXIT_CODE":      3,
 		"REQUEUE_CAUSE_PREEMPTION":     4,
 		"REQUEUE_CAUSE_REQUEST":        5,
+		"REQUEUE_CAUSE_STALL":          6,
 	}
 )
 
@@ -426,6 +438,12 @@ const (
 	JobEventKind_JOB_EVENT_KIND_FINISHED JobEventKind = 11
 	// Its specification was changed.
 	JobEventKind_JOB_EVENT_KIND_UPDATED JobEventKind = 12
+	// Its attempt lost a node, and goes on without it.
+	JobEventKind_JOB_EVENT_KIND_NODE_LOST JobEventKind = 13
+	// It keeps nodes for its next attempt.
+	JobEventKind_JOB_EVENT_KIND_NODES_KEPT JobEventKind = 14
+	// It has let go of the nodes that it kept.
+	JobEventKind_JOB_EVENT_KIND_NODES_RELEASED JobEventKind = 15
 )
 
 // Enum value maps for JobEventKind.
@@ -444,21 +462,27 @@ var (
 		10: "JOB_EVENT_KIND_PREEMPTING",
 		11: "JOB_EVENT_KIND_FINISHED",
 		12: "JOB_EVENT_KIND_UPDATED",
+		13: "JOB_EVENT_KIND_NODE_LOST",
+		14: "JOB_EVENT_KIND_NODES_KEPT",
+		15: "JOB_EVENT_KIND_NODES_RELEASED",
 	}
 	JobEventKind_value = map[string]int32{
-		"JOB_EVENT_KIND_UNSPECIFIED": 0,
-		"JOB_EVENT_KIND_SUBMITTED":   1,
-		"JOB_EVENT_KIND_HELD":        2,
-		"JOB_EVENT_KIND_RELEASED":    3,
-		"JOB_EVENT_KIND_WAIT_OVER":   4,
-		"JOB_EVENT_KIND_STARTED":     5,
-		"JOB_EVENT_KIND_SIGNALLED":   6,
-		"JOB_EVENT_KIND_STOPPING":    7,
-		"JOB_EVENT_KIND_REQUEUED":    8,
-		"JOB_EVENT_KIND_REFUNDED":    9,
-		"JOB_EVENT_KIND_PREEMPTING":  10,
-		"JOB_EVENT_KIND_FINISHED":    11,
-		"JOB_EVENT_KIND_UPDATED":     12,
+		"JOB_EVENT_KIND_UNSPECIFIED":    0,
+		"JOB_EVENT_KIND_SUBMITTED":      1,
+		"JOB_EVENT_KIND_HELD":           2,
+		"JOB_EVENT_KIND_RELEASED":       3,
+		"JOB_EVENT_KIND_WAIT_OVER":      4,
+		"JOB_EVENT_KIND_STARTED":        5,
+		"JOB_EVENT_KIND_SIGNALLED":      6,
+		"JOB_EVENT_KIND_STOPPING":       7,
+		"JOB_EVENT_KIND_REQUEUED":       8,
+		"JOB_EVENT_KIND_REFUNDED":       9,
+		"JOB_EVENT_KIND_PREEMPTING":     10,
+		"JOB_EVENT_KIND_FINISHED":       11,
+		"JOB_EVENT_KIND_UPDATED":        12,
+		"JOB_EVENT_KIND_NODE_LOST":      13,
+		"JOB_EVENT_KIND_NODES_KEPT":     14,
+		"JOB_EVENT_KIND_NODES_RELEASED": 15,
 	}
 )
 
@@ -542,7 +566,9 @@ type Job struct {
 	// none of its steps, and JobService.GetJobRest gives the others.
 	RestToken string `protobuf:"bytes,22,opt,name=rest_token,json=restToken,proto3" json:"rest_token,omitempty"`
 	// With share_specs, the indexes of those of the response's shared_specs that hold the rest of its spec.
-	SharedSpecs   []uint32 `protobuf:"varint,23,rep,packed,name=shared_specs,json=sharedSpecs,proto3" json:"shared_specs,omitempty"`
+	SharedSpecs []uint32 `protobuf:"varint,23,rep,packed,name=shared_specs,json=sharedSpecs,proto3" json:"shared_specs,omitempty"`
+	// A host list of the nodes that it keeps for its next attempt, with auto_resume.
+	KeptNodes     string `protobuf:"bytes,24,opt,name=kept_nodes,json=keptNodes,proto3" json:"kept_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -736,6 +762,13 @@ func (x *Job) GetSharedSpecs() []uint32 {
 		return x.SharedSpecs
 	}
 	return nil
+}
+
+func (x *Job) GetKeptNodes() string {
+	if x != nil {
+		return x.KeptNodes
+	}
+	return ""
 }
 
 // User is an identity as the controllers' name service resolved it.
@@ -1065,7 +1098,9 @@ type Attempt struct {
 	// cluster version 1, and then the job's own is all that is known.
 	Account *string `protobuf:"bytes,15,opt,name=account,proto3,oneof" json:"account,omitempty"`
 	// Its quality of service, likewise.
-	Qos           *string `protobuf:"bytes,16,opt,name=qos,proto3,oneof" json:"qos,omitempty"`
+	Qos *string `protobuf:"bytes,16,opt,name=qos,proto3,oneof" json:"qos,omitempty"`
+	// The nodes that failed and that it went on without, with no_kill, in the order in which they did.
+	LostNodes     []string `protobuf:"bytes,17,rep,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1210,6 +1245,13 @@ func (x *Attempt) GetQos() string {
 		return *x.Qos
 	}
 	return ""
+}
+
+func (x *Attempt) GetLostNodes() []string {
+	if x != nil {
+		return x.LostNodes
+	}
+	return nil
 }
 
 // Usage is what some processes used.
@@ -1654,7 +1696,7 @@ var File_quorate_v1_job_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14quorate/v1/job.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xff\a\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\x9e\b\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1684,7 +1726,9 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"mayHaveRun\x12\x1d\n" +
 	"\n" +
 	"rest_token\x18\x16 \x01(\tR\trestToken\x12!\n" +
-	"\fshared_specs\x18\x17 \x03(\rR\vsharedSpecsB\x13\n" +
+	"\fshared_specs\x18\x17 \x03(\rR\vsharedSpecs\x12\x1d\n" +
+	"\n" +
+	"kept_nodes\x18\x18 \x01(\tR\tkeptNodesB\x13\n" +
 	"\x11_cancelled_by_uid\"\x98\x01\n" +
 	"\x04User\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +
@@ -1705,7 +1749,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x05tasks\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x05tasks\x12\x18\n" +
 	"\x04cpus\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\x04cpus\x12!\n" +
 	"\tmemory_mb\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01R\bmemoryMb\x12\x18\n" +
-	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x04gpus\"\x80\x06\n" +
+	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x04gpus\"\xa5\x06\n" +
 	"\aAttempt\x12\x1c\n" +
 	"\x06number\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x06number\x12\"\n" +
 	"\tpartition\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\tpartition\x12>\n" +
@@ -1727,7 +1771,9 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x13billing_thousandths\x18\r \x01(\x04B\x04\xa8\x9f\x19\x01R\x12billingThousandths\x12-\n" +
 	"\x05usage\x18\x0e \x01(\v2\x11.quorate.v1.UsageB\x04\xa8\x9f\x19\x01R\x05usage\x12#\n" +
 	"\aaccount\x18\x0f \x01(\tB\x04\xa8\x9f\x19\x02H\x00R\aaccount\x88\x01\x01\x12\x1b\n" +
-	"\x03qos\x18\x10 \x01(\tB\x04\xa8\x9f\x19\x02H\x01R\x03qos\x88\x01\x01B\n" +
+	"\x03qos\x18\x10 \x01(\tB\x04\xa8\x9f\x19\x02H\x01R\x03qos\x88\x01\x01\x12#\n" +
+	"\n" +
+	"lost_nodes\x18\x11 \x03(\tB\x04\xa8\x9f\x19\x02R\tlostNodesB\n" +
 	"\n" +
 	"\b_accountB\x06\n" +
 	"\x04_qos\"\xdf\x02\n" +
@@ -1783,7 +1829,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x12JOB_STATE_DEADLINE\x10\n" +
 	"\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
 	"\x12JOB_STATE_REQUEUED\x10\v\x1a\x04\xa8\x9f\x19\x01\x12!\n" +
-	"\x17JOB_STATE_OUT_OF_MEMORY\x10\f\x1a\x04\xa8\x9f\x19\x01*\xf4\x06\n" +
+	"\x17JOB_STATE_OUT_OF_MEMORY\x10\f\x1a\x04\xa8\x9f\x19\x01*\xb1\a\n" +
 	"\tJobReason\x12 \n" +
 	"\x16JOB_REASON_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
 	"\x14JOB_REASON_RESOURCES\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
@@ -1809,7 +1855,9 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x18JOB_REASON_OUT_OF_MEMORY\x10\x14\x1a\x04\xa8\x9f\x19\x01\x12#\n" +
 	"\x19JOB_REASON_PARTITION_DOWN\x10\x15\x1a\x04\xa8\x9f\x19\x01\x12&\n" +
 	"\x1cJOB_REASON_ASSOCIATION_LIMIT\x10\x16\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
-	"\x14JOB_REASON_QOS_LIMIT\x10\x17\x1a\x04\xa8\x9f\x19\x01*\xcc\x01\n" +
+	"\x14JOB_REASON_QOS_LIMIT\x10\x17\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
+	"\x13JOB_REASON_RESUMING\x10\x18\x1a\x04\xa8\x9f\x19\x02\x12\x1c\n" +
+	"\x12JOB_REASON_STALLED\x10\x19\x1a\x04\xa8\x9f\x19\x02*\xcc\x01\n" +
 	"\x06Metric\x12\x16\n" +
 	"\x12METRIC_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fMETRIC_CPU_TIME\x10\x01\x12\x11\n" +
@@ -1819,14 +1867,15 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\vMETRIC_READ\x10\x05\x12\x12\n" +
 	"\x0eMETRIC_WRITTEN\x10\x06\x12\x12\n" +
 	"\x0eMETRIC_GPU_USE\x10\a\x12\x15\n" +
-	"\x11METRIC_GPU_MEMORY\x10\b*\xe9\x01\n" +
+	"\x11METRIC_GPU_MEMORY\x10\b*\x88\x02\n" +
 	"\fRequeueCause\x12#\n" +
 	"\x19REQUEUE_CAUSE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12&\n" +
 	"\x1cREQUEUE_CAUSE_LAUNCH_FAILURE\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12$\n" +
 	"\x1aREQUEUE_CAUSE_NODE_FAILURE\x10\x02\x1a\x04\xa8\x9f\x19\x01\x12!\n" +
 	"\x17REQUEUE_CAUSE_EXIT_CODE\x10\x03\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
 	"\x18REQUEUE_CAUSE_PREEMPTION\x10\x04\x1a\x04\xa8\x9f\x19\x01\x12\x1f\n" +
-	"\x15REQUEUE_CAUSE_REQUEST\x10\x05\x1a\x04\xa8\x9f\x19\x01*\xd7\x03\n" +
+	"\x15REQUEUE_CAUSE_REQUEST\x10\x05\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
+	"\x13REQUEUE_CAUSE_STALL\x10\x06\x1a\x04\xa8\x9f\x19\x02*\xc9\x04\n" +
 	"\fJobEventKind\x12$\n" +
 	"\x1aJOB_EVENT_KIND_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
 	"\x18JOB_EVENT_KIND_SUBMITTED\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
@@ -1841,7 +1890,10 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x19JOB_EVENT_KIND_PREEMPTING\x10\n" +
 	"\x1a\x04\xa8\x9f\x19\x01\x12!\n" +
 	"\x17JOB_EVENT_KIND_FINISHED\x10\v\x1a\x04\xa8\x9f\x19\x01\x12 \n" +
-	"\x16JOB_EVENT_KIND_UPDATED\x10\f\x1a\x04\xa8\x9f\x19\x01B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x16JOB_EVENT_KIND_UPDATED\x10\f\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
+	"\x18JOB_EVENT_KIND_NODE_LOST\x10\r\x1a\x04\xa8\x9f\x19\x02\x12#\n" +
+	"\x19JOB_EVENT_KIND_NODES_KEPT\x10\x0e\x1a\x04\xa8\x9f\x19\x02\x12'\n" +
+	"\x1dJOB_EVENT_KIND_NODES_RELEASED\x10\x0f\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_job_proto_rawDescOnce sync.Once

@@ -441,7 +441,16 @@ type JobSpec struct {
 	// Set by the cluster, and ignored in a request.
 	AdmittedSize *AdmittedSize `protobuf:"bytes,32,opt,name=admitted_size,json=admittedSize,proto3" json:"admitted_size,omitempty"`
 	// Picks the variables that the job's processes get, and the default names of its output files.
-	Dialect       Dialect `protobuf:"varint,33,opt,name=dialect,proto3,enum=quorate.v1.Dialect" json:"dialect,omitempty"`
+	Dialect Dialect `protobuf:"varint,33,opt,name=dialect,proto3,enum=quorate.v1.Dialect" json:"dialect,omitempty"`
+	// When one of its nodes fails, the job keeps the others, gets a replacement before any waiting job does, and
+	// starts its next attempt.
+	AutoResume bool `protobuf:"varint,34,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	// An attempt whose output has not grown for this long is stopped and requeued. Unset means never.
+	StallTimeout *durationpb.Duration `protobuf:"bytes,35,opt,name=stall_timeout,json=stallTimeout,proto3" json:"stall_timeout,omitempty"`
+	// An attempt goes on without a failed node, unless that is its first.
+	NoKill bool `protobuf:"varint,36,opt,name=no_kill,json=noKill,proto3" json:"no_kill,omitempty"`
+	// The container that the script runs in.
+	Container     *Container `protobuf:"bytes,37,opt,name=container,proto3" json:"container,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +716,216 @@ func (x *JobSpec) GetDialect() Dialect {
 	return Dialect_DIALECT_UNSPECIFIED
 }
 
+func (x *JobSpec) GetAutoResume() bool {
+	if x != nil {
+		return x.AutoResume
+	}
+	return false
+}
+
+func (x *JobSpec) GetStallTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.StallTimeout
+	}
+	return nil
+}
+
+func (x *JobSpec) GetNoKill() bool {
+	if x != nil {
+		return x.NoKill
+	}
+	return false
+}
+
+func (x *JobSpec) GetContainer() *Container {
+	if x != nil {
+		return x.Container
+	}
+	return nil
+}
+
+// Container is an image that a script or a step's tasks run in, as the job's owner. Its options are those of NVIDIA's pyxis.
+type Container struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A reference to a registry, or the path of a .sqsh file, a .sif file or a directory.
+	Image []byte `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// What is mounted inside, in order.
+	Mounts []*ContainerMount `protobuf:"bytes,2,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	// The directory that processes start in.
+	WorkDir []byte `protobuf:"bytes,3,opt,name=work_dir,json=workDir,proto3" json:"work_dir,omitempty"`
+	// Later steps of the attempt that give this name get the same container, and need name no image.
+	Name string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	// Variables, by name, that keep the job's value although the image sets them.
+	KeptVariables []string `protobuf:"bytes,5,rep,name=kept_variables,json=keptVariables,proto3" json:"kept_variables,omitempty"`
+	// The owner's home directory is mounted. Unset means the default, here and below.
+	MountHome *bool `protobuf:"varint,6,opt,name=mount_home,json=mountHome,proto3,oneof" json:"mount_home,omitempty"`
+	// The container's own files may be changed. The image never is.
+	Writable *bool `protobuf:"varint,7,opt,name=writable,proto3,oneof" json:"writable,omitempty"`
+	// The owner appears as root.
+	RemapRoot *bool `protobuf:"varint,8,opt,name=remap_root,json=remapRoot,proto3,oneof" json:"remap_root,omitempty"`
+	// The image's entry point runs, with the command as its arguments.
+	Entrypoint    *bool `protobuf:"varint,9,opt,name=entrypoint,proto3,oneof" json:"entrypoint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Container) Reset() {
+	*x = Container{}
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Container) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Container) ProtoMessage() {}
+
+func (x *Container) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Container.ProtoReflect.Descriptor instead.
+func (*Container) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Container) GetImage() []byte {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *Container) GetMounts() []*ContainerMount {
+	if x != nil {
+		return x.Mounts
+	}
+	return nil
+}
+
+func (x *Container) GetWorkDir() []byte {
+	if x != nil {
+		return x.WorkDir
+	}
+	return nil
+}
+
+func (x *Container) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Container) GetKeptVariables() []string {
+	if x != nil {
+		return x.KeptVariables
+	}
+	return nil
+}
+
+func (x *Container) GetMountHome() bool {
+	if x != nil && x.MountHome != nil {
+		return *x.MountHome
+	}
+	return false
+}
+
+func (x *Container) GetWritable() bool {
+	if x != nil && x.Writable != nil {
+		return *x.Writable
+	}
+	return false
+}
+
+func (x *Container) GetRemapRoot() bool {
+	if x != nil && x.RemapRoot != nil {
+		return *x.RemapRoot
+	}
+	return false
+}
+
+func (x *Container) GetEntrypoint() bool {
+	if x != nil && x.Entrypoint != nil {
+		return *x.Entrypoint
+	}
+	return false
+}
+
+// ContainerMount makes a path of the node visible in a container.
+type ContainerMount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The path on the node.
+	Source []byte `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// The path inside.
+	Target []byte `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	// It cannot be written to.
+	ReadOnly      bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContainerMount) Reset() {
+	*x = ContainerMount{}
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerMount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerMount) ProtoMessage() {}
+
+func (x *ContainerMount) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerMount.ProtoReflect.Descriptor instead.
+func (*ContainerMount) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ContainerMount) GetSource() []byte {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *ContainerMount) GetTarget() []byte {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *ContainerMount) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 // AdmittedSize is the least that a job would have got when it was last admitted, summed over its nodes. It is
 // what the records show for a job that ends while it waits, however the cluster changes afterwards.
 type AdmittedSize struct {
@@ -729,7 +948,7 @@ type AdmittedSize struct {
 
 func (x *AdmittedSize) Reset() {
 	*x = AdmittedSize{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +960,7 @@ func (x *AdmittedSize) String() string {
 func (*AdmittedSize) ProtoMessage() {}
 
 func (x *AdmittedSize) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[1]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +973,7 @@ func (x *AdmittedSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmittedSize.ProtoReflect.Descriptor instead.
 func (*AdmittedSize) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *AdmittedSize) GetNodes() uint32 {
@@ -813,7 +1032,7 @@ type RuleOutcome struct {
 
 func (x *RuleOutcome) Reset() {
 	*x = RuleOutcome{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +1044,7 @@ func (x *RuleOutcome) String() string {
 func (*RuleOutcome) ProtoMessage() {}
 
 func (x *RuleOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[2]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +1057,7 @@ func (x *RuleOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleOutcome.ProtoReflect.Descriptor instead.
 func (*RuleOutcome) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RuleOutcome) GetRequested() *JobSettings {
@@ -878,7 +1097,7 @@ type JobSettings struct {
 
 func (x *JobSettings) Reset() {
 	*x = JobSettings{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1109,7 @@ func (x *JobSettings) String() string {
 func (*JobSettings) ProtoMessage() {}
 
 func (x *JobSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[3]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1122,7 @@ func (x *JobSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobSettings.ProtoReflect.Descriptor instead.
 func (*JobSettings) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *JobSettings) GetPartitions() []string {
@@ -1043,14 +1262,18 @@ type Resources struct {
 	// Of a range of nodes, it gets as few as will do.
 	FewestNodes bool `protobuf:"varint,40,opt,name=fewest_nodes,json=fewestNodes,proto3" json:"fewest_nodes,omitempty"`
 	// With gpus and tasks, which must agree with it: each node gets so many tasks for each of its GPUs.
-	TasksPerGpu   uint32 `protobuf:"varint,41,opt,name=tasks_per_gpu,json=tasksPerGpu,proto3" json:"tasks_per_gpu,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TasksPerGpu uint32 `protobuf:"varint,41,opt,name=tasks_per_gpu,json=tasksPerGpu,proto3" json:"tasks_per_gpu,omitempty"`
+	// Its nodes come in groups of this many, each within one block. Zero means that all are in as few blocks as hold them.
+	SegmentNodes uint32 `protobuf:"varint,42,opt,name=segment_nodes,json=segmentNodes,proto3" json:"segment_nodes,omitempty"`
+	// No other job runs in the blocks that it has nodes in.
+	ExclusiveBlocks bool `protobuf:"varint,43,opt,name=exclusive_blocks,json=exclusiveBlocks,proto3" json:"exclusive_blocks,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1285,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[4]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1298,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Resources) GetMinNodes() uint32 {
@@ -1378,6 +1601,20 @@ func (x *Resources) GetTasksPerGpu() uint32 {
 	return 0
 }
 
+func (x *Resources) GetSegmentNodes() uint32 {
+	if x != nil {
+		return x.SegmentNodes
+	}
+	return 0
+}
+
+func (x *Resources) GetExclusiveBlocks() bool {
+	if x != nil {
+		return x.ExclusiveBlocks
+	}
+	return false
+}
+
 type isResources_Memory interface {
 	isResources_Memory()
 }
@@ -1419,7 +1656,7 @@ type GenericResource struct {
 
 func (x *GenericResource) Reset() {
 	*x = GenericResource{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1668,7 @@ func (x *GenericResource) String() string {
 func (*GenericResource) ProtoMessage() {}
 
 func (x *GenericResource) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[5]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1681,7 @@ func (x *GenericResource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GenericResource.ProtoReflect.Descriptor instead.
 func (*GenericResource) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GenericResource) GetName() string {
@@ -1481,7 +1718,7 @@ type License struct {
 
 func (x *License) Reset() {
 	*x = License{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1730,7 @@ func (x *License) String() string {
 func (*License) ProtoMessage() {}
 
 func (x *License) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1743,7 @@ func (x *License) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use License.ProtoReflect.Descriptor instead.
 func (*License) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *License) GetName() string {
@@ -1536,7 +1773,7 @@ type WarningSignal struct {
 
 func (x *WarningSignal) Reset() {
 	*x = WarningSignal{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1548,7 +1785,7 @@ func (x *WarningSignal) String() string {
 func (*WarningSignal) ProtoMessage() {}
 
 func (x *WarningSignal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1561,7 +1798,7 @@ func (x *WarningSignal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WarningSignal.ProtoReflect.Descriptor instead.
 func (*WarningSignal) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WarningSignal) GetSignal() *Signal {
@@ -1591,7 +1828,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1840,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1853,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Signal) GetNumber() uint32 {
@@ -1646,7 +1883,7 @@ type ArraySpec struct {
 
 func (x *ArraySpec) Reset() {
 	*x = ArraySpec{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1658,7 +1895,7 @@ func (x *ArraySpec) String() string {
 func (*ArraySpec) ProtoMessage() {}
 
 func (x *ArraySpec) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1671,7 +1908,7 @@ func (x *ArraySpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArraySpec.ProtoReflect.Descriptor instead.
 func (*ArraySpec) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ArraySpec) GetTasks() []*TaskRange {
@@ -1703,7 +1940,7 @@ type TaskRange struct {
 
 func (x *TaskRange) Reset() {
 	*x = TaskRange{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +1952,7 @@ func (x *TaskRange) String() string {
 func (*TaskRange) ProtoMessage() {}
 
 func (x *TaskRange) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1728,7 +1965,7 @@ func (x *TaskRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRange.ProtoReflect.Descriptor instead.
 func (*TaskRange) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaskRange) GetFirst() uint32 {
@@ -1767,7 +2004,7 @@ type Dependencies struct {
 
 func (x *Dependencies) Reset() {
 	*x = Dependencies{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +2016,7 @@ func (x *Dependencies) String() string {
 func (*Dependencies) ProtoMessage() {}
 
 func (x *Dependencies) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +2029,7 @@ func (x *Dependencies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependencies.ProtoReflect.Descriptor instead.
 func (*Dependencies) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Dependencies) GetConditions() []*Dependency {
@@ -1842,7 +2079,7 @@ type Dependency struct {
 
 func (x *Dependency) Reset() {
 	*x = Dependency{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1854,7 +2091,7 @@ func (x *Dependency) String() string {
 func (*Dependency) ProtoMessage() {}
 
 func (x *Dependency) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[12]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1867,7 +2104,7 @@ func (x *Dependency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
 func (*Dependency) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Dependency) GetKind() DependencyKind {
@@ -1937,14 +2174,18 @@ type RequeueLimits struct {
 	// Attempts that exited with one of the codes that the site requeues on.
 	ExitCode *Limit `protobuf:"bytes,3,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
 	// Attempts that made way for a job of a higher tier.
-	Preemption    *Limit `protobuf:"bytes,4,opt,name=preemption,proto3" json:"preemption,omitempty"`
+	Preemption *Limit `protobuf:"bytes,4,opt,name=preemption,proto3" json:"preemption,omitempty"`
+	// Attempts that were lost with a node, in place of node_failure, for a job with auto_resume.
+	AutoResume *Limit `protobuf:"bytes,5,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	// Attempts whose output stopped growing for their stall_timeout.
+	Stall         *Limit `protobuf:"bytes,6,opt,name=stall,proto3" json:"stall,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RequeueLimits) Reset() {
 	*x = RequeueLimits{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1956,7 +2197,7 @@ func (x *RequeueLimits) String() string {
 func (*RequeueLimits) ProtoMessage() {}
 
 func (x *RequeueLimits) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[13]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1969,7 +2210,7 @@ func (x *RequeueLimits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueLimits.ProtoReflect.Descriptor instead.
 func (*RequeueLimits) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RequeueLimits) GetLaunchFailure() *Limit {
@@ -2000,6 +2241,20 @@ func (x *RequeueLimits) GetPreemption() *Limit {
 	return nil
 }
 
+func (x *RequeueLimits) GetAutoResume() *Limit {
+	if x != nil {
+		return x.AutoResume
+	}
+	return nil
+}
+
+func (x *RequeueLimits) GetStall() *Limit {
+	if x != nil {
+		return x.Stall
+	}
+	return nil
+}
+
 // Limit is a count, or no limit.
 type Limit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2013,7 +2268,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2025,7 +2280,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[14]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2038,7 +2293,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Limit) GetCount() uint32 {
@@ -2068,7 +2323,7 @@ type ResourceLimit struct {
 
 func (x *ResourceLimit) Reset() {
 	*x = ResourceLimit{}
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[15]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2080,7 +2335,7 @@ func (x *ResourceLimit) String() string {
 func (*ResourceLimit) ProtoMessage() {}
 
 func (x *ResourceLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_spec_proto_msgTypes[15]
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2093,7 +2348,7 @@ func (x *ResourceLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceLimit.ProtoReflect.Descriptor instead.
 func (*ResourceLimit) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{15}
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResourceLimit) GetName() string {
@@ -2115,7 +2370,7 @@ var File_quorate_v1_job_spec_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\n" +
 	"\x19quorate/v1/job_spec.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xa4\f\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xf7\r\n" +
 	"\aJobSpec\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\x04name\x12(\n" +
 	"\n" +
@@ -2160,8 +2415,35 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"submitLine\x12@\n" +
 	"\frule_outcome\x18\x1f \x01(\v2\x17.quorate.v1.RuleOutcomeB\x04\xa8\x9f\x19\x02R\vruleOutcome\x12C\n" +
 	"\radmitted_size\x18  \x01(\v2\x18.quorate.v1.AdmittedSizeB\x04\xa8\x9f\x19\x02R\fadmittedSize\x123\n" +
-	"\adialect\x18! \x01(\x0e2\x13.quorate.v1.DialectB\x04\xa8\x9f\x19\x02R\adialectB\b\n" +
-	"\x06_umask\"\xdd\x01\n" +
+	"\adialect\x18! \x01(\x0e2\x13.quorate.v1.DialectB\x04\xa8\x9f\x19\x02R\adialect\x12)\n" +
+	"\vauto_resume\x18\" \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\n" +
+	"autoResume\x12H\n" +
+	"\rstall_timeout\x18# \x01(\v2\x19.google.protobuf.DurationB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\fstallTimeout\x12!\n" +
+	"\ano_kill\x18$ \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x06noKill\x129\n" +
+	"\tcontainer\x18% \x01(\v2\x15.quorate.v1.ContainerB\x04\xa8\x9f\x19\x02R\tcontainerB\b\n" +
+	"\x06_umask\"\xa9\x03\n" +
+	"\tContainer\x12\x1a\n" +
+	"\x05image\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x02R\x05image\x128\n" +
+	"\x06mounts\x18\x02 \x03(\v2\x1a.quorate.v1.ContainerMountB\x04\xa8\x9f\x19\x02R\x06mounts\x12\x1f\n" +
+	"\bwork_dir\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x02R\aworkDir\x12\x18\n" +
+	"\x04name\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x02R\x04name\x12+\n" +
+	"\x0ekept_variables\x18\x05 \x03(\tB\x04\xa8\x9f\x19\x02R\rkeptVariables\x12(\n" +
+	"\n" +
+	"mount_home\x18\x06 \x01(\bB\x04\xa8\x9f\x19\x02H\x00R\tmountHome\x88\x01\x01\x12%\n" +
+	"\bwritable\x18\a \x01(\bB\x04\xa8\x9f\x19\x02H\x01R\bwritable\x88\x01\x01\x12(\n" +
+	"\n" +
+	"remap_root\x18\b \x01(\bB\x04\xa8\x9f\x19\x02H\x02R\tremapRoot\x88\x01\x01\x12)\n" +
+	"\n" +
+	"entrypoint\x18\t \x01(\bB\x04\xa8\x9f\x19\x02H\x03R\n" +
+	"entrypoint\x88\x01\x01B\r\n" +
+	"\v_mount_homeB\v\n" +
+	"\t_writableB\r\n" +
+	"\v_remap_rootB\r\n" +
+	"\v_entrypoint\"o\n" +
+	"\x0eContainerMount\x12\x1c\n" +
+	"\x06source\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x02R\x06source\x12\x1c\n" +
+	"\x06target\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x02R\x06target\x12!\n" +
+	"\tread_only\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x02R\breadOnly\"\xdd\x01\n" +
 	"\fAdmittedSize\x12\x1a\n" +
 	"\x05nodes\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x05nodes\x12\x1a\n" +
 	"\x05tasks\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\x05tasks\x12\x18\n" +
@@ -2185,7 +2467,7 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"constraint\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\n" +
 	"constraint\x12>\n" +
 	"\n" +
-	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\x94\x10\n" +
+	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\xf8\x10\n" +
 	"\tResources\x12%\n" +
 	"\tmin_nodes\x18\x01 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bminNodes\x12%\n" +
 	"\tmax_nodes\x18\x02 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bmaxNodes\x12\x1e\n" +
@@ -2233,7 +2515,9 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\x12preferred_features\x18& \x01(\tB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x11preferredFeatures\x124\n" +
 	"\x11spread_over_nodes\x18' \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0fspreadOverNodes\x12+\n" +
 	"\ffewest_nodes\x18( \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\vfewestNodes\x12,\n" +
-	"\rtasks_per_gpu\x18) \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\vtasksPerGpuB\b\n" +
+	"\rtasks_per_gpu\x18) \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\vtasksPerGpu\x12-\n" +
+	"\rsegment_nodes\x18* \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\fsegmentNodes\x123\n" +
+	"\x10exclusive_blocks\x18+ \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0fexclusiveBlocksB\b\n" +
 	"\x06memory\"a\n" +
 	"\x0fGenericResource\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04name\x12\x18\n" +
@@ -2271,14 +2555,17 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\x0fcompleted_tasks\x18\x06 \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x02R\x0ecompletedTasks\x12>\n" +
 	"\ffailed_tasks\x18\a \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x02R\vfailedTasks\x12J\n" +
 	"\x10delay_start_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x02R\x0edelayStartTimeB\a\n" +
-	"\x05_task\"\xfa\x01\n" +
+	"\x05_task\"\xe3\x02\n" +
 	"\rRequeueLimits\x12>\n" +
 	"\x0elaunch_failure\x18\x01 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\rlaunchFailure\x12:\n" +
 	"\fnode_failure\x18\x02 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\vnodeFailure\x124\n" +
 	"\texit_code\x18\x03 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\bexitCode\x127\n" +
 	"\n" +
 	"preemption\x18\x04 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x01R\n" +
-	"preemption\"G\n" +
+	"preemption\x128\n" +
+	"\vauto_resume\x18\x05 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x02R\n" +
+	"autoResume\x12-\n" +
+	"\x05stall\x18\x06 \x01(\v2\x11.quorate.v1.LimitB\x04\xa8\x9f\x19\x02R\x05stall\"G\n" +
 	"\x05Limit\x12\x1a\n" +
 	"\x05count\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x05count\x12\"\n" +
 	"\tunlimited\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\tunlimited\"Q\n" +
@@ -2331,7 +2618,7 @@ func file_quorate_v1_job_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_job_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(Dialect)(0),                  // 0: quorate.v1.Dialect
 	(OpenMode)(0),                 // 1: quorate.v1.OpenMode
@@ -2340,67 +2627,74 @@ var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(DependencyState)(0),          // 4: quorate.v1.DependencyState
 	(MailEvent)(0),                // 5: quorate.v1.MailEvent
 	(*JobSpec)(nil),               // 6: quorate.v1.JobSpec
-	(*AdmittedSize)(nil),          // 7: quorate.v1.AdmittedSize
-	(*RuleOutcome)(nil),           // 8: quorate.v1.RuleOutcome
-	(*JobSettings)(nil),           // 9: quorate.v1.JobSettings
-	(*Resources)(nil),             // 10: quorate.v1.Resources
-	(*GenericResource)(nil),       // 11: quorate.v1.GenericResource
-	(*License)(nil),               // 12: quorate.v1.License
-	(*WarningSignal)(nil),         // 13: quorate.v1.WarningSignal
-	(*Signal)(nil),                // 14: quorate.v1.Signal
-	(*ArraySpec)(nil),             // 15: quorate.v1.ArraySpec
-	(*TaskRange)(nil),             // 16: quorate.v1.TaskRange
-	(*Dependencies)(nil),          // 17: quorate.v1.Dependencies
-	(*Dependency)(nil),            // 18: quorate.v1.Dependency
-	(*RequeueLimits)(nil),         // 19: quorate.v1.RequeueLimits
-	(*Limit)(nil),                 // 20: quorate.v1.Limit
-	(*ResourceLimit)(nil),         // 21: quorate.v1.ResourceLimit
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*Container)(nil),             // 7: quorate.v1.Container
+	(*ContainerMount)(nil),        // 8: quorate.v1.ContainerMount
+	(*AdmittedSize)(nil),          // 9: quorate.v1.AdmittedSize
+	(*RuleOutcome)(nil),           // 10: quorate.v1.RuleOutcome
+	(*JobSettings)(nil),           // 11: quorate.v1.JobSettings
+	(*Resources)(nil),             // 12: quorate.v1.Resources
+	(*GenericResource)(nil),       // 13: quorate.v1.GenericResource
+	(*License)(nil),               // 14: quorate.v1.License
+	(*WarningSignal)(nil),         // 15: quorate.v1.WarningSignal
+	(*Signal)(nil),                // 16: quorate.v1.Signal
+	(*ArraySpec)(nil),             // 17: quorate.v1.ArraySpec
+	(*TaskRange)(nil),             // 18: quorate.v1.TaskRange
+	(*Dependencies)(nil),          // 19: quorate.v1.Dependencies
+	(*Dependency)(nil),            // 20: quorate.v1.Dependency
+	(*RequeueLimits)(nil),         // 21: quorate.v1.RequeueLimits
+	(*Limit)(nil),                 // 22: quorate.v1.Limit
+	(*ResourceLimit)(nil),         // 23: quorate.v1.ResourceLimit
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
 }
 var file_quorate_v1_job_spec_proto_depIdxs = []int32{
-	10, // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
-	22, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
-	17, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
-	15, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
+	12, // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
+	24, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
+	19, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
+	17, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
 	1,  // 4: quorate.v1.JobSpec.open_mode:type_name -> quorate.v1.OpenMode
-	19, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
-	13, // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
-	21, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
+	21, // 5: quorate.v1.JobSpec.requeue_limits:type_name -> quorate.v1.RequeueLimits
+	15, // 6: quorate.v1.JobSpec.warning:type_name -> quorate.v1.WarningSignal
+	23, // 7: quorate.v1.JobSpec.resource_limits:type_name -> quorate.v1.ResourceLimit
 	5,  // 8: quorate.v1.JobSpec.mail_events:type_name -> quorate.v1.MailEvent
-	8,  // 9: quorate.v1.JobSpec.rule_outcome:type_name -> quorate.v1.RuleOutcome
-	7,  // 10: quorate.v1.JobSpec.admitted_size:type_name -> quorate.v1.AdmittedSize
+	10, // 9: quorate.v1.JobSpec.rule_outcome:type_name -> quorate.v1.RuleOutcome
+	9,  // 10: quorate.v1.JobSpec.admitted_size:type_name -> quorate.v1.AdmittedSize
 	0,  // 11: quorate.v1.JobSpec.dialect:type_name -> quorate.v1.Dialect
-	23, // 12: quorate.v1.AdmittedSize.time_limit:type_name -> google.protobuf.Duration
-	9,  // 13: quorate.v1.RuleOutcome.requested:type_name -> quorate.v1.JobSettings
-	9,  // 14: quorate.v1.RuleOutcome.by_partition:type_name -> quorate.v1.JobSettings
-	23, // 15: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
-	12, // 16: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
-	23, // 17: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
-	23, // 18: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
-	23, // 19: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
-	22, // 20: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
-	11, // 21: quorate.v1.Resources.gres:type_name -> quorate.v1.GenericResource
-	14, // 22: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
-	23, // 23: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
-	2,  // 24: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
-	16, // 25: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
-	18, // 26: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
-	3,  // 27: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
-	23, // 28: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
-	4,  // 29: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
-	16, // 30: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
-	16, // 31: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
-	22, // 32: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
-	20, // 33: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
-	20, // 34: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
-	20, // 35: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
-	20, // 36: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	25, // 12: quorate.v1.JobSpec.stall_timeout:type_name -> google.protobuf.Duration
+	7,  // 13: quorate.v1.JobSpec.container:type_name -> quorate.v1.Container
+	8,  // 14: quorate.v1.Container.mounts:type_name -> quorate.v1.ContainerMount
+	25, // 15: quorate.v1.AdmittedSize.time_limit:type_name -> google.protobuf.Duration
+	11, // 16: quorate.v1.RuleOutcome.requested:type_name -> quorate.v1.JobSettings
+	11, // 17: quorate.v1.RuleOutcome.by_partition:type_name -> quorate.v1.JobSettings
+	25, // 18: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
+	14, // 19: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
+	25, // 20: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
+	25, // 21: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
+	25, // 22: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
+	24, // 23: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
+	13, // 24: quorate.v1.Resources.gres:type_name -> quorate.v1.GenericResource
+	16, // 25: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
+	25, // 26: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
+	2,  // 27: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
+	18, // 28: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
+	20, // 29: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
+	3,  // 30: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
+	25, // 31: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
+	4,  // 32: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
+	18, // 33: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
+	18, // 34: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
+	24, // 35: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
+	22, // 36: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
+	22, // 37: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
+	22, // 38: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
+	22, // 39: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
+	22, // 40: quorate.v1.RequeueLimits.auto_resume:type_name -> quorate.v1.Limit
+	22, // 41: quorate.v1.RequeueLimits.stall:type_name -> quorate.v1.Limit
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_spec_proto_init() }
@@ -2410,20 +2704,21 @@ func file_quorate_v1_job_spec_proto_init() {
 	}
 	file_quorate_v1_options_proto_init()
 	file_quorate_v1_job_spec_proto_msgTypes[0].OneofWrappers = []any{}
-	file_quorate_v1_job_spec_proto_msgTypes[4].OneofWrappers = []any{
+	file_quorate_v1_job_spec_proto_msgTypes[1].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[6].OneofWrappers = []any{
 		(*Resources_MemoryPerNodeMb)(nil),
 		(*Resources_MemoryPerCpuMb)(nil),
 		(*Resources_MemoryPerGpuMb)(nil),
 	}
-	file_quorate_v1_job_spec_proto_msgTypes[12].OneofWrappers = []any{}
-	file_quorate_v1_job_spec_proto_msgTypes[15].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[14].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_spec_proto_rawDesc), len(file_quorate_v1_job_spec_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -52,7 +52,9 @@ type Step struct {
 	// Job ids and attempt numbers can repeat after a restore. This tells two such attempts apart.
 	ClusterEpoch uint64 `protobuf:"varint,13,opt,name=cluster_epoch,json=clusterEpoch,proto3" json:"cluster_epoch,omitempty"`
 	// Where its tasks ran. Set once it has ended.
-	Placement     *StepPlacement `protobuf:"bytes,14,opt,name=placement,proto3" json:"placement,omitempty"`
+	Placement *StepPlacement `protobuf:"bytes,14,opt,name=placement,proto3" json:"placement,omitempty"`
+	// The step turns on its job's auto_resume.
+	AutoResume    bool `protobuf:"varint,15,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -183,6 +185,13 @@ func (x *Step) GetPlacement() *StepPlacement {
 		return x.Placement
 	}
 	return nil
+}
+
+func (x *Step) GetAutoResume() bool {
+	if x != nil {
+		return x.AutoResume
+	}
+	return false
 }
 
 // StepPlacement says where the tasks of a step are.
@@ -372,7 +381,7 @@ var File_quorate_v1_step_proto protoreflect.FileDescriptor
 const file_quorate_v1_step_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/step.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x18quorate/v1/options.proto\"\xdc\x04\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x18quorate/v1/options.proto\"\x83\x05\n" +
 	"\x04Step\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
 	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12\x1c\n" +
@@ -390,7 +399,9 @@ const file_quorate_v1_step_proto_rawDesc = "" +
 	"exitSignal\x12-\n" +
 	"\x05usage\x18\f \x01(\v2\x11.quorate.v1.UsageB\x04\xa8\x9f\x19\x01R\x05usage\x12)\n" +
 	"\rcluster_epoch\x18\r \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpoch\x12=\n" +
-	"\tplacement\x18\x0e \x01(\v2\x19.quorate.v1.StepPlacementB\x04\xa8\x9f\x19\x02R\tplacement\"\x9b\x01\n" +
+	"\tplacement\x18\x0e \x01(\v2\x19.quorate.v1.StepPlacementB\x04\xa8\x9f\x19\x02R\tplacement\x12%\n" +
+	"\vauto_resume\x18\x0f \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
+	"autoResume\"\x9b\x01\n" +
 	"\rStepPlacement\x125\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x19.quorate.v1.TaskPlacementB\x04\xa8\x9f\x19\x02R\x05tasks\x12)\n" +
 	"\rsharing_cores\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\fsharingCores\x12(\n" +

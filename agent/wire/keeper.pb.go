@@ -522,9 +522,11 @@ type Plan struct {
 	// The site's defaults for pinning tasks.
 	CpuConfig *rpc.CpuConfig `protobuf:"bytes,21,opt,name=cpu_config,json=cpuConfig,proto3" json:"cpu_config,omitempty"`
 	// Set if the attempt gets a /tmp and a /dev/shm of its own.
-	PrivateTmp    *PrivateTmp `protobuf:"bytes,30,opt,name=private_tmp,json=privateTmp,proto3" json:"private_tmp,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PrivateTmp *PrivateTmp `protobuf:"bytes,30,opt,name=private_tmp,json=privateTmp,proto3" json:"private_tmp,omitempty"`
+	// How the node runs containers.
+	ContainerRuntime *ContainerRuntime `protobuf:"bytes,31,opt,name=container_runtime,json=containerRuntime,proto3" json:"container_runtime,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
@@ -697,6 +699,68 @@ func (x *Plan) GetPrivateTmp() *PrivateTmp {
 	return nil
 }
 
+func (x *Plan) GetContainerRuntime() *ContainerRuntime {
+	if x != nil {
+		return x.ContainerRuntime
+	}
+	return nil
+}
+
+// ContainerRuntime is the site's settings for containers.
+type ContainerRuntime struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The absolute path of Apptainer. Empty means the one on the node's PATH.
+	Program string `protobuf:"bytes,1,opt,name=program,proto3" json:"program,omitempty"`
+	// How many MiB of images the node keeps for later jobs.
+	CacheMb       uint64 `protobuf:"varint,2,opt,name=cache_mb,json=cacheMb,proto3" json:"cache_mb,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContainerRuntime) Reset() {
+	*x = ContainerRuntime{}
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContainerRuntime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContainerRuntime) ProtoMessage() {}
+
+func (x *ContainerRuntime) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContainerRuntime.ProtoReflect.Descriptor instead.
+func (*ContainerRuntime) Descriptor() ([]byte, []int) {
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ContainerRuntime) GetProgram() string {
+	if x != nil {
+		return x.Program
+	}
+	return ""
+}
+
+func (x *ContainerRuntime) GetCacheMb() uint64 {
+	if x != nil {
+		return x.CacheMb
+	}
+	return 0
+}
+
 // PrivateTmp is an attempt's own /tmp and /dev/shm.
 type PrivateTmp struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -708,7 +772,7 @@ type PrivateTmp struct {
 
 func (x *PrivateTmp) Reset() {
 	*x = PrivateTmp{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +784,7 @@ func (x *PrivateTmp) String() string {
 func (*PrivateTmp) ProtoMessage() {}
 
 func (x *PrivateTmp) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +797,7 @@ func (x *PrivateTmp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrivateTmp.ProtoReflect.Descriptor instead.
 func (*PrivateTmp) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PrivateTmp) GetSharedPaths() []string {
@@ -760,7 +824,7 @@ type Processors struct {
 
 func (x *Processors) Reset() {
 	*x = Processors{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +836,7 @@ func (x *Processors) String() string {
 func (*Processors) ProtoMessage() {}
 
 func (x *Processors) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +849,7 @@ func (x *Processors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Processors.ProtoReflect.Descriptor instead.
 func (*Processors) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Processors) GetCores() []*Core {
@@ -831,7 +895,7 @@ type Core struct {
 
 func (x *Core) Reset() {
 	*x = Core{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -843,7 +907,7 @@ func (x *Core) String() string {
 func (*Core) ProtoMessage() {}
 
 func (x *Core) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -856,7 +920,7 @@ func (x *Core) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Core.ProtoReflect.Descriptor instead.
 func (*Core) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Core) GetSocket() uint32 {
@@ -899,7 +963,7 @@ type Gpu struct {
 
 func (x *Gpu) Reset() {
 	*x = Gpu{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +975,7 @@ func (x *Gpu) String() string {
 func (*Gpu) ProtoMessage() {}
 
 func (x *Gpu) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +988,7 @@ func (x *Gpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gpu.ProtoReflect.Descriptor instead.
 func (*Gpu) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Gpu) GetIndex() uint32 {
@@ -975,7 +1039,7 @@ type Confinement struct {
 
 func (x *Confinement) Reset() {
 	*x = Confinement{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1051,7 @@ func (x *Confinement) String() string {
 func (*Confinement) ProtoMessage() {}
 
 func (x *Confinement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1064,7 @@ func (x *Confinement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Confinement.ProtoReflect.Descriptor instead.
 func (*Confinement) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Confinement) GetDeniedDevices() []string {
@@ -1032,7 +1096,7 @@ type Caller struct {
 
 func (x *Caller) Reset() {
 	*x = Caller{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1044,7 +1108,7 @@ func (x *Caller) String() string {
 func (*Caller) ProtoMessage() {}
 
 func (x *Caller) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1057,7 +1121,7 @@ func (x *Caller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caller.ProtoReflect.Descriptor instead.
 func (*Caller) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Caller) GetUid() uint32 {
@@ -1094,7 +1158,7 @@ type Cgroups struct {
 
 func (x *Cgroups) Reset() {
 	*x = Cgroups{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1170,7 @@ func (x *Cgroups) String() string {
 func (*Cgroups) ProtoMessage() {}
 
 func (x *Cgroups) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1183,7 @@ func (x *Cgroups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cgroups.ProtoReflect.Descriptor instead.
 func (*Cgroups) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{13}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Cgroups) GetUnified() bool {
@@ -1151,7 +1215,7 @@ type Hook struct {
 
 func (x *Hook) Reset() {
 	*x = Hook{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1227,7 @@ func (x *Hook) String() string {
 func (*Hook) ProtoMessage() {}
 
 func (x *Hook) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1240,7 @@ func (x *Hook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hook.ProtoReflect.Descriptor instead.
 func (*Hook) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{14}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Hook) GetPath() string {
@@ -1233,7 +1297,7 @@ type Script struct {
 
 func (x *Script) Reset() {
 	*x = Script{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1245,7 +1309,7 @@ func (x *Script) String() string {
 func (*Script) ProtoMessage() {}
 
 func (x *Script) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1258,7 +1322,7 @@ func (x *Script) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Script.ProtoReflect.Descriptor instead.
 func (*Script) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{15}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Script) GetOwner() *rpc.User {
@@ -1360,7 +1424,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[16]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1436,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[16]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1449,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{16}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Record) GetReport() *peer.Report {
@@ -1447,7 +1511,7 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x1b.quorate.peer.v1.AssignmentR\n" +
 	"assignment\x12*\n" +
-	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\xc3\a\n" +
+	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\x94\b\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
@@ -1474,7 +1538,11 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
 	"cpu_config\x18\x15 \x01(\v2\x15.quorate.v1.CpuConfigR\tcpuConfig\x12=\n" +
 	"\vprivate_tmp\x18\x1e \x01(\v2\x1c.quorate.agent.v1.PrivateTmpR\n" +
-	"privateTmp\"/\n" +
+	"privateTmp\x12O\n" +
+	"\x11container_runtime\x18\x1f \x01(\v2\".quorate.agent.v1.ContainerRuntimeR\x10containerRuntime\"G\n" +
+	"\x10ContainerRuntime\x12\x18\n" +
+	"\aprogram\x18\x01 \x01(\tR\aprogram\x12\x19\n" +
+	"\bcache_mb\x18\x02 \x01(\x04R\acacheMb\"/\n" +
 	"\n" +
 	"PrivateTmp\x12!\n" +
 	"\fshared_paths\x18\x01 \x03(\tR\vsharedPaths\"\x9f\x01\n" +
@@ -1542,7 +1610,7 @@ func file_quorate_agent_v1_keeper_proto_rawDescGZIP() []byte {
 	return file_quorate_agent_v1_keeper_proto_rawDescData
 }
 
-var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Request)(nil),             // 0: quorate.agent.v1.Request
 	(*Update)(nil),              // 1: quorate.agent.v1.Update
@@ -1551,65 +1619,67 @@ var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Grant)(nil),               // 4: quorate.agent.v1.Grant
 	(*Order)(nil),               // 5: quorate.agent.v1.Order
 	(*Plan)(nil),                // 6: quorate.agent.v1.Plan
-	(*PrivateTmp)(nil),          // 7: quorate.agent.v1.PrivateTmp
-	(*Processors)(nil),          // 8: quorate.agent.v1.Processors
-	(*Core)(nil),                // 9: quorate.agent.v1.Core
-	(*Gpu)(nil),                 // 10: quorate.agent.v1.Gpu
-	(*Confinement)(nil),         // 11: quorate.agent.v1.Confinement
-	(*Caller)(nil),              // 12: quorate.agent.v1.Caller
-	(*Cgroups)(nil),             // 13: quorate.agent.v1.Cgroups
-	(*Hook)(nil),                // 14: quorate.agent.v1.Hook
-	(*Script)(nil),              // 15: quorate.agent.v1.Script
-	(*Record)(nil),              // 16: quorate.agent.v1.Record
-	nil,                         // 17: quorate.agent.v1.Cgroups.DirectoriesEntry
-	(*peer.AttemptId)(nil),      // 18: quorate.peer.v1.AttemptId
-	(*peer.Report)(nil),         // 19: quorate.peer.v1.Report
-	(*rpc.Step)(nil),            // 20: quorate.v1.Step
-	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
-	(*peer.Assignment)(nil),     // 22: quorate.peer.v1.Assignment
-	(*peer.Launch)(nil),         // 23: quorate.peer.v1.Launch
-	(*rpc.CpuConfig)(nil),       // 24: quorate.v1.CpuConfig
-	(*rpc.User)(nil),            // 25: quorate.v1.User
-	(*rpc.ResourceLimit)(nil),   // 26: quorate.v1.ResourceLimit
+	(*ContainerRuntime)(nil),    // 7: quorate.agent.v1.ContainerRuntime
+	(*PrivateTmp)(nil),          // 8: quorate.agent.v1.PrivateTmp
+	(*Processors)(nil),          // 9: quorate.agent.v1.Processors
+	(*Core)(nil),                // 10: quorate.agent.v1.Core
+	(*Gpu)(nil),                 // 11: quorate.agent.v1.Gpu
+	(*Confinement)(nil),         // 12: quorate.agent.v1.Confinement
+	(*Caller)(nil),              // 13: quorate.agent.v1.Caller
+	(*Cgroups)(nil),             // 14: quorate.agent.v1.Cgroups
+	(*Hook)(nil),                // 15: quorate.agent.v1.Hook
+	(*Script)(nil),              // 16: quorate.agent.v1.Script
+	(*Record)(nil),              // 17: quorate.agent.v1.Record
+	nil,                         // 18: quorate.agent.v1.Cgroups.DirectoriesEntry
+	(*peer.AttemptId)(nil),      // 19: quorate.peer.v1.AttemptId
+	(*peer.Report)(nil),         // 20: quorate.peer.v1.Report
+	(*rpc.Step)(nil),            // 21: quorate.v1.Step
+	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
+	(*peer.Assignment)(nil),     // 23: quorate.peer.v1.Assignment
+	(*peer.Launch)(nil),         // 24: quorate.peer.v1.Launch
+	(*rpc.CpuConfig)(nil),       // 25: quorate.v1.CpuConfig
+	(*rpc.User)(nil),            // 26: quorate.v1.User
+	(*rpc.ResourceLimit)(nil),   // 27: quorate.v1.ResourceLimit
 }
 var file_quorate_agent_v1_keeper_proto_depIdxs = []int32{
 	4,  // 0: quorate.agent.v1.Request.grant:type_name -> quorate.agent.v1.Grant
-	18, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
+	19, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
 	5,  // 2: quorate.agent.v1.Request.orders:type_name -> quorate.agent.v1.Order
 	2,  // 3: quorate.agent.v1.Update.hello:type_name -> quorate.agent.v1.Hello
-	19, // 4: quorate.agent.v1.Update.reports:type_name -> quorate.peer.v1.Report
+	20, // 4: quorate.agent.v1.Update.reports:type_name -> quorate.peer.v1.Report
 	3,  // 5: quorate.agent.v1.Update.lease_request:type_name -> quorate.agent.v1.LeaseRequest
-	20, // 6: quorate.agent.v1.Update.steps:type_name -> quorate.v1.Step
-	21, // 7: quorate.agent.v1.LeaseRequest.length:type_name -> google.protobuf.Duration
-	21, // 8: quorate.agent.v1.LeaseRequest.remaining:type_name -> google.protobuf.Duration
-	21, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
-	22, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
+	21, // 6: quorate.agent.v1.Update.steps:type_name -> quorate.v1.Step
+	22, // 7: quorate.agent.v1.LeaseRequest.length:type_name -> google.protobuf.Duration
+	22, // 8: quorate.agent.v1.LeaseRequest.remaining:type_name -> google.protobuf.Duration
+	22, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
+	23, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
 	6,  // 11: quorate.agent.v1.Order.plan:type_name -> quorate.agent.v1.Plan
-	14, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
-	15, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
-	14, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
-	21, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
-	21, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
-	19, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
-	23, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
-	11, // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
-	10, // 20: quorate.agent.v1.Plan.gpus:type_name -> quorate.agent.v1.Gpu
-	8,  // 21: quorate.agent.v1.Plan.processors:type_name -> quorate.agent.v1.Processors
-	24, // 22: quorate.agent.v1.Plan.cpu_config:type_name -> quorate.v1.CpuConfig
-	7,  // 23: quorate.agent.v1.Plan.private_tmp:type_name -> quorate.agent.v1.PrivateTmp
-	9,  // 24: quorate.agent.v1.Processors.cores:type_name -> quorate.agent.v1.Core
-	13, // 25: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
-	17, // 26: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
-	21, // 27: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
-	25, // 28: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
-	26, // 29: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
-	19, // 30: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
-	20, // 31: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	15, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
+	16, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
+	15, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
+	22, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
+	22, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
+	20, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
+	24, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
+	12, // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
+	11, // 20: quorate.agent.v1.Plan.gpus:type_name -> quorate.agent.v1.Gpu
+	9,  // 21: quorate.agent.v1.Plan.processors:type_name -> quorate.agent.v1.Processors
+	25, // 22: quorate.agent.v1.Plan.cpu_config:type_name -> quorate.v1.CpuConfig
+	8,  // 23: quorate.agent.v1.Plan.private_tmp:type_name -> quorate.agent.v1.PrivateTmp
+	7,  // 24: quorate.agent.v1.Plan.container_runtime:type_name -> quorate.agent.v1.ContainerRuntime
+	10, // 25: quorate.agent.v1.Processors.cores:type_name -> quorate.agent.v1.Core
+	14, // 26: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
+	18, // 27: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
+	22, // 28: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
+	26, // 29: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
+	27, // 30: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
+	20, // 31: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
+	21, // 32: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_quorate_agent_v1_keeper_proto_init() }
@@ -1623,7 +1693,7 @@ func file_quorate_agent_v1_keeper_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_agent_v1_keeper_proto_rawDesc), len(file_quorate_agent_v1_keeper_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

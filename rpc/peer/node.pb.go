@@ -106,21 +106,24 @@ const (
 	Ending_ENDING_LOST Ending = 8
 	// The script ended by itself, after the kernel had killed a process of the attempt for its memory.
 	Ending_ENDING_OUT_OF_MEMORY Ending = 9
+	// The keeper stopped it because its output had not grown for its stall_timeout.
+	Ending_ENDING_STALLED Ending = 10
 )
 
 // Enum value maps for Ending.
 var (
 	Ending_name = map[int32]string{
-		0: "ENDING_UNSPECIFIED",
-		1: "ENDING_EXITED",
-		2: "ENDING_STOPPED",
-		3: "ENDING_TIME_LIMIT",
-		4: "ENDING_REJECTED",
-		5: "ENDING_LAUNCH_FAILED",
-		6: "ENDING_PROLOG_FAILED",
-		7: "ENDING_FENCED",
-		8: "ENDING_LOST",
-		9: "ENDING_OUT_OF_MEMORY",
+		0:  "ENDING_UNSPECIFIED",
+		1:  "ENDING_EXITED",
+		2:  "ENDING_STOPPED",
+		3:  "ENDING_TIME_LIMIT",
+		4:  "ENDING_REJECTED",
+		5:  "ENDING_LAUNCH_FAILED",
+		6:  "ENDING_PROLOG_FAILED",
+		7:  "ENDING_FENCED",
+		8:  "ENDING_LOST",
+		9:  "ENDING_OUT_OF_MEMORY",
+		10: "ENDING_STALLED",
 	}
 	Ending_value = map[string]int32{
 		"ENDING_UNSPECIFIED":   0,
@@ -133,6 +136,7 @@ var (
 		"ENDING_FENCED":        7,
 		"ENDING_LOST":          8,
 		"ENDING_OUT_OF_MEMORY": 9,
+		"ENDING_STALLED":       10,
 	}
 )
 
@@ -245,7 +249,11 @@ type SessionRequest struct {
 	// The answer to a PathQuery.
 	PathAnswer *PathAnswer `protobuf:"bytes,12,opt,name=path_answer,json=pathAnswer,proto3" json:"path_answer,omitempty"`
 	// How busy the host is. The leader keeps it in memory only.
-	Load          *rpc.NodeLoad `protobuf:"bytes,13,opt,name=load,proto3" json:"load,omitempty"`
+	Load *rpc.NodeLoad `protobuf:"bytes,13,opt,name=load,proto3" json:"load,omitempty"`
+	// With drain_reason: the node's running jobs must leave it, as after a node failure. Sent from cluster version 2 on.
+	Evict bool `protobuf:"varint,14,opt,name=evict,proto3" json:"evict,omitempty"`
+	// The agent ends this session on purpose, as it does to restart. So its silence is no reason to cut its power.
+	Leaving       bool `protobuf:"varint,15,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,6 +349,20 @@ func (x *SessionRequest) GetLoad() *rpc.NodeLoad {
 		return x.Load
 	}
 	return nil
+}
+
+func (x *SessionRequest) GetEvict() bool {
+	if x != nil {
+		return x.Evict
+	}
+	return false
+}
+
+func (x *SessionRequest) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
 }
 
 // SessionResponse carries any number of things from the leader, to be taken in the order of its fields.
@@ -795,7 +817,7 @@ type Assignment struct {
 	MayRun bool `protobuf:"varint,3,opt,name=may_run,json=mayRun,proto3" json:"may_run,omitempty"`
 	// How long the script may run. Unset means no limit.
 	TimeLimit *durationpb.Duration `protobuf:"bytes,4,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
-	// Set once the attempt must end. It may be replaced by one with less grace.
+	// Set once the attempt must end. It may be replaced by one with less grace, or a shorter kill_wait.
 	Stop *Stop `protobuf:"bytes,5,opt,name=stop,proto3" json:"stop,omitempty"`
 	// Every signal that was sent to the attempt, oldest first. Each is delivered once.
 	Signals []*rpc.Signal `protobuf:"bytes,6,rep,name=signals,proto3" json:"signals,omitempty"`
@@ -803,7 +825,9 @@ type Assignment struct {
 	// attempt whose phase is set reports it lost.
 	Phase Phase `protobuf:"varint,7,opt,name=phase,proto3,enum=quorate.peer.v1.Phase" json:"phase,omitempty"`
 	// The first node holds nothing of the attempt any more, so the others need not wait for its script.
-	FirstEnded    bool `protobuf:"varint,8,opt,name=first_ended,json=firstEnded,proto3" json:"first_ended,omitempty"`
+	FirstEnded bool `protobuf:"varint,8,opt,name=first_ended,json=firstEnded,proto3" json:"first_ended,omitempty"`
+	// The nodes that the attempt has lost and goes on without.
+	LostNodes     []string `protobuf:"bytes,9,rep,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -892,6 +916,13 @@ func (x *Assignment) GetFirstEnded() bool {
 		return x.FirstEnded
 	}
 	return false
+}
+
+func (x *Assignment) GetLostNodes() []string {
+	if x != nil {
+		return x.LostNodes
+	}
+	return nil
 }
 
 // Launch is everything that a node needs to run its part of an attempt.
@@ -1063,7 +1094,9 @@ type Stop struct {
 	// Why: CANCELLED, PREEMPTED, REQUEUED or NODE_FAIL, or else how the script ended on the first node.
 	Outcome rpc.JobState `protobuf:"varint,1,opt,name=outcome,proto3,enum=quorate.v1.JobState" json:"outcome,omitempty"`
 	// For a preemption: the job gets its warning signal at once, and SIGTERM only after this long.
-	Grace         *durationpb.Duration `protobuf:"bytes,2,opt,name=grace,proto3" json:"grace,omitempty"`
+	Grace *durationpb.Duration `protobuf:"bytes,2,opt,name=grace,proto3" json:"grace,omitempty"`
+	// If set, SIGKILL comes this long after SIGTERM, where that is sooner than kill_wait.
+	KillWait      *durationpb.Duration `protobuf:"bytes,3,opt,name=kill_wait,json=killWait,proto3" json:"kill_wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1108,6 +1141,13 @@ func (x *Stop) GetOutcome() rpc.JobState {
 func (x *Stop) GetGrace() *durationpb.Duration {
 	if x != nil {
 		return x.Grace
+	}
+	return nil
+}
+
+func (x *Stop) GetKillWait() *durationpb.Duration {
+	if x != nil {
+		return x.KillWait
 	}
 	return nil
 }
@@ -1817,7 +1857,7 @@ var File_quorate_peer_v1_node_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xda\x03\n" +
+	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\x8a\x04\n" +
 	"\x0eSessionRequest\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x121\n" +
 	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x122\n" +
@@ -1828,7 +1868,9 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\x05steps\x18\a \x03(\v2\x10.quorate.v1.StepR\x05steps\x12<\n" +
 	"\vpath_answer\x18\f \x01(\v2\x1b.quorate.peer.v1.PathAnswerR\n" +
 	"pathAnswer\x12(\n" +
-	"\x04load\x18\r \x01(\v2\x14.quorate.v1.NodeLoadR\x04load\"\xc5\x03\n" +
+	"\x04load\x18\r \x01(\v2\x14.quorate.v1.NodeLoadR\x04load\x12\x14\n" +
+	"\x05evict\x18\x0e \x01(\bR\x05evict\x12\x18\n" +
+	"\aleaving\x18\x0f \x01(\bR\aleaving\"\xc5\x03\n" +
 	"\x0fSessionResponse\x122\n" +
 	"\awelcome\x18\x01 \x01(\v2\x18.quorate.peer.v1.WelcomeR\awelcome\x129\n" +
 	"\bsettings\x18\x02 \x01(\v2\x1d.quorate.peer.v1.NodeSettingsR\bsettings\x126\n" +
@@ -1864,7 +1906,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\tAttemptId\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
 	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12)\n" +
-	"\rcluster_epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpoch\"\xe4\x02\n" +
+	"\rcluster_epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpoch\"\x83\x03\n" +
 	"\n" +
 	"Assignment\x12*\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdR\x02id\x12/\n" +
@@ -1876,7 +1918,9 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\asignals\x18\x06 \x03(\v2\x12.quorate.v1.SignalR\asignals\x12,\n" +
 	"\x05phase\x18\a \x01(\x0e2\x16.quorate.peer.v1.PhaseR\x05phase\x12\x1f\n" +
 	"\vfirst_ended\x18\b \x01(\bR\n" +
-	"firstEnded\"\x81\x04\n" +
+	"firstEnded\x12\x1d\n" +
+	"\n" +
+	"lost_nodes\x18\t \x03(\tR\tlostNodes\"\x81\x04\n" +
 	"\x06Launch\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1895,10 +1939,11 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"ran_before\x18\f \x01(\bR\tranBefore\x12\x1c\n" +
 	"\taddresses\x18\r \x03(\tR\taddresses\x120\n" +
-	"\bhardware\x18\x0e \x03(\v2\x14.quorate.v1.HardwareR\bhardware\"s\n" +
+	"\bhardware\x18\x0e \x03(\v2\x14.quorate.v1.HardwareR\bhardware\"\xb1\x01\n" +
 	"\x04Stop\x124\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\aoutcome\x125\n" +
-	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\"\xae\x05\n" +
+	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\x12<\n" +
+	"\tkill_wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\bkillWait\"\xae\x05\n" +
 	"\x06Report\x120\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdB\x04\xa8\x9f\x19\x01R\x02id\x122\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\x125\n" +
@@ -1962,7 +2007,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
 	"\vPHASE_READY\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x17\n" +
 	"\rPHASE_RUNNING\x10\x02\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
-	"\vPHASE_ENDED\x10\x03\x1a\x04\xa8\x9f\x19\x01*\xa1\x02\n" +
+	"\vPHASE_ENDED\x10\x03\x1a\x04\xa8\x9f\x19\x01*\xbb\x02\n" +
 	"\x06Ending\x12\x1c\n" +
 	"\x12ENDING_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x17\n" +
 	"\rENDING_EXITED\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x18\n" +
@@ -1973,7 +2018,9 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\x14ENDING_PROLOG_FAILED\x10\x06\x1a\x04\xa8\x9f\x19\x01\x12\x17\n" +
 	"\rENDING_FENCED\x10\a\x1a\x04\xa8\x9f\x19\x01\x12\x15\n" +
 	"\vENDING_LOST\x10\b\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
-	"\x14ENDING_OUT_OF_MEMORY\x10\t\x1a\x04\xa8\x9f\x19\x01*\x9b\x01\n" +
+	"\x14ENDING_OUT_OF_MEMORY\x10\t\x1a\x04\xa8\x9f\x19\x01\x12\x18\n" +
+	"\x0eENDING_STALLED\x10\n" +
+	"\x1a\x04\xa8\x9f\x19\x02*\x9b\x01\n" +
 	"\aPathUse\x12\x1e\n" +
 	"\x14PATH_USE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x1b\n" +
 	"\x11PATH_USE_WORK_DIR\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12\x18\n" +
@@ -2075,26 +2122,27 @@ var file_quorate_peer_v1_node_proto_depIdxs = []int32{
 	23, // 36: quorate.peer.v1.Launch.hardware:type_name -> quorate.v1.Hardware
 	34, // 37: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
 	28, // 38: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
-	8,  // 39: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
-	0,  // 40: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
-	1,  // 41: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
-	28, // 42: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
-	27, // 43: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
-	35, // 44: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
-	13, // 45: quorate.peer.v1.Report.failed_path:type_name -> quorate.peer.v1.JobPath
-	2,  // 46: quorate.peer.v1.JobPath.use:type_name -> quorate.peer.v1.PathUse
-	31, // 47: quorate.peer.v1.PathQuery.user:type_name -> quorate.v1.User
-	13, // 48: quorate.peer.v1.PathQuery.path:type_name -> quorate.peer.v1.JobPath
-	28, // 49: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
-	28, // 50: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
-	28, // 51: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
-	3,  // 52: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
-	4,  // 53: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
-	53, // [53:54] is the sub-list for method output_type
-	52, // [52:53] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	28, // 39: quorate.peer.v1.Stop.kill_wait:type_name -> google.protobuf.Duration
+	8,  // 40: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
+	0,  // 41: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
+	1,  // 42: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
+	28, // 43: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
+	27, // 44: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
+	35, // 45: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
+	13, // 46: quorate.peer.v1.Report.failed_path:type_name -> quorate.peer.v1.JobPath
+	2,  // 47: quorate.peer.v1.JobPath.use:type_name -> quorate.peer.v1.PathUse
+	31, // 48: quorate.peer.v1.PathQuery.user:type_name -> quorate.v1.User
+	13, // 49: quorate.peer.v1.PathQuery.path:type_name -> quorate.peer.v1.JobPath
+	28, // 50: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
+	28, // 51: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
+	28, // 52: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
+	3,  // 53: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
+	4,  // 54: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
+	54, // [54:55] is the sub-list for method output_type
+	53, // [53:54] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_node_proto_init() }

@@ -583,8 +583,10 @@ type StepShape struct {
 	TasksPerGpu uint32 `protobuf:"varint,36,opt,name=tasks_per_gpu,json=tasksPerGpu,proto3" json:"tasks_per_gpu,omitempty"`
 	// MiB that it takes for each GPU that it takes, or else that the job has, on a node.
 	MemoryPerGpuMb uint64 `protobuf:"varint,37,opt,name=memory_per_gpu_mb,json=memoryPerGpuMb,proto3" json:"memory_per_gpu_mb,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// It turns on its job's auto_resume.
+	AutoResume    bool `protobuf:"varint,38,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StepShape) Reset() {
@@ -874,6 +876,13 @@ func (x *StepShape) GetMemoryPerGpuMb() uint64 {
 		return x.MemoryPerGpuMb
 	}
 	return 0
+}
+
+func (x *StepShape) GetAutoResume() bool {
+	if x != nil {
+		return x.AutoResume
+	}
+	return false
 }
 
 // IdSet is the CPUs, NUMA nodes or GPUs of some tasks. A node's tasks take a list of these in order, and start over at its end.
@@ -1711,7 +1720,9 @@ type Tasks struct {
 	// Resource limits, as in a job's spec.
 	Limits []*rpc.ResourceLimit `protobuf:"bytes,14,rep,name=limits,proto3" json:"limits,omitempty"`
 	// If set, tasks get a PMIx server.
-	Pmix          *Pmix `protobuf:"bytes,15,opt,name=pmix,proto3" json:"pmix,omitempty"`
+	Pmix *Pmix `protobuf:"bytes,15,opt,name=pmix,proto3" json:"pmix,omitempty"`
+	// The container that the tasks run in.
+	Container     *rpc.Container `protobuf:"bytes,40,opt,name=container,proto3" json:"container,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1847,6 +1858,13 @@ func (x *Tasks) GetLimits() []*rpc.ResourceLimit {
 func (x *Tasks) GetPmix() *Pmix {
 	if x != nil {
 		return x.Pmix
+	}
+	return nil
+}
+
+func (x *Tasks) GetContainer() *rpc.Container {
+	if x != nil {
+		return x.Container
 	}
 	return nil
 }
@@ -2592,7 +2610,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x120\n" +
 	"\x05shape\x18\x02 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\x123\n" +
-	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\"\xa1\v\n" +
+	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\"\xc2\v\n" +
 	"\tStepShape\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x1b\n" +
@@ -2639,7 +2657,9 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\texclusive\x18\" \x01(\bR\texclusive\x12/\n" +
 	"\x04gres\x18# \x03(\v2\x1b.quorate.v1.GenericResourceR\x04gres\x12\"\n" +
 	"\rtasks_per_gpu\x18$ \x01(\rR\vtasksPerGpu\x12)\n" +
-	"\x11memory_per_gpu_mb\x18% \x01(\x04R\x0ememoryPerGpuMbB\r\n" +
+	"\x11memory_per_gpu_mb\x18% \x01(\x04R\x0ememoryPerGpuMb\x12\x1f\n" +
+	"\vauto_resume\x18& \x01(\bR\n" +
+	"autoResumeB\r\n" +
 	"\v_fill_nodes\"1\n" +
 	"\x05IdSet\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\rR\x03ids\x12\x16\n" +
@@ -2725,7 +2745,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x06signal\x18\x06 \x01(\rR\x06signal\x12\x1c\n" +
 	"\tterminate\x18\a \x01(\bR\tterminate\x121\n" +
 	"\x06resize\x18\b \x01(\v2\x19.quorate.peer.v1.TerminalR\x06resize\x12,\n" +
-	"\x05fence\x18\t \x01(\v2\x16.quorate.peer.v1.FenceR\x05fence\"\x97\x04\n" +
+	"\x05fence\x18\t \x01(\v2\x16.quorate.peer.v1.FenceR\x05fence\"\xcc\x04\n" +
 	"\x05Tasks\x12/\n" +
 	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\x12\x18\n" +
 	"\acommand\x18\x02 \x03(\fR\acommand\x12 \n" +
@@ -2744,7 +2764,8 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\n" +
 	"time_limit\x18\r \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x121\n" +
 	"\x06limits\x18\x0e \x03(\v2\x19.quorate.v1.ResourceLimitR\x06limits\x12)\n" +
-	"\x04pmix\x18\x0f \x01(\v2\x15.quorate.peer.v1.PmixR\x04pmixB\r\n" +
+	"\x04pmix\x18\x0f \x01(\v2\x15.quorate.peer.v1.PmixR\x04pmix\x123\n" +
+	"\tcontainer\x18( \x01(\v2\x15.quorate.v1.ContainerR\tcontainerB\r\n" +
 	"\v_stdin_rank\":\n" +
 	"\x04Pmix\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x1a\n" +
@@ -2864,7 +2885,8 @@ var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(*rpc.StepPlacement)(nil),   // 36: quorate.v1.StepPlacement
 	(*durationpb.Duration)(nil), // 37: google.protobuf.Duration
 	(*rpc.ResourceLimit)(nil),   // 38: quorate.v1.ResourceLimit
-	(*rpc.TaskPlacement)(nil),   // 39: quorate.v1.TaskPlacement
+	(*rpc.Container)(nil),       // 39: quorate.v1.Container
+	(*rpc.TaskPlacement)(nil),   // 40: quorate.v1.TaskPlacement
 }
 var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	6,  // 0: quorate.peer.v1.HoldRequest.release:type_name -> quorate.peer.v1.Exit
@@ -2900,35 +2922,36 @@ var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	37, // 30: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
 	38, // 31: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
 	21, // 32: quorate.peer.v1.Tasks.pmix:type_name -> quorate.peer.v1.Pmix
-	6,  // 33: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
-	6,  // 34: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
-	23, // 35: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
-	25, // 36: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
-	33, // 37: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
-	35, // 38: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
-	39, // 39: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
-	32, // 40: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
-	35, // 41: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
-	39, // 42: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
-	4,  // 43: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
-	7,  // 44: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
-	13, // 45: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
-	19, // 46: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
-	30, // 47: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
-	26, // 48: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
-	28, // 49: quorate.peer.v1.StepService.Adopt:input_type -> quorate.peer.v1.AdoptRequest
-	5,  // 50: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
-	16, // 51: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
-	14, // 52: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
-	24, // 53: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
-	31, // 54: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
-	27, // 55: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
-	29, // 56: quorate.peer.v1.StepService.Adopt:output_type -> quorate.peer.v1.AdoptResponse
-	50, // [50:57] is the sub-list for method output_type
-	43, // [43:50] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	39, // 33: quorate.peer.v1.Tasks.container:type_name -> quorate.v1.Container
+	6,  // 34: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
+	6,  // 35: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
+	23, // 36: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
+	25, // 37: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
+	33, // 38: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
+	35, // 39: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
+	40, // 40: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
+	32, // 41: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
+	35, // 42: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
+	40, // 43: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
+	4,  // 44: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
+	7,  // 45: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
+	13, // 46: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
+	19, // 47: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
+	30, // 48: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
+	26, // 49: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
+	28, // 50: quorate.peer.v1.StepService.Adopt:input_type -> quorate.peer.v1.AdoptRequest
+	5,  // 51: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
+	16, // 52: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
+	14, // 53: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
+	24, // 54: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
+	31, // 55: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
+	27, // 56: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
+	29, // 57: quorate.peer.v1.StepService.Adopt:output_type -> quorate.peer.v1.AdoptResponse
+	51, // [51:58] is the sub-list for method output_type
+	44, // [44:51] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_step_service_proto_init() }
