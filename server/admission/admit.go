@@ -69,6 +69,7 @@ func Admit(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Failure) {
 	}
 	if view.AtVersion1() {
 		dropPlacementV1(spec.Resources)
+		dropRequeueLimitsV1(spec)
 	}
 	variants, ruled, failure := applyPolicy(view, r, spec, now)
 	if failure != nil {

@@ -14,6 +14,14 @@ func dropPlacementV1(r *rpc.Resources) {
 	r.CpusNearGpus, r.SpreadOverSockets, r.SpreadOverNodes, r.FewestNodes = false, false, false, false
 }
 
+// dropRequeueLimitsV1 is for cluster version 1, which has four causes of a requeue. It keeps --max-requeue=N working,
+// although that now limits the later causes too. A job that limits one of those by name is refused.
+func dropRequeueLimitsV1(spec *rpc.JobSpec) {
+	if l := spec.RequeueLimits; l != nil && l.LaunchFailure != nil && l.NodeFailure != nil && l.ExitCode != nil && l.Preemption != nil {
+		spec.RequeueLimits = &rpc.RequeueLimits{LaunchFailure: l.LaunchFailure, NodeFailure: l.NodeFailure, ExitCode: l.ExitCode, Preemption: l.Preemption}
+	}
+}
+
 // firstVariantV1 is for cluster version 1, at which a job has the same settings in all of its partitions.
 // It gets the first with which it could run, and only those partitions in which they hold.
 func firstVariantV1(view *fsm.State, r Request, asked *rpc.JobSpec, variants []variant, now int64) (*rpc.JobSpec, *rpc.Failure) {

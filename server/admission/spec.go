@@ -39,6 +39,12 @@ func checkValues(spec *rpc.JobSpec) *rpc.Failure {
 	if failure := checkKind(spec); failure != nil {
 		return failure
 	}
+	if failure := checkAutoResume(spec); failure != nil {
+		return failure
+	}
+	if failure := checkStallTimeout(spec); failure != nil {
+		return failure
+	}
 	if failure := checkMail(spec); failure != nil {
 		return failure
 	}

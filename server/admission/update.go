@@ -17,7 +17,7 @@ import (
 )
 
 // anyTimeFields may be changed while a job runs.
-var anyTimeFields = []string{"name", "comment", "mail_events", "mail_user", "requeue_limits", fsm.FieldTimeLimit}
+var anyTimeFields = []string{"name", "comment", "mail_events", "mail_user", "requeue_limits", "auto_resume", fsm.FieldTimeLimit}
 
 // amended returns a copy of what was asked for a job that is not running, with the request's changes.
 func amended(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
@@ -120,6 +120,9 @@ func changeRunning(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Fa
 	spec, attempt := r.Job.Spec(), r.Job.LastAttempt()
 	r.copyFields(spec)
 	spec.Name = nameOf(spec)
+	if view.AtVersion1() {
+		dropRequeueLimitsV1(spec)
+	}
 	limit, old := cmp.Or(fsm.Span(spec.Resources.TimeLimit), fsm.Never), cmp.Or(fsm.Span(attempt.TimeLimit), fsm.Never)
 	if r.changes(fsm.FieldTimeLimit) && limit > old && !r.Admin {
 		return nil, notPermitted.Refuse(fsm.FieldTimeLimit, "only an administrator may raise the time limit of a running job")

@@ -87,3 +87,23 @@ func TestAChangeThatTheSchedulerWouldNeverStartIsRefused(t *testing.T) {
 	_, failure := c.admit(Request{Owner: joined, Job: job, Spec: larger, Fields: []string{"resources.gpus"}})
 	c.expect(failure, "only for group ml")
 }
+
+func TestAutoResumeIsChangedWhileAJobRuns(t *testing.T) {
+	c := newCluster(t, ``)
+	id, once := c.submit(``), c.submit(`no_requeue: true`)
+	c.plan()
+	c.expectJob(id, "RUNNING batch")
+	if failure := c.update(id, false, `auto_resume: true`, "auto_resume"); failure != nil || !c.state.Job(id).Spec().AutoResume {
+		t.Errorf("auto_resume is not turned on: %v", failure)
+	}
+	c.expect(c.update(once, false, `auto_resume: true`, "auto_resume"), "--no-requeue")
+	c.expect(c.update(id, false, `stall_timeout {seconds: 5}`, "stall_timeout"), "only while the job waits")
+}
+
+func TestAtVersion1ALimitOnEveryRequeueIsStillTaken(t *testing.T) {
+	c := newClusterAt(t, 1, ``)
+	id := c.submit(`requeue_limits {launch_failure {count: 1} node_failure {count: 1} exit_code {count: 1} preemption {count: 1} auto_resume {count: 1} stall {count: 1}}`)
+	if limits := c.state.Job(id).Spec().RequeueLimits; limits.Stall != nil || limits.AutoResume != nil || limits.NodeFailure.GetCount() != 1 {
+		t.Errorf("the limits are {%v}", limits)
+	}
+}

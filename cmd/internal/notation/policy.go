@@ -48,7 +48,7 @@ func ParseWarning(s string) (*rpc.WarningSignal, error) {
 }
 
 // RequeueCauses are the names of the causes of a requeue, in the order of the fields of rpc.RequeueLimits.
-var RequeueCauses = [...]string{"launch_failure", "node_failure", "exit_code", "preemption"}
+var RequeueCauses = [...]string{"launch_failure", "node_failure", "exit_code", "preemption", "auto_resume", "stall"}
 
 // ParseRequeueLimits reads N and CAUSE:N. A bare N limits every cause that is not named.
 func ParseRequeueLimits(s string) (*rpc.RequeueLimits, error) {
@@ -72,7 +72,9 @@ func ParseRequeueLimits(s string) (*rpc.RequeueLimits, error) {
 			}
 		}
 	}
-	return &rpc.RequeueLimits{LaunchFailure: limits[0], NodeFailure: limits[1], ExitCode: limits[2], Preemption: limits[3]}, nil
+	return &rpc.RequeueLimits{
+		LaunchFailure: limits[0], NodeFailure: limits[1], ExitCode: limits[2], Preemption: limits[3], AutoResume: limits[4], Stall: limits[5],
+	}, nil
 }
 
 // ParseMailTypes reads a list of the occasions for mail. It skips the warnings before a time limit, and STAGE_OUT.

@@ -16,6 +16,12 @@ const day = 24 * time.Hour
 
 // ParseLimit reads a time limit and rounds it up to whole minutes. Zero means no limit.
 func ParseLimit(s string) (time.Duration, error) {
+	d, err := ParseExactLimit(s)
+	return RoundLimit(d), err
+}
+
+// ParseExactLimit is ParseLimit without the rounding.
+func ParseExactLimit(s string) (time.Duration, error) {
 	switch strings.ToLower(s) {
 	case "unlimited", "infinite", "-1":
 		return 0, nil
@@ -23,11 +29,7 @@ func ParseLimit(s string) (time.Duration, error) {
 	if strings.HasSuffix(s, "-") {
 		s += "0"
 	}
-	d, err := units.ParseClock(s)
-	if err != nil {
-		return 0, err
-	}
-	return RoundLimit(d), nil
+	return units.ParseClock(s)
 }
 
 // RoundLimit rounds a time limit up to whole minutes.

@@ -29,7 +29,6 @@ func unsupportedOptions() getopt.Table {
 		getopt.Refuse("--container=PATH $CONTAINER", "start the container from the script"),
 		getopt.Refuse("--cluster-constraint=LIST", "there are no federations"),
 		getopt.Refuse("--mcs-label=LABEL", "there are no security labels"),
-		getopt.Refuse("-k --no-kill[=off] $NO_KILL", "an attempt ends when any of its nodes fails"),
 		getopt.Refuse("--uid=USER", "a job runs as the user who submits it"),
 		getopt.Refuse("--gid=GROUP", "a job runs in the group that submits it; use sg or newgrp"),
 	}

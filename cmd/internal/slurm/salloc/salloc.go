@@ -44,6 +44,8 @@ func New(c *console.Console) console.Command {
 		getopt.Ignore("-v --verbose", "there is nothing more to report"),
 		getopt.Ignore("--bell", "the terminal is never rung"),
 		getopt.Ignore("--no-bell", "the terminal is never rung"),
+		getopt.Refuse("--auto-resume[=0|1]", "only a batch job can run again; use sbatch"),
+		getopt.Refuse("--stall-timeout=TIME", "only a batch job can run again; use sbatch"),
 		getopt.Refuse("--x11[=NODES]", "use ssh -X to a node of the job"),
 	}, s.job.SallocOptions(), "input", "output", "error", "open-mode", "export"), c.Standard("-h --help"))
 	return console.Command{

@@ -75,6 +75,7 @@ func (s *command) describeResources(r *record, j view.Job) {
 	res, totals := j.Resources(), j.GetTotals()
 	r.addf("ReqNodeList=%s ExcNodeList=%s", view.OrNull(res.GetRequiredNodes()), view.OrNull(res.GetExcludedNodes()))
 	r.addf("NodeList=%s%s", j.GetNodes(), choose(j.GetPlannedNodes() == "", "", " SchedNodeList="+j.GetPlannedNodes()))
+	r.addIf("KeptNodeList", j.GetKeptNodes())
 	r.addIf("BatchHost", j.BatchHost())
 	nodes := strconv.Itoa(int(totals.GetNodes()))
 	if j.Pending() && res.GetMinNodes() > 0 {
@@ -111,6 +112,7 @@ func (s *command) describeAttempts(r *record, j view.Job) {
 		r.addf("Attempt=%d RanOn=%s From=%s Until=%s Outcome=%s Status=%d:%d Cause=%s FailedOn=%s", a.GetNumber(), a.Nodes(),
 			s.style.Time(a.GetStartTime(), unknown), s.style.Time(a.GetEndTime(), unknown), a.State(),
 			a.GetExitCode(), a.GetExitSignal(), cmp.Or(a.CauseName(), "None"), view.OrNull(a.GetFailedNode()))
+		r.addIf("  LostNodes", hostlist.Compress(a.GetLostNodes()))
 		r.addIf("  Detail", a.GetDetail())
 	}
 	r.addIf("Explanation", j.GetReasonDetail())

@@ -8,6 +8,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -40,7 +41,7 @@ func (s *settings) options() getopt.Table {
 		getopt.New("-l --label $SLURM_LABELIO", getopt.Flag(&s.label), "begin each line of output with its task's rank"),
 		getopt.New("-u --unbuffered $SLURM_UNBUFFEREDIO", getopt.Flag(&s.unbuffered), "print output as it comes, rather than in whole lines"),
 		getopt.New("--pty", getopt.Flag(&s.pty), "give rank 0 a terminal"),
-		getopt.New("-K --kill-on-bad-exit[=0|1] $SLURM_KILL_BAD_EXIT", getopt.Parsed(&s.killOnBadExit, parseSwitch), "end the step when a task fails"),
+		getopt.New("-K --kill-on-bad-exit[=0|1] $SLURM_KILL_BAD_EXIT", getopt.Parsed(&s.killOnBadExit, joboptions.ParseSwitch), "end the step when a task fails"),
 		getopt.New("-W --wait=SECONDS $SLURM_WAIT", getopt.Parsed(&s.wait, allocation.ParseSeconds), "end the step this long after its first task has ended"),
 		getopt.New("--cpu-bind=TYPE --cpu_bind $SLURM_CPU_BIND", s.setCPUBinding, "pin each task to "+notation.CPUBindings),
 		getopt.New("--accel-bind=g|v", s.setAcceleratorBinding, "g is --gpu-bind=closest, and v reports the binding"),
@@ -67,6 +68,7 @@ func (s *settings) options() getopt.Table {
 		getopt.Refuse("--task-epilog=PROGRAM", hooks),
 		getopt.Refuse("--het-group=N", hetJobs),
 		getopt.Refuse("--resv-ports[=N]", "ports are not scheduled"),
+		getopt.Refuse("--stall-timeout=TIME", "it watches a whole batch job; give it to sbatch"),
 		getopt.Refuse("--test-only", "use sbatch --test-only"),
 		getopt.Refuse("--x11[=NODES]", "use ssh -X to a node of the job"),
 		getopt.Refuse("-Z --no-allocate", "tasks run only in a job"),
@@ -84,11 +86,4 @@ func parseNumber[T uint32 | uint64](value string) (T, error) {
 		return 0, fmt.Errorf("%.40q is not a whole number", value)
 	}
 	return T(n), nil
-}
-
-func parseSwitch(value string) (bool, error) {
-	if value != "" && value != "0" && value != "1" {
-		return false, fmt.Errorf("%.40q is neither 0 nor 1", value)
-	}
-	return value != "0", nil
 }
