@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/config/rules"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
@@ -62,6 +63,12 @@ func (c *checker) cluster(config *rpc.Config) {
 	c.program(config, "mail_program", config.MailProgram)
 	c.program(config, "reboot_program", config.RebootProgram)
 	c.atLeast(config, "reboot_timeout", config.RebootTimeout, leastTimeout)
+	c.program(config, "fence_program", config.FenceProgram)
+	c.atLeast(config, "fence_timeout", config.FenceTimeout, leastTimeout)
+	c.atLeast(config, "resume_wait", config.ResumeWait, time.Second)
+	if c.given(config, "fence_max_nodes") && config.FenceMaxNodes == 0 {
+		c.fail(config, "fence_max_nodes", "the least is 1; to fence no node, leave out fence_program")
+	}
 	c.resourceLimits(config)
 	c.atLeast(config, "history_retention", config.HistoryRetention, time.Minute)
 	c.atLeast(config, "prolog_timeout", config.PrologTimeout, leastTimeout)
@@ -168,6 +175,9 @@ func (c *checker) submitRules(all []*rpc.SubmitRule) {
 
 func (c *checker) partition(p *rpc.PartitionConfig) {
 	c.nodeList(p, "nodes", p.Nodes)
+	if nodes := hostlist.Count(p.Nodes); nodes > 0 && uint64(p.Spares) >= uint64(nodes) {
+		c.fail(p, "spares", "%d of the partition's %d nodes would leave none for ordinary jobs", p.Spares, nodes)
+	}
 	for _, group := range p.AllowGroups {
 		c.name(p, "allow_groups", group, userMarks+" ")
 	}

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // defaultConfig returns the value of each key that is absent. The document is decoded over it, so an explicit 0 or
@@ -26,7 +27,7 @@ func defaultConfig() *rpc.Config {
 		},
 		Requeue: &rpc.RequeueConfig{
 			LaunchFailure: &rpc.Limit{Count: 5},
-			NodeFailure:   &rpc.Limit{Count: 2},
+			NodeFailure:   &rpc.Limit{Count: limits.NodeFailures},
 			ExitCode:      &rpc.Limit{Count: 5},
 			Preemption:    &rpc.Limit{Unlimited: true},
 		},

@@ -90,6 +90,10 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		return t.updateNodes(op.UpdateNodes)
 	case *Command_GiveUpNode:
 		return t.giveUpNode(op.GiveUpNode)
+	case *Command_BeginFence:
+		return t.beginFence(op.BeginFence)
+	case *Command_EndFence:
+		t.endFence(op.EndFence)
 	case *Command_SetWitnesses:
 		t.setWitnesses(op.SetWitnesses)
 	case *Command_SetUnreachedWitnesses:

@@ -39,6 +39,8 @@ func (t *txn) setEnding(job *Job, end ending) {
 	if end.grace == 0 {
 		job.moveTo(completing)
 	}
+	t.hastenStop(job)
+	t.keepNodes(job)
 }
 
 // stop is setEnding for an attempt whose script may still run.
@@ -103,10 +105,12 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 	t.recordEvidence(assignment, report)
 
 	job := t.Job(assignment.JobId).edit()
-	if end, decides := t.endingFor(job, node, report); decides {
+	switch end, decides := t.endingFor(job, node, report); {
+	case end.outcome == nodeFailed && t.goOnWithout(job, assignment, report.Detail):
+	case decides:
 		t.setEnding(job, end)
 		job.Run.Excused = end.cause == byLaunchFailure && excused
-	} else if assignment.First && job.State == running {
+	case assignment.First && job.State == running:
 		// The script ended within its grace time, so the other nodes need not wait for the rest of it.
 		attempt := job.LastAttempt()
 		t.setEnding(job, ending{outcome: attempt.Outcome, cause: attempt.Cause, detail: attempt.Detail})
@@ -158,7 +162,7 @@ func (s *State) endingFor(job *Job, node string, report *peer.Report) (ending, b
 			return nodeFailure(job, node, "it reported the end of a script that it did not run"), before == undecided
 		}
 		end := s.exitEnding(job, report)
-		return end, before == undecided || before == preempted || before == nodeFailed && end.outcome == completed
+		return end, before == undecided || before == preempted || before == nodeFailed && end.outcome == completed && !s.hidesFailure(job)
 	case peer.Ending_ENDING_TIME_LIMIT:
 		return ending{outcome: timedOut, reason: rpc.JobReason_JOB_REASON_TIME_LIMIT}, before == undecided || before == preempted
 	case peer.Ending_ENDING_OUT_OF_MEMORY:
@@ -170,11 +174,15 @@ func (s *State) endingFor(job *Job, node string, report *peer.Report) (ending, b
 		// The script has not run, so even a job with no_requeue may try again.
 		detail := fmt.Sprintf("launch failed on %s: %s", node, report.Detail)
 		return ending{outcome: requeued, cause: byLaunchFailure, node: node, detail: detail}, before == undecided
+	case peer.Ending_ENDING_STALLED:
+		if job.Shape.NoRequeue {
+			return ending{outcome: failed, reason: rpc.JobReason_JOB_REASON_STALLED, detail: report.Detail}, before == undecided
+		}
+		return ending{outcome: requeued, cause: byStall, detail: report.Detail}, before == undecided
 	case peer.Ending_ENDING_STOPPED:
 		return nodeFailure(job, node, "it stopped the job unasked"), before == undecided
 	default:
-		scriptFailed := before == failed && job.Run.EndReason == rpc.JobReason_JOB_REASON_NON_ZERO_EXIT_CODE
-		return nodeFailure(job, node, report.Detail), before == undecided || scriptFailed
+		return nodeFailure(job, node, report.Detail), before == undecided || s.mayBeForLostNode(job)
 	}
 }
 

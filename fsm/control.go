@@ -181,7 +181,11 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 		job.Hold, job.InDoubt = notHeld, false
 		if job.Retry != nil {
 			retry := job.editRetry()
+			counts := retry.Counts
 			retry.Counts, retry.LackingNodes = nil, nil
+			if len(counts) > int(byStall) && !t.actor.Admin { // A job can stall at will, and would keep its nodes for ever.
+				retry.Counts = counted(retry.Counts, int(byStall), counts[byStall])
+			}
 		}
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_RELEASED, "")
 	case Verb_VERB_REQUEUE:

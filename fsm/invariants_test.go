@@ -85,7 +85,7 @@ func dumpIndexes(s *State) string {
 	nextExpiry, _ := s.charges.NextExpiry()
 	for _, items := range []any{
 		s.queue.Len() - queued, s.pendingTasks, describeVector(s.clusterLoad), nextExpiry,
-		itemsOf(&s.claims), itemsOf(&s.members), itemsOf(&s.waiters), itemsOf(&s.byName), itemsOf(&s.byOwner), itemsOf(&s.runs),
+		itemsOf(&s.claims), itemsOf(&s.resuming), itemsOf(&s.members), itemsOf(&s.waiters), itemsOf(&s.byName), itemsOf(&s.byOwner), itemsOf(&s.runs),
 		itemsOf(&s.jobTimers), itemsOf(&s.finished), itemsOf(&s.outbox), itemsOf(&s.nodeTimers), itemsOf(&s.unavailable), itemsOf(&s.suspects),
 		itemsOf(&s.startWaiters), itemsOf(&s.held), maps.Collect(s.storage.All()), maps.Collect(s.arraySizes.All()), s.eventBytes,
 		maps.Collect(s.untoldSpans.All()), maps.Collect(s.unfinishedControls.All()),
@@ -111,6 +111,9 @@ func checkInvariants(t failer, s *State) {
 			if last := i == len(job.Attempts)-1; attempt.Outcome == undecided && (!last || !live) {
 				t.Fatalf("attempt %d of job %d has no outcome", attempt.Number, job.Id)
 			}
+		}
+		if job.KeepsUntil() != 0 && (!job.Shape.AutoResume || job.State != completing && !job.eligible() || s.NextTick() > job.KeepsUntil()) {
+			t.Fatalf("job %d is %s, and keeps nodes until %d", job.Id, job.State.Name(), job.KeepsUntil())
 		}
 		if s.Blob(job.script.Hash) != job.script || s.Blob(job.environment.Hash) != job.environment {
 			t.Fatalf("job %d has lost its script or environment", job.Id)

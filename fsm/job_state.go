@@ -64,6 +64,7 @@ func (t *txn) saveRecord(job *Job) (old *Job) {
 	if job.State != pending || job.EligibleTime == 0 {
 		job.Claim = nil
 	}
+	t.settleKept(job)
 	job.HistoryIndex = 0
 	if job.State.Finished() {
 		t.header.HistoryIndex++

@@ -20,7 +20,7 @@ type jobTable struct {
 	singletonIndex // the unfinished ones, by owner and name
 	storageIndex   // their bytes, by owner, together with those of steps and answers
 
-	jobTimers    table.Set[jobAt] // waiting jobs, by their next begin time or deadline
+	jobTimers    table.Set[jobAt] // by their next begin time or deadline, or when they let go of nodes
 	finished     table.Set[jobAt] // finished jobs whose waiters have been told, by when they ended
 	outbox       table.Set[jobAt] // finished jobs, by history index
 	counters     accounts.Counters

@@ -33,6 +33,7 @@ func (t *txn) registerNode(cmd *RegisterNode) {
 		node.JoinTime = t.now
 	}
 	node.move(join, func() { node.Hello, node.Responding, node.GivenUp = cmd.Hello, true, nil })
+	node.heardFrom()
 	node.Lease, node.Epoch = max(node.Lease, Span(t.Config().NodeTimeout)), max(node.Epoch, cmd.Epoch)
 	t.saveNode(node)
 	t.notifyNode(cmd.Node)
@@ -48,9 +49,15 @@ func (t *txn) setResponding(cmd *SetResponding) {
 	}
 	for _, name := range cmd.Nodes {
 		node := t.editNode(name)
-		if node.move(move, func() { node.Responding = cmd.Responding }) {
-			t.saveNode(node)
+		if !node.move(move, func() { node.Responding = cmd.Responding }) {
+			continue
 		}
+		if cmd.Responding {
+			node.heardFrom()
+		} else if cmd.Unannounced {
+			node.LostTime = cmp.Or(node.LostTime, t.now)
+		}
+		t.saveNode(node)
 	}
 }
 
@@ -102,10 +109,13 @@ func (t *txn) updateNodes(cmd *UpdateNodes) *Result {
 		}
 	}
 	for _, name := range cmd.Nodes {
-		if t.actor == nil { // A node can only ask to be drained.
-			t.drainFor(name, cmd.Reason)
-		} else {
+		if t.actor != nil {
 			t.applyNodeAction(name, move, cmd)
+			continue
+		}
+		t.drainFor(name, cmd.Reason) // A node can only ask to be drained, with or without its jobs.
+		if cmd.Evict {
+			t.stopJobsOn(name, cmd.Reason)
 		}
 	}
 	return new(Result)
@@ -176,9 +186,15 @@ func (n *Node) undrain() {
 func (t *txn) stopJobsOn(node, why string) {
 	for _, assignment := range t.Assignments(node) {
 		job := t.Job(assignment.JobId).edit()
-		if job.Run.Stop == nil {
+		switch {
+		case t.goOnWithout(job, assignment, why):
+		case job.Run.Stop == nil:
 			t.stop(job, nodeFailure(job, node, why))
-			t.save(job)
+		case job.Shape.AutoResume && job.LastAttempt().Cause != byRequest && t.mayBeForLostNode(job):
+			t.setEnding(job, nodeFailure(job, node, why))
+		default:
+			continue
 		}
+		t.save(job)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 const (
@@ -18,6 +19,7 @@ const (
 	byExitCode      = rpc.RequeueCause_REQUEUE_CAUSE_EXIT_CODE
 	byPreemption    = rpc.RequeueCause_REQUEUE_CAUSE_PREEMPTION
 	byRequest       = rpc.RequeueCause_REQUEUE_CAUSE_REQUEST
+	byStall         = rpc.RequeueCause_REQUEUE_CAUSE_STALL
 )
 
 // From its second failed launch on, a job pauses for twice as long each time, so that a fault of a few
@@ -26,34 +28,43 @@ const firstRelaunchPause, relaunchDoublings = 500 * time.Millisecond, 5
 
 var noLimit = &rpc.Limit{Unlimited: true}
 
+// A document of cluster version 1 cannot hold these limits, so their defaults are not filled in there.
+var defaultAutoResumes, defaultStalls = &rpc.Limit{Count: 20}, &rpc.Limit{Count: 3}
+
 // limitSet is what the cluster's, a partition's and a job's requeue limits have in common.
 type limitSet interface {
 	GetLaunchFailure() *rpc.Limit
 	GetNodeFailure() *rpc.Limit
 	GetExitCode() *rpc.Limit
 	GetPreemption() *rpc.Limit
+	GetStall() *rpc.Limit
 }
 
-func limitIn(limits limitSet, cause rpc.RequeueCause) *rpc.Limit {
+func limitIn(set limitSet, cause rpc.RequeueCause) *rpc.Limit {
 	switch cause {
 	case byLaunchFailure:
-		return limits.GetLaunchFailure()
+		return set.GetLaunchFailure()
 	case byNodeFailure:
-		return limits.GetNodeFailure()
+		return set.GetNodeFailure()
 	case byExitCode:
-		return limits.GetExitCode()
+		return set.GetExitCode()
 	case byPreemption:
-		return limits.GetPreemption()
+		return set.GetPreemption()
+	case byStall:
+		return set.GetStall()
 	default:
 		return nil
 	}
 }
 
-// RequeueCounters returns the job's count and limit for each cause.
+// RequeueCounters returns the job's count and limit for each cause, and for stalls if it has had any.
 func (t *headerTable) RequeueCounters(job *Job) []*rpc.RequeueCounter {
 	var counters []*rpc.RequeueCounter
 	for cause := byLaunchFailure; cause <= byRequest; cause++ {
 		counters = append(counters, t.counter(job, cause))
+	}
+	if stalls := t.counter(job, byStall); stalls.Count > 0 {
+		counters = append(counters, stalls)
 	}
 	return counters
 }
@@ -62,15 +73,37 @@ func (t *headerTable) RequeueCounters(job *Job) []*rpc.RequeueCounter {
 // job's own limit can only lower that.
 func (t *headerTable) counter(job *Job, cause rpc.RequeueCause) *rpc.RequeueCounter {
 	partition := t.partitionConfig(cmp.Or(job.LastAttempt().GetPartition(), job.Shape.Partitions[0]))
-	limit := cmp.Or(limitIn(partition.GetRequeue(), cause), limitIn(t.Config().Requeue, cause), noLimit)
-	if own := limitIn(job.Shape.requeueLimits, cause); own != nil && !own.Unlimited && (limit.Unlimited || own.Count < limit.Count) {
-		limit = own
+	limit := cmp.Or(limitIn(partition.GetRequeue(), cause), limitIn(t.Config().Requeue, cause))
+	switch {
+	case cause == byStall:
+		limit = cmp.Or(limit, defaultStalls)
+	case cause == byNodeFailure && job.Shape.AutoResume:
+		limit = lower(t.autoResumeLimit(partition.GetRequeue()), job.Shape.requeueLimits.GetAutoResume())
 	}
-	counter := &rpc.RequeueCounter{Cause: cause, Limit: limit}
+	counter := &rpc.RequeueCounter{Cause: cause, Limit: lower(cmp.Or(limit, noLimit), limitIn(job.Shape.requeueLimits, cause))}
 	if counts := job.Retry.GetCounts(); int(cause) < len(counts) {
 		counter.Count = counts[cause]
 	}
 	return counter
+}
+
+// autoResumeLimit returns the site's limit on the node failures of a job with auto_resume. Unless that is set apart, a
+// node_failure that the site has chosen holds for such jobs too.
+func (t *headerTable) autoResumeLimit(partition *rpc.RequeueLimits) *rpc.Limit {
+	cluster := t.Config().Requeue
+	general := cluster.GetNodeFailure()
+	if !general.GetUnlimited() && general.GetCount() == limits.NodeFailures {
+		general = nil
+	}
+	return cmp.Or(partition.GetAutoResume(), cluster.GetAutoResume(), partition.GetNodeFailure(), general, defaultAutoResumes)
+}
+
+// lower returns the lower of a limit and a job's own, which may be nil.
+func lower(limit, own *rpc.Limit) *rpc.Limit {
+	if own != nil && !own.Unlimited && (limit.Unlimited || own.Count < limit.Count) {
+		return own
+	}
+	return limit
 }
 
 func exceeded(counter *rpc.RequeueCounter) bool {
@@ -79,7 +112,7 @@ func exceeded(counter *rpc.RequeueCounter) bool {
 
 // editRetry replaces an edited job's Retry with a copy whose counts may be set, and returns that.
 func (j *Job) editRetry() *Retry {
-	counts := make([]uint32, byRequest+1)
+	counts := make([]uint32, max(int(byRequest)+1, len(j.Retry.GetCounts())))
 	copy(counts, j.Retry.GetCounts())
 	j.Retry = table.Edit(j.Retry)
 	j.Retry.Counts = counts
@@ -93,7 +126,7 @@ func (t *txn) requeueAfter(job *Job, run *Run) {
 	retry := job.editRetry()
 	retry.Ran = retry.Ran || run.Ran
 	if !run.Excused {
-		retry.Counts[attempt.Cause]++
+		retry.Counts = counted(retry.Counts, int(attempt.Cause), 1)
 	}
 	if at, known := slices.BinarySearch(retry.FailedNodes, attempt.FailedNode); attempt.FailedNode != "" && !known {
 		retry.FailedNodes = slices.Insert(slices.Clone(retry.FailedNodes), at, attempt.FailedNode)
@@ -118,6 +151,7 @@ func (t *txn) requeueAfter(job *Job, run *Run) {
 		job.Hold = rpc.JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, describeExcess(job, counter))
 	}
+	t.awaitReplacement(job)
 }
 
 // describeExcess names the cause, the count and the nodes of the failures that hold a job.

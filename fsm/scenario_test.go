@@ -70,7 +70,7 @@ var (
 	users       = []string{"root", "alice", "bob", "carol"} // by uid
 	verbs       = []string{"", "cancel", "signal", "hold", "uhold", "release", "requeue", "requeuehold"}
 	nodeActions = []string{"", "drain", "resume", "down", "off", "undrain", "reboot", "cancel_reboot"}
-	endings     = []string{"", "exit", "stopped", "timeout", "rejected", "unlaunched", "prolog", "fenced", "lost"}
+	endings     = []string{"", "exit", "stopped", "timeout", "rejected", "unlaunched", "prolog", "fenced", "lost", "oom", "stalled"}
 	kinds       = []string{"", "after", "afterany", "afterok", "afternotok", "aftercorr", "singleton"}
 )
 
@@ -123,6 +123,21 @@ func (s *scenario) step(words []string) {
 		s.apply(&Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: args[0], Epoch: s.state.Node(args[0]).Epoch, Witnesses: []string{"w"}}}})
 	case verb == "silence": // NODE
 		s.apply(&Command{Op: &Command_SetResponding{&SetResponding{Nodes: args}}})
+	case verb == "lose": // NODES: without notice
+		s.apply(&Command{Op: &Command_SetResponding{&SetResponding{Nodes: layout.Expand(args[0]), Unannounced: true}}})
+	case verb == "fence": // NODE
+		if result := s.apply(&Command{Op: &Command_BeginFence{&BeginFence{Node: args[0]}}}); result.Failure == nil {
+			fmt.Fprintln(&s.out, "run", result.Id)
+		}
+	case verb == "fenced": // NODE RUN [failure=]
+		s.apply(&Command{Op: &Command_EndFence{&EndFence{Node: args[0], Run: uint64(s.number(args[1])), Failure: options["failure"]}}})
+	case verb == "evict": // NODE
+		s.apply(&Command{Op: &Command_UpdateNodes{&UpdateNodes{Nodes: args, Action: rpc.NodeAction_NODE_ACTION_DRAIN, Reason: "sick", Evict: true}}})
+	case verb == "step": // JOB NUMBER STATE [resume]
+		job := s.job(args[0])
+		step := &rpc.Step{JobId: job.Id, Attempt: job.LastAttempt().Number, Number: s.number(args[1]), State: rpc.JobState(rpc.JobState_value["JOB_STATE_"+args[2]])}
+		_, step.AutoResume = options["resume"]
+		s.apply(&Command{Op: &Command_ReportAttempts{&ReportAttempts{Node: job.LastAttempt().Allocations[0].Node, Steps: []*rpc.Step{step}}}})
 	case verb == "wait": // DURATION
 		s.apply(&Command{Op: &Command_ConfirmHistory{&ConfirmHistory{Through: s.state.History().Index}}})
 		for s.now += s.duration(args[0]); s.state.NextTick() <= s.now; {
@@ -172,6 +187,7 @@ func (s *scenario) apply(cmd *Command) *Result {
 func (s *scenario) submit(actor *Actor, options map[string]string) {
 	has := func(key string) bool { _, ok := options[key]; return ok }
 	spec := &rpc.JobSpec{Name: options["name"], Account: options["account"], Qos: options["qos"], Partitions: []string{"batch"}, Resources: new(rpc.Resources), NoRequeue: has("norequeue")}
+	spec.AutoResume, spec.NoKill = has("resume"), has("nokill")
 	if has("array") {
 		spec.Array = &rpc.ArraySpec{Tasks: s.ref("0_" + options["array"]).Tasks, Throttle: s.number(options["throttle"])}
 	}
@@ -252,6 +268,15 @@ func (s *scenario) show(what string, args []string) {
 			}
 			if job.MayHaveRun() {
 				words = append(words, "MayHaveRun")
+			}
+			if job.KeepsUntil() != 0 {
+				words = append(words, fmt.Sprintf("keeps=%s for=%s", NodeList(s.state.HealthyKept(job)), time.Duration(job.KeepsUntil()-s.now)))
+			}
+			if wait := job.GetRun().GetStop().GetKillWait(); wait != nil {
+				words = append(words, fmt.Sprint("kill_wait=", wait.AsDuration()))
+			}
+			if lost := job.LastAttempt().GetLostNodes(); len(lost) > 0 {
+				words = append(words, "lost="+strings.Join(lost, ","))
 			}
 			for _, counter := range s.state.RequeueCounters(job) {
 				if counter.Count > 0 {

@@ -157,7 +157,7 @@ func NodeList(allocations []*rpc.Allocation) string {
 
 // mayPreempt checks that a preemption would still let its job start.
 func (s *State) mayPreempt(job *Job, claim *Claim) bool {
-	if !job.queued() {
+	if !job.queued() && !job.Resumes() {
 		return false
 	}
 	for _, allocation := range claim.Allocations {
@@ -184,7 +184,7 @@ func (t *txn) preempt(job *Job, claim *Claim) {
 		partition := t.partitionConfig(victim.LastAttempt().Partition)
 		end := ending{outcome: preempted, grace: Span(partition.GetGraceTime()), detail: "preempted by job " + job.Label()}
 		mode := partition.GetPreempt()
-		if t.catalog.Preempts(job.Shape.In(claim.Partition).QOS, victim.Shape.QOS) {
+		if t.catalog.Preempts(job.Shape.In(claim.Partition).QOS, victim.Shape.QOS) || job.Resumes() && mode == rpc.PreemptMode_PREEMPT_MODE_OFF {
 			mode = cmp.Or(t.catalog.Qos(victim.Shape.QOS).GetPreemptMode(), mode)
 		}
 		if mode != rpc.PreemptMode_PREEMPT_MODE_CANCEL && !victim.Shape.NoRequeue {
@@ -193,7 +193,11 @@ func (t *txn) preempt(job *Job, claim *Claim) {
 		t.stop(victim, end)
 		t.save(victim)
 	}
-	job.Claim = claim
+	if job.Resumes() { // It goes first in every pass, and so needs no claim.
+		t.awaitVictims(job, claim.Victims)
+	} else {
+		job.Claim = claim
+	}
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_PREEMPTING, "job "+strings.Join(labels, ", "))
 	t.save(job)
 }

@@ -1452,8 +1452,8 @@ type Retry struct {
 	Ran bool `protobuf:"varint,3,opt,name=ran,proto3" json:"ran,omitempty"`
 	// The nodes that have lacked a path of the job's since it last launched or was released, sorted.
 	LackingNodes []string `protobuf:"bytes,4,rep,name=lacking_nodes,json=lackingNodes,proto3" json:"lacking_nodes,omitempty"`
-	// Set while it keeps nodes for its next attempt.
-	Kept          *Kept `protobuf:"bytes,5,opt,name=kept,proto3" json:"kept,omitempty"`
+	// Set while it keeps the nodes of its last attempt for the next: when it lets go of them.
+	KeepsUntil    int64 `protobuf:"varint,5,opt,name=keeps_until,json=keepsUntil,proto3" json:"keeps_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1516,64 +1516,9 @@ func (x *Retry) GetLackingNodes() []string {
 	return nil
 }
 
-func (x *Retry) GetKept() *Kept {
+func (x *Retry) GetKeepsUntil() int64 {
 	if x != nil {
-		return x.Kept
-	}
-	return nil
-}
-
-// Kept is what a job with auto_resume holds on to between two attempts.
-type Kept struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// What it has on each healthy node that the last attempt has left.
-	Allocations []*rpc.Allocation `protobuf:"bytes,1,rep,name=allocations,proto3" json:"allocations,omitempty"`
-	// When it lets go.
-	Until         int64 `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Kept) Reset() {
-	*x = Kept{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Kept) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Kept) ProtoMessage() {}
-
-func (x *Kept) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Kept.ProtoReflect.Descriptor instead.
-func (*Kept) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *Kept) GetAllocations() []*rpc.Allocation {
-	if x != nil {
-		return x.Allocations
-	}
-	return nil
-}
-
-func (x *Kept) GetUntil() int64 {
-	if x != nil {
-		return x.Until
+		return x.KeepsUntil
 	}
 	return 0
 }
@@ -1593,7 +1538,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1605,7 +1550,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1618,7 +1563,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Claim) GetPartition() string {
@@ -1671,7 +1616,7 @@ type Array struct {
 
 func (x *Array) Reset() {
 	*x = Array{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1683,7 +1628,7 @@ func (x *Array) String() string {
 func (*Array) ProtoMessage() {}
 
 func (x *Array) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1696,7 +1641,7 @@ func (x *Array) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Array.ProtoReflect.Descriptor instead.
 func (*Array) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Array) GetId() uint64 {
@@ -1786,7 +1731,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1743,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +1756,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Assignment) GetJobId() uint64 {
@@ -1891,7 +1836,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1903,7 +1848,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1916,7 +1861,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Node) GetName() string {
@@ -2076,7 +2021,7 @@ type Fence struct {
 
 func (x *Fence) Reset() {
 	*x = Fence{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2088,7 +2033,7 @@ func (x *Fence) String() string {
 func (*Fence) ProtoMessage() {}
 
 func (x *Fence) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2101,7 +2046,7 @@ func (x *Fence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fence.ProtoReflect.Descriptor instead.
 func (*Fence) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Fence) GetRun() uint64 {
@@ -2151,7 +2096,7 @@ type FailedLaunch struct {
 
 func (x *FailedLaunch) Reset() {
 	*x = FailedLaunch{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2163,7 +2108,7 @@ func (x *FailedLaunch) String() string {
 func (*FailedLaunch) ProtoMessage() {}
 
 func (x *FailedLaunch) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2176,7 +2121,7 @@ func (x *FailedLaunch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedLaunch.ProtoReflect.Descriptor instead.
 func (*FailedLaunch) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FailedLaunch) GetJobId() uint64 {
@@ -2229,7 +2174,7 @@ type QuickDeath struct {
 
 func (x *QuickDeath) Reset() {
 	*x = QuickDeath{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2241,7 +2186,7 @@ func (x *QuickDeath) String() string {
 func (*QuickDeath) ProtoMessage() {}
 
 func (x *QuickDeath) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2254,7 +2199,7 @@ func (x *QuickDeath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuickDeath.ProtoReflect.Descriptor instead.
 func (*QuickDeath) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *QuickDeath) GetJobId() uint64 {
@@ -2293,7 +2238,7 @@ type UserOutcomes struct {
 
 func (x *UserOutcomes) Reset() {
 	*x = UserOutcomes{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2305,7 +2250,7 @@ func (x *UserOutcomes) String() string {
 func (*UserOutcomes) ProtoMessage() {}
 
 func (x *UserOutcomes) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2318,7 +2263,7 @@ func (x *UserOutcomes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserOutcomes.ProtoReflect.Descriptor instead.
 func (*UserOutcomes) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{19}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *UserOutcomes) GetUid() uint32 {
@@ -2357,7 +2302,7 @@ type ScriptOutcome struct {
 
 func (x *ScriptOutcome) Reset() {
 	*x = ScriptOutcome{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2369,7 +2314,7 @@ func (x *ScriptOutcome) String() string {
 func (*ScriptOutcome) ProtoMessage() {}
 
 func (x *ScriptOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2382,7 +2327,7 @@ func (x *ScriptOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptOutcome.ProtoReflect.Descriptor instead.
 func (*ScriptOutcome) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{20}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ScriptOutcome) GetNode() string {
@@ -2419,7 +2364,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2431,7 +2376,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2444,7 +2389,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{21}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Blob) GetHash() []byte {
@@ -2480,7 +2425,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2492,7 +2437,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[22]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2505,7 +2450,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{22}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Answer) GetUid() uint32 {
@@ -2564,7 +2509,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2576,7 +2521,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2589,7 +2534,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{23}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Result) GetFailure() *rpc.Failure {
@@ -2649,7 +2594,7 @@ type ArchiveRecord struct {
 
 func (x *ArchiveRecord) Reset() {
 	*x = ArchiveRecord{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2661,7 +2606,7 @@ func (x *ArchiveRecord) String() string {
 func (*ArchiveRecord) ProtoMessage() {}
 
 func (x *ArchiveRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2674,7 +2619,7 @@ func (x *ArchiveRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchiveRecord.ProtoReflect.Descriptor instead.
 func (*ArchiveRecord) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{24}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ArchiveRecord) GetJob() *JobRecord {
@@ -2711,7 +2656,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2723,7 +2668,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_state_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2736,7 +2681,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{25}
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Revocation) GetUid() uint32 {
@@ -2877,16 +2822,14 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x04tree\x18\n" +
 	" \x01(\tB\x04\xa8\x9f\x19\x01R\x04tree\x12\x1a\n" +
 	"\x05epoch\x18\v \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\x12 \n" +
-	"\bdoubtful\x18\f \x01(\bB\x04\xa8\x9f\x19\x01R\bdoubtful\"\xc1\x01\n" +
+	"\bdoubtful\x18\f \x01(\bB\x04\xa8\x9f\x19\x01R\bdoubtful\"\xb8\x01\n" +
 	"\x05Retry\x12\x1c\n" +
 	"\x06counts\x18\x01 \x03(\rB\x04\xa8\x9f\x19\x01R\x06counts\x12'\n" +
 	"\ffailed_nodes\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\vfailedNodes\x12\x16\n" +
 	"\x03ran\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x03ran\x12)\n" +
-	"\rlacking_nodes\x18\x04 \x03(\tB\x04\xa8\x9f\x19\x02R\flackingNodes\x12.\n" +
-	"\x04kept\x18\x05 \x01(\v2\x14.quorate.fsm.v1.KeptB\x04\xa8\x9f\x19\x02R\x04kept\"b\n" +
-	"\x04Kept\x12>\n" +
-	"\vallocations\x18\x01 \x03(\v2\x16.quorate.v1.AllocationB\x04\xa8\x9f\x19\x02R\vallocations\x12\x1a\n" +
-	"\x05until\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x02R\x05until\"\xa7\x01\n" +
+	"\rlacking_nodes\x18\x04 \x03(\tB\x04\xa8\x9f\x19\x02R\flackingNodes\x12%\n" +
+	"\vkeeps_until\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x02R\n" +
+	"keepsUntil\"\xa7\x01\n" +
 	"\x05Claim\x12\"\n" +
 	"\tpartition\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\tpartition\x12>\n" +
 	"\vallocations\x18\x02 \x03(\v2\x16.quorate.v1.AllocationB\x04\xa8\x9f\x19\x01R\vallocations\x12:\n" +
@@ -3012,7 +2955,7 @@ func file_quorate_fsm_v1_state_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_fsm_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(PartKind)(0),           // 0: quorate.fsm.v1.PartKind
 	(*Record)(nil),          // 1: quorate.fsm.v1.Record
@@ -3026,118 +2969,115 @@ var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*EnvironmentPart)(nil), // 9: quorate.fsm.v1.EnvironmentPart
 	(*Run)(nil),             // 10: quorate.fsm.v1.Run
 	(*Retry)(nil),           // 11: quorate.fsm.v1.Retry
-	(*Kept)(nil),            // 12: quorate.fsm.v1.Kept
-	(*Claim)(nil),           // 13: quorate.fsm.v1.Claim
-	(*Array)(nil),           // 14: quorate.fsm.v1.Array
-	(*Assignment)(nil),      // 15: quorate.fsm.v1.Assignment
-	(*Node)(nil),            // 16: quorate.fsm.v1.Node
-	(*Fence)(nil),           // 17: quorate.fsm.v1.Fence
-	(*FailedLaunch)(nil),    // 18: quorate.fsm.v1.FailedLaunch
-	(*QuickDeath)(nil),      // 19: quorate.fsm.v1.QuickDeath
-	(*UserOutcomes)(nil),    // 20: quorate.fsm.v1.UserOutcomes
-	(*ScriptOutcome)(nil),   // 21: quorate.fsm.v1.ScriptOutcome
-	(*Blob)(nil),            // 22: quorate.fsm.v1.Blob
-	(*Answer)(nil),          // 23: quorate.fsm.v1.Answer
-	(*Result)(nil),          // 24: quorate.fsm.v1.Result
-	(*ArchiveRecord)(nil),   // 25: quorate.fsm.v1.ArchiveRecord
-	(*Revocation)(nil),      // 26: quorate.fsm.v1.Revocation
-	(*rpc.Reservation)(nil), // 27: quorate.v1.Reservation
-	(*rpc.Accounts)(nil),    // 28: quorate.v1.Accounts
-	(*usage.Charge)(nil),    // 29: quorate.usage.v1.Charge
-	(*rpc.Step)(nil),        // 30: quorate.v1.Step
-	(*rpc.Event)(nil),       // 31: quorate.v1.Event
-	(*rpc.Act)(nil),         // 32: quorate.v1.Act
-	(*Deferred)(nil),        // 33: quorate.fsm.v1.Deferred
-	(*rpc.Config)(nil),      // 34: quorate.v1.Config
-	(*auth.Revocation)(nil), // 35: quorate.auth.v1.Revocation
-	(*rpc.JobSpec)(nil),     // 36: quorate.v1.JobSpec
-	(*rpc.User)(nil),        // 37: quorate.v1.User
-	(*rpc.TaskRange)(nil),   // 38: quorate.v1.TaskRange
-	(rpc.JobState)(0),       // 39: quorate.v1.JobState
-	(rpc.JobReason)(0),      // 40: quorate.v1.JobReason
-	(*rpc.Attempt)(nil),     // 41: quorate.v1.Attempt
-	(*rpc.JobEvent)(nil),    // 42: quorate.v1.JobEvent
-	(*peer.Stop)(nil),       // 43: quorate.peer.v1.Stop
-	(*rpc.Signal)(nil),      // 44: quorate.v1.Signal
-	(*rpc.Allocation)(nil),  // 45: quorate.v1.Allocation
-	(*peer.AttemptId)(nil),  // 46: quorate.peer.v1.AttemptId
-	(peer.Phase)(0),         // 47: quorate.peer.v1.Phase
-	(*peer.Hello)(nil),      // 48: quorate.peer.v1.Hello
-	(*rpc.NodeMark)(nil),    // 49: quorate.v1.NodeMark
-	(*rpc.Reboot)(nil),      // 50: quorate.v1.Reboot
-	(*rpc.Failure)(nil),     // 51: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 52: quorate.v1.JobResults
-	(*rpc.Submission)(nil),  // 53: quorate.v1.Submission
+	(*Claim)(nil),           // 12: quorate.fsm.v1.Claim
+	(*Array)(nil),           // 13: quorate.fsm.v1.Array
+	(*Assignment)(nil),      // 14: quorate.fsm.v1.Assignment
+	(*Node)(nil),            // 15: quorate.fsm.v1.Node
+	(*Fence)(nil),           // 16: quorate.fsm.v1.Fence
+	(*FailedLaunch)(nil),    // 17: quorate.fsm.v1.FailedLaunch
+	(*QuickDeath)(nil),      // 18: quorate.fsm.v1.QuickDeath
+	(*UserOutcomes)(nil),    // 19: quorate.fsm.v1.UserOutcomes
+	(*ScriptOutcome)(nil),   // 20: quorate.fsm.v1.ScriptOutcome
+	(*Blob)(nil),            // 21: quorate.fsm.v1.Blob
+	(*Answer)(nil),          // 22: quorate.fsm.v1.Answer
+	(*Result)(nil),          // 23: quorate.fsm.v1.Result
+	(*ArchiveRecord)(nil),   // 24: quorate.fsm.v1.ArchiveRecord
+	(*Revocation)(nil),      // 25: quorate.fsm.v1.Revocation
+	(*rpc.Reservation)(nil), // 26: quorate.v1.Reservation
+	(*rpc.Accounts)(nil),    // 27: quorate.v1.Accounts
+	(*usage.Charge)(nil),    // 28: quorate.usage.v1.Charge
+	(*rpc.Step)(nil),        // 29: quorate.v1.Step
+	(*rpc.Event)(nil),       // 30: quorate.v1.Event
+	(*rpc.Act)(nil),         // 31: quorate.v1.Act
+	(*Deferred)(nil),        // 32: quorate.fsm.v1.Deferred
+	(*rpc.Config)(nil),      // 33: quorate.v1.Config
+	(*auth.Revocation)(nil), // 34: quorate.auth.v1.Revocation
+	(*rpc.JobSpec)(nil),     // 35: quorate.v1.JobSpec
+	(*rpc.User)(nil),        // 36: quorate.v1.User
+	(*rpc.TaskRange)(nil),   // 37: quorate.v1.TaskRange
+	(rpc.JobState)(0),       // 38: quorate.v1.JobState
+	(rpc.JobReason)(0),      // 39: quorate.v1.JobReason
+	(*rpc.Attempt)(nil),     // 40: quorate.v1.Attempt
+	(*rpc.JobEvent)(nil),    // 41: quorate.v1.JobEvent
+	(*peer.Stop)(nil),       // 42: quorate.peer.v1.Stop
+	(*rpc.Signal)(nil),      // 43: quorate.v1.Signal
+	(*rpc.Allocation)(nil),  // 44: quorate.v1.Allocation
+	(*peer.AttemptId)(nil),  // 45: quorate.peer.v1.AttemptId
+	(peer.Phase)(0),         // 46: quorate.peer.v1.Phase
+	(*peer.Hello)(nil),      // 47: quorate.peer.v1.Hello
+	(*rpc.NodeMark)(nil),    // 48: quorate.v1.NodeMark
+	(*rpc.Reboot)(nil),      // 49: quorate.v1.Reboot
+	(*rpc.Failure)(nil),     // 50: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 51: quorate.v1.JobResults
+	(*rpc.Submission)(nil),  // 52: quorate.v1.Submission
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
-	16, // 1: quorate.fsm.v1.Record.node:type_name -> quorate.fsm.v1.Node
-	22, // 2: quorate.fsm.v1.Record.blob:type_name -> quorate.fsm.v1.Blob
-	14, // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
+	15, // 1: quorate.fsm.v1.Record.node:type_name -> quorate.fsm.v1.Node
+	21, // 2: quorate.fsm.v1.Record.blob:type_name -> quorate.fsm.v1.Blob
+	13, // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
 	6,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.JobRecord
-	15, // 5: quorate.fsm.v1.Record.assignment:type_name -> quorate.fsm.v1.Assignment
-	27, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
-	23, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
-	20, // 8: quorate.fsm.v1.Record.user_outcomes:type_name -> quorate.fsm.v1.UserOutcomes
+	14, // 5: quorate.fsm.v1.Record.assignment:type_name -> quorate.fsm.v1.Assignment
+	26, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
+	22, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
+	19, // 8: quorate.fsm.v1.Record.user_outcomes:type_name -> quorate.fsm.v1.UserOutcomes
 	5,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
-	28, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
-	29, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.usage.v1.Charge
-	30, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
-	31, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
-	26, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
-	32, // 15: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
+	27, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
+	28, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.usage.v1.Charge
+	29, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
+	30, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
+	25, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
+	31, // 15: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
 	4,  // 16: quorate.fsm.v1.Record.piece:type_name -> quorate.fsm.v1.Piece
-	33, // 17: quorate.fsm.v1.Record.deferred:type_name -> quorate.fsm.v1.Deferred
-	34, // 18: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
+	32, // 17: quorate.fsm.v1.Record.deferred:type_name -> quorate.fsm.v1.Deferred
+	33, // 18: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
 	3,  // 19: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
-	35, // 20: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
-	36, // 21: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
-	37, // 22: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
-	38, // 23: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
-	39, // 24: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
-	40, // 25: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
-	40, // 26: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
-	41, // 27: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
-	42, // 28: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
+	34, // 20: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
+	35, // 21: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
+	36, // 22: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
+	37, // 23: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
+	38, // 24: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
+	39, // 25: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
+	39, // 26: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
+	40, // 27: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
+	41, // 28: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
 	10, // 29: quorate.fsm.v1.JobRecord.run:type_name -> quorate.fsm.v1.Run
 	11, // 30: quorate.fsm.v1.JobRecord.retry:type_name -> quorate.fsm.v1.Retry
-	13, // 31: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
+	12, // 31: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
 	8,  // 32: quorate.fsm.v1.JobRecord.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
 	7,  // 33: quorate.fsm.v1.JobRecord.shared:type_name -> quorate.fsm.v1.SharedPart
 	0,  // 34: quorate.fsm.v1.SharedPart.kind:type_name -> quorate.fsm.v1.PartKind
 	9,  // 35: quorate.fsm.v1.EnvironmentDiff.parts:type_name -> quorate.fsm.v1.EnvironmentPart
-	43, // 36: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
-	44, // 37: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
-	40, // 38: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
-	12, // 39: quorate.fsm.v1.Retry.kept:type_name -> quorate.fsm.v1.Kept
-	45, // 40: quorate.fsm.v1.Kept.allocations:type_name -> quorate.v1.Allocation
-	45, // 41: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
-	46, // 42: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
-	38, // 43: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
-	45, // 44: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
-	47, // 45: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	48, // 46: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
-	49, // 47: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	49, // 48: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
-	49, // 49: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
-	18, // 50: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
-	19, // 51: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
-	50, // 52: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	17, // 53: quorate.fsm.v1.Node.fence:type_name -> quorate.fsm.v1.Fence
-	21, // 54: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
-	24, // 55: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	51, // 56: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	52, // 57: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	27, // 58: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	53, // 59: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
-	6,  // 60: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
-	14, // 61: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
-	30, // 62: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
-	63, // [63:63] is the sub-list for method output_type
-	63, // [63:63] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	42, // 36: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
+	43, // 37: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
+	39, // 38: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
+	44, // 39: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
+	45, // 40: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
+	37, // 41: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
+	44, // 42: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
+	46, // 43: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	47, // 44: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
+	48, // 45: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	48, // 46: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
+	48, // 47: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
+	17, // 48: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
+	18, // 49: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
+	49, // 50: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	16, // 51: quorate.fsm.v1.Node.fence:type_name -> quorate.fsm.v1.Fence
+	20, // 52: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
+	23, // 53: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	50, // 54: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	51, // 55: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	26, // 56: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	52, // 57: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
+	6,  // 58: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
+	13, // 59: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
+	29, // 60: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
+	61, // [61:61] is the sub-list for method output_type
+	61, // [61:61] is the sub-list for method input_type
+	61, // [61:61] is the sub-list for extension type_name
+	61, // [61:61] is the sub-list for extension extendee
+	0,  // [0:61] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }
@@ -3167,14 +3107,14 @@ func file_quorate_fsm_v1_state_proto_init() {
 		(*Record_Deferred)(nil),
 	}
 	file_quorate_fsm_v1_state_proto_msgTypes[5].OneofWrappers = []any{}
-	file_quorate_fsm_v1_state_proto_msgTypes[21].OneofWrappers = []any{}
+	file_quorate_fsm_v1_state_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_state_proto_rawDesc), len(file_quorate_fsm_v1_state_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

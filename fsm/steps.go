@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
@@ -56,10 +57,26 @@ func (t *stepTable) stepsOf(job *Job) []*rpc.Step {
 	return steps
 }
 
+// lastStep returns the latest step on record of a job's last attempt, or nil.
+func (t *stepTable) lastStep(job *Job) *rpc.Step {
+	attempt := job.LastAttempt().Number
+	for step := range t.steps.DownFrom(orderedStep{&rpc.Step{JobId: job.Id, Attempt: attempt, Number: math.MaxUint32}}) {
+		if step.JobId == job.Id && step.Attempt == attempt {
+			return step.Step
+		}
+		break
+	}
+	return nil
+}
+
 func (t *txn) reportStep(node string, step *rpc.Step) {
 	job := t.Job(step.JobId)
 	if job.GetRun() == nil || job.Run.Epoch != step.ClusterEpoch || job.LastAttempt().Number != step.Attempt || job.LastAttempt().Allocations[0].Node != node {
 		return
+	}
+	if step.AutoResume {
+		t.turnOnAutoResume(job)
+		job = t.Job(job.Id)
 	}
 	old, known := t.steps.Get(orderedStep{step})
 	switch {

@@ -17,12 +17,13 @@ const (
 	purgeSlack, answerSlack = int64(time.Second), int64(time.Minute)
 )
 
-// jobTimer is due when a waiting job's begin time comes, or its deadline can no longer be met.
+// jobTimer is due when a waiting job's begin time comes, or its deadline can no longer be met, and when a job lets go
+// of the nodes that it keeps.
 func jobTimer(job *Job) (jobAt, bool) {
-	if job.State != pending {
-		return jobAt{}, false
+	at := cmp.Or(job.KeepsUntil(), Never)
+	if job.State == pending {
+		at = min(at, cmp.Or(job.NotBefore, Never), job.tooLateAt())
 	}
-	at := min(cmp.Or(job.NotBefore, Never), job.tooLateAt())
 	return jobAt{at, job.Id}, at != Never
 }
 
@@ -118,9 +119,12 @@ func (t *txn) fireNodeTimer(node *Node) {
 }
 
 func (t *txn) fireJobTimer(job *Job) {
-	if job.tooLateAt() <= t.now {
+	switch {
+	case job.State == pending && job.tooLateAt() <= t.now:
 		t.finish(job, tooLate, rpc.JobReason_JOB_REASON_DEAD_LINE, "it can no longer finish by its deadline")
-	} else {
+	case job.KeepsUntil() != 0:
+		t.letGo(job)
+	default:
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_WAIT_OVER, "its begin time has come")
 	}
 	t.save(job)

@@ -24,8 +24,8 @@ func total(totals []uint64, i int) uint64 {
 }
 
 // counted returns a copy of totals with n added at i. Earlier states share the original.
-func counted(totals []uint64, i int, n uint64) []uint64 {
-	totals = slices.Concat(totals, make([]uint64, max(i+1-len(totals), 0)))
+func counted[N uint32 | uint64](totals []N, i int, n N) []N {
+	totals = slices.Concat(totals, make([]N, max(i+1-len(totals), 0)))
 	totals[i] += n
 	return totals
 }

@@ -81,6 +81,9 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 func (t *txn) update(job *Job, update *Update) []*Job {
 	job.setSpec(withoutRecalledTasks(update.Spec))
 	job.Claim = nil
+	if old := t.Job(job.Id); old.Resumes() && !proto.Equal(old.Shape.Resources, job.Shape.Resources) {
+		job.editRetry().KeepsUntil = 0 // It is first in line only for what it had.
+	}
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_UPDATED, strings.Join(update.Fields, ", "))
 	for _, field := range update.Fields {
 		switch {

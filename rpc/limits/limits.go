@@ -43,6 +43,8 @@ const (
 	Batch = 1000
 	// JobsPerUser is the number of one user's unfinished jobs, counting each task of an array.
 	JobsPerUser = 5_000_000
+	// NodeFailures is the default of requeue.node_failure.
+	NodeFailures = 2
 	// UserStorage is the default of user_storage, in bytes.
 	UserStorage = 2 << 30
 	// TaskRanges is the number of ranges of indexes in one record of an array. More are cut into several records.

@@ -75,6 +75,9 @@ func describeProgress(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, j
 		MayHaveRun:     job.MayHaveRun() && !job.State.Finished(),
 		Priority:       1,
 	}
+	if job.KeepsUntil() != 0 {
+		out.KeptNodes = fsm.NodeList(view.HealthyKept(job))
+	}
 	if details {
 		out.Requeues, out.Events = view.RequeueCounters(job), job.Events()
 	}
@@ -116,6 +119,9 @@ func describeAttempt(out *rpc.Job, job *fsm.Job, attempt *rpc.Attempt) {
 	if out.EndTime == nil && attempt.TimeLimit != nil {
 		out.EndTime = fsm.Timestamp(fsm.Nanos(attempt.StartTime) + fsm.Span(attempt.TimeLimit))
 	}
-	out.Nodes = fsm.NodeList(attempt.Allocations)
-	out.Totals = sched.SizeOf(attempt.Allocations)
+	allocations := attempt.Allocations
+	if job.Run != nil {
+		allocations = fsm.RemainingAllocations(attempt)
+	}
+	out.Nodes, out.Totals = fsm.NodeList(allocations), sched.SizeOf(allocations)
 }
