@@ -14,7 +14,7 @@ const backlogPiece = 64 << 10
 // for a new leader. So those go in pieces, a record of each job in turn, and all else goes ahead of the next piece.
 func sendRequests(ctx context.Context, waiting *outbox, send func(*peer.SessionRequest) error) {
 	var held backlog.Backlog
-	for {
+	for ctx.Err() == nil {
 		for _, request := range waiting.Take() {
 			if rest := held.Add(request); rest != nil && send(rest) != nil {
 				return

@@ -18,6 +18,9 @@ const (
 	longestPause  = 250 * time.Millisecond
 )
 
+// leaveTime is how long an agent that stops waits for the leader to hear of that.
+const leaveTime = 2 * time.Second
+
 // outbox holds what waits to be sent on one session. It is dropped with that session.
 type outbox = wire.Queue[*peer.SessionRequest]
 
@@ -54,18 +57,30 @@ func keepSessions(ctx context.Context, link *peer.Link, hello *peer.Hello, deliv
 }
 
 func runSession(ctx context.Context, link *peer.Link, hello *peer.Hello, paths *pathChecks, deliver func(leaderEvent)) error {
-	conn, ctx, cancel, err := link.Leader(ctx)
+	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	keepOpen := context.AfterFunc(ctx, end)
+	defer keepOpen()
+	conn, lasting, cancel, err := link.Leader(lasting)
 	if err != nil {
 		return err
 	}
 	defer cancel()
-	stream, err := peer.NewNodeServiceClient(conn).Session(ctx)
+	stream, err := peer.NewNodeServiceClient(conn).Session(lasting)
 	if err != nil {
 		return err
 	}
+	// From here on, an agent that stops tells the leader, which might otherwise have the node's power cut.
+	keepOpen()
+	ctx, stopSending := context.WithCancel(ctx)
+	defer stopSending()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(leaveTime, end) })()
 	waiting := wire.NewQueue[*peer.SessionRequest]()
 	waiting.Put(&peer.SessionRequest{Hello: hello})
-	go sendRequests(ctx, waiting, stream.Send) // If a send fails, Recv gives the cause.
+	go func() {
+		sendRequests(ctx, waiting, stream.Send)
+		_ = stream.CloseSend() // If this or a send fails, Recv gives the cause.
+	}()
 	startLoadReports := sync.OnceFunc(func() { go reportLoad(ctx, waiting) })
 	for {
 		response, err := stream.Recv()

@@ -1527,7 +1527,7 @@ type Act struct {
 	Number uint64 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	// When it was done.
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	// The user's name. Empty for a host that joined, and for what was done with the cluster stopped.
+	// The user's name. Empty for a host that joined, for the fence program, and for what was done with the cluster stopped.
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	// The host that they were on. Empty if they came by a token.
 	Host string `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`

@@ -94,7 +94,7 @@ type Node struct {
 	Responding bool `protobuf:"varint,7,opt,name=responding,proto3" json:"responding,omitempty"`
 	// Set while the node takes no new jobs, until it is resumed.
 	Drain *NodeMark `protobuf:"bytes,8,opt,name=drain,proto3" json:"drain,omitempty"`
-	// Set while the node may run nothing: by an operator until it is resumed, or by the cluster, with
+	// Set while the node may run nothing: by an operator or the fence program until it is resumed, or by the cluster, with
 	// no actor, from when it gave the node up until the node returns.
 	Down *NodeMark `protobuf:"bytes,9,opt,name=down,proto3" json:"down,omitempty"`
 	// CPUs that jobs hold.

@@ -251,9 +251,7 @@ type SessionRequest struct {
 	// How busy the host is. The leader keeps it in memory only.
 	Load *rpc.NodeLoad `protobuf:"bytes,13,opt,name=load,proto3" json:"load,omitempty"`
 	// With drain_reason: the node's running jobs must leave it, as after a node failure. Sent from cluster version 2 on.
-	Evict bool `protobuf:"varint,14,opt,name=evict,proto3" json:"evict,omitempty"`
-	// The agent ends this session on purpose, as it does to restart. So its silence is no reason to cut its power.
-	Leaving       bool `protobuf:"varint,15,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Evict         bool `protobuf:"varint,14,opt,name=evict,proto3" json:"evict,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -354,13 +352,6 @@ func (x *SessionRequest) GetLoad() *rpc.NodeLoad {
 func (x *SessionRequest) GetEvict() bool {
 	if x != nil {
 		return x.Evict
-	}
-	return false
-}
-
-func (x *SessionRequest) GetLeaving() bool {
-	if x != nil {
-		return x.Leaving
 	}
 	return false
 }
@@ -1857,7 +1848,7 @@ var File_quorate_peer_v1_node_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\x8a\x04\n" +
+	"\x1aquorate/peer/v1/node.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xf0\x03\n" +
 	"\x0eSessionRequest\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x16.quorate.peer.v1.HelloR\x05hello\x121\n" +
 	"\areports\x18\x02 \x03(\v2\x17.quorate.peer.v1.ReportR\areports\x122\n" +
@@ -1869,8 +1860,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\vpath_answer\x18\f \x01(\v2\x1b.quorate.peer.v1.PathAnswerR\n" +
 	"pathAnswer\x12(\n" +
 	"\x04load\x18\r \x01(\v2\x14.quorate.v1.NodeLoadR\x04load\x12\x14\n" +
-	"\x05evict\x18\x0e \x01(\bR\x05evict\x12\x18\n" +
-	"\aleaving\x18\x0f \x01(\bR\aleaving\"\xc5\x03\n" +
+	"\x05evict\x18\x0e \x01(\bR\x05evict\"\xc5\x03\n" +
 	"\x0fSessionResponse\x122\n" +
 	"\awelcome\x18\x01 \x01(\v2\x18.quorate.peer.v1.WelcomeR\awelcome\x129\n" +
 	"\bsettings\x18\x02 \x01(\v2\x1d.quorate.peer.v1.NodeSettingsR\bsettings\x126\n" +

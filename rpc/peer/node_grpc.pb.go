@@ -34,6 +34,9 @@ type NodeServiceClient interface {
 	//
 	// A controller that does not lead ends the stream with UNAVAILABLE, as does a leader that fails to
 	// commit something. The node then opens a new one and repeats what is not confirmed.
+	//
+	// An agent that stops or restarts on purpose half-closes the stream, and waits for the leader to end it. The leader never
+	// cuts the power of a node for the silence that follows.
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
 }
 
@@ -70,6 +73,9 @@ type NodeServiceServer interface {
 	//
 	// A controller that does not lead ends the stream with UNAVAILABLE, as does a leader that fails to
 	// commit something. The node then opens a new one and repeats what is not confirmed.
+	//
+	// An agent that stops or restarts on purpose half-closes the stream, and waits for the leader to end it. The leader never
+	// cuts the power of a node for the silence that follows.
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
 	mustEmbedUnimplementedNodeServiceServer()
 }

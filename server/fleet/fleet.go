@@ -27,7 +27,14 @@ func newFleet(service *Service, term *replica.Term) *Fleet {
 	began, changed := time.Now(), newWakeup()
 	return &Fleet{service: service, term: term, paths: newPathChecks(), changed: changed, tracker: tracker.New(tracker.Options{
 		Term: term, Log: service.log, FoundDead: service.foundDead, Changed: changed.notify,
-		Now: func() time.Duration { return time.Since(began) },
+		Now: func() time.Duration { return time.Since(began) }, WallTime: func() int64 { return time.Now().UnixNano() },
+		RunFence: func(run tracker.FenceRun) {
+			go func() {
+				ctx, cancel := term.Bind(context.Background())
+				defer cancel()
+				run.Done(runFence(ctx, run))
+			}()
+		},
 	})}
 }
 

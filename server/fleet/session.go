@@ -2,6 +2,8 @@ package fleet
 
 import (
 	"context"
+	"errors"
+	"io"
 	"sync"
 	"sync/atomic"
 
@@ -124,6 +126,9 @@ func (s *nodeStream) send(ctx context.Context) error {
 func (f *Fleet) receive(ctx context.Context, s *nodeStream, inbox *inbox) error {
 	for {
 		request, err := s.stream.Recv()
+		if errors.Is(err, io.EOF) {
+			s.session.Leave()
+		}
 		if err != nil {
 			return status.Errorf(codes.Unavailable, "the session ended: %v", err)
 		}

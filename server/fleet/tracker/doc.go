@@ -25,5 +25,6 @@
 // records which nodes respond, suggests witnesses (witnesses.go), and asks the witnesses of silent nodes. Package
 // server/lease explains that protocol.
 //
-// A node that does not respond only gets no new work. Its jobs are requeued when it is given up, and not before.
+// A node that does not respond only gets no new work. Its jobs are requeued when it is given up, and not before. If the site
+// has a fence program, Review may hasten that by having the node's power cut (fence.go).
 package tracker

@@ -26,6 +26,7 @@ const maxReportsSize = 256 << 10
 
 // Receive takes a request as it arrives. Witnesses' answers are timed, so they do not queue behind commits.
 func (s *Session) Receive(request *peer.SessionRequest) {
+	s.heard.Store(true)
 	if request.WitnessAnswer != nil {
 		s.tracker.recordAnswer(peer.Witness{Name: s.node, Address: s.hello.GossipAddress}, request.WitnessAnswer)
 	}
@@ -55,7 +56,9 @@ func (s *Session) Handle(ctx context.Context, requests []*peer.SessionRequest) e
 		batch.Steps = append(batch.Steps, next.Steps...)
 		batch.Renewal = cmp.Or(next.Renewal, batch.Renewal)
 		batch.Witnesses = cmp.Or(next.Witnesses, batch.Witnesses)
-		batch.DrainReason = cmp.Or(batch.DrainReason, next.DrainReason)
+		if batch.DrainReason == "" || next.Evict {
+			batch.DrainReason, batch.Evict = next.DrainReason, next.Evict
+		}
 	}
 	view, _ := s.tracker.Term.State()
 	schema.Trim(batch, view.ClusterVersion())
@@ -101,12 +104,14 @@ func forOneCommand[M proto.Message](all []M) []M {
 }
 
 func (s *Session) drain(ctx context.Context, request *peer.SessionRequest) error {
-	if view, _ := s.tracker.Term.State(); request.DrainReason == "" || view.Node(s.node).Drain != nil {
+	view, _ := s.tracker.Term.State()
+	evict := request.Evict && !view.AtVersion1()
+	if request.DrainReason == "" || view.Node(s.node).Drain != nil && (!evict || len(view.Assignments(s.node)) == 0) {
 		return nil
 	}
 	reason := strings.ToValidUTF8(request.DrainReason[:min(len(request.DrainReason), 2*limits.Label)], "")
 	s.tracker.Log.Warn("a node drains itself", "node", s.node, "reason", reason)
-	update := &fsm.UpdateNodes{Nodes: []string{s.node}, Action: rpc.NodeAction_NODE_ACTION_DRAIN, Reason: reason}
+	update := &fsm.UpdateNodes{Nodes: []string{s.node}, Action: rpc.NodeAction_NODE_ACTION_DRAIN, Reason: reason, Evict: evict}
 	return s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}})
 }
 

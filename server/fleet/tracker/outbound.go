@@ -40,7 +40,11 @@ type orders struct {
 	signals   int
 	phase     peer.Phase
 	firstGone bool
+	lostNodes int
 }
+
+// stopOfLostNode is for a node that its attempt goes on without.
+var stopOfLostNode = &peer.Stop{Outcome: rpc.JobState_JOB_STATE_NODE_FAIL}
 
 // Update sends the node the difference between what it has been sent and what is committed, if there is one. It sends
 // one message, and wakes the stream again if more is left, so that a lease or another user's job can come between.
@@ -118,7 +122,10 @@ func (s *sentState) changes(view *fsm.State, node string) (changes []change) {
 		current := orders{
 			attempt: attempt.Number, epoch: run.Epoch, mayRun: assigned.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
 			stop: run.Stop, signals: len(run.Signals), phase: assigned.Phase,
-			firstGone: view.Assignment(attempt.Allocations[0].Node, job.Id) == nil,
+			firstGone: view.Assignment(attempt.Allocations[0].Node, job.Id) == nil, lostNodes: len(attempt.LostNodes),
+		}
+		if slices.Contains(attempt.LostNodes, node) {
+			current.stop, current.firstGone = stopOfLostNode, true
 		}
 		if sent := s.assignments[job.Id]; sent.turn == 0 || sent.orders != current {
 			changes = append(changes, change{job, assigned, current, sent})
@@ -151,6 +158,7 @@ func (s *Session) assignment(view *fsm.State, node *fsm.Node, c change) *peer.As
 	assignment := &peer.Assignment{
 		Id: c.job.AttemptID(), MayRun: c.orders.mayRun, TimeLimit: c.job.LastAttempt().TimeLimit,
 		Stop: c.orders.stop, Signals: c.job.Run.Signals, Phase: c.orders.phase, FirstEnded: c.orders.firstGone,
+		LostNodes: c.job.LastAttempt().LostNodes,
 	}
 	if c.sent.turn == 0 {
 		assignment.Launch = launch(view, node, c.job, c.assigned)

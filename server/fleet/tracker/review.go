@@ -16,12 +16,15 @@ import (
 const arrivalTime = 3 * time.Second
 
 // Review keeps the record of which nodes respond, looks after their witnesses, and gives up those whose
-// leases have run out. It returns how soon it must run again. After an error the term must end.
+// leases have run out or whose power has been cut. It returns how soon it must run again. After an error the term must end.
 func (t *Tracker) Review(ctx context.Context) (time.Duration, error) {
 	if err := t.giveUpExpired(ctx); err != nil {
 		return 0, err
 	}
 	if err := t.recordResponding(ctx); err != nil {
+		return 0, err
+	}
+	if err := t.fence(ctx); err != nil {
 		return 0, err
 	}
 	view, _ := t.Term.State()
@@ -31,25 +34,35 @@ func (t *Tracker) Review(ctx context.Context) (time.Duration, error) {
 	return min(view.Config().NodeTimeout.AsDuration()/10, time.Second), nil
 }
 
+// arrivalsDue returns the time in a term by which every node should have connected.
+func arrivalsDue(view *fsm.State) time.Duration {
+	return peer.AnnounceTime(view.NodeCount()) + arrivalTime
+}
+
 func (t *Tracker) recordResponding(ctx context.Context) error {
 	view, _ := t.Term.State()
-	changes, due := map[bool][]string{}, peer.AnnounceTime(view.NodeCount())+arrivalTime
+	silent, lost, back := new(fsm.SetResponding), &fsm.SetResponding{Unannounced: true}, &fsm.SetResponding{Responding: true}
+	due, fences := arrivalsDue(view), view.Config().FenceProgram != ""
 	t.mu.Lock()
 	for node := range view.Nodes() {
-		if is := t.responds(node, due); is != node.Responding && node.GivenUp == nil && node.Hello != nil {
-			changes[is] = append(changes[is], node.Name)
+		switch is := t.responds(node, due); {
+		case node.GivenUp != nil || node.Hello == nil:
+		case fences && node.LostTime == 0 && t.lost(node.Name):
+			lost.Nodes = append(lost.Nodes, node.Name)
+		case is && !node.Responding:
+			back.Nodes = append(back.Nodes, node.Name)
+		case !is && node.Responding:
+			silent.Nodes = append(silent.Nodes, node.Name)
 		}
 	}
 	t.mu.Unlock()
 
-	for _, responding := range []bool{false, true} {
-		nodes := changes[responding]
-		if len(nodes) == 0 {
+	for _, change := range []*fsm.SetResponding{silent, lost, back} {
+		if len(change.Nodes) == 0 {
 			continue
 		}
-		slices.SortFunc(nodes, hostlist.Compare)
-		t.Log.Info("nodes changed", "nodes", hostlist.Compress(nodes), "responding", responding)
-		change := &fsm.SetResponding{Nodes: nodes, Responding: responding}
+		slices.SortFunc(change.Nodes, hostlist.Compare)
+		t.Log.Info("nodes changed", "nodes", hostlist.Compress(change.Nodes), "responding", change.Responding)
 		if err := t.propose(ctx, &fsm.Command{Op: &fsm.Command_SetResponding{SetResponding: change}}); err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -42,6 +43,9 @@ type Session struct {
 
 	admitted  bool             // guarded by tracker.mu
 	reviewed  suggestionInputs // only for Review
+	probed    time.Duration    // only for Review: when it last asked for a sign of life
+	heard     atomic.Bool      // one has come since
+	leaving   atomic.Bool
 	sent      sentState
 	suggested atomic.Pointer[peer.WitnessSet]
 	load      atomic.Pointer[rpc.NodeLoad]
@@ -121,7 +125,7 @@ func (s *Session) recordHello(ctx context.Context, view *fsm.State, epoch uint64
 	s.clusterVersion = view.ClusterVersion()
 	hello := proto.CloneOf(s.hello)
 	schema.Trim(hello, s.clusterVersion)
-	if known := view.Node(s.node); proto.Equal(known.GetHello(), hello) && known.GivenUp == nil && known.Epoch >= epoch {
+	if known := view.Node(s.node); proto.Equal(known.GetHello(), hello) && known.GivenUp == nil && known.LostTime == 0 && known.Epoch >= epoch {
 		return nil
 	}
 	s.tracker.Log.Info("a node has joined", "node", s.node)

@@ -33,6 +33,8 @@ type Options struct {
 	Now       func() time.Duration   // since the term began, by a monotonic clock
 	FoundDead func(node string) bool // whether gossip finds the node dead
 	Changed   func()                 // asks for a Review
+	WallTime  func() int64           // the time that a command would carry
+	RunFence  func(FenceRun)         // starts the site's fence program
 }
 
 // Tracker is the nodes as one term's leader knows them.
@@ -51,6 +53,7 @@ type Tracker struct {
 	seen     map[string]bool     // nodes that have had a session in this term
 	leases   *lease.Table
 	giveUps  []*fsm.GiveUpNode // waiting to be proposed
+	fencing  fencing
 	// nodeConfig is the part of fullConfig that nodes are sent.
 	fullConfig, nodeConfig *rpc.Config
 }
@@ -60,6 +63,7 @@ func New(options Options) *Tracker {
 	return &Tracker{
 		Options: options, sessions: map[string]*Session{}, waiting: map[string]*Session{}, seen: map[string]bool{},
 		leases: lease.NewTable(), searches: rate.NewLimiter(searchesPerSecond, searchesPerSecond),
+		fencing: fencing{broken: map[string]time.Duration{}, running: map[string]bool{}},
 	}
 }
 
@@ -108,6 +112,8 @@ func (t *Tracker) admit(s *Session) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s.admitted, t.seen[s.node] = true, true
+	s.heard.Store(true)
+	delete(t.fencing.broken, s.node)
 	return nil
 }
 
@@ -116,11 +122,17 @@ func (s *Session) Detach() {
 	s.tracker.mu.Lock()
 	delete(s.tracker.sessions, s.node)
 	delete(s.tracker.waiting, s.node)
+	if s.admitted && !s.leaving.Load() {
+		s.tracker.fencing.broken[s.node] = s.tracker.Now()
+	}
 	s.tracker.mu.Unlock()
 	s.tracker.Changed()
 }
 
-var errGivenUp = status.Error(codes.Unavailable, "the node has been given up, and must register again")
+var (
+	errGivenUp = status.Error(codes.Unavailable, "the node has been given up, and must register again")
+	errSilent  = status.Error(codes.Unavailable, "gossip finds the node dead, and it does not answer the leader either")
+)
 
 // confirm restarts a node's lease clock. Nothing may be granted to the node if it fails.
 func (t *Tracker) confirm(node string) error {

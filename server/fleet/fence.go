@@ -1,0 +1,47 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/quorate/quorate/server/fleet/tracker"
+)
+
+// fenceOutput is how many bytes of what a failed fence program printed are kept.
+const fenceOutput = 400
+
+// runFence runs the site's fence program, and returns how it failed, or "". When ctx ends or its time is up, it is killed with
+// all that it has started, so that it cuts no power later.
+func runFence(ctx context.Context, run tracker.FenceRun) string {
+	ctx, cancel := context.WithTimeout(ctx, run.Timeout)
+	defer cancel()
+	cmd, output := exec.CommandContext(ctx, run.Program, run.Node), new(tail)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = "/", output, output, time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	err := cmd.Run()
+	switch {
+	case err == nil, errors.Is(err, exec.ErrWaitDelay):
+		return ""
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		err = fmt.Errorf("no result within %s", run.Timeout)
+	}
+	if last := strings.TrimSpace(string(*output)); last != "" {
+		return fmt.Sprintf("%v: %q", err, last)
+	}
+	return err.Error()
+}
+
+// tail keeps the last bytes that are written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	all := append(*t, p...)
+	*t = append((*t)[:0], all[max(0, len(all)-fenceOutput):]...)
+	return len(p), nil
+}
