@@ -50,6 +50,9 @@ func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.R
 	if d.refusal != nil {
 		return d.refusal
 	}
+	if failure := d.checkSpares(); failure != nil {
+		return failure
+	}
 	if failure := d.checkTime(max(now, fsm.Nanos(spec.BeginTime))); failure != nil {
 		return failure
 	}
@@ -63,7 +66,7 @@ func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.R
 func demandOutsidePass(view *fsm.State, user *rpc.User, spec *rpc.JobSpec, partition string) (*demand, *owner) {
 	s := siteOf(view.Layout())
 	o := s.ownerCache.owner(view, user, spec.Account, spec.Qos, partition)
-	return s.newDemand(view, s.sourceFor(&o, sourceOf(partition, spec.Resources))), &o
+	return s.newDemand(view, s.sourceFor(&o, sourceOf(partition, spec.Resources).with(s.spareUseOf(&o)))), &o
 }
 
 const reservationField = "spec.resources.reservation"

@@ -12,6 +12,7 @@ import (
 type class struct {
 	*fsm.Class
 	owner         owner
+	spareUse      spareUse
 	groups        int
 	reservedNodes *int // of all its user's reserved starts
 
@@ -58,6 +59,7 @@ func (p *pass) openCursors() bool {
 		}
 		of := &class{Class: queued.Class, groups: queued.groups, reservedNodes: &reservedNodes[0]}
 		of.owner = p.site.ownerCache.owner(p.view, queued.Owner, queued.Account, queued.QOS, queued.Partition)
+		of.spareUse = p.site.spareUseOf(&of.owner)
 		switch least := p.leastOf(of); {
 		case least != nil && p.isOverLimit(least, &of.owner):
 		case least != nil && !p.canStart(least) && !p.mayStillPreempt(least, of.owner.preemptsAs()):
@@ -66,7 +68,7 @@ func (p *pass) openCursors() bool {
 			p.openClass(of)
 		}
 	}
-	p.candidates = p.cursors
+	p.candidates, p.spares.settled = p.cursors, true
 	if !p.worthGoingOn() {
 		return false
 	}
@@ -127,7 +129,7 @@ func (p *pass) openClass(of *class) {
 }
 
 func (c *class) source(figures fsm.Figures) shapeSource {
-	return shapeSource{c.ShapeKey, c.Partition, c.Resources, c.Failures, figures}
+	return shapeSource{key: c.ShapeKey, partition: c.Partition, resources: c.Resources, failures: c.Failures, figures: figures}.with(c.spareUse)
 }
 
 func (p *pass) addCursor(of *class, b *base, group *fsm.Group, l lengths) *cursor {

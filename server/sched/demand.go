@@ -18,6 +18,7 @@ type base struct {
 	opens, closes int64   // its jobs must run between these times
 	avoided       []int32 // suspect nodes that it has failed on, and can do without
 	switches      int     // the most leaves, or zero for any number
+	spareUse      spareUse
 }
 
 // demand is a base with the figures of some jobs, and what the pass has learnt about those, such as that they do not fit.
@@ -81,6 +82,7 @@ func (p *pass) baseFor(src shapeSource) *base {
 		}
 	}
 	b.avoided = p.suspects(b)
+	p.moveSpares(b)
 	return b
 }
 
@@ -119,8 +121,9 @@ func (p *pass) demandOf(job *fsm.Job, partition string) (*demand, *owner) {
 func (p *pass) demandOrElse(job *fsm.Job, partition string, create func(shapeSource) *demand) (*demand, *owner) {
 	settings := job.Shape.In(partition)
 	o := p.ownerOf(job.Owner, settings, partition)
-	src := p.site.sourceFor(o, shapeSource{"", partition, settings.Resources, job.Failures(), fsm.FiguresOf(settings.Resources)})
-	p.key = job.AppendShapeKey(p.key[:0], partition)
+	src := shapeSource{partition: partition, resources: settings.Resources, failures: job.Failures(), figures: fsm.FiguresOf(settings.Resources)}
+	src = p.site.sourceFor(o, src.with(p.site.spareUseOf(o)))
+	p.key = append(job.AppendShapeKey(p.key[:0], partition), src.key...)
 	if d := p.demands[demandID{string(p.key), src.figures}]; d != nil {
 		return d, o
 	}
@@ -136,7 +139,10 @@ func (s *site) newBase(view *fsm.State, src shapeSource) *base {
 			b.opens, b.closes = fsm.Nanos(b.reservation.StartTime), fsm.Nanos(b.reservation.EndTime)
 		}
 	}
-	b.shape = s.compiled(src, b.reservation)
+	b.shape, b.spareUse = s.compiled(src, b.reservation), src.spareUse
+	if b.spareUse == keepsOffSpares && (b.reservation != nil || b.partition != nil && preemptible(b.partition)) {
+		b.spareUse = borrowsSpares // No node of an advance reservation is a spare once that has begun.
+	}
 	return b
 }
 

@@ -43,7 +43,8 @@
 // job ranks best (serve.go, priority.go). plan.go sets up a pass, and pass.run takes it from step 2:
 //
 //  1. Fill the timeline with the running jobs, each until its time limit, and with the advance reservations.
-//  2. Serve the jobs that have preempted others in an earlier pass. Each has a claim on what its victims free (claim.go).
+//  2. Serve the jobs that resume after a node failure (resume.go), and pick the nodes that are kept back for such jobs
+//     (spares.go). Then serve the jobs that have preempted others in an earlier pass. Each has a claim on what its victims free (claim.go).
 //  3. Serve the jobs of the partitions of the highest tier, by priority. A job that fits now starts. One that does not
 //     may preempt (preempt.go). Failing that, the first few get a reserved start: the earliest time at which they fit
 //     (sweep.go). Each of those three outcomes is a booking on the timeline (booking.go).

@@ -35,6 +35,9 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 		if !v.runnable {
 			say(f.detailOf(d))
 		}
+	case s.Reason == rpc.JobReason_JOB_REASON_RESUMING:
+		say(s.Detail)
+		say(f.explainResuming(job, s.booking)...)
 	case s.booking != nil && s.booking.kind != reserved:
 		say(s.Detail, sentence("It starts on %s %s", s.Nodes, when(s.booking.start, f.now)))
 	case s.violation != nil:
@@ -157,6 +160,9 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 	if !p.up.has(node) {
 		state, _ := f.outage(node)
 		return plain("is", "are", "%s", state), true
+	}
+	if p.barredFrom(&d.base, node) {
+		return finding{one: "is kept back as a spare", many: "are kept back as spares"}, true
 	}
 	if sortedHas(d.avoided, node) && sortedHas(d.lacking, node) {
 		return plain("is", "are", "avoided, since a path that the job needs failed there"), true

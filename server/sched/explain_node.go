@@ -20,7 +20,7 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 	if !p.up.has(node) {
 		state, particulars := f.outage(node)
 		e.Sentences = []string{sentence("It takes no new jobs, because it is %s%s", state, particulars)}
-		e.Sentences = append(e.Sentences, explainSilence(f.view, []string{name})...)
+		e.Sentences = append(e.Sentences, explainSilence(f.view, []string{name}, f.now)...)
 		return e
 	}
 	e.Sentences = []string{f.explainLoad(node)}
@@ -35,6 +35,10 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 		}
 	}
 	closed := "No job would start on it now."
+	if partition, text := f.explainSpare(node); partition != "" {
+		e.SpareOf, e.Sentences, closed = partition, append(e.Sentences, text), "No ordinary job would start on it now."
+	}
+	e.Sentences = append(e.Sentences, f.explainKept(node)...)
 	for _, exclusion := range p.time.rows[node].exclusions {
 		if r := exclusion.reservation; r != nil {
 			if exclusion.from <= p.now {
@@ -212,6 +216,8 @@ func (f *Forecast) whyNotOn(d *demand, node int32) finding {
 			fewCPUs: "CPUs", fewGPUs: d.gpuNoun() + "s", littleMemory: "memory", littleGres: "of a generic resource", wrongSockets: "on the right sockets",
 		}
 		return plain("needs", "need", "more %s than it %s", lacking[why], has)
+	case p.barredFrom(&d.base, node):
+		return plain("cannot", "cannot", "be preempted, and so may not use a spare")
 	case sortedHas(d.avoided, node) && sortedHas(d.lacking, node):
 		return plain("needs", "need", "a path that failed on it")
 	case sortedHas(d.avoided, node):
@@ -238,7 +244,7 @@ func (f *Forecast) whyNodeUnused(d *demand, v *waitCause) finding {
 	}
 	var offers []offer
 	for _, node := range p.open(d) {
-		if o, why := d.offer(node, p.time.rows[node].steps[0].free); why == noObstacle {
+		if o, why := d.offer(node, p.time.rows[node].steps[0].free); why == noObstacle && !p.barredFrom(&d.base, node) {
 			offers = append(offers, o)
 		}
 	}

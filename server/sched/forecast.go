@@ -51,6 +51,7 @@ func (f *Forecast) lock() *pass {
 	p := newPass(f.view, f.now, turn{}, new(workspace))
 	p.forecasting = true
 	p.run()
+	p.spares.settled = true
 	p.rewind()
 	f.pass, f.probes, p.bytes = p, map[probeID]*placement{}, 0
 	f.waitCauses, f.sharedCauses, f.blockingLimits = map[*demand]*waitCause{}, map[shapeID]*sharedCause{}, map[demandOfOwner]*blockingLimit{}
@@ -235,6 +236,8 @@ func (f *Forecast) ownReason(job *fsm.Job, s *assessment) (reason rpc.JobReason,
 		return job.WaitReason(), whyNotEligible(job), true
 	}
 	switch b := s.booking; {
+	case job.Resumes() && (b == nil || b.kind != starting):
+		return rpc.JobReason_JOB_REASON_RESUMING, f.resumeDetail(job, b), true
 	case b == nil && f.pass.booked.throttled(job):
 		throttle := f.view.Array(job.ArrayId).Throttle
 		return rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT, sentence("Its array may run only %s at a time", count(throttle, "task")), true

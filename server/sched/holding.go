@@ -60,7 +60,7 @@ type cachedHoldings struct {
 }
 
 // eachRunning calls visit for the running jobs in order, each with what it holds on the nodes that have not
-// confirmed its end.
+// confirmed its end, or that it keeps.
 func (s *site) eachRunning(view *fsm.State, visit func(fsm.Running, []holding)) {
 	cache := &s.holdingsCache
 	cache.mu.Lock()
@@ -87,7 +87,9 @@ func (s *site) stillHeld(view *fsm.State, running fsm.Running, holdings []holdin
 	if len(holdings) == 1 || int(running.Job.Run.Holding) == len(holdings) {
 		return holdings
 	}
+	keeps, lost := running.Job.KeepsUntil() != 0, running.Job.LastAttempt().LostNodes
 	return slices.DeleteFunc(slices.Clone(holdings), func(h holding) bool {
-		return view.Assignment(s.Machines[h.node].Name, running.Job.Id) == nil
+		name := s.Machines[h.node].Name
+		return view.Assignment(name, running.Job.Id) == nil && (!keeps || slices.Contains(lost, name))
 	})
 }

@@ -61,7 +61,7 @@ func (f *Forecast) opening(machine *layout.Machine, end int64) (best *rpc.Openin
 	}
 	for _, partition := range p.site.Partitions {
 		if !partition.Has(machine) || !startsJobs(partition) || partition.State == rpc.PartitionState_PARTITION_STATE_DRAIN ||
-			partition.Exclusive && free.CPUs < whole.CPUs {
+			partition.Exclusive && free.CPUs < whole.CPUs || p.spares.set.has(int32(machine.Index)) && !preemptible(partition) {
 			continue
 		}
 		o := &rpc.Opening{

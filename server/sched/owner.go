@@ -28,6 +28,7 @@ type owner struct {
 type qosRank struct {
 	factor       float64
 	preemptDepth uint32 // the length of the longest chain of others that it may preempt
+	preemptible  bool   // another may preempt it
 }
 
 // ownerCache caches what is worked out from the accounts and the usage sample, for as long as they last.
@@ -71,13 +72,25 @@ func (p *pass) ownerOf(user *rpc.User, settings *fsm.Settings, partition string)
 	return o
 }
 
-func (c *ownerCache) owner(view *fsm.State, user *rpc.User, account, qos, partition string) owner {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// refresh empties the cache if it is for other accounts, or is full. The caller holds c.mu.
+func (c *ownerCache) refresh(view *fsm.State) {
 	if c.catalog != view.Accounts() || c.version != view.ClusterVersion() || len(c.limits) > mostCachedOwners {
 		c.catalog, c.version = view.Accounts(), view.ClusterVersion()
 		c.qosRanks, c.limits = rankQos(c.catalog), map[limitsKey][]accounts.Limit{}
 	}
+}
+
+func (c *ownerCache) qosRank(view *fsm.State, qos string) qosRank {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.refresh(view)
+	return c.qosRanks[qos]
+}
+
+func (c *ownerCache) owner(view *fsm.State, user *rpc.User, account, qos, partition string) owner {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.refresh(view)
 	key := limitsKey{user.GetUid(), user.GetName(), account, qos}
 	userLimits, known := c.limits[key]
 	if !known {
@@ -117,6 +130,14 @@ func rankQos(catalog *accounts.Catalog) map[string]qosRank {
 	}
 	for _, qos := range catalog.All.Qos {
 		visit(qos)
+	}
+	for _, qos := range catalog.All.Qos {
+		for _, victim := range qos.Preempt {
+			if rank := qosNames[victim]; catalog.Preempts(qos.Name, victim) {
+				rank.preemptible = true
+				qosNames[victim] = rank
+			}
+		}
 	}
 	return qosNames
 }

@@ -123,7 +123,7 @@ func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *off
 	offers := p.offers[:0]
 	for _, node := range nodes {
 		free := p.time.window(node, from, to, d.reservation)
-		if o, why := d.offer(node, free); why == noObstacle && !sortedHas(d.avoided, node) {
+		if o, why := d.offer(node, free); why == noObstacle && !p.keepsOff(d, node) {
 			offers = append(offers, o)
 			if rank != nil {
 				rank(&offers[len(offers)-1], free)
@@ -166,6 +166,9 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 	if start > p.now {
 		how = search{need: d.need, choose: need.chooseSparing, switches: d.switches}
 		rank, longer = p.rankToReserve(d, end), end
+		if d.spareUse == replacesWithSpares {
+			rank = p.rankToResume(d, end)
+		}
 	}
 	chosen := slices.Clone(d.pick(p.gather(d, nodes, start, end, rank), how))
 	if chosen == nil {

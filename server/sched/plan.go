@@ -51,6 +51,7 @@ type pass struct {
 	reordersAt     int64      // when the order of those may next change
 	candidates     []cursor   // not yet known to be unable to start
 	victims        victims
+	spares         spares
 	booked         bookingLog
 	rejected       []*rpc.Totals // the sizes that the rules have denied the job that is being served
 
@@ -118,6 +119,11 @@ func newPass(view *fsm.State, now int64, t turn, space *workspace) *pass {
 }
 
 func (p *pass) run() {
+	p.keepNodes()
+	p.chooseSpares()
+	if p.serveResuming() {
+		p.chooseSpares()
+	}
 	p.settleClaims()
 	if len(p.schedule.DroppedClaims) > 0 && !p.forecasting {
 		return // those jobs must be back in the queue before others get what they claimed

@@ -55,20 +55,24 @@ func (p *pass) outranks(d *demand, qos string, other victimClass) bool {
 
 // mayStillPreempt reports whether preempting is worth a try under a quality of service.
 func (p *pass) mayStillPreempt(d *demand, qos string) bool {
-	if qos == "" && !slices.ContainsFunc(p.site.Partitions, func(other *layout.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) }) ||
+	takesSpares := d.spareUse == replacesWithSpares && len(p.spares.all) > 0
+	if qos == "" && !takesSpares && !slices.ContainsFunc(p.site.Partitions, func(other *layout.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) }) ||
 		slices.Contains(d.cannotPreempt, qos) {
 		return false
 	}
 	if !p.victims.known {
 		p.findVictims()
 	}
-	return slices.ContainsFunc(p.victims.classes, func(other victimClass) bool { return p.outranks(d, qos, other) })
+	return takesSpares || slices.ContainsFunc(p.victims.classes, func(other victimClass) bool { return p.outranks(d, qos, other) })
 }
 
 func (p *pass) findVictims() {
 	p.victims.known = true
 	for i := range p.time.ends {
 		m := &p.time.ends[i]
+		if m.job.KeepsUntil() != 0 {
+			continue // Its nodes will not come free.
+		}
 		attempt := m.job.LastAttempt()
 		v := &victim{
 			release: m, victimClass: victimClass{p.site.Partition(attempt.Partition), m.job.Shape.QOS},
@@ -140,7 +144,7 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	ready := p.now
 	for _, v := range p.victims.all {
 		inTheWay := slices.ContainsFunc(v.holdings, func(h holding) bool { return d.pool.set.has(h.node) }) || v.holdsSeatsOf(d)
-		if inTheWay && (v.ending || p.outranks(d, qos, v.victimClass)) {
+		if inTheWay && (v.ending || p.outranks(d, qos, v.victimClass) || d.spareUse == replacesWithSpares && p.hasBorrowedSpare(v)) {
 			candidates, ready = append(candidates, v), max(ready, v.gone)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/server/fairshare"
@@ -93,6 +94,10 @@ func (s *scenario) do(verb string, args []string) {
 		s.join(args[0], hardware)
 	case "drain", "down", "resume":
 		s.update(args[0], rpc.NodeAction(rpc.NodeAction_value["NODE_ACTION_"+strings.ToUpper(verb)]), strings.Join(args[1:], " "))
+	case "off":
+		s.powerOff(args[0])
+	case "confirm":
+		s.confirmEnd(s.job(args[0]))
 	case "reserve":
 		s.reserve(args)
 	case "submit":
@@ -138,6 +143,19 @@ func (s *scenario) do(verb string, args []string) {
 		}
 	default:
 		s.t.Fatalf("unknown command %q", verb)
+	}
+}
+
+func (s *scenario) powerOff(nodes string) {
+	s.apply(&fsm.Command{Op: &fsm.Command_SetResponding{SetResponding: &fsm.SetResponding{Nodes: layout.Expand(nodes)}}})
+	s.update(nodes, rpc.NodeAction_NODE_ACTION_OFF, "off")
+}
+
+// confirmEnd has the nodes of a job that is being stopped say that it is gone.
+func (s *scenario) confirmEnd(job *fsm.Job) {
+	report := &peer.Report{Id: job.AttemptID(), Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_STOPPED, Ran: true}
+	for _, allocation := range job.LastAttempt().Allocations {
+		s.apply(&fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: &fsm.ReportAttempts{Node: allocation.Node, Reports: []*peer.Report{report}}}})
 	}
 }
 
@@ -251,7 +269,7 @@ func (s *scenario) submitAll(words []string) {
 		case "afterok":
 			condition := &rpc.Dependency{Kind: rpc.DependencyKind_DEPENDENCY_KIND_AFTER_OK, JobId: s.number(text)}
 			spec.Dependencies = &rpc.Dependencies{Conditions: []*rpc.Dependency{condition}}
-		case "partitions", "account", "qos", "nice", "begin_time", "no_requeue":
+		case "partitions", "account", "qos", "nice", "begin_time", "no_requeue", "auto_resume":
 			s.fill(spec, []string{word})
 		default:
 			s.fill(spec.Resources, []string{word})

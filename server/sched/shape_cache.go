@@ -15,11 +15,12 @@ const cacheBudget = 64 << 20
 
 // shapeSource is what a shape is made from.
 type shapeSource struct {
-	key       string // its fsm.Class.ShapeKey
+	key       string // its fsm.Class.ShapeKey, and any spareUse
 	partition string
 	resources *rpc.Resources // whose own figures do not count
 	failures  fsm.Failures
 	figures   fsm.Figures
+	spareUse  spareUse
 }
 
 // sourceOf returns the source of a job that has failed nowhere.

@@ -29,6 +29,7 @@ type site struct {
 	features      map[string]bool
 	gresNames     map[string]bool
 	rules         *siteRules
+	spareGroups   []spareGroup // by node; nil unless some partition has spares
 
 	ownerCache    ownerCache
 	holdingsCache holdingsCache
@@ -124,6 +125,7 @@ func newSite(l *layout.Layout) *site {
 	for i, license := range l.Config.GetLicenses() {
 		s.licenses[license.Name] = int32(len(s.nodes) + i)
 	}
+	s.spareGroups = s.groupForSpares()
 	return s
 }
 

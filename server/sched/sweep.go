@@ -99,7 +99,7 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 	s := &p.sweep
 	swept := &s.nodes[node]
 	var now tally
-	if o, why := d.offer(node, p.time.window(node, from, to, d.reservation)); why == noObstacle && !sortedHas(d.avoided, node) {
+	if o, why := d.offer(node, p.time.window(node, from, to, d.reservation)); why == noObstacle && !p.keepsOff(d, node) {
 		now = o.tally()
 	}
 	if swept.freed == 0 {

@@ -1,0 +1,287 @@
+package sched
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
+	"github.com/quorate/quorate/rpc"
+)
+
+// Which nodes are spares is not stored. Each pass takes those of a partition's nodes that are free of ordinary work first,
+// and starts no ordinary job on them. So a spare stays one until it is used or a better one is free, and a partition
+// that is short of spares drains the nodes that should be empty soonest.
+
+// spareUse is what the jobs of a base may do with spares.
+type spareUse byte
+
+const (
+	keepsOffSpares     spareUse = iota
+	borrowsSpares               // they can be preempted
+	replacesWithSpares          // they resume, and may preempt those that have borrowed one
+)
+
+// with returns the source of jobs that are alike but for their use of spares.
+func (src shapeSource) with(use spareUse) shapeSource {
+	if use != src.spareUse {
+		src.key, src.spareUse = src.key+string(rune(use)), use
+	}
+	return src
+}
+
+// spareUseOf returns the use that comes with an owner's quality of service. That of a partition needs no key of its own.
+func (s *site) spareUseOf(o *owner) spareUse {
+	if s.spareGroups != nil && o.qosRank.preemptible {
+		return borrowsSpares
+	}
+	return keepsOffSpares
+}
+
+// spareGroup is nodes that can stand in for each other: they are alike, and in one fabric and one block.
+type spareGroup struct {
+	id    int32
+	alike int32 // how many nodes are like them, wherever those are
+}
+
+// groupForSpares returns the group of each node, or nil if no partition has spares.
+func (s *site) groupForSpares() []spareGroup {
+	if !slices.ContainsFunc(s.Partitions, func(partition *layout.Partition) bool { return partition.Spares > 0 }) {
+		return nil
+	}
+	type place struct {
+		kind   string
+		fabric int32
+	}
+	kinds, alike := make([]string, len(s.nodes)), map[string]int32{}
+	groups, ids := make([]spareGroup, len(s.nodes)), map[place]int32{}
+	for i, machine := range s.Machines {
+		// The memory of equal nodes differs by what their firmware keeps.
+		kinds[i] = fmt.Sprint(s.nodes[i].CPUs, bits.Len64(machine.Hardware.MemoryMb), machine.Hardware.GpuTypes, machine.Features)
+		alike[kinds[i]]++
+	}
+	for i, kind := range kinds {
+		at := place{kind: kind}
+		if s.network.hasSwitches() {
+			at.fabric = s.network.fabricOf(int32(i))
+		}
+		if _, known := ids[at]; !known {
+			ids[at] = int32(len(ids))
+		}
+		groups[i] = spareGroup{ids[at], alike[kind]}
+	}
+	return groups
+}
+
+// spares is the nodes that one pass keeps back.
+type spares struct {
+	set      nodeSet
+	all      []spare
+	standIns []spare // free nodes that could be spares in their place, the best first
+	needed   nodeSet // by a job for which spares have been moved
+	settled  bool    // jobs are being served, so none may be moved any more
+}
+
+type spare struct {
+	node      int32
+	partition *layout.Partition
+	freeAt    int64 // when its ordinary jobs should have ended, or zero if it has none
+	borrowed  bool  // it runs a job that can be preempted
+	turn      int32 // how many better nodes its group has, or unbounded if no job with auto_resume runs in that
+}
+
+// nodeUse is what runs on each node, and in which groups a job could need a spare.
+type nodeUse struct {
+	freeAt    []int64 // fsm.Never if it cannot be a spare
+	borrowed  nodeSet
+	protected map[int32]bool
+}
+
+func (p *pass) nodeUse() nodeUse {
+	o := nodeUse{freeAt: make([]int64, len(p.site.nodes)), borrowed: newNodeSet(len(p.site.nodes)), protected: map[int32]bool{}}
+	take := func(job *fsm.Job, holdings []holding, until int64) {
+		for _, h := range holdings {
+			o.freeAt[h.node] = max(o.freeAt[h.node], until)
+			if until == 0 {
+				o.borrowed.add(h.node)
+			}
+			if job.Shape.AutoResume {
+				o.protected[p.site.spareGroups[h.node].id] = true
+			}
+		}
+	}
+	for _, m := range p.time.ends {
+		switch {
+		case m.job.KeepsUntil() != 0:
+			take(m.job, m.holdings, fsm.Never)
+		case p.mayBePreempted(m.job):
+			take(m.job, m.holdings, 0)
+		default:
+			take(m.job, m.holdings, m.at)
+		}
+	}
+	for _, b := range p.booked.all {
+		take(b.job, b.holdings, fsm.Never)
+	}
+	for job := range p.view.Resuming() {
+		take(job, p.site.holdings(p.view.HealthyKept(job)), fsm.Never)
+	}
+	for job := range p.view.Claims() {
+		take(job, p.site.holdings(job.Claim.Allocations), fsm.Never)
+	}
+	for node := range o.freeAt {
+		reserved := func(e exclusion) bool { return e.reservation != nil && e.from <= p.now && p.now < e.to }
+		if !p.up.has(int32(node)) || slices.ContainsFunc(p.time.rows[node].exclusions, reserved) {
+			o.freeAt[node] = fsm.Never
+		}
+	}
+	return o
+}
+
+// mayBePreempted reports whether a running job's partition or quality of service lets other jobs preempt it.
+func (p *pass) mayBePreempted(job *fsm.Job) bool {
+	partition := p.site.Partition(job.LastAttempt().Partition)
+	return partition != nil && (preemptible(partition) || job.Shape.QOS != "" && p.site.ownerCache.qosRank(p.view, job.Shape.QOS).preemptible)
+}
+
+// chooseSpares picks each partition's spares, from the running jobs and the bookings so far.
+func (p *pass) chooseSpares() {
+	if p.site.spareGroups == nil {
+		return
+	}
+	o := p.nodeUse()
+	p.spares = spares{set: newNodeSet(len(p.site.nodes)), needed: newNodeSet(len(p.site.nodes))}
+	for _, partition := range p.site.Partitions {
+		if partition.Spares == 0 {
+			continue
+		}
+		for i, candidate := range p.rankSpares(partition, o) {
+			switch {
+			case i < int(partition.Spares):
+				p.spares.all = append(p.spares.all, candidate)
+				p.spares.set.add(candidate.node)
+			case candidate.freeAt == 0:
+				p.spares.standIns = append(p.spares.standIns, candidate)
+			}
+		}
+	}
+}
+
+// rankSpares orders the nodes of a partition that could be its spares. After those that are free soonest come the groups that run
+// jobs with auto_resume, in turn; then the commonest kind of node; then borrowed nodes, which leaves idle ones to ordinary jobs;
+// and then the last, so that spares lie together.
+func (p *pass) rankSpares(partition *layout.Partition, o nodeUse) (ranked []spare) {
+	groups := p.site.spareGroups
+	for _, machine := range slices.Backward(partition.Machines) {
+		if node := int32(machine.Index); o.freeAt[node] != fsm.Never && !p.spares.set.has(node) {
+			ranked = append(ranked, spare{node: node, partition: partition, freeAt: o.freeAt[node], borrowed: o.borrowed.has(node)})
+		}
+	}
+	idle := func(s spare) int {
+		if s.borrowed {
+			return 0
+		}
+		return 1
+	}
+	compare := func(a, b spare) int {
+		if a.freeAt != b.freeAt {
+			return cmp.Compare(a.freeAt, b.freeAt)
+		}
+		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(groups[b.node].alike, groups[a.node].alike), idle(a)-idle(b), cmp.Compare(b.node, a.node))
+	}
+	if free := slices.DeleteFunc(slices.Clone(ranked), func(s spare) bool { return s.freeAt != 0 }); len(free) >= int(partition.Spares) {
+		ranked = free
+	}
+	slices.SortFunc(ranked, compare)
+	turns := map[int32]int32{}
+	for i := range ranked {
+		ranked[i].turn = unbounded
+		if group := groups[ranked[i].node].id; o.protected[group] {
+			ranked[i].turn = turns[group]
+			turns[group]++
+		}
+	}
+	slices.SortFunc(ranked, compare)
+	return ranked
+}
+
+// barredFrom reports whether a node is a spare that the base's jobs may not use.
+func (p *pass) barredFrom(b *base, node int32) bool {
+	return b.spareUse == keepsOffSpares && p.spares.set.has(node)
+}
+
+// keepsOff reports whether the demand's jobs leave a node alone although they would fit there.
+func (p *pass) keepsOff(d *demand, node int32) bool {
+	return sortedHas(d.avoided, node) || p.barredFrom(&d.base, node)
+}
+
+// sparesIn returns the spares of a base's pool that its jobs may not use, in order.
+func (p *pass) sparesIn(b *base) (nodes []int32) {
+	for _, s := range p.spares.all {
+		if b.spareUse == keepsOffSpares && b.pool.set.has(s.node) {
+			nodes = append(nodes, s.node)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes
+}
+
+// moveSpares has other free nodes take the place of those spares that the base's jobs cannot do without, so that a job which
+// names a spare, or needs every node of its kind, does not wait for ever.
+func (p *pass) moveSpares(b *base) {
+	if p.spares.settled || len(p.spares.standIns) == 0 || b.spareUse != keepsOffSpares || !b.pool.set.overlaps(p.spares.set) {
+		return
+	}
+	needed := b.pool.set
+	if slices.ContainsFunc(b.named, p.spares.set.has) {
+		needed = p.site.setOf(b.named)
+	}
+	suits := func(s spare) bool {
+		return !needed.has(s.node) && !p.spares.needed.has(s.node) && !p.spares.set.has(s.node)
+	}
+	if !slices.ContainsFunc(p.spares.standIns, suits) || p.couldRunWithout(b, p.sparesIn(b)) {
+		return
+	}
+	p.spares.needed.addAll(needed)
+	for i, old := range p.spares.all {
+		at := slices.IndexFunc(p.spares.standIns, func(s spare) bool { return s.partition == old.partition && suits(s) })
+		if needed.has(old.node) && at >= 0 {
+			p.spares.all[i] = p.spares.standIns[at]
+			p.spares.set.remove(old.node)
+			p.spares.set.add(p.spares.all[i].node)
+		}
+	}
+}
+
+// hasBorrowedSpare reports whether a running job is on a spare, and so must make way for a job that resumes.
+func (p *pass) hasBorrowedSpare(v *victim) bool {
+	return slices.ContainsFunc(v.holdings, func(h holding) bool { return p.spares.set.has(h.node) }) && p.mayBePreempted(v.job)
+}
+
+// checkSpares refuses an ordinary job that needs more nodes than its partition has besides the spares.
+func (d *demand) checkSpares() *rpc.Failure {
+	nodes, spares := int64(len(d.partition.Machines)), int64(d.partition.Spares)
+	if d.spareUse != keepsOffSpares || spares == 0 || int64(d.totals.Nodes) <= nodes-spares {
+		return nil
+	}
+	return rpc.Problem_PROBLEM_TOO_MANY_NODES.Refuse("spec.resources", "the job needs %s, and partition %s keeps %d of its %d as %s",
+		count(d.totals.Nodes, "node"), d.partition.Name, spares, nodes, agree(int(spares), "a spare", "spares"))
+}
+
+// explainSpare says whose spare a node is, if it is one.
+func (f *Forecast) explainSpare(node int32) (partition, text string) {
+	all := f.pass.spares.all
+	i := slices.IndexFunc(all, func(s spare) bool { return s.node == node })
+	if i < 0 {
+		return "", ""
+	}
+	s := all[i]
+	if s.freeAt != 0 {
+		return s.partition.Name, sentence("Partition %s is short of its %s, so this node takes no ordinary jobs, and becomes a spare when those that it runs have ended",
+			s.partition.Name, count(s.partition.Spares, "spare"))
+	}
+	return s.partition.Name, sentence("It is a spare of partition %s, which keeps %s for jobs with --auto-resume; until one needs it, only jobs that can be preempted may use it",
+		s.partition.Name, count(s.partition.Spares, "node"))
+}
