@@ -56,7 +56,7 @@ test: build ## Run the tests that an ordinary user can
 .PHONY: simulation
 simulation: SEEDS ?= 1-10000
 simulation: ## Simulate a cluster through faults, once for each of SEEDS; STORY=1 prints all that happens
-	go test -v -count 1 -timeout 0 -run '^TestSeeds$$' ./integration/simulation -seeds $(SEEDS) $(if $(STORY),-story)
+	go test -v -count 1 -timeout 0 -run '^Test(Seeds|Fencing)$$' ./integration/simulation -seeds $(SEEDS) $(if $(STORY),-story)
 
 PACKAGES ?= ./...
 test-root: ## Run the tests that need root and libnss-extrausers

@@ -18,14 +18,15 @@ var errDiskFull = errors.New("no space left on device")
 // node is a compute node: what outlasts its agent.
 type node struct {
 	*host
-	address  string
-	hardware *rpc.Hardware
-	removed  bool     // it is off for good
-	revoked  bool     // no controller takes its calls
-	power    *process // dead while the node is off
-	booted   time.Duration
-	agent    *agent // nil while there is none
-	binary   int
+	address   string
+	hardware  *rpc.Hardware
+	removed   bool     // it is off for good
+	revoked   bool     // no controller takes its calls
+	power     *process // dead while the node is off
+	booted    time.Duration
+	agent     *agent // nil while there is none
+	binary    int
+	announced bool // its agent has stopped, and a leader has heard of that
 
 	spool     int
 	witnesses *wire.Witnesses
@@ -79,6 +80,7 @@ func (n *node) startAgent() {
 		found = append(found, k.id)
 		a.follow(k)
 	}
+	n.announced = false
 	n.agent, a.reconciler = a, reconcile.New(a, n.witnesses, found, silent)
 	a.loop = n.world.spawn(a.process, func(self *task) {
 		for {

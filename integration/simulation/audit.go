@@ -20,6 +20,7 @@ const (
 	byLaunchFailure = rpc.RequeueCause_REQUEUE_CAUSE_LAUNCH_FAILURE
 	byExitCode      = rpc.RequeueCause_REQUEUE_CAUSE_EXIT_CODE
 	byRequest       = rpc.RequeueCause_REQUEUE_CAUSE_REQUEST
+	byStall         = rpc.RequeueCause_REQUEUE_CAUSE_STALL
 )
 
 // audit is a replica that never fails or lags, with its own record of what each job should be. It checks every entry against that.
@@ -37,7 +38,7 @@ type audit struct {
 type expectedJob struct {
 	job      *fsm.Job // as last seen
 	purged   bool
-	requeues [byRequest + 1]uint32 // since it was last released
+	requeues [byStall + 1]uint32 // since it was last released
 
 	// Of its live attempt:
 	key        wire.Key
@@ -54,6 +55,9 @@ func (a *audit) apply(index, term uint64, cmd *fsm.Command) *fsm.Result {
 	w.trace("entry %d: %v yields %v", index, cmd, result)
 	if cmd.GetGiveUpNode() != nil && result.Failure == nil {
 		w.checkDisturbance("node given up", cmd.GetGiveUpNode().Node)
+	}
+	if fence := cmd.GetEndFence(); fence != nil && fence.Failure == "" && result.Failure == nil && a.state.Node(fence.Node).GivenUp == nil {
+		w.note("fence void, since the node had returned", fence.Node)
 	}
 	repeat := a.answered[cmd.RequestId]
 	if cmd.RequestId != "" && result.Failure == nil {
@@ -82,6 +86,7 @@ func (a *audit) apply(index, term uint64, cmd *fsm.Command) *fsm.Result {
 	}
 	a.checkTasks()
 	a.checkRoom()
+	a.checkKept()
 	for _, n := range w.machines {
 		n.checkLeases()
 	}
@@ -115,6 +120,7 @@ func (a *audit) follow(expected *expectedJob, job *fsm.Job, cmd *fsm.Command) {
 		return
 	}
 	expected.job = job
+	a.followKept(old, job, cmd.Time)
 	if old == nil && job.ArrayId != 0 {
 		expected.requeues = a.jobs[job.ArrayId-1].requeues // it was split off
 	}

@@ -65,6 +65,8 @@ var nodeFaults = []fault{
 		}
 		return n.startAgent
 	}},
+	{"all agents restart", (*world).restartAgents},
+	{"sick node", (*world).fallSick},
 	{"agent frozen", func(w *world) func() {
 		if a := w.someNode().agent; a != nil {
 			return freeze(a.process)

@@ -317,6 +317,9 @@ func (p *part) stopped(limit time.Duration) bool {
 
 func (p *part) supervise() peer.Ending {
 	limit, ending := p.assignment.TimeLimit.AsDuration(), peer.Ending_ENDING_TIME_LIMIT
+	if spec := p.plan.Launch.Spec; spec.StallTimeout != nil && p.key.Attempt == 1 && spec.StallTimeout.AsDuration() < limit {
+		limit, ending = spec.StallTimeout.AsDuration(), peer.Ending_ENDING_STALLED
+	}
 	gone := func() bool { return !p.work.alive() }
 	switch {
 	case p.stopped(limit):

@@ -101,9 +101,9 @@ func checkCoverage(t *testing.T, seen map[string]int) {
 	wanted := []string{
 		"job id printed", "request committed twice", "commit dropped", "commit reported as failed", "snapshot restored",
 		"lease extended by witnesses", "attempt fenced", "node given up", "waiting job explained",
-		"job updated", "node joined late", "upgrade finalized",
+		"job updated", "node joined late", "upgrade finalized", "job resumed",
 	}
-	for cause := byLaunchFailure; cause <= byRequest; cause++ {
+	for cause := byLaunchFailure; cause <= byStall; cause++ {
 		wanted = append(wanted, "requeue for "+cause.Name())
 	}
 	for _, f := range slices.Concat(controllerFaults, nodeFaults) {
@@ -112,6 +112,31 @@ func checkCoverage(t *testing.T, seen map[string]int) {
 	for _, what := range wanted {
 		if seen[what] == 0 {
 			t.Errorf("no seed led to this: %s", what)
+		}
+	}
+}
+
+// It goes on from seed to seed until each outcome has come up, or runs all those that -seeds names.
+func TestFencing(t *testing.T) {
+	missing := []string{
+		"fence program: it failed", "fence program: it hung", "fence program: it succeeded", "fence program: it succeeded after the leader had changed",
+		"fence void, since the node had returned", "job resumed", "kept nodes let go",
+	}
+	first, last := seedRange(t)
+	var story io.Writer
+	if *traced {
+		story = os.Stdout
+	}
+	for seed := first; seed <= last && *seeds != "" || len(missing) > 0 && *seeds == ""; seed++ {
+		w := newWorld(seed, story)
+		w.focusOnFencing()
+		result := w.run()
+		if result.failure != nil {
+			t.Fatalf("seed %d: %v\nreplay it with: make simulation SEEDS=%d STORY=1", seed, result.failure, seed)
+		}
+		missing = slices.DeleteFunc(missing, func(what string) bool { return result.seen[what] > 0 })
+		if *seeds == "" && seed > first+2000 {
+			t.Fatalf("no seed led to these: %q", missing)
 		}
 	}
 }

@@ -20,7 +20,7 @@ func (w *world) checkRest(state *fsm.State, now int64) {
 	}
 	forecast := sched.NewForecast(state, now)
 	for _, job := range waiting {
-		if job.WaitReason() == rpc.JobReason_JOB_REASON_UNSPECIFIED && job.Claim == nil && state.Array(job.ArrayId).Room() > 0 {
+		if job.WaitReason() == rpc.JobReason_JOB_REASON_UNSPECIFIED && job.Claim == nil && !job.Resumes() && state.Array(job.ArrayId).Room() > 0 {
 			w.checkCannotStart(state, forecast, job, now)
 		}
 	}
@@ -72,14 +72,19 @@ func (w *world) checkCannotStart(state *fsm.State, forecast *sched.Forecast, job
 		preempts := reserved.Partition == "high" && slices.ContainsFunc(reserved.Allocations, func(a *rpc.Allocation) bool {
 			return slices.ContainsFunc(state.Assignments(a.Node), func(assignment *fsm.Assignment) bool { return state.Job(assignment.JobId).Run.Stop != nil })
 		})
-		if preempts || reserved.StartTime == nil || fsm.Nanos(reserved.StartTime) <= now+fsm.Span(wanted.TimeLimit) {
+		if preempts || state.Job(reserved.JobId).Resumes() || reserved.StartTime == nil || fsm.Nanos(reserved.StartTime) <= now+fsm.Span(wanted.TimeLimit) {
 			kept = append(kept, reserved.Allocations...)
 		}
 	}
 	for claimant := range state.Claims() {
 		kept = append(kept, claimant.Claim.Allocations...)
 	}
-	free = slices.DeleteFunc(free, func(n *node) bool { return !room(n, kept) })
+	for other := range state.Select(new(rpc.JobFilter), 0) {
+		kept = append(kept, slices.DeleteFunc(slices.Clone(other.Job.Kept()), func(a *rpc.Allocation) bool { return state.Assignment(a.Node, other.Job.Id) != nil })...)
+	}
+	free = slices.DeleteFunc(free, func(n *node) bool {
+		return !room(n, kept) || job.Shape.Partitions[0] == "high" && forecast.ExplainNode(n.name).SpareOf != ""
+	})
 	if len(free) >= int(wanted.MinNodes) {
 		w.fail(noneLeftWaiting, "job %d (%v) waits, though it fits on %s: %v", job.Id, wanted, free[0].name, forecast.ExplainJob(job))
 	}

@@ -25,16 +25,17 @@ var (
 )
 
 func (w *world) configuration(lease time.Duration) *rpc.Config {
+	cluster, partition := w.resumingKeys()
 	parsed, err := config.Parse(fmt.Appendf(nil, `
 partitions:
   - {name: low, default: true, tier: 1, preempt: requeue, grace_time: %ds}
-  - {name: high, tier: 2}
+  - {name: high, tier: 2%s}
 scheduler: {reservations: %d}
 requeue: {exit_codes: [%d], exit_code: 2}
 node_timeout: %ds
 kill_wait: %v
 min_job_age: %ds
-`, pick(w, 0, 1), pick(w, 1, 32), tryAgain, int(lease.Seconds()), killWait, pick(w, 5, 300)))
+%s`, pick(w, 0, 1), partition, pick(w, 1, 32), tryAgain, int(lease.Seconds()), killWait, pick(w, 5, 300), cluster))
 	must(err)
 	return parsed
 }
@@ -45,6 +46,7 @@ type submission struct {
 	length   time.Duration
 	status   uint32
 	requeues uint32 // how many attempts ask for one
+	hangs    bool   // in its first attempt
 
 	id       uint64 // in the log
 	printed  bool
@@ -54,6 +56,9 @@ type submission struct {
 
 // scriptRun returns how long an attempt's script runs, and its exit status.
 func (s *submission) scriptRun(attempt uint32) (time.Duration, uint32) {
+	if s.hangs && attempt == 1 {
+		return 24 * time.Hour, 0
+	}
 	if attempt <= s.requeues {
 		return s.length / 4, tryAgain
 	}
@@ -127,6 +132,7 @@ func (w *world) submit() {
 		s.tasks, s.length = pick[uint32](w, 2, 4), min(s.length, w.lease)
 		spec.Array = &rpc.ArraySpec{Tasks: []*rpc.TaskRange{{First: 1, Last: s.tasks, Step: 1}}, Throttle: pick[uint32](w, 0, 2)}
 	}
+	w.askForHealing(s, spec)
 	owner := pick(w, users...)
 	w.submissions[spec.Name], w.submitted = s, append(w.submitted, s)
 	w.call(&fsm.Actor{Uid: owner.Uid, Name: owner.Name}, func(t *term) *fsm.Command {
@@ -183,6 +189,9 @@ func (w *world) reconfigure() {
 
 // repair is an administrator after the faults, who resumes nodes and releases jobs.
 func (w *world) repair() {
+	if slices.ContainsFunc(w.audit.state.Config().GetPartitions(), func(p *rpc.PartitionConfig) bool { return p.Spares > 0 }) {
+		w.reconfigure()
+	}
 	for _, n := range w.nodes {
 		w.releaseStranded(n)
 	}

@@ -31,6 +31,8 @@ const (
 	trueOutcomes    check = "true outcomes"
 	trueCounters    check = "true counters"
 	trueUsage       check = "true usage"
+	keptNodes       check = "kept nodes are neither taken nor leaked"
+	sparesRestarts  check = "no announced restart is fenced"
 	finishes        check = "everything finishes"
 	noPanic         check = "no panic"
 )
@@ -48,6 +50,9 @@ type world struct {
 	diskTime, hookTime time.Duration
 	firstVersion       uint32
 	fumbles            float64 // the chance that a leader is deposed during a commit
+	resumers           float64 // the chance that a job asks to heal
+	fences             bool
+	spares             int
 
 	hosts       []*host // the controllers first
 	controllers []*controller
@@ -129,6 +134,7 @@ func newWorld(seed uint64, log io.Writer) *world {
 		c.start()
 	}
 	w.planVersions()
+	w.planResuming()
 	w.planNodes()
 	return w
 }

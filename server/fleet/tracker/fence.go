@@ -22,6 +22,8 @@ const (
 	// The nodes of a rack are not found lost at the same moment. So a fence waits for leastSettling, and for up to
 	// mostSettling while other nodes are on their way to being lost.
 	leastSettling, mostSettling = time.Second, 5 * time.Second
+	// contactSample is how many other nodes the leader asks for a sign of life before it fences one.
+	contactSample = 16
 )
 
 // FenceRun is one run of the site's fence program.
@@ -54,6 +56,29 @@ func (t *Tracker) lost(node string) bool {
 	return broken && t.FoundDead(node)
 }
 
+// askForSignOfLife asks the node, as a witness, about no node.
+func (s *Session) askForSignOfLife() {
+	s.stream.Offer(&peer.SessionResponse{WitnessQuery: new(peer.WitnessQuery)})
+}
+
+func (s *Session) heardSince(at time.Duration) bool { return time.Duration(s.heard.Load()) >= at }
+
+// reachesOthers reports whether most of a sample of the nodes that have a session have spoken of late, and after a time. It asks
+// them to speak again. To a leader that is cut off, the nodes do not fall silent together: gossip finds them dead one by one, and
+// their sessions linger. The caller holds t.mu.
+func (t *Tracker) reachesOthers(since time.Duration) bool {
+	names := slices.Sorted(maps.Keys(t.sessions))
+	asked, answered := min(len(names), contactSample), 0
+	for i := range asked {
+		s := t.sessions[names[i*len(names)/asked]]
+		if s.heardSince(max(since, t.Now()-probeTime)) {
+			answered++
+		}
+		s.askForSignOfLife()
+	}
+	return 2*answered > asked
+}
+
 // probe asks those nodes for a sign of life that have a session although gossip finds them dead, and ends the sessions that
 // give none. It reports whether some node is lost to only one of the two, so far. The caller holds t.mu.
 func (t *Tracker) probe(view *fsm.State) (undecided bool) {
@@ -64,12 +89,10 @@ func (t *Tracker) probe(view *fsm.State) (undecided bool) {
 		}
 		s := t.sessions[name]
 		switch {
-		case s == nil || !s.admitted:
-		case !t.FoundDead(name):
-			s.heard.Store(true)
-		case s.heard.Swap(false):
+		case s == nil || !s.admitted || !t.FoundDead(name):
+		case s.heardSince(s.probed):
 			s.probed, undecided = now, true
-			s.stream.Offer(&peer.SessionResponse{WitnessQuery: new(peer.WitnessQuery)})
+			s.askForSignOfLife()
 		case now-s.probed < probeTime:
 			undecided = true
 		default:
@@ -104,19 +127,22 @@ func (t *Tracker) dueForFence(view *fsm.State) (due []string) {
 	if t.probe(view) {
 		settling = mostSettling
 	}
-	wanted := map[string]time.Duration{}
+	wanted, latest := map[string]time.Duration{}, time.Duration(0)
 	for name := range view.OutOfService() {
 		if view.WantsFence(view.Node(name)) && t.FoundDead(name) && t.sessions[name] == nil && !t.fencing.running[name] {
 			since, known := t.fencing.wanted[name]
 			if !known {
 				since = now
 			}
-			wanted[name] = since
+			wanted[name], latest = since, max(latest, since)
 		}
 	}
 	t.fencing.wanted = wanted
-	if now < arrivalsDue(view) && len(t.seen) <= view.NodeCount()/2 {
-		return nil // A new leader does not yet know whether it reaches the other nodes.
+	if len(wanted) == 0 || !t.reachesOthers(latest) {
+		return nil
+	}
+	if now < arrivalsDue(view) && 2*len(t.seen) < view.NodeCount() {
+		return nil // A new leader still counts the nodes that it has not heard from as responding.
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(name string) bool { return now-wanted[name] < settling })
 }

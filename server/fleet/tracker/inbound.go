@@ -26,7 +26,7 @@ const maxReportsSize = 256 << 10
 
 // Receive takes a request as it arrives. Witnesses' answers are timed, so they do not queue behind commits.
 func (s *Session) Receive(request *peer.SessionRequest) {
-	s.heard.Store(true)
+	s.heard.Store(int64(s.tracker.Now()))
 	if request.WitnessAnswer != nil {
 		s.tracker.recordAnswer(peer.Witness{Name: s.node, Address: s.hello.GossipAddress}, request.WitnessAnswer)
 	}

@@ -44,7 +44,7 @@ type Session struct {
 	admitted  bool             // guarded by tracker.mu
 	reviewed  suggestionInputs // only for Review
 	probed    time.Duration    // only for Review: when it last asked for a sign of life
-	heard     atomic.Bool      // one has come since
+	heard     atomic.Int64     // when the node last spoke
 	leaving   atomic.Bool
 	sent      sentState
 	suggested atomic.Pointer[peer.WitnessSet]

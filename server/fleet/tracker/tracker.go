@@ -112,7 +112,6 @@ func (t *Tracker) admit(s *Session) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s.admitted, t.seen[s.node] = true, true
-	s.heard.Store(true)
 	delete(t.fencing.broken, s.node)
 	return nil
 }
