@@ -15,6 +15,13 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
+const (
+	// evictStatus is the exit status by which a check says that running jobs must leave the node.
+	evictStatus = 86
+	// recheckPause is how soon the check runs again after it first says so. That finds any job that started before the node was drained.
+	recheckPause = 5 * time.Second
+)
+
 // healthCheck runs the site's check from time to time, and has the node drained while it fails.
 type healthCheck struct {
 	node    *node
@@ -35,26 +42,46 @@ func (h *healthCheck) configure(ctx context.Context, c *rpc.Config) {
 	}
 	if h.stop != nil {
 		h.stop()
+		h.node.reconciler.CancelEviction()
 	}
 	h.current = s
 	if s.path == "" {
 		return
 	}
 	ctx, h.stop = context.WithCancel(ctx)
-	n, environment := h.node, h.node.planner.siteEnvironment().Strings()
 	// This is not one of the node's workers: a check that cannot be killed must not keep the agent from exiting.
-	go func() {
-		for {
-			if err := s.check(ctx, environment); err != nil && ctx.Err() == nil {
-				n.inbox.Put(func() { n.reconciler.Drain(err.Error()) })
-			}
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(s.interval):
-			}
+	go s.repeat(ctx, h.node, h.node.planner.siteEnvironment().Strings())
+}
+
+// repeat runs the check until ctx ends, and hands each result to the node.
+func (s healthSettings) repeat(ctx context.Context, n *node, environment []string) {
+	for wasSick := false; ; {
+		var attempts []wire.Key // only the node's goroutine uses it
+		n.inbox.Put(func() { attempts = n.reconciler.Attempts() })
+		err := s.check(ctx, environment)
+		if ctx.Err() != nil {
+			return
 		}
-	}()
+		exit, exited := errors.AsType[*exec.ExitError](err)
+		sick, pause := exited && exit.ExitCode() == evictStatus, s.interval
+		switch {
+		case sick:
+			n.inbox.Put(func() { n.reconciler.Evict(err.Error(), attempts) })
+		case err != nil:
+			n.inbox.Put(func() { n.reconciler.Drain(err.Error()) })
+		default:
+			n.inbox.Put(func() { n.reconciler.CancelEviction() })
+		}
+		if sick && !wasSick {
+			pause = min(pause, recheckPause)
+		}
+		wasSick = sick
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
 }
 
 // runUnprotected runs a program without the agent's protection from the OOM killer.

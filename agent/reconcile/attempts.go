@@ -27,6 +27,7 @@ type attemptTable struct {
 type entry struct {
 	launch     *peer.Launch
 	assignment *peer.Assignment // the latest, less its launch
+	current    bool             // the assignment is from the present session
 	ordered    bool             // the keeper has been sent the latest assignment, or the release
 	released   bool
 
@@ -90,6 +91,7 @@ func (t *attemptTable) fromLeader(response *peer.SessionResponse) {
 			listed[wire.KeyOf(id)] = true
 			e := t.touch(wire.KeyOf(id), true)
 			e.reported, e.unreported = peer.Phase_PHASE_UNSPECIFIED, slices.Collect(maps.Keys(e.steps))
+			e.current = false
 		}
 		for key := range t.entries {
 			if !listed[key] {
@@ -106,6 +108,7 @@ func (t *attemptTable) fromLeader(response *peer.SessionResponse) {
 			e.launch, assignment.Launch = assignment.GetLaunch(), nil
 		}
 		e.assignment, e.ordered, e.reported = assignment, false, max(e.reported, assignment.GetPhase())
+		e.current = true
 	}
 }
 

@@ -45,8 +45,11 @@ type Node struct {
 	attempts    *attemptTable
 	keepers     *keepers
 	leases      *leases
-	connected   bool   // there is a session, and it has been welcomed
-	drainReason string // a reason to drain that no leader has been told
+	connected   bool      // there is a session, and it has been welcomed
+	drainReason string    // a reason to drain that no leader has been told
+	eviction    *eviction // nil unless one has yet to take effect
+
+	clusterVersion uint32
 
 	drainLogged map[string]time.Duration // the uptime at which each recent reason was logged
 }
@@ -76,6 +79,7 @@ func (n *Node) FromLeader(response *peer.SessionResponse) {
 	n.connected = n.connected || response.GetWelcome() != nil
 	if settings := response.GetSettings(); settings != nil {
 		n.leases.configure(settings)
+		n.clusterVersion = settings.GetClusterVersion()
 	}
 	n.attempts.fromLeader(response)
 	if lease := response.GetLease(); lease != nil {
@@ -89,6 +93,9 @@ func (n *Node) FromLeader(response *peer.SessionResponse) {
 // SessionEnded takes the end of a session, or a failure to open one.
 func (n *Node) SessionEnded() {
 	n.connected = false
+	if n.eviction != nil {
+		n.eviction.told = false
+	}
 	n.leases.sessionEnded()
 }
 
@@ -146,6 +153,7 @@ func (n *Node) Reconcile() time.Duration {
 	for _, id := range out.discard {
 		n.host.DiscardKeeper(id)
 	}
+	n.askForEviction()
 	if n.drainReason != "" && n.connected {
 		n.host.TellLeader(&peer.SessionRequest{DrainReason: n.drainReason})
 		n.drainReason = ""
