@@ -34,6 +34,7 @@ func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 		Epilog: planHook(job, "epilog", c.GetEpilog(), c.GetEpilogTimeout()),
 		Launch: trimLaunch(launch), Confinement: confinement, Gpus: job.GPUs, UnpropagatedLimits: c.GetUnpropagatedLimits(),
 		DefaultEnvironment: job.Defaults(), NodeEnvironment: job.OfNode(), Processors: cores, CpuConfig: c.GetCpus(),
+		ClusterVersion: p.settings.GetClusterVersion(),
 	}
 	if c.GetPrivateTmp() {
 		plan.PrivateTmp = &wire.PrivateTmp{SharedPaths: []string{p.socket}}

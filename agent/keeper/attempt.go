@@ -34,6 +34,7 @@ type attempt struct {
 	steps      *step.Set
 	script     atomic.Pointer[launch.Script] // set while some process of the script may live
 	started    atomic.Pointer[time.Time]     // when the first node began to count the time limit, if that is known
+	stall      atomic.Pointer[string]        // set, to the figures, once its output has stopped growing for too long
 	unkillable atomic.Bool
 
 	assignment atomic.Pointer[peer.Assignment]
@@ -62,6 +63,7 @@ func newAttempt(k *keeper, order *wire.Order) *attempt {
 		LearnStartTime: a.learnStartTime,
 		Publish:        func(record *rpc.Step) { k.updates.Put(&wire.Update{Steps: []*rpc.Step{record}}) },
 		ScriptUsage:    a.scriptUsage,
+		Wake:           a.wake,
 	})
 	a.update(order.GetAssignment())
 	return a

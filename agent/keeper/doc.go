@@ -44,7 +44,8 @@
 //     says that all the others are ready, starts the script, and reports RUNNING. An allocation has no script, and lasts as long
 //     as its client.
 //  5. It is supervised (supervise.go): signals are delivered, and a stop or the time limit brings SIGTERM, and SIGKILL after
-//     kill_wait.
+//     kill_wait. On the first node, so does output that has stopped growing (stall.go), or a step that has lost a node in a job
+//     with auto_resume.
 //  6. Every process that is left is killed, with the ssh sessions that have joined the job. If there is an epilog,
 //     the result is recorded and the epilog runs.
 //  7. The result is recorded as finished, and reported as ENDED. The report does not wait for that record's sync. The keeper

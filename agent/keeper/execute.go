@@ -32,6 +32,9 @@ func (a *attempt) runScript() error {
 	}
 	a.script.Store(script)
 	a.reportRunning()
+	if script.Output != nil {
+		go a.watchForStall(a.aborted, script.Output)
+	}
 
 	ending, err := a.supervise(script.Tree.Exited())
 	if ending != peer.Ending_ENDING_UNSPECIFIED {
@@ -39,7 +42,7 @@ func (a *attempt) runScript() error {
 		script.PrintError(a.launcher.CancelledNotice(fmt.Sprint("JOB ", a.key.Job), a.outcomeOf(ending)))
 		stepsGone := a.steps.Terminate(a.outcomeOf(ending))
 		proc.Trees{script.Tree}.Terminate()
-		a.awaitAll(a.plan.GetKillWait().AsDuration(), script.Tree.Gone(), stepsGone)
+		a.awaitAll(a.killWait, script.Tree.Gone(), stepsGone)
 	}
 	a.result.RunTime = durationpb.New(time.Since(begun))
 	if err == nil {
@@ -87,9 +90,9 @@ func (a *attempt) runAllocation() error {
 	if ending != peer.Ending_ENDING_UNSPECIFIED {
 		outcome := a.outcomeOf(ending)
 		hold.AnnounceEnding(outcome)
-		a.awaitAll(a.plan.GetKillWait().AsDuration(), a.steps.Terminate(outcome))
+		a.awaitAll(a.killWait, a.steps.Terminate(outcome))
 		if !detached {
-			a.awaitAll(releaseWait, hold.Released())
+			a.awaitAll(func() time.Duration { return releaseWait }, hold.Released())
 		}
 	}
 	a.result.RunTime = durationpb.New(time.Since(begun))
@@ -113,17 +116,19 @@ func (a *attempt) runStepsOnly() error {
 		return err
 	}
 	stepsGone := a.steps.Terminate(a.outcomeOf(ending))
-	overdue, late := time.After(a.plan.GetKillWait().AsDuration()), false
-	for {
-		assignment := a.assignment.Load()
+	for terminated := time.Now(); ; {
+		assignment, left := a.assignment.Load(), a.killWait()-time.Since(terminated)
+		late := left <= 0
 		if assignment.GetStop() != nil && (late || assignment.GetFirstEnded() && stepsGone == nil) {
 			return errStopped
+		}
+		if late {
+			left = never
 		}
 		select {
 		case <-stepsGone:
 			stepsGone = nil
-		case <-overdue:
-			late = true
+		case <-time.After(left):
 		case <-a.changed:
 		case <-a.aborted.Done():
 			return context.Cause(a.aborted)

@@ -23,6 +23,8 @@ import (
 type Script struct {
 	Cgroup *cgroup.Group // nil if the attempt is not confined
 	Tree   *proc.Tree    // set by Start
+	// Output is nil unless the job has a stall_timeout. If Start succeeds, the caller must Watch it.
+	Output *OutputFiles
 
 	launcher *Launcher
 	plan     *wire.Script
@@ -38,7 +40,7 @@ func (l *Launcher) PrepareScript(path string) (*Script, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Script{launcher: l, plan: l.Plan.GetScript(), owner: owner, path: path}
+	s := &Script{Output: l.newOutputFiles(owner), launcher: l, plan: l.Plan.GetScript(), owner: owner, path: path}
 	if err := s.prepare(); err != nil {
 		s.Close()
 		return nil, err
@@ -84,6 +86,9 @@ func (s *Script) Start(timeLimit *durationpb.Duration) (err error) {
 	}
 	p := s.process()
 	s.Tree, err = s.launcher.start(ctx, p)
+	if err != nil {
+		s.Output.Close()
+	}
 	if refusal, ok := errors.AsType[*proc.ExecError](err); ok {
 		what := fmt.Sprintf("bad interpreter (%q)", p.command[0])
 		switch refusal.Errno {
@@ -113,6 +118,7 @@ func (s *Script) process() *process {
 		streams: &streams{
 			paths:    [3]string{string(s.plan.GetStdin()), string(s.plan.GetStdout()), string(s.plan.GetStderr())},
 			truncate: [3]bool{1: s.plan.GetTruncate(), 2: s.plan.GetTruncate()},
+			watched:  s.Output, mustWatch: true,
 		},
 		command:    command,
 		scriptPath: s.path,

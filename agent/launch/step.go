@@ -17,6 +17,8 @@ import (
 // Step is what a step's tasks on this node have in common. It is not safe for concurrent use.
 type Step struct {
 	Cgroup *cgroup.Group // nil if the attempt is not confined
+	// Output has the files that its tasks write to. It is nil unless the job has a stall_timeout, and else the caller must Watch it.
+	Output *OutputFiles
 
 	launcher  *Launcher
 	spec      *peer.Tasks
@@ -64,7 +66,7 @@ func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int, placed []placeme
 		return nil, err
 	}
 	s := &Step{
-		Cgroup: group, launcher: l, spec: spec, owner: owner, opened: map[string]bool{},
+		Cgroup: group, Output: l.newOutputFiles(owner), launcher: l, spec: spec, owner: owner, opened: map[string]bool{},
 		subject: variables.Subject{Key: l.Key, Launch: l.Plan.GetLaunch(), Node: l.Plan.GetNode(), GPUs: l.Plan.GetGpus(), Task: first, Placed: placed},
 	}
 	s.variables = []variables.List{
@@ -107,7 +109,7 @@ func (s *Step) Start(ctx context.Context, task Task) (*proc.Tree, error) {
 
 // streams names a file for each of a task's standard streams that it is not given. A step with a terminal uses no files.
 func (s *Step) streams(subject *variables.Subject, given [3]*os.File) *streams {
-	all := &streams{given: given}
+	all := &streams{given: given, watched: s.Output}
 	for n, pattern := range [][]byte{s.spec.GetStdin(), s.spec.GetStdout(), s.spec.GetStderr()} {
 		if given[n] != nil {
 			continue

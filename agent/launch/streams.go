@@ -17,6 +17,9 @@ type streams struct {
 	given    [3]*os.File // pipes or a terminal, in place of paths; the process gets copies
 	truncate [3]bool     // the file is emptied once it is open
 	files    []*os.File  // the process's descriptors, as far as they are open
+
+	watched   *OutputFiles // if set, it gets the output files
+	mustWatch bool         // output that cannot be watched is refused, unless it is thrown away
 }
 
 // chown gives the user the pipes or the terminal, so that the process can open its own streams again, as /dev/stdout does.
@@ -66,7 +69,30 @@ func (s *streams) open(ctx context.Context) error {
 	if s.given[0] == nil && silentFIFO(s.files[0]) {
 		return proc.ErrNotReady
 	}
-	return s.truncateAll(ctx)
+	if err := s.truncateAll(ctx); err != nil {
+		return err
+	}
+	return s.watch()
+}
+
+// watch has the output files watched for the job's stall_timeout.
+func (s *streams) watch() error {
+	if s.watched == nil {
+		return nil
+	}
+	for n := 1; n < len(s.paths); n++ {
+		if s.given[n] != nil || n == 2 && s.paths[1] == s.paths[2] {
+			continue
+		}
+		regular, err := s.watched.add(s.files[n])
+		if err != nil {
+			return classify(err, "cannot watch %s for --stall-timeout", s.paths[n])
+		}
+		if s.mustWatch && !regular && s.paths[n] != os.DevNull {
+			return rejected("--stall-timeout cannot tell whether %s grows, since that is not a regular file", s.paths[n])
+		}
+	}
+	return nil
 }
 
 // truncateAll empties files after they have been opened, in place of O_TRUNC. An open can hang until its attempt has been

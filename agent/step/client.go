@@ -45,6 +45,13 @@ func (c *client) track(read func() error) <-chan error {
 	return ended
 }
 
+// away reports whether the client has no stream.
+func (c *client) away() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.streams == 0
+}
+
 func (c *client) count(change int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

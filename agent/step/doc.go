@@ -16,6 +16,10 @@
 //  4. When its tasks have exited, a node kills what they left behind, and sends Done with what they used.
 //  5. The client gives the result to the first node, which frees the step's share and sends the leader the final record.
 //
+// Only the first node hears from the leader that the job has lost a node, and only it decides that the job has stalled. It tells each
+// step's client on the stream of Reserve, and the client tells it there that the step writes output (activity.go) or has lost a node
+// (resume.go).
+//
 // A job that has no script lasts as long as its client keeps a [Hold] on the first node.
 //
 // # Invariants

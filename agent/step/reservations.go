@@ -35,6 +35,10 @@ type reservations struct {
 	ended    []*rpc.Step
 	closed   bool
 
+	lost       []string // the nodes that the attempt goes on without
+	lostByStep string   // see Set.LostNode
+	autoResume bool     // the job has it, or a step has turned it on
+
 	placements int // the bytes that the ended steps have had for their tasks' places
 	hostLists  int // the bytes that the steps have had for their nodes
 }
@@ -53,13 +57,28 @@ type reservation struct {
 	layout *peer.Layout // set before placed is closed
 	record *rpc.Step    // nil if it has none
 	over   chan struct{}
+
+	// These are set before over is closed.
+	refusal  error // why a step that waited can no longer fit
+	stopsJob bool  // see Set.LostNode
+
+	news    *peer.ReserveResponse // what the client must know besides its layout; guarded by reservations.mu
+	changed chan struct{}         // closed and replaced along with news
+}
+
+// tell changes the news for a step's client. The caller holds reservations.mu.
+func (r *reservation) tell(change func(*peer.ReserveResponse)) {
+	r.news = &peer.ReserveResponse{LostNodes: r.news.GetLostNodes(), WarningSignal: r.news.GetWarningSignal()}
+	change(r.news)
+	close(r.changed)
+	r.changed = make(chan struct{})
 }
 
 // killed is the result of a step whose client has gone without giving one. Its nodes kill such a step.
 var killed = &peer.StepResult{Outcome: rpc.JobState_JOB_STATE_CANCELLED, Exit: &peer.Exit{Signal: uint32(syscall.SIGKILL)}}
 
 func newReservations(set *Set) *reservations {
-	return &reservations{set: set, current: map[string]*reservation{}}
+	return &reservations{set: set, current: map[string]*reservation{}, autoResume: set.attempt.Plan.GetLaunch().GetSpec().GetAutoResume()}
 }
 
 // anyPlaced reports whether some step holds a share.
@@ -67,6 +86,55 @@ func (rs *reservations) anyPlaced() bool {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	return len(rs.current) > len(rs.waiting)
+}
+
+// anyClientAway reports whether the client of some step that holds a share has no stream.
+func (rs *reservations) anyClientAway() bool {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for _, r := range rs.current {
+		if r.layout != nil && r.client.away() {
+			return true
+		}
+	}
+	return false
+}
+
+// warn has the client of each step that holds a share send its tasks a signal.
+func (rs *reservations) warn(signal uint32) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for _, r := range rs.current {
+		if r.layout != nil {
+			r.tell(func(news *peer.ReserveResponse) { news.WarningSignal = signal })
+		}
+	}
+}
+
+// lose is Set.Lose on the first node.
+func (rs *reservations) lose(nodes []string) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for _, node := range nodes {
+		if slices.Contains(rs.lost, node) {
+			continue
+		}
+		rs.lost = append(rs.lost, node)
+		rs.makePool()
+		rs.pool.Lose(node)
+		for _, r := range rs.current {
+			if slices.ContainsFunc(r.layout.GetNodes(), func(share *peer.Placement) bool { return share.GetNode() == node }) {
+				r.tell(func(news *peer.ReserveResponse) { news.LostNodes = append(slices.Clip(news.LostNodes), node) })
+			}
+		}
+		rs.placeWaiting()
+	}
+}
+
+func (rs *reservations) makePool() {
+	if a := &rs.set.attempt; rs.pool == nil {
+		rs.pool = layout.NewPool(a.Key.Attempt, a.Plan.GetLaunch(), a.Plan.GetCpuConfig())
+	}
 }
 
 func (rs *reservations) serve(stream peer.StepService_ReserveServer) error {
@@ -81,34 +149,61 @@ func (rs *reservations) serve(stream peer.StepService_ReserveServer) error {
 	if err != nil {
 		return err
 	}
-	ended := r.client.track(func() error {
-		for {
-			request, err := stream.Recv()
-			if err != nil {
-				return err
-			}
-			if result := request.GetResult(); result != nil {
-				rs.end(r, result)
-				return nil
-			}
-		}
-	})
+	ended := r.client.track(func() error { return rs.read(stream, r) })
 	if waits {
 		err = stream.Send(&peer.ReserveResponse{})
 	}
 	placed := r.placed
+	var changed <-chan struct{}
 	for err == nil {
 		select {
 		case <-placed:
 			placed = nil
-			err = stream.Send(&peer.ReserveResponse{Layout: r.layout})
+			if err = stream.Send(&peer.ReserveResponse{Layout: r.layout}); err == nil {
+				changed, err = rs.sendNews(stream, r)
+			}
+		case <-changed:
+			changed, err = rs.sendNews(stream, r)
 		case <-r.over:
-			return nil
+			if r.stopsJob { // The client is kept waiting for its SIGTERM, so that the script runs no further command.
+				return <-ended
+			}
+			return r.refusal
 		case err := <-ended:
 			return err
 		}
 	}
 	return err
+}
+
+// read takes a client's requests after its first.
+func (rs *reservations) read(stream peer.StepService_ReserveServer, r *reservation) error {
+	for {
+		request, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		if request.GetActive() {
+			rs.set.active.Store(true)
+		}
+		if result := request.GetResult(); result != nil {
+			rs.end(r, result)
+			if !r.stopsJob {
+				return nil
+			}
+		}
+	}
+}
+
+// sendNews sends a step's news, if it has any. The channel is closed when that changes.
+func (rs *reservations) sendNews(stream peer.StepService_ReserveServer, r *reservation) (<-chan struct{}, error) {
+	rs.mu.Lock()
+	news, changed := r.news, r.changed
+	rs.mu.Unlock()
+	if news == nil {
+		return changed, nil
+	}
+	return changed, stream.Send(news)
 }
 
 // find returns the reservation for a request, which it makes unless the request is a repeat.
@@ -118,6 +213,11 @@ func (rs *reservations) find(request *peer.ReserveRequest) (r *reservation, wait
 	}
 	if size := proto.Size(request.GetShape()); size > limits.StepShape {
 		return nil, false, status.Errorf(codes.ResourceExhausted, "a step's options have %d bytes, and the limit is %d", size, limits.StepShape)
+	}
+	if request.GetShape().GetAutoResume() {
+		if err := checkAutoResume(rs.set.attempt.Plan); err != nil {
+			return nil, false, err
+		}
 	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
@@ -130,10 +230,11 @@ func (rs *reservations) find(request *peer.ReserveRequest) (r *reservation, wait
 	if len(rs.current) >= limits.OpenSteps {
 		return nil, false, status.Errorf(codes.ResourceExhausted, "the job has %d steps that run or wait, which is the limit", limits.OpenSteps)
 	}
-	if rs.pool == nil {
-		rs.pool = layout.NewPool(rs.set.attempt.Key.Attempt, rs.set.attempt.Plan.GetLaunch(), rs.set.attempt.Plan.GetCpuConfig())
+	rs.makePool()
+	r = &reservation{
+		id: request.GetRequestId(), shape: request.GetShape(), share: rs.set.newShare(),
+		placed: make(chan struct{}), over: make(chan struct{}), changed: make(chan struct{}),
 	}
-	r = &reservation{id: request.GetRequestId(), shape: request.GetShape(), share: rs.set.newShare(), placed: make(chan struct{}), over: make(chan struct{})}
 	// Its layout will have a copy of the shape.
 	if err := r.share.take(holding{bytes: reservationBytes + 2*decodedSize(r.shape)}); err != nil {
 		return nil, false, err
@@ -165,15 +266,22 @@ func (rs *reservations) place(r *reservation) error {
 	}
 	a := &rs.set.attempt
 	placed.Environment, placed.Elapsed = a.Plan.GetJobEnvironment(), durationpb.New(time.Since(a.StartTime()))
+	if interval := a.ActivityInterval(); interval > 0 {
+		placed.ActivityInterval = durationpb.New(interval)
+	}
+	turnsOn := r.shape.GetAutoResume() && !rs.autoResume
+	rs.autoResume = rs.autoResume || turnsOn
+	placed.AutoResume = rs.autoResume
 	r.layout = placed
 	r.share.add(holding{bytes: placementBytes*len(placed.GetNodes()) + 4*int(layout.Totals(placed).GetTasks())})
 	record := &rpc.Step{
 		JobId: a.Key.Job, Attempt: a.Key.Attempt, ClusterEpoch: a.Key.Epoch, Number: placed.GetStep(), Name: strings.ToValidUTF8(placed.GetName(), "?"),
 		State: rpc.JobState_JOB_STATE_RUNNING, Nodes: layout.Nodes(placed), Totals: rs.pool.Usable(placed), StartTime: timestamppb.Now(),
+		AutoResume: r.shape.GetAutoResume(),
 	}
-	// The cluster keeps only so many records of a job's steps.
+	// The cluster keeps only so many records of a job's steps, but it must hear of the one that turns on auto_resume.
 	rs.hostLists += len(record.GetNodes())
-	if record.GetNumber() < limits.Steps && rs.hostLists <= limits.StepRecords {
+	if record.GetNumber() < limits.Steps && rs.hostLists <= limits.StepRecords || turnsOn {
 		r.record = record
 		a.Publish(record)
 	}
@@ -188,22 +296,32 @@ func (rs *reservations) end(r *reservation, result *peer.StepResult) {
 	if rs.current[r.id] != r {
 		return
 	}
+	rs.noteLoss(r, result.GetLostNode())
 	rs.finish(r, result)
-	if r.layout != nil {
-		rs.pool.Return(r.layout)
+	if r.layout == nil {
+		rs.waiting = slices.DeleteFunc(rs.waiting, func(other *reservation) bool { return other == r })
+		return
 	}
+	rs.pool.Return(r.layout)
+	rs.placeWaiting()
+}
+
+// placeWaiting places the waiting steps that fit now, and refuses those that never will, since the job has lost a node.
+func (rs *reservations) placeWaiting() {
 	// Steps that wait often have the same shape. When one does not fit, those like it that follow are not tried.
 	var unfit *peer.StepShape
-	rs.waiting = slices.DeleteFunc(rs.waiting, func(other *reservation) bool {
-		if other == r {
-			return true
-		}
-		if r.layout == nil || unfit != nil && proto.Equal(other.shape, unfit) {
+	rs.waiting = slices.DeleteFunc(rs.waiting, func(r *reservation) bool {
+		if unfit != nil && proto.Equal(r.shape, unfit) {
 			return false
 		}
-		if err := rs.place(other); err != nil {
-			unfit = other.shape
+		err := rs.place(r)
+		if errors.Is(err, layout.ErrBusy) {
+			unfit = r.shape
 			return false
+		}
+		if err != nil {
+			r.refusal = status.Error(codes.ResourceExhausted, err.Error())
+			rs.finish(r, killed)
 		}
 		return true
 	})

@@ -30,6 +30,8 @@ type Attempt struct {
 	Publish func(*rpc.Step)
 	// ScriptUsage returns what the script has used so far, or nil unless it is running on this node.
 	ScriptUsage func() *rpc.Usage
+	// Wake is called when the answer of LostNode has changed. It must not wait.
+	Wake func()
 }
 
 // Set is the steps of one attempt on this node. Its methods are safe for concurrent use.
@@ -42,6 +44,7 @@ type Set struct {
 	opened, closed chan struct{} // steps are let in between the closing of these two
 
 	timedOut        atomic.Bool // the attempt has met its time limit
+	active          atomic.Bool // some step has written output since Active was called
 	killedAtLimit   atomic.Bool
 	nodeOutOfMemory atomic.Pointer[string]
 
@@ -68,6 +71,14 @@ func (s *Set) Hold() *Hold { return s.hold }
 
 // AnyPlaced reports whether some step holds a share of the job, on any node. Only the first node knows.
 func (s *Set) AnyPlaced() bool { return s.reservations.anyPlaced() }
+
+// Lose takes in the nodes that the attempt goes on without. On the first node, it keeps later steps off them, refuses those that
+// wait for them, and tells the clients of those that run there. A repeat changes nothing.
+func (s *Set) Lose(nodes []string) {
+	if s.attempt.Plan.OnFirstNode() {
+		s.reservations.lose(nodes)
+	}
+}
 
 // KilledAtLimit reports whether the kernel has killed a task at its memory limit.
 func (s *Set) KilledAtLimit() bool { return s.killedAtLimit.Load() }

@@ -26,8 +26,12 @@ type task struct {
 // startTasks starts each task, or tells the client why it could not. Each task gets a reporter, which ends when the task's
 // exit and all its output have been posted.
 func (r *run) startTasks(reporters *sync.WaitGroup) {
+	defer r.reportFetch()()
 	step, prepareErr := r.attempt.PrepareStep(r.spec, r.node, r.placed)
 	if prepareErr == nil {
+		if step.Output != nil {
+			go r.reportWrites(step.Output)
+		}
 		r.mu.Lock()
 		r.cgroup = step.Cgroup
 		r.mu.Unlock()

@@ -517,6 +517,8 @@ type Plan struct {
 	Gpus []*Gpu `protobuf:"bytes,16,rep,name=gpus,proto3" json:"gpus,omitempty"`
 	// If set, the node lacks hardware that it is said to have, and the launch fails with this detail.
 	MissingHardware string `protobuf:"bytes,17,opt,name=missing_hardware,json=missingHardware,proto3" json:"missing_hardware,omitempty"`
+	// The cluster's version when the attempt was handed over. A leader of version 1 may leave it zero.
+	ClusterVersion uint32 `protobuf:"varint,18,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
 	// The node's cores, of which the attempt gets some.
 	Processors *Processors `protobuf:"bytes,20,opt,name=processors,proto3" json:"processors,omitempty"`
 	// The site's defaults for pinning tasks.
@@ -676,6 +678,13 @@ func (x *Plan) GetMissingHardware() string {
 		return x.MissingHardware
 	}
 	return ""
+}
+
+func (x *Plan) GetClusterVersion() uint32 {
+	if x != nil {
+		return x.ClusterVersion
+	}
+	return 0
 }
 
 func (x *Plan) GetProcessors() *Processors {
@@ -1511,7 +1520,7 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x1b.quorate.peer.v1.AssignmentR\n" +
 	"assignment\x12*\n" +
-	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\x94\b\n" +
+	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\xbd\b\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
@@ -1531,7 +1540,8 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\x13unpropagated_limits\x18\x0e \x03(\tR\x12unpropagatedLimits\x12?\n" +
 	"\vconfinement\x18\x0f \x01(\v2\x1d.quorate.agent.v1.ConfinementR\vconfinement\x12)\n" +
 	"\x04gpus\x18\x10 \x03(\v2\x15.quorate.agent.v1.GpuR\x04gpus\x12)\n" +
-	"\x10missing_hardware\x18\x11 \x01(\tR\x0fmissingHardware\x12<\n" +
+	"\x10missing_hardware\x18\x11 \x01(\tR\x0fmissingHardware\x12'\n" +
+	"\x0fcluster_version\x18\x12 \x01(\rR\x0eclusterVersion\x12<\n" +
 	"\n" +
 	"processors\x18\x14 \x01(\v2\x1c.quorate.agent.v1.ProcessorsR\n" +
 	"processors\x124\n" +

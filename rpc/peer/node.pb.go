@@ -1179,7 +1179,9 @@ type Report struct {
 	// mount that this node lacks. So it may be one user's local file.
 	PathIsRare bool `protobuf:"varint,21,opt,name=path_is_rare,json=pathIsRare,proto3" json:"path_is_rare,omitempty"`
 	// Set by the leader, with ENDING_LAUNCH_FAILED: the job needs a path that the node lacks and another has.
-	LacksPath     bool `protobuf:"varint,22,opt,name=lacks_path,json=lacksPath,proto3" json:"lacks_path,omitempty"`
+	LacksPath bool `protobuf:"varint,22,opt,name=lacks_path,json=lacksPath,proto3" json:"lacks_path,omitempty"`
+	// From the first node of a job without no_kill: a node of the attempt that one of its steps has lost.
+	LostNode      string `protobuf:"bytes,30,opt,name=lost_node,json=lostNode,proto3" json:"lost_node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1317,6 +1319,13 @@ func (x *Report) GetLacksPath() bool {
 		return x.LacksPath
 	}
 	return false
+}
+
+func (x *Report) GetLostNode() string {
+	if x != nil {
+		return x.LostNode
+	}
+	return ""
 }
 
 // JobPath is a path that a job needs in order to start.
@@ -1933,7 +1942,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\x04Stop\x124\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\aoutcome\x125\n" +
 	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\x12<\n" +
-	"\tkill_wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\bkillWait\"\xae\x05\n" +
+	"\tkill_wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\bkillWait\"\xd1\x05\n" +
 	"\x06Report\x120\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdB\x04\xa8\x9f\x19\x01R\x02id\x122\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\x125\n" +
@@ -1956,7 +1965,8 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\fpath_is_rare\x18\x15 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
 	"pathIsRare\x12#\n" +
 	"\n" +
-	"lacks_path\x18\x16 \x01(\bB\x04\xa8\x9f\x19\x02R\tlacksPath\"\x8b\x01\n" +
+	"lacks_path\x18\x16 \x01(\bB\x04\xa8\x9f\x19\x02R\tlacksPath\x12!\n" +
+	"\tlost_node\x18\x1e \x01(\tB\x04\xa8\x9f\x19\x02R\blostNode\"\x8b\x01\n" +
 	"\aJobPath\x12\x18\n" +
 	"\x04path\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x02R\x04path\x120\n" +
 	"\x03use\x18\x02 \x01(\x0e2\x18.quorate.peer.v1.PathUseB\x04\xa8\x9f\x19\x02R\x03use\x12\x18\n" +

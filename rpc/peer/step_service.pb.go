@@ -448,7 +448,10 @@ type ReserveRequest struct {
 	// What the step needs.
 	Shape *StepShape `protobuf:"bytes,2,opt,name=shape,proto3" json:"shape,omitempty"`
 	// Every node is done. The stream then ends with OK.
-	Result        *StepResult `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
+	Result *StepResult `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
+	// Since the last such message, some task has written output, or the client could not have heard of any. It is sent
+	// at most once in each activity_interval.
+	Active        bool `protobuf:"varint,4,opt,name=active,proto3" json:"active,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -502,6 +505,13 @@ func (x *ReserveRequest) GetResult() *StepResult {
 		return x.Result
 	}
 	return nil
+}
+
+func (x *ReserveRequest) GetActive() bool {
+	if x != nil {
+		return x.Active
+	}
+	return false
 }
 
 // StepShape is what a step asks of its job. Zero means "not given". The first node fills in what
@@ -584,7 +594,11 @@ type StepShape struct {
 	// MiB that it takes for each GPU that it takes, or else that the job has, on a node.
 	MemoryPerGpuMb uint64 `protobuf:"varint,37,opt,name=memory_per_gpu_mb,json=memoryPerGpuMb,proto3" json:"memory_per_gpu_mb,omitempty"`
 	// It turns on its job's auto_resume.
-	AutoResume    bool `protobuf:"varint,38,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	AutoResume bool `protobuf:"varint,38,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	// min_nodes is the job's own count, so it shrinks when the job loses a node.
+	InheritsNodes bool `protobuf:"varint,39,opt,name=inherits_nodes,json=inheritsNodes,proto3" json:"inherits_nodes,omitempty"`
+	// So is tasks.
+	InheritsTasks bool `protobuf:"varint,40,opt,name=inherits_tasks,json=inheritsTasks,proto3" json:"inherits_tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -881,6 +895,20 @@ func (x *StepShape) GetMemoryPerGpuMb() uint64 {
 func (x *StepShape) GetAutoResume() bool {
 	if x != nil {
 		return x.AutoResume
+	}
+	return false
+}
+
+func (x *StepShape) GetInheritsNodes() bool {
+	if x != nil {
+		return x.InheritsNodes
+	}
+	return false
+}
+
+func (x *StepShape) GetInheritsTasks() bool {
+	if x != nil {
+		return x.InheritsTasks
 	}
 	return false
 }
@@ -1244,6 +1272,8 @@ type StepResult struct {
 	Usage []*rpc.Usage `protobuf:"bytes,3,rep,name=usage,proto3" json:"usage,omitempty"`
 	// A node that said host_out_of_memory, if any did.
 	NodeOutOfMemory string `protobuf:"bytes,4,opt,name=node_out_of_memory,json=nodeOutOfMemory,proto3" json:"node_out_of_memory,omitempty"`
+	// A node that the step has lost. Only a client that runs inside the job sets it.
+	LostNode string `protobuf:"bytes,5,opt,name=lost_node,json=lostNode,proto3" json:"lost_node,omitempty"`
 	// From the Done of each node that has sent one.
 	Placement     *rpc.StepPlacement `protobuf:"bytes,10,opt,name=placement,proto3" json:"placement,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1308,6 +1338,13 @@ func (x *StepResult) GetNodeOutOfMemory() string {
 	return ""
 }
 
+func (x *StepResult) GetLostNode() string {
+	if x != nil {
+		return x.LostNode
+	}
+	return ""
+}
+
 func (x *StepResult) GetPlacement() *rpc.StepPlacement {
 	if x != nil {
 		return x.Placement
@@ -1316,10 +1353,15 @@ func (x *StepResult) GetPlacement() *rpc.StepPlacement {
 }
 
 // ReserveResponse comes once with a layout. If the step has to wait, one without a layout comes first.
+// Any after the layout have the other fields, each with all that holds so far.
 type ReserveResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Where the step runs.
-	Layout        *Layout `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
+	Layout *Layout `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
+	// The step's nodes that its job has lost. The client stops waiting for them.
+	LostNodes []string `protobuf:"bytes,2,rep,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
+	// The job has stalled, and the client sends its tasks this signal, once.
+	WarningSignal uint32 `protobuf:"varint,3,opt,name=warning_signal,json=warningSignal,proto3" json:"warning_signal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1361,6 +1403,20 @@ func (x *ReserveResponse) GetLayout() *Layout {
 	return nil
 }
 
+func (x *ReserveResponse) GetLostNodes() []string {
+	if x != nil {
+		return x.LostNodes
+	}
+	return nil
+}
+
+func (x *ReserveResponse) GetWarningSignal() uint32 {
+	if x != nil {
+		return x.WarningSignal
+	}
+	return 0
+}
+
 // Layout places a step's tasks.
 type Layout struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1377,7 +1433,11 @@ type Layout struct {
 	// The job's variables, as NAME=value, which only its first node knows.
 	Environment [][]byte `protobuf:"bytes,6,rep,name=environment,proto3" json:"environment,omitempty"`
 	// How long the job had run. The other nodes count its time limit from this.
-	Elapsed       *durationpb.Duration `protobuf:"bytes,7,opt,name=elapsed,proto3" json:"elapsed,omitempty"`
+	Elapsed *durationpb.Duration `protobuf:"bytes,7,opt,name=elapsed,proto3" json:"elapsed,omitempty"`
+	// Set if the job has a stall_timeout: how often the nodes and the client say that the step is active.
+	ActivityInterval *durationpb.Duration `protobuf:"bytes,8,opt,name=activity_interval,json=activityInterval,proto3" json:"activity_interval,omitempty"`
+	// The job has auto_resume, as far as its first node knows.
+	AutoResume    bool `protobuf:"varint,9,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1459,6 +1519,20 @@ func (x *Layout) GetElapsed() *durationpb.Duration {
 		return x.Elapsed
 	}
 	return nil
+}
+
+func (x *Layout) GetActivityInterval() *durationpb.Duration {
+	if x != nil {
+		return x.ActivityInterval
+	}
+	return nil
+}
+
+func (x *Layout) GetAutoResume() bool {
+	if x != nil {
+		return x.AutoResume
+	}
+	return false
 }
 
 // Placement is a step's part of one node.
@@ -2068,7 +2142,9 @@ type RunResponse struct {
 	// Every task on the node has entered a barrier.
 	Fence *Fence `protobuf:"bytes,10,opt,name=fence,proto3" json:"fence,omitempty"`
 	// The last message: no process of the step is left on the node.
-	Done          *Done `protobuf:"bytes,11,opt,name=done,proto3" json:"done,omitempty"`
+	Done *Done `protobuf:"bytes,11,opt,name=done,proto3" json:"done,omitempty"`
+	// The tasks have written to their files on the node, or their container is still being fetched.
+	Active        bool `protobuf:"varint,12,opt,name=active,proto3" json:"active,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2178,6 +2254,13 @@ func (x *RunResponse) GetDone() *Done {
 		return x.Done
 	}
 	return nil
+}
+
+func (x *RunResponse) GetActive() bool {
+	if x != nil {
+		return x.Active
+	}
+	return false
 }
 
 // Done ends a step's part on one node.
@@ -2605,12 +2688,13 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x06ending\x18\x02 \x01(\x0e2\x14.quorate.v1.JobStateR\x06ending\"2\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x16\n" +
-	"\x06signal\x18\x02 \x01(\rR\x06signal\"\x96\x01\n" +
+	"\x06signal\x18\x02 \x01(\rR\x06signal\"\xae\x01\n" +
 	"\x0eReserveRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x120\n" +
 	"\x05shape\x18\x02 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\x123\n" +
-	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\"\xc2\v\n" +
+	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\x12\x16\n" +
+	"\x06active\x18\x04 \x01(\bR\x06active\"\x90\f\n" +
 	"\tStepShape\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x1b\n" +
@@ -2659,7 +2743,9 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\rtasks_per_gpu\x18$ \x01(\rR\vtasksPerGpu\x12)\n" +
 	"\x11memory_per_gpu_mb\x18% \x01(\x04R\x0ememoryPerGpuMb\x12\x1f\n" +
 	"\vauto_resume\x18& \x01(\bR\n" +
-	"autoResumeB\r\n" +
+	"autoResume\x12%\n" +
+	"\x0einherits_nodes\x18' \x01(\bR\rinheritsNodes\x12%\n" +
+	"\x0einherits_tasks\x18( \x01(\bR\rinheritsTasksB\r\n" +
 	"\v_fill_nodes\"1\n" +
 	"\x05IdSet\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\rR\x03ids\x12\x16\n" +
@@ -2708,17 +2794,21 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\vKIND_SINGLE\x10\x05\"?\n" +
 	"\fCheckRequest\x12/\n" +
 	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\"\x0f\n" +
-	"\rCheckResponse\"\xf6\x01\n" +
+	"\rCheckResponse\"\x93\x02\n" +
 	"\n" +
 	"StepResult\x12)\n" +
 	"\x04exit\x18\x01 \x01(\v2\x15.quorate.peer.v1.ExitR\x04exit\x12.\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12'\n" +
 	"\x05usage\x18\x03 \x03(\v2\x11.quorate.v1.UsageR\x05usage\x12+\n" +
-	"\x12node_out_of_memory\x18\x04 \x01(\tR\x0fnodeOutOfMemory\x127\n" +
+	"\x12node_out_of_memory\x18\x04 \x01(\tR\x0fnodeOutOfMemory\x12\x1b\n" +
+	"\tlost_node\x18\x05 \x01(\tR\blostNode\x127\n" +
 	"\tplacement\x18\n" +
-	" \x01(\v2\x19.quorate.v1.StepPlacementR\tplacement\"B\n" +
+	" \x01(\v2\x19.quorate.v1.StepPlacementR\tplacement\"\x88\x01\n" +
 	"\x0fReserveResponse\x12/\n" +
-	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\"\x85\x02\n" +
+	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\x12\x1d\n" +
+	"\n" +
+	"lost_nodes\x18\x02 \x03(\tR\tlostNodes\x12%\n" +
+	"\x0ewarning_signal\x18\x03 \x01(\rR\rwarningSignal\"\xee\x02\n" +
 	"\x06Layout\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\rR\aattempt\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12\x12\n" +
@@ -2726,7 +2816,10 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x05nodes\x18\x04 \x03(\v2\x1a.quorate.peer.v1.PlacementR\x05nodes\x120\n" +
 	"\x05shape\x18\x05 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\x12 \n" +
 	"\venvironment\x18\x06 \x03(\fR\venvironment\x123\n" +
-	"\aelapsed\x18\a \x01(\v2\x19.google.protobuf.DurationR\aelapsed\"\xad\x01\n" +
+	"\aelapsed\x18\a \x01(\v2\x19.google.protobuf.DurationR\aelapsed\x12F\n" +
+	"\x11activity_interval\x18\b \x01(\v2\x19.google.protobuf.DurationR\x10activityInterval\x12\x1f\n" +
+	"\vauto_resume\x18\t \x01(\bR\n" +
+	"autoResume\"\xad\x01\n" +
 	"\tPlacement\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
@@ -2776,7 +2869,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x05Fence\x12\x12\n" +
 	"\x04puts\x18\x01 \x01(\fR\x04puts\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12!\n" +
-	"\fjoins_pieces\x18\x03 \x01(\bR\vjoinsPieces\"\xfe\x02\n" +
+	"\fjoins_pieces\x18\x03 \x01(\bR\vjoinsPieces\"\x96\x03\n" +
 	"\vRunResponse\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x12\x1f\n" +
@@ -2790,7 +2883,8 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x06notice\x18\t \x01(\tR\x06notice\x12,\n" +
 	"\x05fence\x18\n" +
 	" \x01(\v2\x16.quorate.peer.v1.FenceR\x05fence\x12)\n" +
-	"\x04done\x18\v \x01(\v2\x15.quorate.peer.v1.DoneR\x04done\"\xbd\x01\n" +
+	"\x04done\x18\v \x01(\v2\x15.quorate.peer.v1.DoneR\x04done\x12\x16\n" +
+	"\x06active\x18\f \x01(\bR\x06active\"\xbd\x01\n" +
 	"\x04Done\x12.\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12'\n" +
 	"\x05usage\x18\x02 \x01(\v2\x11.quorate.v1.UsageR\x05usage\x12+\n" +
@@ -2914,44 +3008,45 @@ var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	18, // 22: quorate.peer.v1.Layout.nodes:type_name -> quorate.peer.v1.Placement
 	8,  // 23: quorate.peer.v1.Layout.shape:type_name -> quorate.peer.v1.StepShape
 	37, // 24: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
-	20, // 25: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
-	22, // 26: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
-	23, // 27: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
-	17, // 28: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
-	22, // 29: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
-	37, // 30: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
-	38, // 31: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
-	21, // 32: quorate.peer.v1.Tasks.pmix:type_name -> quorate.peer.v1.Pmix
-	39, // 33: quorate.peer.v1.Tasks.container:type_name -> quorate.v1.Container
-	6,  // 34: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
-	6,  // 35: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
-	23, // 36: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
-	25, // 37: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
-	33, // 38: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
-	35, // 39: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
-	40, // 40: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
-	32, // 41: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
-	35, // 42: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
-	40, // 43: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
-	4,  // 44: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
-	7,  // 45: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
-	13, // 46: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
-	19, // 47: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
-	30, // 48: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
-	26, // 49: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
-	28, // 50: quorate.peer.v1.StepService.Adopt:input_type -> quorate.peer.v1.AdoptRequest
-	5,  // 51: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
-	16, // 52: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
-	14, // 53: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
-	24, // 54: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
-	31, // 55: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
-	27, // 56: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
-	29, // 57: quorate.peer.v1.StepService.Adopt:output_type -> quorate.peer.v1.AdoptResponse
-	51, // [51:58] is the sub-list for method output_type
-	44, // [44:51] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	37, // 25: quorate.peer.v1.Layout.activity_interval:type_name -> google.protobuf.Duration
+	20, // 26: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
+	22, // 27: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
+	23, // 28: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
+	17, // 29: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
+	22, // 30: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
+	37, // 31: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
+	38, // 32: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
+	21, // 33: quorate.peer.v1.Tasks.pmix:type_name -> quorate.peer.v1.Pmix
+	39, // 34: quorate.peer.v1.Tasks.container:type_name -> quorate.v1.Container
+	6,  // 35: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
+	6,  // 36: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
+	23, // 37: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
+	25, // 38: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
+	33, // 39: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
+	35, // 40: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
+	40, // 41: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
+	32, // 42: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
+	35, // 43: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
+	40, // 44: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
+	4,  // 45: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
+	7,  // 46: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
+	13, // 47: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
+	19, // 48: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
+	30, // 49: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
+	26, // 50: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
+	28, // 51: quorate.peer.v1.StepService.Adopt:input_type -> quorate.peer.v1.AdoptRequest
+	5,  // 52: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
+	16, // 53: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
+	14, // 54: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
+	24, // 55: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
+	31, // 56: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
+	27, // 57: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
+	29, // 58: quorate.peer.v1.StepService.Adopt:output_type -> quorate.peer.v1.AdoptResponse
+	52, // [52:59] is the sub-list for method output_type
+	45, // [45:52] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_step_service_proto_init() }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/quorate/quorate/rpc"
@@ -104,4 +105,29 @@ func checkShares(job *peer.Launch, running []*peer.Layout) error {
 		}
 	}
 	return nil
+}
+
+func TestAJobThatHasLostANodeLaysStepsOutOnTheRest(t *testing.T) {
+	job := &peer.Launch{}
+	for _, name := range []string{"n1", "n2", "n3"} {
+		job.Allocations = append(job.Allocations, &rpc.Allocation{Node: name, Tasks: 2, Cpus: 2})
+	}
+	pool := NewPool(1, job, nil)
+	whole := &peer.StepShape{Tasks: 6, MinNodes: 3, InheritsTasks: true, InheritsNodes: true}
+	before, err := pool.Take(whole)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pool.Lose("n2")
+	pool.Lose("n2")
+	pool.Return(before)
+	for _, shape := range []*peer.StepShape{{Tasks: 6, MinNodes: 3, InheritsTasks: true}, {Tasks: 1, RequiredNodes: "n2"}, {Tasks: 5}} {
+		if _, err := pool.Take(shape); err == nil || !strings.Contains(err.Error(), "and has lost n2") {
+			t.Errorf("{%v} gets %v", shape, err)
+		}
+	}
+	after, err := pool.Take(whole)
+	if err != nil || Nodes(after) != "n[1,3]" || Totals(after).GetTasks() != 4 {
+		t.Errorf("got %v, %v", after, err)
+	}
 }

@@ -18,6 +18,7 @@ type jobNode struct {
 	name, address string
 	hardware      *rpc.Hardware
 	outline       *placement.CPUs // nodes on which the job has the same shape share one
+	tasks         uint32          // those of the job's own that it has there
 	askedCPUs     uint32          // those that the job asked for, without the rest of their cores
 }
 
@@ -37,7 +38,7 @@ type nodeResources struct {
 func newNodes(launch *peer.Launch) (nodes []nodeResources) {
 	outlines, asked := map[string]*placement.CPUs{}, launch.GetSpec().GetResources()
 	for i, a := range launch.GetAllocations() {
-		n := &jobNode{name: a.GetNode(), askedCPUs: cores.AskedCPUs(asked, a)}
+		n := &jobNode{name: a.GetNode(), tasks: a.GetTasks(), askedCPUs: cores.AskedCPUs(asked, a)}
 		if asked.GetExclusive() {
 			n.askedCPUs = a.GetCpus()
 		}

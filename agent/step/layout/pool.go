@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/cores"
 	"github.com/quorate/quorate/rpc/peer"
@@ -17,6 +18,7 @@ import (
 // Pool is an attempt's resources, as its steps share them.
 type Pool struct {
 	whole, free []nodeResources
+	lost        []string // the nodes that have been taken out of those
 	job         *rpc.Resources
 	site        *rpc.CpuConfig
 	attempt     uint32
@@ -60,6 +62,30 @@ func (p *Pool) Take(asked *peer.StepShape) (*peer.Layout, error) {
 	return layout, nil
 }
 
+// Lose takes a node out of the job, so that no later step gets it. A repeat changes nothing.
+func (p *Pool) Lose(node string) {
+	if i := slices.IndexFunc(p.whole, func(r nodeResources) bool { return r.name == node }); i >= 0 {
+		p.whole, p.free, p.lost = slices.Delete(p.whole, i, i+1), slices.Delete(p.free, i, i+1), append(p.lost, node)
+	}
+}
+
+// shrink lowers the counts that a step has inherited from its job to what the job still has.
+func (p *Pool) shrink(shape *peer.StepShape) {
+	if len(p.lost) == 0 {
+		return
+	}
+	if shape.InheritsNodes {
+		shape.MinNodes = min(shape.MinNodes, uint32(len(p.whole)))
+	}
+	if shape.InheritsTasks {
+		var tasks uint32
+		for _, r := range p.whole {
+			tasks += r.tasks
+		}
+		shape.Tasks = min(shape.Tasks, max(tasks, shape.MinNodes, 1))
+	}
+}
+
 var defaultBindings = map[rpc.DefaultBinding]peer.CpuBinding_Kind{
 	rpc.DefaultBinding_DEFAULT_BINDING_NONE:    peer.CpuBinding_KIND_NONE,
 	rpc.DefaultBinding_DEFAULT_BINDING_THREADS: peer.CpuBinding_KIND_THREADS,
@@ -72,6 +98,7 @@ var defaultBindings = map[rpc.DefaultBinding]peer.CpuBinding_Kind{
 // or a socket were for the job's own tasks, so a second shape may follow that does without them.
 func (p *Pool) completed(asked *peer.StepShape) []*peer.StepShape {
 	shape := proto.CloneOf(asked)
+	p.shrink(shape)
 	shape.ThreadsPerCore = cmp.Or(shape.ThreadsPerCore, p.job.GetThreadsPerCore())
 	shape.FillNodes = cmp.Or(shape.FillNodes, new(p.site.GetFillNodes()))
 	if kind, set := defaultBindings[p.site.GetBind()]; set && shape.GetCpuBinding().GetKind() == 0 {
@@ -122,6 +149,9 @@ func (p *Pool) explained(err error, shape *peer.StepShape) error {
 	}
 	if errors.Is(err, errNoCPUs) && shape.GetThreadsPerCore() == 1 && p.job.GetThreadsPerCore() != 1 {
 		wants = "the step uses one thread of each core, which its job did not ask for; " + wants
+	}
+	if len(p.lost) > 0 {
+		has = append(has, "and has lost "+hostlist.Compress(p.lost))
 	}
 	return fmt.Errorf("%w\n%sthe job has %s", err, wants, strings.Join(has, ", "))
 }
@@ -174,6 +204,9 @@ func (p *Pool) Return(layout *peer.Layout) {
 // each visits what is free on each node of a layout.
 func (p *Pool) each(layout *peer.Layout, visit func(*nodeResources, *peer.Placement)) {
 	shares := layout.GetNodes()
+	if len(p.lost) > 0 {
+		shares = slices.DeleteFunc(slices.Clone(shares), func(share *peer.Placement) bool { return slices.Contains(p.lost, share.GetNode()) })
+	}
 	for i := 0; i < len(p.free) && len(shares) > 0; i++ {
 		if p.free[i].name == shares[0].GetNode() {
 			visit(&p.free[i], shares[0])

@@ -2,6 +2,7 @@ package view
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/status"
@@ -45,7 +46,7 @@ type NodeError struct {
 
 func (e *NodeError) Error() string { return e.Node + ": " + e.Status.Message() }
 
-// NodesOf returns the nodes of a running job, in its order. There is at least one.
+// NodesOf returns the nodes that a running job has not lost, in its order. There is at least one.
 func NodesOf(ctx context.Context, cluster *client.Client, job *rpc.Job) ([]peer.Node, error) {
 	switch job.GetState() {
 	case rpc.JobState_JOB_STATE_RUNNING:
@@ -62,8 +63,11 @@ func NodesOf(ctx context.Context, cluster *client.Client, job *rpc.Job) ([]peer.
 		addresses[node.GetName()] = node.GetAgent().GetAddress()
 	}
 	var nodes []peer.Node
-	for _, share := range job.GetAttempts()[len(job.GetAttempts())-1].GetAllocations() {
-		nodes = append(nodes, peer.Node{Name: share.GetNode(), Address: addresses[share.GetNode()]})
+	attempt := job.GetAttempts()[len(job.GetAttempts())-1]
+	for _, share := range attempt.GetAllocations() {
+		if !slices.Contains(attempt.GetLostNodes(), share.GetNode()) {
+			nodes = append(nodes, peer.Node{Name: share.GetNode(), Address: addresses[share.GetNode()]})
+		}
 	}
 	return nodes, nil
 }

@@ -60,6 +60,7 @@ type Claim[Request, Response any] struct {
 	// Responses is closed when the claim is over. A new stream may repeat a response.
 	Responses <-chan *Response
 
+	told    chan *Request
 	last    *Request
 	closing chan struct{}
 	over    chan struct{}
@@ -71,7 +72,7 @@ func OpenClaim[Request, Response any](ctx context.Context, job Job,
 	open func(context.Context, ...grpc.CallOption) (grpc.BidiStreamingClient[Request, Response], error), first *Request,
 ) *Claim[Request, Response] {
 	responses := make(chan *Response, 16)
-	c := &Claim[Request, Response]{Responses: responses, closing: make(chan struct{}), over: make(chan struct{})}
+	c := &Claim[Request, Response]{Responses: responses, told: make(chan *Request, 1), closing: make(chan struct{}), over: make(chan struct{})}
 	call := func(ctx context.Context) error {
 		stream, err := open(ctx)
 		if err != nil {
@@ -80,10 +81,16 @@ func OpenClaim[Request, Response any](ctx context.Context, job Job,
 		// If a send fails, Recv returns the cause.
 		_ = stream.Send(first)
 		go func() {
-			select {
-			case <-c.closing:
-				_ = stream.Send(c.last)
-			case <-ctx.Done():
+			for {
+				select {
+				case request := <-c.told:
+					_ = stream.Send(request)
+				case <-c.closing:
+					_ = stream.Send(c.last)
+					return
+				case <-ctx.Done():
+					return
+				}
 			}
 		}()
 		for {
@@ -103,6 +110,14 @@ func OpenClaim[Request, Response any](ctx context.Context, job Job,
 		close(responses)
 	}()
 	return c
+}
+
+// Tell sends a request that may be lost. It never waits.
+func (c *Claim[Request, Response]) Tell(request *Request) {
+	select {
+	case c.told <- request:
+	default: // the one before is still waiting
+	}
 }
 
 // Err waits until the claim has ended, and returns the error that ended it, if any.

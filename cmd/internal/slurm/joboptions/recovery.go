@@ -31,7 +31,7 @@ func (p *Parser) recoveryRows() []row {
 		},
 		{
 			Option: getopt.New("-k --no-kill[=off] $NO_KILL", getopt.Parsed(&spec.NoKill, parseNoKill),
-				"go on without a failed node, unless it is the job's first"),
+				"go on without a failed node, unless it is the job's first; with srun, so do the step's other tasks"),
 			update: update{"NoKill", "no_kill"},
 			show:   show{"NoKill", func(j view.Job) string { return oneIf(j.GetSpec().GetNoKill()) }},
 			srun:   srunVariables{always: []string{"SLURM_NO_KILL"}},

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -25,6 +27,11 @@ const (
 type channel struct {
 	placement   *peer.Placement
 	joinsPieces bool // as the node said with its last fence; only the hub uses it
+	// active is set when the tasks have written output, or when the node cannot be reached and they may have.
+	active atomic.Bool
+	// wanted ends when giveUp is called.
+	wanted context.Context
+	giveUp context.CancelCauseFunc
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -39,6 +46,7 @@ type channel struct {
 func newChannel(placement *peer.Placement) *channel {
 	c := &channel{placement: placement}
 	c.changed = sync.NewCond(&c.mu)
+	c.wanted, c.giveUp = context.WithCancelCause(context.Background())
 	return c
 }
 
@@ -77,13 +85,19 @@ func (c *channel) awaitRoom(size int) {
 func (c *channel) run(ctx context.Context, job allocation.Job, tasks *peer.Tasks, handle func(*peer.RunResponse)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer context.AfterFunc(c.wanted, cancel)()
 	defer c.update(func() { c.closed = true })
 	inbox := make(chan *peer.RunResponse, 1024)
 	var lost error
 	go func() {
 		defer close(inbox)
 		var arrived uint64
-		lost = job.RetryWhileUnreachable(ctx, peer.Node{Name: c.placement.GetNode(), Address: c.placement.GetAddress()}, func(ctx context.Context) error {
+		lost = job.RetryWhileUnreachable(ctx, peer.Node{Name: c.placement.GetNode(), Address: c.placement.GetAddress()}, func(ctx context.Context) (err error) {
+			defer func() {
+				if client.Unreachable(err) {
+					c.active.Store(true)
+				}
+			}()
 			stream, err := job.Steps.Run(ctx)
 			if err != nil {
 				return err
@@ -95,6 +109,9 @@ func (c *channel) run(ctx context.Context, job allocation.Job, tasks *peer.Tasks
 
 	done := false
 	for response := range inbox {
+		if response.GetActive() || len(response.GetOutput())+len(response.GetErrorOutput()) > 0 {
+			c.active.Store(true)
+		}
 		handle(response)
 		c.update(func() { c.handled = response.GetSequence() })
 		if response.GetDone() != nil {
@@ -102,12 +119,16 @@ func (c *channel) run(ctx context.Context, job allocation.Job, tasks *peer.Tasks
 			time.AfterFunc(lastConfirmationWait, cancel)
 		}
 	}
-	if done {
+	switch {
+	case done:
 		return nil
-	} else if lost == nil {
+	case c.wanted.Err() != nil:
+		return context.Cause(c.wanted)
+	case lost == nil:
 		return errors.New("it ended the step without saying how")
+	default:
+		return lost
 	}
-	return lost
 }
 
 type runStream = grpc.BidiStreamingClient[peer.RunRequest, peer.RunResponse]

@@ -3,16 +3,19 @@ package srun
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os/signal"
 	"slices"
 	"syscall"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -36,6 +39,7 @@ type hub struct {
 	waitExpired   <-chan time.Time // for --wait
 	lastInterrupt time.Time
 	interrupted   bool
+	warned        bool // the tasks have had the signal for a stall
 	ending        bool // the tasks have been told to end
 	killed        bool
 	failed        bool // srun has killed the step for a cause of its own
@@ -76,7 +80,7 @@ func (s *command) newHub(job allocation.Job, layout *peer.Layout, variables vari
 }
 
 // run starts the tasks, and returns when every node is done or lost.
-func (h *hub) run(ctx context.Context) *peer.StepResult {
+func (h *hub) run(ctx context.Context, claim *stepClaim) *peer.StepResult {
 	ctx, h.abandon = context.WithCancel(ctx)
 	defer h.abandon()
 	defer h.terminal.restore()
@@ -86,7 +90,9 @@ func (h *hub) run(ctx context.Context) *peer.StepResult {
 		go h.serveNode(ctx, node, events)
 	}
 	go h.forwardInput()
+	go h.reportActivity(ctx, claim)
 
+	news := claim.Responses
 	for running := len(h.nodes); running > 0; {
 		select {
 		case e := <-events:
@@ -94,6 +100,11 @@ func (h *hub) run(ctx context.Context) *peer.StepResult {
 			if e.over {
 				running--
 			}
+		case response, open := <-news:
+			if !open {
+				news = nil
+			}
+			h.onNews(response)
 		case received := <-h.signals:
 			h.onSignal(received)
 		case <-h.failures.due:
@@ -157,9 +168,7 @@ func (h *hub) onEvent(e event) {
 	node, response := e.node.placement.GetNode(), e.response
 	switch {
 	case e.over && e.err != nil:
-		h.errorf("%s is lost to StepId=%s: %s", node, h.name, status.Convert(e.err).Message())
-		h.result.Outcome = cmp.Or(h.result.Outcome, rpc.JobState_JOB_STATE_NODE_FAIL)
-		h.fail(&peer.Exit{Code: 1})
+		h.onLoss(node, e.err)
 	case e.err != nil:
 		h.errorf("%v", e.err)
 		h.fail(&peer.Exit{Code: 1})
@@ -186,6 +195,22 @@ func (h *hub) onEvent(e event) {
 		h.departed = append(h.departed, node)
 		h.checkFence()
 	}
+}
+
+// onLoss kills a step that has lost a node. With --no-kill its other tasks go on, unless they come to wait for the lost ones.
+func (h *hub) onLoss(node string, cause error) {
+	h.errorf("%s is lost to StepId=%s: %s", node, h.name, status.Convert(cause).Message())
+	h.result.Outcome = cmp.Or(h.result.Outcome, rpc.JobState_JOB_STATE_NODE_FAIL)
+	// A node that refuses the step is not lost to the job.
+	if failed := client.Unreachable(cause) || status.Code(cause) == codes.NotFound || errors.Is(cause, errGivenUp); failed && h.variablesOfJob() != nil {
+		h.result.LostNode = cmp.Or(h.result.LostNode, node)
+	}
+	if !h.request.Spec.GetNoKill() {
+		h.fail(&peer.Exit{Code: 1})
+		return
+	}
+	h.departed = append(h.departed, node)
+	h.checkFence()
 }
 
 // joinOutcomes returns a step's outcome after one more node's. The first counts, except that CANCELLED gives way, since

@@ -24,6 +24,7 @@ type settings struct {
 	overcommit, pty, externalLauncher bool
 	label, unbuffered, killOnBadExit  bool
 	quiet, quitOnInterrupt, interrupt bool
+	autoResume                        bool
 }
 
 func (s *settings) options() getopt.Table {
@@ -42,6 +43,7 @@ func (s *settings) options() getopt.Table {
 		getopt.New("-u --unbuffered $SLURM_UNBUFFEREDIO", getopt.Flag(&s.unbuffered), "print output as it comes, rather than in whole lines"),
 		getopt.New("--pty", getopt.Flag(&s.pty), "give rank 0 a terminal"),
 		getopt.New("-K --kill-on-bad-exit[=0|1] $SLURM_KILL_BAD_EXIT", getopt.Parsed(&s.killOnBadExit, joboptions.ParseSwitch), "end the step when a task fails"),
+		getopt.New("--auto-resume[=0|1]", getopt.Parsed(&s.autoResume, joboptions.ParseSwitch), "turn on --auto-resume for the batch job that this step is in"),
 		getopt.New("-W --wait=SECONDS $SLURM_WAIT", getopt.Parsed(&s.wait, allocation.ParseSeconds), "end the step this long after its first task has ended"),
 		getopt.New("--cpu-bind=TYPE --cpu_bind $SLURM_CPU_BIND", s.setCPUBinding, "pin each task to "+notation.CPUBindings),
 		getopt.New("--accel-bind=g|v", s.setAcceleratorBinding, "g is --gpu-bind=closest, and v reports the binding"),

@@ -77,7 +77,7 @@ func (s *command) shapeOfJob(job variables) *peer.StepShape {
 func (s *command) shapeInJob(job variables) *peer.StepShape {
 	shape, asked := s.baseShape(), s.request.Spec.GetResources()
 	s.job.ShapeInExistingJob(shape, asked)
-	shape.Relative = s.relative
+	shape.Relative, shape.AutoResume = s.relative, s.autoResume
 	shape.Immediate = s.immediate == time.Second
 	// A shell that asks for no part of the job would hold all of it, and every step started from it would wait.
 	if s.pty && !shape.Exact && !s.job.TakesPart(asked) {
@@ -88,6 +88,7 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 		shape.TasksPerNode = job.count("SLURM_NTASKS_PER_NODE")
 		if narrowed := shape.MinNodes > 0 || shape.RequiredNodes != ""; !narrowed || shape.TasksPerNode == 0 {
 			shape.Tasks = job.count("SLURM_NTASKS")
+			shape.InheritsTasks = shape.Tasks > 0
 		}
 	}
 	switch {
@@ -110,6 +111,7 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 		required, _ := hostlist.Expand(shape.RequiredNodes) // the option has checked it
 		slices.Sort(required)
 		shape.MinNodes = cmp.Or(uint32(len(slices.Compact(required))), job.count("SLURM_JOB_NUM_NODES"))
+		shape.InheritsNodes = len(required) == 0 && shape.MinNodes > 0
 	}
 	if shape.Tasks > 0 && shape.MinNodes > shape.Tasks {
 		shape.MinNodes, shape.MaxNodes = shape.Tasks, 0

@@ -93,6 +93,9 @@ func (s *command) read(line getopt.Line) (err error) {
 	if s.relative > 0 && s.jobID == 0 {
 		return errors.New("--relative counts the nodes of a job, and this srun is in none")
 	}
+	if s.autoResume && s.jobID == 0 {
+		return errors.New("--auto-resume runs a batch script again, and this srun is in no batch job")
+	}
 	s.job.Options.DefaultName = filepath.Base(s.program[0])
 	s.request, err = s.job.Build()
 	return err
@@ -193,15 +196,21 @@ func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.Step
 	}
 	result := &peer.StepResult{Exit: &peer.Exit{Code: 1}}
 	var h *hub
-	if err = s.checkBindings(ctx, job, layout); err == nil {
+	if shape.GetAutoResume() && !layout.GetAutoResume() {
+		err = s.unableToCreate(job.ID, "the job began under an older release, which has no --auto-resume")
+	}
+	if err == nil {
+		err = s.checkBindings(ctx, job, layout)
+	}
+	if err == nil {
 		h, err = s.newHub(job, layout, variables)
 	}
 	if err == nil {
-		result = h.run(ctx)
+		result = h.run(ctx, claim)
 		result.Placement = cores.KeptPlacement(cores.SummarizePlacement(h.placements))
 	}
 	signal.Stop(s.signals) // so that an interrupt ends a wait for a node that is lost
-	claim.Close(&peer.ReserveRequest{Result: result})
+	claim.Close(&peer.ReserveRequest{Result: result, Active: h != nil && h.takeActivity()})
 	return result, err
 }
 
@@ -210,7 +219,7 @@ func (s *command) unableToCreate(id uint64, why string) error {
 	return s.Fail(1, strings.Split(fmt.Sprintf("Unable to create step for job %d: %s", id, why), "\n")...)
 }
 
-func (s *command) awaitLayout(id uint64, claim *allocation.Claim[peer.ReserveRequest, peer.ReserveResponse]) (*peer.Layout, error) {
+func (s *command) awaitLayout(id uint64, claim *stepClaim) (*peer.Layout, error) {
 	unable := func(why string) error { return s.unableToCreate(id, why) }
 	var overdue <-chan time.Time
 	for waiting := false; ; {

@@ -71,7 +71,7 @@ func TestOptionsBeatWhatAStepInherits(t *testing.T) {
 		if err != nil || prototext.Unmarshal([]byte(`name: "app" `+test.want), want) != nil {
 			t.Fatalf("%s: %v", test.options, err)
 		}
-		if diff := cmp.Diff(want, s.shapeInJob(s.Environment), protocmp.Transform()); diff != "" {
+		if diff := cmp.Diff(want, s.shapeInJob(s.Environment), protocmp.Transform(), protocmp.IgnoreFields(want, "inherits_nodes", "inherits_tasks")); diff != "" {
 			t.Errorf("%s srun %s: -want +got:\n%s", test.job, test.options, diff)
 		}
 	}

@@ -1,0 +1,57 @@
+package step
+
+import (
+	"context"
+	"time"
+
+	"github.com/quorate/quorate/agent/launch"
+	"github.com/quorate/quorate/rpc/peer"
+)
+
+// For a job's stall_timeout, the first node must know whether any step writes output. What goes to a step's client, the client
+// sees. What goes to files, each node looks for, and tells the client. The client tells the first node.
+
+// Active reports, on the first node, whether some step has written output since the last call. It also does while a step's
+// client has no stream, as when the agent restarts, since output would then go unnoticed.
+func (s *Set) Active() bool {
+	return s.active.Swap(false) || s.reservations.anyClientAway()
+}
+
+// WarnOfStall has the client of each running step send its tasks a signal. Only the first node can do so, and only once.
+func (s *Set) WarnOfStall(signal uint32) { s.reservations.warn(signal) }
+
+// reportWrites tells the client whenever the tasks have written to their files, until no process is left.
+func (r *run) reportWrites(files *launch.OutputFiles) {
+	files.Watch(r.killed, r.attempt.ActivityInterval(), func(changed bool) {
+		if changed {
+			r.relay.postActive()
+		}
+	})
+}
+
+// reportFetch keeps telling the client that the step is active, until stop is called. Tasks can write nothing before their
+// image has been fetched, which may take longer than the stall_timeout.
+func (r *run) reportFetch() (stop func()) {
+	interval := r.attempt.ActivityInterval()
+	if interval == 0 || r.spec.GetContainer() == nil {
+		return func() {}
+	}
+	ctx, stop := context.WithCancel(r.halted)
+	go func() {
+		for ctx.Err() == nil {
+			r.relay.postActive()
+			time.Sleep(interval)
+		}
+	}()
+	return stop
+}
+
+// postActive says that the step is active, unless the client has yet to confirm so much that more would only pile up.
+func (r *relay) postActive() {
+	r.mu.Lock()
+	full := r.size >= outputWindow
+	r.mu.Unlock()
+	if !full {
+		r.post(&peer.RunResponse{Active: true})
+	}
+}

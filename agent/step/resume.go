@@ -1,0 +1,50 @@
+package step
+
+import (
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/quorate/quorate/agent/wire"
+)
+
+// autoResumeVersion is the cluster version from which a step may turn on its job's auto_resume, and a report may name a lost node.
+const autoResumeVersion = 2
+
+// checkAutoResume refuses a step that would turn on auto_resume for a job that cannot have it.
+func checkAutoResume(plan *wire.Plan) error {
+	var why string
+	switch spec := plan.GetLaunch().GetSpec(); {
+	case spec.GetAllocation():
+		why = "--auto-resume runs a batch script again, and a job of salloc or srun has none"
+	case spec.GetNoRequeue():
+		why = "--auto-resume runs the job again, which its --no-requeue forbids"
+	case plan.GetClusterVersion() < autoResumeVersion:
+		why = "--auto-resume needs cluster version 2, and the job began at 1, before quorate upgrade finalize was run"
+	default:
+		return nil
+	}
+	return status.Error(codes.FailedPrecondition, why)
+}
+
+// noteLoss takes in a node, which may be "", that a step says it has lost. The caller holds rs.mu.
+func (rs *reservations) noteLoss(r *reservation, node string) {
+	plan := rs.set.attempt.Plan
+	if r.layout == nil || !rs.runsOn(node) || plan.GetLaunch().GetSpec().GetNoKill() || plan.GetClusterVersion() < autoResumeVersion {
+		return
+	}
+	if rs.lostByStep == "" {
+		rs.lostByStep = node
+	}
+	r.stopsJob = rs.autoResume
+	rs.set.attempt.Wake()
+}
+
+// LostNode returns, on the first node of a job without no_kill, a node that a step has lost, or "". It also reports whether
+// the job has auto_resume. Such a job must be stopped now: its script would go on as if the step had merely failed, and
+// might end with status 0.
+func (s *Set) LostNode() (node string, resumes bool) {
+	rs := s.reservations
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return rs.lostByStep, rs.autoResume
+}
