@@ -127,6 +127,10 @@ SEED     ?= $(TEST_SEED)
 test-faults: ## Cause faults under load for DURATION, picked by SEED; needs root and .ci/install
 	TEST_SEED=$(SEED) go test -tags faults -count 1 -timeout 0 -v ./integration/faults -duration $(DURATION)
 
+.PHONY: bench-resume
+bench-resume: ## Time how soon a job runs again after a power cut; needs root and .ci/install
+	go test -tags faults -run '^$$' -bench Resume -benchtime 1x ./integration/faults
+
 FUZZTIME ?= 2m
 .PHONY: fuzz
 fuzz: ## Run each fuzz test in turn, for FUZZTIME

@@ -78,7 +78,8 @@
 //     protocol). Only when the last assignment is gone is the attempt concluded. That is why a job never has two live
 //     attempts.
 //  6. The job either goes back to PENDING and counts a requeue (requeue.go), or takes its final state. A failure is
-//     also evidence against its node, which may be drained for it (blame.go).
+//     also evidence against its node, which may be drained for it (blame.go). A job with auto_resume keeps its nodes
+//     through such a requeue (resume.go), and the site's program may cut a silent node's power to hasten it (fence.go).
 //  7. A finished job enters the outbox (outbox.go), from which each controller copies it to its history database.
 //     ConfirmHistory says that a majority has it. After min_job_age, a Tick then drops it from the state (tick.go).
 //

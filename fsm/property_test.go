@@ -21,7 +21,7 @@ var someNodes = []string{"n1", "n2", "n3"}
 // TestRandomCommands applies the same commands, sound or stale or absurd, to a state that is only ever
 // applied to and to one that is forked and restored at random points.
 func TestRandomCommands(t *testing.T) {
-	parsed, err := config.Parse([]byte(`{min_job_age: 30s, licenses: [{name: lic, count: 2}],
+	parsed, err := config.Parse([]byte(`{min_job_age: 30s, fence_program: /off, resume_wait: 10s, node_timeout: 5s, licenses: [{name: lic, count: 2}],
 		requeue: {launch_failure: 1, node_failure: 1, exit_codes: [75]}, partitions: [{name: batch, preempt: requeue, grace_time: 1s}]}`))
 	if err != nil {
 		t.Fatal(err)
@@ -139,6 +139,10 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 			&Command{Actor: actor, Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{node}, Action: rpc.NodeAction_NODE_ACTION_RESUME}}},
 			&Command{Actor: actor, Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{node}, Action: rpc.NodeAction(1 + upTo(t, 4))}}},
 			&Command{Op: &Command_SetResponding{&SetResponding{Nodes: []string{node}, Responding: sometimes(t, 2)}}},
+			&Command{Op: &Command_SetResponding{&SetResponding{Nodes: []string{node}, Unannounced: true}}},
+			&Command{Op: &Command_BeginFence{&BeginFence{Node: node}}},
+			&Command{Op: &Command_EndFence{&EndFence{Node: node, Run: s.Node(node).GetFence().GetRun(), Failure: pick(t, "", "no luck")}}},
+			&Command{Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{node}, Action: rpc.NodeAction_NODE_ACTION_DRAIN, Reason: "sick", Evict: true}}},
 			&Command{Op: &Command_SetWitnesses{&SetWitnesses{Node: node, Witnesses: []string{"n9"}}}},
 			&Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: node, Epoch: uint64(upTo(t, 1)), Witnesses: []string{"n9"}}}})
 	case "repeat":
@@ -169,6 +173,7 @@ func randomTasks(t *rapid.T) []*rpc.TaskRange {
 
 func randomSubmit(t *rapid.T, s *State, actor *Actor, now int64) *Submit {
 	spec := &rpc.JobSpec{Name: pick(t, "a", "b"), Account: pick(t, "", "a", "b"), Partitions: []string{"batch"}, Resources: new(rpc.Resources), NoRequeue: sometimes(t, 4)}
+	spec.AutoResume, spec.NoKill = !spec.NoRequeue && sometimes(t, 3), sometimes(t, 4)
 	if sometimes(t, 2) {
 		spec.Array = &rpc.ArraySpec{Tasks: randomTasks(t), Throttle: upTo(t, 2)}
 	}
@@ -234,6 +239,9 @@ func randomStart(t *rapid.T, s *State) *Start {
 			ids = append(ids, job.Id)
 		}
 	}
+	for job := range s.Resuming() {
+		ids = append(ids, job.Id)
+	}
 	slices.Reverse(ids)
 	start := &Start{JobId: pick(t, ids...), Partition: "batch", Billing: 1500, TimeLimit: pick(t, 0, int64(time.Minute))}
 	start.Attempt = s.Job(start.JobId).LastAttempt().GetNumber() + pick[uint32](t, 1, 1, 1, 0)
@@ -253,7 +261,7 @@ func randomReports(t *rapid.T, s *State, node string) []*peer.Report {
 		id := &peer.AttemptId{JobId: assignment.JobId, Attempt: s.Job(assignment.JobId).LastAttempt().Number - pick[uint32](t, 0, 0, 0, 1)}
 		reports = append(reports, &peer.Report{
 			Id: id, Phase: pick(t, peer.Phase_PHASE_ENDED, peer.Phase_PHASE_RUNNING, peer.Phase_PHASE_READY),
-			Ending: peer.Ending(1 + upTo(t, 7)), Ran: sometimes(t, 2), ExitCode: pick[uint32](t, 0, 1, 75), Unkillable: sometimes(t, 50),
+			Ending: peer.Ending(1 + upTo(t, 9)), Ran: sometimes(t, 2), ExitCode: pick[uint32](t, 0, 1, 75), Unkillable: sometimes(t, 50),
 		})
 	}
 	return reports

@@ -9,4 +9,6 @@
 //	nemesis_test.go       causes random faults and heals them. "Nemesis" is Jepsen's word for that part
 //	evidence_test.go      compares the jobs' records with the cluster's account of them
 //	linearizable_test.go  makes calls through several hosts, and checks that their results are linearizable
+//
+// resume_test.go has jobs resume on a spare node, with fence programs that work, fail, hang or outlast their leader.
 package faults

@@ -36,7 +36,7 @@ const tuning = "QUORATE_SNAPSHOT_ENTRIES=500 QUORATE_SNAPSHOT_INTERVAL=1s QUORAT
 
 // site is three controllers, four nodes and a login host.
 type site struct {
-	t                  *testing.T
+	t                  testing.TB
 	network            *harness.Network
 	controllers, nodes []*host
 	login              *host
@@ -45,12 +45,12 @@ type site struct {
 // host has one daemon, whose data directory is on a small disk of its own.
 type host struct {
 	*harness.Host
-	t      *testing.T
+	t      testing.TB
 	kind   string // server or agent
 	client *client.Client
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t testing.TB) *site {
 	t.Helper()
 	s := &site{t: t, network: harness.NewNetwork(t)}
 	first := s.addHost("ctl1", "server")

@@ -70,6 +70,7 @@ func (s *site) submitJobs(random *rand.Rand, stop <-chan struct{}) map[string]su
 			spec.Array = &rpc.ArraySpec{Tasks: []*rpc.TaskRange{{First: 1, Last: uint32(tasks), Step: 1}}}
 		case kind == 1:
 			spec.Resources.MinNodes = uint32(2 + random.IntN(2))
+			spec.AutoResume = random.IntN(2) == 0
 		case kind == 2 && parent != 0:
 			spec.Arguments = append(spec.Arguments, fmt.Append(nil, parent))
 			spec.Dependencies = &rpc.Dependencies{Conditions: []*rpc.Dependency{{Kind: rpc.DependencyKind_DEPENDENCY_KIND_AFTER_ANY, JobId: parent}}}

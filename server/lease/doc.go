@@ -150,6 +150,8 @@
 // A node may have no witnesses, as in a cluster of one. It is then never given up automatically, and kills nothing when its lease
 // runs out. docs/failures.md lists what no lease can protect against, such as a kernel that cannot kill a process.
 //
+// A node that is known to be off needs no such wait. An operator may say so, or the site's fence program (fsm/fence.go).
+//
 // # Choosing witnesses
 //
 // A node that is lost together with most of its witnesses cannot be given up, so its jobs are stranded until it returns or an
