@@ -1712,7 +1712,7 @@ type TopologyConfig struct {
 	// Groups of nodes that share a fast link, such as the NVLink of a rack.
 	Blocks []*BlockConfig `protobuf:"bytes,3,rep,name=blocks,proto3" json:"blocks,omitempty"`
 	// The number of nodes that a block is planned to have, and then the sizes of groups of neighbouring blocks, each a
-	// power of two times the one before. Empty means the size of the smallest block, and every doubling of that.
+	// power of two times the one before. Empty means that each block counts as it is, and that there are no groups.
 	BlockSizes    []uint32 `protobuf:"varint,4,rep,packed,name=block_sizes,json=blockSizes,proto3" json:"block_sizes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -628,8 +628,10 @@ type NodeSettings struct {
 	Offered *rpc.Hardware `protobuf:"bytes,22,opt,name=offered,proto3" json:"offered,omitempty"`
 	// The cluster version. A leader of version 1 may leave it out. The node reports nothing that is newer.
 	ClusterVersion uint32 `protobuf:"varint,7,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The block that the node is in, if any.
+	Block         string `protobuf:"bytes,30,opt,name=block,proto3" json:"block,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeSettings) Reset() {
@@ -730,6 +732,13 @@ func (x *NodeSettings) GetClusterVersion() uint32 {
 		return x.ClusterVersion
 	}
 	return 0
+}
+
+func (x *NodeSettings) GetBlock() string {
+	if x != nil {
+		return x.Block
+	}
+	return ""
 }
 
 // AttemptId names an attempt.
@@ -1889,7 +1898,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\aprogram\x18\x0f \x01(\v2\x13.quorate.v1.ProgramB\x04\xa8\x9f\x19\x01R\aprogram\x12+\n" +
 	"\x0egossip_address\x18\x10 \x01(\tB\x04\xa8\x9f\x19\x02R\rgossipAddress\"A\n" +
 	"\aWelcome\x126\n" +
-	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xda\x03\n" +
+	"\battempts\x18\x01 \x03(\v2\x1a.quorate.peer.v1.AttemptIdR\battempts\"\xf0\x03\n" +
 	"\fNodeSettings\x12*\n" +
 	"\x06config\x18\x01 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12;\n" +
 	"\vreboot_time\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -1901,7 +1910,8 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\tgpu_files\x18\x06 \x03(\tR\bgpuFiles\x120\n" +
 	"\bdeclared\x18\x15 \x01(\v2\x14.quorate.v1.HardwareR\bdeclared\x12.\n" +
 	"\aoffered\x18\x16 \x01(\v2\x14.quorate.v1.HardwareR\aoffered\x12'\n" +
-	"\x0fcluster_version\x18\a \x01(\rR\x0eclusterVersion\"s\n" +
+	"\x0fcluster_version\x18\a \x01(\rR\x0eclusterVersion\x12\x14\n" +
+	"\x05block\x18\x1e \x01(\tR\x05block\"s\n" +
 	"\tAttemptId\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
 	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12)\n" +

@@ -136,6 +136,9 @@ func (s *shape) whyNever(offers []offer) *rpc.Failure {
 
 // shortfall says why offers, which include the required nodes, do not suffice.
 func (s *shape) shortfall(offers []offer, switches int) string {
+	if text := s.blockShortfall(offers, switches); text != "" {
+		return text
+	}
 	sortOffers(offers)
 	if s.choose(offers) == nil || !s.site.network.hasSwitches() {
 		largest := slices.SortedFunc(slices.Values(offers), func(a, b offer) int { return int(cmp.Or(b.gpus-a.gpus, b.tasks-a.tasks)) })

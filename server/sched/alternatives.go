@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"fmt"
 	"sort"
 	"time"
 
@@ -31,9 +32,12 @@ func dimensionsOf(r *rpc.Resources) []dimension {
 	spread := dimension{int64(r.Tasks), func(r *rpc.Resources, n int64) { r.Tasks = uint32(n) }, counted("task", "")}
 	if r.MinNodes > 1 {
 		tasksOn := func(n int64) int64 { return int64(r.Tasks) * n / int64(r.MinNodes) }
-		spread = dimension{int64(r.MinNodes), func(r *rpc.Resources, n int64) {
+		segment := int64(max(1, r.SegmentNodes))
+		spread = dimension{int64(r.MinNodes) / segment, func(r *rpc.Resources, segments int64) {
+			n := segments * segment
 			r.Tasks, r.MinNodes, r.MaxNodes = uint32(tasksOn(n)), uint32(n), 0
-		}, func(n int64) string {
+		}, func(segments int64) string {
+			n := segments * segment
 			if r.Tasks > 0 {
 				return count(tasksOn(n), "task") + " on " + count(n, "node")
 			}
@@ -93,7 +97,32 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 			found = append(found, alternative{"Without --switches", r})
 		}
 	}
+	for _, segment := range d.smallerSegments() {
+		if r := try(func(r *rpc.Resources) { r.SegmentNodes = segment }); r != nil {
+			found = append(found, alternative{fmt.Sprint("With --segment=", segment), r})
+			break
+		}
+	}
+	if d.exclusiveBlocks {
+		if r := try(func(r *rpc.Resources) { r.ExclusiveBlocks = false }); r != nil {
+			found = append(found, alternative{"Without --exclusive=topo", r})
+		}
+	}
 	return found
+}
+
+// smallerSegments returns a few segments that would ask less of the blocks than the job does, the largest first.
+func (s *shape) smallerSegments() (segments []uint32) {
+	if !s.boundToBlocks() {
+		return nil
+	}
+	nodes := int64(s.totals.Nodes)
+	for segment := cmp.Or(s.segment, min(nodes, s.blockLimit.size+1)) - 1; segment > 0; segment-- {
+		if nodes%segment == 0 && (len(segments) < mostListed || segment == 1) {
+			segments = append(segments, uint32(segment))
+		}
+	}
+	return segments
 }
 
 // longestGap returns the longest time for which the job fits from now, or zero. If any limit would do,

@@ -209,6 +209,9 @@ func (s *shape) pick(offers []offer, how search) []offer {
 
 // pickConnected keeps to one fabric, unless that fails and the job may span them.
 func (s *shape) pickConnected(offers []offer, how search) []offer {
+	if s.boundToBlocks() {
+		return s.pickInBlocks(offers, how)
+	}
 	if s.site.network.hasSwitches() && s.maxNodes > 1 {
 		if chosen := s.site.network.pick(offers, how); chosen != nil || !s.maySpan() {
 			return chosen

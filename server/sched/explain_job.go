@@ -46,7 +46,7 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	case !d.viable() || !d.admits(job.Owner) || s.rejected || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
 		say(s.Detail)
 	default:
-		say(explainRequest(d), v.detail, f.explainSwitches(job, d))
+		say(explainRequest(d), explainBlocks(d), v.detail, f.explainSwitches(job, d))
 		if d.opens <= f.now {
 			say(f.explainNodes(&s)...)
 			say(f.explainRejection(job, d))
@@ -121,8 +121,8 @@ func (f *Forecast) explainNodes(s *assessment) (sentences []string) {
 		behind = slices.DeleteFunc(slices.Clone(p.booked.all[i:]), func(b *booking) bool { return b.kind != reserved })
 	}
 	for _, b := range behind {
-		p.time.change(b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Plus)
-		defer p.time.change(b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Minus)
+		p.time.change(b.job, b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Plus)
+		defer p.time.change(b.job, b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Minus)
 	}
 
 	var found findingCounts
@@ -171,6 +171,9 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 		return plain("is", "are", "avoided, since the job failed there and no launch has succeeded there since"), true
 	}
 	if _, why := d.offer(node, p.time.window(node, p.now, end, d.reservation)); why == noObstacle {
+		if !p.admitsToBlock(d, node, p.now, end) {
+			return f.closedBlock(d, node, end, ignored), true
+		}
 		return finding{}, false
 	}
 	row := &p.time.rows[node]
@@ -264,9 +267,9 @@ func (f *Forecast) explainStart(s *assessment) string {
 	}
 	// The running jobs that it waits for: the last to end, or all that have no limit.
 	var awaited []*fsm.Job
-	nodes := f.pass.site.setOf(pl.nodes())
+	inTheWay := f.pass.inTheWayOn(pl.demand, f.pass.site.setOf(pl.nodes()))
 	for _, m := range f.pass.time.ends {
-		if m.at <= pl.start && m.at >= min(pl.start, horizon) && slices.ContainsFunc(m.holdings, func(h holding) bool { return nodes.has(h.node) }) {
+		if m.at <= pl.start && m.at >= min(pl.start, horizon) && inTheWay(&m) {
 			awaited = append(awaited, m.job)
 		}
 	}

@@ -23,7 +23,7 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 		e.Sentences = append(e.Sentences, explainSilence(f.view, []string{name}, f.now)...)
 		return e
 	}
-	e.Sentences = []string{f.explainLoad(node)}
+	e.Sentences = append([]string{f.explainLoad(node)}, f.explainBlock(node)...)
 	if !slices.ContainsFunc(p.site.Partitions, func(partition *layout.Partition) bool { return partition.Has(machine) }) {
 		e.Sentences = append(e.Sentences, "It is in no partition, so no job can ask for it.")
 		return e
@@ -196,6 +196,8 @@ func (f *Forecast) whyNotOn(d *demand, node int32) finding {
 		return plain("needs", "need", "features that it lacks")
 	case outsideReservation:
 		return plain("is", "are", "for a reservation of other nodes")
+	case outsideBlocks:
+		return plain("needs", "need", "nodes that are in a block")
 	case otherShape:
 		return plain("needs", "need", "more sockets, cores or threads than it has")
 	case smallDisk:
@@ -223,6 +225,9 @@ func (f *Forecast) whyNotOn(d *demand, node int32) finding {
 	case sortedHas(d.avoided, node):
 		return plain("has", "have", "failed on it, and no launch has succeeded on it since")
 	}
+	if why, is := f.whyBlocksKeepOut(d, node); is {
+		return why
+	}
 	v := f.waitCauseOf(d)
 	if v.whyNodeUnused == nil {
 		excuse := f.whyNodeUnused(d, v)
@@ -243,7 +248,7 @@ func (f *Forecast) whyNodeUnused(d *demand, v *waitCause) finding {
 		return plain("needs", "need", "nodes that are out of service")
 	}
 	var offers []offer
-	for _, node := range p.open(d) {
+	for _, node := range p.inOpenBlocks(d, p.open(d), p.now, p.now+1) {
 		if o, why := d.offer(node, p.time.rows[node].steps[0].free); why == noObstacle && !p.barredFrom(&d.base, node) {
 			offers = append(offers, o)
 		}
@@ -251,6 +256,8 @@ func (f *Forecast) whyNodeUnused(d *demand, v *waitCause) finding {
 	switch {
 	case d.suffice(offers, d.switches):
 		return plain("would", "would", "run into time that is reserved")
+	case d.blockShortfall(offers, d.switches) != "":
+		return plain("needs", "need", "%s", d.blockNeed())
 	case d.metBy(sumOffers(offers)) && p.site.network.hasSwitches():
 		return plain("needs", "need", "%s closer together than the free ones", count(max(2, d.totals.Nodes), "node"))
 	case d.totals.Nodes > 1:

@@ -48,6 +48,8 @@ func (s *shape) describe(why obstacle, node int32, has resource.Vector, free boo
 		return plain("does", "do", "not meet the constraint %.80q", s.resources.Constraint)
 	case outsideReservation:
 		return plain("is", "are", "not in reservation %s", s.resources.Reservation)
+	case outsideBlocks:
+		return plain("is", "are", "in no block")
 	case otherShape:
 		r := s.resources
 		sockets, cores, threads := shapeOf(s.site.Machines[node].Hardware)

@@ -20,6 +20,7 @@ type Forecast struct {
 	firsts         []*cursor // the first waiting job of each run of cursors, in order of rank; see firstFor
 	queue          *waiters
 	bookingsByNode map[int32][]*booking // by node, in order of start
+	takers         [][]blockTaker       // by block; see takersOf
 
 	blockingLimits map[demandOfOwner]*blockingLimit
 	waitCauses     map[*demand]*waitCause

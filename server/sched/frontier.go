@@ -68,6 +68,7 @@ func (p *pass) probe(src shapeSource, e extent) *demand {
 	b := p.baseFor(src)
 	d := b.with(src.figures)
 	d.refusal, d.least, d.lengths = b.refusal, &e, lengths{}
+	d.blockLimit = blockLimit{} // A job with more memory may need more blocks, and so be allowed them.
 	if e[extentLength] != forever {
 		d.limit = max(1, nanos(e[extentLength]))
 		d.shortest = d.limit

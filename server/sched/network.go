@@ -12,8 +12,8 @@ import (
 
 const noSwitch = -1
 
-// network is the forest of switches. A node under none gets a nameless leaf of its own, so it is a
-// fabric by itself. Without a topology there are no switches, and all nodes are connected.
+// network is the forest of switches. A node under none gets a nameless leaf, which it shares only with the like nodes of
+// its block, so they are a fabric by themselves. Without a topology there are no switches, and all nodes are connected.
 type network struct {
 	switches []networkSwitch
 	leafOf   []int32 // by node
@@ -25,7 +25,7 @@ type networkSwitch struct {
 	level        int // zero for a leaf
 }
 
-func newNetwork(l *layout.Layout) network {
+func newNetwork(l *layout.Layout, b *blocks) network {
 	configs := l.Config.GetTopology().GetSwitches()
 	if len(configs) == 0 {
 		return network{}
@@ -48,11 +48,20 @@ func newNetwork(l *layout.Layout) network {
 			}
 		}
 	}
-	for node, leaf := range w.leafOf {
-		if leaf == noSwitch {
-			w.leafOf[node] = int32(len(w.switches))
-			w.switches = append(w.switches, networkSwitch{parent: noSwitch})
+	for node := range int32(len(w.leafOf)) {
+		if w.leafOf[node] != noSwitch {
+			continue
 		}
+		linked := []int32{node}
+		if b.has(node) {
+			linked = b.members[b.blockOf[node]]
+		}
+		for _, other := range linked {
+			if w.leafOf[other] == noSwitch {
+				w.leafOf[other] = int32(len(w.switches))
+			}
+		}
+		w.switches = append(w.switches, networkSwitch{parent: noSwitch})
 	}
 	for i := range w.switches {
 		for at, level := int32(i), 0; at != noSwitch; at, level = w.switches[at].parent, level+1 {

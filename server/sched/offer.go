@@ -20,6 +20,7 @@ const (
 	notNamed
 	lacksFeature
 	outsideReservation
+	outsideBlocks
 	otherShape
 	smallDisk
 
@@ -70,6 +71,8 @@ func (s *shape) rulesOut(node int32) obstacle {
 		return notNamed
 	case s.within != nil && !s.within.has(node):
 		return outsideReservation
+	case (s.segment > 0 || s.exclusiveBlocks) && !s.site.blocks.has(node):
+		return outsideBlocks
 	case !s.constraint.holds(s.site.Machines[node].Features):
 		return lacksFeature
 	case !s.suitsShape(s.site.Machines[node]):

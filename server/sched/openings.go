@@ -19,6 +19,9 @@ func (f *Forecast) openings(machine *layout.Machine) []*rpc.Opening {
 	for _, exclusion := range p.time.rows[node].exclusions {
 		ends = append(ends, exclusion.from)
 	}
+	for _, taker := range f.takersOf(node) {
+		ends = append(ends, taker.start)
+	}
 	slices.Sort(ends)
 
 	var largest, longest *rpc.Opening
@@ -56,7 +59,7 @@ func (f *Forecast) opening(machine *layout.Machine, end int64) (best *rpc.Openin
 	if end < horizon {
 		limit = roundToTimeLimit(end - p.now)
 	}
-	if free.CPUs <= 0 || free.MemoryMB <= 0 || limit <= 0 {
+	if free.CPUs <= 0 || free.MemoryMB <= 0 || limit <= 0 || p.time.blockIsTaken(int32(machine.Index), p.now, end) {
 		return nil
 	}
 	for _, partition := range p.site.Partitions {

@@ -13,7 +13,7 @@ import (
 type placement struct {
 	demand     *demand
 	start, end int64
-	holdings   []holding // in order of node
+	holdings   []holding // in order of node, but with those of each block together
 }
 
 // limit returns the time limit that the job gets, or zero for none.
@@ -121,7 +121,7 @@ func (p *pass) lackingSeats(d *demand, from, to int64) *seats {
 func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *offer, free resource.Vector)) []offer {
 	p.looks += len(nodes)
 	offers := p.offers[:0]
-	for _, node := range nodes {
+	for _, node := range p.inOpenBlocks(d, nodes, from, to) {
 		free := p.time.window(node, from, to, d.reservation)
 		if o, why := d.offer(node, free); why == noObstacle && !p.keepsOff(d, node) {
 			offers = append(offers, o)
@@ -162,7 +162,7 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 		return nil
 	}
 	how := search{need: d.need, choose: need.chooseSnug, switches: d.switches, compact: true, wide: d.wide}
-	rank, longer := p.rankToStart(d), int64(fsm.Never)
+	rank, longer := p.rankToStart(d, len(nodes) > 1 && start <= p.now), int64(fsm.Never)
 	if start > p.now {
 		how = search{need: d.need, choose: need.chooseSparing, switches: d.switches}
 		rank, longer = p.rankToReserve(d, end), end
@@ -179,6 +179,9 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 		chosen[i].key = 0
 	}
 	sortOffers(chosen) // by node
+	if p.site.blocks != nil && len(chosen) > 2 {
+		p.site.blocks.keepTogether(chosen)
+	}
 	pl := &placement{demand: d, start: start, end: end, holdings: make([]holding, len(chosen))}
 	for i, o := range chosen {
 		var wanted resource.GPUSet // the GPUs that a longer job could start on now are taken last
@@ -212,9 +215,13 @@ func field(value int64, width, below int) uint64 {
 }
 
 // rankToStart orders nodes by weight; then those that are reserved for later, which leaves the others
-// to longer jobs; then those that hold more of the job; then the fullest.
-func (p *pass) rankToStart(d *demand) func(*offer, resource.Vector) {
+// to longer jobs; then those that hold more of the job; then the fullest, or if it packs, those in the fullest blocks.
+func (p *pass) rankToStart(d *demand, packs bool) func(*offer, resource.Vector) {
 	tasks, gpus := ceilDiv(d.tasks, d.minNodes), ceilDiv(d.gpus, d.minNodes)
+	var packingKey func(int32, int64) uint64
+	if packs && p.site.blocks != nil {
+		packingKey = p.packingKeys(d)
+	}
 	return func(o *offer, free resource.Vector) {
 		o.key |= field(int64(p.site.nodes[o.node].weight), 14, keyClassShift+1)
 		if len(p.time.bookingStarts) == 0 || p.time.window(o.node, p.now, fsm.Never, d.reservation).CPUs == free.CPUs {
@@ -224,7 +231,12 @@ func (p *pass) rankToStart(d *demand) func(*offer, resource.Vector) {
 		if gpus > 0 {
 			holds = min(int64(o.gpus), gpus)<<9 + min(holds, 1<<9-1)
 		}
-		o.key |= field(1<<16-1-holds, 16, 31) | field(free.GPUs.Len(), 7, 24) | field(free.CPUs, 24, 0)
+		o.key |= field(1<<16-1-holds, 16, 31) | field(free.GPUs.Len(), 7, 24)
+		if packingKey != nil {
+			o.key |= packingKey(o.node, free.CPUs)
+		} else {
+			o.key |= field(free.CPUs, 24, 0)
+		}
 	}
 }
 

@@ -141,9 +141,9 @@ func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
 // timeline as it found it.
 func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	var candidates []*victim
-	ready := p.now
+	ready, inPool := p.now, p.inTheWayOn(d, d.pool.set)
 	for _, v := range p.victims.all {
-		inTheWay := slices.ContainsFunc(v.holdings, func(h holding) bool { return d.pool.set.has(h.node) }) || v.holdsSeatsOf(d)
+		inTheWay := inPool(v.release) || v.holdsSeatsOf(d)
 		if inTheWay && (v.ending || p.outranks(d, qos, v.victimClass) || d.spareUse == replacesWithSpares && p.hasBorrowedSpare(v)) {
 			candidates, ready = append(candidates, v), max(ready, v.gone)
 		}
@@ -169,9 +169,9 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	possible := p.fits(d, nodes, p.now, end)
 
 	var shortlist, chosen []*victim
+	targeted := p.inTheWayOn(d, targets)
 	for _, v := range candidates {
-		targeted := slices.ContainsFunc(v.holdings, func(h holding) bool { return targets.has(h.node) })
-		if possible && (targeted || v.holdsSeatsOf(d)) {
+		if possible && (targeted(v.release) || v.holdsSeatsOf(d)) {
 			shortlist = append(shortlist, v)
 		} else {
 			p.changeVictim(v, resource.Vector.Minus)
@@ -202,7 +202,7 @@ func (v *victim) holdsSeatsOf(d *demand) bool {
 
 // changeVictim takes a victim off the timeline, or puts it back.
 func (p *pass) changeVictim(v *victim, apply func(free, by resource.Vector) resource.Vector) {
-	p.time.change(p.now, v.at, v.holdings, v.seats, apply)
+	p.time.change(v.job, p.now, v.at, v.holdings, v.seats, apply)
 }
 
 // rankByLoss orders nodes by the work lost, for each task, in making room for the job's part there.
@@ -220,10 +220,14 @@ func (p *pass) rankByLoss(d *demand, candidates []*victim) func(*offer, resource
 			occupants[h.node] = append(occupants[h.node], occupant{h.withSockets(), loss})
 		}
 	}
+	blockLosses := p.lossByBlock(d, candidates)
 	return func(o *offer, free resource.Vector) {
 		tasks := min(int64(o.tasks), max(d.leastTasks, ceilDiv(d.tasks, d.minNodes)))
 		gpus := min(int64(o.gpus), ceilDiv(d.gpus, d.minNodes))
 		var loss float64
+		if blockLosses != nil {
+			loss = blockLosses[p.site.blocks.blockOf[o.node]] / float64(d.totals.Nodes)
+		}
 		for _, t := range occupants[o.node] {
 			if less, why := d.offer(o.node, free.Minus(t.Vector)); why == noObstacle && int64(less.tasks) >= tasks && int64(less.gpus) >= gpus {
 				free = free.Minus(t.Vector)

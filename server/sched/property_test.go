@@ -18,11 +18,19 @@ import (
 
 // TestAgainstTwin puts random jobs through small random clusters, and holds every pass to the twin.
 // For other cases than the usual ones, set TEST_SEED and give -rapid.checks.
-func TestAgainstTwin(t *testing.T) {
+func TestAgainstTwin(t *testing.T) { againstTwin(t, false) }
+
+// TestBlocksAgainstTwin does the same with blocks, segments and jobs that take whole blocks.
+func TestBlocksAgainstTwin(t *testing.T) {
+	if seen := againstTwin(t, true); min(seen.severalBlocks, seen.severalSegments, seen.wholeBlocks, seen.severalRequired) == 0 {
+		t.Error("some kind of job was never placed")
+	}
+}
+
+func againstTwin(t *testing.T, withBlocks bool) (seen coverage) {
 	testseed.Rapid(t)
-	var seen coverage
 	rapid.Check(t, func(t *rapid.T) {
-		r := newTrial(t, &seen)
+		r := newTrial(t, &seen, withBlocks)
 		for range 25 {
 			r.happen()
 			for r.checkPass() {
@@ -34,10 +42,26 @@ func TestAgainstTwin(t *testing.T) {
 	if min(seen.reserved, seen.backfilled, seen.waiting, seen.alternatives, seen.openings, seen.promises) == 0 {
 		t.Error("some property was never put to the test")
 	}
+	return seen
 }
 
 // coverage counts the cases that the properties had to hold for.
-type coverage struct{ reserved, backfilled, waiting, alternatives, openings, promises int }
+type coverage struct {
+	reserved, backfilled, waiting, alternatives, openings, promises int
+	severalBlocks, severalSegments, wholeBlocks, severalRequired    int
+}
+
+func (c *coverage) count(b *booking) {
+	for counter, applies := range map[*int]bool{
+		&c.severalBlocks: b.demand.blockLimit.blocks > 1, &c.wholeBlocks: b.demand.exclusiveBlocks,
+		&c.severalSegments: b.demand.segment > 1 && int64(len(b.holdings)) > b.demand.segment,
+		&c.severalRequired: b.demand.required > 1 && int64(len(b.holdings)) > b.demand.required,
+	} {
+		if applies {
+			*counter++
+		}
+	}
+}
 
 // trial is one random cluster and its twin.
 type trial struct {
@@ -60,8 +84,11 @@ func (r *trial) rarely(label string) bool {
 
 func (r *trial) someNode() int { return rapid.IntRange(0, len(r.twin.nodes)-1).Draw(r.t, "node") }
 
-func newTrial(t *rapid.T, seen *coverage) *trial {
+func newTrial(t *rapid.T, seen *coverage, withBlocks bool) *trial {
 	size := rapid.IntRange(2, 6).Draw(t, "nodes")
+	if withBlocks {
+		size += 2
+	}
 	w := &twin{seats: 3, partitions: map[string]uint{"a": 1<<size - 1, "b": rapid.UintRange(1, 1<<size-1).Draw(t, "b")}}
 	r := &trial{cluster: newCluster(t), t: t, twin: w, seen: seen, promised: map[uint64]int64{}}
 
@@ -84,9 +111,15 @@ func newTrial(t *rapid.T, seen *coverage) *trial {
 	document := fmt.Sprintf("nodes: [%s]\npartitions: [{name: a}, {name: b, nodes: %q, tier: %d}]\nlicenses: [{name: l, count: %d}]\n"+
 		"scheduler: {reservations: %d, backfill: %s}\npriority: {%s}\n", strings.Join(entries, ", "), w.list(w.partitions["b"]), tier, w.seats,
 		oneOf(t, "reservations", 1, 2, 32), oneOf(t, "backfill", "shortest_first", "priority"), priority)
+	var topology []string
 	if wired {
-		document += w.topology()
+		topology = append(topology, w.switchKey())
 	}
+	if withBlocks {
+		w.blocks = drawBlocks(t, size)
+		topology = append(topology, w.blockKeys())
+	}
+	document += "topology: {" + strings.Join(topology, ", ") + "}\n"
 	t.Log(document)
 	r.configure(document)
 	for node, n := range w.nodes {
@@ -95,7 +128,7 @@ func newTrial(t *rapid.T, seen *coverage) *trial {
 	return r
 }
 
-func (w *twin) topology() string {
+func (w *twin) switchKey() string {
 	var switches []string
 	var leaves [4]uint
 	var below [2][]string
@@ -115,7 +148,7 @@ func (w *twin) topology() string {
 			switches = append(switches, fmt.Sprintf("{name: core%d, switches: %q}", fabric, strings.Join(names, ",")))
 		}
 	}
-	return "topology: {switches: [" + strings.Join(switches, ", ") + "]}\n"
+	return "switches: [" + strings.Join(switches, ", ") + "]"
 }
 
 func (r *trial) drawResources() *rpc.Resources {
@@ -148,6 +181,9 @@ func (r *trial) drawResources() *rpc.Resources {
 	}
 	if r.rarely("licence") {
 		res.Licenses = []*rpc.License{{Name: "l", Count: 2}}
+	}
+	if r.twin.blocks.sets != nil {
+		r.drawBlockTerms(res)
 	}
 	return res
 }
@@ -240,8 +276,9 @@ func (r *trial) checkPass() bool {
 	for i, b := range p.booked.all {
 		res, partition := b.job.Shape.Resources, b.demand.partition.Name
 		if !r.twin.serves(res, partition, b.holdings) {
-			r.t.Fatalf("job %d gets %v, which is not what it asked for within one fabric", b.job.Id, b.holdings)
+			r.t.Fatalf("job %d gets %v, which is not what it asked for within its fabric and blocks", b.job.Id, b.holdings)
 		}
+		r.seen.count(b)
 		if p.booked.jobs[b.job.Id].first == b {
 			held = append(held, booked[i])
 		}

@@ -20,6 +20,9 @@ type request struct {
 	exclusive bool
 	fill      bool // it names no tasks, and has as many as its whole nodes hold
 
+	segment         int64 // how many of its nodes must share a block; zero if it has no segments
+	exclusiveBlocks bool
+
 	// What one node must hold, and may.
 	leastTasks, mostTasks, leastGPUs, leastCPUs, minCPUs int64
 
@@ -81,7 +84,7 @@ func newRequest(r *rpc.Resources, partition *layout.Partition, cpus *rpc.CpuConf
 		exclusive: r.Exclusive || partition.Exclusive || r.SpecializedCores > 0,
 		mostTasks: capped(r.TasksPerNode), leastGPUs: capped(r.GpusPerNode), minCPUs: capped(r.MinCpusPerNode),
 		cpusPerTask: max(1, capped(r.CpusPerTask)), cpusPerGPU: capped(r.CpusPerGpu), gpusPerTask: capped(r.GpusPerTask),
-		gpuType: r.GpuType,
+		gpuType: r.GpuType, segment: capped(r.SegmentNodes), exclusiveBlocks: r.ExclusiveBlocks,
 	}
 	q.setMemory(r, partition)
 	if failure := q.setCores(r, cpus); failure != nil {
@@ -100,7 +103,11 @@ func newRequest(r *rpc.Resources, partition *layout.Partition, cpus *rpc.CpuConf
 		q.tasks, q.tasksPerGPU, q.mostTasks = 0, perGPU, perGPU
 	}
 	q.fill = q.exclusive && q.tasks == 0 && q.mostTasks == 0 && q.gpusPerTask == 0
-	return q, q.settleNodes()
+	if failure := q.settleNodes(); failure != nil {
+		return q, failure
+	}
+	failure := q.settleSegments()
+	return q, failure
 }
 
 func (q *request) setCores(r *rpc.Resources, site *rpc.CpuConfig) *rpc.Failure {

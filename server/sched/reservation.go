@@ -38,7 +38,9 @@ func PickNodes(view *fsm.State, r *rpc.Reservation, partition *layout.Partition,
 		return "", rpc.Problem_PROBLEM_NODES_BUSY.Refuse("node_count", "the reservation needs %s, and partition %s has %d in service and free for that time",
 			count(nodes, "node"), partition.Name, len(offers))
 	}
-	if s.network.hasSwitches() {
+	if together := s.inFewestBlocks(offers, how); together != nil {
+		chosen = together
+	} else if s.network.hasSwitches() {
 		if connected := s.network.pick(offers, how); connected != nil {
 			chosen = connected
 		}
@@ -49,6 +51,16 @@ func PickNodes(view *fsm.State, r *rpc.Reservation, partition *layout.Partition,
 	}
 	slices.Sort(picked)
 	return s.hostList(picked), nil
+}
+
+// inFewestBlocks chooses offers as for a job, were they all the cluster's. Without blocks it returns nil.
+func (s *site) inFewestBlocks(offers []offer, how search) []offer {
+	like := &shape{request: request{need: how.need}, site: s, resources: new(rpc.Resources), totals: &rpc.Totals{Nodes: uint32(how.minNodes)}}
+	like.settleBlockLimit(slices.Clone(offers))
+	if !like.boundToBlocks() {
+		return nil
+	}
+	return like.pickInBlocks(offers, how)
 }
 
 // freeFor returns the nodes in service that nothing else has for any of a reservation's time.
@@ -68,6 +80,11 @@ func (s *site) freeFor(view *fsm.State, r *rpc.Reservation, ignoreJobs bool) nod
 		if running.End > start && !ignoreJobs && !own {
 			for _, h := range holdings {
 				free.remove(h.node)
+				if running.Job.Shape.Resources.GetExclusiveBlocks() && s.blocks.has(h.node) {
+					for _, other := range s.blocks.members[s.blocks.blockOf[h.node]] {
+						free.remove(other)
+					}
+				}
 			}
 		}
 	})

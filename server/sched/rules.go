@@ -117,7 +117,7 @@ func (d *demand) widened(check sizeCheck) *demand {
 	if !d.wide || d.refusal != nil || check(d.totals) == nil {
 		return nil
 	}
-	for nodes := int64(d.totals.Nodes) + 1; nodes <= min(d.maxNodes, int64(len(d.pool.nodes))); nodes++ {
+	for nodes := d.wholeSegments(int64(d.totals.Nodes) + 1); nodes <= min(d.maxNodes, int64(len(d.pool.nodes))); nodes = d.wholeSegments(nodes + 1) {
 		if size := d.leastOn(nodes, d.kinds); check(size) == nil {
 			wider := d.narrowable()
 			wider.minNodes, wider.totals = nodes, size

@@ -23,7 +23,7 @@ func TestNoRejectedSizeRunsAndEveryAdmittedJobDoes(t *testing.T) {
 	}
 	started, rejected := 0, 0
 	rapid.Check(t, func(t *rapid.T) {
-		r := newTrial(t, nil)
+		r := newTrial(t, nil, rapid.Bool().Draw(t, "blocks"))
 		name, most := oneOf(t, "measure", "nodes", "cpus", "gpus", "memory_mb / 2000"), oneOf[uint32](t, "most", 1, 2, 4)
 		config := proto.CloneOf(r.state.Config())
 		config.SubmitRules = []*rpc.SubmitRule{{When: fmt.Sprint(name, " > ", most), Reject: "too large"}}

@@ -163,11 +163,11 @@ func (p *pass) tryOtherPartitions() {
 		if b.kind != reserved || len(b.job.Shape.Partitions) == 1 || !p.booked.mayStart(b.job) || p.done {
 			continue
 		}
-		p.time.change(b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Plus)
+		p.time.change(b.job, b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Plus)
 		if pl, o := p.fitElsewhere(b); pl != nil {
 			p.start(b.job, o, pl)
 		} else {
-			p.time.change(b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Minus)
+			p.time.change(b.job, b.start, b.until, b.holdings, b.demand.seats, resource.Vector.Minus)
 		}
 	}
 }

@@ -37,6 +37,7 @@ type shape struct {
 	lacking          []int32 // nodes that lack a path of its jobs
 	excluded, within nodeSet
 	seats            []seats
+	blockLimit       blockLimit
 
 	totals *rpc.Totals
 }
@@ -66,7 +67,7 @@ func (s *site) compile(src shapeSource, reservation *rpc.Reservation) *shape {
 		sh.within = s.setOf(nodes)
 	}
 	// Every part is read even after a refusal, since listings show the size of a refused job too.
-	for _, read := range []func() *rpc.Failure{sh.readNodeLists, sh.readRequest, sh.readGres, sh.readConstraint, sh.readPreference, sh.readLicenses} {
+	for _, read := range []func() *rpc.Failure{sh.readNodeLists, sh.readBlocks, sh.readRequest, sh.readGres, sh.readConstraint, sh.readPreference, sh.readLicenses} {
 		failure := read()
 		if sh.refusal == nil {
 			sh.refusal = failure
@@ -202,6 +203,7 @@ func (s *shape) findPool() *rpc.Failure {
 	s.pool = &pool{queue: queueID{s.partition.Name, s.resources.Reservation}, nodes: nodes, set: s.site.setOf(nodes)}
 	s.kinds = s.kindsOfNode()
 	s.totals = s.leastSize(offers)
+	s.settleBlockLimit(offers)
 	return nil
 }
 

@@ -24,6 +24,7 @@ type site struct {
 	nodes         []node
 	sizes         []nodeSize // of the nodes, each once
 	network       network
+	blocks        *blocks // nil if it has none
 	totalCPUs     int64
 	licenses      map[string]int32 // a licence has a row of the timeline too, after the nodes' rows
 	features      map[string]bool
@@ -85,8 +86,9 @@ func siteOf(l *layout.Layout) *site {
 }
 
 func newSite(l *layout.Layout) *site {
+	b := newBlocks(l)
 	s := &site{
-		Layout: *l, nodes: make([]node, len(l.Machines)), network: newNetwork(l), rules: compileRules(l.Config),
+		Layout: *l, nodes: make([]node, len(l.Machines)), network: newNetwork(l, b), blocks: b, rules: compileRules(l.Config),
 		licenses: map[string]int32{}, features: map[string]bool{}, gresNames: map[string]bool{"gpu": true},
 		shapeCache: shapeCache{shapes: map[shapeID]*shape{}, pools: map[string]*pool{}},
 	}

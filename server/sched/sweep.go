@@ -13,6 +13,7 @@ type sweep struct {
 	nodes   []sweptNode // by node; all zero between sweeps
 	seen    []int32     // the nodes that have made an offer
 	fabrics []tally     // by top switch
+	blocks  []tally     // by block, for a job that is bound to blocks
 	enough  int         // fabrics whose sum meets the need
 }
 
@@ -27,7 +28,7 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 		return nil
 	}
 	s := &p.sweep
-	s.begin(p.site)
+	s.begin(d)
 	defer s.finish()
 
 	from = max(from, d.opens)
@@ -52,9 +53,9 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 			return nil
 		}
 		passed++
-		for _, h := range m.holdings {
-			if d.pool.set.has(h.node) && p.up.has(h.node) {
-				p.look(d, h.node, m.at, end, passed)
+		for _, node := range p.nodesFreedBy(d, m) {
+			if d.pool.set.has(node) && p.up.has(node) {
+				p.look(d, node, m.at, end, passed)
 			}
 		}
 		if last {
@@ -77,13 +78,18 @@ func (p *pass) earliestFor(job *fsm.Job, d *demand) *placement {
 	return pl
 }
 
-func (s *sweep) begin(site *site) {
+func (s *sweep) begin(d *demand) {
+	site := d.site
 	if len(s.nodes) < len(site.nodes) {
 		s.nodes = make([]sweptNode, len(site.nodes))
 	}
 	size := max(1, len(site.network.switches))
 	s.fabrics = slices.Grow(s.fabrics[:0], size)[:size]
 	clear(s.fabrics)
+	s.blocks = s.blocks[:0]
+	if d.boundToBlocks() {
+		s.blocks = append(s.blocks, make([]tally, site.blocks.count()+1)...)
+	}
 }
 
 func (s *sweep) finish() {
@@ -102,6 +108,9 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 	if o, why := d.offer(node, p.time.window(node, from, to, d.reservation)); why == noObstacle && !p.keepsOff(d, node) {
 		now = o.tally()
 	}
+	if p.site.blocks != nil && now.nodes > 0 && !p.admitsToBlock(d, node, from, to) {
+		now = tally{}
+	}
 	if swept.freed == 0 {
 		if now.nodes == 0 {
 			return
@@ -119,13 +128,17 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 	if d.metBy(*sum) {
 		s.enough++
 	}
+	if len(s.blocks) > 0 {
+		inBlock := &s.blocks[p.site.blocks.blockOf[node]]
+		*inBlock = inBlock.minus(swept.tally).plus(now)
+	}
 	swept.tally, swept.freed = now, max(swept.freed, passed)
 }
 
 // try places the job at a time, if the sums give reason to hope.
 func (p *pass) try(d *demand, start, end int64) *placement {
 	s := &p.sweep
-	if s.enough == 0 || p.lackingSeats(d, start, end) != nil {
+	if !s.hopeful(d) || p.lackingSeats(d, start, end) != nil {
 		return nil
 	}
 	for _, node := range s.seen {
@@ -133,8 +146,38 @@ func (p *pass) try(d *demand, start, end int64) *placement {
 			p.look(d, node, start, end, 1)
 		}
 	}
-	if s.enough == 0 {
+	if !s.hopeful(d) {
 		return nil
 	}
 	return p.fit(d, s.seen, start)
+}
+
+// hopeful reports whether the sums are enough, in some fabric and in as few blocks as the job may have.
+func (s *sweep) hopeful(d *demand) bool {
+	if s.enough == 0 || len(s.blocks) == 0 {
+		return s.enough > 0
+	}
+	if d.segment > 0 {
+		var nodes int64
+		for _, sum := range s.blocks {
+			nodes += sum.nodes - sum.nodes%d.segment
+		}
+		return nodes >= int64(d.totals.Nodes)
+	}
+	limit, last := d.limitOn(d.minNodes), len(s.blocks)-1
+	if limit.blocks == 1 {
+		return slices.ContainsFunc(s.blocks, d.metBy)
+	}
+	holds := func(group []tally) bool {
+		return d.metBy(largestSum(group, limit.blocks, func(t tally) tally { return t }))
+	}
+	if limit.group == 0 {
+		return holds(s.blocks)
+	}
+	for group := range slices.Chunk(s.blocks[:last], limit.group) {
+		if holds(group) {
+			return true
+		}
+	}
+	return d.metBy(s.blocks[last])
 }

@@ -29,8 +29,9 @@ func after(start, limit int64) int64 {
 	return start + min(limit, horizon-1-start)
 }
 
-// timeline is what is free from now on. It has a row for each node and then one for each licence.
+// timeline is what is free from now on. It has a row for each node, then one for each licence, and then one for each block.
 type timeline struct {
+	blocks        *blocks
 	now           int64
 	rows          []row
 	ends          []release // of running jobs, in order
@@ -75,13 +76,16 @@ type release struct {
 // reset fills the timeline with the running jobs and the advance reservations, reusing its memory.
 func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 	licenses := s.Config.GetLicenses()
-	size := len(s.nodes) + len(licenses)
-	*t = timeline{now: now, rows: slices.Grow(t.rows[:0], size)[:size], ends: t.ends[:0], lastEra: horizon}
+	size := len(s.nodes) + len(licenses) + s.blocks.count()
+	*t = timeline{blocks: s.blocks, now: now, rows: slices.Grow(t.rows[:0], size)[:size], ends: t.ends[:0], lastEra: horizon}
 	for i := range s.nodes {
 		t.rows[i].reset(now, s.nodes[i].Vector)
 	}
 	for i, license := range licenses {
 		t.rows[len(s.nodes)+i].reset(now, seats{name: license.Name, count: int64(license.Count)}.vector())
+	}
+	for i := len(s.nodes) + len(licenses); i < size; i++ {
+		t.rows[i].reset(now, resource.Vector{})
 	}
 
 	// Later steps first hold what comes free at them, and are summed up afterwards.
@@ -104,6 +108,9 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 			for _, held := range s.seatsOf(running.Job) {
 				t.rows[held.row].occupy(m.at, held.vector())
 			}
+		}
+		if t.blocks != nil {
+			t.eachBlockRow(running.Job, holdings, func(row int32, a resource.Vector) { t.rows[row].occupy(m.at, a) })
 		}
 	})
 	for i := range t.rows {
@@ -235,9 +242,9 @@ func (r *row) split(at int64) int {
 	return i
 }
 
-// change applies Vector.Minus or Vector.Plus to what some holdings and seats cover for a time.
-func (t *timeline) change(from, to int64, holdings []holding, licenses []seats, apply func(free, by resource.Vector) resource.Vector) {
-	t.each(holdings, licenses, func(index int32, by resource.Vector) {
+// change applies Vector.Minus or Vector.Plus to what a job's holdings and seats cover for a time.
+func (t *timeline) change(job *fsm.Job, from, to int64, holdings []holding, licenses []seats, apply func(free, by resource.Vector) resource.Vector) {
+	t.each(job, holdings, licenses, func(index int32, by resource.Vector) {
 		r := &t.rows[index]
 		first := r.split(from)
 		for i := range r.steps[first:r.split(to)] {
@@ -247,7 +254,8 @@ func (t *timeline) change(from, to int64, holdings []holding, licenses []seats, 
 	})
 }
 
-func (t *timeline) each(holdings []holding, licenses []seats, visit func(row int32, a resource.Vector)) {
+func (t *timeline) each(job *fsm.Job, holdings []holding, licenses []seats, visit func(row int32, a resource.Vector)) {
+	t.eachBlockRow(job, holdings, visit)
 	for _, h := range holdings {
 		if !h.sockets.IsZero() {
 			t.countSockets(h.node)
@@ -265,7 +273,7 @@ func (t *timeline) book(job *fsm.Job, from, to int64, holdings []holding, licens
 		t.lastEra = max(t.lastEra, from)
 		to = t.nextEra()
 	}
-	t.change(from, to, holdings, licenses, resource.Vector.Minus)
+	t.change(job, from, to, holdings, licenses, resource.Vector.Minus)
 	t.note(from, release{at: to, holdings: holdings, job: job})
 	return to
 }
@@ -275,7 +283,7 @@ func (t *timeline) exclude(f exclusion, holdings []holding, licenses []seats) {
 	if f.to == fsm.Never {
 		f.to = t.nextEra()
 	}
-	t.each(holdings, licenses, func(index int32, a resource.Vector) {
+	t.each(f.claimer, holdings, licenses, func(index int32, a resource.Vector) {
 		f.Vector = a
 		t.rows[index].exclusions = append(t.rows[index].exclusions, f)
 	})
@@ -283,7 +291,7 @@ func (t *timeline) exclude(f exclusion, holdings []holding, licenses []seats) {
 }
 
 func (t *timeline) dropExclusions(claimer *fsm.Job, holdings []holding, licenses []seats) {
-	t.each(holdings, licenses, func(index int32, _ resource.Vector) {
+	t.each(claimer, holdings, licenses, func(index int32, _ resource.Vector) {
 		t.rows[index].exclusions = slices.DeleteFunc(t.rows[index].exclusions, func(f exclusion) bool { return f.claimer == claimer })
 	})
 }

@@ -18,6 +18,7 @@ type twin struct {
 	partitions  map[string]uint
 	seats       int64
 	drained     uint
+	blocks      twinBlocks
 	occupancies []occupancy
 }
 
@@ -32,6 +33,13 @@ type occupancy struct {
 	job      *fsm.Job
 	from, to int64
 	holdings []holding
+}
+
+func (o occupancy) nodes() (set uint) {
+	for _, h := range o.holdings {
+		set |= 1 << h.node
+	}
+	return set
 }
 
 func twinName(node int) string { return fmt.Sprint("n", node) }
@@ -62,6 +70,8 @@ type room struct {
 	cpus, memory int64
 	gpus         resource.GPUSet
 	gpuTwice     bool
+
+	blockUsed, blockTaken bool // some job is in its block, and one that takes whole blocks is
 }
 
 // left returns what is free of each node, and of the licence, throughout a span.
@@ -82,13 +92,20 @@ func (w *twin) left(from, to int64) (rooms []room, seats int64) {
 			seatsThen -= seatsWanted(t.job.Shape.Resources)
 			for _, h := range t.holdings {
 				r := &then[h.node]
-				*r = room{r.cpus - h.CPUs, r.memory - h.MemoryMB, r.gpus &^ h.GPUs, r.gpuTwice || h.GPUs&^r.gpus != 0}
+				*r = room{cpus: r.cpus - h.CPUs, memory: r.memory - h.MemoryMB, gpus: r.gpus &^ h.GPUs, gpuTwice: r.gpuTwice || h.GPUs&^r.gpus != 0}
 			}
 		}
 		for i, r := range rooms {
-			rooms[i] = room{min(r.cpus, then[i].cpus), min(r.memory, then[i].memory), r.gpus & then[i].gpus, r.gpuTwice || then[i].gpuTwice}
+			rooms[i] = room{cpus: min(r.cpus, then[i].cpus), memory: min(r.memory, then[i].memory), gpus: r.gpus & then[i].gpus, gpuTwice: r.gpuTwice || then[i].gpuTwice}
 		}
 		seats = min(seats, seatsThen)
+	}
+	for _, t := range w.occupancies {
+		for node := range rooms {
+			if t.from < to && from < t.to && w.blocks.around(t.nodes())&(1<<node) != 0 {
+				rooms[node].blockUsed, rooms[node].blockTaken = true, rooms[node].blockTaken || t.job.Shape.Resources.ExclusiveBlocks
+			}
+		}
 	}
 	return rooms, seats
 }
@@ -102,7 +119,7 @@ func seatsWanted(r *rpc.Resources) (seats int64) {
 
 func (w *twin) overcommitted(now int64) bool {
 	rooms, seats := w.left(now, fsm.Never)
-	return seats < 0 || slices.ContainsFunc(rooms, func(r room) bool { return r.cpus < 0 || r.memory < 0 || r.gpuTwice })
+	return seats < 0 || w.sharesBlock() || slices.ContainsFunc(rooms, func(r room) bool { return r.cpus < 0 || r.memory < 0 || r.gpuTwice })
 }
 
 // tasksIn returns how many of a job's tasks some room on a node holds.
@@ -127,26 +144,44 @@ func (w *twin) tasksIn(r *rpc.Resources, node int, free room) (tasks int64) {
 
 // suits reports whether a job may run on exactly this set of nodes, which have so much room.
 func (w *twin) suits(r *rpc.Resources, partition string, set uint, rooms []room) bool {
+	return w.hasRoom(r, partition, set, rooms) && w.connects(r, set) && w.suitsBlocks(r, partition, set, rooms)
+}
+
+// hasRoom is suits without regard to switches and blocks.
+func (w *twin) hasRoom(r *rpc.Resources, partition string, set uint, rooms []room) bool {
 	size := uint32(bits.OnesCount(set))
 	if set&^w.partitions[partition] != 0 || set&w.drained != 0 || size > r.Tasks || r.MinNodes != 0 && size != r.MinNodes {
 		return false
 	}
 	var tasks int64
-	var leaves, fabrics uint
-	for node, n := range w.nodes {
+	for node := range w.nodes {
 		if set&(1<<node) == 0 {
-			if r.RequiredNodes == twinName(node) {
+			if names(r.RequiredNodes, node) {
 				return false
 			}
 			continue
 		}
 		here := w.tasksIn(r, node, rooms[node])
-		if here == 0 || r.ExcludedNodes == twinName(node) {
+		if here == 0 || names(r.ExcludedNodes, node) {
 			return false
 		}
-		tasks, leaves, fabrics = tasks+here, leaves|1<<n.leaf, fabrics|1<<n.fabric
+		tasks += here
 	}
-	return tasks >= int64(r.Tasks) && bits.OnesCount(fabrics) == 1 && (r.MaxSwitches == 0 || bits.OnesCount(leaves) <= int(r.MaxSwitches))
+	return tasks >= int64(r.Tasks)
+}
+
+// names reports whether a list that the twin has made, of nodes with one digit each, has a node.
+func names(list string, node int) bool { return strings.ContainsRune(list, rune('0'+node)) }
+
+// connects reports whether the switches let a job run on a set of nodes.
+func (w *twin) connects(r *rpc.Resources, set uint) bool {
+	var leaves, fabrics uint
+	for node, n := range w.nodes {
+		if set&(1<<node) != 0 {
+			leaves, fabrics = leaves|1<<n.leaf, fabrics|1<<n.fabric
+		}
+	}
+	return bits.OnesCount(fabrics) == 1 && (r.MaxSwitches == 0 || bits.OnesCount(leaves) <= int(r.MaxSwitches))
 }
 
 // fits reports whether a job could start at a time on any set of a partition's nodes.
@@ -191,7 +226,7 @@ func (w *twin) serves(r *rpc.Resources, partition string, holdings []holding) bo
 			return false
 		}
 	}
-	return tasks == r.Tasks && w.suits(r, partition, set, rooms)
+	return tasks == r.Tasks && w.blocks.keepsTogether(holdings) && w.suits(r, partition, set, rooms)
 }
 
 // with returns the twin with other occupancies.
