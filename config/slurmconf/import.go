@@ -63,7 +63,7 @@ func Import(path string, firstJobID uint64) (*Result, error) {
 	m.addNodes(records["nodename"])
 	m.defineNodeSets(records["nodeset"])
 	m.addPartitions(records["partitionname"])
-	m.addTopology()
+	m.addTopology(records["partitionname"])
 	m.out.addList("", "submit_rules", m.rules)
 	m.noteUnreadFiles()
 	if m.err != nil {
@@ -167,7 +167,6 @@ func (m *importer) noteUnreadFiles() {
 		"job_submit.lua":     "write what it does as submit_rules",
 		"plugstack.conf":     "there are no plugins",
 		"job_container.conf": "with private_tmp, a job's own /tmp and /dev/shm are kept in the node's",
-		"topology.yaml":      "only topology.conf is read",
 	} {
 		if m.exists(name) {
 			m.note(m.file(name), Dropped, "%s", reason)

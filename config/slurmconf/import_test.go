@@ -87,7 +87,14 @@ func TestSites(t *testing.T) {
 
 func TestBadInputNamesItsPlace(t *testing.T) {
 	const tree = "TopologyPlugin=topology/tree\nNodeName=n[1-2]\n"
+	const block = "TopologyPlugin=topology/block\nNodeName=n[1-2]\n"
 	for want, files := range map[string][]string{
+		"topology.conf:2: this cannot be imported: block_sizes: 6 is not":             {block, "topology.conf", "BlockName=a Nodes=n1\nBlockSizes=2,6"},
+		"topology.conf:1: Nodes=n1: a line of topology.conf needs a BlockName":        {block, "topology.conf", "Nodes=n1"},
+		"topology.yaml: the whole file: yaml: unmarshal errors":                       {block, "topology.yaml", "topology: a"},
+		"topology.yaml:1: topology=a: one of its switches or blocks has no name":      {block, "topology.yaml", "- {topology: a, block: {blocks: [{nodes: n1}]}}"},
+		"topology.yaml:1: nodes=: it must be one value":                               {block, "topology.yaml", "- {topology: a, block: {blocks: [{block: b, nodes: [n1]}]}}"},
+		"slurm.conf:3: Topology=b: topology.yaml has no such topology":                {block + "PartitionName=p Topology=b", "topology.yaml", "- {topology: a, flat: true}"},
 		"b.conf:2: Include: the includes form a loop: a.conf > b.conf > a.conf":       {"Include a.conf", "a.conf", "include b.conf", "b.conf", "\nINCLUDE a.conf"},
 		"slurm.conf:1: Include: stat gone.conf":                                       {"Include gone.conf"},
 		"more than 16 MiB or 1000 files":                                              {strings.Repeat("Include a.conf\n", 40), "a.conf", strings.Repeat("Include b.conf\n", 40), "b.conf", ""},

@@ -8,7 +8,7 @@ type leftover struct {
 }
 
 // carriedKeys are the keys that are converted. The nearest of them is suggested for a misspelt key.
-var carriedKeys = strings.Fields(`AccountingStorageEnforce AllowAccounts AllowGroups AllowQos Boards ClusterName CoreSpecCount
+var carriedKeys = strings.Fields(`AccountingStorageEnforce AllowAccounts AllowGroups AllowQos BlockName BlockSizes Boards ClusterName CoreSpecCount
 	CoresPerSocket CPUs CpuSpecList Default DefaultTime DefMemPerCPU DenyAccounts DenyQos DisableRootJobs Epilog Features FirstJobId GraceTime
 	Gres HealthCheckInterval HealthCheckProgram KillWait Licenses MailProg MaxArraySize MaxBatchRequeue MaxMemPerNode MaxNodes
 	MaxTime MemSpecLimit MinJobAge MinNodes NodeName Nodes NodeSet OverSubscribe PartitionName PreemptMode PreemptType
@@ -64,6 +64,7 @@ var leftovers = func() map[string]leftover {
 	add(Dropped, "PrivateData", "every user can list all jobs, nodes and usage")
 	add(Dropped, "Hidden", "every partition is listed")
 	add(Dropped, "AllocNodes", "a partition takes jobs from every host")
+	add(Dropped, "ExclusiveTopo", "each job that needs whole blocks gives --exclusive=topo")
 	add(Dropped, "ExclusiveUser", "a node is shared by all users, unless the partition is exclusive")
 	add(Dropped, "QOS", "a partition has no QOS of its own; give jobs one with submit_rules")
 	add(Dropped, "DefMemPerNode DefMemPerGPU DefCpuPerGPU", "the only default for a job's size is default_memory_per_cpu")
@@ -100,7 +101,7 @@ var leftovers = func() map[string]leftover {
 var inert = map[string][]string{
 	"switchtype": {"switch/none"}, "jobcomptype": {"jobcomp/none"}, "mpidefault": {"none", "pmi2"}, "inactivelimit": {"0"},
 	"waittime": {"0"}, "killonbadexit": {"0"}, "overtimelimit": {"0"}, "jobrequeue": {"1"}, "usepam": {"0"}, "jobfileappend": {"0"},
-	"priorityusageresetperiod": {"none"}, "priorityweightassoc": {"0"}, "hidden": {"no"}, "lln": {"no"}, "exclusiveuser": {"no"},
+	"priorityusageresetperiod": {"none"}, "priorityweightassoc": {"0"}, "hidden": {"no"}, "lln": {"no"}, "exclusiveuser": {"no"}, "exclusivetopo": {"no"},
 	"allocnodes": {"all"}, "reqresv": {"no"}, "healthchecknodestate": {"any"}, "enforcepartlimits": {"any", "yes"},
 	"defmempernode": {"0", "unlimited"}, "maxmempercpu": {"0", "unlimited"}, "maxcpuspernode": {"unlimited"},
 	"schedulertype": {"sched/backfill"}, "acctgatherenergytype": {"acct_gather_energy/none"}, "tmpfs": {"/tmp"},

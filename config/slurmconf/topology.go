@@ -25,38 +25,85 @@ func (s *networkSwitch) representative() *networkSwitch {
 	return s
 }
 
-func (m *importer) addTopology() {
-	plugin, parameters := m.global.take("TopologyPlugin"), m.global.take("TopologyParam")
-	if !plugin.is("topology/tree", "tree") {
-		if !plugin.is("topology/none", "topology/default", "topology/flat") {
-			m.note(plugin, Dropped, "a topology can only be trees of switches")
-		}
-		m.note(parameters, Unneeded, "it takes TopologyPlugin=topology/tree")
+// topologyLines is the switches and the blocks of a site, as the lines of topology.conf would give them.
+type topologyLines struct {
+	source           *setting // what asks for them
+	switches, blocks []line
+}
+
+// readTopology returns the site's topology, and whether it has one. Like Slurm, it prefers topology.yaml.
+func (m *importer) readTopology(partitions []scope) (topologyLines, bool) {
+	plugin := m.global.take("TopologyPlugin")
+	if m.exists(topologyYAML) {
+		m.note(plugin, Unneeded, "topology.yaml says which kind each topology is")
 		if m.exists("topology.conf") {
-			m.note(m.file("topology.conf"), Dropped, "it is read only with TopologyPlugin=topology/tree")
+			m.note(m.file("topology.conf"), Unneeded, "topology.yaml takes its place")
 		}
-		return
+		return m.readTopologyYAML(partitions), true
+	}
+	ofBlocks := plugin.is("topology/block", "block")
+	if !ofBlocks && !plugin.is("topology/tree", "tree") {
+		if !plugin.is("topology/none", "topology/default", "topology/flat") {
+			m.note(plugin, Dropped, "a topology can only be trees of switches, and blocks")
+		}
+		if m.exists("topology.conf") {
+			m.note(m.file("topology.conf"), Dropped, "it is read only with TopologyPlugin=topology/tree or topology/block")
+		}
+		return topologyLines{}, false
 	}
 	lines, found := m.readSibling("topology.conf")
 	if !found {
 		m.fail(plugin, "there is no topology.conf beside %s", m.main)
 	}
-	items := m.switchItems(m.readSwitches(lines))
+	// Tools write both kinds of line into one file, and the plugin decides which count.
+	t := topologyLines{source: plugin}
+	for _, l := range lines {
+		switch isBlock := slices.ContainsFunc(l, func(s *setting) bool { return s.key == "blockname" || s.key == "blocksizes" }); {
+		case isBlock && ofBlocks:
+			t.blocks = append(t.blocks, l)
+		case !isBlock && !ofBlocks:
+			t.switches = append(t.switches, l)
+		case isBlock || slices.ContainsFunc(l, func(s *setting) bool { return s.key == "switchname" }):
+			for _, s := range l {
+				m.note(s, Unneeded, "TopologyPlugin=%s does not read such a line", plugin.value)
+			}
+		default:
+			m.fail(l[0], "a line of topology.conf needs a BlockName or BlockSizes")
+		}
+	}
+	return t, true
+}
+
+func (m *importer) addTopology(partitions []scope) {
+	t, found := m.readTopology(partitions)
+	parameters := m.global.take("TopologyParam")
+	if !found {
+		m.note(parameters, Unneeded, "it takes TopologyPlugin=topology/tree")
+		return
+	}
+	switches := m.switchItems(m.readSwitches(t.switches))
+	blocks, sizes := m.readBlocks(t.blocks)
 	for _, item := range parameters.items() {
-		if !strings.EqualFold(item, "TopoOptional") {
+		if strings.EqualFold(item, "BlockAsNodeRank") {
+			m.note(parameters, Unneeded, "%s: a job's nodes are always listed block by block", item)
+		} else if !strings.EqualFold(item, "TopoOptional") {
 			m.note(parameters, Dropped, "%.40s has no counterpart", item)
 		}
 	}
-	if len(items) == 0 {
-		m.note(plugin, Dropped, "topology.conf puts no node under a switch")
+	if len(switches)+len(blocks) == 0 {
+		m.note(t.source, Dropped, "the topology puts no node under a switch or in a block")
 		return
 	}
-	m.out.line(plugin.Place, "topology:")
-	if parameters.has("TopoOptional") {
+	m.out.line(t.source.Place, "topology:")
+	if parameters.has("TopoOptional") && len(switches) > 0 {
 		m.out.line(parameters.Place, "  span_fabrics: true")
 	}
-	m.out.addList("  ", "switches", items)
-	if parameters.has("TopoOptional") && m.err == nil {
+	m.out.addList("  ", "switches", switches)
+	m.out.addList("  ", "blocks", blocks)
+	if sizes != nil && len(blocks) > 0 {
+		m.out.add(sizes.Place, "  "+words("block_sizes", sizes.items()))
+	}
+	if parameters.has("TopoOptional") && len(switches) > 0 && m.err == nil {
 		m.warnOfSpanning(parameters)
 	}
 }
@@ -87,27 +134,32 @@ func (m *importer) readSwitches(lines []line) []*networkSwitch {
 			return nil
 		}
 		s := &networkSwitch{head: head, children: m.hosts(record.take("Switches"))}
-		var unknown, repeated []string
-		nodes := record.take("Nodes")
-		for _, name := range m.hosts(nodes) {
-			switch {
-			case m.nodes[name] == nil:
-				unknown = append(unknown, name)
-			case wired[name]:
-				repeated = append(repeated, name)
-			default:
-				s.nodes, wired[name] = append(s.nodes, name), true
-			}
-		}
-		if len(unknown) > 0 {
-			m.note(nodes, Dropped, "no NodeName line defines %.200s", compress(unknown))
-		}
-		if len(repeated) > 0 {
-			m.note(nodes, Changed, "a node is under one switch, so the first to name %.200s holds", compress(repeated))
-		}
+		s.nodes = m.placeNodes(record.take("Nodes"), wired, "under one switch")
 		switches = append(switches, s)
 	}
 	return switches
+}
+
+// placeNodes returns those of a list of nodes that are defined and not yet placed, and marks them as placed.
+func (m *importer) placeNodes(list *setting, placed map[string]bool, where string) (nodes []string) {
+	var unknown, repeated []string
+	for _, name := range m.hosts(list) {
+		switch {
+		case m.nodes[name] == nil:
+			unknown = append(unknown, name)
+		case placed[name]:
+			repeated = append(repeated, name)
+		default:
+			nodes, placed[name] = append(nodes, name), true
+		}
+	}
+	if len(unknown) > 0 {
+		m.note(list, Dropped, "no NodeName line defines %.200s", compress(unknown))
+	}
+	if len(repeated) > 0 {
+		m.note(list, Changed, "a node is %s, so the first to name %.200s holds", where, compress(repeated))
+	}
+	return nodes
 }
 
 // switchItems makes a forest of Slurm's switches, which may have several parents or nothing below them.

@@ -13,8 +13,8 @@ func importCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import SLURM.CONF",
 		Short: "Print a cluster document made from a Slurm site's configuration",
-		Long: `Print a cluster document made from slurm.conf, the files that it includes, and the topology.conf
-and gres.conf beside it. It needs no cluster.
+		Long: `Print a cluster document made from slurm.conf, the files that it includes, and the gres.conf
+and topology.conf or topology.yaml beside it. It needs no cluster.
 
 Standard error lists each setting that is not carried over, and each whose meaning changes.`,
 		Example: "  quorate import /etc/slurm/slurm.conf --first-job-id 5000000 > cluster.yaml",
