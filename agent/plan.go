@@ -50,7 +50,7 @@ func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 
 // subject describes the node, without a job.
 func (p *planner) subject() *variables.Subject {
-	return &variables.Subject{Node: p.node, Cluster: p.settings.GetConfig().GetName(), Socket: p.socket, Switches: p.settings.GetSwitches()}
+	return &variables.Subject{Node: p.node, Cluster: p.settings.GetConfig().GetName(), Socket: p.socket, Switches: p.settings.GetSwitches(), Block: p.settings.GetBlock()}
 }
 
 // siteEnvironment is for the site's programs that are about no job.

@@ -41,6 +41,7 @@ var slurm = dialect{
 		{"SLURM_GPUS_PER_NODE", requested((*rpc.Resources).GetGpusPerNode)},
 		{"SLURM_GPUS_PER_TASK", requested((*rpc.Resources).GetGpusPerTask)},
 		{"SLURM_CPUS_PER_GPU", requested((*rpc.Resources).GetCpusPerGpu)},
+		{"SLURM_JOB_SEGMENT_SIZE", requested((*rpc.Resources).GetSegmentNodes)},
 		{"SLURM_JOB_RESERVATION", func(s *Subject) value { return nonEmpty(s.resources().GetReservation()) }},
 		{"SLURM_MEM_PER_NODE", memoryPerNode},
 		{"SLURM_MEM_PER_GPU", memoryPerGPU},
@@ -64,8 +65,8 @@ var slurm = dialect{
 		{"SLURM_CPUS_ON_NODE", func(s *Subject) value { return number(cores.UsableCPUs(s.resources(), s.here(), s.CPUsPerCore)) }},
 		{"SLURM_SHARDS_ON_NODE", func(s *Subject) value { return nonZero(s.here().Shards()) }},
 		{"SLURM_GPUS_ON_NODE", func(s *Subject) value { return nonZero(len(s.here().GetGpuIndexes())) }},
-		{"SLURM_TOPOLOGY_ADDR", func(s *Subject) value { return text(strings.Join(append(slices.Clone(s.Switches), s.Node), ".")) }},
-		{"SLURM_TOPOLOGY_ADDR_PATTERN", func(s *Subject) value { return text(strings.Repeat("switch.", len(s.Switches)) + "node") }},
+		{"SLURM_TOPOLOGY_ADDR", topologyAddress},
+		{"SLURM_TOPOLOGY_ADDR_PATTERN", topologyPattern},
 	},
 	script: table{
 		{"ENVIRONMENT", fixed("BATCH")},
@@ -120,6 +121,22 @@ var slurmIdentity = table{
 func nodeName(s *Subject) value    { return text(s.Node) }
 func clusterName(s *Subject) value { return text(s.Cluster) }
 func jobGPUs(s *Subject) value     { return nonEmpty(commaList(placement.Indexes(s.GPUs))) }
+
+// topologyAddress leaves out the switches above a node that is in a block, since programs that rank nodes by their blocks
+// look for just the pattern block.node.
+func topologyAddress(s *Subject) value {
+	if s.Block != "" {
+		return text(s.Block + "." + s.Node)
+	}
+	return text(strings.Join(append(slices.Clone(s.Switches), s.Node), "."))
+}
+
+func topologyPattern(s *Subject) value {
+	if s.Block != "" {
+		return text("block.node")
+	}
+	return text(strings.Repeat("switch.", len(s.Switches)) + "node")
+}
 
 func jobTasksPerNode(s *Subject) value {
 	if s.requestsTasks() {

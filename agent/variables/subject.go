@@ -22,6 +22,7 @@ type Subject struct {
 	Cluster     string
 	Socket      string   // the path of the local daemon's socket
 	Switches    []string // from the top of the node's fabric down to its leaf
+	Block       string   // the node's, if it is in one
 	CPUsPerCore uint32
 
 	// Task is zero, unless the subject is a task of a step. Placed then says where each of the step's tasks on this node runs.

@@ -31,12 +31,14 @@ type Job struct {
 	GPUs     int `expr:"gpus"`
 	MemoryMB int `expr:"memory_mb"`
 
-	GPUType       string        `expr:"gpu_type"`
-	DefaultMemory bool          `expr:"default_memory"`
-	TimeLimit     time.Duration `expr:"time_limit"`
-	Exclusive     bool          `expr:"exclusive"`
-	Interactive   bool          `expr:"interactive"`
-	Array         bool          `expr:"array"`
+	GPUType         string        `expr:"gpu_type"`
+	DefaultMemory   bool          `expr:"default_memory"`
+	TimeLimit       time.Duration `expr:"time_limit"`
+	Exclusive       bool          `expr:"exclusive"`
+	ExclusiveBlocks bool          `expr:"exclusive_blocks"`
+	Segment         int           `expr:"segment"`
+	Interactive     bool          `expr:"interactive"`
+	Array           bool          `expr:"array"`
 
 	// Now takes the place of the language's own function, which would read the clock.
 	Now func(zone ...*time.Location) time.Time `expr:"now"`
@@ -54,6 +56,7 @@ func Describe(owner *rpc.User, spec *rpc.JobSpec, partition string, now time.Tim
 		Comment: spec.Comment, Constraint: r.GetConstraint(), Reservation: r.GetReservation(), Nice: int(spec.Nice),
 		GPUType: r.GetGpuType(), DefaultMemory: r.GetMemory() == nil, TimeLimit: r.GetTimeLimit().AsDuration(),
 		Exclusive: r.GetExclusive(), Interactive: spec.Allocation, Array: spec.Array != nil,
+		ExclusiveBlocks: r.GetExclusiveBlocks(), Segment: int(r.GetSegmentNodes()),
 	}
 	if r.GetTimeLimit() != nil && job.TimeLimit == 0 { // it asks for no limit
 		job.TimeLimit = limits.Duration

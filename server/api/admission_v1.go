@@ -31,11 +31,12 @@ func refuseRequeueV1(view *fsm.State, verdicts []*fsm.Readmission, admitted []fs
 // refuseRulesV1 is for cluster version 1, whose controllers would refuse every job if a rule used a name that
 // they do not know.
 func refuseRulesV1(parsed *rpc.Config) *rpc.Failure {
-	const name = "default_memory"
 	set, _ := rules.Compile(parsed.SubmitRules) // parsing has checked them
-	if set.Reads(name) {
-		return rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("document",
-			"%s in a submit rule needs cluster version 2, and the cluster is at 1 until quorate upgrade finalize is run", name)
+	for _, name := range []string{"default_memory", "exclusive_blocks", "segment"} {
+		if set.Reads(name) {
+			return rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("document",
+				"%s in a submit rule needs cluster version 2, and the cluster is at 1 until quorate upgrade finalize is run", name)
+		}
 	}
 	return nil
 }

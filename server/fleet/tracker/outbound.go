@@ -196,6 +196,7 @@ func (s *Session) settings(view *fsm.State, node *fsm.Node) *peer.NodeSettings {
 		Declared:  layout.Machine(node.Name).Declared,
 		Offered:   s.tracker.offered(view, node.Name),
 		Switches:  sched.Switches(layout, node.Name),
+		Block:     sched.Block(layout, node.Name),
 	}
 	settings.ClusterVersion = view.ClusterVersion()
 	settings.RebootTime = node.Reboot.GetIssueTime()

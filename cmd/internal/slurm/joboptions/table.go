@@ -1,6 +1,7 @@
 package joboptions
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/quorate/quorate/cmd/internal/getopt"
@@ -162,8 +163,9 @@ func (p *Parser) resourceRows() []row {
 			step:   step{inExistingJob | takesPart, func(s *peer.StepShape, r *rpc.Resources) { s.CpusPerGpu = r.CpusPerGpu }},
 		},
 		{
-			Option: getopt.New("--exclusive[=exclusive] $EXCLUSIVE", getopt.Parsed(&res.Exclusive, parseExclusive), "take whole nodes"),
+			Option: getopt.New("--exclusive[=topo] $EXCLUSIVE", p.setExclusive, "take whole nodes, or with topo, keep other jobs out of its blocks"),
 			step:   step{inExistingJob, func(s *peer.StepShape, r *rpc.Resources) { s.Exact, s.Exclusive = s.Exact || r.Exclusive, r.Exclusive }},
+			show:   show{"Exclusive", func(j view.Job) string { return map[bool]string{true: "TOPO"}[j.Resources().GetExclusiveBlocks()] }},
 		},
 		{
 			Option: getopt.New("-C --constraint=FEATURES $CONSTRAINT", getopt.Text(&res.Constraint), "features that every node must have, with &, | and parentheses"),
@@ -187,6 +189,14 @@ func (p *Parser) resourceRows() []row {
 		{
 			Option: getopt.New("--switches=N[@TIME] $REQ_SWITCH", p.setSwitches, "the most leaf switches, and how long to wait for so few"),
 			update: update{"Switches", "resources.max_switches resources.switch_wait"},
+		},
+		{
+			Option: p.count("--segment=N $SEGMENT_SIZE", &res.SegmentNodes, "take nodes in groups of N, each within one block"),
+			update: update{"SegmentSize", "resources.segment_nodes"},
+			show: show{"SegmentSize", func(j view.Job) string {
+				return map[bool]string{true: fmt.Sprint(j.Resources().GetSegmentNodes())}[j.Resources().GetSegmentNodes() > 0]
+			}},
+			srun: srunVariables{outsideJob: []string{"SRUN_SEGMENT_SIZE"}},
 		},
 		{
 			Option: getopt.New("--reservation=NAME $RESERVATION", getopt.Text(&res.Reservation), "run in this advance reservation"),

@@ -124,11 +124,13 @@ func (p *Parser) setSwitches(value string) error {
 	return nil
 }
 
-func parseExclusive(s string) (bool, error) {
-	if s != "" && !strings.EqualFold(s, "exclusive") {
-		return false, fmt.Errorf("--exclusive=%.40s is not supported: plain --exclusive gives the job whole nodes", s)
+func (p *Parser) setExclusive(s string) error {
+	nodes, blocks := s == "" || strings.EqualFold(s, "exclusive"), strings.EqualFold(s, "topo")
+	if !nodes && !blocks {
+		return fmt.Errorf("--exclusive=%.40s is not supported: plain --exclusive gives the job whole nodes, and --exclusive=topo whole blocks", s)
 	}
-	return true, nil
+	p.Options.Resources.Exclusive, p.Options.Resources.ExclusiveBlocks = nodes, blocks
+	return nil
 }
 
 // ParseHosts reads a host list. A value with a slash in it is the path of a file of hosts.

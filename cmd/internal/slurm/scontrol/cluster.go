@@ -14,7 +14,6 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/view"
-	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -98,71 +97,7 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 		{"SlurmdTimeout", seconds(c.GetNodeTimeout())},
 		{"SLURM_VERSION", console.SlurmVersion},
 		{"TopologyParam", choose(c.GetTopology().GetSpanFabrics(), "TopoOptional", "")},
-		{"TopologyPlugin", choose(len(c.GetTopology().GetSwitches()) > 0, "topology/tree", "topology/none")},
+		{"TopologyPlugin", topologyPlugin(c.GetTopology())},
 		{"UnkillableStepTimeout", seconds(c.GetUnkillableTimeout())},
 	}
-}
-
-// A subtree is what lies under a switch.
-type subtree struct {
-	level int
-	nodes []string
-}
-
-// subtrees works out what lies under each switch. The cluster has checked that they form a forest.
-func subtrees(switches []*rpc.SwitchConfig) map[string]subtree {
-	byName := map[string]*rpc.SwitchConfig{}
-	for _, sw := range switches {
-		byName[sw.GetName()] = sw
-	}
-	trees := map[string]subtree{}
-	var under func(name string) subtree
-	under = func(name string) subtree {
-		tree, done := trees[name]
-		if done {
-			return tree
-		}
-		tree.nodes, _ = hostlist.Expand(byName[name].GetNodes())
-		children, _ := hostlist.Expand(byName[name].GetSwitches())
-		for _, child := range children {
-			below := under(child)
-			tree.level, tree.nodes = max(tree.level, below.level+1), append(tree.nodes, below.nodes...)
-		}
-		slices.SortFunc(tree.nodes, hostlist.Compare)
-		tree.nodes = slices.Compact(tree.nodes)
-		trees[name] = tree
-		return tree
-	}
-	for name := range byName {
-		under(name)
-	}
-	return trees
-}
-
-func (s *command) showTopology(ctx context.Context, name string) error {
-	reply, err := view.Config(ctx, s.Console)
-	if err != nil {
-		return err
-	}
-	switches := reply.GetConfig().GetTopology().GetSwitches()
-	if len(switches) == 0 {
-		s.Notef("error: No topology information available")
-		return nil
-	}
-	trees, shown := subtrees(switches), false
-	for _, sw := range switches {
-		tree := trees[sw.GetName()]
-		if name != "" && name != sw.GetName() && !slices.Contains(tree.nodes, name) {
-			continue
-		}
-		var r record
-		r.addf("SwitchName=%s Level=%d LinkSpeed=1 Nodes=%s", sw.GetName(), tree.level, hostlist.Compress(tree.nodes))
-		r.addIf("Switches", sw.GetSwitches())
-		fmt.Fprintln(s.Out, strings.Join(r, " "))
-		shown = true
-	}
-	if !shown {
-		return fmt.Errorf("the topology has no switch or node named %s", name)
-	}
-	return nil
 }

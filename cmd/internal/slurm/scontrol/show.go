@@ -44,7 +44,7 @@ func (s *command) entities() []verb {
 		entity("reservations", 1, "[NAME]", "advance reservations", "slurm_load_reservations", s.showReservations),
 		entity("reservationname", 12, "", "", "slurm_load_reservations", s.showReservations),
 		entity("config", 1, "", "the configuration, under Slurm's keys", "slurm_load_ctl_conf", plain(s.showConfig)),
-		entity("topology", 1, "[SWITCH|NODE]", "switches", "slurm_load_topo", plain(s.showTopology)),
+		entity("topology", 1, "[SWITCH|BLOCK|NODE]", "switches and blocks", "slurm_load_topo", plain(s.showTopology)),
 		entity("hostnames", 5, "[HOSTS]", "a line for each name; by default those of the current job", "", plain(s.showHostnames)),
 		entity("hostlist", 5, "NAMES", "the names as a host list", "", plain(s.showHostlist(false))),
 		entity("hostlistsorted", 9, "NAMES", "the same, in order", "", plain(s.showHostlist(true))),
