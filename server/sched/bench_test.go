@@ -81,6 +81,28 @@ func BenchmarkPass(b *testing.B) {
 	}
 }
 
+// BenchmarkBlocks is BenchmarkPass in blocks of 18 nodes, each of which frees its nodes at different times. The large
+// jobs of the queue have no segments, or segments of two nodes, or take whole blocks.
+func BenchmarkBlocks(b *testing.B) {
+	document := "topology:\n  blocks:\n"
+	for first := 1; first < 10_000; first += 18 {
+		document += fmt.Sprintf("    - {name: rack%d, nodes: 'node[%d-%d]'}\n", first, first, first+17)
+	}
+	busy := busyCluster(b, document, 10_000)
+	for _, terms := range []*rpc.Resources{{}, {SegmentNodes: 2}, {ExclusiveBlocks: true}} {
+		b.Run(fmt.Sprintf("segment=%d,whole=%t", terms.SegmentNodes, terms.ExclusiveBlocks), func(b *testing.B) {
+			c := busy.fork()
+			for i := range 99 {
+				resources := minutes(200 - i)
+				resources.Tasks, resources.SegmentNodes, resources.ExclusiveBlocks = uint32(64+24*i), terms.SegmentNodes, terms.ExclusiveBlocks
+				c.mustSubmit(fmt.Sprint("user", i), resources)
+			}
+			c.mustSubmit("last", minutes(10))
+			measure(b, c.mustStartSomething)
+		})
+	}
+}
+
 // BenchmarkTurnover ends one job of a full node of 32 CPUs and starts the next of a long array. It
 // includes the state machine's part.
 func BenchmarkTurnover(b *testing.B) {

@@ -31,7 +31,7 @@
 //     GPUs of this job that it could take. A node that can take none gives an obstacle instead, and that is what an
 //     explanation prints.
 //  5. The offers are sorted, and the first that add up to the job are chosen (choose.go), under as few switches as
-//     possible (network.go). The result is a placement (place.go), with one holding for each node. A holding
+//     possible (network.go) and within the job's blocks (see below). The result is a placement (place.go), with one holding for each node. A holding
 //     is whole cores, so many on each socket (sockets.go), with GPUs near them and any generic resources (gres.go).
 //  6. If the placement would exceed one of the owner's limits or break a submit rule, it is tried again on fewer or
 //     smaller nodes (limits.go, rules.go).
@@ -53,6 +53,16 @@
 //  5. Start any job that only its own reserved start in one partition keeps out of another.
 //
 // Reserved starts are not stored. Each pass works them out afresh, so a new leader has nothing to recover.
+//
+// # Blocks
+//
+// A site without blocks has none of this, and pays only for a few tests of a nil pointer (blocks.go).
+//
+//   - A shape without segments has a limit: the fewest blocks that would hold it in the empty cluster (block_limit.go).
+//     Its offers are chosen by a bounded search over sets of blocks (block_choose.go).
+//   - With segments, each block's offers are cut into segments, which are chosen as if they were nodes (block_segments.go).
+//   - Packing is only in the offers' keys, which put the idle nodes of the fullest blocks first (block_packing.go).
+//   - A job that takes whole blocks closes them to others through their rows of the timeline (block_exclusive.go).
 //
 // # What keeps a pass fast
 //

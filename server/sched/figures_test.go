@@ -276,9 +276,9 @@ func randomQueue(t *testing.T, random *rand.Rand, classSize int) *cluster {
 	pick := func(values ...string) string { return values[random.IntN(len(values))] }
 	c := newCluster(t)
 	c.configure(fmt.Sprintf(`partitions: [{name: low, preempt: requeue}, {name: high, tier: 2, default_time: 1h}]
-topology: {switches: [{name: s1, nodes: "a[1-3]"}, {name: s2, nodes: "b[1-3]"}, {name: top, switches: "s[1-2]"}]}
+topology: {switches: [{name: s1, nodes: "a[1-3]"}, {name: s2, nodes: "b[1-3]"}, {name: top, switches: "s[1-2]"}]%s}
 scheduler: {reservations: %s, backfill: %s}
-priority: {%s}`, pick("1", "4", "32"), pick("shortest_first", "priority"), pick("fairshare: 0", "small_area: 10000")))
+priority: {%s}`, pick("", `, blocks: [{name: x, nodes: "a[1-2]"}, {name: y, nodes: "a3,b1"}, {name: z, nodes: "b[2-3]"}]`), pick("1", "4", "32"), pick("shortest_first", "priority"), pick("fairshare: 0", "small_area: 10000")))
 	c.join("a[1-3]", &rpc.Hardware{Cpus: 8, MemoryMb: 8000})
 	c.join("b[1-3]", &rpc.Hardware{Cpus: 4, MemoryMb: 12000})
 	c.putAccounts(fmt.Sprintf(`qos { name: "normal" per_user { %s } }`, pick("", "", "cpus: 20", "memory_mb: 20000")))
