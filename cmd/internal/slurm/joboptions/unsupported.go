@@ -23,6 +23,8 @@ func unsupportedOptions() getopt.Table {
 		getopt.Refuse("--thread-spec=N $THREAD_SPEC", "jobs get whole cores; use --core-spec"),
 		getopt.Refuse("-O --overcommit $OVERCOMMIT", "every task needs a CPU"),
 		getopt.Refuse("--contiguous", "use --switches to keep nodes close"),
+		getopt.Refuse("--spread-segments", "segments may share a block, unless each is more than half of one"),
+		getopt.Refuse("--consolidate-segments", "segments may be in any blocks; without --segment, a job keeps to one group of them"),
 		getopt.Refuse("--network=TYPE $NETWORK", "network resources are not scheduled"),
 		getopt.Refuse("--bb=SPEC", "there are no burst buffers"),
 		getopt.Refuse("--bbf=FILE", "there are no burst buffers"),
