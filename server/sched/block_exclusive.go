@@ -99,19 +99,20 @@ func (p *pass) inTheWayOn(d *demand, nodes nodeSet) func(*release) bool {
 	}
 }
 
-// nodesFreedBy returns the nodes that may offer a job of the demand more after a release, in a buffer that the next call reuses.
-func (p *pass) nodesFreedBy(d *demand, m *release) []int32 {
-	b, wholeBlocks := p.site.blocks, d.exclusiveBlocks || p.time.takesBlocks(m.job)
-	p.freed = p.freed[:0]
-	for i, h := range m.holdings {
+// nodesClosedBy returns the nodes on which a job's holdings are in the way of another job, which may want whole blocks. It
+// returns a buffer that the next call reuses.
+func (p *pass) nodesClosedBy(job *fsm.Job, holdings []holding, wantsBlocks bool) []int32 {
+	b, wholeBlocks := p.site.blocks, wantsBlocks || p.time.takesBlocks(job)
+	p.closed = p.closed[:0]
+	for i, h := range holdings {
 		switch {
 		case !wholeBlocks || !b.has(h.node):
-			p.freed = append(p.freed, h.node)
-		case i == 0 || b.blockOf[h.node] != b.blockOf[m.holdings[i-1].node]:
-			p.freed = append(p.freed, b.members[b.blockOf[h.node]]...)
+			p.closed = append(p.closed, h.node)
+		case i == 0 || b.blockOf[h.node] != b.blockOf[holdings[i-1].node]:
+			p.closed = append(p.closed, b.members[b.blockOf[h.node]]...)
 		}
 	}
-	return p.freed
+	return p.closed
 }
 
 // lossByBlock returns the work that is lost in opening each block to a job, or nil without blocks.

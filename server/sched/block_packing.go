@@ -47,8 +47,16 @@ func (p *pass) packingKeys(d *demand) func(node int32, freeCPUs int64) uint64 {
 	}
 	for block := range uses {
 		uses[block] = p.useOf(int32(block))
-		for level, size := range b.groups {
-			idleInGroup[level][block/size] += uses[block].idle
+	}
+	for _, s := range p.spares.all {
+		if b.has(s.node) && p.isIdle(s.node) { // No job that needs the whole block can have it.
+			uses[b.blockOf[s.node]].begun = true
+			uses[b.blockOf[s.node]].idle--
+		}
+	}
+	for level, size := range b.groups {
+		for block, use := range uses {
+			idleInGroup[level][block/size] += use.idle
 		}
 	}
 	for _, node := range d.named {

@@ -122,6 +122,11 @@ func (f *Forecast) takersOf(node int32) []blockTaker {
 	for _, m := range p.time.ends {
 		note(blockTaker{m.job, p.now, m.at, true}, m.holdings)
 	}
+	for job := range f.view.Resuming() {
+		if first := p.booked.jobs[job.Id].first; first == nil {
+			note(blockTaker{job, p.now, job.KeepsUntil(), false}, p.site.holdings(job.Kept()))
+		}
+	}
 	for _, booked := range p.booked.all {
 		taker := blockTaker{booked.job, booked.start, booked.end, booked.kind == starting}
 		if booked.kind != reserved {

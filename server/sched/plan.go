@@ -64,14 +64,14 @@ type pass struct {
 
 // workspace is the memory that grows with the cluster and the queue, which one pass hands on to the next.
 type workspace struct {
-	time            timeline
-	sweep           sweep
-	offers          []offer
-	admitted, freed []int32
-	key             []byte
-	cursors         []cursor
-	order           []*cursor
-	classes         []queuedClass
+	time             timeline
+	sweep            sweep
+	offers           []offer
+	admitted, closed []int32
+	key              []byte
+	cursors          []cursor
+	order            []*cursor
+	classes          []queuedClass
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

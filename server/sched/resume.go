@@ -127,6 +127,9 @@ func (f *Forecast) explainResuming(job *fsm.Job, b *booking) (sentences []string
 	p := f.pass
 	d, o := p.resumingDemand(job)
 	sentences = []string{sentence("Its last attempt ended because %s", cmp.Or(job.LastAttempt().Detail, "a node failed"))}
+	if text := explainBlocks(d); text != "" {
+		sentences = append(sentences, text)
+	}
 	switch v := f.waitCauseOf(d); {
 	case b != nil:
 		replacements := slices.DeleteFunc(b.nodes(), func(node int32) bool { return sortedHas(d.named, node) })

@@ -52,8 +52,8 @@ func (s *site) groupForSpares() []spareGroup {
 		return nil
 	}
 	type place struct {
-		kind   string
-		fabric int32
+		kind          string
+		fabric, block int32
 	}
 	kinds, alike := make([]string, len(s.nodes)), map[string]int32{}
 	groups, ids := make([]spareGroup, len(s.nodes)), map[place]int32{}
@@ -66,6 +66,9 @@ func (s *site) groupForSpares() []spareGroup {
 		at := place{kind: kind}
 		if s.network.hasSwitches() {
 			at.fabric = s.network.fabricOf(int32(i))
+		}
+		if s.blocks != nil {
+			at.block = s.blocks.blockOf[i]
 		}
 		if _, known := ids[at]; !known {
 			ids[at] = int32(len(ids))
@@ -102,13 +105,13 @@ type nodeUse struct {
 func (p *pass) nodeUse() nodeUse {
 	o := nodeUse{freeAt: make([]int64, len(p.site.nodes)), borrowed: newNodeSet(len(p.site.nodes)), protected: map[int32]bool{}}
 	take := func(job *fsm.Job, holdings []holding, until int64) {
-		for _, h := range holdings {
-			o.freeAt[h.node] = max(o.freeAt[h.node], until)
+		for _, node := range p.nodesClosedBy(job, holdings, false) {
+			o.freeAt[node] = max(o.freeAt[node], until)
 			if until == 0 {
-				o.borrowed.add(h.node)
+				o.borrowed.add(node)
 			}
-			if job.Shape.AutoResume {
-				o.protected[p.site.spareGroups[h.node].id] = true
+			if job.Shape.AutoResume && !p.time.takesBlocks(job) { // The rest of its own blocks are its spares.
+				o.protected[p.site.spareGroups[node].id] = true
 			}
 		}
 	}
@@ -229,7 +232,7 @@ func (p *pass) sparesIn(b *base) (nodes []int32) {
 }
 
 // moveSpares has other free nodes take the place of those spares that the base's jobs cannot do without, so that a job which
-// names a spare, or needs every node of its kind, does not wait for ever.
+// names a spare, or needs every node of its kind or of a block, does not wait for ever.
 func (p *pass) moveSpares(b *base) {
 	if p.spares.settled || len(p.spares.standIns) == 0 || b.spareUse != keepsOffSpares || !b.pool.set.overlaps(p.spares.set) {
 		return
@@ -237,6 +240,11 @@ func (p *pass) moveSpares(b *base) {
 	needed := b.pool.set
 	if slices.ContainsFunc(b.named, p.spares.set.has) {
 		needed = p.site.setOf(b.named)
+	} else if b.boundToBlocks() && !p.couldRunWithout(b, p.sparesIn(b)) {
+		needed = newNodeSet(len(p.site.nodes))
+		for _, o := range b.pickAny(b.emptyOffers(p.nodesInService(b)), b.lastingSwitchLimit()) {
+			needed.add(o.node)
+		}
 	}
 	suits := func(s spare) bool {
 		return !needed.has(s.node) && !p.spares.needed.has(s.node) && !p.spares.set.has(s.node)
@@ -257,7 +265,7 @@ func (p *pass) moveSpares(b *base) {
 
 // hasBorrowedSpare reports whether a running job is on a spare, and so must make way for a job that resumes.
 func (p *pass) hasBorrowedSpare(v *victim) bool {
-	return slices.ContainsFunc(v.holdings, func(h holding) bool { return p.spares.set.has(h.node) }) && p.mayBePreempted(v.job)
+	return slices.ContainsFunc(p.nodesClosedBy(v.job, v.holdings, false), p.spares.set.has) && p.mayBePreempted(v.job)
 }
 
 // checkSpares refuses an ordinary job that needs more nodes than its partition has besides the spares.

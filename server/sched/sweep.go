@@ -53,7 +53,7 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 			return nil
 		}
 		passed++
-		for _, node := range p.nodesFreedBy(d, m) {
+		for _, node := range p.nodesClosedBy(m.job, m.holdings, d.exclusiveBlocks) {
 			if d.pool.set.has(node) && p.up.has(node) {
 				p.look(d, node, m.at, end, passed)
 			}
