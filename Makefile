@@ -89,6 +89,11 @@ test-clients: build ## Drive real workflow tools and MPI; needs root and .ci/ins
 	unshare --net --uts sh -ec 'ip link set lo up; hostname localhost; \
 		go test -tags clients -count 1 -timeout 20m ./integration/clients'
 
+.PHONY: test-containers
+test-containers: ## Run jobs in real containers, as ordinary users; needs root and .ci/install
+	unshare --net --uts sh -ec 'ip link set lo up; hostname localhost; \
+		go test -tags containers -count 1 -parallel 3 -run ^TestApptainer ./integration/containers'
+
 SITES ?= ../shared/sites
 .PHONY: test-sites
 test-sites: ## Import the configurations of real Slurm sites, from the directory SITES
@@ -147,7 +152,7 @@ bench: ## Run the benchmarks that BENCH matches; SLURM is the words that run a c
 # The linter's cache holds findings with their paths, so one shared with another checkout reports that one's files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint
 lint: ## Lint the Go code and the protos, and check their format
-	go vet -tags root,traces,clients,sites,install,upgrade,faults,model,hardware,machines,slurm ./...
+	go vet -tags root,traces,clients,sites,install,upgrade,faults,model,hardware,machines,slurm,containers ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint --config .buf.yaml
 	$(BUF) format --config .buf.yaml --diff --exit-code

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -11,6 +12,12 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/dialect"
 	"github.com/quorate/quorate/rpc/peer"
+)
+
+const (
+	// containerVersion is the cluster version from which every node can run containers.
+	containerVersion        = 2
+	defaultContainerCacheMB = 64 << 10
 )
 
 // planner turns the leader's launch of an attempt into the plan that a keeper runs. It adds all that depends on the node's
@@ -38,6 +45,9 @@ func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 	}
 	if c.GetPrivateTmp() {
 		plan.PrivateTmp = &wire.PrivateTmp{SharedPaths: []string{p.socket}}
+	}
+	if p.settings.GetClusterVersion() >= containerVersion {
+		plan.ContainerRuntime = &wire.ContainerRuntime{Program: c.GetContainerRuntime(), CacheMb: cmp.Or(c.GetContainerCache(), defaultContainerCacheMB)}
 	}
 	if launch.GetFirst() {
 		plan.JobEnvironment = job.OfJob()

@@ -63,6 +63,7 @@ func (c *checker) cluster(config *rpc.Config) {
 	c.program(config, "health_check", config.HealthCheck)
 	c.program(config, "mail_program", config.MailProgram)
 	c.program(config, "reboot_program", config.RebootProgram)
+	c.program(config, "container_runtime", config.ContainerRuntime)
 	c.atLeast(config, "reboot_timeout", config.RebootTimeout, leastTimeout)
 	c.program(config, "fence_program", config.FenceProgram)
 	c.atLeast(config, "fence_timeout", config.FenceTimeout, leastTimeout)
@@ -93,6 +94,9 @@ func (c *checker) cluster(config *rpc.Config) {
 	}
 	if c.given(config, "daily_history_per_user") && config.DailyHistoryPerUser == 0 {
 		c.fail(config, "daily_history_per_user", "the least is 1M")
+	}
+	if c.given(config, "container_cache") && config.ContainerCache == 0 {
+		c.fail(config, "container_cache", "the least is 1M")
 	}
 	if config.FirstJobId < 1 || config.FirstJobId > highestFirstJobID {
 		c.fail(config, "first_job_id", "%d is not from 1 to %d", config.FirstJobId, uint64(highestFirstJobID))

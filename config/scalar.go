@@ -152,4 +152,4 @@ func wordsOf(enum protoreflect.EnumDescriptor) []string {
 }
 
 // otherSizes are the keys that hold a size, beside those with "memory" in their names.
-var otherSizes = []protoreflect.Name{"tmp_disk", "user_storage", "daily_history_per_user"}
+var otherSizes = []protoreflect.Name{"tmp_disk", "user_storage", "daily_history_per_user", "container_cache"}

@@ -42,6 +42,11 @@ func (dir directory) scripts() string {
 // cpuLocks returns the path of the file by which all of a node's keepers share out its CPUs.
 func (dir directory) cpuLocks() string { return filepath.Join(string(dir), "..", "..", "cpus") }
 
+// images returns the store of images and containers, which all of a node's keepers share and users must be able to reach.
+func (dir directory) images() string {
+	return filepath.Join(string(dir), "..", "..", "..", "containers")
+}
+
 // cgroups returns how the keeper's cgroups are recorded and named.
 func (dir directory) cgroups() launch.Cgroups {
 	return launch.Cgroups{Record: dir.file("cgroups"), Prefix: dir.prefix()}
@@ -50,9 +55,9 @@ func (dir directory) cgroups() launch.Cgroups {
 // prefix begins the names of what the keeper makes outside its data directory: its attempts' cgroups and private /tmp.
 func (dir directory) prefix() string { return "quorate-" + dir.id() + "-" }
 
-// removeLeftovers removes those once the keeper is dead and its jobs are too.
+// removeLeftovers removes those, and the files of its containers, once the keeper is dead and its jobs are too.
 func (dir directory) removeLeftovers() error {
-	return errors.Join(dir.cgroups().RemoveAll(), launch.RemovePrivateTmp(dir.prefix()))
+	return errors.Join(dir.cgroups().RemoveAll(), launch.RemovePrivateTmp(dir.prefix()), launch.RemoveDeadContainers(dir.images()))
 }
 
 // A role is one of the two processes that use a directory, and the name of the file that it keeps locked there. The

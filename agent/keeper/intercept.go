@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/agent/container"
 )
 
 // Keepers and watchdogs are this binary under other names. The watchdog's name has nothing in common with
@@ -27,9 +29,10 @@ func init() {
 	}
 }
 
-// Intercept runs a keeper or a watchdog and exits, if this process was started as one. A program that
+// Intercept runs a keeper, a watchdog or the helper of a container and exits, if this process was started as one. A program that
 // starts keepers must call it first thing in main.
 func Intercept() {
+	container.Intercept()
 	name := os.Args[0]
 	run := map[string]func(directory, *slog.Logger) error{keeperName: runKeeper, watchdogName: runWatchdog}[name]
 	if run == nil {
@@ -50,7 +53,7 @@ func Intercept() {
 // environment returns all that a keeper or watchdog gets of the agent's environment.
 func (dir directory) environment() []string {
 	environment := []string{directoryVariable + "=" + string(dir)}
-	for _, name := range []string{"TZ", "PATH"} { // The PATH leads to nvidia-smi.
+	for _, name := range []string{"TZ", "PATH"} { // The PATH leads to nvidia-smi and Apptainer.
 		if value, ok := os.LookupEnv(name); ok {
 			environment = append(environment, name+"="+value)
 		}

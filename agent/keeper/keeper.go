@@ -73,7 +73,7 @@ func runKeeper(dir directory, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	k.host, err = launch.NewHost(reaper, dir.cpuLocks(), dir.cgroups(), log)
+	k.host, err = launch.NewHost(reaper, dir.cpuLocks(), dir.images(), dir.cgroups(), log)
 	if err != nil {
 		return err
 	}

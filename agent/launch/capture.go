@@ -44,6 +44,7 @@ func (l *Launcher) runHook(ctx context.Context, kind string, hook *wire.Hook, aw
 
 // capture runs a program to its end, and then kills the processes that it leaves behind. With awaitLeftovers, those first
 // get time to end by themselves. Unless ctx ended, an error reads as the rest of a sentence about the program.
+// If the command has a Prepare, that gives the descriptors after the standard three.
 func (l *Launcher) capture(ctx context.Context, command proc.Command, timeout time.Duration, output io.Writer, awaitLeftovers bool) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", units.FormatDuration(timeout)))
 	defer cancel()
@@ -53,11 +54,17 @@ func (l *Launcher) capture(ctx context.Context, command proc.Command, timeout ti
 	}
 	defer outputEnded()
 
+	moreFiles := command.Prepare
 	command.Prepare = func() ([]*os.File, error) {
 		if err := preload(command.Args[0]); errors.Is(err, unix.ENOENT) {
 			return nil, errMissing
 		}
-		return proc.Duplicate(os.Stdin, writer, writer)
+		files, err := proc.Duplicate(os.Stdin, writer, writer)
+		if err != nil || moreFiles == nil {
+			return files, err
+		}
+		more, err := moreFiles()
+		return append(files, more...), err
 	}
 	tree, err := l.host.reaper.Start(ctx, command)
 	if IsEnding(err) || errors.Is(err, errMissing) {

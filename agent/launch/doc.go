@@ -12,12 +12,13 @@
 //
 //  1. Cgroup, pinning and limits. The process runs in its cgroup, on the CPUs and NUMA nodes that package placement has
 //     given it (pinning.go), with its submitter's resource limits.
-//  2. Variables. Those of the job's dialect are laid over the inherited ones (package variables), and those of the step's
-//     PMI server over both. Any other server for MPI libraries reaches its tasks the same way, through [PMI].
+//  2. Variables and container. The variables of the job's dialect are laid over the inherited ones (package variables), then
+//     those of its image, and those of the step's PMI server over all.
+//     Any other server for MPI libraries reaches its tasks the same way, through [PMI].
 //  3. Working directory and files. These are entered and opened with the owner's rights, on a thread of their own, so a
 //     hung file system or a FIFO stalls only this launch.
-//  4. Command. The program is looked up and checked, still with the owner's rights. Whatever wraps the command belongs here,
-//     such as a container's runtime.
+//  4. Command. The program is looked up and checked, still with the owner's rights. One in a container is looked for
+//     only when the process is inside.
 //  5. Spawn. The process is made as the owner, in a new session (package proc). If it needs a cgroup, a binding or other
 //     resource limits than the keeper's, it goes by way of package starter.
 //
@@ -38,6 +39,13 @@
 //
 // [Launcher.MakeTmpPrivate] gives the attempt a mount namespace, which the thread of each start enters before step 3.
 // [Launcher.Adopt] takes in a process that sshd has started.
+//
+// # Containers
+//
+// A script or a step that wants a container opens it before its first process goes through the pipeline (container.go). That
+// checks the paths, gets the image (container_image.go), and starts the container or joins the running one of the same name
+// (container_holder.go). It runs on the attempt's or the step's own goroutine, so a slow registry holds up nothing else. Package
+// container explains the parts.
 //
 // # Other programs
 //

@@ -61,6 +61,11 @@ func (l *Launcher) ErrorLine(text string) string {
 	return fmt.Sprintf("quorate-%s: error: %s", l.Plan.GetNode(), text)
 }
 
+// InfoLine is ErrorLine for what is no error.
+func (l *Launcher) InfoLine(text string) string {
+	return fmt.Sprintf("quorate-%s: %s", l.Plan.GetNode(), text)
+}
+
 // CancelledNotice is what a job or a step is told before its SIGTERM. The subject is as in "JOB 7" or "STEP 7.0".
 func (l *Launcher) CancelledNotice(subject string, outcome rpc.JobState) string {
 	cause := map[rpc.JobState]string{

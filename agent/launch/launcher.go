@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/container"
 	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
@@ -18,17 +19,21 @@ type Host struct {
 	groups   groupCache
 	pmix     pmixChecks
 	gpus     *gpuSampler
+	images   *container.Store
 	log      *slog.Logger
 }
 
 // NewHost returns a Host that starts its processes through the reaper. Every keeper of a node must name the same file
-// as cpuLocks.
-func NewHost(reaper *proc.Reaper, cpuLocks string, cgroups Cgroups, log *slog.Logger) (*Host, error) {
+// as cpuLocks, and the same directory as images.
+func NewHost(reaper *proc.Reaper, cpuLocks, images string, cgroups Cgroups, log *slog.Logger) (*Host, error) {
 	cpus, err := newCPUAllocator(cpuLocks)
 	if err != nil {
 		return nil, err
 	}
-	return &Host{reaper: reaper, confiner: &confiner{cgroups: cgroups, cpus: cpus}, gpus: &gpuSampler{reaper: reaper, log: log}, log: log}, nil
+	return &Host{
+		reaper: reaper, confiner: &confiner{cgroups: cgroups, cpus: cpus}, gpus: &gpuSampler{reaper: reaper, log: log},
+		images: container.NewStore(images, removeTree), log: log,
+	}, nil
 }
 
 // Attempt is what a Launcher needs from the keeper's attempt.
@@ -58,6 +63,8 @@ type Launcher struct {
 
 	mounts *os.File // the attempt's mount namespace; nil unless MakeTmpPrivate has made one
 	logins logins
+
+	containers containers
 }
 
 // Launcher returns the launcher of an attempt.
@@ -69,6 +76,13 @@ func (l *Launcher) SetUp() (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	l.cpus, l.cgroup, release, err = l.host.confiner.confine(l.Key, l.Plan)
-	return release, err
+	var unconfine func()
+	l.cpus, l.cgroup, unconfine, err = l.host.confiner.confine(l.Key, l.Plan)
+	if err != nil {
+		return nil, err
+	}
+	return func() {
+		l.removeContainers()
+		unconfine()
+	}, nil
 }

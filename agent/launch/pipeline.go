@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -30,7 +31,8 @@ type process struct {
 	inherited []*os.File // its descriptors after the standard three
 
 	command    []string
-	scriptPath string // set for a script, whose command is its interpreter, this path and its arguments
+	scriptPath string        // set for a script, whose command is its interpreter, this path and its arguments
+	container  *containerUse // nil if it runs on the node itself
 
 	owner      proc.Identity
 	awaitLease func() error // nil for a task, since its attempt has been admitted already
@@ -43,8 +45,12 @@ func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
 	// 1. Cgroup, pinning and limits.
 	l.confine(&command, p)
 
-	// 2. Variables.
-	command.Env = l.environment(p)
+	// 2. Variables and container.
+	command.Env = l.environment(p.variables...)
+	if p.container != nil {
+		p.container.wrap(&command, p.workDir)
+	}
+	command.Env = append(slices.DeleteFunc(command.Env, describesPMIServer), p.pmi...)
 
 	if err := l.openOutside(ctx, p); err != nil {
 		return nil, err
@@ -55,7 +61,10 @@ func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
 		if err := p.openFiles(ctx); err != nil {
 			return p.streams.files, err
 		}
-		// 4. Command.
+		// 4. Command. One in a container is looked for once the process is inside.
+		if p.container != nil {
+			return p.streams.files, nil
+		}
 		program, err := p.findProgram(command.Env)
 		command.Args[0] = program
 		return p.streams.files, err
@@ -66,6 +75,10 @@ func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
 	tree, err := l.host.reaper.Start(ctx, command)
 	if err == nil && len(l.Plan.GetGpus()) > 0 {
 		l.host.gpus.watch(tree)
+	}
+	if refusal, ok := errors.AsType[*proc.DirError](err); ok {
+		dirs := command.Container.Dirs
+		return nil, classify(refusal.Errno, "cannot enter the working directory %s in the container", dirs[len(dirs)-1])
 	}
 	return tree, err
 }
@@ -88,11 +101,9 @@ func (l *Launcher) confine(command *proc.Command, p *process) {
 	}
 }
 
-// environment returns the process's whole environment.
-func (l *Launcher) environment(p *process) []string {
-	lists := append([]variables.List{l.Plan.GetDefaultEnvironment()}, p.variables...)
-	environment := slices.Concat(lists...).Strings()
-	return append(slices.DeleteFunc(environment, describesPMIServer), p.pmi...)
+// environment lays some lists of variables over the node's defaults, and each over those before it.
+func (l *Launcher) environment(lists ...variables.List) []string {
+	return slices.Concat(append([]variables.List{l.Plan.GetDefaultEnvironment()}, lists...)...).Strings()
 }
 
 // pmiPrefixes begin the variables by which a launcher leads a task to its server. Those that tune a library are not among them.
@@ -115,8 +126,11 @@ func (p *process) openFiles(ctx context.Context) error {
 			return fmt.Errorf("the job's user cannot reach its script %s, as some directory above it is closed: %w", p.scriptPath, err)
 		}
 	}
-	if err := enter(p.workDir); err != nil {
-		return workDirError{err}
+	// The working directory of a task in a container may exist only there.
+	if p.container == nil || p.scriptPath != "" {
+		if err := enter(p.workDir); err != nil {
+			return workDirError{err}
+		}
 	}
 	if err := p.streams.open(ctx); err != nil {
 		return err

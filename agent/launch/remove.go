@@ -68,6 +68,9 @@ func (r *removal) removeDir(parent int, name string, depth int) error {
 }
 
 func (r *removal) empty(parent int, name string, depth int) (first error) {
+	if os.Geteuid() != 0 { // Only root can empty a directory whatever its mode, such as the one that an overlay works in.
+		_ = unix.Fchmodat(parent, name, 0o700, 0)
+	}
 	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,9 +14,11 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/quorate/quorate/agent/cgroup"
+	"github.com/quorate/quorate/agent/container"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/variables"
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/rpc/containerspec"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -31,6 +34,9 @@ type Script struct {
 	owner    proc.Identity
 	path     string
 	login    variables.List // the owner's login environment, if the job asks for it
+
+	container *containerUse // nil if it runs on the node itself
+	stopWatch func() bool   // ends the wait for the container to fill the disk
 }
 
 // PrepareScript saves the script at a path that its owner can reach, gets the login environment if the job asks for that,
@@ -74,8 +80,8 @@ func (s *Script) save() error {
 	return errors.Join(err, file.Chmod(0o500), file.Close())
 }
 
-// Start starts the script. It gives up if the attempt is halted, or if its files take longer to open than the time limit,
-// which is nil for none.
+// Start starts the script. It gives up if the attempt is halted, or if its files and its container take longer than the time
+// limit, which is nil for none.
 func (s *Script) Start(timeLimit *durationpb.Duration) (err error) {
 	ctx, cancel := context.WithCancel(s.launcher.Halted)
 	defer cancel()
@@ -85,20 +91,64 @@ func (s *Script) Start(timeLimit *durationpb.Duration) (err error) {
 		defer cancel()
 	}
 	p := s.process()
+	if containerspec.Wanted(s.launcher.Plan.GetLaunch().GetSpec().GetContainer()) {
+		return s.startInContainer(ctx, p)
+	}
 	s.Tree, err = s.launcher.start(ctx, p)
 	if err != nil {
 		s.Output.Close()
 	}
 	if refusal, ok := errors.AsType[*proc.ExecError](err); ok {
-		what := fmt.Sprintf("bad interpreter (%q)", p.command[0])
-		switch refusal.Errno {
-		case unix.E2BIG, unix.EINVAL, unix.EAGAIN, unix.ENOMEM:
-			what = "cannot start the script with its arguments and environment"
-		}
-		err = classify(refusal.Errno, "%s", what)
+		err = p.badInterpreter(refusal)
 		s.PrintError(err.Error())
 	}
 	return s.withFailedPath(err)
+}
+
+// startInContainer opens the script's files first, so that a mistake in them costs no fetch, and so that they can say why the
+// container failed.
+func (s *Script) startInContainer(ctx context.Context, p *process) (err error) {
+	if err := p.openEarly(ctx); err != nil {
+		return s.withFailedPath(err)
+	}
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			s.PrintError(err.Error())
+		}
+	}()
+	s.container, err = s.launcher.openContainer(ctx, &opening{
+		options: s.launcher.Plan.GetLaunch().GetSpec().GetContainer(), owner: s.owner, script: s.path,
+		environment: s.launcher.environment(p.variables...), tell: func(string) {},
+	})
+	if err != nil {
+		p.streams.close()
+		return err
+	}
+	p.container = s.container
+	p.command[slices.Index(p.command[1:], s.path)+1] = container.ScriptPath
+	s.Tree, err = s.launcher.start(ctx, p)
+	if refusal, ok := errors.AsType[*proc.ExecError](err); ok {
+		return p.badInterpreter(refusal)
+	}
+	if err != nil {
+		return err
+	}
+	s.stopWatch = s.container.onOverfull(func(cause error) {
+		s.PrintError(cause.Error())
+		s.launcher.KillAndWait(s.Tree)
+	})
+	return nil
+}
+
+func (p *process) badInterpreter(refusal *proc.ExecError) error {
+	switch refusal.Errno {
+	case unix.E2BIG, unix.EINVAL, unix.EAGAIN, unix.ENOMEM:
+		return classify(refusal.Errno, "cannot start the script with its arguments and environment")
+	}
+	if p.container != nil {
+		return classify(refusal.Errno, "bad interpreter (%q) in the container", p.command[0])
+	}
+	return classify(refusal.Errno, "bad interpreter (%q)", p.command[0])
 }
 
 // process describes the script to the pipeline. The command is the interpreter and not the script itself. So the data
@@ -161,8 +211,12 @@ func (s *Script) PrintError(text string) {
 	})
 }
 
-// Close removes the script's file, and frees what its cgroup holds open.
+// Close removes the script's file, and frees its container and what its cgroup holds open.
 func (s *Script) Close() {
+	if s.stopWatch != nil {
+		s.stopWatch()
+	}
+	s.container.close()
 	s.Cgroup.Close()
 	_ = os.Remove(s.path) // If it stays, it is removed with the keeper's directory.
 }

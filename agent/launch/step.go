@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/step/layout"
 	"github.com/quorate/quorate/agent/variables"
+	"github.com/quorate/quorate/rpc/containerspec"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -27,6 +28,9 @@ type Step struct {
 	variables []variables.List // all but each task's own
 	command   []string
 	opened    map[string]bool // the output files of earlier tasks, which a later one must not truncate
+
+	container *containerUse // nil if its tasks run on the node itself
+	stopWatch func() bool   // ends the wait for the container to fill the disk
 }
 
 // Task is what sets one task apart from the others of its step. The caller closes its files once Start has returned.
@@ -79,6 +83,40 @@ func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int, placed []placeme
 	return s, nil
 }
 
+// OpenContainer starts or joins the step's container, if it has one. It gives up if ctx ends. It calls tell with news for the
+// user, and kill if the tasks must be killed. The caller must call CloseContainer once they are gone.
+func (s *Step) OpenContainer(ctx context.Context, tell func(text string), kill func(cause error)) (err error) {
+	own := s.spec.GetContainer()
+	if err := containerspec.Check(own); err != nil {
+		return err
+	}
+	options := containerspec.OfStep(s.launcher.Plan.GetLaunch().GetSpec().GetContainer(), own)
+	if !containerspec.Wanted(options) {
+		if (len(own.GetMounts()) > 0 || len(own.GetWorkDir()) > 0) && s.subject.Task.NodeIndex == 0 {
+			tell("warning: the step has neither --container-image nor --container-name, so it runs outside any container")
+		}
+		return nil
+	}
+	s.container, err = s.launcher.openContainer(ctx, &opening{
+		options: options, owner: s.owner, environment: s.launcher.environment(s.variables...), tell: tell,
+	})
+	if err == nil {
+		s.stopWatch = s.container.onOverfull(kill)
+	}
+	return err
+}
+
+// CloseContainer may be called on a nil Step, and on one without a container.
+func (s *Step) CloseContainer() {
+	if s != nil && s.container != nil {
+		s.stopWatch()
+		s.container.close()
+	}
+}
+
+// AsRoot reports whether the tasks are in a container in which they appear as root.
+func (s *Step) AsRoot() bool { return s.container != nil && s.container.holder.settings.RemapRoot }
+
 // Start starts one task. If ctx ends first, no process is ever made. An error of the type *proc.ExecError says that the
 // command could not be run.
 func (s *Step) Start(ctx context.Context, task Task) (*proc.Tree, error) {
@@ -103,6 +141,7 @@ func (s *Step) Start(ctx context.Context, task Task) (*proc.Tree, error) {
 		streams:   streams,
 		terminal:  task.Terminal,
 		command:   s.command,
+		container: s.container,
 		owner:     s.owner,
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/quorate/quorate/agent/proc"
 )
 
-// streams are a process's standard input, output and error while they are being opened. All methods but chown run with the
+// streams are a process's standard input, output and error while they are being opened. All methods but chown and close run with the
 // user's rights.
 type streams struct {
 	paths    [3]string
@@ -93,6 +93,13 @@ func (s *streams) watch() error {
 		}
 	}
 	return nil
+}
+
+// close closes the files of a process that will not be started.
+func (s *streams) close() {
+	for _, file := range s.files {
+		_ = file.Close() // Nothing was written through it.
+	}
 }
 
 // truncateAll empties files after they have been opened, in place of O_TRUNC. An open can hang until its attempt has been

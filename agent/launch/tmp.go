@@ -184,6 +184,11 @@ func (l *Launcher) openOutside(ctx context.Context, p *process) error {
 	if l.mounts == nil || p.scriptPath == "" && !l.Plan.GetLaunch().GetSpec().GetAllocation() {
 		return nil
 	}
+	return p.openEarly(ctx)
+}
+
+// openEarly opens a process's standard streams ahead of its start, as the node sees them.
+func (p *process) openEarly(ctx context.Context) error {
 	err := p.owner.Do(ctx, func() error {
 		if p.scriptPath != "" {
 			return p.openFiles(ctx) // A missing working directory is reported first, as the cause.
@@ -191,9 +196,7 @@ func (l *Launcher) openOutside(ctx context.Context, p *process) error {
 		return p.streams.open(ctx)
 	})
 	if err != nil && ctx.Err() == nil { // Otherwise an open may still hang, and the files are closed as garbage.
-		for _, file := range p.streams.files {
-			_ = file.Close() // Nothing was written through it.
-		}
+		p.streams.close()
 	}
 	return err
 }

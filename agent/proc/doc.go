@@ -3,7 +3,8 @@
 //
 // A [Reaper] starts a [Command] as the root of a [Tree]. Each start has an OS thread of its own, which takes on the user's
 // [Identity] to open files, forks the root, and waits for it. So a hung file system holds up one thread and no other start.
-// A root that needs a cgroup, CPUs, a NUMA policy or resource limits gets them from package starter.
+// A root that needs a cgroup, CPUs, a NUMA policy or resource limits gets them from package starter, which
+// also takes it into a [Container].
 //
 // A descendant may leave its parent and its session, as a daemon does. The Reaper is a subreaper, so such orphans become its
 // children. It tells which tree an orphan belongs to by its session, by a marker in its environment, or by its cgroup. If the

@@ -29,9 +29,18 @@ var ErrNotReady = errors.New("not ready")
 
 // Do calls a function on a throwaway thread that has the identity's rights and no others. The function
 // may change directory, and may hang: if ctx ends, Do returns its cause without waiting.
-func (p Identity) Do(ctx context.Context, do func() error) error {
+func (p Identity) Do(ctx context.Context, do func() error) error { return p.DoIn(ctx, nil, do) }
+
+// DoIn is Do in a mount namespace from NewMounts, unless that is nil.
+func (p Identity) DoIn(ctx context.Context, mounts *os.File, do func() error) error {
 	result := make(chan error, 1)
-	onThread(func(t thread) { result <- t.as(ctx, p, do, func() error { return nil }) })
+	onThread(func(t thread) {
+		if err := enterMounts(mounts); err != nil {
+			result <- err
+			return
+		}
+		result <- t.as(ctx, p, do, func() error { return nil })
+	})
 	select {
 	case err := <-result:
 		return err

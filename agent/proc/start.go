@@ -41,6 +41,8 @@ type Command struct {
 	Mounts *os.File
 	// Limits are its soft resource limits, where they are not to be this process's own.
 	Limits []Limit
+	// Container, if set, is where it runs. A program without a slash is then looked for in the PATH of Env.
+	Container *Container
 }
 
 // Cgroup is a place that a process and its descendants cannot leave.
@@ -86,7 +88,7 @@ func (r *Reaper) Start(ctx context.Context, c Command) (*Tree, error) {
 			if ctx.Err() != nil || !decided.CompareAndSwap(false, true) {
 				return context.Cause(ctx)
 			}
-			pid, err = tree.spawn(c, files)
+			pid, err = tree.spawn(ctx, c, files)
 			return err
 		})
 		result <- err
@@ -112,7 +114,7 @@ func (r *Reaper) Start(ctx context.Context, c Command) (*Tree, error) {
 	return tree, nil
 }
 
-func (tree *Tree) spawn(c Command, files []*os.File) (int, error) {
+func (tree *Tree) spawn(ctx context.Context, c Command, files []*os.File) (int, error) {
 	attributes := &syscall.ProcAttr{Env: c.Env, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.Terminal, Credential: c.As.User}}
 	if !c.Helper {
 		attributes.Sys.Pdeathsig = syscall.SIGKILL
@@ -140,8 +142,8 @@ func (tree *Tree) spawn(c Command, files []*os.File) (int, error) {
 	if spec == nil {
 		pid, err = forkExec(c.Args[0], args, attributes, c.Helper)
 	} else {
-		spec.Path, spec.Args = c.Args[0], args
-		pid, err = tree.forkStarter(spec, attributes)
+		spec.Paths, spec.Args = c.Args[:1], args
+		pid, err = tree.forkStarter(ctx, spec, attributes, c.Container)
 	}
 	if err != nil {
 		tree.forget()

@@ -1,12 +1,15 @@
 package proc
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -16,7 +19,7 @@ import (
 // starterSpec returns what a starter must do before a command's exec, or nil if the command needs none.
 func (r *Reaper) starterSpec(c Command) (*starter.Spec, error) {
 	limits := r.limits.changes(c.Limits)
-	if c.Cgroup == nil && len(c.CPUs) == 0 && c.Memory.Mode == 0 && len(limits) == 0 {
+	if c.Cgroup == nil && len(c.CPUs) == 0 && c.Memory.Mode == 0 && len(limits) == 0 && c.Container == nil {
 		return nil, nil
 	}
 	spec := &starter.Spec{
@@ -31,11 +34,15 @@ func (r *Reaper) starterSpec(c Command) (*starter.Spec, error) {
 	return spec, err
 }
 
-// forkStarter is forkExec by way of a starter. It returns once that has become the program.
-func (tree *Tree) forkStarter(spec *starter.Spec, program *syscall.ProcAttr) (int, error) {
+// forkStarter is forkExec by way of a starter. It returns once that has become the program. The way into a container runs as
+// the user and may hang, so that is given up if ctx ends.
+func (tree *Tree) forkStarter(ctx context.Context, spec *starter.Spec, program *syscall.ProcAttr, container *Container) (int, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, fmt.Errorf("cannot make the starter's socket: %w", err)
+	}
+	if container != nil {
+		_ = unix.SetNonblock(ends[0], true) // It fails only for a bad descriptor.
 	}
 	socket := os.NewFile(uintptr(ends[0]), starter.Name)
 	defer socket.Close()
@@ -46,37 +53,69 @@ func (tree *Tree) forkStarter(spec *starter.Spec, program *syscall.ProcAttr) (in
 		// This thread still has the user's group. The kernel would take the starter for a setgid program, and lower its stack limit.
 		own.Credential = &syscall.Credential{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid()), NoSetGroups: true}
 	}
-	pid, err := forkExec("/proc/self/exe", starter.Args(len(program.Files)), &syscall.ProcAttr{
+	attributes := &syscall.ProcAttr{
 		Env:   append(starter.Environment(), markerVariable+"="+tree.marker),
 		Files: append(slices.Clip(program.Files), uintptr(ends[1])),
 		Sys:   &own,
-	}, false)
+	}
+	specs := []*starter.Spec{spec}
+	if container != nil {
+		binary, err := OwnProgram()
+		if err != nil {
+			return 0, errors.Join(err, unix.Close(ends[1]))
+		}
+		attributes.Files = append(attributes.Files, binary.Fd())
+		specs = container.split(spec, len(program.Files), attributes.Env)
+		defer context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })()
+	}
+	pid, err := forkExec("/proc/self/exe", starter.Args(len(program.Files)), attributes, false)
 	_ = unix.Close(ends[1])
 	if err != nil {
 		return 0, errors.New("cannot run the starter: " + err.Error()) // An ExecError would blame the program.
 	}
-	if err := instruct(socket, spec); err != nil {
+	if err := instruct(socket, specs); err != nil {
 		_ = unix.Kill(pid, unix.SIGKILL)
 		awaitExit(pid)
 		_, _ = unix.Wait4(pid, nil, 0, nil)
+		if container != nil && ctx.Err() != nil {
+			return 0, context.Cause(ctx)
+		}
 		return 0, err
 	}
 	return pid, nil
 }
 
-// instruct sends a starter its spec, and waits for the exec, which closes the socket.
-func instruct(socket *os.File, spec *starter.Spec) error {
-	if _, err := socket.Write(spec.Encode()); err != nil {
-		return fmt.Errorf("the starter has died: %w", err)
+// instruct sends each starter its spec, and waits for the last exec, which closes the socket.
+func instruct(socket *os.File, specs []*starter.Spec) error {
+	var sendErr error
+	for _, spec := range specs {
+		_, err := socket.Write(spec.Encode())
+		sendErr = cmp.Or(sendErr, err)
 	}
-	answer, _ := io.ReadAll(socket) // A broken socket gives no answer.
+	// A broken socket gives no answer, or ends it.
+	answer, err := io.ReadAll(io.LimitReader(socket, 2*unix.PathMax))
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	inFirst := len(specs) > 1
+	if inFirst && len(answer) > 1 && answer[1] == 0 { // The second starter has begun.
+		answer, inFirst = answer[1:], false
+	}
 	switch began, failure := starter.Answer(answer); {
+	case !began && sendErr != nil:
+		return fmt.Errorf("the starter has died: %w", sendErr)
 	case !began:
 		return errors.New("the starter has died")
+	case inFirst && failure == nil:
+		return fmt.Errorf("%s could not enter the container", specs[0].Args[0])
 	case failure == nil:
 		return nil
+	case inFirst && failure.Action == "":
+		return fmt.Errorf("cannot run %s: %w", specs[0].Args[0], failure.Errno)
 	case failure.Action == "":
 		return &ExecError{failure.Errno}
+	case failure.Action == starter.EnterDirectory:
+		return &DirError{failure.Errno}
 	default:
 		return fmt.Errorf("cannot %s: %w", failure.Action, failure.Errno)
 	}

@@ -272,6 +272,7 @@ func (rs *reservations) place(r *reservation) error {
 	turnsOn := r.shape.GetAutoResume() && !rs.autoResume
 	rs.autoResume = rs.autoResume || turnsOn
 	placed.AutoResume = rs.autoResume
+	placed.RunsContainers = a.Plan.GetContainerRuntime() != nil
 	r.layout = placed
 	r.share.add(holding{bytes: placementBytes*len(placed.GetNodes()) + 4*int(layout.Totals(placed).GetTasks())})
 	record := &rpc.Step{

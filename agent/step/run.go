@@ -35,6 +35,7 @@ type run struct {
 	node       int // this node's index in the layout
 	nodeOfRank []int
 	placed     []placement.Task // its tasks on this node
+	step       *launch.Step     // set by startTasks, unless the step could not be prepared
 
 	relay    *relay
 	input    *inputFanout
@@ -268,6 +269,7 @@ func (r *run) cleanUp() *peer.Done {
 		done.Outcome = rpc.JobState_JOB_STATE_CANCELLED
 	}
 	r.closePMI()
+	r.step.CloseContainer()
 	r.cgroup.Close()
 	_ = r.cgroup.Remove() // If it stays, it is removed with the attempt's.
 	r.kill()
@@ -315,4 +317,9 @@ func (r *run) measure() *peer.Measurement {
 // notify puts a line on the client's standard error.
 func (r *run) notify(text string) {
 	r.relay.post(&peer.RunResponse{Notice: r.attempt.ErrorLine(wire.Detail(text))})
+}
+
+// inform is notify for what is no error.
+func (r *run) inform(text string) {
+	r.relay.post(&peer.RunResponse{Notice: r.attempt.InfoLine(wire.Detail(text))})
 }

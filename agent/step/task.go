@@ -35,6 +35,14 @@ func (r *run) startTasks(reporters *sync.WaitGroup) {
 		r.mu.Lock()
 		r.cgroup = step.Cgroup
 		r.mu.Unlock()
+		r.step = step
+		prepareErr = step.OpenContainer(r.halted, r.inform, func(cause error) {
+			r.notify(cause.Error())
+			r.kill()
+		})
+		r.abortWithoutContainer(prepareErr)
+	}
+	if prepareErr == nil {
 		prepareErr = r.servePMIx(step)
 	}
 	if r.spec.GetPmi() {
@@ -54,6 +62,16 @@ func (r *run) startTasks(reporters *sync.WaitGroup) {
 			failure = r.failedStart(err)
 		}
 		reporters.Go(func() { r.report(t, failure) })
+	}
+}
+
+// abortWithoutContainer ends the step on every node if this one could not open its container, since the other nodes' tasks would
+// wait for this one's.
+func (r *run) abortWithoutContainer(err error) {
+	if err != nil && r.halted.Err() == nil {
+		r.notify(err.Error())
+		r.abort(int(r.placement().GetRanks()[0]), 1, "")
+		r.kill()
 	}
 }
 

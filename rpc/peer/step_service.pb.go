@@ -1437,9 +1437,11 @@ type Layout struct {
 	// Set if the job has a stall_timeout: how often the nodes and the client say that the step is active.
 	ActivityInterval *durationpb.Duration `protobuf:"bytes,8,opt,name=activity_interval,json=activityInterval,proto3" json:"activity_interval,omitempty"`
 	// The job has auto_resume, as far as its first node knows.
-	AutoResume    bool `protobuf:"varint,9,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AutoResume bool `protobuf:"varint,9,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	// The attempt began at cluster version 2 or later, so none of its keepers would overlook the tasks' container.
+	RunsContainers bool `protobuf:"varint,40,opt,name=runs_containers,json=runsContainers,proto3" json:"runs_containers,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Layout) Reset() {
@@ -1531,6 +1533,13 @@ func (x *Layout) GetActivityInterval() *durationpb.Duration {
 func (x *Layout) GetAutoResume() bool {
 	if x != nil {
 		return x.AutoResume
+	}
+	return false
+}
+
+func (x *Layout) GetRunsContainers() bool {
+	if x != nil {
+		return x.RunsContainers
 	}
 	return false
 }
@@ -2808,7 +2817,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\x12\x1d\n" +
 	"\n" +
 	"lost_nodes\x18\x02 \x03(\tR\tlostNodes\x12%\n" +
-	"\x0ewarning_signal\x18\x03 \x01(\rR\rwarningSignal\"\xee\x02\n" +
+	"\x0ewarning_signal\x18\x03 \x01(\rR\rwarningSignal\"\x97\x03\n" +
 	"\x06Layout\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\rR\aattempt\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12\x12\n" +
@@ -2819,7 +2828,8 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\aelapsed\x18\a \x01(\v2\x19.google.protobuf.DurationR\aelapsed\x12F\n" +
 	"\x11activity_interval\x18\b \x01(\v2\x19.google.protobuf.DurationR\x10activityInterval\x12\x1f\n" +
 	"\vauto_resume\x18\t \x01(\bR\n" +
-	"autoResume\"\xad\x01\n" +
+	"autoResume\x12'\n" +
+	"\x0fruns_containers\x18( \x01(\bR\x0erunsContainers\"\xad\x01\n" +
 	"\tPlacement\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +

@@ -45,6 +45,9 @@ func checkValues(spec *rpc.JobSpec) *rpc.Failure {
 	if failure := checkStallTimeout(spec); failure != nil {
 		return failure
 	}
+	if failure := validate.Container("spec.container", spec.Container); failure != nil {
+		return failure
+	}
 	if failure := checkMail(spec); failure != nil {
 		return failure
 	}
@@ -84,6 +87,8 @@ func checkKind(spec *rpc.JobSpec) *rpc.Failure {
 	switch {
 	case spec.Allocation && spec.Array != nil:
 		return invalid.Refuse("spec.array", "an allocation cannot be an array")
+	case !spec.Allocation && spec.Container.GetName() != "" && len(spec.Container.GetImage()) == 0:
+		return invalid.Refuse("spec.container", "a script's container needs an image as well as a name, since no container outlives its job")
 	case spec.Detached && !spec.Allocation:
 		return invalid.Refuse("spec.detached", "only an allocation can be detached")
 	}

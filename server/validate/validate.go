@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -14,6 +15,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/containerspec"
 	"github.com/quorate/quorate/rpc/limits"
 )
 
@@ -114,4 +116,15 @@ func Partition(view *fsm.State, field, name string) (*layout.Partition, *rpc.Fai
 		failure.Message += "; did you mean " + nearest + "?"
 	}
 	return nil, failure
+}
+
+// Container checks a job's container, which may be nil.
+func Container(field string, c *rpc.Container) *rpc.Failure {
+	if proto.Size(c) > containerspec.MaxSize {
+		return TooLarge(field, "the text of the container's options", containerspec.MaxSize)
+	}
+	if err := containerspec.Check(c); err != nil {
+		return invalid.Refuse(field, "%v", err)
+	}
+	return nil
 }

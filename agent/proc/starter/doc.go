@@ -6,6 +6,9 @@
 // resource limits, and replaces itself with the program. So all of these hold from the program's first instruction, and none
 // touches the parent. The CPUs come after the cgroups because entering a cpuset resets a process's affinity.
 //
+// For a process in a container there are two starters, with a program between them that enters the container. The first stops
+// once it is the user. The second picks the working directory, sets the limits, and looks for the program.
+//
 // Every call that it makes is in Linux 4.18, whichever version of cgroups the host has.
 //
 // The starter runs while packages are being initialized, so a program needs only to import this one. Go initializes a package

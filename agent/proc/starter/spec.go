@@ -21,8 +21,13 @@ type Spec struct {
 	// Parent is the id of the process whose death kills the program.
 	Parent uint32
 
-	Path      string
+	// Dirs, if there are any, are tried in turn as the working directory.
+	Dirs []string
+	// Paths are tried in turn as the program, as by execvp.
+	Paths     []string
 	Args, Env []string
+	// Continued says that the program execs a second starter, which takes another Spec from the same socket.
+	Continued bool
 }
 
 // Limit is the arguments of setrlimit.
@@ -37,13 +42,17 @@ func (s *Spec) Encode() []byte {
 	if s.User != nil {
 		user = append([]uint32{s.User.Uid, s.User.Gid}, s.User.Groups...)
 	}
+	var continued uint32
+	if s.Continued {
+		continued = 1
+	}
 	var b []byte
-	b = put(b, []uint32{s.MemoryMode, s.Parent})
+	b = put(b, []uint32{s.MemoryMode, s.Parent, continued})
 	b = put(b, s.CPUs)
 	b = put(b, s.MemoryNodes)
 	b = put(b, user)
 	b = put(b, s.Limits)
-	for _, list := range [][]string{s.Cgroups, {s.Path}, s.Args, s.Env} {
+	for _, list := range [][]string{s.Cgroups, s.Dirs, s.Paths, s.Args, s.Env} {
 		b = put(b, []uint32{uint32(len(list))})
 		for _, text := range list {
 			b = put(b, []byte(text))
@@ -54,7 +63,7 @@ func (s *Spec) Encode() []byte {
 
 func decode(b []byte) *Spec {
 	numbers := take[uint32](&b)
-	s := &Spec{MemoryMode: numbers[0], Parent: numbers[1]}
+	s := &Spec{MemoryMode: numbers[0], Parent: numbers[1], Continued: numbers[2] != 0}
 	s.CPUs = take[uint64](&b)
 	s.MemoryNodes = take[uint64](&b)
 	if user := take[uint32](&b); len(user) > 0 {
@@ -62,7 +71,8 @@ func decode(b []byte) *Spec {
 	}
 	s.Limits = take[Limit](&b)
 	s.Cgroups = takeStrings(&b)
-	s.Path = takeStrings(&b)[0]
+	s.Dirs = takeStrings(&b)
+	s.Paths = takeStrings(&b)
 	s.Args = takeStrings(&b)
 	s.Env = takeStrings(&b)
 	return s

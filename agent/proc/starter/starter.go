@@ -13,10 +13,19 @@ const Name = "job-starter"
 // Args returns the arguments of a starter whose socket has this descriptor.
 func Args(socket int) []string { return []string{Name, strconv.Itoa(socket)} }
 
+// ArgsInContainer returns the command of a second starter. A container does not have this binary, so the starter runs from the
+// descriptor after its socket's.
+func ArgsInContainer(socket int) []string {
+	return []string{"/proc/self/fd/" + strconv.Itoa(socket+1), Name, strconv.Itoa(socket)}
+}
+
 // Environment keeps Go's runtime from starting more threads than it must, and from sending the process signals.
 func Environment() []string {
 	return []string{"GOMAXPROCS=1", "GOGC=off", "GODEBUG=asyncpreemptoff=1,containermaxprocs=0,updatemaxprocs=0"}
 }
+
+// EnterDirectory is the Action of a starter that could enter none of its Dirs.
+const EnterDirectory = "enter the working directory"
 
 // Failure says why a starter did not become its program.
 type Failure struct {
@@ -36,19 +45,26 @@ func Answer(b []byte) (began bool, failure *Failure) {
 
 // Initialization runs on the main thread. The calls below change only that thread, and the exec ends the others.
 func init() {
-	if len(os.Args) != 2 || os.Args[0] != Name {
+	count := len(os.Args)
+	if count < 2 || count > 3 || os.Args[count-2] != Name {
 		return
 	}
-	socket, err := strconv.Atoi(os.Args[1])
-	if err != nil {
+	socket, err := strconv.Atoi(os.Args[count-1])
+	if err != nil || count == 3 && os.Args[0] != ArgsInContainer(socket)[0] {
 		return
 	}
-	syscall.CloseOnExec(socket)
+	if count == 3 {
+		syscall.CloseOnExec(socket + 1)
+	}
 	if message := receive(socket); message != nil {
 		_, _ = syscall.Write(socket, []byte{0}) // If the parent has died, run finds that out.
 		// The limits may leave no room to allocate this later.
 		answer := make([]byte, 0, 2*syscall.PathMax)
-		action, errno := run(decode(message))
+		spec := decode(message)
+		if !spec.Continued {
+			syscall.CloseOnExec(socket)
+		}
+		action, errno := run(spec)
 		_, _ = syscall.Write(socket, append(append(answer, byte(errno)), action...))
 	}
 	syscall.Exit(127)
@@ -80,7 +96,7 @@ func readFull(fd int, b []byte) bool {
 
 // run returns only if it fails.
 func run(s *Spec) (action string, errno syscall.Errno) {
-	path, pathErr := syscall.BytePtrFromString(s.Path)
+	paths, pathErr := syscall.SlicePtrFromStrings(s.Paths)
 	args, argsErr := syscall.SlicePtrFromStrings(s.Args)
 	env, envErr := syscall.SlicePtrFromStrings(s.Env)
 	if pathErr != nil || argsErr != nil || envErr != nil {
@@ -100,6 +116,9 @@ func run(s *Spec) (action string, errno syscall.Errno) {
 	if errno := become(s.User); errno != 0 {
 		return "become the user", errno
 	}
+	if errno := enterFirst(s.Dirs); errno != 0 {
+		return EnterDirectory, errno
+	}
 	// A change of user has cleared this.
 	_, _, errno = syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_PDEATHSIG, uintptr(syscall.SIGKILL), 0)
 	if errno == 0 && syscall.Getppid() != int(s.Parent) {
@@ -116,9 +135,34 @@ func run(s *Spec) (action string, errno syscall.Errno) {
 			return "set a resource limit", errno
 		}
 	}
-	_, _, errno = syscall.RawSyscall(syscall.SYS_EXECVE,
-		uintptr(unsafe.Pointer(path)), uintptr(unsafe.Pointer(&args[0])), uintptr(unsafe.Pointer(&env[0])))
-	return "", errno
+	return "", execFirst(paths[:len(s.Paths)], args, env)
+}
+
+// execFirst goes on past a program that is missing or forbidden. It allocates nothing.
+func execFirst(paths, args, env []*byte) (errno syscall.Errno) {
+	forbidden := false
+	for _, path := range paths {
+		_, _, errno = syscall.RawSyscall(syscall.SYS_EXECVE,
+			uintptr(unsafe.Pointer(path)), uintptr(unsafe.Pointer(&args[0])), uintptr(unsafe.Pointer(&env[0])))
+		if errno != syscall.ENOENT && errno != syscall.ENOTDIR && errno != syscall.EACCES {
+			return errno
+		}
+		forbidden = forbidden || errno == syscall.EACCES
+	}
+	if forbidden {
+		return syscall.EACCES
+	}
+	return errno
+}
+
+func enterFirst(dirs []string) (errno syscall.Errno) {
+	for _, dir := range dirs {
+		errno, _ = syscall.Chdir(dir).(syscall.Errno) //nolint:errorlint // A system call's error is never wrapped.
+		if errno == 0 {
+			break
+		}
+	}
+	return errno
 }
 
 func enter(file string) syscall.Errno {

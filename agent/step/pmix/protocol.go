@@ -40,6 +40,7 @@ type Job struct {
 	Node       int   // this node's index in Nodes
 	NodeOfRank []int // for each task of the step
 	Directory  string
+	AsRoot     bool // the tasks are in a container where they see themselves as root, and say so to the library
 }
 
 // Kind says what a Message means.

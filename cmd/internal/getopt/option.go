@@ -28,6 +28,7 @@ type Option struct {
 	Value     string   // a word that stands for the value in help; empty if there is no value
 	Optional  bool     // the value may be left out, so it must be attached
 	Variables []string // environment variables that stand for the option
+	TakesOff  bool     // a variable that turns the option off sets it to Off, and is not skipped
 	Support   Support
 	Help      string // what it does, or why it is ignored or refused
 	Set       Setter

@@ -53,6 +53,9 @@ func Apply(uses []Use) error {
 	return nil
 }
 
+// Off is the value of an option with TakesOff whose variable is 0, no or false.
+const Off = "no"
+
 // FromEnvironment returns the options that variables stand for. A variable for an option that needs
 // no value turns it on, unless it is 0, no or false.
 func (t Table) FromEnvironment(lookup func(name string) (string, bool)) []Use {
@@ -64,7 +67,7 @@ func (t Table) FromEnvironment(lookup func(name string) (string, bool)) []Use {
 			if option.Value == "" || option.Optional {
 				switch strings.ToLower(value) {
 				case "0", "no", "false":
-					set = false
+					set, value = option.TakesOff, Off
 				case "1", "yes", "true":
 					value = ""
 				}

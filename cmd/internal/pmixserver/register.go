@@ -47,11 +47,15 @@ func (l *library) register(job *pmix.Job) (address string, err error) {
 	if err := l.check("PMIx_server_register_nspace", l.registerNamespace(job.Namespace, int32(len(local)), info.elements, info.size, 0, 0)); err != nil {
 		return "", err
 	}
+	uid, gid := uint32(os.Getuid()), uint32(os.Getgid())
+	if job.AsRoot {
+		uid, gid = 0, 0
+	}
 	task := &process{}
 	copy(task.namespace[:len(task.namespace)-1], job.Namespace)
 	for _, rank := range local {
 		task.rank = uint32(rank)
-		if err := l.check("PMIx_server_register_client", l.registerClient(task, uint32(os.Getuid()), uint32(os.Getgid()), 0, 0, 0)); err != nil {
+		if err := l.check("PMIx_server_register_client", l.registerClient(task, uid, gid, 0, 0, 0)); err != nil {
 			return "", err
 		}
 	}

@@ -40,6 +40,9 @@ func Build(o *Options, origin *Origin) (request *rpc.SubmitJobRequest, warnings 
 		return nil, warnings, err
 	}
 	applyOrigin(o, origin, spec)
+	if err := resolveContainer(spec); err != nil {
+		return nil, warnings, err
+	}
 
 	spec.Name = strings.ToValidUTF8(o.DefaultName, "?")
 	if o.Name != nil {

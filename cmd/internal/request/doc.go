@@ -22,7 +22,7 @@
 //  1. It picks the one size of memory that counts, and refuses two.
 //  2. It merges the options for GPUs, and derives tasks from GPUs or GPUs from tasks.
 //  3. It fits the number of nodes to the tasks, and checks it against the nodes that are named.
-//  4. It resolves the working directory and relative times against the origin, and records the origin in the job.
+//  4. It resolves the working directory, a container's paths and relative times against the origin, and records the origin in the job.
 //  5. It picks the variables and resource limits that the job inherits.
 //  6. It refuses a request that is too large to send.
 //

@@ -32,7 +32,7 @@ type Parser struct {
 // NewParser returns a parser that has seen no option.
 func NewParser(c *console.Console) *Parser {
 	p := &Parser{console: c}
-	p.rows = slices.Concat(p.generalRows(), p.resourceRows(), p.placementRows(), p.timeRows(), p.recoveryRows())
+	p.rows = slices.Concat(p.generalRows(), p.resourceRows(), p.placementRows(), p.timeRows(), p.containerRows(), p.recoveryRows())
 	return p
 }
 

@@ -28,7 +28,7 @@ func unsupportedOptions() getopt.Table {
 		getopt.Refuse("--network=TYPE $NETWORK", "network resources are not scheduled"),
 		getopt.Refuse("--bb=SPEC", "there are no burst buffers"),
 		getopt.Refuse("--bbf=FILE", "there are no burst buffers"),
-		getopt.Refuse("--container=PATH $CONTAINER", "start the container from the script"),
+		getopt.Refuse("--container=PATH $CONTAINER", "OCI bundles are not run; use --container-image"),
 		getopt.Refuse("--cluster-constraint=LIST", "there are no federations"),
 		getopt.Refuse("--mcs-label=LABEL", "there are no security labels"),
 		getopt.Refuse("--uid=USER", "a job runs as the user who submits it"),

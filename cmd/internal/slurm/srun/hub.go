@@ -55,6 +55,9 @@ type event struct {
 }
 
 func (s *command) newHub(job allocation.Job, layout *peer.Layout, variables variables) (*hub, error) {
+	if err := s.checkRunsContainers(layout); err != nil {
+		return nil, err
+	}
 	h := &hub{
 		command: s, job: job, name: fmt.Sprintf("%d.%d", job.ID, layout.GetStep()), tasks: s.tasks(layout),
 		result: &peer.StepResult{Exit: &peer.Exit{}}, fenced: map[string]bool{},

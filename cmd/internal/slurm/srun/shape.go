@@ -13,6 +13,7 @@ import (
 
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/containerspec"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -160,7 +161,7 @@ func (s *command) completeInJob(job variables) {
 func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
 	tasks := &peer.Tasks{
 		Layout: layout, WorkDir: s.request.Spec.GetWorkDir(), Umask: s.request.Spec.GetUmask(), Limits: s.request.Spec.GetResourceLimits(),
-		Environment: s.request.Environment, Pmi: s.servesPMI(), Pmix: s.pmix(),
+		Environment: s.request.Environment, Pmi: s.servesPMI(), Pmix: s.pmix(), Container: s.request.Spec.GetContainer(),
 		Append: s.request.Spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_APPEND,
 	}
 	if limit := s.request.Spec.GetResources().GetTimeLimit(); s.jobID != 0 && limit.AsDuration() > 0 {
@@ -169,8 +170,9 @@ func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
 	for _, word := range s.program {
 		tasks.Command = append(tasks.Command, []byte(word))
 	}
-	// Under --export=NONE the tasks have no PATH to find their program by.
-	if !slices.ContainsFunc(tasks.Environment, func(v []byte) bool { return strings.HasPrefix(string(v), "PATH=") }) {
+	// Under --export=NONE the tasks have no PATH to find their program by, unless an image gives them one.
+	hasPath := slices.ContainsFunc(tasks.Environment, func(v []byte) bool { return strings.HasPrefix(string(v), "PATH=") })
+	if !hasPath && !containerspec.Wanted(tasks.Container) {
 		if path, err := exec.LookPath(s.program[0]); err == nil {
 			tasks.Command[0] = []byte(path)
 		}

@@ -98,7 +98,10 @@ func (s *command) read(line getopt.Line) (err error) {
 	}
 	s.job.Options.DefaultName = filepath.Base(s.program[0])
 	s.request, err = s.job.Build()
-	return err
+	if err != nil {
+		return err
+	}
+	return s.checkContainer(line.Uses)
 }
 
 func (s *command) run(ctx context.Context, line getopt.Line) error {
