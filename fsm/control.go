@@ -183,7 +183,7 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 			retry := job.editRetry()
 			counts := retry.Counts
 			retry.Counts, retry.LackingNodes = nil, nil
-			if len(counts) > int(byStall) && !t.actor.Admin { // A job can stall at will, and would keep its nodes for ever.
+			if len(counts) > int(byStall) && !t.actor.Admin { // A job can stall at will, and keeps its place in the queue each time.
 				retry.Counts = counted(retry.Counts, int(byStall), counts[byStall])
 			}
 		}

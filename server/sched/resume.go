@@ -3,6 +3,9 @@ package sched
 import (
 	"cmp"
 	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm"
@@ -87,6 +90,11 @@ func (p *pass) resumingDemand(job *fsm.Job) (*demand, *owner) {
 		if r.MinNodes > 0 { // Its checkpoints may be for just this number.
 			r.MinNodes, r.MaxNodes = uint32(len(attempt.Allocations)), uint32(len(attempt.Allocations))
 		}
+	}
+	if attempt.Cause == rpc.RequeueCause_REQUEUE_CAUSE_STALL && attempt.TimeLimit != nil {
+		// A job can stall at will, and must not hold its nodes for longer by that.
+		ran := attempt.EndTime.AsTime().Sub(attempt.StartTime.AsTime()).Truncate(time.Second)
+		r.TimeLimit, r.MinTime = durationpb.New(max(attempt.TimeLimit.AsDuration()-ran, time.Second)), nil
 	}
 	src := shapeSource{
 		key: fsm.ShapeKey(attempt.Partition, r, job.Failures()), partition: attempt.Partition,

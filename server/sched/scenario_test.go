@@ -96,6 +96,8 @@ func (s *scenario) do(verb string, args []string) {
 		s.update(args[0], rpc.NodeAction(rpc.NodeAction_value["NODE_ACTION_"+strings.ToUpper(verb)]), strings.Join(args[1:], " "))
 	case "off":
 		s.powerOff(args[0])
+	case "stall":
+		s.end(s.job(args[0]), peer.Ending_ENDING_STALLED)
 	case "confirm":
 		s.confirmEnd(s.job(args[0]))
 	case "reserve":
