@@ -55,10 +55,11 @@ func (t *term) begin() {
 	began, review := t.world.now, t.duty(t.review)
 	t.tracker = tracker.New(tracker.Options{
 		Term: t, Log: silent, Changed: review.signal,
-		Now:       func() time.Duration { return t.since(began) },
-		FoundDead: func(node string) bool { return t.dead[node] },
-		WallTime:  func() int64 { return t.Now().UnixNano() },
-		RunFence:  t.runFence,
+		Now:        func() time.Duration { return t.since(began) },
+		FoundDead:  func(node string) bool { return t.dead[node] },
+		FoundAlive: func(node string) bool { return !t.dead[node] },
+		WallTime:   func() int64 { return t.Now().UnixNano() },
+		RunFence:   t.runFence,
 	})
 	t.watchers = []*task{t.duty(t.schedule), t.duty(t.passTime)}
 }

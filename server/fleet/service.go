@@ -22,7 +22,7 @@ type Service struct {
 
 	log     *slog.Logger
 	current atomic.Pointer[Fleet]
-	dead    sync.Map // the names that gossip finds dead, as keys
+	alive   sync.Map // by name, whether gossip finds a member alive
 }
 
 // NewService returns a service that turns every node away until Begin.
@@ -52,19 +52,20 @@ func (s *Service) Load(node string) *rpc.NodeLoad {
 
 // SetHealth takes in whether gossip finds a member alive. It does not block.
 func (s *Service) SetHealth(name string, alive bool) {
-	if alive {
-		s.dead.Delete(name)
-	} else {
-		s.dead.Store(name, struct{}{})
-	}
+	s.alive.Store(name, alive)
 	if fleet := s.current.Load(); fleet != nil {
 		fleet.changed.notify()
 	}
 }
 
 func (s *Service) foundDead(name string) bool {
-	_, dead := s.dead.Load(name)
-	return dead
+	alive, known := s.alive.Load(name)
+	return known && !alive.(bool)
+}
+
+func (s *Service) foundAlive(name string) bool {
+	alive, known := s.alive.Load(name)
+	return known && alive.(bool)
 }
 
 // Session serves one node until it leaves or the term ends.

@@ -50,10 +50,11 @@ type fenceResult struct {
 // Leave notes that the agent ends its session on purpose, as it does to restart. It must come before Detach.
 func (s *Session) Leave() { s.leaving.Store(true) }
 
-// lost reports whether both gossip and this leader have lost a node. The caller holds t.mu.
+// lost reports whether both gossip and this leader have lost a node. Gossip never finds a node dead that failed before it
+// had joined, so such a one is given time to turn up. The caller holds t.mu.
 func (t *Tracker) lost(node string) bool {
-	_, broken := t.fencing.broken[node]
-	return broken && t.FoundDead(node)
+	since, broken := t.fencing.broken[node]
+	return broken && (t.FoundDead(node) || !t.FoundAlive(node) && t.Now()-since >= mostSettling)
 }
 
 // askForSignOfLife asks the node, as a witness, about no node.
@@ -129,7 +130,7 @@ func (t *Tracker) dueForFence(view *fsm.State) (due []string) {
 	}
 	wanted, latest := map[string]time.Duration{}, time.Duration(0)
 	for name := range view.OutOfService() {
-		if view.WantsFence(view.Node(name)) && t.FoundDead(name) && t.sessions[name] == nil && !t.fencing.running[name] {
+		if view.WantsFence(view.Node(name)) && !t.FoundAlive(name) && t.sessions[name] == nil && !t.fencing.running[name] {
 			since, known := t.fencing.wanted[name]
 			if !known {
 				since = now

@@ -28,13 +28,14 @@ type Term interface {
 
 // Options is what a Tracker works with. None of the functions may block.
 type Options struct {
-	Term      Term
-	Log       *slog.Logger
-	Now       func() time.Duration   // since the term began, by a monotonic clock
-	FoundDead func(node string) bool // whether gossip finds the node dead
-	Changed   func()                 // asks for a Review
-	WallTime  func() int64           // the time that a command would carry
-	RunFence  func(FenceRun)         // starts the site's fence program
+	Term       Term
+	Log        *slog.Logger
+	Now        func() time.Duration   // since the term began, by a monotonic clock
+	FoundDead  func(node string) bool // whether gossip finds the node dead
+	FoundAlive func(node string) bool // neither holds of a node that gossip has never heard of
+	Changed    func()                 // asks for a Review
+	WallTime   func() int64           // the time that a command would carry
+	RunFence   func(FenceRun)         // starts the site's fence program
 }
 
 // Tracker is the nodes as one term's leader knows them.

@@ -188,6 +188,9 @@ func (s *command) describePartition(p view.Partition) record {
 		r.addf("TRESBillingWeights=CPU=%g,Mem=%gG,GRES/gpu=%g", w.GetCpu(), w.GetMemory(), w.GetGpu())
 	}
 	r.addIf("FairshareTree", p.GetFairshare())
+	if p.GetSpares() > 0 {
+		r.addf("Spares=%d", p.GetSpares())
+	}
 	return r
 }
 
