@@ -90,14 +90,16 @@ func (s *Script) Start(timeLimit *durationpb.Duration) (err error) {
 			&EndingError{Ending: peer.Ending_ENDING_TIME_LIMIT, Detail: "its files were still being opened at its time limit"})
 		defer cancel()
 	}
+	defer func() {
+		if err != nil {
+			s.Output.Close()
+		}
+	}()
 	p := s.process()
 	if containerspec.Wanted(s.launcher.Plan.GetLaunch().GetSpec().GetContainer()) {
 		return s.startInContainer(ctx, p)
 	}
 	s.Tree, err = s.launcher.start(ctx, p)
-	if err != nil {
-		s.Output.Close()
-	}
 	if refusal, ok := errors.AsType[*proc.ExecError](err); ok {
 		err = p.badInterpreter(refusal)
 		s.PrintError(err.Error())

@@ -92,6 +92,7 @@ func (s *streams) watch() error {
 			return rejected("--stall-timeout cannot tell whether %s grows, since that is not a regular file", s.paths[n])
 		}
 	}
+	s.watched = nil // open is called again for files that were opened early.
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/agent/launch"
+	"github.com/quorate/quorate/rpc/containerspec"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -33,7 +34,7 @@ func (r *run) reportWrites(files *launch.OutputFiles) {
 // image has been fetched, which may take longer than the stall_timeout.
 func (r *run) reportFetch() (stop func()) {
 	interval := r.attempt.ActivityInterval()
-	if interval == 0 || r.spec.GetContainer() == nil {
+	if interval == 0 || !containerspec.Wanted(containerspec.OfStep(r.attempt.Plan.GetLaunch().GetSpec().GetContainer(), r.spec.GetContainer())) {
 		return func() {}
 	}
 	ctx, stop := context.WithCancel(r.halted)
