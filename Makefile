@@ -94,6 +94,11 @@ test-containers: ## Run jobs in real containers, as ordinary users; needs root a
 	unshare --net --uts sh -ec 'ip link set lo up; hostname localhost; \
 		go test -tags containers -count 1 -parallel 3 -run ^TestApptainer ./integration/containers'
 
+.PHONY: test-training
+test-training: build ## Run the example of docs/training.md through a power cut and a hang; needs root and .ci/install
+	unshare --net --uts sh -ec 'ip link set lo up; hostname localhost; \
+		go test -tags clients -count 1 -timeout 20m ./integration/training'
+
 SITES ?= ../shared/sites
 .PHONY: test-sites
 test-sites: ## Import the configurations of real Slurm sites, from the directory SITES
