@@ -2,6 +2,7 @@ package container
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -35,7 +36,10 @@ func FileID(file *os.File) (Format, string, error) {
 	}
 	stat := info.Sys().(*syscall.Stat_t)
 	id := fmt.Sprintf("file %q %d %d %d %d", file.Name(), stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano())
-	const sifMagicAt = 32 // after a #! line
+	const (
+		sifMagicAt     = 32 // after a #! line
+		squashfsSizeAt = 40
+	)
 	header := make([]byte, 64)
 	if info.Size() < int64(len(header)) {
 		return "", "", ErrNoImage
@@ -45,6 +49,9 @@ func FileID(file *os.File) (Format, string, error) {
 	case err != nil:
 		return "", "", err
 	case bytes.HasPrefix(header, []byte("hsqs")):
+		if size := binary.LittleEndian.Uint64(header[squashfsSizeAt:]); size > uint64(info.Size()) {
+			return "", "", fmt.Errorf("it is cut short, with %d of its %d bytes", info.Size(), size)
+		}
 		return Squashfs, id, nil
 	case bytes.HasPrefix(header[sifMagicAt:], []byte("SIF_MAGIC")):
 		return SIF, id, nil

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/quorate/quorate/agent/cgroup"
 	"github.com/quorate/quorate/agent/container"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
@@ -162,6 +163,8 @@ func (o *opening) run(ctx context.Context, what string, args, environment []stri
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case ended && o.cgroup.OOMKill() == cgroup.KilledAtLimit:
+		return rejected("%s: that takes more memory than the job's %d MiB", what, o.launcher.Plan.GetLaunch().GetAllocation().GetMemoryMb())
 	case ended:
 		return rejected("%s%s", what, failureOf(err, &tail))
 	}

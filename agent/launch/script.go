@@ -85,9 +85,13 @@ func (s *Script) save() error {
 func (s *Script) Start(timeLimit *durationpb.Duration) (err error) {
 	ctx, cancel := context.WithCancel(s.launcher.Halted)
 	defer cancel()
+	inContainer := containerspec.Wanted(s.launcher.Plan.GetLaunch().GetSpec().GetContainer())
 	if timeLimit != nil {
-		ctx, cancel = context.WithTimeoutCause(ctx, timeLimit.AsDuration(),
-			&EndingError{Ending: peer.Ending_ENDING_TIME_LIMIT, Detail: "its files were still being opened at its time limit"})
+		detail := "its files were still being opened at its time limit"
+		if inContainer {
+			detail = "its files and its container were not ready at its time limit"
+		}
+		ctx, cancel = context.WithTimeoutCause(ctx, timeLimit.AsDuration(), &EndingError{Ending: peer.Ending_ENDING_TIME_LIMIT, Detail: detail})
 		defer cancel()
 	}
 	defer func() {
@@ -96,7 +100,7 @@ func (s *Script) Start(timeLimit *durationpb.Duration) (err error) {
 		}
 	}()
 	p := s.process()
-	if containerspec.Wanted(s.launcher.Plan.GetLaunch().GetSpec().GetContainer()) {
+	if inContainer {
 		return s.startInContainer(ctx, p)
 	}
 	s.Tree, err = s.launcher.start(ctx, p)

@@ -22,6 +22,7 @@ import (
 	"github.com/quorate/quorate/agent/step/pmix"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/containerspec"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -87,10 +88,14 @@ func newRun(set *Set, spec *peer.Tasks) (*run, error) {
 
 // cost returns what the step holds of the keeper from its start.
 func (r *run) cost() holding {
-	return holding{
+	cost := holding{
 		bytes: outputWindow + decodedSize(r.spec) + taskBytes*len(r.placed),
 		files: stepFiles + taskFiles*len(r.placed),
 	}
+	if containerspec.Wanted(r.spec.GetContainer()) || containerspec.Wanted(r.attempt.Plan.GetLaunch().GetSpec().GetContainer()) {
+		cost.files += containerFiles
+	}
+	return cost
 }
 
 // grow takes more of the keeper's memory for the step. If its user has no room, it kills the step and says why.

@@ -18,8 +18,10 @@ const userBytes = 3 * peer.MaxFence
 const (
 	// A task has up to three pipes, a PMI socket and a handle on its process, and a buffer for each of its outputs and for PMI.
 	taskFiles, taskBytes = 5, 4 * peer.Chunk
-	// stepFiles is for a step's cgroup, its PMIx server and its container.
-	stepFiles = 10
+	// stepFiles is for a step's cgroup and its PMIx server.
+	stepFiles = 4
+	// containerFiles is for the pipes of a step's container, and its locks in the store.
+	containerFiles = 8
 	// reservationBytes is for a step's stream and goroutines on the first node, and placementBytes for each node of its layout.
 	reservationBytes, placementBytes = 32 << 10, 256
 	// entryBytes is what a nested message or an entry of a list takes once it is decoded.

@@ -261,3 +261,21 @@ func TestApptainerInAJobWithAPrivateTmp(t *testing.T) {
 	s.squash(busybox(t), "tools.sqsh")
 	expect(t, s.alice(`sbatch -Q --wait -o out --wrap 'echo own >/tmp/file; srun --container-image=./tools.sqsh --container-mounts=/tmp/file:/file cat /file' >/dev/null; cat out`), "own")
 }
+
+func TestApptainerJobsLeaveANodeThatLacksTheirImage(t *testing.T) {
+	s := startSite(t, harness.Options{Config: "nodes: [{names: node1, weight: 1}, {names: node2, weight: 2}]\n"})
+	busybox(t).writeTo(t, filepath.Join(s.Work, "images", "root"))
+	before := s.Node("node1").GetAgent().GetStartTime().AsTime()
+	s.Dev("crash", "node1")
+	s.Run("/usr/bin/nsenter", "--mount", "--target", s.PID("node2"), "unshare", "--mount", "sh", "-c",
+		`mount -t tmpfs -o ro hidden "$0" && quorate dev --dir "$1" start node1`, filepath.Join(s.Work, "images"), s.Dir)
+	harness.Await(t, "node1 to return", func() bool {
+		now := s.Node("node1")
+		return now.GetResponding() && now.GetAgent().GetStartTime().AsTime().After(before)
+	})
+	job := s.AwaitState(s.SubmitAs(harness.Alice, "--container-image=./images/root", "--wrap", "true"), "COMPLETED")
+	if job.Nodes != "node2" || len(job.Attempts) != 2 {
+		t.Fatalf("the job is %v", job)
+	}
+	harness.ExpectText(t, job.Attempts[0].Detail, "launch failed on node1", "cannot use the image")
+}

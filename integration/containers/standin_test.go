@@ -132,6 +132,8 @@ func TestWhatIsMissingFailsTheJobAndBlamesNoNode(t *testing.T) {
 	}
 	fails("cannot use the image "+c.Work+"/none.sqsh: no such file or directory", "--container-image=none.sqsh")
 	fails("it is not a squashfs file, a SIF file or a directory", "--container-image=recipe.sif")
+	c.WriteFile("short.sqsh", squashfs[:40]+"\xff"+squashfs[41:])
+	fails("it is cut short, with 104 of its 255 bytes", "--container-image=short.sqsh")
 	fails("cannot unpack the image "+c.Work+"/good.sqsh: FATAL: it is broken", "--container-image=good.sqsh")
 	fails("cannot find the image "+r.host+"#none", "--container-image="+r.host+"#none")
 	fails("cannot use the container's mount /no/where: no such file or directory", "--container-image=good.sqsh", "--container-mounts=/no/where:/data")
