@@ -2,6 +2,7 @@ package container
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"math"
 	"os"
@@ -25,7 +26,9 @@ func must(t *testing.T, err error) {
 
 func fillWith(bytes int) func(*Entry) error {
 	return func(e *Entry) error {
-		return os.WriteFile(e.Path("file"), []byte(strings.Repeat("0123456789abcdef", bytes/16)), 0o600)
+		content := make([]byte, bytes)
+		_, _ = rand.Read(content) // It never fails. A file system might compress anything else.
+		return os.WriteFile(e.Path("file"), content, 0o600)
 	}
 }
 

@@ -13,8 +13,8 @@
 //  1. Cgroup, pinning and limits. The process runs in its cgroup, on the CPUs and NUMA nodes that package placement has
 //     given it (pinning.go), with its submitter's resource limits.
 //  2. Variables and container. The variables of the job's dialect are laid over the inherited ones (package variables), then
-//     those of its image, and those of the step's PMI server over all.
-//     Any other server for MPI libraries reaches its tasks the same way, through [PMI].
+//     those of its image, and those of the step's PMI server over all. Any other server for MPI libraries reaches its tasks
+//     the same way, through [PMI].
 //  3. Working directory and files. These are entered and opened with the owner's rights, on a thread of their own, so a
 //     hung file system or a FIFO stalls only this launch.
 //  4. Command. The program is looked up and checked, still with the owner's rights. One in a container is looked for

@@ -32,8 +32,8 @@ func startSite(t *testing.T, options harness.Options) site {
 		t.Fatalf("run .ci/install, and then make test-containers: %v", err)
 	}
 	prefix := harness.TempDir(t)
-	wrapper, _ := harness.WithUsers(t)
-	options.Wrapper = append(wrapper, "sh", "-c", `mount --bind "$0" "$1" && shift && exec "$@"`, apptainerPrefix(), prefix)
+	options.Wrapper, _ = harness.WithUsers(t)
+	options.Wrapper = append(options.Wrapper, "sh", "-c", `mount --bind "$0" "$1" && shift && exec "$@"`, apptainerPrefix(), prefix)
 	options.Config += "container_runtime: " + prefix + "/bin/apptainer\n"
 	if options.Nodes == 0 {
 		options.Nodes = 2
@@ -233,7 +233,7 @@ srun -N1 -n1 --container-image=./tools.sqsh cat /etc/release
 
 	// The script runs in the container, and so do its steps.
 	s.WriteFile("inside", `#!/bin/sh
-#SBATCH --container-image=./tools.sqsh --container-workdir=/etc -N2 -o inside.out
+#SBATCH --container-image=./tools.sqsh --container-workdir=/etc -N2 -o inside.out --stall-timeout=10
 cat release; echo "$1"
 scontrol show hostnames
 srun cat release

@@ -19,7 +19,7 @@ for word; do root=$last last=$word; done
 case $2 in
 build)
 	[ -e "$0.broken" ] && echo "FATAL: it is broken" && exit 255
-	mkdir -p "$root/.singularity.d" && head -c 1048576 /dev/zero >"$root/file";;
+	mkdir -p "$root/.singularity.d" && head -c 1048576 /dev/urandom >"$root/file";;
 exec)
 	case $* in *--overlay*) [ -e "$0.no-overlay" ] && echo "FATAL: no overlays here" && exit 255; esac
 	shift $(($# - 4))
