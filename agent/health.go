@@ -27,6 +27,7 @@ type healthCheck struct {
 	node    *node
 	current healthSettings
 	stop    context.CancelFunc
+	asked   chan struct{} // has an entry while a check is wanted before its time
 }
 
 type healthSettings struct {
@@ -50,28 +51,41 @@ func (h *healthCheck) configure(ctx context.Context, c *rpc.Config) {
 	}
 	ctx, h.stop = context.WithCancel(ctx)
 	// This is not one of the node's workers: a check that cannot be killed must not keep the agent from exiting.
-	go s.repeat(ctx, h.node, h.node.planner.siteEnvironment().Strings())
+	go s.repeat(ctx, h.node, h.asked, h.node.planner.siteEnvironment().Strings())
+}
+
+// ask has the check run at once, or again if it is running.
+func (h *healthCheck) ask() {
+	select {
+	case h.asked <- struct{}{}:
+	default:
+	}
 }
 
 // repeat runs the check until ctx ends, and hands each result to the node.
-func (s healthSettings) repeat(ctx context.Context, n *node, environment []string) {
+func (s healthSettings) repeat(ctx context.Context, n *node, asked <-chan struct{}, environment []string) {
 	for wasSick := false; ; {
-		var attempts []wire.Key // only the node's goroutine uses it
-		n.inbox.Put(func() { attempts = n.reconciler.Attempts() })
+		var attempts, ended []wire.Key // only the node's goroutine uses them
+		n.inbox.Put(func() { attempts, ended = n.reconciler.Attempts(), n.reconciler.Undiagnosed() })
 		err := s.check(ctx, environment)
 		if ctx.Err() != nil {
 			return
 		}
 		exit, exited := errors.AsType[*exec.ExitError](err)
 		sick, pause := exited && exit.ExitCode() == evictStatus, s.interval
-		switch {
-		case sick:
-			n.inbox.Put(func() { n.reconciler.Evict(err.Error(), attempts) })
-		case err != nil:
-			n.inbox.Put(func() { n.reconciler.Drain(err.Error()) })
-		default:
-			n.inbox.Put(func() { n.reconciler.CancelEviction() })
-		}
+		n.inbox.Put(func() {
+			var sickness string
+			switch {
+			case sick:
+				sickness = err.Error()
+				n.reconciler.Evict(sickness, attempts)
+			case err != nil:
+				n.reconciler.Drain(err.Error())
+			default:
+				n.reconciler.CancelEviction()
+			}
+			n.reconciler.Diagnosed(ended, sickness)
+		})
 		if sick && !wasSick {
 			pause = min(pause, recheckPause)
 		}
@@ -79,6 +93,7 @@ func (s healthSettings) repeat(ctx context.Context, n *node, environment []strin
 		select {
 		case <-ctx.Done():
 			return
+		case <-asked:
 		case <-time.After(pause):
 		}
 	}

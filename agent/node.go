@@ -69,7 +69,8 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 		return err
 	}
 	defer n.keepers.close()
-	n.reconciler = reconcile.New(reconcileHost{n.keepers, spool, member}, saved, slices.Collect(maps.Keys(n.keepers.handles)), log)
+	n.health = &healthCheck{node: n, asked: make(chan struct{}, 1)}
+	n.reconciler = reconcile.New(reconcileHost{n.keepers, spool, member, n.health}, saved, slices.Collect(maps.Keys(n.keepers.handles)), log)
 	listener, err := quota.Listen(settings.Listen)
 	if err != nil {
 		return fmt.Errorf("serve steps: %w", err)
@@ -79,7 +80,6 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 			stop(fmt.Errorf("serve steps: %w", err))
 		}
 	})
-	n.health = &healthCheck{node: n}
 	n.hardware = &hardwareCheck{node: n, claims: settings, latest: detected, amd: host.amd, due: proc.Uptime() + hardwareCheckTime}
 	n.workers.Go(func() { watchDisk(running, n, settings.DataDir) })
 	n.workers.Go(func() {

@@ -18,6 +18,7 @@ type reconcileHost struct {
 	*keepers
 	spool  spool
 	gossip *gossip.Member
+	health *healthCheck
 }
 
 func startGossip(n *node, saved *wire.Witnesses, settings config.Daemon, creds *auth.Credentials) (*gossip.Member, error) {
@@ -35,6 +36,8 @@ func startGossip(n *node, saved *wire.Witnesses, settings config.Daemon, creds *
 	}
 	return gossip.Start(options)
 }
+
+func (h reconcileHost) CheckHealth() { h.health.ask() }
 
 func (reconcileHost) Uptime() time.Duration { return proc.Uptime() }
 

@@ -133,6 +133,9 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 
 	t.dropAssignment(assignment)
 	t.notifyNode(node)
+	if attempt := job.LastAttempt(); job.Shape.AutoResume && attempt.FailedNode == node {
+		t.notifyNodes(attempt) // Their steps need not wait for it any more.
+	}
 	run.Holding--
 	if run.Holding == 0 {
 		t.conclude(job)
@@ -153,6 +156,9 @@ func (s *State) endingFor(job *Job, node string, report *peer.Report) (ending, b
 	before := job.LastAttempt().Outcome
 	if job.LastAttempt().Cause == byRequest {
 		return ending{}, false
+	}
+	if end, blamed := s.endingForLostStep(job, report); blamed {
+		return end, before == undecided
 	}
 	switch report.Ending {
 	case peer.Ending_ENDING_EXITED:

@@ -91,6 +91,20 @@ func (s *State) hidesFailure(job *Job) bool {
 	return last != nil && last.State != completed
 }
 
+// endingForLostStep returns the ending of an attempt with auto_resume, one of whose steps has lost touch with a node, and whether
+// the report is of such a one. A step's word comes from the job's own processes. So it makes a node failure, which is free and earns a
+// whole time limit, only if the leader has lost that node too. Otherwise the attempt has stalled.
+func (s *State) endingForLostStep(job *Job, report *peer.Report) (ending, bool) {
+	lost, ended := report.LostNode, report.Ending
+	if lost == "" || ended != peer.Ending_ENDING_LOST && (ended != peer.Ending_ENDING_EXITED || !job.Shape.AutoResume) {
+		return ending{}, false
+	}
+	if s.Assignment(lost, job.Id) != nil && !s.Node(lost).GetResponding() {
+		return nodeFailure(job, lost, "a step has lost it"), true
+	}
+	return ending{outcome: requeued, cause: byStall, detail: "a step has lost " + lost + ", which still responds to the leader"}, true
+}
+
 // mayResume reports whether a job is in a state from which its next attempt could follow on the same nodes.
 func (s *State) mayResume(job *Job) bool {
 	attempt := job.LastAttempt()
@@ -163,6 +177,7 @@ func (t *txn) turnOnAutoResume(job *Job) {
 	spec.AutoResume = true
 	job.setSpec(spec)
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_UPDATED, "auto_resume")
+	t.notifyNodes(job.LastAttempt())
 	if job.Run.Stop != nil {
 		t.hastenStop(job)
 		t.keepNodes(job)

@@ -112,7 +112,7 @@ func (s *scenario) step(words []string) {
 		victim := s.job(args[0])
 		claim := &Claim{Victims: []*peer.AttemptId{{JobId: victim.Id, Attempt: victim.LastAttempt().Number}}}
 		s.apply(&Command{Op: &Command_Schedule{&Schedule{PlannedAt: s.state.Index(), Preemptions: []*Preemption{{JobId: s.job(args[2]).Id, Claim: claim}}}}})
-	case verb == "report": // NODE JOB ready|running|ENDING [code=] [attempt=] [unkillable] [epilog=] [rare]
+	case verb == "report": // NODE JOB ready|running|ENDING [code=] [attempt=] [unkillable] [epilog=] [rare] [lost=]
 		s.report(args[0], s.job(args[1]), args[2], options)
 	case verb == "run": // JOB NODE ENDING [code=] [rare]: start and report
 		s.start(s.job(args[0]), args[1])
@@ -238,7 +238,7 @@ func (s *scenario) start(job *Job, nodes string) {
 func (s *scenario) report(node string, job *Job, news string, options map[string]string) {
 	report := &peer.Report{
 		Id: &peer.AttemptId{JobId: job.Id, Attempt: job.LastAttempt().Number}, Phase: peer.Phase_PHASE_ENDED,
-		ExitCode: s.number(options["code"]), EpilogFailure: options["epilog"],
+		ExitCode: s.number(options["code"]), EpilogFailure: options["epilog"], LostNode: options["lost"],
 	}
 	if attempt, given := options["attempt"]; given {
 		report.Id.Attempt = s.number(attempt)

@@ -16,6 +16,7 @@ const (
 	FieldTimeLimit    = "resources.time_limit"
 	FieldDependencies = "dependencies"
 	fieldBeginTime    = "begin_time"
+	fieldAutoResume   = "auto_resume"
 )
 
 func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
@@ -87,6 +88,8 @@ func (t *txn) update(job *Job, update *Update) []*Job {
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_UPDATED, strings.Join(update.Fields, ", "))
 	for _, field := range update.Fields {
 		switch {
+		case field == fieldAutoResume && job.Run != nil:
+			t.notifyNodes(job.LastAttempt())
 		case field == FieldTimeLimit && job.Run != nil:
 			attempt := job.editAttempt()
 			attempt.TimeLimit = Duration(Span(job.Shape.Resources.TimeLimit))

@@ -14,13 +14,14 @@ import (
 // attemptTable compares the attempts that the leader says the node should hold with those that its keepers hold.
 // Events mark entries as changed, and reconcile works out what to tell each side.
 type attemptTable struct {
-	entries  map[wire.Key]*entry
-	changed  map[wire.Key]bool
-	waiting  map[wire.Key]bool // no live keeper has it, so it must be handed to one
-	stale    map[wire.Key]bool // the leader has released it, but it has not ended
-	journals map[string]int    // for each dead keeper, how many entries still need its journal
-	damaged  string            // a dead keeper whose journal may lack records
-	welcomed bool              // some leader has listed the attempts that the node holds
+	entries     map[wire.Key]*entry
+	changed     map[wire.Key]bool
+	waiting     map[wire.Key]bool // no live keeper has it, so it must be handed to one
+	stale       map[wire.Key]bool // the leader has released it, but it has not ended
+	undiagnosed map[wire.Key]bool // its report waits for a health check
+	journals    map[string]int    // for each dead keeper, how many entries still need its journal
+	damaged     string            // a dead keeper whose journal may lack records
+	welcomed    bool              // some leader has listed the attempts that the node holds
 }
 
 // entry is one attempt.
@@ -35,6 +36,7 @@ type entry struct {
 	journals    []string     // the dead keepers that had it
 	report      *peer.Report // how far it has come
 	needsEpilog *peer.Report // how it ended under a keeper that died before the epilog was done
+	diagnosed   bool         // the health check has run since it ended
 	reported    peer.Phase   // the phase that this session's leader knows of
 
 	steps      map[uint32]*rpc.Step // the latest record of each
@@ -53,10 +55,11 @@ func (e *entry) ended() bool { return e.report.GetPhase() == peer.Phase_PHASE_EN
 
 // actions is what the node must do after the changes to its attemptTable.
 type actions struct {
-	steps    []*rpc.Step // to be sent before the reports
-	reports  []*peer.Report
-	requests map[string]*wire.Request // by keeper
-	discard  []string                 // dead keepers whose journals are of no more use
+	steps       []*rpc.Step // to be sent before the reports
+	reports     []*peer.Report
+	requests    map[string]*wire.Request // by keeper
+	discard     []string                 // dead keepers whose journals are of no more use
+	checkHealth bool
 }
 
 func (out *actions) to(keeper string) *wire.Request {
@@ -69,7 +72,7 @@ func (out *actions) to(keeper string) *wire.Request {
 func newAttemptTable() *attemptTable {
 	return &attemptTable{
 		entries: map[wire.Key]*entry{}, journals: map[string]int{},
-		changed: map[wire.Key]bool{}, waiting: map[wire.Key]bool{}, stale: map[wire.Key]bool{},
+		changed: map[wire.Key]bool{}, waiting: map[wire.Key]bool{}, stale: map[wire.Key]bool{}, undiagnosed: map[wire.Key]bool{},
 	}
 }
 
@@ -184,10 +187,11 @@ func (t *attemptTable) keeperOf(job uint64) (keeper string, known bool) {
 
 // conditions is what reconcile needs to know beyond the table.
 type conditions struct {
-	connected bool   // there is a session
-	keeper    string // takes new attempts; empty until every keeper is accounted for
-	plan      func(*peer.AttemptId, *peer.Launch) *wire.Plan
-	now       *timestamppb.Timestamp
+	connected    bool   // there is a session
+	checksHealth bool   // the site has a health check
+	keeper       string // takes new attempts; empty until every keeper is accounted for
+	plan         func(*peer.AttemptId, *peer.Launch) *wire.Plan
+	now          *timestamppb.Timestamp
 }
 
 func (t *attemptTable) reconcile(c conditions) actions {
@@ -217,6 +221,7 @@ func (t *attemptTable) reconcileEntry(key wire.Key, c conditions, out *actions) 
 	e := t.entries[key]
 	delete(t.waiting, key)
 	delete(t.stale, key)
+	delete(t.undiagnosed, key)
 	if e.released {
 		if e.keeper != "" && !e.ordered {
 			out.to(e.keeper).Release = append(out.to(e.keeper).Release, key.ID())
@@ -239,7 +244,9 @@ func (t *attemptTable) reconcileEntry(key wire.Key, c conditions, out *actions) 
 		}
 		e.unreported = nil
 	}
-	if c.connected && e.report.GetPhase() > e.reported {
+	if c.checksHealth && !e.diagnosed && e.reported != peer.Phase_PHASE_ENDED && e.mayBeNodesFault() {
+		t.undiagnosed[key], out.checkHealth = true, true
+	} else if c.connected && e.report.GetPhase() > e.reported {
 		out.reports = append(out.reports, e.report)
 		e.reported = e.report.GetPhase()
 	}

@@ -26,6 +26,9 @@ type Host interface {
 	// Plan works out what the node's part of an attempt runs.
 	Plan(*peer.AttemptId, *peer.Launch) *wire.Plan
 
+	// CheckHealth has the health check run soon. Node.Diagnosed will follow.
+	CheckHealth()
+
 	TellKeeper(id string, request *wire.Request)
 	TellLeader(*peer.SessionRequest)
 	// TellNode sends to an agent at its address, or if that is empty, at the one that gossip has for its name.
@@ -50,6 +53,7 @@ type Node struct {
 	eviction    *eviction // nil unless one has yet to take effect
 
 	clusterVersion uint32
+	checksHealth   bool
 
 	drainLogged map[string]time.Duration // the uptime at which each recent reason was logged
 }
@@ -79,7 +83,10 @@ func (n *Node) FromLeader(response *peer.SessionResponse) {
 	n.connected = n.connected || response.GetWelcome() != nil
 	if settings := response.GetSettings(); settings != nil {
 		n.leases.configure(settings)
-		n.clusterVersion = settings.GetClusterVersion()
+		n.clusterVersion, n.checksHealth = settings.GetClusterVersion(), settings.GetConfig().GetHealthCheck() != ""
+		if !n.checksHealth {
+			n.Diagnosed(n.Undiagnosed(), "")
+		}
 	}
 	n.attempts.fromLeader(response)
 	if lease := response.GetLease(); lease != nil {
@@ -139,10 +146,17 @@ func (n *Node) Reconcile() time.Duration {
 	nextStart := n.keepers.ensure(now)
 	nextRenewal := n.leases.renew(now)
 	out := n.attempts.reconcile(conditions{
-		connected: n.connected, keeper: n.keepers.ready(), plan: n.host.Plan, now: timestamppb.New(n.host.Now()),
+		connected: n.connected, checksHealth: n.checksHealth, keeper: n.keepers.ready(), plan: n.host.Plan, now: timestamppb.New(n.host.Now()),
 	})
 	for _, id := range slices.Sorted(maps.Keys(out.requests)) {
 		n.host.TellKeeper(id, out.requests[id])
+	}
+	if out.checkHealth {
+		n.host.CheckHealth()
+	}
+	if n.drainReason != "" && n.connected { // before any report, so that the node gets no new job in the place of one that ends
+		n.host.TellLeader(&peer.SessionRequest{DrainReason: n.drainReason})
+		n.drainReason = ""
 	}
 	for steps := range slices.Chunk(out.steps, stepsPerMessage) {
 		n.host.TellLeader(&peer.SessionRequest{Steps: steps})
@@ -154,9 +168,5 @@ func (n *Node) Reconcile() time.Duration {
 		n.host.DiscardKeeper(id)
 	}
 	n.askForEviction()
-	if n.drainReason != "" && n.connected {
-		n.host.TellLeader(&peer.SessionRequest{DrainReason: n.drainReason})
-		n.drainReason = ""
-	}
 	return min(nextStart, nextRenewal)
 }

@@ -103,10 +103,10 @@ func TestAStepThatLosesANodeEndsTheAttemptOfAJobThatResumes(t *testing.T) {
 	}
 	c.Open("run1")
 	job := c.AwaitState(id, "COMPLETED")
-	if counts := harness.RequeueCounts(job); counts != "node_failure=1" {
+	if counts := harness.RequeueCounts(job); counts != "stall=1" {
 		t.Errorf("its requeues are %q", counts)
 	}
-	harness.ExpectText(t, job.GetAttempts()[0].GetDetail(), "a step has lost node2")
+	harness.ExpectText(t, job.GetAttempts()[0].GetDetail(), "a step has lost node2, which still responds")
 }
 
 func TestSrunRefusesAutoResumeWhereAJobCannotRunAgain(t *testing.T) {
@@ -116,4 +116,22 @@ func TestSrunRefusesAutoResumeWhereAJobCannotRunAgain(t *testing.T) {
 	c.Try("salloc", "srun", "--auto-resume=1", "true").Refused(t, "a job of salloc or srun has none")
 	c.AwaitOneRun(c.Submit("--no-requeue", "-o", "out", "--wrap", "srun --auto-resume=0 echo ran; srun --auto-resume=1 true"), "FAILED")
 	harness.ExpectText(t, c.ReadFile("out"), "ran", "its --no-requeue forbids")
+}
+
+func TestAJobThatFailsOnASickNodeResumesBeforeTheNextCheckIsDue(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 4})
+	check := c.WriteFile("check", "#!/bin/sh\n[ ! -e "+c.Work+"/sick.$SLURMD_NODENAME ] || { echo no GPU; exit 86; }\n")
+	c.Run("quorate", "config", "apply", c.WriteFile("cluster.yaml", "{health_check: "+check+", health_check_interval: 1d}"))
+	c.AwaitOneRun(c.Submit("-N2", "--auto-resume", "--wrap", "exit 1"), "FAILED")
+
+	id := c.Submit("-N2", "--auto-resume", "--wrap", `case $SLURM_RESTART_COUNT in "") touch sick.node2; exit 1;; 1) touch sick.node1; exit 1;; esac`)
+	var failed []string
+	for _, attempt := range c.AwaitState(id, "COMPLETED").GetAttempts() {
+		failed = append(failed, attempt.GetFailedNode())
+	}
+	if got := strings.Join(failed, ","); got != "node2,node1," {
+		t.Errorf("the nodes that failed are %q", got)
+	}
+	harness.ExpectText(t, c.Node("node2").GetDrain().GetReason(), "no GPU")
 }

@@ -181,6 +181,9 @@ func (a *agent) TellNode(witness peer.Witness, message *wire.WitnessMessage) {
 	})
 }
 
+// CheckHealth implements reconcile.Host. The simulation's documents name no health check.
+func (*agent) CheckHealth() { panic("there is no health check") }
+
 // Address implements reconcile.Host.
 func (*agent) Address(name string) string { return name }
 

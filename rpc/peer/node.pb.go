@@ -826,8 +826,10 @@ type Assignment struct {
 	Phase Phase `protobuf:"varint,7,opt,name=phase,proto3,enum=quorate.peer.v1.Phase" json:"phase,omitempty"`
 	// The first node holds nothing of the attempt any more, so the others need not wait for its script.
 	FirstEnded bool `protobuf:"varint,8,opt,name=first_ended,json=firstEnded,proto3" json:"first_ended,omitempty"`
-	// The nodes that the attempt has lost and goes on without.
-	LostNodes     []string `protobuf:"bytes,9,rep,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
+	// The nodes that the attempt has lost, and that its steps should not wait for.
+	LostNodes []string `protobuf:"bytes,9,rep,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
+	// The job has auto_resume. If its script fails, the node runs its health check before it reports the end.
+	AutoResume    bool `protobuf:"varint,10,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -923,6 +925,13 @@ func (x *Assignment) GetLostNodes() []string {
 		return x.LostNodes
 	}
 	return nil
+}
+
+func (x *Assignment) GetAutoResume() bool {
+	if x != nil {
+		return x.AutoResume
+	}
+	return false
 }
 
 // Launch is everything that a node needs to run its part of an attempt.
@@ -1915,7 +1924,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\tAttemptId\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
 	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12)\n" +
-	"\rcluster_epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpoch\"\x83\x03\n" +
+	"\rcluster_epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpoch\"\xa4\x03\n" +
 	"\n" +
 	"Assignment\x12*\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdR\x02id\x12/\n" +
@@ -1929,7 +1938,10 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\vfirst_ended\x18\b \x01(\bR\n" +
 	"firstEnded\x12\x1d\n" +
 	"\n" +
-	"lost_nodes\x18\t \x03(\tR\tlostNodes\"\x81\x04\n" +
+	"lost_nodes\x18\t \x03(\tR\tlostNodes\x12\x1f\n" +
+	"\vauto_resume\x18\n" +
+	" \x01(\bR\n" +
+	"autoResume\"\x81\x04\n" +
 	"\x06Launch\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +

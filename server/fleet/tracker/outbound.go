@@ -41,6 +41,7 @@ type orders struct {
 	phase     peer.Phase
 	firstGone bool
 	lostNodes int
+	resumes   bool
 }
 
 // stopOfLostNode is for a node that its attempt goes on without.
@@ -122,7 +123,7 @@ func (s *sentState) changes(view *fsm.State, node string) (changes []change) {
 		current := orders{
 			attempt: attempt.Number, epoch: run.Epoch, mayRun: assigned.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),
 			stop: run.Stop, signals: len(run.Signals), phase: assigned.Phase,
-			firstGone: view.Assignment(attempt.Allocations[0].Node, job.Id) == nil, lostNodes: len(attempt.LostNodes),
+			firstGone: view.Assignment(attempt.Allocations[0].Node, job.Id) == nil, lostNodes: len(lostNodes(view, job)), resumes: job.Shape.AutoResume,
 		}
 		if slices.Contains(attempt.LostNodes, node) {
 			current.stop, current.firstGone = stopOfLostNode, true
@@ -135,6 +136,15 @@ func (s *sentState) changes(view *fsm.State, node string) (changes []change) {
 		return cmp.Or(cmp.Compare(s.lastTurns[a.job.Owner.Uid], s.lastTurns[b.job.Owner.Uid]), cmp.Compare(a.rank(), b.rank()))
 	})
 	return changes
+}
+
+// lostNodes returns the nodes that an attempt goes on without, and the one for which it is to resume, once nothing is left there.
+func lostNodes(view *fsm.State, job *fsm.Job) []string {
+	attempt := job.LastAttempt()
+	if failed := attempt.FailedNode; job.Shape.AutoResume && failed != "" && view.Assignment(failed, job.Id) == nil {
+		return append(slices.Clip(attempt.LostNodes), failed)
+	}
+	return attempt.LostNodes
 }
 
 // rank orders one user's changes.
@@ -158,7 +168,7 @@ func (s *Session) assignment(view *fsm.State, node *fsm.Node, c change) *peer.As
 	assignment := &peer.Assignment{
 		Id: c.job.AttemptID(), MayRun: c.orders.mayRun, TimeLimit: c.job.LastAttempt().TimeLimit,
 		Stop: c.orders.stop, Signals: c.job.Run.Signals, Phase: c.orders.phase, FirstEnded: c.orders.firstGone,
-		LostNodes: c.job.LastAttempt().LostNodes,
+		LostNodes: lostNodes(view, c.job), AutoResume: c.orders.resumes,
 	}
 	if c.sent.turn == 0 {
 		assignment.Launch = launch(view, node, c.job, c.assigned)
