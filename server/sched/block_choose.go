@@ -43,28 +43,38 @@ func (s *shape) pickInBlocks(offers []offer, how search) []offer {
 		return offers[:1]
 	}
 	w := &s.site.network
-	switch {
-	case !w.hasSwitches():
-	case how.switches > 0:
-		return s.pickUnderFewLeaves(offers, how)
-	default:
-		var best choice
-		for _, b := range w.branches(offers, how.need) {
-			if how.compact || b.parent == noSwitch {
-				best = best.or(s.rate(s.chooseInBlocks(offersOf(b.leaves), how), b.level, how))
-			}
-		}
-		if best.offers != nil || !s.maySpan() {
-			return best.offers
+	if !w.hasSwitches() {
+		return s.chooseInBlocks(offers, how)
+	}
+	var best choice
+	for _, b := range w.branches(offers, how.need) {
+		if how.compact || b.parent == noSwitch {
+			best = best.or(s.rate(s.chooseInBlocks(offersOf(b.leaves), how), b.level, how))
 		}
 	}
-	return s.chooseInBlocks(offers, how)
+	switch {
+	case best.offers == nil && s.maySpan():
+		return s.chooseInBlocks(offers, how)
+	case how.switches > 0 && w.leavesOf(best.offers) > how.switches:
+		return s.pickUnderFewLeaves(offers, how)
+	}
+	return best.offers
 }
 
-// pickUnderFewLeaves has the network search among leaves, and keeps to the blocks within each set that it tries.
+// leavesOf returns how many leaves some offers lie under.
+func (w *network) leavesOf(offers []offer) int {
+	leaves := map[int32]bool{}
+	for _, o := range offers {
+		leaves[w.leafOf[o.node]] = true
+	}
+	return len(leaves)
+}
+
+// pickUnderFewLeaves has the network search among leaves, and keeps to the blocks within each set that it tries. Far more
+// sets fail for their blocks than would for their room, so that search has a budget.
 func (s *shape) pickUnderFewLeaves(offers []offer, how search) []offer {
 	outer := how
-	outer.wide = false
+	outer.wide, outer.leafBudget = false, new(leastBlockBudget+blockBudgetPerNode*len(offers))
 	outer.choose = func(n need, offers []offer) []offer {
 		return s.chooseInBlocks(offers, search{need: n, choose: how.choose, compact: how.compact})
 	}
@@ -72,8 +82,11 @@ func (s *shape) pickUnderFewLeaves(offers []offer, how search) []offer {
 	if chosen == nil || !how.wide {
 		return chosen
 	}
-	outer.wide = true
-	return s.site.network.pick(offers, outer)
+	outer.wide, outer.leafBudget = true, new(leastBlockBudget+blockBudgetPerNode*len(offers))
+	if wider := s.site.network.pick(offers, outer); wider != nil {
+		return wider
+	}
+	return chosen
 }
 
 // choice is offers on which a job could run, and how good they are. The zero value is no choice.
@@ -132,14 +145,25 @@ func (s *shape) chooseInBlocks(offers []offer, how search) []offer {
 	if chosen == nil || !how.wide {
 		return chosen
 	}
-	// More nodes are harder to find, until they are so many that the job may have another block.
+	return s.widenWithinLimit(divided, how, chosen)
+}
+
+// widenWithinLimit returns the choice with the most nodes, given one with the fewest. More nodes are harder to find, until
+// they are so many that the job may have another block.
+func (s *shape) widenWithinLimit(divided []*blockOffers, how search, chosen []offer) []offer {
+	inLargest := []int64{0} // the nodes in so many of the largest blocks
+	for i, b := range slices.SortedFunc(slices.Values(divided), func(x, y *blockOffers) int { return cmp.Compare(y.nodes, x.nodes) }) {
+		inLargest = append(inLargest, inLargest[i]+b.nodes)
+	}
 	with := func(nodes int64) []offer {
-		wider := how
-		wider.minNodes = nodes
-		return s.chooseWithinLimit(divided, wider)
+		if inLargest[min(len(divided), s.limitOn(nodes).blocks)] < nodes {
+			return nil
+		}
+		how.minNodes = nodes
+		return s.chooseWithinLimit(divided, how)
 	}
 	size := s.blockLimit.size
-	for most := min(how.maxNodes, int64(len(offers))); most > int64(len(chosen)); {
+	for most := min(how.maxNodes, inLargest[len(divided)]); most > int64(len(chosen)); {
 		least := max(int64(len(chosen)), (most-1)/size*size) + 1
 		if with(least) != nil {
 			return with(least + int64(sort.Search(int(most-least), func(more int) bool { return with(least+int64(more)+1) == nil })))
@@ -206,6 +230,16 @@ func (q *blockSearch) among(divided []*blockOffers, most int) []offer {
 	slices.SortStableFunc(others, func(x, y *branch) int {
 		return cmp.Or(cmp.Compare(q.partUnder(y), q.partUnder(x)), cmp.Compare(x.offers[0].key, y.offers[0].key))
 	})
+	// Most searches never go back, so a job of many blocks is spared the checks of all but its last steps.
+	greedy, largest := sum, 0
+	for ; largest < min(len(others), most-len(taken))-1 && !q.metBy(greedy.plus(others[largest].tally)); largest++ {
+		greedy = greedy.plus(others[largest].tally)
+	}
+	if largest > 1 {
+		if chosen := q.extend(slices.Concat(taken, others[:largest]), greedy, others[largest:], 1); chosen != nil {
+			return chosen
+		}
+	}
 	return q.extend(taken, sum, others, most-len(taken))
 }
 

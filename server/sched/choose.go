@@ -178,6 +178,8 @@ type search struct {
 	switches int  // the most leaves, or zero for any number
 	compact  bool // look for the lowest switch and the fewest leaves, rather than the lowest keys
 	wide     bool
+
+	leafBudget *int // if set, how many offers the search among leaves may still try in vain
 }
 
 // pick returns the offers that the job takes, or nil. They must be sorted.

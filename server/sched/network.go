@@ -236,7 +236,8 @@ func (b *branch) onFewestLeaves(how search) (chosen []offer, used int) {
 // too many of their nodes, it reports whether other leaves have larger nodes.
 func onFirstLeaves(leaves []*branch, how search) (chosen []offer, used int, othersMayDo bool) {
 	var sum tally
-	for i, next := range leaves[:min(len(leaves), cmp.Or(how.switches, unbounded))] {
+	allowed := leaves[:min(len(leaves), cmp.Or(how.switches, unbounded))]
+	for i, next := range allowed {
 		completing := slices.DeleteFunc(slices.Clone(leaves[i:]), func(last *branch) bool { return !how.metBy(sum.plus(last.tally)) })
 		slices.SortStableFunc(completing, func(x, y *branch) int { return cmp.Compare(how.partUnder(x), how.partUnder(y)) })
 		for _, last := range completing {
@@ -247,6 +248,12 @@ func onFirstLeaves(leaves []*branch, how search) (chosen []offer, used int, othe
 				return nil, 0, false // it takes too many nodes, whichever leaves they are under
 			}
 			othersMayDo = true
+			if how.leafBudget != nil {
+				*how.leafBudget -= int(sum.nodes + last.nodes)
+				if *how.leafBudget < 0 {
+					return how.choose(how.need, offersOf(allowed)), len(allowed), false
+				}
+			}
 		}
 		sum = sum.plus(next.tally)
 	}

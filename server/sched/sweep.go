@@ -15,6 +15,15 @@ type sweep struct {
 	fabrics []tally     // by top switch
 	blocks  []tally     // by block, for a job that is bound to blocks
 	enough  int         // fabrics whose sum meets the need
+
+	// The last answer of admitsToBlock, which holds for the next nodes of that block at that time.
+	asked    blockAt
+	admitted bool
+}
+
+type blockAt struct {
+	block int32
+	from  int64
 }
 
 type sweptNode struct {
@@ -86,7 +95,7 @@ func (s *sweep) begin(d *demand) {
 	size := max(1, len(site.network.switches))
 	s.fabrics = slices.Grow(s.fabrics[:0], size)[:size]
 	clear(s.fabrics)
-	s.blocks = s.blocks[:0]
+	s.blocks, s.asked = s.blocks[:0], blockAt{block: -1}
 	if d.boundToBlocks() {
 		s.blocks = append(s.blocks, make([]tally, site.blocks.count()+1)...)
 	}
@@ -108,8 +117,13 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 	if o, why := d.offer(node, p.time.window(node, from, to, d.reservation)); why == noObstacle && !p.keepsOff(d, node) {
 		now = o.tally()
 	}
-	if p.site.blocks != nil && now.nodes > 0 && !p.admitsToBlock(d, node, from, to) {
-		now = tally{}
+	if p.site.blocks != nil && now.nodes > 0 {
+		if at := (blockAt{p.site.blocks.blockOf[node], from}); at != s.asked {
+			s.asked, s.admitted = at, p.admitsToBlock(d, node, from, to)
+		}
+		if !s.admitted {
+			now = tally{}
+		}
 	}
 	if swept.freed == 0 {
 		if now.nodes == 0 {
