@@ -11,12 +11,13 @@ import (
 func TestBlocks(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Controllers: 3, Nodes: 4, CPUs: 2, Config: `
+min_job_age: 0
 topology:
   blocks: [{name: odd, nodes: "node[1,3]"}, {name: even, nodes: "node[2,4]"}]
   block_sizes: [2, 4]`})
 
 	harness.ExpectText(t, c.Run("scontrol", "show", "topology", "node3"),
-		"BlockName=odd BlockIndex=0 Nodes=node[1,3] BlockSize=2\nAggregatedBlock=odd,even BlockIndex=2 Nodes=node[1-4] BlockSize=4\n")
+		"BlockName=odd BlockIndex=0 Nodes=node[1,3] BlockSize=2\nAggregatedBlock=odd,even BlockIndex=2 Nodes=node[1-4] BlockSize=4")
 	harness.ExpectText(t, c.Run("scontrol", "show", "config"), "topology/block")
 	c.Try("sbatch", "-N3", "--segment=3", "--wrap", "true").Refused(t, "a segment of 3 nodes is larger than any block")
 	c.Try("salloc", "-N3", "--segment=2", "true").Refused(t, "3 nodes, which is not a multiple of its segment of 2")

@@ -53,6 +53,8 @@ func TestSbatchOptions(t *testing.T) {
 		"--gpus-per-socket=2 --sockets-per-node=2 --gres-flags=enforce-binding": `resources{gpus_per_socket:2 sockets_per_node:2 cpus_near_gpus:true}`,
 		"-n2 --gpus-per-task=1 -C a&(b|c)":                                      `resources{tasks:2 gpus_per_task:1 constraint:"a&(b|c)"}`,
 		"-w n1,n2 -x n[3-4] --reservation r":                                    `resources{required_nodes:"n[1-2]" excluded_nodes:"n[3-4]" reservation:"r"}`,
+		"--segment=2 --exclusive --exclusive=TOPO":                              `resources{segment_nodes:2 exclusive_blocks:true}`,
+		"--exclusive=topo --exclusive":                                          `resources{exclusive:true}`,
 		"-L a,b:2 --switches=2@1:30":                                            `resources{licenses{name:"a" count:1} licenses{name:"b" count:2} max_switches:2 switch_wait{seconds:90}}`,
 		"-t 5:30 --time-min=2":                                                  `resources{time_limit{seconds:360} min_time{seconds:120}}`,
 		"-p a,b -A c -q d --comment=e --nice":                                   `partitions:"a" partitions:"b" account:"c" qos:"d" comment:"e" nice:100`,
