@@ -133,7 +133,7 @@ func (t *txn) changes(job *Job, verb Verb) bool {
 	switch verb {
 	case Verb_VERB_CANCEL:
 		// An attempt that is ending for good already keeps its outcome.
-		return job.State != completing || job.LastAttempt().Cause != noCause
+		return job.State != completing || job.LastAttempt().Cause != noCause || !t.AtVersion1() && t.mayYetRunAgain(job)
 	case Verb_VERB_HOLD, Verb_VERB_HOLD_FOR_OWNER:
 		hold := t.holdAfter(job, verb)
 		return job.Hold != hold || job.InDoubt && t.holdsAsAdmin(hold)

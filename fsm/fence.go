@@ -43,10 +43,10 @@ func (n *Node) FenceFailure() string {
 	return n.Fence.Failure
 }
 
-// FenceObstacle says why no node may be fenced at a time, or returns "". Many nodes that are lost together point to the
-// network, and cutting their power would end jobs that might have come through.
-func (s *State) FenceObstacle(now int64) string {
-	since := now - Span(s.Config().NodeTimeout)
+// FenceObstacle says why a lost node may not be fenced, or returns "". Many nodes that are lost together point to the
+// network, and cutting their power would end jobs that might have come through. The mere passing of time does not change that.
+func (s *State) FenceObstacle(of *Node) string {
+	since := of.LostTime - Span(s.Config().NodeTimeout)
 	var lost, responding, silent int
 	for node := range s.Nodes() {
 		if max(node.LostTime, node.Fence.GetTime()) > since {
@@ -71,7 +71,7 @@ func (t *txn) beginFence(cmd *BeginFence) *Result {
 	if !t.WantsFence(t.Node(cmd.Node)) {
 		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "node %s need not be fenced", cmd.Node)
 	}
-	if obstacle := t.FenceObstacle(t.now); obstacle != "" {
+	if obstacle := t.FenceObstacle(t.Node(cmd.Node)); obstacle != "" {
 		return refuse(rpc.Problem_PROBLEM_CLUSTER_NOT_READY, "", "%s", obstacle)
 	}
 	node := t.editNode(cmd.Node)

@@ -85,7 +85,7 @@ func dumpIndexes(s *State) string {
 	nextExpiry, _ := s.charges.NextExpiry()
 	for _, items := range []any{
 		s.queue.Len() - queued, s.pendingTasks, describeVector(s.clusterLoad), nextExpiry,
-		itemsOf(&s.claims), itemsOf(&s.resuming), itemsOf(&s.members), itemsOf(&s.waiters), itemsOf(&s.byName), itemsOf(&s.byOwner), itemsOf(&s.runs),
+		itemsOf(&s.claims), itemsOf(&s.keeping), itemsOf(&s.members), itemsOf(&s.waiters), itemsOf(&s.byName), itemsOf(&s.byOwner), itemsOf(&s.runs),
 		itemsOf(&s.jobTimers), itemsOf(&s.finished), itemsOf(&s.outbox), itemsOf(&s.nodeTimers), itemsOf(&s.unavailable), itemsOf(&s.suspects),
 		itemsOf(&s.startWaiters), itemsOf(&s.held), maps.Collect(s.storage.All()), maps.Collect(s.arraySizes.All()), s.eventBytes,
 		maps.Collect(s.untoldSpans.All()), maps.Collect(s.unfinishedControls.All()),

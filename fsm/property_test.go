@@ -239,7 +239,7 @@ func randomStart(t *rapid.T, s *State) *Start {
 			ids = append(ids, job.Id)
 		}
 	}
-	for job := range s.Resuming() {
+	for job := range s.Keeping() {
 		ids = append(ids, job.Id)
 	}
 	slices.Reverse(ids)

@@ -22,7 +22,7 @@ type queueIndex struct {
 	groups     table.Set[Group]
 	queue      table.Set[queueEntry]
 	claims     table.Set[jobAt] // jobs that wait for attempts that they preempted, which are in no group
-	resuming   table.Set[jobAt] // nor are these, which keep nodes, by when they let go
+	keeping    table.Set[jobAt] // jobs that keep nodes, by when they let go
 	groupsMade GroupID
 }
 
@@ -225,7 +225,7 @@ func (x *queueIndex) groupOf(job *Job, partition string) Group {
 
 func (x *queueIndex) reindexQueue(old, job *Job) {
 	table.Reindex(&x.claims, old, job, func(j *Job) (jobAt, bool) { return jobAt{job: j.Id}, j.Claim != nil })
-	table.Reindex(&x.resuming, old, job, func(j *Job) (jobAt, bool) { return jobAt{j.KeepsUntil(), j.Id}, j.Resumes() })
+	table.Reindex(&x.keeping, old, job, func(j *Job) (jobAt, bool) { return jobAt{j.KeepsUntil(), j.Id}, j.KeepsUntil() != 0 })
 	was, is := old.queued(), job.queued()
 	if was && is && old.entryIn(0) == job.entryIn(0) && old.Shape == job.Shape && old.Retry == job.Retry {
 		return

@@ -136,7 +136,7 @@ func (t *txn) requeueAfter(job *Job, run *Run) {
 	if attempt.Cause == byRequest || attempt.Cause == byExitCode {
 		job.EligibleTime = 0 // a job that was not at fault keeps its place
 	}
-	if failures := retry.Counts[byLaunchFailure]; attempt.Cause == byLaunchFailure && failures > 1 {
+	if failures := retry.Counts[byLaunchFailure]; attempt.Cause == byLaunchFailure && failures > 1 && job.KeepsUntil() == 0 {
 		job.NotBefore = t.now + int64(firstRelaunchPause)<<min(failures-2, relaunchDoublings)
 	}
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_REQUEUED, attempt.Cause.Name()+": "+attempt.Detail)

@@ -51,13 +51,13 @@ func (s *State) HealthyKept(job *Job) []*rpc.Allocation {
 	})
 }
 
-// Resumes reports whether a job waits for its next attempt on nodes that it keeps.
+// Resumes reports whether a job waits for its next attempt on nodes that it keeps. Such a job is in no group.
 func (j *Job) Resumes() bool { return j.GetState() == pending && j.KeepsUntil() != 0 }
 
-// Resuming yields those jobs, the one that lets go soonest first. They are in no group.
-func (t *jobTable) Resuming() iter.Seq[*Job] {
+// Keeping yields the jobs that keep nodes, the one that lets go soonest first. Some may still be ending their last attempt.
+func (t *jobTable) Keeping() iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		for entry := range t.resuming.All() {
+		for entry := range t.keeping.All() {
 			if !yield(t.Job(entry.job)) {
 				return
 			}
@@ -79,6 +79,12 @@ func (s *State) mayBeForLostNode(job *Job) bool {
 	default:
 		return attempt.Outcome == failed && job.Run.EndReason == rpc.JobReason_JOB_REASON_NON_ZERO_EXIT_CODE
 	}
+}
+
+// mayYetRunAgain reports whether a job that seems to be ending for good waits for a node whose loss would requeue it.
+func (s *State) mayYetRunAgain(job *Job) bool {
+	silent := func(a *rpc.Allocation) bool { return s.Assignment(a.Node, job.Id) != nil && !s.Node(a.Node).Responding }
+	return !job.Shape.NoRequeue && s.mayBeForLostNode(job) && (job.Shape.AutoResume || slices.ContainsFunc(job.LastAttempt().Allocations, silent))
 }
 
 // hidesFailure reports whether the success of a job's script says nothing about its work, as when an echo follows a

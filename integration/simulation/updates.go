@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"slices"
+
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -54,7 +56,10 @@ func (w *world) updateJob() {
 // checkGetsWhatItAsks checks an attempt that starts against the job as it is now, not as a plan once saw it.
 func (a *audit) checkGetsWhatItAsks(job *fsm.Job) {
 	attempt, wanted := job.LastAttempt(), job.Shape.Resources
-	if attempt.Partition != job.Shape.Partitions[0] || attempt.Allocations[0].Cpus != wanted.CpusPerTask || !proto.Equal(attempt.TimeLimit, wanted.TimeLimit) {
+	// One that resumes without having lost a node goes on with the time that it had.
+	goesOn := job.Shape.AutoResume && len(job.Attempts) > 1 && slices.Contains([]rpc.RequeueCause{byStall, byLaunchFailure}, job.Attempts[len(job.Attempts)-2].Cause)
+	rightLimit := proto.Equal(attempt.TimeLimit, wanted.TimeLimit) || goesOn && fsm.Span(attempt.TimeLimit) < fsm.Span(wanted.TimeLimit)
+	if attempt.Partition != job.Shape.Partitions[0] || attempt.Allocations[0].Cpus != wanted.CpusPerTask || !rightLimit {
 		a.world.fail(trueOutcomes, "job %d asks for %v in %s, and starts as %v", job.Id, wanted, job.Shape.Partitions[0], attempt)
 	}
 }

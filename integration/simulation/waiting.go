@@ -19,8 +19,14 @@ func (w *world) checkRest(state *fsm.State, now int64) {
 		return
 	}
 	forecast := sched.NewForecast(state, now)
+	resuming := map[uint64]uint32{} // by array, since such a task keeps its place under the throttle
 	for _, job := range waiting {
-		if job.WaitReason() == rpc.JobReason_JOB_REASON_UNSPECIFIED && job.Claim == nil && !job.Resumes() && state.Array(job.ArrayId).Room() > 0 {
+		if job.Resumes() && job.ArrayId != 0 {
+			resuming[job.ArrayId]++
+		}
+	}
+	for _, job := range waiting {
+		if job.WaitReason() == rpc.JobReason_JOB_REASON_UNSPECIFIED && job.Claim == nil && !job.Resumes() && state.Array(job.ArrayId).Room() > resuming[job.ArrayId] {
 			w.checkCannotStart(state, forecast, job, now)
 		}
 	}
@@ -83,7 +89,11 @@ func (w *world) checkCannotStart(state *fsm.State, forecast *sched.Forecast, job
 		kept = append(kept, slices.DeleteFunc(slices.Clone(other.Job.Kept()), func(a *rpc.Allocation) bool { return state.Assignment(a.Node, other.Job.Id) != nil })...)
 	}
 	free = slices.DeleteFunc(free, func(n *node) bool {
-		return !room(n, kept) || job.Shape.Partitions[0] == "high" && forecast.ExplainNode(n.name).SpareOf != ""
+		if !room(n, kept) {
+			return true
+		}
+		e := forecast.ExplainNode(n.name)
+		return job.Shape.Partitions[0] == "high" && e.SpareOf != "" || strings.Contains(strings.Join(e.Sentences, " "), "set aside for job")
 	})
 	if len(free) >= int(wanted.MinNodes) {
 		w.fail(noneLeftWaiting, "job %d (%v) waits, though it fits on %s: %v", job.Id, wanted, free[0].name, forecast.ExplainJob(job))

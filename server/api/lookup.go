@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
@@ -47,7 +46,7 @@ func (s *Server) lookUp(ctx context.Context, ref *rpc.JobRef, explain bool) (*rp
 	if explain && job.State == rpc.JobState_JOB_STATE_PENDING {
 		explanation = forecast.ExplainJob(job)
 	} else {
-		explanation.Sentences = sched.ExplainRun(view, job, time.Now().UnixNano())
+		explanation.Sentences = sched.ExplainRun(view, job)
 	}
 	if found.total() > 1 {
 		explanation.Sentences = append(explanation.Sentences, found.summary())

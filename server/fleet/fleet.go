@@ -27,7 +27,7 @@ func newFleet(service *Service, term *replica.Term) *Fleet {
 	began, changed := time.Now(), newWakeup()
 	return &Fleet{service: service, term: term, paths: newPathChecks(), changed: changed, tracker: tracker.New(tracker.Options{
 		Term: term, Log: service.log, FoundDead: service.foundDead, FoundAlive: service.foundAlive, Changed: changed.notify,
-		Now: func() time.Duration { return time.Since(began) }, WallTime: func() int64 { return time.Now().UnixNano() },
+		Now: func() time.Duration { return time.Since(began) },
 		RunFence: func(run tracker.FenceRun) {
 			go func() {
 				ctx, cancel := term.Bind(context.Background())

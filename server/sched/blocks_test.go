@@ -58,7 +58,7 @@ topology: {blocks: [{name: a, nodes: "n[0-3]"}, {name: b, nodes: "n[4-7]"}, {nam
 						s.confirmEnd(run.Job)
 					}
 				}
-				waiting := slices.Collect(s.state.Resuming())
+				waiting := slices.Collect(s.state.Keeping())
 				settle()
 				for _, job := range waiting {
 					if s.state.Job(job.Id).Run != nil {

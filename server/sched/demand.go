@@ -25,6 +25,7 @@ type base struct {
 type demand struct {
 	base
 	relaxed *demand // what it becomes once it has waited for its switches long enough
+	letsGo  int64   // if its job resumes, when that lets go of its nodes
 	least   *extent // set if it is a probe, which stands for no job
 
 	shortlist     []int32 // nodes that would each hold a whole job, best first

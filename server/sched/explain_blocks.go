@@ -122,8 +122,8 @@ func (f *Forecast) takersOf(node int32) []blockTaker {
 	for _, m := range p.time.ends {
 		note(blockTaker{m.job, p.now, m.at, true}, m.holdings)
 	}
-	for job := range f.view.Resuming() {
-		if first := p.booked.jobs[job.Id].first; first == nil {
+	for job := range f.view.Keeping() {
+		if job.Resumes() && p.booked.jobs[job.Id].first == nil {
 			note(blockTaker{job, p.now, job.KeepsUntil(), false}, p.site.holdings(job.Kept()))
 		}
 	}

@@ -20,7 +20,7 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 	if !p.up.has(node) {
 		state, particulars := f.outage(node)
 		e.Sentences = []string{sentence("It takes no new jobs, because it is %s%s", state, particulars)}
-		e.Sentences = append(e.Sentences, explainSilence(f.view, []string{name}, f.now)...)
+		e.Sentences = append(e.Sentences, explainSilence(f.view, []string{name})...)
 		return e
 	}
 	e.Sentences = append([]string{f.explainLoad(node)}, f.explainBlock(node)...)
@@ -39,6 +39,10 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 		e.SpareOf, e.Sentences, closed = partition, append(e.Sentences, text), "No ordinary job would start on it now."
 	}
 	e.Sentences = append(e.Sentences, f.explainKept(node)...)
+	if job := f.setAsideFor(node); job != nil {
+		e.ReservedFor = job.Id
+		e.Sentences = append(e.Sentences, sentence("It is set aside for job %s, which has lost a node and resumes once its attempt has ended everywhere", label(job)))
+	}
 	for _, exclusion := range p.time.rows[node].exclusions {
 		if r := exclusion.reservation; r != nil {
 			if exclusion.from <= p.now {

@@ -2,7 +2,6 @@ package sched
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm"
@@ -10,7 +9,7 @@ import (
 
 // ExplainRun says which of a running job's nodes have gone silent, and what becomes of it. Usually
 // there is nothing to say.
-func ExplainRun(view *fsm.State, job *fsm.Job, now int64) (sentences []string) {
+func ExplainRun(view *fsm.State, job *fsm.Job) (sentences []string) {
 	if lost := job.LastAttempt().GetLostNodes(); len(lost) > 0 {
 		sentences = append(sentences, sentence("It goes on without %s, which failed (--no-kill)", hostlist.Compress(lost)))
 	}
@@ -20,11 +19,11 @@ func ExplainRun(view *fsm.State, job *fsm.Job, now int64) (sentences []string) {
 			nodes = append(nodes, allocation.Node)
 		}
 	}
-	return slices.Concat(sentences, explainKeeping(view, job), explainSilence(view, nodes, now))
+	return slices.Concat(sentences, explainKeeping(view, job), explainSilence(view, nodes))
 }
 
 // explainFence says how it stands with cutting the power of a silent node, if the site would.
-func explainFence(view *fsm.State, node *fsm.Node, obstacle func() string) string {
+func explainFence(view *fsm.State, node *fsm.Node) string {
 	switch {
 	case node.FenceFailure() != "":
 		return sentence("The fence program failed for %s: %s", node.Name, node.FenceFailure())
@@ -32,16 +31,15 @@ func explainFence(view *fsm.State, node *fsm.Node, obstacle func() string) strin
 		return ""
 	case node.Fence.GetOpen():
 		return sentence("The fence program has been cutting the power of %s since %s", node.Name, utc(node.Fence.Time))
-	case obstacle() != "":
-		return sentence("No node's power is cut for now, because %s", obstacle())
-	default:
-		return sentence("The power of %s is about to be cut", node.Name)
 	}
+	if obstacle := view.FenceObstacle(node); obstacle != "" {
+		return sentence("The power of %s is not cut, because %s", node.Name, obstacle)
+	}
+	return sentence("The power of %s will be cut once the leader is sure that it reaches the other nodes, and not this one", node.Name)
 }
 
 // explainSilence says what it takes to release the jobs of those of some nodes that do not respond.
-func explainSilence(view *fsm.State, nodes []string, now int64) (sentences []string) {
-	obstacle := sync.OnceValue(func() string { return view.FenceObstacle(now) })
+func explainSilence(view *fsm.State, nodes []string) (sentences []string) {
 	var watched, stranded []string
 	var witnesses []string // of the stranded, and silent themselves
 	for _, name := range nodes {
@@ -49,8 +47,10 @@ func explainSilence(view *fsm.State, nodes []string, now int64) (sentences []str
 		if len(view.Assignments(name)) == 0 || node.Responding || node.GivenUp != nil {
 			continue
 		}
-		if text := explainFence(view, node, obstacle); text != "" && len(sentences) < mostListed && !slices.Contains(sentences, text) {
-			sentences = append(sentences, text)
+		if len(sentences) < mostListed {
+			if text := explainFence(view, node); text != "" {
+				sentences = append(sentences, text)
+			}
 		}
 		silent := view.SilentWitnesses(node)
 		if len(node.Witnesses)-len(silent) > len(node.Witnesses)/2 {

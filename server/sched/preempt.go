@@ -55,15 +55,15 @@ func (p *pass) outranks(d *demand, qos string, other victimClass) bool {
 
 // mayStillPreempt reports whether preempting is worth a try under a quality of service.
 func (p *pass) mayStillPreempt(d *demand, qos string) bool {
-	takesSpares := d.spareUse == replacesWithSpares && len(p.spares.all) > 0
-	if qos == "" && !takesSpares && !slices.ContainsFunc(p.site.Partitions, func(other *layout.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) }) ||
+	resumes := d.spareUse == replacesWithSpares // It may take spares, and has no claim to remember its victims by.
+	if qos == "" && !resumes && !slices.ContainsFunc(p.site.Partitions, func(other *layout.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) }) ||
 		slices.Contains(d.cannotPreempt, qos) {
 		return false
 	}
 	if !p.victims.known {
 		p.findVictims()
 	}
-	return takesSpares || slices.ContainsFunc(p.victims.classes, func(other victimClass) bool { return p.outranks(d, qos, other) })
+	return resumes || slices.ContainsFunc(p.victims.classes, func(other victimClass) bool { return p.outranks(d, qos, other) })
 }
 
 func (p *pass) findVictims() {
@@ -144,6 +144,9 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	ready, inPool := p.now, p.inTheWayOn(d, d.pool.set)
 	for _, v := range p.victims.all {
 		inTheWay := inPool(v.release) || v.holdsSeatsOf(d)
+		if d.letsGo != 0 && v.ending && v.gone > d.letsGo {
+			continue // The job would have let go of its nodes by then.
+		}
 		if inTheWay && (v.ending || p.outranks(d, qos, v.victimClass) || d.spareUse == replacesWithSpares && p.hasBorrowedSpare(v)) {
 			candidates, ready = append(candidates, v), max(ready, v.gone)
 		}

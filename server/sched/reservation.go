@@ -88,5 +88,12 @@ func (s *site) freeFor(view *fsm.State, r *rpc.Reservation, ignoreJobs bool) nod
 			}
 		}
 	})
+	for job := range view.Keeping() {
+		for _, h := range s.holdings(job.Kept()) {
+			if !ignoreJobs && after(job.KeepsUntil(), fsm.Span(job.LastAttempt().TimeLimit)) > start {
+				free.remove(h.node)
+			}
+		}
+	}
 	return free
 }

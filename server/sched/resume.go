@@ -18,57 +18,124 @@ import (
 // A job that resumes is placed as its own request would be, with the healthy nodes that it keeps as required ones. So
 // its replacements meet its constraints, and lie in its fabric and its blocks.
 
-// keepNodes takes what the resuming jobs keep from all others.
+// resumeLooks bounds the looks at nodes that one pass spends on replacements which are not free yet. A lost rack may have
+// run thousands of small jobs.
+const resumeLooks = 1 << 20
+
+// keepNodes takes what the resuming jobs keep from all others. A job whose attempt is still ending has that among the running jobs.
 func (p *pass) keepNodes() {
-	for job := range p.view.Resuming() {
-		p.keepNodesOf(job)
+	for job := range p.view.Keeping() {
+		if job.Resumes() {
+			p.keep(job, p.now, nil)
+		}
 	}
 }
 
-func (p *pass) keepNodesOf(job *fsm.Job) {
-	end := after(p.now, fsm.Span(job.LastAttempt().TimeLimit))
-	p.time.exclude(exclusion{from: p.now, to: end, claimer: job}, p.site.holdings(job.Kept()), p.site.seatsOf(job))
+// keep takes from all other jobs what one keeps, from a time on, and from now on what it has on the other nodes of a placement,
+// which may be nil.
+func (p *pass) keep(job *fsm.Job, from int64, pl *placement) {
+	kept, end := p.site.holdings(job.Kept()), after(from, fsm.Span(job.LastAttempt().TimeLimit))
+	if pl != nil {
+		end = pl.end
+		isKept := newNodeSet(len(p.site.nodes))
+		for _, h := range kept {
+			isKept.add(h.node)
+		}
+		replacements := slices.DeleteFunc(slices.Clone(pl.holdings), func(h holding) bool { return isKept.has(h.node) })
+		p.time.exclude(exclusion{from: p.now, to: end, claimer: job}, replacements, nil)
+	}
+	if from > p.now { // Until then it has them as a running job, and an exclusion would count them twice.
+		p.time.book(job, from, max(end, from+1), kept, p.site.seatsOf(job))
+	} else {
+		p.time.exclude(exclusion{from: from, to: end, claimer: job}, kept, p.site.seatsOf(job))
+	}
 }
 
-// serveResuming deals with the resuming jobs, before any other, and reports whether there are any.
+// withoutKept calls a function while a resuming job's own nodes are open to it. The function returns where the job will
+// run, if it knows, and whether it has started there.
+func (p *pass) withoutKept(job *fsm.Job, place func() (pl *placement, started bool)) {
+	p.time.dropExclusions(job, p.site.holdings(job.Kept()), p.site.seatsOf(job))
+	if pl, started := place(); !started {
+		p.keep(job, p.now, pl)
+	}
+}
+
+// serveResuming deals with the jobs that keep nodes, before any other, and reports whether there are any. All those that
+// can start do so before any sets a replacement aside, which might be a node that another of them keeps.
 func (p *pass) serveResuming() (some bool) {
-	for job := range p.view.Resuming() {
-		if p.done {
-			break
+	var waiting, ending []*fsm.Job
+	for job := range p.view.Keeping() {
+		switch some = true; {
+		case !job.Resumes():
+			ending = append(ending, job)
+		case !p.done && !p.startResuming(job):
+			waiting = append(waiting, job)
 		}
-		p.time.dropExclusions(job, p.site.holdings(job.Kept()), p.site.seatsOf(job))
-		if !p.resume(job) {
-			p.keepNodesOf(job)
+	}
+	for _, job := range waiting {
+		if !p.done && p.looks < resumeLooks {
+			p.withoutKept(job, func() (*placement, bool) { return p.awaitReplacements(job), false })
 		}
-		some = true
+	}
+	for _, job := range ending {
+		if p.looks < resumeLooks {
+			p.setReplacementsAside(job)
+		}
 	}
 	return some
 }
 
-// resume starts a job, or preempts for it, or else keeps for it the replacements that should be free first. It reports whether it
-// did any of those.
-func (p *pass) resume(job *fsm.Job) bool {
+// mayResume returns what a resuming job needs, and whether only a lack of nodes could keep it waiting.
+func (p *pass) mayResume(job *fsm.Job) (*demand, *owner, bool) {
 	d, o := p.resumingDemand(job)
-	if !d.viable() || !d.admits(job.Owner) || !p.booked.mayStart(job) || p.stopped(d, o) != nil {
-		return false
-	}
 	p.rejected = p.rejected[:0]
-	if pl := p.fitAfresh(job, d, o); pl != nil {
-		p.start(job, o, pl)
-		return true
+	return d, o, d.viable() && d.admits(job.Owner) && p.booked.mayStart(job) && p.stopped(d, o) == nil
+}
+
+func (p *pass) startResuming(job *fsm.Job) (started bool) {
+	if d, o, ok := p.mayResume(job); ok {
+		p.withoutKept(job, func() (*placement, bool) {
+			if pl := p.fitAfresh(job, d, o); pl != nil {
+				p.start(job, o, pl)
+				started = true
+			}
+			return nil, started
+		})
+	}
+	return started
+}
+
+// awaitReplacements preempts for a resuming job, or else finds the nodes that should be free for it first. It returns where
+// the job will run, or nil.
+func (p *pass) awaitReplacements(job *fsm.Job) *placement {
+	d, o, ok := p.mayResume(job)
+	if !ok {
+		return nil
 	}
 	d.cannotPreempt = nil // Another job of this demand may have found that while this one's nodes were kept.
 	if p.preempt(job, d, o) {
-		return true
+		b := p.booked.all[len(p.booked.all)-1]
+		p.time.dropExclusions(job, b.holdings, d.seats) // Its part of a healthy node stays the one that it has.
+		return b.placement
 	}
 	pl := p.earliestWithin(job, p.earliest(d, p.now), o, p.booked.inUse)
-	if pl == nil {
-		return false
+	if pl != nil {
+		p.booked.add(&booking{job: job, owner: o, placement: pl, kind: following})
 	}
-	b := &booking{job: job, owner: o, placement: pl, kind: following}
-	p.excludeForClaim(b)
-	p.booked.add(b)
-	return true
+	return pl
+}
+
+// setReplacementsAside is for a job that has lost a node, and whose attempt has yet to end. That may take until the node's lease has
+// run out, and the nodes that come free meanwhile must not go to the queue.
+func (p *pass) setReplacementsAside(job *fsm.Job) {
+	if len(p.view.HealthyKept(job)) == len(job.Kept()) {
+		return
+	}
+	var pl *placement
+	if d, _ := p.resumingDemand(job); d.viable() {
+		pl = p.earliest(d, p.now)
+	}
+	p.keep(job, max(p.now+1, min(job.ExpectedEnd(), horizon-1)), pl)
 }
 
 // resumingDemand returns what a resuming job needs in the partition of its last attempt.
@@ -91,16 +158,29 @@ func (p *pass) resumingDemand(job *fsm.Job) (*demand, *owner) {
 			r.MinNodes, r.MaxNodes = uint32(len(attempt.Allocations)), uint32(len(attempt.Allocations))
 		}
 	}
-	if attempt.Cause == rpc.RequeueCause_REQUEUE_CAUSE_STALL && attempt.TimeLimit != nil {
-		// A job can stall at will, and must not hold its nodes for longer by that.
-		ran := attempt.EndTime.AsTime().Sub(attempt.StartTime.AsTime()).Truncate(time.Second)
-		r.TimeLimit, r.MinTime = durationpb.New(max(attempt.TimeLimit.AsDuration()-ran, time.Second)), nil
+	if left := timeLeft(attempt); left > 0 && (fsm.Span(r.TimeLimit) == 0 || left < r.TimeLimit.AsDuration()) {
+		r.TimeLimit, r.MinTime = durationpb.New(left), nil
 	}
 	src := shapeSource{
 		key: fsm.ShapeKey(attempt.Partition, r, job.Failures()), partition: attempt.Partition,
 		resources: r, failures: job.Failures(), figures: fsm.FiguresOf(r),
 	}
-	return p.demandFor(p.site.sourceFor(o, src.with(replacesWithSpares))).at(job.EligibleTime, p.now), o
+	d := p.demandFor(p.site.sourceFor(o, src.with(replacesWithSpares))).at(job.EligibleTime, p.now)
+	d.letsGo = job.KeepsUntil()
+	return d, o
+}
+
+// timeLeft returns the most that a job's next attempt may have of its last one's time limit, or zero if it gets a whole one. A job can
+// stall at will, or have a launch fail, and must not hold its nodes for longer by that.
+func timeLeft(last *rpc.Attempt) time.Duration {
+	if last.Cause == rpc.RequeueCause_REQUEUE_CAUSE_NODE_FAILURE || last.TimeLimit == nil || last.EndTime == nil {
+		return 0
+	}
+	left := last.TimeLimit.AsDuration()
+	if last.Cause == rpc.RequeueCause_REQUEUE_CAUSE_STALL {
+		left -= last.EndTime.AsTime().Sub(last.StartTime.AsTime()).Truncate(time.Second)
+	}
+	return max(left, time.Second)
 }
 
 // rankToResume is rankToReserve, but puts first the nodes that could take their part now. A job that lacks several nodes
@@ -138,19 +218,28 @@ func (f *Forecast) explainResuming(job *fsm.Job, b *booking) (sentences []string
 	if text := explainBlocks(d); text != "" {
 		sentences = append(sentences, text)
 	}
-	switch v := f.waitCauseOf(d); {
+	v := f.waitCauseOf(d)
+	if detail := f.detailOf(d); detail != "" {
+		sentences = append(sentences, detail)
+	}
+	switch stop := f.blockingLimitOn(d, o); {
 	case b != nil:
 		replacements := slices.DeleteFunc(b.nodes(), func(node int32) bool { return sortedHas(d.named, node) })
-		if len(replacements) > 0 {
-			sentences = append(sentences, sentence("It gets %s %s, or another node if that is free sooner", p.site.shortHostList(replacements), when(b.start, f.now)))
+		if len(replacements) == 0 {
+			break
 		}
-		if spares := d.partition.Spares; spares > 0 && len(b.victims) == 0 {
+		sentences = append(sentences, sentence("It gets %s %s, or another node if that is free sooner", p.site.shortHostList(replacements), when(b.start, f.now)))
+		if spares := d.partition.Spares; spares > 0 && len(b.victims) == 0 && v.detail == "" {
 			sentences = append(sentences, sentence("Partition %s should have %s, but none that suits the job is free", d.partition.Name, count(spares, "spare")))
 		}
-	case !v.runnable:
-		sentences = append(sentences, f.detailOf(d))
-	case f.blockingLimitOn(d, o) != nil:
-		sentences = append(sentences, f.blockingLimitOn(d, o).detail)
+	case stop != nil:
+		sentences = append(sentences, stop.detail)
+	case p.booked.throttled(job):
+		sentences = append(sentences, sentence("Its array may run only %s at a time", count(f.view.Array(job.ArrayId).Throttle, "task")))
+	case v.runnable:
+		if text := f.explainRejection(job, d); text != "" {
+			sentences = append(sentences, text)
+		}
 	}
 	return append(sentences, sentence("Unless it has resumed, it lets go %s (resume_wait), and then waits like any other job", when(job.KeepsUntil(), f.now)))
 }
@@ -167,18 +256,21 @@ func explainKeeping(view *fsm.State, job *fsm.Job) []string {
 // explainKept names the jobs that keep a node, or a part of it.
 func (f *Forecast) explainKept(node int32) (sentences []string) {
 	name := f.pass.site.Machines[node].Name
-	note := func(job *fsm.Job) {
-		if slices.ContainsFunc(f.view.HealthyKept(job), func(kept *rpc.Allocation) bool { return kept.Node == name }) {
+	for job := range f.view.Keeping() {
+		b := f.pass.booked.jobs[job.Id].first
+		if (b == nil || b.kind != starting) && slices.ContainsFunc(f.view.HealthyKept(job), func(kept *rpc.Allocation) bool { return kept.Node == name }) {
 			sentences = append(sentences, sentence("Job %s keeps its part of it in order to resume, until %s at the latest", label(job), utc(job.KeepsUntil())))
 		}
 	}
-	for _, m := range f.pass.time.ends {
-		note(m.job)
-	}
-	for job := range f.view.Resuming() {
-		if b := f.pass.booked.jobs[job.Id].first; b == nil || b.kind != starting {
-			note(job)
+	return sentences
+}
+
+// setAsideFor returns a job whose attempt is still ending, and that is to get a node as a replacement, or nil.
+func (f *Forecast) setAsideFor(node int32) *fsm.Job {
+	for _, e := range f.pass.time.rows[node].exclusions {
+		if e.claimer.GetRun() != nil {
+			return e.claimer
 		}
 	}
-	return sentences
+	return nil
 }

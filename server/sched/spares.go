@@ -128,7 +128,7 @@ func (p *pass) nodeUse() nodeUse {
 	for _, b := range p.booked.all {
 		take(b.job, b.holdings, fsm.Never)
 	}
-	for job := range p.view.Resuming() {
+	for job := range p.view.Keeping() {
 		take(job, p.site.holdings(p.view.HealthyKept(job)), fsm.Never)
 	}
 	for job := range p.view.Claims() {
@@ -237,19 +237,18 @@ func (p *pass) moveSpares(b *base) {
 	if p.spares.settled || len(p.spares.standIns) == 0 || b.spareUse != keepsOffSpares || !b.pool.set.overlaps(p.spares.set) {
 		return
 	}
-	needed := b.pool.set
-	if slices.ContainsFunc(b.named, p.spares.set.has) {
-		needed = p.site.setOf(b.named)
-	} else if b.boundToBlocks() && !p.couldRunWithout(b, p.sparesIn(b)) {
-		needed = newNodeSet(len(p.site.nodes))
-		for _, o := range b.pickAny(b.emptyOffers(p.nodesInService(b)), b.lastingSwitchLimit()) {
-			needed.add(o.node)
-		}
+	anyWillDo := b.maxNodes == 1 && b.pool.set.has(p.spares.standIns[0].node)
+	if anyWillDo || p.couldRunWithout(b, p.sparesIn(b)) {
+		return
+	}
+	needed := newNodeSet(len(p.site.nodes))
+	for _, o := range b.pickAny(b.emptyOffers(p.nodesInService(b)), b.lastingSwitchLimit()) {
+		needed.add(o.node)
 	}
 	suits := func(s spare) bool {
 		return !needed.has(s.node) && !p.spares.needed.has(s.node) && !p.spares.set.has(s.node)
 	}
-	if !slices.ContainsFunc(p.spares.standIns, suits) || p.couldRunWithout(b, p.sparesIn(b)) {
+	if !slices.ContainsFunc(p.spares.standIns, suits) {
 		return
 	}
 	p.spares.needed.addAll(needed)
@@ -270,12 +269,17 @@ func (p *pass) hasBorrowedSpare(v *victim) bool {
 
 // checkSpares refuses an ordinary job that needs more nodes than its partition has besides the spares.
 func (d *demand) checkSpares() *rpc.Failure {
-	nodes, spares := int64(len(d.partition.Machines)), int64(d.partition.Spares)
+	nodes, spares := int64(len(d.partition.Machines)), int64(0)
+	for _, other := range d.site.Partitions {
+		if other.Spares > 0 && d.totals.Nodes > 1 && !slices.ContainsFunc(other.Machines, func(m *layout.Machine) bool { return !d.partition.Has(m) }) {
+			spares += int64(other.Spares)
+		}
+	}
 	if d.spareUse != keepsOffSpares || spares == 0 || int64(d.totals.Nodes) <= nodes-spares {
 		return nil
 	}
-	return rpc.Problem_PROBLEM_TOO_MANY_NODES.Refuse("spec.resources", "the job needs %s, and partition %s keeps %d of its %d as %s",
-		count(d.totals.Nodes, "node"), d.partition.Name, spares, nodes, agree(int(spares), "a spare", "spares"))
+	return rpc.Problem_PROBLEM_TOO_MANY_NODES.Refuse("spec.resources", "the job needs %s, and %d of the %d in partition %s %s",
+		count(d.totals.Nodes, "node"), spares, nodes, d.partition.Name, agree(int(spares), "is a spare", "are spares"))
 }
 
 // explainSpare says whose spare a node is, if it is one.

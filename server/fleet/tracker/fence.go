@@ -1,6 +1,7 @@
 package tracker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -24,6 +25,8 @@ const (
 	leastSettling, mostSettling = time.Second, 5 * time.Second
 	// contactSample is how many other nodes the leader asks for a sign of life before it fences one.
 	contactSample = 16
+	// maxDue bounds the nodes that one review tries to fence, since each try looks at every node. The latest losses go first.
+	maxDue = 16
 )
 
 // FenceRun is one run of the site's fence program.
@@ -38,6 +41,7 @@ type FenceRun struct {
 type fencing struct {
 	broken  map[string]time.Duration // when a node's last session ended without notice, until it has another
 	wanted  map[string]time.Duration // since when a node has been fit to fence
+	left    map[string]bool          // the nodes whose last session ended with notice
 	running map[string]bool
 	results []fenceResult // waiting to be proposed
 }
@@ -51,10 +55,21 @@ type fenceResult struct {
 func (s *Session) Leave() { s.leaving.Store(true) }
 
 // lost reports whether both gossip and this leader have lost a node. Gossip never finds a node dead that failed before it
-// had joined, so such a one is given time to turn up. The caller holds t.mu.
+// had joined, so such a one is given time to turn up, provided that gossip works. The caller holds t.mu.
 func (t *Tracker) lost(node string) bool {
 	since, broken := t.fencing.broken[node]
-	return broken && (t.FoundDead(node) || !t.FoundAlive(node) && t.Now()-since >= mostSettling)
+	return broken && (t.FoundDead(node) || !t.FoundAlive(node) && t.Now()-since >= mostSettling && t.gossipKnowsMost())
+}
+
+// gossipKnowsMost reports whether gossip finds most of the nodes alive that have a session. The caller holds t.mu.
+func (t *Tracker) gossipKnowsMost() bool {
+	alive := 0
+	for name := range t.sessions {
+		if t.FoundAlive(name) {
+			alive++
+		}
+	}
+	return 2*alive > len(t.sessions)
 }
 
 // askForSignOfLife asks the node, as a witness, about no node.
@@ -113,7 +128,8 @@ func (t *Tracker) fence(ctx context.Context) error {
 	if view.Config().FenceProgram == "" {
 		return nil
 	}
-	for _, node := range t.dueForFence(view) {
+	due := t.dueForFence(view)
+	for _, node := range due[:min(len(due), maxDue)] {
 		if err := t.beginFence(ctx, view, node); err != nil {
 			return err
 		}
@@ -130,7 +146,7 @@ func (t *Tracker) dueForFence(view *fsm.State) (due []string) {
 	}
 	wanted, latest := map[string]time.Duration{}, time.Duration(0)
 	for name := range view.OutOfService() {
-		if view.WantsFence(view.Node(name)) && !t.FoundAlive(name) && t.sessions[name] == nil && !t.fencing.running[name] {
+		if view.WantsFence(view.Node(name)) && !t.FoundAlive(name) && t.sessions[name] == nil && !t.fencing.left[name] && !t.fencing.running[name] {
 			since, known := t.fencing.wanted[name]
 			if !known {
 				since = now
@@ -145,11 +161,13 @@ func (t *Tracker) dueForFence(view *fsm.State) (due []string) {
 	if now < arrivalsDue(view) && 2*len(t.seen) < view.NodeCount() {
 		return nil // A new leader still counts the nodes that it has not heard from as responding.
 	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(name string) bool { return now-wanted[name] < settling })
+	due = slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(name string) bool { return now-wanted[name] < settling })
+	slices.SortStableFunc(due, func(a, b string) int { return cmp.Compare(wanted[b], wanted[a]) })
+	return due
 }
 
 func (t *Tracker) beginFence(ctx context.Context, view *fsm.State, node string) error {
-	if view.FenceObstacle(t.WallTime()) != "" {
+	if view.FenceObstacle(view.Node(node)) != "" {
 		return nil
 	}
 	program := view.Config().FenceProgram

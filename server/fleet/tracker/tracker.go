@@ -34,7 +34,6 @@ type Options struct {
 	FoundDead  func(node string) bool // whether gossip finds the node dead
 	FoundAlive func(node string) bool // neither holds of a node that gossip has never heard of
 	Changed    func()                 // asks for a Review
-	WallTime   func() int64           // the time that a command would carry
 	RunFence   func(FenceRun)         // starts the site's fence program
 }
 
@@ -64,7 +63,7 @@ func New(options Options) *Tracker {
 	return &Tracker{
 		Options: options, sessions: map[string]*Session{}, waiting: map[string]*Session{}, seen: map[string]bool{},
 		leases: lease.NewTable(), searches: rate.NewLimiter(searchesPerSecond, searchesPerSecond),
-		fencing: fencing{broken: map[string]time.Duration{}, running: map[string]bool{}},
+		fencing: fencing{broken: map[string]time.Duration{}, left: map[string]bool{}, running: map[string]bool{}},
 	}
 }
 
@@ -114,6 +113,7 @@ func (t *Tracker) admit(s *Session) error {
 	defer t.mu.Unlock()
 	s.admitted, t.seen[s.node] = true, true
 	delete(t.fencing.broken, s.node)
+	delete(t.fencing.left, s.node)
 	return nil
 }
 
@@ -122,7 +122,9 @@ func (s *Session) Detach() {
 	s.tracker.mu.Lock()
 	delete(s.tracker.sessions, s.node)
 	delete(s.tracker.waiting, s.node)
-	if s.admitted && !s.leaving.Load() {
+	if s.leaving.Load() {
+		s.tracker.fencing.left[s.node] = true
+	} else if s.admitted && s.heard.Load() != 0 { // A session that was never read may have had a notice waiting.
 		s.tracker.fencing.broken[s.node] = s.tracker.Now()
 	}
 	s.tracker.mu.Unlock()
