@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"slices"
-
 	"time"
 
 	"google.golang.org/protobuf/proto"
