@@ -14,7 +14,7 @@ import (
 
 func (a *fakeAgent) watched(job uint64, script string) *wire.Order {
 	order := a.order(job, script)
-	order.Plan.Launch.Spec.StallTimeout = durationpb.New(time.Second)
+	order.Plan.Launch.Spec.StallTimeout = durationpb.New(4 * time.Second)
 	return order
 }
 
@@ -31,21 +31,20 @@ func TestAStalledScriptIsWarnedAndEndsAsStalledWhateverItsStatus(t *testing.T) {
 	a.send(warned)
 	a.send(stepless)
 	for job := range uint64(2) {
-		if report := a.ends(job+1, peer.Ending_ENDING_STALLED, "its --stall-timeout is 1s"); report.GetRunTime().AsDuration() < time.Second {
+		if report := a.ends(job+1, peer.Ending_ENDING_STALLED, "its --stall-timeout is 4s"); report.GetRunTime().AsDuration() < 4*time.Second {
 			t.Errorf("it stalled too soon: %v", report)
 		}
 	}
-	a.awaitText("1.out", "its --stall-timeout is 1s\nsaved\n")
+	a.awaitText("1.out", "its --stall-timeout is 4s\nsaved\n")
 	a.awaitText("2.out", "terminated\n")
 }
 
-// Each writer goes on until a job that writes nothing, and has twice its timeout, has stalled.
+// Each writer goes on until a job that writes nothing, and has a longer timeout, has stalled.
 func TestAnyWriteToEitherFileIsProgress(t *testing.T) {
 	a := newFakeAgent(t)
 	writers := []string{"echo out", "echo err >&2", "echo same >/dev/stdout", "mv 4.out rotated 2>/dev/null; echo more"}
 	for i, write := range writers {
 		order := a.watched(uint64(i+1), "until [ -e go ]; do "+write+"; sleep 0.05; done")
-		order.Plan.Launch.Spec.StallTimeout = durationpb.New(2 * time.Second)
 		if i == 1 {
 			order.Plan.Script.Stdout, order.Plan.Script.Stderr = []byte("/dev/null"), []byte(a.path("err"))
 		}
@@ -53,7 +52,7 @@ func TestAnyWriteToEitherFileIsProgress(t *testing.T) {
 		a.reach(uint64(i+1), peer.Phase_PHASE_RUNNING)
 	}
 	silent := a.watched(9, "sleep 600")
-	silent.Plan.Launch.Spec.StallTimeout = durationpb.New(4 * time.Second)
+	silent.Plan.Launch.Spec.StallTimeout = durationpb.New(6 * time.Second)
 	a.send(silent)
 	a.ends(9, peer.Ending_ENDING_STALLED, "has not grown for")
 	a.proceed()

@@ -113,7 +113,7 @@ func (a *attempt) supervise(over <-chan struct{}) (peer.Ending, error) {
 		}
 		assignment := a.assignment.Load()
 		d := s.next(assignment, time.Since(origin))
-		a.steps.Lose(assignment.GetLostNodes())
+		a.steps.Follow(assignment)
 		for _, signal := range d.signals {
 			a.deliver(signal)
 		}
@@ -204,7 +204,7 @@ func (a *attempt) awaitAll(within func() time.Duration, channels ...<-chan struc
 		case <-channels[0]:
 			channels = channels[1:]
 		case <-a.changed:
-			a.steps.Lose(a.assignment.Load().GetLostNodes())
+			a.steps.Follow(a.assignment.Load())
 		case <-time.After(within() - time.Since(begun)):
 			return
 		case <-a.aborted.Done():

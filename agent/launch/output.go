@@ -76,13 +76,13 @@ func (o *OutputFiles) add(file *os.File) (regular bool, err error) {
 }
 
 // Watch looks at the files once in each interval, and calls looked with whether any has changed. A look may hang, with the
-// file system. When ctx has ended, Watch lets go of the files and returns.
+// file system. When ctx has ended, Watch takes a last look, lets go of the files and returns.
 func (o *OutputFiles) Watch(ctx context.Context, interval time.Duration, looked func(changed bool)) {
 	defer o.Close()
-	for {
+	for last := false; !last; {
 		select {
 		case <-ctx.Done():
-			return
+			last = true
 		case <-time.After(interval):
 		}
 		o.mu.Lock()

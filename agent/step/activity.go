@@ -21,13 +21,29 @@ func (s *Set) Active() bool {
 // WarnOfStall has the client of each running step send its tasks a signal. Only the first node can do so, and only once.
 func (s *Set) WarnOfStall(signal uint32) { s.reservations.warn(signal) }
 
-// reportWrites tells the client whenever the tasks have written to their files, until no process is left.
-func (r *run) reportWrites(files *launch.OutputFiles) {
-	files.Watch(r.killed, r.attempt.ActivityInterval(), func(changed bool) {
-		if changed {
-			r.relay.postActive()
+// lastLookWait is how long the end of a step waits for a look at its files.
+const lastLookWait = time.Second
+
+// reportWrites tells the client whenever the tasks have written to their files. The function that it returns ends that after a last
+// look, since a step may be over before the first.
+func (r *run) reportWrites(files *launch.OutputFiles) (finish func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		files.Watch(ctx, r.attempt.ActivityInterval(), func(changed bool) {
+			if changed && !isClosed(r.gone) {
+				r.relay.postActive()
+			}
+		})
+	}()
+	return func() {
+		cancel()
+		select {
+		case <-done:
+		case <-time.After(lastLookWait):
 		}
-	})
+	}
 }
 
 // reportFetch keeps telling the client that the step is active, until stop is called. Tasks can write nothing before their

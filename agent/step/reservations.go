@@ -35,9 +35,10 @@ type reservations struct {
 	ended    []*rpc.Step
 	closed   bool
 
-	lost       []string // the nodes that the attempt goes on without
-	lostByStep string   // see Set.LostNode
-	autoResume bool     // the job has it, or a step has turned it on
+	lost           []string // the nodes that the attempt goes on without
+	lostByStep     string   // see Set.LostNode
+	autoResume     bool     // the job has it, or a step has turned it on
+	assignedResume bool     // what the last assignment said of that
 
 	placements int // the bytes that the ended steps have had for their tasks' places
 	hostLists  int // the bytes that the steps have had for their nodes
@@ -111,7 +112,7 @@ func (rs *reservations) warn(signal uint32) {
 	}
 }
 
-// lose is Set.Lose on the first node.
+// lose is Set.Follow for lost nodes, on the first node.
 func (rs *reservations) lose(nodes []string) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()

@@ -26,6 +26,16 @@ func checkAutoResume(plan *wire.Plan) error {
 	return status.Error(codes.FailedPrecondition, why)
 }
 
+// followAutoResume takes in a change of the job's auto_resume. An assignment that says the same as the last changes nothing, since
+// it may be older than a step that has turned the option on.
+func (rs *reservations) followAutoResume(on bool) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if on != rs.assignedResume {
+		rs.autoResume, rs.assignedResume = on, on
+	}
+}
+
 // noteLoss takes in a node, which may be "", that a step says it has lost. The caller holds rs.mu.
 func (rs *reservations) noteLoss(r *reservation, node string) {
 	plan := rs.set.attempt.Plan

@@ -28,15 +28,16 @@ import (
 
 // run is one step's part of this node. Its processes wait for its client only when their output backs up.
 type run struct {
-	set        *Set
-	attempt    *Attempt
-	share      *share
-	overflow   sync.Once // for grow
-	spec       *peer.Tasks
-	node       int // this node's index in the layout
-	nodeOfRank []int
-	placed     []placement.Task // its tasks on this node
-	step       *launch.Step     // set by startTasks, unless the step could not be prepared
+	set          *Set
+	attempt      *Attempt
+	share        *share
+	overflow     sync.Once // for grow
+	spec         *peer.Tasks
+	node         int // this node's index in the layout
+	nodeOfRank   []int
+	placed       []placement.Task // its tasks on this node
+	step         *launch.Step     // set by startTasks, unless the step could not be prepared
+	finishWrites func()           // likewise, if its files are watched; see reportWrites
 
 	relay    *relay
 	input    *inputFanout
@@ -272,6 +273,9 @@ func (r *run) cleanUp() *peer.Done {
 		r.notify(launch.HostOutOfMemory(node).Error())
 	case outcome != 0:
 		done.Outcome = rpc.JobState_JOB_STATE_CANCELLED
+	}
+	if r.finishWrites != nil {
+		r.finishWrites()
 	}
 	r.closePMI()
 	r.step.CloseContainer()

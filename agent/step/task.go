@@ -30,7 +30,7 @@ func (r *run) startTasks(reporters *sync.WaitGroup) {
 	step, prepareErr := r.attempt.PrepareStep(r.spec, r.node, r.placed)
 	if prepareErr == nil {
 		if step.Output != nil {
-			go r.reportWrites(step.Output)
+			r.finishWrites = r.reportWrites(step.Output)
 		}
 		r.mu.Lock()
 		r.cgroup = step.Cgroup

@@ -18,12 +18,12 @@ func TestAStalledJobIsWarnedOnEveryNodeAndRequeued(t *testing.T) {
 	// Each task notes its signal, and leaves with status 0. The stall cannot come before both have set their traps, since they
 	// write until then.
 	c.WriteFile("task", `#!/bin/sh
-[ -z "$SLURM_RESTART_COUNT" ] || exit 0
 trap 'echo "USR1 on $SLURMD_NODENAME" >>signals; exit 0' USR1
 touch ready.$SLURM_PROCID
 until [ -e ready.0 ] && [ -e ready.1 ]; do echo waiting; sleep 0.05; done
 while :; do sleep 0.05; done`)
-	id := c.Submit("-N2", "--stall-timeout=0:3", "--signal=USR1@600", "-o", "out", "--wrap", chatterUntil("ready.0")+"srun ./task; echo over")
+	id := c.Submit("-N2", "--stall-timeout=0:3", "--signal=USR1@600", "-o", "out", "--wrap",
+		`[ -z "$SLURM_RESTART_COUNT" ] || exit 0; `+chatterUntil("ready.0")+"srun ./task; echo over")
 	job := c.AwaitState(id, "COMPLETED")
 	if counts := harness.RequeueCounts(job); counts != "stall=1" {
 		t.Errorf("its requeues are %q", counts)
