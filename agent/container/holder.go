@@ -2,6 +2,7 @@ package container
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -23,13 +24,22 @@ const (
 	// enrootScript is the entry point of an image that enroot has made.
 	enrootScript = "/etc/rc"
 
-	maxReport = 1 << 20
+	// The keeper holds a report for as long as its container runs, and lays its variables over each task's.
+	maxReport      = 256 << 10
+	maxReportItems = 4096
 )
+
+// ErrLargeReport says that an image describes itself at too great a length.
+var ErrLargeReport = fmt.Errorf("the image's variables and entry point are more than %d, or take more than %d KiB", maxReportItems, maxReport>>10)
 
 // ReadReport waits for a holder's report.
 func ReadReport(from io.Reader) (*Report, error) {
-	report := &Report{}
-	return report, json.NewDecoder(io.LimitReader(from, maxReport)).Decode(report)
+	report, limited := &Report{}, &io.LimitedReader{R: from, N: maxReport}
+	err := json.NewDecoder(limited).Decode(report)
+	if limited.N == 0 || len(report.Variables)+len(report.Templates)+len(report.Entrypoint) > maxReportItems {
+		return nil, ErrLargeReport
+	}
+	return report, err
 }
 
 // hold runs in a container. It reports, and then keeps the container's namespaces open until it is killed.

@@ -29,7 +29,7 @@ type Report struct {
 	GPULibraries bool
 }
 
-// schedulersPrefixes begin the variables that describe a job, which no image may change.
+// schedulersPrefixes begin the variables that describe a job, which no image may set.
 var schedulersPrefixes = []string{
 	"SLURM_", "SLURMD_", "QUORATE_", "PMI_", "PMIX_RANK", "PMIX_NAMESPACE",
 	variables.NVIDIADevices, variables.AMDDevices, variables.IntelDevices, "CUDA_DEVICE_ORDER",
@@ -54,7 +54,7 @@ func (r *Report) Environment(job []string, options *rpc.Container, asRoot bool) 
 	}
 	fromImage := func(name, value string) {
 		isSchedulers := slices.ContainsFunc(schedulersPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		if _, given := outside[name]; !given || !isSchedulers && !slices.Contains(options.GetKeptVariables(), name) {
+		if _, given := outside[name]; !isSchedulers && (!given || !slices.Contains(options.GetKeptVariables(), name)) {
 			set(name, value)
 		}
 	}

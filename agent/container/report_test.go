@@ -21,6 +21,8 @@ func TestTheVariablesOfAnImageFromEnroot(t *testing.T) {
 PATH="/opt/bin:/bin"
 KEPT=image
 CUDA_VISIBLE_DEVICES=0,1,2
+ROCR_VISIBLE_DEVICES=0
+SLURM_NTASKS=9
 SHOWN=${DISPLAY}/$DISPLAY
 `), 0o600)))
 	report := inspect(root, Squashfs, []string{"PATH=/usr/bin", "HOME=/root", "LD_LIBRARY_PATH=" + gpuLibraries, "PS1=>", "APPTAINER_BIND=/tmp"})
@@ -32,6 +34,17 @@ SHOWN=${DISPLAY}/$DISPLAY
 	}
 	if dirs := report.Dirs(nil, "/home/me"); !slices.Equal(dirs, []string{"/my work", "/home/me", "/"}) {
 		t.Errorf("the directories are %q", dirs)
+	}
+}
+
+func TestAReportIsBounded(t *testing.T) {
+	for _, text := range []string{
+		`{"WorkDir":"` + strings.Repeat("x", maxReport) + `"}`,
+		`{"Entrypoint":[` + strings.Repeat(`"",`, maxReportItems) + `""]}`,
+	} {
+		if _, err := ReadReport(strings.NewReader(text)); !errors.Is(err, ErrLargeReport) {
+			t.Errorf("%.20s gives %v", text, err)
+		}
 	}
 }
 

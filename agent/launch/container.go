@@ -273,7 +273,7 @@ func (u *containerUse) onOverfull(kill func(error)) (stop func() bool) {
 func (u *containerUse) wrap(command *proc.Command, workDir string) {
 	command.Env = u.holder.Environment(command.Env, u.options, u.holder.settings.RemapRoot)
 	command.Args = u.holder.Command(u.options, command.Args)
-	command.Container = &proc.Container{Enter: u.enter, Dirs: u.holder.Dirs(u.options, workDir)}
+	command.Container = &proc.Container{Enter: u.enter, Dirs: u.holder.Dirs(u.options, workDir), KillAndWait: u.container.launcher.KillAndWait}
 }
 
 // releaseEntries releases those that are not nil, and then trims the store.

@@ -95,6 +95,8 @@ func (o *opening) hold(ctx context.Context, settings container.Settings, own *co
 	switch _, failed := errors.AsType[exitError](ending); {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
+	case errors.Is(err, container.ErrLargeReport):
+		return nil, rejected("cannot start the container: %v", err)
 	case failed:
 		return nil, rejected("cannot start the container%s", failureOf(ending, &output))
 	case ending == nil, errors.Is(ending, context.Canceled):

@@ -14,6 +14,9 @@ import (
 
 // searchPath looks for a program in the environment's PATH, and then in the working directory.
 func searchPath(name string, environment []string) (string, error) {
+	if len(name) > unix.NAME_MAX {
+		return name, &proc.ExecError{Errno: unix.ENAMETOOLONG}
+	}
 	var dirs []string
 	for _, entry := range environment {
 		if list, ok := strings.CutPrefix(entry, "PATH="); ok {

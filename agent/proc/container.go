@@ -2,7 +2,6 @@ package proc
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +17,8 @@ type Container struct {
 	Enter []string
 	// Dirs are directories inside. The process runs in the first that it can enter.
 	Dirs []string
+	// KillAndWait disposes of a process whose start has failed or was given up. One that hangs in a mount may never die.
+	KillAndWait func(...*Tree)
 }
 
 // DirError says that a process could enter none of its Container's Dirs.
@@ -33,26 +34,11 @@ var OwnProgram = sync.OnceValues(func() (*os.File, error) { return os.Open("/pro
 // The user's limits and variables come last, since they may not suit Enter.
 func (c *Container) split(whole *starter.Spec, socket int, environment []string) []*starter.Spec {
 	inside := &starter.Spec{
-		Limits: whole.Limits, Parent: whole.Parent, Dirs: c.Dirs, Paths: programPaths(whole.Paths[0], whole.Env), Args: whole.Args, Env: whole.Env,
+		Limits: whole.Limits, Parent: whole.Parent, Dirs: c.Dirs, Args: whole.Args, Env: whole.Env,
+		Path: whole.Path, Search: whole.Path != "" && !strings.Contains(whole.Path, "/"),
 	}
 	outside := *whole
 	outside.Limits, outside.Continued = nil, true
-	outside.Paths, outside.Args, outside.Env = c.Enter[:1], slices.Concat(c.Enter, starter.ArgsInContainer(socket)), environment
+	outside.Path, outside.Args, outside.Env = c.Enter[0], slices.Concat(c.Enter, starter.ArgsInContainer(socket)), environment
 	return []*starter.Spec{&outside, inside}
-}
-
-// programPaths returns the paths at which a program may be: those in the environment's PATH, and then the working directory.
-func programPaths(name string, environment []string) []string {
-	if name == "" || strings.Contains(name, "/") {
-		return []string{name}
-	}
-	var paths []string
-	for _, entry := range environment {
-		if list, ok := strings.CutPrefix(entry, "PATH="); ok {
-			for _, dir := range filepath.SplitList(list) {
-				paths = append(paths, filepath.Join(dir, name))
-			}
-		}
-	}
-	return append(paths, "./"+name)
 }

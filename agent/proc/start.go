@@ -95,7 +95,7 @@ func (r *Reaper) Start(ctx context.Context, c Command) (*Tree, error) {
 		for _, file := range files {
 			_ = file.Close() // Nothing was written through it.
 		}
-		if err == nil {
+		if pid != 0 {
 			tree.follow(pid)
 		}
 	})
@@ -109,11 +109,15 @@ func (r *Reaper) Start(ctx context.Context, c Command) (*Tree, error) {
 		err = <-result
 	}
 	if err != nil {
+		if tree.pid != 0 {
+			c.Container.KillAndWait(tree)
+		}
 		return nil, err
 	}
 	return tree, nil
 }
 
+// spawn returns an id with its error if a process is left on its way into a container.
 func (tree *Tree) spawn(ctx context.Context, c Command, files []*os.File) (int, error) {
 	attributes := &syscall.ProcAttr{Env: c.Env, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.Terminal, Credential: c.As.User}}
 	if !c.Helper {
@@ -142,17 +146,17 @@ func (tree *Tree) spawn(ctx context.Context, c Command, files []*os.File) (int, 
 	if spec == nil {
 		pid, err = forkExec(c.Args[0], args, attributes, c.Helper)
 	} else {
-		spec.Paths, spec.Args = c.Args[:1], args
+		spec.Path, spec.Args = c.Args[0], args
 		pid, err = tree.forkStarter(ctx, spec, attributes, c.Container)
 	}
-	if err != nil {
+	if pid == 0 {
 		tree.forget()
 		return 0, err
 	}
 	tree.reaper.mu.Lock()
 	tree.pid, tree.root, tree.started = pid, pid, true
 	tree.reaper.mu.Unlock()
-	return pid, nil
+	return pid, err
 }
 
 // forkExec gives the process this one's protection from the OOM killer only if it is a helper.

@@ -35,7 +35,7 @@ func (r *Reaper) starterSpec(c Command) (*starter.Spec, error) {
 }
 
 // forkStarter is forkExec by way of a starter. It returns once that has become the program. The way into a container runs as
-// the user and may hang, so that is given up if ctx ends.
+// the user and may hang, so that is given up if ctx ends. If it fails, the id is returned too, and the caller must wait for the process.
 func (tree *Tree) forkStarter(ctx context.Context, spec *starter.Spec, program *syscall.ProcAttr, container *Container) (int, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -73,16 +73,17 @@ func (tree *Tree) forkStarter(ctx context.Context, spec *starter.Spec, program *
 	if err != nil {
 		return 0, errors.New("cannot run the starter: " + err.Error()) // An ExecError would blame the program.
 	}
-	if err := instruct(socket, specs); err != nil {
-		_ = unix.Kill(pid, unix.SIGKILL)
-		awaitExit(pid)
-		_, _ = unix.Wait4(pid, nil, 0, nil)
-		if container != nil && ctx.Err() != nil {
-			return 0, context.Cause(ctx)
-		}
-		return 0, err
+	err = instruct(socket, specs)
+	if err == nil {
+		return pid, nil
 	}
-	return pid, nil
+	_ = unix.Kill(pid, unix.SIGKILL)
+	if container != nil {
+		return pid, cmp.Or(context.Cause(ctx), err)
+	}
+	awaitExit(pid)
+	_, _ = unix.Wait4(pid, nil, 0, nil)
+	return 0, err
 }
 
 // instruct sends each starter its spec, and waits for the last exec, which closes the socket.

@@ -23,8 +23,9 @@ type Spec struct {
 
 	// Dirs, if there are any, are tried in turn as the working directory.
 	Dirs []string
-	// Paths are tried in turn as the program, as by execvp.
-	Paths     []string
+	// Path is the program. With Search, it is a name to look for in the PATH of Env, and then in the working directory.
+	Path      string
+	Search    bool
 	Args, Env []string
 	// Continued says that the program execs a second starter, which takes another Spec from the same socket.
 	Continued bool
@@ -42,17 +43,14 @@ func (s *Spec) Encode() []byte {
 	if s.User != nil {
 		user = append([]uint32{s.User.Uid, s.User.Gid}, s.User.Groups...)
 	}
-	var continued uint32
-	if s.Continued {
-		continued = 1
-	}
 	var b []byte
-	b = put(b, []uint32{s.MemoryMode, s.Parent, continued})
+	b = put(b, []uint32{s.MemoryMode, s.Parent, bit(s.Continued), bit(s.Search)})
+	b = put(b, []byte(s.Path))
 	b = put(b, s.CPUs)
 	b = put(b, s.MemoryNodes)
 	b = put(b, user)
 	b = put(b, s.Limits)
-	for _, list := range [][]string{s.Cgroups, s.Dirs, s.Paths, s.Args, s.Env} {
+	for _, list := range [][]string{s.Cgroups, s.Dirs, s.Args, s.Env} {
 		b = put(b, []uint32{uint32(len(list))})
 		for _, text := range list {
 			b = put(b, []byte(text))
@@ -61,9 +59,17 @@ func (s *Spec) Encode() []byte {
 	return put(nil, b) // With its length before it, a starter never acts on part of it.
 }
 
+func bit(set bool) uint32 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
 func decode(b []byte) *Spec {
 	numbers := take[uint32](&b)
-	s := &Spec{MemoryMode: numbers[0], Parent: numbers[1], Continued: numbers[2] != 0}
+	s := &Spec{MemoryMode: numbers[0], Parent: numbers[1], Continued: numbers[2] != 0, Search: numbers[3] != 0}
+	s.Path = string(take[byte](&b))
 	s.CPUs = take[uint64](&b)
 	s.MemoryNodes = take[uint64](&b)
 	if user := take[uint32](&b); len(user) > 0 {
@@ -72,7 +78,6 @@ func decode(b []byte) *Spec {
 	s.Limits = take[Limit](&b)
 	s.Cgroups = takeStrings(&b)
 	s.Dirs = takeStrings(&b)
-	s.Paths = takeStrings(&b)
 	s.Args = takeStrings(&b)
 	s.Env = takeStrings(&b)
 	return s

@@ -96,11 +96,15 @@ func readFull(fd int, b []byte) bool {
 
 // run returns only if it fails.
 func run(s *Spec) (action string, errno syscall.Errno) {
-	paths, pathErr := syscall.SlicePtrFromStrings(s.Paths)
+	path, pathErr := syscall.BytePtrFromString(s.Path)
 	args, argsErr := syscall.SlicePtrFromStrings(s.Args)
 	env, envErr := syscall.SlicePtrFromStrings(s.Env)
 	if pathErr != nil || argsErr != nil || envErr != nil {
 		return "", syscall.EINVAL
+	}
+	var program *search
+	if s.Search {
+		program = newSearch(s.Path, s.Env)
 	}
 	for _, file := range s.Cgroups {
 		if errno := enter(file); errno != 0 {
@@ -135,23 +139,15 @@ func run(s *Spec) (action string, errno syscall.Errno) {
 			return "set a resource limit", errno
 		}
 	}
-	return "", execFirst(paths[:len(s.Paths)], args, env)
+	if program != nil {
+		return "", program.exec(args, env)
+	}
+	return "", exec(path, args, env)
 }
 
-// execFirst goes on past a program that is missing or forbidden. It allocates nothing.
-func execFirst(paths, args, env []*byte) (errno syscall.Errno) {
-	forbidden := false
-	for _, path := range paths {
-		_, _, errno = syscall.RawSyscall(syscall.SYS_EXECVE,
-			uintptr(unsafe.Pointer(path)), uintptr(unsafe.Pointer(&args[0])), uintptr(unsafe.Pointer(&env[0])))
-		if errno != syscall.ENOENT && errno != syscall.ENOTDIR && errno != syscall.EACCES {
-			return errno
-		}
-		forbidden = forbidden || errno == syscall.EACCES
-	}
-	if forbidden {
-		return syscall.EACCES
-	}
+func exec(path *byte, args, env []*byte) syscall.Errno {
+	_, _, errno := syscall.RawSyscall(syscall.SYS_EXECVE,
+		uintptr(unsafe.Pointer(path)), uintptr(unsafe.Pointer(&args[0])), uintptr(unsafe.Pointer(&env[0])))
 	return errno
 }
 
