@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -26,19 +27,26 @@ const (
 	fetchPoll = 100 * time.Millisecond
 )
 
-var entryName = regexp.MustCompile(`^(image-\d+-[0-9a-f]{32}|(container|removed)-[A-Z2-7]{26,})$`)
+var entryName = regexp.MustCompile(`^(image-\d+-[0-9a-f]{32}|(container-\d+|removed)-[A-Z2-7]{26,})$`)
 
 // Store is the directory of a node's unpacked images, and of what its containers have written. All keepers of the node share it.
 //
 // Each [Entry] is a directory there, which belongs to the keeper's user and which nobody else can list or lock. A job's owner gets
 // private directories within it. Whoever uses an entry holds a lock on it: an exclusive one while the entry is filled, and a
-// shared one on a complete image. So an entry that is neither locked nor complete was left by a dead keeper, and is removed.
+// shared one on a complete image. So an entry that is neither locked nor complete is unwanted, and is removed.
 // Entries are made, completed and renamed only under the lock of the whole store, which is never held during slow work.
 type Store struct {
 	dir    string
 	remove func(string) error
 	free   func(dir string) space
 	mu     sync.Mutex // keeps all but one thread from waiting in the kernel for the store's lock
+
+	measuring    sync.Mutex       // guards the two below
+	evicted      map[string]error // what evictions returns
+	evictedUntil time.Time        // when it must measure again
+
+	trimming   sync.Mutex  // held by TrimLater's goroutine at work
+	trimQueued atomic.Bool // another waits for that
 }
 
 // NewStore returns the store in a directory, which is made when it is first needed. The function removes a user's tree of files.
@@ -49,6 +57,7 @@ func NewStore(dir string, remove func(string) error) *Store {
 // Entry is an image, or a container's own files, which stays in the store until it is released.
 type Entry struct {
 	store *Store
+	name  string // as it was claimed
 	path  string
 	lock  *os.File
 	owner *syscall.Credential // nil for the keeper's own user
@@ -77,18 +86,25 @@ func (e *Entry) Remove(name string) error { return e.store.remove(e.Path(name)) 
 // bootID is part of each image's name. Images are not synced, so none is trusted after a crash of the host.
 var bootID = sync.OnceValues(func() ([]byte, error) { return os.ReadFile("/proc/sys/kernel/random/boot_id") })
 
-// Image returns an owner's copy of the image with this id. If there is none, it calls fill with an empty entry, or waits for
-// whoever is doing that already. If fill fails, nothing is left of the entry.
-func (s *Store) Image(ctx context.Context, owner *syscall.Credential, id string, fill func(*Entry) error) (*Entry, error) {
+func imageName(owner *syscall.Credential, id string) (string, error) {
 	boot, err := bootID()
+	return fmt.Sprintf("image-%d-%.16x", uidOf(owner), sha256.Sum256(append([]byte(id), boot...))), err
+}
+
+func uidOf(owner *syscall.Credential) uint32 {
+	if owner == nil {
+		return uint32(os.Geteuid())
+	}
+	return owner.Uid
+}
+
+// Image returns an owner's copy of the image with this id. If there is none, it calls fill with an empty entry, or waits for
+// whoever is doing that already. If fill fails, the entry is left to Trim.
+func (s *Store) Image(ctx context.Context, owner *syscall.Credential, id string, fill func(*Entry) error) (*Entry, error) {
+	name, err := imageName(owner, id)
 	if err != nil {
 		return nil, err
 	}
-	uid := uint32(os.Geteuid())
-	if owner != nil {
-		uid = owner.Uid
-	}
-	name := fmt.Sprintf("image-%d-%.16x", uid, sha256.Sum256(append([]byte(id), boot...)))
 	for {
 		entry, complete, err := s.claim(name, owner)
 		if errors.Is(err, unix.EWOULDBLOCK) {
@@ -106,16 +122,16 @@ func (s *Store) Image(ctx context.Context, owner *syscall.Credential, id string,
 			err = entry.complete()
 		}
 		if err != nil {
-			_ = entry.Release() // The next Trim tries again.
+			_ = entry.Release() // Trim removes it even so.
 			return nil, err
 		}
 		return entry, nil
 	}
 }
 
-// Scratch returns an empty entry that is removed when it is released.
+// Scratch returns an empty entry that Trim removes once it is released.
 func (s *Store) Scratch(owner *syscall.Credential) (*Entry, error) {
-	entry, _, err := s.claim("container-"+rand.Text(), owner)
+	entry, _, err := s.claim(fmt.Sprintf("container-%d-%s", uidOf(owner), rand.Text()), owner)
 	return entry, err
 }
 
@@ -195,14 +211,14 @@ func (s *Store) lockEntry(path string, how int) (*Entry, error) {
 	if err := flock(lock, how|unix.LOCK_NB); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	return &Entry{store: s, path: path, lock: lock}, nil
+	return &Entry{store: s, name: filepath.Base(path), path: path, lock: lock}, nil
 }
 
 // unlock does not rely on closing, since a child between its fork and its exec holds the file too.
 func (e *Entry) unlock() error { return errors.Join(flock(e.lock, unix.LOCK_UN), e.lock.Close()) }
 
 func (e *Entry) complete() error {
-	size := strconv.FormatUint(diskUsage(e.path), 10)
+	size := strconv.FormatUint(measure(e.path).bytes, 10)
 	return e.store.locked(func() error {
 		if err := os.WriteFile(e.Path(sizeFile), []byte(size), 0o600); err != nil {
 			_ = os.Remove(e.Path(sizeFile)) // It may not have been made.
@@ -223,16 +239,37 @@ func (e *Entry) moveAside() error {
 	return nil
 }
 
-// Release ends the use of an entry. A complete image stays until Trim, and anything else is removed.
+// Release ends the use of an entry, and is quick. A complete image stays for the next user. Anything else is left to Trim.
 func (e *Entry) Release() error {
 	if touch(e.path) == nil {
 		return e.unlock()
 	}
-	moveErr := e.store.locked(e.moveAside)
-	return errors.Join(moveErr, e.store.remove(e.path), e.unlock())
+	return errors.Join(e.store.locked(e.moveAside), e.unlock())
 }
 
-// Trim removes what dead keepers have left, and the images that nobody uses but for those last used that fit in so many bytes.
+// recordedSize returns the bytes that an image had when it was completed.
+func recordedSize(entry string) (bytes uint64, complete bool) {
+	text, _ := os.ReadFile(filepath.Join(entry, sizeFile)) // Without it, the entry is not complete.
+	bytes, err := strconv.ParseUint(string(text), 10, 64)
+	return bytes, err == nil
+}
+
+// TrimLater is Trim in the background, since a large tree takes minutes to remove. Calls that come while one waits count as that one.
+func (s *Store) TrimLater(keep uint64, failed func(error)) {
+	if s.trimQueued.Swap(true) {
+		return
+	}
+	go func() {
+		s.trimming.Lock()
+		defer s.trimming.Unlock()
+		s.trimQueued.Store(false)
+		if err := s.Trim(keep); err != nil {
+			failed(err)
+		}
+	}()
+}
+
+// Trim removes what was released or left by a dead keeper, and the images that nobody uses but for those last used that fit in so many bytes.
 func (s *Store) Trim(keep uint64) error {
 	var unwanted []*Entry
 	err := s.locked(func() error {
@@ -242,8 +279,7 @@ func (s *Store) Trim(keep uint64) error {
 			if lockErr != nil {
 				continue
 			}
-			text, _ := os.ReadFile(entry.Path(sizeFile))
-			if size, incomplete := strconv.ParseUint(string(text), 10, 64); incomplete == nil && size <= keep {
+			if size, complete := recordedSize(path); complete && size <= keep {
 				keep -= size
 				err = errors.Join(err, entry.unlock())
 				continue

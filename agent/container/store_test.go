@@ -109,22 +109,16 @@ func TestADeadKeepersFetchIsNotServed(t *testing.T) {
 	}
 }
 
-func TestOnAFullDiskUnusedImagesGoAndOnlyTheLargestWriterIsStopped(t *testing.T) {
-	s := NewStore(t.TempDir(), os.RemoveAll)
-	s.free = func(string) space { return space{reserve: 8 * mib, short: true} }
-	idle, err := s.Image(t.Context(), nil, "id", fillWith(16))
-	must(t, errors.Join(err, idle.Release()))
-	writer := func(bytes int) *Entry {
-		entry, err := s.Scratch(nil)
-		must(t, errors.Join(err, fillWith(bytes)(entry)))
-		return entry
+func TestReleaseLeavesTheRemovalToTheBackground(t *testing.T) {
+	removing := make(chan string)
+	s := NewStore(t.TempDir(), func(path string) error {
+		removing <- path
+		return nil
+	})
+	entry, err := s.Scratch(nil)
+	must(t, errors.Join(err, entry.Release()))
+	s.TrimLater(0, func(error) {})
+	if path := <-removing; !strings.HasPrefix(filepath.Base(path), "removed-") {
+		t.Errorf("%s is removed", path)
 	}
-	tiny := writer(16)
-	must(t, s.checkRoom(tiny.path))
-	small, large := writer(2*mib), writer(3*mib)
-	must(t, s.checkRoom(small.path))
-	if err := large.Guard(t.Context()); err == nil || !strings.Contains(err.Error(), "it has taken 3 MiB") {
-		t.Errorf("the largest gets %v", err)
-	}
-	expectEntries(t, s, tiny, small, large)
 }

@@ -26,8 +26,10 @@ type containers struct {
 	cgroup  *cgroup.Group // of the runtime's processes, whose use counts for no step
 	named   map[string]*jobContainer
 	digests map[string]string // by tag
-	// recent is the image of the container that ended last. It stays in the store for the next step, however small the cache.
-	recent *container.Entry
+	// recent is the image of the container that ended last. It stays in the store for the next step, however small the cache,
+	// unless the disk runs short.
+	recent     *container.Entry
+	stopRecent func() // ends the wait for that
 }
 
 // jobContainer is one container. It runs while a script or a step uses it. A named one keeps its files until the attempt ends.
@@ -45,6 +47,7 @@ type jobContainer struct {
 type containerFiles struct {
 	image   image
 	own     *container.Entry
+	started bool // the container has run, so a name now stands for these files
 	written bool // the layer of changes has been used
 	// overfull ends, with a cause, if the files must go because they fill the disk.
 	overfull  context.Context
@@ -58,6 +61,7 @@ type opening struct {
 	environment []string          // the variables that its processes would have outside
 	script      string            // the path of the job's script, if the request is that's
 	tell        func(text string) // informs the user
+	fetching    func()            // if set, it is called now and then while the image grows
 
 	// openContainer sets these.
 	launcher *Launcher
@@ -173,6 +177,10 @@ func (o *opening) noSuchContainer() error {
 // run makes the container run, unless it does. The caller has the turn.
 func (c *jobContainer) run(ctx context.Context, o *opening) (err error) {
 	if c.holder != nil {
+		// Its other users still have the overlay, which cannot be mounted twice.
+		if !c.holder.alive() {
+			return rejected("the container %s has lost its first process, and cannot be joined until the steps in it have ended", o.options.GetName())
+		}
 		return c.holder.admits(o)
 	}
 	if c.files == nil {
@@ -182,6 +190,7 @@ func (c *jobContainer) run(ctx context.Context, o *opening) (err error) {
 		}
 	}
 	c.holder, err = o.startHolder(ctx, c.files)
+	c.files.started = c.files.started || err == nil
 	return err
 }
 
@@ -210,15 +219,9 @@ func (c *jobContainer) makeFiles(ctx context.Context, o *opening) (*containerFil
 func (c *jobContainer) guard(files *containerFiles) {
 	overfull, announce := context.WithCancelCause(context.Background())
 	watching, stop := context.WithCancel(context.Background())
-	stopped := make(chan struct{})
-	files.overfull, files.stopGuard = overfull, func() {
-		stop()
-		<-stopped
-	}
+	files.overfull, files.stopGuard = overfull, stop
 	go func() {
-		err := files.own.Guard(watching)
-		close(stopped)
-		if err != nil {
+		if err := c.launcher.host.images.Guard(watching, files.own, files.image.entry); err != nil {
 			announce(fmt.Errorf("the container was killed: %w", err))
 			c.locked(c.tidy)
 		}
@@ -240,17 +243,34 @@ func (c *jobContainer) tidy() {
 		c.holder.stop()
 		c.holder = nil
 	}
-	if c.files == nil || c.named && c.files.overfull.Err() == nil {
+	if c.files == nil || c.named && c.files.started && c.files.overfull.Err() == nil {
 		return
 	}
-	files, all := c.files, &c.launcher.containers
+	files := c.files
 	c.files = nil
 	files.stopGuard()
+	c.launcher.releaseEntries(files.own, c.launcher.keepRecent(files.image.entry))
+}
+
+// keepRecent makes an image, or nil, the attempt's recent one. It returns the one before, which the caller must release.
+func (l *Launcher) keepRecent(image *container.Entry) (older *container.Entry) {
+	all := &l.containers
 	all.mu.Lock()
-	older := all.recent
-	all.recent = files.image.entry
-	all.mu.Unlock()
-	c.launcher.releaseEntries(files.own, older)
+	defer all.mu.Unlock()
+	older, all.recent = all.recent, image
+	if older != nil {
+		all.stopRecent()
+	}
+	if image != nil {
+		ctx, stop := context.WithCancel(context.Background())
+		all.stopRecent = stop
+		go func() {
+			if l.host.images.AwaitShortage(ctx) {
+				l.releaseEntries(l.keepRecent(nil))
+			}
+		}()
+	}
+	return older
 }
 
 // close may be called on nil.
@@ -276,17 +296,20 @@ func (u *containerUse) wrap(command *proc.Command, workDir string) {
 	command.Container = &proc.Container{Enter: u.enter, Dirs: u.holder.Dirs(u.options, workDir), KillAndWait: u.container.launcher.KillAndWait}
 }
 
-// releaseEntries releases those that are not nil, and then trims the store.
+// releaseEntries releases those that are not nil. Their files are removed in the background, so that no step's or attempt's end
+// waits for that.
 func (l *Launcher) releaseEntries(entries ...*container.Entry) {
-	var err error
+	log := l.host.log
+	failed := func(err error) { log.Error("cannot remove the files of a container or an image", "error", err) }
 	for _, entry := range entries {
-		if entry != nil {
-			err = errors.Join(err, entry.Release())
+		if entry == nil {
+			continue
+		}
+		if err := entry.Release(); err != nil {
+			failed(err)
 		}
 	}
-	if err := errors.Join(err, l.host.images.Trim(l.Plan.GetContainerRuntime().GetCacheMb()<<20)); err != nil {
-		l.host.log.Error("cannot remove the files of a container or an image", "error", err)
-	}
+	l.host.images.TrimLater(l.Plan.GetContainerRuntime().GetCacheMb()<<20, failed)
 }
 
 // removeContainers removes the named containers, once no process of the attempt is left.
@@ -301,7 +324,7 @@ func (l *Launcher) removeContainers() {
 			c.tidy()
 		})
 	}
-	l.releaseEntries(all.recent)
+	l.releaseEntries(l.keepRecent(nil))
 	all.cgroup.Close()
 }
 

@@ -32,7 +32,18 @@ type holder struct {
 	*container.Report
 	settings  container.Settings
 	mountHome bool
-	stop      func() // returns when the holder is gone
+	stop      func()          // returns when the holder is gone
+	gone      <-chan struct{} // closed when the runtime has ended
+}
+
+// alive reports whether the holder's id is still its own. The runtime ends a moment after the holder.
+func (h *holder) alive() bool {
+	select {
+	case <-h.gone:
+		return false
+	default:
+		return h.PID > 0 && !errors.Is(unix.Kill(h.PID, 0), unix.ESRCH)
+	}
 }
 
 // startHolder has the runtime start a container. A node that has no overlays still runs those that did not ask to be writable.
@@ -54,7 +65,11 @@ func (o *opening) startHolder(ctx context.Context, files *containerFiles) (*hold
 	h, err := o.hold(ctx, settings, files.own)
 	if IsEnding(err) && ctx.Err() == nil && o.options.Writable == nil && !files.written {
 		settings.Layer, settings.Writable = "", false
+		first := err
 		h, err = o.hold(ctx, settings, files.own)
+		if err == nil {
+			o.tell(fmt.Sprintf("warning: the container is read-only, since a writable one failed: %v", first))
+		}
 	}
 	if err == nil && settings.Writable {
 		files.written = true
@@ -82,7 +97,7 @@ func (o *opening) hold(ctx context.Context, settings container.Settings, own *co
 		ending = o.launcher.capture(life, command, limits.Duration, &output, false)
 		_ = errors.Join(writer.Close(), reader.Close()) // That ends the wait for a report.
 	}()
-	h := &holder{settings: settings, mountHome: o.options.GetMountHome(), stop: func() {
+	h := &holder{settings: settings, mountHome: o.options.GetMountHome(), gone: gone, stop: func() {
 		kill()
 		<-gone
 	}}

@@ -125,23 +125,18 @@ func (o *opening) digestOf(ctx context.Context, named containerspec.Image) (stri
 
 // storedImage returns the store's copy of an image, which unpack makes if there is none.
 func (o *opening) storedImage(ctx context.Context, format container.Format, id string, unpack func(context.Context, *container.Entry) error) (image, error) {
-	slow := time.AfterFunc(slowFetch, func() { o.tell(fmt.Sprintf("unpacking the image %s", o.options.GetImage())) })
-	defer slow.Stop()
-	entry, err := o.launcher.host.images.Image(ctx, o.owner.User, id, func(entry *container.Entry) error {
+	defer o.reportFetch(ctx, id)()
+	images := o.launcher.host.images
+	entry, err := images.Image(ctx, o.owner.User, id, func(entry *container.Entry) error {
 		if err := entry.Mkdir(container.ImageDir, container.WorkDir); err != nil {
 			return err
 		}
 		guarded, stop := context.WithCancelCause(ctx)
-		overfull := make(chan error, 1)
-		go func() {
-			err := entry.Guard(guarded)
-			stop(err)
-			overfull <- err
-		}()
+		defer stop(nil)
+		go func() { stop(images.Guard(guarded, entry)) }()
 		err := unpack(guarded, entry)
-		stop(nil)
-		if cause := <-overfull; cause != nil { // Another node may have the room.
-			return fmt.Errorf("the image %s does not fit: %w", o.options.GetImage(), cause)
+		if ctx.Err() == nil && guarded.Err() != nil { // Another node may have the room.
+			return fmt.Errorf("the image %s does not fit: %w", o.options.GetImage(), context.Cause(guarded))
 		}
 		if err != nil {
 			return err
@@ -149,9 +144,26 @@ func (o *opening) storedImage(ctx context.Context, format container.Format, id s
 		return entry.Remove(container.WorkDir)
 	})
 	if err != nil {
+		o.launcher.releaseEntries() // That removes what was unpacked.
 		return image{}, err
 	}
 	return image{root: entry.Root(), format: format, entry: entry}, nil
+}
+
+// reportFetch tells a step that its image takes long, and whenever that grows, until stop is called.
+func (o *opening) reportFetch(ctx context.Context, id string) (stop func()) {
+	if o.fetching == nil {
+		return func() {}
+	}
+	slow := time.AfterFunc(slowFetch, func() { o.tell(fmt.Sprintf("unpacking the image %s", o.options.GetImage())) })
+	ctx, cancel := context.WithCancel(ctx)
+	if interval := o.launcher.ActivityInterval(); interval > 0 {
+		go o.launcher.host.images.WatchFetch(ctx, o.owner.User, id, interval, o.fetching)
+	}
+	return func() {
+		slow.Stop()
+		cancel()
+	}
 }
 
 // run runs one of the runtime's programs to its end. Its failure is the job's, since it would most likely fail on any node.

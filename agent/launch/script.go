@@ -117,6 +117,11 @@ func (s *Script) startInContainer(ctx context.Context, p *process) (err error) {
 	if err := p.openEarly(ctx); err != nil {
 		return s.withFailedPath(err)
 	}
+	// The keeper must not hold them during a fetch, for the reason given at OutputFiles.
+	if err := s.owner.Do(ctx, p.streams.closeRegular); err != nil {
+		return err
+	}
+	p.streams.watched = s.Output // They may be other files when they are opened again.
 	defer func() {
 		if err != nil && ctx.Err() == nil {
 			s.PrintError(err.Error())
@@ -124,7 +129,7 @@ func (s *Script) startInContainer(ctx context.Context, p *process) (err error) {
 	}()
 	s.container, err = s.launcher.openContainer(ctx, &opening{
 		options: s.launcher.Plan.GetLaunch().GetSpec().GetContainer(), owner: s.owner, script: s.path,
-		environment: s.launcher.environment(p.variables...), tell: func(string) {},
+		environment: s.launcher.environment(p.variables...), tell: func(text string) { s.printLine(s.launcher.InfoLine(wire.Detail(text))) },
 	})
 	if err != nil {
 		p.streams.close()
@@ -199,7 +204,9 @@ func interpreterOf(text []byte) []string {
 }
 
 // PrintError adds a line to the script's standard error. It gives up after a second, since the file may hang.
-func (s *Script) PrintError(text string) {
+func (s *Script) PrintError(text string) { s.printLine(s.launcher.ErrorLine(text)) }
+
+func (s *Script) printLine(line string) {
 	ctx, cancel := context.WithTimeout(s.launcher.Aborted, time.Second)
 	defer cancel()
 	_ = s.owner.Do(ctx, func() error {
@@ -212,7 +219,7 @@ func (s *Script) PrintError(text string) {
 		if err := unix.SetNonblock(fd, true); err != nil {
 			return err
 		}
-		_, err = unix.Write(fd, []byte(s.launcher.ErrorLine(text)+"\n"))
+		_, err = unix.Write(fd, []byte(line+"\n"))
 		return err
 	})
 }

@@ -84,8 +84,9 @@ func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int, placed []placeme
 }
 
 // OpenContainer starts or joins the step's container, if it has one. It gives up if ctx ends. It calls tell with news for the
-// user, and kill if the tasks must be killed. The caller must call CloseContainer once they are gone.
-func (s *Step) OpenContainer(ctx context.Context, tell func(text string), kill func(cause error)) (err error) {
+// user, fetching while the image grows, and kill if the tasks must be killed.
+// The caller must call CloseContainer once they are gone.
+func (s *Step) OpenContainer(ctx context.Context, tell func(text string), fetching func(), kill func(cause error)) (err error) {
 	own := s.spec.GetContainer()
 	if err := containerspec.Check(own); err != nil {
 		return err
@@ -98,7 +99,7 @@ func (s *Step) OpenContainer(ctx context.Context, tell func(text string), kill f
 		return nil
 	}
 	s.container, err = s.launcher.openContainer(ctx, &opening{
-		options: options, owner: s.owner, environment: s.launcher.environment(s.variables...), tell: tell,
+		options: options, owner: s.owner, environment: s.launcher.environment(s.variables...), tell: tell, fetching: fetching,
 	})
 	if err == nil {
 		s.stopWatch = s.container.onOverfull(kill)

@@ -16,7 +16,7 @@ type streams struct {
 	paths    [3]string
 	given    [3]*os.File // pipes or a terminal, in place of paths; the process gets copies
 	truncate [3]bool     // the file is emptied once it is open
-	files    []*os.File  // the process's descriptors, as far as they are open
+	files    []*os.File  // the process's descriptors, each nil while it is not open
 
 	watched   *OutputFiles // if set, it gets the output files
 	mustWatch bool         // output that cannot be watched is refused, unless it is thrown away
@@ -45,15 +45,23 @@ func (s *streams) addCopy(file *os.File) error {
 // open opens those that are not open yet. It returns proc.ErrNotReady while a FIFO has no other end.
 func (s *streams) open(ctx context.Context) error {
 	paths := s.paths
-	for n := len(s.files); n < len(paths); n++ {
+	for len(s.files) < len(paths) {
+		s.files = append(s.files, nil)
+	}
+	for n := range paths {
+		if s.files[n] != nil {
+			continue
+		}
 		original := s.given[n]
 		if original == nil && n == 2 && paths[1] == paths[2] {
 			original = s.files[1]
 		}
 		if original != nil {
-			if err := s.addCopy(original); err != nil {
+			copies, err := proc.Duplicate(original)
+			if err != nil {
 				return err
 			}
+			s.files[n] = copies[0]
 			continue
 		}
 		flags := unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND
@@ -64,7 +72,7 @@ func (s *streams) open(ctx context.Context) error {
 		if err != nil {
 			return classify(err, "cannot open the %s file %s", [...]string{"input", "output", "error"}[n], paths[n])
 		}
-		s.files = append(s.files, file)
+		s.files[n] = file
 	}
 	if s.given[0] == nil && silentFIFO(s.files[0]) {
 		return proc.ErrNotReady
@@ -93,6 +101,19 @@ func (s *streams) watch() error {
 		}
 	}
 	s.watched = nil // open is called again for files that were opened early.
+	return nil
+}
+
+// closeRegular closes the regular files, which open will open again without emptying them. A FIFO stays open, or its reader would
+// see its end.
+func (s *streams) closeRegular() error {
+	s.truncate = [3]bool{}
+	for n, file := range s.files {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			_ = file.Close() // Nothing was written through it.
+			s.files[n] = nil
+		}
+	}
 	return nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/agent/launch"
-	"github.com/quorate/quorate/rpc/containerspec"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -44,23 +43,6 @@ func (r *run) reportWrites(files *launch.OutputFiles) (finish func()) {
 		case <-time.After(lastLookWait):
 		}
 	}
-}
-
-// reportFetch keeps telling the client that the step is active, until stop is called. Tasks can write nothing before their
-// image has been fetched, which may take longer than the stall_timeout.
-func (r *run) reportFetch() (stop func()) {
-	interval := r.attempt.ActivityInterval()
-	if interval == 0 || !containerspec.Wanted(containerspec.OfStep(r.attempt.Plan.GetLaunch().GetSpec().GetContainer(), r.spec.GetContainer())) {
-		return func() {}
-	}
-	ctx, stop := context.WithCancel(r.halted)
-	go func() {
-		for ctx.Err() == nil {
-			r.relay.postActive()
-			time.Sleep(interval)
-		}
-	}()
-	return stop
 }
 
 // postActive says that the step is active, unless the client has yet to confirm so much that more would only pile up.

@@ -26,7 +26,6 @@ type task struct {
 // startTasks starts each task, or tells the client why it could not. Each task gets a reporter, which ends when the task's
 // exit and all its output have been posted.
 func (r *run) startTasks(reporters *sync.WaitGroup) {
-	defer r.reportFetch()()
 	step, prepareErr := r.attempt.PrepareStep(r.spec, r.node, r.placed)
 	if prepareErr == nil {
 		if step.Output != nil {
@@ -36,7 +35,7 @@ func (r *run) startTasks(reporters *sync.WaitGroup) {
 		r.cgroup = step.Cgroup
 		r.mu.Unlock()
 		r.step = step
-		prepareErr = step.OpenContainer(r.halted, r.inform, func(cause error) {
+		prepareErr = step.OpenContainer(r.halted, r.inform, r.relay.postActive, func(cause error) {
 			r.notify(cause.Error())
 			r.kill()
 		})

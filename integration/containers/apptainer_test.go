@@ -253,6 +253,7 @@ func TestApptainerContainersCannotFillTheDisk(t *testing.T) {
 	output(t, "nsenter", "--mount", "--target", s.PID("node1"), "sh", "-c", `mkdir "$0" && mount -t tmpfs -o size=40M,mode=711 tmpfs "$0"`, store)
 	const srun = "srun --container-image=./root --container-readonly "
 	s.alice(srun+`sh -c 'dd if=/dev/zero of=/tmp/large bs=1M count=39; sleep 3600'`).Refused(t, "the container was killed", "is nearly full")
+	harness.Await(t, "the container's removal", func() bool { return output(t, "ls", "/proc/"+s.PID("node1")+"/root"+store) == "" })
 	expect(t, s.alice(srun+`sh -c 'dd if=/dev/zero of=/tmp/large bs=1M count=30 2>/dev/null && echo room'`), "room")
 }
 

@@ -21,6 +21,8 @@ build)
 	[ -e "$0.broken" ] && echo "FATAL: it is broken" && exit 255
 	mkdir -p "$root/.singularity.d" && head -c 1048576 /dev/urandom >"$root/file";;
 exec)
+	[ -e "$0.broken" ] && echo "FATAL: it is broken" && exit 255
+	echo $$ >"$0.holder"
 	case $* in *--overlay*) [ -e "$0.no-overlay" ] && echo "FATAL: no overlays here" && exit 255; esac
 	shift $(($# - 4))
 	exec "$@";;
@@ -79,7 +81,9 @@ func TestTheRuntimeGetsArgumentsAndTheTaskAllElse(t *testing.T) {
 	harness.ExpectText(t, calls(t, apptainer), "\n--nv\n")
 
 	write(t, apptainer+".no-overlay", "")
-	c.Shell(srun + "true").Succeeded(t)
+	const warning = "the container is read-only, since a writable one failed: cannot start the container: FATAL: no overlays here"
+	harness.ExpectText(t, c.Shell(srun+"true 2>&1").Succeeded(t), warning)
+	harness.ExpectText(t, c.Shell("sbatch --wait --container-image=/ -o out --wrap true; cat out").Succeeded(t), warning)
 	c.Shell(srun+"--container-writable true").Refused(t, "cannot start the container: FATAL: no overlays here")
 }
 
@@ -107,8 +111,9 @@ func TestTagsAreResolvedForEachJobAndTheCacheIsBounded(t *testing.T) {
 	r.push(t, "team/app:2", tree{"/file": "three"}, v1.Config{})
 	r.stalled.Store(true)
 	before := r.blobs.Load()
-	hanging := c.Submit("--container-image="+r.host+"/team/app:2", "--wrap", "true")
+	hanging := c.Submit("--container-image="+r.host+"/team/app:2", "-o", "hanging.out", "--wrap", "true")
 	harness.Await(t, "the fetch", func() bool { return r.blobs.Load() > before })
+	expect(t, c.Shell("test -e hanging.out && ls -l /proc/[0-9]*/fd 2>/dev/null | grep -F $PWD/hanging.out | wc -l"), "0")
 	expect(t, c.Shell("srun --container-image=/ echo other"), "other")
 	harness.ExpectText(t, c.Run("scontrol", "show", "job", fmt.Sprint(hanging)), "ContainerImage="+r.host+"/team/app:2\n")
 	c.Run("scancel", fmt.Sprint(hanging))
@@ -142,7 +147,39 @@ func TestWhatIsMissingFailsTheJobAndBlamesNoNode(t *testing.T) {
 	}
 	c.Run("quorate", "config", "apply", c.WriteFile("cluster.yaml", "container_runtime: "+apptainer+"\n"))
 	fails("cannot use the container runtime "+apptainer+": permission denied", "--container-image=good.sqsh")
-	if drained := c.Run("sinfo", "-R", "-h"); drained != "" || len(stored(c, "*", "*")) != 0 {
-		t.Errorf("drained: %s\nstored: %v", drained, stored(c, "*", "*"))
+	if drained := c.Run("sinfo", "-R", "-h"); drained != "" {
+		t.Errorf("drained: %s", drained)
+	}
+	harness.Await(t, "an empty store", func() bool { return len(stored(c, "*", "*")) == 0 })
+}
+
+func TestAFetchThatHangsIsAStall(t *testing.T) {
+	c, _ := startWithStandIn(t, harness.Options{})
+	r := startRegistry(t)
+	r.push(t, "app:1", tree{"/file": "one"}, v1.Config{})
+	r.stalled.Store(true)
+	id := c.Submit("--stall-timeout=0:02", "--no-requeue", "--wrap", "srun --container-image="+r.host+"/app:1 true")
+	c.AwaitState(id, "FAILED")
+	harness.ExpectText(t, c.Run("scontrol", "show", "job", fmt.Sprint(id)), "Reason=Stalled")
+}
+
+func TestANamedContainerThatFailsOrLosesItsHolder(t *testing.T) {
+	c, apptainer := startWithStandIn(t, harness.Options{})
+	c.WriteFile("steps", `#!/bin/sh
+srun="srun --overlap --container-name=work"
+touch "$1.broken"; $srun --container-image=/usr true; rm "$1.broken" "$1.log"
+$srun --container-image=/etc sh -c 'touch up; until [ -e down ]; do sleep 0.1; done' &
+until [ -e up ]; do sleep 0.1; done
+holder=$(cat "$1.holder"); kill -KILL $holder
+while [ -e /proc/$holder ]; do sleep 0.1; done
+$srun echo joined
+touch down; wait
+$srun echo again
+`)
+	c.Run("sbatch", "--wait", "-o", "out", "steps", apptainer)
+	out := c.ReadFile("out")
+	harness.ExpectText(t, out, "FATAL: it is broken", "the container work has lost its first process", "again")
+	if log := calls(t, apptainer); strings.Contains(out, "joined\n") || strings.Count(log, "\n/etc\n") != 2 {
+		t.Errorf("the job wrote:\n%s\nand the runtime got:\n%s", out, log)
 	}
 }
