@@ -18,6 +18,7 @@ import (
 	"github.com/quorate/quorate/agent/variables"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/containerspec"
 	"github.com/quorate/quorate/rpc/limits"
 )
 
@@ -157,8 +158,8 @@ func (o *opening) askedMounts() (mounts []*rpc.ContainerMount) {
 	return container.EffectiveMounts(append(mounts, o.options.GetMounts()...))
 }
 
-// schedulerMounts give a container its script, and Slurm's commands with the agent's socket. The commands are static, so they run
-// in any image. They are left out if the owner cannot reach them.
+// schedulerMounts give a container its script, and Slurm's commands with the agent's socket and a script's working directory.
+// The commands are static, so they run in any image. They are left out if the owner cannot reach them.
 func (o *opening) schedulerMounts(ctx context.Context) (mounts []*rpc.ContainerMount) {
 	if o.script != "" {
 		mounts = append(mounts, mountAt(o.script, container.ScriptPath, true))
@@ -176,6 +177,9 @@ func (o *opening) schedulerMounts(ctx context.Context) (mounts []*rpc.ContainerM
 	}
 	for _, name := range containerCommands {
 		mounts = append(mounts, mountAt(commands, filepath.Join(container.CommandsDir, name), true))
+	}
+	if o.script != "" {
+		mounts = append(mounts, mountAt(string(o.launcher.Plan.GetScript().GetWorkDir()), containerspec.WorkDirMount, false))
 	}
 	return append(mounts, mountAt(sockets, sockets, false))
 }

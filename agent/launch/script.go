@@ -127,6 +127,7 @@ func (s *Script) startInContainer(ctx context.Context, p *process) (err error) {
 			s.PrintError(err.Error())
 		}
 	}()
+	p.variables = append(p.variables, variables.List{[]byte(containerspec.WorkDirVariable + "=" + p.workDir)})
 	s.container, err = s.launcher.openContainer(ctx, &opening{
 		options: s.launcher.Plan.GetLaunch().GetSpec().GetContainer(), owner: s.owner, script: s.path,
 		environment: s.launcher.environment(p.variables...), tell: func(text string) { s.printLine(s.launcher.InfoLine(wire.Detail(text))) },

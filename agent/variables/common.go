@@ -1,5 +1,7 @@
 package variables
 
+import "github.com/quorate/quorate/rpc/containerspec"
+
 // The tables of this file hold in every dialect.
 
 var commonSite = table{
@@ -16,6 +18,9 @@ var commonDefaults = table{
 
 var commonJob = table{
 	{"QUORATE_FIRST_NODE", firstNode},
+	{containerspec.JobVariable, func(s *Subject) value {
+		return text("1").onlyIf(containerspec.Wanted(s.Launch.GetSpec().GetContainer()))
+	}},
 }
 
 func socket(s *Subject) value { return nonEmpty(s.Socket) }

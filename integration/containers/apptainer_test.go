@@ -120,7 +120,7 @@ func TestApptainerRunsAnAllReduceInAnImageFromARegistry(t *testing.T) {
 	// These tasks copy each other's memory, which takes one user namespace. MPICH's would take both nodes for one.
 	expect(t, s.alice(srun+"-N1 -n3 --mpi=pmi2 mpich"), "3 ranks on 1 nodes sum to 3")
 	expect(t, s.alice(srun+"-N1 -n3 readlink /proc/self/ns/user | uniq | wc -l"), "1")
-	if again := r.blobs.Load() - fetched; again != 0 || len(stored(s.Cluster, "node2", "*")) != 1 {
+	if again := r.blobs.Load() - fetched; again != 0 || len(stored(s.Cluster, "node2", "image-*")) != 1 {
 		t.Errorf("later jobs fetched %d blobs, and node2 keeps %v", again, stored(s.Cluster, "node2", "*"))
 	}
 }
@@ -228,22 +228,26 @@ touch down; wait
 srun --container-name=other true 2>&1 | grep -m1 -o 'no container named other'
 srun -N1 -n1 --container-image=./tools.sqsh cat /etc/release
 `)
-	expect(t, s.alice("sbatch -Q --wait -N2 -o steps.out steps >/dev/null; cat steps.out"),
+	expect(t, s.alice("sbatch -Q --wait -N2 -o steps.out -e steps.err steps >/dev/null; cat steps.out"),
 		"installed\ninstalled\nshared\ndiffer in the mount of /usr at /more\nno container named other\none")
 
 	// The script runs in the container, and so do its steps.
 	s.WriteFile("inside", `#!/bin/sh
-#SBATCH --container-image=./tools.sqsh --container-workdir=/etc -N2 -o inside.out --stall-timeout=10
+#SBATCH --container-image=./tools.sqsh --container-workdir=/etc -N2 -o inside.out -e inside.err --stall-timeout=10
 cat release; echo "$1"
 scontrol show hostnames
 srun cat release
+srun -o shared.log --container-mounts=.:/x ls /x/inside
+srun -o task%t.log echo own
 exit 7
 `)
 	expect(t, s.alice("sbatch -Q --wait inside word >/dev/null; echo $?; cat inside.out"), "7\none\nword\nnode1\nnode2\none\none")
-	expect(t, s.alice("salloc -Q --container-image=./tools.sqsh srun cat /etc/release"), "one")
+	expect(t, s.alice("cat shared.log task1.log"), "/x/inside\n/x/inside\nown")
+	expect(t, s.alice("salloc -Q --container-image=./tools.sqsh srun --export=NONE cat /etc/release"), "one")
+	expect(t, s.alice("sbatch -Q --wait -D / --container-readonly --container-image=$PWD/tools.sqsh -o $PWD/top.out -e /dev/null --wrap 'cat /etc/release' >/dev/null; cat top.out"), "one")
 	s.WriteFile("bash", "#!/bin/bash\n")
 	harness.ExpectText(t, s.alice("sbatch --wait --container-image=./tools.sqsh -o bash.out bash; cat bash.out").Stdout, `bad interpreter ("/bin/bash") in the container`)
-	harness.Await(t, "the containers' removal", func() bool { return len(stored(s.Cluster, "*", "container-*")) == 0 })
+	harness.Await(t, "the containers' removal", func() bool { return len(stored(s.Cluster, "*", "[cr]*")) == 0 })
 }
 
 func TestApptainerContainersCannotFillTheDisk(t *testing.T) {
@@ -260,7 +264,7 @@ func TestApptainerContainersCannotFillTheDisk(t *testing.T) {
 func TestApptainerInAJobWithAPrivateTmp(t *testing.T) {
 	s := startSite(t, harness.Options{Nodes: 1, Config: "private_tmp: true\n"})
 	s.squash(busybox(t), "tools.sqsh")
-	expect(t, s.alice(`sbatch -Q --wait -o out --wrap 'echo own >/tmp/file; srun --container-image=./tools.sqsh --container-mounts=/tmp/file:/file cat /file' >/dev/null; cat out`), "own")
+	expect(t, s.alice(`sbatch -Q --wait -o out -e err --wrap 'echo own >/tmp/file; srun --container-image=./tools.sqsh --container-mounts=/tmp/file:/file cat /file' >/dev/null; cat out`), "own")
 }
 
 func TestApptainerJobsLeaveANodeThatLacksTheirImage(t *testing.T) {

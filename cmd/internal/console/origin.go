@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/request"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/containerspec"
 )
 
 // Origin reads from this process all that request.Build needs to know about it.
@@ -29,9 +31,29 @@ func (c *Console) Origin(dialect rpc.Dialect) (*request.Origin, error) {
 	mask := unix.Umask(0o077) // the only way to read the umask is to set it
 	unix.Umask(mask)
 	return &request.Origin{
-		Dialect: dialect, Directory: dir, Host: host, Umask: uint32(mask), Limits: limits,
+		Dialect: dialect, Directory: c.nodeDirectory(dir), Host: host, Umask: uint32(mask), Limits: limits,
 		Environment: c.Environment, Now: time.Now(), CommandLine: append([]string{c.Name}, c.Args...),
 	}, nil
+}
+
+// nodeDirectory returns the directory from which a job's relative paths start, given the current one. A container's directories mean
+// nothing on a node, unless they are the job's own or below it.
+func (c *Console) nodeDirectory(current string) string {
+	jobs := c.Getenv(containerspec.WorkDirVariable)
+	if jobs == "" || strings.HasPrefix(current, jobs+"/") {
+		return current
+	}
+	return jobs
+}
+
+// Reachable returns the path by which this process reaches a node's file. That differs in a container, for the job's directory.
+func (c *Console) Reachable(path string) string {
+	jobs := c.Getenv(containerspec.WorkDirVariable)
+	rest, below := strings.CutPrefix(path, strings.TrimSuffix(jobs, "/")+"/")
+	if jobs == "" || !below || unix.Access(containerspec.WorkDirMount, unix.F_OK) != nil {
+		return path
+	}
+	return containerspec.WorkDirMount + "/" + rest
 }
 
 var resourceLimits = [...]struct {

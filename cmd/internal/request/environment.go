@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/quorate/quorate/rpc/containerspec"
 )
 
 // Export says which of the origin's variables a job gets. The zero value passes on all of them.
@@ -134,7 +136,9 @@ var jobVariables = [...]string{
 // bindingVariables are such beginnings too, but outside a job they are the user's own settings.
 var bindingVariables = [...]string{"CPU_BIND", "GPU_BIND", "MEM_BIND"}
 
-var otherJobVariables = [...]string{"SLURMD_NODENAME", "QUORATE_FIRST_NODE", "PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_JOBID"}
+var otherJobVariables = [...]string{
+	"SLURMD_NODENAME", "QUORATE_FIRST_NODE", containerspec.JobVariable, containerspec.WorkDirVariable, "PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_JOBID",
+}
 
 // describesJob reports whether a variable would mislead a new job by describing the one that submits it.
 func describesJob(name string) bool {

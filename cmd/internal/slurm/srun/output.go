@@ -124,7 +124,7 @@ func (h *hub) create(name string) (*os.File, error) {
 	if !strings.HasPrefix(name, "/") {
 		name = string(h.tasks.GetWorkDir()) + "/" + name
 	}
-	return os.OpenFile(name, flags, 0o666)
+	return os.OpenFile(h.Reachable(name), flags, 0o666)
 }
 
 // sharedName fills in a file name's pattern, unless the name differs from task to task or node to node.

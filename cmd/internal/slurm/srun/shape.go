@@ -172,7 +172,8 @@ func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
 	}
 	// Under --export=NONE the tasks have no PATH to find their program by, unless an image gives them one.
 	hasPath := slices.ContainsFunc(tasks.Environment, func(v []byte) bool { return strings.HasPrefix(string(v), "PATH=") })
-	if !hasPath && !containerspec.Wanted(tasks.Container) {
+	inContainer := containerspec.Wanted(tasks.Container) || s.variablesOfJob().text(containerspec.JobVariable) != ""
+	if !hasPath && !inContainer {
 		if path, err := exec.LookPath(s.program[0]); err == nil {
 			tasks.Command[0] = []byte(path)
 		}
