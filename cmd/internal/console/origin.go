@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -50,7 +51,7 @@ func (c *Console) nodeDirectory(current string) string {
 func (c *Console) Reachable(path string) string {
 	jobs := c.Getenv(containerspec.WorkDirVariable)
 	rest, below := strings.CutPrefix(path, strings.TrimSuffix(jobs, "/")+"/")
-	if jobs == "" || !below || unix.Access(containerspec.WorkDirMount, unix.F_OK) != nil {
+	if jobs == "" || !below || !filepath.IsLocal(rest) || unix.Access(containerspec.WorkDirMount, unix.F_OK) != nil {
 		return path
 	}
 	return containerspec.WorkDirMount + "/" + rest
