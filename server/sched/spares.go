@@ -93,6 +93,7 @@ type spare struct {
 	freeAt    int64 // when its ordinary jobs should have ended, or zero if it has none
 	borrowed  bool  // it runs a job that can be preempted
 	turn      int32 // how many better nodes its group has, or unbounded if no job with auto_resume runs in that
+	blockRoom int32 // as in nodeUse
 }
 
 // nodeUse is what runs on each node, and in which groups a job could need a spare.
@@ -100,6 +101,7 @@ type nodeUse struct {
 	freeAt    []int64 // fsm.Never if it cannot be a spare
 	borrowed  nodeSet
 	protected map[int32]bool
+	blockRoom []int32 // the idle nodes of its block, plus unbounded if no job runs there
 }
 
 func (p *pass) nodeUse() nodeUse {
@@ -140,6 +142,16 @@ func (p *pass) nodeUse() nodeUse {
 			o.freeAt[node] = fsm.Never
 		}
 	}
+	o.blockRoom = make([]int32, len(p.site.nodes))
+	for block := range int32(p.site.blocks.count()) {
+		use := p.useOf(block)
+		if !use.begun {
+			use.idle += unbounded
+		}
+		for _, node := range p.site.blocks.members[block] {
+			o.blockRoom[node] = int32(use.idle)
+		}
+	}
 	return o
 }
 
@@ -174,12 +186,12 @@ func (p *pass) chooseSpares() {
 
 // rankSpares orders the nodes of a partition that could be its spares. After those that are free soonest come the groups that run
 // jobs with auto_resume, in turn; then the commonest kind of node; then borrowed nodes, which leaves idle ones to ordinary jobs;
-// and then the last, so that spares lie together.
+// then those of the fullest blocks, which leaves the others to large jobs; and then the last, so that spares lie together.
 func (p *pass) rankSpares(partition *layout.Partition, o nodeUse) (ranked []spare) {
 	groups := p.site.spareGroups
 	for _, machine := range slices.Backward(partition.Machines) {
 		if node := int32(machine.Index); o.freeAt[node] != fsm.Never && !p.spares.set.has(node) {
-			ranked = append(ranked, spare{node: node, partition: partition, freeAt: o.freeAt[node], borrowed: o.borrowed.has(node)})
+			ranked = append(ranked, spare{node: node, partition: partition, freeAt: o.freeAt[node], borrowed: o.borrowed.has(node), blockRoom: o.blockRoom[node]})
 		}
 	}
 	idle := func(s spare) int {
@@ -192,7 +204,8 @@ func (p *pass) rankSpares(partition *layout.Partition, o nodeUse) (ranked []spar
 		if a.freeAt != b.freeAt {
 			return cmp.Compare(a.freeAt, b.freeAt)
 		}
-		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(groups[b.node].alike, groups[a.node].alike), idle(a)-idle(b), cmp.Compare(b.node, a.node))
+		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(groups[b.node].alike, groups[a.node].alike), idle(a)-idle(b),
+			cmp.Compare(a.blockRoom, b.blockRoom), cmp.Compare(b.node, a.node))
 	}
 	if free := slices.DeleteFunc(slices.Clone(ranked), func(s spare) bool { return s.freeAt != 0 }); len(free) >= int(partition.Spares) {
 		ranked = free
@@ -241,10 +254,7 @@ func (p *pass) moveSpares(b *base) {
 	if anyWillDo || p.couldRunWithout(b, p.sparesIn(b)) {
 		return
 	}
-	needed := newNodeSet(len(p.site.nodes))
-	for _, o := range b.pickAny(b.emptyOffers(p.nodesInService(b)), b.lastingSwitchLimit()) {
-		needed.add(o.node)
-	}
+	needed := p.nodesNeededBy(b)
 	suits := func(s spare) bool {
 		return !needed.has(s.node) && !p.spares.needed.has(s.node) && !p.spares.set.has(s.node)
 	}
@@ -260,6 +270,22 @@ func (p *pass) moveSpares(b *base) {
 			p.spares.set.add(p.spares.all[i].node)
 		}
 	}
+}
+
+// nodesNeededBy returns nodes that would hold one of the base's jobs if they were empty, with as many idle ones as it finds.
+func (p *pass) nodesNeededBy(b *base) nodeSet {
+	offers := b.emptyOffers(p.nodesInService(b))
+	for i, o := range offers {
+		if !p.isIdle(o.node) {
+			offers[i].key |= 1 << keyClassShift
+		}
+	}
+	sortOffers(offers)
+	needed := newNodeSet(len(p.site.nodes))
+	for _, o := range b.pick(offers, search{need: b.need, choose: need.choose, switches: b.lastingSwitchLimit()}) {
+		needed.add(o.node)
+	}
+	return needed
 }
 
 // hasBorrowedSpare reports whether a running job is on a spare, and so must make way for a job that resumes.
