@@ -29,6 +29,7 @@ func (s *networkSwitch) representative() *networkSwitch {
 type topologyLines struct {
 	source           *setting // what asks for them
 	switches, blocks []line
+	outsideTree      []scope // the partitions in which Slurm does not go by these switches
 }
 
 // readTopology returns the site's topology, and whether it has one. Like Slurm, it prefers topology.yaml.
@@ -81,7 +82,7 @@ func (m *importer) addTopology(partitions []scope) {
 		m.note(parameters, Unneeded, "it takes TopologyPlugin=topology/tree")
 		return
 	}
-	switches := m.switchItems(m.readSwitches(t.switches))
+	switches := m.switchItems(m.coverPartitions(m.readSwitches(t.switches), t))
 	blocks, sizes := m.readBlocks(t.blocks)
 	for _, item := range parameters.items() {
 		if strings.EqualFold(item, "BlockAsNodeRank") {
@@ -138,6 +139,48 @@ func (m *importer) readSwitches(lines []line) []*networkSwitch {
 		switches = append(switches, s)
 	}
 	return switches
+}
+
+// coverPartitions adds a switch over those nodes of the partitions outside the tree that are under none. Without it, no job
+// could have nodes in two of their blocks, or two that are in none.
+func (m *importer) coverPartitions(switches []*networkSwitch, t topologyLines) []*networkSwitch {
+	wired, names := map[string]bool{}, map[string]bool{}
+	for _, s := range switches {
+		names[s.head.value] = true
+		for _, node := range s.nodes {
+			wired[node] = true
+		}
+	}
+	if len(wired) == 0 {
+		return switches
+	}
+	added := &networkSwitch{head: &setting{Place: t.source.Place, value: "other"}}
+	for i := 2; names[added.head.value]; i++ {
+		added.head.value = fmt.Sprint("other", i)
+	}
+	covered := map[string]bool{}
+	for _, partition := range t.outsideTree {
+		members := m.members(partition.take("Nodes"))
+		var uncovered []string
+		for _, node := range members {
+			if !wired[node] {
+				uncovered, covered[node] = append(uncovered, node), true
+			}
+		}
+		if len(uncovered) == 0 {
+			continue
+		}
+		head := partition.take("PartitionName")
+		m.note(head, Changed, "the tree leaves out %.200s, so a switch named %s is made up to let a job have several of them", compress(uncovered), added.head.value)
+		if len(uncovered) < len(members) {
+			m.note(head, Changed, "warning: no job gets nodes both of the tree and of switch %s, unless you put a switch above the two", added.head.value)
+		}
+	}
+	if len(covered) == 0 {
+		return switches
+	}
+	added.nodes = slices.DeleteFunc(slices.Clone(m.nodeNames), func(node string) bool { return !covered[node] })
+	return append(switches, added)
 }
 
 // placeNodes returns those of a list of nodes that are defined and not yet placed, and marks them as placed.

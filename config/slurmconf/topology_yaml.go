@@ -1,6 +1,7 @@
 package slurmconf
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,13 +19,25 @@ type yamlTopology struct {
 	Default bool      `yaml:"cluster_default"`
 	Flat    yaml.Node
 	Tree    *struct {
-		Switches []struct{ Switch, Children, Nodes yaml.Node }
+		Switches []struct {
+			Switch, Children, Nodes yaml.Node
+			Unknown                 unknownKeys `yaml:",inline"`
+		}
+		Unknown unknownKeys `yaml:",inline"`
 	}
 	Block *struct {
 		Sizes  []yaml.Node `yaml:"block_sizes"`
-		Blocks []struct{ Block, Nodes yaml.Node }
+		Blocks []struct {
+			Block, Nodes yaml.Node
+			Unknown      unknownKeys `yaml:",inline"`
+		}
+		Unknown unknownKeys `yaml:",inline"`
 	}
+	Unknown unknownKeys `yaml:",inline"`
 }
+
+// unknownKeys is the rest of a mapping.
+type unknownKeys map[string]yaml.Node
 
 // readTopologyYAML returns the first tree and the first blocks that the site uses, its default topology before those of its
 // partitions. Quorate has one topology, which holds in every partition.
@@ -40,28 +53,36 @@ func (m *importer) readTopologyYAML(partitions []scope) topologyLines {
 			m.fail(t.source, "its entry number %d has no topology", i+1)
 			return t
 		}
+		m.noteUnknownKeys(&all[i])
 	}
 	used := []int{max(0, slices.IndexFunc(all, func(entry yamlTopology) bool { return entry.Default }))}
+	partitionsOf := make([][]scope, len(all))
 	for _, partition := range partitions {
 		chosen := partition.take("Topology")
 		i := slices.IndexFunc(names, func(name *setting) bool { return name.value == chosen.text() })
-		if chosen != nil && i < 0 {
+		switch {
+		case chosen == nil:
+			i = used[0]
+		case i < 0:
 			m.fail(chosen, "topology.yaml has no such topology")
-		} else if chosen != nil && !slices.Contains(used, i) {
+			return t
+		case !slices.Contains(used, i):
 			used = append(used, i)
 			m.note(chosen, Changed, "a cluster has one topology, so its switches and its blocks hold in every partition")
 		}
+		partitionsOf[i] = append(partitionsOf[i], partition)
 	}
 	for _, i := range used {
 		switch entry := &all[i]; {
 		case entry.Tree != nil && t.switches == nil:
-			t.switches = m.switchLines(entry, names[i])
+			t.switches, partitionsOf[i] = m.switchLines(entry, names[i]), nil
 		case entry.Block != nil && t.blocks == nil:
 			t.blocks = m.blockLines(entry, names[i])
 		case entry.Flat.IsZero():
 			m.note(names[i], Dropped, "a cluster has one topology, with one forest of switches and one list of blocks")
 		}
 		names[i].claimed = true
+		t.outsideTree = append(t.outsideTree, partitionsOf[i]...)
 	}
 	for _, name := range names {
 		if !name.claimed {
@@ -81,6 +102,28 @@ func (m *importer) parseTopologies(file *setting) (all []yamlTopology) {
 		return nil
 	}
 	return all
+}
+
+func (m *importer) noteUnknownKeys(entry *yamlTopology) {
+	note := func(keys unknownKeys) {
+		for _, key := range slices.Sorted(maps.Keys(keys)) {
+			at := Place{filepath.Join(m.dir, topologyYAML), keys[key].Line}
+			m.note(&setting{Place: at, key: key, spelled: key, value: keys[key].Value, order: len(m.settings)}, Dropped, "Quorate knows no such key there")
+		}
+	}
+	note(entry.Unknown)
+	if entry.Tree != nil {
+		note(entry.Tree.Unknown)
+		for _, s := range entry.Tree.Switches {
+			note(s.Unknown)
+		}
+	}
+	if entry.Block != nil {
+		note(entry.Block.Unknown)
+		for _, b := range entry.Block.Blocks {
+			note(b.Unknown)
+		}
+	}
 }
 
 func (m *importer) switchLines(entry *yamlTopology, name *setting) (lines []line) {
