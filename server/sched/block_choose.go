@@ -142,10 +142,24 @@ func (s *shape) chooseInBlocks(offers []offer, how search) []offer {
 		return s.chooseSegments(divided, how)
 	}
 	chosen := s.chooseWithinLimit(divided, how)
+	if chosen == nil {
+		chosen = s.chooseMoreBlocks(divided, how)
+	}
 	if chosen == nil || !how.wide {
 		return chosen
 	}
 	return s.widenWithinLimit(divided, how, chosen)
+}
+
+// chooseMoreBlocks is for a job whose fewest nodes are not free within their limit. Within its range it may take more, in more blocks.
+func (s *shape) chooseMoreBlocks(divided []*blockOffers, how search) []offer {
+	for nodes := range largerCounts(s, how.need, divided, func(b *blockOffers) tally { return b.tally }) {
+		how.minNodes = nodes
+		if chosen := s.chooseWithinLimit(divided, how); chosen != nil {
+			return chosen
+		}
+	}
+	return nil
 }
 
 // widenWithinLimit returns the choice with the most nodes, given one with the fewest. More nodes are harder to find, until

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"iter"
 	"slices"
 	"sort"
 
@@ -13,6 +14,7 @@ type blockLimit struct {
 	group  int // they are all of one group of so many blocks; zero for any
 	// If it takes more than its least nodes, it may have a block for every so many.
 	least, size int64
+	ranges      bool // it names a range of nodes, and so may take more than it needs in order to have another block
 }
 
 // limitOn returns the job's limit for when it has at least so many nodes.
@@ -26,6 +28,45 @@ func (s *shape) limitOn(nodes int64) blockLimit {
 		limit.group = s.site.blocks.groupsHolding(limit.blocks)[0]
 	}
 	return limit
+}
+
+// nextBlockAt returns the least number of nodes above some at which a job with a range may have another block.
+func (s *shape) nextBlockAt(nodes int64) int64 {
+	if !s.blockLimit.ranges {
+		return unbounded + 1
+	}
+	return max(nodes, s.blockLimit.least, int64(s.limitOn(nodes).blocks)*s.blockLimit.size) + 1
+}
+
+// largerCounts yields each number of nodes within a need at which the job may have another block, and which so many of
+// some blocks have. The blocks of required nodes are always among those.
+func largerCounts[B any](s *shape, n need, blocks []B, tallyOf func(B) tally) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		if s.nextBlockAt(n.minNodes) > n.maxNodes {
+			return
+		}
+		var taken int
+		var nodes, all int64
+		others := make([]int64, 0, len(blocks))
+		for _, b := range blocks {
+			t := tallyOf(b)
+			all += t.nodes
+			if t.required > 0 {
+				taken, nodes = taken+1, nodes+t.nodes
+			} else if t.nodes > 0 {
+				others = append(others, t.nodes)
+			}
+		}
+		slices.Sort(others)
+		for wanted := s.nextBlockAt(n.minNodes); wanted <= min(n.maxNodes, all); wanted = s.nextBlockAt(wanted) {
+			for most := s.limitOn(wanted).blocks; taken < most && len(others) > 0; taken++ {
+				nodes, others = nodes+others[len(others)-1], others[:len(others)-1]
+			}
+			if nodes >= wanted && !yield(wanted) {
+				return
+			}
+		}
+	}
 }
 
 // groupsHolding returns the sizes of group that have at least so many blocks, in order, and last the zero that stands for any.
@@ -122,5 +163,7 @@ func (s *shape) settleBlockLimit(offers []offer) {
 	}
 	if !slices.ContainsFunc(b.groupsHolding(blocks), func(group int) bool { return allows(blocks, group) }) {
 		s.blockLimit = blockLimit{} // The search is not complete, and it is known to fit without a limit.
+		return
 	}
+	s.blockLimit.ranges = s.wide || s.resources.MinNodes > 0 && s.resources.MaxNodes > s.resources.MinNodes
 }

@@ -16,13 +16,17 @@ func (s *shape) blockTerms() string {
 	case s.segment > 0:
 		return fmt.Sprintf("needs segments of %d nodes, each within one block", s.segment)
 	}
+	var unless string
+	if nodes := s.nextBlockAt(s.minNodes); nodes <= s.maxNodes {
+		unless = fmt.Sprintf(" unless it gets %d nodes or more", nodes)
+	}
 	switch limit := s.limitOn(s.minNodes); {
 	case limit.blocks == 1:
-		return "must lie within one block"
+		return "must lie within one block" + unless
 	case limit.group == 0:
-		return fmt.Sprintf("must lie within %d blocks", limit.blocks)
+		return fmt.Sprintf("must lie within %d blocks%s", limit.blocks, unless)
 	default:
-		return fmt.Sprintf("must lie within %d blocks of one group of %d", limit.blocks, limit.group)
+		return fmt.Sprintf("must lie within %d blocks of one group of %d%s", limit.blocks, limit.group, unless)
 	}
 }
 

@@ -178,12 +178,26 @@ func (s *sweep) hopeful(d *demand) bool {
 		}
 		return nodes >= int64(d.totals.Nodes)
 	}
-	limit, last := d.limitOn(d.minNodes), len(s.blocks)-1
+	if s.withinLimit(d, d.need) {
+		return true
+	}
+	more := d.need
+	for more.minNodes = range largerCounts(d.shape, d.need, s.blocks, func(t tally) tally { return t }) {
+		if s.withinLimit(d, more) {
+			return true
+		}
+	}
+	return false
+}
+
+// withinLimit reports whether the sums meet a need in as few blocks as the job may have with so many nodes.
+func (s *sweep) withinLimit(d *demand, n need) bool {
+	limit, last := d.limitOn(n.minNodes), len(s.blocks)-1
 	if limit.blocks == 1 {
-		return slices.ContainsFunc(s.blocks, d.metBy)
+		return slices.ContainsFunc(s.blocks, n.metBy)
 	}
 	holds := func(group []tally) bool {
-		return d.metBy(largestSum(group, limit.blocks, func(t tally) tally { return t }))
+		return n.metBy(largestSum(group, limit.blocks, func(t tally) tally { return t }))
 	}
 	if limit.group == 0 {
 		return holds(s.blocks)
@@ -193,5 +207,5 @@ func (s *sweep) hopeful(d *demand) bool {
 			return true
 		}
 	}
-	return d.metBy(s.blocks[last])
+	return n.metBy(s.blocks[last])
 }
