@@ -115,6 +115,37 @@ func (p *pass) nodesClosedBy(job *fsm.Job, holdings []holding, wantsBlocks bool)
 	return p.closed
 }
 
+// leastClosed returns no more than how many of its partition's nodes a job that takes whole blocks must keep from others.
+func (s *shape) leastClosed() (closed int64) {
+	var sizes, rooms []int64 // of the blocks that it is free to choose: their nodes, and those that it could use
+	lacking := int64(s.totals.Nodes)
+	for _, members := range s.site.blocks.members {
+		var size, room int64
+		named := false
+		for _, node := range members {
+			if s.partition.Has(s.site.Machines[node]) {
+				size++
+			}
+			if s.pool.set.has(node) {
+				room++
+			}
+			named = named || sortedHas(s.named, node)
+		}
+		room -= room % max(1, s.segment)
+		if named {
+			closed, lacking = closed+size, lacking-room
+		} else if room > 0 {
+			sizes, rooms = append(sizes, size), append(rooms, room)
+		}
+	}
+	slices.Sort(sizes)
+	slices.Sort(rooms)
+	for i := 0; lacking > 0 && i < len(sizes); i++ {
+		closed, lacking = closed+sizes[i], lacking-rooms[len(rooms)-1-i]
+	}
+	return closed
+}
+
 // lossByBlock returns the work that is lost in opening each block to a job, or nil without blocks.
 func (p *pass) lossByBlock(d *demand, candidates []*victim) []float64 {
 	b := p.site.blocks

@@ -23,9 +23,10 @@ func TestBlocksHoldThroughPreemptionAndFailures(t *testing.T) {
 	var preemptions, resumed int
 	rapid.Check(t, func(t *rapid.T) {
 		s := &scenario{cluster: newCluster(t)}
+		spares := oneOf(t, "spares", 0, 1, 2)
 		s.configure(fmt.Sprintf(`partitions: [{name: low, preempt: requeue}, {name: high, tier: 2, spares: %d}]
 requeue: {node_failure: unlimited, auto_resume: unlimited, preemption: unlimited}
-topology: {blocks: [{name: a, nodes: "n[0-3]"}, {name: b, nodes: "n[4-7]"}, {name: c, nodes: "n[8-11]"}]}`, oneOf(t, "spares", 0, 1, 2)))
+topology: {blocks: [{name: a, nodes: "n[0-3]"}, {name: b, nodes: "n[4-7]"}, {name: c, nodes: "n[8-11]"}]}`, spares))
 		s.join("n[0-11]", hardware)
 		settle := func() {
 			for schedule := s.plan().Schedule; schedule != nil; schedule = s.plan().Schedule {
@@ -42,8 +43,9 @@ topology: {blocks: [{name: a, nodes: "n[0-3]"}, {name: b, nodes: "n[4-7]"}, {nam
 				r.MinNodes, r.Exclusive = max(1, r.SegmentNodes)*rapid.Uint32Range(1, 3).Draw(t, "segments"), rapid.Bool().Draw(t, "whole nodes")
 				r.MaxNodes = r.MinNodes + oneOf[uint32](t, "range", 0, 0, 4)
 				spec := &rpc.JobSpec{Resources: r, Partitions: []string{oneOf(t, "partition", "low", "high")}, AutoResume: rapid.Bool().Draw(t, "resumes")}
-				if _, failure := s.submit("alice", spec, false); failure != nil {
-					t.Fatalf("{%v} is refused: %s", r, failure.Message)
+				closesEveryRack := r.ExclusiveBlocks && r.MinNodes > (racks-1)*(rackSize-rackSize%max(1, r.SegmentNodes))
+				if _, failure := s.submit("alice", spec, false); (failure != nil) != (closesEveryRack && spares > 0 && spec.Partitions[0] == "high") {
+					t.Fatalf("the submission of {%v} gives: %v", r, failure)
 				}
 			case "end":
 				if len(running) > 0 {

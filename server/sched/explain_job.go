@@ -161,6 +161,9 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 		state, _ := f.outage(node)
 		return plain("is", "are", "%s", state), true
 	}
+	if p.barredFrom(&d.base, node) && !p.spares.set.has(node) {
+		return plain("is", "are", "in a block that has a spare"), true
+	}
 	if p.barredFrom(&d.base, node) {
 		return finding{one: "is kept back as a spare", many: "are kept back as spares"}, true
 	}

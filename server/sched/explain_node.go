@@ -222,6 +222,8 @@ func (f *Forecast) whyNotOn(d *demand, node int32) finding {
 			fewCPUs: "CPUs", fewGPUs: d.gpuNoun() + "s", littleMemory: "memory", littleGres: "of a generic resource", wrongSockets: "on the right sockets",
 		}
 		return plain("needs", "need", "more %s than it %s", lacking[why], has)
+	case p.barredFrom(&d.base, node) && !p.spares.set.has(node):
+		return plain("needs", "need", "the whole of its block, which has a spare")
 	case p.barredFrom(&d.base, node):
 		return plain("cannot", "cannot", "be preempted, and so may not use a spare")
 	case sortedHas(d.avoided, node) && sortedHas(d.lacking, node):

@@ -81,6 +81,7 @@ func (s *site) groupForSpares() []spareGroup {
 // spares is the nodes that one pass keeps back.
 type spares struct {
 	set      nodeSet
+	inBlocks nodeSet // those, and the other nodes of their blocks
 	all      []spare
 	standIns []spare // free nodes that could be spares in their place, the best first
 	needed   nodeSet // by a job for which spares have been moved
@@ -182,6 +183,13 @@ func (p *pass) chooseSpares() {
 			}
 		}
 	}
+	p.closeBlocksOfSpares()
+}
+
+func (p *pass) closeBlocksOfSpares() {
+	if p.site.blocks != nil {
+		p.spares.inBlocks = p.site.blocks.around(p.spares.set)
+	}
 }
 
 // rankSpares orders the nodes of a partition that could be its spares. After those that are free soonest come the groups that run
@@ -223,20 +231,35 @@ func (p *pass) rankSpares(partition *layout.Partition, o nodeUse) (ranked []spar
 	return ranked
 }
 
-// barredFrom reports whether a node is a spare that the base's jobs may not use.
-func (p *pass) barredFrom(b *base, node int32) bool {
-	return b.spareUse == keepsOffSpares && p.spares.set.has(node)
+// barred returns the nodes that the base's jobs may not use, because they would take a spare or close its block.
+func (p *pass) barred(b *base) nodeSet {
+	switch {
+	case b.spareUse != keepsOffSpares:
+		return nil
+	case b.exclusiveBlocks:
+		return p.spares.inBlocks
+	}
+	return p.spares.set
 }
+
+func (p *pass) barredFrom(b *base, node int32) bool { return p.barred(b).has(node) }
 
 // keepsOff reports whether the demand's jobs leave a node alone although they would fit there.
 func (p *pass) keepsOff(d *demand, node int32) bool {
 	return sortedHas(d.avoided, node) || p.barredFrom(&d.base, node)
 }
 
-// sparesIn returns the spares of a base's pool that its jobs may not use, in order.
-func (p *pass) sparesIn(b *base) (nodes []int32) {
+// sparesNeededBy returns the spares that are in the way of the base's jobs, in order, if those cannot do without all of them.
+func (p *pass) sparesNeededBy(b *base) (nodes []int32) {
+	barred, inTheWay := p.barred(b), b.pool.set
+	if !inTheWay.overlaps(barred) || p.couldRunWithout(b, slices.DeleteFunc(slices.Clone(b.pool.nodes), func(node int32) bool { return !barred.has(node) })) {
+		return nil
+	}
+	if b.exclusiveBlocks {
+		inTheWay = p.site.blocks.around(inTheWay)
+	}
 	for _, s := range p.spares.all {
-		if b.spareUse == keepsOffSpares && b.pool.set.has(s.node) {
+		if inTheWay.has(s.node) {
 			nodes = append(nodes, s.node)
 		}
 	}
@@ -247,11 +270,11 @@ func (p *pass) sparesIn(b *base) (nodes []int32) {
 // moveSpares has other free nodes take the place of those spares that the base's jobs cannot do without, so that a job which
 // names a spare, or needs every node of its kind or of a block, does not wait for ever.
 func (p *pass) moveSpares(b *base) {
-	if p.spares.settled || len(p.spares.standIns) == 0 || b.spareUse != keepsOffSpares || !b.pool.set.overlaps(p.spares.set) {
+	if p.spares.settled || len(p.spares.standIns) == 0 {
 		return
 	}
-	anyWillDo := b.maxNodes == 1 && b.pool.set.has(p.spares.standIns[0].node)
-	if anyWillDo || p.couldRunWithout(b, p.sparesIn(b)) {
+	anyWillDo := b.maxNodes == 1 && b.pool.set.has(p.spares.standIns[0].node) && !p.barredFrom(b, p.spares.standIns[0].node)
+	if anyWillDo || p.sparesNeededBy(b) == nil {
 		return
 	}
 	needed := p.nodesNeededBy(b)
@@ -270,13 +293,15 @@ func (p *pass) moveSpares(b *base) {
 			p.spares.set.add(p.spares.all[i].node)
 		}
 	}
+	p.closeBlocksOfSpares()
 }
 
 // nodesNeededBy returns nodes that would hold one of the base's jobs if they were empty, with as many idle ones as it finds.
+// For a job that takes whole blocks, it returns all of those.
 func (p *pass) nodesNeededBy(b *base) nodeSet {
 	offers := b.emptyOffers(p.nodesInService(b))
 	for i, o := range offers {
-		if !p.isIdle(o.node) {
+		if !p.isIdle(o.node) || b.exclusiveBlocks && p.useOf(p.site.blocks.blockOf[o.node]).begun {
 			offers[i].key |= 1 << keyClassShift
 		}
 	}
@@ -284,6 +309,9 @@ func (p *pass) nodesNeededBy(b *base) nodeSet {
 	needed := newNodeSet(len(p.site.nodes))
 	for _, o := range b.pick(offers, search{need: b.need, choose: need.choose, switches: b.lastingSwitchLimit()}) {
 		needed.add(o.node)
+	}
+	if b.exclusiveBlocks {
+		return p.site.blocks.around(needed)
 	}
 	return needed
 }
@@ -295,17 +323,24 @@ func (p *pass) hasBorrowedSpare(v *victim) bool {
 
 // checkSpares refuses an ordinary job that needs more nodes than its partition has besides the spares.
 func (d *demand) checkSpares() *rpc.Failure {
-	nodes, spares := int64(len(d.partition.Machines)), int64(0)
+	nodes, spares, needed := int64(len(d.partition.Machines)), int64(0), int64(d.totals.Nodes)
+	if d.exclusiveBlocks && d.site.spareGroups != nil {
+		needed = max(needed, d.leastClosed())
+	}
 	for _, other := range d.site.Partitions {
-		if other.Spares > 0 && d.totals.Nodes > 1 && !slices.ContainsFunc(other.Machines, func(m *layout.Machine) bool { return !d.partition.Has(m) }) {
+		if other.Spares > 0 && needed > 1 && !slices.ContainsFunc(other.Machines, func(m *layout.Machine) bool { return !d.partition.Has(m) }) {
 			spares += int64(other.Spares)
 		}
 	}
-	if d.spareUse != keepsOffSpares || spares == 0 || int64(d.totals.Nodes) <= nodes-spares {
+	if d.spareUse != keepsOffSpares || spares == 0 || needed <= nodes-spares {
 		return nil
 	}
+	wants := count(needed, "node")
+	if needed > int64(d.totals.Nodes) {
+		wants = "whole blocks with " + wants
+	}
 	return rpc.Problem_PROBLEM_TOO_MANY_NODES.Refuse("spec.resources", "the job needs %s, and %d of the %d in partition %s %s",
-		count(d.totals.Nodes, "node"), spares, nodes, d.partition.Name, agree(int(spares), "is a spare", "are spares"))
+		wants, spares, nodes, d.partition.Name, agree(int(spares), "is a spare", "are spares"))
 }
 
 // explainSpare says whose spare a node is, if it is one.

@@ -46,7 +46,7 @@ func (f *Forecast) sharedCauseOf(d *demand) *sharedCause {
 			missing = named
 		}
 		v.outage = sentence("It cannot run while %s %s out of service", p.site.shortHostList(missing), agree(len(missing), "is", "are"))
-	} else if spares := p.sparesIn(&d.base); len(spares) > 0 && !p.couldRunWithout(&d.base, spares) {
+	} else if spares := p.sparesNeededBy(&d.base); len(spares) > 0 {
 		v.outage = sentence("It cannot run while %s %s", p.site.shortHostList(spares), agree(len(spares), "is kept back as a spare", "are kept back as spares"))
 	}
 	return v
