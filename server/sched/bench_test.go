@@ -84,11 +84,7 @@ func BenchmarkPass(b *testing.B) {
 // BenchmarkBlocks is BenchmarkPass in blocks of 18 nodes, each of which frees its nodes at different times. The large
 // jobs of the queue have no segments, or segments of two nodes, or take whole blocks.
 func BenchmarkBlocks(b *testing.B) {
-	document := "topology:\n  blocks:\n"
-	for first := 1; first < 10_000; first += 18 {
-		document += fmt.Sprintf("    - {name: rack%d, nodes: 'node[%d-%d]'}\n", first, first, first+17)
-	}
-	busy := busyCluster(b, document, 10_000)
+	busy := busyCluster(b, racksOf18(10_000), 10_000)
 	for _, terms := range []*rpc.Resources{{}, {SegmentNodes: 2}, {ExclusiveBlocks: true}} {
 		b.Run(fmt.Sprintf("segment=%d,whole=%t", terms.SegmentNodes, terms.ExclusiveBlocks), func(b *testing.B) {
 			c := busy.fork()
@@ -99,6 +95,18 @@ func BenchmarkBlocks(b *testing.B) {
 			}
 			c.mustSubmit("last", minutes(10))
 			measure(b, c.mustStartSomething)
+		})
+	}
+}
+
+// BenchmarkNamedBlock finds the reserved start of a job that names a node, whose block is free only after 10,000 other jobs have ended.
+func BenchmarkNamedBlock(b *testing.B) {
+	busy := waitingForOneBlock(b, 10_000)
+	for name, r := range jobsNamingFirstNode {
+		b.Run(name, func(b *testing.B) {
+			c := busy.fork()
+			c.mustSubmit("alice", r)
+			measure(b, func() { NewForecast(c.state, c.now).lock() })
 		})
 	}
 }

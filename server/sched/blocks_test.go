@@ -115,3 +115,54 @@ func checkBlocks(t failer, state *fsm.State, racks, rackSize int) {
 		}
 	}
 }
+
+// waitingForOneBlock has blocks of 18 nodes whose jobs all end at different times. The first node is free soonest, and the
+// rest of its block last.
+func waitingForOneBlock(t failer, nodes int) *cluster {
+	c := newCluster(t)
+	c.configure(racksOf18(nodes) + "partitions: [{name: gpu, exclusive: true}]")
+	c.join(fmt.Sprintf("node[1-%d]", nodes), &rpc.Hardware{Cpus: 1, MemoryMb: 1000})
+	run := func(length int, list string) {
+		r := minutes(length)
+		r.RequiredNodes = list
+		c.mustSubmit("resident", r)
+	}
+	run(1, "node1")
+	run(nodes+1, "node[2-18]")
+	for node := 19; node <= nodes; node++ {
+		run(node, fmt.Sprint("node", node))
+	}
+	c.settle()
+	return c
+}
+
+func racksOf18(nodes int) string {
+	document := "topology:\n  blocks:\n"
+	for first := 1; first < nodes; first += 18 {
+		document += fmt.Sprintf("    - {name: rack%d, nodes: 'node[%d-%d]'}\n", first, first, first+17)
+	}
+	return document
+}
+
+// jobsNamingFirstNode each need more of the first block than its first node.
+var jobsNamingFirstNode = map[string]*rpc.Resources{
+	"segment":    {MinNodes: 2, SegmentNodes: 2, RequiredNodes: "node1"},
+	"two blocks": {MinNodes: 36, RequiredNodes: "node1"},
+}
+
+// TestReservedStartLooksAtEachNodeFewTimes is for jobs that other blocks would hold long before that of a node which they name.
+func TestReservedStartLooksAtEachNodeFewTimes(t *testing.T) {
+	const nodes = 360
+	busy := waitingForOneBlock(t, nodes)
+	for name, r := range jobsNamingFirstNode {
+		c := busy.fork()
+		c.mustSubmit("alice", r)
+		p := NewForecast(c.state, c.now).lock()
+		if len(p.booked.all) != 1 || p.booked.all[0].start != c.now+(nodes+1)*int64(time.Minute) {
+			t.Errorf("%s: the job has no reserved start at the end of its block's last job", name)
+		}
+		if p.looks > 10*nodes {
+			t.Errorf("%s: the pass took %d looks at %d nodes", name, p.looks, nodes)
+		}
+	}
+}

@@ -172,11 +172,7 @@ func (s *sweep) hopeful(d *demand) bool {
 		return s.enough > 0
 	}
 	if d.segment > 0 {
-		var nodes int64
-		for _, sum := range s.blocks {
-			nodes += sum.nodes - sum.nodes%d.segment
-		}
-		return nodes >= int64(d.totals.Nodes)
+		return s.makeSegments(d)
 	}
 	if s.withinLimit(d, d.need) {
 		return true
@@ -190,6 +186,19 @@ func (s *sweep) hopeful(d *demand) bool {
 	return false
 }
 
+// makeSegments reports whether the sums make enough segments, with the nodes that the job names among them.
+func (s *sweep) makeSegments(d *demand) bool {
+	var nodes int64
+	for _, sum := range s.blocks {
+		inSegments := sum.nodes - sum.nodes%d.segment
+		if inSegments < sum.required {
+			return false
+		}
+		nodes += inSegments
+	}
+	return nodes >= int64(d.totals.Nodes)
+}
+
 // withinLimit reports whether the sums meet a need in as few blocks as the job may have with so many nodes.
 func (s *sweep) withinLimit(d *demand, n need) bool {
 	limit, last := d.limitOn(n.minNodes), len(s.blocks)-1
@@ -197,7 +206,22 @@ func (s *sweep) withinLimit(d *demand, n need) bool {
 		return slices.ContainsFunc(s.blocks, n.metBy)
 	}
 	holds := func(group []tally) bool {
-		return n.metBy(largestSum(group, limit.blocks, func(t tally) tally { return t }))
+		var named tally // the blocks of required nodes, which it must take
+		more := limit.blocks
+		for _, sum := range group {
+			if sum.required > 0 {
+				named, more = named.plus(sum), more-1
+			}
+		}
+		if more <= 0 {
+			return more == 0 && n.metBy(named)
+		}
+		return n.metBy(named.plus(largestSum(group, more, func(sum tally) tally {
+			if sum.required > 0 {
+				return tally{}
+			}
+			return sum
+		})))
 	}
 	if limit.group == 0 {
 		return holds(s.blocks)
