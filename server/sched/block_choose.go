@@ -209,8 +209,9 @@ func (s *shape) chooseWithinLimit(divided []*blockOffers, how search) []offer {
 	return best.offers
 }
 
-// blockSearch looks for a few blocks that hold a job. It takes the blocks of required nodes, then the largest, and last
-// the best that completes the job. It goes back on those only if they have their room in too many small parts.
+// blockSearch looks for a few blocks that hold a job. It takes the blocks of required nodes, then the largest, the best
+// of equal ones first, and last the best that completes the job.
+// It goes back on those only if they have their room in too many small parts.
 type blockSearch struct {
 	search
 	budget int // offers and blocks that it may still look at in vain
@@ -225,12 +226,16 @@ func newBlockSearch(how search) *blockSearch { return &blockSearch{how, leastBlo
 func (q *blockSearch) among(divided []*blockOffers, most int) []offer {
 	var taken, others []*branch
 	var sum tally
+	meanKeys := map[*branch]float64{} // They matter only if it takes a block before its last.
 	for _, b := range divided {
 		q.budget += blockBudgetPerNode * int(b.nodes)
 		if b.required > 0 {
 			taken, sum = append(taken, &b.branch), sum.plus(b.tally)
 		} else {
 			others = append(others, &b.branch)
+		}
+		if most > 1 {
+			meanKeys[&b.branch] = meanKey(b.offers)
 		}
 	}
 	if len(taken) > most || sum.required < q.required {
@@ -242,7 +247,7 @@ func (q *blockSearch) among(divided []*blockOffers, most int) []offer {
 		}
 	}
 	slices.SortStableFunc(others, func(x, y *branch) int {
-		return cmp.Or(cmp.Compare(q.partUnder(y), q.partUnder(x)), cmp.Compare(x.offers[0].key, y.offers[0].key))
+		return cmp.Or(cmp.Compare(q.partUnder(y), q.partUnder(x)), cmp.Compare(meanKeys[x], meanKeys[y]), cmp.Compare(x.offers[0].key, y.offers[0].key))
 	})
 	// Most searches never go back, so a job of many blocks is spared the checks of all but its last steps.
 	greedy, largest := sum, 0
@@ -255,6 +260,13 @@ func (q *blockSearch) among(divided []*blockOffers, most int) []offer {
 		}
 	}
 	return q.extend(taken, sum, others, most-len(taken))
+}
+
+func meanKey(offers []offer) (sum float64) {
+	for _, o := range offers {
+		sum += float64(o.key &^ keyOptional)
+	}
+	return sum / float64(len(offers))
 }
 
 // extend adds at most so many of the other blocks to those that are taken, which have this sum and are not enough.
