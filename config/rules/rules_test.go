@@ -103,3 +103,18 @@ func TestFaultsHaveTheirPlace(t *testing.T) {
 		}
 	}
 }
+
+// TestRuleOnWholeBlocks has the rule that docs/scheduling.md recommends.
+func TestRuleOnWholeBlocks(t *testing.T) {
+	set := compile(t, `submit_rules: [{when: 'exclusive_blocks && "training" not in groups', reject: "whole racks are for the training team"}]`)
+	trainer := &rpc.User{Name: "bob", Groups: []*rpc.Group{{Name: "training"}}}
+	for _, test := range []struct {
+		user            *rpc.User
+		whole, rejected bool
+	}{{alice, true, true}, {alice, false, false}, {trainer, true, false}} {
+		spec := &rpc.JobSpec{Resources: &rpc.Resources{MinNodes: 16, ExclusiveBlocks: test.whole}}
+		if failure := set.Rejection(rules.Describe(test.user, spec, "gpu", noon)); (failure != nil) != test.rejected {
+			t.Errorf("%s, with whole blocks %t: %v", test.user.Name, test.whole, failure)
+		}
+	}
+}
