@@ -62,7 +62,8 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 		resources := proto.CloneOf(asked)
 		edit(resources)
 		other := f.pass.demandFor(sourceOf(d.partition.Name, resources))
-		if other.unknownName != nil || !f.pass.canStart(other) {
+		dropsNamed := len(other.named) < len(d.named) // Its list would become one to choose from.
+		if other.unknownName != nil || dropsNamed || !f.pass.canStart(other) {
 			return nil
 		}
 		restricted := len(o.limits)+len(f.pass.site.rules.onSize) > 0

@@ -67,7 +67,7 @@ func (s *shape) rulesOut(node int32) obstacle {
 	switch {
 	case s.excluded.has(node):
 		return excluded
-	case s.required == s.maxNodes && !sortedHas(s.named, node):
+	case s.required == s.maxNodes && !sortedHas(s.named, node), s.listed != nil && !s.listed.has(node):
 		return notNamed
 	case s.within != nil && !s.within.has(node):
 		return outsideReservation

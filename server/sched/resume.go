@@ -147,7 +147,12 @@ func (p *pass) resumingDemand(job *fsm.Job) (*demand, *owner) {
 	}
 	r := table.Edit(job.Shape.In(attempt.Partition).Resources)
 	if len(r.RequiredNodeTasks) == 0 { // Otherwise it names all its nodes already.
-		names := layout.Expand(r.RequiredNodes)
+		var names []string
+		if ordinary.listed == nil {
+			names = layout.Expand(r.RequiredNodes)
+		} else {
+			r.ExcludedNodes = ordinary.outsidePool()
+		}
 		for _, h := range p.site.holdings(p.view.HealthyKept(job)) {
 			if ordinary.pool.set.has(h.node) && !sortedHas(ordinary.named, h.node) {
 				names = append(names, p.site.Machines[h.node].Name)
@@ -168,6 +173,17 @@ func (p *pass) resumingDemand(job *fsm.Job) (*demand, *owner) {
 	d := p.demandFor(p.site.sourceFor(o, src.with(replacesWithSpares))).at(job.EligibleTime, p.now)
 	d.letsGo = job.KeepsUntil()
 	return d, o
+}
+
+// outsidePool returns a host list of the partition's nodes that cannot take part in the job.
+func (s *shape) outsidePool() string {
+	var names []string
+	for _, machine := range s.partition.Machines {
+		if !s.pool.set.has(int32(machine.Index)) {
+			names = append(names, machine.Name)
+		}
+	}
+	return hostlist.Compress(names)
 }
 
 // timeLeft returns the most that a job's next attempt may have of its last one's time limit, or zero if it gets a whole one. A job can

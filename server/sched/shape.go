@@ -36,6 +36,7 @@ type shape struct {
 	named, failed    []int32
 	lacking          []int32 // nodes that lack a path of its jobs
 	excluded, within nodeSet
+	listed           nodeSet // if set, its node list is only what it may choose from, and it names no node
 	seats            []seats
 	blockLimit       blockLimit
 
@@ -93,6 +94,9 @@ func (s *shape) readNodeLists() *rpc.Failure {
 	s.named, unknown = s.site.findList(s.resources.RequiredNodes)
 	if unknown != "" {
 		return problem.Refuse(field, "there is no node %s", unknown)
+	}
+	if most := max(s.resources.MinNodes, s.resources.MaxNodes); s.resources.SegmentNodes > 0 && most > 0 && len(s.named) > int(most) && len(s.resources.RequiredNodeTasks) == 0 {
+		s.named, s.listed = nil, s.site.setOf(s.named)
 	}
 	if tasks := s.resources.RequiredNodeTasks; len(tasks) > 0 {
 		s.namedTasks = map[int32]int64{}

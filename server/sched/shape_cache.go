@@ -119,7 +119,7 @@ func (c *shapeCache) drop(s *shape) {
 func (s *shape) bytes() int {
 	const fixed, perCharacter, perNamedNode = 2048, 64, 48
 	return fixed + len(s.id.key) + 2*proto.Size(s.resources) + perCharacter*(len(s.resources.Constraint)+len(s.resources.PreferredFeatures)) +
-		8*(len(s.excluded)+len(s.within)+cap(s.kinds)) + 4*(cap(s.named)+cap(s.failed)+cap(s.lacking)) + perNamedNode*len(s.namedTasks)
+		8*(len(s.excluded)+len(s.within)+len(s.listed)+cap(s.kinds)) + 4*(cap(s.named)+cap(s.failed)+cap(s.lacking)) + perNamedNode*len(s.namedTasks)
 }
 
 func (p *pool) bytes() int { return 256 + 4*cap(p.nodes) + 2*len(p.key) }

@@ -152,6 +152,9 @@ func TestErrorsAreValues(t *testing.T) {
 	if list, ok := errors.AsType[*NodeListError](err); !ok || *list != (NodeListError{Named: 3, Allowed: 2}) || len(warnings) != 1 {
 		t.Errorf("too many nodes named: %q, %v", warnings, err)
 	}
+	if _, _, err = Build(&Options{Resources: rpc.Resources{MinNodes: 2, SegmentNodes: 2, RequiredNodes: "n[1-3]"}}, testOrigin()); err != nil {
+		t.Errorf("a list for segments to be chosen from: %v", err)
+	}
 	_, _, err = Build(new(Options), &Origin{Environment: []string{"A=" + strings.Repeat("x", 2<<20)}})
 	if rpc.FailureOf(err).GetProblem() != rpc.Problem_PROBLEM_TOO_LARGE {
 		t.Errorf("a large environment: %v", err)

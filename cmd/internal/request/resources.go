@@ -105,7 +105,8 @@ func checkNodeList(res *rpc.Resources) error {
 	}
 	slices.Sort(required)
 	named, allowed := len(slices.Compact(required)), int(max(res.MinNodes, res.MaxNodes))
-	if allowed > 0 && named > allowed {
+	choosesFromList := res.SegmentNodes > 0 && len(res.RequiredNodeTasks) == 0
+	if allowed > 0 && named > allowed && !choosesFromList {
 		return &NodeListError{Named: named, Allowed: allowed}
 	}
 	return nil
