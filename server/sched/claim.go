@@ -53,7 +53,7 @@ func (p *pass) claimOf(job *fsm.Job) *booking {
 		}
 	}
 	_, end, ok := d.span(p.now)
-	if !ok || slices.ContainsFunc(b.holdings, func(h holding) bool { return !p.up.has(h.node) || !d.pool.set.has(h.node) }) {
+	if !ok || slices.ContainsFunc(b.holdings, func(h holding) bool { return !p.up.has(h.node) || !d.pool.set.has(h.node) }) || !d.connects(b.holdings) {
 		return nil
 	}
 	b.end = after(b.start, d.limit)
@@ -61,6 +61,22 @@ func (p *pass) claimOf(job *fsm.Job) *booking {
 		b.end = end
 	}
 	return b
+}
+
+// connects reports whether the nodes of some holdings lie in blocks and under switches as the job needs. The topology may have
+// changed since they were chosen.
+func (d *demand) connects(holdings []holding) bool {
+	offers := make([]offer, len(holdings))
+	for i, h := range holdings {
+		offers[i].node = h.node
+	}
+	sortOffers(offers)
+	nodes := int64(len(offers))
+	all := need{minNodes: min(nodes, d.minNodes), maxNodes: nodes, required: nodes}
+	if d.blockLimit.ranges {
+		all.minNodes = nodes
+	}
+	return d.pickConnected(offers, search{need: all, choose: need.choose, switches: d.switches}) != nil
 }
 
 // allowed reports whether a booking is within its owner's limits and the site's rules.
