@@ -75,24 +75,25 @@ func (s *site) freeFor(view *fsm.State, r *rpc.Reservation, ignoreJobs bool) nod
 			}
 		}
 	}
-	s.eachRunning(view, func(running fsm.Running, holdings []holding) {
-		own := r.Name != "" && running.Job.Shape.Resources.GetReservation() == r.Name
-		if running.End > start && !ignoreJobs && !own {
-			for _, h := range holdings {
-				free.remove(h.node)
-				if running.Job.Shape.Resources.GetExclusiveBlocks() && s.blocks.has(h.node) {
-					for _, other := range s.blocks.members[s.blocks.blockOf[h.node]] {
-						free.remove(other)
-					}
+	take := func(job *fsm.Job, holdings []holding) {
+		for _, h := range holdings {
+			free.remove(h.node)
+			if job.Shape.Resources.GetExclusiveBlocks() && s.blocks.has(h.node) {
+				for _, other := range s.blocks.members[s.blocks.blockOf[h.node]] {
+					free.remove(other)
 				}
 			}
 		}
+	}
+	s.eachRunning(view, func(running fsm.Running, holdings []holding) {
+		own := r.Name != "" && running.Job.Shape.Resources.GetReservation() == r.Name
+		if running.End > start && !ignoreJobs && !own {
+			take(running.Job, holdings)
+		}
 	})
 	for job := range view.Keeping() {
-		for _, h := range s.holdings(job.Kept()) {
-			if !ignoreJobs && after(job.KeepsUntil(), fsm.Span(job.LastAttempt().TimeLimit)) > start {
-				free.remove(h.node)
-			}
+		if !ignoreJobs && after(job.KeepsUntil(), fsm.Span(job.LastAttempt().TimeLimit)) > start {
+			take(job, s.holdings(job.Kept()))
 		}
 	}
 	return free
