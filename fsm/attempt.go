@@ -133,7 +133,7 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 
 	t.dropAssignment(assignment)
 	t.notifyNode(node)
-	if attempt := job.LastAttempt(); job.Shape.AutoResume && attempt.FailedNode == node {
+	if attempt := job.LastAttempt(); attempt.FailedNode == node {
 		t.notifyNodes(attempt) // Their steps need not wait for it any more.
 	}
 	run.Holding--

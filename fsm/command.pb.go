@@ -1297,7 +1297,7 @@ type SetResponding struct {
 	Nodes []string `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Whether it does.
 	Responding bool `protobuf:"varint,2,opt,name=responding,proto3" json:"responding,omitempty"`
-	// Gossip finds each dead, and its session with the leader ended without the agent's notice.
+	// Each had a session with the leader, which ended without the agent's notice.
 	Unannounced   bool `protobuf:"varint,3,opt,name=unannounced,proto3" json:"unannounced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

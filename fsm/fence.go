@@ -32,7 +32,12 @@ func (s *State) WantsFence(node *Node) bool {
 	if s.Config().GetFenceProgram() == "" || node.GetLostTime() == 0 || node.GivenUp != nil || node.FenceFailure() != "" {
 		return false
 	}
-	return slices.ContainsFunc(s.Assignments(node.Name), func(a *Assignment) bool { return s.Job(a.JobId).Shape.AutoResume })
+	return s.RunsResumingJob(node.Name)
+}
+
+// RunsResumingJob reports whether a node holds an attempt of a job with auto_resume.
+func (s *State) RunsResumingJob(node string) bool {
+	return slices.ContainsFunc(s.Assignments(node), func(a *Assignment) bool { return s.Job(a.JobId).Shape.AutoResume })
 }
 
 // FenceFailure returns how the fence program has failed since the node was lost, or "".

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -201,4 +204,13 @@ func (t *txn) hastenStop(job *Job) {
 	run.Stop = &peer.Stop{Outcome: run.Stop.Outcome, KillWait: Duration(int64(resumeKillWait))}
 	run.StopBy = min(run.StopBy, t.now+int64(resumeKillWait))
 	t.notifyNodes(attempt)
+}
+
+// asksNoMore reports whether some resources are the same as others, but perhaps for a shorter time.
+func asksNoMore(now, before *rpc.Resources) bool {
+	now = table.Edit(now)
+	if limit, old := Span(now.TimeLimit), Span(before.GetTimeLimit()); limit != 0 && (old == 0 || limit <= old) {
+		now.TimeLimit = before.GetTimeLimit()
+	}
+	return proto.Equal(now, before)
 }

@@ -104,6 +104,12 @@ func (s *scenario) step(words []string) {
 		spec.Name = args[1]
 		change := &Update{JobId: job.Id, Tasks: s.ref(args[0]).Tasks, State: job.State, Was: job.Spec(), Spec: spec, Fields: []string{"name"}}
 		s.apply(&Command{Actor: actor, Op: &Command_UpdateJobs{&UpdateJobs{Updates: []*Update{change}}}})
+	case verb == "limit": // JOB DURATION
+		job := s.job(args[0])
+		spec := job.Spec()
+		spec.Resources.TimeLimit = Duration(s.duration(args[1]))
+		change := &Update{JobId: job.Id, State: job.State, Was: job.Spec(), Spec: spec, Fields: []string{FieldTimeLimit}}
+		s.apply(&Command{Actor: actor, Op: &Command_UpdateJobs{&UpdateJobs{Updates: []*Update{change}}}})
 	case verb == "submit":
 		s.submit(actor, options)
 	case verb == "start": // JOB NODES

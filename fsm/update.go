@@ -82,7 +82,7 @@ func (t *txn) updateJobs(cmd *UpdateJobs) *Result {
 func (t *txn) update(job *Job, update *Update) []*Job {
 	job.setSpec(withoutRecalledTasks(update.Spec))
 	job.Claim = nil
-	if old := t.Job(job.Id); old.Resumes() && !proto.Equal(old.Shape.Resources, job.Shape.Resources) {
+	if old := t.Job(job.Id); old.Resumes() && !asksNoMore(job.Shape.Resources, old.Shape.Resources) {
 		job.editRetry().KeepsUntil = 0 // It is first in line only for what it had.
 	}
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_UPDATED, strings.Join(update.Fields, ", "))

@@ -1,6 +1,8 @@
 package step
 
 import (
+	"slices"
+
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -45,7 +47,8 @@ func (rs *reservations) noteLoss(r *reservation, node string) {
 	if rs.lostByStep == "" {
 		rs.lostByStep = node
 	}
-	r.stopsJob = rs.autoResume
+	// A job that is being stopped already sends no further SIGTERM for the client to wait for.
+	r.stopsJob = rs.autoResume && !isClosed(rs.set.closed) && !slices.Contains(rs.lost, node)
 	rs.set.attempt.Wake()
 }
 

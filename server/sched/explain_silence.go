@@ -27,6 +27,8 @@ func explainFence(view *fsm.State, node *fsm.Node) string {
 	switch {
 	case node.FenceFailure() != "":
 		return sentence("The fence program failed for %s: %s", node.Name, node.FenceFailure())
+	case node.LostTime == 0 && view.Config().FenceProgram != "" && view.RunsResumingJob(node.Name):
+		return sentence("The power of %s is not cut: its agent said that it would stop, or the leader has yet to lose it or never had a session with it", node.Name)
 	case !view.WantsFence(node):
 		return ""
 	case node.Fence.GetOpen():

@@ -13,8 +13,8 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// A node is lost once gossip finds it dead and its session has ended without the agent's notice. Only the leader that had
-// that session can know, so it commits the fact, and any leader may then fence the node. fsm/fence.go has the rules.
+// A node is lost when its session ends without the agent's notice. Only the leader that had that session can know, so it
+// commits the fact at once. Any leader whose gossip has lost the node too may then fence it. fsm/fence.go has the rules.
 
 const (
 	// probeTime is how long a node that gossip finds dead has to answer on its session. A host without power closes no
@@ -54,11 +54,10 @@ type fenceResult struct {
 // Leave notes that the agent ends its session on purpose, as it does to restart. It must come before Detach.
 func (s *Session) Leave() { s.leaving.Store(true) }
 
-// lost reports whether both gossip and this leader have lost a node. Gossip never finds a node dead that failed before it
-// had joined, so such a one is given time to turn up, provided that gossip works. The caller holds t.mu.
+// lost reports whether a node's session with this leader has ended without notice. The caller holds t.mu.
 func (t *Tracker) lost(node string) bool {
-	since, broken := t.fencing.broken[node]
-	return broken && (t.FoundDead(node) || !t.FoundAlive(node) && t.Now()-since >= mostSettling && t.gossipKnowsMost())
+	_, broken := t.fencing.broken[node]
+	return broken
 }
 
 // gossipKnowsMost reports whether gossip finds most of the nodes alive that have a session. The caller holds t.mu.
@@ -161,7 +160,10 @@ func (t *Tracker) dueForFence(view *fsm.State) (due []string) {
 	if now < arrivalsDue(view) && 2*len(t.seen) < view.NodeCount() {
 		return nil // A new leader still counts the nodes that it has not heard from as responding.
 	}
-	due = slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(name string) bool { return now-wanted[name] < settling })
+	due = slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(name string) bool {
+		// Gossip never finds a node dead that failed before it had joined, so such a one is given time to turn up.
+		return now-wanted[name] < settling || !t.FoundDead(name) && (now-wanted[name] < mostSettling || !t.gossipKnowsMost())
+	})
 	slices.SortStableFunc(due, func(a, b string) int { return cmp.Compare(wanted[b], wanted[a]) })
 	return due
 }

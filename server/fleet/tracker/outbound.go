@@ -138,10 +138,10 @@ func (s *sentState) changes(view *fsm.State, node string) (changes []change) {
 	return changes
 }
 
-// lostNodes returns the nodes that an attempt goes on without, and the one for which it is to resume, once nothing is left there.
+// lostNodes returns the nodes that an attempt goes on without, and the one for which it ends, once nothing is left there.
 func lostNodes(view *fsm.State, job *fsm.Job) []string {
 	attempt := job.LastAttempt()
-	if failed := attempt.FailedNode; job.Shape.AutoResume && failed != "" && view.Assignment(failed, job.Id) == nil {
+	if failed := attempt.FailedNode; failed != "" && view.Assignment(failed, job.Id) == nil {
 		return append(slices.Clip(attempt.LostNodes), failed)
 	}
 	return attempt.LostNodes

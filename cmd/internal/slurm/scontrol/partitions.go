@@ -63,6 +63,7 @@ func partitionKeys() []partitionKey {
 		{"AllowQos", "allow_qos", unless("ALL", list)},
 		{"PriorityTier", "tier", number},
 		{"PriorityJobFactor", "priority", number},
+		{"Spares", "spares", unless("0", number)},
 		{"PreemptMode", "preempt", word},
 		{"GraceTime", "grace_time", func(s string) (json.RawMessage, error) { return text(s + "s") }},
 		{"DefMemPerCPU", "default_memory_per_cpu", unless("UNLIMITED 0", text)},

@@ -200,7 +200,7 @@ func (h *hub) onEvent(e event) {
 	}
 }
 
-// onLoss kills a step that has lost a node. With --no-kill its other tasks go on, unless they come to wait for the lost ones.
+// onLoss ends a step that has lost a node. With --no-kill its other tasks go on, unless they come to wait for the lost ones.
 func (h *hub) onLoss(node string, cause error) {
 	h.errorf("%s is lost to StepId=%s: %s", node, h.name, status.Convert(cause).Message())
 	h.result.Outcome = cmp.Or(h.result.Outcome, rpc.JobState_JOB_STATE_NODE_FAIL)
@@ -208,12 +208,16 @@ func (h *hub) onLoss(node string, cause error) {
 	if failed := client.Unreachable(cause) || status.Code(cause) == codes.NotFound || errors.Is(cause, errGivenUp); failed && h.variablesOfJob() != nil {
 		h.result.LostNode = cmp.Or(h.result.LostNode, node)
 	}
-	if !h.request.Spec.GetNoKill() {
+	switch {
+	case h.request.Spec.GetNoKill():
+		h.departed = append(h.departed, node)
+		h.checkFence()
+	case !errors.Is(cause, errGivenUp):
 		h.fail(&peer.Exit{Code: 1})
-		return
+	case !h.failed: // The whole job may be stopping, and then its tasks are due their time to end.
+		h.result.Exit, h.failed = &peer.Exit{Code: 1}, true
+		h.terminate()
 	}
-	h.departed = append(h.departed, node)
-	h.checkFence()
 }
 
 // joinOutcomes returns a step's outcome after one more node's. The first counts, except that CANCELLED gives way, since
