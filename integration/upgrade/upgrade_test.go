@@ -152,6 +152,9 @@ func rollBackAndFinalize(t *testing.T, old, next, nextVersion string, clusterVer
 	if err := useNews(c); err == nil || !strings.Contains(err.Error(), fmt.Sprint("needs cluster version ", clusterVersion)) {
 		t.Errorf("before the upgrade is final, what is new gave %v", err)
 	}
+	if clusterVersion == 2 {
+		expectTrainingRefused(t, c)
+	}
 
 	install(t, c, old)
 	c.Run("quorate", "upgrade")
