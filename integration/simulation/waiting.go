@@ -19,14 +19,8 @@ func (w *world) checkRest(state *fsm.State, now int64) {
 		return
 	}
 	forecast := sched.NewForecast(state, now)
-	resuming := map[uint64]uint32{} // by array, since such a task keeps its place under the throttle
 	for _, job := range waiting {
-		if job.Resumes() && job.ArrayId != 0 {
-			resuming[job.ArrayId]++
-		}
-	}
-	for _, job := range waiting {
-		if job.WaitReason() == rpc.JobReason_JOB_REASON_UNSPECIFIED && job.Claim == nil && !job.Resumes() && state.Array(job.ArrayId).Room() > resuming[job.ArrayId] {
+		if job.WaitReason() == rpc.JobReason_JOB_REASON_UNSPECIFIED && job.Claim == nil && !job.Resumes() && state.Array(job.ArrayId).Room() > 0 {
 			w.checkCannotStart(state, forecast, job, now)
 		}
 	}
@@ -95,9 +89,24 @@ func (w *world) checkCannotStart(state *fsm.State, forecast *sched.Forecast, job
 		e := forecast.ExplainNode(n.name)
 		return job.Shape.Partitions[0] == "high" && e.SpareOf != "" || strings.Contains(strings.Join(e.Sentences, " "), "set aside for job")
 	})
-	if len(free) >= int(wanted.MinNodes) {
+	if len(free) >= int(wanted.MinNodes) && !throttledBySiblings(state, forecast, job) {
 		w.fail(noneLeftWaiting, "job %d (%v) waits, though it fits on %s: %v", job.Id, wanted, free[0].name, forecast.ExplainJob(job))
 	}
+}
+
+// throttledBySiblings reports whether the room under an array's throttle is taken by other tasks, which resume or wait for
+// jobs that are ending.
+func throttledBySiblings(state *fsm.State, forecast *sched.Forecast, job *fsm.Job) bool {
+	if forecast.Outlook(job, false).Reason != rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT {
+		return false
+	}
+	var siblings uint32
+	for _, reserved := range forecast.ReservedStarts() {
+		if state.Job(reserved.JobId).ArrayId == job.ArrayId {
+			siblings++
+		}
+	}
+	return siblings >= state.Array(job.ArrayId).Room()
 }
 
 // explainAll returns what each waiting job says, a line each.
