@@ -127,10 +127,11 @@ func (d *demand) widened(check sizeCheck) *demand {
 	return nil
 }
 
-// keptTo returns a copy of the demand that avoids every other node.
+// keptTo returns a copy of the demand that takes all of these nodes, and avoids every other.
 func (d *demand) keptTo(nodes []int32) *demand {
 	slices.Sort(nodes)
 	kept := d.narrowable()
+	kept.minNodes = int64(len(nodes))
 	kept.avoided = slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool { return sortedHas(nodes, node) })
 	return kept
 }
