@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/quorate/quorate/agent/proc/starter"
 )
 
 // memory is what one process holds, in bytes.
@@ -33,6 +35,14 @@ func readMemory(pid int) (memory, error) {
 	files := min(kib("RssFile"), m.resident)
 	m.mappedData = files - min(files, m.code)
 	return m, nil
+}
+
+// awaitsExec reports whether a root still has the memory of this process or of a starter. A start returns once the exec has
+// closed the root's descriptors, and on Debian's Linux 6.1 its memory may not have been replaced by then.
+func awaitsExec(pid int) bool {
+	line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline") // It is empty during the rest of the exec, and after an exit.
+	args := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+	return len(line) == 0 || slices.Equal(args, os.Args) || starter.Matches(args)
 }
 
 // withoutBorrowers leaves out the children of vfork, which show their parents' memory as their own until they exec.

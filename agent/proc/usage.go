@@ -46,10 +46,11 @@ func (u *Usage) raise(to Usage) {
 // meter holds what is known of a tree's usage.
 type meter struct {
 	// Only the thread that follows the root uses these.
-	inherited int64    // this process's peak in KiB when it started the root, which the kernel counts as the root's too
+	inherited int64    // at least this process's peak in KiB when it started the root, which the kernel counts as the root's too
 	io        *os.File // the root's counters, which only root could open once it has exited
 
 	sampling sync.Mutex // held during a sample
+	execDone bool       // guarded by sampling: the root has been seen as its own program
 
 	mu    sync.Mutex
 	usage Usage
@@ -111,7 +112,8 @@ func (tree *Tree) startMeter(pid int) {
 	m.io, _ = os.Open("/proc/" + strconv.Itoa(pid) + "/io") // Without it, the samples must do.
 	var own unix.Rusage
 	_ = unix.Getrusage(unix.RUSAGE_SELF, &own) // It fails only for a bad argument.
-	m.inherited = own.Maxrss
+	// The root may inherit a megabyte or two more: the kernel's count is not exact, and this process may grow before the exec is done.
+	m.inherited = own.Maxrss + own.Maxrss/4
 	go tree.keepSampling()
 }
 
@@ -185,6 +187,11 @@ func (tree *Tree) sample(asked time.Time) {
 			read, written := readIO(file)
 			now.Read, now.Written = now.Read+read, now.Written+written
 			_ = file.Close() // It was only read.
+		}
+		if p.pid == tree.pid && !m.execDone {
+			if m.execDone = !awaitsExec(p.pid); !m.execDone {
+				continue
+			}
 		}
 		if own, err := readMemory(p.pid); err == nil {
 			own.parent = p.parent

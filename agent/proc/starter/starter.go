@@ -19,6 +19,12 @@ func ArgsInContainer(socket int) []string {
 	return []string{"/proc/self/fd/" + strconv.Itoa(socket+1), Name, strconv.Itoa(socket)}
 }
 
+// Matches reports whether arguments have the form of a first or a second starter's.
+func Matches(args []string) bool {
+	count := len(args)
+	return (count == 2 || count == 3) && args[count-2] == Name
+}
+
 // Environment keeps Go's runtime from starting more threads than it must, and from sending the process signals.
 func Environment() []string {
 	return []string{"GOMAXPROCS=1", "GOGC=off", "GODEBUG=asyncpreemptoff=1,containermaxprocs=0,updatemaxprocs=0"}
@@ -45,10 +51,10 @@ func Answer(b []byte) (began bool, failure *Failure) {
 
 // Initialization runs on the main thread. The calls below change only that thread, and the exec ends the others.
 func init() {
-	count := len(os.Args)
-	if count < 2 || count > 3 || os.Args[count-2] != Name {
+	if !Matches(os.Args) {
 		return
 	}
+	count := len(os.Args)
 	socket, err := strconv.Atoi(os.Args[count-1])
 	if err != nil || count == 3 && os.Args[0] != ArgsInContainer(socket)[0] {
 		return
