@@ -34,6 +34,7 @@ type BackupPart struct {
 	//	*BackupPart_Snapshot
 	//	*BackupPart_Archive
 	//	*BackupPart_Shared
+	//	*BackupPart_Period
 	Item          isBackupPart_Item `protobuf_oneof:"item"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -112,6 +113,15 @@ func (x *BackupPart) GetShared() *SharedPart {
 	return nil
 }
 
+func (x *BackupPart) GetPeriod() *EndedPeriod {
+	if x != nil {
+		if x, ok := x.Item.(*BackupPart_Period); ok {
+			return x.Period
+		}
+	}
+	return nil
+}
+
 type isBackupPart_Item interface {
 	isBackupPart_Item()
 }
@@ -136,6 +146,11 @@ type BackupPart_Shared struct {
 	Shared *SharedPart `protobuf:"bytes,4,opt,name=shared,proto3,oneof"`
 }
 
+type BackupPart_Period struct {
+	// A period of a node or an advance reservation. They come among the archives, in order of history index.
+	Period *EndedPeriod `protobuf:"bytes,140,opt,name=period,proto3,oneof"`
+}
+
 func (*BackupPart_Manifest) isBackupPart_Item() {}
 
 func (*BackupPart_Snapshot) isBackupPart_Item() {}
@@ -143,6 +158,8 @@ func (*BackupPart_Snapshot) isBackupPart_Item() {}
 func (*BackupPart_Archive) isBackupPart_Item() {}
 
 func (*BackupPart_Shared) isBackupPart_Item() {}
+
+func (*BackupPart_Period) isBackupPart_Item() {}
 
 // Manifest says where a backup comes from.
 type Manifest struct {
@@ -221,13 +238,14 @@ var File_quorate_fsm_v1_backup_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x1bquorate/fsm/v1/backup.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x18quorate/v1/options.proto\"\xd4\x01\n" +
+	"\x1bquorate/fsm/v1/backup.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x18quorate/v1/options.proto\"\x92\x02\n" +
 	"\n" +
 	"BackupPart\x12<\n" +
 	"\bmanifest\x18\x01 \x01(\v2\x18.quorate.fsm.v1.ManifestB\x04\xa8\x9f\x19\x01H\x00R\bmanifest\x12\"\n" +
 	"\bsnapshot\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x01H\x00R\bsnapshot\x12 \n" +
 	"\aarchive\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x01H\x00R\aarchive\x12:\n" +
-	"\x06shared\x18\x04 \x01(\v2\x1a.quorate.fsm.v1.SharedPartB\x04\xa8\x9f\x19\x02H\x00R\x06sharedB\x06\n" +
+	"\x06shared\x18\x04 \x01(\v2\x1a.quorate.fsm.v1.SharedPartB\x04\xa8\x9f\x19\x02H\x00R\x06shared\x12<\n" +
+	"\x06period\x18\x8c\x01 \x01(\v2\x1b.quorate.fsm.v1.EndedPeriodB\x04\xa8\x9f\x19\x02H\x00R\x06periodB\x06\n" +
 	"\x04item\"\x9b\x01\n" +
 	"\bManifest\x12#\n" +
 	"\n" +
@@ -250,20 +268,22 @@ func file_quorate_fsm_v1_backup_proto_rawDescGZIP() []byte {
 
 var file_quorate_fsm_v1_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_quorate_fsm_v1_backup_proto_goTypes = []any{
-	(*BackupPart)(nil), // 0: quorate.fsm.v1.BackupPart
-	(*Manifest)(nil),   // 1: quorate.fsm.v1.Manifest
-	(*SharedPart)(nil), // 2: quorate.fsm.v1.SharedPart
-	(*auth.Grant)(nil), // 3: quorate.auth.v1.Grant
+	(*BackupPart)(nil),  // 0: quorate.fsm.v1.BackupPart
+	(*Manifest)(nil),    // 1: quorate.fsm.v1.Manifest
+	(*SharedPart)(nil),  // 2: quorate.fsm.v1.SharedPart
+	(*EndedPeriod)(nil), // 3: quorate.fsm.v1.EndedPeriod
+	(*auth.Grant)(nil),  // 4: quorate.auth.v1.Grant
 }
 var file_quorate_fsm_v1_backup_proto_depIdxs = []int32{
 	1, // 0: quorate.fsm.v1.BackupPart.manifest:type_name -> quorate.fsm.v1.Manifest
 	2, // 1: quorate.fsm.v1.BackupPart.shared:type_name -> quorate.fsm.v1.SharedPart
-	3, // 2: quorate.fsm.v1.Manifest.keys:type_name -> quorate.auth.v1.Grant
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 2: quorate.fsm.v1.BackupPart.period:type_name -> quorate.fsm.v1.EndedPeriod
+	4, // 3: quorate.fsm.v1.Manifest.keys:type_name -> quorate.auth.v1.Grant
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_backup_proto_init() }
@@ -277,6 +297,7 @@ func file_quorate_fsm_v1_backup_proto_init() {
 		(*BackupPart_Snapshot)(nil),
 		(*BackupPart_Archive)(nil),
 		(*BackupPart_Shared)(nil),
+		(*BackupPart_Period)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

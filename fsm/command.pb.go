@@ -60,12 +60,18 @@ type Command struct {
 	//	*Command_SetUnreachedWitnesses
 	//	*Command_BeginFence
 	//	*Command_EndFence
+	//	*Command_ReportHooks
+	//	*Command_DeleteNodes
+	//	*Command_BeginPower
+	//	*Command_EndPower
+	//	*Command_RefundAttempts
 	//	*Command_ShortenLease
 	//	*Command_PutReservation
 	//	*Command_DeleteReservation
 	//	*Command_ChangeAccounts
 	//	*Command_UpdateJobs
 	//	*Command_ConfirmHistory
+	//	*Command_ImportJobs
 	//	*Command_SubmitMany
 	//	*Command_RevokeTokens
 	//	*Command_Note
@@ -302,6 +308,51 @@ func (x *Command) GetEndFence() *EndFence {
 	return nil
 }
 
+func (x *Command) GetReportHooks() *ReportHooks {
+	if x != nil {
+		if x, ok := x.Op.(*Command_ReportHooks); ok {
+			return x.ReportHooks
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetDeleteNodes() *DeleteNodes {
+	if x != nil {
+		if x, ok := x.Op.(*Command_DeleteNodes); ok {
+			return x.DeleteNodes
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetBeginPower() *BeginPower {
+	if x != nil {
+		if x, ok := x.Op.(*Command_BeginPower); ok {
+			return x.BeginPower
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetEndPower() *EndPower {
+	if x != nil {
+		if x, ok := x.Op.(*Command_EndPower); ok {
+			return x.EndPower
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRefundAttempts() *RefundAttempts {
+	if x != nil {
+		if x, ok := x.Op.(*Command_RefundAttempts); ok {
+			return x.RefundAttempts
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetShortenLease() *ShortenLease {
 	if x != nil {
 		if x, ok := x.Op.(*Command_ShortenLease); ok {
@@ -351,6 +402,15 @@ func (x *Command) GetConfirmHistory() *ConfirmHistory {
 	if x != nil {
 		if x, ok := x.Op.(*Command_ConfirmHistory); ok {
 			return x.ConfirmHistory
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetImportJobs() *ImportJobs {
+	if x != nil {
+		if x, ok := x.Op.(*Command_ImportJobs); ok {
+			return x.ImportJobs
 		}
 	}
 	return nil
@@ -525,6 +585,31 @@ type Command_EndFence struct {
 	EndFence *EndFence `protobuf:"bytes,62,opt,name=end_fence,json=endFence,proto3,oneof"`
 }
 
+type Command_ReportHooks struct {
+	// Record how runs of the controller's prolog and epilog went.
+	ReportHooks *ReportHooks `protobuf:"bytes,160,opt,name=report_hooks,json=reportHooks,proto3,oneof"`
+}
+
+type Command_DeleteNodes struct {
+	// Remove nodes.
+	DeleteNodes *DeleteNodes `protobuf:"bytes,130,opt,name=delete_nodes,json=deleteNodes,proto3,oneof"`
+}
+
+type Command_BeginPower struct {
+	// Begin to put nodes to sleep, and to wake others.
+	BeginPower *BeginPower `protobuf:"bytes,131,opt,name=begin_power,json=beginPower,proto3,oneof"`
+}
+
+type Command_EndPower struct {
+	// Record how the site's program went.
+	EndPower *EndPower `protobuf:"bytes,132,opt,name=end_power,json=endPower,proto3,oneof"`
+}
+
+type Command_RefundAttempts struct {
+	// Give back what attempts were charged.
+	RefundAttempts *RefundAttempts `protobuf:"bytes,63,opt,name=refund_attempts,json=refundAttempts,proto3,oneof"`
+}
+
 type Command_ShortenLease struct {
 	// Record that a node holds a shorter lease.
 	ShortenLease *ShortenLease `protobuf:"bytes,28,opt,name=shorten_lease,json=shortenLease,proto3,oneof"`
@@ -553,6 +638,11 @@ type Command_UpdateJobs struct {
 type Command_ConfirmHistory struct {
 	// Record how far a majority of controllers has the history.
 	ConfirmHistory *ConfirmHistory `protobuf:"bytes,33,opt,name=confirm_history,json=confirmHistory,proto3,oneof"`
+}
+
+type Command_ImportJobs struct {
+	// Add jobs that ran under another scheduler to the history, and charge them.
+	ImportJobs *ImportJobs `protobuf:"bytes,140,opt,name=import_jobs,json=importJobs,proto3,oneof"`
 }
 
 type Command_SubmitMany struct {
@@ -635,6 +725,16 @@ func (*Command_BeginFence) isCommand_Op() {}
 
 func (*Command_EndFence) isCommand_Op() {}
 
+func (*Command_ReportHooks) isCommand_Op() {}
+
+func (*Command_DeleteNodes) isCommand_Op() {}
+
+func (*Command_BeginPower) isCommand_Op() {}
+
+func (*Command_EndPower) isCommand_Op() {}
+
+func (*Command_RefundAttempts) isCommand_Op() {}
+
 func (*Command_ShortenLease) isCommand_Op() {}
 
 func (*Command_PutReservation) isCommand_Op() {}
@@ -646,6 +746,8 @@ func (*Command_ChangeAccounts) isCommand_Op() {}
 func (*Command_UpdateJobs) isCommand_Op() {}
 
 func (*Command_ConfirmHistory) isCommand_Op() {}
+
+func (*Command_ImportJobs) isCommand_Op() {}
 
 func (*Command_SubmitMany) isCommand_Op() {}
 
@@ -977,7 +1079,11 @@ type Start struct {
 	// What it costs each second, in thousandths of a billing unit.
 	Billing uint64 `protobuf:"varint,6,opt,name=billing,proto3" json:"billing,omitempty"`
 	// The digest of the shape that the job had in the plan. The start is dropped if the job now has another.
-	ShapeDigest   []byte `protobuf:"bytes,7,opt,name=shape_digest,json=shapeDigest,proto3" json:"shape_digest,omitempty"`
+	ShapeDigest []byte `protobuf:"bytes,7,opt,name=shape_digest,json=shapeDigest,proto3" json:"shape_digest,omitempty"`
+	// The magnetic reservation that it starts in, although it names none.
+	MagneticReservation string `protobuf:"bytes,150,opt,name=magnetic_reservation,json=magneticReservation,proto3" json:"magnetic_reservation,omitempty"`
+	// The guard against long waits has put it ahead of other jobs.
+	Guarded       bool `protobuf:"varint,151,opt,name=guarded,proto3" json:"guarded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1059,6 +1165,20 @@ func (x *Start) GetShapeDigest() []byte {
 		return x.ShapeDigest
 	}
 	return nil
+}
+
+func (x *Start) GetMagneticReservation() string {
+	if x != nil {
+		return x.MagneticReservation
+	}
+	return ""
+}
+
+func (x *Start) GetGuarded() bool {
+	if x != nil {
+		return x.Guarded
+	}
+	return false
 }
 
 // Preemption stops attempts for a waiting job, all or none.
@@ -2750,11 +2870,561 @@ func (x *Recover) GetLostControllers() []string {
 	return nil
 }
 
+// RefundAttempts gives back what some finished attempts were charged, or refuses if any has been refunded before.
+type RefundAttempts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The attempts, which the leader has found in the state or the history.
+	Attempts []*PastAttempt `protobuf:"bytes,1,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	// Why.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefundAttempts) Reset() {
+	*x = RefundAttempts{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefundAttempts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefundAttempts) ProtoMessage() {}
+
+func (x *RefundAttempts) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefundAttempts.ProtoReflect.Descriptor instead.
+func (*RefundAttempts) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *RefundAttempts) GetAttempts() []*PastAttempt {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
+func (x *RefundAttempts) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// PastAttempt is a finished attempt, with what its cost depends on.
+type PastAttempt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its job.
+	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// The name of the job's owner.
+	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// The attempt.
+	Attempt *rpc.Attempt `protobuf:"bytes,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The licences that it held.
+	Licenses      []*rpc.License `protobuf:"bytes,4,rep,name=licenses,proto3" json:"licenses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PastAttempt) Reset() {
+	*x = PastAttempt{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PastAttempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PastAttempt) ProtoMessage() {}
+
+func (x *PastAttempt) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PastAttempt.ProtoReflect.Descriptor instead.
+func (*PastAttempt) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *PastAttempt) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+func (x *PastAttempt) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *PastAttempt) GetAttempt() *rpc.Attempt {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *PastAttempt) GetLicenses() []*rpc.License {
+	if x != nil {
+		return x.Licenses
+	}
+	return nil
+}
+
+// ImportJobs adds finished jobs, which the leader has validated and has found the history to lack.
+type ImportJobs struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The jobs. Their ids are below the next job's, and no job of the cluster's own has them.
+	Jobs []*Import `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// The index of the state in which the leader looked for them. The command is refused if jobs have been imported since.
+	CheckedAt uint64 `protobuf:"varint,2,opt,name=checked_at,json=checkedAt,proto3" json:"checked_at,omitempty"`
+	// The cluster's epoch then. The command is refused in any other.
+	Epoch uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// From now on, new jobs get ids above this.
+	HighestJobId  uint64 `protobuf:"varint,4,opt,name=highest_job_id,json=highestJobId,proto3" json:"highest_job_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportJobs) Reset() {
+	*x = ImportJobs{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportJobs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportJobs) ProtoMessage() {}
+
+func (x *ImportJobs) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportJobs.ProtoReflect.Descriptor instead.
+func (*ImportJobs) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *ImportJobs) GetJobs() []*Import {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *ImportJobs) GetCheckedAt() uint64 {
+	if x != nil {
+		return x.CheckedAt
+	}
+	return 0
+}
+
+func (x *ImportJobs) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *ImportJobs) GetHighestJobId() uint64 {
+	if x != nil {
+		return x.HighestJobId
+	}
+	return 0
+}
+
+// Import is one job of an ImportJobs.
+type Import struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job, without its history index. It replaces an imported job of the same id.
+	Archive *ArchiveRecord `protobuf:"bytes,1,opt,name=archive,proto3" json:"archive,omitempty"`
+	// The numbers of those of its attempts that an earlier import has charged.
+	Charged       []uint32 `protobuf:"varint,2,rep,packed,name=charged,proto3" json:"charged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Import) Reset() {
+	*x = Import{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Import) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Import) ProtoMessage() {}
+
+func (x *Import) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Import.ProtoReflect.Descriptor instead.
+func (*Import) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *Import) GetArchive() *ArchiveRecord {
+	if x != nil {
+		return x.Archive
+	}
+	return nil
+}
+
+func (x *Import) GetCharged() []uint32 {
+	if x != nil {
+		return x.Charged
+	}
+	return nil
+}
+
+// DeleteNodes removes all of some nodes, or none.
+type DeleteNodes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The nodes.
+	Nodes []string `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// The cluster document without them. Unset if it names none of them.
+	SetConfig *SetConfig `protobuf:"bytes,2,opt,name=set_config,json=setConfig,proto3" json:"set_config,omitempty"`
+	// The revision of the document that the leader looked at. The command is void at any other.
+	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteNodes) Reset() {
+	*x = DeleteNodes{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteNodes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteNodes) ProtoMessage() {}
+
+func (x *DeleteNodes) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteNodes.ProtoReflect.Descriptor instead.
+func (*DeleteNodes) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *DeleteNodes) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *DeleteNodes) GetSetConfig() *SetConfig {
+	if x != nil {
+		return x.SetConfig
+	}
+	return nil
+}
+
+func (x *DeleteNodes) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// BeginPower comes before the runs of suspend_program and resume_program. A node whose state has changed meanwhile is
+// passed over.
+type BeginPower struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The nodes to put to sleep.
+	Suspend []string `protobuf:"bytes,1,rep,name=suspend,proto3" json:"suspend,omitempty"`
+	// The nodes to wake.
+	Resume        []string `protobuf:"bytes,2,rep,name=resume,proto3" json:"resume,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BeginPower) Reset() {
+	*x = BeginPower{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BeginPower) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BeginPower) ProtoMessage() {}
+
+func (x *BeginPower) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BeginPower.ProtoReflect.Descriptor instead.
+func (*BeginPower) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *BeginPower) GetSuspend() []string {
+	if x != nil {
+		return x.Suspend
+	}
+	return nil
+}
+
+func (x *BeginPower) GetResume() []string {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
+// EndPower is the result of one of power saving's programs.
+type EndPower struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The nodes that it ran for.
+	Nodes []string `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// The run that each of them called for. A node that calls for another by now is passed over.
+	Runs []uint64 `protobuf:"varint,2,rep,packed,name=runs,proto3" json:"runs,omitempty"`
+	// How the program failed, if it did.
+	Failure       string `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndPower) Reset() {
+	*x = EndPower{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndPower) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndPower) ProtoMessage() {}
+
+func (x *EndPower) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndPower.ProtoReflect.Descriptor instead.
+func (*EndPower) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *EndPower) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *EndPower) GetRuns() []uint64 {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *EndPower) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+// ReportHooks records how runs of controller_prolog and controller_epilog went.
+type ReportHooks struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The runs.
+	Reports       []*HookReport `protobuf:"bytes,1,rep,name=reports,proto3" json:"reports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportHooks) Reset() {
+	*x = ReportHooks{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportHooks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportHooks) ProtoMessage() {}
+
+func (x *ReportHooks) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportHooks.ProtoReflect.Descriptor instead.
+func (*ReportHooks) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *ReportHooks) GetReports() []*HookReport {
+	if x != nil {
+		return x.Reports
+	}
+	return nil
+}
+
+// HookReport is the end of one run of controller_prolog or controller_epilog.
+type HookReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The attempt that it was for.
+	Id *peer.AttemptId `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// It was the epilog.
+	Epilog bool `protobuf:"varint,2,opt,name=epilog,proto3" json:"epilog,omitempty"`
+	// How it failed. Empty if it passed.
+	Failure       string `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HookReport) Reset() {
+	*x = HookReport{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HookReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HookReport) ProtoMessage() {}
+
+func (x *HookReport) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HookReport.ProtoReflect.Descriptor instead.
+func (*HookReport) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *HookReport) GetId() *peer.AttemptId {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *HookReport) GetEpilog() bool {
+	if x != nil {
+		return x.Epilog
+	}
+	return false
+}
+
+func (x *HookReport) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xc6\x13\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xf5\x16\n" +
 	"\aCommand\x12\x1e\n" +
 	"\aversion\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aversion\x12\x18\n" +
 	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x12\x18\n" +
@@ -2781,14 +3451,22 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x17set_unreached_witnesses\x18< \x01(\v2%.quorate.fsm.v1.SetUnreachedWitnessesB\x04\xa8\x9f\x19\x02H\x00R\x15setUnreachedWitnesses\x12C\n" +
 	"\vbegin_fence\x18= \x01(\v2\x1a.quorate.fsm.v1.BeginFenceB\x04\xa8\x9f\x19\x02H\x00R\n" +
 	"beginFence\x12=\n" +
-	"\tend_fence\x18> \x01(\v2\x18.quorate.fsm.v1.EndFenceB\x04\xa8\x9f\x19\x02H\x00R\bendFence\x12I\n" +
+	"\tend_fence\x18> \x01(\v2\x18.quorate.fsm.v1.EndFenceB\x04\xa8\x9f\x19\x02H\x00R\bendFence\x12G\n" +
+	"\freport_hooks\x18\xa0\x01 \x01(\v2\x1b.quorate.fsm.v1.ReportHooksB\x04\xa8\x9f\x19\x02H\x00R\vreportHooks\x12G\n" +
+	"\fdelete_nodes\x18\x82\x01 \x01(\v2\x1b.quorate.fsm.v1.DeleteNodesB\x04\xa8\x9f\x19\x02H\x00R\vdeleteNodes\x12D\n" +
+	"\vbegin_power\x18\x83\x01 \x01(\v2\x1a.quorate.fsm.v1.BeginPowerB\x04\xa8\x9f\x19\x02H\x00R\n" +
+	"beginPower\x12>\n" +
+	"\tend_power\x18\x84\x01 \x01(\v2\x18.quorate.fsm.v1.EndPowerB\x04\xa8\x9f\x19\x02H\x00R\bendPower\x12O\n" +
+	"\x0frefund_attempts\x18? \x01(\v2\x1e.quorate.fsm.v1.RefundAttemptsB\x04\xa8\x9f\x19\x02H\x00R\x0erefundAttempts\x12I\n" +
 	"\rshorten_lease\x18\x1c \x01(\v2\x1c.quorate.fsm.v1.ShortenLeaseB\x04\xa8\x9f\x19\x01H\x00R\fshortenLease\x12O\n" +
 	"\x0fput_reservation\x18\x1d \x01(\v2\x1e.quorate.fsm.v1.PutReservationB\x04\xa8\x9f\x19\x01H\x00R\x0eputReservation\x12X\n" +
 	"\x12delete_reservation\x18\x1e \x01(\v2!.quorate.fsm.v1.DeleteReservationB\x04\xa8\x9f\x19\x01H\x00R\x11deleteReservation\x12O\n" +
 	"\x0fchange_accounts\x18\x1f \x01(\v2\x1e.quorate.fsm.v1.ChangeAccountsB\x04\xa8\x9f\x19\x01H\x00R\x0echangeAccounts\x12C\n" +
 	"\vupdate_jobs\x18  \x01(\v2\x1a.quorate.fsm.v1.UpdateJobsB\x04\xa8\x9f\x19\x01H\x00R\n" +
 	"updateJobs\x12O\n" +
-	"\x0fconfirm_history\x18! \x01(\v2\x1e.quorate.fsm.v1.ConfirmHistoryB\x04\xa8\x9f\x19\x01H\x00R\x0econfirmHistory\x12C\n" +
+	"\x0fconfirm_history\x18! \x01(\v2\x1e.quorate.fsm.v1.ConfirmHistoryB\x04\xa8\x9f\x19\x01H\x00R\x0econfirmHistory\x12D\n" +
+	"\vimport_jobs\x18\x8c\x01 \x01(\v2\x1a.quorate.fsm.v1.ImportJobsB\x04\xa8\x9f\x19\x02H\x00R\n" +
+	"importJobs\x12C\n" +
 	"\vsubmit_many\x18\" \x01(\v2\x1a.quorate.fsm.v1.SubmitManyB\x04\xa8\x9f\x19\x01H\x00R\n" +
 	"submitMany\x12I\n" +
 	"\rrevoke_tokens\x18# \x01(\v2\x1c.quorate.fsm.v1.RevokeTokensB\x04\xa8\x9f\x19\x01H\x00R\frevokeTokens\x120\n" +
@@ -2822,7 +3500,7 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x06starts\x18\x02 \x03(\v2\x15.quorate.fsm.v1.StartB\x04\xa8\x9f\x19\x01R\x06starts\x12B\n" +
 	"\vpreemptions\x18\x03 \x03(\v2\x1a.quorate.fsm.v1.PreemptionB\x04\xa8\x9f\x19\x01R\vpreemptions\x12#\n" +
 	"\n" +
-	"planned_at\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01R\tplannedAt\"\x96\x02\n" +
+	"planned_at\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01R\tplannedAt\"\xf1\x02\n" +
 	"\x05Start\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
 	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12\"\n" +
@@ -2831,7 +3509,9 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
 	"time_limit\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x01R\ttimeLimit\x12\x1e\n" +
 	"\abilling\x18\x06 \x01(\x04B\x04\xa8\x9f\x19\x01R\abilling\x12'\n" +
-	"\fshape_digest\x18\a \x01(\fB\x04\xa8\x9f\x19\x02R\vshapeDigest\"\x85\x01\n" +
+	"\fshape_digest\x18\a \x01(\fB\x04\xa8\x9f\x19\x02R\vshapeDigest\x128\n" +
+	"\x14magnetic_reservation\x18\x96\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x13magneticReservation\x12\x1f\n" +
+	"\aguarded\x18\x97\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\aguarded\"\x85\x01\n" +
 	"\n" +
 	"Preemption\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x121\n" +
@@ -2941,7 +3621,45 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12\x1c\n" +
 	"\x06pieces\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x06pieces\":\n" +
 	"\aRecover\x12/\n" +
-	"\x10lost_controllers\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x01R\x0flostControllersB&Z$github.com/quorate/quorate/fsmb\x06proto3"
+	"\x10lost_controllers\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x01R\x0flostControllers\"m\n" +
+	"\x0eRefundAttempts\x12=\n" +
+	"\battempts\x18\x01 \x03(\v2\x1b.quorate.fsm.v1.PastAttemptB\x04\xa8\x9f\x19\x02R\battempts\x12\x1c\n" +
+	"\x06reason\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02R\x06reason\"\xb0\x01\n" +
+	"\vPastAttempt\x12\x1b\n" +
+	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05jobId\x12\x18\n" +
+	"\x04user\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02R\x04user\x123\n" +
+	"\aattempt\x18\x03 \x01(\v2\x13.quorate.v1.AttemptB\x04\xa8\x9f\x19\x02R\aattempt\x125\n" +
+	"\blicenses\x18\x04 \x03(\v2\x13.quorate.v1.LicenseB\x04\xa8\x9f\x19\x02R\blicenses\"\xab\x01\n" +
+	"\n" +
+	"ImportJobs\x120\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x16.quorate.fsm.v1.ImportB\x04\xa8\x9f\x19\x02R\x04jobs\x12#\n" +
+	"\n" +
+	"checked_at\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x02R\tcheckedAt\x12\x1a\n" +
+	"\x05epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05epoch\x12*\n" +
+	"\x0ehighest_job_id\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x02R\fhighestJobId\"g\n" +
+	"\x06Import\x12=\n" +
+	"\aarchive\x18\x01 \x01(\v2\x1d.quorate.fsm.v1.ArchiveRecordB\x04\xa8\x9f\x19\x02R\aarchive\x12\x1e\n" +
+	"\acharged\x18\x02 \x03(\rB\x04\xa8\x9f\x19\x02R\acharged\"\x8b\x01\n" +
+	"\vDeleteNodes\x12\x1a\n" +
+	"\x05nodes\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\x05nodes\x12>\n" +
+	"\n" +
+	"set_config\x18\x02 \x01(\v2\x19.quorate.fsm.v1.SetConfigB\x04\xa8\x9f\x19\x02R\tsetConfig\x12 \n" +
+	"\brevision\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x02R\brevision\"J\n" +
+	"\n" +
+	"BeginPower\x12\x1e\n" +
+	"\asuspend\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\asuspend\x12\x1c\n" +
+	"\x06resume\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x02R\x06resume\"`\n" +
+	"\bEndPower\x12\x1a\n" +
+	"\x05nodes\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\x05nodes\x12\x18\n" +
+	"\x04runs\x18\x02 \x03(\x04B\x04\xa8\x9f\x19\x02R\x04runs\x12\x1e\n" +
+	"\afailure\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02R\afailure\"I\n" +
+	"\vReportHooks\x12:\n" +
+	"\areports\x18\x01 \x03(\v2\x1a.quorate.fsm.v1.HookReportB\x04\xa8\x9f\x19\x02R\areports\"|\n" +
+	"\n" +
+	"HookReport\x120\n" +
+	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdB\x04\xa8\x9f\x19\x02R\x02id\x12\x1c\n" +
+	"\x06epilog\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x02R\x06epilog\x12\x1e\n" +
+	"\afailure\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02R\afailureB&Z$github.com/quorate/quorate/fsmb\x06proto3"
 
 var (
 	file_quorate_fsm_v1_command_proto_rawDescOnce sync.Once
@@ -2955,7 +3673,7 @@ func file_quorate_fsm_v1_command_proto_rawDescGZIP() []byte {
 	return file_quorate_fsm_v1_command_proto_rawDescData
 }
 
-var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*Command)(nil),               // 0: quorate.fsm.v1.Command
 	(*Init)(nil),                  // 1: quorate.fsm.v1.Init
@@ -2992,37 +3710,50 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*StageSnapshot)(nil),         // 32: quorate.fsm.v1.StageSnapshot
 	(*RestoreSnapshot)(nil),       // 33: quorate.fsm.v1.RestoreSnapshot
 	(*Recover)(nil),               // 34: quorate.fsm.v1.Recover
-	(*Actor)(nil),                 // 35: quorate.fsm.v1.Actor
-	(*rpc.Act)(nil),               // 36: quorate.v1.Act
-	(*ControlJobs)(nil),           // 37: quorate.fsm.v1.ControlJobs
-	(*rpc.Config)(nil),            // 38: quorate.v1.Config
-	(*rpc.JobSpec)(nil),           // 39: quorate.v1.JobSpec
-	(*rpc.User)(nil),              // 40: quorate.v1.User
-	(*Blob)(nil),                  // 41: quorate.fsm.v1.Blob
-	(*EnvironmentDiff)(nil),       // 42: quorate.fsm.v1.EnvironmentDiff
-	(*rpc.Allocation)(nil),        // 43: quorate.v1.Allocation
-	(*Claim)(nil),                 // 44: quorate.fsm.v1.Claim
-	(*peer.Report)(nil),           // 45: quorate.peer.v1.Report
-	(*rpc.Step)(nil),              // 46: quorate.v1.Step
-	(*peer.Hello)(nil),            // 47: quorate.peer.v1.Hello
-	(rpc.NodeAction)(0),           // 48: quorate.v1.NodeAction
-	(rpc.RebootNextState)(0),      // 49: quorate.v1.RebootNextState
-	(*rpc.Reservation)(nil),       // 50: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil),    // 51: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),        // 52: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),         // 53: quorate.v1.TaskRange
-	(rpc.JobState)(0),             // 54: quorate.v1.JobState
-	(*rpc.Failure)(nil),           // 55: quorate.v1.Failure
-	(*auth.Revocation)(nil),       // 56: quorate.auth.v1.Revocation
-	(*Piece)(nil),                 // 57: quorate.fsm.v1.Piece
+	(*RefundAttempts)(nil),        // 35: quorate.fsm.v1.RefundAttempts
+	(*PastAttempt)(nil),           // 36: quorate.fsm.v1.PastAttempt
+	(*ImportJobs)(nil),            // 37: quorate.fsm.v1.ImportJobs
+	(*Import)(nil),                // 38: quorate.fsm.v1.Import
+	(*DeleteNodes)(nil),           // 39: quorate.fsm.v1.DeleteNodes
+	(*BeginPower)(nil),            // 40: quorate.fsm.v1.BeginPower
+	(*EndPower)(nil),              // 41: quorate.fsm.v1.EndPower
+	(*ReportHooks)(nil),           // 42: quorate.fsm.v1.ReportHooks
+	(*HookReport)(nil),            // 43: quorate.fsm.v1.HookReport
+	(*Actor)(nil),                 // 44: quorate.fsm.v1.Actor
+	(*rpc.Act)(nil),               // 45: quorate.v1.Act
+	(*ControlJobs)(nil),           // 46: quorate.fsm.v1.ControlJobs
+	(*rpc.Config)(nil),            // 47: quorate.v1.Config
+	(*rpc.JobSpec)(nil),           // 48: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 49: quorate.v1.User
+	(*Blob)(nil),                  // 50: quorate.fsm.v1.Blob
+	(*EnvironmentDiff)(nil),       // 51: quorate.fsm.v1.EnvironmentDiff
+	(*rpc.Allocation)(nil),        // 52: quorate.v1.Allocation
+	(*Claim)(nil),                 // 53: quorate.fsm.v1.Claim
+	(*peer.Report)(nil),           // 54: quorate.peer.v1.Report
+	(*rpc.Step)(nil),              // 55: quorate.v1.Step
+	(*peer.Hello)(nil),            // 56: quorate.peer.v1.Hello
+	(rpc.NodeAction)(0),           // 57: quorate.v1.NodeAction
+	(rpc.RebootNextState)(0),      // 58: quorate.v1.RebootNextState
+	(*rpc.Reservation)(nil),       // 59: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil),    // 60: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),        // 61: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),         // 62: quorate.v1.TaskRange
+	(rpc.JobState)(0),             // 63: quorate.v1.JobState
+	(*rpc.Failure)(nil),           // 64: quorate.v1.Failure
+	(*auth.Revocation)(nil),       // 65: quorate.auth.v1.Revocation
+	(*Piece)(nil),                 // 66: quorate.fsm.v1.Piece
+	(*rpc.Attempt)(nil),           // 67: quorate.v1.Attempt
+	(*rpc.License)(nil),           // 68: quorate.v1.License
+	(*ArchiveRecord)(nil),         // 69: quorate.fsm.v1.ArchiveRecord
+	(*peer.AttemptId)(nil),        // 70: quorate.peer.v1.AttemptId
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
-	35, // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
-	36, // 1: quorate.fsm.v1.Command.audit:type_name -> quorate.v1.Act
+	44, // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
+	45, // 1: quorate.fsm.v1.Command.audit:type_name -> quorate.v1.Act
 	1,  // 2: quorate.fsm.v1.Command.init:type_name -> quorate.fsm.v1.Init
 	2,  // 3: quorate.fsm.v1.Command.set_config:type_name -> quorate.fsm.v1.SetConfig
 	3,  // 4: quorate.fsm.v1.Command.submit:type_name -> quorate.fsm.v1.Submit
-	37, // 5: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
+	46, // 5: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
 	4,  // 6: quorate.fsm.v1.Command.schedule:type_name -> quorate.fsm.v1.Schedule
 	7,  // 7: quorate.fsm.v1.Command.report_attempts:type_name -> quorate.fsm.v1.ReportAttempts
 	8,  // 8: quorate.fsm.v1.Command.tick:type_name -> quorate.fsm.v1.Tick
@@ -3034,58 +3765,72 @@ var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	16, // 14: quorate.fsm.v1.Command.set_unreached_witnesses:type_name -> quorate.fsm.v1.SetUnreachedWitnesses
 	13, // 15: quorate.fsm.v1.Command.begin_fence:type_name -> quorate.fsm.v1.BeginFence
 	14, // 16: quorate.fsm.v1.Command.end_fence:type_name -> quorate.fsm.v1.EndFence
-	17, // 17: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
-	18, // 18: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
-	19, // 19: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
-	20, // 20: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
-	21, // 21: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
-	23, // 22: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
-	24, // 23: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
-	26, // 24: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
-	27, // 25: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
-	28, // 26: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
-	29, // 27: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
-	30, // 28: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
-	31, // 29: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
-	32, // 30: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
-	33, // 31: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
-	34, // 32: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
-	38, // 33: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
-	38, // 34: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
-	39, // 35: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
-	40, // 36: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
-	41, // 37: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
-	41, // 38: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
-	42, // 39: quorate.fsm.v1.Submit.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
-	5,  // 40: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
-	6,  // 41: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
-	43, // 42: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
-	44, // 43: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
-	45, // 44: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
-	46, // 45: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
-	47, // 46: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
-	48, // 47: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	49, // 48: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
-	50, // 49: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	51, // 50: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	22, // 51: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	52, // 52: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	53, // 53: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	54, // 54: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	39, // 55: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	39, // 56: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	40, // 57: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
-	41, // 58: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
-	25, // 59: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
-	3,  // 60: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
-	55, // 61: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
-	56, // 62: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
-	57, // 63: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
-	64, // [64:64] is the sub-list for method output_type
-	64, // [64:64] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	42, // 17: quorate.fsm.v1.Command.report_hooks:type_name -> quorate.fsm.v1.ReportHooks
+	39, // 18: quorate.fsm.v1.Command.delete_nodes:type_name -> quorate.fsm.v1.DeleteNodes
+	40, // 19: quorate.fsm.v1.Command.begin_power:type_name -> quorate.fsm.v1.BeginPower
+	41, // 20: quorate.fsm.v1.Command.end_power:type_name -> quorate.fsm.v1.EndPower
+	35, // 21: quorate.fsm.v1.Command.refund_attempts:type_name -> quorate.fsm.v1.RefundAttempts
+	17, // 22: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
+	18, // 23: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
+	19, // 24: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
+	20, // 25: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
+	21, // 26: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
+	23, // 27: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
+	37, // 28: quorate.fsm.v1.Command.import_jobs:type_name -> quorate.fsm.v1.ImportJobs
+	24, // 29: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
+	26, // 30: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
+	27, // 31: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
+	28, // 32: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
+	29, // 33: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
+	30, // 34: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
+	31, // 35: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
+	32, // 36: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
+	33, // 37: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
+	34, // 38: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
+	47, // 39: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
+	47, // 40: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
+	48, // 41: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
+	49, // 42: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
+	50, // 43: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
+	50, // 44: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
+	51, // 45: quorate.fsm.v1.Submit.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
+	5,  // 46: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
+	6,  // 47: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
+	52, // 48: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
+	53, // 49: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
+	54, // 50: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
+	55, // 51: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
+	56, // 52: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
+	57, // 53: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
+	58, // 54: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
+	59, // 55: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	60, // 56: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	22, // 57: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	61, // 58: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	62, // 59: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	63, // 60: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	48, // 61: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	48, // 62: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	49, // 63: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	50, // 64: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	25, // 65: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	3,  // 66: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	64, // 67: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	65, // 68: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
+	66, // 69: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
+	36, // 70: quorate.fsm.v1.RefundAttempts.attempts:type_name -> quorate.fsm.v1.PastAttempt
+	67, // 71: quorate.fsm.v1.PastAttempt.attempt:type_name -> quorate.v1.Attempt
+	68, // 72: quorate.fsm.v1.PastAttempt.licenses:type_name -> quorate.v1.License
+	38, // 73: quorate.fsm.v1.ImportJobs.jobs:type_name -> quorate.fsm.v1.Import
+	69, // 74: quorate.fsm.v1.Import.archive:type_name -> quorate.fsm.v1.ArchiveRecord
+	2,  // 75: quorate.fsm.v1.DeleteNodes.set_config:type_name -> quorate.fsm.v1.SetConfig
+	43, // 76: quorate.fsm.v1.ReportHooks.reports:type_name -> quorate.fsm.v1.HookReport
+	70, // 77: quorate.fsm.v1.HookReport.id:type_name -> quorate.peer.v1.AttemptId
+	78, // [78:78] is the sub-list for method output_type
+	78, // [78:78] is the sub-list for method input_type
+	78, // [78:78] is the sub-list for extension type_name
+	78, // [78:78] is the sub-list for extension extendee
+	0,  // [0:78] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }
@@ -3111,12 +3856,18 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_SetUnreachedWitnesses)(nil),
 		(*Command_BeginFence)(nil),
 		(*Command_EndFence)(nil),
+		(*Command_ReportHooks)(nil),
+		(*Command_DeleteNodes)(nil),
+		(*Command_BeginPower)(nil),
+		(*Command_EndPower)(nil),
+		(*Command_RefundAttempts)(nil),
 		(*Command_ShortenLease)(nil),
 		(*Command_PutReservation)(nil),
 		(*Command_DeleteReservation)(nil),
 		(*Command_ChangeAccounts)(nil),
 		(*Command_UpdateJobs)(nil),
 		(*Command_ConfirmHistory)(nil),
+		(*Command_ImportJobs)(nil),
 		(*Command_SubmitMany)(nil),
 		(*Command_RevokeTokens)(nil),
 		(*Command_Note)(nil),
@@ -3136,7 +3887,7 @@ func file_quorate_fsm_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_command_proto_rawDesc), len(file_quorate_fsm_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

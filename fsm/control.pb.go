@@ -159,8 +159,12 @@ type Actor struct {
 	Uid uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
 	// The user's name.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// The user acts as an administrator.
-	Admin         bool `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
+	// The user acts as an administrator or an operator.
+	Admin bool `protobuf:"varint,3,opt,name=admin,proto3" json:"admin,omitempty"`
+	// With a ControlJobs, the user may also act on the jobs of these accounts and of those below them. They are in order.
+	CoordinatedAccounts []string `protobuf:"bytes,120,rep,name=coordinated_accounts,json=coordinatedAccounts,proto3" json:"coordinated_accounts,omitempty"`
+	// With a ControlJobs, the user is told nothing of jobs that they may not act on.
+	OthersHidden  bool `protobuf:"varint,121,opt,name=others_hidden,json=othersHidden,proto3" json:"others_hidden,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -212,6 +216,20 @@ func (x *Actor) GetName() string {
 func (x *Actor) GetAdmin() bool {
 	if x != nil {
 		return x.Admin
+	}
+	return false
+}
+
+func (x *Actor) GetCoordinatedAccounts() []string {
+	if x != nil {
+		return x.CoordinatedAccounts
+	}
+	return nil
+}
+
+func (x *Actor) GetOthersHidden() bool {
+	if x != nil {
+		return x.OthersHidden
 	}
 	return false
 }
@@ -680,11 +698,13 @@ var File_quorate_fsm_v1_control_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/control.proto\x12\x0equorate.fsm.v1\x1a\x18quorate/v1/failure.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"U\n" +
+	"\x1cquorate/fsm/v1/control.proto\x12\x0equorate.fsm.v1\x1a\x18quorate/v1/failure.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xb9\x01\n" +
 	"\x05Actor\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +
 	"\x04name\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1a\n" +
-	"\x05admin\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x05admin\"\xeb\x01\n" +
+	"\x05admin\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x05admin\x127\n" +
+	"\x14coordinated_accounts\x18x \x03(\tB\x04\xa8\x9f\x19\x02R\x13coordinatedAccounts\x12)\n" +
+	"\rothers_hidden\x18y \x01(\bB\x04\xa8\x9f\x19\x02R\fothersHidden\"\xeb\x01\n" +
 	"\vControlJobs\x123\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterB\x04\xa8\x9f\x19\x01R\x06filter\x12.\n" +
 	"\x04verb\x18\x02 \x01(\x0e2\x14.quorate.fsm.v1.VerbB\x04\xa8\x9f\x19\x01R\x04verb\x120\n" +

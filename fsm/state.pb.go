@@ -117,9 +117,15 @@ type Record struct {
 	//	*Record_Step
 	//	*Record_Event
 	//	*Record_Revocation
+	//	*Record_GuardedAttempt
 	//	*Record_AuditRecord
 	//	*Record_Piece
+	//	*Record_Period
+	//	*Record_EndedPeriod
+	//	*Record_ImportedJob
 	//	*Record_Deferred
+	//	*Record_Spending
+	//	*Record_Refund
 	Item          isRecord_Item `protobuf_oneof:"item"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -297,6 +303,15 @@ func (x *Record) GetRevocation() *Revocation {
 	return nil
 }
 
+func (x *Record) GetGuardedAttempt() *GuardedAttempt {
+	if x != nil {
+		if x, ok := x.Item.(*Record_GuardedAttempt); ok {
+			return x.GuardedAttempt
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetAuditRecord() *rpc.Act {
 	if x != nil {
 		if x, ok := x.Item.(*Record_AuditRecord); ok {
@@ -315,10 +330,55 @@ func (x *Record) GetPiece() *Piece {
 	return nil
 }
 
+func (x *Record) GetPeriod() *rpc.Period {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Period); ok {
+			return x.Period
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetEndedPeriod() *EndedPeriod {
+	if x != nil {
+		if x, ok := x.Item.(*Record_EndedPeriod); ok {
+			return x.EndedPeriod
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetImportedJob() *ImportedJob {
+	if x != nil {
+		if x, ok := x.Item.(*Record_ImportedJob); ok {
+			return x.ImportedJob
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetDeferred() *Deferred {
 	if x != nil {
 		if x, ok := x.Item.(*Record_Deferred); ok {
 			return x.Deferred
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetSpending() *Spending {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Spending); ok {
+			return x.Spending
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetRefund() *rpc.Refund {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Refund); ok {
+			return x.Refund
 		}
 	}
 	return nil
@@ -403,6 +463,11 @@ type Record_Revocation struct {
 	Revocation *Revocation `protobuf:"bytes,15,opt,name=revocation,proto3,oneof"`
 }
 
+type Record_GuardedAttempt struct {
+	// The last attempt that the guard against long waits started for a user in a partition.
+	GuardedAttempt *GuardedAttempt `protobuf:"bytes,150,opt,name=guarded_attempt,json=guardedAttempt,proto3,oneof"`
+}
+
 type Record_AuditRecord struct {
 	// An audit record.
 	AuditRecord *rpc.Act `protobuf:"bytes,16,opt,name=audit_record,json=auditRecord,proto3,oneof"`
@@ -413,9 +478,34 @@ type Record_Piece struct {
 	Piece *Piece `protobuf:"bytes,17,opt,name=piece,proto3,oneof"`
 }
 
+type Record_Period struct {
+	// The present period of a node or an advance reservation.
+	Period *rpc.Period `protobuf:"bytes,140,opt,name=period,proto3,oneof"`
+}
+
+type Record_EndedPeriod struct {
+	// A period on its way to the history.
+	EndedPeriod *EndedPeriod `protobuf:"bytes,141,opt,name=ended_period,json=endedPeriod,proto3,oneof"`
+}
+
+type Record_ImportedJob struct {
+	// An imported job on its way to the history.
+	ImportedJob *ImportedJob `protobuf:"bytes,142,opt,name=imported_job,json=importedJob,proto3,oneof"`
+}
+
 type Record_Deferred struct {
 	// Work that is not yet done. It comes before any job.
 	Deferred *Deferred `protobuf:"bytes,18,opt,name=deferred,proto3,oneof"`
+}
+
+type Record_Spending struct {
+	// What was spent of an allocation.
+	Spending *Spending `protobuf:"bytes,19,opt,name=spending,proto3,oneof"`
+}
+
+type Record_Refund struct {
+	// That an attempt was refunded.
+	Refund *rpc.Refund `protobuf:"bytes,20,opt,name=refund,proto3,oneof"`
 }
 
 func (*Record_Header) isRecord_Item() {}
@@ -448,11 +538,23 @@ func (*Record_Event) isRecord_Item() {}
 
 func (*Record_Revocation) isRecord_Item() {}
 
+func (*Record_GuardedAttempt) isRecord_Item() {}
+
 func (*Record_AuditRecord) isRecord_Item() {}
 
 func (*Record_Piece) isRecord_Item() {}
 
+func (*Record_Period) isRecord_Item() {}
+
+func (*Record_EndedPeriod) isRecord_Item() {}
+
+func (*Record_ImportedJob) isRecord_Item() {}
+
 func (*Record_Deferred) isRecord_Item() {}
+
+func (*Record_Spending) isRecord_Item() {}
+
+func (*Record_Refund) isRecord_Item() {}
 
 // Header holds the state's single values, such as its counters and the cluster document.
 type Header struct {
@@ -490,12 +592,26 @@ type Header struct {
 	Epoch uint64 `protobuf:"varint,13,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Changes when a restore replaces the history.
 	HistoryId uint64 `protobuf:"varint,14,opt,name=history_id,json=historyId,proto3" json:"history_id,omitempty"`
+	// The number of the latest period.
+	Periods uint64 `protobuf:"varint,140,opt,name=periods,proto3" json:"periods,omitempty"`
+	// When the first period of any node began.
+	FirstPeriodTime int64 `protobuf:"varint,141,opt,name=first_period_time,json=firstPeriodTime,proto3" json:"first_period_time,omitempty"`
+	// The index of the last command that imported jobs.
+	ImportIndex uint64 `protobuf:"varint,142,opt,name=import_index,json=importIndex,proto3" json:"import_index,omitempty"`
 	// Which keys are good.
 	Trust *Trust `protobuf:"bytes,15,opt,name=trust,proto3" json:"trust,omitempty"`
 	// The next step of the backlog goes to the first user who has some, from this uid on.
-	BacklogTurn   uint32 `protobuf:"varint,16,opt,name=backlog_turn,json=backlogTurn,proto3" json:"backlog_turn,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	BacklogTurn uint32 `protobuf:"varint,16,opt,name=backlog_turn,json=backlogTurn,proto3" json:"backlog_turn,omitempty"`
+	// The least epoch of a new node. It is above that of every node that has been deleted.
+	FirstNodeEpoch uint64 `protobuf:"varint,130,opt,name=first_node_epoch,json=firstNodeEpoch,proto3" json:"first_node_epoch,omitempty"`
+	// The agents of the nodes that were deleted last, oldest first.
+	DeletedAgents []*DeletedAgent `protobuf:"bytes,131,rep,name=deleted_agents,json=deletedAgents,proto3" json:"deleted_agents,omitempty"`
+	// When usage_reset is next due, or zero.
+	UsageResetDue int64 `protobuf:"varint,17,opt,name=usage_reset_due,json=usageResetDue,proto3" json:"usage_reset_due,omitempty"`
+	// When it last was.
+	UsageResetTime int64 `protobuf:"varint,18,opt,name=usage_reset_time,json=usageResetTime,proto3" json:"usage_reset_time,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Header) Reset() {
@@ -640,6 +756,27 @@ func (x *Header) GetHistoryId() uint64 {
 	return 0
 }
 
+func (x *Header) GetPeriods() uint64 {
+	if x != nil {
+		return x.Periods
+	}
+	return 0
+}
+
+func (x *Header) GetFirstPeriodTime() int64 {
+	if x != nil {
+		return x.FirstPeriodTime
+	}
+	return 0
+}
+
+func (x *Header) GetImportIndex() uint64 {
+	if x != nil {
+		return x.ImportIndex
+	}
+	return 0
+}
+
 func (x *Header) GetTrust() *Trust {
 	if x != nil {
 		return x.Trust
@@ -650,6 +787,34 @@ func (x *Header) GetTrust() *Trust {
 func (x *Header) GetBacklogTurn() uint32 {
 	if x != nil {
 		return x.BacklogTurn
+	}
+	return 0
+}
+
+func (x *Header) GetFirstNodeEpoch() uint64 {
+	if x != nil {
+		return x.FirstNodeEpoch
+	}
+	return 0
+}
+
+func (x *Header) GetDeletedAgents() []*DeletedAgent {
+	if x != nil {
+		return x.DeletedAgents
+	}
+	return nil
+}
+
+func (x *Header) GetUsageResetDue() int64 {
+	if x != nil {
+		return x.UsageResetDue
+	}
+	return 0
+}
+
+func (x *Header) GetUsageResetTime() int64 {
+	if x != nil {
+		return x.UsageResetTime
 	}
 	return 0
 }
@@ -1322,7 +1487,11 @@ type Run struct {
 	// The cluster's epoch when it started.
 	Epoch uint64 `protobuf:"varint,11,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// It was live in a state that was then restored or recovered, and its first node has not yet said how it ended.
-	Doubtful      bool `protobuf:"varint,12,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
+	Doubtful bool `protobuf:"varint,12,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
+	// The cluster's controller_prolog has yet to end for it. Until then its nodes hear of it only if it must stop.
+	AwaitsProlog bool `protobuf:"varint,160,opt,name=awaits_prolog,json=awaitsProlog,proto3" json:"awaits_prolog,omitempty"`
+	// The cluster's controller_epilog has yet to end for it. That runs once no node holds it, and it lasts until then.
+	AwaitsEpilog  bool `protobuf:"varint,161,opt,name=awaits_epilog,json=awaitsEpilog,proto3" json:"awaits_epilog,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1437,6 +1606,20 @@ func (x *Run) GetEpoch() uint64 {
 func (x *Run) GetDoubtful() bool {
 	if x != nil {
 		return x.Doubtful
+	}
+	return false
+}
+
+func (x *Run) GetAwaitsProlog() bool {
+	if x != nil {
+		return x.AwaitsProlog
+	}
+	return false
+}
+
+func (x *Run) GetAwaitsEpilog() bool {
+	if x != nil {
+		return x.AwaitsEpilog
 	}
 	return false
 }
@@ -1829,7 +2012,9 @@ type Node struct {
 	// When it stopped responding without notice. Zero while it responds, and after an announced stop.
 	LostTime int64 `protobuf:"varint,33,opt,name=lost_time,json=lostTime,proto3" json:"lost_time,omitempty"`
 	// The latest run of the fence program for it.
-	Fence         *Fence `protobuf:"bytes,34,opt,name=fence,proto3" json:"fence,omitempty"`
+	Fence *Fence `protobuf:"bytes,34,opt,name=fence,proto3" json:"fence,omitempty"`
+	// Set if power saving applies to it.
+	Power         *rpc.NodePower `protobuf:"bytes,130,opt,name=power,proto3" json:"power,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2000,6 +2185,13 @@ func (x *Node) GetLostTime() int64 {
 func (x *Node) GetFence() *Fence {
 	if x != nil {
 		return x.Fence
+	}
+	return nil
+}
+
+func (x *Node) GetPower() *rpc.NodePower {
+	if x != nil {
+		return x.Power
 	}
 	return nil
 }
@@ -2502,7 +2694,11 @@ type Result struct {
 	// The outcome of a SubmitMany.
 	Submissions []*rpc.Submission `protobuf:"bytes,5,rep,name=submissions,proto3" json:"submissions,omitempty"`
 	// The command goes on in the backlog. When it is done, its outcome replaces this as the answer to its request.
-	Unfinished    bool `protobuf:"varint,6,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
+	Unfinished bool `protobuf:"varint,6,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
+	// A host list of the nodes that an UpdateNodes passed over.
+	SkippedNodes string `protobuf:"bytes,130,opt,name=skipped_nodes,json=skippedNodes,proto3" json:"skipped_nodes,omitempty"`
+	// The outcome of a RefundAttempts.
+	Refunds       []*rpc.Refund `protobuf:"bytes,7,rep,name=refunds,proto3" json:"refunds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2579,6 +2775,20 @@ func (x *Result) GetUnfinished() bool {
 	return false
 }
 
+func (x *Result) GetSkippedNodes() string {
+	if x != nil {
+		return x.SkippedNodes
+	}
+	return ""
+}
+
+func (x *Result) GetRefunds() []*rpc.Refund {
+	if x != nil {
+		return x.Refunds
+	}
+	return nil
+}
+
 // ArchiveRecord is a finished job as the history stores it.
 type ArchiveRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2587,7 +2797,9 @@ type ArchiveRecord struct {
 	// Its array, without the counts that change.
 	Array *Array `protobuf:"bytes,2,opt,name=array,proto3" json:"array,omitempty"`
 	// Its steps, in order.
-	Steps         []*rpc.Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	Steps []*rpc.Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	// Set if the job ran under another scheduler: the id that it had there.
+	ImportedId    uint64 `protobuf:"varint,140,opt,name=imported_id,json=importedId,proto3" json:"imported_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2641,6 +2853,13 @@ func (x *ArchiveRecord) GetSteps() []*rpc.Step {
 		return x.Steps
 	}
 	return nil
+}
+
+func (x *ArchiveRecord) GetImportedId() uint64 {
+	if x != nil {
+		return x.ImportedId
+	}
+	return 0
 }
 
 // Revocation voids those of a user's tokens that were issued from an earlier state.
@@ -2698,11 +2917,367 @@ func (x *Revocation) GetIndex() uint64 {
 	return 0
 }
 
+// Spending is what the finished attempts of one account, association, quality of service or grant count for.
+type Spending struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whose it is, as an accounts.Scope.
+	Scope string `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// Resources times seconds as of time, in order of name.
+	Seconds []*rpc.Tres `protobuf:"bytes,2,rep,name=seconds,proto3" json:"seconds,omitempty"`
+	// When it last changed.
+	Time int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	// The half-life with which it decays from then on, or zero for none.
+	HalfLife int64 `protobuf:"varint,4,opt,name=half_life,json=halfLife,proto3" json:"half_life,omitempty"`
+	// When an administrator last set it to zero. What ran before that does not count.
+	ResetTime     int64 `protobuf:"varint,5,opt,name=reset_time,json=resetTime,proto3" json:"reset_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spending) Reset() {
+	*x = Spending{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spending) ProtoMessage() {}
+
+func (x *Spending) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spending.ProtoReflect.Descriptor instead.
+func (*Spending) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Spending) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *Spending) GetSeconds() []*rpc.Tres {
+	if x != nil {
+		return x.Seconds
+	}
+	return nil
+}
+
+func (x *Spending) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Spending) GetHalfLife() int64 {
+	if x != nil {
+		return x.HalfLife
+	}
+	return 0
+}
+
+func (x *Spending) GetResetTime() int64 {
+	if x != nil {
+		return x.ResetTime
+	}
+	return 0
+}
+
+// EndedPeriod is a period as the history stores it.
+type EndedPeriod struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its place in the order in which things go to the history.
+	HistoryIndex uint64 `protobuf:"varint,1,opt,name=history_index,json=historyIndex,proto3" json:"history_index,omitempty"`
+	// The period.
+	Period        *rpc.Period `protobuf:"bytes,2,opt,name=period,proto3" json:"period,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndedPeriod) Reset() {
+	*x = EndedPeriod{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndedPeriod) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndedPeriod) ProtoMessage() {}
+
+func (x *EndedPeriod) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndedPeriod.ProtoReflect.Descriptor instead.
+func (*EndedPeriod) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *EndedPeriod) GetHistoryIndex() uint64 {
+	if x != nil {
+		return x.HistoryIndex
+	}
+	return 0
+}
+
+func (x *EndedPeriod) GetPeriod() *rpc.Period {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
+// ImportedJob is a job of another scheduler, which the state holds only until the history has it.
+type ImportedJob struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its place in the order in which things go to the history.
+	HistoryIndex uint64 `protobuf:"varint,1,opt,name=history_index,json=historyIndex,proto3" json:"history_index,omitempty"`
+	// Its id.
+	JobId uint64 `protobuf:"varint,2,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// When it was imported.
+	Time int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	// An encoded ArchiveRecord.
+	Archive       []byte `protobuf:"bytes,4,opt,name=archive,proto3" json:"archive,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportedJob) Reset() {
+	*x = ImportedJob{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportedJob) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportedJob) ProtoMessage() {}
+
+func (x *ImportedJob) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportedJob.ProtoReflect.Descriptor instead.
+func (*ImportedJob) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ImportedJob) GetHistoryIndex() uint64 {
+	if x != nil {
+		return x.HistoryIndex
+	}
+	return 0
+}
+
+func (x *ImportedJob) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+func (x *ImportedJob) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *ImportedJob) GetArchive() []byte {
+	if x != nil {
+		return x.Archive
+	}
+	return nil
+}
+
+// DeletedAgent is the agent that a node had when it was deleted, which is not let in again.
+type DeletedAgent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The node.
+	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// When the agent started, by its own clock.
+	StartTime     int64 `protobuf:"varint,2,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeletedAgent) Reset() {
+	*x = DeletedAgent{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeletedAgent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeletedAgent) ProtoMessage() {}
+
+func (x *DeletedAgent) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeletedAgent.ProtoReflect.Descriptor instead.
+func (*DeletedAgent) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *DeletedAgent) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *DeletedAgent) GetStartTime() int64 {
+	if x != nil {
+		return x.StartTime
+	}
+	return 0
+}
+
+// GuardedAttempt is the last attempt that the guard against long waits started for a user in a partition.
+type GuardedAttempt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The user.
+	Uid uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The partition.
+	Partition string `protobuf:"bytes,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The job.
+	JobId uint64 `protobuf:"varint,3,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// The CPUs that it held.
+	Cpus uint64 `protobuf:"varint,4,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// When it started.
+	StartTime int64 `protobuf:"varint,5,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// When it ended, or zero while it runs.
+	EndTime       int64 `protobuf:"varint,6,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GuardedAttempt) Reset() {
+	*x = GuardedAttempt{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GuardedAttempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GuardedAttempt) ProtoMessage() {}
+
+func (x *GuardedAttempt) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GuardedAttempt.ProtoReflect.Descriptor instead.
+func (*GuardedAttempt) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *GuardedAttempt) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *GuardedAttempt) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
+func (x *GuardedAttempt) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+func (x *GuardedAttempt) GetCpus() uint64 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *GuardedAttempt) GetStartTime() int64 {
+	if x != nil {
+		return x.StartTime
+	}
+	return 0
+}
+
+func (x *GuardedAttempt) GetEndTime() int64 {
+	if x != nil {
+		return x.EndTime
+	}
+	return 0
+}
+
 var File_quorate_fsm_v1_state_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x1dquorate/usage/v1/charge.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xa1\b\n" +
+	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x1dquorate/usage/v1/charge.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x17quorate/v1/period.proto\x1a\x15quorate/v1/step.proto\"\xac\v\n" +
 	"\x06Record\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x16.quorate.fsm.v1.HeaderB\x04\xa8\x9f\x19\x01H\x00R\x06header\x120\n" +
 	"\x04node\x18\x02 \x01(\v2\x14.quorate.fsm.v1.NodeB\x04\xa8\x9f\x19\x01H\x00R\x04node\x120\n" +
@@ -2723,11 +3298,17 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x05event\x18\x0e \x01(\v2\x11.quorate.v1.EventB\x04\xa8\x9f\x19\x01H\x00R\x05event\x12B\n" +
 	"\n" +
 	"revocation\x18\x0f \x01(\v2\x1a.quorate.fsm.v1.RevocationB\x04\xa8\x9f\x19\x01H\x00R\n" +
-	"revocation\x12:\n" +
+	"revocation\x12P\n" +
+	"\x0fguarded_attempt\x18\x96\x01 \x01(\v2\x1e.quorate.fsm.v1.GuardedAttemptB\x04\xa8\x9f\x19\x02H\x00R\x0eguardedAttempt\x12:\n" +
 	"\faudit_record\x18\x10 \x01(\v2\x0f.quorate.v1.ActB\x04\xa8\x9f\x19\x01H\x00R\vauditRecord\x123\n" +
-	"\x05piece\x18\x11 \x01(\v2\x15.quorate.fsm.v1.PieceB\x04\xa8\x9f\x19\x01H\x00R\x05piece\x12<\n" +
-	"\bdeferred\x18\x12 \x01(\v2\x18.quorate.fsm.v1.DeferredB\x04\xa8\x9f\x19\x02H\x00R\bdeferredB\x06\n" +
-	"\x04item\"\x81\x06\n" +
+	"\x05piece\x18\x11 \x01(\v2\x15.quorate.fsm.v1.PieceB\x04\xa8\x9f\x19\x01H\x00R\x05piece\x123\n" +
+	"\x06period\x18\x8c\x01 \x01(\v2\x12.quorate.v1.PeriodB\x04\xa8\x9f\x19\x02H\x00R\x06period\x12G\n" +
+	"\fended_period\x18\x8d\x01 \x01(\v2\x1b.quorate.fsm.v1.EndedPeriodB\x04\xa8\x9f\x19\x02H\x00R\vendedPeriod\x12G\n" +
+	"\fimported_job\x18\x8e\x01 \x01(\v2\x1b.quorate.fsm.v1.ImportedJobB\x04\xa8\x9f\x19\x02H\x00R\vimportedJob\x12<\n" +
+	"\bdeferred\x18\x12 \x01(\v2\x18.quorate.fsm.v1.DeferredB\x04\xa8\x9f\x19\x02H\x00R\bdeferred\x12<\n" +
+	"\bspending\x18\x13 \x01(\v2\x18.quorate.fsm.v1.SpendingB\x04\xa8\x9f\x19\x02H\x00R\bspending\x122\n" +
+	"\x06refund\x18\x14 \x01(\v2\x12.quorate.v1.RefundB\x04\xa8\x9f\x19\x02H\x00R\x06refundB\x06\n" +
+	"\x04item\"\xda\b\n" +
 	"\x06Header\x12-\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x0eclusterVersion\x12\x1a\n" +
 	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05index\x12$\n" +
@@ -2747,9 +3328,16 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x0eevents_dropped\x18\f \x01(\x04B\x04\xa8\x9f\x19\x01R\reventsDropped\x12\x1a\n" +
 	"\x05epoch\x18\r \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\x12#\n" +
 	"\n" +
-	"history_id\x18\x0e \x01(\x04B\x04\xa8\x9f\x19\x01R\thistoryId\x121\n" +
+	"history_id\x18\x0e \x01(\x04B\x04\xa8\x9f\x19\x01R\thistoryId\x12\x1f\n" +
+	"\aperiods\x18\x8c\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\aperiods\x121\n" +
+	"\x11first_period_time\x18\x8d\x01 \x01(\x03B\x04\xa8\x9f\x19\x02R\x0ffirstPeriodTime\x12(\n" +
+	"\fimport_index\x18\x8e\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\vimportIndex\x121\n" +
 	"\x05trust\x18\x0f \x01(\v2\x15.quorate.fsm.v1.TrustB\x04\xa8\x9f\x19\x01R\x05trust\x12'\n" +
-	"\fbacklog_turn\x18\x10 \x01(\rB\x04\xa8\x9f\x19\x02R\vbacklogTurn\"\xf7\x01\n" +
+	"\fbacklog_turn\x18\x10 \x01(\rB\x04\xa8\x9f\x19\x02R\vbacklogTurn\x12/\n" +
+	"\x10first_node_epoch\x18\x82\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x0efirstNodeEpoch\x12J\n" +
+	"\x0edeleted_agents\x18\x83\x01 \x03(\v2\x1c.quorate.fsm.v1.DeletedAgentB\x04\xa8\x9f\x19\x02R\rdeletedAgents\x12,\n" +
+	"\x0fusage_reset_due\x18\x11 \x01(\x03B\x04\xa8\x9f\x19\x02R\rusageResetDue\x12.\n" +
+	"\x10usage_reset_time\x18\x12 \x01(\x03B\x04\xa8\x9f\x19\x02R\x0eusageResetTime\"\xf7\x01\n" +
 	"\x05Trust\x12 \n" +
 	"\brevision\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\brevision\x12C\n" +
 	"\vrevocations\x18\x02 \x03(\v2\x1b.quorate.auth.v1.RevocationB\x04\xa8\x9f\x19\x01R\vrevocations\x12.\n" +
@@ -2805,7 +3393,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x0fEnvironmentPart\x12\x1c\n" +
 	"\x06offset\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x06offset\x12\x1c\n" +
 	"\x06length\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\x06length\x12\x1a\n" +
-	"\x05added\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x02R\x05added\"\xbb\x03\n" +
+	"\x05added\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x02R\x05added\"\x93\x04\n" +
 	"\x03Run\x12\x1e\n" +
 	"\aunready\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aunready\x12\x1e\n" +
 	"\aholding\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aholding\x12/\n" +
@@ -2822,7 +3410,9 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x04tree\x18\n" +
 	" \x01(\tB\x04\xa8\x9f\x19\x01R\x04tree\x12\x1a\n" +
 	"\x05epoch\x18\v \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\x12 \n" +
-	"\bdoubtful\x18\f \x01(\bB\x04\xa8\x9f\x19\x01R\bdoubtful\"\xb8\x01\n" +
+	"\bdoubtful\x18\f \x01(\bB\x04\xa8\x9f\x19\x01R\bdoubtful\x12*\n" +
+	"\rawaits_prolog\x18\xa0\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\fawaitsProlog\x12*\n" +
+	"\rawaits_epilog\x18\xa1\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\fawaitsEpilog\"\xb8\x01\n" +
 	"\x05Retry\x12\x1c\n" +
 	"\x06counts\x18\x01 \x03(\rB\x04\xa8\x9f\x19\x01R\x06counts\x12'\n" +
 	"\ffailed_nodes\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\vfailedNodes\x12\x16\n" +
@@ -2854,7 +3444,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"allocation\x18\x02 \x01(\v2\x16.quorate.v1.AllocationB\x04\xa8\x9f\x19\x01R\n" +
 	"allocation\x12\x1a\n" +
 	"\x05first\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x05first\x122\n" +
-	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\"\xa6\a\n" +
+	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\"\xda\a\n" +
 	"\x04Node\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloB\x04\xa8\x9f\x19\x01R\x05hello\x12$\n" +
@@ -2878,7 +3468,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x13unreached_witnesses\x18\x1f \x03(\tB\x04\xa8\x9f\x19\x02R\x12unreachedWitnesses\x12!\n" +
 	"\tjoin_time\x18  \x01(\x03B\x04\xa8\x9f\x19\x02R\bjoinTime\x12!\n" +
 	"\tlost_time\x18! \x01(\x03B\x04\xa8\x9f\x19\x02R\blostTime\x121\n" +
-	"\x05fence\x18\" \x01(\v2\x15.quorate.fsm.v1.FenceB\x04\xa8\x9f\x19\x02R\x05fence\"s\n" +
+	"\x05fence\x18\" \x01(\v2\x15.quorate.fsm.v1.FenceB\x04\xa8\x9f\x19\x02R\x05fence\x122\n" +
+	"\x05power\x18\x82\x01 \x01(\v2\x15.quorate.v1.NodePowerB\x04\xa8\x9f\x19\x02R\x05power\"s\n" +
 	"\x05Fence\x12\x16\n" +
 	"\x03run\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x03run\x12\x18\n" +
 	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x02R\x04time\x12\x18\n" +
@@ -2915,7 +3506,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"request_id\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\trequestId\x12\x18\n" +
 	"\x04time\x18\x03 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x124\n" +
 	"\x06result\x18\x04 \x01(\v2\x16.quorate.fsm.v1.ResultB\x04\xa8\x9f\x19\x01R\x06result\x12+\n" +
-	"\x0erequest_digest\x18\x05 \x01(\x06B\x04\xa8\x9f\x19\x02R\rrequestDigest\"\xac\x02\n" +
+	"\x0erequest_digest\x18\x05 \x01(\x06B\x04\xa8\x9f\x19\x02R\rrequestDigest\"\x8c\x03\n" +
 	"\x06Result\x123\n" +
 	"\afailure\x18\x01 \x01(\v2\x13.quorate.v1.FailureB\x04\xa8\x9f\x19\x01R\afailure\x12\x14\n" +
 	"\x02id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x120\n" +
@@ -2924,15 +3515,46 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\vsubmissions\x18\x05 \x03(\v2\x16.quorate.v1.SubmissionB\x04\xa8\x9f\x19\x01R\vsubmissions\x12$\n" +
 	"\n" +
 	"unfinished\x18\x06 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
-	"unfinished\"\xa3\x01\n" +
+	"unfinished\x12*\n" +
+	"\rskipped_nodes\x18\x82\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\fskippedNodes\x122\n" +
+	"\arefunds\x18\a \x03(\v2\x12.quorate.v1.RefundB\x04\xa8\x9f\x19\x02R\arefunds\"\xcb\x01\n" +
 	"\rArchiveRecord\x121\n" +
 	"\x03job\x18\x01 \x01(\v2\x19.quorate.fsm.v1.JobRecordB\x04\xa8\x9f\x19\x01R\x03job\x121\n" +
 	"\x05array\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ArrayB\x04\xa8\x9f\x19\x01R\x05array\x12,\n" +
-	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepB\x04\xa8\x9f\x19\x01R\x05steps\"@\n" +
+	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepB\x04\xa8\x9f\x19\x01R\x05steps\x12&\n" +
+	"\vimported_id\x18\x8c\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\n" +
+	"importedId\"@\n" +
 	"\n" +
 	"Revocation\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x1a\n" +
-	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05index*\xe1\x01\n" +
+	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05index\"\xba\x01\n" +
+	"\bSpending\x12\x1a\n" +
+	"\x05scope\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x05scope\x120\n" +
+	"\aseconds\x18\x02 \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\aseconds\x12\x18\n" +
+	"\x04time\x18\x03 \x01(\x03B\x04\xa8\x9f\x19\x02R\x04time\x12!\n" +
+	"\thalf_life\x18\x04 \x01(\x03B\x04\xa8\x9f\x19\x02R\bhalfLife\x12#\n" +
+	"\n" +
+	"reset_time\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x02R\tresetTime\"j\n" +
+	"\vEndedPeriod\x12)\n" +
+	"\rhistory_index\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\fhistoryIndex\x120\n" +
+	"\x06period\x18\x02 \x01(\v2\x12.quorate.v1.PeriodB\x04\xa8\x9f\x19\x02R\x06period\"\x8f\x01\n" +
+	"\vImportedJob\x12)\n" +
+	"\rhistory_index\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\fhistoryIndex\x12\x1b\n" +
+	"\x06job_id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05jobId\x12\x18\n" +
+	"\x04time\x18\x03 \x01(\x03B\x04\xa8\x9f\x19\x02R\x04time\x12\x1e\n" +
+	"\aarchive\x18\x04 \x01(\fB\x04\xa8\x9f\x19\x02R\aarchive\"M\n" +
+	"\fDeletedAgent\x12\x18\n" +
+	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04node\x12#\n" +
+	"\n" +
+	"start_time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x02R\tstartTime\"\xc9\x01\n" +
+	"\x0eGuardedAttempt\x12\x16\n" +
+	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x03uid\x12\"\n" +
+	"\tpartition\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02R\tpartition\x12\x1b\n" +
+	"\x06job_id\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05jobId\x12\x18\n" +
+	"\x04cpus\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x02R\x04cpus\x12#\n" +
+	"\n" +
+	"start_time\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x02R\tstartTime\x12\x1f\n" +
+	"\bend_time\x18\x06 \x01(\x03B\x04\xa8\x9f\x19\x02R\aendTime*\xe1\x01\n" +
 	"\bPartKind\x12\x1f\n" +
 	"\x15PART_KIND_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x19\n" +
 	"\x0fPART_KIND_OWNER\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12\x19\n" +
@@ -2955,7 +3577,7 @@ func file_quorate_fsm_v1_state_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_fsm_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(PartKind)(0),           // 0: quorate.fsm.v1.PartKind
 	(*Record)(nil),          // 1: quorate.fsm.v1.Record
@@ -2983,33 +3605,42 @@ var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*Result)(nil),          // 23: quorate.fsm.v1.Result
 	(*ArchiveRecord)(nil),   // 24: quorate.fsm.v1.ArchiveRecord
 	(*Revocation)(nil),      // 25: quorate.fsm.v1.Revocation
-	(*rpc.Reservation)(nil), // 26: quorate.v1.Reservation
-	(*rpc.Accounts)(nil),    // 27: quorate.v1.Accounts
-	(*usage.Charge)(nil),    // 28: quorate.usage.v1.Charge
-	(*rpc.Step)(nil),        // 29: quorate.v1.Step
-	(*rpc.Event)(nil),       // 30: quorate.v1.Event
-	(*rpc.Act)(nil),         // 31: quorate.v1.Act
-	(*Deferred)(nil),        // 32: quorate.fsm.v1.Deferred
-	(*rpc.Config)(nil),      // 33: quorate.v1.Config
-	(*auth.Revocation)(nil), // 34: quorate.auth.v1.Revocation
-	(*rpc.JobSpec)(nil),     // 35: quorate.v1.JobSpec
-	(*rpc.User)(nil),        // 36: quorate.v1.User
-	(*rpc.TaskRange)(nil),   // 37: quorate.v1.TaskRange
-	(rpc.JobState)(0),       // 38: quorate.v1.JobState
-	(rpc.JobReason)(0),      // 39: quorate.v1.JobReason
-	(*rpc.Attempt)(nil),     // 40: quorate.v1.Attempt
-	(*rpc.JobEvent)(nil),    // 41: quorate.v1.JobEvent
-	(*peer.Stop)(nil),       // 42: quorate.peer.v1.Stop
-	(*rpc.Signal)(nil),      // 43: quorate.v1.Signal
-	(*rpc.Allocation)(nil),  // 44: quorate.v1.Allocation
-	(*peer.AttemptId)(nil),  // 45: quorate.peer.v1.AttemptId
-	(peer.Phase)(0),         // 46: quorate.peer.v1.Phase
-	(*peer.Hello)(nil),      // 47: quorate.peer.v1.Hello
-	(*rpc.NodeMark)(nil),    // 48: quorate.v1.NodeMark
-	(*rpc.Reboot)(nil),      // 49: quorate.v1.Reboot
-	(*rpc.Failure)(nil),     // 50: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 51: quorate.v1.JobResults
-	(*rpc.Submission)(nil),  // 52: quorate.v1.Submission
+	(*Spending)(nil),        // 26: quorate.fsm.v1.Spending
+	(*EndedPeriod)(nil),     // 27: quorate.fsm.v1.EndedPeriod
+	(*ImportedJob)(nil),     // 28: quorate.fsm.v1.ImportedJob
+	(*DeletedAgent)(nil),    // 29: quorate.fsm.v1.DeletedAgent
+	(*GuardedAttempt)(nil),  // 30: quorate.fsm.v1.GuardedAttempt
+	(*rpc.Reservation)(nil), // 31: quorate.v1.Reservation
+	(*rpc.Accounts)(nil),    // 32: quorate.v1.Accounts
+	(*usage.Charge)(nil),    // 33: quorate.usage.v1.Charge
+	(*rpc.Step)(nil),        // 34: quorate.v1.Step
+	(*rpc.Event)(nil),       // 35: quorate.v1.Event
+	(*rpc.Act)(nil),         // 36: quorate.v1.Act
+	(*rpc.Period)(nil),      // 37: quorate.v1.Period
+	(*Deferred)(nil),        // 38: quorate.fsm.v1.Deferred
+	(*rpc.Refund)(nil),      // 39: quorate.v1.Refund
+	(*rpc.Config)(nil),      // 40: quorate.v1.Config
+	(*auth.Revocation)(nil), // 41: quorate.auth.v1.Revocation
+	(*rpc.JobSpec)(nil),     // 42: quorate.v1.JobSpec
+	(*rpc.User)(nil),        // 43: quorate.v1.User
+	(*rpc.TaskRange)(nil),   // 44: quorate.v1.TaskRange
+	(rpc.JobState)(0),       // 45: quorate.v1.JobState
+	(rpc.JobReason)(0),      // 46: quorate.v1.JobReason
+	(*rpc.Attempt)(nil),     // 47: quorate.v1.Attempt
+	(*rpc.JobEvent)(nil),    // 48: quorate.v1.JobEvent
+	(*peer.Stop)(nil),       // 49: quorate.peer.v1.Stop
+	(*rpc.Signal)(nil),      // 50: quorate.v1.Signal
+	(*rpc.Allocation)(nil),  // 51: quorate.v1.Allocation
+	(*peer.AttemptId)(nil),  // 52: quorate.peer.v1.AttemptId
+	(peer.Phase)(0),         // 53: quorate.peer.v1.Phase
+	(*peer.Hello)(nil),      // 54: quorate.peer.v1.Hello
+	(*rpc.NodeMark)(nil),    // 55: quorate.v1.NodeMark
+	(*rpc.Reboot)(nil),      // 56: quorate.v1.Reboot
+	(*rpc.NodePower)(nil),   // 57: quorate.v1.NodePower
+	(*rpc.Failure)(nil),     // 58: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 59: quorate.v1.JobResults
+	(*rpc.Submission)(nil),  // 60: quorate.v1.Submission
+	(*rpc.Tres)(nil),        // 61: quorate.v1.Tres
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
@@ -3018,66 +3649,77 @@ var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	13, // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
 	6,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.JobRecord
 	14, // 5: quorate.fsm.v1.Record.assignment:type_name -> quorate.fsm.v1.Assignment
-	26, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
+	31, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
 	22, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
 	19, // 8: quorate.fsm.v1.Record.user_outcomes:type_name -> quorate.fsm.v1.UserOutcomes
 	5,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
-	27, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
-	28, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.usage.v1.Charge
-	29, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
-	30, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
+	32, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
+	33, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.usage.v1.Charge
+	34, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
+	35, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
 	25, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
-	31, // 15: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
-	4,  // 16: quorate.fsm.v1.Record.piece:type_name -> quorate.fsm.v1.Piece
-	32, // 17: quorate.fsm.v1.Record.deferred:type_name -> quorate.fsm.v1.Deferred
-	33, // 18: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
-	3,  // 19: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
-	34, // 20: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
-	35, // 21: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
-	36, // 22: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
-	37, // 23: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
-	38, // 24: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
-	39, // 25: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
-	39, // 26: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
-	40, // 27: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
-	41, // 28: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
-	10, // 29: quorate.fsm.v1.JobRecord.run:type_name -> quorate.fsm.v1.Run
-	11, // 30: quorate.fsm.v1.JobRecord.retry:type_name -> quorate.fsm.v1.Retry
-	12, // 31: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
-	8,  // 32: quorate.fsm.v1.JobRecord.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
-	7,  // 33: quorate.fsm.v1.JobRecord.shared:type_name -> quorate.fsm.v1.SharedPart
-	0,  // 34: quorate.fsm.v1.SharedPart.kind:type_name -> quorate.fsm.v1.PartKind
-	9,  // 35: quorate.fsm.v1.EnvironmentDiff.parts:type_name -> quorate.fsm.v1.EnvironmentPart
-	42, // 36: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
-	43, // 37: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
-	39, // 38: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
-	44, // 39: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
-	45, // 40: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
-	37, // 41: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
-	44, // 42: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
-	46, // 43: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	47, // 44: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
-	48, // 45: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	48, // 46: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
-	48, // 47: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
-	17, // 48: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
-	18, // 49: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
-	49, // 50: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	16, // 51: quorate.fsm.v1.Node.fence:type_name -> quorate.fsm.v1.Fence
-	20, // 52: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
-	23, // 53: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	50, // 54: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	51, // 55: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	26, // 56: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	52, // 57: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
-	6,  // 58: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
-	13, // 59: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
-	29, // 60: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
-	61, // [61:61] is the sub-list for method output_type
-	61, // [61:61] is the sub-list for method input_type
-	61, // [61:61] is the sub-list for extension type_name
-	61, // [61:61] is the sub-list for extension extendee
-	0,  // [0:61] is the sub-list for field type_name
+	30, // 15: quorate.fsm.v1.Record.guarded_attempt:type_name -> quorate.fsm.v1.GuardedAttempt
+	36, // 16: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
+	4,  // 17: quorate.fsm.v1.Record.piece:type_name -> quorate.fsm.v1.Piece
+	37, // 18: quorate.fsm.v1.Record.period:type_name -> quorate.v1.Period
+	27, // 19: quorate.fsm.v1.Record.ended_period:type_name -> quorate.fsm.v1.EndedPeriod
+	28, // 20: quorate.fsm.v1.Record.imported_job:type_name -> quorate.fsm.v1.ImportedJob
+	38, // 21: quorate.fsm.v1.Record.deferred:type_name -> quorate.fsm.v1.Deferred
+	26, // 22: quorate.fsm.v1.Record.spending:type_name -> quorate.fsm.v1.Spending
+	39, // 23: quorate.fsm.v1.Record.refund:type_name -> quorate.v1.Refund
+	40, // 24: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
+	3,  // 25: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
+	29, // 26: quorate.fsm.v1.Header.deleted_agents:type_name -> quorate.fsm.v1.DeletedAgent
+	41, // 27: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
+	42, // 28: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
+	43, // 29: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
+	44, // 30: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
+	45, // 31: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
+	46, // 32: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
+	46, // 33: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
+	47, // 34: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
+	48, // 35: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
+	10, // 36: quorate.fsm.v1.JobRecord.run:type_name -> quorate.fsm.v1.Run
+	11, // 37: quorate.fsm.v1.JobRecord.retry:type_name -> quorate.fsm.v1.Retry
+	12, // 38: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
+	8,  // 39: quorate.fsm.v1.JobRecord.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
+	7,  // 40: quorate.fsm.v1.JobRecord.shared:type_name -> quorate.fsm.v1.SharedPart
+	0,  // 41: quorate.fsm.v1.SharedPart.kind:type_name -> quorate.fsm.v1.PartKind
+	9,  // 42: quorate.fsm.v1.EnvironmentDiff.parts:type_name -> quorate.fsm.v1.EnvironmentPart
+	49, // 43: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
+	50, // 44: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
+	46, // 45: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
+	51, // 46: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
+	52, // 47: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
+	44, // 48: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
+	51, // 49: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
+	53, // 50: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	54, // 51: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
+	55, // 52: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	55, // 53: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
+	55, // 54: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
+	17, // 55: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
+	18, // 56: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
+	56, // 57: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	16, // 58: quorate.fsm.v1.Node.fence:type_name -> quorate.fsm.v1.Fence
+	57, // 59: quorate.fsm.v1.Node.power:type_name -> quorate.v1.NodePower
+	20, // 60: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
+	23, // 61: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	58, // 62: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	59, // 63: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	31, // 64: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	60, // 65: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
+	39, // 66: quorate.fsm.v1.Result.refunds:type_name -> quorate.v1.Refund
+	6,  // 67: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
+	13, // 68: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
+	34, // 69: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
+	61, // 70: quorate.fsm.v1.Spending.seconds:type_name -> quorate.v1.Tres
+	37, // 71: quorate.fsm.v1.EndedPeriod.period:type_name -> quorate.v1.Period
+	72, // [72:72] is the sub-list for method output_type
+	72, // [72:72] is the sub-list for method input_type
+	72, // [72:72] is the sub-list for extension type_name
+	72, // [72:72] is the sub-list for extension extendee
+	0,  // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }
@@ -3102,9 +3744,15 @@ func file_quorate_fsm_v1_state_proto_init() {
 		(*Record_Step)(nil),
 		(*Record_Event)(nil),
 		(*Record_Revocation)(nil),
+		(*Record_GuardedAttempt)(nil),
 		(*Record_AuditRecord)(nil),
 		(*Record_Piece)(nil),
+		(*Record_Period)(nil),
+		(*Record_EndedPeriod)(nil),
+		(*Record_ImportedJob)(nil),
 		(*Record_Deferred)(nil),
+		(*Record_Spending)(nil),
+		(*Record_Refund)(nil),
 	}
 	file_quorate_fsm_v1_state_proto_msgTypes[5].OneofWrappers = []any{}
 	file_quorate_fsm_v1_state_proto_msgTypes[20].OneofWrappers = []any{}
@@ -3114,7 +3762,7 @@ func file_quorate_fsm_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_state_proto_rawDesc), len(file_quorate_fsm_v1_state_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

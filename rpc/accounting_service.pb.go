@@ -22,6 +22,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// PeriodKind is a kind of Period.
+type PeriodKind int32
+
+const (
+	// Not valid.
+	PeriodKind_PERIOD_KIND_UNSPECIFIED PeriodKind = 0
+	// A node was in service.
+	PeriodKind_PERIOD_KIND_IN_SERVICE PeriodKind = 1
+	// A node was out of service.
+	PeriodKind_PERIOD_KIND_OUT_OF_SERVICE PeriodKind = 2
+	// An advance reservation held its nodes.
+	PeriodKind_PERIOD_KIND_RESERVATION PeriodKind = 3
+)
+
+// Enum value maps for PeriodKind.
+var (
+	PeriodKind_name = map[int32]string{
+		0: "PERIOD_KIND_UNSPECIFIED",
+		1: "PERIOD_KIND_IN_SERVICE",
+		2: "PERIOD_KIND_OUT_OF_SERVICE",
+		3: "PERIOD_KIND_RESERVATION",
+	}
+	PeriodKind_value = map[string]int32{
+		"PERIOD_KIND_UNSPECIFIED":    0,
+		"PERIOD_KIND_IN_SERVICE":     1,
+		"PERIOD_KIND_OUT_OF_SERVICE": 2,
+		"PERIOD_KIND_RESERVATION":    3,
+	}
+)
+
+func (x PeriodKind) Enum() *PeriodKind {
+	p := new(PeriodKind)
+	*p = x
+	return p
+}
+
+func (x PeriodKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PeriodKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_accounting_service_proto_enumTypes[0].Descriptor()
+}
+
+func (PeriodKind) Type() protoreflect.EnumType {
+	return &file_quorate_v1_accounting_service_proto_enumTypes[0]
+}
+
+func (x PeriodKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PeriodKind.Descriptor instead.
+func (PeriodKind) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{0}
+}
+
 // GetAccountsRequest asks for all accounts.
 type GetAccountsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -73,6 +130,8 @@ type GetAccountsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The accounts, associations and qualities of service.
 	Accounts *Accounts `protobuf:"bytes,1,opt,name=accounts,proto3" json:"accounts,omitempty"`
+	// private_data hides some accounts or associations from the caller, if there are such.
+	Partial bool `protobuf:"varint,120,opt,name=partial,proto3" json:"partial,omitempty"`
 	// Counts the changes that have been made.
 	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Set only if the answer does not fit in one message, and there is more.
@@ -116,6 +175,13 @@ func (x *GetAccountsResponse) GetAccounts() *Accounts {
 		return x.Accounts
 	}
 	return nil
+}
+
+func (x *GetAccountsResponse) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
 }
 
 func (x *GetAccountsResponse) GetRevision() uint64 {
@@ -361,6 +427,346 @@ func (x *ListSharesResponse) GetNextPageToken() string {
 	return ""
 }
 
+// ListBalancesRequest asks for one page of balances.
+type ListBalancesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next_page_token of the page before.
+	PageToken string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// If set, only those that bear on this user's jobs, by name: the user's associations, their accounts and all above
+	// those, the qualities of service that they allow, and those of the partitions.
+	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// Leave out those that have no allowance.
+	Limited       bool `protobuf:"varint,3,opt,name=limited,proto3" json:"limited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBalancesRequest) Reset() {
+	*x = ListBalancesRequest{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBalancesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBalancesRequest) ProtoMessage() {}
+
+func (x *ListBalancesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBalancesRequest.ProtoReflect.Descriptor instead.
+func (*ListBalancesRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ListBalancesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListBalancesRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *ListBalancesRequest) GetLimited() bool {
+	if x != nil {
+		return x.Limited
+	}
+	return false
+}
+
+// ListBalancesResponse is one page of balances.
+type ListBalancesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those of accounts, then of associations, then of qualities of service.
+	Balances []*Balance `protobuf:"bytes,1,rep,name=balances,proto3" json:"balances,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The leader's clock.
+	Now           *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=now,proto3" json:"now,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBalancesResponse) Reset() {
+	*x = ListBalancesResponse{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBalancesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBalancesResponse) ProtoMessage() {}
+
+func (x *ListBalancesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBalancesResponse.ProtoReflect.Descriptor instead.
+func (*ListBalancesResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListBalancesResponse) GetBalances() []*Balance {
+	if x != nil {
+		return x.Balances
+	}
+	return nil
+}
+
+func (x *ListBalancesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListBalancesResponse) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+// RefundJobsRequest names jobs.
+type RefundJobsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a repeat of this call harmless.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The jobs. Each must have an attempt that was charged and has not been refunded.
+	Jobs []*JobRef `protobuf:"bytes,2,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// Why. It is required.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefundJobsRequest) Reset() {
+	*x = RefundJobsRequest{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefundJobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefundJobsRequest) ProtoMessage() {}
+
+func (x *RefundJobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefundJobsRequest.ProtoReflect.Descriptor instead.
+func (*RefundJobsRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RefundJobsRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RefundJobsRequest) GetJobs() []*JobRef {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *RefundJobsRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// RefundJobsResponse says what was given back.
+type RefundJobsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each attempt.
+	Refunds       []*Refund `protobuf:"bytes,1,rep,name=refunds,proto3" json:"refunds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefundJobsResponse) Reset() {
+	*x = RefundJobsResponse{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefundJobsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefundJobsResponse) ProtoMessage() {}
+
+func (x *RefundJobsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefundJobsResponse.ProtoReflect.Descriptor instead.
+func (*RefundJobsResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RefundJobsResponse) GetRefunds() []*Refund {
+	if x != nil {
+		return x.Refunds
+	}
+	return nil
+}
+
+// ListRefundsRequest asks for one page of refunds.
+type ListRefundsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRefundsRequest) Reset() {
+	*x = ListRefundsRequest{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRefundsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRefundsRequest) ProtoMessage() {}
+
+func (x *ListRefundsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRefundsRequest.ProtoReflect.Descriptor instead.
+func (*ListRefundsRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ListRefundsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// ListRefundsResponse is one page of refunds.
+type ListRefundsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The refunds.
+	Refunds []*Refund `protobuf:"bytes,1,rep,name=refunds,proto3" json:"refunds,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRefundsResponse) Reset() {
+	*x = ListRefundsResponse{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRefundsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRefundsResponse) ProtoMessage() {}
+
+func (x *ListRefundsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRefundsResponse.ProtoReflect.Descriptor instead.
+func (*ListRefundsResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListRefundsResponse) GetRefunds() []*Refund {
+	if x != nil {
+		return x.Refunds
+	}
+	return nil
+}
+
+func (x *ListRefundsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 // ListHistoryRequest asks for one page of jobs.
 type ListHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -388,7 +794,7 @@ type ListHistoryRequest struct {
 
 func (x *ListHistoryRequest) Reset() {
 	*x = ListHistoryRequest{}
-	mi := &file_quorate_v1_accounting_service_proto_msgTypes[6]
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -400,7 +806,7 @@ func (x *ListHistoryRequest) String() string {
 func (*ListHistoryRequest) ProtoMessage() {}
 
 func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounting_service_proto_msgTypes[6]
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -413,7 +819,7 @@ func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ListHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListHistoryRequest) GetFilter() *JobFilter {
@@ -489,7 +895,7 @@ type ListHistoryResponse struct {
 
 func (x *ListHistoryResponse) Reset() {
 	*x = ListHistoryResponse{}
-	mi := &file_quorate_v1_accounting_service_proto_msgTypes[7]
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +907,7 @@ func (x *ListHistoryResponse) String() string {
 func (*ListHistoryResponse) ProtoMessage() {}
 
 func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounting_service_proto_msgTypes[7]
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +920,7 @@ func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ListHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListHistoryResponse) GetJobs() []*JobHistory {
@@ -558,7 +964,7 @@ type JobHistory struct {
 
 func (x *JobHistory) Reset() {
 	*x = JobHistory{}
-	mi := &file_quorate_v1_accounting_service_proto_msgTypes[8]
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +976,7 @@ func (x *JobHistory) String() string {
 func (*JobHistory) ProtoMessage() {}
 
 func (x *JobHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounting_service_proto_msgTypes[8]
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,7 +989,7 @@ func (x *JobHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobHistory.ProtoReflect.Descriptor instead.
 func (*JobHistory) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *JobHistory) GetJob() *Job {
@@ -600,17 +1006,376 @@ func (x *JobHistory) GetSteps() []*Step {
 	return nil
 }
 
+// ListPeriodsRequest asks for one page of periods.
+type ListPeriodsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Leave out periods that ended before this.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Leave out periods that began after this.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// The next_page_token of the page before.
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Which kinds of periods. Empty means all.
+	Kinds         []PeriodKind `protobuf:"varint,4,rep,packed,name=kinds,proto3,enum=quorate.v1.PeriodKind" json:"kinds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPeriodsRequest) Reset() {
+	*x = ListPeriodsRequest{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPeriodsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPeriodsRequest) ProtoMessage() {}
+
+func (x *ListPeriodsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPeriodsRequest.ProtoReflect.Descriptor instead.
+func (*ListPeriodsRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListPeriodsRequest) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *ListPeriodsRequest) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *ListPeriodsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListPeriodsRequest) GetKinds() []PeriodKind {
+	if x != nil {
+		return x.Kinds
+	}
+	return nil
+}
+
+// ListPeriodsResponse is one page of periods.
+type ListPeriodsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The periods, in order of number. A page may be empty and still not be the last.
+	Periods []*Period `protobuf:"bytes,1,rep,name=periods,proto3" json:"periods,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The leader's clock.
+	Now *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=now,proto3" json:"now,omitempty"`
+	// When the first period of any node began. Unset if none has.
+	FirstTime     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=first_time,json=firstTime,proto3" json:"first_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPeriodsResponse) Reset() {
+	*x = ListPeriodsResponse{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPeriodsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPeriodsResponse) ProtoMessage() {}
+
+func (x *ListPeriodsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPeriodsResponse.ProtoReflect.Descriptor instead.
+func (*ListPeriodsResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ListPeriodsResponse) GetPeriods() []*Period {
+	if x != nil {
+		return x.Periods
+	}
+	return nil
+}
+
+func (x *ListPeriodsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListPeriodsResponse) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+func (x *ListPeriodsResponse) GetFirstTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstTime
+	}
+	return nil
+}
+
+// ImportHistoryRequest is a batch of finished jobs.
+type ImportHistoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000 jobs. Of each, only its id, spec, owner, state, array, times, attempts, canceller and steps are read. An
+	// owner's uid is 4294967295 if it is not known. A call with no jobs returns once a majority of the controllers has all
+	// earlier ones on disk.
+	Jobs []*JobHistory `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// The highest id in the whole import. The cluster's own jobs go on above it.
+	HighestJobId uint64 `protobuf:"varint,2,opt,name=highest_job_id,json=highestJobId,proto3" json:"highest_job_id,omitempty"`
+	// Where the jobs come from, for the audit log. Only the first call of an import gives it.
+	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	// Makes a repeat of this call harmless.
+	RequestId     string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportHistoryRequest) Reset() {
+	*x = ImportHistoryRequest{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportHistoryRequest) ProtoMessage() {}
+
+func (x *ImportHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportHistoryRequest.ProtoReflect.Descriptor instead.
+func (*ImportHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ImportHistoryRequest) GetJobs() []*JobHistory {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *ImportHistoryRequest) GetHighestJobId() uint64 {
+	if x != nil {
+		return x.HighestJobId
+	}
+	return 0
+}
+
+func (x *ImportHistoryRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *ImportHistoryRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+// ImportHistoryResponse says what became of a batch.
+type ImportHistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many jobs were new.
+	Added uint32 `protobuf:"varint,1,opt,name=added,proto3" json:"added,omitempty"`
+	// How many were there, but lacked some of these attempts.
+	Extended uint32 `protobuf:"varint,2,opt,name=extended,proto3" json:"extended,omitempty"`
+	// How many were there already.
+	Known uint32 `protobuf:"varint,3,opt,name=known,proto3" json:"known,omitempty"`
+	// How many were left out because they ended more than history_retention ago.
+	Expired uint32 `protobuf:"varint,4,opt,name=expired,proto3" json:"expired,omitempty"`
+	// The new jobs whose own ids, or whose arrays' ids, belong to other jobs here.
+	Renumbered    []*Renumbering `protobuf:"bytes,5,rep,name=renumbered,proto3" json:"renumbered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportHistoryResponse) Reset() {
+	*x = ImportHistoryResponse{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportHistoryResponse) ProtoMessage() {}
+
+func (x *ImportHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportHistoryResponse.ProtoReflect.Descriptor instead.
+func (*ImportHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ImportHistoryResponse) GetAdded() uint32 {
+	if x != nil {
+		return x.Added
+	}
+	return 0
+}
+
+func (x *ImportHistoryResponse) GetExtended() uint32 {
+	if x != nil {
+		return x.Extended
+	}
+	return 0
+}
+
+func (x *ImportHistoryResponse) GetKnown() uint32 {
+	if x != nil {
+		return x.Known
+	}
+	return 0
+}
+
+func (x *ImportHistoryResponse) GetExpired() uint32 {
+	if x != nil {
+		return x.Expired
+	}
+	return 0
+}
+
+func (x *ImportHistoryResponse) GetRenumbered() []*Renumbering {
+	if x != nil {
+		return x.Renumbered
+	}
+	return nil
+}
+
+// Renumbering is the id that an imported job or array has got in place of its own.
+type Renumbering struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id that it came with.
+	OldId uint64 `protobuf:"varint,1,opt,name=old_id,json=oldId,proto3" json:"old_id,omitempty"`
+	// The one that it has here.
+	NewId         uint64 `protobuf:"varint,2,opt,name=new_id,json=newId,proto3" json:"new_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Renumbering) Reset() {
+	*x = Renumbering{}
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Renumbering) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Renumbering) ProtoMessage() {}
+
+func (x *Renumbering) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounting_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Renumbering.ProtoReflect.Descriptor instead.
+func (*Renumbering) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounting_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Renumbering) GetOldId() uint64 {
+	if x != nil {
+		return x.OldId
+	}
+	return 0
+}
+
+func (x *Renumbering) GetNewId() uint64 {
+	if x != nil {
+		return x.NewId
+	}
+	return 0
+}
+
 var File_quorate_v1_accounting_service_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_accounting_service_proto_rawDesc = "" +
 	"\n" +
 	"#quorate/v1/accounting_service.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/accounts.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/step.proto\"3\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/accounts.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x17quorate/v1/period.proto\x1a\x15quorate/v1/step.proto\"3\n" +
 	"\x12GetAccountsRequest\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x01 \x01(\tR\tpageToken\"\x8b\x01\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\"\xa5\x01\n" +
 	"\x13GetAccountsResponse\x120\n" +
-	"\baccounts\x18\x01 \x01(\v2\x14.quorate.v1.AccountsR\baccounts\x12\x1a\n" +
+	"\baccounts\x18\x01 \x01(\v2\x14.quorate.v1.AccountsR\baccounts\x12\x18\n" +
+	"\apartial\x18x \x01(\bR\apartial\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12&\n" +
 	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\x9a\x01\n" +
 	"\x15ChangeAccountsRequest\x12\x1d\n" +
@@ -628,6 +1393,28 @@ const file_quorate_v1_accounting_service_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"g\n" +
 	"\x12ListSharesResponse\x12)\n" +
 	"\x06shares\x18\x01 \x03(\v2\x11.quorate.v1.ShareR\x06shares\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"b\n" +
+	"\x13ListBalancesRequest\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x18\n" +
+	"\alimited\x18\x03 \x01(\bR\alimited\"\x9d\x01\n" +
+	"\x14ListBalancesResponse\x12/\n" +
+	"\bbalances\x18\x01 \x03(\v2\x13.quorate.v1.BalanceR\bbalances\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
+	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"r\n" +
+	"\x11RefundJobsRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12&\n" +
+	"\x04jobs\x18\x02 \x03(\v2\x12.quorate.v1.JobRefR\x04jobs\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"B\n" +
+	"\x12RefundJobsResponse\x12,\n" +
+	"\arefunds\x18\x01 \x03(\v2\x12.quorate.v1.RefundR\arefunds\"3\n" +
+	"\x12ListRefundsRequest\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\"k\n" +
+	"\x13ListRefundsResponse\x12,\n" +
+	"\arefunds\x18\x01 \x03(\v2\x12.quorate.v1.RefundR\arefunds\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xbe\x02\n" +
 	"\x12ListHistoryRequest\x12-\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x129\n" +
@@ -649,13 +1436,55 @@ const file_quorate_v1_accounting_service_proto_rawDesc = "" +
 	"\n" +
 	"JobHistory\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.quorate.v1.JobR\x03job\x12&\n" +
-	"\x05steps\x18\x02 \x03(\v2\x10.quorate.v1.StepR\x05steps2\xd9\x02\n" +
+	"\x05steps\x18\x02 \x03(\v2\x10.quorate.v1.StepR\x05steps\"\xd3\x01\n" +
+	"\x12ListPeriodsRequest\x129\n" +
+	"\n" +
+	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12,\n" +
+	"\x05kinds\x18\x04 \x03(\x0e2\x16.quorate.v1.PeriodKindR\x05kinds\"\xd4\x01\n" +
+	"\x13ListPeriodsResponse\x12,\n" +
+	"\aperiods\x18\x01 \x03(\v2\x12.quorate.v1.PeriodR\aperiods\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
+	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x129\n" +
+	"\n" +
+	"first_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tfirstTime\"\x9f\x01\n" +
+	"\x14ImportHistoryRequest\x12*\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x16.quorate.v1.JobHistoryR\x04jobs\x12$\n" +
+	"\x0ehighest_job_id\x18\x02 \x01(\x04R\fhighestJobId\x12\x16\n" +
+	"\x06source\x18\x03 \x01(\tR\x06source\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x04 \x01(\tR\trequestId\"\xb2\x01\n" +
+	"\x15ImportHistoryResponse\x12\x14\n" +
+	"\x05added\x18\x01 \x01(\rR\x05added\x12\x1a\n" +
+	"\bextended\x18\x02 \x01(\rR\bextended\x12\x14\n" +
+	"\x05known\x18\x03 \x01(\rR\x05known\x12\x18\n" +
+	"\aexpired\x18\x04 \x01(\rR\aexpired\x127\n" +
+	"\n" +
+	"renumbered\x18\x05 \x03(\v2\x17.quorate.v1.RenumberingR\n" +
+	"renumbered\";\n" +
+	"\vRenumbering\x12\x15\n" +
+	"\x06old_id\x18\x01 \x01(\x04R\x05oldId\x12\x15\n" +
+	"\x06new_id\x18\x02 \x01(\x04R\x05newId*\x82\x01\n" +
+	"\n" +
+	"PeriodKind\x12\x1b\n" +
+	"\x17PERIOD_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
+	"\x16PERIOD_KIND_IN_SERVICE\x10\x01\x12\x1e\n" +
+	"\x1aPERIOD_KIND_OUT_OF_SERVICE\x10\x02\x12\x1b\n" +
+	"\x17PERIOD_KIND_RESERVATION\x10\x032\xef\x05\n" +
 	"\x11AccountingService\x12N\n" +
 	"\vGetAccounts\x12\x1e.quorate.v1.GetAccountsRequest\x1a\x1f.quorate.v1.GetAccountsResponse\x12W\n" +
 	"\x0eChangeAccounts\x12!.quorate.v1.ChangeAccountsRequest\x1a\".quorate.v1.ChangeAccountsResponse\x12K\n" +
 	"\n" +
-	"ListShares\x12\x1d.quorate.v1.ListSharesRequest\x1a\x1e.quorate.v1.ListSharesResponse\x12N\n" +
-	"\vListHistory\x12\x1e.quorate.v1.ListHistoryRequest\x1a\x1f.quorate.v1.ListHistoryResponseB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"ListShares\x12\x1d.quorate.v1.ListSharesRequest\x1a\x1e.quorate.v1.ListSharesResponse\x12Q\n" +
+	"\fListBalances\x12\x1f.quorate.v1.ListBalancesRequest\x1a .quorate.v1.ListBalancesResponse\x12K\n" +
+	"\n" +
+	"RefundJobs\x12\x1d.quorate.v1.RefundJobsRequest\x1a\x1e.quorate.v1.RefundJobsResponse\x12N\n" +
+	"\vListRefunds\x12\x1e.quorate.v1.ListRefundsRequest\x1a\x1f.quorate.v1.ListRefundsResponse\x12N\n" +
+	"\vListHistory\x12\x1e.quorate.v1.ListHistoryRequest\x1a\x1f.quorate.v1.ListHistoryResponse\x12N\n" +
+	"\vListPeriods\x12\x1e.quorate.v1.ListPeriodsRequest\x1a\x1f.quorate.v1.ListPeriodsResponse\x12T\n" +
+	"\rImportHistory\x12 .quorate.v1.ImportHistoryRequest\x1a!.quorate.v1.ImportHistoryResponseB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_accounting_service_proto_rawDescOnce sync.Once
@@ -669,51 +1498,91 @@ func file_quorate_v1_accounting_service_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_accounting_service_proto_rawDescData
 }
 
-var file_quorate_v1_accounting_service_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_quorate_v1_accounting_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_quorate_v1_accounting_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_quorate_v1_accounting_service_proto_goTypes = []any{
-	(*GetAccountsRequest)(nil),     // 0: quorate.v1.GetAccountsRequest
-	(*GetAccountsResponse)(nil),    // 1: quorate.v1.GetAccountsResponse
-	(*ChangeAccountsRequest)(nil),  // 2: quorate.v1.ChangeAccountsRequest
-	(*ChangeAccountsResponse)(nil), // 3: quorate.v1.ChangeAccountsResponse
-	(*ListSharesRequest)(nil),      // 4: quorate.v1.ListSharesRequest
-	(*ListSharesResponse)(nil),     // 5: quorate.v1.ListSharesResponse
-	(*ListHistoryRequest)(nil),     // 6: quorate.v1.ListHistoryRequest
-	(*ListHistoryResponse)(nil),    // 7: quorate.v1.ListHistoryResponse
-	(*JobHistory)(nil),             // 8: quorate.v1.JobHistory
-	(*Accounts)(nil),               // 9: quorate.v1.Accounts
-	(*AccountChanges)(nil),         // 10: quorate.v1.AccountChanges
-	(*Share)(nil),                  // 11: quorate.v1.Share
-	(*JobFilter)(nil),              // 12: quorate.v1.JobFilter
-	(*timestamppb.Timestamp)(nil),  // 13: google.protobuf.Timestamp
-	(*JobSpec)(nil),                // 14: quorate.v1.JobSpec
-	(*Job)(nil),                    // 15: quorate.v1.Job
-	(*Step)(nil),                   // 16: quorate.v1.Step
+	(PeriodKind)(0),                // 0: quorate.v1.PeriodKind
+	(*GetAccountsRequest)(nil),     // 1: quorate.v1.GetAccountsRequest
+	(*GetAccountsResponse)(nil),    // 2: quorate.v1.GetAccountsResponse
+	(*ChangeAccountsRequest)(nil),  // 3: quorate.v1.ChangeAccountsRequest
+	(*ChangeAccountsResponse)(nil), // 4: quorate.v1.ChangeAccountsResponse
+	(*ListSharesRequest)(nil),      // 5: quorate.v1.ListSharesRequest
+	(*ListSharesResponse)(nil),     // 6: quorate.v1.ListSharesResponse
+	(*ListBalancesRequest)(nil),    // 7: quorate.v1.ListBalancesRequest
+	(*ListBalancesResponse)(nil),   // 8: quorate.v1.ListBalancesResponse
+	(*RefundJobsRequest)(nil),      // 9: quorate.v1.RefundJobsRequest
+	(*RefundJobsResponse)(nil),     // 10: quorate.v1.RefundJobsResponse
+	(*ListRefundsRequest)(nil),     // 11: quorate.v1.ListRefundsRequest
+	(*ListRefundsResponse)(nil),    // 12: quorate.v1.ListRefundsResponse
+	(*ListHistoryRequest)(nil),     // 13: quorate.v1.ListHistoryRequest
+	(*ListHistoryResponse)(nil),    // 14: quorate.v1.ListHistoryResponse
+	(*JobHistory)(nil),             // 15: quorate.v1.JobHistory
+	(*ListPeriodsRequest)(nil),     // 16: quorate.v1.ListPeriodsRequest
+	(*ListPeriodsResponse)(nil),    // 17: quorate.v1.ListPeriodsResponse
+	(*ImportHistoryRequest)(nil),   // 18: quorate.v1.ImportHistoryRequest
+	(*ImportHistoryResponse)(nil),  // 19: quorate.v1.ImportHistoryResponse
+	(*Renumbering)(nil),            // 20: quorate.v1.Renumbering
+	(*Accounts)(nil),               // 21: quorate.v1.Accounts
+	(*AccountChanges)(nil),         // 22: quorate.v1.AccountChanges
+	(*Share)(nil),                  // 23: quorate.v1.Share
+	(*Balance)(nil),                // 24: quorate.v1.Balance
+	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
+	(*JobRef)(nil),                 // 26: quorate.v1.JobRef
+	(*Refund)(nil),                 // 27: quorate.v1.Refund
+	(*JobFilter)(nil),              // 28: quorate.v1.JobFilter
+	(*JobSpec)(nil),                // 29: quorate.v1.JobSpec
+	(*Job)(nil),                    // 30: quorate.v1.Job
+	(*Step)(nil),                   // 31: quorate.v1.Step
+	(*Period)(nil),                 // 32: quorate.v1.Period
 }
 var file_quorate_v1_accounting_service_proto_depIdxs = []int32{
-	9,  // 0: quorate.v1.GetAccountsResponse.accounts:type_name -> quorate.v1.Accounts
-	10, // 1: quorate.v1.ChangeAccountsRequest.changes:type_name -> quorate.v1.AccountChanges
-	11, // 2: quorate.v1.ListSharesResponse.shares:type_name -> quorate.v1.Share
-	12, // 3: quorate.v1.ListHistoryRequest.filter:type_name -> quorate.v1.JobFilter
-	13, // 4: quorate.v1.ListHistoryRequest.start_time:type_name -> google.protobuf.Timestamp
-	13, // 5: quorate.v1.ListHistoryRequest.end_time:type_name -> google.protobuf.Timestamp
-	8,  // 6: quorate.v1.ListHistoryResponse.jobs:type_name -> quorate.v1.JobHistory
-	13, // 7: quorate.v1.ListHistoryResponse.now:type_name -> google.protobuf.Timestamp
-	14, // 8: quorate.v1.ListHistoryResponse.shared_specs:type_name -> quorate.v1.JobSpec
-	15, // 9: quorate.v1.JobHistory.job:type_name -> quorate.v1.Job
-	16, // 10: quorate.v1.JobHistory.steps:type_name -> quorate.v1.Step
-	0,  // 11: quorate.v1.AccountingService.GetAccounts:input_type -> quorate.v1.GetAccountsRequest
-	2,  // 12: quorate.v1.AccountingService.ChangeAccounts:input_type -> quorate.v1.ChangeAccountsRequest
-	4,  // 13: quorate.v1.AccountingService.ListShares:input_type -> quorate.v1.ListSharesRequest
-	6,  // 14: quorate.v1.AccountingService.ListHistory:input_type -> quorate.v1.ListHistoryRequest
-	1,  // 15: quorate.v1.AccountingService.GetAccounts:output_type -> quorate.v1.GetAccountsResponse
-	3,  // 16: quorate.v1.AccountingService.ChangeAccounts:output_type -> quorate.v1.ChangeAccountsResponse
-	5,  // 17: quorate.v1.AccountingService.ListShares:output_type -> quorate.v1.ListSharesResponse
-	7,  // 18: quorate.v1.AccountingService.ListHistory:output_type -> quorate.v1.ListHistoryResponse
-	15, // [15:19] is the sub-list for method output_type
-	11, // [11:15] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	21, // 0: quorate.v1.GetAccountsResponse.accounts:type_name -> quorate.v1.Accounts
+	22, // 1: quorate.v1.ChangeAccountsRequest.changes:type_name -> quorate.v1.AccountChanges
+	23, // 2: quorate.v1.ListSharesResponse.shares:type_name -> quorate.v1.Share
+	24, // 3: quorate.v1.ListBalancesResponse.balances:type_name -> quorate.v1.Balance
+	25, // 4: quorate.v1.ListBalancesResponse.now:type_name -> google.protobuf.Timestamp
+	26, // 5: quorate.v1.RefundJobsRequest.jobs:type_name -> quorate.v1.JobRef
+	27, // 6: quorate.v1.RefundJobsResponse.refunds:type_name -> quorate.v1.Refund
+	27, // 7: quorate.v1.ListRefundsResponse.refunds:type_name -> quorate.v1.Refund
+	28, // 8: quorate.v1.ListHistoryRequest.filter:type_name -> quorate.v1.JobFilter
+	25, // 9: quorate.v1.ListHistoryRequest.start_time:type_name -> google.protobuf.Timestamp
+	25, // 10: quorate.v1.ListHistoryRequest.end_time:type_name -> google.protobuf.Timestamp
+	15, // 11: quorate.v1.ListHistoryResponse.jobs:type_name -> quorate.v1.JobHistory
+	25, // 12: quorate.v1.ListHistoryResponse.now:type_name -> google.protobuf.Timestamp
+	29, // 13: quorate.v1.ListHistoryResponse.shared_specs:type_name -> quorate.v1.JobSpec
+	30, // 14: quorate.v1.JobHistory.job:type_name -> quorate.v1.Job
+	31, // 15: quorate.v1.JobHistory.steps:type_name -> quorate.v1.Step
+	25, // 16: quorate.v1.ListPeriodsRequest.start_time:type_name -> google.protobuf.Timestamp
+	25, // 17: quorate.v1.ListPeriodsRequest.end_time:type_name -> google.protobuf.Timestamp
+	0,  // 18: quorate.v1.ListPeriodsRequest.kinds:type_name -> quorate.v1.PeriodKind
+	32, // 19: quorate.v1.ListPeriodsResponse.periods:type_name -> quorate.v1.Period
+	25, // 20: quorate.v1.ListPeriodsResponse.now:type_name -> google.protobuf.Timestamp
+	25, // 21: quorate.v1.ListPeriodsResponse.first_time:type_name -> google.protobuf.Timestamp
+	15, // 22: quorate.v1.ImportHistoryRequest.jobs:type_name -> quorate.v1.JobHistory
+	20, // 23: quorate.v1.ImportHistoryResponse.renumbered:type_name -> quorate.v1.Renumbering
+	1,  // 24: quorate.v1.AccountingService.GetAccounts:input_type -> quorate.v1.GetAccountsRequest
+	3,  // 25: quorate.v1.AccountingService.ChangeAccounts:input_type -> quorate.v1.ChangeAccountsRequest
+	5,  // 26: quorate.v1.AccountingService.ListShares:input_type -> quorate.v1.ListSharesRequest
+	7,  // 27: quorate.v1.AccountingService.ListBalances:input_type -> quorate.v1.ListBalancesRequest
+	9,  // 28: quorate.v1.AccountingService.RefundJobs:input_type -> quorate.v1.RefundJobsRequest
+	11, // 29: quorate.v1.AccountingService.ListRefunds:input_type -> quorate.v1.ListRefundsRequest
+	13, // 30: quorate.v1.AccountingService.ListHistory:input_type -> quorate.v1.ListHistoryRequest
+	16, // 31: quorate.v1.AccountingService.ListPeriods:input_type -> quorate.v1.ListPeriodsRequest
+	18, // 32: quorate.v1.AccountingService.ImportHistory:input_type -> quorate.v1.ImportHistoryRequest
+	2,  // 33: quorate.v1.AccountingService.GetAccounts:output_type -> quorate.v1.GetAccountsResponse
+	4,  // 34: quorate.v1.AccountingService.ChangeAccounts:output_type -> quorate.v1.ChangeAccountsResponse
+	6,  // 35: quorate.v1.AccountingService.ListShares:output_type -> quorate.v1.ListSharesResponse
+	8,  // 36: quorate.v1.AccountingService.ListBalances:output_type -> quorate.v1.ListBalancesResponse
+	10, // 37: quorate.v1.AccountingService.RefundJobs:output_type -> quorate.v1.RefundJobsResponse
+	12, // 38: quorate.v1.AccountingService.ListRefunds:output_type -> quorate.v1.ListRefundsResponse
+	14, // 39: quorate.v1.AccountingService.ListHistory:output_type -> quorate.v1.ListHistoryResponse
+	17, // 40: quorate.v1.AccountingService.ListPeriods:output_type -> quorate.v1.ListPeriodsResponse
+	19, // 41: quorate.v1.AccountingService.ImportHistory:output_type -> quorate.v1.ImportHistoryResponse
+	33, // [33:42] is the sub-list for method output_type
+	24, // [24:33] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_accounting_service_proto_init() }
@@ -725,6 +1594,7 @@ func file_quorate_v1_accounting_service_proto_init() {
 	file_quorate_v1_job_proto_init()
 	file_quorate_v1_job_service_proto_init()
 	file_quorate_v1_job_spec_proto_init()
+	file_quorate_v1_period_proto_init()
 	file_quorate_v1_step_proto_init()
 	file_quorate_v1_accounting_service_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
@@ -732,13 +1602,14 @@ func file_quorate_v1_accounting_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_accounting_service_proto_rawDesc), len(file_quorate_v1_accounting_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   9,
+			NumEnums:      1,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_quorate_v1_accounting_service_proto_goTypes,
 		DependencyIndexes: file_quorate_v1_accounting_service_proto_depIdxs,
+		EnumInfos:         file_quorate_v1_accounting_service_proto_enumTypes,
 		MessageInfos:      file_quorate_v1_accounting_service_proto_msgTypes,
 	}.Build()
 	File_quorate_v1_accounting_service_proto = out.File

@@ -22,7 +22,12 @@ const (
 	AccountingService_GetAccounts_FullMethodName    = "/quorate.v1.AccountingService/GetAccounts"
 	AccountingService_ChangeAccounts_FullMethodName = "/quorate.v1.AccountingService/ChangeAccounts"
 	AccountingService_ListShares_FullMethodName     = "/quorate.v1.AccountingService/ListShares"
+	AccountingService_ListBalances_FullMethodName   = "/quorate.v1.AccountingService/ListBalances"
+	AccountingService_RefundJobs_FullMethodName     = "/quorate.v1.AccountingService/RefundJobs"
+	AccountingService_ListRefunds_FullMethodName    = "/quorate.v1.AccountingService/ListRefunds"
 	AccountingService_ListHistory_FullMethodName    = "/quorate.v1.AccountingService/ListHistory"
+	AccountingService_ListPeriods_FullMethodName    = "/quorate.v1.AccountingService/ListPeriods"
+	AccountingService_ImportHistory_FullMethodName  = "/quorate.v1.AccountingService/ImportHistory"
 )
 
 // AccountingServiceClient is the client API for AccountingService service.
@@ -37,9 +42,22 @@ type AccountingServiceClient interface {
 	ChangeAccounts(ctx context.Context, in *ChangeAccountsRequest, opts ...grpc.CallOption) (*ChangeAccountsResponse, error)
 	// ListShares returns one fairshare tree as it stands now.
 	ListShares(ctx context.Context, in *ListSharesRequest, opts ...grpc.CallOption) (*ListSharesResponse, error)
+	// ListBalances returns what accounts, associations and qualities of service have used, and have left of their allocations.
+	ListBalances(ctx context.Context, in *ListBalancesRequest, opts ...grpc.CallOption) (*ListBalancesResponse, error)
+	// RefundJobs gives back what the finished attempts of some jobs were charged to allocations, for all of them or for none.
+	// It takes the right to change any account.
+	RefundJobs(ctx context.Context, in *RefundJobsRequest, opts ...grpc.CallOption) (*RefundJobsResponse, error)
+	// ListRefunds returns the refunds of the last two years, in order of job.
+	ListRefunds(ctx context.Context, in *ListRefundsRequest, opts ...grpc.CallOption) (*ListRefundsResponse, error)
 	// ListHistory returns jobs past and present in order of id, from their submission until
 	// history_retention after their end.
 	ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error)
+	// ListPeriods returns the past and present of nodes and advance reservations, until history_retention after the end of
+	// each period.
+	ListPeriods(ctx context.Context, in *ListPeriodsRequest, opts ...grpc.CallOption) (*ListPeriodsResponse, error)
+	// ImportHistory adds jobs that ran under another scheduler, and charges them to fairshare and to allocations. It passes
+	// over what it has already, so a repeat is harmless. It takes an administrator.
+	ImportHistory(ctx context.Context, in *ImportHistoryRequest, opts ...grpc.CallOption) (*ImportHistoryResponse, error)
 }
 
 type accountingServiceClient struct {
@@ -80,10 +98,60 @@ func (c *accountingServiceClient) ListShares(ctx context.Context, in *ListShares
 	return out, nil
 }
 
+func (c *accountingServiceClient) ListBalances(ctx context.Context, in *ListBalancesRequest, opts ...grpc.CallOption) (*ListBalancesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListBalancesResponse)
+	err := c.cc.Invoke(ctx, AccountingService_ListBalances_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *accountingServiceClient) RefundJobs(ctx context.Context, in *RefundJobsRequest, opts ...grpc.CallOption) (*RefundJobsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RefundJobsResponse)
+	err := c.cc.Invoke(ctx, AccountingService_RefundJobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *accountingServiceClient) ListRefunds(ctx context.Context, in *ListRefundsRequest, opts ...grpc.CallOption) (*ListRefundsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRefundsResponse)
+	err := c.cc.Invoke(ctx, AccountingService_ListRefunds_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *accountingServiceClient) ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListHistoryResponse)
 	err := c.cc.Invoke(ctx, AccountingService_ListHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *accountingServiceClient) ListPeriods(ctx context.Context, in *ListPeriodsRequest, opts ...grpc.CallOption) (*ListPeriodsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPeriodsResponse)
+	err := c.cc.Invoke(ctx, AccountingService_ListPeriods_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *accountingServiceClient) ImportHistory(ctx context.Context, in *ImportHistoryRequest, opts ...grpc.CallOption) (*ImportHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ImportHistoryResponse)
+	err := c.cc.Invoke(ctx, AccountingService_ImportHistory_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -102,9 +170,22 @@ type AccountingServiceServer interface {
 	ChangeAccounts(context.Context, *ChangeAccountsRequest) (*ChangeAccountsResponse, error)
 	// ListShares returns one fairshare tree as it stands now.
 	ListShares(context.Context, *ListSharesRequest) (*ListSharesResponse, error)
+	// ListBalances returns what accounts, associations and qualities of service have used, and have left of their allocations.
+	ListBalances(context.Context, *ListBalancesRequest) (*ListBalancesResponse, error)
+	// RefundJobs gives back what the finished attempts of some jobs were charged to allocations, for all of them or for none.
+	// It takes the right to change any account.
+	RefundJobs(context.Context, *RefundJobsRequest) (*RefundJobsResponse, error)
+	// ListRefunds returns the refunds of the last two years, in order of job.
+	ListRefunds(context.Context, *ListRefundsRequest) (*ListRefundsResponse, error)
 	// ListHistory returns jobs past and present in order of id, from their submission until
 	// history_retention after their end.
 	ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error)
+	// ListPeriods returns the past and present of nodes and advance reservations, until history_retention after the end of
+	// each period.
+	ListPeriods(context.Context, *ListPeriodsRequest) (*ListPeriodsResponse, error)
+	// ImportHistory adds jobs that ran under another scheduler, and charges them to fairshare and to allocations. It passes
+	// over what it has already, so a repeat is harmless. It takes an administrator.
+	ImportHistory(context.Context, *ImportHistoryRequest) (*ImportHistoryResponse, error)
 	mustEmbedUnimplementedAccountingServiceServer()
 }
 
@@ -124,8 +205,23 @@ func (UnimplementedAccountingServiceServer) ChangeAccounts(context.Context, *Cha
 func (UnimplementedAccountingServiceServer) ListShares(context.Context, *ListSharesRequest) (*ListSharesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListShares not implemented")
 }
+func (UnimplementedAccountingServiceServer) ListBalances(context.Context, *ListBalancesRequest) (*ListBalancesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListBalances not implemented")
+}
+func (UnimplementedAccountingServiceServer) RefundJobs(context.Context, *RefundJobsRequest) (*RefundJobsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RefundJobs not implemented")
+}
+func (UnimplementedAccountingServiceServer) ListRefunds(context.Context, *ListRefundsRequest) (*ListRefundsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRefunds not implemented")
+}
 func (UnimplementedAccountingServiceServer) ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListHistory not implemented")
+}
+func (UnimplementedAccountingServiceServer) ListPeriods(context.Context, *ListPeriodsRequest) (*ListPeriodsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPeriods not implemented")
+}
+func (UnimplementedAccountingServiceServer) ImportHistory(context.Context, *ImportHistoryRequest) (*ImportHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ImportHistory not implemented")
 }
 func (UnimplementedAccountingServiceServer) mustEmbedUnimplementedAccountingServiceServer() {}
 func (UnimplementedAccountingServiceServer) testEmbeddedByValue()                           {}
@@ -202,6 +298,60 @@ func _AccountingService_ListShares_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AccountingService_ListBalances_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListBalancesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AccountingServiceServer).ListBalances(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AccountingService_ListBalances_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AccountingServiceServer).ListBalances(ctx, req.(*ListBalancesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AccountingService_RefundJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RefundJobsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AccountingServiceServer).RefundJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AccountingService_RefundJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AccountingServiceServer).RefundJobs(ctx, req.(*RefundJobsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AccountingService_ListRefunds_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListRefundsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AccountingServiceServer).ListRefunds(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AccountingService_ListRefunds_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AccountingServiceServer).ListRefunds(ctx, req.(*ListRefundsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AccountingService_ListHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListHistoryRequest)
 	if err := dec(in); err != nil {
@@ -216,6 +366,42 @@ func _AccountingService_ListHistory_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AccountingServiceServer).ListHistory(ctx, req.(*ListHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AccountingService_ListPeriods_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPeriodsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AccountingServiceServer).ListPeriods(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AccountingService_ListPeriods_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AccountingServiceServer).ListPeriods(ctx, req.(*ListPeriodsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AccountingService_ImportHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ImportHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AccountingServiceServer).ImportHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AccountingService_ImportHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AccountingServiceServer).ImportHistory(ctx, req.(*ImportHistoryRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -240,8 +426,28 @@ var AccountingService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AccountingService_ListShares_Handler,
 		},
 		{
+			MethodName: "ListBalances",
+			Handler:    _AccountingService_ListBalances_Handler,
+		},
+		{
+			MethodName: "RefundJobs",
+			Handler:    _AccountingService_RefundJobs_Handler,
+		},
+		{
+			MethodName: "ListRefunds",
+			Handler:    _AccountingService_ListRefunds_Handler,
+		},
+		{
 			MethodName: "ListHistory",
 			Handler:    _AccountingService_ListHistory_Handler,
+		},
+		{
+			MethodName: "ListPeriods",
+			Handler:    _AccountingService_ListPeriods_Handler,
+		},
+		{
+			MethodName: "ImportHistory",
+			Handler:    _AccountingService_ImportHistory_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -22,19 +23,76 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// AdminLevel is a user's rights over the whole cluster.
+type AdminLevel int32
+
+const (
+	// None: an ordinary user.
+	AdminLevel_ADMIN_LEVEL_UNSPECIFIED AdminLevel = 0
+	// Manages all jobs, nodes, reservations and accounts, but cannot act as another user.
+	AdminLevel_ADMIN_LEVEL_OPERATOR AdminLevel = 1
+	// The same as a user who is named in the cluster document's administrators.
+	AdminLevel_ADMIN_LEVEL_ADMINISTRATOR AdminLevel = 2
+)
+
+// Enum value maps for AdminLevel.
+var (
+	AdminLevel_name = map[int32]string{
+		0: "ADMIN_LEVEL_UNSPECIFIED",
+		1: "ADMIN_LEVEL_OPERATOR",
+		2: "ADMIN_LEVEL_ADMINISTRATOR",
+	}
+	AdminLevel_value = map[string]int32{
+		"ADMIN_LEVEL_UNSPECIFIED":   0,
+		"ADMIN_LEVEL_OPERATOR":      1,
+		"ADMIN_LEVEL_ADMINISTRATOR": 2,
+	}
+)
+
+func (x AdminLevel) Enum() *AdminLevel {
+	p := new(AdminLevel)
+	*p = x
+	return p
+}
+
+func (x AdminLevel) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (AdminLevel) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_accounts_proto_enumTypes[0].Descriptor()
+}
+
+func (AdminLevel) Type() protoreflect.EnumType {
+	return &file_quorate_v1_accounts_proto_enumTypes[0]
+}
+
+func (x AdminLevel) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use AdminLevel.Descriptor instead.
+func (AdminLevel) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{0}
+}
+
 // Accounts is the cluster's accounts, who may use them, and its qualities of service.
 type Accounts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The accounts, in order of name. The account "root" is the top of the tree and always exists.
 	Accounts []*Account `protobuf:"bytes,1,rep,name=accounts,proto3" json:"accounts,omitempty"`
-	// The associations, in order of user and then account.
+	// The associations, in order of user, account and partition.
 	Associations []*Association `protobuf:"bytes,2,rep,name=associations,proto3" json:"associations,omitempty"`
 	// The qualities of service, in order of name. "normal" always exists.
 	Qos []*Qos `protobuf:"bytes,3,rep,name=qos,proto3" json:"qos,omitempty"`
 	// Set by the cluster: accounts that have been deleted, in order of name.
 	DeletedAccounts []*DeletedAccount `protobuf:"bytes,4,rep,name=deleted_accounts,json=deletedAccounts,proto3" json:"deleted_accounts,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The users who are operators or administrators, in order of name. Only an administrator changes them.
+	UserLevels []*UserLevel `protobuf:"bytes,120,rep,name=user_levels,json=userLevels,proto3" json:"user_levels,omitempty"`
+	// The grants, in order of account and then name.
+	Grants        []*Grant `protobuf:"bytes,5,rep,name=grants,proto3" json:"grants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Accounts) Reset() {
@@ -95,6 +153,112 @@ func (x *Accounts) GetDeletedAccounts() []*DeletedAccount {
 	return nil
 }
 
+func (x *Accounts) GetUserLevels() []*UserLevel {
+	if x != nil {
+		return x.UserLevels
+	}
+	return nil
+}
+
+func (x *Accounts) GetGrants() []*Grant {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+// Grant gives an account billing-hours for a span of time. Once an account has a grant, its jobs and those of the accounts
+// below it start only while one covers them. The spans of one account's grants do not overlap.
+type Grant struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The account.
+	Account string `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	// Its name among the account's grants.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Billing times hours.
+	Hours uint64 `protobuf:"varint,3,opt,name=hours,proto3" json:"hours,omitempty"`
+	// It pays for the attempts that start at this time or later,
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// and before this one.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// Free text.
+	Description   string `protobuf:"bytes,6,opt,name=description,proto3" json:"description,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Grant) Reset() {
+	*x = Grant{}
+	mi := &file_quorate_v1_accounts_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Grant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Grant) ProtoMessage() {}
+
+func (x *Grant) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounts_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Grant.ProtoReflect.Descriptor instead.
+func (*Grant) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Grant) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *Grant) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Grant) GetHours() uint64 {
+	if x != nil {
+		return x.Hours
+	}
+	return 0
+}
+
+func (x *Grant) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Grant) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *Grant) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
 // DeletedAccount is where an account was in the tree, so that its past use stays in the totals above it.
 type DeletedAccount struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -110,7 +274,7 @@ type DeletedAccount struct {
 
 func (x *DeletedAccount) Reset() {
 	*x = DeletedAccount{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[1]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -122,7 +286,7 @@ func (x *DeletedAccount) String() string {
 func (*DeletedAccount) ProtoMessage() {}
 
 func (x *DeletedAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[1]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -135,7 +299,7 @@ func (x *DeletedAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletedAccount.ProtoReflect.Descriptor instead.
 func (*DeletedAccount) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *DeletedAccount) GetName() string {
@@ -172,14 +336,16 @@ type Account struct {
 	Organization string `protobuf:"bytes,4,opt,name=organization,proto3" json:"organization,omitempty"`
 	// What it and everything below it may use. Settings that are unset in an account or association
 	// below are inherited from here, but for the shares and the group quota.
-	Terms         *Terms `protobuf:"bytes,5,opt,name=terms,proto3" json:"terms,omitempty"`
+	Terms *Terms `protobuf:"bytes,5,opt,name=terms,proto3" json:"terms,omitempty"`
+	// The users, by name and in order, who manage it and the accounts below it.
+	Coordinators  []string `protobuf:"bytes,120,rep,name=coordinators,proto3" json:"coordinators,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[2]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -191,7 +357,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[2]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -204,7 +370,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Account) GetName() string {
@@ -242,6 +408,13 @@ func (x *Account) GetTerms() *Terms {
 	return nil
 }
 
+func (x *Account) GetCoordinators() []string {
+	if x != nil {
+		return x.Coordinators
+	}
+	return nil
+}
+
 // Association lets one user use one account.
 type Association struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -249,17 +422,19 @@ type Association struct {
 	User string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
 	// The account.
 	Account string `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
-	// The user's jobs go here if they name no account. Exactly one of a user's associations has this set.
+	// The user's jobs go here if they name no account. It is set in a user's associations with exactly one account.
 	Default bool `protobuf:"varint,3,opt,name=default,proto3" json:"default,omitempty"`
 	// What the user may use in this account.
-	Terms         *Terms `protobuf:"bytes,4,opt,name=terms,proto3" json:"terms,omitempty"`
+	Terms *Terms `protobuf:"bytes,4,opt,name=terms,proto3" json:"terms,omitempty"`
+	// If set, it is only for jobs in this partition, and for those it replaces the user's association that names none.
+	Partition     string `protobuf:"bytes,5,opt,name=partition,proto3" json:"partition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Association) Reset() {
 	*x = Association{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[3]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -271,7 +446,7 @@ func (x *Association) String() string {
 func (*Association) ProtoMessage() {}
 
 func (x *Association) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[3]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -284,7 +459,7 @@ func (x *Association) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Association.ProtoReflect.Descriptor instead.
 func (*Association) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Association) GetUser() string {
@@ -315,6 +490,13 @@ func (x *Association) GetTerms() *Terms {
 	return nil
 }
 
+func (x *Association) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
 // Terms are the shares and limits of an account or an association.
 type Terms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -332,14 +514,16 @@ type Terms struct {
 	Qos []string `protobuf:"bytes,6,rep,name=qos,proto3" json:"qos,omitempty"`
 	// The quality of service of a job that names none. If this and every account above leave it empty, that is "normal"
 	// where qos allows it, or else the first of qos.
-	DefaultQos    string `protobuf:"bytes,7,opt,name=default_qos,json=defaultQos,proto3" json:"default_qos,omitempty"`
+	DefaultQos string `protobuf:"bytes,7,opt,name=default_qos,json=defaultQos,proto3" json:"default_qos,omitempty"`
+	// Its jobs' association factor is this, divided by the highest of any.
+	Priority      *uint32 `protobuf:"varint,8,opt,name=priority,proto3,oneof" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Terms) Reset() {
 	*x = Terms{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[4]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +535,7 @@ func (x *Terms) String() string {
 func (*Terms) ProtoMessage() {}
 
 func (x *Terms) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[4]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +548,7 @@ func (x *Terms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terms.ProtoReflect.Descriptor instead.
 func (*Terms) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Terms) GetShares() uint32 {
@@ -416,6 +600,13 @@ func (x *Terms) GetDefaultQos() string {
 	return ""
 }
 
+func (x *Terms) GetPriority() uint32 {
+	if x != nil && x.Priority != nil {
+		return *x.Priority
+	}
+	return 0
+}
+
 // Qos is a quality of service: a priority, a right to preempt, and limits.
 type Qos struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -437,14 +628,24 @@ type Qos struct {
 	// A quota for each account's jobs.
 	PerAccount *Quota `protobuf:"bytes,8,opt,name=per_account,json=perAccount,proto3" json:"per_account,omitempty"`
 	// The most that one job may ask for.
-	PerJob        *JobCap `protobuf:"bytes,9,opt,name=per_job,json=perJob,proto3" json:"per_job,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PerJob *JobCap `protobuf:"bytes,9,opt,name=per_job,json=perJob,proto3" json:"per_job,omitempty"`
+	// The least that one job must ask for (MinTRES).
+	LeastPerJob []*Tres `protobuf:"bytes,10,rep,name=least_per_job,json=leastPerJob,proto3" json:"least_per_job,omitempty"`
+	// What its jobs use is multiplied by this, in thousandths, for fairshare and allocations. Unset means 1000.
+	UsageFactorThousandths *uint32 `protobuf:"varint,11,opt,name=usage_factor_thousandths,json=usageFactorThousandths,proto3,oneof" json:"usage_factor_thousandths,omitempty"`
+	// What counts against its own group.minutes neither decays nor is reset by usage_reset.
+	NoDecay bool `protobuf:"varint,12,opt,name=no_decay,json=noDecay,proto3" json:"no_decay,omitempty"`
+	// Each limit that it sets replaces the same limit of a partition's quality of service.
+	OverPartitionQos bool `protobuf:"varint,13,opt,name=over_partition_qos,json=overPartitionQos,proto3" json:"over_partition_qos,omitempty"`
+	// How long its jobs run before they can be preempted. Unset means what the cluster document says.
+	PreemptExemptTime *durationpb.Duration `protobuf:"bytes,14,opt,name=preempt_exempt_time,json=preemptExemptTime,proto3" json:"preempt_exempt_time,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Qos) Reset() {
 	*x = Qos{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[5]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -456,7 +657,7 @@ func (x *Qos) String() string {
 func (*Qos) ProtoMessage() {}
 
 func (x *Qos) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[5]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -469,7 +670,7 @@ func (x *Qos) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Qos.ProtoReflect.Descriptor instead.
 func (*Qos) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Qos) GetName() string {
@@ -535,6 +736,41 @@ func (x *Qos) GetPerJob() *JobCap {
 	return nil
 }
 
+func (x *Qos) GetLeastPerJob() []*Tres {
+	if x != nil {
+		return x.LeastPerJob
+	}
+	return nil
+}
+
+func (x *Qos) GetUsageFactorThousandths() uint32 {
+	if x != nil && x.UsageFactorThousandths != nil {
+		return *x.UsageFactorThousandths
+	}
+	return 0
+}
+
+func (x *Qos) GetNoDecay() bool {
+	if x != nil {
+		return x.NoDecay
+	}
+	return false
+}
+
+func (x *Qos) GetOverPartitionQos() bool {
+	if x != nil {
+		return x.OverPartitionQos
+	}
+	return false
+}
+
+func (x *Qos) GetPreemptExemptTime() *durationpb.Duration {
+	if x != nil {
+		return x.PreemptExemptTime
+	}
+	return nil
+}
+
 // Quota limits a set of jobs together. A field that is unset has no limit.
 type Quota struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -549,14 +785,20 @@ type Quota struct {
 	// GPUs in use.
 	Gpus *uint32 `protobuf:"varint,5,opt,name=gpus,proto3,oneof" json:"gpus,omitempty"`
 	// Nodes in use, counting a node once for each job on it.
-	Nodes         *uint32 `protobuf:"varint,6,opt,name=nodes,proto3,oneof" json:"nodes,omitempty"`
+	Nodes *uint32 `protobuf:"varint,6,opt,name=nodes,proto3,oneof" json:"nodes,omitempty"`
+	// Any other resources in use, in order of name.
+	Other []*Tres `protobuf:"bytes,7,rep,name=other,proto3" json:"other,omitempty"`
+	// Resources times the minutes that running jobs have left (GrpTRESRunMins), in order of name.
+	RunningMinutes []*Tres `protobuf:"bytes,8,rep,name=running_minutes,json=runningMinutes,proto3" json:"running_minutes,omitempty"`
+	// Resources times minutes, of past and running jobs together (GrpTRESMins), in order of name. Only a group quota has these.
+	Minutes       []*Tres `protobuf:"bytes,9,rep,name=minutes,proto3" json:"minutes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[6]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +810,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[6]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +823,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Quota) GetRunningJobs() uint32 {
@@ -626,6 +868,27 @@ func (x *Quota) GetNodes() uint32 {
 	return 0
 }
 
+func (x *Quota) GetOther() []*Tres {
+	if x != nil {
+		return x.Other
+	}
+	return nil
+}
+
+func (x *Quota) GetRunningMinutes() []*Tres {
+	if x != nil {
+		return x.RunningMinutes
+	}
+	return nil
+}
+
+func (x *Quota) GetMinutes() []*Tres {
+	if x != nil {
+		return x.Minutes
+	}
+	return nil
+}
+
 // JobCap limits one job. A field that is unset has no limit.
 type JobCap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -638,14 +901,20 @@ type JobCap struct {
 	// GPUs.
 	Gpus *uint32 `protobuf:"varint,4,opt,name=gpus,proto3,oneof" json:"gpus,omitempty"`
 	// Nodes.
-	Nodes         *uint32 `protobuf:"varint,5,opt,name=nodes,proto3,oneof" json:"nodes,omitempty"`
+	Nodes *uint32 `protobuf:"varint,5,opt,name=nodes,proto3,oneof" json:"nodes,omitempty"`
+	// Any other resources, in order of name.
+	Other []*Tres `protobuf:"bytes,6,rep,name=other,proto3" json:"other,omitempty"`
+	// Resources on any one node (MaxTRESPerNode), in order of name.
+	PerNode []*Tres `protobuf:"bytes,7,rep,name=per_node,json=perNode,proto3" json:"per_node,omitempty"`
+	// Resources times the minutes of its time limit (MaxTRESMins), in order of name.
+	Minutes       []*Tres `protobuf:"bytes,8,rep,name=minutes,proto3" json:"minutes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobCap) Reset() {
 	*x = JobCap{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[7]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -657,7 +926,7 @@ func (x *JobCap) String() string {
 func (*JobCap) ProtoMessage() {}
 
 func (x *JobCap) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[7]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -670,7 +939,7 @@ func (x *JobCap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobCap.ProtoReflect.Descriptor instead.
 func (*JobCap) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobCap) GetWallTime() *durationpb.Duration {
@@ -708,6 +977,27 @@ func (x *JobCap) GetNodes() uint32 {
 	return 0
 }
 
+func (x *JobCap) GetOther() []*Tres {
+	if x != nil {
+		return x.Other
+	}
+	return nil
+}
+
+func (x *JobCap) GetPerNode() []*Tres {
+	if x != nil {
+		return x.PerNode
+	}
+	return nil
+}
+
+func (x *JobCap) GetMinutes() []*Tres {
+	if x != nil {
+		return x.Minutes
+	}
+	return nil
+}
+
 // AccountChanges is applied whole or not at all. Of the things to delete only the names are read.
 type AccountChanges struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -715,14 +1005,17 @@ type AccountChanges struct {
 	Put *Accounts `protobuf:"bytes,1,opt,name=put,proto3" json:"put,omitempty"`
 	// Things to remove. An account's associations go with it. Refused for anything that has unfinished
 	// jobs, and for an account that has accounts below it.
-	Delete        *Accounts `protobuf:"bytes,2,opt,name=delete,proto3" json:"delete,omitempty"`
+	Delete *Accounts `protobuf:"bytes,2,opt,name=delete,proto3" json:"delete,omitempty"`
+	// Accounts, associations and qualities of service whose past use is set to zero (RawUsage=0), by name. For an account that
+	// includes all below it. What was spent of grants stays spent.
+	ResetUsage    *Accounts `protobuf:"bytes,3,opt,name=reset_usage,json=resetUsage,proto3" json:"reset_usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AccountChanges) Reset() {
 	*x = AccountChanges{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[8]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +1027,7 @@ func (x *AccountChanges) String() string {
 func (*AccountChanges) ProtoMessage() {}
 
 func (x *AccountChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[8]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +1040,7 @@ func (x *AccountChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountChanges.ProtoReflect.Descriptor instead.
 func (*AccountChanges) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *AccountChanges) GetPut() *Accounts {
@@ -760,6 +1053,13 @@ func (x *AccountChanges) GetPut() *Accounts {
 func (x *AccountChanges) GetDelete() *Accounts {
 	if x != nil {
 		return x.Delete
+	}
+	return nil
+}
+
+func (x *AccountChanges) GetResetUsage() *Accounts {
+	if x != nil {
+		return x.ResetUsage
 	}
 	return nil
 }
@@ -791,7 +1091,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[9]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +1103,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[9]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +1116,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Share) GetPath() []string {
@@ -882,32 +1182,418 @@ func (x *Share) GetFactor() float64 {
 	return 0
 }
 
+// Balance is what one account, association or quality of service has used, and what it has left.
+type Balance struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The account. Empty for a quality of service.
+	Account string `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	// The user, for an association.
+	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// The association's partition, if it has one.
+	Partition string `protobuf:"bytes,3,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The quality of service.
+	Qos string `protobuf:"bytes,4,opt,name=qos,proto3" json:"qos,omitempty"`
+	// Resources times seconds that its finished attempts count for now, after decay and resets.
+	SpentSeconds []*Tres `protobuf:"bytes,5,rep,name=spent_seconds,json=spentSeconds,proto3" json:"spent_seconds,omitempty"`
+	// Resources times the seconds that its running jobs have left.
+	RunningSeconds []*Tres `protobuf:"bytes,6,rep,name=running_seconds,json=runningSeconds,proto3" json:"running_seconds,omitempty"`
+	// One for each of its limits on minutes, and then for each of its grants in order of time.
+	Allowances    []*Allowance `protobuf:"bytes,7,rep,name=allowances,proto3" json:"allowances,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Balance) Reset() {
+	*x = Balance{}
+	mi := &file_quorate_v1_accounts_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Balance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Balance) ProtoMessage() {}
+
+func (x *Balance) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounts_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Balance.ProtoReflect.Descriptor instead.
+func (*Balance) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Balance) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *Balance) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Balance) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
+func (x *Balance) GetQos() string {
+	if x != nil {
+		return x.Qos
+	}
+	return ""
+}
+
+func (x *Balance) GetSpentSeconds() []*Tres {
+	if x != nil {
+		return x.SpentSeconds
+	}
+	return nil
+}
+
+func (x *Balance) GetRunningSeconds() []*Tres {
+	if x != nil {
+		return x.RunningSeconds
+	}
+	return nil
+}
+
+func (x *Balance) GetAllowances() []*Allowance {
+	if x != nil {
+		return x.Allowances
+	}
+	return nil
+}
+
+// Allowance is one limit on minutes, or one grant. Its amounts are the resource times seconds.
+type Allowance struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The resource's name.
+	Tres string `protobuf:"bytes,1,opt,name=tres,proto3" json:"tres,omitempty"`
+	// The limit.
+	LimitSeconds uint64 `protobuf:"varint,2,opt,name=limit_seconds,json=limitSeconds,proto3" json:"limit_seconds,omitempty"`
+	// What finished attempts count for.
+	SpentSeconds uint64 `protobuf:"varint,3,opt,name=spent_seconds,json=spentSeconds,proto3" json:"spent_seconds,omitempty"`
+	// What running attempts would cost if each ran to its time limit.
+	CommittedSeconds uint64 `protobuf:"varint,4,opt,name=committed_seconds,json=committedSeconds,proto3" json:"committed_seconds,omitempty"`
+	// What is left for other jobs. It is negative if the limit was lowered below those two.
+	LeftSeconds int64 `protobuf:"varint,5,opt,name=left_seconds,json=leftSeconds,proto3" json:"left_seconds,omitempty"`
+	// Set if it is a grant.
+	Grant *Grant `protobuf:"bytes,6,opt,name=grant,proto3" json:"grant,omitempty"`
+	// When spent_seconds next becomes zero, if ever.
+	ResetTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=reset_time,json=resetTime,proto3" json:"reset_time,omitempty"`
+	// In what time spent_seconds halves, if it decays.
+	HalfLife      *durationpb.Duration `protobuf:"bytes,8,opt,name=half_life,json=halfLife,proto3" json:"half_life,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Allowance) Reset() {
+	*x = Allowance{}
+	mi := &file_quorate_v1_accounts_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Allowance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Allowance) ProtoMessage() {}
+
+func (x *Allowance) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounts_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Allowance.ProtoReflect.Descriptor instead.
+func (*Allowance) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Allowance) GetTres() string {
+	if x != nil {
+		return x.Tres
+	}
+	return ""
+}
+
+func (x *Allowance) GetLimitSeconds() uint64 {
+	if x != nil {
+		return x.LimitSeconds
+	}
+	return 0
+}
+
+func (x *Allowance) GetSpentSeconds() uint64 {
+	if x != nil {
+		return x.SpentSeconds
+	}
+	return 0
+}
+
+func (x *Allowance) GetCommittedSeconds() uint64 {
+	if x != nil {
+		return x.CommittedSeconds
+	}
+	return 0
+}
+
+func (x *Allowance) GetLeftSeconds() int64 {
+	if x != nil {
+		return x.LeftSeconds
+	}
+	return 0
+}
+
+func (x *Allowance) GetGrant() *Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+func (x *Allowance) GetResetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResetTime
+	}
+	return nil
+}
+
+func (x *Allowance) GetHalfLife() *durationpb.Duration {
+	if x != nil {
+		return x.HalfLife
+	}
+	return nil
+}
+
+// Refund records that what an attempt was charged has been given back.
+type Refund struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job.
+	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// The attempt's number.
+	Attempt uint32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The account that it ran under.
+	Account string `protobuf:"bytes,3,opt,name=account,proto3" json:"account,omitempty"`
+	// Its owner's name.
+	User string `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
+	// What it had cost, in billing times seconds.
+	BillingSeconds uint64 `protobuf:"varint,5,opt,name=billing_seconds,json=billingSeconds,proto3" json:"billing_seconds,omitempty"`
+	// Why it was refunded.
+	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Who refunded it.
+	Actor string `protobuf:"bytes,7,opt,name=actor,proto3" json:"actor,omitempty"`
+	// When.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refund) Reset() {
+	*x = Refund{}
+	mi := &file_quorate_v1_accounts_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refund) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refund) ProtoMessage() {}
+
+func (x *Refund) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounts_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refund.ProtoReflect.Descriptor instead.
+func (*Refund) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Refund) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+func (x *Refund) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Refund) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *Refund) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Refund) GetBillingSeconds() uint64 {
+	if x != nil {
+		return x.BillingSeconds
+	}
+	return 0
+}
+
+func (x *Refund) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Refund) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *Refund) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+// UserLevel is one user's AdminLevel. It holds on controllers and login hosts.
+type UserLevel struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The user's name.
+	User string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// The level. To take it away, delete the UserLevel.
+	Level         AdminLevel `protobuf:"varint,2,opt,name=level,proto3,enum=quorate.v1.AdminLevel" json:"level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UserLevel) Reset() {
+	*x = UserLevel{}
+	mi := &file_quorate_v1_accounts_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UserLevel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UserLevel) ProtoMessage() {}
+
+func (x *UserLevel) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounts_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UserLevel.ProtoReflect.Descriptor instead.
+func (*UserLevel) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *UserLevel) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *UserLevel) GetLevel() AdminLevel {
+	if x != nil {
+		return x.Level
+	}
+	return AdminLevel_ADMIN_LEVEL_UNSPECIFIED
+}
+
 var File_quorate_v1_accounts_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_accounts_proto_rawDesc = "" +
 	"\n" +
 	"\x19quorate/v1/accounts.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/options.proto\"\xfa\x01\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quorate/v1/config.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xe9\x02\n" +
 	"\bAccounts\x125\n" +
 	"\baccounts\x18\x01 \x03(\v2\x13.quorate.v1.AccountB\x04\xa8\x9f\x19\x01R\baccounts\x12A\n" +
 	"\fassociations\x18\x02 \x03(\v2\x17.quorate.v1.AssociationB\x04\xa8\x9f\x19\x01R\fassociations\x12'\n" +
 	"\x03qos\x18\x03 \x03(\v2\x0f.quorate.v1.QosB\x04\xa8\x9f\x19\x01R\x03qos\x12K\n" +
-	"\x10deleted_accounts\x18\x04 \x03(\v2\x1a.quorate.v1.DeletedAccountB\x04\xa8\x9f\x19\x02R\x0fdeletedAccounts\"j\n" +
+	"\x10deleted_accounts\x18\x04 \x03(\v2\x1a.quorate.v1.DeletedAccountB\x04\xa8\x9f\x19\x02R\x0fdeletedAccounts\x12<\n" +
+	"\vuser_levels\x18x \x03(\v2\x15.quorate.v1.UserLevelB\x04\xa8\x9f\x19\x02R\n" +
+	"userLevels\x12/\n" +
+	"\x06grants\x18\x05 \x03(\v2\x11.quorate.v1.GrantB\x04\xa8\x9f\x19\x02R\x06grants\"\x83\x02\n" +
+	"\x05Grant\x12\x1e\n" +
+	"\aaccount\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\aaccount\x12\x18\n" +
+	"\x04name\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02R\x04name\x12\x1a\n" +
+	"\x05hours\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05hours\x12?\n" +
+	"\n" +
+	"start_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x02R\tstartTime\x12;\n" +
+	"\bend_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x02R\aendTime\x12&\n" +
+	"\vdescription\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\vdescription\"j\n" +
 	"\x0eDeletedAccount\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04name\x12\x1c\n" +
 	"\x06parent\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02R\x06parent\x12 \n" +
-	"\brevision\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x02R\brevision\"\xc2\x01\n" +
+	"\brevision\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x02R\brevision\"\xec\x01\n" +
 	"\aAccount\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1c\n" +
 	"\x06parent\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x06parent\x12&\n" +
 	"\vdescription\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\vdescription\x12(\n" +
 	"\forganization\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\forganization\x12-\n" +
-	"\x05terms\x18\x05 \x01(\v2\x11.quorate.v1.TermsB\x04\xa8\x9f\x19\x01R\x05terms\"\x96\x01\n" +
+	"\x05terms\x18\x05 \x01(\v2\x11.quorate.v1.TermsB\x04\xa8\x9f\x19\x01R\x05terms\x12(\n" +
+	"\fcoordinators\x18x \x03(\tB\x04\xa8\x9f\x19\x02R\fcoordinators\"\xba\x01\n" +
 	"\vAssociation\x12\x18\n" +
 	"\x04user\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04user\x12\x1e\n" +
 	"\aaccount\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\aaccount\x12\x1e\n" +
 	"\adefault\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\adefault\x12-\n" +
-	"\x05terms\x18\x04 \x01(\v2\x11.quorate.v1.TermsB\x04\xa8\x9f\x19\x01R\x05terms\"\xba\x02\n" +
+	"\x05terms\x18\x04 \x01(\v2\x11.quorate.v1.TermsB\x04\xa8\x9f\x19\x01R\x05terms\x12\"\n" +
+	"\tpartition\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x02R\tpartition\"\xee\x02\n" +
 	"\x05Terms\x12!\n" +
 	"\x06shares\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01H\x00R\x06shares\x88\x01\x01\x12.\n" +
 	"\x10shares_of_parent\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\x0esharesOfParent\x12-\n" +
@@ -916,8 +1602,10 @@ const file_quorate_v1_accounts_proto_rawDesc = "" +
 	"\aper_job\x18\x05 \x01(\v2\x12.quorate.v1.JobCapB\x04\xa8\x9f\x19\x01R\x06perJob\x12\x16\n" +
 	"\x03qos\x18\x06 \x03(\tB\x04\xa8\x9f\x19\x01R\x03qos\x12%\n" +
 	"\vdefault_qos\x18\a \x01(\tB\x04\xa8\x9f\x19\x01R\n" +
-	"defaultQosB\t\n" +
-	"\a_shares\"\x9b\x03\n" +
+	"defaultQos\x12%\n" +
+	"\bpriority\x18\b \x01(\rB\x04\xa8\x9f\x19\x02H\x01R\bpriority\x88\x01\x01B\t\n" +
+	"\a_sharesB\v\n" +
+	"\t_priority\"\xdf\x05\n" +
 	"\x03Qos\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12&\n" +
 	"\vdescription\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\vdescription\x12 \n" +
@@ -928,35 +1616,50 @@ const file_quorate_v1_accounts_proto_rawDesc = "" +
 	"\bper_user\x18\a \x01(\v2\x11.quorate.v1.QuotaB\x04\xa8\x9f\x19\x01R\aperUser\x128\n" +
 	"\vper_account\x18\b \x01(\v2\x11.quorate.v1.QuotaB\x04\xa8\x9f\x19\x01R\n" +
 	"perAccount\x121\n" +
-	"\aper_job\x18\t \x01(\v2\x12.quorate.v1.JobCapB\x04\xa8\x9f\x19\x01R\x06perJob\"\xbc\x02\n" +
+	"\aper_job\x18\t \x01(\v2\x12.quorate.v1.JobCapB\x04\xa8\x9f\x19\x01R\x06perJob\x12:\n" +
+	"\rleast_per_job\x18\n" +
+	" \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\vleastPerJob\x12C\n" +
+	"\x18usage_factor_thousandths\x18\v \x01(\rB\x04\xa8\x9f\x19\x02H\x00R\x16usageFactorThousandths\x88\x01\x01\x12\x1f\n" +
+	"\bno_decay\x18\f \x01(\bB\x04\xa8\x9f\x19\x02R\anoDecay\x122\n" +
+	"\x12over_partition_qos\x18\r \x01(\bB\x04\xa8\x9f\x19\x02R\x10overPartitionQos\x12O\n" +
+	"\x13preempt_exempt_time\x18\x0e \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\x11preemptExemptTimeB\x1b\n" +
+	"\x19_usage_factor_thousandths\"\xdd\x03\n" +
 	"\x05Quota\x12,\n" +
 	"\frunning_jobs\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01H\x00R\vrunningJobs\x88\x01\x01\x120\n" +
 	"\x0esubmitted_jobs\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01H\x01R\rsubmittedJobs\x88\x01\x01\x12\x1d\n" +
 	"\x04cpus\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01H\x02R\x04cpus\x88\x01\x01\x12&\n" +
 	"\tmemory_mb\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01H\x03R\bmemoryMb\x88\x01\x01\x12\x1d\n" +
 	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01H\x04R\x04gpus\x88\x01\x01\x12\x1f\n" +
-	"\x05nodes\x18\x06 \x01(\rB\x04\xa8\x9f\x19\x01H\x05R\x05nodes\x88\x01\x01B\x0f\n" +
+	"\x05nodes\x18\x06 \x01(\rB\x04\xa8\x9f\x19\x01H\x05R\x05nodes\x88\x01\x01\x12,\n" +
+	"\x05other\x18\a \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\x05other\x12?\n" +
+	"\x0frunning_minutes\x18\b \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\x0erunningMinutes\x120\n" +
+	"\aminutes\x18\t \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\aminutesB\x0f\n" +
 	"\r_running_jobsB\x11\n" +
 	"\x0f_submitted_jobsB\a\n" +
 	"\x05_cpusB\f\n" +
 	"\n" +
 	"_memory_mbB\a\n" +
 	"\x05_gpusB\b\n" +
-	"\x06_nodes\"\xf7\x01\n" +
+	"\x06_nodes\"\x8a\x03\n" +
 	"\x06JobCap\x12<\n" +
 	"\twall_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\bwallTime\x12\x1d\n" +
 	"\x04cpus\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01H\x00R\x04cpus\x88\x01\x01\x12&\n" +
 	"\tmemory_mb\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01H\x01R\bmemoryMb\x88\x01\x01\x12\x1d\n" +
 	"\x04gpus\x18\x04 \x01(\rB\x04\xa8\x9f\x19\x01H\x02R\x04gpus\x88\x01\x01\x12\x1f\n" +
-	"\x05nodes\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01H\x03R\x05nodes\x88\x01\x01B\a\n" +
+	"\x05nodes\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01H\x03R\x05nodes\x88\x01\x01\x12,\n" +
+	"\x05other\x18\x06 \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\x05other\x121\n" +
+	"\bper_node\x18\a \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\aperNode\x120\n" +
+	"\aminutes\x18\b \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\aminutesB\a\n" +
 	"\x05_cpusB\f\n" +
 	"\n" +
 	"_memory_mbB\a\n" +
 	"\x05_gpusB\b\n" +
-	"\x06_nodes\"r\n" +
+	"\x06_nodes\"\xaf\x01\n" +
 	"\x0eAccountChanges\x12,\n" +
 	"\x03put\x18\x01 \x01(\v2\x14.quorate.v1.AccountsB\x04\xa8\x9f\x19\x01R\x03put\x122\n" +
-	"\x06delete\x18\x02 \x01(\v2\x14.quorate.v1.AccountsB\x04\xa8\x9f\x19\x01R\x06delete\"\x81\x02\n" +
+	"\x06delete\x18\x02 \x01(\v2\x14.quorate.v1.AccountsB\x04\xa8\x9f\x19\x01R\x06delete\x12;\n" +
+	"\vreset_usage\x18\x03 \x01(\v2\x14.quorate.v1.AccountsB\x04\xa8\x9f\x19\x02R\n" +
+	"resetUsage\"\x81\x02\n" +
 	"\x05Share\x12\x12\n" +
 	"\x04path\x18\x01 \x03(\tR\x04path\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +
@@ -966,7 +1669,44 @@ const file_quorate_v1_accounts_proto_rawDesc = "" +
 	"\x05usage\x18\x06 \x01(\x01R\x05usage\x12%\n" +
 	"\x0eusage_fraction\x18\a \x01(\x01R\rusageFraction\x12\x12\n" +
 	"\x04rank\x18\b \x01(\rR\x04rank\x12\x16\n" +
-	"\x06factor\x18\t \x01(\x01R\x06factorB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x06factor\x18\t \x01(\x01R\x06factor\"\x90\x02\n" +
+	"\aBalance\x12\x18\n" +
+	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1c\n" +
+	"\tpartition\x18\x03 \x01(\tR\tpartition\x12\x10\n" +
+	"\x03qos\x18\x04 \x01(\tR\x03qos\x125\n" +
+	"\rspent_seconds\x18\x05 \x03(\v2\x10.quorate.v1.TresR\fspentSeconds\x129\n" +
+	"\x0frunning_seconds\x18\x06 \x03(\v2\x10.quorate.v1.TresR\x0erunningSeconds\x125\n" +
+	"\n" +
+	"allowances\x18\a \x03(\v2\x15.quorate.v1.AllowanceR\n" +
+	"allowances\"\xd5\x02\n" +
+	"\tAllowance\x12\x12\n" +
+	"\x04tres\x18\x01 \x01(\tR\x04tres\x12#\n" +
+	"\rlimit_seconds\x18\x02 \x01(\x04R\flimitSeconds\x12#\n" +
+	"\rspent_seconds\x18\x03 \x01(\x04R\fspentSeconds\x12+\n" +
+	"\x11committed_seconds\x18\x04 \x01(\x04R\x10committedSeconds\x12!\n" +
+	"\fleft_seconds\x18\x05 \x01(\x03R\vleftSeconds\x12'\n" +
+	"\x05grant\x18\x06 \x01(\v2\x11.quorate.v1.GrantR\x05grant\x129\n" +
+	"\n" +
+	"reset_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tresetTime\x126\n" +
+	"\thalf_life\x18\b \x01(\v2\x19.google.protobuf.DurationR\bhalfLife\"\x9e\x02\n" +
+	"\x06Refund\x12\x1b\n" +
+	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05jobId\x12\x1e\n" +
+	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\aattempt\x12\x1e\n" +
+	"\aaccount\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02R\aaccount\x12\x18\n" +
+	"\x04user\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x02R\x04user\x12-\n" +
+	"\x0fbilling_seconds\x18\x05 \x01(\x04B\x04\xa8\x9f\x19\x02R\x0ebillingSeconds\x12\x1c\n" +
+	"\x06reason\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\x06reason\x12\x1a\n" +
+	"\x05actor\x18\a \x01(\tB\x04\xa8\x9f\x19\x02R\x05actor\x124\n" +
+	"\x04time\x18\b \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x02R\x04time\"Y\n" +
+	"\tUserLevel\x12\x18\n" +
+	"\x04user\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04user\x122\n" +
+	"\x05level\x18\x02 \x01(\x0e2\x16.quorate.v1.AdminLevelB\x04\xa8\x9f\x19\x02R\x05level*t\n" +
+	"\n" +
+	"AdminLevel\x12!\n" +
+	"\x17ADMIN_LEVEL_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x1e\n" +
+	"\x14ADMIN_LEVEL_OPERATOR\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12#\n" +
+	"\x19ADMIN_LEVEL_ADMINISTRATOR\x10\x02\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_accounts_proto_rawDescOnce sync.Once
@@ -980,44 +1720,74 @@ func file_quorate_v1_accounts_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_accounts_proto_rawDescData
 }
 
-var file_quorate_v1_accounts_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_quorate_v1_accounts_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_quorate_v1_accounts_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_quorate_v1_accounts_proto_goTypes = []any{
-	(*Accounts)(nil),            // 0: quorate.v1.Accounts
-	(*DeletedAccount)(nil),      // 1: quorate.v1.DeletedAccount
-	(*Account)(nil),             // 2: quorate.v1.Account
-	(*Association)(nil),         // 3: quorate.v1.Association
-	(*Terms)(nil),               // 4: quorate.v1.Terms
-	(*Qos)(nil),                 // 5: quorate.v1.Qos
-	(*Quota)(nil),               // 6: quorate.v1.Quota
-	(*JobCap)(nil),              // 7: quorate.v1.JobCap
-	(*AccountChanges)(nil),      // 8: quorate.v1.AccountChanges
-	(*Share)(nil),               // 9: quorate.v1.Share
-	(PreemptMode)(0),            // 10: quorate.v1.PreemptMode
-	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
+	(AdminLevel)(0),               // 0: quorate.v1.AdminLevel
+	(*Accounts)(nil),              // 1: quorate.v1.Accounts
+	(*Grant)(nil),                 // 2: quorate.v1.Grant
+	(*DeletedAccount)(nil),        // 3: quorate.v1.DeletedAccount
+	(*Account)(nil),               // 4: quorate.v1.Account
+	(*Association)(nil),           // 5: quorate.v1.Association
+	(*Terms)(nil),                 // 6: quorate.v1.Terms
+	(*Qos)(nil),                   // 7: quorate.v1.Qos
+	(*Quota)(nil),                 // 8: quorate.v1.Quota
+	(*JobCap)(nil),                // 9: quorate.v1.JobCap
+	(*AccountChanges)(nil),        // 10: quorate.v1.AccountChanges
+	(*Share)(nil),                 // 11: quorate.v1.Share
+	(*Balance)(nil),               // 12: quorate.v1.Balance
+	(*Allowance)(nil),             // 13: quorate.v1.Allowance
+	(*Refund)(nil),                // 14: quorate.v1.Refund
+	(*UserLevel)(nil),             // 15: quorate.v1.UserLevel
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(PreemptMode)(0),              // 17: quorate.v1.PreemptMode
+	(*Tres)(nil),                  // 18: quorate.v1.Tres
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
 }
 var file_quorate_v1_accounts_proto_depIdxs = []int32{
-	2,  // 0: quorate.v1.Accounts.accounts:type_name -> quorate.v1.Account
-	3,  // 1: quorate.v1.Accounts.associations:type_name -> quorate.v1.Association
-	5,  // 2: quorate.v1.Accounts.qos:type_name -> quorate.v1.Qos
-	1,  // 3: quorate.v1.Accounts.deleted_accounts:type_name -> quorate.v1.DeletedAccount
-	4,  // 4: quorate.v1.Account.terms:type_name -> quorate.v1.Terms
-	4,  // 5: quorate.v1.Association.terms:type_name -> quorate.v1.Terms
-	6,  // 6: quorate.v1.Terms.group:type_name -> quorate.v1.Quota
-	6,  // 7: quorate.v1.Terms.per_user:type_name -> quorate.v1.Quota
-	7,  // 8: quorate.v1.Terms.per_job:type_name -> quorate.v1.JobCap
-	10, // 9: quorate.v1.Qos.preempt_mode:type_name -> quorate.v1.PreemptMode
-	6,  // 10: quorate.v1.Qos.group:type_name -> quorate.v1.Quota
-	6,  // 11: quorate.v1.Qos.per_user:type_name -> quorate.v1.Quota
-	6,  // 12: quorate.v1.Qos.per_account:type_name -> quorate.v1.Quota
-	7,  // 13: quorate.v1.Qos.per_job:type_name -> quorate.v1.JobCap
-	11, // 14: quorate.v1.JobCap.wall_time:type_name -> google.protobuf.Duration
-	0,  // 15: quorate.v1.AccountChanges.put:type_name -> quorate.v1.Accounts
-	0,  // 16: quorate.v1.AccountChanges.delete:type_name -> quorate.v1.Accounts
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	4,  // 0: quorate.v1.Accounts.accounts:type_name -> quorate.v1.Account
+	5,  // 1: quorate.v1.Accounts.associations:type_name -> quorate.v1.Association
+	7,  // 2: quorate.v1.Accounts.qos:type_name -> quorate.v1.Qos
+	3,  // 3: quorate.v1.Accounts.deleted_accounts:type_name -> quorate.v1.DeletedAccount
+	15, // 4: quorate.v1.Accounts.user_levels:type_name -> quorate.v1.UserLevel
+	2,  // 5: quorate.v1.Accounts.grants:type_name -> quorate.v1.Grant
+	16, // 6: quorate.v1.Grant.start_time:type_name -> google.protobuf.Timestamp
+	16, // 7: quorate.v1.Grant.end_time:type_name -> google.protobuf.Timestamp
+	6,  // 8: quorate.v1.Account.terms:type_name -> quorate.v1.Terms
+	6,  // 9: quorate.v1.Association.terms:type_name -> quorate.v1.Terms
+	8,  // 10: quorate.v1.Terms.group:type_name -> quorate.v1.Quota
+	8,  // 11: quorate.v1.Terms.per_user:type_name -> quorate.v1.Quota
+	9,  // 12: quorate.v1.Terms.per_job:type_name -> quorate.v1.JobCap
+	17, // 13: quorate.v1.Qos.preempt_mode:type_name -> quorate.v1.PreemptMode
+	8,  // 14: quorate.v1.Qos.group:type_name -> quorate.v1.Quota
+	8,  // 15: quorate.v1.Qos.per_user:type_name -> quorate.v1.Quota
+	8,  // 16: quorate.v1.Qos.per_account:type_name -> quorate.v1.Quota
+	9,  // 17: quorate.v1.Qos.per_job:type_name -> quorate.v1.JobCap
+	18, // 18: quorate.v1.Qos.least_per_job:type_name -> quorate.v1.Tres
+	19, // 19: quorate.v1.Qos.preempt_exempt_time:type_name -> google.protobuf.Duration
+	18, // 20: quorate.v1.Quota.other:type_name -> quorate.v1.Tres
+	18, // 21: quorate.v1.Quota.running_minutes:type_name -> quorate.v1.Tres
+	18, // 22: quorate.v1.Quota.minutes:type_name -> quorate.v1.Tres
+	19, // 23: quorate.v1.JobCap.wall_time:type_name -> google.protobuf.Duration
+	18, // 24: quorate.v1.JobCap.other:type_name -> quorate.v1.Tres
+	18, // 25: quorate.v1.JobCap.per_node:type_name -> quorate.v1.Tres
+	18, // 26: quorate.v1.JobCap.minutes:type_name -> quorate.v1.Tres
+	1,  // 27: quorate.v1.AccountChanges.put:type_name -> quorate.v1.Accounts
+	1,  // 28: quorate.v1.AccountChanges.delete:type_name -> quorate.v1.Accounts
+	1,  // 29: quorate.v1.AccountChanges.reset_usage:type_name -> quorate.v1.Accounts
+	18, // 30: quorate.v1.Balance.spent_seconds:type_name -> quorate.v1.Tres
+	18, // 31: quorate.v1.Balance.running_seconds:type_name -> quorate.v1.Tres
+	13, // 32: quorate.v1.Balance.allowances:type_name -> quorate.v1.Allowance
+	2,  // 33: quorate.v1.Allowance.grant:type_name -> quorate.v1.Grant
+	16, // 34: quorate.v1.Allowance.reset_time:type_name -> google.protobuf.Timestamp
+	19, // 35: quorate.v1.Allowance.half_life:type_name -> google.protobuf.Duration
+	16, // 36: quorate.v1.Refund.time:type_name -> google.protobuf.Timestamp
+	0,  // 37: quorate.v1.UserLevel.level:type_name -> quorate.v1.AdminLevel
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_accounts_proto_init() }
@@ -1026,22 +1796,25 @@ func file_quorate_v1_accounts_proto_init() {
 		return
 	}
 	file_quorate_v1_config_proto_init()
+	file_quorate_v1_job_spec_proto_init()
 	file_quorate_v1_options_proto_init()
-	file_quorate_v1_accounts_proto_msgTypes[4].OneofWrappers = []any{}
+	file_quorate_v1_accounts_proto_msgTypes[5].OneofWrappers = []any{}
 	file_quorate_v1_accounts_proto_msgTypes[6].OneofWrappers = []any{}
 	file_quorate_v1_accounts_proto_msgTypes[7].OneofWrappers = []any{}
+	file_quorate_v1_accounts_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_accounts_proto_rawDesc), len(file_quorate_v1_accounts_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   10,
+			NumEnums:      1,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_quorate_v1_accounts_proto_goTypes,
 		DependencyIndexes: file_quorate_v1_accounts_proto_depIdxs,
+		EnumInfos:         file_quorate_v1_accounts_proto_enumTypes,
 		MessageInfos:      file_quorate_v1_accounts_proto_msgTypes,
 	}.Build()
 	File_quorate_v1_accounts_proto = out.File

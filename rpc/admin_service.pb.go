@@ -389,7 +389,9 @@ type CreateJoinTokenRequest struct {
 	// The role that hosts get by it.
 	Role HostRole `protobuf:"varint,2,opt,name=role,proto3,enum=quorate.v1.HostRole" json:"role,omitempty"`
 	// How long it can be used, by any number of hosts. A day if unset, and at most a year.
-	Lifetime      *durationpb.Duration `protobuf:"bytes,3,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	Lifetime *durationpb.Duration `protobuf:"bytes,3,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	// A host list of the only names that may join by it. Empty means any.
+	Hosts         string `protobuf:"bytes,130,opt,name=hosts,proto3" json:"hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,6 +445,13 @@ func (x *CreateJoinTokenRequest) GetLifetime() *durationpb.Duration {
 		return x.Lifetime
 	}
 	return nil
+}
+
+func (x *CreateJoinTokenRequest) GetHosts() string {
+	if x != nil {
+		return x.Hosts
+	}
+	return ""
 }
 
 // CreateJoinTokenResponse is a join token.
@@ -506,9 +515,11 @@ type RevokeHostRequest struct {
 	// Makes a repeat of this call harmless.
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Its name. A controller must be removed first.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Also void every join token.
+	VoidJoinTokens bool `protobuf:"varint,130,opt,name=void_join_tokens,json=voidJoinTokens,proto3" json:"void_join_tokens,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RevokeHostRequest) Reset() {
@@ -555,13 +566,22 @@ func (x *RevokeHostRequest) GetName() string {
 	return ""
 }
 
+func (x *RevokeHostRequest) GetVoidJoinTokens() bool {
+	if x != nil {
+		return x.VoidJoinTokens
+	}
+	return false
+}
+
 // RevokeHostResponse says whether the name was known.
 type RevokeHostResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A node or a connected daemon had that name. If not, the name is misspelt, or belongs to a login host that is not connected.
-	Known         bool `protobuf:"varint,1,opt,name=known,proto3" json:"known,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Known bool `protobuf:"varint,1,opt,name=known,proto3" json:"known,omitempty"`
+	// Every join token is void, as it always is after a revocation at cluster version 1.
+	JoinTokensVoid bool `protobuf:"varint,130,opt,name=join_tokens_void,json=joinTokensVoid,proto3" json:"join_tokens_void,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RevokeHostResponse) Reset() {
@@ -597,6 +617,13 @@ func (*RevokeHostResponse) Descriptor() ([]byte, []int) {
 func (x *RevokeHostResponse) GetKnown() bool {
 	if x != nil {
 		return x.Known
+	}
+	return false
+}
+
+func (x *RevokeHostResponse) GetJoinTokensVoid() bool {
+	if x != nil {
+		return x.JoinTokensVoid
 	}
 	return false
 }
@@ -1639,22 +1666,25 @@ const file_quorate_v1_admin_service_proto_rawDesc = "" +
 	"\x13ListDaemonsResponse\x12,\n" +
 	"\adaemons\x18\x01 \x03(\v2\x12.quorate.v1.DaemonR\adaemons\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12.\n" +
-	"\x13gossip_key_rotating\x18\x03 \x01(\bR\x11gossipKeyRotating\"\x98\x01\n" +
+	"\x13gossip_key_rotating\x18\x03 \x01(\bR\x11gossipKeyRotating\"\xaf\x01\n" +
 	"\x16CreateJoinTokenRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12(\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x14.quorate.v1.HostRoleR\x04role\x125\n" +
-	"\blifetime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\blifetime\"l\n" +
+	"\blifetime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\blifetime\x12\x15\n" +
+	"\x05hosts\x18\x82\x01 \x01(\tR\x05hosts\"l\n" +
 	"\x17CreateJoinTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12;\n" +
 	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"F\n" +
+	"expireTime\"q\n" +
 	"\x11RevokeHostRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"*\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
+	"\x10void_join_tokens\x18\x82\x01 \x01(\bR\x0evoidJoinTokens\"U\n" +
 	"\x12RevokeHostResponse\x12\x14\n" +
-	"\x05known\x18\x01 \x01(\bR\x05known\"7\n" +
+	"\x05known\x18\x01 \x01(\bR\x05known\x12)\n" +
+	"\x10join_tokens_void\x18\x82\x01 \x01(\bR\x0ejoinTokensVoid\"7\n" +
 	"\x16RotateGossipKeyRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\"\x19\n" +

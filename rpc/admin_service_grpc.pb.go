@@ -45,7 +45,7 @@ type AdminServiceClient interface {
 	// CreateJoinToken returns a token with which hosts can join in one role. A caller who authenticated with a
 	// token can invite only nodes, since root on a new controller or login host would stay an administrator after that token expired.
 	CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*CreateJoinTokenResponse, error)
-	// RevokeHost voids a host's certificates and every join token, and begins to replace the gossip key.
+	// RevokeHost voids a host's certificates, limits the join tokens that exist, and begins to replace the gossip key.
 	RevokeHost(ctx context.Context, in *RevokeHostRequest, opts ...grpc.CallOption) (*RevokeHostResponse, error)
 	// RotateGossipKey begins to replace the gossip key. ListDaemons says when that is done.
 	RotateGossipKey(ctx context.Context, in *RotateGossipKeyRequest, opts ...grpc.CallOption) (*RotateGossipKeyResponse, error)
@@ -221,7 +221,7 @@ type AdminServiceServer interface {
 	// CreateJoinToken returns a token with which hosts can join in one role. A caller who authenticated with a
 	// token can invite only nodes, since root on a new controller or login host would stay an administrator after that token expired.
 	CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*CreateJoinTokenResponse, error)
-	// RevokeHost voids a host's certificates and every join token, and begins to replace the gossip key.
+	// RevokeHost voids a host's certificates, limits the join tokens that exist, and begins to replace the gossip key.
 	RevokeHost(context.Context, *RevokeHostRequest) (*RevokeHostResponse, error)
 	// RotateGossipKey begins to replace the gossip key. ListDaemons says when that is done.
 	RotateGossipKey(context.Context, *RotateGossipKeyRequest) (*RotateGossipKeyResponse, error)

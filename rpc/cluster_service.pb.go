@@ -44,29 +44,45 @@ const (
 	NodeAction_NODE_ACTION_REBOOT NodeAction = 6
 	// Take back a reboot that the node has not yet been told of.
 	NodeAction_NODE_ACTION_CANCEL_REBOOT NodeAction = 7
+	// Put it to sleep once no job runs there.
+	NodeAction_NODE_ACTION_POWER_DOWN NodeAction = 35
+	// The same, and start no new jobs on it until then.
+	NodeAction_NODE_ACTION_POWER_DOWN_ASAP NodeAction = 36
+	// The same, and stop its jobs as DOWN does.
+	NodeAction_NODE_ACTION_POWER_DOWN_FORCE NodeAction = 37
+	// Wake it.
+	NodeAction_NODE_ACTION_POWER_UP NodeAction = 38
 )
 
 // Enum value maps for NodeAction.
 var (
 	NodeAction_name = map[int32]string{
-		0: "NODE_ACTION_UNSPECIFIED",
-		1: "NODE_ACTION_DRAIN",
-		2: "NODE_ACTION_RESUME",
-		3: "NODE_ACTION_DOWN",
-		4: "NODE_ACTION_OFF",
-		5: "NODE_ACTION_UNDRAIN",
-		6: "NODE_ACTION_REBOOT",
-		7: "NODE_ACTION_CANCEL_REBOOT",
+		0:  "NODE_ACTION_UNSPECIFIED",
+		1:  "NODE_ACTION_DRAIN",
+		2:  "NODE_ACTION_RESUME",
+		3:  "NODE_ACTION_DOWN",
+		4:  "NODE_ACTION_OFF",
+		5:  "NODE_ACTION_UNDRAIN",
+		6:  "NODE_ACTION_REBOOT",
+		7:  "NODE_ACTION_CANCEL_REBOOT",
+		35: "NODE_ACTION_POWER_DOWN",
+		36: "NODE_ACTION_POWER_DOWN_ASAP",
+		37: "NODE_ACTION_POWER_DOWN_FORCE",
+		38: "NODE_ACTION_POWER_UP",
 	}
 	NodeAction_value = map[string]int32{
-		"NODE_ACTION_UNSPECIFIED":   0,
-		"NODE_ACTION_DRAIN":         1,
-		"NODE_ACTION_RESUME":        2,
-		"NODE_ACTION_DOWN":          3,
-		"NODE_ACTION_OFF":           4,
-		"NODE_ACTION_UNDRAIN":       5,
-		"NODE_ACTION_REBOOT":        6,
-		"NODE_ACTION_CANCEL_REBOOT": 7,
+		"NODE_ACTION_UNSPECIFIED":      0,
+		"NODE_ACTION_DRAIN":            1,
+		"NODE_ACTION_RESUME":           2,
+		"NODE_ACTION_DOWN":             3,
+		"NODE_ACTION_OFF":              4,
+		"NODE_ACTION_UNDRAIN":          5,
+		"NODE_ACTION_REBOOT":           6,
+		"NODE_ACTION_CANCEL_REBOOT":    7,
+		"NODE_ACTION_POWER_DOWN":       35,
+		"NODE_ACTION_POWER_DOWN_ASAP":  36,
+		"NODE_ACTION_POWER_DOWN_FORCE": 37,
+		"NODE_ACTION_POWER_UP":         38,
 	}
 )
 
@@ -149,6 +165,8 @@ type GetStatusResponse struct {
 	Nodes uint32 `protobuf:"varint,5,opt,name=nodes,proto3" json:"nodes,omitempty"`
 	// The nodes that take new jobs.
 	NodesInService uint32 `protobuf:"varint,6,opt,name=nodes_in_service,json=nodesInService,proto3" json:"nodes_in_service,omitempty"`
+	// The nodes that are asleep, or are powering down or up.
+	NodesAsleep uint32 `protobuf:"varint,130,opt,name=nodes_asleep,json=nodesAsleep,proto3" json:"nodes_asleep,omitempty"`
 	// Waiting jobs, counting each task of an array.
 	PendingJobs uint64 `protobuf:"varint,7,opt,name=pending_jobs,json=pendingJobs,proto3" json:"pending_jobs,omitempty"`
 	// Jobs that hold resources.
@@ -230,6 +248,13 @@ func (x *GetStatusResponse) GetNodes() uint32 {
 func (x *GetStatusResponse) GetNodesInService() uint32 {
 	if x != nil {
 		return x.NodesInService
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetNodesAsleep() uint32 {
+	if x != nil {
+		return x.NodesAsleep
 	}
 	return 0
 }
@@ -592,7 +617,9 @@ type GetConfigResponse struct {
 	// Counts the documents that have been applied.
 	Revision uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The id that the next job gets.
-	NextJobId     uint64 `protobuf:"varint,4,opt,name=next_job_id,json=nextJobId,proto3" json:"next_job_id,omitempty"`
+	NextJobId uint64 `protobuf:"varint,4,opt,name=next_job_id,json=nextJobId,proto3" json:"next_job_id,omitempty"`
+	// private_data hides the text from the caller, and the keys that name what they may not see.
+	Partial       bool `protobuf:"varint,120,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -653,6 +680,13 @@ func (x *GetConfigResponse) GetNextJobId() uint64 {
 		return x.NextJobId
 	}
 	return 0
+}
+
+func (x *GetConfigResponse) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
 }
 
 // ApplyConfigRequest is a new cluster document.
@@ -911,7 +945,8 @@ func (x *ListNodesResponse) GetCursor() string {
 	return ""
 }
 
-// UpdateNodesRequest changes all of some nodes, or none of them.
+// UpdateNodesRequest changes all of some nodes, or none of them. But RESUME, UNDRAIN and CANCEL_REBOOT pass over the nodes
+// whose state rules them out, unless that is all of them.
 type UpdateNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Makes a repeat of this call harmless.
@@ -1002,9 +1037,11 @@ func (x *UpdateNodesRequest) GetNextState() RebootNextState {
 	return RebootNextState_REBOOT_NEXT_STATE_UNSPECIFIED
 }
 
-// UpdateNodesResponse has no fields.
+// UpdateNodesResponse confirms a change to nodes.
 type UpdateNodesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A host list of the nodes that were passed over.
+	SkippedNodes  string `protobuf:"bytes,130,opt,name=skipped_nodes,json=skippedNodes,proto3" json:"skipped_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1039,6 +1076,114 @@ func (*UpdateNodesResponse) Descriptor() ([]byte, []int) {
 	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{12}
 }
 
+func (x *UpdateNodesResponse) GetSkippedNodes() string {
+	if x != nil {
+		return x.SkippedNodes
+	}
+	return ""
+}
+
+// DeleteNodesRequest deletes all of some nodes, or none of them.
+type DeleteNodesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a repeat of this call harmless.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// A host list of the nodes.
+	Nodes         string `protobuf:"bytes,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteNodesRequest) Reset() {
+	*x = DeleteNodesRequest{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteNodesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteNodesRequest) ProtoMessage() {}
+
+func (x *DeleteNodesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteNodesRequest.ProtoReflect.Descriptor instead.
+func (*DeleteNodesRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *DeleteNodesRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *DeleteNodesRequest) GetNodes() string {
+	if x != nil {
+		return x.Nodes
+	}
+	return ""
+}
+
+// DeleteNodesResponse confirms a deletion.
+type DeleteNodesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster document's new revision, or zero if it named none of the nodes.
+	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteNodesResponse) Reset() {
+	*x = DeleteNodesResponse{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteNodesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteNodesResponse) ProtoMessage() {}
+
+func (x *DeleteNodesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteNodesResponse.ProtoReflect.Descriptor instead.
+func (*DeleteNodesResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *DeleteNodesResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // ExplainNodesRequest names nodes.
 type ExplainNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1052,7 +1197,7 @@ type ExplainNodesRequest struct {
 
 func (x *ExplainNodesRequest) Reset() {
 	*x = ExplainNodesRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1209,7 @@ func (x *ExplainNodesRequest) String() string {
 func (*ExplainNodesRequest) ProtoMessage() {}
 
 func (x *ExplainNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[13]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1222,7 @@ func (x *ExplainNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainNodesRequest.ProtoReflect.Descriptor instead.
 func (*ExplainNodesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExplainNodesRequest) GetNodes() string {
@@ -1107,7 +1252,7 @@ type ExplainNodesResponse struct {
 
 func (x *ExplainNodesResponse) Reset() {
 	*x = ExplainNodesResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1264,7 @@ func (x *ExplainNodesResponse) String() string {
 func (*ExplainNodesResponse) ProtoMessage() {}
 
 func (x *ExplainNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[14]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1277,7 @@ func (x *ExplainNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainNodesResponse.ProtoReflect.Descriptor instead.
 func (*ExplainNodesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExplainNodesResponse) GetExplanations() []*NodeExplanation {
@@ -1160,7 +1305,7 @@ type ListReservationsRequest struct {
 
 func (x *ListReservationsRequest) Reset() {
 	*x = ListReservationsRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1317,7 @@ func (x *ListReservationsRequest) String() string {
 func (*ListReservationsRequest) ProtoMessage() {}
 
 func (x *ListReservationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[15]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1330,7 @@ func (x *ListReservationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReservationsRequest.ProtoReflect.Descriptor instead.
 func (*ListReservationsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{15}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListReservationsRequest) GetPageToken() string {
@@ -1208,7 +1353,7 @@ type ListReservationsResponse struct {
 
 func (x *ListReservationsResponse) Reset() {
 	*x = ListReservationsResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +1365,7 @@ func (x *ListReservationsResponse) String() string {
 func (*ListReservationsResponse) ProtoMessage() {}
 
 func (x *ListReservationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[16]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +1378,7 @@ func (x *ListReservationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReservationsResponse.ProtoReflect.Descriptor instead.
 func (*ListReservationsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{16}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListReservationsResponse) GetReservations() []*Reservation {
@@ -1262,14 +1407,16 @@ type CreateReservationRequest struct {
 	// Pick nodes from this partition. Empty means the default one.
 	Partition string `protobuf:"bytes,4,opt,name=partition,proto3" json:"partition,omitempty"`
 	// Do not refuse because running jobs may last into the reservation.
-	IgnoreJobs    bool `protobuf:"varint,5,opt,name=ignore_jobs,json=ignoreJobs,proto3" json:"ignore_jobs,omitempty"`
+	IgnoreJobs bool `protobuf:"varint,5,opt,name=ignore_jobs,json=ignoreJobs,proto3" json:"ignore_jobs,omitempty"`
+	// Reserve only these cores of the nodes. Without nodes or a count of them, they are picked from as few as will do.
+	CoreCount     *CoreCount `protobuf:"bytes,150,opt,name=core_count,json=coreCount,proto3" json:"core_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateReservationRequest) Reset() {
 	*x = CreateReservationRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1281,7 +1428,7 @@ func (x *CreateReservationRequest) String() string {
 func (*CreateReservationRequest) ProtoMessage() {}
 
 func (x *CreateReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[17]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1294,7 +1441,7 @@ func (x *CreateReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateReservationRequest.ProtoReflect.Descriptor instead.
 func (*CreateReservationRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CreateReservationRequest) GetRequestId() string {
@@ -1332,6 +1479,13 @@ func (x *CreateReservationRequest) GetIgnoreJobs() bool {
 	return false
 }
 
+func (x *CreateReservationRequest) GetCoreCount() *CoreCount {
+	if x != nil {
+		return x.CoreCount
+	}
+	return nil
+}
+
 // CreateReservationResponse is the reservation as it was made.
 type CreateReservationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1343,7 +1497,7 @@ type CreateReservationResponse struct {
 
 func (x *CreateReservationResponse) Reset() {
 	*x = CreateReservationResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1509,7 @@ func (x *CreateReservationResponse) String() string {
 func (*CreateReservationResponse) ProtoMessage() {}
 
 func (x *CreateReservationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[18]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1522,7 @@ func (x *CreateReservationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateReservationResponse.ProtoReflect.Descriptor instead.
 func (*CreateReservationResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{18}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CreateReservationResponse) GetReservation() *Reservation {
@@ -1386,14 +1540,16 @@ type UpdateReservationRequest struct {
 	// The whole reservation.
 	Reservation *Reservation `protobuf:"bytes,2,opt,name=reservation,proto3" json:"reservation,omitempty"`
 	// Do not refuse because running jobs may last into the reservation.
-	IgnoreJobs    bool `protobuf:"varint,3,opt,name=ignore_jobs,json=ignoreJobs,proto3" json:"ignore_jobs,omitempty"`
+	IgnoreJobs bool `protobuf:"varint,3,opt,name=ignore_jobs,json=ignoreJobs,proto3" json:"ignore_jobs,omitempty"`
+	// Reserve these cores of its nodes, in place of those that it has.
+	CoreCount     *CoreCount `protobuf:"bytes,150,opt,name=core_count,json=coreCount,proto3" json:"core_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpdateReservationRequest) Reset() {
 	*x = UpdateReservationRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1561,7 @@ func (x *UpdateReservationRequest) String() string {
 func (*UpdateReservationRequest) ProtoMessage() {}
 
 func (x *UpdateReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[19]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1574,7 @@ func (x *UpdateReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateReservationRequest.ProtoReflect.Descriptor instead.
 func (*UpdateReservationRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UpdateReservationRequest) GetRequestId() string {
@@ -1442,6 +1598,13 @@ func (x *UpdateReservationRequest) GetIgnoreJobs() bool {
 	return false
 }
 
+func (x *UpdateReservationRequest) GetCoreCount() *CoreCount {
+	if x != nil {
+		return x.CoreCount
+	}
+	return nil
+}
+
 // UpdateReservationResponse has no fields.
 type UpdateReservationResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1451,7 +1614,7 @@ type UpdateReservationResponse struct {
 
 func (x *UpdateReservationResponse) Reset() {
 	*x = UpdateReservationResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1626,7 @@ func (x *UpdateReservationResponse) String() string {
 func (*UpdateReservationResponse) ProtoMessage() {}
 
 func (x *UpdateReservationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[20]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1639,7 @@ func (x *UpdateReservationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateReservationResponse.ProtoReflect.Descriptor instead.
 func (*UpdateReservationResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{20}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{22}
 }
 
 // DeleteReservationRequest names an advance reservation.
@@ -1492,7 +1655,7 @@ type DeleteReservationRequest struct {
 
 func (x *DeleteReservationRequest) Reset() {
 	*x = DeleteReservationRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1504,7 +1667,7 @@ func (x *DeleteReservationRequest) String() string {
 func (*DeleteReservationRequest) ProtoMessage() {}
 
 func (x *DeleteReservationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[21]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1517,7 +1680,7 @@ func (x *DeleteReservationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteReservationRequest.ProtoReflect.Descriptor instead.
 func (*DeleteReservationRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{21}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DeleteReservationRequest) GetRequestId() string {
@@ -1543,7 +1706,7 @@ type DeleteReservationResponse struct {
 
 func (x *DeleteReservationResponse) Reset() {
 	*x = DeleteReservationResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +1718,7 @@ func (x *DeleteReservationResponse) String() string {
 func (*DeleteReservationResponse) ProtoMessage() {}
 
 func (x *DeleteReservationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[22]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +1731,7 @@ func (x *DeleteReservationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteReservationResponse.ProtoReflect.Descriptor instead.
 func (*DeleteReservationResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{22}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{24}
 }
 
 // UpdatePartitionRequest is a change to one partition.
@@ -1586,7 +1749,7 @@ type UpdatePartitionRequest struct {
 
 func (x *UpdatePartitionRequest) Reset() {
 	*x = UpdatePartitionRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1761,7 @@ func (x *UpdatePartitionRequest) String() string {
 func (*UpdatePartitionRequest) ProtoMessage() {}
 
 func (x *UpdatePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[23]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1774,7 @@ func (x *UpdatePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePartitionRequest.ProtoReflect.Descriptor instead.
 func (*UpdatePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{23}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *UpdatePartitionRequest) GetRequestId() string {
@@ -1646,7 +1809,7 @@ type UpdatePartitionResponse struct {
 
 func (x *UpdatePartitionResponse) Reset() {
 	*x = UpdatePartitionResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1658,7 +1821,7 @@ func (x *UpdatePartitionResponse) String() string {
 func (*UpdatePartitionResponse) ProtoMessage() {}
 
 func (x *UpdatePartitionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[24]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1671,7 +1834,7 @@ func (x *UpdatePartitionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePartitionResponse.ProtoReflect.Descriptor instead.
 func (*UpdatePartitionResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *UpdatePartitionResponse) GetRevision() uint64 {
@@ -1690,7 +1853,7 @@ type GetStatisticsRequest struct {
 
 func (x *GetStatisticsRequest) Reset() {
 	*x = GetStatisticsRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +1865,7 @@ func (x *GetStatisticsRequest) String() string {
 func (*GetStatisticsRequest) ProtoMessage() {}
 
 func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[25]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +1878,7 @@ func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatisticsRequest.ProtoReflect.Descriptor instead.
 func (*GetStatisticsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{25}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{27}
 }
 
 // GetStatisticsResponse is the leader's work since its term began.
@@ -1749,7 +1912,7 @@ type GetStatisticsResponse struct {
 
 func (x *GetStatisticsResponse) Reset() {
 	*x = GetStatisticsResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[26]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1761,7 +1924,7 @@ func (x *GetStatisticsResponse) String() string {
 func (*GetStatisticsResponse) ProtoMessage() {}
 
 func (x *GetStatisticsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[26]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1774,7 +1937,7 @@ func (x *GetStatisticsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatisticsResponse.ProtoReflect.Descriptor instead.
 func (*GetStatisticsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{26}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetStatisticsResponse) GetStartTime() *timestamppb.Timestamp {
@@ -1854,20 +2017,286 @@ func (x *GetStatisticsResponse) GetHistoryBacklog() uint64 {
 	return 0
 }
 
+// PreviewConfigRequest holds a cluster document that might be applied.
+type PreviewConfigRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The YAML text.
+	Document      string `protobuf:"bytes,1,opt,name=document,proto3" json:"document,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreviewConfigRequest) Reset() {
+	*x = PreviewConfigRequest{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreviewConfigRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreviewConfigRequest) ProtoMessage() {}
+
+func (x *PreviewConfigRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreviewConfigRequest.ProtoReflect.Descriptor instead.
+func (*PreviewConfigRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *PreviewConfigRequest) GetDocument() string {
+	if x != nil {
+		return x.Document
+	}
+	return ""
+}
+
+// PreviewConfigResponse is what would be amiss under a cluster document.
+type PreviewConfigResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The waiting jobs that it would strand, by reason, in the order of their oldest jobs. There are at most 100 reasons.
+	Stranded []*StrandedJobs `protobuf:"bytes,1,rep,name=stranded,proto3" json:"stranded,omitempty"`
+	// How many jobs it would strand, counting each task of an array, and those whose reasons are left out.
+	StrandedCount uint64 `protobuf:"varint,2,opt,name=stranded_count,json=strandedCount,proto3" json:"stranded_count,omitempty"`
+	// The programs that it names for the controllers, and that some controller cannot run.
+	MissingPrograms []*MissingProgram `protobuf:"bytes,3,rep,name=missing_programs,json=missingPrograms,proto3" json:"missing_programs,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *PreviewConfigResponse) Reset() {
+	*x = PreviewConfigResponse{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreviewConfigResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreviewConfigResponse) ProtoMessage() {}
+
+func (x *PreviewConfigResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreviewConfigResponse.ProtoReflect.Descriptor instead.
+func (*PreviewConfigResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *PreviewConfigResponse) GetStranded() []*StrandedJobs {
+	if x != nil {
+		return x.Stranded
+	}
+	return nil
+}
+
+func (x *PreviewConfigResponse) GetStrandedCount() uint64 {
+	if x != nil {
+		return x.StrandedCount
+	}
+	return 0
+}
+
+func (x *PreviewConfigResponse) GetMissingPrograms() []*MissingProgram {
+	if x != nil {
+		return x.MissingPrograms
+	}
+	return nil
+}
+
+// StrandedJobs are waiting jobs that a cluster document would no longer admit, or never start, for one reason.
+type StrandedJobs struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why, in a sentence.
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// They are in the queue already, and would still start, but would be refused if they were submitted, changed or requeued.
+	WouldStart bool `protobuf:"varint,2,opt,name=would_start,json=wouldStart,proto3" json:"would_start,omitempty"`
+	// How many there are, counting each task of an array.
+	Count uint64 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	// The ids of the oldest jobs and arrays among them, at most 1,000.
+	JobIds []uint64 `protobuf:"varint,4,rep,packed,name=job_ids,json=jobIds,proto3" json:"job_ids,omitempty"`
+	// How many more jobs and arrays there are than ids.
+	Unlisted      uint64 `protobuf:"varint,5,opt,name=unlisted,proto3" json:"unlisted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StrandedJobs) Reset() {
+	*x = StrandedJobs{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StrandedJobs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StrandedJobs) ProtoMessage() {}
+
+func (x *StrandedJobs) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StrandedJobs.ProtoReflect.Descriptor instead.
+func (*StrandedJobs) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *StrandedJobs) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *StrandedJobs) GetWouldStart() bool {
+	if x != nil {
+		return x.WouldStart
+	}
+	return false
+}
+
+func (x *StrandedJobs) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *StrandedJobs) GetJobIds() []uint64 {
+	if x != nil {
+		return x.JobIds
+	}
+	return nil
+}
+
+func (x *StrandedJobs) GetUnlisted() uint64 {
+	if x != nil {
+		return x.Unlisted
+	}
+	return 0
+}
+
+// MissingProgram is a program that a controller cannot run.
+type MissingProgram struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The key of the cluster document that names it.
+	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// Its path.
+	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// The controller's name.
+	Controller string `protobuf:"bytes,3,opt,name=controller,proto3" json:"controller,omitempty"`
+	// What is wrong with it there, or why the controller could not be asked.
+	Problem       string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MissingProgram) Reset() {
+	*x = MissingProgram{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MissingProgram) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MissingProgram) ProtoMessage() {}
+
+func (x *MissingProgram) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MissingProgram.ProtoReflect.Descriptor instead.
+func (*MissingProgram) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *MissingProgram) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *MissingProgram) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *MissingProgram) GetController() string {
+	if x != nil {
+		return x.Controller
+	}
+	return ""
+}
+
+func (x *MissingProgram) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 var File_quorate_v1_cluster_service_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\n" +
 	" quorate/v1/cluster_service.proto\x12\n" +
 	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/explain.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\x93\x03\n" +
+	"\x10GetStatusRequest\"\xb7\x03\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12'\n" +
 	"\x0fcluster_version\x18\x02 \x01(\rR\x0eclusterVersion\x12\x16\n" +
 	"\x06leader\x18\x03 \x01(\tR\x06leader\x128\n" +
 	"\vcontrollers\x18\x04 \x03(\v2\x16.quorate.v1.ControllerR\vcontrollers\x12\x14\n" +
 	"\x05nodes\x18\x05 \x01(\rR\x05nodes\x12(\n" +
-	"\x10nodes_in_service\x18\x06 \x01(\rR\x0enodesInService\x12!\n" +
+	"\x10nodes_in_service\x18\x06 \x01(\rR\x0enodesInService\x12\"\n" +
+	"\fnodes_asleep\x18\x82\x01 \x01(\rR\vnodesAsleep\x12!\n" +
 	"\fpending_jobs\x18\a \x01(\x04R\vpendingJobs\x12!\n" +
 	"\frunning_jobs\x18\b \x01(\x04R\vrunningJobs\x12?\n" +
 	"\x0eagent_versions\x18\t \x03(\v2\x18.quorate.v1.AgentVersionR\ragentVersions\x12\"\n" +
@@ -1897,12 +2326,13 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x05Stall\x12\x12\n" +
 	"\x04work\x18\x01 \x01(\tR\x04work\x125\n" +
 	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"\x12\n" +
-	"\x10GetConfigRequest\"\x97\x01\n" +
+	"\x10GetConfigRequest\"\xb1\x01\n" +
 	"\x11GetConfigResponse\x12\x1a\n" +
 	"\bdocument\x18\x01 \x01(\tR\bdocument\x12*\n" +
 	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigR\x06config\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x1e\n" +
-	"\vnext_job_id\x18\x04 \x01(\x04R\tnextJobId\"}\n" +
+	"\vnext_job_id\x18\x04 \x01(\x04R\tnextJobId\x12\x18\n" +
+	"\apartial\x18x \x01(\bR\apartial\"}\n" +
 	"\x12ApplyConfigRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1a\n" +
@@ -1932,8 +2362,15 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x12\n" +
 	"\x04asap\x18\x05 \x01(\bR\x04asap\x12:\n" +
 	"\n" +
-	"next_state\x18\x06 \x01(\x0e2\x1b.quorate.v1.RebootNextStateR\tnextState\"\x15\n" +
-	"\x13UpdateNodesResponse\"J\n" +
+	"next_state\x18\x06 \x01(\x0e2\x1b.quorate.v1.RebootNextStateR\tnextState\";\n" +
+	"\x13UpdateNodesResponse\x12$\n" +
+	"\rskipped_nodes\x18\x82\x01 \x01(\tR\fskippedNodes\"I\n" +
+	"\x12DeleteNodesRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
+	"\x05nodes\x18\x02 \x01(\tR\x05nodes\"1\n" +
+	"\x13DeleteNodesResponse\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"J\n" +
 	"\x13ExplainNodesRequest\x12\x14\n" +
 	"\x05nodes\x18\x01 \x01(\tR\x05nodes\x12\x1d\n" +
 	"\n" +
@@ -1946,7 +2383,7 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"\x7f\n" +
 	"\x18ListReservationsResponse\x12;\n" +
 	"\freservations\x18\x01 \x03(\v2\x17.quorate.v1.ReservationR\freservations\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd2\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x8f\x02\n" +
 	"\x18CreateReservationRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x129\n" +
@@ -1955,15 +2392,19 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"node_count\x18\x03 \x01(\rR\tnodeCount\x12\x1c\n" +
 	"\tpartition\x18\x04 \x01(\tR\tpartition\x12\x1f\n" +
 	"\vignore_jobs\x18\x05 \x01(\bR\n" +
-	"ignoreJobs\"V\n" +
+	"ignoreJobs\x12;\n" +
+	"\n" +
+	"core_count\x18\x96\x01 \x01(\v2\x15.quorate.v1.CoreCountB\x04\xa8\x9f\x19\x02R\tcoreCount\"V\n" +
 	"\x19CreateReservationResponse\x129\n" +
-	"\vreservation\x18\x01 \x01(\v2\x17.quorate.v1.ReservationR\vreservation\"\x95\x01\n" +
+	"\vreservation\x18\x01 \x01(\v2\x17.quorate.v1.ReservationR\vreservation\"\xd2\x01\n" +
 	"\x18UpdateReservationRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x129\n" +
 	"\vreservation\x18\x02 \x01(\v2\x17.quorate.v1.ReservationR\vreservation\x12\x1f\n" +
 	"\vignore_jobs\x18\x03 \x01(\bR\n" +
-	"ignoreJobs\"\x1b\n" +
+	"ignoreJobs\x12;\n" +
+	"\n" +
+	"core_count\x18\x96\x01 \x01(\v2\x15.quorate.v1.CoreCountB\x04\xa8\x9f\x19\x02R\tcoreCount\"\x1b\n" +
 	"\x19UpdateReservationResponse\"M\n" +
 	"\x18DeleteReservationRequest\x12\x1d\n" +
 	"\n" +
@@ -1993,7 +2434,27 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"backfilled\x12&\n" +
 	"\x0fcalls_in_flight\x18\n" +
 	" \x01(\rR\rcallsInFlight\x12'\n" +
-	"\x0fhistory_backlog\x18\v \x01(\x04R\x0ehistoryBacklog*\x83\x02\n" +
+	"\x0fhistory_backlog\x18\v \x01(\x04R\x0ehistoryBacklog\"2\n" +
+	"\x14PreviewConfigRequest\x12\x1a\n" +
+	"\bdocument\x18\x01 \x01(\tR\bdocument\"\xbb\x01\n" +
+	"\x15PreviewConfigResponse\x124\n" +
+	"\bstranded\x18\x01 \x03(\v2\x18.quorate.v1.StrandedJobsR\bstranded\x12%\n" +
+	"\x0estranded_count\x18\x02 \x01(\x04R\rstrandedCount\x12E\n" +
+	"\x10missing_programs\x18\x03 \x03(\v2\x1a.quorate.v1.MissingProgramR\x0fmissingPrograms\"\x92\x01\n" +
+	"\fStrandedJobs\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x1f\n" +
+	"\vwould_start\x18\x02 \x01(\bR\n" +
+	"wouldStart\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\x04R\x05count\x12\x17\n" +
+	"\ajob_ids\x18\x04 \x03(\x04R\x06jobIds\x12\x1a\n" +
+	"\bunlisted\x18\x05 \x01(\x04R\bunlisted\"p\n" +
+	"\x0eMissingProgram\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1e\n" +
+	"\n" +
+	"controller\x18\x03 \x01(\tR\n" +
+	"controller\x12\x18\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem*\x94\x03\n" +
 	"\n" +
 	"NodeAction\x12!\n" +
 	"\x17NODE_ACTION_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1b\n" +
@@ -2003,15 +2464,21 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x0fNODE_ACTION_OFF\x10\x04\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
 	"\x13NODE_ACTION_UNDRAIN\x10\x05\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
 	"\x12NODE_ACTION_REBOOT\x10\x06\x1a\x04\xa8\x9f\x19\x01\x12#\n" +
-	"\x19NODE_ACTION_CANCEL_REBOOT\x10\a\x1a\x04\xa8\x9f\x19\x012\x98\b\n" +
+	"\x19NODE_ACTION_CANCEL_REBOOT\x10\a\x1a\x04\xa8\x9f\x19\x01\x12 \n" +
+	"\x16NODE_ACTION_POWER_DOWN\x10#\x1a\x04\xa8\x9f\x19\x02\x12%\n" +
+	"\x1bNODE_ACTION_POWER_DOWN_ASAP\x10$\x1a\x04\xa8\x9f\x19\x02\x12&\n" +
+	"\x1cNODE_ACTION_POWER_DOWN_FORCE\x10%\x1a\x04\xa8\x9f\x19\x02\x12\x1e\n" +
+	"\x14NODE_ACTION_POWER_UP\x10&\x1a\x04\xa8\x9f\x19\x022\xbe\t\n" +
 	"\x0eClusterService\x12H\n" +
 	"\tGetStatus\x12\x1c.quorate.v1.GetStatusRequest\x1a\x1d.quorate.v1.GetStatusResponse\x12H\n" +
 	"\tGetConfig\x12\x1c.quorate.v1.GetConfigRequest\x1a\x1d.quorate.v1.GetConfigResponse\x12N\n" +
-	"\vApplyConfig\x12\x1e.quorate.v1.ApplyConfigRequest\x1a\x1f.quorate.v1.ApplyConfigResponse\x12Z\n" +
+	"\vApplyConfig\x12\x1e.quorate.v1.ApplyConfigRequest\x1a\x1f.quorate.v1.ApplyConfigResponse\x12T\n" +
+	"\rPreviewConfig\x12 .quorate.v1.PreviewConfigRequest\x1a!.quorate.v1.PreviewConfigResponse\x12Z\n" +
 	"\x0fUpdatePartition\x12\".quorate.v1.UpdatePartitionRequest\x1a#.quorate.v1.UpdatePartitionResponse\x12T\n" +
 	"\rGetStatistics\x12 .quorate.v1.GetStatisticsRequest\x1a!.quorate.v1.GetStatisticsResponse\x12H\n" +
 	"\tListNodes\x12\x1c.quorate.v1.ListNodesRequest\x1a\x1d.quorate.v1.ListNodesResponse\x12N\n" +
-	"\vUpdateNodes\x12\x1e.quorate.v1.UpdateNodesRequest\x1a\x1f.quorate.v1.UpdateNodesResponse\x12Q\n" +
+	"\vUpdateNodes\x12\x1e.quorate.v1.UpdateNodesRequest\x1a\x1f.quorate.v1.UpdateNodesResponse\x12N\n" +
+	"\vDeleteNodes\x12\x1e.quorate.v1.DeleteNodesRequest\x1a\x1f.quorate.v1.DeleteNodesResponse\x12Q\n" +
 	"\fExplainNodes\x12\x1f.quorate.v1.ExplainNodesRequest\x1a .quorate.v1.ExplainNodesResponse\x12]\n" +
 	"\x10ListReservations\x12#.quorate.v1.ListReservationsRequest\x1a$.quorate.v1.ListReservationsResponse\x12`\n" +
 	"\x11CreateReservation\x12$.quorate.v1.CreateReservationRequest\x1a%.quorate.v1.CreateReservationResponse\x12`\n" +
@@ -2031,7 +2498,7 @@ func file_quorate_v1_cluster_service_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_cluster_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_quorate_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(NodeAction)(0),                   // 0: quorate.v1.NodeAction
 	(*GetStatusRequest)(nil),          // 1: quorate.v1.GetStatusRequest
@@ -2047,78 +2514,93 @@ var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(*ListNodesResponse)(nil),         // 11: quorate.v1.ListNodesResponse
 	(*UpdateNodesRequest)(nil),        // 12: quorate.v1.UpdateNodesRequest
 	(*UpdateNodesResponse)(nil),       // 13: quorate.v1.UpdateNodesResponse
-	(*ExplainNodesRequest)(nil),       // 14: quorate.v1.ExplainNodesRequest
-	(*ExplainNodesResponse)(nil),      // 15: quorate.v1.ExplainNodesResponse
-	(*ListReservationsRequest)(nil),   // 16: quorate.v1.ListReservationsRequest
-	(*ListReservationsResponse)(nil),  // 17: quorate.v1.ListReservationsResponse
-	(*CreateReservationRequest)(nil),  // 18: quorate.v1.CreateReservationRequest
-	(*CreateReservationResponse)(nil), // 19: quorate.v1.CreateReservationResponse
-	(*UpdateReservationRequest)(nil),  // 20: quorate.v1.UpdateReservationRequest
-	(*UpdateReservationResponse)(nil), // 21: quorate.v1.UpdateReservationResponse
-	(*DeleteReservationRequest)(nil),  // 22: quorate.v1.DeleteReservationRequest
-	(*DeleteReservationResponse)(nil), // 23: quorate.v1.DeleteReservationResponse
-	(*UpdatePartitionRequest)(nil),    // 24: quorate.v1.UpdatePartitionRequest
-	(*UpdatePartitionResponse)(nil),   // 25: quorate.v1.UpdatePartitionResponse
-	(*GetStatisticsRequest)(nil),      // 26: quorate.v1.GetStatisticsRequest
-	(*GetStatisticsResponse)(nil),     // 27: quorate.v1.GetStatisticsResponse
-	(*durationpb.Duration)(nil),       // 28: google.protobuf.Duration
-	(*Config)(nil),                    // 29: quorate.v1.Config
-	(*Node)(nil),                      // 30: quorate.v1.Node
-	(*timestamppb.Timestamp)(nil),     // 31: google.protobuf.Timestamp
-	(RebootNextState)(0),              // 32: quorate.v1.RebootNextState
-	(*NodeExplanation)(nil),           // 33: quorate.v1.NodeExplanation
-	(*Reservation)(nil),               // 34: quorate.v1.Reservation
+	(*DeleteNodesRequest)(nil),        // 14: quorate.v1.DeleteNodesRequest
+	(*DeleteNodesResponse)(nil),       // 15: quorate.v1.DeleteNodesResponse
+	(*ExplainNodesRequest)(nil),       // 16: quorate.v1.ExplainNodesRequest
+	(*ExplainNodesResponse)(nil),      // 17: quorate.v1.ExplainNodesResponse
+	(*ListReservationsRequest)(nil),   // 18: quorate.v1.ListReservationsRequest
+	(*ListReservationsResponse)(nil),  // 19: quorate.v1.ListReservationsResponse
+	(*CreateReservationRequest)(nil),  // 20: quorate.v1.CreateReservationRequest
+	(*CreateReservationResponse)(nil), // 21: quorate.v1.CreateReservationResponse
+	(*UpdateReservationRequest)(nil),  // 22: quorate.v1.UpdateReservationRequest
+	(*UpdateReservationResponse)(nil), // 23: quorate.v1.UpdateReservationResponse
+	(*DeleteReservationRequest)(nil),  // 24: quorate.v1.DeleteReservationRequest
+	(*DeleteReservationResponse)(nil), // 25: quorate.v1.DeleteReservationResponse
+	(*UpdatePartitionRequest)(nil),    // 26: quorate.v1.UpdatePartitionRequest
+	(*UpdatePartitionResponse)(nil),   // 27: quorate.v1.UpdatePartitionResponse
+	(*GetStatisticsRequest)(nil),      // 28: quorate.v1.GetStatisticsRequest
+	(*GetStatisticsResponse)(nil),     // 29: quorate.v1.GetStatisticsResponse
+	(*PreviewConfigRequest)(nil),      // 30: quorate.v1.PreviewConfigRequest
+	(*PreviewConfigResponse)(nil),     // 31: quorate.v1.PreviewConfigResponse
+	(*StrandedJobs)(nil),              // 32: quorate.v1.StrandedJobs
+	(*MissingProgram)(nil),            // 33: quorate.v1.MissingProgram
+	(*durationpb.Duration)(nil),       // 34: google.protobuf.Duration
+	(*Config)(nil),                    // 35: quorate.v1.Config
+	(*Node)(nil),                      // 36: quorate.v1.Node
+	(*timestamppb.Timestamp)(nil),     // 37: google.protobuf.Timestamp
+	(RebootNextState)(0),              // 38: quorate.v1.RebootNextState
+	(*NodeExplanation)(nil),           // 39: quorate.v1.NodeExplanation
+	(*Reservation)(nil),               // 40: quorate.v1.Reservation
+	(*CoreCount)(nil),                 // 41: quorate.v1.CoreCount
 }
 var file_quorate_v1_cluster_service_proto_depIdxs = []int32{
 	4,  // 0: quorate.v1.GetStatusResponse.controllers:type_name -> quorate.v1.Controller
 	3,  // 1: quorate.v1.GetStatusResponse.agent_versions:type_name -> quorate.v1.AgentVersion
-	28, // 2: quorate.v1.Controller.uptime:type_name -> google.protobuf.Duration
+	34, // 2: quorate.v1.Controller.uptime:type_name -> google.protobuf.Duration
 	5,  // 3: quorate.v1.Controller.stalls:type_name -> quorate.v1.Stall
-	28, // 4: quorate.v1.Stall.duration:type_name -> google.protobuf.Duration
-	29, // 5: quorate.v1.GetConfigResponse.config:type_name -> quorate.v1.Config
-	30, // 6: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
-	31, // 7: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
+	34, // 4: quorate.v1.Stall.duration:type_name -> google.protobuf.Duration
+	35, // 5: quorate.v1.GetConfigResponse.config:type_name -> quorate.v1.Config
+	36, // 6: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
+	37, // 7: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
 	0,  // 8: quorate.v1.UpdateNodesRequest.action:type_name -> quorate.v1.NodeAction
-	32, // 9: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.RebootNextState
-	33, // 10: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
-	34, // 11: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
-	34, // 12: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	34, // 13: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
-	34, // 14: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	31, // 15: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
-	31, // 16: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
-	28, // 17: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
-	28, // 18: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
-	28, // 19: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
-	1,  // 20: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
-	6,  // 21: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
-	8,  // 22: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
-	24, // 23: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
-	26, // 24: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
-	10, // 25: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
-	12, // 26: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
-	14, // 27: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
-	16, // 28: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
-	18, // 29: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
-	20, // 30: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
-	22, // 31: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
-	2,  // 32: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
-	7,  // 33: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
-	9,  // 34: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
-	25, // 35: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
-	27, // 36: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
-	11, // 37: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
-	13, // 38: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
-	15, // 39: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
-	17, // 40: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
-	19, // 41: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
-	21, // 42: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
-	23, // 43: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
-	32, // [32:44] is the sub-list for method output_type
-	20, // [20:32] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	38, // 9: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.RebootNextState
+	39, // 10: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
+	40, // 11: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
+	40, // 12: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	41, // 13: quorate.v1.CreateReservationRequest.core_count:type_name -> quorate.v1.CoreCount
+	40, // 14: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
+	40, // 15: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	41, // 16: quorate.v1.UpdateReservationRequest.core_count:type_name -> quorate.v1.CoreCount
+	37, // 17: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
+	37, // 18: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
+	34, // 19: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
+	34, // 20: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
+	34, // 21: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
+	32, // 22: quorate.v1.PreviewConfigResponse.stranded:type_name -> quorate.v1.StrandedJobs
+	33, // 23: quorate.v1.PreviewConfigResponse.missing_programs:type_name -> quorate.v1.MissingProgram
+	1,  // 24: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
+	6,  // 25: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
+	8,  // 26: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
+	30, // 27: quorate.v1.ClusterService.PreviewConfig:input_type -> quorate.v1.PreviewConfigRequest
+	26, // 28: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
+	28, // 29: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
+	10, // 30: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
+	12, // 31: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
+	14, // 32: quorate.v1.ClusterService.DeleteNodes:input_type -> quorate.v1.DeleteNodesRequest
+	16, // 33: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
+	18, // 34: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
+	20, // 35: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
+	22, // 36: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
+	24, // 37: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
+	2,  // 38: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
+	7,  // 39: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
+	9,  // 40: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
+	31, // 41: quorate.v1.ClusterService.PreviewConfig:output_type -> quorate.v1.PreviewConfigResponse
+	27, // 42: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
+	29, // 43: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
+	11, // 44: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
+	13, // 45: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
+	15, // 46: quorate.v1.ClusterService.DeleteNodes:output_type -> quorate.v1.DeleteNodesResponse
+	17, // 47: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
+	19, // 48: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
+	21, // 49: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
+	23, // 50: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
+	25, // 51: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
+	38, // [38:52] is the sub-list for method output_type
+	24, // [24:38] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_cluster_service_proto_init() }
@@ -2137,7 +2619,7 @@ func file_quorate_v1_cluster_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_cluster_service_proto_rawDesc), len(file_quorate_v1_cluster_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   27,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

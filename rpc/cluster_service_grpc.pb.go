@@ -22,10 +22,12 @@ const (
 	ClusterService_GetStatus_FullMethodName         = "/quorate.v1.ClusterService/GetStatus"
 	ClusterService_GetConfig_FullMethodName         = "/quorate.v1.ClusterService/GetConfig"
 	ClusterService_ApplyConfig_FullMethodName       = "/quorate.v1.ClusterService/ApplyConfig"
+	ClusterService_PreviewConfig_FullMethodName     = "/quorate.v1.ClusterService/PreviewConfig"
 	ClusterService_UpdatePartition_FullMethodName   = "/quorate.v1.ClusterService/UpdatePartition"
 	ClusterService_GetStatistics_FullMethodName     = "/quorate.v1.ClusterService/GetStatistics"
 	ClusterService_ListNodes_FullMethodName         = "/quorate.v1.ClusterService/ListNodes"
 	ClusterService_UpdateNodes_FullMethodName       = "/quorate.v1.ClusterService/UpdateNodes"
+	ClusterService_DeleteNodes_FullMethodName       = "/quorate.v1.ClusterService/DeleteNodes"
 	ClusterService_ExplainNodes_FullMethodName      = "/quorate.v1.ClusterService/ExplainNodes"
 	ClusterService_ListReservations_FullMethodName  = "/quorate.v1.ClusterService/ListReservations"
 	ClusterService_CreateReservation_FullMethodName = "/quorate.v1.ClusterService/CreateReservation"
@@ -46,6 +48,8 @@ type ClusterServiceClient interface {
 	GetConfig(ctx context.Context, in *GetConfigRequest, opts ...grpc.CallOption) (*GetConfigResponse, error)
 	// ApplyConfig replaces the cluster document.
 	ApplyConfig(ctx context.Context, in *ApplyConfigRequest, opts ...grpc.CallOption) (*ApplyConfigResponse, error)
+	// PreviewConfig says what would be amiss if a cluster document were applied, and changes nothing. It takes an administrator.
+	PreviewConfig(ctx context.Context, in *PreviewConfigRequest, opts ...grpc.CallOption) (*PreviewConfigResponse, error)
 	// UpdatePartition sets keys of one partition in the cluster document, leaving the rest of its text.
 	UpdatePartition(ctx context.Context, in *UpdatePartitionRequest, opts ...grpc.CallOption) (*UpdatePartitionResponse, error)
 	// GetStatistics returns the leader's counts of its own work since its term began.
@@ -54,6 +58,8 @@ type ClusterServiceClient interface {
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error)
 	// UpdateNodes takes nodes out of service or puts them back. Root on a node may drain and resume it.
 	UpdateNodes(ctx context.Context, in *UpdateNodesRequest, opts ...grpc.CallOption) (*UpdateNodesResponse, error)
+	// DeleteNodes removes nodes that have no jobs from the state, the reservations and the cluster document.
+	DeleteNodes(ctx context.Context, in *DeleteNodesRequest, opts ...grpc.CallOption) (*DeleteNodesResponse, error)
 	// ExplainNodes says why nodes are idle.
 	ExplainNodes(ctx context.Context, in *ExplainNodesRequest, opts ...grpc.CallOption) (*ExplainNodesResponse, error)
 	// ListReservations returns the advance reservations in order of name.
@@ -104,6 +110,16 @@ func (c *clusterServiceClient) ApplyConfig(ctx context.Context, in *ApplyConfigR
 	return out, nil
 }
 
+func (c *clusterServiceClient) PreviewConfig(ctx context.Context, in *PreviewConfigRequest, opts ...grpc.CallOption) (*PreviewConfigResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PreviewConfigResponse)
+	err := c.cc.Invoke(ctx, ClusterService_PreviewConfig_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) UpdatePartition(ctx context.Context, in *UpdatePartitionRequest, opts ...grpc.CallOption) (*UpdatePartitionResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(UpdatePartitionResponse)
@@ -138,6 +154,16 @@ func (c *clusterServiceClient) UpdateNodes(ctx context.Context, in *UpdateNodesR
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(UpdateNodesResponse)
 	err := c.cc.Invoke(ctx, ClusterService_UpdateNodes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) DeleteNodes(ctx context.Context, in *DeleteNodesRequest, opts ...grpc.CallOption) (*DeleteNodesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteNodesResponse)
+	err := c.cc.Invoke(ctx, ClusterService_DeleteNodes_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -207,6 +233,8 @@ type ClusterServiceServer interface {
 	GetConfig(context.Context, *GetConfigRequest) (*GetConfigResponse, error)
 	// ApplyConfig replaces the cluster document.
 	ApplyConfig(context.Context, *ApplyConfigRequest) (*ApplyConfigResponse, error)
+	// PreviewConfig says what would be amiss if a cluster document were applied, and changes nothing. It takes an administrator.
+	PreviewConfig(context.Context, *PreviewConfigRequest) (*PreviewConfigResponse, error)
 	// UpdatePartition sets keys of one partition in the cluster document, leaving the rest of its text.
 	UpdatePartition(context.Context, *UpdatePartitionRequest) (*UpdatePartitionResponse, error)
 	// GetStatistics returns the leader's counts of its own work since its term began.
@@ -215,6 +243,8 @@ type ClusterServiceServer interface {
 	ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error)
 	// UpdateNodes takes nodes out of service or puts them back. Root on a node may drain and resume it.
 	UpdateNodes(context.Context, *UpdateNodesRequest) (*UpdateNodesResponse, error)
+	// DeleteNodes removes nodes that have no jobs from the state, the reservations and the cluster document.
+	DeleteNodes(context.Context, *DeleteNodesRequest) (*DeleteNodesResponse, error)
 	// ExplainNodes says why nodes are idle.
 	ExplainNodes(context.Context, *ExplainNodesRequest) (*ExplainNodesResponse, error)
 	// ListReservations returns the advance reservations in order of name.
@@ -244,6 +274,9 @@ func (UnimplementedClusterServiceServer) GetConfig(context.Context, *GetConfigRe
 func (UnimplementedClusterServiceServer) ApplyConfig(context.Context, *ApplyConfigRequest) (*ApplyConfigResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApplyConfig not implemented")
 }
+func (UnimplementedClusterServiceServer) PreviewConfig(context.Context, *PreviewConfigRequest) (*PreviewConfigResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PreviewConfig not implemented")
+}
 func (UnimplementedClusterServiceServer) UpdatePartition(context.Context, *UpdatePartitionRequest) (*UpdatePartitionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UpdatePartition not implemented")
 }
@@ -255,6 +288,9 @@ func (UnimplementedClusterServiceServer) ListNodes(context.Context, *ListNodesRe
 }
 func (UnimplementedClusterServiceServer) UpdateNodes(context.Context, *UpdateNodesRequest) (*UpdateNodesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UpdateNodes not implemented")
+}
+func (UnimplementedClusterServiceServer) DeleteNodes(context.Context, *DeleteNodesRequest) (*DeleteNodesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteNodes not implemented")
 }
 func (UnimplementedClusterServiceServer) ExplainNodes(context.Context, *ExplainNodesRequest) (*ExplainNodesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ExplainNodes not implemented")
@@ -346,6 +382,24 @@ func _ClusterService_ApplyConfig_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_PreviewConfig_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PreviewConfigRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).PreviewConfig(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_PreviewConfig_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).PreviewConfig(ctx, req.(*PreviewConfigRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_UpdatePartition_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(UpdatePartitionRequest)
 	if err := dec(in); err != nil {
@@ -414,6 +468,24 @@ func _ClusterService_UpdateNodes_Handler(srv interface{}, ctx context.Context, d
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ClusterServiceServer).UpdateNodes(ctx, req.(*UpdateNodesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_DeleteNodes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteNodesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).DeleteNodes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_DeleteNodes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).DeleteNodes(ctx, req.(*DeleteNodesRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -528,6 +600,10 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ClusterService_ApplyConfig_Handler,
 		},
 		{
+			MethodName: "PreviewConfig",
+			Handler:    _ClusterService_PreviewConfig_Handler,
+		},
+		{
 			MethodName: "UpdatePartition",
 			Handler:    _ClusterService_UpdatePartition_Handler,
 		},
@@ -542,6 +618,10 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "UpdateNodes",
 			Handler:    _ClusterService_UpdateNodes_Handler,
+		},
+		{
+			MethodName: "DeleteNodes",
+			Handler:    _ClusterService_DeleteNodes_Handler,
 		},
 		{
 			MethodName: "ExplainNodes",

@@ -22,6 +22,71 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// UsageReset is a period of the calendar. Each begins at 00:00 UTC.
+type UsageReset int32
+
+const (
+	// Never.
+	UsageReset_USAGE_RESET_UNSPECIFIED UsageReset = 0
+	// Every day.
+	UsageReset_USAGE_RESET_DAILY UsageReset = 1
+	// Every Sunday.
+	UsageReset_USAGE_RESET_WEEKLY UsageReset = 2
+	// On the first of each month.
+	UsageReset_USAGE_RESET_MONTHLY UsageReset = 3
+	// On the first of January, April, July and October.
+	UsageReset_USAGE_RESET_QUARTERLY UsageReset = 4
+	// On the first of January.
+	UsageReset_USAGE_RESET_YEARLY UsageReset = 5
+)
+
+// Enum value maps for UsageReset.
+var (
+	UsageReset_name = map[int32]string{
+		0: "USAGE_RESET_UNSPECIFIED",
+		1: "USAGE_RESET_DAILY",
+		2: "USAGE_RESET_WEEKLY",
+		3: "USAGE_RESET_MONTHLY",
+		4: "USAGE_RESET_QUARTERLY",
+		5: "USAGE_RESET_YEARLY",
+	}
+	UsageReset_value = map[string]int32{
+		"USAGE_RESET_UNSPECIFIED": 0,
+		"USAGE_RESET_DAILY":       1,
+		"USAGE_RESET_WEEKLY":      2,
+		"USAGE_RESET_MONTHLY":     3,
+		"USAGE_RESET_QUARTERLY":   4,
+		"USAGE_RESET_YEARLY":      5,
+	}
+)
+
+func (x UsageReset) Enum() *UsageReset {
+	p := new(UsageReset)
+	*p = x
+	return p
+}
+
+func (x UsageReset) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (UsageReset) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_config_proto_enumTypes[0].Descriptor()
+}
+
+func (UsageReset) Type() protoreflect.EnumType {
+	return &file_quorate_v1_config_proto_enumTypes[0]
+}
+
+func (x UsageReset) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use UsageReset.Descriptor instead.
+func (UsageReset) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{0}
+}
+
 // CpuUnit is what counts as one CPU.
 type CpuUnit int32
 
@@ -59,11 +124,11 @@ func (x CpuUnit) String() string {
 }
 
 func (CpuUnit) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_config_proto_enumTypes[0].Descriptor()
+	return file_quorate_v1_config_proto_enumTypes[1].Descriptor()
 }
 
 func (CpuUnit) Type() protoreflect.EnumType {
-	return &file_quorate_v1_config_proto_enumTypes[0]
+	return &file_quorate_v1_config_proto_enumTypes[1]
 }
 
 func (x CpuUnit) Number() protoreflect.EnumNumber {
@@ -72,7 +137,7 @@ func (x CpuUnit) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CpuUnit.Descriptor instead.
 func (CpuUnit) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{0}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{1}
 }
 
 // DefaultBinding is what tasks are pinned to.
@@ -124,11 +189,11 @@ func (x DefaultBinding) String() string {
 }
 
 func (DefaultBinding) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_config_proto_enumTypes[1].Descriptor()
+	return file_quorate_v1_config_proto_enumTypes[2].Descriptor()
 }
 
 func (DefaultBinding) Type() protoreflect.EnumType {
-	return &file_quorate_v1_config_proto_enumTypes[1]
+	return &file_quorate_v1_config_proto_enumTypes[2]
 }
 
 func (x DefaultBinding) Number() protoreflect.EnumNumber {
@@ -137,7 +202,7 @@ func (x DefaultBinding) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DefaultBinding.Descriptor instead.
 func (DefaultBinding) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{2}
 }
 
 // PartitionState says whether a partition takes and starts jobs.
@@ -185,11 +250,11 @@ func (x PartitionState) String() string {
 }
 
 func (PartitionState) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_config_proto_enumTypes[2].Descriptor()
+	return file_quorate_v1_config_proto_enumTypes[3].Descriptor()
 }
 
 func (PartitionState) Type() protoreflect.EnumType {
-	return &file_quorate_v1_config_proto_enumTypes[2]
+	return &file_quorate_v1_config_proto_enumTypes[3]
 }
 
 func (x PartitionState) Number() protoreflect.EnumNumber {
@@ -198,7 +263,7 @@ func (x PartitionState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PartitionState.Descriptor instead.
 func (PartitionState) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{3}
 }
 
 // PreemptMode is what preemption does to a job.
@@ -242,11 +307,11 @@ func (x PreemptMode) String() string {
 }
 
 func (PreemptMode) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_config_proto_enumTypes[3].Descriptor()
+	return file_quorate_v1_config_proto_enumTypes[4].Descriptor()
 }
 
 func (PreemptMode) Type() protoreflect.EnumType {
-	return &file_quorate_v1_config_proto_enumTypes[3]
+	return &file_quorate_v1_config_proto_enumTypes[4]
 }
 
 func (x PreemptMode) Number() protoreflect.EnumNumber {
@@ -255,7 +320,7 @@ func (x PreemptMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PreemptMode.Descriptor instead.
 func (PreemptMode) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{4}
 }
 
 // BackfillOrder is the order in which jobs are tried for gaps.
@@ -295,11 +360,11 @@ func (x BackfillOrder) String() string {
 }
 
 func (BackfillOrder) Descriptor() protoreflect.EnumDescriptor {
-	return file_quorate_v1_config_proto_enumTypes[4].Descriptor()
+	return file_quorate_v1_config_proto_enumTypes[5].Descriptor()
 }
 
 func (BackfillOrder) Type() protoreflect.EnumType {
-	return &file_quorate_v1_config_proto_enumTypes[4]
+	return &file_quorate_v1_config_proto_enumTypes[5]
 }
 
 func (x BackfillOrder) Number() protoreflect.EnumNumber {
@@ -308,7 +373,84 @@ func (x BackfillOrder) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use BackfillOrder.Descriptor instead.
 func (BackfillOrder) EnumDescriptor() ([]byte, []int) {
-	return file_quorate_v1_config_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{5}
+}
+
+// PrivateData is something that can be hidden from users.
+type PrivateData int32
+
+const (
+	// Not valid.
+	PrivateData_PRIVATE_DATA_UNSPECIFIED PrivateData = 0
+	// Accounts that the user neither is in nor coordinates.
+	PrivateData_PRIVATE_DATA_ACCOUNTS PrivateData = 1
+	// The events of nodes.
+	PrivateData_PRIVATE_DATA_EVENTS PrivateData = 2
+	// Other users' jobs, but for those in accounts that the user coordinates.
+	PrivateData_PRIVATE_DATA_JOBS PrivateData = 3
+	// The nodes.
+	PrivateData_PRIVATE_DATA_NODES PrivateData = 4
+	// The partitions.
+	PrivateData_PRIVATE_DATA_PARTITIONS PrivateData = 5
+	// Advance reservations that the user cannot use.
+	PrivateData_PRIVATE_DATA_RESERVATIONS PrivateData = 6
+	// Other users' usage, but for that in accounts that the user coordinates.
+	PrivateData_PRIVATE_DATA_USAGE PrivateData = 7
+	// Other users' associations, but for those with accounts that the user coordinates.
+	PrivateData_PRIVATE_DATA_USERS PrivateData = 8
+)
+
+// Enum value maps for PrivateData.
+var (
+	PrivateData_name = map[int32]string{
+		0: "PRIVATE_DATA_UNSPECIFIED",
+		1: "PRIVATE_DATA_ACCOUNTS",
+		2: "PRIVATE_DATA_EVENTS",
+		3: "PRIVATE_DATA_JOBS",
+		4: "PRIVATE_DATA_NODES",
+		5: "PRIVATE_DATA_PARTITIONS",
+		6: "PRIVATE_DATA_RESERVATIONS",
+		7: "PRIVATE_DATA_USAGE",
+		8: "PRIVATE_DATA_USERS",
+	}
+	PrivateData_value = map[string]int32{
+		"PRIVATE_DATA_UNSPECIFIED":  0,
+		"PRIVATE_DATA_ACCOUNTS":     1,
+		"PRIVATE_DATA_EVENTS":       2,
+		"PRIVATE_DATA_JOBS":         3,
+		"PRIVATE_DATA_NODES":        4,
+		"PRIVATE_DATA_PARTITIONS":   5,
+		"PRIVATE_DATA_RESERVATIONS": 6,
+		"PRIVATE_DATA_USAGE":        7,
+		"PRIVATE_DATA_USERS":        8,
+	}
+)
+
+func (x PrivateData) Enum() *PrivateData {
+	p := new(PrivateData)
+	*p = x
+	return p
+}
+
+func (x PrivateData) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PrivateData) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_config_proto_enumTypes[6].Descriptor()
+}
+
+func (PrivateData) Type() protoreflect.EnumType {
+	return &file_quorate_v1_config_proto_enumTypes[6]
+}
+
+func (x PrivateData) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PrivateData.Descriptor instead.
+func (PrivateData) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{6}
 }
 
 // Config is the cluster document with every default filled in. The fields have the names of its keys.
@@ -352,6 +494,8 @@ type Config struct {
 	NodeTimeout *durationpb.Duration `protobuf:"bytes,18,opt,name=node_timeout,json=nodeTimeout,proto3" json:"node_timeout,omitempty"`
 	// The time between SIGTERM and SIGKILL.
 	KillWait *durationpb.Duration `protobuf:"bytes,19,opt,name=kill_wait,json=killWait,proto3" json:"kill_wait,omitempty"`
+	// How long a job runs before it can be preempted, unless its quality of service says otherwise. Unset means no time.
+	PreemptExemptTime *durationpb.Duration `protobuf:"bytes,150,opt,name=preempt_exempt_time,json=preemptExemptTime,proto3" json:"preempt_exempt_time,omitempty"`
 	// How long a process may outlive SIGKILL before its node is drained.
 	UnkillableTimeout *durationpb.Duration `protobuf:"bytes,20,opt,name=unkillable_timeout,json=unkillableTimeout,proto3" json:"unkillable_timeout,omitempty"`
 	// How long a finished job stays listed.
@@ -403,9 +547,27 @@ type Config struct {
 	// No node is fenced while more than this many have been lost within node_timeout. Zero stands for the default.
 	FenceMaxNodes uint32 `protobuf:"varint,112,opt,name=fence_max_nodes,json=fenceMaxNodes,proto3" json:"fence_max_nodes,omitempty"`
 	// How long a job with auto_resume keeps its healthy nodes while it waits for a replacement. Unset stands for the default.
-	ResumeWait    *durationpb.Duration `protobuf:"bytes,113,opt,name=resume_wait,json=resumeWait,proto3" json:"resume_wait,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ResumeWait *durationpb.Duration `protobuf:"bytes,113,opt,name=resume_wait,json=resumeWait,proto3" json:"resume_wait,omitempty"`
+	// Whether a batch job that does not say may be requeued. Unset means that it may.
+	JobRequeue *bool `protobuf:"varint,160,opt,name=job_requeue,json=jobRequeue,proto3,oneof" json:"job_requeue,omitempty"`
+	// A job that does not say otherwise is cancelled once its dependencies can never hold.
+	KillInvalidDepend bool `protobuf:"varint,161,opt,name=kill_invalid_depend,json=killInvalidDepend,proto3" json:"kill_invalid_depend,omitempty"`
+	// A job is refused unless it is within the limits of every partition that it names, rather than of one.
+	EnforceAllPartitions bool `protobuf:"varint,162,opt,name=enforce_all_partitions,json=enforceAllPartitions,proto3" json:"enforce_all_partitions,omitempty"`
+	// The absolute path of a program that runs on the leader before each attempt, for at most prolog_timeout.
+	ControllerProlog string `protobuf:"bytes,163,opt,name=controller_prolog,json=controllerProlog,proto3" json:"controller_prolog,omitempty"`
+	// The absolute path of a program that runs on the leader after each attempt, for at most epilog_timeout.
+	ControllerEpilog string `protobuf:"bytes,164,opt,name=controller_epilog,json=controllerEpilog,proto3" json:"controller_epilog,omitempty"`
+	// Power saving and cloud nodes. Unset means that no node is ever put to sleep or woken.
+	Power *PowerConfig `protobuf:"bytes,130,opt,name=power,proto3" json:"power,omitempty"`
+	// What is hidden from users who are neither operators nor administrators.
+	PrivateData []PrivateData `protobuf:"varint,120,rep,packed,name=private_data,json=privateData,proto3,enum=quorate.v1.PrivateData" json:"private_data,omitempty"`
+	// How often all past use is set to zero, for fairshare and for limits on minutes.
+	UsageReset UsageReset `protobuf:"varint,114,opt,name=usage_reset,json=usageReset,proto3,enum=quorate.v1.UsageReset" json:"usage_reset,omitempty"`
+	// An attempt that was preempted is charged to allocations like any other, rather than being free.
+	ChargePreempted bool `protobuf:"varint,115,opt,name=charge_preempted,json=chargePreempted,proto3" json:"charge_preempted,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
@@ -567,6 +729,13 @@ func (x *Config) GetNodeTimeout() *durationpb.Duration {
 func (x *Config) GetKillWait() *durationpb.Duration {
 	if x != nil {
 		return x.KillWait
+	}
+	return nil
+}
+
+func (x *Config) GetPreemptExemptTime() *durationpb.Duration {
+	if x != nil {
+		return x.PreemptExemptTime
 	}
 	return nil
 }
@@ -744,6 +913,69 @@ func (x *Config) GetResumeWait() *durationpb.Duration {
 		return x.ResumeWait
 	}
 	return nil
+}
+
+func (x *Config) GetJobRequeue() bool {
+	if x != nil && x.JobRequeue != nil {
+		return *x.JobRequeue
+	}
+	return false
+}
+
+func (x *Config) GetKillInvalidDepend() bool {
+	if x != nil {
+		return x.KillInvalidDepend
+	}
+	return false
+}
+
+func (x *Config) GetEnforceAllPartitions() bool {
+	if x != nil {
+		return x.EnforceAllPartitions
+	}
+	return false
+}
+
+func (x *Config) GetControllerProlog() string {
+	if x != nil {
+		return x.ControllerProlog
+	}
+	return ""
+}
+
+func (x *Config) GetControllerEpilog() string {
+	if x != nil {
+		return x.ControllerEpilog
+	}
+	return ""
+}
+
+func (x *Config) GetPower() *PowerConfig {
+	if x != nil {
+		return x.Power
+	}
+	return nil
+}
+
+func (x *Config) GetPrivateData() []PrivateData {
+	if x != nil {
+		return x.PrivateData
+	}
+	return nil
+}
+
+func (x *Config) GetUsageReset() UsageReset {
+	if x != nil {
+		return x.UsageReset
+	}
+	return UsageReset_USAGE_RESET_UNSPECIFIED
+}
+
+func (x *Config) GetChargePreempted() bool {
+	if x != nil {
+		return x.ChargePreempted
+	}
+	return false
 }
 
 // CpuConfig says how jobs get CPUs, and how tasks are pinned to them.
@@ -1148,6 +1380,8 @@ type PartitionConfig struct {
 	MaxMemoryPerNode uint64 `protobuf:"varint,7,opt,name=max_memory_per_node,json=maxMemoryPerNode,proto3" json:"max_memory_per_node,omitempty"`
 	// Every job gets whole nodes.
 	Exclusive bool `protobuf:"varint,8,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// Its jobs share nodes only with jobs of the same user.
+	ExclusiveUser bool `protobuf:"varint,150,opt,name=exclusive_user,json=exclusiveUser,proto3" json:"exclusive_user,omitempty"`
 	// Jobs of a higher tier go first, whatever their priority, and may preempt those of a lower one.
 	Tier uint32 `protobuf:"varint,9,opt,name=tier,proto3" json:"tier,omitempty"`
 	// Its priority factor is this, divided by the highest of any partition.
@@ -1171,7 +1405,27 @@ type PartitionConfig struct {
 	// Whether it takes and starts jobs.
 	State PartitionState `protobuf:"varint,19,opt,name=state,proto3,enum=quorate.v1.PartitionState" json:"state,omitempty"`
 	// How many of its nodes are kept back, to replace the failed nodes of jobs with auto_resume.
-	Spares        uint32 `protobuf:"varint,20,opt,name=spares,proto3" json:"spares,omitempty"`
+	Spares uint32 `protobuf:"varint,20,opt,name=spares,proto3" json:"spares,omitempty"`
+	// The most MiB for each CPU. A job that asks for more memory gets more CPUs. Zero means no limit.
+	MaxMemoryPerCpu uint64 `protobuf:"varint,160,opt,name=max_memory_per_cpu,json=maxMemoryPerCpu,proto3" json:"max_memory_per_cpu,omitempty"`
+	// CPUs for each GPU of a job that names CPUs neither for each task nor for each GPU.
+	DefaultCpusPerGpu uint32 `protobuf:"varint,161,opt,name=default_cpus_per_gpu,json=defaultCpusPerGpu,proto3" json:"default_cpus_per_gpu,omitempty"`
+	// MiB for each GPU of a job that asks for GPUs and names no memory.
+	DefaultMemoryPerGpu uint64 `protobuf:"varint,162,opt,name=default_memory_per_gpu,json=defaultMemoryPerGpu,proto3" json:"default_memory_per_gpu,omitempty"`
+	// MiB on each node of a job that names no memory, in place of default_memory_per_cpu.
+	DefaultMemoryPerNode uint64 `protobuf:"varint,163,opt,name=default_memory_per_node,json=defaultMemoryPerNode,proto3" json:"default_memory_per_node,omitempty"`
+	// Commands list it, and others' jobs in it, only when they are asked to.
+	Hidden bool `protobuf:"varint,164,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	// No other job runs in the blocks that one of its jobs has nodes in.
+	ExclusiveBlocks bool `protobuf:"varint,165,opt,name=exclusive_blocks,json=exclusiveBlocks,proto3" json:"exclusive_blocks,omitempty"`
+	// A host list of the hosts from which jobs may be submitted to it. Empty means any.
+	AllowHosts string `protobuf:"bytes,166,opt,name=allow_hosts,json=allowHosts,proto3" json:"allow_hosts,omitempty"`
+	// These accounts, and those below them, may not use it.
+	DenyAccounts []string `protobuf:"bytes,167,rep,name=deny_accounts,json=denyAccounts,proto3" json:"deny_accounts,omitempty"`
+	// These qualities of service may not use it.
+	DenyQos []string `protobuf:"bytes,168,rep,name=deny_qos,json=denyQos,proto3" json:"deny_qos,omitempty"`
+	// A quality of service whose limits hold for all its jobs, beside those of their own. It need not exist yet.
+	Qos           string `protobuf:"bytes,21,opt,name=qos,proto3" json:"qos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1262,6 +1516,13 @@ func (x *PartitionConfig) GetExclusive() bool {
 	return false
 }
 
+func (x *PartitionConfig) GetExclusiveUser() bool {
+	if x != nil {
+		return x.ExclusiveUser
+	}
+	return false
+}
+
 func (x *PartitionConfig) GetTier() uint32 {
 	if x != nil {
 		return x.Tier
@@ -1344,6 +1605,76 @@ func (x *PartitionConfig) GetSpares() uint32 {
 		return x.Spares
 	}
 	return 0
+}
+
+func (x *PartitionConfig) GetMaxMemoryPerCpu() uint64 {
+	if x != nil {
+		return x.MaxMemoryPerCpu
+	}
+	return 0
+}
+
+func (x *PartitionConfig) GetDefaultCpusPerGpu() uint32 {
+	if x != nil {
+		return x.DefaultCpusPerGpu
+	}
+	return 0
+}
+
+func (x *PartitionConfig) GetDefaultMemoryPerGpu() uint64 {
+	if x != nil {
+		return x.DefaultMemoryPerGpu
+	}
+	return 0
+}
+
+func (x *PartitionConfig) GetDefaultMemoryPerNode() uint64 {
+	if x != nil {
+		return x.DefaultMemoryPerNode
+	}
+	return 0
+}
+
+func (x *PartitionConfig) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
+	}
+	return false
+}
+
+func (x *PartitionConfig) GetExclusiveBlocks() bool {
+	if x != nil {
+		return x.ExclusiveBlocks
+	}
+	return false
+}
+
+func (x *PartitionConfig) GetAllowHosts() string {
+	if x != nil {
+		return x.AllowHosts
+	}
+	return ""
+}
+
+func (x *PartitionConfig) GetDenyAccounts() []string {
+	if x != nil {
+		return x.DenyAccounts
+	}
+	return nil
+}
+
+func (x *PartitionConfig) GetDenyQos() []string {
+	if x != nil {
+		return x.DenyQos
+	}
+	return nil
+}
+
+func (x *PartitionConfig) GetQos() string {
+	if x != nil {
+		return x.Qos
+	}
+	return ""
 }
 
 // BillingConfig weighs what a job holds. Its billing is the sum.
@@ -1618,7 +1949,15 @@ type RuleFields struct {
 	// The time limit, as a duration.
 	TimeLimit string `protobuf:"bytes,6,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	// The nice value.
-	Nice          string `protobuf:"bytes,7,opt,name=nice,proto3" json:"nice,omitempty"`
+	Nice string `protobuf:"bytes,7,opt,name=nice,proto3" json:"nice,omitempty"`
+	// The memory on each node, as a number of MiB or a size such as "4G".
+	MemoryPerNode string `protobuf:"bytes,160,opt,name=memory_per_node,json=memoryPerNode,proto3" json:"memory_per_node,omitempty"`
+	// The memory for each CPU, likewise.
+	MemoryPerCpu string `protobuf:"bytes,161,opt,name=memory_per_cpu,json=memoryPerCpu,proto3" json:"memory_per_cpu,omitempty"`
+	// The memory for each GPU, likewise.
+	MemoryPerGpu string `protobuf:"bytes,162,opt,name=memory_per_gpu,json=memoryPerGpu,proto3" json:"memory_per_gpu,omitempty"`
+	// Whether the job may be requeued.
+	Requeue       string `protobuf:"bytes,163,opt,name=requeue,proto3" json:"requeue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1698,6 +2037,34 @@ func (x *RuleFields) GetTimeLimit() string {
 func (x *RuleFields) GetNice() string {
 	if x != nil {
 		return x.Nice
+	}
+	return ""
+}
+
+func (x *RuleFields) GetMemoryPerNode() string {
+	if x != nil {
+		return x.MemoryPerNode
+	}
+	return ""
+}
+
+func (x *RuleFields) GetMemoryPerCpu() string {
+	if x != nil {
+		return x.MemoryPerCpu
+	}
+	return ""
+}
+
+func (x *RuleFields) GetMemoryPerGpu() string {
+	if x != nil {
+		return x.MemoryPerGpu
+	}
+	return ""
+}
+
+func (x *RuleFields) GetRequeue() string {
+	if x != nil {
+		return x.Requeue
 	}
 	return ""
 }
@@ -1965,6 +2332,10 @@ type PriorityConfig struct {
 	MaxAge *durationpb.Duration `protobuf:"bytes,5,opt,name=max_age,json=maxAge,proto3" json:"max_age,omitempty"`
 	// With small_area, jobs that have waited this long go ahead of all others, oldest first.
 	SmallAreaGuard *durationpb.Duration `protobuf:"bytes,6,opt,name=small_area_guard,json=smallAreaGuard,proto3" json:"small_area_guard,omitempty"`
+	// The weight of the association's priority.
+	Association uint32 `protobuf:"varint,150,opt,name=association,proto3" json:"association,omitempty"`
+	// A user's oldest job goes ahead of others once it has waited this long. Zero means never, and unset the default.
+	WaitGuard *durationpb.Duration `protobuf:"bytes,151,opt,name=wait_guard,json=waitGuard,proto3" json:"wait_guard,omitempty"`
 	// The weight of the fairshare factor.
 	Fairshare uint32 `protobuf:"varint,7,opt,name=fairshare,proto3" json:"fairshare,omitempty"`
 	// The weight of the quality of service's priority.
@@ -2041,6 +2412,20 @@ func (x *PriorityConfig) GetMaxAge() *durationpb.Duration {
 func (x *PriorityConfig) GetSmallAreaGuard() *durationpb.Duration {
 	if x != nil {
 		return x.SmallAreaGuard
+	}
+	return nil
+}
+
+func (x *PriorityConfig) GetAssociation() uint32 {
+	if x != nil {
+		return x.Association
+	}
+	return 0
+}
+
+func (x *PriorityConfig) GetWaitGuard() *durationpb.Duration {
+	if x != nil {
+		return x.WaitGuard
 	}
 	return nil
 }
@@ -2232,12 +2617,250 @@ func (x *BlameConfig) GetEpilogFailure() bool {
 	return false
 }
 
+// PowerConfig puts idle nodes to sleep, and wakes them for jobs. Each program is an absolute path on the controllers,
+// and is called with a host list.
+type PowerConfig struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A host list of the nodes. Empty means all nodes. One that has never joined counts as asleep, like Slurm's State=CLOUD.
+	Nodes string `protobuf:"bytes,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// How long a node is idle before it is put to sleep: Slurm's SuspendTime. Unset means only when an operator says so.
+	IdleTime *durationpb.Duration `protobuf:"bytes,2,opt,name=idle_time,json=idleTime,proto3" json:"idle_time,omitempty"`
+	// The program that powers nodes down. It is required.
+	SuspendProgram string `protobuf:"bytes,3,opt,name=suspend_program,json=suspendProgram,proto3" json:"suspend_program,omitempty"`
+	// The program that powers nodes up. It is required.
+	ResumeProgram string `protobuf:"bytes,4,opt,name=resume_program,json=resumeProgram,proto3" json:"resume_program,omitempty"`
+	// The program for nodes that did not come in time. Empty means suspend_program.
+	ResumeFailProgram string `protobuf:"bytes,5,opt,name=resume_fail_program,json=resumeFailProgram,proto3" json:"resume_fail_program,omitempty"`
+	// How long a node takes to power down, during which it is not woken. Unset means until suspend_program has ended and the
+	// node has stopped responding. Slurm's default is 30s.
+	SuspendTimeout *durationpb.Duration `protobuf:"bytes,6,opt,name=suspend_timeout,json=suspendTimeout,proto3" json:"suspend_timeout,omitempty"`
+	// How long a node may take to come before it is set down. Unset stands for the default.
+	ResumeTimeout *durationpb.Duration `protobuf:"bytes,7,opt,name=resume_timeout,json=resumeTimeout,proto3" json:"resume_timeout,omitempty"`
+	// A host list of nodes that idle_time does not apply to: Slurm's SuspendExcNodes.
+	ExcludeNodes string `protobuf:"bytes,8,opt,name=exclude_nodes,json=excludeNodes,proto3" json:"exclude_nodes,omitempty"`
+	// Partitions whose nodes it does not apply to: Slurm's SuspendExcParts.
+	ExcludePartitions []string `protobuf:"bytes,9,rep,name=exclude_partitions,json=excludePartitions,proto3" json:"exclude_partitions,omitempty"`
+	// States in which it does not apply, of down, drain, maint, not_responding and reserved: Slurm's SuspendExcStates.
+	ExcludeStates []string `protobuf:"bytes,10,rep,name=exclude_states,json=excludeStates,proto3" json:"exclude_states,omitempty"`
+	// The most nodes to put to sleep in a minute. Zero means no limit.
+	SuspendRate uint32 `protobuf:"varint,11,opt,name=suspend_rate,json=suspendRate,proto3" json:"suspend_rate,omitempty"`
+	// The most nodes to wake in a minute. Zero means no limit.
+	ResumeRate uint32 `protobuf:"varint,12,opt,name=resume_rate,json=resumeRate,proto3" json:"resume_rate,omitempty"`
+	// Other terms for some of the nodes. Later entries amend earlier ones.
+	Groups        []*PowerGroup `protobuf:"bytes,13,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PowerConfig) Reset() {
+	*x = PowerConfig{}
+	mi := &file_quorate_v1_config_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PowerConfig) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PowerConfig) ProtoMessage() {}
+
+func (x *PowerConfig) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_config_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PowerConfig.ProtoReflect.Descriptor instead.
+func (*PowerConfig) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *PowerConfig) GetNodes() string {
+	if x != nil {
+		return x.Nodes
+	}
+	return ""
+}
+
+func (x *PowerConfig) GetIdleTime() *durationpb.Duration {
+	if x != nil {
+		return x.IdleTime
+	}
+	return nil
+}
+
+func (x *PowerConfig) GetSuspendProgram() string {
+	if x != nil {
+		return x.SuspendProgram
+	}
+	return ""
+}
+
+func (x *PowerConfig) GetResumeProgram() string {
+	if x != nil {
+		return x.ResumeProgram
+	}
+	return ""
+}
+
+func (x *PowerConfig) GetResumeFailProgram() string {
+	if x != nil {
+		return x.ResumeFailProgram
+	}
+	return ""
+}
+
+func (x *PowerConfig) GetSuspendTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.SuspendTimeout
+	}
+	return nil
+}
+
+func (x *PowerConfig) GetResumeTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.ResumeTimeout
+	}
+	return nil
+}
+
+func (x *PowerConfig) GetExcludeNodes() string {
+	if x != nil {
+		return x.ExcludeNodes
+	}
+	return ""
+}
+
+func (x *PowerConfig) GetExcludePartitions() []string {
+	if x != nil {
+		return x.ExcludePartitions
+	}
+	return nil
+}
+
+func (x *PowerConfig) GetExcludeStates() []string {
+	if x != nil {
+		return x.ExcludeStates
+	}
+	return nil
+}
+
+func (x *PowerConfig) GetSuspendRate() uint32 {
+	if x != nil {
+		return x.SuspendRate
+	}
+	return 0
+}
+
+func (x *PowerConfig) GetResumeRate() uint32 {
+	if x != nil {
+		return x.ResumeRate
+	}
+	return 0
+}
+
+func (x *PowerConfig) GetGroups() []*PowerGroup {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+// PowerGroup amends the terms of power saving for some nodes, as Slurm's partitions do. A field that is unset changes nothing.
+type PowerGroup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A host list of the nodes.
+	Nodes string `protobuf:"bytes,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// Overrides idle_time.
+	IdleTime *durationpb.Duration `protobuf:"bytes,2,opt,name=idle_time,json=idleTime,proto3" json:"idle_time,omitempty"`
+	// Overrides suspend_timeout.
+	SuspendTimeout *durationpb.Duration `protobuf:"bytes,3,opt,name=suspend_timeout,json=suspendTimeout,proto3" json:"suspend_timeout,omitempty"`
+	// Overrides resume_timeout.
+	ResumeTimeout *durationpb.Duration `protobuf:"bytes,4,opt,name=resume_timeout,json=resumeTimeout,proto3" json:"resume_timeout,omitempty"`
+	// So many of its idle nodes that are in service are left awake: Slurm's SuspendExcNodes=NODES:COUNT.
+	KeepIdle      uint32 `protobuf:"varint,5,opt,name=keep_idle,json=keepIdle,proto3" json:"keep_idle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PowerGroup) Reset() {
+	*x = PowerGroup{}
+	mi := &file_quorate_v1_config_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PowerGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PowerGroup) ProtoMessage() {}
+
+func (x *PowerGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_config_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PowerGroup.ProtoReflect.Descriptor instead.
+func (*PowerGroup) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_config_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *PowerGroup) GetNodes() string {
+	if x != nil {
+		return x.Nodes
+	}
+	return ""
+}
+
+func (x *PowerGroup) GetIdleTime() *durationpb.Duration {
+	if x != nil {
+		return x.IdleTime
+	}
+	return nil
+}
+
+func (x *PowerGroup) GetSuspendTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.SuspendTimeout
+	}
+	return nil
+}
+
+func (x *PowerGroup) GetResumeTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.ResumeTimeout
+	}
+	return nil
+}
+
+func (x *PowerGroup) GetKeepIdle() uint32 {
+	if x != nil {
+		return x.KeepIdle
+	}
+	return 0
+}
+
 var File_quorate_v1_config_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xc2\x13\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\x95\x18\n" +
 	"\x06Config\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigB\x04\xa8\x9f\x19\x01R\x05nodes\x12A\n" +
@@ -2260,7 +2883,8 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x14health_check_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x12healthCheckTimeout\x12S\n" +
 	"\x15health_check_interval\x18\x11 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x13healthCheckInterval\x12B\n" +
 	"\fnode_timeout\x18\x12 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\vnodeTimeout\x12<\n" +
-	"\tkill_wait\x18\x13 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\bkillWait\x12N\n" +
+	"\tkill_wait\x18\x13 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\bkillWait\x12P\n" +
+	"\x13preempt_exempt_time\x18\x96\x01 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\x11preemptExemptTime\x12N\n" +
 	"\x12unkillable_timeout\x18\x14 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x11unkillableTimeout\x12?\n" +
 	"\vmin_job_age\x18\x15 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\tminJobAge\x12*\n" +
 	"\x0emax_array_size\x18\x16 \x01(\rB\x04\xa8\x9f\x19\x01R\fmaxArraySize\x12&\n" +
@@ -2289,7 +2913,19 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\rfence_timeout\x18o \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ffenceTimeout\x12,\n" +
 	"\x0ffence_max_nodes\x18p \x01(\rB\x04\xa8\x9f\x19\x02R\rfenceMaxNodes\x12@\n" +
 	"\vresume_wait\x18q \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\n" +
-	"resumeWait\"\x96\x02\n" +
+	"resumeWait\x12+\n" +
+	"\vjob_requeue\x18\xa0\x01 \x01(\bB\x04\xa8\x9f\x19\x02H\x00R\n" +
+	"jobRequeue\x88\x01\x01\x125\n" +
+	"\x13kill_invalid_depend\x18\xa1\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x11killInvalidDepend\x12;\n" +
+	"\x16enforce_all_partitions\x18\xa2\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x14enforceAllPartitions\x122\n" +
+	"\x11controller_prolog\x18\xa3\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x10controllerProlog\x122\n" +
+	"\x11controller_epilog\x18\xa4\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x10controllerEpilog\x124\n" +
+	"\x05power\x18\x82\x01 \x01(\v2\x17.quorate.v1.PowerConfigB\x04\xa8\x9f\x19\x02R\x05power\x12@\n" +
+	"\fprivate_data\x18x \x03(\x0e2\x17.quorate.v1.PrivateDataB\x04\xa8\x9f\x19\x02R\vprivateData\x12=\n" +
+	"\vusage_reset\x18r \x01(\x0e2\x16.quorate.v1.UsageResetB\x04\xa8\x9f\x19\x02R\n" +
+	"usageReset\x12/\n" +
+	"\x10charge_preempted\x18s \x01(\bB\x04\xa8\x9f\x19\x02R\x0fchargePreemptedB\x0e\n" +
+	"\f_job_requeue\"\x96\x02\n" +
 	"\tCpuConfig\x12-\n" +
 	"\x04unit\x18\x01 \x01(\x0e2\x13.quorate.v1.CpuUnitB\x04\xa8\x9f\x19\x02R\x04unit\x12%\n" +
 	"\vshare_cores\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
@@ -2324,7 +2960,7 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x04type\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04type\x12\x1a\n" +
 	"\x05count\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x05count\x12\x1a\n" +
 	"\x05files\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05files\x12\x1e\n" +
-	"\asockets\x18\x04 \x03(\rB\x04\xa8\x9f\x19\x02R\asockets\"\x99\a\n" +
+	"\asockets\x18\x04 \x03(\rB\x04\xa8\x9f\x19\x02R\asockets\"\x8c\v\n" +
 	"\x0fPartitionConfig\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1a\n" +
 	"\x05nodes\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x12\x1e\n" +
@@ -2333,7 +2969,8 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\bmax_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\amaxTime\x129\n" +
 	"\x16default_memory_per_cpu\x18\x06 \x01(\x04B\x04\xa8\x9f\x19\x01R\x13defaultMemoryPerCpu\x123\n" +
 	"\x13max_memory_per_node\x18\a \x01(\x04B\x04\xa8\x9f\x19\x01R\x10maxMemoryPerNode\x12\"\n" +
-	"\texclusive\x18\b \x01(\bB\x04\xa8\x9f\x19\x01R\texclusive\x12\x18\n" +
+	"\texclusive\x18\b \x01(\bB\x04\xa8\x9f\x19\x01R\texclusive\x12,\n" +
+	"\x0eexclusive_user\x18\x96\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\rexclusiveUser\x12\x18\n" +
 	"\x04tier\x18\t \x01(\rB\x04\xa8\x9f\x19\x01R\x04tier\x12 \n" +
 	"\bpriority\x18\n" +
 	" \x01(\rB\x04\xa8\x9f\x19\x01R\bpriority\x127\n" +
@@ -2347,7 +2984,18 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x0eallow_accounts\x18\x11 \x03(\tB\x04\xa8\x9f\x19\x01R\rallowAccounts\x12!\n" +
 	"\tallow_qos\x18\x12 \x03(\tB\x04\xa8\x9f\x19\x01R\ballowQos\x126\n" +
 	"\x05state\x18\x13 \x01(\x0e2\x1a.quorate.v1.PartitionStateB\x04\xa8\x9f\x19\x01R\x05state\x12\x1c\n" +
-	"\x06spares\x18\x14 \x01(\rB\x04\xa8\x9f\x19\x02R\x06spares\"]\n" +
+	"\x06spares\x18\x14 \x01(\rB\x04\xa8\x9f\x19\x02R\x06spares\x122\n" +
+	"\x12max_memory_per_cpu\x18\xa0\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x0fmaxMemoryPerCpu\x126\n" +
+	"\x14default_cpus_per_gpu\x18\xa1\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x11defaultCpusPerGpu\x12:\n" +
+	"\x16default_memory_per_gpu\x18\xa2\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x13defaultMemoryPerGpu\x12<\n" +
+	"\x17default_memory_per_node\x18\xa3\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x14defaultMemoryPerNode\x12\x1d\n" +
+	"\x06hidden\x18\xa4\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x06hidden\x120\n" +
+	"\x10exclusive_blocks\x18\xa5\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x0fexclusiveBlocks\x12&\n" +
+	"\vallow_hosts\x18\xa6\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\n" +
+	"allowHosts\x12*\n" +
+	"\rdeny_accounts\x18\xa7\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\fdenyAccounts\x12 \n" +
+	"\bdeny_qos\x18\xa8\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\adenyQos\x12\x16\n" +
+	"\x03qos\x18\x15 \x01(\tB\x04\xa8\x9f\x19\x02R\x03qos\"]\n" +
 	"\rBillingConfig\x12\x16\n" +
 	"\x03cpu\x18\x01 \x01(\x01B\x04\xa8\x9f\x19\x01R\x03cpu\x12\x1c\n" +
 	"\x06memory\x18\x02 \x01(\x01B\x04\xa8\x9f\x19\x01R\x06memory\x12\x16\n" +
@@ -2364,7 +3012,7 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"SubmitRule\x12\x18\n" +
 	"\x04when\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04when\x12.\n" +
 	"\x03set\x18\x02 \x01(\v2\x16.quorate.v1.RuleFieldsB\x04\xa8\x9f\x19\x01R\x03set\x12\x1c\n" +
-	"\x06reject\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x06reject\"\xed\x01\n" +
+	"\x06reject\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x06reject\"\x97\x03\n" +
 	"\n" +
 	"RuleFields\x12\x1e\n" +
 	"\aaccount\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\aaccount\x12\"\n" +
@@ -2376,7 +3024,11 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"constraint\x12#\n" +
 	"\n" +
 	"time_limit\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x01R\ttimeLimit\x12\x18\n" +
-	"\x04nice\x18\a \x01(\tB\x04\xa8\x9f\x19\x01R\x04nice\"\xd3\x01\n" +
+	"\x04nice\x18\a \x01(\tB\x04\xa8\x9f\x19\x01R\x04nice\x12-\n" +
+	"\x0fmemory_per_node\x18\xa0\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\rmemoryPerNode\x12+\n" +
+	"\x0ememory_per_cpu\x18\xa1\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\fmemoryPerCpu\x12+\n" +
+	"\x0ememory_per_gpu\x18\xa2\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\fmemoryPerGpu\x12\x1f\n" +
+	"\arequeue\x18\xa3\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\arequeue\"\xd3\x01\n" +
 	"\x0eTopologyConfig\x12'\n" +
 	"\fspan_fabrics\x18\x01 \x01(\bB\x04\xa8\x9f\x19\x01R\vspanFabrics\x12:\n" +
 	"\bswitches\x18\x02 \x03(\v2\x18.quorate.v1.SwitchConfigB\x04\xa8\x9f\x19\x01R\bswitches\x125\n" +
@@ -2392,7 +3044,7 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x05nodes\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\"x\n" +
 	"\x0fSchedulerConfig\x12(\n" +
 	"\freservations\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\freservations\x12;\n" +
-	"\bbackfill\x18\x02 \x01(\x0e2\x19.quorate.v1.BackfillOrderB\x04\xa8\x9f\x19\x01R\bbackfill\"\xcc\x02\n" +
+	"\bbackfill\x18\x02 \x01(\x0e2\x19.quorate.v1.BackfillOrderB\x04\xa8\x9f\x19\x01R\bbackfill\"\xb6\x03\n" +
 	"\x0ePriorityConfig\x12\x16\n" +
 	"\x03age\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03age\x12\x18\n" +
 	"\x04size\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x04size\x12\"\n" +
@@ -2400,7 +3052,10 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"small_area\x18\x04 \x01(\rB\x04\xa8\x9f\x19\x01R\tsmallArea\x128\n" +
 	"\amax_age\x18\x05 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x06maxAge\x12I\n" +
-	"\x10small_area_guard\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x0esmallAreaGuard\x12\"\n" +
+	"\x10small_area_guard\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x0esmallAreaGuard\x12'\n" +
+	"\vassociation\x18\x96\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\vassociation\x12?\n" +
+	"\n" +
+	"wait_guard\x18\x97\x01 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\twaitGuard\x12\"\n" +
 	"\tfairshare\x18\a \x01(\rB\x04\xa8\x9f\x19\x01R\tfairshare\x12\x16\n" +
 	"\x03qos\x18\b \x01(\rB\x04\xa8\x9f\x19\x01R\x03qos\"\x88\x03\n" +
 	"\rRequeueConfig\x12>\n" +
@@ -2419,7 +3074,38 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x0flaunch_failures\x18\x01 \x01(\bB\x04\xa8\x9f\x19\x01R\x0elaunchFailures\x12'\n" +
 	"\fquick_deaths\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\vquickDeaths\x126\n" +
 	"\x14first_prolog_failure\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x12firstPrologFailure\x12+\n" +
-	"\x0eepilog_failure\x18\x04 \x01(\bB\x04\xa8\x9f\x19\x01R\repilogFailure*]\n" +
+	"\x0eepilog_failure\x18\x04 \x01(\bB\x04\xa8\x9f\x19\x01R\repilogFailure\"\x9e\x05\n" +
+	"\vPowerConfig\x12\x1a\n" +
+	"\x05nodes\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x05nodes\x12<\n" +
+	"\tidle_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\bidleTime\x12-\n" +
+	"\x0fsuspend_program\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02R\x0esuspendProgram\x12+\n" +
+	"\x0eresume_program\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x02R\rresumeProgram\x124\n" +
+	"\x13resume_fail_program\x18\x05 \x01(\tB\x04\xa8\x9f\x19\x02R\x11resumeFailProgram\x12H\n" +
+	"\x0fsuspend_timeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\x0esuspendTimeout\x12F\n" +
+	"\x0eresume_timeout\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\rresumeTimeout\x12)\n" +
+	"\rexclude_nodes\x18\b \x01(\tB\x04\xa8\x9f\x19\x02R\fexcludeNodes\x123\n" +
+	"\x12exclude_partitions\x18\t \x03(\tB\x04\xa8\x9f\x19\x02R\x11excludePartitions\x12+\n" +
+	"\x0eexclude_states\x18\n" +
+	" \x03(\tB\x04\xa8\x9f\x19\x02R\rexcludeStates\x12'\n" +
+	"\fsuspend_rate\x18\v \x01(\rB\x04\xa8\x9f\x19\x02R\vsuspendRate\x12%\n" +
+	"\vresume_rate\x18\f \x01(\rB\x04\xa8\x9f\x19\x02R\n" +
+	"resumeRate\x124\n" +
+	"\x06groups\x18\r \x03(\v2\x16.quorate.v1.PowerGroupB\x04\xa8\x9f\x19\x02R\x06groups\"\x9b\x02\n" +
+	"\n" +
+	"PowerGroup\x12\x1a\n" +
+	"\x05nodes\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x05nodes\x12<\n" +
+	"\tidle_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\bidleTime\x12H\n" +
+	"\x0fsuspend_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\x0esuspendTimeout\x12F\n" +
+	"\x0eresume_timeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\rresumeTimeout\x12!\n" +
+	"\tkeep_idle\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x02R\bkeepIdle*\xc8\x01\n" +
+	"\n" +
+	"UsageReset\x12!\n" +
+	"\x17USAGE_RESET_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x1b\n" +
+	"\x11USAGE_RESET_DAILY\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12\x1c\n" +
+	"\x12USAGE_RESET_WEEKLY\x10\x02\x1a\x04\xa8\x9f\x19\x02\x12\x1d\n" +
+	"\x13USAGE_RESET_MONTHLY\x10\x03\x1a\x04\xa8\x9f\x19\x02\x12\x1f\n" +
+	"\x15USAGE_RESET_QUARTERLY\x10\x04\x1a\x04\xa8\x9f\x19\x02\x12\x1c\n" +
+	"\x12USAGE_RESET_YEARLY\x10\x05\x1a\x04\xa8\x9f\x19\x02*]\n" +
 	"\aCpuUnit\x12\x1e\n" +
 	"\x14CPU_UNIT_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x19\n" +
 	"\x0fCPU_UNIT_THREAD\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12\x17\n" +
@@ -2445,7 +3131,17 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\rBackfillOrder\x12$\n" +
 	"\x1aBACKFILL_ORDER_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12'\n" +
 	"\x1dBACKFILL_ORDER_SHORTEST_FIRST\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12!\n" +
-	"\x17BACKFILL_ORDER_PRIORITY\x10\x02\x1a\x04\xa8\x9f\x19\x01B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x17BACKFILL_ORDER_PRIORITY\x10\x02\x1a\x04\xa8\x9f\x19\x01*\xb0\x02\n" +
+	"\vPrivateData\x12\"\n" +
+	"\x18PRIVATE_DATA_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x1f\n" +
+	"\x15PRIVATE_DATA_ACCOUNTS\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12\x1d\n" +
+	"\x13PRIVATE_DATA_EVENTS\x10\x02\x1a\x04\xa8\x9f\x19\x02\x12\x1b\n" +
+	"\x11PRIVATE_DATA_JOBS\x10\x03\x1a\x04\xa8\x9f\x19\x02\x12\x1c\n" +
+	"\x12PRIVATE_DATA_NODES\x10\x04\x1a\x04\xa8\x9f\x19\x02\x12!\n" +
+	"\x17PRIVATE_DATA_PARTITIONS\x10\x05\x1a\x04\xa8\x9f\x19\x02\x12#\n" +
+	"\x19PRIVATE_DATA_RESERVATIONS\x10\x06\x1a\x04\xa8\x9f\x19\x02\x12\x1c\n" +
+	"\x12PRIVATE_DATA_USAGE\x10\a\x1a\x04\xa8\x9f\x19\x02\x12\x1c\n" +
+	"\x12PRIVATE_DATA_USERS\x10\b\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_config_proto_rawDescOnce sync.Once
@@ -2459,95 +3155,111 @@ func file_quorate_v1_config_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_config_proto_rawDescData
 }
 
-var file_quorate_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_quorate_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_quorate_v1_config_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_quorate_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_quorate_v1_config_proto_goTypes = []any{
-	(CpuUnit)(0),                // 0: quorate.v1.CpuUnit
-	(DefaultBinding)(0),         // 1: quorate.v1.DefaultBinding
-	(PartitionState)(0),         // 2: quorate.v1.PartitionState
-	(PreemptMode)(0),            // 3: quorate.v1.PreemptMode
-	(BackfillOrder)(0),          // 4: quorate.v1.BackfillOrder
-	(*Config)(nil),              // 5: quorate.v1.Config
-	(*CpuConfig)(nil),           // 6: quorate.v1.CpuConfig
-	(*RateLimitConfig)(nil),     // 7: quorate.v1.RateLimitConfig
-	(*NodeConfig)(nil),          // 8: quorate.v1.NodeConfig
-	(*GpuConfig)(nil),           // 9: quorate.v1.GpuConfig
-	(*PartitionConfig)(nil),     // 10: quorate.v1.PartitionConfig
-	(*BillingConfig)(nil),       // 11: quorate.v1.BillingConfig
-	(*FairshareConfig)(nil),     // 12: quorate.v1.FairshareConfig
-	(*ShareConfig)(nil),         // 13: quorate.v1.ShareConfig
-	(*SubmitRule)(nil),          // 14: quorate.v1.SubmitRule
-	(*RuleFields)(nil),          // 15: quorate.v1.RuleFields
-	(*TopologyConfig)(nil),      // 16: quorate.v1.TopologyConfig
-	(*BlockConfig)(nil),         // 17: quorate.v1.BlockConfig
-	(*SwitchConfig)(nil),        // 18: quorate.v1.SwitchConfig
-	(*SchedulerConfig)(nil),     // 19: quorate.v1.SchedulerConfig
-	(*PriorityConfig)(nil),      // 20: quorate.v1.PriorityConfig
-	(*RequeueConfig)(nil),       // 21: quorate.v1.RequeueConfig
-	(*BlameConfig)(nil),         // 22: quorate.v1.BlameConfig
-	(*License)(nil),             // 23: quorate.v1.License
-	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
-	(*GenericResource)(nil),     // 25: quorate.v1.GenericResource
-	(*RequeueLimits)(nil),       // 26: quorate.v1.RequeueLimits
-	(*Limit)(nil),               // 27: quorate.v1.Limit
+	(UsageReset)(0),             // 0: quorate.v1.UsageReset
+	(CpuUnit)(0),                // 1: quorate.v1.CpuUnit
+	(DefaultBinding)(0),         // 2: quorate.v1.DefaultBinding
+	(PartitionState)(0),         // 3: quorate.v1.PartitionState
+	(PreemptMode)(0),            // 4: quorate.v1.PreemptMode
+	(BackfillOrder)(0),          // 5: quorate.v1.BackfillOrder
+	(PrivateData)(0),            // 6: quorate.v1.PrivateData
+	(*Config)(nil),              // 7: quorate.v1.Config
+	(*CpuConfig)(nil),           // 8: quorate.v1.CpuConfig
+	(*RateLimitConfig)(nil),     // 9: quorate.v1.RateLimitConfig
+	(*NodeConfig)(nil),          // 10: quorate.v1.NodeConfig
+	(*GpuConfig)(nil),           // 11: quorate.v1.GpuConfig
+	(*PartitionConfig)(nil),     // 12: quorate.v1.PartitionConfig
+	(*BillingConfig)(nil),       // 13: quorate.v1.BillingConfig
+	(*FairshareConfig)(nil),     // 14: quorate.v1.FairshareConfig
+	(*ShareConfig)(nil),         // 15: quorate.v1.ShareConfig
+	(*SubmitRule)(nil),          // 16: quorate.v1.SubmitRule
+	(*RuleFields)(nil),          // 17: quorate.v1.RuleFields
+	(*TopologyConfig)(nil),      // 18: quorate.v1.TopologyConfig
+	(*BlockConfig)(nil),         // 19: quorate.v1.BlockConfig
+	(*SwitchConfig)(nil),        // 20: quorate.v1.SwitchConfig
+	(*SchedulerConfig)(nil),     // 21: quorate.v1.SchedulerConfig
+	(*PriorityConfig)(nil),      // 22: quorate.v1.PriorityConfig
+	(*RequeueConfig)(nil),       // 23: quorate.v1.RequeueConfig
+	(*BlameConfig)(nil),         // 24: quorate.v1.BlameConfig
+	(*PowerConfig)(nil),         // 25: quorate.v1.PowerConfig
+	(*PowerGroup)(nil),          // 26: quorate.v1.PowerGroup
+	(*License)(nil),             // 27: quorate.v1.License
+	(*durationpb.Duration)(nil), // 28: google.protobuf.Duration
+	(*GenericResource)(nil),     // 29: quorate.v1.GenericResource
+	(*RequeueLimits)(nil),       // 30: quorate.v1.RequeueLimits
+	(*Limit)(nil),               // 31: quorate.v1.Limit
 }
 var file_quorate_v1_config_proto_depIdxs = []int32{
-	8,  // 0: quorate.v1.Config.nodes:type_name -> quorate.v1.NodeConfig
-	10, // 1: quorate.v1.Config.partitions:type_name -> quorate.v1.PartitionConfig
-	16, // 2: quorate.v1.Config.topology:type_name -> quorate.v1.TopologyConfig
-	19, // 3: quorate.v1.Config.scheduler:type_name -> quorate.v1.SchedulerConfig
-	20, // 4: quorate.v1.Config.priority:type_name -> quorate.v1.PriorityConfig
-	21, // 5: quorate.v1.Config.requeue:type_name -> quorate.v1.RequeueConfig
-	22, // 6: quorate.v1.Config.blame:type_name -> quorate.v1.BlameConfig
-	23, // 7: quorate.v1.Config.licenses:type_name -> quorate.v1.License
-	24, // 8: quorate.v1.Config.prolog_timeout:type_name -> google.protobuf.Duration
-	24, // 9: quorate.v1.Config.epilog_timeout:type_name -> google.protobuf.Duration
-	24, // 10: quorate.v1.Config.health_check_timeout:type_name -> google.protobuf.Duration
-	24, // 11: quorate.v1.Config.health_check_interval:type_name -> google.protobuf.Duration
-	24, // 12: quorate.v1.Config.node_timeout:type_name -> google.protobuf.Duration
-	24, // 13: quorate.v1.Config.kill_wait:type_name -> google.protobuf.Duration
-	24, // 14: quorate.v1.Config.unkillable_timeout:type_name -> google.protobuf.Duration
-	24, // 15: quorate.v1.Config.min_job_age:type_name -> google.protobuf.Duration
-	12, // 16: quorate.v1.Config.fairshare:type_name -> quorate.v1.FairshareConfig
-	14, // 17: quorate.v1.Config.submit_rules:type_name -> quorate.v1.SubmitRule
-	24, // 18: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
-	7,  // 19: quorate.v1.Config.rate_limit:type_name -> quorate.v1.RateLimitConfig
-	24, // 20: quorate.v1.Config.reboot_timeout:type_name -> google.protobuf.Duration
-	24, // 21: quorate.v1.Config.certificate_lifetime:type_name -> google.protobuf.Duration
-	6,  // 22: quorate.v1.Config.cpus:type_name -> quorate.v1.CpuConfig
-	24, // 23: quorate.v1.Config.fence_timeout:type_name -> google.protobuf.Duration
-	24, // 24: quorate.v1.Config.resume_wait:type_name -> google.protobuf.Duration
-	0,  // 25: quorate.v1.CpuConfig.unit:type_name -> quorate.v1.CpuUnit
-	1,  // 26: quorate.v1.CpuConfig.bind:type_name -> quorate.v1.DefaultBinding
-	9,  // 27: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
-	0,  // 28: quorate.v1.NodeConfig.cpu_unit:type_name -> quorate.v1.CpuUnit
-	25, // 29: quorate.v1.NodeConfig.gres:type_name -> quorate.v1.GenericResource
-	24, // 30: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
-	24, // 31: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
-	3,  // 32: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
-	24, // 33: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
-	26, // 34: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
-	11, // 35: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
-	2,  // 36: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
-	24, // 37: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
-	13, // 38: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
-	15, // 39: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
-	18, // 40: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
-	17, // 41: quorate.v1.TopologyConfig.blocks:type_name -> quorate.v1.BlockConfig
-	4,  // 42: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
-	24, // 43: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
-	24, // 44: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
-	27, // 45: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
-	27, // 46: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
-	27, // 47: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
-	27, // 48: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
-	27, // 49: quorate.v1.RequeueConfig.auto_resume:type_name -> quorate.v1.Limit
-	27, // 50: quorate.v1.RequeueConfig.stall:type_name -> quorate.v1.Limit
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	10, // 0: quorate.v1.Config.nodes:type_name -> quorate.v1.NodeConfig
+	12, // 1: quorate.v1.Config.partitions:type_name -> quorate.v1.PartitionConfig
+	18, // 2: quorate.v1.Config.topology:type_name -> quorate.v1.TopologyConfig
+	21, // 3: quorate.v1.Config.scheduler:type_name -> quorate.v1.SchedulerConfig
+	22, // 4: quorate.v1.Config.priority:type_name -> quorate.v1.PriorityConfig
+	23, // 5: quorate.v1.Config.requeue:type_name -> quorate.v1.RequeueConfig
+	24, // 6: quorate.v1.Config.blame:type_name -> quorate.v1.BlameConfig
+	27, // 7: quorate.v1.Config.licenses:type_name -> quorate.v1.License
+	28, // 8: quorate.v1.Config.prolog_timeout:type_name -> google.protobuf.Duration
+	28, // 9: quorate.v1.Config.epilog_timeout:type_name -> google.protobuf.Duration
+	28, // 10: quorate.v1.Config.health_check_timeout:type_name -> google.protobuf.Duration
+	28, // 11: quorate.v1.Config.health_check_interval:type_name -> google.protobuf.Duration
+	28, // 12: quorate.v1.Config.node_timeout:type_name -> google.protobuf.Duration
+	28, // 13: quorate.v1.Config.kill_wait:type_name -> google.protobuf.Duration
+	28, // 14: quorate.v1.Config.preempt_exempt_time:type_name -> google.protobuf.Duration
+	28, // 15: quorate.v1.Config.unkillable_timeout:type_name -> google.protobuf.Duration
+	28, // 16: quorate.v1.Config.min_job_age:type_name -> google.protobuf.Duration
+	14, // 17: quorate.v1.Config.fairshare:type_name -> quorate.v1.FairshareConfig
+	16, // 18: quorate.v1.Config.submit_rules:type_name -> quorate.v1.SubmitRule
+	28, // 19: quorate.v1.Config.history_retention:type_name -> google.protobuf.Duration
+	9,  // 20: quorate.v1.Config.rate_limit:type_name -> quorate.v1.RateLimitConfig
+	28, // 21: quorate.v1.Config.reboot_timeout:type_name -> google.protobuf.Duration
+	28, // 22: quorate.v1.Config.certificate_lifetime:type_name -> google.protobuf.Duration
+	8,  // 23: quorate.v1.Config.cpus:type_name -> quorate.v1.CpuConfig
+	28, // 24: quorate.v1.Config.fence_timeout:type_name -> google.protobuf.Duration
+	28, // 25: quorate.v1.Config.resume_wait:type_name -> google.protobuf.Duration
+	25, // 26: quorate.v1.Config.power:type_name -> quorate.v1.PowerConfig
+	6,  // 27: quorate.v1.Config.private_data:type_name -> quorate.v1.PrivateData
+	0,  // 28: quorate.v1.Config.usage_reset:type_name -> quorate.v1.UsageReset
+	1,  // 29: quorate.v1.CpuConfig.unit:type_name -> quorate.v1.CpuUnit
+	2,  // 30: quorate.v1.CpuConfig.bind:type_name -> quorate.v1.DefaultBinding
+	11, // 31: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
+	1,  // 32: quorate.v1.NodeConfig.cpu_unit:type_name -> quorate.v1.CpuUnit
+	29, // 33: quorate.v1.NodeConfig.gres:type_name -> quorate.v1.GenericResource
+	28, // 34: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
+	28, // 35: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
+	4,  // 36: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
+	28, // 37: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
+	30, // 38: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
+	13, // 39: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
+	3,  // 40: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
+	28, // 41: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
+	15, // 42: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
+	17, // 43: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
+	20, // 44: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
+	19, // 45: quorate.v1.TopologyConfig.blocks:type_name -> quorate.v1.BlockConfig
+	5,  // 46: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
+	28, // 47: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
+	28, // 48: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
+	28, // 49: quorate.v1.PriorityConfig.wait_guard:type_name -> google.protobuf.Duration
+	31, // 50: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
+	31, // 51: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
+	31, // 52: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
+	31, // 53: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
+	31, // 54: quorate.v1.RequeueConfig.auto_resume:type_name -> quorate.v1.Limit
+	31, // 55: quorate.v1.RequeueConfig.stall:type_name -> quorate.v1.Limit
+	28, // 56: quorate.v1.PowerConfig.idle_time:type_name -> google.protobuf.Duration
+	28, // 57: quorate.v1.PowerConfig.suspend_timeout:type_name -> google.protobuf.Duration
+	28, // 58: quorate.v1.PowerConfig.resume_timeout:type_name -> google.protobuf.Duration
+	26, // 59: quorate.v1.PowerConfig.groups:type_name -> quorate.v1.PowerGroup
+	28, // 60: quorate.v1.PowerGroup.idle_time:type_name -> google.protobuf.Duration
+	28, // 61: quorate.v1.PowerGroup.suspend_timeout:type_name -> google.protobuf.Duration
+	28, // 62: quorate.v1.PowerGroup.resume_timeout:type_name -> google.protobuf.Duration
+	63, // [63:63] is the sub-list for method output_type
+	63, // [63:63] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_config_proto_init() }
@@ -2557,14 +3269,15 @@ func file_quorate_v1_config_proto_init() {
 	}
 	file_quorate_v1_job_spec_proto_init()
 	file_quorate_v1_options_proto_init()
+	file_quorate_v1_config_proto_msgTypes[0].OneofWrappers = []any{}
 	file_quorate_v1_config_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_config_proto_rawDesc), len(file_quorate_v1_config_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   18,
+			NumEnums:      7,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

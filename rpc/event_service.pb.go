@@ -299,7 +299,9 @@ type JobChange struct {
 	// With JOB_EVENT_KIND_FINISHED, the script's exit status.
 	ExitCode uint32 `protobuf:"varint,10,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
 	// With JOB_EVENT_KIND_FINISHED, the signal that killed the script.
-	ExitSignal    uint32 `protobuf:"varint,11,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
+	ExitSignal uint32 `protobuf:"varint,11,opt,name=exit_signal,json=exitSignal,proto3" json:"exit_signal,omitempty"`
+	// Its account.
+	Account       string `protobuf:"bytes,120,opt,name=account,proto3" json:"account,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -411,6 +413,13 @@ func (x *JobChange) GetExitSignal() uint32 {
 	return 0
 }
 
+func (x *JobChange) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
 // NodeChange is a node's state after it joined or one of these fields changed.
 type NodeChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -421,7 +430,11 @@ type NodeChange struct {
 	// Set while it takes no new jobs.
 	Drain *NodeMark `protobuf:"bytes,3,opt,name=drain,proto3" json:"drain,omitempty"`
 	// Set while it may run nothing.
-	Down          *NodeMark `protobuf:"bytes,4,opt,name=down,proto3" json:"down,omitempty"`
+	Down *NodeMark `protobuf:"bytes,4,opt,name=down,proto3" json:"down,omitempty"`
+	// Its stage of power saving.
+	PowerStage PowerStage `protobuf:"varint,130,opt,name=power_stage,json=powerStage,proto3,enum=quorate.v1.PowerStage" json:"power_stage,omitempty"`
+	// It has been deleted, and no other field but its name is set.
+	Deleted       bool `protobuf:"varint,131,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -484,6 +497,20 @@ func (x *NodeChange) GetDown() *NodeMark {
 	return nil
 }
 
+func (x *NodeChange) GetPowerStage() PowerStage {
+	if x != nil {
+		return x.PowerStage
+	}
+	return PowerStage_POWER_STAGE_UNSPECIFIED
+}
+
+func (x *NodeChange) GetDeleted() bool {
+	if x != nil {
+		return x.Deleted
+	}
+	return false
+}
+
 var File_quorate_v1_event_service_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_event_service_proto_rawDesc = "" +
@@ -506,7 +533,7 @@ const file_quorate_v1_event_service_proto_rawDesc = "" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\x12/\n" +
 	"\x03job\x18\x03 \x01(\v2\x15.quorate.v1.JobChangeB\x04\xa8\x9f\x19\x01H\x00R\x03job\x122\n" +
 	"\x04node\x18\x04 \x01(\v2\x16.quorate.v1.NodeChangeB\x04\xa8\x9f\x19\x01H\x00R\x04nodeB\b\n" +
-	"\x06change\"\x9a\x03\n" +
+	"\x06change\"\xba\x03\n" +
 	"\tJobChange\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1f\n" +
 	"\barray_id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\aarrayId\x121\n" +
@@ -520,7 +547,8 @@ const file_quorate_v1_event_service_proto_rawDesc = "" +
 	"\texit_code\x18\n" +
 	" \x01(\rB\x04\xa8\x9f\x19\x01R\bexitCode\x12%\n" +
 	"\vexit_signal\x18\v \x01(\rB\x04\xa8\x9f\x19\x01R\n" +
-	"exitSignal\"\xae\x01\n" +
+	"exitSignal\x12\x1e\n" +
+	"\aaccount\x18x \x01(\tB\x04\xa8\x9f\x19\x02R\aaccount\"\x8f\x02\n" +
 	"\n" +
 	"NodeChange\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12$\n" +
@@ -528,7 +556,10 @@ const file_quorate_v1_event_service_proto_rawDesc = "" +
 	"responding\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\n" +
 	"responding\x120\n" +
 	"\x05drain\x18\x03 \x01(\v2\x14.quorate.v1.NodeMarkB\x04\xa8\x9f\x19\x01R\x05drain\x12.\n" +
-	"\x04down\x18\x04 \x01(\v2\x14.quorate.v1.NodeMarkB\x04\xa8\x9f\x19\x01R\x04down2N\n" +
+	"\x04down\x18\x04 \x01(\v2\x14.quorate.v1.NodeMarkB\x04\xa8\x9f\x19\x01R\x04down\x12>\n" +
+	"\vpower_stage\x18\x82\x01 \x01(\x0e2\x16.quorate.v1.PowerStageB\x04\xa8\x9f\x19\x02R\n" +
+	"powerStage\x12\x1f\n" +
+	"\adeleted\x18\x83\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\adeleted2N\n" +
 	"\fEventService\x12>\n" +
 	"\x05Watch\x12\x18.quorate.v1.WatchRequest\x1a\x19.quorate.v1.WatchResponse0\x01B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
@@ -556,6 +587,7 @@ var file_quorate_v1_event_service_proto_goTypes = []any{
 	(JobState)(0),                 // 7: quorate.v1.JobState
 	(JobEventKind)(0),             // 8: quorate.v1.JobEventKind
 	(*NodeMark)(nil),              // 9: quorate.v1.NodeMark
+	(PowerStage)(0),               // 10: quorate.v1.PowerStage
 }
 var file_quorate_v1_event_service_proto_depIdxs = []int32{
 	2,  // 0: quorate.v1.WatchResponse.events:type_name -> quorate.v1.Event
@@ -567,13 +599,14 @@ var file_quorate_v1_event_service_proto_depIdxs = []int32{
 	8,  // 6: quorate.v1.JobChange.kind:type_name -> quorate.v1.JobEventKind
 	9,  // 7: quorate.v1.NodeChange.drain:type_name -> quorate.v1.NodeMark
 	9,  // 8: quorate.v1.NodeChange.down:type_name -> quorate.v1.NodeMark
-	0,  // 9: quorate.v1.EventService.Watch:input_type -> quorate.v1.WatchRequest
-	1,  // 10: quorate.v1.EventService.Watch:output_type -> quorate.v1.WatchResponse
-	10, // [10:11] is the sub-list for method output_type
-	9,  // [9:10] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	10, // 9: quorate.v1.NodeChange.power_stage:type_name -> quorate.v1.PowerStage
+	0,  // 10: quorate.v1.EventService.Watch:input_type -> quorate.v1.WatchRequest
+	1,  // 11: quorate.v1.EventService.Watch:output_type -> quorate.v1.WatchResponse
+	11, // [11:12] is the sub-list for method output_type
+	10, // [10:11] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_event_service_proto_init() }

@@ -320,7 +320,13 @@ type JobPriority struct {
 	// The part that comes from fairshare.
 	Fairshare uint64 `protobuf:"varint,10,opt,name=fairshare,proto3" json:"fairshare,omitempty"`
 	// The part that comes from its quality of service.
-	Qos           uint64 `protobuf:"varint,11,opt,name=qos,proto3" json:"qos,omitempty"`
+	Qos uint64 `protobuf:"varint,11,opt,name=qos,proto3" json:"qos,omitempty"`
+	// The part that comes from its association.
+	Association uint64 `protobuf:"varint,150,opt,name=association,proto3" json:"association,omitempty"`
+	// What the guard against long waits adds, to put it ahead of other jobs.
+	Guard uint64 `protobuf:"varint,151,opt,name=guard,proto3" json:"guard,omitempty"`
+	// An operator has set the priority, so it has no parts.
+	Fixed         bool `protobuf:"varint,152,opt,name=fixed,proto3" json:"fixed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -430,6 +436,27 @@ func (x *JobPriority) GetQos() uint64 {
 		return x.Qos
 	}
 	return 0
+}
+
+func (x *JobPriority) GetAssociation() uint64 {
+	if x != nil {
+		return x.Association
+	}
+	return 0
+}
+
+func (x *JobPriority) GetGuard() uint64 {
+	if x != nil {
+		return x.Guard
+	}
+	return 0
+}
+
+func (x *JobPriority) GetFixed() bool {
+	if x != nil {
+		return x.Fixed
+	}
+	return false
 }
 
 // ReservedStart is a place on the scheduler's timeline that is kept for a waiting job. An array may
@@ -561,7 +588,7 @@ const file_quorate_v1_explain_proto_rawDesc = "" +
 	"\x04gpus\x18\x04 \x01(\rR\x04gpus\x128\n" +
 	"\n" +
 	"time_limit\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12(\n" +
-	"\x10needs_time_limit\x18\x06 \x01(\bR\x0eneedsTimeLimit\"\xa6\x02\n" +
+	"\x10needs_time_limit\x18\x06 \x01(\bR\x0eneedsTimeLimit\"\xf7\x02\n" +
 	"\vJobPriority\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\tR\tpartition\x12\x12\n" +
@@ -575,7 +602,10 @@ const file_quorate_v1_explain_proto_rawDesc = "" +
 	"\x04nice\x18\t \x01(\x05R\x04nice\x12\x1c\n" +
 	"\tfairshare\x18\n" +
 	" \x01(\x04R\tfairshare\x12\x10\n" +
-	"\x03qos\x18\v \x01(\x04R\x03qos\"\x98\x02\n" +
+	"\x03qos\x18\v \x01(\x04R\x03qos\x12!\n" +
+	"\vassociation\x18\x96\x01 \x01(\x04R\vassociation\x12\x15\n" +
+	"\x05guard\x18\x97\x01 \x01(\x04R\x05guard\x12\x15\n" +
+	"\x05fixed\x18\x98\x01 \x01(\bR\x05fixed\"\x98\x02\n" +
 	"\rReservedStart\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +

@@ -137,6 +137,8 @@ const (
 	JobReason_JOB_REASON_JOB_HELD_USER JobReason = 6
 	// It is held, and only an administrator may release it.
 	JobReason_JOB_REASON_JOB_HELD_ADMIN JobReason = 7
+	// A coordinator of its account holds it. Slurm's commands call this JobHeldAdmin too.
+	JobReason_JOB_REASON_JOB_HELD_COORDINATOR JobReason = 30
 	// It reached a requeue limit, and only an administrator may release it.
 	JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE JobReason = 8
 	// Its array runs as many tasks as its throttle allows.
@@ -173,6 +175,10 @@ const (
 	JobReason_JOB_REASON_RESUMING JobReason = 24
 	// Its output stopped growing for its stall_timeout.
 	JobReason_JOB_REASON_STALLED JobReason = 25
+	// It has its resources, and the cluster's controller_prolog has yet to pass.
+	JobReason_JOB_REASON_PROLOG JobReason = 50
+	// It waits for nodes that are being woken for it.
+	JobReason_JOB_REASON_POWERING_UP JobReason = 35
 )
 
 // Enum value maps for JobReason.
@@ -186,6 +192,7 @@ var (
 		5:  "JOB_REASON_BEGIN_TIME",
 		6:  "JOB_REASON_JOB_HELD_USER",
 		7:  "JOB_REASON_JOB_HELD_ADMIN",
+		30: "JOB_REASON_JOB_HELD_COORDINATOR",
 		8:  "JOB_REASON_JOB_HOLD_MAX_REQUEUE",
 		9:  "JOB_REASON_JOB_ARRAY_TASK_LIMIT",
 		10: "JOB_REASON_REQ_NODE_NOT_AVAIL",
@@ -204,6 +211,8 @@ var (
 		23: "JOB_REASON_QOS_LIMIT",
 		24: "JOB_REASON_RESUMING",
 		25: "JOB_REASON_STALLED",
+		50: "JOB_REASON_PROLOG",
+		35: "JOB_REASON_POWERING_UP",
 	}
 	JobReason_value = map[string]int32{
 		"JOB_REASON_UNSPECIFIED":                0,
@@ -214,6 +223,7 @@ var (
 		"JOB_REASON_BEGIN_TIME":                 5,
 		"JOB_REASON_JOB_HELD_USER":              6,
 		"JOB_REASON_JOB_HELD_ADMIN":             7,
+		"JOB_REASON_JOB_HELD_COORDINATOR":       30,
 		"JOB_REASON_JOB_HOLD_MAX_REQUEUE":       8,
 		"JOB_REASON_JOB_ARRAY_TASK_LIMIT":       9,
 		"JOB_REASON_REQ_NODE_NOT_AVAIL":         10,
@@ -232,6 +242,8 @@ var (
 		"JOB_REASON_QOS_LIMIT":                  23,
 		"JOB_REASON_RESUMING":                   24,
 		"JOB_REASON_STALLED":                    25,
+		"JOB_REASON_PROLOG":                     50,
+		"JOB_REASON_POWERING_UP":                35,
 	}
 )
 
@@ -444,6 +456,10 @@ const (
 	JobEventKind_JOB_EVENT_KIND_NODES_KEPT JobEventKind = 14
 	// It has let go of the nodes that it kept.
 	JobEventKind_JOB_EVENT_KIND_NODES_RELEASED JobEventKind = 15
+	// The cluster's controller_epilog failed for its attempt.
+	JobEventKind_JOB_EVENT_KIND_EPILOG_FAILED JobEventKind = 50
+	// Sleeping nodes are being woken for it.
+	JobEventKind_JOB_EVENT_KIND_POWERING_UP JobEventKind = 35
 )
 
 // Enum value maps for JobEventKind.
@@ -465,6 +481,8 @@ var (
 		13: "JOB_EVENT_KIND_NODE_LOST",
 		14: "JOB_EVENT_KIND_NODES_KEPT",
 		15: "JOB_EVENT_KIND_NODES_RELEASED",
+		50: "JOB_EVENT_KIND_EPILOG_FAILED",
+		35: "JOB_EVENT_KIND_POWERING_UP",
 	}
 	JobEventKind_value = map[string]int32{
 		"JOB_EVENT_KIND_UNSPECIFIED":    0,
@@ -483,6 +501,8 @@ var (
 		"JOB_EVENT_KIND_NODE_LOST":      13,
 		"JOB_EVENT_KIND_NODES_KEPT":     14,
 		"JOB_EVENT_KIND_NODES_RELEASED": 15,
+		"JOB_EVENT_KIND_EPILOG_FAILED":  50,
+		"JOB_EVENT_KIND_POWERING_UP":    35,
 	}
 )
 
@@ -1100,7 +1120,15 @@ type Attempt struct {
 	// Its quality of service, likewise.
 	Qos *string `protobuf:"bytes,16,opt,name=qos,proto3,oneof" json:"qos,omitempty"`
 	// The nodes that failed and that it went on without, with no_kill, in the order in which they did.
-	LostNodes     []string `protobuf:"bytes,17,rep,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
+	LostNodes []string `protobuf:"bytes,17,rep,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
+	// The magnetic reservation that it runs in, although the job named none. The job's spec names it until the job waits again.
+	MagneticReservation string `protobuf:"bytes,150,opt,name=magnetic_reservation,json=magneticReservation,proto3" json:"magnetic_reservation,omitempty"`
+	// How many of its GPUs are of each type, by names such as gres/gpu:a100.
+	TypedGpus []*Tres `protobuf:"bytes,18,rep,name=typed_gpus,json=typedGpus,proto3" json:"typed_gpus,omitempty"`
+	// For how long it was charged to allocations. Zero until it has ended, and if it was free.
+	ChargedSeconds uint64 `protobuf:"varint,19,opt,name=charged_seconds,json=chargedSeconds,proto3" json:"charged_seconds,omitempty"`
+	// On what terms it is charged. Unset if none of those applies.
+	ChargeTerms   *ChargeTerms `protobuf:"bytes,20,opt,name=charge_terms,json=chargeTerms,proto3" json:"charge_terms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1254,6 +1282,98 @@ func (x *Attempt) GetLostNodes() []string {
 	return nil
 }
 
+func (x *Attempt) GetMagneticReservation() string {
+	if x != nil {
+		return x.MagneticReservation
+	}
+	return ""
+}
+
+func (x *Attempt) GetTypedGpus() []*Tres {
+	if x != nil {
+		return x.TypedGpus
+	}
+	return nil
+}
+
+func (x *Attempt) GetChargedSeconds() uint64 {
+	if x != nil {
+		return x.ChargedSeconds
+	}
+	return 0
+}
+
+func (x *Attempt) GetChargeTerms() *ChargeTerms {
+	if x != nil {
+		return x.ChargeTerms
+	}
+	return nil
+}
+
+// ChargeTerms says what an attempt is charged to besides its association and quality of service, and at what rate.
+type ChargeTerms struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The usage factor that its quality of service had when it started, in thousandths. Unset means 1000.
+	UsageFactorThousandths *uint32 `protobuf:"varint,1,opt,name=usage_factor_thousandths,json=usageFactorThousandths,proto3,oneof" json:"usage_factor_thousandths,omitempty"`
+	// The grants under which it started, each as ACCOUNT/NAME.
+	Grants []string `protobuf:"bytes,2,rep,name=grants,proto3" json:"grants,omitempty"`
+	// The quality of service that its partition had when it ended.
+	PartitionQos  string `protobuf:"bytes,3,opt,name=partition_qos,json=partitionQos,proto3" json:"partition_qos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChargeTerms) Reset() {
+	*x = ChargeTerms{}
+	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChargeTerms) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChargeTerms) ProtoMessage() {}
+
+func (x *ChargeTerms) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChargeTerms.ProtoReflect.Descriptor instead.
+func (*ChargeTerms) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ChargeTerms) GetUsageFactorThousandths() uint32 {
+	if x != nil && x.UsageFactorThousandths != nil {
+		return *x.UsageFactorThousandths
+	}
+	return 0
+}
+
+func (x *ChargeTerms) GetGrants() []string {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *ChargeTerms) GetPartitionQos() string {
+	if x != nil {
+		return x.PartitionQos
+	}
+	return ""
+}
+
 // Usage is what some processes used.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1277,7 +1397,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1409,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1422,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Usage) GetUserTime() *durationpb.Duration {
@@ -1375,7 +1495,7 @@ type Extremes struct {
 
 func (x *Extremes) Reset() {
 	*x = Extremes{}
-	mi := &file_quorate_v1_job_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1387,7 +1507,7 @@ func (x *Extremes) String() string {
 func (*Extremes) ProtoMessage() {}
 
 func (x *Extremes) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1400,7 +1520,7 @@ func (x *Extremes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extremes.ProtoReflect.Descriptor instead.
 func (*Extremes) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Extremes) GetMax() uint64 {
@@ -1470,7 +1590,7 @@ type Allocation struct {
 
 func (x *Allocation) Reset() {
 	*x = Allocation{}
-	mi := &file_quorate_v1_job_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1602,7 @@ func (x *Allocation) String() string {
 func (*Allocation) ProtoMessage() {}
 
 func (x *Allocation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1615,7 @@ func (x *Allocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allocation.ProtoReflect.Descriptor instead.
 func (*Allocation) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Allocation) GetNode() string {
@@ -1569,7 +1689,7 @@ type RequeueCounter struct {
 
 func (x *RequeueCounter) Reset() {
 	*x = RequeueCounter{}
-	mi := &file_quorate_v1_job_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1581,7 +1701,7 @@ func (x *RequeueCounter) String() string {
 func (*RequeueCounter) ProtoMessage() {}
 
 func (x *RequeueCounter) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1594,7 +1714,7 @@ func (x *RequeueCounter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueCounter.ProtoReflect.Descriptor instead.
 func (*RequeueCounter) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RequeueCounter) GetCause() RequeueCause {
@@ -1635,7 +1755,7 @@ type JobEvent struct {
 
 func (x *JobEvent) Reset() {
 	*x = JobEvent{}
-	mi := &file_quorate_v1_job_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1647,7 +1767,7 @@ func (x *JobEvent) String() string {
 func (*JobEvent) ProtoMessage() {}
 
 func (x *JobEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1660,7 +1780,7 @@ func (x *JobEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent.ProtoReflect.Descriptor instead.
 func (*JobEvent) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *JobEvent) GetTime() *timestamppb.Timestamp {
@@ -1749,7 +1869,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x05tasks\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x05tasks\x12\x18\n" +
 	"\x04cpus\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\x04cpus\x12!\n" +
 	"\tmemory_mb\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01R\bmemoryMb\x12\x18\n" +
-	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x04gpus\"\xa5\x06\n" +
+	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x04gpus\"\x87\b\n" +
 	"\aAttempt\x12\x1c\n" +
 	"\x06number\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x06number\x12\"\n" +
 	"\tpartition\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\tpartition\x12>\n" +
@@ -1773,10 +1893,20 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\aaccount\x18\x0f \x01(\tB\x04\xa8\x9f\x19\x02H\x00R\aaccount\x88\x01\x01\x12\x1b\n" +
 	"\x03qos\x18\x10 \x01(\tB\x04\xa8\x9f\x19\x02H\x01R\x03qos\x88\x01\x01\x12#\n" +
 	"\n" +
-	"lost_nodes\x18\x11 \x03(\tB\x04\xa8\x9f\x19\x02R\tlostNodesB\n" +
+	"lost_nodes\x18\x11 \x03(\tB\x04\xa8\x9f\x19\x02R\tlostNodes\x128\n" +
+	"\x14magnetic_reservation\x18\x96\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x13magneticReservation\x125\n" +
+	"\n" +
+	"typed_gpus\x18\x12 \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\ttypedGpus\x12-\n" +
+	"\x0fcharged_seconds\x18\x13 \x01(\x04B\x04\xa8\x9f\x19\x02R\x0echargedSeconds\x12@\n" +
+	"\fcharge_terms\x18\x14 \x01(\v2\x17.quorate.v1.ChargeTermsB\x04\xa8\x9f\x19\x02R\vchargeTermsB\n" +
 	"\n" +
 	"\b_accountB\x06\n" +
-	"\x04_qos\"\xdf\x02\n" +
+	"\x04_qos\"\xb8\x01\n" +
+	"\vChargeTerms\x12C\n" +
+	"\x18usage_factor_thousandths\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02H\x00R\x16usageFactorThousandths\x88\x01\x01\x12\x1c\n" +
+	"\x06grants\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x02R\x06grants\x12)\n" +
+	"\rpartition_qos\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02R\fpartitionQosB\x1b\n" +
+	"\x19_usage_factor_thousandths\"\xdf\x02\n" +
 	"\x05Usage\x12<\n" +
 	"\tuser_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\buserTime\x12@\n" +
 	"\vsystem_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\n" +
@@ -1829,7 +1959,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x12JOB_STATE_DEADLINE\x10\n" +
 	"\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
 	"\x12JOB_STATE_REQUEUED\x10\v\x1a\x04\xa8\x9f\x19\x01\x12!\n" +
-	"\x17JOB_STATE_OUT_OF_MEMORY\x10\f\x1a\x04\xa8\x9f\x19\x01*\xb1\a\n" +
+	"\x17JOB_STATE_OUT_OF_MEMORY\x10\f\x1a\x04\xa8\x9f\x19\x01*\x9b\b\n" +
 	"\tJobReason\x12 \n" +
 	"\x16JOB_REASON_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
 	"\x14JOB_REASON_RESOURCES\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
@@ -1839,6 +1969,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x15JOB_REASON_BEGIN_TIME\x10\x05\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
 	"\x18JOB_REASON_JOB_HELD_USER\x10\x06\x1a\x04\xa8\x9f\x19\x01\x12#\n" +
 	"\x19JOB_REASON_JOB_HELD_ADMIN\x10\a\x1a\x04\xa8\x9f\x19\x01\x12)\n" +
+	"\x1fJOB_REASON_JOB_HELD_COORDINATOR\x10\x1e\x1a\x04\xa8\x9f\x19\x02\x12)\n" +
 	"\x1fJOB_REASON_JOB_HOLD_MAX_REQUEUE\x10\b\x1a\x04\xa8\x9f\x19\x01\x12)\n" +
 	"\x1fJOB_REASON_JOB_ARRAY_TASK_LIMIT\x10\t\x1a\x04\xa8\x9f\x19\x01\x12'\n" +
 	"\x1dJOB_REASON_REQ_NODE_NOT_AVAIL\x10\n" +
@@ -1857,7 +1988,9 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x1cJOB_REASON_ASSOCIATION_LIMIT\x10\x16\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
 	"\x14JOB_REASON_QOS_LIMIT\x10\x17\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
 	"\x13JOB_REASON_RESUMING\x10\x18\x1a\x04\xa8\x9f\x19\x02\x12\x1c\n" +
-	"\x12JOB_REASON_STALLED\x10\x19\x1a\x04\xa8\x9f\x19\x02*\xcc\x01\n" +
+	"\x12JOB_REASON_STALLED\x10\x19\x1a\x04\xa8\x9f\x19\x02\x12\x1b\n" +
+	"\x11JOB_REASON_PROLOG\x102\x1a\x04\xa8\x9f\x19\x02\x12 \n" +
+	"\x16JOB_REASON_POWERING_UP\x10#\x1a\x04\xa8\x9f\x19\x02*\xcc\x01\n" +
 	"\x06Metric\x12\x16\n" +
 	"\x12METRIC_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fMETRIC_CPU_TIME\x10\x01\x12\x11\n" +
@@ -1875,7 +2008,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x17REQUEUE_CAUSE_EXIT_CODE\x10\x03\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
 	"\x18REQUEUE_CAUSE_PREEMPTION\x10\x04\x1a\x04\xa8\x9f\x19\x01\x12\x1f\n" +
 	"\x15REQUEUE_CAUSE_REQUEST\x10\x05\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
-	"\x13REQUEUE_CAUSE_STALL\x10\x06\x1a\x04\xa8\x9f\x19\x02*\xc9\x04\n" +
+	"\x13REQUEUE_CAUSE_STALL\x10\x06\x1a\x04\xa8\x9f\x19\x02*\x97\x05\n" +
 	"\fJobEventKind\x12$\n" +
 	"\x1aJOB_EVENT_KIND_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
 	"\x18JOB_EVENT_KIND_SUBMITTED\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
@@ -1893,7 +2026,9 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x16JOB_EVENT_KIND_UPDATED\x10\f\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
 	"\x18JOB_EVENT_KIND_NODE_LOST\x10\r\x1a\x04\xa8\x9f\x19\x02\x12#\n" +
 	"\x19JOB_EVENT_KIND_NODES_KEPT\x10\x0e\x1a\x04\xa8\x9f\x19\x02\x12'\n" +
-	"\x1dJOB_EVENT_KIND_NODES_RELEASED\x10\x0f\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x1dJOB_EVENT_KIND_NODES_RELEASED\x10\x0f\x1a\x04\xa8\x9f\x19\x02\x12&\n" +
+	"\x1cJOB_EVENT_KIND_EPILOG_FAILED\x102\x1a\x04\xa8\x9f\x19\x02\x12$\n" +
+	"\x1aJOB_EVENT_KIND_POWERING_UP\x10#\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_job_proto_rawDescOnce sync.Once
@@ -1908,7 +2043,7 @@ func file_quorate_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_quorate_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_quorate_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_quorate_v1_job_proto_goTypes = []any{
 	(JobState)(0),                 // 0: quorate.v1.JobState
 	(JobReason)(0),                // 1: quorate.v1.JobReason
@@ -1921,57 +2056,61 @@ var file_quorate_v1_job_proto_goTypes = []any{
 	(*ArrayInfo)(nil),             // 8: quorate.v1.ArrayInfo
 	(*Totals)(nil),                // 9: quorate.v1.Totals
 	(*Attempt)(nil),               // 10: quorate.v1.Attempt
-	(*Usage)(nil),                 // 11: quorate.v1.Usage
-	(*Extremes)(nil),              // 12: quorate.v1.Extremes
-	(*Allocation)(nil),            // 13: quorate.v1.Allocation
-	(*RequeueCounter)(nil),        // 14: quorate.v1.RequeueCounter
-	(*JobEvent)(nil),              // 15: quorate.v1.JobEvent
-	(*JobSpec)(nil),               // 16: quorate.v1.JobSpec
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
-	(*TaskRange)(nil),             // 19: quorate.v1.TaskRange
-	(*GenericResource)(nil),       // 20: quorate.v1.GenericResource
-	(*Limit)(nil),                 // 21: quorate.v1.Limit
+	(*ChargeTerms)(nil),           // 11: quorate.v1.ChargeTerms
+	(*Usage)(nil),                 // 12: quorate.v1.Usage
+	(*Extremes)(nil),              // 13: quorate.v1.Extremes
+	(*Allocation)(nil),            // 14: quorate.v1.Allocation
+	(*RequeueCounter)(nil),        // 15: quorate.v1.RequeueCounter
+	(*JobEvent)(nil),              // 16: quorate.v1.JobEvent
+	(*JobSpec)(nil),               // 17: quorate.v1.JobSpec
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(*TaskRange)(nil),             // 20: quorate.v1.TaskRange
+	(*Tres)(nil),                  // 21: quorate.v1.Tres
+	(*GenericResource)(nil),       // 22: quorate.v1.GenericResource
+	(*Limit)(nil),                 // 23: quorate.v1.Limit
 }
 var file_quorate_v1_job_proto_depIdxs = []int32{
-	16, // 0: quorate.v1.Job.spec:type_name -> quorate.v1.JobSpec
+	17, // 0: quorate.v1.Job.spec:type_name -> quorate.v1.JobSpec
 	6,  // 1: quorate.v1.Job.owner:type_name -> quorate.v1.User
 	0,  // 2: quorate.v1.Job.state:type_name -> quorate.v1.JobState
 	1,  // 3: quorate.v1.Job.reason:type_name -> quorate.v1.JobReason
 	8,  // 4: quorate.v1.Job.array:type_name -> quorate.v1.ArrayInfo
-	17, // 5: quorate.v1.Job.submit_time:type_name -> google.protobuf.Timestamp
-	17, // 6: quorate.v1.Job.eligible_time:type_name -> google.protobuf.Timestamp
-	17, // 7: quorate.v1.Job.start_time:type_name -> google.protobuf.Timestamp
-	17, // 8: quorate.v1.Job.end_time:type_name -> google.protobuf.Timestamp
-	18, // 9: quorate.v1.Job.time_limit:type_name -> google.protobuf.Duration
+	18, // 5: quorate.v1.Job.submit_time:type_name -> google.protobuf.Timestamp
+	18, // 6: quorate.v1.Job.eligible_time:type_name -> google.protobuf.Timestamp
+	18, // 7: quorate.v1.Job.start_time:type_name -> google.protobuf.Timestamp
+	18, // 8: quorate.v1.Job.end_time:type_name -> google.protobuf.Timestamp
+	19, // 9: quorate.v1.Job.time_limit:type_name -> google.protobuf.Duration
 	9,  // 10: quorate.v1.Job.totals:type_name -> quorate.v1.Totals
 	10, // 11: quorate.v1.Job.attempts:type_name -> quorate.v1.Attempt
-	14, // 12: quorate.v1.Job.requeues:type_name -> quorate.v1.RequeueCounter
-	15, // 13: quorate.v1.Job.events:type_name -> quorate.v1.JobEvent
+	15, // 12: quorate.v1.Job.requeues:type_name -> quorate.v1.RequeueCounter
+	16, // 13: quorate.v1.Job.events:type_name -> quorate.v1.JobEvent
 	7,  // 14: quorate.v1.User.group:type_name -> quorate.v1.Group
 	7,  // 15: quorate.v1.User.groups:type_name -> quorate.v1.Group
-	19, // 16: quorate.v1.ArrayInfo.tasks:type_name -> quorate.v1.TaskRange
-	19, // 17: quorate.v1.ArrayInfo.span:type_name -> quorate.v1.TaskRange
-	13, // 18: quorate.v1.Attempt.allocations:type_name -> quorate.v1.Allocation
-	17, // 19: quorate.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
-	17, // 20: quorate.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
-	18, // 21: quorate.v1.Attempt.time_limit:type_name -> google.protobuf.Duration
+	20, // 16: quorate.v1.ArrayInfo.tasks:type_name -> quorate.v1.TaskRange
+	20, // 17: quorate.v1.ArrayInfo.span:type_name -> quorate.v1.TaskRange
+	14, // 18: quorate.v1.Attempt.allocations:type_name -> quorate.v1.Allocation
+	18, // 19: quorate.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
+	18, // 20: quorate.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
+	19, // 21: quorate.v1.Attempt.time_limit:type_name -> google.protobuf.Duration
 	0,  // 22: quorate.v1.Attempt.outcome:type_name -> quorate.v1.JobState
 	3,  // 23: quorate.v1.Attempt.cause:type_name -> quorate.v1.RequeueCause
-	11, // 24: quorate.v1.Attempt.usage:type_name -> quorate.v1.Usage
-	18, // 25: quorate.v1.Usage.user_time:type_name -> google.protobuf.Duration
-	18, // 26: quorate.v1.Usage.system_time:type_name -> google.protobuf.Duration
-	12, // 27: quorate.v1.Usage.extremes:type_name -> quorate.v1.Extremes
-	20, // 28: quorate.v1.Allocation.gres:type_name -> quorate.v1.GenericResource
-	3,  // 29: quorate.v1.RequeueCounter.cause:type_name -> quorate.v1.RequeueCause
-	21, // 30: quorate.v1.RequeueCounter.limit:type_name -> quorate.v1.Limit
-	17, // 31: quorate.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
-	4,  // 32: quorate.v1.JobEvent.kind:type_name -> quorate.v1.JobEventKind
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	12, // 24: quorate.v1.Attempt.usage:type_name -> quorate.v1.Usage
+	21, // 25: quorate.v1.Attempt.typed_gpus:type_name -> quorate.v1.Tres
+	11, // 26: quorate.v1.Attempt.charge_terms:type_name -> quorate.v1.ChargeTerms
+	19, // 27: quorate.v1.Usage.user_time:type_name -> google.protobuf.Duration
+	19, // 28: quorate.v1.Usage.system_time:type_name -> google.protobuf.Duration
+	13, // 29: quorate.v1.Usage.extremes:type_name -> quorate.v1.Extremes
+	22, // 30: quorate.v1.Allocation.gres:type_name -> quorate.v1.GenericResource
+	3,  // 31: quorate.v1.RequeueCounter.cause:type_name -> quorate.v1.RequeueCause
+	23, // 32: quorate.v1.RequeueCounter.limit:type_name -> quorate.v1.Limit
+	18, // 33: quorate.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
+	4,  // 34: quorate.v1.JobEvent.kind:type_name -> quorate.v1.JobEventKind
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_proto_init() }
@@ -1983,13 +2122,14 @@ func file_quorate_v1_job_proto_init() {
 	file_quorate_v1_options_proto_init()
 	file_quorate_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
 	file_quorate_v1_job_proto_msgTypes[5].OneofWrappers = []any{}
+	file_quorate_v1_job_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_proto_rawDesc), len(file_quorate_v1_job_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

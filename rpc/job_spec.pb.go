@@ -450,7 +450,11 @@ type JobSpec struct {
 	// An attempt goes on without a failed node, unless that is its first.
 	NoKill bool `protobuf:"varint,36,opt,name=no_kill,json=noKill,proto3" json:"no_kill,omitempty"`
 	// The container that the script runs in.
-	Container     *Container `protobuf:"bytes,37,opt,name=container,proto3" json:"container,omitempty"`
+	Container *Container `protobuf:"bytes,37,opt,name=container,proto3" json:"container,omitempty"`
+	// The job asks that it may be requeued, whatever the cluster's job_requeue. no_requeue overrides this.
+	Requeue bool `protobuf:"varint,160,opt,name=requeue,proto3" json:"requeue,omitempty"`
+	// A priority that an operator has set, in place of the sum of the factors. Zero means none.
+	Priority      uint32 `protobuf:"varint,150,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -742,6 +746,20 @@ func (x *JobSpec) GetContainer() *Container {
 		return x.Container
 	}
 	return nil
+}
+
+func (x *JobSpec) GetRequeue() bool {
+	if x != nil {
+		return x.Requeue
+	}
+	return false
+}
+
+func (x *JobSpec) GetPriority() uint32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
 }
 
 // Container is an image that a script or a step's tasks run in, as the job's owner. Its options are those of NVIDIA's pyxis.
@@ -1090,7 +1108,17 @@ type JobSettings struct {
 	// The features that every node must have.
 	Constraint string `protobuf:"bytes,6,opt,name=constraint,proto3" json:"constraint,omitempty"`
 	// The time limit. Unset means the partition's default; zero means no limit.
-	TimeLimit     *durationpb.Duration `protobuf:"bytes,7,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	TimeLimit *durationpb.Duration `protobuf:"bytes,7,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	// The memory, as in Resources.
+	//
+	// Types that are valid to be assigned to Memory:
+	//
+	//	*JobSettings_MemoryPerNodeMb
+	//	*JobSettings_MemoryPerCpuMb
+	//	*JobSettings_MemoryPerGpuMb
+	Memory isJobSettings_Memory `protobuf_oneof:"memory"`
+	// The job never runs a second time.
+	NoRequeue     bool `protobuf:"varint,163,opt,name=no_requeue,json=noRequeue,proto3" json:"no_requeue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1173,6 +1201,72 @@ func (x *JobSettings) GetTimeLimit() *durationpb.Duration {
 	}
 	return nil
 }
+
+func (x *JobSettings) GetMemory() isJobSettings_Memory {
+	if x != nil {
+		return x.Memory
+	}
+	return nil
+}
+
+func (x *JobSettings) GetMemoryPerNodeMb() uint64 {
+	if x != nil {
+		if x, ok := x.Memory.(*JobSettings_MemoryPerNodeMb); ok {
+			return x.MemoryPerNodeMb
+		}
+	}
+	return 0
+}
+
+func (x *JobSettings) GetMemoryPerCpuMb() uint64 {
+	if x != nil {
+		if x, ok := x.Memory.(*JobSettings_MemoryPerCpuMb); ok {
+			return x.MemoryPerCpuMb
+		}
+	}
+	return 0
+}
+
+func (x *JobSettings) GetMemoryPerGpuMb() uint64 {
+	if x != nil {
+		if x, ok := x.Memory.(*JobSettings_MemoryPerGpuMb); ok {
+			return x.MemoryPerGpuMb
+		}
+	}
+	return 0
+}
+
+func (x *JobSettings) GetNoRequeue() bool {
+	if x != nil {
+		return x.NoRequeue
+	}
+	return false
+}
+
+type isJobSettings_Memory interface {
+	isJobSettings_Memory()
+}
+
+type JobSettings_MemoryPerNodeMb struct {
+	// MiB on each node.
+	MemoryPerNodeMb uint64 `protobuf:"varint,160,opt,name=memory_per_node_mb,json=memoryPerNodeMb,proto3,oneof"`
+}
+
+type JobSettings_MemoryPerCpuMb struct {
+	// MiB for each CPU.
+	MemoryPerCpuMb uint64 `protobuf:"varint,161,opt,name=memory_per_cpu_mb,json=memoryPerCpuMb,proto3,oneof"`
+}
+
+type JobSettings_MemoryPerGpuMb struct {
+	// MiB for each GPU.
+	MemoryPerGpuMb uint64 `protobuf:"varint,162,opt,name=memory_per_gpu_mb,json=memoryPerGpuMb,proto3,oneof"`
+}
+
+func (*JobSettings_MemoryPerNodeMb) isJobSettings_Memory() {}
+
+func (*JobSettings_MemoryPerCpuMb) isJobSettings_Memory() {}
+
+func (*JobSettings_MemoryPerGpuMb) isJobSettings_Memory() {}
 
 // Resources holds every field of a job that decides where and when it can run. Zero means "not
 // given" unless a field says otherwise.
@@ -1265,6 +1359,8 @@ type Resources struct {
 	TasksPerGpu uint32 `protobuf:"varint,41,opt,name=tasks_per_gpu,json=tasksPerGpu,proto3" json:"tasks_per_gpu,omitempty"`
 	// Its nodes come in groups of this many, each within one block. Zero means that all are in as few blocks as hold them.
 	SegmentNodes uint32 `protobuf:"varint,42,opt,name=segment_nodes,json=segmentNodes,proto3" json:"segment_nodes,omitempty"`
+	// It shares its nodes only with jobs of the same user.
+	ExclusiveUser bool `protobuf:"varint,150,opt,name=exclusive_user,json=exclusiveUser,proto3" json:"exclusive_user,omitempty"`
 	// No other job runs in the blocks that it has nodes in.
 	ExclusiveBlocks bool `protobuf:"varint,43,opt,name=exclusive_blocks,json=exclusiveBlocks,proto3" json:"exclusive_blocks,omitempty"`
 	unknownFields   protoimpl.UnknownFields
@@ -1606,6 +1702,13 @@ func (x *Resources) GetSegmentNodes() uint32 {
 		return x.SegmentNodes
 	}
 	return 0
+}
+
+func (x *Resources) GetExclusiveUser() bool {
+	if x != nil {
+		return x.ExclusiveUser
+	}
+	return false
 }
 
 func (x *Resources) GetExclusiveBlocks() bool {
@@ -1998,6 +2101,8 @@ type Dependencies struct {
 	Any bool `protobuf:"varint,2,opt,name=any,proto3" json:"any,omitempty"`
 	// The job is cancelled, rather than left waiting, once the conditions can never hold.
 	CancelIfNever bool `protobuf:"varint,3,opt,name=cancel_if_never,json=cancelIfNever,proto3" json:"cancel_if_never,omitempty"`
+	// The job is left waiting then, whatever the cluster's kill_invalid_depend. cancel_if_never overrides this.
+	KeepIfNever   bool `protobuf:"varint,160,opt,name=keep_if_never,json=keepIfNever,proto3" json:"keep_if_never,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2049,6 +2154,13 @@ func (x *Dependencies) GetAny() bool {
 func (x *Dependencies) GetCancelIfNever() bool {
 	if x != nil {
 		return x.CancelIfNever
+	}
+	return false
+}
+
+func (x *Dependencies) GetKeepIfNever() bool {
+	if x != nil {
+		return x.KeepIfNever
 	}
 	return false
 }
@@ -2365,12 +2477,67 @@ func (x *ResourceLimit) GetSoft() uint64 {
 	return 0
 }
 
+// Tres is an amount of one trackable resource.
+type Tres struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Slurm's name for it, in lower case: cpu, mem (in MiB), node, billing, gres/NAME, gres/NAME:TYPE or license/NAME.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The amount.
+	Count         uint64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tres) Reset() {
+	*x = Tres{}
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tres) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tres) ProtoMessage() {}
+
+func (x *Tres) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_spec_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tres.ProtoReflect.Descriptor instead.
+func (*Tres) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_spec_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Tres) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Tres) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 var File_quorate_v1_job_spec_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\n" +
 	"\x19quorate/v1/job_spec.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xf7\r\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xc3\x0e\n" +
 	"\aJobSpec\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\x04name\x12(\n" +
 	"\n" +
@@ -2420,7 +2587,9 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"autoResume\x12H\n" +
 	"\rstall_timeout\x18# \x01(\v2\x19.google.protobuf.DurationB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\fstallTimeout\x12!\n" +
 	"\ano_kill\x18$ \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x06noKill\x129\n" +
-	"\tcontainer\x18% \x01(\v2\x15.quorate.v1.ContainerB\x04\xa8\x9f\x19\x02R\tcontainerB\b\n" +
+	"\tcontainer\x18% \x01(\v2\x15.quorate.v1.ContainerB\x04\xa8\x9f\x19\x02R\tcontainer\x12#\n" +
+	"\arequeue\x18\xa0\x01 \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\arequeue\x12%\n" +
+	"\bpriority\x18\x96\x01 \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\bpriorityB\b\n" +
 	"\x06_umask\"\xa9\x03\n" +
 	"\tContainer\x12\x1a\n" +
 	"\x05image\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x02R\x05image\x128\n" +
@@ -2454,7 +2623,7 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"time_limit\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\x8c\x01\n" +
 	"\vRuleOutcome\x12;\n" +
 	"\trequested\x18\x01 \x01(\v2\x17.quorate.v1.JobSettingsB\x04\xa8\x9f\x19\x02R\trequested\x12@\n" +
-	"\fby_partition\x18\x02 \x03(\v2\x17.quorate.v1.JobSettingsB\x04\xa8\x9f\x19\x02R\vbyPartition\"\x8b\x02\n" +
+	"\fby_partition\x18\x02 \x03(\v2\x17.quorate.v1.JobSettingsB\x04\xa8\x9f\x19\x02R\vbyPartition\"\xd9\x03\n" +
 	"\vJobSettings\x12$\n" +
 	"\n" +
 	"partitions\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\n" +
@@ -2467,7 +2636,13 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"constraint\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\n" +
 	"constraint\x12>\n" +
 	"\n" +
-	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\xf8\x10\n" +
+	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\x124\n" +
+	"\x12memory_per_node_mb\x18\xa0\x01 \x01(\x04B\x04\xa8\x9f\x19\x02H\x00R\x0fmemoryPerNodeMb\x122\n" +
+	"\x11memory_per_cpu_mb\x18\xa1\x01 \x01(\x04B\x04\xa8\x9f\x19\x02H\x00R\x0ememoryPerCpuMb\x122\n" +
+	"\x11memory_per_gpu_mb\x18\xa2\x01 \x01(\x04B\x04\xa8\x9f\x19\x02H\x00R\x0ememoryPerGpuMb\x12$\n" +
+	"\n" +
+	"no_requeue\x18\xa3\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\tnoRequeueB\b\n" +
+	"\x06memory\"\xaa\x11\n" +
 	"\tResources\x12%\n" +
 	"\tmin_nodes\x18\x01 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bminNodes\x12%\n" +
 	"\tmax_nodes\x18\x02 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bmaxNodes\x12\x1e\n" +
@@ -2516,7 +2691,8 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\x11spread_over_nodes\x18' \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0fspreadOverNodes\x12+\n" +
 	"\ffewest_nodes\x18( \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\vfewestNodes\x12,\n" +
 	"\rtasks_per_gpu\x18) \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\vtasksPerGpu\x12-\n" +
-	"\rsegment_nodes\x18* \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\fsegmentNodes\x123\n" +
+	"\rsegment_nodes\x18* \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\fsegmentNodes\x120\n" +
+	"\x0eexclusive_user\x18\x96\x01 \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\rexclusiveUser\x123\n" +
 	"\x10exclusive_blocks\x18+ \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0fexclusiveBlocksB\b\n" +
 	"\x06memory\"a\n" +
 	"\x0fGenericResource\x12\x18\n" +
@@ -2538,13 +2714,14 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\tTaskRange\x12\x1a\n" +
 	"\x05first\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x05first\x12\x18\n" +
 	"\x04last\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x04last\x12\x18\n" +
-	"\x04step\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\x04step\"\x92\x01\n" +
+	"\x04step\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\x04step\"\xbd\x01\n" +
 	"\fDependencies\x12<\n" +
 	"\n" +
 	"conditions\x18\x01 \x03(\v2\x16.quorate.v1.DependencyB\x04\xa8\x9f\x19\x01R\n" +
 	"conditions\x12\x16\n" +
 	"\x03any\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\x03any\x12,\n" +
-	"\x0fcancel_if_never\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\rcancelIfNever\"\xc9\x03\n" +
+	"\x0fcancel_if_never\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\rcancelIfNever\x12)\n" +
+	"\rkeep_if_never\x18\xa0\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\vkeepIfNever\"\xc9\x03\n" +
 	"\n" +
 	"Dependency\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1a.quorate.v1.DependencyKindB\x04\xa8\x9f\x19\x01R\x04kind\x12\x1b\n" +
@@ -2572,7 +2749,10 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\rResourceLimit\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1d\n" +
 	"\x04soft\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01H\x00R\x04soft\x88\x01\x01B\a\n" +
-	"\x05_soft*(\n" +
+	"\x05_soft\"<\n" +
+	"\x04Tres\x12\x18\n" +
+	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04name\x12\x1a\n" +
+	"\x05count\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05count*(\n" +
 	"\aDialect\x12\x1d\n" +
 	"\x13DIALECT_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02*e\n" +
 	"\bOpenMode\x12\x1f\n" +
@@ -2618,7 +2798,7 @@ func file_quorate_v1_job_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_job_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_quorate_v1_job_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(Dialect)(0),                  // 0: quorate.v1.Dialect
 	(OpenMode)(0),                 // 1: quorate.v1.OpenMode
@@ -2644,12 +2824,13 @@ var file_quorate_v1_job_spec_proto_goTypes = []any{
 	(*RequeueLimits)(nil),         // 21: quorate.v1.RequeueLimits
 	(*Limit)(nil),                 // 22: quorate.v1.Limit
 	(*ResourceLimit)(nil),         // 23: quorate.v1.ResourceLimit
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*Tres)(nil),                  // 24: quorate.v1.Tres
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
 }
 var file_quorate_v1_job_spec_proto_depIdxs = []int32{
 	12, // 0: quorate.v1.JobSpec.resources:type_name -> quorate.v1.Resources
-	24, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
+	25, // 1: quorate.v1.JobSpec.begin_time:type_name -> google.protobuf.Timestamp
 	19, // 2: quorate.v1.JobSpec.dependencies:type_name -> quorate.v1.Dependencies
 	17, // 3: quorate.v1.JobSpec.array:type_name -> quorate.v1.ArraySpec
 	1,  // 4: quorate.v1.JobSpec.open_mode:type_name -> quorate.v1.OpenMode
@@ -2660,30 +2841,30 @@ var file_quorate_v1_job_spec_proto_depIdxs = []int32{
 	10, // 9: quorate.v1.JobSpec.rule_outcome:type_name -> quorate.v1.RuleOutcome
 	9,  // 10: quorate.v1.JobSpec.admitted_size:type_name -> quorate.v1.AdmittedSize
 	0,  // 11: quorate.v1.JobSpec.dialect:type_name -> quorate.v1.Dialect
-	25, // 12: quorate.v1.JobSpec.stall_timeout:type_name -> google.protobuf.Duration
+	26, // 12: quorate.v1.JobSpec.stall_timeout:type_name -> google.protobuf.Duration
 	7,  // 13: quorate.v1.JobSpec.container:type_name -> quorate.v1.Container
 	8,  // 14: quorate.v1.Container.mounts:type_name -> quorate.v1.ContainerMount
-	25, // 15: quorate.v1.AdmittedSize.time_limit:type_name -> google.protobuf.Duration
+	26, // 15: quorate.v1.AdmittedSize.time_limit:type_name -> google.protobuf.Duration
 	11, // 16: quorate.v1.RuleOutcome.requested:type_name -> quorate.v1.JobSettings
 	11, // 17: quorate.v1.RuleOutcome.by_partition:type_name -> quorate.v1.JobSettings
-	25, // 18: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
+	26, // 18: quorate.v1.JobSettings.time_limit:type_name -> google.protobuf.Duration
 	14, // 19: quorate.v1.Resources.licenses:type_name -> quorate.v1.License
-	25, // 20: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
-	25, // 21: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
-	25, // 22: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
-	24, // 23: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
+	26, // 20: quorate.v1.Resources.switch_wait:type_name -> google.protobuf.Duration
+	26, // 21: quorate.v1.Resources.time_limit:type_name -> google.protobuf.Duration
+	26, // 22: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
+	25, // 23: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
 	13, // 24: quorate.v1.Resources.gres:type_name -> quorate.v1.GenericResource
 	16, // 25: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
-	25, // 26: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
+	26, // 26: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
 	2,  // 27: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
 	18, // 28: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
 	20, // 29: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
 	3,  // 30: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
-	25, // 31: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
+	26, // 31: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
 	4,  // 32: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
 	18, // 33: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
 	18, // 34: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
-	24, // 35: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
+	25, // 35: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
 	22, // 36: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
 	22, // 37: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
 	22, // 38: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
@@ -2705,6 +2886,11 @@ func file_quorate_v1_job_spec_proto_init() {
 	file_quorate_v1_options_proto_init()
 	file_quorate_v1_job_spec_proto_msgTypes[0].OneofWrappers = []any{}
 	file_quorate_v1_job_spec_proto_msgTypes[1].OneofWrappers = []any{}
+	file_quorate_v1_job_spec_proto_msgTypes[5].OneofWrappers = []any{
+		(*JobSettings_MemoryPerNodeMb)(nil),
+		(*JobSettings_MemoryPerCpuMb)(nil),
+		(*JobSettings_MemoryPerGpuMb)(nil),
+	}
 	file_quorate_v1_job_spec_proto_msgTypes[6].OneofWrappers = []any{
 		(*Resources_MemoryPerNodeMb)(nil),
 		(*Resources_MemoryPerCpuMb)(nil),
@@ -2718,7 +2904,7 @@ func file_quorate_v1_job_spec_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_spec_proto_rawDesc), len(file_quorate_v1_job_spec_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

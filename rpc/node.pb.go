@@ -75,6 +75,185 @@ func (RebootNextState) EnumDescriptor() ([]byte, []int) {
 	return file_quorate_v1_node_proto_rawDescGZIP(), []int{0}
 }
 
+// RecurrencePeriod is how often a reservation repeats.
+type RecurrencePeriod int32
+
+const (
+	// Not valid.
+	RecurrencePeriod_RECURRENCE_PERIOD_UNSPECIFIED RecurrencePeriod = 0
+	// Every hour.
+	RecurrencePeriod_RECURRENCE_PERIOD_HOURLY RecurrencePeriod = 1
+	// Every day.
+	RecurrencePeriod_RECURRENCE_PERIOD_DAILY RecurrencePeriod = 2
+	// Every day from Monday to Friday.
+	RecurrencePeriod_RECURRENCE_PERIOD_WEEKDAY RecurrencePeriod = 3
+	// Every Saturday and Sunday.
+	RecurrencePeriod_RECURRENCE_PERIOD_WEEKEND RecurrencePeriod = 4
+	// Every week.
+	RecurrencePeriod_RECURRENCE_PERIOD_WEEKLY RecurrencePeriod = 5
+)
+
+// Enum value maps for RecurrencePeriod.
+var (
+	RecurrencePeriod_name = map[int32]string{
+		0: "RECURRENCE_PERIOD_UNSPECIFIED",
+		1: "RECURRENCE_PERIOD_HOURLY",
+		2: "RECURRENCE_PERIOD_DAILY",
+		3: "RECURRENCE_PERIOD_WEEKDAY",
+		4: "RECURRENCE_PERIOD_WEEKEND",
+		5: "RECURRENCE_PERIOD_WEEKLY",
+	}
+	RecurrencePeriod_value = map[string]int32{
+		"RECURRENCE_PERIOD_UNSPECIFIED": 0,
+		"RECURRENCE_PERIOD_HOURLY":      1,
+		"RECURRENCE_PERIOD_DAILY":       2,
+		"RECURRENCE_PERIOD_WEEKDAY":     3,
+		"RECURRENCE_PERIOD_WEEKEND":     4,
+		"RECURRENCE_PERIOD_WEEKLY":      5,
+	}
+)
+
+func (x RecurrencePeriod) Enum() *RecurrencePeriod {
+	p := new(RecurrencePeriod)
+	*p = x
+	return p
+}
+
+func (x RecurrencePeriod) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RecurrencePeriod) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_node_proto_enumTypes[1].Descriptor()
+}
+
+func (RecurrencePeriod) Type() protoreflect.EnumType {
+	return &file_quorate_v1_node_proto_enumTypes[1]
+}
+
+func (x RecurrencePeriod) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RecurrencePeriod.Descriptor instead.
+func (RecurrencePeriod) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{1}
+}
+
+// PowerStage is a stage of power saving.
+type PowerStage int32
+
+const (
+	// The node is awake.
+	PowerStage_POWER_STAGE_UNSPECIFIED PowerStage = 0
+	// It is being put to sleep.
+	PowerStage_POWER_STAGE_POWERING_DOWN PowerStage = 1
+	// It is asleep.
+	PowerStage_POWER_STAGE_POWERED_DOWN PowerStage = 2
+	// It is being woken.
+	PowerStage_POWER_STAGE_POWERING_UP PowerStage = 3
+)
+
+// Enum value maps for PowerStage.
+var (
+	PowerStage_name = map[int32]string{
+		0: "POWER_STAGE_UNSPECIFIED",
+		1: "POWER_STAGE_POWERING_DOWN",
+		2: "POWER_STAGE_POWERED_DOWN",
+		3: "POWER_STAGE_POWERING_UP",
+	}
+	PowerStage_value = map[string]int32{
+		"POWER_STAGE_UNSPECIFIED":   0,
+		"POWER_STAGE_POWERING_DOWN": 1,
+		"POWER_STAGE_POWERED_DOWN":  2,
+		"POWER_STAGE_POWERING_UP":   3,
+	}
+)
+
+func (x PowerStage) Enum() *PowerStage {
+	p := new(PowerStage)
+	*p = x
+	return p
+}
+
+func (x PowerStage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PowerStage) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_node_proto_enumTypes[2].Descriptor()
+}
+
+func (PowerStage) Type() protoreflect.EnumType {
+	return &file_quorate_v1_node_proto_enumTypes[2]
+}
+
+func (x PowerStage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PowerStage.Descriptor instead.
+func (PowerStage) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{2}
+}
+
+// PowerRequest is a change of a node's power that has yet to begin.
+type PowerRequest int32
+
+const (
+	// There is none.
+	PowerRequest_POWER_REQUEST_UNSPECIFIED PowerRequest = 0
+	// It is put to sleep once it is idle.
+	PowerRequest_POWER_REQUEST_DOWN PowerRequest = 1
+	// The same, and it takes no new jobs until then.
+	PowerRequest_POWER_REQUEST_DOWN_ASAP PowerRequest = 2
+	// It is woken.
+	PowerRequest_POWER_REQUEST_UP PowerRequest = 3
+)
+
+// Enum value maps for PowerRequest.
+var (
+	PowerRequest_name = map[int32]string{
+		0: "POWER_REQUEST_UNSPECIFIED",
+		1: "POWER_REQUEST_DOWN",
+		2: "POWER_REQUEST_DOWN_ASAP",
+		3: "POWER_REQUEST_UP",
+	}
+	PowerRequest_value = map[string]int32{
+		"POWER_REQUEST_UNSPECIFIED": 0,
+		"POWER_REQUEST_DOWN":        1,
+		"POWER_REQUEST_DOWN_ASAP":   2,
+		"POWER_REQUEST_UP":          3,
+	}
+)
+
+func (x PowerRequest) Enum() *PowerRequest {
+	p := new(PowerRequest)
+	*p = x
+	return p
+}
+
+func (x PowerRequest) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PowerRequest) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_node_proto_enumTypes[3].Descriptor()
+}
+
+func (PowerRequest) Type() protoreflect.EnumType {
+	return &file_quorate_v1_node_proto_enumTypes[3]
+}
+
+func (x PowerRequest) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PowerRequest.Descriptor instead.
+func (PowerRequest) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{3}
+}
+
 // Node is a compute node as it stands.
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -119,7 +298,9 @@ type Node struct {
 	// The counted resources, other than GPUs, that jobs hold.
 	AllocatedGres []*GenericResource `protobuf:"bytes,21,rep,name=allocated_gres,json=allocatedGres,proto3" json:"allocated_gres,omitempty"`
 	// What its agent last measured. Unset if the leader has heard nothing of that.
-	Load          *NodeLoad `protobuf:"bytes,22,opt,name=load,proto3" json:"load,omitempty"`
+	Load *NodeLoad `protobuf:"bytes,22,opt,name=load,proto3" json:"load,omitempty"`
+	// Set if power saving applies to it.
+	Power         *NodePower `protobuf:"bytes,130,opt,name=power,proto3" json:"power,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -290,6 +471,13 @@ func (x *Node) GetAllocatedGres() []*GenericResource {
 func (x *Node) GetLoad() *NodeLoad {
 	if x != nil {
 		return x.Load
+	}
+	return nil
+}
+
+func (x *Node) GetPower() *NodePower {
+	if x != nil {
+		return x.Power
 	}
 	return nil
 }
@@ -766,7 +954,25 @@ type Reservation struct {
 	// The users, by name, whose jobs may ask for it.
 	Users []string `protobuf:"bytes,5,rep,name=users,proto3" json:"users,omitempty"`
 	// It is for maintenance, so it may overlap other reservations and shows on its nodes.
-	Maintenance   bool `protobuf:"varint,6,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
+	Maintenance bool `protobuf:"varint,6,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
+	// The groups, by name, whose members' jobs may ask for it, as if those were among the users.
+	Groups []string `protobuf:"bytes,150,rep,name=groups,proto3" json:"groups,omitempty"`
+	// If any are given, a job must be of one of these accounts, or of one below them.
+	Accounts []string `protobuf:"bytes,151,rep,name=accounts,proto3" json:"accounts,omitempty"`
+	// The users whose jobs may not ask for it.
+	DeniedUsers []string `protobuf:"bytes,152,rep,name=denied_users,json=deniedUsers,proto3" json:"denied_users,omitempty"`
+	// The accounts whose jobs may not, with those below them.
+	DeniedAccounts []string `protobuf:"bytes,153,rep,name=denied_accounts,json=deniedAccounts,proto3" json:"denied_accounts,omitempty"`
+	// If set, it has only so much of each of its nodes. The cluster works this out from a request's CoreCount.
+	Cpus []*ReservedCpus `protobuf:"bytes,154,rep,name=cpus,proto3" json:"cpus,omitempty"`
+	// The seats of licences that it has. With these it needs no nodes, and its jobs then run on any.
+	Licenses []*License `protobuf:"bytes,155,rep,name=licenses,proto3" json:"licenses,omitempty"`
+	// If set, it repeats. Its start and end are then those of the occurrence that is under way, or else of the next.
+	Recurrence *Recurrence `protobuf:"bytes,156,opt,name=recurrence,proto3" json:"recurrence,omitempty"`
+	// Jobs that may use it run in it even if they do not ask for it.
+	Magnetic bool `protobuf:"varint,157,opt,name=magnetic,proto3" json:"magnetic,omitempty"`
+	// Its jobs may also run before it, after it and on other nodes.
+	Flex          bool `protobuf:"varint,158,opt,name=flex,proto3" json:"flex,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -843,12 +1049,422 @@ func (x *Reservation) GetMaintenance() bool {
 	return false
 }
 
+func (x *Reservation) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *Reservation) GetAccounts() []string {
+	if x != nil {
+		return x.Accounts
+	}
+	return nil
+}
+
+func (x *Reservation) GetDeniedUsers() []string {
+	if x != nil {
+		return x.DeniedUsers
+	}
+	return nil
+}
+
+func (x *Reservation) GetDeniedAccounts() []string {
+	if x != nil {
+		return x.DeniedAccounts
+	}
+	return nil
+}
+
+func (x *Reservation) GetCpus() []*ReservedCpus {
+	if x != nil {
+		return x.Cpus
+	}
+	return nil
+}
+
+func (x *Reservation) GetLicenses() []*License {
+	if x != nil {
+		return x.Licenses
+	}
+	return nil
+}
+
+func (x *Reservation) GetRecurrence() *Recurrence {
+	if x != nil {
+		return x.Recurrence
+	}
+	return nil
+}
+
+func (x *Reservation) GetMagnetic() bool {
+	if x != nil {
+		return x.Magnetic
+	}
+	return false
+}
+
+func (x *Reservation) GetFlex() bool {
+	if x != nil {
+		return x.Flex
+	}
+	return false
+}
+
+// ReservedCpus is what a reservation of cores has of some nodes.
+type ReservedCpus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A host list of the nodes.
+	Nodes string `protobuf:"bytes,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// The CPUs of each, which make whole cores.
+	Cpus          uint32 `protobuf:"varint,2,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReservedCpus) Reset() {
+	*x = ReservedCpus{}
+	mi := &file_quorate_v1_node_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReservedCpus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReservedCpus) ProtoMessage() {}
+
+func (x *ReservedCpus) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_node_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReservedCpus.ProtoReflect.Descriptor instead.
+func (*ReservedCpus) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ReservedCpus) GetNodes() string {
+	if x != nil {
+		return x.Nodes
+	}
+	return ""
+}
+
+func (x *ReservedCpus) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+// CoreCount asks for a reservation of cores rather than of whole nodes. Only one of its fields is set.
+type CoreCount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One number is the cores of all nodes together. Several are those of each node, in order of name.
+	Cores []uint32 `protobuf:"varint,1,rep,packed,name=cores,proto3" json:"cores,omitempty"`
+	// The CPUs of all nodes together.
+	Cpus          uint32 `protobuf:"varint,2,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CoreCount) Reset() {
+	*x = CoreCount{}
+	mi := &file_quorate_v1_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CoreCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CoreCount) ProtoMessage() {}
+
+func (x *CoreCount) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CoreCount.ProtoReflect.Descriptor instead.
+func (*CoreCount) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CoreCount) GetCores() []uint32 {
+	if x != nil {
+		return x.Cores
+	}
+	return nil
+}
+
+func (x *CoreCount) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+// Recurrence says when a reservation repeats. Occurrences keep their times on the wall clock.
+type Recurrence struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How often.
+	Period RecurrencePeriod `protobuf:"varint,1,opt,name=period,proto3,enum=quorate.v1.RecurrencePeriod" json:"period,omitempty"`
+	// The time zone, as its changes in order. The first also holds before its time. If a request gives none, they are the leader's.
+	Zone []*ZoneOffset `protobuf:"bytes,2,rep,name=zone,proto3" json:"zone,omitempty"`
+	// The start of one occurrence on the wall clock, in seconds since 1970 began on that clock. Set by the cluster.
+	WallStart int64 `protobuf:"varint,3,opt,name=wall_start,json=wallStart,proto3" json:"wall_start,omitempty"`
+	// Its end, likewise.
+	WallEnd       int64 `protobuf:"varint,4,opt,name=wall_end,json=wallEnd,proto3" json:"wall_end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recurrence) Reset() {
+	*x = Recurrence{}
+	mi := &file_quorate_v1_node_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recurrence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recurrence) ProtoMessage() {}
+
+func (x *Recurrence) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_node_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recurrence.ProtoReflect.Descriptor instead.
+func (*Recurrence) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Recurrence) GetPeriod() RecurrencePeriod {
+	if x != nil {
+		return x.Period
+	}
+	return RecurrencePeriod_RECURRENCE_PERIOD_UNSPECIFIED
+}
+
+func (x *Recurrence) GetZone() []*ZoneOffset {
+	if x != nil {
+		return x.Zone
+	}
+	return nil
+}
+
+func (x *Recurrence) GetWallStart() int64 {
+	if x != nil {
+		return x.WallStart
+	}
+	return 0
+}
+
+func (x *Recurrence) GetWallEnd() int64 {
+	if x != nil {
+		return x.WallEnd
+	}
+	return 0
+}
+
+// ZoneOffset is how far a time zone is from UTC, from some time on.
+type ZoneOffset struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The time, in seconds since 1970.
+	From int64 `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
+	// The seconds by which its clocks are ahead.
+	SecondsEast   int32 `protobuf:"zigzag32,2,opt,name=seconds_east,json=secondsEast,proto3" json:"seconds_east,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ZoneOffset) Reset() {
+	*x = ZoneOffset{}
+	mi := &file_quorate_v1_node_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ZoneOffset) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ZoneOffset) ProtoMessage() {}
+
+func (x *ZoneOffset) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_node_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ZoneOffset.ProtoReflect.Descriptor instead.
+func (*ZoneOffset) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ZoneOffset) GetFrom() int64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *ZoneOffset) GetSecondsEast() int32 {
+	if x != nil {
+		return x.SecondsEast
+	}
+	return 0
+}
+
+// NodePower is where a node stands in power saving.
+type NodePower struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its stage.
+	Stage PowerStage `protobuf:"varint,1,opt,name=stage,proto3,enum=quorate.v1.PowerStage" json:"stage,omitempty"`
+	// When that stage began. For a node that is awake, when it woke or last ran a job.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// While it powers up, when it must have come. While it powers down, when that is over; unset until the program has ended.
+	Deadline *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// What it is to do as soon as it can.
+	Request PowerRequest `protobuf:"varint,4,opt,name=request,proto3,enum=quorate.v1.PowerRequest" json:"request,omitempty"`
+	// Who asked for that, when and why.
+	RequestedBy *NodeMark `protobuf:"bytes,5,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
+	// Identifies the run of the site's program that its stage calls for. Zero once that has ended.
+	Run uint64 `protobuf:"varint,6,opt,name=run,proto3" json:"run,omitempty"`
+	// How the site's program last failed for it, if it did.
+	Failure string `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
+	// It powers down because it did not come in time.
+	ResumeFailed  bool `protobuf:"varint,8,opt,name=resume_failed,json=resumeFailed,proto3" json:"resume_failed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodePower) Reset() {
+	*x = NodePower{}
+	mi := &file_quorate_v1_node_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodePower) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodePower) ProtoMessage() {}
+
+func (x *NodePower) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_node_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodePower.ProtoReflect.Descriptor instead.
+func (*NodePower) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *NodePower) GetStage() PowerStage {
+	if x != nil {
+		return x.Stage
+	}
+	return PowerStage_POWER_STAGE_UNSPECIFIED
+}
+
+func (x *NodePower) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *NodePower) GetDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Deadline
+	}
+	return nil
+}
+
+func (x *NodePower) GetRequest() PowerRequest {
+	if x != nil {
+		return x.Request
+	}
+	return PowerRequest_POWER_REQUEST_UNSPECIFIED
+}
+
+func (x *NodePower) GetRequestedBy() *NodeMark {
+	if x != nil {
+		return x.RequestedBy
+	}
+	return nil
+}
+
+func (x *NodePower) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *NodePower) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *NodePower) GetResumeFailed() bool {
+	if x != nil {
+		return x.ResumeFailed
+	}
+	return false
+}
+
 var File_quorate_v1_node_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/node.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xb0\x06\n" +
+	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xde\x06\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\bhardware\x18\x02 \x01(\v2\x14.quorate.v1.HardwareR\bhardware\x12\x1a\n" +
@@ -876,7 +1492,8 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\twitnesses\x18\x11 \x03(\tR\twitnesses\x12*\n" +
 	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\x12B\n" +
 	"\x0eallocated_gres\x18\x15 \x03(\v2\x1b.quorate.v1.GenericResourceR\rallocatedGres\x12(\n" +
-	"\x04load\x18\x16 \x01(\v2\x14.quorate.v1.NodeLoadR\x04load\"K\n" +
+	"\x04load\x18\x16 \x01(\v2\x14.quorate.v1.NodeLoadR\x04load\x12,\n" +
+	"\x05power\x18\x82\x01 \x01(\v2\x15.quorate.v1.NodePowerR\x05power\"K\n" +
 	"\bNodeLoad\x12\x19\n" +
 	"\bcpu_load\x18\x01 \x01(\x01R\acpuLoad\x12$\n" +
 	"\x0efree_memory_mb\x18\x02 \x01(\x04R\ffreeMemoryMb\"\xdb\x01\n" +
@@ -919,7 +1536,7 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\x06reason\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x06reason\x12\x1a\n" +
 	"\x05actor\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x05actor\x12!\n" +
 	"\tactor_uid\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\bactorUid\x124\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\"\x85\x02\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\"\x8b\x05\n" +
 	"\vReservation\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12?\n" +
 	"\n" +
@@ -927,11 +1544,66 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\aendTime\x12\x1a\n" +
 	"\x05nodes\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x12\x1a\n" +
 	"\x05users\x18\x05 \x03(\tB\x04\xa8\x9f\x19\x01R\x05users\x12&\n" +
-	"\vmaintenance\x18\x06 \x01(\bB\x04\xa8\x9f\x19\x01R\vmaintenance*\x80\x01\n" +
+	"\vmaintenance\x18\x06 \x01(\bB\x04\xa8\x9f\x19\x01R\vmaintenance\x12\x1d\n" +
+	"\x06groups\x18\x96\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\x06groups\x12!\n" +
+	"\baccounts\x18\x97\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\baccounts\x12(\n" +
+	"\fdenied_users\x18\x98\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\vdeniedUsers\x12.\n" +
+	"\x0fdenied_accounts\x18\x99\x01 \x03(\tB\x04\xa8\x9f\x19\x02R\x0edeniedAccounts\x123\n" +
+	"\x04cpus\x18\x9a\x01 \x03(\v2\x18.quorate.v1.ReservedCpusB\x04\xa8\x9f\x19\x02R\x04cpus\x126\n" +
+	"\blicenses\x18\x9b\x01 \x03(\v2\x13.quorate.v1.LicenseB\x04\xa8\x9f\x19\x02R\blicenses\x12=\n" +
+	"\n" +
+	"recurrence\x18\x9c\x01 \x01(\v2\x16.quorate.v1.RecurrenceB\x04\xa8\x9f\x19\x02R\n" +
+	"recurrence\x12!\n" +
+	"\bmagnetic\x18\x9d\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\bmagnetic\x12\x19\n" +
+	"\x04flex\x18\x9e\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x04flex\"D\n" +
+	"\fReservedCpus\x12\x1a\n" +
+	"\x05nodes\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x05nodes\x12\x18\n" +
+	"\x04cpus\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\x04cpus\"5\n" +
+	"\tCoreCount\x12\x14\n" +
+	"\x05cores\x18\x01 \x03(\rR\x05cores\x12\x12\n" +
+	"\x04cpus\x18\x02 \x01(\rR\x04cpus\"\xc0\x01\n" +
+	"\n" +
+	"Recurrence\x12:\n" +
+	"\x06period\x18\x01 \x01(\x0e2\x1c.quorate.v1.RecurrencePeriodB\x04\xa8\x9f\x19\x02R\x06period\x120\n" +
+	"\x04zone\x18\x02 \x03(\v2\x16.quorate.v1.ZoneOffsetB\x04\xa8\x9f\x19\x02R\x04zone\x12#\n" +
+	"\n" +
+	"wall_start\x18\x03 \x01(\x03B\x04\xa8\x9f\x19\x02R\twallStart\x12\x1f\n" +
+	"\bwall_end\x18\x04 \x01(\x03B\x04\xa8\x9f\x19\x02R\awallEnd\"O\n" +
+	"\n" +
+	"ZoneOffset\x12\x18\n" +
+	"\x04from\x18\x01 \x01(\x03B\x04\xa8\x9f\x19\x02R\x04from\x12'\n" +
+	"\fseconds_east\x18\x02 \x01(\x11B\x04\xa8\x9f\x19\x02R\vsecondsEast\"\x8f\x03\n" +
+	"\tNodePower\x122\n" +
+	"\x05stage\x18\x01 \x01(\x0e2\x16.quorate.v1.PowerStageB\x04\xa8\x9f\x19\x02R\x05stage\x124\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x02R\x04time\x12<\n" +
+	"\bdeadline\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x02R\bdeadline\x128\n" +
+	"\arequest\x18\x04 \x01(\x0e2\x18.quorate.v1.PowerRequestB\x04\xa8\x9f\x19\x02R\arequest\x12=\n" +
+	"\frequested_by\x18\x05 \x01(\v2\x14.quorate.v1.NodeMarkB\x04\xa8\x9f\x19\x02R\vrequestedBy\x12\x16\n" +
+	"\x03run\x18\x06 \x01(\x04B\x04\xa8\x9f\x19\x02R\x03run\x12\x1e\n" +
+	"\afailure\x18\a \x01(\tB\x04\xa8\x9f\x19\x02R\afailure\x12)\n" +
+	"\rresume_failed\x18\b \x01(\bB\x04\xa8\x9f\x19\x02R\fresumeFailed*\x80\x01\n" +
 	"\x0fRebootNextState\x12'\n" +
 	"\x1dREBOOT_NEXT_STATE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
 	"\x18REBOOT_NEXT_STATE_RESUME\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12 \n" +
-	"\x16REBOOT_NEXT_STATE_DOWN\x10\x02\x1a\x04\xa8\x9f\x19\x01B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x16REBOOT_NEXT_STATE_DOWN\x10\x02\x1a\x04\xa8\x9f\x19\x01*\xf0\x01\n" +
+	"\x10RecurrencePeriod\x12'\n" +
+	"\x1dRECURRENCE_PERIOD_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\"\n" +
+	"\x18RECURRENCE_PERIOD_HOURLY\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12!\n" +
+	"\x17RECURRENCE_PERIOD_DAILY\x10\x02\x1a\x04\xa8\x9f\x19\x02\x12#\n" +
+	"\x19RECURRENCE_PERIOD_WEEKDAY\x10\x03\x1a\x04\xa8\x9f\x19\x02\x12#\n" +
+	"\x19RECURRENCE_PERIOD_WEEKEND\x10\x04\x1a\x04\xa8\x9f\x19\x02\x12\"\n" +
+	"\x18RECURRENCE_PERIOD_WEEKLY\x10\x05\x1a\x04\xa8\x9f\x19\x02*\x9b\x01\n" +
+	"\n" +
+	"PowerStage\x12!\n" +
+	"\x17POWER_STAGE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12#\n" +
+	"\x19POWER_STAGE_POWERING_DOWN\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12\"\n" +
+	"\x18POWER_STAGE_POWERED_DOWN\x10\x02\x1a\x04\xa8\x9f\x19\x02\x12!\n" +
+	"\x17POWER_STAGE_POWERING_UP\x10\x03\x1a\x04\xa8\x9f\x19\x02*\x90\x01\n" +
+	"\fPowerRequest\x12#\n" +
+	"\x19POWER_REQUEST_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x1c\n" +
+	"\x12POWER_REQUEST_DOWN\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12!\n" +
+	"\x17POWER_REQUEST_DOWN_ASAP\x10\x02\x1a\x04\xa8\x9f\x19\x02\x12\x1a\n" +
+	"\x10POWER_REQUEST_UP\x10\x03\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_node_proto_rawDescOnce sync.Once
@@ -945,43 +1617,63 @@ func file_quorate_v1_node_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_node_proto_rawDescData
 }
 
-var file_quorate_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_quorate_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_quorate_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_quorate_v1_node_proto_goTypes = []any{
 	(RebootNextState)(0),          // 0: quorate.v1.RebootNextState
-	(*Node)(nil),                  // 1: quorate.v1.Node
-	(*NodeLoad)(nil),              // 2: quorate.v1.NodeLoad
-	(*Reboot)(nil),                // 3: quorate.v1.Reboot
-	(*Hardware)(nil),              // 4: quorate.v1.Hardware
-	(*AgentInfo)(nil),             // 5: quorate.v1.AgentInfo
-	(*NodeMark)(nil),              // 6: quorate.v1.NodeMark
-	(*Reservation)(nil),           // 7: quorate.v1.Reservation
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*GenericResource)(nil),       // 9: quorate.v1.GenericResource
+	(RecurrencePeriod)(0),         // 1: quorate.v1.RecurrencePeriod
+	(PowerStage)(0),               // 2: quorate.v1.PowerStage
+	(PowerRequest)(0),             // 3: quorate.v1.PowerRequest
+	(*Node)(nil),                  // 4: quorate.v1.Node
+	(*NodeLoad)(nil),              // 5: quorate.v1.NodeLoad
+	(*Reboot)(nil),                // 6: quorate.v1.Reboot
+	(*Hardware)(nil),              // 7: quorate.v1.Hardware
+	(*AgentInfo)(nil),             // 8: quorate.v1.AgentInfo
+	(*NodeMark)(nil),              // 9: quorate.v1.NodeMark
+	(*Reservation)(nil),           // 10: quorate.v1.Reservation
+	(*ReservedCpus)(nil),          // 11: quorate.v1.ReservedCpus
+	(*CoreCount)(nil),             // 12: quorate.v1.CoreCount
+	(*Recurrence)(nil),            // 13: quorate.v1.Recurrence
+	(*ZoneOffset)(nil),            // 14: quorate.v1.ZoneOffset
+	(*NodePower)(nil),             // 15: quorate.v1.NodePower
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*GenericResource)(nil),       // 17: quorate.v1.GenericResource
+	(*License)(nil),               // 18: quorate.v1.License
 }
 var file_quorate_v1_node_proto_depIdxs = []int32{
-	4,  // 0: quorate.v1.Node.hardware:type_name -> quorate.v1.Hardware
-	5,  // 1: quorate.v1.Node.agent:type_name -> quorate.v1.AgentInfo
-	6,  // 2: quorate.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	6,  // 3: quorate.v1.Node.down:type_name -> quorate.v1.NodeMark
-	8,  // 4: quorate.v1.Node.backoff_end_time:type_name -> google.protobuf.Timestamp
-	3,  // 5: quorate.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	9,  // 6: quorate.v1.Node.allocated_gres:type_name -> quorate.v1.GenericResource
-	2,  // 7: quorate.v1.Node.load:type_name -> quorate.v1.NodeLoad
-	6,  // 8: quorate.v1.Reboot.request:type_name -> quorate.v1.NodeMark
-	0,  // 9: quorate.v1.Reboot.next_state:type_name -> quorate.v1.RebootNextState
-	8,  // 10: quorate.v1.Reboot.issue_time:type_name -> google.protobuf.Timestamp
-	9,  // 11: quorate.v1.Hardware.gres:type_name -> quorate.v1.GenericResource
-	8,  // 12: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
-	8,  // 13: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp
-	8,  // 14: quorate.v1.NodeMark.time:type_name -> google.protobuf.Timestamp
-	8,  // 15: quorate.v1.Reservation.start_time:type_name -> google.protobuf.Timestamp
-	8,  // 16: quorate.v1.Reservation.end_time:type_name -> google.protobuf.Timestamp
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	7,  // 0: quorate.v1.Node.hardware:type_name -> quorate.v1.Hardware
+	8,  // 1: quorate.v1.Node.agent:type_name -> quorate.v1.AgentInfo
+	9,  // 2: quorate.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	9,  // 3: quorate.v1.Node.down:type_name -> quorate.v1.NodeMark
+	16, // 4: quorate.v1.Node.backoff_end_time:type_name -> google.protobuf.Timestamp
+	6,  // 5: quorate.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	17, // 6: quorate.v1.Node.allocated_gres:type_name -> quorate.v1.GenericResource
+	5,  // 7: quorate.v1.Node.load:type_name -> quorate.v1.NodeLoad
+	15, // 8: quorate.v1.Node.power:type_name -> quorate.v1.NodePower
+	9,  // 9: quorate.v1.Reboot.request:type_name -> quorate.v1.NodeMark
+	0,  // 10: quorate.v1.Reboot.next_state:type_name -> quorate.v1.RebootNextState
+	16, // 11: quorate.v1.Reboot.issue_time:type_name -> google.protobuf.Timestamp
+	17, // 12: quorate.v1.Hardware.gres:type_name -> quorate.v1.GenericResource
+	16, // 13: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
+	16, // 14: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp
+	16, // 15: quorate.v1.NodeMark.time:type_name -> google.protobuf.Timestamp
+	16, // 16: quorate.v1.Reservation.start_time:type_name -> google.protobuf.Timestamp
+	16, // 17: quorate.v1.Reservation.end_time:type_name -> google.protobuf.Timestamp
+	11, // 18: quorate.v1.Reservation.cpus:type_name -> quorate.v1.ReservedCpus
+	18, // 19: quorate.v1.Reservation.licenses:type_name -> quorate.v1.License
+	13, // 20: quorate.v1.Reservation.recurrence:type_name -> quorate.v1.Recurrence
+	1,  // 21: quorate.v1.Recurrence.period:type_name -> quorate.v1.RecurrencePeriod
+	14, // 22: quorate.v1.Recurrence.zone:type_name -> quorate.v1.ZoneOffset
+	2,  // 23: quorate.v1.NodePower.stage:type_name -> quorate.v1.PowerStage
+	16, // 24: quorate.v1.NodePower.time:type_name -> google.protobuf.Timestamp
+	16, // 25: quorate.v1.NodePower.deadline:type_name -> google.protobuf.Timestamp
+	3,  // 26: quorate.v1.NodePower.request:type_name -> quorate.v1.PowerRequest
+	9,  // 27: quorate.v1.NodePower.requested_by:type_name -> quorate.v1.NodeMark
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_node_proto_init() }
@@ -996,8 +1688,8 @@ func file_quorate_v1_node_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_node_proto_rawDesc), len(file_quorate_v1_node_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   7,
+			NumEnums:      4,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

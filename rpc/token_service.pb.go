@@ -23,6 +23,67 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// TokenScope is a kind of thing that a token may change.
+type TokenScope int32
+
+const (
+	// Not valid.
+	TokenScope_TOKEN_SCOPE_UNSPECIFIED TokenScope = 0
+	// Accounts, associations, qualities of service and allocations.
+	TokenScope_TOKEN_SCOPE_ACCOUNTS TokenScope = 1
+	// Jobs that have been submitted.
+	TokenScope_TOKEN_SCOPE_JOBS TokenScope = 2
+	// Nodes.
+	TokenScope_TOKEN_SCOPE_NODES TokenScope = 3
+	// Advance reservations.
+	TokenScope_TOKEN_SCOPE_RESERVATIONS TokenScope = 4
+)
+
+// Enum value maps for TokenScope.
+var (
+	TokenScope_name = map[int32]string{
+		0: "TOKEN_SCOPE_UNSPECIFIED",
+		1: "TOKEN_SCOPE_ACCOUNTS",
+		2: "TOKEN_SCOPE_JOBS",
+		3: "TOKEN_SCOPE_NODES",
+		4: "TOKEN_SCOPE_RESERVATIONS",
+	}
+	TokenScope_value = map[string]int32{
+		"TOKEN_SCOPE_UNSPECIFIED":  0,
+		"TOKEN_SCOPE_ACCOUNTS":     1,
+		"TOKEN_SCOPE_JOBS":         2,
+		"TOKEN_SCOPE_NODES":        3,
+		"TOKEN_SCOPE_RESERVATIONS": 4,
+	}
+)
+
+func (x TokenScope) Enum() *TokenScope {
+	p := new(TokenScope)
+	*p = x
+	return p
+}
+
+func (x TokenScope) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TokenScope) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorate_v1_token_service_proto_enumTypes[0].Descriptor()
+}
+
+func (TokenScope) Type() protoreflect.EnumType {
+	return &file_quorate_v1_token_service_proto_enumTypes[0]
+}
+
+func (x TokenScope) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TokenScope.Descriptor instead.
+func (TokenScope) EnumDescriptor() ([]byte, []int) {
+	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{0}
+}
+
 // IssueTokenRequest describes a token.
 type IssueTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -31,7 +92,12 @@ type IssueTokenRequest struct {
 	// How long it lasts. Unset means an hour; the most is 7 days.
 	Lifetime *durationpb.Duration `protobuf:"bytes,2,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
 	// It changes nothing, and reads no script or environment.
-	ReadOnly      bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	ReadOnly bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// If any are given, it changes only these things, as far as its user may. It then submits no job, reads no script
+	// or environment and is no administrator, and it can be renewed.
+	Scopes []TokenScope `protobuf:"varint,120,rep,packed,name=scopes,proto3,enum=quorate.v1.TokenScope" json:"scopes,omitempty"`
+	// With the scopes of accounts and jobs, it has no more rights than a coordinator of these accounts.
+	Accounts      []string `protobuf:"bytes,121,rep,name=accounts,proto3" json:"accounts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -87,6 +153,103 @@ func (x *IssueTokenRequest) GetReadOnly() bool {
 	return false
 }
 
+func (x *IssueTokenRequest) GetScopes() []TokenScope {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *IssueTokenRequest) GetAccounts() []string {
+	if x != nil {
+		return x.Accounts
+	}
+	return nil
+}
+
+// RenewTokenRequest has no fields.
+type RenewTokenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewTokenRequest) Reset() {
+	*x = RenewTokenRequest{}
+	mi := &file_quorate_v1_token_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewTokenRequest) ProtoMessage() {}
+
+func (x *RenewTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_token_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewTokenRequest.ProtoReflect.Descriptor instead.
+func (*RenewTokenRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{1}
+}
+
+// RenewTokenResponse is the new token.
+type RenewTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The token, with the present addresses of the controllers.
+	Issued        *IssueTokenResponse `protobuf:"bytes,1,opt,name=issued,proto3" json:"issued,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewTokenResponse) Reset() {
+	*x = RenewTokenResponse{}
+	mi := &file_quorate_v1_token_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewTokenResponse) ProtoMessage() {}
+
+func (x *RenewTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_token_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewTokenResponse.ProtoReflect.Descriptor instead.
+func (*RenewTokenResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RenewTokenResponse) GetIssued() *IssueTokenResponse {
+	if x != nil {
+		return x.Issued
+	}
+	return nil
+}
+
 // IssueTokenResponse is everything that a remote program needs.
 type IssueTokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -104,7 +267,7 @@ type IssueTokenResponse struct {
 
 func (x *IssueTokenResponse) Reset() {
 	*x = IssueTokenResponse{}
-	mi := &file_quorate_v1_token_service_proto_msgTypes[1]
+	mi := &file_quorate_v1_token_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -116,7 +279,7 @@ func (x *IssueTokenResponse) String() string {
 func (*IssueTokenResponse) ProtoMessage() {}
 
 func (x *IssueTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_token_service_proto_msgTypes[1]
+	mi := &file_quorate_v1_token_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -129,7 +292,7 @@ func (x *IssueTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueTokenResponse.ProtoReflect.Descriptor instead.
 func (*IssueTokenResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *IssueTokenResponse) GetToken() string {
@@ -173,7 +336,7 @@ type RevokeTokensRequest struct {
 
 func (x *RevokeTokensRequest) Reset() {
 	*x = RevokeTokensRequest{}
-	mi := &file_quorate_v1_token_service_proto_msgTypes[2]
+	mi := &file_quorate_v1_token_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +348,7 @@ func (x *RevokeTokensRequest) String() string {
 func (*RevokeTokensRequest) ProtoMessage() {}
 
 func (x *RevokeTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_token_service_proto_msgTypes[2]
+	mi := &file_quorate_v1_token_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,7 +361,7 @@ func (x *RevokeTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokensRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokensRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RevokeTokensRequest) GetRequestId() string {
@@ -224,7 +387,7 @@ type RevokeTokensResponse struct {
 
 func (x *RevokeTokensResponse) Reset() {
 	*x = RevokeTokensResponse{}
-	mi := &file_quorate_v1_token_service_proto_msgTypes[3]
+	mi := &file_quorate_v1_token_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -236,7 +399,7 @@ func (x *RevokeTokensResponse) String() string {
 func (*RevokeTokensResponse) ProtoMessage() {}
 
 func (x *RevokeTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_token_service_proto_msgTypes[3]
+	mi := &file_quorate_v1_token_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -249,7 +412,7 @@ func (x *RevokeTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokensResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokensResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{5}
 }
 
 // GetCallerRequest has no fields.
@@ -261,7 +424,7 @@ type GetCallerRequest struct {
 
 func (x *GetCallerRequest) Reset() {
 	*x = GetCallerRequest{}
-	mi := &file_quorate_v1_token_service_proto_msgTypes[4]
+	mi := &file_quorate_v1_token_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -273,7 +436,7 @@ func (x *GetCallerRequest) String() string {
 func (*GetCallerRequest) ProtoMessage() {}
 
 func (x *GetCallerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_token_service_proto_msgTypes[4]
+	mi := &file_quorate_v1_token_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -286,7 +449,7 @@ func (x *GetCallerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCallerRequest.ProtoReflect.Descriptor instead.
 func (*GetCallerRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{6}
 }
 
 // GetCallerResponse is the caller's identity and rights.
@@ -299,14 +462,20 @@ type GetCallerResponse struct {
 	// The caller can neither submit nor change jobs: the token is read-only, or this is a compute node's root.
 	ReadOnly bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	// When the token stops working. Unset without one.
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// The user is an operator or an administrator here.
+	Operator bool `protobuf:"varint,120,opt,name=operator,proto3" json:"operator,omitempty"`
+	// The accounts that the caller coordinates, each with those below it.
+	CoordinatedAccounts []string `protobuf:"bytes,121,rep,name=coordinated_accounts,json=coordinatedAccounts,proto3" json:"coordinated_accounts,omitempty"`
+	// The token's scopes, if it has any.
+	Scopes        []TokenScope `protobuf:"varint,122,rep,packed,name=scopes,proto3,enum=quorate.v1.TokenScope" json:"scopes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetCallerResponse) Reset() {
 	*x = GetCallerResponse{}
-	mi := &file_quorate_v1_token_service_proto_msgTypes[5]
+	mi := &file_quorate_v1_token_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -318,7 +487,7 @@ func (x *GetCallerResponse) String() string {
 func (*GetCallerResponse) ProtoMessage() {}
 
 func (x *GetCallerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_token_service_proto_msgTypes[5]
+	mi := &file_quorate_v1_token_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -331,7 +500,7 @@ func (x *GetCallerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCallerResponse.ProtoReflect.Descriptor instead.
 func (*GetCallerResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_token_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetCallerResponse) GetUser() *User {
@@ -362,16 +531,42 @@ func (x *GetCallerResponse) GetExpireTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *GetCallerResponse) GetOperator() bool {
+	if x != nil {
+		return x.Operator
+	}
+	return false
+}
+
+func (x *GetCallerResponse) GetCoordinatedAccounts() []string {
+	if x != nil {
+		return x.CoordinatedAccounts
+	}
+	return nil
+}
+
+func (x *GetCallerResponse) GetScopes() []TokenScope {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
 var File_quorate_v1_token_service_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_token_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1equorate/v1/token_service.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\"{\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\"\xc7\x01\n" +
 	"\x11IssueTokenRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x125\n" +
 	"\blifetime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\blifetime\x12\x1b\n" +
-	"\tread_only\x18\x03 \x01(\bR\breadOnly\"\xa3\x01\n" +
+	"\tread_only\x18\x03 \x01(\bR\breadOnly\x12.\n" +
+	"\x06scopes\x18x \x03(\x0e2\x16.quorate.v1.TokenScopeR\x06scopes\x12\x1a\n" +
+	"\baccounts\x18y \x03(\tR\baccounts\"\x13\n" +
+	"\x11RenewTokenRequest\"L\n" +
+	"\x12RenewTokenResponse\x126\n" +
+	"\x06issued\x18\x01 \x01(\v2\x1e.quorate.v1.IssueTokenResponseR\x06issued\"\xa3\x01\n" +
 	"\x12IssueTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12;\n" +
 	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -383,16 +578,28 @@ const file_quorate_v1_token_service_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\"\x16\n" +
 	"\x14RevokeTokensResponse\"\x12\n" +
-	"\x10GetCallerRequest\"\xb9\x01\n" +
+	"\x10GetCallerRequest\"\xb8\x02\n" +
 	"\x11GetCallerResponse\x12$\n" +
 	"\x04user\x18\x01 \x01(\v2\x10.quorate.v1.UserR\x04user\x12$\n" +
 	"\radministrator\x18\x02 \x01(\bR\radministrator\x12\x1b\n" +
 	"\tread_only\x18\x03 \x01(\bR\breadOnly\x12;\n" +
 	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime2\xf8\x01\n" +
+	"expireTime\x12\x1a\n" +
+	"\boperator\x18x \x01(\bR\boperator\x121\n" +
+	"\x14coordinated_accounts\x18y \x03(\tR\x13coordinatedAccounts\x12.\n" +
+	"\x06scopes\x18z \x03(\x0e2\x16.quorate.v1.TokenScopeR\x06scopes*\x8e\x01\n" +
+	"\n" +
+	"TokenScope\x12\x1b\n" +
+	"\x17TOKEN_SCOPE_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14TOKEN_SCOPE_ACCOUNTS\x10\x01\x12\x14\n" +
+	"\x10TOKEN_SCOPE_JOBS\x10\x02\x12\x15\n" +
+	"\x11TOKEN_SCOPE_NODES\x10\x03\x12\x1c\n" +
+	"\x18TOKEN_SCOPE_RESERVATIONS\x10\x042\xc5\x02\n" +
 	"\fTokenService\x12K\n" +
 	"\n" +
-	"IssueToken\x12\x1d.quorate.v1.IssueTokenRequest\x1a\x1e.quorate.v1.IssueTokenResponse\x12Q\n" +
+	"IssueToken\x12\x1d.quorate.v1.IssueTokenRequest\x1a\x1e.quorate.v1.IssueTokenResponse\x12K\n" +
+	"\n" +
+	"RenewToken\x12\x1d.quorate.v1.RenewTokenRequest\x1a\x1e.quorate.v1.RenewTokenResponse\x12Q\n" +
 	"\fRevokeTokens\x12\x1f.quorate.v1.RevokeTokensRequest\x1a .quorate.v1.RevokeTokensResponse\x12H\n" +
 	"\tGetCaller\x12\x1c.quorate.v1.GetCallerRequest\x1a\x1d.quorate.v1.GetCallerResponseB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
@@ -408,34 +615,43 @@ func file_quorate_v1_token_service_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_token_service_proto_rawDescData
 }
 
-var file_quorate_v1_token_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_quorate_v1_token_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_quorate_v1_token_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_quorate_v1_token_service_proto_goTypes = []any{
-	(*IssueTokenRequest)(nil),     // 0: quorate.v1.IssueTokenRequest
-	(*IssueTokenResponse)(nil),    // 1: quorate.v1.IssueTokenResponse
-	(*RevokeTokensRequest)(nil),   // 2: quorate.v1.RevokeTokensRequest
-	(*RevokeTokensResponse)(nil),  // 3: quorate.v1.RevokeTokensResponse
-	(*GetCallerRequest)(nil),      // 4: quorate.v1.GetCallerRequest
-	(*GetCallerResponse)(nil),     // 5: quorate.v1.GetCallerResponse
-	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*User)(nil),                  // 8: quorate.v1.User
+	(TokenScope)(0),               // 0: quorate.v1.TokenScope
+	(*IssueTokenRequest)(nil),     // 1: quorate.v1.IssueTokenRequest
+	(*RenewTokenRequest)(nil),     // 2: quorate.v1.RenewTokenRequest
+	(*RenewTokenResponse)(nil),    // 3: quorate.v1.RenewTokenResponse
+	(*IssueTokenResponse)(nil),    // 4: quorate.v1.IssueTokenResponse
+	(*RevokeTokensRequest)(nil),   // 5: quorate.v1.RevokeTokensRequest
+	(*RevokeTokensResponse)(nil),  // 6: quorate.v1.RevokeTokensResponse
+	(*GetCallerRequest)(nil),      // 7: quorate.v1.GetCallerRequest
+	(*GetCallerResponse)(nil),     // 8: quorate.v1.GetCallerResponse
+	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*User)(nil),                  // 11: quorate.v1.User
 }
 var file_quorate_v1_token_service_proto_depIdxs = []int32{
-	6, // 0: quorate.v1.IssueTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	7, // 1: quorate.v1.IssueTokenResponse.expire_time:type_name -> google.protobuf.Timestamp
-	8, // 2: quorate.v1.GetCallerResponse.user:type_name -> quorate.v1.User
-	7, // 3: quorate.v1.GetCallerResponse.expire_time:type_name -> google.protobuf.Timestamp
-	0, // 4: quorate.v1.TokenService.IssueToken:input_type -> quorate.v1.IssueTokenRequest
-	2, // 5: quorate.v1.TokenService.RevokeTokens:input_type -> quorate.v1.RevokeTokensRequest
-	4, // 6: quorate.v1.TokenService.GetCaller:input_type -> quorate.v1.GetCallerRequest
-	1, // 7: quorate.v1.TokenService.IssueToken:output_type -> quorate.v1.IssueTokenResponse
-	3, // 8: quorate.v1.TokenService.RevokeTokens:output_type -> quorate.v1.RevokeTokensResponse
-	5, // 9: quorate.v1.TokenService.GetCaller:output_type -> quorate.v1.GetCallerResponse
-	7, // [7:10] is the sub-list for method output_type
-	4, // [4:7] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	9,  // 0: quorate.v1.IssueTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	0,  // 1: quorate.v1.IssueTokenRequest.scopes:type_name -> quorate.v1.TokenScope
+	4,  // 2: quorate.v1.RenewTokenResponse.issued:type_name -> quorate.v1.IssueTokenResponse
+	10, // 3: quorate.v1.IssueTokenResponse.expire_time:type_name -> google.protobuf.Timestamp
+	11, // 4: quorate.v1.GetCallerResponse.user:type_name -> quorate.v1.User
+	10, // 5: quorate.v1.GetCallerResponse.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 6: quorate.v1.GetCallerResponse.scopes:type_name -> quorate.v1.TokenScope
+	1,  // 7: quorate.v1.TokenService.IssueToken:input_type -> quorate.v1.IssueTokenRequest
+	2,  // 8: quorate.v1.TokenService.RenewToken:input_type -> quorate.v1.RenewTokenRequest
+	5,  // 9: quorate.v1.TokenService.RevokeTokens:input_type -> quorate.v1.RevokeTokensRequest
+	7,  // 10: quorate.v1.TokenService.GetCaller:input_type -> quorate.v1.GetCallerRequest
+	4,  // 11: quorate.v1.TokenService.IssueToken:output_type -> quorate.v1.IssueTokenResponse
+	3,  // 12: quorate.v1.TokenService.RenewToken:output_type -> quorate.v1.RenewTokenResponse
+	6,  // 13: quorate.v1.TokenService.RevokeTokens:output_type -> quorate.v1.RevokeTokensResponse
+	8,  // 14: quorate.v1.TokenService.GetCaller:output_type -> quorate.v1.GetCallerResponse
+	11, // [11:15] is the sub-list for method output_type
+	7,  // [7:11] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_token_service_proto_init() }
@@ -449,13 +665,14 @@ func file_quorate_v1_token_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_token_service_proto_rawDesc), len(file_quorate_v1_token_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   6,
+			NumEnums:      1,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_quorate_v1_token_service_proto_goTypes,
 		DependencyIndexes: file_quorate_v1_token_service_proto_depIdxs,
+		EnumInfos:         file_quorate_v1_token_service_proto_enumTypes,
 		MessageInfos:      file_quorate_v1_token_service_proto_msgTypes,
 	}.Build()
 	File_quorate_v1_token_service_proto = out.File

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	TokenService_IssueToken_FullMethodName   = "/quorate.v1.TokenService/IssueToken"
+	TokenService_RenewToken_FullMethodName   = "/quorate.v1.TokenService/RenewToken"
 	TokenService_RevokeTokens_FullMethodName = "/quorate.v1.TokenService/RevokeTokens"
 	TokenService_GetCaller_FullMethodName    = "/quorate.v1.TokenService/GetCaller"
 )
@@ -34,6 +35,9 @@ const (
 type TokenServiceClient interface {
 	// IssueToken makes a token. It must be called on a controller or login host, not with a token.
 	IssueToken(ctx context.Context, in *IssueTokenRequest, opts ...grpc.CallOption) (*IssueTokenResponse, error)
+	// RenewToken makes a token like the one that it is called with, which must have scopes. The new one lasts as long
+	// as that one did, counted from now. Whatever revokes one revokes the other.
+	RenewToken(ctx context.Context, in *RenewTokenRequest, opts ...grpc.CallOption) (*RenewTokenResponse, error)
 	// RevokeTokens voids every token that has been issued for a user. Tokens that are issued later are valid.
 	RevokeTokens(ctx context.Context, in *RevokeTokensRequest, opts ...grpc.CallOption) (*RevokeTokensResponse, error)
 	// GetCaller says who the cluster takes the caller for, with or without a token.
@@ -52,6 +56,16 @@ func (c *tokenServiceClient) IssueToken(ctx context.Context, in *IssueTokenReque
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(IssueTokenResponse)
 	err := c.cc.Invoke(ctx, TokenService_IssueToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tokenServiceClient) RenewToken(ctx context.Context, in *RenewTokenRequest, opts ...grpc.CallOption) (*RenewTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenewTokenResponse)
+	err := c.cc.Invoke(ctx, TokenService_RenewToken_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -88,6 +102,9 @@ func (c *tokenServiceClient) GetCaller(ctx context.Context, in *GetCallerRequest
 type TokenServiceServer interface {
 	// IssueToken makes a token. It must be called on a controller or login host, not with a token.
 	IssueToken(context.Context, *IssueTokenRequest) (*IssueTokenResponse, error)
+	// RenewToken makes a token like the one that it is called with, which must have scopes. The new one lasts as long
+	// as that one did, counted from now. Whatever revokes one revokes the other.
+	RenewToken(context.Context, *RenewTokenRequest) (*RenewTokenResponse, error)
 	// RevokeTokens voids every token that has been issued for a user. Tokens that are issued later are valid.
 	RevokeTokens(context.Context, *RevokeTokensRequest) (*RevokeTokensResponse, error)
 	// GetCaller says who the cluster takes the caller for, with or without a token.
@@ -104,6 +121,9 @@ type UnimplementedTokenServiceServer struct{}
 
 func (UnimplementedTokenServiceServer) IssueToken(context.Context, *IssueTokenRequest) (*IssueTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method IssueToken not implemented")
+}
+func (UnimplementedTokenServiceServer) RenewToken(context.Context, *RenewTokenRequest) (*RenewTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RenewToken not implemented")
 }
 func (UnimplementedTokenServiceServer) RevokeTokens(context.Context, *RevokeTokensRequest) (*RevokeTokensResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeTokens not implemented")
@@ -146,6 +166,24 @@ func _TokenService_IssueToken_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(TokenServiceServer).IssueToken(ctx, req.(*IssueTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TokenService_RenewToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenewTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TokenServiceServer).RenewToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TokenService_RenewToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TokenServiceServer).RenewToken(ctx, req.(*RenewTokenRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -196,6 +234,10 @@ var TokenService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "IssueToken",
 			Handler:    _TokenService_IssueToken_Handler,
+		},
+		{
+			MethodName: "RenewToken",
+			Handler:    _TokenService_RenewToken_Handler,
 		},
 		{
 			MethodName: "RevokeTokens",

@@ -574,6 +574,98 @@ func (x *HashStateResponse) GetHash() []byte {
 	return nil
 }
 
+// CheckProgramsRequest names programs.
+type CheckProgramsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their absolute paths.
+	Paths         []string `protobuf:"bytes,1,rep,name=paths,proto3" json:"paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckProgramsRequest) Reset() {
+	*x = CheckProgramsRequest{}
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckProgramsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckProgramsRequest) ProtoMessage() {}
+
+func (x *CheckProgramsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckProgramsRequest.ProtoReflect.Descriptor instead.
+func (*CheckProgramsRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CheckProgramsRequest) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+// CheckProgramsResponse says which programs could be run.
+type CheckProgramsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For each path, what is wrong with it, or nothing.
+	Problems      []string `protobuf:"bytes,1,rep,name=problems,proto3" json:"problems,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckProgramsResponse) Reset() {
+	*x = CheckProgramsResponse{}
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckProgramsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckProgramsResponse) ProtoMessage() {}
+
+func (x *CheckProgramsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_controller_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckProgramsResponse.ProtoReflect.Descriptor instead.
+func (*CheckProgramsResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_controller_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CheckProgramsResponse) GetProblems() []string {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
 var File_quorate_peer_v1_controller_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_controller_proto_rawDesc = "" +
@@ -614,13 +706,18 @@ const file_quorate_peer_v1_controller_proto_rawDesc = "" +
 	"\x10HashStateRequest\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\"'\n" +
 	"\x11HashStateResponse\x12\x12\n" +
-	"\x04hash\x18\x01 \x01(\fR\x04hash2\xca\x03\n" +
+	"\x04hash\x18\x01 \x01(\fR\x04hash\",\n" +
+	"\x14CheckProgramsRequest\x12\x14\n" +
+	"\x05paths\x18\x01 \x03(\tR\x05paths\"3\n" +
+	"\x15CheckProgramsResponse\x12\x1a\n" +
+	"\bproblems\x18\x01 \x03(\tR\bproblems2\xaa\x04\n" +
 	"\x11ControllerService\x12Z\n" +
 	"\vWatchLeader\x12#.quorate.peer.v1.WatchLeaderRequest\x1a$.quorate.peer.v1.WatchLeaderResponse0\x01\x12O\n" +
 	"\bDescribe\x12 .quorate.peer.v1.DescribeRequest\x1a!.quorate.peer.v1.DescribeResponse\x12Z\n" +
 	"\vCopyHistory\x12#.quorate.peer.v1.CopyHistoryRequest\x1a$.quorate.peer.v1.CopyHistoryResponse0\x01\x12X\n" +
 	"\vReadHistory\x12#.quorate.peer.v1.ReadHistoryRequest\x1a$.quorate.peer.v1.ReadHistoryResponse\x12R\n" +
-	"\tHashState\x12!.quorate.peer.v1.HashStateRequest\x1a\".quorate.peer.v1.HashStateResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
+	"\tHashState\x12!.quorate.peer.v1.HashStateRequest\x1a\".quorate.peer.v1.HashStateResponse\x12^\n" +
+	"\rCheckPrograms\x12%.quorate.peer.v1.CheckProgramsRequest\x1a&.quorate.peer.v1.CheckProgramsResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 
 var (
 	file_quorate_peer_v1_controller_proto_rawDescOnce sync.Once
@@ -634,37 +731,41 @@ func file_quorate_peer_v1_controller_proto_rawDescGZIP() []byte {
 	return file_quorate_peer_v1_controller_proto_rawDescData
 }
 
-var file_quorate_peer_v1_controller_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_quorate_peer_v1_controller_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_quorate_peer_v1_controller_proto_goTypes = []any{
-	(*WatchLeaderRequest)(nil),  // 0: quorate.peer.v1.WatchLeaderRequest
-	(*WatchLeaderResponse)(nil), // 1: quorate.peer.v1.WatchLeaderResponse
-	(*DescribeRequest)(nil),     // 2: quorate.peer.v1.DescribeRequest
-	(*DescribeResponse)(nil),    // 3: quorate.peer.v1.DescribeResponse
-	(*CopyHistoryRequest)(nil),  // 4: quorate.peer.v1.CopyHistoryRequest
-	(*CopyHistoryResponse)(nil), // 5: quorate.peer.v1.CopyHistoryResponse
-	(*ReadHistoryRequest)(nil),  // 6: quorate.peer.v1.ReadHistoryRequest
-	(*ReadHistoryResponse)(nil), // 7: quorate.peer.v1.ReadHistoryResponse
-	(*HashStateRequest)(nil),    // 8: quorate.peer.v1.HashStateRequest
-	(*HashStateResponse)(nil),   // 9: quorate.peer.v1.HashStateResponse
-	(*rpc.Controller)(nil),      // 10: quorate.v1.Controller
-	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
+	(*WatchLeaderRequest)(nil),    // 0: quorate.peer.v1.WatchLeaderRequest
+	(*WatchLeaderResponse)(nil),   // 1: quorate.peer.v1.WatchLeaderResponse
+	(*DescribeRequest)(nil),       // 2: quorate.peer.v1.DescribeRequest
+	(*DescribeResponse)(nil),      // 3: quorate.peer.v1.DescribeResponse
+	(*CopyHistoryRequest)(nil),    // 4: quorate.peer.v1.CopyHistoryRequest
+	(*CopyHistoryResponse)(nil),   // 5: quorate.peer.v1.CopyHistoryResponse
+	(*ReadHistoryRequest)(nil),    // 6: quorate.peer.v1.ReadHistoryRequest
+	(*ReadHistoryResponse)(nil),   // 7: quorate.peer.v1.ReadHistoryResponse
+	(*HashStateRequest)(nil),      // 8: quorate.peer.v1.HashStateRequest
+	(*HashStateResponse)(nil),     // 9: quorate.peer.v1.HashStateResponse
+	(*CheckProgramsRequest)(nil),  // 10: quorate.peer.v1.CheckProgramsRequest
+	(*CheckProgramsResponse)(nil), // 11: quorate.peer.v1.CheckProgramsResponse
+	(*rpc.Controller)(nil),        // 12: quorate.v1.Controller
+	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
 }
 var file_quorate_peer_v1_controller_proto_depIdxs = []int32{
-	10, // 0: quorate.peer.v1.DescribeResponse.controller:type_name -> quorate.v1.Controller
-	11, // 1: quorate.peer.v1.DescribeResponse.last_contact:type_name -> google.protobuf.Duration
-	11, // 2: quorate.peer.v1.DescribeResponse.slowest_write:type_name -> google.protobuf.Duration
+	12, // 0: quorate.peer.v1.DescribeResponse.controller:type_name -> quorate.v1.Controller
+	13, // 1: quorate.peer.v1.DescribeResponse.last_contact:type_name -> google.protobuf.Duration
+	13, // 2: quorate.peer.v1.DescribeResponse.slowest_write:type_name -> google.protobuf.Duration
 	0,  // 3: quorate.peer.v1.ControllerService.WatchLeader:input_type -> quorate.peer.v1.WatchLeaderRequest
 	2,  // 4: quorate.peer.v1.ControllerService.Describe:input_type -> quorate.peer.v1.DescribeRequest
 	4,  // 5: quorate.peer.v1.ControllerService.CopyHistory:input_type -> quorate.peer.v1.CopyHistoryRequest
 	6,  // 6: quorate.peer.v1.ControllerService.ReadHistory:input_type -> quorate.peer.v1.ReadHistoryRequest
 	8,  // 7: quorate.peer.v1.ControllerService.HashState:input_type -> quorate.peer.v1.HashStateRequest
-	1,  // 8: quorate.peer.v1.ControllerService.WatchLeader:output_type -> quorate.peer.v1.WatchLeaderResponse
-	3,  // 9: quorate.peer.v1.ControllerService.Describe:output_type -> quorate.peer.v1.DescribeResponse
-	5,  // 10: quorate.peer.v1.ControllerService.CopyHistory:output_type -> quorate.peer.v1.CopyHistoryResponse
-	7,  // 11: quorate.peer.v1.ControllerService.ReadHistory:output_type -> quorate.peer.v1.ReadHistoryResponse
-	9,  // 12: quorate.peer.v1.ControllerService.HashState:output_type -> quorate.peer.v1.HashStateResponse
-	8,  // [8:13] is the sub-list for method output_type
-	3,  // [3:8] is the sub-list for method input_type
+	10, // 8: quorate.peer.v1.ControllerService.CheckPrograms:input_type -> quorate.peer.v1.CheckProgramsRequest
+	1,  // 9: quorate.peer.v1.ControllerService.WatchLeader:output_type -> quorate.peer.v1.WatchLeaderResponse
+	3,  // 10: quorate.peer.v1.ControllerService.Describe:output_type -> quorate.peer.v1.DescribeResponse
+	5,  // 11: quorate.peer.v1.ControllerService.CopyHistory:output_type -> quorate.peer.v1.CopyHistoryResponse
+	7,  // 12: quorate.peer.v1.ControllerService.ReadHistory:output_type -> quorate.peer.v1.ReadHistoryResponse
+	9,  // 13: quorate.peer.v1.ControllerService.HashState:output_type -> quorate.peer.v1.HashStateResponse
+	11, // 14: quorate.peer.v1.ControllerService.CheckPrograms:output_type -> quorate.peer.v1.CheckProgramsResponse
+	9,  // [9:15] is the sub-list for method output_type
+	3,  // [3:9] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -681,7 +782,7 @@ func file_quorate_peer_v1_controller_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_controller_proto_rawDesc), len(file_quorate_peer_v1_controller_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

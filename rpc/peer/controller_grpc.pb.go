@@ -19,11 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ControllerService_WatchLeader_FullMethodName = "/quorate.peer.v1.ControllerService/WatchLeader"
-	ControllerService_Describe_FullMethodName    = "/quorate.peer.v1.ControllerService/Describe"
-	ControllerService_CopyHistory_FullMethodName = "/quorate.peer.v1.ControllerService/CopyHistory"
-	ControllerService_ReadHistory_FullMethodName = "/quorate.peer.v1.ControllerService/ReadHistory"
-	ControllerService_HashState_FullMethodName   = "/quorate.peer.v1.ControllerService/HashState"
+	ControllerService_WatchLeader_FullMethodName   = "/quorate.peer.v1.ControllerService/WatchLeader"
+	ControllerService_Describe_FullMethodName      = "/quorate.peer.v1.ControllerService/Describe"
+	ControllerService_CopyHistory_FullMethodName   = "/quorate.peer.v1.ControllerService/CopyHistory"
+	ControllerService_ReadHistory_FullMethodName   = "/quorate.peer.v1.ControllerService/ReadHistory"
+	ControllerService_HashState_FullMethodName     = "/quorate.peer.v1.ControllerService/HashState"
+	ControllerService_CheckPrograms_FullMethodName = "/quorate.peer.v1.ControllerService/CheckPrograms"
 )
 
 // ControllerServiceClient is the client API for ControllerService service.
@@ -42,6 +43,8 @@ type ControllerServiceClient interface {
 	ReadHistory(ctx context.Context, in *ReadHistoryRequest, opts ...grpc.CallOption) (*ReadHistoryResponse, error)
 	// HashState returns to another controller the hash of the state at a recent Verify command.
 	HashState(ctx context.Context, in *HashStateRequest, opts ...grpc.CallOption) (*HashStateResponse, error)
+	// CheckPrograms tells another controller whether this one could run some programs. It runs none.
+	CheckPrograms(ctx context.Context, in *CheckProgramsRequest, opts ...grpc.CallOption) (*CheckProgramsResponse, error)
 }
 
 type controllerServiceClient struct {
@@ -120,6 +123,16 @@ func (c *controllerServiceClient) HashState(ctx context.Context, in *HashStateRe
 	return out, nil
 }
 
+func (c *controllerServiceClient) CheckPrograms(ctx context.Context, in *CheckProgramsRequest, opts ...grpc.CallOption) (*CheckProgramsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckProgramsResponse)
+	err := c.cc.Invoke(ctx, ControllerService_CheckPrograms_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ControllerServiceServer is the server API for ControllerService service.
 // All implementations must embed UnimplementedControllerServiceServer
 // for forward compatibility.
@@ -136,6 +149,8 @@ type ControllerServiceServer interface {
 	ReadHistory(context.Context, *ReadHistoryRequest) (*ReadHistoryResponse, error)
 	// HashState returns to another controller the hash of the state at a recent Verify command.
 	HashState(context.Context, *HashStateRequest) (*HashStateResponse, error)
+	// CheckPrograms tells another controller whether this one could run some programs. It runs none.
+	CheckPrograms(context.Context, *CheckProgramsRequest) (*CheckProgramsResponse, error)
 	mustEmbedUnimplementedControllerServiceServer()
 }
 
@@ -160,6 +175,9 @@ func (UnimplementedControllerServiceServer) ReadHistory(context.Context, *ReadHi
 }
 func (UnimplementedControllerServiceServer) HashState(context.Context, *HashStateRequest) (*HashStateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method HashState not implemented")
+}
+func (UnimplementedControllerServiceServer) CheckPrograms(context.Context, *CheckProgramsRequest) (*CheckProgramsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckPrograms not implemented")
 }
 func (UnimplementedControllerServiceServer) mustEmbedUnimplementedControllerServiceServer() {}
 func (UnimplementedControllerServiceServer) testEmbeddedByValue()                           {}
@@ -258,6 +276,24 @@ func _ControllerService_HashState_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ControllerService_CheckPrograms_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckProgramsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControllerServiceServer).CheckPrograms(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ControllerService_CheckPrograms_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControllerServiceServer).CheckPrograms(ctx, req.(*CheckProgramsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ControllerService_ServiceDesc is the grpc.ServiceDesc for ControllerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -276,6 +312,10 @@ var ControllerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "HashState",
 			Handler:    _ControllerService_HashState_Handler,
+		},
+		{
+			MethodName: "CheckPrograms",
+			Handler:    _ControllerService_CheckPrograms_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
