@@ -44,6 +44,7 @@ func check(config *rpc.Config, lines lines) error {
 	c.chooseDefault(config.Partitions)
 	c.topology(config.Topology)
 	c.blocks(config.Topology)
+	c.power(config)
 	c.fairshare(config)
 	c.submitRules(config.SubmitRules)
 	return c.err

@@ -83,7 +83,7 @@ func (t *txn) dispatch(cmd *Command) *Result {
 	case *Command_Tick:
 		t.tick()
 	case *Command_RegisterNode:
-		t.registerNode(op.RegisterNode)
+		return t.registerNode(op.RegisterNode)
 	case *Command_SetResponding:
 		t.setResponding(op.SetResponding)
 	case *Command_UpdateNodes:
@@ -94,6 +94,12 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		return t.beginFence(op.BeginFence)
 	case *Command_EndFence:
 		t.endFence(op.EndFence)
+	case *Command_DeleteNodes:
+		return t.deleteNodes(op.DeleteNodes)
+	case *Command_BeginPower:
+		t.beginPower(op.BeginPower)
+	case *Command_EndPower:
+		t.endPower(op.EndPower)
 	case *Command_SetWitnesses:
 		t.setWitnesses(op.SetWitnesses)
 	case *Command_SetUnreachedWitnesses:

@@ -132,6 +132,7 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 	}
 
 	t.dropAssignment(assignment)
+	t.noteIdle(node)
 	t.notifyNode(node)
 	if attempt := job.LastAttempt(); attempt.FailedNode == node {
 		t.notifyNodes(attempt) // Their steps need not wait for it any more.

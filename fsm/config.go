@@ -32,6 +32,7 @@ func (t *txn) useConfig(config *rpc.Config) {
 	t.layout = new(lazyLayout)
 	t.voidPlans()
 	t.effects.AllNodes = true
+	t.applyPowerConfig()
 
 	// From now on any node may be granted the new length of lease.
 	lease := Span(config.NodeTimeout)

@@ -59,7 +59,7 @@ func (s *State) FenceObstacle(of *Node) string {
 		}
 		if node.Responding {
 			responding++
-		} else if node.Hello != nil && node.GivenUp == nil && node.Down == nil {
+		} else if node.Hello != nil && node.GivenUp == nil && node.Down == nil && !node.Sleeping() {
 			silent++
 		}
 	}

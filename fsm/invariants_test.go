@@ -102,6 +102,7 @@ func checkInvariants(t failer, s *State) {
 		t.Fatalf("a job was changed after it was stored, and so was every job without extras: %+v", *noExtras)
 	}
 	holding := checkNodes(t, s)
+	checkNodesExist(t, s)
 	for job := range s.jobs.Values() {
 		live := job.State == running || job.State == completing
 		if live != (job.Run != nil) || job.Run.GetHolding() != holding[job.Id] || live && holding[job.Id] == 0 {
@@ -173,7 +174,7 @@ func checkNodes(t failer, s *State) map[uint64]uint32 {
 		for _, assignment := range s.Assignments(machine.Name) {
 			holding[assignment.JobId]++
 			cpus, memory, gpus = cpus+assignment.Allocation.Cpus, memory+assignment.Allocation.MemoryMb, append(gpus, assignment.Allocation.GpuIndexes...)
-			if assignment.Phase == peer.Phase_PHASE_ENDED || s.Node(machine.Name).GivenUp != nil {
+			if node := s.Node(machine.Name); assignment.Phase == peer.Phase_PHASE_ENDED || node.GivenUp != nil || node.Sleeping() {
 				t.Fatalf("job %d still holds %s", assignment.JobId, machine.Name)
 			}
 		}

@@ -30,7 +30,7 @@ func (t *nodeTable) SilentWitnesses(node *Node) (silent []string) {
 // since too few of their witnesses would answer them.
 func (t *nodeTable) NodesAtRisk() (names []string) {
 	for node := range t.Nodes() {
-		if !node.Responding || len(node.Witnesses) == 0 {
+		if !node.Responding || node.Sleeping() || len(node.Witnesses) == 0 {
 			continue
 		}
 		silent, answering := t.SilentWitnesses(node), 0
@@ -47,6 +47,9 @@ func (t *nodeTable) NodesAtRisk() (names []string) {
 }
 
 func (t *txn) setWitnesses(cmd *SetWitnesses) {
+	if t.Node(cmd.Node) == nil && t.WasDeleted(cmd.Node) {
+		return
+	}
 	node := t.editNode(cmd.Node)
 	node.Witnesses, node.WitnessAddresses = cmd.Witnesses, cmd.Addresses
 	t.saveNode(node)
@@ -54,6 +57,9 @@ func (t *txn) setWitnesses(cmd *SetWitnesses) {
 }
 
 func (t *txn) setUnreachedWitnesses(cmd *SetUnreachedWitnesses) {
+	if t.Node(cmd.Node) == nil {
+		return
+	}
 	node := t.editNode(cmd.Node)
 	node.UnreachedWitnesses = cmd.Witnesses
 	t.saveNode(node)

@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 
+	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -17,29 +18,39 @@ func (t *txn) saveNode(node *Node) {
 		t.notifyNode(node.Name)
 	}
 	down := cmp.Or(node.Down, node.GivenUp)
-	if old.GetResponding() != node.Responding || old.Draining() != node.Draining() || cmp.Or(old.GetDown(), old.GetGivenUp()) != down {
-		change := &rpc.NodeChange{Name: node.Name, Responding: node.Responding, Drain: node.Draining(), Down: down}
+	if old.GetResponding() != node.Responding || old.Draining() != node.Draining() || cmp.Or(old.GetDown(), old.GetGivenUp()) != down ||
+		old.GetPower().GetStage() != node.Power.GetStage() {
+		change := &rpc.NodeChange{Name: node.Name, Responding: node.Responding, Drain: node.Draining(), Down: down, PowerStage: node.Power.GetStage()}
 		t.publish(&rpc.Event{Time: Timestamp(t.now), Change: &rpc.Event_Node{Node: change}})
 	}
 }
 
-func (t *txn) registerNode(cmd *RegisterNode) {
+func (t *txn) registerNode(cmd *RegisterNode) *Result {
 	node := t.editNode(cmd.Node)
+	if node.Hello == nil && t.IsDeletedAgent(cmd.Node, cmd.Hello) {
+		return refuse(rpc.Problem_PROBLEM_UNKNOWN_NODE, "", "node %s has been deleted", cmd.Node)
+	}
 	lostRecords := node.Hello != nil && node.Hello.SpoolId != cmd.Hello.SpoolId
 	if node.Hello.GetBootId() != cmd.Hello.BootId {
 		node.move(completeReboot, func() { node.applyRebootNextState(t.now) })
 	}
 	if node.Hello == nil && !t.AtVersion1() {
-		node.JoinTime = t.now
+		node.JoinTime, node.Epoch = t.now, max(node.Epoch, t.header.FirstNodeEpoch)
+		t.forgetDeletedAgent(cmd.Node)
 	}
 	node.move(join, func() { node.Hello, node.Responding, node.GivenUp = cmd.Hello, true, nil })
 	node.heardFrom()
+	if power := t.Config().Power; power != nil && power.Nodes == "" {
+		node.beginPowerSaving(t.now)
+	}
+	node.wake(completePowerUp, t.now)
 	node.Lease, node.Epoch = max(node.Lease, Span(t.Config().NodeTimeout)), max(node.Epoch, cmd.Epoch)
 	t.saveNode(node)
 	t.notifyNode(cmd.Node)
 	if lostRecords {
 		t.loseAttempts(cmd.Node, "it came back without its records")
 	}
+	return new(Result)
 }
 
 func (t *txn) setResponding(cmd *SetResponding) {
@@ -52,9 +63,12 @@ func (t *txn) setResponding(cmd *SetResponding) {
 		if !node.move(move, func() { node.Responding = cmd.Responding }) {
 			continue
 		}
-		if cmd.Responding {
+		switch {
+		case cmd.Responding:
 			node.heardFrom()
-		} else if cmd.Unannounced {
+		case node.Sleeping():
+			t.hastenPowerDown(node)
+		case cmd.Unannounced:
 			node.LostTime = cmp.Or(node.LostTime, t.now)
 		}
 		t.saveNode(node)
@@ -96,6 +110,11 @@ var moveOfAction = map[rpc.NodeAction]nodeMove{
 	rpc.NodeAction_NODE_ACTION_RESUME:        resume,
 	rpc.NodeAction_NODE_ACTION_REBOOT:        requestReboot,
 	rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT: cancelReboot,
+
+	rpc.NodeAction_NODE_ACTION_POWER_DOWN:       requestPower,
+	rpc.NodeAction_NODE_ACTION_POWER_DOWN_ASAP:  requestPower,
+	rpc.NodeAction_NODE_ACTION_POWER_DOWN_FORCE: requestPower,
+	rpc.NodeAction_NODE_ACTION_POWER_UP:         requestPower,
 }
 
 func (t *txn) updateNodes(cmd *UpdateNodes) *Result {
@@ -103,12 +122,23 @@ func (t *txn) updateNodes(cmd *UpdateNodes) *Result {
 	if !known {
 		return refuse(rpc.Problem_PROBLEM_INVALID_VALUE, "action", "no action is given")
 	}
+	// A move that takes something back passes over the nodes that have nothing to take back.
+	maySkip := !t.AtVersion1() && (move == resume || move == undrain || move == cancelReboot)
+	var changed, skipped []string
 	for _, name := range cmd.Nodes {
-		if failure := t.checkNodeMove(name, move); failure != nil {
+		switch failure := t.checkNodeMove(name, move); {
+		case failure == nil:
+			changed = append(changed, name)
+		case maySkip && failure.Problem == rpc.Problem_PROBLEM_INVALID_NODE_STATE:
+			skipped = append(skipped, name)
+		default:
 			return &Result{Failure: failure}
 		}
 	}
-	for _, name := range cmd.Nodes {
+	if len(changed) == 0 && len(skipped) > 0 {
+		return &Result{Failure: t.checkNodeMove(skipped[0], move)}
+	}
+	for _, name := range changed {
 		if t.actor != nil {
 			t.applyNodeAction(name, move, cmd)
 			continue
@@ -118,7 +148,7 @@ func (t *txn) updateNodes(cmd *UpdateNodes) *Result {
 			t.stopJobsOn(name, cmd.Reason)
 		}
 	}
-	return new(Result)
+	return &Result{SkippedNodes: hostlist.Compress(skipped)}
 }
 
 // checkNodeMove says why an operator cannot make a move with a node, or returns nil.
@@ -136,9 +166,11 @@ func (s *State) checkNodeMove(name string, move nodeMove) *rpc.Failure {
 		return problem.Refuse("", "node %s is responding, so it is not off", name)
 	case move == cancelReboot:
 		return problem.Refuse("", "node %s has already been told to reboot", name)
+	case move == requestPower:
+		return problem.Refuse("", "node %s is not among the nodes of power in the cluster document", name)
 	case move == undrain:
 		return problem.Refuse("", "node %s is not drained", name)
-	case node.GetResponding():
+	case node.GetResponding(), node.Sleeping():
 		return problem.Refuse("", "node %s is neither drained nor down", name)
 	default:
 		return problem.Refuse("", "node %s is not responding, and returns to service by itself when it does", name)
@@ -162,23 +194,32 @@ func (t *txn) applyNodeAction(name string, move nodeMove, cmd *UpdateNodes) {
 		case resume:
 			node.Down = nil
 			node.undrain()
+			node.resumePower(t.now)
 		case undrain:
 			node.undrain()
+		case requestPower:
+			node.applyPowerAction(cmd.Action, mark)
 		}
 	})
+	node.rebootBySleeping(t.now)
 	t.saveNode(node)
 
-	switch move {
-	case declareOff:
+	switch {
+	case move == declareOff:
 		t.giveUp(name, "it was declared off: "+cmd.Reason)
-	case setDown:
+	case move == setDown:
 		t.stopJobsOn(name, "it was set down: "+cmd.Reason)
+	case cmd.Action == rpc.NodeAction_NODE_ACTION_POWER_DOWN_FORCE:
+		t.stopJobsOn(name, "it was powered down by force")
 	}
 }
 
 // undrain lets an edited node take jobs again, and forgets the evidence against it.
 func (n *Node) undrain() {
 	n.stopDrainingForReboot()
+	if n.State().Has(NodeDrainingToPowerDown) {
+		n.requestPower(noRequest, nil)
+	}
 	n.Drain, n.BackoffUntil, n.FailedLaunches, n.QuickDeaths = nil, 0, nil, nil
 }
 

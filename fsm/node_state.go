@@ -4,21 +4,33 @@ import "fmt"
 
 // NodeState is a set of flags. As in Slurm, several may hold at once: a node can be drained and also not respond.
 // The zero value is the state of a node that is configured but has never joined.
-type NodeState uint16
+type NodeState uint32
 
 // The flags. Each stands for fields of the Node record.
 const (
-	NodeJoined            NodeState = 1 << iota // its agent has connected at least once
-	NodeResponding                              // the leader hears from it
-	NodeGivenUp                                 // its attempts were ended without its word, and it has not returned
-	NodeDown                                    // an operator, or a reboot's outcome, has set it down
-	NodeDrained                                 // it finishes its jobs and takes no new ones
-	NodeBackingOff                              // it takes no new jobs for some seconds, after failures
-	NodeRebootRequested                         // it is to reboot once it is idle, or does so now
-	NodeDrainingForReboot                       // it takes no new jobs until that is over
-	NodeRebooting                               // it has been told to reboot, and is not back
+	NodeJoined              NodeState = 1 << iota // its agent has connected at least once
+	NodeResponding                                // the leader hears from it
+	NodeGivenUp                                   // its attempts were ended without its word, and it has not returned
+	NodeDown                                      // an operator, or a reboot's outcome, has set it down
+	NodeDrained                                   // it finishes its jobs and takes no new ones
+	NodeBackingOff                                // it takes no new jobs for some seconds, after failures
+	NodeRebootRequested                           // it is to reboot once it is idle, or does so now
+	NodeDrainingForReboot                         // it takes no new jobs until that is over
+	NodeRebooting                                 // it has been told to reboot, and is not back
+	NodePowerSaving                               // power saving applies to it
+	NodePoweringDown                              // it is being put to sleep
+	NodePoweredDown                               // it is asleep
+	NodePoweringUp                                // it is being woken
+	NodePowerDownRequested                        // it is to be put to sleep once it is idle
+	NodeDrainingToPowerDown                       // it takes no new jobs until then
+	NodePowerUpRequested                          // it is to be woken
 
-	rebootFlags = NodeRebootRequested | NodeDrainingForReboot | NodeRebooting
+	// NodeSleeping is the stages of power saving in which a node runs nothing, and is not expected to respond.
+	NodeSleeping = NodePoweringDown | NodePoweredDown | NodePoweringUp
+
+	rebootFlags       = NodeRebootRequested | NodeDrainingForReboot | NodeRebooting
+	powerDownFlags    = NodePowerDownRequested | NodeDrainingToPowerDown
+	powerRequestFlags = powerDownFlags | NodePowerUpRequested
 )
 
 // Has reports whether any of some flags is set.
@@ -43,13 +55,22 @@ func (n *Node) State() (state NodeState) {
 	set(NodeRebootRequested, n.Reboot != nil)
 	set(NodeDrainingForReboot, n.Reboot.GetAsap() || n.Reboot.GetIssueTime() != nil)
 	set(NodeRebooting, n.Reboot.GetIssueTime() != nil)
+	if power := n.Power; power != nil {
+		state |= NodePowerSaving
+		set(NodePoweringDown, power.Stage == poweringDown)
+		set(NodePoweredDown, power.Stage == poweredDown)
+		set(NodePoweringUp, power.Stage == poweringUp)
+		set(NodePowerDownRequested, power.Request == wantsDown || power.Request == wantsDownASAP)
+		set(NodeDrainingToPowerDown, power.Request == wantsDownASAP)
+		set(NodePowerUpRequested, power.Request == wantsUp)
+	}
 	return state
 }
 
 // InService reports whether the node, which may be nil, takes new jobs now.
 func (n *Node) InService() bool {
 	state := n.State()
-	return state.Has(NodeResponding) && !state.Has(NodeDown|NodeDrained|NodeDrainingForReboot|NodeBackingOff)
+	return state.Has(NodeResponding) && !state.Has(NodeDown|NodeDrained|NodeDrainingForReboot|NodeBackingOff|NodeSleeping|NodeDrainingToPowerDown)
 }
 
 // nodeMove is a kind of change to a node's state.
@@ -74,36 +95,59 @@ const (
 	issueReboot
 	completeReboot
 	abandonReboot
+	completeRebootAsleep
+	beginPowerSaving
+	endPowerSaving
+	requestPower
+	beginPowerDown
+	completePowerDown
+	abandonPowerDown
+	beginPowerUp
+	completePowerUp
 )
 
 // nodeMoves holds every legal change of a node's state. A node may make a move if it has all the flags in needs, one
 // of those in needsOne, and none of those in not. The move may then set and clear only the flags that it lists.
 //
-// A new stage in a node's life, such as being powered down or deleted, is a flag, the moves into and out of it, and
-// that flag in the not of each move that it rules out.
+// A new stage in a node's life is a flag, the moves into and out of it, and that flag in the not of each move that it
+// rules out. A node that is deleted has no record, and so no state (node_delete.go).
 var nodeMoves = [...]struct{ needs, needsOne, not, sets, clears NodeState }{
 	join: {sets: NodeJoined | NodeResponding, clears: NodeGivenUp},
 	// A node that was given up must join again, which it does once it has heard that and has killed its jobs.
 	regainContact:   {needs: NodeJoined, not: NodeGivenUp, sets: NodeResponding},
 	loseContact:     {needs: NodeJoined, not: NodeGivenUp, clears: NodeResponding},
-	giveUp:          {sets: NodeGivenUp, clears: NodeResponding},
+	giveUp:          {not: NodeSleeping, sets: NodeGivenUp, clears: NodeResponding},
 	dropFromCluster: {clears: NodeResponding},
 
 	drain:           {sets: NodeDrained},
 	drainOnEvidence: {not: NodeDrained, sets: NodeDrained}, // The first reason stays.
-	undrain:         {needsOne: NodeDrained | NodeDrainingForReboot, clears: NodeDrained | NodeBackingOff | rebootFlags},
+	undrain:         {needsOne: NodeDrained | NodeDrainingForReboot | NodeDrainingToPowerDown, clears: NodeDrained | NodeBackingOff | rebootFlags | powerDownFlags},
 	setDown:         {sets: NodeDown},
 	declareOff:      {not: NodeResponding, sets: NodeDown},
-	resume:          {needsOne: NodeDown | NodeDrained | NodeDrainingForReboot, clears: NodeDown | NodeDrained | NodeBackingOff | rebootFlags},
+	resume: {
+		needsOne: NodeDown | NodeDrained | NodeDrainingForReboot | powerDownFlags, sets: NodePoweredDown,
+		clears: NodeDown | NodeDrained | NodeBackingOff | rebootFlags | powerDownFlags | NodePoweringUp,
+	},
 
 	backOff:    {sets: NodeBackingOff},
 	endBackoff: {clears: NodeBackingOff},
 
-	requestReboot:  {sets: NodeRebootRequested | NodeDrainingForReboot, clears: NodeDrainingForReboot},
-	cancelReboot:   {not: NodeRebooting, clears: rebootFlags},
-	issueReboot:    {needs: NodeRebootRequested | NodeResponding, not: NodeRebooting, sets: NodeDrainingForReboot | NodeRebooting},
-	completeReboot: {needs: NodeRebooting, sets: NodeDown, clears: NodeDown | NodeDrained | NodeBackingOff | rebootFlags},
-	abandonReboot:  {needs: NodeRebootRequested, sets: NodeDown, clears: rebootFlags},
+	requestReboot:        {sets: NodeRebootRequested | NodeDrainingForReboot, clears: NodeDrainingForReboot},
+	cancelReboot:         {not: NodeRebooting, clears: rebootFlags},
+	issueReboot:          {needs: NodeRebootRequested | NodeResponding, not: NodeRebooting, sets: NodeDrainingForReboot | NodeRebooting},
+	completeReboot:       {needs: NodeRebooting, sets: NodeDown, clears: NodeDown | NodeDrained | NodeBackingOff | rebootFlags},
+	abandonReboot:        {needs: NodeRebootRequested, sets: NodeDown, clears: rebootFlags},
+	completeRebootAsleep: {needs: NodeRebootRequested, needsOne: NodeSleeping, sets: NodeDown, clears: NodeDown | NodeDrained | NodeBackingOff | rebootFlags},
+
+	beginPowerSaving:  {not: NodePowerSaving, sets: NodePowerSaving | NodePoweredDown, clears: NodeGivenUp},
+	endPowerSaving:    {clears: NodePowerSaving | NodeSleeping | powerRequestFlags},
+	requestPower:      {needs: NodePowerSaving, sets: powerRequestFlags, clears: powerRequestFlags},
+	beginPowerDown:    {needs: NodePowerSaving, not: NodePoweringDown | NodeRebooting, sets: NodePoweringDown, clears: NodeSleeping | NodeGivenUp | powerRequestFlags},
+	completePowerDown: {needs: NodePoweringDown, sets: NodePoweredDown, clears: NodePoweringDown},
+	abandonPowerDown:  {needs: NodePoweringDown | NodeResponding, clears: NodePoweringDown | NodePowerUpRequested | NodeDown},
+	beginPowerUp:      {needs: NodePoweredDown, sets: NodePoweringUp, clears: NodePoweredDown | NodePowerUpRequested},
+	// A node that joins while it powers down is about to go all the same.
+	completePowerUp: {needsOne: NodePoweredDown | NodePoweringUp, clears: NodeSleeping | NodePowerUpRequested | NodeDown},
 }
 
 // may reports whether the node, which may be nil, is in a state from which it can make a move.

@@ -12,13 +12,13 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// nodeTable has a record for each node that has joined, or that an operator has acted on.
+// nodeTable has a record for each node that has joined, that an operator has acted on, or that power saving applies to.
 type nodeTable struct {
 	nodes table.Map[string, *Node]
 
 	unavailable table.Set[nodeAt] // those that are not in service
 	suspects    table.Set[nodeAt] // those on which many jobs in a row have died at once
-	nodeTimers  table.Set[nodeAt] // by when a back-off or a reboot's time runs out
+	nodeTimers  table.Set[nodeAt] // by when a back-off, a reboot's time or the wait for a node to power down runs out
 	layout      *lazyLayout
 }
 

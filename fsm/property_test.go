@@ -21,7 +21,8 @@ var someNodes = []string{"n1", "n2", "n3"}
 // TestRandomCommands applies the same commands, sound or stale or absurd, to a state that is only ever
 // applied to and to one that is forked and restored at random points.
 func TestRandomCommands(t *testing.T) {
-	parsed, err := config.Parse([]byte(`{min_job_age: 30s, fence_program: /off, resume_wait: 10s, node_timeout: 5s, licenses: [{name: lic, count: 2}],
+	parsed, err := config.Parse([]byte(`{min_job_age: 30s, fence_program: /off, resume_wait: 10s, node_timeout: 5s,
+		power: {idle_time: 5s, resume_timeout: 5s, suspend_program: /down, resume_program: /up}, licenses: [{name: lic, count: 2}],
 		requeue: {launch_failure: 1, node_failure: 1, exit_codes: [75]}, partitions: [{name: batch, preempt: requeue, grace_time: 1s}]}`))
 	if err != nil {
 		t.Fatal(err)
@@ -135,6 +136,9 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 	case "register":
 		return registration(node, pick(t, "spool", "spool", "wiped"))
 	case "node":
+		if sometimes(t, 3) {
+			return randomNodeLifeCommand(t, s, actor, node)
+		}
 		return pick(t,
 			&Command{Actor: actor, Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{node}, Action: rpc.NodeAction_NODE_ACTION_RESUME}}},
 			&Command{Actor: actor, Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{node}, Action: rpc.NodeAction(1 + upTo(t, 4))}}},

@@ -12,12 +12,17 @@ import (
 // another reason for a drain nor lift one by accident.
 
 // Draining returns why the node, which may be nil, takes no new jobs though it may finish those it
-// has: a drain, or a reboot. Otherwise it returns nil.
+// has: a drain, a reboot, or a request to power it down. Otherwise it returns nil.
 func (n *Node) Draining() *rpc.NodeMark {
-	if n.GetDrain() == nil && n.State().Has(NodeDrainingForReboot) {
+	switch state := n.State(); {
+	case state.Has(NodeDrained):
+		return n.Drain
+	case state.Has(NodeDrainingForReboot):
 		return n.Reboot.Request
+	case state.Has(NodeDrainingToPowerDown):
+		return n.Power.RequestedBy
 	}
-	return n.GetDrain()
+	return nil
 }
 
 // requestReboot asks for a reboot of an edited node, or replaces the terms of one that was asked for.

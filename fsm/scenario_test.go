@@ -168,6 +168,7 @@ func (s *scenario) step(words []string) {
 		_, change.Asap = options["asap"]
 		change.NextState = rpc.RebootNextState(rpc.RebootNextState_value["REBOOT_NEXT_STATE_"+options["next"]])
 		s.apply(&Command{Actor: &Actor{Name: "root", Admin: true}, Op: &Command_UpdateNodes{change}})
+	case s.nodeLifeStep(verb, args, options):
 	default:
 		s.show(verb, args)
 	}
@@ -312,6 +313,7 @@ func (s *scenario) show(what string, args []string) {
 			if node.Reboot != nil {
 				words = append(words, fmt.Sprint("reboot_issued=", node.Reboot.IssueTime != nil))
 			}
+			words = append(words, describePower(node)...)
 			for i, mark := range []*rpc.NodeMark{node.Draining(), node.Down, node.GivenUp} {
 				if mark != nil {
 					words = append(words, fmt.Sprintf("%s=%q", [...]string{"drain", "down", "given_up"}[i], mark.Reason))

@@ -161,7 +161,7 @@ func (s *State) mayPreempt(job *Job, claim *Claim) bool {
 		return false
 	}
 	for _, allocation := range claim.Allocations {
-		if !s.Node(allocation.Node).InService() {
+		if node := s.Node(allocation.Node); !node.InService() && !node.Wakeable() {
 			return false
 		}
 	}
@@ -198,6 +198,9 @@ func (t *txn) preempt(job *Job, claim *Claim) {
 	} else {
 		job.Claim = claim
 	}
-	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_PREEMPTING, "job "+strings.Join(labels, ", "))
+	if len(labels) > 0 || t.AtVersion1() {
+		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_PREEMPTING, "job "+strings.Join(labels, ", "))
+	}
+	t.wakeFor(job, claim.Allocations)
 	t.save(job)
 }

@@ -41,7 +41,7 @@ func (j *Job) tooLateAt() int64 {
 }
 
 func nodeTimer(node *Node) (nodeAt, bool) {
-	at := min(cmp.Or(node.BackoffUntil, Never), cmp.Or(node.RebootDeadline, Never))
+	at := min(cmp.Or(node.BackoffUntil, Never), cmp.Or(node.RebootDeadline, Never), powerDeadline(node))
 	return nodeAt{at, node.Name}, at != Never
 }
 
@@ -114,6 +114,9 @@ func (t *txn) fireNodeTimer(node *Node) {
 	}
 	if node.RebootDeadline != 0 && node.RebootDeadline <= t.now {
 		node.move(abandonReboot, func() { node.setDownAfterReboot("reboot timed out", t.now) })
+	}
+	if powerDeadline(node) <= t.now {
+		node.finishPowerDown(t.now)
 	}
 	t.saveNode(node)
 }

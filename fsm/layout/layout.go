@@ -27,8 +27,9 @@ type Machine struct {
 	Declared *rpc.Hardware // what the configuration says that it must have; nil if it has no entry for the node
 	Features []string
 	Weight   uint32
-	GPUFiles []string // the device file of each GPU, or ""; empty unless the configuration gives the GPUs
-	Joined   bool     // its agent has connected at least once
+	GPUFiles []string    // the device file of each GPU, or ""; empty unless the configuration gives the GPUs
+	Joined   bool        // its agent has connected at least once
+	Power    *PowerTerms // nil unless power saving applies to it
 
 	detected    *rpc.Hardware   // from which Hardware was worked out
 	entry       *rpc.NodeConfig // all of the configuration's entries for the node in one; nil if there is none
@@ -81,6 +82,9 @@ func Build(config *rpc.Config, joined iter.Seq2[string, *rpc.Hardware]) *Layout 
 		}
 		l.Partitions = append(l.Partitions, partition)
 	}
+	for _, name := range Expand(config.GetPower().GetNodes()) {
+		l.add(name)
+	}
 
 	l.Machines = slices.SortedFunc(maps.Values(l.byName), func(a, b *Machine) int { return hostlist.Compare(a.Name, b.Name) })
 	for i, machine := range l.Machines {
@@ -95,6 +99,7 @@ func Build(config *rpc.Config, joined iter.Seq2[string, *rpc.Hardware]) *Layout 
 		slices.SortFunc(partition.Machines, compareMachines)
 		partition.Machines = slices.Compact(partition.Machines)
 	}
+	l.applyPower()
 	return l
 }
 

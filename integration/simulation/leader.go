@@ -58,7 +58,7 @@ func (t *term) begin() {
 		Now:        func() time.Duration { return t.since(began) },
 		FoundDead:  func(node string) bool { return t.dead[node] },
 		FoundAlive: func(node string) bool { return !t.dead[node] },
-		RunFence:   t.runFence,
+		RunProgram: t.runFence,
 	})
 	t.watchers = []*task{t.duty(t.schedule), t.duty(t.passTime)}
 }

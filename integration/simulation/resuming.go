@@ -71,11 +71,11 @@ func (w *world) askForHealing(s *submission, spec *rpc.JobSpec) {
 
 // runFence is the site's fence program. It tells the truth when it succeeds, but may take long, fail with or without
 // cutting the power, or hang. It goes on when its leader is deposed or dies.
-func (t *term) runFence(run tracker.FenceRun) {
+func (t *term) runFence(run tracker.ProgramRun) {
 	w := t.world
-	w.checkDisturbance("fence program run", run.Node)
-	if w.node(run.Node).announced {
-		w.fail(sparesRestarts, "%s is fenced, though its agent has told the leader that it stops", run.Node)
+	w.checkDisturbance("fence program run", run.Nodes)
+	if w.node(run.Nodes).announced {
+		w.fail(sparesRestarts, "%s is fenced, though its agent has told the leader that it stops", run.Nodes)
 	}
 	failure, took := pick(w, "", "", "", "it failed", "it hung"), w.upTo(pick(w, run.Timeout/20, run.Timeout))
 	if failure == "it hung" {
@@ -86,14 +86,14 @@ func (t *term) runFence(run tracker.FenceRun) {
 		w.after(w.upTo(took), nil, func() { w.after(w.lease/2, nil, w.cut([]*host{t.host}, w.hosts[:len(w.controllers)], true)) })
 	}
 	if failure == "" || w.chance(0.3) {
-		w.after(w.upTo(took), nil, func() { w.cyclePower(run.Node) })
+		w.after(w.upTo(took), nil, func() { w.cyclePower(run.Nodes) })
 	}
 	w.after(took+time.Millisecond, nil, func() {
 		outcome := cmp.Or(failure, "it succeeded")
 		if t != w.raft.latest || t.over {
 			outcome += " after the leader had changed"
 		}
-		w.note("fence program: "+outcome, run.Node)
+		w.note("fence program: "+outcome, run.Nodes)
 		w.after(0, t.process, func() { run.Done(failure) })
 	})
 }

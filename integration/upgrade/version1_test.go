@@ -19,3 +19,12 @@ func expectTrainingRefused(t *testing.T, c *harness.Cluster) {
 		c.Try("quorate", "config", "apply", c.WriteFile("new.yaml", key)).Refused(t, "cluster version 2")
 	}
 }
+
+// expectNodeLifeRefused checks that a cluster at version 1 neither puts nodes to sleep, deletes them, nor limits a token.
+func expectNodeLifeRefused(t *testing.T, c *harness.Cluster) {
+	t.Helper()
+	c.Try("quorate", "config", "apply", c.WriteFile("new.yaml", "power: {suspend_program: /down, resume_program: /up}")).Refused(t, "cluster version 2")
+	c.Try("scontrol", "update", "NodeName=node1", "State=POWER_DOWN").Refused(t, "cluster version 2")
+	c.Try("scontrol", "delete", "NodeName=node1").Refused(t, "cluster version 2")
+	c.Try("quorate", "hosts", "invite", "node", "--hosts", "node9").Refused(t, "cluster version 2")
+}

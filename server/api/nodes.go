@@ -93,8 +93,12 @@ func describeNode(view *fsm.State, machine *layout.Machine, reservation *rpc.Res
 		Agent: record.GetHello().GetAgent(), Responding: record.GetResponding(),
 		Reboot: record.GetReboot(), Drain: record.Draining(), Down: cmp.Or(record.GetDown(), record.GetGivenUp()),
 		Reservation: reservation.GetName(), Maintenance: reservation.GetMaintenance(),
-		BackoffEndTime: fsm.Timestamp(record.GetBackoffUntil()), Witnesses: record.GetWitnesses(),
+		BackoffEndTime: fsm.Timestamp(record.GetBackoffUntil()), Power: record.GetPower(),
 	}
+	// A witness that has been deleted or put to sleep stays on record until the node next connects, but is none any more.
+	node.Witnesses = slices.DeleteFunc(slices.Clone(record.GetWitnesses()), func(name string) bool {
+		return view.Node(name) == nil || !record.Responding && view.Node(name).Sleeping()
+	})
 	for _, partition := range view.Layout().Partitions {
 		if partition.Has(machine) {
 			node.Partitions = append(node.Partitions, partition.Name)
@@ -120,7 +124,7 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 	}
 	c.administers = true
 	if failure == nil {
-		failure = checkNodeUpdate(request, len(names), takesOut)
+		failure = checkNodeUpdate(request, len(names))
 	}
 	if failure != nil {
 		return nil, failure.Err()
@@ -128,14 +132,17 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 
 	slices.SortFunc(names, hostlist.Compare)
 	update := &fsm.UpdateNodes{Nodes: slices.Compact(names), Action: action, Reason: request.Reason, Asap: request.Asap, NextState: request.NextState}
-	if _, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}}); err != nil {
+	result, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}})
+	if err != nil {
 		return nil, err
 	}
 	s.log.Info("nodes were updated", "by", c.user.Name, "nodes", request.Nodes, "action", action, "reason", request.Reason)
-	return new(rpc.UpdateNodesResponse), nil
+	return &rpc.UpdateNodesResponse{SkippedNodes: result.SkippedNodes}, nil
 }
 
-func checkNodeUpdate(request *rpc.UpdateNodesRequest, nodes int, takesOut bool) *rpc.Failure {
+var actionsWithReason = []rpc.NodeAction{rpc.NodeAction_NODE_ACTION_DRAIN, rpc.NodeAction_NODE_ACTION_DOWN, rpc.NodeAction_NODE_ACTION_OFF}
+
+func checkNodeUpdate(request *rpc.UpdateNodesRequest, nodes int) *rpc.Failure {
 	action := request.Action
 	if failure := validate.Enum("action", action); failure != nil {
 		return failure
@@ -157,7 +164,7 @@ func checkNodeUpdate(request *rpc.UpdateNodesRequest, nodes int, takesOut bool) 
 		return nil
 	case request.Asap || request.NextState != rpc.RebootNextState_REBOOT_NEXT_STATE_UNSPECIFIED:
 		return invalid.Refuse("action", "asap and next_state are for a reboot")
-	case takesOut && action != rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT && strings.TrimSpace(request.Reason) == "":
+	case slices.Contains(actionsWithReason, action) && strings.TrimSpace(request.Reason) == "":
 		return invalid.Refuse("reason", "taking a node out of service needs a reason")
 	default:
 		return nil

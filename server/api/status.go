@@ -32,6 +32,8 @@ func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.G
 	for node := range view.Nodes() {
 		if node.InService() {
 			response.NodesInService++
+		} else if node.Sleeping() {
+			response.NodesAsleep++
 		}
 	}
 

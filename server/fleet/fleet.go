@@ -27,12 +27,13 @@ func newFleet(service *Service, term *replica.Term) *Fleet {
 	began, changed := time.Now(), newWakeup()
 	return &Fleet{service: service, term: term, paths: newPathChecks(), changed: changed, tracker: tracker.New(tracker.Options{
 		Term: term, Log: service.log, FoundDead: service.foundDead, FoundAlive: service.foundAlive, Changed: changed.notify,
-		Now: func() time.Duration { return time.Since(began) },
-		RunFence: func(run tracker.FenceRun) {
+		Now:   func() time.Duration { return time.Since(began) },
+		Clock: time.Now,
+		RunProgram: func(run tracker.ProgramRun) {
 			go func() {
 				ctx, cancel := term.Bind(context.Background())
 				defer cancel()
-				run.Done(runFence(ctx, run))
+				run.Done(runProgram(ctx, run))
 			}()
 		},
 	})}

@@ -150,6 +150,10 @@
 // A node may have no witnesses, as in a cluster of one. It is then never given up automatically, and kills nothing when its lease
 // runs out. docs/failures.md lists what no lease can protect against, such as a kernel that cannot kill a process.
 //
+// A node that sleeps (fsm/node_power.go) holds no attempt, so it is never given up, and its witnesses are dropped from its record. It
+// is replaced in other nodes' sets like any witness that is gone, and so is a deleted node. A node that joins under a deleted one's name
+// begins at a higher epoch than that had (fsm/node_delete.go).
+//
 // A node that is known to be off needs no such wait. An operator may say so, or the site's fence program (fsm/fence.go).
 //
 // # Choosing witnesses

@@ -68,7 +68,7 @@ func (t *Table) Query(view *fsm.State, now time.Duration) map[string]*peer.Witne
 	round := &queryRound{asked: now, questions: map[string][]*suspect{}}
 	queries := map[string]*peer.WitnessQuery{}
 	for node := range view.Nodes() {
-		if node.GivenUp != nil || t.Silence(node.Name, now) < window(node) {
+		if node.GivenUp != nil || node.Sleeping() || t.Silence(node.Name, now) < window(node) {
 			continue
 		}
 		s := &suspect{node: node}

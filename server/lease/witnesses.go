@@ -19,7 +19,7 @@ type Health int
 
 // The degrees of health.
 const (
-	Gone Health = iota // given up, long silent or unknown: it is dropped from every set
+	Gone Health = iota // given up, long silent, asleep or unknown: it is dropped from every set
 	Away               // not heard from just now, as during a restart: it is kept, but not chosen
 	Live
 )

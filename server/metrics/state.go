@@ -142,7 +142,7 @@ func (s scrape) queue(view *fsm.State, now time.Time) {
 }
 
 func (s scrape) nodes(view *fsm.State) {
-	states := map[string]uint64{"idle": 0, "busy": 0, "rebooting": 0, "down": 0, "not_responding": 0, "drained": 0, "backing_off": 0}
+	states := map[string]uint64{"idle": 0, "busy": 0, "rebooting": 0, "down": 0, "not_responding": 0, "drained": 0, "backing_off": 0, "asleep": 0}
 	var allocated, idle, unavailable resource.Vector
 	for _, machine := range view.Layout().Machines {
 		node, load := view.Node(machine.Name), view.Load(machine.Name).Counted()
@@ -173,8 +173,10 @@ func stateLabel(state fsm.NodeState, busy bool) string {
 		return "rebooting"
 	case state.Has(fsm.NodeDown):
 		return "down"
-	case state.Has(fsm.NodeDrained | fsm.NodeDrainingForReboot):
+	case state.Has(fsm.NodeDrained | fsm.NodeDrainingForReboot | fsm.NodeDrainingToPowerDown):
 		return "drained"
+	case state.Has(fsm.NodeSleeping):
+		return "asleep"
 	case !state.Has(fsm.NodeResponding):
 		return "not_responding"
 	case state.Has(fsm.NodeBackingOff):

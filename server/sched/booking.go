@@ -20,6 +20,7 @@ type bookingKind uint8
 const (
 	starting   bookingKind = iota
 	preempting             // it waits for jobs that it preempts
+	waking                 // it waits for nodes that are being woken
 	following              // it waits for jobs that were ending anyway
 	reserved
 )

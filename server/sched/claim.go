@@ -7,14 +7,16 @@ import (
 	"github.com/quorate/quorate/fsm/resource"
 )
 
-// settleClaims deals with the jobs that have preempted others, before any other job. Each starts if it
+// settleClaims deals with the jobs that have preempted others or had nodes woken, before any other job. Each starts if it
 // can, and otherwise keeps what it claimed unless waiting has become pointless.
 func (p *pass) settleClaims() {
-	var waiting []*booking
+	var waiting, forWaking []*booking
 	for job := range p.view.Claims() {
 		switch b := p.claimOf(job); {
 		case b == nil:
 			p.schedule.DroppedClaims = append(p.schedule.DroppedClaims, job.Id)
+		case p.isForWaking(b):
+			forWaking = append(forWaking, b)
 		case len(b.victims) == 0 && p.isFree(b.placement) && p.allowed(b):
 			p.start(job, b.owner, b.placement)
 		default:
@@ -24,9 +26,10 @@ func (p *pass) settleClaims() {
 	for _, b := range waiting {
 		p.excludeForClaim(b)
 	}
+	p.settleWaking(forWaking)
 	for _, b := range waiting {
 		p.time.dropExclusions(b.job, b.holdings, b.demand.seats)
-		switch pl := p.fitAfresh(b.job, b.demand, b.owner); {
+		switch pl := p.awakeOnly(p.fitAfresh(b.job, b.demand, b.owner)); {
 		case !p.booked.mayStart(b.job), !p.allowed(b), pl == nil && len(b.victims) == 0:
 			p.schedule.DroppedClaims = append(p.schedule.DroppedClaims, b.job.Id)
 		case pl != nil:

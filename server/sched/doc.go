@@ -64,6 +64,12 @@
 //   - Packing is only in the offers' keys, which put the idle nodes of the fullest blocks first (block_packing.go).
 //   - A job that takes whole blocks closes them to others through their rows of the timeline (block_exclusive.go).
 //
+// # Power saving
+//
+// A pass in which no node sleeps has none of this. Otherwise a job takes the readiest nodes that suffice, and if some of
+// those sleep it gets a claim without victims in place of a start (power.go). [NodesToResume] and [NodesToSuspend] tell the
+// leader which nodes to wake and to put to sleep (power_down.go).
+//
 // # What keeps a pass fast
 //
 // Free resources only shrink during a pass. So once a job of some demand has not fitted, no later job of that demand is

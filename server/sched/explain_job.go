@@ -38,6 +38,9 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	case s.Reason == rpc.JobReason_JOB_REASON_RESUMING:
 		say(s.Detail)
 		say(f.explainResuming(job, s.booking)...)
+	case s.Reason == rpc.JobReason_JOB_REASON_POWERING_UP:
+		say(s.Detail)
+		say(f.explainWaking(s.booking)...)
 	case s.booking != nil && s.booking.kind != reserved:
 		say(s.Detail, sentence("It starts on %s %s", s.Nodes, when(s.booking.start, f.now)))
 	case s.violation != nil:
@@ -176,6 +179,9 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 	if _, why := d.offer(node, p.time.window(node, p.now, end, d.reservation)); why == noObstacle {
 		if !p.admitsToBlock(d, node, p.now, end) {
 			return f.closedBlock(d, node, end, ignored), true
+		}
+		if f.wakesTooLate(d, node, end) {
+			return plain("is", "are", "asleep, and the job could run into time that is reserved if waking takes %s", duration(p.sleepers.longest)), true
 		}
 		return finding{}, false
 	}

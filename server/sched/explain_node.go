@@ -20,10 +20,13 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 	if !p.up.has(node) {
 		state, particulars := f.outage(node)
 		e.Sentences = []string{sentence("It takes no new jobs, because it is %s%s", state, particulars)}
-		e.Sentences = append(e.Sentences, explainSilence(f.view, []string{name})...)
+		e.Sentences = slices.Concat(e.Sentences, explainSilence(f.view, []string{name}), f.explainPower(name))
 		return e
 	}
-	e.Sentences = append([]string{f.explainLoad(node)}, f.explainBlock(node)...)
+	if !p.sleepers.has(node) {
+		e.Sentences = []string{f.explainLoad(node)}
+	}
+	e.Sentences = slices.Concat(e.Sentences, f.explainPower(name), f.explainBlock(node))
 	if !slices.ContainsFunc(p.site.Partitions, func(partition *layout.Partition) bool { return partition.Has(machine) }) {
 		e.Sentences = append(e.Sentences, "It is in no partition, so no job can ask for it.")
 		return e
@@ -62,13 +65,21 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 			e.ReservedTime = fsm.Timestamp(b.start)
 		}
 		text := fmt.Sprintf("It is reserved for job %s, which needs %s and starts %s", label(b.job), b.demand.wants(), when(b.start, p.now))
-		if len(b.victims) > 0 {
+		if b.kind == waking {
+			text += " at the latest, once its nodes are awake"
+		} else if len(b.victims) > 0 {
 			text += ", once " + jobList(b.victims) + agree(len(b.victims), " has ended", " have ended")
 		}
 		e.Sentences = append(e.Sentences, sentence("%s", text))
 	}
 	if p.time.rows[node].steps[0].free.CPUs > 0 {
 		e.Sentences = append(e.Sentences, f.explainWaiters(node)...)
+	}
+	if p.sleepers.has(node) {
+		if p.sleepers.readiness[node] != isWaking {
+			e.Sentences = append(e.Sentences, "A job that finds no room on nodes that are awake has it woken.")
+		}
+		return e
 	}
 	e.Openings = f.openings(machine)
 	for _, opening := range e.Openings {
@@ -91,8 +102,12 @@ func (f *Forecast) outage(node int32) (words, particulars string) {
 		return "down", marked(record.Down)
 	case state.Has(fsm.NodeRebooting):
 		return "rebooting", marked(record.Reboot.Request)
-	case state.Has(fsm.NodeDrained | fsm.NodeDrainingForReboot):
+	case state.Has(fsm.NodeDrained | fsm.NodeDrainingForReboot | fsm.NodeDrainingToPowerDown):
 		return "drained", marked(record.Draining())
+	case record.Sleeping() && state.Has(fsm.NodePowerDownRequested):
+		return "to be powered down", ""
+	case record.Sleeping():
+		return "backing off after failures", "; that ends " + when(record.BackoffUntil, f.now)
 	case !state.Has(fsm.NodeJoined):
 		return "not joined", ": it is configured, but its agent has never connected"
 	case state.Has(fsm.NodeGivenUp):

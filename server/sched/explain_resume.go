@@ -38,6 +38,8 @@ func (f *Forecast) explainResuming(job *fsm.Job, b *booking) (sentences []string
 		sentences = append(sentences, detail)
 	}
 	switch stop := f.blockingLimitOn(d, o); {
+	case b != nil && b.kind == waking:
+		sentences = append(append(sentences, f.wakingDetail(b)), f.explainWaking(b)...)
 	case b != nil:
 		replacements := slices.DeleteFunc(b.nodes(), func(node int32) bool { return sortedHas(d.named, node) })
 		if len(replacements) == 0 {

@@ -22,6 +22,8 @@ type Forecast struct {
 	bookingsByNode map[int32][]*booking // by node, in order of start
 	takers         [][]blockTaker       // by block; see takersOf
 
+	neededAwake, keptIdle map[string]string // why, by node; see findNeededAwake
+
 	blockingLimits map[demandOfOwner]*blockingLimit
 	waitCauses     map[*demand]*waitCause
 	sharedCauses   map[shapeID]*sharedCause
@@ -246,6 +248,8 @@ func (f *Forecast) ownReason(job *fsm.Job, s *assessment) (reason rpc.JobReason,
 		return 0, "", false
 	case b.kind == starting:
 		return rpc.JobReason_JOB_REASON_UNSPECIFIED, "", true
+	case b.kind == waking:
+		return rpc.JobReason_JOB_REASON_POWERING_UP, f.wakingDetail(b), true
 	case b.kind == following:
 		return rpc.JobReason_JOB_REASON_RESOURCES, sentence("It waits for %s to finish ending", jobList(b.victims)), true
 	default:

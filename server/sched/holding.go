@@ -35,7 +35,7 @@ func (s *site) allocation(h holding) *rpc.Allocation {
 	return allocation
 }
 
-// holdings converts allocations on nodes that have joined. Such a node never leaves the layout.
+// holdings converts the allocations of a live attempt or a claim, or those that a job keeps. The state has all their nodes in its layout.
 func (s *site) holdings(allocations []*rpc.Allocation) []holding {
 	holdings := make([]holding, len(allocations))
 	for i, allocation := range allocations {

@@ -137,8 +137,8 @@ func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *off
 	return offers
 }
 
-// fit places a job on some of these nodes at a time, with the longest limit that they allow.
-func (p *pass) fit(d *demand, nodes []int32, start int64) *placement {
+// fitLongest places a job on some of these nodes at a time, with the longest limit that they allow.
+func (p *pass) fitLongest(d *demand, nodes []int32, start int64) *placement {
 	least, end, ok := d.span(start)
 	if !ok {
 		return nil
@@ -214,7 +214,7 @@ func field(value int64, width, below int) uint64 {
 	return uint64(min(max(value, 0), 1<<width-1)) << below
 }
 
-// rankToStart orders nodes by weight; then those that are reserved for later, which leaves the others
+// rankToStart orders nodes by readiness and weight; then those that are reserved for later, which leaves the others
 // to longer jobs; then those that hold more of the job; then the fullest, or if it packs, those in the fullest blocks.
 func (p *pass) rankToStart(d *demand, packs bool) func(*offer, resource.Vector) {
 	tasks, gpus := ceilDiv(d.tasks, d.minNodes), ceilDiv(d.gpus, d.minNodes)
@@ -223,7 +223,7 @@ func (p *pass) rankToStart(d *demand, packs bool) func(*offer, resource.Vector) 
 		packingKey = p.packingKeys(d)
 	}
 	return func(o *offer, free resource.Vector) {
-		o.key |= field(int64(p.site.nodes[o.node].weight), 14, keyClassShift+1)
+		o.key |= field(p.weightOf(o.node), 14, keyClassShift+1)
 		if len(p.time.bookingStarts) == 0 || p.time.window(o.node, p.now, fsm.Never, d.reservation).CPUs == free.CPUs {
 			o.key |= 1 << keyClassShift
 		}

@@ -34,8 +34,9 @@ type pass struct {
 	site        *site
 	now         int64
 	weights     weights
-	up          nodeSet
-	forecasting bool // it is for a Forecast, so it goes on when nothing more can start
+	up          nodeSet   // the nodes in service, and those that can be woken
+	sleepers    *sleepers // nil if it has none of the latter
+	forecasting bool      // it is for a Forecast, so it goes on when nothing more can start
 
 	turn  turn
 	turns int // in how many every class has had one
@@ -110,7 +111,7 @@ func newPass(view *fsm.State, now int64, t turn, space *workspace) *pass {
 		reservedStarts: map[queueID]*reservedStarts{}, booked: newBookingLog(view),
 		owners: map[ownerKey]*owner{}, trees: map[*layout.Partition]*fairshare.Tree{},
 	}
-	p.cursors, p.reordersAt = p.cursors[:0], fsm.Never
+	p.cursors, p.reordersAt, p.sleepers = p.cursors[:0], fsm.Never, s.findSleepers(view, now)
 	p.time.reset(s, view, now)
 	for reservation := range view.Reservations() {
 		p.wakeAt(fsm.Nanos(reservation.StartTime))
@@ -132,6 +133,7 @@ func (p *pass) run() {
 	if p.openCursors() {
 		p.serveQueue()
 	}
+	p.moveToAwakeNodes()
 }
 
 func (p *pass) serveQueue() {
@@ -152,7 +154,7 @@ func (p *pass) wakeAt(at int64) {
 // worthGoingOn reports whether some job might still start or preempt. Reserved starts serve only to
 // hold such jobs back, so a full cluster costs none.
 func (p *pass) worthGoingOn() bool {
-	if p.forecasting || p.booked.hasMultiPartition {
+	if p.forecasting || p.booked.hasMultiPartition || p.sleepers.mayMove() {
 		return true
 	}
 	for ; len(p.candidates) > 0; p.candidates = p.candidates[1:] {
@@ -169,8 +171,12 @@ func (p *pass) worthGoingOn() bool {
 	return false
 }
 
-// start gives a job, or the first waiting task of an array, its resources.
+// start gives a job, or the first waiting task of an array, its resources, or has their nodes woken for it.
 func (p *pass) start(job *fsm.Job, o *owner, pl *placement) {
+	if p.sleepers.among(pl) {
+		p.wakeFor(job, o, pl)
+		return
+	}
 	p.time.book(job, pl.start, pl.end, pl.holdings, pl.demand.seats)
 	p.booked.add(&booking{job: job, owner: o, placement: pl, kind: starting})
 	p.schedule.Starts = append(p.schedule.Starts, &fsm.Start{

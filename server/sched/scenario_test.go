@@ -94,6 +94,8 @@ func (s *scenario) do(verb string, args []string) {
 		s.join(args[0], hardware)
 	case "drain", "down", "resume":
 		s.update(args[0], rpc.NodeAction(rpc.NodeAction_value["NODE_ACTION_"+strings.ToUpper(verb)]), strings.Join(args[1:], " "))
+	case "power":
+		s.runPower()
 	case "off":
 		s.powerOff(args[0])
 	case "stall":
@@ -309,6 +311,10 @@ func (s *scenario) planAloud() int64 {
 			s.say("%s job %d starts %s", clock(s.now), start.JobId, s.describe(start))
 		}
 		for _, preemption := range decisions.Schedule.Preemptions {
+			if len(preemption.Claim.Victims) == 0 {
+				s.say("%s job %d claims %s", clock(s.now), preemption.JobId, fsm.NodeList(preemption.Claim.Allocations))
+				continue
+			}
 			var victims []string
 			for _, victim := range preemption.Claim.Victims {
 				victims = append(victims, fmt.Sprint(victim.JobId))

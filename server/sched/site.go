@@ -145,7 +145,7 @@ func (s *site) gpusOf(node int32, gpuType string) resource.GPUSet {
 	return mask
 }
 
-// inService returns which nodes take new jobs.
+// inService returns which nodes take new jobs, now or once they have been woken.
 func (s *site) inService(view *fsm.State) nodeSet {
 	set := newNodeSet(len(s.nodes))
 	for i := range s.nodes {
@@ -154,7 +154,11 @@ func (s *site) inService(view *fsm.State) nodeSet {
 		}
 	}
 	for name := range view.OutOfService() {
-		if machine := s.Machine(name); machine != nil {
+		switch machine := s.Machine(name); {
+		case machine == nil:
+		case machine.Power != nil && view.Node(name).Wakeable():
+			set.add(int32(machine.Index))
+		default:
 			set.remove(int32(machine.Index))
 		}
 	}

@@ -97,6 +97,7 @@ type spare struct {
 	node      int32
 	partition *layout.Partition
 	freeAt    int64 // when its ordinary jobs should have ended, or zero if it has none
+	sleeps    bool
 	borrowed  bool  // it runs a job that can be preempted
 	turn      int32 // how many better nodes its group has, or unbounded if no job with auto_resume runs in that
 	blockRoom int32 // as in nodeUse
@@ -197,14 +198,16 @@ func (p *pass) closeBlocksOfSpares() {
 	}
 }
 
-// rankSpares orders the nodes of a partition that could be its spares. After those that are free soonest come the groups that run
+// rankSpares orders the nodes of a partition that could be its spares. After those that are free soonest, and then awake, come the groups that run
 // jobs with auto_resume, in turn; then the commonest kind of node; then borrowed nodes, which leaves idle ones to ordinary jobs;
 // then those of the fullest blocks, which leaves the others to large jobs; and then the last, so that spares lie together.
 func (p *pass) rankSpares(partition *layout.Partition, o nodeUse) (ranked []spare) {
 	groups := p.site.spareGroups
 	for _, machine := range slices.Backward(partition.Machines) {
 		if node := int32(machine.Index); o.freeAt[node] != fsm.Never && !p.spares.set.has(node) {
-			ranked = append(ranked, spare{node: node, partition: partition, freeAt: o.freeAt[node], borrowed: o.borrowed.has(node), blockRoom: o.blockRoom[node]})
+			ranked = append(ranked, spare{
+				node: node, partition: partition, freeAt: o.freeAt[node], sleeps: p.sleepers.has(node), borrowed: o.borrowed.has(node), blockRoom: o.blockRoom[node],
+			})
 		}
 	}
 	idle := func(s spare) int {
@@ -216,6 +219,11 @@ func (p *pass) rankSpares(partition *layout.Partition, o nodeUse) (ranked []spar
 	compare := func(a, b spare) int {
 		if a.freeAt != b.freeAt {
 			return cmp.Compare(a.freeAt, b.freeAt)
+		}
+		if a.sleeps && !b.sleeps {
+			return 1
+		} else if b.sleeps && !a.sleeps {
+			return -1
 		}
 		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(groups[b.node].alike, groups[a.node].alike), idle(a)-idle(b),
 			cmp.Compare(a.blockRoom, b.blockRoom), cmp.Compare(b.node, a.node))

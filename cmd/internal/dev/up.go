@@ -192,7 +192,7 @@ func (c *Cluster) ready(ctx context.Context, cluster *client.Client) error {
 		if err != nil {
 			return fmt.Errorf("the leader does not answer: %s", status.Convert(err).Message())
 		}
-		present[node.Name] = node.Responding
+		present[node.Name] = node.Responding || node.Power.GetStage() != rpc.PowerStage_POWER_STAGE_UNSPECIFIED
 	}
 	var absent []string
 	for _, d := range c.daemons() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,6 +46,8 @@ type nodeChangeReport struct {
 	Down       bool   `json:"down"`
 	Actor      string `json:"actor"`
 	Reason     string `json:"reason"`
+	Power      string `json:"power,omitempty"`
+	Deleted    bool   `json:"deleted,omitempty"`
 }
 
 func eventsCommand() *cobra.Command {
@@ -105,7 +108,10 @@ func newChangeReport(event *rpc.Event) changeReport {
 		mark := cmp.Or(node.Down, node.Drain)
 		r.Node = &nodeChangeReport{
 			Name: node.Name, Responding: node.Responding, Drained: node.Drain != nil, Down: node.Down != nil,
-			Actor: console.Printable(mark.GetActor()), Reason: console.Printable(mark.GetReason()),
+			Actor: console.Printable(mark.GetActor()), Reason: console.Printable(mark.GetReason()), Deleted: node.Deleted,
+		}
+		if node.PowerStage != rpc.PowerStage_POWER_STAGE_UNSPECIFIED {
+			r.Node.Power = strings.ToLower(strings.TrimPrefix(node.PowerStage.String(), "POWER_STAGE_"))
 		}
 	}
 	return r
@@ -145,7 +151,12 @@ func (j *jobChangeReport) label() string {
 
 func (n *nodeChangeReport) condition() string {
 	word := "responding"
-	if !n.Responding {
+	switch {
+	case n.Deleted:
+		return "deleted"
+	case n.Power != "":
+		word = strings.ReplaceAll(n.Power, "_", " ")
+	case !n.Responding:
 		word = "not responding"
 	}
 	switch {

@@ -34,6 +34,7 @@ type statusReport struct {
 	NotResponding  string             `json:"nodes_not_responding"`
 	Down           string             `json:"nodes_down"`
 	Drained        string             `json:"nodes_drained"`
+	Asleep         string             `json:"nodes_asleep,omitempty"`
 	AtRisk         string             `json:"nodes_at_risk"`
 	PendingJobs    uint64             `json:"pending_jobs"`
 	RunningJobs    uint64             `json:"running_jobs"`
@@ -139,12 +140,14 @@ func (r *statusReport) nameNodes(ctx context.Context, cluster *client.Client) er
 	}
 	ctx, cancel := context.WithTimeout(ctx, nodeListWait)
 	defer cancel()
-	var notResponding, down, drained []string
+	var notResponding, down, drained, asleep []string
 	for node, err := range cluster.Nodes(ctx, nil) {
 		if err != nil {
 			return fmt.Errorf("list the nodes that are out of service: %w", err)
 		}
-		if !node.Responding {
+		if node.Power.GetStage() != rpc.PowerStage_POWER_STAGE_UNSPECIFIED {
+			asleep = append(asleep, node.Name)
+		} else if !node.Responding {
 			notResponding = append(notResponding, node.Name)
 		}
 		if node.Down != nil {
@@ -155,6 +158,7 @@ func (r *statusReport) nameNodes(ctx context.Context, cluster *client.Client) er
 		}
 	}
 	r.NotResponding, r.Down, r.Drained = hostlist.Compress(notResponding), hostlist.Compress(down), hostlist.Compress(drained)
+	r.Asleep = hostlist.Compress(asleep)
 	return nil
 }
 
@@ -190,7 +194,7 @@ func (r *statusReport) print(out io.Writer) error {
 	}
 
 	fmt.Fprintf(out, "\nNodes: %d of %d in service\n", r.NodesInService, r.Nodes)
-	for _, row := range [][2]string{{"not responding", r.NotResponding}, {"down", r.Down}, {"drained", r.Drained}} {
+	for _, row := range [][2]string{{"not responding", r.NotResponding}, {"down", r.Down}, {"drained", r.Drained}, {"asleep", r.Asleep}} {
 		if row[1] != "" {
 			fmt.Fprintf(out, "  %s: %s\n", row[0], row[1])
 		}

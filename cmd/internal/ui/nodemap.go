@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 )
@@ -20,6 +21,7 @@ var (
 	nodeIdle    = nodeState{"idle", "idle"}
 	nodePlanned = nodeState{"planned", "kept for a job"}
 	nodeAside   = nodeState{"aside", "in a reservation"}
+	nodeAsleep  = nodeState{"asleep", "asleep"}
 	nodeDrained = nodeState{"drained", "drained"}
 	nodeSilent  = nodeState{"silent", "not responding"}
 	nodeDown    = nodeState{"down", "down"}
@@ -30,10 +32,12 @@ func stateOf(node *rpc.Node, planned bool) nodeState {
 	switch {
 	case node.Down != nil:
 		return nodeDown
-	case !node.Responding:
+	case view.Node{Node: node}.Silent():
 		return nodeSilent
 	case node.Drain != nil:
 		return nodeDrained
+	case view.Node{Node: node}.Sleeping():
+		return nodeAsleep
 	case node.AllocatedCpus >= max(node.Hardware.GetCpus(), 1):
 		return nodeFull
 	case node.AllocatedCpus > 0:
@@ -85,7 +89,7 @@ func newNodeMap(topology *rpc.TopologyConfig, nodes []*rpc.Node, starts []*rpc.R
 		fabric.Nodes++
 		counts[state]++
 	}
-	for _, state := range []nodeState{nodeFull, nodePartial, nodeIdle, nodePlanned, nodeAside, nodeDrained, nodeSilent, nodeDown} {
+	for _, state := range []nodeState{nodeFull, nodePartial, nodeIdle, nodePlanned, nodeAside, nodeAsleep, nodeDrained, nodeSilent, nodeDown} {
 		if counts[state] > 0 {
 			m.Legend = append(m.Legend, legendEntry{state, counts[state]})
 		}

@@ -68,7 +68,7 @@ func (d *Dashboard) overview(ctx context.Context, v *pageRequest) (*overview, er
 	}
 
 	o.Map, o.Starts = newNodeMap(config.Config.Topology, nodes, plan.Starts), firstStarts(plan.Starts)
-	o.InService.add(uint64(v.Status.NodesInService), uint64(v.Status.Nodes))
+	o.InService.add(uint64(v.Status.NodesInService), uint64(v.Status.Nodes-v.Status.NodesAsleep))
 	o.addUp(config.Config.Partitions, nodes, counts.Counts)
 	return &o, nil
 }

@@ -15,8 +15,26 @@ type Node struct{ *rpc.Node }
 // Busy reports whether a job holds some of the node.
 func (n Node) Busy() bool { return n.GetAllocatedCpus() > 0 || n.GetCompleting() }
 
-// InService reports whether the node takes new jobs.
-func (n Node) InService() bool { return n.GetDrain() == nil && n.GetDown() == nil && n.GetResponding() }
+// InService reports whether the node takes new jobs, now or once it has been woken.
+func (n Node) InService() bool { return n.GetDrain() == nil && n.GetDown() == nil && !n.Silent() }
+
+// Sleeping reports whether the node is powering down, powered down or powering up.
+func (n Node) Sleeping() bool {
+	return n.GetPower().GetStage() != rpc.PowerStage_POWER_STAGE_UNSPECIFIED
+}
+
+// Silent reports whether the node does not respond although it should.
+func (n Node) Silent() bool { return !n.GetResponding() && !n.Sleeping() }
+
+func (n Node) powerDownRequested() bool {
+	request := n.GetPower().GetRequest()
+	return request == rpc.PowerRequest_POWER_REQUEST_DOWN || request == rpc.PowerRequest_POWER_REQUEST_DOWN_ASAP
+}
+
+// powerMarks has the mark that sinfo gives to each stage in which a node sleeps.
+var powerMarks = map[rpc.PowerStage]string{
+	rpc.PowerStage_POWER_STAGE_POWERING_DOWN: "%", rpc.PowerStage_POWER_STAGE_POWERED_DOWN: "~", rpc.PowerStage_POWER_STAGE_POWERING_UP: "#",
+}
 
 func (n Node) rebooting() bool { return n.GetReboot().GetIssueTime() != nil }
 
@@ -27,7 +45,7 @@ func (n Node) States() []string {
 	switch {
 	case n.GetDown() != nil:
 		states[0] = "DOWN"
-	case n.GetAgent() == nil:
+	case n.GetAgent() == nil && !n.Sleeping():
 		states[0] = "UNKNOWN"
 	case allocated > 0 && allocated >= n.GetHardware().GetCpus():
 		states[0] = "ALLOCATED"
@@ -42,10 +60,13 @@ func (n Node) States() []string {
 	flag("COMPLETING", n.GetCompleting())
 	flag("DRAIN", n.GetDrain() != nil)
 	flag("MAINTENANCE", n.GetMaintenance())
+	flag("POWER_DOWN", n.powerDownRequested())
+	flag("POWER_UP", n.GetPower().GetRequest() == rpc.PowerRequest_POWER_REQUEST_UP)
+	flag(strings.TrimPrefix(n.GetPower().GetStage().String(), "POWER_STAGE_"), n.Sleeping())
 	flag("REBOOT_REQUESTED", n.GetReboot() != nil && !n.rebooting())
 	flag("REBOOT_ISSUED", n.rebooting())
 	flag("RESERVED", n.GetReservation() != "")
-	flag("NOT_RESPONDING", !n.GetResponding())
+	flag("NOT_RESPONDING", n.Silent())
 	return states
 }
 
@@ -55,8 +76,8 @@ type Condition struct {
 	Rank        int64 // sinfo lists the highest first
 }
 
-// Condition returns the node's word. It ends in ^ if the node is rebooting, in @ if it is going to, or
-// else in * if it is not responding.
+// Condition returns the node's word. It ends in ^ if the node is rebooting, in @ if it is going to, in %, ~ or # if
+// it is powering down, powered down or powering up, in ! if it is to power down, or else in * if it is not responding.
 func (n Node) Condition() Condition {
 	var c Condition
 	base := n.States()[0]
@@ -87,6 +108,11 @@ func (n Node) Condition() Condition {
 		c = Condition{"boot^", "reboot^", 60}
 	case n.GetReboot() != nil:
 		c = Condition{c.Short + "@", c.Long + "@", c.Rank + 20}
+	case n.Sleeping():
+		stage := n.GetPower().GetStage()
+		c = Condition{c.Short + powerMarks[stage], c.Long + powerMarks[stage], c.Rank + 100*int64(stage)}
+	case n.powerDownRequested():
+		c = Condition{c.Short + "!", c.Long + "!", c.Rank + 400}
 	case !n.GetResponding():
 		c = Condition{c.Short + "*", c.Long + "*", c.Rank + 10}
 	}

@@ -27,4 +27,6 @@
 //
 // A node that does not respond only gets no new work. Its jobs are requeued when it is given up, and not before. If the site
 // has a fence program, Review may hasten that by having the node's power cut (fence.go).
+//
+// Review also puts idle nodes to sleep and wakes those that jobs wait for, by the site's programs (power.go).
 package tracker

@@ -29,14 +29,6 @@ const (
 	maxDue = 16
 )
 
-// FenceRun is one run of the site's fence program.
-type FenceRun struct {
-	Program, Node string
-	Timeout       time.Duration
-	// Done takes how the program failed, or "" if it exited with status 0. It does not block.
-	Done func(failure string)
-}
-
 // fencing is what a Tracker knows of the nodes that it may have to fence. Tracker.mu guards it.
 type fencing struct {
 	broken  map[string]time.Duration // when a node's last session ended without notice, until it has another
@@ -183,7 +175,7 @@ func (t *Tracker) beginFence(ctx context.Context, view *fsm.State, node string) 
 	t.mu.Lock()
 	t.fencing.running[node] = true
 	t.mu.Unlock()
-	t.RunFence(FenceRun{Program: program, Node: node, Timeout: view.FenceTimeout(), Done: func(failure string) {
+	t.RunProgram(ProgramRun{Program: program, Nodes: node, Timeout: view.FenceTimeout(), Done: func(failure string) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.fencing.results = append(t.fencing.results, fenceResult{program, &fsm.EndFence{Node: node, Run: result.Id, Failure: failure}})

@@ -106,7 +106,7 @@ func forOneCommand[M proto.Message](all []M) []M {
 func (s *Session) drain(ctx context.Context, request *peer.SessionRequest) error {
 	view, _ := s.tracker.Term.State()
 	evict := request.Evict && !view.AtVersion1()
-	if request.DrainReason == "" || view.Node(s.node).Drain != nil && (!evict || len(view.Assignments(s.node)) == 0) {
+	if request.DrainReason == "" || view.Node(s.node).GetDrain() != nil && (!evict || len(view.Assignments(s.node)) == 0) {
 		return nil
 	}
 	reason := strings.ToValidUTF8(request.DrainReason[:min(len(request.DrainReason), 2*limits.Label)], "")

@@ -221,7 +221,7 @@ func (t *Tracker) configForNodes(config *rpc.Config) *rpc.Config {
 	defer t.mu.Unlock()
 	if t.fullConfig != config {
 		t.fullConfig, t.nodeConfig = config, proto.CloneOf(config)
-		t.nodeConfig.Nodes, t.nodeConfig.Partitions, t.nodeConfig.Topology = nil, nil, nil
+		t.nodeConfig.Nodes, t.nodeConfig.Partitions, t.nodeConfig.Topology, t.nodeConfig.Power = nil, nil, nil, nil
 	}
 	return t.nodeConfig
 }

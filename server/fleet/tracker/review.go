@@ -15,7 +15,7 @@ import (
 // A node that has not connected by then shows as not responding.
 const arrivalTime = 3 * time.Second
 
-// Review keeps the record of which nodes respond, looks after their witnesses, and gives up those whose
+// Review keeps the record of which nodes respond, looks after their witnesses and their power, and gives up those whose
 // leases have run out or whose power has been cut. It returns how soon it must run again. After an error the term must end.
 func (t *Tracker) Review(ctx context.Context) (time.Duration, error) {
 	if err := t.giveUpExpired(ctx); err != nil {
@@ -25,6 +25,9 @@ func (t *Tracker) Review(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	if err := t.fence(ctx); err != nil {
+		return 0, err
+	}
+	if err := t.savePower(ctx); err != nil {
 		return 0, err
 	}
 	view, _ := t.Term.State()
@@ -47,7 +50,7 @@ func (t *Tracker) recordResponding(ctx context.Context) error {
 	for node := range view.Nodes() {
 		switch is := t.responds(node, due); {
 		case node.GivenUp != nil || node.Hello == nil:
-		case fences && node.LostTime == 0 && t.lost(node.Name):
+		case fences && node.LostTime == 0 && !node.Sleeping() && t.lost(node.Name):
 			lost.Nodes = append(lost.Nodes, node.Name)
 		case is && !node.Responding:
 			back.Nodes = append(back.Nodes, node.Name)

@@ -95,6 +95,9 @@ func wellShaped(hardware *rpc.Hardware) bool {
 // that is older than its hello.
 func (s *Session) Register(ctx context.Context) error {
 	t := s.tracker
+	if view, _ := t.Term.State(); view.Node(s.node).GetHello() == nil && view.IsDeletedAgent(s.node, s.hello) {
+		return errDeleted
+	}
 	view, err := t.Term.Read(ctx)
 	if err != nil {
 		return err
@@ -125,21 +128,28 @@ func (s *Session) recordHello(ctx context.Context, view *fsm.State, epoch uint64
 	s.clusterVersion = view.ClusterVersion()
 	hello := proto.CloneOf(s.hello)
 	schema.Trim(hello, s.clusterVersion)
-	if known := view.Node(s.node); proto.Equal(known.GetHello(), hello) && known.GivenUp == nil && known.LostTime == 0 && known.Epoch >= epoch {
+	known := view.Node(s.node)
+	wakes := known.State().Has(fsm.NodePoweringUp) || known.State().Has(fsm.NodePoweredDown) && !known.Responding
+	if proto.Equal(known.GetHello(), hello) && known.GivenUp == nil && known.LostTime == 0 && known.Epoch >= epoch && !wakes {
 		return nil
 	}
 	s.tracker.Log.Info("a node has joined", "node", s.node)
 	return s.tracker.propose(ctx, &fsm.Command{Op: &fsm.Command_RegisterNode{RegisterNode: &fsm.RegisterNode{Node: s.node, Hello: hello, Epoch: epoch}}})
 }
 
-// record returns the node's record, or an error if it has been given up since the session began.
+// record returns the node's record, or an error if it has been given up or deleted since the session began, or is being woken.
 func (s *Session) record(view *fsm.State) (*fsm.Node, error) {
 	node := view.Node(s.node)
 	if view.Epoch() != s.clusterEpoch {
 		return nil, status.Error(codes.Unavailable, "the cluster has been restored, so the node must register again")
 	}
-	if node.GivenUp != nil || node.Epoch != s.epoch {
+	switch {
+	case node.GetHello() == nil:
+		return nil, errDeleted
+	case node.GivenUp != nil || node.Epoch != s.epoch:
 		return nil, errGivenUp
+	case node.State().Has(fsm.NodePoweringUp):
+		return nil, status.Error(codes.Unavailable, "the node is being woken, and must register again")
 	}
 	return node, nil
 }

@@ -34,7 +34,17 @@ type Options struct {
 	FoundDead  func(node string) bool // whether gossip finds the node dead
 	FoundAlive func(node string) bool // neither holds of a node that gossip has never heard of
 	Changed    func()                 // asks for a Review
-	RunFence   func(FenceRun)         // starts the site's fence program
+	RunProgram func(ProgramRun)       // starts one of the site's programs
+	Clock      func() time.Time       // the time of day, which only power saving needs
+}
+
+// ProgramRun is one run of the site's fence program, or of one of those for power saving.
+type ProgramRun struct {
+	Program string
+	Nodes   string // a host list, which is its one argument
+	Timeout time.Duration
+	// Done takes how the program failed, or "" if it exited with status 0. It does not block.
+	Done func(failure string)
 }
 
 // Tracker is the nodes as one term's leader knows them.
@@ -54,6 +64,7 @@ type Tracker struct {
 	leases   *lease.Table
 	giveUps  []*fsm.GiveUpNode // waiting to be proposed
 	fencing  fencing
+	power    powerSaving
 	// nodeConfig is the part of fullConfig that nodes are sent.
 	fullConfig, nodeConfig *rpc.Config
 }
@@ -64,6 +75,7 @@ func New(options Options) *Tracker {
 		Options: options, sessions: map[string]*Session{}, waiting: map[string]*Session{}, seen: map[string]bool{},
 		leases: lease.NewTable(), searches: rate.NewLimiter(searchesPerSecond, searchesPerSecond),
 		fencing: fencing{broken: map[string]time.Duration{}, left: map[string]bool{}, running: map[string]bool{}},
+		power:   powerSaving{running: map[string]bool{}},
 	}
 }
 
@@ -133,6 +145,7 @@ func (s *Session) Detach() {
 
 var (
 	errGivenUp = status.Error(codes.Unavailable, "the node has been given up, and must register again")
+	errDeleted = status.Error(codes.FailedPrecondition, "the node has been deleted; stop this agent, or restart it to join as a new node")
 	errSilent  = status.Error(codes.Unavailable, "gossip finds the node dead, and it does not answer the leader either")
 )
 

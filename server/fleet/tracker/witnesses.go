@@ -68,7 +68,7 @@ func (t *Tracker) listCandidates(view *fsm.State) []lease.Candidate {
 // health says how fit a node is to be a witness. The caller holds t.mu.
 func (t *Tracker) health(node *fsm.Node) lease.Health {
 	switch {
-	case node.GivenUp != nil || node.Hello == nil:
+	case node.GivenUp != nil || node.Hello == nil || node.Sleeping():
 		return lease.Gone
 	case node.Responding && t.seen[node.Name]:
 		return lease.Live
@@ -99,7 +99,7 @@ func (s *Session) changeWitnesses(ctx context.Context, request *peer.SessionRequ
 	if err := s.checkWitnesses(view, set); err != nil {
 		return err
 	}
-	if set.Equal(view.Node(s.node).WitnessSet()) {
+	if node := view.Node(s.node); node == nil || set.Equal(node.WitnessSet()) {
 		return nil
 	}
 	// The old witnesses may have vouched until now, and the new ones cannot know of that. So the node's clock restarts.
@@ -115,7 +115,9 @@ func (s *Session) checkWitnesses(view *fsm.State, set *peer.WitnessSet) error {
 	valid := len(set.Names) <= lease.MaxWitnesses && (len(set.Addresses) == 0 || len(set.Addresses) == len(set.Names))
 	for i, witness := range set.Members() {
 		inOrder := i == 0 || set.Names[i-1] < witness.Name
-		valid = valid && inOrder && witness.Name != s.node && view.Node(witness.Name).GetHello() != nil && len(witness.Address) <= limits.Label
+		// A node repeats its request until it is granted, so a witness that has been deleted meanwhile must pass.
+		joined := view.Node(witness.Name).GetHello() != nil || view.WasDeleted(witness.Name)
+		valid = valid && inOrder && witness.Name != s.node && joined && len(witness.Address) <= limits.Label
 	}
 	if !valid {
 		return status.Errorf(codes.InvalidArgument, "witnesses are up to %d other nodes that have joined, in order of name", lease.MaxWitnesses)
@@ -126,10 +128,10 @@ func (s *Session) checkWitnesses(view *fsm.State, set *peer.WitnessSet) error {
 // recordUnreached records which of its witnesses the node says that it cannot reach.
 func (s *Session) recordUnreached(ctx context.Context, request *peer.SessionRequest) error {
 	view, _ := s.tracker.Term.State()
-	if request.Renewal == nil || view.AtVersion1() {
+	node := view.Node(s.node)
+	if request.Renewal == nil || view.AtVersion1() || node == nil {
 		return nil
 	}
-	node := view.Node(s.node)
 	unreached := slices.DeleteFunc(slices.Clone(node.Witnesses), func(name string) bool {
 		return !slices.Contains(request.Renewal.UnreachedWitnesses, name)
 	})

@@ -31,8 +31,31 @@ func (s *command) sendNodeUpdate(ctx context.Context, request *rpc.UpdateNodesRe
 	if err != nil {
 		return err
 	}
-	_, err = cluster.UpdateNodes(ctx, request)
-	return err
+	response, err := cluster.UpdateNodes(ctx, request)
+	// As in Slurm, the other nodes have changed all the same, and UNDRAIN does not mind.
+	switch skipped := response.GetSkippedNodes(); {
+	case skipped == "" || request.Action == rpc.NodeAction_NODE_ACTION_UNDRAIN:
+		return err
+	case request.Action == rpc.NodeAction_NODE_ACTION_RESUME:
+		return rpc.Problem_PROBLEM_INVALID_NODE_STATE.Refuse("", "the others are resumed, but there is no drain or down to lift from %s", skipped).Err()
+	default:
+		return rpc.Problem_PROBLEM_INVALID_NODE_STATE.Refuse("", "the other reboots are cancelled, but it is too late for %s", skipped).Err()
+	}
+}
+
+func (s *command) deleteNodes(ctx context.Context, args []string) error {
+	settings, err := parseSettings(args, []string{"NodeName"})
+	if err != nil {
+		return err
+	}
+	if len(settings) != 1 || settings[0].value == "" {
+		return errors.New("the form is: scontrol delete NodeName=HOSTS")
+	}
+	cluster, err := s.Client(ctx)
+	if err == nil {
+		_, err = cluster.DeleteNodes(ctx, &rpc.DeleteNodesRequest{Nodes: settings[0].value})
+	}
+	return s.CallFailed("delete_node NodeName="+console.Printable(settings[0].value)+": ", err)
 }
 
 func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
@@ -45,7 +68,7 @@ func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
 		values[setting.key] = setting.value
 	}
 	request := &rpc.UpdateNodesRequest{Nodes: values["NodeName"], Reason: strings.Trim(values["Reason"], `"`)}
-	switch strings.ToUpper(values["State"]) {
+	switch state := strings.ToUpper(values["State"]); state {
 	case "DRAIN", "DRAINED", "DRAINING":
 		request.Action = rpc.NodeAction_NODE_ACTION_DRAIN
 	case "DOWN":
@@ -54,8 +77,11 @@ func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
 		request.Action = rpc.NodeAction_NODE_ACTION_RESUME
 	case "UNDRAIN":
 		request.Action = rpc.NodeAction_NODE_ACTION_UNDRAIN
+	case "POWER_DOWN", "POWER_DOWN_ASAP", "POWER_DOWN_FORCE", "POWER_UP":
+		request.Action = rpc.NodeAction(rpc.NodeAction_value["NODE_ACTION_"+state])
 	default:
-		return nil, console.Exit(1, "Invalid input: State="+values["State"], "Request aborted", "Valid states are: DRAIN DOWN RESUME UNDRAIN")
+		return nil, console.Exit(1, "Invalid input: State="+values["State"], "Request aborted",
+			"Valid states are: DRAIN DOWN RESUME UNDRAIN POWER_DOWN POWER_DOWN_ASAP POWER_DOWN_FORCE POWER_UP")
 	}
 	down := request.Action == rpc.NodeAction_NODE_ACTION_DOWN
 	if request.Reason == "" && (down || request.Action == rpc.NodeAction_NODE_ACTION_DRAIN) {

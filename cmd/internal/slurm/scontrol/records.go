@@ -152,6 +152,9 @@ func (s *command) describeNode(n view.Node) record {
 		strings.Join(n.States(), "+"), threads, h.GetTmpDiskMb(), n.GetWeight())
 	r.addIf("Partitions", strings.Join(n.GetPartitions(), ","))
 	r.addf("BootTime=%s SlurmdStartTime=%s", s.style.Time(agent.GetBootTime(), "None"), s.style.Time(agent.GetStartTime(), "None"))
+	if power := n.GetPower(); power != nil && !n.Busy() {
+		r.addf("%s=%s", choose(n.Sleeping(), "PowerStateTime", "LastBusyTime"), s.style.Time(power.GetTime(), unknown))
+	}
 	r.addf("CfgTRES=cpu=%d,mem=%s,billing=%[1]d%[3]s", h.GetCpus(), s.style.Size(h.GetMemoryMb()), gpus(len(h.GetGpuTypes())))
 	r.addf("AllocTRES=%s", choose(n.GetAllocatedCpus() == 0, "",
 		fmt.Sprintf("cpu=%d,mem=%s%s", n.GetAllocatedCpus(), s.style.Size(n.GetAllocatedMemoryMb()), gpus(len(n.GetAllocatedGpuIndexes())))))
@@ -159,6 +162,7 @@ func (s *command) describeNode(n view.Node) record {
 	r.addIf("Witnesses", hostlist.Compress(n.GetWitnesses()))
 	r.addIf("Unenforced", strings.Join(agent.GetUnenforced(), "; "))
 	r.addIf("BackoffUntil", s.style.Time(n.GetBackoffEndTime(), ""))
+	r.addIf("PowerFailure", n.GetPower().GetFailure())
 	if mark := n.Mark(); mark != nil {
 		r.addf("Reason=%s [%s@%s]", mark.GetReason(), n.Actor(), s.style.Time(mark.GetTime(), unknown))
 	}

@@ -80,12 +80,13 @@ func (s *command) verbs() []verb {
 		{"requeue", 3, "JOBS", "put running or finished jobs back in the queue", s.requeue(false)},
 		{"requeuehold", 8, "JOBS", "the same, and hold them", s.requeue(true)},
 		{"write", 5, "batch_script JOB [FILE|-]", "save a job's script, by default as slurm-JOB.sh", s.write},
-		{"update", 1, "NodeName=HOSTS State=STATE [Reason=TEXT]", "DRAIN, DOWN, RESUME or UNDRAIN nodes; DOWN takes PoweredOff=yes", s.update},
+		{"update", 1, "NodeName=HOSTS State=STATE [Reason=TEXT]", "DRAIN, DOWN, RESUME, UNDRAIN, POWER_DOWN, POWER_DOWN_ASAP, POWER_DOWN_FORCE or POWER_UP nodes; DOWN takes PoweredOff=yes", s.update},
 		{"update", 1, "JobId=JOBS KEY=VALUE...", "keys: " + strings.Join(s.jobKeyNames(), ", "), s.update},
 		{"update", 1, "PartitionName=NAME KEY=VALUE...", "keys: " + strings.Join(partitionKeyNames()[1:], ", "), s.update},
 		{"create", 2, "reservation KEY=VALUE...", "keys: " + strings.Join(reservationKeys[:], ", "), s.createReservation},
 		{"update", 1, "ReservationName=NAME KEY=VALUE...", "change a reservation; Users also takes += and -=", s.update},
-		{"delete", 3, "ReservationName=NAME", "remove a reservation", s.deleteReservation},
+		{"delete", 3, "ReservationName=NAME", "remove a reservation", s.delete},
+		{"delete", 3, "NodeName=HOSTS", "remove nodes that have no jobs from everything but the history", s.delete},
 		{"reboot", 3, "[ASAP] [nextstate=RESUME|DOWN] [reason=TEXT] HOSTS|ALL", "reboot nodes once they are idle; ASAP drains them meanwhile", s.reboot},
 		{"reboot_nodes", 7, "", "", s.reboot},
 		{"cancel_reboot", 3, "HOSTS", "take back reboots that have not begun", s.cancelReboot},
@@ -195,6 +196,15 @@ func (s *command) update(ctx context.Context, args []string) error {
 		return s.updateNodes(ctx, args)
 	}
 	return console.Exit(1, "No valid entity in update command", `Input line must include "JobId", "NodeName", "PartitionName" or "ReservationName"`)
+}
+
+func (s *command) delete(ctx context.Context, args []string) error {
+	if len(args) > 0 {
+		if word, _, _ := strings.Cut(args[0], "="); notation.Abbreviates(word, "NodeName", 3) {
+			return s.deleteNodes(ctx, args)
+		}
+	}
+	return s.deleteReservation(ctx, args)
 }
 
 var errPartition = errors.New("partitions are added and removed in the cluster document: use quorate config get and quorate config apply")

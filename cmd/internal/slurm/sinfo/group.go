@@ -73,7 +73,8 @@ var stateWords = [...]string{
 	"IDLE idle", "MIXED mix mixed", "ALLOCATED alloc allocated", "COMPLETING comp completing", "DOWN down",
 	"DRAIN drain", "DRAINING drng draining", "DRAINED drained", "MAINTENANCE maint", "RESERVED resv reserved",
 	"UNKNOWN unk unknown", "NOT_RESPONDING no_respond", "REBOOT_REQUESTED reboot reboot_requested", "REBOOT_ISSUED reboot_issued",
-	"NEVER cloud fail future futr npc perfctrs planned plnd power_down powering_down powered_down powering_up",
+	"POWER_DOWN power_down", "POWER_UP power_up", "POWERING_DOWN powering_down", "POWERED_DOWN powered_down", "POWERING_UP powering_up",
+	"NEVER cloud fail future futr npc perfctrs planned plnd",
 }
 
 func parseStates(list string) (stateFilter, error) {

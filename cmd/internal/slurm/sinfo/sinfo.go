@@ -135,7 +135,7 @@ func (s *command) wants(n view.Node) bool {
 	switch {
 	case s.names != nil && !s.names[n.GetName()],
 		len(s.partitions) > 0 && !slices.ContainsFunc(n.GetPartitions(), s.wantsPartition),
-		s.dead && n.GetResponding(), s.responding && !n.GetResponding(),
+		s.dead && !n.Silent(), s.responding && n.Silent(),
 		s.reasons && s.states.states == nil && n.Mark() == nil:
 		return false
 	}

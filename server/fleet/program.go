@@ -13,15 +13,15 @@ import (
 	"github.com/quorate/quorate/server/fleet/tracker"
 )
 
-// fenceOutput is how many bytes of what a failed fence program printed are kept.
-const fenceOutput = 400
+// programOutput is how many bytes of what a failed program printed are kept.
+const programOutput = 400
 
-// runFence runs the site's fence program, and returns how it failed, or "". When ctx ends or its time is up, it is killed with
+// runProgram runs one of the site's programs, and returns how it failed, or "". When ctx ends or its time is up, it is killed with
 // all that it has started, so that it cuts no power later.
-func runFence(ctx context.Context, run tracker.FenceRun) string {
+func runProgram(ctx context.Context, run tracker.ProgramRun) string {
 	ctx, cancel := context.WithTimeout(ctx, run.Timeout)
 	defer cancel()
-	cmd, output := exec.CommandContext(ctx, run.Program, run.Node), new(tail)
+	cmd, output := exec.CommandContext(ctx, run.Program, run.Nodes), new(tail)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = "/", output, output, time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	runtime.LockOSThread() // That signal comes when the thread that started it ends.
@@ -45,6 +45,6 @@ type tail []byte
 
 func (t *tail) Write(p []byte) (int, error) {
 	all := append(*t, p...)
-	*t = append((*t)[:0], all[max(0, len(all)-fenceOutput):]...)
+	*t = append((*t)[:0], all[max(0, len(all)-programOutput):]...)
 	return len(p), nil
 }
