@@ -27,7 +27,9 @@ type Invitation struct {
 	Controllers []string `json:"at"`
 	// Authority is the SHA-256 of the authority's certificate, by which the holder knows the cluster.
 	Authority []byte `json:"ca"`
-	// Enrolment orders the token against the revocations: any later revocation voids it.
+	// Hosts is a host list of the only names that may join by it. Empty means any.
+	Hosts string `json:"for,omitempty"`
+	// Enrolment orders the token against the revocations: any later revocation limits it or voids it.
 	Enrolment uint64 `json:"n,string"`
 	jwt.RegisteredClaims
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/server/hosts"
+	"github.com/quorate/quorate/server/validate"
 )
 
 const notReady = rpc.Problem_PROBLEM_CLUSTER_NOT_READY
@@ -68,15 +69,44 @@ func (s *Server) CreateJoinToken(ctx context.Context, request *rpc.CreateJoinTok
 	case c.token != nil && role != auth.RoleNode: // root on either could make its access last for ever
 		return nil, notPermitted.Refuse("role", "only a user on a controller or login host may invite another such host").Err()
 	}
+	if failure := checkInvitedHosts(c.view(), request.Hosts); failure != nil {
+		return nil, failure.Err()
+	}
 	if err := c.auditOnly(ctx, request.RequestId); err != nil {
 		return nil, err
 	}
 	view, now := c.view(), time.Now()
 	until := now.Add(lifetime + time.Second).Truncate(time.Second) // tokens count in whole seconds
 	token, err := s.authority.Invite(auth.Invitation{
-		Role: role, Controllers: s.hosts.TrustBundle(view).Controllers, Enrolment: view.Trust().Next(now.UnixNano()),
+		Role: role, Hosts: request.Hosts, Controllers: s.hosts.TrustBundle(view).Controllers, Enrolment: view.Trust().Next(now.UnixNano()),
 	}, until)
 	return &rpc.CreateJoinTokenResponse{Token: token, ExpireTime: timestamppb.New(until)}, err
+}
+
+// checkInvitedHosts checks the host list of a new join token, which may be empty.
+func checkInvitedHosts(view *fsm.State, list string) *rpc.Failure {
+	if list == "" {
+		return nil
+	}
+	if view.AtVersion1() { // A controller of that version would admit any name.
+		return notReady.Refuse("hosts", "a token for a list of hosts needs cluster version 2, and the cluster is at 1 until quorate upgrade finalize is run")
+	}
+	if failure := validate.Label("hosts", list); failure != nil {
+		return failure
+	}
+	names, err := hostlist.Expand(list)
+	if err != nil {
+		return invalid.Refuse("hosts", "%v", err)
+	}
+	if len(names) == 0 {
+		return invalid.Refuse("hosts", "%q holds no names", list)
+	}
+	for _, name := range names {
+		if err := config.CheckHostName(name); err != nil {
+			return invalid.Refuse("hosts", "%v", err)
+		}
+	}
+	return nil
 }
 
 // RevokeHost implements rpc.AdminServiceServer.
@@ -88,10 +118,12 @@ func (s *Server) RevokeHost(ctx context.Context, request *rpc.RevokeHostRequest)
 	if _, member := s.group.Member(request.Name); member {
 		return nil, notReady.Refuse("name", "%[1]s is a controller; first run quorate controllers remove %[1]s", request.Name).Err()
 	}
-	known := c.view().Node(request.Name) != nil || c.earlierAnswer(request.RequestId) != nil ||
+	known := c.view().Node(request.Name) != nil || c.view().WasDeleted(request.Name) || c.earlierAnswer(request.RequestId) != nil ||
 		slices.ContainsFunc(s.hosts.Registry().Daemons(), func(daemon *rpc.Daemon) bool { return daemon.Name == request.Name })
-	change := &fsm.ChangeTrust{Revocations: []*auth.Revocation{{Name: request.Name}}, VoidJoinTokens: true, RotateGossipKey: true}
-	return &rpc.RevokeHostResponse{Known: known}, s.changeTrust(ctx, request.RequestId, change)
+	// A controller of cluster version 1 cannot limit a token as hosts.CheckInvitation does.
+	void := request.VoidJoinTokens || c.view().AtVersion1()
+	change := &fsm.ChangeTrust{Revocations: []*auth.Revocation{{Name: request.Name}}, VoidJoinTokens: void, RotateGossipKey: true}
+	return &rpc.RevokeHostResponse{Known: known, JoinTokensVoid: void}, s.changeTrust(ctx, request.RequestId, change)
 }
 
 // RotateGossipKey implements rpc.AdminServiceServer.

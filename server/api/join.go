@@ -40,8 +40,8 @@ func (s *Server) Join(ctx context.Context, request *peer.JoinRequest) (*peer.Joi
 	if err != nil {
 		return nil, err
 	}
-	if invitation.Enrolment < view.Trust().GetJoinTokensFrom() {
-		return nil, invalidToken.Refuse("token", "the join token was voided when a host was revoked; quorate hosts invite prints a new one").Err()
+	if err := hosts.CheckInvitation(view, invitation, request.Name); err != nil {
+		return nil, invalidToken.Refuse("token", "%v", err).Err()
 	}
 	host := auth.Host{Name: request.Name, Role: invitation.Role}
 	if _, err := s.grant(view, host, request.PublicKey); err != nil { // a trial, before anything changes

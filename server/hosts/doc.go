@@ -16,6 +16,8 @@
 // The gossip key is replaced in steps, so that no daemon sends with a key that another cannot read yet. [Registry.Run]
 // commits the next step only when every connected daemon has reported the present trust bundle.
 //
+// [CheckInvitation] says whom a join token still admits after hosts have been revoked.
+//
 // A Registry remembers nothing past its term. Each daemon finds the next leader and reports everything again, so a new leader
 // allows them some time to reconnect before it treats its list as complete.
 package hosts

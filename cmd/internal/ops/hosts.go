@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/auth"
 	"github.com/quorate/quorate/rpc/client"
 )
 
@@ -84,38 +85,52 @@ func inviteCommand() *cobra.Command {
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 	}
 	lifetime := cmd.Flags().String("lifetime", "1d", "how long the token lasts, as a `DURATION`")
+	hosts := cmd.Flags().String("hosts", "", "admit only the names in this `HOSTLIST`")
 	cmd.RunE = withClient(func(cmd *cobra.Command, cluster *client.Client, args []string) error {
 		duration, err := units.ParseDuration(*lifetime)
 		if err != nil {
 			return fmt.Errorf("--lifetime: %w", err)
 		}
-		role := rpc.HostRole(rpc.HostRole_value[rolePrefix+strings.ToUpper(args[0])])
-		response, err := cluster.CreateJoinToken(cmd.Context(), &rpc.CreateJoinTokenRequest{Role: role, Lifetime: durationpb.New(duration)})
-		if err == nil {
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), response.Token)
+		if cmd.Flags().Changed("hosts") && *hosts == "" {
+			return errors.New("--hosts: the list is empty; for any name, leave the option out")
 		}
+		role := rpc.HostRole(rpc.HostRole_value[rolePrefix+strings.ToUpper(args[0])])
+		response, err := cluster.CreateJoinToken(cmd.Context(), &rpc.CreateJoinTokenRequest{Role: role, Lifetime: durationpb.New(duration), Hosts: *hosts})
+		if err != nil {
+			return err
+		}
+		if invitation, err := auth.ReadInvitation(response.Token); err == nil && invitation.Hosts != *hosts {
+			return errors.New("--hosts: the leader's release cannot limit a token to some hosts")
+		}
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), response.Token)
 		return err
 	})
 	return cmd
 }
 
 func revokeHostCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "revoke HOST",
-		Short: "Void a host's certificates and every join token, and replace the gossip key",
+		Short: "Void a host's certificates, limit the join tokens that it may hold, and replace the gossip key",
 		Args:  cobra.ExactArgs(1),
-		RunE: withClient(func(cmd *cobra.Command, cluster *client.Client, args []string) error {
-			response, err := cluster.RevokeHost(cmd.Context(), &rpc.RevokeHostRequest{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			if !response.Known {
-				fmt.Fprintf(cmd.ErrOrStderr(), "quorate: warning: %s is no node and is not connected; check the spelling\n", args[0])
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s, and every join token.\n", args[0])
-			return awaitRotation(cmd, cluster)
-		}),
 	}
+	voidTokens := cmd.Flags().Bool("void-tokens", false, "void every join token, as after a break-in")
+	cmd.RunE = withClient(func(cmd *cobra.Command, cluster *client.Client, args []string) error {
+		response, err := cluster.RevokeHost(cmd.Context(), &rpc.RevokeHostRequest{Name: args[0], VoidJoinTokens: *voidTokens})
+		if err != nil {
+			return err
+		}
+		if !response.Known {
+			fmt.Fprintf(cmd.ErrOrStderr(), "quorate: warning: %s is no node and is not connected; check the spelling\n", args[0])
+		}
+		if response.JoinTokensVoid {
+			fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s, and every join token.\n", args[0])
+		} else {
+			fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s. Other nodes can still join with their tokens; if it was broken into, run this again with --void-tokens.\n", args[0])
+		}
+		return awaitRotation(cmd, cluster)
+	})
+	return cmd
 }
 
 func rotateCommand() *cobra.Command {
