@@ -89,7 +89,7 @@ var permissions = map[string]permission{
 	"ClusterService/UpdateNodes":       {allowed: administrator, request: `{"nodes": "node1", "action": "NODE_ACTION_DRAIN", "reason": "r"}`},
 	"ClusterService/UpdateNodes own":   {allowed: administrator | nodeRoot, request: `{"nodes": "node2", "action": "NODE_ACTION_DRAIN", "reason": "r"}`},
 	"ClusterService/UpdateNodes down":  {allowed: administrator, request: `{"nodes": "node2", "action": "NODE_ACTION_DOWN", "reason": "r"}`},
-	"ClusterService/DeleteNodes":       {allowed: administrator, request: `{"nodes": "nowhere"}`},
+	"ClusterService/DeleteNodes":       {allowed: administrator, request: `{"nodes": "nowhere"}`, then: codes.InvalidArgument},
 	"ClusterService/ExplainNodes":      {allowed: everyone},
 	"ClusterService/ListReservations":  {allowed: everyone},
 	"ClusterService/CreateReservation": {allowed: administrator, request: aReservation},

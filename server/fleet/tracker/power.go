@@ -22,6 +22,9 @@ const (
 	nodesPerRun = 500
 	// Picking the nodes to put to sleep may cost a pass of the scheduler. The pause after it is so many times as long as it took.
 	pickRestFactor = 50
+	// gossipGrace is how long gossip may still find a node dead that has been woken. If the node counted as not responding
+	// meanwhile, the jobs that claim it would wake others.
+	gossipGrace = 30 * time.Second
 )
 
 // powerSaving is what a Tracker knows of the programs that power nodes down and up.

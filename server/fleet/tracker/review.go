@@ -78,7 +78,7 @@ func (t *Tracker) recordResponding(ctx context.Context) error {
 func (t *Tracker) responds(node *fsm.Node, due time.Duration) bool {
 	now := t.Now()
 	switch s := t.sessions[node.Name]; {
-	case t.FoundDead(node.Name):
+	case t.FoundDead(node.Name) && (s == nil || !s.admitted || now >= s.gossipDue):
 		return false
 	case s != nil && s.admitted:
 		return t.leases.Silence(node.Name, now) < time.Duration(node.Lease)

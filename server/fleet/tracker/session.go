@@ -39,7 +39,8 @@ type Session struct {
 	epoch, clusterEpoch uint64
 	clusterVersion      uint32 // at which the hello was put on record
 
-	waitReason string // set by Register if the node is not let in
+	waitReason string        // set by Register if the node is not let in
+	gossipDue  time.Duration // set by Register if the node has slept: until then, gossip may not know that it is back
 
 	admitted  bool             // guarded by tracker.mu
 	reviewed  suggestionInputs // only for Review
@@ -108,6 +109,9 @@ func (s *Session) Register(ctx context.Context) error {
 	if s.mustWait(view) {
 		s.wait(view)
 		return nil
+	}
+	if view.Node(s.node).State().Has(fsm.NodePoweredDown | fsm.NodePoweringUp) {
+		s.gossipDue = t.Now() + gossipGrace
 	}
 	if err := t.admit(s); err != nil {
 		return err
