@@ -34,14 +34,16 @@ func (t *txn) failUnknown(c *control) {
 	for _, ref := range mergeRefs(refs) {
 		if len(ref.Tasks) > 0 {
 			var tasks []*rpc.TaskRange
-			for _, some := range t.arrayJobs(ref.Id, ref.Tasks) {
-				tasks = append(tasks, some...)
+			for job, some := range t.arrayJobs(ref.Id, ref.Tasks) {
+				if !t.hidden(job) {
+					tasks = append(tasks, some...)
+				}
 			}
 			listed[ref.Id] = union(tasks)
 		}
 	}
 	for _, ref := range refs {
-		if len(ref.Tasks) == 0 && !t.knows(ref) || len(ref.Tasks) > 0 && !taskset.Overlap(ref.Tasks, listed[ref.Id]) {
+		if len(ref.Tasks) == 0 && !t.actorKnows(ref) || len(ref.Tasks) > 0 && !taskset.Overlap(ref.Tasks, listed[ref.Id]) {
 			t.fail(c, ref, unknownJob)
 		}
 	}
@@ -52,6 +54,8 @@ func (t *txn) failUnknown(c *control) {
 func (t *txn) controlMatch(c *control, match Match) {
 	job, cmd := match.Job, c.Command
 	switch failure := t.checkVerb(job, cmd.Verb); {
+	case t.hidden(job): // failUnknown has said that there is none
+		return
 	case failure.GetProblem() == rpc.Problem_PROBLEM_NOT_PERMITTED:
 		if match.named || len(cmd.Filter.Jobs)+len(cmd.Filter.Users) > 0 && !job.State.Finished() {
 			t.fail(c, match.ref(), failure)
@@ -111,7 +115,7 @@ func (m Match) ref() *rpc.JobRef { return &rpc.JobRef{Id: m.Job.rootID(), Tasks:
 func (t *txn) checkVerb(job *Job, verb Verb) *rpc.Failure {
 	requeue := verb.Requeues()
 	switch {
-	case !t.actor.Admin && t.actor.Uid != job.Owner.Uid:
+	case !t.MayControl(t.actor, job):
 		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "the job belongs to %s", job.Owner.Name)
 	case job.State.Finished() && !requeue:
 		return rpc.Problem_PROBLEM_JOB_FINISHED.Refuse("", "the job has finished")
@@ -121,7 +125,9 @@ func (t *txn) checkVerb(job *Job, verb Verb) *rpc.Failure {
 		return rpc.Problem_PROBLEM_NOT_REQUEUEABLE.Refuse("", "the job was submitted with --no-requeue")
 	case verb == Verb_VERB_SIGNAL && len(job.Run.Signals) >= limits.Signals:
 		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("", "an attempt takes at most %d signals", limits.Signals)
-	case verb == Verb_VERB_RELEASE && job.Hold != notHeld && job.Hold != heldByUser && !t.actor.Admin:
+	case verb == Verb_VERB_RELEASE && !t.mayLift(job) && job.Hold == heldByCoordinator:
+		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "only a coordinator of account %s or an operator may lift its hold", job.ChargedAccount())
+	case verb == Verb_VERB_RELEASE && !t.mayLift(job):
 		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "only an administrator may lift the hold %s", job.Hold.Name())
 	default:
 		return nil
@@ -148,12 +154,14 @@ func (t *txn) changes(job *Job, verb Verb) bool {
 // that they may not lift for one that they may.
 func (t *txn) holdAfter(job *Job, verb Verb) rpc.JobReason {
 	switch {
-	case !t.actor.Admin && job.Hold != notHeld:
+	case !t.mayLift(job):
 		return job.Hold
-	case t.actor.Admin && t.actor.Uid != job.Owner.Uid && verb != Verb_VERB_HOLD_FOR_OWNER:
+	case t.actor.Uid == job.Owner.Uid || verb == Verb_VERB_HOLD_FOR_OWNER:
+		return heldByUser
+	case t.actor.Admin:
 		return heldByAdmin
 	default:
-		return heldByUser
+		return heldByCoordinator
 	}
 }
 

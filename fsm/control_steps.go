@@ -123,7 +123,7 @@ func (t *txn) visitNextJobs(c *control) {
 	const batch = 64
 	filter, verb := c.Command.Filter, c.Command.Verb
 	users := filter.Users
-	if len(users) == 0 && len(filter.Jobs) == 0 && !c.Actor.Admin {
+	if len(users) == 0 && len(filter.Jobs) == 0 && !picksOthers(c.Actor, filter) {
 		users = []string{strconv.FormatUint(uint64(c.Actor.Uid), 10)} // Of other users' jobs there would be nothing to say.
 	}
 	jobs := make([]*Job, 0, batch)

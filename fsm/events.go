@@ -66,6 +66,9 @@ func (t *txn) publishRecorded(job *Job) {
 			JobId: job.Id, ArrayId: job.ArrayId, Tasks: job.Tasks, Name: job.Name, User: job.Owner.Name,
 			State: job.State, Kind: event.Kind, Actor: event.Actor, Detail: event.Detail,
 		}
+		if !t.AtVersion1() {
+			change.Account = job.ChargedAccount()
+		}
 		if event.Kind == rpc.JobEventKind_JOB_EVENT_KIND_FINISHED {
 			change.ExitCode, change.ExitSignal = job.CurrentAttempt().GetExitCode(), job.CurrentAttempt().GetExitSignal()
 		}

@@ -132,6 +132,10 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 		if sometimes(t, 6) {
 			control.Filter = &rpc.JobFilter{Names: []string{pick(t, "a", "b")}}
 		}
+		if !actor.Admin && sometimes(t, 2) {
+			actor.CoordinatedAccounts, actor.OthersHidden = []string{pick(t, "a", "b")}, sometimes(t, 2)
+			control.Filter = pick(t, control.Filter, control.Filter, &rpc.JobFilter{Accounts: []string{"a", "b"}})
+		}
 		return &Command{Actor: actor, RequestId: fmt.Sprint(len(log)), Op: &Command_ControlJobs{control}}
 	case "register":
 		return registration(node, pick(t, "spool", "spool", "wiped"))

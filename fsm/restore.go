@@ -176,6 +176,8 @@ func (t *txn) holdInDoubt(job *Job) {
 	case job.Hold == notHeld:
 		job.Hold, job.InDoubt = heldByAdmin, true
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, doubtDetail)
+	case job.Hold == heldByCoordinator: // Commands show it as an administrator's, and in doubt they would take it for the restore's.
+		job.Hold = heldByAdmin
 	case job.Hold != heldByAdmin:
 		job.InDoubt = true
 	}

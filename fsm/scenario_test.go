@@ -82,6 +82,8 @@ func (s *scenario) step(words []string) {
 		options[key] = value
 	}
 	actor := &Actor{Uid: uint32(slices.Index(users, options["as"])), Name: options["as"], Admin: options["as"] == "root"}
+	_, actor.OthersHidden = options["private"]
+	actor.CoordinatedAccounts = strings.Fields(options["coordinates"])
 	switch verb, args := words[0], words[1:]; {
 	case verb == "config": // YAML
 		s.apply(&Command{Op: &Command_SetConfig{&SetConfig{Config: s.parseConfig(strings.Join(args, " "))}}})
@@ -160,7 +162,7 @@ func (s *scenario) step(words []string) {
 		s.apply(&Command{Op: &Command_RestoreSnapshot{&RestoreSnapshot{Id: id, Pieces: 1}}})
 	case verb == "recover":
 		s.apply(&Command{Op: &Command_Recover{new(Recover)}})
-	case slices.Contains(verbs, verb): // JOB [as=] [request=]
+	case slices.Contains(verbs, verb): // JOB [as=] [request=] [coordinates=] [private]
 		control := &ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{s.ref(args[0])}}, Verb: Verb(slices.Index(verbs, verb)), Signal: &rpc.Signal{Number: 10}}
 		s.apply(&Command{Actor: actor, RequestId: options["request"], Op: &Command_ControlJobs{control}})
 	case slices.Contains(nodeActions, verb): // NODES [asap] [next=RESUME|DOWN]

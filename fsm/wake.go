@@ -83,7 +83,7 @@ func (t *txn) wake(source *Job, news News, target uint64, firstTask, lastTask in
 		if !behind && t.tell(&item.span) {
 			continue
 		}
-		if t.unfinished.GetAdmin() { // Their command may yet pick any user's jobs.
+		if t.unfinished.GetAdmin() || len(t.unfinished.GetCoordinatedAccounts()) > 0 { // Their command may yet pick any user's jobs.
 			item.uid = t.unfinished.Uid
 		}
 		t.deferWork(item)

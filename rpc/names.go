@@ -44,6 +44,8 @@ func (r JobReason) spell() string {
 		return "None"
 	case JobReason_JOB_REASON_QOS_LIMIT:
 		return "QOSLimit"
+	case JobReason_JOB_REASON_JOB_HELD_COORDINATOR:
+		return "JobHeldAdmin"
 	}
 	var name strings.Builder
 	for word := range strings.SplitSeq(strings.TrimPrefix(r.String(), "JOB_REASON_"), "_") {

@@ -23,6 +23,10 @@ func (c *Catalog) Change(changes *rpc.AccountChanges) (*Catalog, *rpc.Failure) {
 		Associations: merge(associations, remove.GetAssociations(), put.GetAssociations(), compareAssociations),
 		Qos:          merge(old.Qos, remove.GetQos(), put.GetQos(), compareQos),
 	}}
+	changed.All.UserLevels = merge(old.UserLevels, remove.GetUserLevels(), put.GetUserLevels(), compareLevels)
+	if failure := changed.checkDelegates(); failure != nil {
+		return nil, failure
+	}
 	changed.settleDefaults(put.GetAssociations())
 	if failure := changed.check(); failure != nil {
 		return nil, failure

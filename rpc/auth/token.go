@@ -10,6 +10,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	"google.golang.org/grpc/metadata"
+
+	"github.com/quorate/quorate/rpc"
 )
 
 const authorizationKey = "authorization"
@@ -25,6 +27,12 @@ type Token struct {
 	// Host is the host on which the token was issued. A revocation of that host with a number above Enrolment voids the token.
 	Host      string `json:"host,omitempty"`
 	Enrolment uint64 `json:"enr,omitempty"`
+	// Scopes, if there are any, are all that the token may change, and Accounts, in order, where. Such a token is issued
+	// only at cluster version 2, since an older controller would take it for one that is not limited.
+	Scopes   []rpc.TokenScope `json:"scp,omitempty"`
+	Accounts []string         `json:"acc,omitempty"`
+	// Lifetime is how long each renewal of a token with scopes lasts.
+	Lifetime time.Duration `json:"ttl,omitempty"`
 	jwt.RegisteredClaims
 }
 

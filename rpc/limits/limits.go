@@ -29,6 +29,10 @@ const (
 	CorrespondingDependencies = 64
 	// Users is the number of users that a filter or a reservation may name.
 	Users = 1000
+	// Delegates is the number of users with an AdminLevel, and of the coordinators of each account, together.
+	Delegates = 20_000
+	// TokenAccounts is the number of accounts that a token may name.
+	TokenAccounts = 32
 	// Accounts is the number of accounts, associations and qualities of service together.
 	Accounts = 100_000
 	// AccountDepth is how deeply accounts may nest.

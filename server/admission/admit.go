@@ -21,7 +21,7 @@ const (
 type Request struct {
 	// Owner is whom the job runs as, with their groups.
 	Owner *rpc.User
-	// Admin says that an administrator asks.
+	// Admin says that an operator or an administrator asks.
 	Admin bool
 	// Job is the job that is changed or, if it has finished, requeued. It is nil for a new one.
 	Job *fsm.Job

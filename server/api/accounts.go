@@ -7,11 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/accounts"
-	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/server/access"
 	"github.com/quorate/quorate/server/validate"
 )
 
@@ -30,9 +29,11 @@ func (s *Server) GetAccounts(ctx context.Context, request *rpc.GetAccountsReques
 	if request.PageToken != "" && revision != current {
 		return nil, rpc.Problem_PROBLEM_CONFLICT.Refuse("page_token", "the accounts have changed since the first page").Err()
 	}
-	part := table.Edit(view.Accounts().All)
+	rights := callOf(ctx).rights.At(view)
+	part := rights.VisibleAccounts(view.Accounts().All)
 	part.Accounts, part.Associations, part.Qos = take(room, part.Accounts), take(room, part.Associations), take(room, part.Qos)
-	response := &rpc.GetAccountsResponse{Accounts: part, Revision: view.AccountsRevision()}
+	part.UserLevels = take(room, part.UserLevels)
+	response := &rpc.GetAccountsResponse{Accounts: part, Revision: view.AccountsRevision(), Partial: rights.Hides(access.Accounts, access.Users)}
 	next, err := room.nextToken()
 	if next != "" {
 		response.NextPageToken = next + "." + current
@@ -43,14 +44,16 @@ func (s *Server) GetAccounts(ctx context.Context, request *rpc.GetAccountsReques
 // ChangeAccounts implements rpc.AccountingServiceServer. Apply checks how the parts fit together.
 func (s *Server) ChangeAccounts(ctx context.Context, request *rpc.ChangeAccountsRequest) (*rpc.ChangeAccountsResponse, error) {
 	c := callOf(ctx)
-	if err := c.needAdmin(); err != nil {
+	if err := c.needAccountRights(request.Changes); err != nil {
 		return nil, err
 	}
 	if failure := checkAccounts(request.Changes.GetPut()); failure != nil {
 		return nil, failure.Err()
 	}
-	change := &fsm.ChangeAccounts{Changes: request.Changes, Revision: request.Revision}
-	result, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: change}})
+	if failure := checkDelegates(request.Changes.GetPut()); failure != nil {
+		return nil, failure.Err()
+	}
+	result, err := c.commitAccounts(ctx, request)
 	if err != nil {
 		return nil, err
 	}

@@ -3,16 +3,14 @@ package api
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/server/access"
 	"github.com/quorate/quorate/server/directory"
 )
 
@@ -28,7 +26,9 @@ type call struct {
 	user *rpc.User
 	// nameErr is set if the name service gave no name, so that the caller may be an administrator after all.
 	nameErr error
-	admin   bool
+	// admin is set for an administrator whose token, if any, has no scope. rights has the other roles, and what is hidden.
+	admin  bool
+	rights *access.Rights
 	// ownsJobs is false for a compute node's root, who may not submit or touch jobs: whoever broke
 	// into one node could otherwise run as root on all of them.
 	ownsJobs bool
@@ -46,7 +46,7 @@ type call struct {
 	digest uint64
 	// proposed is set once the call has offered the log a command, after which it may have had an effect.
 	proposed bool
-	// administers is set once the call has needed an administrator. What it commits then goes on record.
+	// administers is set once the call has needed a role. What it commits then goes on record.
 	administers bool
 	log         *slog.Logger
 }
@@ -73,11 +73,16 @@ func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim, nam
 
 	c.user = &rpc.User{Uid: vouched.UID, Group: &rpc.Group{Gid: vouched.GID}}
 	c.user.Name, c.nameErr = s.users.Name(ctx, vouched.UID, namePatience)
-	if c.nameErr == nil && isUID(c.user.Name) && len(view.Config().GetAdministrators()) > 0 {
+	if c.nameErr == nil && isUID(c.user.Name) && len(view.Config().GetAdministrators())+len(view.Accounts().All.UserLevels) > 0 {
 		c.nameErr = directory.ErrUnknownUser // a name service that is down knows nobody
 	}
 	c.hostOwner = vouched.HostOwner
-	c.admin = c.node == "" && (c.hostOwner || slices.Contains(view.Config().GetAdministrators(), c.user.Name))
+	caller := access.Caller{UID: c.user.Uid, Name: c.user.Name, Node: c.node, HostOwner: c.hostOwner}
+	if claim.token != nil {
+		caller.Within = claim.token.Accounts
+	}
+	c.rights = access.Of(view, caller)
+	c.admin = c.rights.Administrator() && !c.scoped()
 	return c, nil
 }
 
@@ -107,39 +112,8 @@ func jobOwnerOn(view *fsm.State, node string, uid uint32) *rpc.User {
 }
 
 func (c *call) actor() *fsm.Actor {
-	return &fsm.Actor{Uid: c.user.Uid, Name: c.user.Name, Admin: c.admin}
+	return &fsm.Actor{Uid: c.user.Uid, Name: c.user.Name, Admin: c.rights.Operator()}
 }
-
-func (c *call) needAdmin() error {
-	if !c.admin && c.nameErr != nil && c.node == "" {
-		return status.Errorf(codes.Unavailable, "cannot tell whether uid %d is an administrator: %v", c.user.Uid, c.nameErr)
-	}
-	if !c.admin {
-		return notPermitted.Refuse("", "this takes an administrator, which %s is not on this host", c.user.Name).Err()
-	}
-	c.administers = true
-	return nil
-}
-
-func (c *call) needJobRights() error {
-	if !c.ownsJobs {
-		return notPermitted.Refuse("", "root on compute node %s may only read, and drain and resume that node", c.node).Err()
-	}
-	return c.needFullToken()
-}
-
-func (c *call) needFullToken() error {
-	if c.token != nil && c.token.ReadOnly {
-		return notPermitted.Refuse("", "the token is read-only").Err()
-	}
-	return nil
-}
-
-func (c *call) mayReadScript(job *fsm.Job) bool {
-	return !c.readOnly() && (c.admin || job.Owner.Uid == c.user.Uid)
-}
-
-func (c *call) readOnly() bool { return !c.ownsJobs || c.token != nil && c.token.ReadOnly }
 
 // view returns the latest state without a barrier. It serves to prepare a command, which Apply checks
 // again; what goes back to the caller comes from term.Read.
@@ -151,6 +125,9 @@ func (c *call) view() *fsm.State {
 // propose commits a command in the caller's name. A refusal comes back as an error.
 func (c *call) propose(ctx context.Context, requestID string, cmd *fsm.Command) (*fsm.Result, error) {
 	cmd.Actor, cmd.RequestId = c.actor(), requestID
+	if cmd.GetControlJobs() != nil {
+		cmd.Actor = c.controller()
+	}
 	if !c.view().AtVersion1() {
 		cmd.RequestDigest = c.digest
 	}

@@ -17,7 +17,12 @@ func (s *Server) GetConfig(ctx context.Context, _ *rpc.GetConfigRequest) (*rpc.G
 		return nil, err
 	}
 	document, revision := view.Document()
-	return &rpc.GetConfigResponse{Document: document, Config: view.Config(), Revision: revision, NextJobId: view.NextJobID()}, nil
+	response := &rpc.GetConfigResponse{Revision: revision, NextJobId: view.NextJobID()}
+	response.Config, response.Partial = callOf(ctx).rights.At(view).VisibleConfig(view.Config())
+	if !response.Partial {
+		response.Document = document
+	}
+	return response, nil
 }
 
 // ApplyConfig implements rpc.ClusterServiceServer.

@@ -58,7 +58,7 @@ func (s *Server) RequeueJobs(ctx context.Context, request *rpc.RequeueJobsReques
 // changes between the two.
 func (s *Server) control(ctx context.Context, requestID string, control *fsm.ControlJobs) (*rpc.JobResults, error) {
 	c := callOf(ctx)
-	if err := c.needJobRights(); err != nil {
+	if err := c.needJobControl(); err != nil {
 		return nil, err
 	}
 	if result := c.earlierAnswer(requestID); result != nil {

@@ -16,6 +16,9 @@ func (s *Server) recallDependencies(ctx context.Context, view *fsm.State, spec *
 	for _, condition := range spec.GetDependencies().GetConditions() {
 		condition.State = rpc.DependencyState_DEPENDENCY_STATE_UNSPECIFIED
 		condition.CompletedTasks, condition.FailedTasks, condition.DelayStartTime = nil, nil, nil
+		if callOf(ctx).hidesJob(view, condition.JobId) {
+			return rpc.Problem_PROBLEM_INVALID_DEPENDENCY.Refuse("spec.dependencies", "you have no job %d, and other users' jobs are private here", condition.JobId).Err()
+		}
 		var err error
 		switch kind := condition.Kind; {
 		case kind == rpc.DependencyKind_DEPENDENCY_KIND_AFTER && condition.Delay != nil && !view.AtVersion1():

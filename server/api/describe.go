@@ -14,14 +14,15 @@ const listedAttempts = 64
 
 // describeJob returns a stored job as the caller may see it. The forecast is used only if it waits.
 func (c *call) describeJob(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
-	return describeWithSpec(view, forecast, job, details, c.visibleSpec(job))
+	return c.describeWithSpec(view, forecast, job, details, c.visibleSpec(job))
 }
 
-func describeWithSpec(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool, spec *rpc.JobSpec) *rpc.Job {
+func (c *call) describeWithSpec(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool, spec *rpc.JobSpec) *rpc.Job {
 	out := new(rpc.Job)
 	describeProgress(out, view, forecast, job, details)
 	out.Spec, out.EligibleTime = spec, fsm.Timestamp(cmp.Or(job.EligibleTime, job.NotBefore))
 	out.Owner = &rpc.User{Uid: job.Owner.Uid, Name: job.Owner.Name, Group: job.Owner.Group}
+	c.rights.RedactJob(view, job, out)
 	return out
 }
 
@@ -31,7 +32,7 @@ func (c *call) visibleSpec(job *fsm.Job) *rpc.JobSpec {
 	if hasDependencyStates(job) {
 		setDependencyStates(spec, job)
 	}
-	if !c.mayReadScript(job) {
+	if !c.actsAsOwner(job) {
 		spec.SubmitLine, spec.Arguments = nil, nil
 	}
 	return spec

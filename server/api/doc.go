@@ -10,10 +10,13 @@
 //     On the leader it works out the caller's uid and name, from the word of the caller's local daemon or from a token.
 //     It puts them and the Raft term in the context, as a value of type call (call.go). The gate also applies the rate
 //     limit, requires an administrator for AdminService, and refuses a change from a read-only token.
-//  2. The handler checks the remaining rights and validates the whole request. Apply trusts what is in the log, so
+//  2. The handler checks the remaining rights (roles.go) and validates the whole request. Apply trusts what is in the log, so
 //     nothing invalid may get there.
 //  3. A handler that changes something proposes a command, and returns its result. A handler that only reads
 //     passes a Raft barrier, and answers from one state.
+//
+// Package access says what private_data hides from a caller. A handler that reads asks the call's rights, and takes its
+// jobs from visibleJobs (private.go).
 //
 // No answer may outgrow a message. Listings come in pages (page.go), in which jobs may share their large parts (specs.go).
 // A job that is too large by itself is cut, and GetJobRest gives the rest (job_rest.go). Any other list is cut only

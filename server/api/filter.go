@@ -125,7 +125,7 @@ func (s *Server) findJob(ctx context.Context, view *fsm.State, ref *rpc.JobRef) 
 		return nil, err
 	}
 	var found *fsm.Job
-	for match := range view.Select(filter, 0) {
+	for match := range callOf(ctx).visibleJobs(view, filter, 0) {
 		if match.Job.State == rpc.JobState_JOB_STATE_PENDING {
 			return match.Job, nil
 		}

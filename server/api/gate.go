@@ -138,8 +138,8 @@ func (s *admittedStream) Context() context.Context { return s.ctx }
 
 func (s *Server) admitCall(ctx context.Context, claim claim, method string, writes bool) (*call, error) {
 	view, _ := s.replica.State()
-	namePatience := directory.BriefWait // reading needs no name
-	if writes || strings.HasPrefix(method, adminPrefix) {
+	namePatience := directory.BriefWait // reading needs no name, unless that decides what is hidden
+	if writes || strings.HasPrefix(method, adminPrefix) || len(view.Config().GetPrivateData()) > 0 {
 		namePatience = directory.FullWait
 	}
 	c, err := s.identify(ctx, view, claim, namePatience)

@@ -50,16 +50,16 @@ func pastMatcher(view *fsm.State, filter *rpc.JobFilter) func(*fsm.Archive) *fsm
 	}
 }
 
-// pastJobs yields, in order of id, the jobs that match a query and that have left this state.
+// pastJobs yields, in order of id, the jobs that match a query, that have left this state, and that the caller may see.
 func (s *Server) pastJobs(ctx context.Context, view *fsm.State, query history.Query, yield func(*fsm.Archive, *fsm.Match) bool) error {
 	search, err := s.searchPast(ctx, view, query)
 	if err != nil {
 		return err
 	}
-	matchOf := pastMatcher(view, query.Filter)
+	matchOf, rights := pastMatcher(view, query.Filter), callOf(ctx).rights
 	return historyError(search.Each(ctx, func(_ uint64, archive *fsm.Archive) bool {
 		match := matchOf(archive)
-		return match == nil || yield(archive, match)
+		return match == nil || !rights.SeesJob(archive.Job) || yield(archive, match)
 	}))
 }
 
@@ -88,7 +88,7 @@ func (s *Server) ListHistory(ctx context.Context, request *rpc.ListHistoryReques
 	if err := s.addPastOwners(ctx, request.Filter); err != nil {
 		return nil, err
 	}
-	filter, wasThere := fsm.SplitPlaces(request.Filter)
+	filter, wasThere := fsm.SplitPlaces(callOf(ctx).rights.Narrow(request.Filter))
 	search, err := s.searchPast(ctx, view, history.Query{
 		Filter: filter, FromID: from, EndedAfter: boundedNanos(request.StartTime), SubmittedBefore: boundedNanos(request.EndTime),
 		Details: !request.Brief, Steps: request.Steps,
@@ -172,12 +172,12 @@ func (p *historyPage) hasRoom(id uint64) bool {
 
 // add takes in the next job if it matches, or reports false and leaves it for the next page.
 func (p *historyPage) add(archive *fsm.Archive, match *fsm.Match) bool {
-	job := archive.Job
-	if match == nil || !p.search.Overlaps(job) || !p.wasThere(job) {
+	job, rights := archive.Job, p.items.call.rights
+	if match == nil || !p.search.Overlaps(job) || !p.wasThere(job) || !rights.SeesRecord(job) {
 		return true
 	}
 	entry := &rpc.JobHistory{Job: p.items.describe(p.view, p.forecast, job, false), Steps: closeSteps(archive)}
-	entry.Job.Attempts = job.Attempts
+	entry.Job.Attempts = rights.RedactAttempts(p.view, job, job.Attempts)
 	entry.Job.Array = archive.Array.Info(job)
 	if entry.Job.Array != nil {
 		entry.Job.Array.Tasks = match.Tasks

@@ -93,11 +93,18 @@ func (s *Server) GetJobRest(ctx context.Context, request *rpc.GetJobRestRequest)
 	if err != nil {
 		return nil, err
 	}
+	rights := callOf(ctx).rights
+	if !rights.SeesRecord(archive.Job) {
+		if !rights.SeesJob(archive.Job) || view.Job(rest.job) == nil {
+			return nil, unknownJob(rest.job)
+		}
+		archive.Steps = nil
+	}
 	var tasks []*rpc.TaskRange
 	if match := fsm.ArchiveMatcher(filter)(archive.Job); match != nil {
 		tasks = match.Tasks
 	}
-	return rest.next(tasks, archive.Job.Attempts, closeSteps(archive)), nil
+	return rest.next(tasks, rights.RedactAttempts(view, archive.Job, archive.Job.Attempts), closeSteps(archive)), nil
 }
 
 // archiveOf returns the job whose own id this is, present or past.

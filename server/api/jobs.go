@@ -24,7 +24,7 @@ func (s *Server) eachOnPage(ctx context.Context, view *fsm.State, filter *rpc.Jo
 	if err := s.normalizeFilter(ctx, view, filter); err != nil {
 		return "", err
 	}
-	for match := range view.Select(filter, start) {
+	for match := range callOf(ctx).visibleJobs(view, filter, start) {
 		if !add(match) {
 			return strconv.FormatUint(match.Job.Id, 10), nil
 		}
@@ -48,6 +48,7 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 		var job *rpc.Job
 		if request.Brief {
 			job = brief.describe(view, forecast, match.Job, request.Details)
+			page.call.rights.RedactJob(view, match.Job, job)
 		} else {
 			job = page.describe(view, forecast, match.Job, request.Details)
 		}
@@ -82,7 +83,7 @@ func (s *Server) CountJobs(ctx context.Context, request *rpc.CountJobsRequest) (
 		partitions string
 	}
 	counts := map[kind]*rpc.JobCount{}
-	for match := range view.Select(request.Filter, 0) {
+	for match := range callOf(ctx).visibleJobs(view, request.Filter, 0) {
 		partitions := match.Job.Partitions()
 		key := kind{match.Job.State, strings.Join(partitions, ",")}
 		count := counts[key]
@@ -114,10 +115,10 @@ func (s *Server) ListReservedStarts(ctx context.Context, request *rpc.ListReserv
 	if failure != nil {
 		return nil, failure.Err()
 	}
-	response := &rpc.ListReservedStartsResponse{Now: timestamppb.Now()}
+	response, rights := &rpc.ListReservedStartsResponse{Now: timestamppb.Now()}, callOf(ctx).rights
 	for _, start := range s.forecasts.of(view).ReservedStarts() {
 		start.Allocations = slices.DeleteFunc(start.Allocations, func(a *rpc.Allocation) bool { return !named(a.Node) })
-		if len(start.Allocations) > 0 {
+		if len(start.Allocations) > 0 && rights.SeesJob(view.Job(start.JobId)) {
 			response.Starts = append(response.Starts, start)
 		}
 	}
@@ -160,7 +161,7 @@ func (s *Server) GetJobScript(ctx context.Context, request *rpc.GetJobScriptRequ
 	if err != nil {
 		return nil, err
 	}
-	if !c.mayReadScript(job) {
+	if !c.actsAsOwner(job) {
 		return nil, notPermitted.Refuse("", "the job belongs to %s", job.Owner.Name).Err()
 	}
 	return &rpc.GetJobScriptResponse{Script: job.Script(), Environment: job.Environment()}, nil

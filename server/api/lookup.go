@@ -48,6 +48,10 @@ func (s *Server) lookUp(ctx context.Context, ref *rpc.JobRef, explain bool) (*rp
 	} else {
 		explanation.Sentences = sched.ExplainRun(view, job)
 	}
+	c.rights.RedactAll(view, job, explanation.Sentences)
+	if job.State == rpc.JobState_JOB_STATE_PENDING && explain && !c.rights.SeesWhy(job) {
+		explanation.Sentences, explanation.Alternatives = []string{"Why another user's job waits is private here (private_data)."}, nil
+	}
 	if found.total() > 1 {
 		explanation.Sentences = append(explanation.Sentences, found.summary())
 	}
@@ -82,7 +86,8 @@ func (s *Server) summarizeJob(ctx context.Context, view *fsm.State, ref *rpc.Job
 		return nil, err
 	}
 	found := &jobSummary{counts: map[rpc.JobState]uint32{}}
-	for match := range view.Select(filter, 0) {
+	rights := callOf(ctx).rights
+	for match := range callOf(ctx).visibleJobs(view, filter, 0) {
 		found.add(match, view.Array(match.Job.ArrayId))
 	}
 
@@ -91,12 +96,14 @@ func (s *Server) summarizeJob(ctx context.Context, view *fsm.State, ref *rpc.Job
 	switch {
 	case array == nil && found.job != nil, !whole && found.total() == taskset.Count(ref.Tasks):
 		return found, nil
-	case array != nil && whole && found.unsuccessful() == array.Unsuccessful:
+	case array != nil && whole && found.job != nil && found.unsuccessful() == array.Unsuccessful:
 		found.counts[rpc.JobState_JOB_STATE_COMPLETED] += array.Count - found.total()
 		return found, nil
 	}
 	err := s.pastJobs(ctx, view, history.Query{Filter: filter, Details: true}, func(archive *fsm.Archive, match *fsm.Match) bool {
-		found.add(*match, archive.Array)
+		if rights.SeesRecord(archive.Job) {
+			found.add(*match, archive.Array)
+		}
 		return true
 	})
 	if err == nil && found.job == nil {

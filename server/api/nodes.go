@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/server/access"
 	"github.com/quorate/quorate/server/validate"
 )
 
@@ -43,8 +44,12 @@ func (s *Server) ListNodes(ctx context.Context, request *rpc.ListNodesRequest) (
 
 	response := &rpc.ListNodesResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}
 	machines, reserved, size := view.Layout().Machines, reservedNodes(view, fsm.Nanos(response.Now)), 0
+	rights := callOf(ctx).rights
 	for at := start; at < uint64(len(machines)); at++ {
 		machine := machines[at]
+		if !rights.SeesNode(view, machine.Name) {
+			continue
+		}
 		if !named(machine.Name) || len(partitions) > 0 && !slices.ContainsFunc(partitions, func(p *layout.Partition) bool { return p.Has(machine) }) {
 			continue
 		}
@@ -54,6 +59,7 @@ func (s *Server) ListNodes(ctx context.Context, request *rpc.ListNodesRequest) (
 		}
 		node := describeNode(view, machine, reserved[machine.Name])
 		node.Load = s.nodeLoad(machine.Name)
+		rights.RedactNode(view, node)
 		response.Nodes, size = append(response.Nodes, node), size+proto.Size(node)
 	}
 	return response, nil
@@ -119,7 +125,7 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 	names, failure := validate.Nodes(c.view(), "nodes", request.Nodes)
 	takesOut := action != rpc.NodeAction_NODE_ACTION_RESUME && action != rpc.NodeAction_NODE_ACTION_UNDRAIN
 	ownNode := c.hostOwner && slices.Equal(names, []string{c.node}) && (!takesOut || action == rpc.NodeAction_NODE_ACTION_DRAIN)
-	if err := c.needAdmin(); err != nil && !ownNode {
+	if err := c.needOperator(scopeNodes); err != nil && !ownNode {
 		return nil, err
 	}
 	c.administers = true
@@ -181,6 +187,10 @@ func (s *Server) ExplainNodes(ctx context.Context, request *rpc.ExplainNodesRequ
 	if err != nil {
 		return nil, err
 	}
+	rights := callOf(ctx).rights
+	if rights.Hides(access.Nodes) {
+		return nil, notPermitted.Refuse("", "the nodes are private here (private_data); ask why your job waits instead").Err()
+	}
 	names, failure := validate.Nodes(view, "nodes", request.Nodes)
 	if failure != nil {
 		return nil, failure.Err()
@@ -195,6 +205,7 @@ func (s *Server) ExplainNodes(ctx context.Context, request *rpc.ExplainNodesRequ
 	response, forecast := new(rpc.ExplainNodesResponse), s.forecasts.of(view)
 	for _, name := range names[room.skip(len(names)):] {
 		explanation := forecast.ExplainNode(name)
+		rights.RedactNodeExplanation(view, explanation)
 		if !room.admit(explanation) {
 			break
 		}

@@ -20,9 +20,10 @@ func (s *Server) readmit(ctx context.Context, view *fsm.State, control *fsm.Cont
 	// The tasks of an array, and often a user's other jobs, are alike and share one verdict.
 	c, verdicts := callOf(ctx), map[fsm.SpecKey]*fsm.Readmission{}
 	var admitted []fsm.Match
+	actor := c.controller()
 	for match := range view.Select(control.Filter, 0) {
 		job := match.Job
-		if !job.State.Finished() || job.Shape.NoRequeue || !c.admin && job.Owner.Uid != c.user.Uid {
+		if !job.State.Finished() || job.Shape.NoRequeue || !view.MayControl(actor, job) {
 			continue // Apply has the answer
 		}
 		verdict, known := verdicts[job.SpecKey()]
@@ -64,7 +65,7 @@ func (s *Server) verdictOn(ctx context.Context, view *fsm.State, job *fsm.Job) (
 	if err != nil {
 		return nil, unresolved(job.Owner.Uid, err)
 	}
-	spec, failure := admission.Admit(view, admission.Request{Owner: withNameOf(job.Owner, owner), Admin: c.admin, Job: job}, time.Now().UnixNano())
+	spec, failure := admission.Admit(view, admission.Request{Owner: withNameOf(job.Owner, owner), Admin: c.rights.Operator(), Job: job}, time.Now().UnixNano())
 	if failure == nil && proto.Equal(spec, job.Spec()) {
 		return nil, nil
 	}

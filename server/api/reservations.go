@@ -24,7 +24,7 @@ func (s *Server) ListReservations(ctx context.Context, request *rpc.ListReservat
 	if err != nil {
 		return nil, err
 	}
-	reservations := take(room, slices.Collect(view.Reservations()))
+	reservations := take(room, s.visibleReservations(ctx, view))
 	next, err := room.nextToken()
 	return &rpc.ListReservationsResponse{Reservations: reservations, NextPageToken: next}, err
 }
@@ -73,7 +73,7 @@ func (s *Server) UpdateReservation(ctx context.Context, request *rpc.UpdateReser
 // checkReservation checks the caller's rights, and all of a reservation but its nodes.
 func (s *Server) checkReservation(ctx context.Context, r *rpc.Reservation) error {
 	const problem = rpc.Problem_PROBLEM_INVALID_RESERVATION
-	if err := callOf(ctx).needAdmin(); err != nil {
+	if err := callOf(ctx).needOperator(scopeReservations); err != nil {
 		return err
 	}
 	if failure := validate.Label("reservation.name", r.GetName()); failure != nil {
@@ -124,7 +124,7 @@ func (s *Server) putReservation(ctx context.Context, requestID string, put *fsm.
 // DeleteReservation implements rpc.ClusterServiceServer.
 func (s *Server) DeleteReservation(ctx context.Context, request *rpc.DeleteReservationRequest) (*rpc.DeleteReservationResponse, error) {
 	c := callOf(ctx)
-	if err := c.needAdmin(); err != nil {
+	if err := c.needOperator(scopeReservations); err != nil {
 		return nil, err
 	}
 	if failure := validate.Label("name", request.Name); failure != nil {

@@ -30,7 +30,7 @@ func (s *Server) ListShares(ctx context.Context, request *rpc.ListSharesRequest)
 	if !slices.Contains(names, tree) {
 		return nil, invalid.Refuse("tree", "there is no fairshare tree %.64s; the trees are %s", tree, strings.Join(names, ", ")).Err()
 	}
-	shares := fairshare.Shares(view.UsageAt(time.Now().UnixNano()), tree)
+	shares := callOf(ctx).rights.VisibleShares(fairshare.Shares(view.UsageAt(time.Now().UnixNano()), tree))
 	response := &rpc.ListSharesResponse{Shares: shares[min(start, uint64(len(shares))):]}
 	if most := pageSize(request.PageSize); len(response.Shares) > most {
 		response.Shares, response.NextPageToken = response.Shares[:most], strconv.FormatUint(start+uint64(most), 10)

@@ -38,7 +38,7 @@ type visiblePart struct {
 
 // describe is a faster describeJob, whose result is only for sending.
 func (w *specWriter) describe(view *fsm.State, forecast *sched.Forecast, job *fsm.Job, details bool) *rpc.Job {
-	out, private := describeWithSpec(view, forecast, job, details, new(rpc.JobSpec)), w.call.mayReadScript(job)
+	out, private := w.call.describeWithSpec(view, forecast, job, details, new(rpc.JobSpec)), w.call.actsAsOwner(job)
 	own, shape, launch, dependencies := job.SpecParts()
 	if w.brief {
 		launch, dependencies = nil, nil

@@ -80,7 +80,7 @@ func (s *Server) prepare(ctx context.Context, view *fsm.State, owner *rpc.User, 
 
 // admitNew returns the specification that the log may keep for a new job, or says why there is none.
 func (s *Server) admitNew(ctx context.Context, view *fsm.State, owner *rpc.User, submitted *rpc.JobSpec) (*rpc.JobSpec, error) {
-	request := admission.Request{Owner: owner, Admin: callOf(ctx).admin, Spec: submitted}
+	request := admission.Request{Owner: owner, Admin: callOf(ctx).rights.Operator(), Spec: submitted}
 	spec, failure := admission.Admit(view, request, time.Now().UnixNano())
 	if failure != nil {
 		return nil, failure.Err()

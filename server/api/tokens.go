@@ -37,6 +37,9 @@ func (s *Server) IssueToken(ctx context.Context, request *rpc.IssueTokenRequest)
 	if err != nil {
 		return nil, err
 	}
+	if err := s.limitToken(ctx, &token, request); err != nil {
+		return nil, err
+	}
 	if c.administers {
 		if err := c.auditOnly(ctx, ""); err != nil {
 			return nil, err
@@ -48,13 +51,19 @@ func (s *Server) IssueToken(ctx context.Context, request *rpc.IssueTokenRequest)
 	}
 	token.ReadOnly, token.Index = request.ReadOnly, view.Index()
 	token.Host, token.Enrolment = c.caller.Via.Name, view.Trust().Next(0)
+	if len(token.Scopes) > 0 {
+		token.Lifetime = lifetime
+	}
+	return s.signToken(c, token, lifetime)
+}
 
+func (s *Server) signToken(c *call, token auth.Token, lifetime time.Duration) (_ *rpc.IssueTokenResponse, err error) {
 	until := time.Now().Add(lifetime + time.Second).Truncate(time.Second) // tokens count in whole seconds
 	response := &rpc.IssueTokenResponse{ExpireTime: timestamppb.New(until), Authority: s.tokens.Authority}
 	for _, controller := range s.replica.Members() {
 		response.Addresses = append(response.Addresses, peer.RemoteAddress(controller.Address))
 	}
-	s.log.Info("a token was issued", "by", c.user.Name, "uid", token.UID, "read_only", token.ReadOnly, "until", until)
+	s.log.Info("a token was issued", "by", c.user.Name, "uid", token.UID, "read_only", token.ReadOnly, "scopes", rpc.ScopeNames(token.Scopes), "until", until)
 	response.Token, err = s.tokens.Issue(token, until)
 	return response, err
 }
@@ -110,8 +119,9 @@ func (s *Server) GetCaller(ctx context.Context, _ *rpc.GetCallerRequest) (*rpc.G
 		user = c.user
 	}
 	response := &rpc.GetCallerResponse{User: user, Administrator: c.admin, ReadOnly: c.readOnly()}
+	response.Operator, response.CoordinatedAccounts = c.rights.Operator(), c.rights.Coordinated()
 	if c.token != nil {
-		response.ExpireTime = timestamppb.New(c.token.ExpiresAt.Time)
+		response.ExpireTime, response.Scopes = timestamppb.New(c.token.ExpiresAt.Time), c.token.Scopes
 	}
 	return response, nil
 }

@@ -23,7 +23,7 @@ const fieldThrottle = "array.throttle"
 // UpdateJob implements rpc.JobServiceServer.
 func (s *Server) UpdateJob(ctx context.Context, request *rpc.UpdateJobRequest) (*rpc.UpdateJobResponse, error) {
 	c := callOf(ctx)
-	if err := c.needJobRights(); err != nil {
+	if err := c.needJobControl(); err != nil {
 		return nil, err
 	}
 	if failure := checkMask(request); failure != nil {
@@ -95,12 +95,13 @@ func (s *Server) newUpdater(ctx context.Context, request *rpc.UpdateJobRequest) 
 	c := callOf(ctx)
 	view := c.view()
 	first, err := s.findJob(ctx, view, request.Job)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case !c.admin && first.Owner.Uid != c.user.Uid:
-		return nil, notPermitted.Refuse("", "the job belongs to %s", first.Owner.Name).Err()
-	case first.State.Finished():
+	}
+	if failure := c.checkManagedUpdate(view, first, request); failure != nil {
+		return nil, failure.Err()
+	}
+	if first.State.Finished() {
 		return nil, rpc.Problem_PROBLEM_JOB_FINISHED.Refuse("", "the job has finished").Err()
 	}
 	if failure := view.CheckStorageOf(c.actor()); failure != nil {
@@ -204,8 +205,11 @@ func (u *updater) updateOf(ctx context.Context, view *fsm.State, job *fsm.Job) (
 		return nil, nil, u.call.term.Interrupted(ctx)
 	}
 	match := u.pick(job)
-	change := admission.Request{Owner: u.owner, Admin: u.call.admin, Job: job, Spec: u.request.Spec, Fields: u.fields}
+	change := admission.Request{Owner: u.owner, Admin: u.call.rights.Operator(), Job: job, Spec: u.request.Spec, Fields: u.fields}
 	if match == nil || job.Id >= u.firstNew && change.ChangesNothing() { // Then it was split from a record that had been changed.
+		return nil, nil, nil
+	}
+	if !view.MayControl(u.call.controller(), job) { // The tasks of an array may be in different accounts.
 		return nil, nil, nil
 	}
 	spec, err := u.server.updatedSpec(ctx, view, change)

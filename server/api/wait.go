@@ -22,6 +22,9 @@ func (s *Server) WaitJob(ctx context.Context, request *rpc.WaitJobRequest) (*rpc
 		if err := callOf(ctx).checkRevocation(view); err != nil {
 			return nil, err
 		}
+		if err := callOf(ctx).keepSeeing(view, request.JobId); err != nil {
+			return nil, err
+		}
 		array, job := view.Array(request.JobId), view.Job(request.JobId)
 		switch {
 		case array == nil && job == nil:

@@ -16,6 +16,7 @@ import (
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/quota"
+	"github.com/quorate/quorate/server/access"
 	"github.com/quorate/quorate/server/directory"
 	"github.com/quorate/quorate/server/validate"
 )
@@ -35,6 +36,7 @@ func (s *Server) Watch(request *rpc.WatchRequest, stream rpc.EventService_WatchS
 	if err != nil {
 		return err
 	}
+	c := callOf(ctx)
 	var lastSent time.Time
 	for {
 		// Each look takes a turn, since every change wakes all of a user's watches.
@@ -42,7 +44,8 @@ func (s *Server) Watch(request *rpc.WatchRequest, stream rpc.EventService_WatchS
 			return err
 		}
 		view, changed := s.replica.State()
-		response, failure := w.next(view)
+		c.rights = c.rights.At(view)
+		response, failure := w.next(view, c.rights)
 		quota.CallOf(ctx).EndTurn()
 		if failure != nil {
 			return failure.Err()
@@ -179,18 +182,19 @@ func sendInParts(response *rpc.WatchResponse, send func(*rpc.WatchResponse) erro
 }
 
 // next returns the next batch of events, and moves past them. An event that is larger than a page comes alone.
-func (w *watcher) next(view *fsm.State) (*rpc.WatchResponse, *rpc.Failure) {
+func (w *watcher) next(view *fsm.State, rights *access.Rights) (*rpc.WatchResponse, *rpc.Failure) {
 	if missed := view.EventsDropped(); w.position < missed {
 		return nil, rpc.Problem_PROBLEM_CURSOR_EXPIRED.Refuse("cursor", "%d events after the cursor are no longer kept", missed-w.position)
 	}
 	response, size := new(rpc.WatchResponse), 0
 	for number, event := range view.Events(w.position) {
-		bytes, wanted := proto.Size(event), w.wants(view, event)
+		bytes, wanted := proto.Size(event), w.wants(view, event) && rights.SeesEvent(view, event)
 		if wanted && bytes > pageBytes && len(response.Events) > 0 {
 			break
 		}
 		w.position, size = number, size+bytes // Those that are not wanted count too, or they could hold up a heartbeat.
 		if wanted {
+			rights.RedactEvent(view, event)
 			response.Events = append(response.Events, &rpc.Event{Cursor: cursorAt(number), Time: event.Time, Change: event.Change})
 		}
 		if len(response.Events) == pageItems || size >= pageBytes {

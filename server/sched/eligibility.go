@@ -49,6 +49,9 @@ func explainIneligible(job *fsm.Job, now int64) (sentences []string) {
 		if job.Hold == rpc.JobReason_JOB_REASON_JOB_HELD_USER {
 			who = "its owner"
 		}
+		if job.Hold == rpc.JobReason_JOB_REASON_JOB_HELD_COORDINATOR {
+			who = "a coordinator of account " + job.ChargedAccount()
+		}
 		sentences = append(sentences, sentence("%s", held), sentence("It waits until %s runs: scontrol release %s", who, releaseTarget(job)))
 	}
 	if job.MayHaveRun() && job.Hold != rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN { // or else the hold says so

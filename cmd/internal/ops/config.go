@@ -3,6 +3,7 @@ package ops
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 
@@ -146,6 +147,9 @@ func configGetCommand() *cobra.Command {
 		current, err := cluster.GetConfig(cmd.Context(), &rpc.GetConfigRequest{})
 		if err != nil {
 			return err
+		}
+		if current.Partial && !*asJSON {
+			return errors.New("the document names what private_data hides from you; --json prints the rest")
 		}
 		if !*asJSON {
 			_, err := io.WriteString(cmd.OutOrStdout(), current.Document)

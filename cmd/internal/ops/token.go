@@ -31,22 +31,50 @@ func tokenCommand() *cobra.Command {
 	cmd.Flags().StringVar(&request.User, "user", "", "act as this `USER`; takes an administrator")
 	cmd.Flags().BoolVar(&request.ReadOnly, "read-only", false, "the token changes nothing, and reads no script or environment")
 	lifetime := cmd.Flags().String("lifetime", "1h", "how long the token lasts, a `DURATION` of up to 7d")
-	asEnv := cmd.Flags().Bool("env", false, "print export lines for QUORATE_TOKEN, QUORATE_ADDRESSES and QUORATE_CA")
-	asJSON := cmd.Flags().Bool("json", false, "print JSON, with the addresses and the authority's certificate")
-	cmd.MarkFlagsMutuallyExclusive("env", "json")
+	scopes := cmd.Flags().StringSlice("scope", nil, "the token manages only this `LIST` of accounts, jobs, nodes and reservations, and can be renewed")
+	cmd.Flags().StringSliceVar(&request.Accounts, "accounts", nil, "with --scope, it is at most a coordinator of this `LIST` of accounts")
+	printToken := tokenFormatFlags(cmd)
 	cmd.RunE = withClient(func(cmd *cobra.Command, cluster *client.Client, _ []string) error {
 		span, err := units.ParseDuration(*lifetime)
 		if err != nil {
 			return fmt.Errorf("--lifetime: %w", err)
 		}
-		if err := checkUserFlag(cmd, request.User); err != nil {
+		if err := checkNotEmpty(cmd, "user", "scope", "accounts"); err != nil {
+			return err
+		}
+		request.Scopes, err = parseScopes(*scopes)
+		if err != nil {
 			return err
 		}
 		request.Lifetime = durationpb.New(span)
 		issued, err := cluster.IssueToken(cmd.Context(), request)
-		out := cmd.OutOrStdout()
-		switch {
-		case err != nil:
+		if err != nil {
+			return err
+		}
+		return printToken(issued)
+	})
+	cmd.AddCommand(renewCommand(), revokeCommand())
+	return cmd
+}
+
+func parseScopes(words []string) (scopes []rpc.TokenScope, err error) {
+	for _, word := range words {
+		number := rpc.TokenScope_value["TOKEN_SCOPE_"+strings.ToUpper(strings.TrimSpace(word))]
+		if number == 0 {
+			return nil, fmt.Errorf("--scope: %.40q is not one of accounts, jobs, nodes, reservations", word)
+		}
+		scopes = append(scopes, rpc.TokenScope(number))
+	}
+	return scopes, nil
+}
+
+// tokenFormatFlags adds --env and --json to a command, and returns the function that prints a token as they say.
+func tokenFormatFlags(cmd *cobra.Command) func(*rpc.IssueTokenResponse) error {
+	asEnv := cmd.Flags().Bool("env", false, "print export lines for QUORATE_TOKEN, QUORATE_ADDRESSES and QUORATE_CA")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON, with the addresses and the authority's certificate")
+	cmd.MarkFlagsMutuallyExclusive("env", "json")
+	return func(issued *rpc.IssueTokenResponse) (err error) {
+		switch out := cmd.OutOrStdout(); {
 		case *asJSON:
 			err = printJSON(out, tokenReport{issued.Token, localTime(issued.ExpireTime), issued.Addresses, issued.Authority})
 		case *asEnv: // none of the three can hold a quote
@@ -56,8 +84,24 @@ func tokenCommand() *cobra.Command {
 			_, err = fmt.Fprintln(out, issued.Token)
 		}
 		return err
+	}
+}
+
+func renewCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "renew",
+		Short:   "Print a fresh token like the one in QUORATE_TOKEN, which must have a scope",
+		Example: `  . ./quorate.env && quorate token renew --env > quorate.new && mv quorate.new quorate.env`,
+		Args:    cobra.NoArgs,
+	}
+	printToken := tokenFormatFlags(cmd)
+	cmd.RunE = withClient(func(cmd *cobra.Command, cluster *client.Client, _ []string) error {
+		renewed, err := cluster.RenewToken(cmd.Context(), new(rpc.RenewTokenRequest))
+		if err != nil {
+			return err
+		}
+		return printToken(renewed.Issued)
 	})
-	cmd.AddCommand(revokeCommand())
 	return cmd
 }
 
@@ -65,7 +109,7 @@ func revokeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "revoke", Short: "Void every token that has been issued for a user", Args: cobra.NoArgs}
 	user := cmd.Flags().String("user", "", "this `USER`'s rather than your own; takes an administrator")
 	cmd.RunE = withClient(func(cmd *cobra.Command, cluster *client.Client, _ []string) error {
-		if err := checkUserFlag(cmd, *user); err != nil {
+		if err := checkNotEmpty(cmd, "user"); err != nil {
 			return err
 		}
 		_, err := cluster.RevokeTokens(cmd.Context(), &rpc.RevokeTokensRequest{User: *user})
@@ -74,11 +118,13 @@ func revokeCommand() *cobra.Command {
 	return cmd
 }
 
-// checkUserFlag refuses an empty --user. Otherwise an unset variable in a script would hand out the administrator's
-// own token.
-func checkUserFlag(cmd *cobra.Command, user string) error {
-	if cmd.Flags().Changed("user") && user == "" {
-		return fmt.Errorf("--user is empty; see %s --help", cmd.CommandPath())
+// checkNotEmpty refuses an empty value of some flags. Otherwise an unset variable in a script would hand out the
+// administrator's own token, or one without its limits.
+func checkNotEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && (flag.Value.String() == "" || flag.Value.String() == "[]") {
+			return fmt.Errorf("--%s is empty; see %s --help", name, cmd.CommandPath())
+		}
 	}
 	return nil
 }

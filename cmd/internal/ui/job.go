@@ -19,7 +19,7 @@ type jobPage struct {
 	// to all of them.
 	WholeArray bool
 	ArrayJobs  tally
-	// Mine is set if the user may act on the job.
+	// Mine is set if the user may act on the job. For a coordinator the cluster decides that once they try.
 	Mine bool
 	// Used is nil unless the job has finished and its memory was measured.
 	Used *memoryUse
@@ -53,7 +53,7 @@ func (d *Dashboard) job(ctx context.Context, v *pageRequest) (*jobPage, error) {
 	job := answer.Job
 	p := &jobPage{
 		jobRow: v.jobRow(job), Why: answer.Explanation.GetSentences(), WholeArray: job.Array.GetJobId() == ref.Id && len(ref.Tasks) == 0,
-		Mine: !v.Caller.ReadOnly && (v.Caller.Administrator || v.Caller.User.Uid == job.Owner.GetUid()),
+		Mine: !v.Caller.ReadOnly && (v.Caller.Operator || v.Caller.User.Uid == job.Owner.GetUid() || len(v.Caller.CoordinatedAccounts) > 0),
 	}
 	if job.State != rpc.JobState_JOB_STATE_PENDING {
 		p.Why = append(view.DescribeProgress(job), p.Why...)

@@ -74,7 +74,7 @@ func (j jobRow) Ref() string {
 // Held reports whether the job has a hold.
 func (j jobRow) Held() bool {
 	return j.Reason == rpc.JobReason_JOB_REASON_JOB_HELD_USER || j.Reason == rpc.JobReason_JOB_REASON_JOB_HELD_ADMIN ||
-		j.Reason == rpc.JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE
+		j.Reason == rpc.JobReason_JOB_REASON_JOB_HELD_COORDINATOR || j.Reason == rpc.JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE
 }
 
 // StateWords returns the job's state for a badge.

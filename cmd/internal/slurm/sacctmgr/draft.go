@@ -31,12 +31,16 @@ type draft struct {
 	config   *rpc.Config
 	revision uint64
 	report   []string // what was done, in Slurm's words
+
+	// partial says that private_data may hide some accounts and associations.
+	partial bool
 }
 
 type index struct {
 	accounts     map[string]*rpc.Account
 	associations map[member]*rpc.Association
 	qos          map[string]*rpc.Qos
+	levels       map[string]*rpc.UserLevel // by user
 }
 
 type member struct{ user, account string }
@@ -57,11 +61,12 @@ func (s *command) fetch(ctx context.Context) (*draft, error) {
 	return &draft{
 		index: newIndex(proto.CloneOf(reply.GetAccounts())), before: newIndex(reply.GetAccounts()),
 		cluster: cluster, config: config.GetConfig(), revision: reply.GetRevision(),
+		partial: reply.GetPartial(),
 	}, nil
 }
 
 func newIndex(all *rpc.Accounts) index {
-	x := index{map[string]*rpc.Account{}, map[member]*rpc.Association{}, map[string]*rpc.Qos{}}
+	x := index{map[string]*rpc.Account{}, map[member]*rpc.Association{}, map[string]*rpc.Qos{}, levelsByUser(all)}
 	for _, account := range all.GetAccounts() {
 		x.putAccount(account)
 	}
@@ -106,6 +111,7 @@ func (d *draft) changes() *rpc.AccountChanges {
 	put.Accounts, remove.Accounts = differences(d.before.accounts, d.accounts)
 	put.Associations, remove.Associations = differences(d.before.associations, d.associations)
 	put.Qos, remove.Qos = differences(d.before.qos, d.qos)
+	put.UserLevels, remove.UserLevels = differences(d.before.levels, d.levels)
 	if proto.Size(put)+proto.Size(remove) == 0 {
 		return nil
 	}

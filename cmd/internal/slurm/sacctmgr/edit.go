@@ -11,8 +11,6 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-var errAdminLevel = errors.New("administrators are named in the cluster document, and there are no operators or coordinators")
-
 // nothing reports that a change found nothing to do.
 func (d *draft) nothing(message string) error {
 	d.report = []string{message}
@@ -32,9 +30,9 @@ func (d *draft) applyToLine(l line, assignments []assignment) (made []string, er
 		case !isUser && (a.is("Parent", 4) || a.is("ParentName", 7)):
 			l.account.Parent = a.value
 		case isUser && a.is("DefaultAccount", 8): // it belongs to the user, so the caller sets it
-		case isUser && a.is("AdminLevel", 2):
-			if !strings.EqualFold(a.value, "None") {
-				return nil, errAdminLevel
+		case isUser && isLevel(a):
+			if err := d.setLevel(l.association.GetUser(), a.value); err != nil {
+				return nil, err
 			}
 		default:
 			inherits := (a.is("QOS", 3) || a.is("QosLevel", 4)) && a.relative()
@@ -178,6 +176,9 @@ func (d *draft) addUsers(r request) error {
 			}
 			d.reportf("  U = %-9s A = %-10s C = %-10s", user, name, d.config.GetName())
 		}
+		if chosen == "" && d.partial {
+			continue // The user may have a default that is hidden. If not, the cluster picks one.
+		}
 		if err := d.setDefault(user, cmp.Or(chosen, defaults[user], r.accounts[0])); err != nil {
 			return err
 		}
@@ -313,6 +314,9 @@ func (d *draft) removeLines(r request) error {
 			delete(d.associations, member{l.association.GetUser(), name})
 			d.reportf("  C = %-10s A = %-10s U = %-9s", d.config.GetName(), name, l.association.GetUser())
 		}
+	}
+	if r.entity == userEntity {
+		d.dropRights(r)
 	}
 	return nil
 }

@@ -179,8 +179,8 @@ func (l *loader) entry(text string) error {
 		case !assigns:
 			return fmt.Errorf("%.40q is not Key=value", part)
 		case a.is("AdminLevel", 5) && name == "root":
-		case a.is("AdminLevel", 5) && !strings.EqualFold(a.value, "None"), a.is("Coordinator", 5):
-			l.reportf(" Leaving out %s of %s: %v", part, name, errAdminLevel)
+		case a.is("Coordinator", 5):
+			l.reportf(" Leaving out %s of %s: use add coordinator", part, name)
 		case a.is("DefaultWCKey", 8), a.is("WCKeys", 5), a.is("Classification", 5): // these are only labels
 		default:
 			assignments = append(assignments, a)

@@ -30,6 +30,9 @@ type request struct {
 	assignments            []assignment
 	format                 string
 	withAssociations, tree bool
+
+	// ofCoordinators says that the entity was coordinator, whose names are those of users.
+	ofCoordinators, withCoordinators bool
 }
 
 // An assignment is Key=value, Key+=value or Key-=value.
@@ -69,6 +72,9 @@ func (s *command) parseRequest(verb string, args []string) (request, error) {
 			r.entity = entity
 		}
 	}
+	if len(args) > 0 && verb != "show" && notation.Abbreviates(args[0], "coordinators", 2) {
+		r.entity, r.ofCoordinators = userEntity, true
+	}
 	if r.entity == "" {
 		return r, console.Exit(1, "No valid entity in "+strings.Replace(verb, "show", "list", 1)+" command",
 			`Input line must include "Account", "Association", "Cluster", "QOS", "TRES" or "User"`)
@@ -86,7 +92,9 @@ func (s *command) parseRequest(verb string, args []string) (request, error) {
 			r.tree = true
 		case lower == "withassoc":
 			r.withAssociations = true
-		case slices.Contains([]string{"withdeleted", "withcoord", "wopinfo"}, lower): // none of these exists here
+		case notation.Abbreviates(lower, "withcoordinators", 5):
+			r.withCoordinators = true
+		case slices.Contains([]string{"withdeleted", "wopinfo"}, lower): // neither exists here
 		case !assigns:
 			if err := s.addCondition(&r, verb, assignment{key: "name", value: word}); err != nil {
 				return r, err

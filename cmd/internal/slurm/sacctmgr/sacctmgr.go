@@ -40,12 +40,14 @@ func New(c *console.Console) console.Command {
 		}, s.Options(), c.Standard("-h --help")),
 		Topics: []console.Topic{
 			{Title: "Commands", Columns: []string{"Command", "Meaning"}, Rows: [][]string{
-				{"show account|user|association|qos|cluster|tres [NAMES] [where KEY=LIST...]", "also list; takes Format=FIELDS, WithAssoc and Tree"},
+				{"show account|user|association|qos|cluster|tres [NAMES] [where KEY=LIST...]", "also list; takes Format=FIELDS, WithAssoc, WithCoord and Tree"},
 				{"add account NAMES [Parent=NAME] [KEY=VALUE...]", "also create; takes Description and Organization"},
 				{"add user NAMES Account=LIST [DefaultAccount=NAME] [KEY=VALUE...]", "let users use accounts"},
 				{"add qos NAMES [KEY=VALUE...]", "add qualities of service"},
 				{"modify account|user|qos|cluster NAMES [where KEY=LIST...] set KEY=VALUE...", "also update; -1 removes a limit, and lists take += and -="},
 				{"delete account|user|qos NAMES [where KEY=LIST...]", "also remove"},
+				{"add|remove coordinator Account=LIST Names=LIST", "say who manages these accounts and those below them"},
+				{"modify user NAMES set AdminLevel=None|Operator|Administrator", "give users rights over the whole cluster"},
 				{"dump [CLUSTER] [File=PATH]", "write everything in Slurm's flat format, by default to CLUSTER.cfg"},
 				{"load PATH", "add and change what such a file holds"},
 			}},
@@ -90,6 +92,12 @@ func (s *command) edit(ctx context.Context, verb string, args []string, plan fun
 	r, err := s.parseRequest(verb, args)
 	if err != nil {
 		return err
+	}
+	switch {
+	case r.ofCoordinators:
+		return s.editCoordinators(ctx, verb, r)
+	case verb == "modify" && r.setsOnlyLevels():
+		return s.change(ctx, func(d *draft) error { return d.modifyLevels(ctx, r) })
 	}
 	return s.change(ctx, func(d *draft) error { return plan(d, r) })
 }

@@ -45,7 +45,10 @@ func (s *command) show(ctx context.Context, args []string) error {
 		return printRows(s, r.entity, fields, cmp.Or(r.format, "all"), rows)
 	}
 	lines, format := d.listing(r)
-	return printRows(s, r.entity, associationFields(&listing{d.config, d.defaults(), r.tree}), cmp.Or(r.format, format), lines)
+	if r.withCoordinators {
+		format += ",Coordinators"
+	}
+	return printRows(s, r.entity, associationFields(&listing{d, d.defaults(), r.tree, r.entity == userEntity}), cmp.Or(r.format, format), lines)
 }
 
 // listing returns the lines of accounts, users, associations or the cluster, and their usual fields.
@@ -62,6 +65,7 @@ func (d *draft) listing(r request) ([]line, string) {
 		return slices.CompactFunc(lines, func(a, b line) bool { return a.account == b.account }), "Account,Descr,Org"
 	case userEntity:
 		lines = slices.DeleteFunc(lines, func(l line) bool { return l.association == nil })
+		lines = append(lines, d.unassociated(r)...)
 		slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.association.GetUser(), b.association.GetUser()) })
 		if r.withAssociations {
 			return lines, "User,DefaultAccount,Admin" + userExtra
@@ -105,9 +109,10 @@ func snakeCase(name string) string {
 
 // listing holds what a line's fields need besides the line itself.
 type listing struct {
-	config   *rpc.Config
+	*draft
 	defaults map[string]string
 	tree     bool
+	ofUsers  bool
 }
 
 func associationFields(of *listing) table.Set[line] {
@@ -133,17 +138,8 @@ func associationFields(of *listing) table.Set[line] {
 		column("Description=Descr", 20, func(l line) string { return l.account.GetDescription() }),
 		column("Organization=Org", 20, func(l line) string { return l.account.GetOrganization() }),
 		column("DefaultAccount=Def Acct", 10, func(l line) string { return of.defaults[l.association.GetUser()] }),
-		column("AdminLevel=Admin", 9, func(l line) string {
-			user := l.association.GetUser()
-			switch {
-			case user == "":
-				return ""
-			case user == "root" || slices.Contains(of.config.GetAdministrators(), user):
-				return "Administrator"
-			}
-			return "None"
-		}),
 	}
+	fields = append(fields, rightsFields(of)...)
 	for _, s := range termsSettings() {
 		get := func(l line) string { return l.inherited(s.get) }
 		name := s.names()[0]

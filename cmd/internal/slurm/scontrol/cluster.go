@@ -1,6 +1,7 @@
 package scontrol
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -87,6 +88,7 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 		{"PriorityWeightJobSize", number(weights.GetSize())},
 		{"PriorityWeightPartition", number(weights.GetPartition())},
 		{"PriorityWeightQOS", number(weights.GetQos())},
+		{"PrivateData", cmp.Or(strings.Join(view.Each(c.GetPrivateData(), rpc.PrivateData.Name), ","), "none")},
 		{"Prolog", c.GetProlog()},
 		{"PrologEpilogTimeout", strconv.Itoa(int(max(c.GetPrologTimeout().AsDuration(), c.GetEpilogTimeout().AsDuration()) / time.Second))},
 		{"PropagateResourceLimitsExcept", strings.Join(c.GetUnpropagatedLimits(), ",")},
