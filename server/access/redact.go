@@ -190,6 +190,10 @@ func (r *Rights) RedactAttempts(view *fsm.State, job *fsm.Job, attempts []*rpc.A
 // RedactNode takes what the caller may not see out of the description of a visible node.
 func (r *Rights) RedactNode(view *fsm.State, node *rpc.Node) {
 	node.Drain, node.Down = r.RedactMark(view, node.Drain), r.RedactMark(view, node.Down)
+	if node.Power.GetRequestedBy() != nil {
+		node.Power = table.Edit(node.Power)
+		node.Power.RequestedBy = r.RedactMark(view, node.Power.RequestedBy)
+	}
 	if r.Hides(Reservations) && r.hidesReservation(view, node.Reservation) {
 		node.Reservation = hiddenName
 	}

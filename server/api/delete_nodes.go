@@ -12,10 +12,10 @@ import (
 	"github.com/quorate/quorate/server/validate"
 )
 
-// DeleteNodes implements rpc.ClusterServiceServer. It takes an administrator, since it edits the cluster document.
+// DeleteNodes implements rpc.ClusterServiceServer. An operator may, since it only takes names out of the cluster document.
 func (s *Server) DeleteNodes(ctx context.Context, request *rpc.DeleteNodesRequest) (*rpc.DeleteNodesResponse, error) {
 	c := callOf(ctx)
-	if err := c.needAdmin(); err != nil {
+	if err := c.needOperator(scopeNodes); err != nil {
 		return nil, err
 	}
 	if answer := c.earlierAnswer(request.RequestId); answer != nil {
