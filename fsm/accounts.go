@@ -26,19 +26,30 @@ func (t *txn) changeAccounts(cmd *ChangeAccounts) *Result {
 		return refuse(rpc.Problem_PROBLEM_CONFLICT, "revision",
 			"the accounts have changed: they are at revision %d, not %d", t.header.AccountsRevision, *cmd.Revision)
 	}
-	if failure := t.counters.CheckDeletions(cmd.Changes.GetDelete()); failure != nil {
+	if failure := t.counters.CheckDeletions(t.catalog, cmd.Changes.GetDelete()); failure != nil {
 		return &Result{Failure: failure}
 	}
 	changed, failure := t.catalog.Change(cmd.Changes)
 	if failure != nil {
 		return &Result{Failure: failure}
 	}
+	if failure := changed.CheckExists(cmd.Changes.GetResetUsage()); failure != nil {
+		return &Result{Failure: failure}
+	}
 	t.header.AccountsRevision++
 	if !t.AtVersion1() {
 		changed.RememberDeleted(t.catalog, t.header.AccountsRevision)
 	}
+	regroups := t.counters.Regroups(cmd.Changes, t.catalog, changed)
+	t.resetUsageIfDue()
 	t.catalog = changed
-	t.counters.RecountAccounts(changed)
+	if regroups {
+		t.recountAll()
+	} else {
+		t.counters.RecountAccounts(changed)
+	}
+	t.reviseSpending()
+	t.resetUsageOf(cmd.Changes.GetResetUsage())
 	t.sampleUsage(t.now)
 	t.voidPlans()
 	return &Result{Id: t.header.AccountsRevision}

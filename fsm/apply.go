@@ -116,6 +116,8 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		t.storeRevocation(&Revocation{Uid: op.RevokeTokens.Uid, Index: t.Index()})
 	case *Command_ChangeAccounts:
 		return t.changeAccounts(op.ChangeAccounts)
+	case *Command_RefundAttempts:
+		return t.refundAttempts(op.RefundAttempts)
 	case *Command_UpdateJobs:
 		return t.updateJobs(op.UpdateJobs)
 	case *Command_ConfirmHistory:

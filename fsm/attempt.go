@@ -129,6 +129,7 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 		if report.EndTime != nil { // the script may have ended long before a leader heard of it
 			attempt.EndTime = Timestamp(min(max(Nanos(report.EndTime), Nanos(attempt.StartTime)), t.now))
 		}
+		attempt.ChargedSeconds = t.secondsRun(attempt, report)
 	}
 
 	t.dropAssignment(assignment)
@@ -227,6 +228,7 @@ func (t *txn) conclude(job *Job) {
 		attempt.EndTime = Timestamp(t.now)
 	}
 	t.stopCharging(job)
+	t.charge(job, attempt)
 	job.moveTo(completing)
 	job.Run = nil
 	if attempt.Cause == noCause {

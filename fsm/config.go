@@ -27,7 +27,13 @@ func (t *txn) setConfig(cmd *SetConfig) *Result {
 
 func (t *txn) useConfig(config *rpc.Config) {
 	t.charges.Reconfigure(t.Config(), config, t.now)
-	t.header.Config = config
+	t.resetUsageIfDue()
+	regroups := !samePartitionQos(t.Config(), config)
+	t.header.Config, t.header.UsageResetDue = config, periodStart(config.UsageReset, t.now, 1)
+	t.reviseSpending()
+	if regroups {
+		t.recountAll()
+	}
 	t.header.NextJobId = max(t.header.NextJobId, config.FirstJobId)
 	t.layout = new(lazyLayout)
 	t.voidPlans()

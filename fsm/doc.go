@@ -51,7 +51,7 @@
 //	intern    the sharing of equal values in memory
 //	resource  the vector in which all resources are counted
 //	layout    the nodes and partitions, as jobs see them
-//	accounts  accounts, associations, QOS and their limits
+//	accounts  accounts, associations, QOS, grants and their limits
 //	usage     past use, for fairshare
 //
 // # The life of a job
@@ -76,7 +76,7 @@
 //  5. Each node reports that nothing of the attempt is left there, and loses its assignment. For a node that has gone
 //     silent, GiveUpNode stands in for that report once its lease has run out (lease.go; package server/lease has the
 //     protocol). Only when the last assignment is gone is the attempt concluded. That is why a job never has two live
-//     attempts.
+//     attempts. What it cost is then charged to its allocations (spending.go).
 //  6. The job either goes back to PENDING and counts a requeue (requeue.go), or takes its final state. A failure is
 //     also evidence against its node, which may be drained for it (blame.go). A job with auto_resume keeps its nodes
 //     through such a requeue (resume.go), and the site's program may cut a silent node's power to hasten it (fence.go).

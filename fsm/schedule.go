@@ -52,7 +52,7 @@ func (t *txn) schedule(cmd *Schedule) *Result {
 		return false
 	}
 	for _, start := range cmd.Starts {
-		if job := t.Job(start.JobId); asPlanned(start.JobId, start.ShapeDigest) && t.mayStart(job, start) {
+		if job := t.Job(start.JobId); asPlanned(start.JobId, start.ShapeDigest) && t.mayStart(job, start, t.now) {
 			t.start(t.splitFirst(job), start)
 			results.Changed++
 		}
@@ -80,7 +80,7 @@ func (s *State) waitsAs(job *Job, digest []byte) bool {
 }
 
 // mayStart checks a start against what has happened since it was planned.
-func (s *State) mayStart(job *Job, start *Start) bool {
+func (s *State) mayStart(job *Job, start *Start, now int64) bool {
 	if !job.eligible() || start.Attempt != job.LastAttempt().GetNumber()+1 || s.Array(job.ArrayId).Room() == 0 {
 		return false
 	}
@@ -89,7 +89,7 @@ func (s *State) mayStart(job *Job, start *Start) bool {
 			return false
 		}
 	}
-	if !s.withinLimits(job, start) {
+	if !s.withinLimits(job, start, now) {
 		return false
 	}
 	partition := s.Layout().Partition(start.Partition)
@@ -134,10 +134,11 @@ func (t *txn) start(job *Job, start *Start) {
 	}
 	if !t.AtVersion1() {
 		attempt.Account, attempt.Qos = new(job.Shape.Account), new(job.Shape.QOS)
+		attempt.TypedGpus, attempt.ChargeTerms = t.typedGPUs(start), t.chargeTerms(attempt)
 	}
 	job.Attempts = table.AppendLatest(job.Attempts, attempt, t.attemptsToKeep(job, len(start.Allocations)))
 	job.Run = &Run{Unready: nodes - 1, Holding: nodes, Epoch: t.Epoch(), Tree: t.partitionConfig(start.Partition).Fairshare}
-	t.charges.Start(t.Config(), job.payer(), start.Billing, t.now)
+	t.charges.Start(t.Config(), job.payer(), fairshareRate(attempt), t.now)
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_STARTED, fmt.Sprintf("attempt %d on %s", attempt.Number, NodeList(attempt.Allocations)))
 	t.save(job)
 	for i, allocation := range start.Allocations {

@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -102,8 +101,4 @@ func (s *Shape) possibleSettings() []*Settings {
 		settings[i] = &s.byPartition[i].Settings
 	}
 	return settings
-}
-
-func (s *Settings) subject(owner *rpc.User) accounts.Subject {
-	return accounts.Subject{Owner: owner, Account: s.Account, QOS: s.QOS}
 }

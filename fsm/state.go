@@ -25,6 +25,8 @@ type State struct {
 	answerTable
 	outcomeTable
 	usageTable
+	spendingTable
+	refundTable
 	stepTable
 	eventTable
 	revocationTable
@@ -64,6 +66,8 @@ func (s *State) tables() []registeredTable {
 		{"answer", &s.answerTable},
 		{"user_outcomes", &s.outcomeTable},
 		{"charge", &s.usageTable},
+		{"spending", &s.spendingTable},
+		{"refund", &s.refundTable},
 		{"step", &s.stepTable},
 		{"event", &s.eventTable},
 		{"revocation", &s.revocationTable},

@@ -58,7 +58,7 @@ func (s *State) NextTick() int64 {
 	if s.HasBacklog() {
 		return 0
 	}
-	next := int64(Never)
+	next := cmp.Or(s.header.UsageResetDue, Never)
 	if first, ok := s.jobTimers.First(); ok {
 		next = min(next, first.at)
 	}
@@ -84,6 +84,7 @@ func (t *txn) tick() {
 	t.purgeOldJobs()
 	t.forgetAnswers(t.now - answerLife)
 	t.dropAbandonedPieces(t.now)
+	t.resetUsageIfDue()
 	t.charges.Expire(t.now, tickBudget)
 	t.fireTimers()
 	t.dropEndedReservations(t.now)

@@ -1,6 +1,10 @@
 package fsm
 
-import usage "github.com/quorate/quorate/fsm/usage"
+import (
+	"github.com/quorate/quorate/fsm/accounts"
+	usage "github.com/quorate/quorate/fsm/usage"
+	"github.com/quorate/quorate/rpc"
+)
 
 // usageTable has the fairshare usage.
 type usageTable struct {
@@ -42,6 +46,11 @@ func (j *Job) payer() usage.Payer {
 	}
 }
 
+// fairshareRate returns what an attempt adds to fairshare usage each second, in thousandths.
+func fairshareRate(attempt *rpc.Attempt) uint64 {
+	return uint64(accounts.FactorOfAttempt(attempt).Rate(rpc.TresBilling, int64(attempt.BillingThousandths)))
+}
+
 // stopCharging ends the charge for a concluded attempt. The script may have ended long before a leader heard of
 // it, so the time since then is refunded. If a node was at fault, the whole attempt is.
 func (t *txn) stopCharging(job *Job) {
@@ -50,5 +59,5 @@ func (t *txn) stopCharging(job *Job) {
 	if attempt.FailedNode != "" {
 		refundFrom = attempt.StartTime
 	}
-	t.charges.Stop(t.Config(), job.payer(), attempt.BillingThousandths, Nanos(refundFrom), t.now)
+	t.charges.Stop(t.Config(), job.payer(), fairshareRate(attempt), Nanos(refundFrom), t.now)
 }

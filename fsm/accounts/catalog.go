@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sort"
 	"sync/atomic"
 
 	"github.com/quorate/quorate/rpc"
@@ -22,7 +23,7 @@ func Initial() *Catalog {
 
 // Catalog is every account, association and quality of service. It never changes, so successive states share one.
 type Catalog struct {
-	// All has them in order: associations by user and then account, and the others by name.
+	// All has them in order: associations by user, account and partition, grants by account and name, and the others by name.
 	All *rpc.Accounts
 
 	// lastScopes is the latest answer of Scopes. Jobs that change one after another mostly have the same subject.
@@ -34,7 +35,7 @@ func compareAccounts(a, b *rpc.Account) int { return cmp.Compare(a.Name, b.Name)
 func compareQos(a, b *rpc.Qos) int { return cmp.Compare(a.Name, b.Name) }
 
 func compareAssociations(a, b *rpc.Association) int {
-	return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Account, b.Account))
+	return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Account, b.Account), cmp.Compare(a.Partition, b.Partition))
 }
 
 func find[T, K any](sorted []*T, key K, compare func(*T, K) int) *T {
@@ -54,20 +55,55 @@ func (c *Catalog) Qos(name string) *rpc.Qos {
 	return find(c.All.Qos, name, func(q *rpc.Qos, name string) int { return cmp.Compare(q.Name, name) })
 }
 
-// Association returns the user's association with the account, or nil.
-func (c *Catalog) Association(user, account string) *rpc.Association {
-	return find(c.AssociationsOf(user), account, func(a *rpc.Association, account string) int { return cmp.Compare(a.Account, account) })
+// run returns the items of a sorted list that have a key.
+func run[T any](sorted []T, key string, keyOf func(T) string) []T {
+	from, _ := slices.BinarySearchFunc(sorted, key, func(item T, key string) int { return cmp.Compare(keyOf(item), key) })
+	to := from + sort.Search(len(sorted)-from, func(i int) bool { return keyOf(sorted[from+i]) != key })
+	return sorted[from:to]
 }
 
 // AssociationsOf returns the user's associations.
 func (c *Catalog) AssociationsOf(user string) []*rpc.Association {
-	all := c.All.Associations
-	from, _ := slices.BinarySearchFunc(all, user, func(a *rpc.Association, user string) int { return cmp.Compare(a.User, user) })
-	to := from
-	for to < len(all) && all[to].User == user {
-		to++
+	return run(c.All.Associations, user, (*rpc.Association).GetUser)
+}
+
+// AssociationsWith returns the user's associations with one account. The one that names no partition comes first.
+func (c *Catalog) AssociationsWith(user, account string) []*rpc.Association {
+	return run(c.AssociationsOf(user), account, (*rpc.Association).GetAccount)
+}
+
+func (c *Catalog) association(user, account, partition string) *rpc.Association {
+	return find(c.AssociationsWith(user, account), partition, func(a *rpc.Association, name string) int { return cmp.Compare(a.Partition, name) })
+}
+
+// Association returns the first of the user's associations with the account, or nil.
+func (c *Catalog) Association(user, account string) *rpc.Association {
+	if all := c.AssociationsWith(user, account); len(all) > 0 {
+		return all[0]
 	}
-	return all[from:to]
+	return nil
+}
+
+// AssociationIn returns the association under which the user's jobs of an account run in a partition, or nil.
+func (c *Catalog) AssociationIn(user, account, partition string) *rpc.Association {
+	if own := c.association(user, account, partition); own != nil || partition == "" {
+		return own
+	}
+	return c.association(user, account, "")
+}
+
+// dividesByPartition reports whether the user has an association with the account that is for one partition.
+func (c *Catalog) dividesByPartition(user, account string) bool {
+	all := c.AssociationsWith(user, account)
+	return len(all) > 0 && all[len(all)-1].Partition != ""
+}
+
+// DescribeAssociation names an association in words.
+func DescribeAssociation(a *rpc.Association) string {
+	if a.Partition != "" {
+		return "user " + a.User + " in account " + a.Account + " and partition " + a.Partition
+	}
+	return "user " + a.User + " in account " + a.Account
 }
 
 // Lineage yields the name of an account and of each above it, ending with root. An account that does
@@ -83,11 +119,11 @@ func (c *Catalog) Lineage(account string) iter.Seq[string] {
 	}
 }
 
-// Terms returns what applies to each of a user's jobs in an account: the settings of the association,
+// Terms returns what applies to each of a user's jobs in an account and a partition: the settings of the association,
 // and where those are unset, of the nearest account above. Its shares and group quota are not set.
-func (c *Catalog) Terms(user, account string) *rpc.Terms {
+func (c *Catalog) Terms(user, account, partition string) *rpc.Terms {
 	terms := &rpc.Terms{PerUser: new(rpc.Quota), PerJob: new(rpc.JobCap)}
-	inherit(terms, c.Association(user, account).GetTerms())
+	inherit(terms, c.AssociationIn(user, account, partition).GetTerms())
 	for name := range c.Lineage(account) {
 		inherit(terms, c.Account(name).GetTerms())
 	}
@@ -105,11 +141,11 @@ func inherit(terms, from *rpc.Terms) {
 		to.RunningJobs, to.SubmittedJobs = cmp.Or(to.RunningJobs, quota.RunningJobs), cmp.Or(to.SubmittedJobs, quota.SubmittedJobs)
 		to.Cpus, to.MemoryMb = cmp.Or(to.Cpus, quota.Cpus), cmp.Or(to.MemoryMb, quota.MemoryMb)
 		to.Gpus, to.Nodes = cmp.Or(to.Gpus, quota.Gpus), cmp.Or(to.Nodes, quota.Nodes)
+		to.Other, to.RunningMinutes = rpc.InheritTres(to.Other, quota.Other), rpc.InheritTres(to.RunningMinutes, quota.RunningMinutes)
 	}
-	if limit, to := from.GetPerJob(), terms.PerJob; limit != nil {
-		to.WallTime = cmp.Or(to.WallTime, limit.WallTime)
-		to.Cpus, to.MemoryMb = cmp.Or(to.Cpus, limit.Cpus), cmp.Or(to.MemoryMb, limit.MemoryMb)
-		to.Gpus, to.Nodes = cmp.Or(to.Gpus, limit.Gpus), cmp.Or(to.Nodes, limit.Nodes)
+	terms.PerJob.Inherit(from.GetPerJob())
+	if from != nil {
+		terms.Priority = cmp.Or(terms.Priority, from.Priority)
 	}
 	if len(terms.Qos) == 0 {
 		terms.Qos = from.GetQos()
@@ -120,4 +156,12 @@ func inherit(terms, from *rpc.Terms) {
 // Preempts reports whether jobs of one quality of service may preempt those of another.
 func (c *Catalog) Preempts(by, victim string) bool {
 	return slices.Contains(c.Qos(by).GetPreempt(), victim) && c.Qos(victim).GetPreemptMode() != rpc.PreemptMode_PREEMPT_MODE_OFF
+}
+
+// Factor returns the usage factor of a quality of service, which need not exist.
+func (c *Catalog) Factor(qos string) Factor {
+	if found := c.Qos(qos); found != nil {
+		return FactorOf(found.UsageFactorThousandths)
+	}
+	return thousand
 }

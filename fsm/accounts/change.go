@@ -22,6 +22,7 @@ func (c *Catalog) Change(changes *rpc.AccountChanges) (*Catalog, *rpc.Failure) {
 		Accounts:     merge(old.Accounts, remove.GetAccounts(), put.GetAccounts(), compareAccounts),
 		Associations: merge(associations, remove.GetAssociations(), put.GetAssociations(), compareAssociations),
 		Qos:          merge(old.Qos, remove.GetQos(), put.GetQos(), compareQos),
+		Grants:       merge(withoutAccounts(old.Grants, remove.GetAccounts()), remove.GetGrants(), put.GetGrants(), compareGrants),
 	}}
 	changed.All.UserLevels = merge(old.UserLevels, remove.GetUserLevels(), put.GetUserLevels(), compareLevels)
 	if failure := changed.checkDelegates(); failure != nil {
@@ -44,12 +45,12 @@ func merge[T any](sorted, remove, put []*T, compare func(a, b *T) int) []*T {
 	return slices.CompactFunc(merged, func(a, b *T) bool { return compare(a, b) == 0 })
 }
 
-func withoutAccounts(associations []*rpc.Association, accounts []*rpc.Account) []*rpc.Association {
+func withoutAccounts[T interface{ GetAccount() string }](items []T, accounts []*rpc.Account) []T {
 	gone := map[string]bool{}
 	for _, account := range accounts {
 		gone[account.Name] = true
 	}
-	return slices.DeleteFunc(slices.Clone(associations), func(a *rpc.Association) bool { return gone[a.Account] })
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return gone[item.GetAccount()] })
 }
 
 // settleDefaults leaves each user of a new catalog with one default account. It is the one that was just
@@ -58,7 +59,7 @@ func (c *Catalog) settleDefaults(put []*rpc.Association) {
 	chosen := map[string]string{}
 	for _, associations := range [][]*rpc.Association{c.All.Associations, put} {
 		for _, a := range associations {
-			if a.Default && c.Association(a.User, a.Account) == a || chosen[a.User] == "" {
+			if a.Default && c.association(a.User, a.Account, a.Partition) == a || chosen[a.User] == "" {
 				chosen[a.User] = a.Account
 			}
 		}
@@ -80,7 +81,7 @@ func (c *Catalog) check() *rpc.Failure {
 		return invalidAccount.Refuse("", "account root must stay, at the top")
 	case c.Qos(NormalQos) == nil:
 		return invalidQos.Refuse("", "QOS normal must stay")
-	case len(all.Accounts)+len(all.Associations)+len(all.Qos) > limits.Accounts:
+	case len(all.Accounts)+len(all.Associations)+len(all.Qos)+len(all.Grants) > limits.Accounts:
 		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("", "there may be at most %d accounts, associations and QOS together", limits.Accounts)
 	}
 	for _, account := range all.Accounts {
@@ -95,7 +96,7 @@ func (c *Catalog) check() *rpc.Failure {
 		if c.Account(a.Account) == nil {
 			return invalidAccount.Refuse("", "user %s would be in account %s, which does not exist", a.User, a.Account)
 		}
-		if failure := c.checkTerms(a.Terms, "user "+a.User+" in account "+a.Account); failure != nil {
+		if failure := c.checkTerms(a.Terms, DescribeAssociation(a)); failure != nil {
 			return failure
 		}
 	}
@@ -107,7 +108,7 @@ func (c *Catalog) check() *rpc.Failure {
 			return failure
 		}
 	}
-	return nil
+	return c.checkGrants()
 }
 
 func (c *Catalog) checkLineage(account *rpc.Account) *rpc.Failure {

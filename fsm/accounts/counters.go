@@ -5,43 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
-
-// Use is what some jobs count for against a quota.
-type Use struct {
-	SubmittedJobs, RunningJobs, Nodes int64
-	Held                              resource.Vector // summed over nodes
-}
-
-// UseOf returns what starting an attempt with these allocations adds. Nothing limits a job's use of a GPU of which
-// it has shards, so that counts as a GPU.
-func UseOf(allocations []*rpc.Allocation) Use {
-	use := Use{RunningJobs: 1, Nodes: int64(len(allocations)), Held: resource.Sum(allocations)}
-	for _, allocation := range allocations {
-		if allocation.Shards() > 0 {
-			use.Held = use.Held.Plus(resource.Vector{Counts: resource.Count(resource.AnyGPU, 1)})
-		}
-	}
-	return use
-}
-
-// Plus returns the sum.
-func (u Use) Plus(v Use) Use {
-	return Use{u.SubmittedJobs + v.SubmittedJobs, u.RunningJobs + v.RunningJobs, u.Nodes + v.Nodes, u.Held.Plus(v.Held)}
-}
-
-// Minus returns the difference.
-func (u Use) Minus(v Use) Use {
-	return Use{u.SubmittedJobs - v.SubmittedJobs, u.RunningJobs - v.RunningJobs, u.Nodes - v.Nodes, u.Held.Minus(v.Held)}
-}
-
-// IsZero reports whether the use counts for nothing.
-func (u Use) IsZero() bool {
-	return u.SubmittedJobs == 0 && u.RunningJobs == 0 && u.Nodes == 0 && u.Held.IsZero()
-}
 
 // Counters has the use of every scope. Its zero value is that of a cluster with no jobs.
 type Counters struct {
@@ -61,6 +27,15 @@ func (c *Counters) Add(scope Scope, change Use) {
 		c.uses.Delete(scope)
 	} else {
 		c.uses.Set(scope, sum)
+	}
+}
+
+// AddToEach changes the use of several scopes.
+func (c *Counters) AddToEach(scopes []Scope, change Use) {
+	if !change.IsZero() {
+		for _, scope := range scopes {
+			c.Add(scope, change)
+		}
 	}
 }
 
@@ -101,7 +76,7 @@ func (c *Counters) discountOverlap(catalog *Catalog, accounts []string, use Use)
 }
 
 // CheckDeletions refuses to delete an account, association or QOS that has unfinished jobs.
-func (c *Counters) CheckDeletions(remove *rpc.Accounts) *rpc.Failure {
+func (c *Counters) CheckDeletions(catalog *Catalog, remove *rpc.Accounts) *rpc.Failure {
 	type deletion struct {
 		scope Scope
 		what  string
@@ -111,7 +86,7 @@ func (c *Counters) CheckDeletions(remove *rpc.Accounts) *rpc.Failure {
 		deletions = append(deletions, deletion{accountScope(account.Name), "account " + account.Name})
 	}
 	for _, a := range remove.GetAssociations() {
-		deletions = append(deletions, deletion{associationScope(a.Account, a.User), "user " + a.User + " in account " + a.Account})
+		deletions = append(deletions, deletion{catalog.ScopeOfAssociation(a), DescribeAssociation(a)})
 	}
 	for _, qos := range remove.GetQos() {
 		deletions = append(deletions, deletion{qosScope(qos.Name), "QOS " + qos.Name})
@@ -122,4 +97,12 @@ func (c *Counters) CheckDeletions(remove *rpc.Accounts) *rpc.Failure {
 		}
 	}
 	return nil
+}
+
+// Regroups reports whether a change of the catalog puts some job in other scopes, which takes a count of all jobs.
+func (c *Counters) Regroups(changes *rpc.AccountChanges, before, after *Catalog) bool {
+	return slices.ContainsFunc(slices.Concat(changes.GetPut().GetAssociations(), changes.GetDelete().GetAssociations()), func(a *rpc.Association) bool {
+		was, is := before.association(a.User, a.Account, a.Partition), after.association(a.User, a.Account, a.Partition)
+		return a.Partition != "" && (was == nil) != (is == nil) && !c.Get(associationScope(a.Account, a.User)).IsZero()
+	})
 }

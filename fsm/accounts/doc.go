@@ -15,6 +15,9 @@
 //   - [Catalog.Limits] returns each [Limit] that applies to a job, with the scope that it is on. [Limit.Excess]
 //     says whether the job would exceed it.
 //
-// Admission, the scheduler and the state machine all make that same check. What jobs have used in the past, which
-// decides their priority, is in package usage.
+// Admission, the scheduler and the state machine all make that same check. Resources are [Amounts], under Slurm's names.
+//
+// A limit on minutes and a grant are allocations. Their check also takes what finished jobs have spent, which package fsm
+// keeps under each ledger (ledgers.go) and puts into the limit's [Allocation]. A running job counts with its whole time
+// limit, so none need be stopped. The past use that decides priority is in package usage.
 package accounts

@@ -15,6 +15,7 @@ const (
 	KindGeneric
 	KindShard
 	KindSocket
+	KindTres
 )
 
 // Name names a counted resource.
@@ -29,6 +30,9 @@ var AnyGPU = Name{Kind: KindGPU}
 
 // License returns the name that counts the seats of a licence.
 func License(name string) Name { return Name{Kind: KindLicense, Label: name} }
+
+// Tres returns the name that counts a trackable resource against limits.
+func Tres(name string) Name { return Name{Kind: KindTres, Label: name} }
 
 func (a Name) compare(b Name) int {
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Index, b.Index), cmp.Compare(a.Label, b.Label))
@@ -73,6 +77,12 @@ func (c Counts) All() iter.Seq2[Name, int64] {
 		}
 	}
 }
+
+// Plus returns the sum.
+func (c Counts) Plus(d Counts) Counts { return c.plus(d, 1) }
+
+// Minus returns the difference.
+func (c Counts) Minus(d Counts) Counts { return c.plus(d, -1) }
 
 func (c Counts) plus(d Counts, times int64) Counts {
 	if d.first == nil {

@@ -38,7 +38,8 @@ func (a expiry) Compare(b expiry) int {
 	return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.key, b.key))
 }
 
-func halfLife(config *rpc.Config, tree string) int64 {
+// HalfLife returns that of a tree.
+func HalfLife(config *rpc.Config, tree string) int64 {
 	for _, t := range config.GetFairshare() {
 		if t.Name == tree {
 			return int64(t.HalfLife.AsDuration())
@@ -70,7 +71,7 @@ func (t *Table) All() iter.Seq[*Charge] { return t.charges.Values() }
 
 // Start charges a payer for an attempt from now on, at a rate in thousandths of a billing unit.
 func (t *Table) Start(config *rpc.Config, payer Payer, rate uint64, now int64) {
-	life := halfLife(config, payer.Tree)
+	life := HalfLife(config, payer.Tree)
 	charge := t.chargeOf(payer).advanced(now, life)
 	charge.Rate += rate
 	t.save(charge, life)
@@ -78,11 +79,27 @@ func (t *Table) Start(config *rpc.Config, payer Payer, rate uint64, now int64) {
 
 // Stop ends what Start began. It also takes back what the attempt has accrued since the time refundFrom.
 func (t *Table) Stop(config *rpc.Config, payer Payer, rate uint64, refundFrom, now int64) {
-	life := halfLife(config, payer.Tree)
+	life := HalfLife(config, payer.Tree)
 	charge := t.chargeOf(payer).advanced(now, life)
 	charge.Rate -= rate
 	charge.Usage -= min(charge.Usage, accrued(rate, charge.Time-refundFrom, life))
 	t.save(charge, life)
+}
+
+// Reset sets the usage of some charges to zero. Their running jobs go on adding to it.
+func (t *Table) Reset(config *rpc.Config, now int64, picks func(*Charge) bool) {
+	for _, charge := range slices.Collect(t.All()) {
+		switch life := HalfLife(config, charge.Tree); {
+		case !picks(charge):
+		case charge.Rate == 0:
+			t.charges.Delete(charge.key())
+			t.expiries.Delete(expiry{charge.Expires, charge.key()})
+		default:
+			charge = charge.advanced(now, life)
+			charge.Usage = 0
+			t.save(charge, life)
+		}
+	}
 }
 
 func (t *Table) chargeOf(p Payer) *Charge {
@@ -94,7 +111,7 @@ func (t *Table) chargeOf(p Payer) *Charge {
 // by the old one.
 func (t *Table) Reconfigure(old, updated *rpc.Config, now int64) {
 	for _, charge := range slices.Collect(t.All()) {
-		before, after := halfLife(old, charge.Tree), halfLife(updated, charge.Tree)
+		before, after := HalfLife(old, charge.Tree), HalfLife(updated, charge.Tree)
 		if before != after {
 			t.save(charge.advanced(now, before), after)
 		}

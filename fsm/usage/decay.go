@@ -60,3 +60,17 @@ func accrued(rate uint64, elapsed, halfLife int64) uint64 {
 }
 
 func saturatingAdd(a, b uint64) uint64 { return a + min(b, math.MaxUint64-a) }
+
+// DecayStep returns how often spending decays: 2,048 times in a half-life, which is about every 5 minutes for a week. In steps
+// that are the same for all, the result does not depend on when or how often it is worked out.
+func DecayStep(halfLife int64) int64 { return max(halfLife/2048, int64(time.Second)) }
+
+// Decay returns a function that gives what is left at one time of an amount that was spent at an earlier one. A
+// half-life of zero means no decay.
+func Decay(from, to, halfLife int64) func(int64) int64 {
+	fraction := uint64(one)
+	if step := DecayStep(halfLife); halfLife > 0 && to/step > from/step {
+		fraction = remaining((to/step-from/step)*step, halfLife)
+	}
+	return func(amount int64) int64 { return int64(scale(uint64(amount), fraction)) }
+}

@@ -55,7 +55,7 @@ func (t *Table) LastChange() (last int64) {
 
 // Usage yields each charge in a tree with its usage, in milliseconds times billing.
 func (s *Sample) Usage(tree string) iter.Seq2[*Charge, uint64] {
-	life := halfLife(s.Config, tree)
+	life := HalfLife(s.Config, tree)
 	return func(yield func(*Charge, uint64) bool) {
 		for _, charge := range s.charges.From(tree + "\x00") {
 			if charge.Tree != tree || !yield(charge, charge.usageAt(s.Time, life)) {

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/quorate/quorate/config/rules"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/fsm/layout"
@@ -25,8 +24,12 @@ func applyPolicy(view *fsm.State, r Request, asked *rpc.JobSpec, now int64) ([]v
 	}
 	run := ruleRun{view: view, owner: r.Owner, asked: asked, now: time.Unix(0, now)}
 	settings := settingsOf(asked)
-	settings.Qos = cmp.Or(asked.Qos, view.Accounts().Terms(r.Owner.Name, asked.Account).DefaultQos)
-	for _, partition := range asked.Partitions {
+	for i, partition := range asked.Partitions {
+		qos := cmp.Or(asked.Qos, view.Accounts().Terms(r.Owner.Name, asked.Account, partition).DefaultQos)
+		if i > 0 && qos != settings.Qos { // The owner has an association for one of the partitions.
+			settings, run.changed = proto.CloneOf(settings), true
+		}
+		settings.Qos = qos
 		run.variants = append(run.variants, variant{partition: partition, settings: settings})
 	}
 	for i := range set {
@@ -38,7 +41,7 @@ func applyPolicy(view *fsm.State, r Request, asked *rpc.JobSpec, now int64) ([]v
 	for _, v := range run.variants {
 		if v.granted.Account && !v.granted.Qos && asked.Qos == "" {
 			v.settings = proto.CloneOf(v.settings)
-			v.settings.Qos = view.Accounts().Terms(r.Owner.Name, v.settings.Account).DefaultQos
+			v.settings.Qos = view.Accounts().Terms(r.Owner.Name, v.settings.Account, v.partition).DefaultQos
 		}
 		failure := checkVariant(view, r, v)
 		if failure == nil {
@@ -58,7 +61,7 @@ func checkVariant(view *fsm.State, r Request, v variant) *rpc.Failure {
 		return failure
 	}
 	if view.Config().EnforceAssociations {
-		if failure := checkAssociation(view.Accounts(), r.Owner, v.settings, v.granted); failure != nil {
+		if failure := checkAssociation(view.Accounts(), r.Owner, v); failure != nil {
 			return failure
 		}
 	}
@@ -92,10 +95,13 @@ func spelling[T interface{ GetName() string }](known []T, name string) string {
 	return name
 }
 
-func checkAssociation(catalog *accounts.Catalog, owner *rpc.User, settings *rpc.JobSettings, granted rules.Outcome) *rpc.Failure {
-	allowed := catalog.Terms(owner.Name, settings.Account).Qos
-	associated := granted.Account || owner.Uid == 0 || catalog.Association(owner.Name, settings.Account) != nil
+func checkAssociation(catalog *accounts.Catalog, owner *rpc.User, v variant) *rpc.Failure {
+	settings, granted := v.settings, v.granted
+	allowed := catalog.Terms(owner.Name, settings.Account, v.partition).Qos
+	associated := granted.Account || owner.Uid == 0 || catalog.AssociationIn(owner.Name, settings.Account, v.partition) != nil
 	switch {
+	case !associated && catalog.Association(owner.Name, settings.Account) != nil:
+		return invalidAccount.Refuse("spec.account", "user %s is in account %s only for other partitions than %s", owner.Name, settings.Account, v.partition)
 	case !associated && settings.Account == "":
 		return invalidAccount.Refuse("spec.account", "user %s has no account", owner.Name)
 	case !associated:
@@ -147,10 +153,15 @@ func capDefaultTimes(view *fsm.State, owner *rpc.User, variants []variant) []var
 // cappedDefaultTime returns nil if the partitions' defaults are all allowed.
 func cappedDefaultTime(view *fsm.State, owner *rpc.User, settings *rpc.JobSettings) *durationpb.Duration {
 	allowed, shortest, longest := int64(fsm.Never), int64(fsm.Never), int64(0)
-	for _, limit := range view.Limits(owner, settings.Account, settings.Qos) {
-		allowed = min(allowed, cmp.Or(limit.WallTime, fsm.Never))
-	}
-	for _, name := range settings.Partitions {
+	for i, name := range settings.Partitions {
+		here := int64(fsm.Never)
+		for _, limit := range view.Limits(owner, settings.Account, settings.Qos, name) {
+			here = min(here, cmp.Or(limit.WallTime, fsm.Never))
+		}
+		if i > 0 && here != allowed {
+			return nil // The scheduler lowers the default in each partition to the limit there.
+		}
+		allowed = here
 		p := view.Layout().Partition(name)
 		limit := cmp.Or(fsm.Span(p.DefaultTime), fsm.Span(p.MaxTime), fsm.Never)
 		shortest, longest = min(shortest, limit), max(longest, limit)

@@ -1,6 +1,7 @@
 package fairshare
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -95,7 +96,7 @@ func (t *Tree) addAccounts() {
 	}
 	if slices.Contains(t.levels[:depth], accountLevel) {
 		for _, association := range t.catalog.All.Associations {
-			t.grow(Entity{Account: association.Account, User: association.User}, depth)
+			t.grow(Entity{Account: association.Account, User: association.User, Partition: association.Partition}, depth)
 		}
 	}
 }
@@ -124,7 +125,8 @@ func (t *Tree) grow(entity Entity, depth int) *node {
 		if child == nil {
 			var terms *rpc.Terms
 			if level == userLevel && slices.Contains(t.levels[:i], accountLevel) {
-				terms = t.catalog.Association(name, accountName(entity.Account)).GetTerms()
+				account := accountName(entity.Account)
+				terms = cmp.Or(t.catalog.AssociationIn(name, account, entity.Partition), t.catalog.Association(name, account)).GetTerms()
 			}
 			child = at.adopt(at, level, name, terms)
 			child.leaf = last

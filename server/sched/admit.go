@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -56,7 +57,7 @@ func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.R
 	if failure := d.checkTime(max(now, fsm.Nanos(spec.BeginTime))); failure != nil {
 		return failure
 	}
-	if failure := d.checkLimits(o); failure != nil {
+	if failure := d.checkLimits(o, now); failure != nil {
 		return failure
 	}
 	return d.checkRules(d.site.sizeCheck(owner, spec, partition, now))
@@ -82,9 +83,24 @@ func (d *demand) checkReservation(owner *rpc.User) *rpc.Failure {
 	return nil
 }
 
-// checkLimits refuses a job that would exceed a limit even if nothing else ran.
-func (d *demand) checkLimits(o *owner) *rpc.Failure {
-	if over := o.violation(d.shape, d.leastUse(), nothingUsed); over != nil {
+// checkLimits refuses a job that would exceed a limit even if nothing else ran, or had run. Of an account's grants, it takes
+// the largest that has not ended.
+func (d *demand) checkLimits(o *owner, now int64) *rpc.Failure {
+	atBest := *o
+	atBest.limits = slices.Clone(o.limits)
+	for i, limit := range o.limits {
+		if limit.Allocation == nil || limit.Allocation.Grants == nil {
+			continue
+		}
+		var largest *rpc.Grant
+		for _, grant := range accounts.Unexpired(limit.Allocation.Grants, now) {
+			if largest == nil || grant.Hours > largest.Hours {
+				largest = grant
+			}
+		}
+		atBest.limits[i] = limit.Under(largest)
+	}
+	if over := atBest.leastViolation(d, nothingUsed); over != nil {
 		return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("spec.resources", "%s", over.describe(d.shape))
 	}
 	return nil

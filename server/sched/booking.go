@@ -29,6 +29,7 @@ const (
 // use: a record may stand for many tasks, be queued in several partitions, and share a throttle with other records.
 type bookingLog struct {
 	view              *fsm.State
+	now               int64
 	all               []*booking
 	jobs              map[uint64]taskCounts
 	arrays            map[uint64]taskCounts
@@ -43,9 +44,9 @@ type taskCounts struct {
 	first    *booking // a job's best
 }
 
-func newBookingLog(view *fsm.State) bookingLog {
+func newBookingLog(view *fsm.State, now int64) bookingLog {
 	return bookingLog{
-		view: view, jobs: map[uint64]taskCounts{}, arrays: map[uint64]taskCounts{},
+		view: view, now: now, jobs: map[uint64]taskCounts{}, arrays: map[uint64]taskCounts{},
 		taken: map[accounts.Scope]accounts.Use{}, promised: map[accounts.Scope]accounts.Use{},
 	}
 }
@@ -61,9 +62,14 @@ func (l *bookingLog) add(b *booking) {
 	if b.kind == reserved {
 		uses = l.promised
 	}
+	if len(b.owner.limits) == 0 {
+		return
+	}
+	request := b.owner.request(b.demand.shape, b.use())
+	use := request.Use(l.now)
 	for i, limit := range b.owner.limits {
 		if limit.Scope != "" && (i == 0 || limit.Scope != b.owner.limits[i-1].Scope) {
-			uses[limit.Scope] = uses[limit.Scope].Plus(b.use())
+			uses[limit.Scope] = uses[limit.Scope].Plus(use)
 		}
 	}
 }

@@ -82,9 +82,14 @@ func (d *demand) connects(holdings []holding) bool {
 	return d.pickConnected(offers, search{need: all, choose: need.choose, switches: d.switches}) != nil
 }
 
-// allowed reports whether a booking is within its owner's limits and the site's rules.
+// allowed reports whether a booking is within its owner's limits and the site's rules. One that has victims need be
+// so only once the jobs that are ending are gone.
 func (p *pass) allowed(b *booking) bool {
-	return b.owner.violation(b.demand.shape, b.use(), p.booked.inUse) == nil && p.rejection(b.job, b.placement) == nil
+	used := p.booked.inUse
+	if len(b.victims) > 0 {
+		used = p.inUseAfter(func(v *victim) bool { return v.ending })
+	}
+	return b.owner.violation(b.demand.shape, b.use(), used) == nil && p.rejection(b.job, b.placement) == nil
 }
 
 // isFree reports whether exactly this placement could be booked.

@@ -58,7 +58,7 @@ func (p *pass) openCursors() bool {
 			continue
 		}
 		of := &class{Class: queued.Class, groups: queued.groups, reservedNodes: &reservedNodes[0]}
-		of.owner = p.site.ownerCache.owner(p.view, queued.Owner, queued.Account, queued.QOS, queued.Partition)
+		of.owner = p.newOwner(queued.Owner, queued.Account, queued.QOS, queued.Partition)
 		of.spareUse = p.site.spareUseOf(&of.owner)
 		switch least := p.leastOf(of); {
 		case least != nil && p.isOverLimit(least, &of.owner):

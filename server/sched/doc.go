@@ -34,7 +34,7 @@
 //     possible (network.go) and within the job's blocks (see below). The result is a placement (place.go), with one holding for each node. A holding
 //     is whole cores, so many on each socket (sockets.go), with GPUs near them and any generic resources (gres.go).
 //  6. If the placement would exceed one of the owner's limits or break a submit rule, it is tried again on fewer or
-//     smaller nodes (limits.go, rules.go).
+//     smaller nodes (use.go, limits.go, rules.go).
 //
 // # One pass
 //
@@ -46,7 +46,7 @@
 //  2. Serve the jobs that resume after a node failure (resume.go), and pick the nodes that are kept back for such jobs
 //     (spares.go). Then serve the jobs that have preempted others in an earlier pass. Each has a claim on what its victims free (claim.go).
 //  3. Serve the jobs of the partitions of the highest tier, by priority. A job that fits now starts. One that does not
-//     may preempt (preempt.go). Failing that, the first few get a reserved start: the earliest time at which they fit
+//     may preempt, for nodes (preempt.go) or for a limit (limit_preempt.go). Failing that, the first few get a reserved start: the earliest time at which they fit
 //     (sweep.go). Each of those three outcomes is a booking on the timeline (booking.go).
 //  4. Backfill: start any other job of the tier that fits around the bookings. It cannot delay a reserved start, since
 //     that is on the timeline already. Then repeat steps 3 and 4 for each lower tier.

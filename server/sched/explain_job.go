@@ -44,7 +44,8 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	case s.booking != nil && s.booking.kind != reserved:
 		say(s.Detail, sentence("It starts on %s %s", s.Nodes, when(s.booking.start, f.now)))
 	case s.violation != nil:
-		say(s.Detail, f.explainViolation(s.violation))
+		say(s.Detail)
+		say(f.explainViolation(s.violation)...)
 		suggest()
 	case !d.viable() || !d.admits(job.Owner) || s.rejected || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
 		say(s.Detail)

@@ -6,14 +6,22 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 )
 
-// explainViolation names the jobs that use a limit up.
-func (f *Forecast) explainViolation(over *violation) string {
-	if over.Scope == "" || over.excess.InUse == 0 {
-		return "It cannot start until the limit is raised or the job is made smaller."
+// explainViolation says what must happen for a job to be within a limit, or names the jobs that use it up.
+func (f *Forecast) explainViolation(over *violation) []string {
+	switch e := over.excess; {
+	case e != nil && e.Measure == accounts.HeldAtLeast:
+		return []string{"It cannot start until the limit is lowered or the job is made larger."}
+	case e != nil && e.Endless:
+		return []string{"It cannot start until it is given a time limit."}
+	case e != nil && e.Measure >= accounts.RunningTime && (e.Wanted <= e.Value || over.Allocation.Grants != nil):
+		return f.explainAllocation(over)
+	case over.Scope == "" || e.InUse == 0 || e.Measure >= accounts.RunningTime:
+		return []string{"It cannot start until the limit is raised or the job is made smaller."}
 	}
 	var users []*fsm.Job
 	counts := func(job *fsm.Job) bool { return slices.Contains(f.view.Scopes(job), over.Scope) }
@@ -31,7 +39,7 @@ func (f *Forecast) explainViolation(over *violation) string {
 			users = append(users, b.job)
 		}
 	}
-	return sentence("That limit is used by %s%s", jobList(users), first)
+	return []string{sentence("That limit is used by %s%s", jobList(users), first)}
 }
 
 // explainFairshare says where an owner stands in its partition's tree, if that ranks two or more.

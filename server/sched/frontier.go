@@ -137,13 +137,19 @@ func (p *pass) learn(f *frontier, c *cursor, fails func(*demand, *owner) bool) {
 	f.least = append(slices.DeleteFunc(f.least, func(old extent) bool { return old.atLeast(&e) }), e)
 }
 
-// isOverLimit is the test of class.overLimit.
-func (p *pass) isOverLimit(d *demand, o *owner) bool { return p.stopped(d, o) != nil }
+// isOverLimit is the test of class.overLimit: a limit stops the job, and preempting cannot change that.
+func (p *pass) isOverLimit(d *demand, o *owner) bool {
+	return p.stopped(d, o) != nil && (!p.mayPreemptForLimit(d, o) || o.leastViolation(d, p.inUseAtBest(d, o)) != nil)
+}
 
 // findsNoRoom is the test of class.cannotStart: within its owner's limits, the job can neither start now nor preempt.
 func (p *pass) findsNoRoom(d *demand, o *owner) bool {
+	used := p.booked.inUse
+	if p.mayPreemptForLimit(d, o) {
+		used = p.inUseAtBest(d, o)
+	}
 	placed := func(place func(*demand) *placement) bool {
-		return p.narrowToLimits(place(d), o, p.booked.inUse, place) != nil
+		return p.narrowToLimits(place(d), o, used, place) != nil
 	}
 	if p.canStart(d) && (len(o.limits) == 0 || placed(func(d *demand) *placement { return p.fit(d, p.open(d), p.now) })) {
 		return false
@@ -156,7 +162,7 @@ func (p *pass) findsNoRoom(d *demand, o *owner) bool {
 
 // findsNoReservedStart is the test of class.cannotReserve.
 func (p *pass) findsNoReservedStart(d *demand, o *owner) bool {
-	if o.violation(d.shape, d.leastUse(), p.booked.inUseOrPromised) != nil {
+	if o.leastViolation(d, p.booked.inUseOrPromised) != nil {
 		return true
 	}
 	if d.mayRelax() {

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 )
@@ -112,14 +111,6 @@ func (s *shape) gpuToShare(node int32, wanted *rpc.GenericResource, free resourc
 // sharesGPUs reports whether the job has shards of a GPU on each of its nodes.
 func (s *shape) sharesGPUs() bool {
 	return !s.exclusive && slices.ContainsFunc(s.resources.Gres, func(gres *rpc.GenericResource) bool { return gres.Name == rpc.Shard })
-}
-
-// withSharedGPUs counts those GPUs against a quota, as accounts.UseOf does.
-func (s *shape) withSharedGPUs(use accounts.Use) accounts.Use {
-	if s.sharesGPUs() {
-		use.Held = use.Held.Plus(resource.Vector{Counts: resource.Count(resource.AnyGPU, use.Nodes)})
-	}
-	return use
 }
 
 // billedGPUs returns a placement's whole GPUs, or the parts of GPUs that its shards are.

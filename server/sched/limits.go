@@ -3,10 +3,12 @@ package sched
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/fsm/resource"
+	"github.com/quorate/quorate/fsm/usage"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -19,51 +21,48 @@ type violation struct {
 	excess *accounts.Excess // nil if it is the wall time
 }
 
-func (pl *placement) use() accounts.Use {
-	use := accounts.Use{RunningJobs: 1, Nodes: int64(len(pl.holdings))}
-	for _, h := range pl.holdings {
-		use.Held = use.Held.Plus(h.Counted())
-	}
-	return pl.demand.withSharedGPUs(use)
-}
-
-// leastUse returns what a job of the shape counts for at the least.
-func (s *shape) leastUse() accounts.Use {
-	return s.withSharedGPUs(accounts.Use{RunningJobs: 1, Nodes: int64(s.totals.Nodes), Held: resource.OfTotals(s.totals)})
-}
-
-// mostUse returns what a job of the shape counts for at the most, or more.
-func (s *shape) mostUse() accounts.Use {
-	nodes := min(s.maxNodes, int64(len(s.pool.nodes)))
-	var cpus, memory, gpus int64 // on one node
-	for _, n := range s.kinds {
-		held, devices := n.CPUs, n.GPUs.Len()
-		if !s.exclusive {
-			tasks := max(s.tasks, s.leastTasks)
-			devices = min(devices, s.gpusFor(tasks, s.gpus))
-			if !s.boundToSockets() {
-				held = min(held, s.heldFor(n, tasks, devices))
-			}
-		}
-		cpus, gpus, memory = max(cpus, held), max(gpus, devices), max(memory, min(s.memoryFor(n, held, devices), mostMemory))
-	}
-	most := resource.OfTotals(&rpc.Totals{Gpus: uint32(nodes * gpus)})
-	most.CPUs, most.MemoryMB = nodes*cpus, nodes*memory
-	return s.withSharedGPUs(accounts.Use{RunningJobs: 1, Nodes: nodes, Held: most})
+// request completes what a job of the shape counts for.
+func (o *owner) request(s *shape, use accounts.Request) accounts.Request {
+	use.TimeLimit, use.Factor = s.limit, o.factor
+	return use
 }
 
 // violation returns the first of an owner's limits that a job of the shape would exceed, or nil.
-func (o *owner) violation(s *shape, wanted accounts.Use, used func(accounts.Scope) accounts.Use) *violation {
+func (o *owner) violation(s *shape, wanted accounts.Request, used func(accounts.Scope) accounts.Use) *violation {
+	wanted = o.request(s, wanted)
 	for i := range o.limits {
 		limit := &o.limits[i]
 		if limit.WallTime != 0 && (s.limit == 0 || s.limit > limit.WallTime) {
 			return &violation{Limit: limit}
 		}
-		if excess := limit.Excess(used(limit.Scope), wanted); excess != nil {
+		if excess := limit.Excess(used(limit.Scope), &wanted); excess != nil {
 			return &violation{limit, excess}
 		}
 	}
 	return nil
+}
+
+// leastViolation returns the first limit that any job of the demand would exceed, or be too small for, or nil.
+func (o *owner) leastViolation(d *demand, used func(accounts.Scope) accounts.Use) *violation {
+	if len(o.limits) == 0 {
+		return nil
+	}
+	least := d.leastUse()
+	for i := range o.limits {
+		if short := o.limits[i].Shortfall(least.Held); short != nil && d.least == nil { // A probe also stands for larger jobs.
+			return &violation{&o.limits[i], short}
+		}
+	}
+	return o.violation(d.shape, least, used)
+}
+
+// dependsOnNodes reports whether an owner has a bound of which shape.mostUse cannot tell that a job is within it.
+func (o *owner) dependsOnNodes() bool {
+	return slices.ContainsFunc(o.limits, func(l accounts.Limit) bool {
+		return slices.ContainsFunc(l.Bounds, func(b accounts.Bound) bool {
+			return b.Measure == accounts.HeldOnOneNode || b.Tres == rpc.TresBilling || b.Tres != rpc.TresGPU && strings.HasPrefix(b.Tres, "gres/")
+		})
+	})
 }
 
 func nothingUsed(accounts.Scope) accounts.Use { return accounts.Use{} }
@@ -75,10 +74,8 @@ func (v *violation) describe(s *shape) string {
 		return fmt.Sprintf("the limit on time for %s is %s, and the job has no time limit", v.Whose, duration(v.WallTime))
 	case v.excess == nil:
 		return fmt.Sprintf("the limit on time for %s is %s, and the job needs %s", v.Whose, duration(v.WallTime), duration(s.limit))
-	case v.excess.InUse == 0:
-		return fmt.Sprintf("the limit on %s for %s is %d, and the job needs %d", v.excess.What, v.Whose, v.excess.Limit, v.excess.Wanted)
 	}
-	return v.excess.Describe(v.Whose)
+	return v.Describe(v.excess)
 }
 
 func (v *violation) reason() rpc.JobReason {
@@ -90,10 +87,24 @@ func (v *violation) reason() rpc.JobReason {
 
 // stopped returns the limit that keeps any job of the demand from starting now, or nil.
 func (p *pass) stopped(d *demand, o *owner) *violation {
-	if len(o.limits) == 0 {
-		return nil
+	over := o.leastViolation(d, p.booked.inUse)
+	p.wakeFor(over)
+	return over
+}
+
+// wakeFor has the pass repeated when the mere passing of time may lift a violation, which may be nil.
+func (p *pass) wakeFor(over *violation) {
+	if over == nil || over.Allocation == nil || over.excess == nil {
+		return
 	}
-	return o.violation(d.shape, d.leastUse(), p.booked.inUse)
+	a := over.Allocation
+	p.wakeAt(over.excess.FallsBelow(p.booked.inUse(over.Scope), p.now))
+	for _, grant := range a.Grants {
+		p.wakeAt(fsm.Nanos(grant.StartTime))
+	}
+	if step := usage.DecayStep(a.HalfLife); a.HalfLife > 0 && over.excess.Measure == accounts.TotalTime {
+		p.wakeAt((p.now/step + 1) * step)
+	}
 }
 
 // narrow makes a job's placement one that passes no limit and that no rule rejects, or returns nil.
@@ -102,8 +113,8 @@ func (p *pass) narrow(job *fsm.Job, pl *placement, o *owner, used func(accounts.
 	return p.narrowToRules(job, p.narrowToLimits(pl, o, used, again), withinLimits)
 }
 
-// narrowToLimits makes a placement pass no limit. While it does, the job is placed again on fewer nodes or,
-// failing that, without the largest. It returns nil if it cannot be done.
+// narrowToLimits makes a placement pass no limit. While it does, the job is placed again on fewer nodes, with less on
+// each, or on other nodes. It returns nil if it cannot be done.
 func (p *pass) narrowToLimits(pl *placement, o *owner, used func(accounts.Scope) accounts.Use, again func(*demand) *placement) *placement {
 	for range mostNarrowings {
 		if pl == nil || len(o.limits) == 0 {
@@ -113,16 +124,43 @@ func (p *pass) narrowToLimits(pl *placement, o *owner, used func(accounts.Scope)
 		if over == nil || over.excess == nil {
 			return pl
 		}
-		d := pl.demand.narrowable()
-		if nodes := int64(len(pl.holdings)); nodes > int64(d.totals.Nodes) {
-			left := float64(over.excess.Limit-over.excess.InUse) / float64(over.excess.Wanted)
-			d.maxNodes = max(int64(d.totals.Nodes), min(nodes-1, int64(left*float64(nodes))))
-		} else {
-			d.avoided = p.withLargest(d, pl)
-		}
-		pl = again(d)
+		p.wakeFor(over)
+		pl = again(p.narrower(pl, over.excess))
 	}
 	return nil
+}
+
+// narrower returns the demand with which a placement that passes a bound should be tried again.
+func (p *pass) narrower(pl *placement, e *accounts.Excess) *demand {
+	d, nodes := pl.demand.narrowable(), int64(len(pl.holdings))
+	var tasks int64 // on the fullest node
+	for _, h := range pl.holdings {
+		tasks = max(tasks, int64(h.tasks))
+	}
+	switch onOneNode := e.Measure == accounts.HeldOnOneNode; {
+	case (d.gpuType == "" || d.exclusive) && d.soleGPUType == "" && strings.HasPrefix(e.Tres, rpc.TresGPU+":"):
+		d.avoided = slices.DeleteFunc(slices.Clone(d.pool.nodes), func(node int32) bool {
+			return !sortedHas(d.avoided, node) && p.site.gpusCounting(node, e.Tres) == 0
+		})
+	case onOneNode && !d.exclusive && d.gpus > 0 && (d.tasks == 0 || strings.HasPrefix(e.Tres, rpc.TresGPU)):
+		var gpus int64
+		for _, h := range pl.holdings {
+			gpus = max(gpus, h.GPUs.Len())
+		}
+		d.mostGPUs = max(1, partOf(gpus, e))
+	case onOneNode && !d.exclusive && d.tasks > 0 && tasks > d.leastTasks:
+		d.mostTasks = max(d.leastTasks, min(tasks-1, partOf(tasks, e)))
+	case !onOneNode && nodes > int64(d.totals.Nodes):
+		d.maxNodes = max(int64(d.totals.Nodes), min(nodes-1, partOf(nodes, e)))
+	default:
+		d.avoided = p.withLargest(d, pl)
+	}
+	return d
+}
+
+// partOf shrinks a count as far as what is wanted must shrink to be within a bound.
+func partOf(count int64, e *accounts.Excess) int64 {
+	return int64(float64(count) * float64(e.Value-e.InUse) / float64(max(1, e.Wanted)))
 }
 
 // withLargest returns the demand's avoided nodes, and those as large as a placement's largest.

@@ -116,6 +116,9 @@ func (s *shape) offer(node int32, free resource.Vector) (offer, obstacle) {
 	var gpus int64
 	if s.leastGPUs > 0 {
 		gpus = s.freeGPUs(node, free).Len()
+		if s.mostGPUs > 0 {
+			gpus = min(gpus, s.mostGPUs)
+		}
 		if gpus < s.leastGPUs {
 			return offer{}, fewGPUs
 		}

@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"math"
 	"sync"
 
 	"github.com/quorate/quorate/fsm"
@@ -18,6 +17,7 @@ type owner struct {
 	fairshare.Entity
 	limits   []accounts.Limit
 	wallTime int64 // the longest time limit that the limits allow, or zero
+	factor   accounts.Factor
 	qosRank  qosRank
 
 	weighed        bool
@@ -51,10 +51,10 @@ type ownerKey struct {
 	uid uint32
 }
 
-// limitsKey is all that an owner's limits depend on besides the accounts and the cluster version.
+// limitsKey is all that an owner's limits depend on besides the accounts, the site and the cluster version.
 type limitsKey struct {
-	uid                uint32
-	user, account, qos string
+	uid                           uint32
+	user, account, qos, partition string
 }
 
 func entityOf(user *rpc.User, account, qos, partition string) fairshare.Entity {
@@ -66,9 +66,16 @@ func (p *pass) ownerOf(user *rpc.User, settings *fsm.Settings, partition string)
 	key := ownerKey{entityOf(user, settings.Account, settings.QOS, partition), user.GetUid()}
 	o := p.owners[key]
 	if o == nil {
-		o = new(p.site.ownerCache.owner(p.view, user, settings.Account, settings.QOS, partition))
+		o = new(p.newOwner(user, settings.Account, settings.QOS, partition))
 		p.owners[key] = o
 	}
+	return o
+}
+
+// newOwner returns an owner whose allocations are as they stand now.
+func (p *pass) newOwner(user *rpc.User, account, qos, partition string) owner {
+	o := p.site.ownerCache.owner(p.view, user, account, qos, partition)
+	o.limits = p.view.LimitsAt(o.limits, p.now)
 	return o
 }
 
@@ -91,14 +98,14 @@ func (c *ownerCache) owner(view *fsm.State, user *rpc.User, account, qos, partit
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.refresh(view)
-	key := limitsKey{user.GetUid(), user.GetName(), account, qos}
+	key := limitsKey{user.GetUid(), user.GetName(), account, qos, partition}
 	userLimits, known := c.limits[key]
 	if !known {
-		userLimits = view.Limits(user, account, qos)
+		userLimits = view.Limits(user, account, qos, partition)
 		c.limits[key] = userLimits
 	}
 	entity := entityOf(user, account, qos, partition)
-	o := owner{Entity: entity, limits: userLimits, qosRank: c.qosRanks[entity.QOS]}
+	o := owner{Entity: entity, limits: userLimits, factor: c.catalog.Factor(qos), qosRank: c.qosRanks[entity.QOS]}
 	for _, limit := range userLimits {
 		if limit.WallTime != 0 && (o.wallTime == 0 || limit.WallTime < o.wallTime) {
 			o.wallTime = limit.WallTime
@@ -175,11 +182,4 @@ func (p *pass) weigh(o *owner, partition *layout.Partition) float64 {
 		}
 	}
 	return o.fairshare + o.qos
-}
-
-// billing returns what a placement costs each second, in thousandths.
-func (pl *placement) billing() uint64 {
-	held, weights := pl.use().Held, pl.demand.partition.Billing
-	units := weights.GetCpu()*float64(held.CPUs) + weights.GetMemory()*float64(held.MemoryMB)/1024 + weights.GetGpu()*pl.billedGPUs()
-	return uint64(min(math.Round(1000*units), 1<<40))
 }

@@ -52,6 +52,7 @@ type pass struct {
 	reordersAt     int64      // when the order of those may next change
 	candidates     []cursor   // not yet known to be unable to start
 	victims        victims
+	holders        holders
 	spares         spares
 	booked         bookingLog
 	rejected       []*rpc.Totals // the sizes that the rules have denied the job that is being served
@@ -108,7 +109,7 @@ func newPass(view *fsm.State, now int64, t turn, space *workspace) *pass {
 	p := &pass{
 		workspace: space, view: view, site: s, now: now, weights: newWeights(s), up: s.inService(view), turn: t, turns: 1, wake: fsm.Never,
 		bases: map[shapeID]*base{}, demands: map[demandID]*demand{}, supplies: map[*pool]*supply{},
-		reservedStarts: map[queueID]*reservedStarts{}, booked: newBookingLog(view),
+		reservedStarts: map[queueID]*reservedStarts{}, booked: newBookingLog(view, now),
 		owners: map[ownerKey]*owner{}, trees: map[*layout.Partition]*fairshare.Tree{},
 	}
 	p.cursors, p.reordersAt, p.sleepers = p.cursors[:0], fsm.Never, s.findSleepers(view, now)

@@ -53,11 +53,15 @@ func (p *pass) outranks(d *demand, qos string, other victimClass) bool {
 		other.partition.Tier <= d.partition.Tier && qos != "" && p.view.Accounts().Preempts(qos, other.qos)
 }
 
+// mayOutrank reports whether the site lets a job of the demand and of a quality of service preempt any other.
+func (p *pass) mayOutrank(d *demand, qos string) bool {
+	return qos != "" || slices.ContainsFunc(p.site.Partitions, func(other *layout.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) })
+}
+
 // mayStillPreempt reports whether preempting is worth a try under a quality of service.
 func (p *pass) mayStillPreempt(d *demand, qos string) bool {
 	resumes := d.spareUse == replacesWithSpares // It may take spares, and has no claim to remember its victims by.
-	if qos == "" && !resumes && !slices.ContainsFunc(p.site.Partitions, func(other *layout.Partition) bool { return p.outranks(d, "", victimClass{partition: other}) }) ||
-		slices.Contains(d.cannotPreempt, qos) {
+	if !resumes && !p.mayOutrank(d, qos) || slices.Contains(d.cannotPreempt, qos) {
 		return false
 	}
 	if !p.victims.known {
@@ -116,6 +120,13 @@ func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
 	if pl == nil || len(chosen) == 0 {
 		return false
 	}
+	p.claim(job, o, pl, chosen)
+	return true
+}
+
+// claim books a placement for a job from when some victims are gone, and preempts those that are not ending yet.
+func (p *pass) claim(job *fsm.Job, o *owner, pl *placement, chosen []*victim) {
+	d := pl.demand
 	b := &booking{job: job, owner: o, placement: pl, kind: following}
 	claim := &fsm.Claim{Partition: d.partition.Name, Allocations: pl.allocations()}
 	for _, v := range chosen {
@@ -133,7 +144,6 @@ func (p *pass) preempt(job *fsm.Job, d *demand, o *owner) bool {
 		p.schedule.Preemptions = append(p.schedule.Preemptions, &fsm.Preemption{JobId: job.Id, Claim: claim, ShapeDigest: p.view.ShapeDigest(job)})
 		p.countDecision(pl)
 	}
-	return true
 }
 
 // chooseVictims takes every possible victim off the timeline, picks the nodes on which the least work

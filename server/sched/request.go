@@ -25,6 +25,7 @@ type request struct {
 
 	// What one node must hold, and may.
 	leastTasks, mostTasks, leastGPUs, leastCPUs, minCPUs int64
+	mostGPUs                                             int64 // zero unless a limit has narrowed it
 
 	cpusPerTask, cpusPerGPU, gpusPerTask int64
 	tasksPerGPU                          int64 // if set, tasks is zero, and each node's follow its GPUs

@@ -72,7 +72,7 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 			p.start(job, o, pl)
 			return true
 		}
-		if p.preempt(job, d, o) {
+		if p.preempt(job, d, o) || p.preemptForLimit(job, d, o) {
 			return true
 		}
 		p.learn(&c.class.cannotStart, c, p.findsNoRoom)
@@ -80,7 +80,7 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 	if !entitled || c.unreservable() || !p.worthGoingOn() {
 		return p.passRejected(c)
 	}
-	if d.neverFits || o.violation(d.shape, d.leastUse(), p.booked.inUseOrPromised) != nil {
+	if d.neverFits || o.leastViolation(d, p.booked.inUseOrPromised) != nil {
 		p.learn(&c.class.cannotReserve, c, p.findsNoReservedStart)
 		return p.passRejected(c)
 	}
@@ -144,7 +144,7 @@ func (p *pass) startInLaterPartition(c *cursor) bool {
 func (p *pass) soonest(c *cursor, b *booking) (*booking, *demand) {
 	job, charged := c.job, c.demand
 	for d, o := range p.laterPartitions(c) {
-		if !p.mayGetReservedStart(d.supply, d) || o.violation(d.shape, d.leastUse(), p.booked.inUseOrPromised) != nil {
+		if !p.mayGetReservedStart(d.supply, d) || o.leastViolation(d, p.booked.inUseOrPromised) != nil {
 			continue
 		}
 		if pl := p.earliestWithin(job, p.earliestFor(job, d.at(job.EligibleTime, p.now)), o, p.booked.inUseOrPromised); pl != nil && p.now < pl.start && pl.start < b.start {

@@ -25,6 +25,8 @@ type shape struct {
 	pool      *pool             // nil if no nodes could run it
 	kinds     []*node           // one of each size in the pool
 
+	soleGPUType string // that of all the pool's GPUs, if they have one
+
 	// refusal is set if no configured nodes could run it, and whyRefused has its words.
 	// An unknown name is refused only at submission, since it
 	// does no harm to a job whose excluded node or alternative feature has been removed since.
@@ -205,7 +207,7 @@ func (s *shape) findPool() *rpc.Failure {
 	}
 	slices.Sort(nodes)
 	s.pool = &pool{queue: queueID{s.partition.Name, s.resources.Reservation}, nodes: nodes, set: s.site.setOf(nodes)}
-	s.kinds = s.kindsOfNode()
+	s.kinds, s.soleGPUType = s.kindsOfNode(), s.findSoleGPUType()
 	s.totals = s.leastSize(offers)
 	s.settleBlockLimit(offers)
 	return nil

@@ -109,7 +109,7 @@ func (f *Forecast) blockingLimitOn(d *demand, o *owner) *blockingLimit {
 	}
 	p := f.pass
 	over := p.stopped(d, o)
-	if over == nil && o.violation(d.shape, d.mostUse(), p.booked.inUse) != nil {
+	if over == nil && (o.dependsOnNodes() || o.violation(d.shape, d.mostUse(), p.booked.inUse) != nil) {
 		pl := f.earliest(d)
 		again := func(d *demand) *placement { return p.earliest(d, pl.start) }
 		if pl != nil && p.narrowToLimits(pl, o, p.booked.inUse, again) == nil {

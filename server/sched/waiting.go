@@ -38,7 +38,7 @@ func (p *pass) eachWaiting(cursors []cursor, keep func(*cursor) bool, visit func
 // stoppedAt reports whether a limit keeps every job of a cursor's group from starting now.
 func (p *pass) stoppedAt(c *cursor) bool {
 	o := &c.class.owner
-	if len(o.limits) == 0 || p.stopped(p.demandAt(c), o) == nil {
+	if len(o.limits) == 0 || !p.isOverLimit(p.demandAt(c), o) {
 		return false
 	}
 	p.learn(&c.class.overLimit, c, p.isOverLimit)
