@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -80,7 +81,8 @@ func dumpIndexes(s *State) string {
 		fmt.Fprintf(&out, "answer %q %d\n", answer.key, answer.time)
 	}
 	for scope, use := range s.counters.All() {
-		fmt.Fprintf(&out, "scope %q %d %d %d %s\n", scope, use.SubmittedJobs, use.RunningJobs, use.Nodes, describeVector(use.Held))
+		fmt.Fprintf(&out, "scope %q %d %d\n", scope, use.SubmittedJobs, use.RunningJobs)
+		fmt.Fprintln(&out, maps.Collect(use.Held.All()), maps.Collect(use.Committed().All()), maps.Collect(use.Remaining(int64(time.Hour)).All()))
 	}
 	nextExpiry, _ := s.charges.NextExpiry()
 	for _, items := range []any{
@@ -129,7 +131,7 @@ func checkInvariants(t failer, s *State) {
 	checkEvents(t, s)
 	var rates uint64
 	for r := range s.Running() {
-		rates += r.Job.LastAttempt().BillingThousandths
+		rates += fairshareRate(r.Job.LastAttempt())
 	}
 	for charge := range s.charges.All() {
 		rates -= charge.Rate

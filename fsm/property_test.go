@@ -159,6 +159,9 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 		put := &rpc.Accounts{Accounts: []*rpc.Account{{
 			Name: pick(t, "a", "b"), Parent: pick(t, "root", "a", "b"), Terms: &rpc.Terms{Group: &rpc.Quota{RunningJobs: new(1 + upTo(t, 3))}},
 		}}}
+		if sometimes(t, 2) {
+			return randomAllocation(t, s, log[len(log)-1].Time)
+		}
 		return &Command{Op: &Command_ChangeAccounts{&ChangeAccounts{Changes: pick(t, &rpc.AccountChanges{Put: put}, &rpc.AccountChanges{Delete: put})}}}
 	case "update":
 		return &Command{Actor: actor, Op: &Command_UpdateJobs{randomUpdate(t, s, actor)}}

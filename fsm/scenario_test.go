@@ -100,6 +100,8 @@ func (s *scenario) step(words []string) {
 		}
 		changes := map[string]*rpc.AccountChanges{"put": {Put: accounts}, "delete": {Delete: accounts}}[verb]
 		s.apply(&Command{Op: &Command_ChangeAccounts{&ChangeAccounts{Changes: changes}}})
+	case verb == "reset" || verb == "refund" || verb == "balances":
+		s.allocationStep(verb, args, actor)
 	case verb == "rename": // JOB NAME
 		job := s.job(args[0])
 		spec := job.Spec()
@@ -120,7 +122,7 @@ func (s *scenario) step(words []string) {
 		victim := s.job(args[0])
 		claim := &Claim{Victims: []*peer.AttemptId{{JobId: victim.Id, Attempt: victim.LastAttempt().Number}}}
 		s.apply(&Command{Op: &Command_Schedule{&Schedule{PlannedAt: s.state.Index(), Preemptions: []*Preemption{{JobId: s.job(args[2]).Id, Claim: claim}}}}})
-	case verb == "report": // NODE JOB ready|running|ENDING [code=] [attempt=] [unkillable] [epilog=] [rare] [lost=]
+	case verb == "report": // NODE JOB ready|running|ENDING [code=] [attempt=] [unkillable] [epilog=] [rare] [lost=] [ran=]
 		s.report(args[0], s.job(args[1]), args[2], options)
 	case verb == "run": // JOB NODE ENDING [code=] [rare]: start and report
 		s.start(s.job(args[0]), args[1])
@@ -151,6 +153,8 @@ func (s *scenario) step(words []string) {
 		for s.now += s.duration(args[0]); s.state.NextTick() <= s.now; {
 			s.apply(&Command{Op: &Command_Tick{new(Tick)}})
 		}
+	case verb == "pass": // DURATION: with no Tick
+		s.now += s.duration(args[0])
 	case verb == "init": // VERSION: begin again, with a new cluster
 		s.state = New()
 		s.apply(&Command{Op: &Command_Init{&Init{ClusterVersion: s.number(args[0]), Config: s.parseConfig("")}}})
@@ -209,6 +213,9 @@ func (s *scenario) submit(actor *Actor, options map[string]string) {
 	if has("deadline") {
 		spec.Resources.Deadline, spec.Resources.TimeLimit = Timestamp(s.now+s.duration(options["deadline"])), Duration(s.duration(options["time"]))
 	}
+	if has("limit") {
+		spec.Resources.TimeLimit = Duration(s.duration(options["limit"]))
+	}
 	if has("node_failure") {
 		spec.RequeueLimits = &rpc.RequeueLimits{NodeFailure: &rpc.Limit{Count: s.number(options["node_failure"])}}
 	}
@@ -236,6 +243,9 @@ func (s *scenario) submit(actor *Actor, options map[string]string) {
 
 func (s *scenario) start(job *Job, nodes string) {
 	start := &Start{JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: "batch", Billing: 1000}
+	if job.Shape.Resources.GetDeadline() == nil {
+		start.TimeLimit = Span(job.Shape.Resources.GetTimeLimit())
+	}
 	for _, node := range layout.Expand(nodes) {
 		start.Allocations = append(start.Allocations, &rpc.Allocation{Node: node, Cpus: 1})
 	}
@@ -251,6 +261,9 @@ func (s *scenario) report(node string, job *Job, news string, options map[string
 	}
 	if attempt, given := options["attempt"]; given {
 		report.Id.Attempt = s.number(attempt)
+	}
+	if ran, given := options["ran"]; given {
+		report.RunTime, report.EndTime = Duration(s.duration(ran)), Timestamp(Nanos(job.LastAttempt().StartTime)+s.duration(ran))
 	}
 	_, report.Unkillable = options["unkillable"]
 	_, report.PathIsRare = options["rare"]
@@ -300,7 +313,7 @@ func (s *scenario) show(what string, args []string) {
 		}
 	case "associations":
 		for _, a := range s.state.Accounts().All.Associations {
-			fmt.Fprintln(&s.out, a.User, a.Account, "default:", a.Default, "qos:", s.state.Accounts().Terms(a.User, a.Account).DefaultQos)
+			fmt.Fprintln(&s.out, a.User, a.Account, "default:", a.Default, "qos:", s.state.Accounts().Terms(a.User, a.Account, a.Partition).DefaultQos)
 		}
 	case "events":
 		for _, event := range s.job(args[0]).Events() {

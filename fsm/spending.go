@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -107,17 +108,17 @@ func (s *State) chargeTerms(attempt *rpc.Attempt) *rpc.ChargeTerms {
 }
 
 // secondsRun returns for how long an attempt's script has run, by its first node's report. The time that a script takes
-// to stop at its limit does not count, so that no allocation is overdrawn.
+// to stop at its limit does not count, so that no allocation is overdrawn, unless that is long beside the limit itself.
 func (t *txn) secondsRun(attempt *rpc.Attempt, report *peer.Report) uint64 {
 	if t.AtVersion1() {
 		return 0
 	}
 	ran, limit := Span(report.RunTime), Span(attempt.TimeLimit)
-	if report.RunTime == nil && report.Ran && report.EndTime != nil {
-		ran = Nanos(attempt.EndTime) - Nanos(attempt.StartTime)
+	if report.RunTime == nil && report.Ran && report.Ending != peer.Ending_ENDING_LOST {
+		ran = cmp.Or(Nanos(attempt.EndTime), t.now) - Nanos(attempt.StartTime)
 	}
-	const slack = int64(time.Minute)
-	if limit > 0 && ran > limit && ran-limit <= Span(t.Config().KillWait)+slack {
+	const slack, mostPart = 5 * second, 20
+	if limit > 0 && ran > limit && ran-limit <= slack+min(Span(t.Config().KillWait), limit/mostPart) {
 		ran = limit
 	}
 	return uint64(max(0, ran) / second)

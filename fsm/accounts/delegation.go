@@ -53,9 +53,6 @@ func (c *Catalog) HighestOf(tops []string, account string) (highest string) {
 	return highest
 }
 
-// ScopeOfAccount returns the scope of the jobs in an account and below it. The account need not exist.
-func ScopeOfAccount(account string) Scope { return accountScope(account) }
-
 // Delegates counts the users who have a level, and the coordinators of each account.
 func (c *Catalog) Delegates() int {
 	delegates := len(c.All.UserLevels)

@@ -55,7 +55,7 @@ func (r *Rights) checkReach(changes *rpc.AccountChanges) *rpc.Failure {
 		return notPermitted.Refuse(field, "%s takes an operator, and %s acts only as a coordinator", what, r.caller.Name)
 	}
 	if proto.Size(changes.GetResetUsage()) > 0 {
-		return refuse("changes.reset_usage", "RawUsage=0 also lowers the usage of the accounts above, so it")
+		return refuse("changes.reset_usage", "RawUsage=0 also lowers the fairshare usage of the accounts above, so it")
 	}
 	if name := otherField(changes, "put", "delete", "reset_usage"); name != "" {
 		return refuse("changes."+name, name)
@@ -171,7 +171,7 @@ func (c *change) checkPlace(account *rpc.Account) *rpc.Failure {
 		return nil
 	case old != nil:
 		return notPermitted.Refuse(field, "%s: a coordinator cannot move it out of account %s, since its usage would go with it", place, top)
-	case c.catalog.DeletedAccount(name) != nil || c.view.InUse(accounts.ScopeOfAccount(name)).SubmittedJobs > 0:
+	case c.catalog.DeletedAccount(name) != nil || c.view.InUse(accounts.AccountLedger(name)).SubmittedJobs > 0:
 		return notPermitted.Refuse(field, "%s: jobs outside account %s have used that name, and a coordinator cannot take them over", place, newTop)
 	default:
 		return nil

@@ -33,6 +33,7 @@ func (r *Rights) VisibleAccounts(all *rpc.Accounts) *rpc.Accounts {
 		}
 	}
 	shown.Associations = keep(all.Associations, func(a *rpc.Association) bool { return r.SeesAssociation(a.User, a.Account) })
+	shown.Grants = keep(all.Grants, func(g *rpc.Grant) bool { return r.SeesAccount(g.Account) })
 	shown.DeletedAccounts = keep(all.DeletedAccounts, func(a *rpc.DeletedAccount) bool { return r.SeesAccount(a.Name) })
 	shown.UserLevels = keep(all.UserLevels, func(l *rpc.UserLevel) bool { return l.User == r.caller.Name || !r.Hides(Users) })
 	return shown

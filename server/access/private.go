@@ -95,6 +95,11 @@ func (r *Rights) SeesUsage(user, account string) bool {
 	}
 }
 
+// SeesRefund reports whether the caller may know that a job was refunded, and what it had cost.
+func (r *Rights) SeesRefund(refund *rpc.Refund) bool {
+	return !r.Hides(Jobs, Accounts, Users, Usage) || refund.User == r.caller.Name || r.Coordinates(refund.Account)
+}
+
 // SeesWhy reports whether the caller may read why a job waits, which tells of its owner's limits and usage.
 func (r *Rights) SeesWhy(job *fsm.Job) bool {
 	return r.SeesUsage(job.Owner.Name, job.ChargedAccount()) || r.concerns(job)

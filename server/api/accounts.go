@@ -32,7 +32,7 @@ func (s *Server) GetAccounts(ctx context.Context, request *rpc.GetAccountsReques
 	rights := callOf(ctx).rights.At(view)
 	part := rights.VisibleAccounts(view.Accounts().All)
 	part.Accounts, part.Associations, part.Qos = take(room, part.Accounts), take(room, part.Associations), take(room, part.Qos)
-	part.UserLevels = take(room, part.UserLevels)
+	part.UserLevels, part.Grants = take(room, part.UserLevels), take(room, part.Grants)
 	response := &rpc.GetAccountsResponse{Accounts: part, Revision: view.AccountsRevision(), Partial: rights.Hides(access.Accounts, access.Users)}
 	next, err := room.nextToken()
 	if next != "" {
@@ -63,8 +63,9 @@ func (s *Server) ChangeAccounts(ctx context.Context, request *rpc.ChangeAccounts
 
 // Names go into lists of options, paths of trees and parsable output, so they hold no separators.
 var (
-	accountName = regexp.MustCompile(`^\w[\w.+@-]{0,63}$`)
-	userName    = regexp.MustCompile(`^\w[\w.@$\\-]{0,255}$`)
+	accountName   = regexp.MustCompile(`^\w[\w.+@-]{0,63}$`)
+	partitionName = regexp.MustCompile(`^[\w.+@-]{0,64}$`)
+	userName      = regexp.MustCompile(`^\w[\w.@$\\-]{0,255}$`)
 )
 
 func checkName(field, name string, pattern *regexp.Regexp) *rpc.Failure {
@@ -78,7 +79,7 @@ func checkName(field, name string, pattern *regexp.Regexp) *rpc.Failure {
 const inPut = "changes.put."
 
 func checkAccounts(put *rpc.Accounts) *rpc.Failure {
-	if len(put.GetAccounts())+len(put.GetAssociations())+len(put.GetQos()) > limits.Accounts {
+	if len(put.GetAccounts())+len(put.GetAssociations())+len(put.GetQos())+len(put.GetGrants()) > limits.Accounts {
 		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("changes.put", "there may be at most %d accounts, associations and QOS together", limits.Accounts)
 	}
 	for _, a := range put.GetAccounts() {
@@ -93,7 +94,15 @@ func checkAccounts(put *rpc.Accounts) *rpc.Failure {
 		if failure := checkName(inPut+"associations.user", a.User, userName); failure != nil {
 			return failure
 		}
+		if failure := checkName(inPut+"associations.partition", a.Partition, partitionName); failure != nil {
+			return failure
+		}
 		if failure := checkTerms(inPut+"associations.terms", a.Terms); failure != nil {
+			return failure
+		}
+	}
+	for _, grant := range put.GetGrants() {
+		if failure := checkGrant(inPut+"grants", grant); failure != nil {
 			return failure
 		}
 	}
@@ -128,25 +137,5 @@ func checkQos(q *rpc.Qos) *rpc.Failure {
 	if failure := validate.Enum(inPut+"qos.preempt_mode", q.PreemptMode); failure != nil {
 		return failure
 	}
-	return checkLimits(inPut+"qos", q.PerJob, q.Group, q.PerUser, q.PerAccount)
-}
-
-func checkTerms(field string, terms *rpc.Terms) *rpc.Failure {
-	return checkLimits(field, terms.GetPerJob(), terms.GetGroup(), terms.GetPerUser())
-}
-
-func checkLimits(field string, perJob *rpc.JobCap, quotas ...*rpc.Quota) *rpc.Failure {
-	const mostMemory = uint64(limits.MemoryPerNode) * limits.Hosts
-	memory := perJob.GetMemoryMb()
-	for _, quota := range quotas {
-		memory = max(memory, quota.GetMemoryMb())
-	}
-	switch wall := perJob.GetWallTime(); {
-	case memory > mostMemory:
-		return invalid.Refuse(field, "a limit on memory may be at most %d MiB", mostMemory)
-	case wall != nil && wall.AsDuration() == 0:
-		return invalid.Refuse(field, "no job fits in a wall time of 0; for no limit, leave it unset")
-	default:
-		return validate.Duration(field+".per_job.wall_time", wall)
-	}
+	return checkQosLimits(inPut+"qos", q)
 }

@@ -65,13 +65,18 @@ func (l *bookingLog) add(b *booking) {
 	if len(b.owner.limits) == 0 {
 		return
 	}
-	request := b.owner.request(b.demand.shape, b.use())
-	use := request.Use(l.now)
+	use := b.counted(l.now)
 	for i, limit := range b.owner.limits {
 		if limit.Scope != "" && (i == 0 || limit.Scope != b.owner.limits[i-1].Scope) {
 			uses[limit.Scope] = uses[limit.Scope].Plus(use)
 		}
 	}
+}
+
+// counted returns what a pass counts a booking for against its owner's limits.
+func (b *booking) counted(now int64) accounts.Use {
+	request := b.owner.request(b.demand.shape, b.use())
+	return request.Use(now)
 }
 
 // inUse returns what counts against a quota for a job that starts now.

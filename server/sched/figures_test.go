@@ -281,7 +281,7 @@ scheduler: {reservations: %s, backfill: %s}
 priority: {%s}`, pick("", `, blocks: [{name: x, nodes: "a[1-2]"}, {name: y, nodes: "a3,b1"}, {name: z, nodes: "b[2-3]"}]`), pick("1", "4", "32"), pick("shortest_first", "priority"), pick("fairshare: 0", "small_area: 10000")))
 	c.join("a[1-3]", &rpc.Hardware{Cpus: 8, MemoryMb: 8000})
 	c.join("b[1-3]", &rpc.Hardware{Cpus: 4, MemoryMb: 12000})
-	c.putAccounts(fmt.Sprintf(`qos { name: "normal" per_user { %s } }`, pick("", "", "cpus: 20", "memory_mb: 20000")))
+	c.putAccounts(fmt.Sprintf(`qos { name: "normal" per_user { %s } }`, pick("", "", "cpus: 20", "memory_mb: 20000", `running_minutes {name: "cpu" count: 1500}`)))
 	for class := range 4 {
 		shared := &rpc.Resources{Tasks: 1 + random.Uint32N(10)}
 		perCPU, deadlines, switches := random.IntN(2) == 0, random.IntN(2) == 0, random.IntN(3) == 0

@@ -88,12 +88,12 @@ func (v *violation) reason() rpc.JobReason {
 // stopped returns the limit that keeps any job of the demand from starting now, or nil.
 func (p *pass) stopped(d *demand, o *owner) *violation {
 	over := o.leastViolation(d, p.booked.inUse)
-	p.wakeFor(over)
+	p.repeatWhenLifted(over)
 	return over
 }
 
-// wakeFor has the pass repeated when the mere passing of time may lift a violation, which may be nil.
-func (p *pass) wakeFor(over *violation) {
+// repeatWhenLifted has the pass repeated when the mere passing of time may lift a violation, which may be nil.
+func (p *pass) repeatWhenLifted(over *violation) {
 	if over == nil || over.Allocation == nil || over.excess == nil {
 		return
 	}
@@ -124,7 +124,7 @@ func (p *pass) narrowToLimits(pl *placement, o *owner, used func(accounts.Scope)
 		if over == nil || over.excess == nil {
 			return pl
 		}
-		p.wakeFor(over)
+		p.repeatWhenLifted(over)
 		pl = again(p.narrower(pl, over.excess))
 	}
 	return nil

@@ -211,7 +211,8 @@ func (p *pass) moveToAwakeNodes() {
 		nodes, _ := p.sleepers.upTo(isAwake, p.open(b.demand))
 		p.time.dropExclusions(b.job, b.holdings, b.demand.seats)
 		p.rejected = p.rejected[:0]
-		usedByOthers := func(scope accounts.Scope) accounts.Use { return p.booked.inUse(scope).Minus(b.use()) }
+		own := b.counted(p.now)
+		usedByOthers := func(scope accounts.Scope) accounts.Use { return p.booked.inUse(scope).Minus(own) }
 		if pl := p.fitOnNodes(b, nodes, usedByOthers); pl != nil {
 			p.start(b.job, b.owner, pl)
 			continue

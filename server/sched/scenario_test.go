@@ -104,6 +104,11 @@ func (s *scenario) do(verb string, args []string) {
 		s.confirmEnd(s.job(args[0]))
 	case "reserve":
 		s.reserve(args)
+	case "grant":
+		grant := new(rpc.Grant)
+		s.fill(grant, args)
+		changes := &rpc.AccountChanges{Put: &rpc.Accounts{Grants: []*rpc.Grant{grant}}}
+		s.apply(&fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: &fsm.ChangeAccounts{Changes: changes}}})
 	case "submit":
 		s.submitAll(args)
 	case "plan":

@@ -41,6 +41,8 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		hardwareCommand(),
 		statusCommand(),
 		whyCommand(),
+		balanceCommand(),
+		refundCommand(),
 		eventsCommand(),
 		tokenCommand(),
 		uiCommand(),

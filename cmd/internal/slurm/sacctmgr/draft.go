@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -30,7 +31,9 @@ type draft struct {
 	cluster  *client.Client
 	config   *rpc.Config
 	revision uint64
-	report   []string // what was done, in Slurm's words
+	now      time.Time
+	resets   *rpc.Accounts // whose usage is set to zero
+	report   []string      // what was done, in Slurm's words
 
 	// partial says that private_data may hide some accounts and associations.
 	partial bool
@@ -39,11 +42,18 @@ type draft struct {
 type index struct {
 	accounts     map[string]*rpc.Account
 	associations map[member]*rpc.Association
-	qos          map[string]*rpc.Qos
-	levels       map[string]*rpc.UserLevel // by user
+	// inAnyPartition has, under no partition, one of each user's associations with each account.
+	inAnyPartition map[member]*rpc.Association
+	qos            map[string]*rpc.Qos
+	levels         map[string]*rpc.UserLevel // by user
+	grants         map[grantKey]*rpc.Grant
 }
 
-type member struct{ user, account string }
+type member struct{ user, account, partition string }
+
+func memberOf(a *rpc.Association) member {
+	return member{a.GetUser(), a.GetAccount(), a.GetPartition()}
+}
 
 func (s *command) fetch(ctx context.Context) (*draft, error) {
 	cluster, err := s.Client(ctx)
@@ -61,12 +71,15 @@ func (s *command) fetch(ctx context.Context) (*draft, error) {
 	return &draft{
 		index: newIndex(proto.CloneOf(reply.GetAccounts())), before: newIndex(reply.GetAccounts()),
 		cluster: cluster, config: config.GetConfig(), revision: reply.GetRevision(),
-		partial: reply.GetPartial(),
+		partial: reply.GetPartial(), now: time.Now(), resets: new(rpc.Accounts),
 	}, nil
 }
 
 func newIndex(all *rpc.Accounts) index {
-	x := index{map[string]*rpc.Account{}, map[member]*rpc.Association{}, map[string]*rpc.Qos{}, levelsByUser(all)}
+	x := index{map[string]*rpc.Account{}, map[member]*rpc.Association{}, map[member]*rpc.Association{}, map[string]*rpc.Qos{}, levelsByUser(all), map[grantKey]*rpc.Grant{}}
+	for _, grant := range all.GetGrants() {
+		x.grants[grantKey{grant.Account, grant.Name}] = grant
+	}
 	for _, account := range all.GetAccounts() {
 		x.putAccount(account)
 	}
@@ -91,7 +104,8 @@ func (x index) putAccount(a *rpc.Account) *rpc.Account {
 }
 
 func (x index) putAssociation(a *rpc.Association) *rpc.Association {
-	a.Terms, x.associations[member{a.GetUser(), a.GetAccount()}] = withDefaults(a.GetTerms()), a
+	a.Terms, x.associations[memberOf(a)] = withDefaults(a.GetTerms()), a
+	x.inAnyPartition[member{user: a.User, account: a.Account}] = a
 	return a
 }
 
@@ -112,10 +126,14 @@ func (d *draft) changes() *rpc.AccountChanges {
 	put.Associations, remove.Associations = differences(d.before.associations, d.associations)
 	put.Qos, remove.Qos = differences(d.before.qos, d.qos)
 	put.UserLevels, remove.UserLevels = differences(d.before.levels, d.levels)
-	if proto.Size(put)+proto.Size(remove) == 0 {
+	put.Grants, remove.Grants = differences(d.before.grants, d.grants)
+	changes := &rpc.AccountChanges{Put: put, Delete: remove}
+	if proto.Size(d.resets) > 0 {
+		changes.ResetUsage = d.resets
+	} else if proto.Size(put)+proto.Size(remove) == 0 {
 		return nil
 	}
-	return &rpc.AccountChanges{Put: put, Delete: remove}
+	return changes
 }
 
 func differences[K comparable, M proto.Message](before, after map[K]M) (put, removed []M) {
@@ -175,7 +193,9 @@ func (d *draft) lines() []line {
 		for _, account := range below[parent] {
 			lines = append(lines, d.lineOf(account, nil))
 			members := users[account.GetName()]
-			slices.SortFunc(members, func(a, b *rpc.Association) int { return cmp.Compare(a.GetUser(), b.GetUser()) })
+			slices.SortFunc(members, func(a, b *rpc.Association) int {
+				return cmp.Or(cmp.Compare(a.GetUser(), b.GetUser()), cmp.Compare(a.GetPartition(), b.GetPartition()))
+			})
 			for _, association := range members {
 				lines = append(lines, d.lineOf(account, association))
 			}
@@ -203,7 +223,8 @@ func (d *draft) pick(r request) []line {
 	return slices.DeleteFunc(d.lines(), func(l line) bool {
 		user := l.association.GetUser()
 		return !matches(r.accounts, l.account.GetName()) || !matches(r.parents, l.account.GetParent()) ||
-			len(r.users) > 0 && (user == "" || !matches(r.users, user)) || !matches(r.defaults, defaults[user])
+			len(r.users) > 0 && (user == "" || !matches(r.users, user)) || !matches(r.defaults, defaults[user]) ||
+			!matches(r.partitions, l.association.GetPartition())
 	})
 }
 

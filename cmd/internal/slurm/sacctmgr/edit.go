@@ -29,6 +29,8 @@ func (d *draft) applyToLine(l line, assignments []assignment) (made []string, er
 			l.account.Organization = a.value
 		case !isUser && (a.is("Parent", 4) || a.is("ParentName", 7)):
 			l.account.Parent = a.value
+		case a.is("Partition", 4):
+			return nil, errors.New("an association's partition cannot be set: write add user NAME Account=NAME Partition=NAME")
 		case isUser && a.is("DefaultAccount", 8): // it belongs to the user, so the caller sets it
 		case isUser && isLevel(a):
 			if err := d.setLevel(l.association.GetUser(), a.value); err != nil {
@@ -80,7 +82,7 @@ func valueOf(assignments []assignment, key string, shortest int) (value string) 
 
 // setDefault makes one of a user's associations the default. The cluster unsets the previous default.
 func (d *draft) setDefault(user, account string) error {
-	association := d.associations[member{user, account}]
+	association := d.inAnyPartition[member{user: user, account: account}]
 	if association == nil {
 		return fmt.Errorf("user %s has no association with account %s, so it cannot be the default", user, account)
 	}
@@ -99,10 +101,12 @@ func (d *draft) add(r request) error {
 		return d.addUsers(r)
 	case qosEntity:
 		return d.addQos(r)
+	case grantEntity:
+		return d.addGrants(r)
 	case clusterEntity:
 		return d.nothing(" This cluster " + d.config.GetName() + " already exists.  Not adding.")
 	}
-	return errors.New("add takes account, user or qos")
+	return errors.New("add takes account, user, qos or grant")
 }
 
 func (d *draft) addAccounts(r request) error {
@@ -157,6 +161,12 @@ func (d *draft) addUsers(r request) error {
 	if len(r.accounts) == 0 {
 		return errors.New("a user is added to an account: give Account=NAME")
 	}
+	if err := d.checkPartitions(r.partitions); err != nil {
+		return err
+	}
+	if len(r.partitions) == 0 {
+		r.partitions = []string{""}
+	}
 	var made []string
 	defaults := d.defaults()
 	for _, user := range r.users {
@@ -165,16 +175,18 @@ func (d *draft) addUsers(r request) error {
 				return errors.Join(d.nothing(" Nothing new added."),
 					console.Exit(1, " This account '"+name+"' doesn't exist.", "        Contact your admin to add this account."))
 			}
-			if d.associations[member{user, name}] != nil {
-				continue
+			for _, partition := range r.partitions {
+				if d.associations[member{user, name, partition}] != nil {
+					continue
+				}
+				association := d.putAssociation(&rpc.Association{User: user, Account: name, Partition: partition})
+				var err error
+				made, err = d.applyToLine(d.lineOf(d.accounts[name], association), r.assignments)
+				if err != nil {
+					return err
+				}
+				d.reportf("  U = %-9s A = %-10s C = %-10s%s", user, name, d.config.GetName(), partitionLabel(association))
 			}
-			association := d.putAssociation(&rpc.Association{User: user, Account: name})
-			var err error
-			made, err = d.applyToLine(d.lineOf(d.accounts[name], association), r.assignments)
-			if err != nil {
-				return err
-			}
-			d.reportf("  U = %-9s A = %-10s C = %-10s", user, name, d.config.GetName())
 		}
 		if chosen == "" && d.partial {
 			continue // The user may have a default that is hidden. If not, the cluster picks one.
@@ -188,6 +200,24 @@ func (d *draft) addUsers(r request) error {
 	}
 	d.report = slices.Concat([]string{" Associations ="}, d.report, []string{" Non Default Settings"}, made)
 	return nil
+}
+
+// checkPartitions refuses a name that is surely no partition's, since its association would hold no job back.
+func (d *draft) checkPartitions(names []string) error {
+	for _, name := range names {
+		known := d.config.GetPartitions()
+		if name != "" && len(known) > 0 && !slices.ContainsFunc(known, func(p *rpc.PartitionConfig) bool { return p.Name == name }) {
+			return fmt.Errorf("there is no partition %.64s", name)
+		}
+	}
+	return nil
+}
+
+func partitionLabel(a *rpc.Association) string {
+	if a.GetPartition() == "" {
+		return ""
+	}
+	return " P = " + a.GetPartition()
 }
 
 func (d *draft) addQos(r request) error {
@@ -229,7 +259,7 @@ func (d *draft) reportLine(l line) {
 	cluster := d.config.GetName()
 	switch {
 	case l.association != nil:
-		d.reportf("  C = %-10s A = %-20s U = %-9s", cluster, l.account.GetName(), l.association.GetUser())
+		d.reportf("  C = %-10s A = %-20s U = %-9s%s", cluster, l.account.GetName(), l.association.GetUser(), partitionLabel(l.association))
 	case l.account.GetParent() != "":
 		d.reportf("  C = %-10s A = %s of %s", cluster, l.account.GetName(), l.account.GetParent())
 	default:
@@ -241,24 +271,50 @@ func (d *draft) modify(r request) error {
 	if len(r.assignments) == 0 {
 		return errors.New("nothing to set: write modify ENTITY NAME set KEY=VALUE")
 	}
-	if r.entity == qosEntity && len(r.qos) > 0 {
-		d.reportf(" Modified qos...")
-		for _, qos := range d.pickQos(r) {
-			if _, err := applyToQos(qos, r.assignments); err != nil {
-				return err
-			}
-			d.reportf("  %s", qos.GetName())
-		}
-	} else if err := d.modifyLines(r); err != nil {
-		return err
+	resets, err := r.takeRawUsage()
+	switch {
+	case err != nil:
+	case r.entity == grantEntity:
+		err = d.changeGrants(r, " Modified grants...", func(g *rpc.Grant) error { return d.applyToGrant(g, r.assignments) })
+	case r.entity == qosEntity && len(r.qos) > 0:
+		err = d.modifyQos(r, resets)
+	default:
+		err = d.modifyLines(r, resets)
 	}
-	if len(d.report) == 1 {
+	if err == nil && len(d.report) == 1 {
 		return d.nothing(" Nothing modified")
+	}
+	return err
+}
+
+// takeRawUsage removes RawUsage=0 from the assignments, and reports whether it was there.
+func (r *request) takeRawUsage() (resets bool, err error) {
+	isRawUsage := func(a assignment) bool { return a.is("RawUsage", 7) }
+	for _, a := range r.assignments {
+		if isRawUsage(a) && (a.value != "0" || a.sign != "" || r.entity == grantEntity) {
+			return false, errors.New("RawUsage can only be set to 0, for an account, a user or a QOS")
+		}
+		resets = resets || isRawUsage(a)
+	}
+	r.assignments = slices.DeleteFunc(slices.Clone(r.assignments), isRawUsage)
+	return resets, nil
+}
+
+func (d *draft) modifyQos(r request, resets bool) error {
+	d.reportf(" Modified qos...")
+	for _, qos := range d.pickQos(r) {
+		if _, err := applyToQos(qos, r.assignments); err != nil {
+			return err
+		}
+		if resets {
+			d.resets.Qos = append(d.resets.Qos, &rpc.Qos{Name: qos.Name})
+		}
+		d.reportf("  %s", qos.GetName())
 	}
 	return nil
 }
 
-func (d *draft) modifyLines(r request) error {
+func (d *draft) modifyLines(r request, resets bool) error {
 	lines, err := d.targets(r)
 	if err != nil {
 		return err
@@ -273,24 +329,33 @@ func (d *draft) modifyLines(r request) error {
 				return err
 			}
 		}
+		if a := l.association; resets && a != nil {
+			d.resets.Associations = append(d.resets.Associations, &rpc.Association{User: a.User, Account: a.Account, Partition: a.Partition})
+		} else if resets {
+			d.resets.Accounts = append(d.resets.Accounts, &rpc.Account{Name: l.account.Name})
+		}
 		d.reportLine(l)
 	}
 	return nil
 }
 
 func (d *draft) remove(r request) error {
-	if r.entity == qosEntity && len(r.qos) > 0 {
+	var err error
+	switch {
+	case r.entity == grantEntity:
+		err = d.changeGrants(r, " Deleting grants...", d.removeGrant)
+	case r.entity == qosEntity && len(r.qos) > 0:
 		d.reportf(" Deleting QOS(s)...")
 		for _, qos := range d.pickQos(r) {
 			d.removeQos(qos.GetName())
 		}
-	} else if err := d.removeLines(r); err != nil {
-		return err
+	default:
+		err = d.removeLines(r)
 	}
-	if len(d.report) == 1 {
+	if err == nil && len(d.report) == 1 {
 		return d.nothing(" Nothing deleted")
 	}
-	return nil
+	return err
 }
 
 func (d *draft) removeLines(r request) error {
@@ -311,8 +376,8 @@ func (d *draft) removeLines(r request) error {
 			delete(d.accounts, name) // the cluster removes its associations
 			d.reportf("  %s", name)
 		} else {
-			delete(d.associations, member{l.association.GetUser(), name})
-			d.reportf("  C = %-10s A = %-10s U = %-9s", d.config.GetName(), name, l.association.GetUser())
+			delete(d.associations, memberOf(l.association))
+			d.reportf("  C = %-10s A = %-10s U = %-9s%s", d.config.GetName(), name, l.association.GetUser(), partitionLabel(l.association))
 		}
 	}
 	if r.entity == userEntity {

@@ -61,6 +61,9 @@ func (d *draft) flatten() []string {
 	for _, l := range d.lines() {
 		account, user := l.account, l.association.GetUser()
 		above, text := account.GetName(), "User - "+quote(user)+":DefaultAccount="+quote(defaults[user])
+		if partition := l.association.GetPartition(); partition != "" {
+			text += ":Partition=" + quote(partition)
+		}
 		if l.association == nil {
 			above = account.GetParent()
 			text = "Account - " + quote(account.GetName()) + ":Description=" + quote(account.GetDescription()) + ":Organization=" + quote(account.GetOrganization())
@@ -207,7 +210,9 @@ func (l *loader) apply(kind, name string, assignments []assignment) (err error) 
 		account.Parent = l.parent.GetName()
 		_, err = l.applyToLine(l.lineOf(account, nil), assignments)
 	case "user":
-		association := l.putAssociation(cmp.Or(l.associations[member{name, l.parent.GetName()}], &rpc.Association{User: name, Account: l.parent.GetName()}))
+		association := &rpc.Association{User: name, Account: l.parent.GetName(), Partition: valueOf(assignments, "Partition", 4)}
+		association = l.putAssociation(cmp.Or(l.associations[memberOf(association)], association))
+		assignments = slices.DeleteFunc(assignments, func(a assignment) bool { return a.is("Partition", 4) })
 		if account := valueOf(assignments, "DefaultAccount", 8); account != "" {
 			l.defaults[name] = account
 		}

@@ -19,13 +19,14 @@ const (
 	qosEntity         = "qos"
 	clusterEntity     = "clusters"
 	tresEntity        = "tres"
+	grantEntity       = "grants"
 )
 
 // A request is the words after a verb.
 type request struct {
 	entity string
 	// The conditions. An empty one matches everything.
-	accounts, users, qos, parents, defaults []string
+	accounts, users, qos, parents, defaults, partitions, grants []string
 
 	assignments            []assignment
 	format                 string
@@ -67,7 +68,7 @@ func (a assignment) items() []string {
 
 func (s *command) parseRequest(verb string, args []string) (request, error) {
 	r := request{withAssociations: s.withAssociations}
-	for _, entity := range []string{accountEntity, userEntity, associationEntity, qosEntity, clusterEntity, tresEntity} {
+	for _, entity := range []string{accountEntity, userEntity, associationEntity, qosEntity, clusterEntity, tresEntity, grantEntity} {
 		if len(args) > 0 && r.entity == "" && notation.Abbreviates(args[0], entity, 1) {
 			r.entity = entity
 		}
@@ -77,7 +78,7 @@ func (s *command) parseRequest(verb string, args []string) (request, error) {
 	}
 	if r.entity == "" {
 		return r, console.Exit(1, "No valid entity in "+strings.Replace(verb, "show", "list", 1)+" command",
-			`Input line must include "Account", "Association", "Cluster", "QOS", "TRES" or "User"`)
+			`Input line must include "Account", "Association", "Cluster", "Grant", "QOS", "TRES" or "User"`)
 	}
 	setting := false
 	for _, word := range args[1:] {
@@ -125,9 +126,13 @@ func (s *command) addCondition(r *request, verb string, a assignment) error {
 	case a.is("Format", 2) && verb == "show":
 		r.format += a.value + ","
 		return nil
+	case a.key == grantEntity:
+		list = &r.grants
+	case a.is("Partitions", 4) && (r.entity == userEntity || r.entity == associationEntity):
+		list = &r.partitions
 	case a.is("Accounts", 2) && r.entity != qosEntity, a.is("Acct", 4) && r.entity != qosEntity:
 		list = &r.accounts
-	case a.is("Users", 1) && r.entity != qosEntity && (verb == "show" || r.entity == userEntity):
+	case a.is("Users", 1) && r.entity != qosEntity && r.entity != grantEntity && (verb == "show" || r.entity == userEntity):
 		list = &r.users
 	case a.is("QOS", 3) && r.entity == qosEntity:
 		list = &r.qos

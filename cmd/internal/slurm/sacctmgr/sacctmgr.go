@@ -40,12 +40,13 @@ func New(c *console.Console) console.Command {
 		}, s.Options(), c.Standard("-h --help")),
 		Topics: []console.Topic{
 			{Title: "Commands", Columns: []string{"Command", "Meaning"}, Rows: [][]string{
-				{"show account|user|association|qos|cluster|tres [NAMES] [where KEY=LIST...]", "also list; takes Format=FIELDS, WithAssoc, WithCoord and Tree"},
+				{"show account|user|association|qos|grant|cluster|tres [NAMES] [where KEY=LIST...]", "also list; takes Format=FIELDS, WithAssoc, WithCoord and Tree"},
 				{"add account NAMES [Parent=NAME] [KEY=VALUE...]", "also create; takes Description and Organization"},
-				{"add user NAMES Account=LIST [DefaultAccount=NAME] [KEY=VALUE...]", "let users use accounts"},
+				{"add user NAMES Account=LIST [Partition=LIST] [DefaultAccount=NAME] [KEY=VALUE...]", "let users use accounts"},
 				{"add qos NAMES [KEY=VALUE...]", "add qualities of service"},
-				{"modify account|user|qos|cluster NAMES [where KEY=LIST...] set KEY=VALUE...", "also update; -1 removes a limit, and lists take += and -="},
-				{"delete account|user|qos NAMES [where KEY=LIST...]", "also remove"},
+				{"add grant [NAME] Account=LIST Hours=N [Start=TIME] End=TIME", "give accounts billing-hours for a time; takes Description"},
+				{"modify account|user|qos|grant|cluster NAMES [where KEY=LIST...] set KEY=VALUE...", "also update; -1 removes a limit, lists and Hours take += and -=, and RawUsage=0 forgets past use"},
+				{"delete account|user|qos|grant NAMES [where KEY=LIST...]", "also remove"},
 				{"add|remove coordinator Account=LIST Names=LIST", "say who manages these accounts and those below them"},
 				{"modify user NAMES set AdminLevel=None|Operator|Administrator", "give users rights over the whole cluster"},
 				{"dump [CLUSTER] [File=PATH]", "write everything in Slurm's flat format, by default to CLUSTER.cfg"},
@@ -132,6 +133,11 @@ func (s *command) change(ctx context.Context, plan func(*draft) error) error {
 		}
 		if err == nil && s.immediate && !s.quiet {
 			s.print(d.report)
+		}
+		if err == nil {
+			for _, name := range d.unknownTres(ctx, changes.Put) {
+				s.Notef("warning: the cluster has no %s yet, so a limit on it holds no job back; see sacctmgr show tres", name)
+			}
 		}
 		return s.CallFailed(" Error with request: ", err)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/config/suggest"
-	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -32,9 +31,8 @@ func (s setting[T]) names() []string {
 
 // The keys that Slurm has and Quorate lacks, with the widths of their columns.
 const (
-	absentFromTerms = "Partition:10 Priority:10 GrpWall:11 GrpTRESMins:13 GrpTRESRunMins:13 GrpCPUMins:11 GrpJobsAccrue:13 MaxJobsAccrue:13 " +
-		"MaxTRESPerNode:14 MaxTRESMins:13 MaxTRESMinsPerJob:13 MaxCPUMins:11"
-	absentFromQos = "PreemptExemptTime:19 UsageThres:10 GrpTRESMins:13 GrpTRESRunMins:13 GrpWall:11 MaxTRESPerNode:14 MaxTRESMins:13 MinTRES:13"
+	absentFromTerms = "GrpWall:11 GrpJobsAccrue:13 MaxJobsAccrue:13"
+	absentFromQos   = "UsageThres:10 GrpWall:11"
 )
 
 func termsSettings() []setting[*rpc.Terms] {
@@ -46,8 +44,9 @@ func termsSettings() []setting[*rpc.Terms] {
 			text("DefaultQOS/DefQOS=Def QOS", 9, func(t terms) *string { return &t.DefaultQos }),
 			count("MaxJobs", 7, func(t terms) **uint32 { return &t.PerUser.RunningJobs }),
 			count("MaxSubmitJobs=MaxSubmit", 9, func(t terms) **uint32 { return &t.PerUser.SubmittedJobs }),
+			count("Priority", 10, func(t terms) **uint32 { return &t.Priority }),
 		},
-		quota("Grp", "", "", terms.GetGroup),
+		groupQuota(terms.GetGroup),
 		jobCap(terms.GetPerJob),
 	)
 }
@@ -64,12 +63,15 @@ func qosSettings() []setting[*rpc.Qos] {
 			}},
 			list("Preempt", 10, func(q qos) *[]string { return &q.Preempt }),
 			{spec: "PreemptMode", width: 11, get: getPreemptMode, set: setPreemptMode},
-			fixed[qos]("Flags", 40, "", "DenyOnLimit", "a job that no limit could admit is always refused, and there are no other flags"),
+			{spec: "PreemptExemptTime", width: 19, get: getExemptTime, set: plain(setExemptTime)},
+			{spec: "Flags", width: 40, get: getFlags, set: setFlags},
 			fixed[qos]("GraceTime", 10, "00:00:00", "0", "the grace time is the partition's"),
-			fixed[qos]("UsageFactor", 11, "1.000000", "1", "billing weights are the partition's"),
+			{spec: "UsageFactor", width: 11, get: getUsageFactor, set: plain(setUsageFactor)},
+			wholeList("MinTRESPerJob/MinTRES=MinTRES", 13, func(q qos) amounts { return amounts{list: &q.LeastPerJob} }),
+			oneResource("MinCPUsPerJob/MinCPUs=MinCPUs", rpc.TresCPU, 8, func(q qos) amounts { return amounts{list: &q.LeastPerJob} }),
 		},
 		jobCap(qos.GetPerJob),
-		quota("Grp", "", "", qos.GetGroup),
+		groupQuota(qos.GetGroup),
 		quota("Max", "PerUser", "PU", qos.GetPerUser),
 		quota("Max", "PerAccount", "PA", qos.GetPerAccount),
 	)
@@ -182,98 +184,38 @@ func count[T any](spec string, width int, field func(T) **uint32) setting[T] {
 	})}
 }
 
-// amounts points at the limits on each resource.
-type amounts struct {
-	cpus, gpus, nodes **uint32
-	memory            **uint64
-}
-
-func (a amounts) String() string {
-	var items []string
-	add := func(name, value string) {
-		if value != "" {
-			items = append(items, name+"="+value)
-		}
-	}
-	add("cpu", formatCount(*a.cpus))
-	add("gres/gpu", formatCount(*a.gpus))
-	add("mem", a.formatMemory())
-	add("node", formatCount(*a.nodes))
-	return strings.Join(items, ",")
-}
-
-func (a amounts) formatMemory() string {
-	if *a.memory == nil {
-		return ""
-	}
-	return units.FormatMiB(**a.memory)
-}
-
-// set changes the limits that a list such as cpu=4,mem=-1 names, and leaves the others.
-func (a amounts) set(list string) (err error) {
-	if list == "-1" {
-		list = "cpu=-1,gres/gpu=-1,mem=-1,node=-1"
-	}
-	for item := range strings.SplitSeq(strings.ToLower(list), ",") {
-		name, value, _ := strings.Cut(item, "=")
-		switch {
-		case name == "cpu":
-			*a.cpus, err = parseCount(value)
-		case name == "gres/gpu":
-			*a.gpus, err = parseCount(value)
-		case name == "node":
-			*a.nodes, err = parseCount(value)
-		case name == "mem" && value == "-1":
-			*a.memory = nil
-		case name == "mem":
-			*a.memory = new(uint64)
-			**a.memory, err = units.ParseMiB(value)
-		default:
-			err = fmt.Errorf("%.40q is not one of cpu, mem, node and gres/gpu", name)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// resources returns the settings of one set of amounts. The pattern is their spec, with * for TRES.
-func resources[T any](pattern string, of func(T) amounts) []setting[T] {
-	spec := func(word string) string { return strings.ReplaceAll(pattern, "*", word) }
-	part := func(word, name string, width int, get func(amounts) string) setting[T] {
-		return setting[T]{
-			spec: spec(word), width: width, partial: true, get: func(t T) string { return get(of(t)) },
-			set: plain(func(t T, value string) error { return of(t).set(name + "=" + value) }),
-		}
-	}
-	return []setting[T]{
-		{spec: spec("TRES"), width: 13, get: func(t T) string { return of(t).String() }, set: plain(func(t T, value string) error { return of(t).set(value) })},
-		part("CPUs", "cpu", 8, func(a amounts) string { return formatCount(*a.cpus) }),
-		part("Nodes", "node", 8, func(a amounts) string { return formatCount(*a.nodes) }),
-		part("Mem", "mem", 7, amounts.formatMemory),
-	}
-}
-
 // quota returns the settings of a Quota, such as MaxJobsPerUser, whose header is MaxJobsPU.
 func quota[T any](prefix, suffix, short string, of func(T) *rpc.Quota) []setting[T] {
 	spec := func(word, header string) string {
 		return fmt.Sprintf("%s%s%s/%[1]s%[4]s%[5]s=%[1]s%[4]s%[5]s", prefix, word, suffix, header, short)
 	}
-	return append([]setting[T]{
-		count(spec("Jobs", "Jobs"), 7+len(short), func(t T) **uint32 { return &of(t).RunningJobs }),
-		count(spec("SubmitJobs", "Submit"), 9+len(short), func(t T) **uint32 { return &of(t).SubmittedJobs }),
-	}, resources(spec("*", "*"), func(t T) amounts {
-		q := of(t)
-		return amounts{&q.Cpus, &q.Gpus, &q.Nodes, &q.MemoryMb}
-	})...)
+	return slices.Concat(
+		[]setting[T]{
+			count(spec("Jobs", "Jobs"), 7+len(short), func(t T) **uint32 { return &of(t).RunningJobs }),
+			count(spec("SubmitJobs", "Submit"), 9+len(short), func(t T) **uint32 { return &of(t).SubmittedJobs }),
+		},
+		resources(spec("*", "*"), func(t T) amounts {
+			q := of(t)
+			return amounts{&q.Cpus, &q.Gpus, &q.Nodes, &q.MemoryMb, &q.Other}
+		}),
+		minutes(spec("*RunMins", "*RunMins"), 13+2*len(short), func(t T) *[]*rpc.Tres { return &of(t).RunningMinutes }),
+	)
+}
+
+func groupQuota[T any](of func(T) *rpc.Quota) []setting[T] {
+	return append(quota("Grp", "", "", of), minutes("Grp*Mins", 13, func(t T) *[]*rpc.Tres { return &of(t).Minutes })...)
+}
+
+func heldByJob(c *rpc.JobCap) amounts {
+	return amounts{&c.Cpus, &c.Gpus, &c.Nodes, &c.MemoryMb, &c.Other}
 }
 
 func jobCap[T any](of func(T) *rpc.JobCap) []setting[T] {
-	return append(resources("Max*PerJob/Max*=Max*", func(t T) amounts {
-		c := of(t)
-		return amounts{&c.Cpus, &c.Gpus, &c.Nodes, &c.MemoryMb}
-	}), setting[T]{
+	settings := slices.Concat(
+		resources("Max*PerJob/Max*=Max*", func(t T) amounts { return heldByJob(of(t)) }),
+		minutes("Max*MinsPerJob/Max*Mins=Max*Mins", 13, func(t T) *[]*rpc.Tres { return &of(t).Minutes }),
+	)
+	return append(settings, wholeList("MaxTRESPerNode", 14, func(t T) amounts { return amounts{list: &of(t).PerNode} }), setting[T]{
 		spec: "MaxWallDurationPerJob/MaxWall=MaxWall", width: 11,
 		get: func(t T) string {
 			if of(t).GetWallTime() == nil {
@@ -312,24 +254,4 @@ func setShares(t *rpc.Terms, a assignment) error {
 		}
 		return err
 	})(t, a)
-}
-
-var preemptModes = [...]string{
-	rpc.PreemptMode_PREEMPT_MODE_UNSPECIFIED: "cluster",
-	rpc.PreemptMode_PREEMPT_MODE_OFF:         "off",
-	rpc.PreemptMode_PREEMPT_MODE_REQUEUE:     "requeue",
-	rpc.PreemptMode_PREEMPT_MODE_CANCEL:      "cancel",
-}
-
-func getPreemptMode(q *rpc.Qos) string {
-	return preemptModes[min(int(q.GetPreemptMode()), len(preemptModes)-1)]
-}
-
-func setPreemptMode(q *rpc.Qos, a assignment) error {
-	i := slices.Index(preemptModes[:], strings.ToLower(a.value))
-	if i < 0 {
-		return errors.New("the modes are " + strings.Join(preemptModes[:], ", "))
-	}
-	q.PreemptMode = rpc.PreemptMode(i)
-	return nil
 }

@@ -37,12 +37,9 @@ func (s *command) show(ctx context.Context, args []string) error {
 	case qosEntity:
 		return printRows(s, r.entity, qosFields(), cmp.Or(r.format, qosFormat), d.pickQos(r))
 	case tresEntity:
-		column := func(spec string, width, i int) table.Field[[3]string] {
-			return table.Column(spec, width, func(row [3]string) string { return row[i] })
-		}
-		fields := table.Set[[3]string]{Fields: []table.Field[[3]string]{column("Type", 8, 0), column("Name", 15, 1), column("ID", 6, 2)}}
-		rows := [][3]string{{"cpu", "", "1"}, {"mem", "", "2"}, {"node", "", "4"}, {"billing", "", "5"}, {"gres", "gpu", "1001"}}
-		return printRows(s, r.entity, fields, cmp.Or(r.format, "all"), rows)
+		return s.showTres(ctx, d, cmp.Or(r.format, "all"))
+	case grantEntity:
+		return printRows(s, r.entity, grantFields(d.now), cmp.Or(r.format, grantFormat), d.pickGrants(r))
 	}
 	lines, format := d.listing(r)
 	if r.withCoordinators {
@@ -129,6 +126,7 @@ func associationFields(of *listing) table.Set[line] {
 			return l.account.GetName()
 		}),
 		column("User", 10, func(l line) string { return l.association.GetUser() }),
+		column("Partition", 10, func(l line) string { return l.association.GetPartition() }),
 		column("ParentName", 10, func(l line) string {
 			if l.association != nil {
 				return ""
@@ -146,8 +144,8 @@ func associationFields(of *listing) table.Set[line] {
 		switch {
 		case name == "QOS":
 			get = line.allowedQos
-		case name == "MaxTRESPerJob":
-			get = line.inheritedAmounts
+		case strings.HasPrefix(name, "MaxTRES"):
+			get = func(l line) string { return s.get(l.inheritedCap()) }
 		case name == "Fairshare" || strings.HasPrefix(name, "Grp"):
 			get = func(l line) string { return s.get(l.terms()) }
 		}
@@ -165,15 +163,13 @@ func (l line) inherited(get func(*rpc.Terms) string) string {
 	return value
 }
 
-// inheritedAmounts returns the limits on each job's resources, which are inherited one by one.
-func (l line) inheritedAmounts() string {
-	var sum rpc.JobCap
+// inheritedCap returns terms with the limits on each job's resources, which are inherited one by one.
+func (l line) inheritedCap() *rpc.Terms {
+	sum := new(rpc.JobCap)
 	for _, terms := range append([]*rpc.Terms{l.terms()}, l.above...) {
-		c := terms.GetPerJob()
-		sum.Cpus, sum.Gpus = cmp.Or(sum.Cpus, c.Cpus), cmp.Or(sum.Gpus, c.Gpus)
-		sum.Nodes, sum.MemoryMb = cmp.Or(sum.Nodes, c.Nodes), cmp.Or(sum.MemoryMb, c.MemoryMb)
+		sum.Inherit(terms.GetPerJob())
 	}
-	return amounts{&sum.Cpus, &sum.Gpus, &sum.Nodes, &sum.MemoryMb}.String()
+	return &rpc.Terms{PerJob: sum}
 }
 
 func (l line) allowedQos() string {

@@ -34,6 +34,7 @@ type row struct {
 	account, user string
 	indent        int
 	totalUsage    float64
+	balance       *rpc.Balance // of its account or association, if it is one
 }
 
 type shareJSON struct {
@@ -63,7 +64,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-o --format=FIELDS", getopt.Text(&s.format), "a list of NAME[%[-]WIDTH]"),
 			getopt.New("-l --long", getopt.Flag(&s.long), "print more fields"),
 			getopt.New("-e --helpformat", getopt.Flag(&s.listFields), "list the fields"),
-			getopt.Ignore("-m --partition", "associations have no partitions"),
+			getopt.Ignore("-m --partition", "a user's associations with one account have one line"),
 		}, s.Options(), c.Standard("--help")),
 		Topics:     []console.Topic{fields().RuledTopic("Fields")},
 		CallFailed: "sshare: error: Couldn't get shares from controller: ",
@@ -114,6 +115,11 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 				r.GetShareFraction(), r.GetUsage(), r.GetUsageFraction(), r.GetRank(), r.GetFactor(),
 			}
 		}))
+	}
+	if strings.Contains(strings.ToUpper(s.format), "TRES") || strings.EqualFold(s.format, "all") {
+		if err := addBalances(ctx, cluster, rows); err != nil {
+			return err
+		}
 	}
 	return layout.Print(s.Out, s.Rules, rows)
 }
@@ -192,5 +198,8 @@ func fields() table.Set[row] {
 		})),
 		column("Rank", 6, leaf(func(r row) string { return strconv.Itoa(int(r.GetRank())) })),
 		column("Kind", 9, row.GetKind),
-	}, table.Blanks[row]("Partition:12 GrpTRESMins:30 GrpTRESRaw:30 TRESRunMins:30")...)}
+		column("GrpTRESMins", 30, row.minuteLimits),
+		column("GrpTRESRaw", 30, func(r row) string { return r.inMinutes(r.balance.GetSpentSeconds()) }),
+		column("TRESRunMins", 30, func(r row) string { return r.inMinutes(r.balance.GetRunningSeconds()) }),
+	}, table.Blanks[row]("Partition:12")...)}
 }
