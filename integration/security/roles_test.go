@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,26 +29,49 @@ import (
 )
 
 // roles is a set of callers.
-type roles uint8
+type roles uint16
 
 const (
-	otherUser     roles = 1 << iota
-	ownersToken         // read-only
-	adminsToken         // read-only
-	nodeRoot            // of node2, where the owner has no job
-	owner               // of $HELD and $RUNNING
-	administrator       // root on the login host
+	otherUser        roles = 1 << iota
+	ownersToken            // read-only
+	adminsToken            // read-only
+	accountsToken          // root's, for managing the account secret-lab
+	jobsToken              // root's, for managing jobs
+	nodeRoot               // of node2, where the owner has no job
+	otherCoordinator       // of the account elsewhere
+	coordinator            // of secret-lab, which is above the account of the owner's jobs
+	operator               // by AdminLevel
+	owner                  // of $HELD and $RUNNING
+	administrator          // root on the login host
 
 	everyone     = 1<<iota - 1
-	users        = otherUser | owner | administrator
+	tokens       = ownersToken | adminsToken | accountsToken | jobsToken
+	operators    = operator | administrator
+	users        = otherUser | otherCoordinator | coordinator | owner | operators
 	ownerOrAdmin = owner | administrator
+	jobManagers  = owner | coordinator | operators | jobsToken
 )
+
+var roleNames = []string{
+	"another user", "the owner's read-only token", "a read-only token of root", "a token for an account", "a token for jobs", "a node's root",
+	"another account's coordinator", "the coordinator", "an operator", "the owner", "an administrator",
+}
+
+const nobody = 65534 // only root can run a job as someone else
+
+// tokenOf says what root asks for, to make each of those tokens.
+var tokenOf = map[roles]*rpc.IssueTokenRequest{
+	ownersToken:   {ReadOnly: true, User: fmt.Sprint(cmp.Or(os.Getuid(), nobody))},
+	adminsToken:   {ReadOnly: true},
+	accountsToken: {Scopes: []rpc.TokenScope{rpc.TokenScope_TOKEN_SCOPE_ACCOUNTS}, Accounts: []string{"secret-lab"}},
+	jobsToken:     {Scopes: []rpc.TokenScope{rpc.TokenScope_TOKEN_SCOPE_JOBS}},
+}
 
 // permission says who may make a call. An allowed caller must get the code in then. That is OK, except where the request is
 // made harmless by being wrong in some other way. Everybody else must be denied.
 type permission struct {
 	allowed roles
-	request string // in JSON; $HELD is a new held job, and $RUNNING one that runs on node1
+	request string // in JSON; $HELD is a new held job, and $RUNNING one that runs on node1, and $ROLE differs for each role
 	then    codes.Code
 }
 
@@ -54,7 +79,7 @@ const (
 	aJob         = `{"spec": {"work_dir": "Lw=="}, "script": "IyEvYmluL3No", "hold": true}`
 	theJob       = `{"job": {"id": $HELD}}`
 	theJobs      = `{"filter": {"jobs": [{"id": $HELD}]}}`
-	aReservation = `{"reservation": {"name": "r", "nodes": "node2", "maintenance": true,
+	aReservation = `{"reservation": {"name": "r$ROLE", "nodes": "node2", "maintenance": true,
 		"start_time": "2190-01-01T00:00:00Z", "end_time": "2190-01-02T00:00:00Z"}}`
 )
 
@@ -71,12 +96,18 @@ var permissions = map[string]permission{
 	"JobService/ExplainJob":         {allowed: everyone, request: theJob},
 	"JobService/ListPriorities":     {allowed: everyone},
 	"JobService/ListReservedStarts": {allowed: everyone},
-	"JobService/CancelJobs":         {allowed: ownerOrAdmin, request: theJobs},
-	"JobService/SignalJobs":         {allowed: ownerOrAdmin, request: `{"filter": {"jobs": [{"id": $RUNNING}]}, "signal": {"number": 28}}`},
-	"JobService/HoldJobs":           {allowed: ownerOrAdmin, request: theJobs},
-	"JobService/ReleaseJobs":        {allowed: ownerOrAdmin, request: theJobs},
-	"JobService/RequeueJobs":        {ownerOrAdmin, theJobs, codes.FailedPrecondition},
-	"JobService/UpdateJob":          {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"name": "new"}, "update_mask": "name"}`},
+	"JobService/CancelJobs":         {allowed: jobManagers, request: theJobs},
+	"JobService/SignalJobs":         {allowed: jobManagers, request: `{"filter": {"jobs": [{"id": $RUNNING}]}, "signal": {"number": 28}}`},
+	"JobService/HoldJobs":           {allowed: jobManagers, request: theJobs},
+	"JobService/ReleaseJobs":        {allowed: jobManagers, request: theJobs},
+	"JobService/RequeueJobs":        {jobManagers, theJobs, codes.FailedPrecondition},
+	"JobService/UpdateJob":          {allowed: jobManagers, request: `{"job": {"id": $HELD}, "spec": {"comment": "new"}, "update_mask": "comment"}`},
+
+	"JobService/UpdateJob name":      {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"name": "new"}, "update_mask": "name"}`},
+	"JobService/UpdateJob output":    {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"stdout": "Lw=="}, "update_mask": "stdout"}`},
+	"JobService/UpdateJob arguments": {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"arguments": ["Lw=="]}, "update_mask": "arguments"}`},
+	"JobService/UpdateJob account":   {allowed: jobManagers &^ coordinator, request: `{"job": {"id": $HELD}, "spec": {"account": "elsewhere"}, "update_mask": "account"}`},
+	"JobService/UpdateJob nice":      {allowed: operators | jobsToken, request: `{"job": {"id": $HELD}, "spec": {"nice": -1}, "update_mask": "nice"}`},
 
 	"EventService/Watch": {allowed: everyone},
 
@@ -86,21 +117,33 @@ var permissions = map[string]permission{
 	"ClusterService/UpdatePartition":   {allowed: administrator, request: `{"name": "batch", "keys": "{priority: 2}"}`},
 	"ClusterService/GetStatistics":     {allowed: everyone},
 	"ClusterService/ListNodes":         {allowed: everyone},
-	"ClusterService/UpdateNodes":       {allowed: administrator, request: `{"nodes": "node1", "action": "NODE_ACTION_DRAIN", "reason": "r"}`},
-	"ClusterService/UpdateNodes own":   {allowed: administrator | nodeRoot, request: `{"nodes": "node2", "action": "NODE_ACTION_DRAIN", "reason": "r"}`},
-	"ClusterService/UpdateNodes down":  {allowed: administrator, request: `{"nodes": "node2", "action": "NODE_ACTION_DOWN", "reason": "r"}`},
-	"ClusterService/DeleteNodes":       {allowed: administrator, request: `{"nodes": "nowhere"}`, then: codes.InvalidArgument},
+	"ClusterService/UpdateNodes":       {allowed: operators, request: `{"nodes": "node1", "action": "NODE_ACTION_DRAIN", "reason": "r"}`},
+	"ClusterService/UpdateNodes own":   {allowed: operators | nodeRoot, request: `{"nodes": "node2", "action": "NODE_ACTION_DRAIN", "reason": "r"}`},
+	"ClusterService/UpdateNodes down":  {allowed: operators, request: `{"nodes": "node2", "action": "NODE_ACTION_DOWN", "reason": "r"}`},
+	"ClusterService/DeleteNodes":       {allowed: operators, request: `{"nodes": "nowhere"}`, then: codes.InvalidArgument},
 	"ClusterService/ExplainNodes":      {allowed: everyone},
 	"ClusterService/ListReservations":  {allowed: everyone},
-	"ClusterService/CreateReservation": {allowed: administrator, request: aReservation},
-	"ClusterService/UpdateReservation": {allowed: administrator, request: aReservation},
-	"ClusterService/DeleteReservation": {allowed: administrator, request: `{"name": "r"}`},
+	"ClusterService/CreateReservation": {allowed: operators, request: aReservation},
+	"ClusterService/UpdateReservation": {allowed: operators, request: aReservation},
+	"ClusterService/DeleteReservation": {allowed: operators, request: `{"name": "r$ROLE"}`},
 
 	"AccountingService/GetAccounts":    {allowed: everyone},
-	"AccountingService/ChangeAccounts": {allowed: administrator, request: `{"changes": {"put": {"accounts": [{"name": "a"}]}}}`},
+	"AccountingService/ChangeAccounts": {allowed: operators, request: `{"changes": {"put": {"accounts": [{"name": "a"}]}}}`},
 	"AccountingService/ListShares":     {allowed: everyone},
 	"AccountingService/ListHistory":    {allowed: everyone},
 
+	"AccountingService/ListBalances": {allowed: everyone},
+	"AccountingService/ListRefunds":  {allowed: everyone},
+	"AccountingService/RefundJobs":   {allowed: operators, then: codes.InvalidArgument}, // it names no job
+
+	"AccountingService/ChangeAccounts below": {allowed: operators | coordinator | accountsToken,
+		request: `{"changes": {"put": {"accounts": [{"name": "a$ROLE", "parent": "secret-lab", "terms": {"group": {"cpus": 50}}}]}}}`},
+	"AccountingService/ChangeAccounts above": {allowed: operators,
+		request: `{"changes": {"put": {"accounts": [{"name": "b$ROLE", "parent": "secret-lab", "terms": {"group": {"cpus": 51}}}]}}}`},
+	"AccountingService/ChangeAccounts level": {allowed: administrator,
+		request: `{"changes": {"put": {"user_levels": [{"user": "coldfront", "level": "ADMIN_LEVEL_ADMINISTRATOR"}]}}}`},
+
+	"TokenService/RenewToken":         {allowed: accountsToken | jobsToken},
 	"TokenService/IssueToken":         {allowed: users},
 	"TokenService/IssueToken other":   {allowed: administrator, request: `{"user": "root"}`},
 	"TokenService/RevokeTokens":       {allowed: users},
@@ -152,6 +195,13 @@ func isStepCall(call protoreflect.MethodDescriptor) bool {
 // attempt makes a call of any shape, and returns how its first answer turned out.
 func attempt(ctx context.Context, t *testing.T, conn grpc.ClientConnInterface, call protoreflect.MethodDescriptor, text string) error {
 	t.Helper()
+	_, err := exchange(ctx, t, conn, call, text)
+	return err
+}
+
+// exchange is attempt, with that answer.
+func exchange(ctx context.Context, t *testing.T, conn grpc.ClientConnInterface, call protoreflect.MethodDescriptor, text string) (proto.Message, error) {
+	t.Helper()
 	blank := func(of protoreflect.MessageDescriptor) proto.Message {
 		kind, err := protoregistry.GlobalTypes.FindMessageByName(of.FullName())
 		if err != nil {
@@ -167,19 +217,19 @@ func attempt(ctx context.Context, t *testing.T, conn grpc.ClientConnInterface, c
 	defer cancel()
 	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, fmt.Sprintf("/%s/%s", call.Parent().FullName(), call.Name()))
 	if err != nil {
-		return err
+		return reply, err
 	}
 	if err := stream.SendMsg(request); err != nil && !errors.Is(err, io.EOF) { // after EOF, RecvMsg has the cause
-		return err
+		return reply, err
 	}
 	if !call.IsStreamingClient() || !call.IsStreamingServer() {
 		_ = stream.CloseSend() // it has no error to give
 	}
 	err = stream.RecvMsg(reply)
 	if many, ok := reply.(interface{ GetResults() *rpc.JobResults }); ok && len(many.GetResults().GetFailures()) > 0 {
-		return many.GetResults().Failures[0].Failure.Err()
+		return reply, many.GetResults().Failures[0].Failure.Err()
 	}
-	return err
+	return reply, err
 }
 
 // callers plays each role on one cluster. It vouches with the hosts' keys as their daemons would, so it
@@ -190,13 +240,31 @@ type callers struct {
 	running uint64
 }
 
+// startCallers starts a cluster that has the accounts and levels of those roles.
+func startCallers(t *testing.T, config string) callers {
+	t.Helper()
+	c := harness.Start(t, harness.Options{Nodes: 2, Config: config, Env: harness.KnowingNames(t)})
+	accounts := &rpc.Accounts{
+		Accounts: []*rpc.Account{
+			{Name: "secret-lab", Coordinators: []string{"alice"}, Terms: &rpc.Terms{Group: &rpc.Quota{Cpus: new(uint32(50))}}},
+			{Name: "secret-team", Parent: "secret-lab"}, {Name: "elsewhere", Coordinators: []string{"carol"}},
+		},
+		Associations: []*rpc.Association{{User: "alice", Account: "secret-team"}},
+		UserLevels:   []*rpc.UserLevel{{User: "olga", Level: rpc.AdminLevel_ADMIN_LEVEL_OPERATOR}},
+	}
+	if _, err := c.Client.ChangeAccounts(t.Context(), &rpc.ChangeAccountsRequest{Changes: &rpc.AccountChanges{Put: accounts}}); err != nil {
+		t.Fatal(err)
+	}
+	return callers{t: t, c: c}
+}
+
 func (callers) callerOf(role roles) (host string, caller auth.Caller) {
 	switch role {
-	case owner, ownersToken:
-		const nobody = 65534 // only root can run a job as someone else
+	case owner:
 		return "login", auth.Caller{UID: uint32(cmp.Or(os.Getuid(), nobody)), GID: uint32(cmp.Or(os.Getgid(), nobody))}
-	case otherUser:
-		return "login", auth.Caller{UID: 1, GID: 1} // daemon or bin: a job's owner must have a name
+	case otherUser, otherCoordinator, coordinator, operator:
+		uid := harness.UIDOf(map[roles]string{otherUser: "bob", otherCoordinator: "carol", coordinator: "alice", operator: "olga"}[role])
+		return "login", auth.Caller{UID: uid, GID: uid}
 	case nodeRoot:
 		return "node2", auth.Caller{HostOwner: true}
 	default:
@@ -208,13 +276,13 @@ func (callers) callerOf(role roles) (host string, caller auth.Caller) {
 func (p callers) connect(role roles, toNode bool) (context.Context, *grpc.ClientConn) {
 	host, caller := p.callerOf(role)
 	ctx, keys := auth.WithCaller(p.t.Context(), caller), p.c.Keys(host)
-	byToken := role&(ownersToken|adminsToken) != 0
+	byToken := role&tokens != 0
 	if toNode && !byToken {
 		return metadata.AppendToOutgoingContext(ctx, peer.JobKey, fmt.Sprint(p.running)), harness.DialTLS(p.t, p.c.Node("node1").Agent.Address, keys.NodeTLS("node1"))
 	}
 	conn := harness.DialTLS(p.t, p.c.Status().Controllers[0].Address, keys.ClientTLS())
 	if byToken {
-		return harness.DialWithToken(p.t, harness.RepeatWhileUnavailable(ctx, p.t, rpc.NewTokenServiceClient(conn).IssueToken, &rpc.IssueTokenRequest{ReadOnly: true}))
+		return harness.DialWithToken(p.t, harness.RepeatWhileUnavailable(ctx, p.t, rpc.NewTokenServiceClient(conn).IssueToken, tokenOf[role]))
 	}
 	return ctx, conn
 }
@@ -223,19 +291,33 @@ func (p callers) submit(hold bool) uint64 {
 	ctx, conn := p.connect(owner, false)
 	job := p.c.Request(harness.Gate("running"))
 	job.Hold, job.Spec.Stdout, job.Spec.Resources.RequiredNodes = hold, []byte("/dev/null"), "node1"
+	job.Spec.Name, job.Spec.Account = "secret-job", "secret-team"
 	return harness.RepeatWhileUnavailable(ctx, p.t, rpc.NewJobServiceClient(conn).SubmitJob, job).JobId
 }
 
+func (p callers) fillIn(request string, role int) string {
+	if strings.Contains(request, "$HELD") {
+		request = strings.ReplaceAll(request, "$HELD", fmt.Sprint(p.submit(true)))
+	}
+	return strings.NewReplacer("$RUNNING", fmt.Sprint(p.running), "$ROLE", fmt.Sprint(role)).Replace(request)
+}
+
+func nameOf(call protoreflect.MethodDescriptor) string {
+	return fmt.Sprintf("%s/%s", call.Parent().Name(), call.Name())
+}
+
+// rowsOf returns the names of a call's rows in the table of permissions. A further row has a word after the call's name.
+func rowsOf(call protoreflect.MethodDescriptor) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(permissions)), func(row string) bool { return strings.Fields(row)[0] != nameOf(call) })
+}
+
 func (p callers) try(call protoreflect.MethodDescriptor, name string, row permission) {
-	for i, who := range []string{"another user", "the owner's read-only token", "a read-only token of root", "a node's root", "the owner", "an administrator"} {
-		role, request := roles(1<<i), strings.ReplaceAll(row.request, "$RUNNING", fmt.Sprint(p.running))
-		if strings.Contains(request, "$HELD") {
-			request = strings.ReplaceAll(request, "$HELD", fmt.Sprint(p.submit(true)))
-		}
+	for i, who := range roleNames {
+		role, request := roles(1<<i), p.fillIn(row.request, i)
 		want := codes.PermissionDenied
 		if row.allowed&role != 0 {
 			want = row.then
-		} else if isStepCall(call) && role&(ownersToken|adminsToken) != 0 {
+		} else if isStepCall(call) && role&tokens != 0 {
 			want = codes.Unimplemented // a token reaches only the controllers
 		}
 		ctx, conn := p.connect(role, isStepCall(call))
@@ -247,21 +329,18 @@ func (p callers) try(call protoreflect.MethodDescriptor, name string, row permis
 
 func TestEveryCallAdmitsExactlyItsRoles(t *testing.T) {
 	t.Parallel()
-	p := callers{t: t, c: harness.Start(t, harness.Options{Nodes: 2})}
+	p := startCallers(t, "")
 	p.running = p.submit(false)
 	p.c.AwaitGate("running")
 
 	tried := 0
 	tryRows := func(call protoreflect.MethodDescriptor) {
-		name := fmt.Sprintf("%s/%s", call.Parent().Name(), call.Name())
-		if _, listed := permissions[name]; !listed {
-			t.Errorf("%s has no row in the table of permissions", name)
+		if _, listed := permissions[nameOf(call)]; !listed {
+			t.Errorf("%s has no row in the table of permissions", nameOf(call))
 		}
-		for _, variant := range []string{name, name + " own", name + " down", name + " other"} {
-			if row, listed := permissions[variant]; listed {
-				p.try(call, variant, row)
-				tried++
-			}
+		for _, row := range rowsOf(call) {
+			p.try(call, row, permissions[row])
+			tried++
 		}
 	}
 	for call := range callsOf("quorate.v1") {

@@ -154,6 +154,7 @@ func rollBackAndFinalize(t *testing.T, old, next, nextVersion string, clusterVer
 	}
 	if clusterVersion == 2 {
 		expectTrainingRefused(t, c)
+		expectDelegationRefused(t, c)
 		expectNodeLifeRefused(t, c)
 	}
 
