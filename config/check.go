@@ -45,6 +45,7 @@ func check(config *rpc.Config, lines lines) error {
 	c.topology(config.Topology)
 	c.blocks(config.Topology)
 	c.power(config)
+	c.exclusiveBlocks(config)
 	c.fairshare(config)
 	c.submitRules(config.SubmitRules)
 	return c.err
@@ -59,8 +60,10 @@ func (c *checker) cluster(config *rpc.Config) {
 		c.name(config, "administrators", user, userMarks)
 	}
 	byName(c, "licence", config.Licenses, "@")
-	c.program(config, "prolog", config.Prolog)
-	c.program(config, "epilog", config.Epilog)
+	c.programs(config, "prolog", config.Prolog)
+	c.programs(config, "epilog", config.Epilog)
+	c.program(config, "controller_prolog", config.ControllerProlog)
+	c.program(config, "controller_epilog", config.ControllerEpilog)
 	c.program(config, "health_check", config.HealthCheck)
 	c.program(config, "mail_program", config.MailProgram)
 	c.program(config, "reboot_program", config.RebootProgram)
@@ -71,6 +74,9 @@ func (c *checker) cluster(config *rpc.Config) {
 	c.atLeast(config, "resume_wait", config.ResumeWait, time.Second)
 	if c.given(config, "fence_max_nodes") && config.FenceMaxNodes == 0 {
 		c.fail(config, "fence_max_nodes", "the least is 1; to fence no node, leave out fence_program")
+	}
+	if config.QosPreempt == rpc.PreemptMode_PREEMPT_MODE_OFF {
+		c.fail(config, "qos_preempt", "it is requeue or cancel; to protect a QOS's jobs, set its PreemptMode to off")
 	}
 	c.resourceLimits(config)
 	c.atLeast(config, "history_retention", config.HistoryRetention, time.Minute)
@@ -187,12 +193,7 @@ func (c *checker) partition(p *rpc.PartitionConfig) {
 	for _, group := range p.AllowGroups {
 		c.name(p, "allow_groups", group, userMarks+" ")
 	}
-	for _, account := range p.AllowAccounts {
-		c.name(p, "allow_accounts", account, "")
-	}
-	for _, qos := range p.AllowQos {
-		c.name(p, "allow_qos", qos, "")
-	}
+	c.access(p)
 	if p.MaxTime != nil && p.MaxTime.AsDuration() == 0 {
 		c.fail(p, "max_time", "no job fits in 0s; for no limit, write unlimited")
 	}
@@ -202,10 +203,7 @@ func (c *checker) partition(p *rpc.PartitionConfig) {
 		c.fail(p, "default_time", "%s is longer than the max_time of %s",
 			units.FormatDuration(p.DefaultTime.AsDuration()), units.FormatDuration(p.MaxTime.AsDuration()))
 	}
-	if p.MaxMemoryPerNode != 0 && p.DefaultMemoryPerCpu > p.MaxMemoryPerNode {
-		c.fail(p, "default_memory_per_cpu", "%s is more than the max_memory_per_node of %s",
-			units.FormatMiB(p.DefaultMemoryPerCpu), units.FormatMiB(p.MaxMemoryPerNode))
-	}
+	c.jobSizes(p)
 }
 
 // chooseDefault makes exactly one partition the default: the one with "default: true", or else the first without

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/quorate/quorate/config/glob"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc/limits"
@@ -140,5 +141,13 @@ func (c *checker) program(m proto.Message, key protoreflect.Name, file string) {
 		c.fail(m, key, "%.80q is not an absolute path", file)
 	case strings.ContainsFunc(file, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }):
 		c.fail(m, key, "%.80q holds a character that is not printable UTF-8", file)
+	}
+}
+
+// programs is program for a path that may be a pattern.
+func (c *checker) programs(m proto.Message, key protoreflect.Name, pattern string) {
+	c.program(m, key, pattern)
+	if _, err := path.Match(pattern, ""); err != nil && glob.IsPattern(pattern) {
+		c.fail(m, key, "%.80q is not a pattern such as /etc/quorate/prolog.d/*", pattern)
 	}
 }

@@ -80,6 +80,8 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		return t.schedule(op.Schedule)
 	case *Command_ReportAttempts:
 		t.reportAttempts(op.ReportAttempts)
+	case *Command_ReportHooks:
+		t.reportHooks(op.ReportHooks)
 	case *Command_Tick:
 		t.tick()
 	case *Command_RegisterNode:

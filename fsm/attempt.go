@@ -139,9 +139,7 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 		t.notifyNodes(attempt) // Their steps need not wait for it any more.
 	}
 	run.Holding--
-	if run.Holding == 0 {
-		t.conclude(job)
-	}
+	t.concludeIfOver(job)
 	t.save(job)
 	if failedToLaunch(report) {
 		t.drainIfLaunchesFail(node)

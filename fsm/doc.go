@@ -67,7 +67,8 @@
 //  1. Submit adds it as PENDING (submit.go). A hold, a dependency (dependency.go) or a begin time may keep it from the
 //     scheduler. Once none does, it is eligible, and joins a [Group] of the queue (queue.go).
 //  2. Schedule starts an attempt (schedule.go). The job is RUNNING, and each of its nodes has an [Assignment]. The
-//     leader sends every node its assignments, so a node hears only of what is committed.
+//     leader sends every node its assignments, so a node hears only of what is committed. The site's programs on the
+//     leader may have to pass first, and may run again at the attempt's end (hooks.go).
 //  3. ReportAttempts brings a node's news (attempt.go). A report names its attempt, so a late or repeated one changes
 //     nothing.
 //  4. Something decides how the attempt ends: the script's exit, a user's ControlJobs (control.go), a preemption or

@@ -107,7 +107,7 @@ func checkInvariants(t failer, s *State) {
 	checkNodesExist(t, s)
 	for job := range s.jobs.Values() {
 		live := job.State == running || job.State == completing
-		if live != (job.Run != nil) || job.Run.GetHolding() != holding[job.Id] || live && holding[job.Id] == 0 {
+		if live != (job.Run != nil) || job.Run.GetHolding() != holding[job.Id] || live && holding[job.Id] == 0 && !job.AwaitsProlog() && !job.AwaitsEpilog() {
 			t.Fatalf("job %d is %s with run {%v}, and holds %d nodes", job.Id, job.State.Name(), job.Run, holding[job.Id])
 		}
 		for i, attempt := range job.Attempts {

@@ -251,7 +251,19 @@ func (j *Job) SpecForRules() *rpc.JobSpec {
 	return &rpc.JobSpec{
 		Name: j.Name, Comment: stringOf(j.ownField(specCommentField)), Partitions: s.Partitions, Resources: s.Resources,
 		Account: s.Account, Qos: s.QOS, Nice: s.Nice, Allocation: s.allocation, Array: s.array, RuleOutcome: s.ruleOutcome,
+		NoRequeue: s.NoRequeue, WorkDir: j.workDir(),
 	}
+}
+
+var specWorkDirField = specFieldNumber("work_dir")
+
+func (j *Job) workDir() []byte {
+	for field := range wireFields(bytesOf(j.launch.encoded)) {
+		if field.number == specWorkDirField {
+			return field.content
+		}
+	}
+	return nil
 }
 
 // Dependencies returns the dependencies of a job that may be nil, or nil. They are shared.

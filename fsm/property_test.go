@@ -108,7 +108,7 @@ func sometimes(t *rapid.T, n uint32) bool { return upTo(t, 1000)%n == n-1 }
 func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 	uid := upTo(t, 1)
 	actor, node := &Actor{Uid: uid, Name: fmt.Sprint("u", uid), Admin: uid == 0}, pick(t, someNodes...)
-	switch pick(t, "schedule", "report", "submit", "schedule", "report", "report", "control", "tick", "register", "node", "repeat", "confirm", "accounts", "update", "preempt") {
+	switch pick(t, "schedule", "report", "submit", "schedule", "report", "report", "control", "tick", "register", "node", "repeat", "confirm", "accounts", "update", "preempt", "hooks") {
 	case "submit":
 		return &Command{Actor: actor, RequestId: fmt.Sprint(len(log)), Op: &Command_Submit{randomSubmit(t, s, actor, log[len(log)-1].Time)}}
 	case "schedule":
@@ -153,6 +153,8 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 			&Command{Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{node}, Action: rpc.NodeAction_NODE_ACTION_DRAIN, Reason: "sick", Evict: true}}},
 			&Command{Op: &Command_SetWitnesses{&SetWitnesses{Node: node, Witnesses: []string{"n9"}}}},
 			&Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: node, Epoch: uint64(upTo(t, 1)), Witnesses: []string{"n9"}}}})
+	case "hooks":
+		return randomHooks(t, s)
 	case "repeat":
 		return proto.CloneOf(pick(t, log...))
 	case "accounts":

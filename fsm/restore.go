@@ -153,7 +153,7 @@ func (t *txn) beginEpoch() {
 // and one that has not reports it lost instead of launching it.
 func (t *txn) markInDoubt(job *Job) {
 	run := job.editRun()
-	run.Doubtful, run.Ran, run.Unready = true, true, 0
+	run.Doubtful, run.Ran, run.Unready, run.AwaitsProlog = true, true, 0, run.AwaitsProlog && run.Holding == 0
 	t.save(job)
 	for _, allocation := range job.LastAttempt().Allocations {
 		if assignment := t.Assignment(allocation.Node, job.Id); assignment != nil {

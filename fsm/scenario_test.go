@@ -141,6 +141,9 @@ func (s *scenario) step(words []string) {
 		}
 	case verb == "fenced": // NODE RUN [failure=]
 		s.apply(&Command{Op: &Command_EndFence{&EndFence{Node: args[0], Run: uint64(s.number(args[1])), Failure: options["failure"]}}})
+	case verb == "prolog" || verb == "epilog": // JOB [failure=]: the controller's
+		report := &HookReport{Id: s.job(args[0]).AttemptID(), Epilog: verb == "epilog", Failure: options["failure"]}
+		s.apply(&Command{Op: &Command_ReportHooks{&ReportHooks{Reports: []*HookReport{report}}}})
 	case verb == "evict": // NODE
 		s.apply(&Command{Op: &Command_UpdateNodes{&UpdateNodes{Nodes: args, Action: rpc.NodeAction_NODE_ACTION_DRAIN, Reason: "sick", Evict: true}}})
 	case verb == "step": // JOB NUMBER STATE [resume]
@@ -287,6 +290,9 @@ func (s *scenario) show(what string, args []string) {
 			words := []string{job.Label(), job.State.Name()}
 			if reason := job.WaitReason(); job.State == pending && reason != rpc.JobReason_JOB_REASON_UNSPECIFIED {
 				words = append(words, reason.Name())
+			}
+			if job.AwaitsProlog() || job.AwaitsEpilog() {
+				words = append(words, map[bool]string{true: "awaits=prolog", false: "awaits=epilog"}[job.AwaitsProlog()])
 			}
 			if job.MayHaveRun() {
 				words = append(words, "MayHaveRun")

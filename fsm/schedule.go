@@ -138,6 +138,7 @@ func (t *txn) start(job *Job, start *Start) {
 	}
 	job.Attempts = table.AppendLatest(job.Attempts, attempt, t.attemptsToKeep(job, len(start.Allocations)))
 	job.Run = &Run{Unready: nodes - 1, Holding: nodes, Epoch: t.Epoch(), Tree: t.partitionConfig(start.Partition).Fairshare}
+	job.Run.AwaitsProlog, job.Run.AwaitsEpilog = t.Config().ControllerProlog != "", t.Config().ControllerEpilog != ""
 	t.charges.Start(t.Config(), job.payer(), fairshareRate(attempt), t.now)
 	t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_STARTED, fmt.Sprintf("attempt %d on %s", attempt.Number, NodeList(attempt.Allocations)))
 	t.save(job)
@@ -186,7 +187,7 @@ func (t *txn) preempt(job *Job, claim *Claim) {
 		end := ending{outcome: preempted, grace: Span(partition.GetGraceTime()), detail: "preempted by job " + job.Label()}
 		mode := partition.GetPreempt()
 		if t.catalog.Preempts(job.Shape.In(claim.Partition).QOS, victim.Shape.QOS) || job.Resumes() && mode == rpc.PreemptMode_PREEMPT_MODE_OFF {
-			mode = cmp.Or(t.catalog.Qos(victim.Shape.QOS).GetPreemptMode(), mode)
+			mode = cmp.Or(t.catalog.Qos(victim.Shape.QOS).GetPreemptMode(), t.Config().QosPreempt, mode)
 		}
 		if mode != rpc.PreemptMode_PREEMPT_MODE_CANCEL && !victim.Shape.NoRequeue {
 			end.cause = byPreemption

@@ -14,19 +14,38 @@ import (
 
 // SettingsOf returns those fields of a specification that a submit rule can set.
 func SettingsOf(spec *rpc.JobSpec) *rpc.JobSettings {
-	return &rpc.JobSettings{
+	settings := &rpc.JobSettings{
 		Partitions: spec.Partitions, Account: spec.Account, Qos: spec.Qos, Comment: spec.Comment, Nice: spec.Nice,
-		Constraint: spec.Resources.GetConstraint(), TimeLimit: spec.Resources.GetTimeLimit(),
+		Constraint: spec.Resources.GetConstraint(), TimeLimit: spec.Resources.GetTimeLimit(), NoRequeue: spec.NoRequeue,
 	}
+	switch memory := spec.Resources.GetMemory().(type) {
+	case *rpc.Resources_MemoryPerNodeMb:
+		settings.Memory = &rpc.JobSettings_MemoryPerNodeMb{MemoryPerNodeMb: memory.MemoryPerNodeMb}
+	case *rpc.Resources_MemoryPerCpuMb:
+		settings.Memory = &rpc.JobSettings_MemoryPerCpuMb{MemoryPerCpuMb: memory.MemoryPerCpuMb}
+	case *rpc.Resources_MemoryPerGpuMb:
+		settings.Memory = &rpc.JobSettings_MemoryPerGpuMb{MemoryPerGpuMb: memory.MemoryPerGpuMb}
+	}
+	return settings
 }
 
 // WithSettings returns a shallow copy of a specification, and of its resources, that has these settings.
 func WithSettings(spec *rpc.JobSpec, settings *rpc.JobSettings) *rpc.JobSpec {
 	spec = table.Edit(spec)
 	spec.Partitions, spec.Account, spec.Qos = settings.Partitions, settings.Account, settings.Qos
-	spec.Comment, spec.Nice = settings.Comment, settings.Nice
+	spec.Comment, spec.Nice, spec.NoRequeue = settings.Comment, settings.Nice, settings.NoRequeue
 	spec.Resources = table.Edit(spec.Resources)
 	spec.Resources.Constraint, spec.Resources.TimeLimit = settings.Constraint, settings.TimeLimit
+	switch memory := settings.Memory.(type) {
+	case *rpc.JobSettings_MemoryPerNodeMb:
+		spec.Resources.Memory = &rpc.Resources_MemoryPerNodeMb{MemoryPerNodeMb: memory.MemoryPerNodeMb}
+	case *rpc.JobSettings_MemoryPerCpuMb:
+		spec.Resources.Memory = &rpc.Resources_MemoryPerCpuMb{MemoryPerCpuMb: memory.MemoryPerCpuMb}
+	case *rpc.JobSettings_MemoryPerGpuMb:
+		spec.Resources.Memory = &rpc.Resources_MemoryPerGpuMb{MemoryPerGpuMb: memory.MemoryPerGpuMb}
+	default:
+		spec.Resources.Memory = nil
+	}
 	return spec
 }
 

@@ -1488,7 +1488,7 @@ type Run struct {
 	Epoch uint64 `protobuf:"varint,11,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// It was live in a state that was then restored or recovered, and its first node has not yet said how it ended.
 	Doubtful bool `protobuf:"varint,12,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
-	// The cluster's controller_prolog has yet to end for it. Until then its nodes hear of it only if it must stop.
+	// The cluster's controller_prolog has yet to end for it. Until it has passed, its nodes do not hear of it.
 	AwaitsProlog bool `protobuf:"varint,160,opt,name=awaits_prolog,json=awaitsProlog,proto3" json:"awaits_prolog,omitempty"`
 	// The cluster's controller_epilog has yet to end for it. That runs once no node holds it, and it lasts until then.
 	AwaitsEpilog  bool `protobuf:"varint,161,opt,name=awaits_epilog,json=awaitsEpilog,proto3" json:"awaits_epilog,omitempty"`

@@ -558,6 +558,9 @@ type Config struct {
 	ControllerProlog string `protobuf:"bytes,163,opt,name=controller_prolog,json=controllerProlog,proto3" json:"controller_prolog,omitempty"`
 	// The absolute path of a program that runs on the leader after each attempt, for at most epilog_timeout.
 	ControllerEpilog string `protobuf:"bytes,164,opt,name=controller_epilog,json=controllerEpilog,proto3" json:"controller_epilog,omitempty"`
+	// What happens to a job that a quality of service preempts, if its own has no mode. Unset means what its partition's preempt
+	// says, or else a requeue.
+	QosPreempt PreemptMode `protobuf:"varint,165,opt,name=qos_preempt,json=qosPreempt,proto3,enum=quorate.v1.PreemptMode" json:"qos_preempt,omitempty"`
 	// Power saving and cloud nodes. Unset means that no node is ever put to sleep or woken.
 	Power *PowerConfig `protobuf:"bytes,130,opt,name=power,proto3" json:"power,omitempty"`
 	// What is hidden from users who are neither operators nor administrators.
@@ -948,6 +951,13 @@ func (x *Config) GetControllerEpilog() string {
 		return x.ControllerEpilog
 	}
 	return ""
+}
+
+func (x *Config) GetQosPreempt() PreemptMode {
+	if x != nil {
+		return x.QosPreempt
+	}
+	return PreemptMode_PREEMPT_MODE_UNSPECIFIED
 }
 
 func (x *Config) GetPower() *PowerConfig {
@@ -1414,7 +1424,7 @@ type PartitionConfig struct {
 	DefaultMemoryPerGpu uint64 `protobuf:"varint,162,opt,name=default_memory_per_gpu,json=defaultMemoryPerGpu,proto3" json:"default_memory_per_gpu,omitempty"`
 	// MiB on each node of a job that names no memory, in place of default_memory_per_cpu.
 	DefaultMemoryPerNode uint64 `protobuf:"varint,163,opt,name=default_memory_per_node,json=defaultMemoryPerNode,proto3" json:"default_memory_per_node,omitempty"`
-	// Commands list it, and others' jobs in it, only when they are asked to.
+	// sinfo and scontrol list it only when they are asked to.
 	Hidden bool `protobuf:"varint,164,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	// No other job runs in the blocks that one of its jobs has nodes in.
 	ExclusiveBlocks bool `protobuf:"varint,165,opt,name=exclusive_blocks,json=exclusiveBlocks,proto3" json:"exclusive_blocks,omitempty"`
@@ -2860,7 +2870,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\x95\x18\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xd6\x18\n" +
 	"\x06Config\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigB\x04\xa8\x9f\x19\x01R\x05nodes\x12A\n" +
@@ -2919,7 +2929,9 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\x13kill_invalid_depend\x18\xa1\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x11killInvalidDepend\x12;\n" +
 	"\x16enforce_all_partitions\x18\xa2\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x14enforceAllPartitions\x122\n" +
 	"\x11controller_prolog\x18\xa3\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x10controllerProlog\x122\n" +
-	"\x11controller_epilog\x18\xa4\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x10controllerEpilog\x124\n" +
+	"\x11controller_epilog\x18\xa4\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x10controllerEpilog\x12?\n" +
+	"\vqos_preempt\x18\xa5\x01 \x01(\x0e2\x17.quorate.v1.PreemptModeB\x04\xa8\x9f\x19\x02R\n" +
+	"qosPreempt\x124\n" +
 	"\x05power\x18\x82\x01 \x01(\v2\x17.quorate.v1.PowerConfigB\x04\xa8\x9f\x19\x02R\x05power\x12@\n" +
 	"\fprivate_data\x18x \x03(\x0e2\x17.quorate.v1.PrivateDataB\x04\xa8\x9f\x19\x02R\vprivateData\x12=\n" +
 	"\vusage_reset\x18r \x01(\x0e2\x16.quorate.v1.UsageResetB\x04\xa8\x9f\x19\x02R\n" +
@@ -3218,48 +3230,49 @@ var file_quorate_v1_config_proto_depIdxs = []int32{
 	8,  // 23: quorate.v1.Config.cpus:type_name -> quorate.v1.CpuConfig
 	28, // 24: quorate.v1.Config.fence_timeout:type_name -> google.protobuf.Duration
 	28, // 25: quorate.v1.Config.resume_wait:type_name -> google.protobuf.Duration
-	25, // 26: quorate.v1.Config.power:type_name -> quorate.v1.PowerConfig
-	6,  // 27: quorate.v1.Config.private_data:type_name -> quorate.v1.PrivateData
-	0,  // 28: quorate.v1.Config.usage_reset:type_name -> quorate.v1.UsageReset
-	1,  // 29: quorate.v1.CpuConfig.unit:type_name -> quorate.v1.CpuUnit
-	2,  // 30: quorate.v1.CpuConfig.bind:type_name -> quorate.v1.DefaultBinding
-	11, // 31: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
-	1,  // 32: quorate.v1.NodeConfig.cpu_unit:type_name -> quorate.v1.CpuUnit
-	29, // 33: quorate.v1.NodeConfig.gres:type_name -> quorate.v1.GenericResource
-	28, // 34: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
-	28, // 35: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
-	4,  // 36: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
-	28, // 37: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
-	30, // 38: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
-	13, // 39: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
-	3,  // 40: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
-	28, // 41: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
-	15, // 42: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
-	17, // 43: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
-	20, // 44: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
-	19, // 45: quorate.v1.TopologyConfig.blocks:type_name -> quorate.v1.BlockConfig
-	5,  // 46: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
-	28, // 47: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
-	28, // 48: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
-	28, // 49: quorate.v1.PriorityConfig.wait_guard:type_name -> google.protobuf.Duration
-	31, // 50: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
-	31, // 51: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
-	31, // 52: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
-	31, // 53: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
-	31, // 54: quorate.v1.RequeueConfig.auto_resume:type_name -> quorate.v1.Limit
-	31, // 55: quorate.v1.RequeueConfig.stall:type_name -> quorate.v1.Limit
-	28, // 56: quorate.v1.PowerConfig.idle_time:type_name -> google.protobuf.Duration
-	28, // 57: quorate.v1.PowerConfig.suspend_timeout:type_name -> google.protobuf.Duration
-	28, // 58: quorate.v1.PowerConfig.resume_timeout:type_name -> google.protobuf.Duration
-	26, // 59: quorate.v1.PowerConfig.groups:type_name -> quorate.v1.PowerGroup
-	28, // 60: quorate.v1.PowerGroup.idle_time:type_name -> google.protobuf.Duration
-	28, // 61: quorate.v1.PowerGroup.suspend_timeout:type_name -> google.protobuf.Duration
-	28, // 62: quorate.v1.PowerGroup.resume_timeout:type_name -> google.protobuf.Duration
-	63, // [63:63] is the sub-list for method output_type
-	63, // [63:63] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	4,  // 26: quorate.v1.Config.qos_preempt:type_name -> quorate.v1.PreemptMode
+	25, // 27: quorate.v1.Config.power:type_name -> quorate.v1.PowerConfig
+	6,  // 28: quorate.v1.Config.private_data:type_name -> quorate.v1.PrivateData
+	0,  // 29: quorate.v1.Config.usage_reset:type_name -> quorate.v1.UsageReset
+	1,  // 30: quorate.v1.CpuConfig.unit:type_name -> quorate.v1.CpuUnit
+	2,  // 31: quorate.v1.CpuConfig.bind:type_name -> quorate.v1.DefaultBinding
+	11, // 32: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
+	1,  // 33: quorate.v1.NodeConfig.cpu_unit:type_name -> quorate.v1.CpuUnit
+	29, // 34: quorate.v1.NodeConfig.gres:type_name -> quorate.v1.GenericResource
+	28, // 35: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
+	28, // 36: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
+	4,  // 37: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
+	28, // 38: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
+	30, // 39: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
+	13, // 40: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
+	3,  // 41: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
+	28, // 42: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
+	15, // 43: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
+	17, // 44: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
+	20, // 45: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
+	19, // 46: quorate.v1.TopologyConfig.blocks:type_name -> quorate.v1.BlockConfig
+	5,  // 47: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
+	28, // 48: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
+	28, // 49: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
+	28, // 50: quorate.v1.PriorityConfig.wait_guard:type_name -> google.protobuf.Duration
+	31, // 51: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
+	31, // 52: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
+	31, // 53: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
+	31, // 54: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
+	31, // 55: quorate.v1.RequeueConfig.auto_resume:type_name -> quorate.v1.Limit
+	31, // 56: quorate.v1.RequeueConfig.stall:type_name -> quorate.v1.Limit
+	28, // 57: quorate.v1.PowerConfig.idle_time:type_name -> google.protobuf.Duration
+	28, // 58: quorate.v1.PowerConfig.suspend_timeout:type_name -> google.protobuf.Duration
+	28, // 59: quorate.v1.PowerConfig.resume_timeout:type_name -> google.protobuf.Duration
+	26, // 60: quorate.v1.PowerConfig.groups:type_name -> quorate.v1.PowerGroup
+	28, // 61: quorate.v1.PowerGroup.idle_time:type_name -> google.protobuf.Duration
+	28, // 62: quorate.v1.PowerGroup.suspend_timeout:type_name -> google.protobuf.Duration
+	28, // 63: quorate.v1.PowerGroup.resume_timeout:type_name -> google.protobuf.Duration
+	64, // [64:64] is the sub-list for method output_type
+	64, // [64:64] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_config_proto_init() }

@@ -22,6 +22,7 @@
 //	members          promotes new controllers, compares their states, and hands over if this one stalls
 //	history          confirms that a majority has stored a finished job, so that it can leave the state
 //	mail             sends mail about jobs
+//	hooks            runs the site's programs before and after each attempt
 //
 // # Without a running controller
 //

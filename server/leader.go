@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/server/api"
 	"github.com/quorate/quorate/server/fleet"
 	"github.com/quorate/quorate/server/history"
+	"github.com/quorate/quorate/server/hooks"
 	"github.com/quorate/quorate/server/hosts"
 	"github.com/quorate/quorate/server/mail"
 	"github.com/quorate/quorate/server/members"
@@ -41,6 +42,7 @@ type leader struct {
 	statistics     *api.Statistics
 	meter          *metrics.Meter
 	verifyInterval time.Duration
+	socket         string
 	log            *slog.Logger
 }
 
@@ -53,6 +55,7 @@ func (l *leader) lead(ctx context.Context, term *replica.Term) error {
 	l.statistics.Reset()
 	nodes, daemons := l.nodes.Begin(term), l.hosts.Begin(term)
 	duties.Go(func() error { return l.mailer.Run(ctx, term.State) })
+	duties.Go(func() error { return hooks.NewRunner(term, l.socket, l.log).Run(ctx) })
 	duties.Go(func() error { return nodes.Run(ctx) })
 	duties.Go(func() error { return daemons.Run(ctx) })
 	duties.Go(func() error { return l.group.Promote(ctx) })

@@ -82,7 +82,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	recorder := history.NewRecorder(past, group, log)
 	leading := &leader{
 		nodes: nodes, hosts: daemons, group: group, recorder: recorder, mailer: mailer,
-		statistics: &calls.Statistics, meter: meter, verifyInterval: settings.VerifyInterval, log: log,
+		statistics: &calls.Statistics, meter: meter, verifyInterval: settings.VerifyInterval, socket: settings.Socket, log: log,
 	}
 
 	log.Info("the controller is starting", "name", settings.Name, "address", settings.Listen, "version", release.Version)

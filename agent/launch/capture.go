@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/agent/wire"
+	"github.com/quorate/quorate/config/glob"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc/limits"
 )
@@ -33,13 +34,45 @@ func (l *Launcher) runHook(ctx context.Context, kind string, hook *wire.Hook, aw
 	if hook == nil {
 		return nil
 	}
-	command := proc.Command{Args: []string{hook.GetPath()}, Env: hook.GetEnvironment(), As: proc.OwnIdentity(), Permit: awaitLease}
-	var output wire.Tail
-	err := l.capture(ctx, command, hook.GetTimeout().AsDuration(), &output, true)
-	if err == nil || IsEnding(err) {
+	timeout := hook.GetTimeout().AsDuration()
+	paths, err := findPrograms(ctx, hook.GetPath(), timeout)
+	if IsEnding(err) {
 		return err
+	} else if err != nil {
+		return fmt.Errorf("%s %s could not be listed: %w", kind, hook.GetPath(), err)
 	}
-	return fmt.Errorf("%s %s %w%s", kind, hook.GetPath(), err, output.Suffix())
+	for _, path := range paths {
+		command := proc.Command{Args: []string{path}, Env: hook.GetEnvironment(), As: proc.OwnIdentity(), Permit: awaitLease}
+		var output wire.Tail
+		if err := l.capture(ctx, command, timeout, &output, true); IsEnding(err) {
+			return err
+		} else if err != nil {
+			return fmt.Errorf("%s %s %w%s", kind, path, err, output.Suffix())
+		}
+	}
+	return nil
+}
+
+// findPrograms is glob.Programs, but does not wait for ever on a file system that hangs.
+func findPrograms(ctx context.Context, path string, timeout time.Duration) ([]string, error) {
+	if !glob.IsPattern(path) {
+		return []string{path}, nil
+	}
+	var paths []string
+	listed := make(chan error, 1)
+	go func() {
+		var err error
+		paths, err = glob.Programs(path)
+		listed <- err
+	}()
+	select {
+	case err := <-listed:
+		return paths, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case <-time.After(timeout):
+		return nil, fmt.Errorf("timed out after %s", units.FormatDuration(timeout))
+	}
 }
 
 // capture runs a program to its end, and then kills the processes that it leaves behind. With awaitLeftovers, those first

@@ -19,7 +19,7 @@ func checkAutoResume(plan *wire.Plan) error {
 	case spec.GetAllocation():
 		why = "--auto-resume runs a batch script again, and a job of salloc or srun has none"
 	case spec.GetNoRequeue():
-		why = "--auto-resume runs the job again, which its --no-requeue forbids"
+		why = "--auto-resume runs the job again, which its --no-requeue forbids; the site may make that the default, unless sbatch has --requeue or --auto-resume"
 	case plan.GetClusterVersion() < autoResumeVersion:
 		why = "--auto-resume needs cluster version 2, and the job began at 1, before quorate upgrade finalize was run"
 	default:

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"path"
 	"strings"
 	"time"
 
@@ -23,6 +24,7 @@ type Job struct {
 	Comment     string   `expr:"comment"`
 	Constraint  string   `expr:"constraint"`
 	Reservation string   `expr:"reservation"`
+	WorkDir     string   `expr:"work_dir"`
 	Nice        int      `expr:"nice"`
 
 	Nodes    int `expr:"nodes"`
@@ -39,6 +41,7 @@ type Job struct {
 	Segment         int           `expr:"segment"`
 	Interactive     bool          `expr:"interactive"`
 	Array           bool          `expr:"array"`
+	Requeue         bool          `expr:"requeue"`
 
 	// Now takes the place of the language's own function, which would read the clock.
 	Now func(zone ...*time.Location) time.Time `expr:"now"`
@@ -57,6 +60,7 @@ func Describe(owner *rpc.User, spec *rpc.JobSpec, partition string, now time.Tim
 		GPUType: r.GetGpuType(), DefaultMemory: r.GetMemory() == nil, TimeLimit: r.GetTimeLimit().AsDuration(),
 		Exclusive: r.GetExclusive(), Interactive: spec.Allocation, Array: spec.Array != nil,
 		ExclusiveBlocks: r.GetExclusiveBlocks(), Segment: int(r.GetSegmentNodes()),
+		WorkDir: path.Clean(string(spec.WorkDir)), Requeue: !spec.NoRequeue,
 	}
 	if r.GetTimeLimit() != nil && job.TimeLimit == 0 { // it asks for no limit
 		job.TimeLimit = limits.Duration

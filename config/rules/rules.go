@@ -110,7 +110,14 @@ func (r *Rule) compileAssignments(source *rpc.SubmitRule) error {
 		return err
 	}
 	setNice := func(spec *rpc.JobSpec, v int) { spec.Nice = int32(min(max(v, math.MinInt32), math.MaxInt32)) }
-	return assign(r, "nice", fields.GetNice(), setNice)
+	if err := assign(r, "nice", fields.GetNice(), setNice); err != nil {
+		return err
+	}
+	setRequeue := func(spec *rpc.JobSpec, v bool) { spec.NoRequeue = !v || spec.Allocation }
+	if err := assign(r, "requeue", fields.GetRequeue(), setRequeue); err != nil {
+		return err
+	}
+	return r.assignMemory(fields)
 }
 
 // compile compiles an expression, and records the names that it uses. It checks that the result is a T, as far as that

@@ -23,6 +23,20 @@ func TestApplyingADocument(t *testing.T) {
 	}
 	c.Submit("--wait", "-p", "new", "--wrap", "true")
 
+	c.Run("scontrol", "update", "PartitionName=new", "DefMemPerCPU=100", "MaxMemPerCPU=1G", "JobDefaults=DefCpuPerGPU=2", "DenyQos=low", "Hidden=YES")
+	c.Run("scontrol", "update", "PartitionName=new", "DefMemPerNode=2G", "DefMemPerGPU=50", "AllocNodes=login,login1")
+	harness.ExpectText(t, c.Run("scontrol", "-o", "show", "partition", "new"),
+		"AllowAccounts=ALL DenyQos=low AllocNodes=login", "Hidden=YES", "JobDefaults=DefCpuPerGPU=2,DefMemPerGPU=50 DefMemPerNode=2048 MaxMemPerCPU=1024 ")
+	if hidden, all := c.Run("sinfo", "-ho", "%R"), c.Run("sinfo", "-aho", "%R"); hidden != "" || all != "new" {
+		t.Errorf("sinfo lists %q, and with --all %q", hidden, all)
+	}
+	c.Submit("--hold", "--array=1-5", "--wrap", "true")
+	c.Submit("--hold", "--wrap", "true")
+	harness.ExpectText(t, c.Run("quorate", "config", "apply", "--dry-run", c.WriteFile("other.yaml", "partitions: [{name: other}]")),
+		"It strands 6 waiting jobs.\n6 waiting jobs could never start: there is no partition new\n  2,3")
+	c.Run("scontrol", "update", "PartitionName=new", "AllocNodes=elsewhere")
+	c.Try("sbatch", "--wrap", "true").Refused(t, "takes jobs only from elsewhere")
+
 	_, err := c.Client.ApplyConfig(t.Context(), &rpc.ApplyConfigRequest{Revision: new(uint64(0))})
 	if rpc.FailureOf(err).GetProblem() != rpc.Problem_PROBLEM_CONFLICT {
 		t.Errorf("applying over an old revision: %v", err)

@@ -42,6 +42,7 @@ func TestANodeReachesNeitherOtherNodesJobsNorTheControllersCalls(t *testing.T) {
 		}
 		controller := peer.NewControllerServiceClient(harness.DialTLS(t, api, keys.ClientTLS()))
 		for _, err := range []error{
+			harness.ErrorOf(controller.CheckPrograms(root, new(peer.CheckProgramsRequest))),
 			harness.ErrorOf(controller.ReadHistory(root, new(peer.ReadHistoryRequest))), harness.ErrorOf(controller.HashState(root, new(peer.HashStateRequest))),
 		} {
 			if status.Code(err) != codes.PermissionDenied {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/layout"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/sched"
 )
@@ -23,6 +24,8 @@ type Request struct {
 	Owner *rpc.User
 	// Admin says that an operator or an administrator asks.
 	Admin bool
+	// Host is where the request comes from, for a partition's allow_hosts. Empty means that it is not checked.
+	Host string
 	// Job is the job that is changed or, if it has finished, requeued. It is nil for a new one.
 	Job *fsm.Job
 	// Spec is a new job, or holds the values of the Fields that are changed.
@@ -70,6 +73,7 @@ func Admit(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Failure) {
 	if view.AtVersion1() {
 		dropPlacementV1(spec.Resources)
 		dropRequeueLimitsV1(spec)
+		dropOverridesV1(spec)
 	}
 	variants, ruled, failure := applyPolicy(view, r, spec, now)
 	if failure != nil {
@@ -111,6 +115,7 @@ func requested(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 		return nil, failure
 	}
 	fillInAccount(view.Accounts(), r.Owner.Name, spec)
+	fillInDependencies(view.Config(), spec)
 	return spec, nil
 }
 
@@ -162,7 +167,26 @@ func combine(asked *rpc.JobSpec, variants []variant, ruled bool) *rpc.JobSpec {
 // checkFit refuses a job that could never run in any of its partitions. The scheduler knows an owner's groups
 // only as the job records them, so a job that it would never start with those is refused too.
 func checkFit(view *fsm.State, r Request, spec *rpc.JobSpec, now int64) *rpc.Failure {
-	return sched.Readmit(view, spec, r.resourcesBefore(), r.recordedOwner(), now)
+	if !r.needsAllPartitions(view) {
+		return sched.Readmit(view, spec, r.resourcesBefore(), r.recordedOwner(), now)
+	}
+	for _, partition := range spec.Partitions {
+		there := table.Edit(spec)
+		there.Partitions = []string{partition}
+		if failure := sched.Readmit(view, there, r.resourcesBefore(), r.recordedOwner(), now); failure != nil {
+			return failure
+		}
+	}
+	return nil
+}
+
+// needsAllPartitions reports whether the job is refused unless each of its partitions would take it. A job that is in
+// the queue is held to that again only when it asks for something else.
+func (r Request) needsAllPartitions(view *fsm.State) bool {
+	asksAnew := func(field string) bool {
+		return strings.HasPrefix(field, "resources.") || field == "partitions" || field == "account" || field == "qos"
+	}
+	return view.Config().EnforceAllPartitions && (r.Job == nil || slices.ContainsFunc(r.Fields, asksAnew))
 }
 
 // UsesGroupNames reports whether the cluster document treats jobs by the names of their owners' groups.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -19,6 +20,16 @@ func dropPlacementV1(r *rpc.Resources) {
 func dropRequeueLimitsV1(spec *rpc.JobSpec) {
 	if l := spec.RequeueLimits; l != nil && l.LaunchFailure != nil && l.NodeFailure != nil && l.ExitCode != nil && l.Preemption != nil {
 		spec.RequeueLimits = &rpc.RequeueLimits{LaunchFailure: l.LaunchFailure, NodeFailure: l.NodeFailure, ExitCode: l.ExitCode, Preemption: l.Preemption}
+	}
+}
+
+// dropOverridesV1 is for cluster version 1, whose document has neither job_requeue nor kill_invalid_depend. A job gets what
+// --requeue and --kill-on-invalid-dep=no ask for anyway.
+func dropOverridesV1(spec *rpc.JobSpec) {
+	spec.Requeue = false
+	if spec.Dependencies.GetKeepIfNever() {
+		spec.Dependencies = table.Edit(spec.Dependencies)
+		spec.Dependencies.KeepIfNever = false
 	}
 }
 

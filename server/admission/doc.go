@@ -10,11 +10,12 @@
 //
 //  1. Work out what the user asks for. For a job that exists, that is what they asked for before the
 //     rules changed it, with the update on top. So a rule's effect ends when its condition does.
-//  2. Check the values, and fill in the default partition, account and quality of service.
+//  2. Check the values, and fill in the default partition, account and quality of service, and whether it may be requeued.
 //  3. Run the site's submit rules, separately for each partition. A rule that rejects the job takes
 //     that partition from it, and one that sets a field sets it only there.
 //  4. Check the owner's association and each partition's access lists, which may take more partitions.
-//  5. Ask the scheduler whether the job could ever run, within its limits, in one that is left.
+//  5. Ask the scheduler whether the job could ever run, within its limits, in one that is left. With
+//     enforce_all_partitions it may lose none, and must fit in each.
 //
 // A running job has its place already, so only the changed values and the rules are checked.
 //

@@ -24,6 +24,9 @@ func applyPolicy(view *fsm.State, r Request, asked *rpc.JobSpec, now int64) ([]v
 	}
 	run := ruleRun{view: view, owner: r.Owner, asked: asked, now: time.Unix(0, now)}
 	settings := settingsOf(asked)
+	if forbidsRequeue(view.Config(), asked) {
+		settings.NoRequeue, run.changed = true, true
+	}
 	for i, partition := range asked.Partitions {
 		qos := cmp.Or(asked.Qos, view.Accounts().Terms(r.Owner.Name, asked.Account, partition).DefaultQos)
 		if i > 0 && qos != settings.Qos { // The owner has an association for one of the partitions.
@@ -37,15 +40,23 @@ func applyPolicy(view *fsm.State, r Request, asked *rpc.JobSpec, now int64) ([]v
 	}
 
 	var admitted []variant
-	first := run.refusal
+	first, needsAll := run.refusal, r.needsAllPartitions(view)
+	if first != nil && needsAll {
+		return nil, false, first
+	}
 	for _, v := range run.variants {
 		if v.granted.Account && !v.granted.Qos && asked.Qos == "" {
 			v.settings = proto.CloneOf(v.settings)
 			v.settings.Qos = view.Accounts().Terms(r.Owner.Name, v.settings.Account, v.partition).DefaultQos
 		}
 		failure := checkVariant(view, r, v)
+		if failure == nil && asked.AutoResume && v.settings.NoRequeue {
+			failure = invalid.Refuse("spec.auto_resume", "--auto-resume runs the job again, which a rule of the site forbids in partition %s", v.partition)
+		}
 		if failure == nil {
 			admitted = append(admitted, v)
+		} else if needsAll && failure.Problem != rpc.Problem_PROBLEM_PARTITION_CLOSED {
+			return nil, false, failure
 		}
 		first = cmp.Or(first, failure)
 	}
@@ -66,6 +77,9 @@ func checkVariant(view *fsm.State, r Request, v variant) *rpc.Failure {
 		}
 	}
 	isNew := !slices.Contains(r.queuedIn(), v.partition)
+	if failure := checkHost(view.Layout().Partition(v.partition), r); failure != nil && isNew {
+		return failure
+	}
 	return checkAccess(view.Accounts(), view.Layout().Partition(v.partition), r.Owner, v.settings, isNew)
 }
 
@@ -117,6 +131,7 @@ func checkAssociation(catalog *accounts.Catalog, owner *rpc.User, v variant) *rp
 
 func checkAccess(catalog *accounts.Catalog, p *layout.Partition, owner *rpc.User, settings *rpc.JobSettings, isNew bool) *rpc.Failure {
 	allowsGroup := func(group *rpc.Group) bool { return slices.Contains(p.AllowGroups, group.Name) }
+	deniesAccount := func(account string) bool { return slices.Contains(p.DenyAccounts, account) }
 	allowsAccount := func(account string) bool { return slices.Contains(p.AllowAccounts, account) }
 	switch {
 	case isNew && (p.State == rpc.PartitionState_PARTITION_STATE_DRAIN || p.State == rpc.PartitionState_PARTITION_STATE_INACTIVE):
@@ -127,9 +142,20 @@ func checkAccess(catalog *accounts.Catalog, p *layout.Partition, owner *rpc.User
 		return invalidAccount.Refuse("spec.account", "partition %s is only for accounts %s", p.Name, strings.Join(p.AllowAccounts, ", "))
 	case len(p.AllowQos) > 0 && !slices.Contains(p.AllowQos, settings.Qos):
 		return invalidQos.Refuse("spec.qos", "partition %s is only for QOS %s", p.Name, strings.Join(p.AllowQos, ", "))
+	case len(p.DenyAccounts) > 0 && slices.ContainsFunc(slices.Collect(catalog.Lineage(settings.Account)), deniesAccount):
+		return invalidAccount.Refuse("spec.account", "partition %s is closed to account %s", p.Name, settings.Account)
+	case slices.Contains(p.DenyQos, settings.Qos):
+		return invalidQos.Refuse("spec.qos", "partition %s is closed to QOS %s", p.Name, settings.Qos)
 	default:
 		return nil
 	}
+}
+
+func checkHost(p *layout.Partition, r Request) *rpc.Failure {
+	if p.AllowHosts == "" || r.Host == "" || slices.Contains(layout.Expand(p.AllowHosts), r.Host) {
+		return nil
+	}
+	return notPermitted.Refuse("spec.partitions", "partition %s takes jobs only from %.200s, not from %s", p.Name, p.AllowHosts, r.Host)
 }
 
 // capDefaultTimes gives a job that names no time limit the longest that its account and quality of

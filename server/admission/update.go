@@ -26,6 +26,9 @@ func amended(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 	spec := proto.CloneOf(fsm.WithSettings(old, asked))
 	spec.Partitions = remainingPartitions(view, asked.Partitions, old.Partitions)
 	r.copyFields(spec)
+	if r.changes("no_requeue") && !r.changes("requeue") {
+		spec.Requeue = !spec.NoRequeue
+	}
 	if failure := r.checkNice(spec.Nice, min(asked.Nice, 0)); failure != nil {
 		return nil, failure
 	}

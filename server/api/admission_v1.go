@@ -1,6 +1,7 @@
 package api
 
 import (
+	"github.com/quorate/quorate/config/glob"
 	"github.com/quorate/quorate/config/rules"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
@@ -29,10 +30,14 @@ func refuseRequeueV1(view *fsm.State, verdicts []*fsm.Readmission, admitted []fs
 }
 
 // refuseRulesV1 is for cluster version 1, whose controllers would refuse every job if a rule used a name that
-// they do not know.
+// they do not know, and whose nodes would take a pattern of programs for the name of one.
 func refuseRulesV1(parsed *rpc.Config) *rpc.Failure {
+	if glob.IsPattern(parsed.Prolog + parsed.Epilog) {
+		return rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("document",
+			"a pattern in prolog or epilog needs cluster version 2, and the cluster is at 1 until quorate upgrade finalize is run")
+	}
 	set, _ := rules.Compile(parsed.SubmitRules) // parsing has checked them
-	for _, name := range []string{"default_memory", "exclusive_blocks", "segment"} {
+	for _, name := range []string{"default_memory", "exclusive_blocks", "segment", "work_dir", "requeue"} {
 		if set.Reads(name) {
 			return rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("document",
 				"%s in a submit rule needs cluster version 2, and the cluster is at 1 until quorate upgrade finalize is run", name)

@@ -61,17 +61,9 @@ func (s *Server) UpdatePartition(ctx context.Context, request *rpc.UpdatePartiti
 // cannot change what was applied.
 func (s *Server) setConfig(ctx context.Context, requestID, document string, replaces *uint64) (revision uint64, err error) {
 	c := callOf(ctx)
-	if len(document) > limits.Document {
-		return 0, validate.TooLarge("document", "the document", limits.Document).Err()
-	}
-	parsed, err := config.Parse([]byte(document))
-	if err != nil {
-		return 0, rpc.Problem_PROBLEM_INVALID_CONFIG.Refuse("document", "%v", err).Err()
-	}
-	if c.view().AtVersion1() {
-		if failure := refuseRulesV1(parsed); failure != nil {
-			return 0, failure.Err()
-		}
+	parsed, failure := parseDocument(c.view(), document)
+	if failure != nil {
+		return 0, failure.Err()
 	}
 	change := &fsm.SetConfig{Document: document, Config: parsed, Revision: replaces}
 	result, err := c.propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_SetConfig{SetConfig: change}})
@@ -79,4 +71,18 @@ func (s *Server) setConfig(ctx context.Context, requestID, document string, repl
 		return 0, err
 	}
 	return result.Id, nil
+}
+
+func parseDocument(view *fsm.State, document string) (*rpc.Config, *rpc.Failure) {
+	if len(document) > limits.Document {
+		return nil, validate.TooLarge("document", "the document", limits.Document)
+	}
+	parsed, err := config.Parse([]byte(document))
+	if err != nil {
+		return nil, rpc.Problem_PROBLEM_INVALID_CONFIG.Refuse("document", "%v", err)
+	}
+	if view.AtVersion1() {
+		return parsed, refuseRulesV1(parsed)
+	}
+	return parsed, nil
 }

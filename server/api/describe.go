@@ -116,6 +116,11 @@ func describeAttempt(out *rpc.Job, job *fsm.Job, attempt *rpc.Attempt) {
 	if job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED && !job.State.Finished() {
 		out.Reason, out.Priority = job.Hold, 0
 	}
+	if job.AwaitsProlog() && job.Run.Stop == nil {
+		out.Reason, out.ReasonDetail = rpc.JobReason_JOB_REASON_PROLOG, "It begins once the cluster's controller_prolog has passed."
+	} else if job.AwaitsEpilog() {
+		out.ReasonDetail = "Nothing of it is left on its nodes, and only the cluster's controller_epilog has yet to end."
+	}
 	out.StartTime, out.EndTime, out.TimeLimit = attempt.StartTime, attempt.EndTime, attempt.TimeLimit
 	if out.EndTime == nil && attempt.TimeLimit != nil {
 		out.EndTime = fsm.Timestamp(fsm.Nanos(attempt.StartTime) + fsm.Span(attempt.TimeLimit))

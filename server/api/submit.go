@@ -80,13 +80,16 @@ func (s *Server) prepare(ctx context.Context, view *fsm.State, owner *rpc.User, 
 
 // admitNew returns the specification that the log may keep for a new job, or says why there is none.
 func (s *Server) admitNew(ctx context.Context, view *fsm.State, owner *rpc.User, submitted *rpc.JobSpec) (*rpc.JobSpec, error) {
-	request := admission.Request{Owner: owner, Admin: callOf(ctx).rights.Operator(), Spec: submitted}
+	request := admission.Request{Owner: owner, Admin: callOf(ctx).rights.Operator(), Host: callOf(ctx).host(), Spec: submitted}
 	spec, failure := admission.Admit(view, request, time.Now().UnixNano())
 	if failure != nil {
 		return nil, failure.Err()
 	}
 	return spec, s.recallDependencies(ctx, view, spec)
 }
+
+// host returns where a call comes from, as a partition's allow_hosts sees it.
+func (c *call) host() string { return cmp.Or(c.caller.Via.Name, "a program with a token") }
 
 // SubmitJobs implements rpc.JobServiceServer.
 func (s *Server) SubmitJobs(ctx context.Context, request *rpc.SubmitJobsRequest) (*rpc.SubmitJobsResponse, error) {

@@ -206,6 +206,9 @@ func (u *updater) updateOf(ctx context.Context, view *fsm.State, job *fsm.Job) (
 	}
 	match := u.pick(job)
 	change := admission.Request{Owner: u.owner, Admin: u.call.rights.Operator(), Job: job, Spec: u.request.Spec, Fields: u.fields}
+	if !change.Admin {
+		change.Host = u.call.host()
+	}
 	if match == nil || job.Id >= u.firstNew && change.ChangesNothing() { // Then it was split from a record that had been changed.
 		return nil, nil, nil
 	}

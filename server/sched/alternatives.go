@@ -104,7 +104,7 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 			break
 		}
 	}
-	if d.exclusiveBlocks {
+	if d.exclusiveBlocks && !d.partition.ExclusiveBlocks {
 		if r := try(func(r *rpc.Resources) { r.ExclusiveBlocks = false }); r != nil {
 			found = append(found, alternative{"Without --exclusive=topo", r})
 		}

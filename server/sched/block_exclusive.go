@@ -15,7 +15,7 @@ var blockToken = resource.Vector{CPUs: 1}
 
 // takesBlocks reports whether a job, which may be nil, keeps others out of its blocks.
 func (t *timeline) takesBlocks(job *fsm.Job) bool {
-	return t.blocks != nil && job != nil && job.Shape.Resources.GetExclusiveBlocks()
+	return t.blocks != nil && job != nil && t.site.takesBlocks(job)
 }
 
 // blockRow returns the row of the block of a node that is in one.

@@ -2,7 +2,6 @@ package sched
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
@@ -84,7 +83,7 @@ func (p *pass) leastOf(of *class) *demand {
 		return nil
 	}
 	for first := range p.view.GroupsOf(of.Class) {
-		if d := p.probe(of.source(first.Figures), extent{extentMemory: int64(min(first.Figures.MemoryMB, math.MaxInt64))}); d.viable() {
+		if d := p.probe(of.source(first.Figures), extent{extentMemory: p.site.leastMemory(of.Class, first.Figures.MemoryMB)}); d.viable() {
 			return d
 		}
 		break
@@ -147,7 +146,7 @@ func (p *pass) addCursor(of *class, b *base, group *fsm.Group, l lengths) *curso
 		relaxesAt = afterWait(group.FirstEligible, group.Figures.SwitchWait)
 		p.wakeAt(relaxesAt)
 	}
-	c.extent = extentOf(group.Figures.MemoryMB, l, min(b.closes, group.Figures.Deadline), relaxesAt > p.now)
+	c.extent = extentOf(uint64(p.site.leastMemory(of.Class, group.Figures.MemoryMB)), l, min(b.closes, group.Figures.Deadline), relaxesAt > p.now)
 	return c
 }
 

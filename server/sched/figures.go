@@ -15,13 +15,18 @@ import (
 // nodeSize is what decides how often an amount of memory fits on a node.
 type nodeSize struct{ memory, cpus, gpus int64 }
 
-// memoryStep returns the most memory that fits on every node as often as the source's does.
+// memoryStep returns the most memory that fits on every node as often as the source's does, and brings as many CPUs.
 func (s *site) memoryStep(src shapeSource) uint64 {
 	partition, memory := s.Partition(src.partition), src.figures.MemoryMB
 	if memory == 0 || partition == nil {
 		return 0
 	}
-	step := uint64(math.MaxUint64)
+	step, factor := uint64(math.MaxUint64), uint64(1)
+	if cpus := cpusForMemory(partition, memory); partition.MaxMemoryPerCpu > 0 && src.resources.GetMemoryPerCpuMb() > 0 {
+		memory, step, factor = (memory-1)/cpus+1, partition.MaxMemoryPerCpu, cpus
+	} else if partition.MaxMemoryPerCpu > 0 {
+		step = cpus * partition.MaxMemoryPerCpu
+	}
 	for _, size := range s.sizes {
 		most := int64(1)
 		switch src.resources.Memory.(type) {
@@ -35,7 +40,7 @@ func (s *site) memoryStep(src shapeSource) uint64 {
 			step = min(step, allowed/fits)
 		}
 	}
-	return step
+	return step * factor
 }
 
 // with returns a compiled shape as it is for jobs of these figures. Their memory must be of its step.

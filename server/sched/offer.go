@@ -199,8 +199,8 @@ func (s *shape) withinMemory(n *node, p cores.Packing, count, gpus, free int64) 
 	case free < 0:
 		return 0, 0
 	case s.memoryRule == memoryShare:
-		if free < s.maxMemory && count*p.Held*n.MemoryMB >= (free+1)*n.CPUs {
-			count = ((free+1)*n.CPUs - 1) / (n.MemoryMB * p.Held)
+		if whole := s.memoryOfWhole(n); free < s.maxMemory && count*p.Held*whole >= (free+1)*n.CPUs {
+			count = ((free+1)*n.CPUs - 1) / (whole * p.Held)
 		}
 	case s.memoryRule == memoryPerCPU:
 		count = min(count, allowed/times(s.memory, p.Usable))

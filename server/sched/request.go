@@ -38,6 +38,8 @@ type request struct {
 
 	memoryRule        memoryRule
 	memory, maxMemory int64
+	maxMemoryPerCPU   int64 // zero for no limit
+	cpuFactor         int64 // how many CPUs it gets for each that it asks for, to keep within that; zero stands for 1
 }
 
 // need is what a job's nodes must add up to. Tasks and GPUs are zero if each node has a fixed number.
@@ -85,9 +87,10 @@ func newRequest(r *rpc.Resources, partition *layout.Partition, cpus *rpc.CpuConf
 		exclusive: r.Exclusive || partition.Exclusive || r.SpecializedCores > 0,
 		mostTasks: capped(r.TasksPerNode), leastGPUs: capped(r.GpusPerNode), minCPUs: capped(r.MinCpusPerNode),
 		cpusPerTask: max(1, capped(r.CpusPerTask)), cpusPerGPU: capped(r.CpusPerGpu), gpusPerTask: capped(r.GpusPerTask),
-		gpuType: r.GpuType, segment: capped(r.SegmentNodes), exclusiveBlocks: r.ExclusiveBlocks,
+		gpuType: r.GpuType, segment: capped(r.SegmentNodes), exclusiveBlocks: r.ExclusiveBlocks || partition.ExclusiveBlocks,
 	}
 	q.setMemory(r, partition)
+	q.setDefaultCPUs(r, partition)
 	if failure := q.setCores(r, cpus); failure != nil {
 		return q, failure
 	}
@@ -155,23 +158,20 @@ func (q *request) setMemory(r *rpc.Resources, partition *layout.Partition) {
 	case *rpc.Resources_MemoryPerGpuMb:
 		q.memoryRule, size = memoryPerGPU, memory.MemoryPerGpuMb
 	default:
-		if q.exclusive {
-			q.memoryRule = memoryAll
-		} else if partition.DefaultMemoryPerCpu > 0 {
-			q.memoryRule, size = memoryPerCPU, partition.DefaultMemoryPerCpu
-		}
+		size = q.setDefaultMemory(r, partition)
 	}
 	if r.Memory != nil && size == 0 {
 		q.memoryRule = memoryAll
 	}
 	q.memory = int64(min(size, math.MaxInt64))
 	q.maxMemory = int64(min(cmp.Or(partition.MaxMemoryPerNode, mostMemory), mostMemory))
+	q.maxMemoryPerCPU = int64(min(partition.MaxMemoryPerCpu, mostMemory))
 }
 
 // useMemory replaces the amount of memory that the job names, if it names one.
 func (q *request) useMemory(mb uint64) {
 	if mb > 0 {
-		q.memory = int64(min(mb, math.MaxInt64))
+		q.memory = int64(min((mb-1)/uint64(max(1, q.cpuFactor))+1, math.MaxInt64))
 	}
 }
 
@@ -288,8 +288,8 @@ func (q *request) memoryFor(n *node, cpus, gpus int64) int64 {
 	case memoryPerGPU:
 		return times(gpus, q.memory)
 	case memoryAll:
-		return min(n.MemoryMB, q.maxMemory)
+		return min(q.memoryOfWhole(n), q.maxMemory)
 	default:
-		return min(times(cpus, n.MemoryMB)/max(1, n.CPUs), q.maxMemory)
+		return min(times(cpus, q.memoryOfWhole(n))/max(1, n.CPUs), q.maxMemory)
 	}
 }

@@ -78,7 +78,7 @@ func (s *site) freeFor(view *fsm.State, r *rpc.Reservation, ignoreJobs bool) nod
 	take := func(job *fsm.Job, holdings []holding) {
 		for _, h := range holdings {
 			free.remove(h.node)
-			if job.Shape.Resources.GetExclusiveBlocks() && s.blocks.has(h.node) {
+			if s.takesBlocks(job) && s.blocks.has(h.node) {
 				for _, other := range s.blocks.members[s.blocks.blockOf[h.node]] {
 					free.remove(other)
 				}

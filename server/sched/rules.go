@@ -31,7 +31,7 @@ func compileRules(config *rpc.Config) *siteRules {
 	r := new(siteRules)
 	r.all, r.err = rules.Compile(config.GetSubmitRules())
 	r.onSize = r.all.OnSize()
-	r.tellJobsApart = r.onSize.Reads("name", "comment", "group", "groups", "partitions", "interactive", "array")
+	r.tellJobsApart = r.onSize.Reads("name", "comment", "group", "groups", "partitions", "interactive", "array", "requeue", "work_dir")
 	r.readClock = r.onSize.Reads("now")
 	return r
 }

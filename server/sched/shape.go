@@ -121,6 +121,7 @@ func (s *shape) readRequest() (failure *rpc.Failure) {
 	s.request, failure = newRequest(s.resources, s.partition, s.site.Config.GetCpus(), len(s.named))
 	s.useMemory(s.figures.MemoryMB)
 	if failure == nil {
+		s.addCPUsForMemory()
 		s.requireOfEachNode(s.leastTasks, s.leastGPUs)
 		s.totals = s.sum(s.minNodes, new(node))
 	}

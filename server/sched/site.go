@@ -32,6 +32,9 @@ type site struct {
 	rules         *siteRules
 	spareGroups   []spareGroup // by node; nil unless some partition has spares
 
+	mostCPUsPerCore int64
+	takingBlocks    map[string]bool // the partitions with exclusive_blocks
+
 	ownerCache    ownerCache
 	holdingsCache holdingsCache
 	shapeCache    shapeCache
@@ -120,6 +123,7 @@ func newSite(l *layout.Layout) *site {
 		if n.socketCPUs == nil {
 			n.socketCPUs = []int64{n.CPUs}
 		}
+		s.mostCPUsPerCore = max(s.mostCPUsPerCore, n.cpusPerCore)
 		if size := (nodeSize{n.MemoryMB, n.CPUs, n.GPUs.Len()}); !sizes[size] {
 			sizes[size], s.sizes = true, append(s.sizes, size)
 		}
@@ -128,6 +132,12 @@ func newSite(l *layout.Layout) *site {
 		s.licenses[license.Name] = int32(len(s.nodes) + i)
 	}
 	s.spareGroups = s.groupForSpares()
+	s.takingBlocks = map[string]bool{}
+	for _, partition := range l.Partitions {
+		if partition.ExclusiveBlocks {
+			s.takingBlocks[partition.Name] = true
+		}
+	}
 	return s
 }
 

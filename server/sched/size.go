@@ -104,7 +104,7 @@ func (s *shape) sum(nodes int64, like *node) *rpc.Totals {
 	case s.memoryRule == memoryPerGPU, s.memoryRule == memoryPerCPU && !s.exclusive:
 		memory = s.memoryFor(like, cpus, gpus)
 	case s.memoryRule == memoryShare:
-		memory = min(memory, times(cpus, like.MemoryMB)/max(1, like.CPUs))
+		memory = min(memory, times(cpus, s.memoryOfWhole(like))/max(1, like.CPUs))
 	}
 	clip := func(n int64) uint32 { return uint32(min(n, math.MaxUint32)) }
 	return &rpc.Totals{Nodes: clip(nodes), Tasks: clip(tasks), Cpus: clip(cpus), MemoryMb: uint64(memory), Gpus: clip(gpus)}

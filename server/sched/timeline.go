@@ -31,6 +31,7 @@ func after(start, limit int64) int64 {
 
 // timeline is what is free from now on. It has a row for each node, then one for each licence, and then one for each block.
 type timeline struct {
+	site          *site
 	blocks        *blocks
 	now           int64
 	rows          []row
@@ -77,7 +78,7 @@ type release struct {
 func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 	licenses := s.Config.GetLicenses()
 	size := len(s.nodes) + len(licenses) + s.blocks.count()
-	*t = timeline{blocks: s.blocks, now: now, rows: slices.Grow(t.rows[:0], size)[:size], ends: t.ends[:0], lastEra: horizon}
+	*t = timeline{site: s, blocks: s.blocks, now: now, rows: slices.Grow(t.rows[:0], size)[:size], ends: t.ends[:0], lastEra: horizon}
 	for i := range s.nodes {
 		t.rows[i].reset(now, s.nodes[i].Vector)
 	}

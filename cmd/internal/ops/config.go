@@ -97,7 +97,7 @@ func configApplyCommand() *cobra.Command {
 		Short: "Replace the cluster's document, and show the difference",
 		Args:  cobra.ExactArgs(1),
 	}
-	dryRun := cmd.Flags().Bool("dry-run", false, "only show the difference")
+	dryRun := cmd.Flags().Bool("dry-run", false, "only show the difference, and the waiting jobs that it would strand")
 	cmd.RunE = withClient(func(cmd *cobra.Command, cluster *client.Client, args []string) error {
 		document, _, err := readDocument(args[0], cmd.ErrOrStderr())
 		if err != nil {
@@ -117,7 +117,10 @@ func configApplyCommand() *cobra.Command {
 			return fmt.Errorf("%s is empty; to reset every key to its default, apply a file that holds {}", args[0])
 		}
 		_, difference, _ = bytes.Cut(difference, []byte("\n")) // the first line is a diff command
-		if _, err := out.Write(difference); err != nil || *dryRun {
+		if _, err := out.Write(difference); err != nil {
+			return err
+		}
+		if err := previewConfig(cmd, cluster, document, *dryRun); err != nil || *dryRun {
 			return err
 		}
 		// Naming the revision makes the call fail if someone else has applied a document since the difference was

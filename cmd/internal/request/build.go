@@ -49,7 +49,7 @@ func Build(o *Options, origin *Origin) (request *rpc.SubmitJobRequest, warnings 
 		spec.Name = *o.Name
 	}
 	if spec.Dependencies != nil {
-		spec.Dependencies.CancelIfNever = o.CancelIfNever
+		spec.Dependencies.CancelIfNever, spec.Dependencies.KeepIfNever = o.CancelIfNever, o.KeepIfNever
 	}
 	spec.LoginEnvironment = spec.LoginEnvironment || o.Export.Base == LoginEnvironment
 	variables := environment(o, origin, defaults)

@@ -20,8 +20,9 @@ type Options struct {
 	DefaultName string
 	// Hold keeps the job from starting until it is released.
 	Hold bool
-	// CancelIfNever cancels the job once Spec.Dependencies can never hold.
-	CancelIfNever bool
+	// CancelIfNever cancels the job once Spec.Dependencies can never hold, and KeepIfNever leaves it waiting. With
+	// neither, the site decides.
+	CancelIfNever, KeepIfNever bool
 	// Begin and Deadline, unless they are nil, replace Spec.BeginTime and Resources.Deadline.
 	Begin, Deadline *notation.Moment
 

@@ -18,6 +18,8 @@ func DescribeProgress(job *rpc.Job) (sentences []string) {
 	case job.State.Finished():
 		sentences = append(sentences, fmt.Sprintf("It ran on %s for %s, and ended at %s.",
 			job.Nodes, units.FormatDuration(end.Sub(start).Round(time.Second)), end.Format(time.DateTime)))
+	case job.Reason == rpc.JobReason_JOB_REASON_PROLOG:
+		sentences = append(sentences, fmt.Sprintf("It has had %s since %s, and has not begun there.", job.Nodes, start.Format(time.DateTime)))
 	case job.State == rpc.JobState_JOB_STATE_COMPLETING:
 		sentences = append(sentences, fmt.Sprintf("It is ending, and waits for %s to confirm that its processes are gone.", job.Nodes))
 	case job.EndTime == nil:

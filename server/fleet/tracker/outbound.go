@@ -63,6 +63,9 @@ func (s *Session) Update(send func(*peer.SessionResponse) error) error {
 	if sent.settings == nil {
 		message.Welcome = new(peer.Welcome)
 		for _, assigned := range view.Assignments(s.node) {
+			if view.Job(assigned.JobId).AwaitsProlog() {
+				continue
+			}
 			id := view.Job(assigned.JobId).AttemptID()
 			message.Welcome.Attempts = append(message.Welcome.Attempts, id)
 			// It may end before its assignment is sent, and the node must hear of that.
@@ -119,6 +122,9 @@ type change struct {
 func (s *sentState) changes(view *fsm.State, node string) (changes []change) {
 	for _, assigned := range view.Assignments(node) {
 		job := view.Job(assigned.JobId)
+		if job.AwaitsProlog() {
+			continue
+		}
 		attempt, run := job.LastAttempt(), job.Run
 		current := orders{
 			attempt: attempt.Number, epoch: run.Epoch, mayRun: assigned.First && run.Unready == 0, timeLimit: fsm.Span(attempt.TimeLimit),

@@ -112,7 +112,7 @@ func (s Submission) awaitReady(ctx context.Context, cluster *client.Client, id u
 		if err := whyNeverReady(record); err != nil {
 			return Job{}, nil, err
 		}
-		if record.GetState() == rpc.JobState_JOB_STATE_RUNNING {
+		if record.GetState() == rpc.JobState_JOB_STATE_RUNNING && record.GetReason() != rpc.JobReason_JOB_REASON_PROLOG {
 			job, err := reach(ctx, cluster, record)
 			if err != nil || s.Spec.GetDetached() {
 				return job, nil, err
@@ -132,6 +132,8 @@ func (s Submission) awaitReady(ctx context.Context, cluster *client.Client, id u
 // whyNeverReady says why a job will never be ready, if it will not.
 func whyNeverReady(job *rpc.Job) error {
 	switch {
+	case job.GetReason() == rpc.JobReason_JOB_REASON_JOB_LAUNCH_FAILURE:
+		return fmt.Errorf("job %d could not be launched: %s", job.GetId(), job.GetReasonDetail())
 	case job.GetState().Finished():
 		return rpc.Problem_PROBLEM_JOB_FINISHED.Refuse("", "job %d is %s before it could be used", job.GetId(), job.GetState().Name()).Err()
 	case job.GetReason() == rpc.JobReason_JOB_REASON_JOB_HOLD_MAX_REQUEUE:

@@ -48,7 +48,7 @@ func (p *Parser) generalRows() []row {
 				"wait for after:ID[+MINUTES], afterany:ID, afterok:ID, afternotok:ID, aftercorr:ID or singleton; a comma is and, ? is or"),
 			update: update{"Dependency", "dependencies"},
 		},
-		{Option: getopt.New("--kill-on-invalid-dep=yes|no", getopt.Parsed(&o.CancelIfNever, parseYesNo), "cancel the job if its dependencies can never hold")},
+		{Option: getopt.New("--kill-on-invalid-dep=yes|no", p.setKillOnInvalid, "cancel the job if its dependencies can never hold")},
 		{
 			Option: getopt.New("-D --chdir=DIR", getopt.Bytes(&spec.WorkDir), "the directory to run in"),
 			update: update{"WorkDir", "work_dir"},
@@ -226,7 +226,7 @@ func (p *Parser) timeRows() []row {
 		},
 		{Option: getopt.New("--signal=[B:]SIGNAL[@SECONDS] $SIGNAL", getopt.Parsed(&spec.Warning, notation.ParseWarning), "signal the steps, or with B: the script, 60 or so many seconds before the limit")},
 		{
-			Option:    getopt.New("--requeue $REQUEUE", func(string) error { spec.NoRequeue = false; return nil }, "let the job run again after a failure; the default"),
+			Option:    getopt.New("--requeue $REQUEUE", func(string) error { spec.Requeue, spec.NoRequeue = true, false; return nil }, "let the job run again after a failure; the default unless the site's job_requeue is false"),
 			batchOnly: true,
 		},
 		{

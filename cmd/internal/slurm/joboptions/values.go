@@ -142,6 +142,12 @@ func (p *Parser) ParseHosts(s string) (string, error) {
 	return hostlist.Compress(names), err
 }
 
+func (p *Parser) setKillOnInvalid(value string) error {
+	kill, err := parseYesNo(value)
+	p.Options.CancelIfNever, p.Options.KeepIfNever = kill, !kill
+	return err
+}
+
 func parseYesNo(s string) (bool, error) {
 	s = strings.ToLower(s)
 	if s != "yes" && s != "no" {

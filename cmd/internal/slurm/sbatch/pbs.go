@@ -149,6 +149,8 @@ func (r *foreignReader) pbsPriority(value string) error {
 func (r *foreignReader) pbsRerunable(value string) error {
 	if strings.EqualFold(value, "n") {
 		r.options.Spec.NoRequeue = true
+	} else if strings.EqualFold(value, "y") {
+		r.options.Spec.Requeue = true
 	}
 	return nil
 }

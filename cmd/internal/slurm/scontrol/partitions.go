@@ -1,6 +1,7 @@
 package scontrol
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,6 +31,12 @@ func partitionKeys() []partitionKey {
 		return json.RawMessage(strconv.FormatUint(n, 10)), errors.Unwrap(err)
 	}
 	list := func(s string) (json.RawMessage, error) { return json.Marshal(strings.Split(s, ",")) }
+	listOrNone := func(s string) (json.RawMessage, error) {
+		if s == "" {
+			return json.RawMessage("null"), nil
+		}
+		return list(s)
+	}
 	limit := func(s string) (json.RawMessage, error) {
 		d, err := notation.ParseLimit(s)
 		if d == 0 {
@@ -67,6 +74,16 @@ func partitionKeys() []partitionKey {
 		{"PreemptMode", "preempt", word},
 		{"GraceTime", "grace_time", func(s string) (json.RawMessage, error) { return text(s + "s") }},
 		{"DefMemPerCPU", "default_memory_per_cpu", unless("UNLIMITED 0", text)},
+		{"DefMemPerNode", "default_memory_per_node", unless("UNLIMITED 0", text)},
+		{"DefMemPerGPU", "default_memory_per_gpu", unless("UNLIMITED 0", text)},
+		{"DefCpuPerGPU", "default_cpus_per_gpu", unless("0", number)},
+		{"JobDefaults", "", nil},
+		{"MaxMemPerCPU", "max_memory_per_cpu", unless("UNLIMITED 0", text)},
+		{"DenyAccounts", "deny_accounts", listOrNone},
+		{"DenyQos", "deny_qos", listOrNone},
+		{"AllocNodes", "allow_hosts", unless("ALL", text)},
+		{"Hidden", "hidden", unless("NO", word)},
+		{"ExclusiveTopo", "exclusive_blocks", unless("NO", word)},
 		{"MaxMemPerNode", "max_memory_per_node", unless("UNLIMITED 0", text)},
 		{"OverSubscribe", "exclusive", unless("NO", func(s string) (json.RawMessage, error) {
 			if !strings.EqualFold(s, "EXCLUSIVE") {
@@ -86,6 +103,10 @@ func (s *command) updatePartition(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	settings, err = expandJobDefaults(settings)
+	if err != nil {
+		return err
+	}
 	update, values := &rpc.UpdatePartitionRequest{}, map[string]json.RawMessage{}
 	for _, setting := range settings {
 		key := partitionKeys()[slices.Index(partitionKeyNames(), setting.key)]
@@ -98,6 +119,7 @@ func (s *command) updatePartition(ctx context.Context, args []string) error {
 			return fmt.Errorf("%s=%s: %w", key.name, setting.value, err)
 		}
 	}
+	replaceDefaultMemory(values)
 	if len(values) == 0 {
 		return console.Exit(1, "scontrol: error: No changes specified")
 	}
@@ -112,4 +134,61 @@ func (s *command) updatePartition(ctx context.Context, args []string) error {
 	update.Keys = string(keys)
 	_, err = cluster.UpdatePartition(ctx, update)
 	return err
+}
+
+// expandJobDefaults turns JobDefaults=DefCpuPerGPU=N,DefMemPerGPU=SIZE into those keys. It clears the one that it leaves out.
+func expandJobDefaults(settings []setting) (expanded []setting, err error) {
+	for _, s := range settings {
+		if s.key != "JobDefaults" {
+			expanded = append(expanded, s)
+			continue
+		}
+		parts, err := parseSettings(strings.FieldsFunc(s.value, func(r rune) bool { return r == ',' }), []string{"DefCpuPerGPU", "DefMemPerGPU"})
+		if err != nil {
+			return nil, err
+		}
+		expanded = slices.Concat(expanded, []setting{{key: "DefCpuPerGPU", value: "0"}, {key: "DefMemPerGPU", value: "0"}}, parts)
+	}
+	return expanded, nil
+}
+
+// replaceDefaultMemory makes a default for each CPU and one for each node take each other's place, as they do in Slurm.
+func replaceDefaultMemory(values map[string]json.RawMessage) {
+	const perCPU, perNode = "default_memory_per_cpu", "default_memory_per_node"
+	if values[perCPU] != nil && values[perNode] == nil {
+		values[perNode] = json.RawMessage("null")
+	} else if values[perNode] != nil && values[perCPU] == nil {
+		values[perCPU] = json.RawMessage("null")
+	}
+}
+
+// describeAccess returns the line of a partition's access lists. A list of what it denies takes the place of an empty one of what it allows.
+func describeAccess(p view.Partition) string {
+	lists := func(kind string, allowed, denied []string) string {
+		text := " Allow" + kind + "=" + cmp.Or(strings.Join(allowed, ","), "ALL")
+		if len(denied) == 0 {
+			return text
+		}
+		return choose(len(allowed) == 0, "", text) + " Deny" + kind + "=" + strings.Join(denied, ",")
+	}
+	return strings.TrimSpace(lists("Groups", p.GetAllowGroups(), nil) + lists("Accounts", p.GetAllowAccounts(), p.GetDenyAccounts()) +
+		lists("Qos", p.GetAllowQos(), p.GetDenyQos()))
+}
+
+func describeJobDefaults(p view.Partition) string {
+	return view.OrNull(strings.Join(slices.Concat(given("DefCpuPerGPU", uint64(p.GetDefaultCpusPerGpu())), given("DefMemPerGPU", p.GetDefaultMemoryPerGpu())), ","))
+}
+
+func describeMemory(p view.Partition) string {
+	usual := slices.Concat(given("DefMemPerCPU", p.GetDefaultMemoryPerCpu()), given("DefMemPerNode", p.GetDefaultMemoryPerNode()))
+	most := slices.Concat(given("MaxMemPerCPU", p.GetMaxMemoryPerCpu()), given("MaxMemPerNode", p.GetMaxMemoryPerNode()))
+	return cmp.Or(strings.Join(usual, " "), "DefMemPerNode=UNLIMITED") + " " + cmp.Or(strings.Join(most, " "), "MaxMemPerNode=UNLIMITED")
+}
+
+// given returns KEY=VALUE, or nothing for zero.
+func given(key string, value uint64) []string {
+	if value == 0 {
+		return nil
+	}
+	return []string{fmt.Sprint(key, "=", value)}
 }

@@ -173,24 +173,23 @@ func (s *command) describePartition(p view.Partition) record {
 	var r record
 	totals := p.Totals()
 	r.addf("PartitionName=%s", p.GetName())
-	allowed := func(names []string) string { return cmp.Or(strings.Join(names, ","), "ALL") }
-	r.addf("AllowGroups=%s AllowAccounts=%s AllowQos=%s", allowed(p.GetAllowGroups()), allowed(p.GetAllowAccounts()), allowed(p.GetAllowQos()))
-	r.addf("AllocNodes=ALL Default=%s QoS=N/A", choose(p.GetDefault(), "YES", "NO"))
-	r.addf("DefaultTime=%s DisableRootJobs=NO ExclusiveUser=NO GraceTime=%d Hidden=NO",
-		choose(p.GetDefaultTime() == nil, "NONE", view.Duration(p.DefaultLimit(), notation.Long)), p.GetGraceTime().AsDuration()/time.Second)
+	r.addf("%s", describeAccess(p))
+	r.addf("AllocNodes=%s Default=%s QoS=N/A", cmp.Or(p.GetAllowHosts(), "ALL"), choose(p.GetDefault(), "YES", "NO"))
+	r.addf("DefaultTime=%s DisableRootJobs=NO ExclusiveUser=NO GraceTime=%d Hidden=%s",
+		choose(p.GetDefaultTime() == nil, "NONE", view.Duration(p.DefaultLimit(), notation.Long)), p.GetGraceTime().AsDuration()/time.Second,
+		choose(p.GetHidden(), "YES", "NO"))
 	r.addf("MaxNodes=UNLIMITED MaxTime=%s MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED", view.Duration(p.Limit(), notation.Long))
 	r.addf("Nodes=%s", view.OrNull(view.Names(p.Members)))
 	r.addf("PriorityJobFactor=%d PriorityTier=%d RootOnly=NO ReqResv=NO OverSubscribe=%s", p.GetPriority(), p.GetTier(), p.OverSubscribe())
 	r.addf("OverTimeLimit=NONE PreemptMode=%s", p.PreemptMode())
 	r.addf("State=%s TotalCPUs=%d TotalNodes=%d SelectTypeParameters=NONE", p.State(), totals.GetCpus(), totals.GetNodes())
-	r.addf("JobDefaults=(null)")
-	r.addf("%s MaxMemPerNode=%s",
-		choose(p.GetDefaultMemoryPerCpu() == 0, "DefMemPerNode=UNLIMITED", fmt.Sprint("DefMemPerCPU=", p.GetDefaultMemoryPerCpu())),
-		choose(p.GetMaxMemoryPerNode() == 0, "UNLIMITED", fmt.Sprint(p.GetMaxMemoryPerNode())))
+	r.addf("JobDefaults=%s", describeJobDefaults(p))
+	r.addf("%s", describeMemory(p))
 	r.addf("TRES=%s", s.style.TRES(totals))
 	if w := p.GetBilling(); w != nil {
 		r.addf("TRESBillingWeights=CPU=%g,Mem=%gG,GRES/gpu=%g", w.GetCpu(), w.GetMemory(), w.GetGpu())
 	}
+	r.addIf("ExclusiveTopo", choose(p.GetExclusiveBlocks(), "YES", ""))
 	r.addIf("FairshareTree", p.GetFairshare())
 	if p.GetSpares() > 0 {
 		r.addf("Spares=%d", p.GetSpares())

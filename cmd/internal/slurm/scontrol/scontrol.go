@@ -24,7 +24,7 @@ type command struct {
 	jobKeys  []joboptions.UpdateKey
 	showKeys []joboptions.ShowKey
 
-	oneLine, details, quiet, json bool
+	oneLine, details, quiet, json, all bool
 }
 
 // A verb is one row of a table of words that scontrol knows.
@@ -48,8 +48,8 @@ func New(c *console.Console) console.Command {
 			getopt.New("-d --details", getopt.Flag(&s.details), "show what a job holds on each node"),
 			getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "do not say that there is nothing to show"),
 			getopt.New("--json", getopt.Flag(&s.json), "show jobs, steps, nodes, partitions or reservations as JSON"),
-			getopt.Ignore("-a --all", "no partition is hidden"),
-			getopt.Ignore("--hide", "no partition is hidden"),
+			getopt.New("-a --all $SCONTROL_ALL", getopt.Flag(&s.all), "show hidden partitions too"),
+			getopt.Ignore("--hide", "it is the default"),
 			getopt.Ignore("-F --future", "every node is shown"),
 			getopt.Ignore("-v --verbose", "there is nothing more to report"),
 			getopt.Ignore("--federation", "there are no federations"),

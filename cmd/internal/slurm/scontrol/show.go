@@ -161,6 +161,7 @@ func (s *command) showPartitions(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	partitions = slices.DeleteFunc(partitions, func(p view.Partition) bool { return p.GetHidden() && !s.all && name == "" })
 	return showAll(s, "partitions", partitions, s.describePartition, view.Partition.JSON)
 }
 

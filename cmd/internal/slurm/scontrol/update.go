@@ -93,6 +93,7 @@ func (s *command) jobUpdate(ctx context.Context, cluster *client.Client, ref *rp
 	job := view.NewJob(page.GetJobs()[0], s.style)
 	s.job.Reset()
 	s.job.Options.CancelIfNever = job.GetSpec().GetDependencies().GetCancelIfNever()
+	s.job.Options.KeepIfNever = job.GetSpec().GetDependencies().GetKeepIfNever()
 	mask := &fieldmaskpb.FieldMask{}
 	for _, setting := range settings {
 		i := slices.Index(s.jobKeyNames(), setting.key)

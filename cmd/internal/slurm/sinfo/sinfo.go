@@ -25,7 +25,7 @@ type command struct {
 	states     stateFilter
 	interval   time.Duration
 
-	byNode, reasons, summary, reservations, exact, dead, responding bool
+	byNode, reasons, summary, reservations, exact, dead, responding, all bool
 }
 
 // New returns sinfo.
@@ -46,8 +46,8 @@ func New(c *console.Console) console.Command {
 			getopt.New("-T --reservation", getopt.Flag(&s.reservations), "list advance reservations"),
 			getopt.New("-e --exact", getopt.Flag(&s.exact), "keep nodes of different sizes on different lines"),
 			getopt.New("-i --iterate=SECONDS", getopt.Parsed(&s.interval, notation.ParseSeconds), "print again at this interval"),
-			getopt.Ignore("-a --all", "no partition is hidden"),
-			getopt.Ignore("--hide", "no partition is hidden"),
+			getopt.New("-a --all $SINFO_ALL", getopt.Flag(&s.all), "hidden partitions too"),
+			getopt.Ignore("--hide", "it is the default"),
 			getopt.Ignore("--noconvert", "sizes are always in MiB"),
 		}, s.Options(c, "SINFO"), c.Standard("--help")),
 		Topics:     []console.Topic{s.fields.Topic()},
@@ -120,7 +120,9 @@ func (s *command) showNodes(ctx context.Context, layout table.Layout[*group], or
 	if s.JSON {
 		return console.JSON(s.Console, "nodes", view.Each(nodes, view.Node.JSON))
 	}
-	partitions := slices.DeleteFunc(view.Partitions(config.GetConfig(), nodes), func(p view.Partition) bool { return !s.wantsPartition(p.GetName()) })
+	partitions := slices.DeleteFunc(view.Partitions(config.GetConfig(), nodes), func(p view.Partition) bool {
+		return !s.wantsPartition(p.GetName()) || p.GetHidden() && !s.all && len(s.partitions) == 0
+	})
 	if !s.NoHeader {
 		s.Banner(s.Long || s.interval > 0)
 	}
