@@ -18,6 +18,8 @@ func (m *importer) cluster(firstJobID uint64) {
 	m.programs()
 	m.timeouts()
 	m.associations()
+	m.trackedResources()
+	m.privateData()
 	m.resourceLimits()
 	m.confinement()
 	m.cpuPolicy()
@@ -25,7 +27,9 @@ func (m *importer) cluster(firstJobID uint64) {
 	m.licenses()
 	m.requeue()
 	m.priority()
+	m.usageReset()
 	m.scheduler()
+	m.admission()
 }
 
 // set writes a top-level key that comes from a setting, which may be nil.
@@ -51,42 +55,6 @@ func (m *importer) jobIDs(first uint64) {
 	}
 }
 
-func (m *importer) programs() {
-	program := func(key, slurmKey string) *setting {
-		s := m.global.take(slurmKey)
-		if strings.ContainsAny(s.text(), "*?[") || s.text() != "" && s.value[0] != '/' {
-			m.note(s, Dropped, "%s is the absolute path of one program", key)
-			return nil
-		}
-		m.set(s, text(key, s.text()))
-		return s
-	}
-	prolog, epilog := program("prolog", "Prolog"), program("epilog", "Epilog")
-	m.note(prolog, Changed, "one failure requeues the job but does not drain the node; blame.first_prolog_failure does as Slurm does")
-	for i, s := range []*setting{prolog, epilog} {
-		key := []string{"prolog_timeout", "epilog_timeout"}[i]
-		if timeout := m.global.take(strings.ReplaceAll(key, "_", ""), "PrologEpilogTimeout"); m.number(timeout) > 0 {
-			m.set(timeout, m.seconds(key, timeout))
-		} else {
-			m.note(cmp.Or(timeout, s), Changed, "it may not run for ever, only for %s", key)
-		}
-	}
-
-	if interval := m.global.take("HealthCheckInterval"); m.number(interval) > 0 {
-		m.note(program("health_check", "HealthCheckProgram"), Changed, "a failing exit status drains the node; Slurm ignores it")
-		m.set(interval, m.seconds("health_check_interval", interval))
-	} else {
-		m.note(m.global["healthcheckprogram"], Unneeded, "without a HealthCheckInterval, Slurm never ran it")
-	}
-	program("reboot_program", "RebootProgram")
-	if s := m.global.take("ResumeTimeout"); m.number(s) > 0 {
-		m.set(s, m.seconds("reboot_timeout", s))
-	} else {
-		m.note(s, Dropped, "reboot_timeout cannot be zero, so it keeps its default")
-	}
-	m.note(program("mail_program", "MailProg"), Changed, "it must exist on every controller, and gets the text on standard input")
-}
-
 func (m *importer) timeouts() {
 	if s := m.global.take("SlurmdTimeout"); m.number(s) >= 2 {
 		m.set(s, m.seconds("node_timeout", s))
@@ -110,10 +78,10 @@ func (m *importer) associations() {
 	enforced := false
 	for _, item := range s.items() {
 		switch strings.ToLower(item) {
-		case "associations", "limits", "limit", "qos", "all", "1", "2":
+		case "associations", "limits", "limit", "qos", "safe", "all", "1", "2":
 			enforced = true
 		case "none", "0":
-		case "safe", "wckeys":
+		case "wckeys":
 			enforced = true
 			fallthrough
 		default:
@@ -200,6 +168,9 @@ func (m *importer) requeue() {
 	if listed[0] {
 		m.note(exits, Dropped, "a job that exits with 0 is never requeued")
 	}
+	if s := m.global["jobrequeue"]; s != nil && !m.truth(s) {
+		m.set(m.global.take("JobRequeue"), text("job_requeue", "false"))
+	}
 	m.set(cmp.Or(exits, most), mapping("requeue", m.count("launch_failure", most), m.count("exit_code", most), words("exit_codes", codes)))
 }
 
@@ -226,6 +197,9 @@ func (m *importer) priority() {
 	fields := []field{
 		weight("age", take("PriorityWeightAge")), weight("fairshare", take("PriorityWeightFairshare")),
 		weight("qos", take("PriorityWeightQOS")), weight("partition", take("PriorityWeightPartition")),
+	}
+	if s := take("PriorityWeightAssoc"); m.number(s) > 0 {
+		fields = append(fields, weight("association", s))
 	}
 	if bySize, small := take("PriorityWeightJobSize"), m.truth(take("PriorityFavorSmall")); small && m.number(bySize) > 0 {
 		fields = append(fields, weight("small_area", bySize))
@@ -259,9 +233,15 @@ func (m *importer) scheduler() {
 	s := m.global.take("SchedulerParameters")
 	for _, item := range s.items() {
 		name, _, _ := strings.Cut(strings.ToLower(item), "=")
-		if strings.HasPrefix(name, "bf_") || strings.HasPrefix(name, "sched_") || slices.Contains(tuning, name) {
+		switch {
+		case strings.HasPrefix(name, "bf_") || strings.HasPrefix(name, "sched_") || slices.Contains(tuning, name):
 			m.note(s, Unneeded, "%.40s: every pass of the scheduler considers every job", name)
-		} else {
+		case name == killInvalid: // where it was before DependencyParameters
+		case name == "nohold_on_prolog_fail":
+			m.note(s, Unneeded, "%s: a job is held only once it has used up requeue.launch_failure", name)
+		case name == "enable_user_top":
+			m.note(s, Dropped, "%s: there is no scontrol top; users order their own jobs with Nice", name)
+		default:
 			m.note(s, Dropped, "%.40s has no counterpart", name)
 		}
 	}

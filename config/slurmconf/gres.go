@@ -78,9 +78,9 @@ func (m *importer) readDevices() devices {
 func (m *importer) noteIdleDevices(d devices) {
 	for _, found := range d.all {
 		if s := found.line["type"]; !found.taken && s != nil {
-			m.note(s, Dropped, "no node's Gres asks for the GPUs of this line")
+			m.note(s, Unneeded, "no node's Gres asks for the GPUs of this line")
 		} else if !found.taken {
-			m.note(found.line["name"], Dropped, "no node's Gres asks for the GPUs of this line")
+			m.note(found.line["name"], Unneeded, "no node's Gres asks for the GPUs of this line")
 		}
 	}
 }

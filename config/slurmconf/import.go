@@ -36,7 +36,9 @@ type importer struct {
 	nodes     map[string]*node
 	nodeNames []string            // in the order of the file
 	nodeSets  map[string][]string // by name
+	cloud     []string            // the nodes with State=CLOUD
 	cpus      uint64
+	hasBlocks bool
 	rules     []item
 }
 
@@ -62,8 +64,10 @@ func Import(path string, firstJobID uint64) (*Result, error) {
 	m.cluster(firstJobID)
 	m.addNodes(records["nodename"])
 	m.defineNodeSets(records["nodeset"])
-	m.addPartitions(records["partitionname"])
 	m.addTopology(records["partitionname"])
+	m.addPartitions(records["partitionname"])
+	m.addPower(records["partitionname"])
+	m.submitPlugins()
 	m.out.addList("", "submit_rules", m.rules)
 	m.noteUnreadFiles()
 	if m.err != nil {
@@ -129,7 +133,11 @@ func (m *importer) put(into scope, l line) {
 		if usual, ok := synonyms[s.key]; ok {
 			s.key = usual
 		}
-		if earlier := into[s.key]; earlier != nil && s.key != "slurmctldhost" {
+		switch earlier := into[s.key]; s.key {
+		case "slurmctldhost":
+		case "prolog", "epilog", "prologslurmctld", "epilogslurmctld":
+			m.note(earlier, Dropped, "only the last of several is carried over; let one program, or for a node one pattern, stand for them all")
+		default:
 			m.note(earlier, Unneeded, "a later one replaces it")
 		}
 		into[s.key] = s

@@ -89,16 +89,19 @@ func TestBadInputNamesItsPlace(t *testing.T) {
 	const tree = "TopologyPlugin=topology/tree\nNodeName=n[1-2]\n"
 	const block = "TopologyPlugin=topology/block\nNodeName=n[1-2]\n"
 	for want, files := range map[string][]string{
-		"topology.conf:2: this cannot be imported: block_sizes: 6 is not":             {block, "topology.conf", "BlockName=a Nodes=n1\nBlockSizes=2,6"},
-		"topology.conf:1: Nodes=n1: a line of topology.conf needs a BlockName":        {block, "topology.conf", "Nodes=n1"},
-		"topology.yaml: the whole file: yaml: unmarshal errors":                       {block, "topology.yaml", "topology: a"},
-		"topology.yaml:1: topology=a: one of its switches or blocks has no name":      {block, "topology.yaml", "- {topology: a, block: {blocks: [{nodes: n1}]}}"},
-		"topology.yaml:1: nodes=: it must be one value":                               {block, "topology.yaml", "- {topology: a, block: {blocks: [{block: b, nodes: [n1]}]}}"},
-		"slurm.conf:3: Topology=b: topology.yaml has no such topology":                {block + "PartitionName=p Topology=b", "topology.yaml", "- {topology: a, flat: true}"},
-		"b.conf:2: Include: the includes form a loop: a.conf > b.conf > a.conf":       {"Include a.conf", "a.conf", "include b.conf", "b.conf", "\nINCLUDE a.conf"},
-		"slurm.conf:1: Include: stat gone.conf":                                       {"Include gone.conf"},
-		"more than 16 MiB or 1000 files":                                              {strings.Repeat("Include a.conf\n", 40), "a.conf", strings.Repeat("Include b.conf\n", 40), "b.conf", ""},
-		"larger than 4 MiB":                                                           {strings.Repeat("#", 5<<20)},
+		"topology.conf:2: this cannot be imported: block_sizes: 6 is not":        {block, "topology.conf", "BlockName=a Nodes=n1\nBlockSizes=2,6"},
+		"topology.conf:1: Nodes=n1: a line of topology.conf needs a BlockName":   {block, "topology.conf", "Nodes=n1"},
+		"topology.yaml: the whole file: yaml: unmarshal errors":                  {block, "topology.yaml", "topology: a"},
+		"topology.yaml:1: topology=a: one of its switches or blocks has no name": {block, "topology.yaml", "- {topology: a, block: {blocks: [{nodes: n1}]}}"},
+		"topology.yaml:1: nodes=: it must be one value":                          {block, "topology.yaml", "- {topology: a, block: {blocks: [{block: b, nodes: [n1]}]}}"},
+		"slurm.conf:3: Topology=b: topology.yaml has no such topology":           {block + "PartitionName=p Topology=b", "topology.yaml", "- {topology: a, flat: true}"},
+		"b.conf:2: Include: the includes form a loop: a.conf > b.conf > a.conf":  {"Include a.conf", "a.conf", "include b.conf", "b.conf", "\nINCLUDE a.conf"},
+		"slurm.conf:1: Include: stat gone.conf":                                  {"Include gone.conf"},
+		"more than 16 MiB or 1000 files":                                         {strings.Repeat("Include a.conf\n", 40), "a.conf", strings.Repeat("Include b.conf\n", 40), "b.conf", ""},
+		"larger than 4 MiB":                                                      {strings.Repeat("#", 5<<20)},
+		"the value of AuthInfo lacks its closing quote":                          {`AuthInfo="a","b`},
+		`PrivateData=job,secrets: "secrets" is not one of`:                       {"PrivateData=job,secrets"},
+		`slurm.conf:3: SuspendExcParts=p: there is no partition "p"`:             {"SuspendProgram=/a\nResumeProgram=/b\nSuspendExcParts=p"},
 		"holds no settings":                                                           {"# nothing"},
 		`slurm.conf:2: expected KEY=VALUE, not "b"`:                                   {"\nNodeName=n1 Features=a, b"},
 		"slurm.conf:1: the value of Reason lacks its closing quote":                   {`NodeName=n1 Reason="a b`},
@@ -175,8 +178,8 @@ func TestAPasswordInAURLIsNotPrinted(t *testing.T) {
 	}
 }
 
-func TestDeniedAccountsAreRefused(t *testing.T) {
-	result, err := Import(site(t, "slurm.conf", "NodeName=n1\nPartitionName=a Nodes=n1 DenyAccounts=CI\nPartitionName=b Nodes=n1"), 0)
+func TestRestrictionsWithoutAKeyBecomeRules(t *testing.T) {
+	result, err := Import(site(t, "slurm.conf", "NodeName=n1\nPartitionName=a Nodes=n1 ReqResv=YES\nPartitionName=b Nodes=n1"), 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -184,10 +187,10 @@ func TestDeniedAccountsAreRefused(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for job, refused := range map[[2]string]bool{{"a", "ci"}: true, {"a", "lab"}: false, {"b", "ci"}: false} {
-		failure := set.Rejection(rules.Job{Partition: job[0], Account: job[1]})
+	for job, refused := range map[[2]string]bool{{"a", ""}: true, {"a", "class"}: false, {"b", ""}: false} {
+		failure := set.Rejection(rules.Job{Partition: job[0], Reservation: job[1]})
 		if (failure != nil) != refused {
-			t.Errorf("partition and account %v: %v", job, failure)
+			t.Errorf("partition and reservation %v: %v", job, failure)
 		}
 	}
 }

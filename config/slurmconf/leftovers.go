@@ -16,7 +16,10 @@ var carriedKeys = strings.Fields(`AccountingStorageEnforce AllowAccounts AllowGr
 	PriorityWeightFairshare PriorityWeightJobSize PriorityWeightPartition PriorityWeightQOS Prolog PrologEpilogTimeout
 	PropagateResourceLimits PropagateResourceLimitsExcept RealMemory RebootProgram RequeueExit ResumeTimeout RootOnly SelectType
 	SelectTypeParameters SlurmdTimeout Sockets SocketsPerBoard State SwitchName TaskPlugin TaskPluginParam ThreadsPerCore TmpDisk
-	TopologyParam TopologyPlugin TRESBillingWeights UnkillableStepTimeout Weight JobContainerType NamespaceType`)
+	TopologyParam TopologyPlugin TRESBillingWeights UnkillableStepTimeout Weight JobContainerType NamespaceType AccountingStorageTRES
+	AllocNodes DefCpuPerGPU DefMemPerGPU DefMemPerNode DependencyParameters EnforcePartLimits EpilogSlurmctld ExclusiveTopo ExclusiveUser Hidden
+	JobRequeue MaxMemPerCPU PreemptExemptTime PriorityUsageResetPeriod PriorityWeightAssoc PrivateData PrologFlags PrologSlurmctld QOS ReqResv
+	ResumeFailProgram ResumeProgram ResumeRate SuspendExcNodes SuspendExcParts SuspendExcStates SuspendProgram SuspendRate SuspendTime SuspendTimeout`)
 
 // leftovers gives, by lower-case key, the reason why a setting that is not converted is left out of the document.
 var leftovers = func() map[string]leftover {
@@ -40,7 +43,6 @@ var leftovers = func() map[string]leftover {
 	add(Unneeded, `AccountingStorageType AccountingStorageHost AccountingStorageBackupHost AccountingStoragePort AccountingStorageUser
 		AccountingStoragePass AccountingStorageLoc AccountingStorageParameters AccountingStoreJobComment MaxDBDMsgs`,
 		"the controllers keep the history and the accounts; bring the accounts with sacctmgr dump and load")
-	add(Unneeded, "AccountingStorageTRES", "CPUs, memory and GPUs are always tracked, and nothing else is")
 	add(Unneeded, "GresTypes", "a counted resource exists once a node has it")
 	add(Unneeded, "JobAcctGatherType JobAcctGatherFrequency", "nodes always measure their jobs")
 	add(Unneeded, "ProctrackType", "nodes confine jobs with cgroups, unless confine is false")
@@ -50,38 +52,25 @@ var leftovers = func() map[string]leftover {
 	add(Unneeded, "BatchStartTimeout CompleteWait PriorityCalcPeriod", "the scheduler acts on events, with no such interval")
 	add(Unneeded, "MaxJobCount MaxJobId MaxNodeCount", "there is no such bound to set, and job ids never wrap")
 	add(Unneeded, "GroupUpdateForce GroupUpdateTime", "users and groups are looked up as they are needed")
+	add(Unneeded, "ReturnToService", "a node that was lost returns by itself, and one that was drained or set down when it is resumed")
+	add(Unneeded, "SrunPortRange", "srun opens no ports")
 	add(Unneeded, "AutoDetect", "nodes detect their GPUs, unless the document lists them")
 
-	add(Dropped, "PrologSlurmctld EpilogSlurmctld SlurmctldPrimaryOnProg SlurmctldPrimaryOffProg ResvProlog ResvEpilog",
+	add(Dropped, "SlurmctldPrimaryOnProg SlurmctldPrimaryOffProg ResvProlog ResvEpilog",
 		"controllers run no such program; one can follow quorate events instead")
 	add(Dropped, "TaskProlog TaskEpilog SrunProlog SrunEpilog", "only a job's prolog and epilog are run")
-	add(Dropped, "PrologFlags", "the prolog always runs on each of a job's nodes before the job")
-	add(Dropped, "JobSubmitPlugins CliFilterPlugins", "write what the plugins do as submit_rules")
+	add(Dropped, "CliFilterPlugins", "write what the plugins do as submit_rules")
 	add(Dropped, "PlugStackConfig PrEpPlugins", "there are no plugins")
-	add(Dropped, "SuspendProgram ResumeProgram ResumeFailProgram SuspendTime SuspendTimeout SuspendRate ResumeRate SuspendExcNodes SuspendExcParts",
-		"idle nodes are not powered down")
 	add(Dropped, "SchedulerTimeSlice", "jobs are never suspended to share a CPU")
-	add(Dropped, "PrivateData", "every user can list all jobs, nodes and usage")
-	add(Dropped, "Hidden", "every partition is listed")
-	add(Dropped, "AllocNodes", "a partition takes jobs from every host")
-	add(Dropped, "ExclusiveTopo", "each job that needs whole blocks gives --exclusive=topo")
-	add(Dropped, "ExclusiveUser", "a node is shared by all users, unless the partition is exclusive")
-	add(Dropped, "QOS", "a partition has no QOS of its own; give jobs one with submit_rules")
-	add(Dropped, "DefMemPerNode DefMemPerGPU DefCpuPerGPU", "the only default for a job's size is default_memory_per_cpu")
-	add(Dropped, "MaxMemPerCPU MaxCPUsPerNode MaxTasksPerNode", "there is no such limit; a rule in submit_rules can reject large jobs")
+	add(Dropped, "MaxCPUsPerNode MaxCPUsPerSocket MaxTasksPerNode", "there is no such limit; a rule in submit_rules can reject large jobs")
 	add(Dropped, "LLN", "jobs are packed, not spread")
 	add(Dropped, "OverTimeLimit", "a job ends at its time limit")
-	add(Dropped, "PreemptExemptTime", "a job can be preempted as soon as it starts; see grace_time")
 	add(Dropped, "RequeueExitHold", "an exit status cannot hold a job at once; see requeue.exit_codes")
-	add(Dropped, "JobRequeue", "a batch job may be requeued unless it says --no-requeue")
 	add(Dropped, "JobFileAppend", "each job chooses with --open-mode")
 	add(Dropped, "KillOnBadExit WaitTime", "each srun chooses with its own option")
 	add(Dropped, "MpiDefault", "srun serves PMI-1, PMI-2 and, on nodes with libpmix, PMIx, unless --mpi chooses")
 	add(Dropped, "HealthCheckNodeState", "the health check runs on every node, busy or not")
-	add(Dropped, "ReturnToService", "a node that was given up returns by itself; one that an operator took out does not")
-	add(Dropped, "EnforcePartLimits", "a job that none of its partitions could ever run is always refused")
-	add(Dropped, "PriorityFlags PriorityWeightAssoc PriorityWeightTRES PriorityUsageResetPeriod FairShareDampeningFactor",
-		"priority has only the factors under priority, and usage decays but is not reset")
+	add(Dropped, "PriorityFlags PriorityWeightTRES FairShareDampeningFactor", "priority has only the factors under priority")
 	add(Dropped, "JobCompType JobCompLoc JobCompHost JobCompPort JobCompUser JobCompPass JobCompParams",
 		"finished jobs go to the history alone; read it with sacct, or follow quorate events")
 	add(Dropped, "AccountingStoreFlags", "what the history keeps of a job cannot be chosen")
@@ -92,17 +81,15 @@ var leftovers = func() map[string]leftover {
 	add(Dropped, "Flags", "a job gets the variable of its GPUs' vendor, and no other")
 	add(Dropped, "LinkSpeed", "links have no speed")
 	add(Dropped, "DownNodes Reason", "a node's state is not configuration; use scontrol update NodeName=... State=DOWN")
-	add(Dropped, "SrunPortRange", "srun opens no ports")
 	add(Dropped, "UsePAM", "jobs open no PAM session")
 	return table
 }()
 
 // inert lists, by lower-case key, the values that ask Slurm for nothing or for what Quorate always does.
 var inert = map[string][]string{
-	"switchtype": {"switch/none"}, "jobcomptype": {"jobcomp/none"}, "mpidefault": {"none", "pmi2"}, "inactivelimit": {"0"},
-	"waittime": {"0"}, "killonbadexit": {"0"}, "overtimelimit": {"0"}, "jobrequeue": {"1"}, "usepam": {"0"}, "jobfileappend": {"0"},
-	"priorityusageresetperiod": {"none"}, "priorityweightassoc": {"0"}, "hidden": {"no"}, "lln": {"no"}, "exclusiveuser": {"no"}, "exclusivetopo": {"no"},
-	"allocnodes": {"all"}, "reqresv": {"no"}, "healthchecknodestate": {"any"}, "enforcepartlimits": {"any", "yes"},
-	"defmempernode": {"0", "unlimited"}, "maxmempercpu": {"0", "unlimited"}, "maxcpuspernode": {"unlimited"},
-	"schedulertype": {"sched/backfill"}, "acctgatherenergytype": {"acct_gather_energy/none"}, "tmpfs": {"/tmp"},
+	"switchtype": {"switch/none"}, "jobcomptype": {"jobcomp/none"}, "mpidefault": {"none", "pmi2", "pmix", "pmix_v3", "pmix_v4", "pmix_v5"}, "inactivelimit": {"0"},
+	"waittime": {"0"}, "killonbadexit": {"0"}, "overtimelimit": {"0"}, "jobrequeue": {"1", "yes"}, "usepam": {"0"}, "jobfileappend": {"0"},
+	"lln": {"no"}, "healthchecknodestate": {"any"}, "maxcpuspernode": {"unlimited"}, "maxcpuspersocket": {"unlimited"},
+	"accountingstoreflags": {"job_comment"},
+	"schedulertype":        {"sched/backfill"}, "acctgatherenergytype": {"acct_gather_energy/none"}, "tmpfs": {"/tmp"},
 }

@@ -35,7 +35,11 @@ func (m *importer) addNodes(records []scope) {
 		m.cpus += shape.cpus * uint64(len(names))
 		fields := slices.Concat(shape.fields(), m.memoryOf(record),
 			[]field{m.tmpDiskOf(record), words("features", shared.features), m.weightOf(record), m.countedResources(gres)})
-		if state := record.take("State"); state != nil && !state.is("unknown", "idle") {
+		if state := record.take("State"); state.is("cloud") && m.savesPower() {
+			m.cloud = append(m.cloud, names...)
+		} else if state.is("cloud") {
+			m.note(state, Dropped, "nothing can wake it without a SuspendProgram and a ResumeProgram, so it serves once its agent has joined")
+		} else if state != nil && !state.is("unknown", "idle") {
 			m.note(state, Dropped, "a node serves once its agent has joined; use scontrol update to drain it")
 		}
 		for _, group := range m.groupByGPUs(names, gres, shape, devices) {

@@ -21,9 +21,8 @@ func (m *importer) addPartitions(records []scope) {
 		nodes, state := m.nodesAndState(record)
 		fields := slices.Concat(
 			[]field{text("name", head.value), nodes, onlyIf("default", i == chosen), state},
-			m.timesOf(record), m.memoryLimitsOf(record),
-			[]field{onlyIf("exclusive", m.exclusive(record) || wholeNodes)},
-			m.rankOf(record, preempts), m.accessOf(record),
+			m.timesOf(record), m.sizesOf(record), m.sharingOf(record, wholeNodes),
+			m.rankOf(record), m.preemptionOf(record, preempts), m.accessOf(record),
 			[]field{m.billingOf(record.take("TRESBillingWeights"))},
 		)
 		m.addRules(head.value, record)
@@ -40,15 +39,6 @@ func (m *importer) selection() bool {
 		m.note(m.absent("no SelectType"), Changed, "jobs share nodes; if select/linear was Slurm's default, make the partitions exclusive")
 	}
 	return kind.is("select/linear", "linear")
-}
-
-// preemption reports whether partitions preempt each other.
-func (m *importer) preemption() bool {
-	kind := m.global.take("PreemptType")
-	if kind != nil && !kind.is("preempt/none", "none", "preempt/partition_prio", "partition_prio") {
-		m.note(kind, Dropped, "only a partition's tier preempts, so nothing is preempted until you set tier and preempt")
-	}
-	return kind.is("preempt/partition_prio", "partition_prio")
 }
 
 func (m *importer) defaultPartition(records []scope) int {
@@ -116,52 +106,72 @@ func (m *importer) inherit(record scope, key string) *setting {
 	return cmp.Or(own, global)
 }
 
-func (m *importer) memoryLimitsOf(record scope) []field {
-	perCPU := m.inherit(record, "DefMemPerCPU")
-	if record["defmempercpu"] == nil && record["defmempernode"] != nil {
-		perCPU = nil // the partition's own default, of the other kind, hides the cluster's
+// eitherMemory takes a size for each CPU or one for each node. A partition's own, of either kind, hides both of the cluster's.
+func (m *importer) eitherMemory(record scope, prefix string) (perCPU, perNode *setting) {
+	for _, from := range []scope{m.global, record} {
+		if cpu, node := from.take(prefix+"MemPerCPU"), from.take(prefix+"MemPerNode"); cpu != nil || node != nil {
+			perCPU, perNode = cpu, node
+		}
+	}
+	return perCPU, perNode
+}
+
+// sizesOf returns a partition's defaults and limits for CPUs and memory.
+func (m *importer) sizesOf(record scope) []field {
+	perCPU, perNode := m.eitherMemory(record, "Def")
+	maxPerCPU, maxPerNode := m.eitherMemory(record, "Max")
+	if m.megabytes(perCPU) > 0 && m.megabytes(perNode) > 0 {
+		m.note(perCPU, Unneeded, "DefMemPerNode takes its place")
+		perCPU = nil
+	}
+	within := func(key string, usual *setting, limits ...*setting) field {
+		mib := m.megabytes(usual)
+		for _, limit := range limits {
+			if most := m.megabytes(limit); most > 0 && mib > most {
+				m.note(usual, Changed, "it is more than %s, which takes its place", limit.spelled)
+				mib = most
+			}
+		}
+		return size(key, mib)
+	}
+	fields := []field{
+		within("default_memory_per_cpu", perCPU, maxPerCPU, maxPerNode), within("default_memory_per_node", perNode, maxPerNode),
+		within("default_memory_per_gpu", m.inherit(record, "DefMemPerGPU"), maxPerNode),
+		size("max_memory_per_cpu", m.megabytes(maxPerCPU)), size("max_memory_per_node", m.megabytes(maxPerNode)),
+	}
+	if s := m.inherit(record, "DefCpuPerGPU"); m.number(s) > 0 {
+		fields = append(fields, m.count("default_cpus_per_gpu", s))
+	}
+	return fields
+}
+
+// sharingOf returns what a partition's jobs have to themselves.
+func (m *importer) sharingOf(record scope, wholeNodes bool) []field {
+	s := record.take("OverSubscribe", "Shared")
+	switch {
+	case s == nil, s.is("no", "exclusive", "force:1", "yes:1"):
+	case strings.HasPrefix(strings.ToLower(s.value), "force"):
+		m.note(s, Dropped, "the same jobs are admitted, but each waits for CPUs of its own; to overbook a node, raise its agent's cpus")
+	default:
+		m.note(s, Dropped, "a job that gives --oversubscribe is admitted, but waits for CPUs of its own like any other")
+	}
+	topo := record.take("ExclusiveTopo")
+	if m.truth(topo) && !m.hasBlocks {
+		m.note(topo, Dropped, "only blocks can be kept for one job, and the topology has none")
 	}
 	return []field{
-		size("default_memory_per_cpu", m.megabytes(perCPU)),
-		size("max_memory_per_node", m.megabytes(m.inherit(record, "MaxMemPerNode"))),
+		onlyIf("exclusive", s.is("exclusive") || wholeNodes), onlyIf("exclusive_user", m.truth(record.take("ExclusiveUser"))),
+		onlyIf("exclusive_blocks", m.truth(topo) && m.hasBlocks),
 	}
 }
 
-func (m *importer) exclusive(record scope) bool {
-	s := record.take("OverSubscribe", "Shared")
-	if s != nil && !s.is("no", "exclusive") {
-		m.note(s, Dropped, "a CPU is never given to two jobs; to overbook a node, raise its cpus")
-	}
-	return s.is("exclusive")
-}
-
-// rankOf returns a partition's tier and priority, and what preemption does to it.
-func (m *importer) rankOf(record scope, preempts bool) []field {
+// rankOf returns a partition's tier and priority.
+func (m *importer) rankOf(record scope) []field {
 	both := record.take("Priority")
-	fields := []field{
+	return []field{
 		m.count("tier", cmp.Or(record.take("PriorityTier"), both)),
 		m.count("priority", cmp.Or(record.take("PriorityJobFactor"), both)),
 	}
-	mode, grace := m.inherit(record, "PreemptMode"), record.take("GraceTime")
-	if mode.has("gang") {
-		m.note(mode, Dropped, "GANG: jobs are never suspended to share a CPU")
-	}
-	var action string
-	switch {
-	case mode == nil || mode.has("off") || mode.is("gang"):
-	case !preempts:
-		m.note(mode, Dropped, "it takes PreemptType=preempt/partition_prio")
-	case mode.has("cancel"):
-		action = "cancel"
-	case mode.has("requeue"):
-		action = "requeue"
-	default:
-		m.note(mode, Dropped, "preemption can only requeue or cancel, so these jobs are not preempted")
-	}
-	if action != "" && m.number(grace) > 0 {
-		m.note(grace, Changed, "the job gets SIGTERM at the end of this time, and not also at its start")
-	}
-	return append(fields, text("preempt", action), m.seconds("grace_time", grace))
 }
 
 func (m *importer) accessOf(record scope) []field {
@@ -172,11 +182,29 @@ func (m *importer) accessOf(record scope) []field {
 		return words(key, respell(s.items(), spell))
 	}
 	// Slurm keeps the names of accounts and qualities of service in lower case.
-	return []field{
-		allowed("allow_groups", record.take("AllowGroups"), strings.Clone),
-		allowed("allow_accounts", record.take("AllowAccounts"), strings.ToLower),
-		allowed("allow_qos", record.take("AllowQos"), strings.ToLower),
+	fields := []field{allowed("allow_groups", record.take("AllowGroups"), strings.Clone)}
+	for _, kind := range []string{"accounts", "qos"} {
+		allow, deny := record.take("allow"+kind), record.take("deny"+kind)
+		if list := allowed("allow_"+kind, allow, strings.ToLower); list != "" {
+			m.note(deny, Unneeded, "Slurm ignores it beside %s", allow.spelled)
+			fields = append(fields, list)
+		} else {
+			fields = append(fields, words("deny_"+kind, respell(deny.items(), strings.ToLower)))
+		}
 	}
+	if s := record.take("AllocNodes"); s != nil && !s.is("all") {
+		m.note(s, Changed, "a host goes by the name under which it joined, and a program with a token is on none")
+		fields = append(fields, text("allow_hosts", compress(m.hosts(s))))
+	}
+	if s := record.take("QOS"); s.text() != "" && !s.is("n/a") {
+		m.note(s, Changed, "it limits nothing until sacctmgr has given that QOS its limits, which older releases of Slurm do not dump")
+		fields = append(fields, text("qos", strings.ToLower(s.value)))
+	}
+	if s := record.take("Hidden"); m.truth(s) {
+		m.note(s, Changed, "sinfo and scontrol hide the partition, but squeue lists its jobs")
+		fields = append(fields, onlyIf("hidden", true))
+	}
+	return fields
 }
 
 func (m *importer) billingOf(s *setting) field {
@@ -207,19 +235,10 @@ func (m *importer) billingOf(s *setting) field {
 // addRules turns the restrictions that a partition has no key for into submit rules.
 func (m *importer) addRules(partition string, record scope) {
 	reject := func(s *setting, condition, message string) {
-		when := fmt.Sprintf("partition == %q && %s", partition, condition)
-		m.rules = append(m.rules, item{s.Place, entry(text("when", when), text("reject", "partition "+partition+" "+message))})
-		m.note(s, Changed, "it becomes a rule in submit_rules")
-		m.spend(s, len(when)/16)
+		m.addRule(s, fmt.Sprintf("partition == %q && %s", partition, condition), "partition "+partition+" "+message)
 	}
-	for _, keys := range [][3]string{{"DenyAccounts", "allowaccounts", "account"}, {"DenyQos", "allowqos", "qos"}} {
-		s, allow := record.take(keys[0]), record[keys[1]]
-		if allow != nil && !allow.is("all") {
-			m.note(s, Unneeded, "Slurm ignores it beside %s", allow.spelled)
-		} else if denied := s.items(); len(denied) > 0 {
-			quoted := respell(denied, func(name string) string { return strconv.Quote(strings.ToLower(name)) })
-			reject(s, keys[2]+" in ["+strings.Join(quoted, ", ")+"]", "is closed to this "+keys[2])
-		}
+	if s := record.take("ReqResv"); m.truth(s) {
+		reject(s, `reservation == ""`, "is only for jobs in a reservation")
 	}
 	if s := record.take("MaxNodes"); s != nil && !s.unlimited() {
 		reject(s, fmt.Sprint("nodes > ", m.number(s)), fmt.Sprintf("allows at most %d nodes a job", m.number(s)))

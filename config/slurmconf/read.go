@@ -180,18 +180,12 @@ func (r *reader) split(at Place, text string) (line, error) {
 		switch {
 		case s.key == "nodes" && parts[2] != "" && assignment.MatchString(text):
 			// "Nodes= " is how a partition without nodes is written.
-		case strings.HasPrefix(text, `"`):
+		default:
 			var closed bool
-			s.value, text, closed = strings.Cut(text[1:], `"`)
+			s.value, text, closed = cutValue(text)
 			if !closed {
 				return nil, at.errorf("the value of %.40s lacks its closing quote", s.spelled)
 			}
-		default:
-			end := strings.IndexFunc(text, unicode.IsSpace)
-			if end < 0 {
-				end = len(text)
-			}
-			s.value, text = text[:end], text[end:]
 		}
 		if s.key == "clustername" {
 			r.clusterName = strings.ToLower(s.value)
@@ -200,4 +194,24 @@ func (r *reader) split(at Place, text string) (line, error) {
 		settings, r.settings = append(settings, s), append(r.settings, s)
 	}
 	return settings, nil
+}
+
+// cutValue returns the value that a text begins with, and the rest. The value, or any item of a list, may be in quotes.
+func cutValue(text string) (value, rest string, closed bool) {
+	var items []string
+	for more := true; more; text, more = strings.CutPrefix(text, ",") {
+		var item string
+		if quoted, is := strings.CutPrefix(text, `"`); is {
+			item, text, closed = strings.Cut(quoted, `"`)
+			if !closed {
+				return "", "", false
+			}
+		} else if end := strings.IndexFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }); end >= 0 {
+			item, text = text[:end], text[end:]
+		} else {
+			item, text = text, ""
+		}
+		items = append(items, item)
+	}
+	return strings.Join(items, ","), text, true
 }

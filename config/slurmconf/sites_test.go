@@ -5,6 +5,7 @@ package slurmconf
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/quorate/quorate/config"
@@ -23,6 +24,36 @@ var published = map[string]counts{
 	"uco":     {36 + 6 + 42 + 42 + 1, 126*32 + 16, 0, 3, 0},
 }
 
+// harmless has each setting that these sites may find under "Not carried over", with why it does not change who may run what.
+// A setting that has several parts is given with the first word of the reason.
+var harmless = map[string]string{
+	"PrologFlags Serial":                  "the same programs run for the same jobs",
+	"PrologFlags X11":                     "a job is admitted and runs without a display",
+	"HealthCheckNodeState":                "busy nodes are checked too",
+	"KillOnBadExit":                       "it is a default of srun, for steps that already run",
+	"WaitTime":                            "it is a default of srun, for steps that already run",
+	"SchedulerParameters enable_user_top": "it orders one user's own jobs",
+	"LaunchParameters":                    "it says where salloc's shell runs",
+	"InteractiveStepOptions":              "it says how salloc's shell runs",
+	"OverSubscribe":                       "the same jobs are admitted and run, but wait for CPUs of their own",
+	"Shared":                              "the same jobs are admitted and run, but wait for CPUs of their own",
+	"JobSubmitPlugins there":              "the site has published no job_submit.lua, so it has no rule to lose",
+}
+
+func expectOnlyHarmlessLosses(t *testing.T, report Report) {
+	for _, note := range report {
+		key, _, _ := strings.Cut(note.Setting, "=")
+		part := strings.TrimSuffix(strings.Fields(note.Reason)[0], ":")
+		if note.Outcome != Dropped {
+			continue
+		}
+		if harmless[key] == "" && harmless[key+" "+part] == "" {
+			t.Errorf("%s is not carried over, and may change who may run what: %s", note.Setting, note.Reason)
+		}
+		t.Logf("not carried over: %s: %s", note.Setting, note.Reason)
+	}
+}
+
 func TestPublishedSites(t *testing.T) {
 	paths, _ := filepath.Glob(filepath.Join(os.Getenv("SITES"), "*", "slurm.conf"))
 	if len(paths) < len(published) {
@@ -35,6 +66,7 @@ func TestPublishedSites(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
+			expectOnlyHarmlessLosses(t, result.Report)
 			meaning, err := config.Parse(result.Document)
 			if err != nil {
 				t.Fatal(err)

@@ -48,7 +48,7 @@ func (m *importer) readTopology(partitions []scope) (topologyLines, bool) {
 			m.note(plugin, Dropped, "a topology can only be trees of switches, and blocks")
 		}
 		if m.exists("topology.conf") {
-			m.note(m.file("topology.conf"), Dropped, "it is read only with TopologyPlugin=topology/tree or topology/block")
+			m.note(m.file("topology.conf"), Unneeded, "it is read only with TopologyPlugin=topology/tree or topology/block")
 		}
 		return topologyLines{}, false
 	}
@@ -101,6 +101,7 @@ func (m *importer) addTopology(partitions []scope) {
 	}
 	m.out.addList("  ", "switches", switches)
 	m.out.addList("  ", "blocks", blocks)
+	m.hasBlocks = len(blocks) > 0
 	if sizes != nil && len(blocks) > 0 {
 		m.out.add(sizes.Place, "  "+words("block_sizes", sizes.items()))
 	}
