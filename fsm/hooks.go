@@ -74,6 +74,7 @@ func (t *txn) endProlog(job *Job, failure string) {
 	for _, allocation := range attempt.Allocations {
 		if assignment := t.Assignment(allocation.Node, job.Id); assignment != nil {
 			t.dropAssignment(assignment)
+			t.noteIdle(allocation.Node)
 		}
 	}
 	job.editRun().Holding = 0

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/server/fleet/tracker"
+	"github.com/quorate/quorate/server/program"
 	"github.com/quorate/quorate/server/replica"
 )
 
@@ -33,7 +34,7 @@ func newFleet(service *Service, term *replica.Term) *Fleet {
 			go func() {
 				ctx, cancel := term.Bind(context.Background())
 				defer cancel()
-				run.Done(runProgram(ctx, run))
+				run.Done(program.Command{Path: run.Program, Arguments: []string{run.Nodes}, Timeout: run.Timeout}.Run(ctx))
 			}()
 		},
 	})}

@@ -61,7 +61,7 @@ func TestSbatchOptions(t *testing.T) {
 		"-o none -e e -i i --open-mode=append":                                  `stdout:"/dev/null" stderr:"e" stdin:"i" open_mode:OPEN_MODE_APPEND`,
 		"--signal=B:USR2@30":                                                    `warning{signal{number:12 target:SIGNAL_TARGET_SCRIPT} lead{seconds:30}}`,
 		"--signal=10 --no-requeue":                                              `warning{signal{number:10} lead{seconds:60}} no_requeue:true`,
-		"--no-requeue --requeue --export=NONE":                                  `login_environment:true`,
+		"--no-requeue --requeue --export=NONE":                                  `login_environment:true requeue:true`,
 		"--max-requeue=exit_code:1,3":                                           `requeue_limits{launch_failure{count:3} node_failure{count:3} exit_code{count:1} preemption{count:3} auto_resume{count:3} stall{count:3}}`,
 		"--max-requeue=stall:1,auto_resume:9":                                   `requeue_limits{auto_resume{count:9} stall{count:1}}`,
 		"--auto-resume --stall-timeout=1:30 -k":                                 `auto_resume:true stall_timeout{seconds:90} no_kill:true`,
