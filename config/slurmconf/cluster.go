@@ -221,7 +221,7 @@ func (m *importer) priority() {
 	halfLife := m.clock(s)
 	if s != nil && halfLife == 0 {
 		halfLife = 10 * 365 * 24 * time.Hour
-		m.note(s, Changed, "usage always decays, so the half-life is ten years")
+		m.note(s, Changed, "the half-life is ten years, at which what counts against limits on minutes does not decay")
 	}
 	m.set(s, list("fairshare", []field{entry(text("name", "default"), span("half_life", halfLife))}))
 }

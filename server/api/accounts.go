@@ -10,6 +10,7 @@ import (
 	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
+	"github.com/quorate/quorate/rpc/names"
 	"github.com/quorate/quorate/server/access"
 	"github.com/quorate/quorate/server/validate"
 )
@@ -63,9 +64,9 @@ func (s *Server) ChangeAccounts(ctx context.Context, request *rpc.ChangeAccounts
 
 // Names go into lists of options, paths of trees and parsable output, so they hold no separators.
 var (
-	accountName   = regexp.MustCompile(`^\w[\w.+@-]{0,63}$`)
+	accountName   = names.Account()
 	partitionName = regexp.MustCompile(`^[\w.+@-]{0,64}$`)
-	userName      = regexp.MustCompile(`^\w[\w.@$\\-]{0,255}$`)
+	userName      = names.User()
 )
 
 func checkName(field, name string, pattern *regexp.Regexp) *rpc.Failure {

@@ -18,7 +18,7 @@
 // gives handle a piece at a time, so that other jobs' reports pass them.
 //
 // [Fleet.Run] is one more goroutine, which has the tracker review all nodes at least once a second. Each run of the
-// site's programs, for fencing and for power saving, has another (program.go).
+// site's programs, for fencing and for power saving, has another (package program).
 //
 // The package makes one decision itself. When a job's path fails on a node, it asks other nodes about that path before it
 // lets the report through, to learn whether the job or the node is at fault (paths.go and path_checks.go).

@@ -2,13 +2,10 @@ package hooks
 
 import (
 	"fmt"
-	"regexp"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/rpc/names"
 )
-
-// plainName matches the names that sacctmgr takes. Where associations are not enforced, a user may give any text instead.
-var plainName = regexp.MustCompile(`^\w[\w.+@-]{0,63}$`)
 
 // environment returns all that the program which is due for a job gets. It may run as root, so nothing here is text that
 // a user chose, such as the job's name, comment or directory.
@@ -18,7 +15,8 @@ func environment(view *fsm.State, job *fsm.Job, socket string) (variables []stri
 			variables = append(variables, name+"="+text)
 		}
 	}
-	attempt := job.LastAttempt()
+	// Where associations are not enforced, a user may give any text for an account.
+	attempt, plainName := job.LastAttempt(), names.Account()
 	set("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
 	set("QUORATE_SOCKET", socket)
 	set("SLURM_CLUSTER_NAME", view.Config().Name)

@@ -79,9 +79,71 @@ func TestADumpLoadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+// centre is as newer releases of Slurm dump it.
+const centre = `QOS - 'normal':Description='Normal QOS default'
+QOS - 'owner':Flags='NoDecay,DenyOnLimit':GrpTRESMins=billing=600:MaxTRESPerUser=cpu=8,gres/gpu:a100=2:Preempt='scavenge':PreemptExemptTime=00:30:00:UsageFactor=0.500000
+Cluster - 'lab':Fairshare=1:QOS='normal'
+Parent - 'root'
+User - 'root':DefaultAccount='root':AdminLevel='Administrator':Fairshare=1
+Account - 'physics':Fairshare=1:GrpTRESMins=cpu=100,gres/gpu=4,mem=2G:GrpTRESRunMins=cpu=7:MaxTRESMinsPerJob=cpu=5:MaxTRESPerNode=gres/gpu:a100=1:Priority=5
+Parent - 'physics'
+User - 'bob':Partition='short':DefaultAccount='hep':AdminLevel='Operator':Coordinator='physics,hep':MaxJobs=2
+Account - 'hep':Comment='moved':MaxWallDurationPerJob=1440
+Parent - 'hep'
+User - 'bob':DefaultAccount='hep':Fairshare=2147483647
+#Quorate Cluster - 'lab':Description='all'
+#Quorate Account - 'hep':Description="%20it's %221%22 %23 100%25%0A"
+#Quorate Rights - 'cy':Coordinator='hep'
+#Quorate Grant - '2030':Account='hep':Hours=10:Start='2030-01-01T00:00:00Z':End='2031-01-01T00:00:00Z'
+`
+
+func TestADumpLosesNothingAndSuitsSlurm(t *testing.T) {
+	dump, err := reload(centre)
+	if again, errAgain := reload(dump); err != nil || errAgain != nil || again != dump {
+		t.Fatalf("%v, %v\n%s\ncame back as\n%s", err, errAgain, dump, again)
+	}
+	for _, want := range append(strings.Split(centre[strings.Index(centre, ownMark):], "\n"),
+		"#Quorate QOS - 'owner':", ":Preempt='scavenge':", ":PreemptExemptTime='00:30:00':Flags='NoDecay':UsageFactor='0.500000'",
+		":GrpTRESMins='billing=600'", ":MaxTRESPerUser='cpu=8,gres/gpu:a100=2'", "#Quorate QOS - 'scavenge':",
+		":Priority=5:GrpTRESRunMins='cpu=7':GrpTRESMins='cpu=100,gres/gpu=4,mem=2G':MaxTRESMinsPerJob='cpu=5':MaxTRESPerNode='gres/gpu:a100=1'\n",
+		"\nUser - 'bob':Partition='short':DefaultAccount='hep':AdminLevel='Operator':Coordinator='hep,physics':Fairshare=1:MaxJobs=2\n",
+	) {
+		if !strings.Contains(dump, want) {
+			t.Errorf("the dump lacks %s:\n%s", want, dump)
+		}
+	}
+	forSlurm := regexp.MustCompile(`^(#|(Cluster|Parent|Account|User) - [^#]*$)`)
+	for _, line := range strings.Split(dump, "\n") {
+		if !forSlurm.MatchString(line) {
+			t.Errorf("Slurm 22.05 cannot load %s", line)
+		}
+	}
+}
+
+func TestLoadListsAllThatItCannotTake(t *testing.T) {
+	_, err := reload(`QOS - 'a':Preempt='a':GraceTime=60
+Parent - 'gone'
+Account - 'a b':GrpWall=10:MaxJobs=many:Fairshare=2
+User - 'ann':DefaultAccount='none':AdminLevel='King':Coordinator='none':loose
+Group - 'x'
+#Quorate Grant - 'a':Account='root':Hours=1:Start='2030-01-01T00:00:00Z':End='2030-03-01T00:00:00Z'
+#Quorate Grant - 'b':Account='root':Hours=1:Start='2030-02-01T00:00:00Z':End='2030-04-01T00:00:00Z'
+Account - 'open`)
+	problems, _ := errors.AsType[loadError](err)
+	want := []string{
+		"1: GraceTime=60", "1: QOS a would preempt itself", "2: account gone must be added", `3: "a b" is not a name`, "3: GrpWall is not supported",
+		"3: MaxJobs=many", `4: "loose" is not`, "4: AdminLevel=King", "4: ann would coordinate account none", "4: user ann has no association",
+		`5: "Group" is not one of`, "7: in account root, grant b would begin before", "8: a quote is not closed",
+	}
+	if !slices.EqualFunc(problems, want, func(got, want string) bool { return strings.HasPrefix(got, "lab.cfg, line "+want) }) {
+		t.Errorf("got\n%v", err)
+	}
+}
+
 // What has been loaded can be dumped, and that dump loads as itself.
 func FuzzLoad(f *testing.F) {
 	f.Add(site)
+	f.Add(centre)
 	f.Add("Machine - other\nProject - a:Parent=b\nAccount - b:GrpNodes=-1\nParent - a\nUser - root:AdminLevel=Operator:QOS-=normal:WCKeys=x")
 	f.Add("QOS - 'high':Description=")
 	f.Add(`Account - a:Description="'"'"x"'"'"`)
