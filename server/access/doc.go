@@ -14,8 +14,7 @@
 //
 // A call that returns something of a user or an account asks [Rights.SeesJob], [Rights.SeesUsage] or one of their
 // kin (private.go), and leaves out what fails. A hidden thing gets the same error as one that does not exist.
-// listings.go does that for the answers that have a structure of their own. [Anonymous] has the rights of a reader
-// who is not known, such as one of the metrics.
+// listings.go does that for the answers that have a structure of their own.
 //
 // Sentences name other jobs. The scheduler makes them once for all readers, and some are in the state, so
 // [Rights.Redact] takes the hidden jobs out afterwards. It finds a job by the word "job" or "jobs" before its id.

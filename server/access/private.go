@@ -118,11 +118,27 @@ func (r *Rights) SeesNodeEvents() bool { return !r.Hides(Events, Nodes) }
 
 // SeesReservation reports whether the caller may know of an advance reservation. The user is the caller, with their groups.
 func (r *Rights) SeesReservation(reservation *rpc.Reservation, user *rpc.User) bool {
-	if !r.Hides(Reservations) || slices.ContainsFunc(reservation.Accounts, r.answersTo) {
+	if !r.Hides(Reservations) || slices.ContainsFunc(reservation.Accounts, r.Coordinates) {
 		return true
 	}
-	names := []string{user.Name, strconv.FormatUint(uint64(user.Uid), 10)}
-	return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(reservation.Users, name) })
+	listed := func(group *rpc.Group) bool { return slices.Contains(reservation.Groups, group.GetName()) }
+	named := slices.Contains(reservation.Users, user.Name) || listed(user.Group) || slices.ContainsFunc(user.Groups, listed)
+	forAnyUser := len(reservation.Users)+len(reservation.Groups) == 0 &&
+		len(reservation.Accounts)+len(reservation.DeniedAccounts)+len(reservation.DeniedUsers) > 0
+	return (named || forAnyUser) && !slices.Contains(reservation.DeniedUsers, user.Name) && r.hasAccountFor(reservation)
+}
+
+// hasAccountFor reports whether a reservation admits one of the caller's accounts, or none if they are in none.
+func (r *Rights) hasAccountFor(reservation *rpc.Reservation) bool {
+	associations := r.catalog.AssociationsOf(r.caller.Name)
+	if len(associations) == 0 {
+		return len(reservation.Accounts) == 0
+	}
+	return slices.ContainsFunc(associations, func(a *rpc.Association) bool {
+		lineage := slices.Collect(r.catalog.Lineage(a.Account))
+		above := func(name string) bool { return slices.Contains(lineage, name) }
+		return !slices.ContainsFunc(reservation.DeniedAccounts, above) && (len(reservation.Accounts) == 0 || slices.ContainsFunc(reservation.Accounts, above))
+	})
 }
 
 // SeesEvent reports whether the caller may be told of an event.

@@ -111,3 +111,27 @@ func TestRedact(t *testing.T) {
 		}
 	}
 }
+
+func TestVisibleReservations(t *testing.T) {
+	view := newState(t, "private_data: reservations")
+	for text, want := range map[string]string{
+		`maintenance: true`:                     "op",
+		`users: "ann"`:                          "ann op",
+		`groups: "of-bo"`:                       "bo op",
+		`accounts: "physics"`:                   "ann bo pi op",
+		`accounts: "arts" users: ["ann", "bo"]`: "bo dean op",
+		`denied_users: "ann"`:                   "bo pi dean op",
+		`denied_accounts: "science"`:            "bo dean op",
+	} {
+		var seers []string
+		for _, name := range []string{"ann", "bo", "pi", "dean", "op"} {
+			user := &rpc.User{Name: name, Groups: []*rpc.Group{{Name: "of-" + name}}}
+			if Of(view, callerNamed(name)).SeesReservation(parse(t, text, new(rpc.Reservation)), user) {
+				seers = append(seers, name)
+			}
+		}
+		if got := strings.Join(seers, " "); got != want {
+			t.Errorf("%s is seen by %s, not %s", text, got, want)
+		}
+	}
+}

@@ -23,7 +23,7 @@ var (
 	// mention is one or more jobs, with how many more the list leaves out and any particulars that follow.
 	mention = regexp.MustCompile(`\b([Jj]obs? |the first is |one is )(` + label + `(?:(?:, | and )` + label + `)*)( more\b)?`)
 	// rival is a job that is ahead in the queue, with its owner.
-	rival = regexp.MustCompile(`(` + label + `) \([^ ,()]+, (priority|tier|QOS|has waited)`)
+	rival = regexp.MustCompile(`\b(` + label + `) \([^ ,()]+, (\w)`)
 	// deaths is the reason for draining a node, with the jobs and users that are the evidence.
 	deaths = regexp.MustCompile(`(Jobs die at once: \d+ in a row) .*`)
 	// reserved is a reservation, perhaps with whom it is for and then the first word of its period.

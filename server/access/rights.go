@@ -35,13 +35,7 @@ type Rights struct {
 
 // Of returns a caller's rights.
 func Of(view *fsm.State, caller Caller) *Rights {
-	return newRights(view.Accounts(), view.Config(), caller)
-}
-
-// Anonymous returns the rights of somebody who owns no job and is in no account.
-func Anonymous(view *fsm.State) *Rights { return Of(view, Caller{UID: ^uint32(0)}) }
-
-func newRights(catalog *accounts.Catalog, config *rpc.Config, caller Caller) *Rights {
+	catalog, config := view.Accounts(), view.Config()
 	r := &Rights{caller: caller, catalog: catalog}
 	switch {
 	case caller.Node != "":
