@@ -54,6 +54,9 @@ func (s *State) Apply(index, term uint64, cmd *Command) (*Result, Effects) {
 	result := t.dispatch(cmd)
 	t.wakeWaiters()
 	t.issueReboots()
+	if result.Failure == nil {
+		t.updatePeriods(cmd)
+	}
 	if s.charges.Stale(s.sample, cmd.Time, s.Config(), s.catalog) {
 		s.sampleUsage(cmd.Time)
 	}
@@ -124,6 +127,8 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		return t.updateJobs(op.UpdateJobs)
 	case *Command_ConfirmHistory:
 		t.confirmHistory(op.ConfirmHistory)
+	case *Command_ImportJobs:
+		return t.importJobs(op.ImportJobs)
 	case *Command_Note:
 	case *Command_ChangeTrust:
 		return t.changeTrust(op.ChangeTrust)

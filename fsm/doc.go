@@ -90,6 +90,9 @@
 // A node's state has a table of legal moves too, in node_state.go. node_power.go puts nodes to sleep and wakes them, and
 // node_delete.go removes them.
 //
+// Two other things go to the history as finished jobs do: the periods in which a node or an advance reservation stayed as it
+// was (period.go), and the jobs that are imported from another scheduler (import.go).
+//
 // # Repeated requests
 //
 // A client that hears no answer sends its request again, with the same id. The state keeps the result of each request

@@ -84,6 +84,7 @@ func dumpIndexes(s *State) string {
 		fmt.Fprintf(&out, "scope %q %d %d\n", scope, use.SubmittedJobs, use.RunningJobs)
 		fmt.Fprintln(&out, maps.Collect(use.Held.All()), maps.Collect(use.Committed().All()), maps.Collect(use.Remaining(int64(time.Hour)).All()))
 	}
+	fmt.Fprintln(&out, "history", s.endedPeriodBytes, s.importBytes, slices.Collect(s.importsByID.Keys()))
 	nextExpiry, _ := s.charges.NextExpiry()
 	for _, items := range []any{
 		s.queue.Len() - queued, s.pendingTasks, describeVector(s.clusterLoad), nextExpiry,
@@ -105,6 +106,7 @@ func checkInvariants(t failer, s *State) {
 	}
 	holding := checkNodes(t, s)
 	checkNodesExist(t, s)
+	checkPeriods(t, s)
 	for job := range s.jobs.Values() {
 		live := job.State == running || job.State == completing
 		if live != (job.Run != nil) || job.Run.GetHolding() != holding[job.Id] || live && holding[job.Id] == 0 && !job.AwaitsProlog() && !job.AwaitsEpilog() {

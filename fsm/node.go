@@ -14,6 +14,7 @@ import (
 func (t *txn) saveNode(node *Node) {
 	old := t.Node(node.Name)
 	t.storeNode(node)
+	t.updateNodePeriod(node.Name)
 	if node.Reboot != nil || old.GetReboot() != nil {
 		t.notifyNode(node.Name)
 	}

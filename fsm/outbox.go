@@ -2,12 +2,14 @@ package fsm
 
 import (
 	"iter"
+	"math"
 
 	"github.com/quorate/quorate/rpc"
 )
 
 // A finished job gets the next history index, and each controller copies jobs to its own history in
-// that order. A job leaves the state only once a majority has it there.
+// that order. A job leaves the state only once a majority has it there. Ended periods (period.go) and imported
+// jobs (import.go) take their indexes from the same counter, and go the same way.
 
 func outboxEntry(job *Job) (jobAt, bool) {
 	return jobAt{int64(job.HistoryIndex), job.Id}, job.HistoryIndex != 0
@@ -16,7 +18,7 @@ func outboxEntry(job *Job) (jobAt, bool) {
 // History says how far the history has come.
 type History struct {
 	ID        uint64 // changes when a restore replaces the history
-	Index     uint64 // the latest that was given to a job
+	Index     uint64 // the latest that was given out
 	Confirmed uint64 // a majority of controllers has everything up to this
 	Purged    uint64 // a controller that has less than this must get the rest from another
 }
@@ -35,6 +37,48 @@ func (t *jobTable) Outbox(after uint64) iter.Seq[*Job] {
 			}
 		}
 	}
+}
+
+// HistoryItems yields all that the state holds for the history with an index above the given one, in that order and in the
+// form in which the history takes it.
+func (s *State) HistoryItems(after uint64) iter.Seq[*BackupPart] {
+	return func(yield func(*BackupPart) bool) {
+		packer := s.NewPacker()
+		for at := after; ; {
+			var items []*BackupPart
+			at, items = s.nextHistoryItems(at, packer)
+			for _, item := range items {
+				if !yield(item) {
+					return
+				}
+			}
+			if items == nil {
+				return
+			}
+		}
+	}
+}
+
+// nextHistoryItems returns the lowest history index above the given one that the state holds, and what has it.
+func (s *State) nextHistoryItems(after uint64, packer *Packer) (at uint64, items []*BackupPart) {
+	at = math.MaxUint64
+	for index, ended := range s.endedPeriods.From(after + 1) {
+		at, items = index, []*BackupPart{{Item: &BackupPart_Period{Period: ended}}}
+		break
+	}
+	for index, job := range s.imports.From(after + 1) {
+		if index < at {
+			at, items = index, []*BackupPart{{Item: &BackupPart_Archive{Archive: job.Archive}}}
+		}
+		break
+	}
+	for job := range s.Outbox(after) {
+		if job.HistoryIndex < at {
+			at, items = job.HistoryIndex, packer.Pack(s.Archive(job))
+		}
+		break
+	}
+	return at, items
 }
 
 // Archive returns a job with everything that belongs to it. For a finished job it is the same on

@@ -168,6 +168,9 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 	case "update":
 		return &Command{Actor: actor, Op: &Command_UpdateJobs{randomUpdate(t, s, actor)}}
 	case "confirm":
+		if sometimes(t, 2) {
+			return randomImport(t, s, int64(time.Hour))
+		}
 		return &Command{Op: &Command_ConfirmHistory{&ConfirmHistory{Through: s.History().Index}}}
 	default:
 		return &Command{Op: &Command_Tick{new(Tick)}}

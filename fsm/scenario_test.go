@@ -178,6 +178,7 @@ func (s *scenario) step(words []string) {
 		change.NextState = rpc.RebootNextState(rpc.RebootNextState_value["REBOOT_NEXT_STATE_"+options["next"]])
 		s.apply(&Command{Actor: &Actor{Name: "root", Admin: true}, Op: &Command_UpdateNodes{change}})
 	case s.nodeLifeStep(verb, args, options):
+	case s.periodStep(verb, args):
 	default:
 		s.show(verb, args)
 	}

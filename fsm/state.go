@@ -32,6 +32,9 @@ type State struct {
 	revocationTable
 	auditTable
 	stagingTable
+	periodTable
+	endedPeriodTable
+	importTable
 }
 
 // storedTable is one kind of record, with the indexes that follow from those records.
@@ -73,6 +76,9 @@ func (s *State) tables() []registeredTable {
 		{"revocation", &s.revocationTable},
 		{"audit_record", &s.auditTable},
 		{"piece", &s.stagingTable},
+		{"period", &s.periodTable},
+		{"ended_period", &s.endedPeriodTable},
+		{"imported_job", &s.importTable},
 	}
 }
 

@@ -58,7 +58,7 @@ func (s *State) NextTick() int64 {
 	if s.HasBacklog() {
 		return 0
 	}
-	next := cmp.Or(s.header.UsageResetDue, Never)
+	next := min(cmp.Or(s.header.UsageResetDue, Never), s.nextPeriodPurge(), s.nextImportPurge())
 	if first, ok := s.jobTimers.First(); ok {
 		next = min(next, first.at)
 	}
@@ -82,6 +82,8 @@ func (s *State) NextTick() int64 {
 
 func (t *txn) tick() {
 	t.purgeOldJobs()
+	t.purgeOldPeriods()
+	t.purgeImports()
 	t.forgetAnswers(t.now - answerLife)
 	t.dropAbandonedPieces(t.now)
 	t.resetUsageIfDue()

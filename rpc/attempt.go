@@ -8,3 +8,14 @@ func (a *Attempt) ChargedTo(spec *JobSpec) (account, qos string) {
 	}
 	return a.GetAccount(), a.GetQos()
 }
+
+// RequeueCauseOf returns why a job was requeued, as far as the outcome of its attempt tells.
+func RequeueCauseOf(outcome JobState) RequeueCause {
+	switch outcome {
+	case JobState_JOB_STATE_NODE_FAIL:
+		return RequeueCause_REQUEUE_CAUSE_NODE_FAILURE
+	case JobState_JOB_STATE_PREEMPTED:
+		return RequeueCause_REQUEUE_CAUSE_PREEMPTION
+	}
+	return RequeueCause_REQUEUE_CAUSE_REQUEST
+}

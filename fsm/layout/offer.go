@@ -25,6 +25,11 @@ func (m *Machine) Offer(detected *rpc.Hardware) *rpc.Hardware {
 	return offered
 }
 
+// Offer is Machine.Offer for a node that the layout need not have.
+func (l *Layout) Offer(name string, detected *rpc.Hardware) *rpc.Hardware {
+	return cmp.Or(l.Machine(name), &Machine{defaultUnit: l.Config.GetCpus().GetUnit()}).Offer(detected)
+}
+
 // offerMemory takes what is kept for the system out of the memory. A site that declares the memory has made its own
 // allowance, so the agent's default then does not apply.
 func offerMemory(h *rpc.Hardware, entry *rpc.NodeConfig) {

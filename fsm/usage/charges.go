@@ -102,6 +102,17 @@ func (t *Table) Reset(config *rpc.Config, now int64, picks func(*Charge) bool) {
 	}
 }
 
+// AddPast charges a payer for an attempt that is over, with what would be left by now had it been charged while it ran.
+func (t *Table) AddPast(config *rpc.Config, payer Payer, rate uint64, start, end, now int64) {
+	life := HalfLife(config, payer.Tree)
+	if (now-end)/life >= chargeLife {
+		return
+	}
+	charge := t.chargeOf(payer).advanced(now, life)
+	charge.Usage = saturatingAdd(charge.Usage, scale(accrued(rate, end-start, life), remaining(charge.Time-end, life)))
+	t.save(charge, life)
+}
+
 func (t *Table) chargeOf(p Payer) *Charge {
 	blank := &Charge{Tree: p.Tree, Account: p.Account, Group: p.Group, Partition: p.Partition, Qos: p.QOS, User: p.User}
 	return cmp.Or(t.charges.Get(blank.key()), blank)

@@ -132,6 +132,8 @@ var permissions = map[string]permission{
 	"AccountingService/ChangeAccounts": {allowed: operators, request: `{"changes": {"put": {"accounts": [{"name": "a"}]}}}`},
 	"AccountingService/ListShares":     {allowed: everyone},
 	"AccountingService/ListHistory":    {allowed: everyone},
+	"AccountingService/ListPeriods":    {allowed: everyone},
+	"AccountingService/ImportHistory":  {allowed: administrator},
 
 	"AccountingService/ListBalances": {allowed: everyone},
 	"AccountingService/ListRefunds":  {allowed: everyone},

@@ -88,6 +88,16 @@ const (
 	Import = 16 << 20
 	// ImportFiles is the number of those files.
 	ImportFiles = 1000
+	// ImportedJob is the encoded size of one imported job with its attempts and steps, in bytes.
+	ImportedJob = 8 << 20
+	// ImportedJobID is the highest id that an imported job may come with.
+	ImportedJobID = 1<<32 - 1
+	// UnknownID stands for an imported job's uid or gid that is not known.
+	UnknownID = 1<<32 - 1
+	// RequeueGap is the longest time between two imported records with one id and one user that are of the same job.
+	RequeueGap = 48 * time.Hour
+	// Billing is what an attempt may cost each second, in thousandths of a billing unit.
+	Billing = 1 << 40
 	// Trace is the size of a workload trace in bytes, once it is decompressed.
 	Trace = 256 << 20
 	// Window is how many bytes may be under way on a gRPC stream or connection. Left to find that out by itself,

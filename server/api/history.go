@@ -22,10 +22,12 @@ import (
 // One page of history looks at this many jobs, or reads this many bytes, whether or not they match.
 const pageScan, pageScanBytes = 50_000, 32 << 20
 
+var errStillCopying = status.Error(codes.Unavailable, "the leader is still copying the history from another controller")
+
 // searchPast prepares the caller's search for jobs that have left this state.
 func (s *Server) searchPast(ctx context.Context, view *fsm.State, query history.Query) (*history.Search, error) {
 	if !s.history.Holds(view.History()) {
-		return nil, status.Error(codes.Unavailable, "the leader is still copying the history from another controller")
+		return nil, errStillCopying
 	}
 	query.Reader, query.Skip = callOf(ctx).user.Uid, func(id uint64) bool { return view.Job(id) != nil }
 	return s.history.Search(query), nil

@@ -53,6 +53,7 @@ type Server struct {
 	quotas    *quota.Users
 	nodeTurns *rate.Limiter // to hear of a change of leadership
 	restoring sync.Mutex
+	importer  importer
 	forecasts forecastCache
 
 	// Statistics is for the leader's loop to fill in.

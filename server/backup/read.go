@@ -151,9 +151,11 @@ func (f *File) State() (*fsm.State, error) {
 	return fsm.Restore(io.MultiReader(pieces...))
 }
 
-func inHistory(part *fsm.BackupPart) bool { return part.GetArchive() != nil || part.GetShared() != nil }
+func inHistory(part *fsm.BackupPart) bool {
+	return part.GetArchive() != nil || part.GetShared() != nil || part.GetPeriod() != nil
+}
 
-// History yields the archives, each after the parts that it shares. An error is the last thing yielded.
+// History yields the periods and the archives, each after the parts that it shares. An error is the last thing yielded.
 func (f *File) History() iter.Seq2[*fsm.BackupPart, error] {
 	return func(yield func(*fsm.BackupPart, error) bool) {
 		for part, err := range f.parts() {
@@ -170,6 +172,12 @@ func checkItem(item *fsm.BackupPart, keys map[string]bool) error {
 		keys[string(part.Key)] = true
 		return part.Check()
 	}
+	if ended := item.GetPeriod(); ended != nil {
+		if ended.Period.GetSubject() == nil || ended.Period.EndTime == nil {
+			return errors.New("a period has no subject or no end")
+		}
+		return nil
+	}
 	return fsm.CheckArchive(item.GetArchive(), func(key []byte) bool { return keys[string(key)] })
 }
 
@@ -181,7 +189,7 @@ func (f *File) Check() (state *fsm.State, archives int, err error) {
 			return nil, 0, err
 		}
 		if checkItem(item, keys) != nil {
-			return nil, 0, errors.New("the backup is malformed: a job of its history cannot be read")
+			return nil, 0, errors.New("the backup is malformed: a record of its history cannot be read")
 		}
 		if item.GetArchive() != nil {
 			archives++

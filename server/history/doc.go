@@ -18,6 +18,9 @@
 // environment. From cluster version 2 it only names the job's large parts, such as its arguments. Each of those is one
 // row of the table parts, which goes when no job uses it. Rows of both kinds may lie side by side, and none is ever rewritten.
 //
+// Imported jobs and the ended periods of nodes and reservations have history indexes too, and take the same steps. An
+// imported job is a row of jobs like any other. Periods have a table of their own.
+//
 // A row may have any size. So whatever is read, written or deleted at a time is bounded in bytes, beyond its last row.
 //
 //	store.go     the schema, its formats, and expiry
@@ -26,6 +29,9 @@
 //	copy.go      sends Items to another controller in pieces, and receives them
 //	query.go     picks the statements that find a query's ids
 //	search.go    reads the rows of those ids, a batch at a time
+//	periods.go   stores, finds and expires periods
+//	import.go    decides which jobs of an import are new, and which ids they get
+//	merge.go     joins two records of one imported job
 //	turns.go     limits the searches that one user has under way
 //	growth.go    counts the bytes that each user has added today, for the quota that package api enforces
 package history

@@ -80,7 +80,11 @@ func (r *Recorder) advance(ctx context.Context, view *fsm.State) (bool, error) {
 	}
 	// In whole seconds, so that jobs which expire one after another share a sync.
 	if retention := view.Config().GetHistoryRetention(); retention != nil {
-		return r.store.expire(ctx, time.Now().Truncate(time.Second).Add(-retention.AsDuration()).UnixNano())
+		before := time.Now().Truncate(time.Second).Add(-retention.AsDuration()).UnixNano()
+		if more, err := r.store.expire(ctx, before); more || err != nil {
+			return more, err
+		}
+		return r.store.expirePeriods(ctx, before, view.LastPeriod())
 	}
 	return false, nil
 }

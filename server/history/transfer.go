@@ -21,21 +21,18 @@ var ErrBehind = errors.New("this controller is still copying the history")
 // Holds reports whether the store has every job that has left a state with this history.
 func (s *Store) Holds(past fsm.History) bool { return s.ID() == past.ID && s.Index() >= past.Purged }
 
-// Items is a run of archives in order of history index, each after those of its shared parts that have not come
-// before. An error is the last thing that it yields.
+// Items is a run of archives and periods in order of history index, each archive after those of its shared parts that have
+// not come before. An error is the last thing that it yields.
 type Items = iter.Seq2[*fsm.BackupPart, error]
 
 func noItems(func(*fsm.BackupPart, error) bool) {}
 
-// outbox returns the finished jobs of a state that come after a history index.
+// outbox returns what a state holds for the history after an index.
 func outbox(view *fsm.State, after uint64) Items {
 	return func(yield func(*fsm.BackupPart, error) bool) {
-		packer := view.NewPacker()
-		for job := range view.Outbox(after) {
-			for _, item := range packer.Pack(view.Archive(job)) {
-				if !yield(item, nil) {
-					return
-				}
+		for item := range view.HistoryItems(after) {
+			if !yield(item, nil) {
+				return
 			}
 		}
 	}
@@ -91,8 +88,9 @@ const rememberedParts = 100_000
 // readBatch returns the next rows after a history index, with those of their parts that have not been given, and the
 // index that they reach.
 func (s *Store) readBatch(ctx context.Context, after, through uint64, given map[string]bool) (batch []*fsm.BackupPart, reached uint64, err error) {
-	const next = `SELECT position, archive, coalesce((SELECT group_concat(part, ' ') FROM uses WHERE job = id), '')
-		FROM jobs WHERE position > ? AND position <= ? ORDER BY position`
+	const next = `SELECT position, archive, coalesce((SELECT group_concat(part, ' ') FROM uses WHERE job = id), ''), false
+		FROM jobs WHERE position > ?1 AND position <= ?2
+		UNION ALL SELECT position, record, '', true FROM periods WHERE position > ?1 AND position <= ?2 ORDER BY position`
 	reached = through
 	err = s.inSnapshot(ctx, func(tx *sql.Tx) error {
 		rows, err := tx.QueryContext(ctx, next, after, through)
@@ -102,9 +100,10 @@ func (s *Store) readBatch(ctx context.Context, after, through uint64, given map[
 		defer rows.Close()
 		for jobs, size := 1, 0; rows.Next(); jobs++ {
 			var position uint64
-			var archive []byte
+			var record []byte
 			var parts string
-			if err := rows.Scan(&position, &archive, &parts); err != nil {
+			var isPeriod bool
+			if err := rows.Scan(&position, &record, &parts, &isPeriod); err != nil {
 				return err
 			}
 			for id := range strings.FieldsSeq(parts) {
@@ -118,7 +117,14 @@ func (s *Store) readBatch(ctx context.Context, after, through uint64, given map[
 				given[id], size = true, size+len(part.Content)
 				batch = append(batch, &fsm.BackupPart{Item: &fsm.BackupPart_Shared{Shared: part}})
 			}
-			batch, size = append(batch, &fsm.BackupPart{Item: &fsm.BackupPart_Archive{Archive: archive}}), size+len(archive)
+			item := &fsm.BackupPart{Item: &fsm.BackupPart_Archive{Archive: record}}
+			if isPeriod {
+				item, err = periodItem(position, record)
+			}
+			if err != nil {
+				return err
+			}
+			batch, size = append(batch, item), size+len(record)
 			if size >= batchBytes || jobs == batchJobs {
 				reached = position
 				break

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/quorate/quorate/fsm"
 )
 
@@ -17,8 +19,8 @@ func (s *Store) Add(ctx context.Context, items Items, through uint64) error {
 		if err != nil {
 			return err
 		}
-		batch, size = append(batch, item), size+len(item.GetArchive())+len(item.GetShared().GetContent())
-		if item.GetArchive() == nil {
+		batch, size = append(batch, item), size+proto.Size(item)
+		if item.GetShared() != nil {
 			continue // a part is committed with its first job, or it might never get one
 		}
 		jobs++
@@ -63,7 +65,7 @@ func (s *Store) Replace(ctx context.Context, id uint64, items Items) error {
 	var w *rowWriter
 	err := s.inTransaction(ctx, func(tx *sql.Tx) (err error) {
 		// Without its trigger, SQLite empties a table at once rather than row by row.
-		_, err = tx.Exec("DELETE FROM parts; DROP TABLE uses; DELETE FROM released; DROP TRIGGER job_deleted; DELETE FROM jobs;" + partsSchema)
+		_, err = tx.Exec("DELETE FROM parts; DROP TABLE uses; DELETE FROM released; DROP TRIGGER job_deleted; DELETE FROM jobs; DELETE FROM periods;" + partsSchema)
 		if err != nil {
 			return err
 		}
@@ -120,6 +122,9 @@ func (w *rowWriter) write(item *fsm.BackupPart) error {
 	defer w.store.writes.Progress()
 	if part := item.GetShared(); part != nil {
 		return w.writePart(part)
+	}
+	if ended := item.GetPeriod(); ended != nil {
+		return w.writePeriod(ended)
 	}
 	row := item.GetArchive()
 	archive, err := w.unpacker.Unpack(row)

@@ -278,7 +278,8 @@ func Switches(l *layout.Layout, node string) []string {
 // than it asked for. For any other job it returns "".
 func Spread(l *layout.Layout, resources *rpc.Resources, allocations []*rpc.Allocation) string {
 	s := siteOf(l)
-	if !s.network.hasSwitches() || len(allocations) < 2 {
+	isGone := func(allocation *rpc.Allocation) bool { return l.Machine(allocation.Node) == nil } // from under a job of the history
+	if !s.network.hasSwitches() || len(allocations) < 2 || slices.ContainsFunc(allocations, isGone) {
 		return ""
 	}
 	var fabrics []string
