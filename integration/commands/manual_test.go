@@ -12,7 +12,7 @@ import (
 
 func TestExamplesOfTheManual(t *testing.T) {
 	t.Parallel()
-	for _, page := range []string{"fairshare.md", "accounting.md", "allocations.md"} {
+	for _, page := range []string{"fairshare.md", "accounting.md", "allocations.md", "reports.md"} {
 		t.Run(strings.TrimSuffix(page, ".md"), func(t *testing.T) {
 			t.Parallel()
 			runExamples(t, harness.Start(t, harness.Options{Nodes: 2, CPUs: 4}), page, readPage(t, page))

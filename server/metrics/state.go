@@ -39,7 +39,7 @@ var (
 	snapshotIndex  = newFamily("raft_snapshot_index", "The index of the latest snapshot.")
 	statesDiffer   = newFamily("states_differ", "1 if this controller leads, and the states differed when it last compared them.")
 	stalled        = newFamily("stalled_seconds", "How long work that is overdue has been waiting, and otherwise 0.", "work")
-	historyBacklog = newFamily("history_backlog", "Finished jobs that a majority of controllers has yet to store.")
+	historyBacklog = newFamily("history_backlog", "Finished jobs and periods of nodes that a majority of controllers has yet to store.")
 	mostStorage    = newFamily("most_user_storage_bytes", "The most that any one user has towards user_storage.")
 	jobs           = newFamily("jobs", "Unfinished jobs, counting each task of an array.", "state")
 	finished       = newFamily("jobs_finished_total", "Jobs that have finished, counting each task of an array.", "state")
@@ -109,6 +109,7 @@ func (s scrape) cluster(view *fsm.State, now time.Time) {
 	s.put(mostStorage, uint64(view.MostStorage()))
 	s.queue(view, now)
 	s.nodes(view)
+	s.use(view)
 	s.put(nodesAtRisk, uint64(len(view.NodesAtRisk())))
 }
 

@@ -36,6 +36,7 @@ type fake struct {
 	config  *rpc.Config
 	history []*rpc.JobHistory
 	shares  []*rpc.Share
+	periods []*rpc.Period
 	request atomic.Pointer[proto.Message]
 }
 

@@ -41,6 +41,7 @@ func New(c *console.Console) console.Command {
 		Topics: []console.Topic{
 			{Title: "Commands", Columns: []string{"Command", "Meaning"}, Rows: [][]string{
 				{"show account|user|association|qos|grant|cluster|tres [NAMES] [where KEY=LIST...]", "also list; takes Format=FIELDS, WithAssoc, WithCoord and Tree"},
+				{"show event [KEY=LIST...]", "when nodes were out of service, and why; takes Start, End, All_Time, Event, Nodes, States, Reason, User, MinCPUs, MaxCPUs, CondFlags=Open and Format"},
 				{"add account NAMES [Parent=NAME] [KEY=VALUE...]", "also create; takes Description and Organization"},
 				{"add user NAMES Account=LIST [Partition=LIST] [DefaultAccount=NAME] [KEY=VALUE...]", "let users use accounts"},
 				{"add qos NAMES [KEY=VALUE...]", "add qualities of service"},
@@ -54,6 +55,7 @@ func New(c *console.Console) console.Command {
 			}},
 			associationFields(nil).RuledTopic("Keys and fields of accounts and users"),
 			qosFields().RuledTopic("Keys and fields of qualities of service"),
+			eventFields("", nil).RuledTopic("Fields of events"),
 		},
 		CallFailed: "sacctmgr: error: ",
 		Run:        s.run,
@@ -69,6 +71,8 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return slices.ContainsFunc(names, func(name string) bool { return notation.Abbreviates(verb, name, shortest) })
 	}
 	switch {
+	case is(2, "show", "list") && isEvents(args):
+		return s.showEvents(ctx, args[1:])
 	case is(2, "show", "list"):
 		return s.show(ctx, args)
 	case is(2, "add", "create"):

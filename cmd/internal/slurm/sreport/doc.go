@@ -1,4 +1,16 @@
-// Package sreport sums the history of jobs by account and by user. It is not for outside programs.
+// Package sreport is Slurm's sreport. It is not for outside programs.
 //
-// Every attempt counts for the part of its time that lies within the period, running ones too.
+// It keeps no rollups. Each report sums the jobs of the history, and the periods of nodes and reservations, between its start and
+// its end. So it is exact to the second, and up to date.
+//
+//	sreport.go       the options, the conditions and the list of reports
+//	units.go         -t
+//	resources.go     -T
+//	totals.go        what each account, user and QOS has used
+//	usage.go         the reports that list those sums
+//	capacity.go      what the nodes offered, and how much of that was down or reserved
+//	utilization.go   cluster Utilization
+//	series.go        an amount over time
+//	sizes.go         job SizesByAccount
+//	reservations.go  reservation Utilization
 package sreport

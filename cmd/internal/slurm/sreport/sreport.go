@@ -1,7 +1,6 @@
 package sreport
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,93 +14,91 @@ import (
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/cmd/internal/view"
+	"github.com/quorate/quorate/config/hostlist"
 )
 
 type command struct {
 	*console.Console
 	table.Rules
 	unit      unit
-	resources []int // indexes into resourceNames
+	resources []resource // nil without -T
+	quiet     bool
 
-	from, until     time.Time
-	accounts, users []string
-	format          string
-	top             int
-	tree, group     bool
+	from, until                 time.Time
+	accounts, users, qos, names []string
+	nodes, format               string
+	top                         int
+	tree, group                 bool
+	sizes                       sizeOptions
+
+	site     site
+	style    *view.Style
+	hasClock bool // the style's clock is the leader's
 }
 
-type unit struct {
-	name   string
-	length time.Duration
-}
-
-// A report is one way to arrange the sums.
+// A report is what sreport can print.
 type report struct {
 	subject, name string
 	shortest      int
-	title, format string
+	conditions    string // besides those of every report
 	help          string
-	arrange       func(*command, *periodTotals) []entry
+	run           func(*command, context.Context) error
 }
 
 var reports = [...]report{
 	{
-		"cluster", "AccountUtilizationByUser", 8, "Cluster/Account/User Utilization", "Cluster,Account,Login,Proper",
-		"each account with those below it, and then its users", (*command).byAccount,
+		"cluster", "Utilization", 2, "", "how much of the nodes' time was allocated, down, planned down, idle or planned",
+		(*command).clusterUtilization,
 	},
 	{
-		"cluster", "UserUtilizationByAccount", 5, "Cluster/User/Account Utilization", "Cluster,Login,Proper,Account",
-		"each user in each account, the most first", (*command).byUser,
+		"cluster", "AccountUtilizationByUser", 8, "Accounts Users QOS Tree Group TopCount", "each account with those below it, and then its users",
+		usageReport{"Cluster/Account/User Utilization", "Cluster,Account,Login,Proper", false, (*command).byAccount}.run,
 	},
-	{"user", "TopUsage", 1, "Top %d Users", "Cluster,Login,Proper,Account", "the first TopCount=10 of those; with Group, over all their accounts", (*command).topUsers},
+	{
+		"cluster", "AccountUtilizationByQOS", 21, "Accounts Users QOS Tree", "the same, with qualities of service in place of users",
+		usageReport{"Cluster/Account/QOS Utilization", "Cluster,Account,QOS", true, (*command).byAccount}.run,
+	},
+	{
+		"cluster", "UserUtilizationByAccount", 5, "Accounts Users QOS Tree Group TopCount", "each user in each account, the most first",
+		usageReport{"Cluster/User/Account Utilization", "Cluster,Login,Proper,Account", false, (*command).byUser}.run,
+	},
+	{
+		"user", "TopUsage", 1, "Accounts Users QOS Tree Group TopCount", "the first TopCount=10 of those; with Group, over all their accounts",
+		usageReport{"Top %d Users", "Cluster,Login,Proper,Account", false, (*command).topUsers}.run,
+	},
+	{
+		"job", "SizesByAccount", 1, "Accounts AcctAsParent FlatView GID Grouping Jobs Nodes Partitions PrintJobCount QOS Users",
+		"use by the size of jobs, for root or the Accounts; with FlatView for each account, and with AcctAsParent for their children",
+		(*command).sizesByAccount,
+	},
+	{"reservation", "Utilization", 1, "Names Nodes", "how much of each reservation its jobs used", (*command).reservationUtilization},
 }
 
 // New returns sreport.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c, unit: unit{"Minutes", time.Minute}, top: 10}
-	topic := console.Topic{Title: "Reports", Columns: []string{"Report", "Lists"}}
+	s := &command{Console: c, unit: minutes, top: 10, sizes: sizeOptions{bounds: []uint64{50, 250, 500, 1000}}}
+	topic := console.Topic{Title: "Reports", Columns: []string{"Report", "Lists", "Further conditions"}}
 	for _, r := range reports {
-		topic.Rows = append(topic.Rows, []string{r.subject + " " + r.name, r.help})
+		topic.Rows = append(topic.Rows, []string{r.subject + " " + r.name, r.help, r.conditions})
 	}
 	return console.Command{
-		Usage:   "[OPTIONS] REPORT [Start=WHEN] [End=WHEN] [Accounts=LIST] [Users=LIST] [Format=FIELDS] [Tree]",
-		Summary: "Sum what jobs held, by default over yesterday.",
+		Usage:   "[OPTIONS] REPORT [Start=WHEN] [End=WHEN] [Format=FIELDS] [CONDITION...]",
+		Summary: "Sum what jobs held and what nodes offered, by default over yesterday.",
 		Options: slices.Concat(getopt.Table{
-			getopt.New("-t --time=UNIT", getopt.Parsed(&s.unit, parseUnit), "count in Seconds, Minutes or Hours"),
-			getopt.New("-T --tres=LIST $SREPORT_TRES", getopt.Parsed(&s.resources, parseResources), "count "+strings.Join(resourceNames[:], ", ")+" or ALL; by default cpu"),
+			getopt.New("-t --time=UNIT", getopt.Parsed(&s.unit, parseUnit), "count in Seconds, Minutes, Hours or Percent, or in SecPer, MinPer or HourPer for both"),
+			getopt.New("-T --tres=LIST $SREPORT_TRES", getopt.Parsed(&s.resources, parseResources), "count "+resourceChoices+"; by default cpu"),
+			getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "give no warnings"),
 			getopt.Ignore("-a --all_clusters", "there is one cluster"),
-			getopt.Ignore("-Q --quiet", "there are no warnings"),
 			getopt.Ignore("--federation", "there are no federations"),
 			getopt.Ignore("--local", "there are no federations"),
 		}, s.Options(), c.Standard("-h --help")),
-		Topics:     []console.Topic{topic, s.fields("").RuledTopic("Fields")},
+		Topics: []console.Topic{
+			topic, s.usageFields(false, nil).RuledTopic("Fields by account and user"),
+			s.utilizationFields(nil, 0).RuledTopic("Fields of the cluster"), s.reservationFields().RuledTopic("Fields of reservations"),
+		},
 		CallFailed: "sreport: error: Problem talking to the database: ",
 		Run:        s.run,
 	}
-}
-
-func parseUnit(s string) (unit, error) {
-	for _, u := range []unit{{"Seconds", time.Second}, {"Minutes", time.Minute}, {"Hours", time.Hour}} {
-		if notation.Abbreviates(s, u.name, 1) {
-			return u, nil
-		}
-	}
-	return unit{}, errors.New("the units are Seconds, Minutes and Hours; percentages need a history of the nodes, which is not kept")
-}
-
-func parseResources(list string) ([]int, error) {
-	if strings.EqualFold(list, "all") {
-		list = strings.Join(resourceNames[:], ",")
-	}
-	var indexes []int
-	for name := range strings.SplitSeq(strings.ToLower(list), ",") {
-		i := slices.Index(resourceNames[:], name)
-		if i < 0 {
-			return nil, fmt.Errorf("%.40q is not one of %s", name, strings.Join(resourceNames[:], ", "))
-		}
-		indexes = append(indexes, i)
-	}
-	return indexes, nil
 }
 
 func (s *command) run(ctx context.Context, line getopt.Line) error {
@@ -113,65 +110,98 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		names := view.Each(reports[:], func(r report) string { return r.subject + " " + r.name })
 		return errors.New("the reports are: " + strings.Join(names, "; "))
 	}
-	r := reports[i]
-	if err := s.readConditions(words[2:], time.Now()); err != nil {
+	s.style = view.NewStyle(s.Console)
+	if err := s.readConditions(reports[i], words[2:], s.style.Now); err != nil {
 		return err
 	}
-	columns := r.format + ",TresName,Used"
-	if s.resources == nil {
-		columns = r.format + ",Used,Energy"
-	}
-	totals, err := s.sum(ctx)
+	config, err := view.Config(ctx, s.Console)
 	if err != nil {
 		return err
 	}
-	layout, err := s.fields(totals.cluster).Ruled(cmp.Or(s.format, columns))
-	if err != nil {
-		return err
+	s.site.config = config.GetConfig()
+	if slices.ContainsFunc(s.resources, func(r resource) bool { return r.gpuType() != "" }) {
+		if err := s.fetchNodes(ctx); err != nil {
+			return err
+		}
 	}
-	entries := r.arrange(s, totals)
-	if s.JSON {
-		return console.JSON(s.Console, "usage", view.Each(entries, entry.json))
-	}
-	if !s.NoHeader {
-		s.printTitle(strings.Replace(r.title, "%d", strconv.Itoa(s.top), 1))
-	}
-	return layout.Print(s.Out, s.Rules, s.rows(entries))
+	return reports[i].run(s, ctx)
 }
 
-func (s *command) readConditions(words []string, now time.Time) error {
+// chosen returns the resources to count.
+func (s *command) chosen() []resource {
+	if s.resources == nil {
+		return []resource{cpu}
+	}
+	return s.resources
+}
+
+// A condition is a word after a report's name.
+type condition struct {
+	name     string
+	shortest int
+	set      getopt.Setter
+}
+
+func (s *command) conditions(now time.Time) []condition {
+	past := func(text string) (time.Time, error) { return notation.ParsePast(text, now) }
+	flag := func(to *bool) getopt.Setter {
+		return func(value string) error {
+			if *to = true; value != "" {
+				return errors.New("it takes no value")
+			}
+			return nil
+		}
+	}
+	return []condition{
+		{"Start", 1, getopt.Parsed(&s.from, past)},
+		{"End", 1, getopt.Parsed(&s.until, past)},
+		{"Clusters", 1, s.NameClusters},
+		{"Format", 1, getopt.Text(&s.format)},
+		{"Accounts", 1, getopt.List(&s.accounts)},
+		{"All_Clusters", 2, flag(new(bool))},
+		{"Users", 1, getopt.List(&s.users)},
+		{"QOS", 1, getopt.List(&s.qos)},
+		{"Tree", 2, flag(&s.tree)},
+		{"Group", 1, flag(&s.group)},
+		{"TopCount", 2, getopt.Parsed(&s.top, parseTop)},
+		{"Names", 2, getopt.List(&s.names)},
+		{"Nodes", 1, getopt.Parsed(&s.nodes, parseNodes)},
+		{"AcctAsParent", 4, flag(&s.sizes.asParent)},
+		{"FlatView", 2, flag(&s.sizes.flat)},
+		{"GID", 2, getopt.List(&s.sizes.gids)},
+		{"Grouping", 2, getopt.Parsed(&s.sizes.bounds, parseGrouping)},
+		{"Jobs", 1, getopt.Parsed(&s.sizes.jobs, notation.ParseJobs)},
+		{"Partitions", 1, getopt.List(&s.sizes.partitions)},
+		{"PrintJobCount", 2, flag(&s.sizes.countJobs)},
+	}
+}
+
+func parseTop(text string) (int, error) {
+	top, err := strconv.Atoi(text)
+	if err != nil || top < 1 {
+		return 0, errors.New("it must be a positive number")
+	}
+	return top, nil
+}
+
+func parseNodes(list string) (string, error) {
+	_, err := hostlist.Expand(list)
+	return list, err
+}
+
+func (s *command) readConditions(r report, words []string, now time.Time) error {
 	s.until = time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, now.Location())
 	s.from = s.until.AddDate(0, 0, -1)
+	names, conditions := strings.Fields("Start End Format Clusters All_Clusters "+r.conditions), s.conditions(now)
 	for _, word := range words {
 		key, value, _ := strings.Cut(word, "=")
-		var err error
-		is := func(name string, shortest int) bool { return notation.Abbreviates(key, name, shortest) }
-		switch {
-		case is("Start", 1):
-			s.from, err = notation.ParsePast(value, now)
-		case is("End", 1):
-			s.until, err = notation.ParsePast(value, now)
-		case is("Accounts", 1):
-			err = getopt.List(&s.accounts)(value)
-		case is("Users", 1):
-			err = getopt.List(&s.users)(value)
-		case is("Clusters", 1):
-			err = s.NameClusters(value)
-		case is("Format", 1):
-			s.format = value
-		case is("Tree", 2):
-			s.tree = true
-		case is("Group", 1) && value == "":
-			s.group = true
-		case is("TopCount", 2):
-			s.top, err = strconv.Atoi(value)
-			if err != nil || s.top < 1 {
-				err = errors.New("it must be a positive number")
-			}
-		default:
-			err = errors.New("the conditions are Start, End, Accounts, Users, Clusters, Format, Tree, Group and TopCount")
+		i := slices.IndexFunc(conditions, func(c condition) bool {
+			return slices.Contains(names, c.name) && notation.Abbreviates(key, c.name, c.shortest)
+		})
+		if i < 0 {
+			return fmt.Errorf("%s: the conditions of this report are %s", word, strings.Join(names, ", "))
 		}
-		if err != nil {
+		if err := conditions[i].set(value); err != nil {
 			return fmt.Errorf("%s: %w", word, err)
 		}
 	}
@@ -181,47 +211,23 @@ func (s *command) readConditions(words []string, now time.Time) error {
 	return nil
 }
 
-func (s *command) printTitle(title string) {
-	rule, what := strings.Repeat("-", 80), "CPU"
+func (s *command) period() string {
+	return notation.FormatTime(s.from, s.from, "") + " - " + notation.FormatTime(s.until.Add(-time.Second), s.from, "")
+}
+
+func (s *command) periodWithLength() string {
+	return fmt.Sprintf("%s (%d secs)", s.period(), s.until.Sub(s.from)/time.Second)
+}
+
+func (s *command) usageLine() string {
 	if s.resources != nil {
-		what = "TRES"
+		return "Usage reported in " + s.unit.describe("TRES ")
 	}
-	fmt.Fprintf(s.Out, "%s\n%s %s - %s (%d secs)\nUsage reported in %s %s\n%[1]s\n", rule, title, notation.FormatTime(s.from, s.from, ""),
-		notation.FormatTime(s.until.Add(-time.Second), s.from, ""), s.until.Sub(s.from)/time.Second, what, s.unit.name)
+	return "Usage reported in " + s.unit.describe("CPU ")
 }
 
-// A row is an entry's use of one resource.
-type row struct {
-	entry
-	resource int
-}
-
-func (s *command) rows(entries []entry) []row {
-	resources := s.resources
-	if resources == nil {
-		resources = []int{0}
+func (s *command) printTitle(title, units string) {
+	if !s.NoHeader {
+		fmt.Fprintf(s.Out, "%s\n%s\n%s\n%[1]s\n", strings.Repeat("-", 80), title, units)
 	}
-	var rows []row
-	for _, e := range entries {
-		for _, resource := range resources {
-			rows = append(rows, row{e, resource})
-		}
-	}
-	return rows
-}
-
-func (s *command) fields(cluster string) table.Set[row] {
-	column, accountWidth := table.Column[row], 15
-	if s.tree {
-		accountWidth = -20
-	}
-	return table.Set[row]{Fields: []table.Field[row]{
-		column("Cluster", 9, func(row) string { return cluster }),
-		column("Account/Accounts", accountWidth, func(r row) string { return strings.Repeat(" ", r.indent) + r.account }),
-		column("Login", 9, func(r row) string { return r.user }),
-		column("Proper=Proper Name", 15, func(row) string { return "" }),
-		column("TresName=TRES Name", 14, func(r row) string { return resourceNames[r.resource] }),
-		column("Used", 8, func(r row) string { return strconv.FormatFloat(r.used[r.resource]/s.unit.length.Seconds(), 'f', 0, 64) }).Whole(),
-		column("Energy", 8, func(row) string { return "0" }),
-	}}
 }

@@ -3,9 +3,8 @@ package sreport
 import (
 	"cmp"
 	"context"
-	"maps"
+	"math"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -15,162 +14,127 @@ import (
 
 const root = "root"
 
-var resourceNames = [...]string{"cpu", "mem", "node", "billing", "gres/gpu"}
-
-// usage is seconds times an amount of each of resourceNames. Memory is in MiB.
-type usage [len(resourceNames)]float64
-
-func (u *usage) add(more usage, times float64) {
-	for i := range u {
-		u[i] += more[i] * times
-	}
+// eachRun calls visit for the runs of the jobs that a filter picks and that were there during the report. It returns when the
+// first of those started.
+func (s *command) eachRun(ctx context.Context, filter *rpc.JobFilter, visit func(view.Run)) (firstStart float64, err error) {
+	firstStart = math.Inf(1)
+	request := &rpc.ListHistoryRequest{Filter: filter, StartTime: timestamppb.New(s.from), EndTime: timestamppb.New(s.until), Brief: true}
+	// The report's own clock stays as it is from page to page, so that its parts add up.
+	err = view.History(ctx, s.Console, view.NewStyle(s.Console), request, func(job view.Job, _ []*rpc.Step) {
+		if !s.hasClock {
+			s.style.Now, s.hasClock = job.Style.Now, true
+		}
+		for _, run := range job.Runs(nil) {
+			if run.Attempt != nil {
+				firstStart = min(firstStart, s.offset(run.Start))
+			}
+			visit(run)
+		}
+	})
+	return firstStart, err
 }
 
-// An entry is what a user used in an account. With no user, it is the total of the account and all below it.
-type entry struct {
-	account, user string
-	indent        int
-	used          usage
+// reservationOf returns the name of the reservation that a run was in, or "".
+func reservationOf(run view.Run) string {
+	return cmp.Or(run.Attempt.GetMagneticReservation(), run.Resources().GetReservation())
 }
 
-type entryJSON struct {
-	Account         string  `json:"account"`
-	User            string  `json:"user"`
-	CPUSeconds      float64 `json:"cpu_seconds"`
-	MemoryMBSeconds float64 `json:"memory_mb_seconds"`
-	NodeSeconds     float64 `json:"node_seconds"`
-	BillingSeconds  float64 `json:"billing_seconds"`
-	GPUSeconds      float64 `json:"gpu_seconds"`
-}
+// tree has the parent of each account, deleted or not.
+type tree map[string]string
 
-func (e entry) json() entryJSON {
-	return entryJSON{e.account, e.user, e.used[0], e.used[1], e.used[2], e.used[3], e.used[4]}
-}
-
-// periodTotals is what each user used in each account during one period.
-type periodTotals struct {
-	cluster string
-	parents map[string]string
-	used    map[string]map[string]*usage // by account, then by user
-}
-
-func (s *command) sum(ctx context.Context) (*periodTotals, error) {
-	config, err := view.Config(ctx, s.Console)
-	if err != nil {
-		return nil, err
-	}
+func (s *command) fetchTree(ctx context.Context) (tree, error) {
 	cluster, err := s.Client(ctx)
 	if err != nil {
 		return nil, err
 	}
-	accounts, err := cluster.GetAccounts(ctx, &rpc.GetAccountsRequest{})
-	if err != nil {
-		return nil, err
+	reply, err := cluster.GetAccounts(ctx, &rpc.GetAccountsRequest{})
+	parents := tree{}
+	for _, account := range reply.GetAccounts().GetAccounts() {
+		parents[account.GetName()] = account.GetParent()
 	}
-	t := &periodTotals{cluster: config.GetConfig().GetName(), parents: map[string]string{}, used: map[string]map[string]*usage{}}
-	for _, account := range accounts.GetAccounts().GetAccounts() {
-		t.parents[account.GetName()] = account.GetParent()
+	for _, account := range reply.GetAccounts().GetDeletedAccounts() {
+		parents[account.GetName()] = account.GetParent()
 	}
-	for _, account := range accounts.GetAccounts().GetDeletedAccounts() {
-		t.parents[account.GetName()] = account.GetParent()
-	}
-	request := &rpc.ListHistoryRequest{Filter: &rpc.JobFilter{Users: s.users}, StartTime: timestamppb.New(s.from), EndTime: timestamppb.New(s.until), Brief: true}
-	return t, view.History(ctx, s.Console, view.NewStyle(s.Console), request, func(job view.Job, _ []*rpc.Step) {
-		for _, run := range job.Runs(nil) {
-			account := cmp.Or(run.Account(), root)
-			if len(s.accounts) == 0 || slices.ContainsFunc(t.ancestry(account), func(name string) bool { return slices.Contains(s.accounts, name) }) {
-				s.charge(t, account, run)
-			}
-		}
-	})
-}
-
-func (s *command) charge(t *periodTotals, account string, run view.Run) {
-	end := run.Style.Now
-	if run.End != nil {
-		end = run.End.AsTime()
-	}
-	seconds := min(end.Sub(s.from), s.until.Sub(s.from)).Seconds() - max(run.Start.AsTime().Sub(s.from), 0).Seconds()
-	if run.Attempt == nil || seconds <= 0 {
-		return
-	}
-	user, held := run.GetOwner().GetName(), run.Allocated()
-	if t.used[account] == nil {
-		t.used[account] = map[string]*usage{}
-	}
-	if t.used[account][user] == nil {
-		t.used[account][user] = new(usage)
-	}
-	t.used[account][user].add(usage{
-		float64(held.GetCpus()), float64(held.GetMemoryMb()), float64(held.GetNodes()), float64(run.Attempt.GetBillingThousandths()) / 1000, float64(held.GetGpus()),
-	}, seconds)
+	return parents, err
 }
 
 // ancestry returns the path of accounts from root down to this one. An unknown account counts as a child of root.
-func (t *periodTotals) ancestry(account string) []string {
+func (t tree) ancestry(account string) []string {
 	if account == root {
 		return []string{root}
 	}
-	return append(t.ancestry(cmp.Or(t.parents[account], root)), account)
+	return append(t.ancestry(cmp.Or(t[account], root)), account)
 }
 
-func (s *command) byAccount(t *periodTotals) []entry {
-	// Each key is an account's path from root. A path sorts before its extensions, so sorted keys are in tree order.
-	totals := map[string]*entry{}
-	for account, users := range t.used {
-		ancestry := t.ancestry(account)
-		for depth, name := range ancestry {
-			key := strings.Join(ancestry[:depth+1], "\x00")
-			if totals[key] == nil {
-				totals[key] = &entry{account: name, indent: depth}
-			}
-			for _, used := range users {
-				totals[key].used.add(*used, 1)
-			}
-		}
-	}
-	var entries []entry
-	for _, key := range slices.Sorted(maps.Keys(totals)) {
-		total := *totals[key]
-		if len(s.accounts) > 0 && !slices.ContainsFunc(strings.Split(key, "\x00"), func(name string) bool { return slices.Contains(s.accounts, name) }) {
-			continue
-		}
-		if len(s.users) == 0 {
-			entries = append(entries, total)
-		}
-		for _, user := range slices.Sorted(maps.Keys(t.used[total.account])) {
-			entries = append(entries, entry{total.account, user, total.indent + 1, *t.used[total.account][user]})
-		}
-	}
-	for i := range entries {
-		if !s.tree {
-			entries[i].indent = 0
-		}
-	}
-	return entries
+// picksPath reports whether the report is about the last account of a path from root.
+func (s *command) picksPath(ancestry []string) bool {
+	return len(s.accounts) == 0 || slices.ContainsFunc(ancestry, func(name string) bool { return slices.Contains(s.accounts, name) })
 }
 
-func (s *command) byUser(t *periodTotals) []entry {
-	var entries []entry
-	places := map[string]int{}
-	for _, account := range slices.Sorted(maps.Keys(t.used)) {
-		for user, used := range t.used[account] {
-			if i, seen := places[user]; seen && s.group {
-				entries[i].account += "," + account
-				entries[i].used.add(*used, 1)
-				continue
-			}
-			places[user], entries = len(entries), append(entries, entry{account: account, user: user, used: *used})
+// usage is seconds times an amount of each resource.
+type usage map[resource]float64
+
+func (u usage) add(more usage) {
+	for r, amount := range more {
+		u[r] += amount
+	}
+}
+
+// totals is what each member of each account has used during the report. A member is a user, or a QOS.
+type totals struct {
+	tree
+	used map[string]map[string]usage // by account, then by member
+	// offered is what the cluster offered, if percentages are asked for.
+	offered usage
+}
+
+func (s *command) sum(ctx context.Context, memberOf func(view.Run) string) (*totals, error) {
+	parents, err := s.fetchTree(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var c *capacity
+	if s.unit.percent {
+		if c, err = s.fetchCapacity(ctx); err != nil {
+			return nil, err
 		}
 	}
-	by := append(slices.Clone(s.resources), 0)[0]
-	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(b.used[by], a.used[by]), cmp.Compare(a.user, b.user), cmp.Compare(a.account, b.account))
+	t, counted := &totals{tree: parents, used: map[string]map[string]usage{}}, s.chosen()
+	if s.JSON {
+		counted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(common, counted))))
+	}
+	firstStart, err := s.eachRun(ctx, &rpc.JobFilter{Users: s.users}, func(run view.Run) {
+		account, seconds := cmp.Or(run.Account(), root), s.between(run.Start, run.End).seconds()
+		if run.Attempt == nil || seconds == 0 || !s.picksPath(t.ancestry(account)) || len(s.qos) > 0 && !slices.Contains(s.qos, run.QOS()) {
+			return
+		}
+		used := t.usageOf(account, memberOf(run))
+		for _, r := range counted {
+			used[r] += seconds * s.site.held(r, run)
+		}
 	})
-	return entries
+	if err != nil || c == nil {
+		return t, err
+	}
+	if len(s.users) > 0 && firstStart < c.recorded { // Other users' jobs may have begun sooner.
+		firstStart, err = s.eachRun(ctx, new(rpc.JobFilter), func(view.Run) {})
+	}
+	if err == nil {
+		err = s.assumeSince(ctx, c, firstStart)
+	}
+	t.offered = usage{}
+	for _, r := range counted {
+		t.offered[r] = c.total(s.site, r)
+	}
+	return t, err
 }
 
-func (s *command) topUsers(t *periodTotals) []entry {
-	entries := s.byUser(t)
-	return entries[:min(len(entries), s.top)]
+func (t *totals) usageOf(account, member string) usage {
+	if t.used[account] == nil {
+		t.used[account] = map[string]usage{}
+	}
+	if t.used[account][member] == nil {
+		t.used[account][member] = usage{}
+	}
+	return t.used[account][member]
 }
