@@ -19,6 +19,8 @@ type History struct {
 	Nodes    []*rpc.Node
 	Accounts *rpc.Accounts
 	Now      int64
+	// Document describes the nodes if Nodes has none with CPUs.
+	Document *rpc.Config
 }
 
 // Trace returns the jobs to replay, and how they really fared. A job arrives when it became eligible,
@@ -26,10 +28,13 @@ type History struct {
 func (h *History) Trace() (*Trace, *Result, error) {
 	t := &Trace{accounts: h.Accounts}
 	for _, node := range h.Nodes {
-		if node.Agent != nil {
-			// The replay applies the cluster document, which must not take out a second time what it keeps for the system.
-			t.nodes = append(t.nodes, &rpc.Node{Name: node.Name, Hardware: layout.Unreserved(node.Hardware)})
-		}
+		t.nodes = appendNode(t.nodes, node.Name, node.Hardware)
+	}
+	if len(t.nodes) == 0 {
+		t.nodes = withDescribed(nil, layout.Build(h.Document, func(func(string, *rpc.Hardware) bool) {}))
+	}
+	if len(t.nodes) == 0 {
+		return nil, nil, errors.New("no node has joined, and the cluster document gives the CPUs of none")
 	}
 	for _, recorded := range h.Jobs {
 		if len(recorded.Attempts) == 0 || recorded.State == rpc.JobState_JOB_STATE_PENDING {
@@ -47,8 +52,37 @@ func (h *History) Trace() (*Trace, *Result, error) {
 		return nil, nil, errors.New("no job ran in that time")
 	}
 	actual, err := t.actual()
-	t.sort()
+	t.date = t.sort()
 	return t, actual, err
+}
+
+// ampleMemory is what a node has, in MiB, if it has never joined and the document does not say.
+const ampleMemory = 1 << 24
+
+// appendNode adds a node to those of a replay, given what it offers. One whose CPUs are not known is left out.
+func appendNode(nodes []*rpc.Node, name string, offered *rpc.Hardware) []*rpc.Node {
+	if offered.GetCpus() == 0 {
+		return nodes
+	}
+	// The replay applies the cluster document, which must not take out a second time what it keeps for the system.
+	hardware := layout.Unreserved(offered)
+	hardware.MemoryMb = cmp.Or(hardware.MemoryMb, ampleMemory)
+	return append(nodes, &rpc.Node{Name: name, Hardware: hardware})
+}
+
+// withDescribed returns some nodes and the others that a document describes.
+func withDescribed(nodes []*rpc.Node, described *layout.Layout) []*rpc.Node {
+	has := map[string]bool{}
+	for _, node := range nodes {
+		has[node.Name] = true
+	}
+	nodes = slices.Clip(nodes)
+	for _, machine := range described.Machines {
+		if !has[machine.Name] {
+			nodes = appendNode(nodes, machine.Name, machine.Hardware)
+		}
+	}
+	return nodes
 }
 
 // actual measures what happened. The jobs' times must still be dates.

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,14 +18,15 @@ import (
 	"github.com/quorate/quorate/server/sched"
 )
 
-// A replay begins at this time, since to the state machine zero means "not set", and may last this long.
-const beginning, longest = second, 140 * 365 * 24 * int64(time.Hour)
+// longest is how long a replay may last.
+const longest = 140 * 365 * 24 * int64(time.Hour)
 
 // replay is the leader and the nodes of one simulated cluster.
 type replay struct {
 	state *fsm.State
-	now   int64
-	wake  int64
+	// A history begins on its own date, since grants and resets go by the calendar. A file begins a second into 1970,
+	// since to the state machine zero means "not set".
+	beginning, now, wake int64
 
 	arrivals []job // yet to be submitted
 	live     map[uint64]*liveJob
@@ -42,8 +44,9 @@ type liveJob struct {
 
 // Replay runs a trace under a configuration. It calls progress whenever it is done with a job.
 func Replay(ctx context.Context, trace *Trace, config *rpc.Config, progress func()) (*Result, error) {
+	beginning := cmp.Or(trace.date, second)
 	r := &replay{
-		state: fsm.New(), now: beginning, wake: fsm.Never,
+		state: fsm.New(), beginning: beginning, now: beginning, wake: fsm.Never,
 		arrivals: trace.jobs, live: map[uint64]*liveJob{}, meter: newMeter(progress),
 		endings: btree.NewBTreeG(func(a, b *liveJob) bool { return a.end < b.end || a.end == b.end && a.id < b.id }),
 	}
@@ -52,13 +55,17 @@ func Replay(ctx context.Context, trace *Trace, config *rpc.Config, progress func
 	config.SubmitRules, config.Power = nil, nil
 	r.apply(&fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: config}}})
 	r.apply(&fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: &fsm.ChangeAccounts{Changes: &rpc.AccountChanges{Put: trace.accounts}}}})
-	r.join(trace.nodes)
+	nodes := trace.nodes
+	if trace.date != 0 {
+		nodes = withDescribed(nodes, r.state.Layout())
+	}
+	r.join(nodes)
 
 	for r.now = r.nextEvent(); r.now != fsm.Never; r.now = r.nextEvent() {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if r.now > longest {
+		if r.now-beginning > longest {
 			return nil, errors.New("the replay lasts for more than 140 years")
 		}
 		r.endJobs()
@@ -116,7 +123,7 @@ func (r *replay) join(nodes []*rpc.Node) {
 func (r *replay) nextEvent() int64 {
 	next := int64(fsm.Never)
 	if len(r.arrivals) > 0 {
-		next = beginning + r.arrivals[0].submit
+		next = r.beginning + r.arrivals[0].submit
 	}
 	if first, running := r.endings.Min(); running {
 		next = min(next, first.end)
@@ -139,7 +146,7 @@ func (r *replay) endJobs() {
 		}
 		if r.state.Job(j.id).State.Finished() {
 			delete(r.live, j.id)
-			r.meter.finish(j.job, fsm.Nanos(attempt.StartTime)-beginning-j.submit)
+			r.meter.finish(j.job, fsm.Nanos(attempt.StartTime)-r.beginning-j.submit)
 		}
 	}
 }
@@ -147,7 +154,7 @@ func (r *replay) endJobs() {
 var noScript = &fsm.Blob{Hash: []byte{0}, Content: []byte{}}
 
 func (r *replay) submitJobs() {
-	for ; len(r.arrivals) > 0 && beginning+r.arrivals[0].submit <= r.now; r.arrivals = r.arrivals[1:] {
+	for ; len(r.arrivals) > 0 && r.beginning+r.arrivals[0].submit <= r.now; r.arrivals = r.arrivals[1:] {
 		j := &r.arrivals[0]
 		spec, owner := j.submission(r.state.Layout())
 		result := &fsm.Result{Failure: sched.Admit(r.state, spec, owner, r.now)}

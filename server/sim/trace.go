@@ -22,6 +22,8 @@ type Trace struct {
 	nodes    []*rpc.Node // those without a name are given one
 	accounts *rpc.Accounts
 	jobs     []job // in order of submission
+	// date is when the first job of a cluster's history arrived. It is zero for a file.
+	date int64
 }
 
 // job is one job of a trace, with times in nanoseconds.
@@ -45,13 +47,14 @@ func (t *Trace) Size() (nodes int, cpus int64) {
 	return len(t.nodes), cpus
 }
 
-// sort puts the jobs in order, and counts their times from the first one's.
-func (t *Trace) sort() {
+// sort puts the jobs in order, and counts their times from the first one's, which it returns.
+func (t *Trace) sort() (origin int64) {
 	slices.SortStableFunc(t.jobs, func(a, b job) int { return cmp.Compare(a.submit, b.submit) })
-	origin := t.jobs[0].submit
+	origin = t.jobs[0].submit
 	for i := range t.jobs {
 		t.jobs[i].submit -= origin
 	}
+	return origin
 }
 
 func (j *job) account() string { return j.recorded.GetSpec().GetAccount() }

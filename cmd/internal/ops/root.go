@@ -47,7 +47,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		tokenCommand(),
 		uiCommand(),
 		configCommand(),
-		importCommand(),
+		withHistoryImport(importCommand()),
 		admitSSHCommand(),
 		linksCommand(),
 		manualsCommand(),

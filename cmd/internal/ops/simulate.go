@@ -10,12 +10,10 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/term"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/cmd/internal/console"
@@ -70,7 +68,7 @@ func simulateCommand() *cobra.Command {
 		}
 		var c comparison
 		if *period != "" {
-			c, err = readHistory(cmd.Context(), *period)
+			c, err = readHistory(cmd.Context(), *period, candidates[0].config)
 		} else {
 			c.trace, err = readTrace(args[0], machine)
 		}
@@ -133,8 +131,9 @@ func readTrace(path string, machine sim.Machine) (*sim.Trace, error) {
 	return trace, nil
 }
 
-// readHistory fetches the jobs that were in the cluster at any time in a period.
-func readHistory(ctx context.Context, period string) (c comparison, err error) {
+// readHistory fetches the jobs that were in the cluster at any time in a period. If the cluster knows of no node, they are
+// taken to have run on those of a document.
+func readHistory(ctx context.Context, period string, document *rpc.Config) (c comparison, err error) {
 	fromText, toText, found := strings.Cut(period, "..")
 	from, fromErr := notation.ParsePast(fromText, time.Now())
 	to, toErr := notation.ParsePast(cmp.Or(toText, "now"), time.Now())
@@ -151,7 +150,7 @@ func readHistory(ctx context.Context, period string) (c comparison, err error) {
 	if err != nil {
 		return c, err
 	}
-	history := sim.History{Accounts: accounts.Accounts}
+	history := sim.History{Accounts: accounts.Accounts, Document: document}
 	for node, err := range cluster.Nodes(ctx, &rpc.ListNodesRequest{}) {
 		if err != nil {
 			return c, err
@@ -174,10 +173,7 @@ func readHistory(ctx context.Context, period string) (c comparison, err error) {
 }
 
 func replayAll(ctx context.Context, trace *sim.Trace, candidates []candidate, stderr io.Writer) ([]sim.Series, error) {
-	bar := &progressBar{out: io.Discard, total: trace.Jobs() * len(candidates)}
-	if file, is := stderr.(*os.File); is && term.IsTerminal(int(file.Fd())) {
-		bar.out = stderr
-	}
+	bar := newProgressBar(trace.Jobs()*len(candidates), stderr)
 	defer bar.erase()
 	series := make([]sim.Series, len(candidates))
 	replays, ctx := errgroup.WithContext(ctx)
@@ -194,24 +190,3 @@ func replayAll(ctx context.Context, trace *sim.Trace, candidates []candidate, st
 	}
 	return series, replays.Wait()
 }
-
-// progressBar redraws one line of a terminal as jobs are replayed.
-type progressBar struct {
-	mu          sync.Mutex
-	out         io.Writer
-	done, total int
-	drawn       time.Time
-}
-
-func (b *progressBar) step() {
-	const width = 40
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.done++
-	if time.Since(b.drawn) > 100*time.Millisecond {
-		b.drawn = time.Now()
-		fmt.Fprintf(b.out, "\r[%-*s] %d of %d jobs", width, strings.Repeat("#", width*b.done/b.total), b.done, b.total)
-	}
-}
-
-func (b *progressBar) erase() { fmt.Fprint(b.out, "\r\x1b[K") }
