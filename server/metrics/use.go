@@ -10,6 +10,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/fsm/resource"
+	"github.com/quorate/quorate/rpc"
 )
 
 const (
@@ -82,9 +83,16 @@ func (s scrape) use(view *fsm.State) {
 		s.put(partitionGPUs, size.gpus, partition.Name)
 		s.putUse(partitionUse, byPartition[partition.Name], partition.Name)
 	}
+	if slices.ContainsFunc(view.Config().GetPrivateData(), hidesAccounts) {
+		return // A scrape needs no token.
+	}
 	for label, u := range labelAccounts(byAccount, func(name string) bool { return view.Accounts().Account(name) != nil }) {
 		s.putUse(accountUse, u, label)
 	}
+}
+
+func hidesAccounts(kind rpc.PrivateData) bool {
+	return kind == rpc.PrivateData_PRIVATE_DATA_ACCOUNTS || kind == rpc.PrivateData_PRIVATE_DATA_USAGE || kind == rpc.PrivateData_PRIVATE_DATA_JOBS
 }
 
 // labelAccounts keeps the accounts that cost the most, and sums up the rest. A job may name an account that does not exist,

@@ -10,6 +10,7 @@
 //	usage.go         the reports that list those sums
 //	capacity.go      what the nodes offered, and how much of that was down or reserved
 //	utilization.go   cluster Utilization
+//	private.go       refuses the reports that hidden jobs would falsify
 //	series.go        an amount over time
 //	sizes.go         job SizesByAccount
 //	reservations.go  reservation Utilization

@@ -29,6 +29,9 @@ type reservationUse struct {
 func (u *reservationUse) idle() float64 { return max(u.Total-u.Allocated, 0) }
 
 func (s *command) reservationUtilization(ctx context.Context) error {
+	if err := s.needAllJobs(ctx); err != nil {
+		return err
+	}
 	c, err := s.fetchCapacity(ctx)
 	if err != nil {
 		return err

@@ -108,6 +108,9 @@ func (s *command) clusterUtilization(ctx context.Context) error {
 	} else if slices.Contains(resources, node) {
 		return errors.New("jobs share nodes, so this report cannot count those; use -T cpu")
 	}
+	if err := s.needAllJobs(ctx); err != nil {
+		return err
+	}
 	c, err := s.fetchCapacity(ctx)
 	if err != nil {
 		return err
