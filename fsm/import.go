@@ -62,26 +62,31 @@ func (t *txn) importJobs(cmd *ImportJobs) *Result {
 		t.header.HistoryIndex++
 		t.header.ImportIndex = t.Index()
 		archive.Job, record.HistoryIndex = record, t.header.HistoryIndex
-		t.storeImport(&ImportedJob{HistoryIndex: record.HistoryIndex, JobId: record.Id, Time: t.now, Archive: mustEncode(nil, archive)})
-		for _, attempt := range record.Attempts {
+		record.Attempts = slices.Clone(record.Attempts)
+		for i, attempt := range record.Attempts {
 			if !slices.Contains(job.Charged, attempt.Number) {
 				t.chargePast(record, attempt)
+				record.Attempts[i] = t.spendPast(record.Owner, attempt, record.Spec.GetResources().GetLicenses())
 			}
 		}
+		t.storeImport(&ImportedJob{HistoryIndex: record.HistoryIndex, JobId: record.Id, Time: t.now, Archive: mustEncode(nil, archive)})
 	}
 	return &Result{Id: t.Index()}
 }
 
-// chargePast charges an imported attempt as if it had run here. So one that was lost with a node costs nothing.
+// chargePast charges an imported attempt to fairshare as if it had run here. So one that was lost with a node costs nothing, and
+// neither does the time before the last periodic reset.
 func (t *txn) chargePast(job *JobRecord, attempt *rpc.Attempt) {
-	if attempt.Outcome == rpc.JobState_JOB_STATE_NODE_FAIL {
+	t.resetUsageIfDue()
+	start, end := max(Nanos(attempt.StartTime), periodStart(t.Config().UsageReset, t.now, 0)), Nanos(attempt.EndTime)
+	if attempt.Outcome == nodeFailed || end <= start {
 		return
 	}
 	payer := usage.Payer{
 		Tree: t.PastPartition(attempt.Partition).GetFairshare(), Account: attempt.GetAccount(), Group: job.Owner.GetGroup().GetName(),
 		Partition: attempt.Partition, QOS: attempt.GetQos(), User: job.Owner.GetName(),
 	}
-	t.charges.AddPast(t.Config(), payer, attempt.BillingThousandths, Nanos(attempt.StartTime), Nanos(attempt.EndTime), t.now)
+	t.charges.AddPast(t.Config(), payer, attempt.BillingThousandths, start, end, t.now)
 }
 
 // PastPartition returns the partition whose terms hold for an imported attempt: the one of its name, or else the default one.

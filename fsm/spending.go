@@ -151,16 +151,18 @@ func (s *State) notePartitionQos(attempt *rpc.Attempt) {
 	}
 }
 
-// spendPast charges an attempt that ran under another scheduler, as if today's accounts and document had held then.
-func (t *txn) spendPast(owner *rpc.User, attempt *rpc.Attempt, licenses []*rpc.License) {
+// spendPast charges an attempt that ran under another scheduler, as if today's accounts and document had held then. It
+// returns the attempt with the terms of that charge.
+func (t *txn) spendPast(owner *rpc.User, attempt *rpc.Attempt, licenses []*rpc.License) *rpc.Attempt {
 	if t.isFree(attempt) {
-		return
+		return attempt
 	}
 	attempt = table.Edit(attempt)
 	attempt.ChargedSeconds = uint64(max(0, Nanos(attempt.EndTime)-Nanos(attempt.StartTime)) / second)
 	attempt.ChargeTerms = t.chargeTerms(attempt)
 	t.notePartitionQos(attempt)
 	t.spend(&PastAttempt{User: owner.Name, Attempt: attempt, Licenses: licenses}, +1, periodStart(t.Config().UsageReset, t.now, 0))
+	return attempt
 }
 
 // cost returns what so many seconds of the attempt cost.

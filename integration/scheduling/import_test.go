@@ -30,6 +30,8 @@ func TestImportedJobsAndDowntimeOutlastFailoverAndRestore(t *testing.T) {
 	c.Run("scontrol", "update", "NodeName=node1", "State=DRAIN", "Reason=bad disk")
 	c.Run("scontrol", "update", "NodeName=node1", "State=RESUME")
 
+	c.Run("sacctmgr", "-iQ", "add", "account", "hep")
+	c.Run("sacctmgr", "-iQ", "add", "grant", "year", "Account=hep", "Hours=1000", "Start=now-2days", "End=now+2days")
 	dump := slurmHistory()
 	c.WriteFile("bad.txt", dump+"6|6|departed\n")
 	c.Try("quorate", "import", "--history", "bad.txt").Refused(t, "bad.txt:8: the row has 3 fields", "Nothing was imported")
@@ -51,6 +53,7 @@ func TestImportedJobsAndDowntimeOutlastFailoverAndRestore(t *testing.T) {
 			"sacct", "-nPXD", "-u", "departed", "-S", "now-1day", "-o", "jobid,state,nodelist")
 		expect("departed|120", "sreport", "-nP", "user", "top", "Start=now-1day", "End=now", "Accounts=hep", "Format=login,used")
 		expect("node1|DRAIN|bad disk", "sacctmgr", "-nP", "show", "event", "States=drain", "All_Time", "Format=nodename,state,reason")
+		harness.ExpectText(t, c.Run("quorate", "balance", "hep"), "998")
 		var usage int
 		for line := range strings.Lines(c.Run("sshare", "-anP", "-o", "user,rawusage")) {
 			_, _ = fmt.Sscanf(line, "departed|%d", &usage) // Other users' lines do not match.

@@ -51,7 +51,8 @@ func merge(known, other *fsm.ArchiveRecord) *fsm.Import {
 			step.Attempt = attempt.Number
 		}
 		merged.Steps = append(merged.Steps, steps[attempt]...)
-		if !isNew(attempt) {
+		if charged := findAttempt(known, attempt); charged != nil {
+			attempt.ChargedSeconds, attempt.ChargeTerms = charged.ChargedSeconds, charged.ChargeTerms
 			result.Charged = append(result.Charged, attempt.Number)
 		}
 	}
@@ -59,8 +60,18 @@ func merge(known, other *fsm.ArchiveRecord) *fsm.Import {
 	return result
 }
 
+// findAttempt returns a job's own record of an attempt, or nil.
+func findAttempt(job *fsm.ArchiveRecord, attempt *rpc.Attempt) *rpc.Attempt {
+	for _, own := range job.Job.Attempts {
+		if proto.Equal(own.StartTime, attempt.StartTime) {
+			return own
+		}
+	}
+	return nil
+}
+
 func hasAttempt(job *fsm.ArchiveRecord, attempt *rpc.Attempt) bool {
-	return slices.ContainsFunc(job.Job.Attempts, func(a *rpc.Attempt) bool { return proto.Equal(a.StartTime, attempt.StartTime) })
+	return findAttempt(job, attempt) != nil
 }
 
 // fitTogether reports whether two records of a job share a part, or one goes on where the other was requeued. Records that do

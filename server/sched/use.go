@@ -27,8 +27,7 @@ func (pl *placement) billing() uint64 {
 }
 
 func (s *shape) billingOf(cpus, memory int64, gpus float64) uint64 {
-	weights := s.partition.Billing
-	units := weights.GetCpu()*float64(cpus) + weights.GetMemory()*float64(memory)/1024 + weights.GetGpu()*gpus
+	units := s.partition.Billing.Of(float64(cpus), float64(memory), gpus)
 	return uint64(min(math.Round(1000*units), 1<<40))
 }
 

@@ -2,6 +2,7 @@ package validate
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -112,6 +113,10 @@ func pastAttempt(attempt *rpc.Attempt, number uint32, jobEnd *timestamppb.Timest
 	switch {
 	case attempt.Number != number || attempt.Account == nil || attempt.Qos == nil:
 		return invalid.Refuse("", "attempt %d has another number, no account or no QOS", number)
+	case attempt.ChargedSeconds != 0 || attempt.ChargeTerms != nil:
+		return invalid.Refuse("", "attempt %d says how it was charged, which is for the cluster to say", number)
+	case slices.ContainsFunc(attempt.TypedGpus, func(t *rpc.Tres) bool { return !strings.HasPrefix(t.Name, rpc.TresGPU+":") || t.Count > limits.Count }):
+		return invalid.Refuse("", "attempt %d has a type or a number of GPUs that is not valid", number)
 	case len(attempt.Allocations) == 0 || len(attempt.Allocations) > limits.Hosts:
 		return invalid.Refuse("", "an attempt has between 1 and %d nodes", limits.Hosts)
 	case attempt.BillingThousandths > limits.Billing:

@@ -72,7 +72,7 @@ func (r *run) spec() *rpc.JobSpec {
 	s.nodes = max(s.nodes, 1)
 	s.cpus = max(s.cpus, s.nodes)
 	resources := &rpc.Resources{
-		MinNodes: s.nodes, Tasks: s.cpus, Gpus: s.gpus, GpuType: r.asked.gpuType, Licenses: s.licenses,
+		MinNodes: s.nodes, Tasks: s.cpus, Gpus: s.gpus, GpuType: r.asked.gpuType(), Licenses: s.licenses,
 		Constraint: r.constraint, Reservation: r.reservation, TimeLimit: duration(r.limit),
 	}
 	if s.gpus%s.nodes == 0 {
@@ -109,7 +109,7 @@ func (r *run) attempt(number uint32) *rpc.Attempt {
 	attempt := &rpc.Attempt{
 		Number: number, Partition: partition, Account: &r.account, Qos: &r.qos,
 		StartTime: timestamp(r.start), EndTime: timestamp(r.end), TimeLimit: duration(r.limit),
-		Outcome: r.state, ExitCode: r.exitCode, ExitSignal: r.exitSignal, BillingThousandths: 1000 * r.held.billing,
+		Outcome: r.state, ExitCode: r.exitCode, ExitSignal: r.exitSignal, BillingThousandths: 1000 * r.held.billing, TypedGpus: r.held.typedGPUs,
 	}
 	names := r.nodeNames()
 	for i, name := range names {

@@ -104,14 +104,13 @@ const mebibyte = 1 << 20
 type size struct {
 	nodes, cpus, gpus uint32
 	memoryMB, billing uint64
-	gpuType           string // if all its GPUs have one
+	typedGPUs         []*rpc.Tres
 	licenses          []*rpc.License
 }
 
 // parseSize reads a list such as billing=4,cpu=4,gres/gpu=2,mem=4000M,node=2. It passes over what Quorate does not record.
 func parseSize(list string) (s size, err error) {
 	var typed uint32
-	var types []string
 	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
 		name, value, _ := strings.Cut(item, "=")
 		if value == "" {
@@ -134,7 +133,8 @@ func parseSize(list string) (s size, err error) {
 			s.memoryMB = uint64(math.Round(bytes / mebibyte))
 		case strings.HasPrefix(kind, "gres/gpu:"):
 			count, err = parseCount(value)
-			typed, types = typed+count, append(types, name[len("gres/gpu:"):])
+			typed += count
+			s.typedGPUs = append(s.typedGPUs, &rpc.Tres{Name: label("gres/gpu:" + name[len("gres/gpu:"):]), Count: uint64(count)})
 		case strings.HasPrefix(kind, "license/"):
 			count, err = parseCount(value)
 			s.licenses = append(s.licenses, &rpc.License{Name: label(name[len("license/"):]), Count: count})
@@ -144,10 +144,15 @@ func parseSize(list string) (s size, err error) {
 		}
 	}
 	s.gpus = max(s.gpus, typed)
-	if len(types) == 1 && typed == s.gpus {
-		s.gpuType = label(types[0])
-	}
 	return s, nil
+}
+
+// gpuType returns the type that all the GPUs have, or "".
+func (s size) gpuType() string {
+	if len(s.typedGPUs) != 1 || s.typedGPUs[0].Count != uint64(s.gpus) {
+		return ""
+	}
+	return strings.TrimPrefix(s.typedGPUs[0].Name, "gres/gpu:")
 }
 
 const (

@@ -74,7 +74,7 @@ func (r resource) seats(licenses []*rpc.License) (seats float64) {
 	return seats
 }
 
-// site is the cluster as it is now. The history does not record the types of GPUs, the weights of billing or the seats of
+// site is the cluster as it is now. The history does not record the types of a node's GPUs, the weights of billing or the seats of
 // licences, so the past is measured by these.
 type site struct {
 	config *rpc.Config
@@ -103,17 +103,12 @@ func (s site) heldOn(r resource, run view.Run, held *rpc.Allocation) float64 {
 	case r.gpuType() == "":
 		return r.of(&rpc.Totals{Nodes: 1, Cpus: held.GetCpus(), MemoryMb: held.GetMemoryMb(), Gpus: uint32(len(held.GetGpuIndexes()))})
 	}
-	count, types := 0.0, s.nodes[held.GetNode()].GetHardware().GetGpuTypes()
-	for _, index := range held.GetGpuIndexes() {
-		kind := run.Resources().GetGpuType()
-		if int(index) < len(types) {
-			kind = types[index]
-		}
-		if strings.EqualFold(kind, r.gpuType()) {
-			count++
+	for _, typed := range run.Attempt.GetTypedGpus() {
+		if strings.EqualFold(typed.GetName(), string(r)) {
+			return float64(typed.GetCount()) / float64(len(run.Attempt.GetAllocations()))
 		}
 	}
-	return count
+	return 0
 }
 
 // held returns how much of a resource a run held in all.
