@@ -10,6 +10,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/fsm/resource"
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -26,7 +27,7 @@ type History struct {
 // Trace returns the jobs to replay, and how they really fared. A job arrives when it became eligible,
 // and runs for as long as its last attempt did, or has so far. Jobs that never started are dropped.
 func (h *History) Trace() (*Trace, *Result, error) {
-	t := &Trace{accounts: h.Accounts}
+	t := new(Trace)
 	for _, node := range h.Nodes {
 		t.nodes = appendNode(t.nodes, node.Name, node.Hardware)
 	}
@@ -53,7 +54,20 @@ func (h *History) Trace() (*Trace, *Result, error) {
 	}
 	actual, err := t.actual()
 	t.date = t.sort()
+	t.accounts = withGrantsBy(h.Accounts, t.date)
 	return t, actual, err
+}
+
+// withGrantsBy leaves out the grants of accounts that had none yet at a time. Their jobs needed none then, and would
+// all wait for the first.
+func withGrantsBy(accounts *rpc.Accounts, at int64) *rpc.Accounts {
+	had := map[string]bool{}
+	for _, grant := range accounts.GetGrants() {
+		had[grant.Account] = had[grant.Account] || fsm.Nanos(grant.StartTime) <= at
+	}
+	accounts = table.Edit(accounts)
+	accounts.Grants = slices.DeleteFunc(slices.Clone(accounts.Grants), func(grant *rpc.Grant) bool { return !had[grant.Account] })
+	return accounts
 }
 
 // ampleMemory is what a node has, in MiB, if it has never joined and the document does not say.

@@ -17,12 +17,13 @@ func TestAHistoryIsReplayedOnNodesThatOnlyADocumentDescribes(t *testing.T) {
 	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano()
 	job := &rpc.Job{
 		State: rpc.JobState_JOB_STATE_COMPLETED, Owner: &rpc.User{Name: "ann"}, SubmitTime: fsm.Timestamp(start),
-		Spec: &rpc.JobSpec{Resources: &rpc.Resources{MinNodes: 2, Tasks: 8, Memory: &rpc.Resources_MemoryPerCpuMb{MemoryPerCpuMb: 1000}}},
+		Spec: &rpc.JobSpec{Account: "hep", Resources: &rpc.Resources{MinNodes: 2, Tasks: 8, Memory: &rpc.Resources_MemoryPerCpuMb{MemoryPerCpuMb: 1000}}},
 		Attempts: []*rpc.Attempt{{
 			StartTime: fsm.Timestamp(start), EndTime: fsm.Timestamp(start + 100*second), Allocations: []*rpc.Allocation{{Cpus: 8}},
 		}},
 	}
-	history := History{Jobs: []*rpc.Job{job, job}}
+	later := &rpc.Grant{Account: "hep", Name: "g", Hours: 1, StartTime: fsm.Timestamp(start + 1000*second), EndTime: fsm.Timestamp(start + 2000*second)}
+	history := History{Jobs: []*rpc.Job{job, job}, Accounts: &rpc.Accounts{Accounts: []*rpc.Account{{Name: "hep", Parent: "root"}}, Grants: []*rpc.Grant{later}}}
 	if _, _, err := history.Trace(); err == nil {
 		t.Error("a history without any node gives a trace")
 	}
