@@ -58,6 +58,7 @@ var tellers = map[string]struct {
 	"AccountingService/GetAccounts": {seeTheLab, ``},
 	"AccountingService/ListShares":  {seeTheLab, ``},
 	"AccountingService/ListHistory": {seeTheLab | owner, ``},
+	"AccountingService/ListPeriods": {seeAll | coordinator, ``},
 
 	"AccountingService/ListBalances": {seeTheLab, ``},
 }
@@ -155,6 +156,9 @@ func expectNodesHidden(t *testing.T, p callers) {
 		config := harness.RepeatWhileUnavailable(ctx, t, cluster.GetConfig, new(rpc.GetConfigRequest)).Config
 		if got := fmt.Sprint(names, len(config.Partitions)); got != want {
 			t.Errorf("role %b sees these nodes and this many partitions: %s, not %s", role, got, want)
+		}
+		if _, err := rpc.NewAccountingServiceClient(conn).ListPeriods(ctx, new(rpc.ListPeriodsRequest)); (err == nil) != (role == operator) {
+			t.Errorf("role %b asks for the past of the nodes: %v", role, err)
 		}
 		watch, err := rpc.NewEventServiceClient(conn).Watch(ctx, &rpc.WatchRequest{FromOldest: true, StopAtEnd: true})
 		if err != nil {
