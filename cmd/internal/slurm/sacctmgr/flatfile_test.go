@@ -91,6 +91,7 @@ User - 'bob':Partition='short':DefaultAccount='hep':AdminLevel='Operator':Coordi
 Account - 'hep':Comment='moved':MaxWallDurationPerJob=1440
 Parent - 'hep'
 User - 'bob':DefaultAccount='hep':Fairshare=2147483647
+Parent - 'physics'
 #Quorate Cluster - 'lab':Description='all'
 #Quorate Account - 'hep':Description="%20it's %221%22 %23 100%25%0A"
 #Quorate Rights - 'cy':Coordinator='hep'
