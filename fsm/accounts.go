@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"slices"
+
 	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/rpc"
 )
@@ -40,14 +42,17 @@ func (t *txn) changeAccounts(cmd *ChangeAccounts) *Result {
 	if !t.AtVersion1() {
 		changed.RememberDeleted(t.catalog, t.header.AccountsRevision)
 	}
-	regroups := t.counters.Regroups(cmd.Changes, t.catalog, changed)
-	t.resetUsageIfDue()
-	t.catalog = changed
-	if regroups {
-		t.recountAll()
-	} else {
-		t.counters.RecountAccounts(changed)
+	var regrouped []*Job
+	if users := t.counters.Regrouped(cmd.Changes, t.catalog, changed); users != nil {
+		regrouped = slices.Collect(t.jobsOfUsers(users, 0))
 	}
+	t.resetUsageIfDue()
+	t.countJobs(slices.Values(regrouped), accounts.Use.Minus)
+	before := t.catalog
+	t.catalog = changed
+	t.counters.RecountAccounts(changed)
+	t.countJobs(slices.Values(regrouped), accounts.Use.Plus)
+	t.moveSpending(before, cmd.Changes.GetPut().GetAccounts())
 	t.reviseSpending()
 	t.resetUsageOf(cmd.Changes.GetResetUsage())
 	t.sampleUsage(t.now)

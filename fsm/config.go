@@ -3,6 +3,7 @@ package fsm
 import (
 	"slices"
 
+	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
@@ -32,7 +33,8 @@ func (t *txn) useConfig(config *rpc.Config) {
 	t.header.Config, t.header.UsageResetDue = config, periodStart(config.UsageReset, t.now, 1)
 	t.reviseSpending()
 	if regroups {
-		t.recountAll()
+		t.counters = accounts.Counters{}
+		t.countJobs(t.jobs.Values(), accounts.Use.Plus)
 	}
 	t.header.NextJobId = max(t.header.NextJobId, config.FirstJobId)
 	t.layout = new(lazyLayout)

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/quorate/quorate/fsm/accounts"
@@ -119,6 +121,12 @@ func (j *Job) Use() accounts.Use {
 			SubmittedJobs: 1, RunningJobs: 1, Held: accounts.HeldBy(attempt, j.Shape.Resources.GetLicenses()),
 			TimeLimit: Span(attempt.TimeLimit), Factor: accounts.FactorOfAttempt(attempt),
 		}
+		if r.TimeLimit > 0 {
+			r.TimeLimit = max(r.TimeLimit, j.Run.LoweredAfter)
+		}
+		if j.Run.Stop != nil {
+			return r.Use(Nanos(attempt.StartTime)).Stopping()
+		}
 		return r.Use(Nanos(attempt.StartTime))
 	case j.GetState() == pending:
 		return accounts.Use{SubmittedJobs: int64(j.TaskCount())}
@@ -127,11 +135,21 @@ func (j *Job) Use() accounts.Use {
 	}
 }
 
+// noteLowering keeps what an edited job has run set aside, whatever time limit its attempt is about to get. Its owner
+// could otherwise start other jobs on that, before it is charged.
+func (t *txn) noteLowering(job *Job, attempt *rpc.Attempt) {
+	if !t.AtVersion1() {
+		ran := min(t.now-Nanos(attempt.StartTime), max(cmp.Or(Span(attempt.TimeLimit), Never), job.Run.LoweredAfter))
+		job.editRun().LoweredAfter = max(0, ran)
+	}
+}
+
 // recountUse keeps the counters in step with a change of a job.
 func (s *State) recountUse(old, job *Job) {
 	if old.GetRun() != nil && job.GetRun() != nil {
 		// Neither its resources nor its scopes can change.
-		if was, is := old.LastAttempt(), job.LastAttempt(); was.TimeLimit == is.TimeLimit && was.StartTime == is.StartTime {
+		if was, is := old.LastAttempt(), job.LastAttempt(); was.TimeLimit == is.TimeLimit && was.StartTime == is.StartTime &&
+			(old.Run.Stop == nil) == (job.Run.Stop == nil) {
 			return
 		}
 	}
@@ -151,19 +169,19 @@ func (s *State) recountUse(old, job *Job) {
 	}
 }
 
-// recountAll counts every job afresh, after a change that has put some in other scopes. Waiting jobs that share their
-// owner and shape are counted together.
-func (s *State) recountAll() {
+// countJobs adds some jobs to the counters, or takes them off, around a change that puts them in other scopes. Waiting jobs
+// that share their owner and shape are counted together.
+func (s *State) countJobs(jobs iter.Seq[*Job], operation func(sum, use accounts.Use) accounts.Use) {
 	type kind struct {
 		owner *rpc.User
 		shape *Shape
 	}
-	s.counters = accounts.Counters{}
+	count := func(job *Job, use accounts.Use) { s.counters.AddToEach(s.Scopes(job), operation(accounts.Use{}, use)) }
 	tasks := map[kind]int64{}
 	var firsts []*Job
-	for job := range s.jobs.Values() {
+	for job := range jobs {
 		if k := (kind{job.Owner, job.Shape}); job.Run != nil {
-			s.recountUse(nil, job)
+			count(job, job.Use())
 		} else if job.State == pending {
 			if tasks[k] == 0 {
 				firsts = append(firsts, job)
@@ -172,7 +190,7 @@ func (s *State) recountAll() {
 		}
 	}
 	for _, job := range firsts {
-		s.counters.AddToEach(s.Scopes(job), accounts.Use{SubmittedJobs: tasks[kind{job.Owner, job.Shape}]})
+		count(job, accounts.Use{SubmittedJobs: tasks[kind{job.Owner, job.Shape}]})
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// An attempt is charged once, when it is concluded, for the whole seconds that its node measured. Until then its whole
+// An attempt is charged once, when it is concluded, for the seconds that its node measured. Until then its whole
 // time limit counts against its allocations, through the counters of limits.go. So no charge depends on when a leader
 // heard of a start or an end.
 
@@ -107,7 +107,8 @@ func (s *State) chargeTerms(attempt *rpc.Attempt) *rpc.ChargeTerms {
 	return &rpc.ChargeTerms{UsageFactorThousandths: factor, Grants: grants}
 }
 
-// secondsRun returns for how long an attempt's script has run, by its first node's report. The time that a script takes
+// secondsRun returns for how long an attempt's script has run, by its first node's report, to the nearest second
+// but at least one. The time that a script takes
 // to stop at its limit does not count, so that no allocation is overdrawn, unless that is long beside the limit itself.
 func (t *txn) secondsRun(attempt *rpc.Attempt, report *peer.Report) uint64 {
 	if t.AtVersion1() {
@@ -121,7 +122,10 @@ func (t *txn) secondsRun(attempt *rpc.Attempt, report *peer.Report) uint64 {
 	if limit > 0 && ran > limit && ran-limit <= slack+min(Span(t.Config().KillWait), limit/mostPart) {
 		ran = limit
 	}
-	return uint64(max(0, ran) / second)
+	if ran <= 0 {
+		return 0
+	}
+	return uint64(max(1, (ran/(second/2)+1)/2))
 }
 
 // isFree reports whether the cluster took an attempt away, so that it costs nothing.
@@ -177,31 +181,35 @@ func (t *txn) spend(past *PastAttempt, sign, since int64) {
 	end, seconds := Nanos(past.Attempt.EndTime), int64(past.Attempt.ChargedSeconds)
 	whole := past.cost(seconds)
 	for _, ledger := range t.catalog.Ledgers(past.User, past.Attempt) {
-		old, life, cost := t.spending.Get(ledger), t.halfLifeOf(ledger), whole
-		from := old.GetResetTime()
+		spending, cost := t.editSpending(ledger), whole
+		if sign < 0 && (spending.FirstEndTime == 0 || end < spending.FirstEndTime) {
+			continue // Another of the same name has paid.
+		}
+		from := spending.ResetTime
 		if t.catalog.Lapses(ledger) {
 			from = max(from, since, t.header.UsageResetTime)
 		}
 		if after := max(0, end-from) / second; from > 0 && after < seconds {
 			cost = past.cost(after)
 		}
-		now := max(t.now, old.GetTime())
-		decay := usage.Decay(end, now, life)
-		sum := old.at(now).Plus(cost.Map(func(_ string, amount int64) int64 { return sign * decay(amount) }))
-		sum = sum.Map(func(_ string, amount int64) int64 { return min(max(0, amount), mostSpent) })
-		t.storeSpending(&Spending{Scope: string(ledger), Seconds: sum.List(), Time: now, HalfLife: life, ResetTime: old.GetResetTime()})
+		decay := usage.Decay(end, spending.Time, spending.HalfLife)
+		spending.add(cost.Map(func(_ string, amount int64) int64 { return sign * decay(amount) }))
+		spending.FirstEndTime = min(cmp.Or(spending.FirstEndTime, end), end)
+		t.storeSpending(spending)
 	}
 }
 
-// reviseSpending follows a change of the accounts or of the document. It drops the spending of what is gone, and where
-// a half-life has changed, lets what was spent so far decay by the old one.
-func (t *txn) reviseSpending() {
-	for _, old := range slices.Collect(t.spending.Values()) {
-		if ledger := accounts.Scope(old.Scope); !t.catalog.Has(ledger) {
-			t.spending.Delete(ledger)
-		} else if life := t.halfLifeOf(ledger); life != old.HalfLife {
-			now := max(t.now, old.Time)
-			t.storeSpending(&Spending{Scope: old.Scope, Seconds: old.at(now).List(), Time: now, HalfLife: life, ResetTime: old.ResetTime})
-		}
+// editSpending returns a copy of a ledger's spending that is up to date.
+func (t *txn) editSpending(ledger accounts.Scope) *Spending {
+	old := t.spending.Get(ledger)
+	now := max(t.now, old.GetTime())
+	return &Spending{
+		Scope: string(ledger), Seconds: old.at(now).List(), Time: now, HalfLife: t.halfLifeOf(ledger),
+		ResetTime: old.GetResetTime(), FirstEndTime: old.GetFirstEndTime(),
 	}
+}
+
+func (s *Spending) add(more accounts.Amounts) {
+	sum := accounts.AmountsOf(s.Seconds).Plus(more)
+	s.Seconds = sum.Map(func(_ string, amount int64) int64 { return min(max(0, amount), mostSpent) }).List()
 }

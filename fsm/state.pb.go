@@ -1488,6 +1488,8 @@ type Run struct {
 	Epoch uint64 `protobuf:"varint,11,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// It was live in a state that was then restored or recovered, and its first node has not yet said how it ended.
 	Doubtful bool `protobuf:"varint,12,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
+	// How long it had run when its time limit was last lowered. Its allocations keep at least so much set aside.
+	LoweredAfter int64 `protobuf:"varint,13,opt,name=lowered_after,json=loweredAfter,proto3" json:"lowered_after,omitempty"`
 	// The cluster's controller_prolog has yet to end for it. Until it has passed, its nodes do not hear of it.
 	AwaitsProlog bool `protobuf:"varint,160,opt,name=awaits_prolog,json=awaitsProlog,proto3" json:"awaits_prolog,omitempty"`
 	// The cluster's controller_epilog has yet to end for it. That runs once no node holds it, and it lasts until then.
@@ -1608,6 +1610,13 @@ func (x *Run) GetDoubtful() bool {
 		return x.Doubtful
 	}
 	return false
+}
+
+func (x *Run) GetLoweredAfter() int64 {
+	if x != nil {
+		return x.LoweredAfter
+	}
+	return 0
 }
 
 func (x *Run) GetAwaitsProlog() bool {
@@ -2929,7 +2938,9 @@ type Spending struct {
 	// The half-life with which it decays from then on, or zero for none.
 	HalfLife int64 `protobuf:"varint,4,opt,name=half_life,json=halfLife,proto3" json:"half_life,omitempty"`
 	// When an administrator last set it to zero. What ran before that does not count.
-	ResetTime     int64 `protobuf:"varint,5,opt,name=reset_time,json=resetTime,proto3" json:"reset_time,omitempty"`
+	ResetTime int64 `protobuf:"varint,5,opt,name=reset_time,json=resetTime,proto3" json:"reset_time,omitempty"`
+	// When the first attempt that it counts ended. One that ended earlier is not refunded to it.
+	FirstEndTime  int64 `protobuf:"varint,6,opt,name=first_end_time,json=firstEndTime,proto3" json:"first_end_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2995,6 +3006,13 @@ func (x *Spending) GetHalfLife() int64 {
 func (x *Spending) GetResetTime() int64 {
 	if x != nil {
 		return x.ResetTime
+	}
+	return 0
+}
+
+func (x *Spending) GetFirstEndTime() int64 {
+	if x != nil {
+		return x.FirstEndTime
 	}
 	return 0
 }
@@ -3393,7 +3411,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x0fEnvironmentPart\x12\x1c\n" +
 	"\x06offset\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x06offset\x12\x1c\n" +
 	"\x06length\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\x06length\x12\x1a\n" +
-	"\x05added\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x02R\x05added\"\x93\x04\n" +
+	"\x05added\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x02R\x05added\"\xbe\x04\n" +
 	"\x03Run\x12\x1e\n" +
 	"\aunready\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aunready\x12\x1e\n" +
 	"\aholding\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aholding\x12/\n" +
@@ -3410,7 +3428,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x04tree\x18\n" +
 	" \x01(\tB\x04\xa8\x9f\x19\x01R\x04tree\x12\x1a\n" +
 	"\x05epoch\x18\v \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\x12 \n" +
-	"\bdoubtful\x18\f \x01(\bB\x04\xa8\x9f\x19\x01R\bdoubtful\x12*\n" +
+	"\bdoubtful\x18\f \x01(\bB\x04\xa8\x9f\x19\x01R\bdoubtful\x12)\n" +
+	"\rlowered_after\x18\r \x01(\x03B\x04\xa8\x9f\x19\x02R\floweredAfter\x12*\n" +
 	"\rawaits_prolog\x18\xa0\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\fawaitsProlog\x12*\n" +
 	"\rawaits_epilog\x18\xa1\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\fawaitsEpilog\"\xb8\x01\n" +
 	"\x05Retry\x12\x1c\n" +
@@ -3527,14 +3546,15 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"Revocation\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x1a\n" +
-	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05index\"\xba\x01\n" +
+	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05index\"\xe6\x01\n" +
 	"\bSpending\x12\x1a\n" +
 	"\x05scope\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x05scope\x120\n" +
 	"\aseconds\x18\x02 \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\aseconds\x12\x18\n" +
 	"\x04time\x18\x03 \x01(\x03B\x04\xa8\x9f\x19\x02R\x04time\x12!\n" +
 	"\thalf_life\x18\x04 \x01(\x03B\x04\xa8\x9f\x19\x02R\bhalfLife\x12#\n" +
 	"\n" +
-	"reset_time\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x02R\tresetTime\"j\n" +
+	"reset_time\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x02R\tresetTime\x12*\n" +
+	"\x0efirst_end_time\x18\x06 \x01(\x03B\x04\xa8\x9f\x19\x02R\ffirstEndTime\"j\n" +
 	"\vEndedPeriod\x12)\n" +
 	"\rhistory_index\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\fhistoryIndex\x120\n" +
 	"\x06period\x18\x02 \x01(\v2\x12.quorate.v1.PeriodB\x04\xa8\x9f\x19\x02R\x06period\"\x8f\x01\n" +

@@ -92,6 +92,7 @@ func (t *txn) update(job *Job, update *Update) []*Job {
 			t.notifyNodes(job.LastAttempt())
 		case field == FieldTimeLimit && job.Run != nil:
 			attempt := job.editAttempt()
+			t.noteLowering(job, attempt)
 			attempt.TimeLimit = Duration(Span(job.Shape.Resources.TimeLimit))
 			t.notifyNodes(attempt)
 		case field == fieldBeginTime:

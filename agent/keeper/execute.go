@@ -44,10 +44,10 @@ func (a *attempt) runScript() error {
 		proc.Trees{script.Tree}.Terminate()
 		a.awaitAll(a.killWait, script.Tree.Gone(), stepsGone)
 	}
-	a.result.RunTime = durationpb.New(time.Since(begun))
 	if err == nil {
 		launch.AwaitLeftovers(a.halted, script.Tree)
 	}
+	a.result.RunTime = durationpb.New(time.Since(begun))
 	stepsGone := a.steps.Kill()
 	a.killAndWait(script.Tree)
 	<-stepsGone

@@ -99,10 +99,13 @@ func (c *Counters) CheckDeletions(catalog *Catalog, remove *rpc.Accounts) *rpc.F
 	return nil
 }
 
-// Regroups reports whether a change of the catalog puts some job in other scopes, which takes a count of all jobs.
-func (c *Counters) Regroups(changes *rpc.AccountChanges, before, after *Catalog) bool {
-	return slices.ContainsFunc(slices.Concat(changes.GetPut().GetAssociations(), changes.GetDelete().GetAssociations()), func(a *rpc.Association) bool {
+// Regrouped returns the users whose jobs a change of the catalog puts in other scopes.
+func (c *Counters) Regrouped(changes *rpc.AccountChanges, before, after *Catalog) (users []string) {
+	for _, a := range slices.Concat(changes.GetPut().GetAssociations(), changes.GetDelete().GetAssociations()) {
 		was, is := before.association(a.User, a.Account, a.Partition), after.association(a.User, a.Account, a.Partition)
-		return a.Partition != "" && (was == nil) != (is == nil) && !c.Get(associationScope(a.Account, a.User)).IsZero()
-	})
+		if a.Partition != "" && (was == nil) != (is == nil) && !c.Get(associationScope(a.Account, a.User)).IsZero() {
+			users = append(users, a.User)
+		}
+	}
+	return users
 }

@@ -49,7 +49,7 @@ func (r *Request) seconds() int64 { return scaled(r.TimeLimit, 1, int64(time.Sec
 // Use returns what the request counts for once it has started, at a time in nanoseconds since 1970.
 func (r *Request) Use(start int64) Use {
 	use := Use{SubmittedJobs: r.SubmittedJobs, RunningJobs: r.RunningJobs, Held: r.Held}
-	if r.TimeLimit > 0 {
+	if r.TimeLimit > 0 && r.Factor > 0 {
 		rate, end := r.Held.Map(r.Factor.Rate), start/int64(time.Second)+r.seconds()
 		use.commitment = &commitment{r.Factor.Cost(r.Held, r.seconds()), rate, rate.Map(func(_ string, n int64) int64 { return n * end })}
 	}
@@ -66,6 +66,14 @@ func (u Use) Remaining(now int64) Amounts {
 		left := c.rateTimesEnd.Of(tres) - c.rate.Of(tres)*(now/int64(time.Second))
 		return min(scaled(max(0, left), 1, thousand), whole)
 	})
+}
+
+// Stopping returns the use of jobs that have been told to stop. They have no time left to run, and are yet to be charged.
+func (u Use) Stopping() Use {
+	if cost := u.Committed(); !cost.IsZero() {
+		u.commitment = &commitment{cost: cost}
+	}
+	return u
 }
 
 // AtOnce returns the part of the use that ends with its jobs, whenever they end.

@@ -268,6 +268,10 @@ func (c *change) checkOwn(a *rpc.Association) *rpc.Failure {
 		return nil
 	}
 	own := holdingOf(c.catalog, old.Terms, a.Account)
+	was, is := like(c.catalog, a), like(c.after, a)
+	if was == nil && is != nil && len(own.limits) > 0 || was != nil && is == nil && len(limitsIn(was.Terms)) > 0 {
+		return notPermitted.Refuse("changes", "%s: each association counts its own use, so a coordinator who has limits cannot add or delete their own", placeOf(a))
+	}
 	edit := termsEdit{"changes", placeOf(a), old.Terms, now.GetTerms(), own, holdingOf(c.after, now.GetTerms(), a.Account)}
 	return edit.check("their own association", own, true)
 }

@@ -162,14 +162,14 @@ func (p *pass) findsNoRoom(d *demand, o *owner) bool {
 
 // findsNoReservedStart is the test of class.cannotReserve.
 func (p *pass) findsNoReservedStart(d *demand, o *owner) bool {
-	if o.leastViolation(d, p.booked.inUseOrPromised) != nil {
+	if o.leastViolation(d, p.inUseForReserving(d, o)) != nil {
 		return true
 	}
 	if d.mayRelax() {
 		d.switches = 0
 	}
 	pl := p.earliest(d, p.now)
-	return p.narrowToLimits(pl, o, p.booked.inUseOrPromised, func(d *demand) *placement { return p.earliest(d, pl.start) }) == nil
+	return p.narrowToLimits(pl, o, p.inUseForReserving(d, o), func(d *demand) *placement { return p.earliest(d, pl.start) }) == nil
 }
 
 // stuck reports whether it is known that no job of the cursor's group can start or preempt.

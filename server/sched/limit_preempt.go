@@ -85,6 +85,16 @@ func (p *pass) inUseAtBest(d *demand, o *owner) func(accounts.Scope) accounts.Us
 	}
 }
 
+// inUseForReserving returns what counts against each scope for a reserved start. When that comes, the job preempts
+// those that it may.
+func (p *pass) inUseForReserving(d *demand, o *owner) func(accounts.Scope) accounts.Use {
+	if !p.mayPreemptForLimit(d, o) {
+		return p.booked.inUseOrPromised
+	}
+	atBest := p.inUseAtBest(d, o)
+	return func(scope accounts.Scope) accounts.Use { return atBest(scope).Plus(p.booked.promised[scope]) }
+}
+
 // preemptForLimit makes room for a job within its owner's limits, and on nodes if need be, and reports whether it did.
 func (p *pass) preemptForLimit(job *fsm.Job, d *demand, o *owner) bool {
 	if !p.mayPreemptForLimit(d, o) || d.opens > p.now {

@@ -80,7 +80,7 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 	if !entitled || c.unreservable() || !p.worthGoingOn() {
 		return p.passRejected(c)
 	}
-	if d.neverFits || o.leastViolation(d, p.booked.inUseOrPromised) != nil {
+	if d.neverFits || o.leastViolation(d, p.inUseForReserving(d, o)) != nil {
 		p.learn(&c.class.cannotReserve, c, p.findsNoReservedStart)
 		return p.passRejected(c)
 	}
@@ -92,7 +92,7 @@ func (p *pass) serve(c *cursor, entitled bool) bool {
 	}
 	pl := p.earliestFor(job, d)
 	d.neverFits = pl == nil
-	pl = p.earliestWithin(job, pl, o, p.booked.inUseOrPromised)
+	pl = p.earliestWithin(job, pl, o, p.inUseForReserving(d, o))
 	if pl == nil {
 		p.learn(&c.class.cannotReserve, c, p.findsNoReservedStart)
 		return p.passRejected(c)
@@ -144,10 +144,10 @@ func (p *pass) startInLaterPartition(c *cursor) bool {
 func (p *pass) soonest(c *cursor, b *booking) (*booking, *demand) {
 	job, charged := c.job, c.demand
 	for d, o := range p.laterPartitions(c) {
-		if !p.mayGetReservedStart(d.supply, d) || o.leastViolation(d, p.booked.inUseOrPromised) != nil {
+		if !p.mayGetReservedStart(d.supply, d) || o.leastViolation(d, p.inUseForReserving(d, o)) != nil {
 			continue
 		}
-		if pl := p.earliestWithin(job, p.earliestFor(job, d.at(job.EligibleTime, p.now)), o, p.booked.inUseOrPromised); pl != nil && p.now < pl.start && pl.start < b.start {
+		if pl := p.earliestWithin(job, p.earliestFor(job, d.at(job.EligibleTime, p.now)), o, p.inUseForReserving(d, o)); pl != nil && p.now < pl.start && pl.start < b.start {
 			b, charged = &booking{job: job, owner: o, placement: pl, kind: reserved}, d
 		}
 	}

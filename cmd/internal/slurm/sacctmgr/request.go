@@ -139,7 +139,7 @@ func (s *command) addCondition(r *request, verb string, a assignment) error {
 	case verb == "add":
 		r.assignments = append(r.assignments, a)
 		return nil
-	case a.is("Parent", 4) && r.entity != qosEntity:
+	case a.is("Parent", 4) && r.entity != qosEntity && r.entity != grantEntity:
 		list = &r.parents
 	case a.is("DefaultAccount", 8) && r.entity == userEntity:
 		list = &r.defaults
