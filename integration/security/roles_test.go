@@ -114,7 +114,7 @@ var permissions = map[string]permission{
 	"ClusterService/GetStatus":         {allowed: everyone},
 	"ClusterService/GetConfig":         {allowed: everyone},
 	"ClusterService/ApplyConfig":       {allowed: administrator, request: `{"document": "partitions: [{name: batch}]"}`},
-	"ClusterService/PreviewConfig":     {allowed: administrator, request: `{"document": "partitions: [{name: batch}]"}`},
+	"ClusterService/PreviewConfig":     {allowed: administrator | adminsToken, request: `{"document": "partitions: [{name: batch}]"}`},
 	"ClusterService/UpdatePartition":   {allowed: administrator, request: `{"name": "batch", "keys": "{priority: 2}"}`},
 	"ClusterService/GetStatistics":     {allowed: everyone},
 	"ClusterService/ListNodes":         {allowed: everyone},
