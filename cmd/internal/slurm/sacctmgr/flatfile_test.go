@@ -103,7 +103,7 @@ func TestADumpLosesNothingAndSuitsSlurm(t *testing.T) {
 	if again, errAgain := reload(dump); err != nil || errAgain != nil || again != dump {
 		t.Fatalf("%v, %v\n%s\ncame back as\n%s", err, errAgain, dump, again)
 	}
-	for _, want := range append(strings.Split(centre[strings.Index(centre, ownMark):], "\n"),
+	for _, want := range append(regexp.MustCompile(ownMark+".*").FindAllString(centre, -1),
 		"#Quorate QOS - 'owner':", ":Preempt='scavenge':", ":PreemptExemptTime='00:30:00':Flags='NoDecay':UsageFactor='0.500000'",
 		":GrpTRESMins='billing=600'", ":MaxTRESPerUser='cpu=8,gres/gpu:a100=2'", "#Quorate QOS - 'scavenge':",
 		":Priority=5:GrpTRESRunMins='cpu=7':GrpTRESMins='cpu=100,gres/gpu=4,mem=2G':MaxTRESMinsPerJob='cpu=5':MaxTRESPerNode='gres/gpu:a100=1'\n",
