@@ -79,8 +79,8 @@ test-hardware: ## Boot an emulated host with two sockets and cgroup v2, and run 
 
 TRACES ?= ../shared/traces
 
-test-traces: ## Hold the scheduler to published figures; needs kth-sp2.swf.gz in TRACES
-	TRACES=$(abspath $(TRACES)) go test -tags traces -run '^TestPublishedFigures' ./server/sim
+test-traces: ## Hold the scheduler to published figures; needs kth-sp2.swf.gz and sdsc-blue.swf.gz in TRACES
+	TRACES=$(abspath $(TRACES)) go test -tags traces -timeout 30m -run '^(TestPublishedFigures|TestDefaultStarvesNoJob)' ./server/sim
 
 # The tools open ports of their own, so they get a network that has only loopback.
 export CLIENTS ?= $(HOME)/.cache/quorate/clients

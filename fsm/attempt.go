@@ -227,6 +227,7 @@ func (t *txn) conclude(job *Job) {
 	}
 	t.stopCharging(job)
 	t.charge(job, attempt)
+	t.endGuardedAttempt(job)
 	job.moveTo(completing)
 	job.Run = nil
 	if attempt.Cause == noCause {

@@ -224,6 +224,7 @@ func (t *txn) requeueOnRequest(job *Job) {
 		retry.Counts[byRequest]++
 		retry.Ran = retry.Ran || attempt != nil
 		job.moveTo(pending)
+		job.leaveMagneticReservation()
 		job.EndReason, job.EndTime, job.EligibleTime = rpc.JobReason_JOB_REASON_UNSPECIFIED, 0, 0
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_REQUEUED, byRequest.Name()+": "+detail)
 	}

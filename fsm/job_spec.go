@@ -32,10 +32,10 @@ const (
 )
 
 // partOfField has the part of each field, by its number. A field beyond its end is launch data.
-var partOfField = func() (parts [128]specPart) {
+var partOfField = func() (parts [256]specPart) {
 	for part, names := range [specParts][]protoreflect.Name{
 		shapePart: {
-			"partitions", "resources", "account", "qos", "nice", "rule_outcome", "admitted_size",
+			"partitions", "resources", "account", "qos", "nice", "priority", "rule_outcome", "admitted_size",
 			"array", "allocation", "no_requeue", "requeue_limits", "mail_events", "auto_resume", "no_kill",
 		},
 		dependenciesPart: {"dependencies"},

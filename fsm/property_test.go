@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/recurrence"
 	"github.com/quorate/quorate/rpc/testseed"
 )
 
@@ -108,7 +109,9 @@ func sometimes(t *rapid.T, n uint32) bool { return upTo(t, 1000)%n == n-1 }
 func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 	uid := upTo(t, 1)
 	actor, node := &Actor{Uid: uid, Name: fmt.Sprint("u", uid), Admin: uid == 0}, pick(t, someNodes...)
-	switch pick(t, "schedule", "report", "submit", "schedule", "report", "report", "control", "tick", "register", "node", "repeat", "confirm", "accounts", "update", "preempt", "hooks") {
+	switch pick(t, "schedule", "report", "submit", "schedule", "report", "report", "control", "tick", "register", "node", "repeat", "confirm", "accounts", "update", "preempt", "hooks", "reserve") {
+	case "reserve":
+		return randomReservation(t, log[len(log)-1].Time)
 	case "submit":
 		return &Command{Actor: actor, RequestId: fmt.Sprint(len(log)), Op: &Command_Submit{randomSubmit(t, s, actor, log[len(log)-1].Time)}}
 	case "schedule":
@@ -177,6 +180,18 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 	}
 }
 
+func randomReservation(t *rapid.T, now int64) *Command {
+	r := &rpc.Reservation{Name: pick(t, "r", "s"), Nodes: pick(t, someNodes...), StartTime: Timestamp(now), EndTime: Timestamp(now + 5*int64(time.Second))}
+	if sometimes(t, 2) {
+		r.Cpus, r.Licenses = []*rpc.ReservedCpus{{Nodes: r.Nodes, Cpus: 2}}, []*rpc.License{{Name: "lic", Count: 1}}
+	}
+	if sometimes(t, 2) {
+		r.Recurrence = &rpc.Recurrence{Period: rpc.RecurrencePeriod(1 + upTo(t, 4))}
+		recurrence.Anchor(r)
+	}
+	return &Command{Op: &Command_PutReservation{&PutReservation{Reservation: r, Replace: sometimes(t, 2)}}}
+}
+
 // randomID favours recent jobs.
 func randomID(t *rapid.T, s *State) uint64 {
 	return max(s.NextJobID()-uint64(upTo(t, uint32(s.NextJobID()))), 2) - 1
@@ -190,6 +205,7 @@ func randomTasks(t *rapid.T) []*rpc.TaskRange {
 func randomSubmit(t *rapid.T, s *State, actor *Actor, now int64) *Submit {
 	spec := &rpc.JobSpec{Name: pick(t, "a", "b"), Account: pick(t, "", "a", "b"), Partitions: []string{"batch"}, Resources: new(rpc.Resources), NoRequeue: sometimes(t, 4)}
 	spec.AutoResume, spec.NoKill = !spec.NoRequeue && sometimes(t, 3), sometimes(t, 4)
+	spec.Priority, spec.Resources.ExclusiveUser = pick[uint32](t, 0, 0, 7), sometimes(t, 4)
 	if sometimes(t, 2) {
 		spec.Array = &rpc.ArraySpec{Tasks: randomTasks(t), Throttle: upTo(t, 2)}
 	}
@@ -260,6 +276,10 @@ func randomStart(t *rapid.T, s *State) *Start {
 	}
 	slices.Reverse(ids)
 	start := &Start{JobId: pick(t, ids...), Partition: "batch", Billing: 1500, TimeLimit: pick(t, 0, int64(time.Minute))}
+	start.Guarded = sometimes(t, 4)
+	if sometimes(t, 4) {
+		start.MagneticReservation = "r"
+	}
 	start.Attempt = s.Job(start.JobId).LastAttempt().GetNumber() + pick[uint32](t, 1, 1, 1, 0)
 	for range 1 + upTo(t, 1) {
 		allocation := &rpc.Allocation{Node: pick(t, someNodes...), Cpus: 1 + upTo(t, 2), MemoryMb: 1000 * uint64(upTo(t, 3))}

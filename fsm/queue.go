@@ -27,7 +27,7 @@ type queueIndex struct {
 }
 
 // Class is the jobs of one owner that wait only for resources in one partition, and ask for the same but for their
-// Figures and nice values. A job of several partitions is in a class for each. A Class never changes, and keeps its address for as
+// Figures, nice values and priorities. A job of several partitions is in a class for each. A Class never changes, and keeps its address for as
 // long as it has jobs.
 type Class struct {
 	// ShapeKey stands for Partition, Resources and Failures, whoever owns the jobs. Its length does not depend on Resources.
@@ -54,8 +54,9 @@ type countedClass struct {
 // It has all that a pass needs to rank its first job, since there may be a group for every job.
 type Group struct {
 	*Class
-	Figures Figures
-	Nice    int32
+	Figures  Figures
+	Nice     int32
+	Priority uint32 // that an operator has set, or zero
 
 	Records       int32 // how many its Queue yields
 	ID            GroupID
@@ -78,7 +79,8 @@ func (a Group) Compare(b Group) int {
 	case x.TimeLimit != y.TimeLimit:
 		return cmp.Compare(x.TimeLimit, y.TimeLimit)
 	}
-	return cmp.Or(cmp.Compare(x.MinTime, y.MinTime), cmp.Compare(x.Deadline, y.Deadline), cmp.Compare(x.SwitchWait, y.SwitchWait), cmp.Compare(a.Nice, b.Nice))
+	return cmp.Or(cmp.Compare(x.MinTime, y.MinTime), cmp.Compare(x.Deadline, y.Deadline), cmp.Compare(x.SwitchWait, y.SwitchWait),
+		cmp.Compare(a.Nice, b.Nice), cmp.Compare(a.Priority, b.Priority))
 }
 
 type queueEntry struct {
@@ -210,7 +212,7 @@ func (x *queueIndex) groupOf(job *Job, partition string) Group {
 	key := string(protowire.AppendString(b, settings.QOS))
 
 	r := settings.Resources
-	group := Group{Class: x.classes.Get(key).Class, Figures: FiguresOf(r), Nice: settings.Nice}
+	group := Group{Class: x.classes.Get(key).Class, Figures: FiguresOf(r), Nice: settings.Nice, Priority: settings.Priority}
 	if group.Class == nil {
 		group.Class = &Class{
 			ShapeKey: key[shapeStart:shapeEnd], Partition: partition, Resources: r, Failures: job.Failures(),

@@ -132,6 +132,7 @@ func (t *txn) requeueAfter(job *Job, run *Run) {
 		retry.FailedNodes = slices.Insert(slices.Clone(retry.FailedNodes), at, attempt.FailedNode)
 	}
 	job.moveTo(pending)
+	job.leaveMagneticReservation()
 	t.header.RequeueTotals = counted(t.header.RequeueTotals, int(attempt.Cause), 1)
 	if attempt.Cause == byRequest || attempt.Cause == byExitCode {
 		job.EligibleTime = 0 // a job that was not at fault keeps its place

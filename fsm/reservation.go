@@ -5,9 +5,9 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/recurrence"
 )
 
 // reservationTable has the advance reservations.
@@ -29,10 +29,27 @@ func (t *reservationTable) Reservation(name string) *rpc.Reservation { return t.
 // Reservations yields the advance reservations in order of name.
 func (t *reservationTable) Reservations() iter.Seq[*rpc.Reservation] { return t.reservations.Values() }
 
+// ReservesForGroups reports whether some advance reservation names groups.
+func (t *reservationTable) ReservesForGroups() bool {
+	for reservation := range t.Reservations() {
+		if len(reservation.Groups) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// dropEndedReservations removes the reservations that are over, and moves each that repeats on to its next occurrence.
 func (t *reservationTable) dropEndedReservations(now int64) {
 	for _, reservation := range slices.Collect(t.Reservations()) {
-		if Nanos(reservation.EndTime) <= now {
+		switch {
+		case Nanos(reservation.EndTime) > now:
+		case reservation.Recurrence == nil:
 			t.reservations.Delete(reservation.Name)
+		default:
+			next := table.Edit(reservation)
+			next.StartTime, next.EndTime = recurrence.Next(reservation, now).Times()
+			t.reservations.Set(next.Name, next)
 		}
 	}
 }
@@ -60,43 +77,16 @@ func (t *txn) putReservation(cmd *PutReservation) *Result {
 
 func (t *reservationTable) newReservationName(reservation *rpc.Reservation) string {
 	stem := "maintenance"
-	if len(reservation.Users) > 0 {
-		stem = reservation.Users[0]
+	if names := slices.Concat(reservation.Users, reservation.Groups, reservation.Accounts); len(names) > 0 {
+		stem = names[0]
+	} else if !reservation.Maintenance && len(reservation.DeniedUsers)+len(reservation.DeniedAccounts) > 0 {
+		stem = "reservation"
 	}
 	for n := 1; ; n++ {
 		if name := fmt.Sprintf("%s_%d", stem, n); t.Reservation(name) == nil {
 			return name
 		}
 	}
-}
-
-// checkOverlap refuses a reservation whose nodes are promised to others for any of its time.
-func (s *State) checkOverlap(reservation *rpc.Reservation, ignoreJobs bool) *rpc.Failure {
-	const problem = rpc.Problem_PROBLEM_NODES_BUSY
-	names := layout.Expand(reservation.Nodes)
-	nodes := choose(names)
-	start, end := Nanos(reservation.StartTime), Nanos(reservation.EndTime)
-	for other := range s.Reservations() {
-		if other.Name == reservation.Name || other.Maintenance || reservation.Maintenance ||
-			Nanos(other.EndTime) <= start || end <= Nanos(other.StartTime) {
-			continue
-		}
-		others := layout.Expand(other.Nodes)
-		if i := slices.IndexFunc(others, nodes.allows); i >= 0 {
-			return problem.Refuse("reservation.nodes", "node %s is in reservation %s for some of that time", others[i], other.Name)
-		}
-	}
-	if ignoreJobs {
-		return nil
-	}
-	for _, name := range names {
-		for _, assignment := range s.Assignments(name) {
-			if job := s.Job(assignment.JobId); job.ExpectedEnd() > start && job.Shape.Resources.GetReservation() != reservation.Name {
-				return problem.Refuse("reservation.nodes", "job %s may still run on node %s then", job.Label(), name)
-			}
-		}
-	}
-	return nil
 }
 
 func (t *txn) deleteReservation(cmd *DeleteReservation) *Result {
@@ -111,4 +101,31 @@ func (t *txn) deleteReservation(cmd *DeleteReservation) *Result {
 	t.reservations.Delete(cmd.Name)
 	t.voidPlans()
 	return new(Result)
+}
+
+// enterMagneticReservation has an edited job name the magnetic reservation in which an attempt starts, if there is one.
+// All that reads a job's reservation then treats it as if it had asked.
+func (j *Job) enterMagneticReservation(attempt *rpc.Attempt, name string) {
+	if name == "" {
+		return
+	}
+	spec := j.Spec()
+	spec.Resources = table.Edit(spec.Resources)
+	spec.Resources.Reservation, attempt.MagneticReservation = name, name
+	j.setSpec(spec)
+}
+
+// InMagneticReservation reports whether a job that does not wait names a reservation only because that attracted it.
+func (j *Job) InMagneticReservation() bool {
+	name := j.LastAttempt().GetMagneticReservation()
+	return name != "" && name == j.Shape.Resources.GetReservation()
+}
+
+// leaveMagneticReservation undoes enterMagneticReservation for an edited job that goes back to the queue.
+func (j *Job) leaveMagneticReservation() {
+	if j.InMagneticReservation() {
+		spec := j.Spec()
+		spec.Resources.Reservation = ""
+		j.setSpec(spec)
+	}
 }

@@ -14,6 +14,8 @@ type runningIndex struct {
 	running table.Set[Running]
 	// clusterLoad is what those jobs hold that is on no node: the seats of licences.
 	clusterLoad resource.Vector
+	// exclusiveUsers is how many of them have exclusive_user.
+	exclusiveUsers int
 }
 
 // Running is a job whose attempt holds resources.
@@ -54,6 +56,9 @@ func (x *runningIndex) LicensesInUse(name string) uint32 {
 	return uint32(x.clusterLoad.Counts.Of(resource.License(name)))
 }
 
+// RunsExclusiveUser reports whether some job that holds resources has asked to share its nodes with no other user.
+func (x *runningIndex) RunsExclusiveUser() bool { return x.exclusiveUsers > 0 }
+
 // ExpectedEnd returns Running.End for a job that holds resources.
 func (j *Job) ExpectedEnd() int64 {
 	end := int64(Never)
@@ -74,6 +79,12 @@ func (x *runningIndex) reindexRunning(old, job *Job) {
 	}
 	if is {
 		x.running.Add(runningEntry(job))
+	}
+	if was && old.Shape.Resources.GetExclusiveUser() {
+		x.exclusiveUsers--
+	}
+	if is && job.Shape.Resources.GetExclusiveUser() {
+		x.exclusiveUsers++
 	}
 	switch {
 	case is && !was:

@@ -132,6 +132,8 @@ func (t *txn) start(job *Job, start *Start) {
 	if job.Shape.variesByPartition() {
 		job.setSpec(SpecIn(job.Spec(), start.Partition))
 	}
+	job.enterMagneticReservation(attempt, start.MagneticReservation)
+	t.beginGuardedAttempt(job, start)
 	if !t.AtVersion1() {
 		attempt.Account, attempt.Qos = new(job.Shape.Account), new(job.Shape.QOS)
 		attempt.TypedGpus, attempt.ChargeTerms = t.typedGPUs(start), t.chargeTerms(attempt)

@@ -37,6 +37,7 @@ type Settings struct {
 	Resources    *rpc.Resources
 	Account, QOS string
 	Nice         int32
+	Priority     uint32 // that an operator has set, or zero
 
 	resourcesDigest [sha256.Size]byte // without their Figures
 }
@@ -74,7 +75,7 @@ func decodeShape(encoded string) (*Shape, error) {
 
 func newSettings(spec *rpc.JobSpec) Settings {
 	return Settings{
-		Resources: spec.Resources, Account: spec.Account, QOS: spec.Qos, Nice: spec.Nice,
+		Resources: spec.Resources, Account: spec.Account, QOS: spec.Qos, Nice: spec.Nice, Priority: spec.Priority,
 		resourcesDigest: digestWithoutFigures(spec.Resources),
 	}
 }

@@ -22,6 +22,7 @@ type State struct {
 	jobTable
 	assignmentTable
 	reservationTable
+	guardTable
 	answerTable
 	outcomeTable
 	usageTable
@@ -66,6 +67,7 @@ func (s *State) tables() []registeredTable {
 		{"job", &s.jobTable},
 		{"assignment", &s.assignmentTable},
 		{"reservation", &s.reservationTable},
+		{"guarded_attempt", &s.guardTable},
 		{"answer", &s.answerTable},
 		{"user_outcomes", &s.outcomeTable},
 		{"charge", &s.usageTable},

@@ -91,6 +91,14 @@ func (t *Tree) factor(n *node, exact bool) float64 {
 	return 1 - behind/float64(max(1, t.leaves))
 }
 
+// UsageShare returns an entity's part of all the usage in the tree.
+func (t *Tree) UsageShare(entity Entity) float64 {
+	if n, exact := t.find(entity); exact && t.top.usage > 0 {
+		return n.usage / t.top.usage
+	}
+	return 0
+}
+
 // Leaves returns how many are ranked.
 func (t *Tree) Leaves() int { return t.leaves }
 

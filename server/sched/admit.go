@@ -45,7 +45,7 @@ func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.R
 	if d.unknownName != nil && !sameNames {
 		return d.unknownName
 	}
-	if failure := d.checkReservation(owner); failure != nil {
+	if failure := d.checkReservation(view, owner, spec.Account); failure != nil {
 		return failure
 	}
 	if d.refusal != nil {
@@ -72,15 +72,18 @@ func demandOutsidePass(view *fsm.State, user *rpc.User, spec *rpc.JobSpec, parti
 
 const reservationField = "spec.resources.reservation"
 
-func (d *demand) checkReservation(owner *rpc.User) *rpc.Failure {
+func (d *demand) checkReservation(view *fsm.State, owner *rpc.User, account string) *rpc.Failure {
 	const problem = rpc.Problem_PROBLEM_INVALID_RESERVATION
 	switch name := d.resources.Reservation; {
 	case name != "" && d.reservation == nil:
 		return problem.Refuse(reservationField, "there is no reservation %.80q", name)
-	case !d.admits(owner):
+	case admits(view, d.reservation, owner, account):
+		return nil
+	case admitsUser(d.reservation, owner):
+		return problem.Refuse(reservationField, "reservation %s is for %s, and the job's account is %s", name, audience(d.reservation), cmp.Or(account, "not given"))
+	default:
 		return problem.Refuse(reservationField, "user %s may not use reservation %s", owner.GetName(), name)
 	}
-	return nil
 }
 
 // checkLimits refuses a job that would exceed a limit even if nothing else ran, or had run. Of an account's grants, it takes
@@ -108,6 +111,7 @@ func (d *demand) checkLimits(o *owner, now int64) *rpc.Failure {
 
 // checkTime refuses a job that would end too late even if it started as soon as it may.
 func (d *demand) checkTime(from int64) *rpc.Failure {
+	d = d.firstOccurrence(from)
 	from = max(from, d.opens)
 	if _, _, ok := d.span(from); ok {
 		return nil
@@ -117,7 +121,7 @@ func (d *demand) checkTime(from int64) *rpc.Failure {
 		needs = duration(d.shortest)
 	}
 	left := duration(max(0, d.closes-from))
-	if d.reservation != nil && d.closes == fsm.Nanos(d.reservation.EndTime) {
+	if d.reservation != nil && d.closes != d.figures.Deadline {
 		return rpc.Problem_PROBLEM_INVALID_RESERVATION.Refuse(reservationField,
 			"the job needs %s, and reservation %s leaves it %s", needs, d.reservation.Name, left)
 	}

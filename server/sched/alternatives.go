@@ -61,7 +61,7 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 	try := func(edit func(*rpc.Resources)) *rpc.Resources {
 		resources := proto.CloneOf(asked)
 		edit(resources)
-		other := f.pass.demandFor(sourceOf(d.partition.Name, resources))
+		other := f.pass.demandFor(f.pass.forUser(sourceOf(d.partition.Name, resources), job.Owner))
 		dropsNamed := len(other.named) < len(d.named) // Its list would become one to choose from.
 		if other.unknownName != nil || dropsNamed || !f.pass.canStart(other) {
 			return nil
@@ -102,6 +102,11 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 		if r := try(func(r *rpc.Resources) { r.SegmentNodes = segment }); r != nil {
 			found = append(found, alternative{fmt.Sprint("With --segment=", segment), r})
 			break
+		}
+	}
+	if asked.ExclusiveUser {
+		if r := try(func(r *rpc.Resources) { r.ExclusiveUser = false }); r != nil {
+			found = append(found, alternative{"Without --exclusive=user", r})
 		}
 	}
 	if d.exclusiveBlocks && !d.partition.ExclusiveBlocks {

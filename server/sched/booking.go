@@ -11,7 +11,7 @@ type booking struct {
 	owner *owner
 	*placement
 	kind    bookingKind
-	until   int64      // the end of a reserved start on the timeline
+	until   int64      // the end of a start or a reserved start on the timeline
 	victims []*fsm.Job // that must end first
 }
 

@@ -45,7 +45,7 @@ func (p *pass) settleClaims() {
 func (p *pass) claimOf(job *fsm.Job) *booking {
 	d, o := p.demandOf(job, job.Claim.Partition)
 	d = d.at(job.EligibleTime, p.now)
-	if !d.viable() || !d.admits(job.Owner) || !p.booked.mayStart(job) {
+	if !d.viable() || !admits(p.view, d.reservation, job.Owner, o.Account) || !p.booked.mayStart(job) {
 		return nil
 	}
 	b := &booking{job: job, owner: o, kind: preempting, placement: &placement{demand: d, start: p.now, holdings: p.site.holdings(job.Claim.Allocations)}}
@@ -97,7 +97,8 @@ func (p *pass) isFree(pl *placement) bool {
 	return p.lackingSeats(pl.demand, pl.start, pl.end) == nil && !slices.ContainsFunc(pl.holdings, func(h holding) bool {
 		p.time.countSockets(h.node)
 		free := p.time.window(h.node, pl.start, pl.end, pl.demand.reservation)
-		return !p.admitsToBlock(pl.demand, h.node, pl.start, pl.end) || !free.Plus(resource.Vector{Counts: resource.Indexed(resource.Socket, p.site.nodes[h.node].socketCPUs)}).Holds(h.withSockets())
+		return !p.admitsToBlock(pl.demand, h.node, pl.start, pl.end) || p.otherUserOn(&pl.demand.base, h.node, pl.start, pl.end) != nil ||
+			!free.Plus(resource.Vector{Counts: resource.Indexed(resource.Socket, p.site.nodes[h.node].socketCPUs)}).Holds(h.withSockets())
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 type class struct {
 	*fsm.Class
 	owner         owner
-	spareUse      spareUse
+	terms         shapeSource // without figures
 	groups        int
 	reservedNodes *int // of all its user's reserved starts
 
@@ -45,9 +45,20 @@ func (p *pass) openCursors() bool {
 	var stuck []*class
 	classes, groups := p.classesOfTurn(), 0
 	for _, queued := range classes {
-		groups += queued.groups
+		p.groups += queued.groups
+		groups += queued.groups * (1 + len(p.magnetsFor(queued.Owner, queued.Account, queued.Resources)))
+		p.noteTenant(queued.Owner, queued.Partition, queued.Resources)
 	}
-	p.cursors, p.groups = slices.Grow(p.cursors, groups), groups // Pointers into it stay good.
+	p.cursors = slices.Grow(p.cursors, groups) // Pointers into it stay good.
+	open := func(of *class) {
+		switch least := p.leastOf(of); {
+		case least != nil && p.isOverLimit(least, &of.owner):
+		case least != nil && !p.canStart(least) && !p.mayStillPreempt(least, of.owner.preemptsAs()):
+			stuck = append(stuck, of)
+		default:
+			p.openClass(of)
+		}
+	}
 	reservedNodes := make([]int, len(classes))
 	for i, queued := range classes {
 		if i > 0 && queued.Owner.Uid != classes[i-1].Owner.Uid {
@@ -58,14 +69,12 @@ func (p *pass) openCursors() bool {
 		}
 		of := &class{Class: queued.Class, groups: queued.groups, reservedNodes: &reservedNodes[0]}
 		of.owner = p.newOwner(queued.Owner, queued.Account, queued.QOS, queued.Partition)
-		of.spareUse = p.site.spareUseOf(&of.owner)
-		switch least := p.leastOf(of); {
-		case least != nil && p.isOverLimit(least, &of.owner):
-		case least != nil && !p.canStart(least) && !p.mayStillPreempt(least, of.owner.preemptsAs()):
-			stuck = append(stuck, of)
-		default:
-			p.openClass(of)
+		of.terms = shapeSource{key: of.ShapeKey, partition: of.Partition, resources: of.Resources, failures: of.Failures}
+		of.terms = p.forUser(of.terms.with(p.site.spareUseOf(&of.owner)), of.Owner)
+		for _, magnet := range p.magnetsFor(of.Owner, of.Account, of.Resources) {
+			open(of.attractedBy(magnet))
 		}
+		open(of)
 	}
 	p.candidates, p.spares.settled = p.cursors, true
 	if !p.worthGoingOn() {
@@ -98,6 +107,9 @@ func (p *pass) openClass(of *class) {
 		alike   int
 	)
 	rules, first := timeRulesOf(p.site.Partition(of.Partition)), len(p.cursors)
+	if name := of.terms.resources.GetReservation(); name != "" && !admits(p.view, p.view.Reservation(name), of.Owner, of.Account) {
+		return
+	}
 	endRun := func() {
 		if first < len(p.cursors) {
 			p.runs, first = append(p.runs, p.cursors[first:]), len(p.cursors)
@@ -110,7 +122,7 @@ func (p *pass) openClass(of *class) {
 			b = p.baseFor(of.source(group.Figures))
 		}
 		l, allowed := rules.lengths(&group.Figures)
-		if !allowed || !b.viable() || !b.admits(of.Owner) {
+		if !allowed || !b.viable() {
 			continue
 		}
 		c := p.addCursor(of, b, &group, l)
@@ -128,7 +140,9 @@ func (p *pass) openClass(of *class) {
 }
 
 func (c *class) source(figures fsm.Figures) shapeSource {
-	return shapeSource{key: c.ShapeKey, partition: c.Partition, resources: c.Resources, failures: c.Failures, figures: figures}.with(c.spareUse)
+	src := c.terms
+	src.figures = figures
+	return src
 }
 
 func (p *pass) addCursor(of *class, b *base, group *fsm.Group, l lengths) *cursor {
@@ -137,8 +151,8 @@ func (p *pass) addCursor(of *class, b *base, group *fsm.Group, l lengths) *curso
 	*c = cursor{class: of, base: b, group: group.ID, records: group.Records, shortest: cmp.Or(l.shortest, fsm.Never)}
 
 	shared := p.weights.factorsOf(b.partition, b.totals.Cpus, l.limit).sum() + p.weigh(&of.owner, b.partition)
-	c.rank = p.weights.rankOf(group.FirstJob, group.FirstEligible, group.Nice, &of.owner, shared, p.now)
-	c.rank.tier = b.partition.Tier
+	c.rank = p.weights.rankOf(group.FirstJob, group.FirstEligible, group.Nice, group.Priority, &of.owner, shared, p.now)
+	c.rank.tier, c.rank.attracted = b.partition.Tier, b.attracted
 	p.reordersAt = min(p.reordersAt, p.weights.nextChange(group.FirstEligible, p.now))
 
 	relaxesAt := int64(fsm.Never)
@@ -169,7 +183,7 @@ func (p *pass) nextJob(c *cursor) bool {
 			return false
 		}
 		if p.booked.mayStart(c.job) {
-			c.rank = p.weights.rank(c.job, d.shape, o, p.weights.factors(d.shape).sum()+p.weigh(o, d.partition), p.now)
+			c.rank = p.rank(c.job, d, o)
 			p.wakeAt(p.weights.nextChange(c.job.EligibleTime, p.now))
 			p.wakeAt(d.relaxesAt(c.job.EligibleTime))
 			return true

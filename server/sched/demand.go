@@ -19,6 +19,11 @@ type base struct {
 	avoided       []int32 // suspect nodes that it has failed on, and can do without
 	switches      int     // the most leaves, or zero for any number
 	spareUse      spareUse
+	repeats       bool // its jobs may also run in the later occurrences of its reservation
+	attracted     bool // its jobs did not ask for its reservation, and use it only if they can start at once
+	exclusiveUser bool
+	tenant        tenant
+	preferred     nodeSet // those of its reservation, if it may use others too
 }
 
 // demand is a base with the figures of some jobs, and what the pass has learnt about those, such as that they do not fit.
@@ -123,7 +128,7 @@ func (p *pass) demandOrElse(job *fsm.Job, partition string, create func(shapeSou
 	settings := job.Shape.In(partition)
 	o := p.ownerOf(job.Owner, settings, partition)
 	src := shapeSource{partition: partition, resources: settings.Resources, failures: job.Failures(), figures: fsm.FiguresOf(settings.Resources)}
-	src = p.site.sourceFor(o, src.with(p.site.spareUseOf(o)))
+	src = p.site.sourceFor(o, p.forUser(src.with(p.site.spareUseOf(o)), job.Owner))
 	p.key = append(job.AppendShapeKey(p.key[:0], partition), src.key...)
 	if d := p.demands[demandID{string(p.key), src.figures}]; d != nil {
 		return d, o
@@ -133,15 +138,19 @@ func (p *pass) demandOrElse(job *fsm.Job, partition string, create func(shapeSou
 }
 
 func (s *site) newBase(view *fsm.State, src shapeSource) *base {
-	b := &base{closes: fsm.Never, switches: int(src.resources.GetMaxSwitches())}
+	b := &base{
+		closes: fsm.Never, switches: int(src.resources.GetMaxSwitches()), attracted: src.attracted,
+		tenant: src.tenant, exclusiveUser: s.keepsUsersOff(src.partition, src.resources),
+	}
 	if name := src.resources.GetReservation(); name != "" {
 		b.reservation = view.Reservation(name)
-		if b.reservation != nil {
+		if b.reservation != nil && !b.reservation.Flex {
 			b.opens, b.closes = fsm.Nanos(b.reservation.StartTime), fsm.Nanos(b.reservation.EndTime)
+			b.repeats = b.reservation.Recurrence != nil && !b.attracted
 		}
 	}
-	b.shape, b.spareUse = s.compiled(src, b.reservation), src.spareUse
-	if b.spareUse == keepsOffSpares && (b.reservation != nil || b.partition != nil && preemptible(b.partition)) {
+	b.shape, b.spareUse, b.preferred = s.compiled(src, b.reservation), src.spareUse, s.flexPreference(b.reservation)
+	if b.spareUse == keepsOffSpares && (confinesToNodes(b.reservation) || b.partition != nil && preemptible(b.partition)) {
 		b.spareUse = borrowsSpares // No node of an advance reservation is a spare once that has begun.
 	}
 	return b
@@ -165,6 +174,7 @@ type demandMemory struct {
 func (m *demandMemory) set(b *base, figures fsm.Figures) *demand {
 	m.demand, m.shape = demand{base: *b}, b.shape.with(figures)
 	m.demand.shape, m.demand.closes = &m.shape, min(b.closes, figures.Deadline)
+	m.shape.elastic = m.shape.elastic && (!b.attracted || m.shape.limit == 0) // A limit is not cut unasked.
 	return &m.demand
 }
 
@@ -185,11 +195,6 @@ func (b *base) viable() bool {
 
 func startsJobs(partition *layout.Partition) bool {
 	return partition.State != rpc.PartitionState_PARTITION_STATE_DOWN && partition.State != rpc.PartitionState_PARTITION_STATE_INACTIVE
-}
-
-// admits reports whether a user may run in the job's advance reservation, if it has one.
-func (b *base) admits(owner *rpc.User) bool {
-	return b.reservation == nil || owner.GetUid() == 0 || slices.Contains(b.reservation.Users, owner.GetName())
 }
 
 // suspects returns the nodes that the job keeps off: those that lack its path, and those on which it failed

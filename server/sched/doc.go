@@ -39,8 +39,8 @@
 // # One pass
 //
 // The state keeps the waiting jobs in groups, whose jobs differ only in how long they have waited. The groups of a class differ
-// only in their figures and nice values. A pass has a cursor in each group (cursor.go) and always serves the cursor whose
-// job ranks best (serve.go, priority.go). plan.go sets up a pass, and pass.run takes it from step 2:
+// only in their figures, nice values and set priorities. A pass has a cursor in each group (cursor.go) and always serves the cursor whose
+// job ranks best (serve.go, priority.go, guard.go). plan.go sets up a pass, and pass.run takes it from step 2:
 //
 //  1. Fill the timeline with the running jobs, each until its time limit, and with the advance reservations.
 //  2. Serve the jobs that resume after a node failure (resume.go), and pick the nodes that are kept back for such jobs
@@ -69,6 +69,13 @@
 // A pass in which no node sleeps has none of this. Otherwise a job takes the readiest nodes that suffice, and if some of
 // those sleep it gets a claim without victims in place of a start (power.go). [NodesToResume] and [NodesToSuspend] tell the
 // leader which nodes to wake and to put to sleep (power_down.go).
+//
+// # Advance reservations, and users who share no nodes
+//
+//   - A reservation is an exclusion on each of its rows of the timeline, which bars all its occurrences
+//     (reservation_repeats.go). One of cores or seats keeps from others only what its own jobs leave (reservation_parts.go).
+//   - A magnetic reservation opens a second set of cursors for each class that may use it (reservation_magnetic.go).
+//   - If some job has exclusive_user, the pass keeps a list of who is on each node, beside the timeline (tenants.go).
 //
 // # What keeps a pass fast
 //

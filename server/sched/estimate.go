@@ -77,7 +77,7 @@ type probeID struct {
 func (f *Forecast) earliestOf(d *demand, e extent) *placement {
 	pl, known := f.probes[probeID{d.id.key, e}]
 	if !known {
-		if probe := f.pass.probe(shapeSource{key: d.id.key, partition: d.partition.Name, resources: d.resources}, e); probe.viable() {
+		if probe := f.pass.probe(shapeSource{key: d.id.key, partition: d.partition.Name, resources: d.resources, tenant: d.tenant}, e); probe.viable() {
 			pl = f.kept(f.pass.earliest(probe, f.now))
 		}
 		f.probes[probeID{d.id.key, e}] = pl

@@ -47,7 +47,7 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 		say(s.Detail)
 		say(f.explainViolation(s.violation)...)
 		suggest()
-	case !d.viable() || !d.admits(job.Owner) || s.rejected || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
+	case !d.viable() || !admits(f.view, d.reservation, job.Owner, s.owner.Account) || s.rejected || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
 		say(s.Detail)
 	default:
 		say(explainRequest(d), explainBlocks(d), v.detail, f.explainSwitches(job, d))
@@ -56,7 +56,8 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 			say(f.explainRejection(job, d))
 		}
 		if v.runnable {
-			say(f.explainQueue(job, &s), f.explainFairshare(s.owner, d.partition), f.explainStart(&s), f.explainElsewhere(job, &s))
+			say(f.explainQueue(job, &s), f.explainGuard(job, &s), f.explainFairshare(s.owner, d.partition), f.explainExemptions(d, s.owner))
+			say(f.explainStart(&s), f.explainElsewhere(job, &s), f.explainMagnets(job, &s))
 		}
 		suggest()
 	}
@@ -181,6 +182,9 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 		if !p.admitsToBlock(d, node, p.now, end) {
 			return f.closedBlock(d, node, end, ignored), true
 		}
+		if t := p.otherUserOn(&d.base, node, p.now, end); t != nil {
+			return t.describe(p.now), true
+		}
 		if f.wakesTooLate(d, node, end) {
 			return plain("is", "are", "asleep, and the job could run into time that is reserved if waking takes %s", duration(p.sleepers.longest)), true
 		}
@@ -190,6 +194,13 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 	if _, why := d.offer(node, row.steps[0].free); why != noObstacle {
 		return d.describe(why, node, row.steps[0].free, true), true
 	}
+	if own := p.time.ownPartOf(d, node); own != nil {
+		free := row.steps[0].free
+		free.CPUs = min(free.CPUs, own.part.leftAt(p.now))
+		if _, why := d.offer(node, free); why != noObstacle {
+			return plain("has", "have", "%d of the reservation's %s free", free.CPUs, count(own.CPUs, "CPU")), true
+		}
+	}
 	for _, exclusion := range row.exclusions {
 		if !exclusion.bars(p.now, end, d.reservation) {
 			continue
@@ -197,7 +208,7 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 		if exclusion.claimer != nil {
 			return plain("is", "are", "kept for job %s", label(exclusion.claimer)), true
 		}
-		return plain("is", "are", "in reservation %s %s", exclusion.reservation.Name, f.period(exclusion.reservation)), true
+		return f.describeReserved(&exclusion), true
 	}
 	for _, b := range f.bookingsByNode[node] {
 		if b.kind == reserved && b.start < end && !slices.Contains(ignored, b) {
@@ -205,13 +216,6 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 		}
 	}
 	return plain("is", "are", "reserved for other jobs"), true
-}
-
-func (f *Forecast) period(r *rpc.Reservation) string {
-	if start := fsm.Nanos(r.StartTime); start > f.now {
-		return fmt.Sprintf("from %s to %s", utc(start), utc(fsm.Nanos(r.EndTime)))
-	}
-	return "until " + utc(fsm.Nanos(r.EndTime))
 }
 
 // explainQueue names the jobs that are ahead and could use the same nodes.
@@ -252,7 +256,7 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *assessment) string {
 			edge = fmt.Sprint("tier ", r.rank.tier)
 		case r.rank.preemptDepth > s.rank.preemptDepth:
 			edge = "QOS " + r.qos
-		case r.rank.overdue:
+		case r.rank.guarded:
 			edge = "has waited " + duration(f.now-r.rank.eligible)
 		}
 		names = append(names, fmt.Sprintf("%s (%s, %s)", label(r.job), r.job.Owner.GetName(), edge))
@@ -270,7 +274,7 @@ func (f *Forecast) explainQueue(job *fsm.Job, s *assessment) string {
 func (f *Forecast) explainStart(s *assessment) string {
 	pl := s.placement
 	if pl == nil {
-		if s.demand.closes != fsm.Never {
+		if s.demand.closes != fsm.Never && !s.demand.repeats {
 			return sentence("Unless jobs end early, it cannot finish by %s", utc(s.demand.closes))
 		}
 		return ""

@@ -42,20 +42,23 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 		e.SpareOf, e.Sentences, closed = partition, append(e.Sentences, text), "No ordinary job would start on it now."
 	}
 	e.Sentences = append(e.Sentences, f.explainKept(node)...)
+	if tenant := f.explainTenant(node); tenant != nil {
+		e.Sentences, closed = append(e.Sentences, tenant...), "No job of another user would start on it now."
+	}
 	if job := f.setAsideFor(node); job != nil {
 		e.ReservedFor = job.Id
 		e.Sentences = append(e.Sentences, sentence("It is set aside for job %s, which has lost a node and resumes once its attempt has ended everywhere", label(job)))
 	}
 	for _, exclusion := range p.time.rows[node].exclusions {
 		if r := exclusion.reservation; r != nil {
-			if exclusion.from <= p.now {
+			if exclusion.from <= p.now && exclusion.part == nil {
 				closed = "No job from outside that reservation would start on it now."
 			}
-			use := "maintenance"
-			if len(r.Users) > 0 {
-				use = listed(r.Users)
+			what := "It is"
+			if exclusion.part != nil {
+				what = "It has " + count(exclusion.CPUs, "CPU")
 			}
-			e.Sentences = append(e.Sentences, sentence("It is in reservation %s, for %s, %s", r.Name, use, f.period(r)))
+			e.Sentences = append(e.Sentences, sentence("%s in reservation %s, for %s, %s", what, r.Name, audience(r), f.period(r)))
 		}
 	}
 	if i := slices.IndexFunc(f.bookingsByNode[node], func(b *booking) bool { return b.kind != starting }); i >= 0 {
@@ -241,6 +244,8 @@ func (f *Forecast) whyNotOn(d *demand, node int32) finding {
 		return plain("needs", "need", "the whole of its block, which has a spare")
 	case p.barredFrom(&d.base, node):
 		return plain("cannot", "cannot", "be preempted, and so may not use a spare")
+	case p.otherUserOn(&d.base, node, p.now, p.now+1) != nil:
+		return plain("may", "may", "not share it with another user's jobs")
 	case sortedHas(d.avoided, node) && sortedHas(d.lacking, node):
 		return plain("needs", "need", "a path that failed on it")
 	case sortedHas(d.avoided, node):

@@ -27,6 +27,10 @@ func (s *shape) describe(why obstacle, node int32, has resource.Vector, free boo
 	n, suffix := &s.site.nodes[node], ""
 	if free {
 		suffix = " free"
+	} else if s.reservedCPUs != nil && why == fewCPUs {
+		suffix = " in the reservation"
+	} else if s.reservedCPUs != nil && why == notEmpty {
+		return plain("is", "are", "reserved only in part, and the job takes whole nodes")
 	}
 	short := func(what string, has int64, unit func(int64) string) finding {
 		f := plain("has", "have", "%s%s", what, suffix)
@@ -105,7 +109,7 @@ func (s *shape) gpuNoun() string { return strings.TrimSpace(s.gpuType + " GPU") 
 
 // unfit returns why a node of the partition could never take a part of the job.
 func (s *shape) unfit(node int32) (finding, bool) {
-	why, whole := s.rulesOut(node), s.site.nodes[node].Vector
+	why, whole := s.rulesOut(node), s.capacityOf(node)
 	if why == noObstacle {
 		_, why = s.offer(node, whole)
 	}

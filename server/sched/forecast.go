@@ -193,10 +193,10 @@ func (f *Forecast) assessIn(job *fsm.Job, partition string, booked, details bool
 		d = d.at(job.EligibleTime, p.now)
 	}
 	v := f.waitCauseOf(d)
-	s := assessment{demand: d, owner: o, rank: p.weights.rank(job, d.shape, o, v.shared+p.weigh(o, d.partition), p.now)}
+	s := assessment{demand: d, owner: o, rank: p.rank(job, d, o)}
 	s.Outlook = Outlook{Reason: v.reason, Detail: v.detail, Priority: s.rank.priority(), Partition: partition, TimeLimit: d.limit, Totals: d.totals}
-	if !d.admits(job.Owner) {
-		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", d.checkReservation(job.Owner).Message)
+	if !admits(f.view, d.reservation, job.Owner, o.Account) {
+		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", d.checkReservation(f.view, job.Owner, o.Account).Message)
 		return s
 	}
 	if failure := f.lastingRejection(job, d, details); failure != nil && !booked {

@@ -216,7 +216,7 @@ func (s *shape) withinMemory(n *node, p cores.Packing, count, gpus, free int64) 
 func (s *shape) emptyOffers(nodes []int32) []offer {
 	offers := make([]offer, 0, len(nodes))
 	for _, node := range nodes {
-		if o, why := s.offer(node, s.site.nodes[node].Vector); why == noObstacle {
+		if o, why := s.offer(node, s.capacityOf(node)); why == noObstacle {
 			offers = append(offers, o)
 		}
 	}

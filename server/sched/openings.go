@@ -59,12 +59,13 @@ func (f *Forecast) opening(machine *layout.Machine, end int64) (best *rpc.Openin
 	if end < horizon {
 		limit = roundToTimeLimit(end - p.now)
 	}
-	if free.CPUs <= 0 || free.MemoryMB <= 0 || limit <= 0 || p.time.blockIsTaken(int32(machine.Index), p.now, end) {
+	if free.CPUs <= 0 || free.MemoryMB <= 0 || limit <= 0 || p.time.blockIsTaken(int32(machine.Index), p.now, end) ||
+		p.otherUserOn(new(base), int32(machine.Index), p.now, end) != nil {
 		return nil
 	}
 	for _, partition := range p.site.Partitions {
 		if !partition.Has(machine) || !startsJobs(partition) || partition.State == rpc.PartitionState_PARTITION_STATE_DRAIN ||
-			partition.Exclusive && free.CPUs < whole.CPUs || p.spares.set.has(int32(machine.Index)) && !preemptible(partition) {
+			(partition.Exclusive || partition.ExclusiveUser) && free.CPUs < whole.CPUs || p.spares.set.has(int32(machine.Index)) && !preemptible(partition) {
 			continue
 		}
 		o := &rpc.Opening{

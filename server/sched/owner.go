@@ -20,8 +20,8 @@ type owner struct {
 	factor   accounts.Factor
 	qosRank  qosRank
 
-	weighed        bool
-	fairshare, qos float64 // weighted
+	weighed                     bool
+	fairshare, qos, association float64 // weighted
 }
 
 // qosRank is what the scheduler needs of a quality of service.
@@ -180,6 +180,9 @@ func (p *pass) weigh(o *owner, partition *layout.Partition) float64 {
 		if tree := p.treeOf(partition); tree != nil {
 			o.fairshare = p.weights.fairshare * tree.Factor(o.Entity)
 		}
+		if p.weights.association > 0 {
+			o.association = p.weights.association * p.site.associationCache.factor(p.view.Accounts(), o.Entity)
+		}
 	}
-	return o.fairshare + o.qos
+	return o.fairshare + o.qos + o.association
 }

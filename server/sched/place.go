@@ -101,15 +101,15 @@ func (p *pass) fits(d *demand, nodes []int32, from, to int64) bool {
 	return d.suffice(p.gather(d, nodes, from, to, nil), d.switches)
 }
 
-// freeSeats returns how many seats of a licence are free for a time.
-func (p *pass) freeSeats(of seats, from, to int64) int64 {
-	return p.time.window(of.row, from, to, nil).Counts.Of(resource.License(of.name))
+// freeSeats returns how many seats of a licence are free for a job for a time.
+func (p *pass) freeSeats(d *demand, of seats, from, to int64) int64 {
+	return p.time.window(of.row, from, to, d.reservation).Counts.Of(resource.License(of.name))
 }
 
 // lackingSeats returns a licence of which too few seats are free for a time, or nil.
 func (p *pass) lackingSeats(d *demand, from, to int64) *seats {
 	for i, wanted := range d.seats {
-		if p.freeSeats(wanted, from, to) < wanted.count {
+		if p.freeSeats(d, wanted, from, to) < wanted.count {
 			return &d.seats[i]
 		}
 	}
@@ -123,7 +123,7 @@ func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *off
 	offers := p.offers[:0]
 	for _, node := range p.inOpenBlocks(d, nodes, from, to) {
 		free := p.time.window(node, from, to, d.reservation)
-		if o, why := d.offer(node, free); why == noObstacle && !p.keepsOff(d, node) {
+		if o, why := d.offer(node, free); why == noObstacle && !p.keepsOff(d, node, from, to) {
 			offers = append(offers, o)
 			if rank != nil {
 				rank(&offers[len(offers)-1], free)
@@ -206,6 +206,9 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 	return pl
 }
 
+// keyOutside marks the offer of a node that is not in the FLEX reservation of a job which starts now.
+const keyOutside = keyFailed >> 1
+
 // keyClassShift leaves the part of a key that matters more than a good fit.
 const keyClassShift = 47
 
@@ -214,16 +217,24 @@ func field(value int64, width, below int) uint64 {
 	return uint64(min(max(value, 0), 1<<width-1)) << below
 }
 
-// rankToStart orders nodes by readiness and weight; then those that are reserved for later, which leaves the others
-// to longer jobs; then those that hold more of the job; then the fullest, or if it packs, those in the fullest blocks.
+// rankToStart puts the nodes of a job's own reservation first, and orders nodes by readiness and weight; then those that
+// are reserved for later, which leaves the others to longer jobs; then those that hold more of the job; then the fullest,
+// or if it packs, those in the fullest blocks.
 func (p *pass) rankToStart(d *demand, packs bool) func(*offer, resource.Vector) {
 	tasks, gpus := ceilDiv(d.tasks, d.minNodes), ceilDiv(d.gpus, d.minNodes)
+	weightBits := 14
+	if d.preferred != nil {
+		weightBits-- // for keyOutside
+	}
 	var packingKey func(int32, int64) uint64
 	if packs && p.site.blocks != nil {
 		packingKey = p.packingKeys(d)
 	}
 	return func(o *offer, free resource.Vector) {
-		o.key |= field(p.weightOf(o.node), 14, keyClassShift+1)
+		o.key |= field(p.weightOf(o.node), weightBits, keyClassShift+1)
+		if d.preferred != nil && !d.preferred.has(o.node) {
+			o.key |= keyOutside
+		}
 		if len(p.time.bookingStarts) == 0 || p.time.window(o.node, p.now, fsm.Never, d.reservation).CPUs == free.CPUs {
 			o.key |= 1 << keyClassShift
 		}

@@ -51,6 +51,9 @@ type pass struct {
 	runs           [][]cursor // the cursors, by class and base
 	reordersAt     int64      // when the order of those may next change
 	candidates     []cursor   // not yet known to be unable to start
+	guarded        map[userQueue]*guardedJob
+	magnets        []*rpc.Reservation // the magnetic reservations that have begun
+	tenants        *tenants           // nil unless some job keeps other users off its nodes
 	victims        victims
 	holders        holders
 	spares         spares
@@ -107,7 +110,7 @@ func plan(view *fsm.State, now int64, t turn) (decisions Decisions, turns int) {
 func newPass(view *fsm.State, now int64, t turn, space *workspace) *pass {
 	s := siteOf(view.Layout())
 	p := &pass{
-		workspace: space, view: view, site: s, now: now, weights: newWeights(s), up: s.inService(view), turn: t, turns: 1, wake: fsm.Never,
+		workspace: space, view: view, site: s, now: now, weights: newWeights(s, view), up: s.inService(view), turn: t, turns: 1, wake: fsm.Never,
 		bases: map[shapeID]*base{}, demands: map[demandID]*demand{}, supplies: map[*pool]*supply{},
 		reservedStarts: map[queueID]*reservedStarts{}, booked: newBookingLog(view, now),
 		owners: map[ownerKey]*owner{}, trees: map[*layout.Partition]*fairshare.Tree{},
@@ -117,7 +120,11 @@ func newPass(view *fsm.State, now int64, t turn, space *workspace) *pass {
 	for reservation := range view.Reservations() {
 		p.wakeAt(fsm.Nanos(reservation.StartTime))
 		p.wakeAt(fsm.Nanos(reservation.EndTime))
+		if reservation.Magnetic && fsm.Nanos(reservation.StartTime) <= now {
+			p.magnets = append(p.magnets, reservation)
+		}
 	}
+	p.findTenants()
 	return p
 }
 
@@ -139,6 +146,7 @@ func (p *pass) run() {
 
 func (p *pass) serveQueue() {
 	p.wakeAt(p.reordersAt)
+	p.chooseGuarded()
 	for _, tier := range p.byTier() {
 		rest := p.serveInOrder(tier)
 		p.backfill(rest)
@@ -178,11 +186,12 @@ func (p *pass) start(job *fsm.Job, o *owner, pl *placement) {
 		p.wakeFor(job, o, pl)
 		return
 	}
-	p.time.book(job, pl.start, pl.end, pl.holdings, pl.demand.seats)
-	p.booked.add(&booking{job: job, owner: o, placement: pl, kind: starting})
+	until := p.time.book(job, pl.start, pl.end, pl.holdings, pl.demand.seats)
+	p.booked.add(&booking{job: job, owner: o, placement: pl, kind: starting, until: until})
 	p.schedule.Starts = append(p.schedule.Starts, &fsm.Start{
 		JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: pl.demand.partition.Name,
 		Allocations: pl.allocations(), TimeLimit: pl.limit(), Billing: pl.billing(), ShapeDigest: p.view.ShapeDigest(job),
+		Guarded: p.startsGuarded(job, pl.demand.partition.Name), MagneticReservation: p.attract(job, pl, until),
 	})
 	if pl.demand.supply.starts.jobs > 0 {
 		p.backfilled++

@@ -33,6 +33,7 @@ type victims struct {
 	known   bool
 	all     []*victim
 	classes []victimClass // of those that are not ending
+	exempt  []*victim     // not among them, since they have not run for long enough
 }
 
 // preemptsAs returns the owner's quality of service if that may preempt any other, or else "".
@@ -61,7 +62,7 @@ func (p *pass) mayOutrank(d *demand, qos string) bool {
 // mayStillPreempt reports whether preempting is worth a try under a quality of service.
 func (p *pass) mayStillPreempt(d *demand, qos string) bool {
 	resumes := d.spareUse == replacesWithSpares // It may take spares, and has no claim to remember its victims by.
-	if !resumes && !p.mayOutrank(d, qos) || slices.Contains(d.cannotPreempt, qos) {
+	if !resumes && !p.mayOutrank(d, qos) || slices.Contains(d.cannotPreempt, qos) || d.attracted {
 		return false
 	}
 	if !p.victims.known {
@@ -83,7 +84,7 @@ func (p *pass) findVictims() {
 			seats: p.site.seatsOf(m.job), ending: m.job.Run.Stop != nil, gone: m.at,
 		}
 		if !v.ending {
-			if v.partition == nil {
+			if v.partition == nil || p.exempts(v) {
 				continue
 			}
 			v.gone = min(m.at, p.now+fsm.Span(v.partition.GraceTime)+fsm.Span(p.site.Config.KillWait)+1)
@@ -215,6 +216,7 @@ func (v *victim) holdsSeatsOf(d *demand) bool {
 
 // changeVictim takes a victim off the timeline, or puts it back.
 func (p *pass) changeVictim(v *victim, apply func(free, by resource.Vector) resource.Vector) {
+	v.lifted = !v.lifted
 	p.time.change(v.job, p.now, v.at, v.holdings, v.seats, apply)
 }
 

@@ -15,22 +15,23 @@ const longestArea = 365 * 24 * time.Hour
 // weights is the configuration of priorities.
 type weights struct {
 	age, size, partition, smallArea float64
-	fairshare, qos                  float64
-	maxAge, guard                   int64 // guard is Never without small_area
+	fairshare, qos, association     float64
+	maxAge                          int64
+	smallAreaGuard, waitGuard       int64   // or Never; see guard.go
+	guarded                         float64 // the score of a guarded job, which is above any sum of the factors
 	cpus, topPartition              float64
 }
 
-func newWeights(s *site) weights {
+func newWeights(s *site, view *fsm.State) weights {
 	config := s.Config.GetPriority()
 	w := weights{
 		age: float64(config.GetAge()), size: float64(config.GetSize()), partition: float64(config.GetPartition()),
-		smallArea: float64(config.GetSmallArea()), maxAge: max(1, fsm.Span(config.GetMaxAge())), guard: fsm.Never,
-		fairshare: float64(config.GetFairshare()), qos: float64(config.GetQos()),
+		smallArea: float64(config.GetSmallArea()), maxAge: max(1, fsm.Span(config.GetMaxAge())),
+		fairshare: float64(config.GetFairshare()), qos: float64(config.GetQos()), association: float64(config.GetAssociation()),
 		cpus: float64(max(1, s.totalCPUs)), topPartition: 1,
 	}
-	if w.smallArea > 0 {
-		w.guard = fsm.Span(config.GetSmallAreaGuard())
-	}
+	w.smallAreaGuard, w.waitGuard = guardTimes(config, view)
+	w.guarded = w.age + w.size + w.partition + w.smallArea + w.fairshare + w.qos + w.association + 1
 	for _, partition := range s.Partitions {
 		w.topPartition = max(w.topPartition, float64(partition.Priority))
 	}
@@ -70,28 +71,48 @@ func (w *weights) ageFactor(eligible, now int64) float64 {
 // order, so only the first job of each group needs one.
 type rank struct {
 	tier, preemptDepth uint32
-	overdue            bool    // it has waited past the guard of small_area
+	guarded            bool    // a guard against long waits has raised its score
+	guardable          bool    // neither its owner nor an operator has chosen a place for it
+	attracted          bool    // this is its place in a magnetic reservation
 	score              float64 // its priority, before rounding
 	eligible           int64
 	job                uint64
 	choice             int // the partition's place in the job's list
 }
 
-// rankOf returns a rank without its tier and its choice.
-func (w *weights) rankOf(job uint64, eligible int64, nice int32, o *owner, shared float64, now int64) rank {
-	return rank{
-		preemptDepth: o.qosRank.preemptDepth, overdue: eligible != 0 && now-eligible >= w.guard,
-		score: shared + w.ageFactor(eligible, now) - float64(nice), eligible: eligible, job: job,
+// rankOf returns a rank without its tier and its choice, and without the wait guard. Fixed is a priority that an
+// operator has set, or zero.
+func (w *weights) rankOf(job uint64, eligible int64, nice int32, fixed uint32, o *owner, shared float64, now int64) rank {
+	r := rank{preemptDepth: o.qosRank.preemptDepth, score: float64(fixed), eligible: eligible, job: job}
+	if fixed != 0 {
+		return r
 	}
+	r.score, r.guardable = shared+w.ageFactor(eligible, now)-float64(nice), nice <= 0
+	if eligible != 0 && now-eligible >= w.smallAreaGuard {
+		w.guard(&r)
+	}
+	return r
 }
 
-func (w *weights) rank(job *fsm.Job, s *shape, o *owner, shared float64, now int64) rank {
-	r := w.rankOf(job.Id, job.EligibleTime, job.Shape.In(o.Partition).Nice, o, shared, now)
-	if s.partition != nil {
-		r.tier = s.partition.Tier
-		for r.choice < len(job.Shape.Partitions)-1 && job.Shape.Partitions[r.choice] != s.partition.Name {
+// rankUnguarded returns a job's rank but for the wait guard.
+func (p *pass) rankUnguarded(job *fsm.Job, d *demand, o *owner) rank {
+	settings, shared := job.Shape.In(o.Partition), p.weights.factors(d.shape).sum()+p.weigh(o, d.partition)
+	r := p.weights.rankOf(job.Id, job.EligibleTime, settings.Nice, settings.Priority, o, shared, p.now)
+	r.attracted = d.attracted
+	if d.partition != nil {
+		r.tier = d.partition.Tier
+		for r.choice < len(job.Shape.Partitions)-1 && job.Shape.Partitions[r.choice] != d.partition.Name {
 			r.choice++
 		}
+	}
+	return r
+}
+
+// rank returns a job's rank in the partition of a demand.
+func (p *pass) rank(job *fsm.Job, d *demand, o *owner) rank {
+	r := p.rankUnguarded(job, d, o)
+	if p.guarded[userQueue{job.Owner.GetUid(), o.Partition}].is(job.Id) {
+		p.weights.guard(&r)
 	}
 	return r
 }
@@ -102,14 +123,14 @@ func (a *rank) before(b *rank) bool {
 		return a.tier > b.tier
 	case a.preemptDepth != b.preemptDepth:
 		return a.preemptDepth > b.preemptDepth
-	case a.overdue != b.overdue:
-		return a.overdue
-	case !a.overdue && a.score != b.score:
+	case a.score != b.score:
 		return a.score > b.score
 	case a.eligible != b.eligible:
 		return a.eligible < b.eligible
 	case a.job != b.job:
 		return a.job < b.job
+	case a.attracted != b.attracted:
+		return a.attracted
 	}
 	return a.choice < b.choice
 }
@@ -128,10 +149,10 @@ func (a *rank) compare(b rank) int {
 func (a *rank) priority() uint64 { return uint64(max(1, a.score)) }
 
 // nextChange returns when a job may next change places with others by the mere passing of time. Ages
-// rise alike, so that is only at the guard, and once some have stopped rising.
+// rise alike, so that is only at small_area_guard, and once some have stopped rising. chooseGuarded sees to the wait guard.
 func (w *weights) nextChange(eligible, now int64) int64 {
 	next := int64(fsm.Never)
-	if at := after(eligible, w.guard); w.guard != fsm.Never && at > now {
+	if at := after(eligible, w.smallAreaGuard); w.smallAreaGuard != fsm.Never && at > now {
 		next = at
 	}
 	if w.age > 0 {
@@ -147,12 +168,17 @@ func (f *Forecast) Priorities(job *fsm.Job) []*rpc.JobPriority {
 	priorities := make([]*rpc.JobPriority, len(job.Shape.Partitions))
 	for i, partition := range job.Shape.Partitions {
 		d, o := p.demandOf(job, partition)
-		parts := p.weights.factors(d.shape)
-		r := p.weights.rank(job, d.shape, o, parts.sum()+p.weigh(o, d.partition), p.now)
-		priorities[i] = &rpc.JobPriority{
-			JobId: job.Id, Partition: partition, User: job.Owner.GetName(), Priority: r.priority(), Nice: job.Shape.In(partition).Nice,
-			Age: uint64(p.weights.ageFactor(job.EligibleTime, p.now)), Size: uint64(parts.size),
-			PartitionFactor: uint64(parts.partition), SmallArea: uint64(parts.smallArea), Fairshare: uint64(o.fairshare), Qos: uint64(o.qos),
+		r, settings := p.rank(job, d, o), job.Shape.In(partition)
+		shown := &rpc.JobPriority{JobId: job.Id, Partition: partition, User: job.Owner.GetName(), Priority: r.priority(), Fixed: settings.Priority != 0}
+		priorities[i] = shown
+		if shown.Fixed {
+			continue
+		}
+		parts, age := p.weights.factors(d.shape), p.weights.ageFactor(job.EligibleTime, p.now)
+		shown.Age, shown.Size, shown.PartitionFactor, shown.SmallArea = uint64(age), uint64(parts.size), uint64(parts.partition), uint64(parts.smallArea)
+		shown.Fairshare, shown.Qos, shown.Association, shown.Nice = uint64(o.fairshare), uint64(o.qos), uint64(o.association), settings.Nice
+		if r.guarded {
+			shown.Guard = uint64(math.Ceil(r.score - (parts.sum() + p.weigh(o, d.partition) + age - float64(settings.Nice))))
 		}
 	}
 	return priorities

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/testseed"
@@ -18,19 +19,41 @@ import (
 
 // TestAgainstTwin puts random jobs through small random clusters, and holds every pass to the twin.
 // For other cases than the usual ones, set TEST_SEED and give -rapid.checks.
-func TestAgainstTwin(t *testing.T) { againstTwin(t, false) }
+func TestAgainstTwin(t *testing.T) { againstTwin(t, false, nil) }
 
 // TestBlocksAgainstTwin does the same with blocks, segments and jobs that take whole blocks.
 func TestBlocksAgainstTwin(t *testing.T) {
-	if seen := againstTwin(t, true); min(seen.severalBlocks, seen.severalSegments, seen.wholeBlocks, seen.severalRequired) == 0 {
+	if seen := againstTwin(t, true, nil); min(seen.severalBlocks, seen.severalSegments, seen.wholeBlocks, seen.severalRequired) == 0 {
 		t.Error("some kind of job was never placed")
 	}
 }
 
-func againstTwin(t *testing.T, withBlocks bool) (seen coverage) {
+// TestSharingAgainstTwin does the same with jobs that keep other users off their nodes, beside reservations of cores.
+func TestSharingAgainstTwin(t *testing.T) {
+	againstTwin(t, false, func(r *trial) {
+		r.exclusiveUsers = true
+		for i := range 3 {
+			node, from := int32(r.someNode()), r.now+oneOf[int64](r.t, "start", 0, 10, 45)*int64(time.Minute)
+			to, hardware := from+oneOf[int64](r.t, "length", 20, 90)*int64(time.Minute), r.twin.nodes[node]
+			reservation := &rpc.Reservation{
+				Name: fmt.Sprint("r", i), Users: []string{"carol"}, StartTime: fsm.Timestamp(from), EndTime: fsm.Timestamp(to),
+				Nodes: twinName(int(node)), Cpus: []*rpc.ReservedCpus{{Nodes: twinName(int(node)), Cpus: 1}},
+			}
+			if r.attempt(&fsm.Command{Op: &fsm.Command_PutReservation{PutReservation: &fsm.PutReservation{Reservation: reservation}}}).Failure == nil {
+				core := holding{node: node, Vector: resource.Vector{CPUs: 1, MemoryMB: int64(hardware.MemoryMb) / int64(hardware.Cpus)}}
+				r.reserved = append(r.reserved, occupancy{&fsm.Job{Shape: fsm.ShapeOf(&rpc.JobSpec{Resources: new(rpc.Resources)})}, from, to, []holding{core}})
+			}
+		}
+	})
+}
+
+func againstTwin(t *testing.T, withBlocks bool, prepare func(*trial)) (seen coverage) {
 	testseed.Rapid(t)
 	rapid.Check(t, func(t *rapid.T) {
 		r := newTrial(t, &seen, withBlocks)
+		if prepare != nil {
+			prepare(r)
+		}
 		for range 25 {
 			r.happen()
 			for r.checkPass() {
@@ -69,6 +92,9 @@ type trial struct {
 	t    *rapid.T
 	twin *twin
 	seen *coverage
+
+	exclusiveUsers bool
+	reserved       []occupancy // by advance reservations
 
 	inOrder  bool             // no job can get ahead of an earlier one
 	promised map[uint64]int64 // the start that a job was given at the head of the queue
@@ -182,6 +208,7 @@ func (r *trial) drawResources() *rpc.Resources {
 	if r.rarely("licence") {
 		res.Licenses = []*rpc.License{{Name: "l", Count: 2}}
 	}
+	res.ExclusiveUser = r.exclusiveUsers && oneOf(t, "exclusive user", false, false, true)
 	if r.twin.blocks.sets != nil {
 		r.drawBlockTerms(res)
 	}
@@ -245,8 +272,11 @@ func (r *trial) submitSome() {
 func (r *trial) occupancies(p *pass) (running, booked []occupancy) {
 	eras := map[uint64]int64{}
 	for _, m := range slices.Concat(p.time.ends, p.time.planned) {
-		eras[m.job.Id] = max(eras[m.job.Id], m.at)
+		if m.job != nil {
+			eras[m.job.Id] = max(eras[m.job.Id], m.at)
+		}
 	}
+	running = slices.DeleteFunc(slices.Clone(r.reserved), func(t occupancy) bool { return t.to <= r.now })
 	endOf := func(job *fsm.Job, start int64) int64 {
 		if limit := job.Shape.Resources.TimeLimit; limit != nil {
 			return start + fsm.Span(limit)
@@ -287,7 +317,7 @@ func (r *trial) checkPass() bool {
 			continue
 		}
 		r.seen.reserved++
-		if want := r.twin.with(slices.Concat(running, booked[:i])).earliest(res, partition, r.now); min(b.start, horizon) != want {
+		if want := r.twin.with(slices.Concat(running, booked[:i])).forJob(b.job).earliest(res, partition, r.now); min(b.start, horizon) != want {
 			r.t.Fatalf("job %d is to start at %s, and the twin says %s", b.job.Id, clock(b.start), clock(want))
 		}
 	}
@@ -316,17 +346,18 @@ func (r *trial) checkRest() {
 		r.seen.waiting++
 		others := slices.DeleteFunc(slices.Concat(running, booked), func(t occupancy) bool { return t.job == job })
 		for _, partition := range job.Shape.Partitions {
-			if r.twin.with(others).fits(job.Shape.Resources, partition, r.now) {
+			if r.twin.with(others).forJob(job).fits(job.Shape.Resources, partition, r.now) {
 				r.t.Fatalf("job %d waits, but fits in %s without delaying a reserved start", job.Id, partition)
 			}
 		}
 	}
 	if len(waiting) > 0 {
 		r.checkPromise(f, waiting[0])
-		e := f.ExplainJob(waiting[rapid.IntRange(0, len(waiting)-1).Draw(r.t, "asked about")])
+		job := waiting[rapid.IntRange(0, len(waiting)-1).Draw(r.t, "asked about")]
+		e := f.ExplainJob(job)
 		for _, smaller := range e.Alternatives {
 			r.seen.alternatives++
-			r.expectStart(e.Partition, smaller, e.Sentences)
+			r.expectStart(job.Owner.Name, e.Partition, smaller, e.Sentences)
 		}
 	}
 	e := f.ExplainNode(twinName(r.someNode()))
@@ -339,7 +370,7 @@ func (r *trial) checkRest() {
 		if o.NeedsTimeLimit {
 			res.TimeLimit = cmp.Or(o.TimeLimit, fsm.Duration(int64(1000*time.Hour)))
 		}
-		r.expectStart(o.Partition, res, e.Sentences)
+		r.expectStart("alice", o.Partition, res, e.Sentences)
 	}
 }
 
@@ -358,9 +389,9 @@ func (r *trial) checkPromise(f *Forecast, first *fsm.Job) {
 	r.promised[first.Id] = start
 }
 
-func (r *trial) expectStart(partition string, res *rpc.Resources, said []string) {
+func (r *trial) expectStart(user, partition string, res *rpc.Resources, said []string) {
 	c := r.fork()
-	id, failure := c.submit("alice", &rpc.JobSpec{Partitions: []string{partition}, Resources: res}, false)
+	id, failure := c.submit(user, &rpc.JobSpec{Partitions: []string{partition}, Resources: res}, false)
 	c.settle()
 	if c.state.Job(id).GetState() != rpc.JobState_JOB_STATE_RUNNING {
 		r.t.Fatalf("%v does not start in %s (%v), after:\n%s", res, partition, failure, strings.Join(said, "\n"))

@@ -6,6 +6,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/recurrence"
 )
 
 // PickNodes returns a host list of so many of a partition's nodes for an advance reservation, or of
@@ -66,9 +67,9 @@ func (s *site) inFewestBlocks(offers []offer, how search) []offer {
 // freeFor returns the nodes in service that nothing else has for any of a reservation's time.
 func (s *site) freeFor(view *fsm.State, r *rpc.Reservation, ignoreJobs bool) nodeSet {
 	free := s.inService(view)
-	start, end := fsm.Nanos(r.StartTime), fsm.Nanos(r.EndTime)
+	start := fsm.Nanos(r.StartTime)
 	for other := range view.Reservations() {
-		if other.Name != r.Name && !r.Maintenance && fsm.Nanos(other.StartTime) < end && start < fsm.Nanos(other.EndTime) {
+		if other.Name != r.Name && !r.Maintenance && recurrence.Overlap(r, other) {
 			taken, _ := s.findList(other.Nodes)
 			for _, node := range taken {
 				free.remove(node)

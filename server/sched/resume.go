@@ -88,7 +88,7 @@ func (p *pass) serveResuming() (some bool) {
 func (p *pass) mayResume(job *fsm.Job) (*demand, *owner, bool) {
 	d, o := p.resumingDemand(job)
 	p.rejected = p.rejected[:0]
-	return d, o, d.viable() && d.admits(job.Owner) && p.booked.mayStart(job) && p.stopped(d, o) == nil
+	return d, o, d.viable() && admits(p.view, d.reservation, job.Owner, o.Account) && p.booked.mayStart(job) && p.stopped(d, o) == nil
 }
 
 func (p *pass) startResuming(job *fsm.Job) (started bool) {
@@ -162,6 +162,9 @@ func (p *pass) resumingDemand(job *fsm.Job) (*demand, *owner) {
 			r.MinNodes, r.MaxNodes = uint32(len(attempt.Allocations)), uint32(len(attempt.Allocations))
 		}
 	}
+	if p.view.Reservation(attempt.MagneticReservation) != nil && r.Reservation == "" { // The nodes that it keeps are in that.
+		r.Reservation = attempt.MagneticReservation
+	}
 	if left := timeLeft(attempt); left > 0 && (fsm.Span(r.TimeLimit) == 0 || left < r.TimeLimit.AsDuration()) {
 		r.TimeLimit, r.MinTime = durationpb.New(left), nil
 	}
@@ -169,7 +172,7 @@ func (p *pass) resumingDemand(job *fsm.Job) (*demand, *owner) {
 		key: fsm.ShapeKey(attempt.Partition, r, job.Failures()), partition: attempt.Partition,
 		resources: r, failures: job.Failures(), figures: fsm.FiguresOf(r),
 	}
-	d := p.demandFor(p.site.sourceFor(o, src.with(replacesWithSpares))).at(job.EligibleTime, p.now)
+	d := p.demandFor(p.site.sourceFor(o, p.forUser(src.with(replacesWithSpares), job.Owner))).at(job.EligibleTime, p.now)
 	d.letsGo = job.KeepsUntil()
 	return d, o
 }

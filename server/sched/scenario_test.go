@@ -20,6 +20,7 @@ import (
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
+	"github.com/quorate/quorate/rpc/recurrence"
 	"github.com/quorate/quorate/server/fairshare"
 )
 
@@ -146,8 +147,8 @@ func (s *scenario) do(verb string, args []string) {
 	case "priorities":
 		for _, job := range s.pending() {
 			for _, p := range NewForecast(s.state, s.now).Priorities(job) {
-				s.say("%d in %s: %d = age %d + size %d + partition %d + small_area %d + fairshare %d + qos %d - nice %d",
-					p.JobId, p.Partition, p.Priority, p.Age, p.Size, p.PartitionFactor, p.SmallArea, p.Fairshare, p.Qos, p.Nice)
+				s.say("%d in %s: %d = age %d + size %d + partition %d + small_area %d + fairshare %d + qos %d - nice %d%s",
+					p.JobId, p.Partition, p.Priority, p.Age, p.Size, p.PartitionFactor, p.SmallArea, p.Fairshare, p.Qos, p.Nice, rareParts(p))
 			}
 		}
 	default:
@@ -236,21 +237,57 @@ func (s *scenario) value(field protoreflect.FieldDescriptor, text string) protor
 	}
 }
 
-func (s *scenario) reserve(words []string) {
-	r := new(rpc.Reservation)
-	if last, picks := strings.CutPrefix(words[len(words)-1], "count="); picks {
-		s.fill(r, words[:len(words)-1])
-		var failure *rpc.Failure
-		r.Nodes, failure = PickNodes(s.state, r, s.state.Layout().Partition(""), uint32(s.number(last)), false)
-		if failure != nil {
-			s.refused(failure)
-			return
-		}
-		s.say("picked %s", r.Nodes)
-	} else {
-		s.fill(r, words)
+func rareParts(p *rpc.JobPriority) (text string) {
+	if p.Association > 0 {
+		text += fmt.Sprint(" + association ", p.Association)
 	}
-	s.apply(&fsm.Command{Op: &fsm.Command_PutReservation{PutReservation: &fsm.PutReservation{Reservation: r}}})
+	if p.Guard > 0 {
+		text += fmt.Sprint(" + guard ", p.Guard)
+	}
+	if p.Fixed {
+		text += ", as set"
+	}
+	return text
+}
+
+func (s *scenario) reserve(words []string) {
+	r, nodes := new(rpc.Reservation), uint32(0)
+	var cores *rpc.CoreCount
+	for _, word := range words {
+		switch name, text, _ := strings.Cut(word, "="); name {
+		case "count":
+			nodes = uint32(s.number(text))
+		case "cores", "cpus":
+			cores = new(rpc.CoreCount)
+			s.fill(cores, []string{word})
+		case "repeats":
+			r.Recurrence = &rpc.Recurrence{Period: rpc.RecurrencePeriod(rpc.RecurrencePeriod_value["RECURRENCE_PERIOD_"+strings.ToUpper(text)])}
+		default:
+			s.fill(r, []string{word})
+		}
+	}
+	if r.Recurrence != nil {
+		recurrence.Anchor(r)
+	}
+	var failure *rpc.Failure
+	if partition := s.state.Layout().Partition(""); cores != nil {
+		failure = PickCores(s.state, r, cores, partition, nodes, false)
+	} else if nodes > 0 {
+		r.Nodes, failure = PickNodes(s.state, r, partition, nodes, false)
+	}
+	if failure == nil {
+		failure = s.attempt(&fsm.Command{Op: &fsm.Command_PutReservation{PutReservation: &fsm.PutReservation{Reservation: r}}}).Failure
+	}
+	switch {
+	case failure != nil:
+		s.refused(failure)
+	case cores != nil:
+		for _, part := range r.Cpus {
+			s.say("picked %s of %s", count(part.Cpus, "CPU"), part.Nodes)
+		}
+	case nodes > 0:
+		s.say("picked %s", r.Nodes)
+	}
 }
 
 func (s *scenario) refused(failure *rpc.Failure) {
@@ -278,7 +315,7 @@ func (s *scenario) submitAll(words []string) {
 		case "afterok":
 			condition := &rpc.Dependency{Kind: rpc.DependencyKind_DEPENDENCY_KIND_AFTER_OK, JobId: s.number(text)}
 			spec.Dependencies = &rpc.Dependencies{Conditions: []*rpc.Dependency{condition}}
-		case "partitions", "account", "qos", "nice", "begin_time", "no_requeue", "auto_resume":
+		case "partitions", "account", "qos", "nice", "priority", "begin_time", "no_requeue", "auto_resume":
 			s.fill(spec, []string{word})
 		default:
 			s.fill(spec.Resources, []string{word})
@@ -353,6 +390,12 @@ func (s *scenario) describe(start *fsm.Start) string {
 	}
 	if start.TimeLimit != 0 {
 		text += " for " + duration(start.TimeLimit)
+	}
+	if start.MagneticReservation != "" {
+		text += " in reservation " + start.MagneticReservation
+	}
+	if start.Guarded {
+		text += " by the guard"
 	}
 	return text + " " + Spread(s.state.Layout(), s.state.Job(start.JobId).Shape.Resources, start.Allocations)
 }

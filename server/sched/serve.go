@@ -32,7 +32,7 @@ func (p *pass) byTier() (tiers [][]*cursor) {
 func (p *pass) serveInOrder(tier []*cursor) (rest []*cursor) {
 	shortestFirst := p.site.Config.GetScheduler().GetBackfill() == rpc.BackfillOrder_BACKFILL_ORDER_SHORTEST_FIRST
 	entitled := func(c *cursor) bool {
-		return *c.class.reservedNodes < maxReservedNodes && p.mayGetReservedStart(c.base.supply, c.demand)
+		return !c.base.attracted && *c.class.reservedNodes < maxReservedNodes && p.mayGetReservedStart(c.base.supply, c.demand)
 	}
 	passOver := func(c *cursor) bool {
 		switch {
@@ -40,7 +40,7 @@ func (p *pass) serveInOrder(tier []*cursor) (rest []*cursor) {
 			return c.unreservable() && c.stuck()
 		case c.stuck():
 			return true
-		case shortestFirst:
+		case shortestFirst && !c.base.attracted:
 			rest = append(rest, c)
 			return true
 		}
@@ -58,6 +58,7 @@ func (p *pass) backfill(cursors []*cursor) {
 
 // serve does the next thing for a group, and reports whether there may be more to do for it.
 func (p *pass) serve(c *cursor, entitled bool) bool {
+	defer p.dropGuard(c)
 	job, d, o := c.job, c.demand.at(c.job.EligibleTime, p.now), &c.class.owner
 	if !p.booked.mayStart(job) {
 		return p.nextJob(c)
@@ -114,7 +115,7 @@ func (p *pass) laterPartitions(c *cursor) iter.Seq2[*demand, *owner] {
 			if !d.viable() {
 				continue
 			}
-			r := p.weights.rank(c.job, d.shape, o, p.weights.factors(d.shape).sum()+p.weigh(o, d.partition), p.now)
+			r := p.rank(c.job, d, o)
 			r.choice = c.rank.choice
 			if !c.rank.before(&r) && !yield(d, o) {
 				return

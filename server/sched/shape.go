@@ -38,7 +38,8 @@ type shape struct {
 	named, failed    []int32
 	lacking          []int32 // nodes that lack a path of its jobs
 	excluded, within nodeSet
-	listed           nodeSet // if set, its node list is only what it may choose from, and it names no node
+	listed           nodeSet         // if set, its node list is only what it may choose from, and it names no node
+	reservedCPUs     map[int32]int64 // if set, all that it may have of each node, in its reservation of cores
 	seats            []seats
 	blockLimit       blockLimit
 
@@ -65,9 +66,9 @@ func (s *site) compile(src shapeSource, reservation *rpc.Reservation) *shape {
 	}
 	sh.failed, _ = s.find(src.failures.Nodes)
 	sh.lacking, _ = s.find(src.failures.Lacking)
-	if reservation != nil {
+	if confinesToNodes(reservation) {
 		nodes, _ := s.findList(reservation.Nodes)
-		sh.within = s.setOf(nodes)
+		sh.within, sh.reservedCPUs = s.setOf(nodes), s.reservedCPUs(reservation)
 	}
 	// Every part is read even after a refusal, since listings show the size of a refused job too.
 	for _, read := range []func() *rpc.Failure{sh.readNodeLists, sh.readBlocks, sh.readRequest, sh.readGres, sh.readConstraint, sh.readPreference, sh.readLicenses} {

@@ -15,12 +15,14 @@ const cacheBudget = 64 << 20
 
 // shapeSource is what a shape is made from.
 type shapeSource struct {
-	key       string // its fsm.Class.ShapeKey, and any spareUse
+	key       string // its fsm.Class.ShapeKey, and any spareUse, tenant and magnetic reservation
 	partition string
 	resources *rpc.Resources // whose own figures do not count
 	failures  fsm.Failures
 	figures   fsm.Figures
 	spareUse  spareUse
+	tenant    tenant
+	attracted bool // its jobs did not ask for the reservation that its resources name
 }
 
 // sourceOf returns the source of a job that has failed nowhere.
@@ -31,7 +33,7 @@ func sourceOf(partition string, resources *rpc.Resources) shapeSource {
 // shapeID identifies a compiled shape.
 type shapeID struct {
 	key           string
-	reservedNodes string // of its advance reservation
+	reservedNodes string // see confinementKey
 	mostMemory    uint64 // see memoryStep
 }
 
@@ -48,7 +50,7 @@ type shapeCache struct {
 // compiled returns the shape that serves a source, whatever its times, and any other with nearly the same memory. The advance
 // reservation that it names may be nil.
 func (s *site) compiled(src shapeSource, reservation *rpc.Reservation) *shape {
-	id := shapeID{src.key, reservation.GetNodes(), s.memoryStep(src)}
+	id := shapeID{src.key, confinementKey(reservation), s.memoryStep(src)}
 	if known := s.shapeCache.get(id); known != nil {
 		return known
 	}
@@ -119,7 +121,7 @@ func (c *shapeCache) drop(s *shape) {
 func (s *shape) bytes() int {
 	const fixed, perCharacter, perNamedNode = 2048, 64, 48
 	return fixed + len(s.id.key) + 2*proto.Size(s.resources) + perCharacter*(len(s.resources.Constraint)+len(s.resources.PreferredFeatures)) +
-		8*(len(s.excluded)+len(s.within)+len(s.listed)+cap(s.kinds)) + 4*(cap(s.named)+cap(s.failed)+cap(s.lacking)) + perNamedNode*len(s.namedTasks)
+		8*(len(s.excluded)+len(s.within)+len(s.listed)+cap(s.kinds)) + 4*(cap(s.named)+cap(s.failed)+cap(s.lacking)) + perNamedNode*(len(s.namedTasks)+len(s.reservedCPUs))
 }
 
 func (p *pool) bytes() int { return 256 + 4*cap(p.nodes) + 2*len(p.key) }

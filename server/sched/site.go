@@ -20,24 +20,27 @@ const mostCPUs, mostMemory = 1<<24 - 1, 1 << 38
 
 // site is a Layout in the form that passes use. Nodes are known by their Machine.Index.
 type site struct {
-	layout.Layout // a copy, since a pointer would keep the original, and so this site, for ever
-	nodes         []node
-	sizes         []nodeSize // of the nodes, each once
-	network       network
-	blocks        *blocks // nil if it has none
-	totalCPUs     int64
-	licenses      map[string]int32 // a licence has a row of the timeline too, after the nodes' rows
-	features      map[string]bool
-	gresNames     map[string]bool
-	rules         *siteRules
-	spareGroups   []spareGroup // by node; nil unless some partition has spares
+	layout.Layout    // a copy, since a pointer would keep the original, and so this site, for ever
+	nodes            []node
+	sizes            []nodeSize // of the nodes, each once
+	network          network
+	blocks           *blocks // nil if it has none
+	totalCPUs        int64
+	partitionCPUs    map[string]float64
+	licenses         map[string]int32 // a licence has a row of the timeline too, after the nodes' rows
+	features         map[string]bool
+	gresNames        map[string]bool
+	rules            *siteRules
+	hasExclusiveUser bool         // some partition has it
+	spareGroups      []spareGroup // by node; nil unless some partition has spares
 
 	mostCPUsPerCore int64
 	takingBlocks    map[string]bool // the partitions with exclusive_blocks
 
-	ownerCache    ownerCache
-	holdingsCache holdingsCache
-	shapeCache    shapeCache
+	ownerCache       ownerCache
+	associationCache associationCache
+	holdingsCache    holdingsCache
+	shapeCache       shapeCache
 }
 
 // node is what a machine offers when it is empty.
@@ -131,7 +134,15 @@ func newSite(l *layout.Layout) *site {
 	for i, license := range l.Config.GetLicenses() {
 		s.licenses[license.Name] = int32(len(s.nodes) + i)
 	}
-	s.spareGroups = s.groupForSpares()
+	s.partitionCPUs = map[string]float64{}
+	for _, partition := range l.Partitions {
+		var cpus int64
+		for _, machine := range partition.Machines {
+			cpus += s.nodes[machine.Index].CPUs
+		}
+		s.partitionCPUs[partition.Name] = float64(cpus)
+	}
+	s.spareGroups, s.hasExclusiveUser = s.groupForSpares(), anyExclusiveUser(l.Partitions)
 	s.takingBlocks = map[string]bool{}
 	for _, partition := range l.Partitions {
 		if partition.ExclusiveBlocks {

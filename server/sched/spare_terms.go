@@ -22,9 +22,9 @@ func (p *pass) barred(b *base) nodeSet {
 
 func (p *pass) barredFrom(b *base, node int32) bool { return p.barred(b).has(node) }
 
-// keepsOff reports whether the demand's jobs leave a node alone although they would fit there.
-func (p *pass) keepsOff(d *demand, node int32) bool {
-	return sortedHas(d.avoided, node) || p.barredFrom(&d.base, node)
+// keepsOff reports whether the demand's jobs leave a node alone for a time although they would fit there.
+func (p *pass) keepsOff(d *demand, node int32, from, to int64) bool {
+	return sortedHas(d.avoided, node) || p.barredFrom(&d.base, node) || p.otherUserOn(&d.base, node, from, to) != nil
 }
 
 // sparesNeededBy returns the spares that are in the way of the base's jobs, in order, if those cannot do without all of them.

@@ -36,6 +36,9 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 	if slices.ContainsFunc(d.named, func(node int32) bool { return !p.up.has(node) }) {
 		return nil
 	}
+	if d.repeats {
+		return p.earliestOccurrence(d, from)
+	}
 	s := &p.sweep
 	s.begin(d)
 	defer s.finish()
@@ -114,7 +117,7 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 	s := &p.sweep
 	swept := &s.nodes[node]
 	var now tally
-	if o, why := d.offer(node, p.time.window(node, from, to, d.reservation)); why == noObstacle && !p.keepsOff(d, node) {
+	if o, why := d.offer(node, p.time.window(node, from, to, d.reservation)); why == noObstacle && !p.keepsOff(d, node, from, to) {
 		now = o.tally()
 	}
 	if p.site.blocks != nil && now.nodes > 0 {

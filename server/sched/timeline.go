@@ -8,6 +8,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/recurrence"
 )
 
 // Nobody knows when a job without a time limit will end, but a job that waits for it still needs a reserved start.
@@ -39,6 +40,8 @@ type timeline struct {
 	planned       []release // other times at which something comes free
 	bookingStarts []int64   // the later times at which something is taken, in order
 	lastEra       int64
+	hasParts      bool // see reservation_parts.go
+	overlaps      map[[2]*rpc.Reservation]bool
 }
 
 type row struct {
@@ -64,6 +67,7 @@ type exclusion struct {
 	from, to int64
 	resource.Vector
 	reservation *rpc.Reservation // set if it is for an advance reservation
+	part        *part            // set if that has only some cores or seats of the row
 	claimer     *fsm.Job         // set if it is for a job that has preempted others
 }
 
@@ -72,6 +76,7 @@ type release struct {
 	at       int64
 	holdings []holding
 	job      *fsm.Job // that ends then, if any
+	lifted   bool     // the job is off the timeline, while it is tried as a victim
 }
 
 // reset fills the timeline with the running jobs and the advance reservations, reusing its memory.
@@ -122,12 +127,11 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 	}
 
 	for reservation := range view.Reservations() {
-		nodes, _ := s.findList(reservation.Nodes)
-		whole := make([]holding, len(nodes))
-		for i, node := range nodes {
-			whole[i] = holding{node: node, Vector: s.nodes[node].Vector}
-		}
-		t.exclude(exclusion{from: fsm.Nanos(reservation.StartTime), to: fsm.Nanos(reservation.EndTime), reservation: reservation}, whole, nil)
+		t.reserve(s, reservation)
+	}
+	for i := 0; t.hasParts && i < len(t.ends); i++ {
+		m := &t.ends[i]
+		t.useParts(m.job.Shape.Resources.GetReservation(), now, m.at, m.holdings, s.seatsOf(m.job), resource.Vector.Minus)
 	}
 }
 
@@ -218,9 +222,14 @@ func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) res
 	if !r.dips && r.exclusions == nil {
 		return r.steps[r.stepAt(from)].free
 	}
-	free := r.unused(from, to)
+	var free resource.Vector
+	if t.hasParts && r.exclusions != nil {
+		free = t.unusedBesideParts(r, from, to, own)
+	} else {
+		free = r.unused(from, to)
+	}
 	for i := range r.exclusions {
-		if f := &r.exclusions[i]; f.bars(from, to, own) {
+		if f := &r.exclusions[i]; f.part == nil && f.bars(from, to, own) {
 			free = free.Minus(f.Vector)
 		}
 	}
@@ -230,7 +239,10 @@ func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) res
 // bars reports whether the exclusion is in a job's way. Maintenance goes before other reservations.
 func (e *exclusion) bars(from, to int64, own *rpc.Reservation) bool {
 	exempt := e.reservation != nil && (e.reservation == own || own.GetMaintenance())
-	return e.from < to && from < e.to && !exempt
+	if exempt || to <= e.from {
+		return false
+	}
+	return from < e.to || e.reservation.GetRecurrence() != nil && recurrence.Next(e.reservation, from).Start < to
 }
 
 // split makes sure that a step begins at a time, and returns its index.
@@ -247,12 +259,17 @@ func (r *row) split(at int64) int {
 func (t *timeline) change(job *fsm.Job, from, to int64, holdings []holding, licenses []seats, apply func(free, by resource.Vector) resource.Vector) {
 	t.each(job, holdings, licenses, func(index int32, by resource.Vector) {
 		r := &t.rows[index]
-		first := r.split(from)
-		for i := range r.steps[first:r.split(to)] {
-			r.steps[first+i].free = apply(r.steps[first+i].free, by)
-		}
+		r.change(from, to, by, apply)
 		r.dips = r.dips || from > t.now
 	})
+	t.useParts(job.Shape.Resources.GetReservation(), from, to, holdings, licenses, apply)
+}
+
+func (r *row) change(from, to int64, by resource.Vector, apply func(free, by resource.Vector) resource.Vector) {
+	first := r.split(from)
+	for i := range r.steps[first:r.split(to)] {
+		r.steps[first+i].free = apply(r.steps[first+i].free, by)
+	}
 }
 
 func (t *timeline) each(job *fsm.Job, holdings []holding, licenses []seats, visit func(row int32, a resource.Vector)) {

@@ -20,6 +20,7 @@ type twin struct {
 	drained     uint
 	blocks      twinBlocks
 	occupancies []occupancy
+	user        uint32 // whose job is being placed
 }
 
 type twinNode struct {
@@ -72,6 +73,7 @@ type room struct {
 	gpuTwice     bool
 
 	blockUsed, blockTaken bool // some job is in its block, and one that takes whole blocks is
+	otherUser, keptByUser bool // another user has a job on it, and one with exclusive_user
 }
 
 // left returns what is free of each node, and of the licence, throughout a span.
@@ -107,7 +109,32 @@ func (w *twin) left(from, to int64) (rooms []room, seats int64) {
 			}
 		}
 	}
+	for _, t := range w.occupancies {
+		for _, h := range t.holdings {
+			if r := &rooms[h.node]; t.from < to && from < t.to && t.job.Owner != nil && t.job.Owner.Uid != w.user {
+				r.otherUser, r.keptByUser = true, r.keptByUser || t.job.Shape.Resources.ExclusiveUser
+			}
+		}
+	}
 	return rooms, seats
+}
+
+// mixesUsers reports whether a job with exclusive_user ever shares a node with another user's.
+func (w *twin) mixesUsers() bool {
+	return slices.ContainsFunc(w.occupancies, func(t occupancy) bool {
+		if t.job.Owner == nil {
+			return false
+		}
+		rooms, _ := w.forJob(t.job).left(t.from, t.to)
+		return slices.ContainsFunc(t.holdings, func(h holding) bool { return rooms[h.node].keptByUser })
+	})
+}
+
+// forJob returns the twin as it places a job of some user.
+func (w *twin) forJob(job *fsm.Job) *twin {
+	other := *w
+	other.user = job.Owner.Uid
+	return &other
 }
 
 func seatsWanted(r *rpc.Resources) (seats int64) {
@@ -119,7 +146,7 @@ func seatsWanted(r *rpc.Resources) (seats int64) {
 
 func (w *twin) overcommitted(now int64) bool {
 	rooms, seats := w.left(now, fsm.Never)
-	return seats < 0 || w.sharesBlock() || slices.ContainsFunc(rooms, func(r room) bool { return r.cpus < 0 || r.memory < 0 || r.gpuTwice })
+	return seats < 0 || w.sharesBlock() || w.mixesUsers() || slices.ContainsFunc(rooms, func(r room) bool { return r.cpus < 0 || r.memory < 0 || r.gpuTwice })
 }
 
 // tasksIn returns how many of a job's tasks some room on a node holds.
@@ -132,6 +159,9 @@ func (w *twin) tasksIn(r *rpc.Resources, node int, free room) (tasks int64) {
 		}
 	}
 	if gpus < r.GpusPerNode || r.Exclusive && free.cpus < int64(n.Cpus) || r.Constraint != "" && r.Constraint != n.feature {
+		return 0
+	}
+	if free.keptByUser || r.ExclusiveUser && free.otherUser {
 		return 0
 	}
 	for ; ; tasks++ {

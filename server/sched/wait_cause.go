@@ -10,9 +10,8 @@ import (
 // waitCause is why the jobs of one demand wait.
 type waitCause struct {
 	reason   rpc.JobReason
-	detail   string  // see detailOf
-	shared   float64 // of their priorities
-	runnable bool    // the nodes in service could run them
+	detail   string // see detailOf
+	runnable bool   // the nodes in service could run them
 
 	*sharedCause // nil unless it is viable
 
@@ -67,7 +66,7 @@ func (f *Forecast) waitCauseOf(d *demand) *waitCause {
 	if v != nil {
 		return v
 	}
-	v = &waitCause{shared: f.pass.weights.factors(d.shape).sum()}
+	v = new(waitCause)
 	f.waitCauses[d] = v
 	if d.viable() {
 		v.sharedCause = f.sharedCauseOf(d)
@@ -152,17 +151,20 @@ func (f *Forecast) scarcity(d *demand, v *waitCause) (rpc.JobReason, string) {
 		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("Its reservation, %s, begins at %s", d.reservation.Name, utc(d.opens))
 	}
 	end, _, ok := d.span(p.now)
+	if next := d.firstOccurrence(p.now); !ok && next.opens > p.now {
+		return rpc.JobReason_JOB_REASON_RESERVATION, sentence("Too little is left of its reservation, %s, which begins again at %s", d.reservation.Name, utc(next.opens))
+	}
 	if !ok {
 		return rpc.JobReason_JOB_REASON_RESOURCES, ""
 	}
 	if wanted := p.lackingSeats(d, p.now, end); wanted != nil {
-		free := max(0, p.freeSeats(*wanted, p.now, end))
-		return rpc.JobReason_JOB_REASON_LICENSES, sentence("It needs %s of licence %s, which has %d: %d in use, and %d free for its whole time",
-			count(wanted.count, "seat"), wanted.name, p.view.Licenses(wanted.name), p.view.LicensesInUse(wanted.name), free)
+		free := max(0, p.freeSeats(d, *wanted, p.now, end))
+		return rpc.JobReason_JOB_REASON_LICENSES, sentence("It needs %s of licence %s, which has %d: %d in use, and %d free for its whole time%s",
+			count(wanted.count, "seat"), wanted.name, p.view.Licenses(wanted.name), p.view.LicensesInUse(wanted.name), free, f.explainReservedSeats(d, wanted, end))
 	}
 	if barrier := f.barrier(d, v, end); barrier != nil {
-		return rpc.JobReason_JOB_REASON_REQ_NODE_NOT_AVAIL, sentence("Nodes that it needs are in reservation %s from %s to %s",
-			barrier.Name, utc(fsm.Nanos(barrier.StartTime)), utc(fsm.Nanos(barrier.EndTime)))
+		return rpc.JobReason_JOB_REASON_REQ_NODE_NOT_AVAIL, sentence("Nodes that it needs are in reservation %s from %s to %s%s",
+			barrier.Name, utc(fsm.Nanos(barrier.StartTime)), utc(fsm.Nanos(barrier.EndTime)), again(barrier))
 	}
 	return rpc.JobReason_JOB_REASON_RESOURCES, ""
 }
@@ -178,7 +180,7 @@ func (f *Forecast) barrier(d *demand, v *waitCause, end int64) *rpc.Reservation 
 	var barred []int32
 	for _, node := range d.pool.nodes {
 		for _, exclusion := range p.time.rows[node].exclusions {
-			if exclusion.reservation != nil && exclusion.bars(p.now, end, d.reservation) {
+			if exclusion.reservation != nil && exclusion.part == nil && exclusion.bars(p.now, end, d.reservation) {
 				barred, barrier = append(barred, node), exclusion.reservation
 			}
 		}

@@ -45,10 +45,11 @@ func (p *pass) stoppedAt(c *cursor) bool {
 	return true
 }
 
-// competes reports whether a waiting job could take nodes from those of a base. Those in an advance reservation
-// compete only with each other.
+// competes reports whether a waiting job could take nodes from those of a base. Those that are confined to an
+// advance reservation compete only with each other.
 func (c *cursor) competes(b *base) bool {
-	return c.base.reservation == b.reservation && (c.base.pool == b.pool || c.base.pool.set.overlaps(b.pool.set))
+	together := c.base.reservation == b.reservation || !confinesToNodes(c.base.reservation) && !confinesToNodes(b.reservation)
+	return together && (c.base.pool == b.pool || c.base.pool.set.overlaps(b.pool.set))
 }
 
 // mayFit reports whether a cursor's job may ever fit, as far as the pass has found.
@@ -97,12 +98,15 @@ func (f *Forecast) waiters() *waiters {
 		return f.queue
 	}
 	p, w := f.pass, new(waiters)
-	p.eachWaiting(p.cursors, func(*cursor) bool { return true }, func(c *cursor) bool {
+	p.eachWaiting(p.cursors, func(c *cursor) bool { return !c.base.attracted }, func(c *cursor) bool {
 		w.first = append(w.first, c)
 		w.others -= int(c.records)
 		return len(w.first) < mostWaiters
 	})
 	for _, run := range p.runs {
+		if run[0].base.attracted {
+			continue
+		}
 		stopped := stoppedJobs{pool: run[0].base.pool}
 		for i := range run {
 			c := &run[i]
