@@ -11,7 +11,7 @@ import (
 // expectTrainingRefused checks that a cluster at version 1 ignores none of what it cannot honour for training jobs.
 func expectTrainingRefused(t *testing.T, c *harness.Cluster) {
 	t.Helper()
-	for _, option := range []string{"--auto-resume", "--no-kill", "--stall-timeout=10", "--container-image=/image"} {
+	for _, option := range []string{"--auto-resume", "--no-kill", "--stall-timeout=10", "--container-image=/image", "--exclusive=user"} {
 		c.Try("sbatch", option, "--wrap", "true").Refused(t, "cluster version 2")
 	}
 	c.Try("srun", "--container-image=/image", "true").Refused(t, "cluster version 2")

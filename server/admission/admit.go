@@ -130,6 +130,9 @@ func submitted(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 	if failure := r.checkNice(r.Spec.Nice, 0); failure != nil {
 		return nil, failure
 	}
+	if failure := r.checkPriority(view, r.Spec.Priority, 0); failure != nil {
+		return nil, failure
+	}
 	spec := fsm.WithSettings(r.Spec, fsm.SettingsOf(r.Spec))
 	var failure *rpc.Failure
 	spec.Array, failure = normalArray(view, spec.Array)
@@ -142,6 +145,20 @@ func submitted(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 func (r Request) checkNice(nice, least int32) *rpc.Failure {
 	if nice < least && !r.Admin {
 		return notPermitted.Refuse("spec.nice", "only an administrator may give a nice value below %d", least)
+	}
+	return nil
+}
+
+// checkPriority refuses a change of the priority that is set for a job, unless an operator makes it.
+func (r Request) checkPriority(view *fsm.State, priority, before uint32) *rpc.Failure {
+	switch {
+	case priority == before:
+		return nil
+	case !r.Admin:
+		return notPermitted.Refuse(rpc.FieldPriority, "only an operator or an administrator may set a job's priority; a nice value lowers it")
+	case view.AtVersion1():
+		return rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse(rpc.FieldPriority,
+			"setting a priority needs cluster version 2, and the cluster is at 1 until quorate upgrade finalize is run")
 	}
 	return nil
 }

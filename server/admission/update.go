@@ -25,9 +25,15 @@ func amended(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 	asked := cmp.Or(old.RuleOutcome.GetRequested(), fsm.SettingsOf(old))
 	spec := proto.CloneOf(fsm.WithSettings(old, asked))
 	spec.Partitions = remainingPartitions(view, asked.Partitions, old.Partitions)
+	if r.Job.State.Finished() && r.Job.InMagneticReservation() {
+		spec.Resources.Reservation = ""
+	}
 	r.copyFields(spec)
 	if r.changes("no_requeue") && !r.changes("requeue") {
 		spec.Requeue = !spec.NoRequeue
+	}
+	if failure := r.checkPriority(view, spec.Priority, old.Priority); failure != nil {
+		return nil, failure
 	}
 	if failure := r.checkNice(spec.Nice, min(asked.Nice, 0)); failure != nil {
 		return nil, failure

@@ -107,3 +107,16 @@ func TestAtVersion1ALimitOnEveryRequeueIsStillTaken(t *testing.T) {
 		t.Errorf("the limits are {%v}", limits)
 	}
 }
+
+func TestOnlyAnOperatorSetsAPriority(t *testing.T) {
+	c := newCluster(t, "")
+	c.expect(c.refusal(`priority: 5`), "only an operator")
+	id := c.submit(``)
+	c.expect(c.update(id, false, `priority: 5`, "priority"), "only an operator")
+	c.expect(c.update(id, true, `priority: 5`, "priority"), "")
+	c.expect(c.update(id, false, `priority: 0`, "priority"), "only an operator")
+	c.expect(c.update(id, false, `name: "renamed"`, "name"), "")
+	if priority := c.state.Job(id).Shape.Priority; priority != 5 {
+		t.Errorf("after its owner's update, the job's priority is %d", priority)
+	}
+}

@@ -75,11 +75,11 @@ func nodeChoice(view *fsm.State, list string) (func(node string) bool, *rpc.Fail
 	return func(node string) bool { return len(named) == 0 || named[node] }, failure
 }
 
-// reservedNodes returns the reservation that each node is in now, preferring one for maintenance.
+// reservedNodes returns the reservation that has all of each node now, preferring one for maintenance.
 func reservedNodes(view *fsm.State, now int64) map[string]*rpc.Reservation {
 	reserved := map[string]*rpc.Reservation{}
 	for reservation := range view.Reservations() {
-		if fsm.Nanos(reservation.StartTime) > now {
+		if fsm.Nanos(reservation.StartTime) > now || len(reservation.Cpus) > 0 {
 			continue
 		}
 		names, _ := hostlist.Expand(reservation.Nodes) // it was checked when it was stored

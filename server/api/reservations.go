@@ -3,11 +3,7 @@ package api
 import (
 	"context"
 	"slices"
-	"strings"
-	"time"
-	"unicode"
 
-	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/sched"
@@ -45,18 +41,26 @@ func (s *Server) CreateReservation(ctx context.Context, request *rpc.CreateReser
 	return &rpc.CreateReservationResponse{Reservation: result.GetReservation()}, err
 }
 
-// pickNodes fills in the nodes of a reservation that names none.
+// pickNodes fills in the nodes of a reservation that names none, and the cores of one that asks for some.
 func pickNodes(view *fsm.State, request *rpc.CreateReservationRequest) *rpc.Failure {
-	counted := request.NodeCount != 0 || request.Partition != ""
-	switch named := request.Reservation.Nodes != ""; {
-	case named && !counted:
-		return nil
-	case named || !counted:
+	r, cores := request.Reservation, request.CoreCount
+	named, counted := r.Nodes != "", request.NodeCount != 0 || request.Partition != ""
+	switch {
+	case named && counted, !named && !counted && cores == nil && len(r.Licenses) == 0:
 		return invalid.Refuse("reservation.nodes", "give either the nodes, or a count or a partition to pick them by")
+	case !counted && cores == nil:
+		return nil
+	}
+	if _, failure := validate.Nodes(view, "reservation.nodes", r.Nodes); failure != nil {
+		return failure
 	}
 	partition, failure := validate.Partition(view, "partition", request.Partition)
-	if failure == nil {
-		request.Reservation.Nodes, failure = sched.PickNodes(view, request.Reservation, partition, request.NodeCount, request.IgnoreJobs)
+	switch {
+	case failure != nil:
+	case cores != nil:
+		failure = sched.PickCores(view, r, cores, partition, request.NodeCount, request.IgnoreJobs)
+	default:
+		r.Nodes, failure = sched.PickNodes(view, r, partition, request.NodeCount, request.IgnoreJobs)
 	}
 	return failure
 }
@@ -66,54 +70,29 @@ func (s *Server) UpdateReservation(ctx context.Context, request *rpc.UpdateReser
 	if err := s.checkReservation(ctx, request.Reservation); err != nil {
 		return nil, err
 	}
+	if request.CoreCount != nil {
+		again := &rpc.CreateReservationRequest{Reservation: request.Reservation, CoreCount: request.CoreCount, IgnoreJobs: request.IgnoreJobs}
+		if failure := pickNodes(callOf(ctx).view(), again); failure != nil {
+			return nil, failure.Err()
+		}
+	}
 	_, err := s.putReservation(ctx, request.RequestId, &fsm.PutReservation{Reservation: request.Reservation, Replace: true, IgnoreJobs: request.IgnoreJobs})
 	return new(rpc.UpdateReservationResponse), err
 }
 
 // checkReservation checks the caller's rights, and all of a reservation but its nodes.
 func (s *Server) checkReservation(ctx context.Context, r *rpc.Reservation) error {
-	const problem = rpc.Problem_PROBLEM_INVALID_RESERVATION
 	if err := callOf(ctx).needOperator(scopeReservations); err != nil {
 		return err
 	}
-	if failure := validate.Label("reservation.name", r.GetName()); failure != nil {
-		return failure.Err()
-	}
-	if failure := validate.Time("reservation.start_time", r.GetStartTime()); failure != nil {
-		return failure.Err()
-	}
-	if failure := validate.Time("reservation.end_time", r.GetEndTime()); failure != nil {
-		return failure.Err()
-	}
-	var failure *rpc.Failure
-	switch {
-	case r.GetStartTime() == nil || r.GetEndTime() == nil:
-		failure = problem.Refuse("reservation", "a reservation needs a start and an end")
-	case !r.EndTime.AsTime().After(r.StartTime.AsTime()) || r.EndTime.AsTime().Before(time.Now()):
-		failure = problem.Refuse("reservation.end_time", "a reservation must end after it starts, and in the future")
-	case strings.ContainsFunc(r.Name, func(c rune) bool { return c == ',' || unicode.IsSpace(c) || !unicode.IsPrint(c) }):
-		failure = problem.Refuse("reservation.name", "a reservation's name is one word without commas")
-	case len(r.Users) == 0 && !r.Maintenance:
-		failure = problem.Refuse("reservation.users", "a reservation is for some users, or for maintenance")
-	}
-	if failure != nil {
-		return failure.Err()
-	}
-	return s.checkUsers(ctx, "reservation.users", r.Users)
+	return s.checkTerms(ctx, r)
 }
 
 func (s *Server) putReservation(ctx context.Context, requestID string, put *fsm.PutReservation) (*fsm.Result, error) {
 	c := callOf(ctx)
-	names, failure := validate.Nodes(c.view(), "reservation.nodes", put.Reservation.Nodes)
-	if failure == nil && len(names) == 0 {
-		failure = rpc.Problem_PROBLEM_INVALID_RESERVATION.Refuse("reservation.nodes", "the reservation has no nodes")
-	}
-	if failure != nil {
+	if failure := settleNodes(c.view(), put.Reservation); failure != nil {
 		return nil, failure.Err()
 	}
-	slices.SortFunc(names, hostlist.Compare)
-	put.Reservation.Nodes = hostlist.Compress(slices.Compact(names))
-
 	result, err := c.propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_PutReservation{PutReservation: put}})
 	if err == nil {
 		s.log.Info("a reservation was stored", "by", c.user.Name, "name", result.Reservation.GetName(), "nodes", put.Reservation.Nodes)

@@ -17,10 +17,10 @@ import (
 )
 
 // resolveOwner returns a user as admission needs them. Their groups may lack names only if nothing in
-// the cluster document goes by those.
+// the cluster document, and no reservation, goes by those.
 func (s *Server) resolveOwner(ctx context.Context, view *fsm.State, uid, gid uint32) (*rpc.User, error) {
 	owner, err := s.users.Owner(ctx, uid, gid)
-	if errors.Is(err, directory.ErrNoGroupNames) && !admission.UsesGroupNames(view.Layout()) {
+	if errors.Is(err, directory.ErrNoGroupNames) && !admission.UsesGroupNames(view.Layout()) && !view.ReservesForGroups() {
 		return owner, nil
 	}
 	return owner, err

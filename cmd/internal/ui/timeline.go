@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/recurrence"
 )
 
 const (
@@ -132,15 +133,24 @@ func (d *Dashboard) addJobs(ctx context.Context, v *pageRequest, rows map[string
 	return err
 }
 
+// mostOccurrences bounds the bands of one reservation that repeats.
+const mostOccurrences = 48
+
 func (d *Dashboard) addReservations(ctx context.Context, rows map[string]*nodeRow, now time.Time, window time.Duration) error {
 	list, err := d.cluster.ListReservations(ctx, new(rpc.ListReservationsRequest))
 	for _, r := range list.GetReservations() {
-		title := fmt.Sprintf("Reservation %s, from %s to %s", r.Name, moment(r.StartTime), moment(r.EndTime))
-		band, visible := interval{Label: r.Name, Title: title, from: ahead(r.StartTime, now), to: ahead(r.EndTime, now)}.within(window)
 		names, _ := hostlist.Expand(r.Nodes) // the cluster has checked it
-		for _, name := range names {
-			if nodeRow := rows[name]; nodeRow != nil && visible {
-				nodeRow.Bands = append(nodeRow.Bands, band)
+		for o := range recurrence.From(r, now.UnixNano(), mostOccurrences) {
+			start, end := o.Times()
+			title := fmt.Sprintf("Reservation %s, from %s to %s", r.Name, moment(start), moment(end))
+			if len(r.Cpus) > 0 {
+				title += ", of some cores"
+			}
+			band, visible := interval{Label: r.Name, Title: title, from: ahead(start, now), to: ahead(end, now)}.within(window)
+			for _, name := range names {
+				if nodeRow := rows[name]; nodeRow != nil && visible {
+					nodeRow.Bands = append(nodeRow.Bands, band)
+				}
 			}
 		}
 	}

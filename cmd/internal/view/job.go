@@ -240,6 +240,9 @@ func (j Job) OverSubscribe() string {
 	if j.Resources().GetExclusive() {
 		return "NO"
 	}
+	if j.Resources().GetExclusiveUser() {
+		return "USER"
+	}
 	return "OK"
 }
 

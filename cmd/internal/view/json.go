@@ -218,17 +218,30 @@ func (p Partition) JSON() PartitionJSON {
 
 // ReservationJSON is an advance reservation in --json.
 type ReservationJSON struct {
-	Name        string     `json:"name"`
-	StartTime   *time.Time `json:"start_time"`
-	EndTime     *time.Time `json:"end_time"`
-	Nodes       string     `json:"nodes"`
-	Users       []string   `json:"users"`
-	Maintenance bool       `json:"maintenance"`
+	Name        string            `json:"name"`
+	StartTime   *time.Time        `json:"start_time"`
+	EndTime     *time.Time        `json:"end_time"`
+	Nodes       string            `json:"nodes"`
+	Users       []string          `json:"users"`
+	Maintenance bool              `json:"maintenance"`
+	Groups      []string          `json:"groups"`
+	Accounts    []string          `json:"accounts"`
+	CPUs        map[string]uint32 `json:"cpus"` // of each node in a host list, if it is of cores
+	Licenses    string            `json:"licenses"`
+	Flags       []string          `json:"flags"`
 }
 
 // JSON returns the reservation for --json.
 func (r Reservation) JSON() ReservationJSON {
-	return ReservationJSON{r.GetName(), moment(r.GetStartTime()), moment(r.GetEndTime()), r.GetNodes(), list(r.GetUsers()), r.GetMaintenance()}
+	cpus := map[string]uint32{}
+	for _, part := range r.GetCpus() {
+		cpus[part.GetNodes()] = part.GetCpus()
+	}
+	return ReservationJSON{
+		Name: r.GetName(), StartTime: moment(r.GetStartTime()), EndTime: moment(r.GetEndTime()), Nodes: r.GetNodes(),
+		Users: list(r.SignedUsers()), Maintenance: r.GetMaintenance(), Groups: list(r.GetGroups()), Accounts: list(r.SignedAccounts()),
+		CPUs: cpus, Licenses: Licenses(r.GetLicenses()), Flags: r.Flags(),
+	}
 }
 
 // Each returns what convert makes of each item.

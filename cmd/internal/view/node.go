@@ -206,19 +206,3 @@ func (p Partition) OverSubscribe() string {
 	}
 	return "NO"
 }
-
-// Reservation is an advance reservation.
-type Reservation struct{ *rpc.Reservation }
-
-// Duration returns how long the reservation lasts.
-func (r Reservation) Duration() time.Duration {
-	return r.GetEndTime().AsTime().Sub(r.GetStartTime().AsTime())
-}
-
-// State returns ACTIVE or INACTIVE.
-func (r Reservation) State(now time.Time) string {
-	if now.Before(r.GetStartTime().AsTime()) {
-		return "INACTIVE"
-	}
-	return "ACTIVE"
-}

@@ -51,6 +51,9 @@ func Obtain(ctx context.Context, c *console.Console, submission Submission) (Job
 	var id uint64
 	received, err := submission.interruptibly(ctx, func(ctx context.Context) error {
 		submitted, err := cluster.SubmitJob(ctx, &rpc.SubmitJobRequest{Spec: submission.Spec, Hold: submission.Hold})
+		if c.DropRefusedPriority(submission.Spec, err) {
+			submitted, err = cluster.SubmitJob(ctx, &rpc.SubmitJobRequest{Spec: submission.Spec, Hold: submission.Hold})
+		}
 		id = submitted.GetJobId()
 		return err
 	})

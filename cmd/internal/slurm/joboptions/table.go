@@ -38,7 +38,10 @@ func (p *Parser) generalRows() []row {
 			update: update{"Comment", "comment"},
 		},
 		{Option: getopt.New("-H --hold", getopt.Flag(&o.Hold), "wait for scontrol release")},
-		{Option: getopt.New("--priority=N", p.setPriority, "0 holds the job; priorities are computed, so any other value only warns")},
+		{
+			Option: getopt.New("--priority=N", p.setPriority, "0 holds the job; an operator may give a number or TOP in place of the computed priority"),
+			update: update{"Priority", "priority"},
+		},
 		{
 			Option: getopt.New("--nice[=N]", getopt.Parsed(&spec.Nice, notation.ParseNice), "lower the priority by N, or by 100"),
 			update: update{"Nice", "nice"},
@@ -163,9 +166,10 @@ func (p *Parser) resourceRows() []row {
 			step:   step{inExistingJob | takesPart, func(s *peer.StepShape, r *rpc.Resources) { s.CpusPerGpu = r.CpusPerGpu }},
 		},
 		{
-			Option: getopt.New("--exclusive[=topo] $EXCLUSIVE", p.setExclusive, "take whole nodes, or with topo, keep other jobs out of its blocks"),
-			step:   step{inExistingJob, func(s *peer.StepShape, r *rpc.Resources) { s.Exact, s.Exclusive = s.Exact || r.Exclusive, r.Exclusive }},
-			show:   show{"Exclusive", func(j view.Job) string { return map[bool]string{true: "TOPO"}[j.Resources().GetExclusiveBlocks()] }},
+			Option: getopt.New("--exclusive[=user|topo] $EXCLUSIVE", p.setExclusive,
+				"take whole nodes; with user, keep other users off its nodes; with topo, keep other jobs out of its blocks"),
+			step: step{inExistingJob, func(s *peer.StepShape, r *rpc.Resources) { s.Exact, s.Exclusive = s.Exact || r.Exclusive, r.Exclusive }},
+			show: show{"Exclusive", showExclusive},
 		},
 		{
 			Option: getopt.New("-C --constraint=FEATURES $CONSTRAINT", getopt.Text(&res.Constraint), "features that every node must have, with &, | and parentheses"),

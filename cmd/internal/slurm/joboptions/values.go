@@ -2,6 +2,7 @@ package joboptions
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/request"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
@@ -125,12 +127,23 @@ func (p *Parser) setSwitches(value string) error {
 }
 
 func (p *Parser) setExclusive(s string) error {
-	nodes, blocks := s == "" || strings.EqualFold(s, "exclusive"), strings.EqualFold(s, "topo")
-	if !nodes && !blocks {
-		return fmt.Errorf("--exclusive=%.40s is not supported: plain --exclusive gives the job whole nodes, and --exclusive=topo whole blocks", s)
+	nodes, user, blocks := s == "" || strings.EqualFold(s, "exclusive"), strings.EqualFold(s, "user"), strings.EqualFold(s, "topo")
+	if !nodes && !user && !blocks {
+		return fmt.Errorf("--exclusive=%.40s is not supported: plain --exclusive gives the job whole nodes, --exclusive=user nodes without other users, and --exclusive=topo whole blocks", s)
 	}
-	p.Options.Resources.Exclusive, p.Options.Resources.ExclusiveBlocks = nodes, blocks
+	r := p.Options.Resources
+	r.Exclusive, r.ExclusiveUser, r.ExclusiveBlocks = nodes, user, blocks
 	return nil
+}
+
+func showExclusive(j view.Job) string {
+	switch r := j.Resources(); {
+	case r.GetExclusiveBlocks():
+		return "TOPO"
+	case r.GetExclusiveUser():
+		return "USER"
+	}
+	return ""
 }
 
 // ParseHosts reads a host list. A value with a slash in it is the path of a file of hosts.
@@ -197,10 +210,11 @@ func (p *Parser) setPriority(s string) error {
 	switch {
 	case err != nil && !strings.EqualFold(s, "top"):
 		return fmt.Errorf("%.40q is neither a whole number nor TOP", s)
-	case err == nil && priority == 0:
+	case err != nil:
+		priority = math.MaxUint32
+	case priority == 0:
 		p.Options.Hold = true
-	default:
-		p.console.Hintf("warning: --priority is ignored; use --nice or --qos")
 	}
+	p.Options.Spec.Priority = uint32(priority)
 	return nil
 }

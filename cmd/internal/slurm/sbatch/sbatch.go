@@ -104,6 +104,9 @@ func (s *command) applyInOrder(script *script, line getopt.Line) error {
 
 func (s *command) submit(ctx context.Context, cluster *client.Client, submission *rpc.SubmitJobRequest) (uint64, error) {
 	reply, err := cluster.SubmitJob(ctx, submission)
+	if s.DropRefusedPriority(submission.GetSpec(), err) {
+		reply, err = cluster.SubmitJob(ctx, submission)
+	}
 	exit, failed := errors.AsType[*console.ExitError](s.CallFailed(submissionFailed, err))
 	if failed && client.Unreachable(err) && !rpc.NothingDone(err) {
 		exit.Lines = append(exit.Lines, "sbatch: the job may yet be queued: look in squeue before you submit it again")
@@ -142,6 +145,9 @@ func (s *command) await(ctx context.Context, cluster *client.Client, id uint64) 
 
 func (s *command) preview(ctx context.Context, cluster *client.Client, spec *rpc.JobSpec) error {
 	reply, err := cluster.PreviewJob(ctx, &rpc.PreviewJobRequest{Spec: spec})
+	if s.DropRefusedPriority(spec, err) {
+		return s.preview(ctx, cluster, spec)
+	}
 	if err != nil {
 		return s.CallFailed("allocation failure: ", err)
 	}

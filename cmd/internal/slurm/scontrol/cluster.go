@@ -82,10 +82,12 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 		{"MaxArraySize", number(c.GetMaxArraySize() + 1)}, // Slurm's is one above the highest index
 		{"MinJobAge", seconds(c.GetMinJobAge())},
 		{"NEXT_JOB_ID", strconv.FormatUint(reply.GetNextJobId(), 10)},
+		{"PreemptExemptTime", notation.Long(c.GetPreemptExemptTime().AsDuration())},
 		{"PreemptType", choose(preempts, "preempt/partition_prio", "preempt/none")},
 		{"PriorityMaxAge", notation.Long(weights.GetMaxAge().AsDuration())},
 		{"PriorityType", "priority/multifactor"},
 		{"PriorityWeightAge", number(weights.GetAge())},
+		{"PriorityWeightAssoc", number(weights.GetAssociation())},
 		{"PriorityWeightFairShare", number(weights.GetFairshare())},
 		{"PriorityWeightJobSize", number(weights.GetSize())},
 		{"PriorityWeightPartition", number(weights.GetPartition())},

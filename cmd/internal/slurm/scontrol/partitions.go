@@ -85,6 +85,12 @@ func partitionKeys() []partitionKey {
 		{"Hidden", "hidden", unless("NO", word)},
 		{"ExclusiveTopo", "exclusive_blocks", unless("NO", word)},
 		{"MaxMemPerNode", "max_memory_per_node", unless("UNLIMITED 0", text)},
+		{"ExclusiveUser", "exclusive_user", unless("NO", func(s string) (json.RawMessage, error) {
+			if !strings.EqualFold(s, "YES") {
+				return nil, errors.New("it is YES or NO")
+			}
+			return json.RawMessage("true"), nil
+		})},
 		{"OverSubscribe", "exclusive", unless("NO", func(s string) (json.RawMessage, error) {
 			if !strings.EqualFold(s, "EXCLUSIVE") {
 				return nil, errors.New("it is EXCLUSIVE or NO, since CPUs are never shared")

@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 )
 
 const unknown = "Unknown"
@@ -175,8 +176,9 @@ func (s *command) describePartition(p view.Partition) record {
 	r.addf("PartitionName=%s", p.GetName())
 	r.addf("%s", describeAccess(p))
 	r.addf("AllocNodes=%s Default=%s QoS=N/A", cmp.Or(p.GetAllowHosts(), "ALL"), choose(p.GetDefault(), "YES", "NO"))
-	r.addf("DefaultTime=%s DisableRootJobs=NO ExclusiveUser=NO GraceTime=%d Hidden=%s",
-		choose(p.GetDefaultTime() == nil, "NONE", view.Duration(p.DefaultLimit(), notation.Long)), p.GetGraceTime().AsDuration()/time.Second,
+	r.addf("DefaultTime=%s DisableRootJobs=NO ExclusiveUser=%s GraceTime=%d Hidden=%s",
+		choose(p.GetDefaultTime() == nil, "NONE", view.Duration(p.DefaultLimit(), notation.Long)),
+		choose(p.GetExclusiveUser(), "YES", "NO"), p.GetGraceTime().AsDuration()/time.Second,
 		choose(p.GetHidden(), "YES", "NO"))
 	r.addf("MaxNodes=UNLIMITED MaxTime=%s MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED", view.Duration(p.Limit(), notation.Long))
 	r.addf("Nodes=%s", view.OrNull(view.Names(p.Members)))
@@ -197,20 +199,38 @@ func (s *command) describePartition(p view.Partition) record {
 	return r
 }
 
-func (s *command) describeReservation(v view.Reservation, cpusOf map[string]uint32) record {
+func (s *command) describeReservation(v view.Reservation, hardware map[string]*rpc.Hardware) record {
 	var r record
 	names, _ := hostlist.Expand(v.GetNodes()) // the cluster has checked it
-	var cpus uint32
+	reserved := map[string]uint32{}
+	for _, part := range v.GetCpus() {
+		nodes, _ := hostlist.Expand(part.GetNodes())
+		for _, name := range nodes {
+			reserved[name] = part.GetCpus()
+		}
+	}
+	var cpus, coreCount uint32
 	for _, name := range names {
-		cpus += cpusOf[name]
+		if h := hardware[name]; h != nil {
+			has := cmp.Or(reserved[name], h.GetCpus())
+			cpus, coreCount = cpus+has, coreCount+has/cores.CPUsPerCore(h)
+		}
 	}
 	r.addf("ReservationName=%s StartTime=%s EndTime=%s Duration=%s", v.GetName(),
 		s.style.Time(v.GetStartTime(), unknown), s.style.Time(v.GetEndTime(), unknown), notation.Long(v.Duration()))
-	r.addf("Nodes=%s NodeCnt=%d CoreCnt=%d Features=(null) PartitionName=(null) Flags=%sSPEC_NODES",
-		v.GetNodes(), len(names), cpus, choose(v.GetMaintenance(), "MAINT,", ""))
-	r.addf("TRES=cpu=%d", cpus)
-	r.addf("Users=%s Groups=(null) Accounts=(null) Licenses=(null) State=%s BurstBuffer=(null) Watts=n/a",
-		view.OrNull(strings.Join(v.GetUsers(), ",")), v.State(s.style.Now))
+	r.addf("Nodes=%s NodeCnt=%d CoreCnt=%d Features=(null) PartitionName=(null) Flags=%s",
+		view.OrNull(v.GetNodes()), len(names), coreCount, strings.Join(v.Flags(), ","))
+	for _, part := range v.GetCpus() {
+		r.addf("  NodeName=%s CPUs=%d", part.GetNodes(), part.GetCpus())
+	}
+	tres := []string{fmt.Sprint("cpu=", cpus)}[:min(1, len(names))]
+	for _, license := range v.GetLicenses() {
+		tres = append(tres, fmt.Sprintf("license/%s=%d", license.GetName(), license.GetCount()))
+	}
+	r.addf("TRES=%s", strings.Join(tres, ","))
+	listed := func(names []string) string { return view.OrNull(strings.Join(names, ",")) }
+	r.addf("Users=%s Groups=%s Accounts=%s Licenses=%s State=%s BurstBuffer=(null) Watts=n/a",
+		listed(v.SignedUsers()), listed(v.GetGroups()), listed(v.SignedAccounts()), view.OrNull(view.Licenses(v.GetLicenses())), v.State(s.style.Now))
 	r.addf("MaxStartDelay=(null)")
 	return r
 }

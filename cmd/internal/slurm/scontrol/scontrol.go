@@ -84,7 +84,7 @@ func (s *command) verbs() []verb {
 		{"update", 1, "JobId=JOBS KEY=VALUE...", "keys: " + strings.Join(s.jobKeyNames(), ", "), s.update},
 		{"update", 1, "PartitionName=NAME KEY=VALUE...", "keys: " + strings.Join(partitionKeyNames()[1:], ", "), s.update},
 		{"create", 2, "reservation KEY=VALUE...", "keys: " + strings.Join(reservationKeys[:], ", "), s.createReservation},
-		{"update", 1, "ReservationName=NAME KEY=VALUE...", "change a reservation; Users also takes += and -=", s.update},
+		{"update", 1, "ReservationName=NAME KEY=VALUE...", "change a reservation; Users, Groups, Accounts and Flags also take += and -=", s.update},
 		{"delete", 3, "ReservationName=NAME", "remove a reservation", s.delete},
 		{"delete", 3, "NodeName=HOSTS", "remove nodes that have no jobs from everything but the history", s.delete},
 		{"reboot", 3, "[ASAP] [nextstate=RESUME|DOWN] [reason=TEXT] HOSTS|ALL", "reboot nodes once they are idle; ASAP drains them meanwhile", s.reboot},
@@ -148,6 +148,9 @@ type setting struct {
 	change     byte // '+' for Key+=value, '-' for Key-=value
 }
 
+// relativeKeys also take += and -=.
+var relativeKeys = [...]string{"TimeLimit", "Users", "Groups", "Accounts", "Flags"}
+
 // parseSettings reads Key=value arguments, where each key is one of keys or the start of one. The first
 // argument may also be a key and its value as two words.
 func parseSettings(args, keys []string) ([]setting, error) {
@@ -165,7 +168,7 @@ func parseSettings(args, keys []string) ([]setting, error) {
 		if i < 0 {
 			i = slices.IndexFunc(keys, func(key string) bool { return notation.Abbreviates(word, key, 3) })
 		}
-		if !found || i < 0 || change != 0 && keys[i] != "Users" && keys[i] != "TimeLimit" {
+		if !found || i < 0 || change != 0 && !slices.Contains(relativeKeys[:], keys[i]) {
 			return nil, console.Exit(1, "Update of this parameter is not supported: "+arg, "Request aborted",
 				"The parameters are "+strings.Join(keys, ", "))
 		}

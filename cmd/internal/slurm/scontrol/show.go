@@ -178,11 +178,11 @@ func (s *command) showReservations(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	cpus := make(map[string]uint32, len(nodes))
+	hardware := make(map[string]*rpc.Hardware, len(nodes))
 	for _, node := range nodes {
-		cpus[node.GetName()] = node.GetHardware().GetCpus()
+		hardware[node.GetName()] = node.GetHardware()
 	}
-	describe := func(r view.Reservation) record { return s.describeReservation(r, cpus) }
+	describe := func(r view.Reservation) record { return s.describeReservation(r, hardware) }
 	return showAll(s, "reservations", reservations, describe, view.Reservation.JSON)
 }
 

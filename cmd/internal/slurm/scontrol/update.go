@@ -69,6 +69,9 @@ func (s *command) updateJobs(ctx context.Context, args []string) error {
 			if err == nil {
 				reply, err = cluster.UpdateJob(ctx, update)
 			}
+			if err == nil && len(reply.GetResults().GetFailures()) == 0 {
+				err = s.holdByPriority(ctx, cluster, update, all)
+			}
 			if failure := rpc.FailureOf(err); failure != nil {
 				all.Failures = append(all.Failures, &rpc.JobFailure{Job: ref, Failure: failure})
 			} else if err != nil {
@@ -78,6 +81,27 @@ func (s *command) updateJobs(ctx context.Context, args []string) error {
 		}
 		return all, nil
 	})
+}
+
+// holdByPriority follows an update as Slurm does: Priority=0 holds the job, and any other priority that is set releases it. It adds
+// any failures to some results.
+func (s *command) holdByPriority(ctx context.Context, cluster *client.Client, update *rpc.UpdateJobRequest, all *rpc.JobResults) error {
+	waiting := &rpc.JobFilter{Jobs: []*rpc.JobRef{update.GetJob()}}
+	if s.job.Options.Hold {
+		reply, err := cluster.HoldJobs(ctx, &rpc.HoldJobsRequest{Filter: waiting})
+		all.Failures = append(all.Failures, reply.GetResults().GetFailures()...)
+		return err
+	}
+	if update.GetSpec().GetPriority() == 0 {
+		return nil
+	}
+	page, err := cluster.ListJobs(ctx, &rpc.ListJobsRequest{Filter: waiting})
+	if err != nil || !slices.ContainsFunc(page.GetJobs(), func(job *rpc.Job) bool { return job.GetPriority() == 0 }) {
+		return err
+	}
+	reply, err := cluster.ReleaseJobs(ctx, &rpc.ReleaseJobsRequest{Filter: waiting})
+	all.Failures = append(all.Failures, reply.GetResults().GetFailures()...)
+	return err
 }
 
 // jobUpdate returns the request that changes one job. It builds a whole job from the settings, as sbatch would, and
@@ -129,6 +153,10 @@ func (s *command) applySetting(key joboptions.UpdateKey, setting setting, job vi
 		}
 		options.Spec.NoRequeue = setting.value == "0"
 		return nil
+	case "Priority":
+		if setting.value == "-1" { // It is computed again.
+			return nil
+		}
 	case "TimeLimit":
 		if sign, amount := signOf(setting); sign != 0 {
 			limit, err := adjustedLimit(job, sign, amount)

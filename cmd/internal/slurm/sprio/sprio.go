@@ -27,12 +27,13 @@ type command struct {
 
 // factors holds a value for each factor of a priority. With row, it is the output of --json.
 type factors struct {
-	Age       uint64 `json:"age"`
-	Size      uint64 `json:"size"`
-	Partition uint64 `json:"partition"`
-	SmallArea uint64 `json:"small_area"`
-	Fairshare uint64 `json:"fairshare"`
-	QOS       uint64 `json:"qos"`
+	Age         uint64 `json:"age"`
+	Size        uint64 `json:"size"`
+	Partition   uint64 `json:"partition"`
+	SmallArea   uint64 `json:"small_area"`
+	Fairshare   uint64 `json:"fairshare"`
+	QOS         uint64 `json:"qos"`
+	Association uint64 `json:"association"`
 }
 
 // A row is a job in one partition or, with no job, the weights.
@@ -43,6 +44,8 @@ type row struct {
 	Priority  uint64  `json:"priority"`
 	Nice      int32   `json:"nice"`
 	Factors   factors `json:"factors"`
+	Guard     uint64  `json:"guard"` // what the guard against long waits adds
+	Fixed     bool    `json:"fixed"` // an operator has set the priority
 }
 
 // New returns sprio.
@@ -74,9 +77,12 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return err
 	}
 	w := config.GetConfig().GetPriority()
-	s.weights = factors{uint64(w.GetAge()), uint64(w.GetSize()), uint64(w.GetPartition()), uint64(w.GetSmallArea()), uint64(w.GetFairshare()), uint64(w.GetQos())}
+	s.weights = factors{
+		uint64(w.GetAge()), uint64(w.GetSize()), uint64(w.GetPartition()), uint64(w.GetSmallArea()), uint64(w.GetFairshare()), uint64(w.GetQos()),
+		uint64(w.GetAssociation()),
+	}
 	fields := s.fields()
-	layout, err := fields.Layout(s.Choice(s.normalized), s.defaultFormat())
+	layout, err := fields.Layout(s.Choice(s.normalized), s.defaultFormat(false))
 	if err != nil {
 		return err
 	}
@@ -88,6 +94,11 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if !s.showWeights {
 		rows, err = s.list(ctx)
 		if err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(rows, func(r row) bool { return r.Guard > 0 }) {
+		if layout, err = fields.Layout(s.Choice(s.normalized), s.defaultFormat(true)); err != nil {
 			return err
 		}
 	}
@@ -117,8 +128,8 @@ func (s *command) list(ctx context.Context) ([]row, error) {
 		}
 		for _, p := range page.GetPriorities() {
 			if len(s.filter.Partitions) == 0 || slices.Contains(s.filter.Partitions, p.GetPartition()) {
-				parts := factors{p.GetAge(), p.GetSize(), p.GetPartitionFactor(), p.GetSmallArea(), p.GetFairshare(), p.GetQos()}
-				rows = append(rows, row{p.GetJobId(), p.GetPartition(), p.GetUser(), p.GetPriority(), p.GetNice(), parts})
+				parts := factors{p.GetAge(), p.GetSize(), p.GetPartitionFactor(), p.GetSmallArea(), p.GetFairshare(), p.GetQos(), p.GetAssociation()}
+				rows = append(rows, row{p.GetJobId(), p.GetPartition(), p.GetUser(), p.GetPriority(), p.GetNice(), parts, p.GetGuard(), p.GetFixed()})
 			}
 		}
 		token = page.GetNextPageToken()
@@ -138,7 +149,7 @@ type factor struct {
 func allFactors() []factor {
 	return []factor{
 		{'A', "Age", "AGE", func(f factors) uint64 { return f.Age }},
-		{'B', "Assoc", "ASSOC", func(factors) uint64 { return 0 }},
+		{'B', "Assoc", "ASSOC", func(f factors) uint64 { return f.Association }},
 		{'F', "FairShare", "FAIRSHARE", func(f factors) uint64 { return f.Fairshare }},
 		{'J', "JobSize", "JOBSIZE", func(f factors) uint64 { return f.Size }},
 		{'P', "Partition", "PARTITION", func(f factors) uint64 { return f.Partition }},
@@ -147,8 +158,9 @@ func allFactors() []factor {
 	}
 }
 
-// defaultFormat shows the factors that have a weight and, with --long, the rest of Slurm's too.
-func (s *command) defaultFormat() string {
+// defaultFormat shows the factors that have a weight and, with --long, the rest of Slurm's too. It shows the guard
+// only while that is at work.
+func (s *command) defaultFormat(guarded bool) string {
 	format := "%.15i %9r"
 	if s.Long {
 		format += " %.8u"
@@ -166,6 +178,9 @@ func (s *command) defaultFormat() string {
 		default:
 			format += fmt.Sprintf(" %%.10%c", f.letter)
 		}
+	}
+	if guarded {
+		format += " %.10G"
 	}
 	if s.Long {
 		format += " %.11N %.20T"
@@ -196,6 +211,7 @@ func (s *command) fields() table.Set[row] {
 		ofJob(table.Text("%y - PRIORITY", func(r row) string { return fraction(r.Priority, math.MaxUint32, 8) }).
 			By(func(r row) int64 { return int64(r.Priority) }), ""),
 		ofJob(table.Number("%N Nice NICE", func(r row) int32 { return r.Nice }), ""),
+		ofJob(table.Number("%G Guard GUARD", func(r row) uint64 { return r.Guard }), ""),
 		ofJob(table.Constant[row]("%S Site SITE", "0"), "1"),
 		table.Constant[row]("%T TRES TRES", ""),
 		table.Constant[row]("%t - TRES", ""),
