@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/quorate/quorate/fsm/accounts"
-	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/fairshare"
 )
 
@@ -28,19 +27,5 @@ func (c *associationCache) factor(catalog *accounts.Catalog, owner fairshare.Ent
 			c.top = max(c.top, association.Terms.GetPriority())
 		}
 	}
-	return float64(associationPriority(catalog, owner)) / float64(c.top)
-}
-
-// associationPriority returns the priority of an owner's association, or else of the nearest account above that has one.
-func associationPriority(catalog *accounts.Catalog, owner fairshare.Entity) uint32 {
-	has := func(terms *rpc.Terms) bool { return terms != nil && terms.Priority != nil }
-	if terms := catalog.Association(owner.User, owner.Account).GetTerms(); has(terms) {
-		return *terms.Priority
-	}
-	for name := range catalog.Lineage(owner.Account) {
-		if terms := catalog.Account(name).GetTerms(); has(terms) {
-			return *terms.Priority
-		}
-	}
-	return 0
+	return float64(catalog.Terms(owner.User, owner.Account, owner.Partition).GetPriority()) / float64(c.top)
 }

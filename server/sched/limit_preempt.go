@@ -28,7 +28,7 @@ type freedKey struct {
 
 // mayPreemptForLimit reports whether an owner has limits, and its jobs outrank some job that runs.
 func (p *pass) mayPreemptForLimit(d *demand, o *owner) bool {
-	if len(o.limits) == 0 || !p.mayOutrank(d, o.preemptsAs()) {
+	if len(o.limits) == 0 || d.attracted || !p.mayOutrank(d, o.preemptsAs()) {
 		return false
 	}
 	if !p.victims.known {
