@@ -13,7 +13,7 @@ import (
 //
 // small_area_guard takes every job that has waited so long. That suits an order by size, but would let a flood of old
 // jobs outrank fairshare. So the wait guard takes one job of each user in a partition, the oldest, and no other until that
-// has ended. The state remembers it (fsm.GuardedAttempt). A user who floods must then wait for the guard's time again.
+// has ended. The state remembers it (fsm.GuardedAttempt). A user who floods then has a pause without the guard.
 
 const (
 	defaultWaitGuard = 72 * time.Hour
@@ -22,6 +22,9 @@ const (
 	// more than this share of the partition through the guard.
 	floodShare = 0.5
 )
+
+// floodPause returns how long a user who floods does without the guard after each guarded job. By default that is a day.
+func (w *weights) floodPause() int64 { return max(1, w.waitGuard/3) }
 
 // guardTimes returns the waits after which the two guards act, or Never.
 func guardTimes(config *rpc.PriorityConfig, view *fsm.State) (smallArea, wait int64) {
@@ -105,7 +108,7 @@ func (p *pass) pauseGuards() {
 			continue
 		}
 		last := p.view.GuardedAttempt(q.uid, q.partition)
-		switch pauseEnd := after(last.GetEndTime(), p.weights.waitGuard); {
+		switch pauseEnd := after(last.GetEndTime(), p.weights.floodPause()); {
 		case last == nil:
 		case last.EndTime == 0 && p.view.Job(last.JobId).GetRun() != nil:
 			g.from = fsm.Never
@@ -184,7 +187,7 @@ func (p *pass) startsGuarded(job *fsm.Job, partition string) bool {
 	q := userQueue{job.Owner.Uid, partition}
 	if job.Claim != nil {
 		last := p.view.GuardedAttempt(q.uid, q.partition)
-		return p.now-job.EligibleTime >= p.weights.waitGuard && (last == nil || last.EndTime != 0 && after(last.EndTime, p.weights.waitGuard) <= p.now)
+		return p.now-job.EligibleTime >= p.weights.waitGuard && (last == nil || last.EndTime != 0 && after(last.EndTime, p.weights.floodPause()) <= p.now)
 	}
 	g := p.guarded[q]
 	if !g.is(job.Id) || g.started {
@@ -219,6 +222,6 @@ func (f *Forecast) explainGuard(job *fsm.Job, s *assessment) string {
 		return sentence("The guard against long waits takes one of a user's jobs at a time, and job %d has had %s since %s",
 			last.JobId, count(int64(last.Cpus), "CPU"), utc(last.StartTime))
 	}
-	return sentence("The guard against long waits started job %d, and takes only one job every %s from a user who has had or asks for over half of the partition; "+
-		"it takes this one %s", last.JobId, duration(wait), when(g.from, f.now))
+	return sentence("The guard against long waits started job %d, and pauses for %s after each job of a user who has had or asks for over half of the partition; "+
+		"it takes this one %s", last.JobId, duration(f.pass.weights.floodPause()), when(g.from, f.now))
 }
