@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [root, traces, clients, sites, install, upgrade, faults, model, hardware, machines, slurm, containers]
+  build-tags: [grpcnotrace, root, traces, clients, sites, install, upgrade, faults, model, hardware, machines, slurm, containers]
 
 linters:
   default: standard

@@ -5,6 +5,8 @@ NFPM          := go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 # The programs are static. Tests are built the same way, so that the two share what is compiled.
 export CGO_ENABLED := 0
+# This leaves out gRPC's tracing pages, which cost every command a sixth of its start. Nearly every package depends on it.
+TAG := grpcnotrace
 
 .DEFAULT_GOAL := help
 .PHONY: help build run test test-root test-traces test-clients test-api test-browser bench lint format generate check-generated check-api release-api verify clean
@@ -12,9 +14,8 @@ export CGO_ENABLED := 0
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-# The tag leaves out gRPC's tracing pages, which cost every command a sixth of its start.
 build: ## Build quorate and quorate-slurm into bin/
-	go build -tags grpcnotrace -o bin/ ./cmd/...
+	go build -tags $(TAG) -o bin/ ./cmd/...
 
 VERSION ?= $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' rpc/release/release.go)
 ARCHES  ?= amd64 arm64
@@ -25,7 +26,7 @@ dist: ## Build the deb and rpm packages and the tarballs into dist/
 test-install: ARCHES = $(shell go env GOHOSTARCH)
 test-install: dist ## Check the packages, and follow docs/install.md on seven hosts; needs root and .ci/install
 	$(CLIENTS)/bin/promtool test rules config/packaging/alerts_test.yaml
-	go test -tags install -count 1 ./integration/install
+	go test -tags $(TAG),install -count 1 ./integration/install
 
 define DEMO
 set -e
@@ -51,22 +52,22 @@ run: build ## Start a cluster and run a job on it; on a terminal, stay in a shel
 # Go runs one package for each core at a time, and most tests of integration spend their time waiting for a cluster.
 # Building first keeps several of those packages from compiling the programs at once.
 test: build ## Run the tests that an ordinary user can
-	go test -parallel 3 ./...
+	go test -tags $(TAG) -parallel 3 ./...
 
 .PHONY: simulation
 simulation: SEEDS ?= 1-10000
 simulation: ## Simulate a cluster through faults, once for each of SEEDS; STORY=1 prints all that happens
-	go test -v -count 1 -timeout 0 -run '^Test(Seeds|Fencing)$$' ./integration/simulation -seeds $(SEEDS) $(if $(STORY),-story)
+	go test -tags $(TAG) -v -count 1 -timeout 0 -run '^Test(Seeds|Fencing)$$' ./integration/simulation -seeds $(SEEDS) $(if $(STORY),-story)
 
 PACKAGES ?= ./...
 test-root: ## Run the tests that need root and libnss-extrausers
-	go test -tags root -run '^TestRoot' $(PACKAGES)
+	go test -tags $(TAG),root -run '^TestRoot' $(PACKAGES)
 
 NODE_PACKAGES := ./agent/... ./integration/launch ./integration/nodes
 .PHONY: test-old-kernel test-hardware other-packages
 test-old-kernel: build ## Run the node's suites, root's tests too, with the system calls newer than Linux 4.18 denied
 	go build -o bin/.oldkernel ./integration/oldkernel
-	go test -tags root -parallel 3 -exec $(CURDIR)/bin/.oldkernel $(NODE_PACKAGES)
+	go test -tags $(TAG),root -parallel 3 -exec $(CURDIR)/bin/.oldkernel $(NODE_PACKAGES)
 
 # Prints the PACKAGES that test-old-kernel leaves out.
 other-packages:
@@ -80,84 +81,84 @@ test-hardware: ## Boot an emulated host with two sockets and cgroup v2, and run 
 TRACES ?= ../shared/traces
 
 test-traces: ## Hold the scheduler to published figures; needs kth-sp2.swf.gz and sdsc-blue.swf.gz in TRACES
-	TRACES=$(abspath $(TRACES)) go test -tags traces -timeout 30m -run '^(TestPublishedFigures|TestDefaultStarvesNoJob)' ./server/sim
+	TRACES=$(abspath $(TRACES)) go test -tags $(TAG),traces -timeout 30m -run '^(TestPublishedFigures|TestDefaultStarvesNoJob)' ./server/sim
 
 # The tools open ports of their own, so they get a network that has only loopback.
 export CLIENTS ?= $(HOME)/.cache/quorate/clients
 
 test-clients: build ## Drive real workflow tools and MPI; needs root and .ci/install
 	unshare --net --uts sh -ec 'ip link set lo up; hostname localhost; \
-		go test -tags clients -count 1 -timeout 20m ./integration/clients'
+		go test -tags $(TAG),clients -count 1 -timeout 20m ./integration/clients'
 
 .PHONY: test-containers
 test-containers: ## Run jobs in real containers, as ordinary users; needs root and .ci/install
 	unshare --net --uts sh -ec 'ip link set lo up; hostname localhost; \
-		go test -tags containers -count 1 -parallel 3 -run ^TestApptainer ./integration/containers'
+		go test -tags $(TAG),containers -count 1 -parallel 3 -run ^TestApptainer ./integration/containers'
 
 .PHONY: test-training
 test-training: build ## Run the example of docs/training.md through a power cut and a hang; needs root and .ci/install
 	unshare --net --uts sh -ec 'ip link set lo up; hostname localhost; \
-		go test -tags clients -count 1 -timeout 20m ./integration/training'
+		go test -tags $(TAG),clients -count 1 -timeout 20m ./integration/training'
 
 SITES ?= ../shared/sites
 .PHONY: test-sites
 test-sites: ## Import the configurations of real Slurm sites, from the directory SITES
-	SITES=$(abspath $(SITES)) go test -tags sites -run '^TestPublishedSites$$' ./config/slurmconf
+	SITES=$(abspath $(SITES)) go test -tags $(TAG),sites -run '^TestPublishedSites$$' ./config/slurmconf
 
 MACHINES ?= ../shared/hardware/machines
 .PHONY: test-machines
 test-machines: ## Read the copies of real machines' /sys in the directory MACHINES; needs .ci/install
-	MACHINES=$(abspath $(MACHINES)) go test -tags machines -run '^TestMachines' ./agent/... ./cmd/internal/ops ./integration/placement
+	MACHINES=$(abspath $(MACHINES)) go test -tags $(TAG),machines -run '^TestMachines' ./agent/... ./cmd/internal/ops ./integration/placement
 
 SLURM_LAB ?= ../shared/slurm/slurm-lab
 .PHONY: test-slurm
 test-slurm: ## Check the recorded layouts against a real Slurm, which the program SLURM_LAB installs and runs; needs root
 	test -x /usr/sbin/slurmctld || $(SLURM_LAB) install
-	SLURM_LAB=$(abspath $(SLURM_LAB)) go test -tags slurm -count 1 -run '^TestSlurm' ./integration/placement
+	SLURM_LAB=$(abspath $(SLURM_LAB)) go test -tags $(TAG),slurm -count 1 -run '^TestSlurm' ./integration/placement
 
 test-api: ## Run the examples of docs/api.md and of the SDK; needs .ci/install
-	go test -tags clients -count 1 -timeout 20m -run '^TestTheManual' ./integration/api
+	go test -tags $(TAG),clients -count 1 -timeout 20m -run '^TestTheManual' ./integration/api
 
 test-browser: ## Drive the dashboard in headless Chromium; needs .ci/install
-	go test -tags clients -count 1 ./integration/browser
+	go test -tags $(TAG),clients -count 1 ./integration/browser
 
 .PHONY: test-model
 test-model: ## Check the model of the lease protocol with spin; needs .ci/install
-	go test -tags model -count 1 -timeout 30m ./integration/model
+	go test -tags $(TAG),model -count 1 -timeout 30m ./integration/model
 
 # The last release.
 FROM ?= 8176455
 .PHONY: test-upgrade
 test-upgrade: ## Upgrade a busy cluster from the commit FROM, roll back, and finalize; needs git
-	FROM=$(FROM) go test -tags upgrade -count 1 -timeout 20m ./integration/upgrade
+	FROM=$(FROM) go test -tags $(TAG),upgrade -count 1 -timeout 20m ./integration/upgrade
 
 DURATION ?= 90s
 SEED     ?= $(TEST_SEED)
 .PHONY: test-faults
 test-faults: ## Cause faults under load for DURATION, picked by SEED; needs root and .ci/install
-	TEST_SEED=$(SEED) go test -tags faults -count 1 -timeout 0 -v ./integration/faults -duration $(DURATION)
+	TEST_SEED=$(SEED) go test -tags $(TAG),faults -count 1 -timeout 0 -v ./integration/faults -duration $(DURATION)
 
 .PHONY: bench-resume
 bench-resume: ## Time how soon a job runs again after a power cut; needs root and .ci/install
-	go test -tags faults -run '^$$' -bench Resume -benchtime 1x ./integration/faults
+	go test -tags $(TAG),faults -run '^$$' -bench Resume -benchtime 1x ./integration/faults
 
 FUZZTIME ?= 2m
 .PHONY: fuzz
 fuzz: ## Run each fuzz test in turn, for FUZZTIME
 	@grep -r -o --include '*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sort | while IFS=': ' read -r file _ name; do \
 		echo "$$name in $${file%/*}"; \
-		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
+		go test -tags $(TAG) -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
 	done
 
 BENCH ?= Jobs|Queue|Failover
 
 bench: ## Run the benchmarks that BENCH matches; SLURM is the words that run a command on a Slurm to compare with
-	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./integration/bench -slurm '$(SLURM)'
+	go test -tags $(TAG) -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./integration/bench -slurm '$(SLURM)'
 
 # The linter's cache holds findings with their paths, so one shared with another checkout reports that one's files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint
 lint: ## Lint the Go code and the protos, and check their format
-	go vet -tags root,traces,clients,sites,install,upgrade,faults,model,hardware,machines,slurm,containers ./...
+	go vet -tags $(TAG),root,traces,clients,sites,install,upgrade,faults,model,hardware,machines,slurm,containers ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint --config .buf.yaml
 	$(BUF) format --config .buf.yaml --diff --exit-code
