@@ -165,7 +165,7 @@ func (s *command) resourceFields() []table.Field[row] {
 			return cmp.Or(view.Attempt{Attempt: r.Attempt}.Nodes(), "None assigned")
 		}),
 		ofJob("ReqMem", 10, func(r row) string { return s.memory(r.size().GetMemoryMb()) }),
-		both("AllocTRES", 10, func(r row) string { return s.tres(r, r.held()) }),
+		both("AllocTRES", 10, func(r row) string { return s.tres(r, r.held(), r.typedGPUs()...) }),
 		ofJob("ReqTRES", 10, func(r row) string { return s.tres(r, r.size()) }),
 		both("AllocGRES", 12, func(r row) string { return strings.TrimPrefix(r.GPUs(uint64(r.held().GetGpus())), "gres:") }),
 	}
@@ -276,8 +276,16 @@ func (s *command) inUnit(bytes float64) string {
 	return strconv.FormatFloat(size, 'f', 2, 64) + s.unit
 }
 
+// typedGPUs returns a job's GPUs by type. Those of a step are not known.
+func (r row) typedGPUs() []*rpc.Tres {
+	if r.step != nil {
+		return nil
+	}
+	return r.Attempt.GetTypedGpus()
+}
+
 // tres lists resources in the order of their names. Only a job is billed.
-func (s *command) tres(r row, t *rpc.Totals) string {
+func (s *command) tres(r row, t *rpc.Totals, typedGPUs ...*rpc.Tres) string {
 	if t.GetNodes() == 0 {
 		return ""
 	}
@@ -286,6 +294,9 @@ func (s *command) tres(r row, t *rpc.Totals) string {
 		text = "billing=" + number(r.Attempt.GetBillingThousandths()/1000) + "," + text
 	}
 	if t.GetGpus() > 0 {
+		for _, typed := range typedGPUs {
+			text += "," + typed.Name + "=" + number(typed.Count)
+		}
 		text += ",gres/gpu=" + number(t.GetGpus())
 	}
 	return text + ",mem=" + s.memory(t.GetMemoryMb()) + ",node=" + number(t.GetNodes())
