@@ -20,6 +20,13 @@ func (t *txn) setConfig(cmd *SetConfig) *Result {
 		return refuse(rpc.Problem_PROBLEM_CONFLICT, "revision",
 			"the cluster document has changed: it is at revision %d, not %d", t.header.ConfigRevision, *cmd.Revision)
 	}
+	if failure := t.checkPowerConfig(cmd.Config); failure != nil {
+		return &Result{Failure: failure}
+	}
+	return t.replaceDocument(cmd)
+}
+
+func (t *txn) replaceDocument(cmd *SetConfig) *Result {
 	t.header.Document = cmd.Document
 	t.header.ConfigRevision++
 	t.useConfig(cmd.Config)

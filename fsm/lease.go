@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/quorate/quorate/fsm/table"
@@ -24,6 +25,24 @@ func (t *nodeTable) SilentWitnesses(node *Node) (silent []string) {
 		}
 	}
 	return silent
+}
+
+// NeededWitnesses yields the responding witnesses of each silent node that has jobs, with that node. It cannot replace them
+// while it is silent, and its jobs are stranded if too few are left to give it up.
+func (s *State) NeededWitnesses() iter.Seq2[string, string] {
+	return func(yield func(witness, silent string) bool) {
+		for name := range s.OutOfService() {
+			node := s.Node(name)
+			if node.Responding || len(s.Assignments(name)) == 0 {
+				continue
+			}
+			for _, witness := range node.Witnesses {
+				if s.Node(witness).GetResponding() && !yield(witness, name) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // NodesAtRisk returns the responding nodes that would kill their jobs in an outage of the controllers,

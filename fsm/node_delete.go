@@ -72,10 +72,10 @@ func (t *txn) deleteNodes(cmd *DeleteNodes) *Result {
 	if cmd.SetConfig == nil {
 		return new(Result)
 	}
-	return t.setConfig(&SetConfig{Document: cmd.SetConfig.Document, Config: cmd.SetConfig.Config})
+	return t.replaceDocument(cmd.SetConfig)
 }
 
-// CheckUnused says which job keeps one of some nodes from being deleted, or returns nil.
+// CheckUnused says what keeps one of some nodes from being deleted, or returns nil.
 func (s *State) CheckUnused(nodes map[string]bool) *rpc.Failure {
 	const problem = rpc.Problem_PROBLEM_NODES_BUSY
 	for running := range s.Running() {
@@ -94,6 +94,21 @@ func (s *State) CheckUnused(nodes map[string]bool) *rpc.Failure {
 			return problem.Refuse("nodes", "node %s is kept for job %s; drain the node, and delete it once the job has gone elsewhere", name, job.Label())
 		}
 	}
+	for witness, silent := range s.NeededWitnesses() {
+		if nodes[witness] {
+			return problem.Refuse("nodes", "node %s is a witness of %s, which has jobs and does not respond; delete it once that node is back or has been given up", witness, silent)
+		}
+	}
+	// No program runs for a node that is deleted, so whatever resume_program has created for it would stay.
+	for name := range s.OutOfService() {
+		switch stage := s.Node(name).Power.GetStage(); {
+		case !nodes[name]:
+		case stage == poweringUp:
+			return problem.Refuse("nodes", "node %s is powering up; set State=POWER_DOWN, and delete it once it is powered down", name)
+		case stage == poweringDown:
+			return problem.Refuse("nodes", "node %s is powering down; delete it once it is powered down", name)
+		}
+	}
 	return nil
 }
 
@@ -108,6 +123,7 @@ func (t *txn) removeNode(name string) {
 }
 
 // removeFromReservations takes nodes out of the advance reservations. One that has nothing left is deleted.
+// As after any other change to a reservation, Apply then ends its period (updatePeriods).
 func (t *txn) removeFromReservations(nodes map[string]bool) {
 	without := func(list string) string {
 		names := layout.Expand(list)

@@ -39,12 +39,24 @@ func (s *scenario) nodeLifeStep(verb string, args []string, options map[string]s
 		if s.apply(cmd).Failure == nil {
 			fmt.Fprintln(&s.out, "epoch", s.state.Node(args[0]).Epoch)
 		}
-	case "set-aside": // NAME NODES
+	case "set-aside": // NAME NODES [cpus=]: so many of each node
 		r := &rpc.Reservation{Name: args[0], Nodes: args[1], StartTime: Timestamp(s.now), EndTime: Timestamp(2 * s.now), Maintenance: true}
+		if cpus := s.number(options["cpus"]); cpus != 0 {
+			r.Maintenance, r.Cpus = false, []*rpc.ReservedCpus{{Nodes: args[1], Cpus: cpus}}
+		}
 		s.apply(&Command{Op: &Command_PutReservation{&PutReservation{Reservation: r, IgnoreJobs: true}}})
 	case "reserved-nodes":
 		for r := range s.state.Reservations() {
 			fmt.Fprintln(&s.out, r.Name, r.Nodes)
+			for _, part := range r.Cpus {
+				fmt.Fprintln(&s.out, " ", part.Cpus, "CPUs of", part.Nodes)
+			}
+		}
+	case "witnesses": // NODE WITNESSES
+		s.apply(&Command{Op: &Command_SetWitnesses{&SetWitnesses{Node: args[0], Witnesses: layout.Expand(args[1])}}})
+	case "claims":
+		for name, job := range s.state.Promised() {
+			fmt.Fprintln(&s.out, job.Label(), "claims", name)
 		}
 	default:
 		return false
@@ -73,6 +85,9 @@ func describePower(node *Node) (words []string) {
 	}
 	if node.Power.GetRun() != 0 {
 		words = append(words, "program_due")
+	}
+	if node.Power.GetRun() != 0 && node.Power.ResumeFailed {
+		words = append(words, "clean_up")
 	}
 	if failure := node.Power.GetFailure(); failure != "" {
 		words = append(words, "failure="+failure)

@@ -85,7 +85,8 @@ func (s *State) AwakeBy(node *Node, now int64) int64 {
 	}
 }
 
-// SleepsAt returns when a node is due to be put to sleep unless a job comes, or Never.
+// SleepsAt returns when a node is due to be put to sleep unless a job comes, or Never. One that counts as asleep is due again
+// if a program has failed for it, since it may well have power.
 func (s *State) SleepsAt(node *Node) int64 {
 	if !node.may(beginPowerDown) || len(s.Assignments(node.Name)) > 0 {
 		return Never
@@ -93,10 +94,14 @@ func (s *State) SleepsAt(node *Node) int64 {
 	if node.State().Has(powerDownFlags) {
 		return Nanos(node.Power.RequestedBy.GetTime())
 	}
-	if idle := s.PowerTerms(node.Name).IdleTime; idle != 0 && !node.Sleeping() {
-		return Nanos(node.Power.Time) + int64(idle)
+	switch power, terms := node.Power, s.PowerTerms(node.Name); {
+	case power.Stage == awake && terms.IdleTime != 0:
+		return Nanos(power.Time) + int64(terms.IdleTime)
+	case power.Stage == poweredDown && power.Failure != "" && power.Request != wantsUp:
+		return Nanos(power.Time) + int64(cmp.Or(terms.IdleTime, terms.ResumeTimeout))
+	default:
+		return Never
 	}
-	return Never
 }
 
 // Promised yields the nodes that waiting jobs claim or keep, each with its job. It may repeat a node.
@@ -114,12 +119,49 @@ func (s *State) Promised() iter.Seq2[string, *Job] {
 	}
 }
 
-// applyPowerConfig makes the nodes' records agree with the document on which of them power saving applies to.
+// checkPowerConfig refuses a document that takes a node out of power saving while it powers down. The node would take jobs,
+// and then lose its power.
+func (s *State) checkPowerConfig(config *rpc.Config) *rpc.Failure {
+	var going []string
+	for name := range s.OutOfService() {
+		if s.Node(name).Power.GetStage() == poweringDown {
+			going = append(going, name)
+		}
+	}
+	if len(going) == 0 {
+		return nil
+	}
+	next := layout.Build(config, s.detectedHardware)
+	going = slices.DeleteFunc(going, func(name string) bool { return next.Machine(name) != nil && next.Machine(name).Power != nil })
+	if len(going) == 0 {
+		return nil
+	}
+	slices.SortFunc(going, hostlist.Compare)
+	return rpc.Problem_PROBLEM_INVALID_CONFIG.Refuse("document",
+		"power: %s cannot leave it while powering down; apply the document once that is over", hostlist.Compress(going))
+}
+
+// applyPowerConfig makes the nodes' records and the claims agree with the document, on which nodes there are and which of them
+// power saving applies to.
 func (t *txn) applyPowerConfig() {
-	if t.Config().Power == nil && !slices.ContainsFunc(slices.Collect(t.Nodes()), func(node *Node) bool { return node.Power != nil }) {
+	if t.AtVersion1() {
 		return
 	}
-	l := t.Layout()
+	if t.Config().Power != nil || slices.ContainsFunc(slices.Collect(t.Nodes()), func(node *Node) bool { return node.Power != nil || node.Hello == nil }) {
+		t.fitNodesTo(t.Layout())
+	}
+	// A node that has never joined can be claimed only while it can be woken.
+	isGone := func(a *rpc.Allocation) bool { return t.Node(a.Node).GetHello() == nil && !t.Node(a.Node).Sleeping() }
+	for _, job := range slices.Collect(t.Claims()) {
+		if slices.ContainsFunc(job.Claim.Allocations, isGone) {
+			job = job.edit()
+			job.Claim = nil
+			t.save(job)
+		}
+	}
+}
+
+func (t *txn) fitNodesTo(l *layout.Layout) {
 	for _, machine := range l.Machines {
 		switch has := t.Node(machine.Name).GetPower() != nil; {
 		case machine.Power != nil && !has:
@@ -127,23 +169,27 @@ func (t *txn) applyPowerConfig() {
 			node.beginPowerSaving(t.now)
 			t.saveNode(node)
 		case machine.Power == nil && has:
-			node := t.editNode(machine.Name)
-			node.move(endPowerSaving, func() { node.Power = nil })
-			t.saveNode(node)
+			t.endPowerSaving(machine.Name)
 		}
 	}
 	// A node that has never joined is known only from the document.
 	for _, node := range slices.Collect(t.Nodes()) {
-		if node.Power != nil && l.Machine(node.Name) == nil {
+		if l.Machine(node.Name) == nil {
 			t.removeNode(node.Name)
 		}
 	}
-	for _, job := range slices.Collect(t.Claims()) {
-		if slices.ContainsFunc(job.Claim.Allocations, func(a *rpc.Allocation) bool { return l.Machine(a.Node) == nil }) {
-			job = job.edit()
-			job.Claim = nil
-			t.save(job)
-		}
+}
+
+// endPowerSaving makes a node an ordinary one, and drops its record if that then says nothing.
+func (t *txn) endPowerSaving(name string) {
+	if t.Node(name).Power.Stage == poweringDown { // A restore brings a document that cannot be refused.
+		t.drainFor(name, "it was powering down when a restore took it out of power")
+	}
+	node := t.editNode(name)
+	node.move(endPowerSaving, func() { node.Power = nil })
+	t.saveNode(node)
+	if node.State() == 0 && node.Epoch == 0 {
+		t.dropNode(node)
 	}
 }
 
@@ -185,13 +231,13 @@ func (n *Node) applyPowerAction(action rpc.NodeAction, mark *rpc.NodeMark) {
 }
 
 // resumePower is what resuming an edited node does to its power. It is no longer to be put to sleep, and if resume_program has
-// failed for it, the next job may try again.
+// failed for it, the next job may try again. If none does, SleepsAt brings the clean-up.
 func (n *Node) resumePower(now int64) {
 	if n.State().Has(powerDownFlags) {
 		n.requestPower(noRequest, nil)
 	}
 	if n.Power.GetStage() == poweringUp && n.Power.Failure != "" {
-		n.Power = &rpc.NodePower{Stage: poweredDown, Time: Timestamp(now), Failure: n.Power.Failure}
+		n.Power = &rpc.NodePower{Stage: poweredDown, Time: Timestamp(now), Failure: n.Power.Failure, ResumeFailed: true}
 	}
 }
 
@@ -230,7 +276,7 @@ func (t *txn) beginPower(cmd *BeginPower) {
 			t.failResume(node, fmt.Sprintf("ResumeTimeout reached: it did not join within %s", units.FormatDuration(waited)))
 			t.powerDown(node, true)
 		case t.SleepsAt(node) <= t.now && !promised[name]:
-			t.powerDown(node, false)
+			t.powerDown(node, node.Power.ResumeFailed)
 		}
 	}
 	for _, name := range cmd.Resume {
@@ -309,7 +355,8 @@ func (n *Node) finishPowerDown(now int64) {
 	}
 	n.move(completePowerDown, func() {
 		power := n.editPower()
-		power.Stage, power.Time, power.Deadline, power.ResumeFailed = poweredDown, Timestamp(now), nil, false
+		power.Stage, power.Time, power.Deadline = poweredDown, Timestamp(now), nil
+		power.ResumeFailed = power.ResumeFailed && power.Failure != "" // The same program is tried again.
 		n.Witnesses, n.WitnessAddresses, n.UnreachedWitnesses = nil, nil, nil
 	})
 }

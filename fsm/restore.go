@@ -82,11 +82,16 @@ func (t *txn) nextJobIDAfterRestore(ofCluster uint64) uint64 {
 }
 
 // keepNodesOf replaces the records of the nodes with those that the cluster had before a restore. An
-// attempt is lost unless it was on the very node that has the name now.
+// attempt is lost unless it was on the very node that has the name now, and that node can still report on it.
 func (t *txn) keepNodesOf(before *State) {
 	for _, node := range slices.Collect(t.Nodes()) {
-		if node.Hello.GetSpoolId() != before.Node(node.Name).GetHello().GetSpoolId() {
+		switch present := before.Node(node.Name); {
+		case node.Hello.GetSpoolId() != present.GetHello().GetSpoolId():
 			t.loseAttempts(node.Name, "it is not part of the restored cluster")
+		case present.Sleeping():
+			t.loseAttempts(node.Name, "it has been put to sleep since the backup")
+		case present.GetGivenUp() != nil && !t.AtVersion1():
+			t.loseAttempts(node.Name, "it has been given up since the backup")
 		}
 	}
 	inUse := map[string]bool{} // by an attempt that is still ending on its other nodes

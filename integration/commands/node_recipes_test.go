@@ -21,8 +21,9 @@ mkdir -p "$ROOT"
 exec env -u QUORATE_SOCKET PATH="@tools/on-host:$PATH" sh -c "$*"`,
 	"cloud": `verb=$1; shift
 case $verb in
-create) ssh "$1" sh ;;
-delete) for host; do ssh "$host" reboot; done ;;
+list) ls @hosts ;;
+create) [ "$1" != cloud63 ] && [ ! -e "@hosts/$1" ] && ssh "$1" sh ;;
+delete) [ -e "@hosts/$1" ] && ssh "$1" reboot ;;
 esac`,
 	"on-host/quorate": `verb=$1; shift
 echo >>@hosts/joins
@@ -103,6 +104,16 @@ func TestRecipeOfACloudPartition(t *testing.T) {
 	c.AwaitOneRun(c.Submit("-p", "cloud", "-w", "cloud1", "--wrap", "true"), "COMPLETED")
 	if after := c.Node("cloud1").Agent.Address; after == before {
 		t.Errorf("the new instance has the old one's address, %s", after)
+	}
+
+	// The provider refuses to create cloud63, or one that exists, and to delete one that does not.
+	c.Shell("./up cloud1").Succeeded(t)
+	if got := c.Shell("./up cloud63,cloud64 >/dev/null; echo $?; cloud list | grep -x 'cloud6.'").Succeeded(t); got != "1\ncloud64" {
+		t.Errorf("after a failure, the status and the instances are %q", got)
+	}
+	harness.Await(t, "cloud64", func() bool { return c.Run("sinfo", "-h", "-n", "cloud64", "-o", "%t") == "idle" })
+	if got := c.Shell("./down cloud63,cloud64; echo $?; cloud list | grep -cx cloud64; true").Succeeded(t); got != "0\n0" {
+		t.Errorf("after powering down, the status and the number of instances are %q", got)
 	}
 }
 

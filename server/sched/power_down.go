@@ -52,6 +52,9 @@ func (f *Forecast) whyStaysAwake(record *fsm.Node) string {
 			return fmt.Sprintf("job %s is to start on it %s", label(b.job), soon(b.start, f.now))
 		}
 	}
+	if record.Sleeping() { // A program has failed for it. It is not awake, so nothing is gained by leaving it as it is.
+		return ""
+	}
 	var reserved, maintenance bool
 	for _, e := range p.time.rows[node].exclusions {
 		if e.claimer != nil {
@@ -82,15 +85,8 @@ func (f *Forecast) findNeededAwake() {
 	for name, job := range f.view.Promised() {
 		f.neededAwake[name] = "it is kept for job " + label(job)
 	}
-	for node := range f.view.Nodes() {
-		if node.Responding || len(f.view.Assignments(node.Name)) == 0 {
-			continue
-		}
-		for _, witness := range node.Witnesses {
-			if f.view.Node(witness).GetResponding() {
-				f.neededAwake[witness] = "it is a witness of " + node.Name + ", which has jobs and does not respond"
-			}
-		}
+	for witness, silent := range f.view.NeededWitnesses() {
+		f.neededAwake[witness] = "it is a witness of " + silent + ", which has jobs and does not respond"
 	}
 	for _, group := range f.view.Config().Power.Groups {
 		if group.KeepIdle == 0 {

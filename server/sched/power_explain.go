@@ -41,6 +41,9 @@ func (f *Forecast) explainPower(name string) (sentences []string) {
 	}
 	if power.Failure != "" && power.Stage != rpc.PowerStage_POWER_STAGE_POWERING_UP { // Otherwise it is the node's reason.
 		say("The site's program for its power last failed: %s", power.Failure)
+		if at := f.view.SleepsAt(record); record.Sleeping() && at != fsm.Never {
+			say("It may still have power, so unless a job comes it is powered down again %s", when(max(at, f.now), f.now))
+		}
 	}
 	if power.Request == rpc.PowerRequest_POWER_REQUEST_UP {
 		say("It is to be woken as soon as it can be")
@@ -82,12 +85,15 @@ func (f *Forecast) wakingDetail(b *booking) string {
 // explainWaking adds the figures to wakingDetail.
 func (f *Forecast) explainWaking(b *booking) (sentences []string) {
 	var stages findingCounts
+	failed := f.resumeHasFailed()
 	for _, node := range f.sleepingOf(b) {
 		switch power := f.view.Node(f.pass.site.Machines[node].Name).Power; {
 		case power.Stage == rpc.PowerStage_POWER_STAGE_POWERING_UP:
 			stages.add(node, plain("has", "have", "been powering up since %s", utc(fsm.Nanos(power.Time))))
 		case power.Stage == rpc.PowerStage_POWER_STAGE_POWERING_DOWN:
 			stages.add(node, plain("must", "must", "first finish powering down"))
+		case failed:
+			stages.add(node, plain("is", "are", "to be woken after a pause, since resume_program has just failed for another"))
 		case f.view.Config().Power.ResumeRate > 0:
 			stages.add(node, plain("is", "are", "to be woken in turn, at %d a minute (resume_rate)", f.view.Config().Power.ResumeRate))
 		default:
@@ -101,6 +107,16 @@ func (f *Forecast) explainWaking(b *booking) (sentences []string) {
 		sentence("It starts on %s once %s awake, or on other nodes if those are free sooner; the wait is not part of its run time",
 			f.pass.site.shortHostList(slices.Sorted(slices.Values(b.nodes()))), agree(len(b.holdings), "that is", "they are")),
 		sentence("A node that has not come %s is set down (resume_timeout), and the job then goes elsewhere", when(b.start, f.now)))
+}
+
+// resumeHasFailed reports whether resume_program has just failed for some node. The leader then holds further runs back.
+func (f *Forecast) resumeHasFailed() bool {
+	for name := range f.view.OutOfService() {
+		if power := f.view.Node(name).Power; power.GetStage() == rpc.PowerStage_POWER_STAGE_POWERING_UP && power.Failure != "" {
+			return true
+		}
+	}
+	return false
 }
 
 // wakesTooLate reports whether only the time that it takes to wake a node keeps it from a job that would end at a time.

@@ -14,8 +14,8 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// beginPower does what the leader would, with programs that succeed at once.
-func (c *cluster) beginPower() *fsm.BeginPower {
+// beginPower does what the leader would, with programs that end at once. They succeed unless a failure is given.
+func (c *cluster) beginPower(failure string) *fsm.BeginPower {
 	begin := &fsm.BeginPower{Suspend: NodesToSuspend(c.state, c.now), Resume: NodesToResume(c.state)}
 	for node := range c.state.Nodes() {
 		if node.State().Has(fsm.NodePoweringUp) && fsm.Nanos(node.Power.Deadline) <= c.now {
@@ -23,7 +23,7 @@ func (c *cluster) beginPower() *fsm.BeginPower {
 		}
 	}
 	c.apply(&fsm.Command{Op: &fsm.Command_BeginPower{BeginPower: begin}})
-	end := &fsm.EndPower{Nodes: slices.Concat(begin.Suspend, begin.Resume)}
+	end := &fsm.EndPower{Nodes: slices.Concat(begin.Suspend, begin.Resume), Failure: failure}
 	for _, name := range end.Nodes {
 		run := c.state.Node(name).Power.Run
 		if run == 0 {
@@ -36,8 +36,8 @@ func (c *cluster) beginPower() *fsm.BeginPower {
 	return begin
 }
 
-func (s *scenario) runPower() {
-	begin := s.beginPower()
+func (s *scenario) runPower(failure string) {
+	begin := s.beginPower(failure)
 	if len(begin.Suspend) > 0 {
 		s.say("%s suspend %s", clock(s.now), hostlist.Compress(begin.Suspend))
 	}
@@ -79,7 +79,7 @@ func TestEveryJobRunsOnceOnNodesThatSleep(t *testing.T) {
 				return
 			}
 			c.settle()
-			c.beginPower()
+			c.beginPower("")
 			for _, job := range c.pending() {
 				if len(NewForecast(c.state, c.now).ExplainJob(job).Sentences) == 0 {
 					t.Fatalf("job %d cannot say why it waits", job.Id)

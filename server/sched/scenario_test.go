@@ -96,7 +96,7 @@ func (s *scenario) do(verb string, args []string) {
 	case "drain", "down", "resume":
 		s.update(args[0], rpc.NodeAction(rpc.NodeAction_value["NODE_ACTION_"+strings.ToUpper(verb)]), strings.Join(args[1:], " "))
 	case "power":
-		s.runPower()
+		s.runPower(strings.Join(args, " "))
 	case "off":
 		s.powerOff(args[0])
 	case "stall":

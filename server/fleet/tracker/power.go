@@ -32,9 +32,16 @@ type powerSaving struct {
 	// Only for Review.
 	running           map[string]bool // the nodes for which a program runs, or has yet to have its result committed
 	suspends, resumes perMinute
+	backoff           resumeBackoff
 	nextPick          time.Duration
 
-	results []*fsm.EndPower // waiting to be proposed; guarded by Tracker.mu
+	results []powerResult // waiting to be proposed; guarded by Tracker.mu
+}
+
+// powerResult is how a run of a program has ended.
+type powerResult struct {
+	end     *fsm.EndPower
+	resumes bool // it was a run of resume_program
 }
 
 // perMinute holds something to a rate that the document may change.
@@ -63,7 +70,11 @@ func (t *Tracker) savePower(ctx context.Context) error {
 	if config == nil {
 		return nil
 	}
-	begin := &fsm.BeginPower{Suspend: t.lateNodes(view), Resume: t.power.resumes.take(sched.NodesToResume(view), config.ResumeRate, t.Clock())}
+	wanted := t.power.backoff.allow(sched.NodesToResume(view), t.Now())
+	begin := &fsm.BeginPower{Suspend: t.lateNodes(view), Resume: t.power.resumes.take(wanted, config.ResumeRate, t.Clock())}
+	if len(begin.Resume) > 0 {
+		t.power.backoff.began(t.Now())
+	}
 	if began := t.Now(); began >= t.power.nextPick {
 		idle := sched.NodesToSuspend(view, t.Clock().UnixNano())
 		begin.Suspend = append(begin.Suspend, t.power.suspends.take(idle, config.SuspendRate, t.Clock())...)
@@ -143,13 +154,14 @@ func (t *Tracker) runPowerProgram(view *fsm.State, program string, all []string)
 			end.Runs, run.Timeout = append(end.Runs, view.Node(name).Power.Run), max(run.Timeout, terms.ResumeTimeout, terms.SuspendTimeout)
 			t.power.running[name] = true
 		}
+		resumes := view.Node(nodes[0]).State().Has(fsm.NodePoweringUp)
 		run.Done = func(failure string) {
 			if failure != "" {
 				t.Log.Warn("a program for power saving has failed", "program", program, "nodes", run.Nodes, "error", failure)
 			}
 			t.mu.Lock()
 			defer t.mu.Unlock()
-			end.Failure, t.power.results = failure, append(t.power.results, end)
+			end.Failure, t.power.results = failure, append(t.power.results, powerResult{end, resumes})
 			t.Changed()
 		}
 		t.Log.Info("running a program for power saving", "program", program, "nodes", run.Nodes)
@@ -163,7 +175,11 @@ func (t *Tracker) endPowerRuns(ctx context.Context) error {
 	t.power.results = nil
 	t.mu.Unlock()
 
-	for _, end := range results {
+	for _, result := range results {
+		end := result.end
+		if result.resumes {
+			t.power.backoff.ended(end.Failure != "", t.Now())
+		}
 		if err := t.propose(ctx, &fsm.Command{Op: &fsm.Command_EndPower{EndPower: end}}); err != nil {
 			return err
 		}

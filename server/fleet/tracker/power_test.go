@@ -16,13 +16,15 @@ import (
 	"github.com/quorate/quorate/rpc/release"
 )
 
-// poweredSite is the state and its leader on virtual time. Gossip finds every node dead, and programs succeed at once.
+// poweredSite is the state and its leader on virtual time. Gossip finds every node dead, and programs end at once.
 type poweredSite struct {
 	t       *testing.T
 	state   *fsm.State
 	now     time.Time
 	tracker *Tracker
 	runs    []string
+	failure string // how programs fail, if they do
+	hang    bool   // they never end
 }
 
 func (s *poweredSite) State() (*fsm.State, <-chan struct{}) { return s.state, nil }
@@ -42,7 +44,7 @@ func (*poweredSite) End(error)                   {}
 func newPoweredSite(t *testing.T, keys string) *poweredSite {
 	t.Helper()
 	s := &poweredSite{t: t, state: fsm.New(), now: time.Unix(1e9, 0)}
-	parsed, err := config.Parse(fmt.Appendf(nil, `power: {nodes: "c[1-4]", suspend_program: /down, resume_program: /up, %s}`, keys))
+	parsed, err := config.Parse(fmt.Appendf(nil, `power: {nodes: "c[1-9]", suspend_program: /down, resume_program: /up, %s}`, keys))
 	s.check(err)
 	s.elect()
 	s.check(s.tracker.propose(t.Context(), &fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: parsed}}}))
@@ -64,7 +66,9 @@ func (s *poweredSite) elect() {
 		FoundDead: func(string) bool { return true }, FoundAlive: func(string) bool { return false }, Changed: func() {},
 		RunProgram: func(run ProgramRun) {
 			s.runs = append(s.runs, run.Program+" "+run.Nodes)
-			run.Done("")
+			if !s.hang {
+				run.Done(s.failure)
+			}
 		},
 	})
 }
@@ -128,4 +132,42 @@ func TestAWokenNodeRespondsBeforeGossipKnowsThatItIsBack(t *testing.T) {
 	if s.state.Node("c1").Responding {
 		t.Error("gossip is ignored for good")
 	}
+}
+
+func TestAnOutageOfTheProviderSetsFewNodesDown(t *testing.T) {
+	s := newPoweredSite(t, "")
+	s.failure = "outage"
+	s.powerUp("c[1-2]")
+	s.expectAfter(0, "/up c[1-2]")
+	s.powerUp("c[3-9]")
+	s.expectAfter(firstResumePause - 1)
+	s.expectAfter(1, "/up c3")
+	s.expectAfter(2*firstResumePause - 1)
+	s.expectAfter(1, "/up c4")
+	s.failure = ""
+	s.expectAfter(4*firstResumePause, "/up c5", "/up c[6-9]")
+}
+
+func TestASlowRunAfterAFailureHoldsTheOthersBackOnlyBriefly(t *testing.T) {
+	s := newPoweredSite(t, "")
+	s.failure = "outage"
+	s.powerUp("c1")
+	s.expectAfter(0, "/up c1")
+	s.hang = true
+	s.powerUp("c[2-4]")
+	s.expectAfter(firstResumePause, "/up c2")
+	s.expectAfter(probeWait - 1)
+	s.expectAfter(1, "/up c[3-4]")
+}
+
+func TestACleanUpThatFailsIsTriedAgain(t *testing.T) {
+	s := newPoweredSite(t, "idle_time: 1m, resume_timeout: 2m, resume_fail_program: /fail, exclude_states: [down, not_responding]")
+	s.powerUp("c1")
+	s.expectAfter(0, "/up c1")
+	s.failure = "outage"
+	s.expectAfter(2*time.Minute, "/fail c1")
+	s.expectAfter(time.Minute - 1)
+	s.failure = ""
+	s.expectAfter(1, "/fail c1")
+	s.expectAfter(time.Hour)
 }
