@@ -157,6 +157,9 @@ func expectNodesHidden(t *testing.T, p callers) {
 		if got := fmt.Sprint(names, len(config.Partitions)); got != want {
 			t.Errorf("role %b sees these nodes and this many partitions: %s, not %s", role, got, want)
 		}
+		if agents := harness.RepeatWhileUnavailable(ctx, t, cluster.GetStatus, new(rpc.GetStatusRequest)).AgentVersions; (len(agents) > 0) != (role == operator) {
+			t.Errorf("role %b is told of these agents: %v", role, agents)
+		}
 		if _, err := rpc.NewAccountingServiceClient(conn).ListPeriods(ctx, new(rpc.ListPeriodsRequest)); (err == nil) != (role == operator) {
 			t.Errorf("role %b asks for the past of the nodes: %v", role, err)
 		}

@@ -33,7 +33,15 @@ type Token struct {
 	Accounts []string         `json:"acc,omitempty"`
 	// Lifetime is how long each renewal of a token with scopes lasts.
 	Lifetime time.Duration `json:"ttl,omitempty"`
+	// Sponsor is the administrator who issued a token with scopes for another user. Revoking their tokens voids it.
+	Sponsor *Sponsor `json:"by,omitempty"`
 	jwt.RegisteredClaims
+}
+
+// Sponsor is who issued a token, as they were when they did.
+type Sponsor struct {
+	UID       uint32 `json:"uid"`
+	HostOwner bool   `json:"own,omitempty"`
 }
 
 // Tokens issues and checks tokens. Every controller of a cluster has the same.

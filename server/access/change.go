@@ -1,7 +1,6 @@
 package access
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/accounts"
-	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 )
@@ -41,7 +39,7 @@ func (r *Rights) CheckChange(view *fsm.State, changes *rpc.AccountChanges) *rpc.
 	if failure != nil {
 		return failure
 	}
-	for _, check := range []func() *rpc.Failure{c.checkAccounts, c.checkAssociations, c.checkDefaults, c.checkGrants, c.checkSize} {
+	for _, check := range []func() *rpc.Failure{c.checkAccounts, c.checkAssociations, c.checkShares, c.checkDefaults, c.checkGrants, c.checkSize} {
 		if failure := check(); failure != nil {
 			return failure
 		}
@@ -253,27 +251,6 @@ func (c *change) checkAssociations() *rpc.Failure {
 		}
 	}
 	return nil
-}
-
-// checkOwn keeps coordinators from lifting the limits that they have been given themselves in the account that they
-// coordinate, whether by changing their association, by deleting it, or by adding one for a partition.
-func (c *change) checkOwn(a *rpc.Association) *rpc.Failure {
-	if a.User != c.caller.Name || c.topAfter(a.Account) != a.Account {
-		return nil
-	}
-	general := table.Edit(a)
-	general.Partition = ""
-	old, now := cmp.Or(like(c.catalog, a), like(c.catalog, general)), cmp.Or(like(c.after, a), like(c.after, general))
-	if old == nil {
-		return nil
-	}
-	own := holdingOf(c.catalog, old.Terms, a.Account)
-	was, is := like(c.catalog, a), like(c.after, a)
-	if was == nil && is != nil && len(own.limits) > 0 || was != nil && is == nil && len(limitsIn(was.Terms)) > 0 {
-		return notPermitted.Refuse("changes", "%s: each association counts its own use, so a coordinator who has limits cannot add or delete their own", placeOf(a))
-	}
-	edit := termsEdit{"changes", placeOf(a), old.Terms, now.GetTerms(), own, holdingOf(c.after, now.GetTerms(), a.Account)}
-	return edit.check("their own association", own, true)
 }
 
 // termsEdit is a change to the terms of one account or association.

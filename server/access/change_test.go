@@ -206,3 +206,71 @@ func TestATokenOrANodeOnlyNarrowsRights(t *testing.T) {
 		}
 	}
 }
+
+// expectChanges tries changes as postdoc, the coordinator of physics, after an operator has put some things.
+func expectChanges(t *testing.T, put string, within []string, refusals map[string]string) {
+	t.Helper()
+	view, caller := newState(t, ""), callerNamed("postdoc")
+	caller.Within = within
+	apply(t, view, &fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: &fsm.ChangeAccounts{Changes: parse(t, "put {"+put+"}", new(rpc.AccountChanges))}}})
+	for change, refusal := range refusals {
+		failure := Of(view, caller).CheckChange(view, parse(t, change, new(rpc.AccountChanges)))
+		if (failure == nil) != (refusal == "") || !strings.Contains(failure.GetMessage(), refusal) {
+			t.Errorf("after %s\n%s\ngot %q, want %q", put, change, failure.GetMessage(), refusal)
+		}
+	}
+}
+
+func TestACoordinatorCannotEscapeTheirOwnAssociation(t *testing.T) {
+	const (
+		lab       = `accounts {name: "lab" parent: "physics"}`
+		own       = `associations {user: "postdoc" account: "physics" `
+		joinLab   = `put {associations {user: "postdoc" account: "lab"}}`
+		joinNew   = `put {accounts {name: "mine" parent: "physics"} associations {user: "postdoc" account: "mine"}}`
+		addOther  = `put {associations {user: "eve" account: "lab"}}`
+		elsewhere = "only for some partitions"
+	)
+	for terms, refusal := range map[string]string{
+		``:                                   "",
+		`terms {shares_of_parent: true}`:     "",
+		`terms {qos: ["low", "normal"]}`:     "",
+		`terms {priority: 3}`:                "",
+		`terms {priority: 1}`:                "is restricted",
+		`terms {qos: "normal"}`:              "is restricted",
+		`terms {per_user {running_jobs: 2}}`: "is restricted",
+		`terms {group {cpus: 2}}`:            "is restricted",
+		`partition: "debug"`:                 "is restricted",
+	} {
+		expectChanges(t, lab+own+terms+"}", nil, map[string]string{joinLab: refusal, joinNew: refusal, addOther: ""})
+		expectChanges(t, lab+own+terms+"}", []string{"lab"}, map[string]string{joinLab: refusal})
+	}
+	expectChanges(t, lab, nil, map[string]string{joinLab: "", joinNew: "", "put {" + own + "}}": ""})
+	expectChanges(t, own+`partition: "debug" terms {per_user {running_jobs: 1}}}`, nil, map[string]string{
+		"put {" + own + `}}`:                      elsewhere,
+		"put {" + own + `partition: "gpu"}}`:      elsewhere,
+		"delete {" + own + `partition: "debug"}}`: elsewhere,
+		"put {" + own + `partition: "debug" terms {per_user {running_jobs: 1 submitted_jobs: 5}}}}`: "",
+	})
+}
+
+func TestACoordinatorWithoutLimitsAddsTheirOwnPartition(t *testing.T) {
+	expectChanges(t, `accounts {name: "free" parent: "root" coordinators: "postdoc"} associations {user: "postdoc" account: "free"}`, nil,
+		map[string]string{`put {associations {user: "postdoc" account: "free" partition: "gpu"}}`: ""})
+}
+
+func TestACoordinatorRaisesNoSharesThatCountOutside(t *testing.T) {
+	const outside = "account physics has Fairshare=parent"
+	expectChanges(t, `accounts {name: "physics" parent: "science" coordinators: "postdoc" terms {shares_of_parent: true}}
+		accounts {name: "flat" parent: "physics" terms {shares_of_parent: true}}
+		accounts {name: "lab" parent: "physics" terms {shares: 10}} accounts {name: "team" parent: "lab" terms {shares: 1000}}`, nil, map[string]string{
+		`put {associations {user: "ann" account: "physics" terms {shares: 1000}}}`:           outside,
+		`put {associations {user: "ann" account: "physics" terms {shares_of_parent: true}}}`: outside,
+		`put {associations {user: "ann" account: "flat" terms {shares: 2}}}`:                 outside,
+		`put {accounts {name: "lab" parent: "physics" terms {shares: 11}}}`:                  outside,
+		`put {accounts {name: "lab" parent: "physics" terms {shares_of_parent: true}}}`:      outside,
+		`put {accounts {name: "team" parent: "physics" terms {shares: 1000}}}`:               outside,
+		`put {accounts {name: "lab" parent: "flat" terms {shares: 9}}}`:                      "",
+		`put {associations {user: "eve" account: "physics"}}`:                                "",
+		`put {associations {user: "ann" account: "lab" terms {shares: 1000}}}`:               "",
+	})
+}

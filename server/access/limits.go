@@ -52,7 +52,7 @@ var limitNames = map[string]string{
 	"per_job.minutes":   "MaxTRESMins=",
 }
 
-// otherTerms are the fields that are no limits. Shares count only among siblings, and qosBeyond checks the other two.
+// otherTerms are the fields that are no limits. checkShares checks the first two, and qosBeyond the others.
 var otherTerms = []string{"shares", "shares_of_parent", "qos", "default_qos"}
 
 // eachTerm visits the fields that are set in some terms and in their quotas, each with its path.
@@ -113,6 +113,12 @@ func limitsIn(terms *rpc.Terms) limitSet {
 		}
 	})
 	return set
+}
+
+// limitsUse reports whether there is any limit besides the priority.
+func (s limitSet) limitsUse() bool {
+	_, hasPriority := s[priorityName]
+	return len(s) > 1 || len(s) == 1 && !hasPriority
 }
 
 func isGroupLimit(name string) bool { return strings.HasPrefix(name, groupPrefix) }

@@ -115,5 +115,8 @@ func (r *Rights) visiblePartition(partition *rpc.PartitionConfig) *rpc.Partition
 	if len(shown.AllowAccounts) < len(partition.AllowAccounts) {
 		shown.AllowAccounts = append(shown.AllowAccounts, hiddenName)
 	}
+	if r.Hides(Nodes) {
+		shown.Nodes = ""
+	}
 	return shown
 }

@@ -135,3 +135,12 @@ func TestVisibleReservations(t *testing.T) {
 		}
 	}
 }
+
+func TestAPartitionNamesNoPrivateNodes(t *testing.T) {
+	view := newState(t, "{private_data: nodes, nodes: [{names: 'n[1-2]', cpus: 1, memory: 1G}], partitions: [{name: batch, nodes: n1}]}")
+	for user, want := range map[string]string{"ann": "", "op": "n1"} {
+		if config, _ := Of(view, callerNamed(user)).VisibleConfig(view.Config()); config.Partitions[0].Nodes != want {
+			t.Errorf("%s sees nodes %q, not %q", user, config.Partitions[0].Nodes, want)
+		}
+	}
+}

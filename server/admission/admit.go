@@ -144,7 +144,7 @@ func submitted(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 
 func (r Request) checkNice(nice, least int32) *rpc.Failure {
 	if nice < least && !r.Admin {
-		return notPermitted.Refuse("spec.nice", "only an administrator may give a nice value below %d", least)
+		return notPermitted.Refuse("spec.nice", "only an administrator or an operator may give a nice value below %d", least)
 	}
 	return nil
 }

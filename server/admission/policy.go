@@ -77,10 +77,10 @@ func checkVariant(view *fsm.State, r Request, v variant) *rpc.Failure {
 		}
 	}
 	isNew := !slices.Contains(r.queuedIn(), v.partition)
-	if failure := checkHost(view.Layout().Partition(v.partition), r); failure != nil && isNew {
+	if failure := checkHost(view, view.Layout().Partition(v.partition), r); failure != nil && isNew {
 		return failure
 	}
-	return checkAccess(view.Accounts(), view.Layout().Partition(v.partition), r.Owner, v.settings, isNew)
+	return checkAccess(view, view.Layout().Partition(v.partition), r.Owner, v.settings, isNew)
 }
 
 // fillInAccount gives a job its owner's default account. As in Slurm, a job may name its account and
@@ -129,7 +129,8 @@ func checkAssociation(catalog *accounts.Catalog, owner *rpc.User, v variant) *rp
 	}
 }
 
-func checkAccess(catalog *accounts.Catalog, p *layout.Partition, owner *rpc.User, settings *rpc.JobSettings, isNew bool) *rpc.Failure {
+func checkAccess(view *fsm.State, p *layout.Partition, owner *rpc.User, settings *rpc.JobSettings, isNew bool) *rpc.Failure {
+	catalog := view.Accounts()
 	allowsGroup := func(group *rpc.Group) bool { return slices.Contains(p.AllowGroups, group.Name) }
 	deniesAccount := func(account string) bool { return slices.Contains(p.DenyAccounts, account) }
 	allowsAccount := func(account string) bool { return slices.Contains(p.AllowAccounts, account) }
@@ -137,11 +138,12 @@ func checkAccess(catalog *accounts.Catalog, p *layout.Partition, owner *rpc.User
 	case isNew && (p.State == rpc.PartitionState_PARTITION_STATE_DRAIN || p.State == rpc.PartitionState_PARTITION_STATE_INACTIVE):
 		return rpc.Problem_PROBLEM_PARTITION_CLOSED.Refuse("spec.partitions", "partition %s takes no new jobs", p.Name)
 	case len(p.AllowGroups) > 0 && owner.Uid != 0 && !slices.ContainsFunc(owner.Groups, allowsGroup):
-		return notPermitted.Refuse("spec.partitions", "partition %s is only for members of %s", p.Name, strings.Join(p.AllowGroups, ", "))
+		return notPermitted.Refuse("spec.partitions", "partition %s is only for members of %s", p.Name, listed(view, p.AllowGroups, "other groups"))
 	case len(p.AllowAccounts) > 0 && !slices.ContainsFunc(slices.Collect(catalog.Lineage(settings.Account)), allowsAccount):
-		return invalidAccount.Refuse("spec.account", "partition %s is only for accounts %s", p.Name, strings.Join(p.AllowAccounts, ", "))
+		return invalidAccount.Refuse("spec.account", "partition %s is only for accounts %s", p.Name,
+			listed(view, p.AllowAccounts, "other than "+cmp.Or(settings.Account, accounts.RootAccount), rpc.PrivateData_PRIVATE_DATA_ACCOUNTS))
 	case len(p.AllowQos) > 0 && !slices.Contains(p.AllowQos, settings.Qos):
-		return invalidQos.Refuse("spec.qos", "partition %s is only for QOS %s", p.Name, strings.Join(p.AllowQos, ", "))
+		return invalidQos.Refuse("spec.qos", "partition %s is only for QOS %s", p.Name, listed(view, p.AllowQos, "other than "+settings.Qos))
 	case len(p.DenyAccounts) > 0 && slices.ContainsFunc(slices.Collect(catalog.Lineage(settings.Account)), deniesAccount):
 		return invalidAccount.Refuse("spec.account", "partition %s is closed to account %s", p.Name, settings.Account)
 	case slices.Contains(p.DenyQos, settings.Qos):
@@ -151,11 +153,22 @@ func checkAccess(catalog *accounts.Catalog, p *layout.Partition, owner *rpc.User
 	}
 }
 
-func checkHost(p *layout.Partition, r Request) *rpc.Failure {
+// listed words one of a partition's lists for a refusal. It gives other words if partitions, or what it names, are private.
+func listed(view *fsm.State, names []string, otherwise string, kinds ...rpc.PrivateData) string {
+	for _, kind := range view.Config().GetPrivateData() {
+		if kind == rpc.PrivateData_PRIVATE_DATA_PARTITIONS || slices.Contains(kinds, kind) {
+			return otherwise
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+func checkHost(view *fsm.State, p *layout.Partition, r Request) *rpc.Failure {
 	if p.AllowHosts == "" || r.Host == "" || slices.Contains(layout.Expand(p.AllowHosts), r.Host) {
 		return nil
 	}
-	return notPermitted.Refuse("spec.partitions", "partition %s takes jobs only from %.200s, not from %s", p.Name, p.AllowHosts, r.Host)
+	return notPermitted.Refuse("spec.partitions", "partition %s takes jobs only from %.200s, not from %s", p.Name,
+		listed(view, []string{p.AllowHosts}, "other hosts", rpc.PrivateData_PRIVATE_DATA_NODES), r.Host)
 }
 
 // capDefaultTimes gives a job that names no time limit the longest that its account and quality of

@@ -134,7 +134,7 @@ func changeRunning(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Fa
 	}
 	limit, old := cmp.Or(fsm.Span(spec.Resources.TimeLimit), fsm.Never), cmp.Or(fsm.Span(attempt.TimeLimit), fsm.Never)
 	if r.changes(fsm.FieldTimeLimit) && limit > old && !r.Admin {
-		return nil, notPermitted.Refuse(fsm.FieldTimeLimit, "only an administrator may raise the time limit of a running job")
+		return nil, notPermitted.Refuse(fsm.FieldTimeLimit, "only an administrator or an operator may raise the time limit of a running job")
 	}
 	if failure := checkSize(spec); failure != nil {
 		return nil, failure

@@ -86,7 +86,7 @@ func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim, nam
 	return c, nil
 }
 
-// checkRevocation refuses a token whose user, or the host that asked for it, has been revoked since.
+// checkRevocation refuses a token whose user or sponsor, or the host that asked for it, has been revoked since.
 func (c claim) checkRevocation(view *fsm.State) error {
 	token := c.token
 	if token == nil {
@@ -95,7 +95,11 @@ func (c claim) checkRevocation(view *fsm.State) error {
 	bundle := &auth.TrustBundle{Revocations: view.Trust().GetRevocations()}
 	// With no role, it outlasts a join that only replaces the host's certificate.
 	origin := auth.Enrolment{Host: auth.Host{Name: token.Host}, Number: token.Enrolment}
-	if token.Index < view.TokensRevokedAt(token.UID) || bundle.CheckRevoked(origin) != nil {
+	revokedAt := view.TokensRevokedAt(token.UID)
+	if token.Sponsor != nil {
+		revokedAt = max(revokedAt, view.TokensRevokedAt(token.Sponsor.UID))
+	}
+	if token.Index < revokedAt || bundle.CheckRevoked(origin) != nil {
 		return rpc.Problem_PROBLEM_INVALID_TOKEN.Refuse("", "the token has been revoked").Err()
 	}
 	return nil

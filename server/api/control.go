@@ -70,6 +70,9 @@ func (s *Server) control(ctx context.Context, requestID string, control *fsm.Con
 	if err := s.normalizeFilter(ctx, c.view(), control.Filter); err != nil {
 		return nil, err
 	}
+	if failure := c.rights.Confine(c.view(), control.Filter); failure != nil {
+		return nil, failure.Err()
+	}
 	if control.Verb.Requeues() {
 		if err := s.readmit(ctx, c.view(), control); err != nil {
 			return nil, err

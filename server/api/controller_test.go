@@ -54,6 +54,7 @@ type controller struct {
 	rpc.JobServiceClient
 	rpc.ClusterServiceClient
 	rpc.AccountingServiceClient
+	rpc.TokenServiceClient
 
 	dir      string
 	settings config.Daemon
@@ -104,6 +105,7 @@ func (c *controller) run() {
 	c.JobServiceClient = rpc.NewJobServiceClient(conn)
 	c.ClusterServiceClient = rpc.NewClusterServiceClient(conn)
 	c.AccountingServiceClient = rpc.NewAccountingServiceClient(conn)
+	c.TokenServiceClient = rpc.NewTokenServiceClient(conn)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)

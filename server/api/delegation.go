@@ -95,6 +95,9 @@ func (c *call) checkManagedUpdate(view *fsm.State, job *fsm.Job, request *rpc.Up
 	if c.actsAsOwner(job) {
 		return nil
 	}
+	if failure := c.rights.CheckWithin(job); failure != nil {
+		return failure
+	}
 	if !view.MayControl(c.controller(), job) {
 		return notPermitted.Refuse("", "the job belongs to %s", job.Owner.Name)
 	}

@@ -138,7 +138,7 @@ func (s *Server) ListPriorities(ctx context.Context, request *rpc.ListPriorities
 		if jobs >= pageSize(request.PageSize) || len(response.Priorities) >= pageItems {
 			return false
 		}
-		if match.Job.State == rpc.JobState_JOB_STATE_PENDING && match.Job.EligibleTime != 0 {
+		if match.Job.State == rpc.JobState_JOB_STATE_PENDING && match.Job.EligibleTime != 0 && callOf(ctx).rights.SeesWhy(match.Job) {
 			response.Priorities = append(response.Priorities, forecast.Priorities(match.Job)...)
 			jobs++
 		}

@@ -29,7 +29,7 @@ func (s *Server) limitToken(ctx context.Context, token *auth.Token, request *rpc
 	if failure := checkScopes(token); failure != nil {
 		return failure.Err()
 	}
-	name, err := s.serviceName(ctx, token)
+	name, err := s.serviceName(ctx, token.UID)
 	if err != nil {
 		return err
 	}
@@ -65,15 +65,15 @@ func checkScopes(token *auth.Token) *rpc.Failure {
 	return nil
 }
 
-// serviceName returns the name of a renewable token's user. It fails for one who has left the name service, whose
+// serviceName returns the name of a renewable token's user or sponsor. It fails for one who has left the name service, whose
 // access would otherwise never end.
-func (s *Server) serviceName(ctx context.Context, token *auth.Token) (string, error) {
-	name, err := s.users.Name(ctx, token.UID, directory.FullWait)
+func (s *Server) serviceName(ctx context.Context, uid uint32) (string, error) {
+	name, err := s.users.Name(ctx, uid, directory.FullWait)
 	switch {
 	case err != nil:
-		return "", status.Errorf(codes.Unavailable, "cannot tell who uid %d is: %v", token.UID, err)
+		return "", status.Errorf(codes.Unavailable, "cannot tell who uid %d is: %v", uid, err)
 	case isUID(name):
-		return "", rpc.Problem_PROBLEM_UNKNOWN_USER.Refuse("", "the name service does not know uid %d", token.UID).Err()
+		return "", rpc.Problem_PROBLEM_UNKNOWN_USER.Refuse("", "the name service does not know uid %d", uid).Err()
 	}
 	return name, nil
 }
@@ -88,9 +88,27 @@ func (s *Server) RenewToken(ctx context.Context, _ *rpc.RenewTokenRequest) (*rpc
 	if failure := s.rates.admitLogged(c); failure != nil {
 		return nil, failure.Err()
 	}
-	if _, err := s.serviceName(ctx, c.token); err != nil {
+	if _, err := s.serviceName(ctx, c.token.UID); err != nil {
+		return nil, err
+	}
+	if err := s.checkSponsor(ctx, c.token.Sponsor); err != nil {
 		return nil, err
 	}
 	issued, err := s.signToken(c, *c.token, c.token.Lifetime)
 	return &rpc.RenewTokenResponse{Issued: issued}, err
+}
+
+// checkSponsor refuses a renewal once the user who issued the token for another could no longer do so.
+func (s *Server) checkSponsor(ctx context.Context, sponsor *auth.Sponsor) error {
+	if sponsor == nil || sponsor.HostOwner {
+		return nil
+	}
+	name, err := s.serviceName(ctx, sponsor.UID)
+	if err != nil {
+		return err
+	}
+	if !access.Of(callOf(ctx).view(), access.Caller{UID: sponsor.UID, Name: name}).Administrator() {
+		return notPermitted.Refuse("", "the token was issued by %s, who is no longer an administrator; ask one for a new token", name).Err()
+	}
+	return nil
 }

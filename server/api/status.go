@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
 	"github.com/quorate/quorate/rpc/quota"
+	"github.com/quorate/quorate/server/access"
 	"github.com/quorate/quorate/server/members"
 )
 
@@ -25,8 +26,11 @@ func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.G
 	controllers := controllerRows(reports, view.History())
 	response := &rpc.GetStatusResponse{
 		Cluster: view.Config().GetName(), ClusterVersion: view.ClusterVersion(), Controllers: controllers,
-		Nodes: uint32(len(view.Layout().Machines)), AgentVersions: s.agentVersions(),
-		NodesAtRisk: hostlist.Compress(slices.SortedFunc(slices.Values(view.NodesAtRisk()), hostlist.Compare)),
+		Nodes: uint32(len(view.Layout().Machines)),
+	}
+	if !callOf(ctx).rights.Hides(access.Nodes) {
+		response.AgentVersions = s.agentVersions()
+		response.NodesAtRisk = hostlist.Compress(slices.SortedFunc(slices.Values(view.NodesAtRisk()), hostlist.Compare))
 	}
 	response.PendingJobs, response.RunningJobs = view.JobCounts()
 	for node := range view.Nodes() {

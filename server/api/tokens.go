@@ -53,6 +53,9 @@ func (s *Server) IssueToken(ctx context.Context, request *rpc.IssueTokenRequest)
 	token.Host, token.Enrolment = c.caller.Via.Name, view.Trust().Next(0)
 	if len(token.Scopes) > 0 {
 		token.Lifetime = lifetime
+		if token.UID != c.user.Uid {
+			token.Sponsor = &auth.Sponsor{UID: c.user.Uid, HostOwner: c.hostOwner}
+		}
 	}
 	return s.signToken(c, token, lifetime)
 }

@@ -212,7 +212,7 @@ func (u *updater) updateOf(ctx context.Context, view *fsm.State, job *fsm.Job) (
 	if match == nil || job.Id >= u.firstNew && change.ChangesNothing() { // Then it was split from a record that had been changed.
 		return nil, nil, nil
 	}
-	if !view.MayControl(u.call.controller(), job) { // The tasks of an array may be in different accounts.
+	if !view.MayControl(u.call.controller(), job) || u.call.rights.CheckWithin(job) != nil { // The tasks of an array may be in different accounts.
 		return nil, nil, nil
 	}
 	spec, err := u.server.updatedSpec(ctx, view, change)

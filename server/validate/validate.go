@@ -2,6 +2,7 @@ package validate
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -108,6 +109,9 @@ func Partition(view *fsm.State, field, name string) (*layout.Partition, *rpc.Fai
 		return partition, nil
 	}
 	failure := rpc.Problem_PROBLEM_UNKNOWN_PARTITION.Refuse(field, "there is no partition %.64s", name)
+	if slices.Contains(view.Config().GetPrivateData(), rpc.PrivateData_PRIVATE_DATA_PARTITIONS) {
+		return nil, failure
+	}
 	var names []string
 	for _, partition := range view.Layout().Partitions {
 		names = append(names, partition.Name)

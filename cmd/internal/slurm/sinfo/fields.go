@@ -98,7 +98,12 @@ func fields() table.Set[*group] {
 }
 
 func ofPartition(spec string, get func(view.Partition) string) field {
-	return table.Text(spec, func(g *group) string { return get(g.partition) })
+	return table.Text(spec, func(g *group) string {
+		if g.partition.PartitionConfig == nil { // It is private.
+			return notApplicable
+		}
+		return get(g.partition)
+	})
 }
 
 func limit(spec, none string, get func(view.Partition) time.Duration) field {

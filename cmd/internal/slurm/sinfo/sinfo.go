@@ -123,6 +123,9 @@ func (s *command) showNodes(ctx context.Context, layout table.Layout[*group], or
 	partitions := slices.DeleteFunc(view.Partitions(config.GetConfig(), nodes), func(p view.Partition) bool {
 		return !s.wantsPartition(p.GetName()) || p.GetHidden() && !s.all && len(s.partitions) == 0
 	})
+	if config.GetPartial() && len(config.GetConfig().GetPartitions()) == 0 && len(nodes) > 0 {
+		partitions = []view.Partition{{Members: nodes}} // The partitions are private, and these nodes are not.
+	}
 	if !s.NoHeader {
 		s.Banner(s.Long || s.interval > 0)
 	}
