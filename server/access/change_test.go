@@ -138,8 +138,8 @@ func TestWhatACoordinatorMayChange(t *testing.T) {
 		{member("pi", "science", `terms {per_user {running_jobs: 4} group {nodes: 2}}`), ""},
 		{member("pi", "science", `terms {per_user {running_jobs: 6} group {nodes: 2}}`), "MaxJobs=5 of their own association"},
 		{member("pi", "science", `terms {per_user {running_jobs: 5}}`), "no limit GrpTRES=node"},
-		{member("pi", "science", `partition: "gpu"`), "of their own association"},
-		{`delete {associations {user: "pi" account: "science"}}`, "of their own association"},
+		{member("pi", "science", `partition: "gpu"`), "cannot add or delete their own"},
+		{`delete {associations {user: "pi" account: "science"}}`, "cannot add or delete their own"},
 
 		{`put {grants {account: "science" name: "g" hours: 1}}`, "cannot change its grants"},
 		{`delete {grants {account: "arts" name: "g"}}`, "does not coordinate"},
