@@ -78,7 +78,8 @@ func (t *txn) importJobs(cmd *ImportJobs) *Result {
 // neither does the time before the last periodic reset.
 func (t *txn) chargePast(job *JobRecord, attempt *rpc.Attempt) {
 	t.resetUsageIfDue()
-	start, end := max(Nanos(attempt.StartTime), periodStart(t.Config().UsageReset, t.now, 0)), Nanos(attempt.EndTime)
+	lastReset := max(periodStart(t.Config().UsageReset, t.now, 0), t.header.UsageResetTime)
+	start, end := max(Nanos(attempt.StartTime), lastReset), Nanos(attempt.EndTime)
 	if attempt.Outcome == nodeFailed || end <= start {
 		return
 	}
@@ -86,7 +87,9 @@ func (t *txn) chargePast(job *JobRecord, attempt *rpc.Attempt) {
 		Tree: t.PastPartition(attempt.Partition).GetFairshare(), Account: attempt.GetAccount(), Group: job.Owner.GetGroup().GetName(),
 		Partition: attempt.Partition, QOS: attempt.GetQos(), User: job.Owner.GetName(),
 	}
-	t.charges.AddPast(t.Config(), payer, attempt.BillingThousandths, start, end, t.now)
+	attempt = table.Edit(attempt)
+	attempt.ChargeTerms = t.chargeTerms(attempt)
+	t.charges.AddPast(t.Config(), payer, fairshareRate(attempt), start, end, t.now)
 }
 
 // PastPartition returns the partition whose terms hold for an imported attempt: the one of its name, or else the default one.

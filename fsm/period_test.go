@@ -25,8 +25,11 @@ func (s *scenario) periodStep(verb string, args []string) bool {
 		start := s.now + s.duration(args[1])
 		reservation := &rpc.Reservation{Name: "m", Nodes: args[0], Maintenance: true, StartTime: Timestamp(start), EndTime: Timestamp(start + s.duration(args[2]))}
 		s.apply(&Command{Op: &Command_PutReservation{&PutReservation{Reservation: reservation, Replace: s.state.Reservation("m") != nil}}})
-	case "import": // ID USER ENDED-AGO LENGTH STATE
+	case "import": // ID USER ENDED-AGO LENGTH STATE [QOS]
 		job := pastJob(uint64(s.number(args[0])), args[1], s.now-s.duration(args[2]), s.duration(args[3]), rpc.JobState(rpc.JobState_value["JOB_STATE_"+args[4]]))
+		if len(args) > 5 {
+			job.Archive.Job.Attempts[0].Qos = &args[5]
+		}
 		s.apply(importOf(s.state, uint64(s.number(args[0]))))
 		s.apply(importOf(s.state, 0, job))
 	case "outbox":

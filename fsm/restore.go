@@ -62,6 +62,7 @@ func (t *txn) restoreSnapshot(cmd *RestoreSnapshot) *Result {
 	header.ConfigRevision = max(header.ConfigRevision, before.header.ConfigRevision) + 1
 	header.AccountsRevision = max(header.AccountsRevision, before.header.AccountsRevision) + 1
 	header.HistoryId, header.HistoryConfirmed = cmd.Id, header.HistoryPurged
+	header.ImportIndex = 0 // It may be of another log. The new epoch voids the plans of earlier imports.
 	header.FirstNodeEpoch, header.DeletedAgents = max(header.FirstNodeEpoch, before.header.FirstNodeEpoch), before.header.DeletedAgents
 	t.revocationTable, t.auditTable = before.revocationTable, before.auditTable
 	t.withoutActor(func() {
