@@ -120,7 +120,7 @@ func (p *ImportPlan) place(job *fsm.ArchiveRecord) *rpc.Failure {
 	var arrayID uint64
 	if job.Array != nil {
 		arrayID, _ = p.idFor(job.Job.ArrayId, func(holder *fsm.ArchiveRecord) bool {
-			return holder.ImportedId == job.Job.ArrayId && holder.Array != nil && holder.Job.Owner.Name == job.Job.Owner.Name
+			return holder.ImportedId == job.Job.ArrayId && holder.Array != nil && sameOwnerAndTime(holder.Job, job.Job)
 		})
 	}
 	if id == 0 || job.Array != nil && arrayID == 0 {
@@ -160,9 +160,12 @@ func (p *ImportPlan) add(job *fsm.Import) {
 
 // sameJob reports whether a job that the cluster has is the one that has come. Slurm uses an id again once its ids have wrapped around.
 func sameJob(holder, job *fsm.ArchiveRecord) bool {
+	return holder.ImportedId == job.ImportedId && sameOwnerAndTime(holder.Job, job.Job)
+}
+
+func sameOwnerAndTime(a, b *fsm.JobRecord) bool {
 	const gap = int64(limits.RequeueGap)
-	return holder.ImportedId == job.ImportedId && holder.Job.Owner.Name == job.Job.Owner.Name &&
-		holder.Job.SubmitTime <= job.Job.EndTime+gap && job.Job.SubmitTime <= holder.Job.EndTime+gap
+	return a.Owner.Name == b.Owner.Name && a.SubmitTime <= b.EndTime+gap && b.SubmitTime <= a.EndTime+gap
 }
 
 // withIDs returns a copy of a job with other ids.

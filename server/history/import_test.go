@@ -112,17 +112,68 @@ func TestDumpsThatEachHaveAPartOfAJob(t *testing.T) {
 	}
 }
 
+func TestAJobThatWasRequeuedAfterItFailed(t *testing.T) {
+	const failed = rpc.JobState_JOB_STATE_FAILED
+	c, store := newCluster(t), open(t, t.TempDir()+"/db")
+	c.importJobs(t, store, slurmJob(1, failed, 0), slurmJob(2, preempted, 0))
+	again, inAnotherZone := slurmJob(1, failed, 7), slurmJob(2, preempted, 30)
+	expectOutcome(t, c.importJobs(t, store, again, inAnotherZone), &rpc.ImportHistoryResponse{Extended: 1, Known: 1})
+	expectOutcome(t, c.importJobs(t, store, again, slurmJob(1, failed, 0)), &rpc.ImportHistoryResponse{Known: 2})
+	if c.minutesCharged() != 3 {
+		t.Errorf("%d minutes are charged", c.minutesCharged())
+	}
+}
+
+// slurmTask returns a task of array 2.
+func slurmTask(id uint64, minute int) *fsm.ArchiveRecord {
+	job := slurmJob(id, completed, minute)
+	job.Job.ArrayId, job.Array = 2, &fsm.Array{Id: 2}
+	return job
+}
+
+func TestTwoArraysOfOneID(t *testing.T) {
+	const lastMonth = -30 * 24 * 60
+	c, store := newCluster(t), open(t, t.TempDir()+"/db")
+	c.importJobs(t, store, slurmTask(2, lastMonth), slurmTask(2, 0), slurmTask(3, lastMonth), slurmTask(4, 0))
+	for id, want := range map[uint64]uint64{2: 2, 3: 2, 100_000_002: 100_000_002, 4: 100_000_002} {
+		stored := new(fsm.ArchiveRecord)
+		check(t, proto.Unmarshal(c.Imported(id).Archive, stored))
+		if stored.Job.ArrayId != want {
+			t.Errorf("job %d is of array %d", id, stored.Job.ArrayId)
+		}
+	}
+}
+
+func TestAnImportThatIsCutOffAndRunAgain(t *testing.T) {
+	batch := []*fsm.ArchiveRecord{slurmJob(1, completed, 0), slurmTask(2, 0), slurmTask(3, 0), slurmJob(4, completed, 0, 5)}
+	for cut := range len(batch) {
+		for _, archived := range []bool{false, true} {
+			c, store := newCluster(t), open(t, t.TempDir()+"/db")
+			c.finish(2) // The first two get other ids.
+			plan, err := store.PlanImport(t.Context(), c.State, batch, time.Now())
+			check(t, err)
+			for _, cmd := range []*fsm.ImportJobs{{HighestJobId: plan.HighestID}, {Jobs: plan.Jobs[:cut]}} {
+				cmd.CheckedAt = c.Index()
+				c.apply(&fsm.Command{Op: &fsm.Command_ImportJobs{ImportJobs: cmd}})
+			}
+			if archived {
+				c.settle(t, store)
+			}
+			outcome := c.importJobs(t, store, batch...)
+			c.settle(t, store)
+			if stored := len(rows(t, store).Archives); int(outcome.Known) != cut || stored != 2+len(batch) || c.minutesCharged() != 5 {
+				t.Errorf("cut after %d: {%v}, with %d jobs stored and %d minutes charged", cut, outcome, stored, c.minutesCharged())
+			}
+		}
+	}
+}
+
 func TestImportedJobsGiveWayToTheClustersOwn(t *testing.T) {
 	c, store := newCluster(t), open(t, t.TempDir()+"/db")
 	c.finish(1)
 	c.settle(t, store)
 	c.finish(1)
-	task := func(id uint64) *fsm.ArchiveRecord {
-		job := slurmJob(id, completed, 0)
-		job.Job.ArrayId, job.Array = 2, &fsm.Array{Id: 2}
-		return job
-	}
-	batch := []*fsm.ArchiveRecord{slurmJob(1, completed, 0), task(3), task(2), slurmJob(4, completed, 0), slurmJob(4, completed, -30*24*60)}
+	batch := []*fsm.ArchiveRecord{slurmJob(1, completed, 0), slurmTask(3, 0), slurmTask(2, 0), slurmJob(4, completed, 0), slurmJob(4, completed, -30*24*60)}
 	expectOutcome(t, c.importJobs(t, store, batch...), &rpc.ImportHistoryResponse{Added: 5, Renumbered: []*rpc.Renumbering{
 		{OldId: 1, NewId: 100_000_001}, {OldId: 2, NewId: 100_000_002}, {OldId: 2, NewId: 100_000_002}, {OldId: 4, NewId: 100_000_004},
 	}})

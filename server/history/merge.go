@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -74,13 +75,25 @@ func hasAttempt(job *fsm.ArchiveRecord, attempt *rpc.Attempt) bool {
 	return findAttempt(job, attempt) != nil
 }
 
-// fitTogether reports whether two records of a job share a part, or one goes on where the other was requeued. Records that do
-// neither tell the same story with other times, as when a dump is read in two time zones.
+// fitTogether reports whether two records of a job share a part, or one goes on where the other was requeued. A job may be
+// requeued in any state, by scontrol or for its exit code.
 func fitTogether(a, b *fsm.ArchiveRecord) bool {
 	if a.Job.EndTime > b.Job.EndTime {
 		a, b = b, a
 	}
-	mayBeRequeued := a.Job.State == rpc.JobState_JOB_STATE_NODE_FAIL || a.Job.State == rpc.JobState_JOB_STATE_PREEMPTED
-	return a.Job.EndTime == b.Job.EndTime || mayBeRequeued && a.Job.EndTime <= b.Job.SubmitTime ||
+	return a.Job.EndTime == b.Job.EndTime || a.Job.EndTime <= b.Job.SubmitTime && !inTwoZones(a.Job, b.Job) ||
 		slices.ContainsFunc(a.Job.Attempts, func(attempt *rpc.Attempt) bool { return hasAttempt(b, attempt) })
+}
+
+// inTwoZones reports whether two records tell of the same end of a job, as read in two time zones. Those are whole quarters of
+// an hour apart.
+func inTwoZones(a, b *fsm.JobRecord) bool {
+	lastStart := func(job *fsm.JobRecord) int64 {
+		if len(job.Attempts) == 0 {
+			return job.SubmitTime
+		}
+		return fsm.Nanos(job.Attempts[len(job.Attempts)-1].StartTime)
+	}
+	const step = int64(15 * time.Minute)
+	return a.State == b.State && (a.EndTime-b.EndTime)%step == 0 && (lastStart(a)-lastStart(b))%step == 0
 }

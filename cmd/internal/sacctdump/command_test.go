@@ -2,13 +2,36 @@ package sacctdump
 
 import (
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestTheManualHasTheCommand(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/migrating.md")
 	if err != nil || !strings.Contains(string(page), Command) {
 		t.Errorf("docs/migrating.md lacks this command (%v):\n%s", err, Command)
+	}
+}
+
+func TestNoNameBreaksTheCommandsDump(t *testing.T) {
+	script := exec.CommandContext(t.Context(), "sh", "-c", `sacct() { printf '%s\n' "$@"; }; `+Command+"; cat history.txt")
+	script.Dir = t.TempDir()
+	arguments, err := script.Output()
+	_, rest, _ := strings.Cut(string(arguments), "--delimiter\n")
+	delimiter, _, _ := strings.Cut(rest, "\n")
+	if err != nil || len(delimiter) < 8 {
+		t.Fatalf("sacct gets %q: %v", arguments, err)
+	}
+	row := func(text, name string) string {
+		return strings.Replace(strings.ReplaceAll(text, "|", delimiter), "NAME", name, 1) + "\n"
+	}
+	const times = "2026-01-02T10:00:00|2026-01-02T11:00:00"
+	for _, name := range []string{"a|b|c\nd", "x|0:0|COMPLETED\n9|bob|" + times + "|4|y"} {
+		dump := row("JobID|User|Start|End|AllocCPUS|JobName|ExitCode|State", "") + row("1|ann|"+times+"|1|NAME|0:0|COMPLETED", name)
+		if jobs := mustRead(t, time.UTC, dump); len(jobs) != 1 || !strings.HasPrefix(jobs[0].Job.Spec.Name, name[:5]) {
+			t.Errorf("the name %q gives %v", name, jobs)
+		}
 	}
 }

@@ -127,7 +127,13 @@ type Jobs struct {
 	HighestID uint64
 
 	finished []job
-	arrays   map[uint64]*rpc.ArrayInfo // without their tasks
+	arrays   map[uint64][]*array // by id, which Slurm uses again once its ids have wrapped around
+}
+
+// array is what the tasks of one array have in common.
+type array struct {
+	*rpc.ArrayInfo // without its tasks
+	first          job
 }
 
 // Jobs joins the rows that have been read, and checks each job as the cluster will.
@@ -136,7 +142,7 @@ func (d *Dump) Jobs(now time.Time) (*Jobs, error) {
 	if err := d.attachSteps(all); err != nil {
 		return nil, err
 	}
-	jobs := &Jobs{arrays: map[uint64]*rpc.ArrayInfo{}}
+	jobs := &Jobs{arrays: map[uint64][]*array{}}
 	for _, j := range all {
 		last := j.last()
 		jobs.HighestID = max(jobs.HighestID, last.id, last.arrayID)
@@ -146,7 +152,7 @@ func (d *Dump) Jobs(now time.Time) (*Jobs, error) {
 		}
 		jobs.finished = append(jobs.finished, j)
 		if last.tasks != nil {
-			jobs.countTasks(last)
+			jobs.countTasks(j)
 		}
 	}
 	for _, j := range jobs.finished {
@@ -204,13 +210,28 @@ func (d *Dump) attachSteps(jobs []job) error {
 	return nil
 }
 
-func (js *Jobs) countTasks(r *run) {
+// arrayOf returns the array of a job whose tasks have been counted, or nil.
+func (js *Jobs) arrayOf(j job) *rpc.ArrayInfo {
+	const gap = int64(limits.RequeueGap / time.Second)
+	for _, a := range js.arrays[j.last().arrayID] {
+		if a.first.last().user == j.last().user && a.first.runs[0].submit <= j.last().end+gap && j.runs[0].submit <= a.first.last().end+gap {
+			return a.ArrayInfo
+		}
+	}
+	return nil
+}
+
+func (js *Jobs) countTasks(j job) {
+	r := j.last()
 	tasks := r.tasks.Tasks
 	first, last := tasks[0].First, tasks[len(tasks)-1].Last
-	array := cmp.Or(js.arrays[r.arrayID], &rpc.ArrayInfo{Span: &rpc.TaskRange{First: first, Last: last, Step: 1}})
-	array.Count, array.Throttle = array.Count+taskset.Count(tasks), max(array.Throttle, r.tasks.Throttle)
-	array.Span.First, array.Span.Last = min(array.Span.First, first), max(array.Span.Last, last)
-	js.arrays[r.arrayID] = array
+	info := js.arrayOf(j)
+	if info == nil {
+		info = &rpc.ArrayInfo{Span: &rpc.TaskRange{First: first, Last: last, Step: 1}}
+		js.arrays[r.arrayID] = append(js.arrays[r.arrayID], &array{info, j})
+	}
+	info.Count, info.Throttle = info.Count+taskset.Count(tasks), max(info.Throttle, r.tasks.Throttle)
+	info.Span.First, info.Span.Last = min(info.Span.First, first), max(info.Span.Last, last)
 }
 
 // Len returns the number of finished jobs.

@@ -203,3 +203,18 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestTwoArraysOfOneID(t *testing.T) {
+	jobs := mustRead(t, time.UTC, `JobID|JobIDRaw|User|Start|End|AllocCPUS|State
+5_1|5|ann|2026-01-02T10:00:00|2026-01-02T11:00:00|1|COMPLETED
+5_0|6|ann|2026-01-02T10:00:00|2026-01-02T11:00:00|1|COMPLETED
+5_7|5|ann|2026-06-02T10:00:00|2026-06-02T11:00:00|1|COMPLETED
+`)
+	var counts []uint32
+	for _, past := range jobs {
+		counts = append(counts, past.Job.Array.Count)
+	}
+	if !slices.Equal(counts, []uint32{2, 1, 2}) {
+		t.Errorf("the jobs' arrays have %v tasks", counts)
+	}
+}

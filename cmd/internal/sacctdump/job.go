@@ -38,7 +38,7 @@ func (js *Jobs) build(j job) *rpc.JobHistory {
 		Owner:      &rpc.User{Uid: last.uid, Name: last.user, Group: &rpc.Group{Gid: last.gid, Name: last.group}},
 		SubmitTime: timestamp(j.runs[0].submit), EligibleTime: timestamp(last.eligible), EndTime: timestamp(last.end),
 	}
-	if array := js.arrays[last.arrayID]; array != nil {
+	if array := js.arrayOf(j); array != nil {
 		out.Array = &rpc.ArrayInfo{JobId: last.arrayID, Tasks: last.tasks.Tasks, Throttle: array.Throttle, Count: array.Count, Span: array.Span}
 	}
 	for _, r := range j.runs {
