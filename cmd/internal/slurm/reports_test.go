@@ -98,6 +98,19 @@ func TestUtilizationBeforeTheNodesHaveARecord(t *testing.T) {
 	}
 }
 
+func TestUtilizationWhileNodesMoveOver(t *testing.T) {
+	f, period := centre(t), lastMinutes(100)
+	// Of the nodes that still run Slurm's jobs, the cluster knows the size of one.
+	f.nodes = []*rpc.Node{{Name: "late", Hardware: &rpc.Hardware{Cpus: 100}}}
+	f.history = append(f.history, parse(t, &rpc.JobHistory{}, `job{id:4 state:JOB_STATE_COMPLETED nodes:"n" owner{name:"bob"} spec{}
+		attempts{number:1`+during(100, 50)+`allocations{node:"late" cpus:80} allocations{node:"retired" cpus:20}}}`))
+	f.expect(t, "sreport -QnP cluster util format=alloc,reported"+period, "5120|12000\n")
+	f.expect(t, "sreport -QnP -t percent user top topcount=1 format=used"+period, "41.67%\n")
+	if got := f.run("sreport cluster util"+period, ""); !strings.Contains(got.stderr, "some of the nodes have no record before") {
+		t.Errorf("it warned %q", got.stderr)
+	}
+}
+
 func TestOtherReports(t *testing.T) {
 	f, period := centre(t), lastMinutes(100)
 	for line, want := range map[string]string{

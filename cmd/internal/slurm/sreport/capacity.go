@@ -57,10 +57,14 @@ type capacity struct {
 	reservations []hold
 	// recorded is when the record of the nodes begins.
 	recorded float64
+	// unrecorded has, by node, what jobs held there after that but before the node's own record.
+	unrecorded map[string][]nodeSpan
+	// unknown has those of them whose nodes are of no known size. Such a node offered just what its jobs held.
+	unknown []nodeSpan
 }
 
 func (s *command) fetchCapacity(ctx context.Context) (*capacity, error) {
-	c := &capacity{nodes: map[string][]nodeSpan{}, holds: map[string][]hold{}}
+	c := &capacity{nodes: map[string][]nodeSpan{}, holds: map[string][]hold{}, unrecorded: map[string][]nodeSpan{}}
 	request := &rpc.ListPeriodsRequest{StartTime: timestamppb.New(s.from), EndTime: timestamppb.New(s.until)}
 	var periods []*rpc.Period
 	first, err := view.Periods(ctx, s.Console, s.style, request, func(period *rpc.Period) { periods = append(periods, period) })
@@ -122,27 +126,6 @@ func (h hold) share(r resource, offered float64) float64 {
 	return 0
 }
 
-// assumeSince accounts for jobs that ran before the record of the nodes begins, under Slurm or at cluster version 1. From the
-// start of the first, the cluster counts as having had its present nodes, all in service.
-func (s *command) assumeSince(ctx context.Context, c *capacity, firstStart float64) error {
-	during := span{firstStart, c.recorded}.within(s.whole())
-	if during.seconds() == 0 {
-		return nil
-	}
-	if err := s.fetchNodes(ctx); err != nil {
-		return err
-	}
-	for name, n := range s.site.nodes {
-		h := n.GetHardware()
-		size := &rpc.Totals{Nodes: 1, Cpus: h.GetCpus(), MemoryMb: h.GetMemoryMb(), Gpus: uint32(len(h.GetGpuTypes()))}
-		c.nodes[name] = slices.Insert(c.nodes[name], 0, nodeSpan{during, &rpc.NodePeriod{Name: name, Size: size}})
-	}
-	if !s.quiet {
-		s.Notef("the nodes have no record before %s; until then they count as they are now, and as never down", s.timeAt(c.recorded))
-	}
-	return nil
-}
-
 func (s *command) timeAt(offset float64) string {
 	return notation.FormatTime(s.from.Add(duration(offset)), s.from, "")
 }
@@ -153,6 +136,9 @@ func (c *capacity) total(site site, r resource) (total float64) {
 		for _, n := range spans {
 			total += n.seconds() * site.offered(r, n.NodePeriod)
 		}
+	}
+	for _, n := range c.unknown {
+		total += n.seconds() * site.offered(r, n.NodePeriod)
 	}
 	return total + c.covered().seconds()*site.seats(r)
 }

@@ -104,6 +104,9 @@ func (s *command) sum(ctx context.Context, memberOf func(view.Run) string) (*tot
 		counted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(common, counted))))
 	}
 	firstStart, err := s.eachRun(ctx, &rpc.JobFilter{Users: s.users}, func(run view.Run) {
+		if c != nil && len(s.users) == 0 {
+			c.noteRun(s, run)
+		}
 		account, seconds := cmp.Or(run.Account(), root), s.between(run.Start, run.End).seconds()
 		if run.Attempt == nil || seconds == 0 || !s.picksPath(t.ancestry(account)) || len(s.qos) > 0 && !slices.Contains(s.qos, run.QOS()) {
 			return
@@ -116,8 +119,8 @@ func (s *command) sum(ctx context.Context, memberOf func(view.Run) string) (*tot
 	if err != nil || c == nil {
 		return t, err
 	}
-	if len(s.users) > 0 && firstStart < c.recorded { // Other users' jobs may have begun sooner.
-		firstStart, err = s.eachRun(ctx, new(rpc.JobFilter), func(view.Run) {})
+	if len(s.users) > 0 { // Other users' jobs may have run on nodes that had no record.
+		firstStart, err = s.eachRun(ctx, new(rpc.JobFilter), func(run view.Run) { c.noteRun(s, run) })
 	}
 	if err == nil {
 		err = s.assumeSince(ctx, c, firstStart)

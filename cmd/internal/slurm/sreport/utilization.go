@@ -89,6 +89,9 @@ func (u *utilization) addNodes(s *command, c *capacity, parts map[string][]part)
 			u.take(p.span, p.amount(s.site, u.Resource), p.use)
 		}
 	}
+	for _, n := range c.unknown {
+		u.free.add(n.span, s.site.offered(u.Resource, n.NodePeriod))
+	}
 	wanted := slices.Collect(u.wanted.all())
 	for i, free := range slices.Collect(u.free.all()) {
 		free, waiting := max(free, 0), max(wanted[i], 0) // Jobs may have run on nodes of which there is no record.
@@ -124,6 +127,7 @@ func (s *command) clusterUtilization(ctx context.Context) error {
 		rows = append(rows, &utilization{Resource: r, free: newSeries(s.whole().until), wanted: newSeries(s.whole().until)})
 	}
 	firstStart, err := s.eachRun(ctx, new(rpc.JobFilter), func(run view.Run) {
+		c.noteRun(s, run)
 		for _, u := range rows {
 			u.addRun(s, run, parts)
 		}
