@@ -213,7 +213,7 @@ func nodeFailure(job *Job, node, why string) ending {
 	if why != "" {
 		end.detail += ": " + why
 	}
-	if !job.Shape.NoRequeue {
+	if job.mayRequeue() {
 		end.cause = byNodeFailure
 	}
 	return end

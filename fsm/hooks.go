@@ -1,8 +1,11 @@
 package fsm
 
 import (
+	"cmp"
 	"iter"
+	"math"
 
+	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -14,6 +17,10 @@ import (
 // assignments are therefore dropped without a word from the nodes. The epilog runs once no node holds the attempt, which
 // is concluded only after it. So one attempt's epilog never overlaps the prolog of the job's next.
 
+// MostHooks bounds the prologs that run at one time, and likewise the epilogs. MostHooksOfOneUser bounds those for one user's
+// jobs, so that a large array does not keep the others' jobs waiting.
+const MostHooks, MostHooksOfOneUser = 128, 32
+
 // AwaitsProlog reports whether a job, which may be nil, has an attempt that waits for the controller's prolog.
 func (j *Job) AwaitsProlog() bool { return j.GetRun().GetAwaitsProlog() }
 
@@ -23,19 +30,50 @@ func (j *Job) AwaitsEpilog() bool {
 	return run.GetAwaitsEpilog() && !run.AwaitsProlog && run.Holding == 0
 }
 
-func hookEntry(job *Job) (jobAt, bool) {
-	if !job.AwaitsProlog() && !job.AwaitsEpilog() {
-		return jobAt{}, false
-	}
-	return jobAt{Nanos(job.LastAttempt().StartTime), job.Id}, true
+// mayRequeue reports whether a job goes back to the queue if its attempt is taken away. Before the prolog has passed the script
+// cannot have run, so even a batch job with no_requeue does.
+func (j *Job) mayRequeue() bool { return !j.Shape.NoRequeue || j.AwaitsProlog() && !j.Shape.allocation }
+
+// dueHook is an entry of an index of the attempts that wait for a program.
+type dueHook struct {
+	uid   uint32
+	start int64
+	job   uint64
 }
 
-// AwaitingHooks yields the jobs for which the controller's prolog or epilog is due, in the order in which they started.
-func (t *jobTable) AwaitingHooks() iter.Seq[*Job] {
+func (a dueHook) Compare(b dueHook) int {
+	return cmp.Or(cmp.Compare(a.uid, b.uid), cmp.Compare(a.start, b.start), cmp.Compare(a.job, b.job))
+}
+
+func hookEntry(job *Job, due bool) (dueHook, bool) {
+	if !due {
+		return dueHook{}, false
+	}
+	return dueHook{job.Owner.GetUid(), Nanos(job.LastAttempt().StartTime), job.Id}, true
+}
+
+func prologEntry(job *Job) (dueHook, bool) { return hookEntry(job, job.AwaitsProlog()) }
+
+func epilogEntry(job *Job) (dueHook, bool) { return hookEntry(job, job.AwaitsEpilog()) }
+
+// DuePrologs yields the jobs for which the controller's prolog is due: of each user, the MostHooksOfOneUser that started first.
+func (t *jobTable) DuePrologs() iter.Seq[*Job] { return t.firstOfEachUser(&t.duePrologs) }
+
+// DueEpilogs is DuePrologs for the epilog.
+func (t *jobTable) DueEpilogs() iter.Seq[*Job] { return t.firstOfEachUser(&t.dueEpilogs) }
+
+func (t *jobTable) firstOfEachUser(index *table.Set[dueHook]) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		for entry := range t.awaitingHooks.All() {
-			if !yield(t.Job(entry.job)) {
-				return
+		for first, found := index.First(); found; first, found = index.Ceiling(dueHook{first.uid, math.MaxInt64, math.MaxUint64}) {
+			left := MostHooksOfOneUser
+			for entry := range index.From(first) {
+				if entry.uid != first.uid || left == 0 {
+					break
+				}
+				if !yield(t.Job(entry.job)) {
+					return
+				}
+				left--
 			}
 		}
 	}
@@ -77,7 +115,8 @@ func (t *txn) endProlog(job *Job, failure string) {
 			t.noteIdle(allocation.Node)
 		}
 	}
-	job.editRun().Holding = 0
+	run := job.editRun()
+	run.Holding, run.Ran = 0, run.Doubtful // A lost node was taken to have run the script.
 	t.concludeIfOver(job)
 	t.save(job)
 }

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 )
@@ -8,7 +10,7 @@ import (
 // randomHooks turns the controller's programs on or off, or reports on the runs that are due.
 func randomHooks(t *rapid.T, s *State) *Command {
 	var reports []*HookReport
-	for job := range s.AwaitingHooks() {
+	for _, job := range slices.AppendSeq(slices.Collect(s.DuePrologs()), s.DueEpilogs()) {
 		reports = append(reports, &HookReport{Id: job.AttemptID(), Epilog: job.AwaitsEpilog() != sometimes(t, 8), Failure: pick(t, "", "", "no luck")})
 	}
 	if len(reports) > 0 {

@@ -20,12 +20,13 @@ type jobTable struct {
 	singletonIndex // the unfinished ones, by owner and name
 	storageIndex   // their bytes, by owner, together with those of steps and answers
 
-	jobTimers     table.Set[jobAt] // by their next begin time or deadline, or when they let go of nodes
-	finished      table.Set[jobAt] // finished jobs whose waiters have been told, by when they ended
-	outbox        table.Set[jobAt] // finished jobs, by history index
-	awaitingHooks table.Set[jobAt] // those for which a program of the controller is due, by when they started
-	counters      accounts.Counters
-	pendingTasks  uint64
+	jobTimers    table.Set[jobAt]   // by their next begin time or deadline, or when they let go of nodes
+	finished     table.Set[jobAt]   // finished jobs whose waiters have been told, by when they ended
+	outbox       table.Set[jobAt]   // finished jobs, by history index
+	duePrologs   table.Set[dueHook] // those for which the controller's prolog is due, by owner
+	dueEpilogs   table.Set[dueHook] // likewise for its epilog
+	counters     accounts.Counters
+	pendingTasks uint64
 
 	unpacker *Unpacker // only while a snapshot is read
 }
@@ -109,6 +110,7 @@ func (s *State) storeJob(old, job *Job) {
 	table.Reindex(&s.byName, old, job, nameEntryOf)
 	table.Reindex(&s.jobTimers, old, job, jobTimer)
 	table.Reindex(&s.finished, old, job, s.purgeEntry)
-	table.Reindex(&s.awaitingHooks, old, job, hookEntry)
+	table.Reindex(&s.duePrologs, old, job, prologEntry)
+	table.Reindex(&s.dueEpilogs, old, job, epilogEntry)
 	table.Reindex(&s.outbox, old, job, outboxEntry)
 }

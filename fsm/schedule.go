@@ -191,7 +191,7 @@ func (t *txn) preempt(job *Job, claim *Claim) {
 		if t.catalog.Preempts(job.Shape.In(claim.Partition).QOS, victim.Shape.QOS) || job.Resumes() && mode == rpc.PreemptMode_PREEMPT_MODE_OFF {
 			mode = cmp.Or(t.catalog.Qos(victim.Shape.QOS).GetPreemptMode(), t.Config().QosPreempt, mode)
 		}
-		if mode != rpc.PreemptMode_PREEMPT_MODE_CANCEL && !victim.Shape.NoRequeue {
+		if mode != rpc.PreemptMode_PREEMPT_MODE_CANCEL && victim.mayRequeue() {
 			end.cause = byPreemption
 		}
 		t.stop(victim, end)

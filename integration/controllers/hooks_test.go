@@ -34,7 +34,7 @@ func TestTheSitesProgramsRunAroundEachAttempt(t *testing.T) {
 	harness.Await(t, "the next leader's prolog", func() bool { return c.AwaitGate("before") != first && !harness.Running(first) })
 	c.Open("before")
 	ended := c.AwaitState(job, "FAILED")
-	const want = "before 0\nafter 0:0\nbefore 1\nbefore 1\nnode-2\nnode-1\nscript\nafter 3:0"
+	const want = "before 0\nafter 1:0\nbefore 1\nbefore 1\nnode-2\nnode-1\nscript\nafter 3:0"
 	if got := c.ReadFile("log"); got != want || !strings.Contains(ended.Attempts[0].Detail, "no network") {
 		t.Errorf("the log is\n%s\nand the job %v", got, ended)
 	}

@@ -1,10 +1,11 @@
 package hooks
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/quorate/quorate/fsm"
-	"github.com/quorate/quorate/rpc/names"
+	"github.com/quorate/quorate/rpc"
 )
 
 // environment returns all that the program which is due for a job gets. It may run as root, so nothing here is text that
@@ -15,8 +16,7 @@ func environment(view *fsm.State, job *fsm.Job, socket string) (variables []stri
 			variables = append(variables, name+"="+text)
 		}
 	}
-	// Where associations are not enforced, a user may give any text for an account.
-	attempt, plainName := job.LastAttempt(), names.Account()
+	attempt := job.LastAttempt()
 	set("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
 	set("QUORATE_SOCKET", socket)
 	set("SLURM_CLUSTER_NAME", view.Config().Name)
@@ -26,9 +26,10 @@ func environment(view *fsm.State, job *fsm.Job, socket string) (variables []stri
 	set("SLURM_JOB_UID", job.Owner.Uid)
 	set("SLURM_JOB_GROUP", job.Owner.Group.GetName())
 	set("SLURM_JOB_GID", job.Owner.Group.GetGid())
-	set("SLURM_JOB_ACCOUNT", plainName.FindString(job.Shape.Account))
-	set("SLURM_JOB_QOS", plainName.FindString(job.Shape.QOS))
-	set("SLURM_JOB_RESERVATION", plainName.FindString(job.Shape.Resources.GetReservation()))
+	// Where associations are not enforced, a user may give any text for an account.
+	set("SLURM_JOB_ACCOUNT", view.Accounts().Account(job.Shape.Account).GetName())
+	set("SLURM_JOB_QOS", view.Accounts().Qos(job.Shape.QOS).GetName())
+	set("SLURM_JOB_RESERVATION", cmp.Or(attempt.GetMagneticReservation(), job.Shape.Resources.GetReservation()))
 	set("SLURM_JOB_PARTITION", attempt.Partition)
 	set("SLURM_JOB_NODELIST", fsm.NodeList(attempt.Allocations))
 	set("SLURM_JOB_NUM_NODES", len(attempt.Allocations))
@@ -48,7 +49,15 @@ func environment(view *fsm.State, job *fsm.Job, socket string) (variables []stri
 	}
 	set("SLURM_SCRIPT_CONTEXT", "epilog_slurmctld")
 	set("SLURM_JOB_END_TIME", attempt.EndTime.GetSeconds())
-	set("SLURM_JOB_EXIT_CODE", attempt.ExitCode<<8|attempt.ExitSignal) // as wait(2) gives it
-	set("SLURM_JOB_EXIT_CODE2", fmt.Sprintf("%d:%d", attempt.ExitCode, attempt.ExitSignal))
+	code := attempt.ExitCode
+	if code == 0 && attempt.ExitSignal == 0 && attempt.Outcome != rpc.JobState_JOB_STATE_COMPLETED {
+		code = 1 // The script may never have run, and an epilog must not take that for success.
+	}
+	set("SLURM_JOB_EXIT_CODE", code<<8|attempt.ExitSignal) // as wait(2) gives it
+	set("SLURM_JOB_EXIT_CODE2", fmt.Sprintf("%d:%d", code, attempt.ExitSignal))
+	set("QUORATE_ATTEMPT_STATE", attempt.Outcome.Name())
+	if attempt.Cause != rpc.RequeueCause_REQUEUE_CAUSE_UNSPECIFIED {
+		set("QUORATE_REQUEUE_CAUSE", attempt.Cause.Name())
+	}
 	return variables
 }

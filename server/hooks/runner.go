@@ -1,8 +1,11 @@
 package hooks
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,10 +16,6 @@ import (
 	"github.com/quorate/quorate/server/replica"
 )
 
-// mostAtOnce bounds the programs that run at one time, and mostOfOneUser those for one user's jobs, so that a large array
-// does not keep the others' jobs waiting.
-const mostAtOnce, mostOfOneUser = 128, 32
-
 // Runner runs the programs during one term.
 type Runner struct {
 	term     *replica.Term
@@ -24,10 +23,10 @@ type Runner struct {
 	log      *slog.Logger
 	failures rate.Sometimes
 
-	runs     map[uint64]run // by job id, until the end is committed
-	ofUser   map[uint32]int
-	ended    chan *fsm.HookReport
-	programs sync.WaitGroup
+	runs             map[uint64]run // by job id, until the end is committed
+	prologs, epilogs slots          // apart, so that a backlog of epilogs keeps no node idle
+	ended            chan *fsm.HookReport
+	programs         sync.WaitGroup
 }
 
 type run struct {
@@ -36,11 +35,29 @@ type run struct {
 	kill   context.CancelFunc
 }
 
+// slots counts the runs of one program, by uid.
+type slots map[uint32]int
+
+func (s slots) free() int {
+	free := fsm.MostHooks
+	for _, count := range s {
+		free -= count
+	}
+	return free
+}
+
+func (s slots) release(uid uint32) {
+	s[uid]--
+	if s[uid] == 0 {
+		delete(s, uid)
+	}
+}
+
 // NewRunner returns the runner of a term. The programs are told of the controller's socket, which may be "".
 func NewRunner(term *replica.Term, socket string, log *slog.Logger) *Runner {
 	return &Runner{
 		term: term, socket: socket, log: log, failures: rate.Sometimes{First: 100, Interval: time.Minute},
-		runs: map[uint64]run{}, ofUser: map[uint32]int{}, ended: make(chan *fsm.HookReport, mostAtOnce),
+		runs: map[uint64]run{}, prologs: slots{}, epilogs: slots{}, ended: make(chan *fsm.HookReport, 2*fsm.MostHooks),
 	}
 }
 
@@ -75,14 +92,27 @@ func (r *Runner) killUnwanted(view *fsm.State) {
 }
 
 func (r *Runner) startDue(ctx context.Context, view *fsm.State) {
-	for job := range view.AwaitingHooks() {
-		if len(r.runs) == mostAtOnce {
-			return
-		}
-		if _, begun := r.runs[job.Id]; !begun && r.ofUser[job.Owner.Uid] < mostOfOneUser {
-			r.start(ctx, view, job)
+	for _, job := range slices.Concat(r.admit(r.prologs, view.DuePrologs()), r.admit(r.epilogs, view.DueEpilogs())) {
+		r.start(ctx, view, job)
+	}
+}
+
+// admit takes slots for as many jobs whose programs have not begun as it can, the oldest first, and returns those.
+func (r *Runner) admit(taken slots, due iter.Seq[*fsm.Job]) (admitted []*fsm.Job) {
+	free := taken.free()
+	if free == 0 {
+		return nil
+	}
+	older := func(a, b *fsm.Job) int {
+		return cmp.Compare(fsm.Nanos(a.LastAttempt().StartTime), fsm.Nanos(b.LastAttempt().StartTime))
+	}
+	for _, job := range slices.SortedStableFunc(due, older) {
+		if _, begun := r.runs[job.Id]; !begun && len(admitted) < free && taken[job.Owner.Uid] < fsm.MostHooksOfOneUser {
+			taken[job.Owner.Uid]++
+			admitted = append(admitted, job)
 		}
 	}
+	return admitted
 }
 
 func (r *Runner) start(ctx context.Context, view *fsm.State, job *fsm.Job) {
@@ -93,7 +123,6 @@ func (r *Runner) start(ctx context.Context, view *fsm.State, job *fsm.Job) {
 	}
 	ctx, kill := context.WithCancel(ctx)
 	r.runs[job.Id] = run{job.Owner.Uid, report.Epilog, kill}
-	r.ofUser[job.Owner.Uid]++
 	r.programs.Go(func() {
 		defer kill()
 		if command.Path != "" && (report.Epilog || job.Run.Stop == nil) { // The document may have dropped it meanwhile.
@@ -122,11 +151,12 @@ func (r *Runner) commit(ctx context.Context, first *fsm.HookReport) error {
 		return err
 	}
 	for _, report := range reports {
-		uid := r.runs[report.Id.JobId].uid
-		delete(r.runs, report.Id.JobId)
-		if r.ofUser[uid]--; r.ofUser[uid] == 0 {
-			delete(r.ofUser, uid)
+		taken := r.prologs
+		if report.Epilog {
+			taken = r.epilogs
 		}
+		taken.release(r.runs[report.Id.JobId].uid)
+		delete(r.runs, report.Id.JobId)
 	}
 	return result.Failure.Err()
 }

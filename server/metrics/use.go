@@ -60,14 +60,25 @@ func (s scrape) putUse(f useFamilies, u use, label string) {
 	s <- prometheus.MustNewConstMetric(f.billing.Desc, f.billing.kind, float64(u.billingThousandths)/1000, label)
 }
 
+// heldBy returns what a live attempt holds on the nodes that have not confirmed its end.
+func heldBy(view *fsm.State, job *fsm.Job) use {
+	if job.Run.Holding == 0 {
+		return use{}
+	}
+	attempt := job.LastAttempt()
+	u, whole := use{jobs: 1, billingThousandths: attempt.BillingThousandths}, int(job.Run.Holding) == len(attempt.Allocations)
+	for _, allocation := range fsm.RemainingAllocations(attempt) {
+		if whole || view.Assignment(allocation.Node, job.Id) != nil {
+			u = u.plus(useOf(resource.OfAllocation(allocation)))
+		}
+	}
+	return u
+}
+
 func (s scrape) use(view *fsm.State) {
 	byPartition, byAccount := map[string]use{}, map[string]use{}
 	for running := range view.Running() {
-		attempt := running.Job.LastAttempt()
-		u := use{jobs: 1, billingThousandths: attempt.BillingThousandths}
-		for _, allocation := range fsm.RemainingAllocations(attempt) {
-			u = u.plus(useOf(resource.OfAllocation(allocation)))
-		}
+		attempt, u := running.Job.LastAttempt(), heldBy(view, running.Job)
 		byPartition[attempt.Partition] = byPartition[attempt.Partition].plus(u)
 		account := cmp.Or(running.Job.Shape.Account, accounts.RootAccount)
 		byAccount[account] = byAccount[account].plus(u)

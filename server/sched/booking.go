@@ -10,9 +10,10 @@ type booking struct {
 	job   *fsm.Job
 	owner *owner
 	*placement
-	kind    bookingKind
-	until   int64      // the end of a start or a reserved start on the timeline
-	victims []*fsm.Job // that must end first
+	kind     bookingKind
+	until    int64      // the end of a start or a reserved start on the timeline
+	victims  []*fsm.Job // that must end first
+	deferred bool       // a start that waits for its turn at the controller's prolog
 }
 
 type bookingKind uint8
@@ -35,6 +36,7 @@ type bookingLog struct {
 	arrays            map[uint64]taskCounts
 	taken, promised   map[accounts.Scope]accounts.Use // what its starts and claims add to each scope, and what its reserved starts add
 	hasMultiPartition bool                            // a job of several partitions has a reserved start
+	prologs           prologLog
 }
 
 // taskCounts counts tasks.
@@ -102,9 +104,9 @@ func (c taskCounts) with(b *booking) taskCounts {
 	return c
 }
 
-// mayStart reports whether the job has a task left that its array's throttle lets start.
+// mayStart reports whether the job has a task left that its array's throttle and its owner's prologs let start.
 func (l *bookingLog) mayStart(job *fsm.Job) bool {
-	return l.jobs[job.Id].taken < job.TaskCount() && !l.throttled(job)
+	return l.jobs[job.Id].taken < job.TaskCount() && !l.throttled(job) && !l.prologs.passesOver(job)
 }
 
 func (l *bookingLog) throttled(job *fsm.Job) bool {

@@ -41,6 +41,8 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	case s.Reason == rpc.JobReason_JOB_REASON_POWERING_UP:
 		say(s.Detail)
 		say(f.explainWaking(s.booking)...)
+	case s.Reason == rpc.JobReason_JOB_REASON_PROLOG:
+		say(s.Detail)
 	case s.booking != nil && s.booking.kind != reserved:
 		say(s.Detail, sentence("It starts on %s %s", s.Nodes, when(s.booking.start, f.now)))
 	case s.violation != nil:

@@ -61,14 +61,16 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 			e.Sentences = append(e.Sentences, sentence("%s in reservation %s, for %s, %s", what, r.Name, audience(r), f.period(r)))
 		}
 	}
-	if i := slices.IndexFunc(f.bookingsByNode[node], func(b *booking) bool { return b.kind != starting }); i >= 0 {
+	if i := slices.IndexFunc(f.bookingsByNode[node], func(b *booking) bool { return b.kind != starting || b.deferred }); i >= 0 {
 		b := f.bookingsByNode[node][i]
 		e.ReservedFor = b.job.Id
 		if b.start < horizon {
 			e.ReservedTime = fsm.Timestamp(b.start)
 		}
 		text := fmt.Sprintf("It is reserved for job %s, which needs %s and starts %s", label(b.job), b.demand.wants(), when(b.start, p.now))
-		if b.kind == waking {
+		if b.deferred {
+			text = fmt.Sprintf("It is reserved for job %s, which waits for its turn at controller_prolog", label(b.job))
+		} else if b.kind == waking {
 			text += " at the latest, once its nodes are awake"
 		} else if len(b.victims) > 0 {
 			text += ", once " + jobList(b.victims) + agree(len(b.victims), " has ended", " have ended")

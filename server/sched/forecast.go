@@ -244,6 +244,8 @@ func (f *Forecast) ownReason(job *fsm.Job, s *assessment) (reason rpc.JobReason,
 	case b == nil && f.pass.booked.throttled(job):
 		throttle := f.view.Array(job.ArrayId).Throttle
 		return rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT, sentence("Its array may run only %s at a time", count(throttle, "task")), true
+	case b == nil && f.pass.booked.prologs.passesOver(job), b != nil && b.deferred:
+		return rpc.JobReason_JOB_REASON_PROLOG, explainDeferral(), true
 	case b == nil || b.kind == reserved:
 		return 0, "", false
 	case b.kind == starting:

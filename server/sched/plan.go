@@ -187,11 +187,16 @@ func (p *pass) start(job *fsm.Job, o *owner, pl *placement) {
 		return
 	}
 	until := p.time.book(job, pl.start, pl.end, pl.holdings, pl.demand.seats)
-	p.booked.add(&booking{job: job, owner: o, placement: pl, kind: starting, until: until})
+	deferred := !p.booked.prologs.admit(p.view, job)
+	p.booked.add(&booking{job: job, owner: o, placement: pl, kind: starting, until: until, deferred: deferred})
+	magnet := p.attract(job, pl, until)
+	if deferred {
+		return
+	}
 	p.schedule.Starts = append(p.schedule.Starts, &fsm.Start{
 		JobId: job.Id, Attempt: job.LastAttempt().GetNumber() + 1, Partition: pl.demand.partition.Name,
 		Allocations: pl.allocations(), TimeLimit: pl.limit(), Billing: pl.billing(), ShapeDigest: p.view.ShapeDigest(job),
-		Guarded: p.startsGuarded(job, pl.demand.partition.Name), MagneticReservation: p.attract(job, pl, until),
+		Guarded: p.startsGuarded(job, pl.demand.partition.Name), MagneticReservation: magnet,
 	})
 	if pl.demand.supply.starts.jobs > 0 {
 		p.backfilled++

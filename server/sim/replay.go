@@ -53,6 +53,7 @@ func Replay(ctx context.Context, trace *Trace, config *rpc.Config, progress func
 	// The jobs have passed the rules already, and a trace lacks some of what those read, such as groups.
 	config = proto.CloneOf(config)
 	config.SubmitRules, config.Power = nil, nil
+	config.ControllerProlog, config.ControllerEpilog = "", "" // A replay runs no programs, and its jobs would wait for them for ever.
 	r.apply(&fsm.Command{Op: &fsm.Command_Init{Init: &fsm.Init{ClusterVersion: fsm.Version, Config: config}}})
 	r.apply(&fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: &fsm.ChangeAccounts{Changes: &rpc.AccountChanges{Put: trace.accounts}}}})
 	nodes := trace.nodes

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -115,6 +116,14 @@ func TestSubmitRulesDoNotApplyAgain(t *testing.T) {
 	result := replayUnder(t, trace, `submit_rules: [{when: 'cpus > 2 && !("big" in groups)', reject: only for group big}]`)
 	if result.Refused != 0 {
 		t.Errorf("the job is refused: %s", result.Refusal)
+	}
+}
+
+func TestAReplayWaitsForNoProgramOfTheController(t *testing.T) {
+	trace := read(t, "; MaxProcs: 64\n"+strings.Repeat(row(0, 60, 1, 60), 64))
+	with, without := replayUnder(t, trace, "{controller_prolog: /before, controller_epilog: /after}"), replayUnder(t, trace, "")
+	if !reflect.DeepEqual(with, without) {
+		t.Errorf("the result is %+v, not %+v", with, without)
 	}
 }
 
