@@ -131,7 +131,7 @@ func (p *Parser) setExclusive(s string) error {
 	if !nodes && !user && !blocks {
 		return fmt.Errorf("--exclusive=%.40s is not supported: plain --exclusive gives the job whole nodes, --exclusive=user nodes without other users, and --exclusive=topo whole blocks", s)
 	}
-	r := p.Options.Resources
+	r := &p.Options.Resources
 	r.Exclusive, r.ExclusiveUser, r.ExclusiveBlocks = nodes, user, blocks
 	return nil
 }
