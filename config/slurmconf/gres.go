@@ -128,6 +128,9 @@ func (m *importer) groupByGPUs(names []string, gres *setting, shape shape, d dev
 		wanted = nil
 		m.spend(gres, len(d.common))
 		d.take(names)
+		for _, name := range names {
+			m.gpuTypes[name] = []string{""}
+		}
 	}
 	if len(wanted) == 0 {
 		return []gpuGroup{{names: names}}
@@ -139,7 +142,9 @@ func (m *importer) groupByGPUs(names []string, gres *setting, shape shape, d dev
 		if m.err != nil {
 			return nil
 		}
-		described := list("gpus", m.matchGPUs(gres, wanted, shape, slices.Concat(d.common, d.byNode[name])))
+		entries, models := m.matchGPUs(gres, wanted, shape, slices.Concat(d.common, d.byNode[name]))
+		m.gpuTypes[name] = models
+		described := list("gpus", entries)
 		if _, seen := index[described]; !seen {
 			index[described] = len(groups)
 			groups = append(groups, gpuGroup{gpus: described})
@@ -152,8 +157,7 @@ func (m *importer) groupByGPUs(names []string, gres *setting, shape shape, d dev
 
 // matchGPUs gives a node what its Gres asks for, with the types and files of gres.conf where those
 // add up to the same.
-func (m *importer) matchGPUs(gres *setting, wanted []gpus, shape shape, listed []*gpus) []field {
-	var entries []field
+func (m *importer) matchGPUs(gres *setting, wanted []gpus, shape shape, listed []*gpus) (entries []field, models []string) {
 	for _, want := range wanted {
 		var matching []*gpus
 		var total uint64
@@ -171,7 +175,8 @@ func (m *importer) matchGPUs(gres *setting, wanted []gpus, shape shape, listed [
 		for _, found := range matching {
 			entries = append(entries,
 				entry(text("type", found.model), whole("count", found.count), text("files", found.files), m.socketsOf(found.cores, shape)))
+			models = append(models, found.model)
 		}
 	}
-	return entries
+	return entries, models
 }

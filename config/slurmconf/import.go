@@ -37,6 +37,7 @@ type importer struct {
 	nodeNames []string            // in the order of the file
 	nodeSets  map[string][]string // by name
 	cloud     []string            // the nodes with State=CLOUD
+	gpuTypes  map[string][]string // by node; a type that is not known is empty
 	cpus      uint64
 	hasBlocks bool
 	rules     []item
@@ -49,7 +50,7 @@ func Import(path string, firstJobID uint64) (*Result, error) {
 		reader:  reader{dir: filepath.Dir(path)},
 		noteSet: noteSet{notes: map[noteKey]*Note{}, noted: map[notedAt]bool{}},
 		main:    Place{File: path},
-		global:  scope{}, nodes: map[string]*node{}, nodeSets: map[string][]string{},
+		global:  scope{}, nodes: map[string]*node{}, nodeSets: map[string][]string{}, gpuTypes: map[string][]string{},
 	}
 	lines, err := m.read(path)
 	if err != nil {

@@ -23,7 +23,7 @@ func (m *importer) addPartitions(records []scope) {
 			[]field{text("name", head.value), nodes, onlyIf("default", i == chosen), state},
 			m.timesOf(record), m.sizesOf(record), m.sharingOf(record, wholeNodes),
 			m.rankOf(record), m.preemptionOf(record, preempts), m.accessOf(record),
-			[]field{m.billingOf(record.take("TRESBillingWeights"))},
+			[]field{m.billingOf(record)},
 		)
 		m.addRules(head.value, record)
 		items = append(items, item{head.Place, entry(fields...)})
@@ -207,11 +207,12 @@ func (m *importer) accessOf(record scope) []field {
 	return fields
 }
 
-func (m *importer) billingOf(s *setting) field {
+func (m *importer) billingOf(record scope) field {
+	s := record.take("TRESBillingWeights")
 	if s.text() == "" {
 		return ""
 	}
-	weights := map[string]float64{}
+	weights, byType := map[string]float64{}, map[string]float64{}
 	for _, item := range s.items() {
 		name, value, _ := strings.Cut(strings.ToLower(item), "=")
 		digits := strings.TrimRight(value, "kmgtp")
@@ -224,12 +225,42 @@ func (m *importer) billingOf(s *setting) field {
 			weights[name] = weight * perGiB
 		case name == "cpu" || name == "gres/gpu":
 			weights[name] = weight
+		case strings.HasPrefix(name, "gres/gpu:"):
+			byType[strings.TrimPrefix(name, "gres/gpu:")] = weight
 		default:
 			m.note(s, Dropped, "%.40s: only CPUs, memory and GPUs of any type are billed", name)
 		}
 	}
+	if len(byType) > 0 {
+		weights["gres/gpu"] += m.typeWeight(record, byType, weights["gres/gpu"])
+	}
 	weight := func(key, name string) field { return text(key, strconv.FormatFloat(weights[name], 'f', -1, 64)) }
 	return mapping("billing", weight("cpu", "cpu"), weight("memory", "mem"), weight("gpu", "gres/gpu"))
+}
+
+// typeWeight returns what a partition's GPUs cost by their type, on top of the weight of any GPU. That is zero unless all cost the same.
+func (m *importer) typeWeight(record scope, byType map[string]float64, anyType float64) float64 {
+	s, members := record.take("TRESBillingWeights"), m.nodeNames
+	if nodes := record.take("Nodes"); !nodes.is("all") {
+		members = m.members(nodes)
+	}
+	m.spend(s, len(members)/16)
+	var costs []float64
+	for _, name := range members {
+		for _, model := range m.gpuTypes[name] {
+			costs = append(costs, byType[strings.ToLower(model)])
+		}
+	}
+	switch {
+	case len(costs) > 0 && slices.Min(costs) > 0 && slices.Min(costs) == slices.Max(costs):
+		m.note(s, Changed, "a partition has one weight for GPUs, so that of its GPUs' type goes into billing.gpu")
+		return costs[0]
+	case anyType == 0:
+		m.note(s, Dropped, "a partition has one weight for GPUs, whatever their type, so its GPUs now cost nothing; set billing.gpu")
+	default:
+		m.note(s, Dropped, "a partition has one weight for GPUs, whatever their type, so its GPUs now cost only that of gres/gpu; check billing.gpu")
+	}
+	return 0
 }
 
 // addRules turns the restrictions that a partition has no key for into submit rules.
