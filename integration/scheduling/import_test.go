@@ -36,6 +36,7 @@ func TestImportedJobsAndDowntimeOutlastFailoverAndRestore(t *testing.T) {
 	c.WriteFile("bad.txt", dump+"6|6|departed\n")
 	c.Try("quorate", "import", "--history", "bad.txt").Refused(t, "bad.txt:8: the row has 3 fields", "Nothing was imported")
 	c.WriteFile("history.txt", dump)
+	harness.ExpectText(t, c.Run("quorate", "import", "--history", "--dry-run", "history.txt"), "Finished jobs in the files: 3\n", "would get id 6 ", "Nothing was imported")
 	harness.ExpectText(t, c.Run("quorate", "import", "--history", "history.txt"), "Imported jobs: 3\n", "had not finished")
 	if next := c.Submit("--hold", "--wrap", "true"); next != 6 {
 		t.Errorf("the next job is %d", next)

@@ -37,6 +37,7 @@ over. Make a dump on the Slurm cluster with:
 	cmd.Example += "\n  quorate import --history history.txt"
 	files := cmd.Flags().StringArray("history", nil, "import the jobs in the sacct dump `FILE`, which may be gzipped, or - for standard input")
 	zone := cmd.Flags().String("time-zone", "Local", "with --history, read times that name no zone in `ZONE`, such as Europe/Stockholm")
+	dryRun := cmd.Flags().Bool("dry-run", false, "with --history, check the files against the cluster, but import nothing")
 	cmd.MarkFlagsMutuallyExclusive("history", "first-job-id")
 
 	checkArgs, importConfig := cmd.Args, cmd.RunE
@@ -46,6 +47,8 @@ over. Make a dump on the Slurm cluster with:
 			return nil
 		case cmd.Flags().Changed("time-zone"):
 			return errors.New("--time-zone goes with --history")
+		case *dryRun:
+			return errors.New("--dry-run goes with --history")
 		}
 		return checkArgs(cmd, args)
 	}
@@ -54,11 +57,17 @@ over. Make a dump on the Slurm cluster with:
 			return importConfig(cmd, args)
 		}
 		paths := slices.Concat(*files, args)
+		if i := slices.Index(*files, "--dry-run"); i >= 0 { // Right after --history, it is taken for the file.
+			paths, *dryRun = slices.Delete(paths, i, i+1), true
+		}
+		if len(paths) == 0 {
+			return errors.New("--history needs a file")
+		}
 		jobs, err := readDumps(paths, *zone, cmd.InOrStdin())
 		if err != nil {
 			return fmt.Errorf("%w\nNothing was imported", err)
 		}
-		return importJobs(cmd.Context(), jobs, strings.Join(paths, " "), cmd.OutOrStdout(), cmd.ErrOrStderr())
+		return importJobs(cmd.Context(), jobs, strings.Join(paths, " "), *dryRun, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}
 	return cmd
 }
@@ -97,12 +106,20 @@ func readDump(dump *sacctdump.Dump, path string, from io.Reader) error {
 	return dump.Read(path, unzipped)
 }
 
-func importJobs(ctx context.Context, jobs *sacctdump.Jobs, source string, stdout, stderr io.Writer) error {
+func importJobs(ctx context.Context, jobs *sacctdump.Jobs, source string, dryRun bool, stdout, stderr io.Writer) error {
 	cluster, err := client.New()
 	if err != nil {
 		return err
 	}
 	defer cluster.Close()
+	survey, err := surveyImport(ctx, cluster, jobs)
+	if err != nil {
+		return err
+	}
+	if dryRun {
+		survey.printDryRun(stdout, jobs)
+		return nil
+	}
 	source = strings.ToValidUTF8(source[:min(len(source), limits.Label)], "")
 	if _, err := cluster.ImportHistory(ctx, &rpc.ImportHistoryRequest{Source: source, HighestJobId: jobs.HighestID}); err != nil {
 		return err
@@ -114,6 +131,14 @@ func importJobs(ctx context.Context, jobs *sacctdump.Jobs, source string, stdout
 		return fmt.Errorf("%w\nThe import stopped after %d new jobs. Run it again for the rest; it adds no job twice", err, total.Added)
 	}
 	printImport(stdout, total, jobs.Unfinished)
+	survey.printMissing(stdout)
+	after, err := cluster.GetConfig(ctx, &rpc.GetConfigRequest{})
+	if err != nil {
+		return fmt.Errorf("the jobs are imported, but the next job's id could not be read: %w", err)
+	}
+	if jobs.HighestID >= survey.nextID || len(total.Renumbered) > 0 {
+		fmt.Fprintf(stdout, "The next new job gets id %d; before the import it was %d.\n", after.GetNextJobId(), survey.nextID)
+	}
 	return nil
 }
 

@@ -20,6 +20,9 @@ import (
 // longestRow is the size of one row in bytes.
 const longestRow = 1 << 20
 
+// mostProblems is how many bad rows are named at once.
+const mostProblems = 20
+
 // Dump is the rows of one or more files.
 type Dump struct {
 	// Zone is that of times which name none.
@@ -30,8 +33,18 @@ type Dump struct {
 	cluster string
 }
 
-// Read adds the rows of a file. An error names the file and the line.
+// Read adds the rows of a file. An error names the file and the line of each bad row, up to mostProblems.
 func (d *Dump) Read(name string, file io.Reader) error {
+	var problems []error
+	err := d.read(name, file, func(problem error) bool {
+		problems = append(problems, problem)
+		return len(problems) < mostProblems
+	})
+	return errors.Join(append(problems, err)...)
+}
+
+// read reports each bad row, for as long as report asks for more. It returns what else keeps it from reading on.
+func (d *Dump) read(name string, file io.Reader, report func(error) bool) error {
 	lines := bufio.NewScanner(file)
 	lines.Buffer(nil, longestRow)
 	var h *header
@@ -66,8 +79,8 @@ func (d *Dump) Read(name string, file io.Reader) error {
 		if h.lacksFields(text) {
 			text = line
 		}
-		if err := d.add(h, text, begins); err != nil {
-			return begins.errorf("%w", err)
+		if err := d.add(h, text, begins); err != nil && !report(begins.errorf("%w", err)) {
+			return begins.errorf("the rest of the file was not checked")
 		}
 	}
 	switch err := lines.Err(); {
@@ -155,10 +168,17 @@ func (d *Dump) Jobs(now time.Time) (*Jobs, error) {
 			jobs.countTasks(j)
 		}
 	}
+	var problems []error
 	for _, j := range jobs.finished {
 		if failure := validate.PastJob(jobs.build(j), now); failure != nil {
-			return nil, j.last().errorf("job %d: %s", j.last().id, failure.Message)
+			problems = append(problems, j.last().errorf("job %d: %s", j.last().id, failure.Message))
 		}
+		if len(problems) == mostProblems {
+			break
+		}
+	}
+	if len(problems) > 0 {
+		return nil, errors.Join(problems...)
 	}
 	return jobs, nil
 }

@@ -218,3 +218,10 @@ func TestTwoArraysOfOneID(t *testing.T) {
 		t.Errorf("the jobs' arrays have %v tasks", counts)
 	}
 }
+
+func TestBadRowsAreNamedTogether(t *testing.T) {
+	_, err := readAll(time.UTC, "JobID|User|Start|End|AllocTRES|NodeList|JobName|State\n"+strings.Repeat("1|ann|100|Unknown|cpu=1|n1|x|COMPLETED\n", 30))
+	if err == nil || strings.Count(err.Error(), "has no End") != mostProblems || !strings.Contains(err.Error(), "dump:21: the rest") {
+		t.Errorf("the error is %v", err)
+	}
+}
