@@ -34,6 +34,8 @@ func TestApplyingADocument(t *testing.T) {
 	c.Submit("--hold", "--wrap", "true")
 	harness.ExpectText(t, c.Run("quorate", "config", "apply", "--dry-run", c.WriteFile("other.yaml", "partitions: [{name: other}]")),
 		"It strands 6 waiting jobs.\n6 waiting jobs could never start: there is no partition new\n  2,3")
+	mistyped := c.WriteFile("mistyped.yaml", "enforce_associations: true\npartitions: [{name: new, qos: pbacth, allow_accounts: [labb]}]")
+	harness.ExpectText(t, c.Try("quorate", "config", "apply", "--dry-run", mistyped).Stderr, "there is no QOS pbacth", "there is no account labb")
 	c.Run("scontrol", "update", "PartitionName=new", "AllocNodes=elsewhere")
 	c.Try("sbatch", "--wrap", "true").Refused(t, "takes jobs only from elsewhere")
 

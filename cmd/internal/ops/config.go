@@ -99,7 +99,7 @@ func configApplyCommand() *cobra.Command {
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "only show the difference, and the waiting jobs that it would strand")
 	cmd.RunE = withClient(func(cmd *cobra.Command, cluster *client.Client, args []string) error {
-		document, _, err := readDocument(args[0], cmd.ErrOrStderr())
+		document, meaning, err := readDocument(args[0], cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
@@ -120,6 +120,7 @@ func configApplyCommand() *cobra.Command {
 		if _, err := out.Write(difference); err != nil {
 			return err
 		}
+		warnOfUnknownNames(cmd, cluster, meaning)
 		if err := previewConfig(cmd, cluster, document, *dryRun); err != nil || *dryRun {
 			return err
 		}
