@@ -51,10 +51,7 @@ func (s *command) deleteNodes(ctx context.Context, args []string) error {
 	if len(settings) != 1 || settings[0].value == "" {
 		return errors.New("the form is: scontrol delete NodeName=HOSTS")
 	}
-	cluster, err := s.Client(ctx)
-	if err == nil {
-		_, err = cluster.DeleteNodes(ctx, &rpc.DeleteNodesRequest{Nodes: settings[0].value})
-	}
+	err = s.deleteAndReport(ctx, settings[0].value)
 	return s.CallFailed("delete_node NodeName="+console.Printable(settings[0].value)+": ", err)
 }
 

@@ -64,10 +64,7 @@ func (a *amendment) apply(s setting) (err error) {
 	case "EndTime":
 		a.end, err = parseMoment(s.value, a.now)
 	case "Duration":
-		a.duration, err = notation.ParseLimit(s.value)
-		if a.duration == 0 && strings.Trim(s.value, "0:-") != "" {
-			a.duration = unlimitedReservation
-		}
+		err = a.setDuration(s)
 	case "Nodes":
 		r.Nodes = s.value
 	case "NodeCnt":
@@ -93,6 +90,31 @@ func (a *amendment) apply(s setting) (err error) {
 		err = a.setFlags(s)
 	}
 	return err
+}
+
+// setDuration reads a duration, or with a sign before or after the equals sign, a change to it.
+func (a *amendment) setDuration(s setting) error {
+	if s.change == 0 && (strings.HasPrefix(s.value, "+") || strings.HasPrefix(s.value, "-")) {
+		s.change, s.value = s.value[0], s.value[1:]
+	}
+	d, err := notation.ParseLimit(s.value)
+	if err != nil {
+		return err
+	}
+	if d == 0 && strings.Trim(s.value, "0:-") != "" {
+		d = unlimitedReservation
+	}
+	switch {
+	case s.change == '+':
+		a.duration += d
+	case s.change == '-' && d >= a.duration:
+		return errors.New("that would leave the reservation no time")
+	case s.change == '-':
+		a.duration -= d
+	default:
+		a.duration = d
+	}
+	return nil
 }
 
 func parseMoment(s string, now time.Time) (*timestamppb.Timestamp, error) {

@@ -149,7 +149,7 @@ type setting struct {
 }
 
 // relativeKeys also take += and -=.
-var relativeKeys = [...]string{"TimeLimit", "Users", "Groups", "Accounts", "Flags"}
+var relativeKeys = [...]string{"TimeLimit", "Duration", "Users", "Groups", "Accounts", "Flags"}
 
 // parseSettings reads Key=value arguments, where each key is one of keys or the start of one. The first
 // argument may also be a key and its value as two words.
