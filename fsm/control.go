@@ -127,6 +127,8 @@ func (t *txn) checkVerb(job *Job, verb Verb) *rpc.Failure {
 		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("", "an attempt takes at most %d signals", limits.Signals)
 	case verb == Verb_VERB_RELEASE && !t.mayLift(job) && job.Hold == heldByCoordinator:
 		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "only a coordinator of account %s or an operator may lift its hold", job.ChargedAccount())
+	case verb == Verb_VERB_RELEASE && !t.mayLift(job) && !t.AtVersion1():
+		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "only an administrator or an operator may lift the hold %s", job.Hold.Name())
 	case verb == Verb_VERB_RELEASE && !t.mayLift(job):
 		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "only an administrator may lift the hold %s", job.Hold.Name())
 	default:

@@ -60,6 +60,9 @@ func checkNameAndTimes(_ *fsm.State, r *rpc.Reservation) *rpc.Failure {
 	switch {
 	case r.GetStartTime() == nil || r.GetEndTime() == nil:
 		return invalidReservation.Refuse("reservation", "a reservation needs a start and an end")
+	case r.Recurrence != nil && r.EndTime.AsTime().Before(time.Now()):
+		return invalidReservation.Refuse("reservation.end_time",
+			"a reservation must end after it starts, and in the future; for one that repeats, give the times of its next occurrence")
 	case !r.EndTime.AsTime().After(r.StartTime.AsTime()) || r.EndTime.AsTime().Before(time.Now()):
 		return invalidReservation.Refuse("reservation.end_time", "a reservation must end after it starts, and in the future")
 	case strings.ContainsFunc(r.Name, func(c rune) bool { return c == ',' || unicode.IsSpace(c) || !unicode.IsPrint(c) }):

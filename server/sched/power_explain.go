@@ -18,7 +18,11 @@ func (f *Forecast) explainPower(name string) (sentences []string) {
 	since := utc(fsm.Nanos(power.Time))
 	switch power.Stage {
 	case rpc.PowerStage_POWER_STAGE_POWERING_UP:
-		say("It has been powering up since %s, and is set down unless it has joined %s (resume_timeout)", since, when(fsm.Nanos(power.Deadline), f.now))
+		if deadline := when(fsm.Nanos(power.Deadline), f.now); power.Failure != "" { // It is down already.
+			say("It has been powering up since %s, and is powered down again unless it has joined %s (resume_timeout)", since, deadline)
+		} else {
+			say("It has been powering up since %s, and is set down unless it has joined %s (resume_timeout)", since, deadline)
+		}
 	case rpc.PowerStage_POWER_STAGE_POWERING_DOWN:
 		if power.Deadline == nil {
 			say("It has been powering down since %s, and the site's program has yet to end", since)

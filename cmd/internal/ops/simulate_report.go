@@ -80,6 +80,12 @@ func (c *comparison) print(out io.Writer) error {
 			}
 		}
 	}
+	if c.byAccount && c.trace.Dropped > 0 {
+		fmt.Fprintln(table, "\nThe dropped rows are jobs that never started, or that wait to start again.")
+	}
+	if c.byAccount && c.series[0].Utilization > 1 {
+		fmt.Fprintln(table, "\nThe actual utilization is above 100%, since the jobs ran on more CPUs than the replay's nodes have.")
+	}
 	for _, s := range c.series {
 		if s.Refused > 0 {
 			fmt.Fprintf(table, "\nUnder %s, %d of the jobs never ran. Of the first: %s\n", s.Name, s.Refused, console.Printable(s.Refusal))

@@ -23,6 +23,9 @@ func AskNodes[Answer any](ctx context.Context, cluster *client.Client, job *rpc.
 	if err != nil {
 		return nil, nil, err
 	}
+	if i := slices.IndexFunc(nodes, func(node peer.Node) bool { return node.Address == "" }); i >= 0 {
+		return nil, nil, rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "node %s cannot be asked, since its address is private here (private_data)", nodes[i].Name).Err()
+	}
 	answers := make([]Answer, len(nodes))
 	var group errgroup.Group
 	group.SetLimit(FanOut)

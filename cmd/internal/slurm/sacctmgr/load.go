@@ -79,6 +79,9 @@ func (l *loader) fail(err error) {
 func (l *loader) later(do func() error) { l.afterwards = append(l.afterwards, deferred{l.line, do}) }
 
 func (d *draft) load(path, content string) error {
+	if strings.HasPrefix(content, "\xff\xfe") || strings.HasPrefix(content, "\xfe\xff") { // Every line of UTF-16 would be wrong.
+		return loadError{path + ", line 1: the file must be UTF-8, with LF or CRLF line ends, and this is UTF-16"}
+	}
 	l := loader{draft: d, parent: d.accounts[rootAccount], problems: map[int][]string{}, grantLines: map[*rpc.Grant]int{}, defaulted: map[member]bool{}}
 	d.reportf("For cluster %s", d.config.GetName())
 	for text := range strings.SplitSeq(strings.TrimPrefix(content, "\uFEFF"), "\n") {
@@ -277,8 +280,54 @@ func (l *loader) reportChanges() {
 	for _, level := range put.GetUserLevels() {
 		l.reportf(" Giving %s the AdminLevel %s", level.GetUser(), l.levelOf(level.GetUser()))
 	}
+	l.reportReplaced(put)
 	if grants := len(put.GetGrants()); grants > 0 {
 		l.reportf(" Adding or changing %d grant(s)", grants)
 	}
 	l.reportf(" Adding or changing %d account(s), %d user association(s) and %d QOS", len(put.GetAccounts()), len(put.GetAssociations()), len(put.GetQos()))
+}
+
+// reportReplaced names each setting that the file changes in an account, an association or a QOS that exists.
+func (l *loader) reportReplaced(put *rpc.Accounts) {
+	var lines []string
+	terms := func(what string, before, after *rpc.Terms) {
+		lines = append(lines, replaced(what, termsSettings(), cmp.Or(before, new(rpc.Terms)), cmp.Or(after, new(rpc.Terms)))...)
+	}
+	for _, account := range put.GetAccounts() {
+		if old := l.before.accounts[account.GetName()]; old != nil {
+			terms("account "+account.GetName(), old.GetTerms(), account.GetTerms())
+			if old.GetParent() != account.GetParent() {
+				lines = append(lines, fmt.Sprintf(" Changing account %s: Parent from %q to %q", account.GetName(), old.GetParent(), account.GetParent()))
+			}
+		}
+	}
+	for _, association := range put.GetAssociations() {
+		if old := l.before.associations[memberOf(association)]; old != nil {
+			what := "user " + association.GetUser() + " in account " + association.GetAccount()
+			if partition := association.GetPartition(); partition != "" {
+				what += " and partition " + partition
+			}
+			terms(what, old.GetTerms(), association.GetTerms())
+		}
+	}
+	for _, qos := range put.GetQos() {
+		if old := l.before.qos[qos.GetName()]; old != nil {
+			lines = append(lines, replaced("QOS "+qos.GetName(), qosSettings(), old, qos)...)
+		}
+	}
+	slices.Sort(lines)
+	l.report = append(l.report, lines...)
+}
+
+// replaced returns a line for each setting that differs between two versions of something.
+func replaced[T any](what string, settings []setting[T], before, after T) (lines []string) {
+	for _, s := range settings {
+		if s.partial {
+			continue
+		}
+		if from, to := s.get(before), s.get(after); from != to {
+			lines = append(lines, fmt.Sprintf(" Changing %s: %s from %q to %q", what, s.names()[0], from, to))
+		}
+	}
+	return lines
 }

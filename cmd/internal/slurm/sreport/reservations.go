@@ -39,7 +39,14 @@ func (s *command) reservationUtilization(ctx context.Context) error {
 	nodes, _ := hostlist.Expand(s.nodes) // It was checked when it was read.
 	rows, byName := []*reservationUse{}, map[string][]*reservationUse{}
 	slices.SortStableFunc(c.reservations, func(a, b hold) int { return cmp.Compare(a.from, b.from) })
+	lasted := map[string]bool{}
 	for _, h := range c.reservations {
+		lasted[h.GetName()] = lasted[h.GetName()] || h.seconds() >= 1
+	}
+	for _, h := range c.reservations {
+		if h.seconds() < 1 && lasted[h.GetName()] { // An update replaced it at once.
+			continue
+		}
 		if len(s.names) > 0 && !slices.Contains(s.names, h.GetName()) || len(nodes) > 0 && !h.hasAny(nodes) {
 			continue
 		}
