@@ -213,6 +213,9 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 func (t *txn) requeueOnRequest(job *Job) {
 	detail := "requeued by " + t.actor.Name
 	job.CancelledBy = nil
+	if !t.actor.Admin {
+		t.dropSetPriority(job)
+	}
 	switch attempt := job.LastAttempt(); {
 	case job.State == running:
 		t.stop(job, ending{outcome: requeued, cause: byRequest, detail: detail})

@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/fsm/table"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/recurrence"
 )
 
 // Reports need the past of nodes and advance reservations. It is kept as periods, in each of which one of those stayed as
@@ -111,13 +112,36 @@ func (t *txn) updateReservationPeriods() {
 		t.reservationPeriods.Delete(was.Name)
 		if t.now > Nanos(was.StartTime) {
 			t.endPeriod(period, min(t.now, Nanos(was.EndTime)))
+			t.recordMissedOccurrences(was)
 		}
 	}
 	for reservation := range t.Reservations() {
 		if t.reservationPeriods.Get(reservation.Name) == nil {
-			t.header.Periods++
-			subject := &rpc.Period_Reservation{Reservation: reservation}
-			t.reservationPeriods.Set(reservation.Name, &rpc.Period{Number: t.header.Periods, StartTime: t.stamp, Subject: subject})
+			t.reservationPeriods.Set(reservation.Name, t.newReservationPeriod(reservation, t.now))
+		}
+	}
+}
+
+func (t *txn) newReservationPeriod(reservation *rpc.Reservation, from int64) *rpc.Period {
+	t.header.Periods++
+	return &rpc.Period{Number: t.header.Periods, StartTime: Timestamp(from), Subject: &rpc.Period_Reservation{Reservation: reservation}}
+}
+
+// missedOccurrences bounds the periods that one command adds for a reservation. It is a week of hourly ones.
+const missedOccurrences = 7 * 24
+
+// recordMissedOccurrences gives a period to each later occurrence of a reservation that began while no command came.
+func (t *txn) recordMissedOccurrences(was *rpc.Reservation) {
+	for o := range recurrence.From(was, Nanos(was.EndTime), missedOccurrences) {
+		if o.Start >= t.now {
+			return
+		}
+		missed := table.Edit(was)
+		missed.StartTime, missed.EndTime = o.Times()
+		if present := t.Reservation(was.Name); proto.Equal(missed, present) {
+			t.reservationPeriods.Set(was.Name, t.newReservationPeriod(present, o.Start))
+		} else {
+			t.endPeriod(t.newReservationPeriod(missed, o.Start), min(t.now, o.End))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/recurrence"
 )
 
 // periodStep takes the steps of a scenario that are about periods and imports, and reports whether it knows the verb.
@@ -21,10 +22,17 @@ func (s *scenario) periodStep(verb string, args []string) bool {
 		for period := range s.state.PresentPeriods() {
 			s.showPeriod(period)
 		}
-	case "maintenance": // NODES IN FOR
+	case "maintenance": // NODES IN FOR [hourly]
 		start := s.now + s.duration(args[1])
 		reservation := &rpc.Reservation{Name: "m", Nodes: args[0], Maintenance: true, StartTime: Timestamp(start), EndTime: Timestamp(start + s.duration(args[2]))}
+		if slices.Contains(args, "hourly") {
+			reservation.Recurrence = &rpc.Recurrence{Period: rpc.RecurrencePeriod_RECURRENCE_PERIOD_HOURLY}
+			recurrence.Anchor(reservation)
+		}
 		s.apply(&Command{Op: &Command_PutReservation{&PutReservation{Reservation: reservation, Replace: s.state.Reservation("m") != nil}}})
+	case "outage": // FOR
+		s.now += s.duration(args[0])
+		s.apply(&Command{Op: &Command_Tick{new(Tick)}})
 	case "import": // ID USER ENDED-AGO LENGTH STATE [QOS]
 		job := pastJob(uint64(s.number(args[0])), args[1], s.now-s.duration(args[2]), s.duration(args[3]), rpc.JobState(rpc.JobState_value["JOB_STATE_"+args[4]]))
 		if len(args) > 5 {

@@ -199,6 +199,16 @@ func appendShapeKey(b []byte, partition string, resources [sha256.Size]byte, fai
 	return protowire.AppendString(b, strings.Join(failures.Lacking, ","))
 }
 
+// digestOfGroups stands for the names of a user's groups, which decide the reservations that a job may use. They may differ
+// between one user's jobs.
+func digestOfGroups(user *rpc.User) [sha256.Size]byte {
+	names := protowire.AppendString(make([]byte, 0, 256), user.GetGroup().GetName())
+	for _, group := range user.GetGroups() {
+		names = protowire.AppendString(names, group.GetName())
+	}
+	return sha256.Sum256(names)
+}
+
 // groupOf returns a job's group in a partition, which has no records if it is new.
 func (x *queueIndex) groupOf(job *Job, partition string) Group {
 	settings := job.Shape.In(partition)
@@ -209,7 +219,9 @@ func (x *queueIndex) groupOf(job *Job, partition string) Group {
 	b = binary.AppendUvarint(b, uint64(job.Owner.Group.GetGid()))
 	b = protowire.AppendString(b, job.Owner.Name)
 	b = protowire.AppendString(b, settings.Account)
-	key := string(protowire.AppendString(b, settings.QOS))
+	b = protowire.AppendString(b, settings.QOS)
+	groups := digestOfGroups(job.Owner)
+	key := string(append(b, groups[:]...))
 
 	r := settings.Resources
 	group := Group{Class: x.classes.Get(key).Class, Figures: FiguresOf(r), Nice: settings.Nice, Priority: settings.Priority}

@@ -133,6 +133,9 @@ func (t *txn) requeueAfter(job *Job, run *Run) {
 	}
 	job.moveTo(pending)
 	job.leaveMagneticReservation()
+	if attempt.Cause == byExitCode {
+		t.dropSetPriority(job)
+	}
 	t.header.RequeueTotals = counted(t.header.RequeueTotals, int(attempt.Cause), 1)
 	if attempt.Cause == byRequest || attempt.Cause == byExitCode {
 		job.EligibleTime = 0 // a job that was not at fault keeps its place
@@ -153,6 +156,17 @@ func (t *txn) requeueAfter(job *Job, run *Run) {
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, describeExcess(job, counter))
 	}
 	t.awaitReplacement(job)
+}
+
+// dropSetPriority has an edited job's priority computed again. An operator sets one for one run, and the job's owner can
+// bring about any number of those.
+func (t *txn) dropSetPriority(job *Job) {
+	if job.Shape.Priority != 0 {
+		spec := job.Spec()
+		spec.Priority = 0
+		job.setSpec(spec)
+		t.work += job.specWork()
+	}
 }
 
 // describeExcess names the cause, the count and the nodes of the failures that hold a job.

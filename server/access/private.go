@@ -116,29 +116,21 @@ func (r *Rights) SeesNode(view *fsm.State, node string) bool {
 // SeesNodeEvents reports whether the caller may know when nodes went out of service, and why.
 func (r *Rights) SeesNodeEvents() bool { return !r.Hides(Events, Nodes) }
 
-// SeesReservation reports whether the caller may know of an advance reservation. The user is the caller, with their groups.
-func (r *Rights) SeesReservation(reservation *rpc.Reservation, user *rpc.User) bool {
+// SeesReservation reports whether the caller may know of an advance reservation: they coordinate one of its accounts, or
+// may use it with one of theirs, or with none if they are in none.
+func (r *Rights) SeesReservation(reservation *rpc.Reservation) bool {
 	if !r.Hides(Reservations) || slices.ContainsFunc(reservation.Accounts, r.Coordinates) {
 		return true
 	}
-	listed := func(group *rpc.Group) bool { return slices.Contains(reservation.Groups, group.GetName()) }
-	named := slices.Contains(reservation.Users, user.Name) || listed(user.Group) || slices.ContainsFunc(user.Groups, listed)
-	forAnyUser := len(reservation.Users)+len(reservation.Groups) == 0 &&
-		len(reservation.Accounts)+len(reservation.DeniedAccounts)+len(reservation.DeniedUsers) > 0
-	return (named || forAnyUser) && !slices.Contains(reservation.DeniedUsers, user.Name) && r.hasAccountFor(reservation)
-}
-
-// hasAccountFor reports whether a reservation admits one of the caller's accounts, or none if they are in none.
-func (r *Rights) hasAccountFor(reservation *rpc.Reservation) bool {
+	user := &rpc.User{Uid: r.caller.UID, Name: r.caller.Name}
+	if len(reservation.Groups) > 0 && r.caller.Groups != nil {
+		user.Groups = r.caller.Groups()
+	}
 	associations := r.catalog.AssociationsOf(r.caller.Name)
 	if len(associations) == 0 {
-		return len(reservation.Accounts) == 0
+		return r.catalog.MayUse(reservation, user, "")
 	}
-	return slices.ContainsFunc(associations, func(a *rpc.Association) bool {
-		lineage := slices.Collect(r.catalog.Lineage(a.Account))
-		above := func(name string) bool { return slices.Contains(lineage, name) }
-		return !slices.ContainsFunc(reservation.DeniedAccounts, above) && (len(reservation.Accounts) == 0 || slices.ContainsFunc(reservation.Accounts, above))
-	})
+	return slices.ContainsFunc(associations, func(a *rpc.Association) bool { return r.catalog.MayUse(reservation, user, a.Account) })
 }
 
 // SeesEvent reports whether the caller may be told of an event.

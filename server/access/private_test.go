@@ -103,6 +103,7 @@ func TestRedact(t *testing.T) {
 	for text, want := range map[string]string{
 		"It is in reservation class, for bo, cy and di, until 12:00.": "It is in a hidden reservation, until 12:00.",
 		"n1 is in reservation class from 1 to 2.":                     "n1 is in a hidden reservation from 1 to 2.",
+		"It fits in reservation mine (a) or reservation class (b).":   "It fits in reservation mine (a) or a hidden reservation (b).",
 		"It waits for reservation class.":                             "It waits for a hidden reservation.",
 		"It is in reservation mine, for ann, until 12:00.":            "It is in reservation mine, for ann, until 12:00.",
 	} {
@@ -125,8 +126,9 @@ func TestVisibleReservations(t *testing.T) {
 	} {
 		var seers []string
 		for _, name := range []string{"ann", "bo", "pi", "dean", "op"} {
-			user := &rpc.User{Name: name, Groups: []*rpc.Group{{Name: "of-" + name}}}
-			if Of(view, callerNamed(name)).SeesReservation(parse(t, text, new(rpc.Reservation)), user) {
+			caller := callerNamed(name)
+			caller.Groups = func() []*rpc.Group { return []*rpc.Group{{Name: "of-" + name}} }
+			if Of(view, caller).SeesReservation(parse(t, text, new(rpc.Reservation))) {
 				seers = append(seers, name)
 			}
 		}

@@ -53,7 +53,7 @@ func (r *Rights) RedactAll(view *fsm.State, about *fsm.Job, sentences []string) 
 
 func (r *Rights) hidesReservation(view *fsm.State, name string) bool {
 	reservation := view.Reservation(name)
-	return reservation != nil && !r.SeesReservation(reservation, &rpc.User{Uid: r.caller.UID, Name: r.caller.Name})
+	return reservation != nil && !r.SeesReservation(reservation)
 }
 
 func redactReservations(text string, hidden func(name string) bool) string {

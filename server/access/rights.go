@@ -13,6 +13,8 @@ import (
 type Caller struct {
 	UID  uint32
 	Name string
+	// Groups, if set, looks up all their groups. It is called only for a private reservation that names some.
+	Groups func() []*rpc.Group
 	// Node is the compute node that the caller is on, if any.
 	Node string
 	// HostOwner says that the caller is root, or as good as root, wherever they are.

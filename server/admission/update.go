@@ -35,6 +35,13 @@ func amended(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 	if failure := r.checkPriority(view, spec.Priority, old.Priority); failure != nil {
 		return nil, failure
 	}
+	if r.Job.State.Finished() && !r.Admin {
+		spec.Priority = 0 // It was set for the run that is over.
+	}
+	if spec.Priority != 0 && !r.Admin && r.asksForOther(spec, fsm.WithSettings(old, asked)) {
+		return nil, notPermitted.Refuse(rpc.FieldPriority,
+			"an operator has set the job's priority, so only an operator may change its partitions or resources, other than to lower its time limit")
+	}
 	if failure := r.checkNice(spec.Nice, min(asked.Nice, 0)); failure != nil {
 		return nil, failure
 	}
@@ -54,6 +61,15 @@ func amended(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 		return nil, rpc.Problem_PROBLEM_INVALID_DEPENDENCY.Refuse("spec.dependencies", "job %s would wait for itself: the dependency is circular", r.Job.Label())
 	}
 	return spec, nil
+}
+
+// asksForOther reports whether a change gives a job other partitions or resources. A lower time limit does not count.
+func (r Request) asksForOther(spec, before *rpc.JobSpec) bool {
+	resources := proto.CloneOf(spec.Resources)
+	if limit := fsm.Span(resources.GetTimeLimit()); limit != 0 && limit <= fsm.Span(before.Resources.GetTimeLimit()) {
+		resources.TimeLimit = before.Resources.TimeLimit
+	}
+	return !proto.Equal(resources, before.Resources) || r.changes("partitions") && !slices.Equal(spec.Partitions, before.Partitions)
 }
 
 // remainingPartitions returns the partitions that were asked for and still exist, or else those of the

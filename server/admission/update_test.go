@@ -120,3 +120,35 @@ func TestOnlyAnOperatorSetsAPriority(t *testing.T) {
 		t.Errorf("after its owner's update, the job's priority is %d", priority)
 	}
 }
+
+func TestASetPriorityIsForOneRunOfTheJobAsItIs(t *testing.T) {
+	c := newCluster(t, "partitions: [{name: batch, default: true}, {name: long}]")
+	id := c.submit(`resources {time_limit {seconds: 600}}`)
+	set := func() { c.expect(c.update(id, true, `priority: 5`, "priority"), "") }
+	set()
+	const refusal = "an operator has set the job's priority"
+	c.expect(c.update(id, false, `resources {time_limit {seconds: 601}}`, fsm.FieldTimeLimit), refusal)
+	c.expect(c.update(id, false, `resources {tasks: 2}`, "resources.tasks"), refusal)
+	c.expect(c.update(id, false, `partitions: "long"`, "partitions"), refusal)
+	c.expect(c.update(id, false, `resources {time_limit {seconds: 60}}`, fsm.FieldTimeLimit), "")
+	c.expect(c.update(id, true, `resources {tasks: 2}`, "resources.tasks"), "")
+
+	for admin, want := range map[bool]uint32{true: 5, false: 0} {
+		set()
+		c.plan()
+		requeue := &fsm.ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{{Id: id}}}, Verb: fsm.Verb_VERB_REQUEUE}
+		c.must(&fsm.Command{Actor: &fsm.Actor{Uid: alice.Uid, Name: alice.Name, Admin: admin}, Op: &fsm.Command_ControlJobs{ControlJobs: requeue}})
+		c.end(id)
+		if job := c.state.Job(id); job.State != rpc.JobState_JOB_STATE_PENDING || job.Shape.Priority != want {
+			t.Errorf("requeued while running, admin %v: %s with priority %d", admin, job.State, job.Shape.Priority)
+		}
+	}
+	set()
+	c.plan()
+	c.end(id)
+	for admin, want := range map[bool]uint32{true: 5, false: 0} {
+		if spec, failure := c.admit(Request{Owner: alice, Admin: admin, Job: c.state.Job(id)}); failure != nil || spec.Priority != want {
+			t.Errorf("requeued when finished, admin %v: {%v} {%v}", admin, spec, failure)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -78,6 +79,10 @@ func (s *Server) identify(ctx context.Context, view *fsm.State, claim claim, nam
 	}
 	c.hostOwner = vouched.HostOwner
 	caller := access.Caller{UID: c.user.Uid, Name: c.user.Name, Node: c.node, HostOwner: c.hostOwner}
+	caller.Groups = sync.OnceValue(func() []*rpc.Group {
+		user, _ := s.users.Owner(ctx, vouched.UID, vouched.GID) // Without their groups, they see less.
+		return user.GetGroups()
+	})
 	if claim.token != nil {
 		caller.Within = claim.token.Accounts
 	}

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 
@@ -60,9 +59,8 @@ func (s *Server) visiblePeriods(ctx context.Context, view *fsm.State, periods []
 	if !c.rights.Hides(access.Reservations, access.Jobs) {
 		return periods
 	}
-	user, _ := s.users.Owner(ctx, c.user.Uid, c.user.Group.Gid) // Without their groups, they see fewer.
 	for _, period := range periods {
-		if r := period.GetReservation(); r != nil && !c.rights.SeesReservation(r, cmp.Or(user, c.user)) {
+		if r := period.GetReservation(); r != nil && !c.rights.SeesReservation(r) {
 			continue
 		}
 		if mark := period.GetNode().GetMark(); mark != nil {

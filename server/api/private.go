@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -52,6 +51,5 @@ func (s *Server) visibleReservations(ctx context.Context, view *fsm.State) []*rp
 	if !c.rights.Hides(access.Reservations) {
 		return all
 	}
-	user, _ := s.users.Owner(ctx, c.user.Uid, c.user.Group.Gid) // Without their groups, they see fewer.
-	return slices.DeleteFunc(all, func(r *rpc.Reservation) bool { return !c.rights.SeesReservation(r, cmp.Or(user, c.user)) })
+	return slices.DeleteFunc(all, func(r *rpc.Reservation) bool { return !c.rights.SeesReservation(r) })
 }

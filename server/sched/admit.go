@@ -79,8 +79,8 @@ func (d *demand) checkReservation(view *fsm.State, owner *rpc.User, account stri
 		return problem.Refuse(reservationField, "there is no reservation %.80q", name)
 	case admits(view, d.reservation, owner, account):
 		return nil
-	case admitsUser(d.reservation, owner):
-		return problem.Refuse(reservationField, "reservation %s is for %s, and the job's account is %s", name, audience(d.reservation), cmp.Or(account, "not given"))
+	case accounts.AdmitsUser(d.reservation, owner): // Whom it is for may be private.
+		return problem.Refuse(reservationField, "account %s may not use reservation %s", cmp.Or(account, accounts.RootAccount), name)
 	default:
 		return problem.Refuse(reservationField, "user %s may not use reservation %s", owner.GetName(), name)
 	}

@@ -104,5 +104,5 @@ func (p *pass) isFree(pl *placement) bool {
 
 // excludeForClaim keeps what a job will get from all others, from now until it should end.
 func (p *pass) excludeForClaim(b *booking) {
-	p.time.exclude(exclusion{from: p.now, to: b.end, claimer: b.job}, b.holdings, b.demand.seats)
+	p.time.exclude(exclusion{from: p.now, to: b.end, claimer: b.job, waking: b.kind == waking}, b.holdings, b.demand.seats)
 }

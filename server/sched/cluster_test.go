@@ -31,6 +31,8 @@ type cluster struct {
 	state *fsm.State
 	now   int64
 	uids  map[string]uint32
+	// groups are the supplementary groups of whoever submits next.
+	groups []*rpc.Group
 }
 
 func newCluster(t failer) *cluster { return newClusterAt(t, fsm.Version) }
@@ -109,7 +111,7 @@ func (c *cluster) user(name string) *rpc.User {
 	if c.uids[name] == 0 {
 		c.uids[name] = uint32(1000 + len(c.uids))
 	}
-	return &rpc.User{Uid: c.uids[name], Name: name, Group: &rpc.Group{Name: "staff"}}
+	return &rpc.User{Uid: c.uids[name], Name: name, Group: &rpc.Group{Name: "staff"}, Groups: c.groups}
 }
 
 var emptyBlob = &fsm.Blob{Hash: []byte{1}, Content: []byte{}}

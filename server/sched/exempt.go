@@ -3,8 +3,10 @@ package sched
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/accounts"
 )
 
 // exemptUntil returns when a running job will have run for long enough to be preempted.
@@ -27,16 +29,29 @@ func (p *pass) exempts(v *victim) bool {
 	return true
 }
 
-// explainExemptions names the jobs in a demand's way that it could preempt if they had run for longer.
+// explainExemptions names the jobs on a demand's nodes or seats that it could preempt if they had run for longer.
 func (f *Forecast) explainExemptions(d *demand, o *owner) string {
+	onNodes := f.pass.inTheWayOn(d, d.pool.set)
+	return f.describeExempt(d, o, func(v *victim) bool { return onNodes(v.release) || v.holdsSeatsOf(d) })
+}
+
+// explainExemptHolders does the same for the jobs that hold a limit.
+func (f *Forecast) explainExemptHolders(d *demand, o *owner, over *violation) string {
+	if e := over.excess; over.Scope == "" || e == nil || e.InUse == 0 || e.Measure == accounts.HeldAtLeast || e.Measure >= accounts.RunningTime {
+		return ""
+	}
+	return f.describeExempt(d, o, func(v *victim) bool { return slices.Contains(f.view.Scopes(v.job), over.Scope) })
+}
+
+func (f *Forecast) describeExempt(d *demand, o *owner, inTheWay func(*victim) bool) string {
 	p := f.pass
 	if !p.victims.known {
 		p.findVictims()
 	}
 	var jobs []*fsm.Job
-	first, inTheWay := int64(fsm.Never), p.inTheWayOn(d, d.pool.set)
+	first := int64(fsm.Never)
 	for _, v := range p.victims.exempt {
-		if until := p.exemptUntil(v.job); until < v.at && p.outranks(d, o.preemptsAs(), v.victimClass) && (inTheWay(v.release) || v.holdsSeatsOf(d)) {
+		if until := p.exemptUntil(v.job); until < v.at && p.outranks(d, o.preemptsAs(), v.victimClass) && inTheWay(v) {
 			jobs, first = append(jobs, v.job), min(first, until)
 		}
 	}

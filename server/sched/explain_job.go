@@ -48,6 +48,7 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	case s.violation != nil:
 		say(s.Detail)
 		say(f.explainViolation(s.violation)...)
+		say(f.explainExemptHolders(d, s.owner, s.violation))
 		suggest()
 	case !d.viable() || !admits(f.view, d.reservation, job.Owner, s.owner.Account) || s.rejected || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
 		say(s.Detail)

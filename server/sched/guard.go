@@ -73,9 +73,9 @@ func (p *pass) chooseGuarded() {
 		return
 	}
 	p.guarded = map[userQueue]*guardedJob{}
-	couldRun := map[*base]bool{}
+	couldRun, gaps := map[*base]bool{}, p.findGaps()
 	for _, run := range p.runs {
-		if c := p.oldestGuardable(run, p.guarded[queueOf(run)], couldRun); c != nil {
+		if c := p.oldestGuardable(run, p.guarded[queueOf(run)], couldRun, gaps); c != nil {
 			p.guarded[queueOf(run)] = &guardedJob{job: c.rank.job, eligible: c.rank.eligible, from: afterWait(c.rank.eligible, p.weights.waitGuard)}
 		}
 	}
@@ -146,7 +146,7 @@ func (p *pass) usageShare(o *owner, partition *layout.Partition) float64 {
 
 // oldestGuardable returns the cursor of a run with the oldest job that a place at the front would help, if that is older
 // than another, which may be nil. A job that waits for something else must not keep the guard from its owner's other jobs.
-func (p *pass) oldestGuardable(run []cursor, other *guardedJob, couldRun map[*base]bool) (oldest *cursor) {
+func (p *pass) oldestGuardable(run []cursor, other *guardedJob, couldRun map[*base]bool, gaps *gaps) (oldest *cursor) {
 	b := run[0].base
 	if b.attracted || b.opens > p.now {
 		return nil
@@ -164,7 +164,7 @@ func (p *pass) oldestGuardable(run []cursor, other *guardedJob, couldRun map[*ba
 			if _, known := couldRun[b]; !known {
 				couldRun[b] = p.up.hasAll(b.pool.set) || p.couldRunWithout(b, nil)
 			}
-			if !couldRun[b] || c.class.overLimit.covers(&c.extent) || p.stoppedAt(c) || !p.booked.mayStart(p.view.Job(c.rank.job)) {
+			if !couldRun[b] || c.class.overLimit.covers(&c.extent) || p.stoppedAt(c) || !p.booked.mayStart(p.view.Job(c.rank.job)) || p.outlastsGaps(c, gaps) {
 				continue
 			}
 		}

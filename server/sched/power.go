@@ -105,19 +105,20 @@ func (p *pass) fit(d *demand, nodes []int32, start int64) *placement {
 // fitAfterWaking places a job where it would end before any booking, however long its nodes take to wake.
 func (p *pass) fitAfterWaking(d *demand, nodes []int32) *placement {
 	least, _, _ := d.span(p.now)
-	pl := p.place(d, nodes, p.now, p.sleepers.delay(least))
+	pl := p.place(d, nodes, p.now, p.sleepers.delay(d, least))
 	if pl != nil {
 		pl.end = least
 	}
 	return pl
 }
 
-// delay returns when a job ends that would end at a time if its nodes were awake.
-func (s *sleepers) delay(end int64) int64 {
+// delay returns when a job ends that would end at a time if its nodes were awake. It never outlasts its reservation
+// or its deadline.
+func (s *sleepers) delay(d *demand, end int64) int64 {
 	if end >= horizon {
 		return end
 	}
-	return after(end, max(s.longest, 1))
+	return min(after(end, max(s.longest, 1)), d.closes)
 }
 
 // awakeOnly returns a placement, which may be nil, unless it needs a node to be woken.

@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/quorate/quorate/fsm"
@@ -10,31 +9,7 @@ import (
 
 // admits reports whether a user's job of an account may run in an advance reservation, which may be nil.
 func admits(view *fsm.State, r *rpc.Reservation, user *rpc.User, account string) bool {
-	return r == nil || user.GetUid() == 0 || isFor(view, r, user, account)
-}
-
-// isFor is admits without the right of root to use any reservation.
-func isFor(view *fsm.State, r *rpc.Reservation, user *rpc.User, account string) bool {
-	allowed := len(r.Accounts) == 0
-	for name := range view.Accounts().Lineage(account) {
-		if slices.Contains(r.DeniedAccounts, name) {
-			return false
-		}
-		allowed = allowed || slices.Contains(r.Accounts, name)
-	}
-	return allowed && admitsUser(r, user)
-}
-
-// admitsUser reports whether a user may use a reservation with some account.
-func admitsUser(r *rpc.Reservation, user *rpc.User) bool {
-	listed := func(group *rpc.Group) bool { return slices.Contains(r.Groups, group.GetName()) }
-	switch {
-	case slices.Contains(r.DeniedUsers, user.GetName()):
-		return false
-	case len(r.Users)+len(r.Groups) == 0:
-		return len(r.Accounts)+len(r.DeniedAccounts)+len(r.DeniedUsers) > 0
-	}
-	return slices.Contains(r.Users, user.GetName()) || listed(user.GetGroup()) || slices.ContainsFunc(user.GetGroups(), listed)
+	return r == nil || user.GetUid() == 0 || view.Accounts().MayUse(r, user, account)
 }
 
 // audience says whom a reservation is for, such as "group students in account physics".

@@ -1,6 +1,9 @@
 package sched
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/fsm/table"
@@ -13,11 +16,16 @@ import (
 // magnetsFor returns the reservations that attract a user's jobs of an account now.
 func (p *pass) magnetsFor(user *rpc.User, account string, resources *rpc.Resources) (magnets []*rpc.Reservation) {
 	for _, r := range p.magnets {
-		if resources.GetReservation() == "" && isFor(p.view, r, user, account) {
+		if resources.GetReservation() == "" && hasUseFor(resources, r) && p.view.Accounts().MayUse(r, user, account) {
 			magnets = append(magnets, r)
 		}
 	}
 	return magnets
+}
+
+// hasUseFor reports whether a reservation has nodes, or else seats of a licence that a job asks for.
+func hasUseFor(resources *rpc.Resources, r *rpc.Reservation) bool {
+	return r.Nodes != "" || slices.ContainsFunc(resources.GetLicenses(), func(wanted *rpc.License) bool { return hasLicense(r.Licenses, wanted.Name) })
 }
 
 // attractedBy returns a class that the pass has yet to open, as it is in a magnetic reservation.
@@ -44,10 +52,10 @@ func (p *pass) attract(job *fsm.Job, pl *placement, until int64) string {
 func (f *Forecast) explainMagnets(job *fsm.Job, s *assessment) string {
 	var names []string
 	for _, r := range f.pass.magnetsFor(job.Owner, s.owner.Account, s.demand.resources) {
-		names = append(names, r.Name+" ("+f.period(r)+")")
+		names = append(names, "reservation "+r.Name+" ("+f.period(r)+")")
 	}
 	if len(names) == 0 {
 		return ""
 	}
-	return sentence("It starts sooner if it finds room for its whole time in magnetic %s %s", agree(len(names), "reservation", "reservations"), listed(names))
+	return sentence("It starts sooner if it finds room for its whole time in %s, which %s magnetic", strings.Join(names, " or "), agree(len(names), "is", "are"))
 }

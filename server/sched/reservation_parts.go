@@ -2,6 +2,7 @@ package sched
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/quorate/quorate/fsm"
@@ -69,7 +70,7 @@ func (t *timeline) reserve(s *site, r *rpc.Reservation) {
 	newPart := func(count int64, license string) *part {
 		p := &part{license: license}
 		p.left.reset(t.now, resource.Vector{CPUs: count})
-		t.hasParts = true
+		p.left.dips, t.hasParts = true, true
 		return p
 	}
 	nodes, _ := s.findList(r.Nodes)
@@ -117,8 +118,10 @@ func (t *timeline) useParts(reservation string, from, to int64, holdings []holdi
 func (p *part) leftAt(at int64) int64 { return max(0, p.left.steps[p.left.stepAt(at)].free.CPUs) }
 
 // keptAt returns what the exclusion of a part keeps from other jobs at a time.
-func (e *exclusion) keptAt(at int64) resource.Vector {
-	left := e.part.leftAt(at)
+func (e *exclusion) keptAt(at int64) resource.Vector { return e.share(e.part.leftAt(at)) }
+
+// share returns so many seats of a part, or so many of its CPUs with their memory.
+func (e *exclusion) share(left int64) resource.Vector {
 	if e.part.license != "" {
 		return seats{name: e.part.license, count: left}.vector()
 	}
@@ -147,6 +150,49 @@ func (t *timeline) unusedBesideParts(r *row, from, to int64, own *rpc.Reservatio
 		}
 	}
 	return least
+}
+
+// withOwnPart raises what claims leave free of a row to what a job's reservation has there, as far as that is unclaimed by its
+// own jobs and not in use. An outsider's claim lies beside the part, even while its victims still hold what it claims.
+func (r *row) withOwnPart(free, unclaimed resource.Vector, from, to int64, own *rpc.Reservation) resource.Vector {
+	at := slices.IndexFunc(r.exclusions, func(e exclusion) bool { return e.part != nil && e.reservation == own })
+	if at < 0 {
+		return free
+	}
+	e := &r.exclusions[at]
+	sure := e.share(max(0, e.part.left.unused(from, to).CPUs))
+	for i := range r.exclusions {
+		if f := &r.exclusions[i]; f.part == nil && f.bars(from, to, own) && !f.isClaimOutside(own) {
+			sure = sure.Minus(f.Vector)
+		}
+	}
+	if name := e.part.license; name != "" {
+		count := func(v resource.Vector) int64 { return v.Counts.Of(resource.License(name)) }
+		if more := min(count(sure), count(unclaimed)) - count(free); more > 0 {
+			return free.Plus(seats{name: name, count: more}.vector())
+		}
+		return free
+	}
+	free.CPUs = max(free.CPUs, min(sure.CPUs, unclaimed.CPUs))
+	free.MemoryMB = max(free.MemoryMB, min(sure.MemoryMB, unclaimed.MemoryMB))
+	return free
+}
+
+// isClaimOutside reports whether the exclusion is for a job that will not run in a reservation. A claim on sleeping nodes does
+// not say whether a magnetic reservation attracted its job.
+func (e *exclusion) isClaimOutside(r *rpc.Reservation) bool {
+	if e.claimer == nil {
+		return false
+	}
+	if name := e.claimer.Shape.Resources.GetReservation(); name != "" {
+		return name != r.Name
+	}
+	resumesInside := e.claimer.Resumes() && e.claimer.LastAttempt().MagneticReservation == r.Name
+	return !resumesInside && (!e.waking || !r.Magnetic)
+}
+
+func hasLicense(licenses []*rpc.License, name string) bool {
+	return slices.ContainsFunc(licenses, func(license *rpc.License) bool { return license.Name == name })
 }
 
 // keptTogether returns what a part keeps within one step of its row, with the others that hold when it begins. The most

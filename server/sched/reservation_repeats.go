@@ -3,8 +3,10 @@ package sched
 import (
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/recurrence"
 )
@@ -52,6 +54,74 @@ func (p *pass) earliestOccurrence(d *demand, from int64) *placement {
 		}
 	}
 	return nil
+}
+
+// gaps is the times between the occurrences of reservations that repeat, with what a pass has learnt about them.
+type gaps struct {
+	starts          []int64
+	fitting, excess map[*base]int64 // the longest time that is known to fit in one, and the shortest that is known not to
+}
+
+// findGaps returns nil if no reservation repeats.
+func (p *pass) findGaps() *gaps {
+	var starts []int64
+	for r := range p.view.Reservations() {
+		if r.Recurrence == nil {
+			continue
+		}
+		for o := range recurrence.From(r, p.now, plannedOccurrences) {
+			starts = append(starts, o.End)
+		}
+	}
+	if starts == nil {
+		return nil
+	}
+	starts = append(starts, p.now)
+	slices.Sort(starts)
+	return &gaps{starts: slices.Compact(starts), fitting: map[*base]int64{}, excess: map[*base]int64{}}
+}
+
+// outlastsGaps reports whether reservations that repeat would keep out a cursor's jobs even if nothing else ran.
+func (p *pass) outlastsGaps(c *cursor, g *gaps) bool {
+	b := c.base
+	if g == nil || b.closes != fsm.Never || c.extent[extentEnd] != forever || c.shortest <= g.fitting[b] {
+		return false
+	}
+	if excess, known := g.excess[b]; known && c.shortest >= excess {
+		return true
+	}
+	if slices.ContainsFunc(g.starts, func(start int64) bool { return p.fitsBesideRepeats(b, start, after(start, c.shortest)) }) {
+		g.fitting[b] = c.shortest
+		return false
+	}
+	g.excess[b] = c.shortest
+	return true
+}
+
+// fitsBesideRepeats reports whether a job would fit for a time if only reservations that repeat were in its way.
+func (p *pass) fitsBesideRepeats(b *base, from, to int64) bool {
+	leftOf := func(row int32, whole resource.Vector) resource.Vector {
+		left := whole
+		for _, e := range p.time.rows[row].exclusions {
+			if e.reservation.GetRecurrence() != nil && e.bars(from, to, b.reservation) {
+				left = left.Min(whole.Minus(e.Vector))
+			}
+		}
+		return left
+	}
+	for _, wanted := range b.seats {
+		all := seats{name: wanted.name, count: int64(p.view.Licenses(wanted.name))}
+		if leftOf(wanted.row, all.vector()).Counts.Of(resource.License(wanted.name)) < wanted.count {
+			return false
+		}
+	}
+	var offers []offer
+	for _, node := range p.nodesInService(b) {
+		if o, why := b.offer(node, leftOf(node, b.capacityOf(node))); why == noObstacle {
+			offers = append(offers, o)
+		}
+	}
+	return b.suffice(offers, b.lastingSwitchLimit())
 }
 
 // period says when a reservation holds.

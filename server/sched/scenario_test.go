@@ -297,8 +297,11 @@ func (s *scenario) refused(failure *rpc.Failure) {
 func (s *scenario) submitAll(words []string) {
 	spec := &rpc.JobSpec{Resources: new(rpc.Resources)}
 	user, copies, hold, runTime := "alice", uint64(1), false, int64(0)
+	s.groups = nil
 	for _, word := range words {
 		switch name, text, _ := strings.Cut(word, "="); name {
+		case "group":
+			s.groups = append(s.groups, &rpc.Group{Name: text})
 		case "user":
 			user = text
 		case "copies":

@@ -69,6 +69,7 @@ type exclusion struct {
 	reservation *rpc.Reservation // set if it is for an advance reservation
 	part        *part            // set if that has only some cores or seats of the row
 	claimer     *fsm.Job         // set if it is for a job that has preempted others
+	waking      bool             // that job waits for nodes to wake instead
 }
 
 // release is a time at which some nodes have more free.
@@ -228,17 +229,33 @@ func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) res
 	} else {
 		free = r.unused(from, to)
 	}
+	unclaimed, claimed := free, false
 	for i := range r.exclusions {
 		if f := &r.exclusions[i]; f.part == nil && f.bars(from, to, own) {
-			free = free.Minus(f.Vector)
+			free, claimed = free.Minus(f.Vector), true
 		}
+	}
+	if claimed && t.hasParts && own != nil && !own.Flex {
+		return r.withOwnPart(free, unclaimed, from, to, own)
 	}
 	return free
 }
 
-// bars reports whether the exclusion is in a job's way. Maintenance goes before other reservations.
+// yieldsTo reports whether the exclusion of a reservation is open to the jobs of another, which may be nil. Maintenance goes
+// first, but only with what it has itself, and only if its jobs are bound to its time.
+func (e *exclusion) yieldsTo(own *rpc.Reservation) bool {
+	switch {
+	case !own.GetMaintenance() || own.Flex:
+		return false
+	case e.part != nil && e.part.license != "":
+		return hasLicense(own.Licenses, e.part.license)
+	}
+	return confinesToNodes(own)
+}
+
+// bars reports whether the exclusion is in a job's way.
 func (e *exclusion) bars(from, to int64, own *rpc.Reservation) bool {
-	exempt := e.reservation != nil && (e.reservation == own || own.GetMaintenance())
+	exempt := e.reservation != nil && (e.reservation == own || e.yieldsTo(own))
 	if exempt || to <= e.from {
 		return false
 	}
