@@ -111,7 +111,8 @@ func spelling[T interface{ GetName() string }](known []T, name string) string {
 
 func checkAssociation(catalog *accounts.Catalog, owner *rpc.User, v variant) *rpc.Failure {
 	settings, granted := v.settings, v.granted
-	allowed := catalog.Terms(owner.Name, settings.Account, v.partition).Qos
+	terms := catalog.Terms(owner.Name, settings.Account, v.partition)
+	allowed := terms.Qos
 	associated := granted.Account || owner.Uid == 0 || catalog.AssociationIn(owner.Name, settings.Account, v.partition) != nil
 	switch {
 	case !associated && catalog.Association(owner.Name, settings.Account) != nil:
@@ -122,10 +123,12 @@ func checkAssociation(catalog *accounts.Catalog, owner *rpc.User, v variant) *rp
 		return invalidAccount.Refuse("spec.account", "user %s is not in account %s", owner.Name, settings.Account)
 	case catalog.Qos(settings.Qos) == nil:
 		return invalidQos.Refuse("spec.qos", "there is no QOS %s", settings.Qos)
-	case !granted.Qos && owner.Uid != 0 && !slices.Contains(allowed, settings.Qos):
-		return invalidQos.Refuse("spec.qos", "in account %s, user %s may use only QOS %s", settings.Account, owner.Name, strings.Join(allowed, ", "))
-	default:
+	case granted.Qos || owner.Uid == 0 || slices.Contains(allowed, settings.Qos):
 		return nil
+	case settings.Qos == terms.DefaultQos:
+		return invalidQos.Refuse("spec.qos", "in account %s, user %s has the default QOS %s, but may use only QOS %s", settings.Account, owner.Name, settings.Qos, strings.Join(allowed, ", "))
+	default:
+		return invalidQos.Refuse("spec.qos", "in account %s, user %s may use only QOS %s", settings.Account, owner.Name, strings.Join(allowed, ", "))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
@@ -104,7 +105,7 @@ func checkGrant(field string, grant *rpc.Grant) *rpc.Failure {
 	case grant.StartTime == nil || grant.EndTime == nil:
 		return invalid.Refuse(field, "grant %s of account %s needs a start and an end", grant.Name, grant.Account)
 	case !grant.StartTime.AsTime().Before(grant.EndTime.AsTime()):
-		return invalid.Refuse(field+".end_time", "grant %s of account %s would not end after it begins", grant.Name, grant.Account)
+		return invalid.Refuse(field+".end_time", "grant %s of account %s would not end after it begins, at %s", grant.Name, grant.Account, grant.StartTime.AsTime().Format(time.RFC3339))
 	case grant.Hours > mostGrantHours:
 		return invalid.Refuse(field+".hours", "a grant may have at most %d hours", uint64(mostGrantHours))
 	}

@@ -172,7 +172,7 @@ func (s *Server) addRefundable(ctx context.Context, view *fsm.State, ref *rpc.Jo
 	}
 	switch {
 	case why == "":
-		return unknownJob(ref.Id)
+		return rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("jobs", "neither the queue nor the history has job %d, or those tasks of it", ref.Id).Err()
 	case !fits():
 		return tooManyRefunds().Err()
 	case len(refund.Attempts) == before:

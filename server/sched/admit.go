@@ -103,10 +103,16 @@ func (d *demand) checkLimits(o *owner, now int64) *rpc.Failure {
 		}
 		atBest.limits[i] = limit.Under(largest)
 	}
-	if over := atBest.leastViolation(d, nothingUsed); over != nil {
-		return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("spec.resources", "%s", over.describe(d.shape))
+	over := atBest.leastViolation(d, nothingUsed)
+	if over == nil {
+		return nil
 	}
-	return nil
+	why := over.describe(d.shape)
+	if a := over.Allocation; a != nil && a.Grants != nil && a.Grant == nil {
+		last := a.Grants[len(a.Grants)-1]
+		why += fmt.Sprintf("; its last, %s, ended at %s", last.Name, utc(fsm.Nanos(last.EndTime)))
+	}
+	return rpc.Problem_PROBLEM_OVER_LIMIT.Refuse("spec.resources", "%s", why)
 }
 
 // checkTime refuses a job that would end too late even if it started as soon as it may.

@@ -87,6 +87,9 @@ func allowancesOf(b *rpc.Balance, now time.Time, ended bool) (reports []allowanc
 		}
 		if a.Grant != nil {
 			r.StartTime, r.EndTime = a.Grant.StartTime.AsTime(), a.Grant.EndTime.AsTime()
+			if !r.EndTime.After(now) {
+				r.LeftSeconds = min(0, r.LeftSeconds) // The rest has lapsed.
+			}
 		}
 		if a.Grant == nil || ended || r.EndTime.After(now) || i == len(b.Allowances)-1 {
 			reports = append(reports, r)
@@ -97,7 +100,7 @@ func allowancesOf(b *rpc.Balance, now time.Time, ended bool) (reports []allowanc
 
 func printAllowances(out io.Writer, reports []allowanceReport, now time.Time) error {
 	if len(reports) == 0 {
-		_, err := fmt.Fprintln(out, "No grant and no limit on minutes applies.")
+		_, err := fmt.Fprintln(out, "There is no grant and no GrpTRESMins to show.")
 		return err
 	}
 	table := newTable(out)

@@ -247,10 +247,23 @@ func (j Job) OverSubscribe() string {
 }
 
 // TRES lists resources, as in cpu=2,mem=4G,node=1,billing=2.
-func (s *Style) TRES(t *rpc.Totals) string {
-	text := fmt.Sprintf("cpu=%d,mem=%s,node=%d,billing=%[1]d", t.GetCpus(), s.Size(t.GetMemoryMb()), t.GetNodes())
+func (s *Style) TRES(t *rpc.Totals, billing uint64) string {
+	text := fmt.Sprintf("cpu=%d,mem=%s,node=%d,billing=%d", t.GetCpus(), s.Size(t.GetMemoryMb()), t.GetNodes(), billing)
 	if t.GetGpus() > 0 {
 		text += ",gres/gpu=" + strconv.Itoa(int(t.GetGpus()))
+	}
+	return text
+}
+
+// TRES lists the resources of the job at a size. Its billing is known once it has started, and until then its CPUs stand for that.
+func (j Job) TRES(t *rpc.Totals) string {
+	attempt := j.Current()
+	if attempt == nil {
+		return j.Style.TRES(t, uint64(t.GetCpus()))
+	}
+	text := j.Style.TRES(t, attempt.BillingThousandths/1000)
+	for _, typed := range attempt.TypedGpus {
+		text += fmt.Sprintf(",%s=%d", typed.Name, typed.Count)
 	}
 	return text
 }

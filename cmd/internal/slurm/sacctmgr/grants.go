@@ -93,8 +93,16 @@ func (d *draft) reportGrant(g *rpc.Grant) {
 }
 
 func (d *draft) addGrants(r request) error {
-	if len(r.accounts) == 0 || len(r.grants) > 1 || valueOf(r.assignments, "Hours", 3) == "" || valueOf(r.assignments, "EndTime", 3) == "" {
-		return errors.New("write add grant [NAME] Account=LIST Hours=N [Start=TIME] End=TIME")
+	const usage = "write add grant [NAME] Account=LIST Hours=N [Start=TIME] End=TIME"
+	switch {
+	case len(r.accounts) == 0:
+		return errors.New("the account is missing: " + usage)
+	case valueOf(r.assignments, "Hours", 3) == "":
+		return errors.New("the hours are missing: " + usage)
+	case valueOf(r.assignments, "EndTime", 3) == "":
+		return errors.New("the end is missing: " + usage)
+	case len(r.grants) > 1:
+		return errors.New("a grant has one name: " + usage)
 	}
 	d.reportf(" Adding Grant(s)")
 	for _, account := range r.accounts {
@@ -118,8 +126,12 @@ func (d *draft) changeGrants(r request, heading string, change func(*rpc.Grant) 
 	if len(r.accounts)+len(r.grants) == 0 {
 		return errors.New("name the grants, or give Account=NAME")
 	}
+	picked := d.pickGrants(r)
+	if last := len(picked) - 1; len(r.accounts) == 0 && last > 0 && picked[0].Account != picked[last].Account {
+		return fmt.Errorf("both %s and %s have such a grant: say which are meant, with where Account=LIST", picked[0].Account, picked[last].Account)
+	}
 	d.reportf("%s", heading)
-	for _, grant := range d.pickGrants(r) {
+	for _, grant := range picked {
 		if err := change(grant); err != nil {
 			return err
 		}

@@ -78,7 +78,7 @@ func (s *command) parseRequest(verb string, args []string) (request, error) {
 	}
 	if r.entity == "" {
 		return r, console.Exit(1, "No valid entity in "+strings.Replace(verb, "show", "list", 1)+" command",
-			`Input line must include "Account", "Association", "Cluster", "Grant", "QOS", "TRES" or "User"`)
+			`Input line must include "Account", "Association", "Cluster", "Event", "Grant", "QOS", "TRES" or "User"`)
 	}
 	setting := false
 	for _, word := range args[1:] {

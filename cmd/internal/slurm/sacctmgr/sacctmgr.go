@@ -125,7 +125,9 @@ func (s *command) change(ctx context.Context, plan func(*draft) error) error {
 		}
 		changes := d.changes()
 		if changes == nil {
-			s.print(d.report)
+			if !s.immediate || !s.quiet {
+				s.print(d.report)
+			}
 			return nil
 		}
 		if !s.immediate && !s.confirm(d.report) {
@@ -139,8 +141,8 @@ func (s *command) change(ctx context.Context, plan func(*draft) error) error {
 			s.print(d.report)
 		}
 		if err == nil {
-			for _, name := range d.unknownTres(ctx, changes.Put) {
-				s.Notef("warning: the cluster has no %s yet, so a limit on it holds no job back; see sacctmgr show tres", name)
+			for _, warning := range d.warnings(ctx, changes) {
+				s.Notef("warning: %s", warning)
 			}
 		}
 		return s.CallFailed(" Error with request: ", err)

@@ -58,6 +58,7 @@ func partitionKeys() []partitionKey {
 		{"State", "state", word},
 		{"MaxTime", "max_time", limit},
 		{"Default", "default", word},
+		{"QoS", "qos", func(s string) (json.RawMessage, error) { return unless("N/A", text)(cmp.Or(s, "N/A")) }},
 		{"DefaultTime", "default_time", unless("NONE", limit)},
 		{"Nodes", "nodes", unless("ALL", func(s string) (json.RawMessage, error) {
 			if s == "" {

@@ -84,7 +84,7 @@ func (s *command) describeResources(r *record, j view.Job) {
 	}
 	r.addf("NumNodes=%s NumCPUs=%d NumTasks=%d CPUs/Task=%d ReqB:S:C:T=0:0:%s:%s", nodes, totals.GetCpus(), totals.GetTasks(), max(res.GetCpusPerTask(), 1),
 		view.OrAny(res.GetCoresPerSocket()), view.OrAny(res.GetThreadsPerCore()))
-	r.addf("TRES=%s", s.style.TRES(totals))
+	r.addf("TRES=%s", j.TRES(totals))
 	r.addf("Socks/Node=%s NtasksPerN:B:S:C=%d:0:%s:%s CoreSpec=%s", view.OrAny(res.GetSocketsPerNode()), res.GetTasksPerNode(),
 		view.OrAny(res.GetTasksPerSocket()), view.OrAny(res.GetTasksPerCore()), view.OrAny(res.GetSpecializedCores()))
 	if s.details && j.Current() != nil {
@@ -175,7 +175,7 @@ func (s *command) describePartition(p view.Partition) record {
 	totals := p.Totals()
 	r.addf("PartitionName=%s", p.GetName())
 	r.addf("%s", describeAccess(p))
-	r.addf("AllocNodes=%s Default=%s QoS=N/A", cmp.Or(p.GetAllowHosts(), "ALL"), choose(p.GetDefault(), "YES", "NO"))
+	r.addf("AllocNodes=%s Default=%s QoS=%s", cmp.Or(p.GetAllowHosts(), "ALL"), choose(p.GetDefault(), "YES", "NO"), cmp.Or(p.GetQos(), "N/A"))
 	r.addf("DefaultTime=%s DisableRootJobs=NO ExclusiveUser=%s GraceTime=%d Hidden=%s",
 		choose(p.GetDefaultTime() == nil, "NONE", view.Duration(p.DefaultLimit(), notation.Long)),
 		choose(p.GetExclusiveUser(), "YES", "NO"), p.GetGraceTime().AsDuration()/time.Second,
@@ -187,8 +187,9 @@ func (s *command) describePartition(p view.Partition) record {
 	r.addf("State=%s TotalCPUs=%d TotalNodes=%d SelectTypeParameters=NONE", p.State(), totals.GetCpus(), totals.GetNodes())
 	r.addf("JobDefaults=%s", describeJobDefaults(p))
 	r.addf("%s", describeMemory(p))
-	r.addf("TRES=%s", s.style.TRES(totals))
-	if w := p.GetBilling(); w != nil {
+	w := p.GetBilling()
+	r.addf("TRES=%s", s.style.TRES(totals, uint64(w.GetCpu()*float64(totals.GetCpus()) + w.GetMemory()*float64(totals.GetMemoryMb())/1024 + w.GetGpu()*float64(totals.GetGpus()))))
+	if w != nil {
 		r.addf("TRESBillingWeights=CPU=%g,Mem=%gG,GRES/gpu=%g", w.GetCpu(), w.GetMemory(), w.GetGpu())
 	}
 	r.addIf("ExclusiveTopo", choose(p.GetExclusiveBlocks(), "YES", ""))
