@@ -140,7 +140,7 @@ func (r *replay) endJobs() {
 		r.endings.Delete(j)
 		attempt := r.state.Job(j.id).LastAttempt()
 		r.meter.inUse -= resource.Sum(attempt.Allocations).CPUs
-		report := &peer.Report{Id: &peer.AttemptId{JobId: j.id, Attempt: attempt.Number}, Phase: peer.Phase_PHASE_ENDED, Ending: j.ending}
+		report := &peer.Report{Id: &peer.AttemptId{JobId: j.id, Attempt: attempt.Number}, Phase: peer.Phase_PHASE_ENDED, Ending: j.ending, Ran: true}
 		for _, allocation := range attempt.Allocations {
 			r.apply(&fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: &fsm.ReportAttempts{Node: allocation.Node, Reports: []*peer.Report{report}}}})
 			report.Ending = peer.Ending_ENDING_STOPPED // the script ran on the first node alone
