@@ -36,4 +36,15 @@ func TestAHistoryIsReplayedOnNodesThatOnlyADocumentDescribes(t *testing.T) {
 	if err != nil || result.Jobs != 2 || result.MaxWait != 100*time.Second {
 		t.Errorf("%+v, %v", result, err)
 	}
+
+	// A grant that was there from the start is used up: its 3,600 billing-seconds cover four jobs of 800.
+	later.StartTime, job.TimeLimit = fsm.Timestamp(start), fsm.Duration(100*second)
+	job.Spec.Resources.TimeLimit, job.Attempts[0].TimeLimit = job.TimeLimit, job.TimeLimit
+	history.Jobs = []*rpc.Job{job, job, job, job, job}
+	if trace, _, err = history.Trace(); err != nil {
+		t.Fatal(err)
+	}
+	if result, err = Replay(t.Context(), trace, document, func() {}); err != nil || result.Jobs != 4 {
+		t.Errorf("under a grant: %+v, %v", result, err)
+	}
 }

@@ -3,6 +3,7 @@ package scontrol
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -217,14 +218,17 @@ func (s *command) describeReservation(v view.Reservation, hardware map[string]*r
 			cpus, coreCount = cpus+has, coreCount+has/cores.CPUsPerCore(h)
 		}
 	}
+	count := func(n uint32) string { // private_data may hide the nodes.
+		return choose(slices.ContainsFunc(names, func(name string) bool { return hardware[name] == nil }), "N/A", fmt.Sprint(n))
+	}
 	r.addf("ReservationName=%s StartTime=%s EndTime=%s Duration=%s", v.GetName(),
 		s.style.Time(v.GetStartTime(), unknown), s.style.Time(v.GetEndTime(), unknown), notation.Long(v.Duration()))
-	r.addf("Nodes=%s NodeCnt=%d CoreCnt=%d Features=(null) PartitionName=(null) Flags=%s",
-		view.OrNull(v.GetNodes()), len(names), coreCount, strings.Join(v.Flags(), ","))
+	r.addf("Nodes=%s NodeCnt=%d CoreCnt=%s Features=(null) PartitionName=(null) Flags=%s",
+		view.OrNull(v.GetNodes()), len(names), count(coreCount), strings.Join(v.Flags(), ","))
 	for _, part := range v.GetCpus() {
 		r.addf("  NodeName=%s CPUs=%d", part.GetNodes(), part.GetCpus())
 	}
-	tres := []string{fmt.Sprint("cpu=", cpus)}[:min(1, len(names))]
+	tres := []string{"cpu=" + count(cpus)}[:min(1, len(names))]
 	for _, license := range v.GetLicenses() {
 		tres = append(tres, fmt.Sprintf("license/%s=%d", license.GetName(), license.GetCount()))
 	}
