@@ -19,7 +19,7 @@ func queue(t testing.TB) []*rpc.Job {
 		`id:2 state:JOB_STATE_RUNNING priority:5 nodes:"node[1-2]" time_limit{seconds:93780} totals{nodes:2 tasks:2 cpus:16 memory_mb:2048 gpus:2}
 		 spec{name:"a_rather_long_name" partitions:"short" partitions:"batch" work_dir:"/home" stdout:"%x-%4j.%N" resources{gpus_per_node:1}}
 		 attempts{number:1 allocations{node:"node3"} outcome:JOB_STATE_NODE_FAIL cause:REQUEUE_CAUSE_NODE_FAILURE failed_node:"node3"}
-		 attempts{number:2 partition:"batch" allocations{node:"node1"} allocations{node:"node2"} start_time{seconds:1799999964}}
+		 attempts{number:2 partition:"batch" billing_thousandths:32000 allocations{node:"node1"} allocations{node:"node2"} start_time{seconds:1799999964}}
 		 requeues{cause:REQUEUE_CAUSE_NODE_FAILURE count:1 limit{count:2}} requeues{cause:REQUEUE_CAUSE_PREEMPTION limit{unlimited:true}}`,
 		`id:4 state:JOB_STATE_PENDING reason:JOB_REASON_JOB_HELD_USER totals{nodes:1 cpus:1}
 		 spec{name:"\x1b]0;x\x07" comment:"a\nb\u009b2J\u202e" work_dir:"/\x1b\xff" partitions:"batch"}`,
@@ -88,7 +88,7 @@ func TestScontrolShowJob(t *testing.T) {
 	}
 	for _, want := range []string{
 		"JobId=2 JobName=a_rather_long_name UserId=alice(1001)", "Restarts=1", "RunTime=00:00:36 TimeLimit=1-02:03:00", "Partition=batch ",
-		"TRES=cpu=16,mem=2G,node=2,billing=16,gres/gpu=2", "StdOut=/home/a_rather_long_name-0002.node1",
+		"TRES=cpu=16,mem=2G,node=2,billing=32,gres/gpu=2", "StdOut=/home/a_rather_long_name-0002.node1",
 		"RequeueCounts=node_failure:1/2,preemption:0/unlimited", "Attempt=1 RanOn=node3", "Outcome=NODE_FAIL Status=0:0 Cause=node_failure FailedOn=node3",
 	} {
 		if !strings.Contains(strings.Join(words, " "), want) {
