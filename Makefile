@@ -49,10 +49,10 @@ run: export DEMO := $(DEMO)
 run: build ## Start a cluster and run a job on it; on a terminal, stay in a shell there
 	@bin/quorate dev run -- sh -c "$$DEMO" sh "$${SHELL:-sh}"
 
-# Go runs one package for each core at a time, and most tests of integration spend their time waiting for a cluster.
+# Most tests of integration spend their time waiting for a cluster, so more of them run at once than a small machine has cores.
 # Building first keeps several of those packages from compiling the programs at once.
 test: build ## Run the tests that an ordinary user can
-	go test -tags $(TAG) -parallel 3 ./...
+	go test -tags $(TAG) -p $$(($$(nproc) + 1)) -parallel 3 ./...
 
 .PHONY: simulation
 simulation: SEEDS ?= 1-10000

@@ -17,9 +17,12 @@ import (
 // assignments are therefore dropped without a word from the nodes. The epilog runs once no node holds the attempt, which
 // is concluded only after it. So one attempt's epilog never overlaps the prolog of the job's next.
 
-// MostHooks bounds the prologs that run at one time, and likewise the epilogs. MostHooksOfOneUser bounds those for one user's
-// jobs, so that a large array does not keep the others' jobs waiting.
-const MostHooks, MostHooksOfOneUser = 128, 32
+const (
+	// MostHooks bounds the prologs that run at one time, and likewise the epilogs.
+	MostHooks = 128
+	// MostHooksOfOneUser bounds those for one user's jobs, so that a large array does not keep the others' jobs waiting.
+	MostHooksOfOneUser = 32
+)
 
 // AwaitsProlog reports whether a job, which may be nil, has an attempt that waits for the controller's prolog.
 func (j *Job) AwaitsProlog() bool { return j.GetRun().GetAwaitsProlog() }

@@ -281,7 +281,7 @@ func (t *txn) beginPower(cmd *BeginPower) {
 	}
 	for _, name := range cmd.Resume {
 		node := t.editNode(name)
-		if node.Power.GetRequest() != wantsUp && !(promised[name] && node.Wakeable()) {
+		if node.Power.GetRequest() != wantsUp && (!promised[name] || !node.Wakeable()) {
 			continue
 		}
 		deadline := Timestamp(t.now + int64(t.PowerTerms(name).ResumeTimeout))

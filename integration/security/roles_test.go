@@ -139,12 +139,18 @@ var permissions = map[string]permission{
 	"AccountingService/ListRefunds":  {allowed: everyone},
 	"AccountingService/RefundJobs":   {allowed: operators, then: codes.InvalidArgument}, // it names no job
 
-	"AccountingService/ChangeAccounts below": {allowed: operators | coordinator | accountsToken,
-		request: `{"changes": {"put": {"accounts": [{"name": "a$ROLE", "parent": "secret-lab", "terms": {"group": {"cpus": 50}}}]}}}`},
-	"AccountingService/ChangeAccounts above": {allowed: operators,
-		request: `{"changes": {"put": {"accounts": [{"name": "b$ROLE", "parent": "secret-lab", "terms": {"group": {"cpus": 51}}}]}}}`},
-	"AccountingService/ChangeAccounts level": {allowed: administrator,
-		request: `{"changes": {"put": {"user_levels": [{"user": "coldfront", "level": "ADMIN_LEVEL_ADMINISTRATOR"}]}}}`},
+	"AccountingService/ChangeAccounts below": {
+		allowed: operators | coordinator | accountsToken,
+		request: `{"changes": {"put": {"accounts": [{"name": "a$ROLE", "parent": "secret-lab", "terms": {"group": {"cpus": 50}}}]}}}`,
+	},
+	"AccountingService/ChangeAccounts above": {
+		allowed: operators,
+		request: `{"changes": {"put": {"accounts": [{"name": "b$ROLE", "parent": "secret-lab", "terms": {"group": {"cpus": 51}}}]}}}`,
+	},
+	"AccountingService/ChangeAccounts level": {
+		allowed: administrator,
+		request: `{"changes": {"put": {"user_levels": [{"user": "coldfront", "level": "ADMIN_LEVEL_ADMINISTRATOR"}]}}}`,
+	},
 
 	"TokenService/RenewToken":         {allowed: accountsToken | jobsToken},
 	"TokenService/IssueToken":         {allowed: users},
@@ -250,7 +256,8 @@ func startCallers(t *testing.T, config string) callers {
 	accounts := &rpc.Accounts{
 		Accounts: []*rpc.Account{
 			{Name: "secret-lab", Coordinators: []string{"alice"}, Terms: &rpc.Terms{Group: &rpc.Quota{Cpus: new(uint32(50))}}},
-			{Name: "secret-team", Parent: "secret-lab"}, {Name: "elsewhere", Coordinators: []string{"carol"}},
+			{Name: "secret-team", Parent: "secret-lab"},
+			{Name: "elsewhere", Coordinators: []string{"carol"}},
 		},
 		Associations: []*rpc.Association{{User: "alice", Account: "secret-team"}},
 		UserLevels:   []*rpc.UserLevel{{User: "olga", Level: rpc.AdminLevel_ADMIN_LEVEL_OPERATOR}},

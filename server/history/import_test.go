@@ -146,7 +146,7 @@ func TestTwoArraysOfOneID(t *testing.T) {
 
 func TestAnImportThatIsCutOffAndRunAgain(t *testing.T) {
 	batch := []*fsm.ArchiveRecord{slurmJob(1, completed, 0), slurmTask(2, 0), slurmTask(3, 0), slurmJob(4, completed, 0, 5)}
-	for cut := range len(batch) {
+	for cut := range batch {
 		for _, archived := range []bool{false, true} {
 			c, store := newCluster(t), open(t, t.TempDir()+"/db")
 			c.finish(2) // The first two get other ids.

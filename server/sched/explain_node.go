@@ -68,11 +68,12 @@ func (f *Forecast) ExplainNode(name string) *rpc.NodeExplanation {
 			e.ReservedTime = fsm.Timestamp(b.start)
 		}
 		text := fmt.Sprintf("It is reserved for job %s, which needs %s and starts %s", label(b.job), b.demand.wants(), when(b.start, p.now))
-		if b.deferred {
+		switch {
+		case b.deferred:
 			text = fmt.Sprintf("It is reserved for job %s, which waits for its turn at controller_prolog", label(b.job))
-		} else if b.kind == waking {
+		case b.kind == waking:
 			text += " at the latest, once its nodes are awake"
-		} else if len(b.victims) > 0 {
+		case len(b.victims) > 0:
 			text += ", once " + jobList(b.victims) + agree(len(b.victims), " has ended", " have ended")
 		}
 		e.Sentences = append(e.Sentences, sentence("%s", text))

@@ -25,11 +25,12 @@ func plain(one, many, format string, args ...any) finding {
 // describe puts an obstacle into words. The node has this much, either in all or free.
 func (s *shape) describe(why obstacle, node int32, has resource.Vector, free bool) finding {
 	n, suffix := &s.site.nodes[node], ""
-	if free {
+	switch {
+	case free:
 		suffix = " free"
-	} else if s.reservedCPUs != nil && why == fewCPUs {
+	case s.reservedCPUs != nil && why == fewCPUs:
 		suffix = " in the reservation"
-	} else if s.reservedCPUs != nil && why == notEmpty {
+	case s.reservedCPUs != nil && why == notEmpty:
 		return plain("is", "are", "reserved only in part, and the job takes whole nodes")
 	}
 	short := func(what string, has int64, unit func(int64) string) finding {

@@ -189,7 +189,7 @@ func (s *command) describePartition(p view.Partition) record {
 	r.addf("JobDefaults=%s", describeJobDefaults(p))
 	r.addf("%s", describeMemory(p))
 	w := p.GetBilling()
-	r.addf("TRES=%s", s.style.TRES(totals, uint64(w.GetCpu()*float64(totals.GetCpus()) + w.GetMemory()*float64(totals.GetMemoryMb())/1024 + w.GetGpu()*float64(totals.GetGpus()))))
+	r.addf("TRES=%s", s.style.TRES(totals, uint64(w.GetCpu()*float64(totals.GetCpus())+w.GetMemory()*float64(totals.GetMemoryMb())/1024+w.GetGpu()*float64(totals.GetGpus()))))
 	if w != nil {
 		r.addf("TRESBillingWeights=CPU=%g,Mem=%gG,GRES/gpu=%g", w.GetCpu(), w.GetMemory(), w.GetGpu())
 	}
