@@ -37,6 +37,7 @@ over. Make a dump on the Slurm cluster with:
 	cmd.Example += "\n  quorate import --history history.txt"
 	files := cmd.Flags().StringArray("history", nil, "import the jobs in the sacct dump `FILE`, which may be gzipped, or - for standard input")
 	zone := cmd.Flags().String("time-zone", "Local", "with --history, read times that name no zone in `ZONE`, such as Europe/Stockholm")
+	trust := cmd.Flags().Bool("trust-text", false, "with --history, take a dump with a short delimiter, in which a job's name could pass for another job's row")
 	dryRun := cmd.Flags().Bool("dry-run", false, "with --history, check the files against the cluster, but import nothing")
 	cmd.MarkFlagsMutuallyExclusive("history", "first-job-id")
 
@@ -47,6 +48,8 @@ over. Make a dump on the Slurm cluster with:
 			return nil
 		case cmd.Flags().Changed("time-zone"):
 			return errors.New("--time-zone goes with --history")
+		case *trust:
+			return errors.New("--trust-text goes with --history")
 		case *dryRun:
 			return errors.New("--dry-run goes with --history")
 		}
@@ -57,13 +60,15 @@ over. Make a dump on the Slurm cluster with:
 			return importConfig(cmd, args)
 		}
 		paths := slices.Concat(*files, args)
-		if i := slices.Index(*files, "--dry-run"); i >= 0 { // Right after --history, it is taken for the file.
-			paths, *dryRun = slices.Delete(paths, i, i+1), true
+		for name, set := range map[string]*bool{"--dry-run": dryRun, "--trust-text": trust} {
+			if i := slices.Index(paths, name); i >= 0 && i < len(*files) { // Right after --history, it is taken for the file.
+				paths, *set = slices.Delete(paths, i, i+1), true
+			}
 		}
 		if len(paths) == 0 {
 			return errors.New("--history needs a file")
 		}
-		jobs, err := readDumps(paths, *zone, cmd.InOrStdin())
+		jobs, err := readDumps(paths, *zone, *trust, cmd.InOrStdin())
 		if err != nil {
 			return fmt.Errorf("%w\nNothing was imported", err)
 		}
@@ -72,12 +77,12 @@ over. Make a dump on the Slurm cluster with:
 	return cmd
 }
 
-func readDumps(paths []string, zoneName string, stdin io.Reader) (*sacctdump.Jobs, error) {
+func readDumps(paths []string, zoneName string, trustText bool, stdin io.Reader) (*sacctdump.Jobs, error) {
 	zone, err := time.LoadLocation(zoneName)
 	if err != nil {
 		return nil, fmt.Errorf("--time-zone: %w", err)
 	}
-	dump := sacctdump.Dump{Zone: zone}
+	dump := sacctdump.Dump{Zone: zone, TrustText: trustText}
 	for _, path := range paths {
 		if err := readDump(&dump, path, stdin); err != nil {
 			return nil, err

@@ -35,3 +35,18 @@ func TestNoNameBreaksTheCommandsDump(t *testing.T) {
 		}
 	}
 }
+
+func TestADumpThatANameCouldForgeIsRefused(t *testing.T) {
+	const rest = "JobID|User|Start|End|NCPUS|State\n1|ann|100|160|1|COMPLETED\n"
+	withName := "JobName|" + strings.Replace(rest, "\n", "\nx|", 1)
+	for dump, refused := range map[string]bool{
+		rest: false, withName: true, rest + withName: true,
+		strings.ReplaceAll(withName, "|", "\t"):       true,
+		strings.ReplaceAll(withName, "|", "|271828|"): false,
+	} {
+		err := (&Dump{Zone: time.UTC}).Read("dump", strings.NewReader(dump))
+		if (err != nil) != refused || refused && !strings.Contains(err.Error(), "users write the column JobName") {
+			t.Errorf("%q: %v", dump, err)
+		}
+	}
+}

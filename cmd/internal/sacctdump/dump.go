@@ -27,6 +27,8 @@ const mostProblems = 20
 type Dump struct {
 	// Zone is that of times which name none.
 	Zone *time.Location
+	// TrustText takes a dump in which a user's text could pass for other rows.
+	TrustText bool
 
 	runs    []*run
 	steps   []*step
@@ -59,8 +61,13 @@ func (d *Dump) read(name string, file io.Reader, report func(error) bool) error 
 			continue
 		}
 		if found := parseHeader(line); found != nil { // Dumps may have been joined, each with its own.
-			if h = found; h.check() != nil {
-				return at.errorf("%w", h.check())
+			h = found
+			err := h.check()
+			if err == nil && !d.TrustText {
+				err = h.checkText()
+			}
+			if err != nil {
+				return at.errorf("%w", err)
 			}
 			continue
 		}

@@ -19,7 +19,7 @@ import (
 var now = time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC)
 
 func readAll(zone *time.Location, files ...string) (*Jobs, error) {
-	d := Dump{Zone: zone}
+	d := Dump{Zone: zone, TrustText: true}
 	for _, text := range files {
 		if err := d.Read("dump", strings.NewReader(text)); err != nil {
 			return nil, err

@@ -79,6 +79,20 @@ func (h *header) check() error {
 	return nil
 }
 
+// secretLength is the length from which a delimiter is taken to be one that no user could have guessed.
+const secretLength = 8
+
+// checkText fails if a user's text, with delimiters and a line break in it, could pass for other rows. Nothing in a dump shows
+// whether one does.
+func (h *header) checkText() error {
+	i := slices.IndexFunc(h.columns, func(column string) bool { return slices.Contains(freeText, column) })
+	if i < 0 || len(h.delimiter) >= secretLength {
+		return nil
+	}
+	return fmt.Errorf("users write the column %s, and with the delimiter %q a text there could pass for another job's row; "+
+		"make the dump with the command that quorate import --help gives, or add --trust-text", h.names[i], h.delimiter)
+}
+
 var errNoHeader = errors.New("this is not the header of sacct --parsable2; quorate import --help gives the sacct command to run")
 
 // mostPieces bounds the delimiters in one row.
