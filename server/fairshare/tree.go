@@ -13,6 +13,12 @@ import (
 // The kinds of level that need more than a name.
 const accountLevel, userLevel = "account", "user"
 
+// superuser needs no association.
+const superuser = "root"
+
+// noShares are the terms of a member that has usage, but can run no more jobs.
+var noShares = &rpc.Terms{Shares: new(uint32(0))}
+
 // Entity is everything about a job that a tree can be made of.
 type Entity struct{ Account, Group, Partition, QOS, User string }
 
@@ -37,6 +43,8 @@ type Tree struct {
 	levels  []string
 	top     *node
 	leaves  int
+	// closed says that jobs run only under associations, so that usage with none is of somebody who has left.
+	closed bool
 }
 
 // node is one member of a tree. An account level has a node for each account of a lineage, but for
@@ -67,6 +75,8 @@ func Rank(sample *usage.Sample, name string) *Tree {
 	}
 	config := sample.Config.Fairshare[i]
 	t := &Tree{catalog: sample.Accounts, levels: strings.Split(config.Entity, "/"), top: &node{shares: 1, shareFraction: 1, usageFraction: 1}}
+	grantsAccount := func(rule *rpc.SubmitRule) bool { return rule.GetSet().GetAccount() != "" }
+	t.closed = sample.Config.EnforceAssociations && !slices.ContainsFunc(sample.Config.SubmitRules, grantsAccount)
 	t.addAccounts()
 	for _, share := range config.Shares {
 		t.addShare(share)
@@ -126,7 +136,11 @@ func (t *Tree) grow(entity Entity, depth int) *node {
 			var terms *rpc.Terms
 			if level == userLevel && slices.Contains(t.levels[:i], accountLevel) {
 				account := accountName(entity.Account)
-				terms = cmp.Or(t.catalog.AssociationIn(name, account, entity.Partition), t.catalog.Association(name, account)).GetTerms()
+				association := cmp.Or(t.catalog.AssociationIn(name, account, entity.Partition), t.catalog.Association(name, account))
+				terms = association.GetTerms()
+				if association == nil && t.closed && name != superuser {
+					terms = noShares
+				}
 			}
 			child = at.adopt(at, level, name, terms)
 			child.leaf = last
@@ -156,7 +170,9 @@ func (t *Tree) growAccount(above *node, name string, last bool) *node {
 	parentName, terms := account.GetParent(), account.GetTerms()
 	if deleted := t.catalog.DeletedAccount(name); deleted != nil {
 		// Its usage still counts against the accounts above it, and its shares have gone to its siblings.
-		parentName, terms = deleted.Parent, &rpc.Terms{Shares: new(uint32(0))}
+		parentName, terms = deleted.Parent, noShares
+	} else if account == nil && t.closed {
+		terms = noShares
 	}
 	parent := above
 	if accountName(parentName) != accounts.RootAccount {
