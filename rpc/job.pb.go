@@ -588,9 +588,12 @@ type Job struct {
 	// With share_specs, the indexes of those of the response's shared_specs that hold the rest of its spec.
 	SharedSpecs []uint32 `protobuf:"varint,23,rep,packed,name=shared_specs,json=sharedSpecs,proto3" json:"shared_specs,omitempty"`
 	// A host list of the nodes that it keeps for its next attempt, with auto_resume.
-	KeptNodes     string `protobuf:"bytes,24,opt,name=kept_nodes,json=keptNodes,proto3" json:"kept_nodes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	KeptNodes string `protobuf:"bytes,24,opt,name=kept_nodes,json=keptNodes,proto3" json:"kept_nodes,omitempty"`
+	// For a job that waits or ended while it waited: what its totals would cost each second, in thousandths of a
+	// billing unit. Any other job has its attempt's billing.
+	LeastBillingThousandths uint64 `protobuf:"varint,25,opt,name=least_billing_thousandths,json=leastBillingThousandths,proto3" json:"least_billing_thousandths,omitempty"`
+	unknownFields           protoimpl.UnknownFields
+	sizeCache               protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -789,6 +792,13 @@ func (x *Job) GetKeptNodes() string {
 		return x.KeptNodes
 	}
 	return ""
+}
+
+func (x *Job) GetLeastBillingThousandths() uint64 {
+	if x != nil {
+		return x.LeastBillingThousandths
+	}
+	return 0
 }
 
 // User is an identity as the controllers' name service resolved it.
@@ -1816,7 +1826,7 @@ var File_quorate_v1_job_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14quorate/v1/job.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\x9e\b\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xda\b\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1848,7 +1858,8 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"rest_token\x18\x16 \x01(\tR\trestToken\x12!\n" +
 	"\fshared_specs\x18\x17 \x03(\rR\vsharedSpecs\x12\x1d\n" +
 	"\n" +
-	"kept_nodes\x18\x18 \x01(\tR\tkeptNodesB\x13\n" +
+	"kept_nodes\x18\x18 \x01(\tR\tkeptNodes\x12:\n" +
+	"\x19least_billing_thousandths\x18\x19 \x01(\x04R\x17leastBillingThousandthsB\x13\n" +
 	"\x11_cancelled_by_uid\"\x98\x01\n" +
 	"\x04User\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +

@@ -959,9 +959,11 @@ type AdmittedSize struct {
 	// GPUs.
 	Gpus uint32 `protobuf:"varint,5,opt,name=gpus,proto3" json:"gpus,omitempty"`
 	// Unset for no limit.
-	TimeLimit     *durationpb.Duration `protobuf:"bytes,6,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TimeLimit *durationpb.Duration `protobuf:"bytes,6,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	// What it would have cost each second, in thousandths of a billing unit.
+	BillingThousandths uint64 `protobuf:"varint,7,opt,name=billing_thousandths,json=billingThousandths,proto3" json:"billing_thousandths,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *AdmittedSize) Reset() {
@@ -1034,6 +1036,13 @@ func (x *AdmittedSize) GetTimeLimit() *durationpb.Duration {
 		return x.TimeLimit
 	}
 	return nil
+}
+
+func (x *AdmittedSize) GetBillingThousandths() uint64 {
+	if x != nil {
+		return x.BillingThousandths
+	}
+	return 0
 }
 
 // RuleOutcome is what the site's submit rules made of a job.
@@ -2612,7 +2621,7 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\x0eContainerMount\x12\x1c\n" +
 	"\x06source\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x02R\x06source\x12\x1c\n" +
 	"\x06target\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x02R\x06target\x12!\n" +
-	"\tread_only\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x02R\breadOnly\"\xdd\x01\n" +
+	"\tread_only\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x02R\breadOnly\"\x94\x02\n" +
 	"\fAdmittedSize\x12\x1a\n" +
 	"\x05nodes\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x05nodes\x12\x1a\n" +
 	"\x05tasks\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\x05tasks\x12\x18\n" +
@@ -2620,7 +2629,8 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\tmemory_mb\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x02R\bmemoryMb\x12\x18\n" +
 	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x02R\x04gpus\x12>\n" +
 	"\n" +
-	"time_limit\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\x8c\x01\n" +
+	"time_limit\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\x125\n" +
+	"\x13billing_thousandths\x18\a \x01(\x04B\x04\xa8\x9f\x19\x02R\x12billingThousandths\"\x8c\x01\n" +
 	"\vRuleOutcome\x12;\n" +
 	"\trequested\x18\x01 \x01(\v2\x17.quorate.v1.JobSettingsB\x04\xa8\x9f\x19\x02R\trequested\x12@\n" +
 	"\fby_partition\x18\x02 \x03(\v2\x17.quorate.v1.JobSettingsB\x04\xa8\x9f\x19\x02R\vbyPartition\"\xd9\x03\n" +

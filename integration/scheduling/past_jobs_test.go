@@ -111,13 +111,13 @@ func TestADelayGoesWithItsDependency(t *testing.T) {
 func TestAJobCancelledWhilePendingKeepsItsRequest(t *testing.T) {
 	t.Parallel()
 	const document = "{min_job_age: 0, partitions: [{name: batch, default_time: 30m}%s]}"
-	c := harness.Start(t, harness.Options{Nodes: 2, GPUs: 2, Config: fmt.Sprintf(document, ", {name: old}")})
+	c := harness.Start(t, harness.Options{Nodes: 2, GPUs: 2, Config: fmt.Sprintf(document, ", {name: old, billing: {cpu: 1, gpu: 2}}")})
 	for _, request := range []string{"-N2 --gres=gpu:2 --mem=1G", "-n3 --gpus-per-task=1 --mem-per-cpu=100M -t 5", "-p old --gpus=1 --mem=2G -t 7"} {
 		c.Submit(append(strings.Fields(request), "--hold", "--wrap", "true")...)
 	}
-	const want = "2G|cpu=2,gres/gpu=4,mem=2G,node=2|00:30:00\n" +
-		"300M|cpu=3,gres/gpu=3,mem=300M,node=2|00:05:00\n" +
-		"2G|cpu=1,gres/gpu=1,mem=2G,node=1|00:07:00"
+	const want = "2G|billing=34,cpu=2,gres/gpu=4,mem=2G,node=2|00:30:00\n" +
+		"300M|billing=27,cpu=3,gres/gpu=3,mem=300M,node=2|00:05:00\n" +
+		"2G|billing=3,cpu=1,gres/gpu=1,mem=2G,node=1|00:07:00"
 	check := func(when string) {
 		t.Helper()
 		if got := c.Run("sacct", "-nPX", "-j", "1,2,3", "-o", "reqmem,reqtres,timelimit"); got != want {

@@ -93,7 +93,7 @@ func describeProgress(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, j
 	default: // it finished while it waited
 		size := sched.Requested(view, job)
 		out.Totals = &rpc.Totals{Nodes: size.Nodes, Tasks: size.Tasks, Cpus: size.Cpus, MemoryMb: size.MemoryMb, Gpus: size.Gpus}
-		out.TimeLimit = size.TimeLimit
+		out.TimeLimit, out.LeastBillingThousandths = size.TimeLimit, size.BillingThousandths
 		out.Reason, out.ReasonDetail = job.EndReason, job.LastDetail(rpc.JobEventKind_JOB_EVENT_KIND_FINISHED)
 		out.EndTime = fsm.Timestamp(job.EndTime)
 	}
@@ -104,7 +104,7 @@ func describeWait(out *rpc.Job, job *fsm.Job, outlook sched.Outlook) {
 	if job.Hold != rpc.JobReason_JOB_REASON_UNSPECIFIED {
 		out.ReasonDetail = cmp.Or(job.LastDetail(rpc.JobEventKind_JOB_EVENT_KIND_HELD), outlook.Detail)
 	}
-	out.Totals, out.PlannedNodes = outlook.Totals, outlook.Nodes
+	out.Totals, out.LeastBillingThousandths, out.PlannedNodes = outlook.Totals, outlook.Billing, outlook.Nodes
 	out.StartTime, out.TimeLimit = fsm.Timestamp(outlook.Start), fsm.Duration(outlook.TimeLimit)
 	if out.StartTime != nil && out.TimeLimit != nil {
 		out.EndTime = fsm.Timestamp(outlook.Start + outlook.TimeLimit)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
-	"math"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -15,6 +14,7 @@ import (
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/server/directory"
+	"github.com/quorate/quorate/server/sched"
 )
 
 // importedRecords turns valid jobs of an import into what the history stores.
@@ -41,8 +41,12 @@ func (s *Server) importedRecords(ctx context.Context, jobs []*rpc.JobHistory) ([
 			records[i].Job.ArrayId, records[i].Job.Tasks = array.JobId, array.Tasks
 			records[i].Array = &fsm.Array{Id: array.JobId, Throttle: array.Throttle, Count: array.Count, Span: array.Span}
 		}
+		if size := job.Spec.AdmittedSize; size.BillingThousandths == 0 {
+			first := cmp.Or(job.Spec.Partitions...)
+			size.BillingThousandths = view.PastPartition(first).GetBilling().Thousandths(float64(size.Cpus), float64(size.MemoryMb), float64(size.Gpus))
+		}
 		for _, attempt := range job.Attempts {
-			attempt.BillingThousandths = cmp.Or(attempt.BillingThousandths, billingOf(attempt, view.PastPartition(attempt.Partition).GetBilling()))
+			attempt.BillingThousandths = cmp.Or(attempt.BillingThousandths, view.PastPartition(attempt.Partition).GetBilling().OfTotals(sched.SizeOf(attempt.Allocations)))
 		}
 	}
 	return records, nil
@@ -54,15 +58,6 @@ var endReasons = map[rpc.JobState]rpc.JobReason{
 	rpc.JobState_JOB_STATE_NODE_FAIL:     rpc.JobReason_JOB_REASON_NODE_DOWN,
 	rpc.JobState_JOB_STATE_DEADLINE:      rpc.JobReason_JOB_REASON_DEAD_LINE,
 	rpc.JobState_JOB_STATE_OUT_OF_MEMORY: rpc.JobReason_JOB_REASON_OUT_OF_MEMORY,
-}
-
-// billingOf returns what an attempt would cost here each second, in thousandths.
-func billingOf(attempt *rpc.Attempt, weights *rpc.BillingConfig) uint64 {
-	var units float64
-	for _, held := range attempt.Allocations {
-		units += weights.Of(float64(held.Cpus), float64(held.MemoryMb), float64(len(held.GpuIndexes)))
-	}
-	return uint64(min(math.Round(1000*units), limits.Billing))
 }
 
 // uidOfPastOwner returns the uid that the owner of an imported job has now. One who no longer exists keeps their old uid unless

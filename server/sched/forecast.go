@@ -90,6 +90,7 @@ type Outlook struct {
 	Nodes     string
 	TimeLimit int64       // zero for none
 	Totals    *rpc.Totals // shared, so it must not be changed
+	Billing   uint64      // of the totals, in thousandths
 }
 
 // assessment is an Outlook with what it was made from.
@@ -194,7 +195,7 @@ func (f *Forecast) assessIn(job *fsm.Job, partition string, booked, details bool
 	}
 	v := f.waitCauseOf(d)
 	s := assessment{demand: d, owner: o, rank: p.rank(job, d, o)}
-	s.Outlook = Outlook{Reason: v.reason, Detail: v.detail, Priority: s.rank.priority(), Partition: partition, TimeLimit: d.limit, Totals: d.totals}
+	s.Outlook = Outlook{Reason: v.reason, Detail: v.detail, Priority: s.rank.priority(), Partition: partition, TimeLimit: d.limit, Totals: d.totals, Billing: d.leastBilling()}
 	if !admits(f.view, d.reservation, job.Owner, o.Account) {
 		s.Reason, s.Detail = rpc.JobReason_JOB_REASON_RESERVATION, sentence("%s", d.checkReservation(f.view, job.Owner, o.Account).Message)
 		return s

@@ -22,7 +22,7 @@ func SizeAtAdmission(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rpc.A
 	for _, partition := range spec.Partitions {
 		d, _ := demandOutsidePass(view, owner, fsm.SpecIn(spec, partition), partition)
 		if d.refusal == nil {
-			return admittedSize(d.totals, d.limit)
+			return d.admittedSize(d.limit)
 		}
 	}
 
@@ -30,12 +30,13 @@ func SizeAtAdmission(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rpc.A
 	resources := cmp.Or(spec.Resources, new(rpc.Resources))
 	bare := &shape{site: siteOf(view.Layout()), resources: resources, partition: &layout.Partition{PartitionConfig: new(rpc.PartitionConfig)}, totals: new(rpc.Totals)}
 	_ = bare.readRequest() // one that contradicts itself was never admitted
-	return admittedSize(bare.totals, fsm.Span(resources.TimeLimit))
+	return bare.admittedSize(fsm.Span(resources.TimeLimit))
 }
 
-func admittedSize(totals *rpc.Totals, timeLimit int64) *rpc.AdmittedSize {
+func (s *shape) admittedSize(timeLimit int64) *rpc.AdmittedSize {
+	totals := s.totals
 	return &rpc.AdmittedSize{
 		Nodes: totals.Nodes, Tasks: totals.Tasks, Cpus: totals.Cpus, MemoryMb: totals.MemoryMb, Gpus: totals.Gpus,
-		TimeLimit: fsm.Duration(timeLimit),
+		TimeLimit: fsm.Duration(timeLimit), BillingThousandths: s.leastBilling(),
 	}
 }

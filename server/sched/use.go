@@ -27,8 +27,15 @@ func (pl *placement) billing() uint64 {
 }
 
 func (s *shape) billingOf(cpus, memory int64, gpus float64) uint64 {
-	units := s.partition.Billing.Of(float64(cpus), float64(memory), gpus)
-	return uint64(min(math.Round(1000*units), 1<<40))
+	return s.partition.Billing.Thousandths(float64(cpus), float64(memory), gpus)
+}
+
+// leastBilling returns what a job of the shape costs each second at the least, in thousandths.
+func (s *shape) leastBilling() uint64 {
+	if s.partition == nil {
+		return 0
+	}
+	return s.partition.Billing.OfTotals(s.totals)
 }
 
 // leastUse returns what a job of the shape counts for at the least.

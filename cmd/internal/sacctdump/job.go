@@ -87,9 +87,11 @@ func (r *run) spec() *rpc.JobSpec {
 	}
 	return &rpc.JobSpec{
 		Name: r.name, Account: r.account, Qos: r.qos, Comment: r.comment, WorkDir: []byte(r.workDir), Resources: resources,
-		Partitions:   strings.FieldsFunc(r.partition, func(c rune) bool { return c == ',' }),
-		AdmittedSize: &rpc.AdmittedSize{Nodes: s.nodes, Tasks: s.cpus, Cpus: s.cpus, MemoryMb: s.memoryMB, Gpus: s.gpus, TimeLimit: resources.TimeLimit},
-		Allocation:   true, // until a step shows that it had a script
+		Partitions: strings.FieldsFunc(r.partition, func(c rune) bool { return c == ',' }),
+		AdmittedSize: &rpc.AdmittedSize{
+			Nodes: s.nodes, Tasks: s.cpus, Cpus: s.cpus, MemoryMb: s.memoryMB, Gpus: s.gpus, TimeLimit: resources.TimeLimit, BillingThousandths: 1000 * s.billing,
+		},
+		Allocation: true, // until a step shows that it had a script
 	}
 }
 

@@ -246,22 +246,29 @@ func (j Job) OverSubscribe() string {
 	return "OK"
 }
 
-// TRES lists resources, as in cpu=2,mem=4G,node=1,billing=2.
+// TRES lists resources that cost so many thousandths each second, as in cpu=2,mem=4G,node=1,billing=2.
 func (s *Style) TRES(t *rpc.Totals, billing uint64) string {
-	text := fmt.Sprintf("cpu=%d,mem=%s,node=%d,billing=%d", t.GetCpus(), s.Size(t.GetMemoryMb()), t.GetNodes(), billing)
+	return s.tres(t, ",billing="+strconv.FormatUint(billing/1000, 10))
+}
+
+// StepTRES lists the resources of a step, which is not billed.
+func (s *Style) StepTRES(t *rpc.Totals) string { return s.tres(t, "") }
+
+func (s *Style) tres(t *rpc.Totals, billing string) string {
+	text := fmt.Sprintf("cpu=%d,mem=%s,node=%d%s", t.GetCpus(), s.Size(t.GetMemoryMb()), t.GetNodes(), billing)
 	if t.GetGpus() > 0 {
 		text += ",gres/gpu=" + strconv.Itoa(int(t.GetGpus()))
 	}
 	return text
 }
 
-// TRES lists the resources of the job at a size. Its billing is known once it has started, and until then its CPUs stand for that.
+// TRES lists the resources of the job at a size.
 func (j Job) TRES(t *rpc.Totals) string {
 	attempt := j.Current()
 	if attempt == nil {
-		return j.Style.TRES(t, uint64(t.GetCpus()))
+		return j.Style.TRES(t, j.GetLeastBillingThousandths())
 	}
-	text := j.Style.TRES(t, attempt.BillingThousandths/1000)
+	text := j.Style.TRES(t, attempt.BillingThousandths)
 	for _, typed := range attempt.TypedGpus {
 		text += fmt.Sprintf(",%s=%d", typed.Name, typed.Count)
 	}

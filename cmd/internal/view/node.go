@@ -2,6 +2,7 @@ package view
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -139,6 +140,17 @@ func (n Node) Actor() string {
 func (n Node) Host() string {
 	address := n.GetAgent().GetAddress()
 	return cmp.Or(strings.Trim(address[:max(strings.LastIndexByte(address, ':'), 0)], "[]"), n.GetName())
+}
+
+// Billing returns what the whole node costs each second in the dearest of its partitions, in thousandths.
+func (n Node) Billing(config *rpc.Config) (dearest uint64) {
+	whole := Partition{Members: []Node{n}}.Totals()
+	for _, partition := range config.GetPartitions() {
+		if slices.Contains(n.GetPartitions(), partition.GetName()) {
+			dearest = max(dearest, partition.GetBilling().OfTotals(whole))
+		}
+	}
+	return dearest
 }
 
 // Names returns the host list of some nodes.

@@ -290,8 +290,12 @@ func (s *command) tres(r row, t *rpc.Totals, typedGPUs ...*rpc.Tres) string {
 		return ""
 	}
 	text := "cpu=" + number(t.GetCpus())
-	if r.step == nil && r.Attempt != nil {
-		text = "billing=" + number(r.Attempt.GetBillingThousandths()/1000) + "," + text
+	if r.step == nil {
+		billing := r.GetLeastBillingThousandths()
+		if r.Attempt != nil {
+			billing = r.Attempt.GetBillingThousandths()
+		}
+		text = "billing=" + number(billing/1000) + "," + text
 	}
 	if t.GetGpus() > 0 {
 		for _, typed := range typedGPUs {

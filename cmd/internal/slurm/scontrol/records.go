@@ -127,7 +127,7 @@ func limitText(limit *rpc.Limit) string {
 	return "unlimited"
 }
 
-func (s *command) describeNode(n view.Node) record {
+func (s *command) describeNode(n view.Node, config *rpc.Config) record {
 	var r record
 	h, agent := n.GetHardware(), n.GetAgent()
 	sockets, cores, threads := n.Layout()
@@ -157,7 +157,7 @@ func (s *command) describeNode(n view.Node) record {
 	if power := n.GetPower(); power != nil && !n.Busy() {
 		r.addf("%s=%s", choose(n.Sleeping(), "PowerStateTime", "LastBusyTime"), s.style.Time(power.GetTime(), unknown))
 	}
-	r.addf("CfgTRES=cpu=%d,mem=%s,billing=%[1]d%[3]s", h.GetCpus(), s.style.Size(h.GetMemoryMb()), gpus(len(h.GetGpuTypes())))
+	r.addf("CfgTRES=cpu=%d,mem=%s,billing=%d%s", h.GetCpus(), s.style.Size(h.GetMemoryMb()), n.Billing(config)/1000, gpus(len(h.GetGpuTypes())))
 	r.addf("AllocTRES=%s", choose(n.GetAllocatedCpus() == 0, "",
 		fmt.Sprintf("cpu=%d,mem=%s%s", n.GetAllocatedCpus(), s.style.Size(n.GetAllocatedMemoryMb()), gpus(len(n.GetAllocatedGpuIndexes())))))
 	r.addIf("ReservationName", n.GetReservation())
@@ -189,7 +189,7 @@ func (s *command) describePartition(p view.Partition) record {
 	r.addf("JobDefaults=%s", describeJobDefaults(p))
 	r.addf("%s", describeMemory(p))
 	w := p.GetBilling()
-	r.addf("TRES=%s", s.style.TRES(totals, uint64(w.GetCpu()*float64(totals.GetCpus())+w.GetMemory()*float64(totals.GetMemoryMb())/1024+w.GetGpu()*float64(totals.GetGpus()))))
+	r.addf("TRES=%s", s.style.TRES(totals, w.OfTotals(totals)))
 	if w != nil {
 		r.addf("TRESBillingWeights=CPU=%g,Mem=%gG,GRES/gpu=%g", w.GetCpu(), w.GetMemory(), w.GetGpu())
 	}

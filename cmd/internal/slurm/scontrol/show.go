@@ -145,7 +145,11 @@ func (s *command) showNodes(ctx context.Context, list string) error {
 	if err != nil {
 		return err
 	}
-	return showAll(s, "nodes", nodes, s.describeNode, view.Node.JSON)
+	config, err := view.Config(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	return showAll(s, "nodes", nodes, func(n view.Node) record { return s.describeNode(n, config.GetConfig()) }, view.Node.JSON)
 }
 
 func (s *command) showPartitions(ctx context.Context, name string) error {

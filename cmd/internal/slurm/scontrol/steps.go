@@ -39,6 +39,6 @@ func (s *command) describeStep(step view.LiveStep) record {
 	r.addf("StepId=%s UserId=%d StartTime=%s", step.Label(), step.Job.GetOwner().GetUid(), s.style.Time(step.GetStartTime(), unknown))
 	r.addf("State=%s Partition=%s NodeList=%s", step.GetState().Name(), step.Job.Partition(), step.GetNodes())
 	r.addf("Nodes=%d CPUs=%d Tasks=%d Name=%s Network=(null)", totals.GetNodes(), totals.GetCpus(), totals.GetTasks(), step.GetName())
-	r.addf("TRES=%s", s.style.TRES(totals, uint64(totals.GetCpus())))
+	r.addf("TRES=%s", s.style.StepTRES(totals))
 	return r
 }
