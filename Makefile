@@ -112,9 +112,9 @@ test-machines: ## Read the copies of real machines' /sys in the directory MACHIN
 
 SLURM_LAB ?= ../shared/slurm/slurm-lab
 .PHONY: test-slurm
-test-slurm: ## Check the recorded layouts against a real Slurm, which the program SLURM_LAB installs and runs; needs root
+test-slurm: ## Check the recorded layouts and the dump of sacct against a real Slurm, which the program SLURM_LAB installs and runs; needs root
 	test -x /usr/sbin/slurmctld || $(SLURM_LAB) install
-	SLURM_LAB=$(abspath $(SLURM_LAB)) go test -tags $(TAG),slurm -count 1 -run '^TestSlurm' ./integration/placement
+	SLURM_LAB=$(abspath $(SLURM_LAB)) go test -tags $(TAG),slurm -count 1 -p 1 -run '^TestSlurm' ./integration/placement ./cmd/internal/sacctdump
 
 test-api: ## Run the examples of docs/api.md and of the SDK; needs .ci/install
 	go test -tags $(TAG),clients -count 1 -timeout 20m -run '^TestTheManual' ./integration/api
