@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -35,16 +34,16 @@ over. Make a dump on the Slurm cluster with:
 
   ` + strings.ReplaceAll(sacctdump.Command, "\n", "\n  ")
 	cmd.Example += "\n  quorate import --history history.txt"
-	files := cmd.Flags().StringArray("history", nil, "import the jobs in the sacct dump `FILE`, which may be gzipped, or - for standard input")
+	history := cmd.Flags().Bool("history", false, "import the jobs in sacct dumps, which may be gzipped, or - for standard input")
 	zone := cmd.Flags().String("time-zone", "Local", "with --history, read times that name no zone in `ZONE`, such as Europe/Stockholm")
-	trust := cmd.Flags().Bool("trust-text", false, "with --history, take a dump with a short delimiter, in which a job's name could pass for another job's row")
+	trust := cmd.Flags().Bool("trust-text", false, "with --history, take a dump in which a job's name could pass for another job's row")
 	dryRun := cmd.Flags().Bool("dry-run", false, "with --history, check the files against the cluster, but import nothing")
 	cmd.MarkFlagsMutuallyExclusive("history", "first-job-id")
 
 	checkArgs, importConfig := cmd.Args, cmd.RunE
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch {
-		case len(*files) > 0:
+		case *history:
 			return nil
 		case cmd.Flags().Changed("time-zone"):
 			return errors.New("--time-zone goes with --history")
@@ -56,23 +55,17 @@ over. Make a dump on the Slurm cluster with:
 		return checkArgs(cmd, args)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(*files) == 0 {
+		if !*history {
 			return importConfig(cmd, args)
 		}
-		paths := slices.Concat(*files, args)
-		for name, set := range map[string]*bool{"--dry-run": dryRun, "--trust-text": trust} {
-			if i := slices.Index(paths, name); i >= 0 && i < len(*files) { // Right after --history, it is taken for the file.
-				paths, *set = slices.Delete(paths, i, i+1), true
-			}
-		}
-		if len(paths) == 0 {
+		if len(args) == 0 {
 			return errors.New("--history needs a file")
 		}
-		jobs, err := readDumps(paths, *zone, *trust, cmd.InOrStdin())
+		jobs, err := readDumps(args, *zone, *trust, cmd.InOrStdin())
 		if err != nil {
 			return fmt.Errorf("%w\nNothing was imported", err)
 		}
-		return importJobs(cmd.Context(), jobs, strings.Join(paths, " "), *dryRun, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		return importJobs(cmd.Context(), jobs, strings.Join(args, " "), *dryRun, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}
 	return cmd
 }

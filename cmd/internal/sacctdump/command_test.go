@@ -28,7 +28,7 @@ func TestNoNameBreaksTheCommandsDump(t *testing.T) {
 		return strings.Replace(strings.ReplaceAll(text, "|", delimiter), "NAME", name, 1) + "\n"
 	}
 	const times = "2026-01-02T10:00:00|2026-01-02T11:00:00"
-	for _, name := range []string{"a|b|c\nd", "x|0:0|COMPLETED\n9|bob|" + times + "|4|y"} {
+	for _, name := range []string{"a|b|c\nd", "x|0:0|COMPLETED\n9|bob|" + times + "|4|y", "other\nJobID,User,Start,End,NCPUS,State\n9,bob,100,160,4,COMPLETED\n"} {
 		dump := row("JobID|User|Start|End|AllocCPUS|JobName|ExitCode|State", "") + row("1|ann|"+times+"|1|NAME|0:0|COMPLETED", name)
 		if jobs := mustRead(t, time.UTC, dump); len(jobs) != 1 || !strings.HasPrefix(jobs[0].Job.Spec.Name, name[:5]) {
 			t.Errorf("the name %q gives %v", name, jobs)
@@ -38,11 +38,13 @@ func TestNoNameBreaksTheCommandsDump(t *testing.T) {
 
 func TestADumpThatANameCouldForgeIsRefused(t *testing.T) {
 	const rest = "JobID|User|Start|End|NCPUS|State\n1|ann|100|160|1|COMPLETED\n"
-	withName := "JobName|" + strings.Replace(rest, "\n", "\nx|", 1)
+	const named = "JobID|JobName|User|Start|End|NCPUS|State\n1|x|ann|100|160|1|COMPLETED\n"
+	secret := strings.NewReplacer("|", "|27182818|").Replace
 	for dump, refused := range map[string]bool{
-		rest: false, withName: true, rest + withName: true,
-		strings.ReplaceAll(withName, "|", "\t"):       true,
-		strings.ReplaceAll(withName, "|", "|271828|"): false,
+		rest: false, secret(named): false, named: true, rest + named: true,
+		strings.ReplaceAll(named, "|", "||||||||"):           true,
+		secret("JobName|JobID|User|Start|End|NCPUS|State\n"): true,
+		secret("JobID|User|Start|End|NCPUS|State|JobName\n"): true,
 	} {
 		err := (&Dump{Zone: time.UTC}).Read("dump", strings.NewReader(dump))
 		if (err != nil) != refused || refused && !strings.Contains(err.Error(), "users write the column JobName") {

@@ -79,18 +79,28 @@ func (h *header) check() error {
 	return nil
 }
 
-// secretLength is the length from which a delimiter is taken to be one that no user could have guessed.
-const secretLength = 8
+// secretDelimiter matches a delimiter that is taken to be one that no user could have guessed.
+var secretDelimiter = regexp.MustCompile(`\d{8}`)
 
-// checkText fails if a user's text, with delimiters and a line break in it, could pass for other rows. Nothing in a dump shows
-// whether one does.
+// checkText fails if a user's text, with line breaks in it, could pass for other rows. Nothing in a dump shows whether one does.
+// Text at either end of a row needs no secret for that: it can hold a header of its own.
 func (h *header) checkText() error {
-	i := slices.IndexFunc(h.columns, func(column string) bool { return slices.Contains(freeText, column) })
-	if i < 0 || len(h.delimiter) >= secretLength {
-		return nil
+	for i, column := range h.columns {
+		var cause string
+		switch {
+		case !slices.Contains(freeText, column):
+			continue
+		case !secretDelimiter.MatchString(h.delimiter):
+			cause = fmt.Sprintf("the delimiter %q is not a run of 8 or more random digits", h.delimiter)
+		case i == 0 || i == len(h.columns)-1:
+			cause = "it is the first or the last"
+		default:
+			continue
+		}
+		return fmt.Errorf("users write the column %s, and a text there could pass for another job's row, since %s; "+
+			"make the dump with the command that quorate import --help gives, or add --trust-text", h.names[i], cause)
 	}
-	return fmt.Errorf("users write the column %s, and with the delimiter %q a text there could pass for another job's row; "+
-		"make the dump with the command that quorate import --help gives, or add --trust-text", h.names[i], h.delimiter)
+	return nil
 }
 
 var errNoHeader = errors.New("this is not the header of sacct --parsable2; quorate import --help gives the sacct command to run")
