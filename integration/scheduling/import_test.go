@@ -36,6 +36,9 @@ func TestThoseWhoLeftBeforeAnImportHaveNoShares(t *testing.T) {
 	shares := func() string { return c.Run("sshare", "-anP", "-o", "account,user,rawshares,normshares") }
 	harness.ExpectText(t, shares(), "closed||0|0.000000", "hep||1|1.000000", "hep|ann|1|1.000000", "hep|departed|0|0.000000")
 
+	c.Run("quorate", "config", "apply", c.WriteFile("users.yaml", `{enforce_associations: true, fairshare: [{name: default, entity: user}]}`))
+	harness.ExpectText(t, shares(), "|ann|1|1.000000", "|departed|0|0.000000")
+
 	c.Run("quorate", "config", "apply", c.WriteFile("open.yaml", `fairshare: [{name: default, entity: account/user}]`))
 	harness.ExpectText(t, shares(), "closed||1|0.500000", "hep|departed|1|0.500000")
 }
@@ -96,4 +99,7 @@ func TestImportedJobsAndDowntimeOutlastFailoverAndRestore(t *testing.T) {
 	check()
 	c.Run("quorate", "restore", "--yes", "backup")
 	check()
+
+	c.Run("quorate", "refund", "2", "--reason", "before the move")
+	harness.ExpectText(t, c.Run("quorate", "balance", "hep"), "999.3")
 }

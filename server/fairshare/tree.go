@@ -16,7 +16,7 @@ const accountLevel, userLevel = "account", "user"
 // superuser needs no association.
 const superuser = "root"
 
-// noShares are the terms of a member that has usage, but can run no more jobs.
+// noShares are the terms of a member that has usage, but can submit no more jobs.
 var noShares = &rpc.Terms{Shares: new(uint32(0))}
 
 // Entity is everything about a job that a tree can be made of.
@@ -136,11 +136,10 @@ func (t *Tree) grow(entity Entity, depth int) *node {
 			var terms *rpc.Terms
 			if level == userLevel && slices.Contains(t.levels[:i], accountLevel) {
 				account := accountName(entity.Account)
-				association := cmp.Or(t.catalog.AssociationIn(name, account, entity.Partition), t.catalog.Association(name, account))
-				terms = association.GetTerms()
-				if association == nil && t.closed && name != superuser {
-					terms = noShares
-				}
+				terms = cmp.Or(t.catalog.AssociationIn(name, account, entity.Partition), t.catalog.Association(name, account)).GetTerms()
+			}
+			if level == userLevel && t.hasLeft(entity, t.levels[:i]) {
+				terms = noShares
 			}
 			child = at.adopt(at, level, name, terms)
 			child.leaf = last
@@ -148,6 +147,17 @@ func (t *Tree) grow(entity Entity, depth int) *node {
 		at = child
 	}
 	return at
+}
+
+// hasLeft reports whether a user can submit no more jobs: under the entity's account if that is a level above, or else at all.
+func (t *Tree) hasLeft(entity Entity, above []string) bool {
+	switch {
+	case !t.closed || entity.User == superuser:
+		return false
+	case slices.Contains(above, accountLevel):
+		return len(t.catalog.AssociationsWith(entity.User, accountName(entity.Account))) == 0
+	}
+	return len(t.catalog.AssociationsOf(entity.User)) == 0
 }
 
 func accountName(account string) string {
