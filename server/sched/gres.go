@@ -113,6 +113,26 @@ func (s *shape) sharesGPUs() bool {
 	return !s.exclusive && slices.ContainsFunc(s.resources.Gres, func(gres *rpc.GenericResource) bool { return gres.Name == rpc.Shard })
 }
 
+// findPartOfGPU returns the part that the job's shards are of the pool's most finely divided GPU.
+func (s *shape) findPartOfGPU() float64 {
+	if !s.sharesGPUs() {
+		return 0
+	}
+	var wanted uint64
+	for _, gres := range s.resources.Gres {
+		if gres.Name == rpc.Shard {
+			wanted += gres.Count
+		}
+	}
+	most := wanted
+	for _, node := range s.pool.nodes {
+		for _, shards := range s.site.nodes[node].shards {
+			most = max(most, uint64(shards))
+		}
+	}
+	return float64(wanted) / float64(max(most, 1))
+}
+
 // billedGPUs returns a placement's whole GPUs, or the parts of GPUs that its shards are.
 func (pl *placement) billedGPUs() (gpus float64) {
 	for _, h := range pl.holdings {

@@ -28,7 +28,8 @@ func SizeAtAdmission(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec) *rpc.A
 
 	// The cluster can no longer run the job, so only its own figures count.
 	resources := cmp.Or(spec.Resources, new(rpc.Resources))
-	bare := &shape{site: siteOf(view.Layout()), resources: resources, partition: &layout.Partition{PartitionConfig: new(rpc.PartitionConfig)}, totals: new(rpc.Totals)}
+	priced := &rpc.PartitionConfig{Billing: view.PastPartition(cmp.Or(spec.Partitions...)).GetBilling()}
+	bare := &shape{site: siteOf(view.Layout()), resources: resources, partition: &layout.Partition{PartitionConfig: priced}, totals: new(rpc.Totals)}
 	_ = bare.readRequest() // one that contradicts itself was never admitted
 	return bare.admittedSize(fsm.Span(resources.TimeLimit))
 }

@@ -25,7 +25,8 @@ type shape struct {
 	pool      *pool             // nil if no nodes could run it
 	kinds     []*node           // one of each size in the pool
 
-	soleGPUType string // that of all the pool's GPUs, if they have one
+	soleGPUType string  // that of all the pool's GPUs, if they have one
+	partOfGPU   float64 // the least part of a GPU that its shards are on each node
 
 	// refusal is set if no configured nodes could run it, and whyRefused has its words.
 	// An unknown name is refused only at submission, since it
@@ -209,7 +210,7 @@ func (s *shape) findPool() *rpc.Failure {
 	}
 	slices.Sort(nodes)
 	s.pool = &pool{queue: queueID{s.partition.Name, s.resources.Reservation}, nodes: nodes, set: s.site.setOf(nodes)}
-	s.kinds, s.soleGPUType = s.kindsOfNode(), s.findSoleGPUType()
+	s.kinds, s.soleGPUType, s.partOfGPU = s.kindsOfNode(), s.findSoleGPUType(), s.findPartOfGPU()
 	s.totals = s.leastSize(offers)
 	s.settleBlockLimit(offers)
 	return nil

@@ -35,7 +35,8 @@ func (s *shape) leastBilling() uint64 {
 	if s.partition == nil {
 		return 0
 	}
-	return s.partition.Billing.OfTotals(s.totals)
+	t := s.totals
+	return s.billingOf(int64(t.Cpus), int64(t.MemoryMb), float64(t.Gpus)+float64(t.Nodes)*s.partOfGPU)
 }
 
 // leastUse returns what a job of the shape counts for at the least.
@@ -76,7 +77,7 @@ func (s *shape) mostUse() accounts.Request {
 func (s *shape) useOf(nodes, cpus, memory, gpus int64) accounts.Request {
 	held := accounts.Amounts{CPUs: cpus, MemoryMB: memory, Nodes: nodes}.WithLicenses(s.resources.Licenses)
 	if s.partition != nil {
-		held.Billing = int64(s.billingOf(cpus, memory, float64(gpus)))
+		held.Billing = int64(s.billingOf(cpus, memory, float64(gpus)+float64(nodes)*s.partOfGPU))
 	}
 	switch {
 	case gpus == 0:

@@ -142,15 +142,16 @@ func (n Node) Host() string {
 	return cmp.Or(strings.Trim(address[:max(strings.LastIndexByte(address, ':'), 0)], "[]"), n.GetName())
 }
 
-// Billing returns what the whole node costs each second in the dearest of its partitions, in thousandths.
-func (n Node) Billing(config *rpc.Config) (dearest uint64) {
+// Billing returns what the whole node costs each second in the dearest of its partitions, in thousandths. It is not known
+// if the node is in none that the caller may see.
+func (n Node) Billing(config *rpc.Config) (dearest uint64, known bool) {
 	whole := Partition{Members: []Node{n}}.Totals()
 	for _, partition := range config.GetPartitions() {
 		if slices.Contains(n.GetPartitions(), partition.GetName()) {
-			dearest = max(dearest, partition.GetBilling().OfTotals(whole))
+			dearest, known = max(dearest, partition.GetBilling().OfTotals(whole)), true
 		}
 	}
-	return dearest
+	return dearest, known
 }
 
 // Names returns the host list of some nodes.

@@ -157,7 +157,8 @@ func (s *command) describeNode(n view.Node, config *rpc.Config) record {
 	if power := n.GetPower(); power != nil && !n.Busy() {
 		r.addf("%s=%s", choose(n.Sleeping(), "PowerStateTime", "LastBusyTime"), s.style.Time(power.GetTime(), unknown))
 	}
-	r.addf("CfgTRES=cpu=%d,mem=%s,billing=%d%s", h.GetCpus(), s.style.Size(h.GetMemoryMb()), n.Billing(config)/1000, gpus(len(h.GetGpuTypes())))
+	billing, priced := n.Billing(config)
+	r.addf("CfgTRES=cpu=%d,mem=%s%s%s", h.GetCpus(), s.style.Size(h.GetMemoryMb()), choose(priced, fmt.Sprint(",billing=", billing/1000), ""), gpus(len(h.GetGpuTypes())))
 	r.addf("AllocTRES=%s", choose(n.GetAllocatedCpus() == 0, "",
 		fmt.Sprintf("cpu=%d,mem=%s%s", n.GetAllocatedCpus(), s.style.Size(n.GetAllocatedMemoryMb()), gpus(len(n.GetAllocatedGpuIndexes())))))
 	r.addIf("ReservationName", n.GetReservation())
