@@ -24,6 +24,8 @@ type Running struct {
 	// End is when the attempt should have ended: at its time limit, or sooner once it was told to
 	// stop. It is Never without either, and may lie in the past.
 	End int64
+	// Holding repeats Job.Run.Holding. Fetching every job from memory for it would double the time of a pass.
+	Holding uint32
 
 	start int64
 	id    uint64
@@ -45,7 +47,7 @@ func (r Running) Compare(other Running) int {
 
 func runningEntry(job *Job) Running {
 	attempt := job.LastAttempt()
-	return Running{Job: job, End: job.ExpectedEnd(), start: Nanos(attempt.StartTime), id: job.Id, first: attempt.Allocations[0]}
+	return Running{Job: job, End: job.ExpectedEnd(), Holding: job.Run.Holding, start: Nanos(attempt.StartTime), id: job.Id, first: attempt.Allocations[0]}
 }
 
 // Running yields the jobs that hold resources, in the order of [Running.Compare].

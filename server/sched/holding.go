@@ -84,7 +84,7 @@ func (s *site) eachRunning(view *fsm.State, visit func(fsm.Running, []holding)) 
 }
 
 func (s *site) stillHeld(view *fsm.State, running fsm.Running, holdings []holding) []holding {
-	if int(running.Job.Run.Holding) == len(holdings) {
+	if int(running.Holding) == len(holdings) {
 		return holdings
 	}
 	keeps, lost := running.Job.KeepsUntil() != 0, running.Job.LastAttempt().LostNodes
