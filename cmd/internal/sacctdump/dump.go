@@ -60,7 +60,7 @@ func (d *Dump) read(name string, file io.Reader, report func(error) bool) error 
 		if strings.TrimSpace(line) == "" {
 			continue
 		}
-		if found := parseHeader(line); found != nil { // Dumps may have been joined, each with its own.
+		if found := parseHeader(line); found != nil && !h.claims(line, found) { // Dumps may have been joined, each with its own.
 			h = found
 			err := h.check()
 			if err == nil && !d.TrustText {

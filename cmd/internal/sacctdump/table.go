@@ -82,6 +82,12 @@ func (h *header) check() error {
 // secretDelimiter matches a delimiter that is taken to be one that no user could have guessed.
 var secretDelimiter = regexp.MustCompile(`\d{8}`)
 
+// claims reports whether a line that reads as another header is one of this header's rows, whose text only looks so. A
+// secret delimiter shows that. The header may be nil.
+func (h *header) claims(line string, other *header) bool {
+	return h != nil && secretDelimiter.MatchString(h.delimiter) && strings.Contains(line, h.delimiter) && !slices.Equal(h.columns, other.columns)
+}
+
 // checkText fails if a user's text, with line breaks in it, could pass for other rows. Nothing in a dump shows whether one does.
 // Text at either end of a row needs no secret for that: it can hold a header of its own.
 func (h *header) checkText() error {
