@@ -20,12 +20,12 @@ const notPermitted = rpc.Problem_PROBLEM_NOT_PERMITTED
 func mostDelegated(bound int) int { return bound / 10 * 9 }
 
 // CheckChange refuses a change to the accounts of a state that goes beyond what the caller coordinates. The rights must
-// be those of that state.
-func (r *Rights) CheckChange(view *fsm.State, changes *rpc.AccountChanges) *rpc.Failure {
+// be those of that state. Of the accounts that the change adds, used has those whose names are in the history.
+func (r *Rights) CheckChange(view *fsm.State, changes *rpc.AccountChanges, used map[string]bool) *rpc.Failure {
 	if failure := r.checkReach(changes); failure != nil {
 		return failure
 	}
-	c := &change{Rights: r, view: view, AccountChanges: changes, placed: map[string]*rpc.Account{}}
+	c := &change{Rights: r, view: view, used: used, AccountChanges: changes, placed: map[string]*rpc.Account{}}
 	for _, account := range changes.GetPut().GetAccounts() {
 		c.placed[account.Name] = account
 	}
@@ -85,6 +85,7 @@ type change struct {
 	*Rights
 	*rpc.AccountChanges
 	view   *fsm.State
+	used   map[string]bool
 	placed map[string]*rpc.Account // those that are put
 	after  *accounts.Catalog
 }
@@ -169,8 +170,10 @@ func (c *change) checkPlace(account *rpc.Account) *rpc.Failure {
 		return nil
 	case old != nil:
 		return notPermitted.Refuse(field, "%s: a coordinator cannot move it out of account %s, since its usage would go with it", place, top)
-	case c.catalog.DeletedAccount(name) != nil || c.view.InUse(accounts.AccountLedger(name)).SubmittedJobs > 0:
-		return notPermitted.Refuse(field, "%s: jobs outside account %s have used that name, and a coordinator cannot take them over", place, newTop)
+	case c.used[name] || c.catalog.DeletedAccount(name) != nil || c.view.InUse(accounts.AccountLedger(name)).SubmittedJobs > 0:
+		return notPermitted.Refuse(field, "%s: that name has been used outside account %s, and a coordinator cannot take over its past; choose another, or ask an operator", place, newTop)
+	case namesAccount(c.view.Config(), name):
+		return notPermitted.Refuse(field, "%s: the cluster document gives that name a meaning, so only an operator may add it", place)
 	default:
 		return nil
 	}

@@ -82,7 +82,13 @@ func TestWhatACoordinatorMayChange(t *testing.T) {
 	member := func(user, account, rest string) string {
 		return fmt.Sprintf(`put {associations {user: %q account: %q %s}}`, user, account, rest)
 	}
-	view := newState(t, "")
+	view := newState(t, `
+partitions: [{name: batch}, {name: big, allow_accounts: [vip], deny_accounts: [barred]}]
+fairshare: [{name: default, entity: group/account, shares: [{path: staff/rich, shares: 9}]}]
+submit_rules:
+  - {when: 'account in ["urgent"]', set: {qos: '"high"'}}
+  - {when: 'partition == "big"', set: {account: "'pool'", nice: 'account == "kind" ? 0 : 5'}}`)
+	added := func(name string) string { return fmt.Sprintf(`put {accounts {name: %q parent: "science"}}`, name) }
 	science := func(edit func(*rpc.Account)) string {
 		account := proto.CloneOf(view.Accounts().Account("science"))
 		edit(account)
@@ -106,6 +112,7 @@ func TestWhatACoordinatorMayChange(t *testing.T) {
 		{`put {accounts {name: "special" parent: "science" terms {per_user {running_jobs: 30} qos: ["high", "low"]}}}`, ""},
 		{`put {accounts {name: "special" parent: "science" terms {per_user {running_jobs: 41} qos: "high"}}}`, "MaxJobs=41"},
 		{member("cy", "special", ""), "user cy in account special would have MaxJobs=40"},
+		{member("eve", "special", ""), ""}, // but a new member has what the account has
 		{`put {accounts {name: "physics" parent: "special"}}`, "account physics would have MaxJobs=40"},
 
 		{science(func(a *rpc.Account) {
@@ -123,8 +130,19 @@ func TestWhatACoordinatorMayChange(t *testing.T) {
 		{`put {accounts {name: "physics" parent: "new"} accounts {name: "new" parent: "science"} associations {user: "eve" account: "new"}}`, ""},
 		{`put {accounts {name: "new" parent: "root"}}`, "account new would be below root"},
 		{`put {accounts {name: "x" parent: "y"} accounts {name: "y" parent: "x"}}`, "does not coordinate"},
-		{`put {accounts {name: "gone" parent: "science"}}`, "have used that name"},
-		{`put {accounts {name: "informal" parent: "science"}}`, "have used that name"},
+		{`put {accounts {name: "gone" parent: "science"}}`, "has been used outside account science"},
+		{`put {accounts {name: "informal" parent: "science"}}`, "has been used outside account science"},
+
+		{added("imported"), "has been used outside account science"},
+		{added("vip"), "the cluster document gives that name a meaning"},
+		{added("rich"), "the cluster document"},
+		{added("urgent"), "the cluster document"},
+		{added("pool"), "the cluster document"},
+		{added("kind"), "the cluster document"},
+		{added("barred"), ""},
+		{added("staff"), ""},
+		{added("big"), ""},
+		{added("high"), ""},
 
 		{member("ann", "science", `terms {per_user {running_jobs: 10}}`), ""},
 		{member("ann", "physics", `partition: "gpu" terms {per_user {running_jobs: 11}}`), "user ann in account physics and partition gpu would have MaxJobs=11"},
@@ -148,7 +166,7 @@ func TestWhatACoordinatorMayChange(t *testing.T) {
 		{`put {user_levels {user: "pi" level: ADMIN_LEVEL_OPERATOR}}`, "user_levels takes an operator"},
 		{`put {deleted_accounts {name: "x"}}`, "takes an operator"},
 	} {
-		failure := Of(view, callerNamed("pi")).CheckChange(view, parse(t, c.change, new(rpc.AccountChanges)))
+		failure := Of(view, callerNamed("pi")).CheckChange(view, parse(t, c.change, new(rpc.AccountChanges)), map[string]bool{"imported": true})
 		if (failure == nil) != (c.refusal == "") || !strings.Contains(failure.GetMessage(), c.refusal) {
 			t.Errorf("%s\ngot %q, want %q", c.change, failure.GetMessage(), c.refusal)
 		}
@@ -214,7 +232,7 @@ func expectChanges(t *testing.T, put string, within []string, refusals map[strin
 	caller.Within = within
 	apply(t, view, &fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: &fsm.ChangeAccounts{Changes: parse(t, "put {"+put+"}", new(rpc.AccountChanges))}}})
 	for change, refusal := range refusals {
-		failure := Of(view, caller).CheckChange(view, parse(t, change, new(rpc.AccountChanges)))
+		failure := Of(view, caller).CheckChange(view, parse(t, change, new(rpc.AccountChanges)), nil)
 		if (failure == nil) != (refusal == "") || !strings.Contains(failure.GetMessage(), refusal) {
 			t.Errorf("after %s\n%s\ngot %q, want %q", put, change, failure.GetMessage(), refusal)
 		}
@@ -235,6 +253,8 @@ func TestACoordinatorCannotEscapeTheirOwnAssociation(t *testing.T) {
 		`terms {shares_of_parent: true}`:     "",
 		`terms {qos: ["low", "normal"]}`:     "",
 		`terms {priority: 3}`:                "",
+		`terms {shares: 7}`:                  "",
+		`terms {shares: 0}`:                  "is restricted",
 		`terms {priority: 1}`:                "is restricted",
 		`terms {qos: "normal"}`:              "is restricted",
 		`terms {per_user {running_jobs: 2}}`: "is restricted",
@@ -245,6 +265,14 @@ func TestACoordinatorCannotEscapeTheirOwnAssociation(t *testing.T) {
 		expectChanges(t, lab+own+terms+"}", []string{"lab"}, map[string]string{joinLab: refusal})
 	}
 	expectChanges(t, lab, nil, map[string]string{joinLab: "", joinNew: "", "put {" + own + "}}": ""})
+	expectChanges(t, own+`terms {shares: 0}}`, nil, map[string]string{
+		"put {" + own + `terms {shares: 1000}}}`:           "Fairshare=0",
+		"put {" + own + `terms {shares_of_parent: true}}}`: "Fairshare=0",
+		"put {" + own + `}}`:                               "Fairshare=0",
+		"delete {" + own + `}}`:                            "Fairshare=0",
+		"put {" + own + `terms {shares: 0 priority: 1}}}`:  "",
+	})
+	expectChanges(t, own+`terms {shares: 1}}`, nil, map[string]string{"put {" + own + `terms {shares: 1000}}}`: ""})
 	expectChanges(t, own+`partition: "debug" terms {per_user {running_jobs: 1}}}`, nil, map[string]string{
 		"put {" + own + `}}`:                      elsewhere,
 		"put {" + own + `partition: "gpu"}}`:      elsewhere,
@@ -269,6 +297,9 @@ func TestACoordinatorRaisesNoSharesThatCountOutside(t *testing.T) {
 		`put {accounts {name: "lab" parent: "physics" terms {shares: 11}}}`:                  outside,
 		`put {accounts {name: "lab" parent: "physics" terms {shares_of_parent: true}}}`:      outside,
 		`put {accounts {name: "team" parent: "physics" terms {shares: 1000}}}`:               outside,
+		`put {accounts {name: "team" parent: "physics"}}`:                                    outside,
+		`put {accounts {name: "new" parent: "flat"}}`:                                        outside,
+		`put {accounts {name: "new" parent: "lab"}}`:                                         "",
 		`put {accounts {name: "lab" parent: "flat" terms {shares: 9}}}`:                      "",
 		`put {associations {user: "eve" account: "physics"}}`:                                "",
 		`put {associations {user: "ann" account: "lab" terms {shares: 1000}}}`:               "",

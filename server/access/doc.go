@@ -24,4 +24,7 @@
 // [Rights.CheckChange] compares the catalog before and after a change (change.go). Its verdict holds only for that
 // revision of the accounts, so the command must name the revision. limits.go says which way each field of rpc.Terms
 // is stricter. A field that it does not list is one that no coordinator can change.
+//
+// An account is known by its name alone, so a new one inherits whatever has that name. A coordinator may therefore add none
+// whose name jobs have used, or that the cluster document has (document.go).
 package access

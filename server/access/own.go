@@ -40,6 +40,9 @@ func (c *change) checkOwnAtTop(a *rpc.Association) *rpc.Failure {
 	if old == nil {
 		return nil
 	}
+	if hasNoShares(old.Terms) && !hasNoShares(now.GetTerms()) {
+		return notPermitted.Refuse("changes", "%s: a coordinator who has Fairshare=0 cannot lift that; ask an operator", placeOf(a))
+	}
 	own := holdingOf(c.catalog, old.Terms, a.Account)
 	if was == nil && is != nil && own.limits.limitsUse() || was != nil && is == nil && limitsIn(was.Terms).limitsUse() {
 		return notPermitted.Refuse("changes", "%s: each association counts its own use, so a coordinator who has limits cannot add or delete their own", placeOf(a))
@@ -58,6 +61,6 @@ func (c *change) restrictedIn(account string) bool {
 	member := holdingOf(c.catalog, nil, account)
 	return c.onlyInPartitions(account) || slices.ContainsFunc(c.catalog.AssociationsWith(c.caller.Name, account), func(a *rpc.Association) bool {
 		own := holdingOf(c.catalog, a.Terms, account)
-		return limitsIn(a.Terms).limitsUse() || member.raisedPast(own, own, true) != "" || member.qosBeyond(own, own) != ""
+		return hasNoShares(a.Terms) || limitsIn(a.Terms).limitsUse() || member.raisedPast(own, own, true) != "" || member.qosBeyond(own, own) != ""
 	})
 }

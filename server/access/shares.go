@@ -12,11 +12,11 @@ func (c *change) checkShares() *rpc.Failure {
 		if top == put.Name || !competesOutside(c.after, account.Parent, top) {
 			continue
 		}
-		var before *rpc.Terms
-		if old != nil && competesOutside(c.catalog, old.Parent, top) {
-			before = old.Terms
+		// A further competitor would rank as one that has used nothing, whatever the others have.
+		if old == nil || !competesOutside(c.catalog, old.Parent, top) {
+			return notPermitted.Refuse("changes.put.accounts", "account %s: account %s has Fairshare=parent, so it would compete with other accounts, and only an operator may put it there", put.Name, top)
 		}
-		if raisesShares(before, account.Terms) {
+		if raisesShares(old.Terms, account.Terms) {
 			return refuseShares("changes.put.accounts.terms.shares", "account "+put.Name, top)
 		}
 	}
@@ -55,6 +55,11 @@ func raisesShares(before, after *rpc.Terms) bool {
 		return *terms.Shares
 	}
 	return shares(after) > shares(before)
+}
+
+// hasNoShares reports whether terms put their holder last, whatever the others have.
+func hasNoShares(terms *rpc.Terms) bool {
+	return terms != nil && terms.Shares != nil && *terms.Shares == 0 && !terms.GetSharesOfParent()
 }
 
 func refuseShares(field, place, top string) *rpc.Failure {

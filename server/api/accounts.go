@@ -54,7 +54,7 @@ func (s *Server) ChangeAccounts(ctx context.Context, request *rpc.ChangeAccounts
 	if failure := checkDelegates(request.Changes.GetPut()); failure != nil {
 		return nil, failure.Err()
 	}
-	result, err := c.commitAccounts(ctx, request)
+	result, err := s.commitAccounts(ctx, request)
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,8 @@ func (c *call) needAccountRights(changes *rpc.AccountChanges) error {
 
 // commitAccounts commits a valid change if the caller may make it. A coordinator's is checked against one revision of
 // the accounts, and takes effect only on that one.
-func (c *call) commitAccounts(ctx context.Context, request *rpc.ChangeAccountsRequest) (result *fsm.Result, err error) {
+func (s *Server) commitAccounts(ctx context.Context, request *rpc.ChangeAccountsRequest) (result *fsm.Result, err error) {
+	c := callOf(ctx)
 	commit := func(revision *uint64) (err error) {
 		change := &fsm.ChangeAccounts{Changes: request.Changes, Revision: revision}
 		result, err = c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_ChangeAccounts{ChangeAccounts: change}})
@@ -49,12 +50,31 @@ func (c *call) commitAccounts(ctx context.Context, request *rpc.ChangeAccountsRe
 		if failure := view.CheckStorageOf(c.actor()); failure != nil {
 			return failure.Err()
 		}
-		if failure := c.rights.At(view).CheckChange(view, request.Changes); failure != nil {
+		used, err := s.usedAccounts(ctx, view, request.Changes)
+		if err != nil {
+			return err
+		}
+		if failure := c.rights.At(view).CheckChange(view, request.Changes, used); failure != nil {
 			return failure.Err()
 		}
 		return commit(&revision)
 	})
 	return result, err
+}
+
+// usedAccounts says of each account that a change would add whether the history has jobs under its name.
+func (s *Server) usedAccounts(ctx context.Context, view *fsm.State, changes *rpc.AccountChanges) (map[string]bool, error) {
+	var added []string
+	for _, account := range changes.GetPut().GetAccounts() {
+		if view.Accounts().Account(account.Name) == nil {
+			added = append(added, account.Name)
+		}
+	}
+	if len(added) == 0 {
+		return nil, nil
+	}
+	used, err := s.history.UsedAccounts(ctx, view, callOf(ctx).user.Uid, added)
+	return used, historyError(err)
 }
 
 // checkDelegates checks the coordinators and levels that a change puts, and sorts each list of coordinators.

@@ -75,3 +75,19 @@ func TestPrivateUsageHidesOthersPriorities(t *testing.T) {
 		}
 	}
 }
+
+func TestACoordinatorTakesOverNoPastJobs(t *testing.T) {
+	c := start(t, "min_job_age: 1s")
+	c.changeAccounts(`put {accounts {name: "arts" coordinators: "alice"}}`)
+	add := func(uid uint32, name string) error {
+		changes := read(c, new(rpc.AccountChanges), `put {accounts {name: "`+name+`" parent: "arts"}}`)
+		_, err := c.ChangeAccounts(c.as(uid), &rpc.ChangeAccountsRequest{Changes: changes})
+		return err
+	}
+	c.finished(bob, `account: "informal"`)
+	c.refused(add(alice, "informal"), codes.PermissionDenied, "has been used outside account arts")
+	c.awaitEmptyQueue()
+	c.refused(add(alice, "informal"), codes.PermissionDenied, "has been used outside account arts")
+	c.check(add(alice, "music"))
+	c.check(add(root, "informal"))
+}

@@ -84,9 +84,11 @@ func (r *Recorder) advance(ctx context.Context, view *fsm.State) (bool, error) {
 		if more, err := r.store.expire(ctx, before); more || err != nil {
 			return more, err
 		}
-		return r.store.expirePeriods(ctx, before, view.LastPeriod())
+		if more, err := r.store.expirePeriods(ctx, before, view.LastPeriod()); more || err != nil {
+			return more, err
+		}
 	}
-	return false, nil
+	return r.store.noteAccounts(ctx)
 }
 
 // catchUp gets jobs that have left the state, from the backup of a restore or from any controller that is further on.

@@ -125,7 +125,7 @@ func (s *Store) prepare(tx *sql.Tx) error {
 			return err
 		}
 	}
-	if _, err := tx.Exec(partsSchema + periodsSchema); err != nil {
+	if _, err := tx.Exec(partsSchema + periodsSchema + accountsSchema); err != nil {
 		return err
 	}
 	err := tx.QueryRow("SELECT history, position FROM progress").Scan(&id, &index)
