@@ -100,6 +100,6 @@ func TestImportedJobsAndDowntimeOutlastFailoverAndRestore(t *testing.T) {
 	c.Run("quorate", "restore", "--yes", "backup")
 	check()
 
-	c.Run("quorate", "refund", "2", "--reason", "before the move")
+	c.Run("quorate", "refund", "2", "2", "--reason", "before the move")
 	harness.ExpectText(t, c.Run("quorate", "balance", "hep"), "999.3")
 }

@@ -142,7 +142,7 @@ func (s *Server) addRefundable(ctx context.Context, view *fsm.State, ref *rpc.Jo
 	if err := s.normalizeFilter(ctx, view, filter); err != nil {
 		return err
 	}
-	before, bytes, why := len(refund.Attempts), proto.Size(refund), ""
+	before, bytes, why, namedAlready := len(refund.Attempts), proto.Size(refund), "", false
 	fits := func() bool { return len(refund.Attempts) <= mostRefunded && bytes <= mostRefundedBytes }
 	add := func(job *fsm.Job) bool {
 		if why == "" {
@@ -154,6 +154,8 @@ func (s *Server) addRefundable(ctx context.Context, view *fsm.State, ref *rpc.Jo
 				why = "has not ended"
 			case view.Refunded(job.Id, attempt.Number):
 				why = "has been refunded already"
+			case slices.ContainsFunc(refund.Attempts[:before], func(p *fsm.PastAttempt) bool { return p.JobId == job.Id && p.Attempt.Number == attempt.Number }):
+				namedAlready = true
 			case attempt.ChargedSeconds > 0:
 				past := &fsm.PastAttempt{JobId: job.Id, User: job.Owner.Name, Attempt: table.Edit(attempt), Licenses: job.Shape.Resources.GetLicenses()}
 				past.Attempt.Usage, past.Attempt.Detail = nil, ""
@@ -175,7 +177,7 @@ func (s *Server) addRefundable(ctx context.Context, view *fsm.State, ref *rpc.Jo
 		return rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("jobs", "neither the queue nor the history has job %d, or those tasks of it", ref.Id).Err()
 	case !fits():
 		return tooManyRefunds().Err()
-	case len(refund.Attempts) == before:
+	case len(refund.Attempts) == before && !namedAlready:
 		return invalid.Refuse("jobs", "job %d %s", ref.Id, why).Err()
 	}
 	return nil
