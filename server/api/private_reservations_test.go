@@ -20,4 +20,8 @@ func TestAGroupsPrivateReservationIsNamedToItsMembers(t *testing.T) {
 			t.Errorf("uid %d sees reservation %q, not %q", uid, got, want)
 		}
 	}
+	for _, name := range []string{"course", "absent"} {
+		_, err := c.SubmitJob(c.as(bob), c.submission(fmt.Sprintf("resources {reservation: %q}", name)))
+		c.expectText(fmt.Sprint(err), fmt.Sprintf("there is no reservation %q that user bob may use in account root", name))
+	}
 }

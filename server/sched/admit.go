@@ -74,12 +74,16 @@ const reservationField = "spec.resources.reservation"
 
 func (d *demand) checkReservation(view *fsm.State, owner *rpc.User, account string) *rpc.Failure {
 	const problem = rpc.Problem_PROBLEM_INVALID_RESERVATION
-	switch name := d.resources.Reservation; {
-	case name != "" && d.reservation == nil:
-		return problem.Refuse(reservationField, "there is no reservation %.80q", name)
-	case admits(view, d.reservation, owner, account):
+	name := d.resources.Reservation
+	missing := name != "" && d.reservation == nil
+	switch {
+	case !missing && admits(view, d.reservation, owner, account):
 		return nil
-	case accounts.AdmitsUser(d.reservation, owner): // Whom it is for may be private.
+	case slices.Contains(view.Config().GetPrivateData(), rpc.PrivateData_PRIVATE_DATA_RESERVATIONS):
+		return problem.Refuse(reservationField, "there is no reservation %.80q that user %s may use in account %s", name, owner.GetName(), cmp.Or(account, accounts.RootAccount))
+	case missing:
+		return problem.Refuse(reservationField, "there is no reservation %.80q", name)
+	case accounts.AdmitsUser(d.reservation, owner):
 		return problem.Refuse(reservationField, "account %s may not use reservation %s", cmp.Or(account, accounts.RootAccount), name)
 	default:
 		return problem.Refuse(reservationField, "user %s may not use reservation %s", owner.GetName(), name)
