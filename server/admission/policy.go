@@ -144,9 +144,9 @@ func checkAccess(view *fsm.State, p *layout.Partition, owner *rpc.User, settings
 		return notPermitted.Refuse("spec.partitions", "partition %s is only for members of %s", p.Name, listed(view, p.AllowGroups, "other groups"))
 	case len(p.AllowAccounts) > 0 && !slices.ContainsFunc(slices.Collect(catalog.Lineage(settings.Account)), allowsAccount):
 		return invalidAccount.Refuse("spec.account", "partition %s is only for accounts %s", p.Name,
-			listed(view, p.AllowAccounts, "other than "+cmp.Or(settings.Account, accounts.RootAccount), rpc.PrivateData_PRIVATE_DATA_ACCOUNTS))
+			listed(view, p.AllowAccounts, "that it lists, and not for "+cmp.Or(settings.Account, accounts.RootAccount), rpc.PrivateData_PRIVATE_DATA_ACCOUNTS))
 	case len(p.AllowQos) > 0 && !slices.Contains(p.AllowQos, settings.Qos):
-		return invalidQos.Refuse("spec.qos", "partition %s is only for QOS %s", p.Name, listed(view, p.AllowQos, "other than "+settings.Qos))
+		return invalidQos.Refuse("spec.qos", "partition %s is only for QOS %s", p.Name, listed(view, p.AllowQos, "that it lists, and not for "+settings.Qos))
 	case len(p.DenyAccounts) > 0 && slices.ContainsFunc(slices.Collect(catalog.Lineage(settings.Account)), deniesAccount):
 		return invalidAccount.Refuse("spec.account", "partition %s is closed to account %s", p.Name, settings.Account)
 	case slices.Contains(p.DenyQos, settings.Qos):

@@ -57,7 +57,7 @@ func (f *Forecast) explainFairshare(o *owner, partition *layout.Partition) strin
 	if exact {
 		place = fmt.Sprintf("ranks %d of %d", path[len(path)-1].Rank, tree.Leaves())
 	}
-	text := fmt.Sprintf("In fairshare tree %s its owner %s, which gives it %.0f of %.0f points", partition.Fairshare, place, o.fairshare, f.pass.weights.fairshare)
+	text := fmt.Sprintf("In fairshare tree %s its owner %s, which gives it %d of %.0f points", partition.Fairshare, place, uint64(o.fairshare), f.pass.weights.fairshare)
 	for i, clause := range clauses {
 		text += agree(i+1, ": ", "; ") + clause
 	}

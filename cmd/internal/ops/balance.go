@@ -100,7 +100,7 @@ func allowancesOf(b *rpc.Balance, now time.Time, ended bool) (reports []allowanc
 
 func printAllowances(out io.Writer, reports []allowanceReport, now time.Time) error {
 	if len(reports) == 0 {
-		_, err := fmt.Fprintln(out, "There is no grant and no GrpTRESMins to show.")
+		_, err := fmt.Fprintln(out, "There is no grant and no GrpTRESMins whose balance you can see.")
 		return err
 	}
 	table := newTable(out)
