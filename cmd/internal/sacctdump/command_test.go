@@ -54,9 +54,9 @@ func TestADumpThatANameCouldForgeIsRefused(t *testing.T) {
 }
 
 func TestNoNameMakesItsRowAHeader(t *testing.T) {
-	const header = "User|JobName|JobID|Start|End|NCPUS|State\n"
+	const header, wider = "User|JobName|JobID|Start|End|NCPUS|State\n", "User|JobName|JobID|Account|Start|End|NCPUS|State\n"
 	for _, name := range []string{"jobid", "x.JobID.User.Start.End.NCPUS.State.Pad\na.b.701.bob.100.160.64.COMPLETED."} {
-		dump := header + "ann|" + name + "|700|100|160|1|COMPLETED\n" + header + "j.doe|" + name + "|702|100|160|1|COMPLETED\n"
+		dump := header + "ann|" + name + "|700|100|160|1|COMPLETED\n" + wider + "j.doe|" + name + "|702|hep|100|160|1|COMPLETED\n"
 		jobs := mustRead(t, time.UTC, strings.ReplaceAll(dump, "|", "|27182818|"))
 		if len(jobs) != 2 || jobs[0].Job.Id != 700 || jobs[1].Job.Id != 702 {
 			t.Errorf("the name %q gives %v", name, jobs)

@@ -85,7 +85,10 @@ var secretDelimiter = regexp.MustCompile(`\d{8}`)
 // claims reports whether a line that reads as another header is one of this header's rows, whose text only looks so. A
 // secret delimiter shows that. The header may be nil.
 func (h *header) claims(line string, other *header) bool {
-	return h != nil && secretDelimiter.MatchString(h.delimiter) && strings.Contains(line, h.delimiter) && !slices.Equal(h.columns, other.columns)
+	if h == nil || !secretDelimiter.MatchString(h.delimiter) || !strings.Contains(line, h.delimiter) {
+		return false
+	}
+	return other.delimiter != h.delimiter || other.check() != nil
 }
 
 // checkText fails if a user's text, with line breaks in it, could pass for other rows. Nothing in a dump shows whether one does.
