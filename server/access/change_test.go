@@ -87,6 +87,7 @@ partitions: [{name: batch}, {name: big, allow_accounts: [vip], deny_accounts: [b
 fairshare: [{name: default, entity: group/account, shares: [{path: staff/rich, shares: 9}]}]
 submit_rules:
   - {when: 'account in ["urgent"]', set: {qos: '"high"'}}
+  - {when: 'partition == "owners"', set: {account: '"resv-" + group'}}
   - {when: 'partition == "big"', set: {account: "'pool'", nice: 'account == "kind" ? 0 : 5'}}`)
 	added := func(name string) string { return fmt.Sprintf(`put {accounts {name: %q parent: "science"}}`, name) }
 	science := func(edit func(*rpc.Account)) string {
@@ -139,6 +140,8 @@ submit_rules:
 		{added("urgent"), "the cluster document"},
 		{added("pool"), "the cluster document"},
 		{added("kind"), "the cluster document"},
+		{added("resv-chem"), "the cluster document"},
+		{added("pool2"), ""},
 		{added("barred"), ""},
 		{added("staff"), ""},
 		{added("big"), ""},

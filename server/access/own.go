@@ -41,7 +41,7 @@ func (c *change) checkOwnAtTop(a *rpc.Association) *rpc.Failure {
 		return nil
 	}
 	if hasNoShares(old.Terms) && !hasNoShares(now.GetTerms()) {
-		return notPermitted.Refuse("changes", "%s: a coordinator who has Fairshare=0 cannot lift that; ask an operator", placeOf(a))
+		return notPermitted.Refuse("changes", "%s: a coordinator who has Fairshare=0 cannot raise that, or delete the association that has it; ask an operator", placeOf(a))
 	}
 	own := holdingOf(c.catalog, old.Terms, a.Account)
 	if was == nil && is != nil && own.limits.limitsUse() || was != nil && is == nil && limitsIn(was.Terms).limitsUse() {

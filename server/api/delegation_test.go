@@ -2,7 +2,9 @@ package api_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
@@ -77,17 +79,21 @@ func TestPrivateUsageHidesOthersPriorities(t *testing.T) {
 }
 
 func TestACoordinatorTakesOverNoPastJobs(t *testing.T) {
-	c := start(t, "min_job_age: 1s")
+	c := start(t, "")
 	c.changeAccounts(`put {accounts {name: "arts" coordinators: "alice"}}`)
 	add := func(uid uint32, name string) error {
 		changes := read(c, new(rpc.AccountChanges), `put {accounts {name: "`+name+`" parent: "arts"}}`)
 		_, err := c.ChangeAccounts(c.as(uid), &rpc.ChangeAccountsRequest{Changes: changes})
 		return err
 	}
-	c.finished(bob, `account: "informal"`)
-	c.refused(add(alice, "informal"), codes.PermissionDenied, "has been used outside account arts")
-	c.awaitEmptyQueue()
-	c.refused(add(alice, "informal"), codes.PermissionDenied, "has been used outside account arts")
+	at := fmt.Sprintf("{seconds: %d}", time.Now().Unix())
+	_, err := c.ImportHistory(c.as(root), read(c, new(rpc.ImportHistoryRequest), `jobs {job {
+		id: 900 owner {name: "bob"} state: JOB_STATE_COMPLETED submit_time `+at+` end_time `+at+` spec {account: "former" resources {} admitted_size {}}
+		attempts {number: 1 account: "former" qos: "normal" allocations {node: "n1" cpus: 1} start_time `+at+` end_time `+at+`}}}`))
+	c.check(err)
+	c.refused(add(alice, "former"), codes.PermissionDenied, "has been used outside account arts")
+	c.check(add(root, "former"))
+
+	c.finished(bob, `account: "music"`) // It never ran.
 	c.check(add(alice, "music"))
-	c.check(add(root, "informal"))
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -25,7 +26,7 @@ func (s *Store) notedThrough(ctx context.Context, id uint64) (position uint64, e
 	return position, err
 }
 
-// eachCharged calls a function with the account and the end of each job among some items.
+// eachCharged calls a function for each attempt of the jobs among some items, with its account and the end of its job.
 func eachCharged(items Items, visit func(account string, end int64)) error {
 	parts := map[string][]byte{}
 	unpacker := fsm.Unpacker{
@@ -44,7 +45,9 @@ func eachCharged(items Items, visit func(account string, end int64)) error {
 			if err != nil {
 				return err
 			}
-			visit(archive.Job.ChargedAccount(), archive.Job.EndTime)
+			for _, attempt := range archive.Job.Attempts {
+				visit(*cmp.Or(attempt.Account, &archive.Job.Shape.Account), archive.Job.EndTime)
+			}
 		}
 	}
 	return nil
@@ -83,8 +86,8 @@ func (s *Store) noteAccounts(ctx context.Context) (more bool, err error) {
 	})
 }
 
-// UsedAccounts says of some account names whether a finished job of a state has them, even if no such account ever
-// existed. The reader is the uid of the user who asks.
+// UsedAccounts says of some account names whether a finished job of a state has run under them, even if no such account
+// ever existed. The reader is the uid of the user who asks.
 func (s *Store) UsedAccounts(ctx context.Context, view *fsm.State, reader uint32, names []string) (map[string]bool, error) {
 	past := view.History()
 	if !s.Holds(past) {

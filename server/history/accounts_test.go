@@ -5,16 +5,18 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/rpc"
 )
 
-// finishIn ends a job in an account. Its long constraint makes its shape a shared part.
-func (c *cluster) finishIn(account string) {
-	spec := &rpc.JobSpec{Account: account, Partitions: []string{"batch"}, Resources: &rpc.Resources{Constraint: strings.Repeat("x", 5000)}}
-	c.apply(&fsm.Command{Op: &fsm.Command_Submit{Submit: &fsm.Submit{Spec: spec, Owner: new(rpc.User), Script: fsm.NewBlob(nil), Environment: fsm.NewBlob(nil)}}})
-	c.finish(0)
+// ranIn imports a job that ran in an account at a minute, and then in one without a name.
+func (c *cluster) ranIn(t *testing.T, store *Store, account string, minute int) {
+	t.Helper()
+	job := slurmJob(c.NextJobID(), completed, minute, minute+1)
+	job.Job.Attempts[0].Account = &account
+	c.importJobs(t, store, job)
 }
 
 // finishUntil ends jobs until the history has an index. One command cancels only so many.
@@ -35,29 +37,18 @@ func TestUsedAccountsAreFoundWhereverTheirJobsAre(t *testing.T) {
 			t.Errorf("%s: got %v with %d jobs noted (%v), want %v with %d", when, got, noted, err, want, wantNoted)
 		}
 	}
-	follow := func() {
-		t.Helper()
-		if err := catchUp(t, c, store); err != nil {
-			t.Fatal(err)
-		}
-		c.forget(store.Index())
-	}
-	c.finishIn("noted")
+	c.ranIn(t, store, "noted", 0)
 	c.finishUntil(batchJobs)
-	firstEnd := c.now
-	c.forget(0)
-	c.finishIn("stored")
-	if err := store.Add(t.Context(), outbox(c.State, 0), c.History().Index); err != nil {
-		t.Fatal(err)
-	}
+	c.ranIn(t, store, "stored", 10)
+	check(t, store.Add(t.Context(), outbox(c.State, 0), c.History().Index))
 	expect("as an earlier release leaves it", map[string]bool{"noted": true, "stored": true}, 0)
 
-	follow()
-	c.finishIn("recent")
+	c.settle(t, store)
+	c.ranIn(t, store, "recent", 20)
 	store = open(t, path)
 	expect("after a restart", map[string]bool{"noted": true, "stored": true, "recent": true}, batchJobs)
 
-	if _, err := store.expire(t.Context(), firstEnd+1); err != nil {
+	if _, err := store.expire(t.Context(), anHourAgo.Add(5*time.Minute).UnixNano()); err != nil {
 		t.Fatal(err)
 	}
 	expect("after expiry", map[string]bool{"stored": true, "recent": true}, batchJobs)
@@ -68,23 +59,39 @@ func TestTheAccountsOfAReplacedHistoryAreForgotten(t *testing.T) {
 	notes := func(id uint64, account string) (names string) {
 		t.Helper()
 		after := c.History().Index
-		c.finishIn(account)
+		c.ranIn(t, store, account, 0)
 		c.finishUntil(after + batchJobs)
-		if err := store.Replace(t.Context(), id, outbox(c.State, after)); err != nil {
-			t.Fatal(err)
-		}
+		check(t, store.Replace(t.Context(), id, outbox(c.State, after)))
 		for more := true; more; {
 			var err error
 			if more, err = store.noteAccounts(t.Context()); err != nil {
 				t.Fatal(err)
 			}
 		}
-		if err := store.readers.QueryRowContext(t.Context(), "SELECT group_concat(name) FROM accounts WHERE name != ''").Scan(&names); err != nil {
-			t.Fatal(err)
-		}
+		check(t, store.readers.QueryRowContext(t.Context(), "SELECT group_concat(name) FROM accounts WHERE name != ''").Scan(&names))
 		return names
 	}
 	if before, after := notes(1, "old"), notes(2, "new"); before != "old" || after != "new" {
 		t.Errorf("the accounts are %q, and after a restore %q", before, after)
+	}
+}
+
+func TestAnAttemptWithoutAnAccountHasItsJobs(t *testing.T) {
+	c := newCluster(t)
+	spec := &rpc.JobSpec{Account: "old", Partitions: []string{"batch"}, Resources: &rpc.Resources{Constraint: strings.Repeat("x", 5000)}}
+	c.apply(&fsm.Command{Op: &fsm.Command_Submit{Submit: &fsm.Submit{Spec: spec, Owner: new(rpc.User), Script: fsm.NewBlob(nil), Environment: fsm.NewBlob(nil)}}})
+	job := *c.Job(1)
+	job.Attempts = []*rpc.Attempt{{Number: 1}}
+	items := c.NewPacker().Pack(c.Archive(&job))
+	var got string
+	check(t, eachCharged(func(yield func(*fsm.BackupPart, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}, func(account string, _ int64) { got += account }))
+	if got != "old" || items[0].GetShared().GetKind() != fsm.PartKind_PART_KIND_SHAPE {
+		t.Errorf("got %q from %d items", got, len(items))
 	}
 }

@@ -30,7 +30,7 @@
 //	query.go     picks the statements that find a query's ids
 //	search.go    reads the rows of those ids, a batch at a time
 //	periods.go   stores, finds and expires periods
-//	accounts.go  keeps the names of the accounts that jobs have used, so that no coordinator takes one over
+//	accounts.go  keeps the names of the accounts that jobs have run under, so that no coordinator takes one over
 //	import.go    decides which jobs of an import are new, and which ids they get
 //	merge.go     joins two records of one imported job
 //	turns.go     limits the searches that one user has under way
