@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,6 +57,7 @@ func (s *site) readEvidence() map[attemptID]*attemptRecord {
 func (s *site) audit(submitted map[string]submission) (jobs, requeues int) {
 	s.t.Helper()
 	seen, tasks, charged := s.readEvidence(), map[string]int{}, 0.0
+	drains := s.drains()
 	// A fault may make an srun fail, which is then the job's true end. But most must get to take their locks.
 	surplus := map[bool]int{} // by whether a job has several nodes: those that did their work, less those that did not
 	for job, err := range s.login.client.Jobs(s.t.Context(), &rpc.ListJobsRequest{Details: true}) {
@@ -70,7 +72,7 @@ func (s *site) audit(submitted map[string]submission) (jobs, requeues int) {
 		}
 		tasks[job.Spec.Name]++
 		jobs, requeues = jobs+1, requeues+len(job.Attempts)-1
-		charged += s.auditJob(job, seen)
+		charged += s.auditJob(job, seen, drains)
 		several := job.Totals.GetNodes() > 1
 		if len(job.Attempts) > 0 && fmt.Sprint(job.Attempts[len(job.Attempts)-1].ExitCode) == string(job.Spec.Arguments[1]) {
 			surplus[several]++
@@ -96,10 +98,36 @@ func (s *site) audit(submitted map[string]submission) (jobs, requeues int) {
 	return jobs, requeues
 }
 
-// auditJob takes a job's attempts out of those that were seen, and returns what it should have been charged.
-func (s *site) auditJob(job *rpc.Job, seen map[attemptID]*attemptRecord) (charge float64) {
+// drains returns the periods in which a node was drained.
+func (s *site) drains() (periods []*rpc.Period) {
 	s.t.Helper()
-	causes := map[rpc.RequeueCause]uint32{}
+	for request := new(rpc.ListPeriodsRequest); ; {
+		page, err := s.login.client.ListPeriods(s.t.Context(), request)
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		periods = append(periods, slices.DeleteFunc(page.Periods, func(period *rpc.Period) bool {
+			return !slices.Contains(period.GetNode().GetConditions(), rpc.NodeCondition_NODE_CONDITION_DRAINED)
+		})...)
+		if request.PageToken = page.NextPageToken; request.PageToken == "" {
+			return periods
+		}
+	}
+}
+
+// mayBeExcused reports whether an attempt failed to launch on a node that was drained before the next began. Such a
+// failure does not count if the leader heard of the drain first.
+func mayBeExcused(attempt, next *rpc.Attempt, drains []*rpc.Period) bool {
+	return attempt.Cause == rpc.RequeueCause_REQUEUE_CAUSE_LAUNCH_FAILURE && slices.ContainsFunc(drains, func(drain *rpc.Period) bool {
+		began := drain.StartTime.AsTime()
+		return drain.GetNode().Name == attempt.FailedNode && !began.Before(attempt.StartTime.AsTime()) && !began.After(next.StartTime.AsTime())
+	})
+}
+
+// auditJob takes a job's attempts out of those that were seen, and returns what it should have been charged.
+func (s *site) auditJob(job *rpc.Job, seen map[attemptID]*attemptRecord, drains []*rpc.Period) (charge float64) {
+	s.t.Helper()
+	causes, excusable := map[rpc.RequeueCause]uint32{}, map[rpc.RequeueCause]uint32{}
 	for i, attempt := range job.Attempts {
 		id := attemptID{job.Id, attempt.Number}
 		ran, last := seen[id], i == len(job.Attempts)-1
@@ -110,6 +138,8 @@ func (s *site) auditJob(job *rpc.Job, seen map[attemptID]*attemptRecord) (charge
 			s.t.Errorf("job %d ran as %+v, and the cluster has %v", job.Id, ran, attempt)
 		case !last && attempt.Cause == rpc.RequeueCause_REQUEUE_CAUSE_UNSPECIFIED:
 			s.t.Errorf("job %d was requeued without a cause: %v", job.Id, attempt)
+		case !last && mayBeExcused(attempt, job.Attempts[i+1], drains):
+			excusable[attempt.Cause]++
 		case !last:
 			causes[attempt.Cause]++
 		case ran == nil || ran.end.IsZero() || ran.status != attempt.ExitCode || end.Sub(start) < ran.end.Sub(ran.start):
@@ -123,8 +153,8 @@ func (s *site) auditJob(job *rpc.Job, seen map[attemptID]*attemptRecord) (charge
 		s.t.Errorf("job %d has not run to its end, or has no counters: %v", job.Id, job)
 	}
 	for _, counter := range job.Requeues {
-		if counter.Count != causes[counter.Cause] {
-			s.t.Errorf("job %d has the counter %v, and %d such attempts", job.Id, counter, causes[counter.Cause])
+		if least := causes[counter.Cause]; counter.Count < least || counter.Count > least+excusable[counter.Cause] {
+			s.t.Errorf("job %d has the counter %v, and the attempts %v", job.Id, counter, job.Attempts)
 		}
 	}
 	return charge
