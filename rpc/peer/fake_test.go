@@ -14,6 +14,7 @@ import (
 
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/auth"
+	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/quota"
 )
 
@@ -150,7 +151,8 @@ func serve(ctx context.Context, t *testing.T, link *Link, path string) *grpc.Cli
 			t.Error(err)
 		}
 	})
-	conn, err := grpc.NewClient("unix://"+path,
+	// The window is the SDK's. One that gRPC may grow would take in answers that a test means to leave unread.
+	conn, err := grpc.NewClient("unix://"+path, grpc.WithStaticStreamWindowSize(limits.Window), grpc.WithStaticConnWindowSize(limits.Window),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.WaitForReady(true)))
 	if err != nil {
 		t.Fatal(err)
