@@ -104,6 +104,14 @@ func (c *Cluster) AwaitOneRun(id uint64, state string) *rpc.Job {
 	return job
 }
 
+// AwaitAllFinished waits until no job waits or holds anything. An srun returns before its job has let go.
+func (c *Cluster) AwaitAllFinished() {
+	c.t.Helper()
+	Await(c.t, "every job to finish", func() bool {
+		return !slices.ContainsFunc(c.Jobs(), func(job *rpc.Job) bool { return !job.State.Finished() })
+	})
+}
+
 // AwaitEmptyQueue waits until every job has left the state for the history.
 func (c *Cluster) AwaitEmptyQueue() {
 	c.t.Helper()

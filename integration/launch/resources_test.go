@@ -87,6 +87,7 @@ func TestDetectedGPUsAreDealtOutByType(t *testing.T) {
 			t.Errorf("srun %s: got %+v, want %q", options, got, want)
 		}
 	}
+	c.AwaitAllFinished()
 	c.Submit("--gpus=a100:1", "--mem-per-gpu=300", "--wrap", harness.Gate("holder"))
 	c.AwaitGate("holder")
 	harness.ExpectText(t, c.Run("scontrol", "show", "node"), "AllocMem=300 ")

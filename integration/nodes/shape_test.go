@@ -68,6 +68,7 @@ func TestMIGInstancesAreScheduledAsTypes(t *testing.T) {
 		if got := c.Run("srun", "--gres="+gres, "printenv", "CUDA_VISIBLE_DEVICES"); got != want {
 			t.Errorf("--gres=%s selects %q, want %s", gres, got, want)
 		}
+		c.AwaitAllFinished()
 	}
 	if result := c.Try("srun", "--gres=gpu:a100", "true"); result.Code == 0 {
 		t.Errorf("a job got the whole card: %+v", result)
